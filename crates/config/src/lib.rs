@@ -1,0 +1,1 @@
+//! slurm.conf and its companions, to one validated value. Internal to Slalom: no stable interface.

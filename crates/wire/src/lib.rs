@@ -1,0 +1,1 @@
+//! Messages, framing, identity and TLS. Internal to Slalom: no stable interface.
