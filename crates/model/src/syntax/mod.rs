@@ -1,1 +1,38 @@
-//! Slurm's small languages.
+//! Slurm's small languages, one to a file.
+//!
+//! `FromStr` takes every spelling that Slurm does, and `Display` gives the one that Slurm prints.
+
+mod array;
+mod constraint;
+mod dependency;
+pub mod duration;
+mod error;
+pub mod file_pattern;
+mod gres;
+pub mod hostlist;
+mod index_set;
+mod job_ref;
+mod license;
+mod mail;
+mod number;
+mod signal;
+mod size;
+mod task_set;
+mod time_limit;
+mod timestamp;
+
+pub use array::ArraySpec;
+pub use constraint::{Constraint, ConstraintPlan, FeatureTest};
+pub use dependency::{Condition, Dependency, DependencyKind};
+pub use error::SyntaxError;
+pub use file_pattern::PatternValues;
+pub use gres::GresRequest;
+pub use index_set::IndexSet;
+pub use job_ref::{JobId, JobRef, StepId};
+pub use license::LicenseCount;
+pub use mail::MailEvents;
+pub use signal::{Signal, WarningSignal};
+pub use size::{Megabytes, SizeStyle, SizeUnit};
+pub use task_set::TaskSet;
+pub use time_limit::TimeLimit;
+pub use timestamp::{Lean, Timestamp};

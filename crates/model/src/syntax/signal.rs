@@ -1,0 +1,106 @@
+//! Signals by name or number, and the value of `--signal`: `B:USR1@90`.
+
+use std::fmt;
+use std::str::FromStr;
+
+use minicbor::{Decode, Encode};
+
+use super::SyntaxError;
+use super::number::digits;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+#[cbor(transparent)]
+pub struct Signal(#[n(0)] pub i32);
+
+const HIGHEST_NUMBER: i32 = 64;
+
+macro_rules! named_signals {
+    ($($name:ident)*) => { &[$((stringify!($name), libc::$name)),*] };
+}
+
+const NAMES: &[(&str, i32)] = named_signals! {
+    SIGHUP SIGINT SIGQUIT SIGILL SIGTRAP SIGABRT SIGBUS SIGFPE SIGKILL SIGUSR1 SIGSEGV SIGUSR2 SIGPIPE SIGALRM SIGTERM
+    SIGCHLD SIGCONT SIGSTOP SIGTSTP SIGTTIN SIGTTOU SIGURG SIGXCPU SIGXFSZ SIGVTALRM SIGPROF SIGWINCH SIGIO SIGPWR SIGSYS
+};
+
+fn names() -> impl Iterator<Item = (&'static str, i32)> {
+    NAMES.iter().map(|(name, number)| (&name["SIG".len()..], *number))
+}
+
+impl Signal {
+    pub const CONT: Self = Self(libc::SIGCONT);
+    pub const INT: Self = Self(libc::SIGINT);
+    pub const KILL: Self = Self(libc::SIGKILL);
+    pub const STOP: Self = Self(libc::SIGSTOP);
+    pub const TERM: Self = Self(libc::SIGTERM);
+}
+
+impl FromStr for Signal {
+    type Err = SyntaxError;
+
+    fn from_str(text: &str) -> Result<Self, SyntaxError> {
+        let upper = text.trim().to_ascii_uppercase();
+        let typed = upper.strip_prefix("SIG").unwrap_or(&upper);
+        digits(&upper)
+            .filter(|number| (1..=HIGHEST_NUMBER).contains(number))
+            .or_else(|| names().find(|(name, _)| *name == typed).map(|(_, number)| number))
+            .map(Self)
+            .ok_or_else(|| SyntaxError::not(text, "a signal: write a name such as USR1, or a number from 1 to 64"))
+    }
+}
+
+impl fmt::Display for Signal {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match names().find(|(_, number)| *number == self.0) {
+            Some((name, _)) => formatter.pad(name),
+            None => self.0.fmt(formatter),
+        }
+    }
+}
+
+/// A signal that warns a job of its end: `[{R|B}:]SIGNAL[@SECONDS]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub struct WarningSignal {
+    #[n(0)]
+    pub signal: Signal,
+    #[n(1)]
+    pub seconds_before: u32,
+    /// `B`: the batch shell gets it, and not the steps.
+    #[n(2)]
+    pub batch_only: bool,
+    /// `R`: the job may overlap a reservation, whose start then ends it.
+    #[n(3)]
+    pub on_reservation_end: bool,
+}
+
+impl FromStr for WarningSignal {
+    type Err = SyntaxError;
+
+    fn from_str(text: &str) -> Result<Self, SyntaxError> {
+        let wrong = || SyntaxError::not(text, "a warning signal: write [B:]SIGNAL[@SECONDS], with up to 65535 seconds");
+        let upper = text.trim().to_ascii_uppercase();
+        let (flags, rest) = upper.rsplit_once(':').unwrap_or(("", &upper));
+        let (signal, seconds) = rest.split_once('@').unwrap_or((rest, "60"));
+        if !flags.chars().all(|flag| "BR:".contains(flag)) {
+            return Err(wrong());
+        }
+        Ok(Self {
+            signal: signal.parse()?,
+            seconds_before: digits::<u16>(seconds).ok_or_else(wrong)?.into(),
+            batch_only: flags.contains('B'),
+            on_reservation_end: flags.contains('R'),
+        })
+    }
+}
+
+impl fmt::Display for WarningSignal {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let flags = match (self.on_reservation_end, self.batch_only) {
+            (true, true) => "RB:",
+            (true, false) => "R:",
+            (false, true) => "B:",
+            (false, false) => "",
+        };
+        write!(formatter, "{flags}{}@{}", self.signal, self.seconds_before)
+    }
+}

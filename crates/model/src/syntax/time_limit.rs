@@ -1,0 +1,55 @@
+//! A time limit, which Slurm keeps in whole minutes.
+
+use std::fmt;
+use std::str::FromStr;
+
+use minicbor::{Decode, Encode};
+
+use super::{SyntaxError, duration};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+pub enum TimeLimit {
+    #[n(0)]
+    Minutes(#[n(0)] u32),
+    #[default]
+    #[n(1)]
+    Unlimited,
+}
+
+impl TimeLimit {
+    pub fn seconds(self) -> Option<i64> {
+        match self {
+            Self::Minutes(minutes) => Some(i64::from(minutes) * 60),
+            Self::Unlimited => None,
+        }
+    }
+
+    /// As squeue prints it: `5:00`.
+    pub fn short(self) -> String {
+        self.seconds().map_or_else(|| self.to_string(), duration::short)
+    }
+}
+
+/// Seconds round up to a minute, and zero means no limit.
+impl FromStr for TimeLimit {
+    type Err = SyntaxError;
+
+    fn from_str(text: &str) -> Result<Self, SyntaxError> {
+        match duration::parse_seconds(text)? {
+            None | Some(0) => Ok(Self::Unlimited),
+            Some(seconds) => u32::try_from((seconds + 59) / 60)
+                .map(Self::Minutes)
+                .map_err(|_| SyntaxError::not(text, "a usable time limit: it is too long; write UNLIMITED")),
+        }
+    }
+}
+
+/// As scontrol prints it: `01:30:00`.
+impl fmt::Display for TimeLimit {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.seconds() {
+            Some(seconds) => formatter.pad(&duration::long(seconds)),
+            None => formatter.pad("UNLIMITED"),
+        }
+    }
+}
