@@ -124,7 +124,7 @@ impl FromStr for Dependency {
             return Err(SyntaxError::not(text, "a dependency: join conditions with , (all) or ? (any), not both"));
         }
         let mut conditions = Vec::new();
-        // Scripts often put ids after a comma, as in `afterok:1,2`. As in Slurm, a bare id is always afterany.
+        // As in Slurm, a bare id means afterany even after another kind, as the 2 does in `afterok:1,2`.
         for item in text.split_terminator([',', '?']).map(str::trim) {
             if item.eq_ignore_ascii_case("singleton") {
                 conditions.push(Condition::Singleton);

@@ -19,6 +19,7 @@ pub fn parse_seconds(text: &str) -> Result<Option<i64>, SyntaxError> {
         (false, _) => &[HOUR, MINUTE, 1],
     };
     let (days, clock) = text.split_once('-').map_or((None, text), |(days, clock)| (Some(days), clock));
+    let clock = if days.is_some() && clock.is_empty() { "0" } else { clock };
     let mut fields = days.into_iter().chain(clock.split(':')).enumerate();
     let seconds =
         fields.try_fold(0, |sum, (place, field)| Some(sum + i64::from(digits::<u32>(field)?) * units.get(place)?));

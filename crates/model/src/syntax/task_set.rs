@@ -150,6 +150,15 @@ impl TaskSet {
         Self { runs }
     }
 
+    /// The folded text, cut to `max_bytes` with `...` at the end, as squeue and scontrol cut a long list.
+    pub fn abridged(&self, max_bytes: usize) -> String {
+        let mut text = self.to_string();
+        if text.len() > max_bytes {
+            text.replace_range(max_bytes.saturating_sub(3).., "...");
+        }
+        text
+    }
+
     fn shared_with(&self, run: Run) -> impl Iterator<Item = Run> + '_ {
         let start = self.runs.partition_point(|own| own.last < run.first);
         self.runs
