@@ -1,2 +1,44 @@
 //! Jobs, nodes, resources and Slurm's small languages. Internal to Slalom: no stable interface.
+//!
+//! These types are also what the store keeps and what the wire carries, as CBOR with numbered fields. To stay
+//! readable by other versions, never renumber or reuse a number, and make a new field an `Option` or
+//! `#[cbor(default)]`.
+
+mod action;
+mod allocation;
+mod bytes;
+mod filter;
+mod job;
+mod job_spec;
+mod node;
+mod order;
+mod outcome;
+mod partition;
+mod pending;
+mod phase;
+mod refusal;
+mod resources;
+mod shared;
+mod step;
 pub mod syntax;
+
+pub use action::*;
+pub use allocation::*;
+pub use bytes::*;
+pub use filter::*;
+pub use job::*;
+pub use job_spec::*;
+pub use node::*;
+pub use order::*;
+pub use outcome::*;
+pub use partition::*;
+pub use pending::*;
+pub use phase::*;
+pub use refusal::*;
+pub use resources::*;
+pub use shared::*;
+pub use step::*;
+pub use syntax::*;
+
+/// The Slurm release whose behaviour Slalom follows, as commands called by a Slurm name report it.
+pub const SLURM_VERSION: &str = "26.05.0";

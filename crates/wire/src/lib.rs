@@ -1,1 +1,25 @@
 //! Messages, framing, identity and TLS. Internal to Slalom: no stable interface.
+//!
+//! Every connection to the controller starts with one [`Opening`]. A command's holds its request, which is answered
+//! by one [`Reply`] or by a stream of them. An agent's is followed by [`ToAgent`] and [`FromAgent`] frames for as
+//! long as both live.
+
+mod agent;
+mod authority;
+mod client;
+mod credentials;
+pub mod frame;
+pub mod local;
+mod reply;
+mod request;
+mod secret;
+mod uplink;
+
+pub use agent::*;
+pub use authority::*;
+pub use client::*;
+pub use credentials::*;
+pub use reply::*;
+pub use request::*;
+pub use secret::*;
+pub use uplink::*;

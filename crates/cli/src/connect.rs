@@ -1,0 +1,32 @@
+//! Finds the cluster that a command should talk to.
+
+use slalom_config::{CLUSTER_VARIABLE, Contact, Site};
+use slalom_model::Timestamp;
+use slalom_wire::Client;
+
+use crate::failure::Failure;
+use crate::slalom::personal;
+
+/// Nothing is contacted until the first request, which starts a personal cluster if that is the one and it is down.
+pub fn client() -> Result<Client, Failure> {
+    let contact = Contact::read(&Site::find(None)?)?;
+    let in_a_job = std::env::var_os(CLUSTER_VARIABLE).is_some();
+    Ok(match contact.site {
+        Site::Personal(_) if !in_a_job => Client::new(contact).starting_with(personal::start),
+        Site::Personal(_) | Site::Cluster(_) => Client::new(contact),
+    })
+}
+
+/// For `-M`: only this cluster, or `all`, can be named.
+pub fn check_clusters(client: &Client, names: &str) -> Result<(), Failure> {
+    let own = &client.contact().cluster_name;
+    if names.split(',').any(|name| name.eq_ignore_ascii_case("all") || name.eq_ignore_ascii_case(own)) {
+        return Ok(());
+    }
+    Err(Failure::error(format_args!("No cluster '{names}' known by database."))
+        .hint(format_args!("this cluster is called {own}, and Slalom reaches one cluster at a time")))
+}
+
+pub fn now() -> Timestamp {
+    Timestamp(jiff::Timestamp::now().as_millisecond())
+}

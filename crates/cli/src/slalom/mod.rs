@@ -1,0 +1,41 @@
+//! `slalom` itself: its own commands, and Slurm's as `slalom sbatch ...`.
+
+mod link;
+pub mod personal;
+
+use std::ffi::OsString;
+use std::fmt::Write;
+
+use crate::commands::{Command, SLURM_COMMANDS, command};
+use crate::failure::Failure;
+use crate::output;
+
+pub const COMMANDS: &[Command] = &[command("link", "put Slurm's command names, and slalom, in a folder", link::main)];
+
+pub fn main(mut arguments: Vec<OsString>) -> Result<u8, Failure> {
+    let word = if arguments.is_empty() { "help".into() } else { arguments.remove(0) };
+    if let Some(command) = COMMANDS.iter().find(|command| word == command.name) {
+        return (command.main)(arguments);
+    }
+    if let Some(command) = SLURM_COMMANDS.iter().find(|command| word == command.name) {
+        output::speak_as(command.name);
+        return (command.main)(arguments);
+    }
+    match &*word.to_string_lossy() {
+        "help" | "--help" | "-h" => output::print(help()),
+        "--version" | "-V" => output::line(format_args!("slalom {}", env!("CARGO_PKG_VERSION"))),
+        word => return Err(Failure::error(format_args!("unknown command {word:?}")).hint("`slalom help` lists them")),
+    }
+    Ok(0)
+}
+
+fn help() -> String {
+    let mut text = "Usage: slalom COMMAND [ARGUMENTS]\n\nA workload manager that stands in for Slurm.\n".to_owned();
+    for (title, commands) in [("Slalom's commands", COMMANDS), ("Slurm's commands", SLURM_COMMANDS)] {
+        let _ = writeln!(text, "\n{title}:");
+        for command in commands {
+            let _ = writeln!(text, "  {:12}{}", command.name, command.summary);
+        }
+    }
+    text + "\nEach takes --help.\n"
+}

@@ -1,0 +1,152 @@
+//! The validated configuration that the daemons run on.
+
+use std::path::PathBuf;
+
+use slalom_model::{LicenseCount, Megabytes, MemoryRequest, NodeSpec, Partition, TimeLimit};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Config {
+    /// Where it came from.
+    pub site: Site,
+    pub cluster_name: String,
+    /// The primary first.
+    pub controllers: Vec<ControllerHost>,
+    pub controller_port: u16,
+    /// NoCtldInAddrAny: listen only on the controller's own address.
+    pub listen_on_own_address: bool,
+    pub slurm_user: String,
+    pub state_dir: PathBuf,
+    pub controller_files: DaemonFiles,
+    pub message_timeout_seconds: u32,
+    pub mail_program: Option<PathBuf>,
+    pub mail_domain: Option<String>,
+    /// slalom.conf's AdminHosts: besides the controllers', the nodes whose root may administer the cluster.
+    pub admin_hosts: Vec<String>,
+    /// AccountingStorageTRES beyond the built-in ones: `gres/gpu`.
+    pub tracked_resources: Vec<String>,
+    pub policy: Policy,
+    pub agent: AgentSettings,
+    /// In natural order of their names.
+    pub nodes: Vec<NodeSpec>,
+    /// In the order of the file.
+    pub partitions: Vec<Partition>,
+}
+
+/// Which cluster a command or daemon belongs to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Site {
+    /// The absolute path of slurm.conf.
+    Cluster(PathBuf),
+    /// One user's own cluster, by its state folder.
+    Personal(PathBuf),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ControllerHost {
+    pub name: String,
+    /// The name again if no address was given.
+    pub address: String,
+}
+
+/// For an agent these may hold `%n` and `%h`: see [`AgentSettings::for_node`].
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct DaemonFiles {
+    pub pid_file: Option<PathBuf>,
+    pub log_file: Option<PathBuf>,
+    /// SlurmctldDebug or SlurmdDebug, from 0 (quiet) through 3 (info) to 9 (debug5).
+    pub log_level: u8,
+}
+
+/// What the scheduler decides by.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Policy {
+    /// Personal mode: a partition, account, QOS, reservation, feature or license that does not exist here is dropped
+    /// with a note, and a job that names no memory counts as its CPUs' share.
+    pub lenient: bool,
+    pub first_job_id: u32,
+    pub max_job_id: u32,
+    pub max_array_size: u32,
+    pub max_job_count: u32,
+    pub max_step_count: u32,
+    pub min_job_age_seconds: u32,
+    pub max_script_bytes: u32,
+    /// SlurmdTimeout; zero means never.
+    pub node_timeout_seconds: u32,
+    pub return_to_service: u8,
+    /// SlurmdParameters=config_overrides.
+    pub believe_configured_hardware: bool,
+    /// JobRequeue.
+    pub requeue: bool,
+    /// RequeueExit and RequeueExitHold.
+    pub requeue_exit_codes: Vec<u8>,
+    pub requeue_hold_exit_codes: Vec<u8>,
+    pub kill_invalid_dependency: bool,
+    pub over_time_limit: TimeLimit,
+    pub enforce_partition_limits: EnforceLimits,
+    /// False for sched/builtin.
+    pub backfill: bool,
+    pub allocation_unit: AllocationUnit,
+    /// SelectTypeParameters ends in `_Memory`.
+    pub memory_is_consumable: bool,
+    /// CR_LLN.
+    pub least_loaded: bool,
+    /// CR_ONE_TASK_PER_CORE.
+    pub one_task_per_core: bool,
+    /// DefMemPerCPU or DefMemPerNode, then MaxMemPerCPU or MaxMemPerNode.
+    pub default_memory: Option<MemoryRequest>,
+    pub max_memory: Option<MemoryRequest>,
+    pub default_cpus_per_gpu: Option<u32>,
+    pub default_memory_per_gpu: Option<Megabytes>,
+    pub gres_types: Vec<String>,
+    pub licenses: Vec<LicenseCount>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EnforceLimits {
+    No,
+    Any,
+    All,
+}
+
+/// The smallest part of a node that a job is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AllocationUnit {
+    Cpu,
+    Core,
+    Socket,
+    /// select/linear.
+    Node,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AgentSettings {
+    pub spool_dir: PathBuf,
+    pub tmp_dir: PathBuf,
+    pub files: DaemonFiles,
+    pub kill_wait_seconds: u32,
+    /// JobFileAppend.
+    pub append_output: bool,
+    /// The names that PropagateResourceLimits and its Except twin leave: `NOFILE`, `STACK`, ...
+    pub propagated_limits: Vec<String>,
+    /// GetEnvTimeout.
+    pub login_timeout_seconds: u32,
+    /// JobAcctGatherFrequency for tasks; zero means only at the end.
+    pub usage_interval_seconds: u32,
+    pub reboot_program: Option<String>,
+    /// SrunPortRange.
+    pub srun_ports: Option<(u16, u16)>,
+}
+
+/// The little that a command needs in order to reach its cluster, read without expanding nodes or partitions.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Contact {
+    pub site: Site,
+    pub cluster_name: String,
+    pub controllers: Vec<ControllerHost>,
+    pub controller_port: u16,
+    pub state_dir: PathBuf,
+    /// Besides root, who may be listening: SlurmUser and SlurmdUser.
+    pub daemon_users: Vec<String>,
+    pub message_timeout_seconds: u32,
+    pub srun_ports: Option<(u16, u16)>,
+}

@@ -1,0 +1,104 @@
+//! What a job or a step was given.
+
+use minicbor::{Decode, Encode};
+
+use crate::{GPU, GresRequest, IndexSet, LicenseCount, Megabytes, hostlist};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct Allocation {
+    #[n(0)]
+    pub partition: String,
+    /// In the order of the job's node list. A batch script runs on the first.
+    #[n(1)]
+    pub nodes: Vec<NodeShare>,
+    #[n(2)]
+    pub licenses: Vec<LicenseCount>,
+}
+
+/// The part of one node that a job or a step holds.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct NodeShare {
+    #[n(0)]
+    pub node: String,
+    /// Numbered socket by socket and core by core, the threads of a core side by side.
+    #[n(1)]
+    pub cpus: IndexSet,
+    #[n(2)]
+    pub memory: Megabytes,
+    #[n(3)]
+    pub gres: Vec<GresShare>,
+    #[n(4)]
+    pub tasks: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct GresShare {
+    #[n(0)]
+    pub name: String,
+    #[n(1)]
+    pub kind: Option<String>,
+    #[n(2)]
+    pub count: u64,
+    /// Which of the node's devices of this name, counted across types. Empty for a resource that is only a count.
+    #[n(3)]
+    pub devices: IndexSet,
+}
+
+/// A request or an allocation added up: what Slurm calls its trackable resources.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct Totals {
+    #[n(0)]
+    pub nodes: u32,
+    #[n(1)]
+    pub cpus: u32,
+    #[n(2)]
+    pub tasks: u32,
+    #[n(3)]
+    pub memory: Megabytes,
+    /// One entry for each name and type.
+    #[n(4)]
+    pub gres: Vec<GresRequest>,
+}
+
+impl NodeShare {
+    pub fn gpus(&self) -> IndexSet {
+        let gpus = self.gres.iter().filter(|gres| gres.name == GPU);
+        gpus.fold(IndexSet::default(), |all, gres| all.union(&gres.devices))
+    }
+}
+
+impl Allocation {
+    /// The folded host list.
+    pub fn node_list(&self) -> String {
+        hostlist::fold(self.nodes.iter().map(|share| &share.node))
+    }
+
+    pub fn share_on(&self, node: &str) -> Option<&NodeShare> {
+        self.nodes.iter().find(|share| share.node == node)
+    }
+
+    pub fn totals(&self) -> Totals {
+        Totals::of(&self.nodes)
+    }
+}
+
+impl Totals {
+    pub fn of<'a>(shares: impl IntoIterator<Item = &'a NodeShare>) -> Self {
+        let mut totals = Self::default();
+        for share in shares {
+            totals.nodes += 1;
+            totals.cpus = totals.cpus.saturating_add(share.cpus.len());
+            totals.tasks = totals.tasks.saturating_add(share.tasks);
+            totals.memory.0 = totals.memory.0.saturating_add(share.memory.0);
+            share.gres.iter().for_each(|gres| totals.add_gres(&gres.name, &gres.kind, gres.count));
+        }
+        totals
+    }
+
+    pub fn add_gres(&mut self, name: &str, kind: &Option<String>, count: u64) {
+        match self.gres.iter_mut().find(|gres| gres.name == name && gres.kind == *kind) {
+            Some(gres) => gres.count = gres.count.saturating_add(count),
+            None => self.gres.push(GresRequest { name: name.to_owned(), kind: kind.clone(), count }),
+        }
+    }
+}

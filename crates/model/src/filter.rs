@@ -1,0 +1,123 @@
+//! Which jobs a query or a cancellation means. Within a list any entry may match; all lists that are not empty must.
+
+use minicbor::{Decode, Encode};
+
+use crate::{ArrayTasks, Job, JobRef, Phase, Timestamp};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[cbor(map)]
+pub struct JobFilter {
+    /// An array's id means all its tasks.
+    #[n(0)]
+    pub jobs: Vec<JobRef>,
+    #[n(1)]
+    pub users: Vec<u32>,
+    #[n(2)]
+    pub groups: Vec<u32>,
+    #[n(3)]
+    pub names: Vec<String>,
+    #[n(4)]
+    pub partitions: Vec<String>,
+    #[n(5)]
+    pub accounts: Vec<String>,
+    #[n(6)]
+    pub qos: Vec<String>,
+    #[n(7)]
+    pub phases: Vec<Phase>,
+    /// Jobs that run or ran on any of these.
+    #[n(8)]
+    pub nodes: Vec<String>,
+    #[n(9)]
+    pub reservations: Vec<String>,
+    #[n(10)]
+    pub licenses: Vec<String>,
+    /// Pairs of a key of [`crate::JobSpec::notes`] and a value.
+    #[n(11)]
+    pub notes: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct HistoryFilter {
+    /// Its phases select the jobs that were in one of them at some time in the window.
+    #[n(0)]
+    pub jobs: JobFilter,
+    #[n(1)]
+    pub from: Option<Timestamp>,
+    #[n(2)]
+    pub until: Option<Timestamp>,
+    /// Earlier attempts of requeued jobs too.
+    #[n(3)]
+    pub every_attempt: bool,
+    #[n(4)]
+    pub with_steps: bool,
+}
+
+fn allows<T>(list: &[T], test: impl FnMut(&T) -> bool) -> bool {
+    list.is_empty() || list.iter().any(test)
+}
+
+impl JobRef {
+    /// Whether this names the record, or any task in it.
+    pub fn touches(&self, job: &Job) -> bool {
+        match (&self.tasks, &job.array) {
+            (None, _) => self.job == job.id || self.job == job.family(),
+            (Some(_), None) => false,
+            (Some(_), Some(array)) if array.id != self.job => false,
+            (Some(wanted), Some(array)) => match &array.tasks {
+                ArrayTasks::One(task) => wanted.contains(*task),
+                ArrayTasks::Folded(tasks) => !wanted.intersection(tasks).is_empty(),
+            },
+        }
+    }
+}
+
+impl JobFilter {
+    pub fn of(job: impl Into<JobRef>) -> Self {
+        Self { jobs: vec![job.into()], ..Self::default() }
+    }
+
+    /// Everything but `jobs`, which callers answer from an index.
+    pub fn admits(&self, job: &Job) -> bool {
+        allows(&self.phases, |phase| *phase == job.phase()) && self.admits_in_any_phase(job)
+    }
+
+    fn admits_in_any_phase(&self, job: &Job) -> bool {
+        let spec = &job.spec;
+        let is =
+            |wanted: &String, value: &Option<String>| value.as_ref().is_some_and(|v| v.eq_ignore_ascii_case(wanted));
+        allows(&self.users, |uid| *uid == job.owner.uid)
+            && allows(&self.groups, |gid| *gid == job.owner.gid)
+            && allows(&self.names, |name| *name == spec.name)
+            && allows(&self.partitions, |name| job.partitions().contains(name))
+            && allows(&self.accounts, |name| is(name, &spec.account))
+            && allows(&self.qos, |name| is(name, &spec.qos))
+            && allows(&self.reservations, |name| is(name, &spec.reservation))
+            && allows(&self.licenses, |name| spec.resources.licenses.iter().any(|license| license.name == *name))
+            && allows(&self.notes, |(key, value)| spec.note(key) == Some(value))
+            && allows(&self.nodes, |node| job.allocation().is_some_and(|held| held.share_on(node).is_some()))
+    }
+}
+
+impl HistoryFilter {
+    /// Everything but the list of jobs.
+    pub fn admits(&self, job: &Job) -> bool {
+        // Users give whole seconds, and mean all of the last one.
+        let from = self.from.map_or(i64::MIN, Timestamp::seconds);
+        let until = self.until.map_or(i64::MAX, Timestamp::seconds);
+        let overlaps = |first: Timestamp, last: Option<Timestamp>| {
+            first.seconds() <= until && last.is_none_or(|last| last.seconds() >= from)
+        };
+        let started_at = job.run().map(|run| run.started_at);
+        let ended_at = job.outcome().filter(|_| job.is_ended()).map(|outcome| outcome.at);
+        let was_in = |phase: &Phase| match phase {
+            Phase::Pending => {
+                let left_at = started_at.or(ended_at);
+                overlaps(job.submitted_at, left_at)
+                    && left_at.is_none_or(|at| at.seconds() > job.submitted_at.seconds())
+            }
+            Phase::Running => started_at.is_some_and(|at| overlaps(at, ended_at)),
+            _ => job.accounted_phase() == *phase && overlaps(ended_at.unwrap_or(job.submitted_at), ended_at),
+        };
+        overlaps(job.submitted_at, ended_at) && allows(&self.jobs.phases, was_in) && self.jobs.admits_in_any_phase(job)
+    }
+}

@@ -1,0 +1,262 @@
+//! A job's record: one attempt of one job, or the waiting tasks of an array.
+
+use minicbor::{Decode, Encode};
+
+use crate::{
+    Allocation, Awaited, Ending, ExitStatus, Hold, JobId, JobSpec, Outcome, PendingReason, Phase, RetryKey, Shared,
+    TaskSet, TimeLimit, Timestamp, Totals,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Job {
+    #[n(0)]
+    pub id: JobId,
+    /// How often the job has been requeued.
+    #[n(1)]
+    pub attempt: u32,
+    #[n(2)]
+    pub array: Option<ArrayPart>,
+    #[n(3)]
+    pub owner: Shared<Owner>,
+    #[n(4)]
+    pub spec: Shared<JobSpec>,
+    #[n(5)]
+    pub state: JobState,
+    #[n(6)]
+    pub submitted_at: Timestamp,
+    /// When holds, dependencies and the begin time stopped, or will stop, keeping the job back.
+    #[n(7)]
+    pub eligible_at: Option<Timestamp>,
+    /// The limit in force: the one asked for, or else the partition's.
+    #[n(8)]
+    pub time_limit: TimeLimit,
+    /// The least that would satisfy the request.
+    #[n(9)]
+    pub requested: Totals,
+    #[n(10)]
+    pub hold: Option<Hold>,
+    #[n(11)]
+    pub awaited: Awaited,
+    #[n(12)]
+    pub retry_key: Option<RetryKey>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
+pub struct Owner {
+    #[n(0)]
+    pub uid: u32,
+    #[n(1)]
+    pub gid: u32,
+    #[n(2)]
+    pub user: String,
+    #[n(3)]
+    pub group: String,
+}
+
+/// A record's place in its array.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct ArrayPart {
+    /// The id that sbatch printed. The last task to start keeps it as its own.
+    #[n(0)]
+    pub id: JobId,
+    #[n(1)]
+    pub tasks: ArrayTasks,
+    #[n(2)]
+    pub throttle: Option<u32>,
+    /// These four describe the array as it was submitted.
+    #[n(3)]
+    pub count: u32,
+    #[n(4)]
+    pub min: u32,
+    #[n(5)]
+    pub max: u32,
+    #[n(6)]
+    pub step: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub enum ArrayTasks {
+    #[n(0)]
+    One(#[n(0)] u32),
+    /// Tasks that have never started and are alike, in one record.
+    #[n(1)]
+    Folded(#[n(0)] TaskSet),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub enum JobState {
+    #[n(0)]
+    Pending {
+        #[n(0)]
+        reason: PendingReason,
+        #[n(1)]
+        expected_start: Option<Timestamp>,
+    },
+    #[n(1)]
+    Running {
+        #[n(0)]
+        run: Run,
+    },
+    /// The outcome is decided, but the job keeps its resources until every node confirms that its processes are gone.
+    #[n(2)]
+    Completing {
+        #[n(0)]
+        run: Run,
+        #[n(1)]
+        outcome: Outcome,
+        /// Afterwards the job waits again, as its next attempt.
+        #[n(2)]
+        requeue: bool,
+    },
+    #[n(3)]
+    Ended {
+        /// `None` if it never started.
+        #[n(0)]
+        run: Option<Run>,
+        #[n(1)]
+        outcome: Outcome,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Run {
+    #[n(0)]
+    pub allocation: Shared<Allocation>,
+    #[n(1)]
+    pub started_at: Timestamp,
+    #[n(2)]
+    pub suspended_since: Option<Timestamp>,
+    /// Earlier suspensions, which do not count against the time limit.
+    #[n(3)]
+    pub suspended_seconds: i64,
+    #[n(4)]
+    pub steps_started: u32,
+    /// The worst exit among the numbered steps.
+    #[n(5)]
+    pub derived_exit: ExitStatus,
+    /// The `--signal` warning has been sent.
+    #[n(6)]
+    pub warned: bool,
+    /// The share of the time limit that the last mail reported.
+    #[n(7)]
+    pub mailed_percent: u8,
+    /// Nodes that have yet to report the end of their epilog.
+    #[n(8)]
+    pub uncleared: Vec<String>,
+}
+
+impl Run {
+    /// Seconds spent running up to `until`.
+    pub fn elapsed_seconds(&self, until: Timestamp) -> i64 {
+        let until = self.suspended_since.unwrap_or(until);
+        (until.seconds() - self.started_at.seconds() - self.suspended_seconds).max(0)
+    }
+
+    /// When `limit` is reached, if the job is not suspended again.
+    pub fn limit_reached_at(&self, limit: TimeLimit) -> Option<Timestamp> {
+        Some(self.started_at.plus_seconds(limit.seconds()? + self.suspended_seconds))
+    }
+}
+
+impl Job {
+    pub fn run(&self) -> Option<&Run> {
+        match &self.state {
+            JobState::Pending { .. } => None,
+            JobState::Running { run } | JobState::Completing { run, .. } => Some(run),
+            JobState::Ended { run, .. } => run.as_ref(),
+        }
+    }
+
+    pub fn allocation(&self) -> Option<&Allocation> {
+        self.run().map(|run| &*run.allocation)
+    }
+
+    pub fn outcome(&self) -> Option<&Outcome> {
+        match &self.state {
+            JobState::Pending { .. } | JobState::Running { .. } => None,
+            JobState::Completing { outcome, .. } | JobState::Ended { outcome, .. } => Some(outcome),
+        }
+    }
+
+    pub fn phase(&self) -> Phase {
+        match &self.state {
+            JobState::Pending { .. } => Phase::Pending,
+            JobState::Running { run } if run.suspended_since.is_some() => Phase::Suspended,
+            JobState::Running { .. } => Phase::Running,
+            JobState::Completing { .. } => Phase::Completing,
+            JobState::Ended { outcome, .. } => outcome.ending.phase(),
+        }
+    }
+
+    /// Accounting has no COMPLETING: there a job runs until its processes are gone.
+    pub fn accounted_phase(&self) -> Phase {
+        match self.phase() {
+            Phase::Completing => Phase::Running,
+            phase => phase,
+        }
+    }
+
+    pub fn is_pending(&self) -> bool {
+        matches!(self.state, JobState::Pending { .. })
+    }
+
+    pub fn is_ended(&self) -> bool {
+        matches!(self.state, JobState::Ended { .. })
+    }
+
+    pub fn succeeded(&self) -> bool {
+        matches!(&self.state, JobState::Ended { outcome, .. } if outcome.ending == Ending::Completed)
+    }
+
+    pub fn elapsed_seconds(&self, now: Timestamp) -> i64 {
+        self.run().map_or(0, |run| run.elapsed_seconds(self.outcome().map_or(now, |outcome| outcome.at)))
+    }
+
+    /// As Slurm shows it: zero while held.
+    pub fn priority(&self) -> u32 {
+        match self.hold {
+            Some(_) => 0,
+            None => self.spec.priority.unwrap_or_else(|| 1_i32.saturating_sub(self.spec.nice).max(1).unsigned_abs()),
+        }
+    }
+
+    /// The partition that it runs in, or all those that it waits in.
+    pub fn partitions(&self) -> &[String] {
+        self.allocation().map_or(&self.spec.partitions, |allocation| std::slice::from_ref(&allocation.partition))
+    }
+
+    /// The index, if the record is a single task of an array.
+    pub fn array_task(&self) -> Option<u32> {
+        match self.array.as_ref()?.tasks {
+            ArrayTasks::One(task) => Some(task),
+            ArrayTasks::Folded(_) => None,
+        }
+    }
+
+    pub fn folded_tasks(&self) -> Option<&TaskSet> {
+        match &self.array.as_ref()?.tasks {
+            ArrayTasks::One(_) => None,
+            ArrayTasks::Folded(tasks) => Some(tasks),
+        }
+    }
+
+    /// How many jobs the record stands for.
+    pub fn count(&self) -> u32 {
+        self.folded_tasks().map_or(1, TaskSet::len)
+    }
+
+    /// The array's id for a task, otherwise the job's own.
+    pub fn family(&self) -> JobId {
+        self.array.as_ref().map_or(self.id, |array| array.id)
+    }
+
+    /// The id as people write it: `12`, `12_3` or `12_[4-9%2]`.
+    pub fn label(&self) -> String {
+        let Some(array) = &self.array else { return self.id.to_string() };
+        match (&array.tasks, array.throttle) {
+            (ArrayTasks::One(task), _) => format!("{}_{task}", array.id),
+            (ArrayTasks::Folded(tasks), None) => format!("{}_[{tasks}]", array.id),
+            (ArrayTasks::Folded(tasks), Some(throttle)) => format!("{}_[{tasks}%{throttle}]", array.id),
+        }
+    }
+}

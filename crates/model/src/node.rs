@@ -1,0 +1,209 @@
+//! A node: as configured, and as it is now.
+
+use minicbor::{Decode, Encode};
+
+use crate::{GresShare, IndexSet, Megabytes, Shared, Timestamp};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct Hardware {
+    /// How many CPUs are scheduled: every thread, or only one for each core or socket.
+    #[n(0)]
+    pub cpus: u32,
+    #[n(1)]
+    pub boards: u32,
+    /// On all boards together.
+    #[n(2)]
+    pub sockets: u32,
+    #[n(3)]
+    pub cores_per_socket: u32,
+    #[n(4)]
+    pub threads_per_core: u32,
+    #[n(5)]
+    pub memory: Megabytes,
+    #[n(6)]
+    pub tmp_disk: Megabytes,
+    /// One entry for each name and type, with every device of it.
+    #[n(7)]
+    pub gres: Vec<GresShare>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct NodeSpec {
+    #[n(0)]
+    pub name: String,
+    #[n(1)]
+    pub host: String,
+    #[n(2)]
+    pub address: String,
+    #[n(3)]
+    pub port: u16,
+    #[n(4)]
+    pub hardware: Hardware,
+    /// The line has no RealMemory, so the node has whatever its agent finds.
+    #[n(5)]
+    pub memory_is_detected: bool,
+    /// MemSpecLimit: kept from jobs.
+    #[n(6)]
+    pub reserved_memory: Megabytes,
+    #[n(7)]
+    pub weight: u32,
+    #[n(8)]
+    pub features: Vec<String>,
+    /// State=DOWN, DRAIN, FAIL or FUTURE, with its reason.
+    #[n(9)]
+    pub initial: Service,
+}
+
+/// Whether a node may be used, as an administrator or Slalom has decided. It is stored.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct Service {
+    #[n(0)]
+    pub down: bool,
+    #[n(1)]
+    pub drain: bool,
+    /// Like `drain`, but shown as FAIL.
+    #[n(2)]
+    pub failing: bool,
+    /// Not there yet, and hidden from listings.
+    #[n(3)]
+    pub future: bool,
+    #[n(4)]
+    pub reason: Option<NodeReason>,
+    #[n(5)]
+    pub reboot: Option<Reboot>,
+    #[n(6)]
+    pub comment: Option<String>,
+    #[n(7)]
+    pub extra: Option<String>,
+    /// See [`crate::NodeReport::incarnation`].
+    #[n(8)]
+    pub incarnation: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct NodeReason {
+    #[n(0)]
+    pub text: String,
+    #[n(1)]
+    pub user: String,
+    #[n(2)]
+    pub uid: u32,
+    #[n(3)]
+    pub at: Timestamp,
+    #[n(4)]
+    pub cause: Cause,
+}
+
+/// Who took a node out of service, which decides what brings it back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
+pub enum Cause {
+    #[n(0)]
+    Administrator,
+    /// Lifted when the agent answers again, unless ReturnToService is 0.
+    #[n(1)]
+    Silence,
+    /// Lifted when the agent reports hardware that matches.
+    #[n(2)]
+    Hardware,
+    /// Lifted when the agent reports that it can start jobs again.
+    #[n(3)]
+    Launch,
+    #[n(4)]
+    Reboot,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Reboot {
+    /// The node has been told, and has not come back yet.
+    #[n(0)]
+    pub issued: bool,
+    /// `nextstate=DOWN`.
+    #[n(1)]
+    pub then_down: bool,
+    /// `nextstate=RESUME`.
+    #[n(2)]
+    pub then_resume: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub enum Link {
+    /// No agent has connected since the controller started.
+    #[n(0)]
+    Unknown {
+        #[n(0)]
+        since: Timestamp,
+    },
+    #[n(1)]
+    Up,
+    #[n(2)]
+    Silent {
+        #[n(0)]
+        since: Timestamp,
+    },
+}
+
+/// Resources that are free, or in use.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct Capacity {
+    #[n(0)]
+    pub cpus: IndexSet,
+    #[n(1)]
+    pub memory: Megabytes,
+    /// Entry for entry as in the node's hardware.
+    #[n(2)]
+    pub gres: Vec<GresShare>,
+}
+
+/// What the agent last said about its host.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct Host {
+    #[n(0)]
+    pub booted_at: Option<Timestamp>,
+    #[n(1)]
+    pub agent_started_at: Option<Timestamp>,
+    #[n(2)]
+    pub system: String,
+    #[n(3)]
+    pub architecture: String,
+    #[n(4)]
+    pub load_hundredths: Option<u32>,
+    #[n(5)]
+    pub free_memory: Option<Megabytes>,
+    #[n(6)]
+    pub detected: Option<Hardware>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Node {
+    /// With its memory corrected to what the agent found.
+    #[n(0)]
+    pub spec: Shared<NodeSpec>,
+    #[n(1)]
+    pub service: Shared<Service>,
+    #[n(2)]
+    pub link: Link,
+    #[n(3)]
+    pub host: Shared<Host>,
+    #[n(4)]
+    pub used: Capacity,
+    #[n(5)]
+    pub jobs: u32,
+    /// How many of `jobs` are completing.
+    #[n(6)]
+    pub completing: u32,
+    #[n(7)]
+    pub last_busy_at: Timestamp,
+}
+
+impl Service {
+    pub fn takes_jobs(&self) -> bool {
+        !(self.down || self.drain || self.failing || self.future || self.reboot.is_some_and(|reboot| reboot.issued))
+    }
+}
+
+impl Node {
+    pub fn takes_jobs(&self) -> bool {
+        self.link == Link::Up && self.service.takes_jobs()
+    }
+}

@@ -1,0 +1,89 @@
+//! What the scheduler tells nodes, and what they tell it. Every order can be given twice without harm, apart from
+//! a signal and a notice.
+
+use minicbor::{Decode, Encode};
+
+use crate::{Attempt, Ending, Hardware, Signal, StepEnd, StepKey, Timestamp};
+
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub enum Order {
+    /// The controller adds the job, the script and the environment before it sends this.
+    #[n(0)]
+    Launch(#[n(0)] StepKey),
+    #[n(1)]
+    Signal {
+        #[n(0)]
+        step: StepKey,
+        #[n(1)]
+        signal: Signal,
+        /// Only the batch shell itself, rather than all of the step's processes.
+        #[n(2)]
+        shell_only: bool,
+    },
+    /// Says why in the step's output, sends CONT and TERM, and KILL after KillWait.
+    #[n(2)]
+    End {
+        #[n(0)]
+        step: StepKey,
+        #[n(1)]
+        ending: Ending,
+    },
+    /// Stop or continue the step's processes.
+    #[n(3)]
+    Suspend {
+        #[n(0)]
+        step: StepKey,
+        #[n(1)]
+        suspended: bool,
+    },
+    /// The step's end is on the controller's disk, so its exit record can go.
+    #[n(4)]
+    Forget(#[n(0)] StepKey),
+    /// `scontrol notify`: a line for the step's error output.
+    #[n(5)]
+    Notify {
+        #[n(0)]
+        step: StepKey,
+        #[n(1)]
+        text: String,
+    },
+    #[n(6)]
+    Reboot,
+}
+
+/// What an agent says first on every connection.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct NodeReport {
+    /// As detected.
+    #[n(0)]
+    pub hardware: Hardware,
+    /// Changes when the host reboots or the spool is lost. While it stays the same, a step that is in neither list
+    /// below has never been started here.
+    #[n(1)]
+    pub incarnation: String,
+    #[n(2)]
+    pub running: Vec<StepKey>,
+    /// Every exit record that the controller has not said to forget.
+    #[n(3)]
+    pub ended: Vec<(StepKey, StepEnd)>,
+    #[n(4)]
+    pub booted_at: Timestamp,
+    #[n(5)]
+    pub started_at: Timestamp,
+    /// As `uname -srv` and `uname -m` print them.
+    #[n(6)]
+    pub system: String,
+    #[n(7)]
+    pub architecture: String,
+}
+
+/// How an attempt ended, in the few facts that settle a dependency on it after its record has left memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    pub attempt: Attempt,
+    pub array: Option<(crate::JobId, crate::ArrayTasks)>,
+    pub succeeded: bool,
+    pub exit: crate::ExitStatus,
+    /// When it started or, failing that, ended.
+    pub began_at: Timestamp,
+}

@@ -1,0 +1,127 @@
+//! How a job or a step ended.
+
+use std::fmt;
+
+use minicbor::{Decode, Encode};
+
+use crate::{Phase, Timestamp};
+
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Outcome {
+    #[n(0)]
+    pub ending: Ending,
+    #[n(1)]
+    pub exit: ExitStatus,
+    #[n(2)]
+    pub at: Timestamp,
+    /// A sentence on what went wrong, where the ending does not say it all: `cannot open /x/out: Permission denied`.
+    #[n(3)]
+    pub explanation: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub enum Ending {
+    #[n(0)]
+    Completed,
+    #[n(1)]
+    Failed,
+    /// The script or program could not be started.
+    #[n(2)]
+    LaunchFailed,
+    /// By that user, or by Slalom itself.
+    #[n(3)]
+    Cancelled {
+        #[n(0)]
+        by: Option<u32>,
+    },
+    #[n(4)]
+    TimedOut,
+    #[n(5)]
+    NodeFailed {
+        #[n(0)]
+        node: String,
+    },
+    #[n(6)]
+    OutOfMemory,
+    #[n(7)]
+    MissedDeadline,
+    #[n(8)]
+    Requeued,
+    /// Cancelled because it could never start.
+    #[n(9)]
+    DependencyFailed,
+}
+
+impl Ending {
+    pub fn phase(&self) -> Phase {
+        match self {
+            Self::Completed => Phase::Completed,
+            Self::Failed | Self::LaunchFailed => Phase::Failed,
+            Self::Cancelled { .. } | Self::DependencyFailed => Phase::Cancelled,
+            Self::TimedOut => Phase::Timeout,
+            Self::NodeFailed { .. } => Phase::NodeFail,
+            Self::OutOfMemory => Phase::OutOfMemory,
+            Self::MissedDeadline => Phase::Deadline,
+            Self::Requeued => Phase::Requeued,
+        }
+    }
+}
+
+impl Outcome {
+    pub fn new(ending: Ending, at: Timestamp) -> Self {
+        Self { ending, exit: ExitStatus::default(), at, explanation: None }
+    }
+
+    /// The word in Slurm's `Reason` field.
+    pub fn reason(&self) -> &'static str {
+        match self.ending {
+            Ending::Failed if self.exit.signal != 0 => "RaisedSignal",
+            Ending::Failed => "NonZeroExitCode",
+            Ending::LaunchFailed => "JobLaunchFailure",
+            Ending::TimedOut => "TimeLimit",
+            Ending::NodeFailed { .. } => "NodeDown",
+            Ending::OutOfMemory => "OutOfMemory",
+            Ending::MissedDeadline => "DeadLine",
+            Ending::DependencyFailed => "DependencyNeverSatisfied",
+            Ending::Completed | Ending::Cancelled { .. } | Ending::Requeued => "None",
+        }
+    }
+}
+
+/// At most one of the two is not zero. Displays as `3:0`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct ExitStatus {
+    #[n(0)]
+    pub code: u8,
+    #[n(1)]
+    pub signal: u8,
+}
+
+impl ExitStatus {
+    pub fn code(code: u8) -> Self {
+        Self { code, signal: 0 }
+    }
+
+    pub fn signal(signal: u8) -> Self {
+        Self { code: 0, signal }
+    }
+
+    pub fn is_success(self) -> bool {
+        self == Self::default()
+    }
+
+    /// As a shell would report it.
+    pub fn shell_status(self) -> u8 {
+        if self.signal == 0 { self.code } else { self.signal.saturating_add(128) }
+    }
+
+    pub fn worst(self, other: Self) -> Self {
+        std::cmp::max_by_key(self, other, |exit| exit.shell_status())
+    }
+}
+
+impl fmt::Display for ExitStatus {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}:{}", self.code, self.signal)
+    }
+}

@@ -1,0 +1,151 @@
+//! A partition: a named set of nodes, with limits and defaults.
+
+use minicbor::{Decode, Encode};
+
+use crate::{Megabytes, MemoryRequest, TimeLimit};
+
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(map)]
+pub struct Partition {
+    #[n(0)]
+    pub name: String,
+    /// Expanded.
+    #[n(1)]
+    pub nodes: Vec<String>,
+    #[n(2)]
+    pub is_default: bool,
+    #[n(3)]
+    pub state: PartitionState,
+    #[n(4)]
+    pub hidden: bool,
+    #[n(5)]
+    pub max_time: TimeLimit,
+    #[n(6)]
+    pub default_time: Option<TimeLimit>,
+    #[n(7)]
+    pub over_time_limit: Option<TimeLimit>,
+    #[n(8)]
+    pub min_nodes: u32,
+    #[n(9)]
+    pub max_nodes: Option<u32>,
+    #[n(10)]
+    pub max_cpus_per_node: Option<u32>,
+    #[n(11)]
+    pub default_memory: Option<MemoryRequest>,
+    #[n(12)]
+    pub max_memory: Option<MemoryRequest>,
+    #[n(13)]
+    pub default_cpus_per_gpu: Option<u32>,
+    #[n(14)]
+    pub default_memory_per_gpu: Option<Megabytes>,
+    #[n(15)]
+    pub priority_tier: u16,
+    #[n(16)]
+    pub priority_job_factor: u16,
+    #[n(17)]
+    pub oversubscribe: Oversubscribe,
+    #[n(18)]
+    pub exclusive_user: bool,
+    /// LLN: prefer the least loaded node.
+    #[n(19)]
+    pub least_loaded: bool,
+    #[n(20)]
+    pub root_only: bool,
+    #[n(21)]
+    pub disable_root_jobs: bool,
+    /// For each of these six, empty means no restriction.
+    #[n(22)]
+    pub allow_groups: Vec<String>,
+    #[n(23)]
+    pub allow_accounts: Vec<String>,
+    #[n(24)]
+    pub deny_accounts: Vec<String>,
+    #[n(25)]
+    pub allow_qos: Vec<String>,
+    #[n(26)]
+    pub deny_qos: Vec<String>,
+    #[n(27)]
+    pub submit_hosts: Vec<String>,
+    #[n(28)]
+    pub alternate: Option<String>,
+    #[n(29)]
+    pub qos: Option<String>,
+    #[n(30)]
+    pub grace_seconds: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
+pub enum PartitionState {
+    #[n(0)]
+    Up,
+    /// Takes jobs, and starts none.
+    #[n(1)]
+    Down,
+    /// Starts those that it has, and takes no more.
+    #[n(2)]
+    Drain,
+    #[n(3)]
+    Inactive,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub enum Oversubscribe {
+    #[n(0)]
+    No,
+    #[n(1)]
+    Exclusive,
+    #[n(2)]
+    Yes(#[n(0)] u16),
+    #[n(3)]
+    Force(#[n(0)] u16),
+}
+
+impl Partition {
+    /// With Slurm's defaults and no nodes.
+    pub fn named(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            nodes: Vec::new(),
+            is_default: false,
+            state: PartitionState::Up,
+            hidden: false,
+            max_time: TimeLimit::Unlimited,
+            default_time: None,
+            over_time_limit: None,
+            min_nodes: 0,
+            max_nodes: None,
+            max_cpus_per_node: None,
+            default_memory: None,
+            max_memory: None,
+            default_cpus_per_gpu: None,
+            default_memory_per_gpu: None,
+            priority_tier: 1,
+            priority_job_factor: 1,
+            oversubscribe: Oversubscribe::No,
+            exclusive_user: false,
+            least_loaded: false,
+            root_only: false,
+            disable_root_jobs: false,
+            allow_groups: Vec::new(),
+            allow_accounts: Vec::new(),
+            deny_accounts: Vec::new(),
+            allow_qos: Vec::new(),
+            deny_qos: Vec::new(),
+            submit_hosts: Vec::new(),
+            alternate: None,
+            qos: None,
+            grace_seconds: 0,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct License {
+    #[n(0)]
+    pub name: String,
+    #[n(1)]
+    pub total: u32,
+    #[n(2)]
+    pub used: u32,
+}

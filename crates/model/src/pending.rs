@@ -1,0 +1,150 @@
+//! What keeps a job waiting.
+
+use std::fmt;
+
+use minicbor::{Decode, Encode};
+
+use crate::{Condition, Timestamp};
+
+/// Displays as Slurm's `Reason`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub enum PendingReason {
+    /// In line, and not yet looked at.
+    #[default]
+    #[n(0)]
+    None,
+    #[n(1)]
+    Resources,
+    #[n(2)]
+    Priority,
+    #[n(3)]
+    Licenses,
+    #[n(4)]
+    Held(#[n(0)] Hold),
+    #[n(5)]
+    BeginTime,
+    #[n(6)]
+    Dependency,
+    #[n(7)]
+    DependencyNeverSatisfied,
+    #[n(8)]
+    ArrayTaskLimit,
+    #[n(9)]
+    PartitionDown,
+    #[n(10)]
+    PartitionInactive,
+    #[n(11)]
+    PartitionTimeLimit,
+    #[n(12)]
+    PartitionNodeLimit,
+    #[n(13)]
+    PartitionConfig,
+    /// The job needs some of these nodes (a folded list), which are out of service.
+    #[n(14)]
+    NodesUnavailable(#[n(0)] String),
+    /// The cluster has changed since submission, and no longer has what the job asks for.
+    #[n(15)]
+    BadConstraints,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
+pub enum Hold {
+    #[n(0)]
+    User,
+    /// Only an administrator may release it.
+    #[n(1)]
+    Admin,
+    #[n(2)]
+    Requeued,
+    #[n(3)]
+    LaunchFailed,
+}
+
+impl fmt::Display for PendingReason {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(match self {
+            Self::None => "None",
+            Self::Resources => "Resources",
+            Self::Priority => "Priority",
+            Self::Licenses => "Licenses",
+            Self::Held(Hold::User) => "JobHeldUser",
+            Self::Held(Hold::Admin) => "JobHeldAdmin",
+            Self::Held(Hold::Requeued) => "job requeued in held state",
+            Self::Held(Hold::LaunchFailed) => "launch failed requeued held",
+            Self::BeginTime => "BeginTime",
+            Self::Dependency => "Dependency",
+            Self::DependencyNeverSatisfied => "DependencyNeverSatisfied",
+            Self::ArrayTaskLimit => "JobArrayTaskLimit",
+            Self::PartitionDown => "PartitionDown",
+            Self::PartitionInactive => "PartitionInactive",
+            Self::PartitionTimeLimit => "PartitionTimeLimit",
+            Self::PartitionNodeLimit => "PartitionNodeLimit",
+            Self::PartitionConfig => "PartitionConfig",
+            Self::NodesUnavailable(nodes) => return write!(out, "ReqNodeNotAvail, UnavailableNodes:{nodes}"),
+            Self::BadConstraints => "BadConstraints",
+        })
+    }
+}
+
+/// What is left of a job's dependency: a condition drops out once it is met.
+/// Displays as `afterok:12(unfulfilled),afterany:13_*(failed)`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct Awaited {
+    /// One condition is enough.
+    #[n(0)]
+    pub any: bool,
+    #[n(1)]
+    pub conditions: Vec<AwaitedCondition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct AwaitedCondition {
+    #[n(0)]
+    pub condition: Condition,
+    #[n(1)]
+    pub failed: bool,
+    /// It names an array and means all its tasks.
+    #[n(2)]
+    pub whole_array: bool,
+    /// For `after:JOB+MINUTES` once that job has started.
+    #[n(3)]
+    pub met_at: Option<Timestamp>,
+}
+
+impl Awaited {
+    pub fn is_met(&self) -> bool {
+        self.conditions.is_empty()
+    }
+
+    pub fn is_hopeless(&self) -> bool {
+        let failed = self.conditions.iter().filter(|awaited| awaited.failed).count();
+        failed > 0 && (!self.any || failed == self.conditions.len())
+    }
+}
+
+impl fmt::Display for Awaited {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        for (index, awaited) in self.conditions.iter().enumerate() {
+            if index > 0 {
+                out.write_str(if self.any { "?" } else { "," })?;
+            }
+            match &awaited.condition {
+                Condition::Singleton => out.write_str("singleton")?,
+                Condition::On { kind, job, task, delay_minutes } => {
+                    write!(out, "{kind}:{job}")?;
+                    match task {
+                        Some(task) => write!(out, "_{task}")?,
+                        None if awaited.whole_array => out.write_str("_*")?,
+                        None => {}
+                    }
+                    if *delay_minutes > 0 {
+                        write!(out, "+{delay_minutes}")?;
+                    }
+                }
+            }
+            out.write_str(if awaited.failed { "(failed)" } else { "(unfulfilled)" })?;
+        }
+        Ok(())
+    }
+}

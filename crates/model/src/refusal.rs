@@ -1,0 +1,104 @@
+//! A request's failure: the line that Slurm's users and tools know, and what to do about it.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use minicbor::{Decode, Encode};
+
+/// Slurm's text for an error. The text is its identity, so a command can print one that is newer than itself.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(transparent)]
+pub struct Fault(#[n(0)] Cow<'static, str>);
+
+macro_rules! faults {
+    ($($name:ident $text:literal,)*) => {
+        impl Fault {
+            $(pub const $name: Self = Self(Cow::Borrowed($text));)*
+        }
+    };
+}
+
+faults! {
+    ACCESS_DENIED "Access/permission denied",
+    ALREADY_DONE "Job/step already completing or completed",
+    BAD_TASK_COUNT "Task count specification invalid",
+    CIRCULAR_DEPENDENCY "Circular job dependency",
+    DEPENDENCY "Job dependency problem",
+    DISABLED "Requested operation is presently disabled",
+    GROUP_NOT_PERMITTED "User's group not permitted to use this partition",
+    INVALID_ACCOUNT "Invalid account or account/partition combination specified",
+    INVALID_ARRAY "Invalid job array specification",
+    INVALID_FEATURE "Invalid feature specification",
+    INVALID_GRES "Invalid generic resource (gres) specification",
+    INVALID_JOB "Invalid job id specified",
+    INVALID_LICENSE "Invalid license specification",
+    INVALID_NICE "Invalid --nice value",
+    INVALID_NODE "Invalid node name specified",
+    INVALID_NODE_COUNT "Node count specification invalid",
+    INVALID_NODE_STATE "Invalid node state transition",
+    INVALID_PARTITION "Invalid partition name specified",
+    INVALID_QOS "Invalid qos specification",
+    INVALID_RESERVATION "Requested reservation is invalid",
+    INVALID_TIME_LIMIT "Requested time limit is invalid (missing or exceeds some limit)",
+    INVALID_USER "Invalid user id",
+    INVALID_VALUE "Invalid argument",
+    JOB_FINISHED "Job has already finished",
+    JOB_NOT_PENDING "Job is no longer pending execution",
+    JOB_NOT_RUNNING "Job is not running",
+    JOB_NOT_SUSPENDED "Job is not suspended",
+    JOB_PENDING "Job is pending execution",
+    MEMORY_UNAVAILABLE "Memory required by task is not available",
+    NO_DEFAULT_PARTITION "No partition specified or system default partition",
+    NODES_BUSY "Requested nodes are busy",
+    NODE_CONFIGURATION "Requested node configuration is not available",
+    NOT_SAVED "I/O error writing script/environment to file",
+    NOT_SUPPORTED "Requested operation not supported on this system",
+    ONLY_BATCH "Only batch jobs are accepted or processed",
+    PARTITION_CONFIGURATION "Requested partition configuration not available now",
+    PARTITION_IN_USE "Partition is in use",
+    PARTITION_UNAVAILABLE "Required partition not available (inactive or drain)",
+    QUEUE_FULL "Resource temporarily unavailable",
+    STEP_LIMIT "Step limit reached for this job",
+    TOO_LONG "Pathname of a file, directory or other parameter too long",
+    TOO_MANY_CPUS "More processors requested than permitted",
+    UNREACHABLE "Unable to contact slurm controller (connect failure)",
+    TIMED_OUT "Socket timed out on send/recv operation",
+}
+
+impl Fault {
+    pub fn because(self, hint: impl Into<String>) -> Refusal {
+        Refusal { fault: self, preface: None, hint: Some(hint.into()) }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+/// Displays as its fault alone.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode, thiserror::Error)]
+#[error("{fault}")]
+pub struct Refusal {
+    #[n(0)]
+    pub fault: Fault,
+    /// An error line that Slurm prints first: `invalid partition specified: x`.
+    #[n(1)]
+    pub preface: Option<String>,
+    /// The cause in plain words, for a `COMMAND: hint:` line.
+    #[n(2)]
+    pub hint: Option<String>,
+}
+
+impl Refusal {
+    pub fn prefaced(self, preface: impl Into<String>) -> Self {
+        Self { preface: Some(preface.into()), ..self }
+    }
+}
+
+impl From<Fault> for Refusal {
+    fn from(fault: Fault) -> Self {
+        Self { fault, preface: None, hint: None }
+    }
+}

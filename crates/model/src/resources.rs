@@ -1,0 +1,139 @@
+//! What a job or a step asks for. `None` and empty mean that the user did not say.
+
+use minicbor::{Decode, Encode};
+
+use crate::{Constraint, GresRequest, LicenseCount, Megabytes};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
+#[cbor(map)]
+pub struct Resources {
+    #[n(0)]
+    pub nodes: Option<NodeRange>,
+    #[n(1)]
+    pub tasks: Option<u32>,
+    #[n(2)]
+    pub tasks_per_node: Option<u32>,
+    #[n(3)]
+    pub tasks_per_socket: Option<u32>,
+    #[n(4)]
+    pub tasks_per_core: Option<u32>,
+    #[n(5)]
+    pub tasks_per_gpu: Option<u32>,
+    #[n(6)]
+    pub cpus_per_task: Option<u32>,
+    #[n(7)]
+    pub cpus_per_gpu: Option<u32>,
+    #[n(8)]
+    pub min_cpus_per_node: Option<u32>,
+    #[n(9)]
+    pub sockets_per_node: Option<u32>,
+    #[n(10)]
+    pub cores_per_socket: Option<u32>,
+    #[n(11)]
+    pub threads_per_core: Option<u32>,
+    #[n(12)]
+    pub memory: Option<MemoryRequest>,
+    /// The scheduler took `memory` from the configuration.
+    #[n(13)]
+    pub memory_is_default: bool,
+    #[n(14)]
+    pub tmp_disk: Option<Megabytes>,
+    /// `--gres` and `--gpus-per-node`.
+    #[n(15)]
+    pub gres_per_node: Vec<GresRequest>,
+    /// `--gpus`.
+    #[n(16)]
+    pub gres_per_job: Vec<GresRequest>,
+    #[n(17)]
+    pub gres_per_task: Vec<GresRequest>,
+    #[n(18)]
+    pub gres_per_socket: Vec<GresRequest>,
+    #[n(19)]
+    pub licenses: Vec<LicenseCount>,
+    #[n(20)]
+    pub constraint: Option<Constraint>,
+    #[n(21)]
+    pub prefer: Option<Constraint>,
+    /// Expanded. With the arbitrary distribution it has one name for each rank, in order.
+    #[n(22)]
+    pub required_nodes: Vec<String>,
+    #[n(23)]
+    pub excluded_nodes: Vec<String>,
+    #[n(24)]
+    pub sharing: Sharing,
+    #[n(25)]
+    pub overcommit: bool,
+    #[n(26)]
+    pub contiguous: bool,
+    /// `--spread-job`: as many nodes as possible.
+    #[n(27)]
+    pub spread: bool,
+    /// `--use-min-nodes`: the low end of `nodes` rather than the high one.
+    #[n(28)]
+    pub fewest_nodes: bool,
+    #[n(29)]
+    pub distribution: Option<Distribution>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub struct NodeRange {
+    #[n(0)]
+    pub min: u32,
+    #[n(1)]
+    pub max: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub enum MemoryRequest {
+    /// Zero means all that the node has.
+    #[n(0)]
+    PerNode(#[n(0)] Megabytes),
+    #[n(1)]
+    PerCpu(#[n(0)] Megabytes),
+    #[n(2)]
+    PerGpu(#[n(0)] Megabytes),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
+#[cbor(index_only)]
+pub enum Sharing {
+    #[default]
+    #[n(0)]
+    Unspecified,
+    #[n(1)]
+    Oversubscribe,
+    /// Whole nodes.
+    #[n(2)]
+    Exclusive,
+    /// Nodes that only this user's jobs are on.
+    #[n(3)]
+    ExclusiveUser,
+}
+
+/// How ranks are laid over nodes: the first level of `--distribution`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub enum Distribution {
+    #[n(0)]
+    Block,
+    #[n(1)]
+    Cyclic,
+    #[n(2)]
+    Plane(#[n(0)] u32),
+    #[n(3)]
+    Arbitrary,
+}
+
+/// The name of the one generic resource that has options of its own.
+pub const GPU: &str = "gpu";
+
+/// How many GPUs, of any type, a list asks for.
+pub fn gpus_in(requests: &[GresRequest]) -> u64 {
+    requests.iter().filter(|gres| gres.name == GPU).fold(0, |sum, gres| sum.saturating_add(gres.count))
+}
+
+impl Resources {
+    /// Every generic resource asked for, whatever it is counted by.
+    pub fn all_gres(&self) -> impl Iterator<Item = &GresRequest> {
+        [&self.gres_per_node, &self.gres_per_job, &self.gres_per_task, &self.gres_per_socket].into_iter().flatten()
+    }
+}

@@ -1,0 +1,116 @@
+//! The controller's own certificate authority, made on first start.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use rcgen::{
+    BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, PKCS_ED25519, PublicKeyData, SignatureAlgorithm,
+};
+use rustls::client::WantsClientCert;
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{ClientConfig, ConfigBuilder, RootCertStore, ServerConfig};
+use tokio_rustls::TlsAcceptor;
+
+use crate::credentials::{CONTROLLER_NAME, JoinFile, read_fields, write_fields};
+use crate::{JOIN_FILE, random, same_secret};
+
+const FILE: &str = "slalom.authority";
+const LABEL: &str = "slalom-authority-1";
+
+pub struct Authority {
+    issuer: Issuer<'static, KeyPair>,
+    join: JoinFile,
+}
+
+struct PublicKey<'a>(&'a [u8]);
+
+impl PublicKeyData for PublicKey<'_> {
+    fn der_bytes(&self) -> &[u8] {
+        self.0
+    }
+
+    fn algorithm(&self) -> &'static SignatureAlgorithm {
+        &PKCS_ED25519
+    }
+}
+
+fn named(name: &str) -> CertificateParams {
+    let mut parameters = CertificateParams::default();
+    parameters.distinguished_name.push(DnType::CommonName, name);
+    parameters
+}
+
+pub(crate) fn new_key() -> io::Result<KeyPair> {
+    KeyPair::generate_for(&PKCS_ED25519).map_err(io::Error::other)
+}
+
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but it builds with a C compiler alone")]
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+/// The start of a member's TLS settings, which trust this authority alone.
+pub(crate) fn trusting(authority: &[u8]) -> io::Result<ConfigBuilder<ClientConfig, WantsClientCert>> {
+    let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
+    Ok(builder.map_err(io::Error::other)?.with_root_certificates(roots(authority)?))
+}
+
+fn roots(authority: &[u8]) -> io::Result<Arc<RootCertStore>> {
+    let mut roots = RootCertStore::empty();
+    roots.add(CertificateDer::from(authority)).map_err(io::Error::other)?;
+    Ok(Arc::new(roots))
+}
+
+impl Authority {
+    /// Also leaves the join file in `state_dir`. Deleting that file and starting again changes its token.
+    pub fn open(state_dir: &Path) -> io::Result<Self> {
+        let mut parameters = named("Slalom cluster authority");
+        parameters.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        let (key, authority) = match read_fields(&state_dir.join(FILE), LABEL)? {
+            Some([key, certificate]) => (KeyPair::try_from(key).map_err(io::Error::other)?, certificate),
+            None => {
+                let key = new_key()?;
+                let certificate = parameters.self_signed(&key).map_err(io::Error::other)?.der().to_vec();
+                write_fields(&state_dir.join(FILE), LABEL, &[key.serialized_der(), &certificate])?;
+                (key, certificate)
+            }
+        };
+        let path = state_dir.join(JOIN_FILE);
+        let join = match JoinFile::read(&path)?.filter(|join| join.authority == authority) {
+            Some(join) => join,
+            None => {
+                let join = JoinFile { token: random::<32>().to_vec(), authority };
+                join.write(&path)?;
+                join
+            }
+        };
+        Ok(Self { issuer: Issuer::new(parameters, key), join })
+    }
+
+    pub fn accepts_token(&self, token: &[u8]) -> bool {
+        same_secret(token, &self.join.token)
+    }
+
+    pub fn certify(&self, name: &str, public_key: &[u8]) -> io::Result<Vec<u8>> {
+        Ok(named(name).signed_by(&PublicKey(public_key), &self.issuer).map_err(io::Error::other)?.der().to_vec())
+    }
+
+    /// It lets in a peer that shows no certificate, so that it can join; the caller must allow it nothing else.
+    pub fn acceptor(&self) -> io::Result<TlsAcceptor> {
+        let key = new_key()?;
+        let parameters = CertificateParams::new([CONTROLLER_NAME.to_owned()]).map_err(io::Error::other)?;
+        let certificate = parameters.signed_by(&key, &self.issuer).map_err(io::Error::other)?;
+        let verifier = WebPkiClientVerifier::builder_with_provider(roots(&self.join.authority)?, provider());
+        let mut config = ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .map_err(io::Error::other)?
+            .with_client_cert_verifier(verifier.allow_unauthenticated().build().map_err(io::Error::other)?)
+            .with_single_cert(vec![certificate.into()], PrivatePkcs8KeyDer::from(key.serialize_der()).into())
+            .map_err(io::Error::other)?;
+        config.send_tls13_tickets = 0;
+        Ok(Arc::new(config).into())
+    }
+}

@@ -1,0 +1,178 @@
+//! A command's side of a request. It blocks, and starts no runtime.
+
+use std::io::{self, BufReader, Write};
+use std::ops::ControlFlow;
+use std::os::unix::net::UnixStream;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use slalom_config::{Contact, Site};
+use slalom_model::{Fault, HistoryFilter, JobFilter, Refusal};
+
+use crate::{Cluster, Listing, Opening, Reply, Request, frame, local};
+
+/// A reply may take this many times MessageTimeout, and so may settling a request that was cut off.
+const SLOW_FACTOR: u32 = 6;
+
+type Starter = fn(&Contact) -> Result<(), String>;
+
+#[derive(Clone)]
+pub struct Client {
+    contact: Contact,
+    starter: Option<Starter>,
+}
+
+/// How one connection ended, if not with an answer.
+enum Break {
+    NotConnected(io::Error),
+    CutOff(io::Error),
+    Final(Refusal),
+}
+
+impl Client {
+    pub fn new(contact: Contact) -> Self {
+        Self { contact, starter: None }
+    }
+
+    /// `starter` is called if nobody answers, and returns once the controller listens.
+    pub fn starting_with(self, starter: Starter) -> Self {
+        Self { starter: Some(starter), ..self }
+    }
+
+    pub fn contact(&self) -> &Contact {
+        &self.contact
+    }
+
+    /// One request and its reply. It rides out a restart of the controller.
+    pub fn call(&self, request: Request) -> Result<Reply, Refusal> {
+        self.exchange(request, false, ControlFlow::Break)
+    }
+
+    /// A request with a stream of replies, until `on_reply` breaks. It waits for a lost controller without end, and
+    /// then asks again, so replies may repeat.
+    pub fn follow<T>(&self, request: Request, on_reply: impl FnMut(Reply) -> ControlFlow<T>) -> Result<T, Refusal> {
+        self.exchange(request, true, on_reply)
+    }
+
+    /// One try, which neither waits for a controller nor starts one.
+    pub fn call_once(&self, request: Request) -> Result<Reply, Refusal> {
+        let opening = frame::encode(&Opening::Request(request));
+        self.converse(&opening, Some(self.patience()), &mut ControlFlow::Break).map_err(|end| self.explain(end))
+    }
+
+    pub fn jobs(&self, filter: JobFilter, with_steps: bool) -> Result<Listing, Refusal> {
+        self.listing(Request::Jobs { filter: Box::new(filter), with_steps })
+    }
+
+    pub fn history(&self, filter: HistoryFilter) -> Result<Listing, Refusal> {
+        self.listing(Request::History(Box::new(filter)))
+    }
+
+    pub fn cluster(&self) -> Result<Cluster, Refusal> {
+        match self.call(Request::Cluster)? {
+            Reply::Cluster(cluster) => Ok(cluster),
+            _ => Err(unexpected_reply()),
+        }
+    }
+
+    fn listing(&self, request: Request) -> Result<Listing, Refusal> {
+        match self.call(request)? {
+            Reply::Jobs(listing) => Ok(listing),
+            _ => Err(unexpected_reply()),
+        }
+    }
+
+    fn patience(&self) -> Duration {
+        Duration::from_secs(self.contact.message_timeout_seconds.max(1).into())
+    }
+
+    fn exchange<T>(
+        &self,
+        request: Request,
+        streams: bool,
+        mut on_reply: impl FnMut(Reply) -> ControlFlow<T>,
+    ) -> Result<T, Refusal> {
+        let repeatable = request.is_repeatable();
+        let opening = frame::encode(&Opening::Request(request));
+        let reply_timeout = (!streams).then(|| self.patience() * SLOW_FACTOR);
+        let (began, mut patience) = (Instant::now(), self.patience());
+        let (mut pause, mut starter) = (Duration::from_millis(2), self.starter);
+        loop {
+            let end = match self.converse(&opening, reply_timeout, &mut on_reply) {
+                Ok(value) => return Ok(value),
+                Err(end) => end,
+            };
+            match &end {
+                Break::NotConnected(_) => {
+                    if let Some(start) = starter.take() {
+                        start(&self.contact).map_err(|cause| Fault::UNREACHABLE.because(cause))?;
+                        continue;
+                    }
+                }
+                // It was running and has been stopped: a waiting command does not bring it back.
+                Break::CutOff(_) if streams => (patience, starter) = (Duration::MAX, None),
+                Break::CutOff(_) if repeatable => patience = self.patience() * SLOW_FACTOR,
+                Break::CutOff(_) | Break::Final(_) => return Err(self.explain(end)),
+            }
+            if began.elapsed() > patience {
+                return Err(self.explain(end));
+            }
+            sleep(pause);
+            pause = (pause * 2).min(Duration::from_millis(100));
+        }
+    }
+
+    fn converse<T>(
+        &self,
+        opening: &[u8],
+        timeout: Option<Duration>,
+        on_reply: &mut impl FnMut(Reply) -> ControlFlow<T>,
+    ) -> Result<T, Break> {
+        if opening.len() > frame::REQUEST_LIMIT_BYTES as usize {
+            let limit = frame::REQUEST_LIMIT_BYTES >> 20;
+            return Err(Break::Final(Fault::TOO_LONG.because(format!("a request may have at most {limit} MB"))));
+        }
+        let mut stream: UnixStream = local::connect(&self.contact).map_err(Break::NotConnected)?;
+        stream.set_read_timeout(timeout).map_err(Break::NotConnected)?;
+        stream.write_all(opening).map_err(Break::CutOff)?;
+        let mut replies = BufReader::new(stream);
+        loop {
+            let reply = match frame::read(&mut replies, frame::NO_LIMIT) {
+                // A relay that cannot reach the controller has passed nothing on.
+                Ok(Reply::Refused(Refusal { fault, hint, .. })) if fault == Fault::UNREACHABLE => {
+                    return Err(Break::NotConnected(io::Error::other(hint.unwrap_or_default())));
+                }
+                Ok(Reply::Refused(refusal)) => return Err(Break::Final(refusal)),
+                Ok(reply) => reply,
+                Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                    return Err(Break::Final(unexpected_reply()));
+                }
+                Err(error) => return Err(Break::CutOff(error)),
+            };
+            if let ControlFlow::Break(value) = on_reply(reply) {
+                return Ok(value);
+            }
+        }
+    }
+
+    fn explain(&self, end: Break) -> Refusal {
+        match (end, &self.contact.site) {
+            (Break::Final(refusal), _) => refusal,
+            (Break::CutOff(error), _) => Fault::TIMED_OUT
+                .because(format!("the controller did not answer ({error}); the request may still have taken effect")),
+            (Break::NotConnected(error), _) if error.raw_os_error().is_none() => {
+                Fault::UNREACHABLE.because(error.to_string())
+            }
+            (Break::NotConnected(_), Site::Personal(folder)) => {
+                Fault::UNREACHABLE.because(format!("the personal cluster in {} is not running", folder.display()))
+            }
+            (Break::NotConnected(_), Site::Cluster(file)) => Fault::UNREACHABLE
+                .because(format!("no slurmctld, slurmd or sackd for {} runs on this host", file.display())),
+        }
+    }
+}
+
+/// For a reply of another kind than the request calls for.
+pub fn unexpected_reply() -> Refusal {
+    Fault::NOT_SUPPORTED.because("the controller's answer is not one that this version of Slalom understands")
+}

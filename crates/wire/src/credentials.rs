@@ -1,0 +1,64 @@
+//! The files by which daemons know each other. Each is one line: a label, then fields in hexadecimal.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+/// In StateSaveLocation on the controller's host, and beside slurm.conf on the others.
+pub const JOIN_FILE: &str = "slalom.join";
+/// A host that only relays commands joins under this prefix and its host name, which no node can be called.
+pub const LOGIN_PREFIX: &str = "login:";
+/// The name in the controller's certificate. It is the authority that matters, not where the controller runs.
+pub(crate) const CONTROLLER_NAME: &str = "controller.slalom";
+
+/// `None` if there is no such file.
+pub(crate) fn read_fields<const COUNT: usize>(path: &Path, label: &str) -> io::Result<Option<[Vec<u8>; COUNT]>> {
+    let text = match fs::read_to_string(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        text => text.map_err(|error| about(path, error))?,
+    };
+    let mut words = text.trim_start_matches('\u{feff}').split_whitespace();
+    let labelled = words.next() == Some(label);
+    let fields = words.map(hex::decode).collect::<Result<Vec<_>, _>>().ok().filter(|_| labelled);
+    let damaged = || about(path, io::Error::other(format!("it is not a whole {label} file")));
+    fields.and_then(|fields| fields.try_into().ok()).map(Some).ok_or_else(damaged)
+}
+
+/// The file appears whole or not at all, and only its owner can read it.
+pub(crate) fn write_fields(path: &Path, label: &str, fields: &[&[u8]]) -> io::Result<()> {
+    let words: Vec<String> = fields.iter().map(hex::encode).collect();
+    let draft = path.with_extension("new");
+    let write = || {
+        let _ = fs::remove_file(&draft);
+        let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&draft)?;
+        writeln!(file, "{label} {}", words.join(" "))?;
+        file.sync_all()?;
+        fs::rename(&draft, path)?;
+        File::open(path.parent().unwrap_or(Path::new(".")))?.sync_all()
+    };
+    write().map_err(|error| about(path, error))
+}
+
+fn about(path: &Path, error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}
+
+/// All that a new host needs: whom to trust, and the secret that lets it ask for a certificate.
+#[derive(PartialEq, Eq)]
+pub(crate) struct JoinFile {
+    pub token: Vec<u8>,
+    pub authority: Vec<u8>,
+}
+
+impl JoinFile {
+    const LABEL: &str = "slalom-join-1";
+
+    pub fn read(path: &Path) -> io::Result<Option<Self>> {
+        Ok(read_fields(path, Self::LABEL)?.map(|[token, authority]| Self { token, authority }))
+    }
+
+    pub fn write(&self, path: &Path) -> io::Result<()> {
+        write_fields(path, Self::LABEL, &[&self.token, &self.authority])
+    }
+}

@@ -1,0 +1,139 @@
+//! What the controller answers.
+
+use minicbor::{Decode, Encode};
+use slalom_model::{
+    Allocation, Bytes, Context, Job, JobId, JobRef, License, Node, Partition, Progress, Refusal, Shared, Step,
+    Timestamp, Usage,
+};
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub enum Reply {
+    /// A [`crate::Client`] turns this into an `Err`.
+    #[n(0)]
+    Refused(#[n(0)] Refusal),
+    #[n(1)]
+    Done,
+    #[n(2)]
+    Pong {
+        #[n(0)]
+        pid: u32,
+        #[n(1)]
+        started_at: Timestamp,
+    },
+    /// `notes` are for hint lines.
+    #[n(3)]
+    Submitted {
+        #[n(0)]
+        job: Shared<Job>,
+        #[n(1)]
+        notes: Vec<String>,
+    },
+    #[n(4)]
+    Trial {
+        #[n(0)]
+        job: JobId,
+        #[n(1)]
+        starts_at: Timestamp,
+        #[n(2)]
+        allocation: Allocation,
+        #[n(3)]
+        notes: Vec<String>,
+    },
+    #[n(5)]
+    Jobs(#[n(0)] Listing),
+    #[n(6)]
+    Cluster(#[n(0)] Cluster),
+    #[n(7)]
+    Settings(#[n(0)] Vec<(String, String)>),
+    #[n(8)]
+    Script {
+        #[n(0)]
+        script: Bytes,
+        #[n(1)]
+        context: Context,
+    },
+    #[n(9)]
+    Acted(#[n(0)] Vec<Acted>),
+    #[n(10)]
+    Progress(#[n(0)] Progress),
+    #[n(11)]
+    Job(#[n(0)] Shared<Job>),
+    /// With a sentence that names the steps in the way.
+    #[n(12)]
+    StepWaits(#[n(0)] String),
+    #[n(13)]
+    Step {
+        #[n(0)]
+        job: Shared<Job>,
+        #[n(1)]
+        step: Shared<Step>,
+    },
+    #[n(14)]
+    Measured(#[n(0)] Vec<Measurement>),
+    #[n(15)]
+    Sentences(#[n(0)] Vec<String>),
+    #[n(16)]
+    Certificate(#[n(0)] Bytes),
+    /// By name, relative to the folder of slurm.conf.
+    #[n(17)]
+    Files(#[n(0)] Vec<(String, Bytes)>),
+}
+
+#[derive(Clone, Debug, Default, Encode, Decode)]
+pub struct Listing {
+    /// Whole records: one that folds many tasks is here if the filter names any of them.
+    #[n(0)]
+    pub jobs: Vec<Shared<Job>>,
+    /// Ordered by key.
+    #[n(1)]
+    pub steps: Vec<Shared<Step>>,
+    /// The ids in the filter that name no job at all.
+    #[n(2)]
+    pub unknown: Vec<JobRef>,
+    #[n(3)]
+    pub about: About,
+}
+
+#[derive(Clone, Debug, Default, Encode, Decode)]
+pub struct About {
+    #[n(0)]
+    pub cluster_name: String,
+    /// AccountingStorageTRES beyond the built-in ones: `gres/gpu`.
+    #[n(1)]
+    pub tracked_resources: Vec<String>,
+    #[n(2)]
+    pub hidden_partitions: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Encode, Decode)]
+pub struct Cluster {
+    /// In natural order of their names.
+    #[n(0)]
+    pub nodes: Vec<Shared<Node>>,
+    /// In the order of slurm.conf.
+    #[n(1)]
+    pub partitions: Vec<Shared<Partition>>,
+    #[n(2)]
+    pub licenses: Vec<License>,
+    #[n(3)]
+    pub about: About,
+}
+
+/// One for each id that the request named, or for each record that its filter found.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Acted {
+    #[n(0)]
+    pub job: String,
+    #[n(1)]
+    pub refusal: Option<Refusal>,
+}
+
+#[derive(Clone, Debug, Default, Encode, Decode)]
+pub struct Measurement {
+    #[n(0)]
+    pub node: String,
+    #[n(1)]
+    pub usage: Usage,
+    #[n(2)]
+    pub pids: Vec<u32>,
+}
