@@ -1,1 +1,25 @@
 //! slurm.conf and its companions, to one validated value. Internal to Slalom: no stable interface.
+//!
+//! `reader` turns files into lines, `lexer` lines into pairs, and the tables in `keys` pairs into a [`Config`].
+//! To honour a new key, give `Config` a field and move the key's row to `keys/honoured.rs`.
+
+mod defaults;
+mod gres;
+mod keys;
+mod lexer;
+mod load;
+mod nodes;
+mod partitions;
+mod reader;
+mod report;
+mod settings;
+mod shown;
+mod site;
+mod table;
+mod value;
+
+pub use keys::{KeyInfo, keys};
+pub use reader::NamedFile;
+pub use report::{ConfigError, Finding, Line, Report, Status, Totals};
+pub use settings::*;
+pub use site::{CLUSTER_VARIABLE, short_host_name};

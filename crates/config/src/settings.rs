@@ -1,8 +1,11 @@
 //! The validated configuration that the daemons run on.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use slalom_model::{LicenseCount, Megabytes, MemoryRequest, NodeSpec, Partition, TimeLimit};
+
+use crate::load::Origin;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
@@ -30,6 +33,11 @@ pub struct Config {
     pub nodes: Vec<NodeSpec>,
     /// In the order of the file.
     pub partitions: Vec<Partition>,
+    /// The names of each NodeSet's nodes.
+    pub node_sets: BTreeMap<String, Vec<String>>,
+    /// What a partition's own DisableRootJobs starts as.
+    pub disable_root_jobs: bool,
+    pub(crate) origin: Origin,
 }
 
 /// Which cluster a command or daemon belongs to.
@@ -120,6 +128,10 @@ pub enum AllocationUnit {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct AgentSettings {
+    /// SlurmdUser.
+    pub user: String,
+    /// SlurmdPort: the port of a node whose line gives none.
+    pub port: u16,
     pub spool_dir: PathBuf,
     pub tmp_dir: PathBuf,
     pub files: DaemonFiles,

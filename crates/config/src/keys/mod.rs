@@ -1,0 +1,75 @@
+//! Every key that Slalom knows, in one table for each kind of file or line.
+
+mod companions;
+mod gres;
+mod honoured;
+mod node;
+mod not_needed;
+mod parameters;
+mod partition;
+mod unsupported;
+
+pub(crate) use companions::{CGROUP, SLALOM, SWITCH, UNREAD_FILES};
+pub(crate) use gres::{GRES, GresLine};
+pub(crate) use node::{DOWN_NODES, InitialState, NODE, NODE_SET, NodeLine};
+pub(crate) use partition::PARTITION;
+use slalom_model::SyntaxError;
+
+use crate::table::{Key, Table};
+use crate::{Config, Status};
+
+pub(crate) const SLURM: Table<Config> = Table {
+    place: "slurm.conf",
+    has_defaults: false,
+    sections: &[
+        honoured::CONTROLLER,
+        honoured::POLICY,
+        honoured::AGENT,
+        not_needed::KEYS,
+        unsupported::KEYS,
+        not_needed::RETIRED,
+    ],
+};
+
+/// A row of a table, for documentation.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KeyInfo {
+    /// Where it is written: `slurm.conf`, `a NodeName line`, `gres.conf`.
+    pub place: &'static str,
+    pub name: &'static str,
+    /// For a key with `words`, the status of a word that is not among them; if it is honoured there are no others.
+    pub status: Status,
+    pub note: &'static str,
+    pub words: Vec<KeyInfo>,
+}
+
+/// Every key of every file, place by place.
+pub fn keys() -> Vec<KeyInfo> {
+    fn describe<T>(key: &Key<T>, place: &'static str) -> KeyInfo {
+        let words = key.words.iter().map(|word| describe(word, place)).collect();
+        KeyInfo { place, name: key.name, status: key.status, note: key.note, words }
+    }
+    fn rows<T>(table: Table<T>) -> Vec<KeyInfo> {
+        table.keys().map(|key| describe(key, table.place)).collect()
+    }
+    let of_slurm_conf = [rows(SLURM), rows(NODE), rows(PARTITION), rows(NODE_SET), rows(DOWN_NODES)];
+    of_slurm_conf.into_iter().chain([rows(GRES), rows(CGROUP), rows(SWITCH), rows(SLALOM)]).flatten().collect()
+}
+
+/// Says where the key does belong, or else which key it is probably a slip for.
+pub(crate) fn unknown(typed: &str, place: &str) -> SyntaxError {
+    const LONGEST_SLIP_BYTES: usize = 40;
+    let keys = keys();
+    let lower = typed.to_lowercase();
+    let nearest = || {
+        let usable = keys.iter().filter(|key| key.place == place && key.status != Status::Retired);
+        let distances = usable.map(|key| (strsim::osa_distance(&lower, &key.name.to_lowercase()), key.name));
+        distances.min().filter(|(distance, _)| *distance <= 1 + typed.len() / 4)
+    };
+    let advice = match keys.iter().find(|key| key.name.eq_ignore_ascii_case(typed)) {
+        Some(key) => format!("; it belongs in {}", key.place),
+        None if typed.len() > LONGEST_SLIP_BYTES => String::new(),
+        None => nearest().map(|(_, name)| format!("; did you mean {name}?")).unwrap_or_default(),
+    };
+    SyntaxError::not(typed, format_args!("a key of {place}{advice}"))
+}

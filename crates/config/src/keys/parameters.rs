@@ -1,0 +1,121 @@
+//! The words that slurm.conf's lists of options may hold.
+
+use slalom_model::SyntaxError;
+
+use crate::AllocationUnit::{self, Core, Cpu, Node, Socket};
+use crate::Config;
+use crate::table::{Key, field, word};
+
+type Row = Key<Config>;
+
+const ACTS_ON_EVENTS: &str = "the scheduler acts on each event, with no timed passes to tune";
+const SNAPSHOTS: &str = "requests never wait for the scheduler";
+
+pub(super) const COMMUNICATION: &[Row] = &[word!("NoCtldInAddrAny", listen_on_own_address = true)];
+
+pub(super) const SCHEDULERS: &[Row] =
+    &[word!("sched/backfill", policy.backfill = true), word!("sched/builtin", policy.backfill = false)];
+
+pub(super) const SCHEDULER: &[Row] = &[
+    word!("kill_invalid_depend", policy.kill_invalid_dependency = true),
+    field!("max_script_size", policy.max_script_bytes),
+    Row::not_needed("batch_sched_delay", ACTS_ON_EVENTS),
+    Row::not_needed("bf_continue", ACTS_ON_EVENTS),
+    Row::not_needed("bf_interval", ACTS_ON_EVENTS),
+    Row::not_needed("bf_max_job_array_resv", ACTS_ON_EVENTS),
+    Row::not_needed("bf_max_job_part", ACTS_ON_EVENTS),
+    Row::not_needed("bf_max_job_start", ACTS_ON_EVENTS),
+    Row::not_needed("bf_max_job_test", ACTS_ON_EVENTS),
+    Row::not_needed("bf_max_job_user", ACTS_ON_EVENTS),
+    Row::not_needed("bf_max_job_user_part", ACTS_ON_EVENTS),
+    Row::not_needed("bf_max_time", ACTS_ON_EVENTS),
+    Row::not_needed("bf_resolution", ACTS_ON_EVENTS),
+    Row::not_needed("bf_window", ACTS_ON_EVENTS),
+    Row::not_needed("bf_yield_interval", SNAPSHOTS),
+    Row::not_needed("bf_yield_sleep", SNAPSHOTS),
+    Row::not_needed("build_queue_timeout", ACTS_ON_EVENTS),
+    Row::not_needed("default_queue_depth", ACTS_ON_EVENTS),
+    Row::not_needed("defer", ACTS_ON_EVENTS),
+    Row::not_needed("defer_batch", ACTS_ON_EVENTS),
+    Row::not_needed("max_rpc_cnt", SNAPSHOTS),
+    Row::not_needed("max_sched_time", ACTS_ON_EVENTS),
+    Row::not_needed("partition_job_depth", ACTS_ON_EVENTS),
+    Row::not_needed("sched_interval", ACTS_ON_EVENTS),
+    Row::not_needed("sched_max_job_start", ACTS_ON_EVENTS),
+    Row::not_needed("sched_min_interval", ACTS_ON_EVENTS),
+];
+
+pub(super) const DEPENDENCY: &[Row] = &[
+    word!("kill_invalid_depend", policy.kill_invalid_dependency = true),
+    Row::not_needed("disable_remote_singleton", "there are no federations"),
+];
+
+pub(super) const AGENT: &[Row] = &[word!("config_overrides", policy.believe_configured_hardware = true)];
+
+pub(super) const CONTROLLER: &[Row] = &[
+    Row::not_needed("enable_configless", "the controller always serves its configuration"),
+    Row::not_needed("enable_rpc_queue", SNAPSHOTS),
+    Row::not_needed("rl_enable", SNAPSHOTS),
+];
+
+pub(super) const SELECTORS: &[Row] = &[
+    word!("select/cons_tres", policy.allocation_unit = Core),
+    word!("select/cons_res", policy.allocation_unit = Core),
+    word!("select/linear", policy.allocation_unit = Node, policy.memory_is_consumable = false),
+    Row::unsupported("select/cray_aries", "nodes are shared as under select/cons_tres"),
+    Row::unsupported("select/serial", "nodes are shared as under select/cons_tres"),
+];
+
+pub(super) const SELECTION: &[Row] = &[
+    Row::honoured("CR_CPU", |config, _| consume(config, Cpu, false)),
+    Row::honoured("CR_CPU_Memory", |config, _| consume(config, Cpu, true)),
+    Row::honoured("CR_Core", |config, _| consume(config, Core, false)),
+    Row::honoured("CR_Core_Memory", |config, _| consume(config, Core, true)),
+    Row::honoured("CR_Socket", |config, _| consume(config, Socket, false)),
+    Row::honoured("CR_Socket_Memory", |config, _| consume(config, Socket, true)),
+    Row::honoured("CR_Memory", |config, _| consume(config, Cpu, true)),
+    word!("CR_LLN", policy.least_loaded = true),
+    word!("CR_ONE_TASK_PER_CORE", policy.one_task_per_core = true),
+    Row::unsupported("CR_CORE_DEFAULT_DIST_BLOCK", "tasks are not bound to CPUs"),
+    Row::unsupported("CR_Pack_Nodes", "a step's tasks are spread over its nodes"),
+    Row::unsupported("CR_NO_DIST_TOPO_BLOCK", "placement does not follow the network"),
+    Row::unsupported("ENFORCE_BINDING_GRES", "GPUs are chosen without regard to CPUs"),
+    Row::unsupported("LL_SHARED_GRES", "GPUs are not shared"),
+    Row::unsupported("MULTIPLE_SHARING_GRES_PJ", "GPUs are not shared"),
+    Row::unsupported("ONE_TASK_PER_SHARING_GRES", "GPUs are not shared"),
+    Row::retired("CR_ALLOCATE_FULL_SOCKET"),
+    Row::retired("NHC_No"),
+    Row::retired("NHC_No_Steps"),
+    Row::retired("other_cons_res"),
+    Row::retired("other_cons_tres"),
+];
+
+/// select/linear gives whole nodes whatever else is said.
+fn consume(config: &mut Config, unit: AllocationUnit, memory: bool) -> Result<(), SyntaxError> {
+    if config.policy.allocation_unit != Node {
+        config.policy.allocation_unit = unit;
+    }
+    config.policy.memory_is_consumable = memory;
+    Ok(())
+}
+
+pub(super) fn show_selector(config: &Config) -> Option<String> {
+    Some(if config.policy.allocation_unit == Node { "select/linear" } else { "select/cons_tres" }.to_owned())
+}
+
+pub(super) fn show_selection(config: &Config) -> Option<String> {
+    let policy = &config.policy;
+    let unit = match policy.allocation_unit {
+        Cpu => "CR_CPU",
+        Core => "CR_CORE",
+        Socket => "CR_SOCKET",
+        Node if policy.memory_is_consumable => "CR",
+        Node => "NONE",
+    };
+    let suffixes = [
+        (policy.memory_is_consumable, "_MEMORY"),
+        (policy.one_task_per_core, ",CR_ONE_TASK_PER_CORE"),
+        (policy.least_loaded, ",CR_LLN"),
+    ];
+    Some(suffixes.iter().filter(|(is_on, _)| *is_on).fold(unit.to_owned(), |text, (_, suffix)| text + suffix))
+}

@@ -1,0 +1,166 @@
+//! The keys of slurm.conf that ask for something Slalom does not do. Each default is what is in force instead.
+
+use super::parameters;
+use crate::Config;
+use crate::table::Key;
+use crate::value::Form::{Duration, Number, Words, YesOrNo};
+
+type Row = Key<Config>;
+
+pub(super) const BINDING: &str = "tasks are not bound to CPUs";
+pub(super) const POWER: &str = "nodes are not powered down or up";
+pub(super) const PREEMPTION: &str = "jobs are not preempted";
+pub(super) const RESERVATIONS: &str = "there are no reservations";
+pub(super) const TOPOLOGY: &str = "placement does not follow the network";
+const COMPLETION_LOG: &str = "finished jobs are recorded only in history, for sacct";
+const FREQUENCY: &str = "clock speeds are left alone";
+const GATHERING: &str = "only CPU time and memory are measured";
+const HEALTH: &str = "no health check is run";
+const HOOKS: &str = "prologs and epilogs are not run";
+const MPI: &str = "srun offers MPI programs no PMI server";
+const PRIORITY: &str = "jobs are not ordered by weighted factors or fair share";
+const SITE_PLUGINS: &str = "site plugins and Lua scripts are not run";
+const TAKEOVER: &str = "no backup controller takes over";
+const TOKENS: &str = "tokens are not issued or accepted";
+
+pub(super) const PREEMPT_MODES: &[&str] =
+    &["OFF", "CANCEL", "REQUEUE", "SUSPEND", "GANG", "WITHIN", "PRIORITY", "CLUSTER", "ON", "CHECKPOINT"];
+const ENFORCEMENTS: &[&str] =
+    &["none", "all", "associations", "limits", "nojobs", "nosteps", "qos", "safe", "wckeys", "0", "1", "2"];
+const RESET_PERIODS: &[&str] = &["NONE", "NOW", "DAILY", "WEEKLY", "MONTHLY", "QUARTERLY", "YEARLY"];
+
+pub(super) const KEYS: &[Row] = &[
+    Row::unsupported("AccountingStorageEnforce", "accounts and QOS set no limits")
+        .form(Words(ENFORCEMENTS))
+        .default("none"),
+    Row::unsupported("AccountingStorageExternalHost", "history stays with the controller").null(),
+    Row::unsupported("AcctGatherEnergyType", GATHERING).null(),
+    Row::unsupported("AcctGatherFilesystemType", GATHERING).null(),
+    Row::unsupported("AcctGatherInterconnectType", GATHERING).null(),
+    Row::unsupported("AcctGatherNodeFreq", GATHERING).number("0").unit("sec"),
+    Row::unsupported("AcctGatherProfileType", GATHERING).null(),
+    Row::unsupported("AllowSpecResourcesUsage", "no cores are set aside").form(YesOrNo).default("no"),
+    Row::unsupported("AuthAltParameters", TOKENS).null(),
+    Row::unsupported("AuthAltTypes", TOKENS).null(),
+    Row::unsupported("BcastExclude", "files are not broadcast").default("/lib,/usr/lib,/lib64,/usr/lib64"),
+    Row::unsupported("BcastParameters", "files are not broadcast").null(),
+    Row::unsupported("BurstBufferType", "there are no burst buffers").null(),
+    Row::unsupported("CliFilterParameters", SITE_PLUGINS).null(),
+    Row::unsupported("CliFilterPlugins", SITE_PLUGINS).null(),
+    Row::unsupported("CpuFreqDef", FREQUENCY).default("Unknown"),
+    Row::unsupported("CpuFreqGovernors", FREQUENCY).default("OnDemand,Performance,UserSpace"),
+    Row::unsupported("Epilog", HOOKS).repeated(),
+    Row::unsupported("EpilogSlurmctld", HOOKS).repeated(),
+    Row::unsupported("EpilogTimeout", HOOKS).form(Number),
+    Row::unsupported("FairShareDampeningFactor", PRIORITY).number("1"),
+    Row::unsupported("FederationParameters", "there are no federations").null(),
+    Row::unsupported("GpuFreqDef", FREQUENCY).null(),
+    Row::unsupported("HealthCheckInterval", HEALTH).number("0").unit("sec"),
+    Row::unsupported("HealthCheckNodeState", HEALTH).default("ANY"),
+    Row::unsupported("HealthCheckProgram", HEALTH).null(),
+    Row::unsupported("InactiveLimit", "an idle allocation is not ended").number("0").unit("sec"),
+    Row::unsupported("InteractiveStepOptions", "salloc starts no step")
+        .default("--interactive --preserve-env --pty $SHELL"),
+    Row::unsupported("JobAcctGatherParams", "a job is not ended for the memory that it uses").null(),
+    Row::unsupported("JobCompHost", COMPLETION_LOG).default("localhost"),
+    Row::unsupported("JobCompLoc", COMPLETION_LOG).null(),
+    Row::unsupported("JobCompParams", COMPLETION_LOG).null(),
+    Row::unsupported("JobCompPass", COMPLETION_LOG),
+    Row::unsupported("JobCompPort", COMPLETION_LOG).number("0"),
+    Row::unsupported("JobCompType", COMPLETION_LOG).null(),
+    Row::unsupported("JobCompUser", COMPLETION_LOG).default("root"),
+    Row::unsupported("JobContainerType", "jobs get no namespaces of their own").null(),
+    Row::unsupported("JobSubmitPlugins", SITE_PLUGINS).null(),
+    Row::unsupported("KillOnBadExit", "a task that fails does not end its step").number("0"),
+    Row::unsupported("LaunchParameters", "launching has no such options").null(),
+    Row::unsupported("LicenseParameters", "licenses have no such options").null(),
+    Row::unsupported("MaxBatchRequeue", "the number of requeues cannot be set").number("5"),
+    Row::unsupported("MaxNodeCount", "only the nodes in slurm.conf can join").form(Number),
+    Row::unsupported("MaxTasksPerNode", "the number of tasks on a node cannot be capped").number("512"),
+    Row::unsupported("MCSParameters", "nodes carry no security labels").null(),
+    Row::unsupported("MCSPlugin", "nodes carry no security labels").null(),
+    Row::unsupported("MetricsAuthUsers", "no metrics are served"),
+    Row::unsupported("MetricsParameters", "no metrics are served"),
+    Row::unsupported("MetricsType", "no metrics are served").null(),
+    Row::unsupported("MpiDefault", MPI).null(),
+    Row::unsupported("MpiParams", MPI).null(),
+    Row::unsupported("NamespaceType", "jobs get no namespaces of their own").null(),
+    Row::unsupported("NodeFeaturesPlugins", "jobs cannot change a node's features").null(),
+    Row::unsupported("PlugStackConfig", SITE_PLUGINS).null(),
+    Row::unsupported("PreemptExemptTime", PREEMPTION).form(Duration).default("00:00:00"),
+    Row::unsupported("PreemptMode", PREEMPTION).form(Words(PREEMPT_MODES)).default("OFF"),
+    Row::unsupported("PreemptParameters", PREEMPTION).null(),
+    Row::unsupported("PreemptType", PREEMPTION)
+        .form(Words(&["preempt/none", "preempt/partition_prio", "preempt/qos"]))
+        .null(),
+    Row::unsupported("PriorityCalcPeriod", PRIORITY).form(Duration).default("00:05:00"),
+    Row::unsupported("PriorityDecayHalfLife", PRIORITY).form(Duration).default("7-00:00:00"),
+    Row::unsupported("PriorityFavorSmall", PRIORITY).form(YesOrNo).default("no"),
+    Row::unsupported("PriorityFlags", PRIORITY).default(""),
+    Row::unsupported("PriorityMaxAge", PRIORITY).form(Duration).default("7-00:00:00"),
+    Row::unsupported("PriorityParameters", PRIORITY).null(),
+    Row::unsupported("PrioritySiteFactorParameters", PRIORITY).null(),
+    Row::unsupported("PrioritySiteFactorPlugin", PRIORITY).null(),
+    Row::unsupported("PriorityType", PRIORITY).default("priority/basic"),
+    Row::unsupported("PriorityUsageResetPeriod", PRIORITY).form(Words(RESET_PERIODS)).default("NONE"),
+    Row::unsupported("PriorityWeightAge", PRIORITY).number("0"),
+    Row::unsupported("PriorityWeightAssoc", PRIORITY).number("0"),
+    Row::unsupported("PriorityWeightFairShare", PRIORITY).number("0"),
+    Row::unsupported("PriorityWeightJobSize", PRIORITY).number("0"),
+    Row::unsupported("PriorityWeightPartition", PRIORITY).number("0"),
+    Row::unsupported("PriorityWeightQOS", PRIORITY).number("0"),
+    Row::unsupported("PriorityWeightTRES", PRIORITY).null(),
+    Row::unsupported("PrivateData", "every user can see every job").default("none"),
+    Row::unsupported("Prolog", HOOKS).repeated(),
+    Row::unsupported("PrologEpilogTimeout", HOOKS).number("65534"),
+    Row::unsupported("PrologFlags", HOOKS).null(),
+    Row::unsupported("PrologSlurmctld", HOOKS).repeated(),
+    Row::unsupported("PrologTimeout", HOOKS).form(Number),
+    Row::unsupported("PropagatePrioProcess", "jobs do not inherit the submitter's niceness").number("0"),
+    Row::unsupported("ReconfigFlags", "reconfiguring takes partitions from the file again").null(),
+    Row::unsupported("ResumeFailProgram", POWER).null(),
+    Row::unsupported("ResumeProgram", POWER).null(),
+    Row::unsupported("ResumeRate", POWER).number("300").unit("nodes/min"),
+    Row::unsupported("ResumeTimeout", POWER).number("60").unit("sec"),
+    Row::unsupported("ResvEpilog", RESERVATIONS).null(),
+    Row::unsupported("ResvOverRun", RESERVATIONS).number("0").unit("min"),
+    Row::unsupported("ResvProlog", RESERVATIONS).null(),
+    Row::unsupported("SchedulerTimeSlice", "jobs do not take turns on a CPU").number("30").unit("sec"),
+    Row::unsupported("ScronParameters", "there is no scrontab").null(),
+    Row::unsupported("SlurmctldAddr", TAKEOVER).null(),
+    Row::unsupported("SlurmctldParameters", "the controller has no such option").except(parameters::CONTROLLER).null(),
+    Row::unsupported("SlurmctldPrimaryOffProg", TAKEOVER).null(),
+    Row::unsupported("SlurmctldPrimaryOnProg", TAKEOVER).null(),
+    Row::unsupported("SrunEpilog", HOOKS).null(),
+    Row::unsupported("SrunProlog", HOOKS).null(),
+    Row::unsupported("SuspendExcNodes", POWER).null(),
+    Row::unsupported("SuspendExcParts", POWER).null(),
+    Row::unsupported("SuspendExcStates", POWER).null(),
+    Row::unsupported("SuspendProgram", POWER).null(),
+    Row::unsupported("SuspendRate", POWER).number("60").unit("nodes/min"),
+    Row::unsupported("SuspendTime", POWER).default("INFINITE"),
+    Row::unsupported("SuspendTimeout", POWER).number("30").unit("sec"),
+    Row::unsupported("SwitchParameters", "interconnects are not set up for jobs").null(),
+    Row::unsupported("SwitchType", "interconnects are not set up for jobs").null(),
+    Row::unsupported("TaskEpilog", HOOKS).null(),
+    Row::unsupported("TaskPlugin", "tasks are not bound to CPUs or confined by cgroups").null(),
+    Row::unsupported("TaskPluginParam", BINDING).default("(null type)"),
+    Row::unsupported("TaskProlog", HOOKS).null(),
+    Row::unsupported("TopologyParam", TOPOLOGY).null(),
+    Row::unsupported("TopologyPlugin", TOPOLOGY).except(FLAT_TOPOLOGIES).always("topology/flat"),
+    Row::unsupported("TrackWCKey", "wckeys are not tracked").form(YesOrNo).default("no"),
+    Row::unsupported("UnkillableStepProgram", "nothing is run for a process that will not die").null(),
+    Row::unsupported("UnkillableStepTimeout", "the wait for a process that will not die cannot be set")
+        .number("60")
+        .unit("sec"),
+    Row::unsupported("UsePam", "jobs open no PAM session").form(YesOrNo).default("no"),
+    Row::unsupported("VSizeFactor", "virtual memory is not limited").number("0").unit("percent"),
+    Row::unsupported("WaitTime", "srun waits for every task").number("0").unit("sec"),
+    Row::unsupported("X11Parameters", "X11 is not forwarded").null(),
+];
+
+const FLAT_TOPOLOGIES: &[Row] = &[
+    Row::not_needed("topology/default", "the network is taken to be flat"),
+    Row::not_needed("topology/flat", "the network is taken to be flat"),
+    Row::not_needed("topology/none", "the network is taken to be flat"),
+];

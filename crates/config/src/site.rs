@@ -1,0 +1,107 @@
+//! Finds the cluster that a command or daemon belongs to.
+
+use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use nix::sys::statfs::statfs;
+use nix::unistd::{User, geteuid, gethostname};
+
+use crate::{ConfigError, Site};
+
+/// Names a job's cluster, as [`Site::path`] gives it, because some tools delete `SLURM_CONF`.
+pub const CLUSTER_VARIABLE: &str = "SLALOM_CLUSTER";
+
+const STANDARD_PLACES: [&str; 2] = ["/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf"];
+
+/// SQLite's write-ahead log is unsafe on these: NFS, SMB, SMB2, CIFS, AFS, Ceph, Lustre, GPFS and BeeGFS.
+const NETWORK_FILE_SYSTEMS: [u32; 9] =
+    [0x6969, 0x517b, 0xfe53_4d42, 0xff53_4d42, 0x5346_414f, 0x00c3_6400, 0x0bd0_0bd0, 0x4750_4653, 0x1983_0326];
+
+impl Site {
+    /// The first of: `explicit` (a daemon's `-f`), `SLURM_CONF`, [`CLUSTER_VARIABLE`], a slurm.conf in a standard
+    /// place, and this user's personal cluster. It creates nothing.
+    pub fn find(explicit: Option<&Path>) -> Result<Self, ConfigError> {
+        if let Some(file) = explicit.map(Path::to_owned).or_else(|| variable("SLURM_CONF")) {
+            return Ok(Self::Cluster(absolute(&file)?));
+        }
+        if let Some(path) = variable(CLUSTER_VARIABLE) {
+            let path = absolute(&path)?;
+            return Ok(if path.is_dir() { Self::Personal(path) } else { Self::Cluster(path) });
+        }
+        // A file that is there but cannot be read is an error to report, not a reason to start a personal cluster.
+        match STANDARD_PLACES.iter().map(Path::new).find(|file| file.symlink_metadata().is_ok()) {
+            Some(file) => Ok(Self::Cluster(file.to_owned())),
+            None => personal_folder().map(Self::Personal),
+        }
+    }
+
+    /// slurm.conf, or a personal cluster's state folder.
+    pub fn path(&self) -> &Path {
+        let (Self::Cluster(path) | Self::Personal(path)) = self;
+        path
+    }
+}
+
+fn variable(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|value: &OsString| !value.is_empty()).map(PathBuf::from)
+}
+
+pub(crate) fn absolute(path: &Path) -> Result<PathBuf, ConfigError> {
+    std::path::absolute(path).map_err(|error| ConfigError::unusable(format!("{}: {error}", path.display())))
+}
+
+/// This machine's name, up to the first dot.
+pub fn short_host_name() -> String {
+    let name = gethostname().unwrap_or_default();
+    name.to_string_lossy().split('.').next().filter(|name| !name.is_empty()).unwrap_or("localhost").to_owned()
+}
+
+fn personal_folder() -> Result<PathBuf, ConfigError> {
+    let given = |name| variable(name).filter(|path| path.is_absolute());
+    let home = || given("HOME").or_else(|| Some(User::from_uid(geteuid()).ok()??.dir));
+    let state_home = given("XDG_STATE_HOME").or_else(|| Some(home()?.join(".local/state")));
+    let folder = match state_home.map(|state_home| state_home.join("slalom")) {
+        Some(folder) if !is_on_network(&folder) => folder,
+        _ => own_folder(PathBuf::from(format!("/var/tmp/slalom-{}", geteuid())))?,
+    };
+    Ok(folder.join(short_host_name()))
+}
+
+fn is_on_network(folder: &Path) -> bool {
+    let system = folder.ancestors().find_map(|folder| statfs(folder).ok());
+    system.is_some_and(|system| NETWORK_FILE_SYSTEMS.contains(&(system.filesystem_type().0 as u32)))
+}
+
+/// Anyone can create a name in /var/tmp, so one that exists has to be this user's alone.
+fn own_folder(folder: PathBuf) -> Result<PathBuf, ConfigError> {
+    match folder.symlink_metadata() {
+        Ok(found) if !found.is_dir() || found.uid() != geteuid().as_raw() || found.mode() & 0o022 != 0 => {
+            Err(ConfigError::unusable(format!(
+                "{} is not a folder of yours alone; set XDG_STATE_HOME to a folder on a local disk",
+                folder.display()
+            )))
+        }
+        _ => Ok(folder),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::{Permissions, set_permissions};
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    use super::own_folder;
+
+    #[test]
+    fn a_local_folder_that_others_could_change_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = |name| folder.path().join(name);
+        set_permissions(folder.path(), Permissions::from_mode(0o700)).unwrap();
+        symlink(folder.path(), path("link")).unwrap();
+        assert!(own_folder(path("absent")).is_ok() && own_folder(folder.path().to_owned()).is_ok());
+        assert!(own_folder(path("link")).is_err());
+        set_permissions(folder.path(), Permissions::from_mode(0o777)).unwrap();
+        assert!(own_folder(folder.path().to_owned()).is_err());
+    }
+}
