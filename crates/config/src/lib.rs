@@ -19,6 +19,7 @@ mod table;
 mod value;
 
 pub use keys::{KeyInfo, keys};
+pub use load::COMPANION_FILES;
 pub use reader::NamedFile;
 pub use report::{ConfigError, Finding, Line, Report, Status, Totals};
 pub use settings::*;

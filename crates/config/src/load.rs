@@ -19,8 +19,11 @@ pub(crate) struct Origin {
     pub written: BTreeMap<&'static str, String>,
 }
 
+/// The files that are read from slurm.conf's folder if they are there.
+pub const COMPANION_FILES: [&str; 4] = ["gres.conf", "cgroup.conf", "topology.conf", "slalom.conf"];
+
 /// Lines that begin with these describe things, where the others hold settings.
-const DESCRIPTIONS: [&str; 5] = ["NodeName", "NodeSet", "DownNodes", "PartitionName", "FrontendName"];
+const DESCRIPTIONS: [&str; 6] = ["NodeName", "NodeSet", "DownNodes", "PartitionName", "PowerAction", "FrontendName"];
 
 /// A configuration being read. It goes on past a wrong line, so that one report can name them all.
 struct Loader<'a> {
@@ -43,7 +46,7 @@ impl<'a> Loader<'a> {
         config.origin.written = written.into_iter().map(|(key, value)| (key, value.to_owned())).collect();
 
         // A key that seems to be missing may be on a line that is wrong.
-        if findings.first_wrong().is_none() {
+        if findings.mistakes == 0 {
             for (key, is_missing) in
                 [("ClusterName", config.cluster_name.is_empty()), ("SlurmctldHost", config.controllers.is_empty())]
             {
@@ -60,19 +63,22 @@ impl<'a> Loader<'a> {
 
     fn everything(path: &Path, source: Source<'a>) -> Self {
         let mut loader = Self::settings(path, source);
-        let [gres_lines, cgroup_lines, switch_lines, slalom_lines] =
-            ["gres.conf", "cgroup.conf", "topology.conf", "slalom.conf"].map(|name| loader.companion(name));
+        let [gres_lines, cgroup_lines, switch_lines, slalom_lines] = COMPANION_FILES.map(|name| loader.companion(name));
         let Self { config, reader, findings, descriptions } = &mut loader;
-        let [node_lines, set_lines, down_lines, partition_lines, front_end_lines] = DESCRIPTIONS.map(|kind| {
-            let is_of_kind = |line: &&Arc<Line>| lexer::first_key(&line.text).eq_ignore_ascii_case(kind);
-            descriptions.iter().filter(is_of_kind).cloned().collect::<Vec<_>>()
-        });
+        let [node_lines, set_lines, down_lines, partition_lines, power_lines, front_end_lines] =
+            DESCRIPTIONS.map(|kind| {
+                let is_of_kind = |line: &&Arc<Line>| lexer::first_key(&line.text).eq_ignore_ascii_case(kind);
+                descriptions.iter().filter(is_of_kind).cloned().collect::<Vec<_>>()
+            });
 
         let devices = gres::Devices::read(&gres_lines, findings);
         nodes::define(config, &node_lines, &devices, findings);
         nodes::define_sets(config, &set_lines, findings);
         nodes::take_down(config, &down_lines, findings);
         partitions::define(config, &partition_lines, findings);
+        for line in &power_lines {
+            findings.add(line, Status::Unsupported, "PowerAction", "nodes are not powered down or up");
+        }
         for line in &front_end_lines {
             findings.add(line, Status::Retired, "FrontendName", "current Slurm has no front-end nodes");
         }
@@ -85,7 +91,7 @@ impl<'a> Loader<'a> {
         for (name, instead) in UNREAD_FILES.into_iter().filter(|(name, _)| source.has(name)) {
             findings.add(&reader.whole_file(name), Status::Unsupported, "", instead);
         }
-        findings.0.sort_by_key(|finding| finding.line.order);
+        findings.all.sort_by_key(|finding| finding.line.order);
         loader
     }
 
@@ -93,16 +99,17 @@ impl<'a> Loader<'a> {
         if self.reader.source.has(name) { self.reader.lines(name, &mut self.findings) } else { Vec::new() }
     }
 
+    fn error(&self) -> Option<ConfigError> {
+        self.findings.first_wrong().map(|wrong| ConfigError::of(wrong, folder_of(self.config.site.path())))
+    }
+
     fn usable(self) -> Result<Self, ConfigError> {
-        match self.findings.first_wrong() {
-            Some(wrong) => Err(ConfigError::of(wrong, folder_of(self.config.site.path()))),
-            None => Ok(self),
-        }
+        self.error().map_or(Ok(self), Err)
     }
 
     fn finish(self) -> Result<Config, ConfigError> {
         let Self { mut config, reader, findings, .. } = self.usable()?;
-        let warnings = findings.0.iter().filter(|finding| finding.status.is_warning());
+        let warnings = findings.all.iter().filter(|finding| finding.status.is_warning());
         config.origin.warnings = warnings.map(Finding::to_string).collect();
         config.origin.files = reader.files;
         Ok(config)
@@ -166,7 +173,7 @@ impl Contact {
 impl Report {
     /// Reads what [`Config::load`] would, and says what became of every line.
     pub fn of(path: &Path) -> Self {
-        let Loader { config, findings, .. } = Loader::everything(path, Source::Folder(folder_of(path)));
-        Self { findings: findings.0, totals: Totals::of(&config) }
+        let loader = Loader::everything(path, Source::Folder(folder_of(path)));
+        Self { error: loader.error(), totals: Totals::of(&loader.config), findings: loader.findings.all }
     }
 }

@@ -18,11 +18,14 @@ pub(crate) fn define(config: &mut Config, lines: &[Arc<Line>], devices: &Devices
     let mut defaults = NodeLine::default();
     let mut defined_on: HashMap<String, &Line> = HashMap::new();
     for line in lines {
-        let mut said = defaults.clone();
+        let (mut said, earlier_mistakes) = (defaults.clone(), findings.mistakes);
         NODE.apply(&mut said, [line], findings);
         let names = std::mem::take(&mut said.names);
         if matches!(&names[..], [name] if name.eq_ignore_ascii_case("DEFAULT")) {
             defaults = said;
+            continue;
+        }
+        if names.is_empty() && findings.mistakes > earlier_mistakes {
             continue;
         }
         let usable = check_names(&names, &said, defined_on.len()).and_then(|()| hardware(&said, line, findings));

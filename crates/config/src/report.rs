@@ -53,6 +53,8 @@ pub struct Report {
     pub findings: Vec<Finding>,
     /// What the sound lines add up to.
     pub totals: Totals,
+    /// What a daemon would stop with.
+    pub error: Option<ConfigError>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -72,16 +74,32 @@ pub struct ConfigError {
     hint: String,
 }
 
+/// Past this many, the file is not a configuration at all, and looking for the nearest key of each line is a waste.
+const MAX_MISTAKES: usize = 100;
+
 #[derive(Default)]
-pub(crate) struct Findings(pub(crate) Vec<Finding>);
+pub(crate) struct Findings {
+    pub(crate) all: Vec<Finding>,
+    pub(crate) mistakes: usize,
+}
 
 impl Findings {
     pub(crate) fn add(&mut self, line: &Arc<Line>, status: Status, subject: &str, note: impl ToString) {
-        self.0.push(Finding { line: line.clone(), status, subject: subject.to_owned(), note: note.to_string() });
+        if self.have_given_up() {
+            return;
+        }
+        self.mistakes += usize::from(status == Status::Wrong);
+        let last_words = if self.have_given_up() { "; with so many mistakes, the rest is not checked" } else { "" };
+        let note = note.to_string() + last_words;
+        self.all.push(Finding { line: line.clone(), status, subject: subject.to_owned(), note });
+    }
+
+    pub(crate) fn have_given_up(&self) -> bool {
+        self.mistakes >= MAX_MISTAKES
     }
 
     pub(crate) fn first_wrong(&self) -> Option<&Finding> {
-        self.0.iter().filter(|finding| finding.status == Status::Wrong).min_by_key(|finding| finding.line.order)
+        self.all.iter().filter(|finding| finding.status == Status::Wrong).min_by_key(|finding| finding.line.order)
     }
 
     /// The value, or else nothing and a finding that the line is wrong.
@@ -93,12 +111,6 @@ impl Findings {
 impl Status {
     pub fn is_warning(self) -> bool {
         matches!(self, Self::Unsupported | Self::Doubtful)
-    }
-}
-
-impl Report {
-    pub fn is_usable(&self) -> bool {
-        self.findings.iter().all(|finding| finding.status != Status::Wrong)
     }
 }
 

@@ -43,7 +43,8 @@ macro_rules! field {
         field!($name, $($field).+, $crate::value::Value::read)
     };
     ($name:literal, $($field:ident).+, $read:expr) => {
-        $crate::table::setter!($name, $($field).+, $read).shows(|target| Some($crate::value::Value::show(&target.$($field).+)))
+        $crate::table::setter!($name, $($field).+, $read)
+            .shows(|target| Some($crate::value::Value::show(&target.$($field).+)))
     };
 }
 
@@ -226,6 +227,9 @@ impl<T> Table<T> {
         let mut given = Vec::new();
         for line in lines {
             for pair in findings.accept(line, "", crate::lexer::pairs(&line.text)).unwrap_or_default() {
+                if findings.have_given_up() {
+                    return Vec::new();
+                }
                 let row = findings.accept(line, "", self.row_of(&pair));
                 given.extend(row.map(|(position, key)| (position, key, pair.value, line)));
             }

@@ -76,3 +76,12 @@ fn a_report_names_every_wrong_line() {
     let others: Vec<_> = others.map(|finding| (finding.line.number, finding.status)).collect();
     assert_eq!(others, [(3, Status::Wrong), (6, Status::Wrong), (7, Status::Retired)]);
 }
+
+#[test]
+fn a_file_of_nothing_but_mistakes_is_not_read_to_the_end() {
+    let folder = tempfile::tempdir().unwrap();
+    write(folder.path(), "slurm.conf", "Colour=red\n".repeat(50_000));
+    let findings = Report::of(&folder.path().join("slurm.conf")).findings;
+    assert_eq!(findings.len(), 100);
+    assert!(findings[99].note.ends_with("the rest is not checked"));
+}

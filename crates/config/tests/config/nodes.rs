@@ -28,7 +28,8 @@ fn missing_counts_are_inferred_and_impossible_ones_corrected() {
 #[test]
 fn default_lines_add_up_and_reach_only_the_lines_below() {
     let config = load(
-        "NodeName=a\nNodeName=DEFAULT RealMemory=100 Feature=x\nNodeName=default CPUs=4\nNodeName=b\nNodeName=c Features=\"\"",
+        "NodeName=a\nNodeName=DEFAULT RealMemory=100 Feature=x\nNodeName=default CPUs=4\n\
+         NodeName=b\nNodeName=c Features=\"\"",
     );
     let facts: Vec<_> =
         config.nodes.iter().map(|node| (node.hardware.cpus, node.memory_is_detected, node.features.len())).collect();

@@ -15,7 +15,8 @@ fn shown(config: &Config, key: &str) -> Option<String> {
 fn values_are_shown_in_slurms_spelling() {
     let config = load(
         "killwait = 5\nSelectTypeParameters=CR_Core_Memory\nDefMemPerCPU=100 Licenses=solver:2\nSlurmdDebug=5\n\
-         SlurmctldHost=spare(192.0.2.2)\nAccountingStorageType=accounting_storage/none\nTreeWidth=8\nPreemptMode=CANCEL",
+         SlurmctldHost=spare(192.0.2.2)\nAccountingStorageType=accounting_storage/none\nTreeWidth=8\n\
+         PreemptMode=CANCEL",
     );
     for (key, value) in [
         ("KillWait", "5 sec"),

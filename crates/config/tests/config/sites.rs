@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use slalom_config::{Config, Contact, Report, Status, Totals};
+use slalom_config::{Config, Contact, Report, Totals};
 
 fn sites() -> Vec<PathBuf> {
     let folders = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/sites").read_dir().unwrap();
@@ -19,7 +19,7 @@ fn load(site: &Path) -> Config {
 fn each_site_has_its_expected_totals() {
     for site in sites() {
         let report = Report::of(&site.join("slurm.conf"));
-        assert!(report.is_usable(), "{:?}", report.findings.iter().find(|finding| finding.status == Status::Wrong));
+        assert_eq!(report.error, None);
         assert_eq!(report.totals.to_string(), std::fs::read_to_string(site.join("expected.txt")).unwrap().trim());
         assert_eq!(report.totals, Totals::of(&load(&site)));
     }

@@ -75,7 +75,9 @@ proptest! {
     #![proptest_config(crate::seeded())]
 
     #[test]
-    fn folded_names_expand_to_themselves(names in prop::collection::vec("(n|r1n|é)?(0?[089]|0?1[01]|099|100)(-ib)?", 0..12)) {
+    fn folded_names_expand_to_themselves(
+        names in prop::collection::vec("(n|r1n|é)?(0?[089]|0?1[01]|099|100)(-ib)?", 0..12),
+    ) {
         prop_assert_eq!(hostlist::expand(&hostlist::fold(&names)), Ok(names));
     }
 
@@ -93,7 +95,8 @@ proptest! {
     #[test]
     fn moments_survive(seconds in 0..1i64 << 37) {
         let moment = Timestamp::from_seconds(seconds);
-        prop_assert_eq!(Timestamp::parse(&moment.iso(&TimeZone::UTC), Timestamp(0), &TimeZone::UTC, Lean::Past), Ok(moment));
+        let text = moment.iso(&TimeZone::UTC);
+        prop_assert_eq!(Timestamp::parse(&text, Timestamp(0), &TimeZone::UTC, Lean::Past), Ok(moment));
     }
 
     #[test]

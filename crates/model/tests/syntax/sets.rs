@@ -18,10 +18,12 @@ proptest! {
 
     #[test]
     fn task_sets_are_sets((mut left, mut plain) in strided(), (right, other) in strided(), index in 0..140u32) {
-        for (set, expected) in [(left.intersection(&right), &plain & &other), (left.difference(&right), &plain - &other)] {
+        let results = [(left.intersection(&right), &plain & &other), (left.difference(&right), &plain - &other)];
+        for (set, expected) in results {
             prop_assert!(set.iter().eq(expected.iter().copied()), "{set:?} is not {expected:?}");
             prop_assert_eq!(set.len() as usize, expected.len());
-            prop_assert_eq!(minicbor::decode::<TaskSet>(&minicbor::to_vec(&set).unwrap()).unwrap(), expected.into_iter().collect());
+            let stored: TaskSet = minicbor::decode(&minicbor::to_vec(&set).unwrap()).unwrap();
+            prop_assert_eq!(stored, expected.into_iter().collect());
         }
         prop_assert_eq!(left == right, plain == other);
         prop_assert_eq!(left.remove(index), plain.remove(&index));

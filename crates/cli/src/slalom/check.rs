@@ -1,0 +1,114 @@
+//! `slalom check`: what Slalom makes of a slurm.conf or a job script, with no daemon and no name look-ups.
+
+use std::ffi::OsString;
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use slalom_config::{COMPANION_FILES, Finding, Report, Site, Status};
+
+use crate::failure::Failure;
+use crate::options::{Operands, Table, flag, standard};
+use crate::output;
+
+#[derive(Default)]
+struct Options {
+    quiet: bool,
+}
+
+fn table() -> Table<Options> {
+    let mut rows =
+        vec![flag("quiet", "list only what is unsupported, doubtful or wrong", |options: &mut Options, _| {
+            options.quiet = true;
+            Ok(())
+        })];
+    rows.extend(standard(true));
+    Table {
+        usage: "check [--quiet] [FILE]",
+        summary: "Says what Slalom makes of each line of a slurm.conf and the files beside it, or what sbatch \
+                  would say about a job script. Without FILE it checks this cluster's slurm.conf. It fails only if \
+                  the file cannot be used.",
+        examples: &["slalom check /etc/slurm/slurm.conf", "slalom check job.sh"],
+        operands: Operands::Mixed,
+        misuse_status: 1,
+        rows,
+    }
+}
+
+pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
+    let (options, operands) = table().parse(arguments)?;
+    let misuse = || Failure::error("check takes one file").hint("name a slurm.conf or a job script");
+    let path = match &operands[..] {
+        [file] => PathBuf::from(file),
+        [] => match Site::find(None)? {
+            Site::Cluster(file) => file,
+            Site::Personal(_) => return Err(misuse()),
+        },
+        _ => return Err(misuse()),
+    };
+    let report = Report::of(&main_file(path));
+    let is_listed = |finding: &&Finding| !options.quiet || finding.status >= Status::Unsupported;
+    output::print(listing(&report.findings.iter().filter(is_listed).collect::<Vec<_>>()));
+    if let Some(error) = report.error {
+        return Err(error.into());
+    }
+    output::line(format_args!("\n{}", tally(&report)));
+    output::line(output::printable(&report.totals.to_string()));
+    Ok(0)
+}
+
+/// The other files mean something only together with the slurm.conf beside them.
+fn main_file(path: PathBuf) -> PathBuf {
+    if path.is_dir() {
+        path.join("slurm.conf")
+    } else if COMPANION_FILES.iter().any(|name| path.ends_with(name)) {
+        path.with_file_name("slurm.conf")
+    } else {
+        path
+    }
+}
+
+/// One row for each set of keys that share a line, a status and a reason.
+fn listing(findings: &[&Finding]) -> String {
+    let width = findings.iter().map(|finding| finding.line.to_string().chars().count()).max().unwrap_or(0);
+    let mut text = String::new();
+    for of_line in findings.chunk_by(|left, right| left.line == right.line) {
+        let mut of_line = of_line.to_vec();
+        // A key can be well formed and still turn out wrong, as a list of nodes that do not exist is.
+        let faulted: Vec<&String> = of_line
+            .iter()
+            .filter(|finding| finding.status >= Status::Doubtful)
+            .map(|finding| &finding.subject)
+            .collect();
+        of_line.retain(|finding| finding.status != Status::Honoured || !faulted.contains(&&finding.subject));
+        of_line.sort_by_key(|finding| (finding.status, &finding.note));
+        for alike in of_line.chunk_by(|left, right| (left.status, &left.note) == (right.status, &right.note)) {
+            let Finding { line, status, note, .. } = alike[0];
+            let keys = subjects(alike);
+            let joiner = if keys.is_empty() || note.is_empty() { "" } else { ": " };
+            let _ =
+                writeln!(text, "{}", output::printable(&format!("{line:width$}  {status:11}  {keys}{joiner}{note}")));
+        }
+    }
+    text
+}
+
+/// Words of one key's list are joined as they are in the file: `Key=a,b`.
+fn subjects(findings: &[&Finding]) -> String {
+    let (mut text, mut open_list) = (String::new(), None);
+    for Finding { subject, .. } in findings {
+        let list = subject.split_once('=');
+        let _ = match list {
+            Some((key, word)) if open_list == Some(key) => write!(text, ",{word}"),
+            _ => write!(text, "{}{subject}", if text.is_empty() { "" } else { ", " }),
+        };
+        open_list = list.map(|(key, _)| key);
+    }
+    text
+}
+
+fn tally(report: &Report) -> String {
+    let mut statuses: Vec<Status> = report.findings.iter().map(|finding| finding.status).collect();
+    statuses.sort();
+    let counts = statuses.chunk_by(Status::eq).map(|alike| format!("{} {}", alike.len(), alike[0]));
+    format!("Slalom can run this cluster: {}.", counts.collect::<Vec<_>>().join(", "))
+}
