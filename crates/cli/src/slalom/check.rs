@@ -2,13 +2,15 @@
 
 use std::ffi::OsString;
 use std::fmt::Write;
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
 use slalom_config::{COMPANION_FILES, Finding, Report, Site, Status};
 
 use crate::failure::Failure;
 use crate::options::{Operands, Table, flag, standard};
-use crate::output;
+use crate::{output, sbatch};
 
 #[derive(Default)]
 struct Options {
@@ -45,6 +47,9 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         },
         _ => return Err(misuse()),
     };
+    if is_script(&path) {
+        return sbatch::check_script(&path);
+    }
     let report = Report::of(&main_file(path));
     let is_listed = |finding: &&Finding| !options.quiet || finding.status >= Status::Unsupported;
     output::print(listing(&report.findings.iter().filter(is_listed).collect::<Vec<_>>()));
@@ -54,6 +59,19 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     output::line(format_args!("\n{}", tally(&report)));
     output::line(output::printable(&report.totals.to_string()));
     Ok(0)
+}
+
+/// A script whose `#!` line is missing or misplaced is still one, and should hear what sbatch says about that.
+fn is_script(path: &Path) -> bool {
+    const HEAD_BYTES: u64 = 8192;
+    let mut head = Vec::new();
+    // A pipe can be read only once. A file that cannot be read is reported as a configuration.
+    if !path.is_file() || File::open(path).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head)).is_err() {
+        return false;
+    }
+    let head = String::from_utf8_lossy(&head);
+    let head = head.trim_start_matches('\u{feff}').trim_start();
+    head.starts_with("#!") || head.lines().any(|line| line.starts_with("#SBATCH"))
 }
 
 /// The other files mean something only together with the slurm.conf beside them.
