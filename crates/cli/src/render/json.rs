@@ -1,0 +1,129 @@
+//! `--json` and `--yaml`: the envelope round every answer, and the small objects that recur in them.
+
+use std::path::Path;
+
+use serde::ser::{Serialize, SerializeMap, Serializer};
+use serde_json::{Value, json};
+use slalom_model::{ExitStatus, SLURM_VERSION, Signal, TimeLimit, Timestamp};
+
+use super::page::Page;
+use crate::failure::Failure;
+use crate::options::Given;
+
+/// The version of Slurm's data parser whose shapes these are.
+const PARSER: &str = "v0.0.45";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Notation {
+    Json,
+    Yaml,
+}
+
+/// For the optional value of `--json` and `--yaml`, which names a version of the shapes.
+pub fn check_parser(given: &Given) -> Result<(), Failure> {
+    match given.text().trim_start_matches("data_parser/") {
+        "" | "latest" | PARSER => Ok(()),
+        _ => Err(given.invalid(format_args!("the only shape on offer is {PARSER}"))),
+    }
+}
+
+/// Prints `{LIST: [...], MORE..., "meta": ..., "errors": [], "warnings": []}`, making each item only as it is written.
+pub fn print<T>(
+    notation: Notation,
+    cluster: &str,
+    list: &str,
+    items: &[T],
+    describe: impl Fn(&T) -> Value,
+    more: &[(&str, Value)],
+) -> Result<(), Failure> {
+    let document = Document { cluster, list, items: Items(items, describe), more };
+    let unwritten = |cause: &dyn std::error::Error| Failure::error(format_args!("cannot write the output: {cause}"));
+    let mut page = Page::default();
+    match notation {
+        Notation::Json => {
+            serde_json::to_writer_pretty(&mut page, &document).map_err(|cause| unwritten(&cause))?;
+            page.push("\n");
+        }
+        Notation::Yaml => serde_norway::to_writer(&mut page, &document).map_err(|cause| unwritten(&cause))?,
+    }
+    Ok(())
+}
+
+struct Document<'a, I> {
+    cluster: &'a str,
+    list: &'a str,
+    items: I,
+    more: &'a [(&'a str, Value)],
+}
+
+struct Items<'a, T, F>(&'a [T], F);
+
+impl<T, F: Fn(&T) -> Value> Serialize for Items<'_, T, F> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.iter().map(&self.1))
+    }
+}
+
+impl<I: Serialize> Serialize for Document<'_, I> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry(self.list, &self.items)?;
+        let closing = [("meta", meta(self.cluster)), ("errors", json!([])), ("warnings", json!([]))];
+        self.more.iter().chain(&closing).try_for_each(|(key, value)| map.serialize_entry(key, value))?;
+        map.end()
+    }
+}
+
+fn meta(cluster: &str) -> Value {
+    let mut words = std::env::args_os();
+    let program = words.next().and_then(|path| Some(Path::new(&path).file_name()?.to_owned()));
+    let command: Vec<_> = program.into_iter().chain(words).map(|word| word.to_string_lossy().into_owned()).collect();
+    let part = |place| SLURM_VERSION.split('.').nth(place);
+    let version = json!({"major": part(0), "micro": part(2), "minor": part(1)});
+    json!({"command": command, "slurm": {"version": version, "release": SLURM_VERSION, "cluster": cluster}})
+}
+
+/// `{"set": true, "infinite": false, "number": N}`.
+pub fn number(value: impl Into<Value>) -> Value {
+    json!({"set": true, "infinite": false, "number": value.into()})
+}
+
+pub fn unset() -> Value {
+    json!({"set": false, "infinite": false, "number": 0})
+}
+
+pub fn infinite() -> Value {
+    json!({"set": false, "infinite": true, "number": 0})
+}
+
+pub fn optional(value: Option<impl Into<Value>>) -> Value {
+    value.map_or_else(unset, number)
+}
+
+/// In minutes.
+pub fn limit(limit: TimeLimit) -> Value {
+    match limit {
+        TimeLimit::Minutes(minutes) => number(minutes),
+        TimeLimit::Unlimited => infinite(),
+    }
+}
+
+/// Seconds since the epoch, and zero for a moment that is not known.
+pub fn seconds(at: Option<Timestamp>) -> i64 {
+    at.filter(|at| *at != Timestamp::NEVER).map_or(0, Timestamp::seconds)
+}
+
+/// [`seconds`] as a [`number`].
+pub fn moment(at: Option<Timestamp>) -> Value {
+    number(seconds(at))
+}
+
+pub fn exit_code(exit: ExitStatus) -> Value {
+    let (status, code, signal) = match exit {
+        ExitStatus { code: 0, signal: 0 } => ("SUCCESS", Some(0), None),
+        ExitStatus { code, signal: 0 } => ("ERROR", Some(code), None),
+        ExitStatus { signal, .. } => ("SIGNALED", None, Some(signal)),
+    };
+    let name = signal.map(|signal| Signal(signal.into()).to_string()).unwrap_or_default();
+    json!({"status": [status], "return_code": optional(code), "signal": {"id": optional(signal), "name": name}})
+}
