@@ -23,6 +23,12 @@ pub const fn command(name: &'static str, summary: &'static str, main: Main) -> C
 /// The commands that go by Slurm's names, which `slalom link` creates. Slalom's own are in [`slalom::COMMANDS`].
 pub const SLURM_COMMANDS: &[Command] = &[
     // One row for each, in alphabetical order.
+    command("sacct", "list past and present jobs, with what they used", crate::sacct::main),
+    command("salloc", "get resources, and run a command that uses them", crate::salloc::main),
+    command("sbatch", "submit a job script", crate::sbatch::main),
+    command("scancel", "end or signal jobs", crate::scancel::main),
+    command("scontrol", "show and change jobs, nodes and partitions", crate::scontrol::main),
+    command("sstat", "show what running steps have used", crate::sstat::main),
 ];
 
 pub fn run(mut arguments: impl Iterator<Item = OsString>) -> ExitCode {

@@ -2,9 +2,18 @@
 
 mod commands;
 mod connect;
+mod daemon;
 mod failure;
 mod options;
 mod output;
+mod render;
+mod request;
+mod sacct;
+mod salloc;
+mod sbatch;
+mod scancel;
+mod scontrol;
 mod slalom;
+mod sstat;
 
 pub use commands::run;

@@ -1,0 +1,195 @@
+//! What sbatch, srun and salloc have in common: their shared options, and the way from those to a job.
+//!
+//! A command's options type holds a [`Request`] and implements `AsMut<Request>`, and its table starts from [`rows`].
+//! Once the options are applied it calls [`Request::settle`] and [`Request::warn`]. After that the public fields are
+//! final, and [`Request::submission`] and [`Request::context`] give what the controller needs.
+
+pub mod allocation;
+mod context;
+mod host_file;
+mod rows;
+mod settle;
+mod variables;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+
+use slalom_model::{
+    ArraySpec, Bytes, Dependency, Fault, GresRequest, JobKind, JobSpec, Refusal, Resources, Submission,
+};
+use slalom_wire::Client;
+
+pub use rows::rows;
+
+use crate::failure::Failure;
+use crate::options::{Given, Origin};
+use crate::{connect, output};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Command {
+    Sbatch,
+    Salloc,
+    Srun,
+}
+
+#[derive(Default)]
+pub struct Request {
+    /// Without its resources, its kind, and where it was submitted from. An empty name means that none was given.
+    pub spec: JobSpec,
+    pub resources: Resources,
+    pub array: Option<ArraySpec>,
+    pub dependency: Dependency,
+    pub hold: bool,
+    /// `--gres=none`.
+    pub without_gres: bool,
+    /// `--chdir`, as typed.
+    pub directory: Option<PathBuf>,
+    /// `--input`, `--output` and `--error`, as typed.
+    pub stdin: Option<Bytes>,
+    pub stdout: Option<Bytes>,
+    pub stderr: Option<Bytes>,
+    /// `--open-mode`.
+    pub append: Option<bool>,
+    /// `--immediate`: how long to wait for resources.
+    pub patience_seconds: Option<u32>,
+    pub test_only: bool,
+    pub quiet: bool,
+    pub verbosity: u8,
+    /// What Slalom warns of, for hint lines.
+    pub hints: Vec<String>,
+    /// What Slurm warns of, in its words.
+    pub warnings: Vec<String>,
+    gpus_per_node: Vec<GresRequest>,
+    /// The last use of each option, in the order of those uses.
+    given: Vec<Given>,
+    /// Values that Slurm leaves to its controller, so that a later use of the option makes up for a wrong one.
+    rejections: BTreeMap<&'static str, Refusal>,
+}
+
+impl Request {
+    /// The use of a shared option that counts, by its long name. Its origin tells what was typed from what was inherited.
+    pub fn given(&self, long: &str) -> Option<&Given> {
+        self.given.iter().find(|given| given.long == long)
+    }
+
+    /// Whether the option came from the command line or a directive, rather than from a variable.
+    pub fn was_typed(&self, long: &str) -> bool {
+        self.given(long).is_some_and(|given| !matches!(given.origin, Origin::Variable(_)))
+    }
+
+    /// Prints the warnings so far and, with `--verbose`, the options in force.
+    pub fn warn(&mut self) {
+        if self.verbosity > 0 {
+            output::say("defined options");
+            self.given.iter().for_each(|given| match &given.value {
+                Some(_) => output::say(format_args!("{:20}: {}", given.long, given.text())),
+                None => output::say(format_args!("{:20}: set", given.long)),
+            });
+            output::say("end of defined options");
+        }
+        self.hints.drain(..).for_each(output::hint);
+        self.warnings.drain(..).for_each(|text| output::say(format_args!("warning: {text}")));
+    }
+
+    /// The cluster to ask, which `--clusters` must name if it is given.
+    pub fn client(&self) -> Result<Client, Failure> {
+        let client = connect::client()?;
+        if let Some(given) = self.given("clusters") {
+            connect::check_clusters(&client, &given.text())?;
+        }
+        Ok(client)
+    }
+
+    /// Where the job's processes start: `--chdir`, or else here.
+    pub fn work_dir(&self) -> Result<PathBuf, Failure> {
+        match &self.directory {
+            Some(directory) => std::path::absolute(directory).map_err(no_current_folder),
+            None => std::env::current_dir().map_err(no_current_folder),
+        }
+    }
+
+    /// `program` is the script's path or srun's program, for display.
+    pub fn submission(&self, kind: JobKind, default_name: &str, program: Option<Bytes>) -> Result<Submission, Failure> {
+        let spec = JobSpec {
+            name: if self.spec.name.is_empty() { default_name.to_owned() } else { self.spec.name.clone() },
+            kind,
+            resources: self.resources.clone().into(),
+            work_dir: self.work_dir()?.into(),
+            submit_dir: std::env::current_dir().map_err(no_current_folder)?.into(),
+            submit_host: nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned(),
+            submit_session: nix::unistd::getsid(None).map_or(0, |session| session.as_raw().unsigned_abs()),
+            submit_line: submit_line(),
+            command: program,
+            ..self.spec.clone()
+        };
+        Ok(Submission {
+            retry_key: slalom_wire::new_retry_key(),
+            spec,
+            array: self.array.clone(),
+            dependency: self.dependency.clone(),
+            hold: self.hold,
+        })
+    }
+
+    /// A refusal of the job, in the words that Slurm has for it in this command.
+    pub fn refused(&self, command: Command, refusal: &Refusal) -> Failure {
+        match command {
+            // Slurm's commands find this fault themselves.
+            _ if refusal.fault == Fault::INVALID_GRES => refusal.clone().into(),
+            _ if self.test_only => {
+                let preface = refusal.preface.clone().filter(|_| refusal.fault == Fault::INVALID_PARTITION);
+                Failure::prefacing(&Refusal { preface, ..refusal.clone() })
+                    .then(format_args!("allocation failure: {refusal}"))
+            }
+            Command::Sbatch => Failure::refused("Batch job submission failed", refusal),
+            Command::Salloc => Failure::refused("Job submit/allocate failed", refusal),
+            Command::Srun => Failure::refused("Unable to allocate resources", refusal),
+        }
+    }
+}
+
+/// The whole command line, as accounting shows it.
+pub fn submit_line() -> Bytes {
+    Bytes(std::env::args_os().map(OsString::into_vec).collect::<Vec<_>>().join(&b' '))
+}
+
+/// A `:` where the program should be starts the next part of a heterogeneous job.
+pub fn refuse_heterogeneous(operands: &[OsString]) -> Result<(), Failure> {
+    match operands.first() {
+        Some(first) if first == ":" => Err(heterogeneous("`:` starts another part of the job")),
+        _ => Ok(()),
+    }
+}
+
+pub fn heterogeneous(cause: impl std::fmt::Display) -> Failure {
+    Failure::error("Heterogeneous jobs are not supported")
+        .hint(format_args!("{cause}; submit each part as a job of its own"))
+}
+
+/// Gives a failure the exit status that a variable such as SLURM_EXIT_ERROR asks for, if it is set.
+pub fn with_status_from(variable: &str, failure: Failure) -> Failure {
+    match std::env::var(variable).ok().and_then(|text| text.parse().ok()) {
+        Some(status) if status != 0 && failure.status != 0 => failure.status(status),
+        _ => failure,
+    }
+}
+
+fn no_current_folder(error: io::Error) -> Failure {
+    Failure::error(format_args!("getcwd failed: {error}")).hint("the current folder is gone; change to another")
+}
+
+/// The whole of a file, which may be a pipe or a device that never ends.
+pub fn read_bounded(path: &Path, limit_bytes: u64) -> io::Result<Vec<u8>> {
+    read_all(std::fs::File::open(path)?, limit_bytes)
+}
+
+pub fn read_all(source: impl Read, limit_bytes: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(8 << 10);
+    match source.take(limit_bytes + 1).read_to_end(&mut bytes)? as u64 > limit_bytes {
+        true => Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("it is over {} MB", limit_bytes >> 20))),
+        false => Ok(bytes),
+    }
+}

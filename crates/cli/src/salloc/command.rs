@@ -1,0 +1,98 @@
+//! The command that salloc runs, and what signals and the end of the job do to it.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::Child;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{Pid, User, getuid};
+use slalom_config::{CLUSTER_VARIABLE, Contact};
+use slalom_model::environment::{describes_a_job, job_variables};
+use slalom_model::{Ending, ExitStatus};
+
+use super::Options;
+use crate::failure::Failure;
+use crate::output;
+use crate::request::allocation::{ENDING_SIGNALS, Event, Grant, Signals};
+
+pub struct End {
+    pub exit: ExitStatus,
+    /// It was cancelled or ran out of time, so there is nothing to give back.
+    pub job_is_over: bool,
+}
+
+/// The command shares salloc's process group, so the terminal's signals reach it directly, and salloc sits them out.
+pub fn run(words: &[OsString], options: &Options, grant: &Grant, contact: &Contact) -> Result<End, Failure> {
+    let mut child = spawn(words, options, grant, contact)?;
+    // Only now, because a child would inherit the blocking.
+    let signals = Signals::catch(ENDING_SIGNALS.into_iter().chain([Signal::SIGCHLD]))?;
+    let (pid, id, mut job_is_over) = (Pid::from_raw(child.id().cast_signed()), grant.job.id, false);
+    loop {
+        if let Some(status) = child.try_wait().map_err(Failure::error)? {
+            let number = |value: Option<i32>| value.and_then(|value| value.try_into().ok()).unwrap_or(0);
+            return Ok(End {
+                exit: ExitStatus { code: number(status.code()), signal: number(status.signal()) },
+                job_is_over,
+            });
+        }
+        let ending = match grant.next_event(&signals, None)? {
+            Event::Signal(Signal::SIGHUP) => {
+                let _ = kill(pid, Signal::SIGHUP);
+                return Ok(End { exit: ExitStatus::signal(Signal::SIGHUP as u8), job_is_over });
+            }
+            Event::Signal(Signal::SIGTERM) => {
+                let _ = kill(pid, Signal::SIGTERM);
+                continue;
+            }
+            Event::Signal(_) | Event::TimeUp => continue,
+            Event::Changed(job) => job.outcome().map(|outcome| outcome.ending.clone()),
+            Event::Lost(_) => Some(Ending::Cancelled { by: None }),
+        };
+        let Some(ending) = ending.filter(|_| !job_is_over) else { continue };
+        job_is_over = true;
+        match ending {
+            _ if options.request.quiet => {}
+            Ending::TimedOut => {
+                output::say(format_args!("Job {id} has exceeded its time limit and its allocation has been revoked."));
+            }
+            _ => output::say(format_args!("Job allocation {id} has been revoked.")),
+        }
+        if let Some(signal) = options.kill_signal.and_then(|signal| Signal::try_from(signal.0).ok()) {
+            let _ = kill(pid, signal);
+        }
+    }
+}
+
+fn spawn(words: &[OsString], options: &Options, grant: &Grant, contact: &Contact) -> Result<Child, Failure> {
+    let name = words.first().map_or_else(shell, PathBuf::from);
+    let folder = grant.job.spec.work_dir.as_path();
+    let start = |program: &Path| {
+        let mut command = std::process::Command::new(program);
+        if std::env::var_os("SLURM_JOB_ID").is_some() {
+            for (name, _) in std::env::vars_os().filter(|(name, _)| describes_a_job(name.as_bytes())) {
+                command.env_remove(name);
+            }
+        }
+        if options.request.directory.is_some() {
+            command.current_dir(folder).env("PWD", folder);
+        }
+        command.envs(job_variables(&grant.job, &contact.cluster_name)).env(CLUSTER_VARIABLE, contact.site.path());
+        command.args(words.iter().skip(1)).spawn()
+    };
+    // As in Slurm, a command that is not on PATH may be in the working folder.
+    let started = match start(&name) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => start(&folder.join(&name)),
+        started => started,
+    };
+    started.map_err(|error| {
+        Failure::error(format_args!("Unable to exec command \"{}\": {error}", name.display()))
+            .hint("salloc runs its command on this host; srun starts programs on the job's nodes")
+    })
+}
+
+fn shell() -> PathBuf {
+    let own = || Some(User::from_uid(getuid()).ok()??.shell);
+    std::env::var_os("SHELL").map(PathBuf::from).or_else(own).unwrap_or("/bin/sh".into())
+}

@@ -1,0 +1,155 @@
+//! `sbatch`: submits a script, with options from its `#SBATCH` lines, then variables, then the command line.
+
+mod advice;
+mod directives;
+mod foreign;
+mod options;
+mod script;
+
+use std::ffi::OsString;
+use std::io::IsTerminal;
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use slalom_model::{Batch, Bytes, JobId, JobKind};
+use slalom_wire::{Client, Reply, Request, Submit};
+
+use self::options::Options;
+pub use self::options::table;
+use self::script::Script;
+use crate::failure::Failure;
+use crate::options::{Given, Origin, Table};
+use crate::output;
+use crate::request::{self, Command};
+
+/// SchedulerParameters=max_script_size, unless a site sets it.
+const USUAL_SCRIPT_LIMIT_BYTES: usize = 4 << 20;
+
+pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
+    let (options, client, job) =
+        submit(arguments).map_err(|failure| request::with_status_from("SLURM_EXIT_ERROR", failure))?;
+    match job {
+        Some(job) if options.wait => wait(&client, job),
+        _ => Ok(0),
+    }
+}
+
+/// Prints the warnings and errors that sbatch would give for the script, as far as they need no cluster.
+pub fn check_script(path: &Path) -> Result<u8, Failure> {
+    let script = Script::from_file(path, None)?;
+    let mut options = gather(&table(), &script, &[])?;
+    if script.text.len() > USUAL_SCRIPT_LIMIT_BYTES {
+        options.request.hints.push("the script is over 4 MB, which needs SchedulerParameters=max_script_size".into());
+    }
+    options.request.warn();
+    Ok(0)
+}
+
+/// `overrides` are the options from variables and the command line.
+fn gather(table: &Table<Options>, script: &Script, overrides: &[Given]) -> Result<Options, Failure> {
+    let header = directives::read(table, script)?;
+    let mut hints = advice::on(&script.text, &header);
+    let ignores_foreign = header.options.iter().chain(overrides).any(|given| given.long == "ignore-pbs");
+    let foreign = if ignores_foreign { Vec::new() } else { foreign::translate(&script.text, &mut hints) };
+
+    let mut options = Options::default();
+    let outcome = [&foreign, &header.options, overrides]
+        .into_iter()
+        .try_for_each(|layer| table.apply(&mut options, layer).map(|advisory| hints.extend(advisory)))
+        .and_then(|()| options.request.settle(Command::Sbatch));
+    hints.append(&mut options.request.hints);
+    match outcome {
+        Ok(()) => {
+            options.request.hints = hints;
+            Ok(options)
+        }
+        // A warning, such as that a variable stays as it is, may be the very cause.
+        Err(failure) => Err(Failure { hints: [hints, failure.hints].concat(), ..failure }),
+    }
+}
+
+/// Gives no job for `--test-only`.
+fn submit(arguments: Vec<OsString>) -> Result<(Options, Client, Option<JobId>), Failure> {
+    let table = table();
+    let (typed, operands) = table.lex(arguments, Origin::CommandLine)?;
+    request::refuse_heterogeneous(&operands)?;
+    // Help and mistakes come before a script is awaited on standard input, and two options say where the script is.
+    let mut early = Options::default();
+    table.apply(&mut early, &typed)?;
+    let script = match (&early.wrap, operands.first()) {
+        (Some(_), Some(_)) => {
+            return Err(Failure::error("Script arguments not permitted with --wrap option")
+                .hint("put the whole command in quotes, as in --wrap 'echo hello'"));
+        }
+        (Some(command), None) => Script::wrapping(command),
+        (None, Some(name)) => Script::from_file(Path::new(name), early.request.directory.as_deref())?,
+        (None, None) => Script::from_standard_input()?,
+    };
+    let mut options = gather(&table, &script, &[table.from_variables(), typed].concat())?;
+
+    let request = &mut options.request;
+    let file = |pattern: &Option<Bytes>| match pattern {
+        Some(name) if name.eq_ignore_ascii_case(b"none") => Some("/dev/null".into()),
+        _ => pattern.clone(),
+    };
+    let batch = Batch {
+        arguments: operands.into_iter().skip(1).map(Bytes::from).collect(),
+        stdin: file(&request.stdin),
+        stdout: file(&request.stdout),
+        stderr: file(&request.stderr),
+        append: request.append,
+        ..Batch::default()
+    };
+    let message = Submit {
+        submission: request.submission(JobKind::Batch(batch), &script.job_name, script.path.map(Bytes::from))?,
+        script: Bytes(script.text),
+        context: request.context(Command::Sbatch)?,
+        test_only: request.test_only,
+        uid: options.uid,
+        gid: options.gid,
+    };
+    let client = request.client()?;
+    let reply = client.call(Request::Submit(Box::new(message)));
+    let job = announce(&mut options, &client, reply)?;
+    Ok((options, client, job))
+}
+
+fn announce(
+    options: &mut Options,
+    client: &Client,
+    reply: Result<Reply, slalom_model::Refusal>,
+) -> Result<Option<JobId>, Failure> {
+    let request = &mut options.request;
+    if let Ok(Reply::Submitted { notes, .. } | Reply::Trial { notes, .. }) = &reply {
+        request.hints.extend_from_slice(notes);
+        // Tools that ask for the bare id often read both streams as one.
+        if request.quiet || (options.parsable && !std::io::stderr().is_terminal()) {
+            request.hints.clear();
+        }
+    }
+    request.warn();
+    match reply.map_err(|refusal| request.refused(Command::Sbatch, &refusal))? {
+        Reply::Submitted { job, .. } => {
+            let (id, cluster) = (job.family(), &client.contact().cluster_name);
+            match (options.parsable, request.given("clusters")) {
+                _ if request.quiet => {}
+                (true, None) => output::line(id),
+                (true, Some(_)) => output::line(format_args!("{id};{cluster}")),
+                (false, None) => output::line(format_args!("Submitted batch job {id}")),
+                (false, Some(_)) => output::line(format_args!("Submitted batch job {id} on cluster {cluster}")),
+            }
+            Ok(Some(id))
+        }
+        trial => request::allocation::report_trial(&trial).map(|()| None),
+    }
+}
+
+/// The job's exit code, or the highest of an array's. Any other way of failing is 1.
+fn wait(client: &Client, job: JobId) -> Result<u8, Failure> {
+    let end = client.follow(Request::Wait(job.into()), |reply| match reply {
+        Reply::Progress(progress) if progress.is_over() => ControlFlow::Break(progress),
+        _ => ControlFlow::Continue(()),
+    });
+    let end = end.map_err(|refusal| Failure::refused(format_args!("Job {job} no longer found"), &refusal))?;
+    Ok(end.worst_exit.code.max((end.failed > 0).into()))
+}
