@@ -59,3 +59,8 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     let spell = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
     text.chars().map(spell).collect()
 }
+
+/// The same for a line of a file, whose tabs do no harm.
+pub fn printable_line(line: &str) -> String {
+    line.split('\t').map(printable).collect::<Vec<_>>().join("\t")
+}

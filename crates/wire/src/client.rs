@@ -7,9 +7,9 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use slalom_config::{Contact, Site};
-use slalom_model::{Fault, HistoryFilter, JobFilter, Refusal};
+use slalom_model::{Bytes, Context, Fault, HistoryFilter, JobAction, JobFilter, JobRef, Refusal};
 
-use crate::{Cluster, Listing, Opening, Reply, Request, frame, local};
+use crate::{Acted, Cluster, Listing, Opening, Reply, Request, frame, local};
 
 /// A reply may take this many times MessageTimeout, and so may settling a request that was cut off.
 const SLOW_FACTOR: u32 = 6;
@@ -71,6 +71,20 @@ impl Client {
     pub fn cluster(&self) -> Result<Cluster, Refusal> {
         match self.call(Request::Cluster)? {
             Reply::Cluster(cluster) => Ok(cluster),
+            _ => Err(unexpected_reply()),
+        }
+    }
+
+    pub fn act(&self, filter: JobFilter, action: JobAction) -> Result<Vec<Acted>, Refusal> {
+        match self.call(Request::Act { filter: Box::new(filter), action })? {
+            Reply::Acted(results) => Ok(results),
+            _ => Err(unexpected_reply()),
+        }
+    }
+
+    pub fn script(&self, job: JobRef) -> Result<(Bytes, Context), Refusal> {
+        match self.call(Request::Script(job))? {
+            Reply::Script { script, context } => Ok((script, context)),
             _ => Err(unexpected_reply()),
         }
     }

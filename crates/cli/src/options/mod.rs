@@ -112,6 +112,12 @@ pub fn refused<T>(long: &'static str, takes: Takes, why: &'static str) -> Row<T>
     Row::new(long, takes, why, Effect::Refused)
 }
 
+/// The usual body of a [`Setter`].
+pub fn set<V>(field: &mut V, value: V) -> Result<(), Failure> {
+    *field = value;
+    Ok(())
+}
+
 /// `--help`, `--usage` and `-V, --version`. In some commands `-h` means something else.
 pub fn standard<T>(h_is_help: bool) -> [Row<T>; 3] {
     let help = Row::new("help", Takes::Nothing, "show this help", Effect::Help);

@@ -1,10 +1,15 @@
 //! Users and groups as people name them in filters: by name, or by number.
 
-use nix::unistd::{Group, User};
+use nix::unistd::{Group, Uid, User};
 
 /// A number need not be known on this host: the user may have left, and their jobs remain.
 pub fn user_id(name: &str) -> Option<u32> {
     User::from_name(name).ok().flatten().map(|user| user.uid.as_raw()).or_else(|| name.parse().ok())
+}
+
+/// The number, for a user whom this host does not know.
+pub fn user_name(uid: u32) -> String {
+    User::from_uid(Uid::from_raw(uid)).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name)
 }
 
 pub fn group_id(name: &str) -> Option<u32> {

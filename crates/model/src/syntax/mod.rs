@@ -14,6 +14,7 @@ mod index_set;
 mod job_ref;
 mod license;
 mod mail;
+mod node_range;
 mod number;
 mod signal;
 mod size;

@@ -1,0 +1,128 @@
+//! sacct: past and present jobs, their steps, and what they used.
+
+pub mod columns;
+pub mod fields;
+mod json;
+mod options;
+pub mod record;
+pub mod selection;
+mod stored;
+pub mod usage;
+
+use std::ffi::OsString;
+
+use columns::Field;
+use options::Options;
+pub use options::{job_list, table};
+use record::{Record, View, steps_of};
+use selection::Named;
+use slalom_model::{HistoryFilter, Job, Shared, SizeStyle, SizeUnit, Step, Timestamp};
+use slalom_wire::About;
+
+use crate::failure::Failure;
+use crate::render::page::Page;
+use crate::render::time::Clock;
+use crate::{connect, output, render};
+
+pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
+    let (options, operands) = table().parse(arguments)?;
+    if !operands.is_empty() {
+        let unknown = Failure::error("Unknown arguments:").hint("jobs are named with -j");
+        return Err(operands
+            .iter()
+            .fold(unknown, |failure, word| failure.then_error(format_args!(" {}", word.display()))));
+    }
+    if options.list_fields {
+        columns::list(&fields::all());
+        return Ok(0);
+    }
+    let selection = &options.selection;
+    if options.stored.is_some() && selection.filter.jobs.is_empty() {
+        return Err(Failure::fatal(
+            "When requesting job scripts you must also request specific jobs with the '-j' option.",
+        ));
+    }
+    let (columns, clock) = (chosen_columns(&options)?, Clock::read());
+    let question = selection.question(&clock, nix::unistd::getuid().as_raw())?;
+    if options.verbose {
+        let (from, until) = (clock.show_or(question.from, "Epoch 0"), clock.show(question.until.unwrap_or(clock.now)));
+        output::say(format_args!("Jobs Eligible in the time window from {from} to {until}"));
+    }
+    let client = connect::client()?;
+    options.clusters.iter().try_for_each(|names| connect::check_clusters(&client, names))?;
+    let listing = client
+        .history(question.clone())
+        .map_err(|refusal| Failure::refused("Problem talking to the database", &refusal))?;
+    let view = view(&options, &question, listing.about, clock);
+    let named = Named::new(&selection.filter.jobs);
+    let mut jobs = named.arrange(listing.jobs);
+    jobs.retain(|job| selection.admits(&Record::of_job(&view, job, &[])));
+    if jobs.is_empty() && selection.until.is_none() && question.until.is_some() {
+        output::hint("with --state and no --endtime, only the moment of --starttime is searched; add -E now");
+    }
+    match (options.stored, options.notation) {
+        (Some(stored), _) => return Ok(stored::print(&client, stored, &jobs)),
+        (None, Some(notation)) => {
+            let jobs: Vec<_> = jobs.iter().flat_map(|job| selection.unfolded(job)).collect();
+            let describe = |job: &Shared<Job>| {
+                let steps = steps_of(job, &listing.steps).iter().filter(|step| named.wants_step(job, step));
+                json::job(&Record::of_job(&view, job, &steps.cloned().collect::<Vec<_>>()))
+            };
+            render::json::print(notation, &view.about.cluster_name, "jobs", &jobs, describe, &[])?;
+        }
+        (None, None) => print_table(&options, &question, &columns, &view, &jobs, &listing.steps),
+    }
+    Ok(0)
+}
+
+fn chosen_columns(options: &Options) -> Result<Vec<Field>, Failure> {
+    if options.long && !options.formats.is_empty() {
+        return Err(Failure::fatal(
+            "Options -o(--format) and -l(--long) are mutually exclusive. Please remove one and retry.",
+        ));
+    }
+    let mut formats = options.formats.clone();
+    formats.extend(options.brief.then(|| fields::BRIEF.to_owned()));
+    formats.extend(options.long.then(|| fields::LONG.to_owned()));
+    if formats.is_empty() {
+        let preferred = std::env::var("SACCT_FORMAT").ok().filter(|format| !format.is_empty());
+        formats.push(preferred.unwrap_or_else(|| fields::DEFAULT.to_owned()));
+    }
+    columns::choose(&fields::all(), &formats.join(","))
+}
+
+fn view(options: &Options, question: &HistoryFilter, about: About, clock: Clock) -> View {
+    let plain = if options.unconverted { SizeStyle::Unconverted } else { SizeStyle::Exact };
+    let bounds = (question.from.unwrap_or(Timestamp(0)), question.until.unwrap_or(clock.now).min(clock.now));
+    View {
+        traffic_sizes: SizeStyle::In(options.units.unwrap_or(SizeUnit::Mega)),
+        bounds: options.truncate.then_some(bounds),
+        expand_patterns: options.expand_patterns,
+        look_up_uids: options.look_up_uids,
+        ..View::new(about, clock, options.units.map_or(plain, SizeStyle::In))
+    }
+}
+
+fn print_table(
+    options: &Options,
+    question: &HistoryFilter,
+    columns: &[Field],
+    view: &View,
+    jobs: &[Shared<Job>],
+    steps: &[Shared<Step>],
+) {
+    let (selection, layout, mut page) = (&options.selection, &options.layout, Page::default());
+    let named = Named::new(&selection.filter.jobs);
+    layout.header(columns, &mut page);
+    for job in jobs.iter().flat_map(|job| selection.unfolded(job)) {
+        let record = Record::of_job(view, &job, steps_of(&job, steps));
+        if selection.without_steps || named.wants_whole(&job) {
+            page.push(layout.row(columns, &record));
+        }
+        for step in record.steps {
+            if named.wants_step(&job, step) && selection::ran_within(step, question) {
+                page.push(layout.row(columns, &record.of_step(step)));
+            }
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! `--batch-script` and `--env-vars`: what was stored with a batch job.
+
+use std::io::IsTerminal;
+
+use slalom_model::{Job, JobRef, Shared, TaskSet};
+use slalom_wire::Client;
+
+use crate::failure::Failure;
+use crate::output;
+
+#[derive(Clone, Copy)]
+pub enum Stored {
+    Script,
+    Environment,
+}
+
+pub fn print(client: &Client, stored: Stored, jobs: &[Shared<Job>]) -> u8 {
+    // The tasks of an array have one script and one environment.
+    let firsts = jobs.chunk_by(|one, other| one.family() == other.family()).map(|tasks| &tasks[0]);
+    firsts.map(|job| print_one(client, stored, job).map_or_else(Failure::report, |()| 0)).max().unwrap_or(0)
+}
+
+fn print_one(client: &Client, stored: Stored, job: &Job) -> Result<(), Failure> {
+    let name = JobRef { tasks: job.array_task().map(TaskSet::single), ..job.family().into() };
+    let found = job.spec.batch().map(|_| client.script(name)).transpose();
+    let found = found.map_err(|refusal| Failure::refused(format_args!("job {}", job.label()), &refusal))?;
+    let text = match (found, stored) {
+        (None, _) => b"NONE\n".to_vec(),
+        (Some((script, _)), Stored::Script) => script.0,
+        (Some((_, context)), Stored::Environment) => {
+            context.environment.iter().flat_map(|variable| variable.iter().chain(b"\n")).copied().collect()
+        }
+    };
+    match stored {
+        Stored::Script => output::line(format_args!("Batch Script for {}", job.label())),
+        Stored::Environment => {
+            output::line(format_args!("Environment used for {} (must be batch to display)", job.label()));
+        }
+    }
+    output::line("-".repeat(80));
+    if std::io::stdout().is_terminal() {
+        String::from_utf8_lossy(&text).lines().for_each(|line| output::line(output::printable_line(line)));
+    } else {
+        output::print(text);
+    }
+    output::line("");
+    Ok(())
+}

@@ -1,0 +1,42 @@
+//! scontrol: one verb from the command line, or many from standard input.
+
+mod assignment;
+mod daemons;
+mod entity;
+mod job_keys;
+mod jobs;
+mod nodes;
+mod options;
+mod partitions;
+mod prompt;
+mod script;
+mod show;
+mod verbs;
+
+use std::ffi::OsString;
+
+pub use options::table;
+use slalom_wire::Request;
+
+use crate::connect;
+use crate::failure::Failure;
+
+pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
+    let (mut options, operands) = table().parse(arguments)?;
+    if let Some(names) = &options.clusters {
+        connect::check_clusters(&connect::client()?, names)?;
+    }
+    let words: Vec<_> = operands.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    match words.split_first() {
+        Some((verb, rest)) => verbs::run(&mut options, verb, rest),
+        None => Ok(prompt::converse(&mut options)),
+    }
+}
+
+/// Sends a request that has no answer but success. A refusal reads `DOING: FAULT`.
+fn order(doing: &str, request: Request) -> Result<u8, Failure> {
+    match connect::client()?.call(request) {
+        Ok(_) => Ok(0),
+        Err(refusal) => Err(Failure::prefacing(&refusal).then(format_args!("{doing}: {refusal}"))),
+    }
+}
