@@ -89,6 +89,13 @@ impl Client {
         }
     }
 
+    pub fn settings(&self) -> Result<Vec<(String, String)>, Refusal> {
+        match self.call(Request::Settings)? {
+            Reply::Settings(settings) => Ok(settings),
+            _ => Err(unexpected_reply()),
+        }
+    }
+
     fn listing(&self, request: Request) -> Result<Listing, Refusal> {
         match self.call(request)? {
             Reply::Jobs(listing) => Ok(listing),

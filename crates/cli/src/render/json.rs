@@ -9,6 +9,7 @@ use slalom_model::{ExitStatus, SLURM_VERSION, Signal, TimeLimit, Timestamp};
 use super::page::Page;
 use crate::failure::Failure;
 use crate::options::Given;
+use crate::output;
 
 /// The version of Slurm's data parser whose shapes these are.
 const PARSER: &str = "v0.0.45";
@@ -19,10 +20,21 @@ pub enum Notation {
     Yaml,
 }
 
+impl Notation {
+    /// From `--json` or `--yaml`.
+    pub fn chosen(given: &Given) -> Result<Self, Failure> {
+        check_parser(given).map(|()| if given.long == "yaml" { Self::Yaml } else { Self::Json })
+    }
+}
+
 /// For the optional value of `--json` and `--yaml`, which names a version of the shapes.
 pub fn check_parser(given: &Given) -> Result<(), Failure> {
     match given.text().trim_start_matches("data_parser/") {
         "" | "latest" | PARSER => Ok(()),
+        other if other.starts_with("v0.0.") => {
+            output::hint(given.locate(format_args!("the output has the shape of {PARSER}, the only one on offer")));
+            Ok(())
+        }
         _ => Err(given.invalid(format_args!("the only shape on offer is {PARSER}"))),
     }
 }
@@ -81,6 +93,16 @@ fn meta(cluster: &str) -> Value {
     let part = |place| SLURM_VERSION.split('.').nth(place);
     let version = json!({"major": part(0), "micro": part(2), "minor": part(1)});
     json!({"command": command, "slurm": {"version": version, "release": SLURM_VERSION, "cluster": cluster}})
+}
+
+/// For an object with more keys than `json!` can take.
+pub fn object<const KEYS: usize>(pairs: [(&str, Value); KEYS]) -> Value {
+    pairs.into_iter().collect()
+}
+
+/// Text that is not set is empty.
+pub fn text(text: Option<impl ToString>) -> Value {
+    text.map(|text| text.to_string()).unwrap_or_default().into()
 }
 
 /// `{"set": true, "infinite": false, "number": N}`.

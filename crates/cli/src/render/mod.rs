@@ -1,8 +1,17 @@
 //! What the commands that report on jobs and nodes share: times, resources, paths, columns and JSON.
 
+pub mod cell;
+pub mod job;
+pub mod job_json;
 pub mod json;
+pub mod layout;
 pub mod names;
+pub mod node;
+pub mod order;
 pub mod page;
+pub mod partition;
 pub mod paths;
+pub mod repeat;
+pub mod step;
 pub mod time;
 pub mod tres;

@@ -1,6 +1,20 @@
 //! `scontrol show`: picks the kind of thing to show, and which ones.
 
+mod cluster;
+mod hosts;
+mod job;
+mod node;
+mod partition;
+mod record;
+mod step;
+
+use slalom_model::Refusal;
+use slalom_wire::Cluster;
+
+use super::assignment::abbreviates;
 use crate::failure::Failure;
+use crate::render::json::Notation;
+use crate::{connect, output};
 
 /// What scontrol's options say about the output.
 #[derive(Clone, Copy, Debug, Default)]
@@ -14,7 +28,100 @@ pub struct Style {
     pub quiet: bool,
 }
 
+/// Takes the name that follows the kind, if there is one.
+type Show = fn(Option<&str>, &Style) -> Result<u8, Failure>;
+
+/// The spellings of each kind, how many letters of one are enough, and whether it can be shown as JSON.
+const KINDS: &[(&str, usize, bool, Show)] = &[
+    ("jobs jobid", 1, true, job::show),
+    ("steps stepid", 2, true, step::show),
+    ("nodes nodename", 1, true, node::show),
+    ("partitions partitionname", 2, true, partition::show),
+    ("licenses licensename", 2, true, cluster::licenses),
+    ("reservations reservationname", 1, true, cluster::reservations),
+    ("config", 1, false, cluster::config),
+    ("daemons", 1, false, cluster::daemons),
+    ("aliases", 2, false, cluster::aliases),
+    ("hostnames", 5, false, hosts::expand),
+    ("hostlist", 5, false, |list, _| hosts::fold(list, false)),
+    ("hostlistsorted", 9, false, |list, _| hosts::fold(list, true)),
+    ("topology topoconf", 1, false, |_, _| cluster::topology()),
+    ("federation burstbuffer", 1, false, |_, _| Ok(0)),
+    ("frontend", 2, false, |_, style| style.none("nodes")),
+    ("assoc_mgr cache", 2, false, |_, _| unsupported("assoc_mgr", "Slalom keeps no associations")),
+    ("bbstat dwstat", 2, false, |_, _| unsupported("bbstat", "Slalom has no burst buffers")),
+    ("slurmd", 2, false, |_, _| unsupported("slurmd", "`scontrol show node` gives what each agent last reported")),
+];
+
 /// `words` are what follows `show`.
 pub fn show(words: &[String], style: &Style) -> Result<u8, Failure> {
-    Err(Failure::bare(format_args!("invalid entity:{} for keyword:show", words.join(" "))).status((!style.quiet).into()))
+    let (word, rest) = words.split_first().ok_or_else(|| Failure::bare("too few arguments for keyword:show"))?;
+    let (kind, attached) = word.split_once('=').map_or((word.as_str(), None), |(kind, name)| (kind, Some(name)));
+    let (_, _, has_json, show) = find(kind).ok_or_else(|| {
+        Failure::bare(format_args!("invalid entity:{word} for keyword:show "))
+            .hint("scontrol shows job, step, node, partition, licenses, config, hostnames and hostlist")
+    })?;
+    let mut names = attached.into_iter().chain(rest.iter().map(String::as_str));
+    let name = names.next();
+    if names.next().is_some() {
+        return Err(Failure::bare("too many arguments for keyword:show"));
+    }
+    if style.notation().is_some() && !has_json {
+        output::hint(format_args!("`show {kind}` has no JSON or YAML form, so this is its usual text"));
+    }
+    show(name, style)
+}
+
+fn find(kind: &str) -> Option<&'static (&'static str, usize, bool, Show)> {
+    KINDS.iter().find(|(names, shortest, ..)| names.split(' ').any(|name| abbreviates(kind, name, *shortest)))
+}
+
+impl Style {
+    fn notation(&self) -> Option<Notation> {
+        self.json.then_some(Notation::Json).or(self.yaml.then_some(Notation::Yaml))
+    }
+
+    /// Slurm says this on standard output, and tools look for it there.
+    fn not_found(&self, kind: &str, name: &str) -> Result<u8, Failure> {
+        let line = format!("{kind} {} not found", output::printable(name));
+        match self.notation() {
+            _ if self.quiet => {}
+            Some(_) => output::complain(line),
+            None => output::line(line),
+        }
+        Ok(1)
+    }
+
+    fn none(&self, things: &str) -> Result<u8, Failure> {
+        if !self.quiet {
+            output::line(format_args!("No {things} in the system"));
+        }
+        Ok(0)
+    }
+}
+
+/// `call` is the name of the function that fails in Slurm.
+fn not_loaded(call: &str, refusal: &Refusal) -> Failure {
+    Failure::prefacing(refusal).then(format_args!("{call} error: {refusal}"))
+}
+
+fn load_cluster(call: &str) -> Result<Cluster, Failure> {
+    connect::client()?.cluster().map_err(|refusal| not_loaded(call, &refusal))
+}
+
+fn unsupported(kind: &str, why: &str) -> Result<u8, Failure> {
+    Err(Failure::error(format_args!("show {kind} is not supported")).hint(why))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kinds_may_be_shortened_as_in_slurm() {
+        let kind = |typed| find(typed).and_then(|(names, ..)| names.split(' ').next());
+        assert_eq!(["j", "JobId", "NODE", "part"].map(kind), ["jobs", "jobs", "nodes", "partitions"].map(Some));
+        assert_eq!(["hostname", "hostl", "hostlists"].map(kind), ["hostnames", "hostlist", "hostlistsorted"].map(Some));
+        assert_eq!(["", "s", "p", "host", "jobsx"].map(kind), [None; 5]);
+    }
 }

@@ -1,0 +1,120 @@
+//! One value in a listing: what is printed, and what it is sorted by.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+
+use slalom_model::{Bytes, Megabytes, SizeStyle, TimeLimit, Timestamp, duration, hostlist};
+
+use super::time::Clock;
+
+/// Within a column, numbers come before words such as `N/A`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Cell<'a> {
+    Number(i64),
+    /// Text that stands for a number, such as a size or a time.
+    Ranked(i64, Cow<'a, str>),
+    Hosts(Hosts),
+    Text(Cow<'a, str>),
+}
+
+/// A folded host list, ordered by its first name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Hosts {
+    first: String,
+    folded: String,
+}
+
+/// What Slurm prints for text that was never set.
+pub const NULL: &str = "(null)";
+
+impl<'a> Cell<'a> {
+    pub fn text(&self) -> Cow<'_, str> {
+        match self {
+            Self::Number(number) => number.to_string().into(),
+            Self::Ranked(_, text) | Self::Text(text) => text.as_ref().into(),
+            Self::Hosts(hosts) => hosts.folded.as_str().into(),
+        }
+    }
+
+    pub fn or(value: Option<impl Into<Self>>, missing: &'static str) -> Self {
+        value.map_or(missing.into(), Into::into)
+    }
+
+    pub fn ranked(rank: impl TryInto<i64>, text: impl Into<Cow<'a, str>>) -> Self {
+        Self::Ranked(rank.try_into().unwrap_or(i64::MAX), text.into())
+    }
+
+    pub fn hosts<'n>(names: impl IntoIterator<Item = &'n String>) -> Self {
+        let mut names = names.into_iter().peekable();
+        let Some(first) = names.peek().map(|first| first.to_string()) else { return "".into() };
+        Self::Hosts(Hosts { first, folded: hostlist::fold(names) })
+    }
+
+    pub fn size(size: Megabytes, style: SizeStyle) -> Self {
+        Self::ranked(size.0, size.show(style))
+    }
+
+    pub fn seconds(seconds: i64) -> Self {
+        Self::ranked(seconds, duration::short(seconds))
+    }
+
+    pub fn limit(limit: TimeLimit, unlimited: &'static str) -> Self {
+        limit.seconds().map_or(Self::ranked(i64::MAX, unlimited), Self::seconds)
+    }
+
+    pub fn moment(clock: &Clock, at: Option<Timestamp>, missing: &'static str) -> Self {
+        Self::or(at.map(|at| Self::ranked(at.seconds(), clock.show(at))), missing)
+    }
+}
+
+impl Ord for Hosts {
+    fn cmp(&self, other: &Self) -> Ordering {
+        hostlist::natural_order(&self.first, &other.first).then_with(|| self.folded.cmp(&other.folded))
+    }
+}
+
+impl PartialOrd for Hosts {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+macro_rules! numbers {
+    ($($kind:ty),*) => {$(
+        impl From<$kind> for Cell<'_> {
+            fn from(number: $kind) -> Self {
+                Self::Number(number.into())
+            }
+        }
+    )*};
+}
+numbers!(bool, u16, u32, i32, i64);
+
+macro_rules! texts {
+    ($($kind:ty),*) => {$(
+        impl<'a> From<$kind> for Cell<'a> {
+            fn from(text: $kind) -> Self {
+                Self::Text(text.into())
+            }
+        }
+    )*};
+}
+texts!(&'a str, &'a String, String, Cow<'a, str>);
+
+impl<'a> From<&'a Bytes> for Cell<'a> {
+    fn from(bytes: &'a Bytes) -> Self {
+        String::from_utf8_lossy(bytes).into()
+    }
+}
+
+impl From<Bytes> for Cell<'_> {
+    fn from(bytes: Bytes) -> Self {
+        bytes.to_string().into()
+    }
+}
+
+/// The items with commas between them, if there are any.
+pub fn joined(items: impl IntoIterator<Item = impl ToString>) -> Option<String> {
+    let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    (!items.is_empty()).then(|| items.join(","))
+}

@@ -1,0 +1,167 @@
+//! A node's state in Slurm's words, and its generic resources.
+
+use slalom_model::{Cause, GresShare, Link, Node, SizeStyle, SizeUnit};
+
+use super::cell::joined;
+
+/// In the order that sinfo sorts them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Base {
+    Unknown,
+    Down,
+    Idle,
+    Allocated,
+    Mixed,
+    Future,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct State {
+    pub base: Base,
+    pub draining: bool,
+    pub completing: bool,
+    pub silent: bool,
+    pub failing: bool,
+    pub reboot_requested: bool,
+    pub reboot_issued: bool,
+}
+
+impl Base {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Unknown => "UNKNOWN",
+            Self::Down => "DOWN",
+            Self::Idle => "IDLE",
+            Self::Allocated => "ALLOCATED",
+            Self::Mixed => "MIXED",
+            Self::Future => "FUTURE",
+        }
+    }
+}
+
+impl State {
+    pub fn of(node: &Node) -> Self {
+        let service = &node.service;
+        let base = match node.link {
+            _ if service.future => Base::Future,
+            _ if service.down => Base::Down,
+            _ if node.jobs > 0 && node.used.cpus.len() >= node.spec.hardware.cpus => Base::Allocated,
+            _ if node.jobs > 0 => Base::Mixed,
+            Link::Unknown { .. } => Base::Unknown,
+            Link::Up | Link::Silent { .. } => Base::Idle,
+        };
+        let silent = match node.link {
+            Link::Up => false,
+            Link::Silent { .. } => true,
+            Link::Unknown { .. } => service.reason.as_ref().is_some_and(|reason| reason.cause == Cause::Silence),
+        };
+        Self {
+            base,
+            draining: service.drain,
+            completing: node.completing > 0,
+            silent: silent && !service.future,
+            failing: service.failing,
+            reboot_requested: service.reboot.is_some_and(|reboot| !reboot.issued),
+            reboot_issued: service.reboot.is_some_and(|reboot| reboot.issued),
+        }
+    }
+
+    pub fn is_busy(self) -> bool {
+        matches!(self.base, Base::Allocated | Base::Mixed) || self.completing
+    }
+
+    /// Whether its free CPUs count as idle, rather than as "other".
+    pub fn is_in_service(self) -> bool {
+        matches!(self.base, Base::Idle | Base::Allocated | Base::Mixed) && !self.draining && !self.failing
+    }
+
+    fn flags(self) -> [(&'static str, bool); 6] {
+        [
+            ("DRAIN", self.draining),
+            ("COMPLETING", self.completing),
+            ("NOT_RESPONDING", self.silent),
+            ("FAIL", self.failing),
+            ("REBOOT_REQUESTED", self.reboot_requested),
+            ("REBOOT_ISSUED", self.reboot_issued),
+        ]
+    }
+
+    /// `["MIXED", "DRAIN"]`.
+    pub fn words(self) -> Vec<&'static str> {
+        let flags = self.flags().into_iter().filter_map(|(flag, is_set)| is_set.then_some(flag));
+        [self.base.name()].into_iter().chain(flags).collect()
+    }
+
+    /// Flags weigh more than the base, and later flags more than earlier ones.
+    pub fn rank(self) -> i64 {
+        self.flags().iter().rev().fold(0, |rank, (_, is_set)| rank * 2 + i64::from(*is_set)) * 8 + self.base as i64
+    }
+
+    /// The one word of sinfo's STATE column, long and compact, and the mark that follows it.
+    pub fn summary(self) -> (&'static str, &'static str, &'static str) {
+        let rebooting = (self.reboot_requested || self.reboot_issued) && !self.is_busy();
+        let (long, compact) = match self.base {
+            _ if rebooting => ("reboot", "boot"),
+            _ if self.draining && self.is_busy() => ("draining", "drng"),
+            _ if self.draining => ("drained", "drain"),
+            _ if self.failing && self.is_busy() => ("failing", "failg"),
+            _ if self.failing => ("fail", "fail"),
+            Base::Down => ("down", "down"),
+            _ if self.completing => ("completing", "comp"),
+            Base::Unknown => ("unknown", "unk"),
+            Base::Idle => ("idle", "idle"),
+            Base::Allocated => ("allocated", "alloc"),
+            Base::Mixed => ("mixed", "mix"),
+            Base::Future => ("future", "futr"),
+        };
+        let marks = [("^", self.reboot_issued), ("@", self.reboot_requested && !rebooting), ("*", self.silent)];
+        (long, compact, marks.into_iter().find(|(_, applies)| *applies).map_or("", |(mark, _)| mark))
+    }
+}
+
+fn counted(gres: &GresShare) -> String {
+    let count = if gres.count.is_multiple_of(1024) { SizeStyle::Exact } else { SizeStyle::Unconverted };
+    let count = Some(count.show(gres.count, SizeUnit::Bytes)).filter(|count| !count.contains('.'));
+    let count = count.unwrap_or_else(|| gres.count.to_string());
+    match &gres.kind {
+        Some(kind) => format!("{}:{kind}:{count}", gres.name),
+        None => format!("{}:{count}", gres.name),
+    }
+}
+
+/// `gpu:a100:2`.
+pub fn gres(shares: &[GresShare]) -> Option<String> {
+    joined(shares.iter().map(counted))
+}
+
+/// A job's part of a node: `gpu:a100:2(IDX:0-1)`.
+pub fn gres_in_use(shares: &[GresShare]) -> Option<String> {
+    joined(shares.iter().map(|share| with_devices(share, !share.devices.is_empty())))
+}
+
+/// What all jobs hold of a node, `gpu:a100:0(IDX:N/A)` included.
+pub fn gres_used(node: &Node) -> Option<String> {
+    let used = |(place, all): (usize, &GresShare)| {
+        let none = || GresShare { name: all.name.clone(), kind: all.kind.clone(), ..GresShare::default() };
+        with_devices(&node.used.gres.get(place).cloned().unwrap_or_else(none), !all.devices.is_empty())
+    };
+    joined(node.spec.hardware.gres.iter().enumerate().map(used))
+}
+
+fn with_devices(share: &GresShare, has_devices: bool) -> String {
+    match (has_devices, share.devices.is_empty()) {
+        (false, _) => counted(share),
+        (true, true) => format!("{}(IDX:N/A)", counted(share)),
+        (true, false) => format!("{}(IDX:{})", counted(share), share.devices),
+    }
+}
+
+/// `0.25`.
+pub fn load(hundredths: u64) -> String {
+    format!("{}.{:02}", hundredths / 100, hundredths % 100)
+}
+
+/// Known once an agent has reported.
+pub fn version(node: &Node) -> Option<&'static str> {
+    node.host.agent_started_at.map(|_| slalom_model::SLURM_VERSION)
+}

@@ -1,0 +1,180 @@
+//! A partition with its nodes, who may see it, and its JSON.
+
+use std::collections::HashMap;
+
+use nix::unistd::{Gid, getegid, geteuid, getgroups};
+use serde_json::{Value, json};
+use slalom_model::{
+    Hardware, Megabytes, MemoryRequest, Node, Oversubscribe, Partition, PartitionState, SizeStyle, Totals, hostlist,
+};
+use slalom_wire::Cluster;
+
+use super::cell::joined;
+use super::json::{self, infinite, number, optional, text, unset};
+use super::names;
+use super::tres::Tres;
+
+pub struct PartitionView<'a> {
+    pub partition: &'a Partition,
+    /// Its place in slurm.conf.
+    pub position: usize,
+    /// Each with its place among the cluster's nodes, and in that order.
+    pub nodes: Vec<(usize, &'a Node)>,
+    tracked_resources: &'a [String],
+}
+
+pub fn all(cluster: &Cluster) -> Vec<PartitionView<'_>> {
+    let places: HashMap<&str, _> =
+        cluster.nodes.iter().enumerate().map(|(place, node)| (node.spec.name.as_str(), (place, &**node))).collect();
+    let mut views = Vec::new();
+    for (position, partition) in cluster.partitions.iter().enumerate() {
+        let mut nodes: Vec<_> = partition.nodes.iter().filter_map(|name| places.get(name.as_str()).copied()).collect();
+        nodes.sort_by_key(|(place, _)| *place);
+        views.push(PartitionView { partition, position, nodes, tracked_resources: &cluster.about.tracked_resources });
+    }
+    views
+}
+
+/// Unless asked for all, listings leave out what is hidden, or closed to the reader's groups. Root sees everything.
+pub fn is_listed(partition: &Partition) -> bool {
+    let is_mine = |name: &String| {
+        let group = names::group_id(name).map(Gid::from_raw);
+        group.is_some_and(|group| group == getegid() || getgroups().is_ok_and(|own| own.contains(&group)))
+    };
+    let is_open = || partition.allow_groups.is_empty() || partition.allow_groups.iter().any(is_mine);
+    geteuid().is_root() || (!partition.hidden && is_open())
+}
+
+/// Everything that some nodes have.
+pub fn capacity<'a>(nodes: impl IntoIterator<Item = &'a Hardware>) -> Totals {
+    let mut totals = Totals::default();
+    for hardware in nodes {
+        totals.nodes += 1;
+        totals.cpus = totals.cpus.saturating_add(hardware.cpus);
+        totals.memory = Megabytes(totals.memory.0.saturating_add(hardware.memory.0));
+        hardware.gres.iter().for_each(|gres| totals.add_gres(&gres.name, &gres.kind, gres.count));
+    }
+    totals
+}
+
+impl PartitionView<'_> {
+    pub fn totals(&self) -> Totals {
+        capacity(self.nodes.iter().map(|(_, node)| &node.spec.hardware))
+    }
+
+    pub fn tres(&self) -> String {
+        Tres::of(&self.totals(), &[], self.tracked_resources).by_id(SizeStyle::Exact)
+    }
+
+    pub fn node_list(&self) -> String {
+        hostlist::fold(self.nodes.iter().map(|(_, node)| &node.spec.name))
+    }
+
+    pub fn state(&self) -> &'static str {
+        match self.partition.state {
+            PartitionState::Up => "UP",
+            PartitionState::Down => "DOWN",
+            PartitionState::Drain => "DRAIN",
+            PartitionState::Inactive => "INACTIVE",
+        }
+    }
+
+    pub fn oversubscribe(&self) -> String {
+        match self.partition.oversubscribe {
+            Oversubscribe::No => "NO".to_owned(),
+            Oversubscribe::Exclusive => "EXCLUSIVE".to_owned(),
+            Oversubscribe::Yes(jobs) => format!("YES:{jobs}"),
+            Oversubscribe::Force(jobs) => format!("FORCE:{jobs}"),
+        }
+    }
+
+    pub fn exclusive(&self) -> &'static str {
+        match self.partition.oversubscribe {
+            Oversubscribe::Exclusive => "NODE",
+            _ if self.partition.exclusive_user => "USER",
+            _ => "NO",
+        }
+    }
+
+    pub fn job_defaults(&self) -> Option<String> {
+        let cpus = self.partition.default_cpus_per_gpu.map(|cpus| format!("DefCpuPerGPU={cpus}"));
+        let memory = self.partition.default_memory_per_gpu.map(|size| format!("DefMemPerGPU={}", size.0));
+        joined(cpus.into_iter().chain(memory))
+    }
+
+    pub fn json(&self) -> Value {
+        let (partition, totals) = (self.partition, self.totals());
+        let flags = [
+            ("DEFAULT", partition.is_default),
+            ("HIDDEN", partition.hidden),
+            ("NO_ROOT", partition.disable_root_jobs),
+            ("ROOT_ONLY", partition.root_only),
+            ("LLN", partition.least_loaded),
+        ];
+        let (shares, share_flags): (u16, &[&str]) = match partition.oversubscribe {
+            Oversubscribe::No | Oversubscribe::Exclusive => (0, &[]),
+            Oversubscribe::Yes(jobs) => (jobs, &[]),
+            Oversubscribe::Force(jobs) => (jobs, &["force"]),
+        };
+        let (default_per_cpu, default_per_node) = split(partition.default_memory);
+        let (max_per_cpu, max_per_node) = split(partition.max_memory);
+        json!({
+            "nodes": {
+                "allowed_allocation": hostlist::fold(&partition.submit_hosts),
+                "configured": self.node_list(),
+                "total": totals.nodes,
+            },
+            "accounts": {"allowed": partition.allow_accounts.join(","), "deny": partition.deny_accounts.join(",")},
+            "groups": {"allowed": partition.allow_groups.join(",")},
+            "qos": {
+                "allowed": partition.allow_qos.join(","),
+                "deny": partition.deny_qos.join(","),
+                "assigned": text(partition.qos.as_ref()),
+            },
+            "alternate": text(partition.alternate.as_ref()),
+            "tres": {"billing_weights": "", "configured": self.tres()},
+            "cluster": "",
+            "select_type": ["NONE"],
+            "cpus": {"task_binding": [], "total": totals.cpus},
+            "defaults": {
+                "memory_per_cpu": default_per_cpu.unwrap_or(0),
+                "partition_memory_per_cpu": optional(default_per_cpu),
+                "partition_memory_per_node": optional(default_per_node),
+                "time": partition.default_time.map_or_else(unset, json::limit),
+                "job": text(self.job_defaults()),
+            },
+            "flags": flags.into_iter().filter_map(|(flag, is_set)| is_set.then_some(flag)).collect::<Value>(),
+            "partition": {"exclusive": self.exclusive(), "oversubscribe": self.oversubscribe(), "state": [self.state()]},
+            "grace_time": partition.grace_seconds,
+            "maximums": {
+                "cpus_per_node": partition.max_cpus_per_node.map_or_else(infinite, number),
+                "cpus_per_socket": infinite(),
+                "memory_per_cpu": max_per_cpu.unwrap_or(0),
+                "partition_memory_per_cpu": optional(max_per_cpu),
+                "partition_memory_per_node": optional(max_per_node),
+                "nodes": partition.max_nodes.map_or_else(infinite, number),
+                "shares": shares,
+                "oversubscribe": {"jobs": shares, "flags": share_flags},
+                "time": json::limit(partition.max_time),
+                "over_time_limit": partition.over_time_limit.map_or_else(unset, json::limit),
+            },
+            "minimums": {"nodes": partition.min_nodes},
+            "name": partition.name,
+            "node_sets": "",
+            "preempt_mode": ["CLUSTER_GLOBAL"],
+            "priority": {"job_factor": partition.priority_job_factor, "tier": partition.priority_tier},
+            "timeouts": {"resume": unset(), "suspend": unset()},
+            "topology": "",
+            "suspend_time": unset(),
+        })
+    }
+}
+
+/// Megabytes for each CPU, or else for each node, where zero means no limit.
+pub fn split(memory: Option<MemoryRequest>) -> (Option<u64>, Option<u64>) {
+    match memory {
+        Some(MemoryRequest::PerCpu(size)) => (Some(size.0), None),
+        Some(MemoryRequest::PerNode(size)) => (None, Some(size.0)),
+        Some(MemoryRequest::PerGpu(_)) | None => (None, Some(0)),
+    }
+}

@@ -1,0 +1,97 @@
+//! sinfo: lists partitions and their nodes.
+
+mod fields;
+mod json;
+mod lines;
+mod options;
+mod states;
+
+use std::ffi::OsString;
+use std::io::Write;
+
+use slalom_wire::Cluster;
+
+use crate::failure::Failure;
+use crate::render::layout::{Format, Layout};
+use crate::render::order::Order;
+use crate::render::page::Page;
+use crate::render::time::Clock;
+use crate::render::{self, partition};
+use crate::{connect, output};
+use fields::{FIELDS, Value};
+use options::Options;
+
+const DEFAULT: &str = "%#P %.5a %.10l %.6D %.6t %N";
+const LONG: &str = "%#P %.5a %.10l %.10s %.4r %.8h %.10g %.6D %.11T %.11i %N";
+const SUMMARY: &str = "%#P %.5a %.10l %.16F %N";
+const NODES: &str = "%#N %.6D %#P %6t";
+const NODES_LONG: &str = "%#N %.6D %#P %.11T %4c %.8z %.6m %.8d %.6w %.8f %20E";
+const REASONS: &str = "%20E %9u %19H %N";
+const REASONS_LONG: &str = "%20E %12U %19H %6t %N";
+
+pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
+    let (options, operands) = options::table().parse(arguments)?;
+    if let Some(operand) = operands.first() {
+        output::hint(format_args!("{operand:?} has no effect: name nodes with -n, and partitions with -p"));
+    }
+    let (mut layout, order) = arrangement(&options)?;
+    let client = connect::client()?;
+    options.frame.clusters.iter().try_for_each(|names| connect::check_clusters(&client, names))?;
+    options.frame.repeat(|| {
+        let cluster = client
+            .cluster()
+            .map_err(|refusal| Failure::prefacing(&refusal).then(format_args!("slurm_load_partitions: {refusal}")))?;
+        let (clock, name) = (Clock::read(), &cluster.about.cluster_name);
+        match options.notation {
+            Some(notation) if options.reservations => {
+                return render::json::print(notation, name, "reservations", &[], Clone::clone, &[]);
+            }
+            Some(notation) => {
+                let partitions = partition::all(&cluster);
+                let merged_by = json::MERGED_BY.split_whitespace().filter_map(|name| FIELDS.named(name));
+                let merged_by: Vec<_> = merged_by.map(|field| &field.value).collect();
+                let lines = lines::merge(&partitions, &merged_by, &options, &clock);
+                return render::json::print(notation, name, "sinfo", &lines, json::describe, &[]);
+            }
+            None if options.reservations => output::line("No reservations in the system"),
+            None => {
+                options.frame.open_table(&clock, name);
+                tabulate(&cluster, &options, &mut layout, &order, &clock, &mut Page::default());
+            }
+        }
+        Ok(())
+    })
+}
+
+fn arrangement(options: &Options) -> Result<(Layout<Value>, Order<Value>), Failure> {
+    let long = options.frame.long;
+    let format = match &options.format {
+        Some(format) if format.typed => format.clone(),
+        _ if options.summary => Format::letters(SUMMARY),
+        _ if options.each_node => Format::letters(if long { NODES_LONG } else { NODES }),
+        _ if options.reasons => Format::letters(if long { REASONS_LONG } else { REASONS }),
+        Some(format) if !long => format.clone(),
+        _ => Format::letters(if long { LONG } else { DEFAULT }),
+    };
+    let sort = options.sort.as_deref().unwrap_or(if options.each_node { "N" } else { "#P,-t" });
+    Ok((Layout::read(&format, &FIELDS)?, Order::read(sort, &FIELDS)?))
+}
+
+fn tabulate(
+    cluster: &Cluster,
+    options: &Options,
+    layout: &mut Layout<Value>,
+    order: &Order<Value>,
+    clock: &Clock,
+    out: &mut impl Write,
+) {
+    let partitions = partition::all(cluster);
+    let shown: Vec<_> = layout.fields().map(|field| &field.value).collect();
+    let mut lines = lines::merge(&partitions, &shown, options, clock);
+    lines.sort_by_cached_key(|line| order.keys(|value| (value.of)(line)));
+    layout.fit(|value| lines.iter().map(|line| (value.of)(line).text().chars().count()).max().unwrap_or(0));
+    if !options.frame.no_header {
+        layout.header(out);
+    }
+    lines.iter().for_each(|line| layout.line(out, |field| (field.value.of)(line)));
+}

@@ -1,0 +1,44 @@
+//! A listing's lines in order. An array's tasks are merged in as they are printed, so a million cost no memory.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
+
+use super::job_fields::Value;
+use crate::render::job::JobView;
+use crate::render::order::{Key, Order};
+
+type Tasks<'a> = Box<dyn Iterator<Item = u32> + 'a>;
+
+/// Calls `line` for each record in order or, with `each_task`, for each of the tasks that they fold.
+pub fn in_order<'a>(records: &[JobView<'a>], order: &Order<Value>, each_task: bool, mut line: impl FnMut(JobView<'a>)) {
+    let keys = |view: JobView<'a>| (order.keys(|value| value(view)), view.rank());
+    let mut waiting: Vec<Option<Tasks>> =
+        records.iter().map(|record| each_task.then(|| tasks(*record, &keys)).flatten()).collect();
+    let mut advance = |place: usize| {
+        let task = waiting[place].as_mut()?.next()?;
+        Some(Reverse((keys(JobView { task: Some(task), ..records[place] }), place, Some(task))))
+    };
+    let first = |(place, record): (usize, &JobView<'a>)| {
+        advance(place).unwrap_or_else(|| Reverse((keys(*record), place, record.task)))
+    };
+    let mut heads: BinaryHeap<_> = records.iter().enumerate().map(first).collect();
+    while let Some(mut head) = heads.peek_mut() {
+        let Reverse((_, place, task)) = *head;
+        line(JobView { task, ..records[place] });
+        match advance(place) {
+            Some(next) => *head = next,
+            None => drop(PeekMut::pop(head)),
+        }
+    }
+}
+
+/// Tasks of one record differ only in their index, so they are in order either upwards or downwards.
+fn tasks<'a>(record: JobView<'a>, keys: &impl Fn(JobView<'a>) -> (Vec<Key<'a>>, i64)) -> Option<Tasks<'a>> {
+    let tasks = record.job.folded_tasks()?;
+    let of = |task| keys(JobView { task, ..record });
+    Some(match of(tasks.first()) > of(tasks.last()) {
+        true => Box::new(tasks.iter().collect::<Vec<_>>().into_iter().rev()),
+        false => Box::new(tasks.iter()),
+    })
+}
