@@ -28,6 +28,8 @@ pub const SLURM_COMMANDS: &[Command] = &[
     command("sbatch", "submit a job script", crate::sbatch::main),
     command("scancel", "end or signal jobs", crate::scancel::main),
     command("scontrol", "show and change jobs, nodes and partitions", crate::scontrol::main),
+    command("sinfo", "list partitions and the state of their nodes", crate::sinfo::main),
+    command("squeue", "list the jobs that wait or run", crate::squeue::main),
     command("sstat", "show what running steps have used", crate::sstat::main),
 ];
 

@@ -13,7 +13,9 @@ mod salloc;
 mod sbatch;
 mod scancel;
 mod scontrol;
+mod sinfo;
 mod slalom;
+mod squeue;
 mod sstat;
 
 pub use commands::run;
