@@ -80,8 +80,12 @@ impl Request {
         self.given(long).is_some_and(|given| !matches!(given.origin, Origin::Variable(_)))
     }
 
-    /// Prints the warnings so far and, with `--verbose`, the options in force.
+    /// Prints the warnings so far, unless `--quiet`, and, with `--verbose`, the options in force.
     pub fn warn(&mut self) {
+        if self.quiet {
+            self.hints.clear();
+            self.warnings.clear();
+        }
         if self.verbosity > 0 {
             output::say("defined options");
             self.given.iter().for_each(|given| match &given.value {

@@ -41,6 +41,7 @@ pub fn check_script(path: &Path) -> Result<u8, Failure> {
     if script.text.len() > USUAL_SCRIPT_LIMIT_BYTES {
         options.request.hints.push("the script is over 4 MB, which needs SchedulerParameters=max_script_size".into());
     }
+    options.request.quiet = false;
     options.request.warn();
     Ok(0)
 }
@@ -123,7 +124,7 @@ fn announce(
     if let Ok(Reply::Submitted { notes, .. } | Reply::Trial { notes, .. }) = &reply {
         request.hints.extend_from_slice(notes);
         // Tools that ask for the bare id often read both streams as one.
-        if request.quiet || (options.parsable && !std::io::stderr().is_terminal()) {
+        if options.parsable && !std::io::stderr().is_terminal() {
             request.hints.clear();
         }
     }

@@ -125,9 +125,15 @@ fn priority(job: &mut Request, given: &Given) -> Result<(), Failure> {
     }
 }
 
-/// Uses add up, apart from NONE, which starts afresh.
+/// Uses add up, apart from NONE, which starts afresh. As in Slurm, one known event makes up for unknown ones.
 fn mail_type(job: &mut Request, given: &Given) -> Result<(), Failure> {
-    let events: MailEvents = parsed(given)?;
+    let (known, unknown): (Vec<_>, Vec<_>) =
+        given.list().into_iter().partition(|word| word.parse::<MailEvents>().is_ok());
+    let events: MailEvents = match known.is_empty() {
+        true => parsed(given)?,
+        false => known.join(",").parse().map_err(|cause| invalid(given, cause))?,
+    };
+    job.hints.extend(unknown.iter().map(|word| given.locate(format_args!("{word} is no event, and is left out"))));
     job.spec.mail_events = if events.is_empty() { events } else { job.spec.mail_events.union(events) };
     Ok(())
 }

@@ -1,0 +1,33 @@
+# shellcheck shell=bash
+# What the other scripts need from the machine. Sourced from the repository's top.
+
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target}
+
+fail() {
+  echo "${0##*/}: $*" >&2
+  exit 1
+}
+
+# install_missing COMMAND:PACKAGE...: Debian's packages for the commands that are missing, where that needs no password.
+install_missing() {
+  local pair packages=() as_root=()
+  for pair; do
+    command -v "${pair%%:*}" > /dev/null || packages+=("${pair#*:}")
+  done
+  ((${#packages[@]})) || return 0
+  ((EUID == 0)) || as_root=(sudo -n)
+  if command -v apt-get > /dev/null && "${as_root[@]}" true 2> /dev/null; then
+    echo "Installing ${packages[*]}"
+    "${as_root[@]}" apt-get update -qq || true
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${packages[@]}" &&
+      return 0
+  fi
+  echo "Not installed: ${packages[*]}. Whatever needs them is skipped." >&2
+}
+
+require_compilers() {
+  command -v cargo > /dev/null || PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
+  command -v cargo > /dev/null || fail "cargo is missing. Install Rust from https://rustup.rs, and run this again."
+  command -v "${CC:-cc}" > /dev/null ||
+    fail "a C compiler is missing. Install one (on Debian: apt-get install gcc libc6-dev), and run this again."
+}
