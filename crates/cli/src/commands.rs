@@ -24,11 +24,13 @@ pub const fn command(name: &'static str, summary: &'static str, main: Main) -> C
 pub const SLURM_COMMANDS: &[Command] = &[
     // One row for each, in alphabetical order.
     command("sacct", "list past and present jobs, with what they used", crate::sacct::main),
+    command("sackd", "pass a login host's commands on to the controller", crate::sackd::main),
     command("salloc", "get resources, and run a command that uses them", crate::salloc::main),
     command("sbatch", "submit a job script", crate::sbatch::main),
     command("scancel", "end or signal jobs", crate::scancel::main),
     command("scontrol", "show and change jobs, nodes and partitions", crate::scontrol::main),
     command("sinfo", "list partitions and the state of their nodes", crate::sinfo::main),
+    command("slurmd", "run jobs on a node", crate::slurmd::main),
     command("squeue", "list the jobs that wait or run", crate::squeue::main),
     command("sstat", "show what running steps have used", crate::sstat::main),
 ];

@@ -9,12 +9,14 @@ mod output;
 mod render;
 mod request;
 mod sacct;
+mod sackd;
 mod salloc;
 mod sbatch;
 mod scancel;
 mod scontrol;
 mod sinfo;
 mod slalom;
+mod slurmd;
 mod squeue;
 mod sstat;
 

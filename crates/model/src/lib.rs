@@ -7,6 +7,7 @@
 mod action;
 mod allocation;
 mod bytes;
+pub mod environment;
 mod filter;
 mod job;
 mod job_spec;

@@ -1,1 +1,31 @@
 //! The node agent and the supervisors that run jobs. Internal to Slalom: no stable interface.
+//!
+//! ```text
+//! controller ◀──▶ agent ──▶ fork server ──▶ supervisor ──▶ tasks
+//!                   ▲                        │    ▲
+//!                   └──── spool ◀────────────┘    └──▶ srun
+//! ```
+//!
+//! The agent may die at any moment: jobs belong to their supervisors, and all that it knows of them is in the spool.
+
+mod agent;
+mod assignment;
+mod hardware;
+mod inbox;
+mod kernel;
+mod spool;
+pub mod step;
+mod supervisor;
+
+pub use agent::{AgentOptions, ConfServer, run_agent, run_agent_with, run_relay};
+pub use hardware::{booted_at, detect_hardware};
+pub use kernel::fork_server::ForkServer;
+use slalom_model::{ExitStatus, StepEnd, Timestamp, Trouble, Usage};
+
+fn now() -> Timestamp {
+    Timestamp(jiff::Timestamp::now().as_millisecond())
+}
+
+fn end_now(exit: ExitStatus, trouble: Option<Trouble>) -> StepEnd {
+    StepEnd { exit, at: now(), usage: Usage::default(), trouble }
+}

@@ -1,0 +1,313 @@
+//! The variables by which a job's processes learn about their job, their step and their place in it.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use crate::{
+    Bytes, Distribution, GPU, GresRequest, IndexSet, Job, MemoryRequest, NodeShare, Resources, Step, StepId, StepNode,
+};
+
+pub type Variables = Vec<(String, String)>;
+
+/// Variables by name. Neither names nor values need be UTF-8.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Environment(BTreeMap<Vec<u8>, Vec<u8>>);
+
+impl Environment {
+    /// From `NAME=VALUE` entries. The last of a name wins, and an entry without a name is dropped.
+    pub fn parse<'a>(entries: impl IntoIterator<Item = &'a [u8]>) -> Self {
+        let split = |entry: &[u8]| {
+            let at = entry.iter().position(|byte| *byte == b'=').filter(|at| *at > 0)?;
+            Some((entry[..at].to_vec(), entry[at + 1..].to_vec()))
+        };
+        Self(entries.into_iter().filter_map(split).collect())
+    }
+
+    pub fn get(&self, name: &str) -> Option<&[u8]> {
+        self.0.get(name.as_bytes()).map(Vec::as_slice)
+    }
+
+    pub fn set(&mut self, name: impl Into<Vec<u8>>, value: impl Into<Vec<u8>>) {
+        self.0.insert(name.into(), value.into());
+    }
+
+    pub fn set_all(&mut self, variables: Variables) {
+        variables.into_iter().for_each(|(name, value)| self.set(name, value));
+    }
+
+    pub fn unset(&mut self, name: impl AsRef<[u8]>) {
+        self.0.remove(name.as_ref());
+    }
+
+    /// Adds those of `other`'s variables that are not set here.
+    pub fn underlay(&mut self, mut other: Self) {
+        other.0.append(&mut self.0);
+        *self = other;
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.0.iter().map(|(name, value)| (&name[..], &value[..]))
+    }
+
+    /// What a new job or step inherits from `entries`: all but the description of the job that it was started from.
+    pub fn inherited(entries: &[Bytes]) -> Self {
+        let mut environment = Self::parse(entries.iter().map(|entry| &entry[..]));
+        if ["SLURM_JOB_GPUS", "SLURM_STEP_GPUS"].iter().any(|name| environment.get(name).is_some()) {
+            GPU_VARIABLES.iter().for_each(|name| environment.unset(name));
+        }
+        // Outside a job, a variable of such a name is the user's own default for srun.
+        if ["SLURM_JOB_ID", "SLURM_JOBID"].iter().any(|name| environment.get(name).is_some()) {
+            environment.0.retain(|name, _| !describes_a_job(name));
+        }
+        environment
+    }
+}
+
+/// Each lists the GPUs that a process may use.
+pub const GPU_VARIABLES: [&str; 3] = ["CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ROCR_VISIBLE_DEVICES"];
+
+/// Options that the scheduler does not act on, and the variables that pass them on to srun.
+const NOTED: &[(&str, &str)] = &[
+    ("acctg-freq", "SLURM_ACCTG_FREQ"),
+    ("cpu-freq", "SLURM_CPU_FREQ_REQ"),
+    ("dependency", "SLURM_JOB_DEPENDENCY"),
+    ("distribution", "SLURM_DISTRIBUTION"),
+    ("gpu-bind", "SLURM_GPU_BIND"),
+    ("gpu-freq", "SLURM_GPU_FREQ"),
+    ("hint", "SLURM_HINT"),
+    ("mem-bind", "SLURM_MEM_BIND"),
+    ("network", "SLURM_NETWORK"),
+    ("profile", "SLURM_PROFILE"),
+    ("tres-bind", "SLURM_TRES_BIND"),
+    ("wckey", "SLURM_WCKEY"),
+];
+
+/// How the names start, after `SLURM_`, that are true of one job or step only.
+#[rustfmt::skip]
+const DESCRIPTIVE: &[&str] = &[
+    "ARRAY_", "CPUS_", "DIST", "GPU", "GTIDS", "HET_", "JOB", "LAUNCH_NODE_", "LOCALID", "MEM_PER_", "NNODES", "NODE",
+    "NPROCS", "NTASKS", "OVERCOMMIT", "PROCID", "PTY_", "RESTART_COUNT", "SHARDS_", "SRUN_COMM_", "STEP_GPUS",
+    "STEP_ID", "STEP_LAUNCHER_", "STEP_N", "STEP_TASKS_", "STEPID", "SUBMIT_", "TASK_PID", "TASKS_PER_NODE",
+    "THREADS_PER_CORE", "TRES_",
+];
+
+/// Whether a variable would mislead a job that was submitted from inside the one that set it.
+pub fn describes_a_job(name: &[u8]) -> bool {
+    name.strip_prefix(b"SLURM_").is_some_and(|rest| DESCRIPTIVE.iter().any(|start| rest.starts_with(start.as_bytes())))
+}
+
+#[derive(Default)]
+struct List(Variables);
+
+impl List {
+    fn set(&mut self, name: &str, value: impl Display) {
+        self.0.push((name.to_owned(), value.to_string()));
+    }
+
+    /// Under today's name and the older one.
+    fn both(&mut self, names: [&str; 2], value: impl Display) {
+        names.iter().for_each(|name| self.set(name, &value));
+    }
+
+    fn maybe(&mut self, name: &str, value: Option<impl Display>) {
+        value.into_iter().for_each(|value| self.set(name, value));
+    }
+
+    fn request(&mut self, resources: &Resources) {
+        self.maybe("SLURM_NTASKS_PER_NODE", resources.tasks_per_node);
+        self.maybe("SLURM_NTASKS_PER_SOCKET", resources.tasks_per_socket);
+        self.maybe("SLURM_NTASKS_PER_CORE", resources.tasks_per_core);
+        self.maybe("SLURM_NTASKS_PER_GPU", resources.tasks_per_gpu);
+        self.maybe("SLURM_CPUS_PER_TASK", resources.cpus_per_task);
+        self.maybe("SLURM_CPUS_PER_GPU", resources.cpus_per_gpu);
+        self.maybe("SLURM_THREADS_PER_CORE", resources.threads_per_core);
+        self.maybe("SLURM_OVERCOMMIT", resources.overcommit.then_some(1));
+        self.maybe("SLURM_GPUS", gpu_request(&resources.gres_per_job));
+        self.maybe("SLURM_GPUS_PER_SOCKET", gpu_request(&resources.gres_per_socket));
+        self.maybe("SLURM_GPUS_PER_TASK", gpu_request(&resources.gres_per_task));
+        let per_task = resources.gres_per_task.iter().map(|gres| match &gres.kind {
+            Some(kind) => format!("gres/{}:{kind}={}", gres.name, gres.count),
+            None => format!("gres/{}={}", gres.name, gres.count),
+        });
+        let per_task = joined(resources.cpus_per_task.map(|cpus| format!("cpu={cpus}")).into_iter().chain(per_task));
+        self.maybe("SLURM_TRES_PER_TASK", Some(per_task).filter(|text| !text.is_empty()));
+        match resources.memory {
+            Some(MemoryRequest::PerNode(size)) if size.0 > 0 => self.set("SLURM_MEM_PER_NODE", size.0),
+            Some(MemoryRequest::PerCpu(size)) if size.0 > 0 => self.set("SLURM_MEM_PER_CPU", size.0),
+            Some(MemoryRequest::PerGpu(size)) if size.0 > 0 => self.set("SLURM_MEM_PER_GPU", size.0),
+            _ => {}
+        }
+        if let Some(distribution) = resources.distribution {
+            let name = match distribution {
+                Distribution::Block => "block",
+                Distribution::Cyclic => "cyclic",
+                Distribution::Arbitrary => "arbitrary",
+                Distribution::Plane(size) => {
+                    self.set("SLURM_DIST_PLANESIZE", size);
+                    "plane"
+                }
+            };
+            self.set("SLURM_DISTRIBUTION", name);
+        }
+    }
+
+    fn node(&mut self, share: &NodeShare, index: usize, gpus_name: &str) {
+        self.set("SLURMD_NODENAME", &share.node);
+        self.set("SLURM_NODEID", index);
+        self.set("SLURM_CPUS_ON_NODE", share.cpus.len());
+        self.set("SLURM_PRIO_PROCESS", 0);
+        self.set("SLURM_TOPOLOGY_ADDR", &share.node);
+        self.set("SLURM_TOPOLOGY_ADDR_PATTERN", "node");
+        let gpus = share.gpus();
+        if !gpus.is_empty() {
+            self.set("SLURM_GPUS_ON_NODE", gpus.len());
+            self.set(gpus_name, joined(gpus.iter()));
+            self.0.extend(gpu_variables(&gpus));
+        }
+    }
+}
+
+fn joined(items: impl Iterator<Item = impl Display>) -> String {
+    items.map(|item| item.to_string()).collect::<Vec<_>>().join(",")
+}
+
+/// `2(x3),1`.
+fn repeats(counts: impl Iterator<Item = u32>) -> String {
+    let counts: Vec<u32> = counts.collect();
+    joined(counts.chunk_by(PartialEq::eq).map(|run| match run.len() {
+        1 => run[0].to_string(),
+        length => format!("{}(x{length})", run[0]),
+    }))
+}
+
+/// As `--gpus` takes it.
+fn gpu_request(requests: &[GresRequest]) -> Option<String> {
+    let gpus = requests.iter().filter(|gres| gres.name == GPU).map(|gres| match &gres.kind {
+        Some(kind) => format!("{kind}:{}", gres.count),
+        None => gres.count.to_string(),
+    });
+    Some(joined(gpus)).filter(|text| !text.is_empty())
+}
+
+pub fn gpu_variables(devices: &IndexSet) -> Variables {
+    GPU_VARIABLES.map(|name| (name.to_owned(), joined(devices.iter()))).into()
+}
+
+/// What is the same on every node and in every step of a running job. Where a name comes twice the later one holds.
+pub fn job_variables(job: &Job, cluster_name: &str) -> Variables {
+    let (mut list, spec, resources) = (List(Vec::with_capacity(48)), &job.spec, &job.spec.resources);
+    list.both(["SLURM_JOB_ID", "SLURM_JOBID"], job.id);
+    list.set("SLURM_JOB_NAME", &spec.name);
+    list.set("SLURM_CLUSTER_NAME", cluster_name);
+    list.set("SLURM_JOB_USER", &job.owner.user);
+    list.set("SLURM_JOB_UID", job.owner.uid);
+    list.set("SLURM_JOB_GID", job.owner.gid);
+    list.set("SLURM_SUBMIT_DIR", &spec.submit_dir);
+    list.set("SLURM_SUBMIT_HOST", &spec.submit_host);
+    list.maybe("SLURM_JOB_ACCOUNT", spec.account.as_ref());
+    list.maybe("SLURM_JOB_QOS", spec.qos.as_ref());
+    list.maybe("SLURM_JOB_RESERVATION", spec.reservation.as_ref());
+    list.maybe("SLURM_RESTART_COUNT", Some(job.attempt).filter(|count| *count > 0));
+    if !resources.licenses.is_empty() {
+        list.set("SLURM_JOB_LICENSES", joined(resources.licenses.iter()));
+    }
+    list.request(resources);
+    // `--gres=gpu:2` asks for the same, but does not set the variable.
+    list.maybe("SLURM_GPUS_PER_NODE", spec.note("gpus-per-node"));
+    NOTED.iter().for_each(|(option, name)| list.maybe(name, spec.note(option)));
+    if let (Some(array), Some(task)) = (&job.array, job.array_task()) {
+        list.set("SLURM_ARRAY_JOB_ID", array.id);
+        list.set("SLURM_ARRAY_TASK_ID", task);
+        list.set("SLURM_ARRAY_TASK_COUNT", array.count);
+        list.set("SLURM_ARRAY_TASK_MIN", array.min);
+        list.set("SLURM_ARRAY_TASK_MAX", array.max);
+        list.set("SLURM_ARRAY_TASK_STEP", array.step);
+    }
+    let Some(run) = job.run() else { return list.0 };
+    let (allocation, shares) = (&run.allocation, &run.allocation.nodes);
+    list.set("SLURM_JOB_PARTITION", &allocation.partition);
+    list.both(["SLURM_JOB_NODELIST", "SLURM_NODELIST"], allocation.node_list());
+    list.both(["SLURM_JOB_NUM_NODES", "SLURM_NNODES"], shares.len());
+    list.set("SLURM_JOB_CPUS_PER_NODE", repeats(shares.iter().map(|share| share.cpus.len())));
+    list.set("SLURM_JOB_START_TIME", run.started_at.seconds());
+    // Slurm, too, shows a job without a limit as ending in a year.
+    let end = run.limit_reached_at(job.time_limit).unwrap_or(run.started_at.plus_seconds(365 * 86_400));
+    list.set("SLURM_JOB_END_TIME", end.seconds());
+    if resources.tasks.or(resources.tasks_per_node).or(resources.tasks_per_gpu).is_some() {
+        list.both(["SLURM_NTASKS", "SLURM_NPROCS"], allocation.totals().tasks);
+        list.set("SLURM_TASKS_PER_NODE", repeats(shares.iter().map(|share| share.tasks)));
+    } else {
+        // mpirun takes these as its slots, so they count what would fit.
+        let cpus_per_task = resources.cpus_per_task.unwrap_or(1).max(1);
+        let slots = shares.iter().map(|share| (share.cpus.len() / cpus_per_task).max(share.tasks));
+        list.set("SLURM_TASKS_PER_NODE", repeats(slots));
+    }
+    list.0
+}
+
+/// What a batch script gets on top of [`job_variables`].
+pub fn batch_variables(job: &Job, share: &NodeShare) -> Variables {
+    let mut list = List::default();
+    list.node(share, 0, "SLURM_JOB_GPUS");
+    list.set("ENVIRONMENT", "BATCH");
+    list.maybe("SBATCH_MEM_BIND", job.spec.note("mem-bind"));
+    ["SLURM_PROCID", "SLURM_LOCALID", "SLURM_GTIDS"].iter().for_each(|name| list.set(name, 0));
+    list.0
+}
+
+/// What a step's tasks on its node number `index` get on top of [`job_variables`]. With `keep_job_size`, the
+/// variables that could mean either job or step stay the job's.
+pub fn step_variables(step: &Step, index: usize, keep_job_size: bool) -> Variables {
+    let mut list = List::default();
+    let Some(node) = step.nodes.get(index) else { return list.0 };
+    let counts = || step.nodes.iter().map(|node: &StepNode| node.ranks.len());
+    let tasks = counts().fold(0, u32::saturating_add);
+    list.node(&node.share, index, "SLURM_STEP_GPUS");
+    if let StepId::Numbered(number) = step.key.step {
+        list.both(["SLURM_STEP_ID", "SLURM_STEPID"], number);
+    }
+    step.spec.iter().for_each(|spec| list.request(&spec.resources));
+    list.set("SLURM_STEP_NODELIST", step.node_list());
+    list.set("SLURM_STEP_NUM_NODES", step.nodes.len());
+    list.set("SLURM_STEP_NUM_TASKS", tasks);
+    list.set("SLURM_STEP_TASKS_PER_NODE", repeats(counts()));
+    list.set("SLURM_GTIDS", joined(node.ranks.iter()));
+    if !keep_job_size {
+        list.both(["SLURM_NTASKS", "SLURM_NPROCS"], tasks);
+        list.set("SLURM_NNODES", step.nodes.len());
+        list.set("SLURM_TASKS_PER_NODE", repeats(counts()));
+    }
+    list.0
+}
+
+/// What tells one task from its neighbours.
+pub fn task_variables(rank: u32, local_index: usize) -> Variables {
+    vec![("SLURM_PROCID".into(), rank.to_string()), ("SLURM_LOCALID".into(), local_index.to_string())]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names_after(entries: &[&str]) -> Vec<String> {
+        let entries: Vec<Bytes> = entries.iter().map(|entry| Bytes::from(*entry)).collect();
+        Environment::inherited(&entries).iter().map(|(name, _)| String::from_utf8_lossy(name).into()).collect()
+    }
+
+    #[test]
+    fn equal_neighbours_are_folded() {
+        assert_eq!(repeats([2, 2, 2, 1, 2].into_iter()), "2(x3),1,2");
+    }
+
+    #[test]
+    fn a_child_job_inherits_the_users_variables_but_not_its_parents_description() {
+        let parent = ["SLURM_JOB_ID=1", "SLURM_MEM_PER_CPU=9", "SLURM_ARRAY_TASK_ID=3", "SLURM_JOB_GPUS=0"];
+        let own = ["CUDA_VISIBLE_DEVICES=0", "SLURM_MPI_TYPE=pmix", "SLURM_TASK_PROLOG=x", "COLOUR=a=b", "=x", "bare"];
+        assert_eq!(names_after(&[&parent[..], &own].concat()), ["COLOUR", "SLURM_MPI_TYPE", "SLURM_TASK_PROLOG"]);
+    }
+
+    #[test]
+    fn outside_a_job_nothing_is_dropped() {
+        assert_eq!(names_after(&["CUDA_VISIBLE_DEVICES=1", "SLURM_DISTRIBUTION=cyclic"]).len(), 2);
+    }
+}

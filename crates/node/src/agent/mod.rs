@@ -1,0 +1,283 @@
+//! The node agent: it keeps in touch with the controller, and hands steps to supervisors.
+
+mod accounts;
+mod connection;
+mod fetch;
+mod relay;
+mod steps;
+mod watch;
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::utsname::uname;
+use slalom_config::{AgentSettings, Config, Site, short_host_name};
+use slalom_model::{Bytes, GPU, Hardware, NodeReport, Order, Shared, Timestamp, Trouble};
+use slalom_wire::{FromAgent, LOGIN_PREFIX, ToAgent, Uplink};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
+
+use self::connection::Connection;
+pub use self::fetch::ConfServer;
+use self::steps::Steps;
+use crate::assignment::NodeSettings;
+use crate::spool::Spool;
+use crate::{ForkServer, hardware};
+
+/// How often a node that cannot start jobs looks whether it can again.
+const UNFIT_INTERVAL: Duration = Duration::from_secs(2);
+/// An agent that was just killed may hold the spool for a moment more.
+const CLAIM_PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct AgentOptions {
+    /// Where the configuration came from, if not from a file of this host's own.
+    pub conf_server: Option<ConfServer>,
+    /// Tell the controller that the host has just booted.
+    pub claim_reboot: bool,
+}
+
+/// Returns when the controller says to shut down. Jobs go on, also if the future is dropped.
+pub async fn run_agent(config: Config, node: String, forks: ForkServer) -> anyhow::Result<()> {
+    run_agent_with(config, node, forks, AgentOptions::default()).await
+}
+
+pub async fn run_agent_with(
+    config: Config,
+    node: String,
+    forks: ForkServer,
+    options: AgentOptions,
+) -> anyhow::Result<()> {
+    allow_many_files();
+    let settings = config.agent.for_node(&node, &short_host_name());
+    let spool = Spool::at(&std::path::absolute(&settings.spool_dir)?);
+    let _claim = claim(&spool).await?;
+    let uplink = match &options.conf_server {
+        Some(server) => server.uplink(),
+        None => Arc::new(Uplink::new(config.contact(), &node, spool.folder())),
+    };
+    let mut background = JoinSet::new();
+    if let Site::Cluster(_) = config.site {
+        background.spawn(relay::serve(config.contact(), uplink.clone()));
+    }
+    let incarnation = spool.incarnation(&hardware::boot_id());
+    let node_settings = node_settings(&config, &settings, &node, &spool, &incarnation);
+    let steps = Steps::recover(spool.clone(), forks.attach()?, node_settings).await?;
+    let started_at = crate::now();
+    let agent = Agent {
+        hardware: Hardware { tmp_disk: hardware::disk_size(&settings.tmp_dir), ..hardware::detect_hardware() },
+        booted_at: if options.claim_reboot { started_at } else { hardware::booted_at() },
+        connection: Connection::new(uplink, node.clone()),
+        conf_server: options.conf_server,
+        alive_at: Instant::now(),
+        config,
+        settings,
+        node,
+        spool,
+        incarnation,
+        started_at,
+        steps,
+    };
+    agent.run().await
+}
+
+/// `sackd`: passes this host's commands on to the controller, and runs no jobs.
+pub async fn run_relay(config: Config, conf_server: Option<ConfServer>) -> anyhow::Result<()> {
+    allow_many_files();
+    if let Some(server) = conf_server {
+        tokio::join!(relay::serve(config.contact(), server.uplink()), server.keep_fresh());
+        return Ok(());
+    }
+    let host = short_host_name();
+    let keys = config.agent.for_node(&host, &host).spool_dir.join("login");
+    std::fs::create_dir_all(&keys).with_context(|| format!("cannot create {}", keys.display()))?;
+    let uplink = Uplink::new(config.contact(), &format!("{LOGIN_PREFIX}{host}"), &keys);
+    relay::serve(config.contact(), Arc::new(uplink)).await;
+    Ok(())
+}
+
+/// Every running step and every waiting command holds a descriptor.
+fn allow_many_files() {
+    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
+    }
+}
+
+async fn claim(spool: &Spool) -> anyhow::Result<std::fs::File> {
+    let (began, folder) = (Instant::now(), spool.folder().display());
+    loop {
+        match spool.claim() {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock && began.elapsed() < CLAIM_PATIENCE => {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                bail!("another slurmd uses {folder}; agents on one host need %n in SlurmdSpoolDir")
+            }
+            claimed => return claimed.with_context(|| format!("cannot use the spool {folder}")),
+        }
+    }
+}
+
+fn node_settings(
+    config: &Config,
+    own: &AgentSettings,
+    node: &str,
+    spool: &Spool,
+    incarnation: &str,
+) -> Shared<NodeSettings> {
+    Shared::new(NodeSettings {
+        name: node.to_owned(),
+        host: short_host_name(),
+        cluster_name: config.cluster_name.clone(),
+        site: config.site.path().to_owned().into(),
+        is_personal: matches!(config.site, Site::Personal(_)),
+        spool: spool.folder().to_owned().into(),
+        incarnation: incarnation.to_owned(),
+        has_gpus: config.node(node).is_some_and(|spec| spec.hardware.gres.iter().any(|gres| gres.name == GPU)),
+        kill_wait_seconds: own.kill_wait_seconds,
+        append_output: own.append_output,
+        propagated_limits: own.propagated_limits.clone(),
+        login_timeout_seconds: own.login_timeout_seconds,
+        usage_interval_seconds: own.usage_interval_seconds,
+        message_timeout_seconds: config.message_timeout_seconds,
+    })
+}
+
+struct Agent {
+    config: Config,
+    settings: AgentSettings,
+    conf_server: Option<ConfServer>,
+    node: String,
+    spool: Spool,
+    incarnation: String,
+    hardware: Hardware,
+    booted_at: Timestamp,
+    started_at: Timestamp,
+    steps: Steps,
+    connection: Connection,
+    alive_at: Instant,
+}
+
+impl Agent {
+    async fn run(mut self) -> anyhow::Result<()> {
+        let mut hangups = signal(SignalKind::hangup())?;
+        let forks = self.steps.forks();
+        let forks_gone = forks.gone();
+        tokio::pin!(forks_gone);
+        loop {
+            // Sending comes last, so that all that is ready goes in one write.
+            tokio::select! {
+                biased;
+                message = self.steps.next() => self.tell(&message),
+                () = sleep_until(self.alive_at) => self.say_alive(),
+                _ = hangups.recv() => self.reconfigure(None),
+                () = &mut forks_gone => return Err(anyhow!("the fork server has died; running jobs go on")),
+                event = self.connection.next() => match event {
+                    connection::Event::Connected => self.connection.introduce(self.report()?),
+                    connection::Event::Message(ToAgent::Shutdown) => return Ok(()),
+                    connection::Event::Message(message) => self.obey(message),
+                },
+            }
+        }
+    }
+
+    fn report(&self) -> io::Result<NodeReport> {
+        let (system, (running, ended)) = (uname()?, self.steps.report());
+        let words = [system.sysname(), system.release(), system.version()].map(|word| word.to_string_lossy());
+        Ok(NodeReport {
+            hardware: self.hardware.clone(),
+            incarnation: self.incarnation.clone(),
+            running,
+            ended,
+            booted_at: self.booted_at,
+            started_at: self.started_at,
+            system: words.join(" "),
+            architecture: system.machine().to_string_lossy().into_owned(),
+        })
+    }
+
+    fn tell(&mut self, message: &FromAgent) {
+        if let FromAgent::StepEnded { step, end } = message {
+            match &end.trouble {
+                Some(Trouble::NodeUnfit(cause)) => {
+                    tracing::error!("cannot start step {step}: {cause}");
+                    self.alive_at = self.alive_at.min(Instant::now() + UNFIT_INTERVAL);
+                }
+                Some(Trouble::LaunchFailed(cause) | Trouble::Lost(cause) | Trouble::OutOfMemory(cause)) => {
+                    tracing::warn!("step {step}: {}", cause.escape_debug());
+                }
+                None => tracing::debug!("step {step} ended with {}", end.exit),
+            }
+        }
+        self.connection.send(message);
+    }
+
+    fn obey(&mut self, message: ToAgent) {
+        let answer = match message {
+            ToAgent::Launch(launch) => self.steps.launch(launch),
+            ToAgent::Order(Order::Reboot) => return self.reboot(),
+            ToAgent::Order(order) => self.steps.order(order),
+            ToAgent::Measure { ticket, step } => self.steps.measure(ticket, step),
+            ToAgent::Reconfigure { files } => return self.reconfigure(Some(&files)),
+            ToAgent::Welcome { .. } => return self.say_alive(),
+            ToAgent::Alive | ToAgent::Shutdown => None,
+        };
+        answer.iter().for_each(|answer| self.tell(answer));
+    }
+
+    fn say_alive(&mut self) {
+        let can_launch = self.spool.check_writable().is_ok();
+        let (load_hundredths, free_memory) = (hardware::load_hundredths(), hardware::free_memory());
+        self.connection.probe(&FromAgent::Alive { load_hundredths, free_memory, can_launch });
+        let usual = match self.config.policy.node_timeout_seconds {
+            0 => Duration::from_secs(60),
+            seconds => (Duration::from_secs(seconds.into()) / 4).min(Duration::from_secs(30)),
+        };
+        self.alive_at = Instant::now() + if can_launch { usual } else { usual.min(UNFIT_INTERVAL) };
+    }
+
+    /// The spool stays where it is, since it holds the running jobs.
+    fn reconfigure(&mut self, files: Option<&[(String, Bytes)]>) {
+        let Site::Cluster(path) = &self.config.site else { return };
+        if let (Some(server), Some(files)) = (&self.conf_server, files)
+            && let Err(error) = server.save(files)
+        {
+            return tracing::error!("the configuration stays as it was: {error:#}");
+        }
+        match Config::load(path) {
+            Ok(config) => {
+                self.settings = config.agent.for_node(&self.node, &short_host_name());
+                self.steps.reconfigure(node_settings(
+                    &config,
+                    &self.settings,
+                    &self.node,
+                    &self.spool,
+                    &self.incarnation,
+                ));
+                self.config = config;
+                tracing::info!("read the configuration again");
+            }
+            Err(error) => tracing::error!("the configuration stays as it was: {error}: {}", error.hint()),
+        }
+    }
+
+    fn reboot(&self) {
+        let Some(line) = &self.settings.reboot_program else {
+            return tracing::error!("told to reboot, but there is no RebootProgram");
+        };
+        tracing::info!("rebooting with {line}");
+        let mut command = tokio::process::Command::new("/bin/sh");
+        command.args(["-c", line]).env_clear().env("SLURM_NODE_NAME", &self.node).stdin(std::process::Stdio::null());
+        tokio::spawn(async move {
+            match command.status().await {
+                Ok(status) if status.success() => {}
+                Ok(status) => tracing::error!("RebootProgram failed: {status}"),
+                Err(error) => tracing::error!("cannot run RebootProgram: {error}"),
+            }
+        });
+    }
+}

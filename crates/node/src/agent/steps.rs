@@ -1,0 +1,171 @@
+//! The steps that this node runs, and those whose end the controller has yet to commit.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use slalom_model::{ExitStatus, Order, Shared, Signal, StepEnd, StepKey};
+use slalom_wire::{FromAgent, Launch};
+use tokio::net::UnixStream;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::watch::{Event, Means, Spare, Watch};
+use crate::assignment::{NodeSettings, ToSupervisor};
+use crate::kernel::fork_server::Forks;
+use crate::spool::{Fate, Spool};
+
+/// A supervisor that is done waits this long for its owner's next step. In a stream of short jobs that saves the
+/// fork, which would be most of the node's cost.
+const SPARE_LIFETIME: Duration = Duration::from_secs(1);
+
+enum Known {
+    Running(UnboundedSender<ToSupervisor>),
+    Ended(Box<StepEnd>),
+}
+
+pub struct Steps {
+    known: BTreeMap<StepKey, Known>,
+    means: Arc<Means>,
+    node: Shared<NodeSettings>,
+    /// Each step has a bounded number of events, and of orders, so these queues need no bound of their own.
+    events: UnboundedReceiver<Event>,
+    watches: JoinSet<()>,
+    /// The oldest first.
+    spares: Vec<(Instant, Spare)>,
+}
+
+impl Steps {
+    /// Takes over whatever an earlier agent left in the spool.
+    pub async fn recover(spool: Spool, forks: Forks, node: Shared<NodeSettings>) -> anyhow::Result<Self> {
+        let (sender, events) = unbounded_channel();
+        let means = Arc::new(Means {
+            spool: spool.clone(),
+            forks: Arc::new(forks),
+            accounts: Default::default(),
+            events: sender,
+        });
+        let mut steps =
+            Self { known: BTreeMap::new(), means, node, events, watches: JoinSet::new(), spares: Vec::new() };
+        for step in spool.recorded_steps().context("cannot read the spool")? {
+            loop {
+                match spool.fate(step).with_context(|| format!("cannot read the record of step {step}"))? {
+                    Fate::Undecided => {
+                        sleep(Duration::from_millis(1)).await;
+                        continue;
+                    }
+                    Fate::NeverStarted => spool.forget(step),
+                    Fate::Ended(end) => {
+                        spool.remove_socket(step);
+                        steps.known.insert(step, Known::Ended(end));
+                    }
+                    Fate::Running(_) | Fate::Lost(_) => {
+                        let watch = steps.watch(step);
+                        steps.watches.spawn(watch.adopt());
+                    }
+                }
+                break;
+            }
+        }
+        Ok(steps)
+    }
+
+    pub fn forks(&self) -> Arc<Forks> {
+        self.means.forks.clone()
+    }
+
+    pub fn reconfigure(&mut self, node: Shared<NodeSettings>) {
+        self.node = node;
+    }
+
+    pub fn report(&self) -> (Vec<StepKey>, Vec<(StepKey, StepEnd)>) {
+        let (mut running, mut ended) = (Vec::new(), Vec::new());
+        for (step, known) in &self.known {
+            match known {
+                Known::Running(_) => running.push(*step),
+                Known::Ended(end) => ended.push((*step, (**end).clone())),
+            }
+        }
+        (running, ended)
+    }
+
+    fn watch(&mut self, step: StepKey) -> Watch {
+        let (sender, orders) = unbounded_channel();
+        self.known.insert(step, Known::Running(sender));
+        Watch::new(step, self.means.clone(), self.node.clone(), orders)
+    }
+
+    /// This and the next two give the answer to the controller, if there is one at once.
+    pub fn launch(&mut self, launch: Box<Launch>) -> Option<FromAgent> {
+        let step = launch.step.key;
+        match self.known.get(&step) {
+            Some(Known::Running(_)) => None,
+            Some(Known::Ended(end)) => Some(FromAgent::StepEnded { step, end: (**end).clone() }),
+            None => {
+                let (spare, watch) = (self.take_spare(launch.job.owner.uid), self.watch(step));
+                self.watches.spawn(watch.start(launch, spare));
+                None
+            }
+        }
+    }
+
+    pub fn order(&mut self, order: Order) -> Option<FromAgent> {
+        let step = match order {
+            Order::Signal { step, .. } | Order::End { step, .. } | Order::Suspend { step, .. } => step,
+            Order::Notify { step, .. } | Order::Forget(step) => step,
+            Order::Launch(_) | Order::Reboot => return None,
+        };
+        let end = match (order, self.known.get(&step)) {
+            (Order::Forget(_), Some(Known::Ended(_))) => {
+                self.means.spool.forget(step);
+                self.known.remove(&step);
+                None
+            }
+            (Order::Forget(_), _) => None,
+            (order, Some(Known::Running(watch))) => watch.send(ToSupervisor::Order(order)).ok().and(None),
+            (Order::End { .. }, Some(Known::Ended(end))) => Some((**end).clone()),
+            // The controller keeps the resources until it hears of an end.
+            (Order::End { .. }, None) => Some(crate::end_now(ExitStatus::signal(Signal::KILL.0 as u8), None)),
+            _ => None,
+        };
+        end.map(|end| FromAgent::StepEnded { step, end })
+    }
+
+    pub fn measure(&mut self, ticket: u64, step: StepKey) -> Option<FromAgent> {
+        match self.known.get(&step) {
+            Some(Known::Running(watch)) if watch.send(ToSupervisor::Measure { ticket }).is_ok() => None,
+            _ => Some(FromAgent::Measured { ticket, measurement: None }),
+        }
+    }
+
+    fn take_spare(&mut self, uid: u32) -> Option<UnixStream> {
+        let newest = self.spares.iter().rposition(|(_, spare)| spare.uid == uid)?;
+        Some(self.spares.remove(newest).1.channel)
+    }
+
+    /// The next thing to tell the controller. It may be dropped at any point.
+    pub async fn next(&mut self) -> FromAgent {
+        loop {
+            let expiry = self.spares.first().map(|(expiry, _)| *expiry);
+            let event = tokio::select! {
+                biased;
+                Some(event) = self.events.recv() => event,
+                () = async { sleep_until(expiry.unwrap_or_else(Instant::now)).await }, if expiry.is_some() => {
+                    self.spares.retain(|(expiry, _)| *expiry > Instant::now());
+                    continue;
+                }
+            };
+            match event {
+                Event::Measured { ticket, measurement } => return FromAgent::Measured { ticket, measurement },
+                Event::Ended { step, end, spare } => {
+                    while self.watches.try_join_next().is_some() {}
+                    self.spares.extend(spare.map(|spare| (Instant::now() + SPARE_LIFETIME, spare)));
+                    self.known.insert(step, Known::Ended(Box::new(end.clone())));
+                    return FromAgent::StepEnded { step, end };
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,246 @@
+//! The agent's side of one step: handing it to a supervisor, passing on orders, and learning its end.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use nix::unistd::Pid;
+use slalom_model::{ExitStatus, Order, Shared, Signal, StepEnd, StepKey, Trouble};
+use slalom_wire::{Launch, Measurement, frame};
+use tokio::io::{AsyncWriteExt, Interest};
+use tokio::net::UnixStream;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::accounts::Accounts;
+use crate::assignment::{Assignment, FromSupervisor, NodeSettings, STEP_VARIABLE, ToSupervisor};
+use crate::inbox::Inbox;
+use crate::kernel::fork_server::Forks;
+use crate::kernel::processes::{self, Process};
+use crate::kernel::{passing, spawn};
+use crate::spool::{Fate, Spool};
+
+/// How long after KillWait a supervisor may take to end its step, before it is taken to be stuck and is killed.
+const STUCK_AFTER: Duration = Duration::from_secs(60);
+
+/// What all watches share.
+pub struct Means {
+    pub spool: Spool,
+    pub forks: Arc<Forks>,
+    pub accounts: Accounts,
+    pub events: UnboundedSender<Event>,
+}
+
+pub enum Event {
+    Ended { step: StepKey, end: StepEnd, spare: Option<Spare> },
+    Measured { ticket: u64, measurement: Option<Measurement> },
+}
+
+/// An idle supervisor. Its memory has held one user's jobs, so it runs no other's.
+pub struct Spare {
+    pub uid: u32,
+    pub channel: UnixStream,
+}
+
+pub struct Watch {
+    step: StepKey,
+    means: Arc<Means>,
+    node: Shared<NodeSettings>,
+    orders: UnboundedReceiver<ToSupervisor>,
+    /// Orders that a supervisor which never started has taken with it.
+    given: Vec<u8>,
+    unanswered: Vec<u64>,
+    stuck_at: Option<Instant>,
+}
+
+fn unfit(cause: String) -> StepEnd {
+    crate::end_now(ExitStatus::code(1), Some(Trouble::NodeUnfit(cause)))
+}
+
+impl Watch {
+    pub fn new(
+        step: StepKey,
+        means: Arc<Means>,
+        node: Shared<NodeSettings>,
+        orders: UnboundedReceiver<ToSupervisor>,
+    ) -> Self {
+        Self { step, means, node, orders, given: Vec::new(), unanswered: Vec::new(), stuck_at: None }
+    }
+
+    pub async fn start(mut self, launch: Box<Launch>, mut spare: Option<UnixStream>) {
+        let (uid, account) = (launch.job.owner.uid, self.means.accounts.of(&launch.job.owner).await);
+        let start = frame::encode(&ToSupervisor::Start(Assignment { launch, account, node: self.node.clone() }));
+        // A spare may have been killed while it waited, in which case a new supervisor gets the step.
+        loop {
+            let is_last_try = spare.is_none();
+            let mut channel = match self.hand_over(&start, spare.take()).await {
+                Ok(channel) => channel,
+                Err(cause) => return self.report(unfit(cause), None),
+            };
+            if let Ok(end) = self.converse(&mut channel).await {
+                return self.report(end, Some(Spare { uid, channel }));
+            }
+            drop(channel);
+            match self.settle(true).await {
+                Some(end) => return self.report(end, None),
+                None if is_last_try => return self.report(unfit("cannot fork a supervisor".into()), None),
+                None => {}
+            }
+        }
+    }
+
+    /// For a step that an earlier agent started.
+    pub async fn adopt(mut self) {
+        let end = self.settle(false).await.unwrap_or_else(|| lost("its record is gone"));
+        self.report(end, None);
+    }
+
+    async fn hand_over(&self, start: &[u8], spare: Option<UnixStream>) -> Result<UnixStream, String> {
+        let (spool, forks) = (&self.means.spool, &self.means.forks);
+        let mut channel = match spare {
+            Some(channel) => channel,
+            None => forks.supervisor().await.map_err(|error| format!("cannot fork a supervisor: {error}"))?,
+        };
+        let record = spool.create_record(self.step);
+        let record = record.map_err(|error| format!("cannot write in {}: {error}", spool.folder().display()))?;
+        // If this fails the supervisor has died, which the next read shows.
+        let first = channel.async_io(Interest::WRITABLE, || passing::send(channel.as_fd(), start, record.0.as_fd()));
+        if let Ok(sent) = first.await {
+            let _ = channel.write_all(&start[sent..]).await;
+        }
+        Ok(channel)
+    }
+
+    async fn converse(&mut self, channel: &mut UnixStream) -> io::Result<StepEnd> {
+        let (mut inbox, mut outbox) = (Inbox::default(), self.given.clone());
+        let (mut reader, mut writer) = channel.split();
+        loop {
+            let stuck_at = self.stuck_at;
+            tokio::select! {
+                biased;
+                message = inbox.receive(&mut reader, frame::NO_LIMIT) => match message? {
+                    FromSupervisor::Ended(end) => {
+                        // The next step's frames must not follow half of one.
+                        let _ = writer.write_all(&outbox).await;
+                        return Ok(end);
+                    }
+                    FromSupervisor::Measured { ticket, usage, pids } => {
+                        self.unanswered.retain(|open| *open != ticket);
+                        let measurement = Some(Measurement { node: self.node.name.clone(), usage, pids });
+                        let _ = self.means.events.send(Event::Measured { ticket, measurement });
+                    }
+                },
+                written = writer.write(&outbox), if !outbox.is_empty() => match written {
+                    Ok(count) => drop(outbox.drain(..count)),
+                    Err(_) => outbox.clear(),
+                },
+                Some(order) = self.orders.recv() => {
+                    self.note(&order);
+                    frame::append(&mut outbox, &order);
+                }
+                () = async { sleep_until(stuck_at.unwrap_or_else(Instant::now)).await }, if stuck_at.is_some() => {
+                    self.stuck_at = None;
+                    if let Ok(Fate::Running(supervisor)) = self.means.spool.fate(self.step) {
+                        tracing::error!("the supervisor of step {} is stuck, and is killed", self.step);
+                        spawn::send_signal(supervisor, Signal::KILL);
+                    }
+                }
+            }
+        }
+    }
+
+    fn note(&mut self, order: &ToSupervisor) {
+        match order {
+            ToSupervisor::Measure { ticket } => self.unanswered.push(*ticket),
+            ToSupervisor::Order(Order::End { .. }) if self.given.is_empty() => {
+                self.given = frame::encode(order);
+                self.stuck_at =
+                    Some(Instant::now() + Duration::from_secs(self.node.kill_wait_seconds.into()) + STUCK_AFTER);
+            }
+            _ => {}
+        }
+    }
+
+    /// Follows a step without a channel to its end. `None` if it never started.
+    async fn settle(&mut self, mut was_just_alive: bool) -> Option<StepEnd> {
+        let (spool, mut pause) = (self.means.spool.clone(), Duration::from_millis(1));
+        let end = loop {
+            match spool.fate(self.step) {
+                Ok(Fate::Ended(end)) => break Some(*end),
+                Ok(Fate::NeverStarted) => {
+                    spool.forget(self.step);
+                    break None;
+                }
+                Ok(Fate::Lost(supervisor)) => {
+                    self.kill_remains(was_just_alive.then_some(supervisor)).await;
+                    break Some(lost("its supervisor was killed, or the node restarted"));
+                }
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                    self.kill_remains(None).await;
+                    break Some(lost("its record is gone"));
+                }
+                Ok(Fate::Running(_)) => {
+                    was_just_alive = true;
+                    let connected = spool.connect(self.step).and_then(|channel| {
+                        channel.set_nonblocking(true)?;
+                        UnixStream::from_std(channel)
+                    });
+                    if let Ok(mut channel) = connected
+                        && let Ok(end) = self.converse(&mut channel).await
+                    {
+                        break Some(end);
+                    }
+                }
+                Ok(Fate::Undecided) | Err(_) => {}
+            }
+            sleep(pause).await;
+            pause = (pause * 2).min(Duration::from_secs(1));
+        };
+        spool.remove_socket(self.step);
+        end
+    }
+
+    /// Without their supervisor, a step's processes are known by its variable and by descent from those. Its
+    /// `session` counts too, but only while that number cannot have been given out again.
+    async fn kill_remains(&self, session: Option<Pid>) {
+        let (mark, mut pause) = (format!("{STEP_VARIABLE}={}", self.node.mark(self.step)), Duration::from_millis(5));
+        loop {
+            let mark = mark.clone();
+            let sweep = move || {
+                let belongs = |process: &Process| Some(process.session) == session || process.carries(&mark);
+                let mut found: Vec<Process> = processes::all().into_iter().filter(belongs).collect();
+                let is_root = |process: &&Process| !found.iter().any(|other| other.pid == process.parent);
+                let below: Vec<Process> =
+                    found.iter().filter(is_root).flat_map(|root| processes::descendants(root.pid)).collect();
+                found.extend(below);
+                found.retain(|process| !process.is_zombie);
+                found.iter().for_each(|process| spawn::send_signal(process.pid, Signal::KILL));
+                found.len()
+            };
+            if let Ok(0) | Err(_) = tokio::task::spawn_blocking(sweep).await {
+                break;
+            }
+            sleep(pause).await;
+            pause = (pause * 2).min(Duration::from_secs(10));
+        }
+        if self.step.step == slalom_model::StepId::Batch {
+            let _ = std::fs::remove_file(self.means.spool.script(self.step));
+        }
+    }
+
+    fn report(mut self, end: StepEnd, spare: Option<Spare>) {
+        self.orders.close();
+        while let Ok(order) = self.orders.try_recv() {
+            self.note(&order);
+        }
+        for ticket in self.unanswered {
+            let _ = self.means.events.send(Event::Measured { ticket, measurement: None });
+        }
+        let _ = self.means.events.send(Event::Ended { step: self.step, end, spare });
+    }
+}
+
+fn lost(cause: &str) -> StepEnd {
+    crate::end_now(ExitStatus::signal(Signal::KILL.0 as u8), Some(Trouble::Lost(cause.to_owned())))
+}

@@ -1,0 +1,103 @@
+//! What an agent and a supervisor say to each other.
+//!
+//! A supervisor may outlive its agent and meet a newer one, so these follow the wire's rules for numbering.
+
+use minicbor::{Decode, Encode};
+use slalom_model::{Bytes, Order, Shared, StepEnd, StepKey, Usage};
+use slalom_wire::Launch;
+
+/// Names the step, and the spool that knows it, in every process of a job.
+pub const STEP_VARIABLE: &str = "SLALOM_STEP";
+
+#[derive(Debug, Encode, Decode)]
+pub enum ToSupervisor {
+    /// The step's locked record travels with it.
+    #[n(0)]
+    Start(#[n(0)] Assignment),
+    #[n(1)]
+    Order(#[n(0)] Order),
+    #[n(2)]
+    Measure {
+        #[n(0)]
+        ticket: u64,
+    },
+}
+
+#[derive(Debug, Encode, Decode)]
+pub enum FromSupervisor {
+    /// The supervisor is then free for another step.
+    #[n(0)]
+    Ended(#[n(0)] StepEnd),
+    #[n(1)]
+    Measured {
+        #[n(0)]
+        ticket: u64,
+        #[n(1)]
+        usage: Usage,
+        #[n(2)]
+        pids: Vec<u32>,
+    },
+}
+
+#[derive(Debug, Encode, Decode)]
+pub struct Assignment {
+    #[n(0)]
+    pub launch: Box<Launch>,
+    #[n(1)]
+    pub account: Shared<Account>,
+    #[n(2)]
+    pub node: Shared<NodeSettings>,
+}
+
+/// A job's owner, as this host knows them.
+#[derive(Debug, Encode, Decode)]
+pub struct Account {
+    #[n(0)]
+    pub groups: Vec<u32>,
+    #[n(1)]
+    pub home: Bytes,
+    #[n(2)]
+    pub shell: Bytes,
+}
+
+/// The configuration as a supervisor needs it.
+#[derive(Debug, Encode, Decode)]
+#[cbor(map)]
+pub struct NodeSettings {
+    #[n(0)]
+    pub name: String,
+    #[n(1)]
+    pub host: String,
+    #[n(2)]
+    pub cluster_name: String,
+    /// slurm.conf, or a personal cluster's folder.
+    #[n(3)]
+    pub site: Bytes,
+    #[n(4)]
+    pub is_personal: bool,
+    #[n(5)]
+    pub spool: Bytes,
+    #[n(6)]
+    pub incarnation: String,
+    #[n(7)]
+    pub has_gpus: bool,
+    #[n(8)]
+    pub kill_wait_seconds: u32,
+    #[n(9)]
+    pub append_output: bool,
+    #[n(10)]
+    pub propagated_limits: Vec<String>,
+    #[n(11)]
+    pub login_timeout_seconds: u32,
+    #[n(12)]
+    pub usage_interval_seconds: u32,
+    #[n(13)]
+    pub message_timeout_seconds: u32,
+}
+
+impl NodeSettings {
+    /// The value of [`STEP_VARIABLE`]: `JOB.STEP`, a space, and what makes it unique on this host.
+    pub fn mark(&self, step: StepKey) -> String {
+        format!("{step} {} {}", step.attempt.number, self.incarnation)
+    }
+}

@@ -1,0 +1,110 @@
+//! A small, single-threaded process that forks supervisors, because forking the agent would be slow and unsafe.
+//!
+//! A request is one byte and a socket, on which the new supervisor then waits for its work. The server never sees a
+//! job, so a supervisor's memory holds nothing of other users'.
+#![allow(unsafe_code)]
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use nix::sys::prctl;
+use nix::sys::signal::{SigSet, SigmaskHow, sigprocmask};
+use nix::unistd::{self, ForkResult, fork};
+use tokio::io::Interest;
+
+use super::passing;
+use super::spawn::Spawner;
+use crate::supervisor;
+
+pub struct ForkServer(UnixStream);
+
+impl ForkServer {
+    /// Call it before any thread exists. The server ends when this value does.
+    pub fn start() -> io::Result<Self> {
+        let (ours, theirs) = UnixStream::pair()?;
+        let null = File::options().read(true).write(true).open("/dev/null")?;
+        // SAFETY: the caller has no other thread, so the child may do all that its parent could.
+        match unsafe { fork() }? {
+            ForkResult::Parent { .. } => Ok(Self(ours)),
+            ForkResult::Child => leave_after(|| serve(&theirs, &null)),
+        }
+    }
+
+    /// Call it inside the runtime.
+    pub(crate) fn attach(self) -> io::Result<Forks> {
+        self.0.set_nonblocking(true)?;
+        tokio::net::UnixStream::from_std(self.0).map(Forks)
+    }
+}
+
+/// The agent's end of the fork server.
+pub struct Forks(tokio::net::UnixStream);
+
+impl Forks {
+    /// The way to a new supervisor. If the fork fails, the socket just closes.
+    pub async fn supervisor(&self) -> io::Result<tokio::net::UnixStream> {
+        let (ours, theirs) = UnixStream::pair()?;
+        self.0.async_io(Interest::WRITABLE, || passing::send(self.0.as_fd(), &[0], theirs.as_fd())).await?;
+        ours.set_nonblocking(true)?;
+        tokio::net::UnixStream::from_std(ours)
+    }
+
+    /// Returns when the server has died.
+    pub async fn gone(&self) {
+        let _ = self.0.async_io(Interest::READABLE, || Ok(unistd::read(&self.0, &mut [0])?)).await;
+    }
+}
+
+/// A forked process must never return into its parent's code, nor run its destructors.
+fn leave_after(work: impl FnOnce() -> io::Result<()>) -> ! {
+    let succeeded = matches!(catch_unwind(AssertUnwindSafe(work)), Ok(Ok(())));
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(i32::from(!succeeded)) }
+}
+
+fn dispose(signal: i32, how: libc::sighandler_t) {
+    // SAFETY: `how` is SIG_DFL or SIG_IGN, never a handler. A signal that cannot be changed just fails.
+    unsafe { libc::signal(signal, how) };
+}
+
+fn serve(requests: &UnixStream, null: &File) -> io::Result<()> {
+    shed_inheritance(requests.as_raw_fd(), null)?;
+    let _ = prctl::set_name(c"slalom-forks");
+    let spawner = Spawner::new()?;
+    dispose(libc::SIGCHLD, libc::SIG_IGN);
+    loop {
+        let channel = match passing::receive(requests.as_fd(), &mut [0])? {
+            (0, _) => return Ok(()),
+            (_, None) => continue,
+            (_, Some(channel)) => channel,
+        };
+        // SAFETY: this process has one thread.
+        if let Ok(ForkResult::Child) = unsafe { fork() } {
+            leave_after(|| {
+                unistd::close(requests.as_raw_fd())?;
+                dispose(libc::SIGCHLD, libc::SIG_DFL);
+                supervisor::serve(channel.into(), spawner)
+            });
+        }
+    }
+}
+
+/// Leaves no descriptor, terminal, folder or ignored signal of whoever started the agent. Every signal stays blocked
+/// here and in the supervisors, so that only KILL parts a job from its record.
+fn shed_inheritance(kept: RawFd, null: &File) -> io::Result<()> {
+    sigprocmask(SigmaskHow::SIG_SETMASK, Some(&SigSet::all()), None)?;
+    (1..=libc::SIGRTMAX()).for_each(|signal| dispose(signal, libc::SIG_DFL));
+    unistd::setsid()?;
+    unistd::chdir("/")?;
+    unistd::dup2_stdin(null).and(unistd::dup2_stdout(null)).and(unistd::dup2_stderr(null))?;
+    let number = |entry: io::Result<fs::DirEntry>| entry.ok()?.file_name().to_str()?.parse().ok();
+    let open: Vec<RawFd> = fs::read_dir("/proc/self/fd")?.filter_map(number).collect();
+    for descriptor in open.into_iter().filter(|descriptor| *descriptor > 2 && *descriptor != kept) {
+        // Their owners are in frames that this process never returns to.
+        let _ = unistd::close(descriptor);
+    }
+    Ok(())
+}

@@ -1,0 +1,7 @@
+//! The system calls that need `unsafe`, and what /proc says about processes.
+
+pub mod fork_server;
+pub mod passing;
+pub mod processes;
+pub mod spawn;
+pub mod terminal;

@@ -1,0 +1,221 @@
+//! What a node keeps on disk, by which a new agent knows each step as running, ended, lost or never started.
+//!
+//! A step has one file, its record. The agent creates and locks it, and passes the descriptor on, so the lock is held
+//! without a gap until the supervisor is done. The supervisor writes its pid before it starts anything, which also
+//! reserves the room for the step's end. Once the lock is free the content is final. Nothing is synced: what a crash
+//! of the host loses is covered by a new incarnation.
+
+use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
+use std::io::{self, Read};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+
+use nix::unistd::Pid;
+use slalom_model::{Attempt, StepEnd, StepKey};
+use slalom_wire::{frame, local};
+
+/// The pid, as a frame with padding. The end follows as another frame.
+const MARK_BYTES: usize = 16;
+
+#[derive(Clone)]
+pub struct Spool(PathBuf);
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Fate {
+    /// A supervisor has it, and has not yet said whether it will start.
+    Undecided,
+    Running(Pid),
+    NeverStarted,
+    Ended(Box<StepEnd>),
+    /// Its supervisor, which had this pid, died.
+    Lost(Pid),
+}
+
+/// A step's record, locked.
+pub struct Record(pub File);
+
+impl Record {
+    pub fn mark_started(&self) -> io::Result<()> {
+        let mut mark = frame::encode(&Pid::this().as_raw());
+        mark.resize(MARK_BYTES, 0);
+        self.0.write_all_at(&mark, 0)
+    }
+
+    pub fn write_end(&self, end: &StepEnd) -> io::Result<()> {
+        self.0.write_all_at(&frame::encode(end), MARK_BYTES as u64)
+    }
+}
+
+fn name(step: StepKey) -> String {
+    format!("{}.{}.{}", step.attempt.job, step.attempt.number, step.step)
+}
+
+fn step_named(name: &str) -> Option<StepKey> {
+    let [job, number, step] = name.split('.').collect::<Vec<_>>()[..] else { return None };
+    Some(StepKey {
+        attempt: Attempt { job: job.parse().ok()?, number: number.parse().ok()? },
+        step: step.parse().ok()?,
+    })
+}
+
+impl Spool {
+    pub fn at(folder: &Path) -> Self {
+        Self(folder.to_owned())
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.0
+    }
+
+    fn steps(&self) -> PathBuf {
+        self.0.join("steps")
+    }
+
+    fn record(&self, step: StepKey) -> PathBuf {
+        self.0.join(format!("steps/{}", name(step)))
+    }
+
+    pub fn script(&self, step: StepKey) -> PathBuf {
+        self.0.join(format!("scripts/job{}.{}.slurm_script", step.attempt.job, step.attempt.number))
+    }
+
+    /// Owners must be able to reach their scripts, whatever the agent's umask.
+    fn make_folders(&self) -> io::Result<()> {
+        let missing: Vec<&Path> = self.0.ancestors().take_while(|folder| !folder.exists()).collect();
+        let (steps, scripts) = (self.steps(), self.0.join("scripts"));
+        let wanted = missing.into_iter().rev().map(|folder| (folder, 0o755));
+        for (folder, mode) in wanted.chain([(&*steps, 0o700), (&*scripts, 0o711)]) {
+            DirBuilder::new().recursive(true).mode(mode).create(folder)?;
+            fs::set_permissions(folder, Permissions::from_mode(mode))?;
+        }
+        Ok(())
+    }
+
+    /// Makes the spool this agent's for as long as the file is open. `WouldBlock` means that it is another's.
+    pub fn claim(&self) -> io::Result<File> {
+        self.make_folders()?;
+        let lock =
+            File::options().write(true).create(true).truncate(false).mode(0o600).open(self.0.join("agent.lock"))?;
+        lock.try_lock()?;
+        Ok(lock)
+    }
+
+    /// It is kept among the records, so that whatever loses them loses it too.
+    pub fn incarnation(&self, boot_id: &str) -> String {
+        let path = self.steps().join("incarnation");
+        let kept = fs::read_to_string(&path).unwrap_or_default();
+        if let Some((boot, token)) = kept.strip_suffix('\n').and_then(|line| line.split_once(' '))
+            && boot == boot_id
+        {
+            return token.to_owned();
+        }
+        let token = hex::encode(slalom_wire::random::<8>());
+        // If it cannot be saved the next agent makes another, which errs on the safe side.
+        let _ = fs::write(&path, format!("{boot_id} {token}\n"));
+        token
+    }
+
+    pub fn check_writable(&self) -> io::Result<()> {
+        self.make_folders()?;
+        let probe = self.steps().join("probe");
+        fs::write(&probe, [0; MARK_BYTES]).and(fs::remove_file(&probe))
+    }
+
+    pub fn create_record(&self, step: StepKey) -> io::Result<Record> {
+        let file = File::options().write(true).create_new(true).mode(0o600).open(self.record(step))?;
+        file.try_lock()?;
+        Ok(Record(file))
+    }
+
+    pub fn recorded_steps(&self) -> io::Result<Vec<StepKey>> {
+        Ok(fs::read_dir(self.steps())?.flatten().filter_map(|entry| step_named(entry.file_name().to_str()?)).collect())
+    }
+
+    pub fn fate(&self, step: StepKey) -> io::Result<Fate> {
+        let mut file = File::open(self.record(step))?;
+        let is_held = match file.try_lock_shared() {
+            Ok(()) => false,
+            Err(TryLockError::WouldBlock) => true,
+            Err(TryLockError::Error(error)) => return Err(error),
+        };
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes)?;
+        let pid = frame::read(&mut &bytes[..], MARK_BYTES as u32).ok().filter(|pid| *pid > 1).map(Pid::from_raw);
+        let end = frame::read(&mut bytes.get(MARK_BYTES..).unwrap_or_default(), frame::NO_LIMIT).ok();
+        Ok(match (pid, end) {
+            (None, _) if is_held => Fate::Undecided,
+            (None, _) => Fate::NeverStarted,
+            (Some(pid), _) if is_held => Fate::Running(pid),
+            (Some(_), Some(end)) => Fate::Ended(end),
+            (Some(pid), None) => Fate::Lost(pid),
+        })
+    }
+
+    pub fn forget(&self, step: StepKey) {
+        let _ = fs::remove_file(self.record(step));
+    }
+
+    /// A supervisor listens only once its agent has gone, so an ordinary step costs no socket file.
+    pub fn listen(&self, step: StepKey) -> io::Result<UnixListener> {
+        local::listen_in(&self.steps(), &format!("{}.socket", name(step)))
+    }
+
+    pub fn connect(&self, step: StepKey) -> io::Result<UnixStream> {
+        local::connect_in(&self.steps(), &format!("{}.socket", name(step)))
+    }
+
+    pub fn remove_socket(&self, step: StepKey) {
+        let _ = fs::remove_file(self.steps().join(format!("{}.socket", name(step))));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use slalom_model::{ExitStatus, JobId, StepId};
+
+    use super::*;
+
+    const STEP: StepKey = StepKey { attempt: Attempt { job: JobId(12), number: 1 }, step: StepId::Numbered(3) };
+
+    /// A process that another test is starting holds our descriptors for a moment.
+    fn once_free(spool: &Spool) -> Fate {
+        let fates = std::iter::repeat_with(|| spool.fate(STEP).unwrap());
+        fates.into_iter().find(|fate| !matches!(fate, Fate::Undecided | Fate::Running(_))).unwrap()
+    }
+
+    #[test]
+    fn a_record_tells_the_fate_of_its_step_wherever_its_supervisor_stopped() {
+        let folder = tempfile::tempdir().unwrap();
+        let spool = Spool::at(folder.path());
+        let _lock = spool.claim().unwrap();
+        let end = crate::end_now(ExitStatus::code(3), None);
+        let cases = [Fate::NeverStarted, Fate::Lost(Pid::this()), Fate::Ended(Box::new(end.clone()))];
+        for (writes, expected) in cases.into_iter().enumerate() {
+            let record = spool.create_record(STEP).unwrap();
+            assert_eq!(spool.fate(STEP).unwrap(), Fate::Undecided);
+            if writes > 0 {
+                record.mark_started().unwrap();
+                assert_eq!(spool.fate(STEP).unwrap(), Fate::Running(Pid::this()));
+            }
+            if writes > 1 {
+                record.write_end(&end).unwrap();
+            }
+            drop(record);
+            assert_eq!(spool.recorded_steps().unwrap(), [STEP]);
+            assert_eq!(once_free(&spool), expected);
+            spool.forget(STEP);
+        }
+    }
+
+    #[test]
+    fn the_incarnation_lasts_until_a_reboot_and_a_spool_has_one_agent() {
+        let folder = tempfile::tempdir().unwrap();
+        let spool = Spool::at(&folder.path().join("new/spool"));
+        let _lock = spool.claim().unwrap();
+        assert_eq!(spool.claim().unwrap_err().kind(), io::ErrorKind::WouldBlock);
+        let first = spool.incarnation("boot");
+        assert_eq!(spool.incarnation("boot"), first);
+        assert_ne!(spool.incarnation("next"), first);
+    }
+}

@@ -1,0 +1,102 @@
+//! A supervisor's way to its agent, and to the next agent when that one dies.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::time::Duration;
+
+use slalom_model::{StepEnd, StepKey};
+use slalom_wire::frame;
+
+use crate::assignment::{Assignment, FromSupervisor, ToSupervisor};
+use crate::inbox::Inbox;
+use crate::kernel::passing;
+use crate::spool::{Record, Spool};
+
+/// How soon to try again when the spool has no room for a socket.
+pub const LISTEN_INTERVAL: Duration = Duration::from_secs(1);
+
+pub struct AgentLink {
+    channel: Option<UnixStream>,
+    listener: Option<UnixListener>,
+    inbox: Inbox,
+    buffer: Vec<u8>,
+    passed: Option<OwnedFd>,
+    step: Option<(Spool, StepKey)>,
+}
+
+impl AgentLink {
+    pub fn new(channel: UnixStream) -> Self {
+        let buffer = vec![0; 16 << 10];
+        Self { channel: Some(channel), listener: None, inbox: Inbox::default(), buffer, passed: None, step: None }
+    }
+
+    /// `None` when the agent has closed the channel, even in the middle of an assignment.
+    pub fn next_assignment(&mut self) -> Option<(Assignment, Record)> {
+        self.listener = None;
+        loop {
+            match self.next_message() {
+                Some(ToSupervisor::Start(assignment)) => {
+                    self.step = Some((Spool::at(assignment.node.spool.as_path()), assignment.launch.step.key));
+                    return Some((assignment, Record(self.passed.take()?.into())));
+                }
+                // It was meant for the step before.
+                Some(_) => {}
+                None if self.channel.is_some() => self.receive(),
+                None => return None,
+            }
+        }
+    }
+
+    /// One that has already arrived. What a newer agent says and we do not understand is skipped.
+    pub fn next_message(&mut self) -> Option<ToSupervisor> {
+        loop {
+            if let Ok(message) = self.inbox.take(frame::NO_LIMIT) {
+                return message;
+            }
+        }
+    }
+
+    /// What to wait on before [`Self::receive`]. With `None`, call [`Self::listen`].
+    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.channel.as_ref().map(AsFd::as_fd).or(self.listener.as_ref().map(AsFd::as_fd))
+    }
+
+    pub fn listen(&mut self) {
+        self.listener = self.step.as_ref().and_then(|(spool, step)| spool.listen(*step).ok());
+    }
+
+    /// Blocks until there are bytes from the agent, or a new agent.
+    pub fn receive(&mut self) {
+        let Some(channel) = &self.channel else {
+            self.channel =
+                self.listener.as_ref().and_then(|listener| listener.accept().ok()).map(|(channel, _)| channel);
+            self.inbox = Inbox::default();
+            return;
+        };
+        match passing::receive(channel.as_fd(), &mut self.buffer) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Ok((0, _)) | Err(_) => self.channel = None,
+            Ok((count, passed)) => {
+                self.inbox.extend(&self.buffer[..count]);
+                self.passed = passed.or(self.passed.take());
+            }
+        }
+    }
+
+    pub fn send(&mut self, message: &FromSupervisor) -> bool {
+        self.channel.take_if(|channel| frame::write(channel, message).is_err());
+        self.channel.is_some()
+    }
+
+    pub fn report(&mut self, end: StepEnd, must_be_heard: bool) {
+        let message = FromSupervisor::Ended(end);
+        while !self.send(&message) && must_be_heard {
+            if self.listener.is_none() {
+                std::thread::sleep(LISTEN_INTERVAL);
+                self.listen();
+            }
+            self.receive();
+        }
+    }
+}

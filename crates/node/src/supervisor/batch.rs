@@ -1,0 +1,71 @@
+//! Prepares a batch script: a step of one task, whose streams are files.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, fchown};
+use std::path::{Path, PathBuf};
+
+use slalom_model::environment::batch_variables;
+use slalom_model::{Bytes, Context, PatternValues};
+
+use super::files::Files;
+use super::identity::Identity;
+use super::plan::Plan;
+use super::task::{Stage, Task};
+use crate::assignment::Assignment;
+use crate::step::pattern_values;
+
+/// The job's copy of its script in the spool, which goes when this does.
+pub struct Script(PathBuf);
+
+impl Script {
+    pub fn write(path: PathBuf, text: &[u8], identity: &Identity) -> io::Result<Self> {
+        let script = Self(path);
+        let create = || File::options().write(true).create_new(true).mode(0o700).open(&script.0);
+        let mut file = create().or_else(|error| fs::remove_file(&script.0).or(Err(error)).and_then(|()| create()))?;
+        file.write_all(text)?;
+        // The umask is still that of the supervisor's last job.
+        file.set_permissions(Permissions::from_mode(0o700))?;
+        if let Some((uid, gid)) = identity.owner {
+            fchown(&file, Some(uid.as_raw()), Some(gid.as_raw()))?;
+        }
+        Ok(script)
+    }
+}
+
+impl Drop for Script {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.0);
+    }
+}
+
+pub fn plan(assignment: &Assignment, script: &Path, text: &[u8], context: &Context) -> Result<Plan, String> {
+    let (job, step, node) = (&assignment.launch.job, &assignment.launch.step, &assignment.node);
+    let (Some(batch), Some(place)) = (job.spec.batch(), step.nodes.first()) else {
+        return Err("the controller sent a script for a job that has none".into());
+    };
+    let mut plan = Plan::new(assignment, context, None);
+    let values = pattern_values(job, step.key.step);
+    let values = PatternValues { node_name: Some(&node.name), node_index: Some(0), task_rank: Some(0), ..values };
+    let default_name: &[u8] = if job.array.is_some() { b"slurm-%A_%a.out" } else { b"slurm-%j.out" };
+    let mut files = Files::new(job.spec.work_dir.as_path(), batch.append.unwrap_or(node.append_output));
+    let output = files.output(batch.stdout.as_deref().unwrap_or(default_name), &values)?;
+    let error = batch.stderr.as_ref().map_or_else(|| Ok(output.clone()), |name| files.output(name, &values))?;
+    let input = match &batch.stdin {
+        Some(name) => files.input(name, &values),
+        None => files.nothing(),
+    };
+    let input = input.inspect_err(|cause| super::notice::write(&error, &super::notice::error(cause)))?;
+
+    let mut environment = plan.enter(assignment, context, job.spec.work_dir.as_path());
+    environment.set_all(batch_variables(job, &place.share));
+    environment.set("HOSTNAME", node.host.as_str());
+    let words = [script.to_owned().into()].into_iter().chain(batch.arguments.iter().cloned()).collect();
+    let first_line = text.split(|byte| *byte == b'\n').next().unwrap_or_default();
+    let interpreter = first_line.strip_prefix(b"#!").map(|line| Bytes(line.trim_ascii().into()));
+    let login = context.on_login_environment.then_some(Stage::Login);
+    let stages = login.into_iter().chain([Stage::Program { words, interpreter, on_terminal: false }]);
+    plan.tasks = vec![Task::new(0, stages.collect(), environment, [input, output, error.clone()])];
+    plan.error_file = Some(error);
+    Ok(plan)
+}

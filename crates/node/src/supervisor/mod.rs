@@ -1,0 +1,88 @@
+//! A supervisor: the process that starts one step's tasks on one node, outlives the agent, and records their end.
+//!
+//! It has one thread and no log. It is a subreaper, so whatever its tasks leave behind stays among its descendants.
+//! Under root it acts as the job's owner from before it touches any of the job's paths until the step is over.
+
+mod agent_link;
+mod batch;
+mod files;
+mod gpus;
+mod identity;
+mod notice;
+mod numbered;
+mod plan;
+mod srun_link;
+mod streams;
+mod supervision;
+mod task;
+mod tree;
+mod usage;
+
+use std::io;
+use std::os::unix::net::UnixStream;
+
+use nix::sys::prctl;
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::unistd::{chdir, setsid};
+use slalom_model::{ExitStatus, StepEnd, Trouble};
+use slalom_wire::Work;
+
+use self::agent_link::AgentLink;
+use self::identity::Identity;
+use self::supervision::Supervision;
+use crate::assignment::Assignment;
+use crate::kernel::spawn::Spawner;
+use crate::spool::{Record, Spool};
+
+/// What lasts from one step to the next.
+struct Supervisor {
+    agent: AgentLink,
+    spawner: Spawner,
+    child_exits: SignalFd,
+}
+
+/// Runs one step after another, until the agent has no more.
+pub fn serve(channel: UnixStream, spawner: Spawner) -> io::Result<()> {
+    setsid()?;
+    prctl::set_child_subreaper(true)?;
+    let _ = prctl::set_name(c"slalom-step");
+    let child_exits =
+        SignalFd::with_flags(&SigSet::from(Signal::SIGCHLD), SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
+    let mut supervisor = Supervisor { agent: AgentLink::new(channel), spawner, child_exits };
+    while let Some((assignment, record)) = supervisor.agent.next_assignment() {
+        let end = supervisor
+            .supervise(&assignment, &record)
+            .unwrap_or_else(|trouble| crate::end_now(ExitStatus::code(1), Some(trouble)));
+        // An end that did not fit on the disk is kept in memory, and the lock with it, until an agent has heard it.
+        let unsaved = record.write_end(&end).is_err().then_some(record);
+        supervisor.agent.report(end, unsaved.is_some());
+    }
+    Ok(())
+}
+
+impl Supervisor {
+    fn supervise(&mut self, assignment: &Assignment, record: &Record) -> Result<StepEnd, Trouble> {
+        let (launch, spool) = (&assignment.launch, Spool::at(assignment.node.spool.as_path()));
+        let unfit = |error| Trouble::NodeUnfit(format!("cannot write in {}: {error}", spool.folder().display()));
+        record.mark_started().map_err(unfit)?;
+        let identity = Identity::of(&launch.job.owner)?;
+        let script = match &launch.work {
+            Work::Script { script, .. } => {
+                Some(batch::Script::write(spool.script(launch.step.key), script, &identity).map_err(unfit)?)
+            }
+            Work::Tasks { .. } => None,
+        };
+        let acting = identity.assume(&assignment.account)?;
+        let plan = match &launch.work {
+            Work::Script { script: text, context } => {
+                batch::plan(assignment, &spool.script(launch.step.key), text, context)
+            }
+            Work::Tasks { instructions } => numbered::plan(assignment, instructions),
+        };
+        let end = plan.map(|plan| Supervision::new(self, assignment, &identity, plan).run());
+        let _ = chdir("/");
+        drop((acting, script));
+        end.map_err(Trouble::LaunchFailed)
+    }
+}

@@ -1,0 +1,60 @@
+//! The lines that a supervisor adds to a job's error output.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::AsFd;
+
+use jiff::tz::TimeZone;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use slalom_model::{Ending, StepId, StepKey, Timestamp};
+
+pub fn error(text: impl Display) -> String {
+    format!("slurmstepd: error: {text}\n")
+}
+
+pub fn hint(text: impl Display) -> String {
+    format!("slurmstepd: hint: {text}\n")
+}
+
+pub fn ended(step: StepKey, node: &str, ending: &Ending, at: Timestamp, zone: &TimeZone) -> String {
+    let subject = match step.step {
+        StepId::Batch => format!("JOB {}", step.attempt.job),
+        _ => format!("STEP {step}"),
+    };
+    let cause = match ending {
+        Ending::TimedOut => " DUE TO TIME LIMIT",
+        Ending::Requeued => " DUE TO JOB REQUEUE",
+        Ending::NodeFailed { .. } => " DUE TO NODE FAILURE, SEE SLURMCTLD LOG FOR DETAILS",
+        _ => "",
+    };
+    error(format_args!("*** {subject} ON {node} CANCELLED AT {}{cause} ***", at.iso(zone)))
+}
+
+/// A notice is not worth waiting for: one for a full pipe is dropped.
+pub fn write(mut file: &File, line: &str) {
+    if poll(&mut [PollFd::new(file.as_fd(), PollFlags::POLLOUT)], PollTimeout::ZERO) == Ok(1) {
+        let _ = file.write(&line.as_bytes()[..line.len().min(libc::PIPE_BUF)]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use slalom_model::{Attempt, JobId};
+
+    use super::*;
+
+    #[test]
+    fn an_end_is_announced_in_slurms_words() {
+        let attempt = Attempt { job: JobId(12), number: 0 };
+        let line = |step, ending| ended(StepKey { attempt, step }, "n1", &ending, Timestamp(0), &TimeZone::UTC);
+        assert_eq!(
+            line(StepId::Batch, Ending::TimedOut),
+            "slurmstepd: error: *** JOB 12 ON n1 CANCELLED AT 1970-01-01T00:00:00 DUE TO TIME LIMIT ***\n"
+        );
+        assert_eq!(
+            line(StepId::Numbered(0), Ending::Cancelled { by: None }),
+            "slurmstepd: error: *** STEP 12.0 ON n1 CANCELLED AT 1970-01-01T00:00:00 ***\n"
+        );
+    }
+}

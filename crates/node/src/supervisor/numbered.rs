@@ -1,0 +1,83 @@
+//! Prepares the tasks that an srun asked for on this node.
+
+use std::time::Duration;
+
+use slalom_model::environment::{gpu_variables, step_variables, task_variables};
+use slalom_model::{ExitStatus, PatternValues};
+use slalom_wire::frame;
+
+use super::files::Files;
+use super::plan::Plan;
+use super::srun_link::SrunLink;
+use super::streams::Wiring;
+use super::task::{Stage, Task};
+use super::{gpus, notice};
+use crate::assignment::Assignment;
+use crate::step::{Instructions, Rendezvous, TaskEvent, pattern_values, words_for};
+
+pub fn plan(assignment: &Assignment, instructions: &[u8]) -> Result<Plan, String> {
+    let (step, node) = (&assignment.launch.step, &assignment.node);
+    let instructions: Instructions =
+        frame::from_bytes(instructions).map_err(|_| "this srun's instructions are for another version of Slalom")?;
+    let index = step.nodes.iter().position(|place| place.share.node == node.name);
+    let index = index.ok_or("the controller sent a step that has no task here")?;
+    let patience = Duration::from_secs(node.message_timeout_seconds.max(1).into());
+    let mut srun = SrunLink::connect(&instructions, &node.name, patience)?;
+    let mut plan = Plan::new(assignment, &instructions.context, instructions.usage_frequency.as_deref());
+    if let Err(cause) = add_tasks(&mut plan, assignment, &instructions, index) {
+        plan.tasks.clear();
+        plan.notices.push(notice::error(&cause));
+        step.nodes[index].ranks.iter().for_each(|rank| srun.note(rank, TaskEvent::NotStarted(ExitStatus::code(1))));
+        plan.failure = Some(cause);
+    }
+    Ok(Plan { srun: Some(srun), search_path: instructions.search_path, ..plan })
+}
+
+fn add_tasks(
+    plan: &mut Plan,
+    assignment: &Assignment,
+    instructions: &Instructions,
+    index: usize,
+) -> Result<(), String> {
+    let (job, step, node) = (&assignment.launch.job, &assignment.launch.step, &assignment.node);
+    let (place, stdio, work_dir) = (&step.nodes[index], &instructions.stdio, instructions.work_dir.as_path());
+    let mut shared = plan.enter(assignment, &instructions.context, work_dir);
+    let variables = step_variables(step, index, instructions.keep_job_size);
+    // A step's own request for memory replaces the job's, which may be of another kind.
+    if variables.iter().any(|(name, _)| name.starts_with("SLURM_MEM_PER_")) {
+        ["SLURM_MEM_PER_CPU", "SLURM_MEM_PER_GPU", "SLURM_MEM_PER_NODE"].iter().for_each(|name| shared.unset(name));
+    }
+    shared.set_all(variables);
+    shared.set("SLURM_UMASK", format!("{:04o}", instructions.context.umask));
+    let (host, port) = match &instructions.rendezvous {
+        Rendezvous::Tcp { host, port } => (host.as_str(), Some(port)),
+        Rendezvous::Local(_) => ("127.0.0.1", None),
+    };
+    ["SLURM_LAUNCH_NODE_IPADDR", "SLURM_SRUN_COMM_HOST"].into_iter().for_each(|name| shared.set(name, host));
+    for name in ["SLURM_SRUN_COMM_PORT", "SLURM_STEP_LAUNCHER_PORT"] {
+        port.iter().for_each(|port| shared.set(name, port.to_string()));
+    }
+
+    let files = Files::new(work_dir, stdio.append.unwrap_or(node.append_output));
+    let mut wiring = Wiring::new(stdio, files, step.nodes.iter().map(|place| place.ranks.len()).sum());
+    let values = pattern_values(job, step.key.step);
+    let values = PatternValues { node_name: Some(&node.name), node_index: u32::try_from(index).ok(), ..values };
+    let requests = step.spec.iter().map(|spec| &spec.resources).chain([&*job.spec.resources]);
+    let (binding, devices) = (gpus::in_force(&instructions.gpu_binding, requests), place.share.gpus());
+    for (local_index, rank) in place.ranks.iter().enumerate() {
+        let mut environment = shared.clone();
+        environment.set_all(task_variables(rank, local_index));
+        if !devices.is_empty() {
+            environment.set_all(gpu_variables(&gpus::bind(&binding, &devices, local_index)?));
+        }
+        let words = words_for(&instructions.programs, rank).filter(|words| !words.is_empty());
+        let words = words.ok_or_else(|| format!("No executable program specified for task {rank}"))?;
+        let program = Stage::Program { words, interpreter: None, on_terminal: stdio.terminal.is_some() && rank == 0 };
+        let (prolog, epilog) = (instructions.task_prolog.clone(), instructions.task_epilog.clone());
+        let stages = [prolog.map(Stage::Prolog), Some(program), epilog.map(Stage::Epilog)];
+        let ends = wiring.connect(rank, &PatternValues { task_rank: Some(rank), ..values })?;
+        plan.tasks.push(Task::new(rank, stages.into_iter().flatten().collect(), environment, ends));
+    }
+    plan.streams = wiring.finish();
+    Ok(())
+}

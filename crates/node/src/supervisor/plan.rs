@@ -1,0 +1,133 @@
+//! What a step will run, and the preparations that scripts and numbered steps share.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::rc::Rc;
+use std::time::Duration;
+
+use nix::sys::resource::Resource;
+use nix::sys::stat::{Mode, umask};
+use nix::unistd::chdir;
+use slalom_config::CLUSTER_VARIABLE;
+use slalom_model::environment::{Environment, GPU_VARIABLES, job_variables};
+use slalom_model::{Bytes, Context};
+
+use super::files::describe;
+use super::notice;
+use super::srun_link::SrunLink;
+use super::streams::Streams;
+use super::task::Task;
+use crate::assignment::{Assignment, STEP_VARIABLE};
+
+const FALLBACK_FOLDER: &str = "/tmp";
+
+const LIMITS: &[(&str, Resource)] = &[
+    ("AS", Resource::RLIMIT_AS),
+    ("CORE", Resource::RLIMIT_CORE),
+    ("CPU", Resource::RLIMIT_CPU),
+    ("DATA", Resource::RLIMIT_DATA),
+    ("FSIZE", Resource::RLIMIT_FSIZE),
+    ("MEMLOCK", Resource::RLIMIT_MEMLOCK),
+    ("NOFILE", Resource::RLIMIT_NOFILE),
+    ("NPROC", Resource::RLIMIT_NPROC),
+    ("RSS", Resource::RLIMIT_RSS),
+    ("STACK", Resource::RLIMIT_STACK),
+];
+
+#[derive(Default)]
+pub struct Plan {
+    pub tasks: Vec<Task>,
+    pub limits: Vec<(Resource, u64)>,
+    /// Searched for a program after the task's own PATH.
+    pub search_path: Bytes,
+    pub usage_interval: Option<Duration>,
+    pub streams: Streams,
+    /// A numbered step's tasks start once srun has answered.
+    pub srun: Option<SrunLink>,
+    /// A script's error output, for notices.
+    pub error_file: Option<Rc<File>>,
+    /// For the error output, before anything runs.
+    pub notices: Vec<String>,
+    /// Why nothing can run, where srun is still to be told.
+    pub failure: Option<String>,
+}
+
+impl Plan {
+    /// Also takes on the submitter's umask.
+    pub fn new(assignment: &Assignment, context: &Context, usage_frequency: Option<&str>) -> Self {
+        umask(Mode::from_bits_truncate(context.umask));
+        let node = &assignment.node;
+        let wanted = context
+            .limits
+            .iter()
+            .filter(|limit| context.limits_are_chosen || node.propagated_limits.contains(&limit.name));
+        let limits =
+            wanted.filter_map(|limit| Some((LIMITS.iter().find(|(name, _)| *name == limit.name)?.1, limit.soft)));
+        let frequency = usage_frequency.or(assignment.launch.job.spec.note("acctg-freq"));
+        let seconds = frequency.and_then(task_interval_seconds).unwrap_or(node.usage_interval_seconds);
+        Self {
+            limits: limits.collect(),
+            usage_interval: (seconds > 0).then(|| Duration::from_secs(seconds.into())),
+            ..Self::default()
+        }
+    }
+
+    /// Goes to the working directory, and gives the variables that every step of the job has. A working or temporary
+    /// folder that this node lacks is replaced, as in Slurm.
+    pub fn enter(&mut self, assignment: &Assignment, context: &Context, work_dir: &Path) -> Environment {
+        let (launch, node) = (&assignment.launch, &assignment.node);
+        let mut environment = Environment::inherited(&context.environment);
+        let mut folder = work_dir;
+        if let Err(error) = chdir(work_dir) {
+            let (missing, cause) = (work_dir.display(), error.desc());
+            self.notices
+                .push(notice::error(format_args!("couldn't chdir to `{missing}': {cause}: going to /tmp instead")));
+            folder = Path::new(FALLBACK_FOLDER);
+            let _ = chdir(folder);
+        }
+        if environment.get("PWD").is_some() {
+            environment.set("PWD", folder.as_os_str().as_encoded_bytes());
+        }
+        let temporary = environment.get("TMPDIR").filter(|path| !path.is_empty()).map(|path| Bytes(path.into()));
+        match temporary.map(|path| (fs::create_dir_all(path.as_path()), path)) {
+            Some((Ok(()), _)) => {}
+            Some((Err(error), path)) => {
+                self.notices
+                    .push(notice::error(format_args!("Unable to create TMPDIR [{path}]: {}", describe(&error))));
+                self.notices.push(notice::error("Setting TMPDIR to /tmp"));
+                environment.set("TMPDIR", FALLBACK_FOLDER);
+            }
+            None => environment.set("TMPDIR", FALLBACK_FOLDER),
+        }
+        if node.has_gpus {
+            GPU_VARIABLES.iter().for_each(|name| environment.unset(name));
+        }
+        if !node.is_personal {
+            environment.set("SLURM_CONF", &node.site[..]);
+        } else if node.has_gpus {
+            // Nothing else keeps a job off the GPUs of others, and the scheduler counts them as nvidia-smi does.
+            environment.set("CUDA_VISIBLE_DEVICES", "");
+            environment.set("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+        }
+        environment.set(CLUSTER_VARIABLE, &node.site[..]);
+        environment.set(STEP_VARIABLE, node.mark(launch.step.key));
+        environment.set_all(job_variables(&launch.job, &node.cluster_name));
+        environment
+    }
+}
+
+/// From `30` or `energy=10,task=30`.
+fn task_interval_seconds(frequency: &str) -> Option<u32> {
+    let frequency = frequency.to_ascii_lowercase();
+    frequency.split(',').find_map(|item| item.trim().trim_start_matches("task=").parse().ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_tasks_sampling_interval_counts() {
+        assert_eq!(["5", "energy=9,Task=1", "energy=9"].map(task_interval_seconds), [Some(5), Some(1), None]);
+    }
+}

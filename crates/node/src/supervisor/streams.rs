@@ -1,0 +1,289 @@
+//! The supervisor's ends of its tasks' pipes and terminals: output goes on by whole lines, and input to each task.
+
+use std::collections::{HashSet, VecDeque};
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::rc::Rc;
+
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::poll::PollFlags;
+use nix::sys::termios::{SetArg, cfmakeraw, tcgetattr, tcsetattr};
+use slalom_model::file_pattern::{self, Scope};
+use slalom_model::{Bytes, PatternValues};
+
+use super::files::{Files, describe};
+use super::notice;
+use super::srun_link::SrunLink;
+use crate::kernel::terminal::{self, WindowSize};
+use crate::step::{CHUNK_BYTES, Channel, INPUT_WINDOW_BYTES, Labeller, Route, Stdio, TaskEvent, ToSrun};
+
+/// The character that ends the input of a terminal.
+const END_OF_TRANSMISSION: u8 = 4;
+
+#[derive(Default)]
+pub struct Streams {
+    outlets: VecDeque<Outlet>,
+    inlets: Vec<Inlet>,
+    terminal: Option<Rc<File>>,
+    /// What some task has yet to take, and how much came before it.
+    input: VecDeque<u8>,
+    input_taken: u64,
+    input_reported: u64,
+    input_has_ended: bool,
+}
+
+struct Outlet {
+    rank: u32,
+    channel: Channel,
+    source: Rc<File>,
+    /// The bytes after which output goes on. With none, it all goes at once.
+    line_ends: &'static [u8],
+    unfinished: Vec<u8>,
+    /// In place of srun.
+    file: Option<(Rc<File>, Option<Labeller>)>,
+}
+
+struct Inlet {
+    sink: Rc<File>,
+    taken: u64,
+}
+
+/// Makes each task's three descriptors, and keeps the other ends.
+pub struct Wiring<'a> {
+    stdio: &'a Stdio,
+    files: Files<'a>,
+    task_count: u32,
+    streams: Streams,
+}
+
+fn nonblocking(file: File) -> io::Result<Rc<File>> {
+    fcntl(&file, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+    Ok(Rc::new(file))
+}
+
+/// The reading end, then the writing one.
+fn pipe() -> io::Result<(File, File)> {
+    let (reader, writer) = nix::unistd::pipe2(OFlag::O_CLOEXEC)?;
+    Ok((reader.into(), writer.into()))
+}
+
+/// Like a pipe, except that the C library does not hold back what is written to it.
+fn raw_terminal() -> io::Result<(File, File)> {
+    let (ours, theirs) = terminal::open()?;
+    let mut modes = tcgetattr(&theirs)?;
+    cfmakeraw(&mut modes);
+    tcsetattr(&theirs, SetArg::TCSANOW, &modes)?;
+    Ok((ours, theirs))
+}
+
+fn unwired(error: io::Error) -> String {
+    format!("cannot connect a task's input and output: {}", describe(&error))
+}
+
+impl<'a> Wiring<'a> {
+    pub fn new(stdio: &'a Stdio, files: Files<'a>, task_count: u32) -> Self {
+        Self { stdio, files, task_count, streams: Streams::default() }
+    }
+
+    pub fn finish(self) -> Streams {
+        self.streams
+    }
+
+    pub fn connect(&mut self, rank: u32, values: &PatternValues) -> Result<[Rc<File>; 3], String> {
+        let stdio = self.stdio;
+        let whole = match stdio.terminal {
+            Some(size) if rank == 0 => self.terminal(size).map_err(unwired)?,
+            Some(_) => self.files.nothing()?,
+            None => {
+                let output = self.output(&stdio.output, rank, Channel::Output, values)?;
+                let error = match &stdio.error {
+                    Route::Files(_) if stdio.error == stdio.output => output.clone(),
+                    route => self.output(route, rank, Channel::Error, values)?,
+                };
+                return Ok([self.input(rank, values)?, output, error]);
+            }
+        };
+        Ok([whole.clone(), whole.clone(), whole])
+    }
+
+    fn terminal(&mut self, size: WindowSize) -> io::Result<Rc<File>> {
+        let (ours, theirs) = terminal::open()?;
+        size.apply(&ours);
+        let source = nonblocking(ours)?;
+        self.streams.inlets.push(Inlet { sink: source.clone(), taken: 0 });
+        self.streams.terminal = Some(source.clone());
+        let (channel, unfinished) = (Channel::Output, Vec::new());
+        self.streams.outlets.push_back(Outlet { rank: 0, channel, source, line_ends: b"", unfinished, file: None });
+        Ok(Rc::new(theirs))
+    }
+
+    fn input(&mut self, rank: u32, values: &PatternValues) -> Result<Rc<File>, String> {
+        match &self.stdio.input {
+            Route::Files(pattern) => return self.files.input(pattern, values),
+            Route::Nowhere => return self.files.nothing(),
+            Route::Rank(chosen) if *chosen != rank => return self.files.nothing(),
+            Route::Srun | Route::Rank(_) => {}
+        }
+        let (theirs, ours) = pipe().map_err(unwired)?;
+        self.streams.inlets.push(Inlet { sink: nonblocking(ours).map_err(unwired)?, taken: 0 });
+        Ok(Rc::new(theirs))
+    }
+
+    fn output(
+        &mut self,
+        route: &Route,
+        rank: u32,
+        channel: Channel,
+        values: &PatternValues,
+    ) -> Result<Rc<File>, String> {
+        let Stdio { label, unbuffered, .. } = *self.stdio;
+        let file = match route {
+            Route::Files(pattern) if !label && !unbuffered && file_pattern::scope(pattern) == Scope::Task => {
+                return self.files.output(pattern, values);
+            }
+            Route::Files(pattern) => {
+                Some((self.files.output(pattern, values)?, label.then(|| Labeller::new(rank, self.task_count))))
+            }
+            Route::Nowhere => return self.files.nothing(),
+            Route::Rank(chosen) if *chosen != rank => return self.files.nothing(),
+            Route::Srun | Route::Rank(_) => None,
+        };
+        let ends = if unbuffered && channel == Channel::Output { raw_terminal().or_else(|_| pipe()) } else { pipe() };
+        let (ours, theirs) = ends.map_err(unwired)?;
+        let line_ends: &[u8] = match self.task_count {
+            _ if unbuffered => b"",
+            // A lone task's progress bar cannot tear another's line.
+            1 => b"\n\r",
+            _ => b"\n",
+        };
+        let source = nonblocking(ours).map_err(unwired)?;
+        self.streams.outlets.push_back(Outlet { rank, channel, source, line_ends, unfinished: Vec::new(), file });
+        Ok(Rc::new(theirs))
+    }
+}
+
+impl Streams {
+    pub fn has_output(&self) -> bool {
+        !self.outlets.is_empty()
+    }
+
+    pub fn has_output_of(&self, rank: u32) -> bool {
+        self.outlets.iter().any(|outlet| outlet.rank == rank)
+    }
+
+    pub fn interests(&self, srun: &SrunLink) -> impl Iterator<Item = (BorrowedFd<'_>, PollFlags)> {
+        let (has_room, input_end) = (srun.has_room(), self.input_taken + self.input.len() as u64);
+        let outlets =
+            self.outlets.iter().filter(move |_| has_room).map(|outlet| (outlet.source.as_fd(), PollFlags::POLLIN));
+        let behind = self.inlets.iter().filter(move |inlet| inlet.taken < input_end);
+        outlets.chain(behind.map(|inlet| (inlet.sink.as_fd(), PollFlags::POLLOUT)))
+    }
+
+    pub fn resize(&self, size: WindowSize) {
+        self.terminal.iter().for_each(|terminal| size.apply(terminal));
+    }
+
+    pub fn read_ready(&mut self, ready: &HashSet<RawFd>, srun: &mut SrunLink, buffer: &mut [u8]) {
+        self.read_where(|outlet| ready.contains(&outlet.source.as_raw_fd()), false, srun, buffer);
+    }
+
+    /// A task's last words go before the news of its exit.
+    pub fn read_rank(&mut self, rank: u32, srun: &mut SrunLink, buffer: &mut [u8]) {
+        self.read_where(|outlet| outlet.rank == rank, false, srun, buffer);
+    }
+
+    /// For when the step has no process left. A pipe that some outsider holds open is not waited for.
+    pub fn read_remains(&mut self, srun: &mut SrunLink, buffer: &mut [u8]) {
+        while self.has_output() && srun.has_room() {
+            self.read_where(|_| true, true, srun, buffer);
+        }
+    }
+
+    /// Outlets take turns, so that a slow reader starves none.
+    fn read_where(&mut self, chosen: impl Fn(&Outlet) -> bool, is_last: bool, srun: &mut SrunLink, buffer: &mut [u8]) {
+        for _ in 0..self.outlets.len() {
+            let Some(mut outlet) = srun.has_room().then(|| self.outlets.pop_front()).flatten() else { return };
+            if !chosen(&outlet) || outlet.read(is_last, srun, buffer) {
+                self.outlets.push_back(outlet);
+            } else if !self.has_output_of(outlet.rank) {
+                srun.note(outlet.rank, TaskEvent::Drained);
+            }
+        }
+    }
+
+    /// An srun that overruns the window is not believed: its input ends there.
+    pub fn add_input(&mut self, bytes: &[u8]) {
+        if self.input_has_ended {
+            return;
+        }
+        self.input_has_ended = bytes.is_empty() || self.input.len() as u64 > 2 * INPUT_WINDOW_BYTES;
+        self.input.extend(bytes);
+        if self.input_has_ended && self.terminal.is_some() {
+            self.input.push_back(END_OF_TRANSMISSION);
+        }
+    }
+
+    /// A task that has closed its input holds nobody up.
+    pub fn write_input(&mut self, srun: &mut SrunLink) {
+        let (start, input_end) = (self.input_taken, self.input_taken + self.input.len() as u64);
+        let (front, back) = self.input.as_slices();
+        self.inlets.retain_mut(|inlet| {
+            let offset = (inlet.taken - start) as usize;
+            let next = if offset < front.len() { &front[offset..] } else { &back[offset - front.len()..] };
+            match (!next.is_empty()).then(|| (&*inlet.sink).write(next)) {
+                Some(Ok(written)) => inlet.taken += written as u64,
+                Some(Err(error)) if error.kind() != io::ErrorKind::WouldBlock => return false,
+                Some(Err(_)) | None => {}
+            }
+            !self.input_has_ended || inlet.taken < input_end
+        });
+        self.input_taken = self.inlets.iter().map(|inlet| inlet.taken).min().unwrap_or(input_end);
+        self.input.drain(..(self.input_taken - start) as usize);
+        // With no reader here at all, this node stops counting.
+        let taken = if self.inlets.is_empty() { u64::MAX } else { self.input_taken };
+        if taken - self.input_reported >= CHUNK_BYTES as u64 {
+            self.input_reported = taken;
+            srun.send(&ToSrun::InputTaken(taken));
+        }
+    }
+}
+
+impl Outlet {
+    /// False at the end of the stream, which a terminal shows as an error.
+    fn read(&mut self, is_last: bool, srun: &mut SrunLink, buffer: &mut [u8]) -> bool {
+        let count = match (&*self.source).read(buffer) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock && !is_last => return true,
+            read => read.unwrap_or(0),
+        };
+        let bytes = &buffer[..count];
+        let whole = match bytes.iter().rposition(|byte| self.line_ends.contains(byte)) {
+            Some(last) => last + 1,
+            None if count == 0 || self.line_ends.is_empty() || self.unfinished.len() + count > CHUNK_BYTES => count,
+            None => {
+                self.unfinished.extend_from_slice(bytes);
+                return true;
+            }
+        };
+        let mut lines = std::mem::replace(&mut self.unfinished, bytes[whole..].to_vec());
+        lines.extend_from_slice(&bytes[..whole]);
+        self.pass_on(lines, count == 0, srun) && count > 0
+    }
+
+    /// False if the file takes no more, which the task then learns as it would from a pipe.
+    fn pass_on(&mut self, mut bytes: Vec<u8>, is_end: bool, srun: &mut SrunLink) -> bool {
+        let Some((file, labeller)) = &mut self.file else {
+            if !bytes.is_empty() {
+                srun.send(&ToSrun::Output { rank: self.rank, channel: self.channel, bytes: Bytes(bytes) });
+            }
+            return true;
+        };
+        if let Some(labeller) = labeller {
+            bytes = labeller.label(&bytes);
+            bytes.extend(if is_end { labeller.finish() } else { b"" });
+        }
+        let written = (&**file).write_all(&bytes).map_err(|error| describe(&error));
+        let complain = |cause| notice::error(format_args!("cannot write the output of task {}: {cause}", self.rank));
+        written.map_err(|cause| srun.send(&ToSrun::Notice(complain(cause)))).is_ok()
+    }
+}
