@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use slalom_model::{
-    ArrayTasks, Ending, ExitStatus, GresRequest, Job, JobId, JobRef, JobState, LicenseCount, Megabytes, MemoryRequest,
-    Resources, Shared, Sharing, SizeStyle, TaskSet, Timestamp, Totals, duration,
+    ArrayTasks, Ending, ExitStatus, GresRequest, Job, JobFilter, JobId, JobRef, JobState, LicenseCount, Megabytes,
+    MemoryRequest, Phase, Refusal, Resources, Shared, Sharing, SizeStyle, TaskSet, Timestamp, Totals, duration,
 };
-use slalom_wire::About;
+use slalom_wire::{About, Client};
 
 use super::cell::joined;
 use super::time::Clock;
@@ -137,7 +137,9 @@ impl<'a> JobView<'a> {
     /// Actual or expected. A job that ended in the queue starts as it ends.
     pub fn start(self) -> Option<Timestamp> {
         match &self.job.state {
-            JobState::Pending { expected_start, .. } => *expected_start,
+            JobState::Pending { expected_start, .. } => {
+                expected_start.or(self.job.eligible_at.filter(|at| *at > self.scene.clock.now))
+            }
             _ => self.job.run().map(|run| run.started_at).or(self.job.outcome().map(|outcome| outcome.at)),
         }
     }
@@ -149,11 +151,6 @@ impl<'a> JobView<'a> {
             (None, Some(run)) => run.limit_reached_at(self.job.time_limit),
             (None, None) => Some(self.start()?.plus_seconds(self.job.time_limit.seconds()?)),
         }
-    }
-
-    /// When it began to gain priority by waiting.
-    pub fn accrued_at(self) -> Option<Timestamp> {
-        self.job.eligible_at.filter(|at| *at <= self.scene.clock.now)
     }
 
     /// The last time that the scheduler is known to have decided about it.
@@ -314,6 +311,16 @@ pub fn memory_per_tres(resources: &Resources) -> Option<String> {
 /// A part of a layout request such as `--cores-per-socket`.
 pub fn count_or_any(count: Option<u32>) -> String {
     count.map_or_else(|| "*".to_owned(), |count| count.to_string())
+}
+
+/// Whether an id that matched nothing is no job at all, rather than a missing task of an array that is there.
+pub fn is_unheard_of(client: &Client, unmatched: &JobRef) -> Result<bool, Refusal> {
+    if unmatched.tasks.is_none() {
+        return Ok(true);
+    }
+    // No job is ever revoked, so the answer holds no records.
+    let whole_array = JobFilter { phases: vec![Phase::Revoked], ..JobFilter::of(unmatched.job) };
+    Ok(!client.jobs(whole_array, false)?.unknown.is_empty())
 }
 
 /// The controller sends a record of folded tasks whole. This leaves in it only the tasks that were asked for.

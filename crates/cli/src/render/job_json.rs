@@ -64,7 +64,7 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
     };
     json::object([
         ("account", text(spec.account.as_ref())),
-        ("accrue_time", moment(view.accrued_at())),
+        ("accrue_time", moment(job.eligible_at)),
         ("admin_comment", note("admin-comment")),
         ("allocating_node", json!(spec.submit_host)),
         ("array_job_id", number(job.array.as_ref().map_or(0, |array| array.id.0))),
@@ -260,4 +260,36 @@ fn sockets(share: &NodeShare, hardware: &Hardware) -> Value {
     };
     let cores_of = |socket| (0..hardware.cores_per_socket).map(|index| core(socket, index)).collect::<Value>();
     (0..hardware.sockets).map(|socket| json!({"index": socket, "cores": cores_of(socket)})).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use slalom_model::ArrayTasks;
+
+    use super::super::samples::{self, assert_same_shape};
+    use super::*;
+
+    #[test]
+    fn jobs_have_the_recorded_shape() {
+        let hardware =
+            samples::cluster().nodes.iter().map(|n| (n.spec.name.clone(), n.spec.hardware.clone())).collect();
+        let machines = Machines { hardware, selection: vec!["CR_CORE_MEMORY".into()] };
+        let (scene, recorded) = (samples::scene(), samples::recorded_json("squeue"));
+        let running = samples::running(samples::pending(2, "running"), &["n1", "n2"]);
+        let folded = samples::array(3, 3, ArrayTasks::Folded("1-4".parse().unwrap()));
+        let [running, folded] = [&running, &folded].map(|job| describe(JobView::new(job, &scene), &machines));
+        assert_same_shape(&running, &recorded["jobs"][0], "running");
+        assert_same_shape(&folded, &recorded["jobs"][1], "folded");
+        assert_eq!(running["job_resources"], recorded["jobs"][0]["job_resources"]);
+        assert_eq!(folded["stdout_expanded"], "/work/slurm-3_4294967294.out");
+    }
+
+    #[test]
+    fn a_core_is_allocated_when_any_of_its_threads_is() {
+        let hardware =
+            Hardware { cpus: 4, sockets: 1, cores_per_socket: 2, threads_per_core: 2, ..Hardware::default() };
+        let share = NodeShare { cpus: "3".parse().unwrap(), ..NodeShare::default() };
+        let cores = &sockets(&share, &hardware)[0]["cores"];
+        assert_eq!([&cores[0]["status"][0], &cores[1]["status"][0]], ["UNALLOCATED", "ALLOCATED"]);
+    }
 }

@@ -149,3 +149,26 @@ pub fn exit_code(exit: ExitStatus) -> Value {
     let name = signal.map(|signal| Signal(signal.into()).to_string()).unwrap_or_default();
     json!({"status": [status], "return_code": optional(code), "signal": {"id": optional(signal), "name": name}})
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::samples::{assert_same_shape, recorded_json};
+    use super::*;
+
+    #[test]
+    fn the_envelope_is_the_recorded_one_in_either_notation() {
+        let more = [("last_update", moment(None))];
+        let document =
+            Document { cluster: "kit", list: "nodes", items: Items(&[] as &[Value], Clone::clone), more: &more };
+        let as_json = serde_json::to_value(&document).unwrap();
+        assert_same_shape(&as_json, &recorded_json("node"), "");
+        assert_eq!(serde_norway::from_str::<Value>(&serde_norway::to_string(&document).unwrap()).unwrap(), as_json);
+    }
+
+    #[test]
+    fn an_exit_is_a_code_or_a_signal() {
+        let (failed, killed) = (exit_code(ExitStatus::code(3)), exit_code(ExitStatus::signal(9)));
+        assert_eq!([&failed["status"], &failed["return_code"]], [&json!(["ERROR"]), &number(3)]);
+        assert_eq!([&killed["return_code"], &killed["signal"]], [&unset(), &json!({"id": number(9), "name": "KILL"})]);
+    }
+}

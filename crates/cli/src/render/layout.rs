@@ -208,6 +208,10 @@ fn by_name<V>(format: &str, fields: &Fields<V>) -> Result<Vec<Column<V>>, Failur
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::super::order::Order;
     use super::*;
 
     const FIELDS: Fields<&str> = Fields {
@@ -251,5 +255,21 @@ mod tests {
     #[test]
     fn a_huge_width_is_refused() {
         assert!(Layout::read(&Format::letters("%99999999999999999999999j"), &FIELDS).is_err());
+    }
+
+    fn seeded() -> ProptestConfig {
+        ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn any_format_gives_one_line_for_each_row(text in "(%|%\\.|[0-9]|[jk#é:, -]|name|comment){0,8}", by_name: bool) {
+            if Layout::read(&Format { text: text.clone(), by_name, typed: true }, &FIELDS).is_ok() {
+                prop_assert_eq!(shown(&text, by_name).matches('\n').count(), 2);
+            }
+            let _ = Order::read(&text, &FIELDS);
+        }
     }
 }

@@ -12,6 +12,8 @@ pub mod page;
 pub mod partition;
 pub mod paths;
 pub mod repeat;
+#[cfg(test)]
+pub mod samples;
 pub mod step;
 pub mod time;
 pub mod tres;

@@ -97,8 +97,20 @@ impl State {
         self.flags().iter().rev().fold(0, |rank, (_, is_set)| rank * 2 + i64::from(*is_set)) * 8 + self.base as i64
     }
 
+    /// `draining*`.
+    pub fn long(self) -> String {
+        let (word, _, mark) = self.summary();
+        [word, mark].concat()
+    }
+
+    /// `drng*`.
+    pub fn compact(self) -> String {
+        let (_, word, mark) = self.summary();
+        [word, mark].concat()
+    }
+
     /// The one word of sinfo's STATE column, long and compact, and the mark that follows it.
-    pub fn summary(self) -> (&'static str, &'static str, &'static str) {
+    fn summary(self) -> (&'static str, &'static str, &'static str) {
         let rebooting = (self.reboot_requested || self.reboot_issued) && !self.is_busy();
         let (long, compact) = match self.base {
             _ if rebooting => ("reboot", "boot"),

@@ -144,7 +144,11 @@ impl PartitionView<'_> {
                 "job": text(self.job_defaults()),
             },
             "flags": flags.into_iter().filter_map(|(flag, is_set)| is_set.then_some(flag)).collect::<Value>(),
-            "partition": {"exclusive": self.exclusive(), "oversubscribe": self.oversubscribe(), "state": [self.state()]},
+            "partition": {
+                "exclusive": self.exclusive(),
+                "oversubscribe": self.oversubscribe(),
+                "state": [self.state()],
+            },
             "grace_time": partition.grace_seconds,
             "maximums": {
                 "cpus_per_node": partition.max_cpus_per_node.map_or_else(infinite, number),

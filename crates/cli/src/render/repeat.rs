@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::layout::Format;
 use super::time::Clock;
 use crate::failure::Failure;
 use crate::options::Given;
@@ -22,6 +23,15 @@ impl Frame {
             Failure::error(format_args!("--iterate={}", given.text())).hint("--iterate takes a number of seconds")
         })?;
         self.interval = Some(Duration::from_secs(seconds.into()));
+        Ok(())
+    }
+
+    pub fn check(&self, format: Option<&Format>) -> Result<(), Failure> {
+        if self.long && format.is_some_and(|format| format.typed && !format.by_name) {
+            return Err(Failure::fatal(
+                "Options -o(--format) and -l(--long) are mutually exclusive. Please remove one and retry.",
+            ));
+        }
         Ok(())
     }
 

@@ -59,7 +59,7 @@ const ROWS: &[Field<Value>] = &[
     field("G", "Gres", "GRES", Always, |l| of_first(l, |node| node::gres(&node.spec.hardware.gres))),
     field("", "GresUsed", "GRES_USED", Always, |l| of_first(l, node::gres_used)),
     field("g", "Groups", "GROUPS", Always, |l| Cell::or(joined(&l.partition().allow_groups), "all")),
-    field("B", "MaxCPUsPerNode", "MAX_CPUS_PER_NODE", Always, |l| Cell::or(l.partition().max_cpus_per_node, "UNLIMITED")),
+    field("B", "MaxCPUsPerNode", "MAX_CPUS_PER_NODE", Always, max_cpus_per_node),
     field("m", "Memory", "MEMORY", IfExact, |l| at_least(l, |node| node.spec.hardware.memory.0)),
     field("o", "NodeAddr", "NODE_ADDR", Always, |l| Cell::hosts(l.first().map(|node| &node.spec.address))),
     field("A", "NodeAI", "NODES(A/I)", Never, |l| slashed(&l.node_counts()[..2])),
@@ -81,12 +81,12 @@ const ROWS: &[Field<Value>] = &[
     field("s", "Size", "JOB_SIZE", Always, job_size),
     field("z", "SocketCoreThread", "S:C:T", IfExact, sockets_cores_threads),
     field("X", "Sockets", "SOCKETS", IfExact, |l| hardware(l, |hardware| hardware.sockets)),
-    field("t", "StateCompact", "STATE", Always, |l| state(l, |state| { let (_, word, mark) = state.summary(); [word, mark].concat() })),
+    field("t", "StateCompact", "STATE", Always, |l| state(l, State::compact)),
     field("", "StateComplete", "STATECOMPLETE", Always, |l| state(l, |state| state.words().join("+").to_lowercase())),
-    field("T", "StateLong", "STATE", Always, |l| state(l, |state| { let (word, _, mark) = state.summary(); [word, mark].concat() })),
+    field("T", "StateLong", "STATE", Always, |l| state(l, State::long)),
     field("Z", "Threads", "THREADS", IfExact, |l| hardware(l, |hardware| hardware.threads_per_core)),
     field("l", "Time", "TIMELIMIT", Always, |l| Cell::limit(l.partition().max_time, "infinite")),
-    field("H", "TimeStamp", "TIMESTAMP", Always, |l| Cell::moment(l.clock, reason(l).map(|reason| reason.at), "Unknown")),
+    field("H", "TimeStamp", "TIMESTAMP", Always, |l| Cell::moment(l.clock, reason(l).map(|why| why.at), "Unknown")),
     field("u", "User", "USER", Always, |l| Cell::or(reason(l).map(|reason| &reason.user), "Unknown")),
     field("U", "UserLong", "USER", Always, user_with_id),
     field("v", "Version", "VERSION", Always, |l| Cell::or(l.first().and_then(node::version), "N/A")),
@@ -153,6 +153,10 @@ fn marked_name<'a>(line: &Line<'a>) -> Cell<'a> {
 fn submit_hosts<'a>(line: &Line<'a>) -> Cell<'a> {
     let hosts = &line.partition().submit_hosts;
     if hosts.is_empty() { "all".into() } else { hostlist::fold(hosts).into() }
+}
+
+fn max_cpus_per_node<'a>(line: &Line<'a>) -> Cell<'a> {
+    Cell::or(line.partition().max_cpus_per_node, "UNLIMITED")
 }
 
 fn default_time<'a>(line: &Line<'a>) -> Cell<'a> {

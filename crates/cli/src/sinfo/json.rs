@@ -2,17 +2,32 @@
 
 use serde_json::{Value, json};
 use slalom_model::{Hardware, Node};
+use slalom_wire::Cluster;
 
-use super::fields::{free_memory, load};
-use super::lines::Line;
-use crate::render::json::{self, infinite, number, optional, text};
+use super::fields::{FIELDS, free_memory, load};
+use super::lines::{self, Line};
+use super::options::Options;
+use crate::failure::Failure;
+use crate::render::json::{self, Notation, infinite, number, optional, text};
 use crate::render::node::{self, State};
+use crate::render::partition::{self, PartitionView};
+use crate::render::time::Clock;
 
 /// The columns by which nodes are merged: everything that a line gives only one value for.
-pub const MERGED_BY: &str = "Partition StateComplete Features Gres GresUsed AllocMem Comment Extra Reason TimeStamp User \
-                             CPUs SocketCoreThread Memory Disk Weight";
+pub const MERGED_BY: &str = "Partition StateComplete Features Gres GresUsed AllocMem Comment Extra Reason TimeStamp \
+                             User CPUs SocketCoreThread Memory Disk Weight";
 
-pub fn describe(line: &Line) -> Value {
+pub fn print(notation: Notation, cluster: &Cluster, options: &Options, clock: &Clock) -> Result<(), Failure> {
+    let partitions = partition::all(cluster);
+    let merged_by = MERGED_BY.split_whitespace().filter_map(|name| FIELDS.named(name));
+    let lines = lines::merge(&partitions, &Vec::from_iter(merged_by.map(|field| &field.value)), options, clock);
+    // Describing a partition reads all its nodes, so it is done once rather than for each line.
+    let described: Vec<_> = partitions.iter().map(PartitionView::json).collect();
+    let describe = |line: &Line| describe(line, &described[line.of.position]);
+    json::print(notation, &cluster.about.cluster_name, "sinfo", &lines, describe, &[])
+}
+
+pub fn describe(line: &Line, partition: &Value) -> Value {
     let first = line.first();
     let bounds = |value: &dyn Fn(&Node) -> Option<u64>| {
         let (minimum, maximum) = line.span(value).unwrap_or_default();
@@ -73,6 +88,6 @@ pub fn describe(line: &Line) -> Value {
         "reservation": "",
         "reason_set_by_user": text(reason.map(|reason| &reason.user)),
         "resource_spec": {"cpus": "", "memory": first.map_or(0, |node| node.spec.reserved_memory.0)},
-        "partition": line.of.json(),
+        "partition": partition,
     })
 }

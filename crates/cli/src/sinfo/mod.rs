@@ -5,6 +5,8 @@ mod json;
 mod lines;
 mod options;
 mod states;
+#[cfg(test)]
+mod tests;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -46,13 +48,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
             Some(notation) if options.reservations => {
                 return render::json::print(notation, name, "reservations", &[], Clone::clone, &[]);
             }
-            Some(notation) => {
-                let partitions = partition::all(&cluster);
-                let merged_by = json::MERGED_BY.split_whitespace().filter_map(|name| FIELDS.named(name));
-                let merged_by: Vec<_> = merged_by.map(|field| &field.value).collect();
-                let lines = lines::merge(&partitions, &merged_by, &options, &clock);
-                return render::json::print(notation, name, "sinfo", &lines, json::describe, &[]);
-            }
+            Some(notation) => return json::print(notation, &cluster, &options, &clock),
             None if options.reservations => output::line("No reservations in the system"),
             None => {
                 options.frame.open_table(&clock, name);
@@ -64,14 +60,15 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
 }
 
 fn arrangement(options: &Options) -> Result<(Layout<Value>, Order<Value>), Failure> {
+    options.frame.check(options.format.as_ref())?;
     let long = options.frame.long;
     let format = match &options.format {
         Some(format) if format.typed => format.clone(),
         _ if options.summary => Format::letters(SUMMARY),
         _ if options.each_node => Format::letters(if long { NODES_LONG } else { NODES }),
         _ if options.reasons => Format::letters(if long { REASONS_LONG } else { REASONS }),
-        Some(format) if !long => format.clone(),
-        _ => Format::letters(if long { LONG } else { DEFAULT }),
+        Some(format) => format.clone(),
+        None => Format::letters(if long { LONG } else { DEFAULT }),
     };
     let sort = options.sort.as_deref().unwrap_or(if options.each_node { "N" } else { "#P,-t" });
     Ok((Layout::read(&format, &FIELDS)?, Order::read(sort, &FIELDS)?))

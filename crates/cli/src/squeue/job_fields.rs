@@ -1,6 +1,6 @@
 //! The columns that squeue can show for a job.
 
-use slalom_model::{Phase, TimeLimit, Timestamp};
+use slalom_model::{ExitStatus, Phase, TimeLimit, Timestamp};
 
 use crate::render::cell::{Cell, NULL};
 use crate::render::job::{self, JobView, count_or_any};
@@ -20,7 +20,7 @@ pub const FIELDS: Fields<Value> = Fields { rows: ROWS, unknown: "Invalid job for
 #[rustfmt::skip]
 const ROWS: &[Field<Value>] = &[
     field("a", "Account", "ACCOUNT", |v| Cell::or(v.job.spec.account.as_ref(), NULL)),
-    field("", "AccrueTime", "ACCRUE_TIME", |v| moment(v, v.accrued_at())),
+    field("", "AccrueTime", "ACCRUE_TIME", |v| moment(v, v.job.eligible_at)),
     field("", "admin_comment", "ADMIN_COMMENT", |v| Cell::or(v.note("admin-comment"), NULL)),
     field("", "AllocNodes", "ALLOC_NODES", |v| (&v.job.spec.submit_host).into()),
     field("", "AllocSID", "ALLOC_SID", |v| v.job.spec.submit_session.into()),
@@ -48,12 +48,12 @@ const ROWS: &[Field<Value>] = &[
     field("", "Deadline", "DEADLINE", |v| moment(v, v.job.spec.deadline)),
     field("", "DelayBoot", "DELAY_BOOT", |v| Cell::seconds(v.boot_delay_seconds())),
     field("E", "Dependency", "DEPENDENCY", |v| Cell::or(v.dependency(), NULL)),
-    field("", "DerivedEC", "DERIVED_EC", |v| Cell::ranked(v.derived_exit().shell_status(), v.derived_exit().to_string())),
+    field("", "DerivedEC", "DERIVED_EC", |v| exit(v.derived_exit())),
     field("", "EligibleTime", "ELIGIBLE_TIME", |v| moment(v, v.job.eligible_at)),
     field("e", "EndTime", "END_TIME", end_time),
     field("x", "ExcNodes", "EXC_NODES", |v| Cell::hosts(&v.resources().excluded_nodes)),
     field("", "Exclusive", "EXCLUSIVE", |v| v.exclusive().into()),
-    field("", "exit_code", "EXIT_CODE", |v| Cell::ranked(v.exit().shell_status(), v.exit().to_string())),
+    field("", "exit_code", "EXIT_CODE", |v| exit(v.exit())),
     field("f", "Feature", "FEATURES", |v| Cell::or(v.features(), NULL)),
     field("G", "GroupID", "GROUP", |v| v.job.owner.gid.into()),
     field("g", "GroupName", "GROUP", |v| (&v.job.owner.group).into()),
@@ -71,7 +71,7 @@ const ROWS: &[Field<Value>] = &[
     field("", "mem-per-tres", "MEM_PER_TRES", |v| Cell::or(job::memory_per_tres(v.resources()), NONE)),
     field("c", "MinCPUs", "MIN_CPUS", |v| v.min_cpus_per_node().into()),
     field("m", "MinMemory", "MIN_MEMORY", |v| Cell::size(v.min_memory(), v.scene.sizes)),
-    field("", "MinTime", "TIME_MIN", |v| Cell::limit(v.job.spec.time_min.unwrap_or(TimeLimit::Minutes(0)), "UNLIMITED")),
+    field("", "MinTime", "TIME_MIN", |v| v.job.spec.time_min.map_or(Cell::seconds(0), limit)),
     field("d", "MinTmpDisk", "MIN_TMP_DISK", |v| Cell::size(v.resources().tmp_disk.unwrap_or_default(), v.scene.sizes)),
     field("j", "Name", "NAME", |v| (&v.job.spec.name).into()),
     field("", "Network", "NETWORK", |v| Cell::or(v.note("network"), NULL)),
@@ -124,7 +124,7 @@ const ROWS: &[Field<Value>] = &[
     field("", "system_comment", "SYSTEM_COMMENT", |v| Cell::or(v.system_comment(), NULL)),
     field("J", "Threads", "THREADS_PER_CORE", |v| Cell::or(v.resources().threads_per_core, "*")),
     field("L", "TimeLeft", "TIME_LEFT", time_left),
-    field("l", "TimeLimit", "TIME_LIMIT", |v| Cell::limit(v.job.time_limit, "UNLIMITED")),
+    field("l", "TimeLimit", "TIME_LIMIT", |v| limit(v.job.time_limit)),
     field("M", "TimeUsed", "TIME", |v| Cell::seconds(v.elapsed_seconds())),
     field("", "tres-alloc tres", "TRES_ALLOC", |v| v.allocated_tres().unwrap_or_else(|| v.requested_tres()).into()),
     field("", "tres-bind", "TRES_BIND", |v| Cell::or(v.tres_bind(), NONE)),
@@ -142,6 +142,14 @@ const ROWS: &[Field<Value>] = &[
 
 fn moment(view: JobView, at: Option<Timestamp>) -> Cell {
     Cell::moment(&view.scene.clock, at, NONE)
+}
+
+fn limit(limit: TimeLimit) -> Cell<'static> {
+    Cell::limit(limit, "UNLIMITED")
+}
+
+fn exit(exit: ExitStatus) -> Cell<'static> {
+    Cell::ranked(exit.shell_status(), exit.to_string())
 }
 
 fn array_tasks(view: JobView) -> Cell {

@@ -4,6 +4,8 @@ mod job_fields;
 mod options;
 mod rows;
 mod step_fields;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
@@ -65,7 +67,9 @@ fn list_jobs(
 ) -> Result<(), Failure> {
     let (listing, scene) = load(client, options)?;
     // Slurm fails only when a single id is asked for, and tools count on both outcomes.
-    if options.filter.jobs.len() == 1 && !listing.unknown.is_empty() {
+    if let ([_], [unmatched]) = (&options.filter.jobs[..], &listing.unknown[..])
+        && job::is_unheard_of(client, unmatched).map_err(|refusal| not_loaded(options, &refusal))?
+    {
         return Err(not_loaded(options, &Fault::INVALID_JOB.into()));
     }
     let jobs: Vec<&Job> = listing.jobs.iter().map(|job| &**job).collect();
@@ -133,7 +137,7 @@ fn load(client: &Client, options: &Options) -> Result<(Listing, Scene), Failure>
     let hidden = if options.all || names_them || me.is_root() { &[][..] } else { &scene.about.hidden_partitions };
     listing.jobs.retain(|job| {
         let elapsed = job.run().map(|_| job.elapsed_seconds(scene.clock.now));
-        let left_out = options.nobody
+        let left_out = !options.emptied.is_empty()
             || (options.not_me && job.owner.uid == me.as_raw())
             || (!hidden.is_empty() && job.partitions().iter().all(|name| hidden.contains(name)));
         !left_out

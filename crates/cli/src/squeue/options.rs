@@ -1,5 +1,6 @@
 //! squeue's options.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 
 use nix::unistd::getuid;
@@ -20,8 +21,9 @@ pub struct Options {
     pub filter: JobFilter,
     /// Empty for all.
     pub phases: Option<Vec<Phase>>,
-    /// Every user that was named is unknown, so no job can match.
-    pub nobody: bool,
+    /// The options that were given an empty list. To the controller that would mean any job, but here it means none:
+    /// `scancel $(squeue -h -o %i -n "$UNSET")` must not cancel everything.
+    pub emptied: BTreeSet<&'static str>,
     pub not_me: bool,
     pub over_seconds: Option<i64>,
     pub under_seconds: Option<i64>,
@@ -38,6 +40,26 @@ pub struct Options {
     pub format: Option<Format>,
     pub sort: Option<String>,
     pub notation: Option<Notation>,
+}
+
+impl Options {
+    fn restrict<T>(
+        &mut self,
+        option: &'static str,
+        list: fn(&mut JobFilter) -> &mut Vec<T>,
+        items: Vec<T>,
+    ) -> Result<(), Failure> {
+        self.note_emptiness(option, items.is_empty());
+        set(list(&mut self.filter), items)
+    }
+
+    fn note_emptiness(&mut self, option: &'static str, is_empty: bool) {
+        if is_empty {
+            self.emptied.insert(option)
+        } else {
+            self.emptied.remove(option)
+        };
+    }
 }
 
 const NO_FEDERATION: &str = "changes nothing, as a cluster belongs to no federation";
@@ -58,9 +80,10 @@ pub fn table() -> Table<Options> {
 fn selection() -> Vec<Row<Options>> {
     vec![
         valued("account", "NAMES", "only jobs of these accounts", |o: &mut Options, given| {
-            set(&mut o.filter.accounts, given.list())
+            o.restrict(given.long, |filter| &mut filter.accounts, given.list())
         })
         .short('A')
+        .aliases(&["accounts"])
         .variables(&["SQUEUE_ACCOUNT"]),
         flag("all", "jobs in hidden partitions too", |o: &mut Options, _| set(&mut o.all, true))
             .short('a')
@@ -75,43 +98,46 @@ fn selection() -> Vec<Row<Options>> {
         flag("hide", "no jobs in hidden partitions (the default)", |o, _| set(&mut o.all, false)),
         optional("jobs", "IDS", "only these jobs or array tasks", |o: &mut Options, given| {
             o.jobs_flag = true;
-            set(&mut o.filter.jobs, job_list(&given.text())?)
+            given
+                .value
+                .iter()
+                .try_for_each(|_| o.restrict(given.long, |filter| &mut filter.jobs, job_list(&given.text())?))
         })
         .short('j'),
         valued("licenses", "NAMES", "only jobs that use one of these licenses", |o: &mut Options, given| {
-            set(&mut o.filter.licenses, given.list())
+            o.restrict(given.long, |filter| &mut filter.licenses, given.list())
         })
         .short('L')
         .variables(&["SQUEUE_LICENSES"]),
         flag("local", NO_FEDERATION, |_, _| Ok(())).variables(&["SQUEUE_LOCAL"]),
         flag("me", "only your own jobs", |o, _| set_users(o, &[getuid().to_string()])),
         valued("name", "NAMES", "only jobs with these names", |o: &mut Options, given| {
-            set(
-                &mut o.filter.names,
-                given.text().split(',').filter(|name| !name.is_empty()).map(String::from).collect(),
-            )
+            let names = given.text().split(',').filter(|name| !name.is_empty()).map(String::from).collect();
+            o.restrict(given.long, |filter| &mut filter.names, names)
         })
         .short('n')
+        .aliases(&["names"])
         .variables(&["SQUEUE_NAMES"]),
         valued("nodelist", "NODES", "only jobs on these nodes", |o: &mut Options, given| {
-            set(&mut o.filter.nodes, hostlist::expand(&given.text()).map_err(|cause| given.invalid(cause))?)
+            let nodes = hostlist::expand(&given.text()).map_err(|cause| given.invalid(cause))?;
+            o.restrict(given.long, |filter| &mut filter.nodes, nodes)
         })
         .short('w')
         .aliases(&["node", "nodes"]),
         flag("notme", "only other users' jobs", |o, _| set(&mut o.not_me, true)),
         valued("partition", "NAMES", "only jobs in these partitions", |o: &mut Options, given| {
-            set(&mut o.filter.partitions, given.list())
+            o.restrict(given.long, |filter| &mut filter.partitions, given.list())
         })
         .short('p')
         .aliases(&["partitions"])
         .variables(&["SQUEUE_PARTITION"]),
         valued("qos", "NAMES", "only jobs with these qualities of service", |o: &mut Options, given| {
-            set(&mut o.filter.qos, given.list())
+            o.restrict(given.long, |filter| &mut filter.qos, given.list())
         })
         .short('q')
         .variables(&["SQUEUE_QOS"]),
         valued("reservation", "NAME", "only jobs in this reservation", |o: &mut Options, given| {
-            set(&mut o.filter.reservations, given.list())
+            o.restrict(given.long, |filter| &mut filter.reservations, given.list())
         })
         .short('R'),
         valued("running-over", "TIME", "only jobs that have run for longer than this", |o, given| {
@@ -122,6 +148,7 @@ fn selection() -> Vec<Row<Options>> {
         }),
         flag("sibling", NO_FEDERATION, |_, _| Ok(())).variables(&["SQUEUE_SIBLING"]),
         valued("states", "STATES", "only jobs in these states, or all", |o: &mut Options, given| {
+            o.note_emptiness(given.long, given.list().is_empty());
             set(&mut o.phases, Some(phases(given)?))
         })
         .short('t')
@@ -186,18 +213,17 @@ pub fn read(arguments: Vec<OsString>) -> Result<Options, Failure> {
     for operand in operands.iter().map(|operand| operand.to_string_lossy()) {
         match &mut options.steps {
             Some(steps) if !options.jobs_flag || operand.contains('.') => steps.extend(step_list(&operand)?),
-            _ if options.jobs_flag => options.filter.jobs.extend(job_list(&operand)?),
+            _ if options.jobs_flag => {
+                options.filter.jobs.extend(job_list(&operand)?);
+                options.note_emptiness("jobs", options.filter.jobs.is_empty());
+            }
             _ => {
                 return Err(Failure::error(format_args!("Unrecognized option: {operand}"))
                     .hint("name jobs with -j, and users with -u"));
             }
         }
     }
-    if options.frame.long && options.format.as_ref().is_some_and(|format| format.typed && !format.by_name) {
-        return Err(Failure::fatal(
-            "Options -o(--format) and -l(--long) are mutually exclusive. Please remove one and retry.",
-        ));
-    }
+    options.frame.check(options.format.as_ref())?;
     Ok(options)
 }
 
@@ -221,15 +247,14 @@ fn step_list(list: &str) -> Result<Vec<JobRef>, Failure> {
 
 /// Like Slurm, it complains of an unknown user and goes on with the rest.
 fn set_users(options: &mut Options, users: &[String]) -> Result<(), Failure> {
-    options.filter.users.clear();
-    for user in users {
-        match names::user_id(user) {
-            Some(uid) => options.filter.users.push(uid),
-            None => output::error(format_args!("Invalid user: {user}")),
+    let id = |user: &String| {
+        let uid = names::user_id(user);
+        if uid.is_none() {
+            output::error(format_args!("Invalid user: {user}"));
         }
-    }
-    options.nobody = options.filter.users.is_empty() && !users.is_empty();
-    Ok(())
+        uid
+    };
+    options.restrict("user", |filter| &mut filter.users, users.iter().filter_map(id).collect())
 }
 
 fn phases(given: &Given) -> Result<Vec<Phase>, Failure> {

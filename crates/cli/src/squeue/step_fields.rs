@@ -1,6 +1,6 @@
 //! The columns that squeue can show for a step.
 
-use slalom_model::StepId;
+use slalom_model::{GresRequest, Resources, StepId};
 
 use crate::render::cell::{Cell, NULL};
 use crate::render::job::{self, gres_list};
@@ -41,13 +41,17 @@ const ROWS: &[Field<Value>] = &[
     field("M", "TimeUsed", "TIME", |v| Cell::seconds(v.elapsed_seconds())),
     field("", "tres-bind", "TRES_BIND", |_| NULL.into()),
     field("", "tres-freq", "TRES_FREQ", |_| NULL.into()),
-    field("b", "tres-per-node gres", "TRES_PER_NODE", |v| Cell::or(v.asked(|r| gres_list(&r.gres_per_node)), NULL)),
-    field("", "tres-per-socket", "TRES_PER_SOCKET", |v| Cell::or(v.asked(|r| gres_list(&r.gres_per_socket)), NULL)),
-    field("", "tres-per-step tres-per-job", "TRES_PER_STEP", |v| Cell::or(v.asked(|r| gres_list(&r.gres_per_job)), NULL)),
+    field("b", "tres-per-node gres", "TRES_PER_NODE", |v| gres(v, |asked| &asked.gres_per_node)),
+    field("", "tres-per-socket", "TRES_PER_SOCKET", |v| gres(v, |asked| &asked.gres_per_socket)),
+    field("", "tres-per-step tres-per-job", "TRES_PER_STEP", |v| gres(v, |asked| &asked.gres_per_job)),
     field("", "tres-per-task", "TRES_PER_TASK", |v| Cell::or(v.asked(job::tres_per_task), NULL)),
     field("U", "UserID", "UID", |v| v.of.job.owner.uid.into()),
     field("u", "UserName", "USER", |v| (&v.of.job.owner.user).into()),
 ];
+
+fn gres(view: StepView, pick: fn(&Resources) -> &Vec<GresRequest>) -> Cell {
+    Cell::or(view.asked(|resources| gres_list(pick(resources))), NULL)
+}
 
 /// By job, with the numbered steps before the batch step.
 fn rank(view: StepView) -> i64 {

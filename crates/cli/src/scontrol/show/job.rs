@@ -25,15 +25,17 @@ pub fn show(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
     let mut jobs: Vec<&Job> = listing.jobs.iter().map(|job| &**job).filter(is_listed).collect();
     let scene = Scene::new(listing.about.clone());
     jobs.sort_by_key(|job| JobView::new(job, &scene).rank());
-    let unknown = || not_loaded("slurm_load_jobs", &Fault::INVALID_JOB.into());
-    match (style.notation(), name) {
-        _ if jobs.is_empty() && !listing.unknown.is_empty() => return Err(unknown()),
-        (_, Some(name)) if jobs.is_empty() => return style.not_found("Job", name),
-        (Some(notation), _) => job_json::print(notation, &client, &jobs, &scene)?,
-        (None, _) if jobs.is_empty() => return style.none("jobs"),
-        (None, _) => record::print(jobs.iter().map(|job| describe(JobView::new(job, &scene), style.details)), style),
+    match style.notation() {
+        _ if jobs.is_empty() && !listing.unknown.is_empty() => {}
+        Some(notation) => job_json::print(notation, &client, &jobs, &scene)?,
+        None if jobs.is_empty() => return style.none("jobs"),
+        None => record::print(jobs.iter().map(|job| describe(JobView::new(job, &scene), style.details)), style),
     }
-    if listing.unknown.is_empty() { Ok(0) } else { Err(unknown()) }
+    listing.unknown.iter().try_fold(0, |_, unmatched| match job::is_unheard_of(&client, unmatched) {
+        Ok(false) => style.not_found("Job", &unmatched.to_string()),
+        Ok(true) => Err(not_loaded("slurm_load_jobs", &Fault::INVALID_JOB.into())),
+        Err(refusal) => Err(not_loaded("slurm_load_jobs", &refusal)),
+    })
 }
 
 pub(super) fn describe(view: JobView, details: bool) -> Record {
@@ -90,7 +92,7 @@ fn times(out: &mut Record, view: JobView) {
     out.line()
         .pair("SubmitTime", clock.show(job.submitted_at))
         .pair("EligibleTime", clock.show_or(job.eligible_at, "Unknown"));
-    out.line().pair("AccrueTime", clock.show_or(view.accrued_at(), "Unknown"));
+    out.line().pair("AccrueTime", clock.show_or(job.eligible_at, "Unknown"));
     out.line()
         .pair("StartTime", clock.show_or(view.start(), "Unknown"))
         .pair("EndTime", clock.show_or(view.end(), "Unknown"))

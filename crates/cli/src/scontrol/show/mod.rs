@@ -7,6 +7,8 @@ mod node;
 mod partition;
 mod record;
 mod step;
+#[cfg(test)]
+mod tests;
 
 use slalom_model::Refusal;
 use slalom_wire::Cluster;
@@ -111,17 +113,4 @@ fn load_cluster(call: &str) -> Result<Cluster, Failure> {
 
 fn unsupported(kind: &str, why: &str) -> Result<u8, Failure> {
     Err(Failure::error(format_args!("show {kind} is not supported")).hint(why))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn kinds_may_be_shortened_as_in_slurm() {
-        let kind = |typed| find(typed).and_then(|(names, ..)| names.split(' ').next());
-        assert_eq!(["j", "JobId", "NODE", "part"].map(kind), ["jobs", "jobs", "nodes", "partitions"].map(Some));
-        assert_eq!(["hostname", "hostl", "hostlists"].map(kind), ["hostnames", "hostlist", "hostlistsorted"].map(Some));
-        assert_eq!(["", "s", "p", "host", "jobsx"].map(kind), [None; 5]);
-    }
 }
