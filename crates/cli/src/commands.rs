@@ -29,10 +29,14 @@ pub const SLURM_COMMANDS: &[Command] = &[
     command("sbatch", "submit a job script", crate::sbatch::main),
     command("scancel", "end or signal jobs", crate::scancel::main),
     command("scontrol", "show and change jobs, nodes and partitions", crate::scontrol::main),
+    command("seff", "compare what a job used with what it was given", crate::seff::main),
     command("sinfo", "list partitions and the state of their nodes", crate::sinfo::main),
+    command("slurmctld", "run a cluster's controller", crate::slurmctld::main),
     command("slurmd", "run jobs on a node", crate::slurmd::main),
     command("squeue", "list the jobs that wait or run", crate::squeue::main),
+    command("srun", "run tasks, in a job or in one made for them", crate::srun::main),
     command("sstat", "show what running steps have used", crate::sstat::main),
+    command("swait", "wait for jobs to end", crate::swait::main),
 ];
 
 pub fn run(mut arguments: impl Iterator<Item = OsString>) -> ExitCode {

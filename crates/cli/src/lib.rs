@@ -14,10 +14,14 @@ mod salloc;
 mod sbatch;
 mod scancel;
 mod scontrol;
+mod seff;
 mod sinfo;
 mod slalom;
+mod slurmctld;
 mod slurmd;
 mod squeue;
+mod srun;
 mod sstat;
+mod swait;
 
 pub use commands::run;

@@ -1,0 +1,244 @@
+//! The options that are srun's own.
+
+use std::ffi::OsString;
+
+use slalom_model::{JobId, Signal};
+
+use crate::failure::Failure;
+use crate::options::Takes::{Nothing, Optional, Required};
+use crate::options::{Given, Operands, Row, Table, advisory, flag, optional, refused, standard, valued};
+use crate::output;
+use crate::request::{self, Command, Request};
+
+/// These shape a job, and srun inside one makes none.
+#[rustfmt::skip]
+const FOR_NEW_JOBS: &[&str] = &[
+    "account", "begin", "comment", "constraint", "deadline", "dependency", "hold", "licenses", "mail-type", "nice",
+    "partition", "prefer", "priority", "qos", "reservation", "signal", "time-min",
+];
+const NO_BINDING: &str = "it has no effect: Slalom does not bind tasks to CPUs or memory, nor set frequencies";
+
+#[derive(Default)]
+pub struct Options {
+    pub request: Request,
+    pub job: Option<JobId>,
+    pub relative: Option<u32>,
+    pub exact: bool,
+    pub overlap: bool,
+    pub is_external_launcher: bool,
+    pub multi_prog: bool,
+    pub keep_job_size: bool,
+    pub label: bool,
+    pub unbuffered: bool,
+    pub pty: bool,
+    pub kill_on_bad_exit: bool,
+    pub wait_seconds: Option<u32>,
+    pub launch_timeout_seconds: Option<u32>,
+    pub on_interrupt: OnInterrupt,
+    pub ignored_signals: Vec<Signal>,
+    pub prolog: Option<OsString>,
+    pub epilog: Option<OsString>,
+    pub task_prolog: Option<OsString>,
+    pub task_epilog: Option<OsString>,
+}
+
+/// What a single Ctrl-C does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnInterrupt {
+    #[default]
+    ShowTasks,
+    Forward,
+    EndStep,
+}
+
+impl AsMut<Request> for Options {
+    fn as_mut(&mut self) -> &mut Request {
+        &mut self.request
+    }
+}
+
+impl Options {
+    /// Warns of shared options that were typed and do nothing here.
+    pub fn note_idle_options(&mut self, is_in_job: bool) {
+        let request = &mut self.request;
+        let for_jobs = FOR_NEW_JOBS.iter().filter(|_| is_in_job).map(|long| (*long, "it has no effect inside a job"));
+        for (long, why) in for_jobs.chain([("mem-bind", NO_BINDING), ("cpu-freq", NO_BINDING)]) {
+            let hint = request.given(long).filter(|_| request.was_typed(long)).map(|given| given.locate(why));
+            request.hints.extend(hint);
+        }
+    }
+}
+
+pub fn table() -> Table<Options> {
+    let mut rows = request::rows(Command::Srun);
+    rows.extend([placing(), running(), ending(), unsupported()].into_iter().flatten());
+    rows.extend(standard(true));
+    Table {
+        usage: "[OPTIONS] PROGRAM [ARGUMENTS]",
+        summary: "Runs copies of a program on a job's nodes, with their input and output here.\n\
+                  Outside a job it first waits for one of its own.",
+        examples: &[
+            "srun --ntasks=4 --label hostname",
+            "srun --gpus=1 --pty bash",
+            "srun --jobid=12 --overlap top -bn1",
+        ],
+        operands: Operands::EndOptions,
+        misuse_status: 255,
+        rows,
+    }
+}
+
+fn set<V>(field: &mut V, value: V) -> Result<(), Failure> {
+    *field = value;
+    Ok(())
+}
+
+fn number(given: &Given) -> Result<u32, Failure> {
+    given.text().trim().parse().map_err(|_| {
+        Failure::error(format_args!("Invalid numeric value \"{}\" for --{}.", given.text(), given.long))
+            .hint(given.locate("it takes a whole number that is not negative"))
+    })
+}
+
+fn program(given: &Given) -> Option<OsString> {
+    given.value.clone().filter(|value| !value.is_empty() && !value.eq_ignore_ascii_case("none"))
+}
+
+fn placing() -> Vec<Row<Options>> {
+    type O = Options;
+    vec![
+        valued("jobid", "JOB", "run in this job", |srun: &mut O, given| {
+            set(&mut srun.job, Some(JobId(number(given)?)))
+        })
+        .variables(&["SLURM_JOBID", "SLURM_JOB_ID"]),
+        valued("relative", "INDEX", "start at this one of the job's nodes, from 0", |srun: &mut O, given| {
+            set(&mut srun.relative, Some(number(given)?))
+        })
+        .short('r'),
+        flag("exact", "take only the CPUs that the tasks need", |srun: &mut O, _| set(&mut srun.exact, true))
+            .variables(&["SLURM_EXACT"]),
+        flag("overlap", "share resources with other steps", |srun: &mut O, _| set(&mut srun.overlap, true))
+            .variables(&["SLURM_OVERLAP"]),
+        flag("external-launcher", "for mpirun: see all of the job, and use up nothing", |srun: &mut O, _| {
+            set(&mut srun.is_external_launcher, true)
+        })
+        .variables(&["SLURM_EXTERNAL_LAUNCHER"]),
+        valued("cpu-bind", "KIND", "none; other kinds draw a warning, as tasks are not bound", cpu_bind)
+            .aliases(&["cpu_bind"])
+            .variables(&["SLURM_CPU_BIND"]),
+        valued("mpi", "none|list", "what to offer MPI programs", mpi).variables(&["SLURM_MPI_TYPE"]),
+    ]
+}
+
+fn running() -> Vec<Row<Options>> {
+    type O = Options;
+    vec![
+        flag("label", "put the task's rank before each line", |srun: &mut O, _| set(&mut srun.label, true))
+            .short('l')
+            .variables(&["SLURM_LABELIO"]),
+        flag("unbuffered", "pass output on without waiting for whole lines", |srun: &mut O, _| {
+            set(&mut srun.unbuffered, true)
+        })
+        .short('u')
+        .variables(&["SLURM_UNBUFFEREDIO"]),
+        flag("pty", "give task 0 a terminal", |srun: &mut O, _| set(&mut srun.pty, true)),
+        flag("multi-prog", "PROGRAM is a file that gives each rank its own", |srun: &mut O, _| {
+            set(&mut srun.multi_prog, true)
+        }),
+        flag("preserve-env", "leave SLURM_NTASKS and SLURM_NNODES as the job's", |srun: &mut O, _| {
+            set(&mut srun.keep_job_size, true)
+        })
+        .short('E'),
+        valued("prolog", "PROGRAM", "run it here before the step", |srun: &mut O, given| {
+            set(&mut srun.prolog, program(given))
+        })
+        .variables(&["SLURM_PROLOG"]),
+        valued("epilog", "PROGRAM", "run it here after the step", |srun: &mut O, given| {
+            set(&mut srun.epilog, program(given))
+        })
+        .variables(&["SLURM_EPILOG"]),
+        valued(
+            "task-prolog",
+            "PROGRAM",
+            "run it before each task; it may export, unset and print",
+            |srun: &mut O, given| set(&mut srun.task_prolog, program(given)),
+        )
+        .variables(&["SLURM_TASK_PROLOG"]),
+        valued("task-epilog", "PROGRAM", "run it after each task", |srun: &mut O, given| {
+            set(&mut srun.task_epilog, program(given))
+        })
+        .variables(&["SLURM_TASK_EPILOG"]),
+    ]
+}
+
+fn ending() -> Vec<Row<Options>> {
+    type O = Options;
+    vec![
+        optional("kill-on-bad-exit", "0|1", "end the step when a task fails", |srun: &mut O, given| {
+            set(&mut srun.kill_on_bad_exit, given.value.is_none() || number(given)? > 0)
+        })
+        .short('K')
+        .variables(&["SLURM_KILL_BAD_EXIT"]),
+        valued("wait", "SECONDS", "end the step this long after its first task ends", |srun: &mut O, given| {
+            set(&mut srun.wait_seconds, Some(number(given)?).filter(|seconds| *seconds > 0))
+        })
+        .short('W')
+        .variables(&["SLURM_WAIT"]),
+        valued("msg-timeout", "SECONDS", "give up on a node that has not answered by then", |srun: &mut O, given| {
+            set(&mut srun.launch_timeout_seconds, Some(number(given)?).filter(|seconds| *seconds > 0))
+        }),
+        flag("disable-status", "pass Ctrl-C on to the tasks", |srun: &mut O, _| {
+            set(&mut srun.on_interrupt, OnInterrupt::Forward)
+        })
+        .short('X')
+        .variables(&["SLURM_DISABLE_STATUS"]),
+        flag("quit-on-interrupt", "end the step at the first Ctrl-C", |srun: &mut O, _| {
+            set(&mut srun.on_interrupt, OnInterrupt::EndStep)
+        }),
+        valued("ignore-signals", "SIGNALS", "neither act on these nor pass them on", |srun: &mut O, given| {
+            let signals = given.list().into_iter().map(|name| name.parse().map_err(|cause| given.invalid(cause)));
+            set(&mut srun.ignored_signals, signals.collect::<Result<_, _>>()?)
+        }),
+    ]
+}
+
+fn unsupported() -> Vec<Row<Options>> {
+    const NO_COPYING: &str = "Slalom does not copy programs to nodes; keep them on a shared file system";
+    const NO_FAN_OUT: &str = "each node connects to srun by itself";
+    vec![
+        advisory("slurmd-debug", Required("LEVEL"), "a node's errors are always shown"),
+        advisory("threads", Required("COUNT"), NO_FAN_OUT).short('T'),
+        advisory("treewidth", Required("COUNT"), NO_FAN_OUT),
+        refused("async", Nothing, "srun stays with its step; put it in the background with &"),
+        refused("parsable", Nothing, "it goes with --async, and srun stays with its step"),
+        refused("bcast", Optional("PATH"), NO_COPYING),
+        refused("bcast-exclude", Required("PATHS"), NO_COPYING),
+        refused("compress", Optional("TYPE"), NO_COPYING),
+        refused("send-libs", Optional("yes|no"), NO_COPYING),
+        refused("het-group", Required("GROUPS"), "Slalom has no heterogeneous jobs").aliases(&["pack-group"]),
+        refused("no-allocate", Nothing, "every step belongs to a job").short('Z'),
+        refused("wait-for-children", Nothing, "a task ends with its first process; let that one wait for the others"),
+    ]
+}
+
+fn cpu_bind(srun: &mut Options, given: &Given) -> Result<(), Failure> {
+    let asks_nothing =
+        |word: &String| ["q", "quiet", "no", "none"].iter().any(|known| word.eq_ignore_ascii_case(known));
+    if !given.list().iter().all(asks_nothing) {
+        srun.request.hints.push(given.locate(NO_BINDING));
+    }
+    Ok(())
+}
+
+/// Ranks that were promised an interface and found none would each run alone and succeed, so that is refused.
+fn mpi(_: &mut Options, given: &Given) -> Result<(), Failure> {
+    match given.text().to_ascii_lowercase().as_str() {
+        "none" => Ok(()),
+        "list" => {
+            output::line("MPI plugin types are...\n\tnone");
+            Err(Failure::silent(0))
+        }
+        _ => Err(Failure::error(format_args!("invalid MPI type '{}', --mpi=list for acceptable types", given.text()))
+            .hint(given.locate("srun offers no PMI; start MPI programs with mpirun inside the job"))),
+    }
+}

@@ -1,0 +1,238 @@
+//! srun while its step runs: news goes to [`Progress`], and what that decides is carried out.
+
+mod opening;
+mod outbound;
+
+use std::collections::HashMap;
+use std::io;
+use std::time::{Duration, Instant};
+
+use slalom_model::{ExitStatus, JobAction, JobFilter, JobRef, Refusal, Signal, Step, StepKey};
+use slalom_node::step::{FromSrun, Party, Secret, WindowSize, pattern_values};
+use slalom_wire::{Reply, Request, RunStep};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::time::sleep_until;
+
+use self::outbound::Outbound;
+use super::console::{self, Console, RawTerminal, Writer};
+use super::hosts::{Arrival, HostEvent, Listener};
+use super::progress::{Action, Progress, Rules};
+use super::{Srun, programs};
+use crate::failure::Failure;
+use crate::output;
+use crate::request::with_status_from;
+
+/// A node gets this many times MessageTimeout to answer, which rides out a restart of its agent.
+const LAUNCH_TIMEOUT_FACTOR: u32 = 6;
+/// For a last KILL to be written.
+const PARTING_PAUSE: Duration = Duration::from_millis(20);
+
+pub enum Event {
+    Controller(Result<Reply, Refusal>),
+    Signal(Signal),
+    Arrived(Arrival),
+    Host(usize, HostEvent),
+    OutputFailed(io::Error),
+}
+
+pub struct Session<'a> {
+    srun: &'a Srun,
+    key: StepKey,
+    owns_job: bool,
+    progress: Progress,
+    console: Console,
+    outbound: Outbound,
+    host_by_name: HashMap<String, usize>,
+    sender: UnboundedSender<Event>,
+    events: UnboundedReceiver<Event>,
+    cancellation: Option<std::thread::JoinHandle<()>>,
+    /// The controller has recorded the step's end, or never will.
+    is_recorded: bool,
+    has_lost_output: bool,
+}
+
+fn cannot_run(error: io::Error) -> Failure {
+    Failure::error(format_args!("cannot run the step: {error}"))
+}
+
+impl<'a> Session<'a> {
+    pub fn run(
+        srun: &'a Srun,
+        request: RunStep,
+        listener: Listener,
+        secret: Secret,
+        owns_job: bool,
+    ) -> Result<ExitStatus, Failure> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot_run)?;
+        runtime.block_on(async {
+            let ((sender, mut events), id) = (unbounded_channel(), request.job);
+            opening::catch_signals(&srun.options.ignored_signals, &sender).map_err(cannot_run)?;
+            opening::follow(srun.client.clone(), request, sender.clone()).map_err(cannot_run)?;
+            let (job, step) = opening::await_step(&srun.options.request, id, &mut events).await?;
+
+            let as_error = |failure| with_status_from("SLURM_EXIT_ERROR", failure);
+            let task_count = step.nodes.iter().map(|node| node.ranks.len()).sum();
+            let missing = programs::ranks_without_program(&srun.programs, task_count);
+            if !missing.is_empty() {
+                let hint =
+                    format!("the file has no line for rank {missing}; a line that starts with * is for all others");
+                return Err(as_error(Failure::error("No executable program specified for this task").hint(hint)));
+            }
+            let ends = srun.routes.open(&pattern_values(&job, step.key.step), task_count).map_err(as_error)?;
+            let stdio = &srun.routes.stdio;
+            let raw = stdio.terminal.map(|_| RawTerminal::enter()).transpose().map_err(cannot_run)?;
+            listener.admit(secret.clone(), sender.clone()).map_err(cannot_run)?;
+            let failures = sender.clone();
+            let writer = Writer {
+                sinks: [Some(ends.output), Some(ends.error)],
+                labels_for: stdio.label.then_some(task_count),
+                is_raw: raw.is_some(),
+                on_failure: move |error| drop(failures.send(Event::OutputFailed(error))),
+            };
+            let input = ends.input.map(console::read_input).transpose().map_err(cannot_run)?;
+            let hosts = || step.nodes.iter().map(|node| (node.share.node.clone(), node.ranks.clone()));
+            let welcome = |(name, _): (String, _)| FromSrun::Welcome(secret.proof(Party::Srun, &name));
+            let mut session = Self {
+                srun,
+                key: step.key,
+                owns_job,
+                progress: Progress::new(step.key, hosts(), rules(srun), Instant::now()),
+                console: Console::start(writer).map_err(cannot_run)?,
+                outbound: Outbound::new(hosts().map(welcome), input),
+                host_by_name: hosts().map(|(name, _)| name).zip(0..).collect(),
+                sender,
+                events,
+                cancellation: None,
+                is_recorded: false,
+                has_lost_output: false,
+            };
+            session.step_changed(&step);
+            Ok(session.see_out().await)
+        })
+    }
+
+    async fn see_out(mut self) -> ExitStatus {
+        self.act();
+        while !self.progress.is_over() {
+            let deadline = self.progress.deadline();
+            tokio::select! {
+                Some(event) = self.events.recv() => self.take(event),
+                () = self.outbound.forward_input() => {}
+                () = async { sleep_until(deadline.unwrap_or_else(Instant::now).into()).await }, if deadline.is_some() => {
+                    self.progress.time_passed(Instant::now());
+                }
+            }
+            self.act();
+        }
+        if !self.progress.is_complete() && !self.is_recorded {
+            self.cancel(false);
+        }
+        self.finish().await;
+        let exit = self.progress.exit();
+        if self.has_lost_output { exit.worst(ExitStatus::code(1)) } else { exit }
+    }
+
+    /// Waits for the last output, and then a while for the step's record, so that whatever runs next finds it ended.
+    async fn finish(&mut self) {
+        let console = self.console.clone();
+        let mut flushed = std::pin::pin!(console.flush());
+        let patience = Duration::from_secs(self.srun.client.contact().message_timeout_seconds.into());
+        let (mut is_flushed, give_up_at) = (false, Instant::now() + patience);
+        let mut awaits_record = self.progress.is_complete();
+        while !(self.progress.is_forced()
+            || is_flushed && (self.is_recorded || !awaits_record) && self.events.is_empty())
+        {
+            tokio::select! {
+                () = &mut flushed, if !is_flushed => is_flushed = true,
+                Some(event) = self.events.recv() => self.take(event),
+                () = sleep_until(give_up_at.into()), if awaits_record => awaits_record = false,
+            }
+        }
+        if self.progress.is_forced() {
+            tokio::time::sleep(PARTING_PAUSE).await;
+        } else if let Some(cancellation) = self.cancellation.take() {
+            let _ = cancellation.join();
+        }
+    }
+
+    fn take(&mut self, event: Event) {
+        let now = Instant::now();
+        match event {
+            Event::Controller(Ok(Reply::Step { step, .. })) => self.step_changed(&step),
+            Event::Controller(Ok(_)) => {}
+            // The step ended while the controller was away. Its nodes still say how.
+            Event::Controller(Err(_)) => self.is_recorded = true,
+            Event::Signal(Signal(libc::SIGWINCH)) => {
+                let size = self.srun.routes.stdio.terminal.and_then(|_| WindowSize::of(io::stdin()));
+                size.into_iter().for_each(|size| self.outbound.broadcast(&FromSrun::Resize(size)));
+            }
+            Event::Signal(signal) => self.progress.signalled(signal, now),
+            Event::Arrived(arrival) => {
+                let host =
+                    self.host_by_name.get(&arrival.node).copied().filter(|host| self.progress.host_replied(*host));
+                if let Some((host, frames)) = host.and_then(|host| Some((host, self.outbound.take_queue(host)?))) {
+                    tokio::spawn(arrival.serve(host, frames, self.console.clone(), self.sender.clone()));
+                }
+            }
+            Event::Host(host, HostEvent::Tasks(ranks, event)) => self.progress.tasks_changed(host, &ranks, event, now),
+            Event::Host(host, HostEvent::InputTaken(count)) => self.outbound.input_taken(host, count),
+            Event::Host(host, HostEvent::Finished) => self.progress.host_finished(host),
+            Event::Host(host, HostEvent::Broken) => {
+                self.progress.host_lost(host, "the connection to the node was lost")
+            }
+            Event::OutputFailed(error) => {
+                if error.kind() != io::ErrorKind::BrokenPipe {
+                    output::error(format_args!("cannot write the output: {error}"));
+                }
+                self.has_lost_output = true;
+                self.progress.terminate();
+            }
+        }
+    }
+
+    fn step_changed(&mut self, step: &Step) {
+        if step.ending.is_some() {
+            self.progress.step_is_ending();
+        }
+        for (host, node) in step.nodes.iter().enumerate() {
+            node.end.iter().for_each(|end| self.progress.host_ended(host, end));
+        }
+        self.is_recorded = step.outcome.is_some();
+    }
+
+    fn act(&mut self) {
+        for action in self.progress.take_actions() {
+            match action {
+                Action::Error(text) => self.console.say(&format!("error: {text}")),
+                Action::Inform(_) if self.srun.options.request.quiet => {}
+                Action::Inform(text) => self.console.say(&text),
+                Action::Answer(text) => output::say(text),
+                Action::Signal(signal) => self.outbound.broadcast(&FromSrun::Signal(signal)),
+                Action::Terminate => self.outbound.broadcast(&FromSrun::Terminate),
+                Action::Cancel => self.cancel(self.owns_job),
+            }
+        }
+    }
+
+    /// Tells the controller, once. The nodes hear from srun itself, so this may fail.
+    fn cancel(&mut self, whole_job: bool) {
+        if self.cancellation.is_some() {
+            return;
+        }
+        let target = JobRef { step: Some(self.key.step).filter(|_| !whole_job), ..self.key.attempt.job.into() };
+        let filter = Box::new(JobFilter { jobs: vec![target], ..JobFilter::default() });
+        let (client, request) = (self.srun.client.clone(), Request::Act { filter, action: JobAction::Cancel });
+        self.cancellation = std::thread::Builder::new().spawn(move || drop(client.call_once(request))).ok();
+    }
+}
+
+fn rules(srun: &Srun) -> Rules {
+    let (options, seconds) = (&srun.options, |count: u32| Duration::from_secs(count.into()));
+    let usual = srun.client.contact().message_timeout_seconds.max(1).saturating_mul(LAUNCH_TIMEOUT_FACTOR);
+    Rules {
+        kill_on_bad_exit: options.kill_on_bad_exit,
+        wait: options.wait_seconds.map(seconds),
+        launch_timeout: seconds(options.launch_timeout_seconds.unwrap_or(usual)),
+        on_interrupt: options.on_interrupt,
+    }
+}
