@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
-use slalom_model::{Bytes, Megabytes, SizeStyle, TimeLimit, Timestamp, duration, hostlist};
+use slalom_model::{Bytes, Megabytes, SizeStyle, Timestamp, duration, hostlist};
 
 use super::time::Clock;
 
@@ -11,6 +11,8 @@ use super::time::Clock;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Cell<'a> {
     Number(i64),
+    /// A length of time that is never cut in a column aligned to the right, where squeue lets it overflow.
+    Length(i64),
     /// Text that stands for a number, such as a size or a time.
     Ranked(i64, Cow<'a, str>),
     Hosts(Hosts),
@@ -31,6 +33,7 @@ impl<'a> Cell<'a> {
     pub fn text(&self) -> Cow<'_, str> {
         match self {
             Self::Number(number) => number.to_string().into(),
+            Self::Length(seconds) => duration::short(*seconds).into(),
             Self::Ranked(_, text) | Self::Text(text) => text.as_ref().into(),
             Self::Hosts(hosts) => hosts.folded.as_str().into(),
         }
@@ -56,10 +59,6 @@ impl<'a> Cell<'a> {
 
     pub fn seconds(seconds: i64) -> Self {
         Self::ranked(seconds, duration::short(seconds))
-    }
-
-    pub fn limit(limit: TimeLimit, unlimited: &'static str) -> Self {
-        limit.seconds().map_or(Self::ranked(i64::MAX, unlimited), Self::seconds)
     }
 
     pub fn moment(clock: &Clock, at: Option<Timestamp>, missing: &'static str) -> Self {

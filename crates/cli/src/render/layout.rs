@@ -8,6 +8,7 @@ use crate::options::{Given, Origin};
 use crate::output;
 
 const NAMED_WIDTH: usize = 20;
+const MIN_FITTED_WIDTH: usize = 9;
 const MAX_WIDTH: usize = 1 << 16;
 
 /// A row in a command's table of fields. `V` says how to get its value.
@@ -108,8 +109,10 @@ impl<V> Column<V> {
         Ok((Self { width, right, ..Self::text(String::new()) }, rest))
     }
 
-    fn write(&self, line: &mut Vec<u8>, text: &str) {
-        if self.width == 0 {
+    fn write(&self, line: &mut Vec<u8>, cell: &Cell) {
+        let text = cell.text();
+        let text = &*output::printable(&text);
+        if self.width == 0 || (self.right && matches!(cell, Cell::Length(_)) && text.len() > self.width) {
             return line.extend_from_slice(text.as_bytes());
         }
         let kept = text.char_indices().nth(self.width).map_or(text, |(end, _)| &text[..end]);
@@ -139,7 +142,7 @@ impl<V> Layout<V> {
     /// Sets the width of each `%#` column, given the longest of a field's values.
     pub fn fit(&mut self, longest: impl Fn(&V) -> usize) {
         for column in self.columns.iter_mut().filter(|column| column.fitted) {
-            column.width = column.field.map_or(0, |field| longest(&field.value).max(field.title.len()));
+            column.width = column.field.map_or(0, |field| longest(&field.value).max(MIN_FITTED_WIDTH));
         }
     }
 
@@ -152,7 +155,7 @@ impl<V> Layout<V> {
         let mut line = Vec::with_capacity(128);
         for column in &self.columns {
             if let Some(field) = column.field {
-                column.write(&mut line, &output::printable(&value(field).text()));
+                column.write(&mut line, &value(field));
             }
             line.extend_from_slice(column.suffix.as_bytes());
         }
@@ -233,7 +236,10 @@ mod tests {
 
     #[test]
     fn widths_count_characters() {
-        assert_eq!(shown("[%3j][%.9j][%#j]", false), "[NAM][     NAME][NAME    ]\n[潮汐 ][ 潮汐 model][潮汐 model]\n");
+        assert_eq!(
+            shown("[%3j][%.9j][%#j]", false),
+            "[NAM][     NAME][NAME     ]\n[潮汐 ][ 潮汐 model][潮汐 model ]\n"
+        );
     }
 
     #[test]

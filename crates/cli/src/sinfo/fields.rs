@@ -1,6 +1,6 @@
 //! The columns that sinfo can show.
 
-use slalom_model::{Hardware, Node, NodeReason, hostlist};
+use slalom_model::{Hardware, Node, NodeReason, TimeLimit, hostlist};
 
 use super::lines::Line;
 use crate::render::cell::{Cell, NULL, joined};
@@ -85,7 +85,7 @@ const ROWS: &[Field<Value>] = &[
     field("", "StateComplete", "STATECOMPLETE", Always, |l| state(l, |state| state.words().join("+").to_lowercase())),
     field("T", "StateLong", "STATE", Always, |l| state(l, State::long)),
     field("Z", "Threads", "THREADS", IfExact, |l| hardware(l, |hardware| hardware.threads_per_core)),
-    field("l", "Time", "TIMELIMIT", Always, |l| Cell::limit(l.partition().max_time, "infinite")),
+    field("l", "Time", "TIMELIMIT", Always, |l| limit(l.partition().max_time)),
     field("H", "TimeStamp", "TIMESTAMP", Always, |l| Cell::moment(l.clock, reason(l).map(|why| why.at), "Unknown")),
     field("u", "User", "USER", Always, |l| Cell::or(reason(l).map(|reason| &reason.user), "Unknown")),
     field("U", "UserLong", "USER", Always, user_with_id),
@@ -159,8 +159,12 @@ fn max_cpus_per_node<'a>(line: &Line<'a>) -> Cell<'a> {
     Cell::or(line.partition().max_cpus_per_node, "UNLIMITED")
 }
 
+fn limit(limit: TimeLimit) -> Cell<'static> {
+    Cell::or(limit.seconds().map(Cell::seconds), "infinite")
+}
+
 fn default_time<'a>(line: &Line<'a>) -> Cell<'a> {
-    Cell::or(line.partition().default_time.map(|limit| Cell::limit(limit, "infinite")), "n/a")
+    Cell::or(line.partition().default_time.map(limit), "n/a")
 }
 
 fn job_size<'a>(line: &Line<'a>) -> Cell<'a> {

@@ -71,7 +71,7 @@ const ROWS: &[Field<Value>] = &[
     field("", "mem-per-tres", "MEM_PER_TRES", |v| Cell::or(job::memory_per_tres(v.resources()), NONE)),
     field("c", "MinCPUs", "MIN_CPUS", |v| v.min_cpus_per_node().into()),
     field("m", "MinMemory", "MIN_MEMORY", |v| Cell::size(v.min_memory(), v.scene.sizes)),
-    field("", "MinTime", "TIME_MIN", |v| v.job.spec.time_min.map_or(Cell::seconds(0), limit)),
+    field("", "MinTime", "TIME_MIN", |v| v.job.spec.time_min.map_or(Cell::Length(0), limit)),
     field("d", "MinTmpDisk", "MIN_TMP_DISK", |v| Cell::size(v.resources().tmp_disk.unwrap_or_default(), v.scene.sizes)),
     field("j", "Name", "NAME", |v| (&v.job.spec.name).into()),
     field("", "Network", "NETWORK", |v| Cell::or(v.note("network"), NULL)),
@@ -125,7 +125,7 @@ const ROWS: &[Field<Value>] = &[
     field("J", "Threads", "THREADS_PER_CORE", |v| Cell::or(v.resources().threads_per_core, "*")),
     field("L", "TimeLeft", "TIME_LEFT", time_left),
     field("l", "TimeLimit", "TIME_LIMIT", |v| limit(v.job.time_limit)),
-    field("M", "TimeUsed", "TIME", |v| Cell::seconds(v.elapsed_seconds())),
+    field("M", "TimeUsed", "TIME", |v| Cell::Length(v.elapsed_seconds())),
     field("", "tres-alloc tres", "TRES_ALLOC", |v| v.allocated_tres().unwrap_or_else(|| v.requested_tres()).into()),
     field("", "tres-bind", "TRES_BIND", |v| Cell::or(v.tres_bind(), NONE)),
     field("", "tres-freq", "TRES_FREQ", |v| Cell::or(v.tres_frequency(), NONE)),
@@ -144,8 +144,8 @@ fn moment(view: JobView, at: Option<Timestamp>) -> Cell {
     Cell::moment(&view.scene.clock, at, NONE)
 }
 
-fn limit(limit: TimeLimit) -> Cell<'static> {
-    Cell::limit(limit, "UNLIMITED")
+pub fn limit(limit: TimeLimit) -> Cell<'static> {
+    Cell::or(limit.seconds().map(Cell::Length), "UNLIMITED")
 }
 
 fn exit(exit: ExitStatus) -> Cell<'static> {
@@ -167,7 +167,7 @@ fn pending_seconds(view: JobView) -> Cell {
 }
 
 fn time_left(view: JobView) -> Cell {
-    let left = view.job.time_limit.seconds().map(|limit| Cell::seconds(limit - view.elapsed_seconds()));
+    let left = view.job.time_limit.seconds().map(|limit| Cell::Length(limit - view.elapsed_seconds()));
     Cell::or(left, "UNLIMITED")
 }
 

@@ -2,6 +2,7 @@
 
 use slalom_model::{GresRequest, Resources, StepId};
 
+use super::job_fields::limit;
 use crate::render::cell::{Cell, NULL};
 use crate::render::job::{self, gres_list};
 use crate::render::layout::{Field, Fields};
@@ -37,8 +38,8 @@ const ROWS: &[Field<Value>] = &[
     field("i", "StepID", "STEPID", |v| Cell::ranked(rank(v), v.label())),
     field("j", "StepName Name", "NAME", |v| v.step.name().into()),
     field("", "StepState", "STATE", |v| v.step.phase().name().into()),
-    field("l", "TimeLimit", "TIME_LIMIT", |v| Cell::limit(v.time_limit(), "UNLIMITED")),
-    field("M", "TimeUsed", "TIME", |v| Cell::seconds(v.elapsed_seconds())),
+    field("l", "TimeLimit", "TIME_LIMIT", |v| limit(v.time_limit())),
+    field("M", "TimeUsed", "TIME", |v| Cell::Length(v.elapsed_seconds())),
     field("", "tres-bind", "TRES_BIND", |_| NULL.into()),
     field("", "tres-freq", "TRES_FREQ", |_| NULL.into()),
     field("b", "tres-per-node gres", "TRES_PER_NODE", |v| gres(v, |asked| &asked.gres_per_node)),

@@ -50,6 +50,11 @@ fn numbers_times_and_hosts_sort_by_value_and_not_as_text() {
 }
 
 #[test]
+fn a_length_of_time_overflows_a_column_aligned_to_the_right() {
+    assert_eq!(listed(&[running(pending(1, "job"), &["n1"])], "%.2l|%2l|%.2M|%.2j", "i", false), "10:00|10|1:30|jo");
+}
+
+#[test]
 fn tasks_of_different_records_are_merged_in_order() {
     let started = running(array(13, 12, ArrayTasks::One(3)), &["n1"]);
     let jobs = [array(12, 12, folded("1-2,10")), started, array(14, 14, folded("2,4")), pending(15, "plain")];
