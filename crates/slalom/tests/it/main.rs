@@ -3,5 +3,6 @@
 mod examples;
 mod harness;
 mod personal;
+mod queries;
 mod salloc;
 mod sbatch;
