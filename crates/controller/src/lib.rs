@@ -1,1 +1,20 @@
 //! The I/O around the scheduler: connections, commits and snapshots. Internal to Slalom: no stable interface.
+//!
+//! One thread (`engine.rs`) owns the scheduler and the store. Connections are tasks: they read from the latest
+//! snapshot, and send whatever would change it to that thread, which answers only once the change is on disk.
+
+mod agents;
+mod attendance;
+mod changing;
+mod controller;
+mod engine;
+mod following;
+mod launch;
+mod listen;
+mod mail;
+mod members;
+mod people;
+mod reading;
+mod requests;
+
+pub use controller::Listening;

@@ -4,7 +4,7 @@ use minicbor::{Decode, Encode};
 
 use crate::{
     Allocation, Awaited, Ending, ExitStatus, Hold, JobId, JobSpec, Outcome, PendingReason, Phase, RetryKey, Shared,
-    TaskSet, TimeLimit, Timestamp, Totals,
+    TaskSet, TimeLimit, Timestamp, Totals, Verdict,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
@@ -145,6 +145,15 @@ pub struct Run {
     pub uncleared: Vec<String>,
 }
 
+impl ArrayTasks {
+    pub fn to_set(&self) -> TaskSet {
+        match self {
+            Self::One(task) => TaskSet::single(*task),
+            Self::Folded(tasks) => tasks.clone(),
+        }
+    }
+}
+
 impl Run {
     /// Seconds spent running up to `until`.
     pub fn elapsed_seconds(&self, until: Timestamp) -> i64 {
@@ -206,6 +215,18 @@ impl Job {
 
     pub fn succeeded(&self) -> bool {
         matches!(&self.state, JobState::Ended { outcome, .. } if outcome.ending == Ending::Completed)
+    }
+
+    /// `None` until it has ended.
+    pub fn verdict(&self) -> Option<Verdict> {
+        let JobState::Ended { run, outcome } = &self.state else { return None };
+        Some(Verdict {
+            attempt: self.current_attempt(),
+            array: self.array.as_ref().map(|array| (array.id, array.tasks.clone())),
+            succeeded: self.succeeded(),
+            exit: outcome.exit,
+            began_at: run.as_ref().map_or(outcome.at, |run| run.started_at),
+        })
     }
 
     pub fn elapsed_seconds(&self, now: Timestamp) -> i64 {

@@ -1,1 +1,47 @@
 //! Every scheduling decision, as a pure state machine. Internal to Slalom: no stable interface.
+//!
+//! It has no clock, thread, socket or randomness, and never iterates over a hash map. A driver works in batches:
+//!
+//! 1. [`Scheduler::advance`] to the present time;
+//! 2. one method for each event, such as [`Scheduler::submit`] or [`Scheduler::step_ended`];
+//! 3. [`Scheduler::conclude`], which starts what can start and gives the rows to commit and the orders to send
+//!    once they are committed.
+//!
+//! A job's record is the only truth about it. The queue, timers, node usage and the rest are indexes, kept in step
+//! with the records in one place (`records.rs`), so a restart has nothing to restore but the records.
+
+mod access;
+mod act;
+mod admit;
+mod capacity;
+mod changes;
+mod connect;
+mod dependency;
+mod explain;
+mod family;
+mod invariants;
+mod inventory;
+mod mail;
+mod node_change;
+mod partitions;
+mod pass;
+mod place;
+mod plan;
+mod queue;
+mod records;
+mod settle;
+mod snapshot;
+mod start;
+mod state;
+mod step;
+mod stop;
+mod submit;
+mod timers;
+mod update;
+
+pub use access::{Caller, Operation, authorize};
+pub use changes::{Changes, Conclusion, Mail, Saved};
+pub use snapshot::Snapshot;
+pub use state::{Scheduler, Setup};
+pub use step::StepStart;
+pub use submit::{Accepted, Submitter, Trial};

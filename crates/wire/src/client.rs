@@ -12,7 +12,7 @@ use slalom_model::{Bytes, Context, Fault, HistoryFilter, JobAction, JobFilter, J
 use crate::{Acted, Cluster, Listing, Opening, Reply, Request, frame, local};
 
 /// A reply may take this many times MessageTimeout, and so may settling a request that was cut off.
-const SLOW_FACTOR: u32 = 6;
+pub const SLOW_FACTOR: u32 = 6;
 
 type Starter = fn(&Contact) -> Result<(), String>;
 

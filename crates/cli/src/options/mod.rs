@@ -212,6 +212,16 @@ impl<T> Table<T> {
         self.apply(&mut target, &[self.from_variables(), typed].concat())?.iter().for_each(output::hint);
         Ok((target, operands))
     }
+
+    /// For a command that takes only options.
+    pub fn parse_without_operands(&self, arguments: Vec<OsString>) -> Result<T, Failure>
+    where
+        T: Default,
+    {
+        let (target, operands) = self.parse(arguments)?;
+        let Some(stray) = operands.first() else { return Ok(target) };
+        Err(Failure::error(format_args!("Unrecognized option: {}", stray.display())).status(self.misuse_status))
+    }
 }
 
 fn finish_with(text: String) -> Failure {

@@ -1,7 +1,13 @@
 //! `slalom` itself: its own commands, and Slurm's as `slalom sbatch ...`.
 
+mod check;
 mod link;
+mod logs;
+mod members;
 pub mod personal;
+mod status;
+mod why;
+mod why_ended;
 
 use std::ffi::OsString;
 use std::fmt::Write;
@@ -10,7 +16,16 @@ use crate::commands::{Command, SLURM_COMMANDS, command};
 use crate::failure::Failure;
 use crate::output;
 
-pub const COMMANDS: &[Command] = &[command("link", "put Slurm's command names, and slalom, in a folder", link::main)];
+pub const COMMANDS: &[Command] = &[
+    command("status", "show whether the cluster is running, and what it has", status::status),
+    command("stop", "stop your personal cluster", status::stop),
+    command("join-file", "print the file that lets another host join", members::join_file),
+    command("revoke", "withdraw a host's certificate", members::revoke),
+    command("check", "say what Slalom makes of a slurm.conf or a job script", check::main),
+    command("link", "put Slurm's command names, and slalom, in a folder", link::main),
+    command("logs", "print or follow a job's output", logs::main),
+    command("why", "say why a job waits, or why it ended as it did", why::main),
+];
 
 pub fn main(mut arguments: Vec<OsString>) -> Result<u8, Failure> {
     let word = if arguments.is_empty() { "help".into() } else { arguments.remove(0) };
@@ -22,6 +37,7 @@ pub fn main(mut arguments: Vec<OsString>) -> Result<u8, Failure> {
         return (command.main)(arguments);
     }
     match &*word.to_string_lossy() {
+        personal::DAEMON_COMMAND => return personal::main(arguments),
         "help" | "--help" | "-h" => output::print(help()),
         "--version" | "-V" => output::line(format_args!("slalom {}", env!("CARGO_PKG_VERSION"))),
         word => return Err(Failure::error(format_args!("unknown command {word:?}")).hint("`slalom help` lists them")),

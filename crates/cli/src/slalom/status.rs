@@ -1,0 +1,122 @@
+//! `slalom status` and `slalom stop`. Neither starts anything.
+
+use std::ffi::OsString;
+use std::fs::File;
+
+use slalom_config::{Contact, Site};
+use slalom_model::{JobFilter, Link, Megabytes, Phase, duration, gpus_in};
+use slalom_wire::{Client, Reply, Request};
+
+use super::personal::{LOCK_FILE, LOG_FILE};
+use crate::connect::now;
+use crate::failure::Failure;
+use crate::options::{Operands, Table, standard};
+use crate::output;
+
+/// As systemctl has it, for a service that is not running.
+const NOT_RUNNING: u8 = 3;
+
+fn client(usage: &'static str, summary: &'static str, arguments: Vec<OsString>) -> Result<Client, Failure> {
+    let rows = standard::<()>(true).into();
+    Table { usage, summary, examples: &[], operands: Operands::Mixed, misuse_status: 1, rows }
+        .parse_without_operands(arguments)?;
+    Ok(Client::new(Contact::read(&Site::find(None)?)?))
+}
+
+/// How many run, and how many wait.
+fn count_jobs(client: &Client) -> Result<(u64, u64), Failure> {
+    let jobs = client.jobs(JobFilter { phases: Phase::LIVE.to_vec(), ..JobFilter::default() }, false)?.jobs;
+    let count = |pending| jobs.iter().filter(|job| job.is_pending() == pending).map(|job| u64::from(job.count())).sum();
+    Ok((count(false), count(true)))
+}
+
+pub fn status(arguments: Vec<OsString>) -> Result<u8, Failure> {
+    let client = client(
+        "status",
+        "Shows whether the cluster is running, and what it has. Exits with 3 if it is not.",
+        arguments,
+    )?;
+    let contact = client.contact();
+    let row = |label: &str, value: String| output::line(format_args!("  {label:9}{}", output::printable(&value)));
+    let title = match &contact.site {
+        Site::Personal(_) => "Your personal cluster".to_owned(),
+        Site::Cluster(_) => format!("Cluster {}", contact.cluster_name),
+    };
+    let places = || match &contact.site {
+        Site::Personal(folder) => {
+            row("state", folder.display().to_string());
+            row("log", folder.join(LOG_FILE).display().to_string());
+        }
+        Site::Cluster(file) => row("config", file.display().to_string()),
+    };
+    let (pid, started_at) = match (client.call_once(Request::Ping), &contact.site) {
+        (Ok(Reply::Pong { pid, started_at }), _) => (pid, started_at),
+        (answer, site) => {
+            let cause = answer.err().and_then(|refusal| refusal.hint).filter(|_| matches!(site, Site::Cluster(_)));
+            output::line(format_args!(
+                "{title} is not running: {}.",
+                cause.as_deref().unwrap_or("it starts with your next command")
+            ));
+            places();
+            return Ok(NOT_RUNNING);
+        }
+    };
+    let up_for = duration::short(now().seconds() - started_at.seconds());
+    output::line(format_args!("{title} is running (pid {pid}, up {up_for})."));
+    let nodes = client.cluster()?.nodes;
+    let in_service = nodes.iter().filter(|node| node.takes_jobs()).count();
+    let connected = nodes.iter().filter(|node| node.link == Link::Up).count();
+    row("nodes", format!("{}: {connected} connected, {in_service} in service", nodes.len()));
+    let sum = |part: &dyn Fn(&slalom_model::Node) -> u64| nodes.iter().map(|node| part(node)).sum::<u64>();
+    let gpus = |gres: &[slalom_model::GresShare]| {
+        gpus_in(
+            &gres.iter().map(|gres| slalom_model::GresRequest::new(&gres.name, None, gres.count)).collect::<Vec<_>>(),
+        )
+    };
+    row(
+        "CPUs",
+        format!(
+            "{} of {} in use",
+            sum(&|node| node.used.cpus.len().into()),
+            sum(&|node| node.spec.hardware.cpus.into())
+        ),
+    );
+    let (used, all) = (Megabytes(sum(&|node| node.used.memory.0)), Megabytes(sum(&|node| node.spec.hardware.memory.0)));
+    row("memory", format!("{used} of {all} in use"));
+    row(
+        "GPUs",
+        format!("{} of {} in use", sum(&|node| gpus(&node.used.gres)), sum(&|node| gpus(&node.spec.hardware.gres))),
+    );
+    let (running, pending) = count_jobs(&client)?;
+    row("jobs", format!("{running} running, {pending} pending"));
+    places();
+    Ok(0)
+}
+
+pub fn stop(arguments: Vec<OsString>) -> Result<u8, Failure> {
+    let summary =
+        "Stops your personal cluster. Running jobs go on; the queue and the history are kept for the next command.";
+    let client = client("stop", summary, arguments)?;
+    let Site::Personal(folder) = &client.contact().site else {
+        return Err(Failure::error("this is not a personal cluster")
+            .hint("an administrator stops a cluster with `scontrol shutdown`"));
+    };
+    if client.call_once(Request::Ping).is_err() {
+        output::line("Your personal cluster is not running.");
+        return Ok(0);
+    }
+    let (running, pending) = count_jobs(&client)?;
+    client.call_once(Request::Shutdown { agents_too: true })?;
+    // The lock is free once the process has gone.
+    let _ = File::open(folder.join(LOCK_FILE)).and_then(|lock| lock.lock_shared());
+    output::line("Stopped your personal cluster.");
+    if running > 0 {
+        output::hint(format_args!(
+            "{running} running jobs go on, without their time limits; the next command records how they ended"
+        ));
+    }
+    if pending > 0 {
+        output::hint(format_args!("{pending} pending jobs wait until the next command starts the cluster again"));
+    }
+    Ok(0)
+}

@@ -1,0 +1,152 @@
+//! The conversation with one node's agent.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use slalom_config::Config;
+use slalom_model::{Bytes, NodeReport, Refusal, Step};
+use slalom_wire::{FromAgent, Measurement, Reply, Stream, ToAgent, frame};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use crate::controller::{Controller, lock};
+use crate::engine::Engine;
+
+/// An agent that falls this many batches behind is cut off, and catches up by reporting afresh.
+const BACKLOG_LIMIT: usize = 16_384;
+const MEASURE_PATIENCE: Duration = Duration::from_secs(5);
+
+/// Dropping it ends the connection.
+pub(crate) struct AgentLink {
+    frames: mpsc::Sender<Vec<u8>>,
+    /// Tells this connection from an earlier one of the same node.
+    serial: u64,
+}
+
+impl AgentLink {
+    pub fn send(&self, frames: Vec<u8>) -> bool {
+        self.frames.try_send(frames).is_ok()
+    }
+}
+
+impl Engine {
+    pub(crate) fn tell_agents(&self, message: &ToAgent) {
+        let frames = frame::encode(message);
+        self.agents.values().for_each(|agent| _ = agent.send(frames.clone()));
+    }
+}
+
+/// The answers that sstat waits for, by node and ticket.
+#[derive(Default)]
+pub(crate) struct Measurements(Mutex<HashMap<(String, u64), oneshot::Sender<Measurement>>>);
+
+fn next_serial() -> u64 {
+    static SERIAL: AtomicU64 = AtomicU64::new(0);
+    SERIAL.fetch_add(1, Ordering::Relaxed)
+}
+
+pub(crate) fn config_files(config: &Config) -> Vec<(String, Bytes)> {
+    config.files().into_iter().map(|(name, text)| (name, Bytes(text))).collect()
+}
+
+async fn write_all(mut out: impl AsyncWrite + Unpin, mut frames: mpsc::Receiver<Vec<u8>>) -> io::Result<()> {
+    while let Some(bytes) = frames.recv().await {
+        out.write_all(&bytes).await?;
+        out.flush().await?;
+    }
+    Ok(())
+}
+
+impl Controller {
+    pub(crate) async fn serve_agent(&self, node: String, report: NodeReport, mut stream: Stream) -> io::Result<()> {
+        let _connected = self.connected.subscribe();
+        let ((frames, backlog), serial, name) = (mpsc::channel(BACKLOG_LIMIT), next_serial(), node.clone());
+        let echo = frames.downgrade();
+        let welcomed = self.decide(move |engine| {
+            engine.scheduler.node_connected(&name, report)?;
+            engine.agents.insert(name, AgentLink { frames, serial });
+            Ok(())
+        });
+        if let Err(refusal) = welcomed.await {
+            return frame::send(&mut stream, &Reply::Refused(refusal)).await;
+        }
+        tracing::info!(node, "connected");
+        let conversation = async {
+            frame::send(&mut stream, &Reply::Done).await?;
+            frame::send(&mut stream, &ToAgent::Welcome { epoch: self.epoch }).await?;
+            let (input, output) = tokio::io::split(stream);
+            tokio::select! {
+                ended = write_all(output, backlog) => ended,
+                ended = self.hear(&node, input, echo) => ended,
+            }
+        };
+        if let Err(error) = conversation.await {
+            tracing::info!(node, "disconnected: {error}");
+        }
+        self.tell(move |engine| {
+            if engine.agents.get(&node).is_some_and(|agent| agent.serial == serial) {
+                engine.agents.remove(&node);
+                engine.scheduler.node_disconnected(&node);
+            }
+        });
+        Ok(())
+    }
+
+    async fn hear(
+        &self,
+        node: &str,
+        mut input: impl AsyncRead + Unpin,
+        echo: mpsc::WeakSender<Vec<u8>>,
+    ) -> io::Result<()> {
+        loop {
+            let seconds = self.config.borrow().policy.node_timeout_seconds;
+            let patience = if seconds == 0 { Duration::MAX } else { Duration::from_secs(seconds.into()) };
+            let message = timeout(patience, frame::receive(&mut input, frame::REQUEST_LIMIT_BYTES)).await??;
+            let node = node.to_owned();
+            match message {
+                FromAgent::StepEnded { step, end } => {
+                    self.tell(move |engine| engine.scheduler.step_ended(&node, step, end))
+                }
+                FromAgent::Alive { load_hundredths, free_memory, can_launch } => {
+                    echo.upgrade().map(|frames| frames.try_send(frame::encode(&ToAgent::Alive)));
+                    self.tell(move |engine| {
+                        engine.scheduler.node_alive(&node, load_hundredths, free_memory, can_launch)
+                    });
+                }
+                FromAgent::Measured { ticket, measurement } => {
+                    let waiting = lock(&self.measurements.0).remove(&(node, ticket));
+                    waiting.zip(measurement).map(|(waiting, measurement)| waiting.send(measurement));
+                }
+            }
+        }
+    }
+
+    /// From each of the step's nodes that answers in time.
+    pub(crate) async fn measure(self: &Arc<Self>, step: &Step) -> Result<Vec<Measurement>, Refusal> {
+        let (ticket, key) = (next_serial(), step.key);
+        let nodes: Vec<String> =
+            step.nodes.iter().filter(|node| node.end.is_none()).map(|node| node.share.node.clone()).collect();
+        let mut answers = Vec::new();
+        for node in &nodes {
+            let (answer, answered) = oneshot::channel();
+            lock(&self.measurements.0).insert((node.clone(), ticket), answer);
+            answers.push((node.clone(), answered));
+        }
+        self.tell(move |engine| {
+            let question = frame::encode(&ToAgent::Measure { ticket, step: key });
+            nodes.iter().filter_map(|node| engine.agents.get(node)).for_each(|agent| _ = agent.send(question.clone()));
+        });
+        let (deadline, mut measurements) = (Instant::now() + MEASURE_PATIENCE, Vec::new());
+        for (node, answered) in answers {
+            let answer = timeout_at(deadline, answered).await;
+            lock(&self.measurements.0).remove(&(node.clone(), ticket));
+            measurements
+                .extend(answer.ok().and_then(Result::ok).map(|measurement| Measurement { node, ..measurement }));
+        }
+        Ok(measurements)
+    }
+}

@@ -1,0 +1,178 @@
+//! Starts the controller's parts, and is the handle by which connections reach them.
+
+use std::os::unix::net::UnixListener;
+use std::sync::{Arc, Mutex, MutexGuard, mpsc};
+
+use anyhow::Context;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use slalom_config::{Config, Site};
+use slalom_model::{Fault, Refusal, Timestamp};
+use slalom_scheduler::Snapshot;
+use slalom_store::{Reader, Store};
+use slalom_wire::Authority;
+use slalom_wire::local::{self, Door};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{Notify, Semaphore, oneshot, watch};
+
+use crate::agents::Measurements;
+use crate::attendance::Attendance;
+use crate::engine::{Answer, Engine, Event, now, unreadable};
+use crate::people::People;
+use crate::{listen, mail};
+
+/// How many history queries run at once.
+const READERS_LIMIT: usize = 8;
+
+pub(crate) struct Controller {
+    pub epoch: u64,
+    pub started_at: Timestamp,
+    pub config: watch::Sender<Arc<Config>>,
+    pub snapshots: watch::Receiver<Arc<Snapshot>>,
+    pub people: People,
+    pub attendance: Attendance,
+    pub measurements: Measurements,
+    /// Each connected agent's task holds a receiver.
+    pub connected: watch::Sender<()>,
+    pub shutdown: Notify,
+    /// Each connection has at most one event in here, and each agent one for each of its steps.
+    events: mpsc::Sender<Event>,
+    idle_readers: Mutex<Vec<Reader>>,
+    reading: Semaphore,
+}
+
+/// A controller that has its store and its sockets. Commands that connect now are answered once it is served.
+pub struct Listening {
+    engine: Engine,
+    epoch: u64,
+    local: UnixListener,
+    remote: Option<(std::net::TcpListener, Authority)>,
+}
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+}
+
+impl Listening {
+    /// The state folder must exist.
+    pub fn open(config: Config) -> anyhow::Result<Self> {
+        let folder = config.state_dir.clone();
+        let mut store = Store::open(&folder).context("cannot open the store")?;
+        let epoch = store.take_epoch(now().seconds().unsigned_abs()).context("cannot write to the store")?;
+        let remote = match config.site {
+            Site::Personal(_) => None,
+            Site::Cluster(_) => {
+                let authority = Authority::open(&folder).context("cannot set up the cluster's certificates")?;
+                Some((listen::bind(&config)?, authority))
+            }
+        };
+        let local = local::listen(&config.contact(), Door::Controller).context("cannot listen for commands")?;
+        let engine = Engine::new(store, Arc::new(config));
+        let engine = engine
+            .with_context(|| format!("cannot load the store in {}, which was left as it is", folder.display()))?;
+        Ok(Self { engine, epoch, local, remote })
+    }
+
+    /// Until `scontrol shutdown`.
+    pub async fn serve(self) -> anyhow::Result<()> {
+        let Self { engine, epoch, local, remote } = self;
+        let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
+        let (events, queued) = mpsc::channel();
+        let (publisher, mut snapshots) = watch::channel(Arc::new(engine.scheduler.view().clone()));
+        let (letters, outbox) = tokio::sync::mpsc::channel(mail::OUTBOX_LIMIT);
+        let config = watch::Sender::new(engine.config.clone());
+        let (report_end, mut engine_ended) = oneshot::channel();
+        std::thread::Builder::new()
+            .name("engine".into())
+            .spawn(move || report_end.send(engine.run(&queued, &publisher, &letters)))?;
+        snapshots.mark_unchanged();
+        let controller = Arc::new(Controller {
+            epoch,
+            started_at: now(),
+            config,
+            snapshots,
+            people: People::default(),
+            attendance: Attendance::default(),
+            measurements: Measurements::default(),
+            connected: watch::Sender::new(()),
+            shutdown: Notify::new(),
+            events,
+            idle_readers: Mutex::default(),
+            reading: Semaphore::new(READERS_LIMIT),
+        });
+        // The first batch publishes the nodes. Whether it could be saved shows in the log.
+        let _ = controller.decide(|_| Ok(())).await;
+        controller.expect_attendants();
+        tokio::spawn(mail::send_all(controller.clone(), outbox));
+        tokio::spawn(listen::locally(controller.clone(), local));
+        if let Some((listener, authority)) = remote {
+            tokio::spawn(listen::remotely(controller.clone(), listener, authority.acceptor()?, Arc::new(authority)));
+        }
+        tracing::info!(epoch, "the controller of cluster {} is up", controller.config().cluster_name);
+        let mut hangup = signal(SignalKind::hangup())?;
+        loop {
+            tokio::select! {
+                () = controller.shutdown.notified() => return Ok(()),
+                ended = &mut engine_ended => return ended.context("the scheduler failed")?.context("cannot read the store"),
+                _ = hangup.recv() => if let Err(refusal) = controller.reconfigure().await {
+                    tracing::error!("not reconfigured: {}", refusal.hint.unwrap_or_default());
+                },
+            }
+        }
+    }
+}
+
+impl Controller {
+    pub fn config(&self) -> Arc<Config> {
+        self.config.borrow().clone()
+    }
+
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.snapshots.borrow().clone()
+    }
+
+    /// Runs `decision` in the next batch, and gives its result once that batch is on disk.
+    pub async fn decide<T: Send + 'static>(
+        &self,
+        decision: impl FnOnce(&mut Engine) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let (answer, answered) = oneshot::channel();
+        let _ = self.events.send(Box::new(move |engine: &mut Engine| -> Answer {
+            let result = decision(engine);
+            Box::new(move |saved| drop(answer.send(result.and_then(|value| saved.map(|()| value)))))
+        }));
+        answered.await.unwrap_or_else(|_| Err(Fault::UNREACHABLE.because("the controller is stopping")))
+    }
+
+    /// For an event that needs no answer.
+    pub fn tell(&self, event: impl FnOnce(&mut Engine) + Send + 'static) {
+        let _ = self.events.send(Box::new(move |engine: &mut Engine| -> Answer {
+            event(engine);
+            Box::new(drop)
+        }));
+    }
+
+    /// Queries the store off the connections' thread. It sees at least what the latest snapshot does.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Reader) -> Result<T, slalom_store::Error> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let _turn = self.reading.acquire().await;
+        let (idle, config) = (lock(&self.idle_readers).pop(), self.config());
+        let (reader, result) = blocking(move || {
+            let reader = idle.map_or_else(|| Reader::open(&config.state_dir), Ok)?;
+            query(&reader).map(|result| (reader, result))
+        })
+        .await?
+        .map_err(unreadable)?;
+        lock(&self.idle_readers).push(reader);
+        Ok(result)
+    }
+}
+
+/// For work that would hold up every connection.
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Refusal> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| Fault::NOT_SUPPORTED.because(format!("the controller failed: {error}")))
+}

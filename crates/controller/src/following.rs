@@ -1,0 +1,160 @@
+//! Requests that wait: each new snapshot is looked at, and what has changed is sent, so that no command has to poll.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use slalom_model::{Fault, Job, JobId, JobRef, Progress, Refusal, Shared, StepKey};
+use slalom_scheduler::{Caller, Operation, Snapshot, StepStart, authorize};
+use slalom_wire::{Reply, RunStep, Stream, digest_of, frame};
+use tokio::io::AsyncReadExt;
+use tokio::sync::watch;
+
+use crate::controller::Controller;
+use crate::engine::unreadable;
+
+/// An array's progress is reported no more often than this.
+const PROGRESS_PAUSE: Duration = Duration::from_millis(50);
+
+/// One command's view of the snapshots. Its methods fail once the command has gone.
+struct Follower<'a> {
+    snapshots: watch::Receiver<Arc<Snapshot>>,
+    stream: &'a mut Stream,
+}
+
+impl Follower<'_> {
+    fn latest(&mut self) -> Arc<Snapshot> {
+        self.snapshots.borrow_and_update().clone()
+    }
+
+    async fn send(&mut self, reply: Reply) -> Result<(), Refusal> {
+        frame::send(self.stream, &reply).await.map_err(|_| Fault::UNREACHABLE.into())
+    }
+
+    async fn changed(&mut self) -> Result<(), Refusal> {
+        tokio::select! {
+            Ok(()) = self.snapshots.changed() => Ok(()),
+            // A command sends nothing after its request, so this is the end of the connection.
+            _ = self.stream.read_u8() => Err(Fault::UNREACHABLE.into()),
+        }
+    }
+}
+
+impl Controller {
+    fn follower<'a>(&self, stream: &'a mut Stream) -> Follower<'a> {
+        Follower { snapshots: self.snapshots.clone(), stream }
+    }
+
+    async fn job_anywhere(&self, snapshot: &Snapshot, id: JobId) -> Result<Shared<Job>, Refusal> {
+        match snapshot.job(id) {
+            Some(job) => Ok(job),
+            None => Ok(self.find_anywhere(id.into()).await?.swap_remove(0)),
+        }
+    }
+
+    pub(crate) async fn wait(&self, job: JobRef, stream: &mut Stream) -> Result<Reply, Refusal> {
+        let (mut follower, mut sent) = (self.follower(stream), None);
+        loop {
+            let progress = match follower.latest().progress(&job) {
+                Some(progress) if !(progress.is_over() && job.tasks.is_some()) => progress,
+                // Some of what it names may have left memory.
+                _ => Snapshot::progress_of(self.find_anywhere(job.clone()).await?.iter().map(|job| &**job), &job),
+            };
+            if progress.is_over() {
+                return Ok(Reply::Progress(progress));
+            }
+            if sent.replace(progress) != Some(progress) {
+                follower.send(Reply::Progress(progress)).await?;
+                let Progress { pending, running, .. } = progress;
+                if pending + running > 1 {
+                    tokio::time::sleep(PROGRESS_PAUSE).await;
+                }
+            }
+            follower.changed().await?;
+        }
+    }
+
+    pub(crate) async fn attend(
+        self: &Arc<Self>,
+        caller: &Caller,
+        id: JobId,
+        is_relayed: bool,
+        stream: &mut Stream,
+    ) -> Result<Reply, Refusal> {
+        let mut follower = self.follower(stream);
+        let mut job = self.job_anywhere(&follower.latest(), id).await?;
+        authorize(caller, Operation::UseJob(&job))?;
+        let _present = self.note_attendant(&job, is_relayed);
+        while !job.is_ended() {
+            follower.send(Reply::Job(job.clone())).await?;
+            let sent = job.clone();
+            while job.is(&sent) || job == sent {
+                follower.changed().await?;
+                job = self.job_anywhere(&follower.latest(), id).await?;
+            }
+        }
+        Ok(Reply::Job(job))
+    }
+
+    pub(crate) async fn run_step(
+        &self,
+        caller: Caller,
+        request: RunStep,
+        stream: &mut Stream,
+    ) -> Result<Reply, Refusal> {
+        let mut follower = self.follower(stream);
+        let key = self.start_step(caller, request, &mut follower).await?;
+        let mut sent = None;
+        loop {
+            let snapshot = follower.latest();
+            let job = self.job_anywhere(&snapshot, key.attempt.job).await?;
+            let Some(step) = snapshot.step(key) else {
+                let step = self.read(move |reader| reader.ended_step(key)).await?.ok_or(Fault::ALREADY_DONE)?;
+                return Ok(Reply::Step { job, step });
+            };
+            if !sent.replace(step.clone()).is_some_and(|sent| sent.is(step)) {
+                follower.send(Reply::Step { job, step: step.clone() }).await?;
+            }
+            follower.changed().await?;
+        }
+    }
+
+    /// Asks again whenever one of the job's steps has ended, until there is room.
+    async fn start_step(
+        &self,
+        caller: Caller,
+        request: RunStep,
+        follower: &mut Follower<'_>,
+    ) -> Result<StepKey, Refusal> {
+        let (digest, id, request, mut told) = (digest_of(&request.instructions), request.job, Arc::new(request), false);
+        let standing = move |snapshot: &Snapshot| {
+            let job = snapshot.job(id)?;
+            let ended = job.run()?.steps_started.wrapping_sub(snapshot.steps_of(job.current_attempt()).count() as u32);
+            Some((job.phase(), ended))
+        };
+        loop {
+            let (caller, request) = (caller.clone(), request.clone());
+            let decision = self.decide(move |engine| {
+                let earlier = engine.store.reader.ended_step_made_by(request.retry_key).map_err(unreadable)?;
+                if let Some(step) = earlier.filter(|step| step.key.attempt.job == id) {
+                    return Ok((StepStart::Started(step.key), None));
+                }
+                let start = engine.scheduler.run_step(&caller, id, request.spec.clone(), digest, request.retry_key)?;
+                if matches!(start, StepStart::Started(key) if engine.scheduler.view().step(key).is_some()) {
+                    engine.commit.contents.push((digest, request.instructions.0.clone()));
+                }
+                Ok((start, standing(engine.scheduler.view())))
+            });
+            match decision.await? {
+                (StepStart::Started(key), _) => return Ok(key),
+                (StepStart::Waits(sentence), then) => {
+                    if !std::mem::replace(&mut told, true) {
+                        follower.send(Reply::StepWaits(sentence)).await?;
+                    }
+                    while standing(&follower.latest()) == then {
+                        follower.changed().await?;
+                    }
+                }
+            }
+        }
+    }
+}

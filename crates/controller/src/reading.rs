@@ -1,0 +1,103 @@
+//! Requests that only look. They read a snapshot and the store, so polling cannot delay scheduling.
+
+use std::collections::BTreeMap;
+
+use slalom_model::{Bytes, Fault, HistoryFilter, Job, JobFilter, JobRef, Refusal, Shared};
+use slalom_scheduler::{Caller, Operation, Snapshot, authorize};
+use slalom_wire::{About, Cluster, Listing, Reply, frame};
+
+use crate::controller::{Controller, blocking};
+
+impl Controller {
+    fn about(&self, snapshot: &Snapshot) -> About {
+        let (config, hidden) = (self.config(), snapshot.partitions().iter().filter(|partition| partition.hidden));
+        About {
+            cluster_name: config.cluster_name.clone(),
+            tracked_resources: config.tracked_resources.clone(),
+            hidden_partitions: hidden.map(|partition| partition.name.clone()).collect(),
+        }
+    }
+
+    pub(crate) async fn jobs(&self, filter: JobFilter, with_steps: bool) -> Result<Listing, Refusal> {
+        let snapshot = self.snapshot();
+        let (about, is_quick) = (self.about(&snapshot), snapshot.is_quick(&filter));
+        let list = move || {
+            let (jobs, unknown) = snapshot.select(&filter);
+            let steps = jobs
+                .iter()
+                .filter(|_| with_steps)
+                .flat_map(|job| snapshot.steps_of(job.current_attempt()))
+                .cloned()
+                .collect();
+            Listing { jobs, steps, unknown, about }
+        };
+        if is_quick { Ok(list()) } else { blocking(list).await }
+    }
+
+    /// The snapshot is taken before the store is read, so a job that ends meanwhile is in both, never in neither.
+    pub(crate) async fn history(&self, filter: HistoryFilter) -> Result<Listing, Refusal> {
+        let snapshot = self.snapshot();
+        let about = self.about(&snapshot);
+        self.read(move |reader| {
+            let (live, _) = snapshot.select(&JobFilter {
+                jobs: filter.jobs.jobs.clone(),
+                phases: slalom_model::Phase::LIVE.to_vec(),
+                ..JobFilter::default()
+            });
+            let mut attempts: BTreeMap<_, _> =
+                live.into_iter().filter(|job| filter.admits(job)).map(|job| (job.current_attempt(), job)).collect();
+            attempts.extend(reader.history(&filter)?);
+            let mut jobs: Vec<Shared<Job>> = attempts.into_values().rev().collect();
+            if !filter.every_attempt {
+                jobs.dedup_by_key(|job| job.id);
+            }
+            jobs.reverse();
+            let mut steps = BTreeMap::new();
+            for job in jobs.iter().filter(|job| filter.with_steps && job.run().is_some()) {
+                let running = snapshot.steps_of(job.current_attempt()).cloned();
+                steps.extend(running.chain(reader.ended_steps(job.current_attempt())?).map(|step| (step.key, step)));
+            }
+            let unknown = filter
+                .jobs
+                .jobs
+                .iter()
+                .filter(|wanted| filter.jobs.jobs.len() == 1 && !jobs.iter().any(|job| wanted.touches(job)));
+            Ok(Listing { unknown: unknown.cloned().collect(), jobs, steps: steps.into_values().collect(), about })
+        })
+        .await
+    }
+
+    /// The latest attempts of what an id names, however long ago they ended.
+    pub(crate) async fn find_anywhere(&self, job: JobRef) -> Result<Vec<Shared<Job>>, Refusal> {
+        let missing = Fault::INVALID_JOB.because(format!("there has never been a job {job}"));
+        let listing = self.history(HistoryFilter { jobs: JobFilter::of(job), ..HistoryFilter::default() }).await?;
+        Some(listing.jobs).filter(|jobs| !jobs.is_empty()).ok_or(missing)
+    }
+
+    pub(crate) fn cluster(&self) -> Cluster {
+        let snapshot = self.snapshot();
+        let (partitions, licenses) = (snapshot.partitions().to_vec(), snapshot.licenses().to_vec());
+        Cluster { nodes: snapshot.nodes().cloned().collect(), partitions, licenses, about: self.about(&snapshot) }
+    }
+
+    pub(crate) fn settings(&self) -> Vec<(String, String)> {
+        let mut settings = self.config().shown();
+        let booted = ("BOOT_TIME", self.started_at.iso(&jiff::tz::TimeZone::system()));
+        for (key, value) in [booted, ("NEXT_JOB_ID", self.snapshot().next_job_id().to_string())] {
+            let place = settings.iter().position(|(other, _)| other.to_lowercase() > key.to_lowercase());
+            settings.insert(place.unwrap_or(settings.len()), (key.to_owned(), value));
+        }
+        settings
+    }
+
+    pub(crate) async fn script(&self, caller: &Caller, job: JobRef) -> Result<Reply, Refusal> {
+        let job = self.find_anywhere(job).await?.swap_remove(0);
+        authorize(caller, Operation::ReadScript(&job))?;
+        let batch = job.spec.batch().ok_or_else(|| Fault::ONLY_BATCH.because("the job has no script"))?;
+        let (script, context) = (batch.script, batch.context);
+        let (script, context) =
+            self.read(move |reader| Ok((reader.content(script)?, reader.content(context)?))).await?;
+        let context = frame::from_bytes(&context).map_err(|error| Fault::NOT_SAVED.because(error.to_string()))?;
+        Ok(Reply::Script { script: Bytes(script), context })
+    }
+}

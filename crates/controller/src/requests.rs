@@ -1,0 +1,119 @@
+//! Each request, with the operation that it must be authorised for and the function that serves it.
+
+use std::io;
+use std::sync::Arc;
+
+use slalom_model::{Fault, Refusal};
+use slalom_scheduler::{Caller, Operation, authorize};
+use slalom_wire::local::Peer;
+use slalom_wire::{Reply, Request, Stream, frame};
+use tokio::io::AsyncWriteExt;
+
+use crate::controller::{Controller, blocking};
+
+/// The reply to a listing of more jobs than this is put together off the connections' thread.
+const LONG_LISTING: usize = 200;
+
+/// What must be allowed before the request is looked at further. Those that concern jobs are authorised again for
+/// each job, once it has been found.
+fn operation(request: &Request) -> Operation<'_> {
+    match request {
+        Request::Submit(submit) => {
+            Operation::Submit { submission: &submit.submission, as_another: submit.uid.or(submit.gid).is_some() }
+        }
+        Request::Ping
+        | Request::Jobs { .. }
+        | Request::History(_)
+        | Request::Cluster
+        | Request::Settings
+        | Request::Wait(_)
+        | Request::Explain(_)
+        | Request::Script(_)
+        | Request::Act { .. }
+        | Request::Attend(_)
+        | Request::Finish { .. }
+        | Request::RunStep(_)
+        | Request::Measure(_) => Operation::Look,
+        Request::ChangeNodes { .. }
+        | Request::SetPartition { .. }
+        | Request::DeletePartition(_)
+        | Request::Reconfigure
+        | Request::Shutdown { .. }
+        | Request::Revoke(_) => Operation::Administer,
+    }
+}
+
+impl Controller {
+    pub(crate) async fn serve_request(
+        self: Arc<Self>,
+        peer: Peer,
+        relayed_by: Option<String>,
+        request: Request,
+        mut stream: Stream,
+    ) -> io::Result<()> {
+        let caller = self.caller(peer, relayed_by.as_deref());
+        let is_shutdown = matches!(request, Request::Shutdown { .. });
+        let reply = match authorize(&caller, operation(&request)) {
+            Ok(()) => self.answer(caller, relayed_by.is_some(), request, &mut stream).await,
+            Err(refusal) => Err(refusal),
+        };
+        let is_stopping = is_shutdown && reply.is_ok();
+        let bytes = match reply.unwrap_or_else(Reply::Refused) {
+            Reply::Jobs(listing) if listing.jobs.len() > LONG_LISTING => {
+                blocking(move || frame::encode(&Reply::Jobs(listing))).await.map_err(io::Error::other)?
+            }
+            reply => frame::encode(&reply),
+        };
+        let sent = async { stream.write_all(&bytes).await.and(stream.flush().await) }.await;
+        if is_stopping {
+            self.shutdown.notify_one();
+        }
+        sent
+    }
+
+    /// The last reply. A request with a stream of them sends the earlier ones itself.
+    async fn answer(
+        self: &Arc<Self>,
+        caller: Caller,
+        is_relayed: bool,
+        request: Request,
+        stream: &mut Stream,
+    ) -> Result<Reply, Refusal> {
+        let done = |()| Reply::Done;
+        match request {
+            Request::Ping => Ok(Reply::Pong { pid: std::process::id(), started_at: self.started_at }),
+            Request::Jobs { filter, with_steps } => self.jobs(*filter, with_steps).await.map(Reply::Jobs),
+            Request::History(filter) => self.history(*filter).await.map(Reply::Jobs),
+            Request::Cluster => Ok(Reply::Cluster(self.cluster())),
+            Request::Settings => Ok(Reply::Settings(self.settings())),
+            Request::Script(job) => self.script(&caller, job).await,
+            Request::Explain(job) => {
+                self.decide(move |engine| engine.scheduler.explain(job)).await.map(Reply::Sentences)
+            }
+            Request::Measure(key) => {
+                let snapshot = self.snapshot();
+                let (job, step) = snapshot.job(key.attempt.job).zip(snapshot.step(key)).ok_or(Fault::INVALID_JOB)?;
+                authorize(&caller, Operation::UseJob(&job))?;
+                self.measure(step).await.map(Reply::Measured)
+            }
+            Request::Wait(job) => self.wait(job, stream).await,
+            Request::Attend(job) => self.attend(&caller, job, is_relayed, stream).await,
+            Request::RunStep(request) => self.run_step(caller, *request, stream).await,
+            Request::Submit(submit) => self.submit(&caller, *submit).await,
+            Request::Act { filter, action } => self.act(caller, *filter, action).await,
+            Request::Finish { job, exit } => {
+                self.decide(move |engine| engine.scheduler.finish(&caller, job, exit)).await.map(done)
+            }
+            Request::ChangeNodes { nodes, change } => self.change_nodes(&caller, nodes, change).await.map(done),
+            Request::SetPartition { name, settings, create } => {
+                self.set_partition(name, settings, create).await.map(done)
+            }
+            Request::DeletePartition(name) => {
+                self.decide(move |engine| engine.scheduler.delete_partition(&name)).await.map(done)
+            }
+            Request::Reconfigure => self.reconfigure().await.map(done),
+            Request::Shutdown { agents_too } => self.prepare_shutdown(agents_too).await.map(done),
+            Request::Revoke(name) => self.revoke(name).await.map(done),
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! The one function that says who may do what.
+
+use slalom_model::{Fault, Hold, Job, JobAction, JobChange, Refusal, Submission};
+
+/// Who is asking, as the kernel or a member's agent vouches.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Caller {
+    pub uid: u32,
+    pub gid: u32,
+    /// Root or SlurmUser, on a controller's host or one of AdminHosts.
+    pub is_admin: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Operation<'a> {
+    /// Listing jobs, nodes and settings, or waiting for a job.
+    Look,
+    Submit {
+        submission: &'a Submission,
+        as_another: bool,
+    },
+    Act(&'a Job, &'a JobAction),
+    /// Starting a step in the job, attending or finishing it, or measuring its processes.
+    UseJob(&'a Job),
+    ReadScript(&'a Job),
+    /// Changing nodes, partitions or the daemons.
+    Administer,
+}
+
+const ADMIN_NOTES: [&str; 2] = ["admin-comment", "system-comment"];
+
+/// Whatever is not allowed here is refused, with the error that Slurm gives for that operation.
+pub fn authorize(caller: &Caller, operation: Operation) -> Result<(), Refusal> {
+    let admins_only = |fault: Fault, what: &str| Err(fault.because(format!("only an administrator may {what}")));
+    let owned = |job: &Job, fault: Fault| match job.owner.uid == caller.uid {
+        true => Ok(()),
+        false => Err(fault.because(format!("job {} belongs to {}", job.label(), job.owner.user))),
+    };
+    match operation {
+        _ if caller.is_admin => Ok(()),
+        Operation::Look => Ok(()),
+        Operation::Administer => admins_only(
+            Fault::INVALID_USER,
+            "do this: root or SlurmUser, on the controller's host or one of AdminHosts",
+        ),
+        Operation::Submit { as_another: true, .. } => admins_only(Fault::INVALID_USER, "use --uid or --gid"),
+        Operation::Submit { submission: Submission { spec, .. }, .. } => {
+            if spec.nice < 0 {
+                admins_only(Fault::INVALID_NICE, "give a negative --nice")
+            } else if spec.priority.is_some() || ADMIN_NOTES.iter().any(|note| spec.note(note).is_some()) {
+                admins_only(Fault::ACCESS_DENIED, "set a priority or an administrator's comment")
+            } else {
+                Ok(())
+            }
+        }
+        Operation::UseJob(job) => owned(job, Fault::ACCESS_DENIED),
+        Operation::ReadScript(job) => owned(job, Fault::INVALID_USER),
+        Operation::Act(job, action) => match action {
+            JobAction::Cancel
+            | JobAction::Signal { .. }
+            | JobAction::Requeue { .. }
+            | JobAction::Notify(_)
+            | JobAction::Top => owned(job, Fault::ACCESS_DENIED),
+            JobAction::Suspend | JobAction::Resume => admins_only(Fault::ACCESS_DENIED, "suspend or resume a job"),
+            JobAction::Hold { .. } => owned(job, Fault::INVALID_USER),
+            JobAction::Release => match owned(job, Fault::INVALID_USER) {
+                Ok(()) if job.hold == Some(Hold::Admin) => {
+                    admins_only(Fault::ACCESS_DENIED, "lift an administrator's hold")
+                }
+                decision => decision,
+            },
+            JobAction::Update(changes) => {
+                owned(job, Fault::INVALID_USER)?;
+                let reserved = changes.iter().find_map(|change| reserved_change(job, change));
+                reserved.map_or(Ok(()), |what| admins_only(Fault::ACCESS_DENIED, what))
+            }
+        },
+    }
+}
+
+/// What the change would do, if that is more than an owner may.
+fn reserved_change(job: &Job, change: &JobChange) -> Option<&'static str> {
+    let end = job.run().and_then(|run| run.limit_reached_at(job.time_limit));
+    let extends = match change {
+        JobChange::TimeLimit(limit) => *limit > job.time_limit,
+        JobChange::TimeLimitBy(minutes) => *minutes > 0,
+        JobChange::EndTime(at) => end.is_some_and(|end| *at > end),
+        JobChange::Nice(nice) if *nice < 0 => return Some("give a negative nice value"),
+        JobChange::Priority(priority) if *priority > job.priority() => return Some("raise a priority"),
+        JobChange::Note(key, _) if ADMIN_NOTES.contains(&key.as_str()) => return Some("set that comment"),
+        _ => false,
+    };
+    (extends && !job.is_pending()).then_some("extend the time limit of a job that has started")
+}

@@ -1,0 +1,204 @@
+//! What scancel and scontrol do to jobs.
+
+use slalom_model::{
+    Ending, Fault, Hold, Job, JobAction, JobFilter, JobId, JobRef, JobState, Order, Outcome, Reach, Refusal, Shared,
+    Signal, StepId, StepKey, TaskSet,
+};
+
+use crate::{Caller, Operation, Scheduler, authorize};
+
+impl Scheduler {
+    /// One result for each id that the filter names or, if it names none, for each live job that it finds.
+    /// `groups` are the caller's.
+    pub fn act(
+        &mut self,
+        caller: &Caller,
+        groups: &[String],
+        filter: &JobFilter,
+        action: &JobAction,
+    ) -> Vec<(String, Result<(), Refusal>)> {
+        let act = Act { caller, groups, action };
+        if filter.jobs.is_empty() {
+            let is_meant = |job: &&Shared<Job>| {
+                !job.is_ended() && filter.admits(job) && (caller.is_admin || job.owner.uid == caller.uid)
+            };
+            let meant: Vec<_> = self.view.jobs.values().filter(is_meant).map(|job| (job.id, job.label())).collect();
+            return meant.into_iter().map(|(id, label)| (label, self.act_on(&act, id, None, None))).collect();
+        }
+        filter.jobs.iter().map(|wanted| (wanted.to_string(), self.act_on_named(&act, filter, wanted))).collect()
+    }
+
+    /// Acting on an array succeeds if it does for any task, since some will have ended already.
+    fn act_on_named(&mut self, act: &Act, filter: &JobFilter, wanted: &JobRef) -> Result<(), Refusal> {
+        let mut ids = self.view.resolve(wanted);
+        if ids.is_empty() || wanted.component.is_some_and(|component| component > 0) {
+            return Err(Fault::INVALID_JOB.into());
+        }
+        ids.retain(|id| filter.admits(&self.view.jobs[id]));
+        // The live ones first, so that it is their refusal that is reported.
+        ids.sort_by_key(|id| self.view.jobs[id].is_ended());
+        let results: Vec<_> =
+            ids.into_iter().map(|id| self.act_on(act, id, wanted.tasks.as_ref(), wanted.step)).collect();
+        if results.iter().any(Result::is_ok) { Ok(()) } else { results.into_iter().next().unwrap_or(Ok(())) }
+    }
+
+    fn act_on(&mut self, act: &Act, id: JobId, tasks: Option<&TaskSet>, step: Option<StepId>) -> Result<(), Refusal> {
+        let mut job = self.view.jobs.get(&id).cloned().ok_or(Fault::INVALID_JOB)?;
+        authorize(act.caller, Operation::Act(&job, act.action))?;
+        if let Some(tasks) = tasks.filter(|_| job.is_pending() && job.folded_tasks().is_some()) {
+            job = self.split_off(&job, tasks).ok_or(Fault::INVALID_JOB)?;
+            self.put(job.clone());
+        }
+        let cancelled = Ending::Cancelled { by: Some(act.caller.uid) };
+        match (act.action, step.filter(|step| *step != StepId::Batch || *act.action != JobAction::Cancel)) {
+            (JobAction::Requeue { hold }, _) => self.requeue(job, *hold),
+            (JobAction::Update(changes), _) => self.update(job, changes, (!act.caller.is_admin).then_some(act.groups)),
+            (JobAction::Cancel | JobAction::Signal { .. }, _) if job.is_ended() => Err(Fault::ALREADY_DONE.into()),
+            _ if job.is_ended() => Err(Fault::JOB_FINISHED.into()),
+            (JobAction::Cancel | JobAction::Signal { .. }, Some(step)) if self.step_key(&job, step).is_none() => {
+                Err(Fault::INVALID_JOB.because(format!("job {} has no running step {step}", job.label())))
+            }
+            (JobAction::Cancel, Some(step)) => {
+                Ok(self.step_key(&job, step).into_iter().for_each(|key| self.end_step(key, &cancelled)))
+            }
+            (JobAction::Cancel, None) => Ok(self.cancel(job, cancelled)),
+            (JobAction::Signal { signal, reach }, step) => {
+                if job.is_pending() && *signal != Signal::KILL {
+                    return Err(Fault::JOB_PENDING.into());
+                }
+                self.signal(&job, step, *signal, *reach);
+                if *signal == Signal::KILL && step.is_none() && *reach != Reach::BatchShell {
+                    self.signal(&job, None, Signal::KILL, Reach::Everything);
+                    self.cancel(job, cancelled);
+                }
+                Ok(())
+            }
+            (JobAction::Hold { as_user }, _) => {
+                let by_admin = act.caller.is_admin && !as_user && !self.policy.lenient;
+                let stays_admin = job.hold == Some(Hold::Admin) && !act.caller.is_admin;
+                Ok(self.set_hold(job, Some(if by_admin || stays_admin { Hold::Admin } else { Hold::User })))
+            }
+            (JobAction::Release, _) => Ok(self.set_hold(job, None)),
+            (JobAction::Suspend, _) => self.suspend(job, true),
+            (JobAction::Resume, _) => self.suspend(job, false),
+            (JobAction::Notify(text), _) => {
+                job.run().ok_or(Fault::JOB_PENDING)?;
+                let step = self.view.steps_of(job.current_attempt()).next().cloned();
+                if let Some((step, node)) = step.as_ref().and_then(|step| Some((step.key, step.nodes.first()?))) {
+                    self.order(&node.share.node, Order::Notify { step, text: text.clone() });
+                }
+                Ok(())
+            }
+            (JobAction::Top, _) => self.top(job),
+        }
+    }
+
+    fn step_key(&self, job: &Job, step: StepId) -> Option<StepKey> {
+        self.view.step(StepKey { attempt: job.current_attempt(), step }).map(|step| step.key)
+    }
+
+    fn cancel(&mut self, mut job: Shared<Job>, ending: Ending) {
+        let outcome = Outcome::new(ending, self.now);
+        match job.state.clone() {
+            JobState::Completing { run, requeue: true, .. } => {
+                job.edit().state = JobState::Completing { run, outcome, requeue: false };
+                self.put(job);
+            }
+            _ => self.stop(job, outcome, false),
+        }
+    }
+
+    pub(crate) fn signal(&mut self, job: &Job, only: Option<StepId>, signal: Signal, reach: Reach) {
+        let is_meant = |step: StepId| match (only, reach) {
+            (Some(only), _) => step == only,
+            (None, Reach::Steps) => step != StepId::Batch,
+            (None, Reach::BatchShell) => step == StepId::Batch,
+            (None, Reach::Everything) => true,
+        };
+        let steps: Vec<_> =
+            self.view.steps_of(job.current_attempt()).filter(|step| is_meant(step.key.step)).cloned().collect();
+        for step in steps {
+            let shell_only = step.key.step == StepId::Batch && reach != Reach::Everything;
+            self.order_step(&step, &Order::Signal { step: step.key, signal, shell_only });
+        }
+    }
+
+    /// A hold on a running job takes effect if it is requeued.
+    fn set_hold(&mut self, mut job: Shared<Job>, hold: Option<Hold>) {
+        job.edit().hold = hold;
+        if job.is_pending() { self.put_pending(job) } else { self.put(job) }
+    }
+
+    fn requeue(&mut self, mut job: Shared<Job>, hold: bool) -> Result<(), Refusal> {
+        if job.spec.batch().is_none() {
+            return Err(Fault::ONLY_BATCH.because("only a job with a script can be run again"));
+        }
+        if job.spec.requeue != Some(true) {
+            return Err(
+                Fault::DISABLED.because("the job has --no-requeue; `scontrol update JobId=ID Requeue=1` lifts that")
+            );
+        }
+        if hold {
+            job.edit().hold = Some(Hold::Requeued);
+        }
+        match job.state.clone() {
+            JobState::Pending { .. } => return Err(Fault::JOB_PENDING.into()),
+            JobState::Running { .. } => self.stop(job, Outcome::new(Ending::Requeued, self.now), true),
+            JobState::Completing { run, outcome, .. } => {
+                job.edit().state = JobState::Completing { run, outcome, requeue: true };
+                self.put(job);
+            }
+            JobState::Ended { .. } if job.folded_tasks().is_some() => return Err(Fault::JOB_FINISHED.into()),
+            JobState::Ended { .. } => self.wait_again(job),
+        }
+        Ok(())
+    }
+
+    /// A suspended job keeps its resources, and its clock stands still.
+    fn suspend(&mut self, mut job: Shared<Job>, suspended: bool) -> Result<(), Refusal> {
+        let mut run = match &job.state {
+            JobState::Running { run } => run.clone(),
+            JobState::Pending { .. } => return Err(Fault::JOB_PENDING.into()),
+            JobState::Completing { .. } | JobState::Ended { .. } => return Err(Fault::ALREADY_DONE.into()),
+        };
+        match (run.suspended_since.take(), suspended) {
+            (None, true) => run.suspended_since = Some(self.now),
+            (Some(since), false) => run.suspended_seconds += self.now.seconds() - since.seconds(),
+            (Some(_), true) => return Err(Fault::JOB_NOT_RUNNING.because("it is suspended already")),
+            (None, false) => return Err(Fault::JOB_NOT_SUSPENDED.into()),
+        }
+        for step in self.view.steps_of(job.current_attempt()).cloned().collect::<Vec<_>>() {
+            self.order_step(&step, &Order::Suspend { step: step.key, suspended });
+        }
+        job.edit().state = JobState::Running { run };
+        self.put(job);
+        Ok(())
+    }
+
+    /// The owner's other jobs step back, so that nobody else's is overtaken.
+    fn top(&mut self, job: Shared<Job>) -> Result<(), Refusal> {
+        if !job.is_pending() {
+            return Err(Fault::JOB_NOT_PENDING.into());
+        }
+        let is_rival = |other: &&Shared<Job>| {
+            other.is_pending()
+                && other.owner.uid == job.owner.uid
+                && other.id != job.id
+                && other.spec.partitions == job.spec.partitions
+        };
+        let rivals: Vec<_> = self.view.jobs.values().filter(is_rival).cloned().collect();
+        let least = rivals.iter().map(|rival| rival.spec.nice).min().unwrap_or(i32::MAX);
+        let shift = job.spec.nice.saturating_sub(least).saturating_add(1);
+        for mut rival in rivals.into_iter().filter(|_| shift > 0) {
+            rival.edit().spec.edit().nice = rival.spec.nice.saturating_add(shift);
+            self.put_pending(rival);
+        }
+        Ok(())
+    }
+}
+
+struct Act<'a> {
+    caller: &'a Caller,
+    groups: &'a [String],
+    action: &'a JobAction,
+}

@@ -1,0 +1,64 @@
+//! What goes to the store after a batch, and what comes back from it after a restart.
+
+use slalom_model::{Job, JobId, MailEvents, Order, Partition, Service, Shared, Step, Verdict};
+
+use crate::Snapshot;
+
+/// Rows to commit in one transaction.
+#[derive(Debug, Default)]
+pub struct Changes {
+    pub live: Vec<Shared<Job>>,
+    /// Jobs that are live no longer.
+    pub retired: Vec<JobId>,
+    /// Attempts that have ended, for history.
+    pub finished: Vec<Shared<Job>>,
+    /// Running and ended.
+    pub steps: Vec<Shared<Step>>,
+    pub nodes: Vec<(String, Shared<Service>)>,
+    /// All of them, if any has changed.
+    pub partitions: Option<Vec<Shared<Partition>>>,
+    pub next_job_id: Option<u32>,
+}
+
+impl Changes {
+    pub fn is_empty(&self) -> bool {
+        self.live.is_empty()
+            && self.finished.is_empty()
+            && self.steps.is_empty()
+            && self.nodes.is_empty()
+            && self.partitions.is_none()
+            && self.next_job_id.is_none()
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Saved {
+    /// The live jobs, and those that ended recently. Of two attempts of one job, the later counts.
+    pub jobs: Vec<Shared<Job>>,
+    /// For every array among `jobs`, how its finished tasks ended.
+    pub verdicts: Vec<Verdict>,
+    /// Those still running.
+    pub steps: Vec<Shared<Step>>,
+    pub nodes: Vec<(String, Shared<Service>)>,
+    /// As scontrol left them, if the configuration has not changed since.
+    pub partitions: Option<Vec<Shared<Partition>>>,
+    pub next_job_id: u32,
+}
+
+/// A batch's result. Nothing else in it may be acted on before `changes` are on disk.
+pub struct Conclusion {
+    pub changes: Changes,
+    pub snapshot: Snapshot,
+    /// By node name.
+    pub orders: Vec<(String, Order)>,
+    pub mail: Vec<Mail>,
+}
+
+#[derive(Debug)]
+pub struct Mail {
+    pub job: Shared<Job>,
+    /// Exactly one event.
+    pub event: MailEvents,
+    /// It speaks for the whole array.
+    pub is_summary: bool,
+}

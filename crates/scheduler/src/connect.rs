@@ -1,0 +1,171 @@
+//! An agent comes and goes. On connecting it reports all that it has, and whatever differs from the records is put right.
+
+use std::collections::BTreeSet;
+
+use slalom_model::{
+    Cause, Ending, ExitStatus, Fault, Host, JobId, Link, Megabytes, NodeReport, Order, Refusal, Service, StepEnd,
+    StepKey, Trouble, Usage,
+};
+
+use crate::Scheduler;
+
+/// A node with at least this share of its configured memory stays in service, with what it has.
+const TOLERATED_MEMORY_PERCENT: u64 = 90;
+
+impl Scheduler {
+    pub fn node_connected(&mut self, name: &str, report: NodeReport) -> Result<(), Refusal> {
+        let unknown = || Fault::INVALID_NODE.because(format!("the controller's configuration has no node {name:?}"));
+        let index = self.inventory.find(name).ok_or_else(unknown)?;
+        self.unwatch_silence(index);
+        let node = &mut self.inventory.edit(index).node;
+        let is_new_life = node.service.incarnation.as_ref().is_some_and(|known| *known != report.incarnation);
+        node.link = Link::Up;
+        node.host = Host {
+            booted_at: Some(report.booted_at),
+            agent_started_at: Some(report.started_at),
+            system: report.system,
+            architecture: report.architecture,
+            detected: Some(report.hardware),
+            ..Host::default()
+        }
+        .into();
+        let policy = self.policy.return_to_service;
+        self.change_service(index, |service| {
+            service.incarnation = Some(report.incarnation);
+            come_back(service, policy, is_new_life, report.started_at);
+        });
+        self.check_hardware(index);
+        self.needs_pass = true;
+
+        for (key, end) in report.ended {
+            self.step_ended(name, key, end);
+        }
+        let running: BTreeSet<StepKey> = report.running.into_iter().collect();
+        for key in &running {
+            if !self.steps_running_on(key.attempt, name).contains(key) {
+                self.order(name, Order::End { step: *key, ending: Ending::NodeFailed { node: name.to_owned() } });
+            }
+        }
+        for id in self.jobs_on(index) {
+            self.reconcile(id, name, &running, is_new_life);
+        }
+        Ok(())
+    }
+
+    fn reconcile(&mut self, id: JobId, node: &str, running: &BTreeSet<StepKey>, is_new_life: bool) {
+        let job = self.view.jobs[&id].clone();
+        let steps = self.steps_running_on(job.current_attempt(), node);
+        if is_new_life {
+            let cause = "the node was restarted";
+            self.lose_job_on(id, node, cause);
+            for key in steps.into_iter().filter(|key| !running.contains(key)) {
+                let trouble = Some(Trouble::Lost(cause.to_owned()));
+                self.step_ended(
+                    node,
+                    key,
+                    StepEnd { exit: ExitStatus::default(), at: self.now, usage: Usage::default(), trouble },
+                );
+            }
+            return;
+        }
+        let suspended = job.run().is_some_and(|run| run.suspended_since.is_some());
+        for step in steps {
+            if let Some(ending) = self.view.steps[&step].ending.clone() {
+                self.order(node, Order::End { step, ending });
+                continue;
+            }
+            if !running.contains(&step) {
+                self.order(node, Order::Launch(step));
+            }
+            if suspended || job.run().is_some_and(|run| run.suspended_seconds > 0) {
+                self.order(node, Order::Suspend { step, suspended });
+            }
+        }
+        self.wake_job(id);
+    }
+
+    /// Its jobs are taken to be running until SlurmdTimeout has passed.
+    pub fn node_disconnected(&mut self, name: &str) {
+        let Some(index) = self.inventory.find(name).filter(|_| self.inventory.is_up(name)) else { return };
+        self.inventory.edit(index).node.link = Link::Silent { since: self.now };
+        self.watch_silence(index);
+        if self.inventory.slot(index).node.service.down {
+            self.lose_jobs_on(index, "the node is down");
+        }
+        self.needs_pass = true;
+    }
+
+    pub fn node_alive(&mut self, name: &str, load_hundredths: u32, free_memory: Megabytes, can_launch: bool) {
+        let Some(index) = self.inventory.find(name) else { return };
+        let host = self.inventory.edit(index).node.host.edit();
+        (host.load_hundredths, host.free_memory) = (Some(load_hundredths), Some(free_memory));
+        if can_launch {
+            self.lift(index, Cause::Launch);
+        }
+    }
+
+    pub(crate) fn give_up_on_silent(&mut self, index: usize) {
+        let service = &self.inventory.slot(index).node.service;
+        if !service.down && !service.future {
+            let reason = self.own_reason("Not responding", Cause::Silence);
+            self.change_service(index, |service| {
+                service.down = true;
+                service.reason.get_or_insert(reason);
+            });
+        }
+        self.lose_jobs_on(index, "the node stopped responding");
+    }
+
+    pub(crate) fn jobs_on(&self, index: usize) -> Vec<JobId> {
+        self.inventory.slot(index).jobs.keys().copied().collect()
+    }
+
+    pub(crate) fn lose_jobs_on(&mut self, index: usize, cause: &str) {
+        let name = self.inventory.name(index).to_owned();
+        self.jobs_on(index).into_iter().for_each(|id| self.lose_job_on(id, &name, cause));
+    }
+
+    /// Compares what the agent found with slurm.conf.
+    pub(crate) fn check_hardware(&mut self, index: usize) {
+        let believe = self.policy.believe_configured_hardware;
+        let slot = self.inventory.edit(index);
+        let (configured, mut memory, mut problem) = (&slot.configured.hardware, slot.configured.hardware.memory, None);
+        let Some(found) = &slot.node.host.detected else { return slot.recount() };
+        if slot.configured.memory_is_detected || (!believe && found.memory < memory) {
+            memory = found.memory;
+        }
+        if !believe && found.cpus < configured.cpus {
+            problem = Some(format!("Low CPUs (reported:{} < configured:{})", found.cpus, configured.cpus));
+        } else if memory.0 * 100 < configured.memory.0 * TOLERATED_MEMORY_PERCENT {
+            problem = Some(format!("Low RealMemory (reported:{} < configured:{})", memory.0, configured.memory.0));
+        }
+        slot.node.spec.edit().hardware.memory = memory;
+        slot.recount();
+        match problem {
+            Some(problem) => self.drain(index, &problem, Cause::Hardware),
+            None => self.lift(index, Cause::Hardware),
+        }
+    }
+}
+
+/// What a node's return undoes.
+fn come_back(
+    service: &mut Service,
+    return_to_service: u8,
+    is_new_life: bool,
+    agent_started_at: slalom_model::Timestamp,
+) {
+    let cause = service.reason.as_ref().map(|reason| reason.cause);
+    if let Some(reboot) = service.reboot.take_if(|reboot| reboot.issued && is_new_life) {
+        service.down = reboot.then_down;
+        service.drain &= !(reboot.then_resume || cause == Some(Cause::Reboot));
+    } else if service.down {
+        let was_restarted = service.reason.as_ref().is_some_and(|reason| agent_started_at > reason.at);
+        // A drained node that then fell silent keeps the drain's reason.
+        let only_silent = cause == Some(Cause::Silence) || (service.drain && was_restarted);
+        service.down = !((return_to_service > 0 && only_silent) || (return_to_service > 1 && was_restarted));
+    }
+    if !(service.down || service.drain || service.failing) {
+        service.reason = None;
+    }
+}

@@ -1,0 +1,163 @@
+//! The nodes, and what is free on each.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::mem::take;
+
+use imbl::Vector;
+use slalom_model::{
+    Capacity, IndexSet, Job, JobId, JobState, Link, Megabytes, Node, NodeShare, NodeSpec, Shared, Timestamp,
+};
+
+use crate::capacity::Arithmetic;
+
+pub(crate) struct Slot {
+    pub node: Node,
+    /// As in slurm.conf, before any correction.
+    pub configured: Shared<NodeSpec>,
+    /// All that jobs may have.
+    pub total: Capacity,
+    pub free: Capacity,
+    /// With their owners.
+    pub jobs: BTreeMap<JobId, u32>,
+    /// How many of `jobs` keep other users out.
+    pub private_jobs: u32,
+}
+
+#[derive(Default)]
+pub(crate) struct Inventory {
+    slots: Vec<Slot>,
+    by_name: HashMap<String, usize>,
+    unpublished: BTreeSet<usize>,
+}
+
+impl Slot {
+    pub fn occupy(&mut self, job: &Job, share: &NodeShare, is_private: bool, arriving: bool, now: Timestamp) {
+        let is_completing = matches!(job.state, JobState::Completing { .. });
+        if arriving {
+            self.jobs.insert(job.id, job.owner.uid);
+            self.node.used.add(&share.cpus, share.memory, &share.gres);
+            self.node.completing += u32::from(is_completing);
+            self.private_jobs += u32::from(is_private);
+        } else {
+            self.jobs.remove(&job.id);
+            self.node.used.subtract(&share.cpus, share.memory, &share.gres);
+            self.node.completing -= u32::from(is_completing);
+            self.private_jobs -= u32::from(is_private);
+        }
+        self.node.jobs = self.jobs.len() as u32;
+        self.node.last_busy_at = now;
+        self.recount_free();
+    }
+
+    fn recount_free(&mut self) {
+        let used = &self.node.used;
+        self.free.clone_from(&self.total);
+        self.free.subtract(&used.cpus, used.memory, &used.gres);
+    }
+
+    /// After a change to the node's hardware.
+    pub fn recount(&mut self) {
+        let spec = &self.node.spec;
+        // Until its agent says how much it has, such a node must not make a request look impossible.
+        let memory = match spec.memory_is_detected && self.node.host.detected.is_none() {
+            true => Megabytes::MAX,
+            false => Megabytes(spec.hardware.memory.0.saturating_sub(spec.reserved_memory.0)),
+        };
+        self.total = Capacity { cpus: IndexSet::below(spec.hardware.cpus), memory, gres: spec.hardware.gres.clone() };
+        self.recount_free();
+    }
+
+    /// Whether jobs of other users forbid, or are forbidden by, a job of this user.
+    pub fn bars(&self, uid: u32, is_private: bool) -> bool {
+        (is_private || self.private_jobs > 0) && self.jobs.values().any(|owner| *owner != uid)
+    }
+}
+
+impl Inventory {
+    /// Nodes that stay keep their service, their link and what their agent has said.
+    pub fn reconfigured(self, specs: Vec<NodeSpec>, now: Timestamp) -> Self {
+        let mut inventory = Self::default();
+        for (index, spec) in specs.into_iter().map(Shared::new).enumerate() {
+            let mut node = self.find(&spec.name).map(|old| self.slots[old].node.clone()).unwrap_or_else(|| Node {
+                spec: spec.clone(),
+                service: spec.initial.clone().into(),
+                link: Link::Unknown { since: now },
+                host: Shared::default(),
+                used: Capacity::default(),
+                jobs: 0,
+                completing: 0,
+                last_busy_at: now,
+            });
+            if node.spec.initial != spec.initial {
+                let incarnation = node.service.incarnation.clone();
+                node.service = slalom_model::Service { incarnation, ..spec.initial.clone() }.into();
+            }
+            node.spec = spec.clone();
+            inventory.by_name.insert(spec.name.clone(), index);
+            let (total, free, jobs) = Default::default();
+            inventory.slots.push(Slot { node, configured: spec, total, free, jobs, private_jobs: 0 });
+        }
+        inventory
+    }
+
+    /// Marks every node as having no jobs.
+    pub fn vacate(&mut self) {
+        for index in 0..self.len() {
+            let slot = self.edit(index);
+            slot.recount();
+            slot.jobs.clear();
+            (slot.node.used, slot.node.jobs, slot.node.completing, slot.private_jobs) = (slot.total.emptied(), 0, 0, 0);
+            slot.recount_free();
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    pub fn find(&self, name: &str) -> Option<usize> {
+        self.by_name.get(name).copied()
+    }
+
+    /// The positions of those that exist.
+    pub fn find_all<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> IndexSet {
+        names.into_iter().filter_map(|name| self.find(name)).map(|index| index as u32).collect()
+    }
+
+    pub fn name(&self, index: usize) -> &str {
+        &self.slots[index].node.spec.name
+    }
+
+    pub fn slot(&self, index: usize) -> &Slot {
+        &self.slots[index]
+    }
+
+    pub fn slots(&self) -> &[Slot] {
+        &self.slots
+    }
+
+    pub fn edit(&mut self, index: usize) -> &mut Slot {
+        self.unpublished.insert(index);
+        &mut self.slots[index]
+    }
+
+    pub fn is_up(&self, name: &str) -> bool {
+        self.find(name).is_some_and(|index| self.slots[index].node.link == Link::Up)
+    }
+
+    /// The nodes edited since they were last published.
+    pub fn touched(&self) -> Vec<usize> {
+        self.unpublished.iter().copied().collect()
+    }
+
+    pub fn publish(&mut self, nodes: &mut Vector<Shared<Node>>) {
+        let changed = take(&mut self.unpublished);
+        if nodes.len() != self.len() {
+            *nodes = self.slots.iter().map(|slot| slot.node.clone().into()).collect();
+            return;
+        }
+        for index in changed {
+            nodes.set(index, self.slots[index].node.clone().into());
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Takes nodes out of service and puts them back, for an administrator or of Slalom's own accord.
+
+use slalom_model::{
+    Cause, Fault, Link, NodeChange, NodeReason, NodeTransition, Order, Owner, Reboot, Refusal, Service,
+};
+
+use crate::Scheduler;
+
+impl Scheduler {
+    pub(crate) fn change_service(&mut self, index: usize, change: impl FnOnce(&mut Service)) {
+        let old = self.inventory.slot(index).node.service.clone();
+        let mut service = (*old).clone();
+        change(&mut service);
+        if service != *old {
+            self.inventory.edit(index).node.service = service.into();
+            self.batch.services.insert(index);
+            self.needs_pass = true;
+        }
+    }
+
+    pub(crate) fn own_reason(&self, text: &str, cause: Cause) -> NodeReason {
+        NodeReason { text: text.to_owned(), user: "root".to_owned(), uid: 0, at: self.now, cause }
+    }
+
+    /// It leaves alone a node that is out of service for another cause.
+    pub(crate) fn drain(&mut self, index: usize, text: &str, cause: Cause) {
+        let reason = self.own_reason(text, cause);
+        self.change_service(index, |service| {
+            if service.reason.as_ref().is_none_or(|old| old.cause == cause && old.text != text) {
+                (service.drain, service.reason) = (true, Some(reason));
+            }
+        });
+    }
+
+    /// Undoes a drain whose cause has gone.
+    pub(crate) fn lift(&mut self, index: usize, cause: Cause) {
+        self.change_service(index, |service| {
+            if service.reason.take_if(|reason| reason.cause == cause).is_some() {
+                service.drain = false;
+            }
+        });
+    }
+
+    /// Nothing changes if any name is unknown. Otherwise each node that can change does, and the first refusal is given.
+    pub fn change_nodes(&mut self, by: &Owner, names: &[String], change: &NodeChange) -> Result<(), Refusal> {
+        let find = |name: &String| {
+            self.inventory
+                .find(name)
+                .ok_or_else(|| Fault::INVALID_NODE.because(format!("there is no node called {name:?}")))
+        };
+        let indices = match names {
+            [all] if all.eq_ignore_ascii_case("ALL") => (0..self.inventory.len()).collect(),
+            names => names.iter().map(find).collect::<Result<Vec<_>, _>>()?,
+        };
+        let results: Vec<_> = indices.into_iter().map(|index| self.change_node(by, index, change)).collect();
+        if change.weight.is_some() {
+            self.reindex();
+        }
+        results.into_iter().collect()
+    }
+
+    fn change_node(&mut self, by: &Owner, index: usize, change: &NodeChange) -> Result<(), Refusal> {
+        let reason =
+            |text: &str, cause| NodeReason { user: by.user.clone(), uid: by.uid, ..self.own_reason(text, cause) };
+        let mut service = (*self.inventory.slot(index).node.service).clone();
+        if let Some(text) = change.reason.as_ref().filter(|text| !text.is_empty()) {
+            service.reason = Some(reason(text, Cause::Administrator));
+        }
+        match change.state {
+            Some(NodeTransition::Reboot { asap: true, .. }) if service.takes_jobs() => {
+                service.reason = Some(reason(change.reason.as_deref().unwrap_or("Reboot ASAP"), Cause::Reboot));
+            }
+            Some(NodeTransition::Down | NodeTransition::Drain | NodeTransition::Fail) if service.reason.is_none() => {
+                return Err(Fault::INVALID_VALUE.because("taking a node out of service needs a Reason"));
+            }
+            _ => {}
+        }
+        let name = self.inventory.name(index);
+        let unchanged = |state: &str| Fault::INVALID_NODE_STATE.because(format!("{name} is {state}"));
+        change.state.map_or(Ok(()), |transition| transit(&mut service, transition).map_err(unchanged))?;
+        for (text, field) in [(&change.comment, &mut service.comment), (&change.extra, &mut service.extra)] {
+            if let Some(text) = text {
+                *field = Some(text.clone()).filter(|text| !text.is_empty());
+            }
+        }
+        let went_down = service.down;
+        self.change_service(index, |old| *old = service);
+        let spec = self.inventory.edit(index).node.spec.edit();
+        spec.features = change.features.clone().unwrap_or_else(|| spec.features.clone());
+        spec.weight = change.weight.unwrap_or(spec.weight);
+        self.needs_pass = true;
+        if went_down {
+            self.lose_jobs_on(index, "an administrator set the node down");
+        } else if let Link::Unknown { since } | Link::Silent { since } = self.inventory.slot(index).node.link
+            && since < self.now
+            && change.state.is_some()
+        {
+            // Its silence is timed anew, so that it goes down again if it still does not answer.
+            self.unwatch_silence(index);
+            self.inventory.edit(index).node.link = Link::Silent { since: self.now };
+            self.watch_silence(index);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn reboot_idle_nodes(&mut self) {
+        for index in self.inventory.touched() {
+            let node = &self.inventory.slot(index).node;
+            if node.jobs == 0 && node.link == Link::Up && node.service.reboot.is_some_and(|reboot| !reboot.issued) {
+                let name = node.spec.name.clone();
+                self.change_service(index, |service| service.reboot.iter_mut().for_each(|reboot| reboot.issued = true));
+                self.order(&name, Order::Reboot);
+            }
+        }
+    }
+}
+
+/// Fails with the state that makes the transition meaningless.
+fn transit(service: &mut Service, transition: NodeTransition) -> Result<(), &'static str> {
+    match transition {
+        NodeTransition::Down => service.down = true,
+        NodeTransition::Drain => (service.drain, service.failing) = (true, false),
+        NodeTransition::Fail => (service.drain, service.failing) = (false, true),
+        NodeTransition::Future => service.future = true,
+        NodeTransition::Resume if service.takes_jobs() => return Err("in service already"),
+        NodeTransition::Resume | NodeTransition::Idle => {
+            (service.down, service.drain, service.failing, service.future) = (false, false, false, false);
+            service.reboot.take_if(|reboot| reboot.issued);
+        }
+        NodeTransition::Undrain if !service.drain => return Err("not drained"),
+        NodeTransition::Undrain => service.drain = false,
+        NodeTransition::Reboot { asap, then_down, then_resume } => {
+            service.reboot = Some(Reboot { issued: false, then_down, then_resume });
+            service.drain |= asap;
+        }
+        NodeTransition::CancelReboot => {
+            service.reboot.take_if(|reboot| !reboot.issued).ok_or("not waiting to reboot")?;
+            service.drain &= service.reason.as_ref().is_none_or(|reason| reason.cause != Cause::Reboot);
+        }
+    }
+    if !(service.down || service.drain || service.failing || service.reboot.is_some()) {
+        service.reason = None;
+    }
+    Ok(())
+}

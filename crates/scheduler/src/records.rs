@@ -1,0 +1,160 @@
+//! The one place where a job's record changes, and with it every index.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use slalom_model::{Condition, Job, JobId, JobState, PendingReason, Shared};
+
+use crate::Scheduler;
+use crate::timers::Timer;
+
+/// A live job among its owner's jobs of that name: those that run come first, then the oldest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Namesake {
+    user_and_name: u64,
+    is_pending: bool,
+    family: JobId,
+    id: JobId,
+}
+
+/// The same on every run, unlike a hash map's.
+pub(crate) fn fingerprint(value: impl std::hash::Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+}
+
+impl Namesake {
+    fn of(job: &Job) -> Self {
+        let user_and_name = fingerprint((job.owner.uid, &job.spec.name));
+        Self { user_and_name, is_pending: job.is_pending(), family: job.family(), id: job.id }
+    }
+}
+
+fn is_queued(job: &Job) -> bool {
+    matches!(job.state, JobState::Pending { reason: PendingReason::None, .. })
+}
+
+/// The jobs whose start or end this one still waits on.
+pub(crate) fn parents(job: &Job) -> impl Iterator<Item = JobId> {
+    job.awaited.conditions.iter().filter(|awaited| !awaited.failed).filter_map(|awaited| match awaited.condition {
+        Condition::On { job, .. } => Some(job),
+        Condition::Singleton => None,
+    })
+}
+
+/// Whether nodes see no difference between the two.
+fn occupies_alike(one: &Job, other: &Job) -> bool {
+    match (&one.state, &other.state) {
+        (JobState::Running { run }, JobState::Running { run: other })
+        | (JobState::Completing { run, .. }, JobState::Completing { run: other, .. }) => {
+            run.allocation.is(&other.allocation)
+        }
+        _ => false,
+    }
+}
+
+impl Scheduler {
+    /// Adds or replaces a record.
+    pub(crate) fn put(&mut self, job: Shared<Job>) {
+        let was_throttled = self.is_throttled(&job);
+        let old = self.view.jobs.insert(job.id, job.clone());
+        if let Some(old) = &old {
+            self.leave(old, Some(&job));
+        }
+        self.enter(&job, old.as_deref());
+        self.batch.jobs.insert(job.id);
+        if job.is_ended() {
+            self.batch.finished.push(job.clone());
+        }
+        if self.is_throttled(&job) != was_throttled {
+            self.stale.extend(&self.view.families[&job.family()].waiting);
+        }
+        let stage = |job: &Job| (job.is_pending(), job.is_ended());
+        if old.as_deref().map_or((true, false), stage) != stage(&job) {
+            self.wake_dependents(&job);
+        }
+        if let Some(old) = old.filter(|old| job.is_ended() || Namesake::of(old) != Namesake::of(&job)) {
+            self.stale.extend(self.first_namesake(&old));
+        }
+    }
+
+    /// Drops an ended job from memory. History still has it.
+    pub(crate) fn forget(&mut self, id: JobId) {
+        let Some(job) = self.view.jobs.remove(&id) else { return };
+        self.leave(&job, None);
+        if self.view.families.get(&job.family()).is_some_and(|family| !family.has_records()) {
+            self.view.families.remove(&job.family());
+        }
+    }
+
+    pub(crate) fn enter(&mut self, job: &Shared<Job>, replaced: Option<&Job>) {
+        if let Some(array) = &job.array {
+            self.view.families.entry(array.id).or_default().add(job);
+        }
+        self.index.timers.extend(self.wake_time(job).map(|at| (at, Timer::Job(job.id))));
+        if job.is_ended() {
+            return;
+        }
+        self.index.live_records += 1;
+        self.index.namesakes.insert(Namesake::of(job));
+        if job.is_pending() {
+            self.index.dependents.extend(parents(job).map(|parent| (parent, job.id)));
+        } else if !replaced.is_some_and(|old| occupies_alike(old, job)) {
+            self.occupy(job, true);
+        }
+        if is_queued(job) {
+            self.needs_pass |= self.index.queue.insert(job, self.tier_of(job));
+        }
+    }
+
+    fn leave(&mut self, job: &Job, replacement: Option<&Job>) {
+        if let Some(family) = job.array.as_ref().and_then(|array| self.view.families.get_mut(&array.id)) {
+            family.remove(job);
+        }
+        if let Some(at) = self.wake_time(job) {
+            self.index.timers.remove(&(at, Timer::Job(job.id)));
+        }
+        if job.is_ended() {
+            return;
+        }
+        self.index.live_records -= 1;
+        self.index.namesakes.remove(&Namesake::of(job));
+        if job.is_pending() {
+            parents(job).for_each(|parent| _ = self.index.dependents.remove(&(parent, job.id)));
+        } else if !replacement.is_some_and(|new| occupies_alike(new, job)) {
+            self.occupy(job, false);
+            self.needs_pass = true;
+        }
+        if is_queued(job) {
+            self.needs_pass |= self.index.queue.remove(job, self.tier_of(job));
+        }
+    }
+
+    fn occupy(&mut self, job: &Job, arriving: bool) {
+        let Some(allocation) = job.allocation() else { return };
+        let keeps_others_out = self.keeps_other_users_out(job, &allocation.partition);
+        for share in &allocation.nodes {
+            if let Some(index) = self.inventory.find(&share.node) {
+                self.inventory.edit(index).occupy(job, share, keeps_others_out, arriving, self.now);
+            }
+        }
+        for held in &allocation.licenses {
+            for license in self.view.licenses.iter_mut().filter(|license| license.name == held.name) {
+                license.used = if arriving { license.used + held.count } else { license.used - held.count };
+            }
+        }
+    }
+
+    /// Whether the job's array runs as many tasks as it may.
+    pub(crate) fn is_throttled(&self, job: &Job) -> bool {
+        let Some((array, throttle)) = job.array.as_ref().and_then(|array| Some((array.id, array.throttle?))) else {
+            return false;
+        };
+        self.view.families.get(&array).is_some_and(|family| family.running >= throttle)
+    }
+
+    /// The job of this one's owner and name that a singleton would have to wait for, or be.
+    pub(crate) fn first_namesake(&self, job: &Job) -> Option<JobId> {
+        let start = Namesake { is_pending: false, family: JobId(0), id: JobId(0), ..Namesake::of(job) };
+        let first = self.index.namesakes.range(start..).next()?;
+        (first.user_and_name == start.user_and_name).then_some(first.id)
+    }
+}

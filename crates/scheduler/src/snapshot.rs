@@ -1,0 +1,157 @@
+//! The state as queries see it. A copy shares its structure with the original, so taking one costs next to nothing.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use imbl::{OrdMap, Vector};
+use slalom_model::{
+    Attempt, Job, JobFilter, JobId, JobRef, JobState, License, LicenseCount, Node, Partition, PendingReason, Progress,
+    Shared, Step, StepId, StepKey,
+};
+
+use crate::family::{Family, reported_exit};
+use crate::queue::Shape;
+
+#[derive(Clone, Default)]
+pub struct Snapshot {
+    /// The live jobs, and those that ended within MinJobAge.
+    pub(crate) jobs: OrdMap<JobId, Shared<Job>>,
+    pub(crate) families: OrdMap<JobId, Family>,
+    /// The running ones.
+    pub(crate) steps: OrdMap<StepKey, Shared<Step>>,
+    pub(crate) nodes: Vector<Shared<Node>>,
+    pub(crate) partitions: Arc<[Shared<Partition>]>,
+    pub(crate) licenses: Vec<License>,
+    pub(crate) next_job_id: u32,
+    /// Why the first job of each shape did not start in the last pass. Kept here rather than in each record, so that
+    /// a pass writes nothing for jobs that go on waiting.
+    pub(crate) blocked: Arc<std::collections::BTreeMap<Shape, (JobId, PendingReason)>>,
+}
+
+impl Snapshot {
+    /// With its reason for waiting filled in.
+    pub fn job(&self, id: JobId) -> Option<Shared<Job>> {
+        self.jobs.get(&id).map(|job| self.shown(job))
+    }
+
+    fn shown(&self, job: &Shared<Job>) -> Shared<Job> {
+        let mut job = job.clone();
+        if let JobState::Pending { reason: PendingReason::None, expected_start } = job.state {
+            let reason = match self.blocked.get(&Shape::of(&job)) {
+                Some((first, PendingReason::Resources)) if *first != job.id => PendingReason::Priority,
+                Some((_, reason)) => reason.clone(),
+                None => PendingReason::Priority,
+            };
+            job.edit().state = JobState::Pending { reason, expected_start };
+        }
+        job
+    }
+
+    /// The records that an id names, wholly or in part.
+    pub fn resolve(&self, wanted: &JobRef) -> Vec<JobId> {
+        let candidates = match (self.families.get(&wanted.job), &wanted.tasks) {
+            (Some(family), Some(tasks)) => family.records_near(tasks),
+            (Some(family), None) => family.records().collect(),
+            (None, _) => vec![wanted.job],
+        };
+        let is_named = |id: &JobId| self.jobs.get(id).is_some_and(|job| wanted.touches(job));
+        candidates.into_iter().filter(is_named).collect()
+    }
+
+    /// The records that a filter's ids name, or all of them if it has none; then the ids that name nothing.
+    pub(crate) fn candidates(&self, filter: &JobFilter) -> (Vec<&Shared<Job>>, Vec<JobRef>) {
+        if filter.jobs.is_empty() {
+            return (self.jobs.values().collect(), Vec::new());
+        }
+        let (mut ids, mut unknown) = (BTreeSet::new(), Vec::new());
+        for wanted in &filter.jobs {
+            let found = self.resolve(wanted);
+            if found.is_empty() {
+                unknown.push(wanted.clone());
+            }
+            ids.extend(found);
+        }
+        (ids.iter().filter_map(|id| self.jobs.get(id)).collect(), unknown)
+    }
+
+    /// Ordered by id. Also gives the filter's ids that name nothing.
+    pub fn select(&self, filter: &JobFilter) -> (Vec<Shared<Job>>, Vec<JobRef>) {
+        let (jobs, unknown) = self.candidates(filter);
+        (jobs.into_iter().filter(|job| filter.admits(job)).map(|job| self.shown(job)).collect(), unknown)
+    }
+
+    pub fn step(&self, key: StepKey) -> Option<&Shared<Step>> {
+        self.steps.get(&key)
+    }
+
+    /// The running steps, the batch step first.
+    pub fn steps_of(&self, attempt: Attempt) -> impl Iterator<Item = &Shared<Step>> {
+        let (first, last) =
+            (StepKey { attempt, step: StepId::Batch }, StepKey { attempt, step: StepId::Numbered(u32::MAX) });
+        self.steps.range(first..=last).map(|(_, step)| step)
+    }
+
+    /// `None` if nothing by that id is in memory.
+    pub fn progress(&self, wanted: &JobRef) -> Option<Progress> {
+        if let (Some(family), None) = (self.families.get(&wanted.job), &wanted.tasks) {
+            return Some(family.progress());
+        }
+        let ids = self.resolve(wanted);
+        (!ids.is_empty()).then(|| Self::progress_of(ids.iter().map(|id| &*self.jobs[id]), wanted))
+    }
+
+    /// Adds up the latest attempts of the jobs that `wanted` names.
+    pub fn progress_of<'a>(jobs: impl Iterator<Item = &'a Job>, wanted: &JobRef) -> Progress {
+        let mut progress = Progress::default();
+        for job in jobs {
+            let named = job.folded_tasks().zip(wanted.tasks.as_ref());
+            let count = named.map_or(job.count(), |(tasks, wanted)| tasks.intersection(wanted).len());
+            match &job.state {
+                JobState::Pending { .. } => progress.pending += count,
+                JobState::Running { .. } | JobState::Completing { .. } => progress.running += count,
+                JobState::Ended { .. } if job.succeeded() => progress.succeeded += count,
+                JobState::Ended { outcome, .. } => {
+                    progress.failed += count;
+                    progress.worst_exit = progress.worst_exit.worst(reported_exit(outcome.exit));
+                }
+            }
+        }
+        progress
+    }
+
+    /// Whether [`Self::select`] would have only a few records to look at.
+    pub fn is_quick(&self, filter: &JobFilter) -> bool {
+        const FEW: usize = 500;
+        let names_an_array = || filter.jobs.iter().any(|wanted| self.families.contains_key(&wanted.job));
+        self.jobs.len() < FEW || ((1..FEW).contains(&filter.jobs.len()) && !names_an_array())
+    }
+
+    pub fn next_job_id(&self) -> u32 {
+        self.next_job_id
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = &Shared<Node>> {
+        self.nodes.iter()
+    }
+
+    pub fn partitions(&self) -> &[Shared<Partition>] {
+        &self.partitions
+    }
+
+    pub fn licenses(&self) -> &[License] {
+        &self.licenses
+    }
+
+    pub(crate) fn reset_licenses(&mut self, configured: &[LicenseCount]) {
+        let unused = |license: &LicenseCount| License { name: license.name.clone(), total: license.count, used: 0 };
+        self.licenses = configured.iter().map(unused).collect();
+    }
+
+    /// The first of these that there are too few of now.
+    pub(crate) fn short_license(&self, wanted: &[LicenseCount]) -> Option<&License> {
+        self.licenses.iter().find(|license| {
+            let count: u64 = wanted.iter().filter(|one| one.name == license.name).map(|one| u64::from(one.count)).sum();
+            count > 0 && count + u64::from(license.used) > license.total.into()
+        })
+    }
+}

@@ -1,0 +1,54 @@
+//! Starts a job on the resources that a pass has found.
+
+use slalom_model::{
+    Allocation, Distribution, ExitStatus, IndexSet, Job, JobState, MailEvents, NodeShare, Run, Shared, Step, StepId,
+    StepKey, StepNode, TaskSet, TimeLimit,
+};
+
+use crate::Scheduler;
+
+impl Scheduler {
+    /// The time limit that the job would have in that partition, if it started now.
+    pub(crate) fn limit_in(&self, job: &Job, partition: &str) -> TimeLimit {
+        let Some(partition) = self.partition(partition) else { return job.time_limit };
+        let limit =
+            job.spec.time_limit.or(partition.default_time).unwrap_or(partition.max_time).min(partition.max_time);
+        let minutes_left = job.spec.deadline.map(|deadline| (deadline.seconds() - self.now.seconds()) / 60);
+        minutes_left.map_or(limit, |left| limit.min(TimeLimit::Minutes(left.clamp(1, u32::MAX.into()) as u32)))
+    }
+
+    /// Of a folded record, only the first task starts.
+    pub(crate) fn start(&mut self, record: &Shared<Job>, allocation: Allocation, limit: TimeLimit) {
+        let first = record.folded_tasks().and_then(TaskSet::first).map(TaskSet::single).unwrap_or_default();
+        let Some(mut job) = self.split_off(record, &first) else { return };
+        let batch_host = allocation.nodes.first().filter(|_| job.spec.batch().is_some()).cloned();
+        let run = Run {
+            allocation: allocation.into(),
+            started_at: self.now,
+            suspended_since: None,
+            suspended_seconds: 0,
+            steps_started: 0,
+            derived_exit: ExitStatus::default(),
+            warned: false,
+            mailed_percent: 0,
+            uncleared: Vec::new(),
+        };
+        let started = job.edit();
+        (started.state, started.time_limit) = (JobState::Running { run }, limit);
+        self.put(job.clone());
+        self.mail(&job, MailEvents::BEGIN);
+        if let Some(share) = batch_host {
+            self.launch(Step {
+                key: StepKey { attempt: job.current_attempt(), step: StepId::Batch },
+                spec: None,
+                nodes: vec![StepNode { share: NodeShare { tasks: 1, ..share }, ranks: IndexSet::below(1), end: None }],
+                distribution: Distribution::Block,
+                started_at: self.now,
+                ending: None,
+                outcome: None,
+                instructions: None,
+                retry_key: None,
+            });
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! The scheduler's state, and how it is built from a configuration and saved rows.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
+
+use slalom_config::Policy;
+use slalom_model::{Job, JobId, NodeSpec, Order, Partition, Shared, Step, StepKey, Timestamp};
+
+use crate::dependency::Recalled;
+use crate::inventory::Inventory;
+use crate::partitions::Reach;
+use crate::queue::Queue;
+use crate::records::Namesake;
+use crate::submit::RetryKeys;
+use crate::timers::Timer;
+use crate::{Changes, Conclusion, Mail, Saved, Snapshot};
+
+/// The part of the configuration that decisions depend on.
+#[derive(Clone, Debug)]
+pub struct Setup {
+    pub policy: Policy,
+    pub nodes: Vec<NodeSpec>,
+    pub partitions: Vec<Partition>,
+    /// For how long a submission that is sent again is known by its key.
+    pub retry_seconds: i64,
+}
+
+pub struct Scheduler {
+    pub(crate) now: Timestamp,
+    pub(crate) policy: Policy,
+    /// The records. Change a job only through `put`.
+    pub(crate) view: Snapshot,
+    pub(crate) inventory: Inventory,
+    /// Entry for entry as `view.partitions`.
+    pub(crate) reaches: Vec<Reach>,
+    pub(crate) index: Indexes,
+    pub(crate) retry_keys: RetryKeys,
+    pub(crate) recalled: Recalled,
+    /// Pending jobs whose reason for waiting may have changed.
+    pub(crate) stale: BTreeSet<JobId>,
+    /// Something has happened that may let a job start.
+    pub(crate) needs_pass: bool,
+    pub(crate) batch: Batch,
+}
+
+#[derive(Default)]
+pub(crate) struct Indexes {
+    pub queue: Queue,
+    pub timers: BTreeSet<(Timestamp, Timer)>,
+    /// Pairs of a job or array and a job that waits on it.
+    pub dependents: BTreeSet<(JobId, JobId)>,
+    pub namesakes: BTreeSet<Namesake>,
+    pub live_records: u32,
+}
+
+/// What has happened since the last conclusion.
+#[derive(Default)]
+pub(crate) struct Batch {
+    pub jobs: BTreeSet<JobId>,
+    pub finished: Vec<Shared<Job>>,
+    pub steps: BTreeMap<StepKey, Shared<Step>>,
+    pub services: BTreeSet<usize>,
+    pub partitions_changed: bool,
+    pub ids_taken: bool,
+    pub orders: Vec<(String, Order)>,
+    pub mail: Vec<Mail>,
+}
+
+impl Scheduler {
+    pub fn restore(setup: Setup, saved: Saved, now: Timestamp) -> Self {
+        let mut scheduler = Self {
+            now,
+            policy: setup.policy.clone(),
+            view: Snapshot { next_job_id: saved.next_job_id, ..Snapshot::default() },
+            inventory: Inventory::default(),
+            reaches: Vec::new(),
+            index: Indexes::default(),
+            retry_keys: RetryKeys::default(),
+            recalled: Recalled::default(),
+            stale: BTreeSet::new(),
+            needs_pass: true,
+            batch: Batch::default(),
+        };
+        scheduler.configure(setup);
+        if let Some(partitions) = saved.partitions {
+            scheduler.view.partitions = partitions.into();
+        }
+        for (name, service) in saved.nodes {
+            if let Some(index) = scheduler.inventory.find(&name) {
+                scheduler.inventory.edit(index).node.service = service;
+            }
+        }
+        for job in saved.jobs {
+            scheduler.retry_keys.remember(&job, now);
+            if scheduler.view.jobs.get(&job.id).is_none_or(|known| known.attempt < job.attempt) {
+                scheduler.view.jobs.insert(job.id, job);
+            }
+        }
+        for verdict in &saved.verdicts {
+            if let Some((array, _)) = &verdict.array {
+                scheduler.view.families.entry(*array).or_default().recall(verdict);
+            }
+        }
+        scheduler.view.steps.extend(saved.steps.into_iter().map(|step| (step.key, step)));
+        scheduler.reindex();
+        scheduler
+    }
+
+    /// Jobs and the nodes' service go on; what scontrol changed in partitions and node lines is forgotten.
+    pub fn reconfigure(&mut self, setup: Setup) {
+        self.configure(setup);
+        self.batch.partitions_changed = true;
+        self.reindex();
+    }
+
+    fn configure(&mut self, setup: Setup) {
+        // Positions are about to change, so settle what refers to them.
+        let unsaved: Vec<_> =
+            take(&mut self.batch.services).into_iter().map(|at| self.inventory.name(at).to_owned()).collect();
+        self.policy = setup.policy;
+        self.view.next_job_id = self.view.next_job_id.max(self.policy.first_job_id).max(1);
+        self.retry_keys.seconds = setup.retry_seconds;
+        self.inventory = take(&mut self.inventory).reconfigured(setup.nodes, self.now);
+        self.batch.services.extend(unsaved.iter().filter_map(|name| self.inventory.find(name)));
+        self.view.partitions = setup.partitions.into_iter().map(Shared::new).collect::<Vec<_>>().into();
+        (0..self.inventory.len()).for_each(|index| self.check_hardware(index));
+    }
+
+    /// Builds every index anew from the records.
+    pub(crate) fn reindex(&mut self) {
+        self.index = Indexes::default();
+        self.inventory.vacate();
+        self.reaches = self.view.partitions.iter().map(|partition| Reach::of(partition, &self.inventory)).collect();
+        self.view.reset_licenses(&self.policy.licenses);
+        self.view.families = self.view.families.iter().map(|(id, family)| (*id, family.without_records())).collect();
+        let jobs = self.view.jobs.clone();
+        for job in jobs.values() {
+            self.enter(job, None);
+            if job.is_pending() {
+                self.stale.insert(job.id);
+            }
+        }
+        for step in self.view.steps.clone().values() {
+            self.index.timers.extend(Timer::of_step(step));
+        }
+        (0..self.inventory.len()).for_each(|index| self.watch_silence(index));
+        for job in jobs.values().filter(|job| !job.is_ended()) {
+            let shares = job.allocation().map_or(&[][..], |allocation| &allocation.nodes);
+            for share in shares {
+                if self.inventory.find(&share.node).is_none() {
+                    self.lose_job_on(job.id, &share.node, "it was removed from the configuration");
+                }
+            }
+        }
+        self.needs_pass = true;
+    }
+
+    pub fn conclude(&mut self) -> Conclusion {
+        self.settle_stale();
+        while take(&mut self.needs_pass) {
+            self.pass();
+        }
+        self.recalled = Recalled::default();
+        self.reboot_idle_nodes();
+        self.inventory.publish(&mut self.view.nodes);
+        let batch = take(&mut self.batch);
+        let mut changes = Changes {
+            finished: batch.finished,
+            steps: batch.steps.into_values().collect(),
+            partitions: batch.partitions_changed.then(|| self.view.partitions.to_vec()),
+            next_job_id: batch.ids_taken.then_some(self.view.next_job_id),
+            ..Changes::default()
+        };
+        for id in batch.jobs {
+            match self.view.jobs.get(&id).filter(|job| !job.is_ended()) {
+                Some(job) => changes.live.push(job.clone()),
+                None => changes.retired.push(id),
+            }
+        }
+        let nodes = batch.services.into_iter().map(|index| &self.inventory.slot(index).node);
+        changes.nodes = nodes.map(|node| (node.spec.name.clone(), node.service.clone())).collect();
+        Conclusion { changes, snapshot: self.view.clone(), orders: batch.orders, mail: batch.mail }
+    }
+
+    /// The state as of the latest event. Its nodes are as of the last conclusion.
+    pub fn view(&self) -> &Snapshot {
+        &self.view
+    }
+
+    pub(crate) fn order(&mut self, node: &str, order: Order) {
+        self.batch.orders.push((node.to_owned(), order));
+    }
+}

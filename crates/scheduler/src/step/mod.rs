@@ -1,0 +1,163 @@
+//! A step's life: launched on its nodes, perhaps told to end, and over once each of them has said so.
+
+mod layout;
+
+use slalom_model::{
+    Attempt, Cause, Digest, Ending, ExitStatus, Fault, JobId, JobState, Order, Outcome, Refusal, RetryKey, Shared,
+    Step, StepEnd, StepId, StepKey, StepSpec, Trouble,
+};
+
+use crate::timers::Timer;
+use crate::{Caller, Operation, Scheduler, authorize};
+
+pub enum StepStart {
+    Started(StepKey),
+    /// With a sentence that names what is in the way. Ask again when the job or its steps change.
+    Waits(String),
+}
+
+impl Scheduler {
+    pub fn run_step(
+        &mut self,
+        caller: &Caller,
+        id: JobId,
+        spec: StepSpec,
+        instructions: Digest,
+        retry_key: RetryKey,
+    ) -> Result<StepStart, Refusal> {
+        let mut job = self.view.jobs.get(&id).cloned().ok_or(Fault::INVALID_JOB)?;
+        authorize(caller, Operation::UseJob(&job))?;
+        let attempt = job.current_attempt();
+        // One that ended in an earlier batch is the driver's to find, in the store.
+        let mut known = self.view.steps_of(attempt).chain(self.batch.steps.values());
+        if let Some(step) = known.find(|step| step.retry_key == Some(retry_key) && step.key.attempt == attempt) {
+            return Ok(StepStart::Started(step.key));
+        }
+        drop(known);
+        let mut run = match &job.state {
+            JobState::Pending { .. } => return Err(Fault::JOB_PENDING.into()),
+            JobState::Running { run } if run.suspended_since.is_some() => {
+                return Ok(StepStart::Waits("the job is suspended".into()));
+            }
+            JobState::Running { run } => run.clone(),
+            JobState::Completing { .. } | JobState::Ended { .. } => return Err(Fault::ALREADY_DONE.into()),
+        };
+        if run.steps_started >= self.policy.max_step_count {
+            return Err(Fault::STEP_LIMIT.because(format!("MaxStepCount is {}", self.policy.max_step_count)));
+        }
+        let (nodes, distribution) = match self.lay_out(&job, &run, &spec)? {
+            Ok(layout) => layout,
+            Err(sentence) => return Ok(StepStart::Waits(sentence)),
+        };
+        let key = StepKey { attempt, step: StepId::Numbered(run.steps_started) };
+        run.steps_started += 1;
+        job.edit().state = JobState::Running { run };
+        self.put(job);
+        self.launch(Step {
+            key,
+            spec: Some(Box::new(spec)),
+            nodes,
+            distribution,
+            started_at: self.now,
+            ending: None,
+            outcome: None,
+            instructions: Some(instructions),
+            retry_key: Some(retry_key),
+        });
+        Ok(StepStart::Started(key))
+    }
+
+    pub(crate) fn launch(&mut self, step: Step) {
+        self.order_step(&step, &Order::Launch(step.key));
+        self.index.timers.extend(Timer::of_step(&step));
+        self.put_step(step.into());
+    }
+
+    fn put_step(&mut self, step: Shared<Step>) {
+        self.batch.steps.insert(step.key, step.clone());
+        if step.outcome.is_none() {
+            self.view.steps.insert(step.key, step);
+        } else {
+            self.view.steps.remove(&step.key);
+            Timer::of_step(&step).map(|timer| self.index.timers.remove(&timer));
+        }
+    }
+
+    /// To each node on which the step still runs.
+    pub(crate) fn order_step(&mut self, step: &Step, order: &Order) {
+        for node in step.nodes.iter().filter(|node| node.end.is_none()) {
+            self.order(&node.share.node, order.clone());
+        }
+    }
+
+    pub(crate) fn steps_running_on(&self, attempt: Attempt, node: &str) -> Vec<StepKey> {
+        let is_there = |step: &&Shared<Step>| step.nodes.iter().any(|own| own.share.node == node && own.end.is_none());
+        self.view.steps_of(attempt).filter(is_there).map(|step| step.key).collect()
+    }
+
+    pub(crate) fn end_step(&mut self, key: StepKey, ending: &Ending) {
+        let Some(mut step) = self.view.steps.get(&key).filter(|step| step.ending.is_none()).cloned() else { return };
+        // A step that outlasts its job's script is cancelled, however the script did.
+        let ending = match ending {
+            Ending::Completed | Ending::Failed | Ending::LaunchFailed => Ending::Cancelled { by: None },
+            ending => ending.clone(),
+        };
+        self.order_step(&step, &Order::End { step: key, ending: ending.clone() });
+        step.edit().ending = Some(ending);
+        self.put_step(step);
+    }
+
+    /// A node can speak only for its own part of a step. The same report twice counts once.
+    pub fn step_ended(&mut self, node: &str, key: StepKey, mut end: StepEnd) {
+        self.order(node, Order::Forget(key));
+        let Some(mut step) = self.view.steps.get(&key).cloned() else { return };
+        let Some(position) = step.nodes.iter().position(|own| own.share.node == node && own.end.is_none()) else {
+            return;
+        };
+        end.at = end.at.min(self.now).max(step.started_at);
+        step.edit().nodes[position].end = Some(end.clone());
+        if let (Some(Trouble::NodeUnfit(cause)), Some(index)) = (&end.trouble, self.inventory.find(node)) {
+            self.drain(index, cause, Cause::Launch);
+        }
+        if step.nodes.iter().any(|own| own.end.is_none()) {
+            self.put_step(step);
+            if matches!(end.trouble, Some(Trouble::Lost(_) | Trouble::NodeUnfit(_))) {
+                self.end_step(key, &Ending::NodeFailed { node: node.to_owned() });
+            }
+            return;
+        }
+        let Some(mut job) = self.view.jobs.get(&key.attempt.job).cloned() else { return };
+        let outcome = outcome_of(&step, matches!(job.state, JobState::Completing { .. }));
+        step.edit().outcome = Some(outcome.clone());
+        self.put_step(step);
+        if key.step == StepId::Batch {
+            self.script_ended(job, node, &end, outcome);
+        } else if !outcome.exit.is_success() {
+            if let JobState::Running { run } | JobState::Completing { run, .. } = &mut job.edit().state {
+                run.derived_exit = run.derived_exit.worst(outcome.exit);
+            }
+            self.put(job);
+        }
+        self.clear_if_done(key.attempt.job);
+    }
+}
+
+fn outcome_of(step: &Step, with_its_job: bool) -> Outcome {
+    let ends = || step.nodes.iter().filter_map(|node| Some((&node.share.node, node.end.as_ref()?)));
+    let exit = ends().fold(ExitStatus::default(), |worst, (_, end)| worst.worst(end.exit));
+    let trouble = ends().find_map(|(node, end)| Some((node, end.trouble.as_ref()?)));
+    let (ending, explanation) = match (trouble, &step.ending) {
+        (Some((_, Trouble::OutOfMemory(cause))), _) => (Ending::OutOfMemory, Some(cause)),
+        (_, Some(_)) if with_its_job => (Ending::Cancelled { by: None }, None),
+        (_, Some(ending)) => (ending.clone(), None),
+        (Some((_, Trouble::LaunchFailed(cause))), None) => (Ending::LaunchFailed, Some(cause)),
+        (Some((node, Trouble::Lost(cause) | Trouble::NodeUnfit(cause))), None) => {
+            (Ending::NodeFailed { node: node.clone() }, Some(cause))
+        }
+        (None, None) if exit.signal != 0 => (Ending::Cancelled { by: None }, None),
+        (None, None) if exit.code != 0 => (Ending::Failed, None),
+        (None, None) => (Ending::Completed, None),
+    };
+    let at = ends().map(|(_, end)| end.at).max().unwrap_or(step.started_at);
+    Outcome { ending, exit, at, explanation: explanation.cloned() }
+}

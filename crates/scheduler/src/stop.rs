@@ -1,0 +1,146 @@
+//! How a job ends: its outcome is decided, its steps are told to end, and once they have it is ended or requeued.
+
+use slalom_model::{
+    Ending, ExitStatus, Fault, Hold, Job, JobId, JobState, MailEvents, Outcome, PendingReason, Refusal, Shared,
+    StepEnd, Trouble, Usage,
+};
+
+use crate::{Caller, Operation, Scheduler, authorize};
+
+/// A job that has been requeued this often is held when a node next fails under it: it may well be the cause.
+const FAILURES_BEFORE_HOLD: u32 = 5;
+
+impl Scheduler {
+    /// A running job keeps its resources until every node confirms that its processes are gone.
+    pub(crate) fn stop(&mut self, mut job: Shared<Job>, outcome: Outcome, requeue: bool) {
+        let (id, attempt, ending) = (job.id, job.current_attempt(), outcome.ending.clone());
+        match job.state.clone() {
+            JobState::Pending { .. } => self.end(job, JobState::Ended { run: None, outcome }),
+            JobState::Running { mut run } => {
+                run.suspended_seconds +=
+                    run.suspended_since.take().map_or(0, |since| self.now.seconds() - since.seconds());
+                let steps: Vec<_> = self.view.steps_of(attempt).map(|step| step.key).collect();
+                job.edit().state = JobState::Completing { run, outcome, requeue };
+                if steps.is_empty() {
+                    return self.clear(job);
+                }
+                self.put(job);
+                steps.into_iter().for_each(|key| self.end_step(key, &ending));
+                self.clear_if_done(id);
+            }
+            JobState::Completing { .. } | JobState::Ended { .. } => {}
+        }
+    }
+
+    pub(crate) fn clear_if_done(&mut self, id: JobId) {
+        if let Some(job) = self.view.jobs.get(&id)
+            && self.view.steps_of(job.current_attempt()).next().is_none()
+        {
+            self.clear(job.clone());
+        }
+    }
+
+    fn clear(&mut self, mut job: Shared<Job>) {
+        let JobState::Completing { run, outcome, requeue } = job.state.clone() else { return };
+        let ended = JobState::Ended { run: Some(run), outcome };
+        if !requeue {
+            return self.end(job, ended);
+        }
+        job.edit().state = ended;
+        self.batch.finished.push(job.clone());
+        self.wait_again(job);
+    }
+
+    fn end(&mut self, mut job: Shared<Job>, state: JobState) {
+        job.edit().state = state;
+        self.put(job.clone());
+        self.mail_end(&job);
+    }
+
+    /// The next attempt of a job whose last has ended.
+    pub(crate) fn wait_again(&mut self, mut job: Shared<Job>) {
+        let next = job.edit();
+        next.attempt += 1;
+        next.state = JobState::Pending { reason: PendingReason::None, expected_start: None };
+        (next.submitted_at, next.eligible_at) = (self.now, None);
+        self.mail(&job, MailEvents::REQUEUE);
+        self.put_pending(job);
+    }
+
+    /// The batch script has ended of its own accord.
+    pub(crate) fn script_ended(&mut self, mut job: Shared<Job>, node: &str, end: &StepEnd, mut outcome: Outcome) {
+        if !matches!(job.state, JobState::Running { .. }) {
+            return;
+        }
+        let may_requeue = job.spec.requeue == Some(true);
+        let exits_with = |codes: &[u8]| end.exit.signal == 0 && codes.contains(&end.exit.code);
+        let requeue = match &end.trouble {
+            Some(Trouble::Lost(cause)) => return self.node_failed_under(job, node, cause, may_requeue),
+            // Nothing ran, so trying again is safe even with --no-requeue.
+            Some(Trouble::NodeUnfit(cause)) => return self.node_failed_under(job, node, cause, true),
+            Some(Trouble::LaunchFailed(_) | Trouble::OutOfMemory(_)) => false,
+            None => {
+                outcome.ending = if end.exit.is_success() { Ending::Completed } else { Ending::Failed };
+                if exits_with(&self.policy.requeue_hold_exit_codes) {
+                    job.edit().hold = Some(Hold::Requeued);
+                }
+                job.hold == Some(Hold::Requeued) || exits_with(&self.policy.requeue_exit_codes)
+            }
+        };
+        self.stop(job, outcome, requeue);
+    }
+
+    fn node_failed_under(&mut self, mut job: Shared<Job>, node: &str, cause: &str, requeue: bool) {
+        if requeue && job.attempt >= FAILURES_BEFORE_HOLD {
+            job.edit().hold = Some(Hold::LaunchFailed);
+        }
+        let outcome = Outcome::new(Ending::NodeFailed { node: node.to_owned() }, self.now);
+        self.stop(job, Outcome { explanation: Some(cause.to_owned()), ..outcome }, requeue);
+    }
+
+    /// One of the job's nodes is out of service. If its agent cannot be asked, the steps there are given up for lost.
+    pub(crate) fn lose_job_on(&mut self, id: JobId, node: &str, cause: &str) {
+        let Some(job) = self.view.jobs.get(&id).cloned() else { return };
+        if let JobState::Running { run } = &job.state {
+            let is_batch = job.spec.batch().is_some();
+            let is_vital = run.allocation.nodes.len() == 1 || (is_batch && run.allocation.nodes[0].node == node);
+            if is_vital || !job.spec.survives_node_failure {
+                self.node_failed_under(job.clone(), node, cause, is_batch && job.spec.requeue == Some(true));
+            }
+        }
+        let ending = Ending::NodeFailed { node: node.to_owned() };
+        for key in self.steps_running_on(job.current_attempt(), node) {
+            self.end_step(key, &ending);
+            if !self.inventory.is_up(node) {
+                let trouble = Some(Trouble::Lost(cause.to_owned()));
+                self.step_ended(
+                    node,
+                    key,
+                    StepEnd { exit: ExitStatus::default(), at: self.now, usage: Usage::default(), trouble },
+                );
+            }
+        }
+    }
+
+    /// srun or salloc gives its allocation back.
+    pub fn finish(&mut self, caller: &Caller, id: JobId, exit: ExitStatus) -> Result<(), Refusal> {
+        let job = self.view.jobs.get(&id).cloned().ok_or(Fault::INVALID_JOB)?;
+        authorize(caller, Operation::UseJob(&job))?;
+        let ending = match job.state {
+            _ if job.spec.batch().is_some() => return Err(Fault::DISABLED.because("a batch job ends with its script")),
+            JobState::Pending { .. } => Ending::Cancelled { by: Some(caller.uid) },
+            _ if exit.is_success() => Ending::Completed,
+            _ => Ending::Failed,
+        };
+        self.stop(job, Outcome { exit, ..Outcome::new(ending, self.now) }, false);
+        Ok(())
+    }
+
+    /// The command that made an attended job has gone without giving it back.
+    pub fn abandon(&mut self, id: JobId) {
+        if let Some(job) = self.view.jobs.get(&id).cloned() {
+            let explanation = Some("the srun or salloc that it belonged to went away".to_owned());
+            self.stop(job, Outcome { explanation, ..Outcome::new(Ending::Cancelled { by: None }, self.now) }, false);
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Accepts a job, or says where and when it would run.
+
+use std::collections::{BTreeSet, HashMap};
+
+use slalom_model::{
+    Allocation, ArrayPart, ArraySpec, ArrayTasks, Fault, Hold, Job, JobId, JobState, Owner, PendingReason, Refusal,
+    RetryKey, Shared, Submission, TimeLimit, Timestamp, Totals,
+};
+
+use crate::Scheduler;
+use crate::place::all_empty;
+
+/// Whose job it will be, with the look-ups already done.
+#[derive(Clone, Debug, Default)]
+pub struct Submitter {
+    pub owner: Shared<Owner>,
+    /// The names of all the owner's groups.
+    pub groups: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct Accepted {
+    pub job: Shared<Job>,
+    /// Things that the submitter should know, for hint lines.
+    pub notes: Vec<String>,
+}
+
+pub struct Trial {
+    pub accepted: Accepted,
+    pub starts_at: Timestamp,
+    pub allocation: Allocation,
+}
+
+/// The recent submissions, by who made them and their keys.
+#[derive(Default)]
+pub(crate) struct RetryKeys {
+    pub seconds: i64,
+    jobs: HashMap<(u32, RetryKey), Shared<Job>>,
+    by_age: BTreeSet<(Timestamp, u32, [u8; 16])>,
+}
+
+impl RetryKeys {
+    pub fn remember(&mut self, job: &Shared<Job>, now: Timestamp) {
+        let oldest = now.plus_seconds(-self.seconds);
+        while let Some((_, uid, key)) = self.by_age.first().copied().filter(|(at, ..)| *at < oldest) {
+            self.by_age.pop_first();
+            self.jobs.remove(&(uid, RetryKey(key)));
+        }
+        if let Some(key) = job.retry_key.filter(|_| job.submitted_at >= oldest) {
+            self.jobs.insert((job.owner.uid, key), job.clone());
+            self.by_age.insert((job.submitted_at, job.owner.uid, key.0));
+        }
+    }
+}
+
+impl Scheduler {
+    /// The caller has been authorised. A submission that was accepted before gives the same job again.
+    pub fn submit(&mut self, submitter: &Submitter, submission: Submission) -> Result<Accepted, Refusal> {
+        if let Some(job) = self.retry_keys.jobs.get(&(submitter.owner.uid, submission.retry_key)) {
+            return Ok(Accepted { job: job.clone(), notes: Vec::new() });
+        }
+        let Accepted { job, notes } = self.draft(submitter, submission)?;
+        let id = self.take_job_id();
+        self.follow_counterparts(job);
+        let job = self.view.jobs[&id].clone();
+        self.retry_keys.remember(&job, self.now);
+        Ok(Accepted { job, notes })
+    }
+
+    /// `--test-only`.
+    pub fn trial(&self, submitter: &Submitter, submission: Submission) -> Result<Trial, Refusal> {
+        let accepted =
+            self.draft(submitter, submission).map_err(|refusal| match refusal.fault == Fault::NODE_CONFIGURATION {
+                true => Refusal { preface: None, ..refusal },
+                false => refusal,
+            })?;
+        let job = &accepted.job;
+        let unavailable =
+            |reason: PendingReason| Fault::PARTITION_CONFIGURATION.because(self.explain_reason(job, &reason));
+        let partitions = self.open_partitions(job).map_err(unavailable)?;
+        let (starts_at, allocation) = match self.plan(job, |_| true) {
+            Some(plan) => (plan.at, plan.allocation),
+            None => (Timestamp::NEVER, self.allocate(job, &partitions, &all_empty).ok_or(Fault::NODE_CONFIGURATION)?),
+        };
+        // Slurm counts a wait without end as a year.
+        let starts_at = starts_at.min(self.now.plus_seconds(365 * 86_400)).max(job.spec.begin.unwrap_or(self.now));
+        Ok(Trial { accepted, starts_at, allocation })
+    }
+
+    /// The record that the submission would become.
+    fn draft(&self, submitter: &Submitter, submission: Submission) -> Result<Accepted, Refusal> {
+        let tasks = submission.array.as_ref().map_or(1, |array| array.tasks.len());
+        if self.index.live_records >= self.policy.max_job_count {
+            let limit = self.policy.max_job_count;
+            return Err(Fault::QUEUE_FULL.because(format!("the queue holds {limit} jobs, which is MaxJobCount")));
+        }
+        // Ids are never used twice, and the tasks that already wait will need theirs.
+        if self.view.next_job_id.checked_add(tasks).is_none_or(|last| last > u32::MAX - (1 << 30)) {
+            return Err(Fault::QUEUE_FULL.because("this cluster has used up its job ids"));
+        }
+        let id = JobId(self.view.next_job_id);
+        let mut job = Job {
+            id,
+            attempt: 0,
+            array: submission.array.map(|array| self.array_part(id, array)).transpose()?,
+            owner: submitter.owner.clone(),
+            spec: submission.spec.into(),
+            state: JobState::Pending { reason: PendingReason::None, expected_start: None },
+            submitted_at: self.now,
+            eligible_at: None,
+            time_limit: TimeLimit::Unlimited,
+            requested: Totals::default(),
+            hold: submission.hold.then_some(Hold::User),
+            awaited: self.check_dependency(&submission.dependency, None)?,
+            retry_key: Some(submission.retry_key),
+        };
+        if job.array.is_some() && job.spec.batch().is_none() {
+            return Err(Fault::INVALID_ARRAY.because("only a batch job can be an array"));
+        }
+        let notes = self.admit(&mut job, Some(&submitter.groups))?;
+        Ok(Accepted { job: job.into(), notes })
+    }
+
+    fn array_part(&self, id: JobId, ArraySpec { tasks, throttle }: ArraySpec) -> Result<ArrayPart, Refusal> {
+        let (Some(min), Some(max)) = (tasks.first(), tasks.last()) else {
+            return Err(Fault::INVALID_ARRAY.because("the array has no tasks"));
+        };
+        let limit = self.policy.max_array_size;
+        if max >= limit {
+            return Err(
+                Fault::INVALID_ARRAY.because(format!("index {max} is not below MaxArraySize, which is {limit}"))
+            );
+        }
+        let (count, step, throttle) = (tasks.len(), tasks.step(), throttle.filter(|most| *most > 0));
+        Ok(ArrayPart { id, tasks: ArrayTasks::Folded(tasks), throttle, count, min, max, step })
+    }
+}

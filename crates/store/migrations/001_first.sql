@@ -1,0 +1,47 @@
+-- A record is a value of the model crate in CBOR. The other columns are there to find it by. Times are in milliseconds.
+
+-- The epoch, the next job id, and the partitions as scontrol left them.
+CREATE TABLE settings (name TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;
+
+-- Pending and running. A job moves to job_history in the transaction that ends it.
+CREATE TABLE jobs (id INTEGER PRIMARY KEY, record BLOB NOT NULL);
+
+CREATE TABLE job_history (
+    -- The job's id times 2^31, plus the attempt's number.
+    attempt INTEGER PRIMARY KEY,
+    array_id INTEGER,
+    -- NULL for a record of several tasks.
+    array_task INTEGER,
+    uid INTEGER NOT NULL,
+    submitted_at INTEGER NOT NULL,
+    ended_at INTEGER NOT NULL,
+    record BLOB NOT NULL
+);
+CREATE INDEX job_history_by_array ON job_history (array_id, array_task) WHERE array_id IS NOT NULL;
+CREATE INDEX job_history_by_end ON job_history (ended_at);
+CREATE INDEX job_history_by_user ON job_history (uid, ended_at);
+
+-- Running. The batch step is number -3, the extern step -2 and the interactive step -1.
+CREATE TABLE steps (
+    attempt INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    record BLOB NOT NULL,
+    PRIMARY KEY (attempt, number)
+) WITHOUT ROWID;
+
+CREATE TABLE step_history (
+    attempt INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    retry_key BLOB,
+    record BLOB NOT NULL,
+    PRIMARY KEY (attempt, number)
+) WITHOUT ROWID;
+CREATE INDEX step_history_by_retry_key ON step_history (retry_key) WHERE retry_key IS NOT NULL;
+
+-- Scripts, environments and the instructions of running steps, each once.
+CREATE TABLE contents (digest BLOB PRIMARY KEY, content BLOB NOT NULL);
+
+CREATE TABLE nodes (name TEXT PRIMARY KEY, record BLOB NOT NULL) WITHOUT ROWID;
+
+-- The hosts that have joined.
+CREATE TABLE members (name TEXT PRIMARY KEY, public_key BLOB NOT NULL, certificate BLOB NOT NULL);

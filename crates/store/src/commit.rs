@@ -1,0 +1,102 @@
+//! Writes one batch in one transaction.
+
+use minicbor::Encode;
+use rusqlite::{Connection, params};
+use slalom_model::{Digest, Job, Step};
+use slalom_scheduler::Changes;
+
+use crate::row::{EPOCH, NEXT_JOB_ID, PARTITIONS, attempt_key, encode, step_number};
+use crate::{Error, Store};
+
+#[derive(Default)]
+pub struct Commit {
+    pub changes: Changes,
+    pub contents: Vec<(Digest, Vec<u8>)>,
+    /// By name; `None` revokes.
+    pub members: Vec<(String, Option<Member>)>,
+    /// Identifies the configured partitions that `changes.partitions` started from.
+    pub configuration: Digest,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Member {
+    pub public_key: Vec<u8>,
+    pub certificate: Vec<u8>,
+}
+
+impl Store {
+    /// On return it is on disk. An empty one costs nothing.
+    pub fn commit(&mut self, commit: &Commit) -> Result<(), Error> {
+        let changes = &commit.changes;
+        if changes.is_empty() && commit.members.is_empty() {
+            return Ok(());
+        }
+        let sql = self.reader.connection.transaction()?;
+        for (digest, content) in &commit.contents {
+            run(&sql, "INSERT OR IGNORE INTO contents VALUES (?, ?)", params![digest.0, content])?;
+        }
+        for id in &changes.retired {
+            run(&sql, "DELETE FROM jobs WHERE id = ?", params![id.0])?;
+        }
+        for job in &changes.live {
+            run(&sql, "INSERT OR REPLACE INTO jobs VALUES (?, ?)", params![job.id.0, encode(job)])?;
+        }
+        changes.finished.iter().try_for_each(|job| save_finished(&sql, job))?;
+        changes.steps.iter().try_for_each(|step| save_step(&sql, step))?;
+        for (name, service) in &changes.nodes {
+            run(&sql, "INSERT OR REPLACE INTO nodes VALUES (?, ?)", params![name, encode(service)])?;
+        }
+        for (name, member) in &commit.members {
+            match member {
+                Some(member) => run(
+                    &sql,
+                    "INSERT OR REPLACE INTO members VALUES (?, ?, ?)",
+                    params![name, member.public_key, member.certificate],
+                )?,
+                None => run(&sql, "DELETE FROM members WHERE name = ?", params![name])?,
+            }
+        }
+        changes
+            .partitions
+            .iter()
+            .try_for_each(|partitions| set(&sql, PARTITIONS, &(commit.configuration, partitions)))?;
+        changes.next_job_id.iter().try_for_each(|id| set(&sql, NEXT_JOB_ID, id))?;
+        Ok(sql.commit()?)
+    }
+
+    /// Later than every earlier one, and at least `floor`. With the time as the floor, a store that was made anew
+    /// still outranks the one before it.
+    pub fn take_epoch(&mut self, floor: u64) -> Result<u64, Error> {
+        let epoch = self.reader.setting::<u64>(EPOCH)?.map_or(floor, |last| floor.max(last + 1));
+        set(&self.reader.connection, EPOCH, &epoch)?;
+        Ok(epoch)
+    }
+}
+
+fn run(sql: &Connection, statement: &str, values: &[&dyn rusqlite::ToSql]) -> rusqlite::Result<()> {
+    sql.prepare_cached(statement)?.execute(values).map(drop)
+}
+
+fn set(sql: &Connection, name: &str, value: &impl Encode<()>) -> rusqlite::Result<()> {
+    run(sql, "INSERT OR REPLACE INTO settings VALUES (?, ?)", params![name, encode(value)])
+}
+
+fn save_finished(sql: &Connection, job: &Job) -> rusqlite::Result<()> {
+    let (key, array) = (attempt_key(job.current_attempt()), job.array.as_ref().map(|array| array.id.0));
+    let ended_at = job.outcome().map_or(job.submitted_at, |outcome| outcome.at);
+    let values = params![key, array, job.array_task(), job.owner.uid, job.submitted_at.0, ended_at.0, encode(job)];
+    run(sql, "INSERT OR REPLACE INTO job_history VALUES (?, ?, ?, ?, ?, ?, ?)", values)
+}
+
+fn save_step(sql: &Connection, step: &Step) -> rusqlite::Result<()> {
+    let (attempt, number) = (attempt_key(step.key.attempt), step_number(step.key.step));
+    if step.outcome.is_none() {
+        return run(sql, "INSERT OR REPLACE INTO steps VALUES (?, ?, ?)", params![attempt, number, encode(step)]);
+    }
+    run(sql, "DELETE FROM steps WHERE attempt = ? AND number = ?", params![attempt, number])?;
+    if let Some(instructions) = step.instructions {
+        run(sql, "DELETE FROM contents WHERE digest = ?", params![instructions.0])?;
+    }
+    let values = params![attempt, number, step.retry_key.map(|key| key.0), encode(step)];
+    run(sql, "INSERT OR REPLACE INTO step_history VALUES (?, ?, ?, ?)", values)
+}

@@ -1,0 +1,50 @@
+//! Reads back what a controller starts from.
+
+use std::collections::{BTreeSet, HashSet};
+use std::hash::Hash;
+
+use slalom_model::{Digest, Job, Partition, Shared, Timestamp};
+use slalom_scheduler::Saved;
+
+use crate::row::{NEXT_JOB_ID, PARTITIONS, decode};
+use crate::{Error, Member, Store};
+
+/// Makes equal values one value again, as they were before they were saved.
+fn share<T: Eq + Hash>(seen: &mut HashSet<Shared<T>>, value: &mut Shared<T>) {
+    match seen.get(value) {
+        Some(first) => *value = first.clone(),
+        None => drop(seen.insert(value.clone())),
+    }
+}
+
+impl Store {
+    /// The live jobs and those that ended after `recent`. Saved partitions count only under the same `configuration`.
+    pub fn load(&self, recent: Timestamp, configuration: Digest) -> Result<Saved, Error> {
+        let reader = &self.reader;
+        let (mut owners, mut resources) = (HashSet::new(), HashSet::new());
+        let mut compact = |row: &rusqlite::Row| {
+            let mut job: Job = decode(row)?;
+            share(&mut owners, &mut job.owner);
+            share(&mut resources, &mut job.spec.edit().resources);
+            Ok(Shared::new(job))
+        };
+        let mut jobs = reader.rows("SELECT record FROM job_history WHERE ended_at > ?", [recent.0], &mut compact)?;
+        jobs.extend(reader.rows("SELECT record FROM jobs", [], &mut compact)?);
+        let arrays: BTreeSet<_> = jobs.iter().filter_map(|job| Some(job.array.as_ref()?.id)).collect();
+        let partitions = reader.setting::<(Digest, Vec<Shared<Partition>>)>(PARTITIONS)?;
+        Ok(Saved {
+            verdicts: reader.verdicts(arrays)?,
+            jobs,
+            steps: reader.rows("SELECT record FROM steps", [], decode)?,
+            nodes: reader.rows("SELECT record, name FROM nodes", [], |row| Ok((row.get(1)?, decode(row)?)))?,
+            partitions: partitions.filter(|(under, _)| *under == configuration).map(|(_, partitions)| partitions),
+            next_job_id: reader.setting(NEXT_JOB_ID)?.unwrap_or(0),
+        })
+    }
+
+    pub fn members(&self) -> Result<Vec<(String, Member)>, Error> {
+        let member =
+            |row: &rusqlite::Row| Ok((row.get(0)?, Member { public_key: row.get(1)?, certificate: row.get(2)? }));
+        self.reader.rows("SELECT name, public_key, certificate FROM members", [], member)
+    }
+}

@@ -1,0 +1,38 @@
+//! Between the model's values and columns.
+
+use minicbor::{Decode, Encode};
+use rusqlite::Row;
+use rusqlite::types::Type;
+use slalom_model::{Attempt, JobId, StepId};
+
+pub(crate) const EPOCH: &str = "epoch";
+pub(crate) const NEXT_JOB_ID: &str = "next job id";
+pub(crate) const PARTITIONS: &str = "partitions";
+
+pub(crate) fn encode(value: &impl Encode<()>) -> Vec<u8> {
+    minicbor::to_vec(value).expect("encoding into memory cannot fail")
+}
+
+/// The record in the row's first column.
+pub(crate) fn decode<T: for<'b> Decode<'b, ()>>(row: &Row) -> rusqlite::Result<T> {
+    let damaged = |error| rusqlite::Error::FromSqlConversionFailure(0, Type::Blob, Box::new(error));
+    minicbor::decode(row.get_ref(0)?.as_blob()?).map_err(damaged)
+}
+
+pub(crate) fn attempt_key(attempt: Attempt) -> i64 {
+    (i64::from(attempt.job.0) << 31) + i64::from(attempt.number)
+}
+
+/// The first and last key of a job's attempts.
+pub(crate) fn attempts_of(job: JobId) -> [i64; 2] {
+    [0, i32::MAX.unsigned_abs()].map(|number| attempt_key(Attempt { job, number }))
+}
+
+pub(crate) fn step_number(step: StepId) -> i64 {
+    match step {
+        StepId::Batch => -3,
+        StepId::Extern => -2,
+        StepId::Interactive => -1,
+        StepId::Numbered(number) => number.into(),
+    }
+}
