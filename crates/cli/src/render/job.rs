@@ -74,7 +74,9 @@ impl<'a> JobView<'a> {
 
     /// `4-9%2`, if the view is of several tasks.
     pub fn folded_tasks(self) -> Option<String> {
-        let tasks = self.job.folded_tasks().filter(|_| self.task.is_none())?.abridged(self.scene.task_list_bytes);
+        // Slurm's limit counts the byte that ends a C string.
+        let max_bytes = self.scene.task_list_bytes - 1;
+        let tasks = self.job.folded_tasks().filter(|_| self.task.is_none())?.abridged(max_bytes);
         Some(match self.throttle() {
             Some(throttle) => format!("{tasks}%{throttle}"),
             None => tasks,

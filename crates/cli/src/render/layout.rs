@@ -25,6 +25,8 @@ pub struct Fields<V: 'static> {
     pub rows: &'static [Field<V>],
     /// Slurm's words before a letter or a name that is not in the table.
     pub unknown: &'static str,
+    /// Where it has a line of another form for a letter.
+    pub unknown_letter: Option<&'static str>,
 }
 
 impl<V> Fields<V> {
@@ -181,7 +183,10 @@ fn by_letter<V>(format: &str, fields: &Fields<V>) -> Result<Vec<Column<V>>, Fail
         columns.push(match letter.chars().find_map(|letter| fields.lettered(letter)) {
             Some(field) => Column { field: Some(field), fitted, suffix: suffix.to_owned(), ..column },
             None => {
-                fields.complain(letter);
+                match fields.unknown_letter {
+                    Some(words) => output::complain(format_args!("{words}: {letter}")),
+                    None => fields.complain(letter),
+                }
                 Column::text(format!("%{piece}"))
             }
         });
@@ -223,6 +228,7 @@ mod tests {
             Field { letter: "k", names: "Comment", title: "COMMENT", value: "a\x1b[2J\nb" },
         ],
         unknown: "Invalid job format specification",
+        unknown_letter: None,
     };
 
     fn shown(text: &str, by_name: bool) -> String {

@@ -44,7 +44,7 @@ impl State {
         let service = &node.service;
         let base = match node.link {
             _ if service.future => Base::Future,
-            _ if service.down => Base::Down,
+            _ if service.down || service.reboot.is_some_and(|reboot| reboot.issued) => Base::Down,
             _ if node.jobs > 0 && node.used.cpus.len() >= node.spec.hardware.cpus => Base::Allocated,
             _ if node.jobs > 0 => Base::Mixed,
             Link::Unknown { .. } => Base::Unknown,

@@ -37,7 +37,11 @@ const fn field(
     Field { letter, names, title, value: Value { apart, of } }
 }
 
-pub const FIELDS: Fields<Value> = Fields { rows: ROWS, unknown: "Invalid job format specification" };
+pub const FIELDS: Fields<Value> = Fields {
+    rows: ROWS,
+    unknown: "Invalid job format specification",
+    unknown_letter: Some("Invalid node format specification"),
+};
 
 #[rustfmt::skip]
 const ROWS: &[Field<Value>] = &[

@@ -22,7 +22,8 @@ use crate::render::job::{self, JobView, Scene};
 use crate::render::layout::{Format, Layout};
 use crate::render::order::Order;
 use crate::render::page::Page;
-use crate::render::{job_json, json, step};
+use crate::render::step::{self, StepView};
+use crate::render::{job_json, json};
 use options::Options;
 
 const DEFAULT: &str = "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R";
@@ -101,6 +102,9 @@ fn list_steps(
 ) -> Result<(), Failure> {
     let (listing, scene) = load(client, options)?;
     let mut steps = step::select(&listing, options.steps.as_deref().unwrap_or_default(), &scene);
+    let is_named = |view: &StepView, name: &String| name == view.step.name() || *name == view.of.job.spec.name;
+    let names = &options.filter.names;
+    steps.retain(|view| names.is_empty() || names.iter().any(|name| is_named(view, name)));
     steps.sort_by_cached_key(|view| order.keys(|value| value(*view)));
     if let Some(notation) = options.notation {
         return step::print_json(notation, &steps, &scene);
@@ -152,6 +156,10 @@ fn filter(client: &Client, options: &Options) -> Result<JobFilter, Failure> {
     let mut filter = options.filter.clone();
     let usual = if options.start { &[Phase::Pending] } else { Phase::LIVE };
     filter.phases = options.phases.clone().unwrap_or_else(|| usual.to_vec());
+    if options.steps.is_some() {
+        // A name may be a step's, which the controller does not filter by.
+        filter.names.clear();
+    }
     if filter.jobs.is_empty() {
         filter.jobs = step::jobs_of(options.steps.as_deref().unwrap_or_default());
     }

@@ -14,7 +14,8 @@ const fn field(letter: &'static str, names: &'static str, title: &'static str, v
     Field { letter, names, title, value }
 }
 
-pub const FIELDS: Fields<Value> = Fields { rows: ROWS, unknown: "Invalid job step format specification" };
+pub const FIELDS: Fields<Value> =
+    Fields { rows: ROWS, unknown: "Invalid job step format specification", unknown_letter: None };
 
 #[rustfmt::skip]
 const ROWS: &[Field<Value>] = &[

@@ -78,7 +78,7 @@ fn a_folded_record_keeps_only_the_tasks_asked_for() {
 fn a_long_list_of_tasks_is_cut_short() {
     let tasks = ArrayTasks::Folded((1..100).map(|number| number * number).collect());
     let shown = listed(&[array(12, 12, tasks)], "%K", "i", false);
-    assert!(shown.len() <= 64 && shown.starts_with("1,4,9,") && shown.ends_with("..."), "{shown}");
+    assert!(shown.len() == 63 && shown.starts_with("1,4,9,") && shown.ends_with("..."), "{shown}");
 }
 
 #[test]
