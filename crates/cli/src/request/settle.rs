@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use slalom_model::{Distribution, Fault, GPU, Refusal, hostlist};
+use slalom_model::{Distribution, Fault, GPU, MemoryRequest, NodeRange, Refusal, hostlist};
 
 use super::{Command, Request, host_file};
 use crate::failure::Failure;
@@ -29,7 +29,7 @@ impl Request {
             return Err(self.refused(command, refusal));
         }
         self.settle_nodes().map_err(|refusal| self.refused(command, &refusal))?;
-        self.settle_gpus()?;
+        self.settle_gpus(command)?;
         self.settle_tasks();
         self.settle_hint();
         Ok(())
@@ -102,6 +102,11 @@ impl Request {
             names.dedup();
         };
         tidy(&mut excluded);
+        let is_excluded =
+            |name: &&String| excluded.binary_search_by(|other| hostlist::natural_order(other, name)).is_ok();
+        if let Some(name) = required.iter().find(is_excluded) {
+            return Err(Fault::INVALID_NODE.because(format!("{name} is both asked for and excluded")));
+        }
         if self.resources.distribution != Some(Distribution::Arbitrary) {
             tidy(&mut required);
         } else if required.is_empty() {
@@ -116,7 +121,7 @@ impl Request {
         Ok(())
     }
 
-    fn settle_gpus(&mut self) -> Result<(), Failure> {
+    fn settle_gpus(&mut self, command: Command) -> Result<(), Failure> {
         // Both options say how many GPUs a node has, so the later one decides.
         let gres_is_later = self.given.iter().rfind(|given| matches!(given.long, "gres" | "gpus-per-node"));
         let gres_is_later = gres_is_later.is_some_and(|given| given.long == "gres");
@@ -127,6 +132,15 @@ impl Request {
             per_node.retain(|gres| gres.name != GPU);
             per_node.append(&mut self.gpus_per_node);
             self.without_gres = false;
+        }
+        // A step may use its job's GPUs without asking for any.
+        let has_gpus = self.resources.all_gres().any(|gres| gres.name == GPU) || self.resources.tasks_per_gpu.is_some();
+        if !has_gpus && command != Command::Srun {
+            if let (Some(MemoryRequest::PerGpu(_)), Some(given)) = (self.resources.memory, self.given("mem-per-gpu")) {
+                return Err(Fault::INVALID_GRES.because(given.locate("the job asks for no GPU")).into());
+            }
+            let idle = self.given("cpus-per-gpu").filter(|_| self.resources.cpus_per_gpu.is_some());
+            self.hints.extend(idle.map(|given| given.locate("it has no effect: the job asks for no GPU")));
         }
         match self.given("gpus-per-socket") {
             Some(given) if self.was_typed(given.long) && self.resources.sockets_per_node.is_none() => {
@@ -145,7 +159,11 @@ impl Request {
         if counts_are_typed && !self.was_typed("ntasks") {
             return;
         }
-        let nodes_were_typed = self.was_typed("nodes");
+        let mut nodes_were_typed = self.was_typed("nodes");
+        let listed = u32::try_from(self.resources.required_nodes.len()).unwrap_or(u32::MAX);
+        if listed > tasks && self.resources.nodes.is_none() && self.was_typed("ntasks") {
+            (self.resources.nodes, nodes_were_typed) = (Some(NodeRange { min: listed, max: listed }), true);
+        }
         if let Some(nodes) = &mut self.resources.nodes {
             if nodes.min > tasks && nodes_were_typed {
                 let min = nodes.min;

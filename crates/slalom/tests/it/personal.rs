@@ -23,7 +23,7 @@ fn queue_and_history_survive_a_stop() {
     assert_eq!(cluster.run("sbatch --wait --wrap 'exit 3'").status, 3);
     let held = cluster.submit("-H -o out --wrap 'echo kept'");
     cluster.output("slalom stop");
-    assert_eq!(cluster.output("sacct -XnP -o JobID,State,ExitCode"), "1|FAILED|3:0\n2|PENDING|0:0");
+    assert_eq!(cluster.output("sacct -XnP -j 1,2 -o JobID,State,ExitCode"), "1|FAILED|3:0\n2|PENDING|0:0");
     cluster.output(&format!("scontrol release {held}"));
     cluster.await_state(&held, "COMPLETED");
     assert_eq!(cluster.read("out"), "kept");

@@ -24,6 +24,7 @@ fn a_wrong_header_gets_slurms_line_after_a_hint_with_the_line_number() {
         ("-w n[1-99999999999]", 1, "error: Batch job submission failed: Invalid node name specified"),
         ("-F /dev/zero", 1, "error: Batch job submission failed: Invalid node name specified"),
         ("--gpus=-1", 1, "error: Invalid generic resource (gres) specification"),
+        ("--mem-per-gpu=1G", 1, "error: Invalid generic resource (gres) specification"),
         ("--container=/bundle", 1, "error: --container is not supported"),
         ("hetjob", 1, "error: Heterogeneous jobs are not supported"),
         ("--time = 5", 255, "error: Invalid directive found in batch script: 5"),
@@ -76,6 +77,16 @@ fn pbs_lines_count_unless_overridden_or_ignored() {
     };
     assert_eq!(describe("sbatch --parsable"), "ported 6 7:00");
     assert_eq!(describe("sbatch --parsable --ignore-pbs"), "job.sh 1 7:00");
+}
+
+#[test]
+fn a_job_takes_no_more_nodes_than_it_has_tasks() {
+    let cluster = Cluster::start();
+    for nodes in ["-N 2", "-w n1,n2"] {
+        let ran = cluster.run(&format!("sbatch --wait -o out -n 1 {nodes} --wrap 'echo $SLURM_JOB_NUM_NODES'"));
+        assert_eq!(ran.stderr, "sbatch: warning: can't run 1 processes on 2 nodes, setting nnodes to 1\n");
+        assert_eq!(cluster.read("out"), "1");
+    }
 }
 
 #[test]
