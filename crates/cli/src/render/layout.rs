@@ -277,7 +277,7 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn any_format_gives_one_line_for_each_row(text in "(%|%\\.|[0-9]|[jk#é:, -]|name|comment){0,8}", by_name: bool) {
+        fn any_format_gives_a_line_a_row(text in "(%|%\\.|[0-9]|[jk#é:, -]|name|comment){0,8}", by_name: bool) {
             if Layout::read(&Format { text: text.clone(), by_name, typed: true }, &FIELDS).is_ok() {
                 prop_assert_eq!(shown(&text, by_name).matches('\n').count(), 2);
             }
