@@ -73,11 +73,8 @@ const NOTED: &[(&str, &str)] = &[
     ("dependency", "SLURM_JOB_DEPENDENCY"),
     ("distribution", "SLURM_DISTRIBUTION"),
     ("gpu-bind", "SLURM_GPU_BIND"),
-    ("gpu-freq", "SLURM_GPU_FREQ"),
     ("hint", "SLURM_HINT"),
     ("mem-bind", "SLURM_MEM_BIND"),
-    ("network", "SLURM_NETWORK"),
-    ("profile", "SLURM_PROFILE"),
     ("tres-bind", "SLURM_TRES_BIND"),
     ("wckey", "SLURM_WCKEY"),
 ];

@@ -20,6 +20,7 @@ mod supervisor;
 pub use agent::{AgentOptions, ConfServer, run_agent, run_agent_with, run_relay};
 pub use hardware::{booted_at, detect_hardware};
 pub use kernel::fork_server::ForkServer;
+pub use kernel::spawn::LIMITS;
 use slalom_model::{ExitStatus, StepEnd, Timestamp, Trouble, Usage};
 
 fn now() -> Timestamp {

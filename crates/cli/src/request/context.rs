@@ -7,6 +7,7 @@ use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::stat::{Mode, umask};
 use slalom_model::environment::Environment;
 use slalom_model::{Bytes, Context, ProcessLimit};
+use slalom_node::LIMITS;
 
 use super::{Command, Request};
 use crate::failure::Failure;
@@ -14,19 +15,6 @@ use crate::options::Given;
 
 /// More than the kernel lets a program start with.
 const EXPORT_FILE_LIMIT_BYTES: u64 = 8 << 20;
-
-const LIMITS: &[(&str, Resource)] = &[
-    ("AS", Resource::RLIMIT_AS),
-    ("CORE", Resource::RLIMIT_CORE),
-    ("CPU", Resource::RLIMIT_CPU),
-    ("DATA", Resource::RLIMIT_DATA),
-    ("FSIZE", Resource::RLIMIT_FSIZE),
-    ("MEMLOCK", Resource::RLIMIT_MEMLOCK),
-    ("NOFILE", Resource::RLIMIT_NOFILE),
-    ("NPROC", Resource::RLIMIT_NPROC),
-    ("RSS", Resource::RLIMIT_RSS),
-    ("STACK", Resource::RLIMIT_STACK),
-];
 
 impl Request {
     /// It sets the umask for a moment, so call it before any thread may create a file.

@@ -242,3 +242,11 @@ fn mpi(_: &mut Options, given: &Given) -> Result<(), Failure> {
             .hint(given.locate("srun offers no PMI; start MPI programs with mpirun inside the job"))),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_option_of_slurms_has_a_row() {
+        crate::render::samples::assert_has_every_option("srun", &super::table());
+    }
+}

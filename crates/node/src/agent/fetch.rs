@@ -4,7 +4,6 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, bail};
 use slalom_config::{Contact, ControllerHost, Site};
@@ -16,8 +15,8 @@ const USUAL_FOLDER: &str = "/run/slurm/conf";
 /// Keys must outlast a reboot, which the usual folder does not.
 const USUAL_KEYS: &str = "/var/lib/slalom";
 const JOIN_FOLDER: &str = "/etc/slurm";
-const REFRESH_INTERVAL: Duration = Duration::from_secs(60);
 
+#[derive(Clone)]
 pub struct ConfServer {
     folder: PathBuf,
     uplink: Arc<Uplink>,
@@ -74,14 +73,9 @@ impl ConfServer {
         }
     }
 
-    /// For a member that the controller does not tell of changes. Never returns.
-    pub(super) async fn keep_fresh(&self) {
-        loop {
-            tokio::time::sleep(REFRESH_INTERVAL).await;
-            if let Err(error) = self.fetch().await {
-                tracing::debug!("cannot fetch the configuration: {error:#}");
-            }
-        }
+    /// Whether it worked.
+    pub(super) async fn refresh(&self) -> bool {
+        self.fetch().await.map_err(|error| tracing::debug!("cannot fetch the configuration: {error:#}")).is_ok()
     }
 
     /// A command never sees half a file.

@@ -30,6 +30,8 @@ use crate::{ForkServer, hardware};
 
 /// How often a node that cannot start jobs looks whether it can again.
 const UNFIT_INTERVAL: Duration = Duration::from_secs(2);
+/// How often a relay fetches the configuration, since the controller does not tell it of changes.
+const REFRESH_INTERVAL: Duration = Duration::from_secs(60);
 /// An agent that was just killed may hold the spool for a moment more.
 const CLAIM_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -73,6 +75,7 @@ pub async fn run_agent_with(
         booted_at: if options.claim_reboot { started_at } else { hardware::booted_at() },
         connection: Connection::new(uplink, node.clone()),
         conf_server: options.conf_server,
+        fetches: JoinSet::new(),
         alive_at: Instant::now(),
         config,
         settings,
@@ -88,8 +91,15 @@ pub async fn run_agent_with(
 /// `sackd`: passes this host's commands on to the controller, and runs no jobs.
 pub async fn run_relay(config: Config, conf_server: Option<ConfServer>) -> anyhow::Result<()> {
     allow_many_files();
+    let mut hangups = signal(SignalKind::hangup())?;
     if let Some(server) = conf_server {
-        tokio::join!(relay::serve(config.contact(), server.uplink()), server.keep_fresh());
+        let keep_fresh = async {
+            loop {
+                let _ = tokio::time::timeout(REFRESH_INTERVAL, hangups.recv()).await;
+                server.refresh().await;
+            }
+        };
+        tokio::join!(relay::serve(config.contact(), server.uplink()), keep_fresh);
         return Ok(());
     }
     let host = short_host_name();
@@ -151,6 +161,7 @@ struct Agent {
     config: Config,
     settings: AgentSettings,
     conf_server: Option<ConfServer>,
+    fetches: JoinSet<bool>,
     node: String,
     spool: Spool,
     incarnation: String,
@@ -175,6 +186,9 @@ impl Agent {
                 message = self.steps.next() => self.tell(&message),
                 () = sleep_until(self.alive_at) => self.say_alive(),
                 _ = hangups.recv() => self.reconfigure(None),
+                Some(fetched) = self.fetches.join_next() => if let Ok(true) = fetched {
+                    self.reconfigure(None);
+                },
                 () = &mut forks_gone => return Err(anyhow!("the fork server has died; running jobs go on")),
                 event = self.connection.next() => match event {
                     connection::Event::Connected => self.connection.introduce(self.report()?),
@@ -223,7 +237,13 @@ impl Agent {
             ToAgent::Order(order) => self.steps.order(order),
             ToAgent::Measure { ticket, step } => self.steps.measure(ticket, step),
             ToAgent::Reconfigure { files } => return self.reconfigure(Some(&files)),
-            ToAgent::Welcome { .. } => return self.say_alive(),
+            ToAgent::Welcome { .. } => {
+                // The configuration may have changed while the two were apart.
+                if let Some(server) = self.conf_server.clone() {
+                    self.fetches.spawn(async move { server.refresh().await });
+                }
+                return self.say_alive();
+            }
             ToAgent::Alive | ToAgent::Shutdown => None,
         };
         answer.iter().for_each(|answer| self.tell(answer));

@@ -48,8 +48,9 @@ pub struct Watch {
     means: Arc<Means>,
     node: Shared<NodeSettings>,
     orders: UnboundedReceiver<ToSupervisor>,
-    /// Orders that a supervisor which never started has taken with it.
-    given: Vec<u8>,
+    outbox: Vec<u8>,
+    /// The order to end the step, as a frame, which is repeated after a broken channel.
+    end_order: Vec<u8>,
     unanswered: Vec<u64>,
     stuck_at: Option<Instant>,
 }
@@ -65,7 +66,16 @@ impl Watch {
         node: Shared<NodeSettings>,
         orders: UnboundedReceiver<ToSupervisor>,
     ) -> Self {
-        Self { step, means, node, orders, given: Vec::new(), unanswered: Vec::new(), stuck_at: None }
+        Self {
+            step,
+            means,
+            node,
+            orders,
+            outbox: Vec::new(),
+            end_order: Vec::new(),
+            unanswered: Vec::new(),
+            stuck_at: None,
+        }
     }
 
     pub async fn start(mut self, launch: Box<Launch>, mut spare: Option<UnixStream>) {
@@ -113,53 +123,60 @@ impl Watch {
     }
 
     async fn converse(&mut self, channel: &mut UnixStream) -> io::Result<StepEnd> {
-        let (mut inbox, mut outbox) = (Inbox::default(), self.given.clone());
+        let mut inbox = Inbox::default();
         let (mut reader, mut writer) = channel.split();
         loop {
             let stuck_at = self.stuck_at;
             tokio::select! {
                 biased;
-                message = inbox.receive(&mut reader, frame::NO_LIMIT) => match message? {
-                    FromSupervisor::Ended(end) => {
+                message = inbox.receive(&mut reader, frame::NO_LIMIT) => match message {
+                    Err(error) => {
+                        self.outbox = self.end_order.clone();
+                        return Err(error);
+                    }
+                    Ok(FromSupervisor::Ended(end)) => {
                         // The next step's frames must not follow half of one.
-                        let _ = writer.write_all(&outbox).await;
+                        let _ = writer.write_all(&self.outbox).await;
                         return Ok(end);
                     }
-                    FromSupervisor::Measured { ticket, usage, pids } => {
+                    Ok(FromSupervisor::Measured { ticket, usage, pids }) => {
                         self.unanswered.retain(|open| *open != ticket);
                         let measurement = Some(Measurement { node: self.node.name.clone(), usage, pids });
                         let _ = self.means.events.send(Event::Measured { ticket, measurement });
                     }
                 },
-                written = writer.write(&outbox), if !outbox.is_empty() => match written {
-                    Ok(count) => drop(outbox.drain(..count)),
-                    Err(_) => outbox.clear(),
+                written = writer.write(&self.outbox), if !self.outbox.is_empty() => match written {
+                    Ok(count) => drop(self.outbox.drain(..count)),
+                    Err(_) => self.outbox.clear(),
                 },
-                Some(order) = self.orders.recv() => {
-                    self.note(&order);
-                    frame::append(&mut outbox, &order);
-                }
+                Some(order) = self.orders.recv() => self.take(&order),
                 () = async { sleep_until(stuck_at.unwrap_or_else(Instant::now)).await }, if stuck_at.is_some() => {
-                    self.stuck_at = None;
-                    if let Ok(Fate::Running(supervisor)) = self.means.spool.fate(self.step) {
-                        tracing::error!("the supervisor of step {} is stuck, and is killed", self.step);
-                        spawn::send_signal(supervisor, Signal::KILL);
-                    }
+                    self.kill_stuck();
                 }
             }
         }
     }
 
-    fn note(&mut self, order: &ToSupervisor) {
+    fn kill_stuck(&mut self) {
+        self.stuck_at = None;
+        if let Ok(Fate::Running(supervisor)) = self.means.spool.fate(self.step) {
+            tracing::error!("the supervisor of step {} is stuck, and is killed", self.step);
+            spawn::send_signal(supervisor, Signal::KILL);
+        }
+    }
+
+    /// Queues it for whichever channel is or will be open.
+    fn take(&mut self, order: &ToSupervisor) {
         match order {
             ToSupervisor::Measure { ticket } => self.unanswered.push(*ticket),
-            ToSupervisor::Order(Order::End { .. }) if self.given.is_empty() => {
-                self.given = frame::encode(order);
+            ToSupervisor::Order(Order::End { .. }) if self.end_order.is_empty() => {
+                self.end_order = frame::encode(order);
                 self.stuck_at =
                     Some(Instant::now() + Duration::from_secs(self.node.kill_wait_seconds.into()) + STUCK_AFTER);
             }
             _ => {}
         }
+        frame::append(&mut self.outbox, order);
     }
 
     /// Follows a step without a channel to its end. `None` if it never started.
@@ -190,6 +207,12 @@ impl Watch {
                         && let Ok(end) = self.converse(&mut channel).await
                     {
                         break Some(end);
+                    }
+                    while let Ok(order) = self.orders.try_recv() {
+                        self.take(&order);
+                    }
+                    if self.stuck_at.is_some_and(|deadline| deadline <= Instant::now()) {
+                        self.kill_stuck();
                     }
                 }
                 Ok(Fate::Undecided) | Err(_) => {}
@@ -232,7 +255,7 @@ impl Watch {
     fn report(mut self, end: StepEnd, spare: Option<Spare>) {
         self.orders.close();
         while let Ok(order) = self.orders.try_recv() {
-            self.note(&order);
+            self.take(&order);
         }
         for ticket in self.unanswered {
             let _ = self.means.events.send(Event::Measured { ticket, measurement: None });

@@ -65,16 +65,19 @@ fn leave_after(work: impl FnOnce() -> io::Result<()>) -> ! {
     unsafe { libc::_exit(i32::from(!succeeded)) }
 }
 
-fn dispose(signal: i32, how: libc::sighandler_t) {
-    // SAFETY: `how` is SIG_DFL or SIG_IGN, never a handler. A signal that cannot be changed just fails.
-    unsafe { libc::signal(signal, how) };
+/// The C library refuses to do this for its own two signals, which its `posix_spawn` leaves ignored.
+fn restore_default(signal: i32) {
+    let (action, mask_bytes) = ([0_u64; 8], size_of::<u64>());
+    // SAFETY: `action` is larger than the kernel's struct, in which all zeros mean SIG_DFL. KILL and STOP just fail.
+    unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, action.as_ptr(), std::ptr::null_mut::<u8>(), mask_bytes) };
 }
 
 fn serve(requests: &UnixStream, null: &File) -> io::Result<()> {
     shed_inheritance(requests.as_raw_fd(), null)?;
     let _ = prctl::set_name(c"slalom-forks");
     let spawner = Spawner::new()?;
-    dispose(libc::SIGCHLD, libc::SIG_IGN);
+    // SAFETY: SIG_IGN is no handler. With it the kernel reaps the supervisors.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
     loop {
         let channel = match passing::receive(requests.as_fd(), &mut [0])? {
             (0, _) => return Ok(()),
@@ -85,7 +88,7 @@ fn serve(requests: &UnixStream, null: &File) -> io::Result<()> {
         if let Ok(ForkResult::Child) = unsafe { fork() } {
             leave_after(|| {
                 unistd::close(requests.as_raw_fd())?;
-                dispose(libc::SIGCHLD, libc::SIG_DFL);
+                restore_default(libc::SIGCHLD);
                 supervisor::serve(channel.into(), spawner)
             });
         }
@@ -96,7 +99,7 @@ fn serve(requests: &UnixStream, null: &File) -> io::Result<()> {
 /// here and in the supervisors, so that only KILL parts a job from its record.
 fn shed_inheritance(kept: RawFd, null: &File) -> io::Result<()> {
     sigprocmask(SigmaskHow::SIG_SETMASK, Some(&SigSet::all()), None)?;
-    (1..=libc::SIGRTMAX()).for_each(|signal| dispose(signal, libc::SIG_DFL));
+    (1..=libc::SIGRTMAX()).for_each(restore_default);
     unistd::setsid()?;
     unistd::chdir("/")?;
     unistd::dup2_stdin(null).and(unistd::dup2_stdout(null)).and(unistd::dup2_stderr(null))?;

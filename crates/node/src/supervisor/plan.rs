@@ -18,21 +18,9 @@ use super::srun_link::SrunLink;
 use super::streams::Streams;
 use super::task::Task;
 use crate::assignment::{Assignment, STEP_VARIABLE};
+use crate::kernel::spawn::LIMITS;
 
 const FALLBACK_FOLDER: &str = "/tmp";
-
-const LIMITS: &[(&str, Resource)] = &[
-    ("AS", Resource::RLIMIT_AS),
-    ("CORE", Resource::RLIMIT_CORE),
-    ("CPU", Resource::RLIMIT_CPU),
-    ("DATA", Resource::RLIMIT_DATA),
-    ("FSIZE", Resource::RLIMIT_FSIZE),
-    ("MEMLOCK", Resource::RLIMIT_MEMLOCK),
-    ("NOFILE", Resource::RLIMIT_NOFILE),
-    ("NPROC", Resource::RLIMIT_NPROC),
-    ("RSS", Resource::RLIMIT_RSS),
-    ("STACK", Resource::RLIMIT_STACK),
-];
 
 #[derive(Default)]
 pub struct Plan {

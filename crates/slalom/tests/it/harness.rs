@@ -103,7 +103,17 @@ impl Cluster {
         Self { root, daemons: Vec::new() }
     }
 
-    fn start_daemon(&mut self, line: &str) {
+    /// With `kill -9`. They count from the controller, which is 0, in the order in which they were started.
+    pub fn kill_daemon(&mut self, index: usize) {
+        self.daemons[index].kill().unwrap();
+        self.daemons[index].wait().unwrap();
+    }
+
+    pub fn daemon_pid(&self, index: usize) -> u32 {
+        self.daemons[index].id()
+    }
+
+    pub fn start_daemon(&mut self, line: &str) {
         let log = File::options().create(true).append(true).open(self.root.path().join("daemons.log")).unwrap();
         let mut command = self.command(&format!("exec {line}"));
         self.daemons.push(command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap());

@@ -1,8 +1,14 @@
 //! Tests through real processes, in one binary so that it links once. Each topic is a module.
 
+mod agent;
+mod control;
+mod controller;
+mod docs;
 mod examples;
+mod explanations;
 mod harness;
 mod personal;
 mod queries;
 mod salloc;
 mod sbatch;
+mod srun;

@@ -37,6 +37,7 @@ pub fn rows() -> Vec<Row<Request>> {
                 false => Err(invalid(given, "it needs no value")),
             }
         }),
+        valued("acctg-freq", "task=SECONDS", "how often to sample the tasks' usage", usage_frequency),
         optional("propagate", "LIMITS", "which of your ulimits to pass on: ALL, NONE, STACK, ...", |_, given| {
             context::chosen_limits(given).map(drop)
         }),
@@ -45,6 +46,17 @@ pub fn rows() -> Vec<Row<Request>> {
 
 fn pattern(given: &Given) -> Option<Bytes> {
     given.value.clone().filter(|value| !value.is_empty()).map(Bytes::from)
+}
+
+fn usage_frequency(job: &mut Request, given: &Given) -> Result<(), Failure> {
+    for item in given.list() {
+        let (kind, seconds) = item.split_once('=').unwrap_or(("task", &item));
+        seconds.parse::<u32>().map_err(|_| invalid(given, format_args!("{item:?} is not like task=30")))?;
+        if !kind.eq_ignore_ascii_case("task") {
+            job.hints.push(given.locate(format_args!("{item} has no effect: only tasks are sampled")));
+        }
+    }
+    job.note(given)
 }
 
 fn export(job: &mut Request, given: &Given) -> Result<(), Failure> {

@@ -11,7 +11,6 @@ const NO_BLOCKS: &str = "Slalom does not place jobs by network blocks";
 
 pub fn rows() -> Vec<Row<Request>> {
     vec![
-        advisory("acctg-freq", Required("TYPE=SECONDS"), "usage is sampled as JobAcctGatherFrequency says"),
         advisory("batch", Required("FEATURES"), "the script runs on the job's first node"),
         advisory("consolidate-segments", Nothing, NO_BLOCKS),
         advisory("core-spec", Required("COUNT"), NO_RESERVED_CORES).short('S'),
