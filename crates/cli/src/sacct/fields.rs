@@ -27,28 +27,28 @@ const FIELDS: &[Field] = &[
     text("AllocTRES", 10, |record| record.allocated_tres().by_name(record.view.sizes)),
     text("Cluster", 10, |record| record.view.about.cluster_name.clone()),
     text("Comment", 14, |record| record.job_only(|job| job.spec.comment.as_deref().unwrap_or_default())),
-    text("Constraints", 19, |record| record.job_only(constraints)),
+    text("Constraints", 19, |record| record.job_only(|_| record.as_queued().features().unwrap_or_default())),
     text("Container", 19, |record| record.note("container")),
     whole("CPUTime", 10, |record| duration::long(cpu_seconds(record))),
     whole("CPUTimeRAW", 10, |record| cpu_seconds(record).to_string()),
     whole("DBIndex", -10, |record| serial_number(record.job).to_string()),
-    text("DerivedExitCode", 15, |record| record.job_only(|_| record.derived_exit())),
+    text("DerivedExitCode", 15, |record| record.job_only(|_| record.as_queued().derived_exit())),
     whole("Elapsed", 10, |record| duration::long(record.elapsed_seconds())),
     whole("ElapsedRaw", 10, |record| record.elapsed_seconds().to_string()),
     date("Eligible", |record| record.view.clock.show_or(record.eligible_at(), "Unknown")),
     date("End", |record| record.view.clock.show_or(record.ended_at(), "Unknown")),
-    text("Exclusive", 10, |record| record.job_only(exclusive)),
+    text("Exclusive", 10, |record| record.job_only(|_| record.as_queued().exclusive())),
     text("ExitCode", 8, |record| record.exit().to_string()),
     text("Extra", 20, |record| record.note("extra")),
-    text("FailedNode", 10, |record| record.job_only(|_| record.failed_node())),
+    text("FailedNode", 10, |record| record.job_only(|_| record.as_queued().failed_node().map_or("", String::as_str))),
     text("Flags", 19, |record| record.job_only(|job| job.run().map_or("", |_| "StartReceived"))),
     whole("GID", 6, |record| record.job_only(|job| job.owner.gid)),
     text("Group", 9, |record| record.job_only(|job| &job.owner.group)),
-    text("JobID", -12, |record| record.label()),
+    text("JobID", -12, |record| record.with_step_id(record.as_queued().label())),
     text("JobIDRaw", -12, |record| record.with_step_id(record.job.id)),
     text("JobName", 10, |record| record.step.map_or(&*record.job.spec.name, Step::name).to_owned()),
     text("Layout", 9, |record| record.step_only(layout)),
-    text("Licenses", 10, |record| record.job_only(licenses)),
+    text("Licenses", 10, |record| record.job_only(|_| record.as_queued().licenses().unwrap_or_default())),
     text("McsLabel", 12, |record| record.note("mcs-label")),
     whole("NCPUS", 10, |record| record.allocated_or_requested().cpus.to_string()),
     text("NNodes", 8, |record| record.allocated_or_requested().nodes.to_string()),
@@ -81,7 +81,7 @@ const FIELDS: &[Field] = &[
     date("Submit", |record| record.view.clock.show(record.submitted_at())),
     text("SubmitLine", 20, submit_line),
     whole("Suspended", 10, |record| duration::long(record.suspended_seconds())),
-    text("SystemComment", 15, |record| record.note("system-comment")),
+    text("SystemComment", 15, |record| record.job_only(|_| record.as_queued().system_comment().unwrap_or_default())),
     text("Timelimit", 10, |record| time_limit(record, |minutes| TimeLimit::Minutes(minutes).to_string())),
     text("TimelimitRaw", 10, |record| time_limit(record, |minutes| minutes.to_string())),
     whole("UID", 6, uid),
@@ -132,28 +132,12 @@ fn planned_cpu_seconds(record: &Record) -> i64 {
     record.planned_seconds().saturating_mul(record.job.requested.cpus.into())
 }
 
-pub fn constraints(job: &Job) -> String {
-    job.spec.resources.constraint.as_ref().map(ToString::to_string).unwrap_or_default()
-}
-
-pub fn licenses(job: &Job) -> String {
-    job.spec.resources.licenses.iter().map(ToString::to_string).collect::<Vec<_>>().join(",")
-}
-
 pub fn qos(job: &Job) -> &str {
     job.spec.qos.as_deref().unwrap_or_default()
 }
 
 pub fn reservation(job: &Job) -> &str {
     job.spec.reservation.as_deref().unwrap_or_default()
-}
-
-pub fn exclusive(job: &Job) -> &'static str {
-    match job.spec.resources.sharing {
-        Sharing::Exclusive => "NODE",
-        Sharing::ExclusiveUser => "USER",
-        Sharing::Unspecified | Sharing::Oversubscribe => "NO",
-    }
 }
 
 pub fn oversubscribe(job: &Job) -> &'static str {

@@ -1,158 +1,154 @@
 //! `sacct --json`: a job and its steps.
 
 use serde_json::{Value, json};
-use slalom_model::{MemoryRequest, Step, TimeLimit};
+use slalom_model::{Job, MemoryRequest, Step, TimeLimit};
 
 use super::fields;
 use super::record::Record;
 use super::usage::{GIVEN_OUT, Measure, Statistic, TAKEN_IN};
-use crate::render::json::{exit_code, limit, moment, number, optional, seconds, unset};
+use crate::render::job::JobView;
+use crate::render::json::{exit_code, limit, moment, number, object, optional, seconds, text, unset};
 use crate::render::names;
 use crate::render::paths::{self, Stream};
 
 pub fn job(record: &Record) -> Value {
-    let mut object = identity(record);
-    for part in [request(record), course(record), streams(record)] {
-        if let (Value::Object(object), Value::Object(part)) = (&mut object, part) {
-            object.extend(part);
-        }
-    }
-    object
+    let (job, queued) = (record.job, record.as_queued());
+    let (account, cluster) = (text(job.spec.account.as_ref()), &record.view.about.cluster_name);
+    let comments = json!({
+        "administrator": record.note("admin-comment"),
+        "job": text(job.spec.comment.as_ref()),
+        "system": text(queued.system_comment()),
+    });
+    let association = json!({"account": account, "cluster": cluster, "partition": "", "user": job.owner.user, "id": 0});
+    let reservation = fields::reservation(job);
+    let path = |stream| text(paths::pattern(job, stream).and_then(|_| paths::expanded(job, stream)));
+    object([
+        ("account", account),
+        ("comment", comments),
+        ("allocation_nodes", json!(record.allocated().unwrap_or_default().nodes)),
+        ("array", array(queued)),
+        ("association", association),
+        ("block", json!("")),
+        ("cluster", json!(cluster)),
+        ("constraints", text(queued.features())),
+        ("container", json!(record.note("container"))),
+        ("sluid", json!(fields::sluid(fields::serial_number(job)))),
+        ("derived_exit_code", exit_code(queued.derived_exit())),
+        ("time", job_times(record)),
+        ("exclusive", json!(queued.exclusive())),
+        ("exit_code", exit_code(record.exit())),
+        ("extra", json!(record.note("extra"))),
+        ("failed_node", text(queued.failed_node())),
+        ("flags", json!(Vec::from_iter(job.run().map(|_| "START_RECEIVED")))),
+        ("group", json!(job.owner.group)),
+        ("het", json!({"job_id": 0, "job_offset": unset()})),
+        ("job_id", json!(job.id.0)),
+        ("name", json!(job.spec.name)),
+        ("licenses", text(queued.licenses())),
+        ("mcs", json!({"label": record.note("mcs-label")})),
+        ("nodes", json!(record.node_list())),
+        ("oversubscribe", json!(fields::oversubscribe(job))),
+        ("partition", json!(queued.partition())),
+        ("hold", json!(job.hold.is_some())),
+        ("priority", number(job.priority())),
+        ("qos", json!(fields::qos(job))),
+        ("qosreq", json!(fields::qos(job))),
+        ("required", required(job)),
+        ("kill_request_user", json!(canceller(record))),
+        ("restart_cnt", json!(job.attempt)),
+        ("reservation", json!({"id": 0, "name": reservation, "requested": reservation})),
+        ("script", json!("")),
+        ("segment_size", json!(queued.noted_number("segment").unwrap_or(0))),
+        ("original_sluid", json!(fields::sluid(job.id.0.into()))),
+        ("stdin_expanded", path(Stream::Input)),
+        ("stdout_expanded", path(Stream::Output)),
+        ("stderr_expanded", path(Stream::Error)),
+        ("stdout", text(paths::pattern(job, Stream::Output))),
+        ("stderr", text(paths::pattern(job, Stream::Error))),
+        ("stdin", text(paths::pattern(job, Stream::Input))),
+        ("state", json!({"current": [record.phase().name()], "reason": record.reason()})),
+        ("steps", record.steps.iter().map(|one| step(&record.of_step(one), one)).collect()),
+        ("submit_line", json!(fields::submit_line(record))),
+        ("tres", json!({"allocated": record.allocated_tres().json(), "requested": record.requested_tres().json()})),
+        ("used_gres", json!("")),
+        ("user", json!(job.owner.user)),
+        ("wckey", json!({"wckey": record.note("wckey"), "flags": []})),
+        ("working_directory", json!(job.spec.work_dir.to_string())),
+    ])
 }
 
-fn identity(record: &Record) -> Value {
-    let (job, cluster) = (record.job, &record.view.about.cluster_name);
-    let account = job.spec.account.as_deref().unwrap_or_default();
-    let array = job.array.as_ref();
+fn array(queued: JobView) -> Value {
     json!({
-        "job_id": job.id.0,
-        "name": job.spec.name,
-        "user": job.owner.user,
-        "group": job.owner.group,
-        "account": account,
-        "cluster": cluster,
-        "association": {"account": account, "cluster": cluster, "partition": "", "user": job.owner.user, "id": 0},
-        "array": {
-            "job_id": array.map_or(0, |array| array.id.0),
-            "limits": {"max": {"running": {"tasks": array.and_then(|array| array.throttle).unwrap_or(0)}}},
-            "task_id": optional(job.array_task()),
-            "task": record.folded_tasks().unwrap_or_default(),
-        },
-        "het": {"job_id": 0, "job_offset": unset()},
-        "sluid": fields::sluid(fields::serial_number(job)),
-        "original_sluid": fields::sluid(job.id.0.into()),
-        "comment": {
-            "administrator": record.note("admin-comment"),
-            "job": job.spec.comment.as_deref().unwrap_or_default(),
-            "system": record.note("system-comment"),
-        },
-        "extra": record.note("extra"),
-        "mcs": {"label": record.note("mcs-label")},
-        "wckey": {"wckey": record.note("wckey"), "flags": []},
+        "job_id": queued.job.array.as_ref().map_or(0, |array| array.id.0),
+        "limits": {"max": {"running": {"tasks": queued.throttle().unwrap_or(0)}}},
+        "task_id": optional(queued.task),
+        "task": text(queued.folded_tasks()),
     })
 }
 
-fn request(record: &Record) -> Value {
-    let job = record.job;
+fn required(job: &Job) -> Value {
     let (per_cpu, per_node) = match job.spec.resources.memory {
         Some(MemoryRequest::PerCpu(size)) => (Some(size.0), None),
         Some(MemoryRequest::PerNode(size)) => (None, Some(size.0)),
         Some(MemoryRequest::PerGpu(_)) | None => (None, None),
     };
-    json!({
-        "partition": job.partitions().join(","),
-        "qos": fields::qos(job),
-        "qosreq": fields::qos(job),
-        "reservation": {"id": 0, "name": fields::reservation(job), "requested": fields::reservation(job)},
-        "required": {"CPUs": job.requested.cpus, "memory_per_cpu": optional(per_cpu), "memory_per_node": optional(per_node)},
-        "constraints": fields::constraints(job),
-        "licenses": fields::licenses(job),
-        "exclusive": fields::exclusive(job),
-        "oversubscribe": fields::oversubscribe(job),
-        "container": record.note("container"),
-        "segment_size": record.note("segment").parse::<u32>().unwrap_or(0),
-        "block": "",
-        "script": "",
-        "submit_line": fields::submit_line(record),
-        "working_directory": job.spec.work_dir.to_string(),
-    })
+    json!({"CPUs": job.requested.cpus, "memory_per_cpu": optional(per_cpu), "memory_per_node": optional(per_node)})
 }
 
-fn course(record: &Record) -> Value {
-    let job = record.job;
-    let steps: Vec<_> = record.steps.iter().map(|one| step(&record.of_step(one), one)).collect();
+fn job_times(record: &Record) -> Value {
     let [system, total, user] = cpu_times(record);
     json!({
-        "state": {"current": [record.phase().name()], "reason": record.reason()},
-        "exit_code": exit_code(record.exit()),
-        "derived_exit_code": exit_code(record.derived_exit()),
-        "time": {
-            "elapsed": record.elapsed_seconds(),
-            "eligible": seconds(record.eligible_at()),
-            "end": seconds(record.ended_at()),
-            "planned": number(record.planned_seconds()),
-            "start": seconds(record.started_at()),
-            "submission": record.submitted_at().seconds(),
-            "suspended": record.suspended_seconds(),
-            "limit": limit(job.time_limit),
-            "system": system, "total": total, "user": user,
-        },
-        "hold": job.hold.is_some(),
-        "priority": number(job.priority()),
-        "restart_cnt": job.attempt,
-        "flags": job.run().map_or(json!([]), |_| json!(["START_RECEIVED"])),
-        "kill_request_user": canceller(record),
-        "failed_node": record.failed_node(),
-        "allocation_nodes": record.allocated().unwrap_or_default().nodes,
-        "nodes": record.node_list(),
-        "tres": {"allocated": record.allocated_tres().json(), "requested": record.requested_tres().json()},
-        "used_gres": "",
-        "steps": steps,
+        "elapsed": record.elapsed_seconds(),
+        "eligible": seconds(record.eligible_at()),
+        "end": seconds(record.ended_at()),
+        "planned": number(record.planned_seconds()),
+        "start": seconds(record.started_at()),
+        "submission": record.submitted_at().seconds(),
+        "suspended": record.suspended_seconds(),
+        "system": system,
+        "limit": limit(record.job.time_limit),
+        "total": total,
+        "user": user,
     })
-}
-
-fn streams(record: &Record) -> Value {
-    let keys = [("stdin", Stream::Input), ("stdout", Stream::Output), ("stderr", Stream::Error)];
-    let entries = keys.into_iter().flat_map(|(key, stream)| {
-        let pattern = paths::pattern(record.job, stream);
-        let path = pattern.as_ref().and_then(|_| paths::expanded(record.job, stream));
-        [(key.to_owned(), pattern), (format!("{key}_expanded"), path)]
-    });
-    entries.map(|(key, path)| (key, path.unwrap_or_default().to_string())).collect()
 }
 
 fn step(record: &Record, step: &Step) -> Value {
     let [system, total, user] = cpu_times(record);
-    let names: Vec<_> = step.nodes.iter().map(|node| &node.share.node).collect();
-    json!({
-        "step": {
-            "id": step.key.to_string(), "name": step.name(),
-            "stdin": "", "stdout": "", "stderr": "", "stdin_expanded": "", "stdout_expanded": "", "stderr_expanded": "",
-        },
-        "state": [record.phase().name()],
-        "exit_code": exit_code(record.exit()),
-        "kill_request_user": canceller(record),
-        "time": {
-            "elapsed": record.elapsed_seconds(),
-            "end": moment(record.ended_at()),
-            "start": moment(record.started_at()),
-            "suspended": record.suspended_seconds(),
-            "limit": limit(step.spec.as_ref().and_then(|spec| spec.time_limit).unwrap_or(TimeLimit::Unlimited)),
-            "system": system, "total": total, "user": user,
-        },
-        "nodes": {"count": names.len(), "range": step.node_list(), "list": names},
-        "tasks": {"count": fields::tasks(step)},
-        "task": {"distribution": fields::layout(step)},
-        "submit_line": fields::submit_line(record),
-        "CPU": {"requested_frequency": {"min": unset(), "max": unset()}, "governor": "Unknown"},
-        "statistics": {"CPU": {"actual_frequency": 0}, "energy": {"consumed": number(0)}},
-        // Slurm's names for the usage in, and out.
-        "tres": {
-            "requested": usage(record, TAKEN_IN),
-            "consumed": usage(record, GIVEN_OUT),
-            "allocated": record.allocated_tres().json(),
-        },
-    })
+    let times = json!({
+        "elapsed": record.elapsed_seconds(),
+        "end": moment(record.ended_at()),
+        "start": moment(record.started_at()),
+        "suspended": record.suspended_seconds(),
+        "system": system,
+        "limit": limit(step.spec.as_ref().and_then(|spec| spec.time_limit).unwrap_or(TimeLimit::Unlimited)),
+        "total": total,
+        "user": user,
+    });
+    let identity = json!({
+        "id": step.key.to_string(), "name": step.name(),
+        "stderr": "", "stdin": "", "stdout": "", "stderr_expanded": "", "stdin_expanded": "", "stdout_expanded": "",
+    });
+    // "requested" and "consumed" are Slurm's names for the usage in, and out.
+    let tres = json!({
+        "requested": usage(record, TAKEN_IN),
+        "consumed": usage(record, GIVEN_OUT),
+        "allocated": record.allocated_tres().json(),
+    });
+    let nodes: Vec<_> = step.nodes.iter().map(|node| &node.share.node).collect();
+    object([
+        ("time", times),
+        ("exit_code", exit_code(record.exit())),
+        ("nodes", json!({"count": nodes.len(), "range": step.node_list(), "list": nodes})),
+        ("tasks", json!({"count": fields::tasks(step)})),
+        ("CPU", json!({"requested_frequency": {"min": unset(), "max": unset()}, "governor": "Unknown"})),
+        ("kill_request_user", json!(canceller(record))),
+        ("state", json!([record.phase().name()])),
+        ("statistics", json!({"CPU": {"actual_frequency": 0}, "energy": {"consumed": number(0)}})),
+        ("step", identity),
+        ("submit_line", json!(fields::submit_line(record))),
+        ("task", json!({"distribution": fields::layout(step)})),
+        ("tres", tres),
+    ])
 }
 
 fn usage(record: &Record, resources: &[(&str, u32, Measure)]) -> Value {

@@ -3,10 +3,13 @@
 pub mod columns;
 pub mod fields;
 mod json;
+pub mod lookup;
 mod options;
 pub mod record;
 pub mod selection;
 mod stored;
+#[cfg(test)]
+mod tests;
 pub mod usage;
 
 use std::ffi::OsString;
@@ -20,8 +23,8 @@ use slalom_model::{HistoryFilter, Job, Shared, SizeStyle, SizeUnit, Step, Timest
 use slalom_wire::About;
 
 use crate::failure::Failure;
+use crate::render::job::Scene;
 use crate::render::page::Page;
-use crate::render::time::Clock;
 use crate::{connect, output, render};
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
@@ -42,8 +45,9 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
             "When requesting job scripts you must also request specific jobs with the '-j' option.",
         ));
     }
-    let (columns, clock) = (chosen_columns(&options)?, Clock::read());
-    let question = selection.question(&clock, nix::unistd::getuid().as_raw())?;
+    let (columns, scene) = (chosen_columns(&options)?, Scene::new(About::default()));
+    let clock = &scene.clock;
+    let question = selection.question(clock, nix::unistd::getuid().as_raw())?;
     if options.verbose {
         let (from, until) = (clock.show_or(question.from, "Epoch 0"), clock.show(question.until.unwrap_or(clock.now)));
         output::say(format_args!("Jobs Eligible in the time window from {from} to {until}"));
@@ -53,9 +57,10 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let listing = client
         .history(question.clone())
         .map_err(|refusal| Failure::refused("Problem talking to the database", &refusal))?;
-    let view = view(&options, &question, listing.about, clock);
+    let view = view(&options, &question, Scene { about: listing.about, ..scene });
     let named = Named::new(&selection.filter.jobs);
-    let mut jobs = named.arrange(listing.jobs);
+    let mut jobs = listing.jobs;
+    selection::arrange(&mut jobs, &selection.filter.jobs);
     jobs.retain(|job| selection.admits(&Record::of_job(&view, job, &[])));
     if jobs.is_empty() && selection.until.is_none() && question.until.is_some() {
         output::hint("with --state and no --endtime, only the moment of --starttime is searched; add -E now");
@@ -91,15 +96,19 @@ fn chosen_columns(options: &Options) -> Result<Vec<Field>, Failure> {
     columns::choose(&fields::all(), &formats.join(","))
 }
 
-fn view(options: &Options, question: &HistoryFilter, about: About, clock: Clock) -> View {
+fn view(options: &Options, question: &HistoryFilter, scene: Scene) -> View {
     let plain = if options.unconverted { SizeStyle::Unconverted } else { SizeStyle::Exact };
-    let bounds = (question.from.unwrap_or(Timestamp(0)), question.until.unwrap_or(clock.now).min(clock.now));
+    let now = scene.clock.now;
+    let bounds = (question.from.unwrap_or(Timestamp(0)), question.until.unwrap_or(now).min(now));
     View {
+        scene: Scene {
+            sizes: options.units.map_or(plain, SizeStyle::In),
+            expand_patterns: options.expand_patterns,
+            ..scene
+        },
         traffic_sizes: SizeStyle::In(options.units.unwrap_or(SizeUnit::Mega)),
         bounds: options.truncate.then_some(bounds),
-        expand_patterns: options.expand_patterns,
         look_up_uids: options.look_up_uids,
-        ..View::new(about, clock, options.units.map_or(plain, SizeStyle::In))
     }
 }
 

@@ -58,10 +58,10 @@ fn filters() -> Vec<Row<Options>> {
         valued("state", "STATES", "jobs that were in one of these states between those times", states).short('s'),
         flag("allusers", "everyone's jobs",
             |options: &mut Options, _| set(&mut options.selection.all_users, true)).short('a'),
-        valued("user", "USERS", "these users' jobs", users).short('u').aliases(&["uid", "users"]),
-        valued("group", "GROUPS", "these groups' jobs",
+        valued("uid", "USERS", "these users' jobs; also spelt --user", users).short('u').aliases(&["user", "users"]),
+        valued("gid", "GROUPS", "these groups' jobs; also spelt --group",
             |options: &mut Options, given| add(&mut options.selection.filter.groups, ids(given, "group", names::group_id)?))
-            .short('g').aliases(&["gid"]),
+            .short('g').aliases(&["group"]),
         valued("name", "NAMES", "jobs with one of these names",
             |options: &mut Options, given| add(&mut options.selection.filter.names, given.list())),
         valued("accounts", "NAMES", "jobs of these accounts",

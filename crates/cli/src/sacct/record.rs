@@ -1,29 +1,27 @@
 //! One line of accounting: a job or one of its steps, as Slurm's database would have it.
 
+use std::ops::Deref;
+
 use slalom_model::{
     Ending, ExitStatus, Job, JobState, Outcome, PendingReason, Phase, Shared, SizeStyle, Step, StepId, Timestamp,
     Totals,
 };
-use slalom_wire::{About, Measurement};
+use slalom_wire::Measurement;
 
 use super::usage::Tally;
-use crate::render::time::Clock;
+use crate::render::job::{JobView, Scene};
 use crate::render::tres::{BILLING, Tres};
 
 /// The signal in the exit code of whatever ran out of memory.
 const OUT_OF_MEMORY_SIGNAL: u8 = 125;
-const DEFAULT_TASK_LIST_BYTES: usize = 64;
 
 /// What is the same for every line.
 pub struct View {
-    pub about: About,
-    pub clock: Clock,
-    pub sizes: SizeStyle,
+    pub scene: Scene,
     /// For the bytes read and written.
     pub traffic_sizes: SizeStyle,
     /// `--truncate`: times outside these two are moved onto them.
     pub bounds: Option<(Timestamp, Timestamp)>,
-    pub expand_patterns: bool,
     /// `--use-local-uid`.
     pub look_up_uids: bool,
 }
@@ -41,8 +39,16 @@ pub struct Record<'a> {
 }
 
 impl View {
-    pub fn new(about: About, clock: Clock, sizes: SizeStyle) -> Self {
-        Self { about, clock, sizes, traffic_sizes: sizes, bounds: None, expand_patterns: false, look_up_uids: false }
+    pub fn new(scene: Scene) -> Self {
+        Self { traffic_sizes: scene.sizes, bounds: None, look_up_uids: false, scene }
+    }
+}
+
+impl Deref for View {
+    type Target = Scene;
+
+    fn deref(&self) -> &Scene {
+        &self.scene
     }
 }
 
@@ -80,22 +86,9 @@ impl<'a> Record<'a> {
         job.to_string() + &self.step_only(|step| format!(".{}", step.key.step))
     }
 
-    pub fn label(&self) -> String {
-        match self.folded_tasks() {
-            Some(tasks) => format!("{}_[{tasks}]", self.job.family()),
-            None => self.with_step_id(self.job.label()),
-        }
-    }
-
-    /// `1-9%2`, cut short as SLURM_BITSTR_LEN says.
-    pub fn folded_tasks(&self) -> Option<String> {
-        let tasks = self.job.folded_tasks()?;
-        let limit = std::env::var("SLURM_BITSTR_LEN").ok().and_then(|text| text.parse().ok());
-        let tasks = match limit.unwrap_or(DEFAULT_TASK_LIST_BYTES) {
-            0 => tasks.to_string(),
-            limit => tasks.abridged(limit),
-        };
-        Some(self.job.array.as_ref()?.throttle.map_or_else(|| tasks.clone(), |throttle| format!("{tasks}%{throttle}")))
+    /// What accounting and the queue say alike.
+    pub fn as_queued(&self) -> JobView<'a> {
+        JobView::new(self.job, self.view)
     }
 
     /// A job has none while its processes are still ending.
@@ -150,10 +143,6 @@ impl<'a> Record<'a> {
         }
     }
 
-    pub fn derived_exit(&self) -> ExitStatus {
-        self.job.run().map(|run| run.derived_exit).unwrap_or_default()
-    }
-
     /// What kept the job from starting, other than its place in line.
     pub fn reason(&self) -> String {
         match (&self.job.state, self.job.hold) {
@@ -162,13 +151,6 @@ impl<'a> Record<'a> {
             (JobState::Ended { run: None, .. }, Some(hold)) => PendingReason::Held(hold).to_string(),
             (JobState::Ended { run: None, outcome }, None) => outcome.reason().into(),
             _ => "None".into(),
-        }
-    }
-
-    pub fn failed_node(&self) -> &'a str {
-        match self.job.outcome().map(|outcome| &outcome.ending) {
-            Some(Ending::NodeFailed { node }) => node,
-            _ => "",
         }
     }
 

@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 
 use slalom_model::{
-    ArrayTasks, HistoryFilter, Job, JobFilter, JobId, JobRef, NodeRange, Shared, Step, TimeLimit, Timestamp,
+    ArrayTasks, HistoryFilter, Job, JobFilter, JobId, JobRef, Lean, NodeRange, Shared, Step, TimeLimit, Timestamp,
 };
 
-use super::fields;
 use super::record::Record;
 use crate::failure::Failure;
+use crate::render::job::narrow;
 use crate::render::time::Clock;
 
 #[derive(Default)]
@@ -37,7 +37,7 @@ impl Selection {
             _ if self.from.is_some() => self.from,
             (true, _) => None,
             (false, true) => Some(self.until.map_or(clock.now, |until| until.min(clock.now))),
-            (false, false) => Timestamp::parse("today", clock.now, clock.zone(), slalom_model::Lean::Past).ok(),
+            (false, false) => Timestamp::parse("today", clock.now, clock.zone(), Lean::Past).ok(),
         };
         let until = self.until.or(self.from.filter(|_| by_state));
         let end = until.unwrap_or(clock.now);
@@ -59,9 +59,9 @@ impl Selection {
     pub fn admits(&self, record: &Record) -> bool {
         let job = record.job;
         let is_within = |range: NodeRange, count| (range.min..=range.max).contains(&count);
-        let asks_for = |feature: &String| {
-            fields::constraints(job).split(['&', '|', ',', '*', '(', ')', '[', ']']).any(|name| name == feature)
-        };
+        let features = record.as_queued().features().unwrap_or_default();
+        let asks_for =
+            |feature: &String| features.split(['&', '|', ',', '*', '(', ')', '[', ']']).any(|name| name == feature);
         // A job that was never free to start is listed only when it is asked for by id.
         let was_eligible = job.run().is_some()
             || job
@@ -78,8 +78,7 @@ impl Selection {
     /// The record as it is, or with `--array` one for each task that it folds.
     pub fn unfolded<'a>(&self, job: &'a Shared<Job>) -> impl Iterator<Item = Shared<Job>> + 'a {
         let tasks = job.folded_tasks().filter(|_| self.unfold_arrays);
-        let singles =
-            tasks.into_iter().flat_map(|tasks| tasks.iter()).map(|task| with_tasks(job, ArrayTasks::One(task)));
+        let singles = tasks.into_iter().flat_map(|tasks| tasks.iter()).map(|task| only_task(job, task));
         singles.chain(tasks.is_none().then(|| job.clone()))
     }
 }
@@ -90,9 +89,9 @@ pub fn ran_within(step: &Step, question: &HistoryFilter) -> bool {
         && !question.from.is_some_and(ended_before)
 }
 
-fn with_tasks(job: &Shared<Job>, tasks: ArrayTasks) -> Shared<Job> {
+fn only_task(job: &Shared<Job>, task: u32) -> Shared<Job> {
     let mut job = job.clone();
-    job.edit().array.iter_mut().for_each(|array| array.tasks = tasks.clone());
+    job.edit().array.iter_mut().for_each(|array| array.tasks = ArrayTasks::One(task));
     job
 }
 
@@ -119,23 +118,10 @@ impl<'a> Named<'a> {
     pub fn wants_step(&self, job: &Job, step: &Step) -> bool {
         self.0.is_empty() || self.touching(job).any(|name| name.step.is_none_or(|id| id == step.key.step))
     }
+}
 
-    /// A record that folds many tasks, cut down to those that were named.
-    pub fn narrow(&self, job: Shared<Job>) -> Shared<Job> {
-        let Some(all) = job.folded_tasks().filter(|_| !self.0.is_empty()) else { return job };
-        let unwanted =
-            self.touching(&job).try_fold(all.clone(), |left, name| Some(left.difference(name.tasks.as_ref()?)));
-        let Some(wanted) = unwanted.map(|unwanted| all.difference(&unwanted)) else { return job };
-        match wanted.first().filter(|_| wanted.len() == 1) {
-            Some(task) => with_tasks(&job, ArrayTasks::One(task)),
-            None => with_tasks(&job, ArrayTasks::Folded(wanted)),
-        }
-    }
-
-    /// Narrowed, with an array's tasks side by side in the order of their indices.
-    pub fn arrange(&self, jobs: Vec<Shared<Job>>) -> Vec<Shared<Job>> {
-        let mut jobs: Vec<_> = jobs.into_iter().map(|job| self.narrow(job)).collect();
-        jobs.sort_by_key(|job| (job.family(), job.array_task().unwrap_or(u32::MAX), job.attempt));
-        jobs
-    }
+/// Narrowed to the tasks that were named, with an array's tasks side by side in the order of their indices.
+pub fn arrange(jobs: &mut [Shared<Job>], named: &[JobRef]) {
+    narrow(jobs, named);
+    jobs.sort_by_key(|job| (job.family(), job.array_task().unwrap_or(u32::MAX), job.attempt));
 }

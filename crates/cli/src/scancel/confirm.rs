@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead};
 
-use slalom_model::{ArrayTasks, Job, JobFilter, JobRef, Shared, TaskSet};
+use slalom_model::{Job, JobFilter, JobRef};
 use slalom_wire::Client;
 
 use crate::failure::Failure;
@@ -32,11 +32,8 @@ pub fn ask(client: &Client, filter: &JobFilter) -> Result<Vec<JobRef>, Failure> 
 }
 
 /// What `named` means of this record. Tasks go by index, because an array's id would mean all the others too.
-fn targets(job: &Shared<Job>, named: &[JobRef]) -> Vec<JobRef> {
-    let tasks = job.array.as_ref().map(|array| match &array.tasks {
-        ArrayTasks::One(task) => TaskSet::single(*task),
-        ArrayTasks::Folded(tasks) => tasks.clone(),
-    });
+fn targets(job: &Job, named: &[JobRef]) -> Vec<JobRef> {
+    let tasks = job.array.as_ref().map(|array| array.tasks.to_set());
     let whole = JobRef { tasks, ..job.family().into() };
     if named.is_empty() {
         return vec![whole];

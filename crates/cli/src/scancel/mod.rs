@@ -91,6 +91,11 @@ mod tests {
     }
 
     #[test]
+    fn every_option_of_slurms_has_a_row() {
+        crate::render::samples::assert_has_every_option("scancel", &table());
+    }
+
+    #[test]
     fn batch_and_full_choose_who_is_signalled() {
         let signal = |name: &str, reach| JobAction::Signal { signal: name.parse().unwrap(), reach };
         assert_eq!(action(&options(&[])), JobAction::Cancel);

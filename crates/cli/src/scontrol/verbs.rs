@@ -160,6 +160,11 @@ mod tests {
     use super::*;
 
     #[test]
+    fn every_option_of_slurms_has_a_row() {
+        crate::render::samples::assert_has_every_option("scontrol", &table());
+    }
+
+    #[test]
     fn no_verb_hides_another() {
         for verb in VERBS {
             for typed in [verb.name, &verb.name[..verb.shortest], &verb.name.to_uppercase()] {

@@ -1,6 +1,7 @@
 //! `slalom` itself: its own commands, and Slurm's as `slalom sbatch ...`.
 
 mod check;
+mod compatibility;
 mod link;
 mod logs;
 mod members;
@@ -22,6 +23,7 @@ pub const COMMANDS: &[Command] = &[
     command("join-file", "print the file that lets another host join", members::join_file),
     command("revoke", "withdraw a host's certificate", members::revoke),
     command("check", "say what Slalom makes of a slurm.conf or a job script", check::main),
+    command("compatibility", "list what becomes of each of Slurm's options and keys", compatibility::main),
     command("link", "put Slurm's command names, and slalom, in a folder", link::main),
     command("logs", "print or follow a job's output", logs::main),
     command("why", "say why a job waits, or why it ended as it did", why::main),

@@ -6,9 +6,9 @@ use slalom_model::{JobFilter, JobRef, Shared, SizeStyle, Step, StepId};
 use slalom_wire::{Client, Reply, Request, unexpected_reply};
 
 use crate::failure::Failure;
-use crate::options::{Operands, Table, flag, set, standard, valued};
+use crate::options::{Given, Operands, Table, flag, set, standard, valued};
+use crate::render::job::Scene;
 use crate::render::page::Page;
-use crate::render::time::Clock;
 use crate::sacct::columns::{self, Field, Layout, Separation, text};
 use crate::sacct::record::{Record, View, steps_of};
 use crate::sacct::{fields, job_list};
@@ -57,10 +57,8 @@ pub fn table() -> Table<Options> {
             |options: &mut Options, given| job_list(&given.text()).map(|jobs| options.jobs.extend(jobs))).short('j'),
         flag("allsteps", "a job alone means all its steps", |options: &mut Options, _| set(&mut options.all_steps, true))
             .short('a'),
-        valued("format", "FIELDS", "the columns, each as NAME or NAME%WIDTH", |options: &mut Options, given| {
-            options.formats.push(given.text());
-            Ok(())
-        }).short('o').aliases(&["fields"]),
+        valued("format", "FIELDS", "the columns, each as NAME or NAME%WIDTH", format).short('o'),
+        valued("fields", "FIELDS", "the same", format),
         flag("helpformat", "list the fields", |options: &mut Options, _| set(&mut options.list_fields, true)).short('e'),
         flag("pidformat", "each node's process ids", |options: &mut Options, _| set(&mut options.by_node, true))
             .short('i'),
@@ -84,7 +82,12 @@ pub fn table() -> Table<Options> {
     }
 }
 
-pub fn all_fields() -> Vec<Field> {
+fn format(options: &mut Options, given: &Given) -> Result<(), Failure> {
+    options.formats.push(given.text());
+    Ok(())
+}
+
+fn all_fields() -> Vec<Field> {
     let shared = fields::all().into_iter().filter(|field| SHARED.iter().any(|start| field.name.starts_with(start)));
     let narrower = |field: Field| if field.name.starts_with("AveDisk") { Field { width: 12, ..field } } else { field };
     let mut fields: Vec<_> = shared.map(narrower).chain(OWN.iter().copied()).collect();
@@ -119,7 +122,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
 /// As in Slurm, a job or step that is not running is worth a line but is no failure.
 fn report(client: &Client, options: &Options, columns: &[Field], name: &JobRef) -> Result<(), Failure> {
     let listing = client.jobs(JobFilter::of(JobRef { step: None, ..name.clone() }), true)?;
-    let view = View::new(listing.about, Clock::read(), options.sizes);
+    let view = View::new(Scene { sizes: options.sizes, ..Scene::new(listing.about) });
     let mut is_found = false;
     for job in &listing.jobs {
         for step in chosen(steps_of(job, &listing.steps), name.step, options.all_steps) {
@@ -153,5 +156,20 @@ fn chosen(steps: &[Shared<Step>], named: Option<StepId>, all: bool) -> Vec<&Shar
         Some(id) => running.filter(|step| step.key.step == id).collect(),
         None if all => running.collect(),
         None => running.min_by_key(|step| step.key.step == StepId::Batch).into_iter().collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::render::samples;
+
+    #[test]
+    fn the_options_and_fields_are_slurms() {
+        samples::assert_has_every_option("sstat", &table());
+        let mut recorded = samples::recorded_fields("sstat");
+        recorded.sort_by_key(|name| name.to_lowercase());
+        assert_eq!(Vec::from_iter(all_fields().iter().map(|field| field.name)), recorded);
+        assert!(columns::choose(&all_fields(), DEFAULT).is_ok());
     }
 }
