@@ -22,6 +22,7 @@ use crate::render::{self, partition};
 use crate::{connect, output};
 use fields::{FIELDS, Value};
 use options::Options;
+pub use options::table;
 
 const DEFAULT: &str = "%#P %.5a %.10l %.6D %.6t %N";
 const LONG: &str = "%#P %.5a %.10l %.10s %.4r %.8h %.10g %.6D %.11T %.11i %N";
@@ -32,7 +33,7 @@ const REASONS: &str = "%20E %9u %19H %N";
 const REASONS_LONG: &str = "%20E %12U %19H %6t %N";
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
-    let (options, operands) = options::table().parse(arguments)?;
+    let (options, operands) = table().parse(arguments)?;
     if let Some(operand) = operands.first() {
         output::hint(format_args!("{operand:?} has no effect: name nodes with -n, and partitions with -p"));
     }

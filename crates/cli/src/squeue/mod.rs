@@ -25,6 +25,7 @@ use crate::render::page::Page;
 use crate::render::step::{self, StepView};
 use crate::render::{job_json, json};
 use options::Options;
+pub use options::table;
 
 const DEFAULT: &str = "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R";
 const LONG: &str = "%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R";
@@ -33,7 +34,8 @@ const ONLY_STATE: &str = "%.18i %.2t";
 const STEPS: &str = "%.15i %.8j %.9P %.8u %.9M %N";
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
-    let options = options::read(arguments)?;
+    let (options, operands) = table().parse(arguments)?;
+    let options = options::complete(options, &operands)?;
     let client = connect::client()?;
     options.frame.clusters.iter().try_for_each(|names| connect::check_clusters(&client, names))?;
     let (format, sort) = (format(&options), options.sort.as_deref());

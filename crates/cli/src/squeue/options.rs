@@ -207,8 +207,7 @@ fn presentation() -> Vec<Row<Options>> {
     ]
 }
 
-pub fn read(arguments: Vec<OsString>) -> Result<Options, Failure> {
-    let (mut options, operands) = table().parse(arguments)?;
+pub fn complete(mut options: Options, operands: &[OsString]) -> Result<Options, Failure> {
     // The values of -j and -s are optional, so after a blank they arrive as operands.
     for operand in operands.iter().map(|operand| operand.to_string_lossy()) {
         match &mut options.steps {

@@ -20,7 +20,8 @@ fn folded(tasks: &str) -> ArrayTasks {
 }
 
 fn read(line: &str) -> Result<Options, Failure> {
-    options::read(line.split(' ').map(OsString::from).collect())
+    let (options, operands) = table().parse(line.split(' ').map(OsString::from).collect())?;
+    options::complete(options, &operands)
 }
 
 #[test]
