@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use crate::failure::Failure;
+use crate::options::Support;
 use crate::{output, slalom};
 
 /// Takes the arguments after the command's name, and gives the exit status.
@@ -14,29 +15,41 @@ pub struct Command {
     pub name: &'static str,
     pub summary: &'static str,
     pub main: Main,
+    /// For a command of Slurm's, how each of its options is treated.
+    pub options: fn() -> Vec<Support>,
 }
 
 pub const fn command(name: &'static str, summary: &'static str, main: Main) -> Command {
-    Command { name, summary, main }
+    Command { name, summary, main, options: Vec::new }
+}
+
+/// The module of that name has the command's `main` and its option `table`.
+macro_rules! slurm {
+    ($name:ident, $summary:literal) => {
+        Command {
+            options: || crate::$name::table().support(),
+            ..command(stringify!($name), $summary, crate::$name::main)
+        }
+    };
 }
 
 /// The commands that go by Slurm's names, which `slalom link` creates. Slalom's own are in [`slalom::COMMANDS`].
 pub const SLURM_COMMANDS: &[Command] = &[
     // One row for each, in alphabetical order.
-    command("sacct", "list past and present jobs, with what they used", crate::sacct::main),
-    command("sackd", "pass a login host's commands on to the controller", crate::sackd::main),
-    command("salloc", "get resources, and run a command that uses them", crate::salloc::main),
-    command("sbatch", "submit a job script", crate::sbatch::main),
-    command("scancel", "end or signal jobs", crate::scancel::main),
-    command("scontrol", "show and change jobs, nodes and partitions", crate::scontrol::main),
-    command("seff", "compare what a job used with what it was given", crate::seff::main),
-    command("sinfo", "list partitions and the state of their nodes", crate::sinfo::main),
-    command("slurmctld", "run a cluster's controller", crate::slurmctld::main),
-    command("slurmd", "run jobs on a node", crate::slurmd::main),
-    command("squeue", "list the jobs that wait or run", crate::squeue::main),
-    command("srun", "run tasks, in a job or in one made for them", crate::srun::main),
-    command("sstat", "show what running steps have used", crate::sstat::main),
-    command("swait", "wait for jobs to end", crate::swait::main),
+    slurm!(sacct, "list past and present jobs, with what they used"),
+    slurm!(sackd, "pass a login host's commands on to the controller"),
+    slurm!(salloc, "get resources, and run a command that uses them"),
+    slurm!(sbatch, "submit a job script"),
+    slurm!(scancel, "end or signal jobs"),
+    slurm!(scontrol, "show and change jobs, nodes and partitions"),
+    slurm!(seff, "compare what a job used with what it was given"),
+    slurm!(sinfo, "list partitions and the state of their nodes"),
+    slurm!(slurmctld, "run a cluster's controller"),
+    slurm!(slurmd, "run jobs on a node"),
+    slurm!(squeue, "list the jobs that wait or run"),
+    slurm!(srun, "run tasks, in a job or in one made for them"),
+    slurm!(sstat, "show what running steps have used"),
+    slurm!(swait, "wait for jobs to end"),
 ];
 
 pub fn run(mut arguments: impl Iterator<Item = OsString>) -> ExitCode {

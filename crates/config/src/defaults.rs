@@ -20,7 +20,6 @@ impl Default for Policy {
         Self {
             lenient: false,
             first_job_id: 1,
-            max_job_id: 67_043_328,
             max_array_size: 1001,
             max_job_count: 10_000,
             max_step_count: 40_000,

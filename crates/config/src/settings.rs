@@ -72,7 +72,6 @@ pub struct Policy {
     /// with a note, and a job that names no memory counts as its CPUs' share.
     pub lenient: bool,
     pub first_job_id: u32,
-    pub max_job_id: u32,
     pub max_array_size: u32,
     pub max_job_count: u32,
     pub max_step_count: u32,

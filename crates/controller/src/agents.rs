@@ -119,7 +119,9 @@ impl Controller {
                 }
                 FromAgent::Measured { ticket, measurement } => {
                     let waiting = lock(&self.measurements.0).remove(&(node, ticket));
-                    waiting.zip(measurement).map(|(waiting, measurement)| waiting.send(measurement));
+                    if let Some((waiting, measurement)) = waiting.zip(measurement) {
+                        let _ = waiting.send(measurement);
+                    }
                 }
             }
         }

@@ -11,6 +11,7 @@ use slalom_model::{Job, JobFilter, JobId, JobKind, Phase};
 use tokio::task::AbortHandle;
 
 use crate::controller::{Controller, lock};
+use crate::engine::Engine;
 
 const RETURN_WITHIN: Duration = Duration::from_secs(60);
 const ARRIVE_WITHIN: Duration = Duration::from_secs(20);
@@ -72,7 +73,11 @@ impl Controller {
         let controller = self.clone();
         let countdown = tokio::spawn(async move {
             tokio::time::sleep(grace).await;
-            while controller.decide(move |engine| Ok(engine.scheduler.abandon(job))).await.is_err() {
+            let abandon = move |engine: &mut Engine| {
+                engine.scheduler.abandon(job);
+                Ok(())
+            };
+            while controller.decide(abandon).await.is_err() {
                 tokio::time::sleep(ARRIVE_WITHIN).await;
             }
             lock(&controller.attendance.0).remove(&job);

@@ -77,6 +77,8 @@ impl Listening {
         let Self { engine, epoch, local, remote } = self;
         let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
         setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
+        // A write past a file size limit is then an error like a full disk's, rather than the end of the process.
+        let _too_large = signal(SignalKind::from_raw(nix::libc::SIGXFSZ))?;
         let (events, queued) = mpsc::channel();
         let (publisher, mut snapshots) = watch::channel(Arc::new(engine.scheduler.view().clone()));
         let (letters, outbox) = tokio::sync::mpsc::channel(mail::OUTBOX_LIMIT);

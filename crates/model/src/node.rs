@@ -78,6 +78,9 @@ pub struct Service {
     /// See [`crate::NodeReport::incarnation`].
     #[n(8)]
     pub incarnation: Option<String>,
+    /// It is down only because its agent stopped answering.
+    #[n(9)]
+    pub timed_out: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]

@@ -50,51 +50,48 @@ impl Scheduler {
             self.put(job.clone());
         }
         let cancelled = Ending::Cancelled { by: Some(act.caller.uid) };
-        match (act.action, step.filter(|step| *step != StepId::Batch || *act.action != JobAction::Cancel)) {
-            (JobAction::Requeue { hold }, _) => self.requeue(job, *hold),
-            (JobAction::Update(changes), _) => self.update(job, changes, (!act.caller.is_admin).then_some(act.groups)),
-            (JobAction::Cancel | JobAction::Signal { .. }, _) if job.is_ended() => Err(Fault::ALREADY_DONE.into()),
-            _ if job.is_ended() => Err(Fault::JOB_FINISHED.into()),
-            (JobAction::Cancel | JobAction::Signal { .. }, Some(step)) if self.step_key(&job, step).is_none() => {
-                Err(Fault::INVALID_JOB.because(format!("job {} has no running step {step}", job.label())))
+        match act.action {
+            JobAction::Requeue { hold } => self.requeue(job, *hold)?,
+            JobAction::Update(changes) => self.update(job, changes, (!act.caller.is_admin).then_some(act.groups))?,
+            JobAction::Cancel | JobAction::Signal { .. } if job.is_ended() => return Err(Fault::ALREADY_DONE.into()),
+            _ if job.is_ended() => return Err(Fault::JOB_FINISHED.into()),
+            JobAction::Cancel => match step.filter(|step| *step != StepId::Batch) {
+                Some(step) => self.end_step(self.running_step(&job, step)?, &cancelled),
+                None => self.cancel(job, cancelled),
+            },
+            JobAction::Signal { signal: Signal::KILL, reach } if step.is_none() && *reach != Reach::BatchShell => {
+                self.signal(&job, None, Signal::KILL, Reach::Everything);
+                self.cancel(job, cancelled);
             }
-            (JobAction::Cancel, Some(step)) => {
-                Ok(self.step_key(&job, step).into_iter().for_each(|key| self.end_step(key, &cancelled)))
+            JobAction::Signal { .. } | JobAction::Notify(_) if job.is_pending() => {
+                return Err(Fault::JOB_PENDING.into());
             }
-            (JobAction::Cancel, None) => Ok(self.cancel(job, cancelled)),
-            (JobAction::Signal { signal, reach }, step) => {
-                if job.is_pending() && *signal != Signal::KILL {
-                    return Err(Fault::JOB_PENDING.into());
-                }
+            JobAction::Signal { signal, reach } => {
+                step.map(|step| self.running_step(&job, step)).transpose()?;
                 self.signal(&job, step, *signal, *reach);
-                if *signal == Signal::KILL && step.is_none() && *reach != Reach::BatchShell {
-                    self.signal(&job, None, Signal::KILL, Reach::Everything);
-                    self.cancel(job, cancelled);
-                }
-                Ok(())
             }
-            (JobAction::Hold { as_user }, _) => {
+            JobAction::Hold { as_user } => {
                 let by_admin = act.caller.is_admin && !as_user && !self.policy.lenient;
                 let stays_admin = job.hold == Some(Hold::Admin) && !act.caller.is_admin;
-                Ok(self.set_hold(job, Some(if by_admin || stays_admin { Hold::Admin } else { Hold::User })))
+                self.set_hold(job, Some(if by_admin || stays_admin { Hold::Admin } else { Hold::User }));
             }
-            (JobAction::Release, _) => Ok(self.set_hold(job, None)),
-            (JobAction::Suspend, _) => self.suspend(job, true),
-            (JobAction::Resume, _) => self.suspend(job, false),
-            (JobAction::Notify(text), _) => {
-                job.run().ok_or(Fault::JOB_PENDING)?;
+            JobAction::Release => self.set_hold(job, None),
+            JobAction::Suspend => self.suspend(job, true)?,
+            JobAction::Resume => self.suspend(job, false)?,
+            JobAction::Notify(text) => {
                 let step = self.view.steps_of(job.current_attempt()).next().cloned();
                 if let Some((step, node)) = step.as_ref().and_then(|step| Some((step.key, step.nodes.first()?))) {
                     self.order(&node.share.node, Order::Notify { step, text: text.clone() });
                 }
-                Ok(())
             }
-            (JobAction::Top, _) => self.top(job),
+            JobAction::Top => self.top(job)?,
         }
+        Ok(())
     }
 
-    fn step_key(&self, job: &Job, step: StepId) -> Option<StepKey> {
-        self.view.step(StepKey { attempt: job.current_attempt(), step }).map(|step| step.key)
+    fn running_step(&self, job: &Job, step: StepId) -> Result<StepKey, Refusal> {
+        let found = self.view.step(StepKey { attempt: job.current_attempt(), step }).map(|step| step.key);
+        found.ok_or_else(|| Fault::INVALID_JOB.because(format!("job {} has no running step {step}", job.label())))
     }
 
     fn cancel(&mut self, mut job: Shared<Job>, ending: Ending) {
@@ -139,7 +136,7 @@ impl Scheduler {
             );
         }
         if hold {
-            job.edit().hold = Some(Hold::Requeued);
+            job.edit().hold.get_or_insert(Hold::Requeued);
         }
         match job.state.clone() {
             JobState::Pending { .. } => return Err(Fault::JOB_PENDING.into()),

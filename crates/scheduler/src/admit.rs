@@ -338,6 +338,7 @@ pub(crate) fn describe(job: &Job) -> String {
     let mut parts = vec![crate::explain::counted(totals.nodes, "node"), crate::explain::counted(totals.cpus, "CPU")];
     parts.push(format!("{} of memory", totals.memory));
     parts.extend(totals.gres.iter().map(ToString::to_string));
+    parts.extend(resources.tmp_disk.map(|size| format!("{size} of temporary disk")));
     parts.extend(resources.constraint.iter().map(|constraint| format!("features {constraint}")));
     for (label, nodes) in [("including", &resources.required_nodes), ("not", &resources.excluded_nodes)] {
         parts.extend((!nodes.is_empty()).then(|| format!("{label} {}", slalom_model::hostlist::fold(nodes))));

@@ -109,7 +109,7 @@ impl Scheduler {
         if !service.down && !service.future {
             let reason = self.own_reason("Not responding", Cause::Silence);
             self.change_service(index, |service| {
-                service.down = true;
+                (service.down, service.timed_out) = (true, true);
                 service.reason.get_or_insert(reason);
             });
         }
@@ -161,10 +161,9 @@ fn come_back(
         service.drain &= !(reboot.then_resume || cause == Some(Cause::Reboot));
     } else if service.down {
         let was_restarted = service.reason.as_ref().is_some_and(|reason| agent_started_at > reason.at);
-        // A drained node that then fell silent keeps the drain's reason.
-        let only_silent = cause == Some(Cause::Silence) || (service.drain && was_restarted);
-        service.down = !((return_to_service > 0 && only_silent) || (return_to_service > 1 && was_restarted));
+        service.down = !((return_to_service > 0 && service.timed_out) || (return_to_service > 1 && was_restarted));
     }
+    service.timed_out &= service.down;
     if !(service.down || service.drain || service.failing) {
         service.reason = None;
     }

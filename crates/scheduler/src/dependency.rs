@@ -95,12 +95,7 @@ impl Scheduler {
                 }
                 whole_array = task.is_none() && self.family(*job).is_some();
             }
-            conditions.push(AwaitedCondition {
-                condition: condition.clone(),
-                failed: false,
-                whole_array,
-                met_at: None,
-            });
+            conditions.push(AwaitedCondition { condition: *condition, failed: false, whole_array, met_at: None });
         }
         let awaited = Awaited { any: dependency.any, conditions };
         match waiter.filter(|waiter| self.leads_back_to(&awaited, waiter)) {

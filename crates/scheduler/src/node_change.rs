@@ -118,7 +118,7 @@ impl Scheduler {
 /// Fails with the state that makes the transition meaningless.
 fn transit(service: &mut Service, transition: NodeTransition) -> Result<(), &'static str> {
     match transition {
-        NodeTransition::Down => service.down = true,
+        NodeTransition::Down => (service.down, service.timed_out) = (true, false),
         NodeTransition::Drain => (service.drain, service.failing) = (true, false),
         NodeTransition::Fail => (service.drain, service.failing) = (false, true),
         NodeTransition::Future => service.future = true,

@@ -81,10 +81,11 @@ impl Scheduler {
             Some(Trouble::LaunchFailed(_) | Trouble::OutOfMemory(_)) => false,
             None => {
                 outcome.ending = if end.exit.is_success() { Ending::Completed } else { Ending::Failed };
-                if exits_with(&self.policy.requeue_hold_exit_codes) {
-                    job.edit().hold = Some(Hold::Requeued);
+                let holds = exits_with(&self.policy.requeue_hold_exit_codes);
+                if holds {
+                    job.edit().hold.get_or_insert(Hold::Requeued);
                 }
-                job.hold == Some(Hold::Requeued) || exits_with(&self.policy.requeue_exit_codes)
+                holds || exits_with(&self.policy.requeue_exit_codes)
             }
         };
         self.stop(job, outcome, requeue);
@@ -92,7 +93,7 @@ impl Scheduler {
 
     fn node_failed_under(&mut self, mut job: Shared<Job>, node: &str, cause: &str, requeue: bool) {
         if requeue && job.attempt >= FAILURES_BEFORE_HOLD {
-            job.edit().hold = Some(Hold::LaunchFailed);
+            job.edit().hold.get_or_insert(Hold::LaunchFailed);
         }
         let outcome = Outcome::new(Ending::NodeFailed { node: node.to_owned() }, self.now);
         self.stop(job, Outcome { explanation: Some(cause.to_owned()), ..outcome }, requeue);

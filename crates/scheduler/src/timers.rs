@@ -112,7 +112,7 @@ impl Scheduler {
         if self.kill_time(&job, run).is_some_and(is_due) {
             return self.stop(job, Outcome::new(Ending::TimedOut, self.now), false);
         }
-        let warning = job.spec.warning.clone().filter(|_| warning_time(&job, run).is_some_and(is_due));
+        let warning = job.spec.warning.filter(|_| warning_time(&job, run).is_some_and(is_due));
         let mail = next_mail(&job, run).filter(|(at, ..)| is_due(*at));
         let mut run = run.clone();
         if let Some(warning) = &warning {

@@ -19,7 +19,23 @@ impl<T> Row<T> {
     }
 }
 
+/// How an option is treated, for the compatibility page.
+pub struct Support {
+    pub long: &'static str,
+    /// The status and its reason, unless it simply works.
+    pub limit: Option<(&'static str, &'static str)>,
+}
+
 impl<T> Table<T> {
+    pub fn support(&self) -> Vec<Support> {
+        let limit = |row: &Row<T>| match row.effect {
+            Effect::Advisory => Some(("advisory", row.help)),
+            Effect::Refused => Some(("refused", row.help)),
+            Effect::Works(_) | Effect::Help | Effect::Version => None,
+        };
+        self.rows.iter().map(|row| Support { long: row.long, limit: limit(row) }).collect()
+    }
+
     pub fn help(&self) -> String {
         let mut text = format!("Usage: {} {}\n\n{}\n\nOptions:\n", output::name(), self.usage, self.summary);
         let (mut advisory, mut refused) = (Vec::new(), Vec::new());

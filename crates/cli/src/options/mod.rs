@@ -10,6 +10,7 @@ use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
 use std::str::FromStr;
 
+pub use help::Support;
 pub use lexer::Operands;
 
 use crate::failure::Failure;

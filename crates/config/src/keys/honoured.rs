@@ -42,7 +42,6 @@ pub(super) const CONTROLLER: &[Row] = &[
 
 pub(super) const POLICY: &[Row] = &[
     field!("FirstJobId", policy.first_job_id, |text| number(text, 1, MAX_JOB_ID)),
-    field!("MaxJobId", policy.max_job_id, |text| Ok(number(text, 1, u32::MAX)?.min(MAX_JOB_ID))),
     field!("MaxArraySize", policy.max_array_size, |text| Ok(u32::read(text)?.min(TaskSet::MAX_INDEX + 1))),
     field!("MaxJobCount", policy.max_job_count, |text| number(text, 1, u32::MAX)),
     field!("MaxStepCount", policy.max_step_count, |text| number(text, 1, u32::MAX)),

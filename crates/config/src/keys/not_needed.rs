@@ -37,6 +37,7 @@ pub(super) const KEYS: &[Row] = &[
     Row::not_needed("EpilogMsgTime", OWN_PROTOCOL).number("2000").unit("usec"),
     Row::not_needed("GroupUpdateForce", GROUPS).form(Form::YesOrNo).default("1"),
     Row::not_needed("GroupUpdateTime", GROUPS).number("600").unit("sec"),
+    Row::not_needed("MaxJobId", "job ids are never used twice, so they do not wrap").number("67043328"),
     Row::not_needed("HashPlugin", NO_PLUGINS).default("hash/k12"),
     Row::not_needed("HttpParserType", NO_PLUGINS).null(),
     Row::not_needed("JobAcctGatherType", "every job's usage is recorded").always("jobacct_gather/linux"),

@@ -12,6 +12,8 @@ type Row = Key<Partition>;
 pub(crate) const PARTITION: Table<Partition> =
     Table { place: "a PartitionName line", has_defaults: true, sections: &[KEYS] };
 
+const ONE_JOB_A_CPU: &str = "a CPU is given to one job at a time";
+
 const KEYS: &[Row] = &[
     setter!("PartitionName", name, name),
     field!("Nodes", nodes, hostlist::expand),
@@ -51,8 +53,8 @@ const KEYS: &[Row] = &[
     field!("DenyQos", deny_qos),
     field!("AllocNodes", submit_hosts, |text| if is_all(text) { Ok(Vec::new()) } else { hostlist::expand(text) }),
     field!("Alternate", alternate, |text| unless_none(text, String::read)),
-    field!("QOS", qos),
-    field!("GraceTime", grace_seconds),
+    Row::unsupported("QOS", "a QOS sets no limits"),
+    Row::unsupported("GraceTime", PREEMPTION).form(Form::Number),
     Row::unsupported("CpuBind", BINDING),
     Row::unsupported("ExclusiveTopo", TOPOLOGY).form(Form::YesOrNo),
     Row::unsupported("MaxCPUsPerSocket", "only MaxCPUsPerNode limits CPUs").number("UNLIMITED"),
@@ -77,8 +79,8 @@ const STATES: &[Row] = &[
 const SHARING: &[Row] = &[
     word!("NO", oversubscribe = Oversubscribe::No),
     word!("EXCLUSIVE", oversubscribe = Oversubscribe::Exclusive),
-    setter!("YES", oversubscribe, |jobs| jobs_per_cpu(jobs).map(Oversubscribe::Yes)),
-    setter!("FORCE", oversubscribe, |jobs| jobs_per_cpu(jobs).map(Oversubscribe::Force)),
+    Row::unsupported("YES", ONE_JOB_A_CPU),
+    Row::unsupported("FORCE", ONE_JOB_A_CPU),
 ];
 
 const EXCLUSIVITY: &[Row] = &[
@@ -91,10 +93,6 @@ const EXCLUSIVITY: &[Row] = &[
 fn name(text: &str) -> Result<String, SyntaxError> {
     let is_usable = !text.is_empty() && !text.contains(|character: char| character == ',' || character.is_whitespace());
     is_usable.then(|| text.to_owned()).ok_or_else(|| SyntaxError::not(text, "a name: one word, without commas"))
-}
-
-fn jobs_per_cpu(text: &str) -> Result<u16, SyntaxError> {
-    if text.is_empty() { Ok(4) } else { value::number(text, 1, u16::MAX) }
 }
 
 fn limit(text: &str) -> Result<Option<u32>, SyntaxError> {

@@ -90,11 +90,11 @@ fn scontrol_changes_a_partition_with_the_keys_of_the_file() {
     let config = load("NodeName=n[1-4]");
     let mut partition = Partition::named("p");
     for (key, value) in
-        [("maxtime", "5"), ("OverSubscribe", "FORCE:2"), ("Nodes", "n[2-3]"), ("Nodes+", "n1"), ("Nodes-", "n3")]
+        [("maxtime", "5"), ("OverSubscribe", "exclusive"), ("Nodes", "n[2-3]"), ("Nodes+", "n1"), ("Nodes-", "n3")]
     {
         config.change_partition(&mut partition, key, value).unwrap();
     }
-    assert_eq!((partition.max_time, partition.oversubscribe), (TimeLimit::Minutes(5), Oversubscribe::Force(2)));
+    assert_eq!((partition.max_time, partition.oversubscribe), (TimeLimit::Minutes(5), Oversubscribe::Exclusive));
     assert_eq!(partition.nodes, ["n1", "n2"]);
 
     let before = partition.clone();

@@ -1,0 +1,87 @@
+use slalom_model::{Fault, JobAction, JobChange};
+
+use crate::bench::*;
+
+#[test]
+fn a_million_tasks_cost_one_record_until_they_start() {
+    let mut cluster = Bench::new(cluster(1));
+    let array = cluster.submit("array=1-1000000");
+    assert_eq!(cluster.live.len(), 9);
+    cluster.act(&ANN, "1_[500-900000]", JobAction::Cancel).unwrap();
+    let written = cluster.rows_written;
+    cluster.exit("1_1", 0);
+    assert_eq!(
+        (cluster.rows_written - written, cluster.job("1_10").label()),
+        (3, "1_[10-499,900001-1000000]".to_owned())
+    );
+    assert_eq!(cluster.snapshot.progress(&array.into()).unwrap().failed, 899_501);
+}
+
+#[test]
+fn a_long_queue_is_not_rewritten_when_a_job_ends() {
+    let mut cluster = Bench::new(cluster(1));
+    let jobs: Vec<_> = (0..200).map(|_| cluster.submit("exclusive")).collect();
+    let written = cluster.rows_written;
+    cluster.exit(jobs[0], 0);
+    assert_eq!(cluster.rows_written - written, 2);
+    assert_eq!([cluster.state(jobs[2]), cluster.state(jobs[3])], ["Resources", "Priority"]);
+}
+
+#[test]
+fn a_dependency_on_an_array_remembers_a_failure_whose_record_has_gone() {
+    let mut cluster = Bench::new(cluster(1));
+    cluster.submit("array=1-2");
+    let (ok, not_ok) = (cluster.submit("after=afterok:1"), cluster.submit("after=afternotok:1"));
+    cluster.exit("1_1", 1);
+    cluster.wait_minutes(60);
+    cluster.restart();
+    cluster.connect_all();
+    cluster.exit("1_2", 0);
+    assert_eq!([cluster.state(ok), cluster.state(not_ok)], ["DependencyNeverSatisfied", "RUNNING"]);
+}
+
+#[test]
+fn aftercorr_follows_an_array_that_only_history_knows() {
+    let mut cluster = Bench::new(cluster(1));
+    cluster.submit("array=1-3");
+    [("1_1", 0), ("1_2", 1), ("1_3", 0)].into_iter().for_each(|(task, code)| cluster.exit(task, code));
+    cluster.wait_minutes(60);
+    let child = cluster.submit("array=1-3 after=aftercorr:1");
+    assert_eq!(
+        [1, 2, 3].map(|task| cluster.state(format!("{child}_{task}"))),
+        ["RUNNING", "DependencyNeverSatisfied", "RUNNING"]
+    );
+}
+
+#[test]
+fn after_with_a_delay_counts_from_the_start() {
+    let mut cluster = Bench::new(cluster(1));
+    let (parent, child) = (cluster.submit("begin=5"), cluster.submit("after=after:1+10"));
+    cluster.wait_minutes(5);
+    cluster.exit(parent, 0);
+    cluster.wait_minutes(9);
+    assert_eq!(cluster.state(child), "Dependency");
+    cluster.wait_minutes(1);
+    assert_eq!(cluster.state(child), "RUNNING");
+}
+
+#[test]
+fn singletons_run_one_at_a_time_in_order() {
+    let mut cluster = Bench::new(cluster(1));
+    let jobs = [(); 3].map(|()| cluster.submit("name=nightly after=singleton"));
+    cluster.exit(jobs[0], 1);
+    assert_eq!(jobs.map(|job| cluster.state(job)), ["FAILED", "RUNNING", "Dependency"]);
+}
+
+#[test]
+fn a_long_chain_fails_without_recursion_and_cannot_be_closed_into_a_ring() {
+    let mut setup = cluster(1);
+    setup.policy.kill_invalid_dependency = true;
+    let mut cluster = Bench::new(setup);
+    let first = cluster.submit("hold");
+    let last = (0..1000).fold(first, |parent, _| cluster.submit(&format!("after=afterok:{parent}")));
+    let ring = JobAction::Update(vec![JobChange::Dependency(format!("afterany:{last}").parse().unwrap())]);
+    assert_eq!(cluster.act(&ANN, first, ring), Err(Fault::CIRCULAR_DEPENDENCY));
+    cluster.act(&ANN, first, JobAction::Cancel).unwrap();
+    assert_eq!(cluster.state(last), "CANCELLED");
+}

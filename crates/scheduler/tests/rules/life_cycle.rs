@@ -1,0 +1,102 @@
+use slalom_model::{Ending, JobAction, JobChange, MailEvents, Phase, RetryKey, Submission, TimeLimit};
+
+use crate::bench::*;
+
+#[test]
+fn a_cancelled_job_keeps_its_resources_until_its_processes_are_gone() {
+    let mut cluster = Bench::new(cluster(1));
+    cluster.ends_at_once = false;
+    let (first, second) = (cluster.submit("exclusive"), cluster.submit(""));
+    cluster.act(&ANN, first, JobAction::Cancel).unwrap();
+    assert_eq!([cluster.state(first), cluster.state(second)], ["COMPLETING", "Resources"]);
+    cluster.exit(first, 0);
+    assert_eq!([cluster.state(first), cluster.state(second)], ["CANCELLED", "RUNNING"]);
+}
+
+#[test]
+fn a_submission_sent_again_gives_the_same_job_even_after_a_restart() {
+    let mut cluster = Bench::new(cluster(1));
+    let submission = Submission { retry_key: RetryKey([7; 16]), ..job("") };
+    let first = cluster.send(&ANN, submission.clone()).unwrap();
+    cluster.exit(first, 0);
+    cluster.restart();
+    assert_eq!(cluster.send(&ANN, submission.clone()), Ok(first));
+    assert_ne!(cluster.send(&BOB, submission), Ok(first));
+}
+
+#[test]
+fn the_warning_comes_once_and_again_after_an_extension() {
+    let mut cluster = Bench::new(cluster(1));
+    let job = cluster.submit("time=10 signal=B:USR1@120");
+    cluster.wait_seconds(479);
+    assert_eq!(cluster.signals.len(), 0);
+    cluster.wait_seconds(1);
+    cluster.wait_seconds(60);
+    assert_eq!(cluster.signals.len(), 1);
+    cluster.act(&ADMIN, job, JobAction::Update(vec![JobChange::TimeLimitBy(10)])).unwrap();
+    cluster.wait_minutes(9);
+    assert_eq!((cluster.signals.len(), cluster.job(job).time_limit), (2, TimeLimit::Minutes(20)));
+}
+
+#[test]
+fn time_spent_suspended_does_not_count() {
+    let mut cluster = Bench::new(cluster(1));
+    let job = cluster.submit("time=10");
+    cluster.act(&ADMIN, job, JobAction::Suspend).unwrap();
+    cluster.wait_minutes(60);
+    cluster.act(&ADMIN, job, JobAction::Resume).unwrap();
+    cluster.wait_minutes(9);
+    assert_eq!(cluster.state(job), "RUNNING");
+    cluster.wait_minutes(1);
+    assert_eq!((cluster.state(job).as_str(), cluster.job(job).elapsed_seconds(cluster.now)), ("TIMEOUT", 600));
+}
+
+#[test]
+fn a_job_waits_for_its_begin_time_and_gives_up_at_its_deadline() {
+    let mut cluster = Bench::new(cluster(1));
+    let (late, hurried) = (cluster.submit("begin=5"), cluster.submit("hold time=10 deadline=14"));
+    cluster.wait_minutes(4);
+    assert_eq!([cluster.state(late), cluster.state(hurried)], ["BeginTime", "JobHeldUser"]);
+    cluster.wait_minutes(1);
+    assert_eq!([cluster.state(late), cluster.state(hurried)], ["RUNNING", "DEADLINE"]);
+}
+
+#[test]
+fn each_attempt_has_its_own_line_in_history() {
+    let mut cluster = Bench::new(cluster(1));
+    let job = cluster.submit("");
+    cluster.act(&ANN, job, JobAction::Requeue { hold: false }).unwrap();
+    cluster.exit(job, 1);
+    cluster.act(&ANN, job, JobAction::Requeue { hold: false }).unwrap();
+    cluster.exit(job, 0);
+    let phases: Vec<_> = cluster.history.values().map(|job| job.phase()).collect();
+    assert_eq!(phases, [Phase::Requeued, Phase::Failed, Phase::Completed]);
+}
+
+#[test]
+fn cancelling_a_job_that_is_being_requeued_ends_it() {
+    let mut cluster = Bench::new(cluster(1));
+    cluster.ends_at_once = false;
+    let job = cluster.submit("");
+    cluster.act(&ANN, job, JobAction::Requeue { hold: false }).unwrap();
+    cluster.act(&ANN, job, JobAction::Cancel).unwrap();
+    cluster.exit(job, 0);
+    assert_eq!(cluster.job(job).outcome().unwrap().ending, Ending::Cancelled { by: Some(ANN.uid) });
+}
+
+#[test]
+fn an_update_with_one_bad_key_changes_nothing() {
+    let mut cluster = Bench::new(cluster(1));
+    let job = cluster.submit("hold name=before");
+    let changes = vec![JobChange::Name("after".into()), JobChange::Partitions(vec!["nowhere".into()])];
+    assert!(cluster.act(&ANN, job, JobAction::Update(changes)).is_err());
+    assert_eq!(cluster.job(job).spec.name, "before");
+}
+
+#[test]
+fn an_array_sends_one_mail_when_it_begins_and_one_when_it_is_over() {
+    let mut cluster = Bench::new(cluster(1));
+    cluster.submit("array=1-3 mail=BEGIN,END,FAIL");
+    [("1_2", 1), ("1_1", 0), ("1_3", 0)].into_iter().for_each(|(task, code)| cluster.exit(task, code));
+    assert_eq!(cluster.mail.iter().map(|mail| mail.event).collect::<Vec<_>>(), [MailEvents::BEGIN, MailEvents::FAIL]);
+}

@@ -1,0 +1,11 @@
+//! The scheduler's rules, each as a test without daemons, clocks or sockets.
+
+mod arrays;
+mod backfill;
+mod bench;
+mod life_cycle;
+mod nodes;
+mod permissions;
+mod placement;
+mod random_runs;
+mod steps;

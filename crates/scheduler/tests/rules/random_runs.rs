@@ -1,0 +1,149 @@
+//! Random requests and faults. The bench checks the invariants after every batch.
+
+use std::collections::BTreeSet;
+
+use proptest::prelude::*;
+use proptest::sample::{Index, select, subsequence};
+use proptest::test_runner::{Config, RngSeed};
+use slalom_model::{ExitStatus, JobAction, JobFilter, JobId, NodeTransition, Phase, StepSpec};
+
+use crate::bench::*;
+
+const OPTIONS: &[&str] = &[
+    "nodes=2",
+    "tasks=5",
+    "cpus=3",
+    "mem=9G",
+    "gpus=1",
+    "gres=gpu:2",
+    "exclusive",
+    "licenses=solver",
+    "time=3",
+    "array=1-4%2",
+    "after=afterany:1",
+    "after=aftercorr:2",
+    "after=singleton",
+    "no-requeue",
+    "begin=2",
+    "nice=3",
+    "on=n2",
+];
+
+#[derive(Clone, Debug)]
+enum Event {
+    Submit(String),
+    Act(Index, JobAction),
+    Step(Index),
+    Exit(Index, u8),
+    Wait(i64),
+    Connect(usize),
+    Disconnect(usize),
+    Reboot(usize),
+    Node(usize, NodeTransition),
+    Restart,
+}
+
+fn event() -> impl Strategy<Value = Event> {
+    let actions = vec![
+        JobAction::Cancel,
+        JobAction::Hold { as_user: true },
+        JobAction::Release,
+        JobAction::Requeue { hold: false },
+        JobAction::Suspend,
+        JobAction::Resume,
+    ];
+    let transitions = vec![NodeTransition::Down, NodeTransition::Drain, NodeTransition::Resume];
+    prop_oneof![
+        8 => subsequence(OPTIONS, 0..4).prop_map(|options| Event::Submit(options.join(" "))),
+        4 => (any::<Index>(), select(actions)).prop_map(|(job, action)| Event::Act(job, action)),
+        2 => any::<Index>().prop_map(Event::Step),
+        6 => (any::<Index>(), 0..2_u8).prop_map(|(step, code)| Event::Exit(step, code)),
+        2 => (1..400_i64).prop_map(Event::Wait),
+        4 => (0..3_usize).prop_map(Event::Connect),
+        1 => (0..3_usize).prop_map(Event::Disconnect),
+        1 => (0..3_usize).prop_map(Event::Reboot),
+        1 => (0..3_usize, select(transitions)).prop_map(|(node, transition)| Event::Node(node, transition)),
+        1 => Just(Event::Restart),
+    ]
+}
+
+fn live(cluster: &Bench) -> Vec<slalom_model::Shared<slalom_model::Job>> {
+    cluster.snapshot.select(&JobFilter { phases: Phase::LIVE.to_vec(), ..JobFilter::default() }).0
+}
+
+fn running(cluster: &Bench) -> Vec<(String, slalom_model::StepKey)> {
+    cluster.agents.iter().flat_map(|(node, agent)| agent.running.keys().map(|key| (node.clone(), *key))).collect()
+}
+
+/// Gives the job, if one was accepted.
+fn apply(cluster: &mut Bench, event: Event) -> Option<JobId> {
+    let name = |node: usize| format!("n{}", node + 1);
+    let (jobs, steps) = (live(cluster), running(cluster));
+    match event {
+        Event::Submit(options) => return cluster.try_submit_as(&ANN, &options).ok(),
+        Event::Act(job, action) if !jobs.is_empty() => drop(cluster.act(&ADMIN, job.get(&jobs).label(), action)),
+        Event::Step(job) if !jobs.is_empty() => drop(cluster.step(job.get(&jobs).id, StepSpec::default())),
+        Event::Exit(step, code) if !steps.is_empty() => {
+            let (node, key) = step.get(&steps);
+            cluster.exit_on(node, *key, ExitStatus::code(code));
+            cluster.conclude();
+        }
+        Event::Wait(seconds) => cluster.wait_seconds(seconds),
+        Event::Connect(node) => cluster.connect(&name(node)),
+        Event::Disconnect(node) => cluster.disconnect(&name(node)),
+        Event::Reboot(node) => cluster.reboot(&name(node)),
+        Event::Node(node, transition) => drop(cluster.set_node(&name(node), transition)),
+        Event::Restart => cluster.restart(),
+        Event::Act(..) | Event::Step(_) | Event::Exit(..) => {}
+    }
+    None
+}
+
+fn heal(cluster: &mut Bench) {
+    cluster.ends_at_once = true;
+    cluster.connect_all();
+    (1..=3).for_each(|node| drop(cluster.set_node(&format!("n{node}"), NodeTransition::Idle)));
+    for _ in 0..500 {
+        for job in live(cluster) {
+            let _ = cluster.act(&ADMIN, job.label(), JobAction::Release);
+            let _ = cluster.act(&ADMIN, job.label(), JobAction::Resume);
+        }
+        running(cluster).into_iter().for_each(|(node, key)| cluster.exit_on(&node, key, ExitStatus::default()));
+        cluster.wait_seconds(30);
+        if live(cluster).iter().all(|job| job.is_pending() && !job.awaited.is_met()) {
+            return;
+        }
+    }
+    panic!(
+        "some jobs never ended: {:?}",
+        live(cluster).iter().map(|job| (job.label(), &job.state)).collect::<Vec<_>>()
+    );
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 300, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn no_job_is_lost_or_run_twice_and_all_end_once_the_faults_stop(
+        events in prop::collection::vec(event(), 1..60),
+        ends_at_once: bool,
+    ) {
+        let mut setup = cluster(3);
+        setup.nodes.iter_mut().skip(1).for_each(|node| add_gpus(node, "a100", 2));
+        let mut cluster = Bench::new(setup);
+        cluster.ends_at_once = ends_at_once;
+        let mut accepted = Vec::new();
+        for event in events {
+            accepted.extend(apply(&mut cluster, event));
+            let in_memory: Vec<_> = live(&cluster).iter().map(|job| (job.label(), job.attempt, job.phase())).collect();
+            prop_assert_eq!(in_memory, cluster.live.values().map(|job| (job.label(), job.attempt, job.phase())).collect::<Vec<_>>());
+        }
+        heal(&mut cluster);
+        prop_assert_eq!(cluster.launches.iter().collect::<BTreeSet<_>>().len(), cluster.launches.len());
+        for id in accepted {
+            let records: Vec<_> = cluster.history.values().chain(cluster.live.values()).filter(|job| job.family() == id).collect();
+            let tasks: BTreeSet<u32> = records.iter().flat_map(|job| job.array.iter().flat_map(|array| array.tasks.to_set().iter().collect::<Vec<_>>())).collect();
+            prop_assert_eq!(tasks.len() as u32, records[0].array.as_ref().map_or(0, |array| array.count));
+        }
+    }
+}
