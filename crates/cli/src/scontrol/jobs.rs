@@ -13,9 +13,10 @@ use crate::render::names;
 use crate::render::time::Clock;
 use crate::{connect, output};
 
+/// A preface is what sbatch prints first; scontrol does not.
 fn refused(job: &str, refusal: &Refusal) -> Failure {
     let line = if job.contains('_') { format!("{job}: {refusal}") } else { format!("{refusal} for job {job}") };
-    Failure::prefacing(refusal).then(line)
+    refusal.hint.iter().fold(Failure::bare(line), Failure::hint)
 }
 
 /// Never empty, because a filter without jobs means all of them.
@@ -114,6 +115,11 @@ fn update(assignments: &[Assignment]) -> Result<JobAction, Failure> {
 }
 
 pub fn update_by_id(options: &Options, ids: &str, assignments: &[Assignment]) -> Result<u8, Failure> {
+    // Slurm's controller reads a dependency, so a malformed one is refused for the job.
+    let dependencies = assignments.iter().filter(|assignment| assignment.is("Dependency", 3));
+    if let Some(failure) = dependencies.copied().find_map(|assignment| job_keys::change(assignment).err()) {
+        return Err(refused(ids, &Fault::DEPENDENCY.because(failure.hints.concat())));
+    }
     let action = update(assignments)?;
     act_on(options, [JobFilter { jobs: job_ids(ids)?, ..JobFilter::default() }], &action)
 }
@@ -144,9 +150,8 @@ pub fn wait_until_running(options: &mut Options, words: &[String]) -> Result<u8,
         Ok(true) => output::say(format_args!("Nodes are ready for job {job}")),
         Ok(false) => return Err(Failure::bare(format_args!("scontrol: Job {job} no longer running"))),
         Err(refusal) => {
-            return Err(Failure::prefacing(&refusal)
-                .hint(&refusal)
-                .then(format_args!("scontrol: Problem running job {job}")));
+            let cause = refusal.hint.clone().unwrap_or_else(|| refusal.to_string());
+            return Err(Failure::bare(format_args!("scontrol: Problem running job {job}")).hint(cause));
         }
     }
     Ok(0)

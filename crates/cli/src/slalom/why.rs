@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Read, Seek, SeekFrom};
 
-use slalom_model::{HistoryFilter, Job, JobFilter, JobRef, JobState, Phase, Run, Shared, TaskSet, duration};
+use slalom_model::{
+    Ending, HistoryFilter, Job, JobFilter, JobRef, JobState, Outcome, Phase, Run, Shared, TaskSet, duration,
+};
 use slalom_wire::{Client, Reply, Request, unexpected_reply};
 
 use super::{logs, why_ended};
@@ -85,7 +87,8 @@ fn explain(client: &Client, job: &Job) -> Result<(), Failure> {
     let headline = format!("Job {} ({}) {verdict}.", job.label(), job.spec.name);
     output::line(painted(&output::printable(&headline), job.phase()));
     sentences.iter().for_each(|sentence| output::line(output::printable(sentence)));
-    if job.run().is_some() && job.outcome().is_some() && !job.succeeded() {
+    let went_wrong = |outcome: &Outcome| !matches!(outcome.ending, Ending::Completed | Ending::LaunchFailed);
+    if job.run().is_some() && job.outcome().is_some_and(went_wrong) {
         print_last_errors(job);
     }
     Ok(())

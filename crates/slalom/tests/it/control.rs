@@ -43,7 +43,7 @@ fn what_slalom_lacks_is_refused_by_name() {
 #[test]
 fn sacct_serves_what_workflow_tools_ask() {
     let cluster = Cluster::start();
-    let done = cluster.submit("-J uuid --comment=rule --wait --export=COLOUR=red --wrap 'srun true'");
+    let done = cluster.submit("-J uuid --comment=rule --wait --export=ALL,COLOUR=red --wrap 'srun true'");
     let array = cluster.submit("-H -a 0-5%2 --wrap true");
     let window = "--starttime $(date -d '1 hour ago' +%FT%H:00) --endtime now";
     let status = format!("sacct -X --parsable2 --clusters all --noheader --format=JobIdRaw,State {window} --name uuid");
