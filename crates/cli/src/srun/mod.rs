@@ -66,7 +66,7 @@ impl Srun {
             let mut options = Options::default();
             table.apply(&mut options, &[inherited, &typed].concat()).map(|warnings| (options, warnings))
         };
-        let mut inherited = table.from_variables();
+        let mut inherited = table.given_by_variables();
         let (mut options, mut warnings) = read(&inherited)?;
         if words.is_empty() {
             return Err(Failure::fatal("No command given to execute."));

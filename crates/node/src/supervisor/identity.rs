@@ -3,6 +3,7 @@
 //! Under root only its effective ids become the owner's. That gives up all privilege over files and sockets, while the
 //! owner can neither signal nor trace it. Tasks get the owner's ids for good.
 
+use nix::sys::prctl::set_dumpable;
 use nix::unistd::{Gid, Uid, getuid, setegid, seteuid, setgroups};
 use slalom_model::{Owner, Trouble};
 
@@ -16,9 +17,14 @@ pub struct Identity {
 /// Privilege returns when this is dropped.
 pub struct Acting<'a>(&'a Identity);
 
+/// On a host that dumps the cores of such processes, the owner would otherwise own our files under /proc.
+fn change_to(uid: Uid) -> nix::Result<()> {
+    seteuid(uid).and_then(|()| if uid.is_root() { Ok(()) } else { set_dumpable(false) })
+}
+
 fn act_as(uid: Uid) {
     // To go on as somebody else would be worse than a lost step, which the agent reports and cleans up.
-    if seteuid(uid).is_err() {
+    if change_to(uid).is_err() {
         std::process::abort();
     }
 }
@@ -41,7 +47,7 @@ impl Identity {
             let groups: Vec<Gid> = account.groups.iter().copied().map(Gid::from_raw).collect();
             // Root in a user namespace may be denied groups, which matters only for other users' jobs.
             let with_groups = setgroups(&groups).or_else(|error| if uid.is_root() { Ok(()) } else { Err(error) });
-            let changed = with_groups.and_then(|()| setegid(gid)).and_then(|()| seteuid(uid));
+            let changed = with_groups.and_then(|()| setegid(gid)).and_then(|()| change_to(uid));
             changed.map_err(|error| Trouble::LaunchFailed(format!("cannot become uid {uid}: {}", error.desc())))?;
         }
         Ok(Acting(self))

@@ -24,7 +24,8 @@ const OUTBOX_LIMIT_BYTES: usize = 4 * CHUNK_BYTES;
 const KEEPALIVE_SECONDS: u32 = 60;
 
 pub struct SrunLink {
-    socket: File,
+    /// Once srun has gone, what is sent is dropped. The tasks may have last words, which must not kill them.
+    socket: Option<File>,
     /// Until srun has proved itself.
     doubt: Option<(Secret, String)>,
     inbox: Inbox,
@@ -61,15 +62,23 @@ impl SrunLink {
         })?;
         let outbox = frame::encode(&Greeting { node: node.to_owned(), proof: secret.proof(Party::Supervisor, node) });
         let doubt = Some((secret.clone(), node.to_owned()));
-        let mut link = Self { socket: socket.into(), doubt, inbox: Inbox::default(), outbox, events: Vec::new() };
+        let mut link = Self { socket: Some(socket.into()), doubt, inbox: Inbox::default(), outbox, events: Vec::new() };
         // srun can answer while the tasks are prepared. A failure shows again at the next write.
         let _ = link.write();
         Ok(link)
     }
 
-    pub fn interest(&self) -> (BorrowedFd<'_>, PollFlags) {
+    pub fn interest(&self) -> Option<(BorrowedFd<'_>, PollFlags)> {
         let writing = if self.outbox.is_empty() { PollFlags::empty() } else { PollFlags::POLLOUT };
-        (self.socket.as_fd(), PollFlags::POLLIN | writing)
+        Some((self.socket.as_ref()?.as_fd(), PollFlags::POLLIN | writing))
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.socket.is_some()
+    }
+
+    pub fn close(&mut self) {
+        (self.socket, self.outbox) = Default::default();
     }
 
     pub fn is_trusted(&self) -> bool {
@@ -107,7 +116,11 @@ impl SrunLink {
     }
 
     fn write(&mut self) -> io::Result<()> {
-        match (!self.outbox.is_empty()).then(|| self.socket.write(&self.outbox)) {
+        let Some(socket) = &mut self.socket else {
+            self.outbox.clear();
+            return Ok(());
+        };
+        match (!self.outbox.is_empty()).then(|| socket.write(&self.outbox)) {
             Some(Ok(written)) => drop(self.outbox.drain(..written)),
             Some(Err(error)) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
             Some(Err(_)) | None => {}
@@ -117,7 +130,7 @@ impl SrunLink {
 
     /// An error means that srun has gone, or that it is not srun.
     pub fn receive(&mut self, buffer: &mut [u8]) -> io::Result<Vec<FromSrun>> {
-        match self.socket.read(buffer) {
+        match self.socket.as_ref().ok_or(io::ErrorKind::NotConnected)?.read(buffer) {
             Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
             Ok(count) => self.inbox.extend(&buffer[..count]),
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}

@@ -180,6 +180,14 @@ impl Streams {
         outlets.chain(behind.map(|inlet| (inlet.sink.as_fd(), PollFlags::POLLOUT)))
     }
 
+    /// The input ends, and a terminal is hung up.
+    pub fn hang_up(&mut self) {
+        self.inlets.clear();
+        if self.terminal.take().is_some() {
+            self.outlets.clear();
+        }
+    }
+
     pub fn resize(&self, size: WindowSize) {
         self.terminal.iter().for_each(|terminal| size.apply(terminal));
     }
@@ -257,7 +265,9 @@ impl Outlet {
             read => read.unwrap_or(0),
         };
         let bytes = &buffer[..count];
-        let whole = match bytes.iter().rposition(|byte| self.line_ends.contains(byte)) {
+        // `contains` is much the faster way through data without lines.
+        let has_line = self.line_ends.iter().any(|end| bytes.contains(end));
+        let whole = match has_line.then(|| bytes.iter().rposition(|byte| self.line_ends.contains(byte))).flatten() {
             Some(last) => last + 1,
             None if count == 0 || self.line_ends.is_empty() || self.unfinished.len() + count > CHUNK_BYTES => count,
             None => {

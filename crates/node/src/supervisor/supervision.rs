@@ -12,7 +12,7 @@ use slalom_model::{Ending, ExitStatus, Order, Signal, StepEnd, StepId, Trouble};
 use super::agent_link::LISTEN_INTERVAL;
 use super::identity::Identity;
 use super::plan::Plan;
-use super::streams::Streams;
+use super::srun_link::SrunLink;
 use super::task::{Launcher, Task};
 use super::{Supervisor, notice, tree, usage};
 use crate::assignment::{Assignment, FromSupervisor, ToSupervisor};
@@ -69,13 +69,20 @@ impl<'a> Supervision<'a> {
             }
             self.advance_tasks();
             self.meet_deadlines();
-            let is_over = !self.has_children && self.plan.tasks.iter().all(Task::is_done);
-            self.write_to_srun(is_over);
-            if self.plan.srun.is_none() && !self.has_children && self.plan.tasks.iter().all(Task::is_done) {
+            self.write_to_srun();
+            if self.is_over() && !self.has_srun() && !self.plan.streams.has_output() {
                 return self.end();
             }
             self.wait_and_read();
         }
+    }
+
+    fn is_over(&self) -> bool {
+        !self.has_children && self.plan.tasks.iter().all(Task::is_done)
+    }
+
+    fn has_srun(&self) -> bool {
+        self.plan.srun.as_ref().is_some_and(SrunLink::is_open)
     }
 
     fn end(self) -> StepEnd {
@@ -121,10 +128,10 @@ impl<'a> Supervision<'a> {
             self.tell_srun(rank, event);
         }
         if self.has_children && self.plan.tasks.iter().all(Task::is_done) {
-            // What the tasks left behind goes with them.
+            // What the tasks left behind goes with them. What has been sent TERM keeps the rest of its KillWait,
+            // since a shell dies of it at once while the program under it saves its work.
             self.reap_children();
-            let now = Instant::now();
-            self.kill_at = Some(now).filter(|_| self.has_children);
+            self.kill_at = self.kill_at.or(self.has_children.then(Instant::now));
         }
     }
 
@@ -243,46 +250,45 @@ impl<'a> Supervision<'a> {
         }
     }
 
-    /// Without srun the tasks end. Closing their streams hangs up a terminal too.
+    /// Without srun the tasks end.
     fn lose_srun(&mut self) {
-        if self.plan.srun.take().is_some() {
-            self.plan.streams = Streams::default();
+        if let Some(srun) = self.plan.srun.as_mut().filter(|srun| srun.is_open()) {
+            srun.close();
+            self.plan.streams.hang_up();
             self.terminate();
         }
     }
 
-    fn write_to_srun(&mut self, is_over: bool) {
-        let Some(srun) = &mut self.plan.srun else { return };
-        if !self.has_said_finished {
-            self.plan.streams.write_input(srun);
-        }
-        let flushed = loop {
-            if is_over && !self.has_said_finished {
-                self.plan.streams.read_remains(srun, &mut self.buffer);
-                self.has_said_finished = !self.plan.streams.has_output();
+    fn write_to_srun(&mut self) {
+        loop {
+            let owes_last_words = self.is_over() && !self.has_said_finished;
+            let (Some(srun), streams) = (&mut self.plan.srun, &mut self.plan.streams) else { return };
+            if owes_last_words {
+                streams.read_remains(srun, &mut self.buffer);
+                self.has_said_finished = !streams.has_output();
                 self.has_said_finished.then(|| srun.send(&ToSrun::Finished));
+            } else if !self.has_said_finished {
+                streams.write_input(srun);
             }
-            let flushed = srun.flush();
-            if flushed.is_err() || !is_over || self.has_said_finished || !srun.has_room() {
-                break flushed;
+            match srun.flush() {
+                Err(_) => self.lose_srun(),
+                Ok(()) if owes_last_words && srun.has_room() => {}
+                Ok(()) => return,
             }
-        };
-        if flushed.is_err() {
-            self.lose_srun();
         }
     }
 
     fn next_deadline(&self) -> Option<Instant> {
         let hooks = self.plan.tasks.iter().filter_map(Task::deadline);
         let listen = self.supervisor.agent.descriptor().is_none().then(|| Instant::now() + LISTEN_INTERVAL);
-        let abandon = self.abandon_srun_at.filter(|_| self.plan.srun.is_some());
+        let abandon = self.abandon_srun_at.filter(|_| self.has_srun());
         [self.sample_at, self.kill_at, abandon, listen].into_iter().flatten().chain(hooks).min()
     }
 
     fn wait(&self) -> HashSet<RawFd> {
         let own = [Some(self.supervisor.child_exits.as_fd()), self.supervisor.agent.descriptor()];
         let own = own.into_iter().flatten().map(|descriptor| (descriptor, PollFlags::POLLIN));
-        let stdio = self.plan.srun.iter().flat_map(|srun| self.plan.streams.interests(srun).chain([srun.interest()]));
+        let stdio = self.plan.srun.iter().flat_map(|srun| self.plan.streams.interests(srun).chain(srun.interest()));
         let mut watched: Vec<PollFd> =
             own.chain(stdio).map(|(descriptor, flags)| PollFd::new(descriptor, flags)).collect();
         let timeout = self.next_deadline().map_or(PollTimeout::NONE, |deadline| {
@@ -300,7 +306,8 @@ impl<'a> Supervision<'a> {
         }
         if let Some(srun) = &mut self.plan.srun {
             self.plan.streams.read_ready(&ready, srun, &mut self.buffer);
-            match ready.contains(&srun.interest().0.as_raw_fd()).then(|| srun.receive(&mut self.buffer)) {
+            let has_news = srun.interest().is_some_and(|(socket, _)| ready.contains(&socket.as_raw_fd()));
+            match has_news.then(|| srun.receive(&mut self.buffer)) {
                 Some(Ok(messages)) => messages.into_iter().for_each(|message| self.obey_srun(message)),
                 Some(Err(_)) => self.lose_srun(),
                 None => {}

@@ -36,6 +36,26 @@ fn tasks_end_when_srun_is_killed() {
 }
 
 #[test]
+fn tasks_have_kill_wait_for_their_last_words_even_without_srun() {
+    let cluster = Cluster::with_settings("KillWait=50");
+    let last_words = format!("echo stopping; touch stopping; {UNTIL_GO}; echo saved; touch saved; exit");
+    cluster.write("task", &format!("#!/bin/sh\ntrap '{last_words}' TERM\ntouch up\nwhile :; do sleep 0.02; done\n"));
+
+    let job = cluster.submit("-o out --wrap 'srun ./task; true'");
+    cluster.await_success("test -e up");
+    cluster.output(&format!("scancel {job}"));
+    cluster.await_success("test -e stopping && touch go");
+    cluster.await_state(&job, "CANCELLED");
+    assert_eq!(cluster.output("grep -x 'stopping\\|saved' out; rm up go stopping saved"), "stopping\nsaved");
+
+    let mut srun = cluster.command("exec srun ./task").spawn().unwrap();
+    cluster.await_success("test -e up");
+    srun.kill().and_then(|()| srun.wait()).unwrap();
+    cluster.await_success("test -e stopping && touch go");
+    cluster.await_success("test -e saved");
+}
+
+#[test]
 fn a_lost_node_is_named_and_ends_the_step() {
     let ran = Cluster::start().run("srun -N2 sh -c '[ $SLURM_PROCID = 0 ] || kill -KILL $PPID; sleep 600'");
     assert!(ran.status > 128 && ran.stderr.contains("srun: error: n2: task 1: "), "{ran:?}");

@@ -82,7 +82,7 @@ pub struct Progress {
     hosts: Vec<Host>,
     open_hosts: usize,
     stage: Stage,
-    is_called_off: bool,
+    called_off_at: Option<Instant>,
     interrupted_at: Option<Instant>,
     launch_deadline: Option<Instant>,
     wait_deadline: Option<Instant>,
@@ -118,7 +118,7 @@ impl Progress {
             open_hosts: hosts.len(),
             hosts,
             stage: Stage::Running,
-            is_called_off: false,
+            called_off_at: None,
             interrupted_at: None,
             launch_deadline: Some(now + rules.launch_timeout),
             wait_deadline: None,
@@ -272,13 +272,16 @@ impl Progress {
 
     /// srun itself got a signal.
     pub fn signalled(&mut self, signal: Signal, now: Instant) {
+        let since_called_off = self.called_off_at.map(|at| now - at);
         match signal.0 {
-            libc::SIGINT | libc::SIGTERM | libc::SIGHUP | libc::SIGQUIT if self.is_called_off => {
+            // A wrapper such as `timeout` passes on a TERM that srun has had already.
+            libc::SIGTERM | libc::SIGHUP if since_called_off.is_some_and(|since| since <= DOUBLE_INTERRUPT) => {}
+            libc::SIGINT | libc::SIGTERM | libc::SIGHUP | libc::SIGQUIT if since_called_off.is_some() => {
                 self.stage = Stage::Forced;
                 self.actions.extend([Action::Answer("forcing job termination".into()), Action::Signal(Signal::KILL)]);
             }
             libc::SIGINT => self.interrupted(now),
-            libc::SIGTERM | libc::SIGHUP | libc::SIGQUIT => self.call_off(),
+            libc::SIGTERM | libc::SIGHUP | libc::SIGQUIT => self.call_off(now),
             _ => self.actions.push(Action::Signal(signal)),
         }
     }
@@ -292,12 +295,12 @@ impl Progress {
         self.actions
             .extend([Action::Answer(format!("sending Ctrl-C to StepId={}", self.step)), Action::Signal(Signal::INT)]);
         if is_second || self.rules.on_interrupt == OnInterrupt::EndStep {
-            self.call_off();
+            self.call_off(now);
         }
     }
 
-    fn call_off(&mut self) {
-        self.is_called_off = true;
+    fn call_off(&mut self, now: Instant) {
+        self.called_off_at = Some(now);
         self.terminate();
         self.actions.push(Action::Cancel);
     }

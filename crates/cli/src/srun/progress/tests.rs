@@ -100,6 +100,15 @@ fn one_interrupt_shows_the_tasks_two_end_the_step_and_a_third_waits_for_nobody()
 }
 
 #[test]
+fn a_term_that_comes_twice_at_once_leaves_the_tasks_their_grace() {
+    let mut step = Step::running(RULES);
+    assert_eq!(step.signal(Signal::TERM), [Action::Terminate, Action::Cancel]);
+    assert_eq!(step.signal(Signal::TERM), []);
+    step.after(2000);
+    assert!(step.signal(Signal::TERM).contains(&Action::Signal(Signal::KILL)));
+}
+
+#[test]
 fn other_signals_are_forwarded() {
     assert_eq!(Step::running(RULES).signal(Signal(libc::SIGUSR2)), [Action::Signal(Signal(libc::SIGUSR2))]);
     let mut step = Step::running(Rules { on_interrupt: OnInterrupt::Forward, ..RULES });
