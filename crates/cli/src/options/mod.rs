@@ -165,7 +165,7 @@ impl Given {
 
 impl<T> Table<T> {
     /// The options that variables stand for, in the table's order. An empty variable sets only a flag.
-    pub fn from_variables(&self) -> Vec<Given> {
+    pub fn given_by_variables(&self) -> Vec<Given> {
         let mut found = Vec::new();
         for row in &self.rows {
             for name in row.variables {
@@ -210,7 +210,7 @@ impl<T> Table<T> {
     {
         let (typed, operands) = self.lex(arguments, Origin::CommandLine)?;
         let mut target = T::default();
-        self.apply(&mut target, &[self.from_variables(), typed].concat())?.iter().for_each(output::hint);
+        self.apply(&mut target, &[self.given_by_variables(), typed].concat())?.iter().for_each(output::hint);
         Ok((target, operands))
     }
 

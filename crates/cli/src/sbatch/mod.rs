@@ -86,7 +86,7 @@ fn submit(arguments: Vec<OsString>) -> Result<(Options, Client, Option<JobId>), 
         (None, Some(name)) => Script::from_file(Path::new(name), early.request.directory.as_deref())?,
         (None, None) => Script::from_standard_input()?,
     };
-    let mut options = gather(&table, &script, &[table.from_variables(), typed].concat())?;
+    let mut options = gather(&table, &script, &[table.given_by_variables(), typed].concat())?;
 
     let request = &mut options.request;
     let file = |pattern: &Option<Bytes>| match pattern {
