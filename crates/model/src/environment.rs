@@ -83,9 +83,9 @@ const NOTED: &[(&str, &str)] = &[
 #[rustfmt::skip]
 const DESCRIPTIVE: &[&str] = &[
     "ARRAY_", "CPUS_", "DIST", "GPU", "GTIDS", "HET_", "JOB", "LAUNCH_NODE_", "LOCALID", "MEM_PER_", "NNODES", "NODE",
-    "NPROCS", "NTASKS", "OVERCOMMIT", "PROCID", "PTY_", "RESTART_COUNT", "SHARDS_", "SRUN_COMM_", "STEP_GPUS",
-    "STEP_ID", "STEP_LAUNCHER_", "STEP_N", "STEP_TASKS_", "STEPID", "SUBMIT_", "TASK_PID", "TASKS_PER_NODE",
-    "THREADS_PER_CORE", "TRES_",
+    "NPROCS", "NTASKS", "OPEN_MODE", "OVERCOMMIT", "PROCID", "PTY_", "RESTART_COUNT", "SHARDS_", "SRUN_COMM_",
+    "STEP_GPUS", "STEP_ID", "STEP_LAUNCHER_", "STEP_N", "STEP_TASKS_", "STEPID", "SUBMIT_", "TASK_PID",
+    "TASKS_PER_NODE", "THREADS_PER_CORE", "TRES_", "OPEN_MODE",
 ];
 
 /// Whether a variable would mislead a job that was submitted from inside the one that set it.
@@ -247,6 +247,9 @@ pub fn batch_variables(job: &Job, share: &NodeShare) -> Variables {
     let mut list = List::default();
     list.node(share, 0, "SLURM_JOB_GPUS");
     list.set("ENVIRONMENT", "BATCH");
+    // So that the files of the job's steps are opened as the script's are.
+    let append = job.spec.batch().and_then(|batch| batch.append);
+    list.maybe("SLURM_OPEN_MODE", append.map(|append| if append { "a" } else { "t" }));
     list.maybe("SBATCH_MEM_BIND", job.spec.note("mem-bind"));
     ["SLURM_PROCID", "SLURM_LOCALID", "SLURM_GTIDS"].iter().for_each(|name| list.set(name, 0));
     list.0

@@ -115,6 +115,17 @@ fn a_file_that_a_node_cannot_open_fails_the_step_before_anything_runs() {
 }
 
 #[test]
+fn steps_append_to_their_files_if_their_job_does() {
+    let cluster = Cluster::start();
+    for mode in ["truncate", "truncate", "append"] {
+        cluster.output(&format!(
+            "sbatch --wait --open-mode={mode} --wrap 'srun -o whole echo {mode}; srun -o task%t echo {mode}'"
+        ));
+    }
+    assert_eq!([cluster.read("whole"), cluster.read("task0")], ["truncate\nappend"; 2]);
+}
+
+#[test]
 fn a_step_gets_its_jobs_share_when_a_tool_has_deleted_the_variables() {
     let cluster = Cluster::start();
     let report = "sh -c 'echo $CUDA_VISIBLE_DEVICES $SLURM_CPUS_ON_NODE'";
@@ -128,4 +139,11 @@ fn a_step_gets_its_jobs_share_when_a_tool_has_deleted_the_variables() {
 fn a_personal_cluster_runs_steps_without_a_port() {
     let Some(cluster) = Cluster::personal() else { return };
     assert_eq!(cluster.output("echo in | srun sh -c 'cat; echo ${SLURM_SRUN_COMM_PORT-none}'"), "in\nnone");
+}
+
+#[test]
+fn a_step_appends_to_its_files_if_its_job_does() {
+    let cluster = Cluster::start();
+    cluster.output("echo old > log; sbatch --wait --open-mode=append --wrap 'srun -o log echo new'");
+    assert_eq!(cluster.read("log"), "old\nnew");
 }

@@ -1,0 +1,121 @@
+#!/usr/bin/env python3
+"""Run a cluster on separate hosts that share nothing but slurm.conf and the join file.
+
+    hosts.py --bin DIR
+
+A host is a set of network, mount and host-name namespaces with its own /srv. The hosts hang on a bridge in a
+namespace of its own, so no traffic reaches this machine's network. Needs root and iproute2.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+ADDRESSES = {"head": "10.77.0.1", "login": "10.77.0.2", "n1": "10.77.0.11", "n2": "10.77.0.12"}
+CONF = f"""\
+ClusterName=apart
+SlurmctldHost=head({ADDRESSES["head"]})
+StateSaveLocation=/srv/state
+SlurmdSpoolDir=/srv/spool
+SlurmdParameters=config_overrides
+DefMemPerCPU=100
+NodeName=n[1-2] NodeAddr=10.77.0.[11-12] CPUs=2 RealMemory=1000
+PartitionName=main Nodes=n[1-2] Default=YES
+"""
+AS_NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
+
+
+def eventually(what: str, is_met: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + 60
+    while not is_met():
+        if time.monotonic() > deadline:
+            sys.exit(f"never: {what}")
+        time.sleep(0.05)
+
+
+class Host:
+    """Namespaces that last as long as their first process, which takes every other process in them along."""
+
+    def __init__(self, name: str, bin_dir: Path, stack: contextlib.ExitStack) -> None:
+        self.env = {"PATH": f"{bin_dir}:/usr/sbin:/usr/bin:/sbin:/bin", "SLURM_CONF": "/srv/slurm.conf"}
+        prepare = f"hostname {name} && ip link set lo up && mount -t tmpfs tmpfs /srv && echo && exec cat"
+        spaces = ["unshare", "--net", "--mount", "--uts", "--pid", "--mount-proc", "--kill-child"]
+        holder = subprocess.Popen([*spaces, "sh", "-c", prepare], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        stack.enter_context(holder)
+        if not (holder.stdout and holder.stdout.readline()):
+            sys.exit("cannot make namespaces")
+        self.pid = int(Path(f"/proc/{holder.pid}/task/{holder.pid}/children").read_text())
+
+    def attempt(self, line: str, text: str = "") -> subprocess.CompletedProcess[str]:
+        command = ["nsenter", f"--target={self.pid}", "--net", "--mount", "--uts", "--pid", "sh", "-c"]
+        return subprocess.run(
+            [*command, f"cd /srv && {line}"], env=self.env, input=text, text=True, capture_output=True, timeout=90
+        )
+
+    def run(self, line: str, text: str = "") -> str:
+        done = self.attempt(line, text)
+        if done.returncode:
+            sys.exit(f"{line}: exit {done.returncode}: {done.stderr}")
+        return done.stdout.strip()
+
+
+def expect(what: str, actual: object, wanted: object) -> None:
+    if actual != wanted:
+        sys.exit(f"{what}: got {actual!r}, wanted {wanted!r}")
+    print(f"ok: {what}")
+
+
+def build(bin_dir: Path, stack: contextlib.ExitStack) -> dict[str, Host]:
+    switch = Host("switch", bin_dir, stack)
+    switch.run("ip link add bridge type bridge && ip link set bridge up")
+    hosts = {name: Host(name, bin_dir, stack) for name in ADDRESSES}
+    for name, host in hosts.items():
+        ends = [f"name to-{name} netns {switch.pid} type veth", f"peer name eth0 netns {host.pid}"]
+        subprocess.run(["ip", "link", "add", *" ".join(ends).split()], check=True)
+        switch.run(f"ip link set to-{name} master bridge up")
+        host.run(f"ip address add {ADDRESSES[name]}/24 dev eth0 && ip link set eth0 up")
+        host.run("cat > slurm.conf", CONF)
+    return hosts
+
+
+def check(hosts: dict[str, Host]) -> None:
+    head, login = hosts["head"], hosts["login"]
+    head.run("slurmctld -L log")
+    head.run("sinfo")
+    for name, daemon in (("n1", "slurmd"), ("n2", "slurmd"), ("login", "sackd")):
+        hosts[name].run("umask 077; cat > slalom.join", head.run("slalom join-file"))
+        hosts[name].run(f"{daemon} -L log")
+    eventually("the nodes are idle", lambda: login.attempt("sinfo -h -o %T").stdout == "idle\n")
+
+    script = "hostname; srun sh -c 'echo $(hostname) $(id -u)' | sort"
+    login.run(f'{AS_NOBODY} sbatch --wait -N2 -o out --wrap "$(cat)"', script)
+    expect("a batch job with a step", hosts["n1"].run("cat out"), "n1\nn1 65534\nn2 65534")
+    expect("the hosts share no files", login.attempt("test -e out").returncode, 1)
+    step = f"{AS_NOBODY} srun -N2 -l sh -c 'echo $(hostname) $(cat)' | sort"
+    expect("a step from the login host", login.run(step, "typed"), "0: n1 typed\n1: n2 typed")
+    expect("history", login.run("sacct -anPX -o UID,State,NodeList"), "\n".join(["65534|COMPLETED|n[1-2]"] * 2))
+    drain = "scontrol update NodeName=n2 State=DRAIN Reason=test"
+    statuses = [host.attempt(drain).returncode for host in (login, hosts["n1"], head)]
+    expect("root is an administrator only on the controller's host", statuses, [1, 1, 0])
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--bin", required=True, type=Path, metavar="DIR")
+    bin_dir = parser.parse_args().bin.resolve()
+    if os.geteuid() != 0:
+        sys.exit("it needs root")
+    with contextlib.ExitStack() as stack:
+        check(build(bin_dir, stack))
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
