@@ -59,6 +59,10 @@ pub fn plan(assignment: &Assignment, script: &Path, text: &[u8], context: &Conte
 
     let mut environment = plan.enter(assignment, context, job.spec.work_dir.as_path());
     environment.set_all(batch_variables(job, &place.share));
+    // Its steps open their files in the same way, which keeps the output of a job's earlier attempts.
+    if let Some(append) = batch.append.or(node.append_output.then_some(true)) {
+        environment.set("SLURM_OPEN_MODE", if append { "a" } else { "t" });
+    }
     environment.set("HOSTNAME", node.host.as_str());
     let words = [script.to_owned().into()].into_iter().chain(batch.arguments.iter().cloned()).collect();
     let first_line = text.split(|byte| *byte == b'\n').next().unwrap_or_default();
