@@ -2,13 +2,13 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io;
-use std::path::PathBuf;
-use std::sync::Mutex;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard};
 
 use slalom_config::DaemonFiles;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
-use tracing_subscriber::fmt::writer::{BoxMakeWriter, MakeWriterExt};
+use tracing_subscriber::fmt::writer::MakeWriterExt;
 
 use crate::failure::Failure;
 use crate::options::{Row, Takes, advisory, flag, standard, valued};
@@ -57,19 +57,42 @@ pub fn rows<T: AsMut<Options>>() -> Vec<Row<T>> {
     rows
 }
 
+/// The log file and its path, so that it can be opened anew once it has been rotated.
+static LOG: Mutex<Option<(PathBuf, File)>> = Mutex::new(None);
+
+struct LogFile;
+
+fn log_file() -> MutexGuard<'static, Option<(PathBuf, File)>> {
+    LOG.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+}
+
+impl io::Write for LogFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        log_file().as_mut().map_or(Ok(bytes.len()), |(_, file)| file.write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn open_log(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    *log_file() = Some((path.to_owned(), append_to(path)?));
+    Ok(())
+}
+
 /// Call it before any thread exists: without `-D` it forks.
 pub fn start(options: &Options, files: &DaemonFiles) -> Result<(), Failure> {
-    let log = options.log_file.as_ref().or(files.log_file.as_ref()).and_then(|path| {
-        let opened = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| append_to(path));
-        opened.map_err(|error| output::hint(format_args!("cannot log to {}: {error}", path.display()))).ok()
-    });
+    if let Some(path) = options.log_file.as_ref().or(files.log_file.as_ref())
+        && let Err(error) = open_log(path)
+    {
+        output::hint(format_args!("cannot log to {}: {error}", path.display()));
+    }
     if !options.foreground {
         nix::unistd::daemon(true, false).map_err(|error| Failure::fatal(format_args!("cannot detach: {error}")))?;
     }
-    let writer = match log {
-        Some(file) => BoxMakeWriter::new(Mutex::new(file).and(io::stderr)),
-        None => BoxMakeWriter::new(io::stderr),
-    };
+    let writer = (|| LogFile).and(io::stderr);
     let level = match files.log_level.saturating_add(options.verbosity) {
         0 => LevelFilter::OFF,
         1 | 2 => LevelFilter::WARN,
@@ -91,15 +114,24 @@ pub fn start(options: &Options, files: &DaemonFiles) -> Result<(), Failure> {
     Ok(())
 }
 
-pub fn append_to(path: &std::path::Path) -> io::Result<File> {
+pub fn append_to(path: &Path) -> io::Result<File> {
     OpenOptions::new().create(true).append(true).open(path)
 }
 
-/// Runs `work` on this thread until it ends, or until SIGTERM or SIGINT.
+/// Runs `work` on this thread until it ends, or until SIGTERM or SIGINT. SIGUSR2 opens the log anew.
 pub fn run(work: impl Future<Output = anyhow::Result<()>>) -> Result<u8, Failure> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::fatal)?;
     let ended = runtime.block_on(async {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let mut rotated = signal(SignalKind::user_defined2())?;
+        tokio::spawn(async move {
+            while rotated.recv().await.is_some() {
+                let path = log_file().as_ref().map(|(path, _)| path.clone());
+                if let Some(Err(error)) = path.as_deref().map(open_log) {
+                    tracing::warn!("cannot open the log anew: {error}");
+                }
+            }
+        });
         tokio::select! {
             ended = work => ended,
             _ = terminate.recv() => Ok(()),

@@ -84,3 +84,12 @@ fn a_wrong_token_gets_no_certificate() {
     cluster.await_success("grep 'join file is not this cluster' other/log");
     assert_eq!(cluster.output("sinfo -h -n n1 -o %T"), "idle*");
 }
+
+#[test]
+fn a_rotated_log_is_opened_anew_on_sigusr2() {
+    let cluster = Cluster::with_settings("SlurmctldLogFile={root}/work/log");
+    cluster.output(&format!("mv log log.1; kill -USR2 {}", cluster.daemon_pid(0)));
+    cluster.await_success("test -e log");
+    cluster.output("scontrol update NodeName=n1 State=DRAIN Reason=fan");
+    cluster.await_success("grep fan log");
+}
