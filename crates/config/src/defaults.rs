@@ -45,6 +45,7 @@ impl Default for Policy {
             default_memory_per_gpu: None,
             gres_types: Vec::new(),
             licenses: Vec::new(),
+            hooks: crate::Hooks::default(),
         }
     }
 }

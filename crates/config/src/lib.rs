@@ -5,6 +5,7 @@
 
 mod defaults;
 mod gres;
+mod hooks;
 mod keys;
 mod lexer;
 mod load;
@@ -18,6 +19,7 @@ mod site;
 mod table;
 mod value;
 
+pub use hooks::{HealthCheck, Hooks, find_programs};
 pub use keys::{KeyInfo, keys};
 pub use load::COMPANION_FILES;
 pub use reader::NamedFile;

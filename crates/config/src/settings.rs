@@ -106,6 +106,7 @@ pub struct Policy {
     pub default_memory_per_gpu: Option<Megabytes>,
     pub gres_types: Vec<String>,
     pub licenses: Vec<LicenseCount>,
+    pub hooks: crate::Hooks,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -160,4 +161,5 @@ pub struct Contact {
     pub daemon_users: Vec<String>,
     pub message_timeout_seconds: u32,
     pub srun_ports: Option<(u16, u16)>,
+    pub hooks: crate::Hooks,
 }

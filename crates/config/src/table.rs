@@ -111,6 +111,11 @@ impl<T> Key<T> {
         Self { words, ..self }
     }
 
+    /// The part of an unsupported word that does work.
+    pub const fn implies(self, set: Setter<T>) -> Self {
+        Self { set: Some(set), ..self }
+    }
+
     pub const fn form(self, form: Form) -> Self {
         Self { form, ..self }
     }

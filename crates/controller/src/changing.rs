@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use slalom_config::{Config, Site};
+use slalom_config::{Config, Site, short_host_name};
 use slalom_model::{Dependency, Fault, JobAction, JobChange, JobFilter, JobKind, NodeChange, Partition, Refusal};
 use slalom_scheduler::{Accepted, Caller};
 use slalom_wire::{Acted, Reply, Submit, ToAgent, digest_of, frame};
@@ -11,6 +11,7 @@ use slalom_wire::{Acted, Reply, Submit, ToAgent, digest_of, frame};
 use crate::agents::config_files;
 use crate::controller::{Controller, blocking};
 use crate::engine::{Engine, unreadable};
+use crate::people::host_of;
 
 /// For a job's description, which is kept in memory: its name, comment, paths, arguments and lists of nodes.
 const DESCRIPTION_LIMIT_BYTES: usize = 4 << 20;
@@ -26,10 +27,18 @@ impl Engine {
 }
 
 impl Controller {
-    pub(crate) async fn submit(self: &Arc<Self>, caller: &Caller, submit: Submit) -> Result<Reply, Refusal> {
+    pub(crate) async fn submit(
+        self: &Arc<Self>,
+        caller: &Caller,
+        relayed_by: Option<&str>,
+        submit: Submit,
+    ) -> Result<Reply, Refusal> {
         let Submit { mut submission, script, context, test_only, uid, gid } = submit;
         let (config, gid) = (self.config(), gid.or(uid.is_none().then_some(caller.gid)));
         let submitter = self.people.find(uid.unwrap_or(caller.uid), gid).await?;
+        // AllocNodes goes by this, so it is not the submitter's to say.
+        submission.spec.submit_host =
+            relayed_by.map_or_else(short_host_name, |member| host_of(&config, member).to_owned());
         let limit = config.policy.max_script_bytes;
         if script.len() > limit as usize {
             return Err(Fault::TOO_LONG

@@ -17,6 +17,7 @@ use tokio::sync::{Notify, Semaphore, oneshot, watch};
 use crate::agents::Measurements;
 use crate::attendance::Attendance;
 use crate::engine::{Answer, Engine, Event, now, unreadable};
+use crate::following::StepLines;
 use crate::people::People;
 use crate::{listen, mail};
 
@@ -31,6 +32,7 @@ pub(crate) struct Controller {
     pub people: People,
     pub attendance: Attendance,
     pub measurements: Measurements,
+    pub step_lines: StepLines,
     /// Each connected agent's task holds a receiver.
     pub connected: watch::Sender<()>,
     pub shutdown: Notify,
@@ -74,7 +76,9 @@ impl Listening {
 
     /// Until `scontrol shutdown`.
     pub async fn serve(self) -> anyhow::Result<()> {
-        let Self { engine, epoch, local, remote } = self;
+        let Self { mut engine, epoch, local, remote } = self;
+        let (own_hooks, hook_orders) = tokio::sync::mpsc::unbounded_channel();
+        engine.own_hooks = Some(own_hooks);
         let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
         setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
         // A write past a file size limit is then an error like a full disk's, rather than the end of the process.
@@ -96,6 +100,7 @@ impl Listening {
             people: People::default(),
             attendance: Attendance::default(),
             measurements: Measurements::default(),
+            step_lines: StepLines::default(),
             connected: watch::Sender::new(()),
             shutdown: Notify::new(),
             events,
@@ -105,6 +110,8 @@ impl Listening {
         // The first batch publishes the nodes. Whether it could be saved shows in the log.
         let _ = controller.decide(|_| Ok(())).await;
         controller.expect_attendants();
+        tokio::spawn(crate::hooks::obey_all(controller.clone(), hook_orders));
+        tokio::spawn(crate::health::order_checks(controller.clone()));
         tokio::spawn(mail::send_all(controller.clone(), outbox));
         tokio::spawn(listen::locally(controller.clone(), local));
         if let Some((listener, authority)) = remote {

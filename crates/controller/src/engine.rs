@@ -39,6 +39,8 @@ pub(crate) struct Engine {
     pub members: Members,
     /// What this batch saves besides the scheduler's changes.
     pub commit: Commit,
+    /// Orders for the hooks that run on the controller itself.
+    pub own_hooks: Option<mpsc::UnboundedSender<slalom_model::Order>>,
     configuration: Digest,
 }
 
@@ -75,7 +77,8 @@ impl Engine {
     pub fn new(store: Store, config: Arc<Config>) -> Result<Self, slalom_store::Error> {
         let (scheduler, members) = (load(&store, &config)?, Members::of(store.members()?));
         let configuration = identify_partitions(&config);
-        Ok(Self { scheduler, store, config, agents: HashMap::new(), members, commit: Commit::default(), configuration })
+        let (agents, commit) = (HashMap::new(), Commit::default());
+        Ok(Self { scheduler, store, config, agents, members, commit, own_hooks: None, configuration })
     }
 
     pub fn reconfigure(&mut self, config: Arc<Config>) {

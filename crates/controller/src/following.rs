@@ -1,15 +1,16 @@
 //! Requests that wait: each new snapshot is looked at, and what has changed is sent, so that no command has to poll.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use slalom_model::{Fault, Job, JobId, JobRef, Progress, Refusal, Shared, StepKey};
+use slalom_model::{Fault, Job, JobId, JobRef, Progress, Refusal, Resources, Shared, StepKey};
 use slalom_scheduler::{Caller, Operation, Snapshot, StepStart, authorize};
 use slalom_wire::{Reply, RunStep, Stream, digest_of, frame};
 use tokio::io::AsyncReadExt;
 use tokio::sync::watch;
 
-use crate::controller::Controller;
+use crate::controller::{Controller, lock};
 use crate::engine::unreadable;
 
 /// An array's progress is reported no more often than this.
@@ -31,11 +32,33 @@ impl Follower<'_> {
     }
 
     async fn changed(&mut self) -> Result<(), Refusal> {
-        tokio::select! {
-            Ok(()) = self.snapshots.changed() => Ok(()),
-            // A command sends nothing after its request, so this is the end of the connection.
-            _ = self.stream.read_u8() => Err(Fault::UNREACHABLE.into()),
-        }
+        unless_gone(self.stream, self.snapshots.changed()).await?.map_err(|_| Fault::UNREACHABLE.into())
+    }
+}
+
+async fn unless_gone<T>(stream: &mut Stream, event: impl Future<Output = T>) -> Result<T, Refusal> {
+    tokio::select! {
+        value = event => Ok(value),
+        // A command sends nothing after its request, so this is the end of the connection.
+        _ = stream.read_u8() => Err(Fault::UNREACHABLE.into()),
+    }
+}
+
+type Line = tokio::sync::Mutex<()>;
+
+/// The steps that wait, in a line for each job and request. The one that holds the lock is first.
+#[derive(Default)]
+pub(crate) struct StepLines(Mutex<HashMap<(JobId, Resources), Weak<Line>>>);
+
+impl StepLines {
+    fn of(&self, job: JobId, wants: &Resources) -> Arc<Line> {
+        let (mut lines, key) = (lock(&self.0), (job, wants.clone()));
+        lines.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let line = Arc::default();
+            lines.retain(|_, line| line.strong_count() > 0);
+            lines.insert(key, Arc::downgrade(&line));
+            line
+        })
     }
 }
 
@@ -118,7 +141,8 @@ impl Controller {
         }
     }
 
-    /// Asks again whenever one of the job's steps has ended, until there is room.
+    /// Asks again whenever one of the job's steps has ended, until there is room. Of the steps that wait for the
+    /// same thing only the first does, so a thousand of them cost each end no more than one.
     async fn start_step(
         &self,
         caller: Caller,
@@ -126,6 +150,7 @@ impl Controller {
         follower: &mut Follower<'_>,
     ) -> Result<StepKey, Refusal> {
         let (digest, id, request, mut told) = (digest_of(&request.instructions), request.job, Arc::new(request), false);
+        let (wants, mut turn) = (request.spec.resources.clone(), None);
         let standing = move |snapshot: &Snapshot| {
             let job = snapshot.job(id)?;
             let ended = job.run()?.steps_started.wrapping_sub(snapshot.steps_of(job.current_attempt()).count() as u32);
@@ -149,6 +174,9 @@ impl Controller {
                 (StepStart::Waits(sentence), then) => {
                     if !std::mem::replace(&mut told, true) {
                         follower.send(Reply::StepWaits(sentence)).await?;
+                    }
+                    if turn.is_none() {
+                        turn = Some(unless_gone(follower.stream, self.step_lines.of(id, &wants).lock_owned()).await?);
                     }
                     while standing(&follower.latest()) == then {
                         follower.changed().await?;

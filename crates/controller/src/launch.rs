@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use slalom_model::{Bytes, Digest, Order, StepKey};
+use slalom_model::{Bytes, CONTROLLER_PLACE, Digest, Order, StepId, StepKey};
 use slalom_wire::{Launch, ToAgent, Work, frame};
 
 use crate::engine::Engine;
@@ -13,7 +13,13 @@ impl Engine {
         let mut frames: HashMap<String, Vec<u8>> = HashMap::new();
         // An array's tasks follow one another, with the same script and environment.
         let mut last = None;
-        for (node, order) in orders.into_iter().filter(|(node, _)| self.agents.contains_key(node)) {
+        for (node, order) in orders {
+            if !self.agents.contains_key(&node) {
+                if let Some(own_hooks) = self.own_hooks.as_ref().filter(|_| node == CONTROLLER_PLACE) {
+                    let _ = own_hooks.send(order);
+                }
+                continue;
+            }
             let message = match order {
                 Order::Launch(key) => match self.launch(key, &mut last) {
                     Ok(Some(launch)) => ToAgent::Launch(Box::new(launch)),
@@ -42,6 +48,11 @@ impl Engine {
         else {
             return Ok(None);
         };
+        if let StepId::Hook(hook) = key.step {
+            let hooks = &self.config.policy.hooks;
+            let (patterns, timeout_seconds) = (hooks.patterns(hook).to_vec(), hooks.timeout_seconds(hook));
+            return Ok(Some(Launch { job, step: step.clone(), work: Work::Hook { hook, patterns, timeout_seconds } }));
+        }
         let work = match (step.instructions, job.spec.batch()) {
             (Some(digest), _) => Work::Tasks { instructions: Bytes(reader.content(digest)?) },
             (None, Some(batch)) => match last {

@@ -9,6 +9,8 @@ mod changing;
 mod controller;
 mod engine;
 mod following;
+mod health;
+mod hooks;
 mod launch;
 mod listen;
 mod mail;

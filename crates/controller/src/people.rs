@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use nix::unistd::{Gid, Group, Uid, User, geteuid, getgrouplist};
+use slalom_config::Config;
 use slalom_model::{Fault, Owner, Refusal};
 use slalom_scheduler::{Caller, Submitter};
 use slalom_wire::LOGIN_PREFIX;
@@ -49,16 +50,18 @@ impl People {
     }
 }
 
+pub(crate) fn host_of<'a>(config: &'a Config, member: &'a str) -> &'a str {
+    member.strip_prefix(LOGIN_PREFIX).or_else(|| Some(&config.node(member)?.host)).unwrap_or(member)
+}
+
 impl Controller {
     /// `relayed_by` is the member that vouches for a peer on another host. Root on a node is root only there, so
     /// administrators count as such only from the hosts that are named for it.
     pub(crate) fn caller(&self, peer: Peer, relayed_by: Option<&str>) -> Caller {
         let config = self.config();
         let is_named = |member: &str| {
-            let name = member.strip_prefix(LOGIN_PREFIX);
-            let host = config.node(member).map(|node| node.host.as_str());
             let mut named = config.admin_hosts.iter().chain(config.controllers.iter().map(|host| &host.name));
-            named.any(|named| [Some(member), name, host].contains(&Some(named)))
+            named.any(|named| [member, host_of(&config, member)].contains(&named.as_str()))
         };
         // The controller runs as SlurmUser.
         let is_admin = (peer.uid == 0 || peer.uid == geteuid().as_raw()) && relayed_by.is_none_or(is_named);

@@ -54,7 +54,7 @@ impl Controller {
         let caller = self.caller(peer, relayed_by.as_deref());
         let is_shutdown = matches!(request, Request::Shutdown { .. });
         let reply = match authorize(&caller, operation(&request)) {
-            Ok(()) => self.answer(caller, relayed_by.is_some(), request, &mut stream).await,
+            Ok(()) => self.answer(caller, relayed_by.as_deref(), request, &mut stream).await,
             Err(refusal) => Err(refusal),
         };
         let is_stopping = is_shutdown && reply.is_ok();
@@ -75,7 +75,7 @@ impl Controller {
     async fn answer(
         self: &Arc<Self>,
         caller: Caller,
-        is_relayed: bool,
+        relayed_by: Option<&str>,
         request: Request,
         stream: &mut Stream,
     ) -> Result<Reply, Refusal> {
@@ -97,9 +97,9 @@ impl Controller {
                 self.measure(step).await.map(Reply::Measured)
             }
             Request::Wait(job) => self.wait(job, stream).await,
-            Request::Attend(job) => self.attend(&caller, job, is_relayed, stream).await,
+            Request::Attend(job) => self.attend(&caller, job, relayed_by.is_some(), stream).await,
             Request::RunStep(request) => self.run_step(caller, *request, stream).await,
-            Request::Submit(submit) => self.submit(&caller, *submit).await,
+            Request::Submit(submit) => self.submit(&caller, relayed_by, *submit).await,
             Request::Act { filter, action } => self.act(caller, *filter, action).await,
             Request::Finish { job, exit } => {
                 self.decide(move |engine| engine.scheduler.finish(&caller, job, exit)).await.map(done)

@@ -140,9 +140,9 @@ pub struct Run {
     /// The share of the time limit that the last mail reported.
     #[n(7)]
     pub mailed_percent: u8,
-    /// Nodes that have yet to report the end of their epilog.
-    #[n(8)]
-    pub uncleared: Vec<String>,
+    /// `None` once every prolog has succeeded. Number 8 is retired.
+    #[n(9)]
+    pub preparation: Option<Shared<crate::Preparation>>,
 }
 
 impl ArrayTasks {
@@ -191,6 +191,7 @@ impl Job {
         match &self.state {
             JobState::Pending { .. } => Phase::Pending,
             JobState::Running { run } if run.suspended_since.is_some() => Phase::Suspended,
+            JobState::Running { .. } if self.preparation().is_some_and(|left| left.on_controller) => Phase::Configuring,
             JobState::Running { .. } => Phase::Running,
             JobState::Completing { .. } => Phase::Completing,
             JobState::Ended { outcome, .. } => outcome.ending.phase(),
@@ -200,7 +201,7 @@ impl Job {
     /// Accounting has no COMPLETING: there a job runs until its processes are gone.
     pub fn accounted_phase(&self) -> Phase {
         match self.phase() {
-            Phase::Completing => Phase::Running,
+            Phase::Configuring | Phase::Completing => Phase::Running,
             phase => phase,
         }
     }

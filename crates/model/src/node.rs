@@ -114,6 +114,9 @@ pub enum Cause {
     Launch,
     #[n(4)]
     Reboot,
+    /// A failed Prolog or Epilog. Only an administrator lifts it.
+    #[n(5)]
+    Hook,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]

@@ -49,6 +49,9 @@ pub enum Order {
     },
     #[n(6)]
     Reboot,
+    /// Run HealthCheckProgram, unless it still runs.
+    #[n(7)]
+    CheckHealth,
 }
 
 /// What an agent says first on every connection.

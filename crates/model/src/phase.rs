@@ -60,7 +60,7 @@ phases! {
 
 impl Phase {
     /// The phases of a job that is still in the queue.
-    pub const LIVE: &[Self] = &[Self::Pending, Self::Running, Self::Suspended, Self::Completing];
+    pub const LIVE: &[Self] = &[Self::Pending, Self::Running, Self::Suspended, Self::Completing, Self::Configuring];
 }
 
 impl FromStr for Phase {

@@ -122,7 +122,7 @@ pub enum Trouble {
     /// The job is at fault: a missing interpreter, an output file that its owner cannot write.
     #[n(0)]
     LaunchFailed(#[n(0)] String),
-    /// The node is at fault and nothing ran: a failed prolog, a full spool. The node is drained with this reason.
+    /// The node is at fault and nothing ran: a full spool, say. The node is drained until that is over.
     #[n(1)]
     NodeUnfit(#[n(0)] String),
     /// The supervisor or the node died without leaving a record.
@@ -130,6 +130,9 @@ pub enum Trouble {
     Lost(#[n(0)] String),
     #[n(3)]
     OutOfMemory(#[n(0)] String),
+    /// One of the site's prologs or epilogs failed, or ran out of time.
+    #[n(4)]
+    HookFailed(#[n(0)] String),
 }
 
 /// What a step's tasks on one node have used.

@@ -93,6 +93,14 @@ pub struct NodeSettings {
     pub usage_interval_seconds: u32,
     #[n(13)]
     pub message_timeout_seconds: u32,
+    #[n(20)]
+    pub task_prolog: Option<Bytes>,
+    #[n(21)]
+    pub task_epilog: Option<Bytes>,
+    #[n(22)]
+    pub prolog_timeout_seconds: Option<u32>,
+    #[n(23)]
+    pub epilog_timeout_seconds: Option<u32>,
 }
 
 impl NodeSettings {

@@ -12,7 +12,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
 use nix::unistd::Pid;
-use slalom_model::{Attempt, StepEnd, StepKey};
+use slalom_model::{Attempt, Hook, StepEnd, StepId, StepKey};
 use slalom_wire::{frame, local};
 
 /// The pid, as a frame with padding. The end follows as another frame.
@@ -55,7 +55,7 @@ fn step_named(name: &str) -> Option<StepKey> {
     let [job, number, step] = name.split('.').collect::<Vec<_>>()[..] else { return None };
     Some(StepKey {
         attempt: Attempt { job: job.parse().ok()?, number: number.parse().ok()? },
-        step: step.parse().ok()?,
+        step: Hook::ALL.into_iter().find(|hook| hook.to_string() == step).map(StepId::Hook).or(step.parse().ok())?,
     })
 }
 
@@ -172,7 +172,7 @@ impl Spool {
 
 #[cfg(test)]
 mod tests {
-    use slalom_model::{ExitStatus, JobId, StepId};
+    use slalom_model::{ExitStatus, JobId};
 
     use super::*;
 

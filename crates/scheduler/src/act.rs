@@ -68,6 +68,15 @@ impl Scheduler {
             }
             JobAction::Signal { signal, reach } => {
                 step.map(|step| self.running_step(&job, step)).transpose()?;
+                // Nothing would bring a signal up again, as a report does for other orders.
+                let mut nodes = self.view.steps_of(job.current_attempt()).flat_map(|step| &step.nodes);
+                if let Some(node) = nodes.find(|node| node.end.is_none() && !self.inventory.is_up(&node.share.node)) {
+                    let node = &node.share.node;
+                    return Err(
+                        Fault::DISABLED.because(format!("the agent on {node} is not connected; nothing was sent"))
+                    );
+                }
+                drop(nodes);
                 self.signal(&job, step, *signal, *reach);
             }
             JobAction::Hold { as_user } => {
@@ -91,6 +100,7 @@ impl Scheduler {
 
     fn running_step(&self, job: &Job, step: StepId) -> Result<StepKey, Refusal> {
         let found = self.view.step(StepKey { attempt: job.current_attempt(), step }).map(|step| step.key);
+        let found = found.filter(|_| !matches!(step, StepId::Hook(_)));
         found.ok_or_else(|| Fault::INVALID_JOB.because(format!("job {} has no running step {step}", job.label())))
     }
 

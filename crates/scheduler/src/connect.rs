@@ -42,7 +42,9 @@ impl Scheduler {
         }
         let running: BTreeSet<StepKey> = report.running.into_iter().collect();
         for key in &running {
-            if !self.steps_running_on(key.attempt, name).contains(key) {
+            if !self.steps_running_on(key.attempt, name).contains(key)
+                && !self.hooks_running_on(key.attempt, name).contains(key)
+            {
                 self.order(name, Order::End { step: *key, ending: Ending::NodeFailed { node: name.to_owned() } });
             }
         }
@@ -54,6 +56,7 @@ impl Scheduler {
 
     fn reconcile(&mut self, id: JobId, node: &str, running: &BTreeSet<StepKey>, is_new_life: bool) {
         let job = self.view.jobs[&id].clone();
+        self.reconcile_hooks(job.current_attempt(), node, is_new_life);
         let steps = self.steps_running_on(job.current_attempt(), node);
         if is_new_life {
             let cause = "the node was restarted";
@@ -75,7 +78,7 @@ impl Scheduler {
                 continue;
             }
             if !running.contains(&step) {
-                self.order(node, Order::Launch(step));
+                self.order_launch(step, node);
             }
             if suspended || job.run().is_some_and(|run| run.suspended_seconds > 0) {
                 self.order(node, Order::Suspend { step, suspended });

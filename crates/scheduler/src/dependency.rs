@@ -9,7 +9,7 @@ use slalom_model::{
 
 use crate::Scheduler;
 use crate::family::Family;
-use crate::records::parents;
+use crate::records::{Interest, parents};
 
 /// Jobs that have left memory, brought back from history for the length of one batch.
 #[derive(Default)]
@@ -171,21 +171,36 @@ impl Scheduler {
 
     /// The job has started or ended.
     pub(crate) fn wake_dependents(&mut self, job: &Job) {
-        for parent in BTreeSet::from([job.id, job.family()]) {
-            let range = self.index.dependents.range((parent, JobId(0))..=(parent, JobId(u32::MAX)));
-            for waiter in range.map(|(_, waiter)| *waiter).collect::<Vec<_>>() {
-                if let Some(array) = job.array.as_ref().filter(|_| job.is_ended()) {
-                    self.split_counterparts(waiter, array.id, &array.tasks.to_set());
-                }
-                self.stale.insert(waiter);
+        let tasks = job.array.as_ref().map(|array| array.tasks.to_set()).unwrap_or_default();
+        let family = self.view.families.get(&job.family());
+        let is_last = family.is_none_or(|family| {
+            family.pending == 0 && (family.running == 0 || !job.is_ended() || job.run().is_none())
+        });
+        let spans = [
+            (job.id != job.family()).then_some((job.id, Interest::Whole, Interest::Each)),
+            is_last.then_some((job.family(), Interest::Whole, Interest::Whole)),
+            tasks
+                .first()
+                .zip(tasks.last())
+                .map(|(first, last)| (job.family(), Interest::Task(first), Interest::Task(last))),
+            Some((job.family(), Interest::Each, Interest::Each)),
+        ];
+        let waiting = |(parent, first, last)| {
+            self.index.dependents.range((parent, first, JobId(0))..=(parent, last, JobId(u32::MAX)))
+        };
+        for waiter in spans.into_iter().flatten().flat_map(waiting).map(|(.., waiter)| *waiter).collect::<Vec<_>>() {
+            if job.is_ended() {
+                self.split_counterparts(waiter, job.family(), &tasks);
             }
+            self.stale.insert(waiter);
         }
     }
 
     /// Adds a pending record whose dependency is new. Its `aftercorr` tasks whose counterparts have already ended
     /// get records of their own.
     pub(crate) fn follow_counterparts(&mut self, mut job: Shared<Job>) {
-        let arrays: BTreeSet<JobId> = parents(&job).filter(|parent| follows(&job, *parent)).collect();
+        let arrays: BTreeSet<JobId> =
+            parents(&job).map(|(parent, _)| parent).filter(|parent| follows(&job, *parent)).collect();
         if arrays.is_empty() {
             return self.put_pending(job);
         }

@@ -13,7 +13,8 @@ impl Scheduler {
         let ensure = |holds: bool, rule: String| if holds { Ok(()) } else { Err(rule) };
         let mut used: BTreeMap<usize, Capacity> = BTreeMap::new();
         for job in self.view.jobs.values() {
-            let steps = self.view.steps_of(job.current_attempt()).count();
+            let attempt = job.current_attempt();
+            let steps = self.view.steps_of(attempt).chain(self.view.hooks_of(attempt)).count();
             let needs_a_step =
                 matches!(job.state, JobState::Completing { .. }) || (job.spec.batch().is_some() && !job.is_pending());
             ensure(job.is_ended() || !needs_a_step || steps > 0, format!("nothing will ever end job {}", job.id))?;

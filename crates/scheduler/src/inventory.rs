@@ -21,6 +21,7 @@ pub(crate) struct Slot {
     pub jobs: BTreeMap<JobId, u32>,
     /// How many of `jobs` keep other users out.
     pub private_jobs: u32,
+    pub cpus_by_partition: BTreeMap<String, IndexSet>,
 }
 
 #[derive(Default)]
@@ -33,6 +34,8 @@ pub(crate) struct Inventory {
 impl Slot {
     pub fn occupy(&mut self, job: &Job, share: &NodeShare, is_private: bool, arriving: bool, now: Timestamp) {
         let is_completing = matches!(job.state, JobState::Completing { .. });
+        let held = self.cpus_by_partition.entry(job.partitions()[0].clone()).or_default();
+        *held = if arriving { held.union(&share.cpus) } else { held.difference(&share.cpus) };
         if arriving {
             self.jobs.insert(job.id, job.owner.uid);
             self.node.used.add(&share.cpus, share.memory, &share.gres);
@@ -94,8 +97,16 @@ impl Inventory {
             }
             node.spec = spec.clone();
             inventory.by_name.insert(spec.name.clone(), index);
-            let (total, free, jobs) = Default::default();
-            inventory.slots.push(Slot { node, configured: spec, total, free, jobs, private_jobs: 0 });
+            let (total, free, jobs, cpus_by_partition) = Default::default();
+            inventory.slots.push(Slot {
+                node,
+                configured: spec,
+                total,
+                free,
+                jobs,
+                private_jobs: 0,
+                cpus_by_partition,
+            });
         }
         inventory
     }
@@ -106,6 +117,7 @@ impl Inventory {
             let slot = self.edit(index);
             slot.recount();
             slot.jobs.clear();
+            slot.cpus_by_partition.clear();
             (slot.node.used, slot.node.jobs, slot.node.completing, slot.private_jobs) = (slot.total.emptied(), 0, 0, 0);
             slot.recount_free();
         }

@@ -19,6 +19,7 @@ mod connect;
 mod dependency;
 mod explain;
 mod family;
+mod hooks;
 mod invariants;
 mod inventory;
 mod mail;

@@ -90,6 +90,7 @@ impl Scheduler {
         spec.weight = change.weight.unwrap_or(spec.weight);
         self.needs_pass = true;
         if went_down {
+            self.end_epilogs_on(index);
             self.lose_jobs_on(index, "an administrator set the node down");
         } else if let Link::Unknown { since } | Link::Silent { since } = self.inventory.slot(index).node.link
             && since < self.now

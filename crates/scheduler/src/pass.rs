@@ -10,9 +10,11 @@ use crate::Scheduler;
 use crate::inventory::Slot;
 use crate::place::{Offers, all_empty};
 use crate::plan::Plans;
+use crate::records::fingerprint;
 
-/// A pass gives up after this many shapes have failed to start, so that its cost is bounded.
-const BLOCKED_SHAPES_LIMIT: usize = 1000;
+/// Once this many of one user's shapes have failed to start in a partition, a pass tries no more of them. That bounds
+/// its cost, and keeps nobody else waiting.
+const BLOCKED_SHAPES_LIMIT: usize = 200;
 
 /// The nodes that are in service, with nothing running.
 fn all_in_service(_: usize, slot: &Slot) -> Option<Cow<'_, Capacity>> {
@@ -26,15 +28,21 @@ struct Ahead {
     /// Those jobs, until one behind them could start. Planning is dear, and most passes need none.
     unplanned: Vec<Shared<Job>>,
     plans: Plans,
+    /// The licenses that jobs wait for, which those behind them may not take.
+    licenses: Vec<String>,
 }
 
 impl Scheduler {
     pub(crate) fn pass(&mut self) {
         let (mut blocked, mut ahead, mut passed, mut again) = (BTreeMap::new(), Ahead::default(), None, false);
-        while let Some((place, shape)) =
-            self.index.queue.head_after(passed).filter(|_| blocked.len() < BLOCKED_SHAPES_LIMIT)
-        {
+        let mut failures: BTreeMap<u64, usize> = BTreeMap::new();
+        while let Some((place, shape)) = self.index.queue.head_after(passed) {
             let job = self.view.jobs[&place.id].clone();
+            let failures = failures.entry(fingerprint((job.owner.uid, &job.spec.partitions))).or_default();
+            if *failures >= BLOCKED_SHAPES_LIMIT {
+                passed = Some(place);
+                continue;
+            }
             match self.find_room(&job, &mut ahead) {
                 Ok((allocation, limit)) => {
                     ahead.plans.note_start(self, &allocation, limit);
@@ -45,6 +53,7 @@ impl Scheduler {
                     again |= self.needs_pass;
                 }
                 Err(reason) => {
+                    *failures += 1;
                     blocked.insert(shape, (job.id, reason));
                     passed = Some(place);
                 }
@@ -80,7 +89,12 @@ impl Scheduler {
 
     fn find_room(&self, job: &Shared<Job>, ahead: &mut Ahead) -> Result<(Allocation, TimeLimit), PendingReason> {
         let partitions = self.open_partitions(job)?;
-        if self.view.short_license(&job.spec.resources.licenses).is_some() {
+        let licenses = &job.spec.resources.licenses;
+        if licenses.iter().any(|license| ahead.licenses.contains(&license.name)) {
+            return Err(PendingReason::Licenses);
+        }
+        if let Some(short) = self.view.short_license(licenses) {
+            ahead.licenses.extend(self.check_in_service(job, &partitions).is_ok().then(|| short.name.clone()));
             return Err(PendingReason::Licenses);
         }
         let free = self.free_for(job);

@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use slalom_model::{Condition, Job, JobId, JobState, PendingReason, Shared};
+use slalom_model::{Condition, DependencyKind, Job, JobId, JobState, PendingReason, Shared};
 
 use crate::Scheduler;
 use crate::timers::Timer;
@@ -32,10 +32,20 @@ fn is_queued(job: &Job) -> bool {
     matches!(job.state, JobState::Pending { reason: PendingReason::None, .. })
 }
 
+/// Which of an array's tasks a waiting job needs to hear of.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Interest {
+    /// Only the last to start and the last to end. A job that is no array is its own last.
+    Whole,
+    Task(u32),
+    Each,
+}
+
 /// The jobs whose start or end this one still waits on.
-pub(crate) fn parents(job: &Job) -> impl Iterator<Item = JobId> {
+pub(crate) fn parents(job: &Job) -> impl Iterator<Item = (JobId, Interest)> {
     job.awaited.conditions.iter().filter(|awaited| !awaited.failed).filter_map(|awaited| match awaited.condition {
-        Condition::On { job, .. } => Some(job),
+        Condition::On { job, kind: DependencyKind::AfterCorr, .. } => Some((job, Interest::Each)),
+        Condition::On { job, task, .. } => Some((job, task.map_or(Interest::Whole, Interest::Task))),
         Condition::Singleton => None,
     })
 }
@@ -96,7 +106,7 @@ impl Scheduler {
         self.index.live_records += 1;
         self.index.namesakes.insert(Namesake::of(job));
         if job.is_pending() {
-            self.index.dependents.extend(parents(job).map(|parent| (parent, job.id)));
+            self.index.dependents.extend(parents(job).map(|(parent, interest)| (parent, interest, job.id)));
         } else if !replaced.is_some_and(|old| occupies_alike(old, job)) {
             self.occupy(job, true);
         }
@@ -118,7 +128,7 @@ impl Scheduler {
         self.index.live_records -= 1;
         self.index.namesakes.remove(&Namesake::of(job));
         if job.is_pending() {
-            parents(job).for_each(|parent| _ = self.index.dependents.remove(&(parent, job.id)));
+            parents(job).for_each(|(parent, interest)| _ = self.index.dependents.remove(&(parent, interest, job.id)));
         } else if !replacement.is_some_and(|new| occupies_alike(new, job)) {
             self.occupy(job, false);
             self.needs_pass = true;

@@ -84,7 +84,13 @@ impl Snapshot {
         self.steps.get(&key)
     }
 
-    /// The running steps, the batch step first.
+    /// The site's prologs and epilogs that are running.
+    pub(crate) fn hooks_of(&self, attempt: Attempt) -> impl Iterator<Item = &Shared<Step>> {
+        let [first, .., last] = slalom_model::Hook::ALL.map(|hook| StepKey { attempt, step: StepId::Hook(hook) });
+        self.steps.range(first..=last).map(|(_, step)| step)
+    }
+
+    /// The running steps, the batch step first. Hooks are not among them.
     pub fn steps_of(&self, attempt: Attempt) -> impl Iterator<Item = &Shared<Step>> {
         let (first, last) =
             (StepKey { attempt, step: StepId::Batch }, StepKey { attempt, step: StepId::Numbered(u32::MAX) });
@@ -150,8 +156,13 @@ impl Snapshot {
     /// The first of these that there are too few of now.
     pub(crate) fn short_license(&self, wanted: &[LicenseCount]) -> Option<&License> {
         self.licenses.iter().find(|license| {
-            let count: u64 = wanted.iter().filter(|one| one.name == license.name).map(|one| u64::from(one.count)).sum();
+            let count = license_count(wanted, &license.name);
             count > 0 && count + u64::from(license.used) > license.total.into()
         })
     }
+}
+
+/// A request may name a license more than once.
+pub(crate) fn license_count(wanted: &[LicenseCount], name: &str) -> u64 {
+    wanted.iter().filter(|one| one.name == name).map(|one| u64::from(one.count)).sum()
 }

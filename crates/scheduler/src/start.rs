@@ -23,6 +23,7 @@ impl Scheduler {
         let Some(mut job) = self.split_off(record, &first) else { return };
         let batch_host = allocation.nodes.first().filter(|_| job.spec.batch().is_some()).cloned();
         let run = Run {
+            preparation: self.preparation_for(&allocation),
             allocation: allocation.into(),
             started_at: self.now,
             suspended_since: None,
@@ -31,7 +32,6 @@ impl Scheduler {
             derived_exit: ExitStatus::default(),
             warned: false,
             mailed_percent: 0,
-            uncleared: Vec::new(),
         };
         let started = job.edit();
         (started.state, started.time_limit) = (JobState::Running { run }, limit);
@@ -50,5 +50,6 @@ impl Scheduler {
                 retry_key: None,
             });
         }
+        self.start_prologs(job.id);
     }
 }

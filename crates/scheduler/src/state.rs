@@ -10,7 +10,7 @@ use crate::dependency::Recalled;
 use crate::inventory::Inventory;
 use crate::partitions::Reach;
 use crate::queue::Queue;
-use crate::records::Namesake;
+use crate::records::{Interest, Namesake};
 use crate::submit::RetryKeys;
 use crate::timers::Timer;
 use crate::{Changes, Conclusion, Mail, Saved, Snapshot};
@@ -47,8 +47,8 @@ pub struct Scheduler {
 pub(crate) struct Indexes {
     pub queue: Queue,
     pub timers: BTreeSet<(Timestamp, Timer)>,
-    /// Pairs of a job or array and a job that waits on it.
-    pub dependents: BTreeSet<(JobId, JobId)>,
+    /// A job or array, and a job that waits on it.
+    pub dependents: BTreeSet<(JobId, Interest, JobId)>,
     pub namesakes: BTreeSet<Namesake>,
     pub live_records: u32,
 }
@@ -103,6 +103,7 @@ impl Scheduler {
         }
         scheduler.view.steps.extend(saved.steps.into_iter().map(|step| (step.key, step)));
         scheduler.reindex();
+        scheduler.resume_controller_hooks();
         scheduler
     }
 

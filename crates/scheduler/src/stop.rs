@@ -8,7 +8,7 @@ use slalom_model::{
 use crate::{Caller, Operation, Scheduler, authorize};
 
 /// A job that has been requeued this often is held when a node next fails under it: it may well be the cause.
-const FAILURES_BEFORE_HOLD: u32 = 5;
+pub(crate) const FAILURES_BEFORE_HOLD: u32 = 5;
 
 impl Scheduler {
     /// A running job keeps its resources until every node confirms that its processes are gone.
@@ -19,9 +19,10 @@ impl Scheduler {
             JobState::Running { mut run } => {
                 run.suspended_seconds +=
                     run.suspended_since.take().map_or(0, |since| self.now.seconds() - since.seconds());
-                let steps: Vec<_> = self.view.steps_of(attempt).map(|step| step.key).collect();
+                let steps: Vec<_> =
+                    self.view.hooks_of(attempt).chain(self.view.steps_of(attempt)).map(|step| step.key).collect();
                 job.edit().state = JobState::Completing { run, outcome, requeue };
-                if steps.is_empty() {
+                if steps.is_empty() && !self.has_epilogs() {
                     return self.clear(job);
                 }
                 self.put(job);
@@ -35,12 +36,14 @@ impl Scheduler {
     pub(crate) fn clear_if_done(&mut self, id: JobId) {
         if let Some(job) = self.view.jobs.get(&id)
             && self.view.steps_of(job.current_attempt()).next().is_none()
+            && self.view.hooks_of(job.current_attempt()).next().is_none()
         {
-            self.clear(job.clone());
+            let job = job.clone();
+            if self.has_epilogs() { self.start_epilogs(&job) } else { self.clear(job) }
         }
     }
 
-    fn clear(&mut self, mut job: Shared<Job>) {
+    pub(crate) fn clear(&mut self, mut job: Shared<Job>) {
         let JobState::Completing { run, outcome, requeue } = job.state.clone() else { return };
         let ended = JobState::Ended { run: Some(run), outcome };
         if !requeue {
@@ -78,7 +81,7 @@ impl Scheduler {
             Some(Trouble::Lost(cause)) => return self.node_failed_under(job, node, cause, may_requeue),
             // Nothing ran, so trying again is safe even with --no-requeue.
             Some(Trouble::NodeUnfit(cause)) => return self.node_failed_under(job, node, cause, true),
-            Some(Trouble::LaunchFailed(_) | Trouble::OutOfMemory(_)) => false,
+            Some(Trouble::LaunchFailed(_) | Trouble::OutOfMemory(_) | Trouble::HookFailed(_)) => false,
             None => {
                 outcome.ending = if end.exit.is_success() { Ending::Completed } else { Ending::Failed };
                 let holds = exits_with(&self.policy.requeue_hold_exit_codes);
@@ -91,7 +94,7 @@ impl Scheduler {
         self.stop(job, outcome, requeue);
     }
 
-    fn node_failed_under(&mut self, mut job: Shared<Job>, node: &str, cause: &str, requeue: bool) {
+    pub(crate) fn node_failed_under(&mut self, mut job: Shared<Job>, node: &str, cause: &str, requeue: bool) {
         if requeue && job.attempt >= FAILURES_BEFORE_HOLD {
             job.edit().hold.get_or_insert(Hold::LaunchFailed);
         }
@@ -120,6 +123,9 @@ impl Scheduler {
                     StepEnd { exit: ExitStatus::default(), at: self.now, usage: Usage::default(), trouble },
                 );
             }
+        }
+        if !self.inventory.is_up(node) {
+            self.lose_hooks_on(job.current_attempt(), node, cause);
         }
     }
 

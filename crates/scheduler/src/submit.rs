@@ -8,6 +8,7 @@ use slalom_model::{
 };
 
 use crate::Scheduler;
+use crate::admit::Occasion;
 use crate::place::all_empty;
 
 /// Whose job it will be, with the look-ups already done.
@@ -117,7 +118,7 @@ impl Scheduler {
         if job.array.is_some() && job.spec.batch().is_none() {
             return Err(Fault::INVALID_ARRAY.because("only a batch job can be an array"));
         }
-        let notes = self.admit(&mut job, Some(&submitter.groups))?;
+        let notes = self.admit(&mut job, Some(&submitter.groups), Occasion::Submitted)?;
         Ok(Accepted { job: job.into(), notes })
     }
 

@@ -6,7 +6,7 @@ use slalom_model::{
 };
 
 use crate::Scheduler;
-use crate::admit::check_mail_user;
+use crate::admit::{Occasion, check_mail_user};
 
 impl Scheduler {
     /// `groups` are the owner's, or `None` for an administrator.
@@ -29,8 +29,10 @@ impl Scheduler {
             needs_admission |= self.apply(job.edit(), change, groups.is_none())?;
             new_dependency |= matches!(change, JobChange::Dependency(_));
         }
-        if needs_admission && job.is_pending() {
-            self.admit(job.edit(), groups)?;
+        if needs_admission && matches!(job.state, JobState::Pending { .. } | JobState::Completing { requeue: true, .. })
+        {
+            let is_moved = changes.iter().any(|change| matches!(change, JobChange::Partitions(_)));
+            self.admit(job.edit(), groups, if is_moved { Occasion::Moved } else { Occasion::Changed })?;
         }
         match job.is_pending() {
             true if new_dependency => self.follow_counterparts(job),

@@ -94,6 +94,9 @@ fn save_step(sql: &Connection, step: &Step) -> rusqlite::Result<()> {
         return run(sql, "INSERT OR REPLACE INTO steps VALUES (?, ?, ?)", params![attempt, number, encode(step)]);
     }
     run(sql, "DELETE FROM steps WHERE attempt = ? AND number = ?", params![attempt, number])?;
+    if matches!(step.key.step, slalom_model::StepId::Hook(_)) {
+        return Ok(());
+    }
     if let Some(instructions) = step.instructions {
         run(sql, "DELETE FROM contents WHERE digest = ?", params![instructions.0])?;
     }

@@ -30,6 +30,7 @@ pub(crate) fn attempts_of(job: JobId) -> [i64; 2] {
 
 pub(crate) fn step_number(step: StepId) -> i64 {
     match step {
+        StepId::Hook(hook) => -4 - hook as i64,
         StepId::Batch => -3,
         StepId::Extern => -2,
         StepId::Interactive => -1,

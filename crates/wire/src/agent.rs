@@ -68,6 +68,16 @@ pub enum Work {
         #[n(0)]
         instructions: Bytes,
     },
+    /// The site's Prolog or Epilog, as the controller's configuration has it.
+    #[n(2)]
+    Hook {
+        #[n(0)]
+        hook: slalom_model::Hook,
+        #[n(1)]
+        patterns: Vec<String>,
+        #[n(2)]
+        timeout_seconds: Option<u32>,
+    },
 }
 
 #[derive(Clone, Debug, Encode, Decode)]

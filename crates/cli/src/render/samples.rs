@@ -68,7 +68,7 @@ pub fn running(job: Job, nodes: &[&str]) -> Job {
         derived_exit: ExitStatus::default(),
         warned: false,
         mailed_percent: 0,
-        uncleared: Vec::new(),
+        preparation: None,
     };
     Job { state: JobState::Running { run }, ..job }
 }

@@ -83,8 +83,8 @@ pub fn allocate(
     let mut narrator = Narrator { command, quiet: request.quiet, said_queued: false, said_held: false };
     let deadline = request.patience_seconds.map(|seconds| Instant::now() + Duration::from_secs(seconds.into()));
     let id = grant.job.id;
-    while grant.job.is_pending() {
-        let failure = match grant.next_event(&signals, deadline)? {
+    while grant.job.is_pending() || grant.job.is_being_prepared() {
+        let failure = match grant.next_event(&signals, deadline.filter(|_| grant.job.is_pending()))? {
             Event::Changed(job) if job.is_pending() && request.patience_seconds == Some(1) => busy(&job),
             Event::Changed(job) => {
                 narrator.waits(&job);

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use slalom_model::{Fault, JobAction, JobFilter, JobRef, JobState, Phase, Refusal, duration, hostlist};
+use slalom_model::{Fault, JobAction, JobFilter, JobRef, JobState, Phase, Refusal, duration};
 use slalom_wire::{Acted, Reply, Request};
 
 use super::assignment::Assignment;
@@ -162,7 +162,7 @@ pub fn list_completing(_: &mut Options, _: &[String]) -> Result<u8, Failure> {
     let clock = Clock::read();
     for job in connect::client()?.jobs(filter, false)?.jobs {
         let JobState::Completing { run, outcome, .. } = &job.state else { continue };
-        let nodes = if run.uncleared.is_empty() { run.allocation.node_list() } else { hostlist::fold(&run.uncleared) };
+        let nodes = run.allocation.node_list();
         output::line(format_args!(
             "JobId={} EndTime={} CompletingTime={} Nodes(COMPLETING)={nodes} ",
             job.id,

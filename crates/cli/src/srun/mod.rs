@@ -5,6 +5,7 @@
 
 mod console;
 mod gpu_binding;
+mod hooks;
 mod hosts;
 mod job;
 mod options;
@@ -131,17 +132,9 @@ impl Srun {
         let instructions = Bytes(frame::to_bytes(&instructions));
         let request = RunStep { retry_key: slalom_wire::new_retry_key(), job: job.id, spec, instructions };
 
-        self.run_hook("prolog", options.prolog.as_ref());
+        self.run_prolog(job);
         let exit = Session::run(self, request, listener, secret, owns_job);
-        self.run_hook("epilog", options.epilog.as_ref());
+        self.run_epilog(job);
         exit
-    }
-
-    /// As in Slurm, its failure does not stop the step.
-    fn run_hook(&self, kind: &str, program: Option<&OsString>) {
-        let Some(program) = program else { return };
-        if let Err(error) = std::process::Command::new(program).args(&self.words).status() {
-            output::error(format_args!("cannot run the {kind} {}: {error}", program.display()));
-        }
     }
 }

@@ -3,6 +3,7 @@
 mod companions;
 mod gres;
 mod honoured;
+mod hooks;
 mod node;
 mod not_needed;
 mod parameters;
@@ -25,6 +26,7 @@ pub(crate) const SLURM: Table<Config> = Table {
         honoured::CONTROLLER,
         honoured::POLICY,
         honoured::AGENT,
+        hooks::KEYS,
         not_needed::KEYS,
         unsupported::KEYS,
         not_needed::RETIRED,

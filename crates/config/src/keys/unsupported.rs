@@ -15,8 +15,6 @@ pub(super) const TOPOLOGY: &str = "placement does not follow the network";
 const COMPLETION_LOG: &str = "finished jobs are recorded only in history, for sacct";
 const FREQUENCY: &str = "clock speeds are left alone";
 const GATHERING: &str = "only CPU time and memory are measured";
-const HEALTH: &str = "no health check is run";
-const HOOKS: &str = "prologs and epilogs are not run";
 const MPI: &str = "srun offers MPI programs no PMI server";
 const PRIORITY: &str = "jobs are not ordered by weighted factors or fair share";
 const SITE_PLUGINS: &str = "site plugins and Lua scripts are not run";
@@ -49,15 +47,9 @@ pub(super) const KEYS: &[Row] = &[
     Row::unsupported("CliFilterPlugins", SITE_PLUGINS).null(),
     Row::unsupported("CpuFreqDef", FREQUENCY).default("Unknown"),
     Row::unsupported("CpuFreqGovernors", FREQUENCY).default("OnDemand,Performance,UserSpace"),
-    Row::unsupported("Epilog", HOOKS).repeated(),
-    Row::unsupported("EpilogSlurmctld", HOOKS).repeated(),
-    Row::unsupported("EpilogTimeout", HOOKS).form(Number),
     Row::unsupported("FairShareDampeningFactor", PRIORITY).number("1"),
     Row::unsupported("FederationParameters", "there are no federations").null(),
     Row::unsupported("GpuFreqDef", FREQUENCY).null(),
-    Row::unsupported("HealthCheckInterval", HEALTH).number("0").unit("sec"),
-    Row::unsupported("HealthCheckNodeState", HEALTH).default("ANY"),
-    Row::unsupported("HealthCheckProgram", HEALTH).null(),
     Row::unsupported("InactiveLimit", "an idle allocation is not ended").number("0").unit("sec"),
     Row::unsupported("InteractiveStepOptions", "salloc starts no step")
         .default("--interactive --preserve-env --pty $SHELL"),
@@ -111,11 +103,6 @@ pub(super) const KEYS: &[Row] = &[
     Row::unsupported("PriorityWeightQOS", PRIORITY).number("0"),
     Row::unsupported("PriorityWeightTRES", PRIORITY).null(),
     Row::unsupported("PrivateData", "every user can see every job").default("none"),
-    Row::unsupported("Prolog", HOOKS).repeated(),
-    Row::unsupported("PrologEpilogTimeout", HOOKS).number("65534"),
-    Row::unsupported("PrologFlags", HOOKS).null(),
-    Row::unsupported("PrologSlurmctld", HOOKS).repeated(),
-    Row::unsupported("PrologTimeout", HOOKS).form(Number),
     Row::unsupported("PropagatePrioProcess", "jobs do not inherit the submitter's niceness").number("0"),
     Row::unsupported("ReconfigFlags", "reconfiguring takes partitions from the file again").null(),
     Row::unsupported("ResumeFailProgram", POWER).null(),
@@ -131,8 +118,6 @@ pub(super) const KEYS: &[Row] = &[
     Row::unsupported("SlurmctldParameters", "the controller has no such option").except(parameters::CONTROLLER).null(),
     Row::unsupported("SlurmctldPrimaryOffProg", TAKEOVER).null(),
     Row::unsupported("SlurmctldPrimaryOnProg", TAKEOVER).null(),
-    Row::unsupported("SrunEpilog", HOOKS).null(),
-    Row::unsupported("SrunProlog", HOOKS).null(),
     Row::unsupported("SuspendExcNodes", POWER).null(),
     Row::unsupported("SuspendExcParts", POWER).null(),
     Row::unsupported("SuspendExcStates", POWER).null(),
@@ -142,10 +127,8 @@ pub(super) const KEYS: &[Row] = &[
     Row::unsupported("SuspendTimeout", POWER).number("30").unit("sec"),
     Row::unsupported("SwitchParameters", "interconnects are not set up for jobs").null(),
     Row::unsupported("SwitchType", "interconnects are not set up for jobs").null(),
-    Row::unsupported("TaskEpilog", HOOKS).null(),
     Row::unsupported("TaskPlugin", "tasks are not bound to CPUs or confined by cgroups").null(),
     Row::unsupported("TaskPluginParam", BINDING).default("(null type)"),
-    Row::unsupported("TaskProlog", HOOKS).null(),
     Row::unsupported("TopologyParam", TOPOLOGY).null(),
     Row::unsupported("TopologyPlugin", TOPOLOGY).except(FLAT_TOPOLOGIES).always("topology/flat"),
     Row::unsupported("TrackWCKey", "wckeys are not tracked").form(YesOrNo).default("no"),

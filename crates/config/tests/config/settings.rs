@@ -88,7 +88,7 @@ fn an_unsupported_key_draws_a_warning_only_if_it_asks_for_something() {
         load("PreemptMode=off\nWaitTime=0\nMpiDefault=none\nJobCompType=jobcomp/none\nUsePAM=0").warnings(),
         [""; 0]
     );
-    assert_eq!(load("Prolog=/opt/none\nProlog=/b\nWaitTime=5").warnings().len(), 3);
+    assert_eq!(load("ResvProlog=/opt/none\nWaitTime=5").warnings().len(), 2);
 }
 
 #[test]

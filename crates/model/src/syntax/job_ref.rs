@@ -15,6 +15,9 @@ pub struct JobId(#[n(0)] pub u32);
 /// Ordered as sacct lists a job's steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
 pub enum StepId {
+    /// No command can name one.
+    #[n(4)]
+    Hook(#[n(0)] crate::Hook),
     #[n(0)]
     Batch,
     #[n(1)]
@@ -68,6 +71,7 @@ impl FromStr for StepId {
 impl fmt::Display for StepId {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Hook(hook) => hook.fmt(formatter),
             Self::Batch => formatter.pad("batch"),
             Self::Extern => formatter.pad("extern"),
             Self::Interactive => formatter.pad("interactive"),

@@ -3,6 +3,7 @@
 mod accounts;
 mod connection;
 mod fetch;
+mod health;
 mod relay;
 mod steps;
 mod watch;
@@ -69,6 +70,8 @@ pub async fn run_agent_with(
     let incarnation = spool.incarnation(&hardware::boot_id());
     let node_settings = node_settings(&config, &settings, &node, &spool, &incarnation);
     let steps = Steps::recover(spool.clone(), forks.attach()?, node_settings).await?;
+    // Before the node is offered any job.
+    health::check(&config, &node).await;
     let started_at = crate::now();
     let agent = Agent {
         hardware: Hardware { tmp_disk: hardware::disk_size(&settings.tmp_dir), ..hardware::detect_hardware() },
@@ -76,6 +79,7 @@ pub async fn run_agent_with(
         connection: Connection::new(uplink, node.clone()),
         conf_server: options.conf_server,
         fetches: JoinSet::new(),
+        health_check: None,
         alive_at: Instant::now(),
         config,
         settings,
@@ -154,6 +158,10 @@ fn node_settings(
         login_timeout_seconds: own.login_timeout_seconds,
         usage_interval_seconds: own.usage_interval_seconds,
         message_timeout_seconds: config.message_timeout_seconds,
+        task_prolog: config.policy.hooks.task_prolog.clone().map(Bytes::from),
+        task_epilog: config.policy.hooks.task_epilog.clone().map(Bytes::from),
+        prolog_timeout_seconds: config.policy.hooks.prolog_timeout_seconds,
+        epilog_timeout_seconds: config.policy.hooks.epilog_timeout_seconds,
     })
 }
 
@@ -162,6 +170,7 @@ struct Agent {
     settings: AgentSettings,
     conf_server: Option<ConfServer>,
     fetches: JoinSet<bool>,
+    health_check: Option<tokio::task::JoinHandle<()>>,
     node: String,
     spool: Spool,
     incarnation: String,
@@ -224,6 +233,7 @@ impl Agent {
                 Some(Trouble::LaunchFailed(cause) | Trouble::Lost(cause) | Trouble::OutOfMemory(cause)) => {
                     tracing::warn!("step {step}: {}", cause.escape_debug());
                 }
+                Some(Trouble::HookFailed(cause)) => tracing::error!("{step} failed: {cause}"),
                 None => tracing::debug!("step {step} ended with {}", end.exit),
             }
         }
@@ -234,6 +244,7 @@ impl Agent {
         let answer = match message {
             ToAgent::Launch(launch) => self.steps.launch(launch),
             ToAgent::Order(Order::Reboot) => return self.reboot(),
+            ToAgent::Order(Order::CheckHealth) => return self.check_health(),
             ToAgent::Order(order) => self.steps.order(order),
             ToAgent::Measure { ticket, step } => self.steps.measure(ticket, step),
             ToAgent::Reconfigure { files } => return self.reconfigure(Some(&files)),
@@ -282,6 +293,12 @@ impl Agent {
                 tracing::info!("read the configuration again");
             }
             Err(error) => tracing::error!("the configuration stays as it was: {error}: {}", error.hint()),
+        }
+    }
+
+    fn check_health(&mut self) {
+        if self.health_check.as_ref().is_none_or(|check| check.is_finished()) {
+            self.health_check = Some(tokio::spawn(health::check(&self.config, &self.node)));
         }
     }
 

@@ -104,7 +104,10 @@ impl Steps {
             Some(Known::Running(_)) => None,
             Some(Known::Ended(end)) => Some(FromAgent::StepEnded { step, end: (**end).clone() }),
             None => {
-                let (spare, watch) = (self.take_spare(launch.job.owner.uid), self.watch(step));
+                // A spare has the groups of its last job, which a hook must not inherit.
+                let is_hook = matches!(step.step, slalom_model::StepId::Hook(_));
+                let spare = if is_hook { None } else { self.take_spare(launch.job.owner.uid) };
+                let watch = self.watch(step);
                 self.watches.spawn(watch.start(launch, spare));
                 None
             }
@@ -115,7 +118,7 @@ impl Steps {
         let step = match order {
             Order::Signal { step, .. } | Order::End { step, .. } | Order::Suspend { step, .. } => step,
             Order::Notify { step, .. } | Order::Forget(step) => step,
-            Order::Launch(_) | Order::Reboot => return None,
+            Order::Launch(_) | Order::Reboot | Order::CheckHealth => return None,
         };
         let end = match (order, self.known.get(&step)) {
             (Order::Forget(_), Some(Known::Ended(_))) => {

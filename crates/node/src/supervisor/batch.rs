@@ -68,7 +68,9 @@ pub fn plan(assignment: &Assignment, script: &Path, text: &[u8], context: &Conte
     let first_line = text.split(|byte| *byte == b'\n').next().unwrap_or_default();
     let interpreter = first_line.strip_prefix(b"#!").map(|line| Bytes(line.trim_ascii().into()));
     let login = context.on_login_environment.then_some(Stage::Login);
-    let stages = login.into_iter().chain([Stage::Program { words, interpreter, on_terminal: false }]);
+    let (prolog, epilog) = (node.task_prolog.clone().map(Stage::Prolog), node.task_epilog.clone().map(Stage::Epilog));
+    let program = Stage::Program { words, interpreter, on_terminal: false };
+    let stages = [login, prolog, Some(program), epilog].into_iter().flatten();
     plan.tasks = vec![Task::new(0, stages.collect(), environment, [input, output, error.clone()])];
     plan.error_file = Some(error);
     Ok(plan)

@@ -7,6 +7,7 @@ mod agent_link;
 mod batch;
 mod files;
 mod gpus;
+mod hook;
 mod identity;
 mod notice;
 mod numbered;
@@ -66,12 +67,15 @@ impl Supervisor {
         let (launch, spool) = (&assignment.launch, Spool::at(assignment.node.spool.as_path()));
         let unfit = |error| Trouble::NodeUnfit(format!("cannot write in {}: {error}", spool.folder().display()));
         record.mark_started().map_err(unfit)?;
+        if let Work::Hook { hook, patterns, timeout_seconds } = &launch.work {
+            return hook::run(self, assignment, *hook, patterns, *timeout_seconds);
+        }
         let identity = Identity::of(&launch.job.owner)?;
         let script = match &launch.work {
             Work::Script { script, .. } => {
                 Some(batch::Script::write(spool.script(launch.step.key), script, &identity).map_err(unfit)?)
             }
-            Work::Tasks { .. } => None,
+            Work::Tasks { .. } | Work::Hook { .. } => None,
         };
         let acting = identity.assume(&assignment.account)?;
         let plan = match &launch.work {
@@ -79,6 +83,7 @@ impl Supervisor {
                 batch::plan(assignment, &spool.script(launch.step.key), text, context)
             }
             Work::Tasks { instructions } => numbered::plan(assignment, instructions),
+            Work::Hook { .. } => Err("a hook does not run as the job's owner".into()),
         };
         let end = plan.map(|plan| Supervision::new(self, assignment, &identity, plan).run());
         let _ = chdir("/");

@@ -74,7 +74,13 @@ fn add_tasks(
         let words = words.ok_or_else(|| format!("No executable program specified for task {rank}"))?;
         let program = Stage::Program { words, interpreter: None, on_terminal: stdio.terminal.is_some() && rank == 0 };
         let (prolog, epilog) = (instructions.task_prolog.clone(), instructions.task_epilog.clone());
-        let stages = [prolog.map(Stage::Prolog), Some(program), epilog.map(Stage::Epilog)];
+        let stages = [
+            node.task_prolog.clone().map(Stage::Prolog),
+            prolog.map(Stage::Prolog),
+            Some(program),
+            epilog.map(Stage::Epilog),
+            node.task_epilog.clone().map(Stage::Epilog),
+        ];
         let ends = wiring.connect(rank, &PatternValues { task_rank: Some(rank), ..values })?;
         plan.tasks.push(Task::new(rank, stages.into_iter().flatten().collect(), environment, ends));
     }

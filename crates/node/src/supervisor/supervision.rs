@@ -89,9 +89,11 @@ impl<'a> Supervision<'a> {
         let Plan { tasks, failure, .. } = self.plan;
         let worst = tasks.iter().filter_map(|task| task.exit).reduce(ExitStatus::worst);
         // srun shows a task that could not start as one that failed, and so does the record of its step.
-        let is_script = self.assignment.launch.step.key.step == StepId::Batch;
-        let failure = failure.or_else(|| tasks.first().filter(|_| is_script)?.failure.clone());
-        let end = crate::end_now(worst.unwrap_or(ExitStatus::code(1)), failure.map(Trouble::LaunchFailed));
+        let step = self.assignment.launch.step.key.step;
+        let (is_script, is_hook) = (step == StepId::Batch, matches!(step, StepId::Hook(_)));
+        let trouble = if is_hook { Trouble::HookFailed } else { Trouble::LaunchFailed };
+        let failure = failure.or_else(|| tasks.first().filter(|_| is_script || is_hook)?.failure.clone());
+        let end = crate::end_now(worst.unwrap_or(ExitStatus::code(1)), failure.map(trouble));
         StepEnd { usage: usage::summarise(&tasks), ..end }
     }
 

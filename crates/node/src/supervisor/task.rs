@@ -22,7 +22,8 @@ use crate::assignment::Assignment;
 use crate::kernel::spawn::{Command, Spawner, send_signal};
 use crate::step::TaskEvent;
 
-const HOOK_TIME_LIMIT: Duration = Duration::from_secs(600);
+/// For a task's prolog or epilog, unless slurm.conf sets a limit.
+const HOOK_TIMEOUT_SECONDS: u32 = 600;
 const CAPTURE_LIMIT_BYTES: u64 = 16 << 20;
 const PLAIN_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 /// It parts the variables from whatever the profile prints.
@@ -41,6 +42,11 @@ pub enum Stage {
         on_terminal: bool,
     },
     Epilog(Bytes),
+    /// One program of the node's Prolog or Epilog, which share a deadline.
+    Site {
+        path: Bytes,
+        deadline: Option<Instant>,
+    },
 }
 
 /// What starting any of a step's processes takes.
@@ -135,6 +141,9 @@ impl Task {
                 (Err(error), Stage::Epilog(path)) => {
                     self.say(&notice::error(format_args!("cannot run the task epilog {path}: {}", error.desc())));
                 }
+                (Err(error), Stage::Site { path, .. }) => {
+                    event = Some(self.fail(format!("cannot run {path}: {}", error.desc()), 1));
+                }
                 (Err(error), Stage::Print(_)) => {
                     self.say(&notice::error(format_args!("cannot run cat: {}", error.desc())))
                 }
@@ -156,6 +165,16 @@ impl Task {
         }
         match stage {
             Stage::Program { .. } => return Some(TaskEvent::Exited(*self.exit.insert(exit))),
+            // It was told to end, which is no fault of its own.
+            Stage::Site { .. } if self.exit.is_some() => {}
+            Stage::Site { .. } if exit.is_success() => self.exit = self.stages.is_empty().then_some(exit),
+            Stage::Site { path, deadline } => {
+                let cause = match deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+                    true => format!("{path} ran out of time"),
+                    false => format!("{path} ended with status {}", exit.shell_status()),
+                };
+                return Some(self.fail(cause, exit.shell_status()));
+            }
             _ if self.stages.is_empty() => {}
             Stage::Login => self.take_login(&printed, assignment),
             Stage::Prolog(path) if !exit.is_success() => {
@@ -199,8 +218,18 @@ impl Task {
                 owner,
             })
         };
-        let (null, captured, login);
+        let in_context = |context: &str| {
+            let mut own = environment.clone();
+            own.set("SLURM_SCRIPT_CONTEXT", context);
+            own
+        };
+        let limit = |seconds: Option<u32>| Some(Duration::from_secs(seconds.unwrap_or(HOOK_TIMEOUT_SECONDS).into()));
+        let (null, captured, login, own);
         Ok(match stage {
+            Stage::Site { path, deadline } => {
+                let pid = run(path, std::slice::from_ref(path), environment, &[input, output, error], false)?;
+                (pid, None, deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())))
+            }
             Stage::Program { words, on_terminal, .. } => {
                 (run(&found(&words[0])?, words, environment, &[input, output, error], *on_terminal)?, None, None)
             }
@@ -214,22 +243,19 @@ impl Task {
                 (pid, Some(captured), Some(Duration::from_secs(assignment.node.login_timeout_seconds.max(1).into())))
             }
             Stage::Prolog(path) => {
-                (null, captured) = (nothing()?, scratch_file()?);
+                (null, captured, own) = (nothing()?, scratch_file()?, in_context("prolog_task"));
                 let descriptors = [null.as_fd(), captured.as_fd(), error];
-                let pid = run(&found(path)?, std::slice::from_ref(path), environment, &descriptors, false)?;
-                (pid, Some(captured), Some(HOOK_TIME_LIMIT))
+                let pid = run(&found(path)?, std::slice::from_ref(path), &own, &descriptors, false)?;
+                (pid, Some(captured), limit(assignment.node.prolog_timeout_seconds))
             }
             Stage::Print(text) => {
                 (run(b"/bin/cat", &["cat".into()], environment, &[text.as_fd(), output, error], false)?, None, None)
             }
             Stage::Epilog(path) => {
-                null = nothing()?;
+                (null, own) = (nothing()?, in_context("epilog_task"));
                 let descriptors = [null.as_fd(), output, error];
-                (
-                    run(&found(path)?, std::slice::from_ref(path), environment, &descriptors, false)?,
-                    None,
-                    Some(HOOK_TIME_LIMIT),
-                )
+                let pid = run(&found(path)?, std::slice::from_ref(path), &own, &descriptors, false)?;
+                (pid, None, limit(assignment.node.epilog_timeout_seconds))
             }
         })
     }

@@ -16,6 +16,13 @@ fn whole_units(cpus: &IndexSet, unit: u32) -> IndexSet {
 }
 
 impl Demand<'_> {
+    pub fn max_memory_per_node(&self) -> Option<Megabytes> {
+        match self.partition.max_memory.or(self.policy.max_memory) {
+            Some(MemoryRequest::PerNode(most @ Megabytes(1..))) => Some(most),
+            _ => None,
+        }
+    }
+
     pub fn takes_whole_nodes(&self) -> bool {
         self.resources.sharing == Sharing::Exclusive
             || self.partition.oversubscribe == Oversubscribe::Exclusive
@@ -47,10 +54,14 @@ impl Demand<'_> {
             (cpus, working_cpus) = (offer.cpus.clone(), offer.cpus.len());
             gres = offer.gres.iter().filter(|gres| gres.count > 0).cloned().collect();
         }
-        if self.partition.max_cpus_per_node.is_some_and(|most| cpus.len() > most) {
-            return None;
+        if let Some(most) = self.partition.max_cpus_per_node {
+            // The offer may count on some of the partition's jobs having ended.
+            let held = slot.cpus_by_partition.get(&self.partition.name).map(|held| held.difference(&offer.cpus));
+            if cpus.len() + held.map_or(0, |held| held.len()) > most {
+                return None;
+            }
         }
-        let all = slot.total.memory;
+        let all = slot.total.memory.min(self.max_memory_per_node().unwrap_or(Megabytes::MAX));
         let memory = match wanted.memory {
             None if !self.policy.memory_is_consumable => Megabytes(0),
             None | Some(MemoryRequest::PerNode(Megabytes(0)) | MemoryRequest::PerCpu(Megabytes(0))) => all,
@@ -60,7 +71,7 @@ impl Demand<'_> {
         };
         // A default must not be what keeps a job off a node.
         let memory = if wanted.memory_is_default { memory.min(all) } else { memory };
-        let has_room = memory <= if self.policy.memory_is_consumable { offer.memory } else { all };
+        let has_room = memory <= all && (memory <= offer.memory || !self.policy.memory_is_consumable);
         has_room.then(|| NodeShare { node: slot.node.spec.name.clone(), cpus, memory, gres, tasks })
     }
 

@@ -68,12 +68,14 @@ impl Scheduler {
     }
 
     pub(crate) fn launch(&mut self, step: Step) {
-        self.order_step(&step, &Order::Launch(step.key));
+        let id = step.key.attempt.job;
+        step.nodes.iter().for_each(|node| self.order_launch(step.key, &node.share.node));
         self.index.timers.extend(Timer::of_step(&step));
         self.put_step(step.into());
+        self.start_prologs(id);
     }
 
-    fn put_step(&mut self, step: Shared<Step>) {
+    pub(crate) fn put_step(&mut self, step: Shared<Step>) {
         self.batch.steps.insert(step.key, step.clone());
         if step.outcome.is_none() {
             self.view.steps.insert(step.key, step);
@@ -116,6 +118,9 @@ impl Scheduler {
         };
         end.at = end.at.min(self.now).max(step.started_at);
         step.edit().nodes[position].end = Some(end.clone());
+        if let StepId::Hook(hook) = key.step {
+            return self.hook_ended(hook, step, node, &end);
+        }
         if let (Some(Trouble::NodeUnfit(cause)), Some(index)) = (&end.trouble, self.inventory.find(node)) {
             self.drain(index, cause, Cause::Launch);
         }
@@ -150,7 +155,9 @@ fn outcome_of(step: &Step, with_its_job: bool) -> Outcome {
         (Some((_, Trouble::OutOfMemory(cause))), _) => (Ending::OutOfMemory, Some(cause)),
         (_, Some(_)) if with_its_job => (Ending::Cancelled { by: None }, None),
         (_, Some(ending)) => (ending.clone(), None),
-        (Some((_, Trouble::LaunchFailed(cause))), None) => (Ending::LaunchFailed, Some(cause)),
+        (Some((_, Trouble::LaunchFailed(cause) | Trouble::HookFailed(cause))), None) => {
+            (Ending::LaunchFailed, Some(cause))
+        }
         (Some((node, Trouble::Lost(cause) | Trouble::NodeUnfit(cause))), None) => {
             (Ending::NodeFailed { node: node.clone() }, Some(cause))
         }

@@ -87,6 +87,7 @@ pub fn job(options: &str) -> Submission {
             "cpus" => own.cpus_per_task = value.parse().ok(),
             "threads" => own.threads_per_core = value.parse().ok(),
             "mem" => own.memory = Some(MemoryRequest::PerNode(value.parse().unwrap())),
+            "mem-per-cpu" => own.memory = Some(MemoryRequest::PerCpu(value.parse().unwrap())),
             "gres" => own.gres_per_node = GresRequest::parse_list(value).unwrap(),
             "gpus" => own.gres_per_job = GresRequest::parse_gpus(value).unwrap(),
             "gpus-per-task" => own.gres_per_task = GresRequest::parse_gpus(value).unwrap(),

@@ -4,6 +4,7 @@ mod arrays;
 mod backfill;
 mod bench;
 mod life_cycle;
+mod limits;
 mod nodes;
 mod permissions;
 mod placement;

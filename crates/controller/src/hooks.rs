@@ -1,0 +1,125 @@
+//! Runs PrologSlurmctld and EpilogSlurmctld. Towards the scheduler it behaves as an agent does.
+#![allow(unsafe_code)]
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use nix::sys::prctl::set_pdeathsig;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::{Pid, User, geteuid};
+use slalom_config::{Config, find_programs};
+use slalom_model::environment::Environment;
+use slalom_model::{CONTROLLER_PLACE, ExitStatus, Hook, Job, Order, StepEnd, StepId, StepKey, Trouble, Usage};
+use tokio::process::Command;
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::sync::watch;
+
+use crate::controller::Controller;
+use crate::engine::now;
+
+/// A job has at most two hooks here, so `orders` needs no bound of its own.
+pub(crate) async fn obey_all(controller: Arc<Controller>, mut orders: UnboundedReceiver<Order>) {
+    // A hook's end is kept until it is on disk, so that a launch that is ordered twice runs once.
+    let mut known: BTreeMap<StepKey, watch::Sender<Option<StepEnd>>> = BTreeMap::new();
+    while let Some(order) = orders.recv().await {
+        let (key, is_wanted) = match order {
+            Order::Launch(key) => (key, true),
+            Order::End { step, .. } => (step, false),
+            Order::Forget(key) => {
+                known.remove(&key);
+                continue;
+            }
+            _ => continue,
+        };
+        let is_new = !known.contains_key(&key);
+        let end = known.entry(key).or_default().clone();
+        let had_ended = end.borrow().clone();
+        match had_ended {
+            Some(end) => report(&controller, key, end),
+            None if is_new && is_wanted => drop(tokio::spawn(supervise(controller.clone(), key, end))),
+            None if is_wanted => {}
+            None => {
+                let killed = ended(ExitStatus::signal(Signal::SIGKILL as u8), None);
+                end.send_replace(Some(killed.clone()));
+                report(&controller, key, killed);
+            }
+        }
+    }
+}
+
+fn ended(exit: ExitStatus, trouble: Option<Trouble>) -> StepEnd {
+    StepEnd { exit, at: now(), usage: Usage::default(), trouble }
+}
+
+fn report(controller: &Controller, key: StepKey, end: StepEnd) {
+    controller.tell(move |engine| engine.scheduler.step_ended(CONTROLLER_PLACE, key, end));
+}
+
+/// It stops as soon as someone else sets `end`.
+async fn supervise(controller: Arc<Controller>, key: StepKey, end: watch::Sender<Option<StepEnd>>) {
+    let (StepId::Hook(hook), Some(job)) = (key.step, controller.snapshot().job(key.attempt.job)) else { return };
+    let (config, mut told) = (controller.config(), end.subscribe());
+    let limit = config.policy.hooks.timeout_seconds(hook);
+    let result = tokio::select! {
+        biased;
+        _ = told.wait_for(Option::is_some) => return,
+        result = run_all(hook, &job, &config) => result,
+        () = tokio::time::sleep(Duration::from_secs(limit.unwrap_or(0).into())), if limit.is_some() => {
+            Err("it ran out of time".to_owned())
+        }
+    };
+    let cause = result.inspect_err(|cause| tracing::error!(job = %job.label(), "{hook} failed: {cause}")).err();
+    let own = ended(ExitStatus::code(cause.is_some().into()), cause.map(Trouble::HookFailed));
+    end.send_replace(Some(own.clone()));
+    report(&controller, key, own);
+}
+
+async fn run_all(hook: Hook, job: &Job, config: &Config) -> Result<(), String> {
+    let mut environment = hook.environment(job, &config.cluster_name, None);
+    environment.set("SLURM_CONF", config.site.path().as_os_str().as_bytes());
+    let name = &config.slurm_user;
+    let find_user = || User::from_name(name).ok().flatten().ok_or_else(|| format!("there is no SlurmUser {name}"));
+    let user = geteuid().is_root().then(find_user).transpose()?;
+    for program in find_programs(config.policy.hooks.patterns(hook))? {
+        let status = run(&program, &environment, user.as_ref()).await;
+        match status.map_err(|error| format!("cannot run {}: {error}", program.display()))? {
+            status if status.success() => {}
+            status => return Err(format!("{} ended with {status}", program.display())),
+        }
+    }
+    Ok(())
+}
+
+/// A process group, which is killed when this is dropped.
+struct Group(Pid);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        let _ = killpg(self.0, Signal::SIGKILL);
+    }
+}
+
+async fn run(
+    program: &Path,
+    environment: &Environment,
+    user: Option<&User>,
+) -> std::io::Result<std::process::ExitStatus> {
+    let variables = environment.iter().map(|(name, value)| (OsStr::from_bytes(name), OsStr::from_bytes(value)));
+    let mut command = Command::new(program);
+    command.env_clear().envs(variables).current_dir("/").process_group(0);
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    if let Some(user) = user {
+        command.uid(user.uid.as_raw()).gid(user.gid.as_raw());
+    }
+    // The next controller runs the hook again, so this one's must not outlive it.
+    // SAFETY: between fork and exec the closure makes one system call, and neither allocates nor locks.
+    unsafe { command.pre_exec(|| Ok(set_pdeathsig(Signal::SIGKILL)?)) };
+    let mut child = command.spawn()?;
+    let _group = child.id().map(|pid| Group(Pid::from_raw(pid.cast_signed())));
+    child.wait().await
+}

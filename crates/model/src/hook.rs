@@ -1,0 +1,118 @@
+//! The site's programs that run before and after a job. Each is a step that no listing shows.
+
+use std::fmt;
+
+use minicbor::{Decode, Encode};
+
+use crate::environment::{Environment, gpu_variables, job_variables};
+use crate::{Job, JobState, NodeShare, StepId};
+
+/// Stands for a node's name where a hook runs on the controller. No node can be called this.
+pub const CONTROLLER_PLACE: &str = "";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+#[cbor(index_only)]
+pub enum Hook {
+    #[n(0)]
+    PrologSlurmctld,
+    #[n(1)]
+    Prolog,
+    #[n(2)]
+    Epilog,
+    #[n(3)]
+    EpilogSlurmctld,
+}
+
+/// The prologs that have yet to succeed. The flags are those of the job's start, so that no change to the
+/// configuration can strand it.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Preparation {
+    /// PrologSlurmctld, which comes before all else.
+    #[n(0)]
+    pub on_controller: bool,
+    #[n(1)]
+    pub nodes: Vec<String>,
+    /// Prolog runs everywhere at once, rather than with a node's first step.
+    #[n(2)]
+    pub at_allocation: bool,
+    /// srun and salloc wait for every node.
+    #[n(3)]
+    pub holds_allocation: bool,
+    /// The batch script waits for every node.
+    #[n(4)]
+    pub defers_batch: bool,
+}
+
+impl Preparation {
+    pub fn holds_back(&self, step: StepId, node: &str) -> bool {
+        let is_deferred = self.defers_batch && step == StepId::Batch;
+        self.on_controller || is_deferred || self.nodes.iter().any(|own| own == node)
+    }
+}
+
+impl Job {
+    pub fn preparation(&self) -> Option<&Preparation> {
+        let JobState::Running { run } = &self.state else { return None };
+        run.preparation.as_deref()
+    }
+
+    /// It has its resources, but srun or salloc may not use them yet.
+    pub fn is_being_prepared(&self) -> bool {
+        self.preparation().is_some_and(|left| left.on_controller || left.holds_allocation)
+    }
+}
+
+impl Hook {
+    pub const ALL: [Self; 4] = [Self::PrologSlurmctld, Self::Prolog, Self::Epilog, Self::EpilogSlurmctld];
+
+    pub fn is_prolog(self) -> bool {
+        self <= Self::Prolog
+    }
+
+    /// All that it has, apart from what only its host knows. `share` is its node's.
+    pub fn environment(self, job: &Job, cluster_name: &str, share: Option<&NodeShare>) -> Environment {
+        let mut environment = Environment::default();
+        environment.set_all(job_variables(job, cluster_name));
+        let context = match self {
+            Self::PrologSlurmctld => "prolog_slurmctld",
+            Self::Prolog => "prolog_slurmd",
+            Self::Epilog => "epilog_slurmd",
+            Self::EpilogSlurmctld => "epilog_slurmctld",
+        };
+        let (owner, spec, outcome) = (&job.owner, &job.spec, job.outcome());
+        let wait_status = |exit: crate::ExitStatus| (u32::from(exit.code) << 8 | u32::from(exit.signal)).to_string();
+        let gpus = share.map(NodeShare::gpus).filter(|gpus| !gpus.is_empty());
+        let variables = [
+            ("SLURM_SCRIPT_CONTEXT", Some(context.to_owned())),
+            ("SLURM_JOB_UID", Some(owner.uid.to_string())),
+            ("SLURM_UID", Some(owner.uid.to_string())),
+            ("SLURM_JOB_GID", Some(owner.gid.to_string())),
+            ("SLURM_JOB_USER", Some(owner.user.clone())),
+            ("SLURM_JOB_GROUP", Some(owner.group.clone())),
+            ("SLURM_JOB_COMMENT", spec.comment.clone()),
+            ("SLURM_JOB_CONSTRAINTS", spec.resources.constraint.as_ref().map(ToString::to_string)),
+            ("SLURM_JOB_RESTART_COUNT", Some(job.attempt.to_string())),
+            (
+                "SLURM_JOB_GPUS",
+                gpus.as_ref().map(|gpus| gpus.iter().map(|gpu| gpu.to_string()).collect::<Vec<_>>().join(",")),
+            ),
+            ("SLURMD_NODENAME", share.map(|share| share.node.clone())),
+            ("SLURM_JOB_EXIT_CODE", outcome.map(|outcome| wait_status(outcome.exit))),
+            ("SLURM_JOB_EXIT_CODE2", outcome.map(|outcome| outcome.exit.to_string())),
+            ("SLURM_JOB_DERIVED_EC", outcome.and(job.run()).map(|run| wait_status(run.derived_exit))),
+        ];
+        for (name, value) in variables {
+            value.into_iter().for_each(|value| environment.set(name, value));
+        }
+        gpus.iter().for_each(|gpus| environment.set_all(gpu_variables(gpus)));
+        environment.set("SLURM_JOB_WORK_DIR", &spec.work_dir[..]);
+        environment
+    }
+}
+
+/// Its key in slurm.conf.
+impl fmt::Display for Hook {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Debug::fmt(self, out)
+    }
+}

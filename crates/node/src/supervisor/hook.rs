@@ -1,0 +1,45 @@
+//! Runs the site's Prolog or Epilog: a step of one task, with the agent's own identity and nothing of its environment.
+
+use std::fs::File;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use nix::sys::stat::{Mode, umask};
+use nix::unistd::chdir;
+use slalom_config::find_programs;
+use slalom_model::{ExitStatus, Hook, StepEnd, Trouble};
+
+use super::Supervisor;
+use super::identity::Identity;
+use super::plan::Plan;
+use super::supervision::Supervision;
+use super::task::{Stage, Task};
+use crate::assignment::{Assignment, STEP_VARIABLE};
+
+pub fn run(
+    supervisor: &mut Supervisor,
+    assignment: &Assignment,
+    hook: Hook,
+    patterns: &[String],
+    timeout_seconds: Option<u32>,
+) -> Result<StepEnd, Trouble> {
+    let (launch, node) = (&assignment.launch, &assignment.node);
+    let own = |pattern: &String| pattern.replace("%n", &node.name).replace("%h", &node.host);
+    let programs = find_programs(&patterns.iter().map(own).collect::<Vec<_>>()).map_err(Trouble::HookFailed)?;
+    if programs.is_empty() {
+        return Ok(crate::end_now(ExitStatus::default(), None));
+    }
+    let share = launch.step.nodes.iter().map(|place| &place.share).find(|share| share.node == node.name);
+    let mut environment = hook.environment(&launch.job, &node.cluster_name, share);
+    environment.set("SLURM_CONF", &node.site[..]);
+    environment.set(STEP_VARIABLE, node.mark(launch.step.key));
+    umask(Mode::from_bits_truncate(0o022));
+    let _ = chdir("/");
+    let nothing = File::options().read(true).write(true).open("/dev/null");
+    let nothing = Rc::new(nothing.map_err(|error| Trouble::HookFailed(format!("cannot open /dev/null: {error}")))?);
+    let deadline = timeout_seconds.map(|seconds| Instant::now() + Duration::from_secs(seconds.into()));
+    let stages = programs.into_iter().map(|path| Stage::Site { path: path.into(), deadline }).collect();
+    let task = Task::new(0, stages, environment, [nothing.clone(), nothing.clone(), nothing]);
+    let plan = Plan { tasks: vec![task], ..Plan::default() };
+    Ok(Supervision::new(supervisor, assignment, &Identity { owner: None }, plan).run())
+}
