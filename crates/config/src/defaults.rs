@@ -39,6 +39,11 @@ impl Default for Policy {
             memory_is_consumable: true,
             least_loaded: false,
             one_task_per_core: false,
+            fills_sockets: false,
+            cpus_near_gpus: false,
+            shares_least_loaded_gpu: false,
+            shards_span_gpus: false,
+            one_task_per_gpu: false,
             default_memory: None,
             max_memory: None,
             default_cpus_per_gpu: None,
@@ -64,6 +69,7 @@ impl Default for AgentSettings {
             login_timeout_seconds: 120,
             usage_interval_seconds: 30,
             reboot_program: None,
+            binding: crate::Binding::default(),
             srun_ports: None,
         }
     }

@@ -20,7 +20,7 @@ mod table;
 mod value;
 
 pub use hooks::{HealthCheck, Hooks, find_programs};
-pub use keys::{KeyInfo, keys};
+pub use keys::{Binding, KeyInfo, keys};
 pub use load::COMPANION_FILES;
 pub use reader::NamedFile;
 pub use report::{ConfigError, Finding, Line, Report, Status, Totals};

@@ -40,7 +40,9 @@ pub(crate) fn define(config: &mut Config, lines: &[Arc<Line>], devices: &Devices
             config.nodes.push(NodeSpec {
                 address: own(&said.addresses, place).unwrap_or(&host).clone(),
                 port: own(&said.ports, place).copied().unwrap_or(config.agent.port),
-                hardware: Hardware { gres: devices.shares(&name, &said.gres), ..hardware.clone() },
+                hardware: devices.equip(&name, &said.gres, hardware.clone()),
+                gpus_are_detected: devices.are_detected(&name),
+                cpu_bind: said.cpu_bind,
                 memory_is_detected: said.memory.is_none(),
                 reserved_memory: said.reserved_memory,
                 weight: said.weight.unwrap_or(1),
@@ -115,7 +117,7 @@ fn hardware(said: &NodeLine, line: &Arc<Line>, findings: &mut Findings) -> Resul
         threads_per_core,
         memory,
         tmp_disk: said.tmp_disk,
-        gres: Vec::new(),
+        ..Hardware::default()
     })
 }
 

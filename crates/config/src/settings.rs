@@ -99,6 +99,16 @@ pub struct Policy {
     pub least_loaded: bool,
     /// CR_ONE_TASK_PER_CORE.
     pub one_task_per_core: bool,
+    /// CR_CORE_DEFAULT_DIST_BLOCK.
+    pub fills_sockets: bool,
+    /// ENFORCE_BINDING_GRES.
+    pub cpus_near_gpus: bool,
+    /// LL_SHARED_GRES.
+    pub shares_least_loaded_gpu: bool,
+    /// MULTIPLE_SHARING_GRES_PJ.
+    pub shards_span_gpus: bool,
+    /// ONE_TASK_PER_SHARING_GRES.
+    pub one_task_per_gpu: bool,
     /// DefMemPerCPU or DefMemPerNode, then MaxMemPerCPU or MaxMemPerNode.
     pub default_memory: Option<MemoryRequest>,
     pub max_memory: Option<MemoryRequest>,
@@ -145,6 +155,7 @@ pub struct AgentSettings {
     /// JobAcctGatherFrequency for tasks; zero means only at the end.
     pub usage_interval_seconds: u32,
     pub reboot_program: Option<String>,
+    pub binding: crate::Binding,
     /// SrunPortRange.
     pub srun_ports: Option<(u16, u16)>,
 }

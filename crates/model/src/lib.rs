@@ -7,6 +7,7 @@
 mod action;
 mod allocation;
 mod bytes;
+mod device;
 pub mod environment;
 mod filter;
 mod hook;
@@ -27,6 +28,7 @@ pub mod syntax;
 pub use action::*;
 pub use allocation::*;
 pub use bytes::*;
+pub use device::*;
 pub use filter::*;
 pub use hook::*;
 pub use job::*;

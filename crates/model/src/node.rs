@@ -2,7 +2,7 @@
 
 use minicbor::{Decode, Encode};
 
-use crate::{GresShare, IndexSet, Megabytes, Shared, Timestamp};
+use crate::{BindUnit, Device, GresShare, IndexSet, Megabytes, Shared, Timestamp};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct Hardware {
@@ -25,6 +25,10 @@ pub struct Hardware {
     /// One entry for each name and type, with every device of it.
     #[n(7)]
     pub gres: Vec<GresShare>,
+    /// Those devices, one by one.
+    #[n(8)]
+    #[cbor(default)]
+    pub devices: Vec<Device>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
@@ -52,6 +56,12 @@ pub struct NodeSpec {
     /// State=DOWN, DRAIN, FAIL or FUTURE, with its reason.
     #[n(9)]
     pub initial: Service,
+    /// gres.conf's AutoDetect: its GPUs are those that its agent finds.
+    #[n(10)]
+    #[cbor(default)]
+    pub gpus_are_detected: bool,
+    #[n(11)]
+    pub cpu_bind: Option<BindUnit>,
 }
 
 /// Whether a node may be used, as an administrator or Slalom has decided. It is stored.

@@ -72,6 +72,8 @@ pub struct Partition {
     pub qos: Option<String>,
     #[n(30)]
     pub grace_seconds: u32,
+    #[n(40)]
+    pub cpu_bind: Option<crate::BindUnit>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
@@ -136,6 +138,7 @@ impl Partition {
             alternate: None,
             qos: None,
             grace_seconds: 0,
+            cpu_bind: None,
         }
     }
 }

@@ -73,6 +73,17 @@ pub struct Resources {
     pub fewest_nodes: bool,
     #[n(29)]
     pub distribution: Option<Distribution>,
+    /// The second and third levels of `--distribution`.
+    #[n(40)]
+    pub over_sockets: Option<Dealing>,
+    #[n(41)]
+    pub over_cores: Option<Dealing>,
+    /// `--gres-flags=enforce-binding` or `disable-binding`.
+    #[n(42)]
+    pub cpus_near_gpus: Option<bool>,
+    /// `--gres-flags=one-task-per-sharing` or its opposite.
+    #[n(43)]
+    pub one_task_per_gpu: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
@@ -123,6 +134,39 @@ pub enum Distribution {
     Arbitrary,
 }
 
+/// How CPUs are taken from a node's sockets, or from a socket's cores.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+#[cbor(index_only)]
+pub enum Dealing {
+    /// One is used up before the next.
+    #[n(0)]
+    Block,
+    /// Each task starts on the next.
+    #[n(1)]
+    Cyclic,
+    /// Each CPU comes from the next.
+    #[n(2)]
+    FullCyclic,
+}
+
+/// What a task's CPUs are rounded up to when it is bound.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
+pub enum BindUnit {
+    /// All that its step has.
+    #[n(0)]
+    None,
+    #[n(1)]
+    Sockets,
+    /// NUMA nodes.
+    #[n(2)]
+    Domains,
+    #[n(3)]
+    Cores,
+    #[n(4)]
+    Threads,
+}
+
 /// The name of the one generic resource that has options of its own.
 pub const GPU: &str = "gpu";
 
@@ -132,6 +176,11 @@ pub fn gpus_in(requests: &[GresRequest]) -> u64 {
 }
 
 impl Resources {
+    /// Whether it says how many CPUs it wants, rather than just how many tasks.
+    pub fn names_cpus(&self) -> bool {
+        self.cpus_per_task.or(self.cpus_per_gpu).or(self.min_cpus_per_node).is_some()
+    }
+
     /// Every generic resource asked for, whatever it is counted by.
     pub fn all_gres(&self) -> impl Iterator<Item = &GresRequest> {
         [&self.gres_per_node, &self.gres_per_job, &self.gres_per_task, &self.gres_per_socket].into_iter().flatten()

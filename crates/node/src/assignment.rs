@@ -101,6 +101,8 @@ pub struct NodeSettings {
     pub prolog_timeout_seconds: Option<u32>,
     #[n(23)]
     pub epilog_timeout_seconds: Option<u32>,
+    #[n(40)]
+    pub machine: crate::machine::Machine,
 }
 
 impl NodeSettings {

@@ -13,6 +13,7 @@ mod assignment;
 mod hardware;
 mod inbox;
 mod kernel;
+pub mod machine;
 mod spool;
 pub mod step;
 mod supervisor;

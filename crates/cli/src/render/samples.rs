@@ -84,8 +84,8 @@ pub fn cluster() -> Cluster {
             cores_per_socket: 4,
             threads_per_core: 1,
             memory: Megabytes(16000),
-            tmp_disk: Megabytes(0),
             gres: Vec::from_iter((number > 2).then_some(gpus)),
+            ..Hardware::default()
         };
         let features = vec!["amd".into(), "ib".into()];
         Shared::new(Node {

@@ -1,5 +1,6 @@
 //! Every key that Slalom knows, in one table for each kind of file or line.
 
+mod binding;
 mod companions;
 mod gres;
 mod honoured;
@@ -10,6 +11,7 @@ mod parameters;
 mod partition;
 mod unsupported;
 
+pub use binding::Binding;
 pub(crate) use companions::{CGROUP, SLALOM, SWITCH, UNREAD_FILES};
 pub(crate) use gres::{GRES, GresLine};
 pub(crate) use node::{DOWN_NODES, InitialState, NODE, NODE_SET, NodeLine};
@@ -27,6 +29,7 @@ pub(crate) const SLURM: Table<Config> = Table {
         honoured::POLICY,
         honoured::AGENT,
         hooks::KEYS,
+        binding::KEYS,
         not_needed::KEYS,
         unsupported::KEYS,
         not_needed::RETIRED,

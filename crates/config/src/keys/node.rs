@@ -1,8 +1,8 @@
 //! The keys of NodeName, DownNodes and NodeSet lines.
 
-use slalom_model::{Megabytes, SyntaxError, hostlist};
+use slalom_model::{BindUnit, Megabytes, SyntaxError, hostlist};
 
-use super::unsupported::{BINDING, POWER, TOPOLOGY};
+use super::unsupported::{POWER, TOPOLOGY};
 use crate::gres::{self, Declared};
 use crate::table::{Key, Table, field, setter, word};
 use crate::value::{self, Form};
@@ -27,6 +27,7 @@ pub(crate) struct NodeLine {
     pub weight: Option<u32>,
     pub features: Vec<String>,
     pub gres: Vec<Declared>,
+    pub cpu_bind: Option<BindUnit>,
     pub state: Option<InitialState>,
     pub reason: Option<String>,
 }
@@ -87,7 +88,7 @@ const KEYS: &[Row] = &[
     Row::not_needed("BcastAddr", "it tunes Slurm's own protocol"),
     Row::unsupported("CoreSpecCount", SPECIALISED).form(Form::Number),
     Row::unsupported("CpuSpecList", SPECIALISED),
-    Row::unsupported("CpuBind", BINDING),
+    setter!("CpuBind", cpu_bind, super::binding::unit),
     Row::unsupported("Parameters", "agents have no options of their own"),
     Row::unsupported("RestrictedCoresPerGPU", SPECIALISED).form(Form::Number),
     Row::unsupported("SuspendTime", POWER).default("INFINITE"),

@@ -77,13 +77,13 @@ pub(super) const SELECTION: &[Row] = &[
     Row::honoured("CR_Memory", |config, _| consume(config, Cpu, true)),
     word!("CR_LLN", policy.least_loaded = true),
     word!("CR_ONE_TASK_PER_CORE", policy.one_task_per_core = true),
-    Row::unsupported("CR_CORE_DEFAULT_DIST_BLOCK", "tasks are not bound to CPUs"),
+    word!("CR_CORE_DEFAULT_DIST_BLOCK", policy.fills_sockets = true),
     Row::unsupported("CR_Pack_Nodes", "a step's tasks are spread over its nodes"),
     Row::unsupported("CR_NO_DIST_TOPO_BLOCK", "placement does not follow the network"),
-    Row::unsupported("ENFORCE_BINDING_GRES", "GPUs are chosen without regard to CPUs"),
-    Row::unsupported("LL_SHARED_GRES", "GPUs are not shared"),
-    Row::unsupported("MULTIPLE_SHARING_GRES_PJ", "GPUs are not shared"),
-    Row::unsupported("ONE_TASK_PER_SHARING_GRES", "GPUs are not shared"),
+    word!("ENFORCE_BINDING_GRES", policy.cpus_near_gpus = true),
+    word!("LL_SHARED_GRES", policy.shares_least_loaded_gpu = true),
+    word!("MULTIPLE_SHARING_GRES_PJ", policy.shards_span_gpus = true),
+    word!("ONE_TASK_PER_SHARING_GRES", policy.one_task_per_gpu = true),
     Row::retired("CR_ALLOCATE_FULL_SOCKET"),
     Row::retired("NHC_No"),
     Row::retired("NHC_No_Steps"),
@@ -116,7 +116,12 @@ pub(super) fn show_selection(config: &Config) -> Option<String> {
     let suffixes = [
         (policy.memory_is_consumable, "_MEMORY"),
         (policy.one_task_per_core, ",CR_ONE_TASK_PER_CORE"),
+        (policy.fills_sockets, ",CR_CORE_DEFAULT_DIST_BLOCK"),
         (policy.least_loaded, ",CR_LLN"),
+        (policy.shares_least_loaded_gpu, ",LL_SHARED_GRES"),
+        (policy.shards_span_gpus, ",MULTIPLE_SHARING_GRES_PJ"),
+        (policy.cpus_near_gpus, ",ENFORCE_BINDING_GRES"),
+        (policy.one_task_per_gpu, ",ONE_TASK_PER_SHARING_GRES"),
     ];
     Some(suffixes.iter().filter(|(is_on, _)| *is_on).fold(unit.to_owned(), |text, (_, suffix)| text + suffix))
 }

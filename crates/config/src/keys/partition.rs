@@ -3,7 +3,7 @@
 use slalom_model::MemoryRequest::{PerCpu, PerNode};
 use slalom_model::{Oversubscribe, Partition, PartitionState, SyntaxError, hostlist};
 
-use super::unsupported::{BINDING, POWER, PREEMPT_MODES, PREEMPTION, RESERVATIONS, TOPOLOGY};
+use super::unsupported::{POWER, PREEMPT_MODES, PREEMPTION, RESERVATIONS, TOPOLOGY};
 use crate::table::{Key, Table, field, setter, word};
 use crate::value::{self, Form, Value, set_memory};
 
@@ -55,7 +55,7 @@ const KEYS: &[Row] = &[
     field!("Alternate", alternate, |text| unless_none(text, String::read)),
     Row::unsupported("QOS", "a QOS sets no limits"),
     Row::unsupported("GraceTime", PREEMPTION).form(Form::Number),
-    Row::unsupported("CpuBind", BINDING),
+    setter!("CpuBind", cpu_bind, super::binding::unit),
     Row::unsupported("ExclusiveTopo", TOPOLOGY).form(Form::YesOrNo),
     Row::unsupported("MaxCPUsPerSocket", "only MaxCPUsPerNode limits CPUs").number("UNLIMITED"),
     Row::unsupported("PowerDownOnIdle", POWER).form(Form::YesOrNo),

@@ -7,13 +7,11 @@ use crate::value::Form::{Duration, Number, Words, YesOrNo};
 
 type Row = Key<Config>;
 
-pub(super) const BINDING: &str = "tasks are not bound to CPUs";
 pub(super) const POWER: &str = "nodes are not powered down or up";
 pub(super) const PREEMPTION: &str = "jobs are not preempted";
 pub(super) const RESERVATIONS: &str = "there are no reservations";
 pub(super) const TOPOLOGY: &str = "placement does not follow the network";
 const COMPLETION_LOG: &str = "finished jobs are recorded only in history, for sacct";
-const FREQUENCY: &str = "clock speeds are left alone";
 const GATHERING: &str = "only CPU time and memory are measured";
 const MPI: &str = "srun offers MPI programs no PMI server";
 const PRIORITY: &str = "jobs are not ordered by weighted factors or fair share";
@@ -45,11 +43,9 @@ pub(super) const KEYS: &[Row] = &[
     Row::unsupported("BurstBufferType", "there are no burst buffers").null(),
     Row::unsupported("CliFilterParameters", SITE_PLUGINS).null(),
     Row::unsupported("CliFilterPlugins", SITE_PLUGINS).null(),
-    Row::unsupported("CpuFreqDef", FREQUENCY).default("Unknown"),
-    Row::unsupported("CpuFreqGovernors", FREQUENCY).default("OnDemand,Performance,UserSpace"),
     Row::unsupported("FairShareDampeningFactor", PRIORITY).number("1"),
     Row::unsupported("FederationParameters", "there are no federations").null(),
-    Row::unsupported("GpuFreqDef", FREQUENCY).null(),
+    Row::unsupported("GpuFreqDef", "the clocks of GPUs are left alone").null(),
     Row::unsupported("InactiveLimit", "an idle allocation is not ended").number("0").unit("sec"),
     Row::unsupported("InteractiveStepOptions", "salloc starts no step")
         .default("--interactive --preserve-env --pty $SHELL"),
@@ -127,8 +123,6 @@ pub(super) const KEYS: &[Row] = &[
     Row::unsupported("SuspendTimeout", POWER).number("30").unit("sec"),
     Row::unsupported("SwitchParameters", "interconnects are not set up for jobs").null(),
     Row::unsupported("SwitchType", "interconnects are not set up for jobs").null(),
-    Row::unsupported("TaskPlugin", "tasks are not bound to CPUs or confined by cgroups").null(),
-    Row::unsupported("TaskPluginParam", BINDING).default("(null type)"),
     Row::unsupported("TopologyParam", TOPOLOGY).null(),
     Row::unsupported("TopologyPlugin", TOPOLOGY).except(FLAT_TOPOLOGIES).always("topology/flat"),
     Row::unsupported("TrackWCKey", "wckeys are not tracked").form(YesOrNo).default("no"),

@@ -26,6 +26,7 @@ use self::connection::Connection;
 pub use self::fetch::ConfServer;
 use self::steps::Steps;
 use crate::assignment::NodeSettings;
+use crate::hardware::Survey;
 use crate::spool::Spool;
 use crate::{ForkServer, hardware};
 
@@ -68,13 +69,15 @@ pub async fn run_agent_with(
         background.spawn(relay::serve(config.contact(), uplink.clone()));
     }
     let incarnation = spool.incarnation(&hardware::boot_id());
-    let node_settings = node_settings(&config, &settings, &node, &spool, &incarnation);
+    let found = Survey::of_this_host();
+    let node_settings = node_settings(&config, &settings, &node, &spool, &incarnation, &found);
     let steps = Steps::recover(spool.clone(), forks.attach()?, node_settings).await?;
     // Before the node is offered any job.
     health::check(&config, &node).await;
     let started_at = crate::now();
     let agent = Agent {
-        hardware: Hardware { tmp_disk: hardware::disk_size(&settings.tmp_dir), ..hardware::detect_hardware() },
+        hardware: Hardware { tmp_disk: hardware::disk_size(&settings.tmp_dir), ..found.hardware.clone() },
+        found,
         booted_at: if options.claim_reboot { started_at } else { hardware::booted_at() },
         connection: Connection::new(uplink, node.clone()),
         conf_server: options.conf_server,
@@ -142,6 +145,7 @@ fn node_settings(
     node: &str,
     spool: &Spool,
     incarnation: &str,
+    found: &Survey,
 ) -> Shared<NodeSettings> {
     Shared::new(NodeSettings {
         name: node.to_owned(),
@@ -152,6 +156,7 @@ fn node_settings(
         spool: spool.folder().to_owned().into(),
         incarnation: incarnation.to_owned(),
         has_gpus: config.node(node).is_some_and(|spec| spec.hardware.gres.iter().any(|gres| gres.name == GPU)),
+        machine: found.machine(config.node(node)),
         kill_wait_seconds: own.kill_wait_seconds,
         append_output: own.append_output,
         propagated_limits: own.propagated_limits.clone(),
@@ -175,6 +180,7 @@ struct Agent {
     spool: Spool,
     incarnation: String,
     hardware: Hardware,
+    found: Survey,
     booted_at: Timestamp,
     started_at: Timestamp,
     steps: Steps,
@@ -288,6 +294,7 @@ impl Agent {
                     &self.node,
                     &self.spool,
                     &self.incarnation,
+                    &self.found,
                 ));
                 self.config = config;
                 tracing::info!("read the configuration again");

@@ -1,0 +1,74 @@
+//! The keys of slurm.conf for binding tasks to CPUs, and for those CPUs' frequencies.
+
+use slalom_model::{BindUnit, SyntaxError};
+
+use crate::table::{Key, setter, word};
+use crate::{Config, value};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Binding {
+    /// TaskPlugin names task/affinity.
+    pub is_on: bool,
+    /// For steps that do not say.
+    pub unit: Option<BindUnit>,
+    /// For those of them whose tasks match no count of sockets, cores or threads.
+    pub last_resort: Option<BindUnit>,
+    pub is_verbose: bool,
+    /// CpuFreqDef, in the kernel's spelling.
+    pub governor: Option<String>,
+    /// CpuFreqGovernors. Empty means any.
+    pub governors: Vec<String>,
+}
+
+type Row = Key<Config>;
+
+const GOVERNORS: &[&str] = &["Conservative", "OnDemand", "Performance", "PowerSave", "SchedUtil", "UserSpace"];
+
+pub(super) const KEYS: &[Row] = &[
+    setter!("CpuFreqDef", agent.binding.governor, |text| Ok(governors(text)?.into_iter().next())).default("Unknown"),
+    setter!("CpuFreqGovernors", agent.binding.governors, governors).default("OnDemand,Performance,UserSpace"),
+    Row::choice("TaskPlugin", PLUGINS).null(),
+    Row::choice("TaskPluginParam", PARAMETERS).default("(null type)"),
+];
+
+const PLUGINS: &[Row] = &[
+    word!("task/affinity", agent.binding.is_on = true),
+    Row::unsupported("task/cgroup", "jobs are not confined by cgroups"),
+    Row::not_needed("task/none", "tasks are bound only if that is asked for"),
+    Row::retired("task/cray_aries"),
+];
+
+const PARAMETERS: &[Row] = &[
+    word!("None", agent.binding.unit = Some(BindUnit::None)),
+    word!("Sockets", agent.binding.unit = Some(BindUnit::Sockets)),
+    word!("Cores", agent.binding.unit = Some(BindUnit::Cores)),
+    word!("Threads", agent.binding.unit = Some(BindUnit::Threads)),
+    setter!("Autobind", agent.binding.last_resort, unit),
+    word!("Verbose", agent.binding.is_verbose = true),
+    Row::unsupported("OOMKillStep", "a job that runs out of memory ends whole"),
+    Row::unsupported("SlurmdOffSpec", "no cores are set aside"),
+    Row::unsupported("SlurmdSpecOverride", "no cores are set aside"),
+    Row::retired("Boards"),
+    Row::retired("Cpusets"),
+    Row::retired("Sched"),
+];
+
+pub(super) fn unit(text: &str) -> Result<Option<BindUnit>, SyntaxError> {
+    Ok(Some(match text.to_ascii_lowercase().trim_end_matches('s') {
+        "" | "off" => return Ok(None),
+        "none" => BindUnit::None,
+        "socket" => BindUnit::Sockets,
+        "ldom" => BindUnit::Domains,
+        "core" => BindUnit::Cores,
+        "thread" => BindUnit::Threads,
+        _ => return Err(SyntaxError::not(text, "none, socket, ldom, core or thread")),
+    }))
+}
+
+fn governors(text: &str) -> Result<Vec<String>, SyntaxError> {
+    let governor = |item: &str| match value::is_any_of(item, GOVERNORS) {
+        true => Ok(item.to_ascii_lowercase()),
+        false => Err(SyntaxError::not(item, format_args!("one of {}", GOVERNORS.join(", ")))),
+    };
+    value::items(text).filter(|item| !value::is_any_of(item, &["Unknown"])).map(governor).collect()
+}
