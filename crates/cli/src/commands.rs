@@ -39,7 +39,9 @@ pub const SLURM_COMMANDS: &[Command] = &[
     slurm!(sacct, "list past and present jobs, with what they used"),
     slurm!(sackd, "pass a login host's commands on to the controller"),
     slurm!(salloc, "get resources, and run a command that uses them"),
+    slurm!(sattach, "join the input and output of a running step"),
     slurm!(sbatch, "submit a job script"),
+    slurm!(sbcast, "copy a file to a job's nodes"),
     slurm!(scancel, "end or signal jobs"),
     slurm!(scontrol, "show and change jobs, nodes and partitions"),
     slurm!(seff, "compare what a job used with what it was given"),
@@ -57,6 +59,7 @@ pub fn run(mut arguments: impl Iterator<Item = OsString>) -> ExitCode {
     let name = Path::new(&program).file_name().unwrap_or_default();
     let (name, main) = match SLURM_COMMANDS.iter().find(|command| name == command.name) {
         Some(command) => (command.name, command.main),
+        None if program == crate::sbcast::RECEIVER => ("sbcast", crate::sbcast::receive as Main),
         None => ("slalom", slalom::main as Main),
     };
     output::speak_as(name);

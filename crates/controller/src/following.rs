@@ -124,9 +124,12 @@ impl Controller {
         request: RunStep,
         stream: &mut Stream,
     ) -> Result<Reply, Refusal> {
-        let mut follower = self.follower(stream);
-        let key = self.start_step(caller, request, &mut follower).await?;
-        let mut sent = None;
+        let key = self.start_step(caller, request, &mut self.follower(stream)).await?;
+        self.follow_step(key, stream).await
+    }
+
+    pub(crate) async fn follow_step(&self, key: StepKey, stream: &mut Stream) -> Result<Reply, Refusal> {
+        let (mut follower, mut sent) = (self.follower(stream), None);
         loop {
             let snapshot = follower.latest();
             let job = self.job_anywhere(&snapshot, key.attempt.job).await?;
@@ -134,7 +137,11 @@ impl Controller {
                 let step = self.read(move |reader| reader.ended_step(key)).await?.ok_or(Fault::ALREADY_DONE)?;
                 return Ok(Reply::Step { job, step });
             };
-            if !sent.replace(step.clone()).is_some_and(|sent| sent.is(step)) {
+            let awaits_prolog = job.holds_back(step);
+            if !sent
+                .replace((step.clone(), awaits_prolog))
+                .is_some_and(|sent| sent.0.is(step) && sent.1 == awaits_prolog)
+            {
                 follower.send(Reply::Step { job, step: step.clone() }).await?;
             }
             follower.changed().await?;
@@ -153,7 +160,8 @@ impl Controller {
         let (wants, mut turn) = (request.spec.resources.clone(), None);
         let standing = move |snapshot: &Snapshot| {
             let job = snapshot.job(id)?;
-            let ended = job.run()?.steps_started.wrapping_sub(snapshot.steps_of(job.current_attempt()).count() as u32);
+            let started = job.run().map(|run| run.steps_started.wrapping_add(run.broadcasts_started))?;
+            let ended = started.wrapping_sub(snapshot.steps_of(job.current_attempt()).count() as u32);
             Some((job.phase(), ended))
         };
         loop {

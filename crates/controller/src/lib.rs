@@ -4,6 +4,7 @@
 //! snapshot, and send whatever would change it to that thread, which answers only once the change is on disk.
 
 mod agents;
+mod attaching;
 mod attendance;
 mod changing;
 mod controller;

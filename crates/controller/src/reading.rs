@@ -22,14 +22,18 @@ impl Controller {
         let snapshot = self.snapshot();
         let (about, is_quick) = (self.about(&snapshot), snapshot.is_quick(&filter));
         let list = move || {
-            let (jobs, unknown) = snapshot.select(&filter);
+            let (mut jobs, unknown) = snapshot.select(&filter);
+            jobs.retain(|job| !job.spec.is_unallocated || !filter.jobs.is_empty());
+            let completing = jobs.iter().filter(|job| matches!(job.state, slalom_model::JobState::Completing { .. }));
+            let completing_on = completing.map(|job| (job.id, snapshot.busy_nodes(job))).collect();
             let steps = jobs
                 .iter()
                 .filter(|_| with_steps)
                 .flat_map(|job| snapshot.steps_of(job.current_attempt()))
+                .filter(|step| step.key.step.is_listed())
                 .cloned()
                 .collect();
-            Listing { jobs, steps, unknown, about }
+            Listing { jobs, steps, unknown, about, completing_on }
         };
         if is_quick { Ok(list()) } else { blocking(list).await }
     }
@@ -62,7 +66,8 @@ impl Controller {
                 .jobs
                 .iter()
                 .filter(|wanted| filter.jobs.jobs.len() == 1 && !jobs.iter().any(|job| wanted.touches(job)));
-            Ok(Listing { unknown: unknown.cloned().collect(), jobs, steps: steps.into_values().collect(), about })
+            let steps = steps.into_values().filter(|step| step.key.step.is_listed()).collect();
+            Ok(Listing { unknown: unknown.cloned().collect(), jobs, steps, about, completing_on: BTreeMap::new() })
         })
         .await
     }

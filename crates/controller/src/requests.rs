@@ -33,6 +33,7 @@ fn operation(request: &Request) -> Operation<'_> {
         | Request::Attend(_)
         | Request::Finish { .. }
         | Request::RunStep(_)
+        | Request::Attach { .. }
         | Request::Measure(_) => Operation::Look,
         Request::ChangeNodes { .. }
         | Request::SetPartition { .. }
@@ -99,6 +100,7 @@ impl Controller {
             Request::Wait(job) => self.wait(job, stream).await,
             Request::Attend(job) => self.attend(&caller, job, relayed_by.is_some(), stream).await,
             Request::RunStep(request) => self.run_step(caller, *request, stream).await,
+            Request::Attach { step, invitation } => self.attach(&caller, step, invitation, stream).await,
             Request::Submit(submit) => self.submit(&caller, relayed_by, *submit).await,
             Request::Act { filter, action } => self.act(caller, *filter, action).await,
             Request::Finish { job, exit } => {

@@ -39,6 +39,10 @@ impl Environment {
         self.0.remove(name.as_ref());
     }
 
+    pub fn retain(&mut self, keeps_value: impl Fn(&[u8]) -> bool) {
+        self.0.retain(|_, value| keeps_value(value));
+    }
+
     /// Adds those of `other`'s variables that are not set here.
     pub fn underlay(&mut self, mut other: Self) {
         other.0.append(&mut self.0);

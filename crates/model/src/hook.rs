@@ -5,10 +5,13 @@ use std::fmt;
 use minicbor::{Decode, Encode};
 
 use crate::environment::{Environment, gpu_variables, job_variables};
-use crate::{Job, JobState, NodeShare, StepId};
+use crate::paths::{self, Stream};
+use crate::{Job, JobState, NodeShare, Sharing, StepId};
 
 /// Stands for a node's name where a hook runs on the controller. No node can be called this.
 pub const CONTROLLER_PLACE: &str = "";
+/// Longer values are left out. With them the kernel would refuse to start the hook, and a user could drain nodes.
+const VALUE_LIMIT_BYTES: usize = 32 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
 #[cbor(index_only)]
@@ -56,6 +59,12 @@ impl Job {
         run.preparation.as_deref()
     }
 
+    /// Whether a prolog keeps the step from one of its nodes.
+    pub fn holds_back(&self, step: &crate::Step) -> bool {
+        let is_held = |left: &Preparation| step.nodes.iter().any(|own| left.holds_back(step.key.step, &own.share.node));
+        self.preparation().is_some_and(is_held)
+    }
+
     /// It has its resources, but srun or salloc may not use them yet.
     pub fn is_being_prepared(&self) -> bool {
         self.preparation().is_some_and(|left| left.on_controller || left.holds_allocation)
@@ -82,12 +91,18 @@ impl Hook {
         let (owner, spec, outcome) = (&job.owner, &job.spec, job.outcome());
         let wait_status = |exit: crate::ExitStatus| (u32::from(exit.code) << 8 | u32::from(exit.signal)).to_string();
         let gpus = share.map(NodeShare::gpus).filter(|gpus| !gpus.is_empty());
+        let (exclusive, oversubscribe) = match spec.resources.sharing {
+            Sharing::Unspecified => ("NO", "OK"),
+            Sharing::Oversubscribe => ("NO", "YES"),
+            Sharing::Exclusive => ("NODE", "NO"),
+            Sharing::ExclusiveUser => ("USER", "USER"),
+        };
         let variables = [
             ("SLURM_SCRIPT_CONTEXT", Some(context.to_owned())),
-            ("SLURM_JOB_UID", Some(owner.uid.to_string())),
             ("SLURM_UID", Some(owner.uid.to_string())),
-            ("SLURM_JOB_GID", Some(owner.gid.to_string())),
-            ("SLURM_JOB_USER", Some(owner.user.clone())),
+            ("SLURM_JOB_EXTRA", spec.note("extra").map(str::to_owned)),
+            ("SLURM_JOB_EXCLUSIVE", Some(exclusive.to_owned())),
+            ("SLURM_JOB_OVERSUBSCRIBE", Some(oversubscribe.to_owned())),
             ("SLURM_JOB_GROUP", Some(owner.group.clone())),
             ("SLURM_JOB_COMMENT", spec.comment.clone()),
             ("SLURM_JOB_CONSTRAINTS", spec.resources.constraint.as_ref().map(ToString::to_string)),
@@ -106,6 +121,12 @@ impl Hook {
         }
         gpus.iter().for_each(|gpus| environment.set_all(gpu_variables(gpus)));
         environment.set("SLURM_JOB_WORK_DIR", &spec.work_dir[..]);
+        for (name, stream) in [("STDIN", Stream::Input), ("STDOUT", Stream::Output), ("STDERR", Stream::Error)] {
+            paths::expanded(job, stream)
+                .into_iter()
+                .for_each(|path| environment.set(format!("SLURM_JOB_{name}"), path.0));
+        }
+        environment.retain(|value| value.len() <= VALUE_LIMIT_BYTES && !value.contains(&0));
         environment
     }
 }

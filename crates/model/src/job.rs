@@ -143,6 +143,8 @@ pub struct Run {
     /// `None` once every prolog has succeeded. Number 8 is retired.
     #[n(9)]
     pub preparation: Option<Shared<crate::Preparation>>,
+    #[cbor(n(10), default)]
+    pub broadcasts_started: u32,
 }
 
 impl ArrayTasks {

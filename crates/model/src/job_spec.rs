@@ -71,6 +71,9 @@ pub struct JobSpec {
     /// Options that the scheduler does not act on, by long name and as typed: `wckey`, `extra`, `mem-bind`, ...
     #[n(26)]
     pub notes: BTreeMap<String, String>,
+    /// `srun --no-allocate`: the job holds nothing, and is never queued.
+    #[cbor(n(27), default)]
+    pub is_unallocated: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]

@@ -17,6 +17,7 @@ mod node;
 mod order;
 mod outcome;
 mod partition;
+pub mod paths;
 mod pending;
 mod phase;
 mod refusal;

@@ -52,6 +52,14 @@ pub enum Order {
     /// Run HealthCheckProgram, unless it still runs.
     #[n(7)]
     CheckHealth,
+    /// Call the sattach that wrote this. It comes from a user, so only a supervisor may act on it.
+    #[n(8)]
+    Attach {
+        #[n(0)]
+        step: StepKey,
+        #[n(1)]
+        invitation: crate::Bytes,
+    },
 }
 
 /// What an agent says first on every connection.

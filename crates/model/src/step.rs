@@ -63,6 +63,9 @@ pub struct StepSpec {
     pub submit_host: String,
     #[n(10)]
     pub submit_pid: u32,
+    /// It gets a [`StepId::Broadcast`].
+    #[cbor(n(11), default)]
+    pub is_broadcast: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]

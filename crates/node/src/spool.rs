@@ -53,9 +53,11 @@ fn name(step: StepKey) -> String {
 
 fn step_named(name: &str) -> Option<StepKey> {
     let [job, number, step] = name.split('.').collect::<Vec<_>>()[..] else { return None };
+    let hook = Hook::ALL.into_iter().find(|hook| hook.to_string() == step).map(StepId::Hook);
+    let broadcast = step.strip_prefix("sbcast").and_then(|number| number.parse().ok()).map(StepId::Broadcast);
     Some(StepKey {
         attempt: Attempt { job: job.parse().ok()?, number: number.parse().ok()? },
-        step: Hook::ALL.into_iter().find(|hook| hook.to_string() == step).map(StepId::Hook).or(step.parse().ok())?,
+        step: hook.or(broadcast).or(step.parse().ok())?,
     })
 }
 

@@ -49,6 +49,51 @@ pub struct Instructions {
     /// `--acctg-freq`, as typed.
     #[n(11)]
     pub usage_frequency: Option<String>,
+    /// For a debugger: each program stops before its first instruction, until it gets CONT.
+    #[cbor(n(12), default)]
+    pub starts_stopped: bool,
+    /// `--bcast`: the program's copy, which runs in its place.
+    #[n(13)]
+    pub copy: Option<CopyPlace>,
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct CopyPlace {
+    #[n(0)]
+    pub path: Bytes,
+    /// Each node then has a file of its own there, so that nodes can share the folder.
+    #[n(1)]
+    pub is_folder: bool,
+}
+
+impl CopyPlace {
+    pub fn file(&self, step: slalom_model::StepKey, node: &str) -> std::path::PathBuf {
+        let path = self.path.as_path();
+        if self.is_folder { path.join(format!("slurm_bcast_{step}_{node}")) } else { path.to_owned() }
+    }
+}
+
+/// What sattach tells the supervisors. They then call it as they call srun.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Invitation {
+    #[n(0)]
+    pub rendezvous: Rendezvous,
+    #[n(1)]
+    pub secret: Secret,
+    /// For each of the three, `None` is every rank.
+    #[n(2)]
+    pub input_rank: Option<u32>,
+    #[n(3)]
+    pub output_rank: Option<u32>,
+    #[n(4)]
+    pub error_rank: Option<u32>,
+}
+
+impl Invitation {
+    pub fn shows(&self, rank: u32, channel: Channel) -> bool {
+        let chosen = if channel == Channel::Output { self.output_rank } else { self.error_rank };
+        chosen.is_none_or(|chosen| chosen == rank)
+    }
 }
 
 /// Where srun listens.
@@ -240,6 +285,9 @@ pub enum ToSrun {
     /// The last frame. The supervisor waits for srun to close, because closing first could discard output.
     #[n(4)]
     Finished,
+    /// Each rank's pid. They come before the news that those tasks have started.
+    #[n(5)]
+    Pids(#[n(0)] Vec<(u32, i32)>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]

@@ -45,7 +45,9 @@ pub fn authorize(caller: &Caller, operation: Operation) -> Result<(), Refusal> {
         ),
         Operation::Submit { as_another: true, .. } => admins_only(Fault::INVALID_USER, "use --uid or --gid"),
         Operation::Submit { submission: Submission { spec, .. }, .. } => {
-            if spec.nice < 0 {
+            if spec.is_unallocated {
+                admins_only(Fault::ACCESS_DENIED, "use --no-allocate")
+            } else if spec.nice < 0 {
                 admins_only(Fault::INVALID_NICE, "give a negative --nice")
             } else if spec.priority.is_some() || ADMIN_NOTES.iter().any(|note| spec.note(note).is_some()) {
                 admins_only(Fault::ACCESS_DENIED, "set a priority or an administrator's comment")

@@ -118,7 +118,7 @@ impl Scheduler {
     pub(crate) fn signal(&mut self, job: &Job, only: Option<StepId>, signal: Signal, reach: Reach) {
         let is_meant = |step: StepId| match (only, reach) {
             (Some(only), _) => step == only,
-            (None, Reach::Steps) => step != StepId::Batch,
+            (None, Reach::Steps) => step != StepId::Batch && step.is_listed(),
             (None, Reach::BatchShell) => step == StepId::Batch,
             (None, Reach::Everything) => true,
         };

@@ -70,8 +70,8 @@ impl Scheduler {
         self.lose_hooks_on_abandoned_nodes(&job);
     }
 
-    pub(crate) fn has_epilogs(&self) -> bool {
-        self.has_hook(Hook::Epilog) || self.has_hook(Hook::EpilogSlurmctld)
+    pub(crate) fn has_epilogs(&self, job: &Job) -> bool {
+        !job.spec.is_unallocated && (self.has_hook(Hook::Epilog) || self.has_hook(Hook::EpilogSlurmctld))
     }
 
     pub(crate) fn start_epilogs(&mut self, job: &Job) {

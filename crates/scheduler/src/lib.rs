@@ -38,6 +38,7 @@ mod step;
 mod stop;
 mod submit;
 mod timers;
+mod unallocated;
 mod update;
 
 pub use access::{Caller, Operation, authorize};

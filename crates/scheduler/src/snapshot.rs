@@ -93,8 +93,17 @@ impl Snapshot {
     /// The running steps, the batch step first. Hooks are not among them.
     pub fn steps_of(&self, attempt: Attempt) -> impl Iterator<Item = &Shared<Step>> {
         let (first, last) =
-            (StepKey { attempt, step: StepId::Batch }, StepKey { attempt, step: StepId::Numbered(u32::MAX) });
+            (StepKey { attempt, step: StepId::Batch }, StepKey { attempt, step: StepId::Broadcast(u32::MAX) });
         self.steps.range(first..=last).map(|(_, step)| step)
+    }
+
+    /// Those of a job's nodes on which a step or a hook of it still runs.
+    pub fn busy_nodes(&self, job: &Job) -> Vec<String> {
+        let steps = self.steps_of(job.current_attempt()).chain(self.hooks_of(job.current_attempt()));
+        let parts = steps.flat_map(|step| &step.nodes).filter(|node| node.end.is_none());
+        let busy: BTreeSet<&String> = parts.map(|node| &node.share.node).collect();
+        let held = job.allocation().into_iter().flat_map(|allocation| &allocation.nodes);
+        held.map(|share| &share.node).filter(|node| busy.contains(node)).cloned().collect()
     }
 
     /// `None` if nothing by that id is in memory.

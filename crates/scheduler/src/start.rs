@@ -23,12 +23,13 @@ impl Scheduler {
         let Some(mut job) = self.split_off(record, &first) else { return };
         let batch_host = allocation.nodes.first().filter(|_| job.spec.batch().is_some()).cloned();
         let run = Run {
-            preparation: self.preparation_for(&allocation),
+            preparation: self.preparation_for(&allocation).filter(|_| !job.spec.is_unallocated),
             allocation: allocation.into(),
             started_at: self.now,
             suspended_since: None,
             suspended_seconds: 0,
             steps_started: 0,
+            broadcasts_started: 0,
             derived_exit: ExitStatus::default(),
             warned: false,
             mailed_percent: 0,

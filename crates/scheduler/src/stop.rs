@@ -22,7 +22,7 @@ impl Scheduler {
                 let steps: Vec<_> =
                     self.view.hooks_of(attempt).chain(self.view.steps_of(attempt)).map(|step| step.key).collect();
                 job.edit().state = JobState::Completing { run, outcome, requeue };
-                if steps.is_empty() && !self.has_epilogs() {
+                if steps.is_empty() && !self.has_epilogs(&job) {
                     return self.clear(job);
                 }
                 self.put(job);
@@ -39,7 +39,7 @@ impl Scheduler {
             && self.view.hooks_of(job.current_attempt()).next().is_none()
         {
             let job = job.clone();
-            if self.has_epilogs() { self.start_epilogs(&job) } else { self.clear(job) }
+            if self.has_epilogs(&job) { self.start_epilogs(&job) } else { self.clear(job) }
         }
     }
 

@@ -62,7 +62,11 @@ impl Scheduler {
         }
         let Accepted { job, notes } = self.draft(submitter, submission)?;
         let id = self.take_job_id();
-        self.follow_counterparts(job);
+        if job.spec.is_unallocated {
+            self.start_unallocated(&job);
+        } else {
+            self.follow_counterparts(job);
+        }
         let job = self.view.jobs[&id].clone();
         self.retry_keys.remember(&job, self.now);
         Ok(Accepted { job, notes })
@@ -117,6 +121,10 @@ impl Scheduler {
         };
         if job.array.is_some() && job.spec.batch().is_none() {
             return Err(Fault::INVALID_ARRAY.because("only a batch job can be an array"));
+        }
+        if job.spec.is_unallocated {
+            self.admit_unallocated(&mut job)?;
+            return Ok(Accepted { job: job.into(), notes: Vec::new() });
         }
         let notes = self.admit(&mut job, Some(&submitter.groups), Occasion::Submitted)?;
         Ok(Accepted { job: job.into(), notes })

@@ -35,5 +35,6 @@ pub(crate) fn step_number(step: StepId) -> i64 {
         StepId::Extern => -2,
         StepId::Interactive => -1,
         StepId::Numbered(number) => number.into(),
+        StepId::Broadcast(number) => (1 << 32) + i64::from(number),
     }
 }

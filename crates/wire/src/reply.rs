@@ -92,6 +92,9 @@ pub struct Listing {
     pub unknown: Vec<JobRef>,
     #[n(3)]
     pub about: About,
+    /// For each completing job, the nodes on which a step or a hook of it still runs.
+    #[cbor(n(4), default)]
+    pub completing_on: std::collections::BTreeMap<JobId, Vec<String>>,
 }
 
 #[derive(Clone, Debug, Default, Encode, Decode)]

@@ -127,6 +127,15 @@ pub enum Request {
     /// Withdraws a certificate, after which that name may join again.
     #[n(19)]
     Revoke(#[n(0)] String),
+    /// sattach. Answered by `Step` now and after changes, up to its end.
+    #[n(20)]
+    Attach {
+        #[n(0)]
+        step: StepKey,
+        /// For the supervisors. The controller forwards it unread.
+        #[n(1)]
+        invitation: Bytes,
+    },
 }
 
 #[derive(Clone, Debug, Default, Encode, Decode)]

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use serde_json::{Value, json};
+use slalom_model::paths::{self, Stream};
 use slalom_model::{Allocation, Hardware, Job, MemoryRequest, NodeShare, Refusal, Sharing, Step, TimeLimit, hostlist};
 use slalom_wire::Client;
 
 use super::job::{self, JobView, Scene};
 use super::json::{self, Notation, infinite, moment, number, optional, text, unset};
 use super::node;
-use super::paths::{self, Stream};
 use crate::failure::Failure;
 
 /// What Slurm reports when no threads are set aside for the system.

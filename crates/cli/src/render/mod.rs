@@ -10,7 +10,6 @@ pub mod node;
 pub mod order;
 pub mod page;
 pub mod partition;
-pub mod paths;
 pub mod repeat;
 #[cfg(test)]
 pub mod samples;

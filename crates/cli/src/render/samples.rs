@@ -65,6 +65,7 @@ pub fn running(job: Job, nodes: &[&str]) -> Job {
         suspended_since: None,
         suspended_seconds: 0,
         steps_started: 0,
+        broadcasts_started: 0,
         derived_exit: ExitStatus::default(),
         warned: false,
         mailed_percent: 0,

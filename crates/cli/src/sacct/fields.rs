@@ -1,12 +1,12 @@
 //! sacct's fields, one row each. Those that show usage are in [`super::usage`].
 
+use slalom_model::paths::{self, Stream};
 use slalom_model::{Distribution, Job, Sharing, Step, TimeLimit, duration};
 
 use super::columns::{Field, date, text, whole};
 use super::record::Record;
 use super::usage;
 use crate::render::names;
-use crate::render::paths::{self, Stream};
 
 pub const DEFAULT: &str = "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode";
 pub const BRIEF: &str = "JobID,State,ExitCode";

@@ -1,6 +1,7 @@
 //! `sacct --json`: a job and its steps.
 
 use serde_json::{Value, json};
+use slalom_model::paths::{self, Stream};
 use slalom_model::{Job, MemoryRequest, Step, TimeLimit};
 
 use super::fields;
@@ -9,7 +10,6 @@ use super::usage::{GIVEN_OUT, Measure, Statistic, TAKEN_IN};
 use crate::render::job::JobView;
 use crate::render::json::{exit_code, limit, moment, number, object, optional, seconds, text, unset};
 use crate::render::names;
-use crate::render::paths::{self, Stream};
 
 pub fn job(record: &Record) -> Value {
     let (job, queued) = (record.job, record.as_queued());

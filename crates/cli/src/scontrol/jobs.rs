@@ -160,9 +160,10 @@ pub fn wait_until_running(options: &mut Options, words: &[String]) -> Result<u8,
 pub fn list_completing(_: &mut Options, _: &[String]) -> Result<u8, Failure> {
     let filter = JobFilter { phases: vec![Phase::Completing], ..JobFilter::default() };
     let clock = Clock::read();
-    for job in connect::client()?.jobs(filter, false)?.jobs {
-        let JobState::Completing { run, outcome, .. } = &job.state else { continue };
-        let nodes = run.allocation.node_list();
+    let listing = connect::client()?.jobs(filter, false)?;
+    for job in &listing.jobs {
+        let JobState::Completing { outcome, .. } = &job.state else { continue };
+        let nodes = slalom_model::hostlist::fold(listing.completing_on.get(&job.id).into_iter().flatten());
         output::line(format_args!(
             "JobId={} EndTime={} CompletingTime={} Nodes(COMPLETING)={nodes} ",
             job.id,

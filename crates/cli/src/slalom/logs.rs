@@ -8,12 +8,12 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::Duration;
 
+use slalom_model::paths::{self, Stream};
 use slalom_model::{Bytes, Job, JobRef, Shared, TaskSet};
 use slalom_wire::Client;
 
 use crate::failure::Failure;
 use crate::options::{Operands, Table, flag, set, standard};
-use crate::render::paths::{self, Stream};
 use crate::sacct::lookup;
 use crate::swait::watch::Watch;
 use crate::{connect, output};

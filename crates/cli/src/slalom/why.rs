@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Read, Seek, SeekFrom};
 
+use slalom_model::paths::{self, Stream};
 use slalom_model::{
     Ending, HistoryFilter, Job, JobFilter, JobRef, JobState, Outcome, Phase, Run, Shared, TaskSet, duration,
 };
@@ -12,7 +13,6 @@ use slalom_wire::{Client, Reply, Request, unexpected_reply};
 use super::{logs, why_ended};
 use crate::failure::Failure;
 use crate::options::{Operands, Table, standard};
-use crate::render::paths::{self, Stream};
 use crate::render::time::Clock;
 use crate::sacct::lookup;
 use crate::sacct::record::steps_of;

@@ -1,11 +1,11 @@
 //! The columns that squeue can show for a job.
 
+use slalom_model::paths::{self, Stream};
 use slalom_model::{ExitStatus, Phase, TimeLimit, Timestamp};
 
 use crate::render::cell::{Cell, NULL};
 use crate::render::job::{self, JobView, count_or_any};
 use crate::render::layout::{Field, Fields};
-use crate::render::paths::{self, Stream};
 
 pub type Value = for<'a> fn(JobView<'a>) -> Cell<'a>;
 

@@ -37,6 +37,7 @@ pub struct Arrival {
 
 pub enum HostEvent {
     Tasks(IndexSet, TaskEvent),
+    Pids(Vec<(u32, i32)>),
     InputTaken(u64),
     Finished,
     Broken,
@@ -161,6 +162,7 @@ impl Arrival {
                         tell(HostEvent::Tasks(ranks, event));
                     }
                     Ok(ToSrun::InputTaken(count)) => tell(HostEvent::InputTaken(count)),
+                    Ok(ToSrun::Pids(pids)) => tell(HostEvent::Pids(pids)),
                     Ok(ToSrun::Finished) => return HostEvent::Finished,
                     Err(_) => return HostEvent::Broken,
                 }

@@ -3,21 +3,24 @@
 //! The controller places the step and sends it to the nodes. Their supervisors then connect to srun, which carries
 //! the tasks' input, output and signals itself.
 
-mod console;
+pub mod broadcast;
+pub mod console;
+mod debugger;
 mod gpu_binding;
 mod hooks;
-mod hosts;
+pub mod hosts;
 mod job;
 mod options;
 mod programs;
 mod progress;
 mod routes;
-mod session;
+pub mod session;
 mod wording;
 
 use std::ffi::OsString;
 use std::path::Path;
 
+use slalom_model::environment::describes_a_job;
 use slalom_model::{Bytes, ExitStatus, Job, JobKind, Megabytes, MemoryRequest, StepSpec};
 use slalom_node::step::{Instructions, Program, Secret};
 use slalom_wire::{Client, RunStep, frame};
@@ -29,7 +32,6 @@ use self::routes::Routes;
 use self::session::Session;
 use crate::failure::Failure;
 use crate::options::{Given, Origin};
-use crate::output;
 use crate::request::{self, Command, allocation};
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
@@ -69,6 +71,11 @@ impl Srun {
         };
         let mut inherited = table.given_by_variables();
         let (mut options, mut warnings) = read(&inherited)?;
+        if options.request.spec.is_unallocated {
+            inherited
+                .retain(|given| !matches!(given.origin, Origin::Variable(name) if describes_a_job(name.as_bytes())));
+            (options, warnings) = read(&inherited)?;
+        }
         if words.is_empty() {
             return Err(Failure::fatal("No command given to execute."));
         }
@@ -119,6 +126,8 @@ impl Srun {
             task_prolog: options.task_prolog.clone().map(Bytes::from),
             task_epilog: options.task_epilog.clone().map(Bytes::from),
             keep_job_size: options.keep_job_size,
+            starts_stopped: debugger::is_present() && !spec.is_broadcast,
+            copy: self.program_copy().map_err(as_error)?.map(|(_, place)| place),
             gpu_binding: gpu_binding::parse(note("gpu-bind"), note("tres-bind")).map_err(as_error)?,
             usage_frequency: note("acctg-freq").map(str::to_owned),
         };
@@ -132,7 +141,10 @@ impl Srun {
         let instructions = Bytes(frame::to_bytes(&instructions));
         let request = RunStep { retry_key: slalom_wire::new_retry_key(), job: job.id, spec, instructions };
 
-        self.run_prolog(job);
+        if request.spec.is_broadcast {
+            return Session::run(self, request, listener, secret, owns_job);
+        }
+        self.run_prolog(job).map_err(as_error)?;
         let exit = Session::run(self, request, listener, secret, owns_job);
         self.run_epilog(job);
         exit

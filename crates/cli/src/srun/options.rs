@@ -9,6 +9,7 @@ use crate::options::Takes::{Nothing, Optional, Required};
 use crate::options::{Given, Operands, Row, Table, advisory, flag, optional, refused, standard, valued};
 use crate::output;
 use crate::request::{self, Command, Request};
+use crate::sbcast;
 
 /// These shape a job, and srun inside one makes none.
 #[rustfmt::skip]
@@ -40,6 +41,8 @@ pub struct Options {
     pub epilog: Option<OsString>,
     pub task_prolog: Option<OsString>,
     pub task_epilog: Option<OsString>,
+    /// `--bcast`. Empty for the working directory.
+    pub broadcast_to: Option<OsString>,
 }
 
 /// What a single Ctrl-C does.
@@ -115,6 +118,10 @@ fn placing() -> Vec<Row<Options>> {
             set(&mut srun.relative, Some(number(given)?))
         })
         .short('r'),
+        flag("no-allocate", "run on the nodes of --nodelist at once, outside any job", |srun: &mut O, _| {
+            set(&mut srun.request.spec.is_unallocated, true)
+        })
+        .short('Z'),
         flag("exact", "take only the CPUs that the tasks need", |srun: &mut O, _| set(&mut srun.exact, true))
             .variables(&["SLURM_EXACT"]),
         flag("overlap", "share resources with other steps", |srun: &mut O, _| set(&mut srun.overlap, true))
@@ -149,12 +156,16 @@ fn running() -> Vec<Row<Options>> {
             set(&mut srun.keep_job_size, true)
         })
         .short('E'),
+        optional("bcast", "PATH", "copy the program to the nodes, and run the copy", |srun: &mut O, given| {
+            set(&mut srun.broadcast_to, Some(given.value.clone().unwrap_or_default()))
+        })
+        .variables(&["SLURM_BCAST"]),
         valued("prolog", "PROGRAM", "run it here before the step", |srun: &mut O, given| {
-            set(&mut srun.prolog, program(given))
+            set(&mut srun.prolog, given.value.clone())
         })
         .variables(&["SLURM_PROLOG"]),
         valued("epilog", "PROGRAM", "run it here after the step", |srun: &mut O, given| {
-            set(&mut srun.epilog, program(given))
+            set(&mut srun.epilog, given.value.clone())
         })
         .variables(&["SLURM_EPILOG"]),
         valued(
@@ -203,7 +214,6 @@ fn ending() -> Vec<Row<Options>> {
 }
 
 fn unsupported() -> Vec<Row<Options>> {
-    const NO_COPYING: &str = "Slalom does not copy programs to nodes; keep them on a shared file system";
     const NO_FAN_OUT: &str = "each node connects to srun by itself";
     vec![
         advisory("slurmd-debug", Required("LEVEL"), "a node's errors are always shown"),
@@ -211,12 +221,11 @@ fn unsupported() -> Vec<Row<Options>> {
         advisory("treewidth", Required("COUNT"), NO_FAN_OUT),
         refused("async", Nothing, "srun stays with its step; put it in the background with &"),
         refused("parsable", Nothing, "it goes with --async, and srun stays with its step"),
-        refused("bcast", Optional("PATH"), NO_COPYING),
-        refused("bcast-exclude", Required("PATHS"), NO_COPYING),
-        refused("compress", Optional("TYPE"), NO_COPYING),
-        refused("send-libs", Optional("yes|no"), NO_COPYING),
+        advisory("bcast-exclude", Required("PATHS"), "no libraries are sent").variables(&["SLURM_BCAST_EXCLUDE"]),
+        advisory("compress", Optional("TYPE"), sbcast::NO_COMPRESSION).variables(&["SLURM_COMPRESS"]),
+        optional("send-libs", "no", "only no is accepted", |_, given| sbcast::without_libraries(given))
+            .variables(&["SLURM_SEND_LIBS"]),
         refused("het-group", Required("GROUPS"), "Slalom has no heterogeneous jobs").aliases(&["pack-group"]),
-        refused("no-allocate", Nothing, "every step belongs to a job").short('Z'),
         refused("wait-for-children", Nothing, "a task ends with its first process; let that one wait for the others"),
     ]
 }

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
 
 use slalom_model::file_pattern::{self, Scope};
 use slalom_model::{Bytes, PatternValues};
@@ -16,6 +17,7 @@ pub struct Routes {
     pub stdio: Stdio,
     /// For input, output and error: the one file of the whole step, which srun opens in place of its own stream.
     files: [Option<Bytes>; 3],
+    source: Option<PathBuf>,
 }
 
 /// srun's ends of the three streams.
@@ -51,7 +53,12 @@ impl Routes {
         }
         let (label, unbuffered) = (options.label && terminal.is_none(), options.unbuffered);
         let stdio = Stdio { input, output, error, append: request.append, label, unbuffered, terminal };
-        Ok(Self { stdio, files: [input_file, output_file, error_file] })
+        Ok(Self { stdio, files: [input_file, output_file, error_file], source: None })
+    }
+
+    /// Every task reads this file. Its name is no pattern.
+    pub fn reading(file: &Path) -> Self {
+        Self { stdio: Stdio::default(), files: Default::default(), source: Some(file.to_owned()) }
     }
 
     pub fn open(&self, values: &PatternValues, task_count: u32) -> Result<Ends, Failure> {
@@ -65,6 +72,7 @@ impl Routes {
         }
         let [input, output, error] =
             self.files.each_ref().map(|name| name.as_ref().map(|name| Bytes(file_pattern::expand(name, values))));
+        let input = input.or(self.source.clone().map(Bytes::from));
         let open = |stream, name: &Option<Bytes>, own: BorrowedFd, how: &dyn Fn(&Bytes) -> io::Result<File>| {
             let opened = name.as_ref().map_or_else(|| own.try_clone_to_owned().map(File::from), how);
             opened.map_err(|cause| {

@@ -26,6 +26,9 @@ pub enum StepId {
     Interactive,
     #[n(3)]
     Numbered(#[n(0)] u32),
+    /// A copy by sbcast. These are counted apart, and no listing shows them.
+    #[n(5)]
+    Broadcast(#[n(0)] u32),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
@@ -76,7 +79,14 @@ impl fmt::Display for StepId {
             Self::Extern => formatter.pad("extern"),
             Self::Interactive => formatter.pad("interactive"),
             Self::Numbered(number) => number.fmt(formatter),
+            Self::Broadcast(number) => write!(formatter, "sbcast{number}"),
         }
+    }
+}
+
+impl StepId {
+    pub fn is_listed(self) -> bool {
+        !matches!(self, Self::Hook(_) | Self::Broadcast(_))
     }
 }
 

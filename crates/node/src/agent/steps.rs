@@ -117,7 +117,7 @@ impl Steps {
     pub fn order(&mut self, order: Order) -> Option<FromAgent> {
         let step = match order {
             Order::Signal { step, .. } | Order::End { step, .. } | Order::Suspend { step, .. } => step,
-            Order::Notify { step, .. } | Order::Forget(step) => step,
+            Order::Notify { step, .. } | Order::Attach { step, .. } | Order::Forget(step) => step,
             Order::Launch(_) | Order::Reboot | Order::CheckHealth => return None,
         };
         let end = match (order, self.known.get(&step)) {

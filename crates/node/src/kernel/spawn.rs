@@ -44,6 +44,8 @@ pub struct Command<'a> {
     pub descriptors: &'a [BorrowedFd<'a>],
     /// Leads a session whose terminal is its input. Otherwise it leads a process group.
     pub on_terminal: bool,
+    /// Stops before its first instruction, with no tracer, so that a debugger can take it.
+    pub starts_stopped: bool,
     /// Soft limits, which are held to the hard ones.
     pub limits: &'a [(Resource, u64)],
     /// Made its real, effective and saved ids.
@@ -109,7 +111,21 @@ impl Spawner {
         // SAFETY: CLONE_VFORK holds this thread until the child has called execve or ended, so the stack, `child` and
         // the strings outlive its use of them and nothing else touches them. No signal handler can run in it.
         let pid = Errno::result(unsafe { libc::clone(run_child, top.cast(), flags, (&raw mut child).cast()) })?;
+        if command.starts_stopped && child.failure.is_none() {
+            leave_stopped(pid);
+        }
         child.failure.map_or(Ok(Pid::from_raw(pid)), Err)
+    }
+}
+
+/// A traced child halts once `execve` is through. It is let go with STOP in place of that trap.
+fn leave_stopped(pid: libc::pid_t) {
+    // SAFETY: `siginfo_t` is plain numbers, and the pointer is to a live one. WNOWAIT leaves a child that has died to
+    // `reap`. PTRACE_DETACH takes the signal as a number.
+    unsafe {
+        let mut news: libc::siginfo_t = mem::zeroed();
+        libc::waitid(libc::P_PID, pid.cast_unsigned(), &mut news, libc::WEXITED | libc::WSTOPPED | libc::WNOWAIT);
+        libc::ptrace(libc::PTRACE_DETACH, pid, 0_usize, libc::SIGSTOP as usize);
     }
 }
 
@@ -152,6 +168,10 @@ impl Child<'_> {
         }
         self.write_pid();
         SigSet::empty().thread_set_mask()?;
+        if command.starts_stopped {
+            // SAFETY: PTRACE_TRACEME looks at no argument.
+            Errno::result(unsafe { libc::ptrace(libc::PTRACE_TRACEME, 0, 0_usize, 0_usize) })?;
+        }
         // SAFETY: both lists end in a null pointer, and every other entry points to a string that ends in NUL.
         unsafe { libc::execve(self.words[0], self.words[1..].as_ptr().cast(), self.variables.as_ptr().cast()) };
         Err(Errno::last())

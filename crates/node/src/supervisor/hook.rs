@@ -4,6 +4,7 @@ use std::fs::File;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use nix::sys::prctl::set_child_subreaper;
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::chdir;
 use slalom_config::find_programs;
@@ -41,5 +42,9 @@ pub fn run(
     let stages = programs.into_iter().map(|path| Stage::Site { path: path.into(), deadline }).collect();
     let task = Task::new(0, stages, environment, [nothing.clone(), nothing.clone(), nothing]);
     let plan = Plan { tasks: vec![task], ..Plan::default() };
-    Ok(Supervision::new(supervisor, assignment, &Identity { owner: None }, plan).run())
+    // A daemon that the hook starts for the job, in a session of its own, is to outlive it.
+    let _ = set_child_subreaper(false);
+    let end = Supervision::new(supervisor, assignment, &Identity { owner: None }, plan).run();
+    let _ = set_child_subreaper(true);
+    Ok(end)
 }

@@ -11,6 +11,7 @@ mod hook;
 mod identity;
 mod notice;
 mod numbered;
+mod onlookers;
 mod plan;
 mod srun_link;
 mod streams;

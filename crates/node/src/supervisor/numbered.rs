@@ -22,7 +22,7 @@ pub fn plan(assignment: &Assignment, instructions: &[u8]) -> Result<Plan, String
     let index = step.nodes.iter().position(|place| place.share.node == node.name);
     let index = index.ok_or("the controller sent a step that has no task here")?;
     let patience = Duration::from_secs(node.message_timeout_seconds.max(1).into());
-    let mut srun = SrunLink::connect(&instructions, &node.name, patience)?;
+    let mut srun = SrunLink::connect(&instructions.rendezvous, &instructions.secret, &node.name, patience)?;
     let mut plan = Plan::new(assignment, &instructions.context, instructions.usage_frequency.as_deref());
     if let Err(cause) = add_tasks(&mut plan, assignment, &instructions, index) {
         plan.tasks.clear();
@@ -71,19 +71,21 @@ fn add_tasks(
             environment.set_all(gpu_variables(&gpus::bind(&binding, &devices, local_index)?));
         }
         let words = words_for(&instructions.programs, rank).filter(|words| !words.is_empty());
-        let words = words.ok_or_else(|| format!("No executable program specified for task {rank}"))?;
+        let mut words = words.ok_or_else(|| format!("No executable program specified for task {rank}"))?;
+        instructions.copy.iter().for_each(|copy| words[0] = copy.file(step.key, &node.name).into());
         let program = Stage::Program { words, interpreter: None, on_terminal: stdio.terminal.is_some() && rank == 0 };
         let (prolog, epilog) = (instructions.task_prolog.clone(), instructions.task_epilog.clone());
         let stages = [
-            node.task_prolog.clone().map(Stage::Prolog),
+            node.task_prolog.clone().filter(|_| step.key.step.is_listed()).map(Stage::Prolog),
             prolog.map(Stage::Prolog),
             Some(program),
             epilog.map(Stage::Epilog),
-            node.task_epilog.clone().map(Stage::Epilog),
+            node.task_epilog.clone().filter(|_| step.key.step.is_listed()).map(Stage::Epilog),
         ];
         let ends = wiring.connect(rank, &PatternValues { task_rank: Some(rank), ..values })?;
         plan.tasks.push(Task::new(rank, stages.into_iter().flatten().collect(), environment, ends));
     }
+    plan.tasks.iter_mut().for_each(|task| task.starts_stopped = instructions.starts_stopped);
     plan.streams = wiring.finish();
     Ok(())
 }

@@ -13,16 +13,16 @@ use nix::sys::socket::{setsockopt, sockopt};
 use slalom_wire::frame;
 
 use super::files::describe;
+use super::onlookers::Onlookers;
 use crate::inbox::Inbox;
-use crate::step::{
-    CHUNK_BYTES, FRAME_LIMIT_BYTES, FromSrun, Greeting, Instructions, Party, Rendezvous, Secret, TaskEvent, ToSrun,
-};
+use crate::step::{CHUNK_BYTES, FRAME_LIMIT_BYTES, FromSrun, Greeting, Party, Rendezvous, Secret, TaskEvent, ToSrun};
 
 /// With this much unsent, the tasks' output is left in their pipes.
 const OUTBOX_LIMIT_BYTES: usize = 4 * CHUNK_BYTES;
 /// After this much silence the kernel starts to ask whether srun's host is still there.
 const KEEPALIVE_SECONDS: u32 = 60;
 
+#[derive(Default)]
 pub struct SrunLink {
     /// Once srun has gone, what is sent is dropped. The tasks may have last words, which must not kill them.
     socket: Option<File>,
@@ -31,6 +31,8 @@ pub struct SrunLink {
     inbox: Inbox,
     outbox: Vec<u8>,
     events: Vec<(TaskEvent, Vec<u32>)>,
+    pids: Vec<(u32, i32)>,
+    pub onlookers: Onlookers,
 }
 
 fn dial(rendezvous: &Rendezvous, patience: Duration) -> io::Result<OwnedFd> {
@@ -54,15 +56,14 @@ fn dial(rendezvous: &Rendezvous, patience: Duration) -> io::Result<OwnedFd> {
 }
 
 impl SrunLink {
-    pub fn connect(instructions: &Instructions, node: &str, patience: Duration) -> Result<Self, String> {
-        let (secret, rendezvous) = (&instructions.secret, &instructions.rendezvous);
+    pub fn connect(rendezvous: &Rendezvous, secret: &Secret, node: &str, patience: Duration) -> Result<Self, String> {
         let socket = dial(rendezvous, patience).map_err(|error| match rendezvous {
             Rendezvous::Tcp { host, port } => format!("cannot reach srun at {host}:{port}: {}", describe(&error)),
             Rendezvous::Local(_) => format!("cannot reach srun: {}", describe(&error)),
         })?;
         let outbox = frame::encode(&Greeting { node: node.to_owned(), proof: secret.proof(Party::Supervisor, node) });
         let doubt = Some((secret.clone(), node.to_owned()));
-        let mut link = Self { socket: Some(socket.into()), doubt, inbox: Inbox::default(), outbox, events: Vec::new() };
+        let mut link = Self { socket: Some(socket.into()), doubt, outbox, ..Self::default() };
         // srun can answer while the tasks are prepared. A failure shows again at the next write.
         let _ = link.write();
         Ok(link)
@@ -85,6 +86,10 @@ impl SrunLink {
         self.doubt.is_none()
     }
 
+    pub fn backlog_bytes(&self) -> usize {
+        self.outbox.len()
+    }
+
     pub fn has_room(&self) -> bool {
         self.outbox.len() < OUTBOX_LIMIT_BYTES
     }
@@ -93,6 +98,7 @@ impl SrunLink {
         if let ToSrun::Finished = message {
             self.queue_events();
         }
+        self.onlookers.overhear(message);
         frame::append(&mut self.outbox, message);
     }
 
@@ -103,9 +109,16 @@ impl SrunLink {
         }
     }
 
+    pub fn note_pid(&mut self, rank: u32, pid: nix::unistd::Pid) {
+        self.pids.push((rank, pid.as_raw()));
+    }
+
     fn queue_events(&mut self) {
-        for (event, ranks) in self.events.drain(..) {
-            frame::append(&mut self.outbox, &ToSrun::Tasks { ranks: ranks.into_iter().collect(), event });
+        if !self.pids.is_empty() {
+            frame::append(&mut self.outbox, &ToSrun::Pids(std::mem::take(&mut self.pids)));
+        }
+        for (event, ranks) in std::mem::take(&mut self.events) {
+            self.send(&ToSrun::Tasks { ranks: ranks.into_iter().collect(), event });
         }
     }
 

@@ -45,8 +45,35 @@ struct Outlet {
 }
 
 struct Inlet {
+    rank: u32,
     sink: Rc<File>,
     taken: u64,
+    /// From sattach: pieces that the tasks share, and how much of the first this one has taken.
+    side: VecDeque<Rc<[u8]>>,
+    side_offset: usize,
+    side_bytes: u64,
+}
+
+impl Inlet {
+    fn new(rank: u32, sink: Rc<File>) -> Self {
+        Self { rank, sink, taken: 0, side: VecDeque::new(), side_offset: 0, side_bytes: 0 }
+    }
+
+    /// False if the task has closed its input.
+    fn write_side(&mut self) -> bool {
+        let Some(piece) = self.side.front() else { return true };
+        match (&*self.sink).write(&piece[self.side_offset..]) {
+            Ok(written) => {
+                (self.side_offset, self.side_bytes) = (self.side_offset + written, self.side_bytes - written as u64);
+                if self.side_offset == piece.len() {
+                    self.side_offset = 0;
+                    self.side.pop_front();
+                }
+                true
+            }
+            Err(error) => error.kind() == io::ErrorKind::WouldBlock,
+        }
+    }
 }
 
 /// Makes each task's three descriptors, and keeps the other ends.
@@ -111,7 +138,7 @@ impl<'a> Wiring<'a> {
         let (ours, theirs) = terminal::open()?;
         size.apply(&ours);
         let source = nonblocking(ours)?;
-        self.streams.inlets.push(Inlet { sink: source.clone(), taken: 0 });
+        self.streams.inlets.push(Inlet::new(0, source.clone()));
         self.streams.terminal = Some(source.clone());
         let (channel, unfinished) = (Channel::Output, Vec::new());
         self.streams.outlets.push_back(Outlet { rank: 0, channel, source, line_ends: b"", unfinished, file: None });
@@ -126,7 +153,7 @@ impl<'a> Wiring<'a> {
             Route::Srun | Route::Rank(_) => {}
         }
         let (theirs, ours) = pipe().map_err(unwired)?;
-        self.streams.inlets.push(Inlet { sink: nonblocking(ours).map_err(unwired)?, taken: 0 });
+        self.streams.inlets.push(Inlet::new(rank, nonblocking(ours).map_err(unwired)?));
         Ok(Rc::new(theirs))
     }
 
@@ -176,7 +203,7 @@ impl Streams {
         let (has_room, input_end) = (srun.has_room(), self.input_taken + self.input.len() as u64);
         let outlets =
             self.outlets.iter().filter(move |_| has_room).map(|outlet| (outlet.source.as_fd(), PollFlags::POLLIN));
-        let behind = self.inlets.iter().filter(move |inlet| inlet.taken < input_end);
+        let behind = self.inlets.iter().filter(move |inlet| inlet.taken < input_end || inlet.side_bytes > 0);
         outlets.chain(behind.map(|inlet| (inlet.sink.as_fd(), PollFlags::POLLOUT)))
     }
 
@@ -232,6 +259,24 @@ impl Streams {
         }
     }
 
+    /// For the tasks that still read srun's input. False if too much is waiting already.
+    pub fn add_side_input(&mut self, rank: Option<u32>, bytes: &[u8]) -> bool {
+        let piece = Rc::<[u8]>::from(bytes);
+        let is_meant = |inlet: &&mut Inlet| !bytes.is_empty() && rank.is_none_or(|rank| rank == inlet.rank);
+        self.inlets.iter_mut().filter(is_meant).all(|inlet| {
+            let has_room = inlet.side_bytes <= 2 * INPUT_WINDOW_BYTES;
+            if has_room {
+                inlet.side_bytes += bytes.len() as u64;
+                inlet.side.push_back(piece.clone());
+            }
+            has_room
+        })
+    }
+
+    pub fn has_side_input(&self) -> bool {
+        self.inlets.iter().any(|inlet| inlet.side_bytes > 0)
+    }
+
     /// A task that has closed its input holds nobody up.
     pub fn write_input(&mut self, srun: &mut SrunLink) {
         let (start, input_end) = (self.input_taken, self.input_taken + self.input.len() as u64);
@@ -244,7 +289,7 @@ impl Streams {
                 Some(Err(error)) if error.kind() != io::ErrorKind::WouldBlock => return false,
                 Some(Err(_)) | None => {}
             }
-            !self.input_has_ended || inlet.taken < input_end
+            inlet.write_side() && (!self.input_has_ended || inlet.taken < input_end || inlet.side_bytes > 0)
         });
         self.input_taken = self.inlets.iter().map(|inlet| inlet.taken).min().unwrap_or(input_end);
         self.input.drain(..(self.input_taken - start) as usize);

@@ -70,7 +70,9 @@ impl<'a> Supervision<'a> {
             self.advance_tasks();
             self.meet_deadlines();
             self.write_to_srun();
-            if self.is_over() && !self.has_srun() && !self.plan.streams.has_output() {
+            self.plan.srun.iter_mut().for_each(|srun| srun.onlookers.flush(&self.plan.streams));
+            let is_watched = self.plan.srun.as_ref().is_some_and(|srun| !srun.onlookers.is_empty());
+            if self.is_over() && !self.has_srun() && !is_watched && !self.plan.streams.has_output() {
                 return self.end();
             }
             self.wait_and_read();
@@ -109,8 +111,12 @@ impl<'a> Supervision<'a> {
         let (Some(srun), Some(event)) = (&mut self.plan.srun, event) else { return };
         if event != TaskEvent::Started {
             self.plan.streams.read_rank(rank, srun, &mut self.buffer);
-        } else if !self.plan.streams.has_output_of(rank) {
-            srun.note(rank, TaskEvent::Drained);
+        } else {
+            let task = self.plan.tasks.iter().find(|task| task.rank == rank);
+            task.and_then(|task| task.group).into_iter().for_each(|pid| srun.note_pid(rank, pid));
+            if !self.plan.streams.has_output_of(rank) {
+                srun.note(rank, TaskEvent::Drained);
+            }
         }
         srun.note(rank, event);
     }
@@ -166,6 +172,12 @@ impl<'a> Supervision<'a> {
                 if suspended { self.identity.with_privilege(tree::stop_all) } else { self.signal(Signal::CONT) }
             }
             ToSupervisor::Order(Order::Notify { text, .. }) if self.speaks_for_step() => self.say(notice::error(text)),
+            ToSupervisor::Order(Order::Attach { invitation, .. }) => {
+                self.plan
+                    .srun
+                    .iter_mut()
+                    .for_each(|srun| srun.onlookers.invite(&invitation, &self.assignment.node.name));
+            }
             ToSupervisor::Measure { ticket } => {
                 let pids = usage::sample(&mut self.plan.tasks);
                 let usage = usage::summarise(&self.plan.tasks);
@@ -189,7 +201,8 @@ impl<'a> Supervision<'a> {
             return;
         }
         self.abandon_srun_at = Some(Instant::now() + self.kill_wait() + OUTPUT_GRACE);
-        if self.speaks_for_step() && !self.plan.tasks.iter().all(Task::is_done) {
+        let is_listed = self.assignment.launch.step.key.step.is_listed();
+        if is_listed && self.speaks_for_step() && !self.plan.tasks.iter().all(Task::is_done) {
             let (step, node) = (self.assignment.launch.step.key, &self.assignment.node.name);
             self.say(notice::ended(step, node, ending, crate::now(), &TimeZone::system()));
         }
@@ -284,13 +297,15 @@ impl<'a> Supervision<'a> {
         let hooks = self.plan.tasks.iter().filter_map(Task::deadline);
         let listen = self.supervisor.agent.descriptor().is_none().then(|| Instant::now() + LISTEN_INTERVAL);
         let abandon = self.abandon_srun_at.filter(|_| self.has_srun());
-        [self.sample_at, self.kill_at, abandon, listen].into_iter().flatten().chain(hooks).min()
+        let parting = self.plan.srun.as_ref().and_then(|srun| srun.onlookers.deadline());
+        [self.sample_at, self.kill_at, abandon, parting, listen].into_iter().flatten().chain(hooks).min()
     }
 
     fn wait(&self) -> HashSet<RawFd> {
         let own = [Some(self.supervisor.child_exits.as_fd()), self.supervisor.agent.descriptor()];
         let own = own.into_iter().flatten().map(|descriptor| (descriptor, PollFlags::POLLIN));
         let stdio = self.plan.srun.iter().flat_map(|srun| self.plan.streams.interests(srun).chain(srun.interest()));
+        let stdio = stdio.chain(self.plan.srun.iter().flat_map(|srun| srun.onlookers.interests()));
         let mut watched: Vec<PollFd> =
             own.chain(stdio).map(|(descriptor, flags)| PollFd::new(descriptor, flags)).collect();
         let timeout = self.next_deadline().map_or(PollTimeout::NONE, |deadline| {
@@ -307,6 +322,7 @@ impl<'a> Supervision<'a> {
             self.supervisor.agent.receive();
         }
         if let Some(srun) = &mut self.plan.srun {
+            srun.onlookers.receive(&ready, &mut self.plan.streams, &self.plan.tasks, &mut self.buffer);
             self.plan.streams.read_ready(&ready, srun, &mut self.buffer);
             let has_news = srun.interest().is_some_and(|(socket, _)| ready.contains(&socket.as_raw_fd()));
             match has_news.then(|| srun.receive(&mut self.buffer)) {

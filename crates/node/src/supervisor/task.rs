@@ -63,6 +63,7 @@ struct Running {
     stage: Stage,
     captured: Option<File>,
     deadline: Option<Instant>,
+    is_overdue: bool,
 }
 
 pub struct Task {
@@ -78,12 +79,25 @@ pub struct Task {
     /// Why the program could not be started.
     pub failure: Option<String>,
     pub usage: TaskUsage,
+    /// The program waits for a debugger.
+    pub starts_stopped: bool,
 }
 
 impl Task {
     pub fn new(rank: u32, stages: VecDeque<Stage>, environment: Environment, stdio: [Rc<File>; 3]) -> Self {
         let (stdio, usage) = (Some(stdio), TaskUsage::default());
-        Self { rank, stages, running: None, environment, stdio, group: None, exit: None, failure: None, usage }
+        Self {
+            rank,
+            stages,
+            running: None,
+            environment,
+            stdio,
+            group: None,
+            exit: None,
+            failure: None,
+            starts_stopped: false,
+            usage,
+        }
     }
 
     pub fn pid(&self) -> Option<Pid> {
@@ -102,6 +116,7 @@ impl Task {
         if let Some(running) = &mut self.running
             && running.deadline.take_if(|deadline| *deadline <= now).is_some()
         {
+            running.is_overdue = true;
             send_signal(Pid::from_raw(-running.pid.as_raw()), Signal::KILL);
         }
     }
@@ -125,8 +140,13 @@ impl Task {
                     if let Stage::Program { .. } = stage {
                         (self.group, event) = (Some(pid), Some(TaskEvent::Started));
                     }
-                    self.running =
-                        Some(Running { pid, stage, captured, deadline: limit.map(|limit| Instant::now() + limit) });
+                    self.running = Some(Running {
+                        pid,
+                        stage,
+                        captured,
+                        is_overdue: false,
+                        deadline: limit.map(|limit| Instant::now() + limit),
+                    });
                 }
                 (Err(error), Stage::Program { words, interpreter, .. }) => {
                     let cause = match interpreter {
@@ -150,7 +170,8 @@ impl Task {
                 (Err(_), Stage::Login) => self.take_login(&[], launcher.assignment),
             }
         }
-        if self.stages.is_empty() {
+        // An epilog may yet have to be reported as overdue.
+        if self.stages.is_empty() && !matches!(self.running, Some(Running { stage: Stage::Epilog(_), .. })) {
             (self.stdio, self.environment) = Default::default();
         }
         event
@@ -158,7 +179,12 @@ impl Task {
 
     /// The running stage has been reaped.
     pub fn stage_ended(&mut self, exit: ExitStatus, assignment: &Assignment) -> Option<TaskEvent> {
-        let Running { stage, captured, .. } = self.running.take()?;
+        let Running { pid, stage, captured, is_overdue, .. } = self.running.take()?;
+        let how =
+            || if is_overdue { "ran out of time".into() } else { format!("ended with status {}", exit.shell_status()) };
+        if let Stage::Site { .. } = stage {
+            send_signal(Pid::from_raw(-pid.as_raw()), Signal::KILL);
+        }
         let mut printed = Vec::new();
         if let Some(mut file) = captured {
             let _ = file.rewind().and_then(|()| file.take(CAPTURE_LIMIT_BYTES).read_to_end(&mut printed));
@@ -168,19 +194,14 @@ impl Task {
             // It was told to end, which is no fault of its own.
             Stage::Site { .. } if self.exit.is_some() => {}
             Stage::Site { .. } if exit.is_success() => self.exit = self.stages.is_empty().then_some(exit),
-            Stage::Site { path, deadline } => {
-                let cause = match deadline.is_some_and(|deadline| deadline <= Instant::now()) {
-                    true => format!("{path} ran out of time"),
-                    false => format!("{path} ended with status {}", exit.shell_status()),
-                };
-                return Some(self.fail(cause, exit.shell_status()));
+            Stage::Site { path, .. } => return Some(self.fail(format!("{path} {}", how()), exit.shell_status())),
+            Stage::Epilog(path) if is_overdue => {
+                self.say(&notice::error(format_args!("the task epilog {path} {}", how())))
             }
             _ if self.stages.is_empty() => {}
             Stage::Login => self.take_login(&printed, assignment),
             Stage::Prolog(path) if !exit.is_success() => {
-                return Some(
-                    self.fail(format!("the task prolog {path} failed with status {}", exit.shell_status()), 1),
-                );
+                return Some(self.fail(format!("the task prolog {path} {}", how()), 1));
             }
             Stage::Prolog(_) => self.obey_prolog(&printed),
             Stage::Print(_) | Stage::Epilog(_) => {}
@@ -214,6 +235,7 @@ impl Task {
                 environment,
                 descriptors,
                 on_terminal,
+                starts_stopped: self.starts_stopped && matches!(stage, Stage::Program { .. }),
                 limits,
                 owner,
             })

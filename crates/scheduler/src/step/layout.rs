@@ -50,7 +50,7 @@ impl Scheduler {
         let is_lost = |share: &&NodeShare| {
             self.inventory.find(&share.node).is_none_or(|index| self.inventory.slot(index).node.service.down)
         };
-        let pool: Vec<&NodeShare> = pool.iter().filter(|share| !is_lost(share)).collect();
+        let pool: Vec<&NodeShare> = pool.iter().filter(|share| job.spec.is_unallocated || !is_lost(share)).collect();
         let need = Need::of(spec, &job.spec.resources, &pool)?;
         let mut offers: Vec<Capacity> = pool.iter().map(|share| Capacity::of_share(share)).collect();
         let idle = need.fit(&pool, &offers).ok_or_else(|| need.refusal(&pool, &offers))?;

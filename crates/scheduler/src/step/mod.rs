@@ -42,15 +42,19 @@ impl Scheduler {
             JobState::Running { run } => run.clone(),
             JobState::Completing { .. } | JobState::Ended { .. } => return Err(Fault::ALREADY_DONE.into()),
         };
-        if run.steps_started >= self.policy.max_step_count {
+        let count = if spec.is_broadcast { run.broadcasts_started } else { run.steps_started };
+        if count >= self.policy.max_step_count {
             return Err(Fault::STEP_LIMIT.because(format!("MaxStepCount is {}", self.policy.max_step_count)));
         }
         let (nodes, distribution) = match self.lay_out(&job, &run, &spec)? {
             Ok(layout) => layout,
             Err(sentence) => return Ok(StepStart::Waits(sentence)),
         };
-        let key = StepKey { attempt, step: StepId::Numbered(run.steps_started) };
-        run.steps_started += 1;
+        let key = StepKey {
+            attempt,
+            step: if spec.is_broadcast { StepId::Broadcast(count) } else { StepId::Numbered(count) },
+        };
+        *(if spec.is_broadcast { &mut run.broadcasts_started } else { &mut run.steps_started }) += 1;
         job.edit().state = JobState::Running { run };
         self.put(job);
         self.launch(Step {
@@ -137,7 +141,7 @@ impl Scheduler {
         self.put_step(step);
         if key.step == StepId::Batch {
             self.script_ended(job, node, &end, outcome);
-        } else if !outcome.exit.is_success() {
+        } else if key.step.is_listed() && !outcome.exit.is_success() {
             if let JobState::Running { run } | JobState::Completing { run, .. } = &mut job.edit().state {
                 run.derived_exit = run.derived_exit.worst(outcome.exit);
             }

@@ -1,6 +1,7 @@
 //! `scontrol show job`.
 
 use nix::unistd::getuid;
+use slalom_model::paths::{self, Stream};
 use slalom_model::{Fault, Job, JobFilter, JobRef, MemoryRequest, NodeShare, duration, hostlist};
 
 use super::record::{self, Record};
@@ -9,7 +10,6 @@ use crate::connect;
 use crate::failure::Failure;
 use crate::render::cell::{NULL, joined};
 use crate::render::job::{self, JobView, Scene, count_or_any, gres_list};
-use crate::render::paths::{self, Stream};
 use crate::render::{job_json, node};
 
 pub fn show(name: Option<&str>, style: &Style) -> Result<u8, Failure> {

@@ -85,6 +85,7 @@ pub struct Progress {
     called_off_at: Option<Instant>,
     interrupted_at: Option<Instant>,
     launch_deadline: Option<Instant>,
+    awaits_prolog: bool,
     wait_deadline: Option<Instant>,
     actions: Vec<Action>,
 }
@@ -121,6 +122,7 @@ impl Progress {
             called_off_at: None,
             interrupted_at: None,
             launch_deadline: Some(now + rules.launch_timeout),
+            awaits_prolog: false,
             wait_deadline: None,
             actions: Vec::new(),
         }
@@ -174,6 +176,14 @@ impl Progress {
             self.show_tasks(Action::Inform);
             self.terminate();
         }
+    }
+
+    /// The nodes' time to answer starts when the site's prologs are through. Gives what it was before.
+    pub fn set_awaiting_prolog(&mut self, awaits: bool, now: Instant) -> bool {
+        if awaits != self.awaits_prolog {
+            self.launch_deadline = (!awaits).then(|| now + self.rules.launch_timeout);
+        }
+        std::mem::replace(&mut self.awaits_prolog, awaits)
     }
 
     /// False if this host is not, or no longer, expected.

@@ -1,20 +1,21 @@
 //! srun while its step runs: news goes to [`Progress`], and what that decides is carried out.
 
-mod opening;
-mod outbound;
+pub mod opening;
+pub mod outbound;
 
 use std::collections::HashMap;
 use std::io;
 use std::time::{Duration, Instant};
 
-use slalom_model::{ExitStatus, JobAction, JobFilter, JobRef, Refusal, Signal, Step, StepKey};
-use slalom_node::step::{FromSrun, Party, Secret, WindowSize, pattern_values};
+use slalom_model::{ExitStatus, Job, JobAction, JobFilter, JobRef, Refusal, Signal, Step, StepKey};
+use slalom_node::step::{FromSrun, Party, Secret, TaskEvent, WindowSize, pattern_values};
 use slalom_wire::{Reply, Request, RunStep};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::sleep_until;
 
 use self::outbound::Outbound;
 use super::console::{self, Console, RawTerminal, Writer};
+use super::debugger::{self, ProcessTable};
 use super::hosts::{Arrival, HostEvent, Listener};
 use super::progress::{Action, Progress, Rules};
 use super::{Srun, programs};
@@ -40,6 +41,8 @@ pub struct Session<'a> {
     key: StepKey,
     owns_job: bool,
     progress: Progress,
+    /// A broadcast has none.
+    processes: Option<ProcessTable>,
     console: Console,
     outbound: Outbound,
     host_by_name: HashMap<String, usize>,
@@ -56,7 +59,7 @@ fn cannot_run(error: io::Error) -> Failure {
 }
 
 impl<'a> Session<'a> {
-    pub fn run(
+    pub(super) fn run(
         srun: &'a Srun,
         request: RunStep,
         listener: Listener,
@@ -67,7 +70,8 @@ impl<'a> Session<'a> {
         runtime.block_on(async {
             let ((sender, mut events), id) = (unbounded_channel(), request.job);
             opening::catch_signals(&srun.options.ignored_signals, &sender).map_err(cannot_run)?;
-            opening::follow(srun.client.clone(), request, sender.clone()).map_err(cannot_run)?;
+            opening::follow(srun.client.clone(), Request::RunStep(Box::new(request)), sender.clone())
+                .map_err(cannot_run)?;
             let (job, step) = opening::await_step(&srun.options.request, id, &mut events).await?;
 
             let as_error = |failure| with_status_from("SLURM_EXIT_ERROR", failure);
@@ -78,6 +82,7 @@ impl<'a> Session<'a> {
                     format!("the file has no line for rank {missing}; a line that starts with * is for all others");
                 return Err(as_error(Failure::error("No executable program specified for this task").hint(hint)));
             }
+            srun.copy_program(&job, &step).map_err(as_error)?;
             let ends = srun.routes.open(&pattern_values(&job, step.key.step), task_count).map_err(as_error)?;
             let stdio = &srun.routes.stdio;
             let raw = stdio.terminal.map(|_| RawTerminal::enter()).transpose().map_err(cannot_run)?;
@@ -97,6 +102,7 @@ impl<'a> Session<'a> {
                 key: step.key,
                 owns_job,
                 progress: Progress::new(step.key, hosts(), rules(srun), Instant::now()),
+                processes: step.key.step.is_listed().then(|| ProcessTable::new(&step)),
                 console: Console::start(writer).map_err(cannot_run)?,
                 outbound: Outbound::new(hosts().map(welcome), input),
                 host_by_name: hosts().map(|(name, _)| name).zip(0..).collect(),
@@ -106,7 +112,7 @@ impl<'a> Session<'a> {
                 is_recorded: false,
                 has_lost_output: false,
             };
-            session.step_changed(&step);
+            session.step_changed(&job, &step);
             Ok(session.see_out().await)
         })
     }
@@ -158,7 +164,7 @@ impl<'a> Session<'a> {
     fn take(&mut self, event: Event) {
         let now = Instant::now();
         match event {
-            Event::Controller(Ok(Reply::Step { step, .. })) => self.step_changed(&step),
+            Event::Controller(Ok(Reply::Step { job, step })) => self.step_changed(&job, &step),
             Event::Controller(Ok(_)) => {}
             // The step ended while the controller was away. Its nodes still say how.
             Event::Controller(Err(_)) => self.is_recorded = true,
@@ -174,7 +180,17 @@ impl<'a> Session<'a> {
                     tokio::spawn(arrival.serve(host, frames, self.console.clone(), self.sender.clone()));
                 }
             }
-            Event::Host(host, HostEvent::Tasks(ranks, event)) => self.progress.tasks_changed(host, &ranks, event, now),
+            Event::Host(host, HostEvent::Tasks(ranks, event)) => {
+                self.progress.tasks_changed(host, &ranks, event, now);
+                let is_whole =
+                    event != TaskEvent::Drained && self.processes.as_mut().is_some_and(|table| table.settle(&ranks));
+                if is_whole && debugger::is_present() {
+                    self.outbound.broadcast(&FromSrun::Signal(Signal::CONT));
+                }
+            }
+            Event::Host(_, HostEvent::Pids(pids)) => {
+                self.processes.iter_mut().for_each(|table| table.add(&pids, &self.srun.programs));
+            }
             Event::Host(host, HostEvent::InputTaken(count)) => self.outbound.input_taken(host, count),
             Event::Host(host, HostEvent::Finished) => self.progress.host_finished(host),
             Event::Host(host, HostEvent::Broken) => {
@@ -190,7 +206,10 @@ impl<'a> Session<'a> {
         }
     }
 
-    fn step_changed(&mut self, step: &Step) {
+    fn step_changed(&mut self, job: &Job, step: &Step) {
+        let awaited_prolog = self.progress.set_awaiting_prolog(job.holds_back(step), Instant::now());
+        let cause = job.outcome().and_then(|outcome| outcome.explanation.as_ref()).filter(|_| awaited_prolog);
+        cause.into_iter().for_each(|cause| self.console.say(&format!("hint: {cause}")));
         if step.ending.is_some() {
             self.progress.step_is_ending();
         }

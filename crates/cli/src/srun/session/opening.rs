@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use slalom_model::{Fault, Job, JobId, Shared, Signal, Step};
-use slalom_wire::{Client, Reply, RunStep};
+use slalom_wire::{Client, Reply};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::time::{Instant, timeout_at};
@@ -50,9 +50,9 @@ pub fn catch_signals(ignored: &[Signal], events: &UnboundedSender<Event>) -> io:
 }
 
 /// Asks for the step, and passes on what the controller says of it up to its end.
-pub fn follow(client: Client, request: RunStep, events: UnboundedSender<Event>) -> io::Result<()> {
+pub fn follow(client: Client, request: slalom_wire::Request, events: UnboundedSender<Event>) -> io::Result<()> {
     let follow = move || {
-        let ended = client.follow(slalom_wire::Request::RunStep(Box::new(request)), |reply| {
+        let ended = client.follow(request, |reply| {
             let is_last = matches!(&reply, Reply::Step { step, .. } if step.outcome.is_some());
             match events.send(Event::Controller(Ok(reply))) {
                 Ok(()) if !is_last => ControlFlow::Continue(()),

@@ -1,6 +1,6 @@
 //! Where a batch job's standard streams go.
 
-use slalom_model::{Bytes, Job, PatternValues, StepId, file_pattern};
+use crate::{Bytes, Job, PatternValues, StepId, file_pattern};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stream {

@@ -1,0 +1,127 @@
+//! `sbcast`: copies a file to a job's nodes.
+
+mod receiver;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use slalom_model::{Fault, Job, JobFilter, JobRef, Shared, hostlist};
+use slalom_wire::Client;
+
+pub use self::receiver::{Delivery, RECEIVER, receive};
+use crate::failure::Failure;
+use crate::options::Takes::{Nothing, Optional, Required};
+use crate::options::{Given, Operands, Table, advisory, flag, optional, refused, set, standard, valued};
+use crate::srun::broadcast::Broadcast;
+use crate::{connect, output};
+
+pub const NO_COMPRESSION: &str = "files are sent as they are";
+pub const NO_LIBRARIES: &str = "Slalom copies the one file; link statically, or copy each library with sbcast";
+
+#[derive(Default)]
+pub struct Options {
+    force: bool,
+    preserve: bool,
+    verbose: bool,
+    job: Option<JobRef>,
+    nodes: Vec<String>,
+    timeout_seconds: Option<u32>,
+}
+
+pub fn table() -> Table<Options> {
+    type O = Options;
+    let mut rows = vec![
+        flag("force", "replace a file that is there", |own: &mut O, _| set(&mut own.force, true))
+            .short('f')
+            .variables(&["SBCAST_FORCE"]),
+        flag("preserve", "keep the file's times", |own: &mut O, _| set(&mut own.preserve, true))
+            .short('p')
+            .variables(&["SBCAST_PRESERVE"]),
+        valued("jobid", "JOB[.STEP]", "copy to the nodes of this job or step", |own: &mut O, given| {
+            set(&mut own.job, Some(given.parse()?))
+        })
+        .short('j')
+        .variables(&["SLURM_JOB_ID"]),
+        valued("nodelist", "NODES", "copy to these of the job's nodes", |own: &mut O, given| {
+            set(&mut own.nodes, hostlist::expand(&given.text()).map_err(|cause| given.invalid(cause))?)
+        })
+        .short('w'),
+        valued("timeout", "SECONDS", "give up on a node that has not answered by then", |own: &mut O, given| {
+            set(&mut own.timeout_seconds, Some(given.parse()?).filter(|seconds| *seconds > 0))
+        })
+        .short('t')
+        .variables(&["SBCAST_TIMEOUT"]),
+        flag("verbose", "say what goes where", |own: &mut O, _| set(&mut own.verbose, true)).short('v'),
+        optional("send-libs", "no", "only no is accepted", |_, given| without_libraries(given))
+            .variables(&["SBCAST_SEND_LIBS"]),
+        advisory("compress", Optional("TYPE"), NO_COMPRESSION).short('C').variables(&["SBCAST_COMPRESS"]),
+        advisory("exclude", Required("PATHS"), "no libraries are sent").variables(&["SBCAST_EXCLUDE"]),
+        advisory("size", Required("SIZE"), "the file is streamed").short('s').variables(&["SBCAST_SIZE"]),
+        advisory("treewidth", Required("COUNT"), "each node connects to sbcast by itself")
+            .short('F')
+            .aliases(&["fanout"])
+            .variables(&["SBCAST_FANOUT"]),
+        refused("no-allocation", Nothing, "a copy belongs to a job; `srun --no-allocate --bcast` copies a program")
+            .short('Z'),
+    ];
+    rows.extend(standard(true));
+    Table {
+        usage: "[OPTIONS] SOURCE DEST",
+        summary: "Copies a file to each of a job's nodes, where it belongs to the job's owner.",
+        examples: &["sbcast input.db /tmp/input.db", "sbcast --force --jobid=12 solver /tmp/solver"],
+        operands: Operands::Mixed,
+        misuse_status: 1,
+        rows,
+    }
+}
+
+pub fn without_libraries(given: &Given) -> Result<(), Failure> {
+    match given.text().to_ascii_lowercase().as_str() {
+        "no" | "n" => Ok(()),
+        _ => Err(Failure::error("--send-libs is not supported").hint(given.locate(NO_LIBRARIES))),
+    }
+}
+
+pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
+    let (mut options, operands) = table().parse(arguments)?;
+    let [source, destination] = &operands[..] else {
+        return Err(Failure::bare(format_args!("Need two file names, have {} names", operands.len())));
+    };
+    let wanted = options.job.take().ok_or_else(|| {
+        Failure::error("Need a job id to run this command.  Run from within a Slurm job or use the --jobid option.")
+    })?;
+    let (source, client) = (Path::new(source), connect::client()?);
+    let (job, step_nodes) = find(&client, &wanted)?;
+    let mut path = PathBuf::from(destination);
+    if destination.as_encoded_bytes().ends_with(b"/") {
+        path.push(source.file_name().unwrap_or_default());
+    }
+    let nodes = if options.nodes.is_empty() { step_nodes } else { options.nodes };
+    if options.verbose {
+        output::say(format_args!("copying {} to {} for job {}", source.display(), path.display(), job.id));
+    }
+    let Options { force, preserve, timeout_seconds, .. } = options;
+    Broadcast { source, destination: &path, ends_with_node: false, nodes, force, preserve, timeout_seconds }
+        .send(&client, &job)
+        .map(|()| 0)
+}
+
+/// Also gives the nodes of the step, if one is named.
+fn find(client: &Client, wanted: &JobRef) -> Result<(Shared<Job>, Vec<String>), Failure> {
+    let failed = |refusal| Failure::refused(format_args!("Slurm JobId={} lookup error", wanted.job), &refusal);
+    let listing = client.jobs(JobFilter::of(JobRef { step: None, ..wanted.clone() }), true).map_err(failed)?;
+    let job = listing.jobs.into_iter().find(|job| wanted.tasks.is_some() || job.id == wanted.job);
+    let job = job.ok_or_else(|| failed(Fault::INVALID_JOB.into()))?;
+    let Some(id) = wanted.step else { return Ok((job, Vec::new())) };
+    let step = listing.steps.iter().find(|step| step.key.attempt.job == job.id && step.key.step == id);
+    let step = step.ok_or_else(|| failed(Fault::INVALID_JOB.because(format!("step {id} is not running"))))?;
+    Ok((job, step.nodes.iter().map(|node| node.share.node.clone()).collect()))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_option_of_slurms_has_a_row() {
+        crate::render::samples::assert_has_every_option("sbcast", &super::table());
+    }
+}

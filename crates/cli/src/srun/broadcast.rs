@@ -1,0 +1,108 @@
+//! Copies a file to a job's nodes, for sbcast and `--bcast`.
+//!
+//! The copy is a step that no listing shows, whose task on each node is [`crate::sbcast::receive`] and whose input is
+//! the file. So it runs as the job's owner, is held to srun's input window, and ends with the job.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{AccessFlags, access};
+use slalom_model::{Context, Job, Step, StepSpec};
+use slalom_node::step::CopyPlace;
+use slalom_wire::Client;
+
+use super::options::{OnInterrupt, Options};
+use super::routes::Routes;
+use super::{Srun, programs};
+use crate::failure::Failure;
+use crate::sbcast::{Delivery, RECEIVER};
+
+pub struct Broadcast<'a> {
+    pub source: &'a Path,
+    pub destination: &'a Path,
+    /// Each node adds its own name to the destination.
+    pub ends_with_node: bool,
+    /// None means all of the job's.
+    pub nodes: Vec<String>,
+    pub force: bool,
+    pub preserve: bool,
+    pub timeout_seconds: Option<u32>,
+}
+
+impl Broadcast<'_> {
+    pub fn send(self, client: &Client, job: &Job) -> Result<(), Failure> {
+        let unreadable = |error| Failure::error(format_args!("Can't open `{}`: {error}", self.source.display()));
+        let delivery = self.delivery().map_err(unreadable)?.to_argument().map_err(Failure::error)?;
+        let destination = std::path::absolute(self.destination).map_err(Failure::error)?;
+        let words = vec![RECEIVER.into(), delivery.into(), OsString::from(destination)];
+        let mut options = Options {
+            launch_timeout_seconds: self.timeout_seconds,
+            on_interrupt: OnInterrupt::EndStep,
+            ..Options::default()
+        };
+        (options.request.directory, options.request.quiet) = (Some("/".into()), true);
+        let mut spec = StepSpec { name: "sbcast".into(), overlap: true, is_broadcast: true, ..StepSpec::default() };
+        (spec.resources.tasks_per_node, spec.resources.overcommit) = (Some(1), true);
+        (spec.resources.required_nodes, spec.without_gres) = (self.nodes.clone(), true);
+        let (programs, routes) = (programs::single(&words), Routes::reading(self.source));
+        let srun = Srun { options, words, programs, routes, context: Context::default(), client: client.clone() };
+        match srun.run_step(job, spec, false)? {
+            exit if exit.is_success() => Ok(()),
+            _ => Err(Failure::error(format_args!("{} was not copied to every node", self.source.display()))),
+        }
+    }
+
+    fn delivery(&self) -> io::Result<Delivery> {
+        let facts = self.source.metadata()?;
+        if !facts.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        File::open(self.source)?;
+        Ok(Delivery {
+            size_bytes: facts.len(),
+            mode: facts.permissions().mode() & 0o777,
+            accessed_and_modified: if self.preserve { Some((facts.accessed()?, facts.modified()?)) } else { None },
+            force: self.force,
+            ends_with_node: self.ends_with_node,
+        })
+    }
+}
+
+impl Srun {
+    /// What `--bcast` copies, and where to.
+    pub(super) fn program_copy(&self) -> Result<Option<(PathBuf, CopyPlace)>, Failure> {
+        let Some(typed) = &self.options.broadcast_to else { return Ok(None) };
+        if self.options.multi_prog {
+            return Err(Failure::error("--bcast is not supported with --multi-prog").hint("copy each with sbcast"));
+        }
+        let (name, search_path) = (Path::new(&self.words[0]), std::env::var_os("PATH").unwrap_or_default());
+        let is_bare = !self.words[0].as_encoded_bytes().contains(&b'/');
+        let on_path = std::env::split_paths(&search_path).filter(|_| is_bare).map(|folder| folder.join(name));
+        let source =
+            on_path.chain([name.to_owned()]).find(|path| path.is_file() && access(path, AccessFlags::X_OK).is_ok());
+        let source = source.ok_or_else(|| Failure::error(format_args!("Can not execute {}", name.display())))?;
+        let is_folder = typed.is_empty() || typed.as_encoded_bytes().ends_with(b"/");
+        Ok(Some((source, CopyPlace { path: self.options.request.work_dir()?.join(typed).into(), is_folder })))
+    }
+
+    /// The step has its number and its nodes, and its tasks wait for srun's word.
+    pub(super) fn copy_program(&self, job: &Job, step: &Step) -> Result<(), Failure> {
+        let Some((source, place)) = self.program_copy()? else { return Ok(()) };
+        let broadcast = Broadcast {
+            source: &source,
+            destination: &place.file(step.key, ""),
+            ends_with_node: place.is_folder,
+            nodes: step.nodes.iter().map(|node| node.share.node.clone()).collect(),
+            force: true,
+            preserve: true,
+            timeout_seconds: self.options.launch_timeout_seconds,
+        };
+        // It is a session of its own, and this thread is already in one.
+        let client = &self.client;
+        let sent = std::thread::scope(|scope| scope.spawn(|| broadcast.send(client, job)).join());
+        sent.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+}
