@@ -63,12 +63,12 @@ impl<'a> JobView<'a> {
         self.note(option)?.split('@').next()?.parse().ok()
     }
 
-    /// `12`, `12_3` or `12_[4-9%2]`.
+    /// `12`, `12+1`, `12_3` or `12_[4-9%2]`.
     pub fn label(self) -> String {
         match (self.task, self.folded_tasks()) {
             (Some(task), _) => format!("{}_{task}", self.job.family()),
             (None, Some(tasks)) => format!("{}_[{tasks}]", self.job.family()),
-            (None, None) => self.job.id.to_string(),
+            (None, None) => self.job.label(),
         }
     }
 
@@ -108,6 +108,7 @@ impl<'a> JobView<'a> {
         match (&self.job.state, self.job.outcome()) {
             (JobState::Pending { reason, .. }, _) => reason.to_string().into(),
             (_, Some(outcome)) => outcome.reason().into(),
+            _ if self.job.preparation().is_some_and(|left| left.on_controller || left.at_allocation) => "Prolog".into(),
             (_, None) => "None".into(),
         }
     }

@@ -75,7 +75,7 @@ fn run(arguments: Vec<OsString>) -> Result<u8, Failure> {
     }
     let client = connect::client()?;
     let step = find(&client, &wanted).map_err(|refusal| Failure::refused("Could not get job step info", &refusal))?;
-    let task_count: u32 = step.nodes.iter().map(|node| node.ranks.len()).sum();
+    let task_count = step.world_size();
     if options.layout {
         show_layout(&step, task_count);
         return Ok(0);
@@ -91,7 +91,8 @@ fn find(client: &Client, wanted: &JobRef) -> Result<Shared<Step>, Refusal> {
     let steps = client.jobs(JobFilter::of(JobRef { step: None, ..wanted.clone() }), true)?.steps;
     // An array's id also names the one task that has it for its own.
     let is_wanted = |step: &Shared<Step>| {
-        Some(step.key.step) == wanted.step && (wanted.tasks.is_some() || step.key.attempt.job == wanted.job)
+        Some(step.key.step) == wanted.step
+            && (wanted.tasks.is_some() || wanted.component.is_some() || step.key.attempt.job == wanted.job)
     };
     steps.into_iter().find(is_wanted).ok_or_else(|| Fault::INVALID_JOB.because("`squeue --steps` lists those that run"))
 }

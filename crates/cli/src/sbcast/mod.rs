@@ -2,6 +2,7 @@
 
 mod receiver;
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -91,31 +92,51 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         Failure::error("Need a job id to run this command.  Run from within a Slurm job or use the --jobid option.")
     })?;
     let (source, client) = (Path::new(source), connect::client()?);
-    let (job, step_nodes) = find(&client, &wanted)?;
+    let copies = find(&client, &wanted, &options.nodes)?;
     let mut path = PathBuf::from(destination);
     if destination.as_encoded_bytes().ends_with(b"/") {
         path.push(source.file_name().unwrap_or_default());
     }
-    let nodes = if options.nodes.is_empty() { step_nodes } else { options.nodes };
-    if options.verbose {
-        output::say(format_args!("copying {} to {} for job {}", source.display(), path.display(), job.id));
-    }
     let Options { force, preserve, timeout_seconds, .. } = options;
-    Broadcast { source, destination: &path, ends_with_node: false, nodes, force, preserve, timeout_seconds }
-        .send(&client, &job)
-        .map(|()| 0)
+    for (job, nodes) in copies {
+        if options.verbose {
+            output::say(format_args!("copying {} to {} for job {}", source.display(), path.display(), job.label()));
+        }
+        Broadcast { source, destination: &path, ends_with_node: false, nodes, force, preserve, timeout_seconds }
+            .send(&client, &job)?;
+    }
+    Ok(0)
 }
 
-/// Also gives the nodes of the step, if one is named.
-fn find(client: &Client, wanted: &JobRef) -> Result<(Shared<Job>, Vec<String>), Failure> {
+/// A job, and those of its nodes that get the file. None means all.
+type Copy = (Shared<Job>, Vec<String>);
+
+/// The job, or the running components of a heterogeneous one. A node that several have gets the file once.
+fn find(client: &Client, wanted: &JobRef, chosen: &[String]) -> Result<Vec<Copy>, Failure> {
     let failed = |refusal| Failure::refused(format_args!("Slurm JobId={} lookup error", wanted.job), &refusal);
     let listing = client.jobs(JobFilter::of(JobRef { step: None, ..wanted.clone() }), true).map_err(failed)?;
-    let job = listing.jobs.into_iter().find(|job| wanted.tasks.is_some() || job.id == wanted.job);
-    let job = job.ok_or_else(|| failed(Fault::INVALID_JOB.into()))?;
-    let Some(id) = wanted.step else { return Ok((job, Vec::new())) };
-    let step = listing.steps.iter().find(|step| step.key.attempt.job == job.id && step.key.step == id);
-    let step = step.ok_or_else(|| failed(Fault::INVALID_JOB.because(format!("step {id} is not running"))))?;
-    Ok((job, step.nodes.iter().map(|node| node.share.node.clone()).collect()))
+    let is_meant = |job: &&Shared<Job>| wanted.tasks.is_some() || job.id == wanted.job || job.components.is_some();
+    let first = listing.jobs.iter().find(is_meant).ok_or_else(|| failed(Fault::INVALID_JOB.into()))?;
+    let (mut copies, mut served) = (Vec::<Copy>::new(), HashSet::new());
+    let is_beside = |job: &&Shared<Job>| job.leader() == first.leader() && job.outcome().is_none();
+    for job in listing.jobs.iter().filter(is_beside) {
+        let steps = listing.steps.iter().filter(|step| step.key.attempt.job == job.id);
+        let in_step = steps.filter(|step| Some(step.key.step) == wanted.step).flat_map(|step| &step.nodes);
+        let in_job =
+            job.allocation().into_iter().flat_map(|allocation| &allocation.nodes).filter(|_| wanted.step.is_none());
+        let names = in_job.chain(in_step.map(|node| &node.share)).map(|share| share.node.clone());
+        let nodes: Vec<_> =
+            names.filter(|name| (chosen.is_empty() || chosen.contains(name)) && served.insert(name.clone())).collect();
+        copies.extend((!nodes.is_empty()).then(|| (job.clone(), nodes)));
+    }
+    match wanted.step {
+        Some(id) if copies.is_empty() => Err(failed(Fault::INVALID_JOB.because(format!("step {id} is not running")))),
+        None if first.components.is_none() || copies.is_empty() => Ok(vec![(first.clone(), chosen.to_vec())]),
+        _ => match chosen.iter().find(|name| !served.contains(*name)) {
+            Some(name) => Err(failed(Fault::NODE_CONFIGURATION.because(format!("{name} is not one of its nodes")))),
+            None => Ok(copies),
+        },
+    }
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use proptest::prelude::*;
 use proptest::sample::{Index, select, subsequence};
 use proptest::test_runner::{Config, RngSeed};
-use slalom_model::{ExitStatus, JobAction, JobFilter, JobId, NodeTransition, Phase, StepSpec};
+use slalom_model::{ExitStatus, Hook, JobAction, JobFilter, JobId, NodeTransition, Phase, StepId, StepSpec};
 
 use crate::bench::*;
 
@@ -127,9 +127,12 @@ proptest! {
     fn no_job_is_lost_or_run_twice_and_all_end_once_the_faults_stop(
         events in prop::collection::vec(event(), 1..60),
         ends_at_once: bool,
+        (has_hooks, at_allocation) in any::<(bool, bool)>(),
     ) {
         let mut setup = cluster(3);
         setup.nodes.iter_mut().skip(1).for_each(|node| add_gpus(node, "a100", 2));
+        let (hooks, programs) = (&mut setup.policy.hooks, Vec::from_iter(has_hooks.then(|| "/hook".to_owned())));
+        (hooks.prolog, hooks.epilog, hooks.at_allocation) = (programs.clone(), programs, at_allocation);
         let mut cluster = Bench::new(setup);
         cluster.ends_at_once = ends_at_once;
         let mut accepted = Vec::new();
@@ -139,6 +142,8 @@ proptest! {
             prop_assert_eq!(in_memory, cluster.live.values().map(|job| (job.label(), job.attempt, job.phase())).collect::<Vec<_>>());
         }
         heal(&mut cluster);
+        // One that a reboot cut short runs again.
+        cluster.launches.retain(|(_, key)| key.step != StepId::Hook(Hook::Epilog));
         prop_assert_eq!(cluster.launches.iter().collect::<BTreeSet<_>>().len(), cluster.launches.len());
         for id in accepted {
             let records: Vec<_> = cluster.history.values().chain(cluster.live.values()).filter(|job| job.family() == id).collect();

@@ -155,3 +155,15 @@ fn the_controller_speaks_for_a_node_that_cannot() {
     step.0.host_ended(1, &end(Some(Trouble::Lost("the node is down".into()))));
     assert_eq!(step.0.take_actions(), [Action::Error("n2: tasks 2-3: the node is down".into()), Action::Terminate]);
 }
+
+#[test]
+fn the_time_that_a_prolog_takes_is_not_held_against_the_nodes() {
+    let Step(mut progress, began) = Step::new(RULES);
+    let later = began + 2 * RULES.launch_timeout;
+    progress.set_awaiting_prolog(true, began);
+    progress.time_passed(later);
+    progress.set_awaiting_prolog(false, later);
+    assert!(!progress.is_over());
+    progress.time_passed(later + RULES.launch_timeout);
+    assert!(progress.is_over());
+}

@@ -8,7 +8,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use slalom_model::{ExitStatus, Job, JobAction, JobFilter, JobRef, Refusal, Signal, Step, StepKey};
-use slalom_node::step::{FromSrun, Party, Secret, TaskEvent, WindowSize, pattern_values};
+use slalom_node::step::{FromSrun, Party, Program, Secret, TaskEvent, WindowSize, pattern_values};
 use slalom_wire::{Reply, Request, RunStep};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::sleep_until;
@@ -18,7 +18,7 @@ use super::console::{self, Console, RawTerminal, Writer};
 use super::debugger::{self, ProcessTable};
 use super::hosts::{Arrival, HostEvent, Listener};
 use super::progress::{Action, Progress, Rules};
-use super::{Srun, programs};
+use super::{Part, Srun, programs};
 use crate::failure::Failure;
 use crate::output;
 use crate::request::with_status_from;
@@ -38,7 +38,10 @@ pub enum Event {
 
 pub struct Session<'a> {
     srun: &'a Srun,
-    key: StepKey,
+    /// Of each part.
+    keys: Vec<StepKey>,
+    /// Of all the parts.
+    programs: Vec<Program>,
     owns_job: bool,
     progress: Progress,
     /// A broadcast has none.
@@ -60,7 +63,7 @@ fn cannot_run(error: io::Error) -> Failure {
 
 impl<'a> Session<'a> {
     pub(super) fn run(
-        srun: &'a Srun,
+        parts: &[Part<'a>],
         request: RunStep,
         listener: Listener,
         secret: Secret,
@@ -68,22 +71,31 @@ impl<'a> Session<'a> {
     ) -> Result<ExitStatus, Failure> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot_run)?;
         runtime.block_on(async {
-            let ((sender, mut events), id) = (unbounded_channel(), request.job);
+            let ((sender, mut events), srun, id) = (unbounded_channel(), parts[0].srun, parts[0].job.id);
             opening::catch_signals(&srun.options.ignored_signals, &sender).map_err(cannot_run)?;
             opening::follow(srun.client.clone(), Request::RunStep(Box::new(request)), sender.clone())
                 .map_err(cannot_run)?;
             let (job, step) = opening::await_step(&srun.options.request, id, &mut events).await?;
 
             let as_error = |failure| with_status_from("SLURM_EXIT_ERROR", failure);
-            let task_count = step.nodes.iter().map(|node| node.ranks.len()).sum();
+            let (task_count, world) = (step.world_size(), step.world());
             let missing = programs::ranks_without_program(&srun.programs, task_count);
             if !missing.is_empty() {
                 let hint =
                     format!("the file has no line for rank {missing}; a line that starts with * is for all others");
                 return Err(as_error(Failure::error("No executable program specified for this task").hint(hint)));
             }
-            srun.copy_program(&job, &step).map_err(as_error)?;
-            let ends = srun.routes.open(&pattern_values(&job, step.key.step), task_count).map_err(as_error)?;
+            let mut programs = Vec::new();
+            for (part, (key, ranks)) in parts.iter().zip(&world.parts) {
+                let hosts = world.hosts.iter().filter(|(_, there)| !there.intersection(ranks).is_empty());
+                part.srun
+                    .copy_program(part.job, *key, hosts.map(|(name, _)| name.clone()).collect())
+                    .map_err(as_error)?;
+                let within =
+                    |own: &Program| Program { ranks: own.ranks.clone().or(Some(ranks.clone())), ..own.clone() };
+                programs.extend(part.srun.programs.iter().map(within));
+            }
+            let ends = srun.routes.open(&pattern_values(parts[0].job, step.key.step), task_count).map_err(as_error)?;
             let stdio = &srun.routes.stdio;
             let raw = stdio.terminal.map(|_| RawTerminal::enter()).transpose().map_err(cannot_run)?;
             listener.admit(secret.clone(), sender.clone()).map_err(cannot_run)?;
@@ -96,16 +108,18 @@ impl<'a> Session<'a> {
             };
             let input = ends.input.map(console::read_input).transpose().map_err(cannot_run)?;
             let hosts = || step.nodes.iter().map(|node| (node.share.node.clone(), node.ranks.clone()));
-            let welcome = |(name, _): (String, _)| FromSrun::Welcome(secret.proof(Party::Srun, &name));
+            let supervisors = || step.nodes.iter().map(|node| step.supervisor_name(node));
+            let welcome = |name: String| FromSrun::Welcome(secret.proof(Party::Srun, &name));
             let mut session = Self {
                 srun,
-                key: step.key,
+                keys: world.parts.iter().map(|(key, _)| *key).collect(),
+                programs,
                 owns_job,
                 progress: Progress::new(step.key, hosts(), rules(srun), Instant::now()),
                 processes: step.key.step.is_listed().then(|| ProcessTable::new(&step)),
                 console: Console::start(writer).map_err(cannot_run)?,
-                outbound: Outbound::new(hosts().map(welcome), input),
-                host_by_name: hosts().map(|(name, _)| name).zip(0..).collect(),
+                outbound: Outbound::new(supervisors().map(welcome), input),
+                host_by_name: supervisors().zip(0..).collect(),
                 sender,
                 events,
                 cancellation: None,
@@ -189,7 +203,7 @@ impl<'a> Session<'a> {
                 }
             }
             Event::Host(_, HostEvent::Pids(pids)) => {
-                self.processes.iter_mut().for_each(|table| table.add(&pids, &self.srun.programs));
+                self.processes.iter_mut().for_each(|table| table.add(&pids, &self.programs));
             }
             Event::Host(host, HostEvent::InputTaken(count)) => self.outbound.input_taken(host, count),
             Event::Host(host, HostEvent::Finished) => self.progress.host_finished(host),
@@ -238,8 +252,9 @@ impl<'a> Session<'a> {
         if self.cancellation.is_some() {
             return;
         }
-        let target = JobRef { step: Some(self.key.step).filter(|_| !whole_job), ..self.key.attempt.job.into() };
-        let filter = Box::new(JobFilter { jobs: vec![target], ..JobFilter::default() });
+        let part = |key: &StepKey| JobRef { component: Some(0), step: Some(key.step), ..key.attempt.job.into() };
+        let jobs = if whole_job { vec![self.keys[0].attempt.job.into()] } else { self.keys.iter().map(part).collect() };
+        let filter = Box::new(JobFilter { jobs, ..JobFilter::default() });
         let (client, request) = (self.srun.client.clone(), Request::Act { filter, action: JobAction::Cancel });
         self.cancellation = std::thread::Builder::new().spawn(move || drop(client.call_once(request))).ok();
     }
