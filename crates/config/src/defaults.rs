@@ -32,6 +32,7 @@ impl Default for Policy {
             requeue_exit_codes: Vec::new(),
             requeue_hold_exit_codes: Vec::new(),
             kill_invalid_dependency: false,
+            whole_heterogeneous_jobs: false,
             over_time_limit: TimeLimit::Minutes(0),
             enforce_partition_limits: EnforceLimits::No,
             backfill: true,
@@ -70,6 +71,7 @@ impl Default for AgentSettings {
             usage_interval_seconds: 30,
             reboot_program: None,
             binding: crate::Binding::default(),
+            limits: crate::Limits::default(),
             srun_ports: None,
         }
     }

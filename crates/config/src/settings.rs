@@ -88,6 +88,8 @@ pub struct Policy {
     pub requeue_exit_codes: Vec<u8>,
     pub requeue_hold_exit_codes: Vec<u8>,
     pub kill_invalid_dependency: bool,
+    /// Cancelling, holding or releasing a component by its own id does so to all of a heterogeneous job.
+    pub whole_heterogeneous_jobs: bool,
     pub over_time_limit: TimeLimit,
     pub enforce_partition_limits: EnforceLimits,
     /// False for sched/builtin.
@@ -156,6 +158,7 @@ pub struct AgentSettings {
     pub usage_interval_seconds: u32,
     pub reboot_program: Option<String>,
     pub binding: crate::Binding,
+    pub limits: crate::Limits,
     /// SrunPortRange.
     pub srun_ports: Option<(u16, u16)>,
 }

@@ -28,6 +28,6 @@ impl Controller {
         let orders: Vec<_> = running.map(|node| (node.share.node.clone(), order.clone())).collect();
         drop(snapshot);
         self.tell(move |engine| engine.deliver(orders));
-        self.follow_step(key, stream).await
+        self.follow_step(&[key], stream).await
     }
 }

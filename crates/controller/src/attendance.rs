@@ -37,7 +37,7 @@ impl Controller {
     /// After a restart.
     pub(crate) fn expect_attendants(self: &Arc<Self>) {
         let (jobs, _) = self.snapshot().select(&JobFilter { phases: Phase::LIVE.to_vec(), ..JobFilter::default() });
-        for job in jobs.iter().filter(|job| job.spec.kind == JobKind::Attended) {
+        for job in jobs.iter().filter(|job| job.spec.kind == JobKind::Attended && !job.is_follower()) {
             lock(&self.attendance.0).insert(job.id, self.count_down(job.id, RETURN_WITHIN));
         }
     }

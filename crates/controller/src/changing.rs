@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use slalom_config::{Config, Site, short_host_name};
 use slalom_model::{Dependency, Fault, JobAction, JobChange, JobFilter, JobKind, NodeChange, Partition, Refusal};
-use slalom_scheduler::{Accepted, Caller};
+use slalom_scheduler::{Accepted, Caller, Operation, authorize};
 use slalom_wire::{Acted, Reply, Submit, ToAgent, digest_of, frame};
 
 use crate::agents::config_files;
@@ -33,18 +33,22 @@ impl Controller {
         relayed_by: Option<&str>,
         submit: Submit,
     ) -> Result<Reply, Refusal> {
-        let Submit { mut submission, script, context, test_only, uid, gid } = submit;
+        let Submit { mut submission, script, context, test_only, uid, gid, mut followers } = submit;
+        for submission in &followers {
+            authorize(caller, Operation::Submit { submission, as_another: false })?;
+        }
         let (config, gid) = (self.config(), gid.or(uid.is_none().then_some(caller.gid)));
         let submitter = self.people.find(uid.unwrap_or(caller.uid), gid).await?;
         // AllocNodes goes by this, so it is not the submitter's to say.
         submission.spec.submit_host =
             relayed_by.map_or_else(short_host_name, |member| host_of(&config, member).to_owned());
+        followers.iter_mut().for_each(|follower| follower.spec.submit_host.clone_from(&submission.spec.submit_host));
         let limit = config.policy.max_script_bytes;
         if script.len() > limit as usize {
             return Err(Fault::TOO_LONG
                 .because(format!("the script has {} bytes, and max_script_size is {limit}", script.len())));
         }
-        if frame::to_bytes(&submission).len() > DESCRIPTION_LIMIT_BYTES {
+        if frame::to_bytes(&(&submission, &followers)).len() > DESCRIPTION_LIMIT_BYTES {
             return Err(Fault::TOO_LONG
                 .because(format!("the options and arguments are over {} MB", DESCRIPTION_LIMIT_BYTES >> 20)));
         }
@@ -54,9 +58,14 @@ impl Controller {
             (batch.script, batch.context) = (contents[0].0, contents[1].0);
         }
         let reply = self.decide(move |engine| {
-            engine.recall_parents(&submission.dependency)?;
+            followers.iter().chain([&submission]).try_for_each(|part| engine.recall_parents(&part.dependency))?;
+            let is_alone = followers.is_empty();
+            let together = |leader| [leader].into_iter().chain(followers).collect();
             if test_only {
-                let trial = engine.scheduler.trial(&submitter, submission)?;
+                let trial = match is_alone {
+                    true => engine.scheduler.trial(&submitter, submission)?,
+                    false => engine.scheduler.trial_together(&submitter, together(submission))?,
+                };
                 let Accepted { job, notes } = trial.accepted;
                 return Ok(Reply::Trial {
                     job: job.id,
@@ -65,7 +74,10 @@ impl Controller {
                     notes,
                 });
             }
-            let Accepted { job, notes } = engine.scheduler.submit(&submitter, submission)?;
+            let Accepted { job, notes } = match is_alone {
+                true => engine.scheduler.submit(&submitter, submission)?,
+                false => engine.scheduler.submit_together(&submitter, together(submission))?,
+            };
             engine.commit.contents.extend(contents);
             Ok(Reply::Submitted { job, notes })
         });

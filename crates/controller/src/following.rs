@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use slalom_model::{Fault, Job, JobId, JobRef, Progress, Refusal, Resources, Shared, StepKey};
-use slalom_scheduler::{Caller, Operation, Snapshot, StepStart, authorize};
-use slalom_wire::{Reply, RunStep, Stream, digest_of, frame};
+use slalom_model::{Fault, Job, JobId, JobRef, Phase, Progress, Refusal, Resources, Shared, Step, StepKey};
+use slalom_scheduler::{Caller, Operation, Snapshot, StepRequest, StepStart, authorize};
+use slalom_wire::{Reply, RunStep, StepPart, Stream, digest_of, frame};
 use tokio::io::AsyncReadExt;
 use tokio::sync::watch;
 
@@ -42,6 +42,16 @@ async fn unless_gone<T>(stream: &mut Stream, event: impl Future<Output = T>) -> 
         // A command sends nothing after its request, so this is the end of the connection.
         _ = stream.read_u8() => Err(Fault::UNREACHABLE.into()),
     }
+}
+
+/// It changes when a step ends in one of the jobs, or one of them changes its phase.
+fn standing(snapshot: &Snapshot, parts: &[StepRequest]) -> Vec<Option<(Phase, u32)>> {
+    let of = |part: &StepRequest| {
+        let job = snapshot.job(part.job)?;
+        let started = job.run().map(|run| run.steps_started.wrapping_add(run.broadcasts_started))?;
+        Some((job.phase(), started.wrapping_sub(snapshot.steps_of(job.current_attempt()).count() as u32)))
+    };
+    parts.iter().map(of).collect()
 }
 
 type Line = tokio::sync::Mutex<()>;
@@ -124,26 +134,51 @@ impl Controller {
         request: RunStep,
         stream: &mut Stream,
     ) -> Result<Reply, Refusal> {
+        let is_whole = request.parts.len() == 1;
         let key = self.start_step(caller, request, &mut self.follower(stream)).await?;
-        self.follow_step(key, stream).await
+        if is_whole {
+            return self.follow_step(&[key], stream).await;
+        }
+        let world = self.step_anywhere(&self.snapshot(), key).await?.world();
+        self.follow_step(&Vec::from_iter(world.parts.iter().map(|(key, _)| *key)), stream).await
     }
 
-    pub(crate) async fn follow_step(&self, key: StepKey, stream: &mut Stream) -> Result<Reply, Refusal> {
-        let (mut follower, mut sent) = (self.follower(stream), None);
+    async fn step_anywhere(&self, snapshot: &Snapshot, key: StepKey) -> Result<Shared<Step>, Refusal> {
+        match snapshot.step(key) {
+            Some(step) => Ok(step.clone()),
+            None => Ok(self.read(move |reader| reader.ended_step(key)).await?.ok_or(Fault::ALREADY_DONE)?),
+        }
+    }
+
+    /// The parts are shown as one step, with the job of the first that a prolog holds back, or else of the first.
+    pub(crate) async fn follow_step(&self, keys: &[StepKey], stream: &mut Stream) -> Result<Reply, Refusal> {
+        let (mut follower, mut parts, mut awaited_prolog) = (self.follower(stream), Vec::<Shared<Step>>::new(), false);
         loop {
-            let snapshot = follower.latest();
-            let job = self.job_anywhere(&snapshot, key.attempt.job).await?;
-            let Some(step) = snapshot.step(key) else {
-                let step = self.read(move |reader| reader.ended_step(key)).await?.ok_or(Fault::ALREADY_DONE)?;
-                return Ok(Reply::Step { job, step });
-            };
-            let awaits_prolog = job.holds_back(step);
-            if !sent
-                .replace((step.clone(), awaits_prolog))
-                .is_some_and(|sent| sent.0.is(step) && sent.1 == awaits_prolog)
-            {
-                follower.send(Reply::Step { job, step: step.clone() }).await?;
+            let (snapshot, mut latest) = (follower.latest(), Vec::new());
+            for (position, key) in keys.iter().enumerate() {
+                latest.push(match parts.get(position).filter(|part| part.outcome.is_some()) {
+                    Some(ended) => ended.clone(),
+                    None => self.step_anywhere(&snapshot, *key).await?,
+                });
             }
+            let held =
+                latest.iter().find_map(|part| snapshot.job(part.key.attempt.job).filter(|job| job.holds_back(part)));
+            let is_same = !parts.is_empty() && parts.iter().zip(&latest).all(|(sent, part)| sent.is(part));
+            if std::mem::replace(&mut awaited_prolog, held.is_some()) != held.is_some() || !is_same {
+                let job = match held {
+                    Some(job) => job,
+                    None => self.job_anywhere(&snapshot, keys[0].attempt.job).await?,
+                };
+                let step = match &latest[..] {
+                    [first, others @ ..] if !others.is_empty() => Step::clone(first).joined(others).into(),
+                    whole => whole[0].clone(),
+                };
+                if step.outcome.is_some() {
+                    return Ok(Reply::Step { job, step });
+                }
+                follower.send(Reply::Step { job, step }).await?;
+            }
+            parts = latest;
             follower.changed().await?;
         }
     }
@@ -156,26 +191,29 @@ impl Controller {
         request: RunStep,
         follower: &mut Follower<'_>,
     ) -> Result<StepKey, Refusal> {
-        let (digest, id, request, mut told) = (digest_of(&request.instructions), request.job, Arc::new(request), false);
-        let (wants, mut turn) = (request.spec.resources.clone(), None);
-        let standing = move |snapshot: &Snapshot| {
-            let job = snapshot.job(id)?;
-            let started = job.run().map(|run| run.steps_started.wrapping_add(run.broadcasts_started))?;
-            let ended = started.wrapping_sub(snapshot.steps_of(job.current_attempt()).count() as u32);
-            Some((job.phase(), ended))
-        };
+        let (retry_key, mut contents, mut parts) = (request.retry_key, Vec::new(), Vec::new());
+        for StepPart { job, spec, instructions } in request.parts {
+            // Each part's are deleted at its own end, so equal ones must not share a digest.
+            let digest = digest_of(&[&instructions[..], &parts.len().to_be_bytes()].concat());
+            parts.push(StepRequest { job, spec, instructions: digest });
+            contents.push((digest, instructions.0));
+        }
+        let (id, wants) =
+            parts.first().map(|part| (part.job, part.spec.resources.clone())).ok_or(Fault::INVALID_JOB)?;
+        let (asked, mut told, mut turn) = (Arc::new((parts, contents)), false, None);
         loop {
-            let (caller, request) = (caller.clone(), request.clone());
+            let (caller, own) = (caller.clone(), asked.clone());
             let decision = self.decide(move |engine| {
-                let earlier = engine.store.reader.ended_step_made_by(request.retry_key).map_err(unreadable)?;
+                let earlier = engine.store.reader.ended_step_made_by(retry_key).map_err(unreadable)?;
                 if let Some(step) = earlier.filter(|step| step.key.attempt.job == id) {
-                    return Ok((StepStart::Started(step.key), None));
+                    return Ok((StepStart::Started(step.key), Vec::new()));
                 }
-                let start = engine.scheduler.run_step(&caller, id, request.spec.clone(), digest, request.retry_key)?;
+                let (parts, contents) = &*own;
+                let start = engine.scheduler.run_step(&caller, parts, retry_key)?;
                 if matches!(start, StepStart::Started(key) if engine.scheduler.view().step(key).is_some()) {
-                    engine.commit.contents.push((digest, request.instructions.0.clone()));
+                    engine.commit.contents.extend(contents.iter().cloned());
                 }
-                Ok((start, standing(engine.scheduler.view())))
+                Ok((start, standing(engine.scheduler.view(), parts)))
             });
             match decision.await? {
                 (StepStart::Started(key), _) => return Ok(key),
@@ -183,10 +221,10 @@ impl Controller {
                     if !std::mem::replace(&mut told, true) {
                         follower.send(Reply::StepWaits(sentence)).await?;
                     }
-                    if turn.is_none() {
+                    if turn.is_none() && asked.0.len() == 1 {
                         turn = Some(unless_gone(follower.stream, self.step_lines.of(id, &wants).lock_owned()).await?);
                     }
-                    while standing(&follower.latest()) == then {
+                    while standing(&follower.latest(), &asked.0) == then {
                         follower.changed().await?;
                     }
                 }

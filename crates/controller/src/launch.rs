@@ -48,10 +48,16 @@ impl Engine {
         else {
             return Ok(None);
         };
+        let components = view.components(&job);
         if let StepId::Hook(hook) = key.step {
             let hooks = &self.config.policy.hooks;
             let (patterns, timeout_seconds) = (hooks.patterns(hook).to_vec(), hooks.timeout_seconds(hook));
-            return Ok(Some(Launch { job, step: step.clone(), work: Work::Hook { hook, patterns, timeout_seconds } }));
+            return Ok(Some(Launch {
+                job,
+                step: step.clone(),
+                work: Work::Hook { hook, patterns, timeout_seconds },
+                components,
+            }));
         }
         let work = match (step.instructions, job.spec.batch()) {
             (Some(digest), _) => Work::Tasks { instructions: Bytes(reader.content(digest)?) },
@@ -65,6 +71,6 @@ impl Engine {
             },
             (None, None) => return Ok(None),
         };
-        Ok(Some(Launch { job, step: step.clone(), work }))
+        Ok(Some(Launch { job, step: step.clone(), work, components }))
     }
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use crate::{
-    Bytes, Distribution, GPU, GresRequest, IndexSet, Job, MemoryRequest, NodeShare, Resources, Step, StepId, StepNode,
+    Bytes, Distribution, GPU, GresRequest, IndexSet, Job, MemoryRequest, NodeShare, Resources, Shared, Step, StepId,
+    hostlist,
 };
 
 pub type Variables = Vec<(String, String)>;
@@ -92,9 +93,18 @@ const DESCRIPTIVE: &[&str] = &[
     "TASKS_PER_NODE", "THREADS_PER_CORE", "TRES_", "OPEN_MODE",
 ];
 
+/// These do not differ between the components of a heterogeneous job.
+#[rustfmt::skip]
+const COMMON: &[&str] = &[
+    "SLURM_CLUSTER_NAME", "SLURM_JOB_GID", "SLURM_JOB_UID", "SLURM_JOB_USER", "SLURM_RESTART_COUNT",
+    "SLURM_SUBMIT_DIR", "SLURM_SUBMIT_HOST",
+];
+
 /// Whether a variable would mislead a job that was submitted from inside the one that set it.
 pub fn describes_a_job(name: &[u8]) -> bool {
-    name.strip_prefix(b"SLURM_").is_some_and(|rest| DESCRIPTIVE.iter().any(|start| rest.starts_with(start.as_bytes())))
+    let is_a_components = |rest: &[u8]| rest.windows(11).any(|part| part == b"_HET_GROUP_");
+    let is_listed = |rest: &[u8]| DESCRIPTIVE.iter().any(|start| rest.starts_with(start.as_bytes()));
+    name.strip_prefix(b"SLURM_").is_some_and(|rest| is_listed(rest) || is_a_components(rest))
 }
 
 #[derive(Default)]
@@ -246,6 +256,31 @@ pub fn job_variables(job: &Job, cluster_name: &str) -> Variables {
     list.0
 }
 
+/// What every process of a heterogeneous job gets on top of its own component's [`job_variables`]. For the tasks of a
+/// step that spans components, the job's nodes are those of all these.
+pub fn component_variables(components: &[Shared<Job>], step: Option<&Step>) -> Variables {
+    let mut list = List::default();
+    let Some(all) = components.first().and_then(|job| job.components) else { return list.0 };
+    list.both(["SLURM_JOB_ID", "SLURM_JOBID"], all.leader);
+    list.set("SLURM_HET_SIZE", all.count);
+    for job in components {
+        let offset = job.component().unwrap_or(0);
+        let own = job_variables(job, "").into_iter().filter(|(name, _)| !COMMON.contains(&name.as_str()));
+        own.for_each(|(name, value)| list.set(&format!("{name}_HET_GROUP_{offset}"), value));
+    }
+    let Some(world) = step.and_then(|step| step.world.as_ref()) else { return list.0 };
+    let spanned = components.iter().filter(|job| world.parts.iter().any(|(part, _)| part.attempt.job == job.id));
+    let (mut names, mut cpus) = (Vec::new(), BTreeMap::new());
+    for share in spanned.filter_map(|job| job.allocation()).flat_map(|allocation| &allocation.nodes) {
+        names.extend((!cpus.contains_key(&share.node)).then_some(&share.node));
+        *cpus.entry(&share.node).or_insert(0) += share.cpus.len();
+    }
+    list.both(["SLURM_JOB_NODELIST", "SLURM_NODELIST"], hostlist::fold(names.iter().copied()));
+    list.set("SLURM_JOB_NUM_NODES", names.len());
+    list.set("SLURM_JOB_CPUS_PER_NODE", repeats(names.iter().map(|name| cpus[name])));
+    list.0
+}
+
 /// What a batch script gets on top of [`job_variables`].
 pub fn batch_variables(job: &Job, share: &NodeShare) -> Variables {
     let mut list = List::default();
@@ -264,21 +299,22 @@ pub fn batch_variables(job: &Job, share: &NodeShare) -> Variables {
 pub fn step_variables(step: &Step, index: usize, keep_job_size: bool) -> Variables {
     let mut list = List::default();
     let Some(node) = step.nodes.get(index) else { return list.0 };
-    let counts = || step.nodes.iter().map(|node: &StepNode| node.ranks.len());
-    let tasks = counts().fold(0, u32::saturating_add);
-    list.node(&node.share, index, "SLURM_STEP_GPUS");
+    let hosts = &step.world().hosts;
+    let position = hosts.iter().position(|(name, _)| *name == node.share.node).unwrap_or(index);
+    let (counts, tasks) = (|| hosts.iter().map(|(_, ranks)| ranks.len()), step.world_size());
+    list.node(&node.share, position, "SLURM_STEP_GPUS");
     if let StepId::Numbered(number) = step.key.step {
         list.both(["SLURM_STEP_ID", "SLURM_STEPID"], number);
     }
     step.spec.iter().for_each(|spec| list.request(&spec.resources));
-    list.set("SLURM_STEP_NODELIST", step.node_list());
-    list.set("SLURM_STEP_NUM_NODES", step.nodes.len());
+    list.set("SLURM_STEP_NODELIST", hostlist::fold(hosts.iter().map(|(name, _)| name)));
+    list.set("SLURM_STEP_NUM_NODES", hosts.len());
     list.set("SLURM_STEP_NUM_TASKS", tasks);
     list.set("SLURM_STEP_TASKS_PER_NODE", repeats(counts()));
-    list.set("SLURM_GTIDS", joined(node.ranks.iter()));
+    list.set("SLURM_GTIDS", joined(hosts[position].1.iter()));
     if !keep_job_size {
         list.both(["SLURM_NTASKS", "SLURM_NPROCS"], tasks);
-        list.set("SLURM_NNODES", step.nodes.len());
+        list.set("SLURM_NNODES", hosts.len());
         list.set("SLURM_TASKS_PER_NODE", repeats(counts()));
     }
     list.0

@@ -7,7 +7,7 @@ use crate::{ArrayTasks, Job, JobRef, Phase, Timestamp};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 #[cbor(map)]
 pub struct JobFilter {
-    /// An array's id means all its tasks.
+    /// An array's id means all its tasks, and a heterogeneous job's all its components.
     #[n(0)]
     pub jobs: Vec<JobRef>,
     #[n(1)]
@@ -60,7 +60,11 @@ impl JobRef {
     /// Whether this names the record, or any task in it.
     pub fn touches(&self, job: &Job) -> bool {
         match (&self.tasks, &job.array) {
-            (None, _) => self.job == job.id || self.job == job.family(),
+            _ if self.component > Some(0) => {
+                self.tasks.is_none() && (self.job, self.component) == (job.leader(), job.component())
+            }
+            (None, None) => self.job == job.id || (self.job == job.leader() && self.component.is_none()),
+            (None, Some(array)) => self.job == job.id || self.job == array.id,
             (Some(_), None) => false,
             (Some(_), Some(array)) if array.id != self.job => false,
             (Some(wanted), Some(array)) => match &array.tasks {

@@ -39,6 +39,9 @@ pub struct Job {
     pub awaited: Awaited,
     #[n(12)]
     pub retry_key: Option<RetryKey>,
+    /// Of the heterogeneous job that it is one of.
+    #[n(13)]
+    pub components: Option<crate::Components>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
@@ -274,9 +277,9 @@ impl Job {
         self.array.as_ref().map_or(self.id, |array| array.id)
     }
 
-    /// The id as people write it: `12`, `12_3` or `12_[4-9%2]`.
+    /// The id as people write it: `12`, `12+1`, `12_3` or `12_[4-9%2]`.
     pub fn label(&self) -> String {
-        let Some(array) = &self.array else { return self.id.to_string() };
+        let Some(array) = &self.array else { return self.reference().to_string() };
         match (&array.tasks, array.throttle) {
             (ArrayTasks::One(task), _) => format!("{}_{task}", array.id),
             (ArrayTasks::Folded(tasks), None) => format!("{}_[{tasks}]", array.id),

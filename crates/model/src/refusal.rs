@@ -53,6 +53,7 @@ faults! {
     NODE_CONFIGURATION "Requested node configuration is not available",
     NOT_SAVED "I/O error writing script/environment to file",
     NOT_SUPPORTED "Requested operation not supported on this system",
+    NOT_WHOLE_JOB "Operation not permitted on individual component of heterogeneous job",
     ONLY_BATCH "Only batch jobs are accepted or processed",
     PARTITION_CONFIGURATION "Requested partition configuration not available now",
     PARTITION_IN_USE "Partition is in use",

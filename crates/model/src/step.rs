@@ -92,6 +92,9 @@ pub struct Step {
     pub instructions: Option<Digest>,
     #[n(8)]
     pub retry_key: Option<RetryKey>,
+    /// If it is one part of a heterogeneous step. Its ranks then go on from those of the part before.
+    #[n(9)]
+    pub world: Option<crate::Shared<crate::World>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
@@ -131,8 +134,12 @@ pub enum Trouble {
     /// The supervisor or the node died without leaving a record.
     #[n(2)]
     Lost(#[n(0)] String),
+    /// The job has passed its limit, and ends whole.
     #[n(3)]
     OutOfMemory(#[n(0)] String),
+    /// The step has passed a lower limit of its own. Its job goes on.
+    #[n(9)]
+    StepOutOfMemory(#[n(0)] String),
     /// One of the site's prologs or epilogs failed, or ran out of time.
     #[n(4)]
     HookFailed(#[n(0)] String),

@@ -30,15 +30,20 @@ impl Scheduler {
 
     /// Acting on an array succeeds if it does for any task, since some will have ended already.
     fn act_on_named(&mut self, act: &Act, filter: &JobFilter, wanted: &JobRef) -> Result<(), Refusal> {
-        let mut ids = self.view.resolve(wanted);
-        if ids.is_empty() || wanted.component.is_some_and(|component| component > 0) {
+        let mut ids = self.targets(wanted, act.action)?;
+        if ids.is_empty() {
             return Err(Fault::INVALID_JOB.into());
         }
         ids.retain(|id| filter.admits(&self.view.jobs[id]));
         // The live ones first, so that it is their refusal that is reported.
         ids.sort_by_key(|id| self.view.jobs[id].is_ended());
+        let live_components =
+            ids.iter().map(|id| &self.view.jobs[id]).filter(|job| job.components.is_some() && !job.is_ended()).count();
         let results: Vec<_> =
             ids.into_iter().map(|id| self.act_on(act, id, wanted.tasks.as_ref(), wanted.step)).collect();
+        if let JobAction::Update(_) = act.action {
+            results.iter().take(live_components).cloned().collect::<Result<(), _>>()?;
+        }
         if results.iter().any(Result::is_ok) { Ok(()) } else { results.into_iter().next().unwrap_or(Ok(())) }
     }
 
@@ -57,11 +62,11 @@ impl Scheduler {
             _ if job.is_ended() => return Err(Fault::JOB_FINISHED.into()),
             JobAction::Cancel => match step.filter(|step| *step != StepId::Batch) {
                 Some(step) => self.end_step(self.running_step(&job, step)?, &cancelled),
-                None => self.cancel(job, cancelled),
+                None => self.cancel(job, cancelled)?,
             },
             JobAction::Signal { signal: Signal::KILL, reach } if step.is_none() && *reach != Reach::BatchShell => {
                 self.signal(&job, None, Signal::KILL, Reach::Everything);
-                self.cancel(job, cancelled);
+                self.cancel(job, cancelled)?;
             }
             JobAction::Signal { .. } | JobAction::Notify(_) if job.is_pending() => {
                 return Err(Fault::JOB_PENDING.into());
@@ -104,7 +109,8 @@ impl Scheduler {
         found.ok_or_else(|| Fault::INVALID_JOB.because(format!("job {} has no running step {step}", job.label())))
     }
 
-    fn cancel(&mut self, mut job: Shared<Job>, ending: Ending) {
+    fn cancel(&mut self, mut job: Shared<Job>, ending: Ending) -> Result<(), Refusal> {
+        self.check_may_cancel(&job)?;
         let outcome = Outcome::new(ending, self.now);
         match job.state.clone() {
             JobState::Completing { run, requeue: true, .. } => {
@@ -113,6 +119,7 @@ impl Scheduler {
             }
             _ => self.stop(job, outcome, false),
         }
+        Ok(())
     }
 
     pub(crate) fn signal(&mut self, job: &Job, only: Option<StepId>, signal: Signal, reach: Reach) {

@@ -130,7 +130,8 @@ impl Scheduler {
         let Condition::On { kind, job, task, delay_minutes } = awaited.condition else {
             let first = self.first_namesake(waiter).map(|id| &self.view.jobs[&id]);
             let is_behind = first.is_some_and(|first| {
-                first.family() != waiter.family() && (!first.is_pending() || first.family() < waiter.family())
+                let is_another = first.family() != waiter.family() && first.leader() != waiter.leader();
+                is_another && (!first.is_pending() || first.family() < waiter.family())
             });
             return if is_behind { Status::Unmet } else { Status::Met };
         };

@@ -100,6 +100,7 @@ impl Scheduler {
                 outcome: None,
                 instructions: None,
                 retry_key: None,
+                world: None,
             })
         });
         for share in shares {

@@ -16,11 +16,18 @@ impl Scheduler {
             let attempt = job.current_attempt();
             let steps = self.view.steps_of(attempt).chain(self.view.hooks_of(attempt)).count();
             let needs_a_step =
-                matches!(job.state, JobState::Completing { .. }) || (job.spec.batch().is_some() && !job.is_pending());
+                matches!(job.state, JobState::Completing { .. }) || (job.runs_script() && !job.is_pending());
             ensure(job.is_ended() || !needs_a_step || steps > 0, format!("nothing will ever end job {}", job.id))?;
             ensure(
                 steps == 0 || !(job.is_pending() || job.is_ended()),
                 format!("job {} has steps but does not run", job.id),
+            )?;
+            let leader = self.view.jobs.get(&job.leader()).map(|leader| &leader.state);
+            let (runs, leader_runs) =
+                (matches!(job.state, JobState::Running { .. }), matches!(leader, Some(JobState::Running { .. })));
+            ensure(
+                if leader_runs { !job.is_pending() } else { !runs },
+                format!("job {} has parted from its leader", job.id),
             )?;
             for share in job.allocation().filter(|_| !job.is_ended()).iter().flat_map(|allocation| &allocation.nodes) {
                 let Some(index) = self.inventory.find(&share.node) else { continue };

@@ -6,7 +6,7 @@ use crate::{Mail, Scheduler};
 
 impl Scheduler {
     pub(crate) fn mail(&mut self, job: &Shared<Job>, event: MailEvents) {
-        if !job.spec.mail_events.contains(event) {
+        if !job.spec.mail_events.contains(event) || job.is_follower() {
             return;
         }
         let progress = self.summarised(job);

@@ -17,7 +17,7 @@ use crate::records::fingerprint;
 const BLOCKED_SHAPES_LIMIT: usize = 200;
 
 /// The nodes that are in service, with nothing running.
-fn all_in_service(_: usize, slot: &Slot) -> Option<Cow<'_, Capacity>> {
+pub(crate) fn all_in_service(_: usize, slot: &Slot) -> Option<Cow<'_, Capacity>> {
     slot.node.takes_jobs().then_some(Cow::Borrowed(&slot.total))
 }
 
@@ -43,10 +43,14 @@ impl Scheduler {
                 passed = Some(place);
                 continue;
             }
-            match self.find_room(&job, &mut ahead) {
-                Ok((allocation, limit)) => {
-                    ahead.plans.note_start(self, &allocation, limit);
-                    self.start(&job, allocation, limit);
+            let room = match job.components {
+                Some(_) => self.find_room_together(&job, &mut ahead),
+                None => self.find_room(&job, &mut ahead).map(|room| vec![room]),
+            };
+            match room {
+                Ok(room) => {
+                    room.iter().for_each(|(allocation, limit)| ahead.plans.note_start(self, allocation, *limit));
+                    self.start_together(&job, room);
                     // This loop sees to the job that is now first in that line, but not to those that a start frees.
                     self.needs_pass = false;
                     self.settle_stale();
@@ -122,6 +126,32 @@ impl Scheduler {
             self.allocate(job, &partitions, &unclaimed).map(with_limit)
         };
         found.ok_or(PendingReason::Priority)
+    }
+
+    /// A heterogeneous job keeps off the nodes that jobs ahead wait for. While it waits, each component is planned for.
+    fn find_room_together(
+        &self,
+        leader: &Job,
+        ahead: &mut Ahead,
+    ) -> Result<Vec<(Allocation, TimeLimit)>, PendingReason> {
+        let components = self.ready_components(leader)?;
+        let licenses = crate::heterogeneous::licenses_of(&components);
+        let short = self.view.short_license(&licenses);
+        if short.is_some() || licenses.iter().any(|license| ahead.licenses.contains(&license.name)) {
+            ahead.licenses.extend(short.map(|short| short.name.clone()));
+            return Err(PendingReason::Licenses);
+        }
+        let unclaimed = |job: &Job, index: usize, slot| {
+            self.free_for(job)(index, slot).filter(|_| !ahead.claimed.contains(index as u32))
+        };
+        if let Some(room) = self.room_together(&components, unclaimed) {
+            return Ok(room);
+        }
+        let claim = self.claim_together(&components)?;
+        let is_behind = !claim.intersection(&ahead.claimed).is_empty();
+        ahead.claimed = ahead.claimed.union(&claim);
+        ahead.unplanned.extend(components);
+        Err(if is_behind { PendingReason::Priority } else { PendingReason::Resources })
     }
 
     /// Fails if the job could not start even when every running job has ended.

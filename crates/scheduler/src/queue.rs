@@ -18,7 +18,12 @@ pub(crate) struct Shape(u64);
 impl Shape {
     pub fn of(job: &Job) -> Self {
         let spec = &job.spec;
-        Self(fingerprint((job.owner.uid, &spec.partitions, &spec.resources, job.time_limit, spec.time_min)))
+        match job.components {
+            Some(all) => Self(fingerprint(all.leader)),
+            None => {
+                Self(fingerprint((job.owner.uid, &spec.partitions, &spec.resources, job.time_limit, spec.time_min)))
+            }
+        }
     }
 }
 

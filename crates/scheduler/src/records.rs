@@ -29,7 +29,7 @@ impl Namesake {
 }
 
 fn is_queued(job: &Job) -> bool {
-    matches!(job.state, JobState::Pending { reason: PendingReason::None, .. })
+    matches!(job.state, JobState::Pending { reason: PendingReason::None, .. }) && !job.is_follower()
 }
 
 /// Which of an array's tasks a waiting job needs to hear of.
@@ -73,6 +73,10 @@ impl Scheduler {
         self.batch.jobs.insert(job.id);
         if job.is_ended() {
             self.batch.finished.push(job.clone());
+        }
+        if let Some(all) = job.components {
+            self.stale.insert(all.leader);
+            self.needs_pass |= job.is_pending();
         }
         if self.is_throttled(&job) != was_throttled {
             self.stale.extend(&self.view.families[&job.family()].waiting);

@@ -7,6 +7,7 @@ use crate::Scheduler;
 impl Scheduler {
     pub(crate) fn settle_stale(&mut self) {
         while let Some(id) = self.stale.pop_first() {
+            self.keep_together(id);
             let Some(job) = self.view.jobs.get(&id).filter(|job| job.is_pending()).cloned() else { continue };
             let settled = self.settled(job.clone());
             if !settled.is(&job) {

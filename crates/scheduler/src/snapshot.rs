@@ -38,9 +38,9 @@ impl Snapshot {
         let mut job = job.clone();
         if let JobState::Pending { reason: PendingReason::None, expected_start } = job.state {
             let reason = match self.blocked.get(&Shape::of(&job)) {
-                Some((first, PendingReason::Resources)) if *first != job.id => PendingReason::Priority,
+                Some((first, PendingReason::Resources)) if *first != job.leader() => PendingReason::Priority,
                 Some((_, reason)) => reason.clone(),
-                None => PendingReason::Priority,
+                None => self.reason_of_leader(&job).unwrap_or(PendingReason::Priority),
             };
             job.edit().state = JobState::Pending { reason, expected_start };
         }
@@ -52,7 +52,10 @@ impl Snapshot {
         let candidates = match (self.families.get(&wanted.job), &wanted.tasks) {
             (Some(family), Some(tasks)) => family.records_near(tasks),
             (Some(family), None) => family.records().collect(),
-            (None, _) => vec![wanted.job],
+            (None, _) => match self.jobs.get(&wanted.job).and_then(|job| job.components) {
+                Some(all) => all.ids().collect(),
+                None => vec![wanted.job],
+            },
         };
         let is_named = |id: &JobId| self.jobs.get(id).is_some_and(|job| wanted.touches(job));
         candidates.into_iter().filter(is_named).collect()

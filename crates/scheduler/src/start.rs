@@ -21,7 +21,7 @@ impl Scheduler {
     pub(crate) fn start(&mut self, record: &Shared<Job>, allocation: Allocation, limit: TimeLimit) {
         let first = record.folded_tasks().and_then(TaskSet::first).map(TaskSet::single).unwrap_or_default();
         let Some(mut job) = self.split_off(record, &first) else { return };
-        let batch_host = allocation.nodes.first().filter(|_| job.spec.batch().is_some()).cloned();
+        let batch_host = allocation.nodes.first().filter(|_| job.runs_script()).cloned();
         let run = Run {
             preparation: self.preparation_for(&allocation).filter(|_| !job.spec.is_unallocated),
             allocation: allocation.into(),
@@ -49,6 +49,7 @@ impl Scheduler {
                 outcome: None,
                 instructions: None,
                 retry_key: None,
+                world: None,
             });
         }
         self.start_prologs(job.id);

@@ -36,7 +36,7 @@ pub struct Scheduler {
     pub(crate) index: Indexes,
     pub(crate) retry_keys: RetryKeys,
     pub(crate) recalled: Recalled,
-    /// Pending jobs whose reason for waiting may have changed.
+    /// Pending jobs whose reason for waiting may have changed, and leaders whose components have.
     pub(crate) stale: BTreeSet<JobId>,
     /// Something has happened that may let a job start.
     pub(crate) needs_pass: bool,

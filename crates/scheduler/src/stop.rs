@@ -62,8 +62,9 @@ impl Scheduler {
 
     /// The next attempt of a job whose last has ended.
     pub(crate) fn wait_again(&mut self, mut job: Shared<Job>) {
+        let attempt = self.next_attempt(&job);
         let next = job.edit();
-        next.attempt += 1;
+        next.attempt = attempt;
         next.state = JobState::Pending { reason: PendingReason::None, expected_start: None };
         (next.submitted_at, next.eligible_at) = (self.now, None);
         self.mail(&job, MailEvents::REQUEUE);
@@ -81,7 +82,8 @@ impl Scheduler {
             Some(Trouble::Lost(cause)) => return self.node_failed_under(job, node, cause, may_requeue),
             // Nothing ran, so trying again is safe even with --no-requeue.
             Some(Trouble::NodeUnfit(cause)) => return self.node_failed_under(job, node, cause, true),
-            Some(Trouble::LaunchFailed(_) | Trouble::OutOfMemory(_) | Trouble::HookFailed(_)) => false,
+            Some(Trouble::LaunchFailed(_) | Trouble::HookFailed(_)) => false,
+            Some(Trouble::OutOfMemory(_) | Trouble::StepOutOfMemory(_)) => false,
             None => {
                 outcome.ending = if end.exit.is_success() { Ending::Completed } else { Ending::Failed };
                 let holds = exits_with(&self.policy.requeue_hold_exit_codes);
@@ -92,6 +94,24 @@ impl Scheduler {
             }
         };
         self.stop(job, outcome, requeue);
+    }
+
+    /// A step has found its job over its memory limit. If the script or srun has ended first, this is why.
+    pub(crate) fn ran_out_of_memory(&mut self, id: JobId, end: &StepEnd) {
+        let (Some(mut job), Some(Trouble::OutOfMemory(cause))) = (self.view.jobs.get(&id).cloned(), &end.trouble)
+        else {
+            return;
+        };
+        let found =
+            Outcome { ending: Ending::OutOfMemory, exit: end.exit, at: end.at, explanation: Some(cause.clone()) };
+        match &mut job.edit().state {
+            JobState::Running { .. } => self.stop(job, found, false),
+            JobState::Completing { outcome, .. } if matches!(outcome.ending, Ending::Completed | Ending::Failed) => {
+                *outcome = Outcome { at: outcome.at, ..found };
+                self.put(job);
+            }
+            _ => {}
+        }
     }
 
     pub(crate) fn node_failed_under(&mut self, mut job: Shared<Job>, node: &str, cause: &str, requeue: bool) {
@@ -107,7 +127,8 @@ impl Scheduler {
         let Some(job) = self.view.jobs.get(&id).cloned() else { return };
         if let JobState::Running { run } = &job.state {
             let is_batch = job.spec.batch().is_some();
-            let is_vital = run.allocation.nodes.len() == 1 || (is_batch && run.allocation.nodes[0].node == node);
+            let is_vital =
+                run.allocation.nodes.len() == 1 || (job.runs_script() && run.allocation.nodes[0].node == node);
             if is_vital || !job.spec.survives_node_failure {
                 self.node_failed_under(job.clone(), node, cause, is_batch && job.spec.requeue == Some(true));
             }

@@ -57,8 +57,8 @@ impl RetryKeys {
 impl Scheduler {
     /// The caller has been authorised. A submission that was accepted before gives the same job again.
     pub fn submit(&mut self, submitter: &Submitter, submission: Submission) -> Result<Accepted, Refusal> {
-        if let Some(job) = self.retry_keys.jobs.get(&(submitter.owner.uid, submission.retry_key)) {
-            return Ok(Accepted { job: job.clone(), notes: Vec::new() });
+        if let Some(accepted) = self.accepted_before(submitter, &submission) {
+            return Ok(accepted);
         }
         let Accepted { job, notes } = self.draft(submitter, submission)?;
         let id = self.take_job_id();
@@ -92,17 +92,26 @@ impl Scheduler {
         Ok(Trial { accepted, starts_at, allocation })
     }
 
-    /// The record that the submission would become.
-    fn draft(&self, submitter: &Submitter, submission: Submission) -> Result<Accepted, Refusal> {
-        let tasks = submission.array.as_ref().map_or(1, |array| array.tasks.len());
-        if self.index.live_records >= self.policy.max_job_count {
+    pub(crate) fn accepted_before(&self, submitter: &Submitter, submission: &Submission) -> Option<Accepted> {
+        let job = self.retry_keys.jobs.get(&(submitter.owner.uid, submission.retry_key))?;
+        Some(Accepted { job: job.clone(), notes: Vec::new() })
+    }
+
+    pub(crate) fn check_room_for(&self, records: u32, ids: u32) -> Result<(), Refusal> {
+        if self.index.live_records + records > self.policy.max_job_count {
             let limit = self.policy.max_job_count;
             return Err(Fault::QUEUE_FULL.because(format!("the queue holds {limit} jobs, which is MaxJobCount")));
         }
         // Ids are never used twice, and the tasks that already wait will need theirs.
-        if self.view.next_job_id.checked_add(tasks).is_none_or(|last| last > u32::MAX - (1 << 30)) {
+        if self.view.next_job_id.checked_add(ids).is_none_or(|last| last > u32::MAX - (1 << 30)) {
             return Err(Fault::QUEUE_FULL.because("this cluster has used up its job ids"));
         }
+        Ok(())
+    }
+
+    /// The record that the submission would become.
+    pub(crate) fn draft(&self, submitter: &Submitter, submission: Submission) -> Result<Accepted, Refusal> {
+        self.check_room_for(1, submission.array.as_ref().map_or(1, |array| array.tasks.len()))?;
         let id = JobId(self.view.next_job_id);
         let mut job = Job {
             id,
@@ -118,6 +127,7 @@ impl Scheduler {
             hold: submission.hold.then_some(Hold::User),
             awaited: self.check_dependency(&submission.dependency, None)?,
             retry_key: Some(submission.retry_key),
+            components: None,
         };
         if job.array.is_some() && job.spec.batch().is_none() {
             return Err(Fault::INVALID_ARRAY.because("only a batch job can be an array"));

@@ -99,13 +99,13 @@ impl Scheduler {
             JobState::Pending { .. } => self.put_pending(job),
             JobState::Running { run } if run.suspended_since.is_none() => self.wake_running(job.clone(), run),
             JobState::Running { .. } | JobState::Completing { .. } => {}
-            JobState::Ended { .. } => self.forget(id),
+            JobState::Ended { .. } => self.forget_together(&job),
         }
     }
 
     fn wake_running(&mut self, mut job: Shared<Job>, run: &Run) {
         // The script may have finished in good time while its node could not say so. Its agent's return wakes the job.
-        if job.spec.batch().is_some() && !self.inventory.is_up(&run.allocation.nodes[0].node) {
+        if job.runs_script() && !self.inventory.is_up(&run.allocation.nodes[0].node) {
             return;
         }
         let is_due = |at: Timestamp| at <= self.now;

@@ -9,6 +9,7 @@ CREATE TABLE jobs (id INTEGER PRIMARY KEY, record BLOB NOT NULL);
 CREATE TABLE job_history (
     -- The job's id times 2^31, plus the attempt's number.
     attempt INTEGER PRIMARY KEY,
+    -- Or the leader of a heterogeneous job.
     array_id INTEGER,
     -- NULL for a record of several tasks.
     array_task INTEGER,

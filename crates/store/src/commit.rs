@@ -82,7 +82,8 @@ fn set(sql: &Connection, name: &str, value: &impl Encode<()>) -> rusqlite::Resul
 }
 
 fn save_finished(sql: &Connection, job: &Job) -> rusqlite::Result<()> {
-    let (key, array) = (attempt_key(job.current_attempt()), job.array.as_ref().map(|array| array.id.0));
+    let key = attempt_key(job.current_attempt());
+    let array = job.array.as_ref().map(|array| array.id.0).or(job.components.map(|all| all.leader.0));
     let ended_at = job.outcome().map_or(job.submitted_at, |outcome| outcome.at);
     let values = params![key, array, job.array_task(), job.owner.uid, job.submitted_at.0, ended_at.0, encode(job)];
     run(sql, "INSERT OR REPLACE INTO job_history VALUES (?, ?, ?, ?, ?, ?, ?)", values)

@@ -30,6 +30,11 @@ impl Store {
         };
         let mut jobs = reader.rows("SELECT record FROM job_history WHERE ended_at > ?", [recent.0], &mut compact)?;
         jobs.extend(reader.rows("SELECT record FROM jobs", [], &mut compact)?);
+        // A requeue brings back the components that ended long before their leader.
+        let leaders: BTreeSet<_> = jobs.iter().filter_map(|job| Some(job.components?.leader)).collect();
+        for leader in leaders {
+            jobs.extend(reader.scan_named(&leader.into(), &|job| Some(Shared::new(job)))?);
+        }
         let arrays: BTreeSet<_> = jobs.iter().filter_map(|job| Some(job.array.as_ref()?.id)).collect();
         let partitions = reader.setting::<(Digest, Vec<Shared<Partition>>)>(PARTITIONS)?;
         Ok(Saved {

@@ -47,7 +47,7 @@ impl Reader {
     }
 
     /// At least the finished attempts of what an id names.
-    fn scan_named<T>(&self, wanted: &JobRef, keep: &impl Fn(Job) -> Option<T>) -> Result<Vec<T>, Error> {
+    pub(crate) fn scan_named<T>(&self, wanted: &JobRef, keep: &impl Fn(Job) -> Option<T>) -> Result<Vec<T>, Error> {
         let ([first, last], array) = (attempts_of(wanted.job), wanted.job.0);
         match &wanted.tasks {
             None => {

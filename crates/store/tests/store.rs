@@ -24,6 +24,7 @@ fn job(id: u32, attempt: u32, ended_at: Option<i64>) -> Shared<Job> {
         hold: None,
         awaited: Awaited::default(),
         retry_key: None,
+        components: None,
     })
 }
 

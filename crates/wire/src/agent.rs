@@ -51,6 +51,10 @@ pub struct Launch {
     pub step: Shared<Step>,
     #[n(2)]
     pub work: Work,
+    /// All those of a heterogeneous job.
+    #[n(3)]
+    #[cbor(default)]
+    pub components: Vec<Shared<Job>>,
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -99,6 +103,9 @@ pub enum FromAgent {
         free_memory: Megabytes,
         #[n(2)]
         can_launch: bool,
+        /// See [`slalom_model::Host::enforced`].
+        #[n(3)]
+        enforced: Option<String>,
     },
     #[n(2)]
     Measured {

@@ -154,6 +154,10 @@ pub struct Submit {
     pub uid: Option<u32>,
     #[n(5)]
     pub gid: Option<u32>,
+    /// The later components of a heterogeneous job.
+    #[n(6)]
+    #[cbor(default)]
+    pub followers: Vec<Submission>,
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -161,12 +165,19 @@ pub struct RunStep {
     /// Sent again with the same key, the request follows the step that it made.
     #[n(0)]
     pub retry_key: RetryKey,
+    /// One, unless the step is heterogeneous. The replies then show all as one step.
     #[n(1)]
+    pub parts: Vec<StepPart>,
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct StepPart {
+    #[n(0)]
     pub job: JobId,
-    #[n(2)]
+    #[n(1)]
     pub spec: StepSpec,
     /// For the supervisors. The controller keeps and forwards them unread.
-    #[n(3)]
+    #[n(2)]
     pub instructions: Bytes,
 }
 

@@ -40,6 +40,7 @@ pub fn pending(id: u32, name: &str) -> Job {
         hold: None,
         awaited: Awaited::default(),
         retry_key: None,
+        components: None,
     }
 }
 

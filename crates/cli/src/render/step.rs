@@ -39,9 +39,12 @@ pub fn jobs_of(steps: &[JobRef]) -> Vec<JobRef> {
 }
 
 impl<'a> StepView<'a> {
-    /// `12.0`, or `12_3.batch` in an array.
+    /// `12.0`, or `12_3.batch` in an array. A heterogeneous job's component goes by its own id here.
     pub fn label(self) -> String {
-        format!("{}.{}", self.of.label(), self.step.key.step)
+        match self.of.job.components {
+            Some(_) => self.step.key.to_string(),
+            None => format!("{}.{}", self.of.label(), self.step.key.step),
+        }
     }
 
     pub fn spec(self) -> Option<&'a StepSpec> {

@@ -26,6 +26,8 @@ pub const ENDING_SIGNALS: [Signal; 6] =
 pub struct Grant {
     /// As it was when it started.
     pub job: Shared<Job>,
+    /// If it leads a heterogeneous job, all the components.
+    pub components: Vec<Shared<Job>>,
     client: Client,
     /// From the attending thread, which writes a byte to `bell` after each.
     updates: Receiver<Result<Shared<Job>, Refusal>>,
@@ -68,10 +70,11 @@ pub fn allocate(
     client: &Client,
     request: &Request,
     command: Command,
-    submission: slalom_model::Submission,
+    mut components: Vec<slalom_model::Submission>,
 ) -> Result<Option<Grant>, Failure> {
     let refused = |refusal: &Refusal| with_status_from("SLURM_EXIT_ERROR", request.refused(command, refusal));
-    let message = Submit { submission, test_only: request.test_only, ..Submit::default() };
+    let submission = components.remove(0);
+    let message = Submit { submission, followers: components, test_only: request.test_only, ..Submit::default() };
     let reply = client.call(slalom_wire::Request::Submit(Box::new(message))).map_err(|refusal| refused(&refusal))?;
     if let (Reply::Submitted { notes, .. } | Reply::Trial { notes, .. }, false) = (&reply, request.quiet) {
         notes.iter().for_each(output::hint);
@@ -107,6 +110,9 @@ pub fn allocate(
         narrator.say("Job has been cancelled");
         let cause = outcome.explanation.clone().unwrap_or(format!("job {id} ended as {}", outcome.ending.phase()));
         return Err(refused(&Fault::ALREADY_DONE.because(cause)));
+    }
+    if grant.job.components.is_some() {
+        grant.components = client.jobs(JobFilter::of(id), false).map_err(|refusal| refused(&refusal))?.jobs;
     }
     if narrator.said_queued {
         narrator.say(format_args!("job {id} has been allocated resources"));
@@ -152,7 +158,7 @@ impl Grant {
             }
         };
         std::thread::Builder::new().name("attend".into()).spawn(attend).map_err(cannot_wait)?;
-        Ok(Self { job, client, updates, bell })
+        Ok(Self { job, components: Vec::new(), client, updates, bell })
     }
 
     pub fn next_event(&self, signals: &Signals, deadline: Option<Instant>) -> Result<Event, Failure> {

@@ -5,6 +5,7 @@
 //! final, and [`Request::submission`] and [`Request::context`] give what the controller needs.
 
 pub mod allocation;
+pub mod components;
 mod context;
 mod host_file;
 mod rows;
@@ -158,19 +159,6 @@ impl Request {
 /// The whole command line, as accounting shows it.
 pub fn submit_line() -> Bytes {
     Bytes(std::env::args_os().map(OsString::into_vec).collect::<Vec<_>>().join(&b' '))
-}
-
-/// A `:` where the program should be starts the next part of a heterogeneous job.
-pub fn refuse_heterogeneous(operands: &[OsString]) -> Result<(), Failure> {
-    match operands.first() {
-        Some(first) if first == ":" => Err(heterogeneous("`:` starts another part of the job")),
-        _ => Ok(()),
-    }
-}
-
-pub fn heterogeneous(cause: impl std::fmt::Display) -> Failure {
-    Failure::error("Heterogeneous jobs are not supported")
-        .hint(format_args!("{cause}; submit each part as a job of its own"))
 }
 
 /// Gives a failure the exit status that a variable such as SLURM_EXIT_ERROR asks for, if it is set.

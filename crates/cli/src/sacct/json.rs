@@ -41,7 +41,10 @@ pub fn job(record: &Record) -> Value {
         ("failed_node", text(queued.failed_node())),
         ("flags", json!(Vec::from_iter(job.run().map(|_| "START_RECEIVED")))),
         ("group", json!(job.owner.group)),
-        ("het", json!({"job_id": 0, "job_offset": unset()})),
+        (
+            "het",
+            json!({"job_id": job.components.map_or(0, |all| all.leader.0), "job_offset": optional(job.component())}),
+        ),
         ("job_id", json!(job.id.0)),
         ("name", json!(job.spec.name)),
         ("licenses", text(queued.licenses())),

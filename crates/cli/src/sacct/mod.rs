@@ -28,7 +28,7 @@ use crate::render::page::Page;
 use crate::{connect, output, render};
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
-    let (options, operands) = table().parse(arguments)?;
+    let (mut options, operands) = table().parse(arguments)?;
     if !operands.is_empty() {
         let unknown = Failure::error("Unknown arguments:").hint("jobs are named with -j");
         return Err(operands
@@ -39,6 +39,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         columns::list(&fields::all());
         return Ok(0);
     }
+    options.selection.settle_components()?;
     let selection = &options.selection;
     if options.stored.is_some() && selection.filter.jobs.is_empty() {
         return Err(Failure::fatal(

@@ -8,7 +8,7 @@ use super::selection::Selection;
 use super::stored::Stored;
 use crate::connect;
 use crate::failure::Failure;
-use crate::options::{Given, Operands, Row, Table, Takes, advisory, flag, optional, refused, set, standard, valued};
+use crate::options::{Given, Operands, Row, Table, Takes, flag, optional, refused, set, standard, valued};
 use crate::render::json::{self, Notation};
 use crate::render::names;
 
@@ -144,7 +144,16 @@ fn others() -> Vec<Row<Options>> {
         flag("local", "only this cluster, as always", |_, _| Ok(())).variables(&["SACCT_LOCAL"]),
         flag("federation", "the whole federation, which is this cluster", |_, _| Ok(()))
             .variables(&["SACCT_FEDERATION"]),
-        advisory("whole-hetjob", Takes::Optional("yes|no"), "there are no heterogeneous jobs"),
+        optional(
+            "whole-hetjob",
+            "yes|no",
+            "all components of the jobs named, or only those named",
+            |options, given| match given.text().to_ascii_lowercase().as_str() {
+                "" | "yes" | "y" => set(&mut options.selection.whole_jobs, Some(true)),
+                "no" | "n" => set(&mut options.selection.whole_jobs, Some(false)),
+                _ => Err(given.invalid("it takes yes or no")),
+            },
+        ),
         refused("associations", Takes::Required("IDS"), "associations have no ids; use --user and --accounts")
             .short('x'),
         refused("flags", Takes::Required("FLAGS"), "which pass of the scheduler started a job is not recorded")

@@ -26,9 +26,25 @@ pub struct Selection {
     pub without_steps: bool,
     pub every_attempt: bool,
     pub unfold_arrays: bool,
+    /// `--whole-hetjob`.
+    pub whole_jobs: Option<bool>,
 }
 
 impl Selection {
+    /// Makes each id name all the components of its heterogeneous job, or only one, as `--whole-hetjob` says.
+    pub fn settle_components(&mut self) -> Result<(), Failure> {
+        match self.whole_jobs.filter(|_| !self.filter.jobs.is_empty()) {
+            Some(false) => self.filter.jobs.iter_mut().for_each(|name| name.component = name.component.or(Some(0))),
+            Some(true) => {
+                let jobs = JobFilter { jobs: self.filter.jobs.clone(), ..JobFilter::default() };
+                let found = crate::connect::client()?.history(HistoryFilter { jobs, ..HistoryFilter::default() })?.jobs;
+                self.filter.jobs.extend(found.iter().filter_map(|job| Some(JobRef::from(job.components?.leader))));
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
     /// With the defaults of Slurm's manual. An end of now is left open, so that a controller whose clock is ahead of
     /// this host's still lists the job that it has just accepted.
     pub fn question(&self, clock: &Clock, caller: u32) -> Result<HistoryFilter, Failure> {
@@ -106,7 +122,7 @@ impl<'a> Named<'a> {
     }
 
     fn touching(&self, job: &Job) -> impl Iterator<Item = &'a JobRef> {
-        let ids = [Some(job.id), Some(job.family()).filter(|family| *family != job.id)];
+        let ids = [Some(job.id), Some(job.reference().job).filter(|whole| *whole != job.id)];
         ids.into_iter().flatten().filter_map(|id| self.0.get(&id)).flatten().copied().filter(|name| name.touches(job))
     }
 

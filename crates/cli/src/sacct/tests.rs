@@ -39,6 +39,7 @@ fn step(job: &Job, id: StepId) -> Shared<Step> {
         outcome: job.outcome().cloned(),
         instructions: None,
         retry_key: None,
+        world: None,
     })
 }
 

@@ -9,7 +9,7 @@ use std::process::Child;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, User, getuid};
 use slalom_config::{CLUSTER_VARIABLE, Contact};
-use slalom_model::environment::{describes_a_job, job_variables};
+use slalom_model::environment::{component_variables, describes_a_job, job_variables};
 use slalom_model::{Ending, ExitStatus};
 
 use super::Options;
@@ -79,6 +79,7 @@ fn spawn(words: &[OsString], options: &Options, grant: &Grant, contact: &Contact
             command.current_dir(folder).env("PWD", folder);
         }
         command.envs(job_variables(&grant.job, &contact.cluster_name)).env(CLUSTER_VARIABLE, contact.site.path());
+        command.envs(component_variables(&grant.components, None));
         command.args(words.iter().skip(1)).spawn()
     };
     // As in Slurm, a command that is not on PATH may be in the working folder.

@@ -11,7 +11,7 @@ use slalom_model::{ExitStatus, JobKind, Signal};
 use crate::failure::Failure;
 use crate::options::{Given, Operands, Row, Table, flag, optional, standard};
 use crate::output;
-use crate::request::{self, Command, Request, allocation};
+use crate::request::{self, Command, Request, allocation, components};
 
 /// After a wait this long the user has probably turned to something else.
 const BELL_AFTER: Duration = Duration::from_secs(10);
@@ -80,15 +80,17 @@ fn kill_command(options: &mut Options, given: &Given) -> Result<(), Failure> {
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let as_error = |failure| request::with_status_from("SLURM_EXIT_ERROR", failure);
-    let (options, words) = read(arguments).map_err(as_error)?;
+    let (options, followers, words) = read(arguments).map_err(as_error)?;
     let request = &options.request;
     let (kind, name) =
         if options.no_shell { (JobKind::Detached, "no-shell") } else { (JobKind::Attended, "interactive") };
-    let submission = request.submission(kind, name, words.first().cloned().map(Into::into)).map_err(as_error)?;
+    let submission =
+        |part: &Options| part.request.submission(kind.clone(), name, words.first().cloned().map(Into::into));
+    let parts = [&options].into_iter().chain(&followers).map(submission).collect::<Result<_, _>>().map_err(as_error)?;
     let client = request.client().map_err(as_error)?;
 
     let began = Instant::now();
-    let Some(grant) = allocation::allocate(&client, request, Command::Salloc, submission)? else { return Ok(0) };
+    let Some(grant) = allocation::allocate(&client, request, Command::Salloc, parts)? else { return Ok(0) };
     let (id, say) = (grant.job.id, |text: String| {
         if !request.quiet {
             output::say(text)
@@ -114,10 +116,20 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     }
 }
 
-fn read(arguments: Vec<OsString>) -> Result<(Options, Vec<OsString>), Failure> {
-    let (mut options, words) = table().parse(arguments)?;
-    request::refuse_heterogeneous(&words)?;
-    options.request.settle(Command::Salloc)?;
+/// Gives the options of the job or its first component, those of any later components, and the command.
+fn read(arguments: Vec<OsString>) -> Result<(Options, Vec<Options>, Vec<OsString>), Failure> {
+    let table = table();
+    let (typed, words) = components::lex(&table, arguments)?;
+    let mut parts = Vec::new();
+    for given in components::spread(&[], &table.given_by_variables(), &typed) {
+        let mut options = Options::default();
+        let advisory = table.apply(&mut options, &given)?;
+        options.request.hints.extend(advisory);
+        options.request.settle(Command::Salloc)?;
+        parts.push(options);
+    }
+    let mut options = parts.remove(0);
+    parts.iter_mut().for_each(|part| options.request.take_warnings(&mut part.request));
     if options.no_shell && !words.is_empty() {
         options.request.hints.push("with --no-shell the command is not run".into());
     }
@@ -125,5 +137,5 @@ fn read(arguments: Vec<OsString>) -> Result<(Options, Vec<OsString>), Failure> {
     if let Some(folder) = options.request.directory.as_ref().filter(|folder| !folder.is_dir()) {
         return Err(Failure::error(format_args!("chdir({}): No such file or directory", folder.display())));
     }
-    Ok((options, words))
+    Ok((options, parts, words))
 }

@@ -7,20 +7,23 @@ use super::options::Options;
 use super::script::{self, Script};
 use crate::failure::Failure;
 use crate::options::{Given, Origin, Table};
-use crate::request;
+use crate::request::components;
 
+const SEPARATORS: [&str; 3] = ["hetjob", "packjob", ":"];
 /// What word processors and web pages make of `-` and `--`.
 const TYPOGRAPHIC_DASHES: [char; 6] = ['‐', '‑', '‒', '–', '—', '−'];
 pub const TYPOGRAPHIC_QUOTES: [char; 5] = ['“', '”', '„', '‘', '’'];
 
 pub struct Header {
     pub options: Vec<Given>,
+    /// Where in `options` each later component of a heterogeneous job starts.
+    pub separators: Vec<usize>,
     /// How many lines come before the first command.
     pub length: usize,
 }
 
 pub fn read(table: &Table<Options>, script: &Script) -> Result<Header, Failure> {
-    let mut header = Header { options: Vec::new(), length: 0 };
+    let mut header = Header { options: Vec::new(), separators: Vec::new(), length: 0 };
     for (number, line) in script::header_lines(&script.text) {
         header.length = number;
         let Some(rest) = directive(line) else { continue };
@@ -29,13 +32,28 @@ pub fn read(table: &Table<Options>, script: &Script) -> Result<Header, Failure> 
             Failure::fatal(format_args!("{name}: line {number}: Unmatched `{quote}` in [{rest}]"))
                 .hint(format_args!("line {number}: a quote is opened and never closed"))
         })?;
-        let (options, operands) = table.lex(words, Origin::Line(number))?;
-        if let Some(stray) = operands.first() {
-            return Err(stray_word(number, &stray.to_string_lossy(), options.last()));
+        let mut words = words;
+        while !words.is_empty() {
+            let (options, operands) = table.lex(words, Origin::Line(number))?;
+            let is_separator = |word: &OsString| SEPARATORS.iter().any(|known| word.eq_ignore_ascii_case(known));
+            if let Some(stray) = operands.first().filter(|word| !is_separator(word)) {
+                return Err(stray_word(number, &stray.to_string_lossy(), options.last()));
+            }
+            header.options.extend(options);
+            header.separators.extend(operands.first().map(|_| header.options.len()));
+            components::check_count(header.separators.len() + 1)?;
+            words = operands.into_iter().skip(1).collect();
         }
-        header.options.extend(options);
     }
     Ok(header)
+}
+
+impl Header {
+    /// The options of each component. An ordinary job has one.
+    pub fn components(&self) -> Vec<Vec<Given>> {
+        let bounds: Vec<usize> = [&[0], &self.separators[..], &[self.options.len()]].concat();
+        bounds.windows(2).map(|pair| self.options[pair[0]..pair[1]].to_vec()).collect()
+    }
 }
 
 /// What follows the marker, of which `#SLURM` is the old one.
@@ -79,9 +97,6 @@ pub fn words(mut rest: &[u8]) -> Result<Vec<OsString>, char> {
 }
 
 fn stray_word(number: usize, word: &str, before: Option<&Given>) -> Failure {
-    if ["hetjob", "packjob", ":"].iter().any(|separator| separator.eq_ignore_ascii_case(word)) {
-        return request::heterogeneous(format_args!("line {number}: {word} starts another part of the job"));
-    }
     let cause = match before {
         _ if word.starts_with(TYPOGRAPHIC_DASHES) => "it starts with a typographic dash; type - or -- there".to_owned(),
         _ if word.contains(TYPOGRAPHIC_QUOTES) => "typographic quotes hold nothing together; type \" there".to_owned(),

@@ -18,12 +18,18 @@ use self::options::Options;
 pub use self::options::table;
 use self::script::Script;
 use crate::failure::Failure;
-use crate::options::{Given, Origin, Table};
+use crate::options::{Given, Table};
 use crate::output;
-use crate::request::{self, Command};
+use crate::request::{self, Command, components};
 
 /// SchedulerParameters=max_script_size, unless a site sets it.
 const USUAL_SCRIPT_LIMIT_BYTES: usize = 4 << 20;
+
+/// Options that mean nothing in the later components of a heterogeneous job.
+#[rustfmt::skip]
+const FOR_THE_SCRIPT: &[&str] = &[
+    "error", "export", "export-file", "get-user-env", "input", "mail-type", "mail-user", "open-mode", "output",
+];
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let (options, client, job) =
@@ -37,7 +43,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
 /// Prints the warnings and errors that sbatch would give for the script, as far as they need no cluster.
 pub fn check_script(path: &Path) -> Result<u8, Failure> {
     let script = Script::from_file(path, None)?;
-    let mut options = gather(&table(), &script, &[])?;
+    let (mut options, _) = gather(&table(), &script, &[], &[])?;
     if script.text.len() > USUAL_SCRIPT_LIMIT_BYTES {
         options.request.hints.push("the script is over 4 MB, which needs SchedulerParameters=max_script_size".into());
     }
@@ -46,37 +52,47 @@ pub fn check_script(path: &Path) -> Result<u8, Failure> {
     Ok(0)
 }
 
-/// `overrides` are the options from variables and the command line.
-fn gather(table: &Table<Options>, script: &Script, overrides: &[Given]) -> Result<Options, Failure> {
+/// Gives the options of the job or its first component, with the warnings of all, and those of any later components.
+fn gather(
+    table: &Table<Options>,
+    script: &Script,
+    variables: &[Given],
+    typed: &[Vec<Given>],
+) -> Result<(Options, Vec<Options>), Failure> {
     let header = directives::read(table, script)?;
     let mut hints = advice::on(&script.text, &header);
-    let ignores_foreign = header.options.iter().chain(overrides).any(|given| given.long == "ignore-pbs");
-    let foreign = if ignores_foreign { Vec::new() } else { foreign::translate(&script.text, &mut hints) };
-
-    let mut options = Options::default();
-    let outcome = [&foreign, &header.options, overrides]
-        .into_iter()
-        .try_for_each(|layer| table.apply(&mut options, layer).map(|advisory| hints.extend(advisory)))
-        .and_then(|()| options.request.settle(Command::Sbatch));
-    hints.append(&mut options.request.hints);
-    match outcome {
-        Ok(()) => {
-            options.request.hints = hints;
-            Ok(options)
-        }
-        // A warning, such as that a variable stays as it is, may be the very cause.
-        Err(failure) => Err(Failure { hints: [hints, failure.hints].concat(), ..failure }),
+    let mut all = header.options.iter().chain(variables).chain(typed.iter().flatten());
+    let mut directives = header.components();
+    if !all.any(|given| given.long == "ignore-pbs") {
+        directives[0].splice(..0, foreign::translate(&script.text, &mut hints));
     }
+    let later = directives.iter().skip(1).chain(typed.iter().skip(1)).flatten();
+    let idle = later.filter(|given| FOR_THE_SCRIPT.contains(&given.long));
+    hints.extend(idle.map(|given| given.locate("it has an effect only in the first component, which runs the script")));
+
+    let mut parts = Vec::new();
+    for given in components::spread(&directives, variables, typed) {
+        let mut options = Options::default();
+        let outcome = table.apply(&mut options, &given).map(|advisory| hints.extend(advisory));
+        let outcome = outcome.and_then(|()| options.request.settle(Command::Sbatch));
+        hints.append(&mut options.request.hints);
+        // A warning, such as that a variable stays as it is, may be the very cause.
+        outcome.map_err(|failure| Failure { hints: [hints.clone(), failure.hints].concat(), ..failure })?;
+        parts.push(options);
+    }
+    let mut first = parts.remove(0);
+    first.request.hints = hints;
+    parts.iter_mut().for_each(|part| first.request.take_warnings(&mut part.request));
+    Ok((first, parts))
 }
 
 /// Gives no job for `--test-only`.
 fn submit(arguments: Vec<OsString>) -> Result<(Options, Client, Option<JobId>), Failure> {
     let table = table();
-    let (typed, operands) = table.lex(arguments, Origin::CommandLine)?;
-    request::refuse_heterogeneous(&operands)?;
+    let (typed, operands) = components::lex(&table, arguments)?;
     // Help and mistakes come before a script is awaited on standard input, and two options say where the script is.
     let mut early = Options::default();
-    table.apply(&mut early, &typed)?;
+    table.apply(&mut early, &components::spread(&[], &[], &typed)[0])?;
     let script = match (&early.wrap, operands.first()) {
         (Some(_), Some(_)) => {
             return Err(Failure::error("Script arguments not permitted with --wrap option")
@@ -86,7 +102,7 @@ fn submit(arguments: Vec<OsString>) -> Result<(Options, Client, Option<JobId>), 
         (None, Some(name)) => Script::from_file(Path::new(name), early.request.directory.as_deref())?,
         (None, None) => Script::from_standard_input()?,
     };
-    let mut options = gather(&table, &script, &[table.given_by_variables(), typed].concat())?;
+    let (mut options, followers) = gather(&table, &script, &table.given_by_variables(), &typed)?;
 
     let request = &mut options.request;
     let file = |pattern: &Option<Bytes>| match pattern {
@@ -101,8 +117,11 @@ fn submit(arguments: Vec<OsString>) -> Result<(Options, Client, Option<JobId>), 
         append: request.append,
         ..Batch::default()
     };
+    let (kind, path) = (JobKind::Batch(batch), script.path.map(Bytes::from));
+    let submission = |request: &request::Request| request.submission(kind.clone(), &script.job_name, path.clone());
     let message = Submit {
-        submission: request.submission(JobKind::Batch(batch), &script.job_name, script.path.map(Bytes::from))?,
+        submission: submission(request)?,
+        followers: followers.iter().map(|options| submission(&options.request)).collect::<Result<_, _>>()?,
         script: Bytes(script.text),
         context: request.context(Command::Sbatch)?,
         test_only: request.test_only,

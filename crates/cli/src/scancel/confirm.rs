@@ -33,8 +33,7 @@ pub fn ask(client: &Client, filter: &JobFilter) -> Result<Vec<JobRef>, Failure> 
 
 /// What `named` means of this record. Tasks go by index, because an array's id would mean all the others too.
 fn targets(job: &Job, named: &[JobRef]) -> Vec<JobRef> {
-    let tasks = job.array.as_ref().map(|array| array.tasks.to_set());
-    let whole = JobRef { tasks, ..job.family().into() };
+    let whole = job.reference();
     if named.is_empty() {
         return vec![whole];
     }

@@ -46,7 +46,8 @@ pub fn table() -> Table<Options> {
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let (options, operands) = table().parse(arguments)?;
     let (name, client) = (lookup::operand(&operands)?, connect::client()?);
-    let jobs = lookup::find(&client, &name, false)?.jobs;
+    let mut jobs = lookup::find(&client, &name, false)?.jobs;
+    jobs.dedup_by_key(|job| job.leader());
     if jobs.iter().any(|job| job.spec.batch().is_none()) {
         return Err(Failure::error(format_args!("job {name} has no output file"))
             .hint("it is not a batch job, so its output went to the srun or salloc that made it"));

@@ -36,8 +36,8 @@ pub fn table() -> Table<()> {
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let (name, client) = (lookup::operand(&table().parse(arguments)?.1)?, connect::client()?);
     let jobs = lookup::find(&client, &name, false)?.jobs;
-    if let [job] = &jobs[..] {
-        return explain(&client, job).map(|()| 0);
+    if jobs.len() == 1 || jobs[0].components.is_some() {
+        return jobs.iter().try_for_each(|job| explain(&client, job)).map(|()| 0);
     }
     output::line(output::printable(&summary(&jobs)));
     let failed = jobs.iter().filter(|job| job.is_ended() && !job.succeeded());
@@ -102,13 +102,13 @@ fn running(job: &Job, run: &Run, clock: &Clock) -> (String, Vec<String>) {
     }
     let limit = run.limit_reached_at(job.time_limit);
     let limit = limit.map(|at| format!("Its time limit of {} ends at {}.", job.time_limit, clock.show(at)));
-    let follow = job.spec.batch().map(|_| format!("`slalom logs -f {}` follows its output.", job.label()));
+    let follow = job.runs_script().then(|| format!("`slalom logs -f {}` follows its output.", job.label()));
     (format!("has been running for {elapsed} on {nodes}"), limit.into_iter().chain(follow).collect())
 }
 
 /// What the job's own record does not tell: the first step that went wrong, and how the attempt before ended.
 fn background(client: &Client, job: &Job, clock: &Clock) -> Result<Vec<String>, Failure> {
-    let name = JobRef { tasks: job.array_task().map(TaskSet::single), ..job.family().into() };
+    let name = JobRef { tasks: job.array_task().map(TaskSet::single), ..job.reference() };
     if job.run().is_none() && job.attempt == 0 {
         return Ok(Vec::new());
     }

@@ -10,13 +10,13 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
-use slalom_model::{Context, Job, Step, StepSpec};
+use slalom_model::{Context, Job, StepKey, StepSpec};
 use slalom_node::step::CopyPlace;
 use slalom_wire::Client;
 
 use super::options::{OnInterrupt, Options};
 use super::routes::Routes;
-use super::{Srun, programs};
+use super::{Part, Srun, programs, run_step};
 use crate::failure::Failure;
 use crate::sbcast::{Delivery, RECEIVER};
 
@@ -49,7 +49,7 @@ impl Broadcast<'_> {
         (spec.resources.required_nodes, spec.without_gres) = (self.nodes.clone(), true);
         let (programs, routes) = (programs::single(&words), Routes::reading(self.source));
         let srun = Srun { options, words, programs, routes, context: Context::default(), client: client.clone() };
-        match srun.run_step(job, spec, false)? {
+        match run_step(&[Part { srun: &srun, job }], vec![spec], false)? {
             exit if exit.is_success() => Ok(()),
             _ => Err(Failure::error(format_args!("{} was not copied to every node", self.source.display()))),
         }
@@ -89,13 +89,13 @@ impl Srun {
     }
 
     /// The step has its number and its nodes, and its tasks wait for srun's word.
-    pub(super) fn copy_program(&self, job: &Job, step: &Step) -> Result<(), Failure> {
+    pub(super) fn copy_program(&self, job: &Job, key: StepKey, nodes: Vec<String>) -> Result<(), Failure> {
         let Some((source, place)) = self.program_copy()? else { return Ok(()) };
         let broadcast = Broadcast {
             source: &source,
-            destination: &place.file(step.key, ""),
+            destination: &place.file(key, ""),
             ends_with_node: place.is_folder,
-            nodes: step.nodes.iter().map(|node| node.share.node.clone()).collect(),
+            nodes,
             force: true,
             preserve: true,
             timeout_seconds: self.options.launch_timeout_seconds,

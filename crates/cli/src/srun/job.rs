@@ -72,7 +72,8 @@ pub fn step_within(job: &Job, options: &Options, name: String) -> Result<StepSpe
         return Err(Failure::error("--test-only is not supported inside a job").hint("it tries out a new job"));
     }
     // A count of CPUs for each task implies --exact, also when it is the job's.
-    let counts_cpus = var_os("SLURM_CPUS_PER_TASK").is_some() && job.spec.resources.cpus_per_task.is_some();
+    let counts_cpus =
+        (var_os("SLURM_CPUS_PER_TASK").is_some() || job.is_follower()) && job.spec.resources.cpus_per_task.is_some();
     Ok(StepSpec {
         name,
         resources: resources.clone(),

@@ -11,6 +11,7 @@ mod hooks;
 pub mod hosts;
 mod job;
 mod options;
+mod parts;
 mod programs;
 mod progress;
 mod routes;
@@ -21,9 +22,9 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use slalom_model::environment::describes_a_job;
-use slalom_model::{Bytes, ExitStatus, Job, JobKind, Megabytes, MemoryRequest, StepSpec};
-use slalom_node::step::{Instructions, Program, Secret};
-use slalom_wire::{Client, RunStep, frame};
+use slalom_model::{Bytes, ExitStatus, Job, JobKind, Megabytes, MemoryRequest, Shared, StepSpec};
+use slalom_node::step::{Instructions, Program, Rendezvous, Secret};
+use slalom_wire::{Client, RunStep, StepPart, frame};
 
 use self::hosts::Listener;
 use self::options::Options;
@@ -32,25 +33,31 @@ use self::routes::Routes;
 use self::session::Session;
 use crate::failure::Failure;
 use crate::options::{Given, Origin};
-use crate::request::{self, Command, allocation};
+use crate::request::{self, Command, allocation, components};
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let as_error = |failure| request::with_status_from("SLURM_EXIT_ERROR", failure);
-    let (srun, surrounding) = Srun::read(arguments).map_err(as_error)?;
-    if let Some(job) = surrounding {
-        let spec = job::step_within(&job, &srun.options, srun.name()).map_err(as_error)?;
-        return srun.run_step(&job, spec, false).map(ExitStatus::shell_status);
+    let (sruns, jobs) = read(arguments).map_err(as_error)?;
+    if !jobs.is_empty() {
+        let parts: Vec<_> = sruns.iter().zip(&jobs).map(|(srun, job)| Part { srun, job }).collect();
+        let specs = parts.iter().map(|part| job::step_within(part.job, &part.srun.options, part.srun.name()));
+        return run_step(&parts, specs.collect::<Result<_, _>>().map_err(as_error)?, false)
+            .map(ExitStatus::shell_status);
     }
-    let request = &srun.options.request;
-    let program = srun.words.first().cloned().map(Bytes::from);
-    let submission = request.submission(JobKind::Attended, &srun.name(), program).map_err(as_error)?;
-    let Some(grant) = allocation::allocate(&srun.client, request, Command::Srun, submission)? else { return Ok(0) };
-    let exit = srun.run_step(&grant.job, job::step_filling(&grant.job), true);
+    let submission = |srun: &Srun| {
+        srun.options.request.submission(JobKind::Attended, &srun.name(), srun.words.first().cloned().map(Bytes::from))
+    };
+    let submissions = sruns.iter().map(submission).collect::<Result<_, _>>().map_err(as_error)?;
+    let Srun { client, options, .. } = &sruns[0];
+    let Some(grant) = allocation::allocate(client, &options.request, Command::Srun, submissions)? else { return Ok(0) };
+    let jobs = if grant.components.is_empty() { std::slice::from_ref(&grant.job) } else { &grant.components };
+    let parts: Vec<_> = sruns.iter().zip(jobs).map(|(srun, job)| Part { srun, job }).collect();
+    let exit = run_step(&parts, jobs.iter().map(|job| job::step_filling(job)).collect(), true);
     grant.finish(*exit.as_ref().unwrap_or(&ExitStatus::code(1)));
     exit.map(ExitStatus::shell_status)
 }
 
-/// All that the command line settles.
+/// All that the command line settles, for the step or one of its parts.
 struct Srun {
     options: Options,
     words: Vec<OsString>,
@@ -60,34 +67,74 @@ struct Srun {
     client: Client,
 }
 
+/// One part of a heterogeneous step, or the whole of another.
+#[derive(Clone, Copy)]
+struct Part<'a> {
+    srun: &'a Srun,
+    job: &'a Job,
+}
+
+/// Also gives the job of each part, if srun was run in one.
+fn read(arguments: Vec<OsString>) -> Result<(Vec<Srun>, Vec<Shared<Job>>), Failure> {
+    let table = table();
+    let (typed, programs) = parts::lex(&table, arguments)?;
+    let options_from = |given: &[Given]| {
+        let mut options = Options::default();
+        let warnings = table.apply(&mut options, given)?;
+        options.request.hints.extend(warnings);
+        Ok::<_, Failure>(options)
+    };
+    let first = |inherited: &[Given]| options_from(&components::spread(&[], inherited, &typed)[0]);
+    let mut inherited = table.given_by_variables();
+    let mut options = first(&inherited)?;
+    if options.request.spec.is_unallocated {
+        inherited.retain(|given| !matches!(given.origin, Origin::Variable(name) if describes_a_job(name.as_bytes())));
+        options = first(&inherited)?;
+    }
+    if programs.iter().any(Vec::is_empty) {
+        return Err(Failure::fatal("No command given to execute."));
+    }
+    let client = options.request.client()?;
+    let surrounding = options.job.map(|id| job::find(&client, id)).transpose()?;
+    surrounding.iter().for_each(|job| job::keep_changed(&mut inherited, job));
+    let given = components::spread(&[], &inherited, &typed);
+    let groups: Vec<_> = given.iter().map(|own| Ok(options_from(own)?.components)).collect::<Result<_, Failure>>()?;
+    let (mut sruns, mut jobs) = (Vec::new(), Vec::new());
+    for (part, job) in parts::targets(&client, surrounding.as_ref(), &groups)? {
+        sruns.push(Srun::settle(options_from(&given[part])?, programs[part].clone(), &client, job.is_some())?);
+        jobs.extend(job);
+    }
+    if sruns.len() > 1 && sruns.iter().any(|srun| srun.options.multi_prog) {
+        return Err(Failure::error("--multi-prog is not supported in a heterogeneous step")
+            .hint("give each part its program, with : between the parts"));
+    }
+    Routes::reconcile(sruns.iter_mut().map(|srun| &mut srun.routes).collect());
+    if let [first, others @ ..] = &mut sruns[..] {
+        others.iter_mut().for_each(|other| first.options.request.take_warnings(&mut other.options.request));
+        first.options.request.warn();
+    }
+    Ok((sruns, jobs))
+}
+
+/// `specs` has what each part asks of its job.
+fn run_step(parts: &[Part], specs: Vec<StepSpec>, owns_job: bool) -> Result<ExitStatus, Failure> {
+    let as_error = |failure| request::with_status_from("SLURM_EXIT_ERROR", failure);
+    let (secret, is_broadcast) = (Secret::random(), specs[0].is_broadcast);
+    let (listener, rendezvous) = Listener::bind(parts[0].srun.client.contact()).map_err(as_error)?;
+    let asked = parts.iter().zip(specs).map(|(part, spec)| part.srun.step_part(part.job, spec, &rendezvous, &secret));
+    let request = RunStep { retry_key: slalom_wire::new_retry_key(), parts: asked.collect::<Result<_, _>>()? };
+    if is_broadcast {
+        return Session::run(parts, request, listener, secret, owns_job);
+    }
+    parts.iter().try_for_each(|part| part.srun.run_prolog(part.job)).map_err(as_error)?;
+    let exit = Session::run(parts, request, listener, secret, owns_job);
+    parts.iter().for_each(|part| part.srun.run_epilog(part.job));
+    exit
+}
+
 impl Srun {
-    /// Also gives the job that srun was run in, if any.
-    fn read(arguments: Vec<OsString>) -> Result<(Self, Option<slalom_model::Shared<Job>>), Failure> {
-        let table = table();
-        let (typed, words) = table.lex(arguments, Origin::CommandLine)?;
-        let read = |inherited: &[Given]| {
-            let mut options = Options::default();
-            table.apply(&mut options, &[inherited, &typed].concat()).map(|warnings| (options, warnings))
-        };
-        let mut inherited = table.given_by_variables();
-        let (mut options, mut warnings) = read(&inherited)?;
-        if options.request.spec.is_unallocated {
-            inherited
-                .retain(|given| !matches!(given.origin, Origin::Variable(name) if describes_a_job(name.as_bytes())));
-            (options, warnings) = read(&inherited)?;
-        }
-        if words.is_empty() {
-            return Err(Failure::fatal("No command given to execute."));
-        }
-        if words.iter().any(|word| word == ":") {
-            return Err(request::heterogeneous("`:` starts another part of the step"));
-        }
-        let client = options.request.client()?;
-        let surrounding = options.job.map(|id| job::find(&client, id)).transpose()?;
-        if let Some(job) = &surrounding {
-            job::keep_changed(&mut inherited, job);
-            (options, warnings) = read(&inherited)?;
-        } else if options.relative.is_some() {
+    fn settle(mut options: Options, words: Vec<OsString>, client: &Client, is_in_job: bool) -> Result<Self, Failure> {
+        if options.relative.is_some() && !is_in_job {
             return Err(Failure::error("--relative option invalid for job allocation request")
                 .hint("it counts the nodes of an existing job; use it inside sbatch or salloc"));
         }
@@ -95,12 +142,10 @@ impl Srun {
         let resources = &mut options.request.resources;
         resources.tasks = resources.tasks.or(programs::task_count(&programs));
         options.request.settle(Command::Srun)?;
-        options.request.hints.extend(warnings);
-        options.note_idle_options(surrounding.is_some());
+        options.note_idle_options(is_in_job);
         let routes = Routes::choose(&mut options)?;
-        options.request.warn();
         let context = options.request.context(Command::Srun)?;
-        Ok((Self { options, words, programs, routes, context, client }, surrounding))
+        Ok(Self { options, words, programs, routes, context, client: client.clone() })
     }
 
     fn name(&self) -> String {
@@ -110,13 +155,18 @@ impl Srun {
         }
     }
 
-    fn run_step(&self, job: &Job, mut spec: StepSpec, owns_job: bool) -> Result<ExitStatus, Failure> {
+    fn step_part(
+        &self,
+        job: &Job,
+        mut spec: StepSpec,
+        rendezvous: &Rendezvous,
+        secret: &Secret,
+    ) -> Result<StepPart, Failure> {
         let as_error = |failure| request::with_status_from("SLURM_EXIT_ERROR", failure);
-        let (options, secret) = (&self.options, Secret::random());
-        let (listener, rendezvous) = Listener::bind(self.client.contact()).map_err(as_error)?;
+        let options = &self.options;
         let note = |option| options.request.spec.note(option).or(job.spec.note(option));
         let instructions = Instructions {
-            rendezvous,
+            rendezvous: rendezvous.clone(),
             secret: secret.clone(),
             context: self.context.clone(),
             work_dir: options.request.work_dir().map_err(as_error)?.into(),
@@ -138,15 +188,6 @@ impl Srun {
         }
         (spec.submit_line, spec.submit_pid) = (request::submit_line(), std::process::id());
         spec.submit_host = slalom_config::short_host_name();
-        let instructions = Bytes(frame::to_bytes(&instructions));
-        let request = RunStep { retry_key: slalom_wire::new_retry_key(), job: job.id, spec, instructions };
-
-        if request.spec.is_broadcast {
-            return Session::run(self, request, listener, secret, owns_job);
-        }
-        self.run_prolog(job).map_err(as_error)?;
-        let exit = Session::run(self, request, listener, secret, owns_job);
-        self.run_epilog(job);
-        exit
+        Ok(StepPart { job: job.id, spec, instructions: Bytes(frame::to_bytes(&instructions)) })
     }
 }

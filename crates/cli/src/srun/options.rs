@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use slalom_model::{JobId, Signal};
+use slalom_model::{IndexSet, JobId, JobRef, Signal};
 
 use crate::failure::Failure;
 use crate::options::Takes::{Nothing, Optional, Required};
@@ -23,6 +23,8 @@ const NO_BINDING: &str = "it has no effect: Slalom does not bind tasks to CPUs o
 pub struct Options {
     pub request: Request,
     pub job: Option<JobId>,
+    /// `--het-group`.
+    pub components: Option<IndexSet>,
     pub relative: Option<u32>,
     pub exact: bool,
     pub overlap: bool,
@@ -111,9 +113,19 @@ fn placing() -> Vec<Row<Options>> {
     type O = Options;
     vec![
         valued("jobid", "JOB", "run in this job", |srun: &mut O, given| {
-            set(&mut srun.job, Some(JobId(number(given)?)))
+            let Ok(JobRef { job, tasks: None, component: Some(offset), step: None }) = given.text().parse() else {
+                return set(&mut srun.job, Some(JobId(number(given)?)));
+            };
+            srun.components = Some([offset].into_iter().collect());
+            set(&mut srun.job, Some(job))
         })
         .variables(&["SLURM_JOBID", "SLURM_JOB_ID"]),
+        valued("het-group", "OFFSETS", "run in these components of a heterogeneous job", |srun: &mut O, given| {
+            let offsets = given.text().parse().ok().filter(|offsets: &IndexSet| !offsets.is_empty());
+            let wrong = Failure::error(format_args!("Invalid --het-group value: {}", given.text()));
+            set(&mut srun.components, Some(offsets.ok_or_else(|| wrong.hint("write it like 1, 0,2 or 1-3"))?))
+        })
+        .aliases(&["pack-group"]),
         valued("relative", "INDEX", "start at this one of the job's nodes, from 0", |srun: &mut O, given| {
             set(&mut srun.relative, Some(number(given)?))
         })
@@ -225,7 +237,6 @@ fn unsupported() -> Vec<Row<Options>> {
         advisory("compress", Optional("TYPE"), sbcast::NO_COMPRESSION).variables(&["SLURM_COMPRESS"]),
         optional("send-libs", "no", "only no is accepted", |_, given| sbcast::without_libraries(given))
             .variables(&["SLURM_SEND_LIBS"]),
-        refused("het-group", Required("GROUPS"), "Slalom has no heterogeneous jobs").aliases(&["pack-group"]),
         refused("wait-for-children", Nothing, "a task ends with its first process; let that one wait for the others"),
     ]
 }

@@ -18,6 +18,8 @@ pub struct Routes {
     /// For input, output and error: the one file of the whole step, which srun opens in place of its own stream.
     files: [Option<Bytes>; 3],
     source: Option<PathBuf>,
+    /// The tasks of another part of the step take srun's input.
+    feeds_others: bool,
 }
 
 /// srun's ends of the three streams.
@@ -53,12 +55,29 @@ impl Routes {
         }
         let (label, unbuffered) = (options.label && terminal.is_none(), options.unbuffered);
         let stdio = Stdio { input, output, error, append: request.append, label, unbuffered, terminal };
-        Ok(Self { stdio, files: [input_file, output_file, error_file], source: None })
+        Ok(Self { stdio, files: [input_file, output_file, error_file], source: None, feeds_others: false })
     }
 
     /// Every task reads this file. Its name is no pattern.
     pub fn reading(file: &Path) -> Self {
-        Self { stdio: Stdio::default(), files: Default::default(), source: Some(file.to_owned()) }
+        Self { stdio: Stdio::default(), files: Default::default(), source: Some(file.to_owned()), feeds_others: false }
+    }
+
+    /// srun has one end of each stream for all the parts of a step, so where their files differ the nodes open them.
+    pub fn reconcile(mut parts: Vec<&mut Self>) {
+        for stream in 0..3 {
+            let differs = parts.iter().any(|part| part.files[stream] != parts[0].files[stream]);
+            for Self { stdio, files, .. } in parts.iter_mut().map(|part| &mut **part).filter(|_| differs) {
+                let Some(name) = files[stream].take() else { continue };
+                *[&mut stdio.input, &mut stdio.output, &mut stdio.error][stream] = Route::Files(name);
+                stdio.append.get_or_insert(true);
+            }
+        }
+        parts[0].feeds_others = parts.iter().skip(1).any(|part| part.takes_input());
+    }
+
+    fn takes_input(&self) -> bool {
+        matches!(self.stdio.input, Route::Srun | Route::Rank(_))
     }
 
     pub fn open(&self, values: &PatternValues, task_count: u32) -> Result<Ends, Failure> {
@@ -80,7 +99,7 @@ impl Routes {
                 name.iter().fold(failure, |failure, name| failure.hint(format_args!("the file is {name}")))
             })
         };
-        let reads = matches!(self.stdio.input, Route::Srun | Route::Rank(_));
+        let reads = self.takes_input() || self.feeds_others;
         let create = |name: &Bytes| create(name, self.stdio.append == Some(true));
         Ok(Ends {
             input: reads

@@ -19,6 +19,7 @@ pub(super) const SCHEDULERS: &[Row] =
 pub(super) const SCHEDULER: &[Row] = &[
     word!("kill_invalid_depend", policy.kill_invalid_dependency = true),
     word!("nohold_on_prolog_fail", policy.hooks.requeues_without_hold = true),
+    word!("whole_hetjob", policy.whole_heterogeneous_jobs = true),
     field!("max_script_size", policy.max_script_bytes),
     Row::not_needed("batch_sched_delay", ACTS_ON_EVENTS),
     Row::not_needed("bf_continue", ACTS_ON_EVENTS),

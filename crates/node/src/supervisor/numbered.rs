@@ -22,7 +22,8 @@ pub fn plan(assignment: &Assignment, instructions: &[u8]) -> Result<Plan, String
     let index = step.nodes.iter().position(|place| place.share.node == node.name);
     let index = index.ok_or("the controller sent a step that has no task here")?;
     let patience = Duration::from_secs(node.message_timeout_seconds.max(1).into());
-    let mut srun = SrunLink::connect(&instructions.rendezvous, &instructions.secret, &node.name, patience)?;
+    let name = step.supervisor_name(&step.nodes[index]);
+    let mut srun = SrunLink::connect(&instructions.rendezvous, &instructions.secret, &name, patience)?;
     let mut plan = Plan::new(assignment, &instructions.context, instructions.usage_frequency.as_deref());
     if let Err(cause) = add_tasks(&mut plan, assignment, &instructions, index) {
         plan.tasks.clear();
@@ -59,14 +60,18 @@ fn add_tasks(
     }
 
     let files = Files::new(work_dir, stdio.append.unwrap_or(node.append_output));
-    let mut wiring = Wiring::new(stdio, files, step.nodes.iter().map(|place| place.ranks.len()).sum());
+    let mut wiring = Wiring::new(stdio, files, step.world_size());
     let values = pattern_values(job, step.key.step);
-    let values = PatternValues { node_name: Some(&node.name), node_index: u32::try_from(index).ok(), ..values };
+    let world = step.world();
+    let position = world.hosts.iter().position(|(name, _)| *name == node.name).unwrap_or(index);
+    // Those of an earlier part of the step that shares this node.
+    let before = world.hosts[position].1.iter().take_while(|rank| !place.ranks.contains(*rank)).count();
+    let values = PatternValues { node_name: Some(&node.name), node_index: u32::try_from(position).ok(), ..values };
     let requests = step.spec.iter().map(|spec| &spec.resources).chain([&*job.spec.resources]);
     let (binding, devices) = (gpus::in_force(&instructions.gpu_binding, requests), place.share.gpus());
     for (local_index, rank) in place.ranks.iter().enumerate() {
         let mut environment = shared.clone();
-        environment.set_all(task_variables(rank, local_index));
+        environment.set_all(task_variables(rank, before + local_index));
         if !devices.is_empty() {
             environment.set_all(gpu_variables(&gpus::bind(&binding, &devices, local_index)?));
         }

@@ -9,7 +9,7 @@ use nix::sys::resource::Resource;
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::chdir;
 use slalom_config::CLUSTER_VARIABLE;
-use slalom_model::environment::{Environment, GPU_VARIABLES, job_variables};
+use slalom_model::environment::{Environment, GPU_VARIABLES, component_variables, job_variables};
 use slalom_model::{Bytes, Context};
 
 use super::files::describe;
@@ -30,6 +30,7 @@ pub struct Plan {
     pub search_path: Bytes,
     pub usage_interval: Option<Duration>,
     pub streams: Streams,
+    pub containment: super::containment::Containment,
     /// A numbered step's tasks start once srun has answered.
     pub srun: Option<SrunLink>,
     /// A script's error output, for notices.
@@ -100,6 +101,7 @@ impl Plan {
         environment.set(CLUSTER_VARIABLE, &node.site[..]);
         environment.set(STEP_VARIABLE, node.mark(launch.step.key));
         environment.set_all(job_variables(&launch.job, &node.cluster_name));
+        environment.set_all(component_variables(&launch.components, Some(&launch.step)));
         environment
     }
 }

@@ -1,76 +1,17 @@
 //! A step's life: launched on its nodes, perhaps told to end, and over once each of them has said so.
 
 mod layout;
+mod start;
 
 use slalom_model::{
-    Attempt, Cause, Digest, Ending, ExitStatus, Fault, JobId, JobState, Order, Outcome, Refusal, RetryKey, Shared,
-    Step, StepEnd, StepId, StepKey, StepSpec, Trouble,
+    Attempt, Cause, Ending, ExitStatus, JobState, Order, Outcome, Shared, Step, StepEnd, StepId, StepKey, Trouble,
 };
+pub use start::{StepRequest, StepStart};
 
+use crate::Scheduler;
 use crate::timers::Timer;
-use crate::{Caller, Operation, Scheduler, authorize};
-
-pub enum StepStart {
-    Started(StepKey),
-    /// With a sentence that names what is in the way. Ask again when the job or its steps change.
-    Waits(String),
-}
 
 impl Scheduler {
-    pub fn run_step(
-        &mut self,
-        caller: &Caller,
-        id: JobId,
-        spec: StepSpec,
-        instructions: Digest,
-        retry_key: RetryKey,
-    ) -> Result<StepStart, Refusal> {
-        let mut job = self.view.jobs.get(&id).cloned().ok_or(Fault::INVALID_JOB)?;
-        authorize(caller, Operation::UseJob(&job))?;
-        let attempt = job.current_attempt();
-        // One that ended in an earlier batch is the driver's to find, in the store.
-        let mut known = self.view.steps_of(attempt).chain(self.batch.steps.values());
-        if let Some(step) = known.find(|step| step.retry_key == Some(retry_key) && step.key.attempt == attempt) {
-            return Ok(StepStart::Started(step.key));
-        }
-        drop(known);
-        let mut run = match &job.state {
-            JobState::Pending { .. } => return Err(Fault::JOB_PENDING.into()),
-            JobState::Running { run } if run.suspended_since.is_some() => {
-                return Ok(StepStart::Waits("the job is suspended".into()));
-            }
-            JobState::Running { run } => run.clone(),
-            JobState::Completing { .. } | JobState::Ended { .. } => return Err(Fault::ALREADY_DONE.into()),
-        };
-        let count = if spec.is_broadcast { run.broadcasts_started } else { run.steps_started };
-        if count >= self.policy.max_step_count {
-            return Err(Fault::STEP_LIMIT.because(format!("MaxStepCount is {}", self.policy.max_step_count)));
-        }
-        let (nodes, distribution) = match self.lay_out(&job, &run, &spec)? {
-            Ok(layout) => layout,
-            Err(sentence) => return Ok(StepStart::Waits(sentence)),
-        };
-        let key = StepKey {
-            attempt,
-            step: if spec.is_broadcast { StepId::Broadcast(count) } else { StepId::Numbered(count) },
-        };
-        *(if spec.is_broadcast { &mut run.broadcasts_started } else { &mut run.steps_started }) += 1;
-        job.edit().state = JobState::Running { run };
-        self.put(job);
-        self.launch(Step {
-            key,
-            spec: Some(Box::new(spec)),
-            nodes,
-            distribution,
-            started_at: self.now,
-            ending: None,
-            outcome: None,
-            instructions: Some(instructions),
-            retry_key: Some(retry_key),
-        });
-        Ok(StepStart::Started(key))
-    }
-
     pub(crate) fn launch(&mut self, step: Step) {
         let id = step.key.attempt.job;
         step.nodes.iter().for_each(|node| self.order_launch(step.key, &node.share.node));
@@ -132,6 +73,9 @@ impl Scheduler {
             self.put_step(step);
             if matches!(end.trouble, Some(Trouble::Lost(_) | Trouble::NodeUnfit(_))) {
                 self.end_step(key, &Ending::NodeFailed { node: node.to_owned() });
+            } else if matches!(end.trouble, Some(Trouble::OutOfMemory(_) | Trouble::StepOutOfMemory(_))) {
+                self.end_step(key, &Ending::OutOfMemory);
+                self.ran_out_of_memory(key.attempt.job, &end);
             }
             return;
         }
@@ -147,6 +91,7 @@ impl Scheduler {
             }
             self.put(job);
         }
+        self.ran_out_of_memory(key.attempt.job, &end);
         self.clear_if_done(key.attempt.job);
     }
 }
@@ -156,7 +101,9 @@ fn outcome_of(step: &Step, with_its_job: bool) -> Outcome {
     let exit = ends().fold(ExitStatus::default(), |worst, (_, end)| worst.worst(end.exit));
     let trouble = ends().find_map(|(node, end)| Some((node, end.trouble.as_ref()?)));
     let (ending, explanation) = match (trouble, &step.ending) {
-        (Some((_, Trouble::OutOfMemory(cause))), _) => (Ending::OutOfMemory, Some(cause)),
+        (Some((_, Trouble::OutOfMemory(cause) | Trouble::StepOutOfMemory(cause))), _) => {
+            (Ending::OutOfMemory, Some(cause))
+        }
         (_, Some(_)) if with_its_job => (Ending::Cancelled { by: None }, None),
         (_, Some(ending)) => (ending.clone(), None),
         (Some((_, Trouble::LaunchFailed(cause) | Trouble::HookFailed(cause))), None) => {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use slalom_config::{AllocationUnit, Policy};
 use slalom_model::*;
-use slalom_scheduler::{Caller, Mail, Saved, Scheduler, Setup, Snapshot, StepStart, Submitter};
+use slalom_scheduler::{Caller, Mail, Saved, Scheduler, Setup, Snapshot, StepRequest, StepStart, Submitter};
 
 pub const ADMIN: Caller = Caller { uid: 0, gid: 0, is_admin: true };
 pub const ANN: Caller = Caller { uid: 1, gid: 1, is_admin: false };
@@ -268,7 +268,9 @@ impl Bench {
     /// A new controller, from the saved rows alone. No agent is connected to it.
     pub fn restart(&mut self) {
         let recent = self.history.values().filter(|job| job.outcome().unwrap().at > self.now.plus_seconds(-300));
-        let jobs: Vec<_> = recent.chain(self.live.values()).cloned().collect();
+        let mut jobs: Vec<_> = recent.chain(self.live.values()).cloned().collect();
+        let leaders: Vec<_> = jobs.iter().filter_map(|job| Some(job.components?.leader)).collect();
+        jobs.extend(self.history.values().filter(|job| leaders.contains(&job.leader())).cloned());
         let in_memory = |job: &&Shared<Job>| jobs.iter().any(|known| known.family() == job.family());
         let saved = Saved {
             verdicts: self.history.values().filter(in_memory).filter_map(|job| job.verdict()).collect(),
@@ -310,8 +312,20 @@ impl Bench {
         accepted.map(|accepted| accepted.job.id)
     }
 
+    pub fn send_together(&mut self, caller: &Caller, options: &str, retry_key: RetryKey) -> Result<JobId, Refusal> {
+        let owner = Owner { uid: caller.uid, gid: caller.gid, ..Owner::default() };
+        let parts = options.split(" : ").map(|options| Submission { retry_key, ..job(options) }).collect();
+        let accepted = self.scheduler.submit_together(&Submitter { owner: owner.into(), groups: Vec::new() }, parts);
+        self.conclude();
+        accepted.map(|accepted| accepted.job.id)
+    }
+
+    /// A `:` among the options starts another component of a heterogeneous job.
     pub fn try_submit_as(&mut self, caller: &Caller, options: &str) -> Result<JobId, Refusal> {
         let retry_key = self.fresh_key();
+        if options.contains(" : ") {
+            return self.send_together(caller, options, retry_key);
+        }
         self.send(caller, Submission { retry_key, ..job(options) })
     }
 
@@ -335,8 +349,14 @@ impl Bench {
 
     /// `Ok(Err(..))` says what the step waits for.
     pub fn step(&mut self, job: JobId, spec: StepSpec) -> Result<Result<Shared<Step>, String>, Fault> {
-        let key = self.fresh_key();
-        let start = self.scheduler.run_step(&ANN, job, spec, Digest::default(), key).map_err(|refusal| refusal.fault);
+        self.step_in_parts(vec![(job, spec)])
+    }
+
+    /// It gives the first part.
+    pub fn step_in_parts(&mut self, parts: Vec<(JobId, StepSpec)>) -> Result<Result<Shared<Step>, String>, Fault> {
+        let request = |(job, spec)| StepRequest { job, spec, instructions: Digest::default() };
+        let (key, parts) = (self.fresh_key(), Vec::from_iter(parts.into_iter().map(request)));
+        let start = self.scheduler.run_step(&ANN, &parts, key).map_err(|refusal| refusal.fault);
         self.conclude();
         Ok(match start? {
             StepStart::Started(key) => Ok(self.steps[&key].clone()),

@@ -3,6 +3,7 @@
 mod arrays;
 mod backfill;
 mod bench;
+mod heterogeneous;
 mod life_cycle;
 mod limits;
 mod nodes;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use proptest::prelude::*;
 use proptest::sample::{Index, select, subsequence};
 use proptest::test_runner::{Config, RngSeed};
-use slalom_model::{ExitStatus, Hook, JobAction, JobFilter, JobId, NodeTransition, Phase, StepId, StepSpec};
+use slalom_model::{ExitStatus, Hook, Job, JobAction, JobFilter, JobId, NodeTransition, Phase, StepId, StepSpec};
 
 use crate::bench::*;
 
@@ -55,6 +55,8 @@ fn event() -> impl Strategy<Value = Event> {
     let transitions = vec![NodeTransition::Down, NodeTransition::Drain, NodeTransition::Resume];
     prop_oneof![
         8 => subsequence(OPTIONS, 0..4).prop_map(|options| Event::Submit(options.join(" "))),
+        2 => prop::collection::vec(subsequence(OPTIONS, 0..3).prop_map(|options| options.join(" ")), 2..4)
+            .prop_map(|components| Event::Submit(components.join(" : "))),
         4 => (any::<Index>(), select(actions)).prop_map(|(job, action)| Event::Act(job, action)),
         2 => any::<Index>().prop_map(Event::Step),
         6 => (any::<Index>(), 0..2_u8).prop_map(|(step, code)| Event::Exit(step, code)),
@@ -81,7 +83,11 @@ fn apply(cluster: &mut Bench, event: Event) -> Option<JobId> {
     let (jobs, steps) = (live(cluster), running(cluster));
     match event {
         Event::Submit(options) => return cluster.try_submit_as(&ANN, &options).ok(),
-        Event::Act(job, action) if !jobs.is_empty() => drop(cluster.act(&ADMIN, job.get(&jobs).label(), action)),
+        Event::Act(job, action) if !jobs.is_empty() => {
+            let job = job.get(&jobs);
+            let name = if job.component() == Some(0) { job.id.to_string() } else { job.label() };
+            drop(cluster.act(&ADMIN, name, action));
+        }
         Event::Step(job) if !jobs.is_empty() => drop(cluster.step(job.get(&jobs).id, StepSpec::default())),
         Event::Exit(step, code) if !steps.is_empty() => {
             let (node, key) = step.get(&steps);
@@ -106,11 +112,18 @@ fn heal(cluster: &mut Bench) {
     for _ in 0..500 {
         for job in live(cluster) {
             let _ = cluster.act(&ADMIN, job.label(), JobAction::Release);
-            let _ = cluster.act(&ADMIN, job.label(), JobAction::Resume);
+            let _ = cluster.act(
+                &ADMIN,
+                if job.array.is_some() { job.label() } else { job.id.to_string() },
+                JobAction::Resume,
+            );
         }
         running(cluster).into_iter().for_each(|(node, key)| cluster.exit_on(&node, key, ExitStatus::default()));
         cluster.wait_seconds(30);
-        if live(cluster).iter().all(|job| job.is_pending() && !job.awaited.is_met()) {
+        let left = live(cluster);
+        let awaits_another =
+            |job: &Job| left.iter().any(|part| part.leader() == job.leader() && !part.awaited.is_met());
+        if left.iter().all(|job| job.is_pending() && awaits_another(job)) {
             return;
         }
     }

@@ -7,6 +7,7 @@ mod docs;
 mod examples;
 mod explanations;
 mod harness;
+mod heterogeneous;
 mod hooks;
 mod personal;
 mod queries;

@@ -26,7 +26,7 @@ fn a_wrong_header_gets_slurms_line_after_a_hint_with_the_line_number() {
         ("--gpus=-1", 1, "error: Invalid generic resource (gres) specification"),
         ("--mem-per-gpu=1G", 1, "error: Invalid generic resource (gres) specification"),
         ("--container=/bundle", 1, "error: --container is not supported"),
-        ("hetjob", 1, "error: Heterogeneous jobs are not supported"),
+        ("hetjob too", 255, "error: Invalid directive found in batch script: too"),
         ("--time = 5", 255, "error: Invalid directive found in batch script: 5"),
         ("-J \"open", 1, "fatal: job.sh: line 2: Unmatched `\"` in [ -J \"open]"),
     ] {

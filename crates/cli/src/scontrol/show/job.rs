@@ -59,7 +59,12 @@ fn identity(out: &mut Record, view: JobView) {
         .maybe("ArrayJobId", job.array.as_ref().map(|array| array.id.0))
         .maybe("ArrayTaskId", view.folded_tasks().or(view.task.map(|task| task.to_string())))
         .maybe("ArrayTaskThrottle", view.throttle())
+        .maybe("HetJobId", job.components.map(|all| all.leader.0))
+        .maybe("HetJobOffset", job.component())
         .pair("JobName", &spec.name);
+    if let Some(all) = job.components {
+        out.line().pair("HetJobIdSet", all.id_set());
+    }
     out.line()
         .pair("UserId", format!("{}({})", owner.user, owner.uid))
         .pair("GroupId", format!("{}({})", owner.group, owner.gid))
