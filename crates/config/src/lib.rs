@@ -8,6 +8,7 @@ mod gres;
 mod hooks;
 mod keys;
 mod lexer;
+mod limits;
 mod load;
 mod nodes;
 mod partitions;
@@ -21,6 +22,7 @@ mod value;
 
 pub use hooks::{HealthCheck, Hooks, find_programs};
 pub use keys::{Binding, KeyInfo, keys};
+pub use limits::{CgroupPlugin, Limits, Percent};
 pub use load::COMPANION_FILES;
 pub use reader::NamedFile;
 pub use report::{ConfigError, Finding, Line, Report, Status, Totals};

@@ -85,6 +85,7 @@ impl<'a> Loader<'a> {
 
         SLALOM.apply(config, &slalom_lines, findings);
         CGROUP.apply(config, &cgroup_lines, findings);
+        config.agent.limits.doubt_idle_keys(&cgroup_lines, findings);
         for line in &switch_lines {
             SWITCH.apply(config, [line], findings);
         }

@@ -196,7 +196,6 @@ impl Value for Vec<u8> {
 pub enum Form {
     Text,
     Number,
-    Decimal,
     YesOrNo,
     Duration,
     Hosts,
@@ -209,7 +208,6 @@ impl Form {
         match self {
             Self::Text => Ok(()),
             Self::Number => number(text, 0, u64::MAX).map(drop),
-            Self::Decimal => text.parse::<f64>().map(drop).map_err(|_| SyntaxError::not(text, "a number")),
             Self::YesOrNo => bool::read(text).map(drop),
             Self::Duration => duration::parse_seconds(text).map(drop),
             Self::Hosts => hostlist::expand(text).map(drop),

@@ -111,9 +111,10 @@ impl Controller {
                 FromAgent::StepEnded { step, end } => {
                     self.tell(move |engine| engine.scheduler.step_ended(&node, step, end))
                 }
-                FromAgent::Alive { load_hundredths, free_memory, can_launch } => {
+                FromAgent::Alive { load_hundredths, free_memory, can_launch, enforced } => {
                     echo.upgrade().map(|frames| frames.try_send(frame::encode(&ToAgent::Alive)));
                     self.tell(move |engine| {
+                        engine.scheduler.node_enforces(&node, enforced);
                         engine.scheduler.node_alive(&node, load_hundredths, free_memory, can_launch)
                     });
                 }

@@ -188,6 +188,9 @@ pub struct Host {
     pub free_memory: Option<Megabytes>,
     #[n(6)]
     pub detected: Option<Hardware>,
+    /// What jobs are held to there, and how, in a few words.
+    #[n(7)]
+    pub enforced: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]

@@ -103,6 +103,8 @@ pub struct NodeSettings {
     pub epilog_timeout_seconds: Option<u32>,
     #[n(40)]
     pub machine: crate::machine::Machine,
+    #[n(50)]
+    pub enforcement: crate::enforcement::Enforcement,
 }
 
 impl NodeSettings {

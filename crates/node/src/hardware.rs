@@ -42,6 +42,9 @@ impl Survey {
         {
             tracing::error!("{problem}");
         }
+        if node.is_some_and(|node| node.memory_is_detected) {
+            hardware.memory = self.hardware.memory;
+        }
         Machine::new(&self.topology, hardware)
     }
 }
@@ -57,6 +60,10 @@ fn memory_figure(label: &str) -> Megabytes {
 
 pub(crate) fn disk_size(folder: &Path) -> Megabytes {
     Megabytes(statvfs(folder).map_or(0, |disk| disk.blocks().saturating_mul(disk.fragment_size()) >> 20))
+}
+
+pub(crate) fn has_swap() -> bool {
+    memory_figure("SwapTotal:").0 > 0
 }
 
 pub(crate) fn free_memory() -> Megabytes {

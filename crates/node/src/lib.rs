@@ -10,6 +10,8 @@
 
 mod agent;
 mod assignment;
+mod cgroup;
+mod enforcement;
 mod hardware;
 mod inbox;
 mod kernel;

@@ -154,6 +154,19 @@ impl Spool {
         })
     }
 
+    /// `None` unless the step is running. Unlike [`Self::fate`] it leaves a record alone that is yet to be locked.
+    pub fn supervisor_of(&self, step: StepKey) -> io::Result<Option<Pid>> {
+        let fate = fs::metadata(self.record(step)).and_then(|record| match record.len() {
+            0 => Ok(Fate::Undecided),
+            _ => self.fate(step),
+        });
+        match fate {
+            Ok(Fate::Running(supervisor)) => Ok(Some(supervisor)),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+            _ => Ok(None),
+        }
+    }
+
     pub fn forget(&self, step: StepKey) {
         let _ = fs::remove_file(self.record(step));
     }

@@ -107,6 +107,11 @@ impl Scheduler {
         }
     }
 
+    pub fn node_enforces(&mut self, name: &str, enforced: Option<String>) {
+        let Some(index) = self.inventory.find(name) else { return };
+        self.inventory.edit(index).node.host.edit().enforced = enforced;
+    }
+
     pub(crate) fn give_up_on_silent(&mut self, index: usize) {
         let service = &self.inventory.slot(index).node.service;
         if !service.down && !service.future {

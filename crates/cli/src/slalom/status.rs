@@ -1,10 +1,11 @@
 //! `slalom status` and `slalom stop`. Neither starts anything.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::File;
 
 use slalom_config::{Contact, Site};
-use slalom_model::{JobFilter, Link, Megabytes, Phase, duration, gpus_in};
+use slalom_model::{JobFilter, Link, Megabytes, Phase, duration, gpus_in, hostlist};
 use slalom_wire::{Client, Reply, Request};
 
 use super::personal::{LOCK_FILE, LOG_FILE};
@@ -87,6 +88,14 @@ pub fn status(arguments: Vec<OsString>) -> Result<u8, Failure> {
         "GPUs",
         format!("{} of {} in use", sum(&|node| gpus(&node.used.gres)), sum(&|node| gpus(&node.spec.hardware.gres))),
     );
+    let mut alike = BTreeMap::<&str, Vec<&str>>::new();
+    for (enforced, name) in nodes.iter().filter_map(|node| Some((node.host.enforced.as_deref()?, &node.spec.name))) {
+        alike.entry(enforced).or_default().push(name);
+    }
+    for (enforced, names) in &alike {
+        let place = if names.len() < nodes.len() { format!("on {}: ", hostlist::fold(names)) } else { String::new() };
+        row("enforced", format!("{place}{enforced}"));
+    }
     let (running, pending) = count_jobs(&client)?;
     row("jobs", format!("{running} running, {pending} pending"));
     places();

@@ -33,7 +33,7 @@ pub(super) const KEYS: &[Row] = &[
 
 const PLUGINS: &[Row] = &[
     word!("task/affinity", agent.binding.is_on = true),
-    Row::unsupported("task/cgroup", "jobs are not confined by cgroups"),
+    word!("task/cgroup", agent.limits.uses_cgroups = true),
     Row::not_needed("task/none", "tasks are bound only if that is asked for"),
     Row::retired("task/cray_aries"),
 ];

@@ -5,6 +5,7 @@ mod companions;
 mod gres;
 mod honoured;
 mod hooks;
+mod limits;
 mod node;
 mod not_needed;
 mod parameters;
@@ -12,8 +13,9 @@ mod partition;
 mod unsupported;
 
 pub use binding::Binding;
-pub(crate) use companions::{CGROUP, SLALOM, SWITCH, UNREAD_FILES};
+pub(crate) use companions::{SLALOM, SWITCH, UNREAD_FILES};
 pub(crate) use gres::{GRES, GresLine};
+pub(crate) use limits::CGROUP;
 pub(crate) use node::{DOWN_NODES, InitialState, NODE, NODE_SET, NodeLine};
 pub(crate) use partition::PARTITION;
 use slalom_model::SyntaxError;
@@ -29,6 +31,7 @@ pub(crate) const SLURM: Table<Config> = Table {
         honoured::POLICY,
         honoured::AGENT,
         hooks::KEYS,
+        limits::KEYS,
         binding::KEYS,
         not_needed::KEYS,
         unsupported::KEYS,

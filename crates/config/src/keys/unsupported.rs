@@ -49,7 +49,6 @@ pub(super) const KEYS: &[Row] = &[
     Row::unsupported("InactiveLimit", "an idle allocation is not ended").number("0").unit("sec"),
     Row::unsupported("InteractiveStepOptions", "salloc starts no step")
         .default("--interactive --preserve-env --pty $SHELL"),
-    Row::unsupported("JobAcctGatherParams", "a job is not ended for the memory that it uses").null(),
     Row::unsupported("JobCompHost", COMPLETION_LOG).default("localhost"),
     Row::unsupported("JobCompLoc", COMPLETION_LOG).null(),
     Row::unsupported("JobCompParams", COMPLETION_LOG).null(),

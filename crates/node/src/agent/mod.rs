@@ -26,6 +26,7 @@ use self::connection::Connection;
 pub use self::fetch::ConfServer;
 use self::steps::Steps;
 use crate::assignment::NodeSettings;
+use crate::enforcement::Enforcement;
 use crate::hardware::Survey;
 use crate::spool::Spool;
 use crate::{ForkServer, hardware};
@@ -70,7 +71,9 @@ pub async fn run_agent_with(
     }
     let incarnation = spool.incarnation(&hardware::boot_id());
     let found = Survey::of_this_host();
-    let node_settings = node_settings(&config, &settings, &node, &spool, &incarnation, &found);
+    crate::cgroup::remove_leftovers(&spool);
+    let node_settings = node_settings(&config, &settings, &node, &spool, &incarnation, &found)?;
+    let enforced = node_settings.enforcement.describe(&config);
     let steps = Steps::recover(spool.clone(), forks.attach()?, node_settings).await?;
     // Before the node is offered any job.
     health::check(&config, &node).await;
@@ -78,6 +81,7 @@ pub async fn run_agent_with(
     let agent = Agent {
         hardware: Hardware { tmp_disk: hardware::disk_size(&settings.tmp_dir), ..found.hardware.clone() },
         found,
+        enforced,
         booted_at: if options.claim_reboot { started_at } else { hardware::booted_at() },
         connection: Connection::new(uplink, node.clone()),
         conf_server: options.conf_server,
@@ -146,8 +150,9 @@ fn node_settings(
     spool: &Spool,
     incarnation: &str,
     found: &Survey,
-) -> Shared<NodeSettings> {
-    Shared::new(NodeSettings {
+) -> anyhow::Result<Shared<NodeSettings>> {
+    let machine = found.machine(config.node(node));
+    Ok(Shared::new(NodeSettings {
         name: node.to_owned(),
         host: short_host_name(),
         cluster_name: config.cluster_name.clone(),
@@ -156,7 +161,8 @@ fn node_settings(
         spool: spool.folder().to_owned().into(),
         incarnation: incarnation.to_owned(),
         has_gpus: config.node(node).is_some_and(|spec| spec.hardware.gres.iter().any(|gres| gres.name == GPU)),
-        machine: found.machine(config.node(node)),
+        enforcement: Enforcement::establish(config, &machine, spool.folder())?,
+        machine,
         kill_wait_seconds: own.kill_wait_seconds,
         append_output: own.append_output,
         propagated_limits: own.propagated_limits.clone(),
@@ -167,7 +173,7 @@ fn node_settings(
         task_epilog: config.policy.hooks.task_epilog.clone().map(Bytes::from),
         prolog_timeout_seconds: config.policy.hooks.prolog_timeout_seconds,
         epilog_timeout_seconds: config.policy.hooks.epilog_timeout_seconds,
-    })
+    }))
 }
 
 struct Agent {
@@ -181,6 +187,7 @@ struct Agent {
     incarnation: String,
     hardware: Hardware,
     found: Survey,
+    enforced: String,
     booted_at: Timestamp,
     started_at: Timestamp,
     steps: Steps,
@@ -200,14 +207,15 @@ impl Agent {
                 biased;
                 message = self.steps.next() => self.tell(&message),
                 () = sleep_until(self.alive_at) => self.say_alive(),
-                _ = hangups.recv() => self.reconfigure(None),
+                _ = hangups.recv() => self.reconfigure(None)?,
                 Some(fetched) = self.fetches.join_next() => if let Ok(true) = fetched {
-                    self.reconfigure(None);
+                    self.reconfigure(None)?;
                 },
                 () = &mut forks_gone => return Err(anyhow!("the fork server has died; running jobs go on")),
                 event = self.connection.next() => match event {
                     connection::Event::Connected => self.connection.introduce(self.report()?),
                     connection::Event::Message(ToAgent::Shutdown) => return Ok(()),
+                    connection::Event::Message(ToAgent::Reconfigure { files }) => self.reconfigure(Some(&files))?,
                     connection::Event::Message(message) => self.obey(message),
                 },
             }
@@ -236,7 +244,8 @@ impl Agent {
                     tracing::error!("cannot start step {step}: {cause}");
                     self.alive_at = self.alive_at.min(Instant::now() + UNFIT_INTERVAL);
                 }
-                Some(Trouble::LaunchFailed(cause) | Trouble::Lost(cause) | Trouble::OutOfMemory(cause)) => {
+                Some(Trouble::OutOfMemory(cause) | Trouble::StepOutOfMemory(cause)) => tracing::info!("{cause}"),
+                Some(Trouble::LaunchFailed(cause) | Trouble::Lost(cause)) => {
                     tracing::warn!("step {step}: {}", cause.escape_debug());
                 }
                 Some(Trouble::HookFailed(cause)) => tracing::error!("{step} failed: {cause}"),
@@ -253,7 +262,6 @@ impl Agent {
             ToAgent::Order(Order::CheckHealth) => return self.check_health(),
             ToAgent::Order(order) => self.steps.order(order),
             ToAgent::Measure { ticket, step } => self.steps.measure(ticket, step),
-            ToAgent::Reconfigure { files } => return self.reconfigure(Some(&files)),
             ToAgent::Welcome { .. } => {
                 // The configuration may have changed while the two were apart.
                 if let Some(server) = self.conf_server.clone() {
@@ -261,7 +269,7 @@ impl Agent {
                 }
                 return self.say_alive();
             }
-            ToAgent::Alive | ToAgent::Shutdown => None,
+            ToAgent::Alive | ToAgent::Shutdown | ToAgent::Reconfigure { .. } => None,
         };
         answer.iter().for_each(|answer| self.tell(answer));
     }
@@ -269,7 +277,8 @@ impl Agent {
     fn say_alive(&mut self) {
         let can_launch = self.spool.check_writable().is_ok();
         let (load_hundredths, free_memory) = (hardware::load_hundredths(), hardware::free_memory());
-        self.connection.probe(&FromAgent::Alive { load_hundredths, free_memory, can_launch });
+        let enforced = Some(self.enforced.clone());
+        self.connection.probe(&FromAgent::Alive { load_hundredths, free_memory, can_launch, enforced });
         let usual = match self.config.policy.node_timeout_seconds {
             0 => Duration::from_secs(60),
             seconds => (Duration::from_secs(seconds.into()) / 4).min(Duration::from_secs(30)),
@@ -277,30 +286,28 @@ impl Agent {
         self.alive_at = Instant::now() + if can_launch { usual } else { usual.min(UNFIT_INTERVAL) };
     }
 
-    /// The spool stays where it is, since it holds the running jobs.
-    fn reconfigure(&mut self, files: Option<&[(String, Bytes)]>) {
-        let Site::Cluster(path) = &self.config.site else { return };
+    /// The spool stays where it is, since it holds the running jobs. It fails only for a limit that cannot be enforced.
+    fn reconfigure(&mut self, files: Option<&[(String, Bytes)]>) -> anyhow::Result<()> {
+        let Site::Cluster(path) = &self.config.site else { return Ok(()) };
         if let (Some(server), Some(files)) = (&self.conf_server, files)
             && let Err(error) = server.save(files)
         {
-            return tracing::error!("the configuration stays as it was: {error:#}");
+            tracing::error!("the configuration stays as it was: {error:#}");
+            return Ok(());
         }
         match Config::load(path) {
             Ok(config) => {
                 self.settings = config.agent.for_node(&self.node, &short_host_name());
-                self.steps.reconfigure(node_settings(
-                    &config,
-                    &self.settings,
-                    &self.node,
-                    &self.spool,
-                    &self.incarnation,
-                    &self.found,
-                ));
+                let Self { settings, node, spool, incarnation, found, .. } = &*self;
+                let node_settings = node_settings(&config, settings, node, spool, incarnation, found)?;
+                (self.enforced, self.alive_at) = (node_settings.enforcement.describe(&config), Instant::now());
+                self.steps.reconfigure(node_settings);
                 self.config = config;
                 tracing::info!("read the configuration again");
             }
             Err(error) => tracing::error!("the configuration stays as it was: {error}: {}", error.hint()),
         }
+        Ok(())
     }
 
     fn check_health(&mut self) {

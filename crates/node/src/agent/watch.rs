@@ -224,9 +224,11 @@ impl Watch {
         end
     }
 
-    /// Without their supervisor, a step's processes are known by its variable and by descent from those. Its
-    /// `session` counts too, but only while that number cannot have been given out again.
+    /// Without their supervisor, a step's processes are known by its cgroup, its variable and descent from those.
+    /// Its `session` counts too, but only while that number cannot have been given out again.
     async fn kill_remains(&self, session: Option<Pid>) {
+        let spool = self.means.spool.clone();
+        let _ = tokio::task::spawn_blocking(move || crate::cgroup::remove_leftovers(&spool)).await;
         let (mark, mut pause) = (format!("{STEP_VARIABLE}={}", self.node.mark(self.step)), Duration::from_millis(5));
         loop {
             let mark = mark.clone();

@@ -1,6 +1,8 @@
 //! The system calls that need `unsafe`, and what /proc says about processes.
 
+pub mod bpf;
 pub mod fork_server;
+pub mod joining;
 pub mod passing;
 pub mod processes;
 pub mod spawn;

@@ -56,6 +56,17 @@ impl Process {
         Some((count("rchar:")?, count("wchar:")?))
     }
 
+    /// What only its end or swap would free, with its part of each page that it shares.
+    pub fn own_bytes(&self) -> u64 {
+        let text = match fs::read_to_string(format!("/proc/{}/smaps_rollup", self.pid)) {
+            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => return self.resident_bytes,
+            text => text.unwrap_or_default(),
+        };
+        let size =
+            |name| text.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok());
+        size("Pss:").unwrap_or(0_u64).saturating_sub(size("Pss_File:").unwrap_or(0)) << 10
+    }
+
     /// Whether it was started with this `NAME=VALUE`.
     pub fn carries(&self, variable: &str) -> bool {
         let environment = fs::read(format!("/proc/{}/environ", self.pid)).unwrap_or_default();

@@ -16,6 +16,8 @@ use nix::unistd::{Gid, Pid, Uid};
 use slalom_model::environment::Environment;
 use slalom_model::{Bytes, ExitStatus};
 
+use super::joining::{Entrance, fork_into};
+
 const STACK_BYTES: usize = 64 << 10;
 /// Only the child knows its value in time.
 const OWN_PID: &str = "SLURM_TASK_PID";
@@ -50,6 +52,7 @@ pub struct Command<'a> {
     pub limits: &'a [(Resource, u64)],
     /// Made its real, effective and saved ids.
     pub owner: Option<(Uid, Gid)>,
+    pub cgroup: Option<&'a Entrance>,
 }
 
 pub struct Spawner {
@@ -108,9 +111,12 @@ impl Spawner {
         let mut child = Child { command, words, variables, open_files_limit: self.open_files_limit, failure: None };
         let top = self.stack.as_mut_ptr().wrapping_add(STACK_BYTES).map_addr(|address| address & !15);
         let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
-        // SAFETY: CLONE_VFORK holds this thread until the child has called execve or ended, so the stack, `child` and
-        // the strings outlive its use of them and nothing else touches them. No signal handler can run in it.
-        let pid = Errno::result(unsafe { libc::clone(run_child, top.cast(), flags, (&raw mut child).cast()) })?;
+        let pid = match command.cgroup {
+            Some(Entrance::Folder(cgroup)) => fork_into(cgroup, || child.become_program())?.as_raw(),
+            // SAFETY: CLONE_VFORK holds this thread until the child has called execve or ended, so the stack, `child`
+            // and the strings outlive its use of them and nothing else touches them. No signal handler can run in it.
+            _ => Errno::result(unsafe { libc::clone(run_child, top.cast(), flags, (&raw mut child).cast()) })?,
+        };
         if command.starts_stopped && child.failure.is_none() {
             leave_stopped(pid);
         }
@@ -145,6 +151,8 @@ fn limit(resource: Resource, soft: u64) -> nix::Result<()> {
 impl Child<'_> {
     fn become_program(&self) -> Result<Infallible, Errno> {
         let command = self.command;
+        // First, since a cpuset resets the affinity of what enters it.
+        command.cgroup.map_or(Ok(()), Entrance::pass)?;
         for (place, descriptor) in (0..).zip(command.descriptors) {
             // SAFETY: the child has its own table of descriptors, in which nothing owns these places.
             Errno::result(unsafe { libc::dup2(descriptor.as_raw_fd(), place) })?;

@@ -5,6 +5,7 @@
 
 mod agent_link;
 mod batch;
+mod containment;
 mod files;
 mod gpus;
 mod hook;
@@ -12,6 +13,7 @@ mod identity;
 mod notice;
 mod numbered;
 mod onlookers;
+mod overrun;
 mod plan;
 mod srun_link;
 mod streams;
@@ -31,6 +33,7 @@ use slalom_model::{ExitStatus, StepEnd, Trouble};
 use slalom_wire::Work;
 
 use self::agent_link::AgentLink;
+use self::containment::Containment;
 use self::identity::Identity;
 use self::supervision::Supervision;
 use crate::assignment::Assignment;
@@ -78,6 +81,7 @@ impl Supervisor {
             }
             Work::Tasks { .. } | Work::Hook { .. } => None,
         };
+        let mut containment = Containment::prepare(assignment).map_err(|error| Trouble::NodeUnfit(error.to_string()))?;
         let acting = identity.assume(&assignment.account)?;
         let plan = match &launch.work {
             Work::Script { script: text, context } => {
@@ -86,6 +90,7 @@ impl Supervisor {
             Work::Tasks { instructions } => numbered::plan(assignment, instructions),
             Work::Hook { .. } => Err("a hook does not run as the job's owner".into()),
         };
+        let plan = plan.map(|plan| containment.take_on(plan));
         let end = plan.map(|plan| Supervision::new(self, assignment, &identity, plan).run());
         let _ = chdir("/");
         drop((acting, script));

@@ -69,6 +69,10 @@ impl<'a> Supervision<'a> {
             }
             self.advance_tasks();
             self.meet_deadlines();
+            if self.is_over() {
+                let lines = self.plan.containment.last_check(self.assignment, self.identity);
+                lines.into_iter().for_each(|lines| self.say(lines));
+            }
             self.write_to_srun();
             self.plan.srun.iter_mut().for_each(|srun| srun.onlookers.flush(&self.plan.streams));
             let is_watched = self.plan.srun.as_ref().is_some_and(|srun| !srun.onlookers.is_empty());
@@ -88,14 +92,15 @@ impl<'a> Supervision<'a> {
     }
 
     fn end(self) -> StepEnd {
-        let Plan { tasks, failure, .. } = self.plan;
+        let Plan { mut tasks, failure, containment, .. } = self.plan;
+        let shortage = containment.finish(&mut tasks, self.identity);
         let worst = tasks.iter().filter_map(|task| task.exit).reduce(ExitStatus::worst);
         // srun shows a task that could not start as one that failed, and so does the record of its step.
         let step = self.assignment.launch.step.key.step;
         let (is_script, is_hook) = (step == StepId::Batch, matches!(step, StepId::Hook(_)));
         let trouble = if is_hook { Trouble::HookFailed } else { Trouble::LaunchFailed };
         let failure = failure.or_else(|| tasks.first().filter(|_| is_script || is_hook)?.failure.clone());
-        let end = crate::end_now(worst.unwrap_or(ExitStatus::code(1)), failure.map(trouble));
+        let end = crate::end_now(worst.unwrap_or(ExitStatus::code(1)), shortage.or(failure.map(trouble)));
         StepEnd { usage: usage::summarise(&tasks), ..end }
     }
 
@@ -143,13 +148,24 @@ impl<'a> Supervision<'a> {
         }
     }
 
+    fn check_memory(&mut self) {
+        if let Some(lines) = self.plan.containment.check(self.assignment, self.identity) {
+            self.identity.with_privilege(|| self.plan.containment.kill());
+            usage::sample(&mut self.plan.tasks);
+            self.signal(Signal::KILL);
+            self.say(lines);
+        }
+    }
+
     fn reap_children(&mut self) {
+        self.check_memory();
         loop {
             match reap() {
                 Reaped::Child { pid, exit, usage } => {
                     let index = self.plan.tasks.iter().position(|task| task.pid() == Some(pid));
                     let Some(task) = self.plan.tasks.get_mut(index.unwrap_or(0)) else { continue };
                     task.usage.add_reaped(&usage);
+                    let exit = self.plan.containment.judge(exit);
                     let (rank, event) = (task.rank, index.and_then(|_| task.stage_ended(exit, self.assignment)));
                     self.tell_srun(rank, event);
                 }
@@ -169,7 +185,8 @@ impl<'a> Supervision<'a> {
             ToSupervisor::Order(Order::End { ending, .. }) => self.end_on_order(&ending),
             ToSupervisor::Order(Order::Suspend { suspended, .. }) if self.kill_at.is_none() => {
                 self.is_suspended = suspended;
-                if suspended { self.identity.with_privilege(tree::stop_all) } else { self.signal(Signal::CONT) }
+                let stop = || self.plan.containment.without_forks(tree::stop_all);
+                if suspended { self.identity.with_privilege(stop) } else { self.signal(Signal::CONT) }
             }
             ToSupervisor::Order(Order::Notify { text, .. }) if self.speaks_for_step() => self.say(notice::error(text)),
             ToSupervisor::Order(Order::Attach { invitation, .. }) => {
@@ -207,12 +224,18 @@ impl<'a> Supervision<'a> {
             self.say(notice::ended(step, node, ending, crate::now(), &TimeZone::system()));
         }
         self.terminate();
+        if *ending == Ending::OutOfMemory {
+            self.signal(Signal::KILL);
+        }
     }
 
     fn signal_all(&self, signals: &[Signal]) {
         let groups: Vec<Pid> = self.plan.tasks.iter().filter_map(Task::pid).collect();
         if self.has_children {
-            self.identity.with_privilege(|| tree::signal_all(&groups, signals));
+            self.identity.with_privilege(|| {
+                signals.contains(&Signal::KILL).then(|| self.plan.containment.kill());
+                tree::signal_all(&groups, signals);
+            });
         }
     }
 
@@ -250,6 +273,9 @@ impl<'a> Supervision<'a> {
         if is_due(self.sample_at) {
             usage::sample(&mut self.plan.tasks);
             self.sample_at = self.plan.usage_interval.map(|interval| now + interval);
+        }
+        if is_due(self.plan.containment.deadline()) {
+            self.check_memory();
         }
         if is_due(self.kill_at) {
             self.is_suspended = false;
@@ -298,11 +324,19 @@ impl<'a> Supervision<'a> {
         let listen = self.supervisor.agent.descriptor().is_none().then(|| Instant::now() + LISTEN_INTERVAL);
         let abandon = self.abandon_srun_at.filter(|_| self.has_srun());
         let parting = self.plan.srun.as_ref().and_then(|srun| srun.onlookers.deadline());
-        [self.sample_at, self.kill_at, abandon, parting, listen].into_iter().flatten().chain(hooks).min()
+        [self.sample_at, self.plan.containment.deadline(), self.kill_at, abandon, parting, listen]
+            .into_iter()
+            .flatten()
+            .chain(hooks)
+            .min()
     }
 
     fn wait(&self) -> HashSet<RawFd> {
-        let own = [Some(self.supervisor.child_exits.as_fd()), self.supervisor.agent.descriptor()];
+        let own = [
+            Some(self.supervisor.child_exits.as_fd()),
+            self.supervisor.agent.descriptor(),
+            self.plan.containment.alarm(),
+        ];
         let own = own.into_iter().flatten().map(|descriptor| (descriptor, PollFlags::POLLIN));
         let stdio = self.plan.srun.iter().flat_map(|srun| self.plan.streams.interests(srun).chain(srun.interest()));
         let stdio = stdio.chain(self.plan.srun.iter().flat_map(|srun| srun.onlookers.interests()));
@@ -318,6 +352,9 @@ impl<'a> Supervision<'a> {
 
     fn wait_and_read(&mut self) {
         let ready = self.wait();
+        if self.plan.containment.alarm().is_some_and(|alarm| ready.contains(&alarm.as_raw_fd())) {
+            self.check_memory();
+        }
         if self.supervisor.agent.descriptor().is_some_and(|agent| ready.contains(&agent.as_raw_fd())) {
             self.supervisor.agent.receive();
         }

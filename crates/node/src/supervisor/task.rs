@@ -15,10 +15,12 @@ use nix::unistd::{AccessFlags, Pid, eaccess};
 use slalom_model::environment::Environment;
 use slalom_model::{Bytes, ExitStatus, Signal};
 
+use super::containment::spawn_in;
 use super::identity::Identity;
 use super::notice;
 use super::usage::TaskUsage;
 use crate::assignment::Assignment;
+use crate::cgroup::Cgroup;
 use crate::kernel::spawn::{Command, Spawner, send_signal};
 use crate::step::TaskEvent;
 
@@ -79,6 +81,7 @@ pub struct Task {
     /// Why the program could not be started.
     pub failure: Option<String>,
     pub usage: TaskUsage,
+    pub cgroup: Option<Cgroup>,
     /// The program waits for a debugger.
     pub starts_stopped: bool,
 }
@@ -95,6 +98,7 @@ impl Task {
             group: None,
             exit: None,
             failure: None,
+            cgroup: None,
             starts_stopped: false,
             usage,
         }
@@ -229,15 +233,18 @@ impl Task {
             |name: &Bytes| find_program(name, [environment.get("PATH").unwrap_or_default(), launcher.search_path]);
         let mut run = |program: &[u8], arguments: &[Bytes], environment, descriptors: &[_], on_terminal| {
             let (limits, owner) = (launcher.limits, launcher.identity.owner);
-            launcher.spawner.spawn(&Command {
-                program,
-                arguments,
-                environment,
-                descriptors,
-                on_terminal,
-                starts_stopped: self.starts_stopped && matches!(stage, Stage::Program { .. }),
-                limits,
-                owner,
+            spawn_in(self.cgroup.as_ref(), launcher.identity, |cgroup| {
+                launcher.spawner.spawn(&Command {
+                    program,
+                    arguments,
+                    environment,
+                    descriptors,
+                    on_terminal,
+                    starts_stopped: self.starts_stopped && matches!(stage, Stage::Program { .. }),
+                    limits,
+                    owner,
+                    cgroup,
+                })
             })
         };
         let in_context = |context: &str| {

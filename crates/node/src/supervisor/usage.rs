@@ -1,6 +1,7 @@
 //! What tasks have used: the kernel's account of each process that ends, and samples of the living tree.
 //!
 //! The account is exact for CPU time and for one process's peak. Only a sample sees processes that are large together.
+//! A task's cgroup, where it has one, knows better: it misses no process, and counts a shared page once.
 
 use std::collections::HashMap;
 
@@ -8,6 +9,7 @@ use nix::unistd::Pid;
 use slalom_model::{Spread, Usage};
 
 use super::task::Task;
+use crate::cgroup::Consumption;
 use crate::kernel::processes::{Process, descendants};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -24,6 +26,7 @@ pub struct TaskUsage {
     reaped: Counts,
     /// What had been reaped and what was alive, at the sample where each count was highest.
     sampled: Counts,
+    cgroup_microseconds: Option<[u64; 2]>,
     resident_bytes: u64,
     virtual_bytes: u64,
 }
@@ -55,7 +58,12 @@ impl TaskUsage {
         self.resident_bytes = self.resident_bytes.max(count(usage.ru_maxrss) << 10);
     }
 
-    fn add_sample(&mut self, processes: &[&Process]) {
+    pub fn add_consumption(&mut self, consumption: Consumption) {
+        self.cgroup_microseconds = consumption.cpu_microseconds.or(self.cgroup_microseconds);
+        self.resident_bytes = self.resident_bytes.max(consumption.resident_bytes.unwrap_or(0));
+    }
+
+    fn add_sample(&mut self, processes: &[&Process], mut consumption: Consumption) {
         let counts = processes.iter().map(|process| {
             let (read_bytes, written_bytes) = process.traffic().unwrap_or_default();
             let Process { user_microseconds, system_microseconds, major_faults, .. } = **process;
@@ -64,12 +72,19 @@ impl TaskUsage {
         let so_far = counts.fold(self.reaped, |sum, counts| sum.merge(counts, u64::saturating_add));
         self.sampled = self.sampled.merge(so_far, u64::max);
         let total = |size: fn(&&Process) -> u64| processes.iter().map(size).fold(0, u64::saturating_add);
-        self.resident_bytes = self.resident_bytes.max(total(|process| process.resident_bytes));
+        consumption.resident_bytes.get_or_insert_with(|| total(|process| process.resident_bytes));
+        self.add_consumption(consumption);
         self.virtual_bytes = self.virtual_bytes.max(total(|process| process.virtual_bytes));
     }
 
     fn counts(&self) -> Counts {
-        self.reaped.merge(self.sampled, u64::max)
+        let counts = self.reaped.merge(self.sampled, u64::max);
+        let exact = |[user_microseconds, system_microseconds]: [u64; 2]| Counts {
+            user_microseconds,
+            system_microseconds,
+            ..counts
+        };
+        self.cgroup_microseconds.map_or(counts, exact)
     }
 }
 
@@ -88,7 +103,9 @@ pub fn sample(tasks: &mut [Task]) -> Vec<u32> {
         owners.insert(process.pid, owner);
         shares[owner].push(process);
     }
-    tasks.iter_mut().zip(shares).for_each(|(task, share)| task.usage.add_sample(&share));
+    for (task, share) in tasks.iter_mut().zip(shares) {
+        task.usage.add_sample(&share, task.cgroup.as_ref().map(|cgroup| cgroup.consumption()).unwrap_or_default());
+    }
     processes.iter().map(|process| process.pid.as_raw().unsigned_abs()).collect()
 }
 

@@ -9,6 +9,7 @@ mod explanations;
 mod harness;
 mod heterogeneous;
 mod hooks;
+mod limits;
 mod personal;
 mod queries;
 mod salloc;

@@ -19,7 +19,7 @@ pub fn rows() -> Vec<Row<Request>> {
         advisory("gpu-freq", Required("FREQUENCY"), "Slalom leaves the clocks of GPUs alone"),
         advisory("mem-update", Required("MARGIN@DELAY"), "a job keeps its memory until it ends"),
         advisory("network", Required("OPTIONS"), "Slalom does not set up network hardware"),
-        advisory("oom-kill-step", Optional("0|1"), "what ends when memory runs out is the node's setting"),
+        advisory("oom-kill-step", Optional("0|1"), "a step that runs out of memory always ends whole"),
         advisory("power", Required("FLAGS"), "Slalom does not cap power"),
         advisory("profile", Required("KINDS"), "Slalom records each step's totals, not a time series"),
         advisory("reboot", Nothing, "nodes are rebooted only by `scontrol reboot`"),

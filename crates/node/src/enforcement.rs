@@ -1,0 +1,184 @@
+//! What this node holds its jobs to, and by what means. The agent settles it, and supervisors apply it.
+
+use std::path::Path;
+
+use anyhow::{Context, bail, ensure};
+use minicbor::{Decode, Encode};
+use slalom_config::{CgroupPlugin, Config, Limits, Percent, Site};
+use slalom_model::{Attempt, IndexSet, JobId, Megabytes, StepId, StepKey};
+
+use crate::cgroup::{self, Cgroup, Controller, Device, MemoryLimit, StepCgroups, StepLimits, Version};
+use crate::hardware;
+use crate::machine::Machine;
+
+/// No job has this id.
+const TRIAL: StepKey = StepKey { attempt: Attempt { job: JobId(0), number: 0 }, step: StepId::Batch };
+
+#[derive(Clone, Debug, Default, Encode, Decode)]
+#[cbor(map)]
+pub struct Enforcement {
+    /// The agent's own cgroup, if any of the next three is wanted.
+    #[n(0)]
+    pub cgroup: Option<Cgroup>,
+    #[n(1)]
+    pub cpus: bool,
+    #[n(2)]
+    pub devices: bool,
+    #[n(3)]
+    pub memory: Option<MemoryRule>,
+    /// Supervisors measure their steps' memory, and end what has too much.
+    #[n(4)]
+    pub polls_memory: bool,
+}
+
+/// How an allocation's memory becomes a cgroup's limit.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct MemoryRule {
+    #[n(0)]
+    ram: Portion,
+    #[n(1)]
+    swap: Option<Portion>,
+    /// Without ConstrainRAMSpace, what is allowed as swap may be taken as RAM too.
+    #[n(2)]
+    limits_only_the_sum: bool,
+    #[n(3)]
+    least_bytes: u64,
+    #[n(4)]
+    swappiness: Option<u8>,
+}
+
+#[derive(Clone, Copy, Debug, Encode, Decode)]
+struct Portion {
+    #[n(0)]
+    percent_hundredths: u32,
+    #[n(1)]
+    most_bytes: u64,
+}
+
+fn part(size: Megabytes, percent_hundredths: u32) -> u64 {
+    let bytes = (u128::from(size.0) << 20) * u128::from(percent_hundredths) / u128::from(Percent::ALL.hundredths);
+    // Small enough for the kernel to take the sum of two.
+    bytes.min(1 << 60) as u64
+}
+
+impl MemoryRule {
+    fn new(limits: &Limits, node: Megabytes) -> Option<Self> {
+        let portion = |allowed: Percent, most: Percent| Portion {
+            percent_hundredths: allowed.hundredths,
+            most_bytes: part(node, most.hundredths),
+        };
+        (limits.constrain_ram || limits.constrain_swap).then(|| Self {
+            ram: portion(if limits.constrain_ram { limits.allowed_ram } else { Percent::ALL }, limits.max_ram),
+            swap: limits.constrain_swap.then(|| portion(limits.allowed_swap, limits.max_swap)),
+            limits_only_the_sum: !limits.constrain_ram,
+            least_bytes: part(limits.min_ram, Percent::ALL.hundredths),
+            swappiness: limits.swappiness.filter(|_| limits.constrain_swap),
+        })
+    }
+
+    /// Where memory is not a consumable resource a job is allocated none, and may have the most.
+    pub fn limit(&self, allocated: Megabytes) -> MemoryLimit {
+        let bytes = |portion: Portion| match allocated {
+            Megabytes(0) => portion.most_bytes,
+            _ => part(allocated, portion.percent_hundredths).min(portion.most_bytes),
+        };
+        let (ram, swap) = (bytes(self.ram), self.swap.map(bytes));
+        let (ram, swap_bytes) = if self.limits_only_the_sum { (ram + swap.unwrap_or(0), Some(0)) } else { (ram, swap) };
+        MemoryLimit { ram_bytes: ram.max(self.least_bytes), swap_bytes, swappiness: self.swappiness }
+    }
+}
+
+impl Enforcement {
+    /// A personal cluster does with what it finds. With a slurm.conf, what is asked for is had or is an error.
+    pub fn establish(config: &Config, machine: &Machine, spool: &Path) -> anyhow::Result<Self> {
+        let limits = &config.agent.limits;
+        if let Site::Personal(_) = config.site {
+            let wanted = Limits { constrain_ram: true, constrain_swap: true, ..limits.clone() };
+            let found = Self::by_cgroups(&wanted, machine, spool, false);
+            let found = found.inspect_err(|cause| tracing::info!("memory is limited by polling: {cause:#}"));
+            return Ok(found.unwrap_or(Self { polls_memory: true, ..Self::default() }));
+        }
+        let keys: Vec<&str> = limits.constraints().filter(|_| limits.uses_cgroups).collect();
+        let enforcement = match keys.is_empty() {
+            true => Self::default(),
+            false => Self::by_cgroups(limits, machine, spool, hardware::has_swap())
+                .with_context(|| format!("cannot enforce {} of cgroup.conf", keys.join(", ")))?,
+        };
+        Ok(Self { polls_memory: limits.over_memory_kill, ..enforcement })
+    }
+
+    /// Makes and removes a step with every limit, so that a fault stops the agent rather than each job.
+    fn by_cgroups(limits: &Limits, machine: &Machine, spool: &Path, must_limit_swap: bool) -> anyhow::Result<Self> {
+        let version = match limits.plugin {
+            CgroupPlugin::Autodetect => None,
+            CgroupPlugin::V1 => Some(Version::V1),
+            CgroupPlugin::V2 => Some(Version::V2),
+            CgroupPlugin::Disabled => bail!("CgroupPlugin is disabled"),
+        };
+        let (cpus, devices) = (limits.constrain_cores, limits.constrain_devices);
+        let memory = MemoryRule::new(limits, machine.hardware.memory);
+        let wanted =
+            [(cpus, Controller::Cpuset), (memory.is_some(), Controller::Memory), (devices, Controller::Devices)];
+        let needed: Vec<Controller> = wanted.into_iter().filter_map(|(is_on, own)| is_on.then_some(own)).collect();
+        let own = cgroup::claim(version, &limits.mount_point, &needed)?;
+
+        let files = machine.hardware.devices.iter().flat_map(|device| &device.files).filter(|_| devices);
+        let trial = StepLimits {
+            job_memory: memory.as_ref().map(|rule| rule.limit(Megabytes(0))),
+            denied_devices: files.map(|file| Device::at(Path::new(file))).collect::<Result<_, _>>()?,
+            ..StepLimits::default()
+        };
+        let made = StepCgroups::create(&own, spool, TRIAL, IndexSet::below(1), &trial)?;
+        let lacks_swap = limits.constrain_swap && must_limit_swap && !made.job.can_limit_swap();
+        ensure!(!lacks_swap, "the kernel keeps no account of swap; start it with swapaccount=1");
+        Ok(Self { cgroup: Some(own), cpus, devices, memory, polls_memory: false })
+    }
+
+    /// For `slalom status`.
+    pub fn describe(&self, config: &Config) -> String {
+        let is_personal = matches!(config.site, Site::Personal(_));
+        let swap = self.memory.as_ref().is_some_and(|rule| rule.swap.is_some()) && !is_personal;
+        let limited =
+            [(self.cpus, "CPUs"), (self.memory.is_some(), "memory"), (swap, "swap"), (self.devices, "devices")];
+        let limited: Vec<&str> = limited.into_iter().filter_map(|(is_on, name)| is_on.then_some(name)).collect();
+        let parts = [
+            (!self.cpus && (is_personal || config.agent.binding.is_on)).then(|| "CPUs by affinity".to_owned()),
+            self.cgroup.as_ref().map(|own| format!("{} by {}", limited.join(", "), own.version)),
+            self.polls_memory.then(|| "memory by polling".to_owned()),
+            is_personal.then(|| "only where a job asks".to_owned()),
+        ];
+        let parts: Vec<String> = parts.into_iter().flatten().collect();
+        if parts.is_empty() { "nothing".to_owned() } else { parts.join("; ") }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// In megabytes, on a node of 1000.
+    fn limit(limits: &Limits, allocated: u64) -> (u64, Option<u64>) {
+        let limit = MemoryRule::new(limits, Megabytes(1000)).unwrap().limit(Megabytes(allocated));
+        (limit.ram_bytes >> 20, limit.swap_bytes.map(|bytes| bytes >> 20))
+    }
+
+    fn percent(whole: u32) -> Percent {
+        Percent { hundredths: whole * 100 }
+    }
+
+    #[test]
+    fn ram_is_a_part_of_the_allocation_between_a_floor_and_a_part_of_the_node() {
+        let limits =
+            Limits { constrain_ram: true, allowed_ram: percent(150), max_ram: percent(90), ..Limits::default() };
+        assert_eq!([1, 100, 800, 0].map(|size| limit(&limits, size)), [30, 150, 900, 900].map(|ram| (ram, None)));
+    }
+
+    #[test]
+    fn swap_comes_on_top_or_without_a_limit_on_ram_is_added_to_it() {
+        let swap =
+            Limits { constrain_swap: true, allowed_swap: percent(50), max_swap: percent(10), ..Limits::default() };
+        let both = Limits { constrain_ram: true, ..swap.clone() };
+        assert_eq!([100, 800].map(|size| limit(&both, size)), [(100, Some(50)), (800, Some(100))]);
+        assert_eq!(limit(&swap, 100), (150, Some(0)));
+    }
+}

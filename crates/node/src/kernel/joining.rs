@@ -1,0 +1,74 @@
+//! How a new process comes to be in its cgroup before it runs anything.
+#![allow(unsafe_code)]
+
+use std::convert::Infallible;
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::unistd::{Pid, pipe2, write};
+
+const CLONE_INTO_CGROUP: u64 = 1 << 33;
+/// Above every place to which a child moves the descriptors for its program.
+const FIRST_SAFE_DESCRIPTOR: i32 = 16;
+
+pub enum Entrance {
+    /// v2: the process is born there, since a move stalls for milliseconds.
+    Folder(File),
+    /// v1: the process writes itself into each hierarchy's list.
+    Lists(Vec<File>),
+}
+
+/// The kernel's `clone_args`.
+#[derive(Default)]
+#[repr(C, align(8))]
+struct CloneArguments {
+    flags: u64,
+    descriptor_and_thread_ids: [u64; 3],
+    exit_signal: u64,
+    stack_and_chosen_ids: [u64; 5],
+    cgroup: u64,
+}
+
+impl Entrance {
+    /// For the child. It only makes system calls.
+    pub fn pass(&self) -> Result<(), Errno> {
+        match self {
+            Self::Folder(_) => Ok(()),
+            Self::Lists(lists) => lists.iter().try_for_each(|list| write(list, b"0").map(drop)),
+        }
+    }
+}
+
+/// Runs `become_program`, which returns only with a failure, in a child in that cgroup.
+///
+/// This child has a copy of our memory. If it borrowed it, the kernel would kill us with the rest of a cgroup that
+/// runs out of memory before the child has reached `execve`.
+pub fn fork_into(cgroup: &File, become_program: impl FnOnce() -> Result<Infallible, Errno>) -> Result<Pid, Errno> {
+    let (failures, low) = pipe2(OFlag::O_CLOEXEC)?;
+    let high = fcntl(low, FcntlArg::F_DUPFD_CLOEXEC(FIRST_SAFE_DESCRIPTOR))?;
+    // SAFETY: the call made this descriptor, and nothing else owns it.
+    let report = unsafe { OwnedFd::from_raw_fd(high) };
+    let arguments = CloneArguments {
+        flags: CLONE_INTO_CGROUP,
+        exit_signal: libc::SIGCHLD as u64,
+        cgroup: cgroup.as_raw_fd() as u64,
+        ..CloneArguments::default()
+    };
+    // SAFETY: without CLONE_VM and a stack this is `fork`. The caller has one thread, and the child never returns.
+    let pid = unsafe { libc::syscall(libc::SYS_clone3, &raw const arguments, size_of::<CloneArguments>()) };
+    if Errno::result(pid)? == 0 {
+        let Err(failure) = become_program();
+        let _ = write(&report, &(failure as i32).to_ne_bytes());
+        // SAFETY: `_exit` has no preconditions.
+        unsafe { libc::_exit(127) }
+    }
+    drop(report);
+    let mut failure = [0; 4];
+    match File::from(failures).read_exact(&mut failure) {
+        Ok(()) => Err(Errno::from_raw(i32::from_ne_bytes(failure))),
+        Err(_) => Ok(Pid::from_raw(pid as i32)),
+    }
+}

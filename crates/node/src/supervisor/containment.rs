@@ -1,0 +1,181 @@
+//! Holds a step to its share of the node, and notices when it or its job has run out of memory.
+//!
+//! A step for which nothing is enforced has no cgroup and no timer, and costs no system call here.
+
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+use std::time::Instant;
+
+use nix::errno::Errno;
+use nix::sys::stat::{Mode, umask};
+use nix::unistd::Pid;
+use slalom_model::{ExitStatus, IndexSet, Megabytes, NodeShare, Signal, Trouble};
+
+use super::identity::Identity;
+use super::overrun::{Allowance, MemoryPoll, Overrun};
+use super::plan::Plan;
+use super::task::Task;
+use crate::assignment::Assignment;
+use crate::cgroup::{Cgroup, Device, MemoryLimit, Shortage, StepCgroups, StepLimits};
+use crate::kernel::joining::Entrance;
+use crate::machine::Machine;
+
+#[derive(Default)]
+pub struct Containment {
+    cgroups: Option<StepCgroups>,
+    limits: StepLimits,
+    poll: Option<MemoryPoll>,
+    /// Set once memory has run out.
+    trouble: Option<Trouble>,
+    is_over: bool,
+}
+
+impl Containment {
+    /// Call it with privilege.
+    pub fn prepare(assignment: &Assignment) -> io::Result<Self> {
+        let (launch, node) = (&assignment.launch, &assignment.node);
+        let job = launch.job.allocation().and_then(|held| held.share_on(&node.name));
+        let place = launch.step.nodes.iter().find(|place| place.share.node == node.name);
+        let (Some(job), Some(place)) = (job, place) else { return Ok(Self::default()) };
+        let allowance = Allowance::of(assignment, job, &place.share);
+        let poll = MemoryPoll::start(assignment, allowance);
+        let Some(own) = &node.enforcement.cgroup else { return Ok(Self { poll, ..Self::default() }) };
+        if node.is_personal && allowance.job.or(allowance.step).is_none() {
+            return Ok(Self::default());
+        }
+        let limits = limits_of(assignment, job, &place.share, allowance)?;
+        // The umask is still that of the supervisor's last job, and runtimes such as Java read their limits.
+        umask(Mode::from_bits_truncate(0o022));
+        let cgroups = StepCgroups::create(own, node.spool.as_path(), launch.step.key, place.ranks.clone(), &limits)?;
+        Ok(Self { cgroups: Some(cgroups), limits, poll, ..Self::default() })
+    }
+
+    /// Moves into the plan. Without a plan it stays where it is, to be dropped once privilege has returned.
+    pub fn take_on(&mut self, mut plan: Plan) -> Plan {
+        if let Some(cgroups) = &self.cgroups {
+            plan.tasks.iter_mut().for_each(|task| task.cgroup = Some(cgroups.task(task.rank)));
+        }
+        Plan { containment: std::mem::take(self), ..plan }
+    }
+
+    /// When it is readable or due, call [`Self::check`].
+    pub fn alarm(&self) -> Option<BorrowedFd<'_>> {
+        self.cgroups.as_ref().filter(|_| self.trouble.is_none())?.alarm()
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.poll.as_ref().filter(|_| self.trouble.is_none()).map(|poll| poll.due_at)
+    }
+
+    /// Gives the lines to say, once, when the step must be killed for its memory.
+    pub fn check(&mut self, assignment: &Assignment, identity: &Identity) -> Option<String> {
+        if self.trouble.is_some() {
+            return None;
+        }
+        let shortage = self.cgroups.as_mut().filter(|_| assignment.node.enforcement.memory.is_some());
+        let overrun = match shortage.and_then(StepCgroups::shortage) {
+            Some(shortage) => self.overrun(shortage)?,
+            None => {
+                let poll = self.poll.as_mut().filter(|poll| poll.due_at <= Instant::now())?;
+                identity.with_privilege(|| poll.measure(assignment))?
+            }
+        };
+        Some(self.conclude(&overrun, assignment))
+    }
+
+    /// Like [`Self::check`], when every process is gone. It also finds a kill that was not for a limit of ours.
+    pub fn last_check(&mut self, assignment: &Assignment, identity: &Identity) -> Option<String> {
+        if std::mem::replace(&mut self.is_over, true) {
+            return None;
+        }
+        self.poll = None;
+        self.check(assignment, identity).or_else(|| {
+            let was_hit = self.trouble.is_none() && self.cgroups.as_ref()?.has_lost_a_process();
+            let overrun = was_hit.then(|| self.overrun(Shortage::Node))??;
+            Some(self.conclude(&overrun, assignment))
+        })
+    }
+
+    fn overrun(&self, shortage: Shortage) -> Option<Overrun> {
+        let cgroups = self.cgroups.as_ref()?;
+        let (cgroup, limit) = match shortage {
+            Shortage::Step => (&cgroups.step, self.limits.step_memory),
+            Shortage::Job | Shortage::Node => (&cgroups.job, self.limits.job_memory),
+        };
+        let limit_bytes = limit.map_or(0, |limit| limit.ram_bytes);
+        Some(Overrun { shortage, limit_bytes, peak_bytes: cgroup.peak_bytes().unwrap_or(limit_bytes) })
+    }
+
+    fn conclude(&mut self, overrun: &Overrun, assignment: &Assignment) -> String {
+        let (trouble, lines) = overrun.explain(assignment);
+        self.trouble = Some(trouble);
+        lines
+    }
+
+    /// A shell may have ended well, in the moment between its child's death and its own.
+    pub fn judge(&self, exit: ExitStatus) -> ExitStatus {
+        if self.trouble.is_some() && exit.is_success() { ExitStatus::signal(Signal::KILL.0 as u8) } else { exit }
+    }
+
+    /// Call this and the next with privilege.
+    pub fn kill(&self) {
+        self.cgroups.iter().for_each(|cgroups| cgroups.step.kill());
+    }
+
+    pub fn without_forks(&self, work: impl FnOnce()) {
+        match &self.cgroups {
+            Some(cgroups) => cgroups.step.while_frozen(work),
+            None => work(),
+        }
+    }
+
+    /// Takes the last account of the tasks, and removes the cgroups.
+    pub fn finish(self, tasks: &mut [Task], identity: &Identity) -> Option<Trouble> {
+        if let Some(cgroups) = self.cgroups {
+            for task in tasks {
+                task.cgroup.iter().for_each(|cgroup| task.usage.add_consumption(cgroup.consumption()));
+            }
+            identity.with_privilege(|| drop(cgroups));
+        }
+        self.trouble
+    }
+}
+
+/// Starts a process in its task's cgroup. Entering takes privilege, which the child sheds before it touches a path.
+pub fn spawn_in(
+    cgroup: Option<&Cgroup>,
+    identity: &Identity,
+    spawn: impl FnOnce(Option<&Entrance>) -> Result<Pid, Errno>,
+) -> Result<Pid, Errno> {
+    let Some(cgroup) = cgroup else { return spawn(None) };
+    identity.with_privilege(|| spawn(Some(&cgroup.entrance()?)))
+}
+
+fn limits_of(
+    assignment: &Assignment,
+    job: &NodeShare,
+    step: &NodeShare,
+    allowance: Allowance,
+) -> io::Result<StepLimits> {
+    let (enforcement, machine) = (&assignment.node.enforcement, &assignment.node.machine);
+    let limit = |size: Option<Megabytes>| -> Option<MemoryLimit> { Some(enforcement.memory.as_ref()?.limit(size?)) };
+    let (job_memory, step_memory) = (limit(allowance.job), limit(allowance.step));
+    let denied = if enforcement.devices { machine.device_files(step).denied } else { Vec::new() };
+    Ok(StepLimits {
+        cpus: (enforcement.cpus && !step.cpus.is_empty())
+            .then(|| (machine.kernel_cpus(job).cpus, machine.kernel_cpus(step).cpus)),
+        memory_nodes: memory_nodes(machine, job),
+        job_memory,
+        step_memory: step_memory.filter(|step| job_memory.is_none_or(|job| step.ram_bytes < job.ram_bytes)),
+        denied_devices: denied.iter().map(|file| Device::at(Path::new(file))).collect::<Result<_, _>>()?,
+    })
+}
+
+/// The scheduler counts memory for the whole node. So a job is kept to the NUMA nodes of its CPUs only if it has no
+/// more than those CPUs' part of it: otherwise it could run out below its limit.
+fn memory_nodes(machine: &Machine, job: &NodeShare) -> IndexSet {
+    let node = &machine.hardware;
+    let fair_part = node.memory.0.saturating_mul(job.cpus.len().into()) / u64::from(node.cpus.max(1));
+    if (1..=fair_part).contains(&job.memory.0) { machine.kernel_cpus(job).memory_nodes } else { IndexSet::default() }
+}
