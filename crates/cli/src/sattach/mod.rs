@@ -77,7 +77,7 @@ fn run(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let step = find(&client, &wanted).map_err(|refusal| Failure::refused("Could not get job step info", &refusal))?;
     let task_count = step.world_size();
     if options.layout {
-        show_layout(&step, task_count);
+        show_layout(&step);
         return Ok(0);
     }
     if let Some(rank) = filters.into_iter().flatten().find(|rank| *rank >= task_count) {
@@ -97,7 +97,8 @@ fn find(client: &Client, wanted: &JobRef) -> Result<Shared<Step>, Refusal> {
     steps.into_iter().find(is_wanted).ok_or_else(|| Fault::INVALID_JOB.because("`squeue --steps` lists those that run"))
 }
 
-fn show_layout(step: &Step, task_count: u32) {
+fn show_layout(step: &Step) {
+    let task_count: u32 = step.nodes.iter().map(|node| node.ranks.len()).sum();
     output::line("Job step layout:");
     output::line(format_args!("\t{task_count} tasks, {} nodes ({})\n", step.nodes.len(), step.node_list()));
     for (index, node) in step.nodes.iter().enumerate() {
