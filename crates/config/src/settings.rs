@@ -92,8 +92,9 @@ pub struct Policy {
     pub whole_heterogeneous_jobs: bool,
     pub over_time_limit: TimeLimit,
     pub enforce_partition_limits: EnforceLimits,
-    /// False for sched/builtin.
-    pub backfill: bool,
+    pub strategy: Strategy,
+    /// bf_max_job_test: under [`Strategy::Slurm`], how many waiting jobs hold a planned start.
+    pub planned_jobs: u32,
     pub allocation_unit: AllocationUnit,
     /// SelectTypeParameters ends in `_Memory`.
     pub memory_is_consumable: bool,
@@ -103,6 +104,8 @@ pub struct Policy {
     pub one_task_per_core: bool,
     /// CR_CORE_DEFAULT_DIST_BLOCK.
     pub fills_sockets: bool,
+    /// CR_Pack_Nodes.
+    pub packs_nodes: bool,
     /// ENFORCE_BINDING_GRES.
     pub cpus_near_gpus: bool,
     /// LL_SHARED_GRES.
@@ -119,6 +122,32 @@ pub struct Policy {
     pub gres_types: Vec<String>,
     pub licenses: Vec<LicenseCount>,
     pub hooks: crate::Hooks,
+}
+
+/// slalom.conf's SchedulingPolicy, or else what SchedulerType comes to: which jobs may overtake which.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strategy {
+    /// None.
+    Fcfs,
+    /// Any that does not delay the first in line.
+    Easy,
+    /// Any that delays no job with a planned start.
+    Slurm,
+    /// Short and small jobs go first, within a bound on waiting.
+    Adaptive,
+}
+
+impl Strategy {
+    pub const ALL: [Self; 4] = [Self::Fcfs, Self::Easy, Self::Slurm, Self::Adaptive];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Fcfs => "fcfs",
+            Self::Easy => "easy",
+            Self::Slurm => "slurm",
+            Self::Adaptive => "adaptive",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -93,7 +93,7 @@ pub enum JobState {
         #[n(0)]
         reason: PendingReason,
         #[n(1)]
-        expected_start: Option<Timestamp>,
+        expected_start: Option<PlannedStart>,
     },
     #[n(1)]
     Running {
@@ -119,6 +119,16 @@ pub enum JobState {
         #[n(1)]
         outcome: Outcome,
     },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct PlannedStart {
+    /// `None` if a job in the way has no time limit.
+    #[n(0)]
+    pub at: Option<Timestamp>,
+    /// A folded host list. `None` for a job that waits for its `--begin` time.
+    #[n(1)]
+    pub nodes: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
@@ -209,6 +219,17 @@ impl Job {
             Phase::Configuring | Phase::Completing => Phase::Running,
             phase => phase,
         }
+    }
+
+    pub fn planned_start(&self) -> Option<&PlannedStart> {
+        match &self.state {
+            JobState::Pending { expected_start, .. } => expected_start.as_ref(),
+            _ => None,
+        }
+    }
+
+    pub fn planned_nodes(&self) -> Option<&String> {
+        self.planned_start()?.nodes.as_ref()
     }
 
     pub fn is_pending(&self) -> bool {

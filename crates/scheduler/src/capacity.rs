@@ -11,11 +11,9 @@ pub(crate) trait Arithmetic {
     fn count(&self, wanted: &GresRequest) -> u64;
     /// The lowest-numbered devices that satisfy all the requests.
     fn pick_gres(&self, wanted: &[GresRequest]) -> Option<Vec<GresShare>>;
-    /// As much of this as `limit` has, going by amounts rather than by indices.
-    fn at_most(&self, limit: &Self) -> Self;
 }
 
-fn matches(gres: &GresShare, wanted: &GresRequest) -> bool {
+pub(crate) fn matches(gres: &GresShare, wanted: &GresRequest) -> bool {
     let same_kind = |kind: &String| gres.kind.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(kind));
     gres.name == wanted.name && wanted.kind.as_ref().is_none_or(same_kind)
 }
@@ -24,7 +22,7 @@ fn counterpart<'a>(list: &'a mut [GresShare], gres: &GresShare) -> Option<&'a mu
     list.iter_mut().find(|own| own.name == gres.name && own.kind == gres.kind)
 }
 
-fn first(gres: &GresShare, count: u64) -> GresShare {
+pub(crate) fn first(gres: &GresShare, count: u64) -> GresShare {
     let devices = gres.devices.first_n(u32::try_from(count).unwrap_or(u32::MAX));
     GresShare { name: gres.name.clone(), kind: gres.kind.clone(), count, devices }
 }
@@ -82,18 +80,5 @@ impl Arithmetic for Capacity {
             }
         }
         Some(self.gres.iter().zip(needs).filter(|(_, need)| *need > 0).map(|(gres, need)| first(gres, need)).collect())
-    }
-
-    fn at_most(&self, limit: &Self) -> Self {
-        Self {
-            cpus: self.cpus.first_n(limit.cpus.len()),
-            memory: self.memory.min(limit.memory),
-            gres: self
-                .gres
-                .iter()
-                .zip(&limit.gres)
-                .map(|(own, limit)| first(own, own.count.min(limit.count)))
-                .collect(),
-        }
     }
 }

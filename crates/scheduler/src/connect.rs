@@ -100,7 +100,7 @@ impl Scheduler {
 
     pub fn node_alive(&mut self, name: &str, load_hundredths: u32, free_memory: Megabytes, can_launch: bool) {
         let Some(index) = self.inventory.find(name) else { return };
-        let host = self.inventory.edit(index).node.host.edit();
+        let host = self.inventory.edit_host(index);
         (host.load_hundredths, host.free_memory) = (Some(load_hundredths), Some(free_memory));
         if can_launch {
             self.lift(index, Cause::Launch);
@@ -125,7 +125,7 @@ impl Scheduler {
     }
 
     pub(crate) fn jobs_on(&self, index: usize) -> Vec<JobId> {
-        self.inventory.slot(index).jobs.keys().copied().collect()
+        self.inventory.slot(index).jobs.keys().map(|(_, id)| *id).collect()
     }
 
     pub(crate) fn lose_jobs_on(&mut self, index: usize, cause: &str) {
@@ -146,6 +146,11 @@ impl Scheduler {
             problem = Some(format!("Low CPUs (reported:{} < configured:{})", found.cpus, configured.cpus));
         } else if memory.0 * 100 < configured.memory.0 * TOLERATED_MEMORY_PERCENT {
             problem = Some(format!("Low RealMemory (reported:{} < configured:{})", memory.0, configured.memory.0));
+        }
+        if slot.configured.gpus_are_detected {
+            let mut equipped = configured.clone();
+            problem = problem.or(equipped.adopt_gpus(found).err().filter(|_| !believe));
+            slot.node.spec.edit().hardware = equipped;
         }
         slot.node.spec.edit().hardware.memory = memory;
         slot.recount();

@@ -1,14 +1,13 @@
 //! Why a job waits, in plain sentences.
 
 use slalom_model::{
-    Fault, GPU, Hold, Job, JobId, JobState, Link, Megabytes, MemoryRequest, PendingReason, Refusal, Resources,
+    Fault, GPU, Hold, Job, JobId, JobState, Link, Megabytes, MemoryRequest, PendingReason, Refusal, Resources, Shared,
     Timestamp, duration, hostlist,
 };
 
 use crate::Scheduler;
 use crate::admit::describe;
 use crate::place::largest;
-use crate::queue::Place;
 
 /// `1 CPU`, `2 CPUs`.
 pub(crate) fn counted(count: u32, noun: &str) -> String {
@@ -27,7 +26,10 @@ impl Scheduler {
         let job = self.view.job(id).ok_or(Fault::INVALID_JOB)?;
         let JobState::Pending { reason, .. } = &job.state else { return Ok(Vec::new()) };
         let mut sentences = vec![self.explain_reason(&job, reason)];
-        if matches!(reason, PendingReason::Resources | PendingReason::Priority) {
+        let is_queued = matches!(reason, PendingReason::Resources | PendingReason::Priority);
+        if job.components.is_some() {
+            self.explain_component(&job, is_queued, &mut sentences);
+        } else if is_queued {
             self.explain_queue(&job, &mut sentences);
         }
         let finish = |sentence: String| {
@@ -116,19 +118,39 @@ impl Scheduler {
         }
     }
 
+    /// The reason that it shows may be another component's.
+    fn explain_component(&self, job: &Job, is_queued: bool, sentences: &mut Vec<String>) {
+        let is_kept_back = |job: &Job| !matches!(job.state, JobState::Pending { reason: PendingReason::None, .. });
+        let components = self.view.components(job);
+        match components.iter().find(|other| is_kept_back(other)) {
+            _ if is_kept_back(&self.view.jobs[&job.id]) => {}
+            Some(other) => *sentences = vec![format!("it starts together with {}, which is not ready", other.label())],
+            None if is_queued => {
+                let partitions = self.open_partitions(job).unwrap_or_default();
+                let is_free = self.allocate(job, &partitions, &self.free_for(job)).is_some();
+                sentences.push(match is_free {
+                    true => format!("that is free, but all {} components must have room at once", components.len()),
+                    false => "that is not free now".to_owned(),
+                });
+            }
+            None => {}
+        }
+    }
+
     fn when(&self, at: Timestamp) -> String {
         format!("{} from now", duration::short((at.seconds() - self.now.seconds()).max(0)))
     }
 
-    fn explain_queue(&self, job: &Job, sentences: &mut Vec<String>) {
+    fn explain_queue(&self, job: &Shared<Job>, sentences: &mut Vec<String>) {
         let Ok(partitions) = self.open_partitions(job) else { return };
         let claim = self.claim(job, &partitions);
-        let competes = |other: &&slalom_model::Shared<Job>| {
+        let competes = |other: &&Shared<Job>| {
             self.open_partitions(other).is_ok_and(|own| !self.claim(other, &own).intersection(&claim).is_empty())
         };
-        let mut places: Vec<Place> = self.index.queue.ahead_of(Place::of(job, self.tier_of(job))).collect();
-        places.sort_unstable();
-        let ahead: Vec<_> = places.iter().map(|place| &self.view.jobs[&place.id]).filter(competes).collect();
+        let own = self.place_of(job);
+        let mut ahead: Vec<_> =
+            self.index.queue.jobs().filter(|other| self.place_of(other) < own).filter(competes).collect();
+        ahead.sort_by_cached_key(|other| self.place_of(other));
         let named = |job: &Job| format!("{} ({}, {})", job.label(), job.spec.name, job.owner.user);
         if !ahead.is_empty() {
             let count = ahead.iter().fold(0_u32, |sum, job| sum.saturating_add(job.count()));
@@ -139,19 +161,18 @@ impl Scheduler {
                 listed(ahead.iter().map(|job| named(job)))
             ));
         }
-        if let Some(plan) = self.plan(job, |_| true).filter(|plan| !plan.in_the_way.is_empty()) {
-            let holders = listed(plan.in_the_way.iter().map(|id| named(&self.view.jobs[id])));
-            sentences.push(format!("what it needs on {} is held by {holders}", plan.allocation.node_list()));
-            sentences.push(match (plan.at == Timestamp::NEVER, ahead.is_empty()) {
-                (true, _) => {
-                    "there is no telling when it will start, because a job in the way has no time limit".to_owned()
-                }
-                (false, true) => format!("it should start {} at the latest", self.when(plan.at)),
-                (false, false) => {
-                    format!("by their time limits that is free {}, but the jobs ahead come first", self.when(plan.at))
-                }
-            });
+        let alone = self.plan_alone(job).map(|plan| (self.in_the_way(&plan), plan));
+        if let Some((holders, plan)) = alone.as_ref().filter(|(holders, _)| !holders.is_empty()) {
+            let holders = listed(holders.iter().map(|id| named(&self.view.jobs[id])));
+            sentences.push(format!("what it needs on {} is held by {holders}", plan.room.allocations[0].node_list()));
         }
+        let first_in_line = alone.filter(|_| ahead.is_empty()).map(|(_, plan)| plan.start());
+        sentences.push(match first_in_line.or(job.planned_start().map(|planned| planned.at)) {
+            Some(Some(at)) if ahead.is_empty() => format!("it should start {} at the latest", self.when(at)),
+            Some(Some(at)) => format!("by the time limits of those before it, it starts {}", self.when(at)),
+            Some(None) => "there is no telling when it will start, because a job in the way has no time limit".into(),
+            None => "it is too far back in the queue to have a planned start".into(),
+        });
         if ahead.is_empty() {
             sentences.extend(
                 self.smaller_request(job, &partitions).map(|option| format!("with {option} it would start now")),

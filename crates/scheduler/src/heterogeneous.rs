@@ -7,13 +7,12 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use slalom_model::{
-    Allocation, COMPONENTS_LIMIT, Capacity, Components, Ending, Fault, IndexSet, Job, JobAction, JobId, JobRef,
-    JobState, LicenseCount, Outcome, PendingReason, Refusal, Shared, Submission, TimeLimit, hostlist,
+    Allocation, COMPONENTS_LIMIT, Capacity, Components, Ending, Fault, Job, JobAction, JobId, JobRef, JobState,
+    LicenseCount, Outcome, PendingReason, Refusal, Shared, Submission,
 };
 
 use crate::capacity::Arithmetic;
 use crate::inventory::Slot;
-use crate::pass::all_in_service;
 use crate::place::{Offers, all_empty};
 use crate::snapshot::license_count;
 use crate::{Accepted, Scheduler, Snapshot, Submitter, Trial};
@@ -135,37 +134,6 @@ impl Scheduler {
         Ok(components)
     }
 
-    /// What [`Self::start_together`] needs, if the offers are enough for all.
-    pub(crate) fn room_together<'a>(
-        &'a self,
-        components: &[Shared<Job>],
-        offers: impl Fn(&Job, usize, &'a Slot) -> Option<Cow<'a, Capacity>>,
-    ) -> Option<Vec<(Allocation, TimeLimit)>> {
-        let with_limit = |(job, allocation): (&Shared<Job>, Allocation)| {
-            let limit = self.limit_in(job, &allocation.partition);
-            (allocation, limit)
-        };
-        Some(components.iter().zip(self.allocate_each(components, offers)?).map(with_limit).collect())
-    }
-
-    /// The nodes that they might run on. It fails if they could not start even when every running job has ended.
-    pub(crate) fn claim_together(&self, components: &[Shared<Job>]) -> Result<IndexSet, PendingReason> {
-        let mut claim = IndexSet::default();
-        for job in components {
-            let partitions = self.open_partitions(job)?;
-            self.check_in_service(job, &partitions)?;
-            claim = claim.union(&self.claim(job, &partitions));
-        }
-        if self.allocate_together(components, &all_in_service).is_some() {
-            return Ok(claim);
-        }
-        self.allocate_together(components, &all_empty).ok_or(PendingReason::BadConstraints)?;
-        let nodes = claim.iter().map(|index| &self.inventory.slot(index as usize).node);
-        Err(PendingReason::NodesUnavailable(hostlist::fold(
-            nodes.filter(|node| !node.takes_jobs()).map(|node| &node.spec.name),
-        )))
-    }
-
     /// An allocation for each, out of the same offers.
     fn allocate_together<'a>(
         &'a self,
@@ -177,7 +145,7 @@ impl Scheduler {
 
     /// As [`Self::allocate_together`], where what a node offers depends on the component. Components may share a
     /// node. One that finds no room goes first in the next try, since an earlier one may have had a choice.
-    fn allocate_each<'a>(
+    pub(crate) fn allocate_each<'a>(
         &'a self,
         components: &[Shared<Job>],
         offers: impl Fn(&Job, usize, &'a Slot) -> Option<Cow<'a, Capacity>>,
@@ -213,14 +181,6 @@ impl Scheduler {
             }
         }
         None
-    }
-
-    /// Any queued job, with the room for each of its components.
-    pub(crate) fn start_together(&mut self, leader: &Shared<Job>, room: Vec<(Allocation, TimeLimit)>) {
-        let components = if leader.components.is_some() { self.view.components(leader) } else { vec![leader.clone()] };
-        for (job, (allocation, limit)) in components.iter().zip(room) {
-            self.start(job, allocation, limit);
-        }
     }
 
     /// Followers end, and are requeued, with their leader. One that is requeued or can never start takes it along.

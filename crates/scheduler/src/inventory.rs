@@ -5,10 +5,11 @@ use std::mem::take;
 
 use imbl::Vector;
 use slalom_model::{
-    Capacity, IndexSet, Job, JobId, JobState, Link, Megabytes, Node, NodeShare, NodeSpec, Shared, Timestamp,
+    Capacity, Host, IndexSet, Job, JobId, JobState, Link, Megabytes, Node, NodeShare, NodeSpec, Shared, Timestamp,
 };
 
 use crate::capacity::Arithmetic;
+use crate::plan::{Amounts, release_time};
 
 pub(crate) struct Slot {
     pub node: Node,
@@ -17,11 +18,18 @@ pub(crate) struct Slot {
     /// All that jobs may have.
     pub total: Capacity,
     pub free: Capacity,
-    /// With their owners.
-    pub jobs: BTreeMap<JobId, u32>,
+    /// By when they will have left.
+    pub jobs: BTreeMap<(Timestamp, JobId), Holding>,
     /// How many of `jobs` keep other users out.
     pub private_jobs: u32,
     pub cpus_by_partition: BTreeMap<String, IndexSet>,
+}
+
+pub(crate) struct Holding {
+    pub owner: u32,
+    pub amounts: Amounts,
+    /// It keeps other users out.
+    pub is_private: bool,
 }
 
 #[derive(Default)]
@@ -29,20 +37,27 @@ pub(crate) struct Inventory {
     slots: Vec<Slot>,
     by_name: HashMap<String, usize>,
     unpublished: BTreeSet<usize>,
+    /// Counts the edits that may have changed what could run where, as jobs that come and go do not.
+    revision: u64,
+    /// On all nodes together, as of that revision.
+    free_cpus: (u64, u64),
+    /// The CPUs of each running job, by when it will have left.
+    releases: BTreeMap<(Timestamp, JobId), u64>,
 }
 
 impl Slot {
-    pub fn occupy(&mut self, job: &Job, share: &NodeShare, is_private: bool, arriving: bool, now: Timestamp) {
+    fn occupy(&mut self, job: &Job, share: &NodeShare, holding: Holding, arriving: bool, now: Timestamp) {
+        let (key, is_private) = ((release_time(job), job.id), holding.is_private);
         let is_completing = matches!(job.state, JobState::Completing { .. });
         let held = self.cpus_by_partition.entry(job.partitions()[0].clone()).or_default();
         *held = if arriving { held.union(&share.cpus) } else { held.difference(&share.cpus) };
         if arriving {
-            self.jobs.insert(job.id, job.owner.uid);
+            self.jobs.insert(key, holding);
             self.node.used.add(&share.cpus, share.memory, &share.gres);
             self.node.completing += u32::from(is_completing);
             self.private_jobs += u32::from(is_private);
         } else {
-            self.jobs.remove(&job.id);
+            self.jobs.remove(&key);
             self.node.used.subtract(&share.cpus, share.memory, &share.gres);
             self.node.completing -= u32::from(is_completing);
             self.private_jobs -= u32::from(is_private);
@@ -71,8 +86,8 @@ impl Slot {
     }
 
     /// Whether jobs of other users forbid, or are forbidden by, a job of this user.
-    pub fn bars(&self, uid: u32, is_private: bool) -> bool {
-        (is_private || self.private_jobs > 0) && self.jobs.values().any(|owner| *owner != uid)
+    pub fn bars(&self, uid: u32, is_private: impl Fn() -> bool) -> bool {
+        (self.private_jobs > 0 || is_private()) && self.jobs.values().any(|holding| holding.owner != uid)
     }
 }
 
@@ -113,6 +128,7 @@ impl Inventory {
 
     /// Marks every node as having no jobs.
     pub fn vacate(&mut self) {
+        self.releases.clear();
         for index in 0..self.len() {
             let slot = self.edit(index);
             slot.recount();
@@ -149,8 +165,50 @@ impl Inventory {
     }
 
     pub fn edit(&mut self, index: usize) -> &mut Slot {
+        self.revision += 1;
         self.unpublished.insert(index);
         &mut self.slots[index]
+    }
+
+    /// For what an agent says of its load, which decides nothing.
+    pub fn edit_host(&mut self, index: usize) -> &mut Host {
+        self.unpublished.insert(index);
+        self.slots[index].node.host.edit()
+    }
+
+    pub fn occupy(&mut self, index: usize, job: &Job, share: &NodeShare, own: Holding, arriving: bool, now: Timestamp) {
+        self.unpublished.insert(index);
+        let (slot, key) = (&mut self.slots[index], (release_time(job), job.id));
+        let before = slot.free.cpus.len();
+        slot.occupy(job, share, own, arriving, now);
+        self.free_cpus.0 = self.free_cpus.0.wrapping_add_signed(i64::from(slot.free.cpus.len()) - i64::from(before));
+        if arriving {
+            *self.releases.entry(key).or_default() += u64::from(share.cpus.len());
+        } else {
+            self.releases.remove(&key);
+        }
+    }
+
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    /// Brings [`Self::free_cpus`] up to date with the edits.
+    pub fn count_free_cpus(&mut self) {
+        self.free_cpus = (self.free_cpus(), self.revision);
+    }
+
+    /// Nodes out of service count too.
+    pub fn free_cpus(&self) -> u64 {
+        match self.free_cpus {
+            (count, revision) if revision == self.revision => count,
+            _ => self.slots.iter().map(|slot| u64::from(slot.free.cpus.len())).sum(),
+        }
+    }
+
+    /// When running jobs will give back how many CPUs, the soonest first.
+    pub fn releases(&self) -> impl ExactSizeIterator<Item = (Timestamp, u64)> {
+        self.releases.iter().map(|((at, _), cpus)| (*at, *cpus))
     }
 
     pub fn is_up(&self, name: &str) -> bool {

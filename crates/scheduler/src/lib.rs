@@ -12,6 +12,7 @@
 
 mod access;
 mod act;
+mod adaptive;
 mod admit;
 mod capacity;
 mod changes;
@@ -29,7 +30,9 @@ mod partitions;
 mod pass;
 mod place;
 mod plan;
+mod prospect;
 mod queue;
+mod rank;
 mod records;
 mod settle;
 mod snapshot;

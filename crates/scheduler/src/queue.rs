@@ -4,87 +4,119 @@
 //! long the queue is.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Bound;
 
-use slalom_model::{Job, JobId, TaskSet};
+use slalom_model::{IndexSet, Job, JobId, PendingReason, Shared, TaskSet};
 
+use crate::plan::Room;
 use crate::records::fingerprint;
 
-/// A hash of all that decides whether a job can start. A collision would only make a job wait its turn.
+/// A hash of all that decides whether a job can start, and of all but age that decides its priority.
+/// A collision would only make a job wait its turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Shape(u64);
 
 impl Shape {
     pub fn of(job: &Job) -> Self {
-        let spec = &job.spec;
-        match job.components {
-            Some(all) => Self(fingerprint(all.leader)),
-            None => {
-                Self(fingerprint((job.owner.uid, &spec.partitions, &spec.resources, job.time_limit, spec.time_min)))
-            }
+        if let Some(all) = job.components {
+            return Self(fingerprint(all.leader));
         }
+        let spec = &job.spec;
+        let standing = (job.owner.uid, &spec.account, &spec.qos, spec.nice, spec.priority);
+        let request = (&spec.partitions, &spec.reservation, &spec.resources, job.time_limit, spec.time_min);
+        Self(fingerprint((standing, request)))
     }
 }
 
-/// The least goes first.
+/// A job's position among those of equal priority. The least goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Place {
-    tier: Reverse<u16>,
-    priority: Reverse<i64>,
+pub(crate) struct Turn {
     family: JobId,
     task: u32,
     pub id: JobId,
 }
 
-impl Place {
-    pub fn of(job: &Job, tier: u16) -> Self {
-        let priority = job.spec.priority.map_or(1 - i64::from(job.spec.nice), i64::from);
+impl Turn {
+    pub fn of(job: &Job) -> Self {
         let task = job.array_task().or_else(|| job.folded_tasks().and_then(TaskSet::first)).unwrap_or(0);
-        Self { tier: Reverse(tier), priority: Reverse(priority), family: job.family(), task, id: job.id }
+        Self { family: job.family(), task, id: job.id }
+    }
+}
+
+/// A job's position in the whole queue. The least goes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Place {
+    pub tier: Reverse<u16>,
+    pub priority: Reverse<i64>,
+    pub turn: Turn,
+}
+
+/// What holds for a shape however busy the nodes are, and so is worked out once.
+pub(crate) struct Prospect {
+    /// The inventory's, when this was.
+    pub revision: u64,
+    /// Those that would start it, best first.
+    pub partitions: Vec<usize>,
+    /// The nodes that it might run on.
+    pub claim: IndexSet,
+    /// Where it would run if they were all empty, or why it could not even then.
+    pub room: Result<Shared<Room>, PendingReason>,
+}
+
+pub(crate) struct Line {
+    pub members: BTreeMap<Turn, Shared<Job>>,
+    /// The first job's. `None` until a pass has worked it out.
+    pub place: Option<Place>,
+    /// `None` until a pass has found that the first job cannot start.
+    pub prospect: Option<Shared<Prospect>>,
+    /// The rooms of plans that have found a better one than the prospect's, by job and by count within its record.
+    pub rooms: BTreeMap<(JobId, u32), Shared<Room>>,
+    /// As last published.
+    pub blocked: Option<(JobId, PendingReason)>,
+}
+
+impl Line {
+    pub fn first(&self) -> &Shared<Job> {
+        self.members.values().next().expect("an empty line is removed")
+    }
+
+    pub fn after(&self, turn: Turn) -> Option<&Shared<Job>> {
+        self.members.range((Bound::Excluded(turn), Bound::Unbounded)).next().map(|(_, job)| job)
     }
 }
 
 #[derive(Default)]
 pub(crate) struct Queue {
-    lines: BTreeMap<Shape, BTreeSet<Place>>,
-    heads: BTreeMap<Place, Shape>,
+    pub lines: BTreeMap<Shape, Line>,
 }
 
 impl Queue {
     /// Whether it is now first in its line.
-    pub fn insert(&mut self, job: &Job, tier: u16) -> bool {
-        let (shape, place) = (Shape::of(job), Place::of(job, tier));
-        let line = self.lines.entry(shape).or_default();
-        let head = line.first().copied();
-        line.insert(place);
-        if head.is_some_and(|head| head < place) {
-            return false;
-        }
-        head.map(|head| self.heads.remove(&head));
-        self.heads.insert(place, shape);
-        true
+    pub fn insert(&mut self, shape: Shape, job: &Shared<Job>) -> bool {
+        let (members, rooms) = Default::default();
+        let empty = Line { members, place: None, prospect: None, rooms, blocked: None };
+        let line = self.lines.entry(shape).or_insert(empty);
+        line.members.insert(Turn::of(job), job.clone());
+        let is_first = line.first().id == job.id;
+        line.place = line.place.filter(|_| !is_first);
+        is_first
     }
 
     /// Whether it was first in its line.
-    pub fn remove(&mut self, job: &Job, tier: u16) -> bool {
-        let (shape, place) = (Shape::of(job), Place::of(job, tier));
+    pub fn remove(&mut self, shape: Shape, job: &Job) -> bool {
         let Some(line) = self.lines.get_mut(&shape) else { return false };
-        line.remove(&place);
-        let was_first = self.heads.remove(&place).is_some();
-        match line.first() {
-            Some(next) => drop(self.heads.insert(*next, shape)),
-            None => drop(self.lines.remove(&shape)),
+        let was_first = line.first().id == job.id;
+        line.members.remove(&Turn::of(job));
+        line.rooms.retain(|(id, _), _| *id != job.id);
+        line.place = line.place.filter(|_| !was_first);
+        if line.members.is_empty() {
+            self.lines.remove(&shape);
         }
         was_first
     }
 
-    pub fn head_after(&self, place: Option<Place>) -> Option<(Place, Shape)> {
-        let after = place.map_or(Bound::Unbounded, Bound::Excluded);
-        self.heads.range((after, Bound::Unbounded)).next().map(|(place, shape)| (*place, *shape))
-    }
-
-    pub fn ahead_of(&self, place: Place) -> impl Iterator<Item = Place> {
-        self.lines.values().flat_map(move |line| line.range(..place)).copied()
+    pub fn jobs(&self) -> impl Iterator<Item = &Shared<Job>> {
+        self.lines.values().flat_map(|line| line.members.values())
     }
 }

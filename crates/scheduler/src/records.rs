@@ -5,6 +5,9 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use slalom_model::{Condition, DependencyKind, Job, JobId, JobState, PendingReason, Shared};
 
 use crate::Scheduler;
+use crate::inventory::Holding;
+use crate::plan::release_time;
+use crate::queue::Shape;
 use crate::timers::Timer;
 
 /// A live job among its owner's jobs of that name: those that run come first, then the oldest.
@@ -53,9 +56,9 @@ pub(crate) fn parents(job: &Job) -> impl Iterator<Item = (JobId, Interest)> {
 /// Whether nodes see no difference between the two.
 fn occupies_alike(one: &Job, other: &Job) -> bool {
     match (&one.state, &other.state) {
-        (JobState::Running { run }, JobState::Running { run: other })
-        | (JobState::Completing { run, .. }, JobState::Completing { run: other, .. }) => {
-            run.allocation.is(&other.allocation)
+        (JobState::Running { run }, JobState::Running { run: next })
+        | (JobState::Completing { run, .. }, JobState::Completing { run: next, .. }) => {
+            run.allocation.is(&next.allocation) && release_time(one) == release_time(other)
         }
         _ => false,
     }
@@ -73,9 +76,11 @@ impl Scheduler {
         self.batch.jobs.insert(job.id);
         if job.is_ended() {
             self.batch.finished.push(job.clone());
+            self.learn_from(&job);
         }
         if let Some(all) = job.components {
             self.stale.insert(all.leader);
+            self.index.queue.lines.entry(Shape::of(&job)).and_modify(|line| line.prospect = None);
             self.needs_pass |= job.is_pending();
         }
         if self.is_throttled(&job) != was_throttled {
@@ -115,7 +120,8 @@ impl Scheduler {
             self.occupy(job, true);
         }
         if is_queued(job) {
-            self.needs_pass |= self.index.queue.insert(job, self.tier_of(job));
+            self.needs_pass |= self.index.queue.insert(Shape::of(job), job);
+            self.forecaster.is_stale = true;
         }
     }
 
@@ -138,16 +144,23 @@ impl Scheduler {
             self.needs_pass = true;
         }
         if is_queued(job) {
-            self.needs_pass |= self.index.queue.remove(job, self.tier_of(job));
+            let shape = Shape::of(job);
+            self.needs_pass |= self.index.queue.remove(shape, job);
+            self.forecaster.is_stale = true;
+            if !self.index.queue.lines.contains_key(&shape) {
+                self.view.blocked.remove(&shape);
+            }
         }
     }
 
     fn occupy(&mut self, job: &Job, arriving: bool) {
         let Some(allocation) = job.allocation() else { return };
-        let keeps_others_out = self.keeps_other_users_out(job, &allocation.partition);
+        let is_private = self.keeps_other_users_out(job, &allocation.partition);
         for share in &allocation.nodes {
             if let Some(index) = self.inventory.find(&share.node) {
-                self.inventory.edit(index).occupy(job, share, keeps_others_out, arriving, self.now);
+                let amounts = self.amounts(self.inventory.slot(index), share);
+                let holding = Holding { owner: job.owner.uid, amounts, is_private };
+                self.inventory.occupy(index, job, share, holding, arriving, self.now);
             }
         }
         for held in &allocation.licenses {

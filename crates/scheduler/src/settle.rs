@@ -1,6 +1,6 @@
 //! Works out what, besides resources, keeps a pending job waiting. A job with no such reason is in the queue.
 
-use slalom_model::{Ending, Job, JobState, MailEvents, Outcome, PendingReason, Shared};
+use slalom_model::{Ending, Job, JobState, MailEvents, Outcome, PendingReason, PlannedStart, Shared};
 
 use crate::Scheduler;
 
@@ -43,7 +43,9 @@ impl Scheduler {
             true => begin.or(job.eligible_at.filter(|at| *at <= self.now)).or(Some(self.now)),
             false => None,
         };
-        let state = JobState::Pending { reason, expected_start: begin.filter(|_| eligible_at.is_some()) };
+        let expected_start =
+            begin.filter(|_| eligible_at.is_some()).map(|at| PlannedStart { at: Some(at), nodes: None });
+        let state = JobState::Pending { reason, expected_start };
         if (&state, eligible_at) != (&job.state, job.eligible_at) {
             let changed = job.edit();
             (changed.state, changed.eligible_at) = (state, eligible_at);

@@ -25,7 +25,9 @@ pub struct Snapshot {
     pub(crate) next_job_id: u32,
     /// Why the first job of each shape did not start in the last pass. Kept here rather than in each record, so that
     /// a pass writes nothing for jobs that go on waiting.
-    pub(crate) blocked: Arc<std::collections::BTreeMap<Shape, (JobId, PendingReason)>>,
+    pub(crate) blocked: OrdMap<Shape, (JobId, PendingReason)>,
+    /// The planned starts, kept here for the same reason.
+    pub(crate) forecast: Arc<std::collections::BTreeMap<JobId, slalom_model::PlannedStart>>,
 }
 
 impl Snapshot {
@@ -36,7 +38,8 @@ impl Snapshot {
 
     fn shown(&self, job: &Shared<Job>) -> Shared<Job> {
         let mut job = job.clone();
-        if let JobState::Pending { reason: PendingReason::None, expected_start } = job.state {
+        if let JobState::Pending { reason: PendingReason::None, .. } = job.state {
+            let expected_start = self.forecast.get(&job.id).cloned();
             let reason = match self.blocked.get(&Shape::of(&job)) {
                 Some((first, PendingReason::Resources)) if *first != job.leader() => PendingReason::Priority,
                 Some((_, reason)) => reason.clone(),

@@ -1,8 +1,8 @@
 //! Starts a job on the resources that a pass has found.
 
 use slalom_model::{
-    Allocation, Distribution, ExitStatus, IndexSet, Job, JobState, MailEvents, NodeShare, Run, Shared, Step, StepId,
-    StepKey, StepNode, TaskSet, TimeLimit,
+    Allocation, Distribution, ExitStatus, IndexSet, Job, JobState, MailEvents, NodeShare, Partition, Run, Shared, Step,
+    StepId, StepKey, StepNode, TaskSet, TimeLimit,
 };
 
 use crate::Scheduler;
@@ -10,7 +10,10 @@ use crate::Scheduler;
 impl Scheduler {
     /// The time limit that the job would have in that partition, if it started now.
     pub(crate) fn limit_in(&self, job: &Job, partition: &str) -> TimeLimit {
-        let Some(partition) = self.partition(partition) else { return job.time_limit };
+        self.partition(partition).map_or(job.time_limit, |partition| self.limit_under(job, partition))
+    }
+
+    pub(crate) fn limit_under(&self, job: &Job, partition: &Partition) -> TimeLimit {
         let limit =
             job.spec.time_limit.or(partition.default_time).unwrap_or(partition.max_time).min(partition.max_time);
         let minutes_left = job.spec.deadline.map(|deadline| (deadline.seconds() - self.now.seconds()) / 60);

@@ -6,9 +6,11 @@ use std::mem::take;
 use slalom_config::Policy;
 use slalom_model::{Job, JobId, NodeSpec, Order, Partition, Shared, Step, StepKey, Timestamp};
 
+use crate::adaptive::Habits;
 use crate::dependency::Recalled;
 use crate::inventory::Inventory;
 use crate::partitions::Reach;
+use crate::pass::Forecaster;
 use crate::queue::Queue;
 use crate::records::{Interest, Namesake};
 use crate::submit::RetryKeys;
@@ -40,6 +42,8 @@ pub struct Scheduler {
     pub(crate) stale: BTreeSet<JobId>,
     /// Something has happened that may let a job start.
     pub(crate) needs_pass: bool,
+    pub(crate) forecaster: Forecaster,
+    pub(crate) habits: Habits,
     pub(crate) batch: Batch,
 }
 
@@ -79,6 +83,8 @@ impl Scheduler {
             recalled: Recalled::default(),
             stale: BTreeSet::new(),
             needs_pass: true,
+            forecaster: Forecaster::default(),
+            habits: Habits::default(),
             batch: Batch::default(),
         };
         scheduler.configure(setup);
@@ -130,6 +136,7 @@ impl Scheduler {
     /// Builds every index anew from the records.
     pub(crate) fn reindex(&mut self) {
         self.index = Indexes::default();
+        self.view.blocked.clear();
         self.inventory.vacate();
         self.reaches = self.view.partitions.iter().map(|partition| Reach::of(partition, &self.inventory)).collect();
         self.view.reset_licenses(&self.policy.licenses);
@@ -158,9 +165,7 @@ impl Scheduler {
 
     pub fn conclude(&mut self) -> Conclusion {
         self.settle_stale();
-        while take(&mut self.needs_pass) {
-            self.pass();
-        }
+        self.schedule();
         self.recalled = Recalled::default();
         self.reboot_idle_nodes();
         self.inventory.publish(&mut self.view.nodes);

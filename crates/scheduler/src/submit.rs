@@ -83,8 +83,8 @@ impl Scheduler {
         let unavailable =
             |reason: PendingReason| Fault::PARTITION_CONFIGURATION.because(self.explain_reason(job, &reason));
         let partitions = self.open_partitions(job).map_err(unavailable)?;
-        let (starts_at, allocation) = match self.plan(job, |_| true) {
-            Some(plan) => (plan.at, plan.allocation),
+        let (starts_at, allocation) = match self.plan_alone(job) {
+            Some(plan) => (plan.start().unwrap_or(Timestamp::NEVER), plan.room.allocations[0].clone()),
             None => (Timestamp::NEVER, self.allocate(job, &partitions, &all_empty).ok_or(Fault::NODE_CONFIGURATION)?),
         };
         // Slurm counts a wait without end as a year.

@@ -18,6 +18,8 @@ pub(crate) enum Timer {
     Job(JobId),
     Step(StepKey),
     Silence(usize),
+    /// It only wakes the driver, whose conclusion makes the forecast.
+    Forecast,
 }
 
 impl Timer {
@@ -56,7 +58,7 @@ impl Scheduler {
                 Some(Timer::Job(id)) => self.wake_job(id),
                 Some(Timer::Step(key)) => self.end_step(key, &Ending::TimedOut),
                 Some(Timer::Silence(index)) => self.give_up_on_silent(index),
-                None => {}
+                Some(Timer::Forecast) | None => {}
             }
         }
     }

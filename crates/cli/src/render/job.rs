@@ -141,7 +141,8 @@ impl<'a> JobView<'a> {
     pub fn start(self) -> Option<Timestamp> {
         match &self.job.state {
             JobState::Pending { expected_start, .. } => {
-                expected_start.or(self.job.eligible_at.filter(|at| *at > self.scene.clock.now))
+                let planned = expected_start.as_ref().and_then(|planned| planned.at);
+                planned.or(self.job.eligible_at.filter(|at| *at > self.scene.clock.now))
             }
             _ => self.job.run().map(|run| run.started_at).or(self.job.outcome().map(|outcome| outcome.at)),
         }

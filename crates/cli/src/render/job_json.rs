@@ -164,7 +164,7 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         ("resize_time", moment(None)),
         ("restart_cnt", json!(job.attempt)),
         ("resv_name", text(spec.reservation.as_ref())),
-        ("scheduled_nodes", blank()),
+        ("scheduled_nodes", json!(job.planned_nodes().map_or("", String::as_str))),
         ("segment_size", json!(view.noted_number("segment").unwrap_or(0))),
         ("selinux_context", blank()),
         ("shared", json!(shared)),

@@ -124,10 +124,7 @@ pub fn optional(value: Option<impl Into<Value>>) -> Value {
 
 /// In minutes.
 pub fn limit(limit: TimeLimit) -> Value {
-    match limit {
-        TimeLimit::Minutes(minutes) => number(minutes),
-        TimeLimit::Unlimited => infinite(),
-    }
+    limit.minutes().map_or_else(infinite, number)
 }
 
 /// Seconds since the epoch, and zero for a moment that is not known.

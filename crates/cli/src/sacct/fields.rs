@@ -184,8 +184,7 @@ fn time_limit(record: &Record, show: fn(u32) -> String) -> String {
     }
     match record.job.time_limit {
         _ if record.job.spec.time_limit.is_none() && record.job.run().is_none() => "Partition_Limit".into(),
-        TimeLimit::Minutes(minutes) => show(minutes),
-        TimeLimit::Unlimited => "UNLIMITED".into(),
+        limit => limit.minutes().map_or_else(|| "UNLIMITED".into(), show),
     }
 }
 

@@ -105,7 +105,7 @@ const ROWS: &[Field<Value>] = &[
     field("v", "Reservation", "RESERVATION", |v| Cell::or(v.job.spec.reservation.as_ref(), NULL)),
     field("", "ResizeTime", "RESIZE_TIME", |_| NONE.into()),
     field("", "RestartCnt", "RESTART_COUNT", |v| v.job.attempt.into()),
-    field("Y", "SchedNodes", "SCHEDNODES", |_| NULL.into()),
+    field("Y", "SchedNodes", "SCHEDNODES", |v| Cell::or(v.job.planned_nodes(), NULL)),
     field("z", "SCT", "S:C:T", sockets_cores_threads),
     field("", "SegmentSize", "SEGMENT_SIZE", |v| v.noted_number("segment").unwrap_or(0).into()),
     field("", "SiblingsActive", "ACTIVE_SIBLINGS", |_| "NA".into()),

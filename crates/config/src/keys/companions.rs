@@ -21,7 +21,10 @@ pub(crate) const UNREAD_FILES: [(&str, &str); 5] = [
 pub(crate) const SLALOM: Table<Config> = Table {
     place: "slalom.conf",
     has_defaults: false,
-    sections: &[&[field!("AdminHosts", admin_hosts, hostlist::expand)]],
+    sections: &[&[
+        field!("AdminHosts", admin_hosts, hostlist::expand),
+        Row::choice("SchedulingPolicy", super::parameters::STRATEGIES),
+    ]],
 };
 
 pub(crate) const SWITCH: Table<Config> =

@@ -57,8 +57,11 @@ pub(super) const POLICY: &[Row] = &[
     setter!("OverTimeLimit", policy.over_time_limit, value::grace_minutes).shows(show_over_time_limit),
     Row::choice("EnforcePartLimits", ENFORCEMENT)
         .shows(|config| Some(format!("{:?}", config.policy.enforce_partition_limits).to_uppercase())),
-    Row::choice("SchedulerType", parameters::SCHEDULERS)
-        .shows(|config| Some(if config.policy.backfill { "sched/backfill" } else { "sched/builtin" }.to_owned())),
+    Row::choice("SchedulerType", parameters::SCHEDULERS).shows(|config| {
+        Some(
+            if config.policy.strategy == crate::Strategy::Fcfs { "sched/builtin" } else { "sched/backfill" }.to_owned(),
+        )
+    }),
     Row::unsupported("SchedulerParameters", "the scheduler has no such option").except(parameters::SCHEDULER).null(),
     Row::unsupported("DependencyParameters", "dependencies have no such option").except(parameters::DEPENDENCY).null(),
     Row::unsupported("SlurmdParameters", "agents have no such option").except(parameters::AGENT).null(),

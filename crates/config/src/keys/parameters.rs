@@ -3,8 +3,8 @@
 use slalom_model::SyntaxError;
 
 use crate::AllocationUnit::{self, Core, Cpu, Node, Socket};
-use crate::Config;
 use crate::table::{Key, field, word};
+use crate::{Config, Strategy};
 
 type Row = Key<Config>;
 
@@ -13,13 +13,23 @@ const SNAPSHOTS: &str = "requests never wait for the scheduler";
 
 pub(super) const COMMUNICATION: &[Row] = &[word!("NoCtldInAddrAny", listen_on_own_address = true)];
 
-pub(super) const SCHEDULERS: &[Row] =
-    &[word!("sched/backfill", policy.backfill = true), word!("sched/builtin", policy.backfill = false)];
+pub(super) const SCHEDULERS: &[Row] = &[
+    word!("sched/backfill", policy.strategy = Strategy::Slurm),
+    word!("sched/builtin", policy.strategy = Strategy::Fcfs),
+];
+
+pub(super) const STRATEGIES: &[Row] = &[
+    word!("fcfs", policy.strategy = Strategy::Fcfs),
+    word!("easy", policy.strategy = Strategy::Easy),
+    word!("slurm", policy.strategy = Strategy::Slurm),
+    word!("adaptive", policy.strategy = Strategy::Adaptive),
+];
 
 pub(super) const SCHEDULER: &[Row] = &[
     word!("kill_invalid_depend", policy.kill_invalid_dependency = true),
     word!("nohold_on_prolog_fail", policy.hooks.requeues_without_hold = true),
     word!("whole_hetjob", policy.whole_heterogeneous_jobs = true),
+    field!("bf_max_job_test", policy.planned_jobs),
     field!("max_script_size", policy.max_script_bytes),
     Row::not_needed("batch_sched_delay", ACTS_ON_EVENTS),
     Row::not_needed("bf_continue", ACTS_ON_EVENTS),
@@ -27,7 +37,6 @@ pub(super) const SCHEDULER: &[Row] = &[
     Row::not_needed("bf_max_job_array_resv", ACTS_ON_EVENTS),
     Row::not_needed("bf_max_job_part", ACTS_ON_EVENTS),
     Row::not_needed("bf_max_job_start", ACTS_ON_EVENTS),
-    Row::not_needed("bf_max_job_test", ACTS_ON_EVENTS),
     Row::not_needed("bf_max_job_user", ACTS_ON_EVENTS),
     Row::not_needed("bf_max_job_user_part", ACTS_ON_EVENTS),
     Row::not_needed("bf_max_time", ACTS_ON_EVENTS),
@@ -79,7 +88,7 @@ pub(super) const SELECTION: &[Row] = &[
     word!("CR_LLN", policy.least_loaded = true),
     word!("CR_ONE_TASK_PER_CORE", policy.one_task_per_core = true),
     word!("CR_CORE_DEFAULT_DIST_BLOCK", policy.fills_sockets = true),
-    Row::unsupported("CR_Pack_Nodes", "a step's tasks are spread over its nodes"),
+    word!("CR_Pack_Nodes", policy.packs_nodes = true),
     Row::unsupported("CR_NO_DIST_TOPO_BLOCK", "placement does not follow the network"),
     word!("ENFORCE_BINDING_GRES", policy.cpus_near_gpus = true),
     word!("LL_SHARED_GRES", policy.shares_least_loaded_gpu = true),
@@ -119,6 +128,7 @@ pub(super) fn show_selection(config: &Config) -> Option<String> {
         (policy.one_task_per_core, ",CR_ONE_TASK_PER_CORE"),
         (policy.fills_sockets, ",CR_CORE_DEFAULT_DIST_BLOCK"),
         (policy.least_loaded, ",CR_LLN"),
+        (policy.packs_nodes, ",CR_PACK_NODES"),
         (policy.shares_least_loaded_gpu, ",LL_SHARED_GRES"),
         (policy.shards_span_gpus, ",MULTIPLE_SHARING_GRES_PJ"),
         (policy.cpus_near_gpus, ",ENFORCE_BINDING_GRES"),

@@ -1,4 +1,10 @@
-use slalom_model::TimeLimit;
+use std::collections::BTreeMap;
+
+use proptest::prelude::{prop, prop_assert, prop_assert_eq, proptest};
+use proptest::sample::select;
+use proptest::test_runner::{Config, RngSeed};
+use slalom_config::Strategy;
+use slalom_model::{JobId, TimeLimit};
 
 use crate::bench::*;
 
@@ -40,7 +46,7 @@ fn a_minimum_time_lets_a_job_take_the_gap() {
 #[test]
 fn without_backfill_nothing_overtakes() {
     let mut setup = cluster(1);
-    setup.policy.backfill = false;
+    setup.policy.strategy = Strategy::Fcfs;
     let mut cluster = Bench::new(setup);
     cluster.submit("time=30");
     cluster.submit("exclusive");
@@ -70,4 +76,132 @@ fn a_waiting_job_is_told_what_is_in_its_way_and_what_would_fit() {
             "With --cpus-per-task=3 it would start now."
         ]
     );
+}
+
+fn planned_minute(cluster: &Bench, job: JobId) -> Option<i64> {
+    let at = cluster.job(job).planned_start()?.at?;
+    Some((at.seconds() - at_minute(0).seconds()) / 60)
+}
+
+fn with_strategy(nodes: u32, strategy: Strategy) -> Bench {
+    let mut setup = cluster(nodes);
+    setup.policy.strategy = strategy;
+    Bench::new(setup)
+}
+
+#[test]
+fn only_easy_lets_a_job_delay_the_second_in_line() {
+    for (strategy, expected) in [(Strategy::Easy, "RUNNING"), (Strategy::Slurm, "Priority")] {
+        let mut cluster = with_strategy(1, strategy);
+        cluster.submit("cpus=6 time=10");
+        cluster.submit("cpus=6 time=10");
+        cluster.submit("cpus=8 time=10");
+        let long = cluster.submit("cpus=2 time=60");
+        assert_eq!(cluster.state(long), expected);
+    }
+}
+
+#[test]
+fn waiting_jobs_are_shown_when_and_where_they_will_start() {
+    let mut cluster = Bench::new(cluster(2));
+    cluster.submit("exclusive time=30");
+    cluster.submit("exclusive time=10");
+    let jobs = ["exclusive time=15", "nodes=2 exclusive time=10", "time=5", "time=6"].map(|own| cluster.submit(own));
+    cluster.wait_seconds(1);
+    assert_eq!(jobs.map(|job| planned_minute(&cluster, job)), [10, 30, 25, 40].map(Some));
+    assert_eq!(jobs.map(|job| cluster.job(job).planned_nodes().unwrap().clone())[..3], ["n2", "n[1-2]", "n2"]);
+    let sentences = cluster.scheduler.explain(jobs[1]).unwrap();
+    assert!(sentences.contains(&"By the time limits of those before it, it starts 29:59 from now.".to_owned()));
+}
+
+#[test]
+fn a_job_behind_one_without_a_limit_is_shown_no_time() {
+    let mut cluster = Bench::new(cluster(1));
+    cluster.submit("exclusive");
+    let waiting = cluster.submit("time=1");
+    assert_eq!(cluster.job(waiting).planned_start().map(|planned| planned.at), Some(None));
+}
+
+#[test]
+fn a_license_that_a_planned_job_needs_is_not_given_to_one_behind_it() {
+    let mut cluster = Bench::new(cluster(1));
+    cluster.submit("time=30");
+    cluster.submit("exclusive licenses=solver:2");
+    let behind = cluster.submit("time=5 licenses=solver");
+    assert_eq!(cluster.state(behind), "Licenses");
+}
+
+#[test]
+fn adaptive_puts_first_the_user_whose_jobs_turn_out_short() {
+    let mut cluster = with_strategy(1, Strategy::Adaptive);
+    for (user, minutes) in [(&ANN, 59), (&BOB, 1)] {
+        let job = cluster.try_submit_as(user, "cpus=8 time=60").unwrap();
+        cluster.wait_minutes(minutes);
+        cluster.exit(job, 0);
+    }
+    let [first, anns, bobs] = [&ANN, &ANN, &BOB].map(|user| cluster.try_submit_as(user, "cpus=8 time=60").unwrap());
+    cluster.wait_minutes(59);
+    cluster.exit(first, 0);
+    assert_eq!([cluster.state(anns), cluster.state(bobs)], ["Resources", "RUNNING"]);
+}
+
+#[test]
+fn adaptive_does_not_let_a_stream_of_small_jobs_starve_a_wide_one() {
+    let mut cluster = with_strategy(1, Strategy::Adaptive);
+    cluster.submit("time=600");
+    let wide = cluster.try_submit_as(&BOB, "cpus=8 time=6000").unwrap();
+    for _ in 0..80 {
+        cluster.submit("time=300");
+        cluster.wait_minutes(60);
+    }
+    assert_eq!(cluster.state(wide), "RUNNING");
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 100, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    /// No job here outranks an earlier one, so only backfill could make one late.
+    #[test]
+    fn no_planned_start_is_delayed_by_backfill(
+        requests in prop::collection::vec((select(&["cpus=2", "cpus=5", "exclusive", "mem=9G", "gpus=1"][..]), 1..30, 0..4_i64), 1..30),
+    ) {
+        let mut setup = cluster(1);
+        add_gpus(&mut setup.nodes[0], "a100", 2);
+        let mut cluster = Bench::new(setup);
+        let (mut jobs, mut promised) = (Vec::new(), BTreeMap::new());
+        for (request, minutes, pause) in requests {
+            jobs.push(cluster.submit(&format!("{request} time={minutes}")));
+            (0..pause).for_each(|_| cluster.wait_minutes(1));
+            let planned = |job: &JobId| Some((*job, cluster.snapshot.job(*job)?.planned_start()?.at?));
+            jobs.iter().filter_map(planned).for_each(|(job, at)| _ = promised.entry(job).or_insert(at));
+        }
+        while let Some(at) = cluster.scheduler.next_wake() {
+            cluster.wait_seconds((at.seconds() - cluster.now.seconds()).max(1));
+        }
+        prop_assert_eq!(cluster.history.len(), jobs.len());
+        for job in cluster.history.values() {
+            prop_assert!(promised.get(&job.id).is_none_or(|at| job.run().unwrap().started_at <= *at), "job {}", job.id);
+        }
+    }
+
+    #[test]
+    fn on_many_nodes_a_newcomer_moves_no_plan_and_every_job_starts(
+        requests in prop::collection::vec((select(&["cpus=3", "tasks=11", "nodes=2 exclusive", "nodes=3 mem=9G", "on=n2"][..]), 1..30), 1..25),
+        strategy in select(&Strategy::ALL[..]),
+    ) {
+        let mut cluster = with_strategy(3, strategy);
+        let mut jobs = Vec::new();
+        for (request, minutes) in requests {
+            let first = jobs.iter().copied().find(|job| cluster.job(job).is_pending());
+            let planned = |cluster: &Bench| first.and_then(|job| planned_minute(cluster, job));
+            let before = planned(&cluster);
+            jobs.push(cluster.submit(&format!("{request} time={minutes}")));
+            cluster.wait_seconds(1);
+            prop_assert!(strategy == Strategy::Adaptive || planned(&cluster) == before);
+        }
+        while let Some(at) = cluster.scheduler.next_wake() {
+            cluster.wait_seconds((at.seconds() - cluster.now.seconds()).max(1));
+        }
+        prop_assert_eq!(cluster.history.len(), jobs.len());
+    }
 }

@@ -123,7 +123,7 @@ fn placement(out: &mut Record, view: JobView) {
         hosts(&resources.excluded_nodes),
         NULL,
     );
-    out.line().pair("NodeList", hostlist::fold(view.nodes()));
+    out.line().pair("NodeList", hostlist::fold(view.nodes())).maybe("SchedNodeList", view.job.planned_nodes());
     out.line().maybe("BatchHost", view.nodes().next());
     out.line()
         .pair("NumNodes", view.max_nodes().map_or(totals.nodes.to_string(), |max| format!("{}-{max}", totals.nodes)))

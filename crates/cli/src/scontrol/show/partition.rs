@@ -1,6 +1,6 @@
 //! `scontrol show partition`.
 
-use slalom_model::{MemoryRequest, TimeLimit, hostlist};
+use slalom_model::{MemoryRequest, hostlist};
 
 use super::record::{self, Record, yes_or_no};
 use super::{Style, load_cluster};
@@ -34,10 +34,9 @@ pub fn show(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
 pub(super) fn describe(view: &PartitionView) -> Record {
     let (partition, totals) = (view.partition, view.totals());
     let some = |text: String| Some(text).filter(|text| !text.is_empty());
-    let over_time = partition.over_time_limit.map(|limit| match limit {
-        TimeLimit::Minutes(minutes) => minutes.to_string(),
-        TimeLimit::Unlimited => UNLIMITED.to_owned(),
-    });
+    let over_time = partition
+        .over_time_limit
+        .map(|limit| limit.minutes().map_or_else(|| UNLIMITED.to_owned(), |minutes| minutes.to_string()));
     let mut out = Record::new();
     out.pair("PartitionName", &partition.name);
     out.line().pair_or("AllowGroups", joined(&partition.allow_groups), "ALL");

@@ -1,0 +1,195 @@
+//! The jobs that a pass has left waiting so far, and what those behind them must leave alone.
+//!
+//! Planning is dear and most passes need none, so a job is planned for only when one behind it could start.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+
+use slalom_config::Strategy;
+use slalom_model::{Allocation, IndexSet, Job, JobId, LicenseCount, PendingReason, Shared, TimeLimit, Timestamp};
+
+use crate::Scheduler;
+use crate::adaptive::{promised_start, waiting_since};
+use crate::plan::{Applicant, Plan, Timeline, Window, milliseconds};
+use crate::queue::{Place, Shape, Turn};
+use crate::records::fingerprint;
+
+/// Once this many of one user's shapes have found no nodes in a partition, a pass tries no more of them. That bounds
+/// its cost, and keeps nobody else waiting.
+const FAILURES_LIMIT: usize = 200;
+
+/// How many tasks of one array hold planned starts.
+const PLANNED_TASKS_LIMIT: u32 = 20;
+
+/// How many nodes a pass may look at in search of earlier plans.
+const EFFORT: usize = 2000;
+
+pub(super) struct Ahead {
+    /// The nodes that the waiting jobs could use.
+    claimed: IndexSet,
+    licenses: Vec<LicenseCount>,
+    /// By owner and partitions.
+    failures: BTreeMap<u64, usize>,
+    /// With how many of that record's tasks have been planned for already.
+    unplanned: BinaryHeap<Reverse<(Place, u32, Shape)>>,
+    plans_left: u32,
+    pub effort: usize,
+    timeline: Option<Timeline>,
+    pub plans: Vec<(JobId, Plan)>,
+    promise: Promise,
+}
+
+/// The adaptive policy's plan for the oldest job, which binds even the jobs that rank above it.
+enum Promise {
+    None,
+    Unplanned,
+    Planned(JobId, Plan),
+}
+
+impl Ahead {
+    pub fn new(scheduler: &Scheduler) -> Self {
+        let policy = &scheduler.policy;
+        Self {
+            claimed: IndexSet::default(),
+            licenses: Vec::new(),
+            failures: BTreeMap::new(),
+            unplanned: BinaryHeap::with_capacity(scheduler.index.queue.lines.len()),
+            plans_left: if policy.strategy == Strategy::Slurm { policy.planned_jobs } else { 1 },
+            effort: EFFORT,
+            timeline: None,
+            plans: Vec::new(),
+            promise: if policy.strategy == Strategy::Adaptive { Promise::Unplanned } else { Promise::None },
+        }
+    }
+
+    /// Fails unless there are enough for the jobs ahead as well.
+    pub fn set_licenses_aside(&self, scheduler: &Scheduler, applicant: Applicant) -> Result<(), PendingReason> {
+        let own = crate::heterogeneous::licenses_of(applicant.jobs);
+        let awaited = self.licenses.iter().filter(|awaited| own.iter().any(|wanted| wanted.name == awaited.name));
+        let all: Vec<_> = awaited.chain(&own).cloned().collect();
+        scheduler.view.short_license(&all).map_or(Ok(()), |_| Err(PendingReason::Licenses))
+    }
+
+    pub fn await_licenses(&mut self, jobs: &[Shared<Job>]) {
+        self.licenses.extend(crate::heterogeneous::licenses_of(jobs));
+    }
+
+    /// Gives the reason to show for the job.
+    pub fn await_nodes(&mut self, place: Place, shape: Shape, claim: &IndexSet) -> PendingReason {
+        self.unplanned.push(Reverse((place, 0, shape)));
+        if *claim == self.claimed {
+            return PendingReason::Priority;
+        }
+        let is_behind = !claim.intersection(&self.claimed).is_empty();
+        self.claimed = self.claimed.union(claim);
+        if is_behind { PendingReason::Priority } else { PendingReason::Resources }
+    }
+
+    pub fn claims(&self, node: usize) -> bool {
+        let is_promised = || matches!(&self.promise, Promise::Planned(_, plan) if plan.room.is_on(node));
+        self.claimed.contains(node as u32) || is_promised()
+    }
+
+    pub fn may_try(&self, job: &Job) -> bool {
+        self.failures.is_empty() || self.failures.get(&group(job)).is_none_or(|count| *count < FAILURES_LIMIT)
+    }
+
+    pub fn note_failure(&mut self, job: &Job) {
+        *self.failures.entry(group(job)).or_default() += 1;
+    }
+
+    /// False if the plans made so far leave too few CPUs in the whole cluster.
+    pub fn may_hold(&self, window: Window, cpus: u64) -> bool {
+        self.timeline.as_ref().is_none_or(|timeline| timeline.may_hold(window, cpus))
+    }
+
+    /// `None` if nothing is planned.
+    pub fn timeline(&self) -> Option<&Timeline> {
+        self.timeline.as_ref()
+    }
+
+    pub fn note_start(&mut self, scheduler: &Scheduler, jobs: &[Shared<Job>], given: &[Allocation], limit: TimeLimit) {
+        if let Some(timeline) = &mut self.timeline {
+            let window = Window::lasting(scheduler.now, milliseconds(limit));
+            timeline.book(&scheduler.inventory, &scheduler.room(jobs, given.to_vec()), window, 1);
+        }
+    }
+
+    /// Before the job looks for an opening. The oldest job is not bound by its own promise.
+    pub fn begin_turn(&mut self, scheduler: &mut Scheduler, job: &Job) {
+        match self.promise {
+            Promise::Planned(id, _) if id == job.id => self.withdraw_promise(scheduler),
+            Promise::Unplanned => self.make_promise(scheduler, job.id),
+            Promise::Planned(..) | Promise::None => {}
+        }
+    }
+
+    fn make_promise(&mut self, scheduler: &mut Scheduler, unless_to: JobId) {
+        let firsts = scheduler.index.queue.lines.iter().map(|(shape, line)| (line.first(), *shape));
+        let oldest = firsts.min_by_key(|(job, _)| (waiting_since(job), job.id));
+        let Some((job, shape)) = oldest.filter(|(job, _)| job.id != unless_to) else { return };
+        let (job, from) = (job.clone(), promised_start(job, scheduler.now));
+        let plan = from.and_then(|from| self.plan_for(scheduler, shape, &job, 0, from));
+        self.promise = plan.map_or(Promise::None, |plan| Promise::Planned(job.id, plan));
+    }
+
+    fn withdraw_promise(&mut self, scheduler: &Scheduler) {
+        if let (Promise::Planned(_, plan), Some(timeline)) = (&self.promise, &mut self.timeline) {
+            timeline.book(&scheduler.inventory, &plan.room, plan.window, -1);
+            self.promise = Promise::Unplanned;
+        }
+    }
+
+    /// Plans for the first waiting job that has no plan, if it is ahead of `place`. False if there is none to make.
+    pub fn plan_next(&mut self, scheduler: &mut Scheduler, place: Option<Place>) -> bool {
+        let next = self.unplanned.peek().map(|Reverse(next)| *next);
+        let is_wanted = |(own, ..): &(Place, u32, Shape)| self.plans_left > 0 && place.is_none_or(|place| *own < place);
+        let Some((own, task, shape)) = next.filter(is_wanted) else { return false };
+        self.unplanned.pop();
+        let Some(line) = scheduler.index.queue.lines.get(&shape) else { return true };
+        let Some(job) = line.members.get(&own.turn).cloned() else { return true };
+        if scheduler.policy.strategy == Strategy::Adaptive && !scheduler.habits.deserves_plan(&job, scheduler.now) {
+            return true;
+        }
+        self.plans_left -= 1;
+        if task + 1 < job.count().min(PLANNED_TASKS_LIMIT) {
+            self.unplanned.push(Reverse((own, task + 1, shape)));
+        } else if let Some(follower) = line.after(Turn::of(&job)).filter(|_| self.plans_left > 0) {
+            self.unplanned.push(Reverse((scheduler.place_of(follower), 0, shape)));
+        }
+        if matches!(self.promise, Promise::Planned(id, _) if id == job.id) {
+            self.withdraw_promise(scheduler);
+            self.promise = Promise::None;
+        }
+        let plan = self.plan_for(scheduler, shape, &job, task, scheduler.now);
+        self.plans.extend(plan.filter(|_| task == 0).map(|plan| (job.id, plan)));
+        true
+    }
+
+    /// Makes a plan and books it.
+    fn plan_for(
+        &mut self,
+        scheduler: &mut Scheduler,
+        shape: Shape,
+        job: &Shared<Job>,
+        task: u32,
+        from: Timestamp,
+    ) -> Option<Plan> {
+        let line = scheduler.index.queue.lines.get(&shape)?;
+        let prospect = line.prospect.as_ref().filter(|known| known.revision == scheduler.inventory.revision())?;
+        let known = line.rooms.get(&(job.id, task)).or(prospect.room.as_ref().ok())?;
+        let jobs = scheduler.with_components(job).ok()?;
+        let applicant = Applicant { jobs: &jobs, partitions: &prospect.partitions };
+        let timeline = self.timeline.get_or_insert_with(|| Timeline::new(&scheduler.inventory, scheduler.now));
+        let plan = scheduler.plan(applicant, known, timeline, from, &mut self.effort)?;
+        timeline.book(&scheduler.inventory, &plan.room, plan.window, 1);
+        if !plan.room.is(known) {
+            scheduler.index.queue.lines.get_mut(&shape)?.rooms.insert((job.id, task), plan.room.clone());
+        }
+        Some(plan)
+    }
+}
+
+fn group(job: &Job) -> u64 {
+    fingerprint((job.owner.uid, &job.spec.partitions))
+}

@@ -1,0 +1,174 @@
+//! One pass over the queue: start every job that can start without delaying a job ahead of it.
+
+mod ahead;
+mod forecast;
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::mem::take;
+
+use ahead::Ahead;
+pub(crate) use forecast::Forecaster;
+use slalom_config::Strategy;
+use slalom_model::{Allocation, Job, PendingReason, Shared, TimeLimit};
+
+use crate::Scheduler;
+use crate::plan::{Applicant, Window};
+use crate::queue::{Place, Prospect, Shape};
+
+/// Allocations for each component, and the shorter time limit that they hold for, if any.
+type Opening = (Vec<Allocation>, Option<TimeLimit>);
+
+impl Scheduler {
+    /// Passes, until one changes nothing that could let another job start.
+    pub(crate) fn schedule(&mut self) {
+        let wants_forecast = self.forecast_is_due();
+        self.needs_pass |= wants_forecast;
+        let mut last = None;
+        while take(&mut self.needs_pass) {
+            last = Some(self.pass());
+        }
+        match last {
+            Some(ahead) if wants_forecast => self.forecast(ahead),
+            _ => self.put_off_forecast(last.is_some()),
+        }
+    }
+
+    fn pass(&mut self) -> Ahead {
+        if self.policy.strategy == Strategy::Adaptive {
+            self.rerank();
+        }
+        self.inventory.count_free_cpus();
+        let mut fronts = self.fronts();
+        let (mut ahead, mut again) = (Ahead::new(self), false);
+        while let Some(Reverse((place, shape))) = fronts.pop() {
+            // A start may have taken it out of the queue: its array is throttled, say.
+            let Some(line) = self.index.queue.lines.get(&shape) else { continue };
+            let (job, prospect) = (line.first().clone(), line.prospect.clone());
+            let prospect = prospect.filter(|known| known.revision == self.inventory.revision());
+            match self.try_to_start(&job, (place, shape), prospect, &mut ahead) {
+                Ok(()) => {
+                    // This loop sees to the job that is now first in that line, but not to those that a start frees.
+                    self.needs_pass = false;
+                    self.settle_stale();
+                    again |= self.needs_pass;
+                    let next = self.index.queue.lines.get(&shape).map(|line| self.place_of(line.first()));
+                    fronts.extend(next.map(|place| Reverse((place, shape))));
+                }
+                Err(reason) => self.publish_reason(shape, &job, reason),
+            }
+        }
+        self.needs_pass = again;
+        ahead
+    }
+
+    /// The first job of each shape.
+    fn fronts(&mut self) -> BinaryHeap<Reverse<(Place, Shape)>> {
+        let mut lines = take(&mut self.index.queue.lines);
+        let fronts = lines.iter_mut().map(|(shape, line)| {
+            let place = line.place.unwrap_or_else(|| self.place_of(line.first()));
+            Reverse((*line.place.insert(place), *shape))
+        });
+        let fronts = fronts.collect();
+        self.index.queue.lines = lines;
+        fronts
+    }
+
+    fn publish_reason(&mut self, shape: Shape, job: &Job, reason: PendingReason) {
+        let blocked = (job.id, reason);
+        if let Some(line) =
+            self.index.queue.lines.get_mut(&shape).filter(|line| line.blocked.as_ref() != Some(&blocked))
+        {
+            self.view.blocked.insert(shape, line.blocked.insert(blocked).clone());
+        }
+    }
+
+    /// The job alone, or all the components that it leads.
+    fn with_components<'a>(&self, job: &'a Shared<Job>) -> Result<Cow<'a, [Shared<Job>]>, PendingReason> {
+        Ok(match job.components {
+            None => Cow::Borrowed(std::slice::from_ref(job)),
+            Some(_) => Cow::Owned(self.ready_components(job)?),
+        })
+    }
+
+    /// What keeps the job back wherever it would run. Such a job claims no nodes and gets no planned start.
+    fn hindrance(&self, applicant: Applicant, ahead: &mut Ahead) -> Result<(), PendingReason> {
+        ahead.set_licenses_aside(self, applicant)
+    }
+
+    fn try_to_start(
+        &mut self,
+        job: &Shared<Job>,
+        (place, shape): (Place, Shape),
+        known: Option<Shared<Prospect>>,
+        ahead: &mut Ahead,
+    ) -> Result<(), PendingReason> {
+        let jobs = self.with_components(job)?;
+        let partitions = match &known {
+            Some(known) => Cow::Borrowed(&known.room.as_ref().map(|_| known).map_err(Clone::clone)?.partitions[..]),
+            None => Cow::Owned(self.open_partitions(job)?),
+        };
+        let applicant = Applicant { jobs: &jobs, partitions: &partitions };
+        let hindrance = self.hindrance(applicant, ahead);
+        if hindrance.is_ok()
+            && let Some(opening) = self.find_opening(applicant, place, ahead)
+        {
+            self.start_in(opening, &jobs, ahead);
+            return Ok(());
+        }
+        let prospect = known.clone().unwrap_or_else(|| self.prospect(applicant).into());
+        if let Some(line) = self.index.queue.lines.get_mut(&shape).filter(|_| known.is_none()) {
+            (line.prospect, line.rooms) = (Some(prospect.clone()), Default::default());
+        }
+        prospect.room.as_ref().map_err(Clone::clone)?;
+        ahead.await_licenses(&jobs);
+        hindrance?;
+        Err(ahead.await_nodes(place, shape, &prospect.claim))
+    }
+
+    /// Each test is dearer than the one before, and most waiting jobs fail the first.
+    fn find_opening(&mut self, applicant: Applicant, place: Place, ahead: &mut Ahead) -> Option<Opening> {
+        let cpus = applicant.least_cpus();
+        if cpus > self.inventory.free_cpus() {
+            return None;
+        }
+        let least_time = applicant.jobs[0].spec.time_min.map(crate::plan::milliseconds);
+        let window = Window::lasting(self.now, least_time.unwrap_or(i64::MAX).min(self.shortest_stay(applicant)));
+        ahead.begin_turn(self, &applicant.jobs[0]);
+        if !ahead.may_hold(window, cpus) || !ahead.may_try(&applicant.jobs[0]) {
+            return None;
+        }
+        let free = |job: &Job, slot| self.is_open_to(job, slot).then_some(Cow::Borrowed(&slot.free));
+        let Some(allocations) = self.allocate_all(applicant, |job, _, _, slot| free(job, slot)) else {
+            ahead.note_failure(&applicant.jobs[0]);
+            return None;
+        };
+        let mut nodes = allocations.iter().flat_map(|own| &own.nodes).filter_map(|on| self.inventory.find(&on.node));
+        if !nodes.any(|index| ahead.claims(index)) {
+            return Some((allocations, None));
+        }
+        if self.policy.strategy == Strategy::Fcfs {
+            let unclaimed = |job: &Job, _, index, slot| free(job, slot).filter(|_| !ahead.claims(index));
+            return Some((self.allocate_all(applicant, unclaimed)?, None));
+        }
+        while ahead.plan_next(self, Some(place)) {
+            if !ahead.may_hold(window, cpus) {
+                return None;
+            }
+        }
+        match ahead.timeline() {
+            Some(timeline) => self.backfill(applicant, timeline),
+            None => Some((allocations, None)),
+        }
+    }
+
+    fn start_in(&mut self, (allocations, shortened): Opening, jobs: &[Shared<Job>], ahead: &mut Ahead) {
+        let limit = |job: &Job, own: &Allocation| self.limit_in(job, &own.partition).min(shortened.unwrap_or_default());
+        let limits: Vec<_> = jobs.iter().zip(&allocations).map(|(job, own)| limit(job, own)).collect();
+        ahead.note_start(self, jobs, &allocations, limits.iter().copied().max().unwrap_or_default());
+        for ((job, allocation), limit) in jobs.iter().zip(allocations).zip(limits) {
+            self.start(job, allocation, limit);
+        }
+    }
+}
