@@ -60,6 +60,9 @@ impl Environment {
         if ["SLURM_JOB_GPUS", "SLURM_STEP_GPUS"].iter().any(|name| environment.get(name).is_some()) {
             GPU_VARIABLES.iter().for_each(|name| environment.unset(name));
         }
+        if environment.get("SLURM_CPU_BIND").is_some() && reports_binding(|name| environment.get(name).map(Vec::from)) {
+            environment.unset("SLURM_CPU_BIND");
+        }
         // Outside a job, a variable of such a name is the user's own default for srun.
         if ["SLURM_JOB_ID", "SLURM_JOBID"].iter().any(|name| environment.get(name).is_some()) {
             environment.0.retain(|name, _| !describes_a_job(name));
@@ -69,7 +72,15 @@ impl Environment {
 }
 
 /// Each lists the GPUs that a process may use.
-pub const GPU_VARIABLES: [&str; 3] = ["CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ROCR_VISIBLE_DEVICES"];
+pub const GPU_VARIABLES: [&str; 4] =
+    ["CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK"];
+
+/// Whether SLURM_CPU_BIND just tells how the surrounding task is bound, rather than what its user wants.
+pub fn reports_binding(variable: impl Fn(&str) -> Option<Vec<u8>>) -> bool {
+    let [all, verbosity, kind, list] =
+        ["", "_VERBOSE", "_TYPE", "_LIST"].map(|end| variable(&format!("SLURM_CPU_BIND{end}")).unwrap_or_default());
+    all == [verbosity, b",".into(), kind, list].concat()
+}
 
 /// Options that the scheduler does not act on, and the variables that pass them on to srun.
 const NOTED: &[(&str, &str)] = &[
@@ -90,7 +101,7 @@ const DESCRIPTIVE: &[&str] = &[
     "ARRAY_", "CPUS_", "DIST", "GPU", "GTIDS", "HET_", "JOB", "LAUNCH_NODE_", "LOCALID", "MEM_PER_", "NNODES", "NODE",
     "NPROCS", "NTASKS", "OPEN_MODE", "OVERCOMMIT", "PROCID", "PTY_", "RESTART_COUNT", "SHARDS_", "SRUN_COMM_",
     "STEP_GPUS", "STEP_ID", "STEP_LAUNCHER_", "STEP_N", "STEP_TASKS_", "STEPID", "SUBMIT_", "TASK_PID",
-    "TASKS_PER_NODE", "THREADS_PER_CORE", "TRES_", "OPEN_MODE",
+    "TASKS_PER_NODE", "THREADS_PER_CORE", "TRES_", "CPU_BIND_", "MEM_BIND_",
 ];
 
 /// These do not differ between the components of a heterogeneous job.
@@ -162,19 +173,14 @@ impl List {
         }
     }
 
-    fn node(&mut self, share: &NodeShare, index: usize, gpus_name: &str) {
+    fn node(&mut self, share: &NodeShare, index: usize) {
         self.set("SLURMD_NODENAME", &share.node);
         self.set("SLURM_NODEID", index);
         self.set("SLURM_CPUS_ON_NODE", share.cpus.len());
         self.set("SLURM_PRIO_PROCESS", 0);
         self.set("SLURM_TOPOLOGY_ADDR", &share.node);
         self.set("SLURM_TOPOLOGY_ADDR_PATTERN", "node");
-        let gpus = share.gpus();
-        if !gpus.is_empty() {
-            self.set("SLURM_GPUS_ON_NODE", gpus.len());
-            self.set(gpus_name, joined(gpus.iter()));
-            self.0.extend(gpu_variables(&gpus));
-        }
+        self.maybe("SLURM_GPUS_ON_NODE", Some(share.gpus().len()).filter(|count| *count > 0));
     }
 }
 
@@ -284,7 +290,7 @@ pub fn component_variables(components: &[Shared<Job>], step: Option<&Step>) -> V
 /// What a batch script gets on top of [`job_variables`].
 pub fn batch_variables(job: &Job, share: &NodeShare) -> Variables {
     let mut list = List::default();
-    list.node(share, 0, "SLURM_JOB_GPUS");
+    list.node(share, 0);
     list.set("ENVIRONMENT", "BATCH");
     // So that the files of the job's steps are opened as the script's are.
     let append = job.spec.batch().and_then(|batch| batch.append);
@@ -302,7 +308,7 @@ pub fn step_variables(step: &Step, index: usize, keep_job_size: bool) -> Variabl
     let hosts = &step.world().hosts;
     let position = hosts.iter().position(|(name, _)| *name == node.share.node).unwrap_or(index);
     let (counts, tasks) = (|| hosts.iter().map(|(_, ranks)| ranks.len()), step.world_size());
-    list.node(&node.share, position, "SLURM_STEP_GPUS");
+    list.node(&node.share, position);
     if let StepId::Numbered(number) = step.key.step {
         list.both(["SLURM_STEP_ID", "SLURM_STEPID"], number);
     }

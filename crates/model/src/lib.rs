@@ -24,6 +24,7 @@ mod phase;
 mod refusal;
 mod resources;
 mod shared;
+mod spacing;
 mod step;
 pub mod syntax;
 
@@ -45,6 +46,7 @@ pub use phase::*;
 pub use refusal::*;
 pub use resources::*;
 pub use shared::*;
+pub use spacing::*;
 pub use step::*;
 pub use syntax::*;
 

@@ -84,6 +84,9 @@ pub struct Resources {
     /// `--gres-flags=one-task-per-sharing` or its opposite.
     #[n(43)]
     pub one_task_per_gpu: Option<bool>,
+    /// `Pack` or `NoPack`: a step's tasks fill one node before the next.
+    #[n(44)]
+    pub packs_nodes: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]

@@ -79,8 +79,6 @@ pub struct NodeSettings {
     pub spool: Bytes,
     #[n(6)]
     pub incarnation: String,
-    #[n(7)]
-    pub has_gpus: bool,
     #[n(8)]
     pub kill_wait_seconds: u32,
     #[n(9)]
@@ -103,11 +101,24 @@ pub struct NodeSettings {
     pub epilog_timeout_seconds: Option<u32>,
     #[n(40)]
     pub machine: crate::machine::Machine,
+    #[n(41)]
+    pub binding: crate::binding::Settings,
     #[n(50)]
     pub enforcement: crate::enforcement::Enforcement,
 }
 
 impl NodeSettings {
+    pub fn for_binding(&self) -> crate::binding::Host<'_> {
+        crate::binding::Host {
+            name: &self.name,
+            is_personal: self.is_personal,
+            machine: &self.machine,
+            settings: &self.binding,
+            fences_cpus: self.enforcement.cpus,
+            fences_devices: self.enforcement.devices,
+        }
+    }
+
     /// The value of [`STEP_VARIABLE`]: `JOB.STEP`, a space, and what makes it unique on this host.
     pub fn mark(&self, step: StepKey) -> String {
         format!("{step} {} {}", step.attempt.number, self.incarnation)

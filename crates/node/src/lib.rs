@@ -10,6 +10,7 @@
 
 mod agent;
 mod assignment;
+pub mod binding;
 mod cgroup;
 mod enforcement;
 mod hardware;

@@ -45,7 +45,7 @@ pub struct Instructions {
     #[n(9)]
     pub keep_job_size: bool,
     #[n(10)]
-    pub gpu_binding: GpuBinding,
+    pub binding: crate::binding::Request,
     /// `--acctg-freq`, as typed.
     #[n(11)]
     pub usage_frequency: Option<String>,
@@ -204,24 +204,6 @@ pub enum Route {
     /// A pattern for files that the nodes open.
     #[n(3)]
     Files(#[n(0)] Bytes),
-}
-
-/// Which of the step's GPUs on its node a task sees. Numbers count those GPUs from 0.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
-pub enum GpuBinding {
-    /// As `--gpus-per-task` or `--ntasks-per-gpu` imply, or else all.
-    #[default]
-    #[n(0)]
-    Implied,
-    #[n(1)]
-    All,
-    #[n(2)]
-    GpusPerTask(#[n(0)] u32),
-    #[n(3)]
-    TasksPerGpu(#[n(0)] u32),
-    /// The node's tasks take these in turn.
-    #[n(4)]
-    Listed(#[n(0)] Vec<IndexSet>),
 }
 
 #[derive(Clone, Debug, Encode, Decode)]

@@ -161,7 +161,8 @@ pub fn gres_used(node: &Node) -> Option<String> {
 }
 
 fn with_devices(share: &GresShare, has_devices: bool) -> String {
-    match (has_devices, share.devices.is_empty()) {
+    let is_part = slalom_model::GPU_PARTS.contains(&share.name.as_str());
+    match (has_devices && !is_part, share.devices.is_empty()) {
         (false, _) => counted(share),
         (true, true) => format!("{}(IDX:N/A)", counted(share)),
         (true, false) => format!("{}(IDX:{})", counted(share), share.devices),

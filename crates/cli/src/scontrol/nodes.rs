@@ -26,8 +26,10 @@ pub const KEYS: &[Key<Setter>] = &[
     key(&["Extra"], |change, text| fill(&mut change.extra, unquoted(text))),
     key(&["Features", "AvailableFeatures", "ActiveFeatures"], |change, text| fill(&mut change.features, list(text))),
     key(&["Weight"], |change, text| fill(&mut change.weight, number(text)?)),
-    refused(&["Gres", "NodeAddr", "NodeHostname", "Topology"], "change it in slurm.conf, then `scontrol reconfigure`"),
-    refused(&["CpuBind"], "binding is chosen for each step, with srun --cpu-bind"),
+    refused(
+        &["CpuBind", "Gres", "NodeAddr", "NodeHostname", "Topology"],
+        "change it in slurm.conf, then `scontrol reconfigure`",
+    ),
     refused(&["ResumeAfter"], "resume the node with State=RESUME when it is ready"),
     refused(&["InstanceId", "InstanceType", "CertToken"], "Slalom has no cloud nodes"),
 ];

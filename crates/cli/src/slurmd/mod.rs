@@ -132,5 +132,6 @@ fn node_line(host: &str, hardware: &Hardware) -> String {
 fn gres_line(gres: &GresShare) -> String {
     let line =
         format!("Gres Name={} Type={} Count={}", gres.name, gres.kind.as_deref().unwrap_or("(null)"), gres.count);
-    if gres.devices.is_empty() { line } else { format!("{line} Index={}", gres.devices) }
+    let is_part = slalom_model::GPU_PARTS.contains(&gres.name.as_str());
+    if gres.devices.is_empty() || is_part { line } else { format!("{line} Index={}", gres.devices) }
 }

@@ -3,10 +3,10 @@
 //! The controller places the step and sends it to the nodes. Their supervisors then connect to srun, which carries
 //! the tasks' input, output and signals itself.
 
+mod binding;
 pub mod broadcast;
 pub mod console;
 mod debugger;
-mod gpu_binding;
 mod hooks;
 pub mod hosts;
 mod job;
@@ -178,7 +178,7 @@ impl Srun {
             keep_job_size: options.keep_job_size,
             starts_stopped: debugger::is_present() && !spec.is_broadcast,
             copy: self.program_copy().map_err(as_error)?.map(|(_, place)| place),
-            gpu_binding: gpu_binding::parse(note("gpu-bind"), note("tres-bind")).map_err(as_error)?,
+            binding: binding::request(options, job),
             usage_frequency: note("acctg-freq").map(str::to_owned),
         };
         if options.is_external_launcher {

@@ -17,7 +17,6 @@ const FOR_NEW_JOBS: &[&str] = &[
     "account", "begin", "comment", "constraint", "deadline", "dependency", "hold", "licenses", "mail-type", "nice",
     "partition", "prefer", "priority", "qos", "reservation", "signal", "time-min",
 ];
-const NO_BINDING: &str = "it has no effect: Slalom does not bind tasks to CPUs or memory, nor set frequencies";
 
 #[derive(Default)]
 pub struct Options {
@@ -26,6 +25,7 @@ pub struct Options {
     /// `--het-group`.
     pub components: Option<IndexSet>,
     pub relative: Option<u32>,
+    pub cpu_bind: slalom_node::binding::CpuBind,
     pub exact: bool,
     pub overlap: bool,
     pub is_external_launcher: bool,
@@ -67,7 +67,7 @@ impl Options {
     pub fn note_idle_options(&mut self, is_in_job: bool) {
         let request = &mut self.request;
         let for_jobs = FOR_NEW_JOBS.iter().filter(|_| is_in_job).map(|long| (*long, "it has no effect inside a job"));
-        for (long, why) in for_jobs.chain([("mem-bind", NO_BINDING), ("cpu-freq", NO_BINDING)]) {
+        for (long, why) in for_jobs {
             let hint = request.given(long).filter(|_| request.was_typed(long)).map(|given| given.locate(why));
             request.hints.extend(hint);
         }
@@ -142,7 +142,7 @@ fn placing() -> Vec<Row<Options>> {
             set(&mut srun.is_external_launcher, true)
         })
         .variables(&["SLURM_EXTERNAL_LAUNCHER"]),
-        valued("cpu-bind", "KIND", "none; other kinds draw a warning, as tasks are not bound", cpu_bind)
+        valued("cpu-bind", "KIND", "none, threads, cores, sockets, ldoms, map_cpu:LIST, ...", super::binding::cpu_bind)
             .aliases(&["cpu_bind"])
             .variables(&["SLURM_CPU_BIND"]),
         valued("mpi", "none|list", "what to offer MPI programs", mpi).variables(&["SLURM_MPI_TYPE"]),
@@ -239,15 +239,6 @@ fn unsupported() -> Vec<Row<Options>> {
             .variables(&["SLURM_SEND_LIBS"]),
         refused("wait-for-children", Nothing, "a task ends with its first process; let that one wait for the others"),
     ]
-}
-
-fn cpu_bind(srun: &mut Options, given: &Given) -> Result<(), Failure> {
-    let asks_nothing =
-        |word: &String| ["q", "quiet", "no", "none"].iter().any(|known| word.eq_ignore_ascii_case(known));
-    if !given.list().iter().all(asks_nothing) {
-        srun.request.hints.push(given.locate(NO_BINDING));
-    }
-    Ok(())
 }
 
 /// Ranks that were promised an interface and found none would each run alone and succeed, so that is refused.

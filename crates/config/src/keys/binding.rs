@@ -5,7 +5,7 @@ use slalom_model::{BindUnit, SyntaxError};
 use crate::table::{Key, setter, word};
 use crate::{Config, value};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Binding {
     /// TaskPlugin names task/affinity.
     pub is_on: bool,
@@ -16,8 +16,15 @@ pub struct Binding {
     pub is_verbose: bool,
     /// CpuFreqDef, in the kernel's spelling.
     pub governor: Option<String>,
-    /// CpuFreqGovernors. Empty means any.
+    /// CpuFreqGovernors, in the same.
     pub governors: Vec<String>,
+}
+
+impl Default for Binding {
+    fn default() -> Self {
+        let governors = ["ondemand", "performance", "userspace"].map(str::to_owned).into();
+        Self { is_on: false, unit: None, last_resort: None, is_verbose: false, governor: None, governors }
+    }
 }
 
 type Row = Key<Config>;

@@ -79,7 +79,7 @@ impl IndexSet {
         Self { edges }
     }
 
-    pub(super) fn from_ranges(mut ranges: Vec<Range<u32>>) -> Self {
+    pub(crate) fn from_ranges(mut ranges: Vec<Range<u32>>) -> Self {
         ranges.sort_unstable_by_key(|range| range.start);
         let mut edges: Vec<u32> = Vec::new();
         for range in ranges.into_iter().filter(|range| !range.is_empty()) {

@@ -16,7 +16,7 @@ use anyhow::{Context, anyhow, bail};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::utsname::uname;
 use slalom_config::{AgentSettings, Config, Site, short_host_name};
-use slalom_model::{Bytes, GPU, Hardware, NodeReport, Order, Shared, Timestamp, Trouble};
+use slalom_model::{Bytes, Hardware, NodeReport, Order, Shared, Timestamp, Trouble};
 use slalom_wire::{FromAgent, LOGIN_PREFIX, ToAgent, Uplink};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
@@ -160,7 +160,7 @@ fn node_settings(
         is_personal: matches!(config.site, Site::Personal(_)),
         spool: spool.folder().to_owned().into(),
         incarnation: incarnation.to_owned(),
-        has_gpus: config.node(node).is_some_and(|spec| spec.hardware.gres.iter().any(|gres| gres.name == GPU)),
+        binding: crate::binding::Settings::of(config, node),
         enforcement: Enforcement::establish(config, &machine, spool.folder())?,
         machine,
         kill_wait_seconds: own.kill_wait_seconds,
@@ -239,6 +239,9 @@ impl Agent {
 
     fn tell(&mut self, message: &FromAgent) {
         if let FromAgent::StepEnded { step, end } = message {
+            if let Some(Trouble::Lost(_)) = end.trouble {
+                crate::binding::Clocks::new("/".as_ref(), self.spool.folder()).restore(*step);
+            }
             match &end.trouble {
                 Some(Trouble::NodeUnfit(cause)) => {
                     tracing::error!("cannot start step {step}: {cause}");

@@ -4,6 +4,7 @@ pub mod bpf;
 pub mod fork_server;
 pub mod joining;
 pub mod passing;
+pub mod pinning;
 pub mod processes;
 pub mod spawn;
 pub mod terminal;

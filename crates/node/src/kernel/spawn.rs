@@ -53,6 +53,7 @@ pub struct Command<'a> {
     /// Made its real, effective and saved ids.
     pub owner: Option<(Uid, Gid)>,
     pub cgroup: Option<&'a Entrance>,
+    pub pinning: &'a super::pinning::Pinning,
 }
 
 pub struct Spawner {
@@ -174,6 +175,7 @@ impl Child<'_> {
                 Errno::result(unsafe { libc::syscall(call, id, id, id) })?;
             }
         }
+        command.pinning.apply()?;
         self.write_pid();
         SigSet::empty().thread_set_mask()?;
         if command.starts_stopped {

@@ -13,6 +13,7 @@ use super::identity::Identity;
 use super::plan::Plan;
 use super::task::{Stage, Task};
 use crate::assignment::Assignment;
+use crate::binding::bind_script;
 use crate::step::pattern_values;
 
 /// The job's copy of its script in the spool, which goes when this does.
@@ -71,7 +72,11 @@ pub fn plan(assignment: &Assignment, script: &Path, text: &[u8], context: &Conte
     let (prolog, epilog) = (node.task_prolog.clone().map(Stage::Prolog), node.task_epilog.clone().map(Stage::Epilog));
     let program = Stage::Program { words, interpreter, on_terminal: false };
     let stages = [login, prolog, Some(program), epilog].into_iter().flatten();
-    plan.tasks = vec![Task::new(0, stages.collect(), environment, [input, output, error.clone()])];
+    plan.tasks = vec![Task::new(0, stages.collect(), environment, [input, output, error.clone()]).bound(bind_script(
+        &node.for_binding(),
+        job,
+        &place.share,
+    ))];
     plan.error_file = Some(error);
     Ok(plan)
 }

@@ -7,7 +7,6 @@ mod agent_link;
 mod batch;
 mod containment;
 mod files;
-mod gpus;
 mod hook;
 mod identity;
 mod notice;
@@ -20,6 +19,7 @@ mod streams;
 mod supervision;
 mod task;
 mod tree;
+mod tuning;
 mod usage;
 
 use std::io;
@@ -81,7 +81,8 @@ impl Supervisor {
             }
             Work::Tasks { .. } | Work::Hook { .. } => None,
         };
-        let mut containment = Containment::prepare(assignment).map_err(|error| Trouble::NodeUnfit(error.to_string()))?;
+        let mut containment =
+            Containment::prepare(assignment).map_err(|error| Trouble::NodeUnfit(error.to_string()))?;
         let acting = identity.assume(&assignment.account)?;
         let plan = match &launch.work {
             Work::Script { script: text, context } => {
@@ -91,7 +92,10 @@ impl Supervisor {
             Work::Hook { .. } => Err("a hook does not run as the job's owner".into()),
         };
         let plan = plan.map(|plan| containment.take_on(plan));
-        let end = plan.map(|plan| Supervision::new(self, assignment, &identity, plan).run());
+        let end = plan.map(|mut plan| {
+            let _tuned = tuning::begin(&mut plan, assignment, &identity);
+            Supervision::new(self, assignment, &identity, plan).run()
+        });
         let _ = chdir("/");
         drop((acting, script));
         end.map_err(Trouble::LaunchFailed)

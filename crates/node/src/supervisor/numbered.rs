@@ -2,17 +2,18 @@
 
 use std::time::Duration;
 
-use slalom_model::environment::{gpu_variables, step_variables, task_variables};
+use slalom_model::environment::{step_variables, task_variables};
 use slalom_model::{ExitStatus, PatternValues};
 use slalom_wire::frame;
 
 use super::files::Files;
+use super::notice;
 use super::plan::Plan;
 use super::srun_link::SrunLink;
 use super::streams::Wiring;
 use super::task::{Stage, Task};
-use super::{gpus, notice};
 use crate::assignment::Assignment;
+use crate::binding::bind_step;
 use crate::step::{Instructions, Rendezvous, TaskEvent, pattern_values, words_for};
 
 pub fn plan(assignment: &Assignment, instructions: &[u8]) -> Result<Plan, String> {
@@ -42,6 +43,9 @@ fn add_tasks(
 ) -> Result<(), String> {
     let (job, step, node) = (&assignment.launch.job, &assignment.launch.step, &assignment.node);
     let (place, stdio, work_dir) = (&step.nodes[index], &instructions.stdio, instructions.work_dir.as_path());
+    let binding = bind_step(&node.for_binding(), job, step, index, &instructions.binding)?;
+    plan.notices.extend(binding.hints.iter().map(notice::hint));
+    plan.frequency = binding.frequency;
     let mut shared = plan.enter(assignment, &instructions.context, work_dir);
     let variables = step_variables(step, index, instructions.keep_job_size);
     // A step's own request for memory replaces the job's, which may be of another kind.
@@ -67,14 +71,9 @@ fn add_tasks(
     // Those of an earlier part of the step that shares this node.
     let before = world.hosts[position].1.iter().take_while(|rank| !place.ranks.contains(*rank)).count();
     let values = PatternValues { node_name: Some(&node.name), node_index: u32::try_from(position).ok(), ..values };
-    let requests = step.spec.iter().map(|spec| &spec.resources).chain([&*job.spec.resources]);
-    let (binding, devices) = (gpus::in_force(&instructions.gpu_binding, requests), place.share.gpus());
-    for (local_index, rank) in place.ranks.iter().enumerate() {
+    for ((local_index, rank), binding) in place.ranks.iter().enumerate().zip(binding.tasks) {
         let mut environment = shared.clone();
         environment.set_all(task_variables(rank, before + local_index));
-        if !devices.is_empty() {
-            environment.set_all(gpu_variables(&gpus::bind(&binding, &devices, local_index)?));
-        }
         let words = words_for(&instructions.programs, rank).filter(|words| !words.is_empty());
         let mut words = words.ok_or_else(|| format!("No executable program specified for task {rank}"))?;
         instructions.copy.iter().for_each(|copy| words[0] = copy.file(step.key, &node.name).into());
@@ -88,7 +87,7 @@ fn add_tasks(
             node.task_epilog.clone().filter(|_| step.key.step.is_listed()).map(Stage::Epilog),
         ];
         let ends = wiring.connect(rank, &PatternValues { task_rank: Some(rank), ..values })?;
-        plan.tasks.push(Task::new(rank, stages.into_iter().flatten().collect(), environment, ends));
+        plan.tasks.push(Task::new(rank, stages.into_iter().flatten().collect(), environment, ends).bound(binding));
     }
     plan.tasks.iter_mut().for_each(|task| task.starts_stopped = instructions.starts_stopped);
     plan.streams = wiring.finish();

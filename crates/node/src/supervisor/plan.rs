@@ -30,6 +30,8 @@ pub struct Plan {
     pub search_path: Bytes,
     pub usage_interval: Option<Duration>,
     pub streams: Streams,
+    /// For the kernel's CPUs of these numbers.
+    pub frequency: Option<(slalom_model::IndexSet, crate::binding::Frequency)>,
     pub containment: super::containment::Containment,
     /// A numbered step's tasks start once srun has answered.
     pub srun: Option<SrunLink>,
@@ -88,15 +90,11 @@ impl Plan {
             }
             None => environment.set("TMPDIR", FALLBACK_FOLDER),
         }
-        if node.has_gpus {
+        if node.machine.hardware.gpus().next().is_some() {
             GPU_VARIABLES.iter().for_each(|name| environment.unset(name));
         }
         if !node.is_personal {
             environment.set("SLURM_CONF", &node.site[..]);
-        } else if node.has_gpus {
-            // Nothing else keeps a job off the GPUs of others, and the scheduler counts them as nvidia-smi does.
-            environment.set("CUDA_VISIBLE_DEVICES", "");
-            environment.set("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
         }
         environment.set(CLUSTER_VARIABLE, &node.site[..]);
         environment.set(STEP_VARIABLE, node.mark(launch.step.key));

@@ -20,7 +20,9 @@ use super::identity::Identity;
 use super::notice;
 use super::usage::TaskUsage;
 use crate::assignment::Assignment;
+use crate::binding::TaskBinding;
 use crate::cgroup::Cgroup;
+use crate::kernel::pinning;
 use crate::kernel::spawn::{Command, Spawner, send_signal};
 use crate::step::TaskEvent;
 
@@ -82,6 +84,7 @@ pub struct Task {
     pub failure: Option<String>,
     pub usage: TaskUsage,
     pub cgroup: Option<Cgroup>,
+    pub binding: TaskBinding,
     /// The program waits for a debugger.
     pub starts_stopped: bool,
 }
@@ -99,9 +102,15 @@ impl Task {
             exit: None,
             failure: None,
             cgroup: None,
+            binding: TaskBinding::default(),
             starts_stopped: false,
             usage,
         }
+    }
+
+    pub fn bound(mut self, mut binding: TaskBinding) -> Self {
+        self.environment.set_all(std::mem::take(&mut binding.variables));
+        Self { binding, ..self }
     }
 
     pub fn pid(&self) -> Option<Pid> {
@@ -143,6 +152,7 @@ impl Task {
                 (Ok((pid, captured, limit)), _) => {
                     if let Stage::Program { .. } = stage {
                         (self.group, event) = (Some(pid), Some(TaskEvent::Started));
+                        self.binding.reports.iter().for_each(|report| self.say(&report.line(pid.as_raw())));
                     }
                     self.running = Some(Running {
                         pid,
@@ -151,6 +161,12 @@ impl Task {
                         is_overdue: false,
                         deadline: limit.map(|limit| Instant::now() + limit),
                     });
+                }
+                (Err(pinning::REFUSED), _) => {
+                    let cpus = self.binding.cpus.as_ref().map_or(String::new(), |cpus| format!(" CPUs {cpus} or its"));
+                    let cause =
+                        format!("the kernel will not bind the task to its{cpus} memory nodes: the job has no such");
+                    event = Some(self.fail(cause, 1));
                 }
                 (Err(error), Stage::Program { words, interpreter, .. }) => {
                     let cause = match interpreter {
@@ -244,6 +260,7 @@ impl Task {
                     limits,
                     owner,
                     cgroup,
+                    pinning: &self.binding.pinning,
                 })
             })
         };

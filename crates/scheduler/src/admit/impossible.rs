@@ -1,6 +1,6 @@
 //! Says what it is about a request that the cluster could never give.
 
-use slalom_model::{Fault, Job, Megabytes, MemoryRequest, Refusal};
+use slalom_model::{Fault, GPU_PARTS, Job, Megabytes, MemoryRequest, Refusal};
 
 use crate::Scheduler;
 use crate::capacity::Arithmetic;
@@ -40,6 +40,14 @@ impl Scheduler {
             let most = nodes.clone().map(|slot| slot.total.count(gres)).max().unwrap_or(0);
             if gres.count > most {
                 return Err(refuse(format!("{gres} is more than any node in {name:?} has; the most is {most}")));
+            }
+            let gpus = nodes.clone().flat_map(|slot| slot.node.spec.hardware.gpus());
+            let on_one = gpus.map(|gpu| u64::from(gpu.parts.len())).max().unwrap_or(0);
+            if GPU_PARTS.contains(&gres.name.as_str())
+                && !self.policy.shards_span_gpus
+                && (1..gres.count).contains(&on_one)
+            {
+                return Err(refuse(format!("{gres} is more than one GPU in {name:?} has; the most is {on_one}")));
             }
         }
         for gres in &resources.gres_per_job {

@@ -4,12 +4,16 @@
 //! function starts jobs, plans them, and tells whether a request could ever be met.
 
 mod demand;
+mod devices;
 mod share;
+mod sockets;
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
 pub(crate) use demand::Demand;
+pub(crate) use devices::{DeviceNeed, cpus_near, within_any};
+pub(crate) use share::Care;
 use slalom_model::{Capacity, Constraint, ConstraintPlan, Distribution, NodeShare};
 
 use crate::Scheduler;
@@ -61,7 +65,7 @@ fn candidate<'a>(demand: &Demand, index: usize, slot: &'a Slot, offer: Cow<'a, C
     let (least, most) = demand.tasks_on(slot);
     let per_job = &demand.gres_per_job;
     let ones = vec![1; per_job.len()];
-    let fits = |tasks, gres: &[u64]| demand.share(slot, &offer, tasks, gres).is_some();
+    let fits = |tasks, gres: &[u64]| demand.share(slot, &offer, tasks, gres, Care::Any).is_some();
     if offer.cpus.is_empty() || least > most || !fits(least, &ones) {
         return None;
     }
@@ -237,7 +241,7 @@ fn divide(demand: &Demand, chosen: Vec<Candidate>) -> Option<Vec<NodeShare>> {
     }
     let share = |(at, one): (usize, &Candidate)| {
         let gres: Vec<u64> = gres.iter().map(|counts| counts[at]).collect();
-        demand.share(one.slot, &one.offer, tasks[at] as u32, &gres)
+        demand.share(one.slot, &one.offer, tasks[at] as u32, &gres, Care::Best)
     };
     chosen.iter().enumerate().map(share).collect()
 }

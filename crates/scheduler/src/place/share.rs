@@ -2,17 +2,20 @@
 
 use slalom_config::AllocationUnit;
 use slalom_model::{
-    Capacity, GresRequest, IndexSet, Megabytes, MemoryRequest, NodeShare, Oversubscribe, Sharing, gpus_in,
+    Capacity, Dealing, GresRequest, GresShare, Hardware, IndexSet, Megabytes, MemoryRequest, NodeShare, Oversubscribe,
+    Sharing, gpus_in, rounded_down,
 };
 
 use super::Demand;
-use crate::capacity::Arithmetic;
+use super::devices::{DeviceNeed, unshared};
+use super::sockets::CpuNeed;
 use crate::inventory::Slot;
 
-/// The CPUs of the cores or sockets that are wholly in `cpus`.
-fn whole_units(cpus: &IndexSet, unit: u32) -> IndexSet {
-    let rounded = cpus.ranges().map(|range| range.start.next_multiple_of(unit)..range.end / unit * unit);
-    rounded.filter(|range| !range.is_empty()).fold(IndexSet::default(), |all, range| all.union(&range.into()))
+/// Most shares are made only to see whether they fit, and then the lowest CPUs and devices will do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Care {
+    Any,
+    Best,
 }
 
 impl Demand<'_> {
@@ -30,7 +33,7 @@ impl Demand<'_> {
     }
 
     /// `per_job` is this node's part of each resource that is counted for the whole job.
-    pub fn share(&self, slot: &Slot, offer: &Capacity, tasks: u32, per_job: &[u64]) -> Option<NodeShare> {
+    pub fn share(&self, slot: &Slot, offer: &Capacity, tasks: u32, per_job: &[u64], care: Care) -> Option<NodeShare> {
         let wanted = self.resources;
         let times =
             |gres: &GresRequest, times: u64| GresRequest { count: gres.count.saturating_mul(times), ..gres.clone() };
@@ -45,8 +48,12 @@ impl Demand<'_> {
             )
             .collect();
         let gpus = gpus_in(&gres);
-        let (mut cpus, mut working_cpus) = self.pick_cpus(slot, offer, tasks, gpus)?;
-        let mut gres = offer.pick_gres(&gres)?;
+        let need = self.cpu_need(&slot.node.spec.hardware, tasks, gpus)?;
+        let (mut cpus, mut gres) = self.pick(&need, offer, &gres, care)?;
+        let mut working_cpus = match wanted.threads_per_core.is_some() && need.unit > 1 {
+            true => cpus.len() / need.hardware.cpus_per_core() * need.working_threads,
+            false => cpus.len(),
+        };
         if self.takes_whole_nodes() {
             if offer.cpus.len() < slot.total.cpus.len() {
                 return None;
@@ -75,32 +82,73 @@ impl Demand<'_> {
         has_room.then(|| NodeShare { node: slot.node.spec.name.clone(), cpus, memory, gres, tasks })
     }
 
-    /// The CPUs to allocate, and how many of them the job may run on.
-    fn pick_cpus(&self, slot: &Slot, offer: &Capacity, tasks: u32, gpus: u64) -> Option<(IndexSet, u32)> {
-        let (wanted, hardware) = (self.resources, &slot.node.spec.hardware);
+    fn pick(
+        &self,
+        need: &CpuNeed,
+        offer: &Capacity,
+        wanted: &[GresRequest],
+        care: Care,
+    ) -> Option<(IndexSet, Vec<GresShare>)> {
+        let (resources, policy, hardware) = (self.resources, self.policy, need.hardware);
+        let whole_units = (need.unit > 1).then(|| rounded_down(&offer.cpus, need.unit));
+        let free = Some(whole_units.as_ref().unwrap_or(&offer.cpus)).filter(|free| free.len() >= need.count)?;
+        let is_choosy = care == Care::Best || need.tasks_per_socket.is_some();
+        let cpus = || match is_choosy && !need.is_indifferent() {
+            true => need.pick(free, &[], false),
+            false => Some(free.first_n(need.count)),
+        };
+        if wanted.is_empty() {
+            return Some((cpus()?, Vec::new()));
+        }
+        let is_separate =
+            resources.one_task_per_gpu.unwrap_or(policy.one_task_per_gpu) && !resources.gres_per_task.is_empty();
+        let separate_tasks = is_separate.then_some(need.tasks);
+        let devices = DeviceNeed { hardware, policy, wanted, spans_gpus: policy.shards_span_gpus, separate_tasks };
+        let offered = unshared(hardware, &offer.gres);
+        let insists = resources.cpus_near_gpus.or(policy.cpus_near_gpus.then_some(true));
+        let per_socket = Some(&resources.gres_per_socket[..]).filter(|each| !each.is_empty());
+        let per_socket = per_socket.map(|each| (each, resources.sockets_per_node.unwrap_or(1)));
+        let is_choosy = insists.unwrap_or(is_choosy) || per_socket.is_some();
+        match is_choosy && !self.takes_whole_nodes() && devices.has_affinity() {
+            true => devices.pick_with_cpus(&offered, (need, free), per_socket, insists == Some(true)),
+            false => Some((cpus()?, devices.pick(&offered)?)),
+        }
+    }
+
+    fn cpu_need<'h>(&self, hardware: &'h Hardware, tasks: u32, gpus: u64) -> Option<CpuNeed<'h>> {
+        let (wanted, threads) = (self.resources, hardware.cpus_per_core());
         let cpus_per_task = wanted.cpus_per_task.unwrap_or(1).max(1);
         let needed = (if wanted.overcommit { 1 } else { tasks })
             .checked_mul(cpus_per_task)?
             .max(u32::try_from(gpus).ok()?.checked_mul(self.cpus_per_gpu().unwrap_or(0))?)
             .max(wanted.min_cpus_per_node.unwrap_or(1));
-        // A node may be configured with one CPU for each core, whatever threads it has.
-        let threads = (hardware.cpus / hardware.sockets.saturating_mul(hardware.cores_per_socket).max(1)).max(1);
         let tasks_per_core = wanted.tasks_per_core.or(self.policy.one_task_per_core.then_some(1));
         let working_threads = threads
             .min(wanted.threads_per_core.unwrap_or(threads))
             .min(tasks_per_core.map_or(threads, |each| each.saturating_mul(cpus_per_task)))
             .max(1);
         let unit = match self.policy.allocation_unit {
-            AllocationUnit::Socket => (hardware.cpus / hardware.sockets.max(1)).max(1),
+            AllocationUnit::Socket => hardware.cpus_per_socket(),
             AllocationUnit::Cpu if working_threads == threads => 1,
             AllocationUnit::Cpu | AllocationUnit::Core | AllocationUnit::Node => threads,
         };
-        let count =
-            if working_threads == threads { needed } else { needed.div_ceil(working_threads).checked_mul(threads)? };
-        let count = count.checked_next_multiple_of(unit)?;
-        let cpus = if unit == 1 { offer.cpus.first_n(count) } else { whole_units(&offer.cpus, unit).first_n(count) };
-        let working =
-            if wanted.threads_per_core.is_some() && unit > 1 { count / threads * working_threads } else { count };
-        (cpus.len() == count).then_some((cpus, working))
+        let is_dealt = wanted.over_sockets.map_or(!self.policy.fills_sockets, |dealing| dealing != Dealing::Block);
+        // As in Slurm, tasks of one CPU take the sockets in turn, and the CPUs of wider ones are kept together.
+        let spreads = is_dealt && cpus_per_task == 1 && needed == tasks;
+        let mut need = CpuNeed {
+            hardware,
+            unit,
+            count: 0,
+            tasks,
+            cpus_per_task,
+            working_threads,
+            tasks_per_socket: None,
+            spreads,
+        };
+        need.count = need.allocated_for(needed)?;
+        let fits_a_socket =
+            |_: &u32| need.allocated_for(cpus_per_task).is_some_and(|one| one <= hardware.cpus_per_socket());
+        need.tasks_per_socket = wanted.tasks_per_socket.filter(|_| !wanted.overcommit).filter(fits_a_socket);
+        Some(need)
     }
 }

@@ -1,14 +1,15 @@
 //! Shares out a job's resources to a step, and lays its ranks over the nodes.
 
 use slalom_model::{
-    Capacity, Distribution, Fault, GresRequest, IndexSet, Job, Megabytes, MemoryRequest, NodeShare, Refusal, Resources,
-    Run, Step, StepId, StepKey, StepNode, StepSpec,
+    Capacity, Dealing, Distribution, Fault, GresRequest, IndexSet, Job, Megabytes, MemoryRequest, NodeShare, Refusal,
+    Resources, Run, Spacing, Step, StepId, StepKey, StepNode, StepSpec,
 };
 
+use super::cpus::StepCpus;
 use crate::Scheduler;
 use crate::capacity::Arithmetic;
 use crate::explain::counted;
-use crate::place::{deal, largest};
+use crate::place::{Care, DeviceNeed, cpus_near, deal, largest};
 
 /// MaxTasksPerNode's default. It keeps an overcommitted step from naming more ranks than could ever be started.
 const TASKS_PER_NODE_LIMIT: u32 = 512;
@@ -17,12 +18,13 @@ type Layout = (Vec<StepNode>, Distribution);
 
 /// A step's request, with what it left open taken from its job.
 struct Need<'a> {
+    scheduler: &'a Scheduler,
     spec: &'a StepSpec,
     job: &'a Resources,
     tasks: u32,
     nodes: (u32, u32),
     tasks_per_node: Option<u32>,
-    cpus_per_task: u32,
+    spacing: Spacing,
     gres_per_task: &'a [GresRequest],
     overcommit: bool,
 }
@@ -51,7 +53,7 @@ impl Scheduler {
             self.inventory.find(&share.node).is_none_or(|index| self.inventory.slot(index).node.service.down)
         };
         let pool: Vec<&NodeShare> = pool.iter().filter(|share| job.spec.is_unallocated || !is_lost(share)).collect();
-        let need = Need::of(spec, &job.spec.resources, &pool)?;
+        let need = Need::of(self, spec, &job.spec.resources, &pool)?;
         let mut offers: Vec<Capacity> = pool.iter().map(|share| Capacity::of_share(share)).collect();
         let idle = need.fit(&pool, &offers).ok_or_else(|| need.refusal(&pool, &offers))?;
         let is_rival = |step: &&slalom_model::Shared<Step>| {
@@ -87,7 +89,12 @@ impl Scheduler {
 }
 
 impl<'a> Need<'a> {
-    fn of(spec: &'a StepSpec, job: &'a Resources, pool: &[&NodeShare]) -> Result<Self, Refusal> {
+    fn of(
+        scheduler: &'a Scheduler,
+        spec: &'a StepSpec,
+        job: &'a Resources,
+        pool: &[&NodeShare],
+    ) -> Result<Self, Refusal> {
         let own = &spec.resources;
         if let Some(name) = own.required_nodes.iter().find(|name| pool.iter().all(|share| share.node != **name)) {
             return Err(Fault::NODE_CONFIGURATION.because(format!("{name} is not one of the job's nodes")));
@@ -117,17 +124,17 @@ impl<'a> Need<'a> {
         }
         let asks_for_gres = spec.without_gres || own.all_gres().next().is_some();
         let least = own.nodes.map_or(named, |range| range.min);
+        let (mut spacing, policy) = (Spacing::of(spec, job), &scheduler.policy);
+        spacing.tasks_per_core = spacing.tasks_per_core.or(policy.one_task_per_core.then_some(1));
+        spacing.over_sockets = spacing.over_sockets.or(policy.fills_sockets.then_some(Dealing::Block));
         Ok(Self {
+            scheduler,
             spec,
             job,
             tasks,
             nodes: (least.clamp(1, tasks), most.min(tasks)),
             tasks_per_node: own.tasks_per_node,
-            cpus_per_task: own
-                .cpus_per_task
-                .or(job.cpus_per_task.filter(|_| spec.parent.is_none()))
-                .unwrap_or(1)
-                .max(1),
+            spacing,
             gres_per_task: if asks_for_gres { &own.gres_per_task } else { &job.gres_per_task },
             // A nested step runs where its parent's task would have, so it is not short of CPUs.
             overcommit: own.overcommit || job.overcommit || spec.parent.is_some(),
@@ -143,11 +150,14 @@ impl<'a> Need<'a> {
         if let Some(gres) = short {
             return Fault::INVALID_GRES.because(format!("the step asks for {gres}, which is more than the job has"));
         }
-        if pool.iter().all(|share| self.memory(share, self.cpus_per_task, 1) > share.memory && share.memory.0 > 0) {
+        if pool
+            .iter()
+            .all(|share| self.memory(share, self.spacing.cpus_per_task, 1) > share.memory && share.memory.0 > 0)
+        {
             return Fault::MEMORY_UNAVAILABLE.because("the step asks for more memory than the job has on any node");
         }
         let cpus = pool.iter().map(|share| share.cpus.len()).sum();
-        let (tasks, each) = (counted(self.tasks, "task"), counted(self.cpus_per_task, "CPU"));
+        let (tasks, each) = (counted(self.tasks, "task"), counted(self.spacing.cpus_per_task, "CPU"));
         Fault::TOO_MANY_CPUS.because(format!("{tasks} of {each} each do not fit in the job's {}", counted(cpus, "CPU")))
     }
 
@@ -162,23 +172,43 @@ impl<'a> Need<'a> {
     }
 
     /// `per_job` is this node's part of what the step asks for in all.
-    fn share(&self, held: &NodeShare, offer: &Capacity, tasks: u32, per_job: &[GresRequest]) -> Option<NodeShare> {
-        let own = &self.spec.resources;
+    fn share(
+        &self,
+        held: &NodeShare,
+        offer: &Capacity,
+        tasks: u32,
+        per_job: &[GresRequest],
+        care: Care,
+    ) -> Option<NodeShare> {
+        let (own, inventory, policy) = (&self.spec.resources, &self.scheduler.inventory, &self.scheduler.policy);
+        let hardware = &inventory.slot(inventory.find(&held.node)?).node.spec.hardware;
         let for_tasks =
             |gres: &GresRequest| GresRequest { count: gres.count.saturating_mul(tasks.into()), ..gres.clone() };
         let wanted: Vec<_> =
             own.gres_per_node.iter().chain(per_job).cloned().chain(self.gres_per_task.iter().map(for_tasks)).collect();
-        let gres =
-            if wanted.is_empty() && !self.spec.without_gres { held.gres.clone() } else { offer.pick_gres(&wanted)? };
+        let is_separate = own.one_task_per_gpu.or(self.job.one_task_per_gpu).unwrap_or(policy.one_task_per_gpu);
+        let separate_tasks = (is_separate && !self.gres_per_task.is_empty()).then_some(tasks);
+        let devices = DeviceNeed { hardware, policy, wanted: &wanted, spans_gpus: true, separate_tasks };
+        let inherits = wanted.is_empty() && !self.spec.without_gres;
+        let gres = if inherits { held.gres.clone() } else { devices.pick(&offer.gres)? };
         let gpus = slalom_model::gpus_in(&wanted);
-        let needed =
-            tasks.checked_mul(self.cpus_per_task)?.max((gpus as u32).saturating_mul(own.cpus_per_gpu.unwrap_or(0)));
-        if !self.overcommit && needed > held.cpus.len() {
+        let needed = tasks
+            .checked_mul(self.spacing.cpus_per_task)?
+            .max((gpus as u32).saturating_mul(own.cpus_per_gpu.unwrap_or(0)));
+        let choice = StepCpus { hardware, spacing: self.spacing, held: &held.cpus };
+        let room = choice.room();
+        if !self.overcommit && needed > room {
             return None;
         }
         let is_exact = self.spec.exact || own.cpus_per_task.is_some() || own.cpus_per_gpu.is_some();
-        let count = if is_exact { needed.min(held.cpus.len()) } else { held.cpus.len() };
-        let cpus = Some(offer.cpus.first_n(count)).filter(|cpus| cpus.len() == count)?;
+        let count = if is_exact { needed.min(room) } else { room };
+        let cpus = if is_exact {
+            let minds_devices = care == Care::Best && !gres.is_empty() && own.cpus_near_gpus != Some(false);
+            let near = if minds_devices { cpus_near(hardware, &gres) } else { Vec::new() };
+            choice.pick(&offer.cpus, tasks, count, &near, care)?
+        } else {
+            Some(offer.cpus.clone()).filter(|cpus| cpus.len() == held.cpus.len())?
+        };
         let memory = self.memory(held, count, gpus);
         let is_inherited = own.memory.is_none_or(|memory| memory == MemoryRequest::PerNode(Megabytes(0)));
         let has_room = is_inherited || held.memory.0 == 0 || memory <= offer.memory;
@@ -192,7 +222,7 @@ impl<'a> Need<'a> {
         for (position, held) in
             pool.iter().enumerate().filter(|(position, share)| is_usable(self.spec, *position, share))
         {
-            let fits = |tasks: u64| self.share(held, &offers[position], tasks as u32, &[]).is_some();
+            let fits = |tasks: u64| self.share(held, &offers[position], tasks as u32, &[], Care::Any).is_some();
             let most =
                 self.tasks.min(self.tasks_per_node.unwrap_or(u32::MAX)).min(TASKS_PER_NODE_LIMIT.max(held.cpus.len()));
             if fits(1) && own.gres_per_job.iter().all(|gres| offers[position].count(gres) > 0) {
@@ -231,7 +261,7 @@ impl<'a> Need<'a> {
         }
         let placed = rooms.iter().zip(ranks).zip(per_job).map(|(((position, _), ranks), per_job)| {
             Some(StepNode {
-                share: self.share(pool[*position], &offers[*position], ranks.len(), &per_job)?,
+                share: self.share(pool[*position], &offers[*position], ranks.len(), &per_job, Care::Best)?,
                 ranks,
                 end: None,
             })
@@ -256,7 +286,10 @@ impl<'a> Need<'a> {
         let as_job: Vec<u64> = nodes.iter().map(|share| share.tasks.into()).collect();
         let fits_as_job = as_job.iter().sum::<u64>() == u64::from(self.tasks)
             && as_job.iter().zip(room).all(|(count, room)| count <= room);
+        let packs =
+            self.spec.resources.packs_nodes.or(self.job.packs_nodes).unwrap_or(self.scheduler.policy.packs_nodes);
         let mut left = match distribution {
+            Distribution::Block if packs => deal(self.tasks.into(), room, None)?,
             Distribution::Plane(_) => deal(self.tasks.into(), room, Some(block))?,
             _ if fits_as_job => as_job,
             _ => deal(self.tasks.into(), room, Some(1))?,

@@ -1,5 +1,6 @@
 //! A step's life: launched on its nodes, perhaps told to end, and over once each of them has said so.
 
+mod cpus;
 mod layout;
 mod start;
 

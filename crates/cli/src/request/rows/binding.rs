@@ -1,6 +1,7 @@
-//! Options for how tasks are laid over nodes, cores, memory and GPUs. Each is checked, and kept as a note.
+//! Options for how tasks are laid over nodes, cores, memory and GPUs.
 
-use slalom_model::Distribution;
+use slalom_model::{Dealing, Distribution};
+use slalom_node::binding::{Frequency, GpuBind, MemoryBind};
 
 use super::{Request, invalid, not_numeric, scaled};
 use crate::failure::Failure;
@@ -8,12 +9,8 @@ use crate::options::{Given, Row, valued};
 use crate::output;
 
 const HINTS: &[&str] = &["compute_bound", "memory_bound", "multithread", "nomultithread"];
-const MEMORY_WORDS: &[&str] = &["none", "no", "rank", "local", "sort", "prefer", "p", "quiet", "q", "verbose", "v"];
 const GRES_FLAGS: &[&str] =
     &["allow-task-sharing", "disable-binding", "enforce-binding", "multiple-tasks-per-sharing", "one-task-per-sharing"];
-/// Rising.
-const FREQUENCIES: &[&str] = &["Low", "Medium", "Highm1", "High"];
-const GOVERNORS: &[&str] = &["Conservative", "OnDemand", "Performance", "PowerSave", "SchedUtil", "UserSpace"];
 
 pub fn rows() -> Vec<Row<Request>> {
     vec![
@@ -27,12 +24,7 @@ pub fn rows() -> Vec<Row<Request>> {
             job.note(given)
         }),
         valued("tres-bind", "gres/NAME:KIND", "--gpu-bind for any generic resource", tres_binding),
-        valued("gres-flags", "FLAGS", "enforce-binding, disable-binding, ...", |job, given| {
-            match given.list().iter().find(|flag| named(GRES_FLAGS, flag).is_none()) {
-                Some(flag) => Err(invalid(given, format_args!("{flag:?} is not one of: {}", GRES_FLAGS.join(", ")))),
-                None => job.note(given),
-            }
-        }),
+        valued("gres-flags", "FLAGS", "enforce-binding, disable-binding, ...", gres_flags),
         valued("switches", "COUNT[@WAIT]", "the most network switches to span", |job, given| {
             let typed = given.text();
             let (count, wait) = typed.split_once('@').unwrap_or((&typed, "0"));
@@ -56,6 +48,14 @@ fn distribution(job: &mut Request, given: &Given) -> Result<(), Failure> {
     if layouts.len() > 1 || levels.len() > 3 || !lower_are_known {
         return Err(wrong());
     }
+    let dealing = |level: usize| match levels.get(level).copied() {
+        Some("block") => Some(Dealing::Block),
+        Some("cyclic") => Some(Dealing::Cyclic),
+        Some("fcyclic") => Some(Dealing::FullCyclic),
+        _ => None,
+    };
+    (job.resources.over_sockets, job.resources.over_cores) = (dealing(1), dealing(2));
+    job.resources.packs_nodes = typed.rsplit(',').find(|part| part.ends_with("pack")).map(|part| part == "pack");
     let plane = |size: &str| scaled(size).map(Distribution::Plane).ok_or_else(wrong);
     job.resources.distribution = match levels[0] {
         "*" | "unknown" => None,
@@ -80,98 +80,55 @@ fn hint(job: &mut Request, given: &Given) -> Result<(), Failure> {
     }
 }
 
-/// An item of a map or a mask list: a number, which `*COUNT` repeats.
-fn is_list_item(item: &str, is_mask: bool) -> bool {
-    let (number, repeats) = item.split_once('*').unwrap_or((item, "1"));
-    let (digits, radix) = number.strip_prefix("0x").map_or((number, if is_mask { 16 } else { 10 }), |rest| (rest, 16));
-    scaled(repeats).is_some() && !digits.is_empty() && digits.chars().all(|digit| digit.is_digit(radix))
-}
-
 fn memory(job: &mut Request, given: &Given) -> Result<(), Failure> {
     let usage = "it takes none, local, rank, map_mem:LIST or mask_mem:LIST, after any of prefer, quiet and verbose";
     if given.raw() == "help" {
         output::line(format_args!("--mem-bind: {usage}"));
         return Err(Failure::silent(0));
     }
-    // A list goes on over the commas that also part the words.
-    let mut in_mask = None;
-    for word in given.list() {
-        let is_known = match word.to_ascii_lowercase().split_once([':', '=']) {
-            Some((kind @ ("map_mem" | "mask_mem"), first)) => is_list_item(first, *in_mask.insert(kind == "mask_mem")),
-            _ => named(MEMORY_WORDS, &word).is_some() || in_mask.is_some_and(|is_mask| is_list_item(&word, is_mask)),
-        };
-        if !is_known {
-            let line = format!("unrecognized --mem-bind argument \"{word}\"");
-            return Err(Failure::error(line).hint(given.locate(usage)).status(255));
-        }
+    given.text().parse::<MemoryBind>().map_err(|cause| Failure::error(cause).hint(given.locate(usage)).status(255))?;
+    if given.list().iter().any(|word| word.eq_ignore_ascii_case("sort")) {
+        job.hints.push(given.locate("sort has no effect: it was for Xeon Phi nodes"));
     }
     job.note(given)
 }
 
-/// The request as SLURM_CPU_FREQ_REQ spells it.
-fn spell_frequency(typed: &str) -> Option<String> {
-    if let Some(governor) = named(GOVERNORS, typed) {
-        return Some(governor.to_owned());
-    }
-    let spell = |text: &str| match named(FREQUENCIES, text) {
-        Some(name) => Some(name.to_owned()),
-        None => text.parse::<u32>().ok().map(|kilohertz| kilohertz.to_string()),
-    };
-    let (range, governor) = match typed.split_once(':') {
-        Some((range, governor)) => (range, format!(":{}", named(GOVERNORS, governor)?)),
-        None => (typed, String::new()),
-    };
-    let Some((low, high)) = range.split_once('-') else { return spell(range).filter(|_| governor.is_empty()) };
-    let (low, high) = (spell(low)?, spell(high)?);
-    let rank = |name: &str| FREQUENCIES.iter().position(|known| *known == name);
-    let ranks = rank(&low).zip(rank(&high)).or(low.parse().ok().zip(high.parse().ok()));
-    ranks.is_none_or(|(low, high)| low <= high).then(|| format!("{low}-{high}{governor}"))
-}
-
 fn frequency(job: &mut Request, given: &Given) -> Result<(), Failure> {
-    let spelled = spell_frequency(&given.text()).ok_or_else(|| {
-        let usage = "write kilohertz, low, medium or high, a governor, or a rising range such as low-high:OnDemand";
-        Failure::error("Invalid --cpu-freq argument").hint(given.locate(usage)).status(255)
-    })?;
-    job.spec.notes.insert(given.long.to_owned(), spelled);
+    let wrong = |cause| Failure::error("Invalid --cpu-freq argument").hint(given.locate(cause)).status(255);
+    job.spec.notes.insert(given.long.to_owned(), given.text().parse::<Frequency>().map_err(wrong)?.to_string());
     Ok(())
 }
 
 fn check_device_binding(given: &Given, binding: &str) -> Result<(), Failure> {
-    let lower = binding.to_ascii_lowercase();
-    let kind = lower.strip_prefix("verbose,").unwrap_or(&lower);
-    let is_known = match kind.split_once(':') {
-        None => matches!(kind, "closest" | "none" | "verbose"),
-        Some(("single" | "per_task", count)) => scaled(count).is_some(),
-        Some(("map" | "map_gpu", list)) => list.split(',').all(|item| is_list_item(item, false)),
-        Some(("mask" | "mask_gpu", list)) => list.split(',').all(|item| is_list_item(item, true)),
-        Some(_) => false,
-    };
     let usage = "it takes closest, none, single:COUNT, per_task:COUNT, map_gpu:LIST or mask_gpu:LIST";
     let line = format!("Invalid --{} argument: {binding}", given.long);
-    is_known.then_some(()).ok_or_else(|| Failure::error(line).hint(given.locate(usage)).status(255))
+    binding.parse::<GpuBind>().map(drop).map_err(|_| Failure::error(line).hint(given.locate(usage)).status(255))
 }
 
 fn tres_binding(job: &mut Request, given: &Given) -> Result<(), Failure> {
     for part in given.text().split('+') {
         let binding = part.strip_prefix("gres/").and_then(|rest| rest.split_once(':'));
-        let (_, binding) = binding.ok_or_else(|| invalid(given, "write gres/NAME:KIND, as in gres/gpu:closest"))?;
+        let (name, binding) = binding.ok_or_else(|| invalid(given, "write gres/NAME:KIND, as in gres/gpu:closest"))?;
         check_device_binding(given, binding)?;
+        if !matches!(name, "gpu" | "shard") {
+            job.hints.push(given.locate(format_args!("every task sees all of its step's {name}")));
+        }
     }
     job.note(given)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::spell_frequency;
-
-    #[test]
-    fn frequencies_are_spelled_as_slurm_spells_them() {
-        for (typed, spelled) in [("2400000", "2400000"), ("low", "Low"), ("low-high:ondemand", "Low-High:OnDemand")] {
-            assert_eq!(spell_frequency(typed).as_deref(), Some(spelled));
-        }
-        for typed in ["fast", "2400000-1200000:OnDemand", "high-low", "low-high:Sideways", "low:OnDemand", ""] {
-            assert_eq!(spell_frequency(typed), None, "{typed}");
-        }
+/// Tasks can always open each other's devices, since those are fenced by step.
+fn gres_flags(job: &mut Request, given: &Given) -> Result<(), Failure> {
+    let flags = given.list();
+    if let Some(flag) = flags.iter().find(|flag| named(GRES_FLAGS, flag).is_none()) {
+        return Err(invalid(given, format_args!("{flag:?} is not one of: {}", GRES_FLAGS.join(", "))));
     }
+    let has = |name: &str| flags.iter().any(|flag| flag.eq_ignore_ascii_case(name));
+    let choice = |on, off| match (has(on), has(off)) {
+        (true, true) => Err(invalid(given, format_args!("{on} and {off} are mutually exclusive"))),
+        (is_on, is_off) => Ok((is_on || is_off).then_some(is_on)),
+    };
+    job.resources.cpus_near_gpus = choice("enforce-binding", "disable-binding")?;
+    job.resources.one_task_per_gpu = choice("one-task-per-sharing", "multiple-tasks-per-sharing")?;
+    job.note(given)
 }

@@ -1,0 +1,34 @@
+//! Holds a step's CPUs at the frequency that it asked for, while it runs.
+
+use std::path::Path;
+
+use slalom_model::StepKey;
+
+use super::identity::Identity;
+use super::notice;
+use super::plan::Plan;
+use crate::assignment::Assignment;
+use crate::binding::Clocks;
+
+/// The CPUs are as they were once this is dropped.
+pub struct Tuned<'a> {
+    clocks: Clocks,
+    step: StepKey,
+    identity: &'a Identity,
+}
+
+/// A frequency is only a request: a step that cannot have it is told so, and runs.
+pub fn begin<'a>(plan: &mut Plan, assignment: &Assignment, identity: &'a Identity) -> Option<Tuned<'a>> {
+    let (cpus, frequency) = plan.frequency.take()?;
+    let (clocks, step) = (Clocks::new(Path::new("/"), assignment.node.spool.as_path()), assignment.launch.step.key);
+    if let Err(cause) = identity.with_privilege(|| clocks.set(step, &cpus, &frequency)) {
+        plan.notices.push(notice::hint(format_args!("--cpu-freq has no effect on {}: {cause}", assignment.node.name)));
+    }
+    Some(Tuned { clocks, step, identity })
+}
+
+impl Drop for Tuned<'_> {
+    fn drop(&mut self) {
+        self.identity.with_privilege(|| self.clocks.restore(self.step));
+    }
+}
