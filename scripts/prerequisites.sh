@@ -25,6 +25,22 @@ install_missing() {
   echo "Not installed: ${packages[*]}. Whatever needs them is skipped." >&2
 }
 
+# Prints the path of a kernel for tests/kit/guest.py. Its package is unpacked, never installed, so the machine goes on
+# booting what it did.
+guest_kernel() {
+  local cache=${XDG_CACHE_HOME:-$HOME/.cache}/slalom-guest package
+  [[ $(uname -m) == x86_64 ]] && mkdir -p "$cache" || return
+  [[ -s $cache/vmlinuz ]] || (
+    cd "$cache" && command -v apt-get > /dev/null || exit
+    ((EUID != 0)) || apt-get update -qq
+    package=$(apt-cache depends linux-image-cloud-amd64 | awk '/Depends: linux-image/ { print $2; exit }')
+    apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$package" &&
+      dpkg-deb --fsys-tarfile "$package"_*.deb | tar -xO --wildcards '*/vmlinuz-*' > part && mv part vmlinuz
+    rm -f part ./*.deb
+  ) >&2
+  [[ -s $cache/vmlinuz ]] && echo "$cache/vmlinuz"
+}
+
 require_compilers() {
   command -v cargo > /dev/null || PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
   command -v cargo > /dev/null || fail "cargo is missing. Install Rust from https://rustup.rs, and run this again."

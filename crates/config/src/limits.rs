@@ -55,7 +55,7 @@ impl Value for Percent {
     }
 
     fn show(&self) -> String {
-        (f64::from(self.hundredths) / 100.0).to_string()
+        format!("{:.1}%", f64::from(self.hundredths) / 100.0)
     }
 }
 

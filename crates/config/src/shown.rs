@@ -2,7 +2,7 @@
 
 use slalom_model::SLURM_VERSION;
 
-use crate::keys::SLURM;
+use crate::keys::{CGROUP, SLURM};
 use crate::table::Shown;
 use crate::value::NULL;
 use crate::{Config, Site};
@@ -17,7 +17,7 @@ impl Config {
         let facts =
             [("JobDefaults", self.job_defaults()), ("SLURM_CONF", file), ("SLURM_VERSION", SLURM_VERSION.into())];
         let mut lines: Vec<(String, String)> = facts.map(|(name, value)| (name.to_owned(), value)).into();
-        for key in SLURM.keys() {
+        for key in SLURM.keys().chain(CGROUP.keys().filter(|_| self.agent.limits.uses_cgroups)) {
             let value = match key.shown {
                 Shown::Never => None,
                 Shown::Written(default) => {

@@ -85,9 +85,7 @@ pub fn causes(job: &Job, outcome: &Outcome) -> Vec<String> {
             if job.spec.time_limit.is_none() { ", the partition's default" } else { "" },
             TimeLimit::Minutes(minutes.saturating_mul(2)),
         )),
-        (Ending::OutOfMemory, _) => job.allocation().and_then(|held| held.nodes.first()).map(|share| {
-            format!("It had {} on {}; ask for more with --mem or --mem-per-cpu.", share.memory, share.node)
-        }),
+        (Ending::OutOfMemory, _) => Some("A job asks for more with --mem or --mem-per-cpu.".to_owned()),
         (Ending::NodeFailed { .. }, _) if job.spec.requeue == Some(false) => {
             Some("That is not the job's fault. With --requeue it would have started again by itself.".to_owned())
         }

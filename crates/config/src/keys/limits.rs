@@ -11,6 +11,13 @@ pub(crate) const CGROUP: Table<Config> = Table { place: "cgroup.conf", has_defau
 
 pub(super) const KEYS: &[Row] = &[Row::choice("JobAcctGatherParams", GATHERING).null()];
 
+macro_rules! constraint {
+    ($name:literal, $field:ident) => {
+        field!($name, agent.limits.$field)
+            .shows(|config| Some(if config.agent.limits.$field { "yes" } else { "no" }.to_owned()))
+    };
+}
+
 const RECORDED: &str = "the recorded size counts shared pages; a limit counts each page once";
 const OWN_CGROUP: &str = "cgroups are made beneath the one that the agent is started in";
 
@@ -36,10 +43,10 @@ const CGROUP_KEYS: &[Row] = &[
     field!("AllowedSwapSpace", agent.limits.allowed_swap),
     field!("CgroupMountpoint", agent.limits.mount_point),
     Row::choice("CgroupPlugin", PLUGINS),
-    field!("ConstrainCores", agent.limits.constrain_cores),
-    field!("ConstrainDevices", agent.limits.constrain_devices),
-    field!("ConstrainRAMSpace", agent.limits.constrain_ram),
-    field!("ConstrainSwapSpace", agent.limits.constrain_swap),
+    constraint!("ConstrainCores", constrain_cores),
+    constraint!("ConstrainDevices", constrain_devices),
+    constraint!("ConstrainRAMSpace", constrain_ram),
+    constraint!("ConstrainSwapSpace", constrain_swap),
     field!("MaxRAMPercent", agent.limits.max_ram),
     field!("MaxSwapPercent", agent.limits.max_swap),
     setter!("MemorySwappiness", agent.limits.swappiness, |text| number(text, 0, 100).map(Some)),

@@ -2,12 +2,15 @@
 
 use std::fs;
 use std::io;
+use std::iter::successors;
 use std::path::{Path, PathBuf};
 
-use nix::unistd::{AccessFlags, eaccess};
+use nix::unistd::{AccessFlags, Pid, eaccess};
 
 use super::tree::{job_name, step_name};
 use super::{Cgroup, Controller, Place, Version, explain, write};
+use crate::kernel::joining::can_fork_into;
+use crate::kernel::processes::Process;
 use crate::spool::Spool;
 
 /// In v2 a cgroup holds processes or limited children, never both, so the daemons move into this child. An agent
@@ -78,6 +81,9 @@ pub fn claim(version: Option<Version>, mount_point: &Path, needed: &[Controller]
     if let Some(missing) = needed.iter().find(|controller| !own.has(**controller)) {
         return Err(io::Error::other(format!("{} offers the agent no {} controller", own.version, missing.name())));
     }
+    if own.version == Version::V2 && !can_fork_into() {
+        return Err(io::Error::other("cgroup v2 takes the clone3 of Linux 5.7, which is missing or forbidden here"));
+    }
     // The freezer and the account of CPU time are welcome, but a step can do without them.
     for place in &mut own.places {
         let is_ours = eaccess(place.folder.as_path(), AccessFlags::W_OK).is_ok();
@@ -103,14 +109,19 @@ pub fn claim(version: Option<Version>, mount_point: &Path, needed: &[Controller]
     Ok(own)
 }
 
-/// Moves Slalom's own processes into [`DAEMONS`], if there are no others.
+/// Moves Slalom's processes, and the jobs that they started without limits, into [`DAEMONS`], if there are no others.
 fn step_aside(folder: &Path) -> io::Result<()> {
-    let (listed, program) = (fs::read_to_string(folder.join("cgroup.procs"))?, fs::read_link("/proc/self/exe")?);
-    let is_foreign = |pid: &&str| match fs::read_link(format!("/proc/{pid}/exe")) {
-        Ok(other) => other != program,
-        Err(error) => error.kind() != io::ErrorKind::NotFound,
+    let program = |pid: Pid| {
+        let path = fs::read_link(format!("/proc/{pid}/exe")).ok()?;
+        Some(path.to_string_lossy().trim_end_matches(" (deleted)").to_owned())
     };
-    if let Some(pid) = listed.lines().find(is_foreign) {
+    let (listed, own) = (fs::read_to_string(folder.join("cgroup.procs"))?, program(Pid::this()));
+    let is_foreign = |process: &Process| {
+        let mut line = successors(Some(process.clone()), |process| Process::read(process.parent));
+        !process.is_zombie && !line.any(|process| program(process.pid) == own)
+    };
+    let mut processes = listed.lines().filter_map(|pid| Process::read(Pid::from_raw(pid.parse().ok()?)));
+    if let Some(Process { pid, .. }) = processes.find(is_foreign) {
         return Err(io::Error::other(format!(
             "the agent shares {} with process {pid}, and needs a cgroup of its own, as from systemd's Delegate=yes",
             folder.display()

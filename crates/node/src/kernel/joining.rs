@@ -72,3 +72,8 @@ pub fn fork_into(cgroup: &File, become_program: impl FnOnce() -> Result<Infallib
         Err(_) => Ok(Pid::from_raw(pid as i32)),
     }
 }
+
+/// A kernel that knows the call objects to a folder that is no cgroup, and so starts nothing.
+pub fn can_fork_into() -> bool {
+    File::open("/proc").is_ok_and(|folder| fork_into(&folder, || Err(Errno::ECANCELED)) == Err(Errno::EBADF))
+}

@@ -39,6 +39,7 @@ fn await_ending(cluster: &Cluster, job: &str, states: &str) {
 fn a_task_is_in_its_step_and_job_with_their_cpus_and_devices() {
     let Some(cluster) = with_cgroups(&format!("{MEMORY}ConstrainCores=yes\nConstrainDevices=yes\n")) else { return };
     assert!(cluster.output("slalom status").contains("enforced CPUs, memory, swap, devices by cgroup v1"));
+    cluster.output("scontrol show config | grep -x 'ConstrainDevices *= yes'");
     cluster
         .write("probe", "#!/bin/sh\nfor gpu in null zero; do true < /dev/$gpu && echo $gpu; done 2>&- | xargs echo\n");
     cluster.write("job", "#!/bin/sh\nsrun -n2 cat /proc/self/cgroup > listing\n./probe\nsrun -n1 -G1 ./probe\n");
