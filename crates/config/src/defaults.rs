@@ -54,6 +54,9 @@ impl Default for Policy {
             gres_types: Vec::new(),
             licenses: Vec::new(),
             hooks: crate::Hooks::default(),
+            enforce: crate::Enforcement::default(),
+            private: crate::Privacy::default(),
+            priority: crate::PrioritySettings::default(),
         }
     }
 }
@@ -74,6 +77,8 @@ impl Default for AgentSettings {
             reboot_program: None,
             binding: crate::Binding::default(),
             limits: crate::Limits::default(),
+            mpi_default: crate::MpiOffer::All,
+            pmix_library: None,
             srun_ports: None,
         }
     }

@@ -3,6 +3,7 @@
 //! `reader` turns files into lines, `lexer` lines into pairs, and the tables in `keys` pairs into a [`Config`].
 //! To honour a new key, give `Config` a field and move the key's row to `keys/honoured.rs`.
 
+mod accounting;
 mod defaults;
 mod gres;
 mod hooks;
@@ -20,8 +21,9 @@ mod site;
 mod table;
 mod value;
 
+pub use accounting::{Enforcement, Normalized, PrioritySettings, Privacy};
 pub use hooks::{HealthCheck, Hooks, find_programs};
-pub use keys::{Binding, KeyInfo, keys};
+pub use keys::{Binding, KeyInfo, MpiOffer, keys};
 pub use limits::{CgroupPlugin, Limits, Percent};
 pub use load::COMPANION_FILES;
 pub use reader::NamedFile;

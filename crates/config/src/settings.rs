@@ -122,6 +122,9 @@ pub struct Policy {
     pub gres_types: Vec<String>,
     pub licenses: Vec<LicenseCount>,
     pub hooks: crate::Hooks,
+    pub enforce: crate::Enforcement,
+    pub private: crate::Privacy,
+    pub priority: crate::PrioritySettings,
 }
 
 /// slalom.conf's SchedulingPolicy, or else what SchedulerType comes to: which jobs may overtake which.
@@ -188,6 +191,8 @@ pub struct AgentSettings {
     pub reboot_program: Option<String>,
     pub binding: crate::Binding,
     pub limits: crate::Limits,
+    pub mpi_default: crate::MpiOffer,
+    pub pmix_library: Option<PathBuf>,
     /// SrunPortRange.
     pub srun_ports: Option<(u16, u16)>,
 }
@@ -204,5 +209,6 @@ pub struct Contact {
     pub daemon_users: Vec<String>,
     pub message_timeout_seconds: u32,
     pub srun_ports: Option<(u16, u16)>,
+    pub mpi_default: crate::MpiOffer,
     pub hooks: crate::Hooks,
 }

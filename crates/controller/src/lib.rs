@@ -3,6 +3,7 @@
 //! One thread (`engine.rs`) owns the scheduler and the store. Connections are tasks: they read from the latest
 //! snapshot, and send whatever would change it to that thread, which answers only once the change is on disk.
 
+mod accounting;
 mod agents;
 mod attaching;
 mod attendance;
@@ -16,6 +17,7 @@ mod launch;
 mod listen;
 mod mail;
 mod members;
+mod names;
 mod people;
 mod reading;
 mod requests;

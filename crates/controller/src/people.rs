@@ -57,14 +57,16 @@ pub(crate) fn host_of<'a>(config: &'a Config, member: &'a str) -> &'a str {
 impl Controller {
     /// `relayed_by` is the member that vouches for a peer on another host. Root on a node is root only there, so
     /// administrators count as such only from the hosts that are named for it.
-    pub(crate) fn caller(&self, peer: Peer, relayed_by: Option<&str>) -> Caller {
+    pub(crate) async fn caller(&self, peer: Peer, relayed_by: Option<&str>) -> Result<Caller, Refusal> {
         let config = self.config();
         let is_named = |member: &str| {
             let mut named = config.admin_hosts.iter().chain(config.controllers.iter().map(|host| &host.name));
             named.any(|named| [member, host_of(&config, member)].contains(&named.as_str()))
         };
         // The controller runs as SlurmUser.
-        let is_admin = (peer.uid == 0 || peer.uid == geteuid().as_raw()) && relayed_by.is_none_or(is_named);
-        Caller { uid: peer.uid, gid: peer.gid, is_admin }
+        let is_from_admin_host = relayed_by.is_none_or(is_named);
+        let is_admin = (peer.uid == 0 || peer.uid == geteuid().as_raw()) && is_from_admin_host;
+        let caller = Caller { uid: peer.uid, gid: peer.gid, is_admin, rights: None };
+        Ok(Caller { rights: self.rights_of(&caller, is_from_admin_host).await?, ..caller })
     }
 }

@@ -9,7 +9,7 @@ use slalom_wire::{About, Cluster, Listing, Reply, frame};
 use crate::controller::{Controller, blocking};
 
 impl Controller {
-    fn about(&self, snapshot: &Snapshot) -> About {
+    pub(crate) fn about(&self, snapshot: &Snapshot) -> About {
         let (config, hidden) = (self.config(), snapshot.partitions().iter().filter(|partition| partition.hidden));
         About {
             cluster_name: config.cluster_name.clone(),

@@ -9,6 +9,7 @@ use slalom_wire::local::Peer;
 use slalom_wire::{Reply, Request, Stream, frame};
 use tokio::io::AsyncWriteExt;
 
+use crate::accounting::jobs_shown_to;
 use crate::controller::{Controller, blocking};
 
 /// The reply to a listing of more jobs than this is put together off the connections' thread.
@@ -26,6 +27,7 @@ fn operation(request: &Request) -> Operation<'_> {
         | Request::History(_)
         | Request::Cluster
         | Request::Settings
+        | Request::Accounting(_)
         | Request::Wait(_)
         | Request::Explain(_)
         | Request::Script(_)
@@ -33,6 +35,7 @@ fn operation(request: &Request) -> Operation<'_> {
         | Request::Attend(_)
         | Request::Finish { .. }
         | Request::RunStep(_)
+        | Request::Names { .. }
         | Request::Attach { .. }
         | Request::Measure(_) => Operation::Look,
         Request::ChangeNodes { .. }
@@ -52,10 +55,10 @@ impl Controller {
         request: Request,
         mut stream: Stream,
     ) -> io::Result<()> {
-        let caller = self.caller(peer, relayed_by.as_deref());
+        let caller = self.caller(peer, relayed_by.as_deref()).await;
         let is_shutdown = matches!(request, Request::Shutdown { .. });
-        let reply = match authorize(&caller, operation(&request)) {
-            Ok(()) => self.answer(caller, relayed_by.as_deref(), request, &mut stream).await,
+        let reply = match caller.and_then(|caller| authorize(&caller, operation(&request)).map(|()| caller)) {
+            Ok(caller) => self.answer(caller, relayed_by.as_deref(), request, &mut stream).await,
             Err(refusal) => Err(refusal),
         };
         let is_stopping = is_shutdown && reply.is_ok();
@@ -83,12 +86,16 @@ impl Controller {
         let done = |()| Reply::Done;
         match request {
             Request::Ping => Ok(Reply::Pong { pid: std::process::id(), started_at: self.started_at }),
-            Request::Jobs { filter, with_steps } => self.jobs(*filter, with_steps).await.map(Reply::Jobs),
-            Request::History(filter) => self.history(*filter).await.map(Reply::Jobs),
+            Request::Jobs { filter, with_steps } => {
+                self.jobs(*filter, with_steps).await.map(|all| Reply::Jobs(jobs_shown_to(&caller, all)))
+            }
+            Request::History(filter) => self.history(*filter).await.map(|all| Reply::Jobs(jobs_shown_to(&caller, all))),
+            Request::Accounting(request) => self.accounting(caller, *request).await,
             Request::Cluster => Ok(Reply::Cluster(self.cluster())),
             Request::Settings => Ok(Reply::Settings(self.settings())),
             Request::Script(job) => self.script(&caller, job).await,
             Request::Explain(job) => {
+                self.check_visible(&caller, job.into()).await?;
                 self.decide(move |engine| engine.scheduler.explain(job)).await.map(Reply::Sentences)
             }
             Request::Measure(key) => {
@@ -97,7 +104,13 @@ impl Controller {
                 authorize(&caller, Operation::UseJob(&job))?;
                 self.measure(step).await.map(Reply::Measured)
             }
-            Request::Wait(job) => self.wait(job, stream).await,
+            Request::Names { step, request } => {
+                self.serve_names(&caller, step, request, stream).await.map(Reply::Names)
+            }
+            Request::Wait(job) => {
+                self.check_visible(&caller, job.clone()).await?;
+                self.wait(job, stream).await
+            }
             Request::Attend(job) => self.attend(&caller, job, relayed_by.is_some(), stream).await,
             Request::RunStep(request) => self.run_step(caller, *request, stream).await,
             Request::Attach { step, invitation } => self.attach(&caller, step, invitation, stream).await,

@@ -58,6 +58,9 @@ pub struct Totals {
     /// One entry for each name and type.
     #[n(4)]
     pub gres: Vec<GresRequest>,
+    /// By the partition's TRESBillingWeights. Without those, it is the CPUs.
+    #[n(5)]
+    pub billing: Option<u64>,
 }
 
 impl NodeShare {

@@ -34,6 +34,10 @@ pub struct JobFilter {
     /// Pairs of a key of [`crate::JobSpec::notes`] and a value.
     #[n(11)]
     pub notes: Vec<(String, String)>,
+    /// By id.
+    #[n(20)]
+    #[cbor(default)]
+    pub associations: Vec<u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
@@ -94,6 +98,7 @@ impl JobFilter {
             && allows(&self.names, |name| *name == spec.name)
             && allows(&self.partitions, |name| job.partitions().contains(name))
             && allows(&self.accounts, |name| is(name, &spec.account))
+            && allows(&self.associations, |id| *id == job.standing.association)
             && allows(&self.qos, |name| is(name, &spec.qos))
             && allows(&self.reservations, |name| is(name, &spec.reservation))
             && allows(&self.licenses, |name| spec.resources.licenses.iter().any(|license| license.name == *name))

@@ -42,6 +42,9 @@ pub struct Job {
     /// Of the heterogeneous job that it is one of.
     #[n(13)]
     pub components: Option<crate::Components>,
+    #[n(14)]
+    #[cbor(default)]
+    pub standing: crate::accounting::Standing,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
@@ -264,7 +267,8 @@ impl Job {
     pub fn priority(&self) -> u32 {
         match self.hold {
             Some(_) => 0,
-            None => self.spec.priority.unwrap_or_else(|| 1_i32.saturating_sub(self.spec.nice).max(1).unsigned_abs()),
+            None => (self.spec.priority.or(self.standing.priority))
+                .unwrap_or_else(|| 1_i32.saturating_sub(self.spec.nice).max(1).unsigned_abs()),
         }
     }
 

@@ -4,6 +4,7 @@
 //! readable by other versions, never renumber or reuse a number, and make a new field an `Option` or
 //! `#[cbor(default)]`.
 
+pub mod accounting;
 mod action;
 mod allocation;
 mod bytes;

@@ -74,6 +74,9 @@ pub struct Partition {
     pub grace_seconds: u32,
     #[n(40)]
     pub cpu_bind: Option<crate::BindUnit>,
+    #[n(50)]
+    #[cbor(default)]
+    pub billing_weights: crate::accounting::ResourceWeights,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
@@ -104,6 +107,12 @@ pub enum Oversubscribe {
 }
 
 impl Partition {
+    /// The fewest and the most nodes that it gives to a job with that request.
+    pub fn node_range(&self, resources: &crate::Resources) -> (u32, u32) {
+        let most = self.max_nodes.filter(|_| !resources.beyond_max_nodes).unwrap_or(u32::MAX);
+        (if resources.below_min_nodes { 0 } else { self.min_nodes }, most)
+    }
+
     /// With Slurm's defaults and no nodes.
     pub fn named(name: &str) -> Self {
         Self {
@@ -137,6 +146,7 @@ impl Partition {
             submit_hosts: Vec::new(),
             alternate: None,
             qos: None,
+            billing_weights: Default::default(),
             grace_seconds: 0,
             cpu_bind: None,
         }

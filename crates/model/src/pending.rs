@@ -45,6 +45,16 @@ pub enum PendingReason {
     /// The cluster has changed since submission, and no longer has what the job asks for.
     #[n(15)]
     BadConstraints,
+    /// A limit of an association or a QOS, by Slurm's name for the reason.
+    #[n(20)]
+    Limit(#[n(0)] String),
+    /// The job's owner has no association for it, or may not use its QOS, though that was not so at submission.
+    #[n(21)]
+    InvalidAccount,
+    #[n(22)]
+    InvalidQos,
+    #[n(23)]
+    UsageThreshold,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
@@ -83,6 +93,10 @@ impl fmt::Display for PendingReason {
             Self::PartitionConfig => "PartitionConfig",
             Self::NodesUnavailable(nodes) => return write!(out, "ReqNodeNotAvail, UnavailableNodes:{nodes}"),
             Self::BadConstraints => "BadConstraints",
+            Self::Limit(name) => name,
+            Self::InvalidAccount => "InvalidAccount",
+            Self::InvalidQos => "InvalidQOS",
+            Self::UsageThreshold => "QOSUsageThreshold",
         })
     }
 }

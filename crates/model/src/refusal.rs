@@ -20,6 +20,7 @@ macro_rules! faults {
 
 faults! {
     ACCESS_DENIED "Access/permission denied",
+    ACCOUNTING_POLICY "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)",
     ALREADY_DONE "Job/step already completing or completed",
     BAD_TASK_COUNT "Task count specification invalid",
     CIRCULAR_DEPENDENCY "Circular job dependency",
@@ -42,6 +43,7 @@ faults! {
     INVALID_TIME_LIMIT "Requested time limit is invalid (missing or exceeds some limit)",
     INVALID_USER "Invalid user id",
     INVALID_VALUE "Invalid argument",
+    JOBS_ACTIVE "Job(s) active, cancel job(s) before remove",
     JOB_FINISHED "Job has already finished",
     JOB_NOT_PENDING "Job is no longer pending execution",
     JOB_NOT_RUNNING "Job is not running",

@@ -87,6 +87,13 @@ pub struct Resources {
     /// `Pack` or `NoPack`: a step's tasks fill one node before the next.
     #[n(44)]
     pub packs_nodes: Option<bool>,
+    /// The scheduler sets these two, if the QOS lifts the partition's MaxNodes or MinNodes.
+    #[n(50)]
+    #[cbor(default)]
+    pub beyond_max_nodes: bool,
+    #[n(51)]
+    #[cbor(default)]
+    pub below_min_nodes: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]

@@ -1,6 +1,9 @@
 //! The one function that says who may do what.
 
+use slalom_model::accounting::{AdminLevel, Directory, Edit};
 use slalom_model::{Fault, Hold, Job, JobAction, JobChange, Refusal, Submission};
+
+use crate::accounting::{Private, Rights, may_edit, may_see};
 
 /// Who is asking, as the kernel or a member's agent vouches.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -9,6 +12,8 @@ pub struct Caller {
     pub gid: u32,
     /// Root or SlurmUser, on a controller's host or one of AdminHosts.
     pub is_admin: bool,
+    /// `None` on a cluster with no accounts and nothing private.
+    pub rights: Option<Rights>,
 }
 
 #[derive(Clone, Copy)]
@@ -25,6 +30,9 @@ pub enum Operation<'a> {
     ReadScript(&'a Job),
     /// Changing nodes, partitions or the daemons.
     Administer,
+    /// The directory is as the edits before this one have left it.
+    Edit(&'a Directory, &'a Edit),
+    See(Private<'a>),
 }
 
 const ADMIN_NOTES: [&str; 2] = ["admin-comment", "system-comment"];
@@ -36,9 +44,20 @@ pub fn authorize(caller: &Caller, operation: Operation) -> Result<(), Refusal> {
         true => Ok(()),
         false => Err(fault.because(format!("job {} belongs to {}", job.label(), job.owner.user))),
     };
+    let within_an_owners_rights = |job: &Job, changes: &[JobChange]| {
+        let reserved = changes.iter().find_map(|change| reserved_change(job, change));
+        reserved.map_or(Ok(()), |what| admins_only(Fault::ACCESS_DENIED, what))
+    };
     match operation {
         _ if caller.is_admin => Ok(()),
         Operation::Look => Ok(()),
+        Operation::See(thing) => {
+            may_see(caller, thing).then_some(()).ok_or_else(|| Fault::ACCESS_DENIED.because("PrivateData hides it"))
+        }
+        Operation::Edit(directory, edit) => {
+            may_edit(caller, directory, edit).map_err(|why| Fault::ACCESS_DENIED.because(why))
+        }
+        Operation::Administer if caller.level() == AdminLevel::Administrator => Ok(()),
         Operation::Administer => admins_only(
             Fault::INVALID_USER,
             "do this: root or SlurmUser, on the controller's host or one of AdminHosts",
@@ -47,6 +66,8 @@ pub fn authorize(caller: &Caller, operation: Operation) -> Result<(), Refusal> {
         Operation::Submit { submission: Submission { spec, .. }, .. } => {
             if spec.is_unallocated {
                 admins_only(Fault::ACCESS_DENIED, "use --no-allocate")
+            } else if caller.is_operator() {
+                Ok(())
             } else if spec.nice < 0 {
                 admins_only(Fault::INVALID_NICE, "give a negative --nice")
             } else if spec.priority.is_some() || ADMIN_NOTES.iter().any(|note| spec.note(note).is_some()) {
@@ -56,7 +77,22 @@ pub fn authorize(caller: &Caller, operation: Operation) -> Result<(), Refusal> {
             }
         }
         Operation::UseJob(job) => owned(job, Fault::ACCESS_DENIED),
+        Operation::ReadScript(_) if caller.is_operator() => Ok(()),
         Operation::ReadScript(job) => owned(job, Fault::INVALID_USER),
+        // The job would write there with its owner's rights.
+        Operation::Act(job, JobAction::Update(changes))
+            if job.owner.uid != caller.uid && changes.iter().any(names_a_path) =>
+        {
+            owned(job, Fault::INVALID_USER)
+        }
+        Operation::Act(..) if caller.is_operator() => Ok(()),
+        Operation::Act(job, action) if caller.coordinates(job) => match action {
+            JobAction::Update(changes) => within_an_owners_rights(job, changes),
+            JobAction::Release if job.hold == Some(Hold::Admin) => {
+                admins_only(Fault::ACCESS_DENIED, "lift an administrator's hold")
+            }
+            _ => Ok(()),
+        },
         Operation::Act(job, action) => match action {
             JobAction::Cancel
             | JobAction::Signal { .. }
@@ -71,13 +107,13 @@ pub fn authorize(caller: &Caller, operation: Operation) -> Result<(), Refusal> {
                 }
                 decision => decision,
             },
-            JobAction::Update(changes) => {
-                owned(job, Fault::INVALID_USER)?;
-                let reserved = changes.iter().find_map(|change| reserved_change(job, change));
-                reserved.map_or(Ok(()), |what| admins_only(Fault::ACCESS_DENIED, what))
-            }
+            JobAction::Update(changes) => owned(job, Fault::INVALID_USER).and(within_an_owners_rights(job, changes)),
         },
     }
+}
+
+fn names_a_path(change: &JobChange) -> bool {
+    matches!(change, JobChange::WorkDir(_) | JobChange::Stdin(_) | JobChange::Stdout(_) | JobChange::Stderr(_))
 }
 
 /// What the change would do, if that is more than an owner may.

@@ -20,7 +20,9 @@ impl Scheduler {
         let act = Act { caller, groups, action };
         if filter.jobs.is_empty() {
             let is_meant = |job: &&Shared<Job>| {
-                !job.is_ended() && filter.admits(job) && (caller.is_admin || job.owner.uid == caller.uid)
+                !job.is_ended()
+                    && filter.admits(job)
+                    && (caller.is_operator() || job.owner.uid == caller.uid || caller.coordinates(job))
             };
             let meant: Vec<_> = self.view.jobs.values().filter(is_meant).map(|job| (job.id, job.label())).collect();
             return meant.into_iter().map(|(id, label)| (label, self.act_on(&act, id, None, None))).collect();
@@ -49,7 +51,7 @@ impl Scheduler {
 
     fn act_on(&mut self, act: &Act, id: JobId, tasks: Option<&TaskSet>, step: Option<StepId>) -> Result<(), Refusal> {
         let mut job = self.view.jobs.get(&id).cloned().ok_or(Fault::INVALID_JOB)?;
-        authorize(act.caller, Operation::Act(&job, act.action))?;
+        authorize(act.caller, Operation::Act(&self.view.shown(&job), act.action))?;
         if let Some(tasks) = tasks.filter(|_| job.is_pending() && job.folded_tasks().is_some()) {
             job = self.split_off(&job, tasks).ok_or(Fault::INVALID_JOB)?;
             self.put(job.clone());
@@ -57,7 +59,9 @@ impl Scheduler {
         let cancelled = Ending::Cancelled { by: Some(act.caller.uid) };
         match act.action {
             JobAction::Requeue { hold } => self.requeue(job, *hold)?,
-            JobAction::Update(changes) => self.update(job, changes, (!act.caller.is_admin).then_some(act.groups))?,
+            JobAction::Update(changes) => {
+                self.update(job, changes, (!act.caller.is_operator()).then_some(act.groups))?
+            }
             JobAction::Cancel | JobAction::Signal { .. } if job.is_ended() => return Err(Fault::ALREADY_DONE.into()),
             _ if job.is_ended() => return Err(Fault::JOB_FINISHED.into()),
             JobAction::Cancel => match step.filter(|step| *step != StepId::Batch) {
@@ -85,8 +89,8 @@ impl Scheduler {
                 self.signal(&job, step, *signal, *reach);
             }
             JobAction::Hold { as_user } => {
-                let by_admin = act.caller.is_admin && !as_user && !self.policy.lenient;
-                let stays_admin = job.hold == Some(Hold::Admin) && !act.caller.is_admin;
+                let by_admin = act.caller.is_operator() && !as_user && !self.policy.lenient;
+                let stays_admin = job.hold == Some(Hold::Admin) && !act.caller.is_operator();
                 self.set_hold(job, Some(if by_admin || stays_admin { Hold::Admin } else { Hold::User }));
             }
             JobAction::Release => self.set_hold(job, None),

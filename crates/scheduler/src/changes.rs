@@ -1,5 +1,6 @@
 //! What goes to the store after a batch, and what comes back from it after a restart.
 
+use slalom_model::accounting::Entry;
 use slalom_model::{Job, JobId, MailEvents, Order, Partition, Service, Shared, Step, Verdict};
 
 use crate::Snapshot;
@@ -18,6 +19,8 @@ pub struct Changes {
     /// All of them, if any has changed.
     pub partitions: Option<Vec<Shared<Partition>>>,
     pub next_job_id: Option<u32>,
+    /// By key. `None` deletes the row.
+    pub accounting: Vec<(String, Option<Entry>)>,
 }
 
 impl Changes {
@@ -26,6 +29,7 @@ impl Changes {
             && self.finished.is_empty()
             && self.steps.is_empty()
             && self.nodes.is_empty()
+            && self.accounting.is_empty()
             && self.partitions.is_none()
             && self.next_job_id.is_none()
     }
@@ -43,6 +47,7 @@ pub struct Saved {
     /// As scontrol left them, if the configuration has not changed since.
     pub partitions: Option<Vec<Shared<Partition>>>,
     pub next_job_id: u32,
+    pub accounting: Vec<Entry>,
 }
 
 /// A batch's result. Nothing else in it may be acted on before `changes` are on disk.

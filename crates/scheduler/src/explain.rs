@@ -103,6 +103,10 @@ impl Scheduler {
             PendingReason::PartitionConfig => {
                 format!("it needs {}, and partition {name:?} has {}", counted(job.requested.cpus, "CPU"), reach.cpus)
             }
+            PendingReason::Limit(_)
+            | PendingReason::InvalidAccount
+            | PendingReason::InvalidQos
+            | PendingReason::UsageThreshold => self.explain_accounting(job, reason),
             PendingReason::BadConstraints => format!("partition {name:?} no longer has nodes with {}", describe(job)),
             PendingReason::NodesUnavailable(nodes) => {
                 let first = hostlist::expand(nodes).ok().and_then(|names| self.inventory.find(names.first()?));
@@ -151,7 +155,10 @@ impl Scheduler {
         let mut ahead: Vec<_> =
             self.index.queue.jobs().filter(|other| self.place_of(other) < own).filter(competes).collect();
         ahead.sort_by_cached_key(|other| self.place_of(other));
-        let named = |job: &Job| format!("{} ({}, {})", job.label(), job.spec.name, job.owner.user);
+        let named = |other: &Job| match self.policy.private.jobs && other.owner.uid != job.owner.uid {
+            true => "another user's job".to_owned(),
+            false => format!("{} ({}, {})", other.label(), other.spec.name, other.owner.user),
+        };
         if !ahead.is_empty() {
             let count = ahead.iter().fold(0_u32, |sum, job| sum.saturating_add(job.count()));
             let verb = if count == 1 { "is" } else { "are" };

@@ -104,6 +104,10 @@ impl Scheduler {
             (job.id, job.components, job.retry_key) = (id, Some(all), job.retry_key.filter(|_| offset == 0));
             notes.extend(accepted.notes.iter().map(|note| format!("component {offset}: {note}")));
             components.push(accepted.job);
+            self.check_room(
+                &Vec::from_iter(components.iter().map(|job| &**job)),
+                &components[offset as usize].spec.partitions[0],
+            )?;
         }
         let wanted = licenses_of(&components);
         if let Some(short) = self.view.licenses.iter().find(|own| license_count(&wanted, &own.name) > own.total.into())

@@ -50,6 +50,7 @@ impl Scheduler {
                 && sum.gres.iter().zip(&slot.total.gres).all(|(used, total)| used.count <= total.count);
             ensure(fits, format!("{name} has given out more than it has"))?;
         }
+        ensure(self.books_are_in_step(), "what accounts and QOS hold is not what their jobs do".to_owned())?;
         for license in &self.view.licenses {
             ensure(license.used <= license.total, format!("too many {} licenses are out", license.name))?;
         }

@@ -11,6 +11,7 @@
 //! with the records in one place (`records.rs`), so a restart has nothing to restore but the records.
 
 mod access;
+mod accounting;
 mod act;
 mod adaptive;
 mod admit;
@@ -46,6 +47,7 @@ mod unallocated;
 mod update;
 
 pub use access::{Caller, Operation, authorize};
+pub use accounting::{Private, Rights};
 pub use changes::{Changes, Conclusion, Mail, Saved};
 pub use snapshot::Snapshot;
 pub use state::{Scheduler, Setup};

@@ -45,15 +45,16 @@ impl Scheduler {
     pub(crate) fn exceeded_limit(&self, job: &Job, index: usize) -> Option<PendingReason> {
         let (partition, reach) = (&self.view.partitions[index], &self.reaches[index]);
         let most_nodes = job.spec.resources.nodes.map_or(job.requested.nodes, |range| range.max);
+        let (fewest, most) = partition.node_range(&job.spec.resources);
         let least_time = job.spec.time_min.or(job.spec.time_limit);
         if u64::from(job.requested.cpus) > reach.cpus {
             Some(PendingReason::PartitionConfig)
-        } else if job.requested.nodes > partition.max_nodes.unwrap_or(u32::MAX).min(reach.nodes.len())
-            || most_nodes < partition.min_nodes
-        {
+        } else if job.requested.nodes > most.min(reach.nodes.len()) || most_nodes < fewest {
             Some(PendingReason::PartitionNodeLimit)
         } else {
-            least_time.filter(|time| *time > partition.max_time).map(|_| PendingReason::PartitionTimeLimit)
+            least_time
+                .filter(|time| *time > self.max_time_in(job, partition))
+                .map(|_| PendingReason::PartitionTimeLimit)
         }
     }
 
@@ -79,6 +80,12 @@ impl Scheduler {
     pub fn set_partition(&mut self, partition: Partition) -> Result<(), Refusal> {
         if let Some(missing) = partition.nodes.iter().find(|name| self.inventory.find(name).is_none()) {
             return Err(Fault::INVALID_NODE.because(format!("there is no node called {missing:?}")));
+        }
+        let is_new = |qos: &&String| self.partition(&partition.name).is_none_or(|old| old.qos.as_ref() != Some(qos));
+        if let Some(qos) =
+            partition.qos.as_ref().filter(is_new).filter(|qos| !self.view.directory.qos.contains_key(*qos))
+        {
+            return Err(Fault::INVALID_QOS.because(format!("there is no QOS {qos:?}")));
         }
         let mut partitions = self.view.partitions.to_vec();
         if partition.is_default {

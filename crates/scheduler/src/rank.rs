@@ -11,7 +11,8 @@ use crate::queue::{Place, Turn};
 impl Scheduler {
     /// The higher goes first. The queue keeps it for the first job of each shape until [`Self::rerank`].
     pub(crate) fn priority_of(&self, job: &Job) -> i64 {
-        job.spec.priority.map_or(1 - i64::from(job.spec.nice), i64::from)
+        let priority = job.spec.priority.or_else(|| self.view.weighted_priority(job));
+        priority.map_or(1 - i64::from(job.spec.nice), i64::from)
     }
 
     /// For when something other than a job's own record has changed its priority.

@@ -31,7 +31,7 @@ impl Namesake {
     }
 }
 
-fn is_queued(job: &Job) -> bool {
+pub(crate) fn is_queued(job: &Job) -> bool {
     matches!(job.state, JobState::Pending { reason: PendingReason::None, .. }) && !job.is_follower()
 }
 
@@ -73,6 +73,7 @@ impl Scheduler {
             self.leave(old, Some(&job));
         }
         self.enter(&job, old.as_deref());
+        self.keep_books(old.as_deref(), &job);
         self.batch.jobs.insert(job.id);
         if job.is_ended() {
             self.batch.finished.push(job.clone());

@@ -23,6 +23,8 @@ pub struct Snapshot {
     pub(crate) partitions: Arc<[Shared<Partition>]>,
     pub(crate) licenses: Vec<License>,
     pub(crate) next_job_id: u32,
+    pub(crate) directory: Shared<slalom_model::accounting::Directory>,
+    pub(crate) ranking: Arc<crate::accounting::Ranking>,
     /// Why the first job of each shape did not start in the last pass. Kept here rather than in each record, so that
     /// a pass writes nothing for jobs that go on waiting.
     pub(crate) blocked: OrdMap<Shape, (JobId, PendingReason)>,
@@ -31,13 +33,17 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// With its reason for waiting filled in.
+    /// With its priority and its reason for waiting filled in.
     pub fn job(&self, id: JobId) -> Option<Shared<Job>> {
         self.jobs.get(&id).map(|job| self.shown(job))
     }
 
-    fn shown(&self, job: &Shared<Job>) -> Shared<Job> {
+    pub(crate) fn shown(&self, job: &Shared<Job>) -> Shared<Job> {
         let mut job = job.clone();
+        let priority = if job.is_pending() { self.weighted_priority(&job) } else { job.standing.priority };
+        if priority != job.standing.priority {
+            job.edit().standing.priority = priority;
+        }
         if let JobState::Pending { reason: PendingReason::None, .. } = job.state {
             let expected_start = self.forecast.get(&job.id).cloned();
             let reason = match self.blocked.get(&Shape::of(&job)) {

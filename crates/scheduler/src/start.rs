@@ -15,7 +15,7 @@ impl Scheduler {
 
     pub(crate) fn limit_under(&self, job: &Job, partition: &Partition) -> TimeLimit {
         let limit =
-            job.spec.time_limit.or(partition.default_time).unwrap_or(partition.max_time).min(partition.max_time);
+            job.spec.time_limit.or(partition.default_time).unwrap_or_default().min(self.longest_time(job, partition));
         let minutes_left = job.spec.deadline.map(|deadline| (deadline.seconds() - self.now.seconds()) / 60);
         minutes_left.map_or(limit, |left| limit.min(TimeLimit::Minutes(left.clamp(1, u32::MAX.into()) as u32)))
     }
@@ -24,6 +24,7 @@ impl Scheduler {
     pub(crate) fn start(&mut self, record: &Shared<Job>, allocation: Allocation, limit: TimeLimit) {
         let first = record.folded_tasks().and_then(TaskSet::first).map(TaskSet::single).unwrap_or_default();
         let Some(mut job) = self.split_off(record, &first) else { return };
+        self.record_standing(job.edit(), Some(&allocation));
         let batch_host = allocation.nodes.first().filter(|_| job.runs_script()).cloned();
         let run = Run {
             preparation: self.preparation_for(&allocation).filter(|_| !job.spec.is_unallocated),

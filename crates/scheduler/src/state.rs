@@ -6,6 +6,7 @@ use std::mem::take;
 use slalom_config::Policy;
 use slalom_model::{Job, JobId, NodeSpec, Order, Partition, Shared, Step, StepKey, Timestamp};
 
+use crate::accounting::Books;
 use crate::adaptive::Habits;
 use crate::dependency::Recalled;
 use crate::inventory::Inventory;
@@ -27,6 +28,14 @@ pub struct Setup {
     pub retry_seconds: i64,
 }
 
+impl Setup {
+    /// It knows no submission by its key.
+    pub fn of(config: &slalom_config::Config) -> Self {
+        let (nodes, partitions) = (config.nodes.clone(), config.partitions.clone());
+        Self { policy: config.policy.clone(), nodes, partitions, retry_seconds: 0 }
+    }
+}
+
 pub struct Scheduler {
     pub(crate) now: Timestamp,
     pub(crate) policy: Policy,
@@ -44,6 +53,7 @@ pub struct Scheduler {
     pub(crate) needs_pass: bool,
     pub(crate) forecaster: Forecaster,
     pub(crate) habits: Habits,
+    pub(crate) books: Books,
     pub(crate) batch: Batch,
 }
 
@@ -85,6 +95,7 @@ impl Scheduler {
             needs_pass: true,
             forecaster: Forecaster::default(),
             habits: Habits::default(),
+            books: Books::default(),
             batch: Batch::default(),
         };
         scheduler.configure(setup);
@@ -108,7 +119,9 @@ impl Scheduler {
             }
         }
         scheduler.view.steps.extend(saved.steps.into_iter().map(|step| (step.key, step)));
+        scheduler.open_books(&saved.accounting);
         scheduler.reindex();
+        scheduler.catch_up(&saved.accounting);
         scheduler.resume_controller_hooks();
         scheduler
     }
@@ -148,6 +161,7 @@ impl Scheduler {
                 self.stale.insert(job.id);
             }
         }
+        self.recount();
         for step in self.view.steps.clone().values() {
             self.index.timers.extend(Timer::of_step(step));
         }
@@ -165,13 +179,16 @@ impl Scheduler {
 
     pub fn conclude(&mut self) -> Conclusion {
         self.settle_stale();
+        self.review_if_due();
         self.schedule();
+        self.schedule_review();
         self.recalled = Recalled::default();
         self.reboot_idle_nodes();
         self.inventory.publish(&mut self.view.nodes);
         let batch = take(&mut self.batch);
         let mut changes = Changes {
             finished: batch.finished,
+            accounting: self.changed_entries(),
             steps: batch.steps.into_values().collect(),
             partitions: batch.partitions_changed.then(|| self.view.partitions.to_vec()),
             next_job_id: batch.ids_taken.then_some(self.view.next_job_id),

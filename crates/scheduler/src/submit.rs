@@ -128,6 +128,7 @@ impl Scheduler {
             awaited: self.check_dependency(&submission.dependency, None)?,
             retry_key: Some(submission.retry_key),
             components: None,
+            standing: Default::default(),
         };
         if job.array.is_some() && job.spec.batch().is_none() {
             return Err(Fault::INVALID_ARRAY.because("only a batch job can be an array"));

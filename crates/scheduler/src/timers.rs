@@ -20,6 +20,8 @@ pub(crate) enum Timer {
     Silence(usize),
     /// It only wakes the driver, whose conclusion makes the forecast.
     Forecast,
+    /// Of priorities and budgets.
+    Review,
 }
 
 impl Timer {
@@ -58,6 +60,7 @@ impl Scheduler {
                 Some(Timer::Job(id)) => self.wake_job(id),
                 Some(Timer::Step(key)) => self.end_step(key, &Ending::TimedOut),
                 Some(Timer::Silence(index)) => self.give_up_on_silent(index),
+                Some(Timer::Review) => self.review(),
                 Some(Timer::Forecast) | None => {}
             }
         }

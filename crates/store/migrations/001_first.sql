@@ -44,5 +44,8 @@ CREATE TABLE contents (digest BLOB PRIMARY KEY, content BLOB NOT NULL);
 
 CREATE TABLE nodes (name TEXT PRIMARY KEY, record BLOB NOT NULL) WITHOUT ROWID;
 
+-- Accounts, users, associations and QOS, and what each association and QOS has used.
+CREATE TABLE accounting (key TEXT PRIMARY KEY, record BLOB NOT NULL) WITHOUT ROWID;
+
 -- The hosts that have joined.
 CREATE TABLE members (name TEXT PRIMARY KEY, public_key BLOB NOT NULL, certificate BLOB NOT NULL);

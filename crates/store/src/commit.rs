@@ -46,6 +46,14 @@ impl Store {
         for (name, service) in &changes.nodes {
             run(&sql, "INSERT OR REPLACE INTO nodes VALUES (?, ?)", params![name, encode(service)])?;
         }
+        for (key, entry) in &changes.accounting {
+            match entry {
+                Some(entry) => {
+                    run(&sql, "INSERT OR REPLACE INTO accounting VALUES (?, ?)", params![key, encode(entry)])?
+                }
+                None => run(&sql, "DELETE FROM accounting WHERE key = ?", params![key])?,
+            }
+        }
         for (name, member) in &commit.members {
             match member {
                 Some(member) => run(

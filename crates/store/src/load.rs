@@ -40,6 +40,7 @@ impl Store {
         Ok(Saved {
             verdicts: reader.verdicts(arrays)?,
             jobs,
+            accounting: reader.rows("SELECT record FROM accounting", [], decode)?,
             steps: reader.rows("SELECT record FROM steps", [], decode)?,
             nodes: reader.rows("SELECT record, name FROM nodes", [], |row| Ok((row.get(1)?, decode(row)?)))?,
             partitions: partitions.filter(|(under, _)| *under == configuration).map(|(_, partitions)| partitions),

@@ -5,7 +5,9 @@ use std::path::Path;
 
 use minicbor::Decode;
 use rusqlite::{Connection, OpenFlags, Params, Row, params};
-use slalom_model::{Attempt, Digest, HistoryFilter, Job, JobId, JobRef, RetryKey, Shared, Step, StepKey, Verdict};
+use slalom_model::{
+    Attempt, Digest, HistoryFilter, Job, JobId, JobRef, RetryKey, Shared, Step, StepKey, Timestamp, Verdict,
+};
 
 use crate::Error;
 use crate::open::FILE;
@@ -85,6 +87,12 @@ impl Reader {
             }
         }
         Ok(found)
+    }
+
+    /// Every attempt that was live at some time in the period, one at a time.
+    pub fn each_finished(&self, from: Timestamp, until: Timestamp, mut visit: impl FnMut(Job)) -> Result<(), Error> {
+        let query = "SELECT record FROM job_history WHERE ended_at >= ? AND submitted_at <= ?";
+        self.rows(query, [from.0, until.0], |row| decode(row).map(&mut visit)).map(drop)
     }
 
     /// For these jobs and all the tasks of these arrays; each job's attempts in order.

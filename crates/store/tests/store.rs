@@ -25,6 +25,7 @@ fn job(id: u32, attempt: u32, ended_at: Option<i64>) -> Shared<Job> {
         awaited: Awaited::default(),
         retry_key: None,
         components: None,
+        standing: Default::default(),
     })
 }
 

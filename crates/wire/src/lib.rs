@@ -4,21 +4,25 @@
 //! by one [`Reply`] or by a stream of them. An agent's is followed by [`ToAgent`] and [`FromAgent`] frames for as
 //! long as both live.
 
+mod accounting;
 mod agent;
 mod authority;
 mod client;
 mod credentials;
 pub mod frame;
 pub mod local;
+mod names;
 mod reply;
 mod request;
 mod secret;
 mod uplink;
 
+pub use accounting::*;
 pub use agent::*;
 pub use authority::*;
 pub use client::*;
 pub use credentials::*;
+pub use names::*;
 pub use reply::*;
 pub use request::*;
 pub use secret::*;

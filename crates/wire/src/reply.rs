@@ -77,6 +77,10 @@ pub enum Reply {
     /// By name, relative to the folder of slurm.conf.
     #[n(17)]
     Files(#[n(0)] Vec<(String, Bytes)>),
+    #[n(25)]
+    Names(#[n(0)] crate::NameReply),
+    #[n(30)]
+    Accounting(#[n(0)] Box<crate::AccountingReply>),
 }
 
 #[derive(Clone, Debug, Default, Encode, Decode)]

@@ -127,6 +127,14 @@ pub enum Request {
     /// Withdraws a certificate, after which that name may join again.
     #[n(19)]
     Revoke(#[n(0)] String),
+    /// A step uses its job's published names. Answered by `Names`, once a lookup has waited as it asked to.
+    #[n(25)]
+    Names {
+        #[n(0)]
+        step: StepKey,
+        #[n(1)]
+        request: crate::NameRequest,
+    },
     /// sattach. Answered by `Step` now and after changes, up to its end.
     #[n(20)]
     Attach {
@@ -136,6 +144,8 @@ pub enum Request {
         #[n(1)]
         invitation: Bytes,
     },
+    #[n(30)]
+    Accounting(#[n(0)] Box<crate::AccountingRequest>),
 }
 
 #[derive(Clone, Debug, Default, Encode, Decode)]
@@ -188,10 +198,12 @@ impl Request {
             Self::Act { action, .. } => {
                 matches!(action, JobAction::Cancel | JobAction::Hold { .. } | JobAction::Release)
             }
+            Self::Accounting(request) => !matches!(**request, crate::AccountingRequest::Edit { is_trial: false, .. }),
             Self::ChangeNodes { .. }
             | Self::SetPartition { .. }
             | Self::DeletePartition(_)
             | Self::Shutdown { .. }
+            | Self::Names { .. }
             | Self::Revoke(_) => false,
             _ => true,
         }

@@ -36,11 +36,12 @@ pub fn pending(id: u32, name: &str) -> Job {
         submitted_at: NOW.plus_seconds(-100),
         eligible_at: Some(NOW.plus_seconds(-100)),
         time_limit: TimeLimit::Minutes(10),
-        requested: Totals { nodes: 1, cpus: 1, tasks: 1, memory: Megabytes(100), gres: Vec::new() },
+        requested: Totals { nodes: 1, cpus: 1, tasks: 1, memory: Megabytes(100), ..Totals::default() },
         hold: None,
         awaited: Awaited::default(),
         retry_key: None,
         components: None,
+        standing: Default::default(),
     }
 }
 

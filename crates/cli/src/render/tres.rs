@@ -27,7 +27,7 @@ impl<'a> Tres<'a> {
             Entry { id: CPU, name: "cpu", count: totals.cpus.into() },
             Entry { id: MEMORY, name: "mem", count: totals.memory.0 },
             Entry { id: NODE, name: "node", count: totals.nodes.into() },
-            Entry { id: BILLING, name: "billing", count: totals.cpus.into() },
+            Entry { id: BILLING, name: "billing", count: totals.billing.unwrap_or(totals.cpus.into()) },
         ];
         let configured = (FIRST_CONFIGURED..).zip(tracked);
         let configured = configured.map(|(id, name)| Entry { id, name, count: count(name, totals, licenses) });
@@ -89,7 +89,7 @@ mod tests {
     #[test]
     fn only_tracked_resources_are_listed_in_either_order() {
         let gres = GresRequest::parse_list("gpu:a100:1,gpu:v100:2,scratch:5").unwrap();
-        let totals = Totals { nodes: 1, cpus: 2, tasks: 2, memory: Megabytes(2048), gres };
+        let totals = Totals { nodes: 1, cpus: 2, tasks: 2, memory: Megabytes(2048), gres, billing: None };
         let tracked = ["gres/gpu", "gres/gpu:v100", "license/solver", "gres/mps"].map(String::from);
         let tres = Tres::of(&totals, &LicenseCount::parse_list("solver:4,other").unwrap(), &tracked);
         assert_eq!(

@@ -1,6 +1,7 @@
 //! The keys of slurm.conf that set something.
 
 use slalom_model::MemoryRequest::{self, PerCpu, PerNode};
+use slalom_model::accounting::BUILT_IN_RESOURCES;
 use slalom_model::{SyntaxError, TaskSet, TimeLimit};
 
 use super::parameters;
@@ -15,7 +16,6 @@ type Row = Key<Config>;
 const MAX_JOB_ID: u32 = 67_108_863;
 const LOG_LEVELS: [&str; 10] =
     ["quiet", "fatal", "error", "info", "verbose", "debug", "debug2", "debug3", "debug4", "debug5"];
-const BUILT_IN_RESOURCES: [&str; 8] = ["cpu", "mem", "energy", "node", "billing", "fs/disk", "vmem", "pages"];
 
 pub(super) const CONTROLLER: &[Row] = &[
     field!("ClusterName", cluster_name, |text| Ok(text.to_lowercase())),

@@ -1,11 +1,13 @@
 //! Every key that Slalom knows, in one table for each kind of file or line.
 
+mod accounting;
 mod binding;
 mod companions;
 mod gres;
 mod honoured;
 mod hooks;
 mod limits;
+mod mpi;
 mod node;
 mod not_needed;
 mod parameters;
@@ -16,6 +18,7 @@ pub use binding::Binding;
 pub(crate) use companions::{SLALOM, SWITCH, UNREAD_FILES};
 pub(crate) use gres::{GRES, GresLine};
 pub(crate) use limits::CGROUP;
+pub use mpi::MpiOffer;
 pub(crate) use node::{DOWN_NODES, InitialState, NODE, NODE_SET, NodeLine};
 pub(crate) use partition::PARTITION;
 use slalom_model::SyntaxError;
@@ -28,8 +31,10 @@ pub(crate) const SLURM: Table<Config> = Table {
     has_defaults: false,
     sections: &[
         honoured::CONTROLLER,
+        mpi::KEYS,
         honoured::POLICY,
         honoured::AGENT,
+        accounting::KEYS,
         hooks::KEYS,
         limits::KEYS,
         binding::KEYS,

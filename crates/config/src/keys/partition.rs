@@ -53,7 +53,7 @@ const KEYS: &[Row] = &[
     field!("DenyQos", deny_qos),
     field!("AllocNodes", submit_hosts, |text| if is_all(text) { Ok(Vec::new()) } else { hostlist::expand(text) }),
     field!("Alternate", alternate, |text| unless_none(text, String::read)),
-    Row::unsupported("QOS", "a QOS sets no limits"),
+    field!("QOS", qos, |text| unless_none(text, |name| Ok(name.to_lowercase()))),
     Row::unsupported("GraceTime", PREEMPTION).form(Form::Number),
     setter!("CpuBind", cpu_bind, super::binding::unit),
     Row::unsupported("ExclusiveTopo", TOPOLOGY).form(Form::YesOrNo),
@@ -66,7 +66,7 @@ const KEYS: &[Row] = &[
     Row::unsupported("SuspendTime", POWER).default("INFINITE"),
     Row::unsupported("SuspendTimeout", POWER).form(Form::Number),
     Row::unsupported("Topology", TOPOLOGY),
-    Row::unsupported("TRESBillingWeights", "billing counts CPUs"),
+    setter!("TRESBillingWeights", billing_weights, str::parse),
 ];
 
 const STATES: &[Row] = &[

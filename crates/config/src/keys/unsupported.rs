@@ -13,22 +13,14 @@ pub(super) const RESERVATIONS: &str = "there are no reservations";
 pub(super) const TOPOLOGY: &str = "placement does not follow the network";
 const COMPLETION_LOG: &str = "finished jobs are recorded only in history, for sacct";
 const GATHERING: &str = "only CPU time and memory are measured";
-const MPI: &str = "srun offers MPI programs no PMI server";
-const PRIORITY: &str = "jobs are not ordered by weighted factors or fair share";
 const SITE_PLUGINS: &str = "site plugins and Lua scripts are not run";
 const TAKEOVER: &str = "no backup controller takes over";
 const TOKENS: &str = "tokens are not issued or accepted";
 
 pub(super) const PREEMPT_MODES: &[&str] =
     &["OFF", "CANCEL", "REQUEUE", "SUSPEND", "GANG", "WITHIN", "PRIORITY", "CLUSTER", "ON", "CHECKPOINT"];
-const ENFORCEMENTS: &[&str] =
-    &["none", "all", "associations", "limits", "nojobs", "nosteps", "qos", "safe", "wckeys", "0", "1", "2"];
-const RESET_PERIODS: &[&str] = &["NONE", "NOW", "DAILY", "WEEKLY", "MONTHLY", "QUARTERLY", "YEARLY"];
 
 pub(super) const KEYS: &[Row] = &[
-    Row::unsupported("AccountingStorageEnforce", "accounts and QOS set no limits")
-        .form(Words(ENFORCEMENTS))
-        .default("none"),
     Row::unsupported("AccountingStorageExternalHost", "history stays with the controller").null(),
     Row::unsupported("AcctGatherEnergyType", GATHERING).null(),
     Row::unsupported("AcctGatherFilesystemType", GATHERING).null(),
@@ -43,7 +35,6 @@ pub(super) const KEYS: &[Row] = &[
     Row::unsupported("BurstBufferType", "there are no burst buffers").null(),
     Row::unsupported("CliFilterParameters", SITE_PLUGINS).null(),
     Row::unsupported("CliFilterPlugins", SITE_PLUGINS).null(),
-    Row::unsupported("FairShareDampeningFactor", PRIORITY).number("1"),
     Row::unsupported("FederationParameters", "there are no federations").null(),
     Row::unsupported("GpuFreqDef", "the clocks of GPUs are left alone").null(),
     Row::unsupported("InactiveLimit", "an idle allocation is not ended").number("0").unit("sec"),
@@ -69,8 +60,7 @@ pub(super) const KEYS: &[Row] = &[
     Row::unsupported("MetricsAuthUsers", "no metrics are served"),
     Row::unsupported("MetricsParameters", "no metrics are served"),
     Row::unsupported("MetricsType", "no metrics are served").null(),
-    Row::unsupported("MpiDefault", MPI).null(),
-    Row::unsupported("MpiParams", MPI).null(),
+    Row::unsupported("MpiParams", "no ports are reserved for MPI programs").null(),
     Row::unsupported("NamespaceType", "jobs get no namespaces of their own").null(),
     Row::unsupported("NodeFeaturesPlugins", "jobs cannot change a node's features").null(),
     Row::unsupported("PlugStackConfig", SITE_PLUGINS).null(),
@@ -80,24 +70,9 @@ pub(super) const KEYS: &[Row] = &[
     Row::unsupported("PreemptType", PREEMPTION)
         .form(Words(&["preempt/none", "preempt/partition_prio", "preempt/qos"]))
         .null(),
-    Row::unsupported("PriorityCalcPeriod", PRIORITY).form(Duration).default("00:05:00"),
-    Row::unsupported("PriorityDecayHalfLife", PRIORITY).form(Duration).default("7-00:00:00"),
-    Row::unsupported("PriorityFavorSmall", PRIORITY).form(YesOrNo).default("no"),
-    Row::unsupported("PriorityFlags", PRIORITY).default(""),
-    Row::unsupported("PriorityMaxAge", PRIORITY).form(Duration).default("7-00:00:00"),
-    Row::unsupported("PriorityParameters", PRIORITY).null(),
-    Row::unsupported("PrioritySiteFactorParameters", PRIORITY).null(),
-    Row::unsupported("PrioritySiteFactorPlugin", PRIORITY).null(),
-    Row::unsupported("PriorityType", PRIORITY).default("priority/basic"),
-    Row::unsupported("PriorityUsageResetPeriod", PRIORITY).form(Words(RESET_PERIODS)).default("NONE"),
-    Row::unsupported("PriorityWeightAge", PRIORITY).number("0"),
-    Row::unsupported("PriorityWeightAssoc", PRIORITY).number("0"),
-    Row::unsupported("PriorityWeightFairShare", PRIORITY).number("0"),
-    Row::unsupported("PriorityWeightJobSize", PRIORITY).number("0"),
-    Row::unsupported("PriorityWeightPartition", PRIORITY).number("0"),
-    Row::unsupported("PriorityWeightQOS", PRIORITY).number("0"),
-    Row::unsupported("PriorityWeightTRES", PRIORITY).null(),
-    Row::unsupported("PrivateData", "every user can see every job").default("none"),
+    Row::unsupported("PriorityParameters", SITE_PLUGINS).null(),
+    Row::unsupported("PrioritySiteFactorParameters", SITE_PLUGINS).null(),
+    Row::unsupported("PrioritySiteFactorPlugin", SITE_PLUGINS).null(),
     Row::unsupported("PropagatePrioProcess", "jobs do not inherit the submitter's niceness").number("0"),
     Row::unsupported("ReconfigFlags", "reconfiguring takes partitions from the file again").null(),
     Row::unsupported("ResumeFailProgram", POWER).null(),

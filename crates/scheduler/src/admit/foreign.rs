@@ -2,7 +2,6 @@
 
 use slalom_model::{GPU, JobSpec};
 
-use super::DEFAULT_QOS;
 use crate::Scheduler;
 use crate::capacity::Arithmetic;
 
@@ -17,8 +16,8 @@ impl Scheduler {
             exists
         };
         spec.partitions.retain(|name| keep("partition", name, self.partition(name).is_some()));
-        spec.account.iter().for_each(|name| _ = keep("account", name, name == "root"));
-        spec.qos.iter().for_each(|name| _ = keep("QOS", name, name == DEFAULT_QOS));
+        spec.account.iter().for_each(|name| _ = keep("account", name, self.view.directory.accounts.contains_key(name)));
+        spec.qos.iter().for_each(|name| _ = keep("QOS", name, self.view.directory.qos.contains_key(name)));
         spec.reservation.take_if(|name| !keep("reservation", name, false));
         let resources = spec.resources.edit();
         for constraint in [&mut resources.constraint, &mut resources.prefer] {

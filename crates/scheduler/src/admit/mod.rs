@@ -19,8 +19,6 @@ use crate::place::all_empty;
 use crate::snapshot::license_count;
 use crate::timers::latest_start;
 
-const DEFAULT_QOS: &str = "normal";
-
 /// Why a job is being checked.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Occasion {
@@ -43,10 +41,6 @@ impl Scheduler {
         if self.policy.lenient && occasion == Occasion::Submitted {
             self.drop_foreign_names(spec, &mut notes);
         }
-        if job.owner.uid == 0 {
-            spec.account.get_or_insert_with(|| "root".to_owned());
-        }
-        spec.qos.get_or_insert_with(|| DEFAULT_QOS.to_owned());
         spec.requeue.get_or_insert(self.policy.requeue);
         if !spec.mail_events.is_empty() {
             spec.mail_user.get_or_insert_with(|| job.owner.user.clone());
@@ -55,12 +49,18 @@ impl Scheduler {
         let partitions = self.choose_partitions(spec, occasion)?;
         self.check_names(spec)?;
         self.settle_memory(spec, &self.view.partitions[partitions[0]]);
+        self.choose_terms(job, &self.view.partitions[partitions[0]].name);
         let largest = self.nodes_of(partitions[0]).max_by_key(|slot| slot.total.cpus.len());
         job.requested = self.demand(&job.spec.resources, partitions[0]).totals(largest);
         self.set_time_limit(job, &self.view.partitions[partitions[0]])?;
 
-        let mut verdicts: Vec<_> =
-            partitions.iter().map(|index| self.check_in(job, *index, groups, occasion)).collect();
+        let check = |index: &usize| {
+            let partition = &self.view.partitions[*index];
+            self.check_association(job, partition)?;
+            self.check_in(job, *index, groups, occasion)?;
+            self.check_limits(job, partition)
+        };
+        let mut verdicts: Vec<_> = partitions.iter().map(check).collect();
         let must_suit_all = self.policy.enforce_partition_limits == EnforceLimits::All;
         if let Some(first) =
             verdicts.iter().position(Result::is_err).filter(|_| must_suit_all || verdicts.iter().all(Result::is_err))
@@ -69,6 +69,10 @@ impl Scheduler {
         }
         let suited = partitions.iter().zip(&verdicts).filter(|(_, verdict)| verdict.is_ok());
         job.spec.edit().partitions = suited.map(|(index, _)| self.view.partitions[*index].name.clone()).collect();
+        self.record_standing(job, None);
+        if let Some(Ok(note)) = verdicts.into_iter().find(Result::is_ok) {
+            notes.extend(note);
+        }
         if let Err(reason) = self.open_partitions(job) {
             notes.push(format!("the job will wait: {}", self.explain_reason(job, &reason)));
         }
@@ -168,7 +172,8 @@ impl Scheduler {
     }
 
     fn set_time_limit(&self, job: &mut Job, partition: &Partition) -> Result<(), Refusal> {
-        job.time_limit = job.spec.time_limit.or(partition.default_time).unwrap_or(partition.max_time);
+        let default = || partition.default_time.unwrap_or_default().min(self.longest_time(job, partition));
+        job.time_limit = job.spec.time_limit.unwrap_or_else(default);
         if job.spec.time_min.is_some_and(|least| least > job.time_limit) {
             return Err(Fault::INVALID_TIME_LIMIT.because("--time-min is longer than the time limit"));
         }

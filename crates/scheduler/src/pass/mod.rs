@@ -110,18 +110,22 @@ impl Scheduler {
             None => Cow::Owned(self.open_partitions(job)?),
         };
         let applicant = Applicant { jobs: &jobs, partitions: &partitions };
+        // A job that its own limits hold back claims no licenses either.
+        let allowed = self.allowed_by_limits(applicant)?;
         let hindrance = self.hindrance(applicant, ahead);
         if hindrance.is_ok()
-            && let Some(opening) = self.find_opening(applicant, place, ahead)
+            && let Some(opening) = self.find_opening(Applicant { partitions: &allowed, ..applicant }, place, ahead)
         {
-            self.start_in(opening, &jobs, ahead);
-            return Ok(());
+            return self.start_in(opening, &jobs, ahead);
         }
         let prospect = known.clone().unwrap_or_else(|| self.prospect(applicant).into());
         if let Some(line) = self.index.queue.lines.get_mut(&shape).filter(|_| known.is_none()) {
             (line.prospect, line.rooms) = (Some(prospect.clone()), Default::default());
         }
         prospect.room.as_ref().map_err(Clone::clone)?;
+        if !self.may_reserve(job) {
+            return hindrance.and(Err(PendingReason::Resources));
+        }
         ahead.await_licenses(&jobs);
         hindrance?;
         Err(ahead.await_nodes(place, shape, &prospect.claim))
@@ -163,12 +167,19 @@ impl Scheduler {
         }
     }
 
-    fn start_in(&mut self, (allocations, shortened): Opening, jobs: &[Shared<Job>], ahead: &mut Ahead) {
+    fn start_in(
+        &mut self,
+        (allocations, shortened): Opening,
+        jobs: &[Shared<Job>],
+        ahead: &mut Ahead,
+    ) -> Result<(), PendingReason> {
         let limit = |job: &Job, own: &Allocation| self.limit_in(job, &own.partition).min(shortened.unwrap_or_default());
         let limits: Vec<_> = jobs.iter().zip(&allocations).map(|(job, own)| limit(job, own)).collect();
+        self.check_start(jobs, &allocations, &limits)?;
         ahead.note_start(self, jobs, &allocations, limits.iter().copied().max().unwrap_or_default());
         for ((job, allocation), limit) in jobs.iter().zip(allocations).zip(limits) {
             self.start(job, allocation, limit);
         }
+        Ok(())
     }
 }

@@ -80,10 +80,11 @@ impl Scheduler {
         // Every node runs a task, and has some of each resource that is counted for the whole job.
         let min_nodes = min_nodes.min(tasks.unwrap_or(u32::MAX).max(required.len()).max(1));
         let tasks = tasks.map(|tasks| tasks.max(min_nodes));
-        let limits = gres_per_job.iter().map(|gres| narrow(gres.count)).chain(tasks).chain(partition.max_nodes);
+        let (fewest, most) = partition.node_range(resources);
+        let limits = gres_per_job.iter().map(|gres| narrow(gres.count)).chain(tasks).chain([most]);
         let max_nodes = limits.fold(max_nodes, u32::min);
         let as_many_as_possible = resources.spread || (nodes.is_some() && !resources.fewest_nodes);
-        let min_nodes = min_nodes.max(partition.min_nodes.min(max_nodes));
+        let min_nodes = min_nodes.max(fewest.min(max_nodes));
         Demand {
             resources,
             policy: &self.policy,

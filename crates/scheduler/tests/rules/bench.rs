@@ -6,9 +6,9 @@ use slalom_config::{AllocationUnit, Policy};
 use slalom_model::*;
 use slalom_scheduler::{Caller, Mail, Saved, Scheduler, Setup, Snapshot, StepRequest, StepStart, Submitter};
 
-pub const ADMIN: Caller = Caller { uid: 0, gid: 0, is_admin: true };
-pub const ANN: Caller = Caller { uid: 1, gid: 1, is_admin: false };
-pub const BOB: Caller = Caller { uid: 2, gid: 2, is_admin: false };
+pub const ADMIN: Caller = Caller { uid: 0, gid: 0, is_admin: true, rights: None };
+pub const ANN: Caller = Caller { uid: 1, gid: 1, is_admin: false, rights: None };
+pub const BOB: Caller = Caller { uid: 2, gid: 2, is_admin: false, rights: None };
 
 /// Nodes n1, n2, ... of 8 CPUs and 16000 MB, all in the default partition `main`.
 pub fn cluster(nodes: u32) -> Setup {
@@ -68,6 +68,8 @@ pub fn job(options: &str) -> Submission {
             "time-min" => spec.time_min = Some(value.parse().unwrap()),
             "begin" => spec.begin = Some(at_minute(value.parse().unwrap())),
             "deadline" => spec.deadline = Some(at_minute(value.parse().unwrap())),
+            "account" => spec.account = Some(value.into()),
+            "qos" => spec.qos = Some(value.into()),
             "nice" => spec.nice = value.parse().unwrap(),
             "no-requeue" => spec.requeue = Some(false),
             "signal" => spec.warning = Some(value.parse().unwrap()),
@@ -135,8 +137,9 @@ pub struct Bench {
     pub rows_written: usize,
     pub live: BTreeMap<JobId, Shared<Job>>,
     pub history: BTreeMap<Attempt, Shared<Job>>,
-    steps: BTreeMap<StepKey, Shared<Step>>,
+    pub steps: BTreeMap<StepKey, Shared<Step>>,
     services: BTreeMap<String, Shared<Service>>,
+    pub accounting: BTreeMap<String, Option<accounting::Entry>>,
     next_job_id: u32,
     keys: u128,
 }
@@ -158,6 +161,7 @@ impl Bench {
             history: BTreeMap::new(),
             steps: BTreeMap::new(),
             services: BTreeMap::new(),
+            accounting: BTreeMap::new(),
             next_job_id: 0,
             keys: 0,
         };
@@ -176,6 +180,7 @@ impl Bench {
         self.history.extend(changes.finished.into_iter().map(|job| (job.current_attempt(), job)));
         self.steps.extend(changes.steps.into_iter().map(|step| (step.key, step)));
         self.services.extend(changes.nodes);
+        self.accounting.extend(changes.accounting);
         self.next_job_id = changes.next_job_id.unwrap_or(self.next_job_id);
         self.mail.extend(conclusion.mail);
         self.snapshot = conclusion.snapshot;
@@ -204,10 +209,12 @@ impl Bench {
     }
 
     pub fn exit_on(&mut self, node: &str, step: StepKey, exit: ExitStatus) {
-        let (agent, end) = (
-            self.agents.get_mut(node).unwrap(),
-            StepEnd { exit, at: self.now, usage: Usage::default(), trouble: None },
-        );
+        self.end_on(node, step, exit, None);
+    }
+
+    pub fn end_on(&mut self, node: &str, step: StepKey, exit: ExitStatus, trouble: Option<Trouble>) {
+        let (agent, end) =
+            (self.agents.get_mut(node).unwrap(), StepEnd { exit, at: self.now, usage: Usage::default(), trouble });
         agent.running.remove(&step);
         agent.ended.insert(step, end.clone());
         if agent.is_connected {
@@ -279,6 +286,7 @@ impl Bench {
             nodes: self.services.clone().into_iter().collect(),
             partitions: None,
             next_job_id: self.next_job_id,
+            accounting: self.accounting.values().flatten().cloned().collect(),
         };
         self.agents.values_mut().for_each(|agent| agent.is_connected = false);
         self.scheduler = Scheduler::restore(self.setup.clone(), saved, self.now);

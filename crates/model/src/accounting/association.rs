@@ -1,0 +1,159 @@
+//! Accounts, users, and the associations that place both in one tree.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use minicbor::{Decode, Encode};
+
+use super::Limits;
+
+/// The account at the top of the tree, whose association is the cluster's own.
+pub const ROOT: &str = "root";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct Account {
+    #[n(0)]
+    pub name: String,
+    #[n(1)]
+    pub description: String,
+    #[n(2)]
+    pub organization: String,
+    /// They coordinate the accounts below it too.
+    #[n(3)]
+    pub coordinators: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct User {
+    #[n(0)]
+    pub name: String,
+    #[n(1)]
+    pub default_account: String,
+    #[n(2)]
+    pub level: AdminLevel,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[cbor(index_only)]
+pub enum AdminLevel {
+    #[default]
+    #[n(0)]
+    None,
+    /// Manages accounts and everybody's jobs.
+    #[n(1)]
+    Operator,
+    /// Nodes, partitions and the daemons too.
+    #[n(2)]
+    Administrator,
+}
+
+/// An account's own association has no user, and one for every partition has no partition.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub struct AssociationKey {
+    #[n(0)]
+    pub account: String,
+    #[n(1)]
+    pub user: String,
+    #[n(2)]
+    pub partition: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[cbor(map)]
+pub struct Association {
+    /// Never used twice.
+    #[n(0)]
+    pub id: u32,
+    #[n(1)]
+    pub key: AssociationKey,
+    /// The account whose association is above this one: for a user, their own. Only root's has none.
+    #[n(2)]
+    pub parent: Option<String>,
+    #[n(3)]
+    pub shares: Shares,
+    #[n(4)]
+    pub priority: Option<u32>,
+    #[n(5)]
+    pub limits: Limits,
+    #[n(6)]
+    pub qos: QosList,
+    #[n(7)]
+    pub default_qos: Option<String>,
+    #[n(8)]
+    pub comment: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub enum Shares {
+    #[n(0)]
+    Own(#[n(0)] u32),
+    /// A user has their account's standing. An account's children compete as children of its parent.
+    #[n(1)]
+    Parent,
+}
+
+/// The QOS that an association may use: a list of its own, or else its parent's with some added and some removed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct QosList {
+    #[n(0)]
+    pub is_own: bool,
+    #[n(1)]
+    pub added: BTreeSet<String>,
+    #[n(2)]
+    pub removed: BTreeSet<String>,
+}
+
+impl AssociationKey {
+    pub fn of_account(account: &str) -> Self {
+        Self { account: account.to_owned(), ..Self::default() }
+    }
+
+    pub fn of_user(account: &str, user: &str, partition: &str) -> Self {
+        Self { account: account.to_owned(), user: user.to_owned(), partition: partition.to_owned() }
+    }
+
+    pub fn is_user(&self) -> bool {
+        !self.user.is_empty()
+    }
+}
+
+impl Default for Shares {
+    fn default() -> Self {
+        Self::Own(1)
+    }
+}
+
+/// As part of a sentence.
+impl fmt::Display for AssociationKey {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        if self.is_user() {
+            write!(out, "user {} in ", self.user)?;
+        }
+        write!(out, "account {}", self.account)?;
+        if self.partition.is_empty() { Ok(()) } else { write!(out, " on partition {}", self.partition) }
+    }
+}
+
+impl fmt::Display for AdminLevel {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Debug::fmt(self, out)
+    }
+}
+
+impl fmt::Display for Shares {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Own(shares) => shares.fmt(out),
+            Self::Parent => out.write_str("parent"),
+        }
+    }
+}
+
+/// `normal,high`, or `+high,-normal` for changes to the parent's list.
+impl fmt::Display for QosList {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let added = self.added.iter().map(|name| format!("{}{name}", if self.is_own { "" } else { "+" }));
+        let names: Vec<_> = added.chain(self.removed.iter().map(|name| format!("-{name}"))).collect();
+        out.write_str(&names.join(","))
+    }
+}

@@ -1,0 +1,104 @@
+//! A quality of service: limits, a priority and rights of preemption that a job or a partition can take on.
+
+use std::collections::BTreeSet;
+
+use minicbor::{Decode, Encode};
+
+use super::{Factor, Limits};
+
+/// It exists from the start, and is what a job gets if nothing says otherwise.
+pub const DEFAULT_QOS: &str = "normal";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[cbor(map)]
+pub struct Qos {
+    /// Never used twice.
+    #[n(0)]
+    pub id: u32,
+    #[n(1)]
+    pub name: String,
+    #[n(2)]
+    pub description: String,
+    #[n(3)]
+    pub priority: u32,
+    #[n(4)]
+    pub flags: BTreeSet<QosFlag>,
+    #[n(5)]
+    pub limits: Limits,
+    /// Scales what its jobs are charged. `None` is 1.
+    #[n(6)]
+    pub usage_factor: Option<Factor>,
+    /// With [`QosFlag::EnforceUsageThreshold`], the fair share below which its jobs wait.
+    #[n(7)]
+    pub usage_threshold: Option<Factor>,
+    /// Scales the limits on resources of its jobs' associations.
+    #[n(8)]
+    pub limit_factor: Option<Factor>,
+    /// The QOS whose jobs this one's may preempt.
+    #[n(9)]
+    pub preempts: BTreeSet<String>,
+    /// How its own jobs are preempted. Empty means as the cluster's PreemptMode says.
+    #[n(10)]
+    pub preempt_mode: BTreeSet<QosPreemption>,
+    #[n(11)]
+    pub grace_seconds: u32,
+    /// `None` leaves it to the cluster's PreemptExemptTime.
+    #[n(12)]
+    pub preempt_exempt_seconds: Option<u32>,
+}
+
+macro_rules! words {
+    ($(#[$about:meta])* $name:ident { $($number:tt $variant:ident,)* }) => {
+        $(#[$about])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+        #[cbor(index_only)]
+        pub enum $name {
+            $(#[n($number)] $variant,)*
+        }
+
+        impl $name {
+            /// Each with Slurm's name for it.
+            pub const ALL: &[(Self, &str)] = &[$((Self::$variant, stringify!($variant)),)*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => stringify!($variant),)* }
+            }
+        }
+    };
+}
+
+words! {
+    QosFlag {
+        0 DenyOnLimit,
+        1 EnforceUsageThreshold,
+        2 NoReserve,
+        3 PartitionMaxNodes,
+        4 PartitionMinNodes,
+        5 OverPartQOS,
+        6 PartitionTimeLimit,
+        7 RequiresReservation,
+        8 NoDecay,
+        9 UsageFactorSafe,
+    }
+}
+
+words! {
+    /// A word of a QOS's PreemptMode.
+    QosPreemption {
+        0 Gang,
+        1 Within,
+        2 Cancel,
+        3 Requeue,
+        4 Suspend,
+    }
+}
+
+impl Qos {
+    pub fn has(&self, flag: QosFlag) -> bool {
+        self.flags.contains(&flag)
+    }
+
+    pub fn usage_factor(&self) -> f64 {
+        self.usage_factor.map_or(1.0, |factor| factor.0)
+    }
+}

@@ -1,0 +1,148 @@
+//! What has been used: with decay, for fair share and budgets; and over a period, for reports.
+
+use std::collections::BTreeMap;
+
+use jiff::ToSpan;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use minicbor::{Decode, Encode};
+
+use super::{Amounts, Association};
+use crate::{Shared, Timestamp};
+
+/// By id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub enum UsedBy {
+    #[n(0)]
+    Association(#[n(0)] u32),
+    #[n(1)]
+    Qos(#[n(0)] u32),
+}
+
+/// Seconds of each resource, decayed up to a moment. Those of [`super::NO_RESOURCE`] are the time that jobs ran.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct Used {
+    #[n(0)]
+    pub at: Timestamp,
+    #[n(1)]
+    pub seconds: BTreeMap<String, f64>,
+}
+
+impl Used {
+    pub fn get(&self, resource: &str) -> f64 {
+        self.seconds.get(resource).copied().unwrap_or(0.0)
+    }
+}
+
+/// An association's place in fair share.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+pub struct FairShare {
+    /// Its part of the shares, then of the usage: among its siblings under Fair Tree, otherwise in the whole cluster.
+    #[n(0)]
+    pub shares: f64,
+    #[n(1)]
+    pub usage: f64,
+    /// Its part of all the cluster's usage.
+    #[n(2)]
+    pub usage_overall: f64,
+    /// Under Fair Tree, `shares` over `usage`.
+    #[n(3)]
+    pub level: Option<f64>,
+    /// What goes into a job's priority. Fair Tree gives one only to users.
+    #[n(4)]
+    pub factor: Option<f64>,
+}
+
+/// What the jobs of an association or a QOS hold now, and have used.
+#[derive(Clone, Debug, Default, Encode, Decode)]
+pub struct Consumption {
+    #[n(0)]
+    pub used: Used,
+    #[n(1)]
+    pub submitted: u64,
+    #[n(2)]
+    pub running: u64,
+    #[n(3)]
+    pub held: Amounts,
+    #[n(4)]
+    pub minutes_left: Amounts,
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Shareholder {
+    #[n(0)]
+    pub association: Shared<Association>,
+    #[n(1)]
+    pub share: FairShare,
+    #[n(2)]
+    pub consumption: Consumption,
+}
+
+/// History added up over a period.
+#[derive(Clone, Debug, Default, Encode, Decode)]
+pub struct Report {
+    #[n(0)]
+    pub rows: Vec<ReportRow>,
+    /// Seconds of each resource that all jobs held, the caller's to see or not.
+    #[n(1)]
+    pub allocated: Amounts,
+    /// CPU seconds that eligible jobs waited for: those that were idle meanwhile, then the rest.
+    #[n(2)]
+    pub planned: u64,
+    #[n(3)]
+    pub overcommitted: u64,
+    /// What the cluster has now.
+    #[n(4)]
+    pub capacity: Amounts,
+}
+
+/// The jobs of one user in one account that had the same number of CPUs.
+#[derive(Clone, Debug, Default, Encode, Decode)]
+pub struct ReportRow {
+    #[n(0)]
+    pub account: String,
+    #[n(1)]
+    pub user: String,
+    #[n(2)]
+    pub cpus: u32,
+    #[n(3)]
+    pub jobs: u64,
+    #[n(4)]
+    pub seconds: Amounts,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ResetPeriod {
+    Daily,
+    /// On Sunday.
+    Weekly,
+    Monthly,
+    Quarterly,
+    Yearly,
+}
+
+/// PriorityUsageResetPeriod.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct UsageReset {
+    pub period: ResetPeriod,
+    pub zone: TimeZone,
+}
+
+impl UsageReset {
+    pub fn in_local_time(period: ResetPeriod) -> Self {
+        Self { period, zone: TimeZone::system() }
+    }
+
+    /// The midnight at which the period that holds `now` began.
+    pub fn latest(&self, now: Timestamp) -> Option<Timestamp> {
+        let today = self.zone.to_datetime(jiff::Timestamp::from_second(now.seconds()).ok()?).date();
+        let first = match self.period {
+            ResetPeriod::Daily => today,
+            ResetPeriod::Weekly => today.checked_sub(today.weekday().to_sunday_zero_offset().days()).ok()?,
+            ResetPeriod::Monthly => today.first_of_month(),
+            ResetPeriod::Quarterly => Date::new(today.year(), (today.month() - 1) / 3 * 3 + 1, 1).ok()?,
+            ResetPeriod::Yearly => today.first_of_year(),
+        };
+        Some(Timestamp::from_seconds(first.to_zoned(self.zone.clone()).ok()?.timestamp().as_second()))
+    }
+}
