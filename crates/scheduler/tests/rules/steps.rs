@@ -1,4 +1,4 @@
-use slalom_model::{Fault, Step, StepSpec};
+use slalom_model::{ExitStatus, Fault, Step, StepSpec, Trouble};
 
 use crate::bench::*;
 
@@ -70,4 +70,31 @@ fn a_job_ends_only_when_the_steps_that_outlast_its_script_are_gone() {
     assert_eq!(cluster.state(job), "COMPLETING");
     cluster.exit_step(left_behind.key, 0);
     assert_eq!(cluster.state(job), "COMPLETED");
+}
+
+#[test]
+fn one_node_out_of_memory_ends_the_step_everywhere_and_the_job_if_the_limit_was_the_jobs() {
+    let cause = || "it had a limit".to_owned();
+    for (trouble, state) in
+        [(Trouble::StepOutOfMemory(cause()), "RUNNING"), (Trouble::OutOfMemory(cause()), "OUT_OF_MEMORY")]
+    {
+        let mut cluster = Bench::new(cluster(2));
+        let job = cluster.submit("nodes=2");
+        let key = cluster.step(job, step("")).unwrap().unwrap().key;
+        cluster.end_on("n2", key, ExitStatus::signal(9), Some(trouble));
+        cluster.conclude();
+        assert_eq!([cluster.steps[&key].phase().to_string(), cluster.state(job)], ["OUT_OF_MEMORY", state]);
+    }
+}
+
+#[test]
+fn a_script_that_ends_before_its_steps_overrun_is_heard_of_does_not_hide_it() {
+    let mut cluster = Bench::new(cluster(1));
+    let job = cluster.submit("");
+    let key = cluster.step(job, step("")).unwrap().unwrap().key;
+    cluster.ends_at_once = false;
+    cluster.exit(job, 0);
+    cluster.end_on("n1", key, ExitStatus::signal(9), Some(Trouble::OutOfMemory("it had a limit".into())));
+    cluster.conclude();
+    assert_eq!(cluster.state(job), "OUT_OF_MEMORY");
 }
