@@ -32,10 +32,20 @@ type Row = Key<Config>;
 const GOVERNORS: &[&str] = &["Conservative", "OnDemand", "Performance", "PowerSave", "SchedUtil", "UserSpace"];
 
 pub(super) const KEYS: &[Row] = &[
-    setter!("CpuFreqDef", agent.binding.governor, |text| Ok(governors(text)?.into_iter().next())).default("Unknown"),
+    Row::unsupported("CpuFreqDef", "only a governor can be the default").except(DEFAULT_GOVERNORS).default("Unknown"),
     setter!("CpuFreqGovernors", agent.binding.governors, governors).default("OnDemand,Performance,UserSpace"),
     Row::choice("TaskPlugin", PLUGINS).null(),
     Row::choice("TaskPluginParam", PARAMETERS).default("(null type)"),
+];
+
+const DEFAULT_GOVERNORS: &[Row] = &[
+    word!("Conservative", agent.binding.governor = Some("conservative".into())),
+    word!("OnDemand", agent.binding.governor = Some("ondemand".into())),
+    word!("Performance", agent.binding.governor = Some("performance".into())),
+    word!("PowerSave", agent.binding.governor = Some("powersave".into())),
+    word!("SchedUtil", agent.binding.governor = Some("schedutil".into())),
+    word!("UserSpace", agent.binding.governor = Some("userspace".into())),
+    Row::not_needed("Unknown", "there is no default governor"),
 ];
 
 const PLUGINS: &[Row] = &[

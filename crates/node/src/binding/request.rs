@@ -104,6 +104,15 @@ pub enum GpuKind {
     Gpus(#[n(0)] List),
 }
 
+impl Request {
+    /// Whether it names CPUs, NUMA nodes or GPUs, which one node may have and another not.
+    pub fn has_lists(&self) -> bool {
+        matches!(self.cpus.kind, Some(CpuKind::Cpus(_) | CpuKind::Domains(_)))
+            || matches!(self.memory, Some(MemoryBind { kind: Some(MemoryKind::Nodes(_)), .. }))
+            || matches!(self.gpus.kind, Some(GpuKind::Gpus(_)))
+    }
+}
+
 fn positive(text: &str) -> Option<u32> {
     text.parse().ok().filter(|count| *count > 0)
 }

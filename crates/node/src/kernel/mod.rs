@@ -3,6 +3,7 @@
 pub mod bpf;
 pub mod fork_server;
 pub mod joining;
+pub mod mig;
 pub mod passing;
 pub mod pinning;
 pub mod processes;

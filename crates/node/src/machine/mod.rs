@@ -1,6 +1,8 @@
 //! What a node's CPU numbers and devices stand for on this host.
 
 pub(crate) mod discovery;
+#[cfg(test)]
+mod tests;
 mod topology;
 
 use std::collections::BTreeSet;

@@ -13,7 +13,7 @@ use super::srun_link::SrunLink;
 use super::streams::Wiring;
 use super::task::{Stage, Task};
 use crate::assignment::Assignment;
-use crate::binding::bind_step;
+use crate::binding::{StepBinding, bind_step};
 use crate::step::{Instructions, Rendezvous, TaskEvent, pattern_values, words_for};
 
 pub fn plan(assignment: &Assignment, instructions: &[u8]) -> Result<Plan, String> {
@@ -22,11 +22,13 @@ pub fn plan(assignment: &Assignment, instructions: &[u8]) -> Result<Plan, String
         frame::from_bytes(instructions).map_err(|_| "this srun's instructions are for another version of Slalom")?;
     let index = step.nodes.iter().position(|place| place.share.node == node.name);
     let index = index.ok_or("the controller sent a step that has no task here")?;
+    // Before connecting, by which srun knows that this node has accepted it.
+    let binding = bind_step(&node.for_binding(), &assignment.launch.job, step, index, &instructions.binding)?;
     let patience = Duration::from_secs(node.message_timeout_seconds.max(1).into());
     let name = step.supervisor_name(&step.nodes[index]);
     let mut srun = SrunLink::connect(&instructions.rendezvous, &instructions.secret, &name, patience)?;
     let mut plan = Plan::new(assignment, &instructions.context, instructions.usage_frequency.as_deref());
-    if let Err(cause) = add_tasks(&mut plan, assignment, &instructions, index) {
+    if let Err(cause) = add_tasks(&mut plan, assignment, &instructions, index, binding) {
         plan.tasks.clear();
         plan.notices.push(notice::error(&cause));
         step.nodes[index].ranks.iter().for_each(|rank| srun.note(rank, TaskEvent::NotStarted(ExitStatus::code(1))));
@@ -40,10 +42,10 @@ fn add_tasks(
     assignment: &Assignment,
     instructions: &Instructions,
     index: usize,
+    binding: StepBinding,
 ) -> Result<(), String> {
     let (job, step, node) = (&assignment.launch.job, &assignment.launch.step, &assignment.node);
     let (place, stdio, work_dir) = (&step.nodes[index], &instructions.stdio, instructions.work_dir.as_path());
-    let binding = bind_step(&node.for_binding(), job, step, index, &instructions.binding)?;
     plan.notices.extend(binding.hints.iter().map(notice::hint));
     plan.frequency = binding.frequency;
     let mut shared = plan.enter(assignment, &instructions.context, work_dir);
@@ -91,5 +93,6 @@ fn add_tasks(
     }
     plan.tasks.iter_mut().for_each(|task| task.starts_stopped = instructions.starts_stopped);
     plan.streams = wiring.finish();
+    plan.mpi = super::mpi::Mpi::expect(instructions, shared);
     Ok(())
 }

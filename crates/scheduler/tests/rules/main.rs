@@ -10,4 +10,5 @@ mod nodes;
 mod permissions;
 mod placement;
 mod random_runs;
+mod sockets;
 mod steps;

@@ -18,11 +18,11 @@ fn each_way_of_asking_gets_its_nodes_cpus_and_gpus() {
     for (options, layout) in [
         ("", "n1:0"),
         ("tasks=9", "n1:0-7 n2:0"),
-        ("nodes=2 tasks=5", "n1:0-3 n2:0"),
-        ("nodes=2 tasks=5 cyclic", "n1:0-2 n2:0-1"),
+        ("nodes=2 tasks=5", "n1:0-1,4-5 n2:0"),
+        ("nodes=2 tasks=5 cyclic", "n1:0-1,4 n2:0,4"),
         ("nodes=2-3", "n1:0 n2:0 n3:0"),
         ("tasks=3 cpus=5", "n1:0-4 n2:0-4 n3:0-4"),
-        ("tasks=5 per-node=2", "n1:0-1 n2:0-1 n3:0"),
+        ("tasks=5 per-node=2", "n1:0,4 n2:0,4 n3:0"),
         ("nodes=1 tasks=20 overcommit", "n1:0"),
         ("on=n4 tasks=9", "n1:0-7 n4:0"),
         ("on=n[2-4] nodes=1", "n2:0"),
@@ -32,7 +32,7 @@ fn each_way_of_asking_gets_its_nodes_cpus_and_gpus() {
         ("on=n4 gres=gpu:a100", "n4:0/1"),
         ("gpus=3", "n3:0/0-1 n4:0/0"),
         ("gpus=a100:3", "n3:0/0-1 n4:0/1"),
-        ("gpus=4 gpus-per-task=1", "n3:0-1/0-1 n4:0-1/0-1"),
+        ("gpus=4 gpus-per-task=1", "n3:0,4/0-1 n4:0,4/0-1"),
         ("constraint=[amd*2&intel*1]", "n1:0 n3:0 n4:0"),
         ("nodes=2 not=n1 constraint=[intel|amd]", "n3:0 n4:0"),
         ("prefer=amd", "n3:0"),
@@ -96,7 +96,7 @@ fn jobs_get_whole_cores() {
     (hardware.cpus, hardware.threads_per_core) = (16, 2);
     let mut cluster = Bench::new(setup);
     let jobs = ["", "tasks=3", "tasks=2 threads=1"].map(|options| cluster.submit(options));
-    assert_eq!(jobs.map(|job| cluster.layout(job)), ["n1:0-1", "n1:2-5", "n1:6-9"]);
+    assert_eq!(jobs.map(|job| cluster.layout(job)), ["n1:0-1", "n1:2-3,8-9", "n1:4-5,10-11"]);
 }
 
 #[test]

@@ -37,7 +37,7 @@ fn exact_steps_run_side_by_side_and_the_next_names_them() {
     let mut cluster = Bench::new(setup);
     let job = cluster.submit("tasks=2 gpus-per-task=1 mem=1G");
     let [first, second] = [(); 2].map(|()| cluster.step(job, exact("tasks=1")).unwrap().unwrap());
-    assert_eq!(shares([&first, &second].into_iter().map(|step| &step.nodes[0].share)), "n1:0/0 n1:1/1");
+    assert_eq!(shares([&first, &second].into_iter().map(|step| &step.nodes[0].share)), "n1:0/0 n1:4/1");
     assert!(cluster.step(job, exact("tasks=1")).unwrap().unwrap_err().contains("1.0 (work), 1.1 (work)"));
     assert!(cluster.step(job, StepSpec { overlap: true, ..step("") }).unwrap().is_ok());
     cluster.exit_step(first.key, 3);

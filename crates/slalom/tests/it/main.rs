@@ -1,6 +1,7 @@
 //! Tests through real processes, in one binary so that it links once. Each topic is a module.
 
 mod agent;
+mod binding;
 mod control;
 mod controller;
 mod docs;
@@ -10,6 +11,7 @@ mod harness;
 mod heterogeneous;
 mod hooks;
 mod limits;
+mod mpi;
 mod personal;
 mod queries;
 mod salloc;

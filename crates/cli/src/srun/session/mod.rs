@@ -1,5 +1,7 @@
 //! srun while its step runs: news goes to [`Progress`], and what that decides is carried out.
 
+mod gate;
+mod mpi;
 pub mod opening;
 pub mod outbound;
 
@@ -33,6 +35,8 @@ pub enum Event {
     Signal(Signal),
     Arrived(Arrival),
     Host(usize, HostEvent),
+    /// For that host.
+    Names(usize, slalom_pmi::Asker, slalom_wire::NameReply),
     OutputFailed(io::Error),
 }
 
@@ -46,8 +50,10 @@ pub struct Session<'a> {
     progress: Progress,
     /// A broadcast has none.
     processes: Option<ProcessTable>,
+    mpi: mpi::Mpi,
     console: Console,
     outbound: Outbound,
+    gate: gate::Gate,
     host_by_name: HashMap<String, usize>,
     sender: UnboundedSender<Event>,
     events: UnboundedReceiver<Event>,
@@ -110,6 +116,7 @@ impl<'a> Session<'a> {
             let hosts = || step.nodes.iter().map(|node| (node.share.node.clone(), node.ranks.clone()));
             let supervisors = || step.nodes.iter().map(|node| step.supervisor_name(node));
             let welcome = |name: String| FromSrun::Welcome(secret.proof(Party::Srun, &name));
+            let has_lists = parts.iter().any(|part| super::binding::request(&part.srun.options, part.job).has_lists());
             let mut session = Self {
                 srun,
                 keys: world.parts.iter().map(|(key, _)| *key).collect(),
@@ -117,8 +124,10 @@ impl<'a> Session<'a> {
                 owns_job,
                 progress: Progress::new(step.key, hosts(), rules(srun), Instant::now()),
                 processes: step.key.step.is_listed().then(|| ProcessTable::new(&step)),
+                mpi: mpi::Mpi::default(),
                 console: Console::start(writer).map_err(cannot_run)?,
                 outbound: Outbound::new(supervisors().map(welcome), input),
+                gate: gate::Gate::awaiting(if has_lists { step.nodes.len() } else { 0 }),
                 host_by_name: supervisors().zip(0..).collect(),
                 sender,
                 events,
@@ -126,6 +135,7 @@ impl<'a> Session<'a> {
                 is_recorded: false,
                 has_lost_output: false,
             };
+            session.offer_mpi(&step);
             session.step_changed(&job, &step);
             Ok(session.see_out().await)
         })
@@ -134,12 +144,13 @@ impl<'a> Session<'a> {
     async fn see_out(mut self) -> ExitStatus {
         self.act();
         while !self.progress.is_over() {
-            let deadline = self.progress.deadline();
+            let deadline = self.progress.deadline().into_iter().chain(self.mpi.deadline).min();
             tokio::select! {
                 Some(event) = self.events.recv() => self.take(event),
                 () = self.outbound.forward_input() => {}
                 () = async { sleep_until(deadline.unwrap_or_else(Instant::now).into()).await }, if deadline.is_some() => {
                     self.progress.time_passed(Instant::now());
+                    self.mpi.deadline.is_some_and(|deadline| deadline <= Instant::now()).then(|| self.end_for_mpi());
                 }
             }
             self.act();
@@ -148,7 +159,7 @@ impl<'a> Session<'a> {
             self.cancel(false);
         }
         self.finish().await;
-        let exit = self.progress.exit();
+        let exit = self.mpi.exit.unwrap_or_else(|| self.progress.exit());
         if self.has_lost_output { exit.worst(ExitStatus::code(1)) } else { exit }
     }
 
@@ -187,13 +198,7 @@ impl<'a> Session<'a> {
                 size.into_iter().for_each(|size| self.outbound.broadcast(&FromSrun::Resize(size)));
             }
             Event::Signal(signal) => self.progress.signalled(signal, now),
-            Event::Arrived(arrival) => {
-                let host =
-                    self.host_by_name.get(&arrival.node).copied().filter(|host| self.progress.host_replied(*host));
-                if let Some((host, frames)) = host.and_then(|host| Some((host, self.outbound.take_queue(host)?))) {
-                    tokio::spawn(arrival.serve(host, frames, self.console.clone(), self.sender.clone()));
-                }
-            }
+            Event::Arrived(arrival) => self.gate.pass(arrival).into_iter().for_each(|arrival| self.welcome(arrival)),
             Event::Host(host, HostEvent::Tasks(ranks, event)) => {
                 self.progress.tasks_changed(host, &ranks, event, now);
                 let is_whole =
@@ -206,7 +211,12 @@ impl<'a> Session<'a> {
                 self.processes.iter_mut().for_each(|table| table.add(&pids, &self.programs));
             }
             Event::Host(host, HostEvent::InputTaken(count)) => self.outbound.input_taken(host, count),
-            Event::Host(host, HostEvent::Finished) => self.progress.host_finished(host),
+            Event::Host(host, HostEvent::Mpi(news)) => self.take_mpi_news(host, news),
+            Event::Names(host, asker, reply) => self.pass_on_names(host, asker, reply),
+            Event::Host(host, HostEvent::Finished) => {
+                self.progress.host_finished(host);
+                self.mpi_host_finished(host);
+            }
             Event::Host(host, HostEvent::Broken) => {
                 self.progress.host_lost(host, "the connection to the node was lost")
             }
@@ -217,6 +227,13 @@ impl<'a> Session<'a> {
                 self.has_lost_output = true;
                 self.progress.terminate();
             }
+        }
+    }
+
+    fn welcome(&mut self, arrival: Arrival) {
+        let host = self.host_by_name.get(&arrival.node).copied().filter(|host| self.progress.host_replied(*host));
+        if let Some((host, frames)) = host.and_then(|host| Some((host, self.outbound.take_queue(host)?))) {
+            tokio::spawn(arrival.serve(host, frames, self.console.clone(), self.sender.clone()));
         }
     }
 
@@ -234,6 +251,9 @@ impl<'a> Session<'a> {
     }
 
     fn act(&mut self) {
+        if !self.progress.is_running() {
+            self.gate.close();
+        }
         for action in self.progress.take_actions() {
             match action {
                 Action::Error(text) => self.console.say(&format!("error: {text}")),

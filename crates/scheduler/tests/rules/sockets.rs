@@ -1,0 +1,134 @@
+use slalom_model::{Device, Fault, GPU, GresRequest, GresShare, IndexSet, JobId, Resources, SHARD, StepSpec};
+use slalom_scheduler::Setup;
+
+use crate::bench::*;
+
+/// One node of two sockets of four CPUs. GPUs 0 and 1 are near the second socket, and each GPU has four shards.
+fn with_gpus() -> Setup {
+    let mut setup = cluster(1);
+    add_gpus(&mut setup.nodes[0], "a100", 4);
+    setup.policy.gres_types = vec![GPU.into(), SHARD.into()];
+    let hardware = &mut setup.nodes[0].hardware;
+    let gpu = |index| Device {
+        name: GPU.into(),
+        index,
+        cores: if index < 2 { (4..8).into() } else { (0..4).into() },
+        parts: (index * 4..index * 4 + 4).into(),
+        ..Device::default()
+    };
+    hardware.devices = (0..4).map(gpu).collect();
+    hardware.gres.push(GresShare { name: SHARD.into(), kind: None, count: 16, devices: IndexSet::below(16) });
+    setup
+}
+
+fn submit(cluster: &mut Bench, options: &str, change: fn(&mut Resources)) -> JobId {
+    let mut submission = job(options);
+    change(submission.spec.resources.edit());
+    cluster.send(&ANN, submission).unwrap()
+}
+
+fn shards(cluster: &Bench, job: JobId) -> String {
+    cluster.job(job).allocation().unwrap().nodes[0].gres[0].devices.to_string()
+}
+
+#[test]
+fn a_wide_task_gets_one_socket_and_the_fullest_that_has_room() {
+    let mut cluster = Bench::new(cluster(1));
+    let jobs = ["cpus=2", "cpus=3", "cpus=2"].map(|options| cluster.submit(options));
+    assert_eq!(jobs.map(|job| cluster.layout(job)), ["n1:0-1", "n1:4-6", "n1:2-3"]);
+}
+
+#[test]
+fn tasks_per_socket_waits_for_room_on_each_socket() {
+    let mut cluster = Bench::new(cluster(1));
+    let first = cluster.submit("cpus=3");
+    let job = submit(&mut cluster, "tasks=2 cpus=2", |own| own.tasks_per_socket = Some(1));
+    assert_eq!(cluster.state(job), "Resources");
+    cluster.exit(first, 0);
+    assert_eq!(cluster.layout(job), "n1:0-1,4-5");
+}
+
+#[test]
+fn gpus_come_with_the_cpus_near_them() {
+    let mut cluster = Bench::new(with_gpus());
+    let jobs = ["gpus=1 cpus=2", "gpus=2 cpus=2", "gpus=1 cpus=2"].map(|options| cluster.submit(options));
+    assert_eq!(jobs.map(|job| cluster.layout(job)), ["n1:0-1/2", "n1:4-5/0-1", "n1:2-3/3"]);
+    for (options, layout) in
+        [("gpus=2 cpus=6", "n1:0-2,4-6/0,2"), ("gpus=4 tasks=2", "n1:0,4/0-3"), ("gpus=1 cpus=5", "n1:0,4-7/0")]
+    {
+        let mut cluster = Bench::new(with_gpus());
+        let job = cluster.submit(options);
+        assert_eq!(cluster.layout(job), layout, "{options}");
+    }
+}
+
+#[test]
+fn enforced_binding_waits_where_a_preference_would_take_far_cpus() {
+    let mut cluster = Bench::new(with_gpus());
+    let first = cluster.submit("cpus=4");
+    assert_eq!(cluster.layout(first), "n1:0-3");
+    cluster.submit("gpus=2");
+    let strict = submit(&mut cluster, "gpus=1", |own| own.cpus_near_gpus = Some(true));
+    assert_eq!(cluster.state(strict), "Resources");
+    let lax = cluster.submit("gpus=1");
+    assert_eq!(cluster.layout(lax), "n1:5/2");
+    cluster.exit(first, 0);
+    assert_eq!(cluster.layout(strict), "n1:0/3");
+}
+
+#[test]
+fn gpus_per_socket_come_from_different_sockets() {
+    let mut cluster = Bench::new(with_gpus());
+    let job = submit(&mut cluster, "tasks=2", |own| {
+        (own.sockets_per_node, own.gres_per_socket) = (Some(2), GresRequest::parse_gpus("1").unwrap());
+    });
+    assert_eq!(cluster.layout(job), "n1:0,4/0,2");
+}
+
+#[test]
+fn exact_steps_get_the_cpus_near_their_gpus() {
+    let mut cluster = Bench::new(with_gpus());
+    let job = cluster.submit("salloc exclusive");
+    let step = StepSpec { resources: resources("tasks=1 cpus=2 gres=gpu:2"), ..StepSpec::default() };
+    let steps = [(); 2].map(|()| cluster.step(job, step.clone()).unwrap().unwrap());
+    assert_eq!(shares(steps.iter().map(|step| &step.nodes[0].share)), "n1:4-5/0-1 n1:0-1/2-3");
+}
+
+#[test]
+fn a_gpu_is_given_out_whole_or_in_shards_but_never_both() {
+    let mut setup = with_gpus();
+    setup.nodes[0].hardware.devices.iter_mut().for_each(|gpu| gpu.cores = IndexSet::default());
+    let mut cluster = Bench::new(setup);
+    let [three, whole, two, one] =
+        ["gres=shard:3", "gpus=2", "gres=shard:2", "gres=shard:1"].map(|own| cluster.submit(own));
+    assert_eq!([three, two, one].map(|job| shards(&cluster, job)), ["0-2", "12-13", "3"]);
+    assert_eq!(cluster.layout(whole), "n1:1/1-2");
+    let waiting = cluster.submit("gpus=1");
+    assert_eq!(cluster.state(waiting), "Resources");
+    cluster.exit(two, 0);
+    assert_eq!(cluster.layout(waiting), "n1:2/3");
+    let refusal = cluster.try_submit_as(&ANN, "gres=shard:5").unwrap_err();
+    assert!(refusal.fault == Fault::NODE_CONFIGURATION && refusal.hint.unwrap().contains("more than one GPU"));
+}
+
+#[test]
+fn the_site_may_let_shards_span_gpus_and_prefer_the_emptiest() {
+    let mut setup = with_gpus();
+    setup.nodes[0].hardware.devices.iter_mut().for_each(|gpu| gpu.cores = IndexSet::default());
+    (setup.policy.shards_span_gpus, setup.policy.shares_least_loaded_gpu) = (true, true);
+    let mut cluster = Bench::new(setup);
+    let [wide, small] = ["gres=shard:5", "gres=shard:1"].map(|options| cluster.submit(options));
+    let apart = submit(&mut cluster, "tasks=2", |own| {
+        (own.gres_per_task, own.one_task_per_gpu) = (GresRequest::parse_list("shard:1").unwrap(), Some(true));
+    });
+    assert_eq!([wide, small, apart].map(|job| shards(&cluster, job)), ["0-4", "8", "5,12"]);
+}
+
+#[test]
+fn packed_steps_fill_one_node_before_the_next() {
+    let mut cluster = Bench::new(cluster(2));
+    let job = cluster.submit("salloc nodes=2 exclusive");
+    let resources = Resources { packs_nodes: Some(true), ..resources("tasks=6") };
+    let step = cluster.step(job, StepSpec { resources, ..StepSpec::default() }).unwrap().unwrap();
+    assert_eq!(step.nodes.iter().map(|node| node.ranks.len()).collect::<Vec<_>>(), [5, 1]);
+}
