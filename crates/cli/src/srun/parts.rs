@@ -11,8 +11,11 @@ use crate::failure::Failure;
 use crate::options::{Given, Table};
 use crate::request::components;
 
+/// A program and its arguments.
+type Words = Vec<OsString>;
+
 /// The options and the program of each part. One that has no program runs that of the next.
-pub fn lex(table: &Table<Options>, mut rest: Vec<OsString>) -> Result<(Vec<Vec<Given>>, Vec<Vec<OsString>>), Failure> {
+pub fn lex(table: &Table<Options>, mut rest: Vec<OsString>) -> Result<(Vec<Vec<Given>>, Vec<Words>), Failure> {
     let (mut typed, mut programs) = (Vec::new(), Vec::new());
     loop {
         let (options, mut words) = components::lex(table, rest)?;

@@ -76,6 +76,7 @@ fn a_component_that_is_held_or_waits_for_licenses_keeps_all_back() {
     let holder = cluster.submit("licenses=solver");
     let job = cluster.submit("licenses=solver : licenses=solver hold");
     assert_eq!(states(&cluster, job), "JobHeldUser JobHeldUser");
+    assert_eq!(cluster.scheduler.explain(job).unwrap(), ["It starts together with 2+1, which is not ready."]);
     cluster.act(&ANN, "2+1", JobAction::Release).unwrap();
     assert_eq!(states(&cluster, job), "Licenses Licenses");
     cluster.exit(holder, 0);
