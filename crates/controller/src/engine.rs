@@ -55,12 +55,7 @@ pub(crate) fn unreadable(error: slalom_store::Error) -> Refusal {
 
 fn setup(config: &Config) -> Setup {
     let retry_seconds = i64::from(config.message_timeout_seconds.max(10)) * i64::from(SLOW_FACTOR + 1);
-    Setup {
-        policy: config.policy.clone(),
-        nodes: config.nodes.clone(),
-        partitions: config.partitions.clone(),
-        retry_seconds,
-    }
+    Setup { retry_seconds, ..Setup::of(config) }
 }
 
 fn identify_partitions(config: &Config) -> Digest {

@@ -63,7 +63,7 @@ pub enum Order {
 }
 
 /// What an agent says first on every connection.
-#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct NodeReport {
     /// As detected.
     #[n(0)]

@@ -12,7 +12,7 @@ use slalom_model::{Job, TimeLimit, Timestamp};
 /// After this long a job goes ahead of all that have waited less.
 const OVERDUE_SECONDS: i64 = 66 * 3600;
 /// No other job may keep the oldest from starting once it has waited this long.
-const PROMISED_SECONDS: i64 = 79 * 3600;
+const PROMISED_SECONDS: i64 = 72 * 3600;
 /// A job that is likely to run no longer is worth keeping CPUs idle for.
 const BRIEF_SECONDS: f64 = 200.0;
 /// As in bounded slowdown, a shorter run counts as this long.

@@ -6,6 +6,7 @@ mod link;
 mod logs;
 mod members;
 pub mod personal;
+mod simulate;
 mod status;
 mod why;
 mod why_ended;
@@ -26,6 +27,7 @@ pub const COMMANDS: &[Command] = &[
     command("compatibility", "list what becomes of each of Slurm's options and keys", compatibility::main),
     command("link", "put Slurm's command names, and slalom, in a folder", link::main),
     command("logs", "print or follow a job's output", logs::main),
+    command("simulate", "replay a workload under other policies or configurations", simulate::main),
     command("why", "say why a job waits, or why it ended as it did", why::main),
 ];
 
