@@ -18,6 +18,34 @@ pub(crate) fn matches(gres: &GresShare, wanted: &GresRequest) -> bool {
     gres.name == wanted.name && wanted.kind.as_ref().is_none_or(same_kind)
 }
 
+/// Each request taken `times` over.
+pub(crate) fn scaled(requests: &[GresRequest], times: u32) -> Vec<GresRequest> {
+    requests.iter().map(|gres| GresRequest { count: gres.count.saturating_mul(times.into()), ..gres.clone() }).collect()
+}
+
+/// What a node has includes what its tasks have, rather than adding to it. `None` if `narrower` does not fit in `wider`.
+pub(crate) fn including(mut wider: Vec<GresRequest>, narrower: Vec<GresRequest>) -> Option<Vec<GresRequest>> {
+    let mut inner = Vec::new();
+    for mut own in narrower {
+        if wider.iter().all(|outer| outer.name != own.name) {
+            inner.push(own);
+            continue;
+        }
+        for outer in wider.iter_mut().filter(|outer| outer.name == own.name) {
+            let is_alike = own.kind.is_none() || outer.kind.is_none() || own.kind == outer.kind;
+            let count = if is_alike { own.count.min(outer.count) } else { 0 };
+            (own.count, outer.count) = (own.count - count, outer.count - count);
+            inner.push(GresRequest { name: own.name.clone(), kind: own.kind.clone().or(outer.kind.clone()), count });
+        }
+        if own.count > 0 {
+            return None;
+        }
+    }
+    wider.append(&mut inner);
+    wider.retain(|gres| gres.count > 0);
+    Some(wider)
+}
+
 fn counterpart<'a>(list: &'a mut [GresShare], gres: &GresShare) -> Option<&'a mut GresShare> {
     list.iter_mut().find(|own| own.name == gres.name && own.kind == gres.kind)
 }

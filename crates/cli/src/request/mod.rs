@@ -7,6 +7,7 @@
 pub mod allocation;
 pub mod components;
 mod context;
+mod gpu_counts;
 mod host_file;
 mod rows;
 mod settle;

@@ -31,6 +31,7 @@ impl Request {
         self.settle_nodes().map_err(|refusal| self.refused(command, &refusal))?;
         self.settle_gpus(command)?;
         self.settle_tasks();
+        super::gpu_counts::check(&self.resources)?;
         self.settle_hint();
         Ok(())
     }

@@ -93,5 +93,10 @@ pub fn step_filling(job: &Job) -> StepSpec {
     if asked.distribution == Some(Distribution::Arbitrary) {
         (resources.distribution, resources.required_nodes) = (asked.distribution, asked.required_nodes.clone());
     }
+    if asked.sharing == Sharing::Exclusive {
+        // The job has every device of its nodes, and the step those that were asked for.
+        (resources.gres_per_job, resources.gres_per_node) = (asked.gres_per_job.clone(), asked.gres_per_node.clone());
+        resources.gres_per_task.clone_from(&asked.gres_per_task);
+    }
     StepSpec { name: job.spec.name.clone(), resources, ..StepSpec::default() }
 }

@@ -70,6 +70,33 @@ fn gres_conf_says_which_device_is_of_which_type() {
 }
 
 #[test]
+fn gres_conf_gives_each_gpu_its_cores_parts_and_variables() {
+    let gres_conf = "AutoDetect=nvml\nNodeName=m AutoDetect=off\n\
+        Name=gpu File=/dev/nvidia0 Cores=0-3,8-11 Flags=nvidia_gpu_env\nName=gpu MultipleFiles=/dev/a,/dev/b Cores=4-7\n\
+        NodeName=m Name=shard File=/dev/nvidia0 Count=4\nNodeName=m Name=shard MultipleFiles=/dev/a,/dev/b Count=1";
+    let config = load_with("NodeName=m,n CPUs=8 Gres=gpu:2,shard:5", &[("gres.conf", gres_conf)]).unwrap();
+    let show =
+        |gpu: &slalom_model::Device| format!("{} {} {} {:?}", gpu.files.len(), gpu.cores, gpu.parts, gpu.variables);
+    let gpus = |node: usize| config.nodes[node].hardware.gpus().map(show).collect::<Vec<_>>();
+    assert_eq!(gpus(0), ["1 0-3 0-3 Some([\"CUDA_VISIBLE_DEVICES\"])", "2 4-7 4 None"]);
+    assert_eq!(gpus(1)[1], "2 4-7 3-4 None");
+    assert_eq!(config.nodes.iter().map(|node| node.gpus_are_detected).collect::<Vec<_>>(), [false, true]);
+}
+
+#[test]
+fn defaults_for_binding_come_from_the_node_the_partition_and_the_plugin() {
+    use slalom_model::BindUnit::{Cores, Domains, Sockets, Threads};
+    let config = load(
+        "TaskPlugin=affinity\nTaskPluginParam=sched,verbose,Cores,autobind=threads\nCpuFreqDef=OnDemand\n\
+         NodeName=n CpuBind=ldom\nPartitionName=p Nodes=n CpuBind=Socket",
+    );
+    let own = &config.agent.binding;
+    let units = [own.unit, own.last_resort, config.nodes[0].cpu_bind, config.partitions[0].cpu_bind];
+    assert_eq!(units, [Cores, Threads, Domains, Sockets].map(Some));
+    assert!(own.is_on && own.is_verbose && own.governor.as_deref() == Some("ondemand"));
+}
+
+#[test]
 fn partitions_take_nodes_by_name_set_or_all() {
     let config = load(
         "PartitionName=sets Nodes=n10,fast,n2\nPartitionName=all Nodes=ALL\nPartitionName=none Nodes=\"\"\n\

@@ -110,8 +110,8 @@ impl<'a> Gpus<'a> {
         device.id.clone().unwrap_or_else(|| (device.index - hidden).to_string())
     }
 
-    /// For a process that is shown the GPUs at `shown`. `whole_name` is the variable that lists all of them.
-    pub fn variables(&self, shown: &IndexSet, whole_name: &str) -> Variables {
+    /// For a process that is shown the GPUs at `shown`. `own_name` is the variable with the node's numbers for them.
+    pub fn variables(&self, shown: &IndexSet, own_name: &str) -> Variables {
         let mut lists = BTreeMap::<&str, Vec<String>>::new();
         for (place, device) in (0..).zip(&self.devices) {
             let is_for = |name: &&str| device.variables.as_ref().is_none_or(|own| own.iter().any(|own| own == name));
@@ -121,7 +121,7 @@ impl<'a> Gpus<'a> {
         }
         let mut variables: Variables = lists.into_iter().map(|(name, list)| (name.into(), list.join(","))).collect();
         if !self.devices.is_empty() {
-            variables.push((whole_name.into(), joined(self.devices.iter().map(|device| device.index))));
+            variables.push((own_name.into(), joined(shown.iter().map(|place| self.devices[place as usize].index))));
         }
         let (shards, units) = (self.parts(&[SHARD]).len(), self.parts(&[MPS]).len());
         variables.extend((shards > 0).then(|| ("SLURM_SHARDS_ON_NODE".into(), shards.to_string())));

@@ -8,12 +8,18 @@ use super::{Report, verbosity};
 use crate::machine::Machine;
 
 impl MemoryBind {
-    /// For tasks that run on `places`. `None` leaves a task to the kernel's default.
-    pub(super) fn nodes(&self, machine: &Machine, places: &[IndexSet]) -> Result<Vec<Option<IndexSet>>, String> {
-        let all = &machine.memory_nodes;
+    /// For tasks that run on `places`, of a job that may use `all`. `None` leaves a task to the kernel's default.
+    pub(super) fn nodes(
+        &self,
+        machine: &Machine,
+        all: &IndexSet,
+        places: &[IndexSet],
+    ) -> Result<Vec<Option<IndexSet>>, String> {
         let sets: Vec<IndexSet> = match &self.kind {
             None | Some(MemoryKind::None) => return Ok(vec![None; places.len()]),
-            Some(MemoryKind::Local) => places.iter().map(|places| machine.memory_near(places)).collect(),
+            Some(MemoryKind::Local) => {
+                places.iter().map(|places| machine.memory_near(places).intersection(all)).collect()
+            }
             Some(MemoryKind::Rank) => {
                 all.iter().cycle().take(places.len()).map(|node| (node..node + 1).into()).collect()
             }
@@ -21,7 +27,7 @@ impl MemoryBind {
         };
         let checked = |(task, nodes): (usize, IndexSet)| match nodes.is_empty() || !nodes.difference(all).is_empty() {
             true => {
-                Err(format!("--mem-bind gives task {task} the NUMA nodes [{nodes}], but those with memory are [{all}]"))
+                Err(format!("--mem-bind gives task {task} the NUMA nodes [{nodes}], and the job has memory on [{all}]"))
             }
             false => Ok(Some(if self.is_preference { nodes.first_n(1) } else { nodes })),
         };

@@ -205,7 +205,9 @@ pub(crate) fn bind_step(
     let numbers: Vec<IndexSet> =
         if may_bind { places.iter().map(|own| machine.numbers(own)).collect() } else { Vec::new() };
     let memory = request.memory.as_ref().filter(|_| may_bind);
-    let memory_nodes = memory.map(|memory| memory.nodes(machine, &places)).transpose()?.unwrap_or_default();
+    let confined = job.allocation().and_then(|held| held.share_on(node.name)).filter(|_| node.fences_cpus);
+    let usable = || confined.map_or_else(|| machine.memory_nodes.clone(), |held| machine.confined_memory(held));
+    let memory_nodes = memory.map(|memory| memory.nodes(machine, &usable(), &places)).transpose()?.unwrap_or_default();
     let gpus = Gpus::of(machine, &place.share, node.fences_devices);
     let shown = gpus.bind(request.gpus.kind.as_ref(), requests.into_iter(), &places)?;
 

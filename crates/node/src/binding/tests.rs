@@ -253,7 +253,7 @@ fn behind_a_fence_gpus_are_counted_as_their_driver_will() {
     let (share, tasks) = node.srun("-n2 --gpus-per-task=1", false).unwrap();
     let files = node.machine.device_files(&share);
     assert_eq!([files.allowed, files.denied], [["/dev/nvidia2", "/dev/nvidia3"], ["/dev/nvidia0", "/dev/nvidia1"]]);
-    for (name, value) in [("CUDA_VISIBLE_DEVICES", "1"), ("SLURM_STEP_GPUS", "2,3")] {
+    for (name, value) in [("CUDA_VISIBLE_DEVICES", "1"), ("SLURM_STEP_GPUS", "3")] {
         assert!(tasks.as_ref().unwrap()[1].variables.contains(&(name.into(), value.into())), "{tasks:?}");
     }
 }

@@ -69,6 +69,18 @@ impl Machine {
         KernelCpus { cpus: self.numbers(&places), memory_nodes: self.memory_near(&places) }
     }
 
+    /// The NUMA nodes of a job that a cpuset confines. The scheduler counts memory for the whole node, so a job is kept to
+    /// those of its CPUs only if it has no more than those CPUs' part of it: otherwise it could run out below its limit.
+    pub fn confined_memory(&self, job: &NodeShare) -> IndexSet {
+        let fair_part =
+            self.hardware.memory.0.saturating_mul(job.cpus.len().into()) / u64::from(self.hardware.cpus.max(1));
+        if (1..=fair_part).contains(&job.memory.0) {
+            self.kernel_cpus(job).memory_nodes
+        } else {
+            self.memory_nodes.clone()
+        }
+    }
+
     /// A file that several devices have in common, as a card's MIG instances do, goes with any one of them.
     pub fn device_files(&self, share: &NodeShare) -> DeviceFiles {
         let allowed: BTreeSet<_> = self.hardware.devices_of(share).flat_map(|device| device.files.clone()).collect();

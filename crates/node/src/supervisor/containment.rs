@@ -10,7 +10,7 @@ use std::time::Instant;
 use nix::errno::Errno;
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::Pid;
-use slalom_model::{ExitStatus, IndexSet, Megabytes, NodeShare, Signal, Trouble};
+use slalom_model::{ExitStatus, Megabytes, NodeShare, Signal, Trouble};
 
 use super::identity::Identity;
 use super::overrun::{Allowance, MemoryPoll, Overrun};
@@ -19,7 +19,6 @@ use super::task::Task;
 use crate::assignment::Assignment;
 use crate::cgroup::{Cgroup, Device, MemoryLimit, Shortage, StepCgroups, StepLimits};
 use crate::kernel::joining::Entrance;
-use crate::machine::Machine;
 
 #[derive(Default)]
 pub struct Containment {
@@ -165,17 +164,9 @@ fn limits_of(
     Ok(StepLimits {
         cpus: (enforcement.cpus && !step.cpus.is_empty())
             .then(|| (machine.kernel_cpus(job).cpus, machine.kernel_cpus(step).cpus)),
-        memory_nodes: memory_nodes(machine, job),
+        memory_nodes: machine.confined_memory(job),
         job_memory,
         step_memory: step_memory.filter(|step| job_memory.is_none_or(|job| step.ram_bytes < job.ram_bytes)),
         denied_devices: denied.iter().map(|file| Device::at(Path::new(file))).collect::<Result<_, _>>()?,
     })
-}
-
-/// The scheduler counts memory for the whole node. So a job is kept to the NUMA nodes of its CPUs only if it has no
-/// more than those CPUs' part of it: otherwise it could run out below its limit.
-fn memory_nodes(machine: &Machine, job: &NodeShare) -> IndexSet {
-    let node = &machine.hardware;
-    let fair_part = node.memory.0.saturating_mul(job.cpus.len().into()) / u64::from(node.cpus.max(1));
-    if (1..=fair_part).contains(&job.memory.0) { machine.kernel_cpus(job).memory_nodes } else { IndexSet::default() }
 }

@@ -6,6 +6,7 @@ use slalom_model::{
 };
 
 use crate::Scheduler;
+use crate::capacity::{including, scaled};
 use crate::inventory::Slot;
 
 pub(crate) struct Demand<'a> {
@@ -21,6 +22,8 @@ pub(crate) struct Demand<'a> {
     pub tasks: Option<u32>,
     tasks_per_node: Option<u32>,
     pub gres_per_job: Vec<GresRequest>,
+    /// With what its sockets need.
+    pub gres_per_node: Vec<GresRequest>,
     pub required: IndexSet,
     /// `--nodelist` with more names than `--nodes` is a list to choose from.
     pool: Option<IndexSet>,
@@ -36,11 +39,13 @@ impl Scheduler {
         let partition = &*self.view.partitions[partition_index];
         let (mut tasks, mut tasks_per_node) = (resources.tasks, resources.tasks_per_node);
         let mut gres_per_job = resources.gres_per_job.clone();
+        let for_sockets = scaled(&resources.gres_per_socket, resources.sockets_per_node.unwrap_or(1));
+        let gres_per_node = including(resources.gres_per_node.clone(), for_sockets.clone()).unwrap_or(for_sockets);
         if resources.distribution == Some(Distribution::Arbitrary) && !resources.required_nodes.is_empty() {
             tasks = Some(resources.required_nodes.len() as u32);
         }
         if let Some(per_gpu) = resources.tasks_per_gpu.map(|count| u64::from(count.max(1))) {
-            match (gpus_in(&gres_per_job), gpus_in(&resources.gres_per_node), tasks) {
+            match (gpus_in(&gres_per_job), gpus_in(&gres_per_node), tasks) {
                 (0, 0, Some(tasks)) => {
                     gres_per_job.push(GresRequest::new(GPU, None, u64::from(tasks).div_ceil(per_gpu)))
                 }
@@ -54,8 +59,12 @@ impl Scheduler {
             tasks = tasks.or(Some(narrow(implied)).filter(|tasks| *tasks > 0));
             gres_per_job.retain(|gres| gres.name != GPU);
         }
+        // So does the number on a node.
+        if let Some(implied @ 1..) = gpus_in(&gres_per_node).checked_div(gpus_in(&resources.gres_per_task)) {
+            tasks_per_node = tasks_per_node.or(Some(narrow(implied)));
+        }
         let mut nodes = resources.nodes.map(|range| (range.min, range.max));
-        if let Some(implied) = gpus_in(&gres_per_job).checked_div(gpus_in(&resources.gres_per_node)) {
+        if let Some(implied) = gpus_in(&gres_per_job).checked_div(gpus_in(&gres_per_node)) {
             nodes = nodes.or(Some((narrow(implied), narrow(implied))).filter(|_| implied > 0));
             gres_per_job.retain(|gres| gres.name != GPU);
         }
@@ -96,6 +105,7 @@ impl Scheduler {
             tasks,
             tasks_per_node,
             gres_per_job,
+            gres_per_node,
             required,
             pool,
             excluded: self.inventory.find_all(&resources.excluded_nodes),
@@ -153,13 +163,9 @@ impl Demand<'_> {
         }
         let tasks = self.tasks.unwrap_or(nodes.saturating_mul(self.tasks_per_node.unwrap_or(1)));
         let mut totals = Totals { nodes, tasks, ..Totals::default() };
-        let sockets = nodes.saturating_mul(wanted.sockets_per_node.unwrap_or(1));
-        let counted =
-            [(&wanted.gres_per_node, nodes), (&wanted.gres_per_task, tasks), (&wanted.gres_per_socket, sockets)];
-        for (list, times) in counted.into_iter().chain([(&self.gres_per_job, 1)]) {
-            list.iter()
-                .for_each(|gres| totals.add_gres(&gres.name, &gres.kind, gres.count.saturating_mul(times.into())));
-        }
+        let for_tasks = scaled(&wanted.gres_per_task, tasks);
+        let on_nodes = including(scaled(&self.gres_per_node, nodes), for_tasks.clone()).unwrap_or(for_tasks);
+        on_nodes.iter().chain(&self.gres_per_job).for_each(|gres| totals.add_gres(&gres.name, &gres.kind, gres.count));
         let gpus = gpus_in(&totals.gres);
         totals.cpus = (if wanted.overcommit { nodes } else { tasks })
             .saturating_mul(cpus_per_task)

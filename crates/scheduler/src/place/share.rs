@@ -9,6 +9,7 @@ use slalom_model::{
 use super::Demand;
 use super::devices::{DeviceNeed, unshared};
 use super::sockets::CpuNeed;
+use crate::capacity::{including, scaled};
 use crate::inventory::Slot;
 
 /// Most shares are made only to see whether they fit, and then the lowest CPUs and devices will do.
@@ -35,18 +36,9 @@ impl Demand<'_> {
     /// `per_job` is this node's part of each resource that is counted for the whole job.
     pub fn share(&self, slot: &Slot, offer: &Capacity, tasks: u32, per_job: &[u64], care: Care) -> Option<NodeShare> {
         let wanted = self.resources;
-        let times =
-            |gres: &GresRequest, times: u64| GresRequest { count: gres.count.saturating_mul(times), ..gres.clone() };
-        let gres: Vec<GresRequest> = (wanted.gres_per_node.iter().cloned())
-            .chain(wanted.gres_per_task.iter().map(|gres| times(gres, tasks.into())))
-            .chain(wanted.gres_per_socket.iter().map(|gres| times(gres, wanted.sockets_per_node.unwrap_or(1).into())))
-            .chain(
-                self.gres_per_job
-                    .iter()
-                    .zip(per_job)
-                    .map(|(gres, count)| GresRequest { count: *count, ..gres.clone() }),
-            )
-            .collect();
+        let mut gres = including(self.gres_per_node.clone(), scaled(&wanted.gres_per_task, tasks))?;
+        let per_job = self.gres_per_job.iter().zip(per_job);
+        gres.extend(per_job.map(|(gres, count)| GresRequest { count: *count, ..gres.clone() }));
         let gpus = gpus_in(&gres);
         let need = self.cpu_need(&slot.node.spec.hardware, tasks, gpus)?;
         let (mut cpus, mut gres) = self.pick(&need, offer, &gres, care)?;

@@ -2,12 +2,12 @@
 
 use slalom_model::{
     Capacity, Dealing, Distribution, Fault, GresRequest, IndexSet, Job, Megabytes, MemoryRequest, NodeShare, Refusal,
-    Resources, Run, Spacing, Step, StepId, StepKey, StepNode, StepSpec,
+    Resources, Run, Spacing, Step, StepId, StepKey, StepNode, StepSpec, gpus_in,
 };
 
 use super::cpus::StepCpus;
 use crate::Scheduler;
-use crate::capacity::Arithmetic;
+use crate::capacity::{Arithmetic, including, scaled};
 use crate::explain::counted;
 use crate::place::{Care, DeviceNeed, cpus_near, deal, largest};
 
@@ -108,14 +108,14 @@ impl<'a> Need<'a> {
         }
         let most = own.nodes.map_or(if named > 0 { named } else { usable }, |range| range.max.min(usable));
         let is_whole_job = most as usize == pool.len();
-        let gpus =
-            slalom_model::gpus_in(&own.gres_per_job) + slalom_model::gpus_in(&own.gres_per_node) * u64::from(most);
+        let gpus = gpus_in(&own.gres_per_job).max(gpus_in(&own.gres_per_node).saturating_mul(most.into()));
         let tasks = if own.distribution == Some(Distribution::Arbitrary) && named > 0 {
             own.required_nodes.len() as u32
         } else {
             (own.tasks)
                 .or(own.tasks_per_node.map(|each| each.saturating_mul(most)))
                 .or(own.tasks_per_gpu.filter(|_| gpus > 0).map(|each| each.saturating_mul(gpus as u32)))
+                .or(gpus.checked_div(gpus_in(&own.gres_per_task)).filter(|tasks| *tasks > 0).map(|tasks| tasks as u32))
                 .or(is_whole_job.then(|| pool.iter().map(|share| share.tasks).sum()))
                 .unwrap_or(most.saturating_mul(job.tasks_per_node.unwrap_or(1)))
         };
@@ -182,16 +182,16 @@ impl<'a> Need<'a> {
     ) -> Option<NodeShare> {
         let (own, inventory, policy) = (&self.spec.resources, &self.scheduler.inventory, &self.scheduler.policy);
         let hardware = &inventory.slot(inventory.find(&held.node)?).node.spec.hardware;
-        let for_tasks =
-            |gres: &GresRequest| GresRequest { count: gres.count.saturating_mul(tasks.into()), ..gres.clone() };
-        let wanted: Vec<_> =
-            own.gres_per_node.iter().chain(per_job).cloned().chain(self.gres_per_task.iter().map(for_tasks)).collect();
+        let wanted = including(own.gres_per_node.clone(), scaled(self.gres_per_task, tasks))?;
+        // A total is met by the counts for each node or task, where there are any.
+        let per_job = per_job.iter().filter(|total| wanted.iter().all(|gres| gres.name != total.name));
+        let wanted: Vec<_> = wanted.iter().chain(per_job).cloned().collect();
         let is_separate = own.one_task_per_gpu.or(self.job.one_task_per_gpu).unwrap_or(policy.one_task_per_gpu);
         let separate_tasks = (is_separate && !self.gres_per_task.is_empty()).then_some(tasks);
         let devices = DeviceNeed { hardware, policy, wanted: &wanted, spans_gpus: true, separate_tasks };
         let inherits = wanted.is_empty() && !self.spec.without_gres;
         let gres = if inherits { held.gres.clone() } else { devices.pick(&offer.gres)? };
-        let gpus = slalom_model::gpus_in(&wanted);
+        let gpus = gpus_in(&wanted);
         let needed = tasks
             .checked_mul(self.spacing.cpus_per_task)?
             .max((gpus as u32).saturating_mul(own.cpus_per_gpu.unwrap_or(0)));

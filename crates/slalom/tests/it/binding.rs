@@ -53,6 +53,22 @@ fn a_list_that_one_node_refuses_starts_no_task_on_any() {
 }
 
 #[test]
+fn several_counts_of_gpus_must_agree_and_are_not_added_up() {
+    let cluster = Cluster::start();
+    for options in
+        ["-N2 --gpus=1", "--gpus=3 --gpus-per-task=2", "-n1 --gpus=2 --gpus-per-task=1", "--gpus=1 --gres=gpu:2"]
+    {
+        let ran = cluster.run(&format!("sbatch {options} --wrap true"));
+        assert!(ran.stderr.contains("Invalid generic resource (gres) specification"), "{options}: {ran:?}");
+    }
+    let show = "printenv CUDA_VISIBLE_DEVICES | sort";
+    for srun in ["srun -Q", "salloc -Q -w n2 --exclusive srun", "srun -Q --exclusive"] {
+        assert_eq!(cluster.output(&format!("{srun} --gpus=2 --gres=gpu:2 --gpus-per-task=1 {show}")), "0\n1", "{srun}");
+    }
+    assert_eq!(cluster.output(&format!("srun -Q --exclusive --gres=gpu:1 {show}")), "0");
+}
+
+#[test]
 fn a_governor_that_the_site_does_not_list_is_refused() {
     let cluster = Cluster::with_settings("CpuFreqGovernors=Performance");
     let ran = cluster.run("srun -Q --cpu-freq=powersave touch ran");
