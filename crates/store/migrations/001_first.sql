@@ -1,6 +1,10 @@
 -- A record is a value of the model crate in CBOR. The other columns are there to find it by. Times are in milliseconds.
 
--- The epoch, the next job id, and the partitions as scontrol left them.
+-- One row. Only the controller that holds this epoch may commit. While it lives, it goes on raising the beat.
+CREATE TABLE lease (epoch INTEGER NOT NULL, holder TEXT NOT NULL, beat INTEGER NOT NULL);
+INSERT INTO lease VALUES (0, '', 0);
+
+-- The next job id, and the partitions as scontrol left them.
 CREATE TABLE settings (name TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;
 
 -- Pending and running. A job moves to job_history in the transaction that ends it.

@@ -5,7 +5,7 @@ use rusqlite::{Connection, params};
 use slalom_model::{Digest, Job, Step};
 use slalom_scheduler::Changes;
 
-use crate::row::{EPOCH, NEXT_JOB_ID, PARTITIONS, attempt_key, encode, step_number};
+use crate::row::{NEXT_JOB_ID, PARTITIONS, attempt_key, encode, step_number};
 use crate::{Error, Store};
 
 #[derive(Default)]
@@ -31,7 +31,10 @@ impl Store {
         if changes.is_empty() && commit.members.is_empty() {
             return Ok(());
         }
-        let sql = self.reader.connection.transaction()?;
+        let sql = self.reader.connection.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
+        if sql.prepare_cached("SELECT epoch FROM lease")?.query_row([], |row| row.get::<_, u64>(0))? != self.epoch {
+            return Err(Error::Superseded);
+        }
         for (digest, content) in &commit.contents {
             run(&sql, "INSERT OR IGNORE INTO contents VALUES (?, ?)", params![digest.0, content])?;
         }
@@ -73,11 +76,11 @@ impl Store {
     }
 
     /// Later than every earlier one, and at least `floor`. With the time as the floor, a store that was made anew
-    /// still outranks the one before it.
+    /// still outranks the one before it. From now on, the commits of whoever held the last one fail.
     pub fn take_epoch(&mut self, floor: u64) -> Result<u64, Error> {
-        let epoch = self.reader.setting::<u64>(EPOCH)?.map_or(floor, |last| floor.max(last + 1));
-        set(&self.reader.connection, EPOCH, &epoch)?;
-        Ok(epoch)
+        let raise = "UPDATE lease SET epoch = max(epoch + 1, ?) RETURNING epoch";
+        self.epoch = self.reader.rows(raise, [floor], |row| row.get(0))?.pop().ok_or(Error::Superseded)?;
+        Ok(self.epoch)
     }
 }
 

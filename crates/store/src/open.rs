@@ -20,6 +20,8 @@ pub enum Error {
     InUse(PathBuf),
     #[error("{path} has format {found}, and this version of Slalom knows only up to {known}; it was left untouched")]
     Newer { path: PathBuf, found: usize, known: usize },
+    #[error("another controller has taken over")]
+    Superseded,
     #[error("{path}: {cause}")]
     File { path: PathBuf, cause: io::Error },
     #[error(transparent)]
@@ -29,21 +31,30 @@ pub enum Error {
 pub struct Store {
     /// The writer's own connection, which sees what it has committed.
     pub reader: Reader,
-    _lock: File,
+    /// What the lease must say for a commit to count.
+    pub(crate) epoch: u64,
+    _lock: Option<File>,
+}
+
+/// Environments hold secrets. SQLite gives its own files the mode of the database.
+fn create(path: PathBuf) -> Result<File, Error> {
+    let file = OpenOptions::new().create(true).append(true).mode(0o600).open(&path);
+    file.map_err(|cause| Error::File { path, cause })
 }
 
 impl Store {
     pub fn open(folder: &Path) -> Result<Self, Error> {
-        // Environments hold secrets. SQLite gives its own files the mode of this one.
-        let create = |path: PathBuf| {
-            let file = OpenOptions::new().create(true).append(true).mode(0o600).open(&path);
-            file.map_err(|cause| Error::File { path, cause })
-        };
-        let (lock, path) = (create(folder.join(LOCK_FILE))?, folder.join(FILE));
+        let lock = create(folder.join(LOCK_FILE))?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => Error::InUse(folder.to_owned()),
             TryLockError::Error(cause) => Error::File { path: folder.join(LOCK_FILE), cause },
         })?;
+        Ok(Self { _lock: Some(lock), ..Self::open_unlocked(folder)? })
+    }
+
+    /// Beside other controllers, as in PostgreSQL: only the epoch keeps them apart.
+    pub fn open_unlocked(folder: &Path) -> Result<Self, Error> {
+        let path = folder.join(FILE);
         create(path.clone())?;
         let mut connection = Connection::open(&path)?;
         let found: usize = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
@@ -56,6 +67,6 @@ impl Store {
             transaction.commit()?;
         }
         connection.set_prepared_statement_cache_capacity(32);
-        Ok(Self { reader: Reader { connection }, _lock: lock })
+        Ok(Self { reader: Reader { connection }, epoch: 0, _lock: None })
     }
 }

@@ -5,7 +5,6 @@ use rusqlite::Row;
 use rusqlite::types::Type;
 use slalom_model::{Attempt, JobId, StepId};
 
-pub(crate) const EPOCH: &str = "epoch";
 pub(crate) const NEXT_JOB_ID: &str = "next job id";
 pub(crate) const PARTITIONS: &str = "partitions";
 

@@ -101,3 +101,15 @@ fn a_newer_or_damaged_store_is_refused_untouched() {
     assert!(Store::open(folder.path()).is_err());
     assert_eq!(fs::read(&path).unwrap(), [b'x'; 4096]);
 }
+
+#[test]
+fn only_the_holder_of_the_last_epoch_can_commit() {
+    let folder = tempfile::tempdir().unwrap();
+    let [mut old, mut new] = [(); 2].map(|()| Store::open_unlocked(folder.path()).unwrap());
+    old.take_epoch(0).unwrap();
+    commit(&mut old, Changes { live: vec![job(1, 0, None)], ..Changes::default() });
+    new.take_epoch(0).unwrap();
+    let late = Commit { changes: Changes { live: vec![job(2, 0, None)], ..Changes::default() }, ..Commit::default() };
+    assert!(matches!(old.commit(&late), Err(Error::Superseded)));
+    assert_eq!(new.load(Timestamp(0), Digest::default()).unwrap().jobs, [job(1, 0, None)]);
+}
