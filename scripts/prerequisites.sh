@@ -9,10 +9,11 @@ fail() {
 }
 
 # install_missing COMMAND:PACKAGE...: Debian's packages for the commands that are missing, where that needs no password.
+# A pattern for files may stand in place of a command.
 install_missing() {
   local pair packages=() as_root=()
   for pair; do
-    command -v "${pair%%:*}" > /dev/null || packages+=("${pair#*:}")
+    command -v "${pair%%:*}" > /dev/null || compgen -G "${pair%%:*}" > /dev/null || packages+=("${pair#*:}")
   done
   ((${#packages[@]})) || return 0
   ((EUID == 0)) || as_root=(sudo -n)

@@ -4,6 +4,8 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
+use slalom_pmi::pmix;
+
 use crate::failure::Failure;
 use crate::options::Support;
 use crate::{output, slalom};
@@ -60,6 +62,7 @@ pub fn run(mut arguments: impl Iterator<Item = OsString>) -> ExitCode {
     let (name, main) = match SLURM_COMMANDS.iter().find(|command| name == command.name) {
         Some(command) => (command.name, command.main),
         None if program == crate::sbcast::RECEIVER => ("sbcast", crate::sbcast::receive as Main),
+        None if name == pmix::PROGRAM_NAME => return ExitCode::from(u8::from(pmix::serve().is_err())),
         None => ("slalom", slalom::main as Main),
     };
     output::speak_as(name);

@@ -158,6 +158,7 @@ impl Config {
             },
             message_timeout_seconds: self.message_timeout_seconds,
             srun_ports: self.agent.srun_ports,
+            mpi_default: self.agent.mpi_default,
         }
     }
 }

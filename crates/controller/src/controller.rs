@@ -33,6 +33,7 @@ pub(crate) struct Controller {
     pub attendance: Attendance,
     pub measurements: Measurements,
     pub step_lines: StepLines,
+    pub names: crate::names::Names,
     /// Each connected agent's task holds a receiver.
     pub connected: watch::Sender<()>,
     pub shutdown: Notify,
@@ -101,6 +102,7 @@ impl Listening {
             attendance: Attendance::default(),
             measurements: Measurements::default(),
             step_lines: StepLines::default(),
+            names: Default::default(),
             connected: watch::Sender::new(()),
             shutdown: Notify::new(),
             events,

@@ -36,7 +36,7 @@ impl Follower<'_> {
     }
 }
 
-async fn unless_gone<T>(stream: &mut Stream, event: impl Future<Output = T>) -> Result<T, Refusal> {
+pub(crate) async fn unless_gone<T>(stream: &mut Stream, event: impl Future<Output = T>) -> Result<T, Refusal> {
     tokio::select! {
         value = event => Ok(value),
         // A command sends nothing after its request, so this is the end of the connection.

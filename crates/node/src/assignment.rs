@@ -99,6 +99,8 @@ pub struct NodeSettings {
     pub prolog_timeout_seconds: Option<u32>,
     #[n(23)]
     pub epilog_timeout_seconds: Option<u32>,
+    #[n(30)]
+    pub pmix_library: Option<Bytes>,
     #[n(40)]
     pub machine: crate::machine::Machine,
     #[n(41)]

@@ -17,6 +17,7 @@ mod hardware;
 mod inbox;
 mod kernel;
 pub mod machine;
+mod mpi_talk;
 mod spool;
 pub mod step;
 mod supervisor;

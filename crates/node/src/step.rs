@@ -11,10 +11,12 @@ use slalom_wire::{digest_of, same_secret};
 pub use crate::assignment::STEP_VARIABLE;
 pub use crate::inbox::Inbox;
 pub use crate::kernel::terminal::WindowSize;
+pub use crate::mpi_talk::{MpiNews, MpiOrder, Offer, WORLD_PREFIX, launcher_variables};
 
 /// The most that one frame carries of input or output, and so the longest line that is sure to stay whole.
 pub const CHUNK_BYTES: usize = 64 << 10;
-pub const FRAME_LIMIT_BYTES: u32 = 1 << 20;
+/// Enough for a world of a million ranks, and for any published name.
+pub const FRAME_LIMIT_BYTES: u32 = 16 << 20;
 /// How far the input may run ahead of the slowest task.
 pub const INPUT_WINDOW_BYTES: u64 = 4 << 20;
 
@@ -119,6 +121,8 @@ pub struct Secret(#[n(0)] Bytes);
 pub enum Party {
     Srun,
     Supervisor,
+    /// One supervisor to another.
+    Neighbour,
 }
 
 impl Secret {
@@ -228,6 +232,8 @@ pub enum FromSrun {
     Terminate,
     #[n(4)]
     Resize(#[n(0)] WindowSize),
+    #[n(10)]
+    Mpi(#[n(0)] MpiOrder),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
@@ -270,6 +276,8 @@ pub enum ToSrun {
     /// Each rank's pid. They come before the news that those tasks have started.
     #[n(5)]
     Pids(#[n(0)] Vec<(u32, i32)>),
+    #[n(10)]
+    Mpi(#[n(0)] MpiNews),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]

@@ -1,1 +1,23 @@
 //! PMI-1, PMI-2 and PMIx servers over one key-value exchange. Internal to Slalom: no stable interface.
+//!
+//! ```text
+//! task ── PMI_FD ──▶ Session ──┐                    ┌──▶ the Exchanges of other hosts, along a tree
+//!                              ├─ Call ─▶ Exchange ─┤
+//! task ── TCP ──▶ pmix::serve ─┘                    └──▶ srun ──▶ the controller's Directory of names
+//! ```
+//!
+//! [`Session`], [`Exchange`] and [`Directory`] do no I/O. The supervisor drives the first two, and starts
+//! [`pmix::serve`] in a process of its own when a task first connects.
+
+mod call;
+mod directory;
+mod exchange;
+pub mod pmix;
+mod session;
+mod world;
+
+pub use call::*;
+pub use directory::Directory;
+pub use exchange::{Effect, Exchange, Failure, Fetch, Message, Urgency};
+pub use session::Session;
+pub use world::{Host, World};

@@ -80,6 +80,7 @@ fn spawn(words: &[OsString], options: &Options, grant: &Grant, contact: &Contact
         }
         command.envs(job_variables(&grant.job, &contact.cluster_name)).env(CLUSTER_VARIABLE, contact.site.path());
         command.envs(component_variables(&grant.components, None));
+        command.envs(slalom_node::step::launcher_variables(|name| Some(std::env::var_os(name)?.into_encoded_bytes())));
         command.args(words.iter().skip(1)).spawn()
     };
     // As in Slurm, a command that is not on PATH may be in the working folder.

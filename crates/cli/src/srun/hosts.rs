@@ -38,6 +38,7 @@ pub struct Arrival {
 pub enum HostEvent {
     Tasks(IndexSet, TaskEvent),
     Pids(Vec<(u32, i32)>),
+    Mpi(slalom_node::step::MpiNews),
     InputTaken(u64),
     Finished,
     Broken,
@@ -163,6 +164,7 @@ impl Arrival {
                     }
                     Ok(ToSrun::InputTaken(count)) => tell(HostEvent::InputTaken(count)),
                     Ok(ToSrun::Pids(pids)) => tell(HostEvent::Pids(pids)),
+                    Ok(ToSrun::Mpi(news)) => tell(HostEvent::Mpi(news)),
                     Ok(ToSrun::Finished) => return HostEvent::Finished,
                     Err(_) => return HostEvent::Broken,
                 }

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 
+use slalom_config::MpiOffer;
 use slalom_model::{IndexSet, JobId, JobRef, Signal};
 
 use crate::failure::Failure;
@@ -35,6 +36,9 @@ pub struct Options {
     pub unbuffered: bool,
     pub pty: bool,
     pub kill_on_bad_exit: bool,
+    /// `--kill-on-bad-exit=0` in so many words: MPI ranks outlive one that fails.
+    pub spares_survivors: bool,
+    pub mpi: Option<MpiOffer>,
     pub wait_seconds: Option<u32>,
     pub launch_timeout_seconds: Option<u32>,
     pub on_interrupt: OnInterrupt,
@@ -145,7 +149,8 @@ fn placing() -> Vec<Row<Options>> {
         valued("cpu-bind", "KIND", "none, threads, cores, sockets, ldoms, map_cpu:LIST, ...", super::binding::cpu_bind)
             .aliases(&["cpu_bind"])
             .variables(&["SLURM_CPU_BIND"]),
-        valued("mpi", "none|list", "what to offer MPI programs", mpi).variables(&["SLURM_MPI_TYPE"]),
+        valued("mpi", "pmi2|pmix|none|list", "offer MPI programs only this interface", mpi)
+            .variables(&["SLURM_MPI_TYPE"]),
     ]
 }
 
@@ -198,7 +203,8 @@ fn ending() -> Vec<Row<Options>> {
     type O = Options;
     vec![
         optional("kill-on-bad-exit", "0|1", "end the step when a task fails", |srun: &mut O, given| {
-            set(&mut srun.kill_on_bad_exit, given.value.is_none() || number(given)? > 0)
+            srun.spares_survivors = given.value.is_some() && number(given)? == 0;
+            set(&mut srun.kill_on_bad_exit, !srun.spares_survivors)
         })
         .short('K')
         .variables(&["SLURM_KILL_BAD_EXIT"]),
@@ -241,17 +247,18 @@ fn unsupported() -> Vec<Row<Options>> {
     ]
 }
 
-/// Ranks that were promised an interface and found none would each run alone and succeed, so that is refused.
-fn mpi(_: &mut Options, given: &Given) -> Result<(), Failure> {
-    match given.text().to_ascii_lowercase().as_str() {
-        "none" => Ok(()),
-        "list" => {
-            output::line("MPI plugin types are...\n\tnone");
-            Err(Failure::silent(0))
-        }
-        _ => Err(Failure::error(format_args!("invalid MPI type '{}', --mpi=list for acceptable types", given.text()))
-            .hint(given.locate("srun offers no PMI; start MPI programs with mpirun inside the job"))),
+fn mpi(srun: &mut Options, given: &Given) -> Result<(), Failure> {
+    let text = given.text().trim().to_ascii_lowercase();
+    if text == "list" {
+        output::line("MPI plugin types are...\n\tnone\n\tpmi2\n\tpmix");
+        output::line("specific pmix plugin versions available: pmix_v3,pmix_v4,pmix_v5");
+        return Err(Failure::silent(0));
     }
+    let (_, offer) = MpiOffer::NAMED.into_iter().find(|(name, _)| *name == text).ok_or_else(|| {
+        Failure::error(format_args!("invalid MPI type '{}', --mpi=list for acceptable types", given.text()))
+            .hint(given.locate("leave it out, and every interface is offered"))
+    })?;
+    set(&mut srun.mpi, Some(offer))
 }
 
 #[cfg(test)]

@@ -23,6 +23,7 @@ pub(crate) const SLALOM: Table<Config> = Table {
     has_defaults: false,
     sections: &[&[
         field!("AdminHosts", admin_hosts, hostlist::expand),
+        field!("PmixLibrary", agent.pmix_library),
         Row::choice("SchedulingPolicy", super::parameters::STRATEGIES),
     ]],
 };

@@ -54,6 +54,7 @@ impl ConfServer {
             daemon_users: Vec::new(),
             message_timeout_seconds: 10,
             srun_ports: None,
+            mpi_default: Default::default(),
         };
         Ok(Self { folder, uplink: Arc::new(Uplink::new(contact, member, &keys)) })
     }

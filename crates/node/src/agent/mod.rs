@@ -165,6 +165,7 @@ fn node_settings(
         machine,
         kill_wait_seconds: own.kill_wait_seconds,
         append_output: own.append_output,
+        pmix_library: own.pmix_library.clone().map(Bytes::from),
         propagated_limits: own.propagated_limits.clone(),
         login_timeout_seconds: own.login_timeout_seconds,
         usage_interval_seconds: own.usage_interval_seconds,

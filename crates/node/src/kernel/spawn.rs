@@ -44,6 +44,8 @@ pub struct Command<'a> {
     pub environment: &'a Environment,
     /// These become 0, 1, 2 and so on, so none may have the number of an earlier place.
     pub descriptors: &'a [BorrowedFd<'a>],
+    /// One more, with the number that it gets.
+    pub extra: Option<(BorrowedFd<'a>, c_int)>,
     /// Leads a session whose terminal is its input. Otherwise it leads a process group.
     pub on_terminal: bool,
     /// Stops before its first instruction, with no tracer, so that a debugger can take it.
@@ -157,6 +159,12 @@ impl Child<'_> {
         for (place, descriptor) in (0..).zip(command.descriptors) {
             // SAFETY: the child has its own table of descriptors, in which nothing owns these places.
             Errno::result(unsafe { libc::dup2(descriptor.as_raw_fd(), place) })?;
+        }
+        if let Some((descriptor, place)) = command.extra {
+            // SAFETY: likewise. If it had that number already, `dup2` has left it to be closed by `execve`.
+            Errno::result(unsafe {
+                libc::dup2(descriptor.as_raw_fd(), place).min(libc::fcntl(place, libc::F_SETFD, 0))
+            })?;
         }
         if command.on_terminal {
             nix::unistd::setsid()?;

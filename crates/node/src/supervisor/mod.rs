@@ -9,6 +9,7 @@ mod containment;
 mod files;
 mod hook;
 mod identity;
+mod mpi;
 mod notice;
 mod numbered;
 mod onlookers;

@@ -30,6 +30,7 @@ pub struct Plan {
     pub search_path: Bytes,
     pub usage_interval: Option<Duration>,
     pub streams: Streams,
+    pub mpi: super::mpi::Mpi,
     /// For the kernel's CPUs of these numbers.
     pub frequency: Option<(slalom_model::IndexSet, crate::binding::Frequency)>,
     pub containment: super::containment::Containment,
@@ -95,6 +96,10 @@ impl Plan {
         }
         if !node.is_personal {
             environment.set("SLURM_CONF", &node.site[..]);
+        }
+        super::mpi::forget_surrounding_step(&mut environment);
+        for (name, value) in crate::step::launcher_variables(|name| environment.get(name).map(Vec::from)) {
+            environment.set(name, value);
         }
         environment.set(CLUSTER_VARIABLE, &node.site[..]);
         environment.set(STEP_VARIABLE, node.mark(launch.step.key));

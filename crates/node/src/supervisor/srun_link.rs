@@ -35,7 +35,7 @@ pub struct SrunLink {
     pub onlookers: Onlookers,
 }
 
-fn dial(rendezvous: &Rendezvous, patience: Duration) -> io::Result<OwnedFd> {
+pub fn dial(rendezvous: &Rendezvous, patience: Duration) -> io::Result<OwnedFd> {
     match rendezvous {
         Rendezvous::Local(name) => {
             let socket = UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?)?;
@@ -72,6 +72,12 @@ impl SrunLink {
     pub fn interest(&self) -> Option<(BorrowedFd<'_>, PollFlags)> {
         let writing = if self.outbox.is_empty() { PollFlags::empty() } else { PollFlags::POLLOUT };
         Some((self.socket.as_ref()?.as_fd(), PollFlags::POLLIN | writing))
+    }
+
+    /// From which this host reaches srun, unless that is by a Unix socket.
+    pub fn own_address(&self) -> Option<std::net::IpAddr> {
+        let copy = TcpStream::from(OwnedFd::from(self.socket.as_ref()?.try_clone().ok()?));
+        copy.local_addr().ok().map(|address| address.ip())
     }
 
     pub fn is_open(&self) -> bool {

@@ -17,7 +17,7 @@ use super::task::{Launcher, Task};
 use super::{Supervisor, notice, tree, usage};
 use crate::assignment::{Assignment, FromSupervisor, ToSupervisor};
 use crate::kernel::spawn::{Reaped, reap, send_signal};
-use crate::step::{CHUNK_BYTES, FromSrun, TaskEvent, ToSrun};
+use crate::step::{CHUNK_BYTES, FromSrun, MpiOrder, TaskEvent, ToSrun};
 
 /// Between passes of killing, each of which may miss a process that is being forked.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(200);
@@ -84,7 +84,7 @@ impl<'a> Supervision<'a> {
     }
 
     fn is_over(&self) -> bool {
-        !self.has_children && self.plan.tasks.iter().all(Task::is_done)
+        !self.has_children && self.plan.tasks.iter().all(Task::is_done) && !self.plan.mpi.is_needed()
     }
 
     fn has_srun(&self) -> bool {
@@ -92,9 +92,9 @@ impl<'a> Supervision<'a> {
     }
 
     fn end(self) -> StepEnd {
-        let Plan { mut tasks, failure, containment, .. } = self.plan;
+        let Plan { mut tasks, failure, containment, mpi, .. } = self.plan;
         let shortage = containment.finish(&mut tasks, self.identity);
-        let worst = tasks.iter().filter_map(|task| task.exit).reduce(ExitStatus::worst);
+        let worst = tasks.iter().filter_map(|task| task.exit).chain(mpi.failure()).reduce(ExitStatus::worst);
         // srun shows a task that could not start as one that failed, and so does the record of its step.
         let step = self.assignment.launch.step.key.step;
         let (is_script, is_hook) = (step == StepId::Batch, matches!(step, StepId::Hook(_)));
@@ -127,7 +127,8 @@ impl<'a> Supervision<'a> {
     }
 
     fn advance_tasks(&mut self) {
-        if self.is_suspended || self.plan.srun.as_ref().is_some_and(|srun| !srun.is_trusted()) {
+        let is_welcome = self.plan.srun.as_ref().is_none_or(SrunLink::is_trusted) && !self.plan.mpi.is_expected();
+        if self.is_suspended || !is_welcome {
             return;
         }
         self.has_begun = true;
@@ -140,11 +141,27 @@ impl<'a> Supervision<'a> {
                 (task.rank, task.advance(&mut Launcher { spawner, assignment, identity, limits, search_path }));
             self.tell_srun(rank, event);
         }
-        if self.has_children && self.plan.tasks.iter().all(Task::is_done) {
+        self.serve_mpi(&HashSet::new());
+        if self.has_children && self.plan.tasks.iter().all(Task::is_done) && !self.plan.mpi.is_needed() {
             // What the tasks left behind goes with them. What has been sent TERM keeps the rest of its KillWait,
             // since a shell dies of it at once while the program under it saves its work.
             self.reap_children();
             self.kill_at = self.kill_at.or(self.has_children.then(Instant::now));
+        }
+    }
+
+    fn serve_mpi(&mut self, ready: &HashSet<RawFd>) {
+        let Plan { mpi, tasks, limits, search_path, srun: Some(srun), .. } = &mut self.plan else { return };
+        let (spawner, assignment, identity) = (&mut self.supervisor.spawner, self.assignment, self.identity);
+        let launcher = &mut Launcher { spawner, assignment, identity, limits, search_path };
+        mpi.serve(ready, tasks, launcher, srun, &mut self.buffer);
+    }
+
+    fn obey_mpi(&mut self, order: MpiOrder) {
+        let Err(cause) = self.plan.mpi.obey(order, &mut self.plan.tasks, &self.assignment.node) else { return };
+        for index in 0..self.plan.tasks.len() {
+            let event = self.plan.tasks[index].fail(cause.clone(), 1);
+            self.tell_srun(self.plan.tasks[index].rank, Some(event));
         }
     }
 
@@ -259,6 +276,7 @@ impl<'a> Supervision<'a> {
             return;
         }
         (self.kill_at, self.is_suspended) = (Some(Instant::now() + self.kill_wait()), false);
+        self.plan.mpi.step_is_ending();
         self.abandon_tasks(|task| task.group.is_none(), Signal::TERM);
         if self.has_children {
             usage::sample(&mut self.plan.tasks);
@@ -279,6 +297,7 @@ impl<'a> Supervision<'a> {
         }
         if is_due(self.kill_at) {
             self.is_suspended = false;
+            self.plan.mpi.step_is_ending();
             self.abandon_tasks(|_| true, Signal::KILL);
             self.signal_all(&[Signal::KILL]);
             self.kill_at = Some(now + SWEEP_INTERVAL).filter(|_| self.has_children);
@@ -340,8 +359,11 @@ impl<'a> Supervision<'a> {
         let own = own.into_iter().flatten().map(|descriptor| (descriptor, PollFlags::POLLIN));
         let stdio = self.plan.srun.iter().flat_map(|srun| self.plan.streams.interests(srun).chain(srun.interest()));
         let stdio = stdio.chain(self.plan.srun.iter().flat_map(|srun| srun.onlookers.interests()));
-        let mut watched: Vec<PollFd> =
-            own.chain(stdio).map(|(descriptor, flags)| PollFd::new(descriptor, flags)).collect();
+        let mut watched: Vec<PollFd> = own
+            .chain(stdio)
+            .chain(self.plan.mpi.interests())
+            .map(|(descriptor, flags)| PollFd::new(descriptor, flags))
+            .collect();
         let timeout = self.next_deadline().map_or(PollTimeout::NONE, |deadline| {
             let left = deadline.saturating_duration_since(Instant::now()) + Duration::from_millis(1);
             left.try_into().unwrap_or(PollTimeout::MAX)
@@ -368,6 +390,7 @@ impl<'a> Supervision<'a> {
                 None => {}
             }
         }
+        self.serve_mpi(&ready);
         if ready.contains(&self.supervisor.child_exits.as_raw_fd()) {
             let _ = self.supervisor.child_exits.read_signal();
             self.reap_children();
@@ -388,6 +411,7 @@ impl<'a> Supervision<'a> {
             }
             FromSrun::Terminate => self.terminate(),
             FromSrun::Resize(size) => self.plan.streams.resize(size),
+            FromSrun::Mpi(order) => self.obey_mpi(order),
             FromSrun::Welcome(_) => {}
         }
     }

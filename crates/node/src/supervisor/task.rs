@@ -74,7 +74,9 @@ pub struct Task {
     pub rank: u32,
     stages: VecDeque<Stage>,
     running: Option<Running>,
-    environment: Environment,
+    pub environment: Environment,
+    /// The program's end of its `PMI_FD`.
+    pub pmi: Option<std::os::fd::OwnedFd>,
     /// Closed once the last stage has them, so that the task's pipes end when it does.
     stdio: Option<[Rc<File>; 3]>,
     /// The program's pid, which is also its process group.
@@ -98,6 +100,7 @@ impl Task {
             running: None,
             environment,
             stdio,
+            pmi: None,
             group: None,
             exit: None,
             failure: None,
@@ -151,7 +154,7 @@ impl Task {
             match (self.start(&stage, launcher), &stage) {
                 (Ok((pid, captured, limit)), _) => {
                     if let Stage::Program { .. } = stage {
-                        (self.group, event) = (Some(pid), Some(TaskEvent::Started));
+                        (self.group, self.pmi, event) = (Some(pid), None, Some(TaskEvent::Started));
                         self.binding.reports.iter().for_each(|report| self.say(&report.line(pid.as_raw())));
                     }
                     self.running = Some(Running {
@@ -233,7 +236,7 @@ impl Task {
         self.stdio.iter().for_each(|[_, _, error]| notice::write(error, line));
     }
 
-    fn fail(&mut self, cause: String, code: u8) -> TaskEvent {
+    pub fn fail(&mut self, cause: String, code: u8) -> TaskEvent {
         self.say(&notice::error(&cause));
         self.stages.clear();
         self.failure = Some(cause);
@@ -247,6 +250,7 @@ impl Task {
         let nothing = || File::options().read(true).write(true).open("/dev/null").map_err(errno);
         let found =
             |name: &Bytes| find_program(name, [environment.get("PATH").unwrap_or_default(), launcher.search_path]);
+        let pmi = self.pmi.as_ref().filter(|_| matches!(stage, Stage::Program { .. }));
         let mut run = |program: &[u8], arguments: &[Bytes], environment, descriptors: &[_], on_terminal| {
             let (limits, owner) = (launcher.limits, launcher.identity.owner);
             spawn_in(self.cgroup.as_ref(), launcher.identity, |cgroup| {
@@ -255,6 +259,7 @@ impl Task {
                     arguments,
                     environment,
                     descriptors,
+                    extra: pmi.map(|pmi| (pmi.as_fd(), super::mpi::PMI_DESCRIPTOR)),
                     on_terminal,
                     starts_stopped: self.starts_stopped && matches!(stage, Stage::Program { .. }),
                     limits,

@@ -145,9 +145,18 @@ impl Progress {
         self.hosts.iter().all(|host| host.state == HostState::Finished)
     }
 
-    /// The highest of the tasks'. One whose end is unknown counts as killed.
+    /// Nobody has begun to end the step.
+    pub fn is_running(&self) -> bool {
+        self.stage == Stage::Running
+    }
+
     pub fn exit(&self) -> ExitStatus {
-        let exits = self.tasks.iter().map(|task| match task.life {
+        self.exit_of(&IndexSet::below(self.tasks.len() as u32))
+    }
+
+    /// The highest of these tasks'. One whose end is unknown counts as killed.
+    pub fn exit_of(&self, ranks: &IndexSet) -> ExitStatus {
+        let exits = ranks.iter().map(|rank| match self.tasks[rank as usize].life {
             Life::Exited(exit) => exit,
             Life::FailedToLaunch(exit) => exit.worst(ExitStatus::code(1)),
             Life::Initializing | Life::Running => ExitStatus::signal(Signal::KILL.0 as u8),

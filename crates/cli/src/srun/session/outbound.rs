@@ -44,6 +44,10 @@ impl Outbound {
         self.send_where(message, |_| true);
     }
 
+    pub fn send_to(&self, host: usize, message: &FromSrun) {
+        let _ = self.hosts[host].frames.send(frame::encode(message).into());
+    }
+
     fn send_where(&self, message: &FromSrun, chosen: fn(&&Host) -> bool) {
         let frame: Arc<[u8]> = frame::encode(message).into();
         self.hosts.iter().filter(chosen).for_each(|host| drop(host.frames.send(frame.clone())));

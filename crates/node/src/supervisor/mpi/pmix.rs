@@ -1,0 +1,176 @@
+//! The port that tasks take for their PMIx server's, and the process that is started behind it at the first connection.
+
+use std::fs::{self, DirBuilder, File};
+use std::io;
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+
+use nix::poll::PollFlags;
+use nix::sched::{CpuSet, sched_getaffinity};
+use nix::sys::socket::{Backlog, listen};
+use nix::unistd::Pid;
+use slalom_model::environment::{Environment, Variables};
+use slalom_model::{Bytes, IndexSet};
+use slalom_pmi::pmix::{self, FromServer, Setup, ToServer};
+use slalom_pmi::{Asker, Exchange, World};
+use slalom_wire::frame;
+
+use super::Ready;
+use super::channel::Channel;
+use crate::assignment::NodeSettings;
+use crate::kernel::spawn::Command;
+use crate::supervisor::containment::spawn_in;
+use crate::supervisor::task::{Launcher, Task};
+
+/// Open MPI names its shared memory after the host, so nodes that share a host each need a folder of their own.
+pub const MEMORY_FOLDER_VARIABLES: [&str; 4] = [
+    "OMPI_MCA_btl_vader_backing_directory",
+    "OMPI_MCA_btl_sm_backing_directory",
+    "OMPI_MCA_osc_sm_backing_directory",
+    "OMPI_MCA_osc_rdma_backing_directory",
+];
+pub const MEMORY_FOLDER_PREFIX: &str = "/dev/shm/slalom-pmix-";
+const FRAME_LIMIT_BYTES: u32 = 1 << 30;
+/// Messages that are kept for a server that has not started, and may never.
+const BACKLOG_LIMIT: usize = 4096;
+
+pub struct Pmix {
+    /// Until the server has it.
+    listener: Option<TcpListener>,
+    channel: Channel,
+    /// The server's own comes first.
+    folders: Vec<PathBuf>,
+    folders_made: usize,
+}
+
+fn cpus_of(pid: Pid) -> Option<IndexSet> {
+    let set = sched_getaffinity(pid).ok()?;
+    Some((0..CpuSet::count()).filter(|cpu| set.is_set(*cpu) == Ok(true)).map(|cpu| cpu as u32).collect())
+}
+
+impl Pmix {
+    /// Also gives the variables that lead every task here to it.
+    pub fn open(world: &World, host: usize, node: &NodeSettings, job: &Environment) -> io::Result<(Self, Variables)> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        listen(&listener, Backlog::MAXALLOWABLE)?;
+        let mut variables = pmix::task_variables(world, host, listener.local_addr()?.port());
+        let unique = hex::encode(slalom_wire::random::<8>());
+        let temporary = Bytes(job.get("TMPDIR").unwrap_or(b"/tmp").to_vec());
+        let mut folders = vec![std::path::absolute(temporary.as_path())?.join(format!("slalom-pmix-{unique}"))];
+        let is_twice = world.hosts.iter().filter(|other| other.node == node.name).count() > 1;
+        if is_twice || world.hosts.len() > 1 && node.name != node.host {
+            let folder = format!("{MEMORY_FOLDER_PREFIX}{unique}");
+            let unset = MEMORY_FOLDER_VARIABLES.into_iter().filter(|name| job.get(name).is_none());
+            variables.extend(unset.map(|name| (name.to_owned(), folder.clone())));
+            folders.push(folder.into());
+        }
+        Ok((Self { listener: Some(listener), channel: Channel::default(), folders, folders_made: 0 }, variables))
+    }
+
+    pub fn interest(&self) -> Option<(BorrowedFd<'_>, PollFlags)> {
+        self.listener.as_ref().map(|listener| (listener.as_fd(), PollFlags::POLLIN)).or(self.channel.interest())
+    }
+
+    pub fn is_called(&self, ready: &Ready) -> bool {
+        self.listener.as_ref().is_some_and(|listener| ready.contains(&listener.as_raw_fd()))
+    }
+
+    pub fn is_among(&self, ready: &Ready) -> bool {
+        self.channel.is_among(ready)
+    }
+
+    /// It joins the first task's cgroup, and so counts towards the step's limits.
+    pub fn start(
+        &mut self,
+        (world, host): (&World, usize),
+        job: &Environment,
+        tasks: &[Task],
+        launcher: &mut Launcher,
+    ) -> io::Result<()> {
+        let listener = self.listener.take().ok_or(io::ErrorKind::NotConnected)?;
+        for folder in &self.folders {
+            let named = |error: io::Error| io::Error::other(format!("cannot make {}: {error}", folder.display()));
+            DirBuilder::new().mode(0o700).create(folder).map_err(named)?;
+            self.folders_made += 1;
+        }
+        let everywhere = cpus_of(Pid::this());
+        let binding =
+            |task: &Task| Some((task.rank, cpus_of(task.pid()?).filter(|cpus| Some(cpus) != everywhere.as_ref())?));
+        let setup = Setup {
+            world: world.clone(),
+            host,
+            folder: self.folders[0].clone().into(),
+            library: launcher.assignment.node.pmix_library.clone(),
+            bindings: tasks.iter().filter_map(binding).collect(),
+        };
+        let mut environment = job.clone();
+        pmix::set_server_variables(&mut environment);
+        let ((ours, theirs), nothing) = (UnixStream::pair()?, File::options().write(true).open("/dev/null")?);
+        ours.set_nonblocking(true)?;
+        let descriptors = [theirs.as_fd(), listener.as_fd(), nothing.as_fd()];
+        spawn_in(tasks.first().and_then(|task| task.cgroup.as_ref()), launcher.identity, |cgroup| {
+            launcher.spawner.spawn(&Command {
+                program: b"/proc/self/exe",
+                arguments: &[pmix::PROGRAM_NAME.into()],
+                environment: &environment,
+                descriptors: &descriptors,
+                extra: None,
+                on_terminal: false,
+                starts_stopped: false,
+                limits: &[],
+                owner: launcher.identity.owner,
+                cgroup,
+                pinning: &Default::default(),
+            })
+        })?;
+        self.channel.outbox.push_front(frame::encode(&setup).into());
+        self.channel.socket = Channel::over(ours).socket;
+        Ok(())
+    }
+
+    pub fn send(&mut self, message: &ToServer) {
+        let is_dispensable = matches!(message, ToServer::Event(_)) && self.channel.outbox.len() >= BACKLOG_LIMIT;
+        if !is_dispensable {
+            self.channel.outbox.push_back(frame::encode(message).into());
+        }
+    }
+
+    pub fn flush(&mut self) {
+        self.channel.flush();
+    }
+
+    /// False once the server has gone.
+    pub fn read(&mut self, buffer: &mut [u8], exchange: &mut Exchange) -> bool {
+        let is_open = self.channel.fill(buffer);
+        loop {
+            match self.channel.inbox.take(FRAME_LIMIT_BYTES) {
+                Ok(Some(FromServer(number, call))) => exchange.call(Asker::Pmix(number), call),
+                Ok(None) if is_open => return true,
+                Ok(None) | Err(_) => {
+                    self.close();
+                    return false;
+                }
+            }
+        }
+    }
+
+    /// No server is started after this.
+    pub fn stop_listening(&mut self) {
+        self.listener = None;
+    }
+
+    /// The server ends when it sees this.
+    pub fn close(&mut self) {
+        (self.listener, self.channel) = Default::default();
+    }
+}
+
+/// The supervisor still acts as the job's owner, and the step's processes are gone.
+impl Drop for Pmix {
+    fn drop(&mut self) {
+        self.folders[..self.folders_made].iter().for_each(|folder| drop(fs::remove_dir_all(folder)));
+    }
+}

@@ -1,0 +1,141 @@
+//! What any of the three interfaces asks of the exchange. Every call gets one answer.
+
+use minicbor::{Decode, Encode};
+use slalom_model::{Bytes, ExitStatus, IndexSet};
+use slalom_wire::{NameReply, NameRequest, TypedValue};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub enum Asker {
+    /// A task's descriptor, on which there is one call at a time.
+    #[n(0)]
+    Rank(#[n(0)] u32),
+    /// The PMIx server, with its number for the call.
+    #[n(1)]
+    Pmix(#[n(0)] u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+#[cbor(index_only)]
+pub enum Scope {
+    #[n(0)]
+    World,
+    #[n(1)]
+    Host,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub enum Call {
+    /// A task may run several programs in turn, each from `Begin` to `Finalize`.
+    #[n(0)]
+    Begin(#[n(0)] u32),
+    #[n(1)]
+    Finalize(#[n(0)] u32),
+    /// Puts and commits: this host sees it now, and the others after a fence that collects, or by asking.
+    #[n(2)]
+    Put {
+        #[n(0)]
+        scope: Scope,
+        #[n(1)]
+        key: Bytes,
+        #[n(2)]
+        value: Bytes,
+    },
+    /// What this host does not have is fetched from the owner's, if that rank is given. It never waits for a put.
+    #[n(3)]
+    Get {
+        #[n(0)]
+        key: Bytes,
+        #[n(1)]
+        owner: Option<u32>,
+    },
+    #[n(4)]
+    GetOnHost {
+        #[n(0)]
+        key: Bytes,
+        #[n(1)]
+        wait: bool,
+    },
+    /// Answered, once all `ranks` have come, with every host's attachment end to end.
+    #[n(5)]
+    Fence {
+        #[n(0)]
+        ranks: IndexSet,
+        /// How many of this host's ranks the call stands for. `None` is all that take part.
+        #[n(1)]
+        arrivals: Option<u32>,
+        #[n(2)]
+        collect: bool,
+        #[n(3)]
+        attachment: Bytes,
+    },
+    /// All that a rank has committed to its PMIx server. It waits for the first commit.
+    #[n(6)]
+    GetCommitted(#[n(0)] u32),
+    /// Follows [`crate::Effect::Supply`].
+    #[n(7)]
+    Supply {
+        #[n(0)]
+        rank: u32,
+        #[n(1)]
+        committed: Option<Bytes>,
+    },
+    #[n(8)]
+    Names(#[n(0)] NameRequest),
+    /// For the other hosts.
+    #[n(9)]
+    Notify(#[n(0)] Event),
+    #[n(10)]
+    Abort {
+        #[n(0)]
+        rank: u32,
+        #[n(1)]
+        code: i32,
+        #[n(2)]
+        message: String,
+    },
+    #[n(11)]
+    Spawn(#[n(0)] u32),
+    /// For the step's error output.
+    #[n(12)]
+    Log(#[n(0)] String),
+    /// The step cannot go on, for this cause.
+    #[n(13)]
+    Fail(#[n(0)] String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub enum Answer {
+    #[n(0)]
+    Done,
+    #[n(1)]
+    Value(#[n(0)] Bytes),
+    #[n(2)]
+    Missing,
+    #[n(3)]
+    OverLimit,
+    #[n(4)]
+    Unsupported,
+    #[n(5)]
+    Names(#[n(0)] NameReply),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub enum Event {
+    /// A rank ended between `Begin` and `Finalize`.
+    #[n(0)]
+    Death {
+        #[n(0)]
+        rank: u32,
+        #[n(1)]
+        exit: ExitStatus,
+    },
+    #[n(1)]
+    Raised {
+        #[n(0)]
+        rank: u32,
+        #[n(1)]
+        code: i32,
+        #[n(2)]
+        details: Vec<(Bytes, TypedValue)>,
+    },
+}

@@ -1,0 +1,85 @@
+//! The beginnings and ends of ranks, and which of them the step cannot survive.
+
+use slalom_model::ExitStatus;
+
+use super::{Effect, Exchange, Message, Urgency};
+use crate::{Asker, Event};
+
+const ABORT_MESSAGE_LIMIT: usize = 1000;
+
+#[derive(Default)]
+pub struct Life {
+    /// How many programs of the task have begun.
+    programs: u32,
+    is_within_program: bool,
+    pub uses_pmix: bool,
+}
+
+impl Exchange {
+    pub(super) fn begin(&mut self, rank: u32, asker: Asker) {
+        let life = self.lives.entry(rank).or_default();
+        life.programs = life.programs.saturating_add(1);
+        life.is_within_program = true;
+        life.uses_pmix |= matches!(asker, Asker::Pmix(_));
+        self.link();
+        let here = &self.world.hosts[self.host].ranks;
+        let mut ended_here = self.ended.keys().copied().filter(|ended| here.contains(*ended));
+        if let Some(ended) = ended_here.find(|ended| self.strands(*ended, rank)) {
+            self.fail_stranded(ended);
+        }
+    }
+
+    pub(super) fn finalize(&mut self, rank: u32) {
+        self.lives.entry(rank).and_modify(|life| life.is_within_program = false);
+    }
+
+    pub(super) fn abort(&mut self, rank: u32, code: i32, message: &str) {
+        let printable = message.trim().chars().map(|letter| if letter.is_control() { ' ' } else { letter });
+        let message: String = printable.take(ABORT_MESSAGE_LIMIT).collect();
+        let colon = if message.is_empty() { "" } else { ": " };
+        let cause = format!("{} aborted with code {code}{colon}{message}", self.world.describe(rank));
+        self.fail(cause, ExitStatus::code(code as u8), Urgency::Now);
+    }
+
+    /// The task of a rank here has ended, and all that it said has been passed on.
+    pub fn task_ended(&mut self, rank: u32, exit: ExitStatus) {
+        let life = self.lives.get_mut(&rank);
+        let has_died = life.is_some_and(|life| std::mem::take(&mut life.is_within_program));
+        if has_died && !exit.is_success() {
+            let cause = format!("{} failed before MPI_Finalize", self.world.describe(rank));
+            self.fail(cause, exit, Urgency::Soon);
+        }
+        if has_died {
+            self.effects.push_back(Effect::Event(Event::Death { rank, exit }));
+            self.spread(Event::Death { rank, exit }, self.host);
+        }
+        self.note_end(rank, exit);
+        if self.lives.keys().any(|other| self.strands(rank, *other)) {
+            self.fail_stranded(rank);
+        }
+        self.ask_for_supply(rank);
+    }
+
+    /// A fence is released on its way down before any of its ranks can end, so one that is still open was not met.
+    pub(super) fn note_end(&mut self, rank: u32, exit: ExitStatus) {
+        self.ended.insert(rank, exit);
+        if self.fences.needs(rank) {
+            self.fail_fence(rank);
+        }
+        if self.is_linked {
+            self.send_up(Message::Ended(rank, exit));
+        }
+    }
+
+    /// libpmix shows a fence only once all of this host's ranks have come, so one that waits for a rank that never
+    /// connected has to be inferred.
+    fn strands(&self, ended: u32, other: u32) -> bool {
+        let programs = self.lives.get(&ended).map_or(0, |life| life.programs);
+        self.lives.get(&other).is_some_and(|life| life.uses_pmix && life.is_within_program && life.programs > programs)
+    }
+
+    fn fail_stranded(&mut self, rank: u32) {
+        let cause = format!("{} ended while other ranks wait for it", self.world.describe(rank));
+        self.fail(cause, self.ended[&rank], Urgency::Soon);
+    }
+}

@@ -1,0 +1,79 @@
+//! A world, as the facts that PMIx clients ask their server for. The keys are the standard's.
+
+use std::collections::HashMap;
+
+use slalom_model::{Bytes, IndexSet};
+
+use super::abi::Datum;
+use super::host_names;
+use crate::World;
+
+pub type Facts = Vec<(&'static str, Datum)>;
+
+pub fn text(text: impl Into<Bytes>) -> Datum {
+    Datum::Text(text.into())
+}
+
+fn listed(ranks: &IndexSet) -> String {
+    ranks.iter().map(|rank| rank.to_string()).collect::<Vec<_>>().join(",")
+}
+
+fn first(ranks: &IndexSet) -> Datum {
+    Datum::Rank(ranks.iter().next().unwrap_or(0))
+}
+
+/// What every server says of it. `own` has more to say of some ranks.
+pub fn of_world(world: &World, mut own: HashMap<u32, Facts>) -> Facts {
+    let names = host_names(world);
+    let ranks: Vec<String> = world.hosts.iter().map(|host| listed(&host.ranks)).collect();
+    let mut facts = vec![
+        ("pmix.jobid", text(world.name.as_str())),
+        ("pmix.univ.size", Datum::U32(world.size())),
+        ("pmix.job.size", Datum::U32(world.size())),
+        ("pmix.max.size", Datum::U32(world.size())),
+        ("pmix.job.napps", Datum::U32(world.applications.len() as u32)),
+        ("pmix.num.nodes", Datum::U32(world.hosts.len() as u32)),
+        ("pmix.offset", Datum::Rank(0)),
+        ("pmix.spawned", Datum::Flag(false)),
+        ("pmix.nmap", text(format!("raw:{}", names.join(",")))),
+        ("pmix.pmap", text(format!("raw:{}", ranks.join(";")))),
+    ];
+    let mut places = HashMap::new();
+    for (number, ranks) in (0..).zip(&world.applications) {
+        let size = Datum::U32(ranks.len());
+        let application =
+            vec![("pmix.appnum", Datum::U32(number)), ("pmix.app.size", size), ("pmix.aldr", first(ranks))];
+        facts.push(("pmix.app.arr", Datum::List(application)));
+        places.extend(ranks.iter().zip(0..).map(|(rank, place)| (rank, (number, place))));
+    }
+    for ((index, host), name) in (0..).zip(&world.hosts).zip(&names) {
+        for (rank, local) in host.ranks.iter().zip(0..=u16::MAX) {
+            let (application, place) = places.get(&rank).copied().unwrap_or((0, rank));
+            let mut of_rank = vec![
+                ("pmix.rank", Datum::Rank(rank)),
+                ("pmix.grank", Datum::Rank(rank)),
+                ("pmix.apprank", Datum::Rank(place)),
+                ("pmix.appnum", Datum::U32(application)),
+                ("pmix.lrank", Datum::U16(local)),
+                ("pmix.nrank", Datum::U16(local)),
+                ("pmix.nodeid", Datum::U32(index)),
+                ("pmix.hname", text(name.as_str())),
+            ];
+            of_rank.extend(own.remove(&rank).unwrap_or_default());
+            facts.push(("pmix.pdata", Datum::List(of_rank)));
+        }
+    }
+    facts
+}
+
+pub fn of_host(ranks: &IndexSet, folder: &Bytes) -> Facts {
+    vec![
+        ("pmix.local.size", Datum::U32(ranks.len())),
+        ("pmix.node.size", Datum::U32(ranks.len())),
+        ("pmix.lpeers", text(listed(ranks))),
+        ("pmix.lldr", first(ranks)),
+        ("pmix.tmpdir", text(folder.clone())),
+        ("pmix.nsdir", text(folder.clone())),
+        ("pmix.tdir.rmclean", Datum::Flag(true)),
+    ]
+}

@@ -1,0 +1,215 @@
+//! The server's end of one task's `PMI_FD`. Each message shows by its first byte whether it is PMI-1 or PMI-2, so
+//! programs of both kinds can follow each other on it.
+
+mod pmi1;
+mod pmi2;
+#[cfg(test)]
+mod tests;
+
+use std::rc::Rc;
+
+use slalom_model::{Bytes, IndexSet};
+use slalom_wire::{Lifetime, Member, Name, NameReply, NameRequest, TypedValue};
+
+use crate::{Answer, Call, Scope, World};
+
+/// Clients size their buffers by these, and split what is longer.
+const KEY_LIMIT_BYTES: usize = 64;
+const VALUE_LIMIT_BYTES: usize = 1024;
+const MESSAGE_LIMIT_BYTES: usize = 16 << 10;
+const MAPPING_KEY: &[u8] = b"PMI_process_mapping";
+
+pub struct Session {
+    seat: Seat,
+    input: Vec<u8>,
+    taken: usize,
+    /// Its call has not been answered.
+    pending: Option<Request>,
+    /// For the task. The caller removes what it has written.
+    pub output: Vec<u8>,
+}
+
+struct Seat {
+    world: Rc<World>,
+    rank: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Version {
+    One,
+    Two,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+struct Request {
+    version: Version,
+    fields: Vec<(Vec<u8>, Vec<u8>)>,
+}
+
+/// How a request comes by its answer.
+enum Course {
+    Ask(Call),
+    Known(Answer),
+}
+
+/// A request and how many bytes it took, unless more must come first. An error says what is wrong with it.
+type Parsed = Result<Option<(Request, usize)>, String>;
+
+impl Session {
+    pub fn new(world: Rc<World>, rank: u32) -> Self {
+        Self { seat: Seat { world, rank }, input: Vec::new(), taken: 0, pending: None, output: Vec::new() }
+    }
+
+    pub fn receive(&mut self, bytes: &[u8]) {
+        self.input.drain(..std::mem::take(&mut self.taken));
+        self.input.extend_from_slice(bytes);
+    }
+
+    /// False while a task sends without waiting for its answers, or without reading them.
+    pub fn has_room(&self) -> bool {
+        self.output.len() <= MESSAGE_LIMIT_BYTES
+            && (self.pending.is_none() || self.input.len() - self.taken <= MESSAGE_LIMIT_BYTES)
+    }
+
+    /// It must be answered before there is another. An error is the cause for which the step fails.
+    pub fn next_call(&mut self) -> Result<Option<Call>, String> {
+        self.advance().map_err(|problem| {
+            format!("{} sent a PMI message that {problem}", self.seat.world.describe(self.seat.rank))
+        })
+    }
+
+    fn advance(&mut self) -> Result<Option<Call>, String> {
+        while self.pending.is_none() {
+            let input = &self.input[self.taken..];
+            let is_second = input.first().is_some_and(|first| first.is_ascii_digit() || *first == b' ');
+            let parsed = if is_second { pmi2::parse(input) } else { pmi1::parse(input) };
+            let Some((request, length)) = parsed? else { break };
+            self.taken += length;
+            let course =
+                if is_second { pmi2::course(&request, &self.seat) } else { pmi1::course(&request, &self.seat) };
+            let course = course?;
+            self.pending = Some(request);
+            match course {
+                Course::Ask(call) => return Ok(Some(call)),
+                Course::Known(answer) => self.answer(answer),
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn answer(&mut self, answer: Answer) {
+        let Some(request) = self.pending.take() else { return };
+        let outcome = outcome(answer);
+        self.output.extend(match request.version {
+            Version::One => pmi1::reply(&request, &self.seat, outcome),
+            Version::Two => pmi2::reply(&request, &self.seat, outcome),
+        });
+    }
+}
+
+/// The value, if there is one, or a word for what went wrong.
+type Outcome = Result<Bytes, &'static str>;
+const NOT_FOUND: &str = "not_found";
+const OVER_LIMIT: &str = "over_the_limit";
+
+fn outcome(answer: Answer) -> Outcome {
+    let fitting = |value: Bytes| if value.len() <= VALUE_LIMIT_BYTES { Ok(value) } else { Err(OVER_LIMIT) };
+    match answer {
+        Answer::Done | Answer::Names(NameReply::Done) => Ok(Bytes::default()),
+        Answer::Value(value) => fitting(value),
+        Answer::Names(NameReply::Found(mut names)) => match names.pop().map(|name| name.value) {
+            Some(TypedValue::Text(text)) => fitting(text),
+            _ => Err("not_text"),
+        },
+        Answer::Missing | Answer::Names(NameReply::NotFound | NameReply::TimedOut) => Err(NOT_FOUND),
+        Answer::OverLimit | Answer::Names(NameReply::OverLimit) => Err(OVER_LIMIT),
+        Answer::Unsupported => Err("not_supported"),
+        Answer::Names(NameReply::Taken) => Err("already_published"),
+        Answer::Names(NameReply::Unavailable) => Err("controller_unavailable"),
+    }
+}
+
+/// The start of some bytes, safe for a terminal.
+fn quoted(bytes: &[u8]) -> String {
+    format!("\"{}\"", bytes[..bytes.len().min(60)].escape_ascii())
+}
+
+fn too_long() -> String {
+    format!("is longer than {MESSAGE_LIMIT_BYTES} bytes")
+}
+
+fn split_field(field: &[u8]) -> Result<(Vec<u8>, Vec<u8>), String> {
+    let equals = field.iter().position(|byte| *byte == b'=');
+    let equals = equals.ok_or_else(|| format!("has {} where KEY=VALUE belongs", quoted(field)))?;
+    Ok((field[..equals].to_vec(), field[equals + 1..].to_vec()))
+}
+
+impl Request {
+    fn get(&self, name: &str) -> Option<&[u8]> {
+        self.fields.iter().find(|(key, _)| key == name.as_bytes()).map(|(_, value)| &value[..])
+    }
+
+    fn command(&self) -> &[u8] {
+        self.get("cmd").or(self.get("mcmd")).unwrap_or_default()
+    }
+
+    fn require(&self, name: &str) -> Result<Bytes, String> {
+        let value = self.get(name).ok_or_else(|| format!("has no {name} for {}", quoted(self.command())))?;
+        Ok(Bytes(value.to_vec()))
+    }
+
+    fn number<T: std::str::FromStr>(&self, name: &str) -> Option<T> {
+        std::str::from_utf8(self.get(name)?).ok()?.parse().ok()
+    }
+
+    fn unknown(&self) -> String {
+        format!("has the unknown command {}", quoted(self.command()))
+    }
+}
+
+/// The calls that both versions make.
+impl Seat {
+    fn put(&self, scope: Scope, key: Bytes, value: Bytes) -> Course {
+        match key.len() <= KEY_LIMIT_BYTES && value.len() <= VALUE_LIMIT_BYTES {
+            true => Course::Ask(Call::Put { scope, key, value }),
+            false => Course::Known(Answer::OverLimit),
+        }
+    }
+
+    fn get(&self, key: Bytes, owner: Option<u32>) -> Course {
+        match &key[..] {
+            MAPPING_KEY => Course::Known(Answer::Value(self.world.process_mapping().into())),
+            _ => Course::Ask(Call::Get { key, owner }),
+        }
+    }
+
+    fn fence(&self) -> Course {
+        let ranks = IndexSet::below(self.world.size());
+        Course::Ask(Call::Fence { ranks, arrivals: Some(1), collect: true, attachment: Bytes::default() })
+    }
+
+    fn abort(&self, code: Option<i32>, message: Option<&[u8]>) -> Course {
+        let message = String::from_utf8_lossy(message.unwrap_or_default()).into_owned();
+        Course::Ask(Call::Abort { rank: self.rank, code: code.unwrap_or(1), message })
+    }
+
+    fn member(&self) -> Member {
+        Member { world: self.world.name.clone(), rank: self.rank }
+    }
+
+    fn publish(&self, key: Bytes, port: Bytes) -> Course {
+        if key.len().max(port.len()) > VALUE_LIMIT_BYTES {
+            return Course::Known(Answer::OverLimit);
+        }
+        let name = Name { key, value: TypedValue::Text(port), publisher: self.member(), lifetime: Lifetime::Job };
+        Course::Ask(Call::Names(NameRequest::Publish { names: vec![name], replace: false }))
+    }
+
+    fn look_up(&self, key: Bytes) -> Course {
+        Course::Ask(Call::Names(NameRequest::Lookup { keys: vec![key], wanted: 0, timeout_seconds: None }))
+    }
+
+    fn unpublish(&self, key: Bytes) -> Course {
+        Course::Ask(Call::Names(NameRequest::Unpublish { keys: vec![key], by: self.member() }))
+    }
+}

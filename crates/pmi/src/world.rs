@@ -1,0 +1,117 @@
+//! Which ranks there are, where they run, and the tree that joins their hosts.
+
+use minicbor::{Decode, Encode};
+use slalom_model::IndexSet;
+
+const TREE_WIDTH: usize = 4;
+
+/// The ranks that MPI_COMM_WORLD will hold. They count from 0 through all hosts.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct World {
+    /// It has a random part, since whoever knows it can pose as a rank to the PMIx server.
+    #[n(0)]
+    pub name: String,
+    #[n(1)]
+    pub hosts: Vec<Host>,
+    /// The ranks of each program, in the order of MPI_APPNUM.
+    #[n(2)]
+    pub applications: Vec<IndexSet>,
+}
+
+/// One supervisor. A node has several if several parts of a heterogeneous job share it.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Host {
+    #[n(0)]
+    pub node: String,
+    #[n(1)]
+    pub ranks: IndexSet,
+}
+
+impl World {
+    pub fn size(&self) -> u32 {
+        self.hosts.iter().map(|host| host.ranks.len()).sum()
+    }
+
+    pub fn host_of(&self, rank: u32) -> Option<usize> {
+        self.hosts.iter().position(|host| host.ranks.contains(rank))
+    }
+
+    pub fn application_of(&self, rank: u32) -> usize {
+        self.applications.iter().position(|ranks| ranks.contains(rank)).unwrap_or(0)
+    }
+
+    pub(crate) fn describe(&self, rank: u32) -> String {
+        match self.host_of(rank) {
+            Some(host) => format!("rank {rank} on {}", self.hosts[host].node),
+            None => format!("rank {rank}"),
+        }
+    }
+
+    pub fn parent(host: usize) -> Option<usize> {
+        Some(host.checked_sub(1)? / TREE_WIDTH)
+    }
+
+    pub fn children(&self, host: usize) -> std::ops::Range<usize> {
+        Self::children_among(host, self.hosts.len())
+    }
+
+    pub fn children_among(host: usize, host_count: usize) -> std::ops::Range<usize> {
+        let at_most = |index: usize| index.min(host_count);
+        at_most(host * TREE_WIDTH + 1)..at_most((host + 1) * TREE_WIDTH + 1)
+    }
+
+    /// The neighbour of `from` that is nearer to `to`, or `from` if they are the same.
+    pub(crate) fn next_hop(from: usize, to: usize) -> usize {
+        let mut ancestors = std::iter::successors(Some(to), |host| Self::parent(*host));
+        let below = ancestors.find(|host| *host == from || Self::parent(*host) == Some(from));
+        below.or(Self::parent(from)).unwrap_or(from)
+    }
+
+    /// `PMI_process_mapping`: blocks of first host, hosts, and ranks on each, which a reader repeats to the end.
+    pub(crate) fn process_mapping(&self) -> String {
+        let mut hosts = vec![0; self.size() as usize];
+        for (index, host) in self.hosts.iter().enumerate() {
+            host.ranks.iter().for_each(|rank| hosts.get_mut(rank as usize).into_iter().for_each(|slot| *slot = index));
+        }
+        let mut blocks: Vec<(usize, usize, usize)> = Vec::new();
+        for run in hosts.chunk_by(|one, next| one == next) {
+            match blocks.last_mut() {
+                Some((first, count, each)) if *first + *count == run[0] && *each == run.len() => *count += 1,
+                _ => blocks.push((run[0], 1, run.len())),
+            }
+        }
+        if blocks.iter().all(|block| *block == blocks[0]) {
+            blocks.truncate(1);
+        }
+        let blocks: String = blocks.iter().map(|(first, count, each)| format!(",({first},{count},{each})")).collect();
+        format!("(vector{blocks})")
+    }
+
+    #[cfg(test)]
+    pub(crate) fn of(ranks: &[&str]) -> Self {
+        let host = |(ranks, number): (&&str, u32)| Host { node: format!("n{number}"), ranks: ranks.parse().unwrap() };
+        Self { name: "world".into(), hosts: ranks.iter().zip(1..).map(host).collect(), applications: Vec::new() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_mapping_folds_what_repeats() {
+        assert_eq!(World::of(&["0-1", "2-3"]).process_mapping(), "(vector,(0,2,2))");
+        assert_eq!(World::of(&["0,2,4", "1,3,5"]).process_mapping(), "(vector,(0,2,1))");
+        assert_eq!(World::of(&["0-2", "3", "4"]).process_mapping(), "(vector,(0,1,3),(1,2,1))");
+    }
+
+    #[test]
+    fn a_route_climbs_only_as_far_as_it_must() {
+        let route = |from, to| {
+            let hops = std::iter::successors(Some(from), |at| (*at != to).then(|| World::next_hop(*at, to)));
+            hops.collect::<Vec<_>>()
+        };
+        assert_eq!(route(5, 9), [5, 1, 0, 2, 9]);
+        assert_eq!(route(21, 6), [21, 5, 1, 6]);
+    }
+}

@@ -1,0 +1,98 @@
+//! Ranks that speak PMI-1 from bash, so that no MPI library is needed. tests/mpi has the real ones.
+
+use crate::harness::Cluster;
+
+/// `rank SCRIPT` begins, and then runs the script, in which `ask` sends a line and prints the reply.
+const RANK: &str = r#"#!/bin/bash
+ask() { echo "cmd=$*" >&$PMI_FD; read -r -u $PMI_FD reply; echo "$reply"; }
+ask init pmi_version=1 pmi_subversion=1 > /dev/null
+eval "$1"
+"#;
+
+fn with_rank(settings: &str) -> Cluster {
+    let cluster = Cluster::with_settings(settings);
+    cluster.write("rank", RANK);
+    cluster
+}
+
+#[test]
+fn ranks_on_two_nodes_read_each_others_values_after_a_barrier() {
+    let script = "{ ask put key=$PMI_RANK value=$SLURMD_NODENAME; ask barrier_in; } > /dev/null; \
+                  ask get key=$(((PMI_RANK + 1) % PMI_SIZE))";
+    let printed = with_rank("").output(&format!("srun -l -N2 -n3 ./rank '{script}' | sort | cut -d= -f4 | xargs"));
+    assert_eq!(printed, "n1 n2 n1");
+}
+
+#[test]
+fn an_abort_ends_the_step_with_its_code_and_names_the_rank() {
+    let ran = with_rank("").run("srun -N2 -n2 ./rank '((PMI_RANK)) && ask abort exitcode=42; sleep 600'");
+    assert_eq!(ran.status, 42);
+    assert!(ran.stderr.contains("srun: error: rank 1 on n2 aborted with code 42\n"), "{ran:?}");
+}
+
+#[test]
+fn a_rank_that_never_comes_to_a_barrier_ends_the_step() {
+    let cluster = with_rank("");
+    for (nodes, node) in [(1, "n1"), (2, "n2")] {
+        let ran =
+            cluster.run(&format!("srun -N{nodes} -n2 bash -c '((PMI_RANK)) && exit 3; ./rank \"ask barrier_in\"'"));
+        assert_eq!(ran.status, 3, "{ran:?}");
+        assert!(ran.stderr.contains(&format!("rank 1 on {node} ended while other ranks wait for it")), "{ran:?}");
+    }
+}
+
+#[test]
+fn a_rank_that_fails_takes_the_others_along_unless_they_are_spared() {
+    let cluster = with_rank("");
+    let ran = cluster.run("srun -N2 -n2 ./rank 'ask barrier_in; ((PMI_RANK)) && exit 5; sleep 600'");
+    assert_eq!(ran.status, 5);
+    assert!(ran.stderr.contains("rank 1 on n2 failed before MPI_Finalize"), "{ran:?}");
+    let ran = cluster.run("srun -K0 -N2 -n2 ./rank 'ask barrier_in; ((PMI_RANK)) && exit 5; sleep 2.5; echo outlived'");
+    assert!(ran.stdout.contains("outlived"), "{ran:?}");
+}
+
+#[test]
+fn a_malformed_message_fails_its_step_and_no_other() {
+    let cluster = with_rank("");
+    let ran = cluster.run("srun -n1 bash -c 'echo nonsense >&$PMI_FD'");
+    assert_eq!(ran.status, 1);
+    assert!(ran.stderr.contains("rank 0 on n1 sent a PMI message that does not start with cmd="), "{ran:?}");
+    cluster.await_state("1", "FAILED");
+    let ran = cluster.run("srun -n1 bash -c '{ printf cmd=; yes | tr -d \"\\n\"; } >&$PMI_FD'");
+    assert!(ran.status == 1 && ran.stderr.contains("is longer than 16384 bytes"), "{ran:?}");
+    assert_eq!(cluster.output("srun -N2 -n2 ./rank 'ask barrier_in' | uniq"), "cmd=barrier_out rc=0");
+}
+
+#[test]
+fn a_published_name_is_seen_by_the_jobs_later_steps_and_by_no_other_job() {
+    let cluster = with_rank("");
+    let look_up = "srun -n1 ./rank 'ask lookup_name service=sea'";
+    cluster
+        .write("job", &format!("#!/bin/sh\nsrun -n1 -w n2 ./rank 'ask publish_name service=sea port=pier'\n{look_up}"));
+    assert!(cluster.output("salloc -Q -N2 ./job").ends_with("rc=0 info=ok port=pier"));
+    assert_eq!(cluster.output(look_up), "cmd=lookup_result rc=1 msg=not_found");
+}
+
+#[test]
+fn each_program_of_a_step_has_its_number() {
+    let cluster = with_rank("");
+    cluster.write("programs", "* ./rank 'ask get_appnum'\n1 ./rank 'ask get_appnum'\n");
+    assert_eq!(cluster.output("srun -l -n3 --multi-prog programs | sort | cut -d= -f4 | xargs"), "1 0 1");
+    let part = "./rank 'ask barrier_in > /dev/null; ask get_appnum'";
+    assert_eq!(cluster.output(&format!("srun -l -n2 {part} : -n1 {part} | sort | cut -d= -f4 | xargs")), "0 0 1");
+}
+
+#[test]
+fn a_step_is_offered_what_was_chosen_and_inherits_nothing() {
+    let offered = |cluster: &Cluster, command: &str| {
+        cluster.output(&format!("{command} env | grep -oE '^(PMI_FD|PMIX_RANK)' | LC_ALL=C sort | xargs"))
+    };
+    let cluster = Cluster::with_settings("MpiDefault=none");
+    assert_eq!(offered(&cluster, "srun"), "PMIX_RANK PMI_FD");
+    assert_eq!(offered(&cluster, "srun --mpi=pmix_v4"), "PMIX_RANK");
+    assert_eq!(offered(&cluster, "srun srun --overlap --mpi=none"), "");
+    assert_eq!(offered(&cluster, "srun --external-launcher"), "");
+    cluster.output("srun sbatch --wait -o script.out --wrap env");
+    assert!(!cluster.read("script.out").contains("PMI_FD") && !cluster.read("script.out").contains("PMIX_"));
+    assert_eq!(offered(&Cluster::with_settings("MpiDefault=pmi2"), "srun"), "PMI_FD");
+}
