@@ -9,8 +9,6 @@ pub(crate) trait Arithmetic {
     fn subtract(&mut self, cpus: &IndexSet, memory: Megabytes, gres: &[GresShare]);
     /// How many of the requested name and type there are.
     fn count(&self, wanted: &GresRequest) -> u64;
-    /// The lowest-numbered devices that satisfy all the requests.
-    fn pick_gres(&self, wanted: &[GresRequest]) -> Option<Vec<GresShare>>;
 }
 
 pub(crate) fn matches(gres: &GresShare, wanted: &GresRequest) -> bool {
@@ -55,6 +53,24 @@ pub(crate) fn first(gres: &GresShare, count: u64) -> GresShare {
     GresShare { name: gres.name.clone(), kind: gres.kind.clone(), count, devices }
 }
 
+/// The lowest-numbered devices that satisfy all the requests.
+pub(crate) fn pick_lowest(offer: &[GresShare], wanted: &[GresRequest]) -> Option<Vec<GresShare>> {
+    let mut needs = vec![0; offer.len()];
+    // Requests for a type go first, so that one for any type cannot take what they need.
+    let (typed, untyped): (Vec<_>, Vec<_>) = wanted.iter().partition(|request| request.kind.is_some());
+    for request in typed.into_iter().chain(untyped) {
+        let mut left = request.count;
+        for (gres, need) in offer.iter().zip(&mut needs).filter(|(gres, _)| matches(gres, request)) {
+            let taken = left.min(gres.count - *need);
+            (*need, left) = (*need + taken, left - taken);
+        }
+        if left > 0 {
+            return None;
+        }
+    }
+    Some(offer.iter().zip(needs).filter(|(_, need)| *need > 0).map(|(gres, need)| first(gres, need)).collect())
+}
+
 impl Arithmetic for Capacity {
     fn of_share(share: &NodeShare) -> Self {
         Self { cpus: share.cpus.clone(), memory: share.memory, gres: share.gres.clone() }
@@ -88,25 +104,5 @@ impl Arithmetic for Capacity {
 
     fn count(&self, wanted: &GresRequest) -> u64 {
         self.gres.iter().filter(|gres| matches(gres, wanted)).fold(0, |sum, gres| sum.saturating_add(gres.count))
-    }
-
-    fn pick_gres(&self, wanted: &[GresRequest]) -> Option<Vec<GresShare>> {
-        if wanted.is_empty() {
-            return Some(Vec::new());
-        }
-        let mut needs = vec![0; self.gres.len()];
-        // Requests for a type go first, so that one for any type cannot take what they need.
-        let (typed, untyped): (Vec<_>, Vec<_>) = wanted.iter().partition(|request| request.kind.is_some());
-        for request in typed.into_iter().chain(untyped) {
-            let mut left = request.count;
-            for (gres, need) in self.gres.iter().zip(&mut needs).filter(|(gres, _)| matches(gres, request)) {
-                let taken = left.min(gres.count - *need);
-                (*need, left) = (*need + taken, left - taken);
-            }
-            if left > 0 {
-                return None;
-            }
-        }
-        Some(self.gres.iter().zip(needs).filter(|(_, need)| *need > 0).map(|(gres, need)| first(gres, need)).collect())
     }
 }

@@ -3,6 +3,7 @@
 //! What a CPU had is kept in the spool, under the name of the last step that changed it. So steps that overlap restore
 //! what was there before the first of them, and an agent can restore for a supervisor that was killed.
 
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::{fmt, fs, io};
@@ -158,16 +159,15 @@ impl Clocks {
         let folders = folders.collect::<io::Result<std::collections::BTreeSet<_>>>();
         for folder in folders.map_err(|_| io::Error::other("the kernel does not control the frequency of its CPUs"))? {
             let wanted = frequency.settings(&folder)?;
-            let file = self
-                .saved
-                .join(hex::encode(folder.as_os_str().as_encoded_bytes().rchunks(24).next().unwrap_or_default()));
+            let file = self.saved.join(folder.to_string_lossy().replace('/', "-"));
             // Only a governor that holds a speed has one to show; the others say `<unsupported>`.
             let value =
                 |name: &str| read(&folder, name).ok().filter(|value| !value.starts_with('<')).unwrap_or_default();
             let earlier = fs::read_to_string(&file).ok().and_then(|text| Some(text.split_once('\n')?.1.to_owned()));
             let original =
                 earlier.unwrap_or_else(|| format!("{}\n{}", folder.display(), SETTINGS.map(value).join("\n")));
-            fs::create_dir_all(&self.saved)?;
+            // The umask is the job owner's, and root writes wherever these files say.
+            fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.saved)?;
             fs::write(&file, format!("{}\n{original}", owner(step)))?;
             write_all(&folder, &wanted.each_ref().map(String::as_str))?;
         }

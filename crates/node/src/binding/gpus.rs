@@ -43,13 +43,14 @@ impl<'a> Gpus<'a> {
 
     /// For tasks that run on `places`. `requests` are the step's and then the job's, of which the first that mentions
     /// generic resources decides what is implied.
-    pub fn bind<'r>(
+    pub fn bind(
         &self,
         chosen: Option<&GpuKind>,
-        mut requests: impl Iterator<Item = &'r Resources>,
+        requests: [&Resources; 2],
         places: &[IndexSet],
     ) -> Result<Vec<IndexSet>, String> {
-        let request = requests.find(|request| request.tasks_per_gpu.is_some() || request.all_gres().next().is_some());
+        let request =
+            requests.into_iter().find(|request| request.tasks_per_gpu.is_some() || request.all_gres().next().is_some());
         let per_task: &[GresRequest] = request.map_or(&[], |request| &request.gres_per_task);
         let parts_each = per_task.iter().find(|gres| GPU_PARTS.contains(&gres.name.as_str()));
         let implied = match (gpus_in(per_task), request.and_then(|request| request.tasks_per_gpu)) {

@@ -4,6 +4,7 @@
 //! if their job or step says how many CPUs it wants, or how to lay tasks over them.
 
 mod cpus;
+mod decision;
 mod frequency;
 mod gpus;
 mod memory;
@@ -14,19 +15,16 @@ mod tests;
 use minicbor::{Decode, Encode};
 use slalom_config::Config;
 use slalom_model::environment::{GPU_VARIABLES, Variables};
-use slalom_model::{BindUnit, Dealing, IndexSet, Job, NodeShare, Resources, Spacing, Step, StepSpec};
+use slalom_model::{BindUnit, IndexSet, Job, NodeShare, Step, StepSpec};
 
-use self::cpus::Layout;
+use self::decision::Decision;
 pub(crate) use self::frequency::Clocks;
 pub use self::frequency::Frequency;
 use self::gpus::Gpus;
-use self::request::MemoryKind;
 pub use self::request::{CpuBind, CpuKind, GpuBind, MemoryBind, Request};
 use crate::kernel::pinning::Pinning;
 use crate::machine::Machine;
 
-/// The kernel starts no program that has a variable of twice this, so a longer list is left out.
-const LIST_LIMIT_BYTES: usize = 64 << 10;
 const NO_AFFINITY: &str = "has no effect: TaskPlugin in slurm.conf does not name task/affinity";
 
 /// What slurm.conf says about binding on one node.
@@ -137,11 +135,6 @@ fn verbosity(is_verbose: bool) -> &'static str {
     if is_verbose { "verbose" } else { "quiet" }
 }
 
-fn asks_for_binding(resources: &Resources) -> bool {
-    let counts = resources.threads_per_core.or(resources.tasks_per_core).or(resources.tasks_per_socket);
-    resources.names_cpus() || counts.is_some() || resources.over_sockets.or(resources.over_cores).is_some()
-}
-
 /// What the GPUs' drivers need besides the list of a task's own.
 fn gpu_surroundings(node: &Host, gpus: &Gpus) -> Variables {
     let mut variables = Variables::new();
@@ -174,59 +167,25 @@ pub(crate) fn bind_step(
     index: usize,
     request: &Request,
 ) -> Result<StepBinding, String> {
-    let (place, machine, settings) = (&step.nodes[index], node.machine, node.settings);
-    let nothing = StepSpec::default();
+    let (place, machine, nothing) = (&step.nodes[index], node.machine, StepSpec::default());
     let spec = step.spec.as_deref().unwrap_or(&nothing);
-    let requests = [&spec.resources, &*job.spec.resources];
-    let mut layout = Layout {
-        machine,
-        places: machine.places_of(&place.share.cpus),
-        tasks: place.ranks.len(),
-        spacing: Spacing::of(spec, &job.spec.resources),
-    };
-    if requests.iter().any(|asked| asked.cpus_per_gpu.is_some()) && spec.resources.cpus_per_task.is_none() {
-        layout.spacing.cpus_per_task = (place.share.cpus.len() / layout.tasks.max(1)).max(1);
-    }
-    layout.spacing.over_sockets = layout.spacing.over_sockets.or(settings.fills_sockets.then_some(Dealing::Block));
-
-    let asks_for_cpus = request.cpus.kind.as_ref().is_some_and(|kind| *kind != CpuKind::Unit(BindUnit::None));
-    let asks = asks_for_cpus || request.is_hinted || requests.into_iter().any(asks_for_binding);
-    let may_bind = (node.is_personal || settings.is_on) && !layout.places.is_empty();
-    let is_bound = may_bind && (asks || !node.is_personal);
-    let partition = job.allocation().map_or("", |allocation| &allocation.partition);
-    let kind = request.cpus.kind.clone().or_else(|| {
-        let unit = layout.implied_unit(request.is_hinted).or(settings.unit(partition));
-        unit.or_else(|| layout.matching_unit()).or(settings.last_resort).map(CpuKind::Unit)
-    });
-    let places = match &kind {
-        Some(kind) if is_bound => layout.bind(kind)?,
-        _ => vec![layout.places.clone(); layout.tasks as usize],
-    };
-    let numbers: Vec<IndexSet> =
-        if may_bind { places.iter().map(|own| machine.numbers(own)).collect() } else { Vec::new() };
-    let memory = request.memory.as_ref().filter(|_| may_bind);
+    let decision = Decision::new(node, job, spec, place, request)?;
+    let memory = request.memory.as_ref().filter(|_| decision.is_offered);
     let confined = job.allocation().and_then(|held| held.share_on(node.name)).filter(|_| node.fences_cpus);
     let usable = || confined.map_or_else(|| machine.memory_nodes.clone(), |held| machine.confined_memory(held));
-    let memory_nodes = memory.map(|memory| memory.nodes(machine, &usable(), &places)).transpose()?.unwrap_or_default();
+    let memory_nodes = memory.map(|memory| memory.nodes(machine, &usable(), &decision.places)).transpose()?;
     let gpus = Gpus::of(machine, &place.share, node.fences_devices);
-    let shown = gpus.bind(request.gpus.kind.as_ref(), requests.into_iter(), &places)?;
+    let shown = gpus.bind(request.gpus.kind.as_ref(), [&spec.resources, &*job.spec.resources], &decision.places)?;
+    let frequency = request.frequency.as_ref().map(|own| allowed_frequency(own, node)).transpose()?;
 
-    let is_verbose = may_bind && request.cpus.is_verbose.unwrap_or(settings.is_verbose);
-    let (kind_word, list, title) =
-        describe(if is_bound { kind.as_ref() } else { Some(&CpuKind::Unit(BindUnit::None)) }, &numbers);
-    let mut common = gpu_surroundings(node, &gpus);
-    if is_bound {
-        let all = format!("{},{kind_word}{list}", verbosity(is_verbose));
-        let values = [("", all), ("_LIST", list), ("_TYPE", kind_word), ("_VERBOSE", verbosity(is_verbose).into())];
-        common.extend(values.map(|(name, value)| (format!("SLURM_CPU_BIND{name}"), value)));
-    }
+    let mut common = [gpu_surroundings(node, &gpus), decision.variables()].concat();
     common.extend(memory.iter().flat_map(|memory| memory.variables()));
     common.extend(request.frequency.iter().map(|frequency| ("SLURM_CPU_FREQ_REQ".into(), frequency.to_string())));
     let task = |(local, rank): (usize, u32)| {
-        let (cpus, nodes) = (numbers.get(local).filter(|_| is_bound), memory_nodes.get(local).and_then(Option::as_ref));
+        let (cpus, nodes) = (decision.cpus(local), memory_nodes.as_ref().and_then(|nodes| nodes[local].as_ref()));
         let name = format!("{}, task {rank:2} {local:2}", node.name);
         let reports = [
-            is_verbose.then(|| Report::of_mask(&format!("cpu-bind={title}"), &name, &numbers[local], title != "NONE")),
+            decision.report(&name, local),
             memory.and_then(|memory| memory.report(&name, nodes, machine)),
             (request.gpus.is_verbose && !gpus.all().is_empty()).then(|| Report::Plain(gpus.report(&shown[local]))),
         ];
@@ -237,22 +196,17 @@ pub(crate) fn bind_step(
             reports: reports.into_iter().flatten().collect(),
         }
     };
-    let is_confined = may_bind || node.fences_cpus;
-    let asks_for_memory = request.memory.iter().flat_map(|own| &own.kind).any(|kind| *kind != MemoryKind::None);
+    let is_confined = decision.is_offered || node.fences_cpus;
     let idle = [
-        ("--cpu-bind", asks_for_cpus && !may_bind),
-        ("--mem-bind", asks_for_memory && !may_bind),
-        ("--cpu-freq", request.frequency.is_some() && !is_confined),
+        ("--cpu-bind", request.binds_cpus() && !decision.is_offered),
+        ("--mem-bind", request.binds_memory() && !decision.is_offered),
+        ("--cpu-freq", frequency.is_some() && !is_confined),
     ];
-    let frequency = request.frequency.as_ref().map(|own| allowed_frequency(own, node)).transpose()?;
+    let idle = idle.iter().filter(|(_, is_idle)| *is_idle && index == 0);
     Ok(StepBinding {
         tasks: place.ranks.iter().enumerate().map(task).collect(),
-        frequency: frequency.filter(|_| is_confined).map(|own| (machine.numbers(&layout.places), own)),
-        hints: idle
-            .iter()
-            .filter(|(_, is_idle)| *is_idle && index == 0)
-            .map(|(name, _)| format!("{name} {NO_AFFINITY}"))
-            .collect(),
+        frequency: frequency.filter(|_| is_confined).map(|own| (machine.kernel_cpus(&place.share).cpus, own)),
+        hints: idle.map(|(name, _)| format!("{name} {NO_AFFINITY}")).collect(),
     })
 }
 
@@ -267,25 +221,4 @@ fn allowed_frequency(asked: &Frequency, node: &Host) -> Result<Frequency, String
     }
     frequency.governor = frequency.governor.or(settings.governor.clone().filter(|_| asked.is_range()));
     Ok(frequency)
-}
-
-/// The kind in the variables, its list, and its name in a report. What was worked out is given as masks.
-fn describe(kind: Option<&CpuKind>, numbers: &[IndexSet]) -> (String, String, String) {
-    let plain = |word: &str, title: &str| (word.to_owned(), String::new(), title.to_owned());
-    match kind {
-        Some(CpuKind::Unit(BindUnit::None)) => plain("none", "NONE"),
-        Some(CpuKind::Rank) => plain("rank", "RANK"),
-        Some(CpuKind::DomainRank) => plain("rank_ldom", "LDRANK"),
-        Some(CpuKind::Cpus(list)) => {
-            (format!("{}_cpu:", list.word()), list.typed.clone(), format!("{:4}", list.word().to_uppercase()))
-        }
-        Some(CpuKind::Domains(list)) => {
-            (format!("{}_ldom:", list.word()), list.typed.clone(), format!("LD{:4}", list.word().to_uppercase()))
-        }
-        Some(CpuKind::Unit(_)) | None => {
-            let masks = numbers.iter().take(if kind.is_none() { 1 } else { numbers.len() }).map(mask);
-            let list = Some(masks.collect::<Vec<_>>().join(",")).filter(|list| list.len() <= LIST_LIMIT_BYTES);
-            ("mask_cpu:".into(), list.unwrap_or_default(), "MASK".into())
-        }
-    }
 }

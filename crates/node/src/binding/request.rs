@@ -105,6 +105,14 @@ pub enum GpuKind {
 }
 
 impl Request {
+    pub(super) fn binds_cpus(&self) -> bool {
+        self.cpus.kind.as_ref().is_some_and(|kind| *kind != CpuKind::Unit(BindUnit::None))
+    }
+
+    pub(super) fn binds_memory(&self) -> bool {
+        self.memory.iter().flat_map(|memory| &memory.kind).any(|kind| *kind != MemoryKind::None)
+    }
+
     /// Whether it names CPUs, NUMA nodes or GPUs, which one node may have and another not.
     pub fn has_lists(&self) -> bool {
         matches!(self.cpus.kind, Some(CpuKind::Cpus(_) | CpuKind::Domains(_)))

@@ -4,8 +4,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use slalom_config::{AllocationUnit, Policy};
 use slalom_model::{
-    Digest, GresRequest, Hardware, JobKind, Megabytes, NodeReport, NodeSpec, Owner, Partition, RetryKey, Shared,
-    Sharing, Submission, Timestamp,
+    Dealing, Digest, GresRequest, Hardware, JobKind, Megabytes, NodeReport, NodeSpec, Owner, Partition, Resources,
+    RetryKey, Shared, Sharing, Submission, Timestamp,
 };
 use slalom_scheduler::{Caller, Saved, Scheduler, Setup, StepRequest, StepStart, Submitter};
 

@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 
 use slalom_config::Policy;
-use slalom_model::{Capacity, Device, GPU, GPU_PARTS, GresRequest, GresShare, Hardware, IndexSet, NodeShare, gpus_in};
+use slalom_model::{Device, GPU, GPU_PARTS, GresRequest, GresShare, Hardware, IndexSet, NodeShare, gpus_in};
 
 use super::largest;
 use super::sockets::CpuNeed;
-use crate::capacity::{Arithmetic, matches};
+use crate::capacity::{matches, pick_lowest};
 
 pub(crate) struct DeviceNeed<'a> {
     pub hardware: &'a Hardware,
@@ -83,11 +83,11 @@ impl DeviceNeed<'_> {
             is_part(&request.name)
                 && self.hardware.gres.iter().any(|gres| matches(gres, request) && !gres.devices.is_empty())
         };
-        let (parts, whole): (Vec<_>, Vec<_>) = self.wanted.iter().cloned().partition(is_divided);
-        let mut picked = Capacity { gres: offer.to_vec(), ..Capacity::default() }.pick_gres(&whole)?;
-        if parts.is_empty() {
-            return Some(picked);
+        if !self.wanted.iter().any(is_divided) {
+            return pick_lowest(offer, self.wanted);
         }
+        let (parts, whole): (Vec<_>, Vec<_>) = self.wanted.iter().cloned().partition(is_divided);
+        let mut picked = pick_lowest(offer, &whole)?;
         let mut rest = without(offer, self.hardware.gpus().filter(|gpu| is_offered(gpu, &picked)));
         for request in &parts {
             let numbers = self.pick_parts(&rest, request)?;
