@@ -1,0 +1,126 @@
+//! The life of a step on one node: one loop over child exits, orders, srun, the tasks' streams and deadlines.
+
+mod ending;
+mod orders;
+mod tasks;
+mod waiting;
+
+use std::time::Instant;
+
+use slalom_model::{ExitStatus, StepEnd, StepId, Trouble};
+
+use super::identity::Identity;
+use super::plan::Plan;
+use super::srun_link::SrunLink;
+use super::task::Task;
+use super::{Supervisor, notice, usage};
+use crate::assignment::Assignment;
+use crate::step::{CHUNK_BYTES, ToSrun};
+
+pub struct Supervision<'a> {
+    supervisor: &'a mut Supervisor,
+    assignment: &'a Assignment,
+    identity: &'a Identity,
+    plan: Plan,
+    /// For reading from srun and the tasks.
+    buffer: Vec<u8>,
+    has_begun: bool,
+    has_children: bool,
+    is_suspended: bool,
+    has_said_finished: bool,
+    sample_at: Option<Instant>,
+    /// Set once the step is ending: when KILL is next sent.
+    kill_at: Option<Instant>,
+    /// Set once the controller has ended the step: when srun is no longer waited for.
+    abandon_srun_at: Option<Instant>,
+}
+
+impl<'a> Supervision<'a> {
+    pub fn new(supervisor: &'a mut Supervisor, assignment: &'a Assignment, identity: &'a Identity, plan: Plan) -> Self {
+        Self {
+            buffer: vec![0; if plan.srun.is_some() { CHUNK_BYTES } else { 0 }],
+            sample_at: plan.usage_interval.map(|interval| Instant::now() + interval),
+            supervisor,
+            assignment,
+            identity,
+            plan,
+            has_begun: false,
+            has_children: false,
+            is_suspended: false,
+            has_said_finished: false,
+            kill_at: None,
+            abandon_srun_at: None,
+        }
+    }
+
+    /// Returns when every process is gone, and srun has all the output.
+    pub fn run(mut self) -> StepEnd {
+        std::mem::take(&mut self.plan.notices).into_iter().for_each(|line| self.say(line));
+        loop {
+            while let Some(message) = self.supervisor.agent.next_message() {
+                self.obey(message);
+            }
+            self.advance_tasks();
+            self.meet_deadlines();
+            if self.is_over() {
+                let lines = self.plan.containment.last_check(self.assignment, self.identity);
+                lines.into_iter().for_each(|lines| self.say(lines));
+            }
+            self.write_to_srun();
+            self.plan.srun.iter_mut().for_each(|srun| srun.onlookers.flush(&self.plan.streams));
+            let is_watched = self.plan.srun.as_ref().is_some_and(|srun| !srun.onlookers.is_empty());
+            if self.is_over() && !self.has_srun() && !is_watched && !self.plan.streams.has_output() {
+                return self.end();
+            }
+            self.wait_and_read();
+        }
+    }
+
+    fn is_over(&self) -> bool {
+        !self.has_children && self.plan.tasks.iter().all(Task::is_done) && !self.plan.mpi.is_needed()
+    }
+
+    fn has_srun(&self) -> bool {
+        self.plan.srun.as_ref().is_some_and(SrunLink::is_open)
+    }
+
+    fn end(self) -> StepEnd {
+        let Plan { mut tasks, failure, containment, mpi, .. } = self.plan;
+        let shortage = containment.finish(&mut tasks, self.identity);
+        let worst = tasks.iter().filter_map(|task| task.exit).chain(mpi.failure()).reduce(ExitStatus::worst);
+        // srun shows a task that could not start as one that failed, and so does the record of its step.
+        let step = self.assignment.launch.step.key.step;
+        let (is_script, is_hook) = (step == StepId::Batch, matches!(step, StepId::Hook(_)));
+        let trouble = if is_hook { Trouble::HookFailed } else { Trouble::LaunchFailed };
+        let failure = failure.or_else(|| tasks.first().filter(|_| is_script || is_hook)?.failure.clone());
+        let end = crate::end_now(worst.unwrap_or(ExitStatus::code(1)), shortage.or(failure.map(trouble)));
+        StepEnd { usage: usage::summarise(&tasks), ..end }
+    }
+
+    fn say(&mut self, line: String) {
+        match (&mut self.plan.srun, &self.plan.error_file) {
+            (Some(srun), _) => srun.send(&ToSrun::Notice(line)),
+            (None, Some(file)) => notice::write(file, &line),
+            (None, None) => {}
+        }
+    }
+
+    fn write_to_srun(&mut self) {
+        loop {
+            let owes_last_words = self.is_over() && !self.has_said_finished;
+            let (Some(srun), streams) = (&mut self.plan.srun, &mut self.plan.streams) else { return };
+            if owes_last_words {
+                streams.read_remains(srun, &mut self.buffer);
+                self.has_said_finished = !streams.has_output();
+                self.has_said_finished.then(|| srun.send(&ToSrun::Finished));
+            } else if !self.has_said_finished {
+                streams.write_input(srun);
+            }
+            match srun.flush() {
+                Err(_) => self.lose_srun(),
+                Ok(()) if owes_last_words && srun.has_room() => {}
+                Ok(()) => return,
+            }
+        }
+    }
+}

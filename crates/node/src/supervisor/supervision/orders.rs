@@ -1,0 +1,65 @@
+//! What the agent and srun ask of a running step.
+
+use slalom_model::{Order, Signal};
+
+use super::Supervision;
+use crate::assignment::{FromSupervisor, ToSupervisor};
+use crate::kernel::spawn::send_signal;
+use crate::step::FromSrun;
+use crate::supervisor::task::Task;
+use crate::supervisor::{notice, tree, usage};
+
+impl Supervision<'_> {
+    pub(super) fn obey(&mut self, message: ToSupervisor) {
+        match message {
+            ToSupervisor::Order(Order::Signal { signal, shell_only: true, .. }) => {
+                let shell = self.plan.tasks.first().and_then(Task::pid);
+                self.identity.with_privilege(|| shell.into_iter().for_each(|shell| send_signal(shell, signal)));
+            }
+            ToSupervisor::Order(Order::Signal { signal, .. }) => self.signal(signal),
+            ToSupervisor::Order(Order::End { ending, .. }) => self.end_on_order(&ending),
+            ToSupervisor::Order(Order::Suspend { suspended, .. }) if self.kill_at.is_none() => {
+                self.is_suspended = suspended;
+                let stop = || self.plan.containment.without_forks(tree::stop_all);
+                if suspended { self.identity.with_privilege(stop) } else { self.signal(Signal::CONT) }
+            }
+            ToSupervisor::Order(Order::Notify { text, .. }) if self.speaks_for_step() => self.say(notice::error(text)),
+            ToSupervisor::Order(Order::Attach { invitation, .. }) => {
+                self.plan
+                    .srun
+                    .iter_mut()
+                    .for_each(|srun| srun.onlookers.invite(&invitation, &self.assignment.node.name));
+            }
+            ToSupervisor::Measure { ticket } => {
+                let pids = usage::sample(&mut self.plan.tasks);
+                let usage = usage::summarise(&self.plan.tasks);
+                self.supervisor.agent.send(&FromSupervisor::Measured { ticket, usage, pids });
+            }
+            ToSupervisor::Order(_) | ToSupervisor::Start(_) => {}
+        }
+    }
+
+    pub(super) fn obey_srun(&mut self, message: FromSrun) {
+        match message {
+            FromSrun::Input(bytes) => self.plan.streams.add_input(&bytes),
+            // Only the scheduler lifts a suspension.
+            FromSrun::Signal(Signal::CONT) if self.is_suspended => {}
+            FromSrun::Signal(signal) => {
+                // It may have come in one read with the welcome, and is meant for running tasks.
+                if !self.has_begun {
+                    self.advance_tasks();
+                }
+                self.signal(signal);
+            }
+            FromSrun::Terminate => self.terminate(),
+            FromSrun::Resize(size) => self.plan.streams.resize(size),
+            FromSrun::Mpi(order) => self.obey_mpi(order),
+            FromSrun::Welcome(_) => {}
+        }
+    }
+
+    /// What concerns the whole step is said by its first node alone.
+    pub(super) fn speaks_for_step(&self) -> bool {
+        self.assignment.launch.step.nodes.first().is_some_and(|first| first.share.node == self.assignment.node.name)
+    }
+}

@@ -1,0 +1,97 @@
+//! Moves the tasks along, reaps them, and tells srun what became of each.
+
+use std::collections::HashSet;
+use std::os::fd::RawFd;
+use std::time::Instant;
+
+use slalom_model::Signal;
+
+use super::Supervision;
+use crate::kernel::spawn::{Reaped, reap};
+use crate::step::{MpiOrder, TaskEvent};
+use crate::supervisor::plan::Plan;
+use crate::supervisor::srun_link::SrunLink;
+use crate::supervisor::task::{Launcher, Task};
+use crate::supervisor::usage;
+
+impl Supervision<'_> {
+    pub(super) fn tell_srun(&mut self, rank: u32, event: Option<TaskEvent>) {
+        let (Some(srun), Some(event)) = (&mut self.plan.srun, event) else { return };
+        if event != TaskEvent::Started {
+            self.plan.streams.read_rank(rank, srun, &mut self.buffer);
+        } else {
+            let task = self.plan.tasks.iter().find(|task| task.rank == rank);
+            task.and_then(|task| task.group).into_iter().for_each(|pid| srun.note_pid(rank, pid));
+            if !self.plan.streams.has_output_of(rank) {
+                srun.note(rank, TaskEvent::Drained);
+            }
+        }
+        srun.note(rank, event);
+    }
+
+    pub(super) fn advance_tasks(&mut self) {
+        let is_welcome = self.plan.srun.as_ref().is_none_or(SrunLink::is_trusted) && !self.plan.mpi.is_expected();
+        if self.is_suspended || !is_welcome {
+            return;
+        }
+        self.has_begun = true;
+        for index in 0..self.plan.tasks.len() {
+            let Plan { tasks, limits, search_path, .. } = &mut self.plan;
+            let task = &mut tasks[index];
+            self.has_children |= !task.is_done();
+            let (spawner, assignment, identity) = (&mut self.supervisor.spawner, self.assignment, self.identity);
+            let (rank, event) =
+                (task.rank, task.advance(&mut Launcher { spawner, assignment, identity, limits, search_path }));
+            self.tell_srun(rank, event);
+        }
+        self.serve_mpi(&HashSet::new());
+        if self.has_children && self.plan.tasks.iter().all(Task::is_done) && !self.plan.mpi.is_needed() {
+            // What the tasks left behind goes with them. What has been sent TERM keeps the rest of its KillWait,
+            // since a shell dies of it at once while the program under it saves its work.
+            self.reap_children();
+            self.kill_at = self.kill_at.or(self.has_children.then(Instant::now));
+        }
+    }
+
+    pub(super) fn serve_mpi(&mut self, ready: &HashSet<RawFd>) {
+        let Plan { mpi, tasks, limits, search_path, srun: Some(srun), .. } = &mut self.plan else { return };
+        let (spawner, assignment, identity) = (&mut self.supervisor.spawner, self.assignment, self.identity);
+        let launcher = &mut Launcher { spawner, assignment, identity, limits, search_path };
+        mpi.serve(ready, tasks, launcher, srun, &mut self.buffer);
+    }
+
+    pub(super) fn obey_mpi(&mut self, order: MpiOrder) {
+        let Err(cause) = self.plan.mpi.obey(order, &mut self.plan.tasks, &self.assignment.node) else { return };
+        for index in 0..self.plan.tasks.len() {
+            let event = self.plan.tasks[index].fail(cause.clone(), 1);
+            self.tell_srun(self.plan.tasks[index].rank, Some(event));
+        }
+    }
+
+    pub(super) fn check_memory(&mut self) {
+        if let Some(lines) = self.plan.containment.check(self.assignment, self.identity) {
+            self.identity.with_privilege(|| self.plan.containment.kill());
+            usage::sample(&mut self.plan.tasks);
+            self.signal(Signal::KILL);
+            self.say(lines);
+        }
+    }
+
+    pub(super) fn reap_children(&mut self) {
+        self.check_memory();
+        loop {
+            match reap() {
+                Reaped::Child { pid, exit, usage } => {
+                    let index = self.plan.tasks.iter().position(|task| task.pid() == Some(pid));
+                    let Some(task) = self.plan.tasks.get_mut(index.unwrap_or(0)) else { continue };
+                    task.usage.add_reaped(&usage);
+                    let exit = self.plan.containment.judge(exit);
+                    let (rank, event) = (task.rank, index.and_then(|_| task.stage_ended(exit, self.assignment)));
+                    self.tell_srun(rank, event);
+                }
+                Reaped::OthersRun => return,
+                Reaped::NoneLeft => return self.has_children = false,
+            }
+        }
+    }
+}
