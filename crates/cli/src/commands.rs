@@ -39,6 +39,7 @@ macro_rules! slurm {
 pub const SLURM_COMMANDS: &[Command] = &[
     // One row for each, in alphabetical order.
     slurm!(sacct, "list past and present jobs, with what they used"),
+    slurm!(sacctmgr, "show and change accounts, users and QOS"),
     slurm!(sackd, "pass a login host's commands on to the controller"),
     slurm!(salloc, "get resources, and run a command that uses them"),
     slurm!(sattach, "join the input and output of a running step"),
@@ -46,13 +47,18 @@ pub const SLURM_COMMANDS: &[Command] = &[
     slurm!(sbcast, "copy a file to a job's nodes"),
     slurm!(scancel, "end or signal jobs"),
     slurm!(scontrol, "show and change jobs, nodes and partitions"),
+    slurm!(scrontab, "keep a table of jobs that recur"),
     slurm!(seff, "compare what a job used with what it was given"),
     slurm!(sinfo, "list partitions and the state of their nodes"),
     slurm!(slurmctld, "run a cluster's controller"),
     slurm!(slurmd, "run jobs on a node"),
+    slurm!(sprio, "show what waiting jobs' priorities are made of"),
     slurm!(squeue, "list the jobs that wait or run"),
+    slurm!(sreport, "add up what accounts and users have used"),
     slurm!(srun, "run tasks, in a job or in one made for them"),
+    slurm!(sshare, "show shares, usage and fair share"),
     slurm!(sstat, "show what running steps have used"),
+    slurm!(strigger, "run a program when something happens to a job or a node"),
     slurm!(swait, "wait for jobs to end"),
 ];
 

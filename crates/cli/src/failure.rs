@@ -36,10 +36,10 @@ impl Failure {
         Self::bare(format_args!("{}: fatal: {text}", output::name()))
     }
 
-    /// The controller's hint and preface. The caller adds the line with the fault, which differs by command.
+    /// The controller's hint, messages and preface. The caller adds the line with the fault, which differs by command.
     pub fn prefacing(refusal: &Refusal) -> Self {
         let failure = refusal.hint.iter().fold(Self::silent(1), Self::hint);
-        refusal.preface.iter().fold(failure, Self::then_error)
+        refusal.messages.iter().chain(&refusal.preface).fold(failure, Self::then_error)
     }
 
     /// `COMMAND: error: doing: FAULT`, after the refusal's hint and preface.

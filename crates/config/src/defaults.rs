@@ -53,7 +53,12 @@ impl Default for Policy {
             default_memory_per_gpu: None,
             gres_types: Vec::new(),
             licenses: Vec::new(),
+            preemption: crate::PreemptionRules::default(),
+            reservation_overrun: TimeLimit::Minutes(0),
+            switches: Vec::new(),
+            max_switch_wait_seconds: 300,
             hooks: crate::Hooks::default(),
+            zone: slalom_model::TimeZone::UTC,
             enforce: crate::Enforcement::default(),
             private: crate::Privacy::default(),
             priority: crate::PrioritySettings::default(),
@@ -107,6 +112,7 @@ impl Config {
             partitions: Vec::new(),
             node_sets: BTreeMap::new(),
             disable_root_jobs: false,
+            follows_switches: false,
             origin: Origin::default(),
         }
     }
@@ -131,6 +137,7 @@ impl Config {
         config.agent.files.log_file = Some(state_dir.join("agent.log"));
         config.policy = Policy {
             lenient: true,
+            hooks: crate::Hooks { enables_crontabs: true, ..crate::Hooks::default() },
             max_array_size: TaskSet::MAX_INDEX + 1,
             max_job_count: 10_000_000,
             node_timeout_seconds: 0,

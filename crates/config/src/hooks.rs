@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use slalom_model::Hook;
 
+pub(crate) const SUBMIT_SCRIPT: &str = "job_submit.lua";
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Hooks {
     /// These four hold a path or a pattern for each line of slurm.conf: see [`find_programs`].
@@ -25,6 +27,13 @@ pub struct Hooks {
     /// SchedulerParameters=nohold_on_prolog_fail.
     pub requeues_without_hold: bool,
     pub health: HealthCheck,
+    /// JobSubmitPlugins=lua.
+    pub runs_submit_script: bool,
+    /// SlurmctldParameters=allow_user_triggers.
+    pub allows_user_triggers: bool,
+    /// ScronParameters: enable and explicit_scancel.
+    pub enables_crontabs: bool,
+    pub guards_cron_jobs: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -40,6 +49,13 @@ pub struct HealthCheck {
     pub on_undrained_idle: bool,
     pub cycles: bool,
     pub only_at_start: bool,
+}
+
+impl crate::Config {
+    /// Where job_submit.lua is, if it is to be run.
+    pub fn submit_script(&self) -> Option<PathBuf> {
+        self.policy.hooks.runs_submit_script.then(|| self.site.path().with_file_name(SUBMIT_SCRIPT))
+    }
 }
 
 impl Hooks {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::keys::{CGROUP, SLALOM, SLURM, SWITCH, UNREAD_FILES};
+use crate::hooks::SUBMIT_SCRIPT;
+use crate::keys::{CGROUP, SLALOM, SLURM, UNREAD_FILES};
 use crate::reader::{NamedFile, Reader, Source};
 use crate::report::{Finding, Findings, Line};
 use crate::value::is_any_of;
@@ -43,6 +44,7 @@ impl<'a> Loader<'a> {
         let (descriptions, settings): (Vec<_>, Vec<_>) =
             lines.into_iter().partition(|line| is_any_of(lexer::first_key(&line.text), &DESCRIPTIONS));
         let written = SLURM.apply(&mut config, &settings, &mut findings);
+        config.policy.preemption.doubt_idle_words(&settings, &mut findings);
         config.origin.written = written.into_iter().map(|(key, value)| (key, value.to_owned())).collect();
 
         // A key that seems to be missing may be on a line that is wrong.
@@ -86,11 +88,12 @@ impl<'a> Loader<'a> {
         SLALOM.apply(config, &slalom_lines, findings);
         CGROUP.apply(config, &cgroup_lines, findings);
         config.agent.limits.doubt_idle_keys(&cgroup_lines, findings);
-        for line in &switch_lines {
-            SWITCH.apply(config, [line], findings);
-        }
+        crate::topology::define(config, &switch_lines, findings);
         for (name, instead) in UNREAD_FILES.into_iter().filter(|(name, _)| source.has(name)) {
             findings.add(&reader.whole_file(name), Status::Unsupported, "", instead);
+        }
+        if source.has(SUBMIT_SCRIPT) && !config.policy.hooks.runs_submit_script {
+            findings.add(&reader.whole_file(SUBMIT_SCRIPT), Status::Doubtful, "", "it needs JobSubmitPlugins=lua");
         }
         findings.all.sort_by_key(|finding| finding.line.order);
         loader

@@ -37,6 +37,8 @@ pub struct Config {
     pub node_sets: BTreeMap<String, Vec<String>>,
     /// What a partition's own DisableRootJobs starts as.
     pub disable_root_jobs: bool,
+    /// TopologyPlugin=topology/tree.
+    pub follows_switches: bool,
     pub(crate) origin: Origin,
 }
 
@@ -121,7 +123,15 @@ pub struct Policy {
     pub default_memory_per_gpu: Option<Megabytes>,
     pub gres_types: Vec<String>,
     pub licenses: Vec<LicenseCount>,
+    pub preemption: crate::PreemptionRules,
+    /// ResvOverRun.
+    pub reservation_overrun: TimeLimit,
+    /// In the order of topology.conf. Without any, the network is flat.
+    pub switches: Vec<slalom_model::Switch>,
+    pub max_switch_wait_seconds: u32,
     pub hooks: crate::Hooks,
+    /// Of the times in crontabs. It is UTC until the controller puts in its own.
+    pub zone: slalom_model::TimeZone,
     pub enforce: crate::Enforcement,
     pub private: crate::Privacy,
     pub priority: crate::PrioritySettings,

@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use slalom_config::{Config, Site, short_host_name};
-use slalom_model::{Dependency, Fault, JobAction, JobChange, JobFilter, JobKind, NodeChange, Partition, Refusal};
-use slalom_scheduler::{Accepted, Caller, Operation, authorize};
+use slalom_model::{
+    Dependency, Digest, Fault, JobAction, JobChange, JobFilter, JobKind, NodeChange, Partition, Refusal, Submission,
+};
+use slalom_scheduler::{Accepted, Caller, Operation, Submitter, authorize};
 use slalom_wire::{Acted, Reply, Submit, ToAgent, digest_of, frame};
 
 use crate::agents::config_files;
@@ -17,32 +19,65 @@ use crate::people::host_of;
 const DESCRIPTION_LIMIT_BYTES: usize = 4 << 20;
 const AGENTS_STOP_WITHIN: Duration = Duration::from_secs(2);
 
+fn together(leader: Submission, followers: Vec<Submission>) -> Vec<Submission> {
+    [leader].into_iter().chain(followers).collect()
+}
+
 impl Engine {
+    /// `contents` are the script and the environment, by the digests that the submission names.
+    pub fn submit(
+        &mut self,
+        submitter: &Submitter,
+        submission: Submission,
+        followers: Vec<Submission>,
+        contents: Vec<(Digest, Vec<u8>)>,
+    ) -> Result<Accepted, Refusal> {
+        followers.iter().chain([&submission]).try_for_each(|part| self.recall_parents(&part.dependency))?;
+        let accepted = match followers.is_empty() {
+            true => self.scheduler.submit(submitter, submission)?,
+            false => self.scheduler.submit_together(submitter, together(submission, followers))?,
+        };
+        self.commit.contents.extend(contents);
+        Ok(accepted)
+    }
+
     /// Lets the scheduler settle a dependency on jobs that only history knows.
-    fn recall_parents(&mut self, dependency: &Dependency) -> Result<(), Refusal> {
+    pub fn recall_parents(&mut self, dependency: &Dependency) -> Result<(), Refusal> {
         let verdicts = self.store.reader.verdicts(self.scheduler.forgotten_parents(dependency)).map_err(unreadable)?;
         self.scheduler.recall(&verdicts);
         Ok(())
     }
 }
 
+/// A submission that is ready for the engine.
+pub(crate) struct Prepared {
+    submitter: Arc<Submitter>,
+    pub submission: Submission,
+    followers: Vec<Submission>,
+    pub contents: Vec<(Digest, Vec<u8>)>,
+    /// From the site's submit hook.
+    pub messages: Vec<String>,
+}
+
 impl Controller {
-    pub(crate) async fn submit(
-        self: &Arc<Self>,
+    /// Every way of submitting a job goes through this.
+    pub(crate) async fn prepare(
+        &self,
         caller: &Caller,
         relayed_by: Option<&str>,
-        submit: Submit,
-    ) -> Result<Reply, Refusal> {
-        let Submit { mut submission, script, context, test_only, uid, gid, mut followers } = submit;
-        for submission in &followers {
-            authorize(caller, Operation::Submit { submission, as_another: false })?;
+        mut submit: Submit,
+    ) -> Result<Prepared, Refusal> {
+        let (config, uid) = (self.config(), submit.uid);
+        let gid = submit.gid.or(uid.is_none().then_some(caller.gid));
+        let host = relayed_by.map_or_else(short_host_name, |member| host_of(&config, member).to_owned());
+        for submission in submit.followers.iter_mut().chain([&mut submit.submission]) {
+            authorize(caller, Operation::Submit { submission, as_another: uid.is_some() })?;
+            // AllocNodes goes by this, so it is not the submitter's to say.
+            submission.spec.submit_host.clone_from(&host);
         }
-        let (config, gid) = (self.config(), gid.or(uid.is_none().then_some(caller.gid)));
         let submitter = self.people.find(uid.unwrap_or(caller.uid), gid).await?;
-        // AllocNodes goes by this, so it is not the submitter's to say.
-        submission.spec.submit_host =
-            relayed_by.map_or_else(short_host_name, |member| host_of(&config, member).to_owned());
-        followers.iter_mut().for_each(|follower| follower.spec.submit_host.clone_from(&submission.spec.submit_host));
+        let messages = self.screen_submission(caller, &submitter, &mut submit).await?;
+        let Submit { mut submission, script, context, followers, .. } = submit;
         let limit = config.policy.max_script_bytes;
         if script.len() > limit as usize {
             return Err(Fault::TOO_LONG
@@ -57,14 +92,25 @@ impl Controller {
             contents.extend([script.0, frame::to_bytes(&context)].map(|content| (digest_of(&content), content)));
             (batch.script, batch.context) = (contents[0].0, contents[1].0);
         }
+        Ok(Prepared { submitter, submission, followers, contents, messages })
+    }
+
+    pub(crate) async fn submit(
+        self: &Arc<Self>,
+        caller: &Caller,
+        relayed_by: Option<&str>,
+        submit: Submit,
+    ) -> Result<Reply, Refusal> {
+        let test_only = submit.test_only;
+        let Prepared { submitter, submission, followers, contents, messages } =
+            self.prepare(caller, relayed_by, submit).await?;
+        let said = messages.clone();
         let reply = self.decide(move |engine| {
-            followers.iter().chain([&submission]).try_for_each(|part| engine.recall_parents(&part.dependency))?;
-            let is_alone = followers.is_empty();
-            let together = |leader| [leader].into_iter().chain(followers).collect();
             if test_only {
-                let trial = match is_alone {
+                followers.iter().chain([&submission]).try_for_each(|part| engine.recall_parents(&part.dependency))?;
+                let trial = match followers.is_empty() {
                     true => engine.scheduler.trial(&submitter, submission)?,
-                    false => engine.scheduler.trial_together(&submitter, together(submission))?,
+                    false => engine.scheduler.trial_together(&submitter, together(submission, followers))?,
                 };
                 let Accepted { job, notes } = trial.accepted;
                 return Ok(Reply::Trial {
@@ -72,16 +118,13 @@ impl Controller {
                     starts_at: trial.starts_at,
                     allocation: trial.allocation,
                     notes,
+                    messages,
                 });
             }
-            let Accepted { job, notes } = match is_alone {
-                true => engine.scheduler.submit(&submitter, submission)?,
-                false => engine.scheduler.submit_together(&submitter, together(submission))?,
-            };
-            engine.commit.contents.extend(contents);
-            Ok(Reply::Submitted { job, notes })
+            let Accepted { job, notes } = engine.submit(&submitter, submission, followers, contents)?;
+            Ok(Reply::Submitted { job, notes, messages })
         });
-        let reply = reply.await?;
+        let reply = reply.await.map_err(|refusal| Refusal { messages: said, ..refusal })?;
         if let Reply::Submitted { job, .. } = &reply {
             tracing::debug!(job = %job.id, user = job.owner.user, "accepted");
             self.expect_attendant(job);
@@ -90,6 +133,21 @@ impl Controller {
     }
 
     pub(crate) async fn act(&self, caller: Caller, filter: JobFilter, action: JobAction) -> Result<Reply, Refusal> {
+        let results = match action {
+            JobAction::Update(changes) if self.config().policy.hooks.runs_submit_script => {
+                self.screen_update(caller, filter, changes).await
+            }
+            action => self.act_unscreened(caller, filter, action).await,
+        };
+        results.map(Reply::Acted)
+    }
+
+    pub(crate) async fn act_unscreened(
+        &self,
+        caller: Caller,
+        filter: JobFilter,
+        action: JobAction,
+    ) -> Result<Vec<Acted>, Refusal> {
         let person = self.people.find(caller.uid, Some(caller.gid)).await?;
         self.decide(move |engine| {
             if let JobAction::Update(changes) = &action {
@@ -100,7 +158,10 @@ impl Controller {
                 }
             }
             let results = engine.scheduler.act(&caller, &person.groups, &filter, &action);
-            Ok(Reply::Acted(results.into_iter().map(|(job, result)| Acted { job, refusal: result.err() }).collect()))
+            Ok(results
+                .into_iter()
+                .map(|(job, result)| Acted { job, refusal: result.err(), messages: Vec::new() })
+                .collect())
         })
         .await
     }
@@ -163,6 +224,9 @@ impl Controller {
                 .because("a change to StateSaveLocation or SlurmctldPort needs a restart of the daemons"));
         }
         let new = config.clone();
+        let script = blocking(move || crate::submit_hook::load(&new)).await?;
+        let script = script.map_err(|cause| Fault::INVALID_VALUE.because(cause))?;
+        let new = config.clone();
         self.decide(move |engine| {
             engine.reconfigure(new);
             Ok(())
@@ -170,6 +234,7 @@ impl Controller {
         .await?;
         config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         let files = config_files(&config);
+        *self.submit_hook.lock().await = script;
         self.config.send_replace(config);
         self.tell(move |engine| engine.tell_agents(&ToAgent::Reconfigure { files }));
         Ok(())

@@ -30,6 +30,7 @@ pub(crate) struct Controller {
     pub config: watch::Sender<Arc<Config>>,
     pub snapshots: watch::Receiver<Arc<Snapshot>>,
     pub people: People,
+    pub submit_hook: crate::submit_hook::SubmitHook,
     pub attendance: Attendance,
     pub measurements: Measurements,
     pub step_lines: StepLines,
@@ -49,6 +50,7 @@ pub struct Listening {
     epoch: u64,
     local: UnixListener,
     remote: Option<(std::net::TcpListener, Authority)>,
+    script: Option<slalom_lua::Script>,
 }
 
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -58,6 +60,7 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Listening {
     /// The state folder must exist.
     pub fn open(config: Config) -> anyhow::Result<Self> {
+        let script = crate::submit_hook::load(&config).map_err(anyhow::Error::msg)?;
         let folder = config.state_dir.clone();
         let mut store = Store::open(&folder).context("cannot open the store")?;
         let epoch = store.take_epoch(now().seconds().unsigned_abs()).context("cannot write to the store")?;
@@ -69,17 +72,19 @@ impl Listening {
             }
         };
         let local = local::listen(&config.contact(), Door::Controller).context("cannot listen for commands")?;
-        let engine = Engine::new(store, Arc::new(config));
+        let engine = Engine::new(store, Arc::new(config), now());
         let engine = engine
             .with_context(|| format!("cannot load the store in {}, which was left as it is", folder.display()))?;
-        Ok(Self { engine, epoch, local, remote })
+        Ok(Self { engine, epoch, local, remote, script })
     }
 
     /// Until `scontrol shutdown`.
     pub async fn serve(self) -> anyhow::Result<()> {
-        let Self { mut engine, epoch, local, remote } = self;
+        let Self { mut engine, epoch, local, remote, script } = self;
         let (own_hooks, hook_orders) = tokio::sync::mpsc::unbounded_channel();
         engine.own_hooks = Some(own_hooks);
+        let (firings, fired) = tokio::sync::mpsc::channel(crate::triggers::WAITING_LIMIT);
+        engine.firings = Some(firings);
         let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
         setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
         // A write past a file size limit is then an error like a full disk's, rather than the end of the process.
@@ -99,6 +104,7 @@ impl Listening {
             config,
             snapshots,
             people: People::default(),
+            submit_hook: Arc::new(script.into()),
             attendance: Attendance::default(),
             measurements: Measurements::default(),
             step_lines: StepLines::default(),
@@ -114,6 +120,7 @@ impl Listening {
         controller.expect_attendants();
         tokio::spawn(crate::hooks::obey_all(controller.clone(), hook_orders));
         tokio::spawn(crate::health::order_checks(controller.clone()));
+        tokio::spawn(crate::triggers::run_all(controller.clone(), fired));
         tokio::spawn(mail::send_all(controller.clone(), outbox));
         tokio::spawn(listen::locally(controller.clone(), local));
         if let Some((listener, authority)) = remote {
@@ -148,11 +155,8 @@ impl Controller {
         decision: impl FnOnce(&mut Engine) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
         let (answer, answered) = oneshot::channel();
-        let _ = self.events.send(Box::new(move |engine: &mut Engine| -> Answer {
-            let result = decision(engine);
-            Box::new(move |saved| drop(answer.send(result.and_then(|value| saved.map(|()| value)))))
-        }));
-        answered.await.unwrap_or_else(|_| Err(Fault::UNREACHABLE.because("the controller is stopping")))
+        let _ = self.events.send(crate::engine::decision(decision, move |result| drop(answer.send(result))));
+        answered.await.unwrap_or_else(|_| Err(Fault::TIMED_OUT.because("the controller stopped before it answered")))
     }
 
     /// For an event that needs no answer.

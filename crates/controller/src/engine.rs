@@ -1,7 +1,8 @@
 //! The thread that decides. It takes every event that has queued, applies them, commits the changed rows in one
 //! transaction, publishes a snapshot, and only then answers and launches.
 //!
-//! There is no save delay: a batch is whatever arrived during the commit before it.
+//! There is no save delay: a batch is whatever arrived during the commit before it. The clock and the disk come from its
+//! [`Surroundings`], so the same [`Engine::step`] runs in service and in the fault simulation.
 
 use std::collections::HashMap;
 use std::mem::take;
@@ -12,7 +13,7 @@ use std::time::{Duration, Instant};
 use slalom_config::Config;
 use slalom_model::{Digest, Fault, Refusal, Timestamp};
 use slalom_scheduler::{Mail, Scheduler, Setup, Snapshot};
-use slalom_store::{Commit, Store};
+use slalom_store::{Commit, Error, Store};
 use slalom_wire::{SLOW_FACTOR, digest_of};
 use tokio::sync::{mpsc, watch};
 
@@ -27,53 +28,118 @@ const FAILURE_PAUSE: Duration = Duration::from_secs(1);
 const SLOW_COMMIT: Duration = Duration::from_millis(500);
 
 /// Applies an event, and gives what to do once it is known whether the batch was saved.
-pub(crate) type Event = Box<dyn FnOnce(&mut Engine) -> Answer + Send>;
+pub type Event = Box<dyn FnOnce(&mut Engine) -> Answer + Send>;
 pub(crate) type Answer = Box<dyn FnOnce(Result<(), Refusal>)>;
 
-pub(crate) struct Engine {
+/// The result goes to `answer` once its batch is on disk. Even a refusal may rest on what the batch changed.
+pub fn decision<T: 'static>(
+    decide: impl FnOnce(&mut Engine) -> Result<T, Refusal> + Send + 'static,
+    answer: impl FnOnce(Result<T, Refusal>) + Send + 'static,
+) -> Event {
+    Box::new(move |engine| {
+        let result = decide(engine);
+        Box::new(move |saved| answer(saved.and(result)))
+    })
+}
+
+pub trait Surroundings {
+    fn now(&self) -> Timestamp;
+    fn commit(&mut self, store: &mut Store, commit: &Commit) -> Result<(), Error>;
+    fn publish(&mut self, snapshot: Snapshot, mail: Vec<Mail>);
+}
+
+struct InService<'a> {
+    snapshots: &'a watch::Sender<Arc<Snapshot>>,
+    mail: &'a mpsc::Sender<Mail>,
+}
+
+impl Surroundings for InService<'_> {
+    fn now(&self) -> Timestamp {
+        now()
+    }
+
+    fn commit(&mut self, store: &mut Store, commit: &Commit) -> Result<(), Error> {
+        let began = Instant::now();
+        store.commit(commit)?;
+        if began.elapsed() > SLOW_COMMIT {
+            tracing::warn!("a commit took {:?}", began.elapsed());
+        }
+        Ok(())
+    }
+
+    fn publish(&mut self, snapshot: Snapshot, mail: Vec<Mail>) {
+        self.snapshots.send_replace(Arc::new(snapshot));
+        for letter in mail {
+            if self.mail.try_send(letter).is_err() {
+                tracing::warn!("too much mail is waiting to be sent; one was dropped");
+            }
+        }
+    }
+}
+
+pub struct Engine {
     pub scheduler: Scheduler,
     pub store: Store,
     pub config: Arc<Config>,
     /// By node name.
-    pub agents: HashMap<String, AgentLink>,
-    pub members: Members,
+    pub(crate) agents: HashMap<String, AgentLink>,
+    pub(crate) members: Members,
     /// What this batch saves besides the scheduler's changes.
     pub commit: Commit,
     /// Orders for the hooks that run on the controller itself.
     pub own_hooks: Option<mpsc::UnboundedSender<slalom_model::Order>>,
+    pub firings: Option<mpsc::Sender<slalom_scheduler::Firing>>,
     configuration: Digest,
+    /// Why the store may hold a commit that was reported as failed.
+    doubt: Option<String>,
 }
 
 pub(crate) fn now() -> Timestamp {
     Timestamp(jiff::Timestamp::now().as_millisecond())
 }
 
-pub(crate) fn unreadable(error: slalom_store::Error) -> Refusal {
+pub(crate) fn unreadable(error: Error) -> Refusal {
     tracing::error!("cannot read the store: {error}");
     Fault::NOT_SAVED.because(format!("the controller cannot read its store: {error}"))
 }
 
 fn setup(config: &Config) -> Setup {
     let retry_seconds = i64::from(config.message_timeout_seconds.max(10)) * i64::from(SLOW_FACTOR + 1);
-    Setup { retry_seconds, ..Setup::of(config) }
+    let mut setup = Setup { retry_seconds, ..Setup::of(config) };
+    setup.policy.zone = jiff::tz::TimeZone::system();
+    setup
 }
 
 fn identify_partitions(config: &Config) -> Digest {
     digest_of(&slalom_wire::frame::to_bytes(&config.partitions))
 }
 
-fn load(store: &Store, config: &Config) -> Result<Scheduler, slalom_store::Error> {
-    let (setup, now) = (setup(config), now());
+/// The scheduler that a controller would start from.
+pub fn load(store: &Store, config: &Config, now: Timestamp) -> Result<Scheduler, Error> {
+    let setup = setup(config);
     let recent = now.plus_seconds(-setup.retry_seconds.max(config.policy.min_job_age_seconds.into()));
-    Ok(Scheduler::restore(setup, store.load(recent, identify_partitions(config))?, now))
+    let mut scheduler = Scheduler::restore(setup, store.load(recent, identify_partitions(config))?, now);
+    scheduler.set_time_zone(jiff::tz::TimeZone::system());
+    Ok(scheduler)
 }
 
 impl Engine {
-    pub fn new(store: Store, config: Arc<Config>) -> Result<Self, slalom_store::Error> {
-        let (scheduler, members) = (load(&store, &config)?, Members::of(store.members()?));
+    pub fn new(store: Store, config: Arc<Config>, now: Timestamp) -> Result<Self, Error> {
+        let (scheduler, members) = (load(&store, &config, now)?, Members::of(store.members()?));
         let configuration = identify_partitions(&config);
         let (agents, commit) = (HashMap::new(), Commit::default());
-        Ok(Self { scheduler, store, config, agents, members, commit, own_hooks: None, configuration })
+        Ok(Self {
+            scheduler,
+            store,
+            config,
+            agents,
+            members,
+            commit,
+            own_hooks: None,
+            firings: None,
+            configuration,
+            doubt: None,
+        })
     }
 
     pub fn reconfigure(&mut self, config: Arc<Config>) {
@@ -82,32 +148,17 @@ impl Engine {
         (self.configuration, self.config) = (identify_partitions(&config), config);
     }
 
-    /// Until the controller is dropped, or the store can no longer even be read.
-    pub fn run(
+    /// Until the controller is dropped, another has taken over, or the store can no longer even be read.
+    pub(crate) fn run(
         mut self,
         events: &Receiver<Event>,
         snapshots: &watch::Sender<Arc<Snapshot>>,
         mail: &mpsc::Sender<Mail>,
-    ) -> Result<(), slalom_store::Error> {
-        let (mut first, mut rest): (Option<Event>, _) = (None, Duration::ZERO);
+    ) -> Result<(), Error> {
+        let (mut first, mut around) = (None, InService { snapshots, mail });
         loop {
-            self.scheduler.advance(now());
-            let config = self.config.clone();
-            let answers: Vec<Answer> =
-                first.into_iter().chain(events.try_iter()).take(BATCH_LIMIT).map(|event| event(&mut self)).collect();
-            let saved = self.conclude(snapshots, mail);
-            if saved.is_err() {
-                self.roll_back(config)?;
-                rest = FAILURE_PAUSE;
-            }
-            answers.into_iter().for_each(|answer| answer(saved.clone()));
-            let until_wake = self
-                .scheduler
-                .next_wake()
-                .map(|at| Duration::from_millis(at.0.saturating_sub(now().0).max(0).unsigned_abs()));
-            first = match events
-                .recv_timeout(until_wake.map_or(Duration::MAX, |wait| wait.clamp(take(&mut rest), LONGEST_SLEEP)))
-            {
+            let sleep = self.step(first.into_iter().chain(events.try_iter()).take(BATCH_LIMIT), &mut around)?;
+            first = match events.recv_timeout(sleep.unwrap_or(Duration::MAX)) {
                 Ok(event) => Some(event),
                 Err(RecvTimeoutError::Timeout) => None,
                 Err(RecvTimeoutError::Disconnected) => return Ok(()),
@@ -115,20 +166,66 @@ impl Engine {
         }
     }
 
-    fn conclude(&mut self, snapshots: &watch::Sender<Arc<Snapshot>>, mail: &mpsc::Sender<Mail>) -> Result<(), Refusal> {
+    /// One batch. It gives how long to wait for an event before the next, if there is any limit to that.
+    pub fn step(
+        &mut self,
+        events: impl IntoIterator<Item = Event>,
+        around: &mut impl Surroundings,
+    ) -> Result<Option<Duration>, Error> {
+        let (config, now) = (self.config.clone(), around.now());
+        if self.doubt.is_some() {
+            match around.commit(&mut self.store, &Commit { is_fence: true, ..Commit::default() }) {
+                Ok(()) => {
+                    self.doubt = None;
+                    self.roll_back(config.clone(), now)?;
+                }
+                Err(Error::Superseded) => return Err(Error::Superseded),
+                Err(_) => {}
+            }
+        }
+        self.scheduler.advance(now);
+        let answers: Vec<Answer> = events.into_iter().map(|event| event(self)).collect();
+        let saved = self.conclude(around)?;
+        if saved.is_err() {
+            self.roll_back(config, now)?;
+        }
+        answers.into_iter().for_each(|answer| answer(saved.clone()));
+        if saved.is_err() {
+            return Ok(Some(FAILURE_PAUSE));
+        }
+        let until = |at: Timestamp| Duration::from_millis(at.0.saturating_sub(around.now().0).max(0).unsigned_abs());
+        Ok(self.scheduler.next_wake().map(|at| until(at).min(LONGEST_SLEEP)))
+    }
+
+    /// While in doubt nothing is saved and nothing refused, since any request may be the retry of one in that commit.
+    fn save(&mut self, commit: &Commit, around: &mut impl Surroundings) -> Result<Result<(), Refusal>, Error> {
+        let folder = self.config.state_dir.display();
+        if self.doubt.is_none() {
+            let error = match around.commit(&mut self.store, commit) {
+                Ok(()) => return Ok(Ok(())),
+                Err(Error::Superseded) => return Err(Error::Superseded),
+                Err(error) => error,
+            };
+            tracing::error!("cannot save to {folder}: {error}");
+            if !matches!(error, Error::InDoubt(_)) {
+                let hint = format!("the controller cannot save to {folder} ({error}); nothing was changed");
+                return Ok(Err(Fault::NOT_SAVED.because(hint)));
+            }
+            self.doubt = Some(error.to_string());
+        }
+        let cause = self.doubt.as_deref().unwrap_or_default();
+        Ok(Err(Fault::TIMED_OUT.because(format!("the controller cannot tell what it has saved to {folder} ({cause})"))))
+    }
+
+    /// The inner result is what the batch's requests are told.
+    fn conclude(&mut self, around: &mut impl Surroundings) -> Result<Result<(), Refusal>, Error> {
         let conclusion = self.scheduler.conclude();
         let commit =
             Commit { changes: conclusion.changes, configuration: self.configuration, ..take(&mut self.commit) };
-        let began = Instant::now();
-        self.store.commit(&commit).map_err(|error| {
-            tracing::error!("cannot save to {}: {error}", self.config.state_dir.display());
-            let folder = self.config.state_dir.display();
-            Fault::NOT_SAVED.because(format!("the controller cannot save to {folder} ({error}); nothing was changed"))
-        })?;
-        if began.elapsed() > SLOW_COMMIT {
-            tracing::warn!("a commit took {:?}", began.elapsed());
+        if let Err(refusal) = self.save(&commit, around)? {
+            return Ok(Err(refusal));
         }
-        snapshots.send_replace(Arc::new(conclusion.snapshot));
+        around.publish(conclusion.snapshot, conclusion.mail);
         self.deliver(conclusion.orders);
         for job in &commit.changes.finished {
             tracing::debug!(job = %job.label(), "ended as {}", job.phase());
@@ -138,19 +235,19 @@ impl Engine {
                 tracing::warn!(node = name, "out of service: {:?}", reason.text);
             }
         }
-        for letter in conclusion.mail {
-            if mail.try_send(letter).is_err() {
-                tracing::warn!("too much mail is waiting to be sent; one was dropped");
+        for firing in conclusion.firings {
+            if self.firings.as_ref().is_some_and(|runner| runner.try_send(firing).is_err()) {
+                tracing::warn!("too many triggers' programs are waiting to run; one was dropped");
             }
         }
-        Ok(())
+        Ok(Ok(()))
     }
 
     /// Goes back to what is on disk. The agents are cut off, so that they connect again and report once more
     /// whatever was in the lost batch.
-    fn roll_back(&mut self, config: Arc<Config>) -> Result<(), slalom_store::Error> {
+    fn roll_back(&mut self, config: Arc<Config>, now: Timestamp) -> Result<(), Error> {
         self.agents.clear();
-        (self.scheduler, self.members) = (load(&self.store, &config)?, Members::of(self.store.members()?));
+        (self.scheduler, self.members) = (load(&self.store, &config, now)?, Members::of(self.store.members()?));
         (self.configuration, self.config) = (identify_partitions(&config), config);
         Ok(())
     }

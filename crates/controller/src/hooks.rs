@@ -1,26 +1,19 @@
 //! Runs PrologSlurmctld and EpilogSlurmctld. Towards the scheduler it behaves as an agent does.
-#![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use nix::sys::prctl::set_pdeathsig;
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::{Pid, User, geteuid};
+use nix::sys::signal::Signal;
 use slalom_config::{Config, find_programs};
-use slalom_model::environment::Environment;
 use slalom_model::{CONTROLLER_PLACE, ExitStatus, Hook, Job, Order, StepEnd, StepId, StepKey, Trouble, Usage};
-use tokio::process::Command;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::watch;
 
 use crate::controller::Controller;
 use crate::engine::now;
+use crate::program::{self, Identity};
 
 /// A job has at most two hooks here, so `orders` needs no bound of its own.
 pub(crate) async fn obey_all(controller: Arc<Controller>, mut orders: UnboundedReceiver<Order>) {
@@ -82,44 +75,9 @@ async fn supervise(controller: Arc<Controller>, key: StepKey, end: watch::Sender
 async fn run_all(hook: Hook, job: &Job, config: &Config) -> Result<(), String> {
     let mut environment = hook.environment(job, &config.cluster_name, None);
     environment.set("SLURM_CONF", config.site.path().as_os_str().as_bytes());
-    let name = &config.slurm_user;
-    let find_user = || User::from_name(name).ok().flatten().ok_or_else(|| format!("there is no SlurmUser {name}"));
-    let user = geteuid().is_root().then(find_user).transpose()?;
-    for program in find_programs(config.policy.hooks.patterns(hook))? {
-        let status = run(&program, &environment, user.as_ref()).await;
-        match status.map_err(|error| format!("cannot run {}: {error}", program.display()))? {
-            status if status.success() => {}
-            status => return Err(format!("{} ended with {status}", program.display())),
-        }
+    let identity = Identity::of(&config.slurm_user).await?;
+    for path in find_programs(config.policy.hooks.patterns(hook))? {
+        program::run(&path, &[], &environment, identity.clone()).await?;
     }
     Ok(())
-}
-
-/// A process group, which is killed when this is dropped.
-struct Group(Pid);
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        let _ = killpg(self.0, Signal::SIGKILL);
-    }
-}
-
-async fn run(
-    program: &Path,
-    environment: &Environment,
-    user: Option<&User>,
-) -> std::io::Result<std::process::ExitStatus> {
-    let variables = environment.iter().map(|(name, value)| (OsStr::from_bytes(name), OsStr::from_bytes(value)));
-    let mut command = Command::new(program);
-    command.env_clear().envs(variables).current_dir("/").process_group(0);
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    if let Some(user) = user {
-        command.uid(user.uid.as_raw()).gid(user.gid.as_raw());
-    }
-    // The next controller runs the hook again, so this one's must not outlive it.
-    // SAFETY: between fork and exec the closure makes one system call, and neither allocates nor locks.
-    unsafe { command.pre_exec(|| Ok(set_pdeathsig(Signal::SIGKILL)?)) };
-    let mut child = command.spawn()?;
-    let _group = child.id().map(|pid| Group(Pid::from_raw(pid.cast_signed())));
-    child.wait().await
 }

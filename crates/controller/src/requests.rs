@@ -22,10 +22,14 @@ fn operation(request: &Request) -> Operation<'_> {
         Request::Submit(submit) => {
             Operation::Submit { submission: &submit.submission, as_another: submit.uid.or(submit.gid).is_some() }
         }
+        Request::Crontab { uid } | Request::SetCrontab { uid, .. } => Operation::UseCrontab(*uid),
+        // These are authorised by what they turn out to concern.
+        Request::SetTrigger(_) | Request::Triggers(_) | Request::ClearTriggers(_) => Operation::Look,
         Request::Ping
         | Request::Jobs { .. }
         | Request::History(_)
         | Request::Cluster
+        | Request::Topology
         | Request::Settings
         | Request::Accounting(_)
         | Request::Wait(_)
@@ -38,6 +42,7 @@ fn operation(request: &Request) -> Operation<'_> {
         | Request::Names { .. }
         | Request::Attach { .. }
         | Request::Measure(_) => Operation::Look,
+        Request::SetReservation { .. } | Request::DeleteReservation(_) => Operation::Reserve,
         Request::ChangeNodes { .. }
         | Request::SetPartition { .. }
         | Request::DeletePartition(_)
@@ -126,6 +131,18 @@ impl Controller {
             Request::DeletePartition(name) => {
                 self.decide(move |engine| engine.scheduler.delete_partition(&name)).await.map(done)
             }
+            Request::SetTrigger(spec) => self.set_trigger(caller, spec).await.map(done),
+            Request::Triggers(filter) => Ok(Reply::Triggers(self.snapshot().triggers_for(&caller, &filter))),
+            Request::ClearTriggers(filter) => {
+                self.decide(move |engine| engine.scheduler.clear_triggers(&caller, &filter)).await.map(done)
+            }
+            Request::Crontab { uid } => self.crontab(uid),
+            Request::SetCrontab { uid, text, jobs } => self.set_crontab(caller, relayed_by, uid, text, jobs).await,
+            Request::SetReservation { name, settings, create } => self.set_reservation(name, settings, create).await,
+            Request::DeleteReservation(name) => {
+                self.decide(move |engine| engine.scheduler.delete_reservation(&name)).await.map(done)
+            }
+            Request::Topology => Ok(Reply::Switches(self.config().policy.switches.clone())),
             Request::Reconfigure => self.reconfigure().await.map(done),
             Request::Shutdown { agents_too } => self.prepare_shutdown(agents_too).await.map(done),
             Request::Revoke(name) => self.revoke(name).await.map(done),

@@ -38,6 +38,9 @@ pub struct JobFilter {
     #[n(20)]
     #[cbor(default)]
     pub associations: Vec<u32>,
+    /// `scancel --cron`, which ScronParameters=explicit_scancel asks for.
+    #[cbor(n(30), default)]
+    pub cancels_cron_jobs: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]

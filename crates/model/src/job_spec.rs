@@ -74,6 +74,12 @@ pub struct JobSpec {
     /// `srun --no-allocate`: the job holds nothing, and is never queued.
     #[cbor(n(27), default)]
     pub is_unallocated: bool,
+    /// `reservation` was not asked for: a MAGNETIC one took this attempt in.
+    #[cbor(n(35), default)]
+    pub was_attracted: bool,
+    /// The job is an entry of a crontab, and `begin` is its next time.
+    #[n(40)]
+    pub cron: Option<Shared<crate::CronSchedule>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]

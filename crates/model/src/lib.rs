@@ -22,11 +22,15 @@ mod partition;
 pub mod paths;
 mod pending;
 mod phase;
+mod preemption;
 mod refusal;
+mod reservation;
 mod resources;
 mod shared;
 mod spacing;
+mod standing;
 mod step;
+mod switch;
 pub mod syntax;
 
 pub use action::*;
@@ -44,11 +48,15 @@ pub use outcome::*;
 pub use partition::*;
 pub use pending::*;
 pub use phase::*;
+pub use preemption::*;
 pub use refusal::*;
+pub use reservation::*;
 pub use resources::*;
 pub use shared::*;
 pub use spacing::*;
+pub use standing::*;
 pub use step::*;
+pub use switch::*;
 pub use syntax::*;
 
 /// The Slurm release whose behaviour Slalom follows, as commands called by a Slurm name report it.

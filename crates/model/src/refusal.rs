@@ -24,13 +24,17 @@ faults! {
     ALREADY_DONE "Job/step already completing or completed",
     BAD_TASK_COUNT "Task count specification invalid",
     CIRCULAR_DEPENDENCY "Circular job dependency",
+    CRON_JOB "Cannot cancel scrontab jobs without --cron flag.",
     DEPENDENCY "Job dependency problem",
     DISABLED "Requested operation is presently disabled",
+    DUPLICATE_TRIGGER "Duplicate event trigger",
+    DUPLICATE_RESERVATION "Duplicate reservation name",
     GROUP_NOT_PERMITTED "User's group not permitted to use this partition",
     INVALID_ACCOUNT "Invalid account or account/partition combination specified",
     INVALID_ARRAY "Invalid job array specification",
     INVALID_FEATURE "Invalid feature specification",
     INVALID_GRES "Invalid generic resource (gres) specification",
+    INVALID_GROUP "Invalid group id",
     INVALID_JOB "Invalid job id specified",
     INVALID_LICENSE "Invalid license specification",
     INVALID_NICE "Invalid --nice value",
@@ -40,6 +44,7 @@ faults! {
     INVALID_PARTITION "Invalid partition name specified",
     INVALID_QOS "Invalid qos specification",
     INVALID_RESERVATION "Requested reservation is invalid",
+    INVALID_TIME "Invalid time specified",
     INVALID_TIME_LIMIT "Requested time limit is invalid (missing or exceeds some limit)",
     INVALID_USER "Invalid user id",
     INVALID_VALUE "Invalid argument",
@@ -51,6 +56,7 @@ faults! {
     JOB_PENDING "Job is pending execution",
     MEMORY_UNAVAILABLE "Memory required by task is not available",
     NO_DEFAULT_PARTITION "No partition specified or system default partition",
+    NO_SUCH_TRIGGER "No such process",
     NODES_BUSY "Requested nodes are busy",
     NODE_CONFIGURATION "Requested node configuration is not available",
     NOT_SAVED "I/O error writing script/environment to file",
@@ -61,6 +67,11 @@ faults! {
     PARTITION_IN_USE "Partition is in use",
     PARTITION_UNAVAILABLE "Required partition not available (inactive or drain)",
     QUEUE_FULL "Resource temporarily unavailable",
+    RESERVATION_DENIED "Access denied to requested reservation",
+    RESERVATION_FOR_NOBODY "Reservation request lacks users, groups or accounts",
+    RESERVATION_IN_USE "Requested reservation is in use",
+    RESERVATION_OVERLAP "Requested reservation overlaps with another reservation",
+    RESERVATION_STARTED "Reservation already started",
     STEP_LIMIT "Step limit reached for this job",
     TOO_LONG "Pathname of a file, directory or other parameter too long",
     TOO_MANY_CPUS "More processors requested than permitted",
@@ -69,8 +80,12 @@ faults! {
 }
 
 impl Fault {
+    pub const fn worded(text: &'static str) -> Self {
+        Self(Cow::Borrowed(text))
+    }
+
     pub fn because(self, hint: impl Into<String>) -> Refusal {
-        Refusal { fault: self, preface: None, hint: Some(hint.into()) }
+        Refusal { hint: Some(hint.into()), ..self.into() }
     }
 }
 
@@ -92,6 +107,9 @@ pub struct Refusal {
     /// The cause in plain words, for a `COMMAND: hint:` line.
     #[n(2)]
     pub hint: Option<String>,
+    /// The lines in which the site's submit hook says why.
+    #[cbor(n(3), default)]
+    pub messages: Vec<String>,
 }
 
 impl Refusal {
@@ -102,6 +120,6 @@ impl Refusal {
 
 impl From<Fault> for Refusal {
     fn from(fault: Fault) -> Self {
-        Self { fault, preface: None, hint: None }
+        Self { fault, preface: None, hint: None, messages: Vec::new() }
     }
 }

@@ -30,9 +30,18 @@ pub enum Operation<'a> {
     ReadScript(&'a Job),
     /// Changing nodes, partitions or the daemons.
     Administer,
+    /// Making, changing or deleting a reservation.
+    Reserve,
     /// The directory is as the edits before this one have left it.
     Edit(&'a Directory, &'a Edit),
     See(Private<'a>),
+    /// `users_may` if the site allows it, and the controller can run programs as their owners.
+    SetTrigger {
+        users_may: bool,
+    },
+    ClearTrigger(&'a slalom_model::Trigger),
+    /// Reading or replacing this user's.
+    UseCrontab(u32),
 }
 
 const ADMIN_NOTES: [&str; 2] = ["admin-comment", "system-comment"];
@@ -58,7 +67,8 @@ pub fn authorize(caller: &Caller, operation: Operation) -> Result<(), Refusal> {
             may_edit(caller, directory, edit).map_err(|why| Fault::ACCESS_DENIED.because(why))
         }
         Operation::Administer if caller.level() == AdminLevel::Administrator => Ok(()),
-        Operation::Administer => admins_only(
+        Operation::Reserve if caller.is_operator() => Ok(()),
+        Operation::Administer | Operation::Reserve => admins_only(
             Fault::INVALID_USER,
             "do this: root or SlurmUser, on the controller's host or one of AdminHosts",
         ),
@@ -76,6 +86,16 @@ pub fn authorize(caller: &Caller, operation: Operation) -> Result<(), Refusal> {
                 Ok(())
             }
         }
+        // Root on another host must not get to run programs as root on this one.
+        Operation::SetTrigger { users_may: true } if caller.uid != 0 => Ok(()),
+        Operation::SetTrigger { .. } => admins_only(
+            Fault::ACCESS_DENIED,
+            "set triggers, unless slurmctld runs as root with SlurmctldParameters=allow_user_triggers",
+        ),
+        Operation::ClearTrigger(trigger) if trigger.owner.uid == caller.uid && caller.uid != 0 => Ok(()),
+        Operation::ClearTrigger(_) => admins_only(Fault::ACCESS_DENIED, "clear another user's trigger"),
+        Operation::UseCrontab(uid) if uid == caller.uid => Ok(()),
+        Operation::UseCrontab(_) => admins_only(Fault::ACCESS_DENIED, "see or change another user's crontab"),
         Operation::UseJob(job) => owned(job, Fault::ACCESS_DENIED),
         Operation::ReadScript(_) if caller.is_operator() => Ok(()),
         Operation::ReadScript(job) => owned(job, Fault::INVALID_USER),

@@ -17,7 +17,7 @@ impl Scheduler {
         filter: &JobFilter,
         action: &JobAction,
     ) -> Vec<(String, Result<(), Refusal>)> {
-        let act = Act { caller, groups, action };
+        let act = Act { caller, groups, action, cancels_cron_jobs: filter.cancels_cron_jobs };
         if filter.jobs.is_empty() {
             let is_meant = |job: &&Shared<Job>| {
                 !job.is_ended()
@@ -58,6 +58,7 @@ impl Scheduler {
         }
         let cancelled = Ending::Cancelled { by: Some(act.caller.uid) };
         match act.action {
+            JobAction::Requeue { hold } if self.recurs(&job) => self.skip_run(job, *hold),
             JobAction::Requeue { hold } => self.requeue(job, *hold)?,
             JobAction::Update(changes) => {
                 self.update(job, changes, (!act.caller.is_operator()).then_some(act.groups))?
@@ -66,11 +67,12 @@ impl Scheduler {
             _ if job.is_ended() => return Err(Fault::JOB_FINISHED.into()),
             JobAction::Cancel => match step.filter(|step| *step != StepId::Batch) {
                 Some(step) => self.end_step(self.running_step(&job, step)?, &cancelled),
-                None => self.cancel(job, cancelled)?,
+                None => self.cancel(job, cancelled, act)?,
             },
             JobAction::Signal { signal: Signal::KILL, reach } if step.is_none() && *reach != Reach::BatchShell => {
+                self.check_cron_guard(&job, act.cancels_cron_jobs)?;
                 self.signal(&job, None, Signal::KILL, Reach::Everything);
-                self.cancel(job, cancelled)?;
+                self.cancel(job, cancelled, act)?;
             }
             JobAction::Signal { .. } | JobAction::Notify(_) if job.is_pending() => {
                 return Err(Fault::JOB_PENDING.into());
@@ -113,8 +115,10 @@ impl Scheduler {
         found.ok_or_else(|| Fault::INVALID_JOB.because(format!("job {} has no running step {step}", job.label())))
     }
 
-    fn cancel(&mut self, mut job: Shared<Job>, ending: Ending) -> Result<(), Refusal> {
+    fn cancel(&mut self, mut job: Shared<Job>, ending: Ending, act: &Act) -> Result<(), Refusal> {
         self.check_may_cancel(&job)?;
+        self.check_cron_guard(&job, act.cancels_cron_jobs)?;
+        self.disable_entry(&job);
         let outcome = Outcome::new(ending, self.now);
         match job.state.clone() {
             JobState::Completing { run, requeue: true, .. } => {
@@ -172,27 +176,6 @@ impl Scheduler {
         Ok(())
     }
 
-    /// A suspended job keeps its resources, and its clock stands still.
-    fn suspend(&mut self, mut job: Shared<Job>, suspended: bool) -> Result<(), Refusal> {
-        let mut run = match &job.state {
-            JobState::Running { run } => run.clone(),
-            JobState::Pending { .. } => return Err(Fault::JOB_PENDING.into()),
-            JobState::Completing { .. } | JobState::Ended { .. } => return Err(Fault::ALREADY_DONE.into()),
-        };
-        match (run.suspended_since.take(), suspended) {
-            (None, true) => run.suspended_since = Some(self.now),
-            (Some(since), false) => run.suspended_seconds += self.now.seconds() - since.seconds(),
-            (Some(_), true) => return Err(Fault::JOB_NOT_RUNNING.because("it is suspended already")),
-            (None, false) => return Err(Fault::JOB_NOT_SUSPENDED.into()),
-        }
-        for step in self.view.steps_of(job.current_attempt()).cloned().collect::<Vec<_>>() {
-            self.order_step(&step, &Order::Suspend { step: step.key, suspended });
-        }
-        job.edit().state = JobState::Running { run };
-        self.put(job);
-        Ok(())
-    }
-
     /// The owner's other jobs step back, so that nobody else's is overtaken.
     fn top(&mut self, job: Shared<Job>) -> Result<(), Refusal> {
         if !job.is_pending() {
@@ -219,4 +202,5 @@ struct Act<'a> {
     caller: &'a Caller,
     groups: &'a [String],
     action: &'a JobAction,
+    cancels_cron_jobs: bool,
 }

@@ -1,12 +1,12 @@
 //! What goes to the store after a batch, and what comes back from it after a restart.
 
 use slalom_model::accounting::Entry;
-use slalom_model::{Job, JobId, MailEvents, Order, Partition, Service, Shared, Step, Verdict};
+use slalom_model::{Job, JobId, MailEvents, Order, Partition, Reservation, Service, Shared, Step, Verdict};
 
 use crate::Snapshot;
 
 /// Rows to commit in one transaction.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Changes {
     pub live: Vec<Shared<Job>>,
     /// Jobs that are live no longer.
@@ -19,8 +19,11 @@ pub struct Changes {
     /// All of them, if any has changed.
     pub partitions: Option<Vec<Shared<Partition>>>,
     pub next_job_id: Option<u32>,
+    /// All of them, if any has changed.
+    pub reservations: Option<Vec<Shared<Reservation>>>,
     /// By key. `None` deletes the row.
     pub accounting: Vec<(String, Option<Entry>)>,
+    pub standing: crate::StandingOrders,
 }
 
 impl Changes {
@@ -28,9 +31,11 @@ impl Changes {
         self.live.is_empty()
             && self.finished.is_empty()
             && self.steps.is_empty()
+            && self.standing.is_empty()
             && self.nodes.is_empty()
             && self.accounting.is_empty()
             && self.partitions.is_none()
+            && self.reservations.is_none()
             && self.next_job_id.is_none()
     }
 }
@@ -47,7 +52,9 @@ pub struct Saved {
     /// As scontrol left them, if the configuration has not changed since.
     pub partitions: Option<Vec<Shared<Partition>>>,
     pub next_job_id: u32,
+    pub reservations: Vec<Shared<Reservation>>,
     pub accounting: Vec<Entry>,
+    pub standing: crate::StandingOrders,
 }
 
 /// A batch's result. Nothing else in it may be acted on before `changes` are on disk.
@@ -57,6 +64,7 @@ pub struct Conclusion {
     /// By node name.
     pub orders: Vec<(String, Order)>,
     pub mail: Vec<Mail>,
+    pub firings: Vec<crate::Firing>,
 }
 
 #[derive(Debug)]

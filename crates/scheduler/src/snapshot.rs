@@ -22,6 +22,7 @@ pub struct Snapshot {
     pub(crate) nodes: Vector<Shared<Node>>,
     pub(crate) partitions: Arc<[Shared<Partition>]>,
     pub(crate) licenses: Vec<License>,
+    pub(crate) reservations: Arc<[Shared<slalom_model::Reservation>]>,
     pub(crate) next_job_id: u32,
     pub(crate) directory: Shared<slalom_model::accounting::Directory>,
     pub(crate) ranking: Arc<crate::accounting::Ranking>,
@@ -30,6 +31,9 @@ pub struct Snapshot {
     pub(crate) blocked: OrdMap<Shape, (JobId, PendingReason)>,
     /// The planned starts, kept here for the same reason.
     pub(crate) forecast: Arc<std::collections::BTreeMap<JobId, slalom_model::PlannedStart>>,
+    pub(crate) triggers: OrdMap<u32, Shared<slalom_model::Trigger>>,
+    /// By uid.
+    pub(crate) crontabs: OrdMap<u32, Shared<slalom_model::Crontab>>,
 }
 
 impl Snapshot {

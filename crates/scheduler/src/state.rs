@@ -12,8 +12,11 @@ use crate::dependency::Recalled;
 use crate::inventory::Inventory;
 use crate::partitions::Reach;
 use crate::pass::Forecaster;
+use crate::place::Tree;
+use crate::preempt::Earmarks;
 use crate::queue::Queue;
 use crate::records::{Interest, Namesake};
+use crate::reservation::Calendar;
 use crate::submit::RetryKeys;
 use crate::timers::Timer;
 use crate::{Changes, Conclusion, Mail, Saved, Snapshot};
@@ -53,7 +56,9 @@ pub struct Scheduler {
     pub(crate) needs_pass: bool,
     pub(crate) forecaster: Forecaster,
     pub(crate) habits: Habits,
+    pub(crate) calendar: Calendar,
     pub(crate) books: Books,
+    pub(crate) watches: crate::triggers::Watches,
     pub(crate) batch: Batch,
 }
 
@@ -65,6 +70,12 @@ pub(crate) struct Indexes {
     pub dependents: BTreeSet<(JobId, Interest, JobId)>,
     pub namesakes: BTreeSet<Namesake>,
     pub live_records: u32,
+    /// There are reservations, preemption, oversubscription or switches. A pass tests nothing else of them without it.
+    pub has_special_rules: bool,
+    pub tree: Tree,
+    pub earmarks: Earmarks,
+    /// The jobs that are suspended for more urgent ones.
+    pub displaced: BTreeSet<JobId>,
 }
 
 /// What has happened since the last conclusion.
@@ -78,6 +89,7 @@ pub(crate) struct Batch {
     pub ids_taken: bool,
     pub orders: Vec<(String, Order)>,
     pub mail: Vec<Mail>,
+    pub standing: crate::StandingOrders,
 }
 
 impl Scheduler {
@@ -95,16 +107,20 @@ impl Scheduler {
             needs_pass: true,
             forecaster: Forecaster::default(),
             habits: Habits::default(),
+            calendar: Calendar::default(),
             books: Books::default(),
+            watches: Default::default(),
             batch: Batch::default(),
         };
         scheduler.configure(setup);
+        scheduler.view.reservations = saved.reservations.into();
         if let Some(partitions) = saved.partitions {
             scheduler.view.partitions = partitions.into();
         }
         for (name, service) in saved.nodes {
             if let Some(index) = scheduler.inventory.find(&name) {
                 scheduler.inventory.edit(index).node.service = service;
+                scheduler.amend_node(index);
             }
         }
         for job in saved.jobs {
@@ -120,6 +136,7 @@ impl Scheduler {
         }
         scheduler.view.steps.extend(saved.steps.into_iter().map(|step| (step.key, step)));
         scheduler.open_books(&saved.accounting);
+        scheduler.restore_standing(saved.standing);
         scheduler.reindex();
         scheduler.catch_up(&saved.accounting);
         scheduler.resume_controller_hooks();
@@ -129,7 +146,11 @@ impl Scheduler {
     /// Jobs and the nodes' service go on; what scontrol changed in partitions and node lines is forgotten.
     pub fn reconfigure(&mut self, setup: Setup) {
         self.configure(setup);
+        for index in 0..self.inventory.len() {
+            self.change_service(index, |service| (service.weight, service.features) = (None, None));
+        }
         self.batch.partitions_changed = true;
+        self.watches.was_reconfigured = true;
         self.reindex();
     }
 
@@ -153,6 +174,9 @@ impl Scheduler {
         self.inventory.vacate();
         self.reaches = self.view.partitions.iter().map(|partition| Reach::of(partition, &self.inventory)).collect();
         self.view.reset_licenses(&self.policy.licenses);
+        self.index.tree = Tree::of(&self.policy.switches, &self.inventory);
+        self.index_reservations();
+        self.index.has_special_rules = self.find_special_rules();
         self.view.families = self.view.families.iter().map(|(id, family)| (*id, family.without_records())).collect();
         let jobs = self.view.jobs.clone();
         for job in jobs.values() {
@@ -178,19 +202,25 @@ impl Scheduler {
     }
 
     pub fn conclude(&mut self) -> Conclusion {
+        if !self.view.reservations.is_empty() {
+            self.tend_reservations();
+        }
         self.settle_stale();
         self.review_if_due();
         self.schedule();
         self.schedule_review();
         self.recalled = Recalled::default();
         self.reboot_idle_nodes();
+        let firings = self.review_triggers();
         self.inventory.publish(&mut self.view.nodes);
         let batch = take(&mut self.batch);
         let mut changes = Changes {
             finished: batch.finished,
+            standing: batch.standing,
             accounting: self.changed_entries(),
             steps: batch.steps.into_values().collect(),
             partitions: batch.partitions_changed.then(|| self.view.partitions.to_vec()),
+            reservations: take(&mut self.calendar.is_changed).then(|| self.view.reservations.to_vec()),
             next_job_id: batch.ids_taken.then_some(self.view.next_job_id),
             ..Changes::default()
         };
@@ -202,7 +232,7 @@ impl Scheduler {
         }
         let nodes = batch.services.into_iter().map(|index| &self.inventory.slot(index).node);
         changes.nodes = nodes.map(|node| (node.spec.name.clone(), node.service.clone())).collect();
-        Conclusion { changes, snapshot: self.view.clone(), orders: batch.orders, mail: batch.mail }
+        Conclusion { changes, snapshot: self.view.clone(), orders: batch.orders, mail: batch.mail, firings }
     }
 
     /// The state as of the latest event. Its nodes are as of the last conclusion.

@@ -13,6 +13,10 @@ pub(crate) const FAILURES_BEFORE_HOLD: u32 = 5;
 impl Scheduler {
     /// A running job keeps its resources until every node confirms that its processes are gone.
     pub(crate) fn stop(&mut self, mut job: Shared<Job>, outcome: Outcome, requeue: bool) {
+        // However a job exits in its grace time, it has been preempted.
+        let has_exited = matches!(outcome.ending, Ending::Completed | Ending::Failed);
+        let preempted = job.run().filter(|_| has_exited).and_then(|run| crate::preempt::as_victim(run, &outcome));
+        let (outcome, requeue) = preempted.unwrap_or((outcome, requeue));
         let (id, attempt, ending) = (job.id, job.current_attempt(), outcome.ending.clone());
         match job.state.clone() {
             JobState::Pending { .. } => self.end(job, JobState::Ended { run: None, outcome }),
@@ -56,6 +60,9 @@ impl Scheduler {
 
     fn end(&mut self, mut job: Shared<Job>, state: JobState) {
         job.edit().state = state;
+        if self.recur(&job) {
+            return;
+        }
         self.put(job.clone());
         self.mail_end(&job);
     }
@@ -115,6 +122,8 @@ impl Scheduler {
     }
 
     pub(crate) fn node_failed_under(&mut self, mut job: Shared<Job>, node: &str, cause: &str, requeue: bool) {
+        // An entry of a crontab waits for its next time instead.
+        let requeue = requeue && job.spec.cron.is_none();
         if requeue && job.attempt >= FAILURES_BEFORE_HOLD {
             job.edit().hold.get_or_insert(Hold::LaunchFailed);
         }

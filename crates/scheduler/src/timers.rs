@@ -6,6 +6,7 @@ use slalom_model::{
 };
 
 use crate::Scheduler;
+use crate::preempt::cut_off_time;
 
 /// A `--signal` warning is not sent sooner than this after the start, so that a script can set its trap.
 const EARLIEST_WARNING_SECONDS: i64 = 10;
@@ -20,6 +21,12 @@ pub(crate) enum Timer {
     Silence(usize),
     /// It only wakes the driver, whose conclusion makes the forecast.
     Forecast,
+    /// A reservation begins, ends or has been idle for too long.
+    Calendar,
+    /// A job may start without anything else having changed.
+    Pass,
+    /// Likewise: the conclusion reviews the triggers.
+    Trigger,
     /// Of priorities and budgets.
     Review,
 }
@@ -59,9 +66,11 @@ impl Scheduler {
             match self.index.timers.pop_first().map(|(_, timer)| timer) {
                 Some(Timer::Job(id)) => self.wake_job(id),
                 Some(Timer::Step(key)) => self.end_step(key, &Ending::TimedOut),
+                Some(Timer::Calendar) => self.turn_calendar(),
+                Some(Timer::Pass) => self.needs_pass = true,
                 Some(Timer::Silence(index)) => self.give_up_on_silent(index),
                 Some(Timer::Review) => self.review(),
-                Some(Timer::Forecast) | None => {}
+                Some(Timer::Trigger | Timer::Forecast) | None => {}
             }
         }
     }
@@ -86,9 +95,10 @@ impl Scheduler {
             }
             JobState::Running { run } if run.suspended_since.is_none() => {
                 let mail = next_mail(job, run).map(|(at, ..)| at);
-                [self.kill_time(job, run), warning_time(job, run), mail].into_iter().flatten().min()
+                [self.kill_time(job, run), warning_time(job, run), mail, cut_off_time(run)].into_iter().flatten().min()
             }
-            JobState::Running { .. } | JobState::Completing { .. } => None,
+            JobState::Running { run } => cut_off_time(run),
+            JobState::Completing { .. } => None,
             JobState::Ended { outcome, .. } => Some(self.policy.min_job_age_seconds)
                 .filter(|age| *age > 0)
                 .map(|age| outcome.at.plus_seconds(age.into())),
@@ -102,6 +112,7 @@ impl Scheduler {
                 self.stop(job, Outcome::new(Ending::MissedDeadline, self.now), false);
             }
             JobState::Pending { .. } => self.put_pending(job),
+            JobState::Running { .. } if self.cut_off_if_due(&job) => {}
             JobState::Running { run } if run.suspended_since.is_none() => self.wake_running(job.clone(), run),
             JobState::Running { .. } | JobState::Completing { .. } => {}
             JobState::Ended { .. } => self.forget_together(&job),

@@ -113,7 +113,7 @@ fn batch(spec: &mut JobSpec) -> Result<&mut Batch, Refusal> {
 }
 
 /// Whether the change is one that admission has a say in.
-fn change_spec(spec: &mut JobSpec, change: JobChange) -> Result<bool, Refusal> {
+pub fn change_spec(spec: &mut JobSpec, change: JobChange) -> Result<bool, Refusal> {
     use JobChange::*;
     let needs_admission = matches!(
         change,
@@ -130,7 +130,7 @@ fn change_spec(spec: &mut JobSpec, change: JobChange) -> Result<bool, Refusal> {
         Partitions(names) => spec.partitions = names,
         Account(name) => spec.account = name,
         Qos(name) => spec.qos = name,
-        Reservation(name) => spec.reservation = name,
+        Reservation(name) => (spec.reservation, spec.was_attracted) = (name, false),
         Nice(nice) => spec.nice = nice,
         Requeue(allowed) => spec.requeue = Some(allowed),
         MailEvents(events) => spec.mail_events = events,
@@ -167,5 +167,13 @@ fn change_resources(resources: &mut Resources, change: ResourceChange) {
         ExcludedNodes(names) => resources.excluded_nodes = names,
         Sharing(sharing) => resources.sharing = sharing,
         Contiguous(contiguous) => resources.contiguous = contiguous,
+        Switches(limit) => {
+            let wait_seconds = limit.wait_seconds.or(resources.switches.and_then(|old| old.wait_seconds));
+            resources.switches = Some(slalom_model::SwitchLimit { wait_seconds, ..limit });
+        }
+        SwitchWait(seconds) => {
+            let count = resources.switches.map_or(0, |old| old.count);
+            resources.switches = Some(slalom_model::SwitchLimit { count, wait_seconds: Some(seconds) });
+        }
     }
 }

@@ -53,3 +53,7 @@ CREATE TABLE accounting (key TEXT PRIMARY KEY, record BLOB NOT NULL) WITHOUT ROW
 
 -- The hosts that have joined.
 CREATE TABLE members (name TEXT PRIMARY KEY, public_key BLOB NOT NULL, certificate BLOB NOT NULL);
+
+CREATE TABLE triggers (id INTEGER PRIMARY KEY, record BLOB NOT NULL);
+
+CREATE TABLE crontabs (uid INTEGER PRIMARY KEY, record BLOB NOT NULL);

@@ -1,14 +1,14 @@
 //! Writes one batch in one transaction.
 
 use minicbor::Encode;
-use rusqlite::{Connection, params};
+use rusqlite::{Connection, ffi, params};
 use slalom_model::{Digest, Job, Step};
 use slalom_scheduler::Changes;
 
-use crate::row::{NEXT_JOB_ID, PARTITIONS, attempt_key, encode, step_number};
+use crate::row::{NEXT_JOB_ID, PARTITIONS, RESERVATIONS, attempt_key, encode, step_number};
 use crate::{Error, Store};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Commit {
     pub changes: Changes,
     pub contents: Vec<(Digest, Vec<u8>)>,
@@ -16,6 +16,9 @@ pub struct Commit {
     pub members: Vec<(String, Option<Member>)>,
     /// Identifies the configured partitions that `changes.partitions` started from.
     pub configuration: Digest,
+    /// It writes even if it is empty. Once it has succeeded, an earlier commit that ended in [`Error::InDoubt`] can
+    /// either be read or is gone for good.
+    pub is_fence: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,15 +28,16 @@ pub struct Member {
 }
 
 impl Store {
-    /// On return it is on disk. An empty one costs nothing.
+    /// On return it is on disk. An empty one only checks the epoch, since orders and answers may rest on it too.
     pub fn commit(&mut self, commit: &Commit) -> Result<(), Error> {
         let changes = &commit.changes;
-        if changes.is_empty() && commit.members.is_empty() {
-            return Ok(());
+        if changes.is_empty() && commit.members.is_empty() && !commit.is_fence {
+            return check_epoch(&self.reader.connection, self.epoch);
         }
         let sql = self.reader.connection.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
-        if sql.prepare_cached("SELECT epoch FROM lease")?.query_row([], |row| row.get::<_, u64>(0))? != self.epoch {
-            return Err(Error::Superseded);
+        check_epoch(&sql, self.epoch)?;
+        if commit.is_fence {
+            run(&sql, "UPDATE lease SET beat = beat + 1", params![])?;
         }
         for (digest, content) in &commit.contents {
             run(&sql, "INSERT OR IGNORE INTO contents VALUES (?, ?)", params![digest.0, content])?;
@@ -46,6 +50,7 @@ impl Store {
         }
         changes.finished.iter().try_for_each(|job| save_finished(&sql, job))?;
         changes.steps.iter().try_for_each(|step| save_step(&sql, step))?;
+        crate::standing::save(&sql, &changes.standing)?;
         for (name, service) in &changes.nodes {
             run(&sql, "INSERT OR REPLACE INTO nodes VALUES (?, ?)", params![name, encode(service)])?;
         }
@@ -71,8 +76,13 @@ impl Store {
             .partitions
             .iter()
             .try_for_each(|partitions| set(&sql, PARTITIONS, &(commit.configuration, partitions)))?;
+        changes.reservations.iter().try_for_each(|all| set(&sql, RESERVATIONS, all))?;
         changes.next_job_id.iter().try_for_each(|id| set(&sql, NEXT_JOB_ID, id))?;
-        Ok(sql.commit()?)
+        sql.commit().map_err(|error| match error.sqlite_error().map(|error| error.extended_code) {
+            Some(ffi::SQLITE_FULL | ffi::SQLITE_IOERR_WRITE) => error.into(),
+            // As after a failed sync: the log holds the whole transaction, and recovery after a crash would apply it.
+            _ => Error::InDoubt(error.to_string()),
+        })
     }
 
     /// Later than every earlier one, and at least `floor`. With the time as the floor, a store that was made anew
@@ -84,11 +94,16 @@ impl Store {
     }
 }
 
-fn run(sql: &Connection, statement: &str, values: &[&dyn rusqlite::ToSql]) -> rusqlite::Result<()> {
+fn check_epoch(sql: &Connection, own: u64) -> Result<(), Error> {
+    let epoch: u64 = sql.prepare_cached("SELECT epoch FROM lease")?.query_row([], |row| row.get(0))?;
+    if epoch == own { Ok(()) } else { Err(Error::Superseded) }
+}
+
+pub(crate) fn run(sql: &Connection, statement: &str, values: &[&dyn rusqlite::ToSql]) -> rusqlite::Result<()> {
     sql.prepare_cached(statement)?.execute(values).map(drop)
 }
 
-fn set(sql: &Connection, name: &str, value: &impl Encode<()>) -> rusqlite::Result<()> {
+pub(crate) fn set(sql: &Connection, name: &str, value: &impl Encode<()>) -> rusqlite::Result<()> {
     run(sql, "INSERT OR REPLACE INTO settings VALUES (?, ?)", params![name, encode(value)])
 }
 

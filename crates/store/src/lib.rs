@@ -7,6 +7,7 @@ mod load;
 mod open;
 mod read;
 mod row;
+mod standing;
 
 pub use commit::{Commit, Member};
 pub use open::{Error, Store};

@@ -6,7 +6,7 @@ use std::hash::Hash;
 use slalom_model::{Digest, Job, Partition, Shared, Timestamp};
 use slalom_scheduler::Saved;
 
-use crate::row::{NEXT_JOB_ID, PARTITIONS, decode};
+use crate::row::{NEXT_JOB_ID, PARTITIONS, RESERVATIONS, decode};
 use crate::{Error, Member, Store};
 
 /// Makes equal values one value again, as they were before they were saved.
@@ -38,12 +38,14 @@ impl Store {
         let arrays: BTreeSet<_> = jobs.iter().filter_map(|job| Some(job.array.as_ref()?.id)).collect();
         let partitions = reader.setting::<(Digest, Vec<Shared<Partition>>)>(PARTITIONS)?;
         Ok(Saved {
+            standing: crate::standing::load(reader)?,
             verdicts: reader.verdicts(arrays)?,
             jobs,
             accounting: reader.rows("SELECT record FROM accounting", [], decode)?,
             steps: reader.rows("SELECT record FROM steps", [], decode)?,
             nodes: reader.rows("SELECT record, name FROM nodes", [], |row| Ok((row.get(1)?, decode(row)?)))?,
             partitions: partitions.filter(|(under, _)| *under == configuration).map(|(_, partitions)| partitions),
+            reservations: reader.setting(RESERVATIONS)?.unwrap_or_default(),
             next_job_id: reader.setting(NEXT_JOB_ID)?.unwrap_or(0),
         })
     }

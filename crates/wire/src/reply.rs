@@ -20,13 +20,15 @@ pub enum Reply {
         #[n(1)]
         started_at: Timestamp,
     },
-    /// `notes` are for hint lines.
+    /// `notes` are for hint lines, and `messages` are from the site's submit hook.
     #[n(3)]
     Submitted {
         #[n(0)]
         job: Shared<Job>,
         #[n(1)]
         notes: Vec<String>,
+        #[cbor(n(2), default)]
+        messages: Vec<String>,
     },
     #[n(4)]
     Trial {
@@ -38,6 +40,8 @@ pub enum Reply {
         allocation: Allocation,
         #[n(3)]
         notes: Vec<String>,
+        #[cbor(n(4), default)]
+        messages: Vec<String>,
     },
     #[n(5)]
     Jobs(#[n(0)] Listing),
@@ -72,6 +76,11 @@ pub enum Reply {
     Measured(#[n(0)] Vec<Measurement>),
     #[n(15)]
     Sentences(#[n(0)] Vec<String>),
+    /// With its name.
+    #[n(40)]
+    Created(#[n(0)] String),
+    #[n(42)]
+    Switches(#[n(0)] Vec<slalom_model::Switch>),
     #[n(16)]
     Certificate(#[n(0)] Bytes),
     /// By name, relative to the folder of slurm.conf.
@@ -81,6 +90,18 @@ pub enum Reply {
     Names(#[n(0)] crate::NameReply),
     #[n(30)]
     Accounting(#[n(0)] Box<crate::AccountingReply>),
+    #[n(60)]
+    Triggers(#[n(0)] Vec<Shared<slalom_model::Trigger>>),
+    #[n(61)]
+    Crontab(#[n(0)] Option<String>),
+    /// As in `Submitted`.
+    #[n(62)]
+    CrontabSet {
+        #[n(0)]
+        notes: Vec<String>,
+        #[n(1)]
+        messages: Vec<String>,
+    },
 }
 
 #[derive(Clone, Debug, Default, Encode, Decode)]
@@ -122,6 +143,11 @@ pub struct Cluster {
     pub partitions: Vec<Shared<Partition>>,
     #[n(2)]
     pub licenses: Vec<License>,
+    #[cbor(n(6), default)]
+    pub reservations: Vec<Shared<slalom_model::Reservation>>,
+    /// For the partitions that name none: `GANG,SUSPEND`.
+    #[n(7)]
+    pub preempt_mode: Option<String>,
     #[n(3)]
     pub about: About,
 }
@@ -133,6 +159,9 @@ pub struct Acted {
     pub job: String,
     #[n(1)]
     pub refusal: Option<Refusal>,
+    /// From the site's submit hook.
+    #[cbor(n(2), default)]
+    pub messages: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Encode, Decode)]

@@ -117,6 +117,21 @@ pub enum Request {
     },
     #[n(16)]
     DeletePartition(#[n(0)] String),
+    /// A new one is answered by `Created`, and gets a name made up if this is empty.
+    #[n(40)]
+    SetReservation {
+        #[n(0)]
+        name: String,
+        #[n(1)]
+        settings: Vec<slalom_model::ReservationSetting>,
+        #[n(2)]
+        create: bool,
+    },
+    #[n(41)]
+    DeleteReservation(#[n(0)] String),
+    /// Answered by `Switches`.
+    #[n(42)]
+    Topology,
     #[n(17)]
     Reconfigure,
     #[n(18)]
@@ -146,6 +161,29 @@ pub enum Request {
     },
     #[n(30)]
     Accounting(#[n(0)] Box<crate::AccountingRequest>),
+    #[n(60)]
+    SetTrigger(#[n(0)] slalom_model::TriggerSpec),
+    /// Answered by `Triggers`.
+    #[n(61)]
+    Triggers(#[n(0)] slalom_model::TriggerFilter),
+    #[n(62)]
+    ClearTriggers(#[n(0)] slalom_model::TriggerFilter),
+    /// Answered by `Crontab`.
+    #[n(63)]
+    Crontab {
+        #[n(0)]
+        uid: u32,
+    },
+    /// An empty text removes the table. Answered by `CrontabSet`.
+    #[n(64)]
+    SetCrontab {
+        #[n(0)]
+        uid: u32,
+        #[n(1)]
+        text: String,
+        #[n(2)]
+        jobs: Vec<CrontabJob>,
+    },
 }
 
 #[derive(Clone, Debug, Default, Encode, Decode)]
@@ -168,6 +206,19 @@ pub struct Submit {
     #[n(6)]
     #[cbor(default)]
     pub followers: Vec<Submission>,
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct CrontabJob {
+    /// As in [`slalom_model::CrontabEntry`].
+    #[n(0)]
+    pub lines: Vec<u32>,
+    #[n(1)]
+    pub submission: Submission,
+    #[n(2)]
+    pub script: Bytes,
+    #[n(3)]
+    pub context: Context,
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -202,6 +253,10 @@ impl Request {
             Self::ChangeNodes { .. }
             | Self::SetPartition { .. }
             | Self::DeletePartition(_)
+            | Self::SetReservation { .. }
+            | Self::DeleteReservation(_)
+            | Self::SetTrigger(_)
+            | Self::ClearTriggers(_)
             | Self::Shutdown { .. }
             | Self::Names { .. }
             | Self::Revoke(_) => false,

@@ -76,7 +76,10 @@ pub fn allocate(
     let submission = components.remove(0);
     let message = Submit { submission, followers: components, test_only: request.test_only, ..Submit::default() };
     let reply = client.call(slalom_wire::Request::Submit(Box::new(message))).map_err(|refusal| refused(&refusal))?;
-    if let (Reply::Submitted { notes, .. } | Reply::Trial { notes, .. }, false) = (&reply, request.quiet) {
+    if let (Reply::Submitted { notes, messages, .. } | Reply::Trial { notes, messages, .. }, false) =
+        (&reply, request.quiet)
+    {
+        messages.iter().for_each(output::say);
         notes.iter().for_each(output::hint);
     }
     let Reply::Submitted { job, .. } = reply else { return report_trial(&reply).map(|()| None) };

@@ -14,9 +14,10 @@ use std::path::Path;
 use slalom_model::{Batch, Bytes, JobId, JobKind};
 use slalom_wire::{Client, Reply, Request, Submit};
 
-use self::options::Options;
-pub use self::options::table;
+pub use self::directives::words;
+pub use self::options::{Options, table};
 use self::script::Script;
+pub use self::script::as_unix_saves_it;
 use crate::failure::Failure;
 use crate::options::{Given, Table};
 use crate::output;
@@ -86,6 +87,21 @@ fn gather(
     Ok((first, parts))
 }
 
+pub fn batch(request: &request::Request, arguments: Vec<Bytes>) -> Batch {
+    let file = |pattern: &Option<Bytes>| match pattern {
+        Some(name) if name.eq_ignore_ascii_case(b"none") => Some("/dev/null".into()),
+        _ => pattern.clone(),
+    };
+    Batch {
+        arguments,
+        stdin: file(&request.stdin),
+        stdout: file(&request.stdout),
+        stderr: file(&request.stderr),
+        append: request.append,
+        ..Batch::default()
+    }
+}
+
 /// Gives no job for `--test-only`.
 fn submit(arguments: Vec<OsString>) -> Result<(Options, Client, Option<JobId>), Failure> {
     let table = table();
@@ -105,18 +121,7 @@ fn submit(arguments: Vec<OsString>) -> Result<(Options, Client, Option<JobId>), 
     let (mut options, followers) = gather(&table, &script, &table.given_by_variables(), &typed)?;
 
     let request = &mut options.request;
-    let file = |pattern: &Option<Bytes>| match pattern {
-        Some(name) if name.eq_ignore_ascii_case(b"none") => Some("/dev/null".into()),
-        _ => pattern.clone(),
-    };
-    let batch = Batch {
-        arguments: operands.into_iter().skip(1).map(Bytes::from).collect(),
-        stdin: file(&request.stdin),
-        stdout: file(&request.stdout),
-        stderr: file(&request.stderr),
-        append: request.append,
-        ..Batch::default()
-    };
+    let batch = batch(request, operands.into_iter().skip(1).map(Bytes::from).collect());
     let (kind, path) = (JobKind::Batch(batch), script.path.map(Bytes::from));
     let submission = |request: &request::Request| request.submission(kind.clone(), &script.job_name, path.clone());
     let message = Submit {
@@ -140,7 +145,8 @@ fn announce(
     reply: Result<Reply, slalom_model::Refusal>,
 ) -> Result<Option<JobId>, Failure> {
     let request = &mut options.request;
-    if let Ok(Reply::Submitted { notes, .. } | Reply::Trial { notes, .. }) = &reply {
+    if let Ok(Reply::Submitted { notes, messages, .. } | Reply::Trial { notes, messages, .. }) = &reply {
+        messages.iter().filter(|_| !request.quiet).for_each(output::say);
         request.hints.extend_from_slice(notes);
         // Tools that ask for the bare id often read both streams as one.
         if options.parsable && !std::io::stderr().is_terminal() {

@@ -102,7 +102,7 @@ fn checked(text: Vec<u8>) -> Result<Vec<u8>, Failure> {
     }
 }
 
-fn as_unix_saves_it(mut text: Vec<u8>) -> Vec<u8> {
+pub fn as_unix_saves_it(mut text: Vec<u8>) -> Vec<u8> {
     if text.starts_with("\u{feff}".as_bytes()) {
         text.drain(..3);
     }

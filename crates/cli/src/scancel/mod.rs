@@ -32,6 +32,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
             return Ok(0);
         }
     }
+    options.filter.cancels_cron_jobs = options.cron;
     let action = action(&options);
     let results = client
         .act(options.filter.clone(), action.clone())

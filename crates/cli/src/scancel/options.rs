@@ -12,6 +12,7 @@ pub struct Options {
     pub signal: Option<Signal>,
     pub batch: bool,
     pub full: bool,
+    pub cron: bool,
     pub interactive: bool,
     pub quiet: bool,
     pub verbose: bool,
@@ -110,7 +111,10 @@ fn manners() -> Vec<Row<Options>> {
         advisory("hurry", Takes::Nothing, "there is no burst buffer to stage out")
             .short('H')
             .variables(&["SCANCEL_HURRY"]),
-        advisory("cron", Takes::Nothing, "there are no scrontab jobs to protect").short('c'),
+        flag("cron", "cancel jobs of a crontab too, where the site asks for this", |options: &mut Options, _| {
+            set(&mut options.cron, true)
+        })
+        .short('c'),
         refused(
             "admin-comment",
             Takes::Required("TEXT"),

@@ -16,7 +16,7 @@ use crate::{connect, output};
 /// A preface is what sbatch prints first; scontrol does not.
 fn refused(job: &str, refusal: &Refusal) -> Failure {
     let line = if job.contains('_') { format!("{job}: {refusal}") } else { format!("{refusal} for job {job}") };
-    refusal.hint.iter().fold(Failure::bare(line), Failure::hint)
+    Failure::prefacing(&Refusal { preface: None, ..refusal.clone() }).then(line)
 }
 
 /// Never empty, because a filter without jobs means all of them.
@@ -50,6 +50,7 @@ fn send(filter: JobFilter, action: JobAction) -> Result<Vec<Acted>, Failure> {
 }
 
 fn report(options: &Options, results: &[Acted]) -> u8 {
+    results.iter().flat_map(|result| &result.messages).for_each(output::say);
     let report_one = |result: &Acted| match &result.refusal {
         Some(refusal) => refused(&result.job, refusal).report(),
         None => {

@@ -47,14 +47,19 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         },
         _ => return Err(misuse()),
     };
-    if is_script(&path) {
+    if is_script(&path) && !path.ends_with("job_submit.lua") {
         return sbatch::check_script(&path);
     }
-    let report = Report::of(&main_file(path));
+    let path = main_file(path);
+    let report = Report::of(&path);
     let is_listed = |finding: &&Finding| !options.quiet || finding.status >= Status::Unsupported;
     output::print(listing(&report.findings.iter().filter(is_listed).collect::<Vec<_>>()));
     if let Some(error) = report.error {
         return Err(error.into());
+    }
+    let config = slalom_config::Config::load(&path)?;
+    if let Some(Err(cause)) = config.submit_script().map(|file| slalom_lua::Script::load(&file, &config.cluster_name)) {
+        return Err(Failure::fatal("The job_submit.lua cannot be loaded").hint(cause));
     }
     output::line(format_args!("\n{}", tally(&report)));
     output::line(output::printable(&report.totals.to_string()));
@@ -78,7 +83,7 @@ fn is_script(path: &Path) -> bool {
 fn main_file(path: PathBuf) -> PathBuf {
     if path.is_dir() {
         path.join("slurm.conf")
-    } else if COMPANION_FILES.iter().any(|name| path.ends_with(name)) {
+    } else if COMPANION_FILES.iter().any(|name| path.ends_with(name)) || path.ends_with("job_submit.lua") {
         path.with_file_name("slurm.conf")
     } else {
         path

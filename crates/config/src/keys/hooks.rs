@@ -1,4 +1,4 @@
-//! The keys of slurm.conf that name the site's prologs, epilogs and health check.
+//! The keys of slurm.conf that name the site's prologs, epilogs, health check and submit hook, and allow crontabs.
 
 use slalom_model::SyntaxError;
 
@@ -35,6 +35,15 @@ pub(super) const KEYS: &[Row] = &[
     field!("HealthCheckProgram", policy.hooks.health.program),
     field!("HealthCheckInterval", policy.hooks.health.interval_seconds).unit("sec"),
     Row::choice("HealthCheckNodeState", NODE_STATES).default("ANY"),
+    Row::unsupported("JobSubmitPlugins", "only lua is run").except(SUBMIT_PLUGINS).null(),
+    Row::choice("ScronParameters", CRON).null(),
+];
+
+const SUBMIT_PLUGINS: &[Row] = &[word!("job_submit/lua", policy.hooks.runs_submit_script = true)];
+
+const CRON: &[Row] = &[
+    word!("enable", policy.hooks.enables_crontabs = true),
+    word!("explicit_scancel", policy.hooks.guards_cron_jobs = true),
 ];
 
 const FLAGS: &[Row] = &[

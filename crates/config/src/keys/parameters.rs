@@ -31,6 +31,8 @@ pub(super) const SCHEDULER: &[Row] = &[
     word!("whole_hetjob", policy.whole_heterogeneous_jobs = true),
     field!("bf_max_job_test", policy.planned_jobs),
     field!("max_script_size", policy.max_script_bytes),
+    field!("max_switch_wait", policy.max_switch_wait_seconds),
+    word!("preempt_youngest_first", policy.preemption.youngest_first = true),
     Row::not_needed("batch_sched_delay", ACTS_ON_EVENTS),
     Row::not_needed("bf_continue", ACTS_ON_EVENTS),
     Row::not_needed("bf_interval", ACTS_ON_EVENTS),
@@ -64,6 +66,7 @@ pub(super) const DEPENDENCY: &[Row] = &[
 pub(super) const AGENT: &[Row] = &[word!("config_overrides", policy.believe_configured_hardware = true)];
 
 pub(super) const CONTROLLER: &[Row] = &[
+    word!("allow_user_triggers", policy.hooks.allows_user_triggers = true),
     Row::not_needed("enable_configless", "the controller always serves its configuration"),
     Row::not_needed("enable_rpc_queue", SNAPSHOTS),
     Row::not_needed("rl_enable", SNAPSHOTS),

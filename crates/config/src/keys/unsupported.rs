@@ -8,17 +8,14 @@ use crate::value::Form::{Duration, Number, Words, YesOrNo};
 type Row = Key<Config>;
 
 pub(super) const POWER: &str = "nodes are not powered down or up";
-pub(super) const PREEMPTION: &str = "jobs are not preempted";
-pub(super) const RESERVATIONS: &str = "there are no reservations";
-pub(super) const TOPOLOGY: &str = "placement does not follow the network";
+pub(super) const TOPOLOGY: &str = "placement follows only the tree of switches in topology.conf";
+const RESERVATION_HOOKS: &str = "nothing is run as a reservation begins or ends";
 const COMPLETION_LOG: &str = "finished jobs are recorded only in history, for sacct";
 const GATHERING: &str = "only CPU time and memory are measured";
-const SITE_PLUGINS: &str = "site plugins and Lua scripts are not run";
+const SITE_PLUGINS: &str = "plugins are not loaded; the one hook on submissions is job_submit.lua";
 const TAKEOVER: &str = "no backup controller takes over";
 const TOKENS: &str = "tokens are not issued or accepted";
 
-pub(super) const PREEMPT_MODES: &[&str] =
-    &["OFF", "CANCEL", "REQUEUE", "SUSPEND", "GANG", "WITHIN", "PRIORITY", "CLUSTER", "ON", "CHECKPOINT"];
 
 pub(super) const KEYS: &[Row] = &[
     Row::unsupported("AccountingStorageExternalHost", "history stays with the controller").null(),
@@ -48,7 +45,6 @@ pub(super) const KEYS: &[Row] = &[
     Row::unsupported("JobCompType", COMPLETION_LOG).null(),
     Row::unsupported("JobCompUser", COMPLETION_LOG).default("root"),
     Row::unsupported("JobContainerType", "jobs get no namespaces of their own").null(),
-    Row::unsupported("JobSubmitPlugins", SITE_PLUGINS).null(),
     Row::unsupported("KillOnBadExit", "a task that fails does not end its step").number("0"),
     Row::unsupported("LaunchParameters", "launching has no such options").null(),
     Row::unsupported("LicenseParameters", "licenses have no such options").null(),
@@ -64,12 +60,6 @@ pub(super) const KEYS: &[Row] = &[
     Row::unsupported("NamespaceType", "jobs get no namespaces of their own").null(),
     Row::unsupported("NodeFeaturesPlugins", "jobs cannot change a node's features").null(),
     Row::unsupported("PlugStackConfig", SITE_PLUGINS).null(),
-    Row::unsupported("PreemptExemptTime", PREEMPTION).form(Duration).default("00:00:00"),
-    Row::unsupported("PreemptMode", PREEMPTION).form(Words(PREEMPT_MODES)).default("OFF"),
-    Row::unsupported("PreemptParameters", PREEMPTION).null(),
-    Row::unsupported("PreemptType", PREEMPTION)
-        .form(Words(&["preempt/none", "preempt/partition_prio", "preempt/qos"]))
-        .null(),
     Row::unsupported("PriorityParameters", SITE_PLUGINS).null(),
     Row::unsupported("PrioritySiteFactorParameters", SITE_PLUGINS).null(),
     Row::unsupported("PrioritySiteFactorPlugin", SITE_PLUGINS).null(),
@@ -79,11 +69,9 @@ pub(super) const KEYS: &[Row] = &[
     Row::unsupported("ResumeProgram", POWER).null(),
     Row::unsupported("ResumeRate", POWER).number("300").unit("nodes/min"),
     Row::unsupported("ResumeTimeout", POWER).number("60").unit("sec"),
-    Row::unsupported("ResvEpilog", RESERVATIONS).null(),
-    Row::unsupported("ResvOverRun", RESERVATIONS).number("0").unit("min"),
-    Row::unsupported("ResvProlog", RESERVATIONS).null(),
+    Row::unsupported("ResvEpilog", RESERVATION_HOOKS).null(),
+    Row::unsupported("ResvProlog", RESERVATION_HOOKS).null(),
     Row::unsupported("SchedulerTimeSlice", "jobs do not take turns on a CPU").number("30").unit("sec"),
-    Row::unsupported("ScronParameters", "there is no scrontab").null(),
     Row::unsupported("SlurmctldAddr", TAKEOVER).null(),
     Row::unsupported("SlurmctldParameters", "the controller has no such option").except(parameters::CONTROLLER).null(),
     Row::unsupported("SlurmctldPrimaryOffProg", TAKEOVER).null(),
@@ -98,7 +86,8 @@ pub(super) const KEYS: &[Row] = &[
     Row::unsupported("SwitchParameters", "interconnects are not set up for jobs").null(),
     Row::unsupported("SwitchType", "interconnects are not set up for jobs").null(),
     Row::unsupported("TopologyParam", TOPOLOGY).null(),
-    Row::unsupported("TopologyPlugin", TOPOLOGY).except(FLAT_TOPOLOGIES).always("topology/flat"),
+    Row::unsupported("TopologyPlugin", TOPOLOGY).except(TOPOLOGIES).shows(|config| {
+ Some(if config.follows_switches { "topology/tree" } else { "topology/flat" }.to_owned()) }),
     Row::unsupported("TrackWCKey", "wckeys are not tracked").form(YesOrNo).default("no"),
     Row::unsupported("UnkillableStepProgram", "nothing is run for a process that will not die").null(),
     Row::unsupported("UnkillableStepTimeout", "the wait for a process that will not die cannot be set")
@@ -110,7 +99,8 @@ pub(super) const KEYS: &[Row] = &[
     Row::unsupported("X11Parameters", "X11 is not forwarded").null(),
 ];
 
-const FLAT_TOPOLOGIES: &[Row] = &[
+const TOPOLOGIES: &[Row] = &[
+    crate::table::word!("topology/tree", follows_switches = true),
     Row::not_needed("topology/default", "the network is taken to be flat"),
     Row::not_needed("topology/flat", "the network is taken to be flat"),
     Row::not_needed("topology/none", "the network is taken to be flat"),

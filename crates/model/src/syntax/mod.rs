@@ -4,6 +4,7 @@
 
 mod array;
 mod constraint;
+mod cron;
 mod dependency;
 pub mod duration;
 mod error;
@@ -24,11 +25,13 @@ mod timestamp;
 
 pub use array::ArraySpec;
 pub use constraint::{Constraint, ConstraintPlan, FeatureTest};
+pub use cron::CronSchedule;
 pub use dependency::{Condition, Dependency, DependencyKind};
 pub use error::SyntaxError;
 pub use file_pattern::PatternValues;
 pub use gres::GresRequest;
 pub use index_set::IndexSet;
+pub use jiff::tz::TimeZone;
 pub use job_ref::{JobId, JobRef, StepId};
 pub use license::LicenseCount;
 pub use mail::MailEvents;

@@ -1,5 +1,6 @@
 //! Slurm's small languages: the spellings that Slurm was seen to take and print, and properties of any input.
 
+mod cron;
 mod examples;
 mod properties;
 mod sets;

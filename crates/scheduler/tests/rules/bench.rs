@@ -101,6 +101,9 @@ pub fn job(options: &str) -> Submission {
             "exclusive" if value == "user" => own.sharing = Sharing::ExclusiveUser,
             "exclusive" => own.sharing = Sharing::Exclusive,
             "contiguous" => own.contiguous = true,
+            "oversubscribe" => own.sharing = Sharing::Oversubscribe,
+            "switches" => own.switches = Some(value.parse().unwrap()),
+            "reservation" => spec.reservation = Some(value.into()),
             "overcommit" => own.overcommit = true,
             "cyclic" => own.distribution = Some(Distribution::Cyclic),
             "plane" => own.distribution = Some(Distribution::Plane(value.parse().unwrap())),
@@ -134,11 +137,14 @@ pub struct Bench {
     pub launches: Vec<(String, StepKey)>,
     pub signals: Vec<(StepKey, Signal)>,
     pub mail: Vec<Mail>,
+    pub firings: Vec<slalom_scheduler::Firing>,
+    standing: slalom_scheduler::StandingOrders,
     pub rows_written: usize,
     pub live: BTreeMap<JobId, Shared<Job>>,
     pub history: BTreeMap<Attempt, Shared<Job>>,
     pub steps: BTreeMap<StepKey, Shared<Step>>,
     services: BTreeMap<String, Shared<Service>>,
+    reservations: Vec<Shared<Reservation>>,
     pub accounting: BTreeMap<String, Option<accounting::Entry>>,
     next_job_id: u32,
     keys: u128,
@@ -156,11 +162,14 @@ impl Bench {
             launches: Vec::new(),
             signals: Vec::new(),
             mail: Vec::new(),
+            firings: Vec::new(),
+            standing: Default::default(),
             rows_written: 0,
             live: BTreeMap::new(),
             history: BTreeMap::new(),
             steps: BTreeMap::new(),
             services: BTreeMap::new(),
+            reservations: Vec::new(),
             accounting: BTreeMap::new(),
             next_job_id: 0,
             keys: 0,
@@ -180,9 +189,14 @@ impl Bench {
         self.history.extend(changes.finished.into_iter().map(|job| (job.current_attempt(), job)));
         self.steps.extend(changes.steps.into_iter().map(|step| (step.key, step)));
         self.services.extend(changes.nodes);
+        changes.reservations.into_iter().for_each(|all| self.reservations = all);
         self.accounting.extend(changes.accounting);
         self.next_job_id = changes.next_job_id.unwrap_or(self.next_job_id);
         self.mail.extend(conclusion.mail);
+        self.firings.extend(conclusion.firings);
+        self.standing.triggers.extend(changes.standing.triggers);
+        self.standing.crontabs.extend(changes.standing.crontabs);
+        self.standing.last_trigger_id = changes.standing.last_trigger_id.or(self.standing.last_trigger_id);
         self.snapshot = conclusion.snapshot;
         let mut told_to_end = Vec::new();
         for (node, order) in conclusion.orders {
@@ -280,11 +294,13 @@ impl Bench {
         jobs.extend(self.history.values().filter(|job| leaders.contains(&job.leader())).cloned());
         let in_memory = |job: &&Shared<Job>| jobs.iter().any(|known| known.family() == job.family());
         let saved = Saved {
+            standing: self.standing.clone(),
             verdicts: self.history.values().filter(in_memory).filter_map(|job| job.verdict()).collect(),
             jobs,
             steps: self.steps.values().filter(|step| step.outcome.is_none()).cloned().collect(),
             nodes: self.services.clone().into_iter().collect(),
             partitions: None,
+            reservations: self.reservations.clone(),
             next_job_id: self.next_job_id,
             accounting: self.accounting.values().flatten().cloned().collect(),
         };

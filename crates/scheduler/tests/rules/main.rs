@@ -1,5 +1,6 @@
 //! The scheduler's rules, each as a test without daemons, clocks or sockets.
 
+mod accounts;
 mod arrays;
 mod backfill;
 mod bench;
@@ -11,4 +12,5 @@ mod permissions;
 mod placement;
 mod random_runs;
 mod sockets;
+mod standing;
 mod steps;

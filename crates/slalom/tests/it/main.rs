@@ -1,5 +1,6 @@
 //! Tests through real processes, in one binary so that it links once. Each topic is a module.
 
+mod accounts;
 mod agent;
 mod binding;
 mod control;
@@ -16,5 +17,8 @@ mod personal;
 mod queries;
 mod salloc;
 mod sbatch;
+mod simulate;
 mod srun;
+mod standing;
 mod step_tools;
+mod submit_hook;

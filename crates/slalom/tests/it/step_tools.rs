@@ -3,7 +3,7 @@
 use crate::harness::Cluster;
 
 /// The start of a line that runs a command as nobody. It needs root, and opens the cluster's folder to all.
-fn as_nobody(cluster: &Cluster) -> Option<&'static str> {
+pub fn as_nobody(cluster: &Cluster) -> Option<&'static str> {
     if cluster.run("[ $(id -u) = 0 ] && command -v setpriv").status != 0 {
         eprintln!("skipped: acting as another user needs root and setpriv");
         return None;

@@ -102,6 +102,7 @@ fn times(out: &mut Record, view: JobView) {
         .pair("StartTime", clock.show_or(view.start(), "Unknown"))
         .pair("EndTime", clock.show_or(view.end(), "Unknown"))
         .pair("Deadline", clock.show_or(job.spec.deadline, "N/A"));
+    out.line().maybe("PreemptTime", view.preempted_at().map(|at| clock.show(at)));
     out.line()
         .pair("SuspendTime", clock.show_or(view.suspended_at(), "None"))
         .pair("SecsPreSuspend", view.seconds_before_suspension())
@@ -178,6 +179,8 @@ fn files(out: &mut Record, view: JobView) {
     out.line().pair_or("Command", spec.command.as_ref(), NULL);
     out.line().pair("SubmitLine", &spec.submit_line);
     out.line().pair("WorkDir", &spec.work_dir);
+    out.line().maybe("CronJob", spec.cron.as_ref().map(|_| "Yes"));
+    out.maybe("CrontabSpec", spec.cron.as_deref().map(|schedule| format!("\"{schedule}\"")));
     out.line().maybe("AdminComment", view.note("admin-comment")).blanks(1);
     out.line().maybe("SystemComment", view.system_comment()).blanks(1);
     out.line().maybe("Comment", spec.comment.as_ref()).blanks(1);
@@ -189,7 +192,7 @@ fn files(out: &mut Record, view: JobView) {
 
 fn rarer_options(out: &mut Record, view: JobView) {
     let (spec, resources) = (&view.job.spec, view.resources());
-    let switches = view.noted_number("switches");
+    let switches = view.switches();
     let yes_or_no = |fact| if fact { "Yes" } else { "No" };
     let lines = [
         ("Switches", switches.map(|count| format!("{count}@{}", duration::long(view.switch_wait_seconds())))),

@@ -1,0 +1,96 @@
+//! The numbers in the `slurm` table.
+
+use slalom_model::{Fault, MailEvents};
+
+pub(crate) const NO_VAL16: i64 = 0xfffe;
+pub(crate) const NO_VAL: i64 = 0xffff_fffe;
+pub(crate) const INFINITE: i64 = 0xffff_ffff;
+pub(crate) const NICE_OFFSET: i64 = 1 << 31;
+pub(crate) const ERROR: i64 = -1;
+/// These two are beyond Lua's integers, so they are rounded, as they are in Slurm.
+pub(crate) const NO_VAL64: f64 = u64::MAX as f64;
+pub(crate) const MEM_PER_CPU: f64 = (1_u64 << 63) as f64;
+
+pub(crate) const CONSTANTS: &[(&str, i64)] = &[
+    ("SUCCESS", 0),
+    ("ERROR", ERROR),
+    ("FAILURE", ERROR),
+    ("NO_VAL8", 0xfe),
+    ("NO_VAL16", NO_VAL16),
+    ("NO_VAL", NO_VAL),
+    ("INFINITE", INFINITE),
+    ("NICE_OFFSET", NICE_OFFSET),
+    ("JOB_SHARED_NONE", 0),
+    ("JOB_SHARED_OK", 1),
+    ("JOB_SHARED_USER", 2),
+    ("JOB_SHARED_MCS", 3),
+    ("SHARED_FORCE", 0x8000),
+    ("KILL_INV_DEP", KILL_INV_DEP),
+    ("NO_KILL_INV_DEP", NO_KILL_INV_DEP),
+    ("GRES_ENFORCE_BIND", GRES_ENFORCE_BIND),
+    ("GRES_DISABLE_BIND", GRES_DISABLE_BIND),
+    ("SPREAD_JOB", SPREAD_JOB),
+    ("USE_MIN_NODES", USE_MIN_NODES),
+];
+
+pub(crate) const KILL_INV_DEP: i64 = 1;
+pub(crate) const NO_KILL_INV_DEP: i64 = 2;
+pub(crate) const GRES_ENFORCE_BIND: i64 = 1 << 4;
+pub(crate) const SPREAD_JOB: i64 = 1 << 8;
+pub(crate) const USE_MIN_NODES: i64 = 1 << 9;
+pub(crate) const GRES_DISABLE_BIND: i64 = 1 << 19;
+
+pub(crate) const MAIL: &[(&str, i64, MailEvents)] = &[
+    ("MAIL_JOB_BEGIN", 1, MailEvents::BEGIN),
+    ("MAIL_JOB_END", 2, MailEvents::END),
+    ("MAIL_JOB_FAIL", 4, MailEvents::FAIL),
+    ("MAIL_JOB_REQUEUE", 8, MailEvents::REQUEUE),
+    ("MAIL_JOB_TIME100", 16, MailEvents::TIME_LIMIT),
+    ("MAIL_JOB_TIME90", 32, MailEvents::TIME_LIMIT_90),
+    ("MAIL_JOB_TIME80", 64, MailEvents::TIME_LIMIT_80),
+    ("MAIL_JOB_TIME50", 128, MailEvents::TIME_LIMIT_50),
+    ("MAIL_JOB_STAGE_OUT", 256, MailEvents::STAGE_OUT),
+    ("MAIL_ARRAY_TASKS", 512, MailEvents::ARRAY_TASKS),
+    ("MAIL_INVALID_DEPEND", 1024, MailEvents::INVALID_DEPEND),
+];
+
+pub(crate) const UNSPECIFIED: Fault = Fault::worded("Unspecified error");
+
+/// Each name goes after `ESLURM_`. Scripts also return the bare numbers.
+pub(crate) const ERRORS: &[(&str, i64, Fault)] = &[
+    ("INVALID_PARTITION_NAME", 2000, Fault::INVALID_PARTITION),
+    ("DEFAULT_PARTITION_NOT_SET", 2001, Fault::NO_DEFAULT_PARTITION),
+    ("ACCESS_DENIED", 2002, Fault::ACCESS_DENIED),
+    ("JOB_MISSING_REQUIRED_PARTITION_GROUP", 2003, Fault::GROUP_NOT_PERMITTED),
+    ("REQUESTED_NODES_NOT_IN_PARTITION", 2004, Fault::worded("Requested nodes not in this partition")),
+    ("TOO_MANY_REQUESTED_CPUS", 2005, Fault::TOO_MANY_CPUS),
+    ("INVALID_NODE_COUNT", 2006, Fault::INVALID_NODE_COUNT),
+    ("JOB_MISSING_SIZE_SPECIFICATION", 2008, Fault::worded("Job size specification needs to be provided")),
+    ("USER_ID_MISSING", 2010, Fault::INVALID_USER),
+    ("REQUESTED_NODE_CONFIG_UNAVAILABLE", 2014, Fault::NODE_CONFIGURATION),
+    ("REQUESTED_PART_CONFIG_UNAVAILABLE", 2015, Fault::PARTITION_CONFIGURATION),
+    ("INVALID_NODE_NAME", 2018, Fault::INVALID_NODE),
+    ("BAD_TASK_COUNT", 2025, Fault::BAD_TASK_COUNT),
+    ("INVALID_FEATURE", 2029, Fault::INVALID_FEATURE),
+    ("NOT_SUPPORTED", 2036, Fault::NOT_SUPPORTED),
+    ("DISABLED", 2037, Fault::DISABLED),
+    ("DEPENDENCY", 2038, Fault::DEPENDENCY),
+    ("INVALID_TASK_MEMORY", 2044, Fault::MEMORY_UNAVAILABLE),
+    ("INVALID_ACCOUNT", 2045, Fault::INVALID_ACCOUNT),
+    ("INVALID_LICENSES", 2048, Fault::INVALID_LICENSE),
+    (
+        "ACCOUNTING_POLICY",
+        2050,
+        Fault::worded("Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)"),
+    ),
+    ("INVALID_TIME_LIMIT", 2051, Fault::INVALID_TIME_LIMIT),
+    ("RESERVATION_INVALID", 2053, Fault::INVALID_RESERVATION),
+    ("INVALID_WCKEY", 2057, Fault::worded("Invalid wckey specification")),
+    ("INVALID_QOS", 2066, Fault::INVALID_QOS),
+    ("INVALID_GRES", 2072, Fault::INVALID_GRES),
+    ("MISSING_TIME_LIMIT", 8000, Fault::worded("Time limit specification required, but not provided")),
+];
+
+pub(crate) fn fault_of(code: i64) -> Fault {
+    ERRORS.iter().find(|(_, known, _)| *known == code).map_or(UNSPECIFIED, |(.., fault)| fault.clone())
+}
