@@ -11,7 +11,7 @@ use slalom_model::{JobFilter, Phase, Refusal, TimeLimit};
 
 use crate::codes::{self, CONSTANTS, ERROR, ERRORS, MAIL, MEM_PER_CPU, NO_VAL64, UNSPECIFIED};
 use crate::datum::Datum;
-use crate::objects::{JobDesc, JobRec, part_list};
+use crate::objects::{JobDesc, JobRec, ResvRec, part_list};
 use crate::{Description, Setting};
 
 pub(crate) const PATIENCE: Duration = Duration::from_secs(5);
@@ -99,7 +99,11 @@ fn look_up(lua: &Lua, (_, name): (Table, String)) -> mlua::Result<Value> {
             let by_id = jobs.into_iter().flatten().map(|job| (job.id.to_string(), JobRec(job)));
             lua.create_table_from(by_id)?.into_lua(lua)
         }
-        "reservations" => Err(error_here(lua, "slurm.reservations is not supported")),
+        "reservations" => {
+            let all =
+                with_call(lua, |call| call.setting.as_ref().map(|setting| setting.cluster.reservations().to_vec()));
+            lua.create_table_from(all.into_iter().flatten().map(|own| (own.name.clone(), ResvRec(own))))?.into_lua(lua)
+        }
         // As nil it would let through the job that it was meant to refuse.
         _ if name.starts_with("ESLURM_") => ERROR.into_lua(lua),
         _ => warn_of_unknown(lua, "slurm", &name).into_lua(lua),

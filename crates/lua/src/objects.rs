@@ -1,4 +1,4 @@
-//! What the script is handed: `job_desc` with its environment, `job_rec` and `part_list`.
+//! What the script is handed: `job_desc` with its environment, `job_rec`, `part_list` and reservations.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -195,6 +195,30 @@ impl PartRec {
 impl UserData for PartRec {
     fn add_methods<M: UserDataMethods<Self>>(methods: &mut M) {
         methods.add_meta_method(MetaMethod::Index, |lua, this, name: String| Ok(this.read(lua, &name)));
+    }
+}
+
+pub(crate) struct ResvRec(pub Shared<slalom_model::Reservation>);
+
+impl UserData for ResvRec {
+    fn add_methods<M: UserDataMethods<Self>>(methods: &mut M) {
+        methods.add_meta_method(MetaMethod::Index, |lua, Self(own), name: String| {
+            Ok(match &*name {
+                "name" => Datum::of_text(Some(&own.name)),
+                "start_time" => Datum::of_time(Some(own.period.start)),
+                "end_time" => Datum::of_time(Some(own.period.end)),
+                "duration" => Whole((own.period.end.seconds() - own.period.start.seconds()) / 60),
+                "node_list" => Datum::of_text(Some(hostlist::fold(own.nodes.iter().map(|node| &node.name)))),
+                "node_cnt" => Whole(own.nodes.len() as i64),
+                "partition" => Datum::of_text(own.partition.as_ref()),
+                "features" => Datum::of_text(own.features.as_ref()),
+                "licenses" => Datum::of_list(&own.licenses),
+                "users" => Datum::of_list(own.users.signed()),
+                "accounts" => Datum::of_list(own.accounts.signed()),
+                "groups" => Datum::of_list(&own.groups),
+                _ => warn_of_unknown(lua, "slurm.reservations", &name),
+            })
+        });
     }
 }
 

@@ -87,6 +87,17 @@ fn the_script_refuses_jobs_in_its_own_words() {
 }
 
 #[test]
+fn the_script_sees_the_queue_and_the_reservations() {
+    let cluster = site();
+    cluster.submit("-H -J first --wrap true");
+    cluster.output("scontrol create reservation ReservationName=r StartTime=now Duration=90 Nodes=n2 Users=$(id -un)");
+    let tell =
+        "local r = slurm.reservations.r slurm.log_user('%s %s %d', slurm.jobs['1'].name, r.node_list, r.duration)";
+    cluster.write("../job_submit.lua", &SITE.replace("slurm.log_user(\"checked\")", tell));
+    assert_eq!(cluster.run("sbatch -H --wrap true").stderr, "sbatch: first n2 90\n");
+}
+
+#[test]
 fn a_script_that_loops_for_ever_is_stopped() {
     let cluster = site();
     assert_refused(&cluster, "sbatch -J endless --wrap true", "job_submit.lua:12: it ran for more than 5 seconds");
