@@ -116,7 +116,8 @@ static void names(void) {
 }
 
 static void on_event(size_t handler, pmix_status_t code, const pmix_proc_t *source, pmix_info_t details[], size_t count,
-                     pmix_info_t results[], size_t result_count, pmix_event_notification_cbfunc_fn_t done, void *token) {
+                     pmix_info_t results[], size_t result_count, pmix_event_notification_cbfunc_fn_t done,
+                     void *token) {
     event.code = code, event.rank = source->rank;
     for (size_t at = 0; at < count; at++)
         if (PMIX_CHECK_KEY(&details[at], "number") || PMIX_CHECK_KEY(&details[at], PMIX_EXIT_CODE))

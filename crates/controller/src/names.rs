@@ -40,9 +40,11 @@ impl Controller {
     ) -> Result<NameReply, Refusal> {
         let job = self.snapshot().job(step.attempt.job).ok_or(Fault::INVALID_JOB)?;
         authorize(caller, Operation::UseJob(&job))?;
+        // The components of a heterogeneous job share their names.
+        let attempt = Attempt { job: job.leader(), ..step.attempt };
         let serving = async {
             loop {
-                match self.try_names(job.owner.uid, step, &request) {
+                match self.try_names(job.owner.uid, attempt, step, &request) {
                     Ok(reply) => return reply,
                     Err(mut published) => _ = published.changed().await,
                 }
@@ -59,11 +61,12 @@ impl Controller {
     fn try_names(
         self: &Arc<Self>,
         uid: u32,
+        attempt: Attempt,
         step: StepKey,
         request: &NameRequest,
     ) -> Result<NameReply, watch::Receiver<()>> {
         let (snapshot, mut all) = (self.snapshot(), lock(&self.names.0));
-        if !is_running(&snapshot, step.attempt) {
+        if !is_running(&snapshot, attempt) {
             return Ok(NameReply::Unavailable);
         }
         let is_publish = matches!(request, NameRequest::Publish { .. });
@@ -71,8 +74,8 @@ impl Controller {
         if is_publish && held_bytes.sum::<usize>() >= USER_LIMIT_BYTES {
             return Ok(NameReply::OverLimit);
         }
-        let own = all.entry(step.attempt).or_insert_with(|| {
-            tokio::spawn(self.clone().forget_names_after(step.attempt));
+        let own = all.entry(attempt).or_insert_with(|| {
+            tokio::spawn(self.clone().forget_names_after(attempt));
             OfJob { uid, directory: Directory::default(), published: watch::Sender::new(()) }
         });
         let reply = own.directory.serve(step, request, |step| snapshot.step(step).is_some());

@@ -192,8 +192,12 @@ fn a_host_takes_only_so_much() {
     assert_eq!([step.call(0, large()), step.call(0, large())], [Some(Answer::Done), Some(Answer::OverLimit)]);
 }
 
+fn seeded() -> ProptestConfig {
+    ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(seeded())]
 
     /// Some of the ranks run rounds of put, fence and get, and end, while messages and ranks move in any order.
     #[test]
@@ -202,13 +206,15 @@ proptest! {
         choices in prop::collection::vec(any::<u16>(), 64),
     ) {
         let on_host = |host| (0..).zip(&places).filter(|(_, place)| place.0 == host).map(|(rank, _)| rank).collect();
-        let layout: Vec<String> = (0..24).map(on_host).filter(|ranks: &IndexSet| !ranks.is_empty()).map(|ranks| ranks.to_string()).collect();
+        let used = (0..24).map(on_host).filter(|ranks: &IndexSet| !ranks.is_empty());
+        let layout: Vec<String> = used.map(|ranks| ranks.to_string()).collect();
         let mut step = Step::new(&layout.iter().map(String::as_str).collect::<Vec<_>>());
         (0..layout.len()).for_each(|host| step.on(host, Exchange::link));
         let members: IndexSet = (0..).zip(&places).filter(|(_, place)| place.1).map(|(rank, _)| rank).collect();
         let script = |rank: u32| (0..2).flat_map(|round| {
             let card = move |rank| format!("{round}/{rank}");
-            let own = [(put(&card(rank), &card(rank)), Some(Answer::Done)), (fence(&members.to_string(), true), value(""))];
+            let together = (fence(&members.to_string(), true), value(""));
+            let own = [(put(&card(rank), &card(rank)), Some(Answer::Done)), together];
             own.into_iter().chain(members.iter().map(move |peer| (get(&card(peer), None), value(&card(peer)))))
         }).filter(|_| members.contains(rank)).collect::<VecDeque<_>>();
         let mut running: Vec<_> = (0..step.world.size()).map(|rank| (rank, script(rank), None)).collect();

@@ -91,8 +91,12 @@ fn what_is_not_pmi_is_named_with_its_rank() {
     assert!(cause(&framed("cmd=finalize")).contains("has no semicolon"));
 }
 
+fn seeded() -> ProptestConfig {
+    ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(seeded())]
 
     #[test]
     fn any_bytes_after_any_opening_are_survived(
@@ -105,7 +109,7 @@ proptest! {
 
     #[test]
     fn a_mutated_dialogue_reads_the_same_however_it_is_cut(
-        changes in prop::collection::vec((any::<prop::sample::Index>(), 0..3_usize, prop::option::of(any::<u8>())), 0..4),
+        changes in prop::collection::vec((any::<prop::sample::Index>(), 0..3_usize, any::<Option<u8>>()), 0..4),
         piece_bytes in 1..50_usize,
     ) {
         let mut input = dialogue();
@@ -119,7 +123,9 @@ proptest! {
     }
 
     #[test]
-    fn a_value_comes_back_as_it_was_put(value in prop::collection::vec(prop_oneof![any::<u8>(), Just(b';'), Just(b' ')], 0..=1024)) {
+    fn a_value_comes_back_as_it_was_put(
+        value in prop::collection::vec(prop_oneof![any::<u8>(), Just(b';'), Just(b' ')], 0..=1024),
+    ) {
         let doubled = value.split(|byte| *byte == b';').collect::<Vec<_>>().join(&b";;"[..]);
         let input = [framed([b"cmd=kvs-put;key=k;value=", &doubled[..], b";"].concat()), framed("cmd=kvs-get;key=k;")];
         prop_assert!(converse(&input.concat(), 100).0.ends_with(&[b";value=", &doubled[..], b";"].concat()));

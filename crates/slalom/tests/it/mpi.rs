@@ -74,6 +74,37 @@ fn a_published_name_is_seen_by_the_jobs_later_steps_and_by_no_other_job() {
 }
 
 #[test]
+fn the_components_of_a_job_share_their_names() {
+    let cluster = with_rank("");
+    let publish = "srun --het-group=1 ./rank 'ask publish_name service=sea port=pier'";
+    cluster.write("job", &format!("#!/bin/sh\n{publish}\nsrun ./rank 'ask lookup_name service=sea'"));
+    assert!(cluster.output("salloc -Q -n1 : -n1 ./job").ends_with("port=pier"));
+}
+
+/// Connects as a client would, and leaves the connection as its input.
+const CONNECT: &str = "exec <> /dev/tcp/127.0.0.1/${PMIX_SERVER_URI4##*:}";
+
+#[test]
+fn the_pmix_server_starts_at_the_first_connection_and_its_death_ends_the_step() {
+    let cluster = Cluster::start();
+    let find = "server() { grep -lx slalom-pmix $(printf '/proc/%s/comm ' $(cat /proc/$PPID/task/*/children)); }";
+    let kill = "until pid=$(server); do sleep 0.01; done; kill -9 ${pid//[^0-9]}; sleep 600";
+    cluster.write("task", &format!("#!/bin/bash\n{find}\nserver && exit 9\n{CONNECT}\n{kill}"));
+    let ran = cluster.run("srun ./task");
+    assert!(ran.status == 1 && ran.stderr.contains("the PMIx server on n1 has died"), "{ran:?}");
+}
+
+#[test]
+fn a_missing_libpmix_matters_only_to_a_client_that_knows_its_world() {
+    let cluster = Cluster::start();
+    cluster.write("../slalom.conf", "PmixLibrary=/absent/libpmix.so\n");
+    cluster.output("scontrol reconfigure");
+    let client = format!("srun bash -c '{CONNECT}; echo $PMIX_NAMESPACE >&0; read -t 1; sleep 1'");
+    cluster.await_success(&format!("{client} 2>&1 | grep -q 'n1 has no libpmix.*/absent/libpmix.so'"));
+    cluster.output(&format!("srun bash -c '{CONNECT}; head -c 4096 /dev/zero >&0; cat'"));
+}
+
+#[test]
 fn each_program_of_a_step_has_its_number() {
     let cluster = with_rank("");
     cluster.write("programs", "* ./rank 'ask get_appnum'\n1 ./rank 'ask get_appnum'\n");
