@@ -4,6 +4,7 @@ mod commands;
 mod connect;
 mod daemon;
 mod failure;
+pub mod fuzzing;
 mod options;
 mod output;
 mod prompt;

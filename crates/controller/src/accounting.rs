@@ -54,7 +54,12 @@ impl Controller {
         let about = self.about(&snapshot);
         let reply = match request {
             AccountingRequest::Edit { edits, is_trial } => {
-                self.decide(move |engine| engine.scheduler.edit_directory(&caller, &edits, is_trial)).await?;
+                let uid = caller.uid;
+                let made = self
+                    .decide(move |engine| engine.scheduler.edit_directory(&caller, &edits, is_trial).map(|()| edits));
+                for edit in made.await?.iter().filter(|_| !is_trial) {
+                    tracing::info!(by = uid, "{:?} {}: {:?}", edit.verb, edit.subject, edit.settings);
+                }
                 return Ok(Reply::Done);
             }
             AccountingRequest::Directory => {
@@ -90,7 +95,10 @@ impl Controller {
                         sums.add(&job);
                     })?;
                     live.values().for_each(|job| sums.add(job));
-                    Ok(sums.report(&caller, snapshot.capacity()))
+                    let first = live.values().map(|job| job.submitted_at).chain(reader.first_submission()?).min();
+                    let seconds =
+                        first.map_or(0, |first| (sums.until.seconds() - first.max(sums.from).seconds()).max(0));
+                    Ok(Report { seconds: seconds.unsigned_abs(), ..sums.report(&caller, snapshot.capacity()) })
                 });
                 AccountingReply::Report(report.await?)
             }

@@ -89,6 +89,11 @@ impl Reader {
         Ok(found)
     }
 
+    pub fn first_submission(&self) -> Result<Option<Timestamp>, Error> {
+        let query = "SELECT submitted_at FROM job_history ORDER BY attempt LIMIT 1";
+        Ok(self.rows(query, [], |row| row.get(0).map(Timestamp))?.pop())
+    }
+
     /// Every attempt that was live at some time in the period, one at a time.
     pub fn each_finished(&self, from: Timestamp, until: Timestamp, mut visit: impl FnMut(Job)) -> Result<(), Error> {
         let query = "SELECT record FROM job_history WHERE ended_at >= ? AND submitted_at <= ?";

@@ -58,9 +58,9 @@ impl<'a> JobView<'a> {
         self.job.spec.note(option)
     }
 
-    /// The first number in a note: `2` of `--switches=2@5:00`.
+    /// A note that is a number.
     pub fn noted_number(self, option: &str) -> Option<u32> {
-        self.note(option)?.split('@').next()?.parse().ok()
+        self.note(option)?.parse().ok()
     }
 
     /// `12`, `12+1`, `12_3` or `12_[4-9%2]`.
@@ -179,7 +179,15 @@ impl<'a> JobView<'a> {
     }
 
     pub fn switch_wait_seconds(self) -> i64 {
-        self.note("switches").and_then(|text| length_seconds(text.split_once('@')?.1)).unwrap_or(0)
+        self.resources().switches.and_then(|limit| limit.wait_seconds).map_or(0, i64::from)
+    }
+
+    pub fn switches(self) -> Option<u32> {
+        Some(self.resources().switches?.count)
+    }
+
+    pub fn preempted_at(self) -> Option<Timestamp> {
+        Some(self.job.run()?.preemption?.at)
     }
 
     pub fn nodes(self) -> impl Iterator<Item = &'a String> {
@@ -225,7 +233,7 @@ impl<'a> JobView<'a> {
     }
 
     pub fn allocated_tres(self) -> Option<String> {
-        self.job.allocation().map(|held| self.tres(&held.totals(), &held.licenses))
+        Some(self.tres(&self.job.allocated()?, &self.job.allocation()?.licenses))
     }
 
     fn tres(self, totals: &Totals, licenses: &[LicenseCount]) -> String {

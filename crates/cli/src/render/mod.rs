@@ -1,6 +1,7 @@
 //! What the commands that report on jobs and nodes share: times, resources, paths, columns and JSON.
 
 pub mod cell;
+pub mod columns;
 pub mod job;
 pub mod job_json;
 pub mod json;
@@ -11,8 +12,10 @@ pub mod order;
 pub mod page;
 pub mod partition;
 pub mod repeat;
+pub mod reservation;
 #[cfg(test)]
 pub mod samples;
 pub mod step;
 pub mod time;
+pub mod tree;
 pub mod tres;

@@ -21,6 +21,7 @@ pub struct PartitionView<'a> {
     /// Each with its place among the cluster's nodes, and in that order.
     pub nodes: Vec<(usize, &'a Node)>,
     tracked_resources: &'a [String],
+    cluster_preempt_mode: &'a str,
 }
 
 pub fn all(cluster: &Cluster) -> Vec<PartitionView<'_>> {
@@ -30,7 +31,13 @@ pub fn all(cluster: &Cluster) -> Vec<PartitionView<'_>> {
     for (position, partition) in cluster.partitions.iter().enumerate() {
         let mut nodes: Vec<_> = partition.nodes.iter().filter_map(|name| places.get(name.as_str()).copied()).collect();
         nodes.sort_by_key(|(place, _)| *place);
-        views.push(PartitionView { partition, position, nodes, tracked_resources: &cluster.about.tracked_resources });
+        views.push(PartitionView {
+            partition,
+            position,
+            nodes,
+            tracked_resources: &cluster.about.tracked_resources,
+            cluster_preempt_mode: cluster.preempt_mode.as_deref().unwrap_or("OFF"),
+        });
     }
     views
 }
@@ -88,6 +95,10 @@ impl PartitionView<'_> {
         }
     }
 
+    pub fn preempt_mode(&self) -> String {
+        self.partition.preempt_mode.map_or(self.cluster_preempt_mode, |mode| mode.name()).to_owned()
+    }
+
     pub fn exclusive(&self) -> &'static str {
         match self.partition.oversubscribe {
             Oversubscribe::Exclusive => "NODE",
@@ -109,6 +120,7 @@ impl PartitionView<'_> {
             ("HIDDEN", partition.hidden),
             ("NO_ROOT", partition.disable_root_jobs),
             ("ROOT_ONLY", partition.root_only),
+            ("REQ_RESV", partition.needs_reservation),
             ("LLN", partition.least_loaded),
         ];
         let (shares, share_flags): (u16, &[&str]) = match partition.oversubscribe {
@@ -132,7 +144,7 @@ impl PartitionView<'_> {
                 "assigned": text(partition.qos.as_ref()),
             },
             "alternate": text(partition.alternate.as_ref()),
-            "tres": {"billing_weights": "", "configured": self.tres()},
+            "tres": {"billing_weights": partition.billing_weights.to_string(), "configured": self.tres()},
             "cluster": "",
             "select_type": ["NONE"],
             "cpus": {"task_binding": [], "total": totals.cpus},
@@ -165,7 +177,7 @@ impl PartitionView<'_> {
             "minimums": {"nodes": partition.min_nodes},
             "name": partition.name,
             "node_sets": "",
-            "preempt_mode": ["CLUSTER_GLOBAL"],
+            "preempt_mode": [partition.preempt_mode.map_or("CLUSTER_GLOBAL", |mode| mode.name())],
             "priority": {"job_factor": partition.priority_job_factor, "tier": partition.priority_tier},
             "timeouts": {"resume": unset(), "suspend": unset()},
             "topology": "",

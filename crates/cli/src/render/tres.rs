@@ -7,7 +7,7 @@ pub const CPU: u32 = 1;
 pub const MEMORY: u32 = 2;
 pub const NODE: u32 = 4;
 pub const BILLING: u32 = 5;
-const FIRST_CONFIGURED: u32 = 1001;
+pub const FIRST_CONFIGURED: u32 = 1001;
 
 /// The resources of which there is some, in the order of their ids.
 #[derive(Clone, Debug)]

@@ -92,12 +92,12 @@ const FIELDS: &[Field] = &[
 
 /// What Slalom does not measure or number, with the values that Slurm gives when it does not either.
 const UNRECORDED: &[Field] = &[
-    whole("AssocID", 7, |_| "0".into()),
+    whole("AssocID", 7, |record| record.job.standing.association.to_string()),
     text("AveCPUFreq", 10, |record| record.step_only(|_| 0)),
     text("BlockID", 16, |_| String::new()),
     text("ConsumedEnergy", 14, |_| "0".into()),
     whole("ConsumedEnergyRaw", 17, |_| "0".into()),
-    whole("QOSRAW", 6, |record| record.job_only(|_| 0)),
+    whole("QOSRAW", 6, |record| record.job_only(|job| job.standing.qos)),
     text("ReqCPUFreq", 10, |_| "Unknown".into()),
     text("ReqCPUFreqGov", 13, |_| "Unknown".into()),
     text("ReqCPUFreqMax", 13, |_| "Unknown".into()),

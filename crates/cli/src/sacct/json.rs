@@ -19,7 +19,7 @@ pub fn job(record: &Record) -> Value {
         "job": text(job.spec.comment.as_ref()),
         "system": text(queued.system_comment()),
     });
-    let association = json!({"account": account, "cluster": cluster, "partition": "", "user": job.owner.user, "id": 0});
+    let association = json!({"account": account, "cluster": cluster, "partition": "", "user": job.owner.user, "id": job.standing.association});
     let reservation = fields::reservation(job);
     let path = |stream| text(paths::pattern(job, stream).and_then(|_| paths::expanded(job, stream)));
     object([

@@ -36,7 +36,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
             .fold(unknown, |failure, word| failure.then_error(format_args!(" {}", word.display()))));
     }
     if options.list_fields {
-        columns::list(&fields::all());
+        crate::render::columns::list(&fields::all());
         return Ok(0);
     }
     options.selection.settle_components()?;
@@ -94,7 +94,7 @@ fn chosen_columns(options: &Options) -> Result<Vec<Field>, Failure> {
         let preferred = std::env::var("SACCT_FORMAT").ok().filter(|format| !format.is_empty());
         formats.push(preferred.unwrap_or_else(|| fields::DEFAULT.to_owned()));
     }
-    columns::choose(&fields::all(), &formats.join(","))
+    crate::render::columns::choose(&fields::all(), &formats.join(","))
 }
 
 fn view(options: &Options, question: &HistoryFilter, scene: Scene) -> View {
@@ -127,11 +127,12 @@ fn print_table(
     for job in jobs.iter().flat_map(|job| selection.unfolded(job)) {
         let record = Record::of_job(view, &job, steps_of(&job, steps));
         if selection.without_steps || named.wants_whole(&job) {
-            page.push(layout.row(columns, &record));
+            page.push(layout.row(columns, |value| value(&record)));
         }
         for step in record.steps {
             if named.wants_step(&job, step) && selection::ran_within(step, question) {
-                page.push(layout.row(columns, &record.of_step(step)));
+                let record = record.of_step(step);
+                page.push(layout.row(columns, |value| value(&record)));
             }
         }
     }

@@ -3,12 +3,12 @@
 use jiff::tz::TimeZone;
 use slalom_model::{JobRef, Lean, NodeRange, SizeUnit, TimeLimit, Timestamp, hostlist};
 
-use super::columns::{Layout, Separation};
 use super::selection::Selection;
 use super::stored::Stored;
 use crate::connect;
 use crate::failure::Failure;
 use crate::options::{Given, Operands, Row, Table, Takes, flag, optional, refused, set, standard, valued};
+use crate::render::columns::{self, Layout};
 use crate::render::json::{self, Notation};
 use crate::render::names;
 
@@ -31,6 +31,12 @@ pub struct Options {
     pub verbose: bool,
 }
 
+impl AsMut<Layout> for Options {
+    fn as_mut(&mut self) -> &mut Layout {
+        &mut self.layout
+    }
+}
+
 pub fn table() -> Table<Options> {
     Table {
         usage: "[OPTIONS]",
@@ -42,7 +48,12 @@ pub fn table() -> Table<Options> {
         ],
         operands: Operands::Mixed,
         misuse_status: 1,
-        rows: [filters(), views(), others()].into_iter().flatten().chain(standard(true)).collect(),
+        rows: [filters(), views(), others()]
+            .into_iter()
+            .flatten()
+            .chain(columns::options())
+            .chain(standard(true))
+            .collect(),
     }
 }
 
@@ -103,12 +114,6 @@ fn views() -> Vec<Row<Options>> {
         flag("brief", "only the id, state and exit code", |options: &mut Options, _| set(&mut options.brief, true))
             .short('b'),
         flag("long", "most of the usage fields", |options: &mut Options, _| set(&mut options.long, true)).short('l'),
-        flag("noheader", "no titles", |options: &mut Options, _| set(&mut options.layout.without_header, true))
-            .short('n'),
-        flag("parsable", "whole values, with | after each",
-            |options: &mut Options, _| set(&mut options.layout.separation, Separation::After)).short('p'),
-        flag("parsable2", "whole values, with | between them",
-            |options: &mut Options, _| set(&mut options.layout.separation, Separation::Between)).short('P'),
         valued("delimiter", "TEXT", "this in place of |",
             |options: &mut Options, given| set(&mut options.layout.delimiter, Some(given.text()))),
         valued("units", "K|M|G|T|P", "sizes in this unit", units),
@@ -154,8 +159,11 @@ fn others() -> Vec<Row<Options>> {
                 _ => Err(given.invalid("it takes yes or no")),
             },
         ),
-        refused("associations", Takes::Required("IDS"), "associations have no ids; use --user and --accounts")
-            .short('x'),
+        valued("associations", "IDS", "jobs of these associations", |options: &mut Options, given| {
+            let ids = given.list().iter().map(|id| id.parse()).collect::<Result<_, _>>();
+            add(&mut options.selection.filter.associations, ids.map_err(|_| given.invalid("it takes ids"))?)
+        })
+        .short('x'),
         refused("flags", Takes::Required("FLAGS"), "which pass of the scheduler started a job is not recorded")
             .short('F'),
         refused("completion", Takes::Nothing, ONE_RECORD).short('c'),

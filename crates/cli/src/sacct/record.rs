@@ -112,7 +112,7 @@ impl<'a> Record<'a> {
         match outcome.ending {
             _ if self.step.is_none() => outcome.ending.phase(),
             Ending::Failed if outcome.exit.signal != 0 => Phase::Cancelled,
-            Ending::Requeued => Phase::Cancelled,
+            Ending::Requeued | Ending::Preempted => Phase::Cancelled,
             Ending::TimedOut | Ending::NodeFailed { .. } if self.ended_with_job(outcome) => Phase::Cancelled,
             _ => outcome.ending.phase(),
         }
@@ -197,7 +197,7 @@ impl<'a> Record<'a> {
 
     /// `None` for a job that has not started.
     pub fn allocated(&self) -> Option<Totals> {
-        self.step.map(Step::totals).or_else(|| self.job.allocation().map(|held| held.totals()))
+        self.step.map(Step::totals).or_else(|| self.job.allocated())
     }
 
     pub fn allocated_or_requested(&self) -> Totals {

@@ -2,8 +2,8 @@
 
 use slalom_model::*;
 
-use super::columns::{Layout, Separation};
 use super::*;
+use crate::render::columns::{Layout, Separation};
 use crate::render::samples::{self, NOW};
 
 fn options(line: &str) -> Options {
@@ -52,7 +52,7 @@ fn lines(job: &Job, line: &str) -> [String; 2] {
     let record = Record::of_job(&view, job, &steps);
     let layout = Layout { separation: Separation::Between, ..Layout::default() };
     let columns = chosen_columns(&options).unwrap();
-    [record, record.of_step(&steps[0])].map(|record| layout.row(&columns, &record).trim_end().to_owned())
+    [record, record.of_step(&steps[0])].map(|record| layout.row(&columns, |value| value(&record)).trim_end().to_owned())
 }
 
 #[test]

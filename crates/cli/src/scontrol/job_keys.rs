@@ -62,6 +62,8 @@ pub const KEYS: &[Key<Reader>] = &[
     key(&["QOS"], |text| Ok(JobChange::Qos(unless_empty(text)?))),
     key(&["ReqNodeList"], |text| Ok(Resources(ResourceChange::RequiredNodes(hostlist::expand(text)?)))),
     key(&["Requeue"], |text| Ok(JobChange::Requeue(yes(text)?))),
+    key(&["Switches"], |text| Ok(Resources(ResourceChange::Switches(text.parse()?)))),
+    key(&["wait-for-switch"], |text| Ok(Resources(ResourceChange::SwitchWait(number(text)?)))),
     key(&["ReservationName"], |text| Ok(JobChange::Reservation(unless_empty(text)?))),
     key(&["StartTime", "EligibleTime"], |text| Ok(JobChange::Begin(moment(text)?))),
     key(&["StdErr"], |text| Ok(JobChange::Stderr(text.into()))),
@@ -80,8 +82,7 @@ pub const KEYS: &[Key<Reader>] = &[
     refused(&["NodeList"], "a running job cannot shrink; ReqNodeList chooses a waiting job's nodes"),
     refused(&["ReqCores", "ReqSockets", "ReqThreads"], RESUBMIT),
     refused(&["CpusPerTres", "MemPerTres", "TresPerJob", "TresPerSocket", "TresPerTask"], RESUBMIT),
-    refused(&["ResetAccrueTime", "SiteFactor"], "priority does not depend on it; set Priority or Nice"),
-    refused(&["Switches", "wait-for-switch"], "placement does not count switches"),
+    refused(&["ResetAccrueTime", "SiteFactor"], "it cannot be set; Priority and Nice can"),
     refused(&["UserID"], "it picks one user's jobs beside JobName=, and has no meaning beside JobId="),
 ];
 

@@ -8,7 +8,7 @@ mod jobs;
 mod nodes;
 mod options;
 mod partitions;
-mod prompt;
+mod reservations;
 mod script;
 mod show;
 mod verbs;
@@ -29,7 +29,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let words: Vec<_> = operands.iter().map(|word| word.to_string_lossy().into_owned()).collect();
     match words.split_first() {
         Some((verb, rest)) => verbs::run(&mut options, verb, rest),
-        None => Ok(prompt::converse(&mut options)),
+        None => Ok(crate::prompt::converse(verbs::ends_session, |verb, rest| verbs::run(&mut options, verb, rest))),
     }
 }
 

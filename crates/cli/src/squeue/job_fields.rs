@@ -90,7 +90,7 @@ const ROWS: &[Field<Value>] = &[
     field("h", "OverSubscribe", "OVER_SUBSCRIBE", |v| v.oversubscribe().into()),
     field("P", "Partition", "PARTITION", |v| v.partition().into()),
     field("", "PendingTime", "PENDING_TIME", pending_seconds),
-    field("", "PreemptTime", "PREEMPT_TIME", |v| Cell::moment(v.clock, v.preempted_at(), NONE)),
+    field("", "PreemptTime", "PREEMPT_TIME", |v| Cell::moment(&v.scene.clock, v.preempted_at(), NONE)),
     field("", "Prefer", "PREFER", |v| Cell::or(v.preferred_features(), NULL)),
     field("p", "Priority", "PRIORITY", priority_fraction),
     field("Q", "PriorityLong", "PRIORITY", |v| v.job.priority().into()),

@@ -7,9 +7,10 @@ use slalom_wire::{Client, Reply, Request, unexpected_reply};
 
 use crate::failure::Failure;
 use crate::options::{Given, Operands, Table, flag, set, standard, valued};
+use crate::render::columns::{self, Layout};
 use crate::render::job::Scene;
 use crate::render::page::Page;
-use crate::sacct::columns::{self, Field, Layout, Separation, text};
+use crate::sacct::columns::{Field, text};
 use crate::sacct::record::{Record, View, steps_of};
 use crate::sacct::{fields, job_list};
 use crate::{connect, output};
@@ -50,6 +51,12 @@ pub struct Options {
     verbose: bool,
 }
 
+impl AsMut<Layout> for Options {
+    fn as_mut(&mut self) -> &mut Layout {
+        &mut self.layout
+    }
+}
+
 #[rustfmt::skip]
 pub fn table() -> Table<Options> {
     let rows = [
@@ -63,12 +70,6 @@ pub fn table() -> Table<Options> {
         flag("pidformat", "each node's process ids", |options: &mut Options, _| set(&mut options.by_node, true))
             .short('i'),
         flag("noconvert", "sizes in bytes", |options: &mut Options, _| set(&mut options.sizes, SizeStyle::Unconverted)),
-        flag("noheader", "no titles", |options: &mut Options, _| set(&mut options.layout.without_header, true))
-            .short('n'),
-        flag("parsable", "whole values, with | after each",
-            |options: &mut Options, _| set(&mut options.layout.separation, Separation::After)).short('p'),
-        flag("parsable2", "whole values, with | between them",
-            |options: &mut Options, _| set(&mut options.layout.separation, Separation::Between)).short('P'),
         flag("verbose", "name each step as it is measured", |options: &mut Options, _| set(&mut options.verbose, true))
             .short('v'),
     ];
@@ -78,7 +79,7 @@ pub fn table() -> Table<Options> {
         examples: &["sstat -a -j 12 -o JobID,MaxRSS,AveCPU"],
         operands: Operands::Mixed,
         misuse_status: 1,
-        rows: rows.into_iter().chain(standard(true)).collect(),
+        rows: rows.into_iter().chain(columns::options()).chain(standard(true)).collect(),
     }
 }
 
@@ -136,7 +137,7 @@ fn report(client: &Client, options: &Options, columns: &[Field], name: &JobRef) 
             };
             for measured in measured.chunks(if options.by_node { 1 } else { usize::MAX }) {
                 let record = Record { measured, ..Record::of_job(&view, job, &[]).of_step(step) };
-                output::print(options.layout.row(columns, &record));
+                output::print(options.layout.row(columns, |value| value(&record)));
             }
         }
     }

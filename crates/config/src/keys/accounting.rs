@@ -3,7 +3,6 @@
 use slalom_model::accounting::{ResetPeriod, UsageReset};
 use slalom_model::{SyntaxError, duration};
 
-use super::unsupported::RESERVATIONS;
 use crate::table::{Key, field, setter, word};
 use crate::value::number;
 use crate::{Config, Enforcement, Normalized};
@@ -74,7 +73,7 @@ const PRIVACY: &[Row] = &[
     Row::not_needed("events", "nobody can list a node's past states"),
     Row::unsupported("nodes", "every user can see the nodes"),
     Row::unsupported("partitions", "every user can see the partitions"),
-    Row::unsupported("reservations", RESERVATIONS),
+    Row::unsupported("reservations", "every user can see every reservation"),
 ];
 
 const PRIORITY_TYPES: &[Row] = &[

@@ -23,7 +23,7 @@ pub enum Verb {
     Add,
     #[n(1)]
     Change,
-    /// An account goes with its users' associations, and a user with all of theirs.
+    /// An account goes with its users' associations.
     #[n(2)]
     Remove,
 }
@@ -33,7 +33,7 @@ pub enum Subject {
     /// With its own association.
     #[n(0)]
     Account(#[n(0)] String),
-    /// A user exists for as long as they have an association, so is never added alone.
+    /// A user exists for as long as they have an association, so is only ever changed.
     #[n(1)]
     User(#[n(0)] String),
     /// Of a user.

@@ -94,6 +94,9 @@ pub struct Report {
     /// What the cluster has now.
     #[n(4)]
     pub capacity: Amounts,
+    /// How much of the period lies between the cluster's first job and now.
+    #[n(5)]
+    pub seconds: u64,
 }
 
 /// The jobs of one user in one account that had the same number of CPUs.

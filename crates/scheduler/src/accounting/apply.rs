@@ -95,7 +95,7 @@ fn remove(directory: &mut Directory, subject: &Subject) -> Result<(), String> {
             keys.iter().for_each(|key| drop(directory.associations.remove(key)));
             directory.accounts.remove(name);
         }
-        Subject::User(name) => directory.associations.retain(|key, _| key.user != *name),
+        Subject::User(_) => return Err("a user goes with the last of their associations".to_owned()),
         Subject::Association(key) => drop(directory.associations.remove(key)),
         Subject::Qos(name) => {
             if let Some(own) = directory.associations.values().find(|own| own.default_qos.as_ref() == Some(name)) {

@@ -10,6 +10,8 @@ use super::ledger::Rates;
 use crate::{Caller, Operation, Scheduler, authorize};
 
 const DEPTH_LIMIT: usize = 64;
+/// For more than these, counting all jobs anew is cheaper than asking whether each edit calls for it.
+const FEW_EDITS: usize = 16;
 
 /// The rows that differ, each with whether it is still there.
 fn differences<K: Ord, V>(
@@ -104,7 +106,10 @@ impl Scheduler {
         if edits.iter().any(|edit| matches!(edit.subject, Subject::Qos(_))) {
             // Its flags may open or close partitions to jobs that wait.
             self.reindex();
-        } else if self.books.are_kept && edits.iter().all(|edit| self.leaves_jobs_alone(edit)) {
+        } else if self.books.are_kept
+            && edits.len() <= FEW_EDITS
+            && edits.iter().all(|edit| self.leaves_jobs_alone(edit))
+        {
             self.rank_anew();
         } else {
             self.recount();
@@ -203,8 +208,8 @@ impl Scheduler {
         }
         let Some(own) = edit.subject.association().and_then(|key| directory.associations.get(&key)) else { return };
         let before = ledger.used(UsedBy::Association(own.id), decay).seconds;
-        for below in directory.associations.values() {
-            if !own.key.is_user() && directory.is_under(&below.key.account, &own.key.account) {
+        for below in directory.associations.values().take_while(|_| !own.key.is_user()) {
+            if directory.is_under(&below.key.account, &own.key.account) {
                 ledger.set(UsedBy::Association(below.id), Rates::new(), decay);
             }
         }

@@ -67,12 +67,13 @@ pub(crate) fn may_edit(caller: &Caller, directory: &Directory, edit: &Edit) -> R
         Subject::User(name) => {
             let granted =
                 settings.iter().filter_map(|own| if let Setting::Level(level) = own { Some(*level) } else { None });
-            granted.max().or((*verb == Verb::Remove).then_some(AdminLevel::None)).map(|level| level.max(level_of(name)))
+            granted.max().map(|level| level.max(level_of(name)))
         }
+        Subject::Association(key) if *verb == Verb::Remove => Some(level_of(&key.user)),
         _ => None,
     };
     if let Some(needed) = needed.filter(|needed| *needed > caller.level()) {
-        return Err(format!("only an {} may give or take that level", needed.to_string().to_lowercase()));
+        return Err(format!("only an {} may do that to {subject}", needed.to_string().to_lowercase()));
     }
     if caller.is_operator() {
         return Ok(());

@@ -54,6 +54,7 @@ impl Scheduler {
         job.requested = self.demand(&job.spec.resources, partitions[0]).totals(largest);
         self.set_time_limit(job, &self.view.partitions[partitions[0]])?;
 
+        notes.extend(self.check_reservation(job, groups)?);
         let check = |index: &usize| {
             let partition = &self.view.partitions[*index];
             self.check_association(job, partition)?;
@@ -83,11 +84,14 @@ impl Scheduler {
         self.reaches[partition].by_weight.iter().map(|index| self.inventory.slot(*index))
     }
 
-    fn has_feature(&self, feature: &str) -> bool {
+    pub(crate) fn has_feature(&self, feature: &str) -> bool {
         self.inventory.slots().iter().any(|slot| slot.node.spec.features.iter().any(|own| own == feature))
     }
 
     fn choose_partitions(&self, spec: &mut JobSpec, occasion: Occasion) -> Result<Vec<usize>, Refusal> {
+        if let Some(reservation) = spec.reservation.as_ref().filter(|_| spec.partitions.is_empty()) {
+            spec.partitions.extend(self.view.reservation(reservation).and_then(|own| own.partition.clone()));
+        }
         if spec.partitions.is_empty() {
             let default = self.view.partitions.iter().find(|partition| partition.is_default);
             let missing =
@@ -111,9 +115,6 @@ impl Scheduler {
 
     fn check_names(&self, spec: &JobSpec) -> Result<(), Refusal> {
         let resources = &spec.resources;
-        if let Some(name) = &spec.reservation {
-            return Err(Fault::INVALID_RESERVATION.because(format!("there is no reservation {name:?}")));
-        }
         let mut named = resources.required_nodes.iter().chain(&resources.excluded_nodes);
         if let Some(name) = named.find(|name| self.inventory.find(name).is_none()) {
             return Err(Fault::INVALID_NODE.because(format!("there is no node called {name:?}; `sinfo -N` lists them")));
@@ -191,7 +192,7 @@ impl Scheduler {
                 Fault::PARTITION_UNAVAILABLE.because(format!("partition {:?} takes no new jobs", partition.name))
             );
         }
-        check_access(job, partition, groups)?;
+        check_access(job, partition, &self.view.directory, groups)?;
         let demand = self.demand(&job.spec.resources, index);
         let asked = Megabytes(job.requested.memory.0 / u64::from(job.requested.nodes.max(1)));
         let is_exact = !matches!(job.spec.resources.memory, None | Some(MemoryRequest::PerNode(Megabytes(0))));

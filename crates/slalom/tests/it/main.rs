@@ -11,6 +11,7 @@ mod explanations;
 mod harness;
 mod heterogeneous;
 mod hooks;
+mod launching;
 mod limits;
 mod mpi;
 mod personal;

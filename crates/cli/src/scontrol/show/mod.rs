@@ -1,11 +1,13 @@
 //! `scontrol show`: picks the kind of thing to show, and which ones.
 
+mod accounting;
 mod cluster;
 mod hosts;
 mod job;
 mod node;
 mod partition;
 mod record;
+mod reservation;
 mod step;
 #[cfg(test)]
 mod tests;
@@ -40,17 +42,16 @@ const KINDS: &[(&str, usize, bool, Show)] = &[
     ("nodes nodename", 1, true, node::show),
     ("partitions partitionname", 2, true, partition::show),
     ("licenses licensename", 2, true, cluster::licenses),
-    ("reservations reservationname", 1, true, cluster::reservations),
+    ("reservations reservationname", 1, true, reservation::show),
     ("config", 1, false, cluster::config),
     ("daemons", 1, false, cluster::daemons),
     ("aliases", 2, false, cluster::aliases),
     ("hostnames", 5, false, hosts::expand),
     ("hostlist", 5, false, |list, _| hosts::fold(list, false)),
     ("hostlistsorted", 9, false, |list, _| hosts::fold(list, true)),
-    ("topology topoconf", 1, false, |_, _| cluster::topology()),
+    ("topology topoconf", 1, false, cluster::topology),
     ("federation burstbuffer", 1, false, |_, _| Ok(0)),
     ("frontend", 2, false, |_, style| style.none("nodes")),
-    ("assoc_mgr cache", 2, false, |_, _| unsupported("assoc_mgr", "Slalom keeps no associations")),
     ("bbstat dwstat", 2, false, |_, _| unsupported("bbstat", "Slalom has no burst buffers")),
     ("slurmd", 2, false, |_, _| unsupported("slurmd", "`scontrol show node` gives what each agent last reported")),
 ];
@@ -59,9 +60,12 @@ const KINDS: &[(&str, usize, bool, Show)] = &[
 pub fn show(words: &[String], style: &Style) -> Result<u8, Failure> {
     let (word, rest) = words.split_first().ok_or_else(|| Failure::bare("too few arguments for keyword:show"))?;
     let (kind, attached) = word.split_once('=').map_or((word.as_str(), None), |(kind, name)| (kind, Some(name)));
+    if ["assoc_mgr", "cache"].iter().any(|name| abbreviates(word, name, 2)) {
+        return accounting::show(rest, style.one_line);
+    }
     let (_, _, has_json, show) = find(kind).ok_or_else(|| {
         Failure::bare(format_args!("invalid entity:{word} for keyword:show "))
-            .hint("scontrol shows job, step, node, partition, licenses, config, hostnames and hostlist")
+            .hint("scontrol shows job, step, node, partition, reservation, licenses, topology, config, hostnames and hostlist")
     })?;
     let mut names = attached.into_iter().chain(rest.iter().map(String::as_str));
     let name = names.next();

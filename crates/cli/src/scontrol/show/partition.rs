@@ -65,9 +65,9 @@ pub(super) fn describe(view: &PartitionView) -> Record {
         .pair("PriorityJobFactor", partition.priority_job_factor)
         .pair("PriorityTier", partition.priority_tier)
         .pair("RootOnly", yes_or_no(partition.root_only))
-        .pair("ReqResv", "NO")
+        .pair("ReqResv", yes_or_no(partition.needs_reservation))
         .pair("OverSubscribe", view.oversubscribe());
-    out.line().pair_or("OverTimeLimit", over_time, "NONE").pair("PreemptMode", "OFF");
+    out.line().pair_or("OverTimeLimit", over_time, "NONE").pair("PreemptMode", view.preempt_mode());
     out.line()
         .pair("State", view.state())
         .pair("TotalCPUs", totals.cpus)
@@ -77,6 +77,9 @@ pub(super) fn describe(view: &PartitionView) -> Record {
     memory(out.line(), "Def", partition.default_memory);
     memory(&mut out, "Max", partition.max_memory);
     out.line().pair_or("TRES", some(view.tres()), NULL);
+    if !partition.billing_weights.is_empty() {
+        out.line().pair("TRESBillingWeights", partition.billing_weights.to_string());
+    }
     out
 }
 

@@ -1,23 +1,29 @@
-//! scontrol without a verb: it reads one from each line of standard input.
+//! A command without a verb: it reads one from each line of standard input.
 
 use std::io::{self, BufRead, IsTerminal};
 
-use super::options::Options;
-use super::verbs;
 use crate::failure::Failure;
 use crate::output;
 
+/// `None` at the end of the input.
+pub fn read_line() -> Option<String> {
+    let line = io::stdin().lock().split(b'\n').next()?.ok()?;
+    Some(String::from_utf8_lossy(&line).into_owned())
+}
+
+pub fn is_exit(verb: &str) -> bool {
+    ["exit", "quit"].iter().any(|word| word.eq_ignore_ascii_case(verb))
+}
+
 /// Gives the worst exit status.
-pub fn converse(options: &mut Options) -> u8 {
-    let mut lines = io::stdin().lock().split(b'\n');
+pub fn converse(is_last: fn(&str) -> bool, mut run: impl FnMut(&str, &[String]) -> Result<u8, Failure>) -> u8 {
     let (mut status, mut previous) = (0, String::new());
     loop {
-        output::print("scontrol: ");
-        let Some(Ok(line)) = lines.next() else {
+        output::print(format!("{}: ", output::name()));
+        let Some(line) = read_line() else {
             output::line("");
             return status;
         };
-        let line = String::from_utf8_lossy(&line);
         let line = line.trim_start_matches('\u{feff}').trim();
         // As a terminal would, so that each answer starts its own line.
         if !io::stdin().is_terminal() {
@@ -29,8 +35,8 @@ pub fn converse(options: &mut Options) -> u8 {
         let result = match split(&previous).as_deref() {
             None => Err(Failure::error("a quotation is not closed")),
             Some([]) => Ok(0),
-            Some([verb]) if verbs::ends_session(verb) => return status,
-            Some([verb, rest @ ..]) => verbs::run(options, verb, rest),
+            Some([verb]) if is_last(verb) => return status,
+            Some([verb, rest @ ..]) => run(verb, rest),
         };
         status = status.max(result.unwrap_or_else(Failure::report));
     }

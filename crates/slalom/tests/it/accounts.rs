@@ -1,0 +1,98 @@
+//! sacctmgr and its kin. The files in `dumps` are what Slurm 22.05 printed for one small site.
+
+use crate::harness::Cluster;
+
+const SETTINGS: &str =
+    "AccountingStorageTRES=gres/gpu\nAccountingStorageEnforce=limits,qos\nPriorityWeightFairShare=1000";
+const EVERYTHING: &str = "sacctmgr -P show assoc; sacctmgr -P show qos; sacctmgr -P show user withcoord";
+
+fn with_site() -> Cluster {
+    let cluster = Cluster::with_settings(SETTINGS);
+    cluster.write("qos.txt", include_str!("dumps/qos.txt"));
+    cluster.write("site.cfg", &include_str!("dumps/site.cfg").replace('\n', "\r\n"));
+    cluster
+}
+
+#[test]
+fn a_site_moves_over_with_its_dump_and_its_table_of_qos() {
+    let mut cluster = with_site();
+    let early = cluster.run("sacctmgr -i load site.cfg cluster=test");
+    assert!(early.status == 1 && early.stderr.contains("there is no QOS"), "{early:?}");
+    cluster.output("sacctmgr -i load qos.txt; sacctmgr -i load site.cfg cluster=test");
+    assert_eq!(
+        cluster.output("sacctmgr -P show assoc"),
+        include_str!("dumps/associations.txt").replace("kit|", "test|").trim_end()
+    );
+    let titles = include_str!("dumps/qos.txt").lines().next().unwrap().replace('|', ",");
+    assert_eq!(
+        cluster.output(&format!("sacctmgr -P show qos format={titles}")),
+        include_str!("dumps/qos.txt").trim_end()
+    );
+    assert_eq!(cluster.output("sacctmgr -nP show user nobody withcoord"), "nobody|teaching|Operator|physics,theory");
+
+    let loaded = cluster.output(EVERYTHING);
+    cluster.output("sacctmgr dump test file=ours.cfg; sacctmgr -i add account extra; sacctmgr -i modify account theory set MaxJobs=1");
+    cluster.output("sacctmgr -i delete user nobody && sacctmgr -i delete qos q3 && sacctmgr -i load ours.cfg clean");
+    cluster.kill_daemon(0);
+    cluster.start_daemon("slurmctld -D");
+    assert_eq!(cluster.output(EVERYTHING), loaded);
+}
+
+#[test]
+fn a_bad_line_is_named_and_nothing_of_its_file_is_loaded() {
+    let cluster = Cluster::start();
+    let cases = [
+        ("Account - 'b':MaxJobs=many", "not a whole number"),
+        ("Account - 'b':GrpTRES=gres/fpga=1", "AccountingStorageTRES"),
+        ("Account - 'b':MaxJbos=1", "did you mean MaxJobs"),
+        ("Parent - 'nowhere'", "must be added before"),
+        ("Account - 'b", "not closed"),
+    ];
+    for (line, cause) in cases {
+        cluster.write("bad.cfg", &format!("Cluster - 'test'\nAccount - 'a'\n{line}\n"));
+        let ran = cluster.run("sacctmgr -i load bad.cfg");
+        assert!(ran.status == 1 && ran.stderr.contains("bad.cfg:3: ") && ran.stderr.contains(cause), "{ran:?}");
+    }
+    assert_eq!(cluster.output("sacctmgr -nP show account format=Account"), "root");
+}
+
+#[test]
+fn a_change_is_made_only_on_a_yes() {
+    let cluster = Cluster::start();
+    cluster
+        .output("echo n | sacctmgr add account no; sacctmgr add account unanswered; echo y | sacctmgr add account yes");
+    cluster.output("printf 'add account typed\\ny\\nquit\\n' | sacctmgr");
+    assert_eq!(cluster.run("sacctmgr -ir add account readonly").status, 1);
+    assert_eq!(cluster.output("sacctmgr -nP show account format=Account"), "root\ntyped\nyes");
+}
+
+#[test]
+fn a_waiting_job_is_explained_and_what_ran_is_reported() {
+    let cluster = Cluster::with_settings(SETTINGS);
+    cluster.output("sacctmgr -i add account lab GrpTRES=cpu=4; sacctmgr -i add user $(id -un) account=lab");
+    let first = cluster.submit("-A lab -c 4 --wrap 'sleep 600'");
+    let second = cluster.submit("-A lab --wrap true");
+    assert_eq!(cluster.field(&second, "Reason"), "AssocGrpCpuLimit");
+    let why = cluster.output(&format!("slalom why {second}"));
+    assert!(why.contains("GrpTRES of account lab") && why.contains("4 CPUs in use"), "{why}");
+    assert!(cluster.output("scontrol show assoc_mgr accounts=lab flags=assoc").contains("GrpTRES=cpu=4(4),"));
+    assert_eq!(cluster.output("sprio -h -o '%i %o'"), format!("{second} lab"));
+    assert_eq!(cluster.run("sacctmgr -i delete account lab").status, 1);
+    cluster.await_success("test $(sshare -nP -U -A lab -o RawUsage) -ge 4");
+    cluster.output(&format!("scancel {first}"));
+    cluster.await_state(&second, "COMPLETED");
+
+    let seconds: u64 = cluster
+        .output(&format!("sacct -nPX -j {first},{second} -o CPUTimeRaw"))
+        .lines()
+        .map(|own| own.parse::<u64>().unwrap())
+        .sum();
+    let report = |words: &str| cluster.output(&format!("sreport -nP -t seconds {words} start=now-2hours end=now"));
+    assert_eq!(
+        report("cluster AccountUtilizationByUser format=Account,Used"),
+        format!("root|{seconds}\nlab|{seconds}\nlab|{seconds}")
+    );
+    assert_eq!(report("user top format=Account,Used"), format!("lab|{seconds}"));
+    assert_eq!(report("cluster utilization format=Allocated"), seconds.to_string());
+    assert_eq!(report("job sizes flatview printjobcount grouping=2"), "test|lab|1|1|100.00%");
+}
