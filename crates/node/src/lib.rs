@@ -22,10 +22,10 @@ mod spool;
 pub mod step;
 mod supervisor;
 
-pub use agent::{AgentOptions, ConfServer, run_agent, run_agent_with, run_relay};
+pub use agent::{AgentOptions, ConfServer, roster, run_agent, run_agent_with, run_relay};
 pub use hardware::{booted_at, detect_hardware};
 pub use kernel::fork_server::ForkServer;
-pub use kernel::spawn::LIMITS;
+pub use kernel::spawn::{LIMITS, own_niceness};
 use slalom_model::{ExitStatus, StepEnd, Timestamp, Trouble, Usage};
 
 fn now() -> Timestamp {

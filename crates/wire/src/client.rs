@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use slalom_config::{Contact, Site};
 use slalom_model::{Bytes, Context, Fault, HistoryFilter, JobAction, JobFilter, JobRef, Refusal};
 
-use crate::{Acted, Cluster, Listing, Opening, Reply, Request, frame, local};
+use crate::{Acted, Break, Cluster, Listing, Opening, Persistence, Reply, Request, Tries, frame, local};
 
 /// A reply may take this many times MessageTimeout, and so may settling a request that was cut off.
 pub const SLOW_FACTOR: u32 = 6;
@@ -20,13 +20,6 @@ type Starter = fn(&Contact) -> Result<(), String>;
 pub struct Client {
     contact: Contact,
     starter: Option<Starter>,
-}
-
-/// How one connection ended, if not with an answer.
-enum Break {
-    NotConnected(io::Error),
-    CutOff(io::Error),
-    Final(Refusal),
 }
 
 impl Client {
@@ -113,29 +106,29 @@ impl Client {
         streams: bool,
         mut on_reply: impl FnMut(Reply) -> ControlFlow<T>,
     ) -> Result<T, Refusal> {
-        let repeatable = request.is_repeatable();
+        let persistence = match streams {
+            true => Persistence::Endless,
+            false if request.is_repeatable() => Persistence::Repeatable,
+            false => Persistence::Once,
+        };
         let opening = frame::encode(&Opening::Request(request));
         let reply_timeout = (!streams).then(|| self.patience() * SLOW_FACTOR);
-        let (began, mut patience) = (Instant::now(), self.patience());
+        let (began, mut tries) = (Instant::now(), Tries::new(persistence, self.patience()));
         let (mut pause, mut starter) = (Duration::from_millis(2), self.starter);
         loop {
             let end = match self.converse(&opening, reply_timeout, &mut on_reply) {
                 Ok(value) => return Ok(value),
                 Err(end) => end,
             };
-            match &end {
-                Break::NotConnected(_) => {
-                    if let Some(start) = starter.take() {
-                        start(&self.contact).map_err(|cause| Fault::UNREACHABLE.because(cause))?;
-                        continue;
-                    }
-                }
-                // It was running and has been stopped: a waiting command does not bring it back.
-                Break::CutOff(_) if streams => (patience, starter) = (Duration::MAX, None),
-                Break::CutOff(_) if repeatable => patience = self.patience() * SLOW_FACTOR,
-                Break::CutOff(_) | Break::Final(_) => return Err(self.explain(end)),
+            // If it was running and has been stopped, a waiting command does not bring it back.
+            if matches!(end, Break::NotConnected(_))
+                && !(streams && tries.is_in_doubt())
+                && let Some(start) = starter.take()
+            {
+                start(&self.contact).map_err(|cause| Fault::UNREACHABLE.because(cause))?;
+                continue;
             }
-            if began.elapsed() > patience {
+            if let Some(end) = tries.after(end, began.elapsed()) {
                 return Err(self.explain(end));
             }
             sleep(pause);
@@ -155,20 +148,17 @@ impl Client {
         }
         let mut stream: UnixStream = local::connect(&self.contact).map_err(Break::NotConnected)?;
         stream.set_read_timeout(timeout).map_err(Break::NotConnected)?;
-        stream.write_all(opening).map_err(Break::CutOff)?;
+        // A daemon with no room refuses without reading, so what became of the request shows in the reply alone.
+        let _ = stream.write_all(opening);
         let mut replies = BufReader::new(stream);
         loop {
             let reply = match frame::read(&mut replies, frame::NO_LIMIT) {
-                // A relay that cannot reach the controller has passed nothing on.
-                Ok(Reply::Refused(Refusal { fault, hint, .. })) if fault == Fault::UNREACHABLE => {
-                    return Err(Break::NotConnected(io::Error::other(hint.unwrap_or_default())));
-                }
-                Ok(Reply::Refused(refusal)) => return Err(Break::Final(refusal)),
+                Ok(Reply::Refused(refusal)) => return Err(refusal.into()),
                 Ok(reply) => reply,
                 Err(error) if error.kind() == io::ErrorKind::InvalidData => {
                     return Err(Break::Final(unexpected_reply()));
                 }
-                Err(error) => return Err(Break::CutOff(error)),
+                Err(error) => return Err(Break::cut_off(error)),
             };
             if let ControlFlow::Break(value) = on_reply(reply) {
                 return Ok(value);
@@ -179,8 +169,9 @@ impl Client {
     fn explain(&self, end: Break) -> Refusal {
         match (end, &self.contact.site) {
             (Break::Final(refusal), _) => refusal,
-            (Break::CutOff(error), _) => Fault::TIMED_OUT
-                .because(format!("the controller did not answer ({error}); the request may still have taken effect")),
+            (Break::InDoubt(cause), _) => {
+                Fault::TIMED_OUT.because(format!("{cause}; the request may still have taken effect"))
+            }
             (Break::NotConnected(error), _) if error.raw_os_error().is_none() => {
                 Fault::UNREACHABLE.because(error.to_string())
             }

@@ -12,6 +12,7 @@ use slalom_wire::{FromAgent, Opening, Reply, Stream, ToAgent, Uplink, frame};
 use tokio::io::{AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::time::Instant;
 
+use super::roster::Allegiance;
 use crate::inbox::Inbox;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
@@ -29,7 +30,7 @@ pub struct Connection {
     uplink: Arc<Uplink>,
     node: String,
     state: State,
-    newest_epoch: u64,
+    allegiance: Allegiance,
     pause: Duration,
     logged_error: Option<String>,
 }
@@ -61,7 +62,7 @@ fn dial(uplink: Arc<Uplink>, after: Duration) -> State {
 impl Connection {
     pub fn new(uplink: Arc<Uplink>, node: String) -> Self {
         let state = dial(uplink.clone(), Duration::ZERO);
-        Self { uplink, node, state, newest_epoch: 0, pause: FIRST_PAUSE, logged_error: None }
+        Self { uplink, node, state, allegiance: Allegiance::default(), pause: FIRST_PAUSE, logged_error: None }
     }
 
     pub fn introduce(&mut self, report: NodeReport) {
@@ -115,13 +116,12 @@ impl Connection {
             }
         };
         if let ToAgent::Welcome { epoch } = message {
-            if epoch < self.newest_epoch {
-                let newest = self.newest_epoch;
+            if let Err(newest) = self.allegiance.admit(epoch) {
                 let advice = "if its state was replaced on purpose, restart this agent";
                 return Err(io::Error::other(format!("it is older than the one of epoch {newest}; {advice}")));
             }
             tracing::info!("{} is connected to the controller", self.node);
-            (self.newest_epoch, self.pause, self.logged_error) = (epoch, FIRST_PAUSE, None);
+            (self.pause, self.logged_error) = (FIRST_PAUSE, None);
         }
         Ok(Event::Message(message))
     }

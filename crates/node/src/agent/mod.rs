@@ -5,6 +5,7 @@ mod connection;
 mod fetch;
 mod health;
 mod relay;
+pub mod roster;
 mod steps;
 mod watch;
 
@@ -170,6 +171,8 @@ fn node_settings(
         login_timeout_seconds: own.login_timeout_seconds,
         usage_interval_seconds: own.usage_interval_seconds,
         message_timeout_seconds: config.message_timeout_seconds,
+        niceness_rule: config.policy.launching.niceness_rule,
+        address_space_percent: config.policy.launching.address_space_percent,
         task_prolog: config.policy.hooks.task_prolog.clone().map(Bytes::from),
         task_epilog: config.policy.hooks.task_epilog.clone().map(Bytes::from),
         prolog_timeout_seconds: config.policy.hooks.prolog_timeout_seconds,

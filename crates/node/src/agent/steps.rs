@@ -1,17 +1,17 @@
 //! The steps that this node runs, and those whose end the controller has yet to commit.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use slalom_model::{ExitStatus, Order, Shared, Signal, StepEnd, StepKey};
+use slalom_model::{Order, Shared, StepEnd, StepKey};
 use slalom_wire::{FromAgent, Launch};
 use tokio::net::UnixStream;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::roster::{Duty, Roster};
 use super::watch::{Event, Means, Spare, Watch};
 use crate::assignment::{NodeSettings, ToSupervisor};
 use crate::kernel::fork_server::Forks;
@@ -21,13 +21,8 @@ use crate::spool::{Fate, Spool};
 /// fork, which would be most of the node's cost.
 const SPARE_LIFETIME: Duration = Duration::from_secs(1);
 
-enum Known {
-    Running(UnboundedSender<ToSupervisor>),
-    Ended(Box<StepEnd>),
-}
-
 pub struct Steps {
-    known: BTreeMap<StepKey, Known>,
+    known: Roster<UnboundedSender<ToSupervisor>>,
     means: Arc<Means>,
     node: Shared<NodeSettings>,
     /// Each step has a bounded number of events, and of orders, so these queues need no bound of their own.
@@ -48,7 +43,7 @@ impl Steps {
             events: sender,
         });
         let mut steps =
-            Self { known: BTreeMap::new(), means, node, events, watches: JoinSet::new(), spares: Vec::new() };
+            Self { known: Roster::default(), means, node, events, watches: JoinSet::new(), spares: Vec::new() };
         for step in spool.recorded_steps().context("cannot read the spool")? {
             loop {
                 match spool.fate(step).with_context(|| format!("cannot read the record of step {step}"))? {
@@ -59,7 +54,7 @@ impl Steps {
                     Fate::NeverStarted => spool.forget(step),
                     Fate::Ended(end) => {
                         spool.remove_socket(step);
-                        steps.known.insert(step, Known::Ended(end));
+                        steps.known.note_ended(step, *end);
                     }
                     Fate::Running(_) | Fate::Lost(_) => {
                         let watch = steps.watch(step);
@@ -81,29 +76,21 @@ impl Steps {
     }
 
     pub fn report(&self) -> (Vec<StepKey>, Vec<(StepKey, StepEnd)>) {
-        let (mut running, mut ended) = (Vec::new(), Vec::new());
-        for (step, known) in &self.known {
-            match known {
-                Known::Running(_) => running.push(*step),
-                Known::Ended(end) => ended.push((*step, (**end).clone())),
-            }
-        }
-        (running, ended)
+        self.known.report()
     }
 
     fn watch(&mut self, step: StepKey) -> Watch {
         let (sender, orders) = unbounded_channel();
-        self.known.insert(step, Known::Running(sender));
+        self.known.note_running(step, sender);
         Watch::new(step, self.means.clone(), self.node.clone(), orders)
     }
 
     /// This and the next two give the answer to the controller, if there is one at once.
     pub fn launch(&mut self, launch: Box<Launch>) -> Option<FromAgent> {
-        let step = launch.step.key;
-        match self.known.get(&step) {
-            Some(Known::Running(_)) => None,
-            Some(Known::Ended(end)) => Some(FromAgent::StepEnded { step, end: (**end).clone() }),
-            None => {
+        match self.known.consider(&Order::Launch(launch.step.key), crate::now())? {
+            (step, Duty::Report(end)) => Some(FromAgent::StepEnded { step, end }),
+            (_, Duty::PassOn(_) | Duty::DeleteRecord) => None,
+            (step, Duty::Start) => {
                 // A spare has the groups of its last job, which a hook must not inherit.
                 let is_hook = matches!(step.step, slalom_model::StepId::Hook(_));
                 let spare = if is_hook { None } else { self.take_spare(launch.job.owner.uid) };
@@ -115,30 +102,18 @@ impl Steps {
     }
 
     pub fn order(&mut self, order: Order) -> Option<FromAgent> {
-        let step = match order {
-            Order::Signal { step, .. } | Order::End { step, .. } | Order::Suspend { step, .. } => step,
-            Order::Notify { step, .. } | Order::Attach { step, .. } | Order::Forget(step) => step,
-            Order::Launch(_) | Order::Reboot | Order::CheckHealth => return None,
-        };
-        let end = match (order, self.known.get(&step)) {
-            (Order::Forget(_), Some(Known::Ended(_))) => {
-                self.means.spool.forget(step);
-                self.known.remove(&step);
-                None
-            }
-            (Order::Forget(_), _) => None,
-            (order, Some(Known::Running(watch))) => watch.send(ToSupervisor::Order(order)).ok().and(None),
-            (Order::End { .. }, Some(Known::Ended(end))) => Some((**end).clone()),
-            // The controller keeps the resources until it hears of an end.
-            (Order::End { .. }, None) => Some(crate::end_now(ExitStatus::signal(Signal::KILL.0 as u8), None)),
-            _ => None,
-        };
-        end.map(|end| FromAgent::StepEnded { step, end })
+        match self.known.consider(&order, crate::now())? {
+            (step, Duty::Report(end)) => return Some(FromAgent::StepEnded { step, end }),
+            (_, Duty::PassOn(watch)) => drop(watch.send(ToSupervisor::Order(order))),
+            (step, Duty::DeleteRecord) => self.means.spool.forget(step),
+            (_, Duty::Start) => {}
+        }
+        None
     }
 
     pub fn measure(&mut self, ticket: u64, step: StepKey) -> Option<FromAgent> {
-        match self.known.get(&step) {
-            Some(Known::Running(watch)) if watch.send(ToSupervisor::Measure { ticket }).is_ok() => None,
+        match self.known.handle(step) {
+            Some(watch) if watch.send(ToSupervisor::Measure { ticket }).is_ok() => None,
             _ => Some(FromAgent::Measured { ticket, measurement: None }),
         }
     }
@@ -165,7 +140,7 @@ impl Steps {
                 Event::Ended { step, end, spare } => {
                     while self.watches.try_join_next().is_some() {}
                     self.spares.extend(spare.map(|spare| (Instant::now() + SPARE_LIFETIME, spare)));
-                    self.known.insert(step, Known::Ended(Box::new(end.clone())));
+                    self.known.note_ended(step, end.clone());
                     return FromAgent::StepEnded { step, end };
                 }
             }
