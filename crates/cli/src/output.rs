@@ -34,7 +34,13 @@ pub fn line(text: impl Display) {
 
 /// One line on standard error, without the command's name.
 pub fn complain(text: impl Display) {
-    let _ = io::stderr().write_all(format!("{}\n", printable(&text.to_string())).as_bytes());
+    let _ = io::stderr().write_all(format!("{}\n", printable(without_error_number(&text.to_string()))).as_bytes());
+}
+
+/// Rust follows the C library's words for an error with its number, which Slurm's messages lack.
+fn without_error_number(text: &str) -> &str {
+    let is_number = |rest: &str| rest.strip_suffix(')').is_some_and(|digits| digits.parse::<u16>().is_ok());
+    text.rsplit_once(" (os error ").filter(|(_, rest)| is_number(rest)).map_or(text, |(words, _)| words)
 }
 
 /// `COMMAND: text` on standard error.

@@ -29,6 +29,7 @@ impl Default for Policy {
             return_to_service: 0,
             believe_configured_hardware: false,
             requeue: true,
+            requeues_before_hold: 5,
             requeue_exit_codes: Vec::new(),
             requeue_hold_exit_codes: Vec::new(),
             kill_invalid_dependency: false,
@@ -58,6 +59,7 @@ impl Default for Policy {
             switches: Vec::new(),
             max_switch_wait_seconds: 300,
             hooks: crate::Hooks::default(),
+            launching: crate::Launching::default(),
             zone: slalom_model::TimeZone::UTC,
             enforce: crate::Enforcement::default(),
             private: crate::Privacy::default(),
@@ -100,11 +102,13 @@ impl Config {
             listen_on_own_address: false,
             slurm_user: "root".to_owned(),
             state_dir: "/var/spool".into(),
+            store: Default::default(),
             controller_files: DaemonFiles { log_level: INFO_LEVEL, ..DaemonFiles::default() },
             message_timeout_seconds: 10,
             mail_program: Some("/bin/mail".into()),
             mail_domain: None,
             admin_hosts: Vec::new(),
+            certificate_seconds: 90 * 86_400,
             tracked_resources: Vec::new(),
             policy: Policy::default(),
             agent: AgentSettings::default(),
@@ -145,6 +149,8 @@ impl Config {
             allocation_unit: AllocationUnit::Cpu,
             ..Policy::default()
         };
+        let launching = &mut config.policy.launching;
+        launching.max_tasks_per_node = launching.max_tasks_per_node.max(hardware.cpus);
         let host = host.to_owned();
         config.partitions = vec![Partition { nodes: vec![host.clone()], is_default: true, ..Partition::named(LOCAL) }];
         config.nodes = vec![NodeSpec {

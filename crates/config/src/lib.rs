@@ -19,11 +19,12 @@ mod settings;
 mod shown;
 mod site;
 mod table;
+mod topology;
 mod value;
 
 pub use accounting::{Enforcement, Normalized, PrioritySettings, Privacy};
 pub use hooks::{HealthCheck, Hooks, find_programs};
-pub use keys::{Binding, KeyInfo, MpiOffer, keys};
+pub use keys::{Binding, Database, StoreSettings, KeyInfo, Launching, MpiOffer, PreemptBasis, PreemptionRules, keys};
 pub use limits::{CgroupPlugin, Limits, Percent};
 pub use load::COMPANION_FILES;
 pub use reader::NamedFile;

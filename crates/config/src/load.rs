@@ -150,6 +150,7 @@ impl Config {
     pub fn contact(&self) -> Contact {
         Contact {
             hooks: self.policy.hooks.clone(),
+            launching: self.policy.launching.clone(),
             site: self.site.clone(),
             cluster_name: self.cluster_name.clone(),
             controllers: self.controllers.clone(),

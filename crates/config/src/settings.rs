@@ -19,12 +19,15 @@ pub struct Config {
     pub listen_on_own_address: bool,
     pub slurm_user: String,
     pub state_dir: PathBuf,
+    pub store: crate::StoreSettings,
     pub controller_files: DaemonFiles,
     pub message_timeout_seconds: u32,
     pub mail_program: Option<PathBuf>,
     pub mail_domain: Option<String>,
     /// slalom.conf's AdminHosts: besides the controllers', the nodes whose root may administer the cluster.
     pub admin_hosts: Vec<String>,
+    /// slalom.conf's CertificateLifetime.
+    pub certificate_seconds: u32,
     /// AccountingStorageTRES beyond the built-in ones: `gres/gpu`.
     pub tracked_resources: Vec<String>,
     pub policy: Policy,
@@ -86,6 +89,8 @@ pub struct Policy {
     pub believe_configured_hardware: bool,
     /// JobRequeue.
     pub requeue: bool,
+    /// MaxBatchRequeue: a job that has been requeued this often is held at the next failure, of which it may be the cause.
+    pub requeues_before_hold: u32,
     /// RequeueExit and RequeueExitHold.
     pub requeue_exit_codes: Vec<u8>,
     pub requeue_hold_exit_codes: Vec<u8>,
@@ -130,6 +135,7 @@ pub struct Policy {
     pub switches: Vec<slalom_model::Switch>,
     pub max_switch_wait_seconds: u32,
     pub hooks: crate::Hooks,
+    pub launching: crate::Launching,
     /// Of the times in crontabs. It is UTC until the controller puts in its own.
     pub zone: slalom_model::TimeZone,
     pub enforce: crate::Enforcement,
@@ -221,4 +227,5 @@ pub struct Contact {
     pub srun_ports: Option<(u16, u16)>,
     pub mpi_default: crate::MpiOffer,
     pub hooks: crate::Hooks,
+    pub launching: crate::Launching,
 }

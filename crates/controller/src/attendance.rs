@@ -13,6 +13,7 @@ use tokio::task::AbortHandle;
 use crate::controller::{Controller, lock};
 use crate::engine::Engine;
 
+/// Unless InactiveLimit is set.
 const RETURN_WITHIN: Duration = Duration::from_secs(60);
 const ARRIVE_WITHIN: Duration = Duration::from_secs(20);
 
@@ -38,7 +39,7 @@ impl Controller {
     pub(crate) fn expect_attendants(self: &Arc<Self>) {
         let (jobs, _) = self.snapshot().select(&JobFilter { phases: Phase::LIVE.to_vec(), ..JobFilter::default() });
         for job in jobs.iter().filter(|job| job.spec.kind == JobKind::Attended && !job.is_follower()) {
-            lock(&self.attendance.0).insert(job.id, self.count_down(job.id, RETURN_WITHIN));
+            lock(&self.attendance.0).insert(job.id, self.count_down(job.id, self.time_to_return()));
         }
     }
 
@@ -65,8 +66,15 @@ impl Controller {
         Some(Attendant {
             controller: self.clone(),
             job: job.id,
-            grace: if is_relayed { RETURN_WITHIN } else { Duration::ZERO },
+            grace: if is_relayed { self.time_to_return() } else { Duration::ZERO },
         })
+    }
+
+    fn time_to_return(&self) -> Duration {
+        match self.config().policy.launching.absence_seconds {
+            0 => RETURN_WITHIN,
+            seconds => Duration::from_secs(seconds.into()),
+        }
     }
 
     fn count_down(self: &Arc<Self>, job: JobId, grace: Duration) -> Presence {

@@ -4,15 +4,20 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use slalom_model::{Fault, Job, JobId, JobRef, Phase, Progress, Refusal, Resources, Shared, Step, StepKey};
+use slalom_model::{
+    Digest, Fault, Job, JobId, JobRef, Phase, Progress, Refusal, Resources, RetryKey, Shared, Step, StepKey,
+};
 use slalom_scheduler::{Caller, Operation, Snapshot, StepRequest, StepStart, authorize};
 use slalom_wire::{Reply, RunStep, StepPart, Stream, digest_of, frame};
 use tokio::io::AsyncReadExt;
 use tokio::sync::watch;
 
+use crate::changing::{check_description, check_size};
 use crate::controller::{Controller, lock};
-use crate::engine::unreadable;
+use crate::engine::{Engine, unreadable};
 
+/// The largest environment, and the largest --multi-prog file.
+const INSTRUCTIONS_LIMIT_BYTES: usize = 16 << 20;
 /// An array's progress is reported no more often than this.
 const PROGRESS_PAUSE: Duration = Duration::from_millis(50);
 
@@ -37,6 +42,7 @@ impl Follower<'_> {
 }
 
 pub(crate) async fn unless_gone<T>(stream: &mut Stream, event: impl Future<Output = T>) -> Result<T, Refusal> {
+    crate::intake::give_up_turn();
     tokio::select! {
         value = event => Ok(value),
         // A command sends nothing after its request, so this is the end of the connection.
@@ -48,7 +54,8 @@ pub(crate) async fn unless_gone<T>(stream: &mut Stream, event: impl Future<Outpu
 fn standing(snapshot: &Snapshot, parts: &[StepRequest]) -> Vec<Option<(Phase, u32)>> {
     let of = |part: &StepRequest| {
         let job = snapshot.job(part.job)?;
-        let started = job.run().map(|run| run.steps_started.wrapping_add(run.broadcasts_started))?;
+        let run = job.run()?;
+        let started = run.steps_started + run.broadcasts_started + u32::from(run.has_started_interactive_step);
         Some((job.phase(), started.wrapping_sub(snapshot.steps_of(job.current_attempt()).count() as u32)))
     };
     parts.iter().map(of).collect()
@@ -69,6 +76,27 @@ impl StepLines {
             lines.insert(key, Arc::downgrade(&line));
             line
         })
+    }
+}
+
+impl Engine {
+    /// A request that is sent again gives the same step, even one that has ended.
+    pub fn start_step(
+        &mut self,
+        caller: &Caller,
+        parts: &[StepRequest],
+        contents: &[(Digest, Vec<u8>)],
+        retry_key: RetryKey,
+    ) -> Result<StepStart, Refusal> {
+        let earlier = self.store.reader.ended_step_made_by(retry_key).map_err(unreadable)?;
+        if let Some(step) = earlier.filter(|step| parts.first().is_some_and(|part| part.job == step.key.attempt.job)) {
+            return Ok(StepStart::Started(step.key));
+        }
+        let start = self.scheduler.run_step(caller, parts, retry_key)?;
+        if matches!(start, StepStart::Started(key) if self.scheduler.view().step(key).is_some()) {
+            self.commit.contents.extend_from_slice(contents);
+        }
+        Ok(start)
     }
 }
 
@@ -193,6 +221,8 @@ impl Controller {
     ) -> Result<StepKey, Refusal> {
         let (retry_key, mut contents, mut parts) = (request.retry_key, Vec::new(), Vec::new());
         for StepPart { job, spec, instructions } in request.parts {
+            check_description(&frame::to_bytes(&spec))?;
+            check_size("the step's environment and commands are", instructions.len(), INSTRUCTIONS_LIMIT_BYTES)?;
             // Each part's are deleted at its own end, so equal ones must not share a digest.
             let digest = digest_of(&[&instructions[..], &parts.len().to_be_bytes()].concat());
             parts.push(StepRequest { job, spec, instructions: digest });
@@ -204,15 +234,8 @@ impl Controller {
         loop {
             let (caller, own) = (caller.clone(), asked.clone());
             let decision = self.decide(move |engine| {
-                let earlier = engine.store.reader.ended_step_made_by(retry_key).map_err(unreadable)?;
-                if let Some(step) = earlier.filter(|step| step.key.attempt.job == id) {
-                    return Ok((StepStart::Started(step.key), Vec::new()));
-                }
                 let (parts, contents) = &*own;
-                let start = engine.scheduler.run_step(&caller, parts, retry_key)?;
-                if matches!(start, StepStart::Started(key) if engine.scheduler.view().step(key).is_some()) {
-                    engine.commit.contents.extend(contents.iter().cloned());
-                }
+                let start = engine.start_step(&caller, parts, contents, retry_key)?;
                 Ok((start, standing(engine.scheduler.view(), parts)))
             });
             match decision.await? {

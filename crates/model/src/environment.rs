@@ -177,9 +177,9 @@ impl List {
         self.set("SLURMD_NODENAME", &share.node);
         self.set("SLURM_NODEID", index);
         self.set("SLURM_CPUS_ON_NODE", share.cpus.len());
-        self.set("SLURM_PRIO_PROCESS", 0);
-        self.set("SLURM_TOPOLOGY_ADDR", &share.node);
-        self.set("SLURM_TOPOLOGY_ADDR_PATTERN", "node");
+        let above = share.switches.as_ref().map(|path| format!("{path}.")).unwrap_or_default();
+        self.set("SLURM_TOPOLOGY_ADDR", format!("{above}{}", share.node));
+        self.set("SLURM_TOPOLOGY_ADDR_PATTERN", "switch.".repeat(above.matches('.').count()) + "node");
         self.maybe("SLURM_GPUS_ON_NODE", Some(share.gpus().len()).filter(|count| *count > 0));
     }
 }
@@ -189,7 +189,7 @@ fn joined(items: impl Iterator<Item = impl Display>) -> String {
 }
 
 /// `2(x3),1`.
-fn repeats(counts: impl Iterator<Item = u32>) -> String {
+pub fn repeats(counts: impl Iterator<Item = u32>) -> String {
     let counts: Vec<u32> = counts.collect();
     joined(counts.chunk_by(PartialEq::eq).map(|run| match run.len() {
         1 => run[0].to_string(),
@@ -309,8 +309,11 @@ pub fn step_variables(step: &Step, index: usize, keep_job_size: bool) -> Variabl
     let position = hosts.iter().position(|(name, _)| *name == node.share.node).unwrap_or(index);
     let (counts, tasks) = (|| hosts.iter().map(|(_, ranks)| ranks.len()), step.world_size());
     list.node(&node.share, position);
-    if let StepId::Numbered(number) = step.key.step {
-        list.both(["SLURM_STEP_ID", "SLURM_STEPID"], number);
+    match step.key.step {
+        StepId::Numbered(number) => list.both(["SLURM_STEP_ID", "SLURM_STEPID"], number),
+        // Shell profiles know the interactive step by this number.
+        StepId::Interactive => list.both(["SLURM_STEP_ID", "SLURM_STEPID"], u32::MAX - 5),
+        _ => {}
     }
     step.spec.iter().for_each(|spec| list.request(&spec.resources));
     list.set("SLURM_STEP_NODELIST", hostlist::fold(hosts.iter().map(|(name, _)| name)));

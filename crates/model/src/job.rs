@@ -161,6 +161,20 @@ pub struct Run {
     pub preparation: Option<Shared<crate::Preparation>>,
     #[cbor(n(10), default)]
     pub broadcasts_started: u32,
+    /// There is at most one in the job's life.
+    #[cbor(n(20), default)]
+    pub has_started_interactive_step: bool,
+    #[n(15)]
+    pub preemption: Option<crate::Preemption>,
+    /// When it is ended because its reservation is over.
+    #[n(16)]
+    pub reservation_ends_at: Option<Timestamp>,
+    /// How many jobs OverSubscribe allowed on each of its CPUs when it started.
+    #[cbor(n(17), default)]
+    pub jobs_per_cpu: u16,
+    /// Others have been free to take its CPUs while it was suspended, and may still have them.
+    #[cbor(n(18), default)]
+    pub has_lent_cpus: bool,
 }
 
 impl ArrayTasks {

@@ -133,6 +133,8 @@ pub struct Context {
     /// `--propagate` chose `limits`; otherwise the node picks among them by its configuration.
     #[n(4)]
     pub limits_are_chosen: bool,
+    #[cbor(n(5), default)]
+    pub niceness: i32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]

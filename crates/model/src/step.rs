@@ -66,6 +66,9 @@ pub struct StepSpec {
     /// It gets a [`StepId::Broadcast`].
     #[cbor(n(11), default)]
     pub is_broadcast: bool,
+    /// It is the [`StepId::Interactive`]: one task, which like a batch script has all of the job's first node.
+    #[cbor(n(12), default)]
+    pub is_interactive: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]

@@ -91,6 +91,10 @@ pub struct NodeSettings {
     pub usage_interval_seconds: u32,
     #[n(13)]
     pub message_timeout_seconds: u32,
+    #[cbor(n(14), default)]
+    pub niceness_rule: u32,
+    #[cbor(n(15), default)]
+    pub address_space_percent: u32,
     #[n(20)]
     pub task_prolog: Option<Bytes>,
     #[n(21)]

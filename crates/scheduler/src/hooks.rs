@@ -11,7 +11,6 @@ use slalom_model::{
 };
 
 use crate::Scheduler;
-use crate::stop::FAILURES_BEFORE_HOLD;
 
 fn key_of(attempt: Attempt, hook: Hook) -> StepKey {
     StepKey { attempt, step: StepId::Hook(hook) }
@@ -185,7 +184,8 @@ impl Scheduler {
             }
             _ => "it was ended",
         };
-        let holds = (hook == Hook::Prolog && !hooks.requeues_without_hold) || job.attempt >= FAILURES_BEFORE_HOLD;
+        let holds =
+            (hook == Hook::Prolog && !hooks.requeues_without_hold) || job.attempt >= self.policy.requeues_before_hold;
         if requeue && holds {
             job.edit().hold.get_or_insert(Hold::LaunchFailed);
         }

@@ -21,9 +21,15 @@ impl Scheduler {
     }
 
     /// Of a folded record, only the first task starts.
-    pub(crate) fn start(&mut self, record: &Shared<Job>, allocation: Allocation, limit: TimeLimit) {
+    pub(crate) fn start(&mut self, record: &Shared<Job>, mut allocation: Allocation, limit: TimeLimit) {
         let first = record.folded_tasks().and_then(TaskSet::first).map(TaskSet::single).unwrap_or_default();
-        let Some(mut job) = self.split_off(record, &first) else { return };
+        // The tasks that stay behind have not been attracted.
+        let waiting = if record.spec.was_attracted { &self.view.jobs[&record.id].clone() } else { record };
+        let Some(mut job) = self.split_off(waiting, &first) else { return };
+        job.edit().spec = record.spec.clone();
+        self.note_switches(&mut allocation);
+        let partition = self.partition(&allocation.partition).filter(|_| self.index.has_special_rules);
+        let jobs_per_cpu = partition.map_or(1, |partition| crate::sharing::jobs_per_cpu(&job, partition));
         self.record_standing(job.edit(), Some(&allocation));
         let batch_host = allocation.nodes.first().filter(|_| job.runs_script()).cloned();
         let run = Run {
@@ -34,9 +40,14 @@ impl Scheduler {
             suspended_seconds: 0,
             steps_started: 0,
             broadcasts_started: 0,
+            has_started_interactive_step: false,
             derived_exit: ExitStatus::default(),
             warned: false,
             mailed_percent: 0,
+            preemption: None,
+            reservation_ends_at: self.end_of_welcome(&job),
+            jobs_per_cpu,
+            has_lent_cpus: false,
         };
         let started = job.edit();
         (started.state, started.time_limit) = (JobState::Running { run }, limit);

@@ -7,9 +7,6 @@ use slalom_model::{
 
 use crate::{Caller, Operation, Scheduler, authorize};
 
-/// A job that has been requeued this often is held when a node next fails under it: it may well be the cause.
-pub(crate) const FAILURES_BEFORE_HOLD: u32 = 5;
-
 impl Scheduler {
     /// A running job keeps its resources until every node confirms that its processes are gone.
     pub(crate) fn stop(&mut self, mut job: Shared<Job>, outcome: Outcome, requeue: bool) {
@@ -124,7 +121,7 @@ impl Scheduler {
     pub(crate) fn node_failed_under(&mut self, mut job: Shared<Job>, node: &str, cause: &str, requeue: bool) {
         // An entry of a crontab waits for its next time instead.
         let requeue = requeue && job.spec.cron.is_none();
-        if requeue && job.attempt >= FAILURES_BEFORE_HOLD {
+        if requeue && job.attempt >= self.policy.requeues_before_hold {
             job.edit().hold.get_or_insert(Hold::LaunchFailed);
         }
         let outcome = Outcome::new(Ending::NodeFailed { node: node.to_owned() }, self.now);

@@ -58,6 +58,7 @@ pub fn running(job: Job, nodes: &[&str]) -> Job {
         memory: Megabytes(100),
         gres: Vec::new(),
         tasks: 1,
+        switches: None,
     };
     let allocation =
         Allocation { partition: "debug".into(), nodes: nodes.iter().map(share).collect(), licenses: Vec::new() };
@@ -66,8 +67,13 @@ pub fn running(job: Job, nodes: &[&str]) -> Job {
         started_at: NOW.plus_seconds(-90),
         suspended_since: None,
         suspended_seconds: 0,
+        preemption: None,
+        reservation_ends_at: None,
+        jobs_per_cpu: 1,
+        has_lent_cpus: false,
         steps_started: 0,
         broadcasts_started: 0,
+        has_started_interactive_step: false,
         derived_exit: ExitStatus::default(),
         warned: false,
         mailed_percent: 0,
@@ -100,6 +106,7 @@ pub fn cluster() -> Cluster {
             jobs: 0,
             completing: 0,
             last_busy_at: NOW,
+            reservation: None,
         })
     };
     let partition = |name, nodes| {
@@ -107,7 +114,7 @@ pub fn cluster() -> Cluster {
         Shared::new(Partition { nodes, is_default: name == "debug", ..Partition::named(name) })
     };
     let partitions = vec![partition("debug", "n[1-4]"), partition("gpu", "n4,n3")];
-    Cluster { nodes: (1..=4).map(node).collect(), partitions, licenses: Vec::new(), about: about() }
+    Cluster { nodes: (1..=4).map(node).collect(), partitions, about: about(), ..Cluster::default() }
 }
 
 fn recorded(file: &str) -> String {

@@ -110,6 +110,9 @@ pub fn allocate(
         return Err(failure);
     }
     if let Some(outcome) = grant.job.outcome() {
+        if command == Command::Salloc {
+            narrator.say(format_args!("Job allocation {id} has been revoked."));
+        }
         narrator.say("Job has been cancelled");
         let cause = outcome.explanation.clone().unwrap_or(format!("job {id} ended as {}", outcome.ending.phase()));
         return Err(refused(&Fault::ALREADY_DONE.because(cause)));

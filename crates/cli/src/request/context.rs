@@ -52,6 +52,7 @@ impl Request {
             umask: creation_mask(),
             limits: limits.filter_map(read).collect(),
             limits_are_chosen: chosen.is_some(),
+            niceness: slalom_node::own_niceness(),
         })
     }
 }

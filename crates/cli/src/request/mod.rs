@@ -92,6 +92,7 @@ impl Request {
             output::say("defined options");
             self.given.iter().for_each(|given| match &given.value {
                 Some(_) => output::say(format_args!("{:20}: {}", given.long, given.text())),
+                None if given.long == "verbose" => output::say(format_args!("{:20}: {}", given.long, self.verbosity)),
                 None => output::say(format_args!("{:20}: set", given.long)),
             });
             output::say("end of defined options");
@@ -176,6 +177,10 @@ fn no_current_folder(error: io::Error) -> Failure {
 
 /// The whole of a file, which may be a pipe or a device that never ends.
 pub fn read_bounded(path: &Path, limit_bytes: u64) -> io::Result<Vec<u8>> {
+    // A fuzzer makes up paths, and must not read this machine's files.
+    if cfg!(fuzzing) {
+        return Err(io::ErrorKind::NotFound.into());
+    }
     read_all(std::fs::File::open(path)?, limit_bytes)
 }
 

@@ -25,7 +25,10 @@ pub struct End {
 
 /// The command shares salloc's process group, so the terminal's signals reach it directly, and salloc sits them out.
 pub fn run(words: &[OsString], options: &Options, grant: &Grant, contact: &Contact) -> Result<End, Failure> {
-    let mut child = spawn(words, options, grant, contact)?;
+    let mut child = match words {
+        [] => spawn(&session(contact)?, options, grant, contact),
+        _ => spawn(words, options, grant, contact),
+    }?;
     // Only now, because a child would inherit the blocking.
     let signals = Signals::catch(ENDING_SIGNALS.into_iter().chain([Signal::SIGCHLD]))?;
     let (pid, id, mut job_is_over) = (Pid::from_raw(child.id().cast_signed()), grant.job.id, false);
@@ -66,7 +69,7 @@ pub fn run(words: &[OsString], options: &Options, grant: &Grant, contact: &Conta
 }
 
 fn spawn(words: &[OsString], options: &Options, grant: &Grant, contact: &Contact) -> Result<Child, Failure> {
-    let name = words.first().map_or_else(shell, PathBuf::from);
+    let name = PathBuf::from(&words[0]);
     let folder = grant.job.spec.work_dir.as_path();
     let start = |program: &Path| {
         let mut command = std::process::Command::new(program);
@@ -92,6 +95,17 @@ fn spawn(words: &[OsString], options: &Options, grant: &Grant, contact: &Contact
         Failure::error(format_args!("Unable to exec command \"{}\": {error}", name.display()))
             .hint("salloc runs its command on this host; srun starts programs on the job's nodes")
     })
+}
+
+/// What runs in place of a command: the user's shell, here or as the job's interactive step.
+fn session(contact: &Contact) -> Result<Vec<OsString>, Failure> {
+    if !contact.launching.has_interactive_step {
+        return Ok(vec![shell().into()]);
+    }
+    // The site's options are shell text. Whichever srun is on PATH may be another product's.
+    let script = format!("SHELL=$1; exec \"$0\" srun {}", contact.launching.interactive_options);
+    let program = std::env::current_exe().map_err(Failure::error)?;
+    Ok(vec!["/bin/sh".into(), "-c".into(), script.into(), program.into(), shell().into()])
 }
 
 fn shell() -> PathBuf {

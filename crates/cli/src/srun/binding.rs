@@ -40,7 +40,7 @@ pub fn request(options: &Options, job: &Job) -> Request {
     let mut from_tres =
         from_tres.filter_map(|part| part.strip_prefix("gres/gpu:").or(part.strip_prefix("gres/shard:")));
     let mut cpus = options.cpu_bind.clone();
-    if options.is_external_launcher {
+    if options.is_launcher() {
         // It binds the ranks that it starts.
         cpus.kind = Some(CpuKind::Unit(BindUnit::None));
     }

@@ -61,6 +61,9 @@ fn parent_in(job: &Job) -> Option<u32> {
 
 pub fn step_within(job: &Job, options: &Options, name: String) -> Result<StepSpec, Failure> {
     let (request, resources) = (&options.request, &options.request.resources);
+    if options.is_interactive {
+        return Ok(StepSpec { name: "interactive".into(), overlap: true, is_interactive: true, ..StepSpec::default() });
+    }
     let allocated = job.allocation().map_or(0, |allocation| allocation.nodes.len());
     if let Some(nodes) = resources.nodes.filter(|nodes| nodes.min as usize > allocated) {
         return Err(Failure::error(format_args!("Only allocated {allocated} nodes asked for {}", nodes.min)));

@@ -30,14 +30,14 @@ pub struct Options {
     pub exact: bool,
     pub overlap: bool,
     pub is_external_launcher: bool,
+    pub is_interactive: bool,
     pub multi_prog: bool,
     pub keep_job_size: bool,
     pub label: bool,
     pub unbuffered: bool,
     pub pty: bool,
-    pub kill_on_bad_exit: bool,
-    /// `--kill-on-bad-exit=0` in so many words: MPI ranks outlive one that fails.
-    pub spares_survivors: bool,
+    /// With `--kill-on-bad-exit=0` in so many words, even MPI ranks outlive one that fails.
+    pub kill_on_bad_exit: Option<bool>,
     pub mpi: Option<MpiOffer>,
     pub wait_seconds: Option<u32>,
     pub launch_timeout_seconds: Option<u32>,
@@ -67,9 +67,17 @@ impl AsMut<Request> for Options {
 }
 
 impl Options {
+    /// Its task starts the real ones, which it binds and introduces to each other itself.
+    pub fn is_launcher(&self) -> bool {
+        self.is_external_launcher || self.is_interactive
+    }
+
     /// Warns of shared options that were typed and do nothing here.
     pub fn note_idle_options(&mut self, is_in_job: bool) {
         let request = &mut self.request;
+        if !is_in_job && std::mem::take(&mut self.is_interactive) {
+            request.hints.push("--interactive: it has no effect outside a job".into());
+        }
         let for_jobs = FOR_NEW_JOBS.iter().filter(|_| is_in_job).map(|long| (*long, "it has no effect inside a job"));
         for (long, why) in for_jobs {
             let hint = request.given(long).filter(|_| request.was_typed(long)).map(|given| given.locate(why));
@@ -146,6 +154,11 @@ fn placing() -> Vec<Row<Options>> {
             set(&mut srun.is_external_launcher, true)
         })
         .variables(&["SLURM_EXTERNAL_LAUNCHER"]),
+        flag(
+            "interactive",
+            "for salloc's shell: one task on the job's first node, using up nothing",
+            |srun: &mut O, _| set(&mut srun.is_interactive, true),
+        ),
         valued("cpu-bind", "KIND", "none, threads, cores, sockets, ldoms, map_cpu:LIST, ...", super::binding::cpu_bind)
             .aliases(&["cpu_bind"])
             .variables(&["SLURM_CPU_BIND"]),
@@ -203,13 +216,12 @@ fn ending() -> Vec<Row<Options>> {
     type O = Options;
     vec![
         optional("kill-on-bad-exit", "0|1", "end the step when a task fails", |srun: &mut O, given| {
-            srun.spares_survivors = given.value.is_some() && number(given)? == 0;
-            set(&mut srun.kill_on_bad_exit, !srun.spares_survivors)
+            set(&mut srun.kill_on_bad_exit, Some(given.value.is_none() || number(given)? != 0))
         })
         .short('K')
         .variables(&["SLURM_KILL_BAD_EXIT"]),
         valued("wait", "SECONDS", "end the step this long after its first task ends", |srun: &mut O, given| {
-            set(&mut srun.wait_seconds, Some(number(given)?).filter(|seconds| *seconds > 0))
+            set(&mut srun.wait_seconds, Some(number(given)?))
         })
         .short('W')
         .variables(&["SLURM_WAIT"]),

@@ -6,24 +6,31 @@ mod companions;
 mod gres;
 mod honoured;
 mod hooks;
+mod launching;
 mod limits;
 mod mpi;
 mod node;
 mod not_needed;
 mod parameters;
 mod partition;
+mod preemption;
+mod store;
 mod unsupported;
 
 pub use binding::Binding;
-pub(crate) use companions::{SLALOM, SWITCH, UNREAD_FILES};
+pub(crate) use companions::{SLALOM, UNREAD_FILES};
 pub(crate) use gres::{GRES, GresLine};
+pub use launching::Launching;
 pub(crate) use limits::CGROUP;
 pub use mpi::MpiOffer;
 pub(crate) use node::{DOWN_NODES, InitialState, NODE, NODE_SET, NodeLine};
 pub(crate) use partition::PARTITION;
+pub use preemption::{PreemptBasis, PreemptionRules};
 use slalom_model::SyntaxError;
+pub use store::{Database, StoreSettings};
 
 use crate::table::{Key, Table};
+use crate::topology::SWITCH;
 use crate::{Config, Status};
 
 pub(crate) const SLURM: Table<Config> = Table {
@@ -36,8 +43,10 @@ pub(crate) const SLURM: Table<Config> = Table {
         honoured::AGENT,
         accounting::KEYS,
         hooks::KEYS,
+        launching::KEYS,
         limits::KEYS,
         binding::KEYS,
+        preemption::KEYS,
         not_needed::KEYS,
         unsupported::KEYS,
         not_needed::RETIRED,

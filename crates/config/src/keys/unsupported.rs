@@ -3,7 +3,7 @@
 use super::parameters;
 use crate::Config;
 use crate::table::Key;
-use crate::value::Form::{Duration, Number, Words, YesOrNo};
+use crate::value::Form::{Number, YesOrNo};
 
 type Row = Key<Config>;
 
@@ -15,7 +15,6 @@ const GATHERING: &str = "only CPU time and memory are measured";
 const SITE_PLUGINS: &str = "plugins are not loaded; the one hook on submissions is job_submit.lua";
 const TAKEOVER: &str = "no backup controller takes over";
 const TOKENS: &str = "tokens are not issued or accepted";
-
 
 pub(super) const KEYS: &[Row] = &[
     Row::unsupported("AccountingStorageExternalHost", "history stays with the controller").null(),
@@ -34,9 +33,6 @@ pub(super) const KEYS: &[Row] = &[
     Row::unsupported("CliFilterPlugins", SITE_PLUGINS).null(),
     Row::unsupported("FederationParameters", "there are no federations").null(),
     Row::unsupported("GpuFreqDef", "the clocks of GPUs are left alone").null(),
-    Row::unsupported("InactiveLimit", "an idle allocation is not ended").number("0").unit("sec"),
-    Row::unsupported("InteractiveStepOptions", "salloc starts no step")
-        .default("--interactive --preserve-env --pty $SHELL"),
     Row::unsupported("JobCompHost", COMPLETION_LOG).default("localhost"),
     Row::unsupported("JobCompLoc", COMPLETION_LOG).null(),
     Row::unsupported("JobCompParams", COMPLETION_LOG).null(),
@@ -45,12 +41,8 @@ pub(super) const KEYS: &[Row] = &[
     Row::unsupported("JobCompType", COMPLETION_LOG).null(),
     Row::unsupported("JobCompUser", COMPLETION_LOG).default("root"),
     Row::unsupported("JobContainerType", "jobs get no namespaces of their own").null(),
-    Row::unsupported("KillOnBadExit", "a task that fails does not end its step").number("0"),
-    Row::unsupported("LaunchParameters", "launching has no such options").null(),
     Row::unsupported("LicenseParameters", "licenses have no such options").null(),
-    Row::unsupported("MaxBatchRequeue", "the number of requeues cannot be set").number("5"),
     Row::unsupported("MaxNodeCount", "only the nodes in slurm.conf can join").form(Number),
-    Row::unsupported("MaxTasksPerNode", "the number of tasks on a node cannot be capped").number("512"),
     Row::unsupported("MCSParameters", "nodes carry no security labels").null(),
     Row::unsupported("MCSPlugin", "nodes carry no security labels").null(),
     Row::unsupported("MetricsAuthUsers", "no metrics are served"),
@@ -63,7 +55,6 @@ pub(super) const KEYS: &[Row] = &[
     Row::unsupported("PriorityParameters", SITE_PLUGINS).null(),
     Row::unsupported("PrioritySiteFactorParameters", SITE_PLUGINS).null(),
     Row::unsupported("PrioritySiteFactorPlugin", SITE_PLUGINS).null(),
-    Row::unsupported("PropagatePrioProcess", "jobs do not inherit the submitter's niceness").number("0"),
     Row::unsupported("ReconfigFlags", "reconfiguring takes partitions from the file again").null(),
     Row::unsupported("ResumeFailProgram", POWER).null(),
     Row::unsupported("ResumeProgram", POWER).null(),
@@ -86,16 +77,15 @@ pub(super) const KEYS: &[Row] = &[
     Row::unsupported("SwitchParameters", "interconnects are not set up for jobs").null(),
     Row::unsupported("SwitchType", "interconnects are not set up for jobs").null(),
     Row::unsupported("TopologyParam", TOPOLOGY).null(),
-    Row::unsupported("TopologyPlugin", TOPOLOGY).except(TOPOLOGIES).shows(|config| {
- Some(if config.follows_switches { "topology/tree" } else { "topology/flat" }.to_owned()) }),
+    Row::unsupported("TopologyPlugin", TOPOLOGY)
+        .except(TOPOLOGIES)
+        .shows(|config| Some(if config.follows_switches { "topology/tree" } else { "topology/flat" }.to_owned())),
     Row::unsupported("TrackWCKey", "wckeys are not tracked").form(YesOrNo).default("no"),
     Row::unsupported("UnkillableStepProgram", "nothing is run for a process that will not die").null(),
     Row::unsupported("UnkillableStepTimeout", "the wait for a process that will not die cannot be set")
         .number("60")
         .unit("sec"),
     Row::unsupported("UsePam", "jobs open no PAM session").form(YesOrNo).default("no"),
-    Row::unsupported("VSizeFactor", "virtual memory is not limited").number("0").unit("percent"),
-    Row::unsupported("WaitTime", "srun waits for every task").number("0").unit("sec"),
     Row::unsupported("X11Parameters", "X11 is not forwarded").null(),
 ];
 

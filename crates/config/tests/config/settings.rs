@@ -16,7 +16,7 @@ fn values_are_shown_in_slurms_spelling() {
     let config = load(
         "killwait = 5\nSelectTypeParameters=CR_Core_Memory\nDefMemPerCPU=100 Licenses=solver:2\nSlurmdDebug=5\n\
          SlurmctldHost=spare(192.0.2.2)\nAccountingStorageType=accounting_storage/none\nTreeWidth=8\n\
-         PreemptMode=CANCEL",
+         PreemptMode=suspend,gang PreemptType=preempt/qos SchedulerTimeSlice=5",
     );
     for (key, value) in [
         ("KillWait", "5 sec"),
@@ -33,11 +33,36 @@ fn values_are_shown_in_slurms_spelling() {
         ("SlurmdDebug", "debug"),
         ("SlurmctldHost[1]", "spare(192.0.2.2)"),
         ("TreeWidth", "8"),
-        ("PreemptMode", "OFF"),
+        ("PreemptMode", "GANG,SUSPEND"),
+        ("SchedulerTimeSlice", "30 sec"),
     ] {
         assert_eq!(shown(&config, key).as_deref(), Some(value), "{key}");
     }
     assert_eq!(shown(&config, "DefMemPerNode"), None);
+}
+
+#[test]
+fn time_slicing_and_a_mode_without_a_type_draw_warnings() {
+    assert_eq!(load("PreemptType=preempt/qos\nPreemptMode=SUSPEND,GANG").warnings(), [""; 0]);
+    assert!(load("PreemptMode=GANG").warnings()[0].contains("PreemptMode=GANG"));
+    assert!(load("PreemptMode=CANCEL").warnings()[0].contains("PreemptType"));
+}
+
+#[test]
+fn switches_form_a_tree_in_whatever_order_they_are_written() {
+    let load = |lines| load_with("TopologyPlugin=topology/tree\nNodeName=n[1-10]", &[("topology.conf", lines)]);
+    let config = load("SwitchName=top Switches=s[1-2]\nswitchname=s1 nodes=n[2,10]\nSwitchName=s2 Nodes=n1,gone").unwrap();
+    let top = &config.policy.switches[0];
+    assert_eq!((top.level, top.nodes.join(",")), (1, "n1,n2,n10".to_owned()));
+    assert!(config.warnings()[0].contains("gone"));
+    for (lines, cause) in [
+        ("SwitchName=a Switches=b\nSwitchName=b Switches=a", "loop"),
+        ("SwitchName=a Switches=b", "no switch"),
+        ("SwitchName=a Nodes=n1\nSwitchName=a Nodes=n2", "twice"),
+        ("SwitchName=a", "either Nodes or Switches"),
+    ] {
+        assert!(load(lines).unwrap_err().hint().contains(cause), "{lines}");
+    }
 }
 
 #[test]
@@ -85,10 +110,10 @@ fn each_word_of_a_list_has_its_own_status() {
 #[test]
 fn an_unsupported_key_draws_a_warning_only_if_it_asks_for_something() {
     assert_eq!(
-        load("PreemptMode=off\nWaitTime=0\nMpiDefault=none\nJobCompType=jobcomp/none\nUsePAM=0").warnings(),
+        load("PreemptMode=off\nAcctGatherNodeFreq=0\nMpiDefault=none\nJobCompType=jobcomp/none\nUsePAM=0").warnings(),
         [""; 0]
     );
-    assert_eq!(load("ResvProlog=/opt/none\nWaitTime=5").warnings().len(), 2);
+    assert_eq!(load("ResvProlog=/opt/none\nAcctGatherNodeFreq=5").warnings().len(), 2);
 }
 
 #[test]

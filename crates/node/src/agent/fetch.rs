@@ -46,6 +46,7 @@ impl ConfServer {
         // The uplink looks for the join file in the state folder, and then beside slurm.conf.
         let contact = Contact {
             hooks: Default::default(),
+            launching: Default::default(),
             site: Site::Cluster(Path::new(JOIN_FOLDER).join("slurm.conf")),
             cluster_name: String::new(),
             controllers: vec![ControllerHost { name: host.to_owned(), address: host.to_owned() }],

@@ -52,6 +52,7 @@ pub struct Command<'a> {
     pub starts_stopped: bool,
     /// Soft limits, which are held to the hard ones.
     pub limits: &'a [(Resource, u64)],
+    pub niceness: Option<i32>,
     /// Made its real, effective and saved ids.
     pub owner: Option<(Uid, Gid)>,
     pub cgroup: Option<&'a Entrance>,
@@ -177,6 +178,10 @@ impl Child<'_> {
             limit(Resource::RLIMIT_NOFILE, self.open_files_limit)?;
         }
         command.limits.iter().try_for_each(|(resource, soft)| limit(*resource, *soft))?;
+        if let Some(niceness) = command.niceness {
+            // SAFETY: it takes only numbers. If the kernel will not have it, the program is as nice as the agent.
+            unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, niceness) };
+        }
         if let Some((uid, gid)) = command.owner {
             for (call, id) in [(libc::SYS_setresgid, gid.as_raw()), (libc::SYS_setresuid, uid.as_raw())] {
                 // SAFETY: both take three numbers. The C library's own versions would act on the parent's threads.
@@ -204,6 +209,11 @@ impl Child<'_> {
             unsafe { self.variables[0].cast::<u8>().add(OWN_PID.len() + 1 + place as usize).write(digit) };
         }
     }
+}
+
+pub fn own_niceness() -> i32 {
+    // SAFETY: it takes only numbers, and cannot fail for the caller itself.
+    unsafe { libc::getpriority(libc::PRIO_PROCESS, 0) }
 }
 
 pub enum Reaped {

@@ -10,6 +10,7 @@ mod files;
 mod hook;
 mod identity;
 mod mpi;
+mod niceness;
 mod notice;
 mod numbered;
 mod onlookers;

@@ -13,12 +13,12 @@ use slalom_model::environment::{Environment, GPU_VARIABLES, component_variables,
 use slalom_model::{Bytes, Context};
 
 use super::files::describe;
-use super::notice;
 use super::srun_link::SrunLink;
 use super::streams::Streams;
 use super::task::Task;
+use super::{niceness, notice};
 use crate::assignment::{Assignment, STEP_VARIABLE};
-use crate::kernel::spawn::LIMITS;
+use crate::kernel::spawn::{LIMITS, own_niceness};
 
 const FALLBACK_FOLDER: &str = "/tmp";
 
@@ -26,6 +26,7 @@ const FALLBACK_FOLDER: &str = "/tmp";
 pub struct Plan {
     pub tasks: Vec<Task>,
     pub limits: Vec<(Resource, u64)>,
+    pub niceness: Option<i32>,
     /// Searched for a program after the task's own PATH.
     pub search_path: Bytes,
     pub usage_interval: Option<Duration>,
@@ -57,8 +58,10 @@ impl Plan {
             wanted.filter_map(|limit| Some((LIMITS.iter().find(|(name, _)| *name == limit.name)?.1, limit.soft)));
         let frequency = usage_frequency.or(assignment.launch.job.spec.note("acctg-freq"));
         let seconds = frequency.and_then(task_interval_seconds).unwrap_or(node.usage_interval_seconds);
+        let is_root = assignment.launch.job.owner.uid == 0;
         Self {
-            limits: limits.collect(),
+            limits: limits.chain(address_space(assignment)).collect(),
+            niceness: niceness::for_tasks(node.niceness_rule, context.niceness, own_niceness(), is_root),
             usage_interval: (seconds > 0).then(|| Duration::from_secs(seconds.into())),
             ..Self::default()
         }
@@ -101,12 +104,21 @@ impl Plan {
         for (name, value) in crate::step::launcher_variables(|name| environment.get(name).map(Vec::from)) {
             environment.set(name, value);
         }
+        environment.set("SLURM_PRIO_PROCESS", context.niceness.to_string());
         environment.set(CLUSTER_VARIABLE, &node.site[..]);
         environment.set(STEP_VARIABLE, node.mark(launch.step.key));
         environment.set_all(job_variables(&launch.job, &node.cluster_name));
         environment.set_all(component_variables(&launch.components, Some(&launch.step)));
         environment
     }
+}
+
+/// VSizeFactor's limit, which comes last and so replaces the submitter's.
+fn address_space(assignment: &Assignment) -> Option<(Resource, u64)> {
+    let (step, node) = (&assignment.launch.step, &assignment.node);
+    let place = step.nodes.iter().find(|place| place.share.node == node.name && step.key.step.is_listed())?;
+    let bytes = place.share.memory.0.saturating_mul(u64::from(node.address_space_percent) << 20) / 100;
+    (bytes > 0).then_some((Resource::RLIMIT_AS, bytes))
 }
 
 /// From `30` or `energy=10,task=30`.

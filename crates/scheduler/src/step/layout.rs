@@ -11,9 +11,6 @@ use crate::capacity::{Arithmetic, including, scaled};
 use crate::explain::counted;
 use crate::place::{Care, DeviceNeed, cpus_near, deal, largest};
 
-/// MaxTasksPerNode's default. It keeps an overcommitted step from naming more ranks than could ever be started.
-const TASKS_PER_NODE_LIMIT: u32 = 512;
-
 type Layout = (Vec<StepNode>, Distribution);
 
 /// A step's request, with what it left open taken from its job.
@@ -106,10 +103,16 @@ impl<'a> Need<'a> {
             return Err(Fault::NODE_CONFIGURATION
                 .because(format!("the step asks for {} nodes and can have {usable}", range.min)));
         }
+        if usable == 0 {
+            let cause =
+                format!("--relative or --exclude leaves none of the job's {}", counted(pool.len() as u32, "node"));
+            return Err(Fault::NODE_CONFIGURATION.because(cause));
+        }
         let most = own.nodes.map_or(if named > 0 { named } else { usable }, |range| range.max.min(usable));
         let is_whole_job = most as usize == pool.len();
         let gpus = gpus_in(&own.gres_per_job).max(gpus_in(&own.gres_per_node).saturating_mul(most.into()));
-        let tasks = if own.distribution == Some(Distribution::Arbitrary) && named > 0 {
+        let is_listed_by_task = own.distribution == Some(Distribution::Arbitrary) && named > 0;
+        let tasks = if is_listed_by_task {
             own.required_nodes.len() as u32
         } else {
             (own.tasks)
@@ -136,8 +139,9 @@ impl<'a> Need<'a> {
             tasks_per_node: own.tasks_per_node,
             spacing,
             gres_per_task: if asks_for_gres { &own.gres_per_task } else { &job.gres_per_task },
-            // A nested step runs where its parent's task would have, so it is not short of CPUs.
-            overcommit: own.overcommit || job.overcommit || spec.parent.is_some(),
+            // A nested step runs where its parent's task would have, so it is not short of CPUs. Nor is one
+            // whose every task has been given its node by name.
+            overcommit: own.overcommit || job.overcommit || spec.parent.is_some() || is_listed_by_task,
         })
     }
 
@@ -157,6 +161,10 @@ impl<'a> Need<'a> {
             return Fault::MEMORY_UNAVAILABLE.because("the step asks for more memory than the job has on any node");
         }
         let cpus = pool.iter().map(|share| share.cpus.len()).sum();
+        let limit = self.scheduler.policy.launching.max_tasks_per_node;
+        if self.tasks.div_ceil(self.nodes.1.max(1)) > limit {
+            return Fault::BAD_TASK_COUNT.because(format!("MaxTasksPerNode is {limit}"));
+        }
         let (tasks, each) = (counted(self.tasks, "task"), counted(self.spacing.cpus_per_task, "CPU"));
         Fault::TOO_MANY_CPUS.because(format!("{tasks} of {each} each do not fit in the job's {}", counted(cpus, "CPU")))
     }
@@ -212,7 +220,14 @@ impl<'a> Need<'a> {
         let memory = self.memory(held, count, gpus);
         let is_inherited = own.memory.is_none_or(|memory| memory == MemoryRequest::PerNode(Megabytes(0)));
         let has_room = is_inherited || held.memory.0 == 0 || memory <= offer.memory;
-        has_room.then(|| NodeShare { node: held.node.clone(), cpus, memory, gres, tasks })
+        has_room.then(|| NodeShare {
+            node: held.node.clone(),
+            cpus,
+            memory,
+            gres,
+            tasks,
+            switches: held.switches.clone(),
+        })
     }
 
     fn fit(&self, pool: &[&NodeShare], offers: &[Capacity]) -> Option<Layout> {
@@ -223,8 +238,10 @@ impl<'a> Need<'a> {
             pool.iter().enumerate().filter(|(position, share)| is_usable(self.spec, *position, share))
         {
             let fits = |tasks: u64| self.share(held, &offers[position], tasks as u32, &[], Care::Any).is_some();
-            let most =
-                self.tasks.min(self.tasks_per_node.unwrap_or(u32::MAX)).min(TASKS_PER_NODE_LIMIT.max(held.cpus.len()));
+            let most = self
+                .tasks
+                .min(self.tasks_per_node.unwrap_or(u32::MAX))
+                .min(self.scheduler.policy.launching.max_tasks_per_node);
             if fits(1) && own.gres_per_job.iter().all(|gres| offers[position].count(gres) > 0) {
                 rooms.push((position, largest(1, most.into(), fits)));
             }

@@ -1,8 +1,8 @@
 //! Starts what one srun asks for: a step, or all the parts of a heterogeneous step or none.
 
 use slalom_model::{
-    COMPONENTS_LIMIT, Digest, Fault, Job, JobId, JobState, NodeRange, Refusal, RetryKey, Step, StepId, StepKey,
-    StepSpec, World,
+    COMPONENTS_LIMIT, Digest, Distribution, Fault, IndexSet, Job, JobId, JobState, NodeRange, NodeShare, Refusal,
+    RetryKey, Run, Step, StepId, StepKey, StepNode, StepSpec, World,
 };
 
 use crate::{Caller, Operation, Scheduler, authorize};
@@ -56,6 +56,7 @@ impl Scheduler {
             match (&mut job.edit().state, step.key.step) {
                 (JobState::Running { run }, StepId::Broadcast(number)) => run.broadcasts_started = number + 1,
                 (JobState::Running { run }, StepId::Numbered(number)) => run.steps_started = number + 1,
+                (JobState::Running { run }, StepId::Interactive) => run.has_started_interactive_step = true,
                 _ => {}
             }
             self.put(job);
@@ -92,7 +93,14 @@ impl Scheduler {
         let to_come: Vec<&StepSpec> =
             later.iter().filter(|other| other.job == job.id).map(|other| &other.spec).collect();
         let apart = keep_apart(&part.spec, &beside, &to_come, run.allocation.nodes.len())?;
-        let (mut nodes, distribution) = match self.lay_out(job, run, apart.as_ref().unwrap_or(&part.spec))? {
+        let layout = match part.spec.is_interactive {
+            true if !(earlier.is_empty() && later.is_empty()) => {
+                return Err(Fault::DISABLED.because("an interactive step has only one part"));
+            }
+            true => Ok(interactive_layout(run)?),
+            false => self.lay_out(job, run, apart.as_ref().unwrap_or(&part.spec))?,
+        };
+        let (mut nodes, distribution) = match layout {
             Ok(layout) => layout,
             Err(sentence) => return Ok(Err(sentence)),
         };
@@ -100,7 +108,11 @@ impl Scheduler {
         for node in nodes.iter_mut().filter(|_| first_rank > 0) {
             node.ranks = node.ranks.iter().map(|rank| rank + first_rank).collect();
         }
-        let step = if part.spec.is_broadcast { StepId::Broadcast(number) } else { StepId::Numbered(number) };
+        let step = match part.spec {
+            StepSpec { is_interactive: true, .. } => StepId::Interactive,
+            StepSpec { is_broadcast: true, .. } => StepId::Broadcast(number),
+            _ => StepId::Numbered(number),
+        };
         Ok(Ok(Step {
             key: StepKey { attempt: job.current_attempt(), step },
             spec: Some(Box::new(part.spec.clone())),
@@ -114,6 +126,16 @@ impl Scheduler {
             world: None,
         }))
     }
+}
+
+fn interactive_layout(run: &Run) -> Result<(Vec<StepNode>, Distribution), Refusal> {
+    if run.has_started_interactive_step {
+        return Err(Fault::DISABLED.because("a job has one interactive step; `srun --overlap --pty` opens more shells"));
+    }
+    let whole = |share: &NodeShare| NodeShare { tasks: 1, ..share.clone() };
+    let first = run.allocation.nodes.iter().take(1);
+    let nodes = first.map(|share| StepNode { share: whole(share), ranks: IndexSet::below(1), end: None });
+    Ok((nodes.collect(), Distribution::Block))
 }
 
 /// Parts in the same job have nodes of their own, so each leaves some for those to come. `None` if it is alone there.

@@ -65,6 +65,21 @@ fn a_job_that_keeps_taking_its_node_down_is_held() {
 }
 
 #[test]
+fn the_site_says_how_often_a_job_is_requeued_before_it_is_held() {
+    let mut setup = cluster(1);
+    setup.policy.requeues_before_hold = 1;
+    let mut cluster = Bench::new(setup);
+    let job = cluster.submit("");
+    let is_held = [(); 2].map(|()| {
+        cluster.reboot("n1");
+        cluster.connect("n1");
+        cluster.wait_minutes(5);
+        cluster.job(job).hold.is_some()
+    });
+    assert_eq!(is_held, [false, true]);
+}
+
+#[test]
 fn a_node_with_too_little_memory_is_drained_until_it_has_nearly_enough() {
     let mut cluster = Bench::new(cluster(1));
     cluster.setup.nodes[0].hardware.memory = Megabytes(8000);

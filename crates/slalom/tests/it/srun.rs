@@ -142,8 +142,7 @@ fn a_personal_cluster_runs_steps_without_a_port() {
 }
 
 #[test]
-fn a_step_appends_to_its_files_if_its_job_does() {
-    let cluster = Cluster::start();
-    cluster.output("echo old > log; sbatch --wait --open-mode=append --wrap 'srun -o log echo new'");
-    assert_eq!(cluster.read("log"), "old\nnew");
+fn a_task_runs_on_the_node_that_is_named_for_it_however_few_cpus_the_job_has_there() {
+    let step = "srun -l -m arbitrary -w n2,n1,n2 printenv SLURMD_NODENAME";
+    assert_eq!(Cluster::start().output(&format!("salloc -Q -N2 {step} | sort | xargs")), "0: n2 1: n1 2: n2");
 }

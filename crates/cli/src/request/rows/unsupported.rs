@@ -24,6 +24,7 @@ pub fn rows() -> Vec<Row<Request>> {
         advisory("profile", Required("KINDS"), "Slalom records each step's totals, not a time series"),
         advisory("reboot", Nothing, "nodes are rebooted only by `scontrol reboot`"),
         advisory("segment", Required("SIZE"), NO_BLOCKS),
+        advisory("resv-ports", Optional("COUNT"), "no ports are reserved; MPI programs find free ones"),
         advisory("spread-segments", Nothing, NO_BLOCKS),
         advisory("stepmgr", Nothing, "the controller manages every step"),
         advisory("thread-spec", Required("COUNT"), NO_RESERVED_CORES),
@@ -35,7 +36,6 @@ pub fn rows() -> Vec<Row<Request>> {
         refused("container-type", Required("TYPE"), NO_CONTAINERS),
         refused("mcs-label", Required("LABEL"), "Slalom has no security labels; --exclusive=user keeps others off"),
         refused("resources", Required("LIST"), "Slalom has no hierarchical resources; licenses are counted"),
-        refused("resv-ports", Optional("COUNT"), "Slalom reserves no ports for jobs"),
         refused("x11", Optional("NODES"), "Slalom does not forward X11; use ssh -X to the job's node"),
     ]
 }

@@ -132,6 +132,10 @@ impl Progress {
         std::mem::take(&mut self.actions)
     }
 
+    pub fn host_name(&self, host: usize) -> &str {
+        &self.hosts[host].name
+    }
+
     pub fn is_over(&self) -> bool {
         self.open_hosts == 0 || self.is_forced()
     }

@@ -4,6 +4,7 @@ mod gate;
 mod mpi;
 pub mod opening;
 pub mod outbound;
+mod verbose;
 
 use std::collections::HashMap;
 use std::io;
@@ -135,6 +136,8 @@ impl<'a> Session<'a> {
                 is_recorded: false,
                 has_lost_output: false,
             };
+            session.say_if_verbose(|_| parts.iter().filter_map(|part| verbose::job(part.job)));
+            session.say_if_verbose(|_| verbose::launches(&step));
             session.offer_mpi(&step);
             session.step_changed(&job, &step);
             Ok(session.see_out().await)
@@ -200,6 +203,7 @@ impl<'a> Session<'a> {
             Event::Signal(signal) => self.progress.signalled(signal, now),
             Event::Arrived(arrival) => self.gate.pass(arrival).into_iter().for_each(|arrival| self.welcome(arrival)),
             Event::Host(host, HostEvent::Tasks(ranks, event)) => {
+                self.say_if_verbose(|progress| verbose::tasks(progress.host_name(host), &ranks, event));
                 self.progress.tasks_changed(host, &ranks, event, now);
                 let is_whole =
                     event != TaskEvent::Drained && self.processes.as_mut().is_some_and(|table| table.settle(&ranks));
@@ -227,6 +231,12 @@ impl<'a> Session<'a> {
                 self.has_lost_output = true;
                 self.progress.terminate();
             }
+        }
+    }
+
+    fn say_if_verbose<Lines: IntoIterator<Item = String>>(&self, lines: impl FnOnce(&Progress) -> Lines) {
+        if self.srun.options.request.verbosity > 0 {
+            lines(&self.progress).into_iter().for_each(|line| self.console.say(&line));
         }
     }
 
@@ -283,9 +293,10 @@ impl<'a> Session<'a> {
 fn rules(srun: &Srun) -> Rules {
     let (options, seconds) = (&srun.options, |count: u32| Duration::from_secs(count.into()));
     let usual = srun.client.contact().message_timeout_seconds.max(1).saturating_mul(LAUNCH_TIMEOUT_FACTOR);
+    let site = &srun.client.contact().launching;
     Rules {
-        kill_on_bad_exit: options.kill_on_bad_exit,
-        wait: options.wait_seconds.map(seconds),
+        kill_on_bad_exit: options.kill_on_bad_exit.unwrap_or(site.kill_on_bad_exit),
+        wait: Some(seconds(options.wait_seconds.unwrap_or(site.wait_seconds))).filter(|wait| !wait.is_zero()),
         launch_timeout: seconds(options.launch_timeout_seconds.unwrap_or(usual)),
         on_interrupt: options.on_interrupt,
     }

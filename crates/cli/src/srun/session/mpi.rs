@@ -50,7 +50,7 @@ impl Session<'_> {
     /// It must be the first thing after the welcome. The first part of a heterogeneous step chooses for all.
     pub(super) fn offer_mpi(&mut self, step: &Step) {
         let options = &self.srun.options;
-        let choice = match options.is_external_launcher || !step.key.step.is_listed() {
+        let choice = match options.is_launcher() || !step.key.step.is_listed() {
             true => MpiOffer::Nothing,
             false => options.mpi.unwrap_or(self.srun.client.contact().mpi_default),
         };
@@ -123,7 +123,7 @@ impl Session<'_> {
         if failure.urgency != Urgency::Soon {
             self.mpi.failure.get_or_insert(failure);
             self.end_for_mpi();
-        } else if !self.srun.options.spares_survivors {
+        } else if self.srun.options.kill_on_bad_exit != Some(false) {
             self.mpi.failure.get_or_insert(failure);
             self.mpi.deadline.get_or_insert_with(|| Instant::now() + GRACE);
         }

@@ -121,6 +121,7 @@ impl Pmix {
                 on_terminal: false,
                 starts_stopped: false,
                 limits: &[],
+                niceness: None,
                 owner: launcher.identity.owner,
                 cgroup,
                 pinning: &Default::default(),

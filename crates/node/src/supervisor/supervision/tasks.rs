@@ -36,12 +36,14 @@ impl Supervision<'_> {
         }
         self.has_begun = true;
         for index in 0..self.plan.tasks.len() {
-            let Plan { tasks, limits, search_path, .. } = &mut self.plan;
+            let Plan { tasks, limits, niceness, search_path, .. } = &mut self.plan;
             let task = &mut tasks[index];
             self.has_children |= !task.is_done();
             let (spawner, assignment, identity) = (&mut self.supervisor.spawner, self.assignment, self.identity);
-            let (rank, event) =
-                (task.rank, task.advance(&mut Launcher { spawner, assignment, identity, limits, search_path }));
+            let (rank, event) = (
+                task.rank,
+                task.advance(&mut Launcher { spawner, assignment, identity, limits, niceness: *niceness, search_path }),
+            );
             self.tell_srun(rank, event);
         }
         self.serve_mpi(&HashSet::new());
@@ -54,9 +56,9 @@ impl Supervision<'_> {
     }
 
     pub(super) fn serve_mpi(&mut self, ready: &HashSet<RawFd>) {
-        let Plan { mpi, tasks, limits, search_path, srun: Some(srun), .. } = &mut self.plan else { return };
+        let Plan { mpi, tasks, limits, niceness, search_path, srun: Some(srun), .. } = &mut self.plan else { return };
         let (spawner, assignment, identity) = (&mut self.supervisor.spawner, self.assignment, self.identity);
-        let launcher = &mut Launcher { spawner, assignment, identity, limits, search_path };
+        let launcher = &mut Launcher { spawner, assignment, identity, limits, niceness: *niceness, search_path };
         mpi.serve(ready, tasks, launcher, srun, &mut self.buffer);
     }
 

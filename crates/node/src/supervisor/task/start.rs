@@ -29,6 +29,7 @@ pub struct Launcher<'a> {
     pub assignment: &'a Assignment,
     pub identity: &'a Identity,
     pub limits: &'a [(Resource, u64)],
+    pub niceness: Option<i32>,
     pub search_path: &'a [u8],
 }
 
@@ -46,7 +47,7 @@ impl Task {
             |name: &Bytes| find_program(name, [environment.get("PATH").unwrap_or_default(), launcher.search_path]);
         let pmi = self.pmi.as_ref().filter(|_| matches!(stage, Stage::Program { .. }));
         let mut run = |program: &[u8], arguments: &[Bytes], environment, descriptors: &[_], on_terminal| {
-            let (limits, owner) = (launcher.limits, launcher.identity.owner);
+            let (limits, niceness, owner) = (launcher.limits, launcher.niceness, launcher.identity.owner);
             spawn_in(self.cgroup.as_ref(), launcher.identity, |cgroup| {
                 launcher.spawner.spawn(&Command {
                     program,
@@ -57,6 +58,7 @@ impl Task {
                     on_terminal,
                     starts_stopped: self.starts_stopped && matches!(stage, Stage::Program { .. }),
                     limits,
+                    niceness,
                     owner,
                     cgroup,
                     pinning: &self.binding.pinning,

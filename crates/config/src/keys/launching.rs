@@ -1,0 +1,59 @@
+//! The keys of slurm.conf about how srun, salloc and the nodes start tasks.
+
+use crate::Config;
+use crate::table::{Key, field, word};
+use crate::value::number;
+
+type Row = Key<Config>;
+
+/// Slurm keeps these in 16 bits, and two values have other meanings.
+const MOST: u32 = 65533;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Launching {
+    /// What srun does without `-K` and `-W`.
+    pub kill_on_bad_exit: bool,
+    pub wait_seconds: u32,
+    /// InactiveLimit: how long a job outlasts the connection of its srun or salloc. Zero leaves it to the controller.
+    pub absence_seconds: u32,
+    pub max_tasks_per_node: u32,
+    /// PropagatePrioProcess: above zero, tasks get their submitter's niceness, and at 2 more than the agent's.
+    pub niceness_rule: u32,
+    /// VSizeFactor: a process's address space, as a share of its step's memory. Zero means any.
+    pub address_space_percent: u32,
+    /// salloc without a command runs srun with `interactive_options`, which are words for a shell.
+    pub has_interactive_step: bool,
+    pub interactive_options: String,
+}
+
+impl Default for Launching {
+    fn default() -> Self {
+        Self {
+            kill_on_bad_exit: false,
+            wait_seconds: 0,
+            absence_seconds: 0,
+            max_tasks_per_node: 512,
+            niceness_rule: 0,
+            address_space_percent: 0,
+            has_interactive_step: false,
+            interactive_options: "--interactive --preserve-env --pty $SHELL".to_owned(),
+        }
+    }
+}
+
+pub(super) const KEYS: &[Row] = &[
+    field!("InactiveLimit", policy.launching.absence_seconds, |text| number(text, 0, MOST)).unit("sec"),
+    field!("InteractiveStepOptions", policy.launching.interactive_options),
+    field!("KillOnBadExit", policy.launching.kill_on_bad_exit),
+    Row::unsupported("LaunchParameters", "launching has no such option").except(PARAMETERS).null(),
+    field!("MaxBatchRequeue", policy.requeues_before_hold),
+    field!("MaxTasksPerNode", policy.launching.max_tasks_per_node, |text| number(text, 1, MOST)),
+    field!("PropagatePrioProcess", policy.launching.niceness_rule, |text| number(text, 0, 2)),
+    field!("VSizeFactor", policy.launching.address_space_percent, |text| number(text, 0, MOST)).unit("percent"),
+    field!("WaitTime", policy.launching.wait_seconds, |text| number(text, 0, MOST)).unit("sec"),
+];
+
+const PARAMETERS: &[Row] = &[
+    word!("use_interactive_step", policy.launching.has_interactive_step = true),
+    Row::not_needed("disable_send_gids", "each node looks up a user's groups itself"),
+];

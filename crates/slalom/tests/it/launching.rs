@@ -1,0 +1,111 @@
+//! What slurm.conf says about starting tasks, and what srun tells of it.
+
+use crate::harness::Cluster;
+
+/// Rank 0 ends at once with this status, and rank 1 when the shell condition holds.
+fn two_tasks(options: &str, status: u8, condition: &str) -> String {
+    format!(
+        "srun -n2 {options} sh -c 'test $SLURM_PROCID = 0 && exit {status}; until {condition}; do sleep 0.02; done'"
+    )
+}
+
+#[test]
+fn kill_on_bad_exit_is_sruns_default_until_it_says_otherwise() {
+    let cluster = Cluster::with_settings("KillOnBadExit=1");
+    assert_eq!(cluster.run(&two_tasks("", 3, "false")).status, 143);
+    let spared = two_tasks("-K0", 3, "grep -q \"task 0\" errors");
+    assert_eq!(cluster.run(&format!("{spared} 2> errors")).status, 3);
+}
+
+#[test]
+fn wait_time_is_sruns_default() {
+    let ran = Cluster::with_settings("WaitTime=1").run(&two_tasks("", 0, "false"));
+    assert!(ran.status == 143 && ran.stderr.starts_with("srun: First task exited 1s ago"), "{ran:?}");
+}
+
+#[test]
+fn a_node_takes_no_more_tasks_of_a_step_than_the_site_allows() {
+    let cluster = Cluster::with_settings("MaxTasksPerNode=3");
+    assert_eq!(cluster.output("salloc -Q -n8 srun -n6 printenv SLURM_STEP_TASKS_PER_NODE | uniq"), "3(x2)");
+    let errors = cluster.run("srun -N1 -n4 true").stderr;
+    assert!(errors.contains("MaxTasksPerNode is 3") && errors.contains("Task count specification invalid"), "{errors}");
+}
+
+#[test]
+fn tasks_get_their_submitters_niceness_only_if_the_site_says_so() {
+    let line = "echo $(nice -n 19 srun sh -c 'nice; echo $SLURM_PRIO_PROCESS')";
+    let cluster = Cluster::with_settings("PropagatePrioProcess=1");
+    assert_eq!(cluster.output(line), "19 19");
+    assert_eq!(cluster.output("nice -n 19 sbatch --wait -o out --wrap nice > /dev/null; cat out"), "19");
+    assert_eq!(Cluster::start().output(line), format!("{} 19", cluster.output("nice")));
+}
+
+#[test]
+fn address_space_follows_the_steps_memory() {
+    let cluster = Cluster::with_settings("VSizeFactor=110");
+    assert_eq!(cluster.output("srun --mem=1000 sh -c 'ulimit -v'"), "1126400");
+    assert_eq!(cluster.output("salloc -Q --mem=1000 srun --mem=100 sh -c 'ulimit -v'"), "112640");
+}
+
+#[test]
+fn a_job_outlasts_its_salloc_by_the_inactive_limit() {
+    let mut cluster = Cluster::with_settings("InactiveLimit=1");
+    let line = "exec salloc -Q sh -c 'touch up; until [ -e go ]; do sleep 0.02; done'";
+    let mut salloc = cluster.command(line).spawn().unwrap();
+    cluster.await_success("test -e up");
+    cluster.kill_daemon(0);
+    salloc.kill().and_then(|()| salloc.wait()).unwrap();
+    cluster.output("touch go");
+    cluster.start_daemon("slurmctld -D");
+    cluster.await_state("1", "CANCELLED");
+}
+
+#[test]
+fn sallocs_shell_is_a_step_that_leaves_the_whole_job_to_others() {
+    let cluster = Cluster::with_settings("LaunchParameters=use_interactive_step");
+    cluster.write(
+        "typed",
+        "echo $SLURMD_NODENAME $SLURM_NTASKS $SLURM_CPUS_ON_NODE $SLURM_STEP_ID ${PMI_FD-none}\n\
+         srun -I -i none printenv SLURM_STEP_ID | xargs\n\
+         srun --interactive -i none true\n\
+         exit 7\n",
+    );
+    let ran = cluster.run("SHELL=/bin/sh salloc -Q -n8 < typed");
+    assert_eq!((ran.status, ran.stdout.trim_end()), (7, "n1 8 4 4294967290 none\n0 0 0 0 0 0 0 0"), "{ran:?}");
+    assert!(ran.stderr.contains("a job has one interactive step"), "{ran:?}");
+    cluster.await_output("sacct -nP -j1 -o JobID,ExitCode | xargs", "1|7:0 1.interactive|7:0 1.0|0:0");
+    assert_eq!(cluster.output("salloc -Q sh -c 'echo ${SLURMD_NODENAME-here}'"), "here");
+}
+
+#[test]
+fn the_site_chooses_what_the_interactive_step_runs() {
+    let settings =
+        "LaunchParameters=use_interactive_step\nInteractiveStepOptions=\"--interactive -l echo $SLURM_JOB_ID\"";
+    assert_eq!(Cluster::with_settings(settings).output("salloc -Q -N2"), "0: 1");
+}
+
+#[test]
+fn a_verbose_srun_names_its_job_its_step_and_their_nodes() {
+    let errors = Cluster::start().run("srun -v -n5 true").stderr;
+    for line in [
+        "jobid 1: nodes(2):`n[1-2]', cpu counts: 4(x1),1(x1)",
+        "launching StepId=1.0 on host n1, 4 tasks: [0-3]",
+        "launching StepId=1.0 on host n2, 1 tasks: 4",
+        "Node n2, 1 tasks started",
+        "n2: task 4: Completed",
+    ] {
+        assert!(errors.contains(&format!("srun: {line}")), "{line} is not in {errors}");
+    }
+}
+
+#[test]
+fn a_step_that_is_left_no_node_is_told_so() {
+    let errors = Cluster::start().run("salloc -Q -N2 srun -r2 true").stderr;
+    assert!(errors.contains("--relative or --exclude leaves none of the job's 2 nodes"), "{errors}");
+}
+
+#[test]
+fn a_system_error_is_given_in_words_alone() {
+    let errors = Cluster::start().run("salloc -Q sbcast absent copy").stderr;
+    assert_eq!(errors.trim_end(), "sbcast: error: Can't open `absent`: No such file or directory");
+}
