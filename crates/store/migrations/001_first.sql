@@ -1,11 +1,15 @@
 -- A record is a value of the model crate in CBOR. The other columns are there to find it by. Times are in milliseconds.
 
 -- One row. Only the controller that holds this epoch may commit. While it lives, it goes on raising the beat.
-CREATE TABLE lease (epoch INTEGER NOT NULL, holder TEXT NOT NULL, beat INTEGER NOT NULL);
-INSERT INTO lease VALUES (0, '', 0);
+-- A standby of the next version reads this table and the next before it may migrate them, so they only ever grow.
+CREATE TABLE lease (epoch INTEGER PRIMARY KEY, holder TEXT NOT NULL, beat INTEGER NOT NULL, cluster TEXT NOT NULL);
+INSERT INTO lease VALUES (0, '', 0, '');
 
--- The next job id, and the partitions as scontrol left them.
-CREATE TABLE settings (name TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;
+-- With the last beat that each has seen.
+CREATE TABLE standbys (name TEXT PRIMARY KEY, beat INTEGER NOT NULL) WITHOUT ROWID;
+
+-- Nodes, accounts, settings and all else that is only a key and a record. The key is CBOR too.
+CREATE TABLE records (kind TEXT NOT NULL, key BLOB NOT NULL, record BLOB NOT NULL, PRIMARY KEY (kind, key)) WITHOUT ROWID;
 
 -- Pending and running. A job moves to job_history in the transaction that ends it.
 CREATE TABLE jobs (id INTEGER PRIMARY KEY, record BLOB NOT NULL);
@@ -45,15 +49,3 @@ CREATE INDEX step_history_by_retry_key ON step_history (retry_key) WHERE retry_k
 
 -- Scripts, environments and the instructions of running steps, each once.
 CREATE TABLE contents (digest BLOB PRIMARY KEY, content BLOB NOT NULL);
-
-CREATE TABLE nodes (name TEXT PRIMARY KEY, record BLOB NOT NULL) WITHOUT ROWID;
-
--- Accounts, users, associations and QOS, and what each association and QOS has used.
-CREATE TABLE accounting (key TEXT PRIMARY KEY, record BLOB NOT NULL) WITHOUT ROWID;
-
--- The hosts that have joined.
-CREATE TABLE members (name TEXT PRIMARY KEY, public_key BLOB NOT NULL, certificate BLOB NOT NULL);
-
-CREATE TABLE triggers (id INTEGER PRIMARY KEY, record BLOB NOT NULL);
-
-CREATE TABLE crontabs (uid INTEGER PRIMARY KEY, record BLOB NOT NULL);

@@ -1,12 +1,13 @@
 //! Writes one batch in one transaction.
 
-use minicbor::Encode;
-use rusqlite::{Connection, ffi, params};
-use slalom_model::{Digest, Job, Step};
+use minicbor::{Decode, Encode};
+use slalom_model::{Bytes, Digest, Job, Step};
 use slalom_scheduler::Changes;
 
+use crate::records::{ACCOUNTING, CREDENTIALS, MEMBERS, NODES, set};
 use crate::row::{NEXT_JOB_ID, PARTITIONS, RESERVATIONS, attempt_key, encode, step_number};
-use crate::{Error, Store};
+use crate::sql::{Connection, values};
+use crate::{Error, Expired, Store};
 
 #[derive(Clone, Default)]
 pub struct Commit {
@@ -14,6 +15,9 @@ pub struct Commit {
     pub contents: Vec<(Digest, Vec<u8>)>,
     /// By name; `None` revokes.
     pub members: Vec<(String, Option<Member>)>,
+    /// The files by which controllers prove themselves, by name.
+    pub credentials: Vec<(String, Bytes)>,
+    pub expired: Expired,
     /// Identifies the configured partitions that `changes.partitions` started from.
     pub configuration: Digest,
     /// It writes even if it is empty. Once it has succeeded, an earlier commit that ended in [`Error::InDoubt`] can
@@ -21,112 +25,91 @@ pub struct Commit {
     pub is_fence: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct Member {
+    #[cbor(n(0), with = "minicbor::bytes")]
     pub public_key: Vec<u8>,
+    #[cbor(n(1), with = "minicbor::bytes")]
     pub certificate: Vec<u8>,
+}
+
+impl Commit {
+    fn is_empty(&self) -> bool {
+        let is_only_changes = self.members.is_empty() && self.credentials.is_empty() && self.expired.is_empty();
+        self.changes.is_empty() && is_only_changes && !self.is_fence
+    }
 }
 
 impl Store {
     /// On return it is on disk. An empty one only checks the epoch, since orders and answers may rest on it too.
     pub fn commit(&mut self, commit: &Commit) -> Result<(), Error> {
-        let changes = &commit.changes;
-        if changes.is_empty() && commit.members.is_empty() && !commit.is_fence {
-            return check_epoch(&self.reader.connection, self.epoch);
+        if commit.is_empty() {
+            return self.sql().check_epoch(self.epoch);
         }
-        let sql = self.reader.connection.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
-        check_epoch(&sql, self.epoch)?;
-        if commit.is_fence {
-            run(&sql, "UPDATE lease SET beat = beat + 1", params![])?;
-        }
-        for (digest, content) in &commit.contents {
-            run(&sql, "INSERT OR IGNORE INTO contents VALUES (?, ?)", params![digest.0, content])?;
-        }
-        for id in &changes.retired {
-            run(&sql, "DELETE FROM jobs WHERE id = ?", params![id.0])?;
-        }
-        for job in &changes.live {
-            run(&sql, "INSERT OR REPLACE INTO jobs VALUES (?, ?)", params![job.id.0, encode(job)])?;
-        }
-        changes.finished.iter().try_for_each(|job| save_finished(&sql, job))?;
-        changes.steps.iter().try_for_each(|step| save_step(&sql, step))?;
-        crate::standing::save(&sql, &changes.standing)?;
-        for (name, service) in &changes.nodes {
-            run(&sql, "INSERT OR REPLACE INTO nodes VALUES (?, ?)", params![name, encode(service)])?;
-        }
-        for (key, entry) in &changes.accounting {
-            match entry {
-                Some(entry) => {
-                    run(&sql, "INSERT OR REPLACE INTO accounting VALUES (?, ?)", params![key, encode(entry)])?
-                }
-                None => run(&sql, "DELETE FROM accounting WHERE key = ?", params![key])?,
-            }
-        }
-        for (name, member) in &commit.members {
-            match member {
-                Some(member) => run(
-                    &sql,
-                    "INSERT OR REPLACE INTO members VALUES (?, ?, ?)",
-                    params![name, member.public_key, member.certificate],
-                )?,
-                None => run(&sql, "DELETE FROM members WHERE name = ?", params![name])?,
-            }
-        }
-        changes
-            .partitions
-            .iter()
-            .try_for_each(|partitions| set(&sql, PARTITIONS, &(commit.configuration, partitions)))?;
-        changes.reservations.iter().try_for_each(|all| set(&sql, RESERVATIONS, all))?;
-        changes.next_job_id.iter().try_for_each(|id| set(&sql, NEXT_JOB_ID, id))?;
-        sql.commit().map_err(|error| match error.sqlite_error().map(|error| error.extended_code) {
-            Some(ffi::SQLITE_FULL | ffi::SQLITE_IOERR_WRITE) => error.into(),
-            // As after a failed sync: the log holds the whole transaction, and recovery after a crash would apply it.
-            _ => Error::InDoubt(error.to_string()),
+        self.purge.spare(commit.contents.iter().map(|(digest, _)| *digest));
+        let sql = self.sql();
+        sql.write(|| {
+            sql.hold_epoch(self.epoch)?;
+            self.purge.delete(sql, &commit.expired)?;
+            save(sql, commit)
         })
     }
+}
 
-    /// Later than every earlier one, and at least `floor`. With the time as the floor, a store that was made anew
-    /// still outranks the one before it. From now on, the commits of whoever held the last one fail.
-    pub fn take_epoch(&mut self, floor: u64) -> Result<u64, Error> {
-        let raise = "UPDATE lease SET epoch = max(epoch + 1, ?) RETURNING epoch";
-        self.epoch = self.reader.rows(raise, [floor], |row| row.get(0))?.pop().ok_or(Error::Superseded)?;
-        Ok(self.epoch)
+fn save(sql: &Connection, commit: &Commit) -> Result<(), Error> {
+    let changes = &commit.changes;
+    if commit.is_fence {
+        sql.run("UPDATE lease SET beat = beat + 1", &[])?;
     }
+    for (digest, content) in &commit.contents {
+        sql.run("INSERT INTO contents VALUES (?1, ?2) ON CONFLICT DO NOTHING", values![digest.0, content])?;
+    }
+    for id in &changes.retired {
+        sql.run("DELETE FROM jobs WHERE id = ?1", values![id.0])?;
+    }
+    for job in &changes.live {
+        let statement = "INSERT INTO jobs VALUES (?1, ?2) ON CONFLICT (id) DO UPDATE SET record = excluded.record";
+        sql.run(statement, values![job.id.0, encode(job)])?;
+    }
+    changes.finished.iter().try_for_each(|job| save_finished(sql, job))?;
+    changes.steps.iter().try_for_each(|step| save_step(sql, step))?;
+    crate::standing::save(sql, &changes.standing)?;
+    changes.nodes.iter().try_for_each(|(name, service)| NODES.save(sql, name, Some(service)))?;
+    changes.accounting.iter().try_for_each(|(key, entry)| ACCOUNTING.save(sql, key, entry.as_ref()))?;
+    commit.members.iter().try_for_each(|(name, member)| MEMBERS.save(sql, name, member.as_ref()))?;
+    commit.credentials.iter().try_for_each(|(name, file)| CREDENTIALS.save(sql, name, Some(file)))?;
+    changes.partitions.iter().try_for_each(|partitions| set(sql, PARTITIONS, &(commit.configuration, partitions)))?;
+    changes.reservations.iter().try_for_each(|all| set(sql, RESERVATIONS, all))?;
+    changes.next_job_id.iter().try_for_each(|id| set(sql, NEXT_JOB_ID, id))
 }
 
-fn check_epoch(sql: &Connection, own: u64) -> Result<(), Error> {
-    let epoch: u64 = sql.prepare_cached("SELECT epoch FROM lease")?.query_row([], |row| row.get(0))?;
-    if epoch == own { Ok(()) } else { Err(Error::Superseded) }
-}
-
-pub(crate) fn run(sql: &Connection, statement: &str, values: &[&dyn rusqlite::ToSql]) -> rusqlite::Result<()> {
-    sql.prepare_cached(statement)?.execute(values).map(drop)
-}
-
-pub(crate) fn set(sql: &Connection, name: &str, value: &impl Encode<()>) -> rusqlite::Result<()> {
-    run(sql, "INSERT OR REPLACE INTO settings VALUES (?, ?)", params![name, encode(value)])
-}
-
-fn save_finished(sql: &Connection, job: &Job) -> rusqlite::Result<()> {
+fn save_finished(sql: &Connection, job: &Job) -> Result<(), Error> {
     let key = attempt_key(job.current_attempt());
     let array = job.array.as_ref().map(|array| array.id.0).or(job.components.map(|all| all.leader.0));
     let ended_at = job.outcome().map_or(job.submitted_at, |outcome| outcome.at);
-    let values = params![key, array, job.array_task(), job.owner.uid, job.submitted_at.0, ended_at.0, encode(job)];
-    run(sql, "INSERT OR REPLACE INTO job_history VALUES (?, ?, ?, ?, ?, ?, ?)", values)
+    sql.run(
+        "INSERT INTO job_history VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (attempt) DO UPDATE
+        SET array_id = ?2, array_task = ?3, uid = ?4, submitted_at = ?5, ended_at = ?6, record = ?7",
+        values![key, array, job.array_task(), job.owner.uid, job.submitted_at.0, ended_at.0, encode(job)],
+    )
 }
 
-fn save_step(sql: &Connection, step: &Step) -> rusqlite::Result<()> {
+fn save_step(sql: &Connection, step: &Step) -> Result<(), Error> {
     let (attempt, number) = (attempt_key(step.key.attempt), step_number(step.key.step));
     if step.outcome.is_none() {
-        return run(sql, "INSERT OR REPLACE INTO steps VALUES (?, ?, ?)", params![attempt, number, encode(step)]);
+        let statement = "INSERT INTO steps VALUES (?1, ?2, ?3) ON CONFLICT (attempt, number) DO UPDATE SET record = ?3";
+        return sql.run(statement, values![attempt, number, encode(step)]);
     }
-    run(sql, "DELETE FROM steps WHERE attempt = ? AND number = ?", params![attempt, number])?;
+    sql.run("DELETE FROM steps WHERE attempt = ?1 AND number = ?2", values![attempt, number])?;
     if matches!(step.key.step, slalom_model::StepId::Hook(_)) {
         return Ok(());
     }
     if let Some(instructions) = step.instructions {
-        run(sql, "DELETE FROM contents WHERE digest = ?", params![instructions.0])?;
+        sql.run("DELETE FROM contents WHERE digest = ?1", values![instructions.0])?;
     }
-    let values = params![attempt, number, step.retry_key.map(|key| key.0), encode(step)];
-    run(sql, "INSERT OR REPLACE INTO step_history VALUES (?, ?, ?, ?)", values)
+    sql.run(
+        "INSERT INTO step_history VALUES (?1, ?2, ?3, ?4)
+        ON CONFLICT (attempt, number) DO UPDATE SET retry_key = ?3, record = ?4",
+        values![attempt, number, step.retry_key.map(|key| key.0), encode(step)],
+    )
 }

@@ -1,14 +1,27 @@
 //! The SQL schema, its migrations and history queries. Internal to Slalom: no stable interface.
 //!
-//! One [`Store`] writes; any number of [`Reader`]s read beside it without waiting.
+//! One [`Store`] writes; any number of [`Reader`]s read beside it without waiting. Each statement is written once, and
+//! `sql` runs it on SQLite or on PostgreSQL.
 
+mod backup;
 mod commit;
+mod error;
+mod lease;
 mod load;
+mod location;
 mod open;
+mod purge;
 mod read;
+mod records;
 mod row;
+mod sql;
 mod standing;
 
+pub use backup::{Backup, restore};
 pub use commit::{Commit, Member};
-pub use open::{Error, Store};
+pub use error::Error;
+pub use lease::Lease;
+pub use location::Location;
+pub use open::{MIGRATIONS, Store};
+pub use purge::Expired;
 pub use read::Reader;

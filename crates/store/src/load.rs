@@ -3,10 +3,12 @@
 use std::collections::{BTreeSet, HashSet};
 use std::hash::Hash;
 
-use slalom_model::{Digest, Job, Partition, Shared, Timestamp};
+use slalom_model::{Bytes, Digest, Job, Partition, Shared, Timestamp};
 use slalom_scheduler::Saved;
 
+use crate::records::{ACCOUNTING, CREDENTIALS, MEMBERS, NODES};
 use crate::row::{NEXT_JOB_ID, PARTITIONS, RESERVATIONS, decode};
+use crate::sql::{Row, values};
 use crate::{Error, Member, Store};
 
 /// Makes equal values one value again, as they were before they were saved.
@@ -22,14 +24,15 @@ impl Store {
     pub fn load(&self, recent: Timestamp, configuration: Digest) -> Result<Saved, Error> {
         let reader = &self.reader;
         let (mut owners, mut resources) = (HashSet::new(), HashSet::new());
-        let mut compact = |row: &rusqlite::Row| {
+        let mut compact = |row: &Row| {
             let mut job: Job = decode(row)?;
             share(&mut owners, &mut job.owner);
             share(&mut resources, &mut job.spec.edit().resources);
             Ok(Shared::new(job))
         };
-        let mut jobs = reader.rows("SELECT record FROM job_history WHERE ended_at > ?", [recent.0], &mut compact)?;
-        jobs.extend(reader.rows("SELECT record FROM jobs", [], &mut compact)?);
+        let query = "SELECT record FROM job_history WHERE ended_at > ?1 ORDER BY ended_at, attempt";
+        let mut jobs = reader.rows(query, values![recent.0], &mut compact)?;
+        jobs.extend(reader.rows("SELECT record FROM jobs ORDER BY id", &[], &mut compact)?);
         // A requeue brings back the components that ended long before their leader.
         let leaders: BTreeSet<_> = jobs.iter().filter_map(|job| Some(job.components?.leader)).collect();
         for leader in leaders {
@@ -41,9 +44,9 @@ impl Store {
             standing: crate::standing::load(reader)?,
             verdicts: reader.verdicts(arrays)?,
             jobs,
-            accounting: reader.rows("SELECT record FROM accounting", [], decode)?,
-            steps: reader.rows("SELECT record FROM steps", [], decode)?,
-            nodes: reader.rows("SELECT record, name FROM nodes", [], |row| Ok((row.get(1)?, decode(row)?)))?,
+            accounting: ACCOUNTING.load::<String, _>(reader)?.into_iter().map(|(_, entry)| entry).collect(),
+            steps: reader.rows("SELECT record FROM steps ORDER BY attempt, number", &[], decode)?,
+            nodes: NODES.load(reader)?,
             partitions: partitions.filter(|(under, _)| *under == configuration).map(|(_, partitions)| partitions),
             reservations: reader.setting(RESERVATIONS)?.unwrap_or_default(),
             next_job_id: reader.setting(NEXT_JOB_ID)?.unwrap_or(0),
@@ -51,8 +54,10 @@ impl Store {
     }
 
     pub fn members(&self) -> Result<Vec<(String, Member)>, Error> {
-        let member =
-            |row: &rusqlite::Row| Ok((row.get(0)?, Member { public_key: row.get(1)?, certificate: row.get(2)? }));
-        self.reader.rows("SELECT name, public_key, certificate FROM members", [], member)
+        MEMBERS.load(&self.reader)
+    }
+
+    pub fn credentials(&self) -> Result<Vec<(String, Bytes)>, Error> {
+        CREDENTIALS.load(&self.reader)
     }
 }

@@ -1,21 +1,26 @@
 //! Between the model's values and columns.
 
 use minicbor::{Decode, Encode};
-use rusqlite::Row;
-use rusqlite::types::Type;
 use slalom_model::{Attempt, JobId, StepId};
+
+use crate::Error;
+use crate::sql::Row;
 
 pub(crate) const NEXT_JOB_ID: &str = "next job id";
 pub(crate) const PARTITIONS: &str = "partitions";
+pub(crate) const RESERVATIONS: &str = "reservations";
 
 pub(crate) fn encode(value: &impl Encode<()>) -> Vec<u8> {
     minicbor::to_vec(value).expect("encoding into memory cannot fail")
 }
 
 /// The record in the row's first column.
-pub(crate) fn decode<T: for<'b> Decode<'b, ()>>(row: &Row) -> rusqlite::Result<T> {
-    let damaged = |error| rusqlite::Error::FromSqlConversionFailure(0, Type::Blob, Box::new(error));
-    minicbor::decode(row.get_ref(0)?.as_blob()?).map_err(damaged)
+pub(crate) fn decode<T: for<'b> Decode<'b, ()>>(row: &Row) -> Result<T, Error> {
+    decode_at(row, 0)
+}
+
+pub(crate) fn decode_at<T: for<'b> Decode<'b, ()>>(row: &Row, column: usize) -> Result<T, Error> {
+    minicbor::decode(row.get(column)?).map_err(|error| Error::Damaged(format!("a record cannot be read: {error}")))
 }
 
 pub(crate) fn attempt_key(attempt: Attempt) -> i64 {

@@ -19,9 +19,13 @@ pub(crate) const UNREAD_FILES: [(&str, &str); 4] = [
 pub(crate) const SLALOM: Table<Config> = Table {
     place: "slalom.conf",
     has_defaults: false,
-    sections: &[&[
-        field!("AdminHosts", admin_hosts, hostlist::expand),
-        field!("PmixLibrary", agent.pmix_library),
-        Row::choice("SchedulingPolicy", super::parameters::STRATEGIES),
-    ]],
+    sections: &[
+        super::store::KEYS,
+        &[
+            field!("AdminHosts", admin_hosts, hostlist::expand),
+            field!("CertificateLifetime", certificate_seconds, crate::value::lifetime_seconds),
+            field!("PmixLibrary", agent.pmix_library),
+            Row::choice("SchedulingPolicy", super::parameters::STRATEGIES),
+        ],
+    ],
 };

@@ -1,0 +1,76 @@
+//! Where the controller keeps its state, and for how long: slalom.conf's keys.
+
+use std::path::PathBuf;
+
+use slalom_model::SyntaxError;
+
+use crate::Config;
+use crate::table::{Key, setter};
+use crate::value::number;
+
+type Row = Key<Config>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StoreSettings {
+    pub database: Database,
+    /// How long the leader may be silent before a standby takes over.
+    pub lease_seconds: u32,
+    /// PurgeJobAfter.
+    pub history_seconds: Option<i64>,
+}
+
+impl Default for StoreSettings {
+    fn default() -> Self {
+        Self { database: Database::default(), lease_seconds: 2, history_seconds: None }
+    }
+}
+
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Database {
+    /// Of PostgreSQL. It may hold a password, so it is never shown.
+    pub url: Option<String>,
+    pub password_file: Option<PathBuf>,
+    pub authority_file: Option<PathBuf>,
+}
+
+impl std::fmt::Debug for Database {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.debug_struct("Database").finish_non_exhaustive()
+    }
+}
+
+pub(super) const KEYS: &[Row] = &[
+    setter!("StoreUrl", store.database.url, url),
+    setter!("StorePasswordFile", store.database.password_file, absolute_path),
+    setter!("StoreCAFile", store.database.authority_file, absolute_path),
+    setter!("LeaseTime", store.lease_seconds, |text| number(text, 1, 3600)),
+    setter!("PurgeJobAfter", store.history_seconds, age_seconds),
+];
+
+fn url(text: &str) -> Result<Option<String>, SyntaxError> {
+    let is_known = ["postgresql://", "postgres://"].iter().any(|scheme| text.starts_with(scheme));
+    if is_known {
+        Ok(Some(text.to_owned()))
+    } else {
+        Err(SyntaxError::not("...", "a URL that begins with postgresql://"))
+    }
+}
+
+fn absolute_path(text: &str) -> Result<Option<PathBuf>, SyntaxError> {
+    if text.starts_with('/') { Ok(Some(text.into())) } else { Err(SyntaxError::not(text, "an absolute path")) }
+}
+
+/// As in slurmdbd.conf, where a bare number is months. A month is taken at its longest, so that nothing goes early.
+fn age_seconds(text: &str) -> Result<Option<i64>, SyntaxError> {
+    let (digits, unit) = text.split_at(text.find(|letter: char| !letter.is_ascii_digit()).unwrap_or(text.len()));
+    let hours = match unit.to_lowercase().as_str() {
+        "none" if digits.is_empty() => return Ok(None),
+        "hour" | "hours" => Some(1),
+        "day" | "days" => Some(24),
+        "" | "month" | "months" => Some(31 * 24),
+        _ => None,
+    };
+    let count = digits.parse::<u16>().ok().filter(|count| *count > 0);
+    let seconds = count.zip(hours).map(|(count, hours)| i64::from(count) * hours * 3600);
+    seconds.map(Some).ok_or_else(|| SyntaxError::not(text, "an age such as 12hours, 90days or 6months"))
+}

@@ -1,0 +1,52 @@
+//! What can go wrong with a store, in the kinds that a controller treats differently.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::location::FILE;
+
+const RESTORE: &str = "put a backup in its place with `slalom restore FILE`";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("another controller is using {0}")]
+    InUse(String),
+    #[error("it has format {found}, and this version of Slalom knows only up to {known}; it was left untouched")]
+    Newer { found: usize, known: usize },
+    #[error("it is damaged ({0}), and was not emptied; {RESTORE}")]
+    Damaged(String),
+    #[error(
+        "it is missing or empty, though this controller has had a store; {RESTORE} (which also moves a {FILE} into \
+         PostgreSQL), or to start with no jobs and no history, move {FILE}* out of {0}"
+    )]
+    Vanished(PathBuf),
+    #[error("it holds a cluster's jobs and history already; --force replaces them")]
+    NotEmpty,
+    #[error("another controller has taken over")]
+    Superseded,
+    /// A commit that may have taken effect, or may yet: see [`crate::Commit::is_fence`].
+    #[error("{0}")]
+    InDoubt(String),
+    /// This connection is of no more use. What it was committing is settled by the next epoch.
+    #[error("no connection to the database: {0}")]
+    Disconnected(String),
+    /// Trying again will not help: a setting is wrong.
+    #[error("{0}")]
+    Misconfigured(String),
+    #[error("{path}: {cause}")]
+    File { path: PathBuf, cause: io::Error },
+    /// Nothing was changed.
+    #[error("{0}")]
+    Sql(String),
+}
+
+impl Error {
+    /// Whether the controller can no longer tell that it leads, so that it must say and do nothing more.
+    pub fn ends_term(&self) -> bool {
+        matches!(self, Self::Superseded | Self::Disconnected(_))
+    }
+}
+
+pub(crate) fn about(path: &Path) -> impl FnOnce(io::Error) -> Error {
+    move |cause| Error::File { path: path.to_owned(), cause }
+}

@@ -1,0 +1,197 @@
+//! A database on a server. A transaction's statements are queued and sent together, so a commit is one round trip.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::pin::pin;
+use std::task::Poll;
+
+use futures_util::TryStreamExt;
+use slalom_config::Database;
+use tokio::runtime::{Builder, Runtime};
+use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{Client, Statement};
+
+use super::{Row, Value, session, values};
+use crate::Error;
+
+/// A longer transaction is sent in parts, so that it is never all in memory.
+const QUEUE_LIMIT: usize = 2048;
+/// Any number would do that nothing else in the database locks.
+const SCHEMA_LOCK: i64 = 0x736c_616c_6f6d;
+
+type Parameters = Vec<Box<dyn ToSql + Send + Sync>>;
+
+pub(crate) struct Postgres {
+    client: Client,
+    prepared: RefCell<HashMap<String, Statement>>,
+    queue: RefCell<Vec<(Statement, Parameters)>>,
+    runtime: Detached,
+}
+
+/// Unlike a bare runtime, it may be dropped by a task of another.
+struct Detached(Option<Runtime>);
+
+impl Detached {
+    fn wait<T>(&self, work: impl Future<Output = T>) -> T {
+        self.0.as_ref().expect("it is taken only when it is dropped").block_on(work)
+    }
+}
+
+impl Drop for Detached {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
+
+fn parameters(statement: &Statement, values: &[Value]) -> Parameters {
+    let owned = |(value, column): (&Value, &Type)| -> Box<dyn ToSql + Send + Sync> {
+        match (*value, column) {
+            (Value::Integer(number), _) => Box::new(number),
+            (Value::Text(text), _) => Box::new(text.to_owned()),
+            (Value::Bytes(bytes), _) => Box::new(bytes.to_vec()),
+            (Value::Null, &Type::INT8) => Box::new(None::<i64>),
+            (Value::Null, &Type::TEXT) => Box::new(None::<String>),
+            (Value::Null, _) => Box::new(None::<Vec<u8>>),
+        }
+    };
+    values.iter().zip(statement.params()).map(owned).collect()
+}
+
+impl Postgres {
+    pub fn connect(url: &str, database: &Database) -> Result<Self, Error> {
+        let runtime = Builder::new_current_thread().enable_all().build();
+        let runtime = Detached(Some(runtime.map_err(|error| Error::Disconnected(error.to_string()))?));
+        let client = runtime.wait(session::connect(url, database))?;
+        Ok(Self { client, prepared: RefCell::default(), queue: RefCell::default(), runtime })
+    }
+
+    fn prepare(&self, text: &str) -> Result<Statement, Error> {
+        if let Some(statement) = self.prepared.borrow().get(text) {
+            return Ok(statement.clone());
+        }
+        let statement = self.runtime.wait(self.client.prepare(&text.replace('?', "$")))?;
+        self.prepared.borrow_mut().insert(text.to_owned(), statement.clone());
+        Ok(statement)
+    }
+
+    pub fn run(&self, statement: &str, values: &[Value]) -> Result<(), Error> {
+        let statement = self.prepare(statement)?;
+        let parameters = parameters(&statement, values);
+        self.queue.borrow_mut().push((statement, parameters));
+        if self.queue.borrow().len() < QUEUE_LIMIT { Ok(()) } else { self.flush() }
+    }
+
+    /// Sends all that is queued, and then waits for the answers. After one that fails, the server skips the rest.
+    fn flush(&self) -> Result<(), Error> {
+        let mut queue = self.queue.take();
+        self.runtime.wait(async {
+            let mut answers = Vec::with_capacity(queue.len());
+            for (statement, parameters) in &mut queue {
+                let mut answer = Box::pin(self.client.execute_raw(&*statement, std::mem::take(parameters)));
+                // The first poll sends it. If that fails, the COMMIT behind it must not be sent either.
+                match std::future::poll_fn(|context| Poll::Ready(answer.as_mut().poll(context))).await {
+                    Poll::Ready(done) => drop(done?),
+                    Poll::Pending => answers.push(answer),
+                }
+            }
+            for answer in answers {
+                answer.await?;
+            }
+            Ok(())
+        })
+    }
+
+    pub fn each(
+        &self,
+        query: &str,
+        values: &[Value],
+        visit: &mut dyn FnMut(&Row) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        self.flush()?;
+        let statement = self.prepare(query)?;
+        self.runtime.wait(async {
+            let mut rows = pin!(self.client.query_raw(&statement, parameters(&statement, values)).await?);
+            while let Some(row) = rows.try_next().await? {
+                visit(&Row::Postgres(&row))?;
+            }
+            Ok(())
+        })
+    }
+
+    fn now(&self, statements: &str) -> Result<(), Error> {
+        self.flush()?;
+        Ok(self.runtime.wait(self.client.batch_execute(statements))?)
+    }
+
+    pub fn script(&self, statements: &str) -> Result<(), Error> {
+        self.now(&statements.replace("INTEGER", "BIGINT").replace("BLOB", "BYTEA").replace(" WITHOUT ROWID", ""))
+    }
+
+    pub fn begin(&self, writes: bool) -> Result<(), Error> {
+        self.run(
+            if writes { "BEGIN ISOLATION LEVEL READ COMMITTED" } else { "BEGIN ISOLATION LEVEL REPEATABLE READ" },
+            &[],
+        )
+    }
+
+    pub fn commit(&self) -> Result<(), Error> {
+        self.run("COMMIT", &[]).and_then(|()| self.flush())
+    }
+
+    /// It can only fail with the connection, which rolls back too.
+    pub fn roll_back(&self) {
+        self.queue.take();
+        let _ = self.now("ROLLBACK");
+    }
+
+    /// The COMMIT is on its way before any answer is read, so a wrong epoch has to be an error on the server: a
+    /// division by zero. The lock is on the row's key, the epoch, so it holds up a takeover but not the beat.
+    pub fn hold_epoch(&self, epoch: u64) -> Result<(), Error> {
+        self.run("SELECT 1 / count(*) FROM (SELECT FROM lease WHERE epoch = ?1 FOR KEY SHARE) AS held", values![epoch])
+    }
+
+    pub fn limit_lock_wait(&self) -> Result<(), Error> {
+        self.run("SET LOCAL lock_timeout = '250ms'", &[])
+    }
+
+    /// Those that hold it while they wait for their controller. A role may end its own sessions.
+    pub fn end_lease_holders(&self) -> Result<(), Error> {
+        self.now(
+            "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+            WHERE relation = 'lease'::regclass AND datname = current_database() AND pid <> pg_backend_pid()
+                AND mode <> 'AccessShareLock' AND wait_event_type = 'Client'",
+        )
+    }
+
+    pub fn lock_schema(&self) -> Result<(), Error> {
+        self.now(&format!("SELECT pg_advisory_xact_lock({SCHEMA_LOCK})"))
+    }
+
+    pub fn format(&self) -> Result<usize, Error> {
+        let (mut has_table, mut format) = (false, 0);
+        let query = "SELECT FROM pg_tables WHERE tablename = 'format' AND schemaname = current_schema()";
+        self.each(query, &[], &mut |_| Ok(has_table = true))?;
+        if has_table {
+            self.each("SELECT version FROM format", &[], &mut |row| row.get(0).map(|found| format = found))?;
+        }
+        Ok(format)
+    }
+
+    pub fn set_format(&self, format: usize) -> Result<(), Error> {
+        self.now(&format!(
+            "CREATE TABLE IF NOT EXISTS format (version BIGINT NOT NULL);
+            DELETE FROM format; INSERT INTO format VALUES ({format})"
+        ))
+    }
+
+    /// Whatever the server's default, but a stronger one, which waits for replicas, stays.
+    pub fn make_durable(&self) -> Result<(), Error> {
+        self.now(
+            "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'",
+        )
+    }
+
+    pub fn skip_syncs(&self) -> Result<(), Error> {
+        self.now("SET synchronous_commit = off")
+    }
+}

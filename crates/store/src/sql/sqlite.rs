@@ -1,0 +1,97 @@
+//! A database in a file, whose statements run as they come.
+
+use std::path::Path;
+
+use rusqlite::types::{ToSqlOutput, ValueRef};
+use rusqlite::{ErrorCode, OpenFlags, ToSql, ffi, params_from_iter};
+
+use super::{Row, Value};
+use crate::Error;
+use crate::location::create_private;
+
+pub(crate) struct Sqlite(rusqlite::Connection);
+
+impl ToSql for Value<'_> {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        Ok(ToSqlOutput::Borrowed(match *self {
+            Self::Null => ValueRef::Null,
+            Self::Integer(number) => ValueRef::Integer(number),
+            Self::Text(text) => text.into(),
+            Self::Bytes(bytes) => bytes.into(),
+        }))
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Self::Damaged(error.to_string()),
+            _ => Self::Sql(error.to_string()),
+        }
+    }
+}
+
+impl Sqlite {
+    pub fn open(path: &Path, may_write: bool) -> Result<Self, Error> {
+        // Closing a descriptor of the file would drop the locks of this process's other connections.
+        if may_write && !path.exists() {
+            create_private(path)?;
+        }
+        let access = if may_write { OpenFlags::SQLITE_OPEN_READ_WRITE } else { OpenFlags::SQLITE_OPEN_READ_ONLY };
+        let connection = rusqlite::Connection::open_with_flags(path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+        connection.set_prepared_statement_cache_capacity(48);
+        Ok(Self(connection))
+    }
+
+    pub fn run(&self, statement: &str, values: &[Value]) -> Result<(), Error> {
+        Ok(self.0.prepare_cached(statement)?.execute(params_from_iter(values)).map(drop)?)
+    }
+
+    pub fn each(
+        &self,
+        query: &str,
+        values: &[Value],
+        visit: &mut dyn FnMut(&Row) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let mut statement = self.0.prepare_cached(query)?;
+        let mut rows = statement.query(params_from_iter(values))?;
+        while let Some(row) = rows.next()? {
+            visit(&Row::Sqlite(row))?;
+        }
+        Ok(())
+    }
+
+    pub fn script(&self, statements: &str) -> Result<(), Error> {
+        Ok(self.0.execute_batch(statements)?)
+    }
+
+    pub fn begin(&self, writes: bool) -> Result<(), Error> {
+        self.run(if writes { "BEGIN IMMEDIATE" } else { "BEGIN" }, &[])
+    }
+
+    pub fn commit(&self) -> Result<(), Error> {
+        let committed = self.0.prepare_cached("COMMIT")?.execute([]).map(drop);
+        committed.map_err(|error| match error.sqlite_error().map(|error| error.extended_code) {
+            Some(ffi::SQLITE_FULL | ffi::SQLITE_IOERR_WRITE) => error.into(),
+            // As after a failed sync: the log holds the whole transaction, and recovery after a crash would apply it.
+            _ => Error::InDoubt(error.to_string()),
+        })
+    }
+
+    /// Some failures have done so already.
+    pub fn roll_back(&self) {
+        let _ = self.run("ROLLBACK", &[]);
+    }
+
+    pub fn format(&self) -> Result<usize, Error> {
+        Ok(self.0.pragma_query_value(None, "user_version", |row| row.get(0))?)
+    }
+
+    pub fn set_format(&self, format: usize) -> Result<(), Error> {
+        Ok(self.0.pragma_update(None, "user_version", format)?)
+    }
+
+    pub fn make_durable(&self) -> Result<(), Error> {
+        self.script("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+    }
+}
