@@ -19,9 +19,12 @@ fn hides_jobs_from(caller: &Caller) -> bool {
     caller.rights.as_ref().is_some_and(|rights| rights.privacy.jobs)
 }
 
-pub(crate) fn jobs_shown_to(caller: &Caller, mut listing: Listing) -> Listing {
+/// A job that is hidden is unknown, if it was among those `named`.
+pub(crate) fn jobs_shown_to(caller: &Caller, named: Vec<JobRef>, mut listing: Listing) -> Listing {
     if hides_jobs_from(caller) {
-        listing.jobs.retain(|job| sees(caller, Private::Job(job)));
+        let hidden: Vec<_> = listing.jobs.extract_if(.., |job| !sees(caller, Private::Job(job))).collect();
+        let hidden: BTreeSet<_> = hidden.iter().flat_map(|job| [job.id, job.family()]).collect();
+        listing.unknown.extend(named.into_iter().filter(|wanted| hidden.contains(&wanted.job)));
         let shown: BTreeSet<_> = listing.jobs.iter().map(|job| job.id).collect();
         listing.steps.retain(|step| shown.contains(&step.key.attempt.job));
         listing.completing_on.retain(|id, _| shown.contains(id));

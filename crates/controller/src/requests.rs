@@ -92,9 +92,13 @@ impl Controller {
         match request {
             Request::Ping => Ok(Reply::Pong { pid: std::process::id(), started_at: self.started_at }),
             Request::Jobs { filter, with_steps } => {
-                self.jobs(*filter, with_steps).await.map(|all| Reply::Jobs(jobs_shown_to(&caller, all)))
+                let named = filter.jobs.clone();
+                self.jobs(*filter, with_steps).await.map(|all| Reply::Jobs(jobs_shown_to(&caller, named, all)))
             }
-            Request::History(filter) => self.history(*filter).await.map(|all| Reply::Jobs(jobs_shown_to(&caller, all))),
+            Request::History(filter) => {
+                let named = filter.jobs.jobs.clone();
+                self.history(*filter).await.map(|all| Reply::Jobs(jobs_shown_to(&caller, named, all)))
+            }
             Request::Accounting(request) => self.accounting(caller, *request).await,
             Request::Cluster => Ok(Reply::Cluster(self.cluster())),
             Request::Settings => Ok(Reply::Settings(self.settings())),

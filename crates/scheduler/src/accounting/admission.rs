@@ -17,8 +17,8 @@ fn listed<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
 }
 
 impl Scheduler {
-    /// Fills in the defaults, and what the QOS means for the job's number of nodes.
-    pub(crate) fn choose_terms(&self, job: &mut Job, partition: &str) {
+    /// Fills in the defaults, and what the QOS means for the job's number of nodes. It may give a note.
+    pub(crate) fn choose_terms(&self, job: &mut Job, partition: &str) -> Option<String> {
         let (directory, user) = (&self.view.directory, &job.owner.user);
         let default = || directory.users.get(user).map(|user| user.default_account.clone());
         let spec = job.spec.edit();
@@ -28,7 +28,19 @@ impl Scheduler {
             name.as_ref().map(|name| name.to_lowercase()).filter(is_known).or_else(|| name.clone())
         };
         spec.account = known(&spec.account, &|name| directory.accounts.contains_key(name));
-        let association = spec.account.as_ref().and_then(|account| directory.find(account, user, partition));
+        let find = |account: &Option<String>| directory.find(account.as_ref()?, user, partition);
+        let (mut association, mut note) = (find(&spec.account), None);
+        // Where nothing is enforced, naming somebody else's account must not leave the job uncharged.
+        if association.is_none()
+            && self.books.is_stored
+            && !self.policy.enforce.associations
+            && !self.policy.lenient
+            && let Some(own) = find(&default())
+        {
+            let named = spec.account.replace(own.key.account.clone()).unwrap_or_default();
+            note = Some(format!("{user} is not in account {named:?}, so the job is charged to {}", own.key.account));
+            association = Some(own);
+        }
         spec.qos = known(&spec.qos, &|name| directory.qos.contains_key(name)).or_else(|| {
             let only =
                 |allowed: BTreeSet<&str>| allowed.first().filter(|_| allowed.len() == 1).map(|own| (*own).to_owned());
@@ -51,6 +63,7 @@ impl Scheduler {
         if let Some((range, most)) = resources.nodes.as_mut().zip(most_nodes.flatten()) {
             range.max = range.max.min(most.try_into().unwrap_or(u32::MAX).max(range.min));
         }
+        note
     }
 
     /// Whether the job's owner may use its account and QOS in that partition.
@@ -78,7 +91,9 @@ impl Scheduler {
             }));
         };
         let (allowed, name) = (directory.allowed_qos(association), job.spec.qos.as_deref().unwrap_or_default());
-        if self.policy.enforce.qos && !allowed.contains(name) {
+        // A QOS that does not exist would be a way round the limits of those that do.
+        let is_made_up = self.policy.enforce.limits && qos.is_none() && name != DEFAULT_QOS;
+        if is_made_up || (self.policy.enforce.qos && !allowed.contains(name)) {
             let (key, allowed) = (&association.key, listed(allowed));
             return Err(Fault::INVALID_QOS.because(format!("{key} may not use QOS {name:?}, only: {allowed}")));
         }

@@ -49,7 +49,7 @@ impl Scheduler {
         let partitions = self.choose_partitions(spec, occasion)?;
         self.check_names(spec)?;
         self.settle_memory(spec, &self.view.partitions[partitions[0]]);
-        self.choose_terms(job, &self.view.partitions[partitions[0]].name);
+        notes.extend(self.choose_terms(job, &self.view.partitions[partitions[0]].name));
         let largest = self.nodes_of(partitions[0]).max_by_key(|slot| slot.total.cpus.len());
         job.requested = self.demand(&job.spec.resources, partitions[0]).totals(largest);
         self.set_time_limit(job, &self.view.partitions[partitions[0]])?;

@@ -57,6 +57,26 @@ fn a_bad_line_is_named_and_nothing_of_its_file_is_loaded() {
 }
 
 #[test]
+fn private_jobs_are_seen_only_by_their_owners_and_coordinators() {
+    let cluster = Cluster::with_settings("PrivateData=jobs,users");
+    if cluster.output("id -u") != "0" {
+        return eprintln!("skipped: acting as another user needs root");
+    }
+    cluster.output("chmod a+rx .. . && mkdir -m 755 bin && cp $(command -v slalom) bin/");
+    let as_nobody =
+        |line: &str| cluster.run(&format!("setpriv --reuid=nobody --regid=nogroup --clear-groups bin/slalom {line}"));
+    cluster.output("sacctmgr -i add account lab; sacctmgr -i add user root,nobody account=lab");
+    let job = cluster.submit("--hold -A lab --wrap true");
+    assert_eq!(as_nobody("sacctmgr -nP show user format=User").stdout, "nobody\n");
+    for line in ["squeue -h", "sacct -an", "sprio -h"] {
+        assert_eq!(as_nobody(line).stdout, "", "{line}");
+    }
+    assert!(as_nobody(&format!("scontrol show job {job}")).stderr.contains("Invalid job id specified"));
+    cluster.output("sacctmgr -i add coordinator account=lab names=nobody");
+    assert_eq!(as_nobody("squeue -h -o %i").stdout.trim(), job);
+}
+
+#[test]
 fn a_change_is_made_only_on_a_yes() {
     let cluster = Cluster::start();
     cluster

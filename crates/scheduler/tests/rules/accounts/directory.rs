@@ -65,6 +65,16 @@ fn a_partition_that_allows_an_account_allows_those_below_it() {
 }
 
 #[test]
+fn a_made_up_account_or_qos_is_no_way_round_charges_or_limits() {
+    let mut unenforced = lab(cluster(1));
+    let job = unenforced.submit("account=science");
+    assert_eq!(unenforced.job(job).spec.account.as_deref(), Some("lab"));
+    let mut setup = enforcing(1);
+    setup.policy.enforce.qos = false;
+    assert_eq!(lab(setup).try_submit_as(&ANN, "qos=mine").unwrap_err().fault, Fault::INVALID_QOS);
+}
+
+#[test]
 fn a_list_of_edits_is_made_whole_or_not_at_all() {
     let mut cluster = lab(enforcing(1));
     let (before, add) =

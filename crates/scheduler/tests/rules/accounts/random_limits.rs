@@ -72,7 +72,7 @@ fn apply(cluster: &mut Bench, event: Event, values: &mut BTreeMap<usize, Option<
     let jobs = running(cluster);
     match event {
         Event::Submit(uid, options, qos) => {
-            drop(cluster.submit_as(&Caller { uid, ..ANN }, &format!("{options} qos={qos}")))
+            _ = cluster.submit_as(&Caller { uid, ..ANN }, &format!("{options} qos={qos}"))
         }
         Event::Exit(which) if !jobs.is_empty() => cluster.exit(which.get(&jobs).label(), 0),
         Event::Requeue(which) if !jobs.is_empty() => {
