@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use slalom_model::{LicenseCount, Megabytes, MemoryRequest, SyntaxError, TimeLimit, duration, hostlist};
+use slalom_model::{LicenseCount, Megabytes, MemoryRequest, SyntaxError, TimeLimit, duration};
 
 /// A type that a key can set directly.
 pub(crate) trait Value: Sized {
@@ -62,6 +62,12 @@ pub(crate) fn set_memory(
 /// Minutes past a job's limit. Unlike in a time limit, zero means zero.
 pub(crate) fn grace_minutes(text: &str) -> Result<TimeLimit, SyntaxError> {
     Ok(if duration::parse_seconds(text)? == Some(0) { TimeLimit::Minutes(0) } else { text.parse()? })
+}
+
+/// Long enough to renew within.
+pub(crate) fn lifetime_seconds(text: &str) -> Result<u32, SyntaxError> {
+    let seconds = duration::parse_seconds(text)?.map_or(u32::MAX, |seconds| seconds.try_into().unwrap_or(u32::MAX));
+    if seconds >= 3 { Ok(seconds) } else { Err(SyntaxError::not(text, "a time of 3 seconds or more, such as 90-0")) }
 }
 
 /// One port, or a range of them.
@@ -197,8 +203,6 @@ pub enum Form {
     Text,
     Number,
     YesOrNo,
-    Duration,
-    Hosts,
     /// A list of some of these words.
     Words(&'static [&'static str]),
 }
@@ -209,8 +213,6 @@ impl Form {
             Self::Text => Ok(()),
             Self::Number => number(text, 0, u64::MAX).map(drop),
             Self::YesOrNo => bool::read(text).map(drop),
-            Self::Duration => duration::parse_seconds(text).map(drop),
-            Self::Hosts => hostlist::expand(text).map(drop),
             Self::Words(words) => match items(text).find(|item| !words.iter().any(|word| names_word(item, word))) {
                 Some(stranger) => Err(SyntaxError::not(stranger, format_args!("one of {}", words.join(", ")))),
                 None => Ok(()),

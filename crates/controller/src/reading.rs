@@ -82,7 +82,14 @@ impl Controller {
     pub(crate) fn cluster(&self) -> Cluster {
         let snapshot = self.snapshot();
         let (partitions, licenses) = (snapshot.partitions().to_vec(), snapshot.licenses().to_vec());
-        Cluster { nodes: snapshot.nodes().cloned().collect(), partitions, licenses, about: self.about(&snapshot) }
+        Cluster {
+            nodes: snapshot.nodes().cloned().collect(),
+            partitions,
+            licenses,
+            reservations: snapshot.reservations().to_vec(),
+            preempt_mode: Some(self.config().policy.preemption.shown_mode()),
+            about: self.about(&snapshot),
+        }
     }
 
     pub(crate) fn settings(&self) -> Vec<(String, String)> {

@@ -165,6 +165,11 @@ pub enum ResourceChange {
     Sharing(#[n(0)] Sharing),
     #[n(15)]
     Contiguous(#[n(0)] bool),
+    #[n(20)]
+    Switches(#[n(0)] crate::SwitchLimit),
+    /// In seconds.
+    #[n(21)]
+    SwitchWait(#[n(0)] u32),
 }
 
 /// `scontrol update NodeName=` and `scontrol reboot`.
@@ -179,7 +184,7 @@ pub struct NodeChange {
     pub comment: Option<String>,
     #[n(3)]
     pub extra: Option<String>,
-    /// These two last until the configuration is next read.
+    /// These two last until `scontrol reconfigure`, or until slurm.conf says something else than it did.
     #[n(4)]
     pub features: Option<Vec<String>>,
     #[n(5)]

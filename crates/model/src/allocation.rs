@@ -29,6 +29,9 @@ pub struct NodeShare {
     pub gres: Vec<GresShare>,
     #[n(4)]
     pub tasks: u32,
+    /// Those above the node, from the top down: `spine.leaf2`.
+    #[n(5)]
+    pub switches: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]

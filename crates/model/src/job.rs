@@ -164,6 +164,9 @@ pub struct Run {
     /// There is at most one in the job's life.
     #[cbor(n(20), default)]
     pub has_started_interactive_step: bool,
+    /// For salloc, when there was no step to show it: how many `scontrol notify` has sent, and the last.
+    #[n(21)]
+    pub notice: Option<Shared<(u32, String)>>,
     #[n(15)]
     pub preemption: Option<crate::Preemption>,
     /// When it is ended because its reservation is over.

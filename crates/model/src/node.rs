@@ -91,6 +91,19 @@ pub struct Service {
     /// It is down only because its agent stopped answering.
     #[n(9)]
     pub timed_out: bool,
+    #[n(15)]
+    pub weight: Option<Amended<u32>>,
+    #[n(16)]
+    pub features: Option<Amended<Vec<String>>>,
+}
+
+/// A value that scontrol has put in place of slurm.conf's.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Amended<T> {
+    #[n(0)]
+    pub configured: T,
+    #[n(1)]
+    pub value: T,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
@@ -213,6 +226,8 @@ pub struct Node {
     pub completing: u32,
     #[n(7)]
     pub last_busy_at: Timestamp,
+    #[n(10)]
+    pub reservation: Option<Shared<crate::NodeReservation>>,
 }
 
 impl Service {

@@ -50,6 +50,8 @@ pub enum Ending {
     /// Cancelled because it could never start.
     #[n(9)]
     DependencyFailed,
+    #[n(12)]
+    Preempted,
 }
 
 impl Ending {
@@ -63,6 +65,7 @@ impl Ending {
             Self::OutOfMemory => Phase::OutOfMemory,
             Self::MissedDeadline => Phase::Deadline,
             Self::Requeued => Phase::Requeued,
+            Self::Preempted => Phase::Preempted,
         }
     }
 }
@@ -83,7 +86,7 @@ impl Outcome {
             Ending::OutOfMemory => "OutOfMemory",
             Ending::MissedDeadline => "DeadLine",
             Ending::DependencyFailed => "DependencyNeverSatisfied",
-            Ending::Completed | Ending::Cancelled { .. } | Ending::Requeued => "None",
+            Ending::Completed | Ending::Cancelled { .. } | Ending::Requeued | Ending::Preempted => "None",
         }
     }
 }

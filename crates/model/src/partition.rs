@@ -72,6 +72,12 @@ pub struct Partition {
     pub qos: Option<String>,
     #[n(30)]
     pub grace_seconds: u32,
+    /// `None` leaves it to the cluster's.
+    #[n(31)]
+    pub preempt_mode: Option<crate::PreemptMode>,
+    /// ReqResv.
+    #[cbor(n(32), default)]
+    pub needs_reservation: bool,
     #[n(40)]
     pub cpu_bind: Option<crate::BindUnit>,
     #[n(50)]
@@ -148,6 +154,8 @@ impl Partition {
             qos: None,
             billing_weights: Default::default(),
             grace_seconds: 0,
+            preempt_mode: None,
+            needs_reservation: false,
             cpu_bind: None,
         }
     }

@@ -45,6 +45,15 @@ pub enum PendingReason {
     /// The cluster has changed since submission, and no longer has what the job asks for.
     #[n(15)]
     BadConstraints,
+    /// Its reservation has not begun, or is too small.
+    #[n(30)]
+    Reservation,
+    /// It would run into another's reservation.
+    #[n(31)]
+    NodesReserved {
+        #[n(0)]
+        is_maintenance: bool,
+    },
     /// A limit of an association or a QOS, by Slurm's name for the reason.
     #[n(20)]
     Limit(#[n(0)] String),
@@ -69,6 +78,8 @@ pub enum Hold {
     Requeued,
     #[n(3)]
     LaunchFailed,
+    #[n(5)]
+    ReservationEnded,
 }
 
 impl fmt::Display for PendingReason {
@@ -93,6 +104,10 @@ impl fmt::Display for PendingReason {
             Self::PartitionConfig => "PartitionConfig",
             Self::NodesUnavailable(nodes) => return write!(out, "ReqNodeNotAvail, UnavailableNodes:{nodes}"),
             Self::BadConstraints => "BadConstraints",
+            Self::Held(Hold::ReservationEnded) => "ReservationDeleted",
+            Self::Reservation => "Reservation",
+            Self::NodesReserved { is_maintenance: true } => "ReqNodeNotAvail, Reserved for maintenance",
+            Self::NodesReserved { is_maintenance: false } => "ReqNodeNotAvail, May be reserved for other job",
             Self::Limit(name) => name,
             Self::InvalidAccount => "InvalidAccount",
             Self::InvalidQos => "InvalidQOS",

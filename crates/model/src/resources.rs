@@ -87,6 +87,8 @@ pub struct Resources {
     /// `Pack` or `NoPack`: a step's tasks fill one node before the next.
     #[n(44)]
     pub packs_nodes: Option<bool>,
+    #[n(60)]
+    pub switches: Option<crate::SwitchLimit>,
     /// The scheduler sets these two, if the QOS lifts the partition's MaxNodes or MinNodes.
     #[n(50)]
     #[cbor(default)]

@@ -7,6 +7,9 @@ use slalom_model::{
 
 use crate::{Caller, Operation, Scheduler, authorize};
 
+/// It is kept in the job's record.
+const NOTICE_LIMIT_CHARACTERS: usize = 4096;
+
 impl Scheduler {
     /// One result for each id that the filter names or, if it names none, for each live job that it finds.
     /// `groups` are the caller's.
@@ -102,11 +105,20 @@ impl Scheduler {
                 let step = self.view.steps_of(job.current_attempt()).next().cloned();
                 if let Some((step, node)) = step.as_ref().and_then(|step| Some((step.key, step.nodes.first()?))) {
                     self.order(&node.share.node, Order::Notify { step, text: text.clone() });
+                } else {
+                    self.notify_attendant(job, text);
                 }
             }
             JobAction::Top => self.top(job)?,
         }
         Ok(())
+    }
+
+    fn notify_attendant(&mut self, mut job: Shared<Job>, text: &str) {
+        let JobState::Running { run } = &mut job.edit().state else { return };
+        let number = run.notice.as_ref().map_or(0, |notice| notice.0.wrapping_add(1));
+        run.notice = Some(Shared::new((number, text.chars().take(NOTICE_LIMIT_CHARACTERS).collect())));
+        self.put(job);
     }
 
     fn running_step(&self, job: &Job, step: StepId) -> Result<StepKey, Refusal> {

@@ -63,6 +63,10 @@ impl Scheduler {
             PendingReason::Held(Hold::LaunchFailed) => {
                 format!("it is on hold because its node failed under it; `scontrol release {label}` tries again")
             }
+            PendingReason::Held(Hold::ReservationEnded) => {
+                format!("its reservation ended before it could start; `scontrol release {label}` lets it run outside")
+            }
+            PendingReason::Reservation | PendingReason::NodesReserved { .. } => self.explain_reserved(job, reason),
             PendingReason::Held(_) => format!("it is on hold; `scontrol release {label}` lets it go"),
             PendingReason::BeginTime => {
                 format!("its --begin time is {}", self.when(job.spec.begin.unwrap_or(self.now)))
@@ -141,12 +145,19 @@ impl Scheduler {
         }
     }
 
-    fn when(&self, at: Timestamp) -> String {
+    pub(crate) fn when(&self, at: Timestamp) -> String {
         format!("{} from now", duration::short((at.seconds() - self.now.seconds()).max(0)))
     }
 
     fn explain_queue(&self, job: &Shared<Job>, sentences: &mut Vec<String>) {
         let Ok(partitions) = self.open_partitions(job) else { return };
+        if let leaving @ [_, ..] = &self.making_way_for(job)[..] {
+            let leaving = listed(leaving.iter().map(|id| self.view.jobs[id].label()));
+            return sentences.push(format!("room is being made by preemption; it waits for {leaving} to end"));
+        }
+        if let Some(until) = self.patience_ends_at(job).filter(|until| *until > self.now) {
+            sentences.push(format!("it holds out for its --switches until {}", self.when(until)));
+        }
         let claim = self.claim(job, &partitions);
         let competes = |other: &&Shared<Job>| {
             self.open_partitions(other).is_ok_and(|own| !self.claim(other, &own).intersection(&claim).is_empty())

@@ -6,6 +6,8 @@ use slalom_model::{Capacity, JobState};
 
 use crate::Scheduler;
 use crate::capacity::Arithmetic;
+use crate::inventory::Slot;
+use crate::sharing::held_by_more_than;
 
 impl Scheduler {
     /// The first rule that is broken.
@@ -37,9 +39,12 @@ impl Scheduler {
                         .iter()
                         .any(|own| own.name == gres.name && !own.devices.intersection(&gres.devices).is_empty())
                 };
-                let overlaps = !sum.cpus.intersection(&share.cpus).is_empty() || share.gres.iter().any(has_device);
-                ensure(!overlaps, format!("job {} shares a CPU or a device of {}", job.id, share.node))?;
-                sum.add(&share.cpus, share.memory, &share.gres);
+                ensure(
+                    !share.gres.iter().any(has_device),
+                    format!("job {} shares a device of {}", job.id, share.node),
+                )?;
+                let cpus = job.run().filter(|run| run.holds_cpus()).map(|_| share.cpus.clone());
+                sum.add(&cpus.unwrap_or_default(), share.memory, &share.gres);
             }
         }
         for (index, slot) in self.inventory.slots().iter().enumerate() {
@@ -49,8 +54,12 @@ impl Scheduler {
                 && (!self.policy.memory_is_consumable || sum.memory <= slot.total.memory)
                 && sum.gres.iter().zip(&slot.total.gres).all(|(used, total)| used.count <= total.count);
             ensure(fits, format!("{name} has given out more than it has"))?;
+            ensure(self.shares_only_as_allowed(slot), format!("a CPU of {name} runs more jobs than it may"))?;
         }
         ensure(self.books_are_in_step(), "what accounts and QOS hold is not what their jobs do".to_owned())?;
+        for id in &self.index.displaced {
+            ensure(self.ready_to_resume(*id).is_none(), format!("job {id} is suspended for nobody"))?;
+        }
         for license in &self.view.licenses {
             ensure(license.used <= license.total, format!("too many {} licenses are out", license.name))?;
         }
@@ -62,5 +71,17 @@ impl Scheduler {
             )?;
         }
         Ok(())
+    }
+
+    /// Jobs run on the same CPU only in one partition, and only as many as OverSubscribe allowed one of them.
+    fn shares_only_as_allowed(&self, slot: &Slot) -> bool {
+        let all =
+            slot.jobs.iter().filter_map(|((_, id), holding)| Some((self.view.jobs[id].run()?, &holding.share().cpus)));
+        let active: Vec<_> = all.filter(|(run, _)| !run.is_displaced() && !run.has_lent_cpus).collect();
+        held_by_more_than(1, active.iter().map(|(_, cpus)| *cpus)).iter().all(|cpu| {
+            let runs: Vec<_> = active.iter().filter(|(_, cpus)| cpus.contains(cpu)).map(|(run, _)| run).collect();
+            runs.iter().all(|run| run.jobs_per_cpu > 1 && run.allocation.partition == runs[0].allocation.partition)
+                && runs.iter().any(|run| usize::from(run.jobs_per_cpu) >= runs.len())
+        })
     }
 }

@@ -5,7 +5,8 @@ use std::mem::take;
 
 use imbl::Vector;
 use slalom_model::{
-    Capacity, Host, IndexSet, Job, JobId, JobState, Link, Megabytes, Node, NodeShare, NodeSpec, Shared, Timestamp,
+    Allocation, Capacity, Host, IndexSet, Job, JobId, JobState, Link, Megabytes, Node, NodeShare, NodeSpec, Shared,
+    Timestamp,
 };
 
 use crate::capacity::Arithmetic;
@@ -23,6 +24,8 @@ pub(crate) struct Slot {
     /// How many of `jobs` keep other users out.
     pub private_jobs: u32,
     pub cpus_by_partition: BTreeMap<String, IndexSet>,
+    /// Some of `jobs` have the same CPUs, or have given theirs up.
+    is_stacked: bool,
 }
 
 pub(crate) struct Holding {
@@ -30,6 +33,18 @@ pub(crate) struct Holding {
     pub amounts: Amounts,
     /// It keeps other users out.
     pub is_private: bool,
+    pub allocation: Shared<Allocation>,
+    /// This node's, in the allocation.
+    pub position: usize,
+    pub holds_cpus: bool,
+    /// Others of its partition may join it on them.
+    pub shares_cpus: bool,
+}
+
+impl Holding {
+    pub fn share(&self) -> &NodeShare {
+        &self.allocation.nodes[self.position]
+    }
 }
 
 #[derive(Default)]
@@ -52,8 +67,10 @@ impl Slot {
         let held = self.cpus_by_partition.entry(job.partitions()[0].clone()).or_default();
         *held = if arriving { held.union(&share.cpus) } else { held.difference(&share.cpus) };
         if arriving {
+            let (apart, holds_cpus) = (self.node.used.cpus.len() + share.cpus.len(), holding.holds_cpus);
             self.jobs.insert(key, holding);
             self.node.used.add(&share.cpus, share.memory, &share.gres);
+            self.is_stacked |= !holds_cpus || self.node.used.cpus.len() < apart;
             self.node.completing += u32::from(is_completing);
             self.private_jobs += u32::from(is_private);
         } else {
@@ -62,9 +79,29 @@ impl Slot {
             self.node.completing -= u32::from(is_completing);
             self.private_jobs -= u32::from(is_private);
         }
+        if self.is_stacked {
+            self.restack();
+        }
         self.node.jobs = self.jobs.len() as u32;
         self.node.last_busy_at = now;
         self.recount_free();
+    }
+
+    /// Counts the CPUs in use afresh. One that several jobs have will be given back by the last of them to leave.
+    fn restack(&mut self) {
+        let mut used = IndexSet::default();
+        self.cpus_by_partition.clear();
+        self.is_stacked = false;
+        for holding in self.jobs.values_mut().rev() {
+            let (cpus, before) = (&holding.allocation.nodes[holding.position].cpus, used.len());
+            if holding.holds_cpus {
+                let held = self.cpus_by_partition.entry(holding.allocation.partition.clone()).or_default();
+                (*held, used) = (held.union(cpus), used.union(cpus));
+            }
+            holding.amounts.cpus = (used.len() - before).into();
+            self.is_stacked |= used.len() - before < cpus.len();
+        }
+        self.node.used.cpus = used;
     }
 
     fn recount_free(&mut self) {
@@ -105,6 +142,7 @@ impl Inventory {
                 jobs: 0,
                 completing: 0,
                 last_busy_at: now,
+                reservation: None,
             });
             if node.spec.initial != spec.initial {
                 let incarnation = node.service.incarnation.clone();
@@ -121,6 +159,7 @@ impl Inventory {
                 jobs,
                 private_jobs: 0,
                 cpus_by_partition,
+                is_stacked: false,
             });
         }
         inventory

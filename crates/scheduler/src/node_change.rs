@@ -1,7 +1,7 @@
 //! Takes nodes out of service and puts them back, for an administrator or of Slalom's own accord.
 
 use slalom_model::{
-    Cause, Fault, Link, NodeChange, NodeReason, NodeTransition, Order, Owner, Reboot, Refusal, Service,
+    Amended, Cause, Fault, Link, NodeChange, NodeReason, NodeTransition, Order, Owner, Reboot, Refusal, Service,
 };
 
 use crate::Scheduler;
@@ -83,11 +83,16 @@ impl Scheduler {
                 *field = Some(text.clone()).filter(|text| !text.is_empty());
             }
         }
+        let configured = &self.inventory.slot(index).configured;
+        if let Some(value) = change.weight {
+            service.weight = Some(Amended { configured: configured.weight, value });
+        }
+        if let Some(value) = change.features.clone() {
+            service.features = Some(Amended { configured: configured.features.clone(), value });
+        }
         let went_down = service.down;
         self.change_service(index, |old| *old = service);
-        let spec = self.inventory.edit(index).node.spec.edit();
-        spec.features = change.features.clone().unwrap_or_else(|| spec.features.clone());
-        spec.weight = change.weight.unwrap_or(spec.weight);
+        self.amend_node(index);
         self.needs_pass = true;
         if went_down {
             self.end_epilogs_on(index);
@@ -102,6 +107,18 @@ impl Scheduler {
             self.watch_silence(index);
         }
         Ok(())
+    }
+
+    /// Gives the node the weight and features that scontrol set, unless slurm.conf's have changed since.
+    pub(crate) fn amend_node(&mut self, index: usize) {
+        let slot = self.inventory.edit(index);
+        let (configured, service) = (&slot.configured, slot.node.service.clone());
+        if let Some(weight) = service.weight.as_ref().filter(|own| own.configured == configured.weight) {
+            slot.node.spec.edit().weight = weight.value;
+        }
+        if let Some(features) = service.features.as_ref().filter(|own| own.configured == configured.features) {
+            slot.node.spec.edit().features = features.value.clone();
+        }
     }
 
     pub(crate) fn reboot_idle_nodes(&mut self) {

@@ -50,7 +50,10 @@ impl Scheduler {
 
     /// What is free on a node now, if this job may go there.
     pub(crate) fn free_for<'a>(&'a self, job: &'a Job) -> impl Offers<'a> + use<'a> {
-        move |_, slot: &'a Slot| self.is_open_to(job, slot).then_some(Cow::Borrowed(&slot.free))
+        move |index, slot: &'a Slot| {
+            let free = self.is_open_to(job, slot).then_some(Cow::Borrowed(&slot.free))?;
+            self.restrict(job, self.stay_from(self.now, job.time_limit), index, free)
+        }
     }
 
     pub(crate) fn prospect(&self, applicant: Applicant) -> Prospect {
@@ -64,19 +67,22 @@ impl Scheduler {
 
     /// Fails if the job could not start even when every running job has ended.
     pub(crate) fn room_in_service(&self, applicant: Applicant) -> Result<Shared<Room>, PendingReason> {
-        let in_service =
-            self.allocate_all(applicant, |_, _, _, slot| slot.node.takes_jobs().then_some(Cow::Borrowed(&slot.total)));
+        let whole = |job: &Job, _, index, slot| self.confine(job, index, all_empty(index, slot)?);
+        let in_service = self.allocate_all(applicant, |job, limit, index, slot| {
+            whole(job, limit, index, slot).filter(|_| slot.node.takes_jobs())
+        });
         if let Some(allocations) = in_service {
             return Ok(self.room(applicant.jobs, allocations).into());
         }
         self.allocate_all(applicant, |_, _, index, slot| all_empty(index, slot))
             .ok_or(PendingReason::BadConstraints)?;
+        self.allocate_all(applicant, whole).ok_or(PendingReason::Reservation)?;
         let claim = self.claim_of_all(applicant);
         let out = claim.iter().map(|index| self.inventory.slot(index as usize)).filter(|slot| !slot.node.takes_jobs());
         Err(PendingReason::NodesUnavailable(hostlist::fold(out.map(|slot| &slot.node.spec.name))))
     }
 
-    fn claim_of_all(&self, applicant: Applicant) -> IndexSet {
+    pub(crate) fn claim_of_all(&self, applicant: Applicant) -> IndexSet {
         applicant.jobs[1..].iter().fold(self.claim(&applicant.jobs[0], applicant.partitions), |all, job| {
             all.union(&self.claim(job, &self.open_partitions(job).unwrap_or_default()))
         })
@@ -88,6 +94,7 @@ impl Scheduler {
         if named.len() >= job.requested.nodes {
             return named;
         }
-        partitions.iter().fold(IndexSet::default(), |all, index| all.union(&self.reaches[*index].nodes))
+        let all = partitions.iter().fold(IndexSet::default(), |all, index| all.union(&self.reaches[*index].nodes));
+        self.confinement(job).map(|reserved| all.intersection(reserved)).unwrap_or(all)
     }
 }

@@ -47,7 +47,8 @@ impl Turn {
 /// A job's position in the whole queue. The least goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Place {
-    pub tier: Reverse<u16>,
+    /// Jobs in a reservation go before every tier.
+    pub tier: Reverse<(bool, u16)>,
     pub priority: Reverse<i64>,
     pub turn: Turn,
 }

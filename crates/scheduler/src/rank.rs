@@ -30,6 +30,6 @@ impl Scheduler {
     pub(crate) fn place_of(&self, job: &Job) -> Place {
         let merit = if self.policy.strategy == Strategy::Adaptive { self.habits.merit(job, self.now) } else { 0 };
         let priority = Reverse(self.priority_of(job) + merit);
-        Place { tier: Reverse(self.tier_of(job)), priority, turn: Turn::of(job) }
+        Place { tier: Reverse((job.spec.reservation.is_some(), self.tier_of(job))), priority, turn: Turn::of(job) }
     }
 }

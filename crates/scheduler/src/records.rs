@@ -58,7 +58,9 @@ fn occupies_alike(one: &Job, other: &Job) -> bool {
     match (&one.state, &other.state) {
         (JobState::Running { run }, JobState::Running { run: next })
         | (JobState::Completing { run, .. }, JobState::Completing { run: next, .. }) => {
-            run.allocation.is(&next.allocation) && release_time(one) == release_time(other)
+            run.allocation.is(&next.allocation)
+                && release_time(one) == release_time(other)
+                && (run.holds_cpus(), run.is_displaced()) == (next.holds_cpus(), next.is_displaced())
         }
         _ => false,
     }
@@ -114,6 +116,7 @@ impl Scheduler {
             return;
         }
         self.index.live_records += 1;
+        self.calendar.note_member(job, true);
         self.index.namesakes.insert(Namesake::of(job));
         if job.is_pending() {
             self.index.dependents.extend(parents(job).map(|(parent, interest)| (parent, interest, job.id)));
@@ -137,6 +140,7 @@ impl Scheduler {
             return;
         }
         self.index.live_records -= 1;
+        self.calendar.note_member(job, false);
         self.index.namesakes.remove(&Namesake::of(job));
         if job.is_pending() {
             parents(job).for_each(|(parent, interest)| _ = self.index.dependents.remove(&(parent, interest, job.id)));
@@ -155,12 +159,17 @@ impl Scheduler {
     }
 
     fn occupy(&mut self, job: &Job, arriving: bool) {
-        let Some(allocation) = job.allocation() else { return };
+        let Some((run, allocation)) = job.run().map(|run| (run, &run.allocation)) else { return };
+        if run.is_displaced() {
+            _ = if arriving { self.index.displaced.insert(job.id) } else { self.index.displaced.remove(&job.id) };
+        }
+        let (holds_cpus, shares_cpus) = (run.holds_cpus(), run.jobs_per_cpu > 1 && !run.is_displaced());
         let is_private = self.keeps_other_users_out(job, &allocation.partition);
-        for share in &allocation.nodes {
+        for (position, share) in allocation.nodes.iter().enumerate() {
             if let Some(index) = self.inventory.find(&share.node) {
                 let amounts = self.amounts(self.inventory.slot(index), share);
-                let holding = Holding { owner: job.owner.uid, amounts, is_private };
+                let (owner, allocation) = (job.owner.uid, allocation.clone());
+                let holding = Holding { owner, amounts, is_private, allocation, position, holds_cpus, shares_cpus };
                 self.inventory.occupy(index, job, share, holding, arriving, self.now);
             }
         }

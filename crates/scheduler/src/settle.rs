@@ -37,8 +37,9 @@ impl Scheduler {
         if let Some(awaited) = self.review_dependency(&job) {
             job.edit().awaited = awaited;
         }
+        self.outlive_reservation(&mut job);
         let reason = self.reason_to_wait(&job).unwrap_or_default();
-        let begin = job.spec.begin.filter(|begin| *begin > self.now);
+        let begin = job.spec.begin.filter(|begin| *begin > self.now).max(self.reserved_start(&job));
         let eligible_at = match job.hold.is_none() && job.awaited.is_met() {
             true => begin.or(job.eligible_at.filter(|at| *at <= self.now)).or(Some(self.now)),
             false => None,
@@ -62,6 +63,8 @@ impl Scheduler {
             Some(PendingReason::Dependency)
         } else if job.spec.begin.is_some_and(|begin| begin > self.now) {
             Some(PendingReason::BeginTime)
+        } else if self.reserved_start(job).is_some() {
+            Some(PendingReason::Reservation)
         } else if self.is_throttled(job) {
             Some(PendingReason::ArrayTaskLimit)
         } else {

@@ -41,6 +41,7 @@ impl Scheduler {
             steps_started: 0,
             broadcasts_started: 0,
             has_started_interactive_step: false,
+            notice: None,
             derived_exit: ExitStatus::default(),
             warned: false,
             mailed_percent: 0,

@@ -12,7 +12,7 @@ fn check(name: &str, text: &str, options: &[&str]) -> (i32, String, String) {
     (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
 }
 
-const USABLE: &str = "ClusterName=a\nSlurmctldHost=head\nSelectTypeParameters=CR_CPU,CR_LLN\nPreemptMode=CANCEL\n\
+const USABLE: &str = "ClusterName=a\nSlurmctldHost=head\nSelectTypeParameters=CR_CPU,CR_LLN\nResvProlog=/opt/begin\n\
                       NodeName=n[1-4] CPUs=8 Gres=gpu:2\nPartitionName=work Nodes=ALL\n";
 
 #[test]
@@ -21,7 +21,7 @@ fn a_usable_configuration_is_listed_by_line_and_ends_with_its_totals() {
 slurm.conf:1  honoured     ClusterName
 slurm.conf:2  honoured     SlurmctldHost
 slurm.conf:3  honoured     SelectTypeParameters=CR_CPU,CR_LLN
-slurm.conf:4  unsupported  PreemptMode: jobs are not preempted
+slurm.conf:4  unsupported  ResvProlog: nothing is run as a reservation begins or ends
 slurm.conf:5  honoured     NodeName, CPUs, Gres
 slurm.conf:6  honoured     PartitionName, Nodes
 

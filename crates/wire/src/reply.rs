@@ -82,7 +82,12 @@ pub enum Reply {
     #[n(42)]
     Switches(#[n(0)] Vec<slalom_model::Switch>),
     #[n(16)]
-    Certificate(#[n(0)] Bytes),
+    Certificate {
+        #[n(0)]
+        certificate: Bytes,
+        #[n(1)]
+        lifetime_seconds: u32,
+    },
     /// By name, relative to the folder of slurm.conf.
     #[n(17)]
     Files(#[n(0)] Vec<(String, Bytes)>),

@@ -36,6 +36,12 @@ pub enum Opening {
     /// For `--conf-server`. Answered by `Reply::Files`.
     #[n(4)]
     Configuration,
+    /// A member asks for a certificate for its next key. Answered by `Reply::Certificate`.
+    #[n(20)]
+    Renew {
+        #[n(0)]
+        public_key: Bytes,
+    },
 }
 
 /// Each is answered by `Reply::Done` unless it says otherwise.

@@ -24,6 +24,8 @@ pub struct State {
     pub failing: bool,
     pub reboot_requested: bool,
     pub reboot_issued: bool,
+    pub reserved: bool,
+    pub maintenance: bool,
 }
 
 impl Base {
@@ -61,6 +63,8 @@ impl State {
             completing: node.completing > 0,
             silent: silent && !service.future,
             failing: service.failing,
+            reserved: node.reservation.is_some(),
+            maintenance: node.reservation.as_ref().is_some_and(|own| own.is_maintenance),
             reboot_requested: service.reboot.is_some_and(|reboot| !reboot.issued),
             reboot_issued: service.reboot.is_some_and(|reboot| reboot.issued),
         }
@@ -75,12 +79,14 @@ impl State {
         matches!(self.base, Base::Idle | Base::Allocated | Base::Mixed) && !self.draining && !self.failing
     }
 
-    fn flags(self) -> [(&'static str, bool); 6] {
+    fn flags(self) -> [(&'static str, bool); 8] {
         [
+            ("RESERVED", self.reserved),
             ("DRAIN", self.draining),
             ("COMPLETING", self.completing),
             ("NOT_RESPONDING", self.silent),
             ("FAIL", self.failing),
+            ("MAINTENANCE", self.maintenance),
             ("REBOOT_REQUESTED", self.reboot_requested),
             ("REBOOT_ISSUED", self.reboot_issued),
         ]
@@ -121,12 +127,19 @@ impl State {
             Base::Down => ("down", "down"),
             _ if self.completing => ("completing", "comp"),
             Base::Unknown => ("unknown", "unk"),
+            Base::Idle if self.maintenance => ("maint", "maint"),
+            Base::Idle if self.reserved => ("reserved", "resv"),
             Base::Idle => ("idle", "idle"),
             Base::Allocated => ("allocated", "alloc"),
             Base::Mixed => ("mixed", "mix"),
             Base::Future => ("future", "futr"),
         };
-        let marks = [("^", self.reboot_issued), ("@", self.reboot_requested && !rebooting), ("*", self.silent)];
+        let marks = [
+            ("$", self.maintenance && long != "maint"),
+            ("^", self.reboot_issued),
+            ("@", self.reboot_requested && !rebooting),
+            ("*", self.silent),
+        ];
         (long, compact, marks.into_iter().find(|(_, applies)| *applies).map_or("", |(mark, _)| mark))
     }
 }

@@ -74,6 +74,7 @@ pub fn running(job: Job, nodes: &[&str]) -> Job {
         steps_started: 0,
         broadcasts_started: 0,
         has_started_interactive_step: false,
+        notice: None,
         derived_exit: ExitStatus::default(),
         warned: false,
         mailed_percent: 0,

@@ -2,7 +2,7 @@
 
 use super::assignment::Assignment;
 use super::options::Options;
-use super::{jobs, nodes, partitions};
+use super::{jobs, nodes, partitions, reservations};
 use crate::failure::Failure;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,6 +11,7 @@ enum Kind {
     JobName,
     Node,
     Partition,
+    Reservation,
     /// Slalom has no such thing to change, for this reason.
     Unsupported(&'static str),
 }
@@ -21,7 +22,7 @@ const KINDS: &[(&str, usize, Kind)] = &[
     ("JobName", 4, Kind::JobName),
     ("Name", 3, Kind::JobName),
     ("StepId", 4, Kind::Unsupported("a step keeps the time limit that srun gave it; change the job's")),
-    ("ReservationName", 3, Kind::Unsupported("Slalom has no reservations; drain the nodes, or give them a partition")),
+    ("ReservationName", 3, Kind::Reservation),
     ("NodeName", 3, Kind::Node),
     ("PartitionName", 3, Kind::Partition),
     ("FrontendName", 2, Kind::Unsupported("Slalom has no front-end nodes")),
@@ -64,7 +65,7 @@ fn unsupported(verb: &str, naming: Assignment, why: &str) -> Failure {
 pub fn update(options: &mut Options, words: &[String]) -> Result<u8, Failure> {
     let Some(Subject { kind, naming, rest }) = subject(words) else {
         return Err(Failure::bare("No valid entity in update command")
-            .hint("say what to change with JobId=, JobName=, NodeName= or PartitionName="));
+            .hint("say what to change with JobId=, JobName=, NodeName=, PartitionName= or ReservationName="));
     };
     match kind {
         Kind::Unsupported(why) => Err(unsupported("update", naming, why)),
@@ -73,16 +74,18 @@ pub fn update(options: &mut Options, words: &[String]) -> Result<u8, Failure> {
         Kind::JobName => jobs::update_by_name(options, naming.value, rest),
         Kind::Node => nodes::update(naming.value, &rest),
         Kind::Partition => partitions::update(naming.value, &rest),
+        Kind::Reservation => reservations::update(naming.value, &rest),
     }
 }
 
 pub fn create(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
     match subject(words) {
+        Some(Subject { kind: Kind::Reservation, naming, rest }) => reservations::create(naming.value, &rest),
         Some(Subject { kind: Kind::Partition, naming, rest }) => partitions::create(naming.value, &rest),
         Some(Subject { kind: Kind::Node, naming, .. }) => Err(unsupported("create", naming, FIXED_NODES)),
         Some(Subject { kind: Kind::Unsupported(why), naming, .. }) => Err(unsupported("create", naming, why)),
         _ => Err(Failure::error(format_args!("Invalid creation entity: {}", words.join(" ")))
-            .hint("write PartitionName=NAME")),
+            .hint("write PartitionName=NAME or ReservationName=NAME")),
     }
 }
 
@@ -90,10 +93,11 @@ pub fn delete(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
     match subject(words) {
         Some(Subject { rest, .. }) if !rest.is_empty() => Err(Failure::bare("too many arguments for keyword:delete")),
         Some(Subject { kind: Kind::Partition, naming, .. }) => partitions::delete(naming.value, &words.join(" ")),
+        Some(Subject { kind: Kind::Reservation, naming, .. }) => reservations::delete(naming.value, &words.join(" ")),
         Some(Subject { kind: Kind::Node, naming, .. }) => Err(unsupported("delete", naming, FIXED_NODES)),
         Some(Subject { kind: Kind::Unsupported(why), naming, .. }) => Err(unsupported("delete", naming, why)),
         _ => Err(Failure::bare(format_args!("Invalid deletion entity: {}", words.join(" ")))
-            .hint("write PartitionName=NAME; jobs are removed with scancel")),
+            .hint("write PartitionName=NAME or ReservationName=NAME; jobs are removed with scancel")),
     }
 }
 

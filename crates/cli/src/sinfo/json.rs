@@ -85,7 +85,7 @@ pub fn describe(line: &Line, partition: &Value) -> Value {
             "description": text(reason.map(|reason| &reason.text)),
             "time": json::seconds(reason.map(|reason| reason.at)),
         },
-        "reservation": "",
+        "reservation": text(first.and_then(|node| Some(&node.reservation.as_ref()?.name))),
         "reason_set_by_user": text(reason.map(|reason| &reason.user)),
         "resource_spec": {"cpus": "", "memory": first.map_or(0, |node| node.spec.reserved_memory.0)},
         "partition": partition,

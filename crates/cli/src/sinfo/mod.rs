@@ -18,7 +18,7 @@ use crate::render::layout::{Format, Layout};
 use crate::render::order::Order;
 use crate::render::page::Page;
 use crate::render::time::Clock;
-use crate::render::{self, partition};
+use crate::render::{partition, reservation};
 use crate::{connect, output};
 use fields::{FIELDS, Value};
 use options::Options;
@@ -47,10 +47,12 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         let (clock, name) = (Clock::read(), &cluster.about.cluster_name);
         match options.notation {
             Some(notation) if options.reservations => {
-                return render::json::print(notation, name, "reservations", &[], Clone::clone, &[]);
+                return reservation::print_json(notation, &cluster, &reservation::all(&cluster), clock.now);
             }
             Some(notation) => return json::print(notation, &cluster, &options, &clock),
-            None if options.reservations => output::line("No reservations in the system"),
+            None if options.reservations => {
+                reservation::print_table(&reservation::all(&cluster), !options.frame.no_header, &clock)
+            }
             None => {
                 options.frame.open_table(&clock, name);
                 tabulate(&cluster, &options, &mut layout, &order, &clock, &mut Page::default());

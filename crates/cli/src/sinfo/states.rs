@@ -23,9 +23,11 @@ const NAMES: &[(&str, Test)] = &[
     ("failing failg", |state| state.failing && state.is_busy()),
     ("reboot_requested reboot boot", |state| state.reboot_requested),
     ("reboot_issued reboot^ boot^", |state| state.reboot_issued),
+    ("maint maintenance", |state| state.maintenance),
+    ("reserved resv", |state| state.reserved),
     (
-        "blocked cloud dynamic_future dynamic_norm external inval invalid invalid_reg maint maintenance npc perfctrs \
-         planned plnd power_down power_up powered_down powering_down powering_up reserved resv",
+        "blocked cloud dynamic_future dynamic_norm external inval invalid invalid_reg npc perfctrs \
+         planned plnd power_down power_up powered_down powering_down powering_up",
         |_| false,
     ),
 ];

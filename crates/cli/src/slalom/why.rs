@@ -97,13 +97,22 @@ fn explain(client: &Client, job: &Job) -> Result<(), Failure> {
 fn running(job: &Job, run: &Run, clock: &Clock) -> (String, Vec<String>) {
     let (elapsed, nodes) = (duration::short(run.elapsed_seconds(clock.now)), run.allocation.node_list());
     if run.suspended_since.is_some() {
-        let resume = format!("An administrator can continue it with `scontrol resume {}`.", job.label());
+        let resume = match run.preemption.filter(|_| run.is_displaced()) {
+            Some(preemption) => format!("Job {} has preempted it; it goes on when its CPUs are free.", preemption.by),
+            None => format!("An administrator can continue it with `scontrol resume {}`.", job.label()),
+        };
         return (format!("is suspended after running for {elapsed} on {nodes}"), vec![resume]);
     }
     let limit = run.limit_reached_at(job.time_limit);
     let limit = limit.map(|at| format!("Its time limit of {} ends at {}.", job.time_limit, clock.show(at)));
+    let reserved = run.reservation_ends_at.map(|at| format!("Its reservation lets it run until {}.", clock.show(at)));
+    let grace =
+        run.grace_ends_at().map(|at| format!("It has been preempted, and will be ended at {}.", clock.show(at)));
     let follow = job.runs_script().then(|| format!("`slalom logs -f {}` follows its output.", job.label()));
-    (format!("has been running for {elapsed} on {nodes}"), limit.into_iter().chain(follow).collect())
+    (
+        format!("has been running for {elapsed} on {nodes}"),
+        limit.into_iter().chain(reserved).chain(grace).chain(follow).collect(),
+    )
 }
 
 /// What the job's own record does not tell: the first step that went wrong, and how the attempt before ended.

@@ -51,6 +51,7 @@ pub fn verdict(job: &Job, outcome: &Outcome, clock: &Clock) -> String {
         Ending::OutOfMemory => "ran out of memory".to_owned(),
         Ending::MissedDeadline => "missed its deadline".to_owned(),
         Ending::Requeued => "was sent back to the queue".to_owned(),
+        Ending::Preempted => "was preempted".to_owned(),
     };
     let course = match job.run() {
         Some(run) if outcome.ending == Ending::LaunchFailed => format!("on {}", run.allocation.node_list()),
@@ -80,7 +81,7 @@ fn signal_name(number: u8) -> String {
 pub fn causes(job: &Job, outcome: &Outcome) -> Vec<String> {
     let advice = match (&outcome.ending, job.time_limit) {
         (Ending::Failed, _) => meaning(outcome.exit),
-        (Ending::TimedOut, limit @ TimeLimit::Minutes(minutes)) => Some(format!(
+        (Ending::TimedOut, limit @ TimeLimit::Minutes(minutes)) if outcome.explanation.is_none() => Some(format!(
             "Its limit was {limit}{}; ask for more, as with --time={}.",
             if job.spec.time_limit.is_none() { ", the partition's default" } else { "" },
             TimeLimit::Minutes(minutes.saturating_mul(2)),

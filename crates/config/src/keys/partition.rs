@@ -3,7 +3,7 @@
 use slalom_model::MemoryRequest::{PerCpu, PerNode};
 use slalom_model::{Oversubscribe, Partition, PartitionState, SyntaxError, hostlist};
 
-use super::unsupported::{POWER, PREEMPT_MODES, PREEMPTION, RESERVATIONS, TOPOLOGY};
+use super::unsupported::{POWER, TOPOLOGY};
 use crate::table::{Key, Table, field, setter, word};
 use crate::value::{self, Form, Value, set_memory};
 
@@ -12,7 +12,8 @@ type Row = Key<Partition>;
 pub(crate) const PARTITION: Table<Partition> =
     Table { place: "a PartitionName line", has_defaults: true, sections: &[KEYS] };
 
-const ONE_JOB_A_CPU: &str = "a CPU is given to one job at a time";
+/// For OverSubscribe=YES or FORCE without a number.
+const JOBS_PER_CPU: u16 = 4;
 
 const KEYS: &[Row] = &[
     setter!("PartitionName", name, name),
@@ -54,13 +55,13 @@ const KEYS: &[Row] = &[
     field!("AllocNodes", submit_hosts, |text| if is_all(text) { Ok(Vec::new()) } else { hostlist::expand(text) }),
     field!("Alternate", alternate, |text| unless_none(text, String::read)),
     field!("QOS", qos, |text| unless_none(text, |name| Ok(name.to_lowercase()))),
-    Row::unsupported("GraceTime", PREEMPTION).form(Form::Number),
+    field!("GraceTime", grace_seconds),
     setter!("CpuBind", cpu_bind, super::binding::unit),
     Row::unsupported("ExclusiveTopo", TOPOLOGY).form(Form::YesOrNo),
     Row::unsupported("MaxCPUsPerSocket", "only MaxCPUsPerNode limits CPUs").number("UNLIMITED"),
     Row::unsupported("PowerDownOnIdle", POWER).form(Form::YesOrNo),
-    Row::unsupported("PreemptMode", PREEMPTION).form(Form::Words(PREEMPT_MODES)),
-    Row::unsupported("ReqResv", RESERVATIONS).form(Form::YesOrNo),
+    Row::choice("PreemptMode", super::preemption::PARTITION_MODES),
+    field!("ReqResv", needs_reservation),
     Row::unsupported("ResumeTimeout", POWER).form(Form::Number),
     Row::unsupported("SelectTypeParameters", "the cluster's own SelectTypeParameters hold"),
     Row::unsupported("SuspendTime", POWER).default("INFINITE"),
@@ -79,8 +80,8 @@ const STATES: &[Row] = &[
 const SHARING: &[Row] = &[
     word!("NO", oversubscribe = Oversubscribe::No),
     word!("EXCLUSIVE", oversubscribe = Oversubscribe::Exclusive),
-    Row::unsupported("YES", ONE_JOB_A_CPU),
-    Row::unsupported("FORCE", ONE_JOB_A_CPU),
+    setter!("YES", oversubscribe, |text| jobs_per_cpu(text).map(Oversubscribe::Yes)),
+    setter!("FORCE", oversubscribe, |text| jobs_per_cpu(text).map(Oversubscribe::Force)),
 ];
 
 const EXCLUSIVITY: &[Row] = &[
@@ -93,6 +94,10 @@ const EXCLUSIVITY: &[Row] = &[
 fn name(text: &str) -> Result<String, SyntaxError> {
     let is_usable = !text.is_empty() && !text.contains(|character: char| character == ',' || character.is_whitespace());
     is_usable.then(|| text.to_owned()).ok_or_else(|| SyntaxError::not(text, "a name: one word, without commas"))
+}
+
+fn jobs_per_cpu(text: &str) -> Result<u16, SyntaxError> {
+    if text.is_empty() { Ok(JOBS_PER_CPU) } else { value::number(text, 1, u16::MAX) }
 }
 
 fn limit(text: &str) -> Result<Option<u32>, SyntaxError> {

@@ -26,8 +26,6 @@ pub(super) const KEYS: &[Row] = &[
     Row::unsupported("AllowSpecResourcesUsage", "no cores are set aside").form(YesOrNo).default("no"),
     Row::unsupported("AuthAltParameters", TOKENS).null(),
     Row::unsupported("AuthAltTypes", TOKENS).null(),
-    Row::unsupported("BcastExclude", "sbcast sends no libraries").default("/lib,/usr/lib,/lib64,/usr/lib64"),
-    Row::unsupported("BcastParameters", "sbcast sends the one file, as it is, to the path that it is given").null(),
     Row::unsupported("BurstBufferType", "there are no burst buffers").null(),
     Row::unsupported("CliFilterParameters", SITE_PLUGINS).null(),
     Row::unsupported("CliFilterPlugins", SITE_PLUGINS).null(),

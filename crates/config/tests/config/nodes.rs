@@ -126,7 +126,7 @@ fn scontrol_changes_a_partition_with_the_keys_of_the_file() {
 
     let before = partition.clone();
     for (key, value) in
-        [("Nodes", "n9"), ("MaxTime", "soon"), ("MaxTime+", "5"), ("PreemptMode", "CANCEL"), ("Colour", "red")]
+        [("Nodes", "n9"), ("MaxTime", "soon"), ("MaxTime+", "5"), ("PreemptMode", "GANG"), ("Colour", "red")]
     {
         assert!(config.change_partition(&mut partition, key, value).is_err(), "{key}={value}");
     }

@@ -51,7 +51,8 @@ fn time_slicing_and_a_mode_without_a_type_draw_warnings() {
 #[test]
 fn switches_form_a_tree_in_whatever_order_they_are_written() {
     let load = |lines| load_with("TopologyPlugin=topology/tree\nNodeName=n[1-10]", &[("topology.conf", lines)]);
-    let config = load("SwitchName=top Switches=s[1-2]\nswitchname=s1 nodes=n[2,10]\nSwitchName=s2 Nodes=n1,gone").unwrap();
+    let config =
+        load("SwitchName=top Switches=s[1-2]\nswitchname=s1 nodes=n[2,10]\nSwitchName=s2 Nodes=n1,gone").unwrap();
     let top = &config.policy.switches[0];
     assert_eq!((top.level, top.nodes.join(",")), (1, "n1,n2,n10".to_owned()));
     assert!(config.warnings()[0].contains("gone"));

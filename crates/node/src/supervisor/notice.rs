@@ -25,6 +25,7 @@ pub fn ended(step: StepKey, node: &str, ending: &Ending, at: Timestamp, zone: &T
     let cause = match ending {
         Ending::TimedOut => " DUE TO TIME LIMIT",
         Ending::Requeued => " DUE TO JOB REQUEUE",
+        Ending::Preempted => " DUE TO PREEMPTION",
         Ending::NodeFailed { .. } => " DUE TO NODE FAILURE, SEE SLURMCTLD LOG FOR DETAILS",
         _ => "",
     };

@@ -18,7 +18,7 @@ impl Scheduler {
         spec.partitions.retain(|name| keep("partition", name, self.partition(name).is_some()));
         spec.account.iter().for_each(|name| _ = keep("account", name, self.view.directory.accounts.contains_key(name)));
         spec.qos.iter().for_each(|name| _ = keep("QOS", name, self.view.directory.qos.contains_key(name)));
-        spec.reservation.take_if(|name| !keep("reservation", name, false));
+        spec.reservation.take_if(|name| !keep("reservation", name, self.view.reservation(name).is_some()));
         let resources = spec.resources.edit();
         for constraint in [&mut resources.constraint, &mut resources.prefer] {
             constraint.take_if(|own| {

@@ -65,7 +65,12 @@ impl Ahead {
     /// Fails unless there are enough for the jobs ahead as well.
     pub fn set_licenses_aside(&self, scheduler: &Scheduler, applicant: Applicant) -> Result<(), PendingReason> {
         let own = crate::heterogeneous::licenses_of(applicant.jobs);
-        let awaited = self.licenses.iter().filter(|awaited| own.iter().any(|wanted| wanted.name == awaited.name));
+        let reserved = if own.is_empty() { Vec::new() } else { scheduler.licenses_reserved_against(applicant) };
+        let awaited = self
+            .licenses
+            .iter()
+            .chain(&reserved)
+            .filter(|awaited| own.iter().any(|wanted| wanted.name == awaited.name));
         let all: Vec<_> = awaited.chain(&own).cloned().collect();
         scheduler.view.short_license(&all).map_or(Ok(()), |_| Err(PendingReason::Licenses))
     }
@@ -88,6 +93,12 @@ impl Ahead {
     pub fn claims(&self, node: usize) -> bool {
         let is_promised = || matches!(&self.promise, Promise::Planned(_, plan) if plan.room.is_on(node));
         self.claimed.contains(node as u32) || is_promised()
+    }
+
+    /// The promise among them.
+    pub fn all_plans(&self) -> impl Iterator<Item = (&JobId, &Plan)> {
+        let promised = if let Promise::Planned(id, plan) = &self.promise { Some((id, plan)) } else { None };
+        self.plans.iter().map(|(id, plan)| (id, plan)).chain(promised)
     }
 
     pub fn may_try(&self, job: &Job) -> bool {

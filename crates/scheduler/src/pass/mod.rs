@@ -2,6 +2,7 @@
 
 mod ahead;
 mod forecast;
+mod special;
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -28,6 +29,9 @@ impl Scheduler {
         let mut last = None;
         while take(&mut self.needs_pass) {
             last = Some(self.pass());
+            if !self.needs_pass && !self.index.displaced.is_empty() {
+                self.resume_displaced();
+            }
         }
         match last {
             Some(ahead) if wants_forecast => self.forecast(ahead),
@@ -59,7 +63,7 @@ impl Scheduler {
                 Err(reason) => self.publish_reason(shape, &job, reason),
             }
         }
-        self.needs_pass = again;
+        self.needs_pass = again | (self.index.has_special_rules && self.index.earmarks.sweep());
         ahead
     }
 
@@ -113,7 +117,11 @@ impl Scheduler {
         // A job that its own limits hold back claims no licenses either.
         let allowed = self.allowed_by_limits(applicant)?;
         let hindrance = self.hindrance(applicant, ahead);
-        if hindrance.is_ok()
+        if hindrance.is_ok() && self.index.has_special_rules {
+            if self.start_under_special_rules(Applicant { partitions: &allowed, ..applicant }, (place, shape), ahead)? {
+                return Ok(());
+            }
+        } else if hindrance.is_ok()
             && let Some(opening) = self.find_opening(Applicant { partitions: &allowed, ..applicant }, place, ahead)
         {
             return self.start_in(opening, &jobs, ahead);
@@ -128,7 +136,11 @@ impl Scheduler {
         }
         ahead.await_licenses(&jobs);
         hindrance?;
-        Err(ahead.await_nodes(place, shape, &prospect.claim))
+        Err(match self.index.has_special_rules.then(|| self.reserved_against(applicant)).flatten() {
+            // Without backfill it would hold up every job that could end in time.
+            Some(reserved) if self.policy.strategy == Strategy::Fcfs => reserved,
+            reserved => reserved.unwrap_or(ahead.await_nodes(place, shape, &prospect.claim)),
+        })
     }
 
     /// Each test is dearer than the one before, and most waiting jobs fail the first.
@@ -144,7 +156,7 @@ impl Scheduler {
             return None;
         }
         let free = |job: &Job, slot| self.is_open_to(job, slot).then_some(Cow::Borrowed(&slot.free));
-        let Some(allocations) = self.allocate_all(applicant, |job, _, _, slot| free(job, slot)) else {
+        let Some(allocations) = self.allocate_at(applicant, (self.now, None), |job, _, _, slot| free(job, slot)) else {
             ahead.note_failure(&applicant.jobs[0]);
             return None;
         };
@@ -154,7 +166,7 @@ impl Scheduler {
         }
         if self.policy.strategy == Strategy::Fcfs {
             let unclaimed = |job: &Job, _, index, slot| free(job, slot).filter(|_| !ahead.claims(index));
-            return Some((self.allocate_all(applicant, unclaimed)?, None));
+            return Some((self.allocate_at(applicant, (self.now, None), unclaimed)?, None));
         }
         while ahead.plan_next(self, Some(place)) {
             if !ahead.may_hold(window, cpus) {

@@ -7,6 +7,7 @@ mod demand;
 mod devices;
 mod share;
 mod sockets;
+mod tree;
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -15,6 +16,7 @@ pub(crate) use demand::Demand;
 pub(crate) use devices::{DeviceNeed, cpus_near, within_any};
 pub(crate) use share::Care;
 use slalom_model::{Capacity, Constraint, ConstraintPlan, Distribution, NodeShare};
+pub(crate) use tree::Tree;
 
 use crate::Scheduler;
 use crate::inventory::Slot;
@@ -40,6 +42,14 @@ struct Candidate<'a> {
 impl Scheduler {
     /// The shares, in the order of the nodes.
     pub(crate) fn place<'a>(&'a self, demand: &Demand, offers: impl Offers<'a>) -> Option<Vec<NodeShare>> {
+        if self.index.tree.is_flat() {
+            self.place_anywhere(demand, &offers)
+        } else {
+            self.place_in_tree(demand, &offers)
+        }
+    }
+
+    fn place_anywhere<'a>(&'a self, demand: &Demand, offers: &impl Offers<'a>) -> Option<Vec<NodeShare>> {
         let plans = |constraint: Option<&Constraint>| {
             constraint.map_or_else(|| Constraint::default().plans(), Constraint::plans)
         };

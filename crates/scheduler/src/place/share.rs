@@ -71,7 +71,7 @@ impl Demand<'_> {
         // A default must not be what keeps a job off a node.
         let memory = if wanted.memory_is_default { memory.min(all) } else { memory };
         let has_room = memory <= all && (memory <= offer.memory || !self.policy.memory_is_consumable);
-        has_room.then(|| NodeShare { node: slot.node.spec.name.clone(), cpus, memory, gres, tasks })
+        has_room.then(|| NodeShare { node: slot.node.spec.name.clone(), cpus, memory, gres, tasks, switches: None })
     }
 
     fn pick(

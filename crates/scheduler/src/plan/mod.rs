@@ -18,7 +18,7 @@ use crate::inventory::Slot;
 use crate::place::largest;
 
 /// The soonest that a running job without a time limit is taken to end: long after any that has one.
-const FAR_OFF: Timestamp = Timestamp(1 << 49);
+pub(crate) const FAR_OFF: Timestamp = Timestamp(1 << 49);
 
 /// The moments that a search tries one by one, before it takes ever longer strides.
 const SINGLE_STEPS: usize = 4;
@@ -77,7 +77,14 @@ pub(crate) fn milliseconds(limit: TimeLimit) -> i64 {
 pub(crate) fn release_time(job: &Job) -> Timestamp {
     let far_off = |run: &Run| Timestamp(FAR_OFF.0 + run.started_at.0 * 64 + i64::from(job.id.0 % 64));
     match &job.state {
-        JobState::Running { run } => run.limit_reached_at(job.time_limit).unwrap_or_else(|| far_off(run)),
+        JobState::Running { run } => {
+            let paused = match run.suspended_since {
+                None => Some(0),
+                Some(since) => run.preemption.and_then(|own| own.until).map(|until| until.0 - since.0),
+            };
+            let limit = run.limit_reached_at(job.time_limit).zip(paused).map(|(at, paused)| Timestamp(at.0 + paused));
+            limit.unwrap_or_else(|| far_off(run)).min(crate::preempt::cut_off_time(run).unwrap_or(Timestamp::NEVER))
+        }
         _ => Timestamp(0),
     }
 }
@@ -127,7 +134,7 @@ impl Scheduler {
         from: Timestamp,
         shortened: Option<TimeLimit>,
     ) -> Option<Vec<Allocation>> {
-        self.allocate_all(applicant, |job, limit, index, slot| {
+        self.allocate_at(applicant, (from, shortened), |job, limit, index, slot| {
             let window = Window::lasting(from, milliseconds(shortened.map_or(limit, |own| own.min(limit))));
             let is_open = if from > self.now { slot.node.takes_jobs() } else { self.is_open_to(job, slot) };
             is_open.then(|| timeline.offer(index, slot, window))
@@ -145,7 +152,13 @@ impl Scheduler {
     ) -> Option<Plan> {
         let plan_in = |timeline: &mut Timeline, room: Shared<Room>| {
             let length = self.stay(applicant.jobs, &room);
-            let start = timeline.earliest(&self.inventory, &room, from, length)?;
+            let mut start = timeline.earliest(&self.inventory, &room, from, length)?;
+            while self.index.has_special_rules
+                && let Some(later) =
+                    self.restricted_until(applicant.jobs, &room.allocations, Window::lasting(start, length))
+            {
+                start = timeline.earliest(&self.inventory, &room, later, length)?;
+            }
             Some(Plan { room, window: Window::lasting(start, length) })
         };
         let plan = plan_in(timeline, known.clone())?;
@@ -153,6 +166,8 @@ impl Scheduler {
         if *effort == 0 || is_only_room {
             return Some(plan);
         }
+        // A search tries the moments at which something changes.
+        self.reservation_ends().for_each(|at| timeline.whole.book(Window::lasting(at, 0), &Amounts::default(), 0));
         let better = self.search(applicant, timeline, Window { from, until: plan.window.from }, effort);
         let better = better.and_then(|allocations| plan_in(timeline, self.room(applicant.jobs, allocations).into()));
         Some(better.filter(|better| better.window.from < plan.window.from).unwrap_or(plan))

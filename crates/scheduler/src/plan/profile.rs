@@ -40,7 +40,7 @@ impl Amounts {
         self.gres.iter_mut().zip(&other.gres).for_each(|(own, other)| *own += other * times);
     }
 
-    fn covers(&self, need: &Self) -> bool {
+    pub fn covers(&self, need: &Self) -> bool {
         self.cpus >= need.cpus
             && self.memory >= need.memory
             && self.gres.iter().zip(&need.gres).all(|(own, need)| own >= need)

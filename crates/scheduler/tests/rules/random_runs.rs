@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use proptest::prelude::*;
 use proptest::sample::{Index, select, subsequence};
 use proptest::test_runner::{Config, RngSeed};
-use slalom_model::{ExitStatus, Hook, Job, JobAction, JobFilter, JobId, NodeTransition, Phase, StepId, StepSpec};
+use slalom_model::{
+    ExitStatus, Hook, Job, JobAction, JobFilter, JobId, NodeTransition, Oversubscribe, Phase, StepId, StepSpec,
+};
 
 use crate::bench::*;
 
@@ -29,6 +31,30 @@ const OPTIONS: &[&str] = &[
     "on=n2",
 ];
 
+/// On a cluster with preemption, oversubscription and reservations, each job has one of these as well.
+const STANDINGS: &[&str] = &[
+    "partition=urgent cpus=4",
+    "partition=urgent",
+    "partition=urgent nodes=2 exclusive",
+    "partition=cancel cpus=4",
+    "partition=requeue cpus=4",
+    "partition=suspend exclusive",
+    "partition=suspend cpus=4",
+    "partition=main cpus=4 oversubscribe",
+    "partition=main,urgent",
+    "reservation=r0",
+    "reservation=r1 partition=suspend",
+];
+
+const RESERVATIONS: &[&str] = &[
+    "minutes=4 nodes=n1 IGNORE_JOBS",
+    "minutes=9 count=2 MAGNETIC",
+    "minutes=5 start=5 nodes=ALL MAINT IGNORE_JOBS",
+    "minutes=6 nodes=n[2-3] cores=3,5 purge=2",
+    "minutes=5 licenses=solver ANY_NODES",
+    "minutes=3 start=2 nodes=n2 FLEX OVERLAP",
+];
+
 #[derive(Clone, Debug)]
 enum Event {
     Submit(String),
@@ -40,7 +66,22 @@ enum Event {
     Disconnect(usize),
     Reboot(usize),
     Node(usize, NodeTransition),
+    Reserve(usize, &'static str),
     Restart,
+}
+
+fn special_event() -> impl Strategy<Value = Event> {
+    let with_standing = |(event, standing): (Event, &str)| match event {
+        Event::Submit(options) => {
+            Event::Submit(format!("{standing} {}", options.replace(" : ", &format!(" : {standing} "))))
+        }
+        event => event,
+    };
+    prop_oneof![
+        12 => (event(), select(STANDINGS)).prop_map(with_standing),
+        4 => (Just(Event::Submit(String::new())), select(STANDINGS)).prop_map(with_standing),
+        1 => (0..2_usize, select(RESERVATIONS)).prop_map(|(number, words)| Event::Reserve(number, words)),
+    ]
 }
 
 fn event() -> impl Strategy<Value = Event> {
@@ -100,6 +141,7 @@ fn apply(cluster: &mut Bench, event: Event) -> Option<JobId> {
         Event::Reboot(node) => cluster.reboot(&name(node)),
         Event::Node(node, transition) => drop(cluster.set_node(&name(node), transition)),
         Event::Restart => cluster.restart(),
+        Event::Reserve(number, words) => drop(cluster.reserve(&format!("r{number}"), words)),
         Event::Act(..) | Event::Step(_) | Event::Exit(..) => {}
     }
     None
@@ -134,15 +176,26 @@ fn heal(cluster: &mut Bench) {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 300, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { cases: 600, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
     fn no_job_is_lost_or_run_twice_and_all_end_once_the_faults_stop(
-        events in prop::collection::vec(event(), 1..60),
+        (is_special, events) in prop_oneof![
+            (Just(false), prop::collection::vec(event(), 1..60)),
+            (Just(true), prop::collection::vec(special_event(), 1..60)),
+        ],
         ends_at_once: bool,
         (has_hooks, at_allocation) in any::<(bool, bool)>(),
     ) {
-        let mut setup = cluster(3);
+        let mut setup = if is_special { crate::preemption::tiered(3) } else { cluster(3) };
+        for partition in setup.partitions.iter_mut().filter(|_| is_special) {
+            match partition.name.as_str() {
+                "main" => partition.oversubscribe = Oversubscribe::Yes(3),
+                "suspend" => partition.oversubscribe = Oversubscribe::Force(2),
+                "requeue" => partition.grace_seconds = 45,
+                _ => {}
+            }
+        }
         setup.nodes.iter_mut().skip(1).for_each(|node| add_gpus(node, "a100", 2));
         let (hooks, programs) = (&mut setup.policy.hooks, Vec::from_iter(has_hooks.then(|| "/hook".to_owned())));
         (hooks.prolog, hooks.epilog, hooks.at_allocation) = (programs.clone(), programs, at_allocation);

@@ -31,8 +31,9 @@ fn what_slalom_lacks_is_refused_by_name() {
     let cluster = Cluster::without_daemons();
     for (line, name) in [
         ("scontrol token", "token"),
-        ("scontrol create reservation nodes=n1", "reservation"),
-        ("scontrol update job 1 Switches=1", "Switches"),
+        ("scontrol create reservation Watts=5", "Watts"),
+        ("scontrol create reservation Flags=TIME_FLOAT", "TIME_FLOAT"),
+        ("scontrol update job 1 CoreSpec=1", "CoreSpec"),
         ("sacct --completion", "completion"),
     ] {
         let ran = cluster.run(line);

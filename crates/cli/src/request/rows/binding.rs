@@ -27,10 +27,9 @@ pub fn rows() -> Vec<Row<Request>> {
         valued("gres-flags", "FLAGS", "enforce-binding, disable-binding, ...", gres_flags),
         valued("switches", "COUNT[@WAIT]", "the most network switches to span", |job, given| {
             let typed = given.text();
-            let (count, wait) = typed.split_once('@').unwrap_or((&typed, "0"));
-            scaled(count).ok_or_else(|| not_numeric(given))?;
-            slalom_model::duration::parse_seconds(wait).map_err(|cause| invalid(given, cause))?;
-            job.note(given)
+            scaled(typed.split('@').next().unwrap_or_default()).ok_or_else(|| not_numeric(given))?;
+            job.resources.switches = Some(typed.parse().map_err(|cause| invalid(given, cause))?);
+            Ok(())
         }),
     ]
 }

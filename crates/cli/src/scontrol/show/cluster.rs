@@ -2,8 +2,8 @@
 
 use serde_json::json;
 use slalom_config::short_host_name;
-use slalom_model::License;
-use slalom_wire::Request;
+use slalom_model::{License, hostlist};
+use slalom_wire::{Reply, Request};
 
 use super::record::Record;
 use super::{Style, load_cluster, not_loaded};
@@ -34,11 +34,16 @@ pub fn licenses(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
     let is_empty = cluster.licenses.is_empty();
     cluster.licenses.retain(|license| name.is_none_or(|name| license.name == name));
     let free = |license: &License| license.total.saturating_sub(license.used);
+    let reserved = |license: &License| {
+        let active = cluster.reservations.iter().filter(|own| own.period.contains(connect::now()));
+        let counts = active.flat_map(|own| &own.licenses).filter(|own| own.name == license.name);
+        counts.fold(0_u32, |sum, own| sum.saturating_add(own.count))
+    };
     if let Some(notation) = style.notation() {
         let describe = |license: &License| {
             json!({
                 "LicenseName": license.name, "Total": license.total, "Used": license.used, "Free": free(license),
-                "Remote": false, "Reserved": 0, "LastConsumed": 0, "LastDeficit": 0, "LastUpdate": 0,
+                "Remote": false, "Reserved": reserved(license), "LastConsumed": 0, "LastDeficit": 0, "LastUpdate": 0,
             })
         };
         let times = [("last_update", moment(Some(connect::now())))];
@@ -52,26 +57,33 @@ pub fn licenses(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
         let mut out = Record::new();
         out.pair("LicenseName", &license.name).line().blanks((!style.one_line).into());
         out.pair("Total", license.total).pair("Used", license.used).pair("Free", free(license));
-        output::line(out.pair("Reserved", 0).pair("Remote", "no").text(style.one_line).trim_end());
+        output::line(out.pair("Reserved", reserved(license)).pair("Remote", "no").text(style.one_line).trim_end());
     }
     Ok(0)
 }
 
-pub fn reservations(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
-    let client = connect::client()?;
-    client.call(Request::Ping).map_err(|refusal| not_loaded("slurm_load_reservations", &refusal))?;
-    match (name, style.notation()) {
-        (Some(name), _) => style.not_found("Reservation", name),
-        (None, None) => style.none("reservations"),
-        (None, Some(notation)) => {
-            let times = [("last_update", moment(Some(connect::now())))];
-            json::print(notation, &client.contact().cluster_name, "reservations", &[], Clone::clone, &times).map(|()| 0)
+/// With a name, that switch, or the switches above that node.
+pub fn topology(name: Option<&str>, _: &Style) -> Result<u8, Failure> {
+    let reply =
+        connect::client()?.call(Request::Topology).map_err(|refusal| not_loaded("slurm_load_topo", &refusal))?;
+    let mut switches = if let Reply::Switches(switches) = reply { switches } else { Vec::new() };
+    if switches.is_empty() {
+        output::error("No topology information available");
+        return Ok(0);
+    }
+    if let Some(name) = name {
+        switches.retain(|switch| switch.name == name || switch.nodes.iter().any(|node| node == name));
+        if switches.is_empty() {
+            return Err(Failure::error(format_args!("Topology information contains no switch or node named {name}")));
         }
     }
-}
-
-pub fn topology() -> Result<u8, Failure> {
-    output::error("No topology information available");
+    for switch in &switches {
+        let mut out = Record::new();
+        out.pair("SwitchName", &switch.name).pair("Level", switch.level).pair("LinkSpeed", switch.link_speed);
+        out.pair("Nodes", hostlist::fold(&switch.nodes));
+        out.maybe("Switches", (!switch.switches.is_empty()).then(|| hostlist::fold(&switch.switches)));
+        output::print(out.text(true));
+    }
     Ok(0)
 }
 

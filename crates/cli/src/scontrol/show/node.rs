@@ -130,6 +130,7 @@ impl NodeView<'_> {
         out.line().maybe("Reason", reason.map(|why| format!("{} [{}@{}]", why.text, why.user, clock.show(why.at))));
         out.line().maybe("Comment", service.comment.as_ref());
         out.line().maybe("Extra", service.extra.as_ref());
+        out.line().maybe("ReservationName", self.node.reservation.as_ref().map(|own| &own.name));
         out
     }
 
@@ -185,7 +186,7 @@ impl NodeView<'_> {
             ("reason_changed_at", moment(reason.map(|reason| reason.at))),
             ("reason_set_by_user", text(reason.map(|reason| &reason.user))),
             ("resume_after", moment(None)),
-            ("reservation", json!("")),
+            ("reservation", json::text(self.node.reservation.as_ref().map(|own| &own.name))),
             ("suspend_time", infinite()),
             ("alloc_memory", json!(used.memory.0)),
             ("alloc_cpus", json!(used.cpus.len())),

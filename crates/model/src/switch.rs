@@ -1,0 +1,43 @@
+//! The network, as topology.conf describes it.
+
+use minicbor::{Decode, Encode};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct Switch {
+    #[n(0)]
+    pub name: String,
+    /// Zero for a leaf, to which nodes are connected.
+    #[n(1)]
+    pub level: u32,
+    #[n(2)]
+    pub link_speed: u32,
+    /// All that lie below it, in natural order.
+    #[n(3)]
+    pub nodes: Vec<String>,
+    /// Those directly below it.
+    #[n(4)]
+    pub switches: Vec<String>,
+}
+
+/// `--switches`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub struct SwitchLimit {
+    /// Of leaves.
+    #[n(0)]
+    pub count: u32,
+    /// `None` waits for as long as the site allows.
+    #[n(1)]
+    pub wait_seconds: Option<u32>,
+}
+
+impl std::str::FromStr for SwitchLimit {
+    type Err = crate::SyntaxError;
+
+    /// `COUNT[@WAIT]`.
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (count, wait) = text.split_once('@').map_or((text, None), |(count, wait)| (count, Some(wait)));
+        let count = count.parse().map_err(|_| Self::Err::not(count, "a number of switches"))?;
+        let wait = wait.map(crate::duration::parse_seconds).transpose()?.flatten();
+        Ok(Self { count, wait_seconds: wait.map(|seconds| seconds.try_into().unwrap_or(u32::MAX)) })
+    }
+}

@@ -1,0 +1,203 @@
+//! A job's turn on a cluster with reservations, oversubscription, preemption or switches: the ways to start, in order.
+
+use std::borrow::Cow;
+
+use slalom_config::Strategy;
+use slalom_model::{IndexSet, Job, PendingReason, PreemptMode, Preemption, Shared, TimeLimit};
+
+use super::Opening;
+use super::ahead::Ahead;
+use crate::Scheduler;
+use crate::plan::{Applicant, Timeline, Window};
+use crate::preempt::Choice;
+use crate::queue::{Place, Shape};
+use crate::sharing::jobs_per_cpu;
+use crate::timers::Timer;
+
+/// For how many jobs of one shape room is made at once, so that they do not wait out one grace time after another.
+const EARMARKS_LIMIT: u32 = 64;
+
+impl Scheduler {
+    /// Whether it has started.
+    pub(super) fn start_under_special_rules(
+        &mut self,
+        applicant: Applicant,
+        (place, shape): (Place, Shape),
+        ahead: &mut Ahead,
+    ) -> Result<bool, PendingReason> {
+        for inside in self.attracted(applicant) {
+            let jobs = std::slice::from_ref(&inside);
+            if let Some(opening) = self.find_opening(Applicant { jobs, ..applicant }, place, ahead) {
+                return self.start_in(opening, jobs, ahead).map(|()| true);
+            }
+        }
+        let opening = self.find_opening(applicant, place, ahead);
+        let opening = opening.or_else(|| self.opening_before_reservation(applicant, place, ahead));
+        if let Some(opening) = opening.or_else(|| self.shared_opening(applicant, place, ahead)) {
+            return self.start_in(opening, applicant.jobs, ahead).map(|()| true);
+        }
+        let impatient = applicant.jobs.iter().filter_map(|job| self.patience_ends_at(job)).filter(|at| *at > self.now);
+        self.index.timers.extend(impatient.min().map(|at| (at, Timer::Pass)));
+        for partition in applicant.partitions {
+            let applicant = Applicant { partitions: std::slice::from_ref(partition), ..applicant };
+            if let Some(has_started) = self.preempt_for(applicant, (place, shape), ahead)? {
+                return Ok(has_started);
+            }
+        }
+        Ok(false)
+    }
+
+    /// `--time-min` may let a job end before a reservation begins.
+    fn opening_before_reservation(&mut self, applicant: Applicant, place: Place, ahead: &mut Ahead) -> Option<Opening> {
+        let least = applicant.jobs[0].spec.time_min.filter(|_| !self.calendar.fences.is_empty())?;
+        let given = self.allocate_at(applicant, (self.now, Some(least)), |job, _, _, slot| {
+            self.is_open_to(job, slot).then_some(Cow::Borrowed(&slot.free))
+        })?;
+        let mut nodes = given.iter().flat_map(|own| &own.nodes).filter_map(|on| self.inventory.find(&on.node));
+        if self.policy.strategy == Strategy::Fcfs && nodes.any(|index| ahead.claims(index)) {
+            return None;
+        }
+        while ahead.plan_next(self, Some(place)) {}
+        self.backfill(applicant, ahead.timeline().unwrap_or(&Timeline::new(&self.inventory, self.now)))
+    }
+
+    /// The nodes on which jobs ahead, other than those that `gives_way`, are planned to start while this one would run.
+    fn spoken_for(
+        &mut self,
+        applicant: Applicant,
+        place: Place,
+        ahead: &mut Ahead,
+        gives_way: impl Fn(&Self, &Job) -> bool,
+    ) -> IndexSet {
+        while ahead.plan_next(self, Some(place)) {}
+        let until = Window::lasting(self.now, self.shortest_stay(applicant)).until;
+        let binding = ahead.all_plans().filter(|(id, plan)| {
+            plan.window.from < until
+                && self.view.jobs.get(id).is_some_and(|job| job.is_pending() && !gives_way(self, job))
+        });
+        let shares = binding.flat_map(|(_, plan)| &plan.room.allocations).flat_map(|own| &own.nodes);
+        self.inventory.find_all(shares.map(|share| &share.node))
+    }
+
+    fn shared_opening(&mut self, applicant: Applicant, place: Place, ahead: &mut Ahead) -> Option<Opening> {
+        let job = &applicant.jobs[0];
+        let shares = applicant.partitions.iter().any(|index| jobs_per_cpu(job, &self.view.partitions[*index]) > 1);
+        if !shares || !ahead.may_try(job) || self.allocate_shared(applicant, &IndexSet::default()).is_none() {
+            return None;
+        }
+        let closed = match self.policy.strategy {
+            Strategy::Fcfs => {
+                (0..self.inventory.len()).filter(|index| ahead.claims(*index)).map(|index| index as u32).collect()
+            }
+            _ => self.spoken_for(applicant, place, ahead, |_, other| other.id == job.id),
+        };
+        let allocations = self.allocate_shared(applicant, &closed)?;
+        // The timeline is about to count CPUs twice.
+        self.index.earmarks.wants_pass |= ahead.timeline().is_some();
+        Some((allocations, None))
+    }
+
+    /// `None` if preemption is of no use in that partition; else whether the job has started, or room is being made.
+    fn preempt_for(
+        &mut self,
+        applicant: Applicant,
+        (place, shape): (Place, Shape),
+        ahead: &mut Ahead,
+    ) -> Result<Option<bool>, PendingReason> {
+        let job = &applicant.jobs[0];
+        let theirs =
+            applicant.jobs[1..].iter().flat_map(|other| &other.spec.partitions).filter_map(|name| self.partition(name));
+        let tier = theirs.fold(self.view.partitions[applicant.partitions[0]].priority_tier, |least, own| {
+            least.min(own.priority_tier)
+        });
+        if !self.may_preempt(job, tier) || !ahead.may_try(job) {
+            return Ok(None);
+        }
+        let earmarked = self.index.earmarks.nodes_of(shape);
+        let mut candidates = self.candidates(applicant, tier);
+        self.index.timers.extend(candidates.next_at.map(|at| (at, Timer::Pass)));
+        // An earmark in another of its partitions is left for that one's turn.
+        if earmarked.intersection(&self.claim_of_all(applicant)).is_empty() && !earmarked.is_empty() {
+            return Ok(None);
+        }
+        let is_under_way = self.index.earmarks.remove(|own| own == shape);
+        let closed = self.preemption_would_help(applicant, &candidates).then(|| {
+            let gives_way = |scheduler: &Self, other: &Job| {
+                other.id == job.id
+                    || scheduler.outranks(job, tier, other)
+                    || !scheduler.index.earmarks.nodes_of(Shape::of(other)).is_empty()
+            };
+            self.spoken_for(applicant, place, ahead, gives_way).difference(&earmarked)
+        });
+        let (mut jobs, mut given, mut limits) = (Vec::new(), Vec::new(), Vec::new());
+        for turn in 0..self.jobs_to_make_room_for(applicant, shape) {
+            let choice =
+                closed.as_ref().and_then(|closed| self.choose_victims(applicant, &candidates, closed, is_under_way));
+            let Some(choice) = choice else { break };
+            jobs.extend_from_slice(applicant.jobs);
+            given.extend_from_slice(&choice.allocations);
+            limits.extend(
+                applicant.jobs.iter().zip(&choice.allocations).map(|(job, own)| self.limit_in(job, &own.partition)),
+            );
+            match self.check_start(&jobs, &given, &limits) {
+                Err(reason) if turn == 0 => return Err(reason),
+                Err(_) => break,
+                Ok(()) => {}
+            }
+            if turn == 0 && choice.victims.iter().all(|victim| victim.mode == PreemptMode::Suspend) {
+                return self.start_over(choice, applicant.jobs, &limits, ahead).map(|()| Some(true));
+            }
+            if self.make_room(choice, job, shape) {
+                candidates = self.candidates(applicant, tier);
+            }
+        }
+        if self.index.earmarks.nodes_of(shape).is_empty() {
+            self.index.earmarks.wants_pass |= is_under_way;
+            ahead.note_failure(job);
+            return Ok(None);
+        }
+        Ok(Some(false))
+    }
+
+    /// The first of the line, and those behind it that nothing else is known to hold back.
+    fn jobs_to_make_room_for(&self, applicant: Applicant, shape: Shape) -> u32 {
+        let is_plain = |job: &&Shared<Job>| {
+            job.components.is_none()
+                && job.spec.resources.licenses.is_empty()
+                && job.array.as_ref().is_none_or(|array| array.throttle.is_none())
+        };
+        let line = self.index.queue.lines.get(&shape).filter(|_| applicant.jobs.len() == 1);
+        let members = line.into_iter().flat_map(|line| line.members.values()).take(EARMARKS_LIMIT as usize);
+        members.take_while(is_plain).map(|job| job.count().min(EARMARKS_LIMIT)).sum::<u32>().clamp(1, EARMARKS_LIMIT)
+    }
+
+    /// Whether any job has been told to leave.
+    fn make_room(&mut self, choice: Choice, job: &Job, shape: Shape) -> bool {
+        for share in choice.allocations.into_iter().flat_map(|own| own.nodes) {
+            if let Some(index) = self.inventory.find(&share.node) {
+                self.index.earmarks.add(shape, index, share);
+            }
+        }
+        let mut staying = choice.victims;
+        staying.retain(|victim| !victim.is_preempted && victim.mode != PreemptMode::Suspend);
+        staying.iter().for_each(|victim| self.evict(victim, job.id));
+        self.settle_stale();
+        self.index.earmarks.wants_pass |= !staying.is_empty();
+        !staying.is_empty()
+    }
+
+    /// Suspends the victims and starts the job on their CPUs.
+    fn start_over(
+        &mut self,
+        choice: Choice,
+        jobs: &[Shared<Job>],
+        limits: &[TimeLimit],
+        ahead: &mut Ahead,
+    ) -> Result<(), PendingReason> {
+        let until = limits.iter().max().and_then(|limit| limit.seconds()).map(|seconds| self.now.plus_seconds(seconds));
+        let preemption = Preemption { mode: PreemptMode::Suspend, by: jobs[0].id, at: self.now, until };
+        choice.victims.iter().flat_map(|victim| &victim.parts).for_each(|part| self.displace(part.id, preemption));
+        self.index.earmarks.wants_pass |= ahead.timeline().is_some();
+        self.start_in((choice.allocations, None), jobs, ahead)
+    }
+}

@@ -1,0 +1,97 @@
+//! Stops and continues a job's processes, for an administrator or for a more urgent job. Its clock stands still.
+
+use slalom_model::{Fault, Job, JobId, JobState, Order, Preemption, Refusal, Run, Shared, Timestamp};
+
+use crate::Scheduler;
+
+impl Scheduler {
+    fn set_suspended(&mut self, mut job: Shared<Job>, mut run: Run, suspended: bool) {
+        if run.suspended_since.is_some() != suspended {
+            let since = std::mem::replace(&mut run.suspended_since, suspended.then_some(self.now));
+            run.suspended_seconds += since.map_or(0, |since| self.now.seconds() - since.seconds());
+            for step in self.view.steps_of(job.current_attempt()).cloned().collect::<Vec<_>>() {
+                self.order_step(&step, &Order::Suspend { step: step.key, suspended });
+            }
+        }
+        job.edit().state = JobState::Running { run };
+        self.put(job);
+    }
+
+    /// As in Slurm, others may have the job's CPUs meanwhile, and it shares them if they still do when it resumes.
+    pub(crate) fn suspend(&mut self, job: Shared<Job>, suspended: bool) -> Result<(), Refusal> {
+        let mut run = match &job.state {
+            JobState::Running { run } => run.clone(),
+            JobState::Pending { .. } => return Err(Fault::JOB_PENDING.into()),
+            JobState::Completing { .. } | JobState::Ended { .. } => return Err(Fault::ALREADY_DONE.into()),
+        };
+        match (run.holds_cpus(), suspended) {
+            (false, true) => return Err(Fault::JOB_NOT_RUNNING.because("it is suspended already")),
+            (true, false) if run.is_displaced() => {
+                return Err(Fault::DISABLED.because("it was preempted, and resumes by itself when its CPUs are free"));
+            }
+            (true, false) => return Err(Fault::JOB_NOT_SUSPENDED.into()),
+            _ => {}
+        }
+        (run.preemption, run.has_lent_cpus) = (run.preemption.filter(|_| !run.is_displaced()), true);
+        self.set_suspended(job, run, suspended);
+        Ok(())
+    }
+
+    /// One that is displaced already now waits for both.
+    pub(crate) fn displace(&mut self, id: JobId, preemption: Preemption) {
+        let job = self.view.jobs[&id].clone();
+        let JobState::Running { run } = &job.state else { return };
+        let earlier = run.preemption.map_or(preemption.until, |own| own.until);
+        let until = preemption.until.zip(earlier).map(|(one, other)| one.max(other));
+        let run = Run { preemption: Some(Preemption { until, ..preemption }), ..run.clone() };
+        self.set_suspended(job, run, true);
+    }
+
+    /// The job alone, or those components that are still running.
+    pub(crate) fn running_parts(&self, job: &Shared<Job>) -> Vec<Shared<Job>> {
+        let mut parts = if job.components.is_some() { self.view.components(job) } else { vec![job.clone()] };
+        parts.retain(|part| matches!(part.state, JobState::Running { .. }));
+        parts
+    }
+
+    /// Whether another job has its CPUs, other than by sharing them. Of two that are displaced, the later goes on first.
+    fn is_kept_off(&self, job: &Job, run: &Run) -> bool {
+        let age = |job: &Job, run: &Run| -> (Timestamp, JobId) { (run.started_at, job.leader()) };
+        let keeps_off = |other: &Job, theirs: &Run| {
+            let shares = run.jobs_per_cpu.min(theirs.jobs_per_cpu) > 1
+                && run.allocation.partition == theirs.allocation.partition
+                && !self.outranks(other, self.tier_of_run(theirs), job);
+            let waits_behind =
+                theirs.is_displaced() && theirs.suspended_since.is_some() && age(other, theirs) <= age(job, run);
+            !shares && !waits_behind
+        };
+        run.allocation.nodes.iter().any(|share| {
+            let holdings =
+                self.inventory.find(&share.node).into_iter().flat_map(|index| &self.inventory.slot(index).jobs);
+            let on_its_cpus =
+                holdings.filter(|(_, own)| own.holds_cpus && !own.share().cpus.intersection(&share.cpus).is_empty());
+            on_its_cpus
+                .map(|((_, id), _)| &self.view.jobs[id])
+                .any(|other| other.run().is_some_and(|run| keeps_off(other, run)))
+        })
+    }
+
+    /// The displaced parts of the job, if all can go on.
+    pub(crate) fn ready_to_resume(&self, id: JobId) -> Option<Vec<Shared<Job>>> {
+        let mut parts = self.running_parts(&self.view.jobs[&id]);
+        parts.retain(|part| part.run().is_some_and(Run::is_displaced));
+        let is_ready = |part: &Shared<Job>| part.run().is_some_and(|run| !self.is_kept_off(part, run));
+        (!parts.is_empty() && parts.iter().all(is_ready)).then_some(parts)
+    }
+
+    /// After the pass, so that the next urgent job takes over without waking them.
+    pub(crate) fn resume_displaced(&mut self) {
+        for id in self.index.displaced.clone() {
+            for part in self.ready_to_resume(id).unwrap_or_default() {
+                if let Some(run) = part.run().cloned() {
+                    self.set_suspended(part, Run { preemption: None, ..run }, false);
+                }
+            }
+        }
+    }
+}
