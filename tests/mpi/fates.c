@@ -14,7 +14,7 @@ int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    MPI_Barrier(MPI_COMM_WORLD);
+    /* The ranks have not spoken, so only the launcher can tell the rest. */
     if (rank == size - 1) {
         if (!strcmp(argv[1], "abort"))
             MPI_Abort(MPI_COMM_WORLD, 42);

@@ -110,6 +110,8 @@ pub struct Exchange {
     lives: BTreeMap<u32, Life>,
     /// The ranks here and below in the tree.
     ended: BTreeMap<u32, ExitStatus>,
+    /// The first rank, anywhere, that failed without finalizing.
+    first_death: Option<(u32, ExitStatus)>,
     is_linked: bool,
     /// Why the tree is of no more use.
     cut: Option<String>,
@@ -130,6 +132,7 @@ impl Exchange {
             awaited_supplies: Vec::new(),
             lives: BTreeMap::new(),
             ended: BTreeMap::new(),
+            first_death: None,
             is_linked: false,
             cut: None,
             effects: VecDeque::new(),
@@ -187,10 +190,7 @@ impl Exchange {
             Message::Fetch(fetch) => self.route_fetch(fetch),
             Message::Fetched(fetch, value) => self.route_fetched(fetch, value),
             Message::Ended(rank, exit) => self.note_end(rank, exit),
-            Message::Event(event) => {
-                self.effects.push_back(Effect::Event(event.clone()));
-                self.spread(event, neighbour);
-            }
+            Message::Event(event) => self.announce(event, neighbour),
         }
     }
 
@@ -249,6 +249,14 @@ impl Exchange {
 
     fn send_up(&mut self, message: Message) {
         self.send(World::parent(self.host).into_iter().collect(), message);
+    }
+
+    fn announce(&mut self, event: Event, from: usize) {
+        if let Event::Death { rank, exit } = event {
+            self.first_death = self.first_death.or((!exit.is_success()).then_some((rank, exit)));
+        }
+        self.effects.push_back(Effect::Event(event.clone()));
+        self.spread(event, from);
     }
 
     fn spread(&mut self, event: Event, from: usize) {

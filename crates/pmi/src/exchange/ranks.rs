@@ -2,7 +2,7 @@
 
 use slalom_model::ExitStatus;
 
-use super::{Effect, Exchange, Message, Urgency};
+use super::{Exchange, Message, Urgency};
 use crate::{Asker, Event};
 
 const ABORT_MESSAGE_LIMIT: usize = 1000;
@@ -34,6 +34,10 @@ impl Exchange {
     }
 
     pub(super) fn abort(&mut self, rank: u32, code: i32, message: &str) {
+        // Open MPI aborts on hearing of a death, and that may reach srun before the death does.
+        if let Some((dead, exit)) = self.first_death {
+            return self.fail_death(dead, exit, Urgency::Now);
+        }
         let printable = message.trim().chars().map(|letter| if letter.is_control() { ' ' } else { letter });
         let message: String = printable.take(ABORT_MESSAGE_LIMIT).collect();
         let colon = if message.is_empty() { "" } else { ": " };
@@ -46,12 +50,10 @@ impl Exchange {
         let life = self.lives.get_mut(&rank);
         let has_died = life.is_some_and(|life| std::mem::take(&mut life.is_within_program));
         if has_died && !exit.is_success() {
-            let cause = format!("{} failed before MPI_Finalize", self.world.describe(rank));
-            self.fail(cause, exit, Urgency::Soon);
+            self.fail_death(rank, exit, Urgency::Soon);
         }
         if has_died {
-            self.effects.push_back(Effect::Event(Event::Death { rank, exit }));
-            self.spread(Event::Death { rank, exit }, self.host);
+            self.announce(Event::Death { rank, exit }, self.host);
         }
         self.note_end(rank, exit);
         if self.lives.keys().any(|other| self.strands(rank, *other)) {
@@ -76,6 +78,10 @@ impl Exchange {
     fn strands(&self, ended: u32, other: u32) -> bool {
         let programs = self.lives.get(&ended).map_or(0, |life| life.programs);
         self.lives.get(&other).is_some_and(|life| life.uses_pmix && life.is_within_program && life.programs > programs)
+    }
+
+    fn fail_death(&mut self, rank: u32, exit: ExitStatus, urgency: Urgency) {
+        self.fail(format!("{} failed before MPI_Finalize", self.world.describe(rank)), exit, urgency);
     }
 
     fn fail_stranded(&mut self, rank: u32) {

@@ -165,6 +165,9 @@ fn every_host_hears_once_of_a_rank_that_dies() {
     hosts.sort_unstable();
     assert_eq!(hosts, [0, 1, 2, 3, 4, 5, 6]);
     assert_eq!(step.first_failure(), ("rank 5 on n6 failed before MPI_Finalize", 9, Urgency::Soon));
+    step.failures.clear();
+    step.call(2, Call::Abort { rank: 2, code: 14, message: String::new() });
+    assert_eq!(step.first_failure(), ("rank 5 on n6 failed before MPI_Finalize", 9, Urgency::Now));
 }
 
 #[test]
