@@ -9,6 +9,10 @@ use crate::slalom::personal;
 
 /// Nothing is contacted until the first request, which starts a personal cluster if that is the one and it is down.
 pub fn client() -> Result<Client, Failure> {
+    // `--gres=help` asks the cluster while options are read.
+    if cfg!(fuzzing) {
+        return Err(Failure::error("a fuzzer reaches no cluster"));
+    }
     let contact = Contact::read(&Site::find(None)?)?;
     let in_a_job = std::env::var_os(CLUSTER_VARIABLE).is_some();
     Ok(match contact.site {

@@ -21,19 +21,42 @@ const BACKLOG_LIMIT: usize = 16_384;
 const MEASURE_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Dropping it ends the connection.
-pub(crate) struct AgentLink {
+pub struct AgentLink {
     frames: mpsc::Sender<Vec<u8>>,
     /// Tells this connection from an earlier one of the same node.
     serial: u64,
 }
 
 impl AgentLink {
-    pub fn send(&self, frames: Vec<u8>) -> bool {
+    /// With the frames to be sent, once the agent has been welcomed.
+    pub fn open(serial: u64) -> (Self, mpsc::Receiver<Vec<u8>>) {
+        let (frames, backlog) = mpsc::channel(BACKLOG_LIMIT);
+        (Self { frames, serial }, backlog)
+    }
+
+    pub(crate) fn send(&self, frames: Vec<u8>) -> bool {
         self.frames.try_send(frames).is_ok()
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.frames.is_closed()
     }
 }
 
 impl Engine {
+    pub fn agent_connected(&mut self, node: String, report: NodeReport, link: AgentLink) -> Result<(), Refusal> {
+        self.scheduler.node_connected(&node, report)?;
+        self.agents.insert(node, link);
+        Ok(())
+    }
+
+    pub fn agent_disconnected(&mut self, node: &str, serial: u64) {
+        if self.agents.get(node).is_some_and(|agent| agent.serial == serial) {
+            self.agents.remove(node);
+            self.scheduler.node_disconnected(node);
+        }
+    }
+
     pub(crate) fn tell_agents(&self, message: &ToAgent) {
         let frames = frame::encode(message);
         self.agents.values().for_each(|agent| _ = agent.send(frames.clone()));
@@ -64,13 +87,10 @@ async fn write_all(mut out: impl AsyncWrite + Unpin, mut frames: mpsc::Receiver<
 impl Controller {
     pub(crate) async fn serve_agent(&self, node: String, report: NodeReport, mut stream: Stream) -> io::Result<()> {
         let _connected = self.connected.subscribe();
-        let ((frames, backlog), serial, name) = (mpsc::channel(BACKLOG_LIMIT), next_serial(), node.clone());
-        let echo = frames.downgrade();
-        let welcomed = self.decide(move |engine| {
-            engine.scheduler.node_connected(&name, report)?;
-            engine.agents.insert(name, AgentLink { frames, serial });
-            Ok(())
-        });
+        let (serial, name) = (next_serial(), node.clone());
+        let (link, backlog) = AgentLink::open(serial);
+        let echo = link.frames.downgrade();
+        let welcomed = self.decide(move |engine| engine.agent_connected(name, report, link));
         if let Err(refusal) = welcomed.await {
             return frame::send(&mut stream, &Reply::Refused(refusal)).await;
         }
@@ -87,12 +107,7 @@ impl Controller {
         if let Err(error) = conversation.await {
             tracing::info!(node, "disconnected: {error}");
         }
-        self.tell(move |engine| {
-            if engine.agents.get(&node).is_some_and(|agent| agent.serial == serial) {
-                engine.agents.remove(&node);
-                engine.scheduler.node_disconnected(&node);
-            }
-        });
+        self.tell(move |engine| engine.agent_disconnected(&node, serial));
         Ok(())
     }
 

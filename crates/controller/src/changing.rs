@@ -17,7 +17,18 @@ use crate::people::host_of;
 
 /// For a job's description, which is kept in memory: its name, comment, paths, arguments and lists of nodes.
 const DESCRIPTION_LIMIT_BYTES: usize = 4 << 20;
+/// Linux starts no program with more than 6 MB of arguments and variables.
+const ENVIRONMENT_LIMIT_BYTES: usize = 8 << 20;
 const AGENTS_STOP_WITHIN: Duration = Duration::from_secs(2);
+
+pub(crate) fn check_size(what_is: &str, bytes: usize, limit_bytes: usize) -> Result<(), Refusal> {
+    let refusal = || Fault::TOO_LONG.because(format!("{what_is} over {} MB", limit_bytes >> 20));
+    (bytes <= limit_bytes).then_some(()).ok_or_else(refusal)
+}
+
+pub(crate) fn check_description(encoded: &[u8]) -> Result<(), Refusal> {
+    check_size("the options and arguments are", encoded.len(), DESCRIPTION_LIMIT_BYTES)
+}
 
 fn together(leader: Submission, followers: Vec<Submission>) -> Vec<Submission> {
     [leader].into_iter().chain(followers).collect()
@@ -83,13 +94,12 @@ impl Controller {
             return Err(Fault::TOO_LONG
                 .because(format!("the script has {} bytes, and max_script_size is {limit}", script.len())));
         }
-        if frame::to_bytes(&(&submission, &followers)).len() > DESCRIPTION_LIMIT_BYTES {
-            return Err(Fault::TOO_LONG
-                .because(format!("the options and arguments are over {} MB", DESCRIPTION_LIMIT_BYTES >> 20)));
-        }
+        check_description(&frame::to_bytes(&(&submission, &followers)))?;
         let mut contents = Vec::new();
         if let JobKind::Batch(batch) = &mut submission.spec.kind {
-            contents.extend([script.0, frame::to_bytes(&context)].map(|content| (digest_of(&content), content)));
+            let context = frame::to_bytes(&context);
+            check_size("the environment is", context.len(), ENVIRONMENT_LIMIT_BYTES)?;
+            contents.extend([script.0, context].map(|content| (digest_of(&content), content)));
             (batch.script, batch.context) = (contents[0].0, contents[1].0);
         }
         Ok(Prepared { submitter, submission, followers, contents, messages })

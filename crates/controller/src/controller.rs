@@ -11,8 +11,9 @@ use slalom_scheduler::Snapshot;
 use slalom_store::{Reader, Store};
 use slalom_wire::Authority;
 use slalom_wire::local::{self, Door};
+use slalom_wire::quota::{self, Seats};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{Notify, Semaphore, oneshot, watch};
+use tokio::sync::{Notify, Semaphore, broadcast, oneshot, watch};
 
 use crate::agents::Measurements;
 use crate::attendance::Attendance;
@@ -23,6 +24,8 @@ use crate::{listen, mail};
 
 /// How many history queries run at once.
 const READERS_LIMIT: usize = 8;
+/// A member's connection that falls this many behind is ended, and the member connects again.
+const REVOCATIONS_LIMIT: usize = 256;
 
 pub(crate) struct Controller {
     pub epoch: u64,
@@ -30,6 +33,9 @@ pub(crate) struct Controller {
     pub config: watch::Sender<Arc<Config>>,
     pub snapshots: watch::Receiver<Arc<Snapshot>>,
     pub people: People,
+    pub seats: Seats,
+    /// The names of members whose connections must end.
+    pub revocations: broadcast::Sender<String>,
     pub submit_hook: crate::submit_hook::SubmitHook,
     pub attendance: Attendance,
     pub measurements: Measurements,
@@ -104,6 +110,9 @@ impl Listening {
             config,
             snapshots,
             people: People::default(),
+            // An eighth of the descriptors is for the lobby, and another is sure to be left for agents and the store.
+            seats: Seats::new(quota::descriptors() / 4 * 3),
+            revocations: broadcast::Sender::new(REVOCATIONS_LIMIT),
             submit_hook: Arc::new(script.into()),
             attendance: Attendance::default(),
             measurements: Measurements::default(),

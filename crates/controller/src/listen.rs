@@ -1,16 +1,18 @@
 //! Accepts connections, finds out who is at the other end, and lets each kind of peer do only what is its own.
 
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::os::unix::net::UnixListener;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use nix::sys::socket::{Backlog, listen};
 use slalom_config::{Config, Site};
 use slalom_model::{Fault, Refusal};
 use slalom_wire::frame::{self, REQUEST_LIMIT_BYTES, STRANGER_LIMIT_BYTES};
 use slalom_wire::local::{self, Peer};
+use slalom_wire::quota::{self, OPENING_PATIENCE};
 use slalom_wire::{Authority, Opening, Reply, Stream};
 use tokio::io::BufReader;
 use tokio::time::{sleep, timeout};
@@ -18,20 +20,13 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::agents::config_files;
 use crate::controller::Controller;
+use crate::intake;
+use crate::lobby::Lobby;
+use crate::members::Credential;
 
-/// A peer that has not said what it wants by then is dropped.
-const OPENING_PATIENCE: Duration = Duration::from_secs(30);
+const LOBBY_LIMIT: usize = 10_000;
 /// After a failed accept, which mostly means that descriptors have run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
-
-enum Identity {
-    /// A process on this host.
-    Local(Peer),
-    /// It showed the certificate of this member.
-    Member(String),
-    /// It showed none, or one that has been revoked.
-    Stranger(Arc<Authority>),
-}
 
 pub(crate) fn bind(config: &Config) -> anyhow::Result<TcpListener> {
     let port = config.controller_port;
@@ -42,7 +37,10 @@ pub(crate) fn bind(config: &Config) -> anyhow::Result<TcpListener> {
             .collect(),
         None => vec![(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()],
     };
-    TcpListener::bind(&addresses[..]).with_context(|| format!("cannot listen on SlurmctldPort {port}"))
+    let listener =
+        TcpListener::bind(&addresses[..]).with_context(|| format!("cannot listen on SlurmctldPort {port}"))?;
+    listen(&listener, Backlog::MAXALLOWABLE)?;
+    Ok(listener)
 }
 
 async fn accepted<T>(result: io::Result<T>) -> Option<T> {
@@ -59,9 +57,7 @@ pub(crate) async fn locally(controller: Arc<Controller>, listener: UnixListener)
     loop {
         let Some((stream, _)) = accepted(listener.accept().await).await else { continue };
         let controller = controller.clone();
-        tokio::spawn(
-            async move { controller.converse(Identity::Local(local::peer(&stream)?), Box::new(stream)).await },
-        );
+        tokio::spawn(async move { controller.serve_local(local::peer(&stream)?, buffered(stream)).await });
     }
 }
 
@@ -73,56 +69,86 @@ pub(crate) async fn remotely(
 ) -> io::Result<()> {
     listener.set_nonblocking(true)?;
     let listener = tokio::net::TcpListener::from_std(listener)?;
+    let mut lobby = Lobby::new((quota::descriptors() / 8).min(LOBBY_LIMIT));
     loop {
-        let Some((socket, _)) = accepted(listener.accept().await).await else { continue };
+        let Some((socket, from)) = accepted(listener.accept().await).await else { continue };
         let (controller, acceptor, authority) = (controller.clone(), acceptor.clone(), authority.clone());
+        let mut place = lobby.enter();
         tokio::spawn(async move {
             socket.set_nodelay(true)?;
-            let stream = timeout(OPENING_PATIENCE, acceptor.accept(socket)).await??;
-            let member = match stream.get_ref().1.peer_certificates().and_then(<[_]>::first) {
-                Some(certificate) => controller.member_with(certificate.to_vec()).await,
+            let stream = place.during(async { timeout(OPENING_PATIENCE, acceptor.accept(socket)).await? }).await?;
+            let revocations = controller.revocations.subscribe();
+            let credential = match stream.get_ref().1.peer_certificates().and_then(<[_]>::first) {
+                Some(certificate) => controller.member_with(certificate).await,
                 None => None,
             };
-            controller.converse(member.map_or(Identity::Stranger(authority), Identity::Member), Box::new(stream)).await
+            let Some(credential) = credential else {
+                return place.during(controller.serve_stranger(&authority, from.ip(), buffered(stream))).await;
+            };
+            drop(place);
+            let serving = controller.serve_member(&authority, &credential, buffered(stream));
+            controller.until_revoked(&credential.name, revocations, serving).await
         });
+        // Handshakes are dear, so a flood of them adds only one to each round of the other connections' work.
+        tokio::task::yield_now().await;
     }
 }
 
-async fn opening(stream: &mut Stream, limit: u32) -> io::Result<Opening> {
-    let opening = timeout(OPENING_PATIENCE, frame::receive(stream, limit)).await?;
-    if let Some(error) = opening.as_ref().err().filter(|error| error.kind() == io::ErrorKind::InvalidData) {
-        let refusal = Fault::NOT_SUPPORTED.because(format!("the controller does not understand the request: {error}"));
-        frame::send(stream, &Reply::Refused(refusal)).await?;
-    }
-    opening
+fn buffered(stream: impl slalom_wire::Duplex + 'static) -> Stream {
+    Box::new(BufReader::new(stream))
+}
+
+async fn answer(mut stream: Stream, reply: Result<Reply, Refusal>) -> io::Result<()> {
+    frame::send(&mut stream, &reply.unwrap_or_else(Reply::Refused)).await
+}
+
+fn not_its_own() -> Result<Reply, Refusal> {
+    Err(Fault::ACCESS_DENIED.because("that is not this peer's to ask"))
 }
 
 impl Controller {
-    async fn converse(self: Arc<Self>, identity: Identity, stream: Stream) -> io::Result<()> {
-        let mut stream: Stream = Box::new(BufReader::new(stream));
-        let limit = if matches!(identity, Identity::Stranger(_)) { STRANGER_LIMIT_BYTES } else { REQUEST_LIMIT_BYTES };
-        let is_personal = matches!(self.config().site, Site::Personal(_));
-        let reply: Result<Reply, Refusal> = match (identity, opening(&mut stream, limit).await?) {
-            (Identity::Local(peer), Opening::Request(request)) => return self.serve_request(peer, None, request, stream).await,
-            (Identity::Member(host), Opening::Relay(peer)) => match opening(&mut stream, limit).await? {
-                Opening::Request(request) => return self.serve_request(peer, Some(host), request, stream).await,
-                _ => Err(Fault::ACCESS_DENIED.because("only a command's request can be relayed")),
-            },
-            (Identity::Local(peer), Opening::Agent { node, report }) if is_personal && peer.uid == nix::unistd::geteuid().as_raw() => {
+    /// A process on this host.
+    async fn serve_local(self: Arc<Self>, peer: Peer, stream: Stream) -> io::Result<()> {
+        let Some((opening, stream)) = self.serve_command(peer, None, stream).await? else { return Ok(()) };
+        let is_own = matches!(self.config().site, Site::Personal(_)) && peer.uid == nix::unistd::geteuid().as_raw();
+        match opening {
+            Opening::Agent { node, report } if is_own => self.serve_agent(node, *report, stream).await,
+            _ => answer(stream, not_its_own()).await,
+        }
+    }
+
+    async fn serve_member(
+        self: &Arc<Self>,
+        authority: &Authority,
+        member: &Credential,
+        mut stream: Stream,
+    ) -> io::Result<()> {
+        let reply = match intake::receive(&mut stream, REQUEST_LIMIT_BYTES, None).await?.opening {
+            Opening::Relay(peer) => {
+                let Some((_, stream)) = self.serve_command(peer, Some(&member.name), stream).await? else {
+                    return Ok(());
+                };
+                return answer(stream, Err(Fault::ACCESS_DENIED.because("only a command's request can be relayed")))
+                    .await;
+            }
+            Opening::Agent { node, report } if node == member.name => {
                 return self.serve_agent(node, *report, stream).await;
             }
-            (Identity::Member(name), Opening::Agent { node, report }) if name == node => {
-                return self.serve_agent(node, *report, stream).await;
-            }
-            (Identity::Member(_), Opening::Configuration) => Ok(Reply::Files(config_files(&self.config()))),
-            (Identity::Stranger(authority), Opening::Join { name, token, public_key }) => {
-                self.join(&authority, name, &token, public_key.0).await.map(Reply::Certificate)
-            }
-            (Identity::Stranger(_), _) => Err(Fault::ACCESS_DENIED.because(
+            Opening::Configuration => Ok(Reply::Files(config_files(&self.config()))),
+            Opening::Renew { public_key } => self.renew(authority, member, public_key.0).await,
+            _ => not_its_own(),
+        };
+        answer(stream, reply).await
+    }
+
+    /// It showed no certificate, or one that has been revoked.
+    async fn serve_stranger(&self, authority: &Authority, from: IpAddr, mut stream: Stream) -> io::Result<()> {
+        let reply = match intake::receive(&mut stream, STRANGER_LIMIT_BYTES, None).await?.opening {
+            Opening::Join { name, token, public_key } => self.join(authority, name, from, &token, public_key.0).await,
+            _ => Err(Fault::ACCESS_DENIED.because(
                 "this host has no certificate, or it was revoked; to join again, delete member.certificate from its spool folder",
             )),
-            (Identity::Local(_) | Identity::Member(_), _) => Err(Fault::ACCESS_DENIED.because("that is not this peer's to ask")),
         };
-        frame::send(&mut stream, &reply.unwrap_or_else(Reply::Refused)).await
+        answer(stream, reply).await
     }
 }

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
 
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, PKCS_ED25519, PublicKeyData, SignatureAlgorithm,
@@ -10,7 +11,7 @@ use rcgen::{
 use rustls::client::WantsClientCert;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
-use rustls::server::WebPkiClientVerifier;
+use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
 use rustls::{ClientConfig, ConfigBuilder, RootCertStore, ServerConfig};
 use tokio_rustls::TlsAcceptor;
 
@@ -19,6 +20,8 @@ use crate::{JOIN_FILE, random, same_secret};
 
 const FILE: &str = "slalom.authority";
 const LABEL: &str = "slalom-authority-1";
+
+const PUBLIC_KEY_BYTES: usize = 32;
 
 pub struct Authority {
     issuer: Issuer<'static, KeyPair>,
@@ -64,6 +67,13 @@ fn roots(authority: &[u8]) -> io::Result<Arc<RootCertStore>> {
     Ok(Arc::new(roots))
 }
 
+/// The public key that one of an authority's certificates is for.
+pub fn key_in(certificate: &[u8]) -> Option<Vec<u8>> {
+    let certificate = CertificateDer::from(certificate);
+    let described = ParsedCertificate::try_from(&certificate).ok()?.subject_public_key_info();
+    described.last_chunk::<PUBLIC_KEY_BYTES>().map(Vec::from)
+}
+
 impl Authority {
     /// Also leaves the join file in `state_dir`. Deleting that file and starting again changes its token.
     pub fn open(state_dir: &Path) -> io::Result<Self> {
@@ -94,8 +104,14 @@ impl Authority {
         same_secret(token, &self.join.token)
     }
 
-    pub fn certify(&self, name: &str, public_key: &[u8]) -> io::Result<Vec<u8>> {
-        Ok(named(name).signed_by(&PublicKey(public_key), &self.issuer).map_err(io::Error::other)?.der().to_vec())
+    /// It has no start that a controller's clock could be behind.
+    pub fn certify(&self, name: &str, public_key: &[u8], lifetime: Duration) -> io::Result<Vec<u8>> {
+        if public_key.len() != PUBLIC_KEY_BYTES {
+            return Err(io::Error::other("that is not an Ed25519 key"));
+        }
+        let mut parameters = named(name);
+        parameters.not_after = rcgen::date_time_ymd(1970, 1, 1) + UNIX_EPOCH.elapsed().unwrap_or_default() + lifetime;
+        Ok(parameters.signed_by(&PublicKey(public_key), &self.issuer).map_err(io::Error::other)?.der().to_vec())
     }
 
     /// It lets in a peer that shows no certificate, so that it can join; the caller must allow it nothing else.

@@ -35,21 +35,22 @@ pub fn encode(message: &impl Encode<()>) -> Vec<u8> {
     frame
 }
 
-/// A buffer for the body, which grows as bytes arrive: a claimed length alone reserves little.
-fn body_for(header: [u8; 4], limit: u32) -> io::Result<(u64, Vec<u8>)> {
+fn length_in(header: [u8; 4], limit: u32) -> io::Result<u32> {
     let length = u32::from_be_bytes(header);
     if length > limit {
         let problem = format!("a message of {length} bytes is over the limit of {limit}");
         return Err(io::Error::new(io::ErrorKind::InvalidData, problem));
     }
-    Ok((length.into(), Vec::with_capacity(length.min(1 << 16) as usize)))
+    Ok(length)
 }
 
-fn finish<T: for<'b> Decode<'b, ()>>(body: &[u8], length: u64) -> io::Result<T> {
-    if (body.len() as u64) < length {
-        return Err(io::ErrorKind::UnexpectedEof.into());
-    }
-    from_bytes(body)
+/// It grows as bytes arrive: a claimed length alone reserves little.
+fn buffer_for(length: u32) -> Vec<u8> {
+    Vec::with_capacity(length.min(1 << 16) as usize)
+}
+
+fn whole(body: Vec<u8>, length: u32) -> io::Result<Vec<u8>> {
+    if body.len() < length as usize { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(body) }
 }
 
 pub fn write(out: &mut impl Write, message: &impl Encode<()>) -> io::Result<()> {
@@ -60,9 +61,10 @@ pub fn write(out: &mut impl Write, message: &impl Encode<()>) -> io::Result<()> 
 pub fn read<T: for<'b> Decode<'b, ()>>(input: &mut impl Read, limit: u32) -> io::Result<T> {
     let mut header = [0; 4];
     input.read_exact(&mut header)?;
-    let (length, mut body) = body_for(header, limit)?;
-    input.take(length).read_to_end(&mut body)?;
-    finish(&body, length)
+    let length = length_in(header, limit)?;
+    let mut body = buffer_for(length);
+    input.take(length.into()).read_to_end(&mut body)?;
+    from_bytes(&whole(body, length)?)
 }
 
 pub async fn send(out: &mut (impl AsyncWrite + Unpin), message: &impl Encode<()>) -> io::Result<()> {
@@ -72,11 +74,20 @@ pub async fn send(out: &mut (impl AsyncWrite + Unpin), message: &impl Encode<()>
 
 /// Like [`read`]. Dropping the future part-way loses bytes, so it must not race in a `select!` that goes on reading.
 pub async fn receive<T: for<'b> Decode<'b, ()>>(input: &mut (impl AsyncRead + Unpin), limit: u32) -> io::Result<T> {
+    let length = receive_length(input, limit).await?;
+    from_bytes(&receive_body(input, length).await?)
+}
+
+pub async fn receive_length(input: &mut (impl AsyncRead + Unpin), limit: u32) -> io::Result<u32> {
     let mut header = [0; 4];
     input.read_exact(&mut header).await?;
-    let (length, mut body) = body_for(header, limit)?;
-    input.take(length).read_to_end(&mut body).await?;
-    finish(&body, length)
+    length_in(header, limit)
+}
+
+pub async fn receive_body(input: &mut (impl AsyncRead + Unpin), length: u32) -> io::Result<Vec<u8>> {
+    let mut body = buffer_for(length);
+    input.take(length.into()).read_to_end(&mut body).await?;
+    whole(body, length)
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rcgen::KeyPair;
 use rustls::ClientConfig;
-use rustls::pki_types::{PrivatePkcs8KeyDer, ServerName};
+use rustls::pki_types::ServerName;
 use slalom_config::{Contact, Site};
 use slalom_model::Bytes;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -17,10 +17,12 @@ use tokio_rustls::TlsConnector;
 
 use crate::authority::{new_key, trusting};
 use crate::credentials::{CONTROLLER_NAME, JoinFile, read_fields, write_fields};
-use crate::{JOIN_FILE, Opening, Reply, frame, local, unexpected_reply};
+use crate::membership::Membership;
+use crate::{JOIN_FILE, Opening, Reply, frame, local};
 
 const KEY: (&str, &str) = ("member.key", "slalom-key-1");
-const CERTIFICATE: (&str, &str) = ("member.certificate", "slalom-certificate-1");
+/// The clock can jump or the host sleep, so the time to renew is looked at again this often.
+const RENEWAL_CHECK: Duration = Duration::from_secs(600);
 
 pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
@@ -47,8 +49,29 @@ impl Uplink {
             stream.set_nonblocking(true)?;
             return Ok(Box::new(UnixStream::from_std(stream)?));
         }
-        let patience = Duration::from_secs(self.contact.message_timeout_seconds.max(1).into());
-        tokio::time::timeout(patience, async { self.dial(self.member().await?).await }).await?
+        tokio::time::timeout(self.patience(), async { self.dial(self.member().await?.settings()?).await }).await?
+    }
+
+    fn patience(&self) -> Duration {
+        Duration::from_secs(self.contact.message_timeout_seconds.max(1).into())
+    }
+
+    /// Joins if need be, takes a new key and certificate if they are due, and says when to call again. Open connections
+    /// stay, and the old pair stays good, so a lost answer or a crash costs nothing.
+    pub async fn renew(&self) -> io::Result<Duration> {
+        let renewal = async {
+            let mut member = self.member().await?;
+            if member.until_renewal().is_zero() {
+                let key = new_key()?;
+                let opening = Opening::Renew { public_key: Bytes(key.public_key_raw().to_vec()) };
+                let reply = ask(&mut self.dial(member.settings()?).await?, &opening).await?;
+                member = Membership::granted(member.authority, &key, reply)?;
+                let _alone = self.joining.lock().await;
+                member.write(&self.folder)?;
+            }
+            Ok(member.until_renewal().min(RENEWAL_CHECK))
+        };
+        tokio::time::timeout(self.patience(), renewal).await?
     }
 
     /// Connects, sends `opening` and reads its reply. A refusal is an error with the hint as its text.
@@ -73,33 +96,28 @@ impl Uplink {
     }
 
     /// The TLS identity of this member. A join file from another authority means that the cluster was made anew.
-    async fn member(&self) -> io::Result<ClientConfig> {
+    async fn member(&self) -> io::Result<Membership> {
         let _alone = self.joining.lock().await;
         let [own, copied] = self.join_paths().map(|path| JoinFile::read(&path));
         let join = match own {
             Ok(Some(join)) => Ok(Some(join)),
             Ok(None) | Err(_) => copied,
         };
-        let key = self.key()?;
-        let path = self.folder.join(CERTIFICATE.0);
-        let [authority, certificate] = match (read_fields::<2>(&path, CERTIFICATE.1)?, join) {
-            (Some(kept), Ok(Some(join))) if kept[0] == join.authority => kept,
-            (Some(kept), Ok(None) | Err(_)) => kept,
-            (_, Ok(Some(join))) => {
-                let certificate = self.join(&join, &key).await?;
-                write_fields(&path, CERTIFICATE.1, &[&join.authority, &certificate])?;
-                [join.authority, certificate]
-            }
-            (None, Err(error)) => return Err(error),
-            (None, Ok(None)) => {
-                let [_, beside] = self.join_paths();
-                let advice = "run `slalom join-file` on the controller's host and save what it prints as";
-                return Err(io::Error::other(format!("there is no join file: {advice} {}", beside.display())));
-            }
+        let advice = || {
+            let [_, beside] = self.join_paths();
+            format!("run `slalom join-file` on the controller's host and save what it prints as {}", beside.display())
         };
-        let builder = trusting(&authority)?;
-        let key = PrivatePkcs8KeyDer::from(key.serialize_der());
-        builder.with_client_auth_cert(vec![certificate.into()], key.into()).map_err(io::Error::other)
+        match (Membership::read(&self.folder)?, join) {
+            (Some(kept), Ok(Some(join))) if kept.authority == join.authority => match kept.has_expired() {
+                true => self.join(join, &kept.key()?).await,
+                false => Ok(kept),
+            },
+            (_, Ok(Some(join))) => self.join(join, &self.key()?).await,
+            (Some(kept), _) if !kept.has_expired() => Ok(kept),
+            (_, Err(error)) => Err(error),
+            (Some(_), Ok(None)) => Err(io::Error::other(format!("this host's certificate has expired: {}", advice()))),
+            (None, Ok(None)) => Err(io::Error::other(format!("there is no join file: {}", advice()))),
+        }
     }
 
     /// Saved before joining, so that a join that was cut off can be repeated.
@@ -113,13 +131,12 @@ impl Uplink {
         Ok(key)
     }
 
-    async fn join(&self, join: &JoinFile, key: &KeyPair) -> io::Result<Vec<u8>> {
+    async fn join(&self, join: JoinFile, key: &KeyPair) -> io::Result<Membership> {
         let config = trusting(&join.authority)?.with_no_client_auth();
-        let (token, public_key) = (Bytes(join.token.clone()), Bytes(key.public_key_raw().to_vec()));
-        match ask(&mut self.dial(config).await?, &Opening::Join { name: self.name.clone(), token, public_key }).await? {
-            Reply::Certificate(certificate) => Ok(certificate.0),
-            _ => Err(io::Error::other(unexpected_reply())),
-        }
+        let (token, public_key) = (Bytes(join.token), Bytes(key.public_key_raw().to_vec()));
+        let opening = Opening::Join { name: self.name.clone(), token, public_key };
+        let member = Membership::granted(join.authority, key, ask(&mut self.dial(config).await?, &opening).await?)?;
+        member.write(&self.folder).map(|()| member)
     }
 }
 

@@ -30,7 +30,6 @@ impl Clock {
     }
 
     /// In UTC.
-    #[cfg(test)]
     pub fn fixed(now: Timestamp, style: &str) -> Self {
         Self { now, zone: TimeZone::UTC.into(), style: Style::named(style.to_owned()) }
     }

@@ -3,7 +3,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use slalom_model::accounting::{Association, AssociationKey, Edit, ListChange, ROOT, Setting, Shares, Subject, Verb};
+use slalom_model::accounting::{
+    Association, AssociationKey, Directory, Edit, ListChange, ROOT, Setting, Shares, Subject, Verb,
+};
+use slalom_wire::About;
 
 use super::Session;
 use super::add::user_name;
@@ -14,7 +17,8 @@ use crate::failure::Failure;
 use crate::output;
 
 struct Loader<'a> {
-    session: &'a Session<'a>,
+    directory: &'a Directory,
+    about: &'a About,
     settler: Settler<'a>,
     /// `Cluster=` has said that the file is meant for this one.
     is_renamed: bool,
@@ -70,7 +74,53 @@ fn cleared(own: &Association) -> Vec<Setting> {
     own.limits.iter().map(|(limit, amounts)| Setting::Limit(limit, lifted(amounts))).chain(rest).chain(qos).collect()
 }
 
-impl Loader<'_> {
+impl<'a> Loader<'a> {
+    fn new(directory: &'a Directory, about: &'a About) -> Self {
+        let (new_qos, edits, users, coordinators, seen, needed) = Default::default();
+        let (settler, parent) = (Settler::new(about), ROOT.to_owned());
+        Self {
+            directory,
+            about,
+            settler,
+            is_renamed: false,
+            is_clean: false,
+            parent,
+            new_qos,
+            edits,
+            users,
+            coordinators,
+            seen,
+            needed,
+        }
+    }
+
+    fn read(mut self, path: &str, text: &str) -> Result<Vec<Edit>, Failure> {
+        let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
+        let mut lines = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')).peekable();
+        let titles =
+            lines.next_if(|(_, line)| line.starts_with("Name|")).map(|(_, line)| line.split('|').collect::<Vec<_>>());
+        let problem = |number: usize, cause: String| {
+            Failure::bare(format_args!(" error: Problem with line({number})"))
+                .hint(format_args!("{path}:{number}: {cause}"))
+        };
+        for (number, line) in lines {
+            let read = match &titles {
+                Some(titles) => self.row(titles, line, number),
+                None => self.line(line, number),
+            };
+            read.map_err(|cause| problem(number, cause))?;
+        }
+        if let Some((name, number)) = self.needed.iter().find(|(name, _)| !self.has_qos(name)) {
+            let advice = "first load a file with what `sacctmgr -P show qos` prints on the old cluster";
+            return Err(problem(*number, format!("there is no QOS {name}; {advice}")));
+        }
+        if self.edits.is_empty() || (self.is_clean && self.seen.is_empty()) {
+            return Err(Failure::error(format_args!("{path} has no accounts to load")));
+        }
+        self.settler.warn();
+        Ok(self.finish())
+    }
+
     fn line(&mut self, text: &str, number: usize) -> Result<(), String> {
         let (kind, rest) = text.split_once('-').ok_or("a line is KIND - 'NAME', then any number of :KEY=VALUE")?;
         let pieces = pieces(rest)?;
@@ -80,7 +130,7 @@ impl Loader<'_> {
         match kind.trim().to_lowercase().as_str() {
             "qos" => self.qos(name, &words, number),
             "cluster" | "machine" => {
-                let own = &self.session.about.cluster_name;
+                let own = &self.about.cluster_name;
                 if !self.is_renamed && !name.eq_ignore_ascii_case(own) {
                     return Err(format!("the file is of cluster {name}; add Cluster={own} to load it into this one"));
                 }
@@ -91,7 +141,7 @@ impl Loader<'_> {
             "parent" => {
                 self.parent = name.to_lowercase();
                 let key = AssociationKey::of_account(&self.parent);
-                let exists = self.seen.contains(&key) || self.session.directory.associations.contains_key(&key);
+                let exists = self.seen.contains(&key) || self.directory.associations.contains_key(&key);
                 exists.then_some(()).ok_or_else(|| format!("account {name} must be added before it is a parent"))
             }
             "account" | "project" => {
@@ -131,12 +181,12 @@ impl Loader<'_> {
     }
 
     fn has_qos(&self, name: &str) -> bool {
-        self.session.directory.qos.contains_key(name)
+        self.directory.qos.contains_key(name)
             || self.new_qos.iter().any(|edit| matches!(&edit.subject, Subject::Qos(own) if own == name))
     }
 
     fn association(&mut self, key: AssociationKey, settings: Vec<Setting>) {
-        let (known, is_first) = (self.session.directory.associations.get(&key), self.seen.insert(key.clone()));
+        let (known, is_first) = (self.directory.associations.get(&key), self.seen.insert(key.clone()));
         let verb = if known.is_none() && is_first { Verb::Add } else { Verb::Change };
         let reset = known.filter(|_| self.is_clean && is_first).map(|own| cleared(own)).unwrap_or_default();
         self.edits.push(Edit { verb, subject: Subject::of(&key), settings: [reset, settings].concat() });
@@ -178,7 +228,7 @@ impl Loader<'_> {
 
     /// A dump of one cluster may name accounts that only another has.
     fn finish(self) -> Vec<Edit> {
-        let directory = &self.session.directory;
+        let directory = self.directory;
         let is_kept = |key: &&AssociationKey| {
             !self.is_clean
                 || self.seen.contains(key)
@@ -236,22 +286,14 @@ fn summary(edits: &[Edit]) -> Vec<String> {
     counts.into_iter().map(|((verb, kind), subjects)| format!(" {verb} {} {kind}", subjects.len())).collect()
 }
 
+/// The edits that a dump would make to a new cluster.
+pub fn read_into_empty(text: &str) -> Result<Vec<Edit>, Failure> {
+    let (directory, about) = Default::default();
+    Loader { is_renamed: true, ..Loader::new(&directory, &about) }.read("dump", text)
+}
+
 pub(super) fn load(session: &Session, words: &[String]) -> Result<u8, Failure> {
-    let (new_qos, edits, users, coordinators, seen, needed) = Default::default();
-    let (settler, parent) = (Settler::new(&session.about), ROOT.to_owned());
-    let mut loader = Loader {
-        session,
-        settler,
-        is_renamed: false,
-        is_clean: false,
-        parent,
-        new_qos,
-        edits,
-        users,
-        coordinators,
-        seen,
-        needed,
-    };
+    let mut loader = Loader::new(&session.directory, &session.about);
     let mut path = None;
     for word in words.iter().map(|word| Word::of(word)) {
         match (word.of_key("Cluster", 2), word.of_key("File", 1).or(word.value.is_none().then_some(word.text))) {
@@ -268,30 +310,7 @@ pub(super) fn load(session: &Session, words: &[String]) -> Result<u8, Failure> {
     let bytes =
         std::fs::read(path).map_err(|cause| Failure::bare(format_args!(" Unable to read \"{path}\": {cause}")))?;
     let text = String::from_utf8_lossy(&bytes);
-    let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
-    let mut lines = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')).peekable();
-    let titles =
-        lines.next_if(|(_, line)| line.starts_with("Name|")).map(|(_, line)| line.split('|').collect::<Vec<_>>());
-    let problem = |number: usize, cause: String| {
-        Failure::bare(format_args!(" error: Problem with line({number})"))
-            .hint(format_args!("{path}:{number}: {cause}"))
-    };
-    for (number, line) in lines {
-        let read = match &titles {
-            Some(titles) => loader.row(titles, line, number),
-            None => loader.line(line, number),
-        };
-        read.map_err(|cause| problem(number, cause))?;
-    }
-    if let Some((name, number)) = loader.needed.iter().find(|(name, _)| !loader.has_qos(name)) {
-        let advice = "first load a file with what `sacctmgr -P show qos` prints on the old cluster";
-        return Err(problem(*number, format!("there is no QOS {name}; {advice}")));
-    }
-    if loader.edits.is_empty() || (loader.is_clean && loader.seen.is_empty()) {
-        return Err(Failure::error(format_args!("{path} has no accounts to load")));
-    }
-    loader.settler.warn();
-    let edits = loader.finish();
+    let edits = loader.read(path, &text)?;
     let summary = summary(&edits);
     session.commit(edits, &summary)
 }

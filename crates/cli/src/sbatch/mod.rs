@@ -53,6 +53,12 @@ pub fn check_script(path: &Path) -> Result<u8, Failure> {
     Ok(0)
 }
 
+/// Those of the job or its first component, from a script alone.
+pub fn read_options(text: Vec<u8>) -> Result<Options, Failure> {
+    let script = Script { text: script::checked(text)?, job_name: "sbatch".into(), path: None };
+    Ok(gather(&table(), &script, &[], &[])?.0)
+}
+
 /// Gives the options of the job or its first component, with the warnings of all, and those of any later components.
 fn gather(
     table: &Table<Options>,

@@ -72,7 +72,7 @@ fn unreadable(name: &Path, error: &io::Error) -> Failure {
     }
 }
 
-fn checked(text: Vec<u8>) -> Result<Vec<u8>, Failure> {
+pub fn checked(text: Vec<u8>) -> Result<Vec<u8>, Failure> {
     let text = as_unix_saves_it(text);
     if text.is_empty() {
         return Err(Failure::error("Batch script is empty!"));

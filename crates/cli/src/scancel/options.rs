@@ -138,10 +138,13 @@ fn states(options: &mut Options, given: &Given) -> Result<(), Failure> {
     set(&mut options.filter.phases, phases.map_err(unknown)?)
 }
 
+const NODE_FILE_LIMIT_BYTES: u64 = 32 << 20;
+
 fn nodes(options: &mut Options, given: &Given) -> Result<(), Failure> {
     let mut list = given.text();
     if list.contains('/') {
-        let file = std::fs::read(given.raw()).map_err(|cause| given.invalid(format_args!("{list}: {cause}")))?;
+        let file = crate::request::read_bounded(given.raw().as_ref(), NODE_FILE_LIMIT_BYTES);
+        let file = file.map_err(|cause| given.invalid(format_args!("{list}: {cause}")))?;
         list = String::from_utf8_lossy(&file).trim_start_matches('\u{feff}').to_owned();
     }
     match hostlist::expand(&list).map_err(|cause| given.invalid(cause))? {

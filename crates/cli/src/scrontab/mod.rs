@@ -1,6 +1,6 @@
 //! scrontab: shows, edits, replaces and removes a user's table of recurring jobs.
 
-mod entries;
+pub mod entries;
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};

@@ -12,11 +12,11 @@ pub mod hosts;
 mod job;
 mod options;
 mod parts;
-mod programs;
+pub mod programs;
 mod progress;
 mod routes;
 pub mod session;
-mod wording;
+pub mod wording;
 
 use std::ffi::OsString;
 use std::path::Path;

@@ -44,7 +44,7 @@ pub fn ranks_without_program(programs: &[Program], task_count: u32) -> IndexSet 
     programs.iter().fold(all.clone(), |left, program| left.difference(program.ranks.as_ref().unwrap_or(&all)))
 }
 
-fn parse(text: &[u8]) -> Result<Vec<Program>, (usize, String)> {
+pub fn parse(text: &[u8]) -> Result<Vec<Program>, (usize, String)> {
     let text = text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text);
     let mut lines = (1..).zip(text.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii_end));
     let (mut programs, mut rest, mut named) = (Vec::new(), None, IndexSet::default());

@@ -5,18 +5,43 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use slalom_config::Contact;
-use slalom_model::Fault;
-use slalom_wire::local::{self, Door};
+use slalom_model::{Fault, Refusal};
+use slalom_wire::local::{self, Door, Peer};
+use slalom_wire::quota::{self, Chore, OPENING_PATIENCE, Seat, Seats};
 use slalom_wire::{Opening, Reply, Uplink, frame};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::task::JoinSet;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 /// How often to look whether another agent of this host has given up the door.
 const DOOR_INTERVAL: Duration = Duration::from_secs(3);
+const LONGEST_RENEWAL_PAUSE: Duration = Duration::from_secs(300);
 
-/// Never returns.
+/// Never returns. It also keeps the host's certificate fresh.
 pub async fn serve(contact: Contact, uplink: Arc<Uplink>) {
+    tokio::join!(take_commands(contact, uplink.clone()), keep_renewing(&uplink));
+}
+
+async fn keep_renewing(uplink: &Uplink) {
+    let mut pause = Duration::ZERO;
+    loop {
+        match uplink.renew().await {
+            Ok(wait) => {
+                pause = Duration::ZERO;
+                sleep(wait).await;
+            }
+            Err(error) => {
+                pause = (pause * 2).clamp(Duration::from_millis(250), LONGEST_RENEWAL_PAUSE);
+                if pause == LONGEST_RENEWAL_PAUSE {
+                    tracing::warn!("cannot renew this host's certificate: {error}");
+                }
+                sleep(pause).await;
+            }
+        }
+    }
+}
+
+async fn take_commands(contact: Contact, uplink: Arc<Uplink>) {
     let open = || {
         let listener = local::listen(&contact, Door::Relay)?;
         listener.set_nonblocking(true)?;
@@ -29,11 +54,12 @@ pub async fn serve(contact: Contact, uplink: Arc<Uplink>) {
         }
     };
     tracing::info!("relaying this host's commands");
-    let mut commands = JoinSet::new();
+    // A command takes two descriptors, and half of all stay for the node's steps.
+    let (mut commands, seats) = (JoinSet::new(), Seats::new(quota::descriptors() / 4));
     loop {
         tokio::select! {
             accepted = listener.accept() => match accepted {
-                Ok((command, _)) => drop(commands.spawn(relay(command, uplink.clone()))),
+                Ok((command, _)) => drop(commands.spawn(admit(command, seats.clone(), uplink.clone()))),
                 // Out of descriptors: the command waits in the backlog.
                 Err(_) => sleep(Duration::from_millis(100)).await,
             },
@@ -42,19 +68,30 @@ pub async fn serve(contact: Contact, uplink: Arc<Uplink>) {
     }
 }
 
-async fn relay(mut command: UnixStream, uplink: Arc<Uplink>) -> io::Result<()> {
-    let opening = Opening::Relay(local::peer(&command)?);
+async fn admit(mut command: UnixStream, seats: Seats, uplink: Arc<Uplink>) -> io::Result<()> {
+    let peer = local::peer(&command)?;
+    let refusal = match seats.take(peer.uid) {
+        Ok(seat) => match Box::pin(relay(&mut command, peer, seat, &uplink)).await? {
+            Ok(()) => return Ok(()),
+            Err(refusal) => refusal,
+        },
+        Err(refusal) => refusal,
+    };
+    frame::send(&mut command, &Reply::Refused(refusal)).await
+}
+
+/// A command that says nothing costs the controller nothing, and one user's handshakes are made a few at a time.
+async fn relay(command: &mut UnixStream, peer: Peer, seat: Seat, uplink: &Uplink) -> io::Result<Result<(), Refusal>> {
+    timeout(OPENING_PATIENCE, command.readable()).await??;
     let connected = async {
+        let _turn = seat.turn(Chore::Ordinary).await;
         let mut controller = uplink.connect().await?;
-        frame::send(&mut controller, &opening).await.map(|()| controller)
+        frame::send(&mut controller, &Opening::Relay(peer)).await.map(|()| controller)
     };
     match connected.await {
-        Ok(mut controller) => tokio::io::copy_bidirectional(&mut command, &mut controller).await.map(drop),
+        Ok(mut controller) => tokio::io::copy_bidirectional(command, &mut controller).await.map(|_| Ok(())),
         Err(error) => {
-            let refusal = Fault::UNREACHABLE.because(format!("this host's relay cannot reach the controller: {error}"));
-            frame::send(&mut command, &Reply::Refused(refusal)).await?;
-            // A command reads only once it has written, so its request must not meet a closed socket.
-            tokio::io::copy(&mut command, &mut tokio::io::sink()).await.map(drop)
+            Ok(Err(Fault::UNREACHABLE.because(format!("this host's relay cannot reach the controller: {error}"))))
         }
     }
 }
