@@ -66,9 +66,18 @@ pub struct CopyPlace {
     /// Each node then has a file of its own there, so that nodes can share the folder.
     #[n(1)]
     pub is_folder: bool,
+    /// They are in [`CopyPlace::libraries_of`] the file.
+    #[cbor(n(2), default)]
+    pub has_libraries: bool,
 }
 
 impl CopyPlace {
+    pub fn libraries_of(copy: &std::path::Path) -> std::path::PathBuf {
+        let mut folder = copy.as_os_str().to_owned();
+        folder.push("_libs");
+        folder.into()
+    }
+
     pub fn file(&self, step: slalom_model::StepKey, node: &str) -> std::path::PathBuf {
         let path = self.path.as_path();
         if self.is_folder { path.join(format!("slurm_bcast_{step}_{node}")) } else { path.to_owned() }

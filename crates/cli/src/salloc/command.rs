@@ -32,6 +32,7 @@ pub fn run(words: &[OsString], options: &Options, grant: &Grant, contact: &Conta
     // Only now, because a child would inherit the blocking.
     let signals = Signals::catch(ENDING_SIGNALS.into_iter().chain([Signal::SIGCHLD]))?;
     let (pid, id, mut job_is_over) = (Pid::from_raw(child.id().cast_signed()), grant.job.id, false);
+    let mut shown = None;
     loop {
         if let Some(status) = child.try_wait().map_err(Failure::error)? {
             let number = |value: Option<i32>| value.and_then(|value| value.try_into().ok()).unwrap_or(0);
@@ -50,7 +51,14 @@ pub fn run(words: &[OsString], options: &Options, grant: &Grant, contact: &Conta
                 continue;
             }
             Event::Signal(_) | Event::TimeUp => continue,
-            Event::Changed(job) => job.outcome().map(|outcome| outcome.ending.clone()),
+            Event::Changed(job) => {
+                if let Some(notice) = job.run().and_then(|run| run.notice.as_ref())
+                    && shown.replace(notice.0) != Some(notice.0)
+                {
+                    output::say(&notice.1);
+                }
+                job.outcome().map(|outcome| outcome.ending.clone())
+            }
             Event::Lost(_) => Some(Ending::Cancelled { by: None }),
         };
         let Some(ending) = ending.filter(|_| !job_is_over) else { continue };

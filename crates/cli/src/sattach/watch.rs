@@ -18,6 +18,7 @@ use crate::srun::console::{self, Console, RawTerminal, Writer};
 use crate::srun::hosts::{HostEvent, Listener};
 use crate::srun::session::outbound::Outbound;
 use crate::srun::session::{Event, opening};
+use crate::srun::wording;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Host {
@@ -107,7 +108,15 @@ async fn watch(client: &Client, options: &Options, step: &Step, task_count: u32)
                     tokio::spawn(arrival.serve(index, frames, console.clone(), sender.clone()));
                 }
             }
-            Event::Host(_, HostEvent::Tasks(_, TaskEvent::Exited(status) | TaskEvent::NotStarted(status))) => {
+            Event::Host(index, HostEvent::Tasks(ranks, TaskEvent::Exited(status) | TaskEvent::NotStarted(status))) => {
+                if !status.is_success() {
+                    console.say(&format!(
+                        "error: {}: {}: {}",
+                        names[index],
+                        wording::tasks(&ranks),
+                        wording::end(status)
+                    ));
+                }
                 exit = exit.worst(status);
             }
             Event::Host(index, HostEvent::InputTaken(count)) => outbound.input_taken(index, count),

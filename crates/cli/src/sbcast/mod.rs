@@ -1,23 +1,24 @@
 //! `sbcast`: copies a file to a job's nodes.
 
+mod libraries;
 mod receiver;
 
 use std::collections::HashSet;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use slalom_model::{Fault, Job, JobFilter, JobRef, Shared, hostlist};
 use slalom_wire::Client;
 
+pub use self::libraries::Libraries;
 pub use self::receiver::{Delivery, RECEIVER, receive};
 use crate::failure::Failure;
 use crate::options::Takes::{Nothing, Optional, Required};
-use crate::options::{Given, Operands, Table, advisory, flag, optional, refused, set, standard, valued};
+use crate::options::{Operands, Table, advisory, flag, optional, refused, set, standard, valued};
 use crate::srun::broadcast::Broadcast;
 use crate::{connect, output};
 
 pub const NO_COMPRESSION: &str = "files are sent as they are";
-pub const NO_LIBRARIES: &str = "Slalom copies the one file; link statically, or copy each library with sbcast";
 
 #[derive(Default)]
 pub struct Options {
@@ -26,6 +27,7 @@ pub struct Options {
     verbose: bool,
     job: Option<JobRef>,
     nodes: Vec<String>,
+    libraries: Libraries,
     timeout_seconds: Option<u32>,
 }
 
@@ -53,10 +55,15 @@ pub fn table() -> Table<Options> {
         .short('t')
         .variables(&["SBCAST_TIMEOUT"]),
         flag("verbose", "say what goes where", |own: &mut O, _| set(&mut own.verbose, true)).short('v'),
-        optional("send-libs", "no", "only no is accepted", |_, given| without_libraries(given))
-            .variables(&["SBCAST_SEND_LIBS"]),
+        optional("send-libs", "yes|no", "also copy its shared libraries, to DEST_libs", |own: &mut O, given| {
+            own.libraries.send(given)
+        })
+        .variables(&["SBCAST_SEND_LIBS"]),
         advisory("compress", Optional("TYPE"), NO_COMPRESSION).short('C').variables(&["SBCAST_COMPRESS"]),
-        advisory("exclude", Required("PATHS"), "no libraries are sent").variables(&["SBCAST_EXCLUDE"]),
+        valued("exclude", "PATHS", "send no library from under these", |own: &mut O, given| {
+            own.libraries.exclude(given)
+        })
+        .variables(&["SBCAST_EXCLUDE"]),
         advisory("size", Required("SIZE"), "the file is streamed").short('s').variables(&["SBCAST_SIZE"]),
         advisory("treewidth", Required("COUNT"), "each node connects to sbcast by itself")
             .short('F')
@@ -76,13 +83,6 @@ pub fn table() -> Table<Options> {
     }
 }
 
-pub fn without_libraries(given: &Given) -> Result<(), Failure> {
-    match given.text().to_ascii_lowercase().as_str() {
-        "no" | "n" => Ok(()),
-        _ => Err(Failure::error("--send-libs is not supported").hint(given.locate(NO_LIBRARIES))),
-    }
-}
-
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let (mut options, operands) = table().parse(arguments)?;
     let [source, destination] = &operands[..] else {
@@ -93,17 +93,26 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     })?;
     let (source, client) = (Path::new(source), connect::client()?);
     let copies = find(&client, &wanted, &options.nodes)?;
-    let mut path = PathBuf::from(destination);
+    let mut path = client.contact().launching.broadcast_folder.clone().unwrap_or_default().join(destination);
     if destination.as_encoded_bytes().ends_with(b"/") {
         path.push(source.file_name().unwrap_or_default());
     }
-    let Options { force, preserve, timeout_seconds, .. } = options;
+    let Options { force, preserve, timeout_seconds, ref libraries, .. } = options;
     for (job, nodes) in copies {
         if options.verbose {
             output::say(format_args!("copying {} to {} for job {}", source.display(), path.display(), job.label()));
         }
-        Broadcast { source, destination: &path, ends_with_node: false, nodes, force, preserve, timeout_seconds }
-            .send(&client, &job)?;
+        Broadcast {
+            source,
+            destination: &path,
+            libraries,
+            ends_with_node: false,
+            nodes,
+            force,
+            preserve,
+            timeout_seconds,
+        }
+        .send(&client, &job)?;
     }
     Ok(0)
 }

@@ -4,17 +4,18 @@ use std::ffi::OsString;
 use std::fs::{self, File, FileTimes, Permissions};
 use std::io;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use nix::sys::signal::{SigSet, Signal};
+use slalom_node::step::CopyPlace;
 
 use crate::failure::Failure;
 
 /// On a node this is the supervisor's own program, wherever that is installed. Called so, Slalom runs [`receive`].
 pub const RECEIVER: &str = "/proc/self/exe";
 
-/// The first argument, in JSON. The second is the destination.
+/// The first argument, in JSON. The second is the destination, and a third names a library of the program there.
 pub struct Delivery {
     pub size_bytes: u64,
     pub mode: u32,
@@ -25,13 +26,19 @@ pub struct Delivery {
 
 pub fn receive(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let misunderstood = || Failure::error("this sbcast is from another version of Slalom");
-    let [delivery, destination] = &arguments[..] else { return Err(misunderstood()) };
+    let [delivery, destination, library @ ..] = &arguments[..] else { return Err(misunderstood()) };
     let delivery = Delivery::from_argument(delivery.as_encoded_bytes()).ok_or_else(misunderstood)?;
     let (node, mut destination) = (std::env::var("SLURMD_NODENAME").unwrap_or_default(), destination.clone());
     if delivery.ends_with_node {
         destination.push(&node);
     }
-    let destination = Path::new(&destination);
+    let mut destination = PathBuf::from(destination);
+    if let [name] = library {
+        let folder = CopyPlace::libraries_of(&destination);
+        // If it cannot be made, storing the file says why.
+        let _ = fs::create_dir(&folder);
+        destination = folder.join(name);
+    }
     let partial = destination.with_file_name(format!(".sbcast-{:x}", u64::from_be_bytes(slalom_wire::random())));
     let (endings, doomed) = (SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]), partial.clone());
     let _ = endings.thread_block();
@@ -39,7 +46,7 @@ pub fn receive(arguments: Vec<OsString>) -> Result<u8, Failure> {
         let _ = endings.wait().map(|_| fs::remove_file(doomed));
         std::process::exit(1);
     });
-    let stored = delivery.store(&partial, destination);
+    let stored = delivery.store(&partial, &destination);
     let _ = fs::remove_file(partial);
     stored.map(|()| 0).map_err(|error| {
         let failure = Failure::error(format_args!("{node}: cannot write {}: {error}", destination.display()));

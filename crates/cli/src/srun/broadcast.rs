@@ -3,7 +3,7 @@
 //! The copy is a step that no listing shows, whose task on each node is [`crate::sbcast::receive`] and whose input is
 //! the file. So it runs as the job's owner, is held to srun's input window, and ends with the job.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
@@ -18,11 +18,12 @@ use super::options::{OnInterrupt, Options};
 use super::routes::Routes;
 use super::{Part, Srun, programs, run_step};
 use crate::failure::Failure;
-use crate::sbcast::{Delivery, RECEIVER};
+use crate::sbcast::{Delivery, Libraries, RECEIVER};
 
 pub struct Broadcast<'a> {
     pub source: &'a Path,
     pub destination: &'a Path,
+    pub libraries: &'a Libraries,
     /// Each node adds its own name to the destination.
     pub ends_with_node: bool,
     /// None means all of the job's.
@@ -34,10 +35,17 @@ pub struct Broadcast<'a> {
 
 impl Broadcast<'_> {
     pub fn send(self, client: &Client, job: &Job) -> Result<(), Failure> {
-        let unreadable = |error| Failure::error(format_args!("Can't open `{}`: {error}", self.source.display()));
-        let delivery = self.delivery().map_err(unreadable)?.to_argument().map_err(Failure::error)?;
+        self.send_file(self.source, None, client, job)?;
+        let libraries = self.libraries.of(self.source, &client.contact().launching)?;
+        libraries.iter().try_for_each(|library| self.send_file(library, library.file_name(), client, job))
+    }
+
+    fn send_file(&self, source: &Path, as_library: Option<&OsStr>, client: &Client, job: &Job) -> Result<(), Failure> {
+        let unreadable = |error| Failure::error(format_args!("Can't open `{}`: {error}", source.display()));
+        let delivery = self.delivery(source).map_err(unreadable)?.to_argument().map_err(Failure::error)?;
         let destination = std::path::absolute(self.destination).map_err(Failure::error)?;
-        let words = vec![RECEIVER.into(), delivery.into(), OsString::from(destination)];
+        let mut words = vec![RECEIVER.into(), delivery.into(), OsString::from(destination)];
+        words.extend(as_library.map(OsStr::to_owned));
         let mut options = Options {
             launch_timeout_seconds: self.timeout_seconds,
             on_interrupt: OnInterrupt::EndStep,
@@ -47,20 +55,20 @@ impl Broadcast<'_> {
         let mut spec = StepSpec { name: "sbcast".into(), overlap: true, is_broadcast: true, ..StepSpec::default() };
         (spec.resources.tasks_per_node, spec.resources.overcommit) = (Some(1), true);
         (spec.resources.required_nodes, spec.without_gres) = (self.nodes.clone(), true);
-        let (programs, routes) = (programs::single(&words), Routes::reading(self.source));
+        let (programs, routes) = (programs::single(&words), Routes::reading(source));
         let srun = Srun { options, words, programs, routes, context: Context::default(), client: client.clone() };
         match run_step(&[Part { srun: &srun, job }], vec![spec], false)? {
             exit if exit.is_success() => Ok(()),
-            _ => Err(Failure::error(format_args!("{} was not copied to every node", self.source.display()))),
+            _ => Err(Failure::error(format_args!("{} was not copied to every node", source.display()))),
         }
     }
 
-    fn delivery(&self) -> io::Result<Delivery> {
-        let facts = self.source.metadata()?;
+    fn delivery(&self, source: &Path) -> io::Result<Delivery> {
+        let facts = source.metadata()?;
         if !facts.is_file() {
             return Err(io::Error::other("it is not a regular file"));
         }
-        File::open(self.source)?;
+        File::open(source)?;
         Ok(Delivery {
             size_bytes: facts.len(),
             mode: facts.permissions().mode() & 0o777,
@@ -85,7 +93,9 @@ impl Srun {
             on_path.chain([name.to_owned()]).find(|path| path.is_file() && access(path, AccessFlags::X_OK).is_ok());
         let source = source.ok_or_else(|| Failure::error(format_args!("Can not execute {}", name.display())))?;
         let is_folder = typed.is_empty() || typed.as_encoded_bytes().ends_with(b"/");
-        Ok(Some((source, CopyPlace { path: self.options.request.work_dir()?.join(typed).into(), is_folder })))
+        let (site, work_dir) = (&self.client.contact().launching, self.options.request.work_dir()?);
+        let path = site.broadcast_folder.as_ref().unwrap_or(&work_dir).join(typed).into();
+        Ok(Some((source, CopyPlace { path, is_folder, has_libraries: self.options.libraries.are_sent(site) })))
     }
 
     /// The step has its number and its nodes, and its tasks wait for srun's word.
@@ -94,6 +104,7 @@ impl Srun {
         let broadcast = Broadcast {
             source: &source,
             destination: &place.file(key, ""),
+            libraries: &self.options.libraries,
             ends_with_node: place.is_folder,
             nodes,
             force: true,

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use slalom_config::MpiOffer;
+use slalom_config::{Launching, MpiOffer};
 use slalom_model::{IndexSet, JobId, JobRef, Signal};
 
 use crate::failure::Failure;
@@ -49,6 +49,7 @@ pub struct Options {
     pub task_epilog: Option<OsString>,
     /// `--bcast`. Empty for the working directory.
     pub broadcast_to: Option<OsString>,
+    pub libraries: sbcast::Libraries,
 }
 
 /// What a single Ctrl-C does.
@@ -77,6 +78,9 @@ impl Options {
         let request = &mut self.request;
         if !is_in_job && std::mem::take(&mut self.is_interactive) {
             request.hints.push("--interactive: it has no effect outside a job".into());
+        }
+        if self.broadcast_to.is_none() && self.libraries.are_sent(&Launching::default()) {
+            request.hints.push("--send-libs: it has no effect without --bcast".into());
         }
         let for_jobs = FOR_NEW_JOBS.iter().filter(|_| is_in_job).map(|long| (*long, "it has no effect inside a job"));
         for (long, why) in for_jobs {
@@ -190,6 +194,17 @@ fn running() -> Vec<Row<Options>> {
             set(&mut srun.broadcast_to, Some(given.value.clone().unwrap_or_default()))
         })
         .variables(&["SLURM_BCAST"]),
+        optional(
+            "send-libs",
+            "yes|no",
+            "with --bcast, also copy and use its shared libraries",
+            |srun: &mut O, given| srun.libraries.send(given),
+        )
+        .variables(&["SLURM_SEND_LIBS"]),
+        valued("bcast-exclude", "PATHS", "send no library from under these", |srun: &mut O, given| {
+            srun.libraries.exclude(given)
+        })
+        .variables(&["SLURM_BCAST_EXCLUDE"]),
         valued("prolog", "PROGRAM", "run it here before the step", |srun: &mut O, given| {
             set(&mut srun.prolog, given.value.clone())
         })
@@ -251,10 +266,7 @@ fn unsupported() -> Vec<Row<Options>> {
         advisory("treewidth", Required("COUNT"), NO_FAN_OUT),
         refused("async", Nothing, "srun stays with its step; put it in the background with &"),
         refused("parsable", Nothing, "it goes with --async, and srun stays with its step"),
-        advisory("bcast-exclude", Required("PATHS"), "no libraries are sent").variables(&["SLURM_BCAST_EXCLUDE"]),
         advisory("compress", Optional("TYPE"), sbcast::NO_COMPRESSION).variables(&["SLURM_COMPRESS"]),
-        optional("send-libs", "no", "only no is accepted", |_, given| sbcast::without_libraries(given))
-            .variables(&["SLURM_SEND_LIBS"]),
         refused("wait-for-children", Nothing, "a task ends with its first process; let that one wait for the others"),
     ]
 }

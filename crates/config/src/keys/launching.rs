@@ -1,8 +1,12 @@
-//! The keys of slurm.conf about how srun, salloc and the nodes start tasks.
+//! The keys of slurm.conf about how srun, salloc and the nodes start tasks, and how programs are copied to them.
+
+use std::path::PathBuf;
+
+use slalom_model::SyntaxError;
 
 use crate::Config;
 use crate::table::{Key, field, word};
-use crate::value::number;
+use crate::value::{items, number};
 
 type Row = Key<Config>;
 
@@ -24,6 +28,22 @@ pub struct Launching {
     /// salloc without a command runs srun with `interactive_options`, which are words for a shell.
     pub has_interactive_step: bool,
     pub interactive_options: String,
+    /// BcastParameters: DestDir and send_libs.
+    pub broadcast_folder: Option<PathBuf>,
+    pub sends_libraries: bool,
+    /// BcastExclude: every node has the libraries under these.
+    pub library_folders: Vec<String>,
+}
+
+impl Launching {
+    /// A value of BcastExclude, or of an option that replaces it.
+    pub fn read_folders(text: &str) -> Result<Vec<String>, SyntaxError> {
+        match items(text).find(|item| !item.starts_with('/')) {
+            _ if text.eq_ignore_ascii_case("none") => Ok(Vec::new()),
+            Some(item) => Err(SyntaxError::not(item, "a full path, or NONE alone")),
+            None => Ok(items(text).map(str::to_owned).collect()),
+        }
+    }
 }
 
 impl Default for Launching {
@@ -37,11 +57,16 @@ impl Default for Launching {
             address_space_percent: 0,
             has_interactive_step: false,
             interactive_options: "--interactive --preserve-env --pty $SHELL".to_owned(),
+            broadcast_folder: None,
+            sends_libraries: false,
+            library_folders: ["/lib", "/usr/lib", "/lib64", "/usr/lib64"].map(str::to_owned).into(),
         }
     }
 }
 
 pub(super) const KEYS: &[Row] = &[
+    field!("BcastExclude", policy.launching.library_folders, Launching::read_folders),
+    Row::choice("BcastParameters", BROADCAST).null(),
     field!("InactiveLimit", policy.launching.absence_seconds, |text| number(text, 0, MOST)).unit("sec"),
     field!("InteractiveStepOptions", policy.launching.interactive_options),
     field!("KillOnBadExit", policy.launching.kill_on_bad_exit),
@@ -51,6 +76,12 @@ pub(super) const KEYS: &[Row] = &[
     field!("PropagatePrioProcess", policy.launching.niceness_rule, |text| number(text, 0, 2)),
     field!("VSizeFactor", policy.launching.address_space_percent, |text| number(text, 0, MOST)).unit("percent"),
     field!("WaitTime", policy.launching.wait_seconds, |text| number(text, 0, MOST)).unit("sec"),
+];
+
+const BROADCAST: &[Row] = &[
+    field!("DestDir", policy.launching.broadcast_folder),
+    word!("send_libs", policy.launching.sends_libraries = true),
+    Row::not_needed("Compression", "files are sent as they are"),
 ];
 
 const PARAMETERS: &[Row] = &[

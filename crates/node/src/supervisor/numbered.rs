@@ -14,7 +14,7 @@ use super::streams::Wiring;
 use super::task::{Stage, Task};
 use crate::assignment::Assignment;
 use crate::binding::{StepBinding, bind_step};
-use crate::step::{Instructions, Rendezvous, TaskEvent, pattern_values, words_for};
+use crate::step::{CopyPlace, Instructions, Rendezvous, TaskEvent, pattern_values, words_for};
 
 pub fn plan(assignment: &Assignment, instructions: &[u8]) -> Result<Plan, String> {
     let (step, node) = (&assignment.launch.step, &assignment.node);
@@ -55,6 +55,12 @@ fn add_tasks(
         ["SLURM_MEM_PER_CPU", "SLURM_MEM_PER_GPU", "SLURM_MEM_PER_NODE"].iter().for_each(|name| shared.unset(name));
     }
     shared.set_all(variables);
+    if let Some(copy) = instructions.copy.as_ref().filter(|copy| copy.has_libraries) {
+        let folder = CopyPlace::libraries_of(&copy.file(step.key, &node.name));
+        let others = shared.get("LD_LIBRARY_PATH").filter(|others| !others.is_empty());
+        let folders: Vec<_> = [folder.as_os_str().as_encoded_bytes()].into_iter().chain(others).collect();
+        shared.set("LD_LIBRARY_PATH", folders.join(&b':'));
+    }
     shared.set("SLURM_UMASK", format!("{:04o}", instructions.context.umask));
     let (host, port) = match &instructions.rendezvous {
         Rendezvous::Tcp { host, port } => (host.as_str(), Some(port)),

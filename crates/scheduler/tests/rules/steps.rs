@@ -54,7 +54,7 @@ fn a_step_larger_than_its_job_is_refused_at_once() {
         ("on=n2", Fault::NODE_CONFIGURATION),
         ("gres=gpu:1", Fault::INVALID_GRES),
         ("mem=1G", Fault::MEMORY_UNAVAILABLE),
-        ("tasks=4000000000 overcommit", Fault::TOO_MANY_CPUS),
+        ("tasks=4000000000 overcommit", Fault::BAD_TASK_COUNT),
     ] {
         assert_eq!(cluster.step(job, step(options)).unwrap_err(), fault, "{options}");
     }

@@ -45,3 +45,11 @@ fn a_missing_command_fails_the_job() {
     assert_eq!(cluster.run("salloc no-such-command").status, 1);
     cluster.await_state("1", "FAILED");
 }
+
+#[test]
+fn a_notice_reaches_an_salloc_that_runs_no_step() {
+    let cluster = Cluster::start();
+    let round = "scontrol notify 1 going down; until [ $(grep -c down errors) = $count ]; do sleep 0.02; done";
+    cluster.output(&format!("salloc -Q sh -c 'for count in 1 2; do {round}; done' 2> errors"));
+    assert_eq!(cluster.read("errors"), "salloc: going down\nsalloc: going down");
+}

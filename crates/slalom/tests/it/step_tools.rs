@@ -138,3 +138,40 @@ fn gdb_finds_the_tasks_stopped_before_they_start() {
     let expected = format!("table 1 2\ntask n1 sh {first}\nstopped\ntask n2 sh {second}\nstopped\nnone ran\n");
     assert!(said.contains(&expected) && said.contains("exited normally"), "{said}");
 }
+
+#[test]
+fn a_programs_own_libraries_go_along_with_it() {
+    let cluster = Cluster::start();
+    cluster.write("own.c", "int own(void) { return 7; }");
+    cluster.write("main.c", "int own(void); int main(void) { return own(); }");
+    cluster.output("mkdir lib; cc -shared -fPIC -o lib/libown.so own.c && cc main.c -Llib -lown");
+    let sent = |options: &str| {
+        let sbcast = format!("LD_LIBRARY_PATH=$PWD/lib salloc -Q sbcast {options} a.out copy");
+        cluster.output(&format!("rm -rf copy*; {sbcast} && echo copy*/*"))
+    };
+    assert_eq!(sent("--send-libs"), "copy_libs/libown.so");
+    assert_eq!([sent(""), sent("--send-libs --exclude=/lib,/lib64,/usr,$PWD")], ["copy*/*"; 2]);
+    // The tasks do not inherit the path that srun finds the library on.
+    let srun = "LD_LIBRARY_PATH=$PWD/lib srun -N2 --export=NONE --bcast";
+    let status = |options: &str| cluster.run(&format!("{srun} {options} ./a.out")).status;
+    assert_eq!([status("--send-libs"), status("")], [7, 127]);
+}
+
+#[test]
+fn the_site_says_where_copies_go_and_which_libraries_with_them() {
+    let folder = tempfile::tempdir().unwrap();
+    let settings = format!("BcastParameters=DestDir={},send_libs\nBcastExclude=NONE", folder.path().display());
+    Cluster::with_settings(&settings).output("salloc -Q sbcast /bin/sh copy");
+    assert!(folder.path().join("copy").is_file() && folder.path().join("copy_libs/libc.so.6").is_file());
+}
+
+#[test]
+fn sattach_names_the_tasks_that_fail() {
+    let cluster = Cluster::start();
+    cluster.submit("--wrap \"srun sh -c 'echo up; until grep -qs up seen; do sleep 0.02; done; exit 4'\"");
+    cluster.await_success("squeue -hs -o %i | grep -qx 1.0 && grep -q up slurm-1.out");
+    assert_eq!(
+        cluster.run("sattach 1.0 > seen").stderr.trim_end(),
+        "sattach: error: n1: task 0: Exited with exit code 4"
+    );
+}
