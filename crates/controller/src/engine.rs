@@ -118,9 +118,7 @@ fn identify_partitions(config: &Config) -> Digest {
 pub fn load(store: &Store, config: &Config, now: Timestamp) -> Result<Scheduler, Error> {
     let setup = setup(config);
     let recent = now.plus_seconds(-setup.retry_seconds.max(config.policy.min_job_age_seconds.into()));
-    let mut scheduler = Scheduler::restore(setup, store.load(recent, identify_partitions(config))?, now);
-    scheduler.set_time_zone(jiff::tz::TimeZone::system());
-    Ok(scheduler)
+    Ok(Scheduler::restore(setup, store.load(recent, identify_partitions(config))?, now))
 }
 
 impl Engine {

@@ -124,7 +124,7 @@ impl Scheduler {
             self.occupy(job, true);
         }
         if is_queued(job) {
-            self.needs_pass |= self.index.queue.insert(Shape::of(job), job);
+            self.needs_pass |= self.index.queue.insert(Shape::of(job), job) || !self.index.earmarks.is_empty();
             self.forecaster.is_stale = true;
         }
     }

@@ -20,6 +20,10 @@ pub(crate) struct Earmarks {
 }
 
 impl Earmarks {
+    pub fn is_empty(&self) -> bool {
+        self.by_node.is_empty()
+    }
+
     pub fn add(&mut self, shape: Shape, index: usize, share: NodeShare) {
         self.by_node.entry(index).or_default().push((shape, share));
         self.renewed.insert(shape);

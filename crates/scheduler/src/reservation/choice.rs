@@ -21,7 +21,7 @@ struct Survey<'a> {
 impl Scheduler {
     fn coincide(&self, one: &Reservation, other: &Reservation) -> bool {
         let from = one.period.start.max(other.period.start).max(self.now);
-        let times = |own: &Reservation| own.periods(from, &self.calendar.zone).take(PERIODS_LIMIT).collect::<Vec<_>>();
+        let times = |own: &Reservation| own.periods(from, &self.policy.zone).take(PERIODS_LIMIT).collect::<Vec<_>>();
         let theirs = times(other);
         let meets = |own: &Period| {
             theirs.get(theirs.partition_point(|next| next.end <= own.start)).is_some_and(|next| next.start < own.end)

@@ -191,7 +191,7 @@ impl Scheduler {
                 ReservationSetting::Length(ListChange::Add, more) => seconds = seconds.saturating_add(more),
                 ReservationSetting::Length(ListChange::Remove, less) => seconds = seconds.saturating_sub(less),
                 ReservationSetting::Skip => {
-                    let next = new.periods(new.period.end, &self.calendar.zone).next();
+                    let next = new.periods(new.period.end, &self.policy.zone).next();
                     start = next
                         .ok_or_else(|| Fault::NOT_SUPPORTED.because("only a reservation that recurs can skip"))?
                         .start;

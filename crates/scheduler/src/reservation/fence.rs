@@ -44,7 +44,7 @@ impl Fence {
 impl Scheduler {
     pub(super) fn fence(&self, reservation: &Shared<Reservation>) -> Fence {
         let parts = reservation.nodes.iter().filter_map(|on| Some((self.inventory.find(&on.name)?, on.cpus.clone()?)));
-        let mut periods: Vec<_> = reservation.periods(self.now, &self.calendar.zone).take(PERIODS_LIMIT).collect();
+        let mut periods: Vec<_> = reservation.periods(self.now, &self.policy.zone).take(PERIODS_LIMIT).collect();
         if let Some(last) = periods.get_mut(PERIODS_LIMIT - 1) {
             last.end = crate::plan::FAR_OFF;
         }

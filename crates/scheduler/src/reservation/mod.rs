@@ -11,7 +11,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
 pub(crate) use fence::Fence;
-use jiff::tz::TimeZone;
 use slalom_model::ReservationFlag::{Flexible, Maintenance, NoHoldAfter};
 use slalom_model::{
     Fault, Hold, Job, JobId, JobState, NodeReservation, PendingReason, Refusal, Reservation, Shared, Timestamp,
@@ -20,8 +19,8 @@ use slalom_model::{
 use crate::timers::Timer;
 use crate::{Scheduler, Snapshot};
 
+#[derive(Default)]
 pub(crate) struct Calendar {
-    zone: TimeZone,
     /// Entry for entry as `view.reservations`.
     pub fences: Vec<Fence>,
     /// The live jobs that name each.
@@ -31,13 +30,6 @@ pub(crate) struct Calendar {
     /// The inventory's, when the nodes were last looked over.
     revision: u64,
     pub is_changed: bool,
-}
-
-impl Default for Calendar {
-    fn default() -> Self {
-        let (fences, members, idle_since) = Default::default();
-        Self { zone: TimeZone::UTC, fences, members, idle_since, revision: 0, is_changed: false }
-    }
 }
 
 impl Calendar {
@@ -72,14 +64,6 @@ fn no_such_reservation(name: &str) -> Refusal {
 }
 
 impl Scheduler {
-    /// Whose days recurring reservations follow. It is UTC until this is called.
-    pub fn set_time_zone(&mut self, zone: TimeZone) {
-        self.calendar.zone = zone;
-        if !self.view.reservations.is_empty() {
-            self.reindex();
-        }
-    }
-
     pub fn delete_reservation(&mut self, name: &str) -> Result<(), Refusal> {
         self.view.reservation(name).ok_or_else(|| no_such_reservation(name))?;
         if let Some(id) = self.calendar.members_of(name).next() {
@@ -130,7 +114,7 @@ impl Scheduler {
                 continue;
             }
             self.calendar.idle_since.remove(&reservation.name);
-            let next = reservation.periods(end.max(self.now), &self.calendar.zone).next();
+            let next = reservation.periods(end.max(self.now), &self.policy.zone).next();
             match next {
                 Some(period) => {
                     reservation.edit().period = period;

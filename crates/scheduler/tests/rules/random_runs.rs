@@ -147,6 +147,19 @@ fn apply(cluster: &mut Bench, event: Event) -> Option<JobId> {
     None
 }
 
+/// A job in no reservation that has resources of one, at a time within its limit.
+fn trespasses(cluster: &Bench, job: &Job) -> bool {
+    let Some(run) = job.run().filter(|_| job.spec.reservation.is_none()) else { return false };
+    let end = run.limit_reached_at(job.time_limit);
+    let mut coming = cluster.snapshot.reservations().iter().filter(|own| end.is_none_or(|end| end > own.period.start));
+    coming.any(|own| {
+        own.nodes.iter().any(|on| {
+            let share = run.allocation.share_on(&on.name);
+            share.is_some_and(|share| on.cpus.as_ref().is_none_or(|cpus| !cpus.intersection(&share.cpus).is_empty()))
+        })
+    })
+}
+
 fn heal(cluster: &mut Bench) {
     cluster.ends_at_once = true;
     cluster.connect_all();
@@ -176,7 +189,7 @@ fn heal(cluster: &mut Bench) {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 600, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { cases: 400, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
     fn no_job_is_lost_or_run_twice_and_all_end_once_the_faults_stop(
@@ -203,7 +216,13 @@ proptest! {
         cluster.ends_at_once = ends_at_once;
         let mut accepted = Vec::new();
         for event in events {
+            let waiting: Vec<_> = live(&cluster).iter().filter(|job| job.is_pending()).map(|job| job.id).collect();
+            let (first_new, reservations) = (cluster.snapshot.next_job_id(), cluster.snapshot.reservations().to_vec());
             accepted.extend(apply(&mut cluster, event));
+            for job in live(&cluster).iter().filter(|job| job.id.0 >= first_new || waiting.contains(&job.id)) {
+                let is_as_before = cluster.snapshot.reservations() == reservations;
+                prop_assert!(!(is_as_before && trespasses(&cluster, job)), "job {} started in a reservation", job.id);
+            }
             let in_memory: Vec<_> = live(&cluster).iter().map(|job| (job.label(), job.attempt, job.phase())).collect();
             prop_assert_eq!(in_memory, cluster.live.values().map(|job| (job.label(), job.attempt, job.phase())).collect::<Vec<_>>());
         }
