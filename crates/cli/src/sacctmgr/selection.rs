@@ -21,8 +21,10 @@ pub struct Selection {
     inherits_qos: bool,
 }
 
+type Effect = fn(&mut Selection);
+
 /// The words without a value, and how many letters of each are enough.
-const FLAGS: &[(&str, usize, fn(&mut Selection))] = &[
+const FLAGS: &[(&str, usize, Effect)] = &[
     ("where", 5, |_| {}),
     ("WithAssociations", 5, |own| own.with_associations = true),
     ("WithCoordinators", 5, |own| own.with_coordinators = true),

@@ -234,7 +234,7 @@ impl Scheduler {
             let priority = job.spec.priority.or(self.view.weighted_priority(job)).unwrap_or(job.priority());
             bound.limit.measure() == Measure::Threshold && u64::from(priority) < bound.value
         };
-        !terms.has(QosFlag::NoReserve) && !(self.policy.enforce.limits && terms.bounds().iter().any(is_unmet))
+        !(terms.has(QosFlag::NoReserve) || (self.policy.enforce.limits && terms.bounds().iter().any(is_unmet)))
     }
 
     /// The partition's MaxTime, unless the job's QOS lifts that.
