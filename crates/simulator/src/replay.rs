@@ -1,15 +1,16 @@
 //! Submits a trace's jobs to a scheduler, and plays the nodes that run them.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
 use slalom_config::{AllocationUnit, Policy};
+use slalom_model::accounting::{AssociationKey, Edit, ROOT, Subject, Verb};
 use slalom_model::{
     Attempt, Batch, Ending, ExitStatus, Hardware, Job, JobKind, JobSpec, JobState, Megabytes, MemoryRequest,
     NodeReport, NodeSpec, Order, Owner, Partition, Resources, RetryKey, Shared, StepEnd, StepId, StepKey, Submission,
     TimeLimit, Timestamp, Usage,
 };
-use slalom_scheduler::{Saved, Scheduler, Setup, Submitter};
+use slalom_scheduler::{Caller, Saved, Scheduler, Setup, Submitter};
 
 use crate::{Skipped, Trace, TraceJob};
 
@@ -92,6 +93,23 @@ fn for_replay(mut setup: Setup) -> Setup {
     Setup { retry_seconds: 0, ..setup }
 }
 
+fn account_of(job: &TraceJob) -> String {
+    job.account.as_deref().unwrap_or(ROOT).to_lowercase()
+}
+
+/// Gives each of the trace's accounts, and each user within one, an equal share.
+fn enrol(scheduler: &mut Scheduler, trace: &Trace) {
+    let key =
+        |job: &TraceJob| AssociationKey { account: account_of(job), user: job.user.clone(), ..Default::default() };
+    let members: BTreeSet<_> = trace.jobs.iter().map(key).collect();
+    let accounts: BTreeSet<_> = members.iter().map(|key| AssociationKey::of_account(&key.account)).collect();
+    let known = &scheduler.view().directory().associations;
+    let add = |key| Edit { verb: Verb::Add, subject: Subject::of(key), settings: Vec::new() };
+    let edits: Vec<_> = accounts.iter().chain(&members).filter(|key| !known.contains_key(*key)).map(add).collect();
+    // If a name is unusable nobody is enrolled, and a cluster that needs accounts refuses the jobs, which are counted.
+    let _ = scheduler.edit_directory(&Caller { uid: 0, gid: 0, is_admin: true, rights: None }, &edits, false);
+}
+
 impl<'a> World<'a> {
     fn new(trace: &'a Trace, setup: Setup) -> Self {
         let now = trace.jobs.first().map_or(0, |job| job.submitted);
@@ -102,10 +120,14 @@ impl<'a> World<'a> {
             let report = NodeReport { hardware: node.hardware.clone(), ..NodeReport::default() };
             scheduler.node_connected(&node.name, report).expect("the node is in the configuration");
         }
+        let is_plain = matches!(&nodes[..], [only] if only.name == PLAIN_NODE);
+        if !is_plain {
+            enrol(&mut scheduler, trace);
+        }
         let cpus = nodes.iter().map(|node| u64::from(node.hardware.cpus)).sum();
         Self {
             scheduler,
-            is_plain: matches!(&nodes[..], [only] if only.name == PLAIN_NODE),
+            is_plain,
             now,
             people: BTreeMap::new(),
             plain_requests: BTreeMap::new(),
@@ -170,7 +192,7 @@ impl<'a> World<'a> {
         let spec = JobSpec {
             kind: JobKind::Batch(Batch::default()),
             partitions: job.partition.iter().filter(exists).cloned().collect(),
-            account: job.account.clone(),
+            account: (!self.is_plain).then(|| account_of(job)),
             time_limit: job.limit,
             resources: self.request(job),
             ..JobSpec::default()
