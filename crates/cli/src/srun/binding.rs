@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStringExt;
 
 use slalom_model::environment::reports_binding;
 use slalom_model::{BindUnit, Job};
-use slalom_node::binding::{CpuBind, CpuKind, Request};
+use slalom_node::binding::{CpuBind, CpuKind, GpuBind, GpuKind, Request};
 
 use super::options::Options;
 use crate::failure::Failure;
@@ -44,10 +44,16 @@ pub fn request(options: &Options, job: &Job) -> Request {
         // It binds the ranks that it starts.
         cpus.kind = Some(CpuKind::Unit(BindUnit::None));
     }
+    let mut gpus: GpuBind =
+        note("gpu-bind").or(from_tres.next()).and_then(|text| text.parse().ok()).unwrap_or_default();
+    if options.is_interactive {
+        // Like a batch script, it sees all that the job has on the node.
+        gpus.kind = Some(GpuKind::All);
+    }
     Request {
         cpus,
         memory: note("mem-bind").and_then(|text| text.parse().ok()),
-        gpus: note("gpu-bind").or(from_tres.next()).and_then(|text| text.parse().ok()).unwrap_or_default(),
+        gpus,
         frequency: note("cpu-freq").and_then(|text| text.parse().ok()),
         is_hinted: note("hint").is_some(),
     }

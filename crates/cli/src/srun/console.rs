@@ -10,13 +10,13 @@ use std::time::Duration;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::termios::{SetArg, Termios, cfmakeraw, tcgetattr, tcsetattr};
-use slalom_node::step::{CHUNK_BYTES, Channel, FRAME_LIMIT_BYTES, Labeller};
+use slalom_node::step::{CHUNK_BYTES, Channel, Labeller};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc as tokio_mpsc, oneshot};
 
 use crate::output;
 
 /// How much may wait to be written. Beyond it, the nodes' connections are not read.
-const QUEUE_LIMIT_BYTES: u32 = 2 * FRAME_LIMIT_BYTES;
+const QUEUE_LIMIT_BYTES: u32 = 4 << 20;
 /// What an entry costs besides its bytes.
 const ENTRY_BYTES: usize = 128;
 /// How often srun in the background looks whether it may read the terminal.

@@ -21,7 +21,7 @@ use self::decision::Decision;
 pub(crate) use self::frequency::Clocks;
 pub use self::frequency::Frequency;
 use self::gpus::Gpus;
-pub use self::request::{CpuBind, CpuKind, GpuBind, MemoryBind, Request};
+pub use self::request::{CpuBind, CpuKind, GpuBind, GpuKind, MemoryBind, Request};
 use crate::kernel::pinning::Pinning;
 use crate::machine::Machine;
 

@@ -54,7 +54,7 @@ fn the_sites_hooks_get_the_jobs_description_and_nothing_else() {
     let job = cluster.submit("--export=ALL,SLURM_SMUGGLED=1 -J work --comment=why --gpus=1 -o out-%j --wrap 'exit 3'");
     cluster.await_state(&job, "FAILED");
     assert_eq!(
-        cluster.run("grep -hv '^SLURM\\|^SLALOM_STEP=\\|_DEVICE' *log_slurm*; grep SMUGGLED *log_slurm*").stdout,
+        cluster.run("grep -hv '^SLURM\\|^SLALOM_STEP=\\|_DEVICE\\|^ZE_' *log_slurm*; grep SMUGGLED *log_slurm*").stdout,
         ""
     );
     let values = |file: &str, names: &str| cluster.output(&format!(". <(grep -v SLALOM ./{file}); echo {names}"));

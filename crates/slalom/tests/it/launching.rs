@@ -109,3 +109,9 @@ fn a_system_error_is_given_in_words_alone() {
     let errors = Cluster::start().run("salloc -Q sbcast absent copy").stderr;
     assert_eq!(errors.trim_end(), "sbcast: error: Can't open `absent`: No such file or directory");
 }
+
+#[test]
+fn the_interactive_step_sees_the_gpus_of_all_the_jobs_tasks() {
+    let line = "salloc -Q -n2 --gpus-per-task=1 srun --interactive printenv CUDA_VISIBLE_DEVICES";
+    assert_eq!(Cluster::start().output(line), "0,1");
+}

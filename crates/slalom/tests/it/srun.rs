@@ -98,6 +98,8 @@ fn a_reader_that_waits_holds_up_the_writer_but_not_a_signal() {
     cluster.await_success("test -e up -a -s pid && grep -qs pipe_write /proc/$(cat pid)/task/*/wchan");
     cluster.output("kill -USR1 $(cat pid)");
     cluster.await_success("test -e heard");
+    let held_kilobytes: u32 = cluster.output("awk '/^RssAnon/ { print $2 }' /proc/$(cat pid)/status").parse().unwrap();
+    assert!(held_kilobytes < 20_000, "srun holds {held_kilobytes} kB");
     cluster.output("test ! -e written && touch go");
     pipeline.wait().unwrap();
     assert_eq!(cluster.read("count"), "99000000");
