@@ -120,7 +120,13 @@ impl Controller {
         loop {
             let seconds = self.config.borrow().policy.node_timeout_seconds;
             let patience = if seconds == 0 { Duration::MAX } else { Duration::from_secs(seconds.into()) };
-            let message = timeout(patience, frame::receive(&mut input, frame::REQUEST_LIMIT_BYTES)).await??;
+            let message = match timeout(patience, frame::receive(&mut input, frame::REQUEST_LIMIT_BYTES)).await? {
+                Err(error) if frame::is_from_newer_version(&error) => {
+                    tracing::warn!(node, "skipped a message of a newer version: {error}");
+                    continue;
+                }
+                message => message?,
+            };
             let node = node.to_owned();
             match message {
                 FromAgent::StepEnded { step, end } => {

@@ -229,9 +229,10 @@ impl Controller {
                     .map_err(|error| Fault::INVALID_VALUE.because(error.hint()))?,
             ),
         };
-        if (&config.state_dir, config.controller_port) != (&old.state_dir, old.controller_port) {
-            return Err(Fault::INVALID_VALUE
-                .because("a change to StateSaveLocation or SlurmctldPort needs a restart of the daemons"));
+        if config.needs_restart_after(&old) {
+            return Err(Fault::INVALID_VALUE.because(
+                "a change to StateSaveLocation, SlurmctldPort or the store's keys needs a restart of the daemons",
+            ));
         }
         let new = config.clone();
         let script = blocking(move || crate::submit_hook::load(&new)).await?;

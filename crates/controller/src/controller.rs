@@ -8,7 +8,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use slalom_config::{Config, Site};
 use slalom_model::{Fault, Refusal, Timestamp};
 use slalom_scheduler::Snapshot;
-use slalom_store::{Reader, Store};
+use slalom_store::{Location, Reader, Store};
 use slalom_wire::Authority;
 use slalom_wire::local::{self, Door};
 use slalom_wire::quota::{self, Seats};
@@ -64,23 +64,33 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Listening {
-    /// The state folder must exist.
+    /// On the SQLite store in the state folder, which must exist.
     pub fn open(config: Config) -> anyhow::Result<Self> {
+        let is_backup = crate::leadership::own_rank(&config).is_some_and(|rank| rank > 0);
+        anyhow::ensure!(
+            !is_backup,
+            "this host is a backup controller, which needs PostgreSQL: set StoreUrl in slalom.conf"
+        );
+        let cannot = |doing| format!("cannot {doing} {}", Location::of(&config));
+        let mut store = Store::open(&config.state_dir).with_context(|| cannot("open"))?;
+        let epoch = store.take_epoch(now().seconds().unsigned_abs()).with_context(|| cannot("write to"))?;
+        let port = matches!(config.site, Site::Cluster(_)).then(|| listen::bind(&config)).transpose()?;
+        Self::with(config, store, epoch, port)
+    }
+
+    pub(crate) fn with(
+        config: Config,
+        mut store: Store,
+        epoch: u64,
+        port: Option<std::net::TcpListener>,
+    ) -> anyhow::Result<Self> {
         let script = crate::submit_hook::load(&config).map_err(anyhow::Error::msg)?;
-        let folder = config.state_dir.clone();
-        let mut store = Store::open(&folder).context("cannot open the store")?;
-        let epoch = store.take_epoch(now().seconds().unsigned_abs()).context("cannot write to the store")?;
-        let remote = match config.site {
-            Site::Personal(_) => None,
-            Site::Cluster(_) => {
-                let authority = Authority::open(&folder).context("cannot set up the cluster's certificates")?;
-                Some((listen::bind(&config)?, authority))
-            }
-        };
+        let location = Location::of(&config);
+        let authority = port.as_ref().map(|_| crate::credentials::authority(&mut store, &config.state_dir));
+        let remote = port.zip(authority.transpose().context("cannot set up the cluster's certificates")?);
         let local = local::listen(&config.contact(), Door::Controller).context("cannot listen for commands")?;
         let engine = Engine::new(store, Arc::new(config), now());
-        let engine = engine
-            .with_context(|| format!("cannot load the store in {}, which was left as it is", folder.display()))?;
+        let engine = engine.with_context(|| format!("cannot load {location}"))?;
         Ok(Self { engine, epoch, local, remote, script })
     }
 
@@ -130,6 +140,7 @@ impl Listening {
         tokio::spawn(crate::hooks::obey_all(controller.clone(), hook_orders));
         tokio::spawn(crate::health::order_checks(controller.clone()));
         tokio::spawn(crate::triggers::run_all(controller.clone(), fired));
+        tokio::spawn(crate::purging::purge_history(controller.clone()));
         tokio::spawn(mail::send_all(controller.clone(), outbox));
         tokio::spawn(listen::locally(controller.clone(), local));
         if let Some((listener, authority)) = remote {
@@ -184,7 +195,7 @@ impl Controller {
         let _turn = self.reading.acquire().await;
         let (idle, config) = (lock(&self.idle_readers).pop(), self.config());
         let (reader, result) = blocking(move || {
-            let reader = idle.map_or_else(|| Reader::open(&config.state_dir), Ok)?;
+            let reader = idle.map_or_else(|| Reader::open(Location::of(&config)), Ok)?;
             query(&reader).map(|result| (reader, result))
         })
         .await?

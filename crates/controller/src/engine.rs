@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use slalom_config::Config;
 use slalom_model::{Digest, Fault, Refusal, Timestamp};
 use slalom_scheduler::{Mail, Scheduler, Setup, Snapshot};
-use slalom_store::{Commit, Error, Store};
+use slalom_store::{Commit, Error, Location, Store};
 use slalom_wire::{SLOW_FACTOR, digest_of};
 use tokio::sync::{mpsc, watch};
 
@@ -25,6 +25,9 @@ const BATCH_LIMIT: usize = 4096;
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 /// How long timers rest after a failed commit, which they would only repeat.
 const FAILURE_PAUSE: Duration = Duration::from_secs(1);
+/// The scheduler's time never goes back, so its timers stand still while the clock is behind. If the clock is set back
+/// by more than this, the scheduler starts afresh instead.
+const SETBACK_LIMIT_SECONDS: i64 = 30;
 const SLOW_COMMIT: Duration = Duration::from_millis(500);
 
 /// Applies an event, and gives what to do once it is known whether the batch was saved.
@@ -92,6 +95,8 @@ pub struct Engine {
     configuration: Digest,
     /// Why the store may hold a commit that was reported as failed.
     doubt: Option<String>,
+    /// The scheduler's time.
+    latest: Timestamp,
 }
 
 pub(crate) fn now() -> Timestamp {
@@ -100,7 +105,9 @@ pub(crate) fn now() -> Timestamp {
 
 pub(crate) fn unreadable(error: Error) -> Refusal {
     tracing::error!("cannot read the store: {error}");
-    Fault::NOT_SAVED.because(format!("the controller cannot read its store: {error}"))
+    // A command tries again after the first, and a new connection may do better.
+    let fault = if error.ends_term() { Fault::UNREACHABLE } else { Fault::NOT_SAVED };
+    fault.because(format!("the controller cannot read its store: {error}"))
 }
 
 fn setup(config: &Config) -> Setup {
@@ -137,6 +144,7 @@ impl Engine {
             firings: None,
             configuration,
             doubt: None,
+            latest: now,
         })
     }
 
@@ -177,10 +185,15 @@ impl Engine {
                     self.doubt = None;
                     self.roll_back(config.clone(), now)?;
                 }
-                Err(Error::Superseded) => return Err(Error::Superseded),
+                Err(error) if error.ends_term() => return Err(error),
                 Err(_) => {}
             }
         }
+        if now.plus_seconds(SETBACK_LIMIT_SECONDS) < self.latest {
+            tracing::warn!("the clock was set back by {} seconds", self.latest.seconds() - now.seconds());
+            self.roll_back(config.clone(), now)?;
+        }
+        self.latest = self.latest.max(now);
         self.scheduler.advance(now);
         let answers: Vec<Answer> = events.into_iter().map(|event| event(self)).collect();
         let saved = self.conclude(around)?;
@@ -197,22 +210,24 @@ impl Engine {
 
     /// While in doubt nothing is saved and nothing refused, since any request may be the retry of one in that commit.
     fn save(&mut self, commit: &Commit, around: &mut impl Surroundings) -> Result<Result<(), Refusal>, Error> {
-        let folder = self.config.state_dir.display();
+        let store = || Location::of(&self.config);
         if self.doubt.is_none() {
             let error = match around.commit(&mut self.store, commit) {
                 Ok(()) => return Ok(Ok(())),
-                Err(Error::Superseded) => return Err(Error::Superseded),
+                Err(error) if error.ends_term() => return Err(error),
                 Err(error) => error,
             };
-            tracing::error!("cannot save to {folder}: {error}");
+            tracing::error!("cannot save to {}: {error}", store());
             if !matches!(error, Error::InDoubt(_)) {
-                let hint = format!("the controller cannot save to {folder} ({error}); nothing was changed");
+                let hint = format!("the controller cannot save to {} ({error}); nothing was changed", store());
                 return Ok(Err(Fault::NOT_SAVED.because(hint)));
             }
             self.doubt = Some(error.to_string());
         }
         let cause = self.doubt.as_deref().unwrap_or_default();
-        Ok(Err(Fault::TIMED_OUT.because(format!("the controller cannot tell what it has saved to {folder} ({cause})"))))
+        Ok(Err(
+            Fault::TIMED_OUT.because(format!("the controller cannot tell what it has saved to {} ({cause})", store()))
+        ))
     }
 
     /// The inner result is what the batch's requests are told.
@@ -245,6 +260,7 @@ impl Engine {
     /// whatever was in the lost batch.
     fn roll_back(&mut self, config: Arc<Config>, now: Timestamp) -> Result<(), Error> {
         self.agents.clear();
+        self.latest = now;
         (self.scheduler, self.members) = (load(&self.store, &config, now)?, Members::of(self.store.members()?));
         (self.configuration, self.config) = (identify_partitions(&config), config);
         Ok(())

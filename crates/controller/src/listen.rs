@@ -30,7 +30,11 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 pub(crate) fn bind(config: &Config) -> anyhow::Result<TcpListener> {
     let port = config.controller_port;
-    let addresses: Vec<SocketAddr> = match config.controllers.first().filter(|_| config.listen_on_own_address) {
+    let addresses: Vec<SocketAddr> = match config
+        .controllers
+        .get(crate::leadership::own_rank(config).unwrap_or(0))
+        .filter(|_| config.listen_on_own_address)
+    {
         Some(host) => (host.address.as_str(), port)
             .to_socket_addrs()
             .with_context(|| format!("cannot find {}", host.address))?
@@ -134,6 +138,7 @@ impl Controller {
             Opening::Agent { node, report } if node == member.name => {
                 return self.serve_agent(node, *report, stream).await;
             }
+            Opening::Leadership => Ok(Reply::Leads { epoch: self.epoch }),
             Opening::Configuration => Ok(Reply::Files(config_files(&self.config()))),
             Opening::Renew { public_key } => self.renew(authority, member, public_key.0).await,
             _ => not_its_own(),
@@ -144,6 +149,7 @@ impl Controller {
     /// It showed no certificate, or one that has been revoked.
     async fn serve_stranger(&self, authority: &Authority, from: IpAddr, mut stream: Stream) -> io::Result<()> {
         let reply = match intake::receive(&mut stream, STRANGER_LIMIT_BYTES, None).await?.opening {
+            Opening::Leadership => Ok(Reply::Leads { epoch: self.epoch }),
             Opening::Join { name, token, public_key } => self.join(authority, name, from, &token, public_key.0).await,
             _ => Err(Fault::ACCESS_DENIED.because(
                 "this host has no certificate, or it was revoked; to join again, delete member.certificate from its spool folder",

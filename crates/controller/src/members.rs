@@ -41,7 +41,9 @@ impl Controller {
         self.tell(move |engine| {
             let _ = answer.send(engine.members.by_key.get(&key).cloned().map(|name| Credential { name, key }));
         });
-        answered.await.ok()?
+        // A controller that is stopping must close the connection, rather than refuse it as a stranger's.
+        let Ok(credential) = answered.await else { return std::future::pending().await };
+        credential
     }
 
     fn certify(&self, authority: &Authority, name: &str, key: &[u8]) -> Result<(Vec<u8>, Reply), Refusal> {
@@ -55,7 +57,9 @@ impl Controller {
     /// taking by any node that still has the join file.
     async fn check_claim(&self, name: &str, from: IpAddr) -> Result<(), Refusal> {
         let (config, from) = (self.config(), from.to_canonical());
-        let is_claimed = |host: &&slalom_config::ControllerHost| name.strip_prefix(LOGIN_PREFIX) == Some(&host.name);
+        let is_claimed = |host: &&slalom_config::ControllerHost| {
+            name.starts_with(LOGIN_PREFIX) && crate::people::host_of(&config, name) == host.name
+        };
         let Some(host) = config.controllers.iter().find(is_claimed) else { return Ok(()) };
         let mut addresses = tokio::net::lookup_host((host.address.as_str(), 0)).await.into_iter().flatten();
         match addresses.any(|own| own.ip() == from || own.ip().is_loopback() && from.is_loopback()) {

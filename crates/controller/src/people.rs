@@ -9,8 +9,8 @@ use nix::unistd::{Gid, Group, Uid, User, geteuid, getgrouplist};
 use slalom_config::Config;
 use slalom_model::{Fault, Owner, Refusal};
 use slalom_scheduler::{Caller, Submitter};
-use slalom_wire::LOGIN_PREFIX;
 use slalom_wire::local::Peer;
+use slalom_wire::{LOGIN_PREFIX, STANDBY_PREFIX};
 
 use crate::controller::{Controller, blocking, lock};
 
@@ -51,7 +51,9 @@ impl People {
 }
 
 pub(crate) fn host_of<'a>(config: &'a Config, member: &'a str) -> &'a str {
-    member.strip_prefix(LOGIN_PREFIX).or_else(|| Some(&config.node(member)?.host)).unwrap_or(member)
+    let standby =
+        member.strip_prefix(STANDBY_PREFIX).filter(|name| config.controllers.iter().any(|host| host.name == *name));
+    standby.or(member.strip_prefix(LOGIN_PREFIX)).or_else(|| Some(&config.node(member)?.host)).unwrap_or(member)
 }
 
 impl Controller {

@@ -48,6 +48,7 @@ fn operation(request: &Request) -> Operation<'_> {
         | Request::DeletePartition(_)
         | Request::Reconfigure
         | Request::Shutdown { .. }
+        | Request::Takeover(_)
         | Request::Revoke(_) => Operation::Administer,
     }
 }
@@ -90,7 +91,13 @@ impl Controller {
     ) -> Result<Reply, Refusal> {
         let done = |()| Reply::Done;
         match request {
-            Request::Ping => Ok(Reply::Pong { pid: std::process::id(), started_at: self.started_at }),
+            Request::Ping => Ok(Reply::Pong {
+                pid: std::process::id(),
+                started_at: self.started_at,
+                rank: crate::leadership::own_rank(&self.config()).unwrap_or(0) as u32,
+                standbys: self.standbys().await?,
+            }),
+            Request::Takeover(rank) => self.hand_over(rank).await.map(done),
             Request::Jobs { filter, with_steps } => {
                 let named = filter.jobs.clone();
                 self.jobs(*filter, with_steps).await.map(|all| Reply::Jobs(jobs_shown_to(&caller, named, all)))

@@ -22,7 +22,7 @@ mod spool;
 pub mod step;
 mod supervisor;
 
-pub use agent::{AgentOptions, ConfServer, roster, run_agent, run_agent_with, run_relay};
+pub use agent::{AgentOptions, ConfServer, roster, run_agent, run_agent_with, run_relay, run_standby_relay};
 pub use hardware::{booted_at, detect_hardware};
 pub use kernel::fork_server::ForkServer;
 pub use kernel::spawn::{LIMITS, own_niceness};

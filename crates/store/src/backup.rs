@@ -71,7 +71,7 @@ impl Backup {
                 return Err(Error::Sql("it is empty".into()));
             }
             let to = backup.connect()?;
-            migrate(&to, &MIGRATIONS[..format])?;
+            migrate(&to, &MIGRATIONS[..format], None)?;
             to.write(|| {
                 copy(&tables(&to)?, from, &to)?;
                 to.run("UPDATE lease SET epoch = ?1", values![source.lease()?.epoch])
@@ -97,9 +97,33 @@ impl Backup {
         if findings != ["ok"] {
             return Err(Error::Damaged(findings.concat().replace('\n', " ")));
         }
-        store.migrate(MIGRATIONS)?;
+        // Takes the log into the file, or fails.
+        store.reader.rows("PRAGMA journal_mode = DELETE", &[], |_| Ok(()))?;
+        migrate(store.sql(), MIGRATIONS, None)?;
         store.load(Timestamp(i64::MAX), Digest::default())?;
         Ok(backup)
+    }
+
+    /// Makes it the store. The caller holds the folder's lock; a leader on another host shows within `quiet`.
+    /// PostgreSQL's rows are replaced only by `force`. The folder's own database is set aside, under the name returned.
+    pub fn restore(self, location: &Location, force: bool, quiet: Duration) -> Result<Option<PathBuf>, Error> {
+        if location.is_shared() {
+            restore_rows(&Store::on(self.connect()?), location, force, quiet)?;
+        }
+        // A mark without a database is refused, so a crash from here on is not taken for a new cluster.
+        location.note_store()?;
+        let file = location.file();
+        let mut names = (1..).map(|number| with_ending(&file, &format!(".old{number}")));
+        let aside = names.find(|name| ENDINGS.iter().all(|ending| !with_ending(name, ending).exists()));
+        let (aside, had_file) = (aside.unwrap_or_default(), file.exists());
+        for ending in ENDINGS.iter().filter(|ending| with_ending(&file, ending).exists()) {
+            fs::rename(with_ending(&file, ending), with_ending(&aside, ending)).map_err(about(&file))?;
+        }
+        if !location.is_shared() {
+            self.open()?.sync_all().and_then(|()| fs::rename(&self.0, &file)).map_err(about(&file))?;
+        }
+        File::open(&location.folder).and_then(|folder| folder.sync_all()).map_err(about(&location.folder))?;
+        Ok(had_file.then_some(aside))
     }
 
     pub fn open(&self) -> Result<File, Error> {
@@ -113,29 +137,6 @@ impl Drop for Backup {
     }
 }
 
-/// Makes the backup the store. No controller may be running, which takes `quiet` to tell of one on another host.
-/// PostgreSQL's rows are replaced only by `force`; the folder's own database is set aside, under the name returned.
-pub fn restore(backup: Backup, location: &Location, force: bool, quiet: Duration) -> Result<Option<PathBuf>, Error> {
-    let _lock = location.lock()?;
-    if location.is_shared() {
-        restore_rows(&Store::on(backup.connect()?), location, force, quiet)?;
-    }
-    // A mark without a database is refused, so a crash from here on is not taken for a new cluster.
-    location.note_store()?;
-    let file = location.file();
-    let names = (1..).map(|number| with_ending(&file, &format!(".old{number}")));
-    let aside = names.into_iter().find(|name| !name.exists() && !with_ending(name, "-wal").exists());
-    let (aside, had_file) = (aside.unwrap_or_default(), file.exists());
-    for ending in ENDINGS.iter().filter(|ending| with_ending(&file, ending).exists()) {
-        fs::rename(with_ending(&file, ending), with_ending(&aside, ending)).map_err(about(&file))?;
-    }
-    if !location.is_shared() {
-        backup.open()?.sync_all().and_then(|()| fs::rename(&backup.0, &file)).map_err(about(&file))?;
-    }
-    File::open(&location.folder).and_then(|folder| folder.sync_all()).map_err(about(&location.folder))?;
-    Ok(had_file.then_some(aside))
-}
-
 fn restore_rows(source: &Store, location: &Location, force: bool, quiet: Duration) -> Result<(), Error> {
     let (target, mut seen) = (Store::on(location.connect(true)?), None);
     let (from, to) = (source.sql(), target.sql());
@@ -145,7 +146,7 @@ fn restore_rows(source: &Store, location: &Location, force: bool, quiet: Duratio
         std::thread::sleep(quiet);
         seen = Some(lease.clone());
         if target.reader.lease()? != lease {
-            return Err(Error::InUse("it; stop every slurmctld first".into()));
+            return Err(Error::InUse("the database".into()));
         } else if !force {
             return Err(Error::NotEmpty);
         }

@@ -20,6 +20,8 @@ pub enum Error {
          PostgreSQL), or to start with no jobs and no history, move {FILE}* out of {0}"
     )]
     Vanished(PathBuf),
+    #[error("it belongs to the cluster {0:?}; give each cluster a database of its own")]
+    Foreign(String),
     #[error("it holds a cluster's jobs and history already; --force replaces them")]
     NotEmpty,
     #[error("another controller has taken over")]

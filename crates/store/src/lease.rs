@@ -37,25 +37,29 @@ impl Reader {
 }
 
 impl Store {
-    /// Whoever holds the lease. See [`Self::claim`].
+    /// Claims the lease whoever holds it, and migrates.
     pub fn take_epoch(&mut self, floor: u64) -> Result<u64, Error> {
-        self.claim(&self.reader.lease()?, "", "", floor)?.ok_or(Error::Superseded)
+        let epoch = self.claim(&self.reader.lease()?, "", "", floor)?.ok_or(Error::Superseded)?;
+        self.migrate(MIGRATIONS).map(|()| epoch)
     }
 
     /// Takes the next epoch, unless the lease has changed since it was `seen`. Whatever its last holder was committing
     /// is then either in the store or gone for good. With the time as the `floor`, a store that was made anew still
     /// outranks the one before it.
     pub fn claim(&mut self, seen: &Lease, holder: &str, cluster: &str, floor: u64) -> Result<Option<u64>, Error> {
-        unapplied(self.sql(), MIGRATIONS)?;
         let epoch = floor.max(seen.epoch + 1);
         let claim = "UPDATE lease SET epoch = ?1, holder = ?2, cluster = ?3, beat = beat + 1
             WHERE epoch = ?4 AND beat = ?5 RETURNING epoch";
         let values = values![epoch, holder, cluster, seen.epoch, seen.beat];
-        if !self.sql().write_past_holder(|| self.reader.changes_a_row(claim, values))? {
+        let claim = || {
+            let is_won = self.reader.changes_a_row(claim, values)?;
+            // A newer version may have migrated the store while this one stood by.
+            unapplied(self.sql(), MIGRATIONS).map(|_| is_won)
+        };
+        if !self.sql().write_past_holder(claim)? {
             return Ok(None);
         }
         self.epoch = epoch;
-        self.migrate(MIGRATIONS)?;
         Ok(Some(epoch))
     }
 

@@ -17,7 +17,7 @@ mod row;
 mod sql;
 mod standing;
 
-pub use backup::{Backup, restore};
+pub use backup::Backup;
 pub use commit::{Commit, Member};
 pub use error::Error;
 pub use lease::Lease;

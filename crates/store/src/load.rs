@@ -3,11 +3,11 @@
 use std::collections::{BTreeSet, HashSet};
 use std::hash::Hash;
 
-use slalom_model::{Bytes, Digest, Job, Partition, Shared, Timestamp};
-use slalom_scheduler::Saved;
+use slalom_model::{Bytes, Digest, Job, JobId, Partition, Shared, Timestamp};
+use slalom_scheduler::{KEYED_IDS, Saved};
 
 use crate::records::{ACCOUNTING, CREDENTIALS, MEMBERS, NODES};
-use crate::row::{NEXT_JOB_ID, PARTITIONS, RESERVATIONS, decode};
+use crate::row::{NEXT_JOB_ID, PARTITIONS, RESERVATIONS, attempts_of, decode};
 use crate::sql::{Row, values};
 use crate::{Error, Member, Store};
 
@@ -40,7 +40,11 @@ impl Store {
         }
         let arrays: BTreeSet<_> = jobs.iter().filter_map(|job| Some(job.array.as_ref()?.id)).collect();
         let partitions = reader.setting::<(Digest, Vec<Shared<Partition>>)>(PARTITIONS)?;
+        let next_job_id: u32 = reader.setting(NEXT_JOB_ID)?.unwrap_or(0);
+        let [first, _] = attempts_of(JobId(next_job_id.saturating_sub(KEYED_IDS)));
+        let query = "SELECT record FROM job_history WHERE attempt >= ?1 ORDER BY attempt";
         Ok(Saved {
+            last_submitted: reader.rows(query, values![first], &mut compact)?,
             standing: crate::standing::load(reader)?,
             verdicts: reader.verdicts(arrays)?,
             jobs,
@@ -49,7 +53,7 @@ impl Store {
             nodes: NODES.load(reader)?,
             partitions: partitions.filter(|(under, _)| *under == configuration).map(|(_, partitions)| partitions),
             reservations: reader.setting(RESERVATIONS)?.unwrap_or_default(),
-            next_job_id: reader.setting(NEXT_JOB_ID)?.unwrap_or(0),
+            next_job_id,
         })
     }
 

@@ -24,13 +24,13 @@ pub(crate) fn unapplied<'a>(sql: &Connection, migrations: &'a [&'a str]) -> Resu
     migrations.get(found..).ok_or(Error::Newer { found, known: migrations.len() })
 }
 
-/// All or none.
-pub(crate) fn migrate(sql: &Connection, migrations: &[&str]) -> Result<(), Error> {
+/// All or none. A store that controllers know of is migrated only by the holder of its epoch.
+pub(crate) fn migrate(sql: &Connection, migrations: &[&str], epoch: Option<u64>) -> Result<(), Error> {
     if unapplied(sql, migrations)?.is_empty() {
         return Ok(());
     }
     sql.write(|| {
-        sql.lock_schema()?;
+        epoch.map_or_else(|| sql.lock_schema(), |epoch| sql.hold_epoch(epoch))?;
         unapplied(sql, migrations)?.iter().try_for_each(|migration| sql.script(migration))?;
         sql.set_format(migrations.len())
     })
@@ -60,7 +60,7 @@ impl Store {
         }
         connection.make_durable()?;
         if is_new {
-            migrate(&connection, MIGRATIONS)?;
+            migrate(&connection, MIGRATIONS, None)?;
         }
         location.note_store()?;
         Ok(Self::on(connection))
@@ -74,8 +74,8 @@ impl Store {
         &self.reader.connection
     }
 
-    /// Taking an epoch does this with [`MIGRATIONS`].
+    /// A controller does this with [`MIGRATIONS`], once it has claimed the lease.
     pub fn migrate(&self, migrations: &[&str]) -> Result<(), Error> {
-        migrate(self.sql(), migrations)
+        migrate(self.sql(), migrations, Some(self.epoch))
     }
 }

@@ -18,7 +18,7 @@ use tokio_rustls::TlsAcceptor;
 use crate::credentials::{CONTROLLER_NAME, JoinFile, read_fields, write_fields};
 use crate::{JOIN_FILE, random, same_secret};
 
-const FILE: &str = "slalom.authority";
+pub const AUTHORITY_FILE: &str = "slalom.authority";
 const LABEL: &str = "slalom-authority-1";
 
 const PUBLIC_KEY_BYTES: usize = 32;
@@ -79,12 +79,12 @@ impl Authority {
     pub fn open(state_dir: &Path) -> io::Result<Self> {
         let mut parameters = named("Slalom cluster authority");
         parameters.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-        let (key, authority) = match read_fields(&state_dir.join(FILE), LABEL)? {
+        let (key, authority) = match read_fields(&state_dir.join(AUTHORITY_FILE), LABEL)? {
             Some([key, certificate]) => (KeyPair::try_from(key).map_err(io::Error::other)?, certificate),
             None => {
                 let key = new_key()?;
                 let certificate = parameters.self_signed(&key).map_err(io::Error::other)?.der().to_vec();
-                write_fields(&state_dir.join(FILE), LABEL, &[key.serialized_der(), &certificate])?;
+                write_fields(&state_dir.join(AUTHORITY_FILE), LABEL, &[key.serialized_der(), &certificate])?;
                 (key, certificate)
             }
         };

@@ -9,6 +9,8 @@ use std::path::Path;
 pub const JOIN_FILE: &str = "slalom.join";
 /// A host that only relays commands joins under this prefix and its host name, which no node can be called.
 pub const LOGIN_PREFIX: &str = "login:";
+/// A controller relays its host's commands while it stands by, under a name that leaves room for a sackd beside it.
+pub const STANDBY_PREFIX: &str = "login:slurmctld@";
 /// The name in the controller's certificate. It is the authority that matters, not where the controller runs.
 pub(crate) const CONTROLLER_NAME: &str = "controller.slalom";
 
@@ -25,14 +27,18 @@ pub(crate) fn read_fields<const COUNT: usize>(path: &Path, label: &str) -> io::R
     fields.and_then(|fields| fields.try_into().ok()).map(Some).ok_or_else(damaged)
 }
 
-/// The file appears whole or not at all, and only its owner can read it.
 pub(crate) fn write_fields(path: &Path, label: &str, fields: &[&[u8]]) -> io::Result<()> {
     let words: Vec<String> = fields.iter().map(hex::encode).collect();
+    write_private(path, format!("{label} {}\n", words.join(" ")).as_bytes())
+}
+
+/// The file appears whole or not at all, and only its owner can read it.
+pub fn write_private(path: &Path, content: &[u8]) -> io::Result<()> {
     let draft = path.with_extension("new");
     let write = || {
         let _ = fs::remove_file(&draft);
         let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&draft)?;
-        writeln!(file, "{label} {}", words.join(" "))?;
+        file.write_all(content)?;
         file.sync_all()?;
         fs::rename(&draft, path)?;
         File::open(path.parent().unwrap_or(Path::new(".")))?.sync_all()

@@ -20,6 +20,11 @@ pub fn from_bytes<T: for<'b> Decode<'b, ()>>(bytes: &[u8]) -> io::Result<T> {
     minicbor::decode(bytes).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
 }
 
+/// Whether a whole frame was read, and is of a kind that only a newer version knows.
+pub fn is_from_newer_version(error: &io::Error) -> bool {
+    error.get_ref().and_then(|cause| cause.downcast_ref()).is_some_and(minicbor::decode::Error::is_unknown_variant)
+}
+
 /// Adds a whole frame to `out`, so that many can go in one write.
 pub fn append(out: &mut Vec<u8>, message: &impl Encode<()>) {
     let start = out.len();

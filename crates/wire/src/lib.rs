@@ -11,6 +11,7 @@ mod client;
 mod credentials;
 pub mod frame;
 pub mod local;
+mod lookout;
 mod membership;
 mod names;
 pub mod quota;

@@ -19,6 +19,17 @@ pub enum Reply {
         pid: u32,
         #[n(1)]
         started_at: Timestamp,
+        /// The answering controller's place among the SlurmctldHost lines.
+        #[cbor(n(2), default)]
+        rank: u32,
+        /// By host name.
+        #[cbor(n(3), default)]
+        standbys: Vec<String>,
+    },
+    #[n(80)]
+    Leads {
+        #[n(0)]
+        epoch: u64,
     },
     /// `notes` are for hint lines, and `messages` are from the site's submit hook.
     #[n(3)]

@@ -23,7 +23,7 @@ pub enum Opening {
     /// An agent passes on a command's connection, whose own opening follows, and vouches for who made it.
     #[n(2)]
     Relay(#[n(0)] Peer),
-    /// The only opening that needs no certificate. Answered by `Reply::Certificate`.
+    /// Needs no certificate. Answered by `Reply::Certificate`.
     #[n(3)]
     Join {
         #[n(0)]
@@ -36,6 +36,9 @@ pub enum Opening {
     /// For `--conf-server`. Answered by `Reply::Files`.
     #[n(4)]
     Configuration,
+    /// Needs no certificate either. Answered by `Reply::Leads`, and not at all by a standby.
+    #[n(10)]
+    Leadership,
     /// A member asks for a certificate for its next key. Answered by `Reply::Certificate`.
     #[n(20)]
     Renew {
@@ -148,6 +151,9 @@ pub enum Request {
     /// Withdraws a certificate, after which that name may join again.
     #[n(19)]
     Revoke(#[n(0)] String),
+    /// Has the controller of that SlurmctldHost line lead, counting from 0. Answered once it does.
+    #[n(80)]
+    Takeover(#[n(0)] u32),
     /// A step uses its job's published names. Answered by `Names`, once a lookup has waited as it asked to.
     #[n(25)]
     Names {

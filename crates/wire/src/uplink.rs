@@ -2,21 +2,20 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use rcgen::KeyPair;
 use rustls::ClientConfig;
-use rustls::pki_types::ServerName;
-use slalom_config::{Contact, Site};
+use slalom_config::{Contact, ControllerHost, Site};
 use slalom_model::Bytes;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpStream, UnixStream};
+use tokio::net::UnixStream;
 use tokio::sync::Mutex;
-use tokio_rustls::TlsConnector;
 
 use crate::authority::{new_key, trusting};
-use crate::credentials::{CONTROLLER_NAME, JoinFile, read_fields, write_fields};
+use crate::credentials::{JoinFile, read_fields, write_fields};
+use crate::lookout::{Address, Lookout};
 use crate::membership::Membership;
 use crate::{JOIN_FILE, Opening, Reply, frame, local};
 
@@ -33,13 +32,20 @@ pub struct Uplink {
     name: String,
     folder: PathBuf,
     joining: Mutex<()>,
+    lookout: OnceLock<Lookout>,
 }
 
 impl Uplink {
     /// `name` is the node's, or a login host's with [`crate::LOGIN_PREFIX`]. The key and certificate are kept in
     /// `folder`, which must exist.
     pub fn new(contact: Contact, name: &str, folder: &Path) -> Self {
-        Self { contact, name: name.to_owned(), folder: folder.to_owned(), joining: Mutex::new(()) }
+        Self {
+            contact,
+            name: name.to_owned(),
+            folder: folder.to_owned(),
+            joining: Mutex::new(()),
+            lookout: OnceLock::new(),
+        }
     }
 
     /// One try. An error's text says what is wrong, for the log.
@@ -49,7 +55,14 @@ impl Uplink {
             stream.set_nonblocking(true)?;
             return Ok(Box::new(UnixStream::from_std(stream)?));
         }
-        tokio::time::timeout(self.patience(), async { self.dial(self.member().await?.settings()?).await }).await?
+        let dialling = async { self.dial(self.member().await?.settings()?).await };
+        tokio::time::timeout(self.patience(), dialling).await.map_err(|_| {
+            let usual = || "it does not answer; its log says if it waits for its database".to_owned();
+            io::Error::new(
+                io::ErrorKind::TimedOut,
+                self.lookout.get().and_then(Lookout::explain_silence).unwrap_or_else(usual),
+            )
+        })?
     }
 
     fn patience(&self) -> Duration {
@@ -81,14 +94,20 @@ impl Uplink {
         Ok((stream, reply))
     }
 
+    /// To the leader. With several controllers, the stream fails once another has taken over.
     async fn dial(&self, config: ClientConfig) -> io::Result<Stream> {
-        let host = self.contact.controllers.first().ok_or_else(|| io::Error::other("no SlurmctldHost is set"))?;
-        let (address, port) = (host.address.as_str(), self.contact.controller_port);
-        let locate = |error: io::Error| io::Error::new(error.kind(), format!("{address}:{port}: {error}"));
-        let socket = TcpStream::connect((address, port)).await.map_err(locate)?;
-        socket.set_nodelay(true)?;
-        let name = ServerName::try_from(CONTROLLER_NAME).map_err(io::Error::other)?;
-        Ok(Box::new(TlsConnector::from(Arc::new(config)).connect(name, socket).await.map_err(locate)?))
+        let (port, tls) = (self.contact.controller_port, Arc::new(config));
+        let address = |host: &ControllerHost| Address { host: host.address.clone(), port };
+        match &self.contact.controllers[..] {
+            [] => Err(io::Error::other("no SlurmctldHost is set")),
+            [only] => address(only).dial(tls).await,
+            all => {
+                self.lookout
+                    .get_or_init(|| Lookout::start(all.iter().map(address).collect(), tls.clone()))
+                    .dial(tls)
+                    .await
+            }
+        }
     }
 
     fn join_paths(&self) -> [PathBuf; 2] {

@@ -1,10 +1,11 @@
 //! The verbs that are about the daemons themselves.
 
+use std::fmt;
 use std::time::Instant;
 
 use serde_json::json;
-use slalom_config::Site;
-use slalom_wire::Request;
+use slalom_config::{Contact, Site};
+use slalom_wire::{Reply, Request};
 
 use super::assignment::abbreviates;
 use super::options::Options;
@@ -12,6 +13,38 @@ use super::order;
 use crate::failure::Failure;
 use crate::render::json::{self, Notation};
 use crate::{connect, output};
+
+/// One SlurmctldHost line, as the leader sees it.
+pub struct Standing {
+    name: String,
+    mode: String,
+    is_up: bool,
+}
+
+impl Standing {
+    pub fn of(contact: &Contact, pong: Option<&Reply>) -> Vec<Self> {
+        let describe = |(place, host): (u32, &slalom_config::ControllerHost)| Self {
+            name: host.name.clone(),
+            mode: match (place, contact.controllers.len()) {
+                (0, _) => "primary".into(),
+                (_, 2) => "backup".into(),
+                _ => format!("backup{place}"),
+            },
+            is_up: matches!(pong, Some(Reply::Pong { rank, standbys, .. }) if *rank == place || standbys.contains(&host.name)),
+        };
+        (0..).zip(&contact.controllers).map(describe).collect()
+    }
+
+    fn state(&self) -> &'static str {
+        if self.is_up { "UP" } else { "DOWN" }
+    }
+}
+
+impl fmt::Display for Standing {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "Slurmctld({}) at {} is {}", self.mode, self.name, self.state())
+    }
+}
 
 pub fn ping(options: &mut Options, _: &[String]) -> Result<u8, Failure> {
     let client = connect::client()?;
@@ -23,19 +56,31 @@ pub fn ping(options: &mut Options, _: &[String]) -> Result<u8, Failure> {
     };
     let latency_microseconds = u64::try_from(began.elapsed().as_micros()).unwrap_or(u64::MAX);
     answer.as_ref().err().and_then(|refusal| refusal.hint.as_ref()).into_iter().for_each(output::hint);
-    let host = contact.controllers.first().map_or("localhost", |host| &host.name);
-    let state = if answer.is_ok() { "UP" } else { "DOWN" };
+    let hosts = Standing::of(contact, answer.as_ref().ok());
     if options.style.json || options.style.yaml {
-        let ping = json!({
-            "hostname": host, "pinged": state, "responding": answer.is_ok(), "latency": latency_microseconds,
-            "mode": "primary", "primary": true,
-        });
+        let describe = |host: &Standing| {
+            json!({
+                "hostname": host.name, "pinged": host.state(), "responding": host.is_up, "latency": latency_microseconds,
+                "mode": host.mode, "primary": host.mode == "primary",
+            })
+        };
         let notation = if options.style.json { Notation::Json } else { Notation::Yaml };
-        json::print(notation, &contact.cluster_name, "pings", &[ping], Clone::clone, &[])?;
+        json::print(notation, &contact.cluster_name, "pings", &hosts, describe, &[])?;
     } else {
-        output::line(format_args!("Slurmctld(primary) at {host} is {state}"));
+        hosts.iter().for_each(output::line);
+    }
+    if let Ok(Reply::Pong { rank, .. }) = answer
+        && let Some(leader) = hosts.get(rank as usize).filter(|_| hosts.len() > 1)
+    {
+        output::hint(format_args!("{} leads", leader.name));
     }
     Ok(answer.is_err().into())
+}
+
+pub fn take_over(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
+    let index = words.first().map_or("1", String::as_str);
+    let rank = index.parse().map_err(|_| Failure::error(format_args!("Invalid backup index {index:?}")))?;
+    order("slurm_takeover error", Request::Takeover(rank))
 }
 
 pub fn reconfigure(_: &mut Options, _: &[String]) -> Result<u8, Failure> {

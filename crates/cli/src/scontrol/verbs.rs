@@ -79,7 +79,8 @@ pub const VERBS: &[Verb] = &[
     verb("reboot", 3, ANY, "[ASAP] [NextState=RESUME|DOWN] [Reason=TEXT] ALL|NODES", "reboot nodes once they are idle",
         nodes::reboot),
     verb("cancel_reboot", 3, ONE, "NODES", "withdraw a reboot that has not begun", nodes::cancel_reboot),
-    verb("ping", 3, NONE, "", "say whether the controller answers", daemons::ping),
+    verb("ping", 3, NONE, "", "say which controllers answer", daemons::ping),
+    verb("takeover", 8, 0..=1, "[INDEX]", "have a standby lead: the first backup, or SlurmctldHost[INDEX]", daemons::take_over),
     verb("reconfigure", 3, NONE, "", "have the daemons read the configuration again", daemons::reconfigure),
     verb("shutdown", 8, 0..=1, "[slurmctld]", "end the daemons, or only the controller", daemons::shut_down),
     verb("cluster", 3, 0..=1, "[NAME]", "choose the cluster, which must be this one", choose_cluster),
@@ -105,7 +106,6 @@ pub const VERBS: &[Verb] = &[
     refused("schedloglevel", 3, "`slalom why JOB` gives the scheduler's reasons"),
     refused("setdebug", 3, LOG_LEVEL),
     refused("setdebugflags", 9, LOG_LEVEL),
-    refused("takeover", 8, "Slalom has no backup controller"),
     refused("token", 3, "Slalom has no REST interface to make tokens for"),
 ];
 

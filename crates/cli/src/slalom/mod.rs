@@ -1,5 +1,6 @@
 //! `slalom` itself: its own commands, and Slurm's as `slalom sbatch ...`.
 
+mod backup;
 mod check;
 mod compatibility;
 mod link;
@@ -23,6 +24,8 @@ pub const COMMANDS: &[Command] = &[
     command("stop", "stop your personal cluster", status::stop),
     command("join-file", "print the file that lets another host join", members::join_file),
     command("revoke", "withdraw a host's certificate", members::revoke),
+    command("backup", "write the cluster's state and history to a file", backup::backup),
+    command("restore", "put a backup back, or move a store to PostgreSQL", backup::restore),
     command("check", "say what Slalom makes of a slurm.conf or a job script", check::main),
     command("compatibility", "list what becomes of each of Slurm's options and keys", compatibility::main),
     command("link", "put Slurm's command names, and slalom, in a folder", link::main),

@@ -51,7 +51,7 @@ pub fn status(arguments: Vec<OsString>) -> Result<u8, Failure> {
         Site::Cluster(file) => row("config", file.display().to_string()),
     };
     let (pid, started_at) = match (client.call_once(Request::Ping), &contact.site) {
-        (Ok(Reply::Pong { pid, started_at }), _) => (pid, started_at),
+        (Ok(Reply::Pong { pid, started_at, .. }), _) => (pid, started_at),
         (answer, site) => {
             let cause = answer.err().and_then(|refusal| refusal.hint).filter(|_| matches!(site, Site::Cluster(_)));
             output::line(format_args!(

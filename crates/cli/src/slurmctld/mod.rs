@@ -21,7 +21,7 @@ pub fn table() -> Table<Options> {
             .short('R'),
         advisory("ignore-state-errors", Takes::Nothing, "a damaged store is never silently emptied").short('i'),
         advisory("background", Takes::Nothing, "it is the default").short('d'),
-        refused("clear-state", Takes::Nothing, "to start afresh, move slalom.db out of StateSaveLocation").short('c'),
+        refused("clear-state", Takes::Nothing, "to start afresh, move slalom.db* out of StateSaveLocation").short('c'),
         refused("nice", Takes::Required("VALUE"), "start the daemon with nice(1)").short('n'),
     ]);
     Table {
@@ -43,12 +43,24 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let config = Config::load(&path)?;
     daemon::start(&options, &config.controller_files)?;
     config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
-    let listening = become_slurm_user(&config).and_then(|()| Listening::open(config));
-    daemon::run(async { listening?.serve().await })
+    let became = become_slurm_user(&config);
+    if config.store.database.url.is_none() {
+        let listening = became.and_then(|()| Listening::open(config));
+        return daemon::run(async { listening?.serve().await });
+    }
+    daemon::run(async {
+        became?;
+        let (contact, host) = (config.contact(), slalom_controller::own_name(&config));
+        tokio::select! {
+            biased;
+            ended = slalom_controller::take_turns(config) => ended,
+            () = slalom_node::run_standby_relay(contact, &host) => Ok(()),
+        }
+    })
 }
 
-/// Makes the state folder, and gives up root if SlurmUser is someone else.
-fn become_slurm_user(config: &Config) -> anyhow::Result<()> {
+/// Makes the state folder. Gives SlurmUser, if this is root and that is someone else.
+pub fn prepare_state_folder(config: &Config) -> anyhow::Result<Option<User>> {
     let (folder, name) = (&config.state_dir, &config.slurm_user);
     let is_new = !folder.exists();
     DirBuilder::new()
@@ -57,13 +69,18 @@ fn become_slurm_user(config: &Config) -> anyhow::Result<()> {
         .create(folder)
         .with_context(|| format!("cannot create {}", folder.display()))?;
     if !geteuid().is_root() {
-        return Ok(());
+        return Ok(None);
     }
     let user = User::from_name(name)?.with_context(|| format!("SlurmUser is {name:?}, and there is no such user"))?;
     if is_new {
         chown(folder, Some(user.uid.as_raw()), Some(user.gid.as_raw()))?;
     }
-    if !user.uid.is_root() {
+    Ok(Some(user).filter(|user| !user.uid.is_root()))
+}
+
+fn become_slurm_user(config: &Config) -> anyhow::Result<()> {
+    if let Some(user) = prepare_state_folder(config)? {
+        let name = &user.name;
         initgroups(&CString::new(name.as_str())?, user.gid)?;
         setgid(user.gid).and_then(|()| setuid(user.uid)).with_context(|| format!("cannot become {name}"))?;
     }

@@ -51,7 +51,9 @@ pub(super) const KEYS: &[Row] = &[
     Row::not_needed("ProctrackType", "a supervisor keeps track of each job's processes").always("proctrack/linuxproc"),
     Row::not_needed("RoutePlugin", OWN_PROTOCOL),
     Row::not_needed("SlurmctldSyslogDebug", LOGGING).null(),
-    Row::not_needed("SlurmctldTimeout", "agents reconnect by themselves").number("120").unit("sec"),
+    Row::not_needed("SlurmctldTimeout", "a standby takes over after LeaseTime, in slalom.conf")
+        .number("120")
+        .unit("sec"),
     Row::not_needed("SlurmdSyslogDebug", LOGGING).null(),
     Row::not_needed("SlurmSchedLogFile", LOGGING).null(),
     Row::not_needed("SlurmSchedLogLevel", LOGGING).number("0"),

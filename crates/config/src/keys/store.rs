@@ -33,6 +33,21 @@ pub struct Database {
     pub authority_file: Option<PathBuf>,
 }
 
+impl Database {
+    pub fn has_password_in_url(&self) -> bool {
+        let rest = self.url.as_deref().and_then(|url| url.split_once("://")).map_or("", |(_, rest)| rest);
+        rest.contains("password=") || rest.split_once('@').is_some_and(|(user, _)| user.contains(':'))
+    }
+}
+
+impl Config {
+    /// Whether it moves the store or the port, which a running controller cannot.
+    pub fn needs_restart_after(&self, old: &Self) -> bool {
+        (&self.state_dir, self.controller_port, &self.store.database)
+            != (&old.state_dir, old.controller_port, &old.store.database)
+    }
+}
+
 impl std::fmt::Debug for Database {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         out.debug_struct("Database").finish_non_exhaustive()

@@ -13,7 +13,7 @@ const RESERVATION_HOOKS: &str = "nothing is run as a reservation begins or ends"
 const COMPLETION_LOG: &str = "finished jobs are recorded only in history, for sacct";
 const GATHERING: &str = "only CPU time and memory are measured";
 const SITE_PLUGINS: &str = "plugins are not loaded; the one hook on submissions is job_submit.lua";
-const TAKEOVER: &str = "no backup controller takes over";
+const TAKEOVER: &str = "agents and commands find the leader themselves, and no program is run at a takeover";
 const TOKENS: &str = "tokens are not issued or accepted";
 
 pub(super) const KEYS: &[Row] = &[

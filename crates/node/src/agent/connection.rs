@@ -91,6 +91,12 @@ impl Connection {
         loop {
             match self.advance().await {
                 Ok(event) => return event,
+                Err(error)
+                    if frame::is_from_newer_version(&error)
+                        && matches!(&self.state, State::Open(open) if open.is_accepted) =>
+                {
+                    tracing::warn!("skipped a message of a newer version: {error}");
+                }
                 Err(error) => self.fail(&error),
             }
         }

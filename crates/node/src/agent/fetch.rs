@@ -22,7 +22,7 @@ pub struct ConfServer {
     uplink: Arc<Uplink>,
 }
 
-/// `HOST`, `HOST:PORT` or `[ADDRESS]:PORT`. Of a list, the first is the primary.
+/// `HOST`, `HOST:PORT` or `[ADDRESS]:PORT`. Of a list, the first, whose port is that of all.
 fn host_and_port(servers: &str) -> Option<(&str, u16)> {
     let server = servers.split(',').next()?.trim();
     let (host, port) = match server.rsplit_once(':') {
@@ -36,7 +36,8 @@ impl ConfServer {
     /// `member` is the name to join under. A `folder` of the user's choice holds the keys too, and may hold the join
     /// file.
     pub fn new(servers: &str, folder: Option<&Path>, member: &str) -> anyhow::Result<Self> {
-        let (host, port) = host_and_port(servers).with_context(|| format!("{servers:?} is not HOST or HOST:PORT"))?;
+        let (_, port) = host_and_port(servers).with_context(|| format!("{servers:?} is not HOST or HOST:PORT"))?;
+        let hosts = servers.split(',').filter_map(host_and_port);
         let keys = folder.unwrap_or(Path::new(USUAL_KEYS)).join(format!("keys-{member}"));
         let (keys, folder) =
             (std::path::absolute(keys)?, std::path::absolute(folder.unwrap_or(Path::new(USUAL_FOLDER)))?);
@@ -49,7 +50,9 @@ impl ConfServer {
             launching: Default::default(),
             site: Site::Cluster(Path::new(JOIN_FOLDER).join("slurm.conf")),
             cluster_name: String::new(),
-            controllers: vec![ControllerHost { name: host.to_owned(), address: host.to_owned() }],
+            controllers: hosts
+                .map(|(host, _)| ControllerHost { name: host.to_owned(), address: host.to_owned() })
+                .collect(),
             controller_port: port,
             state_dir: folder.clone(),
             daemon_users: Vec::new(),

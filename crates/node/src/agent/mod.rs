@@ -122,6 +122,13 @@ pub async fn run_relay(config: Config, conf_server: Option<ConfServer>) -> anyho
     Ok(())
 }
 
+/// Passes on the commands of the controller's host called `host` while that controller does not lead. Never returns.
+pub async fn run_standby_relay(contact: slalom_config::Contact, host: &str) {
+    allow_many_files();
+    let uplink = Uplink::new(contact.clone(), &format!("{}{host}", slalom_wire::STANDBY_PREFIX), &contact.state_dir);
+    relay::serve(contact, Arc::new(uplink)).await;
+}
+
 /// Every running step and every waiting command holds a descriptor.
 fn allow_many_files() {
     if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {

@@ -23,8 +23,12 @@ pub fn config(key: Option<&str>, _: &Style) -> Result<u8, Failure> {
     for (key, value) in settings.iter().filter(|(key, _)| key.to_lowercase().starts_with(&start)) {
         page.push(format!("{key:23} = {}\n", output::printable(value)));
     }
-    if let Some(host) = client.contact().controllers.first().filter(|_| key.is_none()) {
-        page.push(format!("\nSlurmctld(primary) at {} is UP\n", host.name));
+    if key.is_none() {
+        let pong = client.call(slalom_wire::Request::Ping).ok();
+        page.push("\n");
+        for host in crate::scontrol::daemons::Standing::of(client.contact(), pong.as_ref()) {
+            page.push(format!("{host}\n"));
+        }
     }
     Ok(0)
 }
