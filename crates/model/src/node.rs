@@ -204,6 +204,10 @@ pub struct Host {
     /// What jobs are held to there, and how, in a few words.
     #[n(7)]
     pub enforced: Option<String>,
+    /// Steps that were given up for lost and turned out to run. What they use is on no job's record, so the node takes
+    /// no jobs until they have been killed.
+    #[cbor(n(8), default)]
+    pub strays: Vec<crate::StepKey>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
@@ -238,6 +242,6 @@ impl Service {
 
 impl Node {
     pub fn takes_jobs(&self) -> bool {
-        self.link == Link::Up && self.service.takes_jobs()
+        self.link == Link::Up && self.service.takes_jobs() && self.host.strays.is_empty()
     }
 }

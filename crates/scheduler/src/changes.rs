@@ -44,6 +44,8 @@ impl Changes {
 pub struct Saved {
     /// The live jobs, and those that ended recently. Of two attempts of one job, the later counts.
     pub jobs: Vec<Shared<Job>>,
+    /// The ended jobs among the last [`crate::KEYED_IDS`] ids. Only their retry keys count.
+    pub last_submitted: Vec<Shared<Job>>,
     /// For every array among `jobs`, how its finished tasks ended.
     pub verdicts: Vec<Verdict>,
     /// Those still running.

@@ -46,12 +46,21 @@ impl Scheduler {
                 && !self.hooks_running_on(key.attempt, name).contains(key)
             {
                 self.order(name, Order::End { step: *key, ending: Ending::NodeFailed { node: name.to_owned() } });
+                self.inventory.edit(index).node.host.edit().strays.push(*key);
             }
         }
         for id in self.jobs_on(index) {
             self.reconcile(id, name, &running, is_new_life);
         }
         Ok(())
+    }
+
+    pub(crate) fn forget_stray(&mut self, node: &str, step: StepKey) {
+        let is_there = |index: &usize| self.inventory.slot(*index).node.host.strays.contains(&step);
+        if let Some(index) = self.inventory.find(node).filter(is_there) {
+            self.inventory.edit(index).node.host.edit().strays.retain(|stray| *stray != step);
+            self.needs_pass = true;
+        }
     }
 
     fn reconcile(&mut self, id: JobId, node: &str, running: &BTreeSet<StepKey>, is_new_life: bool) {

@@ -140,7 +140,9 @@ impl Scheduler {
         let counterpart =
             own_task.filter(|_| kind == DependencyKind::AfterCorr).and_then(|own| self.standing(job, Some(own)));
         let standing = counterpart.or_else(|| self.standing(job, task));
-        let due = awaited.met_at.or_else(|| Some(standing?.began_at?.plus_seconds(i64::from(delay_minutes) * 60)));
+        // The clock may have been set back since.
+        let began_at = standing.and_then(|standing| standing.began_at).map(|at| at.min(self.now));
+        let due = awaited.met_at.or_else(|| Some(began_at?.plus_seconds(i64::from(delay_minutes) * 60)));
         match (kind, standing.map(|standing| standing.succeeded)) {
             (DependencyKind::After, _) if due.is_some_and(|at| at <= self.now) => Status::Met,
             (DependencyKind::After, _) => due.map_or(Status::Unmet, Status::MetAt),

@@ -56,7 +56,7 @@ impl Scheduler {
             self.put_pending(job.clone());
         }
         let job = self.view.jobs[&components[0].id].clone();
-        self.retry_keys.remember(&job, self.now);
+        self.retry_keys.remember(&job, self.now, self.view.next_job_id);
         Ok(Accepted { job, notes })
     }
 

@@ -62,6 +62,6 @@ pub use snapshot::Snapshot;
 pub use standing::StandingOrders;
 pub use state::{Scheduler, Setup};
 pub use step::{StepRequest, StepStart};
-pub use submit::{Accepted, Submitter, Trial};
+pub use submit::{Accepted, KEYED_IDS, Submitter, Trial};
 pub use triggers::Firing;
 pub use update::change_spec;

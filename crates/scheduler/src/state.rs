@@ -123,8 +123,10 @@ impl Scheduler {
                 scheduler.amend_node(index);
             }
         }
+        for job in saved.last_submitted.iter().chain(&saved.jobs) {
+            scheduler.retry_keys.remember(job, now, saved.next_job_id);
+        }
         for job in saved.jobs {
-            scheduler.retry_keys.remember(&job, now);
             if scheduler.view.jobs.get(&job.id).is_none_or(|known| known.attempt < job.attempt) {
                 scheduler.view.jobs.insert(job.id, job);
             }

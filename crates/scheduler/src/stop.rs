@@ -69,6 +69,8 @@ impl Scheduler {
         let attempt = self.next_attempt(&job);
         let next = job.edit();
         next.attempt = attempt;
+        // What it depends on is judged anew, since that may have been requeued too.
+        next.awaited.conditions.iter_mut().for_each(|awaited| awaited.failed = false);
         next.state = JobState::Pending { reason: PendingReason::None, expected_start: None };
         (next.submitted_at, next.eligible_at) = (self.now, None);
         self.mail(&job, MailEvents::REQUEUE);

@@ -32,24 +32,29 @@ pub struct Trial {
     pub allocation: Allocation,
 }
 
+/// The submissions that got this many of the last ids are known by their keys however old they are, since a request
+/// can be held up for any time on its way, and a clock can jump.
+pub const KEYED_IDS: u32 = 1000;
+
 /// The recent submissions, by who made them and their keys.
 #[derive(Default)]
 pub(crate) struct RetryKeys {
     pub seconds: i64,
     jobs: HashMap<(u32, RetryKey), Shared<Job>>,
-    by_age: BTreeSet<(Timestamp, u32, [u8; 16])>,
+    by_age: BTreeSet<(Timestamp, JobId, u32, [u8; 16])>,
 }
 
 impl RetryKeys {
-    pub fn remember(&mut self, job: &Shared<Job>, now: Timestamp) {
+    pub fn remember(&mut self, job: &Shared<Job>, now: Timestamp, next_id: u32) {
         let oldest = now.plus_seconds(-self.seconds);
-        while let Some((_, uid, key)) = self.by_age.first().copied().filter(|(at, ..)| *at < oldest) {
+        let is_old = |at: Timestamp, id: JobId| at < oldest && id.0 < next_id.saturating_sub(KEYED_IDS);
+        while let Some((_, _, uid, key)) = self.by_age.first().copied().filter(|(at, id, ..)| is_old(*at, *id)) {
             self.by_age.pop_first();
             self.jobs.remove(&(uid, RetryKey(key)));
         }
-        if let Some(key) = job.retry_key.filter(|_| job.submitted_at >= oldest) {
+        if let Some(key) = job.retry_key.filter(|_| !is_old(job.submitted_at, job.id)) {
             self.jobs.insert((job.owner.uid, key), job.clone());
-            self.by_age.insert((job.submitted_at, job.owner.uid, key.0));
+            self.by_age.insert((job.submitted_at, job.id, job.owner.uid, key.0));
         }
     }
 }
@@ -68,7 +73,7 @@ impl Scheduler {
             self.follow_counterparts(job);
         }
         let job = self.view.jobs[&id].clone();
-        self.retry_keys.remember(&job, self.now);
+        self.retry_keys.remember(&job, self.now, self.view.next_job_id);
         Ok(Accepted { job, notes })
     }
 
@@ -88,7 +93,7 @@ impl Scheduler {
             None => (Timestamp::NEVER, self.allocate(job, &partitions, &all_empty).ok_or(Fault::NODE_CONFIGURATION)?),
         };
         // Slurm counts a wait without end as a year.
-        let starts_at = starts_at.min(self.now.plus_seconds(365 * 86_400)).max(job.spec.begin.unwrap_or(self.now));
+        let starts_at = starts_at.min(self.now.plus_seconds(365 * 86_400)).max(job.spec.begin.max(self.reserved_start(job)).unwrap_or(self.now));
         Ok(Trial { accepted, starts_at, allocation })
     }
 

@@ -60,7 +60,7 @@ impl State {
         Self {
             base,
             draining: service.drain,
-            completing: node.completing > 0,
+            completing: node.completing > 0 || (node.link == slalom_model::Link::Up && !node.host.strays.is_empty()),
             silent: silent && !service.future,
             failing: service.failing,
             reserved: node.reservation.is_some(),

@@ -58,6 +58,7 @@ impl Scheduler {
     /// A node can speak only for its own part of a step. The same report twice counts once.
     pub fn step_ended(&mut self, node: &str, key: StepKey, mut end: StepEnd) {
         self.order(node, Order::Forget(key));
+        self.forget_stray(node, key);
         let Some(mut step) = self.view.steps.get(&key).cloned() else { return };
         let Some(position) = step.nodes.iter().position(|own| own.share.node == node && own.end.is_none()) else {
             return;

@@ -294,6 +294,7 @@ impl Bench {
         jobs.extend(self.history.values().filter(|job| leaders.contains(&job.leader())).cloned());
         let in_memory = |job: &&Shared<Job>| jobs.iter().any(|known| known.family() == job.family());
         let saved = Saved {
+            last_submitted: self.history.values().cloned().collect(),
             standing: self.standing.clone(),
             verdicts: self.history.values().filter(in_memory).filter_map(|job| job.verdict()).collect(),
             jobs,

@@ -100,3 +100,46 @@ fn an_array_sends_one_mail_when_it_begins_and_one_when_it_is_over() {
     [("1_2", 1), ("1_1", 0), ("1_3", 0)].into_iter().for_each(|(task, code)| cluster.exit(task, code));
     assert_eq!(cluster.mail.iter().map(|mail| mail.event).collect::<Vec<_>>(), [MailEvents::BEGIN, MailEvents::FAIL]);
 }
+
+#[test]
+fn a_submission_is_known_by_its_key_until_it_is_both_old_and_far_behind() {
+    let mut cluster = Bench::new(cluster(1));
+    let submission = Submission { retry_key: RetryKey([7; 16]), ..job("") };
+    let first = cluster.send(&ANN, submission.clone()).unwrap();
+    cluster.exit(first, 0);
+    cluster.wait_minutes(600);
+    cluster.restart();
+    cluster.submit("hold");
+    assert_eq!(cluster.send(&ANN, submission.clone()), Ok(first));
+    cluster.setup.policy.first_job_id = 2 * slalom_scheduler::KEYED_IDS;
+    cluster.scheduler.reconfigure(cluster.setup.clone());
+    cluster.submit("hold");
+    assert_ne!(cluster.send(&ANN, submission), Ok(first));
+}
+
+#[test]
+fn a_requeued_job_has_its_failed_dependency_judged_anew() {
+    let mut setup = cluster(1);
+    setup.policy.kill_invalid_dependency = true;
+    let mut cluster = Bench::new(setup);
+    let (parent, child) = (cluster.submit(""), cluster.submit("after=afterok:1"));
+    let requeue = |cluster: &mut Bench, job| cluster.act(&ANN, job, JobAction::Requeue { hold: false }).unwrap();
+    cluster.exit(parent, 1);
+    requeue(&mut cluster, child);
+    assert_eq!(cluster.state(child), "CANCELLED");
+    requeue(&mut cluster, parent);
+    requeue(&mut cluster, child);
+    cluster.exit(parent, 0);
+    assert_eq!(cluster.state(child), "RUNNING");
+}
+
+#[test]
+fn a_job_that_has_started_counts_as_started_after_the_clock_is_set_back() {
+    let mut cluster = Bench::new(cluster(1));
+    cluster.submit("");
+    cluster.now = at_minute(-600);
+    cluster.restart();
+    cluster.connect_all();
+    let child = cluster.submit("after=after:1");
+    assert_eq!(cluster.state(child), "RUNNING");
+}

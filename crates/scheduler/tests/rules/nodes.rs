@@ -125,3 +125,16 @@ fn removing_a_node_from_the_configuration_requeues_its_jobs() {
     cluster.conclude();
     assert_eq!((cluster.layout(job).as_str(), cluster.job(job).attempt), ("n2:0", 1));
 }
+
+#[test]
+fn a_node_that_returns_takes_no_job_until_what_was_given_up_has_been_killed() {
+    let mut cluster = Bench::new(cluster(1));
+    let job = cluster.submit("exclusive");
+    cluster.disconnect("n1");
+    cluster.wait_minutes(5);
+    cluster.ends_at_once = false;
+    cluster.connect("n1");
+    assert!(cluster.job(job).is_pending());
+    cluster.exit_step(cluster.launches[0].1, 1);
+    assert_eq!((cluster.state(job).as_str(), cluster.job(job).attempt), ("RUNNING", 1));
+}
