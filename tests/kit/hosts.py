@@ -72,17 +72,17 @@ def expect(what: str, actual: object, wanted: object) -> None:
     print(f"ok: {what}")
 
 
-def build(bin_dir: Path, stack: contextlib.ExitStack) -> dict[str, Host]:
+def build(bin_dir: Path, stack: contextlib.ExitStack, addresses: dict[str, str], conf: str) -> dict[str, Host]:
     switch = Host("switch", bin_dir, stack)
     switch.run("ip link add bridge type bridge && ip link set bridge up")
-    hosts = {name: Host(name, bin_dir, stack) for name in ADDRESSES}
+    hosts = {name: Host(name, bin_dir, stack) for name in addresses}
     for name, host in hosts.items():
         ends = [f"name to-{name} netns {switch.pid} type veth", f"peer name eth0 netns {host.pid}"]
         subprocess.run(["ip", "link", "add", *" ".join(ends).split()], check=True)
         switch.run(f"ip link set to-{name} master bridge up")
-        host.run(f"ip address add {ADDRESSES[name]}/24 dev eth0 && ip link set eth0 up")
-        host.run("cat > slurm.conf", CONF)
-    return hosts
+        host.run(f"ip address add {addresses[name]}/24 dev eth0 && ip link set eth0 up")
+        host.run("cat > slurm.conf", conf)
+    return hosts | {"switch": switch}
 
 
 def check(hosts: dict[str, Host]) -> None:
@@ -110,6 +110,46 @@ def check(hosts: dict[str, Host]) -> None:
     expect("root is an administrator only on the controller's host", statuses, [1, 1, 0])
 
 
+def check_cuts(hosts: dict[str, Host]) -> None:
+    """A host that is taken off the bridge gets no word of it: its packets just vanish."""
+    head, login, switch, n1 = (hosts[name] for name in ("head", "login", "switch", "n1"))
+    script = "echo $$ >> $SLURM_JOB_NAME; until [ -e $SLURM_JOB_NAME.go ]; do sleep 0.05; done; exit 3"
+
+    def start(name: str, host: Host) -> None:
+        head.run(f'sbatch -J {name} --wrap "$(cat)"', script)
+        eventually(f"{name} starts", lambda: host.attempt(f"test -s {name}").returncode == 0)
+
+    def await_gone(name: str) -> None:
+        eventually(f"{name} is gone", lambda: n1.attempt(f"test -e /proc/$(cat {name})").returncode == 1)
+
+    def history(name: str) -> list[str]:
+        eventually(f"{name} ends", lambda: not head.run(f"squeue -h -n {name}"))
+        return head.run(f"sacct -nPXD --name {name} -o State,ExitCode,NodeList").split()
+
+    head.run("scontrol update NodeName=n2 State=RESUME")
+    start("brief", n1)
+    switch.run("ip link set to-n1 nomaster && ip link set to-login nomaster")
+    login.run("(sbatch -W -J sent --wrap true; echo $? > sent) > /dev/null 2>&1 &")
+    n1.run("touch brief.go")
+    await_gone("brief")
+    switch.run("ip link set to-n1 master bridge && ip link set to-login master bridge")
+    expect("a job that ends during a short cut", history("brief"), ["FAILED|3:0|n1"])
+    eventually("sbatch succeeds", lambda: login.attempt("cat sent").stdout == "0\n")
+    expect("a job that is sent during a short cut", history("sent"), ["COMPLETED|0:0|n1"])
+
+    for name in ADDRESSES:
+        hosts[name].run("cat >> slurm.conf", "SlurmdTimeout=3\nReturnToService=1\n")
+    head.run("scontrol reconfigure")
+    start("long", n1)
+    switch.run("ip link set to-n1 nomaster")
+    eventually("the job moves on", lambda: hosts["n2"].attempt("test -s long").returncode == 0)
+    switch.run("ip link set to-n1 master bridge")
+    await_gone("long")
+    hosts["n2"].run("touch long.go")
+    expect("a job whose node is cut off for long", history("long"), ["NODE_FAIL|0:0|n1", "FAILED|3:0|n2"])
+    eventually("the node is back", lambda: head.run("sinfo -h -o %T") == "idle")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--bin", required=True, type=Path, metavar="DIR")
@@ -117,7 +157,9 @@ def main() -> int:
     if os.geteuid() != 0:
         sys.exit("it needs root")
     with contextlib.ExitStack() as stack:
-        check(build(bin_dir, stack))
+        hosts = build(bin_dir, stack, ADDRESSES, CONF)
+        check(hosts)
+        check_cuts(hosts)
     return 0
 
 

@@ -1,0 +1,245 @@
+//! Nodes: the agent's real decisions, over a model of its spool and of the steps' processes.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+
+use slalom_model::{
+    ExitStatus, Hardware, Megabytes, NodeReport, NodeSpec, Order, StepEnd, StepId, StepKey, Timestamp, Trouble, Usage,
+};
+use slalom_node::roster::{Allegiance, Duty, Roster};
+use slalom_wire::{FromAgent, Launch, ToAgent};
+
+use crate::network::{End, Message, Peer};
+use crate::world::{SECOND, STORM_ENDS, World};
+
+pub struct Process {
+    pub launch: Box<Launch>,
+    is_told_to_end: bool,
+    /// Tells it from an earlier run of the same epilog.
+    boots: u32,
+}
+
+struct Agent {
+    /// The handle says whether the step has been told to end, which may be before its process exists.
+    roster: Roster<Cell<bool>>,
+    allegiance: Allegiance,
+    link: Option<usize>,
+    pause: i64,
+    started_at: Timestamp,
+}
+
+#[derive(Default)]
+pub struct Node {
+    pub name: String,
+    pub cut_until: i64,
+    pub spool_full_until: i64,
+    pub skew: i64,
+    pub is_scrapped: bool,
+    pub boots: u32,
+    pub processes: BTreeMap<StepKey, Process>,
+    /// The records of the steps that have started, each with its end once it has one.
+    pub spool: BTreeMap<StepKey, Option<StepEnd>>,
+    hardware: Hardware,
+    agent: Option<Agent>,
+    agents_killed: u32,
+}
+
+impl Node {
+    pub fn new(spec: &NodeSpec) -> Self {
+        Self { name: spec.name.clone(), hardware: spec.hardware.clone(), ..Self::default() }
+    }
+}
+
+pub fn label(step: StepKey) -> String {
+    format!("{step}#{}", step.attempt.number)
+}
+
+impl World {
+    pub fn start_agent(&mut self, node: usize) {
+        let started_at = self.clock(self.nodes[node].skew);
+        let host = &mut self.nodes[node];
+        if host.agent.is_some() || host.is_scrapped {
+            return;
+        }
+        let (mut roster, mut lost) = (Roster::default(), Vec::new());
+        for (step, end) in &host.spool {
+            match end {
+                Some(end) => roster.note_ended(*step, end.clone()),
+                None => roster.note_running(*step, Cell::default()),
+            }
+            lost.extend((end.is_none() && !host.processes.contains_key(step)).then_some(*step));
+        }
+        host.agent = Some(Agent { roster, allegiance: Allegiance::default(), link: None, pause: 50, started_at });
+        self.note(format_args!("the agent of n{} starts", node + 1));
+        lost.into_iter().for_each(|step| self.find_lost(node, step));
+        self.connect(node);
+    }
+
+    pub fn kill_agent(&mut self, node: usize) {
+        self.nodes[node].agents_killed += 1;
+        if let Some(link) = self.nodes[node].agent.take().and_then(|agent| agent.link) {
+            self.abort(link, End::Peer);
+        }
+    }
+
+    /// The spool is not synced, so each record may lose its end or be gone. The controller gets no word.
+    pub fn power_off(&mut self, node: usize) {
+        let silence = self.chance.i64(0..i64::from(self.config.policy.node_timeout_seconds) * SECOND);
+        for link in self.open_links(End::Peer, |link| link.peer == Peer::Agent(node)) {
+            self.links[link].stalled_until = self.now + silence;
+        }
+        self.kill_agent(node);
+        let (host, chance) = (&mut self.nodes[node], &mut self.chance);
+        host.boots += 1;
+        host.processes.clear();
+        host.spool.retain(|_, _| chance.bool());
+        host.spool.values_mut().filter(|_| chance.bool()).for_each(|end| *end = None);
+    }
+
+    pub fn kill_supervisor(&mut self, node: usize, step: StepKey) {
+        self.nodes[node].processes.remove(&step);
+        self.find_lost(node, step);
+    }
+
+    /// Unless the agent is killed first.
+    fn agent_will(&mut self, node: usize, within: i64, act: impl FnOnce(&mut Self) + 'static) {
+        let killed = self.nodes[node].agents_killed;
+        if self.nodes[node].agent.is_some() {
+            self.after(0..within, move |world| {
+                if world.nodes[node].agents_killed == killed {
+                    act(world);
+                }
+            });
+        }
+    }
+
+    fn agent(&mut self, node: usize) -> &mut Agent {
+        self.nodes[node].agent.as_mut().expect("it lives")
+    }
+
+    fn find_lost(&mut self, node: usize, step: StepKey) {
+        let trouble = Some(Trouble::Lost("its supervisor was killed".into()));
+        self.agent_will(node, 100, move |world| drop(world.report_end(node, step, ExitStatus::signal(9), trouble)));
+    }
+
+    fn connect(&mut self, node: usize) {
+        let is_cut_off = self.nodes[node].cut_until > self.now;
+        let Some(link) = (!is_cut_off).then(|| self.dial(Peer::Agent(node))).flatten() else {
+            return self.agent_hears(node, Message::Closed);
+        };
+        let (hardware, incarnation) = (self.nodes[node].hardware.clone(), self.nodes[node].boots.to_string());
+        let agent = self.agent(node);
+        let ((running, ended), started_at) = (agent.roster.report(), agent.started_at);
+        agent.link = Some(link);
+        let controller = self.links[link].controller;
+        self.note(format_args!(
+            "n{} reports to controller {controller}: runs {:?}, has ended {:?}",
+            node + 1,
+            Vec::from_iter(running.iter().map(|step| label(*step))),
+            Vec::from_iter(ended.iter().map(|(step, _)| label(*step))),
+        ));
+        let report = NodeReport { hardware, incarnation, running, ended, started_at, ..NodeReport::default() };
+        self.send(link, End::Controller, Message::Report(Box::new(report)));
+    }
+
+    fn say(&mut self, node: usize, message: FromAgent) {
+        if let Some(link) = self.nodes[node].agent.as_ref().and_then(|agent| agent.link) {
+            self.send(link, End::Controller, Message::FromAgent(Box::new(message)));
+        }
+    }
+
+    pub fn say_alive(&mut self, node: usize) {
+        let can_launch = self.nodes[node].spool_full_until <= self.now;
+        self.say(node, FromAgent::Alive { load_hundredths: 0, free_memory: Megabytes(0), can_launch, enforced: None });
+    }
+
+    pub fn agent_hears(&mut self, node: usize, message: Message) {
+        let agent = self.agent(node);
+        match message {
+            Message::ToAgent(ToAgent::Welcome { epoch }) => match (agent.allegiance.admit(epoch), agent.link) {
+                (Err(_), Some(link)) => self.hang_up(link, End::Peer),
+                _ => {
+                    agent.pause = 50;
+                    self.say_alive(node);
+                }
+            },
+            Message::ToAgent(ToAgent::Launch(launch)) => self.obey(node, &Order::Launch(launch.step.key), Some(launch)),
+            Message::ToAgent(ToAgent::Order(order)) => self.obey(node, &order, None),
+            Message::Closed => {
+                (agent.link, agent.pause) = (None, (agent.pause * 4).min(20 * SECOND));
+                let pause = agent.pause;
+                self.agent_will(node, pause, move |world| world.connect(node));
+            }
+            _ => {}
+        }
+    }
+
+    fn obey(&mut self, node: usize, order: &Order, launch: Option<Box<Launch>>) {
+        let now = self.clock(self.nodes[node].skew);
+        let roster = &mut self.agent(node).roster;
+        match (roster.consider(order, now), order, launch) {
+            (Some((step, Duty::Start)), _, Some(launch)) => {
+                roster.note_running(step, Cell::default());
+                self.agent_will(node, 200, move |world| world.spawn(node, launch));
+            }
+            (Some((step, Duty::PassOn(handle))), Order::End { .. }, _) => {
+                handle.set(true);
+                self.terminate(node, step);
+            }
+            (Some((step, Duty::Report(end))), ..) => self.say(node, FromAgent::StepEnded { step, end }),
+            (Some((step, Duty::DeleteRecord)), ..) => drop(self.nodes[node].spool.remove(&step)),
+            _ => {}
+        }
+    }
+
+    fn spawn(&mut self, node: usize, launch: Box<Launch>) {
+        let (step, boots) = (launch.step.key, self.nodes[node].boots);
+        if self.nodes[node].spool_full_until > self.now {
+            self.report_end(node, step, ExitStatus::code(1), Some(Trouble::NodeUnfit("the spool is full".into())));
+            return self.at(self.nodes[node].spool_full_until + 2 * SECOND, move |world| world.say_alive(node));
+        }
+        self.note(format_args!("n{} starts {} of {}", node + 1, label(step), launch.job.spec.name));
+        self.audit_launch(node, &launch);
+        let is_hook = matches!(step.step, StepId::Hook(_));
+        let fails = if is_hook { self.now < STORM_ENDS && self.one_in(30) } else { self.one_in(5) };
+        let longest = if is_hook || self.one_in(2) { 3 * SECOND } else { 100 * SECOND };
+        self.after(0..longest, move |world| world.exit(node, step, boots, ExitStatus::code(fails.into())));
+        if step.step == StepId::Batch {
+            self.plan_steps(node, &launch);
+        }
+        self.nodes[node].spool.insert(step, None);
+        self.nodes[node].processes.insert(step, Process { launch, is_told_to_end: false, boots });
+        if self.agent(node).roster.handle(step).is_some_and(Cell::get) {
+            self.terminate(node, step);
+        }
+    }
+
+    fn terminate(&mut self, node: usize, step: StepKey) {
+        let Some(process) = self.nodes[node].processes.get_mut(&step) else { return };
+        let boots = process.boots;
+        if !std::mem::replace(&mut process.is_told_to_end, true) {
+            self.after(0..5 * SECOND, move |world| world.exit(node, step, boots, ExitStatus::signal(15)));
+        }
+    }
+
+    fn exit(&mut self, node: usize, step: StepKey, boots: u32, exit: ExitStatus) {
+        if self.nodes[node].boots != boots || self.nodes[node].processes.remove(&step).is_none() {
+            return;
+        }
+        if step.step == StepId::Batch && exit.signal == 0 {
+            self.audit.exits.insert(step.attempt, exit);
+        }
+        let has_failed = matches!(step.step, StepId::Hook(_)) && exit.code != 0;
+        let end = self.report_end(node, step, exit, has_failed.then(|| Trouble::HookFailed("exit 1".into())));
+        self.nodes[node].spool.insert(step, Some(end));
+    }
+
+    fn report_end(&mut self, node: usize, step: StepKey, exit: ExitStatus, trouble: Option<Trouble>) -> StepEnd {
+        let why = trouble.as_ref().map_or_else(String::new, |trouble| format!(" {trouble:?}"));
+        self.note(format_args!("n{} ends {} with {exit}{why}", node + 1, label(step)));
+        let end = StepEnd { exit, at: self.clock(self.nodes[node].skew), usage: Usage::default(), trouble };
+        self.nodes[node].agent.iter_mut().for_each(|agent| agent.roster.note_ended(step, end.clone()));
+        self.say(node, FromAgent::StepEnded { step, end: end.clone() });
+        end
+    }
+}
