@@ -93,7 +93,9 @@ impl Scheduler {
             None => (Timestamp::NEVER, self.allocate(job, &partitions, &all_empty).ok_or(Fault::NODE_CONFIGURATION)?),
         };
         // Slurm counts a wait without end as a year.
-        let starts_at = starts_at.min(self.now.plus_seconds(365 * 86_400)).max(job.spec.begin.max(self.reserved_start(job)).unwrap_or(self.now));
+        let starts_at = starts_at
+            .min(self.now.plus_seconds(365 * 86_400))
+            .max(job.spec.begin.max(self.reserved_start(job)).unwrap_or(self.now));
         Ok(Trial { accepted, starts_at, allocation })
     }
 

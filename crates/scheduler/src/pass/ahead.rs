@@ -37,6 +37,8 @@ pub(super) struct Ahead {
     timeline: Option<Timeline>,
     pub plans: Vec<(JobId, Plan)>,
     promise: Promise,
+    /// Whom jobs could preempt, by their rights and nodes.
+    pub candidates: BTreeMap<u64, Shared<crate::preempt::Candidates>>,
 }
 
 /// The adaptive policy's plan for the oldest job, which binds even the jobs that rank above it.
@@ -58,6 +60,7 @@ impl Ahead {
             effort: EFFORT,
             timeline: None,
             plans: Vec::new(),
+            candidates: BTreeMap::new(),
             promise: if policy.strategy == Strategy::Adaptive { Promise::Unplanned } else { Promise::None },
         }
     }
@@ -120,6 +123,7 @@ impl Ahead {
     }
 
     pub fn note_start(&mut self, scheduler: &Scheduler, jobs: &[Shared<Job>], given: &[Allocation], limit: TimeLimit) {
+        self.candidates.clear();
         if let Some(timeline) = &mut self.timeline {
             let window = Window::lasting(scheduler.now, milliseconds(limit));
             timeline.book(&scheduler.inventory, &scheduler.room(jobs, given.to_vec()), window, 1);

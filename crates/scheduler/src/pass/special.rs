@@ -9,8 +9,9 @@ use super::Opening;
 use super::ahead::Ahead;
 use crate::Scheduler;
 use crate::plan::{Applicant, Timeline, Window};
-use crate::preempt::Choice;
+use crate::preempt::{Candidates, Choice, Victim};
 use crate::queue::{Place, Shape};
+use crate::records::fingerprint;
 use crate::sharing::jobs_per_cpu;
 use crate::timers::Timer;
 
@@ -38,12 +39,19 @@ impl Scheduler {
         }
         let impatient = applicant.jobs.iter().filter_map(|job| self.patience_ends_at(job)).filter(|at| *at > self.now);
         self.index.timers.extend(impatient.min().map(|at| (at, Timer::Pass)));
-        for partition in applicant.partitions {
-            let applicant = Applicant { partitions: std::slice::from_ref(partition), ..applicant };
-            if let Some(has_started) = self.preempt_for(applicant, (place, shape), ahead)? {
-                return Ok(has_started);
+        // Room that is being made already is looked at first, so that no victims are chosen in another partition.
+        let (earmarked, under_way_in) = self.index.earmarks.take(shape);
+        let mut partitions = applicant.partitions.to_vec();
+        partitions.sort_by_key(|partition| Some(*partition) != under_way_in);
+        for partition in partitions {
+            let applicant = Applicant { partitions: &[partition], ..applicant };
+            let has_started = self.preempt_for(applicant, (place, shape), &earmarked, ahead);
+            if has_started != Ok(None) {
+                self.index.earmarks.wants_pass |= has_started.is_err() && !earmarked.is_empty();
+                return Ok(has_started? == Some(true));
             }
         }
+        self.index.earmarks.wants_pass |= !earmarked.is_empty();
         Ok(false)
     }
 
@@ -82,7 +90,10 @@ impl Scheduler {
     fn shared_opening(&mut self, applicant: Applicant, place: Place, ahead: &mut Ahead) -> Option<Opening> {
         let job = &applicant.jobs[0];
         let shares = applicant.partitions.iter().any(|index| jobs_per_cpu(job, &self.view.partitions[*index]) > 1);
-        if !shares || !ahead.may_try(job) || self.allocate_shared(applicant, &IndexSet::default()).is_none() {
+        if !shares || !ahead.may_try(job) {
+            return None;
+        } else if self.allocate_shared(applicant, &IndexSet::default()).is_none() {
+            ahead.note_failure(job);
             return None;
         }
         let closed = match self.policy.strategy {
@@ -97,43 +108,44 @@ impl Scheduler {
         Some((allocations, None))
     }
 
+    /// Jobs with the same rights on the same nodes have the same candidates, until a job starts or is preempted.
+    fn candidates_in(&mut self, applicant: Applicant, tier: u16, ahead: &mut Ahead) -> Shared<Candidates> {
+        let rights: Vec<_> = applicant.jobs.iter().map(|job| self.rights_of(job)).collect();
+        let key = fingerprint((tier, rights, self.claim_of_all(applicant)));
+        let candidates = ahead.candidates.entry(key).or_insert_with(|| self.candidates(applicant, tier).into());
+        self.index.timers.extend(candidates.next_at.map(|at| (at, Timer::Pass)));
+        candidates.clone()
+    }
+
     /// `None` if preemption is of no use in that partition; else whether the job has started, or room is being made.
     fn preempt_for(
         &mut self,
         applicant: Applicant,
         (place, shape): (Place, Shape),
+        earmarked: &IndexSet,
         ahead: &mut Ahead,
     ) -> Result<Option<bool>, PendingReason> {
-        let job = &applicant.jobs[0];
-        let theirs =
-            applicant.jobs[1..].iter().flat_map(|other| &other.spec.partitions).filter_map(|name| self.partition(name));
-        let tier = theirs.fold(self.view.partitions[applicant.partitions[0]].priority_tier, |least, own| {
-            least.min(own.priority_tier)
-        });
-        if !self.may_preempt(job, tier) || !ahead.may_try(job) {
+        let (job, partition, is_under_way) = (&applicant.jobs[0], applicant.partitions[0], !earmarked.is_empty());
+        let theirs = applicant.jobs[1..].iter().flat_map(|other| &other.spec.partitions);
+        let tiers = theirs.filter_map(|name| self.partition(name)).map(|own| own.priority_tier);
+        let tier = tiers.fold(self.view.partitions[partition].priority_tier, u16::min);
+        if !self.may_preempt(job, tier) || !(is_under_way || ahead.may_try(job)) {
             return Ok(None);
         }
-        let earmarked = self.index.earmarks.nodes_of(shape);
-        let mut candidates = self.candidates(applicant, tier);
-        self.index.timers.extend(candidates.next_at.map(|at| (at, Timer::Pass)));
-        // An earmark in another of its partitions is left for that one's turn.
-        if earmarked.intersection(&self.claim_of_all(applicant)).is_empty() && !earmarked.is_empty() {
+        let mut candidates = self.candidates_in(applicant, tier, ahead);
+        if applicant.least_cpus() > self.inventory.free_cpus() + candidates.cpus {
+            return Ok(None);
+        } else if !self.preemption_would_help(applicant, &candidates) {
+            ahead.note_failure(job);
             return Ok(None);
         }
-        let is_under_way = self.index.earmarks.remove(|own| own == shape);
-        let closed = self.preemption_would_help(applicant, &candidates).then(|| {
-            let gives_way = |scheduler: &Self, other: &Job| {
-                other.id == job.id
-                    || scheduler.outranks(job, tier, other)
-                    || !scheduler.index.earmarks.nodes_of(Shape::of(other)).is_empty()
-            };
-            self.spoken_for(applicant, place, ahead, gives_way).difference(&earmarked)
-        });
+        let gives_way = |scheduler: &Self, other: &Job| {
+            other.id == job.id || scheduler.outranks(job, tier, other) || scheduler.index.earmarks.has(Shape::of(other))
+        };
+        let closed = self.spoken_for(applicant, place, ahead, gives_way).difference(earmarked);
         let (mut jobs, mut given, mut limits) = (Vec::new(), Vec::new(), Vec::new());
         for turn in 0..self.jobs_to_make_room_for(applicant, shape) {
-            let choice =
-                closed.as_ref().and_then(|closed| self.choose_victims(applicant, &candidates, closed, is_under_way));
-            let Some(choice) = choice else { break };
+            let Some(choice) = self.choose_victims(applicant, &candidates, &closed, is_under_way) else { break };
             jobs.extend_from_slice(applicant.jobs);
             given.extend_from_slice(&choice.allocations);
             limits.extend(
@@ -147,16 +159,12 @@ impl Scheduler {
             if turn == 0 && choice.victims.iter().all(|victim| victim.mode == PreemptMode::Suspend) {
                 return self.start_over(choice, applicant.jobs, &limits, ahead).map(|()| Some(true));
             }
-            if self.make_room(choice, job, shape) {
-                candidates = self.candidates(applicant, tier);
+            for victim in self.make_room(choice, job, (shape, partition)) {
+                ahead.candidates.clear();
+                candidates.edit().note_eviction(&victim);
             }
         }
-        if self.index.earmarks.nodes_of(shape).is_empty() {
-            self.index.earmarks.wants_pass |= is_under_way;
-            ahead.note_failure(job);
-            return Ok(None);
-        }
-        Ok(Some(false))
+        Ok(self.index.earmarks.has(shape).then_some(false))
     }
 
     /// The first of the line, and those behind it that nothing else is known to hold back.
@@ -171,19 +179,19 @@ impl Scheduler {
         members.take_while(is_plain).map(|job| job.count().min(EARMARKS_LIMIT)).sum::<u32>().clamp(1, EARMARKS_LIMIT)
     }
 
-    /// Whether any job has been told to leave.
-    fn make_room(&mut self, choice: Choice, job: &Job, shape: Shape) -> bool {
+    /// Gives the victims that it has told to leave.
+    fn make_room(&mut self, choice: Choice, job: &Job, (shape, partition): (Shape, usize)) -> Vec<Victim> {
         for share in choice.allocations.into_iter().flat_map(|own| own.nodes) {
             if let Some(index) = self.inventory.find(&share.node) {
-                self.index.earmarks.add(shape, index, share);
+                self.index.earmarks.add((shape, partition), index, share);
             }
         }
-        let mut staying = choice.victims;
-        staying.retain(|victim| !victim.is_preempted && victim.mode != PreemptMode::Suspend);
-        staying.iter().for_each(|victim| self.evict(victim, job.id));
+        let mut leaving = choice.victims;
+        leaving.retain(|victim| !victim.is_preempted && victim.mode != PreemptMode::Suspend);
+        leaving.iter().for_each(|victim| self.evict(victim, job.id));
         self.settle_stale();
-        self.index.earmarks.wants_pass |= !staying.is_empty();
-        !staying.is_empty()
+        self.index.earmarks.wants_pass |= !leaving.is_empty();
+        leaving
     }
 
     /// Suspends the victims and starts the job on their CPUs.

@@ -14,6 +14,8 @@ use crate::queue::Shape;
 #[derive(Default)]
 pub(crate) struct Earmarks {
     by_node: BTreeMap<usize, Vec<(Shape, NodeShare)>>,
+    /// Each shape that has any, with the partition that they are in.
+    partitions: BTreeMap<Shape, usize>,
     renewed: BTreeSet<Shape>,
     /// Something was done that the rest of this pass does not take into account.
     pub wants_pass: bool,
@@ -24,7 +26,8 @@ impl Earmarks {
         self.by_node.is_empty()
     }
 
-    pub fn add(&mut self, shape: Shape, index: usize, share: NodeShare) {
+    pub fn add(&mut self, (shape, partition): (Shape, usize), index: usize, share: NodeShare) {
+        self.partitions.insert(shape, partition);
         self.by_node.entry(index).or_default().push((shape, share));
         self.renewed.insert(shape);
     }
@@ -34,14 +37,19 @@ impl Earmarks {
         own.map(|(index, _)| *index as u32).collect()
     }
 
-    /// Whether any was removed.
-    pub fn remove(&mut self, is_meant: impl Fn(Shape) -> bool) -> bool {
-        let mut has_removed = false;
+    pub fn has(&self, shape: Shape) -> bool {
+        self.partitions.contains_key(&shape)
+    }
+
+    /// Removes the shape's, and gives their nodes and partition.
+    pub fn take(&mut self, shape: Shape) -> (IndexSet, Option<usize>) {
+        let Some(partition) = self.partitions.remove(&shape) else { return Default::default() };
+        let nodes = self.nodes_of(shape);
         self.by_node.retain(|_, marks| {
-            has_removed |= marks.extract_if(.., |(shape, _)| is_meant(*shape)).count() > 0;
+            marks.retain(|(own, _)| *own != shape);
             !marks.is_empty()
         });
-        has_removed
+        (nodes, Some(partition))
     }
 
     pub fn withhold(&self, index: usize, offer: &mut Cow<Capacity>, is_meant: impl Fn(Shape) -> bool) {
@@ -53,6 +61,8 @@ impl Earmarks {
     /// At the end of a pass. Whether there must be another.
     pub fn sweep(&mut self) -> bool {
         let renewed = take(&mut self.renewed);
-        self.remove(|shape| !renewed.contains(&shape)) | take(&mut self.wants_pass)
+        let lapsed: Vec<_> = self.partitions.keys().copied().filter(|shape| !renewed.contains(shape)).collect();
+        lapsed.iter().for_each(|shape| drop(self.take(*shape)));
+        take(&mut self.wants_pass) || !lapsed.is_empty()
     }
 }

@@ -12,7 +12,7 @@ use slalom_model::accounting::{Qos, QosPreemption};
 use slalom_model::{
     Ending, Job, JobId, JobState, Outcome, PreemptMode, Preemption, Reach, Run, Shared, Signal, Timestamp,
 };
-pub(crate) use victims::{Choice, Victim};
+pub(crate) use victims::{Candidates, Choice, Victim};
 
 use crate::Scheduler;
 
@@ -29,7 +29,7 @@ pub(crate) fn as_victim(run: &Run, outcome: &Outcome) -> Option<(Outcome, bool)>
 }
 
 impl Scheduler {
-    fn victim_qos(&self, job: &Job) -> Option<&Qos> {
+    fn deciding_qos(&self, job: &Job) -> Option<&Qos> {
         self.qos_of(job).filter(|_| self.policy.preemption.basis == Some(PreemptBasis::Qos))
     }
 
@@ -58,6 +58,11 @@ impl Scheduler {
         self.policy.preemption.within_qos || qos.preempt_mode.contains(&QosPreemption::Within)
     }
 
+    /// All that [`Self::outranks`] minds of the job, besides its tier.
+    pub(crate) fn rights_of(&self, job: &Job) -> Option<(u32, Option<i64>)> {
+        self.deciding_qos(job).map(|qos| (qos.id, self.preempts_within(qos).then(|| self.priority_of(job))))
+    }
+
     /// A cheap test, which most jobs fail.
     pub(crate) fn may_preempt(&self, job: &Job, tier: u16) -> bool {
         let rules = &self.policy.preemption;
@@ -73,7 +78,7 @@ impl Scheduler {
     }
 
     fn preempt_mode(&self, job: &Job, run: &Run) -> PreemptMode {
-        let own = match self.victim_qos(job) {
+        let own = match self.deciding_qos(job) {
             Some(qos) => qos.preempt_mode.iter().find_map(|word| match word {
                 QosPreemption::Cancel => Some(PreemptMode::Cancel),
                 QosPreemption::Requeue => Some(PreemptMode::Requeue),
@@ -96,7 +101,7 @@ impl Scheduler {
 
     fn grace_seconds(&self, job: &Job, run: &Run) -> u32 {
         let of_partition = || self.partition(&run.allocation.partition).map_or(0, |partition| partition.grace_seconds);
-        self.victim_qos(job).map_or_else(of_partition, |qos| qos.grace_seconds)
+        self.deciding_qos(job).map_or_else(of_partition, |qos| qos.grace_seconds)
     }
 
     /// Ends the victim, or warns its tasks that its grace time has begun.

@@ -9,7 +9,6 @@ use slalom_model::{Allocation, Capacity, IndexSet, Job, JobId, JobState, Link, P
 use crate::Scheduler;
 use crate::capacity::Arithmetic;
 use crate::inventory::Slot;
-use crate::place::largest;
 use crate::plan::{Amounts, Applicant};
 use crate::queue::Shape;
 
@@ -26,6 +25,7 @@ pub(crate) struct Victim {
     /// Its tier, or its QOS's priority.
     rank: u32,
     cpus: u64,
+    nodes: IndexSet,
     started_at: Timestamp,
 }
 
@@ -35,12 +35,21 @@ pub(crate) struct Choice {
 }
 
 /// The jobs that could make room for an applicant in one partition.
+#[derive(Clone)]
 pub(crate) struct Candidates {
     all: Vec<Victim>,
     /// Each part's place in `all`.
     positions: BTreeMap<JobId, usize>,
+    /// Of all of them together.
+    pub cpus: u64,
     /// When there will be more, without anything else having changed.
     pub next_at: Option<Timestamp>,
+}
+
+impl Candidates {
+    pub fn note_eviction(&mut self, victim: &Victim) {
+        self.all[self.positions[&victim.parts[0].id]].is_preempted = true;
+    }
 }
 
 /// Positions among the candidates.
@@ -81,7 +90,8 @@ impl Scheduler {
         let shares = runs().flat_map(|(_, run)| &run.allocation.nodes);
         Some(Victim {
             is_preempted: is_leaving || (mode == PreemptMode::Suspend && run.is_displaced()),
-            rank: self.victim_qos(job).map_or(self.tier_of_run(run).into(), |qos| qos.priority),
+            rank: self.deciding_qos(job).map_or(self.tier_of_run(run).into(), |qos| qos.priority),
+            nodes: self.inventory.find_all(shares.clone().map(|share| &share.node)),
             cpus: shares.map(|share| u64::from(share.cpus.len())).sum(),
             started_at: run.started_at,
             mode,
@@ -108,7 +118,12 @@ impl Scheduler {
                 all.push(victim);
             }
         }
-        Candidates { all, positions, next_at: roll_call_ends_at.or(next_at) }
+        Candidates {
+            cpus: all.iter().map(|victim| victim.cpus).sum(),
+            all,
+            positions,
+            next_at: roll_call_ends_at.or(next_at),
+        }
     }
 
     /// Whether the applicant would fit if every candidate gave way.
@@ -136,7 +151,8 @@ impl Scheduler {
             let orders: &[&dyn Fn(u64) -> u64] = if self.policy.preemption.youngest_first { &[&|_| 0] } else { &sizes };
             let choices = orders.iter().filter_map(|size| {
                 let mut order = pool.to_vec();
-                order.sort_by_key(|at| (all[*at].rank, size(all[*at].cpus), Reverse((all[*at].started_at, *at))));
+                order
+                    .sort_by_cached_key(|at| (all[*at].rank, size(all[*at].cpus), Reverse((all[*at].started_at, *at))));
                 search.fewest(&free, &order)
             });
             choices.min_by_key(|choice| {
@@ -182,19 +198,35 @@ impl<'a> Search<'a> {
     }
 
     fn allocate(&self, chosen: &Chosen, only: Option<&IndexSet>) -> Option<Vec<Allocation>> {
-        self.scheduler.allocate_at(self.applicant, (self.scheduler.now, None), |job, _, index, slot| {
+        let scheduler = self.scheduler;
+        let touched: IndexSet = chosen.iter().flat_map(|at| self.candidates.all[*at].nodes.iter()).collect();
+        scheduler.allocate_at(self.applicant, (scheduler.now, None), |job, _, index, slot| {
             let is_open = !self.closed.contains(index as u32) && only.is_none_or(|only| only.contains(index as u32));
-            (is_open && slot.node.takes_jobs()).then(|| self.offer(chosen, job, index, slot))?
+            let has_room = slot.node.takes_jobs() && (touched.contains(index as u32) || !slot.free.cpus.is_empty());
+            (is_open && has_room).then(|| self.offer(chosen, job, index, slot))?
         })
     }
 
     /// Takes the shortest start of `order` that is enough, and then spares whom it can.
     fn fewest(&self, free: &[usize], order: &[usize]) -> Option<Choice> {
-        let first =
-            |spared: u64| free.iter().chain(&order[..order.len() - spared as usize]).copied().collect::<Chosen>();
-        self.allocate(&first(0), None)?;
-        let enough = first(largest(0, order.len() as u64, |spared| self.allocate(&first(spared), None).is_some()));
-        let rough = self.allocate(&enough, None)?;
+        let first = |count: usize| free.iter().chain(&order[..count]).copied().collect::<Chosen>();
+        // Most jobs need few victims among many, so the count doubles until it is enough.
+        let (mut least, mut most) = (0, 0);
+        let mut rough = loop {
+            match self.allocate(&first(most), None) {
+                Some(allocations) => break allocations,
+                None if most == order.len() => return None,
+                None => (least, most) = (most + 1, (2 * most + 1).min(order.len())),
+            }
+        };
+        while least < most {
+            let middle = least.midpoint(most);
+            match self.allocate(&first(middle), None) {
+                Some(allocations) => (most, rough) = (middle, allocations),
+                None => least = middle + 1,
+            }
+        }
+        let enough = first(most);
         let (scheduler, inventory) = (self.scheduler, &self.scheduler.inventory);
         let mut needs: BTreeMap<usize, (Amounts, &Job)> = BTreeMap::new();
         for (job, allocation) in self.applicant.jobs.iter().zip(&rough) {
@@ -203,11 +235,8 @@ impl<'a> Search<'a> {
                 needs.entry(index).and_modify(|(sum, _)| sum.add(&amounts, 1)).or_insert((amounts, job));
             }
         }
-        let nodes_of = |at: usize| {
-            let shares =
-                self.candidates.all[at].parts.iter().flat_map(|part| part.allocation()).flat_map(|own| &own.nodes);
-            shares.filter_map(|share| needs.get_key_value(&inventory.find(&share.node)?))
-        };
+        let nodes_of =
+            |at: usize| self.candidates.all[at].nodes.iter().filter_map(|index| needs.get_key_value(&(index as usize)));
         let near: Chosen = enough.into_iter().filter(|at| nodes_of(*at).next().is_some()).collect();
         let mut chosen = near.clone();
         for at in order.iter().rev().chain(free).filter(|at| near.contains(at)) {

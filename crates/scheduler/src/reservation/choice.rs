@@ -106,7 +106,7 @@ impl Scheduler {
         self.pool(new).iter().filter(|index| plans.iter().any(|plan| plan.admits(features(index)))).collect()
     }
 
-    /// Those that it has or was given come first, then idle ones, then the lightest.
+    /// Those that it has or was given come first, then those in no other reservation, then idle ones, then the lightest.
     fn pick_nodes(&self, survey: &Survey) -> Result<IndexSet, Refusal> {
         let new = survey.new;
         let given = self.inventory.find_all(new.nodes.iter().map(|on| &on.name));
@@ -124,7 +124,11 @@ impl Scheduler {
         let least = new.core_counts.iter().copied().max().filter(|_| total == 0);
         let least = least.or(count.map(|count| total.div_ceil(count.max(1)))).unwrap_or(1).max(1);
         usable.retain(|(_, cores)| *cores >= least);
-        usable.sort_by_key(|(index, _)| (!given.contains(*index), node(*index).jobs > 0, node(*index).spec.weight));
+        let overlapped = self.calendar.fences.iter().filter(|fence| self.coincide(new, &fence.reservation));
+        let overlapped = overlapped.fold(IndexSet::default(), |all, fence| all.union(&fence.nodes));
+        usable.sort_by_key(|(index, _)| {
+            (!given.contains(*index), overlapped.contains(*index), node(*index).jobs > 0, node(*index).spec.weight)
+        });
         let found = new.features.as_ref().map_or_else(|| Constraint::default().plans(), Constraint::plans);
         let found = found.into_iter().find_map(|plan| {
             let suitable = || usable.iter().filter(|(index, _)| plan.admits(&node(*index).spec.features));

@@ -208,7 +208,8 @@ impl Scheduler {
             Some(_) => 86_400,
         };
         if period.end <= start || (!exists && period.end <= self.now) || !is_on_the_calendar {
-            Err(Fault::INVALID_TIME.because("the end must come after the start, and after now"))
+            Err(Fault::INVALID_TIME
+                .because("the end must come after the start and after now, and before the year 9999"))
         } else if period.seconds() > longest {
             let longest = slalom_model::duration::long(longest);
             Err(Fault::INVALID_TIME.because(format!("such a reservation lasts at most {longest} at a time")))

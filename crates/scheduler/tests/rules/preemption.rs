@@ -112,6 +112,17 @@ fn grace_time_warns_the_tasks_and_runs_for_all_the_victims_at_once() {
 }
 
 #[test]
+fn a_job_of_several_partitions_makes_room_in_only_one() {
+    let mut cluster = with_grace(2);
+    let narrow = Partition { nodes: vec!["n1".into()], priority_tier: 10, ..Partition::named("narrow") };
+    cluster.scheduler.set_partition(narrow).unwrap();
+    let [kept, low] = ["main", "cancel"].map(|name| cluster.submit(&format!("partition={name} cpus=8")));
+    let urgent = cluster.submit("partition=narrow,urgent cpus=8");
+    cluster.wait_minutes(1);
+    assert_eq!(states(&cluster, [kept, low, urgent]), ["RUNNING", "PREEMPTED", "RUNNING"]);
+}
+
+#[test]
 fn a_job_is_exempt_for_its_first_minutes() {
     let mut setup = tiered(1);
     setup.policy.preemption.exempt_seconds = 300;

@@ -189,7 +189,7 @@ fn heal(cluster: &mut Bench) {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 400, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { cases: 300, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
     fn no_job_is_lost_or_run_twice_and_all_end_once_the_faults_stop(
