@@ -73,6 +73,8 @@ impl Default for AgentSettings {
         Self {
             user: "root".to_owned(),
             port: 6818,
+            listens_on_own_address: false,
+            pool: Default::default(),
             spool_dir: "/var/spool/slurmd".into(),
             tmp_dir: "/tmp".into(),
             files: DaemonFiles { log_level: INFO_LEVEL, ..DaemonFiles::default() },
@@ -103,7 +105,10 @@ impl Config {
             slurm_user: "root".to_owned(),
             state_dir: "/var/spool".into(),
             store: Default::default(),
+            tokens: Default::default(),
             controller_files: DaemonFiles { log_level: INFO_LEVEL, ..DaemonFiles::default() },
+            pool: Default::default(),
+            metrics: Default::default(),
             message_timeout_seconds: 10,
             mail_program: Some("/bin/mail".into()),
             mail_domain: None,
@@ -136,6 +141,7 @@ impl Config {
         let mut config = Self::personal_settings(state_dir, host);
         config.slurm_user = user.to_owned();
         config.controller_files.log_file = Some(state_dir.join("controller.log"));
+        config.pool = crate::PoolSettings { preallocate: 0, preserve: 2, ..config.pool };
         config.agent.user = user.to_owned();
         config.agent.spool_dir = state_dir.join("spool");
         config.agent.files.log_file = Some(state_dir.join("agent.log"));

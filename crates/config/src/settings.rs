@@ -20,7 +20,11 @@ pub struct Config {
     pub slurm_user: String,
     pub state_dir: PathBuf,
     pub store: crate::StoreSettings,
+    pub tokens: crate::TokenSettings,
     pub controller_files: DaemonFiles,
+    /// The controller's.
+    pub pool: crate::PoolSettings,
+    pub metrics: crate::MetricsSettings,
     pub message_timeout_seconds: u32,
     pub mail_program: Option<PathBuf>,
     pub mail_domain: Option<String>,
@@ -192,6 +196,9 @@ pub struct AgentSettings {
     pub user: String,
     /// SlurmdPort: the port of a node whose line gives none.
     pub port: u16,
+    /// NoInAddrAny.
+    pub listens_on_own_address: bool,
+    pub pool: crate::PoolSettings,
     pub spool_dir: PathBuf,
     pub tmp_dir: PathBuf,
     pub files: DaemonFiles,

@@ -19,6 +19,7 @@ use crate::agents::Measurements;
 use crate::attendance::Attendance;
 use crate::engine::{Answer, Engine, Event, now, unreadable};
 use crate::following::StepLines;
+use crate::monitoring::{self, Monitor, Recorder};
 use crate::people::People;
 use crate::{listen, mail};
 
@@ -32,6 +33,7 @@ pub(crate) struct Controller {
     pub started_at: Timestamp,
     pub config: watch::Sender<Arc<Config>>,
     pub snapshots: watch::Receiver<Arc<Snapshot>>,
+    pub monitor: Arc<Monitor>,
     pub people: People,
     pub seats: Seats,
     /// The names of members whose connections must end.
@@ -41,6 +43,7 @@ pub(crate) struct Controller {
     pub measurements: Measurements,
     pub step_lines: StepLines,
     pub names: crate::names::Names,
+    pub own_key: crate::tokens::OwnKey,
     /// Each connected agent's task holds a receiver.
     pub connected: watch::Sender<()>,
     pub shutdown: Notify,
@@ -105,6 +108,9 @@ impl Listening {
         setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
         // A write past a file size limit is then an error like a full disk's, rather than the end of the process.
         let _too_large = signal(SignalKind::from_raw(nix::libc::SIGXFSZ))?;
+        monitoring::configure(&engine.config);
+        let monitor = Monitor::new();
+        let (_probes, recorder) = (monitor.register_probes(), Recorder::new(monitor.clone(), &engine));
         let (events, queued) = mpsc::channel();
         let (publisher, mut snapshots) = watch::channel(Arc::new(engine.scheduler.view().clone()));
         let (letters, outbox) = tokio::sync::mpsc::channel(mail::OUTBOX_LIMIT);
@@ -112,13 +118,14 @@ impl Listening {
         let (report_end, mut engine_ended) = oneshot::channel();
         std::thread::Builder::new()
             .name("engine".into())
-            .spawn(move || report_end.send(engine.run(&queued, &publisher, &letters)))?;
+            .spawn(move || report_end.send(engine.run(&queued, &publisher, &letters, recorder)))?;
         snapshots.mark_unchanged();
         let controller = Arc::new(Controller {
             epoch,
             started_at: now(),
             config,
             snapshots,
+            monitor,
             people: People::default(),
             // An eighth of the descriptors is for the lobby, and another is sure to be left for agents and the store.
             seats: Seats::new(quota::descriptors() / 4 * 3),
@@ -128,6 +135,7 @@ impl Listening {
             measurements: Measurements::default(),
             step_lines: StepLines::default(),
             names: Default::default(),
+            own_key: Default::default(),
             connected: watch::Sender::new(()),
             shutdown: Notify::new(),
             events,
@@ -141,6 +149,7 @@ impl Listening {
         tokio::spawn(crate::health::order_checks(controller.clone()));
         tokio::spawn(crate::triggers::run_all(controller.clone(), fired));
         tokio::spawn(crate::purging::purge_history(controller.clone()));
+        tokio::spawn(controller.clone().retry_store());
         tokio::spawn(mail::send_all(controller.clone(), outbox));
         tokio::spawn(listen::locally(controller.clone(), local));
         if let Some((listener, authority)) = remote {
@@ -207,7 +216,7 @@ impl Controller {
 
 /// For work that would hold up every connection.
 pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Refusal> {
-    tokio::task::spawn_blocking(work)
+    slalom_monitor::pool::run(work)
         .await
         .map_err(|error| Fault::NOT_SUPPORTED.because(format!("the controller failed: {error}")))
 }

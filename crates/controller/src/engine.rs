@@ -8,17 +8,18 @@ use std::collections::HashMap;
 use std::mem::take;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use slalom_config::Config;
 use slalom_model::{Digest, Fault, Refusal, Timestamp};
-use slalom_scheduler::{Mail, Scheduler, Setup, Snapshot};
+use slalom_scheduler::{Conclusion, Mail, Scheduler, Setup, Snapshot};
 use slalom_store::{Commit, Error, Location, Store};
 use slalom_wire::{SLOW_FACTOR, digest_of};
 use tokio::sync::{mpsc, watch};
 
 use crate::agents::AgentLink;
 use crate::members::Members;
+use crate::monitoring::Recorder;
 
 const BATCH_LIMIT: usize = 4096;
 /// The wall clock can jump or the host sleep, so a long wait is taken in parts.
@@ -28,7 +29,6 @@ const FAILURE_PAUSE: Duration = Duration::from_secs(1);
 /// The scheduler's time never goes back, so its timers stand still while the clock is behind. If the clock is set back
 /// by more than this, the scheduler starts afresh instead.
 const SETBACK_LIMIT_SECONDS: i64 = 30;
-const SLOW_COMMIT: Duration = Duration::from_millis(500);
 
 /// Applies an event, and gives what to do once it is known whether the batch was saved.
 pub type Event = Box<dyn FnOnce(&mut Engine) -> Answer + Send>;
@@ -47,6 +47,9 @@ pub fn decision<T: 'static>(
 
 pub trait Surroundings {
     fn now(&self) -> Timestamp;
+    fn conclude(&mut self, scheduler: &mut Scheduler) -> Conclusion {
+        scheduler.conclude()
+    }
     fn commit(&mut self, store: &mut Store, commit: &Commit) -> Result<(), Error>;
     fn publish(&mut self, snapshot: Snapshot, mail: Vec<Mail>);
 }
@@ -54,6 +57,7 @@ pub trait Surroundings {
 struct InService<'a> {
     snapshots: &'a watch::Sender<Arc<Snapshot>>,
     mail: &'a mpsc::Sender<Mail>,
+    recorder: Recorder,
 }
 
 impl Surroundings for InService<'_> {
@@ -61,13 +65,12 @@ impl Surroundings for InService<'_> {
         now()
     }
 
+    fn conclude(&mut self, scheduler: &mut Scheduler) -> Conclusion {
+        self.recorder.conclude(scheduler)
+    }
+
     fn commit(&mut self, store: &mut Store, commit: &Commit) -> Result<(), Error> {
-        let began = Instant::now();
-        store.commit(commit)?;
-        if began.elapsed() > SLOW_COMMIT {
-            tracing::warn!("a commit took {:?}", began.elapsed());
-        }
-        Ok(())
+        self.recorder.commit(store, commit)
     }
 
     fn publish(&mut self, snapshot: Snapshot, mail: Vec<Mail>) {
@@ -92,6 +95,7 @@ pub struct Engine {
     /// Orders for the hooks that run on the controller itself.
     pub own_hooks: Option<mpsc::UnboundedSender<slalom_model::Order>>,
     pub firings: Option<mpsc::Sender<slalom_scheduler::Firing>>,
+    pub(crate) job_feed: crate::job_events::JobFeed,
     configuration: Digest,
     /// Why the store may hold a commit that was reported as failed.
     doubt: Option<String>,
@@ -142,6 +146,7 @@ impl Engine {
             commit,
             own_hooks: None,
             firings: None,
+            job_feed: Default::default(),
             configuration,
             doubt: None,
             latest: now,
@@ -160,10 +165,13 @@ impl Engine {
         events: &Receiver<Event>,
         snapshots: &watch::Sender<Arc<Snapshot>>,
         mail: &mpsc::Sender<Mail>,
+        recorder: Recorder,
     ) -> Result<(), Error> {
-        let (mut first, mut around) = (None, InService { snapshots, mail });
+        let (mut first, mut around) = (None, InService { snapshots, mail, recorder });
         loop {
+            around.recorder.begin_batch();
             let sleep = self.step(first.into_iter().chain(events.try_iter()).take(BATCH_LIMIT), &mut around)?;
+            around.recorder.end_batch();
             first = match events.recv_timeout(sleep.unwrap_or(Duration::MAX)) {
                 Ok(event) => Some(event),
                 Err(RecvTimeoutError::Timeout) => None,
@@ -232,7 +240,7 @@ impl Engine {
 
     /// The inner result is what the batch's requests are told.
     fn conclude(&mut self, around: &mut impl Surroundings) -> Result<Result<(), Refusal>, Error> {
-        let conclusion = self.scheduler.conclude();
+        let conclusion = around.conclude(&mut self.scheduler);
         let commit =
             Commit { changes: conclusion.changes, configuration: self.configuration, ..take(&mut self.commit) };
         if let Err(refusal) = self.save(&commit, around)? {
@@ -240,14 +248,7 @@ impl Engine {
         }
         around.publish(conclusion.snapshot, conclusion.mail);
         self.deliver(conclusion.orders);
-        for job in &commit.changes.finished {
-            tracing::debug!(job = %job.label(), "ended as {}", job.phase());
-        }
-        for (name, service) in &commit.changes.nodes {
-            if let Some(reason) = &service.reason {
-                tracing::warn!(node = name, "out of service: {:?}", reason.text);
-            }
-        }
+        self.job_feed.publish(&commit.changes, self.scheduler.view());
         for firing in conclusion.firings {
             if self.firings.as_ref().is_some_and(|runner| runner.try_send(firing).is_err()) {
                 tracing::warn!("too many triggers' programs are waiting to run; one was dropped");

@@ -69,7 +69,7 @@ fn weigh(request: &Request, bytes: u32, seat: &Seat) -> Result<Chore, Refusal> {
     }
     match (request, accounting) {
         // What waits leaves room for the steps that it waits for, and they leave room for an scancel.
-        (Request::Wait(_) | Request::Attend(_) | Request::Attach { .. }, _) => {
+        (Request::Wait(_) | Request::Attend(_) | Request::Attach { .. } | Request::JobEvents, _) => {
             seat.check_leaves(2).map(|()| Chore::Ordinary)
         }
         (Request::RunStep(_), _) => seat.check_leaves(1).map(|()| Chore::Ordinary),
@@ -99,13 +99,25 @@ impl Controller {
             }
         };
         let Arrival { opening, bytes, bulk_turn } = receive(&mut stream, REQUEST_LIMIT_BYTES, Some(&seat)).await?;
-        let Opening::Request(request) = opening else { return Ok(Some((opening, stream))) };
+        let (request, holder, seat) = match opening {
+            Opening::Request(request) => (request, None, seat),
+            // A gateway's callers each have their own quota.
+            Opening::OnBehalf(bearer, request) => {
+                let holder = self.holder_of(&bearer, &request).await;
+                drop(seat);
+                match holder.and_then(|holder| Ok((self.seats.take(holder.peer.uid)?, holder))) {
+                    Ok((seat, holder)) => (request, Some(holder), seat),
+                    Err(refusal) => return frame::send(&mut stream, &Reply::Refused(refusal)).await.map(|()| None),
+                }
+            }
+            other => return Ok(Some((other, stream))),
+        };
         match weigh(&request, bytes, &seat) {
             Ok(chore) => {
                 let turns = Cell::new([Some(seat.turn(chore).await), bulk_turn]);
                 // Boxed, so that a connection that never gets this far is small.
                 let serving =
-                    Box::pin(self.clone().serve_request(peer, relayed_by.map(str::to_owned), request, stream));
+                    Box::pin(self.clone().serve_request(peer, relayed_by.map(str::to_owned), holder, request, stream));
                 TURNS.scope(turns, serving).await?;
             }
             Err(refusal) => frame::send(&mut stream, &Reply::Refused(refusal)).await?,

@@ -59,14 +59,17 @@ pub(crate) fn host_of<'a>(config: &'a Config, member: &'a str) -> &'a str {
 impl Controller {
     /// `relayed_by` is the member that vouches for a peer on another host. Root on a node is root only there, so
     /// administrators count as such only from the hosts that are named for it.
-    pub(crate) async fn caller(&self, peer: Peer, relayed_by: Option<&str>) -> Result<Caller, Refusal> {
+    pub(crate) fn is_admin_host(&self, relayed_by: Option<&str>) -> bool {
         let config = self.config();
         let is_named = |member: &str| {
             let mut named = config.admin_hosts.iter().chain(config.controllers.iter().map(|host| &host.name));
             named.any(|named| [member, host_of(&config, member)].contains(&named.as_str()))
         };
+        relayed_by.is_none_or(is_named)
+    }
+
+    pub(crate) async fn caller(&self, peer: Peer, is_from_admin_host: bool) -> Result<Caller, Refusal> {
         // The controller runs as SlurmUser.
-        let is_from_admin_host = relayed_by.is_none_or(is_named);
         let is_admin = (peer.uid == 0 || peer.uid == geteuid().as_raw()) && is_from_admin_host;
         let caller = Caller { uid: peer.uid, gid: peer.gid, is_admin, rights: None };
         Ok(Caller { rights: self.rights_of(&caller, is_from_admin_host).await?, ..caller })

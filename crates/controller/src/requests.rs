@@ -11,6 +11,7 @@ use tokio::io::AsyncWriteExt;
 
 use crate::accounting::jobs_shown_to;
 use crate::controller::{Controller, blocking};
+use crate::tokens::Holder;
 
 /// The reply to a listing of more jobs than this is put together off the connections' thread.
 const LONG_LISTING: usize = 200;
@@ -25,11 +26,16 @@ fn operation(request: &Request) -> Operation<'_> {
         Request::Crontab { uid } | Request::SetCrontab { uid, .. } => Operation::UseCrontab(*uid),
         // These are authorised by what they turn out to concern.
         Request::SetTrigger(_) | Request::Triggers(_) | Request::ClearTriggers(_) => Operation::Look,
+        Request::Health => Operation::Look,
+        Request::ResetDiagnostics => Operation::Monitor { is_named: false },
         Request::Ping
         | Request::Jobs { .. }
         | Request::History(_)
         | Request::Cluster
         | Request::Topology
+        | Request::Diagnostics
+        | Request::Token { .. }
+        | Request::JobEvents
         | Request::Settings
         | Request::Accounting(_)
         | Request::Wait(_)
@@ -47,6 +53,7 @@ fn operation(request: &Request) -> Operation<'_> {
         | Request::SetPartition { .. }
         | Request::DeletePartition(_)
         | Request::Reconfigure
+        | Request::SetLogLevel { .. }
         | Request::Shutdown { .. }
         | Request::Takeover(_)
         | Request::Revoke(_) => Operation::Administer,
@@ -58,15 +65,27 @@ impl Controller {
         self: Arc<Self>,
         peer: Peer,
         relayed_by: Option<String>,
+        holder: Option<Holder>,
         request: Request,
         mut stream: Stream,
     ) -> io::Result<()> {
-        let caller = self.caller(peer, relayed_by.as_deref()).await;
+        let call = self.monitor.begin_call(holder.as_ref().map_or(peer.uid, |holder| holder.peer.uid), &request);
+        let caller = match &holder {
+            Some(holder) => self.caller(holder.peer, holder.may_be_privileged).await,
+            None => self.caller(peer, self.is_admin_host(relayed_by.as_deref())).await,
+        };
         let is_shutdown = matches!(request, Request::Shutdown { .. });
         let reply = match caller.and_then(|caller| authorize(&caller, operation(&request)).map(|()| caller)) {
-            Ok(caller) => self.answer(caller, relayed_by.as_deref(), request, &mut stream).await,
+            Ok(caller) => {
+                let holder = holder.filter(|_| matches!(request, Request::JobEvents));
+                tokio::select! {
+                    reply = self.answer(caller, relayed_by.as_deref(), request, &mut stream) => reply,
+                    Some(expired) = async { Some(holder?.expiry().await) } => Err(expired),
+                }
+            }
             Err(refusal) => Err(refusal),
         };
+        call.end(&reply);
         let is_stopping = is_shutdown && reply.is_ok();
         let bytes = match reply.unwrap_or_else(Reply::Refused) {
             Reply::Jobs(listing) if listing.jobs.len() > LONG_LISTING => {
@@ -153,6 +172,17 @@ impl Controller {
             Request::DeleteReservation(name) => {
                 self.decide(move |engine| engine.scheduler.delete_reservation(&name)).await.map(done)
             }
+            Request::Token { user, lifespan_seconds } => {
+                self.issue_token(&caller, relayed_by, user, lifespan_seconds).await
+            }
+            Request::JobEvents => self.follow_jobs(caller, stream).await,
+            Request::Diagnostics => self.diagnostics_for(&caller).await,
+            Request::ResetDiagnostics => {
+                self.monitor.reset();
+                Ok(Reply::Done)
+            }
+            Request::Health => self.may_monitor(&caller).await.map(|()| Reply::Health(slalom_monitor::probe::parts())),
+            Request::SetLogLevel { level, nodes } => self.set_log_level(level, nodes).await.map(done),
             Request::Topology => Ok(Reply::Switches(self.config().policy.switches.clone())),
             Request::Reconfigure => self.reconfigure().await.map(done),
             Request::Shutdown { agents_too } => self.prepare_shutdown(agents_too).await.map(done),

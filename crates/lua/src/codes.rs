@@ -57,7 +57,7 @@ pub(crate) const MAIL: &[(&str, i64, MailEvents)] = &[
 pub(crate) const UNSPECIFIED: Fault = Fault::worded("Unspecified error");
 
 /// Each name goes after `ESLURM_`. Scripts also return the bare numbers.
-pub(crate) const ERRORS: &[(&str, i64, Fault)] = &[
+pub const ERRORS: &[(&str, i64, Fault)] = &[
     ("INVALID_PARTITION_NAME", 2000, Fault::INVALID_PARTITION),
     ("DEFAULT_PARTITION_NOT_SET", 2001, Fault::NO_DEFAULT_PARTITION),
     ("ACCESS_DENIED", 2002, Fault::ACCESS_DENIED),
@@ -69,7 +69,10 @@ pub(crate) const ERRORS: &[(&str, i64, Fault)] = &[
     ("USER_ID_MISSING", 2010, Fault::INVALID_USER),
     ("REQUESTED_NODE_CONFIG_UNAVAILABLE", 2014, Fault::NODE_CONFIGURATION),
     ("REQUESTED_PART_CONFIG_UNAVAILABLE", 2015, Fault::PARTITION_CONFIGURATION),
+    ("NODES_BUSY", 2016, Fault::NODES_BUSY),
+    ("INVALID_JOB_ID", 2017, Fault::INVALID_JOB),
     ("INVALID_NODE_NAME", 2018, Fault::INVALID_NODE),
+    ("ALREADY_DONE", 2021, Fault::ALREADY_DONE),
     ("BAD_TASK_COUNT", 2025, Fault::BAD_TASK_COUNT),
     ("INVALID_FEATURE", 2029, Fault::INVALID_FEATURE),
     ("NOT_SUPPORTED", 2036, Fault::NOT_SUPPORTED),

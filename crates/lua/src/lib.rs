@@ -13,6 +13,7 @@ mod update;
 
 use std::sync::Arc;
 
+pub use codes::ERRORS;
 pub use script::Script;
 use slalom_model::{Bytes, Job, Owner, Shared, Submission};
 use slalom_scheduler::{Caller, Snapshot, Submitter};

@@ -22,6 +22,7 @@ faults! {
     ACCESS_DENIED "Access/permission denied",
     ACCOUNTING_POLICY "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)",
     ALREADY_DONE "Job/step already completing or completed",
+    AUTHENTICATION "Protocol authentication error",
     BAD_TASK_COUNT "Task count specification invalid",
     CIRCULAR_DEPENDENCY "Circular job dependency",
     CRON_JOB "Cannot cancel scrontab jobs without --cron flag.",

@@ -42,6 +42,16 @@ pub enum Operation<'a> {
     ClearTrigger(&'a slalom_model::Trigger),
     /// Reading or replacing this user's.
     UseCrontab(u32),
+    /// Seeing the probes' details or guarded metrics, or resetting statistics. `is_named` by MetricsAuthUsers.
+    Monitor {
+        is_named: bool,
+    },
+    /// Getting a token for this user, or acting as them by one.
+    StandFor(u32),
+    /// `users_may` if the site allows them a token that lasts so long.
+    GetToken {
+        users_may: bool,
+    },
 }
 
 const ADMIN_NOTES: [&str; 2] = ["admin-comment", "system-comment"];
@@ -94,6 +104,14 @@ pub fn authorize(caller: &Caller, operation: Operation) -> Result<(), Refusal> {
         ),
         Operation::ClearTrigger(trigger) if trigger.owner.uid == caller.uid && caller.uid != 0 => Ok(()),
         Operation::ClearTrigger(_) => admins_only(Fault::ACCESS_DENIED, "clear another user's trigger"),
+        Operation::StandFor(uid) if uid == caller.uid => Ok(()),
+        Operation::StandFor(_) => admins_only(Fault::ACCESS_DENIED, "stand for another user"),
+        Operation::GetToken { users_may: true } => Ok(()),
+        Operation::GetToken { .. } => {
+            admins_only(Fault::ACCESS_DENIED, "get a token against disable_token_creation or max_token_lifespan")
+        }
+        Operation::Monitor { is_named } if is_named || caller.is_operator() => Ok(()),
+        Operation::Monitor { .. } => admins_only(Fault::ACCESS_DENIED, "monitor the daemons in this way"),
         Operation::UseCrontab(uid) if uid == caller.uid => Ok(()),
         Operation::UseCrontab(_) => admins_only(Fault::ACCESS_DENIED, "see or change another user's crontab"),
         Operation::UseJob(job) => owned(job, Fault::ACCESS_DENIED),

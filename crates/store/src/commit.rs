@@ -5,7 +5,7 @@ use slalom_model::{Bytes, Digest, Job, Step};
 use slalom_scheduler::Changes;
 
 use crate::records::{ACCOUNTING, CREDENTIALS, MEMBERS, NODES, set};
-use crate::row::{NEXT_JOB_ID, PARTITIONS, RESERVATIONS, attempt_key, encode, step_number};
+use crate::row::{NEXT_JOB_ID, PARTITIONS, RESERVATIONS, TOKEN_KEY, attempt_key, encode, step_number};
 use crate::sql::{Connection, values};
 use crate::{Error, Expired, Store};
 
@@ -17,6 +17,7 @@ pub struct Commit {
     pub members: Vec<(String, Option<Member>)>,
     /// The files by which controllers prove themselves, by name.
     pub credentials: Vec<(String, Bytes)>,
+    pub token_key: Option<Bytes>,
     pub expired: Expired,
     /// Identifies the configured partitions that `changes.partitions` started from.
     pub configuration: Digest,
@@ -34,9 +35,9 @@ pub struct Member {
 }
 
 impl Commit {
-    fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         let is_only_changes = self.members.is_empty() && self.credentials.is_empty() && self.expired.is_empty();
-        self.changes.is_empty() && is_only_changes && !self.is_fence
+        self.changes.is_empty() && is_only_changes && self.token_key.is_none() && !self.is_fence
     }
 }
 
@@ -79,6 +80,7 @@ fn save(sql: &Connection, commit: &Commit) -> Result<(), Error> {
     commit.members.iter().try_for_each(|(name, member)| MEMBERS.save(sql, name, member.as_ref()))?;
     commit.credentials.iter().try_for_each(|(name, file)| CREDENTIALS.save(sql, name, Some(file)))?;
     changes.partitions.iter().try_for_each(|partitions| set(sql, PARTITIONS, &(commit.configuration, partitions)))?;
+    commit.token_key.iter().try_for_each(|key| set(sql, TOKEN_KEY, key))?;
     changes.reservations.iter().try_for_each(|all| set(sql, RESERVATIONS, all))?;
     changes.next_job_id.iter().try_for_each(|id| set(sql, NEXT_JOB_ID, id))
 }

@@ -7,7 +7,7 @@ use slalom_model::{Bytes, Digest, Job, JobId, Partition, Shared, Timestamp};
 use slalom_scheduler::{KEYED_IDS, Saved};
 
 use crate::records::{ACCOUNTING, CREDENTIALS, MEMBERS, NODES};
-use crate::row::{NEXT_JOB_ID, PARTITIONS, RESERVATIONS, attempts_of, decode};
+use crate::row::{NEXT_JOB_ID, PARTITIONS, RESERVATIONS, TOKEN_KEY, attempts_of, decode};
 use crate::sql::{Row, values};
 use crate::{Error, Member, Store};
 
@@ -59,6 +59,10 @@ impl Store {
 
     pub fn members(&self) -> Result<Vec<(String, Member)>, Error> {
         MEMBERS.load(&self.reader)
+    }
+
+    pub fn token_key(&self) -> Result<Option<Bytes>, Error> {
+        self.reader.setting(TOKEN_KEY)
     }
 
     pub fn credentials(&self) -> Result<Vec<(String, Bytes)>, Error> {

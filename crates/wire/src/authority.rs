@@ -51,7 +51,7 @@ pub(crate) fn new_key() -> io::Result<KeyPair> {
 }
 
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but it builds with a C compiler alone")]
-fn provider() -> Arc<CryptoProvider> {
+pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 

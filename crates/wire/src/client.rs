@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use slalom_config::{Contact, Site};
 use slalom_model::{Bytes, Context, Fault, HistoryFilter, JobAction, JobFilter, JobRef, Refusal};
 
-use crate::{Acted, Break, Cluster, Listing, Opening, Persistence, Reply, Request, Tries, frame, local};
+use crate::{Acted, Bearer, Break, Cluster, Listing, Opening, Persistence, Reply, Request, Tries, frame, local};
 
 /// A reply may take this many times MessageTimeout, and so may settling a request that was cut off.
 pub const SLOW_FACTOR: u32 = 6;
@@ -20,16 +20,22 @@ type Starter = fn(&Contact) -> Result<(), String>;
 pub struct Client {
     contact: Contact,
     starter: Option<Starter>,
+    bearer: Option<Bearer>,
 }
 
 impl Client {
     pub fn new(contact: Contact) -> Self {
-        Self { contact, starter: None }
+        Self { contact, starter: None, bearer: None }
     }
 
     /// `starter` is called if nobody answers, and returns once the controller listens.
     pub fn starting_with(self, starter: Starter) -> Self {
         Self { starter: Some(starter), ..self }
+    }
+
+    /// Its requests are then those of the token's user.
+    pub fn bearing(self, bearer: Bearer) -> Self {
+        Self { bearer: Some(bearer), ..self }
     }
 
     pub fn contact(&self) -> &Contact {
@@ -49,8 +55,15 @@ impl Client {
 
     /// One try, which neither waits for a controller nor starts one.
     pub fn call_once(&self, request: Request) -> Result<Reply, Refusal> {
-        let opening = frame::encode(&Opening::Request(request));
+        let opening = self.opening(request);
         self.converse(&opening, Some(self.patience()), &mut ControlFlow::Break).map_err(|end| self.explain(end))
+    }
+
+    /// One try too, whose replies are the caller's to read.
+    pub fn open(&self, request: Request) -> Result<UnixStream, Refusal> {
+        let mut stream = local::connect(&self.contact).map_err(|error| self.explain(Break::NotConnected(error)))?;
+        let _ = stream.write_all(&self.opening(request));
+        Ok(stream)
     }
 
     pub fn jobs(&self, filter: JobFilter, with_steps: bool) -> Result<Listing, Refusal> {
@@ -96,6 +109,13 @@ impl Client {
         }
     }
 
+    fn opening(&self, request: Request) -> Vec<u8> {
+        frame::encode(&match &self.bearer {
+            Some(bearer) => Opening::OnBehalf(bearer.clone(), request),
+            None => Opening::Request(request),
+        })
+    }
+
     fn patience(&self) -> Duration {
         Duration::from_secs(self.contact.message_timeout_seconds.max(1).into())
     }
@@ -111,7 +131,7 @@ impl Client {
             false if request.is_repeatable() => Persistence::Repeatable,
             false => Persistence::Once,
         };
-        let opening = frame::encode(&Opening::Request(request));
+        let opening = self.opening(request);
         let reply_timeout = (!streams).then(|| self.patience() * SLOW_FACTOR);
         let (began, mut tries) = (Instant::now(), Tries::new(persistence, self.patience()));
         let (mut pause, mut starter) = (Duration::from_millis(2), self.starter);

@@ -90,8 +90,16 @@ pub enum Reply {
     /// With its name.
     #[n(40)]
     Created(#[n(0)] String),
+    #[n(110)]
+    Diagnostics(#[n(0)] Box<crate::Diagnostics>),
+    #[n(112)]
+    Health(#[n(0)] Vec<slalom_monitor::probe::Part>),
     #[n(42)]
     Switches(#[n(0)] Vec<slalom_model::Switch>),
+    #[n(90)]
+    Token(#[n(0)] String),
+    #[n(91)]
+    ChangedJobs(#[n(0)] Vec<Shared<Job>>),
     #[n(16)]
     Certificate {
         #[n(0)]

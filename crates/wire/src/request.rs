@@ -12,6 +12,9 @@ use crate::local::Peer;
 pub enum Opening {
     #[n(0)]
     Request(#[n(0)] Request),
+    /// A request of the token's user, whoever has connected.
+    #[n(90)]
+    OnBehalf(#[n(0)] crate::Bearer, #[n(1)] Request),
     /// Answered by `Reply::Done`, or refused.
     #[n(1)]
     Agent {
@@ -138,6 +141,34 @@ pub enum Request {
     },
     #[n(41)]
     DeleteReservation(#[n(0)] String),
+    /// For the caller, unless it names a user. Answered by `Token`.
+    #[n(90)]
+    Token {
+        #[n(0)]
+        user: Option<String>,
+        #[n(1)]
+        lifespan_seconds: Option<u32>,
+    },
+    /// Answered by `Jobs` that lists none, once no later change can be missed; then by `ChangedJobs` after commits, and
+    /// by `Done` if the reader has fallen too far behind.
+    #[n(91)]
+    JobEvents,
+    /// Answered by `Diagnostics`.
+    #[n(110)]
+    Diagnostics,
+    #[n(111)]
+    ResetDiagnostics,
+    /// Each part's probe. Answered by `Health`.
+    #[n(112)]
+    Health,
+    /// Of these nodes' agents, or with none of the controller.
+    #[n(113)]
+    SetLogLevel {
+        #[n(0)]
+        level: u8,
+        #[n(1)]
+        nodes: Vec<String>,
+    },
     /// Answered by `Switches`.
     #[n(42)]
     Topology,

@@ -24,7 +24,12 @@ pub struct Machines {
 }
 
 impl Machines {
-    fn load(client: &Client) -> Result<Self, Refusal> {
+    /// Nothing is asked unless one of them has nodes.
+    pub fn for_jobs<'a>(client: &Client, mut jobs: impl Iterator<Item = &'a Job>) -> Result<Self, Refusal> {
+        if jobs.any(|job| job.allocation().is_some()) { Self::load(client) } else { Ok(Self::default()) }
+    }
+
+    pub fn load(client: &Client) -> Result<Self, Refusal> {
         let nodes = client.cluster()?.nodes;
         let hardware = nodes.iter().map(|node| (node.spec.name.clone(), node.spec.hardware.clone())).collect();
         let settings = client.settings()?;
@@ -34,11 +39,15 @@ impl Machines {
 }
 
 pub fn print(notation: Notation, client: &Client, jobs: &[&Job], scene: &Scene) -> Result<(), Failure> {
-    let any_placed = jobs.iter().any(|job| job.allocation().is_some());
-    let machines = if any_placed { Machines::load(client)? } else { Machines::default() };
+    let machines = Machines::for_jobs(client, jobs.iter().copied())?;
     let times = [("last_backfill", moment(None)), ("last_update", moment(Some(scene.clock.now)))];
     let describe = |job: &&Job| describe(JobView::new(job, scene), &machines);
     json::print(notation, &scene.about.cluster_name, "jobs", jobs, describe, &times)
+}
+
+/// For `--only-job-state`.
+pub fn state(job: &Job) -> Value {
+    json!({"job_id": job.label(), "state": [job.phase().name()]})
 }
 
 pub fn describe(view: JobView, machines: &Machines) -> Value {
@@ -271,9 +280,7 @@ mod tests {
 
     #[test]
     fn jobs_have_the_recorded_shape() {
-        let hardware =
-            samples::cluster().nodes.iter().map(|n| (n.spec.name.clone(), n.spec.hardware.clone())).collect();
-        let machines = Machines { hardware, selection: vec!["CR_CORE_MEMORY".into()] };
+        let machines = samples::machines();
         let (scene, recorded) = (samples::scene(), samples::recorded_json("squeue"));
         let running = samples::running(samples::pending(2, "running"), &["n1", "n2"]);
         let folded = samples::array(3, 3, ArrayTasks::Folded("1-4".parse().unwrap()));

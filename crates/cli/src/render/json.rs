@@ -48,7 +48,21 @@ pub fn print<T>(
     describe: impl Fn(&T) -> Value,
     more: &[(&str, Value)],
 ) -> Result<(), Failure> {
-    let document = Document { cluster, list, items: Items(items, describe), more };
+    write(notation, Document { cluster, list, items: Items(items, describe), more })
+}
+
+/// For an answer that is one object rather than a list.
+pub fn print_one(
+    notation: Notation,
+    cluster: &str,
+    name: &str,
+    one: Value,
+    more: &[(&str, Value)],
+) -> Result<(), Failure> {
+    write(notation, Document { cluster, list: name, items: one, more })
+}
+
+fn write(notation: Notation, document: impl Serialize) -> Result<(), Failure> {
     let unwritten = |cause: &dyn std::error::Error| Failure::error(format_args!("cannot write the output: {cause}"));
     let mut page = Page::default();
     match notation {
@@ -90,9 +104,13 @@ fn meta(cluster: &str) -> Value {
     let mut words = std::env::args_os();
     let program = words.next().and_then(|path| Some(Path::new(&path).file_name()?.to_owned()));
     let command: Vec<_> = program.into_iter().chain(words).map(|word| word.to_string_lossy().into_owned()).collect();
+    json!({"command": command, "slurm": release(cluster)})
+}
+
+pub fn release(cluster: &str) -> Value {
     let part = |place| SLURM_VERSION.split('.').nth(place);
     let version = json!({"major": part(0), "micro": part(2), "minor": part(1)});
-    json!({"command": command, "slurm": {"version": version, "release": SLURM_VERSION, "cluster": cluster}})
+    json!({"version": version, "release": SLURM_VERSION, "cluster": cluster})
 }
 
 /// For an object with more keys than `json!` can take.

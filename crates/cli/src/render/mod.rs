@@ -11,9 +11,10 @@ pub mod node;
 pub mod order;
 pub mod page;
 pub mod partition;
+#[cfg(test)]
+mod recorded;
 pub mod repeat;
 pub mod reservation;
-#[cfg(test)]
 pub mod samples;
 pub mod step;
 pub mod time;

@@ -70,7 +70,7 @@ impl ReservationView<'_> {
         if self.reservation.period.contains(now) { "ACTIVE" } else { "INACTIVE" }
     }
 
-    fn json(&self) -> Value {
+    pub fn json(&self) -> Value {
         let own = self.reservation;
         let flags = own.flags.iter().map(|flag| flag.name().trim_end_matches("_END"));
         let cores = self.cores().map(|(node, cores)| json!({"node": node, "core": cores.to_string()}));

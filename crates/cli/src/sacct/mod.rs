@@ -15,8 +15,7 @@ pub mod usage;
 use std::ffi::OsString;
 
 use columns::Field;
-use options::Options;
-pub use options::{job_list, table};
+pub use options::{Options, job_list, table};
 use record::{Record, View, steps_of};
 use selection::Named;
 use slalom_model::{HistoryFilter, Job, Shared, SizeStyle, SizeUnit, Step, Timestamp};
@@ -70,10 +69,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         (Some(stored), _) => return Ok(stored::print(&client, stored, &jobs)),
         (None, Some(notation)) => {
             let jobs: Vec<_> = jobs.iter().flat_map(|job| selection.unfolded(job)).collect();
-            let describe = |job: &Shared<Job>| {
-                let steps = steps_of(job, &listing.steps).iter().filter(|step| named.wants_step(job, step));
-                json::job(&Record::of_job(&view, job, &steps.cloned().collect::<Vec<_>>()))
-            };
+            let describe = |job: &Shared<Job>| describe(&view, &named, job, &listing.steps);
             render::json::print(notation, &view.about.cluster_name, "jobs", &jobs, describe, &[])?;
         }
         (None, None) => print_table(&options, &question, &columns, &view, &jobs, &listing.steps),
@@ -97,7 +93,13 @@ fn chosen_columns(options: &Options) -> Result<Vec<Field>, Failure> {
     crate::render::columns::choose(&fields::all(), &formats.join(","))
 }
 
-fn view(options: &Options, question: &HistoryFilter, scene: Scene) -> View {
+/// As JSON, with those of a listing's `steps` that are its own and are asked for.
+pub fn describe(view: &View, named: &Named, job: &Job, steps: &[Shared<Step>]) -> serde_json::Value {
+    let steps = steps_of(job, steps).iter().filter(|step| named.wants_step(job, step));
+    json::job(&Record::of_job(view, job, &steps.cloned().collect::<Vec<_>>()))
+}
+
+pub fn view(options: &Options, question: &HistoryFilter, scene: Scene) -> View {
     let plain = if options.unconverted { SizeStyle::Unconverted } else { SizeStyle::Exact };
     let now = scene.clock.now;
     let bounds = (question.from.unwrap_or(Timestamp(0)), question.until.unwrap_or(now).min(now));

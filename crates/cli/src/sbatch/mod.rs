@@ -17,7 +17,7 @@ use slalom_wire::{Client, Reply, Request, Submit};
 pub use self::directives::words;
 pub use self::options::{Options, table};
 use self::script::Script;
-pub use self::script::as_unix_saves_it;
+pub use self::script::{as_unix_saves_it, checked};
 use crate::failure::Failure;
 use crate::options::{Given, Table};
 use crate::output;

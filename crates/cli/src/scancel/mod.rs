@@ -5,8 +5,7 @@ mod options;
 
 use std::ffi::OsString;
 
-use options::Options;
-pub use options::table;
+pub use options::{Options, table};
 use slalom_model::{Fault, JobAction, JobFilter, JobRef, Reach, Signal};
 use slalom_wire::Acted;
 
@@ -50,7 +49,7 @@ fn job_ids(text: &str) -> Result<Vec<JobRef>, Failure> {
     if ids.is_empty() || ids.iter().any(|id| id.job.0 == 0) { Err(invalid()) } else { Ok(ids) }
 }
 
-fn action(options: &Options) -> JobAction {
+pub fn action(options: &Options) -> JobAction {
     let reach = match (options.full, options.batch) {
         (true, _) => Reach::Everything,
         (false, true) => Reach::BatchShell,

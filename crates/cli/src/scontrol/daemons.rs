@@ -1,9 +1,9 @@
 //! The verbs that are about the daemons themselves.
 
 use std::fmt;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use serde_json::json;
+use serde_json::{Value, json};
 use slalom_config::{Contact, Site};
 use slalom_wire::{Reply, Request};
 
@@ -15,6 +15,7 @@ use crate::render::json::{self, Notation};
 use crate::{connect, output};
 
 /// One SlurmctldHost line, as the leader sees it.
+#[derive(Default)]
 pub struct Standing {
     name: String,
     mode: String,
@@ -33,6 +34,13 @@ impl Standing {
             is_up: matches!(pong, Some(Reply::Pong { rank, standbys, .. }) if *rank == place || standbys.contains(&host.name)),
         };
         (0..).zip(&contact.controllers).map(describe).collect()
+    }
+
+    pub fn json(&self, latency: Duration) -> Value {
+        json!({
+            "hostname": self.name, "pinged": self.state(), "responding": self.is_up,
+            "latency": latency.as_micros() as u64, "mode": self.mode, "primary": self.mode == "primary",
+        })
     }
 
     fn state(&self) -> &'static str {
@@ -54,16 +62,11 @@ pub fn ping(options: &mut Options, _: &[String]) -> Result<u8, Failure> {
         Site::Personal(_) => client.call(Request::Ping),
         Site::Cluster(_) => client.call_once(Request::Ping),
     };
-    let latency_microseconds = u64::try_from(began.elapsed().as_micros()).unwrap_or(u64::MAX);
+    let latency = began.elapsed();
     answer.as_ref().err().and_then(|refusal| refusal.hint.as_ref()).into_iter().for_each(output::hint);
     let hosts = Standing::of(contact, answer.as_ref().ok());
     if options.style.json || options.style.yaml {
-        let describe = |host: &Standing| {
-            json!({
-                "hostname": host.name, "pinged": host.state(), "responding": host.is_up, "latency": latency_microseconds,
-                "mode": host.mode, "primary": host.mode == "primary",
-            })
-        };
+        let describe = |host: &Standing| host.json(latency);
         let notation = if options.style.json { Notation::Json } else { Notation::Yaml };
         json::print(notation, &contact.cluster_name, "pings", &hosts, describe, &[])?;
     } else {
@@ -85,6 +88,18 @@ pub fn take_over(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
 
 pub fn reconfigure(_: &mut Options, _: &[String]) -> Result<u8, Failure> {
     order("slurm_reconfigure error", Request::Reconfigure)
+}
+
+pub fn set_log_level(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
+    let invalid = |cause| Failure::bare(format_args!("invalid debug level: {}", words[0])).hint(cause);
+    let level = slalom_config::log_level(&words[0]).map_err(invalid)?;
+    let nodes = words.get(1).map(|word| {
+        let list = word.split_once('=').filter(|(key, _)| abbreviates(key, "nodes", 4));
+        let nodes =
+            list.and_then(|(_, list)| slalom_model::hostlist::expand(list).ok()).filter(|nodes| !nodes.is_empty());
+        nodes.ok_or_else(|| Failure::bare(format_args!("Invalid option: {word}")).hint("name nodes as in Nodes=n[1-4]"))
+    });
+    order("slurm_set_debug_level error", Request::SetLogLevel { level, nodes: nodes.transpose()?.unwrap_or_default() })
 }
 
 pub fn shut_down(_: &mut Options, words: &[String]) -> Result<u8, Failure> {

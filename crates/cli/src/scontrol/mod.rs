@@ -11,11 +11,17 @@ mod partitions;
 mod reservations;
 mod script;
 mod show;
+mod token;
 mod verbs;
 
 use std::ffi::OsString;
 
+pub use assignment::Assignment;
+pub use daemons::Standing;
+pub use job_keys::change as job_change;
+pub use nodes::change as node_change;
 pub use options::table;
+pub use show::node_views;
 use slalom_wire::Request;
 
 use crate::connect;

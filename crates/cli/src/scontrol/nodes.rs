@@ -64,7 +64,7 @@ fn transition(text: &str) -> Result<NodeTransition, SyntaxError> {
     found.map(|(_, _, state)| *state).ok_or_else(|| SyntaxError::not(text, states))
 }
 
-fn change(assignments: &[Assignment]) -> Result<NodeChange, Failure> {
+pub fn change(assignments: &[Assignment]) -> Result<NodeChange, Failure> {
     let mut change = NodeChange::default();
     for assignment in assignments {
         assignment::apply(KEYS, *assignment, |set| set(&mut change, assignment.value))?;

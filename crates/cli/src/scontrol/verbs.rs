@@ -44,7 +44,6 @@ const fn refused(name: &'static str, shortest: usize, why: &'static str) -> Verb
     Verb { name, shortest, word_count: ANY, usage: "", help: why, action: None }
 }
 
-const LOG_LEVEL: &str = "set SlurmctldDebug or SlurmdDebug in slurm.conf, and restart that daemon";
 const PIDS: &str = "`sstat --allsteps --pidformat -j JOB` lists a job's processes";
 
 #[rustfmt::skip]
@@ -81,7 +80,10 @@ pub const VERBS: &[Verb] = &[
     verb("cancel_reboot", 3, ONE, "NODES", "withdraw a reboot that has not begun", nodes::cancel_reboot),
     verb("ping", 3, NONE, "", "say which controllers answer", daemons::ping),
     verb("takeover", 8, 0..=1, "[INDEX]", "have a standby lead: the first backup, or SlurmctldHost[INDEX]", daemons::take_over),
+    verb("token", 3, 0..=2, "[username=NAME] [lifespan=SECONDS]", "print a token for slurmrestd", super::token::print),
     verb("reconfigure", 3, NONE, "", "have the daemons read the configuration again", daemons::reconfigure),
+    verb("setdebug", 3, 1..=2, "LEVEL [Nodes=NODES]", "set how much the controller logs, or those nodes' agents",
+        daemons::set_log_level),
     verb("shutdown", 8, 0..=1, "[slurmctld]", "end the daemons, or only the controller", daemons::shut_down),
     verb("cluster", 3, 0..=1, "[NAME]", "choose the cluster, which must be this one", choose_cluster),
     verb("version", 4, NONE, "", "show the version", |_, _| say(format!("slurm {SLURM_VERSION}\n"))),
@@ -104,9 +106,7 @@ pub const VERBS: &[Verb] = &[
     refused("pidinfo", 3, PIDS),
     refused("power", 3, "Slalom does not power nodes up or down"),
     refused("schedloglevel", 3, "`slalom why JOB` gives the scheduler's reasons"),
-    refused("setdebug", 3, LOG_LEVEL),
-    refused("setdebugflags", 9, LOG_LEVEL),
-    refused("token", 3, "Slalom has no REST interface to make tokens for"),
+    refused("setdebugflags", 9, "the log has levels and no topics; see `scontrol setdebug`"),
 ];
 
 fn find(word: &str) -> Option<&'static Verb> {

@@ -11,7 +11,6 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 
 use nix::unistd::getuid;
-use serde_json::json;
 use slalom_config::short_host_name;
 use slalom_model::{Fault, Job, JobFilter, Phase, Refusal, SizeStyle};
 use slalom_wire::{Client, Listing};
@@ -79,7 +78,7 @@ fn list_jobs(
     let jobs: Vec<&Job> = listing.jobs.iter().map(|job| &**job).collect();
     match options.notation {
         Some(notation) if options.only_state => {
-            let state = |job: &&Job| json!({"job_id": job.label(), "state": [job.phase().name()]});
+            let state = |job: &&Job| job_json::state(job);
             return json::print(notation, &scene.about.cluster_name, "jobs", &jobs, state, &[]);
         }
         Some(notation) => return job_json::print(notation, client, &jobs, &scene),

@@ -8,6 +8,7 @@ mod honoured;
 mod hooks;
 mod launching;
 mod limits;
+mod monitoring;
 mod mpi;
 mod node;
 mod not_needed;
@@ -15,19 +16,23 @@ mod parameters;
 mod partition;
 mod preemption;
 mod store;
+mod tokens;
 mod unsupported;
 
 pub use binding::Binding;
 pub(crate) use companions::{SLALOM, UNREAD_FILES};
 pub(crate) use gres::{GRES, GresLine};
+pub use honoured::log_level;
 pub use launching::Launching;
 pub(crate) use limits::CGROUP;
+pub use monitoring::{MetricsSettings, PoolSettings};
 pub use mpi::MpiOffer;
 pub(crate) use node::{DOWN_NODES, InitialState, NODE, NODE_SET, NodeLine};
 pub(crate) use partition::PARTITION;
 pub use preemption::{PreemptBasis, PreemptionRules};
 use slalom_model::SyntaxError;
 pub use store::{Database, StoreSettings};
+pub use tokens::TokenSettings;
 
 use crate::table::{Key, Table};
 use crate::topology::SWITCH;
@@ -46,7 +51,9 @@ pub(crate) const SLURM: Table<Config> = Table {
         launching::KEYS,
         limits::KEYS,
         binding::KEYS,
+        monitoring::KEYS,
         preemption::KEYS,
+        tokens::KEYS,
         not_needed::KEYS,
         unsupported::KEYS,
         not_needed::RETIRED,

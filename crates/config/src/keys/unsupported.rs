@@ -14,7 +14,6 @@ const COMPLETION_LOG: &str = "finished jobs are recorded only in history, for sa
 const GATHERING: &str = "only CPU time and memory are measured";
 const SITE_PLUGINS: &str = "plugins are not loaded; the one hook on submissions is job_submit.lua";
 const TAKEOVER: &str = "agents and commands find the leader themselves, and no program is run at a takeover";
-const TOKENS: &str = "tokens are not issued or accepted";
 
 pub(super) const KEYS: &[Row] = &[
     Row::unsupported("AccountingStorageExternalHost", "history stays with the controller").null(),
@@ -24,8 +23,6 @@ pub(super) const KEYS: &[Row] = &[
     Row::unsupported("AcctGatherNodeFreq", GATHERING).number("0").unit("sec"),
     Row::unsupported("AcctGatherProfileType", GATHERING).null(),
     Row::unsupported("AllowSpecResourcesUsage", "no cores are set aside").form(YesOrNo).default("no"),
-    Row::unsupported("AuthAltParameters", TOKENS).null(),
-    Row::unsupported("AuthAltTypes", TOKENS).null(),
     Row::unsupported("BurstBufferType", "there are no burst buffers").null(),
     Row::unsupported("CliFilterParameters", SITE_PLUGINS).null(),
     Row::unsupported("CliFilterPlugins", SITE_PLUGINS).null(),
@@ -43,9 +40,6 @@ pub(super) const KEYS: &[Row] = &[
     Row::unsupported("MaxNodeCount", "only the nodes in slurm.conf can join").form(Number),
     Row::unsupported("MCSParameters", "nodes carry no security labels").null(),
     Row::unsupported("MCSPlugin", "nodes carry no security labels").null(),
-    Row::unsupported("MetricsAuthUsers", "no metrics are served"),
-    Row::unsupported("MetricsParameters", "no metrics are served"),
-    Row::unsupported("MetricsType", "no metrics are served").null(),
     Row::unsupported("MpiParams", "no ports are reserved for MPI programs").null(),
     Row::unsupported("NamespaceType", "jobs get no namespaces of their own").null(),
     Row::unsupported("NodeFeaturesPlugins", "jobs cannot change a node's features").null(),

@@ -51,7 +51,7 @@ impl Layout<'_> {
     pub fn matching_unit(&self) -> Option<BindUnit> {
         let wanted = u64::from(self.tasks) * u64::from(self.spacing.cpus_per_task);
         let matches = |size: u32| {
-            wanted * u64::from(size) == self.places.len().into() && rounded_down(&self.places, size) == self.places
+            wanted * u64::from(size) == u64::from(self.places.len()) && rounded_down(&self.places, size) == self.places
         };
         // Several CPUs of a task are not several sockets, unless those are no larger than cores.
         let sockets = (self.spacing.cpus_per_task == 1).then_some((BindUnit::Sockets, self.socket_size()));

@@ -15,6 +15,7 @@ mod tests;
 use slalom_model::Refusal;
 use slalom_wire::Cluster;
 
+pub use self::node::views as node_views;
 use super::assignment::abbreviates;
 use crate::failure::Failure;
 use crate::render::json::Notation;

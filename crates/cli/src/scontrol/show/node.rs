@@ -18,8 +18,8 @@ use crate::render::tres::{BILLING, NODE, Tres};
 
 const USUAL_PORT: u16 = 6818;
 
-pub(super) struct NodeView<'a> {
-    node: &'a Node,
+pub struct NodeView<'a> {
+    pub node: &'a Node,
     partitions: Vec<&'a str>,
     tracked_resources: &'a [String],
 }
@@ -47,7 +47,7 @@ pub fn show(list: Option<&str>, style: &Style) -> Result<u8, Failure> {
     missing.try_fold(0, |_, name| style.not_found("Node", name))
 }
 
-pub(super) fn views(cluster: &Cluster) -> Vec<NodeView<'_>> {
+pub fn views(cluster: &Cluster) -> Vec<NodeView<'_>> {
     let tracked_resources = &cluster.about.tracked_resources;
     let mut views: Vec<_> =
         cluster.nodes.iter().map(|node| NodeView { node, partitions: Vec::new(), tracked_resources }).collect();
@@ -92,7 +92,7 @@ impl NodeView<'_> {
             .pair("CPULoad", node::load(host.load_hundredths.unwrap_or(0).into()));
         out.line().pair_or("AvailableFeatures", joined(&spec.features), NULL);
         out.line().pair_or("ActiveFeatures", joined(&spec.features), NULL);
-        out.line().pair_or("Gres", node::gres(&hardware.gres), NULL);
+        out.line().pair_or("Gres", node::gres(hardware), NULL);
         if details {
             out.line().pair("GresDrain", "N/A");
             out.line().pair_or("GresUsed", node::gres_used(self.node), NULL);
@@ -134,7 +134,7 @@ impl NodeView<'_> {
         out
     }
 
-    pub(super) fn json(&self) -> Value {
+    pub fn json(&self) -> Value {
         let Node { spec, service, host, used, .. } = self.node;
         let (hardware, reason) = (&spec.hardware, service.reason.as_ref());
         let energy = json!({
@@ -162,7 +162,7 @@ impl NodeView<'_> {
             ("features", json!(spec.features)),
             ("active_features", json!(spec.features)),
             ("gpu_spec", json!("")),
-            ("gres", text(node::gres(&hardware.gres))),
+            ("gres", text(node::gres(hardware))),
             ("gres_drained", json!("N/A")),
             ("gres_used", text(node::gres_used(self.node))),
             ("instance_id", json!("")),

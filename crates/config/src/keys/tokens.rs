@@ -1,0 +1,37 @@
+//! The keys of slurm.conf about tokens for slurmrestd.
+
+use std::path::PathBuf;
+
+use slalom_model::SyntaxError;
+
+use crate::Config;
+use crate::table::{Key, setter, word};
+use crate::value::number;
+
+type Row = Key<Config>;
+
+/// AuthAltParameters.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TokenSettings {
+    pub key_file: Option<PathBuf>,
+    /// The claim that names the user, besides `sun` and `username`.
+    pub user_claim: Option<String>,
+    /// These two hold for everyone but administrators.
+    pub is_creation_disabled: bool,
+    pub longest_seconds: Option<u32>,
+}
+
+pub(super) const KEYS: &[Row] = &[
+    Row::unsupported("AuthAltParameters", "a token is checked against one HS256 key").except(PARAMETERS).null(),
+    Row::not_needed("AuthAltTypes", "tokens are built in").null(),
+];
+
+const PARAMETERS: &[Row] = &[
+    word!("disable_token_creation", tokens.is_creation_disabled = true),
+    setter!("jwt_key", tokens.key_file, |text| match text.starts_with('/') {
+        true => Ok(Some(text.into())),
+        false => Err(SyntaxError::not(text, "an absolute path")),
+    }),
+    setter!("max_token_lifespan", tokens.longest_seconds, |text| number(text, 1, u32::MAX).map(Some)),
+    setter!("userclaimfield", tokens.user_claim, |text| Ok(Some(text.to_owned()))),
+];

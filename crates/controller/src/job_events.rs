@@ -1,0 +1,62 @@
+//! The stream of jobs that have changed. Each commit's records go into one ring, which all readers share, so the
+//! engine's cost and the memory held depend neither on how many readers there are nor on how slow they are.
+
+use std::sync::Arc;
+
+use slalom_model::{Fault, Job, Refusal, Shared};
+use slalom_scheduler::{Caller, Changes, Operation, Private, Snapshot, authorize};
+use slalom_wire::{Listing, Reply, Stream, frame};
+use tokio::sync::broadcast;
+
+use crate::controller::Controller;
+use crate::following::unless_gone;
+
+/// A reader that falls this many commits behind is told so, and dropped.
+const COMMITS_LIMIT: usize = 4096;
+const JOBS_IN_A_REPLY: usize = 256;
+
+type Batch = Arc<[Shared<Job>]>;
+
+/// It has no ring while nobody reads.
+#[derive(Default)]
+pub(crate) struct JobFeed(Option<broadcast::Sender<Batch>>);
+
+impl JobFeed {
+    fn subscribe(&mut self) -> broadcast::Receiver<Batch> {
+        self.0.get_or_insert_with(|| broadcast::Sender::new(COMMITS_LIMIT)).subscribe()
+    }
+
+    /// The end of a requeued attempt comes before the record of the next.
+    pub fn publish(&mut self, changes: &Changes, snapshot: &Snapshot) {
+        self.0.take_if(|ring| ring.receiver_count() == 0);
+        let Some(ring) = &self.0 else { return };
+        let live = changes.live.iter().filter_map(|job| snapshot.job(job.id));
+        let batch: Batch = changes.finished.iter().cloned().chain(live).collect();
+        if !batch.is_empty() {
+            let _ = ring.send(batch);
+        }
+    }
+}
+
+async fn send(stream: &mut Stream, reply: Reply) -> Result<(), Refusal> {
+    frame::send(stream, &reply).await.map_err(|_| Fault::UNREACHABLE.into())
+}
+
+impl Controller {
+    pub(crate) async fn follow_jobs(&self, mut caller: Caller, stream: &mut Stream) -> Result<Reply, Refusal> {
+        let mut batches = self.decide(|engine| Ok(engine.job_feed.subscribe())).await?;
+        send(stream, Reply::Jobs(Listing { about: self.about(&self.snapshot()), ..Listing::default() })).await?;
+        while let Ok(batch) = unless_gone(stream, batches.recv()).await? {
+            // PrivateData may have been set since the stream began, or the caller's level taken away.
+            caller.rights = self.rights_of(&caller, caller.is_operator()).await?;
+            let is_shown = |job: &&Shared<Job>| authorize(&caller, Operation::See(Private::Job(job))).is_ok();
+            for part in batch.chunks(JOBS_IN_A_REPLY) {
+                let shown: Vec<_> = part.iter().filter(is_shown).cloned().collect();
+                if !shown.is_empty() {
+                    send(stream, Reply::ChangedJobs(shown)).await?;
+                }
+            }
+        }
+        Ok(Reply::Done)
+    }
+}

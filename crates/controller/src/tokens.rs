@@ -1,0 +1,128 @@
+//! Issues tokens, and finds out whom one stands for. A gateway that passes one on adds nothing of its own identity.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::Duration;
+
+use nix::unistd::User;
+use slalom_config::Config;
+use slalom_model::{Bytes, Fault, Refusal};
+use slalom_scheduler::{Caller, Operation, authorize};
+use slalom_wire::local::Peer;
+use slalom_wire::{Bearer, Claims, Reply, Request, random};
+
+use crate::controller::{Controller, blocking};
+use crate::engine::{Engine, now, unreadable};
+
+const USUAL_LIFESPAN_SECONDS: u32 = 1800;
+/// Where Slurm looks for the key, within StateSaveLocation.
+const USUAL_KEY_FILE: &str = "jwt_hs256.key";
+const KEY_LIMIT_BYTES: u64 = 64 << 10;
+
+/// The key for a site that has none of its own. It is made when first needed.
+pub(crate) type OwnKey = tokio::sync::OnceCell<Vec<u8>>;
+
+/// Whom a token stands for.
+pub(crate) struct Holder {
+    pub peer: Peer,
+    pub may_be_privileged: bool,
+    time_left: Duration,
+}
+
+fn read_key(path: &Path) -> io::Result<Vec<u8>> {
+    let (file, mut key) = (File::open(path)?, Vec::new());
+    if file.metadata()?.mode() & 0o007 != 0 {
+        return Err(io::Error::other("every user has access to it; make its mode 0600"));
+    }
+    file.take(KEY_LIMIT_BYTES).read_to_end(&mut key)?;
+    if key.is_empty() { Err(io::Error::other("it is empty")) } else { Ok(key) }
+}
+
+/// It is read each time, so replacing the file withdraws every token at once.
+fn sites_key(config: &Config) -> Result<Option<Vec<u8>>, Refusal> {
+    let usual = Some(config.state_dir.join(USUAL_KEY_FILE)).filter(|path| path.exists());
+    let Some(path) = config.tokens.key_file.clone().or(usual) else { return Ok(None) };
+    read_key(&path).map(Some).map_err(|error| {
+        let cause = format!("the controller cannot use the key in {}: {error}", path.display());
+        tracing::error!("{cause}");
+        Fault::AUTHENTICATION.because(cause)
+    })
+}
+
+impl Holder {
+    /// For a stream, which would otherwise outlive its token.
+    pub async fn expiry(&self) -> Refusal {
+        tokio::time::sleep(self.time_left).await;
+        Fault::AUTHENTICATION.because("the token has expired")
+    }
+}
+
+impl Engine {
+    fn own_token_key(&mut self) -> Result<Vec<u8>, Refusal> {
+        let saved = self.store.token_key().map_err(unreadable)?;
+        Ok(saved.unwrap_or_else(|| self.commit.token_key.get_or_insert_with(|| Bytes(random::<32>().into())).clone()).0)
+    }
+}
+
+impl Controller {
+    async fn token_key(&self) -> Result<Vec<u8>, Refusal> {
+        let config = self.config();
+        match blocking(move || sites_key(&config)).await?? {
+            Some(key) => Ok(key),
+            None => self.own_key.get_or_try_init(|| self.decide(Engine::own_token_key)).await.cloned(),
+        }
+    }
+
+    /// A user with no entry, as in a container, goes by number and has the group of that number.
+    async fn peer_called(&self, name: &str) -> Result<Peer, Refusal> {
+        let wanted = name.to_owned();
+        if let Some(user) = blocking(move || User::from_name(&wanted).ok().flatten()).await? {
+            return Ok(Peer { uid: user.uid.as_raw(), gid: user.gid.as_raw() });
+        }
+        let uid = name.parse().ok().filter(|uid| *uid != u32::MAX);
+        let uid = uid.ok_or_else(|| Fault::INVALID_USER.because(format!("the controller knows no user {name:?}")))?;
+        Ok(Peer { uid, gid: self.people.find(uid, None).await.map_or(uid, |person| person.owner.gid) })
+    }
+
+    /// Root on a node can be any user there, so a token that is asked for from one carries no privilege anywhere.
+    pub(crate) async fn issue_token(
+        &self,
+        caller: &Caller,
+        relayed_by: Option<&str>,
+        user: Option<String>,
+        lifespan_seconds: Option<u32>,
+    ) -> Result<Reply, Refusal> {
+        let (settings, own) = (self.config().tokens.clone(), self.people.find(caller.uid, Some(caller.gid)).await?);
+        let user = user.unwrap_or_else(|| own.owner.user.clone());
+        authorize(caller, Operation::StandFor(self.peer_called(&user).await?.uid))?;
+        let longest = settings.longest_seconds.unwrap_or(u32::MAX);
+        let seconds = lifespan_seconds.unwrap_or(USUAL_LIFESPAN_SECONDS.min(longest));
+        let is_allowed = !settings.is_creation_disabled && seconds <= longest;
+        authorize(caller, Operation::GetToken { users_may: is_allowed })?;
+        let (now, is_unprivileged) = (now().seconds(), !self.is_admin_host(relayed_by));
+        let claims = Claims { user, expires_at: now + i64::from(seconds), is_unprivileged };
+        let token = claims.sign(&self.token_key().await?, now);
+        tracing::info!(by = caller.uid, user = claims.user, seconds, "issued a token");
+        Ok(Reply::Token(token))
+    }
+
+    pub(crate) async fn holder_of(&self, bearer: &Bearer, request: &Request) -> Result<Holder, Refusal> {
+        let (key, config, now) = (self.token_key().await?, self.config(), now().seconds());
+        let claims = Claims::verify(&bearer.token, &key, config.tokens.user_claim.as_deref(), now)
+            .map_err(|cause| Fault::AUTHENTICATION.because(cause))?;
+        if matches!(request, Request::Token { .. }) {
+            return Err(Fault::ACCESS_DENIED.because("a token cannot be used to get another"));
+        }
+        let unknown = |refusal| Refusal { fault: Fault::AUTHENTICATION, ..refusal };
+        let mut peer = self.peer_called(&claims.user).await.map_err(unknown)?;
+        let may_be_privileged = !claims.is_unprivileged;
+        if let Some(other) = bearer.user.as_ref().filter(|other| **other != claims.user) {
+            let own = self.caller(peer, may_be_privileged).await?;
+            peer = self.peer_called(other).await.map_err(unknown)?;
+            authorize(&own, Operation::StandFor(peer.uid))?;
+        }
+        Ok(Holder { peer, may_be_privileged, time_left: Duration::from_secs(claims.expires_at.abs_diff(now)) })
+    }
+}
