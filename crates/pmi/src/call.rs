@@ -6,9 +6,9 @@ use slalom_wire::{NameReply, NameRequest, TypedValue};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub enum Asker {
-    /// A task's descriptor, on which there is one call at a time.
+    /// A PMI-1 or PMI-2 connection, on which there is one call at a time.
     #[n(0)]
-    Rank(#[n(0)] u32),
+    Pmi(#[n(0)] u32),
     /// The PMIx server, with its number for the call.
     #[n(1)]
     Pmix(#[n(0)] u64),

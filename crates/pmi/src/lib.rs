@@ -1,7 +1,7 @@
 //! PMI-1, PMI-2 and PMIx servers over one key-value exchange. Internal to Slalom: no stable interface.
 //!
 //! ```text
-//! task ── PMI_FD ──▶ Session ──┐                    ┌──▶ the Exchanges of other hosts, along a tree
+//! task ─── PMI ────▶ Session ──┐                    ┌──▶ the Exchanges of other hosts, along a tree
 //!                              ├─ Call ─▶ Exchange ─┤
 //! task ── TCP ──▶ pmix::serve ─┘                    └──▶ srun ──▶ the controller's Directory of names
 //! ```

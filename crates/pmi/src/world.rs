@@ -40,7 +40,7 @@ impl World {
         self.applications.iter().position(|ranks| ranks.contains(rank)).unwrap_or(0)
     }
 
-    pub(crate) fn describe(&self, rank: u32) -> String {
+    pub fn describe(&self, rank: u32) -> String {
         match self.host_of(rank) {
             Some(host) => format!("rank {rank} on {}", self.hosts[host].node),
             None => format!("rank {rank}"),

@@ -1,10 +1,11 @@
-//! The system calls that need `unsafe`, and what /proc says about processes.
+//! The system calls that need `unsafe`, and what the kernel says about processes and sockets.
 
 pub mod bpf;
 pub mod fork_server;
 pub mod joining;
 pub mod mig;
 pub mod passing;
+pub mod peer;
 pub mod pinning;
 pub mod processes;
 pub mod spawn;

@@ -96,7 +96,7 @@ fn pipe() -> io::Result<(File, File)> {
 }
 
 /// Like a pipe, except that the C library does not hold back what is written to it.
-pub fn raw_terminal() -> io::Result<(File, File)> {
+fn raw_terminal() -> io::Result<(File, File)> {
     let (ours, theirs) = terminal::open()?;
     let mut modes = tcgetattr(&theirs)?;
     cfmakeraw(&mut modes);

@@ -16,6 +16,11 @@ pub struct Life {
 }
 
 impl Exchange {
+    /// Whether any rank here has ever used MPI.
+    pub fn has_begun(&self) -> bool {
+        !self.lives.is_empty()
+    }
+
     pub(super) fn begin(&mut self, rank: u32, asker: Asker) {
         let life = self.lives.entry(rank).or_default();
         life.programs = life.programs.saturating_add(1);

@@ -61,11 +61,11 @@ impl Step {
     }
 
     fn begin(&mut self, rank: u32, call: Call) {
-        self.on(self.world.host_of(rank).unwrap(), |exchange| exchange.call(Asker::Rank(rank), call));
+        self.on(self.world.host_of(rank).unwrap(), |exchange| exchange.call(Asker::Pmi(rank), call));
     }
 
     fn answer_for(&mut self, rank: u32) -> Option<Answer> {
-        let index = self.answers.iter().position(|(asker, _)| *asker == Asker::Rank(rank))?;
+        let index = self.answers.iter().position(|(asker, _)| *asker == Asker::Pmi(rank))?;
         Some(self.answers.remove(index).1)
     }
 

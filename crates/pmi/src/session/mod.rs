@@ -1,5 +1,5 @@
-//! The server's end of one task's `PMI_FD`. Each message shows by its first byte whether it is PMI-1 or PMI-2, so
-//! programs of both kinds can follow each other on it.
+//! The server's end of one connection from a task. Each message shows by its first byte whether it is PMI-1 or PMI-2,
+//! so programs of both kinds can follow each other on it.
 
 mod pmi1;
 mod pmi2;
@@ -21,6 +21,9 @@ const MAPPING_KEY: &[u8] = b"PMI_process_mapping";
 
 pub struct Session {
     seat: Seat,
+    /// The host whose port was called, until the caller has said which rank it is.
+    stranger_on: Option<usize>,
+    is_within_program: bool,
     input: Vec<u8>,
     taken: usize,
     /// Its call has not been answered.
@@ -32,6 +35,8 @@ pub struct Session {
 struct Seat {
     world: Rc<World>,
     rank: u32,
+    /// Put before each key. The only task of a step may run several programs at once, each a world of its own.
+    key_prefix: Vec<u8>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,7 +62,25 @@ type Parsed = Result<Option<(Request, usize)>, String>;
 
 impl Session {
     pub fn new(world: Rc<World>, rank: u32) -> Self {
-        Self { seat: Seat { world, rank }, input: Vec::new(), taken: 0, pending: None, output: Vec::new() }
+        let (seat, (input, output)) = (Seat { world, rank, key_prefix: Vec::new() }, Default::default());
+        Self { seat, stranger_on: None, is_within_program: false, input, taken: 0, pending: None, output }
+    }
+
+    /// For a connection to a host's `PMI_PORT`, each of which has its own `number`.
+    pub fn of_caller(world: Rc<World>, host: usize, number: u32) -> Self {
+        let key_prefix = if world.size() == 1 { number.to_be_bytes().into() } else { Vec::new() };
+        let mut session = Self::new(world, 0);
+        (session.stranger_on, session.seat.key_prefix) = (Some(host), key_prefix);
+        session
+    }
+
+    pub fn rank(&self) -> Option<u32> {
+        self.stranger_on.is_none().then_some(self.seat.rank)
+    }
+
+    /// Between a program's init and its finalize.
+    pub fn running_rank(&self) -> Option<u32> {
+        self.rank().filter(|_| self.is_within_program)
     }
 
     pub fn receive(&mut self, bytes: &[u8]) {
@@ -74,8 +97,26 @@ impl Session {
     /// It must be answered before there is another. An error is the cause for which the step fails.
     pub fn next_call(&mut self) -> Result<Option<Call>, String> {
         self.advance().map_err(|problem| {
-            format!("{} sent a PMI message that {problem}", self.seat.world.describe(self.seat.rank))
+            let sender = match self.stranger_on {
+                Some(host) => format!("a task on {}", self.seat.world.hosts[host].node),
+                None => self.seat.world.describe(self.seat.rank),
+            };
+            format!("{sender} sent a PMI message that {problem}")
         })
+    }
+
+    /// A caller gives its `PMI_ID` first, or right after it has asked for PMI-2.
+    fn identify(&mut self, request: &Request) -> Result<(), String> {
+        let Some(host) = self.stranger_on else { return Ok(()) };
+        let rank = match request.command() {
+            b"init" if request.number("pmi_version") == Some(2) => return Ok(()),
+            b"initack" => request.number("pmiid"),
+            b"fullinit" => request.number("srcid").or(request.number("pmirank")),
+            _ => None,
+        };
+        let rank = rank.filter(|rank| self.seat.world.host_of(*rank) == Some(host));
+        (self.seat.rank, self.stranger_on) = (rank.ok_or("does not give the PMI_ID of a task there")?, None);
+        Ok(())
     }
 
     fn advance(&mut self) -> Result<Option<Call>, String> {
@@ -85,12 +126,18 @@ impl Session {
             let parsed = if is_second { pmi2::parse(input) } else { pmi1::parse(input) };
             let Some((request, length)) = parsed? else { break };
             self.taken += length;
+            self.identify(&request)?;
             let course =
                 if is_second { pmi2::course(&request, &self.seat) } else { pmi1::course(&request, &self.seat) };
             let course = course?;
             self.pending = Some(request);
             match course {
-                Course::Ask(call) => return Ok(Some(call)),
+                Course::Ask(call) => {
+                    if let Call::Begin(_) | Call::Finalize(_) = call {
+                        self.is_within_program = matches!(call, Call::Begin(_));
+                    }
+                    return Ok(Some(call));
+                }
                 Course::Known(answer) => self.answer(answer),
             }
         }
@@ -169,9 +216,13 @@ impl Request {
 
 /// The calls that both versions make.
 impl Seat {
+    fn own(&self, key: Bytes) -> Bytes {
+        Bytes([&self.key_prefix, &key[..]].concat())
+    }
+
     fn put(&self, scope: Scope, key: Bytes, value: Bytes) -> Course {
         match key.len() <= KEY_LIMIT_BYTES && value.len() <= VALUE_LIMIT_BYTES {
-            true => Course::Ask(Call::Put { scope, key, value }),
+            true => Course::Ask(Call::Put { scope, key: self.own(key), value }),
             false => Course::Known(Answer::OverLimit),
         }
     }
@@ -179,7 +230,7 @@ impl Seat {
     fn get(&self, key: Bytes, owner: Option<u32>) -> Course {
         match &key[..] {
             MAPPING_KEY => Course::Known(Answer::Value(self.world.process_mapping().into())),
-            _ => Course::Ask(Call::Get { key, owner }),
+            _ => Course::Ask(Call::Get { key: self.own(key), owner }),
         }
     }
 

@@ -37,9 +37,12 @@ fn is_last_spawn(request: &Request) -> bool {
 
 pub fn course(request: &Request, seat: &Seat) -> Result<Course, String> {
     Ok(match request.command() {
-        b"init" if matches!(request.number("pmi_version"), Some(1 | 2)) => Course::Ask(Call::Begin(seat.rank)),
+        b"init" if request.number("pmi_version") == Some(1) => Course::Ask(Call::Begin(seat.rank)),
+        b"init" if request.number("pmi_version") == Some(2) => Course::Known(Answer::Done),
         b"init" => Course::Known(Answer::Unsupported),
-        b"get_maxes" | b"get_appnum" | b"get_my_kvsname" | b"get_universe_size" => Course::Known(Answer::Done),
+        b"initack" | b"get_maxes" | b"get_appnum" | b"get_my_kvsname" | b"get_universe_size" => {
+            Course::Known(Answer::Done)
+        }
         b"put" => seat.put(Scope::World, request.require("key")?, request.require("value")?),
         b"get" => seat.get(request.require("key")?, None),
         b"barrier_in" => seat.fence(),
@@ -57,6 +60,10 @@ pub fn course(request: &Request, seat: &Seat) -> Result<Course, String> {
 pub fn reply(request: &Request, seat: &Seat, outcome: Outcome) -> Vec<u8> {
     let world = &seat.world;
     let (name, tail, holds_value) = match request.command() {
+        b"initack" => {
+            let (size, rank) = (world.size(), seat.rank);
+            return format!("cmd=initack\ncmd=set size={size}\ncmd=set rank={rank}\ncmd=set debug=0\n").into_bytes();
+        }
         b"init" if request.number("pmi_version") == Some(2) => {
             ("response_to_init", " pmi_version=2 pmi_subversion=0".into(), false)
         }

@@ -36,14 +36,15 @@ pub fn parse(input: &[u8]) -> Parsed {
 pub fn course(request: &Request, seat: &Seat) -> Result<Course, String> {
     let key = || request.require("key");
     Ok(match request.command() {
-        b"fullinit" | b"job-getid" => Course::Known(Answer::Done),
+        b"fullinit" => Course::Ask(Call::Begin(seat.rank)),
+        b"job-getid" => Course::Known(Answer::Done),
         b"kvs-put" => seat.put(Scope::World, key()?, request.require("value")?),
         b"kvs-get" => seat.get(key()?, request.number("srcid")),
         b"kvs-fence" => seat.fence(),
         b"info-putnodeattr" => seat.put(Scope::Host, key()?, request.require("value")?),
         b"info-getnodeattr" => {
             let wait = request.get("wait").is_some_and(|wait| wait.eq_ignore_ascii_case(b"true"));
-            Course::Ask(Call::GetOnHost { key: key()?, wait })
+            Course::Ask(Call::GetOnHost { key: seat.own(key()?), wait })
         }
         b"info-getjobattr" => match &key()?[..] {
             MAPPING_KEY => seat.get(key()?, None),

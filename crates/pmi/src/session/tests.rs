@@ -12,7 +12,7 @@ fn converse(input: &[u8], piece_bytes: usize) -> (Vec<u8>, Option<String>) {
         session.receive(piece);
         loop {
             match session.next_call() {
-                Ok(Some(call)) => exchange.call(Asker::Rank(0), call),
+                Ok(Some(call)) => exchange.call(Asker::Pmi(0), call),
                 Ok(None) => break,
                 Err(cause) => return (session.output, Some(cause)),
             }

@@ -65,7 +65,7 @@ fn sallocs_shell_is_a_step_that_leaves_the_whole_job_to_others() {
     let cluster = Cluster::with_settings("LaunchParameters=use_interactive_step");
     cluster.write(
         "typed",
-        "echo $SLURMD_NODENAME $SLURM_NTASKS $SLURM_CPUS_ON_NODE $SLURM_STEP_ID ${PMI_FD-none}\n\
+        "echo $SLURMD_NODENAME $SLURM_NTASKS $SLURM_CPUS_ON_NODE $SLURM_STEP_ID ${PMI_RANK-none}\n\
          srun -I -i none printenv SLURM_STEP_ID | xargs\n\
          srun --interactive -i none true\n\
          exit 7\n",

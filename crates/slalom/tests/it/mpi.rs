@@ -1,9 +1,14 @@
 //! Ranks that speak PMI-1 from bash, so that no MPI library is needed. tests/mpi has the real ones.
 
-use crate::harness::Cluster;
+use crate::harness::{Cluster, as_nobody};
 
 /// `rank SCRIPT` begins, and then runs the script, in which `ask` sends a line and prints the reply.
 const RANK: &str = r#"#!/bin/bash
+if [ "$PMI_PORT" ]; then
+    exec {PMI_FD}<> /dev/tcp/${PMI_PORT/://}
+    echo cmd=initack pmiid=$PMI_ID >&$PMI_FD
+    for _ in 1 2 3 4; do read -r -u $PMI_FD || exit 8; done
+fi
 ask() { echo "cmd=$*" >&$PMI_FD; read -r -u $PMI_FD reply; echo "$reply"; }
 ask init pmi_version=1 pmi_subversion=1 > /dev/null
 eval "$1"
@@ -54,13 +59,35 @@ fn a_rank_that_fails_takes_the_others_along_unless_they_are_spared() {
 #[test]
 fn a_malformed_message_fails_its_step_and_no_other() {
     let cluster = with_rank("");
-    let ran = cluster.run("srun -n1 bash -c 'echo nonsense >&$PMI_FD'");
+    let ran = cluster.run("srun -n1 --mpi=pmi2 bash -c 'echo nonsense >&$PMI_FD'");
     assert_eq!(ran.status, 1);
     assert!(ran.stderr.contains("rank 0 on n1 sent a PMI message that does not start with cmd="), "{ran:?}");
     cluster.await_state("1", "FAILED");
-    let ran = cluster.run("srun -n1 bash -c '{ printf cmd=; yes | tr -d \"\\n\"; } >&$PMI_FD'");
+    let ran = cluster.run("srun -n1 ./rank '{ printf cmd=; yes | tr -d \"\\n\"; } >&$PMI_FD'");
     assert!(ran.status == 1 && ran.stderr.contains("is longer than 16384 bytes"), "{ran:?}");
     assert_eq!(cluster.output("srun -N2 -n2 ./rank 'ask barrier_in' | uniq"), "cmd=barrier_out rc=0");
+}
+
+#[test]
+fn a_task_may_run_programs_in_turn_and_at_once_only_if_it_is_alone() {
+    let cluster = with_rank("");
+    let program = "./rank 'ask barrier_in; ask finalize > /dev/null'";
+    assert_eq!(cluster.output(&format!("srun -N2 -n3 sh -c \"{program}; {program}\" | grep -c barrier_out")), "6");
+    cluster.write("inner", "#!/bin/sh\n./rank 'ask put key=k value=inner; ask barrier_in; ask finalize'");
+    let outer = "./rank '{ ask put key=k value=outer; ./inner; } > /dev/null; ask get key=k'";
+    assert_eq!(cluster.output(&format!("srun -n1 {outer}")), "cmd=get_result rc=0 value=outer");
+    let ran = cluster.run(&format!("srun -N1 -n2 {outer}"));
+    assert!(ran.status != 0 && ran.stderr.contains("on n1 runs two MPI programs at once"), "{ran:?}");
+}
+
+#[test]
+fn the_pmi_port_serves_only_the_jobs_owner_and_the_ranks_of_its_node() {
+    let cluster = with_rank("");
+    let ran = cluster.run("srun -N2 -n2 env PMI_ID=0 ./rank 'sleep 600'");
+    assert!(ran.stderr.contains("a task on n2 sent a PMI message that does not give the PMI_ID"), "{ran:?}");
+    let Some(nobody) = as_nobody(&cluster).map(|line| line.trim_end_matches("../slalom")) else { return };
+    let ran = cluster.run(&format!("srun -n1 sh -c '{nobody} ./rank \"ask abort\"; echo $?; ./rank \"ask finalize\"'"));
+    assert_eq!((ran.status, ran.stdout.as_str()), (0, "8\ncmd=finalize_ack rc=0\n"), "{ran:?}");
 }
 
 #[test]
@@ -116,14 +143,14 @@ fn each_program_of_a_step_has_its_number() {
 #[test]
 fn a_step_is_offered_what_was_chosen_and_inherits_nothing() {
     let offered = |cluster: &Cluster, command: &str| {
-        cluster.output(&format!("{command} env | grep -oE '^(PMI_FD|PMIX_RANK)' | LC_ALL=C sort | xargs"))
+        cluster.output(&format!("{command} env | grep -oE '^(PMI_FD|PMI_PORT|PMIX_RANK)' | LC_ALL=C sort | xargs"))
     };
     let cluster = Cluster::with_settings("MpiDefault=none");
-    assert_eq!(offered(&cluster, "srun"), "PMIX_RANK PMI_FD");
+    assert_eq!(offered(&cluster, "srun"), "PMIX_RANK PMI_PORT");
     assert_eq!(offered(&cluster, "srun --mpi=pmix_v4"), "PMIX_RANK");
     assert_eq!(offered(&cluster, "srun srun --overlap --mpi=none"), "");
     assert_eq!(offered(&cluster, "srun --external-launcher"), "");
     cluster.output("srun sbatch --wait -o script.out --wrap env");
-    assert!(!cluster.read("script.out").contains("PMI_FD") && !cluster.read("script.out").contains("PMIX_"));
+    assert!(!cluster.read("script.out").contains("\nPMI_") && !cluster.read("script.out").contains("PMIX_"));
     assert_eq!(offered(&Cluster::with_settings("MpiDefault=pmi2"), "srun"), "PMI_FD");
 }

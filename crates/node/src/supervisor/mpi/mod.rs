@@ -1,13 +1,14 @@
 //! The I/O around a step's key-value exchange on this node.
 //!
-//! Tasks get a descriptor and a port. The PMIx server and the links to other nodes come only when a rank needs them.
+//! Tasks get a port for each interface. The PMIx server and the links to other nodes come only when a rank needs them.
 
 mod channel;
 mod descriptor;
 mod links;
 mod pmix;
+mod segments;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::io;
 use std::os::fd::{BorrowedFd, RawFd};
 use std::rc::Rc;
@@ -19,7 +20,7 @@ use slalom_model::environment::Environment;
 use slalom_pmi::pmix::{ToServer, forget_variables};
 use slalom_pmi::{Answer, Asker, Call, Effect, Exchange, Urgency, World};
 
-use self::descriptor::Descriptor;
+use self::descriptor::Descriptors;
 use self::links::Links;
 use self::pmix::{MEMORY_FOLDER_PREFIX, MEMORY_FOLDER_VARIABLES, Pmix};
 use super::files::describe;
@@ -38,7 +39,7 @@ const MPICH_CHOICE: &str = "MPIR_CVAR_PMI_VERSION";
 /// With more than this unsent, what ranks log is dropped.
 const LOG_BACKLOG_BYTES: usize = 4 << 20;
 /// The supervisor's own calls, whose answers nobody waits for.
-const NOBODY: Asker = Asker::Rank(u32::MAX);
+const NOBODY: Asker = Asker::Pmi(u32::MAX);
 
 #[derive(Default)]
 pub enum Mpi {
@@ -54,8 +55,6 @@ pub struct Given {
     srun: Rendezvous,
     /// What all tasks here have in common.
     environment: Environment,
-    /// Rank 0 has.
-    has_terminal: bool,
 }
 
 pub struct Service {
@@ -63,7 +62,7 @@ pub struct Service {
     world: Rc<World>,
     host: usize,
     exchange: Exchange,
-    descriptors: BTreeMap<u32, Descriptor>,
+    descriptors: Descriptors,
     pmix: Option<Pmix>,
     links: Option<Links>,
     /// For each task, whether the exchange knows that it has ended.
@@ -74,8 +73,8 @@ pub struct Service {
 
 /// Removes what led the submitter, if it was a rank itself, to the servers of its own step.
 pub fn forget_surrounding_step(environment: &mut Environment) {
-    if environment.get("PMI_FD").is_some() {
-        ["PMI_FD", "PMI_RANK", "PMI_SIZE"].iter().for_each(|name| environment.unset(name));
+    if environment.get("PMI_FD").or(environment.get("PMI_PORT")).is_some() {
+        ["PMI_FD", "PMI_PORT", "PMI_ID", "PMI_RANK", "PMI_SIZE"].iter().for_each(|name| environment.unset(name));
     }
     if environment.get("PMIX_NAMESPACE").is_some_and(|name| name.starts_with(WORLD_PREFIX.as_bytes())) {
         forget_variables(environment);
@@ -93,7 +92,6 @@ impl Mpi {
             secret: instructions.secret.clone(),
             srun: instructions.rendezvous.clone(),
             environment,
-            has_terminal: instructions.stdio.terminal.is_some(),
         })
     }
 
@@ -125,8 +123,7 @@ impl Mpi {
 
     pub fn interests(&self) -> impl Iterator<Item = (BorrowedFd<'_>, PollFlags)> {
         self.service().into_iter().flat_map(|Service { descriptors, pmix, links, .. }| {
-            let own =
-                descriptors.values().filter_map(Descriptor::interest).chain(pmix.iter().filter_map(Pmix::interest));
+            let own = descriptors.interests().chain(pmix.iter().filter_map(Pmix::interest));
             own.chain(links.iter().flat_map(Links::interests))
         })
     }
@@ -163,13 +160,23 @@ impl Mpi {
     }
 }
 
+impl Drop for Service {
+    fn drop(&mut self) {
+        if self.exchange.has_begun() {
+            segments::remove(&self.world.name);
+        }
+    }
+}
+
 impl Service {
     fn open(given: Given, offer: Offer, tasks: &mut [Task], node: &NodeSettings) -> io::Result<Self> {
         let world = Rc::new(offer.world);
         let host = tasks.first().and_then(|task| world.host_of(task.rank)).ok_or(io::ErrorKind::NotFound)?;
         let opened = offer.has_pmix.then(|| Pmix::open(&world, host, node, &given.environment)).transpose()?;
         let (pmix, variables) = opened.unzip();
-        let (mut descriptors, size) = (BTreeMap::new(), world.size());
+        let (mut descriptors, size) = (Descriptors::new(world.clone(), host), world.size());
+        // Clients take a descriptor before a port, so only a step that names PMI gets one.
+        let port = (offer.has_pmi && offer.has_pmix).then(|| descriptors.listen()).transpose()?;
         for task in tasks.iter_mut() {
             let (rank, environment) = (task.rank, &mut task.environment);
             if let Some(variables) = &variables {
@@ -177,15 +184,18 @@ impl Service {
                 environment.set("PMIX_RANK", rank.to_string());
             }
             if offer.has_pmi {
-                let (ours, theirs) = Descriptor::open(world.clone(), rank, given.has_terminal && rank == 0)?;
-                environment.set("PMI_FD", PMI_DESCRIPTOR.to_string());
+                if let Some(port) = port {
+                    environment.set("PMI_PORT", port.to_string());
+                    environment.set("PMI_ID", rank.to_string());
+                } else {
+                    environment.set("PMI_FD", PMI_DESCRIPTOR.to_string());
+                    task.pmi = Some(descriptors.open_for(rank)?);
+                }
                 environment.set("PMI_RANK", rank.to_string());
                 environment.set("PMI_SIZE", size.to_string());
                 if offer.has_pmix && environment.get(MPICH_CHOICE).is_none() {
                     environment.set(MPICH_CHOICE, "1");
                 }
-                task.pmi = Some(theirs);
-                descriptors.insert(rank, ours);
             }
         }
         let (exchange, reported) = (Exchange::new(world.clone(), host), vec![false; tasks.len()]);
@@ -236,8 +246,7 @@ impl Service {
         if let Some(Err(gone)) = self.links.as_mut().map(|links| links.read(ready, buffer, &mut self.exchange)) {
             self.cut(format!("{} lost its connection to the ranks on {}", self.node(self.host), self.node(gone)));
         }
-        let heard = self.descriptors.values_mut().filter(|descriptor| descriptor.is_among(ready));
-        heard.for_each(|descriptor| descriptor.read(buffer, &mut self.exchange));
+        self.descriptors.read(ready, buffer, &mut self.exchange);
         if let Some(pmix) = self.pmix.as_mut().filter(|pmix| pmix.is_called(ready))
             && let Err(error) = pmix.start((&self.world, self.host), &self.given.environment, tasks, launcher)
         {
@@ -260,10 +269,10 @@ impl Service {
         for (index, task) in tasks.iter().enumerate() {
             let Some(exit) = task.exit.filter(|_| !self.reported[index]) else { continue };
             self.reported[index] = true;
-            self.descriptors.get_mut(&task.rank).into_iter().for_each(|own| own.read(buffer, &mut self.exchange));
+            self.descriptors.drain(task.rank, buffer, &mut self.exchange);
             self.read_pmix(buffer);
             self.carry_out(srun);
-            self.descriptors.remove(&task.rank);
+            self.descriptors.close(task.rank);
             self.exchange.task_ended(task.rank, exit);
             self.carry_out(srun);
         }
@@ -272,6 +281,7 @@ impl Service {
         if self.reported.contains(&false) {
             return;
         }
+        self.descriptors.stop_listening();
         self.pmix.iter_mut().for_each(Pmix::stop_listening);
         if self.is_ending || !self.exchange.is_needed() {
             self.pmix.iter_mut().for_each(Pmix::close);
@@ -287,11 +297,7 @@ impl Service {
     fn answer(&mut self, asker: Asker, answer: Answer) {
         match asker {
             Asker::Pmix(number) => self.tell_pmix(&ToServer::Answer(number, answer)),
-            Asker::Rank(rank) => {
-                if let Some(descriptor) = self.descriptors.get_mut(&rank) {
-                    descriptor.answer(answer, &mut self.exchange);
-                }
-            }
+            Asker::Pmi(number) => self.descriptors.answer(number, answer, &mut self.exchange),
         }
     }
 

@@ -9,11 +9,9 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
 use nix::poll::PollFlags;
-use nix::sched::{CpuSet, sched_getaffinity};
 use nix::sys::socket::{Backlog, listen};
-use nix::unistd::Pid;
+use slalom_model::Bytes;
 use slalom_model::environment::{Environment, Variables};
-use slalom_model::{Bytes, IndexSet};
 use slalom_pmi::pmix::{self, FromServer, Setup, ToServer};
 use slalom_pmi::{Asker, Exchange, World};
 use slalom_wire::frame;
@@ -44,11 +42,6 @@ pub struct Pmix {
     /// The server's own comes first.
     folders: Vec<PathBuf>,
     folders_made: usize,
-}
-
-fn cpus_of(pid: Pid) -> Option<IndexSet> {
-    let set = sched_getaffinity(pid).ok()?;
-    Some((0..CpuSet::count()).filter(|cpu| set.is_set(*cpu) == Ok(true)).map(|cpu| cpu as u32).collect())
 }
 
 impl Pmix {
@@ -96,15 +89,12 @@ impl Pmix {
             DirBuilder::new().mode(0o700).create(folder).map_err(named)?;
             self.folders_made += 1;
         }
-        let everywhere = cpus_of(Pid::this());
-        let binding =
-            |task: &Task| Some((task.rank, cpus_of(task.pid()?).filter(|cpus| Some(cpus) != everywhere.as_ref())?));
         let setup = Setup {
             world: world.clone(),
             host,
             folder: self.folders[0].clone().into(),
             library: launcher.assignment.node.pmix_library.clone(),
-            bindings: tasks.iter().filter_map(binding).collect(),
+            bindings: tasks.iter().filter_map(|task| Some((task.rank, task.binding.cpus.clone()?))).collect(),
         };
         let mut environment = job.clone();
         pmix::set_server_variables(&mut environment);
