@@ -82,7 +82,9 @@ impl MemoryRule {
             Megabytes(0) => portion.most_bytes,
             _ => part(allocated, portion.percent_hundredths).min(portion.most_bytes),
         };
-        let (ram, swap) = (bytes(self.ram), self.swap.map(bytes));
+        // MaxSwapPercent bounds the sum of the two.
+        let ram = bytes(self.ram).min(self.swap.map_or(u64::MAX, |swap| swap.most_bytes));
+        let swap = self.swap.map(|swap| bytes(swap).min(swap.most_bytes - ram));
         let (ram, swap_bytes) = if self.limits_only_the_sum { (ram + swap.unwrap_or(0), Some(0)) } else { (ram, swap) };
         MemoryLimit { ram_bytes: ram.max(self.least_bytes), swap_bytes, swappiness: self.swappiness }
     }
@@ -176,9 +178,10 @@ mod tests {
     #[test]
     fn swap_comes_on_top_or_without_a_limit_on_ram_is_added_to_it() {
         let swap =
-            Limits { constrain_swap: true, allowed_swap: percent(50), max_swap: percent(10), ..Limits::default() };
+            Limits { constrain_swap: true, allowed_swap: percent(50), max_swap: percent(90), ..Limits::default() };
         let both = Limits { constrain_ram: true, ..swap.clone() };
         assert_eq!([100, 800].map(|size| limit(&both, size)), [(100, Some(50)), (800, Some(100))]);
+        assert_eq!([950, 0].map(|size| limit(&both, size)), [(900, Some(0)); 2]);
         assert_eq!(limit(&swap, 100), (150, Some(0)));
     }
 }
