@@ -141,7 +141,9 @@ impl ConfigError {
         if line.number == 0 {
             return Self::unusable(format!("{}: {cause}", path.display()));
         }
-        let text: String = line.text.chars().take(200).collect();
+        // A URL may hold a password.
+        let shown = line.text.split_once("://").map_or(line.text.to_string(), |(start, _)| format!("{start}://..."));
+        let text: String = shown.chars().take(200).collect();
         let place = format!("{} line {}", path.display(), line.number);
         Self { slurm_line: format!("Parse error in file {place}: \"{text}\""), hint: format!("{place}: {cause}") }
     }

@@ -1,10 +1,118 @@
-//! What is committed comes back, and a store that cannot be used is left alone.
+//! What is committed comes back, and a store that cannot be used is left alone. Every case runs on both backends.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 
 use slalom_model::*;
 use slalom_scheduler::Changes;
-use slalom_store::{Commit, Error, Reader, Store};
+use slalom_store::{Backup, Commit, Error, Location, MIGRATIONS, Member, Reader, Store};
+use tempfile::TempDir;
+
+const POSTGRES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/kit/postgres.sh");
+
+const CASES: &[fn(&Place)] = &[
+    a_job_moves_from_the_queue_to_history_and_both_survive_reopening,
+    history_is_found_by_id_task_user_and_time,
+    only_the_holder_of_the_last_epoch_can_commit,
+    a_lease_is_claimed_only_as_it_was_seen,
+    a_long_commit_that_fails_at_its_end_leaves_nothing,
+    an_older_format_is_migrated_whole_or_not_at_all_and_a_newer_is_refused,
+    a_damaged_or_vanished_store_is_refused,
+    a_backup_goes_to_sqlite_and_back,
+    purging_spares_what_is_still_used,
+];
+
+#[test]
+fn on_sqlite() {
+    CASES.iter().for_each(|case| case(&Place::in_folder()));
+}
+
+#[test]
+fn on_postgresql() {
+    if !Command::new(POSTGRES).status().unwrap().success() {
+        return eprintln!("skipped: PostgreSQL is not installed");
+    }
+    let mut server = Server::start();
+    CASES.iter().for_each(|case| case(&server.place()));
+    a_frozen_leaders_open_transaction_does_not_block_a_takeover(&server.place());
+}
+
+struct Server {
+    process: Child,
+    folder: TempDir,
+    places: u32,
+}
+
+impl Server {
+    fn start() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let process = Command::new(POSTGRES).arg(folder.path()).arg("-F").stderr(Stdio::null()).spawn().unwrap();
+        Self { process, folder, places: 0 }
+    }
+
+    /// A database of its own.
+    fn place(&mut self) -> Place {
+        self.places += 1;
+        let url = |database: &str| format!("postgresql://slalom@/{database}?host={}", self.folder.path().display());
+        let (name, began) = (format!("case{}", self.places), Instant::now());
+        while !psql(&url("postgres")).arg(format!("-cCREATE DATABASE {name}")).output().unwrap().status.success() {
+            assert!(began.elapsed() < Duration::from_secs(60), "PostgreSQL did not come up");
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        let mut place = Place::in_folder();
+        place.location.database.url = Some(url(&name));
+        place
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = Command::new("sh").arg("-c").arg(format!("kill -QUIT {}", self.process.id())).status();
+        let _ = self.process.wait();
+    }
+}
+
+fn psql(url: &str) -> Command {
+    let mut command = Command::new("psql");
+    command.args(["-XqAt", url]);
+    command
+}
+
+struct Place {
+    location: Location,
+    _folder: TempDir,
+}
+
+impl Place {
+    fn in_folder() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        Self { location: folder.path().into(), _folder: folder }
+    }
+
+    fn open(&self) -> Result<Store, Error> {
+        Store::open_unlocked(self.location.clone())
+    }
+
+    fn lead(&self) -> Store {
+        let mut store = self.open().unwrap();
+        store.take_epoch(0).unwrap();
+        store
+    }
+
+    /// Behind the store's back.
+    fn tamper(&self, on_sqlite: &str, on_postgresql: &str) {
+        match &self.location.database.url {
+            Some(url) => assert!(psql(url).args(["-c", on_postgresql]).output().unwrap().status.success()),
+            None => {
+                let connection = rusqlite::Connection::open(self.location.folder.join("slalom.db")).unwrap();
+                connection.execute_batch(on_sqlite).unwrap();
+            }
+        }
+    }
+}
 
 fn job(id: u32, attempt: u32, ended_at: Option<i64>) -> Shared<Job> {
     let ended =
@@ -39,29 +147,36 @@ fn commit(store: &mut Store, changes: Changes) {
     store.commit(&Commit { changes, ..Commit::default() }).unwrap();
 }
 
-#[test]
-fn a_job_moves_from_the_queue_to_history_and_both_survive_reopening() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut store = Store::open(folder.path()).unwrap();
-    commit(
-        &mut store,
-        Changes { live: vec![job(1, 0, None), job(2, 0, None)], next_job_id: Some(3), ..Changes::default() },
-    );
+fn queue(jobs: impl IntoIterator<Item = u32>) -> Commit {
+    let live = jobs.into_iter().map(|id| job(id, 0, None)).collect();
+    Commit { changes: Changes { live, ..Changes::default() }, ..Commit::default() }
+}
+
+fn ids(store: &Store) -> Vec<u32> {
+    store.load(Timestamp(0), Digest::default()).unwrap().jobs.iter().map(|job| job.id.0).collect()
+}
+
+fn a_job_moves_from_the_queue_to_history_and_both_survive_reopening(place: &Place) {
+    let mut store = place.open().unwrap();
+    let members = vec![("odd\0name".to_owned(), Member { public_key: vec![0], certificate: vec![0xff] })];
+    let mut first = queue([1, 2]);
+    first.changes.next_job_id = Some(3);
+    first.members = members.iter().map(|(name, member)| (name.clone(), Some(member.clone()))).collect();
+    store.commit(&first).unwrap();
     commit(&mut store, Changes { retired: vec![JobId(1)], finished: vec![job(1, 0, Some(100))], ..Changes::default() });
     let epoch = store.take_epoch(50).unwrap();
     drop(store);
 
-    let mut store = Store::open(folder.path()).unwrap();
+    let mut store = place.open().unwrap();
     let load = |recent| store.load(Timestamp::from_seconds(recent), Digest::default()).unwrap();
     assert_eq!((load(99).jobs, load(99).next_job_id), (vec![job(1, 0, Some(100)), job(2, 0, None)], 3));
     assert_eq!(load(101).jobs, [job(2, 0, None)]);
+    assert_eq!(store.members().unwrap(), members);
     assert!(store.take_epoch(0).unwrap() > epoch);
 }
 
-#[test]
-fn history_is_found_by_id_task_user_and_time() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut store = Store::open(folder.path()).unwrap();
+fn history_is_found_by_id_task_user_and_time(place: &Place) {
+    let mut store = place.lead();
     let folded = ArrayTasks::Folded("5-9".parse().unwrap());
     let finished = vec![
         job(1, 0, Some(100)),
@@ -71,7 +186,7 @@ fn history_is_found_by_id_task_user_and_time() {
         task(4, 3, ArrayTasks::One(1)),
     ];
     commit(&mut store, Changes { finished, ..Changes::default() });
-    let reader = Reader::open(folder.path()).unwrap();
+    let reader = Reader::open(place.location.clone()).unwrap();
     let find = |jobs: JobFilter, from: Option<i64>| {
         let filter = HistoryFilter { jobs, from: from.map(Timestamp::from_seconds), ..HistoryFilter::default() };
         reader
@@ -88,28 +203,165 @@ fn history_is_found_by_id_task_user_and_time() {
     assert_eq!(find(JobFilter { users: vec![0], ..JobFilter::default() }, Some(200)), "2/0");
 }
 
-#[test]
-fn a_newer_or_damaged_store_is_refused_untouched() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("slalom.db");
-    rusqlite::Connection::open(&path).unwrap().pragma_update(None, "user_version", 99).unwrap();
-    let before = fs::read(&path).unwrap();
-    assert!(matches!(Store::open(folder.path()), Err(Error::Newer { found: 99, .. })));
-    assert_eq!(fs::read(&path).unwrap(), before);
+fn only_the_holder_of_the_last_epoch_can_commit(place: &Place) {
+    let mut old = place.lead();
+    old.commit(&queue([1])).unwrap();
+    let mut new = place.lead();
+    assert!(matches!(old.commit(&queue([2])), Err(Error::Superseded)));
+    assert!(matches!(old.commit(&Commit::default()), Err(Error::Superseded)));
+    new.commit(&queue([3])).unwrap();
+    new.hand_over("other").unwrap();
+    assert!(matches!(new.commit(&queue([4])), Err(Error::Superseded)));
+    assert_eq!((ids(&new), new.reader.lease().unwrap().holder), (vec![1, 3], "other".into()));
+}
 
-    fs::write(&path, [b'x'; 4096]).unwrap();
-    assert!(Store::open(folder.path()).is_err());
-    assert_eq!(fs::read(&path).unwrap(), [b'x'; 4096]);
+fn a_lease_is_claimed_only_as_it_was_seen(place: &Place) {
+    let (leader, mut standby) = (place.lead(), place.open().unwrap());
+    let seen = standby.reader.lease().unwrap();
+    standby.enlist("two").unwrap();
+    leader.beat(seen.epoch).unwrap();
+    assert_eq!(standby.claim(&seen, "two", "lab", 0).unwrap(), None);
+    assert_eq!([0, 1].map(|beats| leader.reader.standbys(beats).unwrap().len()), [0, 1]);
+
+    let seen = standby.reader.lease().unwrap();
+    assert!(standby.report("two", &seen).unwrap());
+    leader.dismiss(None).unwrap();
+    assert!(!standby.report("two", &seen).unwrap());
+    assert_eq!(standby.claim(&seen, "two", "lab", 0).unwrap(), Some(seen.epoch + 1));
+    assert_eq!(place.open().unwrap().claim(&seen, "three", "lab", 0).unwrap(), None);
+    assert!(matches!(leader.beat(seen.epoch), Err(Error::Superseded)));
+}
+
+/// The session stands for a leader that stopped in the middle of sending a commit.
+fn a_frozen_leaders_open_transaction_does_not_block_a_takeover(place: &Place) {
+    place.lead().commit(&queue([1])).unwrap();
+    let mut frozen = psql(place.location.database.url.as_ref().unwrap());
+    let mut frozen = frozen.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut input = frozen.stdin.take().unwrap();
+    writeln!(input, "BEGIN; DELETE FROM jobs; SELECT 'held' FROM lease FOR KEY SHARE;").unwrap();
+    assert_eq!(BufReader::new(frozen.stdout.take().unwrap()).lines().next().unwrap().unwrap(), "held");
+
+    let mut new = place.open().unwrap();
+    new.beat(new.reader.lease().unwrap().epoch).unwrap();
+    new.take_epoch(0).unwrap();
+    new.commit(&queue([1, 2])).unwrap();
+    writeln!(input, "COMMIT;").unwrap();
+    drop(input);
+    assert!(!frozen.wait().unwrap().success());
+    assert_eq!(ids(&new), [1, 2]);
+}
+
+fn a_long_commit_that_fails_at_its_end_leaves_nothing(place: &Place) {
+    let mut store = place.lead();
+    place.tamper(
+        "CREATE TRIGGER full BEFORE INSERT ON jobs WHEN new.id = 5000 BEGIN SELECT raise(ABORT, 'full'); END",
+        "ALTER TABLE jobs ADD CHECK (id <> 5000)",
+    );
+    assert!(matches!(store.commit(&queue(1..=5000)), Err(Error::Sql(_))));
+    store.commit(&queue([7])).unwrap();
+    assert_eq!(ids(&store), [7]);
+}
+
+fn an_older_format_is_migrated_whole_or_not_at_all_and_a_newer_is_refused(place: &Place) {
+    let (mut store, mut standby) = (place.lead(), place.open().unwrap());
+    store.commit(&queue([1])).unwrap();
+    let next = "CREATE TABLE later (id INTEGER PRIMARY KEY, record BLOB); DELETE FROM jobs";
+    assert!(store.migrate(&[MIGRATIONS, &[next, "nonsense"]].concat()).is_err());
+    assert!(matches!(standby.migrate(&[MIGRATIONS, &[next]].concat()), Err(Error::Superseded)));
+    assert_eq!(ids(&place.open().unwrap()), [1]);
+
+    store.migrate(&[MIGRATIONS, &[next]].concat()).unwrap();
+    let lease = store.reader.lease().unwrap();
+    assert!(matches!(place.open(), Err(Error::Newer { found, known }) if found == known + 1));
+    assert!(matches!(standby.take_epoch(0), Err(Error::Newer { .. })));
+    assert_eq!((ids(&store), store.reader.lease().unwrap()), (vec![], lease));
+}
+
+fn a_damaged_or_vanished_store_is_refused(place: &Place) {
+    place.lead().commit(&queue([1])).unwrap();
+    place.tamper("UPDATE jobs SET record = x'00'", "UPDATE jobs SET record = '\\x00'");
+    assert!(matches!(place.lead().load(Timestamp(0), Digest::default()), Err(Error::Damaged(_))));
+    place.tamper("PRAGMA user_version = 0", "DROP TABLE format, lease, jobs");
+    assert!(matches!(place.open(), Err(Error::Vanished(_))));
+}
+
+fn restore(file: File, place: &Place, force: bool) -> Result<(), Error> {
+    Backup::read(&place.location, file, None::<File>)?.restore(&place.location, force, Duration::ZERO).map(drop)
+}
+
+fn a_backup_goes_to_sqlite_and_back(place: &Place) {
+    let (mut store, elsewhere) = (place.lead(), Place::in_folder());
+    let mut first = queue(1..=3000);
+    first.changes.finished = vec![job(3001, 0, Some(100))];
+    (first.contents, first.credentials) =
+        (vec![(Digest::default(), vec![0; 9])], vec![("key".into(), "secret".into())]);
+    store.commit(&first).unwrap();
+    let (before, epoch) = (ids(&store), store.reader.lease().unwrap().epoch);
+    restore(Backup::of(&place.location).unwrap().open().unwrap(), &elsewhere, false).unwrap();
+    store.commit(&queue([4000])).unwrap();
+    drop(store);
+
+    let backup = Backup::of(&elsewhere.location).unwrap();
+    if place.location.is_shared() {
+        assert!(matches!(restore(backup.open().unwrap(), place, false), Err(Error::NotEmpty)));
+    }
+    restore(backup.open().unwrap(), place, true).unwrap();
+    let mut store = place.open().unwrap();
+    assert_eq!((ids(&store), store.credentials().unwrap()), (before, first.credentials));
+    assert_eq!(store.reader.content(Digest::default()).unwrap(), [0; 9]);
+    assert!(store.take_epoch(0).unwrap() > epoch);
+}
+
+fn purging_spares_what_is_still_used(place: &Place) {
+    let digest = |number: u8| Digest([number; _]);
+    let running = |mut job: Shared<Job>, script: u8| {
+        let batch = Batch { script: digest(script), context: digest(0), ..Batch::default() };
+        job.edit().spec.edit().kind = JobKind::Batch(batch.into());
+        job
+    };
+    let contents = |numbers: &[u8]| numbers.iter().map(|number| (digest(*number), vec![*number])).collect();
+    let mut waiting = task(6, 6, ArrayTasks::One(2));
+    waiting.edit().state = job(6, 0, None).state.clone();
+    let finished = vec![
+        running(job(1, 0, Some(100)), 1),
+        running(job(2, 0, Some(100)), 2),
+        running(job(3, 0, Some(300)), 2),
+        running(job(4, 0, Some(100)), 4),
+        running(task(7, 6, ArrayTasks::One(1)), 7),
+    ];
+    let (mut store, changes) = (place.lead(), Changes { finished, live: vec![waiting], ..Changes::default() });
+    store.commit(&Commit { changes, contents: contents(&[0, 1, 2, 4, 7]), ..Commit::default() }).unwrap();
+
+    store.begin_purge();
+    let mut expired = store.reader.expired(Timestamp::from_seconds(200)).unwrap();
+    let changes = Changes { live: vec![running(job(8, 0, None), 4)], ..Changes::default() };
+    store.commit(&Commit { changes, contents: contents(&[4]), ..Commit::default() }).unwrap();
+    while !expired.is_empty() {
+        store.commit(&Commit { expired: expired.take(3), ..Commit::default() }).unwrap();
+    }
+    assert_eq!(ids(&store), [7, 3, 6, 8]);
+    let is_kept = |number| store.reader.content(digest(number)).is_ok();
+    assert_eq!([0, 1, 2, 4, 7].map(is_kept), [true, false, true, true, true]);
 }
 
 #[test]
-fn only_the_holder_of_the_last_epoch_can_commit() {
-    let folder = tempfile::tempdir().unwrap();
-    let [mut old, mut new] = [(); 2].map(|()| Store::open_unlocked(folder.path()).unwrap());
-    old.take_epoch(0).unwrap();
-    commit(&mut old, Changes { live: vec![job(1, 0, None)], ..Changes::default() });
-    new.take_epoch(0).unwrap();
-    let late = Commit { changes: Changes { live: vec![job(2, 0, None)], ..Changes::default() }, ..Commit::default() };
-    assert!(matches!(old.commit(&late), Err(Error::Superseded)));
-    assert_eq!(new.load(Timestamp(0), Digest::default()).unwrap().jobs, [job(1, 0, None)]);
+fn a_file_that_is_newer_garbled_cut_or_emptied_is_refused_untouched() {
+    let place = Place::in_folder();
+    place.lead().commit(&queue(1..=1000)).unwrap();
+    let (folder, path): (&Path, _) = (&place.location.folder, place.location.folder.join("slalom.db"));
+    let whole = fs::read(&path).unwrap();
+    place.tamper("PRAGMA user_version = 99", "");
+    let newer = fs::read(&path).unwrap();
+    for (bytes, words) in [
+        (&newer[..], "format 99"),
+        (&[b'x'; 4096], "slalom restore"),
+        (&whole[..whole.len() / 2], "slalom restore"),
+        (&[], "slalom restore"),
+    ] {
+        fs::write(&path, bytes).unwrap();
+        let error = Store::open(folder).err().unwrap().to_string();
+        assert!(error.contains(words), "{error}");
+        assert!(restore(File::open(&path).unwrap(), &place, true).is_err());
+        assert!(fs::read(&path).unwrap() == bytes, "{error}");
+    }
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
-use nix::unistd::{Uid, getegid, geteuid, setegid, seteuid};
+use nix::unistd::{Uid, User, getegid, geteuid, setegid, seteuid};
 use slalom_config::{Config, Site, StoreSettings};
 use slalom_store::{Backup, Location};
 
@@ -36,6 +36,8 @@ fn with_store<T>(work: impl FnOnce(&Location, &StoreSettings) -> anyhow::Result<
             return work(&Location::from(&folder), &StoreSettings::default()).map_err(failed);
         }
     };
+    let is_entitled =
+        geteuid().is_root() || matches!(User::from_uid(geteuid()), Ok(Some(user)) if user.name == config.slurm_user);
     let as_slurm_user = || {
         let (user, gid) = (prepare_state_folder(&config)?, getegid());
         user.iter().try_for_each(|user| setegid(user.gid).and_then(|()| seteuid(user.uid)))?;
@@ -43,7 +45,7 @@ fn with_store<T>(work: impl FnOnce(&Location, &StoreSettings) -> anyhow::Result<
         user.iter().try_for_each(|_| seteuid(Uid::from_raw(0)).and_then(|()| setegid(gid)))?;
         done
     };
-    as_slurm_user().map_err(|error| match geteuid().is_root() {
+    as_slurm_user().map_err(|error| match is_entitled {
         true => failed(error),
         false => failed(error).hint("this is for root or SlurmUser, on a controller's host"),
     })

@@ -24,6 +24,7 @@ const CONFIGURATION: &str = "\
 ClusterName=test
 SlurmctldHost={host}(127.0.0.1)
 SlurmctldPort={port}
+SlurmdPort=0
 SlurmUser={user}
 SlurmdUser={user}
 StateSaveLocation={root}/state
@@ -107,6 +108,12 @@ impl Cluster {
     pub fn kill_daemon(&mut self, index: usize) {
         self.daemons[index].kill().unwrap();
         self.daemons[index].wait().unwrap();
+    }
+
+    /// Ends the test's daemons without asking them to cancel jobs, which they no longer could.
+    pub fn abandon(mut self) {
+        (0..self.daemons.len()).for_each(|index| self.kill_daemon(index));
+        self.daemons.clear();
     }
 
     pub fn daemon_pid(&self, index: usize) -> u32 {
@@ -229,8 +236,19 @@ impl Drop for Cluster {
     }
 }
 
+/// The start of a line that runs a command as nobody. It needs root, and opens the cluster's folder to all.
+pub fn as_nobody(cluster: &Cluster) -> Option<&'static str> {
+    if cluster.run("[ $(id -u) = 0 ] && command -v setpriv").status != 0 {
+        eprintln!("skipped: acting as another user needs root and setpriv");
+        return None;
+    }
+    // The checkout may be closed to others.
+    cluster.output("cp -L ../bin/slalom ../slalom && chmod 755 .. ../slalom && chmod 777 .");
+    Some("setpriv --reuid=65534 --regid=65534 --clear-groups ../slalom")
+}
+
 /// Below the range from which the kernel picks, so that no client's socket takes it before the controller does.
-fn free_port() -> u16 {
+pub fn free_port() -> u16 {
     use std::hash::{BuildHasher, RandomState};
     let mut ports = (0..1000).map(|attempt| 10_000 + (RandomState::new().hash_one(attempt) % 20_000) as u16);
     ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).expect("a free port")

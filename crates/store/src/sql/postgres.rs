@@ -150,7 +150,9 @@ impl Postgres {
         self.run("SELECT 1 / count(*) FROM (SELECT FROM lease WHERE epoch = ?1 FOR KEY SHARE) AS held", values![epoch])
     }
 
+    /// The server ends a claim that stalls, which would otherwise lock out a leader that has recovered.
     pub fn limit_lock_wait(&self) -> Result<(), Error> {
+        self.run("SET LOCAL idle_in_transaction_session_timeout = '5s'", &[])?;
         self.run("SET LOCAL lock_timeout = '250ms'", &[])
     }
 

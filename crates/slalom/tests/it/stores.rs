@@ -1,0 +1,201 @@
+//! Backups, PostgreSQL and damage, with one controller. Takeovers need hosts, and are in tests/kit/failover.py.
+
+use std::process::{Child, Command, Stdio};
+
+use slalom_model::{HistoryFilter, JobState};
+use slalom_store::{Commit, Store};
+use tempfile::TempDir;
+
+use crate::harness::Cluster;
+
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/kit/postgres.sh");
+const HISTORY: &str = "sacct -nPX -o JobID,JobName,State | xargs";
+
+pub struct Postgres {
+    folder: TempDir,
+    /// Only part of its socket's name, unless the options say to listen.
+    port: u16,
+    options: String,
+    process: Option<Child>,
+}
+
+impl Postgres {
+    /// Not yet started. `None` if it is not installed.
+    pub fn new() -> Option<Self> {
+        let is_installed = Command::new(SCRIPT).status().unwrap().success();
+        if !is_installed {
+            eprintln!("skipped: PostgreSQL is not installed");
+        }
+        is_installed.then(|| Self {
+            folder: tempfile::tempdir().unwrap(),
+            port: 5432,
+            options: String::new(),
+            process: None,
+        })
+    }
+
+    fn folder(&self) -> String {
+        self.folder.path().display().to_string()
+    }
+
+    /// Also makes it the cluster's store.
+    pub fn start(&mut self, cluster: &Cluster) {
+        let (folder, port) = (self.folder(), self.port);
+        let line = format!("exec {SCRIPT} {folder} -F -p {port} {}", self.options);
+        self.process = Some(cluster.command(&line).stderr(Stdio::null()).spawn().unwrap());
+        cluster.await_success(&format!("psql -X -U slalom -h {folder} -p {port} postgres -c SELECT"));
+        cluster.write("../slalom.conf", &format!("StoreUrl=postgresql://slalom@/postgres?host={folder}&port={port}\n"));
+    }
+
+    pub fn crash(&mut self) {
+        if let Some(mut process) = self.process.take() {
+            let _ = Command::new("sh").arg("-c").arg(format!("kill -QUIT {}", process.id())).status();
+            let _ = process.wait();
+        }
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        self.crash();
+    }
+}
+
+#[track_caller]
+fn assert_refused(cluster: &Cluster, line: &str, words: &str) {
+    let ran = cluster.run(line);
+    assert!(ran.status == 1 && ran.stderr.contains(words) && !ran.stderr.contains("sesame"), "{line}: {ran:?}");
+}
+
+#[test]
+fn a_backup_alone_replaces_a_damaged_store_or_a_lost_folder() {
+    let mut cluster = Cluster::start();
+    cluster.output("sbatch --wait -J before --wrap true; sbatch --hold -J held --wrap 'echo ran > ran'");
+    assert_eq!(cluster.output("slalom backup saved; stat -c %a saved"), "600");
+    assert_refused(&cluster, "slalom backup saved", "exists");
+    assert_refused(&cluster, "slalom restore saved", "another controller is using");
+    cluster.submit("--hold -J after --wrap true");
+    cluster.kill_daemon(0);
+
+    cluster.output("rm ../state/slalom.db-wal; seq 9999 > ../state/slalom.db");
+    assert_refused(&cluster, "slurmctld -D", "slalom restore");
+    assert_refused(&cluster, "slalom restore $SLURM_CONF", "damaged");
+    assert_eq!(cluster.output("slalom restore saved > /dev/null; wc -l < ../state/slalom.db.old1"), "9999");
+    assert_refused(&cluster, "rm ../state/slalom.db; slurmctld -D", "missing or empty");
+
+    // The agents' certificates are good only if the authority comes back too.
+    cluster.output("slalom join-file > join; rm -r ../state; slalom restore saved");
+    cluster.start_daemon("slurmctld -D");
+    cluster.output("scontrol release 2");
+    cluster.await_output(HISTORY, "1|before|COMPLETED 2|held|COMPLETED");
+    assert_eq!(cluster.output("slalom join-file | cmp - join; cat ran"), "ran");
+}
+
+#[test]
+fn deleting_the_join_file_changes_its_token() {
+    let mut cluster = Cluster::start();
+    cluster.kill_daemon(0);
+    cluster.output("mv ../state/slalom.join old");
+    cluster.start_daemon("slurmctld -D");
+    cluster.output("sbatch --wait --wrap true; slalom join-file > new; ! cmp -s old new");
+}
+
+#[test]
+fn history_is_purged_only_once_that_is_configured() {
+    let mut cluster = Cluster::start();
+    cluster.output("sbatch --wait -J old --wrap 'echo old'; sbatch --wait -J new --wrap 'echo new'");
+    cluster.kill_daemon(0);
+    let mut store = Store::open(&cluster.path("../state")).unwrap();
+    store.take_epoch(0).unwrap();
+    let (_, mut old) = store.reader.history(&HistoryFilter::default()).unwrap().pop_first().unwrap();
+    let JobState::Ended { outcome, .. } = &mut old.edit().state else { panic!("it has ended") };
+    outcome.at = outcome.at.plus_seconds(-3 * 24 * 3600);
+    let mut commit = Commit::default();
+    commit.changes.finished.push(old);
+    store.commit(&commit).unwrap();
+    drop(store);
+
+    cluster.start_daemon("slurmctld -D");
+    let names = "sacct -nPX -j 1,2 -o JobName | xargs";
+    assert_eq!(cluster.output(&format!("sbatch -Q --wait --wrap true; {names}")), "old new");
+    assert_refused(&cluster, "echo PurgeJobAfter=2weeks > ../slalom.conf; scontrol reconfigure", "90days");
+    cluster.output("echo PurgeJobAfter=2Days > ../slalom.conf; scontrol reconfigure");
+    cluster.await_output(names, "new");
+    assert!(cluster.output("scontrol write batch_script 2 -").ends_with("echo new"));
+}
+
+#[test]
+fn a_cluster_moves_to_postgresql_with_a_job_running_and_rides_out_its_crash() {
+    let Some(mut postgres) = Postgres::new() else { return };
+    let mut cluster = Cluster::start();
+    cluster.submit("-J long --wrap 'echo >> ran; until [ -e go ]; do sleep 0.05; done; srun true; exit 3'");
+    cluster.await_success("test -e ran");
+    postgres.start(&cluster);
+    assert_refused(&cluster, "scontrol reconfigure", "restart");
+    cluster.kill_daemon(0);
+    assert_refused(&cluster, "slurmctld -D", "slalom restore");
+    cluster.output("slalom restore ../state/slalom.db");
+    cluster.start_daemon("slurmctld -D");
+    cluster.output("sbatch --wait -J moved --wrap true");
+
+    postgres.crash();
+    cluster.await_success("grep 'waiting for the database' ../daemons.log");
+    cluster.output("touch go");
+    postgres.start(&cluster);
+    cluster.output("sbatch --wait -J later --wrap true");
+    cluster.await_output(HISTORY, "1|long|FAILED 2|moved|COMPLETED 3|later|COMPLETED");
+    assert_eq!(cluster.output("wc -l < ran"), "1");
+
+    let other = "mkdir -p other; cp ../slalom.conf other; export SLURM_CONF=$PWD/other/slurm.conf
+        sed 's/^ClusterName=.*/ClusterName=other/; s/^SlurmctldPort=.*/SlurmctldPort=0/; s|/state$|/other|' \
+            ../slurm.conf > $SLURM_CONF; cp ../gres.conf other";
+    assert_refused(&cluster, &format!("{other}; slurmctld -D"), "belongs to the cluster \"test\"");
+    cluster.output("slalom backup saved");
+    assert_refused(&cluster, &format!("{other}; slalom restore --force saved"), "another controller is using");
+
+    cluster.output("scontrol shutdown slurmctld; flock ../state/slalom.lock rm ../slalom.conf");
+    assert_refused(&cluster, "slurmctld -D", "slalom restore");
+    cluster.output("slalom restore saved");
+    cluster.start_daemon("slurmctld -D");
+    assert_eq!(cluster.output(HISTORY), "1|long|FAILED 2|moved|COMPLETED 3|later|COMPLETED");
+}
+
+#[test]
+fn the_database_is_reached_over_tls_with_a_password_that_is_never_shown() {
+    let Some(mut postgres) = Postgres::new() else { return };
+    let mut cluster = Cluster::start();
+    let (folder, port) = (postgres.folder(), crate::harness::free_port());
+    for name in [format!("{folder}/server"), "stranger".to_owned()] {
+        cluster.output(&format!(
+            "umask 077; openssl req -x509 -newkey ed25519 -nodes -subj /CN=db -addext subjectAltName=IP:127.0.0.1 \
+             -addext basicConstraints=CA:FALSE -keyout {name}.key -out {name}.crt"
+        ));
+    }
+    postgres.options =
+        format!("-c listen_addresses=127.0.0.1 -c ssl=on -c ssl_cert_file=../server.crt -c ssl_key_file=../server.key");
+    postgres.port = port;
+    postgres.start(&cluster);
+    cluster.kill_daemon(0);
+    let configure = |user: &str, rest: &str| {
+        format!("echo -e \"StoreUrl=postgresql://{user}@127.0.0.1:{port}/postgres{rest}\" > ../slalom.conf")
+    };
+    let restoring = |user, rest: &str| format!("{}; slalom restore ../state/slalom.db", configure(user, rest));
+    let secure = format!("?sslmode=require\\nStoreCAFile={folder}/server.crt");
+    assert_refused(&cluster, &restoring("slalom:sesame", "?sslmode=require"), "sslmode=require needs StoreCAFile");
+    assert_refused(&cluster, &restoring("slalom:sesame", "?sslmode=verify-full"), "StoreCAFile");
+    assert_refused(&cluster, &restoring("slalom:sesame", "\\nStoreCAFile=$PWD/stranger.crt"), "certificate");
+    assert_refused(&cluster, &restoring("slalom:sesame2", &secure), "password authentication failed");
+    assert_refused(&cluster, "echo StoreUrl=mysql://a:sesame@b > ../slalom.conf; slurmctld -D", "postgresql://");
+    cluster.write("password", "sesame\r\n");
+    let with_file = restoring("slalom", &format!("{secure}\\nStorePasswordFile=$PWD/password"));
+    assert_refused(&cluster, &with_file, "open to every user");
+    cluster.output(&format!("chmod 600 password; {with_file}"));
+
+    cluster.output(&configure("slalom:sesame", &secure));
+    cluster.start_daemon("slurmctld -D -v");
+    cluster.output("sbatch --wait --wrap true");
+    let shown = cluster.output("scontrol show config; slalom status; slalom check $SLURM_CONF; cat ../daemons.log");
+    assert!(!shown.contains("sesame") && shown.contains("move it to a StorePasswordFile"), "{shown}");
+    let sessions = "SELECT DISTINCT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE client_port > 0";
+    assert_eq!(cluster.output(&format!("psql -XAt -U slalom -h {folder} -p {port} postgres -c '{sessions}'")), "t");
+}
