@@ -42,6 +42,31 @@ guest_kernel() {
   [[ -s $cache/vmlinuz ]] && echo "$cache/vmlinuz"
 }
 
+# Whether there is a Node.js that can run tests/dashboard, whose packages are then in place.
+has_node() {
+  install_missing node:nodejs npm:npm
+  node -e 'process.exit(+(parseInt(process.versions.node) < 20))' 2> /dev/null || return
+  [[ tests/dashboard/node_modules/.package-lock.json -nt tests/dashboard/package-lock.json ]] ||
+    npm ci --prefix tests/dashboard --silent --no-audit --no-fund || fail "npm could not install the dashboard's tools."
+}
+
+# Prints the folder that has promtool. Its package would start a server, so it is unpacked, never installed.
+promtool_folder() {
+  local cache=${XDG_CACHE_HOME:-$HOME/.cache}/slalom-promtool
+  mkdir -p "$cache" || return
+  [[ -x $cache/promtool ]] || (
+    cd "$cache" && command -v apt-get > /dev/null || exit
+    ((EUID != 0)) || apt-get update -qq
+    # Later releases of Debian give it a package of its own.
+    for package in promtool prometheus; do
+      apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$package" 2> /dev/null && break
+    done
+    dpkg-deb --fsys-tarfile ./*.deb | tar -xO ./usr/bin/promtool > part && install part promtool
+    rm -f part ./*.deb
+  ) >&2
+  [[ -x $cache/promtool ]] && echo "$cache"
+}
+
 require_compilers() {
   command -v cargo > /dev/null || PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
   command -v cargo > /dev/null || fail "cargo is missing. Install Rust from https://rustup.rs, and run this again."

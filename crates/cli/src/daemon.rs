@@ -8,7 +8,8 @@ use std::sync::{Mutex, MutexGuard};
 use slalom_config::DaemonFiles;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
-use tracing_subscriber::fmt::writer::MakeWriterExt;
+use tracing_subscriber::filter::filter_fn;
+use tracing_subscriber::prelude::*;
 
 use crate::failure::Failure;
 use crate::options::{Row, Takes, advisory, flag, standard, valued};
@@ -93,18 +94,15 @@ pub fn start(options: &Options, files: &DaemonFiles) -> Result<(), Failure> {
         nix::unistd::daemon(true, false).map_err(|error| Failure::fatal(format_args!("cannot detach: {error}")))?;
     }
     let writer = (|| LogFile).and(io::stderr);
-    let level = match files.log_level.saturating_add(options.verbosity) {
-        0 => LevelFilter::OFF,
-        1 | 2 => LevelFilter::WARN,
-        3 => LevelFilter::INFO,
-        _ => LevelFilter::DEBUG,
-    };
+    slalom_monitor::log::start(files.log_level, options.verbosity);
     // A log that cannot be written, as on a full disk, must not stop the daemon.
     tracing_subscriber::fmt()
         .with_writer(writer)
-        .with_max_level(level)
+        .with_max_level(LevelFilter::DEBUG)
         .with_target(false)
         .log_internal_errors(false)
+        .finish()
+        .with(filter_fn(slalom_monitor::log::allows))
         .init();
     if let Some(path) = &files.pid_file
         && let Err(error) = fs::write(path, format!("{}\n", std::process::id()))

@@ -24,7 +24,10 @@ mod value;
 
 pub use accounting::{Enforcement, Normalized, PrioritySettings, Privacy};
 pub use hooks::{HealthCheck, Hooks, find_programs};
-pub use keys::{Binding, Database, KeyInfo, Launching, MetricsSettings, MpiOffer, PoolSettings, PreemptBasis, PreemptionRules, StoreSettings, TokenSettings, keys, log_level};
+pub use keys::{
+    Binding, Database, KeyInfo, Launching, MetricsSettings, MpiOffer, PoolSettings, PreemptBasis, PreemptionRules,
+    StoreSettings, TokenSettings, keys, log_level,
+};
 pub use limits::{CgroupPlugin, Limits, Percent};
 pub use load::COMPANION_FILES;
 pub use reader::NamedFile;

@@ -136,7 +136,6 @@ impl Controller {
         });
         let reply = reply.await.map_err(|refusal| Refusal { messages: said, ..refusal })?;
         if let Reply::Submitted { job, .. } = &reply {
-            tracing::debug!(job = %job.id, user = job.owner.user, "accepted");
             self.expect_attendant(job);
         }
         Ok(reply)
@@ -246,6 +245,7 @@ impl Controller {
         config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         let files = config_files(&config);
         *self.submit_hook.lock().await = script;
+        crate::monitoring::configure(&config);
         self.config.send_replace(config);
         self.tell(move |engine| engine.tell_agents(&ToAgent::Reconfigure { files }));
         Ok(())

@@ -10,10 +10,10 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use slalom_config::{Config, short_host_name};
 use slalom_model::{Fault, Refusal};
+use slalom_monitor::pool;
 use slalom_store::{Error, Location, MIGRATIONS};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
-use tokio::task::spawn_blocking;
 
 use crate::controller::{Controller, Listening};
 use crate::engine::unreadable;
@@ -57,14 +57,14 @@ pub async fn take_turns(mut config: Config) -> anyhow::Result<()> {
         let (own, name, callers) =
             (config.clone(), name.clone(), tokio::net::TcpListener::from_std(port.try_clone()?)?);
         let claim = tokio::select! {
-            claim = spawn_blocking(move || await_lease(&own, &name, has_led)) => claim?,
+            claim = pool::run(move || await_lease(&own, &name, has_led)) => claim?,
             () = hold_callers(&callers) => continue,
         };
         drop(callers);
         let Some(claim) = claim.with_context(|| format!("cannot use {location}"))? else { return Ok(()) };
         (config, has_led) = (reloaded(config), true);
         let (own, port) = (config.clone(), port.try_clone()?);
-        match spawn_blocking(move || lead(own, claim, port)).await? {
+        match pool::run(move || lead(own, claim, port)).await? {
             Err(error) if error.downcast_ref().is_some_and(Error::ends_term) => {
                 tracing::warn!("no longer leading: {}", error.root_cause());
             }

@@ -47,9 +47,10 @@ pub(crate) fn bind(config: &Config) -> anyhow::Result<TcpListener> {
     Ok(listener)
 }
 
-async fn accepted<T>(result: io::Result<T>) -> Option<T> {
+async fn accepted<T>(controller: &Controller, result: io::Result<T>) -> Option<T> {
     if let Err(error) = &result {
         tracing::warn!("cannot accept a connection: {error}");
+        controller.monitor.note_accept_failure(error);
         sleep(ACCEPT_PAUSE).await;
     }
     result.ok()
@@ -59,7 +60,7 @@ pub(crate) async fn locally(controller: Arc<Controller>, listener: UnixListener)
     listener.set_nonblocking(true)?;
     let listener = tokio::net::UnixListener::from_std(listener)?;
     loop {
-        let Some((stream, _)) = accepted(listener.accept().await).await else { continue };
+        let Some((stream, _)) = accepted(&controller, listener.accept().await).await else { continue };
         let controller = controller.clone();
         tokio::spawn(async move { controller.serve_local(local::peer(&stream)?, buffered(stream)).await });
     }
@@ -75,11 +76,14 @@ pub(crate) async fn remotely(
     let listener = tokio::net::TcpListener::from_std(listener)?;
     let mut lobby = Lobby::new((quota::descriptors() / 8).min(LOBBY_LIMIT));
     loop {
-        let Some((socket, from)) = accepted(listener.accept().await).await else { continue };
+        let Some((socket, from)) = accepted(&controller, listener.accept().await).await else { continue };
         let (controller, acceptor, authority) = (controller.clone(), acceptor.clone(), authority.clone());
         let mut place = lobby.enter();
         tokio::spawn(async move {
             socket.set_nodelay(true)?;
+            if place.during(slalom_monitor::http::is_spoken(&socket)).await? {
+                return place.during(Box::pin(controller.serve_http(socket))).await;
+            }
             let stream = place.during(async { timeout(OPENING_PATIENCE, acceptor.accept(socket)).await? }).await?;
             let revocations = controller.revocations.subscribe();
             let credential = match stream.get_ref().1.peer_certificates().and_then(<[_]>::first) {

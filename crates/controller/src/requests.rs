@@ -135,9 +135,9 @@ impl Controller {
             }
             Request::Measure(key) => {
                 let snapshot = self.snapshot();
-                let (job, step) = snapshot.job(key.attempt.job).zip(snapshot.step(key)).ok_or(Fault::INVALID_JOB)?;
+                let job = snapshot.job(key.attempt.job).ok_or(Fault::INVALID_JOB)?;
                 authorize(&caller, Operation::UseJob(&job))?;
-                self.measure(step).await.map(Reply::Measured)
+                self.measure(snapshot.step(key).ok_or(Fault::INVALID_JOB)?).await.map(Reply::Measured)
             }
             Request::Names { step, request } => {
                 self.serve_names(&caller, step, request, stream).await.map(Reply::Names)

@@ -87,12 +87,18 @@ fn watch(store: Store, config: &Config, name: &str) -> Result<Option<Claim>, Err
     }
 }
 
-/// Keeps agents' connections open, unread. Dropping this closes them, which tells the agents to ask again who leads.
+/// Answers probes, and keeps agents' connections open, unread.
+/// Dropping this closes them, which tells the agents to ask again who leads.
 pub(crate) async fn hold_callers(listener: &TcpListener) {
     let (mut held, limit) = (VecDeque::new(), slalom_wire::quota::descriptors() / 4);
     loop {
         match timeout(HOLD_FOR, listener.accept()).await {
-            Ok(Ok((caller, _))) => held.push_back((Instant::now(), caller)),
+            Ok(Ok((caller, _))) => {
+                // It ends its task when it is dropped.
+                let mut holding = tokio::task::JoinSet::new();
+                holding.spawn(crate::monitoring::serve_as_standby(caller));
+                held.push_back((Instant::now(), holding));
+            }
             Ok(Err(_)) => tokio::time::sleep(RECONNECT_PAUSE).await,
             Err(_) => {}
         }

@@ -16,6 +16,7 @@ mod hook;
 mod job;
 mod job_spec;
 mod node;
+pub mod node_state;
 mod order;
 mod outcome;
 mod partition;

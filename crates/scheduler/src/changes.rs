@@ -67,6 +67,22 @@ pub struct Conclusion {
     pub orders: Vec<(String, Order)>,
     pub mail: Vec<Mail>,
     pub firings: Vec<crate::Firing>,
+    pub activity: Activity,
+}
+
+/// What a batch did, for the log and for statistics.
+#[derive(Debug, Default)]
+pub struct Activity {
+    pub submitted: Vec<Shared<Job>>,
+    pub started: Vec<Shared<Job>>,
+    /// Started on a node that a job ahead of them waits for.
+    pub backfilled: u64,
+    pub backfilled_components: u64,
+    /// The records that waited only for resources when the first pass began. `None` if there was no pass.
+    pub queue_length: Option<u64>,
+    pub jobs_tried: u64,
+    /// The most that one pass made.
+    pub plans: u64,
 }
 
 #[derive(Debug)]

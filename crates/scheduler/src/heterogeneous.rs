@@ -55,6 +55,7 @@ impl Scheduler {
             self.take_job_id();
             self.put_pending(job.clone());
         }
+        self.batch.activity.submitted.extend_from_slice(&components);
         let job = self.view.jobs[&components[0].id].clone();
         self.retry_keys.remember(&job, self.now, self.view.next_job_id);
         Ok(Accepted { job, notes })

@@ -56,7 +56,7 @@ mod update;
 
 pub use access::{Caller, Operation, authorize};
 pub use accounting::{Private, Rights};
-pub use changes::{Changes, Conclusion, Mail, Saved};
+pub use changes::{Activity, Changes, Conclusion, Mail, Saved};
 pub use crontab::{NewEntry, on_line};
 pub use snapshot::Snapshot;
 pub use standing::StandingOrders;

@@ -157,6 +157,15 @@ impl Snapshot {
         self.jobs.len() < FEW || ((1..FEW).contains(&filter.jobs.len()) && !names_an_array())
     }
 
+    /// Without the priorities and reasons that [`Self::job`] fills in.
+    pub fn records(&self) -> impl Iterator<Item = &Shared<Job>> {
+        self.jobs.values()
+    }
+
+    pub fn planned_starts(&self) -> impl Iterator<Item = &slalom_model::PlannedStart> {
+        self.forecast.values()
+    }
+
     pub fn next_job_id(&self) -> u32 {
         self.next_job_id
     }

@@ -53,6 +53,7 @@ impl Scheduler {
         let started = job.edit();
         (started.state, started.time_limit) = (JobState::Running { run }, limit);
         self.put(job.clone());
+        self.batch.activity.started.push(job.clone());
         self.mail(&job, MailEvents::BEGIN);
         if let Some(share) = batch_host {
             self.launch(Step {

@@ -89,6 +89,7 @@ pub(crate) struct Batch {
     pub ids_taken: bool,
     pub orders: Vec<(String, Order)>,
     pub mail: Vec<Mail>,
+    pub activity: crate::Activity,
     pub standing: crate::StandingOrders,
 }
 
@@ -234,7 +235,14 @@ impl Scheduler {
         }
         let nodes = batch.services.into_iter().map(|index| &self.inventory.slot(index).node);
         changes.nodes = nodes.map(|node| (node.spec.name.clone(), node.service.clone())).collect();
-        Conclusion { changes, snapshot: self.view.clone(), orders: batch.orders, mail: batch.mail, firings }
+        Conclusion {
+            changes,
+            snapshot: self.view.clone(),
+            orders: batch.orders,
+            mail: batch.mail,
+            activity: batch.activity,
+            firings,
+        }
     }
 
     /// The state as of the latest event. Its nodes are as of the last conclusion.

@@ -73,6 +73,7 @@ impl Scheduler {
             self.follow_counterparts(job);
         }
         let job = self.view.jobs[&id].clone();
+        self.batch.activity.submitted.push(job.clone());
         self.retry_keys.remember(&job, self.now, self.view.next_job_id);
         Ok(Accepted { job, notes })
     }

@@ -41,6 +41,9 @@ pub enum ToAgent {
     /// The answer to `FromAgent::Alive`, by which an agent notices a controller that has gone without a word.
     #[n(6)]
     Alive,
+    /// `scontrol setdebug`.
+    #[n(10)]
+    LogLevel(#[n(0)] u8),
 }
 
 #[derive(Clone, Debug, Encode, Decode)]

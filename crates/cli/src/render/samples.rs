@@ -84,10 +84,22 @@ pub fn running(job: Job, nodes: &[&str]) -> Job {
     Job { state: JobState::Running { run }, ..job }
 }
 
+pub fn diagnostics() -> slalom_wire::Diagnostics {
+    let mut seen = slalom_wire::Diagnostics::default();
+    (seen.counts.by_kind, seen.counts.by_user) = (vec![Default::default()], vec![Default::default()]);
+    seen
+}
+
 /// Idle nodes n1 to n4, with two GPUs on each of the last two, in partitions debug (all) and gpu (those two).
 pub fn cluster() -> Cluster {
     let node = |number: u32| {
-        let gpus = GresShare { name: GPU.into(), kind: Some("a100".into()), count: 2, devices: IndexSet::below(2) };
+        let gpus = GresShare {
+            name: GPU.into(),
+            kind: Some("a100".into()),
+            count: 2,
+            devices: IndexSet::below(2),
+            ..GresShare::default()
+        };
         let hardware = Hardware {
             cpus: 8,
             boards: 1,

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use serde_json::Value;
 use slalom_model::{Fault, hostlist};
-use slalom_wire::Request;
+use slalom_wire::{Reply, Request, unexpected_reply};
 
 use super::answer::Answer;
 use super::field::{self, Field, Kind, field};
@@ -35,6 +35,13 @@ pub fn ping(call: Call) -> Result<Answer, Problem> {
     };
     let (hosts, latency) = (scontrol::Standing::of(call.client.contact(), pong.as_ref()), began.elapsed());
     Ok(Answer::default().with("pings", hosts.iter().map(|host| host.json(latency)).collect::<Value>()))
+}
+
+pub fn statistics(call: Call) -> Result<Answer, Problem> {
+    let Reply::Diagnostics(seen) = call.client.call(Request::Diagnostics)? else {
+        return Err(unexpected_reply().into());
+    };
+    Ok(Answer::default().with("statistics", crate::sdiag::json::statistics(&seen)))
 }
 
 /// Whether a thing of that name is asked for, once it is sure that one is among `names`.

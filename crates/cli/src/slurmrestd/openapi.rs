@@ -15,7 +15,7 @@ use crate::render::job::JobView;
 use crate::render::job_json;
 use crate::render::{json, partition, reservation, samples};
 use crate::sacct::selection::Named;
-use crate::{sacct, scontrol};
+use crate::{sacct, scontrol, sdiag};
 
 pub const PATHS: [&str; 3] = ["/openapi.json", "/openapi", "/openapi/v3"];
 
@@ -37,6 +37,7 @@ const FAILURES: &[(&str, &str)] = &[
 pub enum Shape {
     Nothing,
     Pings,
+    Statistics,
     Submitted,
     Jobs,
     States,
@@ -61,6 +62,7 @@ impl Shape {
         match self {
             Self::Nothing | Self::Events => Answer::default(),
             Self::Pings => list("pings", json!([scontrol::Standing::default().json(Default::default())])),
+            Self::Statistics => list("statistics", sdiag::json::statistics(&samples::diagnostics())),
             Self::Submitted => submit::submitted(1, &[]),
             Self::Jobs => list("jobs", views.map(|view| job_json::describe(view, &machines)).collect())
                 .with("last_backfill", json::moment(None))

@@ -69,6 +69,8 @@ use Serve::{Events, Json, Probe};
 routes! {
     GET "/slurm/{version}/ping/" "get_ping" "Say whether the controller answers",
         &[], &[], Pings, Probe(cluster::ping);
+    GET "/slurm/{version}/diag/" "get_diag" "Show what sdiag does",
+        &[], &[], Statistics, Json(cluster::statistics);
     POST "/slurm/{version}/job/submit" "post_job_submit" "Submit a batch job",
         &[], submit::BODY, Submitted, Json(submit::submit);
     GET "/slurm/{version}/jobs/" "get_jobs" "List the jobs that wait, run or have just ended",

@@ -25,6 +25,7 @@ pub(crate) const SLALOM: Table<Config> = Table {
             field!("AdminHosts", admin_hosts, hostlist::expand),
             field!("CertificateLifetime", certificate_seconds, crate::value::lifetime_seconds),
             field!("PmixLibrary", agent.pmix_library),
+            super::monitoring::LIMIT,
             Row::choice("SchedulingPolicy", super::parameters::STRATEGIES),
         ],
     ],

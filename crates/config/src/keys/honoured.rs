@@ -151,7 +151,8 @@ fn show_user(name: &str) -> String {
     }
 }
 
-fn log_level(text: &str) -> Result<u8, SyntaxError> {
+/// From 0 (quiet) to 9 (debug5).
+pub fn log_level(text: &str) -> Result<u8, SyntaxError> {
     let named = (0..).zip(LOG_LEVELS).find(|(_, name)| name.eq_ignore_ascii_case(text)).map(|(level, _)| level);
     named
         .or_else(|| text.parse().ok().map(|level: u8| level.min(9)))

@@ -2,8 +2,9 @@
 
 use slalom_model::SyntaxError;
 
+use super::monitoring::{is_enabled, threads};
 use crate::AllocationUnit::{self, Core, Cpu, Node, Socket};
-use crate::table::{Key, field, word};
+use crate::table::{Key, field, setter, word};
 use crate::{Config, Strategy};
 
 type Row = Key<Config>;
@@ -11,7 +12,10 @@ type Row = Key<Config>;
 const ACTS_ON_EVENTS: &str = "the scheduler acts on each event, with no timed passes to tune";
 const SNAPSHOTS: &str = "requests never wait for the scheduler";
 
-pub(super) const COMMUNICATION: &[Row] = &[word!("NoCtldInAddrAny", listen_on_own_address = true)];
+pub(super) const COMMUNICATION: &[Row] = &[
+    word!("NoCtldInAddrAny", listen_on_own_address = true),
+    word!("NoInAddrAny", agent.listens_on_own_address = true),
+];
 
 pub(super) const SCHEDULERS: &[Row] = &[
     word!("sched/backfill", policy.strategy = Strategy::Slurm),
@@ -63,10 +67,18 @@ pub(super) const DEPENDENCY: &[Row] = &[
     Row::not_needed("disable_remote_singleton", "there are no federations"),
 ];
 
-pub(super) const AGENT: &[Row] = &[word!("config_overrides", policy.believe_configured_hardware = true)];
+pub(super) const AGENT: &[Row] = &[
+    word!("config_overrides", policy.believe_configured_hardware = true),
+    setter!("THREADPOOL", agent.pool.is_enabled, is_enabled),
+    setter!("THREADPOOL_PREALLOCATE", agent.pool.preallocate, threads),
+    setter!("THREADPOOL_PRESERVE", agent.pool.preserve, threads),
+];
 
 pub(super) const CONTROLLER: &[Row] = &[
     word!("allow_user_triggers", policy.hooks.allows_user_triggers = true),
+    setter!("THREADPOOL", pool.is_enabled, is_enabled),
+    setter!("THREADPOOL_PREALLOCATE", pool.preallocate, threads),
+    setter!("THREADPOOL_PRESERVE", pool.preserve, threads),
     Row::not_needed("enable_configless", "the controller always serves its configuration"),
     Row::not_needed("enable_rpc_queue", SNAPSHOTS),
     Row::not_needed("rl_enable", SNAPSHOTS),

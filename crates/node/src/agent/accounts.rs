@@ -28,7 +28,7 @@ impl Accounts {
             known.entry((uid, gid)).or_insert_with(|| (Instant::now(), Arc::default())).1.clone()
         };
         let aside = || async {
-            let found = tokio::task::spawn_blocking(move || look_up(uid, gid)).await;
+            let found = slalom_monitor::pool::run(move || look_up(uid, gid)).await;
             Shared::new(found.ok().flatten().unwrap_or_else(|| unlisted(gid)))
         };
         cell.get_or_init(aside).await.clone()

@@ -12,6 +12,7 @@ use slalom_wire::{FromAgent, Opening, Reply, Stream, ToAgent, Uplink, frame};
 use tokio::io::{AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::time::Instant;
 
+use super::probes::Vitals;
 use super::roster::Allegiance;
 use crate::inbox::Inbox;
 
@@ -32,7 +33,7 @@ pub struct Connection {
     state: State,
     allegiance: Allegiance,
     pause: Duration,
-    logged_error: Option<String>,
+    vitals: Vitals,
 }
 
 enum State {
@@ -60,9 +61,9 @@ fn dial(uplink: Arc<Uplink>, after: Duration) -> State {
 }
 
 impl Connection {
-    pub fn new(uplink: Arc<Uplink>, node: String) -> Self {
+    pub fn new(uplink: Arc<Uplink>, node: String, vitals: Vitals) -> Self {
         let state = dial(uplink.clone(), Duration::ZERO);
-        Self { uplink, node, state, allegiance: Allegiance::default(), pause: FIRST_PAUSE, logged_error: None }
+        Self { uplink, node, state, allegiance: Allegiance::default(), pause: FIRST_PAUSE, vitals }
     }
 
     pub fn introduce(&mut self, report: NodeReport) {
@@ -127,7 +128,8 @@ impl Connection {
                 return Err(io::Error::other(format!("it is older than the one of epoch {newest}; {advice}")));
             }
             tracing::info!("{} is connected to the controller", self.node);
-            (self.pause, self.logged_error) = (FIRST_PAUSE, None);
+            let signs = &mut *self.vitals.signs();
+            (self.pause, signs.is_connected, signs.connection_failure) = (FIRST_PAUSE, true, None);
         }
         Ok(Event::Message(message))
     }
@@ -137,9 +139,11 @@ impl Connection {
             io::ErrorKind::UnexpectedEof => "it closed the connection".to_owned(),
             _ => error.to_string(),
         };
-        if self.logged_error.as_ref() != Some(&text) {
+        let signs = &mut *self.vitals.signs();
+        signs.is_connected = false;
+        if signs.connection_failure.as_ref() != Some(&text) {
             tracing::warn!("no controller, trying again: {text}");
-            self.logged_error = Some(text);
+            signs.connection_failure = Some(text);
         }
         self.state = dial(self.uplink.clone(), self.pause);
         self.pause = (self.pause * 5 / 4).min(LONGEST_PAUSE);

@@ -4,6 +4,7 @@ mod accounts;
 mod connection;
 mod fetch;
 mod health;
+mod probes;
 mod relay;
 pub mod roster;
 mod steps;
@@ -25,6 +26,7 @@ use tokio::time::{Instant, sleep_until};
 
 use self::connection::Connection;
 pub use self::fetch::ConfServer;
+use self::probes::Vitals;
 use self::steps::Steps;
 use crate::assignment::NodeSettings;
 use crate::enforcement::Enforcement;
@@ -61,13 +63,17 @@ pub async fn run_agent_with(
     allow_many_files();
     let settings = config.agent.for_node(&node, &short_host_name());
     let spool = Spool::at(&std::path::absolute(&settings.spool_dir)?);
+    spool.check_private(&config.slurm_user)?;
     let _claim = claim(&spool).await?;
     let uplink = match &options.conf_server {
         Some(server) => server.uplink(),
         None => Arc::new(Uplink::new(config.contact(), &node, spool.folder())),
     };
-    let mut background = JoinSet::new();
+    let (mut background, vitals) = (JoinSet::new(), Vitals::default());
+    let _probe = vitals.register();
     if let Site::Cluster(_) = config.site {
+        slalom_monitor::pool::configure(settings.pool);
+        background.spawn(probes::serve(&config, &node, uplink.clone()));
         background.spawn(relay::serve(config.contact(), uplink.clone()));
     }
     let incarnation = spool.incarnation(&hardware::boot_id());
@@ -84,7 +90,8 @@ pub async fn run_agent_with(
         found,
         enforced,
         booted_at: if options.claim_reboot { started_at } else { hardware::booted_at() },
-        connection: Connection::new(uplink, node.clone()),
+        connection: Connection::new(uplink, node.clone(), vitals.clone()),
+        vitals,
         conf_server: options.conf_server,
         fetches: JoinSet::new(),
         health_check: None,
@@ -203,6 +210,7 @@ struct Agent {
     started_at: Timestamp,
     steps: Steps,
     connection: Connection,
+    vitals: Vitals,
     alive_at: Instant,
 }
 
@@ -253,17 +261,18 @@ impl Agent {
             if let Some(Trouble::Lost(_)) = end.trouble {
                 crate::binding::Clocks::new("/".as_ref(), self.spool.folder()).restore(*step);
             }
+            let job = step.attempt.job;
             match &end.trouble {
                 Some(Trouble::NodeUnfit(cause)) => {
-                    tracing::error!("cannot start step {step}: {cause}");
+                    tracing::error!(%job, "cannot start step {step}: {cause}");
                     self.alive_at = self.alive_at.min(Instant::now() + UNFIT_INTERVAL);
                 }
-                Some(Trouble::OutOfMemory(cause) | Trouble::StepOutOfMemory(cause)) => tracing::info!("{cause}"),
+                Some(Trouble::OutOfMemory(cause) | Trouble::StepOutOfMemory(cause)) => tracing::info!(%job, "{cause}"),
                 Some(Trouble::LaunchFailed(cause) | Trouble::Lost(cause)) => {
-                    tracing::warn!("step {step}: {}", cause.escape_debug());
+                    tracing::warn!(%job, "step {step}: {}", cause.escape_debug());
                 }
-                Some(Trouble::HookFailed(cause)) => tracing::error!("{step} failed: {cause}"),
-                None => tracing::debug!("step {step} ended with {}", end.exit),
+                Some(Trouble::HookFailed(cause)) => tracing::error!(%job, "{step} failed: {cause}"),
+                None => tracing::debug!(%job, "step {step} ended with {}", end.exit),
             }
         }
         self.connection.send(message);
@@ -272,6 +281,7 @@ impl Agent {
     fn obey(&mut self, message: ToAgent) {
         let answer = match message {
             ToAgent::Launch(launch) => self.steps.launch(launch),
+            ToAgent::LogLevel(level) => return slalom_monitor::log::set(level),
             ToAgent::Order(Order::Reboot) => return self.reboot(),
             ToAgent::Order(Order::CheckHealth) => return self.check_health(),
             ToAgent::Order(order) => self.steps.order(order),
@@ -289,7 +299,9 @@ impl Agent {
     }
 
     fn say_alive(&mut self) {
-        let can_launch = self.spool.check_writable().is_ok();
+        let failure = self.spool.check_writable().err().map(|error| error.to_string());
+        let can_launch = failure.is_none();
+        self.vitals.signs().spool_failure = failure;
         let (load_hundredths, free_memory) = (hardware::load_hundredths(), hardware::free_memory());
         let enforced = Some(self.enforced.clone());
         self.connection.probe(&FromAgent::Alive { load_hundredths, free_memory, can_launch, enforced });
@@ -316,6 +328,8 @@ impl Agent {
                 let node_settings = node_settings(&config, settings, node, spool, incarnation, found)?;
                 (self.enforced, self.alive_at) = (node_settings.enforcement.describe(&config), Instant::now());
                 self.steps.reconfigure(node_settings);
+                slalom_monitor::pool::configure(self.settings.pool);
+                slalom_monitor::log::configure(self.settings.files.log_level);
                 self.config = config;
                 tracing::info!("read the configuration again");
             }

@@ -228,7 +228,7 @@ impl Watch {
     /// Its `session` counts too, but only while that number cannot have been given out again.
     async fn kill_remains(&self, session: Option<Pid>) {
         let spool = self.means.spool.clone();
-        let _ = tokio::task::spawn_blocking(move || crate::cgroup::remove_leftovers(&spool)).await;
+        let _ = slalom_monitor::pool::run(move || crate::cgroup::remove_leftovers(&spool)).await;
         let (mark, mut pause) = (format!("{STEP_VARIABLE}={}", self.node.mark(self.step)), Duration::from_millis(5));
         loop {
             let mark = mark.clone();
@@ -243,7 +243,7 @@ impl Watch {
                 found.iter().for_each(|process| spawn::send_signal(process.pid, Signal::KILL));
                 found.len()
             };
-            if let Ok(0) | Err(_) = tokio::task::spawn_blocking(sweep).await {
+            if let Ok(0) | Err(_) = slalom_monitor::pool::run(sweep).await {
                 break;
             }
             sleep(pause).await;

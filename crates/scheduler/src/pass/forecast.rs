@@ -47,6 +47,7 @@ impl Scheduler {
     pub(super) fn forecast(&mut self, mut ahead: Ahead) {
         ahead.effort = EFFORT;
         while ahead.plan_next(self, None) {}
+        self.count_plans(&ahead);
         if !self.index.queue.lines.is_empty() {
             let spent = EFFORT - ahead.effort + 4 * ahead.plans.len() + self.index.queue.lines.len();
             let pause = (spent / EFFORT_PER_MILLISECOND_OF_PAUSE).max(LEAST_PAUSE_MILLISECONDS);

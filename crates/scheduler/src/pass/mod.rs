@@ -44,6 +44,8 @@ impl Scheduler {
             self.rerank();
         }
         self.inventory.count_free_cpus();
+        let lines = self.index.queue.lines.values();
+        self.batch.activity.queue_length.get_or_insert_with(|| lines.map(|line| line.members.len() as u64).sum());
         let mut fronts = self.fronts();
         let (mut ahead, mut again) = (Ahead::new(self), false);
         while let Some(Reverse((place, shape))) = fronts.pop() {
@@ -51,6 +53,7 @@ impl Scheduler {
             let Some(line) = self.index.queue.lines.get(&shape) else { continue };
             let (job, prospect) = (line.first().clone(), line.prospect.clone());
             let prospect = prospect.filter(|known| known.revision == self.inventory.revision());
+            self.batch.activity.jobs_tried += 1;
             match self.try_to_start(&job, (place, shape), prospect, &mut ahead) {
                 Ok(()) => {
                     // This loop sees to the job that is now first in that line, but not to those that a start frees.
@@ -64,7 +67,12 @@ impl Scheduler {
             }
         }
         self.needs_pass = again | (self.index.has_special_rules && self.index.earmarks.sweep());
+        self.count_plans(&ahead);
         ahead
+    }
+
+    fn count_plans(&mut self, ahead: &Ahead) {
+        self.batch.activity.plans = self.batch.activity.plans.max(ahead.plans.len() as u64);
     }
 
     /// The first job of each shape.
@@ -188,6 +196,11 @@ impl Scheduler {
         let limit = |job: &Job, own: &Allocation| self.limit_in(job, &own.partition).min(shortened.unwrap_or_default());
         let limits: Vec<_> = jobs.iter().zip(&allocations).map(|(job, own)| limit(job, own)).collect();
         self.check_start(jobs, &allocations, &limits)?;
+        let mut nodes = allocations.iter().flat_map(|own| &own.nodes).filter_map(|on| self.inventory.find(&on.node));
+        if ahead.timeline().is_some() && nodes.any(|index| ahead.claims(index)) {
+            self.batch.activity.backfilled += jobs.len() as u64;
+            self.batch.activity.backfilled_components += if jobs.len() > 1 { jobs.len() as u64 } else { 0 };
+        }
         ahead.note_start(self, jobs, &allocations, limits.iter().copied().max().unwrap_or_default());
         for ((job, allocation), limit) in jobs.iter().zip(allocations).zip(limits) {
             self.start(job, allocation, limit);

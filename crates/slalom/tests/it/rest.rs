@@ -188,6 +188,7 @@ fn nodes_partitions_reservations_and_the_controller_are_shown() {
     assert_eq!(user.get("reservations")["reservations"], json!([]));
     assert_eq!(user.get("/slurmdb/v0.0.45/ping")["pings"][0]["responding"], true);
     assert_eq!(user.get("ping")["pings"][0]["pinged"], "UP");
+    assert!(user.get("diag")["statistics"]["schedule_cycle_total"].as_u64() > Some(0));
     cluster.kill_daemon(0);
     assert_eq!(User::bearing(&cluster, &own).get("ping")["pings"][0]["pinged"], "DOWN");
     cluster.start_daemon("slurmctld -D");

@@ -1,0 +1,139 @@
+//! Counts requests by kind and by user, and logs those that change the cluster.
+
+use std::time::Instant;
+
+use slalom_model::{JobAction, Refusal};
+use slalom_monitor::microseconds;
+use slalom_wire::{Calls, Reply, Request};
+
+use super::Monitor;
+
+/// A node's root can speak for any number of ids. Users past this many are counted only by kind.
+const USERS_LIMIT: usize = 10_000;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Manner {
+    Plain,
+    /// It lasts as long as a job does, so its time says nothing about the controller.
+    Waits,
+    Logged,
+}
+
+/// Slurm's number and name for the message that does the same. Those from 9000 on are Slalom's own.
+fn kind(request: &Request) -> (u32, &'static str, Manner) {
+    use Manner::{Logged, Plain, Waits};
+    match request {
+        Request::Ping => (1008, "REQUEST_PING", Plain),
+        Request::Reconfigure => (1003, "REQUEST_RECONFIGURE", Logged),
+        Request::Shutdown { .. } => (1005, "REQUEST_SHUTDOWN", Logged),
+        Request::SetLogLevel { .. } => (1010, "REQUEST_SET_DEBUG_LEVEL", Logged),
+        Request::Settings => (2001, "REQUEST_BUILD_INFO", Plain),
+        Request::Jobs { .. } => (2003, "REQUEST_JOB_INFO", Plain),
+        Request::Cluster => (2007, "REQUEST_NODE_INFO", Plain),
+        Request::SetTrigger(_) => (2017, "REQUEST_TRIGGER_SET", Logged),
+        Request::Triggers(_) => (2018, "REQUEST_TRIGGER_GET", Plain),
+        Request::ClearTriggers(_) => (2019, "REQUEST_TRIGGER_CLEAR", Logged),
+        Request::Topology => (2028, "REQUEST_TOPO_INFO", Plain),
+        Request::Diagnostics | Request::ResetDiagnostics | Request::Health => (2035, "REQUEST_STATS_INFO", Plain),
+        Request::Script(_) => (2051, "REQUEST_BATCH_SCRIPT", Plain),
+        Request::ChangeNodes { .. } => (3002, "REQUEST_UPDATE_NODE", Logged),
+        Request::SetPartition { create: true, .. } => (3003, "REQUEST_CREATE_PARTITION", Logged),
+        Request::DeletePartition(_) => (3004, "REQUEST_DELETE_PARTITION", Logged),
+        Request::SetPartition { .. } => (3005, "REQUEST_UPDATE_PARTITION", Logged),
+        Request::SetReservation { create: true, .. } => (3006, "REQUEST_CREATE_RESERVATION", Logged),
+        Request::DeleteReservation(_) => (3008, "REQUEST_DELETE_RESERVATION", Logged),
+        Request::SetReservation { .. } => (3009, "REQUEST_UPDATE_RESERVATION", Logged),
+        Request::Submit(submit) if submit.test_only => (4012, "REQUEST_JOB_WILL_RUN", Plain),
+        Request::Submit(submit) if submit.script.0.is_empty() => (4001, "REQUEST_RESOURCE_ALLOCATION", Plain),
+        Request::Submit(_) => (4003, "REQUEST_SUBMIT_BATCH_JOB", Plain),
+        Request::Attend(_) => (4019, "REQUEST_JOB_READY", Waits),
+        Request::RunStep(_) => (5001, "REQUEST_JOB_STEP_CREATE", Waits),
+        Request::Finish { .. } => (5017, "REQUEST_COMPLETE_JOB_ALLOCATION", Plain),
+        Request::Act { action, .. } => match action {
+            JobAction::Notify(_) => (4022, "REQUEST_JOB_NOTIFY", Logged),
+            JobAction::Suspend | JobAction::Resume => (5014, "REQUEST_SUSPEND", Logged),
+            JobAction::Requeue { .. } => (5023, "REQUEST_JOB_REQUEUE", Logged),
+            JobAction::Cancel | JobAction::Signal { .. } => (5032, "REQUEST_KILL_JOB", Logged),
+            JobAction::Top => (5038, "REQUEST_TOP_JOB", Logged),
+            JobAction::Hold { .. } | JobAction::Release | JobAction::Update(_) => (3001, "REQUEST_UPDATE_JOB", Logged),
+        },
+        Request::Token { .. } => (5039, "REQUEST_AUTH_TOKEN", Plain),
+        Request::History(_) => (9001, "REQUEST_HISTORY", Plain),
+        Request::Accounting(_) => (9002, "REQUEST_ACCOUNTING", Plain),
+        Request::Wait(_) => (9003, "REQUEST_WAIT_JOB", Waits),
+        Request::Explain(_) => (9004, "REQUEST_EXPLAIN_JOB", Plain),
+        Request::Measure(_) => (9005, "REQUEST_STEP_USAGE", Plain),
+        Request::Attach { .. } => (9006, "REQUEST_ATTACH_STEP", Waits),
+        Request::Names { .. } => (9007, "REQUEST_MPI_NAMES", Waits),
+        Request::Crontab { .. } => (9008, "REQUEST_CRONTAB", Plain),
+        Request::SetCrontab { .. } => (9009, "REQUEST_UPDATE_CRONTAB", Logged),
+        Request::Revoke(_) => (9010, "REQUEST_REVOKE_MEMBER", Logged),
+        Request::Takeover(_) => (9011, "REQUEST_TAKEOVER", Logged),
+        Request::JobEvents => (9012, "REQUEST_JOB_EVENTS", Waits),
+    }
+}
+
+fn subject(request: &Request) -> Option<String> {
+    match request {
+        Request::ChangeNodes { nodes, .. } => Some(slalom_model::hostlist::fold(nodes)),
+        Request::SetPartition { name, .. }
+        | Request::DeletePartition(name)
+        | Request::SetReservation { name, .. }
+        | Request::DeleteReservation(name)
+        | Request::Revoke(name) => Some(name.clone()),
+        _ => None,
+    }
+}
+
+/// A request that is being served. Its time is counted when this is dropped, also if its caller has gone.
+pub(crate) struct Call<'a> {
+    monitor: &'a Monitor,
+    id: u32,
+    name: &'static str,
+    manner: Manner,
+    subject: Option<String>,
+    uid: u32,
+    began: Instant,
+}
+
+impl Monitor {
+    pub fn begin_call(&self, uid: u32, request: &Request) -> Call<'_> {
+        let ((id, name, manner), figures) = (kind(request), &mut *self.figures());
+        figures.by_kind.entry(id).or_insert_with(|| Calls { id, name: name.to_owned(), ..Calls::default() }).count += 1;
+        if figures.by_user.len() < USERS_LIMIT || figures.by_user.contains_key(&uid) {
+            figures.by_user.entry(uid).or_insert_with(|| Calls { id: uid, ..Calls::default() }).count += 1;
+        }
+        figures.requests_under_way += u64::from(manner != Manner::Waits);
+        Call { monitor: self, id, name, manner, subject: subject(request), uid, began: Instant::now() }
+    }
+}
+
+impl Call<'_> {
+    pub fn end(self, reply: &Result<Reply, Refusal>) {
+        let (request, by, of) = (self.name, self.uid, &self.subject);
+        match reply {
+            Err(refusal) => {
+                tracing::debug!(%request, by, of, fault = refusal.to_string(), why = refusal.hint, "refused")
+            }
+            Ok(_) if self.manner != Manner::Logged => {}
+            Ok(Reply::Acted(jobs)) => {
+                let changed = jobs.iter().filter(|acted| acted.refusal.is_none());
+                changed.for_each(|acted| tracing::info!(job = %acted.job, %request, by, "done"));
+            }
+            Ok(_) => tracing::info!(%request, by, of, "done"),
+        }
+    }
+}
+
+impl Drop for Call<'_> {
+    fn drop(&mut self) {
+        if self.manner == Manner::Waits {
+            return;
+        }
+        let (took, figures) = (self.began.elapsed(), &mut *self.monitor.figures());
+        figures.requests_under_way -= 1;
+        figures.requests.record(took);
+        let own = [figures.by_kind.get_mut(&self.id), figures.by_user.get_mut(&self.uid)];
+        own.into_iter().flatten().for_each(|calls| calls.time.add(microseconds(took)));
+    }
+}

@@ -1,0 +1,123 @@
+//! Times and counts what the engine's thread does. Only what has been saved is counted.
+
+use std::mem::take;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use slalom_config::Site;
+use slalom_model::{Ending, Job, Shared};
+use slalom_monitor::microseconds;
+use slalom_scheduler::{Activity, Conclusion, Scheduler};
+use slalom_store::{Commit, Error, Store};
+use slalom_wire::Cycles;
+
+use super::journal::Journal;
+use super::{Figures, Monitor};
+use crate::engine::{Engine, now};
+
+/// A commit or a batch that takes longer is worth a warning, and makes its part busy.
+pub(super) const SLOW: Duration = Duration::from_millis(500);
+
+pub(crate) struct Recorder {
+    monitor: Arc<Monitor>,
+    journal: Journal,
+    /// With how long the scheduler took.
+    unsaved: Option<(Activity, Duration)>,
+}
+
+impl Recorder {
+    pub fn new(monitor: Arc<Monitor>, engine: &Engine) -> Self {
+        let is_personal = matches!(engine.config.site, Site::Personal(_));
+        Self { monitor, journal: Journal::new(engine.scheduler.view(), is_personal), unsaved: None }
+    }
+
+    pub fn begin_batch(&mut self) {
+        self.monitor.figures().batch_began = Some(Instant::now());
+    }
+
+    pub fn conclude(&mut self, scheduler: &mut Scheduler) -> Conclusion {
+        let began = Instant::now();
+        let mut conclusion = scheduler.conclude();
+        self.unsaved = Some((take(&mut conclusion.activity), began.elapsed()));
+        conclusion
+    }
+
+    pub fn commit(&mut self, store: &mut Store, commit: &Commit) -> Result<(), Error> {
+        self.monitor.commit(store, commit)?;
+        if let Some((activity, took)) = self.unsaved.take() {
+            self.monitor.figures().count(&activity, &commit.changes.finished, took);
+            self.journal.note(activity, &commit.changes);
+        }
+        Ok(())
+    }
+
+    /// The answers and orders have gone, so the log delays none of them.
+    pub fn end_batch(&mut self) {
+        self.unsaved = None;
+        self.journal.write();
+        let figures = &mut *self.monitor.figures();
+        figures.batch_began.take().inspect(|began| figures.batches.record(began.elapsed()));
+    }
+}
+
+impl Monitor {
+    /// An empty commit writes nothing, so it says nothing about the store unless it is slow or fails.
+    pub(super) fn commit(&self, store: &mut Store, commit: &Commit) -> Result<(), Error> {
+        let began = Instant::now();
+        self.figures().commit_began = Some(began);
+        let result = store.commit(commit);
+        let took = began.elapsed();
+        if took > SLOW {
+            tracing::warn!(milliseconds = took.as_millis(), "a commit was slow");
+        }
+        let figures = &mut *self.figures();
+        figures.commit_began = None;
+        if !commit.is_empty() || took > SLOW {
+            figures.commits.record(took);
+        }
+        match &result {
+            Ok(()) if commit.is_empty() => {}
+            Ok(()) => (figures.last_saved, figures.commit_failure) = (Some((now(), took)), None),
+            Err(error) => {
+                figures.failed_commits += 1;
+                figures.commit_failure = Some(error.to_string());
+                self.commit_failed.notify_one();
+            }
+        }
+        result
+    }
+}
+
+impl Figures {
+    fn count(&mut self, activity: &Activity, finished: &[Shared<Job>], took: Duration) {
+        let counts = &mut self.counts;
+        counts.submitted += activity.submitted.iter().map(|job| u64::from(job.count())).sum::<u64>();
+        counts.started += activity.started.len() as u64;
+        counts.backfilled += activity.backfilled;
+        counts.backfilled_components += activity.backfilled_components;
+        self.ever_backfilled += activity.backfilled;
+        for (job, outcome) in finished.iter().filter_map(|job| Some((job, job.outcome()?))) {
+            let jobs = u64::from(job.count());
+            *self.ever_ended.entry(job.phase()).or_default() += jobs;
+            match outcome.ending {
+                Ending::Completed | Ending::Failed | Ending::TimedOut | Ending::OutOfMemory => counts.completed += jobs,
+                Ending::Cancelled { .. } | Ending::DependencyFailed | Ending::MissedDeadline => {
+                    counts.cancelled += jobs
+                }
+                Ending::LaunchFailed | Ending::NodeFailed { .. } => counts.failed += jobs,
+                Ending::Requeued | Ending::Preempted => {}
+            }
+        }
+        let Some(queue_length) = activity.queue_length else { return };
+        let add = |cycles: &mut Cycles, depth| {
+            (cycles.count, cycles.last_at) = (cycles.count + 1, Some(now()));
+            cycles.time.add(microseconds(took));
+            cycles.depth.add(depth);
+            cycles.queue_length.add(queue_length);
+        };
+        add(&mut counts.passes, activity.jobs_tried);
+        if activity.plans > 0 {
+            add(&mut counts.plannings, activity.plans);
+        }
+    }
+}

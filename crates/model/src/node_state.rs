@@ -1,0 +1,143 @@
+//! A node's state in Slurm's words.
+
+use crate::{Cause, Link, Node};
+
+/// In the order that sinfo sorts them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Base {
+    Unknown,
+    Down,
+    Idle,
+    Allocated,
+    Mixed,
+    Future,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct State {
+    pub base: Base,
+    pub draining: bool,
+    pub completing: bool,
+    pub silent: bool,
+    pub failing: bool,
+    pub reboot_requested: bool,
+    pub reboot_issued: bool,
+    pub reserved: bool,
+    pub maintenance: bool,
+}
+
+impl Base {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Unknown => "UNKNOWN",
+            Self::Down => "DOWN",
+            Self::Idle => "IDLE",
+            Self::Allocated => "ALLOCATED",
+            Self::Mixed => "MIXED",
+            Self::Future => "FUTURE",
+        }
+    }
+}
+
+impl State {
+    pub fn of(node: &Node) -> Self {
+        let service = &node.service;
+        let base = match node.link {
+            _ if service.future => Base::Future,
+            _ if service.down || service.reboot.is_some_and(|reboot| reboot.issued) => Base::Down,
+            _ if node.jobs > 0 && node.used.cpus.len() >= node.spec.hardware.cpus => Base::Allocated,
+            _ if node.jobs > 0 => Base::Mixed,
+            Link::Unknown { .. } => Base::Unknown,
+            Link::Up | Link::Silent { .. } => Base::Idle,
+        };
+        let silent = match node.link {
+            Link::Up => false,
+            Link::Silent { .. } => true,
+            Link::Unknown { .. } => service.reason.as_ref().is_some_and(|reason| reason.cause == Cause::Silence),
+        };
+        Self {
+            base,
+            draining: service.drain,
+            completing: node.completing > 0 || (node.link == Link::Up && !node.host.strays.is_empty()),
+            silent: silent && !service.future,
+            failing: service.failing,
+            reserved: node.reservation.is_some(),
+            maintenance: node.reservation.as_ref().is_some_and(|own| own.is_maintenance),
+            reboot_requested: service.reboot.is_some_and(|reboot| !reboot.issued),
+            reboot_issued: service.reboot.is_some_and(|reboot| reboot.issued),
+        }
+    }
+
+    pub fn is_busy(self) -> bool {
+        matches!(self.base, Base::Allocated | Base::Mixed) || self.completing
+    }
+
+    /// Whether its free CPUs count as idle, rather than as "other".
+    pub fn is_in_service(self) -> bool {
+        matches!(self.base, Base::Idle | Base::Allocated | Base::Mixed) && !self.draining && !self.failing
+    }
+
+    fn flags(self) -> [(&'static str, bool); 8] {
+        [
+            ("RESERVED", self.reserved),
+            ("DRAIN", self.draining),
+            ("COMPLETING", self.completing),
+            ("NOT_RESPONDING", self.silent),
+            ("FAIL", self.failing),
+            ("MAINTENANCE", self.maintenance),
+            ("REBOOT_REQUESTED", self.reboot_requested),
+            ("REBOOT_ISSUED", self.reboot_issued),
+        ]
+    }
+
+    /// `["MIXED", "DRAIN"]`.
+    pub fn words(self) -> Vec<&'static str> {
+        let flags = self.flags().into_iter().filter_map(|(flag, is_set)| is_set.then_some(flag));
+        [self.base.name()].into_iter().chain(flags).collect()
+    }
+
+    /// Flags weigh more than the base, and later flags more than earlier ones.
+    pub fn rank(self) -> i64 {
+        self.flags().iter().rev().fold(0, |rank, (_, is_set)| rank * 2 + i64::from(*is_set)) * 8 + self.base as i64
+    }
+
+    /// `draining*`.
+    pub fn long(self) -> String {
+        let (word, _, mark) = self.summary();
+        [word, mark].concat()
+    }
+
+    /// `drng*`.
+    pub fn compact(self) -> String {
+        let (_, word, mark) = self.summary();
+        [word, mark].concat()
+    }
+
+    /// The one word of sinfo's STATE column, long and compact, and the mark that follows it.
+    fn summary(self) -> (&'static str, &'static str, &'static str) {
+        let rebooting = (self.reboot_requested || self.reboot_issued) && !self.is_busy();
+        let (long, compact) = match self.base {
+            _ if rebooting => ("reboot", "boot"),
+            _ if self.draining && self.is_busy() => ("draining", "drng"),
+            _ if self.draining => ("drained", "drain"),
+            _ if self.failing && self.is_busy() => ("failing", "failg"),
+            _ if self.failing => ("fail", "fail"),
+            Base::Down => ("down", "down"),
+            _ if self.completing => ("completing", "comp"),
+            Base::Unknown => ("unknown", "unk"),
+            Base::Idle if self.maintenance => ("maint", "maint"),
+            Base::Idle if self.reserved => ("reserved", "resv"),
+            Base::Idle => ("idle", "idle"),
+            Base::Allocated => ("allocated", "alloc"),
+            Base::Mixed => ("mixed", "mix"),
+            Base::Future => ("future", "futr"),
+        };
+        let marks = [
+            ("$", self.maintenance && long != "maint"),
+            ("^", self.reboot_issued),
+            ("@", self.reboot_requested && !rebooting),
+            ("*", self.silent),
+        ];
+        (long, compact, marks.into_iter().find(|(_, applies)| *applies).map_or("", |(mark, _)| mark))
+    }
+}

@@ -1,0 +1,17 @@
+//! The daemons' thread pool, probes, histograms and log level. Internal to Slalom: no stable interface.
+//!
+//! A process has one of each, so a personal cluster's controller and agent share them. Nothing here wakes by itself.
+
+mod histogram;
+pub mod http;
+pub mod log;
+pub mod pool;
+pub mod probe;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use histogram::{BOUNDS_MICROSECONDS, Histogram, microseconds};
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

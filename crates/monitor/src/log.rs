@@ -1,0 +1,38 @@
+//! How much is logged, which can change while the daemon runs.
+
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
+
+use tracing::callsite::rebuild_interest_cache;
+use tracing::level_filters::LevelFilter;
+
+/// As SlurmctldDebug counts.
+static LEVEL: AtomicU8 = AtomicU8::new(0);
+/// How often `-v` was given.
+static VERBOSITY: AtomicU8 = AtomicU8::new(0);
+
+/// `-v` adds to the configuration's level.
+pub fn start(level: u8, verbosity: u8) {
+    VERBOSITY.store(verbosity, Relaxed);
+    configure(level);
+}
+
+pub fn configure(level: u8) {
+    LEVEL.store(level, Relaxed);
+    rebuild_interest_cache();
+}
+
+/// `scontrol setdebug` overrides `-v` too.
+pub fn set(level: u8) {
+    start(level, 0);
+}
+
+pub fn allows(event: &tracing::Metadata) -> bool {
+    let most = match LEVEL.load(Relaxed).saturating_add(VERBOSITY.load(Relaxed)) {
+        0 => LevelFilter::OFF,
+        1 | 2 => LevelFilter::WARN,
+        3 => LevelFilter::INFO,
+        _ => LevelFilter::DEBUG,
+    };
+    *event.level() <= most
+}

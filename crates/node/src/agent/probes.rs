@@ -1,0 +1,112 @@
+//! How the agent is, and the port on which it says so. Nothing else uses that port.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use nix::unistd::{getegid, geteuid};
+use slalom_config::Config;
+use slalom_model::Fault;
+use slalom_monitor::http::{self, Answer};
+use slalom_monitor::probe::{self, Registration, State};
+use slalom_wire::local::Peer;
+use slalom_wire::{Bearer, Opening, Reply, Request, Uplink, frame};
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+use tokio::task::{AbortHandle, JoinSet};
+
+/// One more takes the place of the oldest, so that callers who stall keep nobody out.
+const CALLERS_LIMIT: usize = 64;
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// Anyone can make the agent ask the controller about a token, so it asks about one at a time.
+static CHECKS: Semaphore = Semaphore::const_new(1);
+
+#[derive(Clone, Default)]
+pub struct Vitals(Arc<Mutex<Signs>>);
+
+#[derive(Default)]
+pub struct Signs {
+    pub is_connected: bool,
+    pub connection_failure: Option<String>,
+    pub spool_failure: Option<String>,
+}
+
+impl Vitals {
+    pub fn signs(&self) -> MutexGuard<'_, Signs> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn register(&self) -> Registration {
+        let vitals = self.clone();
+        probe::register("agent", move || match &*vitals.signs() {
+            Signs { spool_failure: Some(cause), .. } => (State::Unknown, format!("cannot write to the spool: {cause}")),
+            Signs { is_connected: true, .. } => (State::Ready, "connected to the controller".into()),
+            Signs { connection_failure: Some(cause), .. } => (State::Online, format!("no controller: {cause}")),
+            Signs { .. } => (State::Online, "starting".into()),
+        })
+    }
+}
+
+/// Jobs do not need the port, so the agent goes on if it is taken. Port 0 asks for none.
+pub fn serve(config: &Config, node: &str, uplink: Arc<Uplink>) -> impl Future<Output = ()> + use<> {
+    let own = config.node(node).filter(|own| own.port > 0).map(|own| (own.address.clone(), own.port));
+    let is_on_own_address = config.agent.listens_on_own_address;
+    async move {
+        let Some((address, port)) = own else { return };
+        match bind(is_on_own_address.then_some(address), port).await {
+            Ok(listener) => answer_all(listener, uplink).await,
+            Err(error) => tracing::warn!("no probes are served, since port {port} is not free: {error}"),
+        }
+    }
+}
+
+async fn bind(address: Option<String>, port: u16) -> io::Result<TcpListener> {
+    let bind = move |host: &str| std::net::TcpListener::bind((host, port));
+    let listener = match address {
+        Some(address) => slalom_monitor::pool::run(move || bind(&address)).await.map_err(io::Error::other)??,
+        None => bind("::").or_else(|_| bind("0.0.0.0"))?,
+    };
+    listener.set_nonblocking(true)?;
+    TcpListener::from_std(listener)
+}
+
+async fn answer_all(listener: TcpListener, uplink: Arc<Uplink>) {
+    let (mut callers, mut by_age) = (JoinSet::new(), VecDeque::<AbortHandle>::new());
+    loop {
+        let Ok((socket, _)) = listener.accept().await else {
+            tokio::time::sleep(ACCEPT_PAUSE).await;
+            continue;
+        };
+        while callers.try_join_next().is_some() {}
+        by_age.retain(|caller| !caller.is_finished());
+        if by_age.len() >= CALLERS_LIMIT {
+            by_age.pop_front().inspect(AbortHandle::abort);
+        }
+        let uplink = uplink.clone();
+        by_age.push_back(callers.spawn(http::serve(socket, move |question| {
+            let uplink = uplink.clone();
+            async move { question.probe(|token, user| check_reader(uplink, Bearer { token, user })).await }
+        })));
+        tokio::task::yield_now().await;
+    }
+}
+
+/// Only the controller has the key. Whoever may see its probes may see the agent's.
+async fn check_reader(uplink: Arc<Uplink>, bearer: Bearer) -> Result<(), Answer> {
+    let _turn = CHECKS.acquire().await;
+    let asked = async {
+        let mut controller = uplink.connect().await?;
+        frame::send(&mut controller, &Opening::Relay(Peer { uid: geteuid().as_raw(), gid: getegid().as_raw() }))
+            .await?;
+        frame::send(&mut controller, &Opening::OnBehalf(bearer, Request::Health)).await?;
+        frame::receive(&mut controller, frame::NO_LIMIT).await
+    };
+    let refusal = match asked.await {
+        Ok(Reply::Health(_)) => return Ok(()),
+        Ok(Reply::Refused(refusal)) => refusal,
+        _ => Fault::UNREACHABLE.because("the controller, which checks tokens, does not answer"),
+    };
+    Err(Answer::denial(&refusal))
+}
