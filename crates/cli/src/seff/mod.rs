@@ -37,9 +37,13 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         let record = Record::of_job(&view, job, steps_of(job, &listing.steps));
         let lines = (place > 0).then(String::new).into_iter().chain(identity(&record)).chain(efficiency(&record));
         lines.for_each(|line| output::line(output::printable(&line)));
-        record.allocated().and_then(|held| advice::advise(&account(&record, &held))).into_iter().for_each(output::hint);
+        advice(&record).into_iter().for_each(output::hint);
     }
     Ok(0)
+}
+
+pub fn advice(record: &Record) -> Option<String> {
+    advice::advise(&account(record, &record.allocated()?))
 }
 
 fn identity(record: &Record) -> Vec<String> {

@@ -73,7 +73,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
 
 /// Opens a job's output. The job's owner chose the path, so it is followed only to a plain file, and for anyone else
 /// only to one of the owner's.
-pub fn open(job: &Job, path: &Path) -> io::Result<File> {
+fn open(job: &Job, path: &Path) -> io::Result<File> {
     let check = |found: Metadata| match found {
         _ if !found.is_file() => Err(io::Error::other("it is not a plain file")),
         _ if is_callers(job) || found.uid() == job.owner.uid => Ok(()),
@@ -82,6 +82,14 @@ pub fn open(job: &Job, path: &Path) -> io::Result<File> {
     check(fs::metadata(path)?)?;
     let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
     check(file.metadata()?).map(|()| file)
+}
+
+/// At most the last `bytes` of a job's output, and whether that is all of it.
+pub fn tail(job: &Job, path: &Path, bytes: u64) -> io::Result<(String, bool)> {
+    let (mut file, mut read) = (open(job, path)?, Vec::new());
+    let start = file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(bytes)))?;
+    file.take(bytes).read_to_end(&mut read)?;
+    Ok((String::from_utf8_lossy(&read).into_owned(), start == 0))
 }
 
 fn is_callers(job: &Job) -> bool {
@@ -154,7 +162,7 @@ impl Printer {
 }
 
 /// None for a job that has never started.
-fn files(job: &Job) -> impl Iterator<Item = (Stream, Bytes)> {
+pub fn files(job: &Job) -> impl Iterator<Item = (Stream, Bytes)> {
     let out = paths::expanded(job, Stream::Output);
     let errors = paths::expanded(job, Stream::Error).filter(|errors| Some(errors) != out.as_ref());
     let has_run = job.run().is_some() || job.attempt > 0;

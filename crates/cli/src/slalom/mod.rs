@@ -4,12 +4,12 @@ mod backup;
 mod check;
 mod compatibility;
 mod link;
-mod logs;
+pub mod logs;
 mod members;
 pub mod personal;
 mod simulate;
 mod status;
-mod why;
+pub mod why;
 mod why_ended;
 
 use std::ffi::OsString;
@@ -29,6 +29,7 @@ pub const COMMANDS: &[Command] = &[
     command("check", "say what Slalom makes of a slurm.conf or a job script", check::main),
     command("compatibility", "list what becomes of each of Slurm's options and keys", compatibility::main),
     command("link", "put Slurm's command names, and slalom, in a folder", link::main),
+    command("dashboard", "watch the cluster in a browser", crate::dashboard::main),
     command("logs", "print or follow a job's output", logs::main),
     command("simulate", "replay a workload under other policies or configurations", simulate::main),
     command("why", "say why a job waits, or why it ended as it did", why::main),

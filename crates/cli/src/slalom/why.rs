@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io::{self, IsTerminal, Read, Seek, SeekFrom};
+use std::io::{self, IsTerminal};
 
 use slalom_model::paths::{self, Stream};
 use slalom_model::{
@@ -66,7 +66,8 @@ fn summary(tasks: &[Shared<Job>]) -> String {
     }
 }
 
-fn explain(client: &Client, job: &Job) -> Result<(), Failure> {
+/// The first is the headline.
+pub fn sentences(client: &Client, job: &Job) -> Result<Vec<String>, Failure> {
     let clock = Clock::read();
     let (verdict, mut sentences) = match &job.state {
         JobState::Pending { .. } => {
@@ -84,9 +85,14 @@ fn explain(client: &Client, job: &Job) -> Result<(), Failure> {
         }
     };
     sentences.extend(background(client, job, &clock)?);
-    let headline = format!("Job {} ({}) {verdict}.", job.label(), job.spec.name);
-    output::line(painted(&output::printable(&headline), job.phase()));
-    sentences.iter().for_each(|sentence| output::line(output::printable(sentence)));
+    sentences.insert(0, format!("Job {} ({}) {verdict}.", job.label(), job.spec.name));
+    Ok(sentences)
+}
+
+fn explain(client: &Client, job: &Job) -> Result<(), Failure> {
+    let sentences = sentences(client, job)?;
+    output::line(painted(&output::printable(&sentences[0]), job.phase()));
+    sentences[1..].iter().for_each(|sentence| output::line(output::printable(sentence)));
     let went_wrong = |outcome: &Outcome| !matches!(outcome.ending, Ending::Completed | Ending::LaunchFailed);
     if job.run().is_some() && job.outcome().is_some_and(went_wrong) {
         print_last_errors(job);
@@ -148,11 +154,7 @@ fn painted(text: &str, phase: Phase) -> String {
 
 fn print_last_errors(job: &Job) {
     let Some(path) = paths::expanded(job, Stream::Error) else { return };
-    let tail = logs::open(job, path.as_path()).and_then(|mut file| {
-        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL_BYTES)))?;
-        let mut bytes = Vec::new();
-        file.take(TAIL_BYTES).read_to_end(&mut bytes).map(|_| last_lines(&String::from_utf8_lossy(&bytes)))
-    });
+    let tail = logs::tail(job, path.as_path(), TAIL_BYTES).map(|(text, _)| last_lines(&text));
     let path = output::printable(&path.to_string()).into_owned();
     match tail {
         Ok(lines) if lines.is_empty() => output::line(format_args!("It wrote nothing to {path}.")),
