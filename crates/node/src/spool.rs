@@ -7,11 +7,11 @@
 
 use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::io::{self, Read};
-use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
-use nix::unistd::Pid;
+use nix::unistd::{Pid, Uid, User, geteuid};
 use slalom_model::{Attempt, Hook, StepEnd, StepId, StepKey};
 use slalom_wire::{frame, local};
 
@@ -92,6 +92,18 @@ impl Spool {
             fs::set_permissions(folder, Permissions::from_mode(mode))?;
         }
         Ok(())
+    }
+
+    /// Whoever can write to the folder could lay links in it for root to follow. SlurmUser is trusted as root is.
+    pub fn check_private(&self, slurm_user: &str) -> io::Result<()> {
+        let is_slurm_user = |uid| matches!(User::from_name(slurm_user), Ok(Some(user)) if user.uid == uid);
+        let is_trusted = |uid: Uid| uid.is_root() || uid == geteuid() || is_slurm_user(uid);
+        let is_open = |found: &fs::Metadata| !is_trusted(found.uid().into()) || found.is_dir() && found.mode() & 2 != 0;
+        if ![self.0.symlink_metadata(), self.0.metadata()].iter().flatten().any(is_open) {
+            return Ok(());
+        }
+        let advice = "look at what is in it, then give it to SlurmdUser with mode 755";
+        Err(io::Error::other(format!("another user can write to the spool {}; {advice}", self.0.display())))
     }
 
     /// Makes the spool this agent's for as long as the file is open. `WouldBlock` means that it is another's.

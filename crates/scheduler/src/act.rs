@@ -9,6 +9,10 @@ use crate::{Caller, Operation, Scheduler, authorize};
 
 /// It is kept in the job's record.
 const NOTICE_LIMIT_CHARACTERS: usize = 4096;
+/// How many more records a request may name than there are, since it may name one array again and again.
+const SURPLUS_LIMIT: usize = 300_000;
+/// Records times the names, users and nodes to compare each with.
+const COMPARISONS_LIMIT: usize = 100_000_000;
 
 impl Scheduler {
     /// One result for each id that the filter names or, if it names none, for each live job that it finds.
@@ -20,6 +24,11 @@ impl Scheduler {
         filter: &JobFilter,
         action: &JobAction,
     ) -> Vec<(String, Result<(), Refusal>)> {
+        if !caller.is_operator() && !self.is_affordable(filter) {
+            let cause = "the request names too many jobs, or has too much to compare them with; make it in parts";
+            let first = filter.jobs.first().map(JobRef::to_string).unwrap_or_default();
+            return vec![(first, Err(Fault::TOO_LONG.because(cause)))];
+        }
         let act = Act { caller, groups, action, cancels_cron_jobs: filter.cancels_cron_jobs };
         if filter.jobs.is_empty() {
             let is_meant = |job: &&Shared<Job>| {
@@ -31,6 +40,21 @@ impl Scheduler {
             return meant.into_iter().map(|(id, label)| (label, self.act_on(&act, id, None, None))).collect();
         }
         filter.jobs.iter().map(|wanted| (wanted.to_string(), self.act_on_named(&act, filter, wanted))).collect()
+    }
+
+    /// Nobody's job starts while the scheduler works through a request.
+    fn is_affordable(&self, filter: &JobFilter) -> bool {
+        let named = |wanted: &JobRef| {
+            let all = self.view.families.get(&wanted.job).map_or(1, |family| family.record_count());
+            wanted.tasks.as_ref().map_or(all, |tasks| all.min(tasks.len() as usize))
+        };
+        let known = self.view.jobs.len();
+        let records = if filter.jobs.is_empty() { known } else { filter.jobs.iter().map(named).sum() };
+        let JobFilter { users, groups, names, partitions, accounts, qos, nodes, reservations, licenses, .. } = filter;
+        let words = [names, partitions, accounts, qos, nodes, reservations, licenses].map(Vec::len);
+        let others = [users.len(), groups.len(), filter.associations.len(), filter.phases.len(), filter.notes.len()];
+        let terms = words.iter().chain(&others).sum();
+        records <= known + SURPLUS_LIMIT && records.saturating_mul(terms) <= COMPARISONS_LIMIT
     }
 
     /// Acting on an array succeeds if it does for any task, since some will have ended already.

@@ -31,6 +31,10 @@ impl Family {
         self.singles.values().chain(&self.folded).copied()
     }
 
+    pub fn record_count(&self) -> usize {
+        self.singles.len() + self.folded.len()
+    }
+
     /// At least the records that hold any of these tasks.
     pub fn records_near(&self, tasks: &TaskSet) -> Vec<JobId> {
         if tasks.len() as usize > self.singles.len() {

@@ -13,7 +13,7 @@ use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::path::Path;
 
 use minicbor::{Decode, Encode};
-use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, UnixAddr, getsockopt, socket, sockopt::PeerCredentials};
 use nix::unistd::{User, geteuid};
 use slalom_config::{Contact, Site};
 
@@ -55,13 +55,33 @@ pub fn listen(contact: &Contact, door: Door) -> io::Result<UnixListener> {
     }
 }
 
-/// To the controller if it is on this host, else to a relay.
+/// To the controller if it is on this host, else to a relay. On a host with no controller any user can take its name,
+/// so whoever has that is not waited for until the relay has been tried.
 pub fn connect(contact: &Contact) -> io::Result<UnixStream> {
-    let stream = match &contact.site {
-        Site::Personal(folder) => connect_in(folder, PERSONAL_SOCKET)?,
-        Site::Cluster(_) => UnixStream::connect_addr(&abstract_address(contact, Door::Controller)?)
-            .or_else(|_| UnixStream::connect_addr(&abstract_address(contact, Door::Relay)?))?,
-    };
+    if let Site::Personal(folder) = &contact.site {
+        return checked(contact, connect_in(folder, PERSONAL_SOCKET)?);
+    }
+    let knock = |door| checked(contact, UnixStream::connect_addr(&abstract_address(contact, door)?)?);
+    let at_once = connect_at_once(&abstract_address(contact, Door::Controller)?);
+    at_once.and_then(|stream| checked(contact, stream)).or_else(|first| {
+        knock(Door::Relay).or_else(|second| match first.kind() {
+            io::ErrorKind::WouldBlock => knock(Door::Controller),
+            io::ErrorKind::PermissionDenied => Err(first),
+            _ => Err(second),
+        })
+    })
+}
+
+/// `WouldBlock` if the listener's backlog is full.
+fn connect_at_once(address: &SocketAddr) -> io::Result<UnixStream> {
+    let socket = socket(AddressFamily::Unix, SockType::Stream, SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK, None)?;
+    let address = UnixAddr::new_abstract(address.as_abstract_name().unwrap_or_default())?;
+    nix::sys::socket::connect(socket.as_raw_fd(), &address)?;
+    let stream = UnixStream::from(socket);
+    stream.set_nonblocking(false).map(|()| stream)
+}
+
+fn checked(contact: &Contact, stream: UnixStream) -> io::Result<UnixStream> {
     let uid = peer(&stream)?.uid;
     let is_named = |name: &String| matches!(User::from_name(name), Ok(Some(user)) if user.uid.as_raw() == uid);
     if uid == 0 || uid == geteuid().as_raw() || contact.daemon_users.iter().any(is_named) {

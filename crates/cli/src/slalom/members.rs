@@ -32,7 +32,8 @@ pub fn join_file(arguments: Vec<OsString>) -> Result<u8, Failure> {
 }
 
 pub fn revoke(arguments: Vec<OsString>) -> Result<u8, Failure> {
-    let summary = "Withdraws the certificates of nodes or login hosts. Those names may then join again.";
+    let summary = "Cuts off nodes or login hosts at once. Whoever has the join file may then take their names. For a new\n\
+        join file, delete slalom.join from StateSaveLocation and restart slurmctld.";
     let ((), names) = table("revoke NAME...", summary, &["slalom revoke node7"]).parse(arguments)?;
     if names.is_empty() {
         return Err(Failure::error("name a node or a login host"));

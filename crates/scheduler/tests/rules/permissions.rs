@@ -1,4 +1,4 @@
-use slalom_model::{JobAction, JobChange, Reach, Signal, TimeLimit};
+use slalom_model::{Fault, JobAction, JobChange, JobFilter, Reach, Signal, TimeLimit};
 
 use crate::bench::*;
 
@@ -43,4 +43,15 @@ fn an_owner_cannot_get_round_an_administrators_hold() {
         assert!(cluster.act(&ANN, job, JobAction::Release).is_err());
     }
     assert_eq!(cluster.state(job), "JobHeldAdmin");
+}
+
+#[test]
+fn a_user_cannot_keep_the_scheduler_busy_by_naming_an_array_without_end() {
+    let mut cluster = Bench::new(cluster(1));
+    let array = cluster.submit("array=1-8");
+    let mut cancel = |times| {
+        let filter = JobFilter { jobs: vec![array.into(); times], ..JobFilter::default() };
+        cluster.scheduler.act(&ANN, &[], &filter, &JobAction::Cancel).remove(0).1.map_err(|refusal| refusal.fault)
+    };
+    assert_eq!((cancel(50_000), cancel(2)), (Err(Fault::TOO_LONG), Ok(())));
 }

@@ -1,7 +1,6 @@
 //! strigger and scrontab, with real programs.
 
-use crate::harness::Cluster;
-use crate::step_tools::as_nobody;
+use crate::harness::{Cluster, as_nobody};
 
 /// A program that notes its user, its arguments and the names of its variables.
 fn write_witness(cluster: &Cluster) {

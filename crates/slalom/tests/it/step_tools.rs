@@ -1,17 +1,6 @@
 //! What reaches into a job from outside: sattach, sbcast, srun without an allocation, and debuggers.
 
-use crate::harness::Cluster;
-
-/// The start of a line that runs a command as nobody. It needs root, and opens the cluster's folder to all.
-pub fn as_nobody(cluster: &Cluster) -> Option<&'static str> {
-    if cluster.run("[ $(id -u) = 0 ] && command -v setpriv").status != 0 {
-        eprintln!("skipped: acting as another user needs root and setpriv");
-        return None;
-    }
-    // The checkout may be closed to others.
-    cluster.output("cp -L ../bin/slalom ../slalom && chmod 755 .. ../slalom && chmod 777 .");
-    Some("setpriv --reuid=65534 --regid=65534 --clear-groups ../slalom")
-}
+use crate::harness::{Cluster, as_nobody};
 
 #[test]
 fn sattach_comes_and_goes_and_carries_input_and_the_exit_status() {
