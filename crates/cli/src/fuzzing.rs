@@ -43,6 +43,13 @@ pub fn command_line(text: &[u8]) {
     commands!(sacct sacctmgr sattach sbcast scancel scontrol sinfo sprio squeue sreport sshare sstat strigger swait);
 }
 
+/// A [`command_line`] for each option of each command.
+pub fn every_option() -> impl Iterator<Item = String> {
+    crate::commands::SLURM_COMMANDS.iter().flat_map(|command| {
+        (command.options)().into_iter().map(|option| format!("{}\n--{}\n1", command.name, option.long))
+    })
+}
+
 pub fn batch_script(text: &[u8]) {
     let _ = sbatch::read_options(text.into());
 }

@@ -38,6 +38,8 @@ impl GresRequest {
                 && !field.contains(|character: char| character.is_whitespace() || character.is_control())
         };
         let (name, kind, count) = match text.split([':', '=']).collect::<Vec<_>>()[..] {
+            // Printed, it would read as the prefix that scontrol puts in front.
+            [name, ..] if name == "gres" || name.starts_with("gres/") => return None,
             [name] => (name, None, 1),
             [name, last] => scaled_count(last).map_or((name, Some(last), 1), |count| (name, None, count)),
             [name, kind, count] if !kind.is_empty() && scaled_count(kind).is_some() => {

@@ -202,14 +202,15 @@ fn generic_resources_have_a_name_a_type_and_a_count() {
     shows::<GresRequest>(&["gpu -> gpu:1", "gres/gpu:2 -> gpu:2", "gpu:2080ti -> gpu:2080ti:1", "gpu:1g.5gb:2"]);
     shows::<GresRequest>(&["scratch:10K -> scratch:10240", "gpu:4090:2", "gres/gpu=2 -> gpu:2", "gpu:0"]);
     refuses::<GresRequest>(&["", "2", "gpu:", "gpu::1", "gpu:-1", "gpu:1.5", "gpu:a100:x", "gpu:99999999999999999999"]);
+    refuses::<GresRequest>(&["gres", "gres=2", "gres/gres/gpu"]);
     assert_eq!(GresRequest::parse_list("none"), Ok(vec![]));
     assert_eq!(GresRequest::parse_gpus("2,a100:3"), GresRequest::parse_list("gpu:2,gpu:a100:3"));
 }
 
 #[test]
 fn repeated_licenses_add_up() {
-    let licenses = LicenseCount::parse_list("solver:2,other@db,solver*3").unwrap();
-    assert_eq!(licenses.iter().map(LicenseCount::to_string).collect::<Vec<_>>(), ["solver:5", "other@db:1"]);
+    let licenses = LicenseCount::parse_list("solver,other@db,solver*4,one:1").unwrap();
+    assert_eq!(licenses.iter().map(LicenseCount::to_string).collect::<Vec<_>>(), ["solver:5", "other@db", "one:1"]);
     refuses::<LicenseCount>(&[":2", "solver:", "solver:-1", "a|b"]);
 }
 

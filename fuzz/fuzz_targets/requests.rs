@@ -1,0 +1,5 @@
+#![no_main]
+
+use slalom_fuzz::REQUESTS as TARGET;
+
+libfuzzer_sys::fuzz_target!(init: TARGET.sow(), |input: &[u8]| (TARGET.run)(input));
