@@ -47,7 +47,10 @@ pub async fn take_turns(mut config: Config) -> anyhow::Result<()> {
     if config.store.database.has_password_in_url() {
         tracing::warn!("every user can read the password in StoreUrl; move it to a StorePasswordFile");
     }
+    // Now, rather than in the middle of a takeover.
+    crate::submit_hook::load(&config).map_err(anyhow::Error::msg)?;
     let _lock = location.lock()?;
+    crate::monitoring::configure(&config);
     // A standby outlives the signal, and reads the configuration anew when it takes over.
     let _hangups = signal(SignalKind::hangup())?;
     let port = crate::listen::bind(&config)?;

@@ -30,7 +30,10 @@ fn tables(file: &Connection) -> Result<Vec<(String, usize)>, Error> {
     let query = "SELECT name, ncol FROM pragma_table_list
         WHERE schema = 'main' AND name NOT LIKE 'sqlite%' AND name NOT IN ('lease', 'standbys')";
     let mut tables = Vec::new();
-    file.each(query, &[], |row| Ok(tables.push((row.get(0)?, row.get(1)?))))?;
+    file.each(query, &[], |row| {
+        tables.push((row.get(0)?, row.get(1)?));
+        Ok(())
+    })?;
     Ok(tables)
 }
 

@@ -172,7 +172,7 @@ fn the_database_is_reached_over_tls_with_a_password_that_is_never_shown() {
         ));
     }
     postgres.options =
-        format!("-c listen_addresses=127.0.0.1 -c ssl=on -c ssl_cert_file=../server.crt -c ssl_key_file=../server.key");
+        "-c listen_addresses=127.0.0.1 -c ssl=on -c ssl_cert_file=../server.crt -c ssl_key_file=../server.key".into();
     postgres.port = port;
     postgres.start(&cluster);
     cluster.kill_daemon(0);

@@ -172,7 +172,10 @@ impl Postgres {
     pub fn format(&self) -> Result<usize, Error> {
         let (mut has_table, mut format) = (false, 0);
         let query = "SELECT FROM pg_tables WHERE tablename = 'format' AND schemaname = current_schema()";
-        self.each(query, &[], &mut |_| Ok(has_table = true))?;
+        self.each(query, &[], &mut |_| {
+            has_table = true;
+            Ok(())
+        })?;
         if has_table {
             self.each("SELECT version FROM format", &[], &mut |row| row.get(0).map(|found| format = found))?;
         }
