@@ -25,6 +25,9 @@ pub(crate) fn declared(text: &str) -> Result<Vec<Declared>, SyntaxError> {
     let mut all: Vec<Declared> = Vec::new();
     for item in value::items(text).filter(|item| !value::is_any_of(item, &["none", value::NULL])) {
         let request: GresRequest = item.replace(":no_consume", "").parse()?;
+        if item.contains(":no_consume") && (request.name == GPU || is_part(&request.name)) {
+            return Err(SyntaxError::not(item, "possible: no_consume is not for GPUs, which jobs share as shards"));
+        }
         match all.iter_mut().find(|old| (&old.request.name, &old.request.kind) == (&request.name, &request.kind)) {
             Some(old) => old.request.count = old.request.count.saturating_add(request.count),
             None => all.push(Declared { request, is_consumed: !item.contains(":no_consume") }),
@@ -119,11 +122,12 @@ impl Devices {
 
     /// Gives a node what it has. Each type gets the devices that gres.conf gives that type, then any others that are left.
     pub fn equip(&self, node: &str, declared: &[Declared], mut hardware: Hardware) -> Hardware {
-        let share = |Declared { request, .. }: &Declared| GresShare {
+        let share = |Declared { request, is_consumed }: &Declared| GresShare {
             name: request.name.clone(),
             kind: request.kind.clone(),
             count: request.count,
             devices: IndexSet::default(),
+            is_never_used_up: !is_consumed,
         };
         let (mut shares, cores): (Vec<GresShare>, _) =
             (declared.iter().map(share).collect(), IndexSet::below(hardware.cores()));
@@ -189,12 +193,10 @@ pub(crate) fn review(
     findings: &mut Findings,
 ) {
     let all_gpus = declared.iter().map(|gres| &gres.request).filter(|gres| gres.name == GPU);
-    for Declared { request, is_consumed } in declared {
+    for Declared { request, .. } in declared {
         let subject = format!("Gres={}", request.name);
         if is_part(&request.name) && !all_gpus.clone().any(|gpu| request.kind.is_none() || request.kind == gpu.kind) {
             findings.add(line, Status::Doubtful, &subject, "the node has no such GPU to share, so it is only counted");
-        } else if !is_consumed {
-            findings.add(line, Status::Unsupported, &subject, "no_consume has no effect: jobs use it up");
         }
     }
     let gpus: u64 = all_gpus.map(|gres| gres.count).sum();

@@ -45,6 +45,9 @@ pub struct GresShare {
     /// Which of the node's devices of this name, counted across types. Empty for a resource that is only a count.
     #[n(3)]
     pub devices: IndexSet,
+    /// `no_consume`: each job may ask for up to `count`, whatever the others hold.
+    #[cbor(n(4), default)]
+    pub is_never_used_up: bool,
 }
 
 /// A request or an allocation added up: what Slurm calls its trackable resources.

@@ -44,13 +44,14 @@ pub(crate) fn including(mut wider: Vec<GresRequest>, narrower: Vec<GresRequest>)
     Some(wider)
 }
 
+/// What is never used up has none, and so is neither taken nor given back.
 fn counterpart<'a>(list: &'a mut [GresShare], gres: &GresShare) -> Option<&'a mut GresShare> {
-    list.iter_mut().find(|own| own.name == gres.name && own.kind == gres.kind)
+    list.iter_mut().find(|own| own.name == gres.name && own.kind == gres.kind && !own.is_never_used_up)
 }
 
 pub(crate) fn first(gres: &GresShare, count: u64) -> GresShare {
     let devices = gres.devices.first_n(u32::try_from(count).unwrap_or(u32::MAX));
-    GresShare { name: gres.name.clone(), kind: gres.kind.clone(), count, devices }
+    GresShare { name: gres.name.clone(), kind: gres.kind.clone(), count, devices, ..*gres }
 }
 
 /// The lowest-numbered devices that satisfy all the requests.

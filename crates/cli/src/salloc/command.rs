@@ -8,9 +8,10 @@ use std::process::Child;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, User, getuid};
-use slalom_config::{CLUSTER_VARIABLE, Contact};
-use slalom_model::environment::{component_variables, describes_a_job, job_variables};
+use slalom_config::{CLUSTER_VARIABLE, Contact, Site};
+use slalom_model::environment::{Variables, component_variables, describes_a_job, job_variables};
 use slalom_model::{Ending, ExitStatus};
+use slalom_wire::Client;
 
 use super::Options;
 use crate::failure::Failure;
@@ -24,10 +25,10 @@ pub struct End {
 }
 
 /// The command shares salloc's process group, so the terminal's signals reach it directly, and salloc sits them out.
-pub fn run(words: &[OsString], options: &Options, grant: &Grant, contact: &Contact) -> Result<End, Failure> {
+pub fn run(words: &[OsString], options: &Options, grant: &Grant, client: &Client) -> Result<End, Failure> {
     let mut child = match words {
-        [] => spawn(&session(contact)?, options, grant, contact),
-        _ => spawn(words, options, grant, contact),
+        [] => spawn(&session(client.contact())?, options, grant, client),
+        _ => spawn(words, options, grant, client),
     }?;
     // Only now, because a child would inherit the blocking.
     let signals = Signals::catch(ENDING_SIGNALS.into_iter().chain([Signal::SIGCHLD]))?;
@@ -76,7 +77,16 @@ pub fn run(words: &[OsString], options: &Options, grant: &Grant, contact: &Conta
     }
 }
 
-fn spawn(words: &[OsString], options: &Options, grant: &Grant, contact: &Contact) -> Result<Child, Failure> {
+/// On a workstation the command itself can use GPUs, and would otherwise take those of other jobs.
+fn gpu_variables(grant: &Grant, client: &Client) -> Result<Variables, Failure> {
+    let share = grant.job.allocation().and_then(|held| held.nodes.first());
+    let (Site::Personal(_), Some(share)) = (&client.contact().site, share) else { return Ok(Variables::new()) };
+    let hardware = client.cluster()?.nodes.first().map(|node| node.spec.hardware.clone()).unwrap_or_default();
+    Ok(slalom_node::binding::personal_gpu_variables(hardware, share))
+}
+
+fn spawn(words: &[OsString], options: &Options, grant: &Grant, client: &Client) -> Result<Child, Failure> {
+    let (contact, gpus) = (client.contact(), gpu_variables(grant, client)?);
     let name = PathBuf::from(&words[0]);
     let folder = grant.job.spec.work_dir.as_path();
     let start = |program: &Path| {
@@ -90,7 +100,7 @@ fn spawn(words: &[OsString], options: &Options, grant: &Grant, contact: &Contact
             command.current_dir(folder).env("PWD", folder);
         }
         command.envs(job_variables(&grant.job, &contact.cluster_name)).env(CLUSTER_VARIABLE, contact.site.path());
-        command.envs(component_variables(&grant.components, None));
+        command.envs(component_variables(&grant.components, None)).envs(gpus.clone());
         command.envs(slalom_node::step::launcher_variables(|name| Some(std::env::var_os(name)?.into_encoded_bytes())));
         command.args(words.iter().skip(1)).spawn()
     };

@@ -103,7 +103,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     if options.no_shell {
         return Ok(0);
     }
-    let end = command::run(&words, &options, &grant, client.contact());
+    let end = command::run(&words, &options, &grant, &client);
     if !matches!(end, Ok(command::End { job_is_over: true, .. })) {
         say(format!("Relinquishing job allocation {id}"));
         grant.finish(end.as_ref().map_or(ExitStatus::code(1), |end| end.exit));

@@ -60,7 +60,7 @@ const ROWS: &[Field<Value>] = &[
     field("f", "Features", "AVAIL_FEATURES", Always, |l| of_first(l, |node| joined(&node.spec.features))),
     field("b", "features_act", "ACTIVE_FEATURES", Always, |l| of_first(l, |node| joined(&node.spec.features))),
     field("e", "FreeMem", "FREE_MEM", IfExact, |l| range(l, free_memory, |size| size.to_string())),
-    field("G", "Gres", "GRES", Always, |l| of_first(l, |node| node::gres(&node.spec.hardware.gres))),
+    field("G", "Gres", "GRES", Always, |l| of_first(l, |node| node::gres(&node.spec.hardware))),
     field("", "GresUsed", "GRES_USED", Always, |l| of_first(l, node::gres_used)),
     field("g", "Groups", "GROUPS", Always, |l| Cell::or(joined(&l.partition().allow_groups), "all")),
     field("B", "MaxCPUsPerNode", "MAX_CPUS_PER_NODE", Always, max_cpus_per_node),

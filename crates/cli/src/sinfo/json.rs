@@ -75,7 +75,7 @@ pub fn describe(line: &Line, partition: &Value) -> Value {
         "weight": bounds(&|node| Some(node.spec.weight.into())),
         "features": {"total": features, "active": features},
         "gres": {
-            "total": text(first.and_then(|node| node::gres(&node.spec.hardware.gres))),
+            "total": text(first.and_then(|node| node::gres(&node.spec.hardware))),
             "used": text(first.and_then(node::gres_used)),
         },
         "cluster": "",

@@ -26,6 +26,7 @@ fn the_hint_names_the_line_and_the_cause() {
         ("NodeName=n[1-999999999]", "more than 1048576 hosts"),
         ("NodeName=n[1-200000]", "at most 131072 nodes"),
         ("NodeName=n Sockets=65535 CoresPerSocket=65535 ThreadsPerCore=65535", "at most 65535 CPUs"),
+        ("NodeName=n Gres=gpu:no_consume:1", "no_consume is not for GPUs"),
         ("NodeName=n Gres=gpu:4G", "at most 1024 GPUs"),
         ("PartitionName=p Nodes=n[1-2]", "\"n[1-2]\" is not defined"),
         ("PartitionName=p State=sideways", "one of UP, DOWN"),

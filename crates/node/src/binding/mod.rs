@@ -15,7 +15,7 @@ mod tests;
 use minicbor::{Decode, Encode};
 use slalom_config::Config;
 use slalom_model::environment::{GPU_VARIABLES, Variables};
-use slalom_model::{BindUnit, IndexSet, Job, NodeShare, Step, StepSpec};
+use slalom_model::{BindUnit, Hardware, IndexSet, Job, NodeShare, Step, StepSpec};
 
 use self::decision::Decision;
 pub(crate) use self::frequency::Clocks;
@@ -150,12 +150,23 @@ fn gpu_surroundings(node: &Host, gpus: &Gpus) -> Variables {
     variables
 }
 
+/// For salloc's command, which in a personal cluster runs on the job's node.
+pub fn personal_gpu_variables(hardware: Hardware, share: &NodeShare) -> Variables {
+    let (machine, settings) = (&Machine { hardware, ..Machine::default() }, &Settings::default());
+    let node = Host { name: "", is_personal: true, machine, settings, fences_cpus: false, fences_devices: false };
+    job_gpu_variables(&node, share)
+}
+
+fn job_gpu_variables(node: &Host, share: &NodeShare) -> Variables {
+    let gpus = Gpus::of(node.machine, share, node.fences_devices);
+    [gpu_surroundings(node, &gpus), gpus.variables(&gpus.all(), "SLURM_JOB_GPUS")].concat()
+}
+
 /// A batch script has all of its job's share of the node.
 pub(crate) fn bind_script(node: &Host, job: &Job, share: &NodeShare) -> TaskBinding {
     let is_bound = if node.is_personal { job.spec.resources.names_cpus() } else { node.settings.is_on };
     let cpus = is_bound.then(|| node.machine.kernel_cpus(share).cpus).filter(|cpus| !cpus.is_empty());
-    let gpus = Gpus::of(node.machine, share, node.fences_devices);
-    let variables = [gpu_surroundings(node, &gpus), gpus.variables(&gpus.all(), "SLURM_JOB_GPUS")].concat();
+    let variables = job_gpu_variables(node, share);
     TaskBinding { pinning: Pinning::new(cpus.as_ref(), None, false), cpus, variables, reports: Vec::new() }
 }
 

@@ -109,7 +109,13 @@ pub fn by_kind(gpus: &[Device]) -> Vec<GresShare> {
         let device = IndexSet::from(*index..index + 1);
         match shares.iter_mut().find(|share| share.kind == *kind) {
             Some(share) => (share.count, share.devices) = (share.count + 1, share.devices.union(&device)),
-            None => shares.push(GresShare { name: GPU.to_owned(), kind: kind.clone(), count: 1, devices: device }),
+            None => shares.push(GresShare {
+                name: GPU.to_owned(),
+                kind: kind.clone(),
+                count: 1,
+                devices: device,
+                ..GresShare::default()
+            }),
         }
     }
     shares

@@ -3,9 +3,15 @@
 use slalom_model::{GPU, JobSpec};
 
 use crate::Scheduler;
-use crate::capacity::Arithmetic;
 
 impl Scheduler {
+    /// Sites say `a100` for what the driver calls `nvidia_a100-pcie-40gb`. The shortest name that contains it is taken.
+    fn gpu_type_like(&self, asked: &str) -> Option<String> {
+        let gpus = self.inventory.slots().iter().flat_map(|slot| &slot.total.gres).filter(|gres| gres.name == GPU);
+        let (kinds, asked) = (gpus.filter_map(|gres| gres.kind.as_ref()), asked.to_lowercase());
+        kinds.filter(|kind| kind.to_lowercase().contains(&asked)).min_by_key(|kind| kind.len()).cloned()
+    }
+
     /// Lets a script that was written for some other site run on a personal cluster.
     pub(super) fn drop_foreign_names(&self, spec: &mut JobSpec, notes: &mut Vec<String>) {
         let mut dropped = Vec::new();
@@ -37,8 +43,11 @@ impl Scheduler {
             &mut resources.gres_per_socket,
         ];
         for gres in lists.into_iter().flatten().filter(|gres| gres.name == GPU) {
-            let exists = self.inventory.slots().iter().any(|slot| slot.total.count(gres) > 0);
-            gres.kind.take_if(|kind| !keep("GPU type", kind, exists));
+            let Some(asked) = gres.kind.take() else { continue };
+            gres.kind = self.gpu_type_like(&asked);
+            if gres.kind.is_none() {
+                notes.push(format!("this machine has no GPU type {asked}; the job takes any GPU"));
+            }
         }
         if !dropped.is_empty() {
             dropped.truncate(8);

@@ -25,7 +25,7 @@ impl Amounts {
     pub fn of(total: &Capacity, cpus: u32, memory: Megabytes, gres: &[GresShare]) -> Self {
         let count = |own: &GresShare| {
             let same = gres.iter().find(|gres| gres.name == own.name && gres.kind == own.kind);
-            same.map_or(0, |gres| signed(gres.count))
+            same.filter(|_| !own.is_never_used_up).map_or(0, |gres| signed(gres.count))
         };
         Self { cpus: cpus.into(), memory: signed(memory.0), gres: total.gres.iter().map(count).collect() }
     }
@@ -54,7 +54,10 @@ impl Amounts {
     /// The lowest-numbered CPUs and devices of `capacity`, up to these amounts.
     pub fn taken_from(&self, capacity: &Capacity) -> Capacity {
         let count = |amount: i64| amount.max(0) as u64;
-        let first = |(own, amount): (&GresShare, &i64)| crate::capacity::first(own, own.count.min(count(*amount)));
+        let first = |(own, amount): (&GresShare, &i64)| match own.is_never_used_up {
+            true => own.clone(),
+            false => crate::capacity::first(own, own.count.min(count(*amount))),
+        };
         Capacity {
             cpus: capacity.cpus.first_n(count(self.cpus) as u32),
             memory: capacity.memory.min(Megabytes(count(self.memory))),

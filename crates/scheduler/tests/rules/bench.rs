@@ -48,6 +48,7 @@ pub fn add_gpus(node: &mut NodeSpec, kind: &str, count: u32) {
         kind: Some(kind.into()),
         count: count.into(),
         devices: (first..first + count).into(),
+        ..GresShare::default()
     });
 }
 

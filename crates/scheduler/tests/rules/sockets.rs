@@ -17,7 +17,12 @@ fn with_gpus() -> Setup {
         ..Device::default()
     };
     hardware.devices = (0..4).map(gpu).collect();
-    hardware.gres.push(GresShare { name: SHARD.into(), kind: None, count: 16, devices: IndexSet::below(16) });
+    hardware.gres.push(GresShare {
+        name: SHARD.into(),
+        count: 16,
+        devices: IndexSet::below(16),
+        ..GresShare::default()
+    });
     setup
 }
 
@@ -122,6 +127,22 @@ fn the_site_may_let_shards_span_gpus_and_prefer_the_emptiest() {
         (own.gres_per_task, own.one_task_per_gpu) = (GresRequest::parse_list("shard:1").unwrap(), Some(true));
     });
     assert_eq!([wide, small, apart].map(|job| shards(&cluster, job)), ["0-4", "8", "5,12"]);
+}
+
+#[test]
+fn a_resource_that_is_never_used_up_bounds_each_job_alone() {
+    let mut setup = cluster(1);
+    setup.policy.gres_types = vec!["disk".into()];
+    let disk = GresShare { name: "disk".into(), count: 4, is_never_used_up: true, ..GresShare::default() };
+    setup.nodes[0].hardware.gres.push(disk);
+    let mut cluster = Bench::new(setup);
+    let [first, second] = ["gres=disk:4 time=10"; 2].map(|options| cluster.submit(options));
+    let wide = cluster.submit("gres=disk:4 tasks=8 time=10");
+    let short = cluster.submit("gres=disk:3 time=5");
+    assert_eq!([first, second, short].map(|job| cluster.state(job)), ["RUNNING"; 3]);
+    assert!(cluster.try_submit_as(&ANN, "gres=disk:5").is_err());
+    [first, second, short].into_iter().for_each(|job| cluster.exit(job, 0));
+    assert_eq!(cluster.state(wide), "RUNNING");
 }
 
 #[test]

@@ -85,6 +85,11 @@ fn a_workstations_gpus_need_no_configuration() {
     assert_eq!(in_job(&cluster, "--gpus=1", text), format!("PCI_BUS_ID 0/unset {all}"));
     assert_eq!(in_job(&cluster, "--gpus=nvidia_a100-pcie-40gb:2", text), format!("PCI_BUS_ID 1,2/unset {all}"));
     assert_eq!(in_job(&cluster, "", text), format!("PCI_BUS_ID /unset {all}"));
+    assert_eq!(in_job(&cluster, "--gpus=A100:1", "$CUDA_VISIBLE_DEVICES"), "1");
+    assert!(cluster.run("srun --gpus=h100:1 true").stderr.contains("no GPU type h100; the job takes any GPU"));
+    let shown =
+        |options: &str| cluster.output(&format!("salloc -Q {options} sh -c 'echo ${{CUDA_VISIBLE_DEVICES-unset}}.'"));
+    assert_eq!(["--gpus=a100:2", ""].map(shown), ["1,2.", "."]);
 }
 
 #[test]
@@ -114,6 +119,15 @@ fn autodetect_matches_types_by_part_of_the_name_and_drains_a_node_that_has_too_f
     cluster.await_output("sinfo -h -n n2 -o %T", "idle");
     let seen = ["a100:2", "t4:1"].map(|gpus| in_job(&cluster, &format!("--gpus={gpus}"), "$CUDA_VISIBLE_DEVICES"));
     assert_eq!(seen, ["1,2", "0"]);
+}
+
+#[test]
+fn a_node_shows_the_sockets_that_its_gpus_are_near() {
+    let cluster = Cluster::start();
+    cluster.write("../gres.conf", "Name=gpu Type=a File=/dev/null Cores=2-3\nName=gpu Type=b File=/dev/zero\n");
+    let node = "NodeName=n2 Sockets=2 CoresPerSocket=2 Gres=gpu:a:1,gpu:b:1,disk:no_consume:4G";
+    cluster.output(&format!("sed -i 's/^NodeName=n2 .*/{node}/' $SLURM_CONF && scontrol reconfigure"));
+    cluster.await_output("sinfo -h -n n2 -o %G", "gpu:a:1(S:1),gpu:b:1,disk:no_consume:4G");
 }
 
 #[test]
