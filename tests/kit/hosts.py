@@ -103,7 +103,7 @@ def check(hosts: dict[str, Host]) -> None:
     expect("history", login.run("sacct -anPX -o UID,State,NodeList"), "\n".join(["65534|COMPLETED|n[1-2]"] * 2))
     calls = '"put key=$PMI_RANK value=$(hostname)" barrier_in "get key=$((1 - PMI_RANK))"'
     rank = f'for call in {calls}; do echo "cmd=$call" >&$PMI_FD; read -ru $PMI_FD; done; echo ${{REPLY##*=}}'
-    exchange = f"{AS_NOBODY} srun -N2 -l bash | sort"
+    exchange = f"{AS_NOBODY} srun -N2 --mpi=pmi2 -l bash | sort"
     expect("ranks exchange values", login.run(exchange, rank), "0: n2\n1: n1")
     drain = "scontrol update NodeName=n2 State=DRAIN Reason=test"
     statuses = [host.attempt(drain).returncode for host in (login, hosts["n1"], head)]
