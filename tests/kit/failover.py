@@ -146,6 +146,9 @@ def check(hosts: dict[str, Host], rounds: int, within: float) -> None:
             expect("it stands by once it is back", leader_with_standby(login) != leader, True)
 
         standby = next(name for name in CONTROLLERS if name != leader_with_standby(login))
+        get = f"curl -s --noproxy '*' -w '%{{http_code}}' http://{ADDRESSES[standby]}:6817"
+        expect("a standby is healthy", login.run(f"{get}/healthz"), "204")
+        expect("a standby is not ready", login.run(f"{get}/readyz"), "leadership: online\n503")
         order = f"scontrol takeover {CONTROLLERS.index(standby)}"
         expect("only an administrator orders a takeover", login.attempt(order).returncode, 1)
         began = time.monotonic()

@@ -47,6 +47,12 @@ pub struct Statistics {
     pub time_to_join: Histogram,
 }
 
+impl Statistics {
+    pub fn is_full(&self) -> bool {
+        self.running >= self.limit
+    }
+}
+
 /// The task panicked, or there was no thread for it.
 #[derive(Debug)]
 pub struct Failed;
@@ -91,13 +97,14 @@ pub fn statistics() -> Statistics {
 }
 
 pub(crate) fn probe() -> (State, String) {
+    let seen = statistics();
     let Statistics { limit, pending, running, idle, peak, created, run, time_queued, time_running, time_to_join } =
-        statistics();
+        &seen;
     let detail = format!(
         "{running} running of at most {limit}, {pending} pending, {idle} idle, peak {peak}, {created} created, \
          {run} run; queued {time_queued}; running {time_running}; waiting to be joined {time_to_join}"
     );
-    (if running >= limit { State::Busy } else { State::Ready }, detail)
+    (if seen.is_full() { State::Busy } else { State::Ready }, detail)
 }
 
 impl Inner {

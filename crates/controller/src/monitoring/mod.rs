@@ -113,11 +113,14 @@ impl Controller {
     }
 
     async fn diagnostics(&self) -> Result<Diagnostics, Refusal> {
-        let count = |snapshot: &Snapshot, phase| {
-            snapshot.records().filter(|job| job.accounted_phase() == phase).map(|job| u64::from(job.count())).sum()
+        let count = |snapshot: &Snapshot| {
+            [Phase::Pending, Phase::Running].map(|phase| {
+                snapshot.records().filter(|job| job.accounted_phase() == phase).map(|job| u64::from(job.count())).sum()
+            })
         };
-        let counted = self.survey(move |snapshot| [Phase::Pending, Phase::Running].map(|phase| count(snapshot, phase)));
-        let [jobs_pending, jobs_running] = counted.await?;
+        // This is how a full pool is looked into, so it must not wait for one.
+        let [jobs_pending, jobs_running] =
+            if pool::statistics().is_full() { count(&self.snapshot()) } else { self.survey(count).await? };
         Ok(Diagnostics { jobs_pending, jobs_running, ..self.monitor.diagnostics() })
     }
 
