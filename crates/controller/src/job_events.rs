@@ -11,9 +11,9 @@ use tokio::sync::broadcast;
 use crate::controller::Controller;
 use crate::following::unless_gone;
 
-/// A reader that falls this many commits behind is told so, and dropped.
-const COMMITS_LIMIT: usize = 4096;
-const JOBS_IN_A_REPLY: usize = 256;
+/// A reader that falls this many batches behind is told so, and dropped.
+const BATCHES_LIMIT: usize = 1024;
+const JOBS_IN_A_BATCH: usize = 256;
 
 type Batch = Arc<[Shared<Job>]>;
 
@@ -23,7 +23,7 @@ pub(crate) struct JobFeed(Option<broadcast::Sender<Batch>>);
 
 impl JobFeed {
     fn subscribe(&mut self) -> broadcast::Receiver<Batch> {
-        self.0.get_or_insert_with(|| broadcast::Sender::new(COMMITS_LIMIT)).subscribe()
+        self.0.get_or_insert_with(|| broadcast::Sender::new(BATCHES_LIMIT)).subscribe()
     }
 
     /// The end of a requeued attempt comes before the record of the next.
@@ -31,10 +31,8 @@ impl JobFeed {
         self.0.take_if(|ring| ring.receiver_count() == 0);
         let Some(ring) = &self.0 else { return };
         let live = changes.live.iter().filter_map(|job| snapshot.job(job.id));
-        let batch: Batch = changes.finished.iter().cloned().chain(live).collect();
-        if !batch.is_empty() {
-            let _ = ring.send(batch);
-        }
+        let changed: Vec<_> = changes.finished.iter().cloned().chain(live).collect();
+        changed.chunks(JOBS_IN_A_BATCH).for_each(|batch| drop(ring.send(batch.into())));
     }
 }
 
@@ -50,11 +48,9 @@ impl Controller {
             // PrivateData may have been set since the stream began, or the caller's level taken away.
             caller.rights = self.rights_of(&caller, caller.is_operator()).await?;
             let is_shown = |job: &&Shared<Job>| authorize(&caller, Operation::See(Private::Job(job))).is_ok();
-            for part in batch.chunks(JOBS_IN_A_REPLY) {
-                let shown: Vec<_> = part.iter().filter(is_shown).cloned().collect();
-                if !shown.is_empty() {
-                    send(stream, Reply::ChangedJobs(shown)).await?;
-                }
+            let shown: Vec<_> = batch.iter().filter(is_shown).cloned().collect();
+            if !shown.is_empty() {
+                send(stream, Reply::ChangedJobs(shown)).await?;
             }
         }
         Ok(Reply::Done)

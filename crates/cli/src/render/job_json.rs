@@ -15,6 +15,15 @@ use crate::failure::Failure;
 /// What Slurm reports when no threads are set aside for the system.
 const NO_THREAD_SPEC: u32 = 32766;
 
+/// The events whose names in JSON are not those of `--mail-type`, which come first.
+pub const MAIL_EVENTS: [(&str, &str); 5] = [
+    ("INVALID_DEPEND", "INVALID_DEPENDENCY"),
+    ("TIME_LIMIT", "TIME=100%"),
+    ("TIME_LIMIT_90", "TIME=90%"),
+    ("TIME_LIMIT_80", "TIME=80%"),
+    ("TIME_LIMIT_50", "TIME=50%"),
+];
+
 /// What it takes to draw a job's cores, which its record does not hold.
 #[derive(Default)]
 pub struct Machines {
@@ -132,7 +141,7 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         ("last_sched_evaluation", moment(Some(view.evaluated_at()))),
         ("licenses", text(view.licenses())),
         ("licenses_allocated", text(view.allocated_licenses())),
-        ("mail_type", mail_types.iter().flat_map(|types| types.split(',')).collect()),
+        ("mail_type", mail_types.iter().flat_map(|types| types.split(',')).map(mail_event).collect()),
         ("mail_user", json!(view.mail_user())),
         ("max_cpus", number(0)),
         ("max_nodes", number(view.max_nodes().unwrap_or(if job.is_pending() { totals.nodes } else { 0 }))),
@@ -210,6 +219,10 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         ("wckey", note("wckey")),
         ("current_working_directory", json!(spec.work_dir.to_string())),
     ])
+}
+
+fn mail_event(name: &str) -> &str {
+    MAIL_EVENTS.iter().find(|(typed, _)| *typed == name).map_or(name, |(_, in_json)| in_json)
 }
 
 pub fn step_id(job: &Job, step: Option<&Step>) -> Value {

@@ -21,6 +21,7 @@ pub use daemons::Standing;
 pub use job_keys::change as job_change;
 pub use nodes::change as node_change;
 pub use options::table;
+pub use reservations::{changes as reservation_changes, of_new as new_reservation};
 pub use show::node_views;
 use slalom_wire::Request;
 

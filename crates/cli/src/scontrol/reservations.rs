@@ -21,11 +21,12 @@ type Settings = Result<Vec<ReservationSetting>, SyntaxError>;
 
 enum Reader {
     Plain(fn(&str) -> Result<ReservationSetting, SyntaxError>),
+    Several(fn(&str) -> Settings),
     /// It takes `+=` and `-=` too.
     Relative(fn(ListChange, &str) -> Settings),
     Refused(&'static str),
 }
-use Reader::{Plain, Refused, Relative};
+use Reader::{Plain, Refused, Relative, Several};
 
 /// Each with how many letters of it are enough.
 const KEYS: &[(&str, usize, Reader)] = &[
@@ -58,7 +59,7 @@ const KEYS: &[(&str, usize, Reader)] = &[
     ("BurstBuffer", 1, Refused("Slalom has no burst buffers")),
     ("Comment", 3, Refused("a reservation has only its name")),
     ("MaxStartDelay", 1, Refused("no job may run into a reservation")),
-    ("TRES", 1, Refused("write NodeCnt, CoreCnt or Licenses")),
+    ("TRES", 1, Several(resources)),
     ("TRESPerNode", 5, Refused("write NodeCnt and CoreCnt")),
     ("Watts", 1, Refused("Slalom does not budget power")),
 ];
@@ -93,6 +94,33 @@ fn node_count(text: &str) -> Result<u32, SyntaxError> {
 fn core_counts(text: &str) -> Result<ReservationSetting, SyntaxError> {
     let each = |item: &String| number::<std::num::NonZero<u32>>(item).map(u32::from);
     list(text).iter().map(each).collect::<Result<_, _>>().map(CoreCounts)
+}
+
+/// `cpu=2,2,1,node=3,license/solver=2` spells CoreCnt, NodeCnt and Licenses another way.
+fn resources(text: &str) -> Settings {
+    let wrong = || SyntaxError::not(text, "a list of cpu=COUNT, node=COUNT and license/NAME=COUNT");
+    let mut items: Vec<(&str, String)> = Vec::new();
+    for item in text.split(',') {
+        match item.split_once('=') {
+            Some((name, count)) => items.push((name, count.to_owned())),
+            None => items.last_mut().ok_or_else(wrong)?.1.extend([",", item]),
+        }
+    }
+    let (mut settings, mut licenses) = (Vec::new(), Vec::new());
+    for (name, count) in items {
+        match name.split_once('/') {
+            Some((kind, name)) if kind.eq_ignore_ascii_case("license") => {
+                licenses.push(format!("{name}:{}", number::<u32>(&count)?));
+            }
+            None if name.eq_ignore_ascii_case("cpu") => settings.push(core_counts(&count)?),
+            None if name.eq_ignore_ascii_case("node") => settings.push(NodeCount(node_count(&count)?)),
+            _ => return Err(wrong()),
+        }
+    }
+    if !licenses.is_empty() {
+        settings.push(Licenses(LicenseCount::parse_list(&licenses.join(","))?));
+    }
+    Ok(settings)
 }
 
 /// `Users=+ann,-bob` is short for `Users+=ann Users-=bob`.
@@ -160,7 +188,8 @@ fn settings(assignments: &[Assignment], outcome: &str) -> Result<Vec<Reservation
         };
         let read = match reader {
             Plain(read) if change == ListChange::Set => read(assignment.value).map(|one| vec![one]),
-            Plain(_) => Err(SyntaxError::new(format!("{name} takes = but not += or -="))),
+            Several(read) if change == ListChange::Set => read(assignment.value),
+            Plain(_) | Several(_) => Err(SyntaxError::new(format!("{name} takes = but not += or -="))),
             Relative(read) => read(change, assignment.value),
             Refused(why) => return Err(Failure::error(format_args!("{name} is not supported.  {outcome}")).hint(why)),
         };
@@ -172,11 +201,10 @@ fn settings(assignments: &[Assignment], outcome: &str) -> Result<Vec<Reservation
     Ok(all)
 }
 
-pub fn create(name: &str, assignments: &[Assignment]) -> Result<u8, Failure> {
+/// With all that a reservation needs.
+pub fn of_new(assignments: &[Assignment]) -> Result<Vec<ReservationSetting>, Failure> {
     const OUTCOME: &str = "No reservation created.";
-    // In `create reservation ReservationName=NAME`, the first word only says what to create.
-    let (namings, rest): (Vec<Assignment>, Vec<_>) = assignments.iter().partition(|word| word.is("ReservationName", 3));
-    let (name, settings) = (namings.last().map_or(name, |naming| naming.value).to_owned(), settings(&rest, OUTCOME)?);
+    let settings = settings(assignments, OUTCOME)?;
     let needs: [(&str, fn(&ReservationSetting) -> bool); 4] = [
         ("A start time must be given", |one| matches!(one, Start(_))),
         ("An end time or duration must be given", |one| matches!(one, End(_) | Length(..))),
@@ -190,6 +218,17 @@ pub fn create(name: &str, assignments: &[Assignment]) -> Result<u8, Failure> {
     if let Some((line, _)) = needs.iter().find(|(_, is_meant)| !settings.iter().any(is_meant)) {
         return Err(Failure::error(format_args!("{line}.  {OUTCOME}")));
     }
+    Ok(settings)
+}
+
+pub fn changes(assignments: &[Assignment]) -> Result<Vec<ReservationSetting>, Failure> {
+    settings(assignments, "No reservation update.")
+}
+
+pub fn create(name: &str, assignments: &[Assignment]) -> Result<u8, Failure> {
+    // In `create reservation ReservationName=NAME`, the first word only says what to create.
+    let (namings, rest): (Vec<Assignment>, Vec<_>) = assignments.iter().partition(|word| word.is("ReservationName", 3));
+    let (name, settings) = (namings.last().map_or(name, |naming| naming.value).to_owned(), of_new(&rest)?);
     let reply = connect::client()?.call(Request::SetReservation { name, settings, create: true });
     let reply = reply.map_err(|refusal| {
         Failure::prefacing(&refusal).then(format_args!("Error creating the reservation: {refusal}"))
@@ -201,7 +240,7 @@ pub fn create(name: &str, assignments: &[Assignment]) -> Result<u8, Failure> {
 }
 
 pub fn update(name: &str, assignments: &[Assignment]) -> Result<u8, Failure> {
-    let settings = settings(assignments, "No reservation update.")?;
+    let settings = changes(assignments)?;
     let reply = connect::client()?.call(Request::SetReservation { name: name.to_owned(), settings, create: false });
     reply.map_err(|refusal| {
         let failure = Failure::prefacing(&refusal).then(format_args!("Error updating the reservation: {refusal}"));

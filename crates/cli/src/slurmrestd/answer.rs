@@ -11,6 +11,7 @@ use serde_json::{Map, Value, json};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
+use super::versions::Respelling;
 use crate::render::json;
 
 const PIECE_BYTES: usize = 64 << 10;
@@ -37,6 +38,19 @@ impl Answer {
     /// `items` gives each to the sink.
     pub fn listing(key: &'static str, items: impl FnOnce(Sink) -> io::Result<()> + Send + 'static) -> Self {
         Self { list: Some((key, Box::new(items))), ..Self::default() }
+    }
+
+    pub fn respelled(mut self, respelling: Option<Respelling>) -> Self {
+        let Some((respell, (key, items))) = respelling.and_then(|respell| Some((respell, self.list.take()?))) else {
+            return self;
+        };
+        let respelled = move |sink: Sink| {
+            items(&mut |mut item| {
+                respell(&mut item);
+                sink(item)
+            })
+        };
+        Self { list: Some((key, Box::new(respelled))), ..self }
     }
 
     pub fn with(mut self, key: &str, value: impl Into<Value>) -> Self {

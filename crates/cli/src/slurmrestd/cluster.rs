@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use slalom_model::{Fault, hostlist};
 use slalom_wire::{Reply, Request, unexpected_reply};
 
@@ -25,6 +25,27 @@ pub const NODE_BODY: &[Field] = &[
     field("hostname", Kind::Any).key("NodeHostname").help("Refused."),
     field("gres", Kind::Any).key("Gres").help("Refused."),
     field("resume_after", Kind::Any).key("ResumeAfter").help("Refused."),
+];
+
+pub const RESERVATION_BODY: &[Field] = &[
+    field("name", Kind::Text).help("One is made up for a new reservation that has none."),
+    field("start_time", Kind::Moment).key("StartTime"),
+    field("end_time", Kind::Moment).key("EndTime"),
+    field("duration", Kind::Number).key("Duration"),
+    field("node_list", Kind::Words).key("Nodes"),
+    field("node_count", Kind::Number).key("NodeCnt"),
+    field("core_count", Kind::Number).key("CoreCnt"),
+    field("partition", Kind::Text).key("PartitionName"),
+    field("features", Kind::Text).key("Features"),
+    field("licenses", Kind::Words).key("Licenses"),
+    field("users", Kind::Words).key("Users"),
+    field("groups", Kind::Words).key("Groups"),
+    field("accounts", Kind::Words).key("Accounts"),
+    field("flags", Kind::Words).key("Flags"),
+    field("burst_buffer", Kind::Any).key("BurstBuffer").help("Refused."),
+    field("comment", Kind::Any).key("Comment").help("Refused."),
+    field("max_start_delay", Kind::Any).key("MaxStartDelay").help("Refused."),
+    field("tres", Kind::Any).key("TRES").help("Refused."),
 ];
 
 pub fn ping(call: Call) -> Result<Answer, Problem> {
@@ -103,12 +124,27 @@ pub fn reservations(call: Call) -> Result<Answer, Problem> {
     Ok(answer.as_of_now())
 }
 
+pub fn set_reservation(call: Call) -> Result<Answer, Problem> {
+    let name = call.body["name"].as_str().unwrap_or_default().to_owned();
+    let create = !call.client.cluster()?.reservations.iter().any(|reservation| reservation.name == name);
+    let read = if create { scontrol::new_reservation } else { scontrol::reservation_changes };
+    let settings = field::with_assignments(RESERVATION_BODY, &call.body, read)?;
+    match call.client.call(Request::SetReservation { name: name.clone(), settings, create })? {
+        Reply::Created(name) => Ok(reserved(name)),
+        _ => Ok(reserved(name)),
+    }
+}
+
+pub fn reserved(name: String) -> Answer {
+    Answer::default().with("reservations", json!([{"name": name}]))
+}
+
 pub fn delete_reservation(call: Call) -> Result<Answer, Problem> {
     done(call.client.call(Request::DeleteReservation(call.subject.unwrap_or_default())), Fault::INVALID_RESERVATION)
 }
 
 /// `missing` is the fault for a name in the path that names nothing.
-fn done(reply: Result<slalom_wire::Reply, slalom_model::Refusal>, missing: Fault) -> Result<Answer, Problem> {
+fn done(reply: Result<Reply, slalom_model::Refusal>, missing: Fault) -> Result<Answer, Problem> {
     match reply {
         Ok(_) => Ok(Answer::default()),
         Err(refusal) if refusal.fault == missing => Err(Problem::missing(missing, super::problem::cause(&refusal))),

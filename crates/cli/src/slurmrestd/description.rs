@@ -8,6 +8,7 @@ use super::field::Kind::{Any, Flag, Moment, Number, Object, Text, Variables, Wor
 use super::field::{self, Field, field, given, is_blank, words};
 use super::problem::Problem;
 use crate::options::Given;
+use crate::render::job_json::MAIL_EVENTS;
 use crate::scontrol::{self, Assignment};
 
 /// The help of a field that has no meaning here, and is refused if it is set.
@@ -177,8 +178,7 @@ fn spelled(field: &Field, job: &Value) -> Result<Option<String>, Problem> {
             return Err(Problem::unusable(field.name, "the working folder's path must begin with /"));
         }
         ("mail_type", Some(text)) => {
-            let text = text.replace("TIME=100%", "TIME_LIMIT").replace("TIME=", "TIME_LIMIT_").replace('%', "");
-            text.replace("INVALID_DEPENDENCY", "INVALID_DEPEND")
+            MAIL_EVENTS.iter().fold(text, |text, (typed, in_json)| text.replace(in_json, typed))
         }
         (_, Some(text)) => text,
     };

@@ -86,7 +86,8 @@ pub fn given(long: &'static str, text: &str) -> Given {
 
 /// Those of the fields that are set and have a key, for scontrol's readers.
 pub fn with_assignments<T>(fields: &[Field], object: &Value, read: impl FnOnce(&[Assignment]) -> T) -> T {
-    let pairs: Vec<_> = fields.iter().filter_map(|field| field.key.zip(field.text(object))).collect();
+    let is_meant = |field: &&Field| !(matches!(field.kind, Kind::Any) && is_blank(&object[field.name]));
+    let pairs: Vec<_> = fields.iter().filter(is_meant).filter_map(|field| field.key.zip(field.text(object))).collect();
     read(&Vec::from_iter(pairs.iter().map(|(key, value)| Assignment { key, value })))
 }
 

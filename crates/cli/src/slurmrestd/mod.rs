@@ -14,6 +14,7 @@ mod problem;
 mod router;
 mod routes;
 mod submit;
+mod versions;
 
 use std::ffi::{CString, OsString};
 use std::path::PathBuf;

@@ -10,6 +10,7 @@ use super::field::{Field, Kind};
 use super::problem::Problem;
 use super::router::{TOKEN_HEADER, USER_HEADER};
 use super::routes::{ROUTES, Route};
+use super::versions::{self, Respelling};
 use super::{jobs, submit};
 use crate::render::job::JobView;
 use crate::render::job_json;
@@ -46,6 +47,7 @@ pub enum Shape {
     Nodes,
     Partitions,
     Reservations,
+    Reserved,
     History,
     Events,
 }
@@ -79,6 +81,7 @@ impl Shape {
             Self::Reservations => {
                 list("reservations", reservation::all(&cluster).iter().map(|one| one.json()).collect()).as_of_now()
             }
+            Self::Reserved => super::cluster::reserved(String::new()),
             Self::History => {
                 let view = sacct::view(&Default::default(), &HistoryFilter::default(), samples::scene());
                 list("jobs", jobs.iter().map(|job| sacct::describe(&view, &Named::new(&[]), job, &[])).collect())
@@ -86,8 +89,11 @@ impl Shape {
         }
     }
 
-    fn schema(self) -> Value {
+    fn schema(self, respelling: Option<Respelling>) -> Value {
         let mut whole = self.specimen().warn([String::new()]).fields(answer::meta("", ""));
+        if let (Some(respell), Some(Value::Array(items))) = (respelling, whole.values_mut().next()) {
+            items.iter_mut().for_each(respell);
+        }
         whole.insert("errors".into(), json!([Problem::unusable("", "").entry()]));
         schema_of(&[&whole.into()])
     }
@@ -138,7 +144,11 @@ fn operation(route: &Route, version: &str, path: &str, schemas: &mut Map<String,
         subject.map(|name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}));
     let answer = match route.shape {
         Shape::Events => json!({"text/event-stream": {"schema": {"type": "string"}}}),
-        shape => content(schemas, &format!("{shape:?}Reply"), || shape.schema()),
+        shape => {
+            let respelling = versions::respelling(version, shape);
+            let age = if respelling.is_some() { "Earlier" } else { "" };
+            content(schemas, &format!("{age}{shape:?}Reply"), || shape.schema(respelling))
+        }
     };
     let failures =
         FAILURES.iter().map(|(status, _)| (*status, json!({"$ref": format!("#/components/responses/{status}")})));
@@ -168,7 +178,7 @@ pub fn document() -> Value {
             paths[&path][route.method.as_str().to_lowercase()] = operation(route, version, &path, &mut schemas);
         }
     }
-    let failure = content(&mut schemas, "NothingReply", || Shape::Nothing.schema());
+    let failure = content(&mut schemas, "NothingReply", || Shape::Nothing.schema(None));
     let responses = FAILURES.iter().map(|(status, text)| (*status, json!({"description": text, "content": failure})));
     let header = |name| json!({"type": "apiKey", "in": "header", "name": name});
     let bearer = json!({"type": "http", "scheme": "bearer", "bearerFormat": "JWT"});

@@ -17,7 +17,7 @@ use super::answer::{self, HEADERS};
 use super::field::{self, Kind};
 use super::problem::Problem;
 use super::routes::{ROUTES, Route, Serve};
-use super::{events, openapi};
+use super::{events, openapi, versions};
 
 pub const TOKEN_HEADER: &str = "X-SLURM-USER-TOKEN";
 pub const USER_HEADER: &str = "X-SLURM-USER-NAME";
@@ -120,7 +120,7 @@ async fn dispatch(route: &'static Route, version: &str, client: Client, request:
         let body = if route.body.is_empty() { Value::Null } else { read_body(route, &bytes, &mut warnings)? };
         Ok(serve(Call { client, subject, query, body })?.warn(warnings.into_iter().flatten()))
     });
-    Ok(answer.await?.respond(meta).await)
+    Ok(answer.await?.respelled(versions::respelling(version, route.shape)).respond(meta).await)
 }
 
 fn read_body(route: &Route, bytes: &[u8], warnings: &mut Option<Vec<String>>) -> Result<Value, Problem> {

@@ -7,10 +7,8 @@ use super::field::{Field, Kind, field};
 use super::openapi::Shape;
 use super::problem::Problem;
 use super::router::Call;
+use super::versions::VERSIONS;
 use super::{cluster, description, history, jobs, submit};
-
-/// All have the shapes of the last, which only adds to those before.
-pub const VERSIONS: [&str; 4] = ["v0.0.42", "v0.0.43", "v0.0.44", "v0.0.45"];
 
 type Handler = fn(Call) -> Result<Answer, Problem>;
 
@@ -99,6 +97,8 @@ routes! {
         LISTING, &[], Reservations, Json(cluster::reservations);
     GET "/slurm/{version}/reservation/{reservation_name}" "get_reservation" "Show a reservation",
         LISTING, &[], Reservations, Json(cluster::reservations);
+    POST "/slurm/{version}/reservation" "post_reservation" "Make a reservation, or change the one of that name",
+        &[], cluster::RESERVATION_BODY, Reserved, Json(cluster::set_reservation);
     DELETE "/slurm/{version}/reservation/{reservation_name}" "delete_reservation" "Remove a reservation",
         &[], &[], Nothing, Json(cluster::delete_reservation);
     GET "/slurmdb/{version}/ping/" "get_ping" "Say whether history can be asked for: the controller keeps it",

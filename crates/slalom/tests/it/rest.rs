@@ -7,7 +7,6 @@ use crate::harness::Cluster;
 const SLURM: &str = "/slurm/v0.0.45";
 const CURL: &str = "curl -sS --unix-socket rest.sock";
 
-/// The controller and two agents come before it.
 fn serving(settings: &str) -> Cluster {
     let mut cluster = Cluster::with_settings(settings);
     cluster.start_daemon("slurmrestd unix:rest.sock");
@@ -120,7 +119,11 @@ fn a_job_runs_as_described_and_is_shown_as_the_commands_show_it() {
     for version in ["v0.0.42", "v0.0.43", "v0.0.44", "v0.0.45"] {
         let shown = user.get(&format!("/slurm/{version}/job/{id}"));
         assert_eq!(shown["meta"]["plugin"]["data_parser"], format!("data_parser/{version}"));
-        assert_eq!(shown["jobs"], queued["jobs"]);
+        let mut expected = queued["jobs"].clone();
+        if version != "v0.0.45" {
+            expected[0]["job_resources"]["select_type"] = json!(["CORE", "MEMORY"]);
+        }
+        assert_eq!((&shown["jobs"], &shown["jobs"][0]["mail_type"]), (&expected, &json!(["TIME=90%"])));
         assert_eq!(user.get(&format!("/slurmdb/{version}/job/{id}"))["jobs"], past["jobs"]);
     }
     assert_eq!(user.get("jobs")["jobs"], queued["jobs"]);
@@ -173,7 +176,12 @@ fn nodes_partitions_reservations_and_the_controller_are_shown() {
     let mut cluster = serving("");
     let own = token(&cluster, "");
     let user = User::bearing(&cluster, &own);
-    cluster.output("scontrol create reservation=r StartTime=now+1day Duration=10 Nodes=n2 Users=nobody");
+    user.is_refused("POST", "reservation", r#"{"name": "r"}"#, 422, "A start time must be given");
+    let new =
+        json!({"name": "r", "start_time": 4_102_444_800_u64, "duration": 10, "node_list": "n2", "users": ["nobody"]});
+    user.ask("POST", "reservation", new);
+    user.ask("POST", "reservation", json!({"name": "r", "duration": 20}));
+    assert!(cluster.output("scontrol show reservation r").contains("EndTime=2100-01-01T00:20:00"));
     for (kind, name) in [("node", "n2"), ("partition", "main"), ("reservation", "r")] {
         let list = format!("{kind}s");
         let printed: Value = serde_json::from_str(&cluster.output(&format!("scontrol --json show {kind}"))).unwrap();
@@ -227,14 +235,11 @@ fn a_bad_request_is_told_its_cause() {
 
 #[test]
 fn a_submission_goes_through_the_sites_hook() {
-    let mut cluster = serving("");
+    let cluster = serving("");
     let hook = "function slurm_job_submit(job) slurm.log_user('seen') job.comment = 'hooked' return 0 end\n\
                 function slurm_job_modify() return 0 end";
     cluster.write("../job_submit.lua", hook);
     cluster.output("echo JobSubmitPlugins=lua >> $SLURM_CONF && scontrol reconfigure");
-    cluster.kill_daemon(3);
-    cluster.start_daemon("slurmrestd unix:rest.sock");
-    cluster.await_success(&format!("{CURL} -f http://rest/openapi.json"));
     let reply = User::with_token(&cluster, "").ask("POST", "job/submit", job(&cluster, json!({"hold": true})));
     assert_eq!((&reply["job_submit_user_msg"], cluster.field("1", "Comment")), (&json!("seen"), "hooked".into()));
 }
@@ -271,16 +276,22 @@ fn a_token_gives_only_its_users_rights() {
 #[test]
 fn a_sites_own_key_signs_tokens_that_are_accepted() {
     let cluster = serving("AuthAltTypes=auth/jwt\nAuthAltParameters=jwt_key={root}/key,userclaimfield=sub");
-    let made = cluster.output(
-        r#"printf secret > ../key; encode() { basenc --base64url -w0 | tr -d =; }
-        message=$(printf '{"alg":"HS256"}' | encode).$(printf '{"exp":4102444800,"sub":"nobody"}' | encode)
-        echo $message.$(printf $message | openssl dgst -binary -sha256 -hmac secret | encode)"#,
-    );
-    let user = User::bearing(&cluster, &made);
+    let signed = |claims: Value| {
+        cluster.write("claims", &claims.to_string());
+        let token = cluster.output(
+            r#"printf secret > ../key; encode() { basenc --base64url -w0 | tr -d =; }
+            message=$(printf '{"alg":"HS256"}' | encode).$(encode < claims)
+            echo $message.$(printf $message | openssl dgst -binary -sha256 -hmac secret | encode)"#,
+        );
+        User::bearing(&cluster, &token)
+    };
+    let user = signed(json!({"exp": 4e9, "sub": "nobody"}));
+    let root_of_a_node = signed(json!({"exp": 4e9, "sun": "root", "slalom_unprivileged": true}));
     cluster.output("chmod 644 ../key");
     user.is_refused("GET", "jobs", "", 401, "make its mode 0600");
     cluster.output("chmod 600 ../key");
     assert!(cluster.field(&user.submit(json!({"hold": true})), "UserId").starts_with("nobody("));
+    root_of_a_node.is_refused("DELETE", "job/1", "", 403, "belongs to nobody");
     cluster.output("printf replaced > ../key");
     user.is_refused("GET", "jobs", "", 401, "not signed with this cluster's key");
 }
@@ -323,4 +334,19 @@ fn events_tell_each_state_of_the_jobs_that_the_reader_may_see() {
     cluster.kill_daemon(0);
     cluster.await_success("grep -qx 'event: end' all");
     cluster.start_daemon("slurmctld -D");
+}
+
+#[test]
+fn a_reader_that_stops_is_dropped_and_told_so() {
+    let cluster = serving("");
+    let user = User::with_token(&cluster, "");
+    let id = user.submit(json!({"hold": true}));
+    user.follow_events("events");
+    // Stopped, the server takes nothing. Long comments soon fill its socket, and the rest then fills the ring.
+    let server = cluster.daemon_pid(3);
+    let changes =
+        "printf 'update job=%s comment=%09000d\\n' $(seq -f \"$id %g\" 100); seq -f \"update job=$id comment=%g\" 1100";
+    cluster.output(&format!("id={id}; kill -STOP {server}; ({changes}) | scontrol; kill -CONT {server}"));
+    cluster.await_success("grep -qx 'event: overflow' events");
+    assert_eq!(user.get(&format!("job/{id}"))["jobs"][0]["comment"], "1100");
 }
