@@ -79,6 +79,15 @@ test("another user's token can neither cancel a job nor read its output", async 
   run("scancel", job);
 });
 
+test("root's dashboard opens no other user's file", { skip: process.getuid?.() !== 0 && "it needs root" }, async () => {
+  const job = submit("--uid=nobody", "--hold", "--wrap=true");
+  const headers = { Authorization: `Bearer ${link.split("token=")[1]}` };
+  const answer = await fetch(`${origin}/slalom/dashboard/job/${job}/file/stdout`, { headers });
+  assert.equal(answer.status, 403);
+  assert.match(await answer.text(), /runs as root/);
+  run("scancel", job);
+});
+
 test("without a valid token there is no data", async () => {
   await open(`${origin}/#token=wrong`, "Offline");
   await page.getByRole("alert").getByText("This link is not valid").waitFor();

@@ -23,7 +23,7 @@ const inTurn = (one, other) =>
   one.stage - other.stage ||
   (one.stage === RUNNING ? (other.start ?? 0) - (one.start ?? 0) : 0) ||
   (one.stage === WAITING ? other.priority - one.priority : 0) ||
-  (one.stage === ENDED ? (other.end ?? 0) - (one.end ?? 0) : 0);
+  (one.stage === ENDED ? (other.end ?? 0) - (one.end ?? 0) || other.id - one.id : 0);
 
 /** @param {Job} job @param {number} now */
 function timeOf(job, now) {
