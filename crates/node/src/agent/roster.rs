@@ -28,7 +28,7 @@ pub struct Roster<Handle>(BTreeMap<StepKey, Known<Handle>>);
 pub enum Duty<'a, Handle> {
     Start,
     PassOn(&'a Handle),
-    Report(StepEnd),
+    Report(Box<StepEnd>),
     DeleteRecord,
 }
 
@@ -79,11 +79,11 @@ impl<Handle> Roster<Handle> {
             (Order::Launch(_), None) => Duty::Start,
             (Order::Launch(_), Some(Known::Running(_))) => return None,
             (_, Some(Known::Running(handle))) => Duty::PassOn(handle),
-            (Order::Launch(_) | Order::End { .. }, Some(Known::Ended(end))) => Duty::Report((**end).clone()),
+            (Order::Launch(_) | Order::End { .. }, Some(Known::Ended(end))) => Duty::Report(end.clone()),
             // The controller keeps the resources until it hears of an end.
             (Order::End { .. }, None) => {
                 let exit = ExitStatus::signal(Signal::KILL.0 as u8);
-                Duty::Report(StepEnd { exit, at: now, usage: Usage::default(), trouble: None })
+                Duty::Report(Box::new(StepEnd { exit, at: now, usage: Usage::default(), trouble: None }))
             }
             _ => return None,
         };

@@ -88,7 +88,7 @@ impl Steps {
     /// This and the next two give the answer to the controller, if there is one at once.
     pub fn launch(&mut self, launch: Box<Launch>) -> Option<FromAgent> {
         match self.known.consider(&Order::Launch(launch.step.key), crate::now())? {
-            (step, Duty::Report(end)) => Some(FromAgent::StepEnded { step, end }),
+            (step, Duty::Report(end)) => Some(FromAgent::StepEnded { step, end: *end }),
             (_, Duty::PassOn(_) | Duty::DeleteRecord) => None,
             (step, Duty::Start) => {
                 // A spare has the groups of its last job, which a hook must not inherit.
@@ -103,7 +103,7 @@ impl Steps {
 
     pub fn order(&mut self, order: Order) -> Option<FromAgent> {
         match self.known.consider(&order, crate::now())? {
-            (step, Duty::Report(end)) => return Some(FromAgent::StepEnded { step, end }),
+            (step, Duty::Report(end)) => return Some(FromAgent::StepEnded { step, end: *end }),
             (_, Duty::PassOn(watch)) => drop(watch.send(ToSupervisor::Order(order))),
             (step, Duty::DeleteRecord) => self.means.spool.forget(step),
             (_, Duty::Start) => {}

@@ -186,7 +186,7 @@ impl World {
                 handle.set(true);
                 self.terminate(node, step);
             }
-            (Some((step, Duty::Report(end))), ..) => self.say(node, FromAgent::StepEnded { step, end }),
+            (Some((step, Duty::Report(end))), ..) => self.say(node, FromAgent::StepEnded { step, end: *end }),
             (Some((step, Duty::DeleteRecord)), ..) => drop(self.nodes[node].spool.remove(&step)),
             _ => {}
         }
