@@ -132,6 +132,10 @@ impl Config {
             cluster_name: LOCAL.to_owned(),
             controllers: vec![ControllerHost { name: host.to_owned(), address: host.to_owned() }],
             state_dir: state_dir.to_owned(),
+            policy: Policy {
+                hooks: crate::Hooks { enables_crontabs: true, ..Default::default() },
+                ..Policy::default()
+            },
             ..Self::unset(Site::Personal(state_dir.to_owned()))
         }
     }
@@ -147,13 +151,12 @@ impl Config {
         config.agent.files.log_file = Some(state_dir.join("agent.log"));
         config.policy = Policy {
             lenient: true,
-            hooks: crate::Hooks { enables_crontabs: true, ..crate::Hooks::default() },
             max_array_size: TaskSet::MAX_INDEX + 1,
             max_job_count: 10_000_000,
             node_timeout_seconds: 0,
             return_to_service: 2,
             allocation_unit: AllocationUnit::Cpu,
-            ..Policy::default()
+            ..config.policy
         };
         let launching = &mut config.policy.launching;
         launching.max_tasks_per_node = launching.max_tasks_per_node.max(hardware.cpus);

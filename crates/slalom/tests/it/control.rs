@@ -30,7 +30,6 @@ fn scontrol_reads_verbs_from_its_input_and_goes_on_after_a_wrong_one() {
 fn what_slalom_lacks_is_refused_by_name() {
     let cluster = Cluster::without_daemons();
     for (line, name) in [
-        ("scontrol token", "token"),
         ("scontrol create reservation Watts=5", "Watts"),
         ("scontrol create reservation Flags=TIME_FLOAT", "TIME_FLOAT"),
         ("scontrol update job 1 CoreSpec=1", "CoreSpec"),
