@@ -51,6 +51,7 @@ pub fn replay(trace: &Trace, setup: Setup, mut progress: impl FnMut(usize)) -> R
     let mut world = World::new(trace, setup);
     let mut waiting = trace.jobs.iter().enumerate().peekable();
     while let Some(now) = waiting.peek().map(|(_, job)| job.submitted).into_iter().chain(world.next_end()).min() {
+        let now = now.min(world.next_wake().unwrap_or(now));
         world.advance(now);
         while let Some((index, job)) = waiting.next_if(|(_, job)| job.submitted == now) {
             world.submit(index, job);
@@ -89,7 +90,11 @@ fn for_replay(mut setup: Setup) -> Setup {
         hooks: Default::default(),
         ..setup.policy
     };
-    setup.partitions.iter_mut().for_each(|partition| partition.over_time_limit = None);
+    for own in &mut setup.partitions {
+        // The trace's jobs were let in, and it does not say what groups, QOS, hosts or reservations let them.
+        (own.allow_groups, own.allow_accounts, own.deny_accounts, own.allow_qos, own.deny_qos) = Default::default();
+        (own.submit_hosts, own.root_only, own.needs_reservation, own.over_time_limit) = Default::default();
+    }
     Setup { retry_seconds: 0, ..setup }
 }
 
@@ -144,6 +149,12 @@ impl<'a> World<'a> {
 
     fn next_end(&self) -> Option<i64> {
         self.ends.peek().map(|Reverse((at, _))| *at)
+    }
+
+    /// When a grace time ends, say, or priorities are worked out anew. On a plain machine nothing of the kind happens.
+    fn next_wake(&self) -> Option<i64> {
+        let at = self.scheduler.next_wake().filter(|_| !self.is_plain)?;
+        Some(at.seconds().max(self.now + 1))
     }
 
     /// When the job's script will exit, if it is running. The limit in force may be a partition's.

@@ -83,12 +83,41 @@ fn sacct_output_gives_jobs_without_their_steps() {
 }
 
 #[test]
+fn sacct_output_may_lack_ids_have_bars_in_names_and_be_joined() {
+    let month = "JobName|User|Submit|Elapsed|NCPUS\na|b|ann|100|00:01:00|4\nbatch||100|00:01:00|4\n";
+    let trace = read(&month.repeat(2));
+    assert_eq!(trace.jobs.iter().map(|job| (&*job.user, job.cpus)).collect::<Vec<_>>(), [("ann", 4); 2]);
+}
+
+#[test]
+fn a_grace_time_ends_on_time_and_a_partition_takes_the_jobs_that_it_had() {
+    let mut setup = plain_machine(4);
+    setup.nodes[0].name = "n1".into();
+    setup.nodes[0].hardware.memory = slalom_model::Megabytes(1000);
+    setup.policy.preemption.basis = Some(slalom_config::PreemptBasis::PartitionTier);
+    setup.policy.preemption.mode = slalom_model::PreemptMode::Cancel;
+    let low = &mut setup.partitions[0];
+    (low.nodes, low.grace_seconds) = (vec!["n1".into()], 30);
+    let (name, allow_groups) = ("urgent".into(), vec!["staff".into()]);
+    let urgent = slalom_model::Partition { name, allow_groups, priority_tier: 9, is_default: false, ..low.clone() };
+    setup.partitions.push(urgent);
+    let trace = read("Partition|Submit|ElapsedRaw|NCPUS\nall|100|9000|4\nurgent|200|60|4\n");
+    let waits: Vec<_> =
+        replay(&trace, setup, |_| {}).served.iter().map(|job| (job.submitted, job.wait_seconds)).collect();
+    assert_eq!(waits, [(200, 30)]);
+}
+
+#[test]
 fn a_bad_line_is_named_by_its_number() {
     for (text, message) in [
         (swf(&[(0, 1, 1, 1)]) + "\n2 3 4\n", "line 4: a job has 18 fields, and this has 3"),
         (swf(&[(0, 1, 1, 1)]).replace("1.5", "x"), "line 2: \"x\" is not a number"),
         ("Submit|Elapsed|NCPUS\n0|soon|1\n".to_owned(), "line 2: \"soon\" is not a valid Elapsed"),
         ("JobID|State\n".to_owned(), "line 1: sacct's titles should be here, with Submit among them"),
+        (
+            "User  Submit\n".to_owned(),
+            "line 1: \"User\" is not a number; if this is from sacct, give that -P, and not -n",
+        ),
         ("1".repeat(100_000), "line 1: it is longer than 65536 bytes"),
     ] {
         assert_eq!(Trace::read(text.as_bytes()).unwrap_err().to_string(), message);

@@ -94,7 +94,11 @@ impl Trace {
                 (line, None) if line.contains('|') && !line.starts_with(';') => {
                     format = Some(Box::new(sacct::Columns::of(line).map_err(wrong)?));
                 }
-                (line, None) => format.insert(Box::<swf::Swf>::default()).read_line(line, &mut trace).map_err(wrong)?,
+                (line, None) => {
+                    let first = format.insert(Box::<swf::Swf>::default()).read_line(line, &mut trace);
+                    first
+                        .map_err(|cause| wrong(format!("{cause}; if this is from sacct, give that -P, and not -n")))?;
+                }
             }
         }
         format.iter_mut().for_each(|format| format.finish(&mut trace));

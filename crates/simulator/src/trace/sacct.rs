@@ -10,9 +10,15 @@ use super::{Format, SECONDS_LIMIT, Trace, TraceJob, peak_cpus};
 /// Each entry is the titles of which one is needed.
 const NEEDED: [&[&str]; 3] = [&["Submit"], &["ElapsedRaw", "Elapsed", "End"], CPUS];
 const CPUS: &[&str] = &["AllocCPUS", "NCPUS", "ReqCPUS"];
+/// Users' own words, in which sacct does not escape a `|`.
+const FREE_TEXT: [&str; 6] = ["JobName", "Constraints", "Comment", "AdminComment", "SubmitLine", "WorkDir"];
+/// A job always has these, and a step never.
+const OF_JOBS_ONLY: [&str; 5] = ["User", "UID", "Partition", "Timelimit", "TimelimitRaw"];
 
 pub(super) struct Columns {
     titles: Vec<String>,
+    /// The column of free text, if there is just one.
+    free_text: Option<usize>,
     runs: Vec<(i64, i64, u32)>,
 }
 
@@ -26,10 +32,13 @@ impl Columns {
         let titles: Vec<_> = header.split('|').map(|title| title.trim().to_owned()).collect();
         let has = |wanted: &&str| titles.iter().any(|title| title.eq_ignore_ascii_case(wanted));
         let lacks_start = !["ElapsedRaw", "Elapsed", "Start"].iter().any(has);
+        let is_free = |at: &usize| FREE_TEXT.iter().any(|free| titles[*at].eq_ignore_ascii_case(free));
+        let free: Vec<_> = (0..titles.len()).filter(is_free).collect();
+        let free_text = free.first().copied().filter(|_| free.len() == 1);
         match NEEDED.iter().find(|choices| !choices.iter().any(has)) {
             Some(choices) => Err(format!("sacct's titles should be here, with {} among them", choices.join(" or "))),
             None if lacks_start => Err("sacct's titles have End but not Start".to_owned()),
-            None => Ok(Self { titles, runs: Vec::new() }),
+            None => Ok(Self { titles, free_text, runs: Vec::new() }),
         }
     }
 }
@@ -44,6 +53,15 @@ impl Line<'_> {
                 .any(|word| field.eq_ignore_ascii_case(word));
             (!is_blank).then_some(field)
         })
+    }
+
+    fn is_step(&self) -> bool {
+        let is_of_jobs = |title: &String| OF_JOBS_ONLY.iter().any(|own| title.eq_ignore_ascii_case(own));
+        let mut of_jobs = self.titles.iter().zip(&self.fields).filter(|(title, _)| is_of_jobs(title)).peekable();
+        match self.text(&["JobID", "JobIDRaw"]) {
+            Some(id) => id.contains('.'),
+            None => of_jobs.peek().is_some() && of_jobs.all(|(_, field)| field.is_empty()),
+        }
     }
 
     fn value<T>(&self, wanted: &[&str], read: impl Fn(&str) -> Option<T>) -> Result<Option<T>, String> {
@@ -97,11 +115,15 @@ fn count(text: &str) -> Option<u32> {
 
 impl Format for Columns {
     fn read_line(&mut self, line: &str, trace: &mut Trace) -> Result<(), String> {
-        let line = Line { titles: &self.titles, fields: line.split('|').map(str::trim).collect() };
+        let mut line = Line { titles: &self.titles, fields: line.split('|').map(str::trim).collect() };
+        if let Some((at, extra)) = self.free_text.zip(line.fields.len().checked_sub(self.titles.len())) {
+            line.fields.drain(at..at + extra);
+        }
         if line.fields.len() != self.titles.len() {
             return Err(format!("there are {} titles, and this has {} fields", self.titles.len(), line.fields.len()));
         }
-        if line.text(&["JobID", "JobIDRaw"]).is_some_and(|id| id.contains('.')) {
+        // The titles come again where several outputs were joined.
+        if line.is_step() || line.fields == self.titles {
             return Ok(());
         }
         let submitted = line.time("Submit")?.ok_or("the job has no time of submission")?;
