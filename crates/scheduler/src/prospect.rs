@@ -56,10 +56,12 @@ impl Scheduler {
         }
     }
 
-    pub(crate) fn prospect(&self, applicant: Applicant) -> Prospect {
+    /// The applicant has those of the `open` partitions that its limits allow.
+    pub(crate) fn prospect(&self, applicant: Applicant, open: &[usize]) -> Prospect {
         Prospect {
             revision: self.inventory.revision(),
-            partitions: applicant.partitions.to_vec(),
+            partitions: open.to_vec(),
+            allowed: applicant.partitions.to_vec(),
             claim: self.claim_of_all(applicant),
             room: self.room_in_service(applicant),
         }

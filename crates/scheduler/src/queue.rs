@@ -7,7 +7,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Bound;
 
-use slalom_model::{IndexSet, Job, JobId, PendingReason, Shared, TaskSet};
+use slalom_config::Policy;
+use slalom_model::{IndexSet, Job, JobId, PendingReason, Shared, TaskSet, Timestamp};
 
 use crate::plan::Room;
 use crate::records::fingerprint;
@@ -24,7 +25,9 @@ impl Shape {
         }
         let spec = &job.spec;
         let standing = (job.owner.uid, &spec.account, &spec.qos, spec.nice, spec.priority);
-        let request = (&spec.partitions, &spec.reservation, &spec.resources, job.time_limit, spec.time_min);
+        // A job that names no time limit is given what its deadline and its budgets leave.
+        let time = (job.time_limit, spec.time_min, spec.time_limit.is_none().then_some(spec.deadline));
+        let request = (&spec.partitions, &spec.reservation, &spec.resources, time);
         Self(fingerprint((standing, request)))
     }
 }
@@ -32,16 +35,11 @@ impl Shape {
 /// A job's position among those of equal priority. The least goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Turn {
+    /// When it began to age, where age counts. That keeps a line in order of priority.
+    since: Option<Timestamp>,
     family: JobId,
     task: u32,
     pub id: JobId,
-}
-
-impl Turn {
-    pub fn of(job: &Job) -> Self {
-        let task = job.array_task().or_else(|| job.folded_tasks().and_then(TaskSet::first)).unwrap_or(0);
-        Self { family: job.family(), task, id: job.id }
-    }
 }
 
 /// A job's position in the whole queue. The least goes first.
@@ -59,6 +57,8 @@ pub(crate) struct Prospect {
     pub revision: u64,
     /// Those that would start it, best first.
     pub partitions: Vec<usize>,
+    /// Those of them where no limit holds it back. What follows is about these alone.
+    pub allowed: Vec<usize>,
     /// The nodes that it might run on.
     pub claim: IndexSet,
     /// Where it would run if they were all empty, or why it could not even then.
@@ -90,15 +90,33 @@ impl Line {
 #[derive(Default)]
 pub(crate) struct Queue {
     pub lines: BTreeMap<Shape, Line>,
+    /// The milliseconds in which a job gains a point of priority, if it gains any, and only while it is eligible.
+    point_of_age: Option<i64>,
 }
 
 impl Queue {
+    pub fn under(policy: &Policy) -> Self {
+        let settings = Some(&policy.priority).filter(|own| own.weighs() && !own.always_accrues);
+        let point_of_age =
+            settings.and_then(|own| (i64::from(own.max_age_seconds) * 1000).checked_div(own.weights.age.into()));
+        Self { point_of_age, ..Self::default() }
+    }
+
+    pub fn turn_of(&self, job: &Job) -> Turn {
+        let task = job.array_task().or_else(|| job.folded_tasks().and_then(TaskSet::first)).unwrap_or(0);
+        let since = self.point_of_age.map(|point| {
+            let is_late = |at: &Timestamp| job.spec.priority.is_none() && at.0 - job.submitted_at.0 >= point;
+            job.eligible_at.max(job.standing.ages_from).filter(is_late).unwrap_or(job.submitted_at)
+        });
+        Turn { since, family: job.family(), task, id: job.id }
+    }
+
     /// Whether it is now first in its line.
     pub fn insert(&mut self, shape: Shape, job: &Shared<Job>) -> bool {
-        let (members, rooms) = Default::default();
+        let (turn, (members, rooms)) = (self.turn_of(job), Default::default());
         let empty = Line { members, place: None, prospect: None, rooms, blocked: None };
         let line = self.lines.entry(shape).or_insert(empty);
-        line.members.insert(Turn::of(job), job.clone());
+        line.members.insert(turn, job.clone());
         let is_first = line.first().id == job.id;
         line.place = line.place.filter(|_| !is_first);
         is_first
@@ -106,9 +124,10 @@ impl Queue {
 
     /// Whether it was first in its line.
     pub fn remove(&mut self, shape: Shape, job: &Job) -> bool {
+        let turn = self.turn_of(job);
         let Some(line) = self.lines.get_mut(&shape) else { return false };
         let was_first = line.first().id == job.id;
-        line.members.remove(&Turn::of(job));
+        line.members.remove(&turn);
         line.rooms.retain(|(id, _), _| *id != job.id);
         line.place = line.place.filter(|_| !was_first);
         if line.members.is_empty() {

@@ -6,7 +6,7 @@ use slalom_config::Strategy;
 use slalom_model::Job;
 
 use crate::Scheduler;
-use crate::queue::{Place, Turn};
+use crate::queue::Place;
 
 impl Scheduler {
     /// The higher goes first. The queue keeps it for the first job of each shape until [`Self::rerank`].
@@ -30,6 +30,7 @@ impl Scheduler {
     pub(crate) fn place_of(&self, job: &Job) -> Place {
         let merit = if self.policy.strategy == Strategy::Adaptive { self.habits.merit(job, self.now) } else { 0 };
         let priority = Reverse(self.priority_of(job) + merit);
-        Place { tier: Reverse((job.spec.reservation.is_some(), self.tier_of(job))), priority, turn: Turn::of(job) }
+        let tier = Reverse((job.spec.reservation.is_some(), self.tier_of(job)));
+        Place { tier, priority, turn: self.index.queue.turn_of(job) }
     }
 }

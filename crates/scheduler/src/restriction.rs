@@ -35,8 +35,9 @@ impl Scheduler {
         index: usize,
         mut offer: Cow<'a, Capacity>,
     ) -> Option<Cow<'a, Capacity>> {
-        if window.from <= self.now {
-            self.index.earmarks.withhold(index, &mut offer, |shape| shape != Shape::of(job));
+        if window.from <= self.now && self.index.earmarks.are_on(index) {
+            let own = Shape::of(job);
+            self.index.earmarks.withhold(index, &mut offer, |shape| shape != own);
         }
         self.fence_off(job, window, index, offer)
     }

@@ -172,7 +172,7 @@ impl Scheduler {
 
     /// Builds every index anew from the records.
     pub(crate) fn reindex(&mut self) {
-        self.index = Indexes::default();
+        self.index = Indexes { queue: Queue::under(&self.policy), ..Indexes::default() };
         self.view.blocked.clear();
         self.inventory.vacate();
         self.reaches = self.view.partitions.iter().map(|partition| Reach::of(partition, &self.inventory)).collect();

@@ -253,7 +253,8 @@ impl<'a> JobView<'a> {
     }
 
     pub fn allocated_licenses(self) -> Option<String> {
-        joined(&self.job.allocation()?.licenses)
+        let counted = |own: &LicenseCount| LicenseCount { is_bare: false, ..own.clone() };
+        joined(&self.job.allocation()?.licenses.iter().map(counted).collect::<Vec<_>>())
     }
 
     pub fn oversubscribe(self) -> &'static str {

@@ -14,6 +14,10 @@ pub struct LicenseCount {
     pub name: String,
     #[n(1)]
     pub count: u32,
+    /// It was written without a count, and is shown so.
+    #[n(2)]
+    #[cbor(default)]
+    pub is_bare: bool,
 }
 
 impl LicenseCount {
@@ -22,11 +26,11 @@ impl LicenseCount {
         let mut licenses: Vec<Self> = Vec::new();
         let mut places = std::collections::BTreeMap::new();
         for item in text.split([',', ';']).map(str::trim).filter(|item| !item.is_empty()) {
-            let Self { name, count } = item.parse()?;
-            let place = *places.entry(name.clone()).or_insert(licenses.len());
+            let own: Self = item.parse()?;
+            let place = *places.entry(own.name.clone()).or_insert(licenses.len());
             match licenses.get_mut(place) {
-                Some(earlier) => earlier.count = earlier.count.saturating_add(count),
-                None => licenses.push(Self { name, count }),
+                Some(earlier) => (earlier.count, earlier.is_bare) = (earlier.count.saturating_add(own.count), false),
+                None => licenses.push(own),
             }
         }
         Ok(licenses)
@@ -43,12 +47,12 @@ impl FromStr for LicenseCount {
         let (name, count) = text.split_once([':', '*', '=']).unwrap_or((text, "1"));
         let count = digits(count).filter(|_| !name.is_empty() && !name.contains(char::is_whitespace));
         let count = count.ok_or_else(|| SyntaxError::not(text, "a license: write NAME or NAME:COUNT"))?;
-        Ok(Self { name: name.to_owned(), count })
+        Ok(Self { name: name.to_owned(), count, is_bare: name == text })
     }
 }
 
 impl fmt::Display for LicenseCount {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}:{}", self.name, self.count)
+        if self.is_bare { formatter.write_str(&self.name) } else { write!(formatter, "{}:{}", self.name, self.count) }
     }
 }

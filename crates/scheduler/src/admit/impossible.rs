@@ -67,6 +67,14 @@ pub(crate) fn describe(job: &Job) -> String {
     parts.push(format!("{} of memory", totals.memory));
     parts.extend(totals.gres.iter().map(ToString::to_string));
     parts.extend(resources.tmp_disk.map(|size| format!("{size} of temporary disk")));
+    let shape = [
+        (resources.sockets_per_node, "socket", "node"),
+        (resources.cores_per_socket, "core", "socket"),
+        (resources.threads_per_core, "thread", "core"),
+    ];
+    for (count, part, whole) in shape {
+        parts.extend(count.map(|count| format!("{} in each {whole}", crate::explain::counted(count, part))));
+    }
     parts.extend(resources.constraint.iter().map(|constraint| format!("features {constraint}")));
     for (label, nodes) in [("including", &resources.required_nodes), ("not", &resources.excluded_nodes)] {
         parts.extend((!nodes.is_empty()).then(|| format!("{label} {}", slalom_model::hostlist::fold(nodes))));

@@ -11,7 +11,7 @@ use slalom_model::{Allocation, IndexSet, Job, JobId, LicenseCount, PendingReason
 use crate::Scheduler;
 use crate::adaptive::{promised_start, waiting_since};
 use crate::plan::{Applicant, Plan, Timeline, Window, milliseconds};
-use crate::queue::{Place, Shape, Turn};
+use crate::queue::{Place, Shape};
 use crate::records::fingerprint;
 
 /// Once this many of one user's shapes have found no nodes in a partition, a pass tries no more of them. That bounds
@@ -27,7 +27,8 @@ const EFFORT: usize = 2000;
 pub(super) struct Ahead {
     /// The nodes that the waiting jobs could use.
     claimed: IndexSet,
-    licenses: Vec<LicenseCount>,
+    /// Each with a moment before which it cannot be used.
+    licenses: Vec<(Timestamp, LicenseCount)>,
     /// By owner and partitions.
     failures: BTreeMap<u64, usize>,
     /// With how many of that record's tasks have been planned for already.
@@ -68,18 +69,23 @@ impl Ahead {
     /// Fails unless there are enough for the jobs ahead as well.
     pub fn set_licenses_aside(&self, scheduler: &Scheduler, applicant: Applicant) -> Result<(), PendingReason> {
         let own = crate::heterogeneous::licenses_of(applicant.jobs);
-        let reserved = if own.is_empty() { Vec::new() } else { scheduler.licenses_reserved_against(applicant) };
-        let awaited = self
-            .licenses
-            .iter()
-            .chain(&reserved)
-            .filter(|awaited| own.iter().any(|wanted| wanted.name == awaited.name));
+        if own.is_empty() {
+            return Ok(());
+        }
+        let stay = Window::lasting(scheduler.now, scheduler.longest_stay(applicant));
+        let reserved = scheduler.licenses_reserved_against(&applicant.jobs[0], stay);
+        let awaited = self.licenses.iter().filter(|(from, _)| *from < stay.until).map(|(_, awaited)| awaited);
+        let awaited = awaited.chain(&reserved).filter(|awaited| own.iter().any(|wanted| wanted.name == awaited.name));
         let all: Vec<_> = awaited.chain(&own).cloned().collect();
         scheduler.view.short_license(&all).map_or(Ok(()), |_| Err(PendingReason::Licenses))
     }
 
-    pub fn await_licenses(&mut self, jobs: &[Shared<Job>]) {
-        self.licenses.extend(crate::heterogeneous::licenses_of(jobs));
+    pub fn await_licenses(&mut self, scheduler: &Scheduler, applicant: Applicant) {
+        let own = crate::heterogeneous::licenses_of(applicant.jobs);
+        if !own.is_empty() {
+            let from = scheduler.shut_out_until(applicant, &own).unwrap_or(scheduler.now);
+            self.licenses.extend(own.into_iter().map(|license| (from, license)));
+        }
     }
 
     /// Gives the reason to show for the job.
@@ -169,7 +175,7 @@ impl Ahead {
         self.plans_left -= 1;
         if task + 1 < job.count().min(PLANNED_TASKS_LIMIT) {
             self.unplanned.push(Reverse((own, task + 1, shape)));
-        } else if let Some(follower) = line.after(Turn::of(&job)).filter(|_| self.plans_left > 0) {
+        } else if let Some(follower) = line.after(own.turn).filter(|_| self.plans_left > 0) {
             self.unplanned.push(Reverse((scheduler.place_of(follower), 0, shape)));
         }
         if matches!(self.promise, Promise::Planned(id, _) if id == job.id) {
@@ -194,7 +200,7 @@ impl Ahead {
         let prospect = line.prospect.as_ref().filter(|known| known.revision == scheduler.inventory.revision())?;
         let known = line.rooms.get(&(job.id, task)).or(prospect.room.as_ref().ok())?;
         let jobs = scheduler.with_components(job).ok()?;
-        let applicant = Applicant { jobs: &jobs, partitions: &prospect.partitions };
+        let applicant = Applicant { jobs: &jobs, partitions: &prospect.allowed };
         let timeline = self.timeline.get_or_insert_with(|| Timeline::new(&scheduler.inventory, scheduler.now));
         let plan = scheduler.plan(applicant, known, timeline, from, &mut self.effort)?;
         timeline.book(&scheduler.inventory, &plan.room, plan.window, 1);

@@ -118,31 +118,41 @@ impl Scheduler {
     ) -> Result<(), PendingReason> {
         let jobs = self.with_components(job)?;
         let partitions = match &known {
-            Some(known) => Cow::Borrowed(&known.room.as_ref().map(|_| known).map_err(Clone::clone)?.partitions[..]),
+            Some(known) => match &known.room {
+                Err(reason) if known.allowed.len() == known.partitions.len() => return Err(reason.clone()),
+                _ => Cow::Borrowed(&known.partitions[..]),
+            },
             None => Cow::Owned(self.open_partitions(job)?),
         };
-        let applicant = Applicant { jobs: &jobs, partitions: &partitions };
         // A job that its own limits hold back claims no licenses either.
-        let allowed = self.allowed_by_limits(applicant)?;
+        let allowed = self.allowed_by_limits(Applicant { jobs: &jobs, partitions: &partitions })?;
+        let applicant = Applicant { jobs: &jobs, partitions: &allowed };
+        let known = known.as_ref().filter(|known| known.allowed == *allowed);
         let hindrance = self.hindrance(applicant, ahead);
         if hindrance.is_ok() && self.index.has_special_rules {
-            if self.start_under_special_rules(Applicant { partitions: &allowed, ..applicant }, (place, shape), ahead)? {
+            if self.start_under_special_rules(applicant, (place, shape), ahead)? {
                 return Ok(());
             }
         } else if hindrance.is_ok()
-            && let Some(opening) = self.find_opening(Applicant { partitions: &allowed, ..applicant }, place, ahead)
+            && let Some(opening) = self.find_opening(applicant, place, ahead)
         {
             return self.start_in(opening, &jobs, ahead);
         }
-        let prospect = known.clone().unwrap_or_else(|| self.prospect(applicant).into());
+        let prospect = known.cloned().unwrap_or_else(|| self.prospect(applicant, &partitions).into());
         if let Some(line) = self.index.queue.lines.get_mut(&shape).filter(|_| known.is_none()) {
             (line.prospect, line.rooms) = (Some(prospect.clone()), Default::default());
         }
-        prospect.room.as_ref().map_err(Clone::clone)?;
+        let room = prospect.room.as_ref().map_err(Clone::clone)?;
+        // Whole nodes or cores may pass a limit that the request keeps within. To empty them for it would be in vain.
+        if self.policy.enforce.limits && room.cpus > applicant.least_cpus() {
+            let limit = |(job, own): (&Shared<Job>, &Allocation)| self.limit_in(job, &own.partition);
+            let limits: Vec<_> = jobs.iter().zip(&room.allocations).map(limit).collect();
+            self.check_start(&jobs, &room.allocations, &limits)?;
+        }
         if !self.may_reserve(job) {
             return hindrance.and(Err(PendingReason::Resources));
         }
-        ahead.await_licenses(&jobs);
+        ahead.await_licenses(self, applicant);
         hindrance?;
         Err(match self.index.has_special_rules.then(|| self.reserved_against(applicant)).flatten() {
             // Without backfill it would hold up every job that could end in time.

@@ -135,17 +135,19 @@ impl Scheduler {
         let mut candidates = self.candidates_in(applicant, tier, ahead);
         if applicant.least_cpus() > self.inventory.free_cpus() + candidates.cpus {
             return Ok(None);
-        } else if !self.preemption_would_help(applicant, &candidates) {
+        }
+        let mut quest = self.quest(applicant);
+        if !self.preemption_would_help(&quest, &candidates) {
             ahead.note_failure(job);
             return Ok(None);
         }
         let gives_way = |scheduler: &Self, other: &Job| {
             other.id == job.id || scheduler.outranks(job, tier, other) || scheduler.index.earmarks.has(Shape::of(other))
         };
-        let closed = self.spoken_for(applicant, place, ahead, gives_way).difference(earmarked);
+        quest.keep_off(&self.spoken_for(applicant, place, ahead, gives_way).difference(earmarked));
         let (mut jobs, mut given, mut limits) = (Vec::new(), Vec::new(), Vec::new());
         for turn in 0..self.jobs_to_make_room_for(applicant, shape) {
-            let Some(choice) = self.choose_victims(applicant, &candidates, &closed, is_under_way) else { break };
+            let Some(choice) = self.choose_victims(&quest, &candidates, is_under_way) else { break };
             jobs.extend_from_slice(applicant.jobs);
             given.extend_from_slice(&choice.allocations);
             limits.extend(

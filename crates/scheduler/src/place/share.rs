@@ -33,6 +33,15 @@ impl Demand<'_> {
             || self.policy.allocation_unit == AllocationUnit::Node
     }
 
+    /// No share of the node has fewer, given that the whole job has at least `in_all`.
+    pub fn least_cpus_on(&self, slot: &Slot, in_all: u64) -> u64 {
+        match self.resources.cpus_per_task.filter(|_| !self.resources.overcommit) {
+            _ if self.takes_whole_nodes() => slot.total.cpus.len().into(),
+            _ if self.max_nodes == 1 => in_all,
+            each => each.unwrap_or(1).into(),
+        }
+    }
+
     /// `per_job` is this node's part of each resource that is counted for the whole job.
     pub fn share(&self, slot: &Slot, offer: &Capacity, tasks: u32, per_job: &[u64], care: Care) -> Option<NodeShare> {
         let wanted = self.resources;

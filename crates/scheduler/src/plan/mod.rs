@@ -29,7 +29,7 @@ pub(crate) struct Room {
     /// One for each component.
     pub allocations: Vec<Allocation>,
     nodes: Vec<(usize, Amounts)>,
-    cpus: u64,
+    pub cpus: u64,
 }
 
 #[derive(Clone)]
@@ -124,6 +124,13 @@ impl Scheduler {
     pub(crate) fn shortest_stay(&self, applicant: Applicant) -> i64 {
         let limits = applicant.partitions.iter().map(|index| &self.view.partitions[*index]);
         milliseconds(limits.map(|own| self.limit_under(&applicant.jobs[0], own)).min().unwrap_or_default())
+    }
+
+    /// The most time that it, or any of its components, could be given.
+    pub(crate) fn longest_stay(&self, applicant: Applicant) -> i64 {
+        let first =
+            applicant.partitions.iter().map(|at| self.limit_under(&applicant.jobs[0], &self.view.partitions[*at]));
+        milliseconds(first.chain(applicant.jobs[1..].iter().map(|job| job.time_limit)).max().unwrap_or_default())
     }
 
     /// Allocations that stay free from `from` on, for as long as `shortened` or else the job's own limit.

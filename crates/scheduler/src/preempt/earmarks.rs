@@ -37,6 +37,10 @@ impl Earmarks {
         own.map(|(index, _)| *index as u32).collect()
     }
 
+    pub fn are_on(&self, index: usize) -> bool {
+        self.by_node.contains_key(&index)
+    }
+
     pub fn has(&self, shape: Shape) -> bool {
         self.partitions.contains_key(&shape)
     }

@@ -4,15 +4,17 @@
 //! must end are told first, and the room is earmarked until they have gone. Those to be suspended run until the start.
 
 mod earmarks;
+mod search;
 mod victims;
 
 pub(crate) use earmarks::Earmarks;
+pub(crate) use search::Choice;
 use slalom_config::PreemptBasis;
 use slalom_model::accounting::{Qos, QosPreemption};
 use slalom_model::{
     Ending, Job, JobId, JobState, Outcome, PreemptMode, Preemption, Reach, Run, Shared, Signal, Timestamp,
 };
-pub(crate) use victims::{Candidates, Choice, Victim};
+pub(crate) use victims::{Candidates, Victim};
 
 use crate::Scheduler;
 

@@ -95,7 +95,14 @@ impl Scheduler {
             new.node_count = None;
         }
         self.check_settings(&new)?;
-        self.furnish(&mut new, old)?;
+        // Whom it is for can be changed even while its nodes could not be had again, because one is down, say.
+        let is_about_people = |setting: &ReservationSetting| {
+            use ReservationSetting::*;
+            matches!(setting, Users(..) | Groups(..) | GroupMembers(_) | Accounts(..))
+        };
+        if old.is_none() || !settings.iter().all(is_about_people) {
+            self.furnish(&mut new, old)?;
+        }
         Ok(new)
     }
 

@@ -153,6 +153,7 @@ impl Scheduler {
 
     /// Why the job could not start now even on empty nodes, if reservations are why.
     pub(crate) fn reserved_against(&self, applicant: Applicant) -> Option<PendingReason> {
+        self.calendar.fences.first()?;
         let (job, stay) = (&applicant.jobs[0], Window::lasting(self.now, self.shortest_stay(applicant)));
         let claim = self.claim(job, applicant.partitions);
         let is_in_the_way =
@@ -166,9 +167,21 @@ impl Scheduler {
         room.is_none().then_some(PendingReason::NodesReserved { is_maintenance })
     }
 
-    /// The licenses that others' reservations will want while the job runs, and that their jobs do not hold already.
-    pub(crate) fn licenses_reserved_against(&self, applicant: Applicant) -> Vec<LicenseCount> {
+    /// A moment before which the job cannot start, if reservations leave it too few nodes or too few of its licenses.
+    pub(crate) fn shut_out_until(&self, applicant: Applicant, wanted: &[LicenseCount]) -> Option<Timestamp> {
         let (job, stay) = (&applicant.jobs[0], Window::lasting(self.now, self.shortest_stay(applicant)));
+        let in_the_way = || self.fences_against(job).filter(|fence| fence.during(stay).is_some());
+        let first_end = in_the_way().filter_map(|fence| Some(fence.during(stay)?.end)).min()?;
+        let lacks_licenses = self.view.licenses.iter().any(|license| {
+            let reserved: u64 =
+                in_the_way().map(|fence| license_count(&fence.reservation.licenses, &license.name)).sum();
+            license_count(wanted, &license.name) > u64::from(license.total).saturating_sub(reserved)
+        });
+        (lacks_licenses || self.reserved_against(applicant).is_some()).then_some(first_end)
+    }
+
+    /// The licenses that others' reservations will want while the job runs, and that their jobs do not hold already.
+    pub(crate) fn licenses_reserved_against(&self, job: &Job, stay: Window) -> Vec<LicenseCount> {
         let mut reserved = Vec::new();
         for Fence { reservation, .. } in self.fences_against(job).filter(|fence| fence.during(stay).is_some()) {
             for license in &reservation.licenses {
@@ -176,7 +189,7 @@ impl Scheduler {
                 let held = members.filter_map(|id| self.view.jobs[&id].allocation());
                 let used: u64 = held.map(|own| license_count(&own.licenses, &license.name)).sum();
                 let count = u64::from(license.count).saturating_sub(used) as u32;
-                reserved.push(LicenseCount { name: license.name.clone(), count });
+                reserved.push(LicenseCount { count, ..license.clone() });
             }
         }
         reserved

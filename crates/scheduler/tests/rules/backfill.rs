@@ -190,7 +190,7 @@ proptest! {
         strategy in select(&Strategy::ALL[..]),
     ) {
         let mut cluster = with_strategy(3, strategy);
-        let mut jobs = Vec::new();
+        let (mut jobs, mut promised) = (Vec::new(), BTreeMap::new());
         for (request, minutes) in requests {
             let first = jobs.iter().copied().find(|job| cluster.job(job).is_pending());
             let planned = |cluster: &Bench| first.and_then(|job| planned_minute(cluster, job));
@@ -198,10 +198,22 @@ proptest! {
             jobs.push(cluster.submit(&format!("{request} time={minutes}")));
             cluster.wait_seconds(1);
             prop_assert!(strategy == Strategy::Adaptive || planned(&cluster) == before);
+            promised.extend(first.zip(before).filter(|_| strategy != Strategy::Adaptive));
         }
         while let Some(at) = cluster.scheduler.next_wake() {
             cluster.wait_seconds((at.seconds() - cluster.now.seconds()).max(1));
         }
         prop_assert_eq!(cluster.history.len(), jobs.len());
+        for job in cluster.history.values() {
+            let started_at = job.run().unwrap().started_at;
+            prop_assert!(promised.get(&job.id).is_none_or(|minute| started_at < at_minute(minute + 1)), "job {}", job.id);
+        }
     }
+}
+
+#[test]
+fn a_deadline_lets_a_job_without_a_limit_into_a_gap_that_its_like_cannot_use() {
+    let mut cluster = Bench::new(cluster(1));
+    let jobs = ["time=30", "exclusive", "", "deadline=20"].map(|options| cluster.submit(options));
+    assert_eq!(jobs.map(|job| cluster.state(job)), ["RUNNING", "Resources", "Priority", "RUNNING"]);
 }

@@ -207,3 +207,22 @@ fn a_job_that_an_administrator_suspends_gives_up_its_cpus_but_not_its_memory() {
     cluster.exit(jobs[1], 0);
     assert_eq!((cluster.state(jobs[0]), cluster.node("n1").used.cpus.len()), ("RUNNING".into(), 8));
 }
+
+#[test]
+fn room_is_made_for_many_tasks_at_once_on_as_few_nodes_as_they_need() {
+    let mut cluster = with_grace(20);
+    cluster.submit("partition=cancel array=1-160");
+    cluster.submit("partition=urgent cpus=8 array=1-6");
+    cluster.wait_minutes(1);
+    let is_urgent = |job: &&Shared<Job>| job.allocation().is_some_and(|own| own.partition == "urgent");
+    assert_eq!((cluster.history.len(), cluster.live.values().filter(is_urgent).count()), (6 * 8, 6));
+}
+
+#[test]
+fn victims_are_found_for_memory_where_cpus_are_not_short() {
+    let mut cluster = Bench::new(tiered(2));
+    let low = ["mem=9G", "mem=9G", "mem=1G", "mem=1G"].map(|size| cluster.submit(&format!("partition=cancel {size}")));
+    let urgent = cluster.submit("partition=urgent mem=12G");
+    assert_eq!(cluster.state(urgent), "RUNNING");
+    assert_eq!(states(&cluster, low), ["RUNNING", "PREEMPTED", "RUNNING", "RUNNING"]);
+}

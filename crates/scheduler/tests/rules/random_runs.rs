@@ -6,7 +6,8 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select, subsequence};
 use proptest::test_runner::{Config, RngSeed};
 use slalom_model::{
-    ExitStatus, Hook, Job, JobAction, JobFilter, JobId, NodeTransition, Oversubscribe, Phase, StepId, StepSpec,
+    ExitStatus, Hook, Job, JobAction, JobFilter, JobId, JobState, NodeTransition, Oversubscribe, PendingReason, Phase,
+    StepId, StepSpec,
 };
 
 use crate::bench::*;
@@ -222,6 +223,14 @@ proptest! {
             for job in live(&cluster).iter().filter(|job| job.id.0 >= first_new || waiting.contains(&job.id)) {
                 let is_as_before = cluster.snapshot.reservations() == reservations;
                 prop_assert!(!(is_as_before && trespasses(&cluster, job)), "job {} started in a reservation", job.id);
+            }
+            let jobs = live(&cluster);
+            if jobs.iter().all(|job| job.is_pending()) && cluster.snapshot.reservations().is_empty() {
+                let could_start = |job: &&slalom_model::Shared<Job>| {
+                    let reasons = [PendingReason::Resources, PendingReason::Priority, PendingReason::Licenses];
+                    matches!(&job.state, JobState::Pending { reason, .. } if reasons.contains(reason))
+                };
+                prop_assert_eq!(jobs.iter().find(could_start).map(|job| job.id), None, "it waits on an idle cluster");
             }
             let in_memory: Vec<_> = live(&cluster).iter().map(|job| (job.label(), job.attempt, job.phase())).collect();
             prop_assert_eq!(in_memory, cluster.live.values().map(|job| (job.label(), job.attempt, job.phase())).collect::<Vec<_>>());

@@ -255,3 +255,26 @@ fn days_are_those_of_the_time_zone() {
         assert_eq!(next, days.map(|day| format!("2030-{day}T00:30:00")));
     }
 }
+
+#[test]
+fn licenses_are_not_kept_idle_for_a_job_that_a_reservation_shuts_out() {
+    for words in ["start=30 nodes=ALL MAINT", "start=30 licenses=solver ANY_NODES"] {
+        let mut cluster = Bench::new(cluster(1));
+        cluster.reserve("ahead", words).unwrap();
+        let jobs = ["licenses=solver:2 time=31", "licenses=solver time=20", "licenses=solver time=200"];
+        let jobs = jobs.map(|options| cluster.submit(options));
+        assert_eq!(jobs.map(|job| cluster.job(job).is_pending()), [true, false, true], "{words}");
+        cluster.wait_minutes(90);
+        assert_eq!(cluster.state(jobs[0]), "RUNNING");
+    }
+}
+
+#[test]
+fn a_user_can_be_added_while_a_counted_node_is_down_and_there_is_no_spare() {
+    let mut cluster = Bench::new(cluster(2));
+    cluster.reserve("mine", "count=2").unwrap();
+    cluster.set_node("n2", NodeTransition::Down).unwrap();
+    cluster.change("mine", "users+=user2").unwrap();
+    let job = cluster.try_submit_as(&BOB, "reservation=mine").unwrap();
+    assert_eq!((cluster.layout(job), cluster.reserved_nodes("mine")), ("n1:0".into(), "n[1-2]".into()));
+}

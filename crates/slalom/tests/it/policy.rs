@@ -23,6 +23,18 @@ fn a_reservation_and_a_nodes_weight_outlive_a_killed_controller() {
 }
 
 #[test]
+fn tres_stands_for_cores_and_licenses_which_are_shown_as_they_were_typed() {
+    let cluster = Cluster::with_settings("Licenses=solver:2,viewer");
+    let create = "scontrol create reservation StartTime=now Duration=10 Users=$(id -un)";
+    cluster.output(&format!("{create} Nodes=n[1-2] TRES=cpu=2,1,License/solver=2"));
+    let shown = cluster.output("scontrol -o show reservation");
+    assert!(shown.contains("CoreCnt=3 ") && shown.contains("Licenses=solver:2 "), "{shown}");
+    assert!(cluster.run(&format!("{create} TRES=mem=4G")).stderr.contains("Invalid TRES mem=4G"));
+    let job = cluster.submit("-H -L viewer,solver:1 --wrap true");
+    assert_eq!(cluster.field(&job, "Licenses"), "viewer,solver:1");
+}
+
+#[test]
 fn a_victims_tasks_are_warned_and_it_is_told_for_whom_it_made_way() {
     let cluster = Cluster::with_settings(
         "PreemptType=preempt/partition_prio\nPreemptMode=CANCEL\n\

@@ -238,3 +238,27 @@ fn the_components_of_a_heterogeneous_job_count_together() {
     cluster.set(account("lab"), [limit(Limit::GrpTres, "cpu=6")]);
     assert_eq!(cluster.state(leader), "RUNNING");
 }
+
+#[test]
+fn a_job_is_planned_only_in_the_partitions_that_its_limits_allow() {
+    let mut setup = enforcing(2);
+    let on = |name: &str, node: &str| Partition { nodes: vec![node.into()], ..Partition::named(name) };
+    setup.partitions.extend([Partition { qos: Some("shut".into()), ..on("capped", "n1") }, on("open", "n2")]);
+    let mut cluster = lab(setup);
+    cluster.add_qos("shut", [limit(Limit::MaxJobs, "0")]);
+    cluster.submit("partition=open cpus=4 time=10");
+    let either = cluster.submit("partition=capped,open cpus=8 time=10");
+    let behind = ["n1", "n2"].map(|node| cluster.submit_as(&BOB, &format!("on={node} time=60")));
+    assert_eq!(behind.map(|job| cluster.state(job)), ["RUNNING", "Priority"]);
+    cluster.wait_minutes(10);
+    assert_eq!(cluster.layout(either), "n2:0-7");
+}
+
+#[test]
+fn no_node_is_emptied_for_a_job_that_may_not_have_all_of_it() {
+    let mut cluster = lab(enforcing(1));
+    cluster.set(member("lab", 1), [limit(Limit::MaxTres, "cpu=4")]);
+    cluster.submit_as(&BOB, "time=10");
+    let jobs = [cluster.submit("exclusive time=10"), cluster.submit_as(&BOB, "time=60")];
+    assert_eq!(jobs.map(|job| cluster.state(job)), ["AssocMaxCpuPerJobLimit", "RUNNING"]);
+}

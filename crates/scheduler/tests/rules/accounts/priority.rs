@@ -224,3 +224,17 @@ fn a_usage_threshold_holds_back_those_whose_fair_share_is_below_it() {
     let jobs = [cluster.submit(""), cluster.submit_as(&BOB, "")];
     assert_eq!(jobs.map(|job| cluster.state(job)), ["QOSUsageThreshold", "RUNNING"]);
 }
+
+#[test]
+fn of_two_like_jobs_the_one_that_has_aged_more_goes_first() {
+    let mut setup = weighing(PriorityWeights { age: 100, ..PriorityWeights::default() });
+    setup.policy.priority.max_age_seconds = 100 * 60;
+    let mut cluster = lab(setup);
+    let blocker = cluster.submit("exclusive");
+    let [late, aged] = ["exclusive begin=30", "exclusive"].map(|options| cluster.submit(options));
+    cluster.wait_minutes(30);
+    cluster.wait_minutes(10);
+    assert_eq!([late, aged].map(|job| cluster.job(job).priority()), [10, 40]);
+    cluster.exit(blocker, 0);
+    assert_eq!([late, aged].map(|job| cluster.state(job)), ["Resources", "RUNNING"]);
+}
