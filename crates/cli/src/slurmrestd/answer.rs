@@ -58,7 +58,7 @@ impl Answer {
         self
     }
 
-    pub fn as_of_now(self) -> Self {
+    pub fn dated(self) -> Self {
         self.with("last_update", json::moment(Some(crate::connect::now())))
     }
 

@@ -87,7 +87,7 @@ pub fn nodes(call: Call) -> Result<Answer, Problem> {
         views.retain(|view| is_chosen(&view.node.spec.name) && (is_named || !view.node.service.future));
         views.iter().try_for_each(|view| sink(view.json()))
     });
-    Ok(answer.as_of_now())
+    Ok(answer.dated())
 }
 
 pub fn update_node(call: Call) -> Result<Answer, Problem> {
@@ -110,7 +110,7 @@ pub fn partitions(call: Call) -> Result<Answer, Problem> {
             .filter(|view| is_chosen(&view.partition.name))
             .try_for_each(|view| sink(view.json()))
     });
-    Ok(answer.as_of_now())
+    Ok(answer.dated())
 }
 
 pub fn reservations(call: Call) -> Result<Answer, Problem> {
@@ -121,7 +121,7 @@ pub fn reservations(call: Call) -> Result<Answer, Problem> {
         let views = reservation::all(&cluster);
         views.iter().filter(|view| is_chosen(&view.reservation.name)).try_for_each(|view| sink(view.json()))
     });
-    Ok(answer.as_of_now())
+    Ok(answer.dated())
 }
 
 pub fn set_reservation(call: Call) -> Result<Answer, Problem> {

@@ -66,7 +66,7 @@ pub fn list(call: Call) -> Result<Answer, Problem> {
         let scene = scene(about);
         jobs.iter().try_for_each(|job| sink(job_json::describe(JobView::new(job, &scene), &machines)))
     });
-    Ok(answer.with("last_backfill", json::moment(None)).as_of_now())
+    Ok(answer.with("last_backfill", json::moment(None)).dated())
 }
 
 pub fn states(call: Call) -> Result<Answer, Problem> {

@@ -68,18 +68,16 @@ impl Shape {
             Self::Submitted => submit::submitted(1, &[]),
             Self::Jobs => list("jobs", views.map(|view| job_json::describe(view, &machines)).collect())
                 .with("last_backfill", json::moment(None))
-                .as_of_now(),
+                .dated(),
             Self::States => list("jobs", views.map(|view| job_json::state(view.job)).collect()),
             Self::Updated => list("results", json!([jobs::updated(&acted)])),
             Self::Cancelled => list("status", json!([jobs::cancelled(&acted)])),
-            Self::Nodes => {
-                list("nodes", scontrol::node_views(&cluster).iter().map(|one| one.json()).collect()).as_of_now()
-            }
+            Self::Nodes => list("nodes", scontrol::node_views(&cluster).iter().map(|one| one.json()).collect()).dated(),
             Self::Partitions => {
-                list("partitions", partition::all(&cluster).iter().map(|one| one.json()).collect()).as_of_now()
+                list("partitions", partition::all(&cluster).iter().map(|one| one.json()).collect()).dated()
             }
             Self::Reservations => {
-                list("reservations", reservation::all(&cluster).iter().map(|one| one.json()).collect()).as_of_now()
+                list("reservations", reservation::all(&cluster).iter().map(|one| one.json()).collect()).dated()
             }
             Self::Reserved => super::cluster::reserved(String::new()),
             Self::History => {
