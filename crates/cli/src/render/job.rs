@@ -254,7 +254,7 @@ impl<'a> JobView<'a> {
 
     pub fn allocated_licenses(self) -> Option<String> {
         let counted = |own: &LicenseCount| LicenseCount { is_bare: false, ..own.clone() };
-        joined(&self.job.allocation()?.licenses.iter().map(counted).collect::<Vec<_>>())
+        joined(self.job.allocation()?.licenses.iter().map(counted))
     }
 
     pub fn oversubscribe(self) -> &'static str {
