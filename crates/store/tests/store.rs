@@ -316,7 +316,7 @@ fn purging_spares_what_is_still_used(place: &Place) {
     let digest = |number: u8| Digest([number; _]);
     let running = |mut job: Shared<Job>, script: u8| {
         let batch = Batch { script: digest(script), context: digest(0), ..Batch::default() };
-        job.edit().spec.edit().kind = JobKind::Batch(batch.into());
+        job.edit().spec.edit().kind = JobKind::Batch(batch);
         job
     };
     let contents = |numbers: &[u8]| numbers.iter().map(|number| (digest(*number), vec![*number])).collect();

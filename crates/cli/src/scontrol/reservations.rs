@@ -205,7 +205,8 @@ fn settings(assignments: &[Assignment], outcome: &str) -> Result<Vec<Reservation
 pub fn of_new(assignments: &[Assignment]) -> Result<Vec<ReservationSetting>, Failure> {
     const OUTCOME: &str = "No reservation created.";
     let settings = settings(assignments, OUTCOME)?;
-    let needs: [(&str, fn(&ReservationSetting) -> bool); 4] = [
+    type Meets = fn(&ReservationSetting) -> bool;
+    let needs: [(&str, Meets); 4] = [
         ("A start time must be given", |one| matches!(one, Start(_))),
         ("An end time or duration must be given", |one| matches!(one, End(_) | Length(..))),
         ("CoreCnt, Nodes, NodeCnt, PartitionName or Licenses must be specified", |one| {

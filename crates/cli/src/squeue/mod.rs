@@ -23,8 +23,8 @@ use crate::render::order::Order;
 use crate::render::page::Page;
 use crate::render::step::{self, StepView};
 use crate::render::{job_json, json};
-use options::Options;
 pub use job_fields::FIELDS as JOB_FIELDS;
+use options::Options;
 pub use options::table;
 
 const DEFAULT: &str = "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R";

@@ -220,7 +220,8 @@ impl Drop for Cluster {
         let is_personal = self.root.path().join("home/state").exists();
         if is_personal || !self.daemons.is_empty() {
             // Jobs outlive daemons, so they go first.
-            let cancel = "while [[ $(squeue -h -a) ]]; do scancel -u $(id -un); scancel $(squeue -h -a -o %F); sleep 0.05; done";
+            let cancel =
+                "while [[ $(squeue -h -a) ]]; do scancel -u $(id -un); scancel $(squeue -h -a -o %F); sleep 0.05; done";
             self.run(&format!("timeout 15 bash -c '{cancel}'"));
         }
         if is_personal {
