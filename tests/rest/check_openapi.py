@@ -11,6 +11,7 @@ import socket
 import subprocess
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 from server import output, serving
 
@@ -59,12 +60,13 @@ def sweep(url: str, token: str) -> None:
     job = {"script": "#!/bin/sh\n", "current_working_directory": "/nowhere"}
     reservation = {"start_time": "now+1week", "duration": 5, "node_list": "n3", "users": "root", "flags": "MAINT"}
     statuses: Counter[int] = Counter()
-    for path, schema, sound in [
+    requests: list[tuple[str, str, Any]] = [
         ("job/submit", "post_job", job),
         ("job/1", "post_job", {}),
         ("node/n1", "post_node", {}),
         ("reservation", "post_reservation", reservation),
-    ]:
+    ]
+    for path, schema, sound in requests:
         for name, field in schemas[schema]["properties"].items():
             for value in (value for kind in field.get("type", ["boolean"]) for value in AWKWARD.get(kind, [])):
                 body = sound | {name: value}
