@@ -61,6 +61,7 @@ pub fn authorize(caller: &Caller, operation: Operation) -> Result<(), Refusal> {
     let admins_only = |fault: Fault, what: &str| Err(fault.because(format!("only an administrator may {what}")));
     let owned = |job: &Job, fault: Fault| match job.owner.uid == caller.uid {
         true => Ok(()),
+        false if !may_see(caller, Private::Job(job)) => Err(fault.because("the job belongs to another user")),
         false => Err(fault.because(format!("job {} belongs to {}", job.label(), job.owner.user))),
     };
     let within_an_owners_rights = |job: &Job, changes: &[JobChange]| {
@@ -151,7 +152,12 @@ pub fn authorize(caller: &Caller, operation: Operation) -> Result<(), Refusal> {
 }
 
 fn names_a_path(change: &JobChange) -> bool {
-    matches!(change, JobChange::WorkDir(_) | JobChange::Stdin(_) | JobChange::Stdout(_) | JobChange::Stderr(_))
+    match change {
+        JobChange::WorkDir(_) | JobChange::Stdin(_) | JobChange::Stdout(_) | JobChange::Stderr(_) => true,
+        // It stands for the `%x` in the names of the job's files.
+        JobChange::Name(name) => name.contains('/') || name.starts_with('.'),
+        _ => false,
+    }
 }
 
 /// What the change would do, if that is more than an owner may.

@@ -1,6 +1,39 @@
+use slalom_config::Privacy;
+use slalom_model::accounting::{AdminLevel, Directory};
 use slalom_model::{Fault, JobAction, JobChange, JobFilter, Reach, Signal, TimeLimit};
+use slalom_scheduler::{Caller, Operation, Rights, authorize};
 
 use crate::bench::*;
+
+fn bob_as(level: AdminLevel, privacy: Privacy) -> Caller {
+    let rights = Rights { user: "user2".into(), level, directory: Directory::default().into(), privacy };
+    Caller { rights: Some(rights), ..BOB }
+}
+
+#[test]
+fn a_refusal_does_not_name_the_owner_of_a_private_job() {
+    let mut cluster = Bench::new(cluster(1));
+    let id = cluster.submit("");
+    let job = cluster.job(id);
+    for operation in [Operation::Act(&job, &JobAction::Cancel), Operation::UseJob(&job), Operation::ReadScript(&job)] {
+        let names_owner = [false, true].map(|jobs| {
+            let bob = bob_as(AdminLevel::None, Privacy { jobs, ..Privacy::default() });
+            authorize(&bob, operation).unwrap_err().hint.unwrap().contains(&job.owner.user)
+        });
+        assert_eq!(names_owner, [true, false]);
+    }
+}
+
+#[test]
+fn an_operator_cannot_move_a_jobs_files_by_renaming_it() {
+    let mut cluster = Bench::new(cluster(1));
+    let job = cluster.submit("");
+    for (name, operator_may) in [("run.2", true), ("/home/ann/notes", false), ("..", false), (".profile", false)] {
+        let allowed = [bob_as(AdminLevel::Operator, Privacy::default()), ANN]
+            .map(|caller| cluster.act(&caller, job, JobAction::Update(vec![JobChange::Name(name.into())])).is_ok());
+        assert_eq!(allowed, [operator_may, true], "{name}");
+    }
+}
 
 #[test]
 fn who_may_do_what_to_a_running_job() {
