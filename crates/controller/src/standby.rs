@@ -5,6 +5,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use slalom_config::Config;
+use slalom_monitor::probe::{self, State};
 use slalom_store::{Error, Location, Store};
 use tokio::net::TcpListener;
 use tokio::time::{Instant, timeout};
@@ -27,11 +28,12 @@ pub(crate) struct Claim {
 /// Blocks until `name` holds the lease, or until `scontrol shutdown` dismisses it. It waits for a database that is
 /// away, and fails if the store cannot be used. A setting that has worked since the start is not doubted.
 pub(crate) fn await_lease(config: &Config, name: &str, mut has_connected: bool) -> Result<Option<Claim>, Error> {
-    let (location, mut logged) = (Location::of(config), String::new());
+    // The last error, which is the store's probe for as long as it is kept.
+    let (location, mut trouble) = (Location::of(config), None::<(String, probe::Registration)>);
     loop {
         let watched = Store::open_unlocked(location.clone()).and_then(|store| {
             has_connected = true;
-            logged.clear();
+            trouble = None;
             watch(store, config, name)
         });
         match watched {
@@ -39,9 +41,10 @@ pub(crate) fn await_lease(config: &Config, name: &str, mut has_connected: bool) 
             Ok(_) | Err(Error::Newer { .. } | Error::Damaged(_) | Error::Vanished(_) | Error::Foreign(_)) => {
                 return watched;
             }
-            Err(error) if error.to_string() != logged => {
-                logged = error.to_string();
-                tracing::warn!("waiting for {location}: {logged}");
+            Err(error) if trouble.as_ref().is_none_or(|(cause, _)| *cause != error.to_string()) => {
+                tracing::warn!("waiting for {location}: {error}");
+                let detail = error.to_string();
+                trouble = Some((detail.clone(), probe::register("store", move || (State::Unknown, detail.clone()))));
             }
             Err(_) => {}
         }

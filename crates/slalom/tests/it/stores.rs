@@ -140,9 +140,13 @@ fn a_cluster_moves_to_postgresql_with_a_job_running_and_rides_out_its_crash() {
 
     postgres.crash();
     cluster.await_success("grep 'waiting for the database' ../daemons.log");
+    let health = "exec 3<> /dev/tcp/127.0.0.1/$(sed -n 's/^SlurmctldPort=//p' ../slurm.conf)
+        printf 'GET /healthz HTTP/1.0\\r\\n\\r\\n' >&3; grep -oE '^store: .*|20. No Content' <&3";
+    cluster.await_output(health, "store: unknown");
     cluster.output("touch go");
     postgres.start(&cluster);
     cluster.output("sbatch --wait -J later --wrap true");
+    assert_eq!(cluster.output(health), "204 No Content");
     cluster.await_output(HISTORY, "1|long|FAILED 2|moved|COMPLETED 3|later|COMPLETED");
     assert_eq!(cluster.output("wc -l < ran"), "1");
 
