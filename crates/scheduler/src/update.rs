@@ -122,7 +122,7 @@ pub fn change_spec(spec: &mut JobSpec, change: JobChange) -> Result<bool, Refusa
     match change {
         Name(name) => spec.name = name,
         Comment(comment) => spec.comment = comment,
-        Note(key, Some(value)) => drop(spec.notes.insert(key, value)),
+        Note(key, Some(value)) => add_note(spec, key, value)?,
         Note(key, None) => drop(spec.notes.remove(&key)),
         TimeMin(least) => spec.time_min = least,
         Begin(at) => spec.begin = Some(at),
@@ -143,6 +143,18 @@ pub fn change_spec(spec: &mut JobSpec, change: JobChange) -> Result<bool, Refusa
         TimeLimit(_) | TimeLimitBy(_) | EndTime(_) | Dependency(_) | Priority(_) | ArrayThrottle(_) => {}
     }
     Ok(needs_admission)
+}
+
+/// Notes are the one part of a job that updates can make grow.
+fn add_note(spec: &mut JobSpec, key: String, value: String) -> Result<(), Refusal> {
+    const COUNT_LIMIT: usize = 256;
+    const BYTES_LIMIT: usize = 4 << 20;
+    spec.notes.insert(key, value);
+    let bytes: usize = spec.notes.iter().map(|(key, value)| key.len() + value.len()).sum();
+    if spec.notes.len() > COUNT_LIMIT || bytes > BYTES_LIMIT {
+        return Err(Fault::TOO_LONG.because(format!("a job may have {COUNT_LIMIT} notes, of 4 MB together")));
+    }
+    Ok(())
 }
 
 fn change_resources(resources: &mut Resources, change: ResourceChange) {

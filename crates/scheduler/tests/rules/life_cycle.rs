@@ -94,6 +94,16 @@ fn an_update_with_one_bad_key_changes_nothing() {
 }
 
 #[test]
+fn updates_cannot_make_a_job_grow_without_end() {
+    let mut cluster = Bench::new(cluster(1));
+    let job = cluster.submit("hold");
+    let mut add = |key: &str| {
+        cluster.act(&ANN, job, JobAction::Update(vec![JobChange::Note(key.into(), Some("x".repeat(3 << 20)))]))
+    };
+    assert_eq!([add("extra"), add("extra"), add("wckey")], [Ok(()), Ok(()), Err(slalom_model::Fault::TOO_LONG)]);
+}
+
+#[test]
 fn an_array_sends_one_mail_when_it_begins_and_one_when_it_is_over() {
     let mut cluster = Bench::new(cluster(1));
     cluster.submit("array=1-3 mail=BEGIN,END,FAIL");
