@@ -118,7 +118,7 @@ impl Scheduler {
 
     pub fn node_enforces(&mut self, name: &str, enforced: Option<String>) {
         let Some(index) = self.inventory.find(name) else { return };
-        self.inventory.edit(index).node.host.edit().enforced = enforced;
+        self.inventory.edit_host(index).enforced = enforced;
     }
 
     pub(crate) fn give_up_on_silent(&mut self, index: usize) {

@@ -60,6 +60,8 @@ impl Scheduler {
         for id in &self.index.displaced {
             ensure(self.ready_to_resume(*id).is_none(), format!("job {id} is suspended for nobody"))?;
         }
+        let free = self.inventory.slots().iter().map(|slot| u64::from(slot.free.cpus.len()));
+        ensure(free.sum::<u64>() == self.inventory.free_cpus(), "the count of free CPUs is wrong".to_owned())?;
         for license in &self.view.licenses {
             ensure(license.used <= license.total, format!("too many {} licenses are out", license.name))?;
         }

@@ -54,8 +54,11 @@ pub(crate) struct Inventory {
     unpublished: BTreeSet<usize>,
     /// Counts the edits that may have changed what could run where, as jobs that come and go do not.
     revision: u64,
-    /// On all nodes together, as of that revision.
-    free_cpus: (u64, u64),
+    /// On all nodes together, and the nodes that have any. Both leave out the nodes in `uncounted`.
+    free_cpus: u64,
+    vacant: BTreeSet<usize>,
+    /// Edited since the last count.
+    uncounted: BTreeSet<usize>,
     /// The CPUs of each running job, by when it will have left.
     releases: BTreeMap<(Timestamp, JobId), u64>,
 }
@@ -150,6 +153,7 @@ impl Inventory {
             }
             node.spec = spec.clone();
             inventory.by_name.insert(spec.name.clone(), index);
+            inventory.uncounted.insert(index);
             let (total, free, jobs, cpus_by_partition) = Default::default();
             inventory.slots.push(Slot {
                 node,
@@ -206,6 +210,9 @@ impl Inventory {
     pub fn edit(&mut self, index: usize) -> &mut Slot {
         self.revision += 1;
         self.unpublished.insert(index);
+        if self.uncounted.insert(index) {
+            self.tally(index, false);
+        }
         &mut self.slots[index]
     }
 
@@ -217,10 +224,10 @@ impl Inventory {
 
     pub fn occupy(&mut self, index: usize, job: &Job, share: &NodeShare, own: Holding, arriving: bool, now: Timestamp) {
         self.unpublished.insert(index);
-        let (slot, key) = (&mut self.slots[index], (release_time(job), job.id));
-        let before = slot.free.cpus.len();
-        slot.occupy(job, share, own, arriving, now);
-        self.free_cpus.0 = self.free_cpus.0.wrapping_add_signed(i64::from(slot.free.cpus.len()) - i64::from(before));
+        let (key, is_counted) = ((release_time(job), job.id), !self.uncounted.contains(&index));
+        is_counted.then(|| self.tally(index, false));
+        self.slots[index].occupy(job, share, own, arriving, now);
+        is_counted.then(|| self.tally(index, true));
         if arriving {
             *self.releases.entry(key).or_default() += u64::from(share.cpus.len());
         } else {
@@ -232,17 +239,25 @@ impl Inventory {
         self.revision
     }
 
-    /// Brings [`Self::free_cpus`] up to date with the edits.
+    fn tally(&mut self, index: usize, is_in: bool) {
+        let cpus = u64::from(self.slots[index].free.cpus.len());
+        self.free_cpus = if is_in { self.free_cpus + cpus } else { self.free_cpus - cpus };
+        _ = if is_in && cpus > 0 { self.vacant.insert(index) } else { self.vacant.remove(&index) };
+    }
+
+    /// Counts the edited nodes, so that asking what is free is cheap again.
     pub fn count_free_cpus(&mut self) {
-        self.free_cpus = (self.free_cpus(), self.revision);
+        take(&mut self.uncounted).into_iter().for_each(|index| self.tally(index, true));
     }
 
     /// Nodes out of service count too.
     pub fn free_cpus(&self) -> u64 {
-        match self.free_cpus {
-            (count, revision) if revision == self.revision => count,
-            _ => self.slots.iter().map(|slot| u64::from(slot.free.cpus.len())).sum(),
-        }
+        self.uncounted.iter().fold(self.free_cpus, |sum, index| sum + u64::from(self.slots[*index].free.cpus.len()))
+    }
+
+    /// At least all the nodes that have a free CPU, if they are at most `most`.
+    pub fn vacant(&self, most: usize) -> Option<impl Iterator<Item = usize>> {
+        (self.vacant.len() + self.uncounted.len() <= most).then(|| self.vacant.union(&self.uncounted).copied())
     }
 
     /// When running jobs will give back how many CPUs, the soonest first.

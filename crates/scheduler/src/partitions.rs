@@ -10,6 +10,8 @@ pub(crate) struct Reach {
     /// The same nodes in the order that they are tried: the lightest first.
     pub by_weight: Vec<usize>,
     pub cpus: u64,
+    /// One that has the most CPUs.
+    pub largest: Option<usize>,
 }
 
 impl Reach {
@@ -18,7 +20,8 @@ impl Reach {
         let mut by_weight: Vec<usize> = nodes.iter().map(|index| index as usize).collect();
         by_weight.sort_by_key(|index| inventory.slot(*index).node.spec.weight);
         let cpus = by_weight.iter().map(|index| u64::from(inventory.slot(*index).total.cpus.len())).sum();
-        Self { nodes, by_weight, cpus }
+        let largest = by_weight.iter().copied().max_by_key(|index| inventory.slot(*index).total.cpus.len());
+        Self { nodes, by_weight, cpus, largest }
     }
 }
 

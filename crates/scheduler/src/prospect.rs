@@ -6,7 +6,7 @@ use slalom_model::{Allocation, Capacity, IndexSet, Job, PendingReason, Shared, T
 
 use crate::Scheduler;
 use crate::inventory::Slot;
-use crate::place::{Offers, all_empty};
+use crate::place::{Demand, Offers, all_empty};
 use crate::plan::{Applicant, Room};
 use crate::queue::Prospect;
 
@@ -18,11 +18,15 @@ impl Scheduler {
         partitions: &[usize],
         offers: &impl Offers<'a>,
     ) -> Option<Allocation> {
-        let resources = &job.spec.resources;
-        partitions.iter().find_map(|index| {
-            let nodes = self.place(&self.demand(resources, *index), offers)?;
-            let partition = self.view.partitions[*index].name.clone();
-            Some(Allocation { partition, nodes, licenses: resources.licenses.clone() })
+        partitions.iter().find_map(|index| self.meet(&self.demand(&job.spec.resources, *index), offers))
+    }
+
+    fn meet<'a>(&'a self, demand: &Demand, offers: &impl Offers<'a>) -> Option<Allocation> {
+        let nodes = self.place(demand, offers)?;
+        Some(Allocation {
+            partition: demand.partition.name.clone(),
+            nodes,
+            licenses: demand.resources.licenses.clone(),
         })
     }
 
@@ -38,7 +42,9 @@ impl Scheduler {
         };
         applicant.partitions.iter().find_map(|partition| {
             let limit = self.limit_under(job, &self.view.partitions[*partition]);
-            Some(vec![self.allocate(job, &[*partition], &|index, slot| offers(job, limit, index, slot))?])
+            let mut demand = self.demand(&job.spec.resources, *partition);
+            demand.only_vacant = applicant.only_vacant;
+            Some(vec![self.meet(&demand, &|index, slot| offers(job, limit, index, slot))?])
         })
     }
 

@@ -50,7 +50,7 @@ impl Scheduler {
         self.check_names(spec)?;
         self.settle_memory(spec, &self.view.partitions[partitions[0]]);
         notes.extend(self.choose_terms(job, &self.view.partitions[partitions[0]].name));
-        let largest = self.nodes_of(partitions[0]).max_by_key(|slot| slot.total.cpus.len());
+        let largest = self.reaches[partitions[0]].largest.map(|index| self.inventory.slot(index));
         job.requested = self.demand(&job.spec.resources, partitions[0]).totals(largest);
         self.set_time_limit(job, &self.view.partitions[partitions[0]])?;
 

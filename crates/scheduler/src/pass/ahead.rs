@@ -200,7 +200,7 @@ impl Ahead {
         let prospect = line.prospect.as_ref().filter(|known| known.revision == scheduler.inventory.revision())?;
         let known = line.rooms.get(&(job.id, task)).or(prospect.room.as_ref().ok())?;
         let jobs = scheduler.with_components(job).ok()?;
-        let applicant = Applicant { jobs: &jobs, partitions: &prospect.allowed };
+        let applicant = Applicant::new(&jobs, &prospect.allowed);
         let timeline = self.timeline.get_or_insert_with(|| Timeline::new(&scheduler.inventory, scheduler.now));
         let plan = scheduler.plan(applicant, known, timeline, from, &mut self.effort)?;
         timeline.book(&scheduler.inventory, &plan.room, plan.window, 1);

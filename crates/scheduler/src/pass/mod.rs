@@ -125,8 +125,8 @@ impl Scheduler {
             None => Cow::Owned(self.open_partitions(job)?),
         };
         // A job that its own limits hold back claims no licenses either.
-        let allowed = self.allowed_by_limits(Applicant { jobs: &jobs, partitions: &partitions })?;
-        let applicant = Applicant { jobs: &jobs, partitions: &allowed };
+        let allowed = self.allowed_by_limits(Applicant::new(&jobs, &partitions))?;
+        let applicant = Applicant::new(&jobs, &allowed);
         let known = known.as_ref().filter(|known| known.allowed == *allowed);
         let hindrance = self.hindrance(applicant, ahead);
         if hindrance.is_ok() && self.index.has_special_rules {
@@ -163,7 +163,7 @@ impl Scheduler {
 
     /// Each test is dearer than the one before, and most waiting jobs fail the first.
     fn find_opening(&mut self, applicant: Applicant, place: Place, ahead: &mut Ahead) -> Option<Opening> {
-        let cpus = applicant.least_cpus();
+        let (applicant, cpus) = (Applicant { only_vacant: true, ..applicant }, applicant.least_cpus());
         if cpus > self.inventory.free_cpus() {
             return None;
         }

@@ -14,6 +14,8 @@ pub(crate) struct Demand<'a> {
     pub policy: &'a Policy,
     pub partition: &'a Partition,
     pub partition_index: usize,
+    /// The offers are of CPUs that are free now, so full nodes need not be asked.
+    pub only_vacant: bool,
     pub min_nodes: u32,
     pub max_nodes: u32,
     /// How many to take if that many are to be had.
@@ -99,6 +101,7 @@ impl Scheduler {
             policy: &self.policy,
             partition,
             partition_index,
+            only_vacant: false,
             min_nodes,
             max_nodes,
             wanted_nodes: if as_many_as_possible { max_nodes.max(min_nodes) } else { min_nodes },

@@ -21,6 +21,10 @@ pub(crate) use tree::Tree;
 use crate::Scheduler;
 use crate::inventory::Slot;
 
+/// A job's nodes are chosen from this many more than it wants, if that will do. So the cost follows the job's size
+/// rather than the cluster's.
+const SPARE_CANDIDATES: usize = 64;
+
 /// What the node at a position offers, or `None` if it is not to be used.
 pub(crate) trait Offers<'a>: Fn(usize, &'a Slot) -> Option<Cow<'a, Capacity>> {}
 impl<'a, F: Fn(usize, &'a Slot) -> Option<Cow<'a, Capacity>>> Offers<'a> for F {}
@@ -54,7 +58,15 @@ impl Scheduler {
             constraint.map_or_else(|| Constraint::default().plans(), Constraint::plans)
         };
         let (resources, partition) = (demand.resources, demand.partition);
-        let mut order = Cow::Borrowed(&self.reaches[demand.partition_index].by_weight[..]);
+        let reach = &self.reaches[demand.partition_index];
+        let mut order = match self.inventory.vacant(reach.by_weight.len() / 8).filter(|_| demand.only_vacant) {
+            Some(vacant) => {
+                let mut order: Vec<_> = vacant.filter(|index| reach.nodes.contains(*index as u32)).collect();
+                order.sort_by_key(|index| self.inventory.slot(*index).node.spec.weight);
+                Cow::Owned(order)
+            }
+            None => Cow::Borrowed(&reach.by_weight[..]),
+        };
         if self.policy.least_loaded || partition.least_loaded {
             order.to_mut().sort_by_key(|index| Reverse(self.inventory.slot(*index).free.cpus.len()));
         }
@@ -133,24 +145,31 @@ fn choose<'a>(
     candidates: impl Iterator<Item = Candidate<'a>>,
 ) -> Option<Vec<Candidate<'a>>> {
     let one_will_do = demand.wanted_nodes == 1 && plan.counts.is_empty();
-    let mut all = Vec::new();
+    let pick_among = |all: &mut Vec<Candidate<'a>>| {
+        let wanted = demand.wanted_nodes.min(all.len() as u32).max(demand.min_nodes);
+        let picked = match demand.resources.contiguous {
+            true => pick_run(demand, all, wanted),
+            false => pick_any(demand, plan, all, wanted),
+        }?;
+        let mut chosen: Vec<_> = all.drain(..).zip(picked).filter_map(|(one, is_in)| is_in.then_some(one)).collect();
+        chosen.sort_by_key(|candidate| candidate.index);
+        Some(chosen)
+    };
+    let (mut all, mut enough) = (Vec::new(), (demand.wanted_nodes as usize).saturating_add(SPARE_CANDIDATES));
     for candidate in candidates {
         let is_allowed = demand.required.is_empty() || demand.required.contains(candidate.index as u32);
         if one_will_do && is_allowed && Room::of(demand, [&candidate]).is_enough(demand, 1) {
             return Some(vec![candidate]);
         }
         all.push(candidate);
+        if all.len() == enough {
+            enough *= 2;
+            if let Some(chosen) = pick_among(&mut all) {
+                return Some(chosen);
+            }
+        }
     }
-    let wanted = demand.wanted_nodes.min(all.len() as u32).max(demand.min_nodes);
-    let picked = if demand.resources.contiguous {
-        pick_run(demand, &mut all, wanted)
-    } else {
-        pick_any(demand, plan, &mut all, wanted)
-    }?;
-    let mut chosen: Vec<_> =
-        all.into_iter().zip(picked).filter_map(|(candidate, is_in)| is_in.then_some(candidate)).collect();
-    chosen.sort_by_key(|candidate| candidate.index);
-    Some(chosen)
+    pick_among(&mut all)
 }
 
 /// The usual order if just the wanted number of nodes will do; else the roomiest of the lightest; else the roomiest.

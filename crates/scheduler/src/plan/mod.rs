@@ -44,6 +44,8 @@ pub(crate) struct Applicant<'a> {
     pub jobs: &'a [Shared<Job>],
     /// Those that would start the first, best first.
     pub partitions: &'a [usize],
+    /// It will be offered only CPUs that are free now.
+    pub only_vacant: bool,
 }
 
 impl Room {
@@ -59,7 +61,11 @@ impl Plan {
     }
 }
 
-impl Applicant<'_> {
+impl<'a> Applicant<'a> {
+    pub fn new(jobs: &'a [Shared<Job>], partitions: &'a [usize]) -> Self {
+        Self { jobs, partitions, only_vacant: false }
+    }
+
     /// No placement would give it fewer.
     pub fn least_cpus(self) -> u64 {
         let least = |job: &Shared<Job>| if job.spec.partitions.len() == 1 { job.requested.cpus.into() } else { 1 };
@@ -141,6 +147,7 @@ impl Scheduler {
         from: Timestamp,
         shortened: Option<TimeLimit>,
     ) -> Option<Vec<Allocation>> {
+        let applicant = Applicant { only_vacant: from <= self.now, ..applicant };
         self.allocate_at(applicant, (from, shortened), |job, limit, index, slot| {
             let window = Window::lasting(from, milliseconds(shortened.map_or(limit, |own| own.min(limit))));
             let is_open = if from > self.now { slot.node.takes_jobs() } else { self.is_open_to(job, slot) };
@@ -170,7 +177,7 @@ impl Scheduler {
         };
         let plan = plan_in(timeline, known.clone())?;
         let is_only_room = self.inventory.len() == 1 && applicant.partitions.len() == 1;
-        if *effort == 0 || is_only_room {
+        if *effort < self.nodes_open_to(applicant) || is_only_room {
             return Some(plan);
         }
         // A search tries the moments at which something changes.
@@ -178,6 +185,10 @@ impl Scheduler {
         let better = self.search(applicant, timeline, Window { from, until: plan.window.from }, effort);
         let better = better.and_then(|allocations| plan_in(timeline, self.room(applicant.jobs, allocations).into()));
         Some(better.filter(|better| better.window.from < plan.window.from).unwrap_or(plan))
+    }
+
+    fn nodes_open_to(&self, applicant: Applicant) -> usize {
+        applicant.partitions.iter().map(|index| self.reaches[*index].by_weight.len()).sum()
     }
 
     /// Allocations for as early a start within the window as a few tries can find. While only running jobs are in the
@@ -195,7 +206,7 @@ impl Scheduler {
             return None;
         }
         let later = timeline.whole.changes(Window { from: first, ..within });
-        let nodes: usize = applicant.partitions.iter().map(|index| self.reaches[*index].by_weight.len()).sum();
+        let nodes = self.nodes_open_to(applicant);
         let (mut low, mut high, mut stride, mut found) = (0, later.len() + 1, 0, None);
         while low < high {
             let moment = (low + stride).min(low + (high - low) / 2);
@@ -212,9 +223,9 @@ impl Scheduler {
     /// The earliest plan if no other job were waiting.
     pub(crate) fn plan_alone(&self, job: &Shared<Job>) -> Option<Plan> {
         let partitions = self.open_partitions(job).ok()?;
-        let applicant = Applicant { jobs: std::slice::from_ref(job), partitions: &partitions };
+        let applicant = Applicant::new(std::slice::from_ref(job), &partitions);
         let room = self.room_in_service(applicant).ok()?;
-        self.plan(applicant, &room, &mut Timeline::new(&self.inventory, self.now), self.now, &mut 1)
+        self.plan(applicant, &room, &mut Timeline::new(&self.inventory, self.now), self.now, &mut { usize::MAX })
     }
 
     /// The running jobs on the plan's nodes that end before it starts.

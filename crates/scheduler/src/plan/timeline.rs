@@ -9,6 +9,10 @@ use super::Room;
 use super::profile::{Amounts, Profile, Window};
 use crate::inventory::{Inventory, Slot};
 
+/// With more running jobs than this, the whole cluster's profile takes them in groups that end with their first. It
+/// then errs towards room, which the nodes' own profiles put right, and a booking costs the same on any cluster.
+const MOMENTS_LIMIT: usize = 512;
+
 pub(crate) struct Timeline {
     now: Timestamp,
     /// The CPUs of all nodes together. What does not fit here fits nowhere, and that is cheap to tell.
@@ -19,7 +23,15 @@ pub(crate) struct Timeline {
 
 impl Timeline {
     pub fn new(inventory: &Inventory, now: Timestamp) -> Self {
-        let releases = inventory.releases().map(|(at, cpus)| (at, Amounts::of_cpus(cpus)));
+        let group = inventory.releases().len().div_ceil(MOMENTS_LIMIT);
+        let mut grouped: Vec<(Timestamp, u64)> = Vec::with_capacity(inventory.releases().len().min(MOMENTS_LIMIT));
+        for (count, (at, cpus)) in inventory.releases().enumerate() {
+            match grouped.last_mut().filter(|_| count % group > 0) {
+                Some((_, sum)) => *sum += cpus,
+                None => grouped.push((at, cpus)),
+            }
+        }
+        let releases = grouped.into_iter().map(|(at, cpus)| (at, Amounts::of_cpus(cpus)));
         let whole = Profile::new(now, Amounts::of_cpus(inventory.free_cpus()), releases);
         Self { now, whole, nodes: BTreeMap::new() }
     }

@@ -130,3 +130,27 @@ fn a_personal_cluster_runs_a_script_from_another_site() {
     assert_eq!(cluster.node("n1").used.memory, Megabytes(4000));
     assert_eq!(cluster.try_submit_as(&ANN, "nodes=2").unwrap_err().fault, Fault::INVALID_NODE_COUNT);
 }
+
+#[test]
+fn on_a_large_full_cluster_the_lightest_freed_node_is_found() {
+    let mut setup = cluster(100);
+    setup.nodes.iter_mut().for_each(|node| node.weight = if node.name == "n90" { 1 } else { 2 });
+    let mut cluster = Bench::new(setup);
+    let pair = cluster.submit("on=n[10,90] exclusive");
+    cluster.submit("nodes=98 exclusive");
+    let waiting = ["cpus=8", "cpus=8", "cpus=8"].map(|options| cluster.submit(options));
+    cluster.exit(pair, 0);
+    assert_eq!([cluster.layout(waiting[0]), cluster.layout(waiting[1])], ["n90:0-7", "n10:0-7"]);
+    assert_eq!(cluster.state(waiting[2]), "Resources");
+}
+
+#[test]
+fn the_only_nodes_that_are_large_enough_are_found_behind_many_small_ones() {
+    let mut setup = cluster(200);
+    for node in &mut setup.nodes[198..] {
+        (node.hardware.cpus, node.hardware.cores_per_socket) = (32, 16);
+    }
+    let mut cluster = Bench::new(setup);
+    let job = cluster.submit("nodes=2 tasks=64");
+    assert_eq!(cluster.layout(job), "n199:0-31 n200:0-31");
+}
