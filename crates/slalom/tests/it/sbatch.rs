@@ -17,7 +17,7 @@ fn a_wrong_header_gets_slurms_line_after_a_hint_with_the_line_number() {
         ("--nice=9999999999", 255, "error: Invalid --nice value, out of range (+/- 2147483645)"),
         ("--open-mode=sideways", 255, "error: Invalid --open-mode specification"),
         ("-m block:sideways", 255, "error: Invalid --distribution specification"),
-        ("--mem-bind=map_mem:x", 255, "error: unrecognized --mem-bind argument \"map_mem:x\""),
+        ("--mem-bind=map_mem:x", 255, "error: Failed to validate number: x"),
         ("--gpu-bind=single:0", 255, "error: Invalid --gpu-bind argument: single:0"),
         ("--propagate=PATIENCE", 1, "error: --propagate=PATIENCE is not valid."),
         ("--array=1-LAST", 1, "error: Batch job submission failed: Invalid job array specification"),
