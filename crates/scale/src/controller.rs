@@ -167,7 +167,7 @@ impl Drop for Controller {
     fn drop(&mut self) {
         let _ = self.kill();
         let log = fs::read_to_string(self.folder.path().join("log")).unwrap_or_default();
-        let is_trouble = |line: &&str| ["error", "panicked"].iter().any(|word| line.to_lowercase().contains(word));
+        let is_trouble = |line: &&str| [" ERROR ", "panicked"].iter().any(|word| line.contains(word));
         log.lines().filter(is_trouble).take(5).for_each(|line| eprintln!("    slurmctld said: {line}"));
     }
 }
