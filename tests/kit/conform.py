@@ -9,7 +9,8 @@ its cluster: `# profile: real`, `# set: KEY=VALUE` (repeatable), and `# isolated
 for a case that changes the cluster for good. PATTERN selects by `AREA/NAME` prefix.
 
 A case is skipped, and listed, if it uses a program that is missing, or if it needs root and the
-caller is someone else. It needs root if it acts as another user or its recorded output names root.
+caller is someone else. It needs root if it acts as another user, relies on root's account, or its
+recorded output names root.
 As root, the users kit_ann and kit_bob are added to the machine.
 
 The area `beyond` is not recorded: it holds what Slalom should print where Slurm falls short.
@@ -43,7 +44,7 @@ CASES_PER_CLUSTER = 16
 CASE_SECONDS = 150
 BROKEN_RUN = re.compile(r"(?m)^\[(no cluster|no end|never:)")
 USERS = {"kit_ann": 61001, "kit_bob": 61002}
-NEEDS_ROOT = re.compile(r"\b(kit_ann|kit_bob|root|by 0)\b")
+NEEDS_ROOT = re.compile(r"\b(kit_ann|kit_bob|root|by 0|AccountingStorageEnforce)\b|roo\$")
 PROGRAMS = re.compile(r"\b(jq|gdb|mpicc\.\w+|script(?= -q))\b")
 
 Batch = tuple[str, tuple[str, ...], list[Path]]

@@ -128,7 +128,7 @@ fn an_agent_is_ready_while_it_has_a_controller_and_runs_without_its_port() {
     let port = free_port();
     let Some(mut cluster) = with_settings(&format!("SlurmdPort={port}")) else { return };
     cluster.await_output(&format!("grep -c 'port {port} is not free' ../daemons.log"), "1");
-    let (own, stranger) = (token(&cluster, ""), token(&cluster, "username=61001"));
+    let (own, stranger) = (token(&cluster, ""), token(&cluster, "username=61101"));
     let get = |rest: &str| format!("PORT={port} get {rest}");
     cluster.await_output(&get("/readyz"), "204");
     let details = cluster.output(&get(&format!("/readyz?verbose {own}")));
@@ -145,7 +145,7 @@ fn an_agent_is_ready_while_it_has_a_controller_and_runs_without_its_port() {
 #[test]
 fn details_and_guarded_metrics_need_the_right_token() {
     let Some(cluster) = with_settings("") else { return };
-    let [own, named, stranger] = ["", "username=61002", "username=61001"].map(|user| token(&cluster, user));
+    let [own, named, stranger] = ["", "username=61102", "username=61101"].map(|user| token(&cluster, user));
     let statuses = |path: &str| {
         let callers = ["", "--oauth2-bearer forged", &stranger, &named, &own];
         callers.map(|caller| cluster.output(&format!("get {path} -o /dev/null {caller}"))).join(" ")
@@ -159,7 +159,7 @@ fn details_and_guarded_metrics_need_the_right_token() {
     assert_eq!(statuses("/metrics/jobs-users-accts"), "401 401 403 403 200");
     add("MetricsParameters=ignore_private_data");
     assert_eq!(statuses("/metrics/jobs"), "200 200 200 200 200");
-    add("MetricsAuthUsers=61002");
+    add("MetricsAuthUsers=61102");
     assert_eq!([statuses("/metrics/slalom"), statuses("/healthz?verbose")], ["401 401 403 200 200"; 2]);
     let odd = ["/nothing", "/livez -X POST", "/livez -I", "/livez --request-target 'a b'"];
     assert_eq!(
