@@ -1,0 +1,11 @@
+//! Every command starts this binary, so it is linked to start quickly.
+
+fn main() {
+    if std::env::var("CARGO_CFG_TARGET_ENV").is_ok_and(|library| library == "gnu") {
+        // Relocating its tables would take longer than all else that `sbatch` does. The C library, the heap and the
+        // stacks are still placed at random.
+        println!("cargo::rustc-link-arg-bins=-no-pie");
+        // The unwinder, which would otherwise be one more shared library to load.
+        println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
+    }
+}
