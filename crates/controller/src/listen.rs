@@ -78,7 +78,7 @@ pub(crate) async fn remotely(
     loop {
         let Some((socket, from)) = accepted(&controller, listener.accept().await).await else { continue };
         let (controller, acceptor, authority) = (controller.clone(), acceptor.clone(), authority.clone());
-        let mut place = lobby.enter();
+        let mut place = lobby.enter().await;
         tokio::spawn(async move {
             socket.set_nodelay(true)?;
             if place.during(slalom_monitor::http::is_spoken(&socket)).await? {

@@ -1,17 +1,21 @@
 //! The connections to the TLS port that have not shown a member's certificate.
 //!
 //! They have no user to count against. So there is room for only so many, and one more takes the place of the oldest:
-//! a member needs its place only for a handshake, and those that stall cannot keep it out.
+//! a member needs its place only for a handshake, and those that stall cannot keep it out. But the oldest is left the
+//! time that a whole lobby of handshakes takes, or else a cluster that connects all at once would keep itself out.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
 use crate::controller::lock;
 
-type Places = Arc<Mutex<BTreeMap<u64, oneshot::Sender<()>>>>;
+type Places = Arc<Mutex<BTreeMap<u64, (Instant, oneshot::Sender<()>)>>>;
+
+const HANDSHAKE: Duration = Duration::from_millis(1);
 
 pub(crate) struct Lobby {
     places: Places,
@@ -31,13 +35,21 @@ impl Lobby {
         Self { places: Places::default(), size, arrivals: 0 }
     }
 
-    pub fn enter(&mut self) -> Place {
+    pub async fn enter(&mut self) -> Place {
+        let stay = HANDSHAKE * self.size as u32;
+        let is_crowded = || {
+            let places = lock(&self.places);
+            places.len() >= self.size && places.values().next().is_some_and(|(since, _)| since.elapsed() < stay)
+        };
+        while is_crowded() {
+            tokio::time::sleep(HANDSHAKE).await;
+        }
         let (mut places, (keep, lost)) = (lock(&self.places), oneshot::channel());
         if places.len() >= self.size {
             places.pop_first();
         }
         self.arrivals += 1;
-        places.insert(self.arrivals, keep);
+        places.insert(self.arrivals, (Instant::now(), keep));
         Place { places: self.places.clone(), arrival: self.arrivals, lost }
     }
 }

@@ -10,6 +10,7 @@ use rcgen::{
 };
 use rustls::client::WantsClientCert;
 use rustls::crypto::CryptoProvider;
+use rustls::crypto::ring::kx_group::X25519;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
 use rustls::{ClientConfig, ConfigBuilder, RootCertStore, ServerConfig};
@@ -57,7 +58,9 @@ pub fn provider() -> Arc<CryptoProvider> {
 
 /// The start of a member's TLS settings, which trust this authority alone.
 pub(crate) fn trusting(authority: &[u8]) -> io::Result<ConfigBuilder<ClientConfig, WantsClientCert>> {
-    let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
+    // Left to choose, rustls takes P-384, which costs three times as much as all the rest of a handshake.
+    let provider = CryptoProvider { kx_groups: vec![X25519], ..Arc::unwrap_or_clone(provider()) };
+    let builder = ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions();
     Ok(builder.map_err(io::Error::other)?.with_root_certificates(roots(authority)?))
 }
 
