@@ -86,7 +86,8 @@ fn gpus() -> Vec<GresRequest> {
 
 fn wanting(resources: &Resources) -> Submission {
     let (kind, time_limit) = (JobKind::Batch(Batch::default()), Some(TimeLimit::Minutes(5)));
-    let spec = JobSpec { kind, time_limit, resources: resources.clone().into(), ..JobSpec::default() };
+    let options = JobOptions { time_limit, resources: resources.clone().into(), ..JobOptions::default() };
+    let spec = JobSpec { kind, options: options.into(), ..JobSpec::default() };
     Submission { spec, ..Submission::default() }
 }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use slalom_config::Config;
 use slalom_model::{Bytes, NodeReport, Refusal, Step};
 use slalom_wire::{FromAgent, Measurement, Reply, Stream, ToAgent, frame};
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -18,6 +18,8 @@ use crate::engine::Engine;
 
 /// An agent that falls this many batches behind is cut off, and catches up by reporting afresh.
 const BACKLOG_LIMIT: usize = 16_384;
+/// A few steps' ends. Each node has such a buffer.
+const READ_BYTES: usize = 1024;
 const MEASURE_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Dropping it ends the connection.
@@ -99,6 +101,7 @@ impl Controller {
             frame::send(&mut stream, &Reply::Done).await?;
             frame::send(&mut stream, &ToAgent::Welcome { epoch: self.epoch }).await?;
             let (input, output) = tokio::io::split(stream);
+            let input = BufReader::with_capacity(READ_BYTES, input);
             tokio::select! {
                 ended = write_all(output, backlog) => ended,
                 ended = self.hear(&node, input, echo) => ended,

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use slalom_model::{Job, JobFilter, JobId, JobKind, Phase};
+use slalom_model::{Job, JobId, JobKind};
 use tokio::task::AbortHandle;
 
 use crate::controller::{Controller, lock};
@@ -37,8 +37,9 @@ pub(crate) struct Attendant {
 impl Controller {
     /// After a restart.
     pub(crate) fn expect_attendants(self: &Arc<Self>) {
-        let (jobs, _) = self.snapshot().select(&JobFilter { phases: Phase::LIVE.to_vec(), ..JobFilter::default() });
-        for job in jobs.iter().filter(|job| job.spec.kind == JobKind::Attended && !job.is_follower()) {
+        let snapshot = self.snapshot();
+        let attended = snapshot.records().filter(|job| job.spec.kind == JobKind::Attended);
+        for job in attended.filter(|job| !job.is_ended() && !job.is_follower()) {
             lock(&self.attendance.0).insert(job.id, self.count_down(job.id, self.time_to_return()));
         }
     }

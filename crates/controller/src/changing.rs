@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use slalom_config::{Config, Site, short_host_name};
 use slalom_model::{
-    Dependency, Digest, Fault, JobAction, JobChange, JobFilter, JobKind, NodeChange, Partition, Refusal, Submission,
+    Dependency, Digest, Fault, JobAction, JobChange, JobFilter, JobKind, NodeChange, Partition, Phase, Refusal,
+    Submission,
 };
 use slalom_scheduler::{Accepted, Caller, Operation, Submitter, authorize};
 use slalom_wire::{Acted, Reply, Submit, ToAgent, digest_of, frame};
@@ -134,9 +135,14 @@ impl Controller {
             let Accepted { job, notes } = engine.submit(&submitter, submission, followers, contents)?;
             Ok(Reply::Submitted { job, notes, messages })
         });
-        let reply = reply.await.map_err(|refusal| Refusal { messages: said, ..refusal })?;
-        if let Reply::Submitted { job, .. } = &reply {
+        let mut reply = reply.await.map_err(|refusal| Refusal { messages: said, ..refusal })?;
+        if let Reply::Submitted { job, .. } = &mut reply {
             self.expect_attendant(job);
+            // If its batch has started it, srun need not wait to hear so.
+            let running = self.snapshot().job(job.id).filter(|now| now.phase() == Phase::Running);
+            if let Some(running) = running.filter(|_| job.spec.kind == JobKind::Attended && job.components.is_none()) {
+                *job = running;
+            }
         }
         Ok(reply)
     }

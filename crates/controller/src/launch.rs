@@ -1,6 +1,7 @@
 //! Turns the scheduler's orders into frames for agents, adding to each launch what the store holds for it.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 
 use slalom_model::{Bytes, CONTROLLER_PLACE, Digest, Order, StepId, StepKey};
 use slalom_wire::{Launch, ToAgent, Work, frame};
@@ -11,8 +12,10 @@ impl Engine {
     /// An order for a node that is not connected is dropped: its agent's report will bring it up again.
     pub(crate) fn deliver(&mut self, orders: Vec<(String, Order)>) {
         let mut frames: HashMap<String, Vec<u8>> = HashMap::new();
-        // An array's tasks follow one another, with the same script and environment.
-        let mut last = None;
+        // Jobs that start together often have the same script and environment.
+        let mut scripts = HashMap::new();
+        // A step's nodes follow one another, and are all sent the same.
+        let (mut launched, mut launch_frame) = (None, Vec::new());
         for (node, order) in orders {
             if !self.agents.contains_key(&node) {
                 if let Some(own_hooks) = self.own_hooks.as_ref().filter(|_| node == CONTROLLER_PLACE) {
@@ -20,18 +23,21 @@ impl Engine {
                 }
                 continue;
             }
-            let message = match order {
-                Order::Launch(key) => match self.launch(key, &mut last) {
-                    Ok(Some(launch)) => ToAgent::Launch(Box::new(launch)),
-                    Ok(None) => continue,
-                    Err(error) => {
-                        tracing::error!(step = %key, "cannot read what to launch: {error:#}");
-                        continue;
-                    }
-                },
-                order => ToAgent::Order(order),
+            let Order::Launch(key) = order else {
+                frame::append(frames.entry(node).or_default(), &ToAgent::Order(order));
+                continue;
             };
-            frame::append(frames.entry(node).or_default(), &message);
+            if launched.replace(key) != Some(key) {
+                launch_frame.clear();
+                match self.launch(key, &mut scripts) {
+                    Ok(Some(launch)) => frame::append(&mut launch_frame, &ToAgent::Launch(Box::new(launch))),
+                    Ok(None) => {}
+                    Err(error) => tracing::error!(step = %key, "cannot read what to launch: {error:#}"),
+                }
+            }
+            if !launch_frame.is_empty() {
+                frames.entry(node).or_default().extend_from_slice(&launch_frame);
+            }
         }
         for (node, bytes) in frames {
             if self.agents.get(&node).is_some_and(|agent| !agent.send(bytes)) {
@@ -42,7 +48,7 @@ impl Engine {
     }
 
     /// `None` if the step has been told to end in the same batch: the agent then answers that order alone.
-    fn launch(&self, key: StepKey, last: &mut Option<([Digest; 2], Work)>) -> anyhow::Result<Option<Launch>> {
+    fn launch(&self, key: StepKey, scripts: &mut HashMap<[Digest; 2], Work>) -> anyhow::Result<Option<Launch>> {
         let (view, reader) = (self.scheduler.view(), &self.store.reader);
         let Some((job, step)) = view.job(key.attempt.job).zip(view.step(key).filter(|step| step.ending.is_none()))
         else {
@@ -61,12 +67,13 @@ impl Engine {
         }
         let work = match (step.instructions, job.spec.batch()) {
             (Some(digest), _) => Work::Tasks { instructions: Bytes(reader.content(digest)?) },
-            (None, Some(batch)) => match last {
-                Some((digests, work)) if *digests == [batch.script, batch.context] => work.clone(),
-                _ => {
-                    let (script, context) =
-                        (Bytes(reader.content(batch.script)?), frame::from_bytes(&reader.content(batch.context)?)?);
-                    last.insert(([batch.script, batch.context], Work::Script { script, context })).1.clone()
+            (None, Some(batch)) => match scripts.entry([batch.script, batch.context]) {
+                Entry::Occupied(known) => known.get().clone(),
+                Entry::Vacant(unknown) => {
+                    let (script, context) = (reader.content(batch.script)?, reader.content(batch.context)?);
+                    unknown
+                        .insert(Work::Script { script: Bytes(script), context: frame::from_bytes(&context)? })
+                        .clone()
                 }
             },
             (None, None) => return Ok(None),

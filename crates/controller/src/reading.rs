@@ -45,6 +45,7 @@ impl Controller {
         self.read(move |reader| {
             let (live, _) = snapshot.select(&JobFilter {
                 jobs: filter.jobs.jobs.clone(),
+                users: filter.jobs.users.clone(),
                 phases: slalom_model::Phase::LIVE.to_vec(),
                 ..JobFilter::default()
             });

@@ -3,8 +3,8 @@
 use std::convert::Infallible;
 
 use slalom_model::{
-    Batch, Bytes, GresRequest, JobKind, JobSpec, LicenseCount, MailEvents, Megabytes, MemoryRequest, NodeRange,
-    Resources, Sharing, hostlist,
+    Batch, GresRequest, JobKind, JobSpec, LicenseCount, MailEvents, Megabytes, MemoryRequest, NodeRange, Resources,
+    Sharing, hostlist,
 };
 
 use crate::Description;
@@ -100,7 +100,7 @@ macro_rules! file {
             $name,
             |job| Datum::of_text(job.spec().batch().and_then(|batch| batch.$field.as_ref())),
             |job, value| {
-                batch(job)?.$field = value.text()?.map(Bytes::from);
+                batch(job)?.$field = value.text()?.map(Into::into);
                 Ok(())
             },
         )

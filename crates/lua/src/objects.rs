@@ -31,7 +31,8 @@ impl JobDesc {
         let (job, directory) = (self.job.borrow(), self.setting.cluster.directory());
         let spec = &job.submission.spec;
         let default_account = || directory.users.get(&job.owner.user).map(|user| &user.default_account);
-        let arguments = || spec.command.iter().chain(spec.batch().into_iter().flat_map(|batch| &batch.arguments));
+        let arguments =
+            || spec.command.as_deref().into_iter().chain(spec.batch().into_iter().flat_map(|batch| &batch.arguments));
         let datum = match name {
             "environment" => return Variables(self.job.clone()).into_lua(lua),
             "argv" => return lua.create_table_from((0..).zip(arguments().map(Bytes::to_string)))?.into_lua(lua),

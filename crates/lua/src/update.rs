@@ -1,6 +1,6 @@
 //! An update is shown to the script as a description in which only the changed fields are set.
 
-use slalom_model::{Batch, Job, JobChange, JobKind, ResourceChange, Shared, Submission};
+use slalom_model::{Batch, Bytes, Job, JobChange, JobKind, ResourceChange, Shared, Submission};
 use slalom_scheduler::change_spec;
 
 use crate::Description;
@@ -79,10 +79,10 @@ pub(crate) fn changes_in(Submission { spec, dependency, hold, .. }: &Submission)
         spec.requeue.map(Requeue),
         (!spec.mail_events.is_empty()).then_some(MailEvents(spec.mail_events)),
         spec.mail_user.clone().map(Some).map(MailUser),
-        (!spec.work_dir.is_empty()).then(|| WorkDir(spec.work_dir.clone())),
-        files.stdin.map(Stdin),
-        files.stdout.map(Stdout),
-        files.stderr.map(Stderr),
+        (!spec.work_dir.is_empty()).then(|| WorkDir(Bytes::clone(&spec.work_dir))),
+        files.stdin.as_deref().cloned().map(Stdin),
+        files.stdout.as_deref().cloned().map(Stdout),
+        files.stderr.as_deref().cloned().map(Stderr),
     ];
     let notes = spec.notes.iter().map(|(key, text)| Note(key.clone(), Some(text.clone())));
     others.into_iter().flatten().chain(notes).chain(resources.into_iter().flatten().map(Resources)).collect()

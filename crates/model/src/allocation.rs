@@ -9,7 +9,7 @@ pub struct Allocation {
     #[n(0)]
     pub partition: String,
     /// In the order of the job's node list. A batch script runs on the first.
-    #[n(1)]
+    #[cbor(n(1), with = "crate::node_runs")]
     pub nodes: Vec<NodeShare>,
     #[n(2)]
     pub licenses: Vec<LicenseCount>,
@@ -51,7 +51,7 @@ pub struct GresShare {
 }
 
 /// A request or an allocation added up: what Slurm calls its trackable resources.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
 pub struct Totals {
     #[n(0)]
     pub nodes: u32,

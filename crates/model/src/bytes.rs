@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 
 use minicbor::{Decode, Encode};
 
+use crate::Shared;
+
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
 #[cbor(transparent)]
 pub struct Bytes(#[cbor(n(0), with = "minicbor::bytes")] pub Vec<u8>);
@@ -51,6 +53,24 @@ impl From<OsString> for Bytes {
 impl From<PathBuf> for Bytes {
     fn from(path: PathBuf) -> Self {
         path.into_os_string().into()
+    }
+}
+
+impl From<&str> for Shared<Bytes> {
+    fn from(text: &str) -> Self {
+        Self::new(text.into())
+    }
+}
+
+impl From<String> for Shared<Bytes> {
+    fn from(text: String) -> Self {
+        Self::new(text.into())
+    }
+}
+
+impl From<PathBuf> for Shared<Bytes> {
+    fn from(path: PathBuf) -> Self {
+        Self::new(path.into())
     }
 }
 

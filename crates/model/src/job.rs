@@ -7,6 +7,7 @@ use crate::{
     TaskSet, TimeLimit, Timestamp, Totals, Verdict,
 };
 
+/// What a waiting job lacks is boxed, and what it has in common with others is shared: see [`crate::Likenesses`].
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct Job {
     #[n(0)]
@@ -15,7 +16,7 @@ pub struct Job {
     #[n(1)]
     pub attempt: u32,
     #[n(2)]
-    pub array: Option<ArrayPart>,
+    pub array: Option<Box<ArrayPart>>,
     #[n(3)]
     pub owner: Shared<Owner>,
     #[n(4)]
@@ -32,7 +33,7 @@ pub struct Job {
     pub time_limit: TimeLimit,
     /// The least that would satisfy the request.
     #[n(9)]
-    pub requested: Totals,
+    pub requested: Shared<Totals>,
     #[n(10)]
     pub hold: Option<Hold>,
     #[n(11)]
@@ -101,13 +102,13 @@ pub enum JobState {
     #[n(1)]
     Running {
         #[n(0)]
-        run: Run,
+        run: Box<Run>,
     },
     /// The outcome is decided, but the job keeps its resources until every node confirms that its processes are gone.
     #[n(2)]
     Completing {
         #[n(0)]
-        run: Run,
+        run: Box<Run>,
         #[n(1)]
         outcome: Outcome,
         /// Afterwards the job waits again, as its next attempt.
@@ -118,7 +119,7 @@ pub enum JobState {
     Ended {
         /// `None` if it never started.
         #[n(0)]
-        run: Option<Run>,
+        run: Option<Box<Run>>,
         #[n(1)]
         outcome: Outcome,
     },
@@ -207,7 +208,7 @@ impl Job {
         match &self.state {
             JobState::Pending { .. } => None,
             JobState::Running { run } | JobState::Completing { run, .. } => Some(run),
-            JobState::Ended { run, .. } => run.as_ref(),
+            JobState::Ended { run, .. } => run.as_deref(),
         }
     }
 

@@ -1,85 +1,107 @@
 //! A job as its owner described it.
 
 use std::collections::BTreeMap;
+use std::ops::{Deref, DerefMut};
 
 use minicbor::{Decode, Encode};
 
 use crate::{Bytes, Digest, MailEvents, Resources, Shared, TimeLimit, Timestamp, WarningSignal};
 
-/// The scheduler fills in the partition, account, QOS and `requeue` when it accepts the job.
+/// Its own fields are those that differ among the jobs of one workflow. It dereferences to the rest, which they share.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
-#[cbor(map)]
 pub struct JobSpec {
     #[n(0)]
     pub name: String,
     #[n(1)]
     pub kind: JobKind,
-    /// The job runs in whichever can start it first.
     #[n(2)]
-    pub partitions: Vec<String>,
-    #[n(3)]
-    pub account: Option<String>,
-    #[n(4)]
-    pub qos: Option<String>,
-    #[n(5)]
-    pub reservation: Option<String>,
-    #[n(6)]
-    pub resources: Shared<Resources>,
-    /// `None` takes the partition's; see [`crate::Job::time_limit`].
-    #[n(7)]
-    pub time_limit: Option<TimeLimit>,
-    #[n(8)]
-    pub time_min: Option<TimeLimit>,
-    #[n(9)]
-    pub begin: Option<Timestamp>,
-    #[n(10)]
-    pub deadline: Option<Timestamp>,
-    #[n(11)]
-    pub nice: i32,
-    /// Set by an administrator in place of the computed priority.
-    #[n(12)]
-    pub priority: Option<u32>,
-    #[n(13)]
-    pub requeue: Option<bool>,
-    #[n(14)]
-    pub kill_on_invalid_dependency: Option<bool>,
-    /// `--no-kill`: the job goes on when a node other than the batch script's fails.
-    #[n(15)]
-    pub survives_node_failure: bool,
-    #[n(16)]
-    pub warning: Option<WarningSignal>,
-    #[n(17)]
-    pub mail_events: MailEvents,
-    #[n(18)]
-    pub mail_user: Option<String>,
-    #[n(19)]
-    pub comment: Option<String>,
+    pub options: Shared<JobOptions>,
     /// Absolute.
-    #[n(20)]
-    pub work_dir: Bytes,
-    #[n(21)]
-    pub submit_dir: Bytes,
-    #[n(22)]
-    pub submit_host: String,
-    #[n(23)]
+    #[n(3)]
+    pub work_dir: Shared<Bytes>,
+    #[n(4)]
+    pub submit_dir: Shared<Bytes>,
+    #[n(5)]
     pub submit_session: u32,
-    #[n(24)]
+    #[n(6)]
     pub submit_line: Bytes,
     /// The script's path or srun's program, for display.
-    #[n(25)]
-    pub command: Option<Bytes>,
+    #[n(7)]
+    pub command: Option<Shared<Bytes>>,
+    #[n(8)]
+    pub comment: Option<String>,
+}
+
+/// The scheduler fills in the partition, account, QOS and `requeue` when it accepts the job.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
+#[cbor(map)]
+pub struct JobOptions {
+    /// The job runs in whichever can start it first.
+    #[n(0)]
+    pub partitions: Vec<String>,
+    #[n(1)]
+    pub account: Option<String>,
+    #[n(2)]
+    pub qos: Option<String>,
+    #[n(3)]
+    pub reservation: Option<String>,
+    #[n(4)]
+    pub resources: Shared<Resources>,
+    /// `None` takes the partition's; see [`crate::Job::time_limit`].
+    #[n(5)]
+    pub time_limit: Option<TimeLimit>,
+    #[n(6)]
+    pub time_min: Option<TimeLimit>,
+    #[n(7)]
+    pub begin: Option<Timestamp>,
+    #[n(8)]
+    pub deadline: Option<Timestamp>,
+    #[n(9)]
+    pub nice: i32,
+    /// Set by an administrator in place of the computed priority.
+    #[n(10)]
+    pub priority: Option<u32>,
+    #[n(11)]
+    pub requeue: Option<bool>,
+    #[n(12)]
+    pub kill_on_invalid_dependency: Option<bool>,
+    /// `--no-kill`: the job goes on when a node other than the batch script's fails.
+    #[n(13)]
+    pub survives_node_failure: bool,
+    #[n(14)]
+    pub warning: Option<WarningSignal>,
+    #[n(15)]
+    pub mail_events: MailEvents,
+    #[n(16)]
+    pub mail_user: Option<String>,
+    #[n(17)]
+    pub submit_host: String,
     /// Options that the scheduler does not act on, by long name and as typed: `wckey`, `extra`, `mem-bind`, ...
-    #[n(26)]
+    #[n(18)]
     pub notes: BTreeMap<String, String>,
     /// `srun --no-allocate`: the job holds nothing, and is never queued.
-    #[cbor(n(27), default)]
+    #[n(19)]
     pub is_unallocated: bool,
     /// `reservation` was not asked for: a MAGNETIC one took this attempt in.
-    #[cbor(n(35), default)]
+    #[n(20)]
     pub was_attracted: bool,
     /// The job is an entry of a crontab, and `begin` is its next time.
-    #[n(40)]
+    #[n(21)]
     pub cron: Option<Shared<crate::CronSchedule>>,
+}
+
+impl Deref for JobSpec {
+    type Target = JobOptions;
+
+    fn deref(&self) -> &JobOptions {
+        &self.options
+    }
+}
+
+impl DerefMut for JobSpec {
+    fn deref_mut(&mut self) -> &mut JobOptions {
+        self.options.edit()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
@@ -106,11 +128,11 @@ pub struct Batch {
     pub arguments: Vec<Bytes>,
     /// File name patterns as typed, relative to the working directory.
     #[n(3)]
-    pub stdin: Option<Bytes>,
+    pub stdin: Option<Shared<Bytes>>,
     #[n(4)]
-    pub stdout: Option<Bytes>,
+    pub stdout: Option<Shared<Bytes>>,
     #[n(5)]
-    pub stderr: Option<Bytes>,
+    pub stderr: Option<Shared<Bytes>>,
     /// `None` follows JobFileAppend.
     #[n(6)]
     pub append: Option<bool>,

@@ -14,9 +14,9 @@ pub fn pattern(job: &Job, stream: Stream) -> Option<Bytes> {
     let batch = job.spec.batch()?;
     let default_output = if job.array.is_some() { "slurm-%A_%a.out" } else { "slurm-%j.out" };
     match stream {
-        Stream::Input => Some(batch.stdin.clone().unwrap_or_else(|| "/dev/null".into())),
-        Stream::Output => Some(batch.stdout.clone().unwrap_or_else(|| default_output.into())),
-        Stream::Error => batch.stderr.clone(),
+        Stream::Input => Some(batch.stdin.as_deref().cloned().unwrap_or_else(|| "/dev/null".into())),
+        Stream::Output => Some(batch.stdout.as_deref().cloned().unwrap_or_else(|| default_output.into())),
+        Stream::Error => batch.stderr.as_deref().cloned(),
     }
 }
 

@@ -1,5 +1,6 @@
 //! A value that many jobs and snapshots point to, copied only when one of them changes it.
 
+use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -16,6 +17,10 @@ impl<T> Shared<T> {
     /// Whether both are the very same value, which is cheaper to tell than equality.
     pub fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    pub(crate) fn has_other_holders(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
     }
 }
 
@@ -42,6 +47,12 @@ impl<T> Deref for Shared<T> {
 impl<T> From<T> for Shared<T> {
     fn from(value: T) -> Self {
         Self::new(value)
+    }
+}
+
+impl<T: fmt::Display> fmt::Display for Shared<T> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(out)
     }
 }
 

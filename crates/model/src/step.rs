@@ -78,7 +78,7 @@ pub struct Step {
     /// `None` for the batch step.
     #[n(1)]
     pub spec: Option<Box<StepSpec>>,
-    #[n(2)]
+    #[cbor(n(2), with = "crate::node_runs")]
     pub nodes: Vec<StepNode>,
     #[n(3)]
     pub distribution: Distribution,

@@ -20,8 +20,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const ALIVE_INTERVAL: Duration = Duration::from_secs(30);
 const HEADER_BYTES: usize = 4;
 const READ_BYTES: usize = 4096;
-/// A launch above this size is compared with the last such before it is decoded.
-const LARGE_BYTES: usize = 16 << 10;
+/// A launch for a job with more nodes than this is kept, and later frames are compared with it before they are decoded.
+const WIDE_NODES: usize = 64;
 
 pub struct Agent {
     index: u32,
@@ -116,18 +116,16 @@ impl Agent {
         self.board.received_bytes.fetch_add(body.len() as u64, Relaxed);
         // Real nodes would each decode a wide step's launch on a CPU of their own, so here it is decoded once for all.
         let board = self.board.clone();
-        let last_large = || board.last_large_launch.read().expect("no holder panics");
-        if body.len() > LARGE_BYTES
-            && let Some((_, step, width)) = last_large().as_ref().filter(|(last, ..)| last == body)
-        {
+        let last_wide = || board.last_wide_launch.read().expect("no holder panics");
+        if let Some((_, step, width)) = last_wide().as_ref().filter(|(last, ..)| last == body) {
             self.launch(*step, *width);
             return Ok(());
         }
         match frame::from_bytes(body)? {
             ToAgent::Launch(launch) => {
                 let (step, width) = (launch.step.key, launch.job.allocation().map_or(0, |held| held.nodes.len()));
-                if body.len() > LARGE_BYTES {
-                    *board.last_large_launch.write().expect("no holder panics") = Some((body.to_vec(), step, width));
+                if width > WIDE_NODES {
+                    *board.last_wide_launch.write().expect("no holder panics") = Some((body.to_vec(), step, width));
                 }
                 self.launch(step, width);
             }

@@ -44,7 +44,7 @@ pub struct Board {
     pub failures: Mutex<BTreeMap<String, u32>>,
     pub launches: mpsc::Sender<Launched>,
     /// The frame, its step and its job's width.
-    pub last_large_launch: RwLock<Option<(Vec<u8>, StepKey, usize)>>,
+    pub last_wide_launch: RwLock<Option<(Vec<u8>, StepKey, usize)>>,
 }
 
 pub struct Fleet {
@@ -69,7 +69,7 @@ impl Fleet {
             received_bytes: 0.into(),
             failures: Mutex::default(),
             launches: launched,
-            last_large_launch: RwLock::default(),
+            last_wide_launch: RwLock::default(),
         });
         let mut agents = Vec::new();
         for index in 0..controller.nodes {

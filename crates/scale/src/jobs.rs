@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Instant;
 
 use anyhow::{Result, bail};
-use slalom_model::{Batch, Context, JobId, JobKind, JobSpec, NodeRange, Resources, Submission, TimeLimit};
+use slalom_model::{Batch, Context, JobId, JobKind, JobOptions, JobSpec, NodeRange, Resources, Submission, TimeLimit};
 use slalom_wire::{Reply, Request, Submit, new_retry_key};
 
 use crate::controller::{Controller, NODE_CPUS};
@@ -29,7 +29,7 @@ pub fn small(number: u32) -> Submit {
     let spec = JobSpec {
         name: format!("align-{number}"),
         kind: JobKind::Batch(Batch { arguments: vec![sample.as_str().into()], ..Batch::default() }),
-        time_limit: Some(TimeLimit::Minutes(60)),
+        options: JobOptions { time_limit: Some(TimeLimit::Minutes(60)), ..JobOptions::default() }.into(),
         work_dir: folder.as_str().into(),
         submit_dir: folder.as_str().into(),
         submit_line: format!("sbatch -J align-{number} align.sh {sample}").into(),
@@ -55,8 +55,8 @@ pub fn on_nodes(count: u32, cpus_on_each: u32) -> Resources {
 
 pub fn sized(number: u32, resources: Resources, minutes: u32) -> Submit {
     let mut submit = small(number);
-    let spec = &mut submit.submission.spec;
-    (spec.resources, spec.time_limit) = (resources.into(), Some(TimeLimit::Minutes(minutes)));
+    let options = submit.submission.spec.options.edit();
+    (options.resources, options.time_limit) = (resources.into(), Some(TimeLimit::Minutes(minutes)));
     submit
 }
 

@@ -51,12 +51,12 @@ impl Cluster {
     fn submit(&mut self, uid: u32, nodes: u32, minutes: u32) {
         self.submitted += 1;
         let nodes = Some(NodeRange { min: nodes, max: nodes });
-        let spec = JobSpec {
-            kind: JobKind::Batch(Batch::default()),
+        let options = JobOptions {
             resources: Resources { nodes, tasks_per_node: Some(CPUS), ..Resources::default() }.into(),
             time_limit: Some(TimeLimit::Minutes(minutes)),
-            ..JobSpec::default()
+            ..JobOptions::default()
         };
+        let spec = JobSpec { kind: JobKind::Batch(Batch::default()), options: options.into(), ..JobSpec::default() };
         let submitter = Submitter { owner: Owner { uid, ..Owner::default() }.into(), groups: Vec::new() };
         let retry_key = RetryKey(u128::from(self.submitted).to_be_bytes());
         self.scheduler.submit(&submitter, Submission { spec, retry_key, ..Submission::default() }).unwrap();

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem::take;
+use std::ops::Range;
 
 use imbl::Vector;
 use slalom_model::{
@@ -255,9 +256,18 @@ impl Inventory {
         self.uncounted.iter().fold(self.free_cpus, |sum, index| sum + u64::from(self.slots[*index].free.cpus.len()))
     }
 
-    /// At least all the nodes that have a free CPU, if they are at most `most`.
-    pub fn vacant(&self, most: usize) -> Option<impl Iterator<Item = usize>> {
-        (self.vacant.len() + self.uncounted.len() <= most).then(|| self.vacant.union(&self.uncounted).copied())
+    /// At least all the nodes in the range that have a free CPU.
+    pub fn vacant(&self, among: Range<usize>) -> impl Iterator<Item = usize> + Clone {
+        let (mut counted, mut edited) =
+            (self.vacant.range(among.clone()).peekable(), self.uncounted.range(among).peekable());
+        std::iter::from_fn(move || {
+            counted.next_if(|own| edited.peek().is_none_or(|other| own < other)).or_else(|| edited.next()).copied()
+        })
+    }
+
+    /// At least as many as [`Self::vacant`] gives.
+    pub fn vacancies(&self) -> usize {
+        self.vacant.len() + self.uncounted.len()
     }
 
     /// When running jobs will give back how many CPUs, the soonest first.

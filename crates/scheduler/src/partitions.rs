@@ -9,6 +9,8 @@ pub(crate) struct Reach {
     pub nodes: IndexSet,
     /// The same nodes in the order that they are tried: the lightest first.
     pub by_weight: Vec<usize>,
+    /// That is the order of their positions.
+    pub is_in_order: bool,
     pub cpus: u64,
     /// One that has the most CPUs.
     pub largest: Option<usize>,
@@ -21,7 +23,7 @@ impl Reach {
         by_weight.sort_by_key(|index| inventory.slot(*index).node.spec.weight);
         let cpus = by_weight.iter().map(|index| u64::from(inventory.slot(*index).total.cpus.len())).sum();
         let largest = by_weight.iter().copied().max_by_key(|index| inventory.slot(*index).total.cpus.len());
-        Self { nodes, by_weight, cpus, largest }
+        Self { nodes, is_in_order: by_weight.is_sorted(), by_weight, cpus, largest }
     }
 }
 

@@ -65,6 +65,14 @@ pub(crate) struct Prospect {
     pub room: Result<Shared<Room>, PendingReason>,
 }
 
+/// All that decides whether there is room for a job now, whoever owns it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Wish {
+    pub least_cpus: u64,
+    /// A hash of its partitions, resources and time limits.
+    pub request: u64,
+}
+
 pub(crate) struct Line {
     pub members: BTreeMap<Turn, Shared<Job>>,
     /// The first job's. `None` until a pass has worked it out.
@@ -73,6 +81,8 @@ pub(crate) struct Line {
     pub prospect: Option<Shared<Prospect>>,
     /// The rooms of plans that have found a better one than the prospect's, by job and by count within its record.
     pub rooms: BTreeMap<(JobId, u32), Shared<Room>>,
+    /// `Some` once a pass has found that nothing but room keeps the first job waiting.
+    pub wish: Option<Wish>,
     /// As last published.
     pub blocked: Option<(JobId, PendingReason)>,
 }
@@ -114,7 +124,7 @@ impl Queue {
     /// Whether it is now first in its line.
     pub fn insert(&mut self, shape: Shape, job: &Shared<Job>) -> bool {
         let (turn, (members, rooms)) = (self.turn_of(job), Default::default());
-        let empty = Line { members, place: None, prospect: None, rooms, blocked: None };
+        let empty = Line { members, place: None, prospect: None, rooms, wish: None, blocked: None };
         let line = self.lines.entry(shape).or_insert(empty);
         line.members.insert(turn, job.clone());
         let is_first = line.first().id == job.id;
@@ -134,6 +144,11 @@ impl Queue {
             self.lines.remove(&shape);
         }
         was_first
+    }
+
+    /// For when the terms of associations or QOS may have changed.
+    pub fn forget_wishes(&mut self) {
+        self.lines.values_mut().for_each(|line| line.wish = None);
     }
 
     pub fn jobs(&self) -> impl Iterator<Item = &Shared<Job>> {

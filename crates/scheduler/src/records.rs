@@ -165,6 +165,9 @@ impl Scheduler {
         }
         let (holds_cpus, shares_cpus) = (run.holds_cpus(), run.jobs_per_cpu > 1 && !run.is_displaced());
         let is_private = self.keeps_other_users_out(job, &allocation.partition);
+        if is_private {
+            self.index.private_jobs = if arriving { self.index.private_jobs + 1 } else { self.index.private_jobs - 1 };
+        }
         for (position, share) in allocation.nodes.iter().enumerate() {
             if let Some(index) = self.inventory.find(&share.node) {
                 let amounts = self.amounts(self.inventory.slot(index), share);

@@ -51,7 +51,7 @@ impl Scheduler {
             has_lent_cpus: false,
         };
         let started = job.edit();
-        (started.state, started.time_limit) = (JobState::Running { run }, limit);
+        (started.state, started.time_limit) = (JobState::Running { run: run.into() }, limit);
         self.put(job.clone());
         self.batch.activity.started.push(job.clone());
         self.mail(&job, MailEvents::BEGIN);

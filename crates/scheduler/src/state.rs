@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
 use slalom_config::Policy;
-use slalom_model::{Job, JobId, NodeSpec, Order, Partition, Shared, Step, StepKey, Timestamp};
+use slalom_model::{Job, JobId, Likenesses, NodeSpec, Order, Partition, Shared, Step, StepKey, Timestamp};
 
 use crate::accounting::Books;
 use crate::adaptive::Habits;
@@ -49,6 +49,7 @@ pub struct Scheduler {
     pub(crate) reaches: Vec<Reach>,
     pub(crate) index: Indexes,
     pub(crate) retry_keys: RetryKeys,
+    pub(crate) likenesses: Likenesses,
     pub(crate) recalled: Recalled,
     /// Pending jobs whose reason for waiting may have changed, and leaders whose components have.
     pub(crate) stale: BTreeSet<JobId>,
@@ -70,6 +71,8 @@ pub(crate) struct Indexes {
     pub dependents: BTreeSet<(JobId, Interest, JobId)>,
     pub namesakes: BTreeSet<Namesake>,
     pub live_records: u32,
+    /// The running jobs that keep other users off their nodes.
+    pub private_jobs: u32,
     /// There are reservations, preemption, oversubscription or switches. A pass tests nothing else of them without it.
     pub has_special_rules: bool,
     pub tree: Tree,
@@ -103,6 +106,7 @@ impl Scheduler {
             reaches: Vec::new(),
             index: Indexes::default(),
             retry_keys: RetryKeys::default(),
+            likenesses: Likenesses::default(),
             recalled: Recalled::default(),
             stale: BTreeSet::new(),
             needs_pass: true,

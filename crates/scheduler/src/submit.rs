@@ -1,10 +1,10 @@
 //! Accepts a job, or says where and when it would run.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeMap;
 
 use slalom_model::{
     Allocation, ArrayPart, ArraySpec, ArrayTasks, Fault, Hold, Job, JobId, JobState, Owner, PendingReason, Refusal,
-    RetryKey, Shared, Submission, TimeLimit, Timestamp, Totals,
+    Shared, Submission, TimeLimit, Timestamp,
 };
 
 use crate::Scheduler;
@@ -40,21 +40,21 @@ pub const KEYED_IDS: u32 = 1000;
 #[derive(Default)]
 pub(crate) struct RetryKeys {
     pub seconds: i64,
-    jobs: HashMap<(u32, RetryKey), Shared<Job>>,
-    by_age: BTreeSet<(Timestamp, JobId, u32, [u8; 16])>,
+    by_key: BTreeMap<(u32, [u8; 16]), Shared<Job>>,
+    by_age: BTreeMap<(Timestamp, JobId), Shared<Job>>,
 }
 
 impl RetryKeys {
     pub fn remember(&mut self, job: &Shared<Job>, now: Timestamp, next_id: u32) {
         let oldest = now.plus_seconds(-self.seconds);
-        let is_old = |at: Timestamp, id: JobId| at < oldest && id.0 < next_id.saturating_sub(KEYED_IDS);
-        while let Some((_, _, uid, key)) = self.by_age.first().copied().filter(|(at, id, ..)| is_old(*at, *id)) {
-            self.by_age.pop_first();
-            self.jobs.remove(&(uid, RetryKey(key)));
+        let is_old = |(at, id): (Timestamp, JobId)| at < oldest && id.0 < next_id.saturating_sub(KEYED_IDS);
+        let key_of = |job: &Job| Some((job.owner.uid, job.retry_key?.0));
+        while let Some(first) = self.by_age.first_entry().filter(|first| is_old(*first.key())) {
+            key_of(&first.remove()).map(|key| self.by_key.remove(&key));
         }
-        if let Some(key) = job.retry_key.filter(|_| !is_old(job.submitted_at, job.id)) {
-            self.jobs.insert((job.owner.uid, key), job.clone());
-            self.by_age.insert((job.submitted_at, job.id, job.owner.uid, key.0));
+        if let Some(key) = key_of(job).filter(|_| !is_old((job.submitted_at, job.id))) {
+            self.by_key.insert(key, job.clone());
+            self.by_age.insert((job.submitted_at, job.id), job.clone());
         }
     }
 }
@@ -65,7 +65,8 @@ impl Scheduler {
         if let Some(accepted) = self.accepted_before(submitter, &submission) {
             return Ok(accepted);
         }
-        let Accepted { job, notes } = self.draft(submitter, submission)?;
+        let Accepted { mut job, notes } = self.draft(submitter, submission)?;
+        self.likenesses.share(job.edit());
         let id = self.take_job_id();
         if job.spec.is_unallocated {
             self.start_unallocated(&job);
@@ -101,7 +102,7 @@ impl Scheduler {
     }
 
     pub(crate) fn accepted_before(&self, submitter: &Submitter, submission: &Submission) -> Option<Accepted> {
-        let job = self.retry_keys.jobs.get(&(submitter.owner.uid, submission.retry_key))?;
+        let job = self.retry_keys.by_key.get(&(submitter.owner.uid, submission.retry_key.0))?;
         Some(Accepted { job: job.clone(), notes: Vec::new() })
     }
 
@@ -124,14 +125,14 @@ impl Scheduler {
         let mut job = Job {
             id,
             attempt: 0,
-            array: submission.array.map(|array| self.array_part(id, array)).transpose()?,
+            array: submission.array.map(|array| self.array_part(id, array).map(Box::new)).transpose()?,
             owner: submitter.owner.clone(),
             spec: submission.spec.into(),
             state: JobState::Pending { reason: PendingReason::None, expected_start: None },
             submitted_at: self.now,
             eligible_at: None,
             time_limit: TimeLimit::Unlimited,
-            requested: Totals::default(),
+            requested: Shared::default(),
             hold: submission.hold.then_some(Hold::User),
             awaited: self.check_dependency(&submission.dependency, None)?,
             retry_key: Some(submission.retry_key),

@@ -13,14 +13,14 @@ impl Scheduler {
                 self.order_step(&step, &Order::Suspend { step: step.key, suspended });
             }
         }
-        job.edit().state = JobState::Running { run };
+        job.edit().state = JobState::Running { run: run.into() };
         self.put(job);
     }
 
     /// As in Slurm, others may have the job's CPUs meanwhile, and it shares them if they still do when it resumes.
     pub(crate) fn suspend(&mut self, job: Shared<Job>, suspended: bool) -> Result<(), Refusal> {
         let mut run = match &job.state {
-            JobState::Running { run } => run.clone(),
+            JobState::Running { run } => Run::clone(run),
             JobState::Pending { .. } => return Err(Fault::JOB_PENDING.into()),
             JobState::Completing { .. } | JobState::Ended { .. } => return Err(Fault::ALREADY_DONE.into()),
         };
@@ -43,7 +43,7 @@ impl Scheduler {
         let JobState::Running { run } = &job.state else { return };
         let earlier = run.preemption.map_or(preemption.until, |own| own.until);
         let until = preemption.until.zip(earlier).map(|(one, other)| one.max(other));
-        let run = Run { preemption: Some(Preemption { until, ..preemption }), ..run.clone() };
+        let run = Run { preemption: Some(Preemption { until, ..preemption }), ..Run::clone(run) };
         self.set_suspended(job, run, true);
     }
 

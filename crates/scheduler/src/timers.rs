@@ -140,7 +140,7 @@ impl Scheduler {
             self.mail(&job, event);
         }
         if warning.is_some() || mail.is_some() {
-            job.edit().state = JobState::Running { run };
+            job.edit().state = JobState::Running { run: run.into() };
             self.put(job);
         }
     }

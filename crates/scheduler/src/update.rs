@@ -135,10 +135,10 @@ pub fn change_spec(spec: &mut JobSpec, change: JobChange) -> Result<bool, Refusa
         Requeue(allowed) => spec.requeue = Some(allowed),
         MailEvents(events) => spec.mail_events = events,
         MailUser(user) => spec.mail_user = check_mail_user(user.as_deref()).map(|()| user)?,
-        WorkDir(path) => spec.work_dir = path,
-        Stdin(pattern) => batch(spec)?.stdin = Some(pattern),
-        Stdout(pattern) => batch(spec)?.stdout = Some(pattern),
-        Stderr(pattern) => batch(spec)?.stderr = Some(pattern),
+        WorkDir(path) => spec.work_dir = path.into(),
+        Stdin(pattern) => batch(spec)?.stdin = Some(pattern.into()),
+        Stdout(pattern) => batch(spec)?.stdout = Some(pattern.into()),
+        Stderr(pattern) => batch(spec)?.stderr = Some(pattern.into()),
         Resources(change) => change_resources(spec.resources.edit(), change),
         TimeLimit(_) | TimeLimitBy(_) | EndTime(_) | Dependency(_) | Priority(_) | ArrayThrottle(_) => {}
     }

@@ -6,9 +6,9 @@ use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use slalom_config::{AllocationUnit, Policy};
 use slalom_model::accounting::{AssociationKey, Edit, ROOT, Subject, Verb};
 use slalom_model::{
-    Attempt, Batch, Ending, ExitStatus, Hardware, Job, JobKind, JobSpec, JobState, Megabytes, MemoryRequest,
-    NodeReport, NodeSpec, Order, Owner, Partition, Resources, RetryKey, Shared, StepEnd, StepId, StepKey, Submission,
-    TimeLimit, Timestamp, Usage,
+    Attempt, Batch, Ending, ExitStatus, Hardware, Job, JobKind, JobOptions, JobSpec, JobState, Megabytes,
+    MemoryRequest, NodeReport, NodeSpec, Order, Owner, Partition, Resources, RetryKey, Shared, StepEnd, StepId,
+    StepKey, Submission, TimeLimit, Timestamp, Usage,
 };
 use slalom_scheduler::{Caller, Saved, Scheduler, Setup, Submitter};
 
@@ -200,14 +200,14 @@ impl<'a> World<'a> {
             return self.replay.skipped.note("they are larger than the machine");
         }
         let exists = |name: &&String| self.scheduler.view().partitions().iter().any(|own| own.name == **name);
-        let spec = JobSpec {
-            kind: JobKind::Batch(Batch::default()),
+        let options = JobOptions {
             partitions: job.partition.iter().filter(exists).cloned().collect(),
             account: (!self.is_plain).then(|| account_of(job)),
             time_limit: job.limit,
             resources: self.request(job),
-            ..JobSpec::default()
+            ..JobOptions::default()
         };
+        let spec = JobSpec { kind: JobKind::Batch(Batch::default()), options: options.into(), ..JobSpec::default() };
         let uid = self.people.len() as u32 + 1;
         let submitter = self.people.entry(&job.user).or_insert_with(|| Submitter {
             owner: Owner { uid, gid: uid, user: job.user.clone(), group: String::new() }.into(),

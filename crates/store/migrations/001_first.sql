@@ -27,8 +27,9 @@ CREATE TABLE job_history (
     record BLOB NOT NULL
 );
 CREATE INDEX job_history_by_array ON job_history (array_id, array_task) WHERE array_id IS NOT NULL;
-CREATE INDEX job_history_by_end ON job_history (ended_at);
-CREATE INDEX job_history_by_user ON job_history (uid, ended_at);
+-- These two settle whether a job was live in a period without reading its row.
+CREATE INDEX job_history_by_end ON job_history (ended_at, submitted_at);
+CREATE INDEX job_history_by_user ON job_history (uid, ended_at, submitted_at);
 
 -- Running. The batch step is number -3, the extern step -2 and the interactive step -1.
 CREATE TABLE steps (

@@ -1,9 +1,8 @@
 //! Reads back what a controller starts from.
 
-use std::collections::{BTreeSet, HashSet};
-use std::hash::Hash;
+use std::collections::BTreeSet;
 
-use slalom_model::{Bytes, Digest, Job, JobId, Partition, Shared, Timestamp};
+use slalom_model::{Bytes, Digest, Job, JobId, Likenesses, Partition, Shared, Timestamp};
 use slalom_scheduler::{KEYED_IDS, Saved};
 
 use crate::records::{ACCOUNTING, CREDENTIALS, MEMBERS, NODES};
@@ -11,23 +10,14 @@ use crate::row::{NEXT_JOB_ID, PARTITIONS, RESERVATIONS, TOKEN_KEY, attempts_of, 
 use crate::sql::{Row, values};
 use crate::{Error, Member, Store};
 
-/// Makes equal values one value again, as they were before they were saved.
-fn share<T: Eq + Hash>(seen: &mut HashSet<Shared<T>>, value: &mut Shared<T>) {
-    match seen.get(value) {
-        Some(first) => *value = first.clone(),
-        None => drop(seen.insert(value.clone())),
-    }
-}
-
 impl Store {
     /// The live jobs and those that ended after `recent`. Saved partitions count only under the same `configuration`.
     pub fn load(&self, recent: Timestamp, configuration: Digest) -> Result<Saved, Error> {
         let reader = &self.reader;
-        let (mut owners, mut resources) = (HashSet::new(), HashSet::new());
+        let mut likenesses = Likenesses::default();
         let mut compact = |row: &Row| {
             let mut job: Job = decode(row)?;
-            share(&mut owners, &mut job.owner);
-            share(&mut resources, &mut job.spec.edit().resources);
+            likenesses.share(&mut job);
             Ok(Shared::new(job))
         };
         let query = "SELECT record FROM job_history WHERE ended_at > ?1 ORDER BY ended_at, attempt";

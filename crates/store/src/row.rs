@@ -12,7 +12,9 @@ pub(crate) const RESERVATIONS: &str = "reservations";
 pub(crate) const TOKEN_KEY: &str = "token key";
 
 pub(crate) fn encode(value: &impl Encode<()>) -> Vec<u8> {
-    minicbor::to_vec(value).expect("encoding into memory cannot fail")
+    let mut bytes = Vec::with_capacity(512);
+    minicbor::encode(value, &mut bytes).expect("encoding into memory cannot fail");
+    bytes
 }
 
 /// The record in the row's first column.

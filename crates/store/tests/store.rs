@@ -122,13 +122,17 @@ fn job(id: u32, attempt: u32, ended_at: Option<i64>) -> Shared<Job> {
         attempt,
         array: None,
         owner: Owner { uid: id % 2, ..Owner::default() }.into(),
-        spec: JobSpec { name: "'); DROP TABLE jobs; --".into(), work_dir: Bytes(vec![0xff, 0]), ..JobSpec::default() }
-            .into(),
+        spec: JobSpec {
+            name: "'); DROP TABLE jobs; --".into(),
+            work_dir: Bytes(vec![0xff, 0]).into(),
+            ..JobSpec::default()
+        }
+        .into(),
         state: ended_at.map_or(JobState::Pending { reason: PendingReason::None, expected_start: None }, ended),
         submitted_at: Timestamp::from_seconds(ended_at.unwrap_or(0) - 10),
         eligible_at: None,
         time_limit: TimeLimit::Unlimited,
-        requested: Totals::default(),
+        requested: Totals::default().into(),
         hold: None,
         awaited: Awaited::default(),
         retry_key: None,
@@ -139,7 +143,8 @@ fn job(id: u32, attempt: u32, ended_at: Option<i64>) -> Shared<Job> {
 
 fn task(id: u32, array: u32, tasks: ArrayTasks) -> Shared<Job> {
     let mut job = job(id, 0, Some(100));
-    job.edit().array = Some(ArrayPart { id: JobId(array), tasks, throttle: None, count: 9, min: 1, max: 9, step: 1 });
+    job.edit().array =
+        Some(ArrayPart { id: JobId(array), tasks, throttle: None, count: 9, min: 1, max: 9, step: 1 }.into());
     job
 }
 

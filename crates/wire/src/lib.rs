@@ -11,6 +11,7 @@ mod client;
 mod credentials;
 mod diagnostics;
 pub mod frame;
+mod job_rows;
 pub mod local;
 mod lookout;
 mod membership;

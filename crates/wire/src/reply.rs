@@ -131,7 +131,7 @@ pub enum Reply {
 #[derive(Clone, Debug, Default, Encode, Decode)]
 pub struct Listing {
     /// Whole records: one that folds many tasks is here if the filter names any of them.
-    #[n(0)]
+    #[cbor(n(0), with = "crate::job_rows")]
     pub jobs: Vec<Shared<Job>>,
     /// Ordered by key.
     #[n(1)]

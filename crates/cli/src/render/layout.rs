@@ -117,7 +117,8 @@ impl<V> Column<V> {
         if self.width == 0 || (self.right && matches!(cell, Cell::Length(_)) && text.len() > self.width) {
             return line.extend_from_slice(text.as_bytes());
         }
-        let kept = text.char_indices().nth(self.width).map_or(text, |(end, _)| &text[..end]);
+        let end = (text.len() > self.width).then(|| text.char_indices().nth(self.width)).flatten();
+        let kept = end.map_or(text, |(end, _)| &text[..end]);
         let padding = self.width - kept.chars().count();
         let (before, after) = if self.right { (padding, 0) } else { (0, padding) };
         line.resize(line.len() + before, b' ');

@@ -23,7 +23,7 @@ pub fn pending(id: u32, name: &str) -> Job {
     let spec = JobSpec {
         name: name.into(),
         kind: JobKind::Batch(Batch::default()),
-        partitions: vec!["debug".into()],
+        options: JobOptions { partitions: vec!["debug".into()], ..JobOptions::default() }.into(),
         work_dir: "/work".into(),
         ..JobSpec::default()
     };
@@ -37,7 +37,7 @@ pub fn pending(id: u32, name: &str) -> Job {
         submitted_at: NOW.plus_seconds(-100),
         eligible_at: Some(NOW.plus_seconds(-100)),
         time_limit: TimeLimit::Minutes(10),
-        requested: Totals { nodes: 1, cpus: 1, tasks: 1, memory: Megabytes(100), ..Totals::default() },
+        requested: Totals { nodes: 1, cpus: 1, tasks: 1, memory: Megabytes(100), ..Totals::default() }.into(),
         hold: None,
         awaited: Awaited::default(),
         retry_key: None,
@@ -48,7 +48,7 @@ pub fn pending(id: u32, name: &str) -> Job {
 
 pub fn array(id: u32, family: u32, tasks: ArrayTasks) -> Job {
     let part = ArrayPart { id: JobId(family), tasks, throttle: None, count: 9, min: 1, max: 9, step: 1 };
-    Job { array: Some(part), ..pending(id, "sweep") }
+    Job { array: Some(part.into()), ..pending(id, "sweep") }
 }
 
 /// It has had one CPU on each of these nodes for 90 seconds.
@@ -81,7 +81,7 @@ pub fn running(job: Job, nodes: &[&str]) -> Job {
         mailed_percent: 0,
         preparation: None,
     };
-    Job { state: JobState::Running { run }, ..job }
+    Job { state: JobState::Running { run: run.into() }, ..job }
 }
 
 pub fn diagnostics() -> slalom_wire::Diagnostics {

@@ -20,7 +20,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use slalom_model::{
-    ArraySpec, Bytes, Dependency, Fault, GresRequest, JobKind, JobSpec, Refusal, Resources, Submission,
+    ArraySpec, Bytes, Dependency, Fault, GresRequest, JobKind, JobOptions, JobSpec, Refusal, Resources, Submission,
 };
 use slalom_wire::Client;
 
@@ -120,17 +120,21 @@ impl Request {
 
     /// `program` is the script's path or srun's program, for display.
     pub fn submission(&self, kind: JobKind, default_name: &str, program: Option<Bytes>) -> Result<Submission, Failure> {
+        let options = JobOptions {
+            resources: self.resources.clone().into(),
+            submit_host: nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned(),
+            ..JobOptions::clone(&self.spec)
+        };
         let spec = JobSpec {
             name: if self.spec.name.is_empty() { default_name.to_owned() } else { self.spec.name.clone() },
             kind,
-            resources: self.resources.clone().into(),
+            options: options.into(),
             work_dir: self.work_dir()?.into(),
             submit_dir: std::env::current_dir().map_err(no_current_folder)?.into(),
-            submit_host: nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned(),
             submit_session: nix::unistd::getsid(None).map_or(0, |session| session.as_raw().unsigned_abs()),
             submit_line: submit_line(),
-            command: program,
-            ..self.spec.clone()
+            command: program.map(Into::into),
+            comment: self.spec.comment.clone(),
         };
         Ok(Submission {
             retry_key: slalom_wire::new_retry_key(),

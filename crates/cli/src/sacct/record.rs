@@ -201,11 +201,11 @@ impl<'a> Record<'a> {
     }
 
     pub fn allocated_or_requested(&self) -> Totals {
-        self.allocated().unwrap_or_else(|| self.job.requested.clone())
+        self.allocated().unwrap_or_else(|| Totals::clone(&self.job.requested))
     }
 
     pub fn requested(&self) -> Totals {
-        self.step.map_or_else(|| self.job.requested.clone(), Step::totals)
+        self.step.map_or_else(|| Totals::clone(&self.job.requested), Step::totals)
     }
 
     pub fn allocated_tres(&self) -> Tres<'a> {

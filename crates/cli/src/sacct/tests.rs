@@ -13,7 +13,7 @@ fn options(line: &str) -> Options {
 fn ended(ending: Ending, exit: ExitStatus) -> Job {
     let job = samples::running(samples::pending(7, "train"), &["n1", "n2"]);
     let outcome = Outcome { exit, ..Outcome::new(ending, NOW.plus_seconds(-30)) };
-    Job { state: JobState::Ended { run: job.run().cloned(), outcome }, ..job }
+    Job { state: JobState::Ended { run: job.run().cloned().map(Box::new), outcome }, ..job }
 }
 
 /// It ended as its job did. Rank 0 on n1 held 1 MB and rank 1 on n2 held 3 MB, and each computed for 1.5 s.

@@ -100,9 +100,9 @@ pub fn batch(request: &request::Request, arguments: Vec<Bytes>) -> Batch {
     };
     Batch {
         arguments,
-        stdin: file(&request.stdin),
-        stdout: file(&request.stdout),
-        stderr: file(&request.stderr),
+        stdin: file(&request.stdin).map(Into::into),
+        stdout: file(&request.stdout).map(Into::into),
+        stderr: file(&request.stderr).map(Into::into),
         append: request.append,
         ..Batch::default()
     }

@@ -35,7 +35,7 @@ const ROWS: &[Field<Value>] = &[
     field("", "BurstBufferState", "BURST_BUFFER_STATE", |_| NULL.into()),
     field("", "Cluster", "CLUSTER", |v| (&v.scene.about.cluster_name).into()),
     field("", "ClusterFeature", "CLUSTER_FEATURES", |v| Cell::or(v.note("cluster-constraint"), NULL)),
-    field("o", "Command", "COMMAND", |v| Cell::or(v.job.spec.command.as_ref(), NULL)),
+    field("o", "Command", "COMMAND", |v| Cell::or(v.job.spec.command.as_deref(), NULL)),
     field("k", "Comment", "COMMENT", |v| Cell::or(v.job.spec.comment.as_ref(), NULL)),
     field("", "Container", "CONTAINER", |v| Cell::or(v.note("container"), NULL)),
     field("", "ContainerID", "CONTAINER_ID", |v| Cell::or(v.note("container-id"), NULL)),
@@ -138,7 +138,7 @@ const ROWS: &[Field<Value>] = &[
     field("u", "UserName", "USER", |v| (&v.job.owner.user).into()),
     field("", "Wait4Switch", "WAIT4SWITCH", |v| Cell::seconds(v.switch_wait_seconds())),
     field("w", "WCKey", "WCKEY", |v| Cell::or(v.note("wckey"), NULL)),
-    field("Z", "WorkDir", "WORK_DIR", |v| (&v.job.spec.work_dir).into()),
+    field("Z", "WorkDir", "WORK_DIR", |v| (&*v.job.spec.work_dir).into()),
 ];
 
 fn moment(view: JobView, at: Option<Timestamp>) -> Cell {

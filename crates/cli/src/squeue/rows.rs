@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::collections::binary_heap::PeekMut;
 
 use super::job_fields::Value;
 use crate::render::job::JobView;
@@ -17,19 +16,19 @@ pub fn in_order<'a>(records: &[JobView<'a>], order: &Order<Value>, each_task: bo
         records.iter().map(|record| each_task.then(|| tasks(*record, &keys)).flatten()).collect();
     let mut advance = |place: usize| {
         let task = waiting[place].as_mut()?.next()?;
-        Some(Reverse((keys(JobView { task: Some(task), ..records[place] }), place, Some(task))))
+        Some((keys(JobView { task: Some(task), ..records[place] }), place, Some(task)))
     };
-    let first = |(place, record): (usize, &JobView<'a>)| {
-        advance(place).unwrap_or_else(|| Reverse((keys(*record), place, record.task)))
-    };
-    let mut heads: BinaryHeap<_> = records.iter().enumerate().map(first).collect();
-    while let Some(mut head) = heads.peek_mut() {
-        let Reverse((_, place, task)) = *head;
+    let first =
+        |(place, record): (usize, &JobView<'a>)| advance(place).unwrap_or_else(|| (keys(*record), place, record.task));
+    let mut firsts: Vec<_> = records.iter().enumerate().map(first).collect();
+    firsts.sort_unstable();
+    // The next task of each record that has begun to be listed.
+    let (mut firsts, mut later) = (firsts.into_iter().peekable(), BinaryHeap::new());
+    loop {
+        let first = firsts.next_if(|first| later.peek().is_none_or(|Reverse(task)| first < task));
+        let Some((_, place, task)) = first.or_else(|| later.pop().map(|Reverse(task)| task)) else { break };
         line(JobView { task, ..records[place] });
-        match advance(place) {
-            Some(next) => *head = next,
-            None => drop(PeekMut::pop(head)),
-        }
+        later.extend(advance(place).map(Reverse));
     }
 }
 

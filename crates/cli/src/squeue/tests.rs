@@ -87,7 +87,7 @@ fn the_last_column_is_a_reason_for_jobs_that_wait_or_failed() {
     let ended = |id, ending| {
         let job = running(pending(id, "job"), &["n1"]);
         let outcome = Outcome { exit: ExitStatus::code(1), ..Outcome::new(ending, NOW) };
-        Job { state: JobState::Ended { run: job.run().cloned(), outcome }, ..job }
+        Job { state: JobState::Ended { run: job.run().cloned().map(Box::new), outcome }, ..job }
     };
     let jobs = [pending(1, "job"), ended(2, Ending::Failed), ended(3, Ending::Cancelled { by: None })];
     assert_eq!(listed(&jobs, "%t:%R", "i", false), "PD:(Resources) F:(NonZeroExitCode) CA:n1");

@@ -34,7 +34,7 @@ const CLOCK_CHANGE: SignedDuration = SignedDuration::from_hours(3);
 const EVERY_HOUR: u64 = (1 << 24) - 1;
 
 /// Each field is a set, with bit N for the value N.
-#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 pub struct CronSchedule {
     #[n(0)]
     text: String,

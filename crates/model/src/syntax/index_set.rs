@@ -66,6 +66,11 @@ impl IndexSet {
         self.combine(other, |in_self, in_other| in_self && in_other)
     }
 
+    /// With `by` added to each index. `None` if one would be too large.
+    pub fn shifted(&self, by: u32) -> Option<Self> {
+        Some(Self { edges: self.edges.iter().map(|edge| edge.checked_add(by)).collect::<Option<_>>()? })
+    }
+
     /// Sweeps over both sets' edges. Having passed an odd number of a set's edges means being inside it.
     fn combine(&self, other: &Self, keeps: impl Fn(bool, bool) -> bool) -> Self {
         let (mut mine, mut theirs, mut edges) = (0, 0, Vec::new());

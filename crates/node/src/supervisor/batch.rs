@@ -50,7 +50,7 @@ pub fn plan(assignment: &Assignment, script: &Path, text: &[u8], context: &Conte
     let values = PatternValues { node_name: Some(&node.name), node_index: Some(0), task_rank: Some(0), ..values };
     let default_name: &[u8] = if job.array.is_some() { b"slurm-%A_%a.out" } else { b"slurm-%j.out" };
     let mut files = Files::new(job.spec.work_dir.as_path(), batch.append.unwrap_or(node.append_output));
-    let output = files.output(batch.stdout.as_deref().unwrap_or(default_name), &values)?;
+    let output = files.output(batch.stdout.as_ref().map_or(default_name, |name| name), &values)?;
     let error = batch.stderr.as_ref().map_or_else(|| Ok(output.clone()), |name| files.output(name, &values))?;
     let input = match &batch.stdin {
         Some(name) => files.input(name, &values),

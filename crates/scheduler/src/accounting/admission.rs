@@ -149,7 +149,9 @@ impl Scheduler {
             Some(own) => {
                 job.standing.billed_thousandths = bills.then(|| self.billed(&partition, &own.totals(), job)).flatten()
             }
-            None => job.requested.billing = self.billed(&partition, &job.requested, job).map(|billed| billed / 1000),
+            None => {
+                job.requested.edit().billing = self.billed(&partition, &job.requested, job).map(|billed| billed / 1000)
+            }
         }
     }
 }

@@ -100,6 +100,7 @@ impl Scheduler {
             return Ok(());
         }
         let old = std::mem::replace(&mut self.view.directory, directory.into());
+        self.index.queue.forget_wishes();
         self.save_differences(&old);
         self.carry_usage(&old);
         edits.iter().for_each(|edit| self.set_usage(edit));

@@ -186,6 +186,11 @@ impl Scheduler {
         self.within_limits(&applicant.jobs[0], applicant.partitions.to_vec()).map(Cow::Owned)
     }
 
+    /// Whether what other jobs hold could keep this one out of the partition.
+    pub(crate) fn is_under_limits(&self, job: &Job, partition: usize) -> bool {
+        self.policy.enforce.limits && self.terms(job, &self.view.partitions[partition].name).has_limits()
+    }
+
     /// If that leaves no partition, it gives what is in the way in the first.
     fn within_limits(&self, job: &Job, mut partitions: Vec<usize>) -> Result<Vec<usize>, PendingReason> {
         let mut first = None;

@@ -68,6 +68,7 @@ impl Scheduler {
         self.view.ranking = Arc::new(self.ranking_now());
         if self.books.are_kept {
             self.rerank();
+            self.index.queue.forget_wishes();
             self.needs_pass = true;
         }
     }

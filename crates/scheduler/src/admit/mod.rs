@@ -9,8 +9,8 @@ pub(crate) use allowed::check_mail_user;
 pub(crate) use impossible::describe;
 use slalom_config::EnforceLimits;
 use slalom_model::{
-    Constraint, Fault, GPU, Job, JobSpec, Megabytes, MemoryRequest, Partition, PartitionState, PendingReason, Refusal,
-    Resources,
+    Constraint, Fault, GPU, Job, JobOptions, JobSpec, Megabytes, MemoryRequest, Partition, PartitionState,
+    PendingReason, Refusal, Resources,
 };
 
 use crate::Scheduler;
@@ -51,7 +51,7 @@ impl Scheduler {
         self.settle_memory(spec, &self.view.partitions[partitions[0]]);
         notes.extend(self.choose_terms(job, &self.view.partitions[partitions[0]].name));
         let largest = self.reaches[partitions[0]].largest.map(|index| self.inventory.slot(index));
-        job.requested = self.demand(&job.spec.resources, partitions[0]).totals(largest);
+        job.requested = self.demand(&job.spec.resources, partitions[0]).totals(largest).into();
         self.set_time_limit(job, &self.view.partitions[partitions[0]])?;
 
         notes.extend(self.check_reservation(job, groups)?);
@@ -88,7 +88,7 @@ impl Scheduler {
         self.inventory.slots().iter().any(|slot| slot.node.spec.features.iter().any(|own| own == feature))
     }
 
-    fn choose_partitions(&self, spec: &mut JobSpec, occasion: Occasion) -> Result<Vec<usize>, Refusal> {
+    fn choose_partitions(&self, spec: &mut JobOptions, occasion: Occasion) -> Result<Vec<usize>, Refusal> {
         if let Some(reservation) = spec.reservation.as_ref().filter(|_| spec.partitions.is_empty()) {
             spec.partitions.extend(self.view.reservation(reservation).and_then(|own| own.partition.clone()));
         }

@@ -3,7 +3,7 @@
 //! Planning is dear and most passes need none, so a job is planned for only when one behind it could start.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
 use slalom_config::Strategy;
 use slalom_model::{Allocation, IndexSet, Job, JobId, LicenseCount, PendingReason, Shared, TimeLimit, Timestamp};
@@ -11,7 +11,7 @@ use slalom_model::{Allocation, IndexSet, Job, JobId, LicenseCount, PendingReason
 use crate::Scheduler;
 use crate::adaptive::{promised_start, waiting_since};
 use crate::plan::{Applicant, Plan, Timeline, Window, milliseconds};
-use crate::queue::{Place, Shape};
+use crate::queue::{Place, Shape, Wish};
 use crate::records::fingerprint;
 
 /// Once this many of one user's shapes have found no nodes in a partition, a pass tries no more of them. That bounds
@@ -22,7 +22,7 @@ const FAILURES_LIMIT: usize = 200;
 const PLANNED_TASKS_LIMIT: u32 = 20;
 
 /// How many nodes a pass may look at in search of earlier plans.
-const EFFORT: usize = 2000;
+const EFFORT: isize = 2000;
 
 pub(super) struct Ahead {
     /// The nodes that the waiting jobs could use.
@@ -31,10 +31,13 @@ pub(super) struct Ahead {
     licenses: Vec<(Timestamp, LicenseCount)>,
     /// By owner and partitions.
     failures: BTreeMap<u64, usize>,
+    /// Those for which a job has found no room.
+    pub vain_wishes: BTreeSet<Wish>,
     /// With how many of that record's tasks have been planned for already.
     unplanned: BinaryHeap<Reverse<(Place, u32, Shape)>>,
     plans_left: u32,
-    pub effort: usize,
+    /// Below zero if the last search went past it.
+    pub effort: isize,
     timeline: Option<Timeline>,
     pub plans: Vec<(JobId, Plan)>,
     promise: Promise,
@@ -56,6 +59,7 @@ impl Ahead {
             claimed: IndexSet::default(),
             licenses: Vec::new(),
             failures: BTreeMap::new(),
+            vain_wishes: BTreeSet::new(),
             unplanned: BinaryHeap::with_capacity(scheduler.index.queue.lines.len()),
             plans_left: if policy.strategy == Strategy::Slurm { policy.planned_jobs } else { 1 },
             effort: EFFORT,

@@ -3,6 +3,7 @@
 mod ahead;
 mod forecast;
 mod special;
+mod wishes;
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -12,7 +13,7 @@ use std::mem::take;
 use ahead::Ahead;
 pub(crate) use forecast::Forecaster;
 use slalom_config::Strategy;
-use slalom_model::{Allocation, Job, PendingReason, Shared, TimeLimit};
+use slalom_model::{Allocation, Job, JobId, PendingReason, Shared, TimeLimit};
 
 use crate::Scheduler;
 use crate::plan::{Applicant, Window};
@@ -51,6 +52,13 @@ impl Scheduler {
         while let Some(Reverse((place, shape))) = fronts.pop() {
             // A start may have taken it out of the queue: its array is throttled, say.
             let Some(line) = self.index.queue.lines.get(&shape) else { continue };
+            if let Some(claim) = self.claim_if_hopeless(line, &ahead) {
+                let blocked = (place.turn.id, ahead.await_nodes(place, shape, claim));
+                if line.blocked.as_ref() != Some(&blocked) {
+                    self.publish_reason(shape, blocked);
+                }
+                continue;
+            }
             let (job, prospect) = (line.first().clone(), line.prospect.clone());
             let prospect = prospect.filter(|known| known.revision == self.inventory.revision());
             self.batch.activity.jobs_tried += 1;
@@ -63,7 +71,7 @@ impl Scheduler {
                     let next = self.index.queue.lines.get(&shape).map(|line| self.place_of(line.first()));
                     fronts.extend(next.map(|place| Reverse((place, shape))));
                 }
-                Err(reason) => self.publish_reason(shape, &job, reason),
+                Err(reason) => self.publish_reason(shape, (job.id, reason)),
             }
         }
         self.needs_pass = again | (self.index.has_special_rules && self.index.earmarks.sweep());
@@ -87,8 +95,7 @@ impl Scheduler {
         fronts
     }
 
-    fn publish_reason(&mut self, shape: Shape, job: &Job, reason: PendingReason) {
-        let blocked = (job.id, reason);
+    fn publish_reason(&mut self, shape: Shape, blocked: (JobId, PendingReason)) {
         if let Some(line) =
             self.index.queue.lines.get_mut(&shape).filter(|line| line.blocked.as_ref() != Some(&blocked))
         {
@@ -140,7 +147,7 @@ impl Scheduler {
         }
         let prospect = known.cloned().unwrap_or_else(|| self.prospect(applicant, &partitions).into());
         if let Some(line) = self.index.queue.lines.get_mut(&shape).filter(|_| known.is_none()) {
-            (line.prospect, line.rooms) = (Some(prospect.clone()), Default::default());
+            (line.prospect, line.rooms, line.wish) = (Some(prospect.clone()), Default::default(), None);
         }
         let room = prospect.room.as_ref().map_err(Clone::clone)?;
         // Whole nodes or cores may pass a limit that the request keeps within. To empty them for it would be in vain.
@@ -154,6 +161,7 @@ impl Scheduler {
         }
         ahead.await_licenses(self, applicant);
         hindrance?;
+        self.note_vain_wish(applicant, &partitions, shape, ahead);
         Err(match self.index.has_special_rules.then(|| self.reserved_against(applicant)).flatten() {
             // Without backfill it would hold up every job that could end in time.
             Some(reserved) if self.policy.strategy == Strategy::Fcfs => reserved,

@@ -54,29 +54,41 @@ impl Scheduler {
     }
 
     fn place_anywhere<'a>(&'a self, demand: &Demand, offers: &impl Offers<'a>) -> Option<Vec<NodeShare>> {
+        let reach = &self.reaches[demand.partition_index];
+        let spreads = self.policy.least_loaded || demand.partition.least_loaded;
+        let ranges = reach.nodes.ranges().map(|range| range.start as usize..range.end as usize);
+        let vacant = ranges.flat_map(|range| self.inventory.vacant(range));
+        if demand.only_vacant && reach.is_in_order && !spreads {
+            return self.place_in_order(demand, offers, vacant);
+        }
+        let mut order = Cow::Borrowed(&reach.by_weight[..]);
+        if demand.only_vacant && self.inventory.vacancies() <= order.len() / 8 {
+            order = vacant.collect();
+            order.to_mut().sort_by_key(|index| self.inventory.slot(*index).node.spec.weight);
+        }
+        if spreads {
+            order.to_mut().sort_by_key(|index| Reverse(self.inventory.slot(*index).free.cpus.len()));
+        }
+        self.place_in_order(demand, offers, order.iter().copied())
+    }
+
+    fn place_in_order<'a>(
+        &'a self,
+        demand: &Demand,
+        offers: &impl Offers<'a>,
+        order: impl Iterator<Item = usize> + Clone,
+    ) -> Option<Vec<NodeShare>> {
         let plans = |constraint: Option<&Constraint>| {
             constraint.map_or_else(|| Constraint::default().plans(), Constraint::plans)
         };
-        let (resources, partition) = (demand.resources, demand.partition);
-        let reach = &self.reaches[demand.partition_index];
-        let mut order = match self.inventory.vacant(reach.by_weight.len() / 8).filter(|_| demand.only_vacant) {
-            Some(vacant) => {
-                let mut order: Vec<_> = vacant.filter(|index| reach.nodes.contains(*index as u32)).collect();
-                order.sort_by_key(|index| self.inventory.slot(*index).node.spec.weight);
-                Cow::Owned(order)
-            }
-            None => Cow::Borrowed(&reach.by_weight[..]),
-        };
-        if self.policy.least_loaded || partition.least_loaded {
-            order.to_mut().sort_by_key(|index| Reverse(self.inventory.slot(*index).free.cpus.len()));
-        }
+        let resources = demand.resources;
         // What --prefer names replaces the constraint, if it can be had.
         let preferred = resources.prefer.iter().flat_map(Constraint::plans);
         preferred.chain(plans(resources.constraint.as_ref())).find_map(|plan| {
-            let candidates = order.iter().filter_map(|index| {
-                let slot = self.inventory.slot(*index);
-                let is_suitable = demand.suits(*index, slot) && plan.admits(&slot.node.spec.features);
-                candidate(demand, *index, slot, is_suitable.then(|| offers(*index, slot)).flatten()?)
+            let candidates = order.clone().filter_map(|index| {
+                let slot = self.inventory.slot(index);
+                let is_suitable = demand.suits(index, slot) && plan.admits(&slot.node.spec.features);
+                candidate(demand, index, slot, is_suitable.then(|| offers(index, slot)).flatten()?)
             });
             divide(demand, choose(demand, &plan, candidates)?)
         })

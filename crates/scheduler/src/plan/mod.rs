@@ -162,7 +162,7 @@ impl Scheduler {
         known: &Shared<Room>,
         timeline: &mut Timeline,
         from: Timestamp,
-        effort: &mut usize,
+        effort: &mut isize,
     ) -> Option<Plan> {
         let plan_in = |timeline: &mut Timeline, room: Shared<Room>| {
             let length = self.stay(applicant.jobs, &room);
@@ -177,7 +177,7 @@ impl Scheduler {
         };
         let plan = plan_in(timeline, known.clone())?;
         let is_only_room = self.inventory.len() == 1 && applicant.partitions.len() == 1;
-        if *effort < self.nodes_open_to(applicant) || is_only_room {
+        if *effort < self.nodes_open_to(applicant) as isize || is_only_room {
             return Some(plan);
         }
         // A search tries the moments at which something changes.
@@ -198,7 +198,7 @@ impl Scheduler {
         applicant: Applicant,
         timeline: &Timeline,
         within: Window,
-        effort: &mut usize,
+        effort: &mut isize,
     ) -> Option<Vec<Allocation>> {
         let cpus = Amounts::of_cpus(applicant.least_cpus());
         let first = timeline.whole.earliest(within.from, self.shortest_stay(applicant), &cpus)?;
@@ -211,7 +211,7 @@ impl Scheduler {
         while low < high {
             let moment = (low + stride).min(low + (high - low) / 2);
             let start = moment.checked_sub(1).map_or(first, |index| later[index].0);
-            *effort = effort.saturating_sub(nodes + 4);
+            *effort -= nodes as isize + 4;
             match self.allocate_from(applicant, timeline, start, None) {
                 Some(allocations) => (high, stride, found) = (moment, high, Some(allocations)),
                 None => (low, stride) = (moment + 1, stride.max((moment + 1).saturating_sub(SINGLE_STEPS))),
@@ -225,7 +225,7 @@ impl Scheduler {
         let partitions = self.open_partitions(job).ok()?;
         let applicant = Applicant::new(std::slice::from_ref(job), &partitions);
         let room = self.room_in_service(applicant).ok()?;
-        self.plan(applicant, &room, &mut Timeline::new(&self.inventory, self.now), self.now, &mut { usize::MAX })
+        self.plan(applicant, &room, &mut Timeline::new(&self.inventory, self.now), self.now, &mut { isize::MAX })
     }
 
     /// The running jobs on the plan's nodes that end before it starts.

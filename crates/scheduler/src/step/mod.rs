@@ -10,6 +10,7 @@ use slalom_model::{
 pub use start::{StepRequest, StepStart};
 
 use crate::Scheduler;
+use crate::plan::release_time;
 use crate::timers::Timer;
 
 impl Scheduler {
@@ -39,8 +40,22 @@ impl Scheduler {
     }
 
     pub(crate) fn steps_running_on(&self, attempt: Attempt, node: &str) -> Vec<StepKey> {
-        let is_there = |step: &&Shared<Step>| step.nodes.iter().any(|own| own.share.node == node && own.end.is_none());
-        self.view.steps_of(attempt).filter(is_there).map(|step| step.key).collect()
+        self.view
+            .steps_of(attempt)
+            .filter(|step| self.running_part(step, node).is_some())
+            .map(|step| step.key)
+            .collect()
+    }
+
+    /// The node's position in the step, if the step still runs there. In a wide step it is most often that in the job.
+    fn running_part(&self, step: &Step, node: &str) -> Option<usize> {
+        let is_it =
+            |position: &usize| step.nodes.get(*position).is_some_and(|own| own.share.node == node && own.end.is_none());
+        let in_job = || {
+            let job = self.view.jobs.get(&step.key.attempt.job)?;
+            Some(self.inventory.slot(self.inventory.find(node)?).jobs.get(&(release_time(job), job.id))?.position)
+        };
+        (step.nodes.len() > 1).then(in_job).flatten().into_iter().chain(0..step.nodes.len()).find(is_it)
     }
 
     pub(crate) fn end_step(&mut self, key: StepKey, ending: &Ending) {
@@ -59,19 +74,21 @@ impl Scheduler {
     pub fn step_ended(&mut self, node: &str, key: StepKey, mut end: StepEnd) {
         self.order(node, Order::Forget(key));
         self.forget_stray(node, key);
-        let Some(mut step) = self.view.steps.get(&key).cloned() else { return };
-        let Some(position) = step.nodes.iter().position(|own| own.share.node == node && own.end.is_none()) else {
-            return;
-        };
+        let Some(position) = self.view.steps.get(&key).and_then(|step| self.running_part(step, node)) else { return };
+        // Edited where it is and held by nothing else, a wide step is copied once in a batch and not once for each node.
+        self.batch.steps.remove(&key);
+        let step = &mut self.view.steps[&key];
         end.at = end.at.min(self.now).max(step.started_at);
         step.edit().nodes[position].end = Some(end.clone());
+        let mut step = step.clone();
+        self.batch.steps.insert(key, step.clone());
         if let StepId::Hook(hook) = key.step {
             return self.hook_ended(hook, step, node, &end);
         }
         if let (Some(Trouble::NodeUnfit(cause)), Some(index)) = (&end.trouble, self.inventory.find(node)) {
             self.drain(index, cause, Cause::Launch);
         }
-        if step.nodes.iter().any(|own| own.end.is_none()) {
+        if step.nodes.iter().rev().any(|own| own.end.is_none()) {
             self.put_step(step);
             if matches!(end.trouble, Some(Trouble::Lost(_) | Trouble::NodeUnfit(_))) {
                 self.end_step(key, &Ending::NodeFailed { node: node.to_owned() });

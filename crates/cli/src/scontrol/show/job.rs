@@ -176,9 +176,9 @@ fn request(out: &mut Record, view: JobView) {
 
 fn files(out: &mut Record, view: JobView) {
     let spec = &view.job.spec;
-    out.line().pair_or("Command", spec.command.as_ref(), NULL);
+    out.line().pair_or("Command", spec.command.as_deref(), NULL);
     out.line().pair("SubmitLine", &spec.submit_line);
-    out.line().pair("WorkDir", &spec.work_dir);
+    out.line().pair("WorkDir", &*spec.work_dir);
     out.line().maybe("CronJob", spec.cron.as_ref().map(|_| "Yes"));
     out.maybe("CrontabSpec", spec.cron.as_deref().map(|schedule| format!("\"{schedule}\"")));
     out.line().maybe("AdminComment", view.note("admin-comment")).blanks(1);

@@ -1,0 +1,76 @@
+//! The encoding of a listing's jobs. A long queue is mostly jobs that one loop submitted, so a job that is like the one
+//! before it is sent as the difference, and the two share the rest when they are read.
+
+use minicbor::decode::{self, Decoder};
+use minicbor::encode::{self, Encoder};
+use minicbor::{Decode, Encode};
+use slalom_model::{Job, JobId, JobSpec, RetryKey, Shared, Timestamp};
+
+#[derive(Encode, Decode)]
+enum Row {
+    #[n(0)]
+    Whole(#[n(0)] Shared<Job>),
+    #[n(1)]
+    Alike {
+        #[n(0)]
+        id: JobId,
+        #[n(1)]
+        submitted_at: Timestamp,
+        #[n(2)]
+        eligible_at: Option<Timestamp>,
+        #[n(3)]
+        retry_key: Option<RetryKey>,
+        /// `None` if that too is the same.
+        #[n(4)]
+        spec: Option<Shared<JobSpec>>,
+    },
+}
+
+/// Every field is named, so that a new one cannot be forgotten.
+fn shared_fields(job: &Job) -> impl PartialEq {
+    #[rustfmt::skip]
+    let Job {
+        id: _, submitted_at: _, eligible_at: _, retry_key: _, spec: _,
+        attempt, array, owner, state, time_limit, requested, hold, awaited, components, standing,
+    } = job;
+    (attempt, array, owner, state, time_limit, requested, hold, awaited, components, standing)
+}
+
+impl Row {
+    fn of<'a>(job: &'a Shared<Job>, previous: &'a Job) -> Self {
+        if shared_fields(job) != shared_fields(previous) {
+            return Self::Whole(job.clone());
+        }
+        let Job { id, submitted_at, eligible_at, retry_key, ref spec, .. } = **job;
+        Self::Alike { id, submitted_at, eligible_at, retry_key, spec: (*spec != previous.spec).then(|| spec.clone()) }
+    }
+
+    fn after(self, previous: Option<&Shared<Job>>) -> Option<Shared<Job>> {
+        match self {
+            Self::Whole(job) => Some(job),
+            Self::Alike { id, submitted_at, eligible_at, retry_key, spec } => {
+                let previous = Job::clone(previous?);
+                let spec = spec.unwrap_or(previous.spec);
+                Some(Job { id, submitted_at, eligible_at, retry_key, spec, ..previous }.into())
+            }
+        }
+    }
+}
+
+pub fn encode<C, W: encode::Write>(
+    jobs: &[Shared<Job>],
+    out: &mut Encoder<W>,
+    context: &mut C,
+) -> Result<(), encode::Error<W::Error>> {
+    out.array(jobs.len() as u64)?;
+    let others = jobs.iter().skip(1).zip(jobs).map(|(job, previous)| Row::of(job, previous));
+    jobs.first().cloned().map(Row::Whole).into_iter().chain(others).try_for_each(|row| row.encode(out, context))
+}
+
+pub fn decode<C>(input: &mut Decoder, context: &mut C) -> Result<Vec<Shared<Job>>, decode::Error> {
+    let mut jobs = Vec::new();
+    for row in input.array_iter_with::<C, Row>(context)? {
+        jobs.push(row?.after(jobs.last()).ok_or_else(|| decode::Error::message("the first job is not whole"))?);
+    }
+    Ok(jobs)
+}
