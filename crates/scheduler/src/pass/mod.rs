@@ -19,6 +19,9 @@ use crate::Scheduler;
 use crate::plan::{Applicant, Window};
 use crate::queue::{Place, Prospect, Shape};
 
+/// With more than this, a pass ends once no CPU is free, and leaves the others' reasons for waiting to the next forecast.
+const FEW_SHAPES: usize = 200;
+
 /// Allocations for each component, and the shorter time limit that they hold for, if any.
 type Opening = (Vec<Allocation>, Option<TimeLimit>);
 
@@ -29,7 +32,7 @@ impl Scheduler {
         self.needs_pass |= wants_forecast;
         let mut last = None;
         while take(&mut self.needs_pass) {
-            last = Some(self.pass());
+            last = Some(self.pass(wants_forecast));
             if !self.needs_pass && !self.index.displaced.is_empty() {
                 self.resume_displaced();
             }
@@ -40,7 +43,7 @@ impl Scheduler {
         }
     }
 
-    fn pass(&mut self) -> Ahead {
+    fn pass(&mut self, is_forecast: bool) -> Ahead {
         if self.policy.strategy == Strategy::Adaptive {
             self.rerank();
         }
@@ -49,7 +52,11 @@ impl Scheduler {
         self.batch.activity.queue_length.get_or_insert_with(|| lines.map(|line| line.members.len() as u64).sum());
         let mut fronts = self.fronts();
         let (mut ahead, mut again) = (Ahead::new(self), false);
+        let may_end_early = !is_forecast && !self.index.has_special_rules && fronts.len() > FEW_SHAPES;
         while let Some(Reverse((place, shape))) = fronts.pop() {
+            if may_end_early && self.inventory.free_cpus() == 0 {
+                break;
+            }
             // A start may have taken it out of the queue: its array is throttled, say.
             let Some(line) = self.index.queue.lines.get(&shape) else { continue };
             if let Some(claim) = self.claim_if_hopeless(line, &ahead) {

@@ -20,6 +20,28 @@ fn backfill_never_delays_the_first_job_in_line() {
 }
 
 #[test]
+fn a_job_that_finds_no_room_holds_back_only_those_that_ask_for_the_same() {
+    let mut cluster = Bench::new(cluster(2));
+    let (running, ending) = (cluster.submit("exclusive time=10"), cluster.submit("exclusive time=10"));
+    cluster.submit("nodes=2 exclusive");
+    let waiting = ["time=11 nice=1", "time=11 nice=2", "time=9 nice=3"].map(|options| cluster.submit(options));
+    cluster.exit(ending, 0);
+    assert_eq!(waiting.map(|job| cluster.state(job)), ["Priority", "Priority", "RUNNING"]);
+    assert_eq!(cluster.state(running), "RUNNING");
+}
+
+#[test]
+fn on_a_full_cluster_hundreds_of_shapes_get_their_reasons_from_the_next_forecast() {
+    let mut cluster = Bench::new(cluster(1));
+    let running = cluster.submit("exclusive");
+    let waiting: Vec<_> = (1..=250).map(|minutes| cluster.submit(&format!("exclusive time={minutes}"))).collect();
+    cluster.exit(running, 0);
+    assert_eq!(cluster.state(waiting[0]), "RUNNING");
+    cluster.wait_seconds(5);
+    assert_eq!([waiting[1], waiting[249]].map(|job| cluster.state(job)), ["Resources", "Priority"]);
+}
+
+#[test]
 fn jobs_without_limits_use_only_what_the_first_in_line_will_leave() {
     let mut setup = cluster(1);
     add_gpus(&mut setup.nodes[0], "rtx", 1);
