@@ -21,6 +21,12 @@ pub fn client() -> Result<Client, Failure> {
     })
 }
 
+/// With the value of `-M`, if it was given.
+pub fn client_for(clusters: Option<&str>) -> Result<Client, Failure> {
+    let client = client()?;
+    clusters.map_or(Ok(()), |names| check_clusters(&client, names)).map(|()| client)
+}
+
 /// For `-M`: only this cluster, or `all`, can be named.
 pub fn check_clusters(client: &Client, names: &str) -> Result<(), Failure> {
     let own = &client.contact().cluster_name;

@@ -47,6 +47,11 @@ impl Failure {
         Self::prefacing(refusal).then_error(format_args!("{doing}: {refusal}"))
     }
 
+    /// The same without `COMMAND: error:`, as Slurm has it for the failure of a library call.
+    pub fn refused_bare(doing: impl Display, refusal: &Refusal) -> Self {
+        Self::prefacing(refusal).then(format_args!("{doing}: {refusal}"))
+    }
+
     pub fn then(mut self, line: impl Display) -> Self {
         self.lines.push(line.to_string());
         self

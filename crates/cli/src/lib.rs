@@ -6,6 +6,7 @@ mod daemon;
 mod dashboard;
 mod failure;
 pub mod fuzzing;
+mod input;
 mod options;
 mod output;
 mod prompt;
@@ -36,5 +37,6 @@ mod sshare;
 mod sstat;
 mod strigger;
 mod swait;
+mod words;
 
 pub use commands::run;

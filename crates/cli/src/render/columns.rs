@@ -2,8 +2,8 @@
 
 use crate::failure::Failure;
 use crate::options::{Row, flag, set};
-use crate::output;
 use crate::render::page::Page;
+use crate::{output, words};
 
 /// `V` says how to get its value.
 #[derive(Clone, Copy)]
@@ -58,10 +58,8 @@ fn find<'a, V>(fields: &'a [Field<V>], typed: &str) -> Option<&'a Field<V>> {
 }
 
 fn advice<V>(fields: &[Field<V>], typed: &str) -> String {
-    let typed: String = typed.chars().take(40).flat_map(char::to_lowercase).collect();
-    let distance = |field: &&Field<V>| strsim::damerau_levenshtein(&field.name.to_lowercase(), &typed);
-    match fields.iter().min_by_key(distance).filter(|field| distance(field) <= 2) {
-        Some(field) => format!("did you mean {}?", field.name),
+    match words::nearest(typed, fields.iter().map(|field| field.name)) {
+        Some(name) => format!("did you mean {name}?"),
         None => format!("`{} --helpformat` lists the fields", output::name()),
     }
 }

@@ -228,6 +228,15 @@ impl<'a> JobView<'a> {
         }
     }
 
+    /// Megabytes for each CPU and for each node, of which a job asks for at most one.
+    pub fn memory_per_cpu_and_node(self) -> (Option<u64>, Option<u64>) {
+        match self.resources().memory {
+            Some(MemoryRequest::PerCpu(size)) => (Some(size.0), None),
+            Some(MemoryRequest::PerNode(size)) => (None, Some(size.0)),
+            Some(MemoryRequest::PerGpu(_)) | None => (None, None),
+        }
+    }
+
     pub fn requested_tres(self) -> String {
         self.tres(&self.job.requested, &self.resources().licenses)
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 use slalom_model::paths::{self, Stream};
-use slalom_model::{Allocation, Hardware, Job, MemoryRequest, NodeShare, Refusal, Sharing, Step, TimeLimit, hostlist};
+use slalom_model::{Allocation, Hardware, Job, NodeShare, Refusal, Sharing, Step, TimeLimit, hostlist};
 use slalom_wire::Client;
 
 use super::job::{self, JobView, Scene};
@@ -65,11 +65,7 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
     let blank = || json!("");
     let pattern = |stream| text(paths::pattern(job, stream));
     let expanded = |stream| text(paths::pattern(job, stream).and_then(|_| paths::expanded(job, stream)));
-    let (memory_per_cpu, memory_per_node) = match resources.memory {
-        Some(MemoryRequest::PerCpu(size)) => (Some(size.0), None),
-        Some(MemoryRequest::PerNode(size)) => (None, Some(size.0)),
-        Some(MemoryRequest::PerGpu(_)) | None => (None, None),
-    };
+    let (memory_per_cpu, memory_per_node) = view.memory_per_cpu_and_node();
     let shares = job.allocation().into_iter().flat_map(|held| &held.nodes);
     let gres_detail = shares.clone().filter_map(|share| node::gres_in_use(&share.gres));
     let mail_types = (!spec.mail_events.is_empty()).then(|| spec.mail_events.to_string());

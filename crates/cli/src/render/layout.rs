@@ -5,7 +5,7 @@ use std::io::Write;
 use super::cell::Cell;
 use crate::failure::Failure;
 use crate::options::{Given, Origin};
-use crate::output;
+use crate::{output, words};
 
 const NAMED_WIDTH: usize = 20;
 const MIN_FITTED_WIDTH: usize = 9;
@@ -41,9 +41,7 @@ impl<V> Fields<V> {
     /// Like Slurm, the command complains and goes on with the other fields.
     fn complain(&self, name: &str) {
         let names = self.rows.iter().flat_map(|field| field.names.split_whitespace());
-        let distance = |own: &&str| strsim::damerau_levenshtein(&own.to_lowercase(), &name.to_lowercase());
-        let near = names.filter(|_| (3..40).contains(&name.len())).min_by_key(distance);
-        if let Some(near) = near.filter(|near| distance(near) <= 2) {
+        if let Some(near) = words::nearest(name, names).filter(|_| (3..40).contains(&name.len())) {
             output::hint(format_args!("did you mean {near}?"));
         }
         output::error(format_args!("{}: {name}", self.unknown));

@@ -1,4 +1,4 @@
-//! What the commands that report on jobs and nodes share: times, resources, paths, columns and JSON.
+//! What the commands that report share: views of jobs, nodes and the rest, times, columns and JSON.
 
 pub mod cell;
 pub mod columns;

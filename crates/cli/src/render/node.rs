@@ -1,9 +1,119 @@
-//! A node's generic resources, load and version in Slurm's words.
+//! A node in Slurm's words: its generic resources, load and version, and its JSON.
 
+use serde_json::{Value, json};
 pub use slalom_model::node_state::{Base, State};
-use slalom_model::{GresShare, Hardware, IndexSet, Node, SizeStyle, SizeUnit};
+use slalom_model::{GresShare, Hardware, IndexSet, Node, NodeShare, SizeStyle, SizeUnit, Totals};
+use slalom_wire::Cluster;
 
 use super::cell::joined;
+use super::json::{self, infinite, moment, number, optional, text};
+use super::partition;
+use super::tres::{BILLING, NODE, Tres};
+
+pub struct NodeView<'a> {
+    pub node: &'a Node,
+    pub partitions: Vec<&'a str>,
+    tracked_resources: &'a [String],
+}
+
+pub fn all(cluster: &Cluster) -> Vec<NodeView<'_>> {
+    let tracked_resources = &cluster.about.tracked_resources;
+    let mut views: Vec<_> =
+        cluster.nodes.iter().map(|node| NodeView { node, partitions: Vec::new(), tracked_resources }).collect();
+    for view in partition::all(cluster) {
+        view.nodes.iter().for_each(|(place, _)| views[*place].partitions.push(&view.partition.name));
+    }
+    views
+}
+
+impl NodeView<'_> {
+    pub fn configured_tres(&self) -> String {
+        let totals = partition::capacity([&self.node.spec.hardware]);
+        Tres::of(&totals, &[], self.tracked_resources).without(NODE).by_id(SizeStyle::Exact)
+    }
+
+    pub fn allocated_tres(&self) -> String {
+        let used = self.node.used.clone();
+        let share = NodeShare { cpus: used.cpus, memory: used.memory, gres: used.gres, ..NodeShare::default() };
+        let tres = Tres::of(&Totals::of([&share]), &[], self.tracked_resources);
+        tres.without(NODE).without(BILLING).by_id(SizeStyle::Exact)
+    }
+
+    /// What `scontrol reboot nextstate=` asked for.
+    pub fn next_state(&self) -> Option<&'static str> {
+        let reboot = self.node.service.reboot?;
+        reboot.then_down.then_some("DOWN").or(reboot.then_resume.then_some("RESUME"))
+    }
+
+    pub fn json(&self) -> Value {
+        let Node { spec, service, host, used, .. } = self.node;
+        let (hardware, reason) = (&spec.hardware, service.reason.as_ref());
+        let energy = json!({
+            "average_watts": 0, "base_consumed_energy": 0, "consumed_energy": 0, "current_watts": number(0),
+            "previous_consumed_energy": 0, "last_collected": 0,
+        });
+        json::object([
+            ("architecture", json!(host.architecture)),
+            ("burstbuffer_network_address", json!("")),
+            ("boards", json!(hardware.boards)),
+            ("boot_time", moment(host.booted_at)),
+            ("tls_cert_last_renewal", moment(None)),
+            ("cert_flags", json!([])),
+            ("cluster_name", json!("")),
+            ("cores", json!(hardware.cores_per_socket)),
+            ("specialized_cores", json!(0)),
+            ("cpu_binding", json!(0)),
+            ("cpu_load", json!(host.load_hundredths.unwrap_or(0))),
+            ("free_mem", optional(host.free_memory.map(|size| size.0))),
+            ("cpus", json!(hardware.cpus)),
+            ("effective_cpus", json!(hardware.cpus)),
+            ("specialized_cpus", json!("")),
+            ("energy", energy),
+            ("extra", text(service.extra.as_ref())),
+            ("features", json!(spec.features)),
+            ("active_features", json!(spec.features)),
+            ("gpu_spec", json!("")),
+            ("gres", text(gres(hardware))),
+            ("gres_drained", json!("N/A")),
+            ("gres_used", text(gres_used(self.node))),
+            ("instance_id", json!("")),
+            ("instance_type", json!("")),
+            ("last_busy", moment(Some(self.node.last_busy_at))),
+            ("mcs_label", json!("")),
+            ("specialized_memory", json!(spec.reserved_memory.0)),
+            ("name", json!(spec.name)),
+            ("next_state_after_reboot", json!([self.next_state().unwrap_or("INVALID")])),
+            ("address", json!(spec.address)),
+            ("hostname", json!(spec.host)),
+            ("state", json!(State::of(self.node).words())),
+            ("operating_system", json!(host.system)),
+            ("owner", json!("")),
+            ("partitions", json!(self.partitions)),
+            ("port", json!(spec.port)),
+            ("real_memory", json!(hardware.memory.0)),
+            ("res_cores_per_gpu", json!(0)),
+            ("comment", text(service.comment.as_ref())),
+            ("reason", text(reason.map(|reason| &reason.text))),
+            ("reason_changed_at", moment(reason.map(|reason| reason.at))),
+            ("reason_set_by_user", text(reason.map(|reason| &reason.user))),
+            ("resume_after", moment(None)),
+            ("reservation", text(self.node.reservation.as_ref().map(|own| &own.name))),
+            ("suspend_time", infinite()),
+            ("alloc_memory", json!(used.memory.0)),
+            ("alloc_cpus", json!(used.cpus.len())),
+            ("alloc_idle_cpus", json!(hardware.cpus.saturating_sub(used.cpus.len()))),
+            ("tres_used", json!(self.allocated_tres())),
+            ("slurmd_start_time", moment(host.agent_started_at)),
+            ("sockets", json!(hardware.sockets)),
+            ("threads", json!(hardware.threads_per_core)),
+            ("temporary_disk", json!(hardware.tmp_disk.0)),
+            ("weight", json!(spec.weight)),
+            ("topology", json!("")),
+            ("tres", json!(self.configured_tres())),
+            ("version", text(version(self.node))),
+        ])
+    }
+}
 
 fn counted(gres: &GresShare) -> String {
     let count = if gres.count.is_multiple_of(1024) { SizeStyle::Exact } else { SizeStyle::Unconverted };

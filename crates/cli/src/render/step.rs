@@ -38,6 +38,15 @@ pub fn jobs_of(steps: &[JobRef]) -> Vec<JobRef> {
     steps.iter().map(|step| JobRef { step: None, ..step.clone() }).collect()
 }
 
+pub fn distribution_name(step: &Step) -> &'static str {
+    match step.distribution {
+        Distribution::Block => "Block",
+        Distribution::Cyclic => "Cyclic",
+        Distribution::Plane(_) => "Plane",
+        Distribution::Arbitrary => "Arbitrary",
+    }
+}
+
 impl<'a> StepView<'a> {
     /// `12.0`, or `12_3.batch` in an array. A heterogeneous job's component goes by its own id here.
     pub fn label(self) -> String {
@@ -70,12 +79,7 @@ impl<'a> StepView<'a> {
     }
 
     pub fn distribution(self) -> &'static str {
-        match self.step.distribution {
-            Distribution::Block => "Block",
-            Distribution::Cyclic => "Cyclic",
-            Distribution::Plane(_) => "Plane",
-            Distribution::Arbitrary => "Arbitrary",
-        }
+        distribution_name(self.step)
     }
 
     fn json(self) -> Value {

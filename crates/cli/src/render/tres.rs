@@ -1,13 +1,20 @@
 //! Trackable resources: `cpu=8,mem=4G,node=2,billing=8,gres/gpu=2`.
 
 use serde_json::{Value, json};
+use slalom_model::accounting::BUILT_IN_RESOURCES;
 use slalom_model::{LicenseCount, Megabytes, SizeStyle, Totals};
+use slalom_wire::About;
 
 pub const CPU: u32 = 1;
 pub const MEMORY: u32 = 2;
 pub const NODE: u32 = 4;
 pub const BILLING: u32 = 5;
 pub const FIRST_CONFIGURED: u32 = 1001;
+
+/// The names of all that accounting counts.
+pub fn every_resource(about: &About) -> impl Iterator<Item = &str> {
+    BUILT_IN_RESOURCES.into_iter().chain(about.tracked_resources.iter().map(String::as_str))
+}
 
 /// The resources of which there is some, in the order of their ids.
 #[derive(Clone, Debug)]

@@ -11,6 +11,7 @@ use slalom_node::LIMITS;
 
 use super::{Command, Request};
 use crate::failure::Failure;
+use crate::input;
 use crate::options::Given;
 
 /// More than the kernel lets a program start with.
@@ -76,7 +77,7 @@ fn read_export_file(given: &Given) -> Result<Vec<u8>, Failure> {
         Ok(descriptor @ 3..) => PathBuf::from(format!("/dev/fd/{descriptor}")),
         _ => given.raw().into(),
     };
-    super::read_bounded(&path, EXPORT_FILE_LIMIT_BYTES).map_err(|error| {
+    input::read_bounded(&path, EXPORT_FILE_LIMIT_BYTES).map_err(|error| {
         Failure::error(format_args!("Could not open user environment file {}", given.text())).hint(given.locate(error))
     })
 }

@@ -8,16 +8,18 @@ pub mod allocation;
 pub mod components;
 mod context;
 mod gpu_counts;
+pub mod grant;
 mod host_file;
 mod rows;
 mod settle;
+pub mod status;
 mod variables;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::ffi::OsStringExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use slalom_model::{
     ArraySpec, Bytes, Dependency, Fault, GresRequest, JobKind, JobOptions, JobSpec, Refusal, Resources, Submission,
@@ -103,11 +105,7 @@ impl Request {
 
     /// The cluster to ask, which `--clusters` must name if it is given.
     pub fn client(&self) -> Result<Client, Failure> {
-        let client = connect::client()?;
-        if let Some(given) = self.given("clusters") {
-            connect::check_clusters(&client, &given.text())?;
-        }
-        Ok(client)
+        connect::client_for(self.given("clusters").map(Given::text).as_deref())
     }
 
     /// Where the job's processes start: `--chdir`, or else here.
@@ -167,31 +165,6 @@ pub fn submit_line() -> Bytes {
     Bytes(std::env::args_os().map(OsString::into_vec).collect::<Vec<_>>().join(&b' '))
 }
 
-/// Gives a failure the exit status that a variable such as SLURM_EXIT_ERROR asks for, if it is set.
-pub fn with_status_from(variable: &str, failure: Failure) -> Failure {
-    match std::env::var(variable).ok().and_then(|text| text.parse().ok()) {
-        Some(status) if status != 0 && failure.status != 0 => failure.status(status),
-        _ => failure,
-    }
-}
-
 fn no_current_folder(error: io::Error) -> Failure {
     Failure::error(format_args!("getcwd failed: {error}")).hint("the current folder is gone; change to another")
-}
-
-/// The whole of a file, which may be a pipe or a device that never ends.
-pub fn read_bounded(path: &Path, limit_bytes: u64) -> io::Result<Vec<u8>> {
-    // A fuzzer makes up paths, and must not read this machine's files.
-    if cfg!(fuzzing) {
-        return Err(io::ErrorKind::NotFound.into());
-    }
-    read_all(std::fs::File::open(path)?, limit_bytes)
-}
-
-pub fn read_all(source: impl Read, limit_bytes: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(8 << 10);
-    match source.take(limit_bytes + 1).read_to_end(&mut bytes)? as u64 > limit_bytes {
-        true => Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("it is over {} MB", limit_bytes >> 20))),
-        false => Ok(bytes),
-    }
 }

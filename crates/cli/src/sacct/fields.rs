@@ -1,12 +1,13 @@
 //! sacct's fields, one row each. Those that show usage are in [`super::usage`].
 
 use slalom_model::paths::{self, Stream};
-use slalom_model::{Distribution, Job, Sharing, Step, TimeLimit, duration};
+use slalom_model::{Job, Sharing, Step, TimeLimit, duration};
 
 use super::columns::{Field, date, text, whole};
 use super::record::Record;
 use super::usage;
 use crate::render::names;
+use crate::render::step::distribution_name;
 
 pub const DEFAULT: &str = "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode";
 pub const BRIEF: &str = "JobID,State,ExitCode";
@@ -25,6 +26,7 @@ const FIELDS: &[Field] = &[
     whole("AllocCPUS", 10, |record| record.allocated_or_requested().cpus.to_string()),
     text("AllocNodes", 10, |record| record.allocated().unwrap_or_default().nodes.to_string()),
     text("AllocTRES", 10, |record| record.allocated_tres().by_name(record.view.sizes)),
+    whole("AssocID", 7, |record| record.job.standing.association.to_string()),
     text("Cluster", 10, |record| record.view.about.cluster_name.clone()),
     text("Comment", 14, |record| record.job_only(|job| job.spec.comment.as_deref().unwrap_or_default())),
     text("Constraints", 19, |record| record.job_only(|_| record.as_queued().features().unwrap_or_default())),
@@ -62,6 +64,7 @@ const FIELDS: &[Field] = &[
     whole("PlannedCPURAW", 13, |record| record.job_only(|_| planned_cpu_seconds(record))),
     whole("Priority", 10, |record| record.job_only(Job::priority)),
     text("QOS", 10, |record| record.job_only(qos)),
+    whole("QOSRAW", 6, |record| record.job_only(|job| job.standing.qos)),
     text("QOSREQ", 10, |record| record.job_only(qos)),
     text("Reason", 22, |record| record.job_only(|_| record.reason())),
     whole("ReqCPUS", 8, |record| record.requested().cpus.to_string()),
@@ -92,12 +95,10 @@ const FIELDS: &[Field] = &[
 
 /// What Slalom does not measure or number, with the values that Slurm gives when it does not either.
 const UNRECORDED: &[Field] = &[
-    whole("AssocID", 7, |record| record.job.standing.association.to_string()),
     text("AveCPUFreq", 10, |record| record.step_only(|_| 0)),
     text("BlockID", 16, |_| String::new()),
     text("ConsumedEnergy", 14, |_| "0".into()),
     whole("ConsumedEnergyRaw", 17, |_| "0".into()),
-    whole("QOSRAW", 6, |record| record.job_only(|job| job.standing.qos)),
     text("ReqCPUFreq", 10, |_| "Unknown".into()),
     text("ReqCPUFreqGov", 13, |_| "Unknown".into()),
     text("ReqCPUFreqMax", 13, |_| "Unknown".into()),
@@ -150,13 +151,7 @@ pub fn tasks(step: &Step) -> u32 {
 }
 
 pub fn layout(step: &Step) -> &'static str {
-    match step.distribution {
-        _ if step.spec.is_none() => "Unknown",
-        Distribution::Block => "Block",
-        Distribution::Cyclic => "Cyclic",
-        Distribution::Plane(_) => "Plane",
-        Distribution::Arbitrary => "Arbitrary",
-    }
+    if step.spec.is_some() { distribution_name(step) } else { "Unknown" }
 }
 
 pub fn submit_line(record: &Record) -> String {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use slalom_model::paths::{self, Stream};
-use slalom_model::{Job, MemoryRequest, Step, TimeLimit};
+use slalom_model::{Step, TimeLimit};
 
 use super::fields;
 use super::record::Record;
@@ -56,7 +56,7 @@ pub fn job(record: &Record) -> Value {
         ("priority", number(job.priority())),
         ("qos", json!(fields::qos(job))),
         ("qosreq", json!(fields::qos(job))),
-        ("required", required(job)),
+        ("required", required(queued)),
         ("kill_request_user", json!(canceller(record))),
         ("restart_cnt", json!(job.attempt)),
         ("reservation", json!({"id": 0, "name": reservation, "requested": reservation})),
@@ -89,13 +89,10 @@ fn array(queued: JobView) -> Value {
     })
 }
 
-fn required(job: &Job) -> Value {
-    let (per_cpu, per_node) = match job.spec.resources.memory {
-        Some(MemoryRequest::PerCpu(size)) => (Some(size.0), None),
-        Some(MemoryRequest::PerNode(size)) => (None, Some(size.0)),
-        Some(MemoryRequest::PerGpu(_)) | None => (None, None),
-    };
-    json!({"CPUs": job.requested.cpus, "memory_per_cpu": optional(per_cpu), "memory_per_node": optional(per_node)})
+fn required(queued: JobView) -> Value {
+    let (per_cpu, per_node) = queued.memory_per_cpu_and_node();
+    let cpus = queued.job.requested.cpus;
+    json!({"CPUs": cpus, "memory_per_cpu": optional(per_cpu), "memory_per_node": optional(per_node)})
 }
 
 fn job_times(record: &Record) -> Value {

@@ -52,8 +52,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         let (from, until) = (clock.show_or(question.from, "Epoch 0"), clock.show(question.until.unwrap_or(clock.now)));
         output::say(format_args!("Jobs Eligible in the time window from {from} to {until}"));
     }
-    let client = connect::client()?;
-    options.clusters.iter().try_for_each(|names| connect::check_clusters(&client, names))?;
+    let client = connect::client_for(options.clusters.as_deref())?;
     let listing = client
         .history(question.clone())
         .map_err(|refusal| Failure::refused("Problem talking to the database", &refusal))?;

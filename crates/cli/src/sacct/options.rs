@@ -9,7 +9,7 @@ use crate::connect;
 use crate::failure::Failure;
 use crate::options::{Given, Operands, Row, Table, Takes, flag, optional, refused, set, standard, valued};
 use crate::render::columns::{self, Layout};
-use crate::render::json::{self, Notation};
+use crate::render::json::Notation;
 use crate::render::names;
 
 #[derive(Default)]
@@ -126,9 +126,9 @@ fn views() -> Vec<Row<Options>> {
         flag("use-local-uid", "the UID that the user's name has on this host",
             |options: &mut Options, _| set(&mut options.look_up_uids, true)),
         optional("json", "VERSION", "every field, in JSON",
-            |options: &mut Options, given| json::check_parser(given).and(set(&mut options.notation, Some(Notation::Json)))),
+            |options: &mut Options, given| set(&mut options.notation, Some(Notation::chosen(given)?))),
         optional("yaml", "VERSION", "every field, in YAML",
-            |options: &mut Options, given| json::check_parser(given).and(set(&mut options.notation, Some(Notation::Yaml)))),
+            |options: &mut Options, given| set(&mut options.notation, Some(Notation::chosen(given)?))),
         flag("batch-script", "the script of each job in --jobs",
             |options: &mut Options, _| set(&mut options.stored, Some(Stored::Script))).short('B'),
         flag("env-vars", "the variables that each job in --jobs was submitted with",

@@ -1,20 +1,21 @@
 //! `sacctmgr add`.
 
-use slalom_model::accounting::{AssociationKey, Edit, ListChange, ROOT, Setting, Subject, Verb};
+use slalom_model::accounting::{AssociationKey, ListChange, ROOT, Setting, Subject, Verb};
 
-use super::change::{association_line, is_about_user, settings_lines};
-use super::keys::Settler;
-use super::words::{Entity, Word, items};
-use super::{Session, nothing};
+use super::entity::Entity;
+use super::keys::{Settler, is_about_user};
+use super::summary::{association_line, listed, settings_lines};
+use super::{Session, edits, nothing};
 use crate::failure::Failure;
 use crate::output;
 use crate::render::names;
+use crate::words::{Word, items};
 
 const NOTHING_NEW: &str = " Nothing new added.";
 
 /// The words that say what to add, and the rest.
 #[derive(Default)]
-pub(super) struct Named<'a> {
+struct Named<'a> {
     names: Vec<String>,
     accounts: Vec<String>,
     partitions: Vec<String>,
@@ -31,7 +32,7 @@ pub fn user_name(typed: &str) -> String {
 }
 
 impl<'a> Named<'a> {
-    pub(super) fn read(session: &Session, entity: Entity, words: &[Word<'a>]) -> Result<Self, Failure> {
+    fn read(session: &Session, entity: Entity, words: &[Word<'a>]) -> Result<Self, Failure> {
         let mut named = Self::default();
         let is_of_users = matches!(entity, Entity::User | Entity::Coordinator);
         let keys = match entity {
@@ -66,11 +67,6 @@ impl<'a> Named<'a> {
     }
 }
 
-pub fn listed<'a>(heading: &str, names: impl IntoIterator<Item = &'a String>) -> Vec<String> {
-    let names: Vec<_> = names.into_iter().map(|name| format!("  {name}")).collect();
-    if names.is_empty() { names } else { [heading.to_owned()].into_iter().chain(names).collect() }
-}
-
 pub(super) fn add(session: &Session, entity: Entity, words: &[Word]) -> Result<u8, Failure> {
     let add = match entity {
         Entity::Account => accounts,
@@ -98,12 +94,8 @@ fn qos(session: &Session, named: &Named, settings: Vec<Setting>) -> Result<u8, F
     if new.is_empty() {
         return nothing(NOTHING_NEW);
     }
-    let edits = new.iter().map(|name| Edit {
-        verb: Verb::Add,
-        subject: Subject::Qos((*name).clone()),
-        settings: settings.clone(),
-    });
-    session.commit(edits.collect(), &[listed(" Adding QOS(s)", new), settings_lines(&named.rest)].concat())
+    let added = edits(Verb::Add, new.iter().map(|name| Subject::Qos((*name).clone())), &settings);
+    session.commit(added, &[listed(" Adding QOS(s)", new), settings_lines(&named.rest)].concat())
 }
 
 fn accounts(session: &Session, named: &Named, mut settings: Vec<Setting>) -> Result<u8, Failure> {
@@ -120,12 +112,8 @@ fn accounts(session: &Session, named: &Named, mut settings: Vec<Setting>) -> Res
     if new.is_empty() {
         return nothing(NOTHING_NEW);
     }
-    let edits = new.iter().map(|name| Edit {
-        verb: Verb::Add,
-        subject: Subject::Account((*name).clone()),
-        settings: settings.clone(),
-    });
-    session.commit(edits.collect(), &[listed(" Adding Account(s)", new), settings_lines(&named.rest)].concat())
+    let added = edits(Verb::Add, new.iter().map(|name| Subject::Account((*name).clone())), &settings);
+    session.commit(added, &[listed(" Adding Account(s)", new), settings_lines(&named.rest)].concat())
 }
 
 fn users(session: &Session, named: &Named, settings: Vec<Setting>) -> Result<u8, Failure> {
@@ -170,18 +158,11 @@ fn users(session: &Session, named: &Named, settings: Vec<Setting>) -> Result<u8,
         lines.collect(),
         settings_lines(&named.rest),
     ];
-    let added = keys.into_iter().map(|key| Edit {
-        verb: Verb::Add,
-        subject: Subject::Association(key),
-        settings: of_association.clone(),
-    });
-    let changed = named.names.iter().filter(|_| !of_user.is_empty());
-    let changed = changed.map(|name| Edit {
-        verb: Verb::Change,
-        subject: Subject::User(name.clone()),
-        settings: of_user.clone(),
-    });
-    session.commit(added.chain(changed).collect(), &summary.concat())
+    let mut all = edits(Verb::Add, keys.into_iter().map(Subject::Association), &of_association);
+    if !of_user.is_empty() {
+        all.extend(edits(Verb::Change, named.names.iter().cloned().map(Subject::User), &of_user));
+    }
+    session.commit(all, &summary.concat())
 }
 
 /// Adds them or removes them. Without an account, they are removed from all.
@@ -206,11 +187,7 @@ pub(super) fn coordinators(session: &Session, words: &[Word], change: ListChange
         }
         _ => [" Adding Coordinator User(s)", " To Account(s) and all sub-accounts"],
     };
-    let settings = vec![Setting::Coordinators(change, names.clone())];
-    let edits = accounts.iter().map(|name| Edit {
-        verb: Verb::Change,
-        subject: Subject::Account(name.clone()),
-        settings: settings.clone(),
-    });
-    session.commit(edits.collect(), &[listed(headings[0], &names), listed(headings[1], &accounts)].concat())
+    let settings = [Setting::Coordinators(change, names.clone())];
+    let changed = edits(Verb::Change, accounts.iter().cloned().map(Subject::Account), &settings);
+    session.commit(changed, &[listed(headings[0], &names), listed(headings[1], &accounts)].concat())
 }

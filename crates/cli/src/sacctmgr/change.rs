@@ -2,37 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use slalom_model::accounting::{AssociationKey, Edit, ListChange, Setting, Subject, Verb};
+use slalom_model::accounting::{AssociationKey, ListChange, Subject, Verb};
 
-use super::add::{coordinators, listed};
-use super::keys::Settler;
+use super::add::coordinators;
+use super::entity::Entity;
+use super::keys::{Settler, is_about_user};
 use super::selection::Selection;
-use super::words::{Entity, Word};
-use super::{Session, nothing};
+use super::summary::{association_line, listed};
+use super::{Session, edits, nothing};
 use crate::failure::Failure;
-
-pub fn is_about_user(setting: &Setting) -> bool {
-    matches!(setting, Setting::DefaultAccount(_) | Setting::Level(_))
-}
-
-pub(super) fn association_line(
-    session: &Session,
-    AssociationKey { account, user, partition }: &AssociationKey,
-) -> String {
-    let parts = [("C", &session.about.cluster_name, 10), ("A", account, 20), ("U", user, 9), ("P", partition, 0)];
-    let parts = parts.into_iter().filter(|(_, name, _)| !name.is_empty());
-    parts.fold(" ".to_owned(), |line, (letter, name, width)| format!("{line} {letter} = {name:width$}"))
-}
-
-pub fn settings_lines(words: &[Word]) -> Vec<String> {
-    let sign = |word: &Word| match word.change {
-        ListChange::Set => " =",
-        ListChange::Add => "+=",
-        ListChange::Remove => "-=",
-    };
-    let lines = words.iter().map(|word| format!("{:14}{} {}", word.key, sign(word), word.value.unwrap_or_default()));
-    listed(" Settings", &lines.collect::<Vec<_>>())
-}
+use crate::words::Word;
 
 /// The associations that the conditions mean. Of an account, that is only its own.
 fn chosen<'a>(session: &'a Session, entity: Entity, selection: &Selection) -> Vec<&'a AssociationKey> {
@@ -42,10 +21,6 @@ fn chosen<'a>(session: &'a Session, entity: Entity, selection: &Selection) -> Ve
 
 fn chosen_qos(session: &Session, selection: &Selection) -> Vec<String> {
     selection.qos(session).iter().filter_map(|row| Some(row.qos?.name.clone())).collect()
-}
-
-fn edits(verb: Verb, subjects: impl IntoIterator<Item = Subject>, settings: &[Setting]) -> Vec<Edit> {
-    subjects.into_iter().map(|subject| Edit { verb, subject, settings: settings.to_vec() }).collect()
 }
 
 pub(super) fn modify(session: &Session, entity: Entity, words: &[Word]) -> Result<u8, Failure> {

@@ -7,8 +7,8 @@ use slalom_model::duration;
 
 use super::Session;
 use super::keys::{self, PARENT_SHARES};
-use super::words::Word;
 use crate::failure::Failure;
+use crate::words::Word;
 
 const HEADING: &str = "\
 # Accounts and QOS, for `sacctmgr load`. A line is KIND - 'NAME', then any number of :KEY=VALUE.

@@ -3,9 +3,10 @@
 use slalom_model::accounting::{Account, Amounts, Association, Factor, Limit, Qos, User};
 use slalom_model::duration;
 
-use super::words::{self, Entity};
+use super::entity::Entity;
 use super::{Session, keys};
 use crate::render::columns::{self, Overflow};
+use crate::words;
 
 /// One line of a listing. A column of something that it lacks is empty.
 #[derive(Clone, Copy)]

@@ -1,14 +1,16 @@
 //! What can be set: one row for each key, on the command line and in a dump.
 
 use slalom_model::accounting::{
-    AdminLevel, BUILT_IN_RESOURCES, CPU, Factor, Limit, ListChange, MEMORY, Measure, NO_RESOURCE, NODE, QosFlag,
-    QosPreemption, Setting, Shares,
+    AdminLevel, CPU, Factor, Limit, ListChange, MEMORY, Measure, NO_RESOURCE, NODE, QosFlag, QosPreemption, Setting,
+    Shares,
 };
 use slalom_model::{Megabytes, SizeUnit, duration};
 use slalom_wire::About;
 
-use super::words::{self, Entity, Word, items, shortens};
+use super::entity::Entity;
 use crate::failure::Failure;
+use crate::render::tres::every_resource;
+use crate::words::{self, Word, items, shortens};
 
 /// How Slurm writes `Fairshare=parent` in a dump.
 pub const PARENT_SHARES: u32 = 0x7fff_ffff;
@@ -97,6 +99,11 @@ const KEYS: &[(&str, &[Entity], Reader)] = &[
     ("Federation FedState Features", &[Entity::Cluster], Reader::Refused("there are no federations")),
 ];
 
+/// Rather than about one of their associations.
+pub fn is_about_user(setting: &Setting) -> bool {
+    matches!(setting, Setting::DefaultAccount(_) | Setting::Level(_))
+}
+
 /// The key of a limit in a dump.
 pub fn name_of(limit: Limit) -> &'static str {
     let row = KEYS.iter().find(|(_, _, reader)| matches!(reader, Reader::Limit(own) if *own == limit));
@@ -143,8 +150,7 @@ impl<'a> Settler<'a> {
         let (Some((names, _, reader)), Some(value)) = (words::find(word.key, rows.clone(), |row| row.0), word.value)
         else {
             let typed: String = word.key.chars().take(40).flat_map(char::to_lowercase).collect();
-            let distance = |name: &&str| strsim::damerau_levenshtein(&name.to_lowercase(), &typed);
-            let near = rows.flat_map(|row| row.0.split(' ')).min_by_key(distance).filter(|name| distance(name) <= 2);
+            let near = words::nearest(word.key, rows.flat_map(|row| row.0.split(' ')));
             return Err(match near {
                 Some(near) => format!("did you mean {near}=VALUE?"),
                 None => format!("{typed:?} is not something that can be set here"),
@@ -174,7 +180,7 @@ impl<'a> Settler<'a> {
             let value = if limit.measure() == Measure::Wall { minutes() } else { count(text) };
             return value.map(|value| vec![(NO_RESOURCE.to_owned(), value)]);
         }
-        let known = || BUILT_IN_RESOURCES.into_iter().chain(self.about.tracked_resources.iter().map(String::as_str));
+        let known = || every_resource(self.about);
         if unless_lifted(text).is_none() {
             return Ok(known().map(|resource| (resource.to_owned(), None)).collect());
         }

@@ -10,11 +10,11 @@ use slalom_wire::About;
 
 use super::Session;
 use super::add::user_name;
-use super::change::is_about_user;
-use super::keys::Settler;
-use super::words::{Entity, Word, items, unquoted};
+use super::entity::Entity;
+use super::keys::{Settler, is_about_user};
 use crate::failure::Failure;
 use crate::output;
+use crate::words::{Word, items, unquoted};
 
 struct Loader<'a> {
     directory: &'a Directory,

@@ -6,12 +6,13 @@
 mod add;
 mod change;
 mod dump;
+mod entity;
 mod fields;
 mod keys;
 pub mod load;
 mod selection;
 mod show;
-pub mod words;
+mod summary;
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
@@ -19,13 +20,14 @@ use std::os::fd::AsFd;
 
 use nix::poll::{PollFd, PollFlags, poll};
 use slalom_model::Shared;
-use slalom_model::accounting::{Directory, Edit, Setting};
+use slalom_model::accounting::{self, Directory, Edit, Setting, Subject};
 use slalom_wire::{About, Client};
-use words::{Entity, Word};
 
+use self::entity::Entity;
 use crate::failure::Failure;
 use crate::options::{Operands, Table, Takes, advisory, flag, refused, set, standard};
 use crate::render::columns::{self, Layout};
+use crate::words::{self, Word};
 use crate::{connect, output, prompt};
 
 const ANSWER_MILLISECONDS: u16 = 30_000;
@@ -168,7 +170,7 @@ impl Session<'_> {
         }
         self.warn_of_idle_limits(&edits)?;
         let send = |edits, is_trial| {
-            let refused = |refusal| Failure::prefacing(&refusal).then(format_args!(" Error with request: {refusal}"));
+            let refused = |refusal| Failure::refused_bare(" Error with request", &refusal);
             self.client.edit_directory(edits, is_trial).map_err(refused)
         };
         let describe = || summary.iter().for_each(|line| output::line(output::printable(line)));
@@ -218,6 +220,11 @@ impl Session<'_> {
             }
         }
     }
+}
+
+/// The same edit to each.
+fn edits(verb: accounting::Verb, subjects: impl IntoIterator<Item = Subject>, settings: &[Setting]) -> Vec<Edit> {
+    subjects.into_iter().map(|subject| Edit { verb, subject, settings: settings.to_vec() }).collect()
 }
 
 /// Slurm says so on standard output, and fails.

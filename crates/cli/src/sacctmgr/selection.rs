@@ -2,10 +2,11 @@
 
 use slalom_model::accounting::Association;
 
+use super::entity::Entity;
 use super::fields::{self, Field, Row};
-use super::words::{Entity, Word, items};
 use super::{Session, keys};
 use crate::failure::Failure;
+use crate::words::{Word, items};
 
 pub struct Selection {
     entity: Entity,

@@ -5,14 +5,15 @@ use std::collections::BTreeSet;
 use slalom_model::accounting::BUILT_IN_RESOURCES;
 
 use super::Session;
+use super::entity::Entity;
 use super::fields::{self, Field, Row};
 use super::selection::Selection;
-use super::words::{Entity, Word, items};
 use crate::failure::Failure;
 use crate::output;
 use crate::render::page::Page;
 use crate::render::tres::FIRST_CONFIGURED;
 use crate::render::{names, tree};
+use crate::words::{Word, items};
 
 const ASSOCIATION: &str = "Cluster,Account,User,Partition,Share,Priority,GrpJobs,GrpTRES,GrpSubmit,GrpWall,GrpTRESMins,\
     MaxJobs,MaxTRES,MaxTRESPerNode,MaxSubmit,MaxWall,MaxTRESMins,QOS,DefaultQOS,GrpTRESRunMins";

@@ -16,7 +16,8 @@ use slalom_wire::Client;
 use super::Options;
 use crate::failure::Failure;
 use crate::output;
-use crate::request::allocation::{ENDING_SIGNALS, Event, Grant, Signals};
+use crate::request::allocation::ENDING_SIGNALS;
+use crate::request::grant::{Event, Grant, Signals};
 
 pub struct End {
     pub exit: ExitStatus,

@@ -11,6 +11,7 @@ use slalom_model::{ExitStatus, JobKind, Signal};
 use crate::failure::Failure;
 use crate::options::{Given, Operands, Row, Table, flag, optional, standard};
 use crate::output;
+use crate::request::status::as_error;
 use crate::request::{self, Command, Request, allocation, components};
 
 /// After a wait this long the user has probably turned to something else.
@@ -79,7 +80,6 @@ fn kill_command(options: &mut Options, given: &Given) -> Result<(), Failure> {
 }
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
-    let as_error = |failure| request::with_status_from("SLURM_EXIT_ERROR", failure);
     let (options, followers, words) = read(arguments).map_err(as_error)?;
     let request = &options.request;
     let (kind, name) =

@@ -10,7 +10,7 @@ use slalom_wire::Client;
 use crate::failure::Failure;
 use crate::options::Takes::Nothing;
 use crate::options::{Operands, Table, advisory, flag, set, standard, valued};
-use crate::request::with_status_from;
+use crate::request::status::as_error;
 use crate::{connect, output};
 
 #[derive(Default)]
@@ -56,7 +56,7 @@ pub fn table() -> Table<Options> {
 }
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
-    run(arguments).map_err(|failure| with_status_from("SLURM_EXIT_ERROR", failure))
+    run(arguments).map_err(as_error)
 }
 
 fn run(arguments: Vec<OsString>) -> Result<u8, Failure> {

@@ -27,12 +27,11 @@ pub fn read(table: &Table<Options>, script: &Script) -> Result<Header, Failure> 
     for (number, line) in script::header_lines(&script.text) {
         header.length = number;
         let Some(rest) = directive(line) else { continue };
-        let words = words(rest).map_err(|quote| {
+        let mut words = words(rest).map_err(|quote| {
             let (name, rest) = (&script.job_name, String::from_utf8_lossy(rest));
             Failure::fatal(format_args!("{name}: line {number}: Unmatched `{quote}` in [{rest}]"))
                 .hint(format_args!("line {number}: a quote is opened and never closed"))
         })?;
-        let mut words = words;
         while !words.is_empty() {
             let (options, operands) = table.lex(words, Origin::Line(number))?;
             let is_separator = |word: &OsString| SEPARATORS.iter().any(|known| word.eq_ignore_ascii_case(known));

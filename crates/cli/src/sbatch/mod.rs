@@ -21,6 +21,7 @@ pub use self::script::{as_unix_saves_it, checked};
 use crate::failure::Failure;
 use crate::options::{Given, Table};
 use crate::output;
+use crate::request::status::as_error;
 use crate::request::{self, Command, components};
 
 /// SchedulerParameters=max_script_size, unless a site sets it.
@@ -33,8 +34,7 @@ const FOR_THE_SCRIPT: &[&str] = &[
 ];
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
-    let (options, client, job) =
-        submit(arguments).map_err(|failure| request::with_status_from("SLURM_EXIT_ERROR", failure))?;
+    let (options, client, job) = submit(arguments).map_err(as_error)?;
     match job {
         Some(job) if options.wait => wait(&client, job),
         _ => Ok(0),

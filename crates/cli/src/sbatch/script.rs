@@ -9,7 +9,7 @@ use slalom_model::Fault;
 use slalom_wire::frame::REQUEST_LIMIT_BYTES;
 
 use crate::failure::Failure;
-use crate::{output, request};
+use crate::{input, output};
 
 /// What a request can carry. The controller holds scripts to the site's own limit.
 const LIMIT_BYTES: u64 = REQUEST_LIMIT_BYTES as u64;
@@ -34,7 +34,7 @@ impl Script {
         let folders = directory.map(Path::to_owned).into_iter().chain([PathBuf::new()]);
         let mut places = folders.chain(std::env::split_paths(&on_path)).map(|folder| folder.join(name));
         let path = places.find(|path| path.metadata().is_ok_and(|file| !file.is_dir())).unwrap_or(name.to_owned());
-        let text = request::read_bounded(&path, LIMIT_BYTES).map_err(|error| unreadable(name, &error))?;
+        let text = input::read_bounded(&path, LIMIT_BYTES).map_err(|error| unreadable(name, &error))?;
         Ok(Self {
             text: checked(text)?,
             job_name: name.file_name().unwrap_or_default().to_string_lossy().into_owned(),
@@ -46,7 +46,7 @@ impl Script {
         if io::stdin().is_terminal() {
             output::hint("no script was named, so type one here and end it with Ctrl-D");
         }
-        let text = request::read_all(io::stdin(), LIMIT_BYTES).map_err(|error| unreadable(Path::new("-"), &error))?;
+        let text = input::read_all(io::stdin(), LIMIT_BYTES).map_err(|error| unreadable(Path::new("-"), &error))?;
         Ok(Self { text: checked(text)?, job_name: "sbatch".into(), path: None })
     }
 }

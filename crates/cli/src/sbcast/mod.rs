@@ -117,16 +117,16 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     Ok(0)
 }
 
-/// A job, and those of its nodes that get the file. None means all.
-type Copy = (Shared<Job>, Vec<String>);
+/// A job, and those of its nodes that get the file. An empty list means all.
+type Recipients = (Shared<Job>, Vec<String>);
 
 /// The job, or the running components of a heterogeneous one. A node that several have gets the file once.
-fn find(client: &Client, wanted: &JobRef, chosen: &[String]) -> Result<Vec<Copy>, Failure> {
+fn find(client: &Client, wanted: &JobRef, chosen: &[String]) -> Result<Vec<Recipients>, Failure> {
     let failed = |refusal| Failure::refused(format_args!("Slurm JobId={} lookup error", wanted.job), &refusal);
     let listing = client.jobs(JobFilter::of(JobRef { step: None, ..wanted.clone() }), true).map_err(failed)?;
     let is_meant = |job: &&Shared<Job>| wanted.tasks.is_some() || job.id == wanted.job || job.components.is_some();
     let first = listing.jobs.iter().find(is_meant).ok_or_else(|| failed(Fault::INVALID_JOB.into()))?;
-    let (mut copies, mut served) = (Vec::<Copy>::new(), HashSet::new());
+    let (mut copies, mut served) = (Vec::<Recipients>::new(), HashSet::new());
     let is_beside = |job: &&Shared<Job>| job.leader() == first.leader() && job.outcome().is_none();
     for job in listing.jobs.iter().filter(is_beside) {
         let steps = listing.steps.iter().filter(|step| step.key.attempt.job == job.id);

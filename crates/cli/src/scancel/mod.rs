@@ -23,8 +23,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     if options.quiet && options.verbose {
         return Err(Failure::error("don't specify both --verbose (-v) and --quiet (-Q)"));
     }
-    let client = connect::client()?;
-    options.clusters.iter().try_for_each(|names| connect::check_clusters(&client, names))?;
+    let client = connect::client_for(options.clusters.as_deref())?;
     if options.interactive {
         options.filter.jobs = confirm::ask(&client, &options.filter)?;
         if options.filter.jobs.is_empty() {

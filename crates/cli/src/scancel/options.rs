@@ -143,7 +143,7 @@ const NODE_FILE_LIMIT_BYTES: u64 = 32 << 20;
 fn nodes(options: &mut Options, given: &Given) -> Result<(), Failure> {
     let mut list = given.text();
     if list.contains('/') {
-        let file = crate::request::read_bounded(given.raw().as_ref(), NODE_FILE_LIMIT_BYTES);
+        let file = crate::input::read_bounded(given.raw().as_ref(), NODE_FILE_LIMIT_BYTES);
         let file = file.map_err(|cause| given.invalid(format_args!("{list}: {cause}")))?;
         list = String::from_utf8_lossy(&file).trim_start_matches('\u{feff}').to_owned();
     }

@@ -5,6 +5,7 @@ use std::fmt;
 use slalom_model::SyntaxError;
 
 use crate::failure::Failure;
+use crate::words::shortens;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Assignment<'a> {
@@ -20,7 +21,7 @@ impl<'a> Assignment<'a> {
     }
 
     pub fn is(&self, name: &str, shortest: usize) -> bool {
-        abbreviates(self.key, name, shortest)
+        shortens(self.key, name, shortest)
     }
 
     fn unsupported(&self, why: impl fmt::Display) -> Failure {
@@ -34,11 +35,6 @@ impl fmt::Display for Assignment<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{}={}", self.key, self.value)
     }
-}
-
-/// Whether `typed` is the start of `name`, in any case, and has at least `shortest` letters.
-pub fn abbreviates(typed: &str, name: &str, shortest: usize) -> bool {
-    typed.len() >= shortest && name.get(..typed.len()).is_some_and(|start| start.eq_ignore_ascii_case(typed))
 }
 
 /// One key of an update, with its other spellings.

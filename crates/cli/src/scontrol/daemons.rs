@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 use slalom_config::{Contact, Site};
 use slalom_wire::{Reply, Request};
 
-use super::assignment::abbreviates;
 use super::options::Options;
 use super::order;
 use crate::failure::Failure;
-use crate::render::json::{self, Notation};
+use crate::render::json;
+use crate::words::shortens;
 use crate::{connect, output};
 
 /// One SlurmctldHost line, as the leader sees it.
@@ -65,9 +65,8 @@ pub fn ping(options: &mut Options, _: &[String]) -> Result<u8, Failure> {
     let latency = began.elapsed();
     answer.as_ref().err().and_then(|refusal| refusal.hint.as_ref()).into_iter().for_each(output::hint);
     let hosts = Standing::of(contact, answer.as_ref().ok());
-    if options.style.json || options.style.yaml {
+    if let Some(notation) = options.style.notation() {
         let describe = |host: &Standing| host.json(latency);
-        let notation = if options.style.json { Notation::Json } else { Notation::Yaml };
         json::print(notation, &contact.cluster_name, "pings", &hosts, describe, &[])?;
     } else {
         hosts.iter().for_each(output::line);
@@ -94,7 +93,7 @@ pub fn set_log_level(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
     let invalid = |cause| Failure::bare(format_args!("invalid debug level: {}", words[0])).hint(cause);
     let level = slalom_config::log_level(&words[0]).map_err(invalid)?;
     let nodes = words.get(1).map(|word| {
-        let list = word.split_once('=').filter(|(key, _)| abbreviates(key, "nodes", 4));
+        let list = word.split_once('=').filter(|(key, _)| shortens(key, "nodes", 4));
         let nodes =
             list.and_then(|(_, list)| slalom_model::hostlist::expand(list).ok()).filter(|nodes| !nodes.is_empty());
         nodes.ok_or_else(|| Failure::bare(format_args!("Invalid option: {word}")).hint("name nodes as in Nodes=n[1-4]"))
@@ -103,7 +102,7 @@ pub fn set_log_level(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
 }
 
 pub fn shut_down(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
-    let means_controller = |word: &&String| abbreviates(word, "slurmctld", 9) || abbreviates(word, "controller", 10);
+    let means_controller = |word: &&String| shortens(word, "slurmctld", 9) || shortens(word, "controller", 10);
     if let Some(word) = words.iter().find(|word| !means_controller(word)) {
         return Err(Failure::bare(format_args!("invalid shutdown argument:{word}")));
     }

@@ -12,6 +12,7 @@ use slalom_model::{
 use super::assignment::{self, Assignment, Key, list, number};
 use crate::connect;
 use crate::failure::Failure;
+use crate::words::shortens;
 
 type Reader = fn(&str) -> Result<JobChange, SyntaxError>;
 
@@ -89,7 +90,7 @@ pub const KEYS: &[Key<Reader>] = &[
 pub fn change(assignment: Assignment) -> Result<JobChange, Failure> {
     let stem = assignment.key.trim_end_matches(['+', '-']);
     // `TimeLimit+=5` is another spelling of `TimeLimit=+5`.
-    if stem != assignment.key && assignment::abbreviates(stem, "TimeLimit", 5) {
+    if stem != assignment.key && shortens(stem, "TimeLimit", 5) {
         let value = [&assignment.key[stem.len()..], assignment.value].concat();
         return change(Assignment { key: stem, value: &value });
     }

@@ -103,7 +103,7 @@ pub fn top(options: &mut Options, words: &[String]) -> Result<u8, Failure> {
 pub fn notify(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
     let results = send(JobFilter::of(job_id(&words[0])?), JobAction::Notify(words[1..].join(" ")))?;
     match results.iter().find_map(|result| result.refusal.as_ref()) {
-        Some(refusal) => Err(Failure::prefacing(refusal).then(format_args!("job notify failure: {refusal}"))),
+        Some(refusal) => Err(Failure::refused_bare("job notify failure", refusal)),
         None => Ok(0),
     }
 }

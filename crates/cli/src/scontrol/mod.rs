@@ -22,8 +22,8 @@ pub use job_keys::change as job_change;
 pub use nodes::change as node_change;
 pub use options::table;
 pub use reservations::{changes as reservation_changes, of_new as new_reservation};
-pub use show::node_views;
 use slalom_wire::Request;
+pub use verbs::VERBS;
 
 use crate::connect;
 use crate::failure::Failure;
@@ -31,7 +31,7 @@ use crate::failure::Failure;
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let (mut options, operands) = table().parse(arguments)?;
     if let Some(names) = &options.clusters {
-        connect::check_clusters(&connect::client()?, names)?;
+        connect::client_for(Some(names))?;
     }
     let words: Vec<_> = operands.iter().map(|word| word.to_string_lossy().into_owned()).collect();
     match words.split_first() {
@@ -44,6 +44,6 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
 fn order(doing: &str, request: Request) -> Result<u8, Failure> {
     match connect::client()?.call(request) {
         Ok(_) => Ok(0),
-        Err(refusal) => Err(Failure::prefacing(&refusal).then(format_args!("{doing}: {refusal}"))),
+        Err(refusal) => Err(Failure::refused_bare(doing, &refusal)),
     }
 }

@@ -3,11 +3,12 @@
 use slalom_model::{Fault, NodeChange, NodeTransition, SyntaxError, hostlist};
 use slalom_wire::Request;
 
-use super::assignment::{self, Assignment, Key, abbreviates, list, number};
+use super::assignment::{self, Assignment, Key, list, number};
 use super::options::Options;
 use super::order;
 use crate::connect;
 use crate::failure::Failure;
+use crate::words::shortens;
 
 type Setter = fn(&mut NodeChange, &str) -> Result<(), SyntaxError>;
 
@@ -59,7 +60,7 @@ fn unquoted(text: &str) -> String {
 }
 
 fn transition(text: &str) -> Result<NodeTransition, SyntaxError> {
-    let found = STATES.iter().find(|(name, shortest, _)| abbreviates(text, name, *shortest));
+    let found = STATES.iter().find(|(name, shortest, _)| shortens(text, name, *shortest));
     let states = "one of DOWN, DRAIN, FAIL, FUTURE, RESUME, IDLE, UNDRAIN and CANCEL_REBOOT";
     found.map(|(_, _, state)| *state).ok_or_else(|| SyntaxError::not(text, states))
 }

@@ -6,10 +6,11 @@ use slalom_model::{
 };
 use slalom_wire::{Reply, Request};
 
-use super::assignment::{Assignment, abbreviates, list, number};
+use super::assignment::{Assignment, list, number};
 use super::order;
 use crate::failure::Failure;
 use crate::render::time::Clock;
+use crate::words::shortens;
 use crate::{connect, output};
 use ReservationSetting::*;
 
@@ -146,7 +147,7 @@ fn flags(change: ListChange, text: &str) -> Settings {
         let is_on = change != ListChange::Remove && !item.starts_with('-');
         let item = item.trim_start_matches(['+', '-']);
         let (word, value) = item.split_once('=').map_or((item, None), |(word, value)| (word, Some(value)));
-        if abbreviates(word, "PURGE_COMP", 2) {
+        if shortens(word, "PURGE_COMP", 2) {
             let seconds =
                 value.map(length).transpose()?.map_or(PURGE_SECONDS, |seconds| seconds.try_into().unwrap_or(u32::MAX));
             return Ok(Purge(is_on.then_some(seconds)));
@@ -159,7 +160,7 @@ fn flags(change: ListChange, text: &str) -> Settings {
             .filter(|flag| !matches!(flag, ReservationFlag::NamedNodes | ReservationFlag::AllNodes));
         let names = settable.map(|flag| (flag.name(), *flag));
         let mut fitting =
-            names.clone().chain(OTHER_SPELLINGS).filter(|(name, _)| value.is_none() && abbreviates(word, name, 1));
+            names.clone().chain(OTHER_SPELLINGS).filter(|(name, _)| value.is_none() && shortens(word, name, 1));
         match fitting.next().filter(|(_, first)| fitting.all(|(_, flag)| flag == *first)) {
             Some((_, flag)) => Ok(Flag(flag, is_on)),
             None => Err(SyntaxError::not(
@@ -180,7 +181,7 @@ fn settings(assignments: &[Assignment], outcome: &str) -> Result<Vec<Reservation
             Some((key, "-")) => (key, ListChange::Remove),
             _ => (assignment.key, ListChange::Set),
         };
-        let Some((name, _, reader)) = KEYS.iter().find(|(name, shortest, _)| abbreviates(key, name, *shortest)) else {
+        let Some((name, _, reader)) = KEYS.iter().find(|(name, shortest, _)| shortens(key, name, *shortest)) else {
             let usable: Vec<_> =
                 KEYS.iter().filter(|(.., reader)| !matches!(reader, Refused(_))).map(|key| key.0).collect();
             let failure = Failure::error(format_args!("Unknown parameter {assignment}.  {outcome}"));
@@ -231,9 +232,7 @@ pub fn create(name: &str, assignments: &[Assignment]) -> Result<u8, Failure> {
     let (namings, rest): (Vec<Assignment>, Vec<_>) = assignments.iter().partition(|word| word.is("ReservationName", 3));
     let (name, settings) = (namings.last().map_or(name, |naming| naming.value).to_owned(), of_new(&rest)?);
     let reply = connect::client()?.call(Request::SetReservation { name, settings, create: true });
-    let reply = reply.map_err(|refusal| {
-        Failure::prefacing(&refusal).then(format_args!("Error creating the reservation: {refusal}"))
-    })?;
+    let reply = reply.map_err(|refusal| Failure::refused_bare("Error creating the reservation", &refusal))?;
     if let Reply::Created(name) = reply {
         output::line(format_args!("Reservation created: {name}"));
     }
@@ -244,7 +243,7 @@ pub fn update(name: &str, assignments: &[Assignment]) -> Result<u8, Failure> {
     let settings = changes(assignments)?;
     let reply = connect::client()?.call(Request::SetReservation { name: name.to_owned(), settings, create: false });
     reply.map_err(|refusal| {
-        let failure = Failure::prefacing(&refusal).then(format_args!("Error updating the reservation: {refusal}"));
+        let failure = Failure::refused_bare("Error updating the reservation", &refusal);
         failure.then(format_args!("slurm_update error: {refusal}"))
     })?;
     output::line("Reservation updated.");

@@ -1,18 +1,18 @@
 //! `scontrol write batch_script`.
 
-use super::assignment::abbreviates;
 use super::jobs::job_id;
 use super::options::Options;
 use crate::failure::Failure;
+use crate::words::shortens;
 use crate::{connect, output};
 
 pub fn write(options: &mut Options, words: &[String]) -> Result<u8, Failure> {
     let (job, file) = match words {
-        [kind, ..] if abbreviates(kind, "config", 6) => {
+        [kind, ..] if shortens(kind, "config", 6) => {
             return Err(Failure::error("write config is not supported")
                 .hint("`scontrol show config` and `scontrol show partition` print what is in force"));
         }
-        [kind, ..] if !abbreviates(kind, "batch_script", 5) => {
+        [kind, ..] if !shortens(kind, "batch_script", 5) => {
             return Err(Failure::bare(format_args!("invalid write argument:{kind}")));
         }
         [_, job, file @ ..] => (job_id(job)?, file.first()),
@@ -20,7 +20,7 @@ pub fn write(options: &mut Options, words: &[String]) -> Result<u8, Failure> {
     };
     let (script, _) = connect::client()?
         .script(job.clone())
-        .map_err(|refusal| Failure::prefacing(&refusal).then(format_args!("job script retrieval failed: {refusal}")))?;
+        .map_err(|refusal| Failure::refused_bare("job script retrieval failed", &refusal))?;
     let file = file.cloned().unwrap_or_else(|| format!("slurm-{job}.sh"));
     if file == "-" {
         output::print(&*script);

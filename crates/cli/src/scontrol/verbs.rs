@@ -5,10 +5,10 @@ use std::ops::RangeInclusive;
 
 use slalom_model::{JobAction, SLURM_VERSION};
 
-use super::assignment::abbreviates;
 use super::options::{Options, table};
 use super::{daemons, entity, jobs, nodes, script, show};
 use crate::failure::Failure;
+use crate::words::shortens;
 use crate::{connect, output};
 
 type Action = fn(&mut Options, &[String]) -> Result<u8, Failure>;
@@ -110,7 +110,7 @@ pub const VERBS: &[Verb] = &[
 ];
 
 fn find(word: &str) -> Option<&'static Verb> {
-    VERBS.iter().find(|verb| abbreviates(word, verb.name, verb.shortest))
+    VERBS.iter().find(|verb| shortens(word, verb.name, verb.shortest))
 }
 
 pub fn ends_session(word: &str) -> bool {

@@ -13,7 +13,7 @@ use slalom_wire::{Client, Reply, Request, unexpected_reply};
 use crate::failure::Failure;
 use crate::options::{Operands, Table, flag, set, standard, valued};
 use crate::render::names;
-use crate::{connect, output, request, sbatch};
+use crate::{connect, input, output, sbatch};
 
 const TEMPLATE: &str = "\
 # Each entry is a job that recurs. #SCRON lines hold sbatch's options for the entry that follows them.
@@ -76,7 +76,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         None if options.edits || io::stdin().is_terminal() => edit(&client, uid)?,
         Some(file) if file != "-" => install(&client, uid, read(Path::new(file))?)?,
         _ => {
-            let text = decode(request::read_all(io::stdin(), Crontab::LIMIT_BYTES as u64), Path::new("-"))?;
+            let text = decode(input::read_all(io::stdin(), Crontab::LIMIT_BYTES as u64), Path::new("-"))?;
             if text.is_empty() && files.is_empty() {
                 return Err(Failure::error("standard input is empty").hint("to remove the table, use scrontab -r"));
             }
@@ -87,7 +87,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
 }
 
 fn read(path: &Path) -> Result<String, Failure> {
-    decode(request::read_bounded(path, Crontab::LIMIT_BYTES as u64), path)
+    decode(input::read_bounded(path, Crontab::LIMIT_BYTES as u64), path)
 }
 
 fn decode(bytes: io::Result<Vec<u8>>, path: &Path) -> Result<String, Failure> {

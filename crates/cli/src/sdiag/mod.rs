@@ -55,11 +55,9 @@ pub fn table() -> Table<Options> {
 }
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
-    let (options, client) = (table().parse_without_operands(arguments)?, connect::client()?);
-    options.cluster.iter().try_for_each(|name| connect::check_clusters(&client, name))?;
-    let ask = |doing: &str, request| {
-        client.call(request).map_err(|refusal| Failure::prefacing(&refusal).then(format_args!("{doing}: {refusal}")))
-    };
+    let options = table().parse_without_operands(arguments)?;
+    let client = connect::client_for(options.cluster.as_deref())?;
+    let ask = |doing: &str, request| client.call(request).map_err(|refusal| Failure::refused_bare(doing, &refusal));
     if options.resets {
         ask("slurm_reset_statistics", Request::ResetDiagnostics)?;
         output::line("Reset scheduling statistics");

@@ -4,7 +4,7 @@ mod advice;
 
 use std::ffi::OsString;
 
-use advice::Account;
+use advice::Footprint;
 use slalom_model::{Megabytes, MemoryRequest, SizeUnit, Step, Totals, duration};
 
 use crate::failure::Failure;
@@ -43,7 +43,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
 }
 
 pub fn advice(record: &Record) -> Option<String> {
-    advice::advise(&account(record, &record.allocated()?))
+    advice::advise(&footprint(record, &record.allocated()?))
 }
 
 fn identity(record: &Record) -> Vec<String> {
@@ -102,10 +102,10 @@ fn node_peaks_bytes(step: &Step) -> impl Iterator<Item = u64> {
     step.nodes.iter().filter_map(|node| Some(node.end.as_ref()?.usage.resident_bytes.total))
 }
 
-fn account(record: &Record, held: &Totals) -> Account {
+fn footprint(record: &Record, held: &Totals) -> Footprint {
     // Steps may have run side by side, so their peaks are added.
     let peak_bytes = record.steps.iter().filter_map(|step| node_peaks_bytes(step).max()).fold(0, u64::saturating_add);
-    Account {
+    Footprint {
         phase: record.phase(),
         cpus: held.cpus,
         cpu_seconds: record.tally().cpu_microseconds() as f64 / 1e6,

@@ -38,12 +38,9 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         output::hint(format_args!("{operand:?} has no effect: name nodes with -n, and partitions with -p"));
     }
     let (mut layout, order) = arrangement(&options)?;
-    let client = connect::client()?;
-    options.frame.clusters.iter().try_for_each(|names| connect::check_clusters(&client, names))?;
+    let client = connect::client_for(options.frame.clusters.as_deref())?;
     options.frame.repeat(|| {
-        let cluster = client
-            .cluster()
-            .map_err(|refusal| Failure::prefacing(&refusal).then(format_args!("slurm_load_partitions: {refusal}")))?;
+        let cluster = client.cluster().map_err(|refusal| Failure::refused_bare("slurm_load_partitions", &refusal))?;
         let (clock, name) = (Clock::read(), &cluster.about.cluster_name);
         match options.notation {
             Some(notation) if options.reservations => {

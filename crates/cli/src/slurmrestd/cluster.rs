@@ -10,7 +10,7 @@ use super::answer::Answer;
 use super::field::{self, Field, Kind, field};
 use super::problem::Problem;
 use super::router::Call;
-use crate::render::{partition, reservation};
+use crate::render::{node, partition, reservation};
 use crate::scontrol;
 
 pub const NODE_BODY: &[Field] = &[
@@ -83,7 +83,7 @@ pub fn nodes(call: Call) -> Result<Answer, Problem> {
     let is_chosen =
         chooser(call.subject, cluster.nodes.iter().map(|node| &node.spec.name).collect(), "node", Fault::INVALID_NODE)?;
     let answer = Answer::listing("nodes", move |sink| {
-        let mut views = scontrol::node_views(&cluster);
+        let mut views = node::all(&cluster);
         views.retain(|view| is_chosen(&view.node.spec.name) && (is_named || !view.node.service.future));
         views.iter().try_for_each(|view| sink(view.json()))
     });

@@ -14,7 +14,7 @@ use super::versions::{self, Respelling};
 use super::{jobs, submit};
 use crate::render::job::JobView;
 use crate::render::job_json;
-use crate::render::{json, partition, reservation, samples};
+use crate::render::{json, node, partition, reservation, samples};
 use crate::sacct::selection::Named;
 use crate::{sacct, scontrol, sdiag};
 
@@ -72,7 +72,7 @@ impl Shape {
             Self::States => list("jobs", views.map(|view| job_json::state(view.job)).collect()),
             Self::Updated => list("results", json!([jobs::updated(&acted)])),
             Self::Cancelled => list("status", json!([jobs::cancelled(&acted)])),
-            Self::Nodes => list("nodes", scontrol::node_views(&cluster).iter().map(|one| one.json()).collect()).dated(),
+            Self::Nodes => list("nodes", node::all(&cluster).iter().map(|one| one.json()).collect()).dated(),
             Self::Partitions => {
                 list("partitions", partition::all(&cluster).iter().map(|one| one.json()).collect()).dated()
             }

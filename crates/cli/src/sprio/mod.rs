@@ -168,8 +168,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     for operand in operands {
         options.filter.jobs.extend(job_list(&operand.to_string_lossy())?);
     }
-    let client = connect::client()?;
-    options.clusters.iter().try_for_each(|names| connect::check_clusters(&client, names))?;
+    let client = connect::client_for(options.clusters.as_deref())?;
     let AccountingReply::Priorities(weights, jobs) =
         client.accounting(AccountingRequest::Priorities(options.filter.clone()))?
     else {

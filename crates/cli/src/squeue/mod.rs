@@ -36,8 +36,7 @@ const STEPS: &str = "%.15i %.8j %.9P %.8u %.9M %N";
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let (options, operands) = table().parse(arguments)?;
     let options = options::complete(options, &operands)?;
-    let client = connect::client()?;
-    options.frame.clusters.iter().try_for_each(|names| connect::check_clusters(&client, names))?;
+    let client = connect::client_for(options.frame.clusters.as_deref())?;
     let (format, sort) = (format(&options), options.sort.as_deref());
     if options.steps.is_some() {
         let layout = Layout::read(&format, &step_fields::FIELDS)?;
@@ -127,7 +126,7 @@ fn open<V>(options: &Options, scene: &Scene, layout: &Layout<V>) -> Page {
 
 fn not_loaded(options: &Options, refusal: &Refusal) -> Failure {
     let call = if options.steps.is_some() { "slurm_get_job_steps" } else { "slurm_load_jobs" };
-    Failure::prefacing(refusal).then(format_args!("{call} error: {refusal}"))
+    Failure::refused_bare(format_args!("{call} error"), refusal)
 }
 
 fn load(client: &Client, options: &Options) -> Result<(Listing, Scene), Failure> {

@@ -13,7 +13,7 @@ use slalom_wire::{AccountingReply, AccountingRequest, unexpected_reply};
 use crate::failure::Failure;
 use crate::options::{Operands, Table, Takes, advisory, flag, set, standard, valued};
 use crate::render::columns::{self, Layout};
-use crate::sacctmgr::words::shortens;
+use crate::words::shortens;
 use crate::{connect, output, prompt};
 
 #[derive(Default)]

@@ -9,9 +9,9 @@ use super::Options;
 use crate::connect;
 use crate::failure::Failure;
 use crate::render::names;
+use crate::render::tres::every_resource;
 use crate::sacct::job_list;
-use crate::sacctmgr::words::{Word, items};
-use crate::sshare::every_resource;
+use crate::words::{Word, items};
 
 const HOUR: i64 = 3600;
 

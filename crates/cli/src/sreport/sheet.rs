@@ -4,7 +4,7 @@ use super::question::Question;
 use crate::failure::Failure;
 use crate::render::columns::{Field, Overflow, Separation};
 use crate::render::page::Page;
-use crate::sacctmgr::words::{self, shortens};
+use crate::words::{self, shortens};
 
 #[derive(Clone, Copy)]
 pub struct Unit {

@@ -26,7 +26,7 @@ pub struct Broadcast<'a> {
     pub libraries: &'a Libraries,
     /// Each node adds its own name to the destination.
     pub ends_with_node: bool,
-    /// None means all of the job's.
+    /// An empty list means all of the job's.
     pub nodes: Vec<String>,
     pub force: bool,
     pub preserve: bool,

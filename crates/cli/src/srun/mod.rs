@@ -33,10 +33,10 @@ use self::routes::Routes;
 use self::session::Session;
 use crate::failure::Failure;
 use crate::options::{Given, Origin};
+use crate::request::status::as_error;
 use crate::request::{self, Command, allocation, components};
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
-    let as_error = |failure| request::with_status_from("SLURM_EXIT_ERROR", failure);
     let (sruns, jobs) = read(arguments).map_err(as_error)?;
     if !jobs.is_empty() {
         let parts: Vec<_> = sruns.iter().zip(&jobs).map(|(srun, job)| Part { srun, job }).collect();
@@ -118,7 +118,6 @@ fn read(arguments: Vec<OsString>) -> Result<(Vec<Srun>, Vec<Shared<Job>>), Failu
 
 /// `specs` has what each part asks of its job.
 fn run_step(parts: &[Part], specs: Vec<StepSpec>, owns_job: bool) -> Result<ExitStatus, Failure> {
-    let as_error = |failure| request::with_status_from("SLURM_EXIT_ERROR", failure);
     let (secret, is_broadcast) = (Secret::random(), specs[0].is_broadcast);
     let (listener, rendezvous) = Listener::bind(parts[0].srun.client.contact()).map_err(as_error)?;
     let asked = parts.iter().zip(specs).map(|(part, spec)| part.srun.step_part(part.job, spec, &rendezvous, &secret));
@@ -162,7 +161,6 @@ impl Srun {
         rendezvous: &Rendezvous,
         secret: &Secret,
     ) -> Result<StepPart, Failure> {
-        let as_error = |failure| request::with_status_from("SLURM_EXIT_ERROR", failure);
         let options = &self.options;
         let note = |option| options.request.spec.note(option).or(job.spec.note(option));
         let instructions = Instructions {

@@ -7,7 +7,7 @@ use slalom_model::{IndexSet, JobId, JobRef, Signal};
 
 use crate::failure::Failure;
 use crate::options::Takes::{Nothing, Optional, Required};
-use crate::options::{Given, Operands, Row, Table, advisory, flag, optional, refused, standard, valued};
+use crate::options::{Given, Operands, Row, Table, advisory, flag, optional, refused, set, standard, valued};
 use crate::output;
 use crate::request::{self, Command, Request};
 use crate::sbcast;
@@ -107,11 +107,6 @@ pub fn table() -> Table<Options> {
         misuse_status: 255,
         rows,
     }
-}
-
-fn set<V>(field: &mut V, value: V) -> Result<(), Failure> {
-    *field = value;
-    Ok(())
 }
 
 fn number(given: &Given) -> Result<u32, Failure> {

@@ -7,7 +7,7 @@ use slalom_model::{Bytes, IndexSet};
 use slalom_node::step::{Piece, Program};
 
 use crate::failure::Failure;
-use crate::request::read_bounded;
+use crate::input::read_bounded;
 
 const FILE_LIMIT_BYTES: u64 = 8 << 20;
 

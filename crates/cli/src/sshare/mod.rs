@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use nix::unistd::getuid;
-use slalom_model::accounting::{BILLING, BUILT_IN_RESOURCES, Limit, Shareholder};
+use slalom_model::accounting::{BILLING, Limit, Shareholder};
 use slalom_wire::{About, ShareListing};
 
 use crate::connect;
@@ -11,6 +11,7 @@ use crate::failure::Failure;
 use crate::options::{Operands, Table, Takes, advisory, flag, refused, set, standard, valued};
 use crate::render::columns::{self, Field, Layout, Overflow};
 use crate::render::page::Page;
+use crate::render::tres::every_resource;
 use crate::render::{names, tree};
 
 #[derive(Default)]
@@ -85,10 +86,6 @@ impl Row<'_> {
     }
 }
 
-pub fn every_resource(about: &About) -> impl Iterator<Item = &str> {
-    BUILT_IN_RESOURCES.into_iter().chain(about.tracked_resources.iter().map(String::as_str))
-}
-
 type Value = fn(&Row) -> String;
 
 const fn field(name: &'static str, width: i16, overflow: Overflow, value: Value) -> Field<Value> {
@@ -140,8 +137,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         columns::list(FIELDS);
         return Ok(0);
     }
-    let client = connect::client()?;
-    options.clusters.iter().try_for_each(|names| connect::check_clusters(&client, names))?;
+    let client = connect::client_for(options.clusters.as_deref())?;
     let users = match options.users.as_slice() {
         _ if options.all_users => Vec::new(),
         [] => vec![names::user_name(getuid().as_raw())],

@@ -26,8 +26,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         [Mode::Clear] => ("slurm_clear_trigger", Request::ClearTriggers(filter)),
         _ => return Err(Failure::error("You must use exactly one of the following options: --set, --get or --clear")),
     };
-    let client = connect::client()?;
-    options.clusters.iter().try_for_each(|names| connect::check_clusters(&client, names))?;
+    let client = connect::client_for(options.clusters.as_deref())?;
     match client.call(request) {
         Ok(Reply::Triggers(triggers)) => {
             if !options.without_header {
@@ -38,7 +37,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         Ok(_) if options.verbose => output::say(if options.modes[0] == Mode::Set { "trigger set" } else { "cleared" }),
         Ok(_) => {}
         Err(Refusal { fault, .. }) if options.quiet && fault == Fault::NO_SUCH_TRIGGER => {}
-        Err(refusal) => return Err(Failure::prefacing(&refusal).then(format_args!("{doing}: {refusal}"))),
+        Err(refusal) => return Err(Failure::refused_bare(doing, &refusal)),
     }
     Ok(0)
 }

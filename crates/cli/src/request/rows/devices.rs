@@ -1,7 +1,6 @@
 //! Options for GPUs, other generic resources, and licenses.
 
 use slalom_model::{Fault, GPU, GresRequest, LicenseCount, SyntaxError};
-use slalom_wire::Reply;
 
 use super::{Request, count, scaled, set};
 use crate::failure::Failure;
@@ -67,9 +66,7 @@ fn gres(job: &mut Request, given: &Given) -> Result<(), Failure> {
 }
 
 fn list_kinds() -> Result<Failure, Failure> {
-    let Reply::Settings(settings) = connect::client()?.call(slalom_wire::Request::Settings)? else {
-        return Err(slalom_wire::unexpected_reply().into());
-    };
+    let settings = connect::client()?.settings()?;
     output::line("Valid gres options are:");
     let lists = settings.iter().filter(|(key, value)| key == "GresTypes" && value != "(null)");
     lists.flat_map(|(_, kinds)| kinds.split(',')).for_each(|kind| output::line(format_args!("{kind}[[:type]:count]")));

@@ -14,7 +14,7 @@ use slalom_model::Fault;
 
 use super::{Command, Request, variables};
 use crate::failure::Failure;
-use crate::options::{Effect, Given, Origin, Row};
+use crate::options::{Effect, Given, Origin, Row, set};
 
 static ROWS: LazyLock<Vec<Row<Request>>> = LazyLock::new(|| {
     let topics = [job::rows, shape::rows, devices::rows, binding::rows, process::rows, unsupported::rows];
@@ -54,8 +54,8 @@ pub fn rows<T: AsMut<Request>>(command: Command) -> Vec<Row<T>> {
 impl Request {
     fn take(&mut self, given: &Given) -> Result<(), Failure> {
         self.rejections.remove(given.long);
-        if let Some(Row { effect: Effect::Works(set), .. }) = ROWS.iter().find(|row| row.long == given.long) {
-            set(self, given)?;
+        if let Some(Row { effect: Effect::Works(apply), .. }) = ROWS.iter().find(|row| row.long == given.long) {
+            apply(self, given)?;
         }
         self.given.retain(|earlier| earlier.long != given.long);
         self.given.push(given.clone());
@@ -75,12 +75,6 @@ impl Request {
         };
         Ok(())
     }
-}
-
-/// The usual setter.
-fn set<V>(field: &mut V, value: V) -> Result<(), Failure> {
-    *field = value;
-    Ok(())
 }
 
 /// Templates leave values empty, which says nothing.

@@ -7,8 +7,8 @@ use slalom_wire::About;
 
 use crate::failure::Failure;
 use crate::render::names;
-use crate::sacctmgr::words::{Word, items};
-use crate::sshare::every_resource;
+use crate::render::tres::every_resource;
+use crate::words::{Word, items};
 use crate::{connect, output};
 
 struct Figures<'a> {

@@ -15,10 +15,9 @@ mod tests;
 use slalom_model::Refusal;
 use slalom_wire::Cluster;
 
-pub use self::node::views as node_views;
-use super::assignment::abbreviates;
 use crate::failure::Failure;
 use crate::render::json::Notation;
+use crate::words::shortens;
 use crate::{connect, output};
 
 /// What scontrol's options say about the output.
@@ -61,7 +60,7 @@ const KINDS: &[(&str, usize, bool, Show)] = &[
 pub fn show(words: &[String], style: &Style) -> Result<u8, Failure> {
     let (word, rest) = words.split_first().ok_or_else(|| Failure::bare("too few arguments for keyword:show"))?;
     let (kind, attached) = word.split_once('=').map_or((word.as_str(), None), |(kind, name)| (kind, Some(name)));
-    if ["assoc_mgr", "cache"].iter().any(|name| abbreviates(word, name, 2)) {
+    if shortens(word, "assoc_mgr cache", 2) {
         return accounting::show(rest, style.one_line);
     }
     let (_, _, has_json, show) = find(kind).ok_or_else(|| {
@@ -80,11 +79,11 @@ pub fn show(words: &[String], style: &Style) -> Result<u8, Failure> {
 }
 
 fn find(kind: &str) -> Option<&'static (&'static str, usize, bool, Show)> {
-    KINDS.iter().find(|(names, shortest, ..)| names.split(' ').any(|name| abbreviates(kind, name, *shortest)))
+    KINDS.iter().find(|(names, shortest, ..)| shortens(kind, names, *shortest))
 }
 
 impl Style {
-    fn notation(&self) -> Option<Notation> {
+    pub fn notation(&self) -> Option<Notation> {
         self.json.then_some(Notation::Json).or(self.yaml.then_some(Notation::Yaml))
     }
 
@@ -109,7 +108,7 @@ impl Style {
 
 /// `call` is the name of the function that fails in Slurm.
 fn not_loaded(call: &str, refusal: &Refusal) -> Failure {
-    Failure::prefacing(refusal).then(format_args!("{call} error: {refusal}"))
+    Failure::refused_bare(format_args!("{call} error"), refusal)
 }
 
 fn load_cluster(call: &str) -> Result<Cluster, Failure> {

@@ -48,7 +48,7 @@ fn a_partition_shows_the_limits_that_it_has() {
 #[test]
 fn json_has_the_recorded_shapes() {
     let cluster = samples::cluster();
-    let (ours, slurms) = (node::views(&cluster)[2].json(), &samples::recorded_json("node")["nodes"][0]);
+    let (ours, slurms) = (render::node::all(&cluster)[2].json(), &samples::recorded_json("node")["nodes"][0]);
     samples::assert_same_shape(&ours, slurms, "node");
     for key in ["state", "partitions", "gres", "gres_used", "tres", "tres_used"] {
         assert_eq!(ours[key], slurms[key]);

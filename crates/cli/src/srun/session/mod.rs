@@ -24,7 +24,7 @@ use super::progress::{Action, Progress, Rules};
 use super::{Part, Srun, programs};
 use crate::failure::Failure;
 use crate::output;
-use crate::request::with_status_from;
+use crate::request::status::as_error;
 
 /// A node gets this many times MessageTimeout to answer, which rides out a restart of its agent.
 const LAUNCH_TIMEOUT_FACTOR: u32 = 6;
@@ -84,7 +84,6 @@ impl<'a> Session<'a> {
                 .map_err(cannot_run)?;
             let (job, step) = opening::await_step(&srun.options.request, id, &mut events).await?;
 
-            let as_error = |failure| with_status_from("SLURM_EXIT_ERROR", failure);
             let (task_count, world) = (step.world_size(), step.world());
             let missing = programs::ranks_without_program(&srun.programs, task_count);
             if !missing.is_empty() {

@@ -13,7 +13,8 @@ use tokio::time::{Instant, timeout_at};
 use super::Event;
 use crate::failure::Failure;
 use crate::output;
-use crate::request::{Request, with_status_from};
+use crate::request::Request;
+use crate::request::status::{as_busy, as_error};
 
 const CAUGHT: [i32; 8] = [
     libc::SIGHUP,
@@ -69,9 +70,7 @@ pub async fn await_step(
     id: JobId,
     events: &mut UnboundedReceiver<Event>,
 ) -> Result<(Shared<Job>, Shared<Step>), Failure> {
-    let refused = |variable, refusal| {
-        with_status_from(variable, Failure::refused(format_args!("Unable to create step for job {id}"), &refusal))
-    };
+    let refused = |refusal| Failure::refused(format_args!("Unable to create step for job {id}"), &refusal);
     // A bare --immediate is one second, and does not wait at all.
     let patience =
         request.patience_seconds.map(|seconds| Duration::from_secs(if seconds > 1 { seconds.into() } else { 0 }));
@@ -79,7 +78,7 @@ pub async fn await_step(
     loop {
         let event = match (give_up_at, &obstacle) {
             (Some(deadline), Some(obstacle)) => {
-                let busy = |_| refused("SLURM_EXIT_IMMEDIATE", Fault::NODES_BUSY.because(obstacle));
+                let busy = |_| as_busy(refused(Fault::NODES_BUSY.because(obstacle)));
                 timeout_at(deadline, events.recv()).await.map_err(busy)?
             }
             _ => events.recv().await,
@@ -101,7 +100,7 @@ pub async fn await_step(
                 }
                 obstacle = Some(sentence);
             }
-            Some(Event::Controller(Err(refusal))) => return Err(refused("SLURM_EXIT_ERROR", refusal)),
+            Some(Event::Controller(Err(refusal))) => return Err(as_error(refused(refusal))),
             Some(Event::Signal(Signal(number @ (libc::SIGHUP | libc::SIGINT | libc::SIGQUIT | libc::SIGTERM)))) => {
                 let line = format!("{}: Cancelled pending job step with signal {number}", output::name());
                 return Err(Failure::bare(line).status(128 + number as u8));
