@@ -46,7 +46,7 @@ pub fn command_line(text: &[u8]) {
 /// A [`command_line`] for each option of each command.
 pub fn every_option() -> impl Iterator<Item = String> {
     crate::commands::SLURM_COMMANDS.iter().flat_map(|command| {
-        (command.options)().into_iter().map(|option| format!("{}\n--{}\n1", command.name, option.long))
+        (command.table)().rows.into_iter().map(|option| format!("{}\n--{}\n1", command.name, option.long))
     })
 }
 

@@ -17,25 +17,18 @@ impl<T> Row<T> {
             Takes::Optional(value) => format!("{short}--{}[={value}]", self.long),
         }
     }
-}
 
-/// How an option is treated, for the compatibility page.
-pub struct Support {
-    pub long: &'static str,
-    /// The status and its reason, unless it simply works.
-    pub limit: Option<(&'static str, &'static str)>,
+    /// Unless the option simply works, its status. Its `help` is then the reason.
+    pub fn limit(&self) -> Option<&'static str> {
+        match self.effect {
+            Effect::Advisory => Some("advisory"),
+            Effect::Refused => Some("refused"),
+            Effect::Works(_) | Effect::Help | Effect::Version => None,
+        }
+    }
 }
 
 impl<T> Table<T> {
-    pub fn support(&self) -> Vec<Support> {
-        let limit = |row: &Row<T>| match row.effect {
-            Effect::Advisory => Some(("advisory", row.help)),
-            Effect::Refused => Some(("refused", row.help)),
-            Effect::Works(_) | Effect::Help | Effect::Version => None,
-        };
-        self.rows.iter().map(|row| Support { long: row.long, limit: limit(row) }).collect()
-    }
-
     pub fn help(&self) -> String {
         let mut text = format!("Usage: {} {}\n\n{}\n\nOptions:\n", output::name(), self.usage, self.summary);
         let (mut advisory, mut refused) = (Vec::new(), Vec::new());
@@ -54,9 +47,7 @@ impl<T> Table<T> {
                 let _ = writeln!(text, "\n{title}:\n  {}", lines.join("\n  "));
             }
         }
-        if !self.examples.is_empty() {
-            let _ = writeln!(text, "\nExamples:\n  {}", self.examples.join("\n  "));
-        }
+        let _ = writeln!(text, "\nExamples:\n  {}", self.examples.join("\n  "));
         text
     }
 }

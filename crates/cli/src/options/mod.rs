@@ -10,7 +10,6 @@ use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
 use std::str::FromStr;
 
-pub use help::Support;
 pub use lexer::Operands;
 
 use crate::failure::Failure;
@@ -129,6 +128,13 @@ pub fn standard<T>(h_is_help: bool) -> [Row<T>; 3] {
     ]
 }
 
+impl Table<()> {
+    /// For one of Slalom's own commands that has no options but the [`standard`] ones.
+    pub fn plain(usage: &'static str, summary: &'static str, examples: &'static [&'static str]) -> Self {
+        Self { usage, summary, examples, operands: Operands::Mixed, misuse_status: 1, rows: standard(true).into() }
+    }
+}
+
 impl Given {
     /// Empty for a flag, or an optional value that was left out.
     pub fn raw(&self) -> &OsStr {
@@ -164,6 +170,22 @@ impl Given {
 }
 
 impl<T> Table<T> {
+    /// The same table with options that set nothing, so that all commands' tables have one type.
+    pub fn inert(self) -> Table<()> {
+        let inert = |Row { long, aliases, short, takes, variables, help, effect }| {
+            let effect = match effect {
+                Effect::Works(_) => Effect::Works(|(), _| Ok(())),
+                Effect::Advisory => Effect::Advisory,
+                Effect::Refused => Effect::Refused,
+                Effect::Help => Effect::Help,
+                Effect::Version => Effect::Version,
+            };
+            Row { long, aliases, short, takes, variables, help, effect }
+        };
+        let Self { usage, summary, examples, operands, misuse_status, rows } = self;
+        Table { usage, summary, examples, operands, misuse_status, rows: rows.into_iter().map(inert).collect() }
+    }
+
     /// The options that variables stand for, in the table's order. An empty variable sets only a flag.
     pub fn given_by_variables(&self) -> Vec<Given> {
         let mut found = Vec::new();

@@ -17,10 +17,6 @@ use crate::options::{Operands, Table, flag, set, standard};
 use crate::output;
 use crate::slurmctld::prepare_state_folder;
 
-fn table(usage: &'static str, summary: &'static str, examples: &'static [&'static str]) -> Table<bool> {
-    Table { usage, summary, examples, operands: Operands::Mixed, misuse_status: 1, rows: standard(true).into() }
-}
-
 fn one_file(operands: Vec<OsString>) -> Result<PathBuf, Failure> {
     let [file] = <[_; 1]>::try_from(operands).map_err(|_| Failure::error("name one file"))?;
     Ok(file.into())
@@ -51,11 +47,15 @@ fn with_store<T>(work: impl FnOnce(&Location, &StoreSettings) -> anyhow::Result<
     })
 }
 
-pub fn backup(arguments: Vec<OsString>) -> Result<u8, Failure> {
+pub fn backup_table() -> Table<()> {
     let summary = "Writes the queue, the history, the accounts and the cluster's keys to a new file, as they are at one\n\
         moment. The controller may be running. Keep the file secret.";
     let examples = &["slalom backup /srv/backups/slalom-$(date +%F).db"];
-    let path = one_file(table("backup FILE", summary, examples).parse(arguments)?.1)?;
+    Table::plain("backup FILE", summary, examples)
+}
+
+pub fn backup(arguments: Vec<OsString>) -> Result<u8, Failure> {
+    let path = one_file(backup_table().parse(arguments)?.1)?;
     let exists = || Failure::error(format_args!("{} exists", path.display())).hint("a backup never replaces a file");
     if path.symlink_metadata().is_ok() {
         return Err(exists());
@@ -77,14 +77,18 @@ fn save(backup: &mut File, path: &Path) -> io::Result<()> {
     std::path::absolute(path)?.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
 }
 
-pub fn restore(arguments: Vec<OsString>) -> Result<u8, Failure> {
+pub fn restore_table() -> Table<bool> {
     let summary = "Makes a backup, or a stopped controller's slalom.db, the cluster's store: the one that slalom.conf names\n\
         now, so this also moves between SQLite and PostgreSQL. Stop every controller first.";
     let examples =
         &["slalom restore /srv/backups/slalom-2031-05-04.db", "slalom restore /var/spool/slurmctld/slalom.db"];
-    let mut table = table("restore [--force] FILE", summary, examples);
-    table.rows.insert(0, flag("force", "replace what PostgreSQL holds", |force, _| set(force, true)));
-    let (force, operands) = table.parse(arguments)?;
+    let force = flag("force", "replace what PostgreSQL holds", |force, _| set(force, true));
+    let rows = [force].into_iter().chain(standard(true)).collect();
+    Table { usage: "restore [--force] FILE", summary, examples, operands: Operands::Mixed, misuse_status: 1, rows }
+}
+
+pub fn restore(arguments: Vec<OsString>) -> Result<u8, Failure> {
+    let (force, operands) = restore_table().parse(arguments)?;
     let path = one_file(operands)?;
     let mut log_path = path.clone().into_os_string();
     log_path.push("-wal");

@@ -13,11 +13,11 @@ use crate::options::{Operands, Table, flag, standard};
 use crate::{output, sbatch};
 
 #[derive(Default)]
-struct Options {
+pub struct Options {
     quiet: bool,
 }
 
-fn table() -> Table<Options> {
+pub fn table() -> Table<Options> {
     let mut rows =
         vec![flag("quiet", "list only what is unsupported, doubtful or wrong", |options: &mut Options, _| {
             options.quiet = true;

@@ -8,23 +8,24 @@ use slalom_config::{KeyInfo, Status};
 
 use crate::commands::SLURM_COMMANDS;
 use crate::failure::Failure;
-use crate::options::{Operands, Table, standard};
+use crate::options::{Row, Table};
 use crate::output;
 
 /// A name, and unless it simply works its status and the reason.
 type Entry = (String, Option<(&'static str, &'static str)>);
 
-pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
+pub fn table() -> Table<()> {
     let summary = "Lists each of Slurm's options and configuration keys, and what Slalom does with it, in Markdown.";
-    let (examples, rows) = (&["slalom compatibility | grep -- --container"], standard::<()>(true).into());
-    Table { usage: "compatibility", summary, examples, operands: Operands::Mixed, misuse_status: 1, rows }
-        .parse_without_operands(arguments)?;
+    Table::plain("compatibility", summary, &["slalom compatibility | grep -- --container"])
+}
 
+pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
+    table().parse_without_operands(arguments)?;
     let mut page = include_str!("differences.md").to_owned();
     page.push_str("\n## Options\n\nAn advisory option is accepted with a warning, and has no effect.\n");
     for command in SLURM_COMMANDS {
-        let options = (command.options)().into_iter().map(|option| (format!("--{}", option.long), option.limit));
-        section(&mut page, command.name, options.collect());
+        let entry = |row: &Row<()>| (format!("--{}", row.long), row.limit().map(|status| (status, row.help)));
+        section(&mut page, command.name, (command.table)().rows.iter().map(entry).collect());
     }
     page.push_str(
         "\n## Configuration keys\n\n[Configuration](configuration.md#checking-it) says what each status means.\n",

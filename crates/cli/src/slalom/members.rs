@@ -7,19 +7,22 @@ use slalom_config::{Contact, Site};
 use slalom_wire::{JOIN_FILE, Request};
 
 use crate::failure::Failure;
-use crate::options::{Operands, Table, standard};
+use crate::options::Table;
 use crate::{connect, output};
 
-fn table(usage: &'static str, summary: &'static str, examples: &'static [&'static str]) -> Table<()> {
-    Table { usage, summary, examples, operands: Operands::Mixed, misuse_status: 1, rows: standard(true).into() }
-}
-
-pub fn join_file(arguments: Vec<OsString>) -> Result<u8, Failure> {
+pub fn join_file_table() -> Table<()> {
     let summary = "Prints the cluster's join file, on the controller's host. Saved as slalom.join beside slurm.conf on\n\
         another host, it is all that slurmd or sackd needs there. Keep it as secret as a munge key.";
     let examples = &["slalom join-file | ssh node1 'umask 077; cat > /etc/slurm/slalom.join'"];
-    table("join-file", summary, examples).parse_without_operands(arguments)?;
+    Table::plain("join-file", summary, examples)
+}
+
+pub fn join_file(arguments: Vec<OsString>) -> Result<u8, Failure> {
+    join_file_table().parse_without_operands(arguments)?;
     let contact = Contact::read(&Site::find(None)?)?;
+    if contact.site.sandbox().is_some() {
+        return Err(Failure::error("no other host can join a sandbox"));
+    }
     if let Site::Personal(_) = contact.site {
         return Err(Failure::error("a personal cluster has one host").hint("a cluster of several needs a slurm.conf"));
     }
@@ -31,10 +34,14 @@ pub fn join_file(arguments: Vec<OsString>) -> Result<u8, Failure> {
     Ok(0)
 }
 
-pub fn revoke(arguments: Vec<OsString>) -> Result<u8, Failure> {
+pub fn revoke_table() -> Table<()> {
     let summary = "Cuts off nodes or login hosts at once. Whoever has the join file may then take their names. For a new\n\
         join file, delete slalom.join from StateSaveLocation and restart slurmctld.";
-    let ((), names) = table("revoke NAME...", summary, &["slalom revoke node7"]).parse(arguments)?;
+    Table::plain("revoke NAME...", summary, &["slalom revoke node7"])
+}
+
+pub fn revoke(arguments: Vec<OsString>) -> Result<u8, Failure> {
+    let ((), names) = revoke_table().parse(arguments)?;
     if names.is_empty() {
         return Err(Failure::error("name a node or a login host"));
     }

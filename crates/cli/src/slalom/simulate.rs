@@ -16,7 +16,7 @@ use crate::options::{Given, Operands, Table, flag, set, standard, valued};
 use crate::{connect, output};
 
 #[derive(Default)]
-struct Options {
+pub struct Options {
     strategies: Vec<Strategy>,
     configurations: Vec<PathBuf>,
     cpus: Option<u32>,
@@ -39,7 +39,7 @@ fn add_strategies(options: &mut Options, given: &Given) -> Result<(), Failure> {
     Ok(())
 }
 
-fn table() -> Table<Options> {
+pub fn table() -> Table<Options> {
     let mut rows = vec![
         valued("policy", "NAME", "fcfs, easy, slurm, adaptive or all; give several to compare them", add_strategies),
         valued("conf", "FILE", "replay on this slurm.conf's nodes; give several to compare them", |options, given| {

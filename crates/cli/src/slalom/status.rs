@@ -8,19 +8,29 @@ use slalom_config::{Contact, Site};
 use slalom_model::{JobFilter, Link, Megabytes, Phase, duration, gpus_in, hostlist};
 use slalom_wire::{Client, Reply, Request};
 
+use super::enable::Unit;
 use super::personal::{LOCK_FILE, LOG_FILE};
 use crate::connect::now;
 use crate::failure::Failure;
-use crate::options::{Operands, Table, standard};
+use crate::options::Table;
 use crate::output;
 
 /// As systemctl has it, for a service that is not running.
 const NOT_RUNNING: u8 = 3;
 
-fn client(usage: &'static str, summary: &'static str, arguments: Vec<OsString>) -> Result<Client, Failure> {
-    let rows = standard::<()>(true).into();
-    Table { usage, summary, examples: &[], operands: Operands::Mixed, misuse_status: 1, rows }
-        .parse_without_operands(arguments)?;
+pub fn status_table() -> Table<()> {
+    let summary = "Shows whether the cluster is running, and what it has. Exits with 3 if it is not.";
+    Table::plain("status", summary, &["slalom status", "slalom status > /dev/null && squeue"])
+}
+
+pub fn stop_table() -> Table<()> {
+    let summary =
+        "Stops your personal cluster. Running jobs go on; the queue and the history are kept for the next command.";
+    Table::plain("stop", summary, &["slalom stop", "scancel --me && slalom stop"])
+}
+
+fn client(table: Table<()>, arguments: Vec<OsString>) -> Result<Client, Failure> {
+    table.parse_without_operands(arguments)?;
     Ok(Client::new(Contact::read(&Site::find(None)?)?))
 }
 
@@ -32,11 +42,7 @@ fn count_jobs(client: &Client) -> Result<(u64, u64), Failure> {
 }
 
 pub fn status(arguments: Vec<OsString>) -> Result<u8, Failure> {
-    let client = client(
-        "status",
-        "Shows whether the cluster is running, and what it has. Exits with 3 if it is not.",
-        arguments,
-    )?;
+    let client = client(status_table(), arguments)?;
     let contact = client.contact();
     let row = |label: &str, value: String| output::line(format_args!("  {label:9}{}", output::printable(&value)));
     let title = match &contact.site {
@@ -47,6 +53,9 @@ pub fn status(arguments: Vec<OsString>) -> Result<u8, Failure> {
         Site::Personal(folder) => {
             row("state", folder.display().to_string());
             row("log", folder.join(LOG_FILE).display().to_string());
+            if let Some(unit) = Unit::find(folder).filter(Unit::is_enabled) {
+                row("enabled", format!("systemd starts it at boot, as {}", unit.name));
+            }
         }
         Site::Cluster(file) => row("config", file.display().to_string()),
     };
@@ -102,22 +111,26 @@ pub fn status(arguments: Vec<OsString>) -> Result<u8, Failure> {
     Ok(0)
 }
 
+/// Returns once a personal cluster's process has gone, which frees its lock.
+pub fn shut_down(client: &Client) -> Result<(), Failure> {
+    let lock = File::open(client.contact().state_dir.join(LOCK_FILE));
+    client.call_once(Request::Shutdown { agents_too: true })?;
+    let _ = lock.and_then(|lock| lock.lock_shared());
+    Ok(())
+}
+
 pub fn stop(arguments: Vec<OsString>) -> Result<u8, Failure> {
-    let summary =
-        "Stops your personal cluster. Running jobs go on; the queue and the history are kept for the next command.";
-    let client = client("stop", summary, arguments)?;
-    let Site::Personal(folder) = &client.contact().site else {
+    let client = client(stop_table(), arguments)?;
+    if let Site::Cluster(_) = client.contact().site {
         return Err(Failure::error("this is not a personal cluster")
             .hint("an administrator stops a cluster with `scontrol shutdown`"));
-    };
+    }
     if client.call_once(Request::Ping).is_err() {
         output::line("Your personal cluster is not running.");
         return Ok(0);
     }
     let (running, pending) = count_jobs(&client)?;
-    client.call_once(Request::Shutdown { agents_too: true })?;
-    // The lock is free once the process has gone.
-    let _ = File::open(folder.join(LOCK_FILE)).and_then(|lock| lock.lock_shared());
+    shut_down(&client)?;
     output::line("Stopped your personal cluster.");
     if running > 0 {
         output::hint(format_args!(

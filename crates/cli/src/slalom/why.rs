@@ -12,7 +12,7 @@ use slalom_wire::{Client, Reply, Request, unexpected_reply};
 
 use super::{logs, why_ended};
 use crate::failure::Failure;
-use crate::options::{Operands, Table, standard};
+use crate::options::Table;
 use crate::render::time::Clock;
 use crate::sacct::lookup;
 use crate::sacct::record::steps_of;
@@ -23,14 +23,8 @@ const TAIL_LINES: usize = 10;
 const TAIL_LINE_CHARACTERS: usize = 300;
 
 pub fn table() -> Table<()> {
-    Table {
-        usage: "why JOB",
-        summary: "Says why a job waits and when it should start, or why it ended as it did.",
-        examples: &["slalom why 12", "slalom why 13_4"],
-        operands: Operands::Mixed,
-        misuse_status: 1,
-        rows: standard(true).into(),
-    }
+    let summary = "Says why a job waits and when it should start, or why it ended as it did.";
+    Table::plain("why JOB", summary, &["slalom why 12", "slalom why 13_4"])
 }
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
