@@ -8,12 +8,13 @@ use std::time::Duration;
 
 use slalom_config::Config;
 use slalom_model::{Bytes, NodeReport, Refusal, Step};
+use slalom_monitor::lock;
 use slalom_wire::{FromAgent, Measurement, Reply, Stream, ToAgent, frame};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::controller::{Controller, lock};
+use crate::controller::Controller;
 use crate::engine::Engine;
 
 /// An agent that falls this many batches behind is cut off, and catches up by reporting afresh.

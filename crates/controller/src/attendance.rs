@@ -8,9 +8,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use slalom_model::{Job, JobId, JobKind};
+use slalom_monitor::lock;
 use tokio::task::AbortHandle;
 
-use crate::controller::{Controller, lock};
+use crate::controller::Controller;
 use crate::engine::Engine;
 
 /// Unless InactiveLimit is set.

@@ -1,27 +1,21 @@
-//! Starts the controller's parts, and is the handle by which connections reach them.
+//! The handle by which connections reach the engine, the latest snapshot and the store.
 
-use std::os::unix::net::UnixListener;
-use std::sync::{Arc, Mutex, MutexGuard, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 
-use anyhow::Context;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use slalom_config::{Config, Site};
+use slalom_config::Config;
 use slalom_model::{Fault, Refusal, Timestamp};
+use slalom_monitor::lock;
 use slalom_scheduler::Snapshot;
-use slalom_store::{Location, Reader, Store};
-use slalom_wire::Authority;
-use slalom_wire::local::{self, Door};
+use slalom_store::{Location, Reader};
 use slalom_wire::quota::{self, Seats};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Notify, Semaphore, broadcast, oneshot, watch};
 
 use crate::agents::Measurements;
 use crate::attendance::Attendance;
 use crate::engine::{Answer, Engine, Event, now, unreadable};
-use crate::following::StepLines;
-use crate::monitoring::{self, Monitor, Recorder};
+use crate::monitoring::Monitor;
 use crate::people::People;
-use crate::{listen, mail};
+use crate::steps::StepLines;
 
 /// How many history queries run at once.
 const READERS_LIMIT: usize = 8;
@@ -53,74 +47,16 @@ pub(crate) struct Controller {
     reading: Semaphore,
 }
 
-/// A controller that has its store and its sockets. Commands that connect now are answered once it is served.
-pub struct Listening {
-    engine: Engine,
-    epoch: u64,
-    local: UnixListener,
-    remote: Option<(std::net::TcpListener, Authority)>,
-    script: Option<slalom_lua::Script>,
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
-}
-
-impl Listening {
-    /// On the SQLite store in the state folder, which must exist.
-    pub fn open(config: Config) -> anyhow::Result<Self> {
-        let is_backup = crate::leadership::own_rank(&config).is_some_and(|rank| rank > 0);
-        anyhow::ensure!(
-            !is_backup,
-            "this host is a backup controller, which needs PostgreSQL: set StoreUrl in slalom.conf"
-        );
-        let cannot = |doing| format!("cannot {doing} {}", Location::of(&config));
-        let mut store = Store::open(&config.state_dir).with_context(|| cannot("open"))?;
-        let epoch = store.take_epoch(now().seconds().unsigned_abs()).with_context(|| cannot("write to"))?;
-        let port = matches!(config.site, Site::Cluster(_)).then(|| listen::bind(&config)).transpose()?;
-        Self::with(config, store, epoch, port)
-    }
-
-    pub(crate) fn with(
-        config: Config,
-        mut store: Store,
+impl Controller {
+    pub fn new(
         epoch: u64,
-        port: Option<std::net::TcpListener>,
-    ) -> anyhow::Result<Self> {
-        let script = crate::submit_hook::load(&config).map_err(anyhow::Error::msg)?;
-        let location = Location::of(&config);
-        let authority = port.as_ref().map(|_| crate::credentials::authority(&mut store, &config.state_dir));
-        let remote = port.zip(authority.transpose().context("cannot set up the cluster's certificates")?);
-        let local = local::listen(&config.contact(), Door::Controller).context("cannot listen for commands")?;
-        let engine = Engine::new(store, Arc::new(config), now());
-        let engine = engine.with_context(|| format!("cannot load {location}"))?;
-        Ok(Self { engine, epoch, local, remote, script })
-    }
-
-    /// Until `scontrol shutdown`.
-    pub async fn serve(self) -> anyhow::Result<()> {
-        let Self { mut engine, epoch, local, remote, script } = self;
-        let (own_hooks, hook_orders) = tokio::sync::mpsc::unbounded_channel();
-        engine.own_hooks = Some(own_hooks);
-        let (firings, fired) = tokio::sync::mpsc::channel(crate::triggers::WAITING_LIMIT);
-        engine.firings = Some(firings);
-        let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
-        setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
-        // A write past a file size limit is then an error like a full disk's, rather than the end of the process.
-        let _too_large = signal(SignalKind::from_raw(nix::libc::SIGXFSZ))?;
-        monitoring::configure(&engine.config);
-        let monitor = Monitor::new();
-        let (_probes, recorder) = (monitor.register_probes(), Recorder::new(monitor.clone(), &engine));
-        let (events, queued) = mpsc::channel();
-        let (publisher, mut snapshots) = watch::channel(Arc::new(engine.scheduler.view().clone()));
-        let (letters, outbox) = tokio::sync::mpsc::channel(mail::OUTBOX_LIMIT);
-        let config = watch::Sender::new(engine.config.clone());
-        let (report_end, mut engine_ended) = oneshot::channel();
-        std::thread::Builder::new()
-            .name("engine".into())
-            .spawn(move || report_end.send(engine.run(&queued, &publisher, &letters, recorder)))?;
-        snapshots.mark_unchanged();
-        let controller = Arc::new(Controller {
+        config: watch::Sender<Arc<Config>>,
+        snapshots: watch::Receiver<Arc<Snapshot>>,
+        monitor: Arc<Monitor>,
+        script: Option<slalom_lua::Script>,
+        events: mpsc::Sender<Event>,
+    ) -> Self {
+        Self {
             epoch,
             started_at: now(),
             config,
@@ -141,35 +77,9 @@ impl Listening {
             events,
             idle_readers: Mutex::default(),
             reading: Semaphore::new(READERS_LIMIT),
-        });
-        // The first batch publishes the nodes. Whether it could be saved shows in the log.
-        let _ = controller.decide(|_| Ok(())).await;
-        controller.expect_attendants();
-        tokio::spawn(crate::hooks::obey_all(controller.clone(), hook_orders));
-        tokio::spawn(crate::health::order_checks(controller.clone()));
-        tokio::spawn(crate::triggers::run_all(controller.clone(), fired));
-        tokio::spawn(crate::purging::purge_history(controller.clone()));
-        tokio::spawn(controller.clone().retry_store());
-        tokio::spawn(mail::send_all(controller.clone(), outbox));
-        tokio::spawn(listen::locally(controller.clone(), local));
-        if let Some((listener, authority)) = remote {
-            tokio::spawn(listen::remotely(controller.clone(), listener, authority.acceptor()?, Arc::new(authority)));
-        }
-        tracing::info!(epoch, "the controller of cluster {} is up", controller.config().cluster_name);
-        let mut hangup = signal(SignalKind::hangup())?;
-        loop {
-            tokio::select! {
-                () = controller.shutdown.notified() => return Ok(()),
-                ended = &mut engine_ended => return ended.context("the scheduler failed")?.context("cannot read the store"),
-                _ = hangup.recv() => if let Err(refusal) = controller.reconfigure().await {
-                    tracing::error!("not reconfigured: {}", refusal.hint.unwrap_or_default());
-                },
-            }
         }
     }
-}
 
-impl Controller {
     pub fn config(&self) -> Arc<Config> {
         self.config.borrow().clone()
     }

@@ -3,13 +3,13 @@
 
 use std::sync::Arc;
 
-use slalom_model::{Fault, Job, Refusal, Shared};
+use slalom_model::{Job, Refusal, Shared};
 use slalom_scheduler::{Caller, Changes, Operation, Private, Snapshot, authorize};
-use slalom_wire::{Listing, Reply, Stream, frame};
+use slalom_wire::{Listing, Reply, Stream};
 use tokio::sync::broadcast;
 
 use crate::controller::Controller;
-use crate::following::unless_gone;
+use crate::following::{send, unless_gone};
 
 /// A reader that falls this many batches behind is told so, and dropped.
 const BATCHES_LIMIT: usize = 1024;
@@ -34,10 +34,6 @@ impl JobFeed {
         let changed: Vec<_> = changes.finished.iter().cloned().chain(live).collect();
         changed.chunks(JOBS_IN_A_BATCH).for_each(|batch| drop(ring.send(batch.into())));
     }
-}
-
-async fn send(stream: &mut Stream, reply: Reply) -> Result<(), Refusal> {
-    frame::send(stream, &reply).await.map_err(|_| Fault::UNREACHABLE.into())
 }
 
 impl Controller {

@@ -15,9 +15,10 @@ use slalom_store::{Error, Location, MIGRATIONS};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
-use crate::controller::{Controller, Listening};
+use crate::controller::Controller;
 use crate::engine::unreadable;
 use crate::standby::{Claim, await_lease, hold_callers};
+use crate::starting::Listening;
 
 const BEAT_INTERVAL: Duration = Duration::from_millis(200);
 /// A standby that has missed more is taken to be down.

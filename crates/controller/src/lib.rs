@@ -32,11 +32,15 @@ mod reading;
 mod requests;
 mod reservations;
 mod standby;
+mod starting;
+mod steps;
 mod submit_hook;
+mod submitting;
 mod tokens;
 mod triggers;
+mod usage_report;
 
 pub use agents::AgentLink;
-pub use controller::Listening;
 pub use engine::{Engine, Event, Surroundings, decision, load};
 pub use leadership::{own_name, take_turns};
+pub use starting::Listening;

@@ -9,12 +9,12 @@ use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use slalom_monitor::lock;
 use tokio::sync::oneshot;
-
-use crate::controller::lock;
 
 type Places = Arc<Mutex<BTreeMap<u64, (Instant, oneshot::Sender<()>)>>>;
 
+/// About what one costs the controller.
 const HANDSHAKE: Duration = Duration::from_millis(1);
 
 pub(crate) struct Lobby {

@@ -5,12 +5,13 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use slalom_model::{Attempt, Fault, JobState, Refusal, StepKey};
+use slalom_monitor::lock;
 use slalom_pmi::Directory;
 use slalom_scheduler::{Caller, Operation, Snapshot, authorize};
 use slalom_wire::{NameReply, NameRequest, Stream};
 use tokio::sync::watch;
 
-use crate::controller::{Controller, lock};
+use crate::controller::Controller;
 use crate::following::unless_gone;
 
 /// For all of one user's jobs together.

@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 use nix::unistd::{Gid, Group, Uid, User, geteuid, getgrouplist};
 use slalom_config::Config;
 use slalom_model::{Fault, Owner, Refusal};
+use slalom_monitor::lock;
 use slalom_scheduler::{Caller, Submitter};
 use slalom_wire::local::Peer;
 use slalom_wire::{LOGIN_PREFIX, STANDBY_PREFIX};
 
-use crate::controller::{Controller, blocking, lock};
+use crate::controller::{Controller, blocking};
 
 /// A change to a user's groups takes effect within this long.
 const FRESH_FOR: Duration = Duration::from_secs(60);

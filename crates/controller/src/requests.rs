@@ -26,7 +26,6 @@ fn operation(request: &Request) -> Operation<'_> {
         Request::Crontab { uid } | Request::SetCrontab { uid, .. } => Operation::UseCrontab(*uid),
         // These are authorised by what they turn out to concern.
         Request::SetTrigger(_) | Request::Triggers(_) | Request::ClearTriggers(_) => Operation::Look,
-        Request::Health => Operation::Look,
         Request::ResetDiagnostics => Operation::Monitor { is_named: false },
         Request::Ping
         | Request::Jobs { .. }
@@ -34,6 +33,7 @@ fn operation(request: &Request) -> Operation<'_> {
         | Request::Cluster
         | Request::Topology
         | Request::Diagnostics
+        | Request::Health
         | Request::Token { .. }
         | Request::JobEvents
         | Request::Settings
@@ -115,6 +115,7 @@ impl Controller {
                 started_at: self.started_at,
                 rank: crate::leadership::own_rank(&self.config()).unwrap_or(0) as u32,
                 standbys: self.standbys().await?,
+                now: Some(crate::engine::now()),
             }),
             Request::Takeover(rank) => self.hand_over(rank).await.map(done),
             Request::Jobs { filter, with_steps } => {

@@ -2,8 +2,10 @@
 //!
 //! A supervisor may outlive its agent and meet a newer one, so these follow the wire's rules for numbering.
 
+use std::time::Duration;
+
 use minicbor::{Decode, Encode};
-use slalom_model::{Bytes, Order, Shared, StepEnd, StepKey, Usage};
+use slalom_model::{Bytes, Order, Shared, StepEnd, StepKey, StepNode, Usage};
 use slalom_wire::Launch;
 
 /// Names the step, and the spool that knows it, in every process of a job.
@@ -47,6 +49,13 @@ pub struct Assignment {
     pub account: Shared<Account>,
     #[n(2)]
     pub node: Shared<NodeSettings>,
+}
+
+impl Assignment {
+    /// This node's part of the step.
+    pub fn place(&self) -> Option<&StepNode> {
+        self.launch.step.nodes.iter().find(|place| place.share.node == self.node.name)
+    }
 }
 
 /// A job's owner, as this host knows them.
@@ -123,6 +132,15 @@ impl NodeSettings {
             fences_cpus: self.enforcement.cpus,
             fences_devices: self.enforcement.devices,
         }
+    }
+
+    pub fn kill_wait(&self) -> Duration {
+        Duration::from_secs(self.kill_wait_seconds.into())
+    }
+
+    /// For connecting to srun or to another supervisor.
+    pub fn patience(&self) -> Duration {
+        Duration::from_secs(self.message_timeout_seconds.max(1).into())
     }
 
     /// The value of [`STEP_VARIABLE`]: `JOB.STEP`, a space, and what makes it unique on this host.

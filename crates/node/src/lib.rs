@@ -17,15 +17,15 @@ mod hardware;
 mod inbox;
 mod kernel;
 pub mod machine;
-mod mpi_talk;
 mod spool;
 pub mod step;
 mod supervisor;
 
-pub use agent::{AgentOptions, ConfServer, roster, run_agent, run_agent_with, run_relay, run_standby_relay};
+pub use agent::{AgentOptions, ConfServer, roster, run_agent, run_agent_with, run_all_agents, run_relay, run_standby_relay};
 pub use hardware::{booted_at, detect_hardware};
 pub use kernel::fork_server::ForkServer;
-pub use kernel::spawn::{LIMITS, own_niceness};
+pub use kernel::processes::descendants;
+pub use kernel::spawn::{LIMITS, Reaped, own_niceness, reap};
 use slalom_model::{ExitStatus, StepEnd, Timestamp, Trouble, Usage};
 
 fn now() -> Timestamp {

@@ -51,6 +51,10 @@ fn name(step: StepKey) -> String {
     format!("{}.{}.{}", step.attempt.job, step.attempt.number, step.step)
 }
 
+fn socket_name(step: StepKey) -> String {
+    format!("{}.socket", name(step))
+}
+
 fn step_named(name: &str) -> Option<StepKey> {
     let [job, number, step] = name.split('.').collect::<Vec<_>>()[..] else { return None };
     let hook = Hook::ALL.into_iter().find(|hook| hook.to_string() == step).map(StepId::Hook);
@@ -185,15 +189,15 @@ impl Spool {
 
     /// A supervisor listens only once its agent has gone, so an ordinary step costs no socket file.
     pub fn listen(&self, step: StepKey) -> io::Result<UnixListener> {
-        local::listen_in(&self.steps(), &format!("{}.socket", name(step)))
+        local::listen_in(&self.steps(), &socket_name(step))
     }
 
     pub fn connect(&self, step: StepKey) -> io::Result<UnixStream> {
-        local::connect_in(&self.steps(), &format!("{}.socket", name(step)))
+        local::connect_in(&self.steps(), &socket_name(step))
     }
 
     pub fn remove_socket(&self, step: StepKey) {
-        let _ = fs::remove_file(self.steps().join(format!("{}.socket", name(step))));
+        let _ = fs::remove_file(self.steps().join(socket_name(step)));
     }
 }
 

@@ -3,11 +3,12 @@
 //! A connection needs a seat, and is refused without one. Its work needs a turn, and waits for it.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use nix::sys::resource::{Resource, getrlimit};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use slalom_model::{Fault, Refusal};
+use slalom_monitor::lock;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 /// A peer that has not said what it wants by then is dropped.
@@ -29,6 +30,13 @@ const TURNS: [usize; 4] = [32, 8, 4, 4];
 
 pub type Turn = OwnedSemaphorePermit;
 type Turns = Arc<[Arc<Semaphore>; 4]>;
+
+/// Up to the hard limit, since every connection and every running step holds one.
+pub fn allow_all_descriptors() {
+    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
+    }
+}
 
 /// How many descriptors this process may have.
 pub fn descriptors() -> usize {
@@ -64,13 +72,9 @@ impl Seats {
         Self(Arc::new(Mutex::new(Hall { free: count, taken: HashMap::new() })))
     }
 
-    fn hall(&self) -> MutexGuard<'_, Hall> {
-        self.0.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
-    }
-
     /// A user gets at most half of what the others leave, so several floods at once still leave some.
     pub fn take(&self, uid: u32) -> Result<Seat, Refusal> {
-        let Hall { free, taken } = &mut *self.hall();
+        let Hall { free, taken } = &mut *lock(&self.0);
         let held = taken.get(&uid).map_or(0, |(held, _)| *held);
         let most = (held + *free).div_ceil(2).min(SEATS_LIMIT);
         if held >= most {
@@ -96,7 +100,7 @@ impl Seat {
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        let Hall { free, taken } = &mut *self.seats.hall();
+        let Hall { free, taken } = &mut *lock(&self.seats.0);
         *free += 1;
         match taken.get_mut(&self.uid) {
             Some((held @ 2.., _)) => *held -= 1,
@@ -118,6 +122,6 @@ mod tests {
         assert_eq!(floods[0].iter().filter(|seat| seat.check_leaves(2).is_ok()).count(), 24);
         drop(floods);
         assert_eq!(flood(3).len(), 32);
-        assert!(seats.hall().taken.is_empty());
+        assert!(lock(&seats.0).taken.is_empty());
     }
 }

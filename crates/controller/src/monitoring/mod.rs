@@ -18,13 +18,13 @@ use std::time::{Instant, SystemTime};
 pub(crate) use recorder::Recorder;
 use slalom_config::{Config, Privacy};
 use slalom_model::{Fault, JobFilter, Phase, Refusal, Timestamp};
-use slalom_monitor::{Histogram, log, microseconds, pool};
+use slalom_monitor::{Histogram, lock, log, microseconds, pool};
 use slalom_scheduler::{Caller, Operation, Snapshot, authorize};
 use slalom_wire::{Calls, Counts, Diagnostics, Reply, ToAgent, frame};
 use tokio::sync::Notify;
 pub(crate) use web::serve_as_standby;
 
-use crate::controller::{Controller, blocking, lock};
+use crate::controller::{Controller, blocking};
 use crate::engine::now;
 
 pub(crate) struct Monitor {

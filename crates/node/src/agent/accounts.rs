@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::CString;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use nix::unistd::{Gid, Uid, User, getgrouplist};
@@ -23,7 +23,7 @@ impl Accounts {
     pub async fn of(&self, owner: &Owner) -> Shared<Account> {
         let (uid, gid) = (owner.uid, owner.gid);
         let cell = {
-            let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut known = slalom_monitor::lock(&self.0);
             known.retain(|_, (since, _)| since.elapsed() < LIFETIME);
             known.entry((uid, gid)).or_insert_with(|| (Instant::now(), Arc::default())).1.clone()
         };

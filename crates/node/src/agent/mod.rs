@@ -2,11 +2,13 @@
 
 mod accounts;
 mod connection;
+mod crowd;
 mod fetch;
 mod health;
 mod probes;
 mod relay;
 pub mod roster;
+mod settings;
 mod steps;
 mod watch;
 
@@ -15,29 +17,28 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::utsname::uname;
 use slalom_config::{AgentSettings, Config, Site, short_host_name};
-use slalom_model::{Bytes, Hardware, NodeReport, Order, Shared, Timestamp, Trouble};
-use slalom_wire::{FromAgent, LOGIN_PREFIX, ToAgent, Uplink};
+use slalom_model::{Bytes, Hardware, NodeReport, Order, Timestamp, Trouble};
+use slalom_wire::{FromAgent, ToAgent, Uplink, quota};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use self::connection::Connection;
+pub use self::crowd::run_all_agents;
 pub use self::fetch::ConfServer;
 use self::probes::Vitals;
+pub use self::relay::{run_relay, run_standby_relay};
+use self::settings::node_settings;
 use self::steps::Steps;
-use crate::assignment::NodeSettings;
-use crate::enforcement::Enforcement;
 use crate::hardware::Survey;
+use crate::kernel::fork_server::Forks;
 use crate::spool::Spool;
 use crate::{ForkServer, hardware};
 
 /// How often a node that cannot start jobs looks whether it can again.
 const UNFIT_INTERVAL: Duration = Duration::from_secs(2);
-/// How often a relay fetches the configuration, since the controller does not tell it of changes.
-const REFRESH_INTERVAL: Duration = Duration::from_secs(60);
 /// An agent that was just killed may hold the spool for a moment more.
 const CLAIM_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -60,7 +61,17 @@ pub async fn run_agent_with(
     forks: ForkServer,
     options: AgentOptions,
 ) -> anyhow::Result<()> {
-    allow_many_files();
+    quota::allow_all_descriptors();
+    run_on(config, node, Arc::new(forks.attach()?), Survey::of_this_host(), options).await
+}
+
+async fn run_on(
+    config: Config,
+    node: String,
+    forks: Arc<Forks>,
+    found: Survey,
+    options: AgentOptions,
+) -> anyhow::Result<()> {
     let settings = config.agent.for_node(&node, &short_host_name());
     let spool = Spool::at(&std::path::absolute(&settings.spool_dir)?);
     spool.check_private(&config.slurm_user)?;
@@ -71,17 +82,16 @@ pub async fn run_agent_with(
     };
     let (mut background, vitals) = (JoinSet::new(), Vitals::default());
     let _probe = vitals.register();
-    if let Site::Cluster(_) = config.site {
+    if config.site.private_folder().is_none() {
         slalom_monitor::pool::configure(settings.pool);
         background.spawn(probes::serve(&config, &node, uplink.clone()));
         background.spawn(relay::serve(config.contact(), uplink.clone()));
     }
     let incarnation = spool.incarnation(&hardware::boot_id());
-    let found = Survey::of_this_host();
     crate::cgroup::remove_leftovers(&spool);
     let node_settings = node_settings(&config, &settings, &node, &spool, &incarnation, &found)?;
     let enforced = node_settings.enforcement.describe(&config);
-    let steps = Steps::recover(spool.clone(), forks.attach()?, node_settings).await?;
+    let steps = Steps::recover(spool.clone(), forks, node_settings).await?;
     // Before the node is offered any job.
     health::check(&config, &node).await;
     let started_at = crate::now();
@@ -107,42 +117,6 @@ pub async fn run_agent_with(
     agent.run().await
 }
 
-/// `sackd`: passes this host's commands on to the controller, and runs no jobs.
-pub async fn run_relay(config: Config, conf_server: Option<ConfServer>) -> anyhow::Result<()> {
-    allow_many_files();
-    let mut hangups = signal(SignalKind::hangup())?;
-    if let Some(server) = conf_server {
-        let keep_fresh = async {
-            loop {
-                let _ = tokio::time::timeout(REFRESH_INTERVAL, hangups.recv()).await;
-                server.refresh().await;
-            }
-        };
-        tokio::join!(relay::serve(config.contact(), server.uplink()), keep_fresh);
-        return Ok(());
-    }
-    let host = short_host_name();
-    let keys = config.agent.for_node(&host, &host).spool_dir.join("login");
-    std::fs::create_dir_all(&keys).with_context(|| format!("cannot create {}", keys.display()))?;
-    let uplink = Uplink::new(config.contact(), &format!("{LOGIN_PREFIX}{host}"), &keys);
-    relay::serve(config.contact(), Arc::new(uplink)).await;
-    Ok(())
-}
-
-/// Passes on the commands of the controller's host called `host` while that controller does not lead. Never returns.
-pub async fn run_standby_relay(contact: slalom_config::Contact, host: &str) {
-    allow_many_files();
-    let uplink = Uplink::new(contact.clone(), &format!("{}{host}", slalom_wire::STANDBY_PREFIX), &contact.state_dir);
-    relay::serve(contact, Arc::new(uplink)).await;
-}
-
-/// Every running step and every waiting command holds a descriptor.
-fn allow_many_files() {
-    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
-    }
-}
-
 async fn claim(spool: &Spool) -> anyhow::Result<std::fs::File> {
     let (began, folder) = (Instant::now(), spool.folder().display());
     loop {
@@ -156,42 +130,6 @@ async fn claim(spool: &Spool) -> anyhow::Result<std::fs::File> {
             claimed => return claimed.with_context(|| format!("cannot use the spool {folder}")),
         }
     }
-}
-
-fn node_settings(
-    config: &Config,
-    own: &AgentSettings,
-    node: &str,
-    spool: &Spool,
-    incarnation: &str,
-    found: &Survey,
-) -> anyhow::Result<Shared<NodeSettings>> {
-    let machine = found.machine(config.node(node));
-    Ok(Shared::new(NodeSettings {
-        name: node.to_owned(),
-        host: short_host_name(),
-        cluster_name: config.cluster_name.clone(),
-        site: config.site.path().to_owned().into(),
-        is_personal: matches!(config.site, Site::Personal(_)),
-        spool: spool.folder().to_owned().into(),
-        incarnation: incarnation.to_owned(),
-        binding: crate::binding::Settings::of(config, node),
-        enforcement: Enforcement::establish(config, &machine, spool.folder())?,
-        machine,
-        kill_wait_seconds: own.kill_wait_seconds,
-        append_output: own.append_output,
-        pmix_library: own.pmix_library.clone().map(Bytes::from),
-        propagated_limits: own.propagated_limits.clone(),
-        login_timeout_seconds: own.login_timeout_seconds,
-        usage_interval_seconds: own.usage_interval_seconds,
-        message_timeout_seconds: config.message_timeout_seconds,
-        niceness_rule: config.policy.launching.niceness_rule,
-        address_space_percent: config.policy.launching.address_space_percent,
-        task_prolog: config.policy.hooks.task_prolog.clone().map(Bytes::from),
-        task_epilog: config.policy.hooks.task_epilog.clone().map(Bytes::from),
-        prolog_timeout_seconds: config.policy.hooks.prolog_timeout_seconds,
-        epilog_timeout_seconds: config.policy.hooks.epilog_timeout_seconds,
-    }))
 }
 
 struct Agent {
@@ -314,7 +252,8 @@ impl Agent {
 
     /// The spool stays where it is, since it holds the running jobs. It fails only for a limit that cannot be enforced.
     fn reconfigure(&mut self, files: Option<&[(String, Bytes)]>) -> anyhow::Result<()> {
-        let Site::Cluster(path) = &self.config.site else { return Ok(()) };
+        // Each of a sandbox's many agents would read, and keep, all the nodes.
+        let (Site::Cluster(path), None) = (&self.config.site, self.config.site.sandbox()) else { return Ok(()) };
         if let (Some(server), Some(files)) = (&self.conf_server, files)
             && let Err(error) = server.save(files)
         {

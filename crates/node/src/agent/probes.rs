@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use nix::unistd::{getegid, geteuid};
@@ -35,7 +35,7 @@ pub struct Signs {
 
 impl Vitals {
     pub fn signs(&self) -> MutexGuard<'_, Signs> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        slalom_monitor::lock(&self.0)
     }
 
     pub fn register(&self) -> Registration {

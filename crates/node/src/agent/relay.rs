@@ -4,18 +4,53 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use slalom_config::Contact;
+use anyhow::Context;
+use slalom_config::{Config, Contact, short_host_name};
 use slalom_model::{Fault, Refusal};
 use slalom_wire::local::{self, Door, Peer};
 use slalom_wire::quota::{self, Chore, OPENING_PATIENCE, Seat, Seats};
-use slalom_wire::{Opening, Reply, Uplink, frame};
+use slalom_wire::{LOGIN_PREFIX, Opening, Reply, STANDBY_PREFIX, Uplink, frame};
 use tokio::net::{UnixListener, UnixStream};
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
+
+use super::ConfServer;
 
 /// How often to look whether another agent of this host has given up the door.
 const DOOR_INTERVAL: Duration = Duration::from_secs(3);
 const LONGEST_RENEWAL_PAUSE: Duration = Duration::from_secs(300);
+/// How often a relay fetches the configuration, since the controller does not tell it of changes.
+const REFRESH_INTERVAL: Duration = Duration::from_secs(60);
+
+/// `sackd`: passes this host's commands on to the controller, and runs no jobs.
+pub async fn run_relay(config: Config, conf_server: Option<ConfServer>) -> anyhow::Result<()> {
+    quota::allow_all_descriptors();
+    let mut hangups = signal(SignalKind::hangup())?;
+    if let Some(server) = conf_server {
+        let keep_fresh = async {
+            loop {
+                let _ = timeout(REFRESH_INTERVAL, hangups.recv()).await;
+                server.refresh().await;
+            }
+        };
+        tokio::join!(serve(config.contact(), server.uplink()), keep_fresh);
+        return Ok(());
+    }
+    let host = short_host_name();
+    let keys = config.agent.for_node(&host, &host).spool_dir.join("login");
+    std::fs::create_dir_all(&keys).with_context(|| format!("cannot create {}", keys.display()))?;
+    let uplink = Uplink::new(config.contact(), &format!("{LOGIN_PREFIX}{host}"), &keys);
+    serve(config.contact(), Arc::new(uplink)).await;
+    Ok(())
+}
+
+/// Passes on the commands of the controller's host called `host` while that controller does not lead. Never returns.
+pub async fn run_standby_relay(contact: Contact, host: &str) {
+    quota::allow_all_descriptors();
+    let uplink = Uplink::new(contact.clone(), &format!("{}{host}", STANDBY_PREFIX), &contact.state_dir);
+    serve(contact, Arc::new(uplink)).await;
+}
 
 /// Never returns. It also keeps the host's certificate fresh.
 pub async fn serve(contact: Contact, uplink: Arc<Uplink>) {

@@ -171,8 +171,7 @@ impl Watch {
             ToSupervisor::Measure { ticket } => self.unanswered.push(*ticket),
             ToSupervisor::Order(Order::End { .. }) if self.end_order.is_empty() => {
                 self.end_order = frame::encode(order);
-                self.stuck_at =
-                    Some(Instant::now() + Duration::from_secs(self.node.kill_wait_seconds.into()) + STUCK_AFTER);
+                self.stuck_at = Some(Instant::now() + self.node.kill_wait() + STUCK_AFTER);
             }
             _ => {}
         }

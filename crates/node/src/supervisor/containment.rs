@@ -35,8 +35,7 @@ impl Containment {
     pub fn prepare(assignment: &Assignment) -> io::Result<Self> {
         let (launch, node) = (&assignment.launch, &assignment.node);
         let job = launch.job.allocation().and_then(|held| held.share_on(&node.name));
-        let place = launch.step.nodes.iter().find(|place| place.share.node == node.name);
-        let (Some(job), Some(place)) = (job, place) else { return Ok(Self::default()) };
+        let (Some(job), Some(place)) = (job, assignment.place()) else { return Ok(Self::default()) };
         let allowance = Allowance::of(assignment, job, &place.share);
         let poll = MemoryPoll::start(assignment, allowance);
         let Some(own) = &node.enforcement.cgroup else { return Ok(Self { poll, ..Self::default() }) };

@@ -30,7 +30,7 @@ pub fn run(
     if programs.is_empty() {
         return Ok(crate::end_now(ExitStatus::default(), None));
     }
-    let share = launch.step.nodes.iter().map(|place| &place.share).find(|share| share.node == node.name);
+    let share = assignment.place().map(|place| &place.share);
     let mut environment = hook.environment(&launch.job, &node.cluster_name, share);
     environment.set("SLURM_CONF", &node.site[..]);
     environment.set(STEP_VARIABLE, node.mark(launch.step.key));

@@ -1,7 +1,5 @@
 //! Prepares the tasks that an srun asked for on this node.
 
-use std::time::Duration;
-
 use slalom_model::environment::{step_variables, task_variables};
 use slalom_model::{ExitStatus, PatternValues};
 use slalom_wire::frame;
@@ -24,9 +22,8 @@ pub fn plan(assignment: &Assignment, instructions: &[u8]) -> Result<Plan, String
     let index = index.ok_or("the controller sent a step that has no task here")?;
     // Before connecting, by which srun knows that this node has accepted it.
     let binding = bind_step(&node.for_binding(), &assignment.launch.job, step, index, &instructions.binding)?;
-    let patience = Duration::from_secs(node.message_timeout_seconds.max(1).into());
     let name = step.supervisor_name(&step.nodes[index]);
-    let mut srun = SrunLink::connect(&instructions.rendezvous, &instructions.secret, &name, patience)?;
+    let mut srun = SrunLink::connect(&instructions.rendezvous, &instructions.secret, &name, node.patience())?;
     let mut plan = Plan::new(assignment, &instructions.context, instructions.usage_frequency.as_deref());
     if let Err(cause) = add_tasks(&mut plan, assignment, &instructions, index, binding) {
         plan.tasks.clear();

@@ -116,7 +116,7 @@ impl Plan {
 /// VSizeFactor's limit, which comes last and so replaces the submitter's.
 fn address_space(assignment: &Assignment) -> Option<(Resource, u64)> {
     let (step, node) = (&assignment.launch.step, &assignment.node);
-    let place = step.nodes.iter().find(|place| place.share.node == node.name && step.key.step.is_listed())?;
+    let place = assignment.place().filter(|_| step.key.step.is_listed())?;
     let bytes = place.share.memory.0.saturating_mul(u64::from(node.address_space_percent) << 20) / 100;
     (bytes > 0).then_some((Resource::RLIMIT_AS, bytes))
 }

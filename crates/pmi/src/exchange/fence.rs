@@ -101,13 +101,8 @@ impl Exchange {
 
     fn check_alive(&mut self, ranks: &IndexSet) {
         if let Some(rank) = self.ended.keys().copied().find(|rank| ranks.contains(*rank)) {
-            self.fail_fence(rank);
+            self.fail_awaited(rank, Urgency::Now);
         }
-    }
-
-    pub(super) fn fail_fence(&mut self, rank: u32) {
-        let cause = format!("{} ended while other ranks wait for it", self.world.describe(rank));
-        self.fail(cause, self.ended[&rank], Urgency::Now);
     }
 
     fn open(&mut self, id: &FenceId) -> &mut Open {

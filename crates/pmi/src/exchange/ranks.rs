@@ -30,7 +30,7 @@ impl Exchange {
         let here = &self.world.hosts[self.host].ranks;
         let mut ended_here = self.ended.keys().copied().filter(|ended| here.contains(*ended));
         if let Some(ended) = ended_here.find(|ended| self.strands(*ended, rank)) {
-            self.fail_stranded(ended);
+            self.fail_awaited(ended, Urgency::Soon);
         }
     }
 
@@ -62,7 +62,7 @@ impl Exchange {
         }
         self.note_end(rank, exit);
         if self.lives.keys().any(|other| self.strands(rank, *other)) {
-            self.fail_stranded(rank);
+            self.fail_awaited(rank, Urgency::Soon);
         }
         self.ask_for_supply(rank);
     }
@@ -71,7 +71,7 @@ impl Exchange {
     pub(super) fn note_end(&mut self, rank: u32, exit: ExitStatus) {
         self.ended.insert(rank, exit);
         if self.fences.needs(rank) {
-            self.fail_fence(rank);
+            self.fail_awaited(rank, Urgency::Now);
         }
         if self.is_linked {
             self.send_up(Message::Ended(rank, exit));
@@ -89,8 +89,8 @@ impl Exchange {
         self.fail(format!("{} failed before MPI_Finalize", self.world.describe(rank)), exit, urgency);
     }
 
-    fn fail_stranded(&mut self, rank: u32) {
+    pub(super) fn fail_awaited(&mut self, rank: u32, urgency: Urgency) {
         let cause = format!("{} ended while other ranks wait for it", self.world.describe(rank));
-        self.fail(cause, self.ended[&rank], Urgency::Soon);
+        self.fail(cause, self.ended[&rank], urgency);
     }
 }

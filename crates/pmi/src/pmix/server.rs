@@ -14,11 +14,10 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::Builder;
 use std::time::Duration;
 
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal, raise};
 use nix::unistd::geteuid;
 use slalom_model::{Bytes, IndexSet};
-use slalom_wire::{Member, Name, NameReply, frame};
+use slalom_wire::{Member, Name, NameReply, frame, quota};
 
 use super::abi::{self, Arena, Datum, Info, Status};
 use super::bridge::Bridge;
@@ -62,8 +61,7 @@ pub fn serve() -> io::Result<()> {
     // A signal for the step reaches all of its processes, and the ranks may go on after it.
     SigSet::all().thread_block()?;
     let _ = nix::sys::prctl::set_name(c"slalom-pmix");
-    let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    let _ = setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files);
+    quota::allow_all_descriptors();
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let listener = TcpListener::from(io::stdout().as_fd().try_clone_to_owned()?);
     let (mut input, bridge) = (BufReader::new(socket.try_clone()?), Arc::new(Bridge::new(socket)));
@@ -101,6 +99,12 @@ fn start(setup: &Setup, bridge: &Arc<Bridge>) -> Result<SocketAddr, String> {
     server
         .start(setup)
         .map_err(|status| format!("the PMIx server on {node} could not start: libpmix gave error {status}"))
+}
+
+/// Loads the library that a server would try first. Gives its name, or why it does not load.
+pub fn try_library(configured: Option<&std::path::Path>) -> Result<String, String> {
+    let path = configured.unwrap_or(SYSTEM_LIBRARY.as_ref());
+    Library::load(path.as_os_str()).map(|_| path.display().to_string()).map_err(|error| error.to_string())
 }
 
 /// The configured one if there is one. Otherwise the system's, and then one that a task has loaded, which is how the

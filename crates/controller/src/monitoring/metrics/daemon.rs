@@ -7,7 +7,7 @@ use slalom_wire::{Calls, Diagnostics};
 use super::page::{Page, label};
 use crate::monitoring::Monitor;
 
-/// Slalom has no queues to nodes or to a database daemon, and nothing cuts a pass short.
+/// Slalom has no queues to nodes or to a database daemon, and none of these limits on a pass.
 const ALWAYS_ZERO: [&str; 15] = [
     "agent_cnt",
     "agent_queue_size",

@@ -16,15 +16,11 @@ const SWEEP_INTERVAL: Duration = Duration::from_millis(200);
 const OUTPUT_GRACE: Duration = Duration::from_secs(5);
 
 impl Supervision<'_> {
-    fn kill_wait(&self) -> Duration {
-        Duration::from_secs(self.assignment.node.kill_wait_seconds.into())
-    }
-
     pub(super) fn end_on_order(&mut self, ending: &Ending) {
         if self.abandon_srun_at.is_some() {
             return;
         }
-        self.abandon_srun_at = Some(Instant::now() + self.kill_wait() + OUTPUT_GRACE);
+        self.abandon_srun_at = Some(Instant::now() + self.assignment.node.kill_wait() + OUTPUT_GRACE);
         let is_listed = self.assignment.launch.step.key.step.is_listed();
         if is_listed && self.speaks_for_step() && !self.plan.tasks.iter().all(Task::is_done) {
             let (step, node) = (self.assignment.launch.step.key, &self.assignment.node.name);
@@ -65,7 +61,7 @@ impl Supervision<'_> {
         if self.kill_at.is_some() {
             return;
         }
-        (self.kill_at, self.is_suspended) = (Some(Instant::now() + self.kill_wait()), false);
+        (self.kill_at, self.is_suspended) = (Some(Instant::now() + self.assignment.node.kill_wait()), false);
         self.plan.mpi.step_is_ending();
         self.abandon_tasks(|task| task.group.is_none(), Signal::TERM);
         if self.has_children {

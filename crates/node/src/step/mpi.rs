@@ -5,7 +5,7 @@ use slalom_config::MpiOffer;
 use slalom_pmi::{Asker, Failure, World};
 use slalom_wire::{NameReply, NameRequest};
 
-use crate::step::Rendezvous;
+use super::Rendezvous;
 
 /// Every world's name starts with it, by which a nested step knows whose variables it has inherited.
 pub const WORLD_PREFIX: &str = "slalom.";

@@ -1,22 +1,22 @@
 //! The supervisor's ends of its tasks' pipes and terminals: output goes on by whole lines, and input to each task.
 
+mod wiring;
+
 use std::collections::{HashSet, VecDeque};
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::rc::Rc;
 
-use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::PollFlags;
-use nix::sys::termios::{SetArg, cfmakeraw, tcgetattr, tcsetattr};
-use slalom_model::file_pattern::{self, Scope};
-use slalom_model::{Bytes, PatternValues};
+use slalom_model::Bytes;
 
-use super::files::{Files, describe};
+pub use self::wiring::Wiring;
+use super::files::describe;
 use super::notice;
 use super::srun_link::SrunLink;
-use crate::kernel::terminal::{self, WindowSize};
-use crate::step::{CHUNK_BYTES, Channel, INPUT_WINDOW_BYTES, Labeller, Route, Stdio, TaskEvent, ToSrun};
+use crate::kernel::terminal::WindowSize;
+use crate::step::{CHUNK_BYTES, Channel, INPUT_WINDOW_BYTES, Labeller, TaskEvent, ToSrun};
 
 /// The character that ends the input of a terminal.
 const END_OF_TRANSMISSION: u8 = 4;
@@ -73,120 +73,6 @@ impl Inlet {
             }
             Err(error) => error.kind() == io::ErrorKind::WouldBlock,
         }
-    }
-}
-
-/// Makes each task's three descriptors, and keeps the other ends.
-pub struct Wiring<'a> {
-    stdio: &'a Stdio,
-    files: Files<'a>,
-    task_count: u32,
-    streams: Streams,
-}
-
-fn nonblocking(file: File) -> io::Result<Rc<File>> {
-    fcntl(&file, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-    Ok(Rc::new(file))
-}
-
-/// The reading end, then the writing one.
-fn pipe() -> io::Result<(File, File)> {
-    let (reader, writer) = nix::unistd::pipe2(OFlag::O_CLOEXEC)?;
-    Ok((reader.into(), writer.into()))
-}
-
-/// Like a pipe, except that the C library does not hold back what is written to it.
-fn raw_terminal() -> io::Result<(File, File)> {
-    let (ours, theirs) = terminal::open()?;
-    let mut modes = tcgetattr(&theirs)?;
-    cfmakeraw(&mut modes);
-    tcsetattr(&theirs, SetArg::TCSANOW, &modes)?;
-    Ok((ours, theirs))
-}
-
-fn unwired(error: io::Error) -> String {
-    format!("cannot connect a task's input and output: {}", describe(&error))
-}
-
-impl<'a> Wiring<'a> {
-    pub fn new(stdio: &'a Stdio, files: Files<'a>, task_count: u32) -> Self {
-        Self { stdio, files, task_count, streams: Streams::default() }
-    }
-
-    pub fn finish(self) -> Streams {
-        self.streams
-    }
-
-    pub fn connect(&mut self, rank: u32, values: &PatternValues) -> Result<[Rc<File>; 3], String> {
-        let stdio = self.stdio;
-        let whole = match stdio.terminal {
-            Some(size) if rank == 0 => self.terminal(size).map_err(unwired)?,
-            Some(_) => self.files.nothing()?,
-            None => {
-                let output = self.output(&stdio.output, rank, Channel::Output, values)?;
-                let error = match &stdio.error {
-                    Route::Files(_) if stdio.error == stdio.output => output.clone(),
-                    route => self.output(route, rank, Channel::Error, values)?,
-                };
-                return Ok([self.input(rank, values)?, output, error]);
-            }
-        };
-        Ok([whole.clone(), whole.clone(), whole])
-    }
-
-    fn terminal(&mut self, size: WindowSize) -> io::Result<Rc<File>> {
-        let (ours, theirs) = terminal::open()?;
-        size.apply(&ours);
-        let source = nonblocking(ours)?;
-        self.streams.inlets.push(Inlet::new(0, source.clone()));
-        self.streams.terminal = Some(source.clone());
-        let (channel, unfinished) = (Channel::Output, Vec::new());
-        self.streams.outlets.push_back(Outlet { rank: 0, channel, source, line_ends: b"", unfinished, file: None });
-        Ok(Rc::new(theirs))
-    }
-
-    fn input(&mut self, rank: u32, values: &PatternValues) -> Result<Rc<File>, String> {
-        match &self.stdio.input {
-            Route::Files(pattern) => return self.files.input(pattern, values),
-            Route::Nowhere => return self.files.nothing(),
-            Route::Rank(chosen) if *chosen != rank => return self.files.nothing(),
-            Route::Srun | Route::Rank(_) => {}
-        }
-        let (theirs, ours) = pipe().map_err(unwired)?;
-        self.streams.inlets.push(Inlet::new(rank, nonblocking(ours).map_err(unwired)?));
-        Ok(Rc::new(theirs))
-    }
-
-    fn output(
-        &mut self,
-        route: &Route,
-        rank: u32,
-        channel: Channel,
-        values: &PatternValues,
-    ) -> Result<Rc<File>, String> {
-        let Stdio { label, unbuffered, .. } = *self.stdio;
-        let file = match route {
-            Route::Files(pattern) if !label && !unbuffered && file_pattern::scope(pattern) == Scope::Task => {
-                return self.files.output(pattern, values);
-            }
-            Route::Files(pattern) => {
-                Some((self.files.output(pattern, values)?, label.then(|| Labeller::new(rank, self.task_count))))
-            }
-            Route::Nowhere => return self.files.nothing(),
-            Route::Rank(chosen) if *chosen != rank => return self.files.nothing(),
-            Route::Srun | Route::Rank(_) => None,
-        };
-        let ends = if unbuffered && channel == Channel::Output { raw_terminal().or_else(|_| pipe()) } else { pipe() };
-        let (ours, theirs) = ends.map_err(unwired)?;
-        let line_ends: &[u8] = match self.task_count {
-            _ if unbuffered => b"",
-            // A lone task's progress bar cannot tear another's line.
-            1 => b"\n\r",
-            _ => b"\n",
-        };
-        let source = nonblocking(ours).map_err(unwired)?;
-        self.streams.outlets.push_back(Outlet { rank, channel, source, line_ends, unfinished: Vec::new(), file });
-        Ok(Rc::new(theirs))
     }
 }
 

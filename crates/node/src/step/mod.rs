@@ -4,14 +4,18 @@
 //! [`Greeting`], srun answers [`FromSrun::Welcome`], and only then do tasks start. Output is slowed by the connection
 //! itself. Input is held to [`INPUT_WINDOW_BYTES`], so that a signal never queues behind it.
 
+mod instructions;
+mod mpi;
+
 use minicbor::{Decode, Encode};
-use slalom_model::{Bytes, Context, Digest, ExitStatus, IndexSet, Job, PatternValues, Signal, StepId};
+use slalom_model::{Bytes, Digest, ExitStatus, IndexSet, Signal};
 use slalom_wire::{digest_of, same_secret};
 
+pub use self::instructions::{CopyPlace, Instructions, Piece, Program, Route, Stdio, pattern_values, words_for};
+pub use self::mpi::{MpiNews, MpiOrder, Offer, WORLD_PREFIX, launcher_variables};
 pub use crate::assignment::STEP_VARIABLE;
 pub use crate::inbox::Inbox;
 pub use crate::kernel::terminal::WindowSize;
-pub use crate::mpi_talk::{MpiNews, MpiOrder, Offer, WORLD_PREFIX, launcher_variables};
 
 /// The most that one frame carries of input or output, and so the longest line that is sure to stay whole.
 pub const CHUNK_BYTES: usize = 64 << 10;
@@ -19,70 +23,6 @@ pub const CHUNK_BYTES: usize = 64 << 10;
 pub const FRAME_LIMIT_BYTES: u32 = 16 << 20;
 /// How far the input may run ahead of the slowest task.
 pub const INPUT_WINDOW_BYTES: u64 = 4 << 20;
-
-#[derive(Clone, Debug, Encode, Decode)]
-#[cbor(map)]
-pub struct Instructions {
-    #[n(0)]
-    pub rendezvous: Rendezvous,
-    #[n(1)]
-    pub secret: Secret,
-    #[n(2)]
-    pub context: Context,
-    #[n(3)]
-    pub work_dir: Bytes,
-    /// srun's own PATH, which finds the program even if it is not exported.
-    #[n(4)]
-    pub search_path: Bytes,
-    /// A task runs the first that names its rank.
-    #[n(5)]
-    pub programs: Vec<Program>,
-    #[n(6)]
-    pub stdio: Stdio,
-    #[n(7)]
-    pub task_prolog: Option<Bytes>,
-    #[n(8)]
-    pub task_epilog: Option<Bytes>,
-    /// `--preserve-env`.
-    #[n(9)]
-    pub keep_job_size: bool,
-    #[n(10)]
-    pub binding: crate::binding::Request,
-    /// `--acctg-freq`, as typed.
-    #[n(11)]
-    pub usage_frequency: Option<String>,
-    /// For a debugger: each program stops before its first instruction, until it gets CONT.
-    #[cbor(n(12), default)]
-    pub starts_stopped: bool,
-    /// `--bcast`: the program's copy, which runs in its place.
-    #[n(13)]
-    pub copy: Option<CopyPlace>,
-}
-
-#[derive(Clone, Debug, Encode, Decode)]
-pub struct CopyPlace {
-    #[n(0)]
-    pub path: Bytes,
-    /// Each node then has a file of its own there, so that nodes can share the folder.
-    #[n(1)]
-    pub is_folder: bool,
-    /// They are in [`CopyPlace::libraries_of`] the file.
-    #[cbor(n(2), default)]
-    pub has_libraries: bool,
-}
-
-impl CopyPlace {
-    pub fn libraries_of(copy: &std::path::Path) -> std::path::PathBuf {
-        let mut folder = copy.as_os_str().to_owned();
-        folder.push("_libs");
-        folder.into()
-    }
-
-    pub fn file(&self, step: slalom_model::StepKey, node: &str) -> std::path::PathBuf {
-        let path = self.path.as_path();
-        if self.is_folder { path.join(format!("slurm_bcast_{step}_{node}")) } else { path.to_owned() }
-    }
-}
 
 /// What sattach tells the supervisors. They then call it as they call srun.
 #[derive(Clone, Debug, Encode, Decode)]
@@ -147,76 +87,6 @@ impl Secret {
     pub fn accepts(&self, proof: Digest, party: Party, node: &str) -> bool {
         same_secret(&proof.0, &self.proof(party, node).0)
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
-pub struct Program {
-    /// `None` is every rank.
-    #[n(0)]
-    pub ranks: Option<IndexSet>,
-    /// The program and its arguments.
-    #[n(1)]
-    pub words: Vec<Vec<Piece>>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
-pub enum Piece {
-    #[n(0)]
-    Text(#[n(0)] Bytes),
-    /// `%t`.
-    #[n(1)]
-    Rank,
-    /// `%o`: how many of the program's ranks come before this one.
-    #[n(2)]
-    Offset,
-}
-
-/// The command line of one task.
-pub fn words_for(programs: &[Program], rank: u32) -> Option<Vec<Bytes>> {
-    let program = programs.iter().find(|program| program.ranks.as_ref().is_none_or(|ranks| ranks.contains(rank)))?;
-    let offset = program.ranks.as_ref().map_or(rank, |ranks| ranks.intersection(&IndexSet::below(rank)).len());
-    let expand = |piece: &Piece| match piece {
-        Piece::Text(text) => text.to_vec(),
-        Piece::Rank => rank.to_string().into_bytes(),
-        Piece::Offset => offset.to_string().into_bytes(),
-    };
-    Some(program.words.iter().map(|word| Bytes(word.iter().flat_map(expand).collect())).collect())
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
-pub struct Stdio {
-    #[n(0)]
-    pub input: Route,
-    #[n(1)]
-    pub output: Route,
-    #[n(2)]
-    pub error: Route,
-    /// `None` follows JobFileAppend.
-    #[n(3)]
-    pub append: Option<bool>,
-    #[n(4)]
-    pub label: bool,
-    #[n(5)]
-    pub unbuffered: bool,
-    /// `--pty`: rank 0 gets a terminal of this size.
-    #[n(6)]
-    pub terminal: Option<WindowSize>,
-}
-
-/// Where one of the tasks' three streams leads.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
-pub enum Route {
-    #[default]
-    #[n(0)]
-    Srun,
-    /// That rank's leads to srun, and the others' nowhere.
-    #[n(1)]
-    Rank(#[n(0)] u32),
-    #[n(2)]
-    Nowhere,
-    /// A pattern for files that the nodes open.
-    #[n(3)]
-    Files(#[n(0)] Bytes),
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -328,19 +198,6 @@ impl Labeller {
     /// What ends an unfinished last line, so that another task's label does not land in it.
     pub fn finish(&mut self) -> &'static [u8] {
         if std::mem::take(&mut self.within_line) { b"\n" } else { b"" }
-    }
-}
-
-/// What a file name's letters stand for throughout a step.
-pub fn pattern_values(job: &Job, step: StepId) -> PatternValues<'_> {
-    PatternValues {
-        job: Some(job.id),
-        array_job: Some(job.family()),
-        array_task: job.array_task(),
-        step: Some(step),
-        user: Some(&job.owner.user),
-        job_name: Some(&job.spec.name),
-        ..PatternValues::default()
     }
 }
 

@@ -1,0 +1,103 @@
+//! Adds up what jobs have used over a period, for sreport.
+
+use std::collections::BTreeMap;
+
+use slalom_model::accounting::{Amounts, AssociationKey, CPU, Report, ReportRow};
+use slalom_model::{HistoryFilter, Job, JobFilter, Phase, Refusal, Timestamp};
+use slalom_scheduler::{Caller, Private};
+
+use crate::accounting::sees;
+use crate::controller::Controller;
+use crate::engine::now;
+
+impl Controller {
+    pub(crate) async fn usage_report(&self, caller: Caller, filter: HistoryFilter) -> Result<Report, Refusal> {
+        let snapshot = self.snapshot();
+        self.read(move |reader| {
+            let mut sums = Sums::over(&filter);
+            let live = snapshot.select(&JobFilter { phases: Phase::LIVE.to_vec(), ..JobFilter::default() }).0;
+            let mut live: BTreeMap<_, _> = live.into_iter().map(|job| (job.current_attempt(), job)).collect();
+            reader.each_finished(sums.from, sums.until, |job| {
+                live.remove(&job.current_attempt());
+                sums.add(&job);
+            })?;
+            live.values().for_each(|job| sums.add(job));
+            let first = live.values().map(|job| job.submitted_at).chain(reader.first_submission()?).min();
+            let seconds = first.map_or(0, |first| (sums.until.seconds() - first.max(sums.from).seconds()).max(0));
+            Ok(Report { seconds: seconds.unsigned_abs(), ..sums.report(&caller, snapshot.capacity()) })
+        })
+        .await
+    }
+}
+
+/// Adds jobs up one at a time, so that a long history needs little memory.
+struct Sums<'a> {
+    filter: &'a HistoryFilter,
+    from: Timestamp,
+    until: Timestamp,
+    rows: BTreeMap<(AssociationKey, u32), (u64, Amounts)>,
+    allocated: Amounts,
+    /// By second: the change in the CPUs that are held, and in those that are waited for.
+    changes: BTreeMap<i64, [i64; 2]>,
+}
+
+impl<'a> Sums<'a> {
+    fn over(filter: &'a HistoryFilter) -> Self {
+        let (from, until) = (filter.from.unwrap_or_default(), filter.until.unwrap_or(Timestamp::NEVER).min(now()));
+        Self { filter, from, until, rows: BTreeMap::new(), allocated: Amounts::default(), changes: BTreeMap::new() }
+    }
+
+    /// How many seconds of it lie in the period.
+    fn note(&mut self, kind: usize, cpus: i64, first: Timestamp, last: Option<Timestamp>) -> u64 {
+        let (first, last) = (first.max(self.from).seconds(), last.unwrap_or(self.until).min(self.until).seconds());
+        if first < last {
+            self.changes.entry(first).or_default()[kind] += cpus;
+            self.changes.entry(last).or_default()[kind] -= cpus;
+        }
+        (last - first).max(0).unsigned_abs()
+    }
+
+    fn add(&mut self, job: &Job) {
+        let ended_at = job.outcome().map(|outcome| outcome.at);
+        if let Some(eligible_at) = job.eligible_at {
+            let cpus = i64::from(job.requested.cpus) * i64::from(job.count());
+            self.note(1, cpus, eligible_at, job.run().map(|run| run.started_at).or(ended_at));
+        }
+        let Some((run, totals)) = job.run().zip(job.allocated()).filter(|(run, _)| run.started_at < self.until) else {
+            return;
+        };
+        let seconds = self.note(0, totals.cpus.into(), run.started_at, ended_at);
+        let held = Amounts::of(&totals, &run.allocation.licenses);
+        let add_to =
+            |sums: &mut Amounts| held.iter().for_each(|(name, count)| sums.add(name, count.saturating_mul(seconds)));
+        add_to(&mut self.allocated);
+        let named = &self.filter.jobs.jobs;
+        if self.filter.admits(job) && (named.is_empty() || named.iter().any(|wanted| wanted.touches(job))) {
+            let key = AssociationKey::of_user(job.spec.account.as_deref().unwrap_or_default(), &job.owner.user, "");
+            let (jobs, sums) = self.rows.entry((key, totals.cpus)).or_default();
+            *jobs += 1;
+            add_to(sums);
+        }
+    }
+
+    fn report(self, caller: &Caller, capacity: Amounts) -> Report {
+        let (mut held, mut wanted, mut before) = (0_i64, 0_i64, 0);
+        let mut report = Report { allocated: self.allocated, ..Report::default() };
+        for (second, [more_held, more_wanted]) in self.changes {
+            let idle = (capacity.get(CPU) as i64 - held).max(0);
+            let over_time = |cpus: i64| cpus.saturating_mul(second - before).unsigned_abs();
+            report.planned = report.planned.saturating_add(over_time(wanted.min(idle)));
+            report.overcommitted = report.overcommitted.saturating_add(over_time(wanted - wanted.min(idle)));
+            (held, wanted, before) = (held + more_held, wanted + more_wanted, second);
+        }
+        let rows = self.rows.into_iter().filter(|((key, _), _)| sees(caller, Private::Usage(key)));
+        let rows = rows.map(|((key, cpus), (jobs, seconds))| ReportRow {
+            account: key.account,
+            user: key.user,
+            cpus,
+            jobs,
+            seconds,
+        });
+        Report { rows: rows.collect(), capacity, ..report }
+    }
+}

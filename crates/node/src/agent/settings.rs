@@ -1,0 +1,46 @@
+//! Boils the configuration and the host's hardware down to what supervisors are told.
+
+use slalom_config::{AgentSettings, Config, Site, short_host_name};
+use slalom_model::{Bytes, Shared};
+
+use crate::assignment::NodeSettings;
+use crate::enforcement::Enforcement;
+use crate::hardware::Survey;
+use crate::spool::Spool;
+
+/// It fails only for a limit that cannot be enforced.
+pub fn node_settings(
+    config: &Config,
+    own: &AgentSettings,
+    node: &str,
+    spool: &Spool,
+    incarnation: &str,
+    found: &Survey,
+) -> anyhow::Result<Shared<NodeSettings>> {
+    let machine = found.machine(config.node(node));
+    Ok(Shared::new(NodeSettings {
+        name: node.to_owned(),
+        host: short_host_name(),
+        cluster_name: config.cluster_name.clone(),
+        site: config.site.path().to_owned().into(),
+        is_personal: matches!(config.site, Site::Personal(_)),
+        spool: spool.folder().to_owned().into(),
+        incarnation: incarnation.to_owned(),
+        binding: crate::binding::Settings::of(config, node),
+        enforcement: Enforcement::establish(config, &machine, spool.folder())?,
+        machine,
+        kill_wait_seconds: own.kill_wait_seconds,
+        append_output: own.append_output,
+        pmix_library: own.pmix_library.clone().map(Bytes::from),
+        propagated_limits: own.propagated_limits.clone(),
+        login_timeout_seconds: own.login_timeout_seconds,
+        usage_interval_seconds: own.usage_interval_seconds,
+        message_timeout_seconds: config.message_timeout_seconds,
+        niceness_rule: config.policy.launching.niceness_rule,
+        address_space_percent: config.policy.launching.address_space_percent,
+        task_prolog: config.policy.hooks.task_prolog.clone().map(Bytes::from),
+        task_epilog: config.policy.hooks.task_epilog.clone().map(Bytes::from),
+        prolog_timeout_seconds: config.policy.hooks.prolog_timeout_seconds,
+        epilog_timeout_seconds: config.policy.hooks.epilog_timeout_seconds,
+    }))
+}
