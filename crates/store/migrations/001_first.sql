@@ -27,9 +27,11 @@ CREATE TABLE job_history (
     record BLOB NOT NULL
 );
 CREATE INDEX job_history_by_array ON job_history (array_id, array_task) WHERE array_id IS NOT NULL;
--- These two settle whether a job was live in a period without reading its row.
+-- These settle whether a job was live in a period without reading its row.
 CREATE INDEX job_history_by_end ON job_history (ended_at, submitted_at);
 CREATE INDEX job_history_by_user ON job_history (uid, ended_at, submitted_at);
+-- The jobs that were live for over a week.
+CREATE INDEX job_history_of_long_lives ON job_history (ended_at, submitted_at) WHERE ended_at - submitted_at > 604800000;
 
 -- Running. The batch step is number -3, the extern step -2 and the interactive step -1.
 CREATE TABLE steps (

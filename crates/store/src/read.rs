@@ -10,6 +10,22 @@ use crate::row::{attempt_key, attempts_of, decode, step_number};
 use crate::sql::{Connection, Row, Value, values};
 use crate::{Error, Location};
 
+/// The attempts that were live between ?1 and ?2. All but a few had ended a week later, at ?3, and those few have an
+/// index of their own. So a period costs the same however much history follows it.
+const IN_PERIOD: &str = "SELECT record FROM job_history WHERE ended_at BETWEEN ?1 AND ?3 AND submitted_at <= ?2
+    UNION ALL SELECT record FROM job_history
+    WHERE ended_at - submitted_at > 604800000 AND ended_at > ?3 AND ended_at >= ?1 AND submitted_at <= ?2";
+/// The same for the user ?4. Adding 0 keeps the second half from the user's index.
+const USERS_IN_PERIOD: &str =
+    "SELECT record FROM job_history WHERE uid = ?4 AND ended_at BETWEEN ?1 AND ?3 AND submitted_at <= ?2
+    UNION ALL SELECT record FROM job_history
+    WHERE ended_at - submitted_at > 604800000 AND ended_at > ?3 AND ended_at >= ?1 AND submitted_at <= ?2
+    AND uid + 0 = ?4";
+
+fn week_after(milliseconds: i64) -> i64 {
+    milliseconds.saturating_add(604_800_000)
+}
+
 pub struct Reader {
     pub(crate) connection: Connection,
 }
@@ -73,12 +89,10 @@ impl Reader {
                 );
             }
         } else if filter.jobs.users.is_empty() {
-            let query = "SELECT record FROM job_history WHERE ended_at >= ?1 AND submitted_at <= ?2";
-            found.extend(self.scan(query, values![from, until], &admitted)?);
+            found.extend(self.scan(IN_PERIOD, values![from, until, week_after(until)], &admitted)?);
         } else {
             for uid in &filter.jobs.users {
-                let query = "SELECT record FROM job_history WHERE uid = ?1 AND ended_at >= ?2 AND submitted_at <= ?3";
-                found.extend(self.scan(query, values![uid, from, until], &admitted)?);
+                found.extend(self.scan(USERS_IN_PERIOD, values![from, until, week_after(until), uid], &admitted)?);
             }
         }
         Ok(found)
@@ -91,8 +105,7 @@ impl Reader {
 
     /// Every attempt that was live at some time in the period, one at a time.
     pub fn each_finished(&self, from: Timestamp, until: Timestamp, mut visit: impl FnMut(Job)) -> Result<(), Error> {
-        let query = "SELECT record FROM job_history WHERE ended_at >= ?1 AND submitted_at <= ?2";
-        self.rows(query, values![from.0, until.0], |row| decode(row).map(&mut visit)).map(drop)
+        self.rows(IN_PERIOD, values![from.0, until.0, week_after(until.0)], |row| decode(row).map(&mut visit)).map(drop)
     }
 
     /// For these jobs and all the tasks of these arrays; each job's attempts in order.

@@ -206,6 +206,16 @@ fn history_is_found_by_id_task_user_and_time(place: &Place) {
     assert_eq!(["1", "3", "4", "3_1", "3_7", "3_2"].map(named), ["1/0 1/1", "3/0 4/0", "4/0", "4/0", "3/0", ""]);
     assert_eq!(find(JobFilter::default(), Some(200)), "1/1 2/0");
     assert_eq!(find(JobFilter { users: vec![0], ..JobFilter::default() }, Some(200)), "2/0");
+
+    let (mut long, later) = (job(6, 0, Some(10_000_000)), job(8, 0, Some(10_000_000)));
+    long.edit().submitted_at = Timestamp::from_seconds(50);
+    commit(&mut store, Changes { finished: vec![long, later], ..Changes::default() });
+    let [from, until] = [250, 350].map(|seconds| Some(Timestamp::from_seconds(seconds)));
+    for (users, wanted) in [(vec![], vec![2, 6]), (vec![0], vec![2, 6]), (vec![1], vec![])] {
+        let jobs = JobFilter { users, ..JobFilter::default() };
+        let found = reader.history(&HistoryFilter { jobs, from, until, ..HistoryFilter::default() }).unwrap();
+        assert_eq!(Vec::from_iter(found.into_keys().map(|key| key.job.0)), wanted);
+    }
 }
 
 fn only_the_holder_of_the_last_epoch_can_commit(place: &Place) {
