@@ -62,6 +62,7 @@ impl Default for Policy {
             launching: crate::Launching::default(),
             zone: slalom_model::TimeZone::UTC,
             enforce: crate::Enforcement::default(),
+            new_user_account: None,
             private: crate::Privacy::default(),
             priority: crate::PrioritySettings::default(),
         }

@@ -1,7 +1,7 @@
 //! slurm.conf and its companions, to one validated value. Internal to Slalom: no stable interface.
 //!
 //! `reader` turns files into lines, `lexer` lines into pairs, and the tables in `keys` pairs into a [`Config`].
-//! To honour a new key, give `Config` a field and move the key's row to `keys/honoured.rs`.
+//! To honour a new key, give `Config` a field and move the key's row to the file of its topic in `keys`.
 
 mod accounting;
 mod defaults;
@@ -15,6 +15,7 @@ mod nodes;
 mod partitions;
 mod reader;
 mod report;
+mod sandbox;
 mod settings;
 mod shown;
 mod site;
@@ -32,5 +33,6 @@ pub use limits::{CgroupPlugin, Limits, Percent};
 pub use load::COMPANION_FILES;
 pub use reader::NamedFile;
 pub use report::{ConfigError, Finding, Line, Report, Status, Totals};
+pub use sandbox::Blueprint;
 pub use settings::*;
-pub use site::{CLUSTER_VARIABLE, short_host_name};
+pub use site::{CLUSTER_VARIABLE, SANDBOX_PREFIX, short_host_name};

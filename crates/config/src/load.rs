@@ -24,7 +24,8 @@ pub(crate) struct Origin {
 pub const COMPANION_FILES: [&str; 4] = ["gres.conf", "cgroup.conf", "topology.conf", "slalom.conf"];
 
 /// Lines that begin with these describe things, where the others hold settings.
-const DESCRIPTIONS: [&str; 6] = ["NodeName", "NodeSet", "DownNodes", "PartitionName", "PowerAction", "FrontendName"];
+pub(crate) const DESCRIPTIONS: [&str; 6] =
+    ["NodeName", "NodeSet", "DownNodes", "PartitionName", "PowerAction", "FrontendName"];
 
 /// A configuration being read. It goes on past a wrong line, so that one report can name them all.
 struct Loader<'a> {
@@ -120,7 +121,7 @@ impl<'a> Loader<'a> {
     }
 }
 
-fn folder_of(file: &Path) -> &Path {
+pub(crate) fn folder_of(file: &Path) -> &Path {
     file.parent().unwrap_or(file)
 }
 
@@ -180,7 +181,14 @@ impl Contact {
 impl Report {
     /// Reads what [`Config::load`] would, and says what became of every line.
     pub fn of(path: &Path) -> Self {
-        let loader = Loader::everything(path, Source::Folder(folder_of(path)));
+        Self::from(Loader::everything(path, Source::Folder(folder_of(path))))
+    }
+
+    pub(crate) fn of_files(files: &[NamedFile]) -> Self {
+        Self::from(Loader::everything(Path::new("/slurm.conf"), Source::Memory(files)))
+    }
+
+    fn from(loader: Loader) -> Self {
         Self { error: loader.error(), totals: Totals::of(&loader.config), findings: loader.findings.all }
     }
 }

@@ -11,8 +11,8 @@ use crate::keys::{DOWN_NODES, InitialState, NODE, NODE_SET, NodeLine};
 use crate::report::{Findings, Line, Status};
 use crate::{AgentSettings, Config, DaemonFiles};
 
-pub const MAX_NODES: usize = 131_072;
-pub const MAX_CPUS_PER_NODE: u32 = 65_535;
+const MAX_NODES: usize = 131_072;
+const MAX_CPUS_PER_NODE: u32 = 65_535;
 
 pub(crate) fn define(config: &mut Config, lines: &[Arc<Line>], devices: &Devices, findings: &mut Findings) {
     let mut defaults = NodeLine::default();

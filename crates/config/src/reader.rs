@@ -9,10 +9,10 @@ use crate::lexer;
 use crate::report::{Findings, Line, Status};
 
 /// The most text that all the files together may hold.
-pub const MAX_BYTES: usize = 32 << 20;
+const MAX_BYTES: usize = 32 << 20;
 /// The most files that may be read, counting each time that one is included.
-pub const MAX_FILES: usize = 4096;
-pub const MAX_INCLUDE_DEPTH: usize = 16;
+const MAX_FILES: usize = 4096;
+const MAX_INCLUDE_DEPTH: usize = 16;
 
 /// A file's name is relative to slurm.conf's folder, unless an Include line gave it in full.
 pub type NamedFile = (String, Vec<u8>);
@@ -75,6 +75,8 @@ pub(crate) struct Reader<'a> {
     open: Vec<String>,
     /// For `%c`.
     cluster_name: Option<String>,
+    /// The files have been copied from another host, on which an Include line's full path held.
+    is_copy: bool,
     lines_read: usize,
     files_read: usize,
     bytes_read: usize,
@@ -87,10 +89,15 @@ impl<'a> Reader<'a> {
             files: Vec::new(),
             open: Vec::new(),
             cluster_name: None,
+            is_copy: false,
             lines_read: 0,
             files_read: 0,
             bytes_read: 0,
         }
+    }
+
+    pub fn of_copy(source: Source<'a>) -> Self {
+        Self { is_copy: true, ..Self::new(source) }
     }
 
     /// The lines of a file, with each Include line replaced by what it names.
@@ -158,6 +165,18 @@ impl<'a> Reader<'a> {
         Ok(text)
     }
 
+    /// The longest end of a full path that leads to something from slurm.conf's folder, if the whole does not.
+    fn as_copied(&self, name: String) -> String {
+        if !self.is_copy || !name.starts_with('/') {
+            return name;
+        }
+        let ends = name.match_indices('/').map(|(at, _)| &name[at + 1..]);
+        // A bare pattern would match slurm.conf and its companions.
+        let ends = ends.filter(|end| end.contains('/') || !end.starts_with('*'));
+        let is_there = |end: &&str| self.source.has(end) || self.source.matching(end).is_ok_and(|all| !all.is_empty());
+        [name.as_str()].into_iter().chain(ends).find(is_there).unwrap_or(&name).to_owned()
+    }
+
     fn include(&mut self, line: &Line, lines: &mut Vec<Arc<Line>>, findings: &mut Findings) -> Result<(), String> {
         let typed = line.text.trim()["Include".len()..].trim().trim_matches('"').trim_start_matches("./");
         if typed.is_empty() || typed.starts_with('=') || typed.contains(char::is_control) {
@@ -168,6 +187,7 @@ impl<'a> Reader<'a> {
             None if typed.contains("%c") => return Err("%c needs a ClusterName line above it".to_owned()),
             None => typed.to_owned(),
         };
+        let name = self.as_copied(name);
         // A name is looked for beside slurm.conf, and then beside the file that includes it.
         let beside_includer = Path::new(&*line.file).with_file_name(&name).to_string_lossy().into_owned();
         let names = match [&name, &beside_includer].into_iter().find(|name| self.source.has(name)) {

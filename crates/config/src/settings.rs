@@ -143,6 +143,8 @@ pub struct Policy {
     /// Of the times in crontabs. It is UTC until the controller puts in its own.
     pub zone: slalom_model::TimeZone,
     pub enforce: crate::Enforcement,
+    /// slalom.conf's NewUserAccount.
+    pub new_user_account: Option<String>,
     pub private: crate::Privacy,
     pub priority: crate::PrioritySettings,
 }

@@ -12,6 +12,9 @@ use crate::{ConfigError, Site};
 /// Names a job's cluster, as [`Site::path`] gives it, because some tools delete `SLURM_CONF`.
 pub const CLUSTER_VARIABLE: &str = "SLALOM_CLUSTER";
 
+/// How the name of a sandbox's folder begins.
+pub const SANDBOX_PREFIX: &str = "slalom-sandbox-";
+
 const STANDARD_PLACES: [&str; 2] = ["/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf"];
 
 /// SQLite's write-ahead log is unsafe on these: NFS, SMB, SMB2, CIFS, AFS, Ceph, Lustre, GPFS and BeeGFS.
@@ -19,9 +22,12 @@ const NETWORK_FILE_SYSTEMS: [u32; 9] =
     [0x6969, 0x517b, 0xfe53_4d42, 0xff53_4d42, 0x5346_414f, 0x00c3_6400, 0x0bd0_0bd0, 0x4750_4653, 0x1983_0326];
 
 impl Site {
-    /// The first of: `explicit` (a daemon's `-f`), `SLURM_CONF`, [`CLUSTER_VARIABLE`], a slurm.conf in a standard
-    /// place, and this user's personal cluster. It creates nothing.
+    /// The first of: `explicit` (a daemon's `-f`), a surrounding sandbox, `SLURM_CONF`, [`CLUSTER_VARIABLE`], a
+    /// slurm.conf in a standard place, and this user's personal cluster. It creates nothing.
     pub fn find(explicit: Option<&Path>) -> Result<Self, ConfigError> {
+        if let Some(sandbox) = Self::of_surrounding_sandbox().filter(|_| explicit.is_none()) {
+            return Ok(sandbox);
+        }
         if let Some(file) = explicit.map(Path::to_owned).or_else(|| variable("SLURM_CONF")) {
             return Ok(Self::Cluster(absolute(&file)?));
         }
@@ -34,6 +40,28 @@ impl Site {
             Some(file) => Ok(Self::Cluster(file.to_owned())),
             None => personal_folder().map(Self::Personal),
         }
+    }
+
+    /// Some tools, such as tox, pass on no variable but PATH, and their jobs must not reach a real cluster.
+    pub fn of_surrounding_sandbox() -> Option<Self> {
+        let on_path = || {
+            let is_ours = |bin: &PathBuf| bin.is_absolute() && bin.ends_with("bin");
+            let files = std::env::split_paths(&variable("PATH")?).filter(is_ours).collect::<Vec<_>>().into_iter();
+            files.map(|bin| Self::Cluster(bin.with_file_name("slurm.conf"))).find(|site| site.sandbox().is_some())
+        };
+        variable(CLUSTER_VARIABLE).map(Self::Cluster).or_else(on_path).filter(|site| site.sandbox().is_some())
+    }
+
+    /// A sandbox's folder, which holds its slurm.conf and, in `bin`, its commands.
+    pub fn sandbox(&self) -> Option<&Path> {
+        let Self::Cluster(file) = self else { return None };
+        let is_named = |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(SANDBOX_PREFIX.as_bytes());
+        file.parent().filter(|folder| file.ends_with("slurm.conf") && folder.file_name().is_some_and(is_named))
+    }
+
+    /// A personal cluster and a sandbox have no port. All reach them by a socket in this folder, which is one user's.
+    pub fn private_folder(&self) -> Option<&Path> {
+        if let Self::Personal(folder) = self { Some(folder) } else { self.sandbox() }
     }
 
     /// slurm.conf, or a personal cluster's state folder.

@@ -64,10 +64,28 @@ pub(crate) fn grace_minutes(text: &str) -> Result<TimeLimit, SyntaxError> {
     Ok(if duration::parse_seconds(text)? == Some(0) { TimeLimit::Minutes(0) } else { text.parse()? })
 }
 
+/// A length of time. UNLIMITED is over a century.
+pub(crate) fn seconds(text: &str) -> Result<u32, SyntaxError> {
+    Ok(duration::parse_seconds(text)?.map_or(u32::MAX, |seconds| seconds.try_into().unwrap_or(u32::MAX)))
+}
+
 /// Long enough to renew within.
 pub(crate) fn lifetime_seconds(text: &str) -> Result<u32, SyntaxError> {
-    let seconds = duration::parse_seconds(text)?.map_or(u32::MAX, |seconds| seconds.try_into().unwrap_or(u32::MAX));
+    let seconds = seconds(text)?;
     if seconds >= 3 { Ok(seconds) } else { Err(SyntaxError::not(text, "a time of 3 seconds or more, such as 90-0")) }
+}
+
+/// Accounts' names are kept in lower case.
+pub(crate) fn account(text: &str) -> Result<Option<String>, SyntaxError> {
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_-.".contains(letter);
+    match (1..=128).contains(&text.len()) && text.chars().all(is_plain) && !text.starts_with('-') {
+        true => Ok(Some(text.to_lowercase())),
+        false => Err(SyntaxError::not(text, "an account's name, of letters, digits and any of _ - .")),
+    }
+}
+
+pub(crate) fn absolute_path(text: &str) -> Result<Option<PathBuf>, SyntaxError> {
+    if text.starts_with('/') { Ok(Some(text.into())) } else { Err(SyntaxError::not(text, "an absolute path")) }
 }
 
 /// One port, or a range of them.
@@ -199,7 +217,7 @@ impl Value for Vec<u8> {
 
 /// What a value must look like when nothing is set from it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Form {
+pub(crate) enum Form {
     Text,
     Number,
     YesOrNo,

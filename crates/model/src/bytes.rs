@@ -1,4 +1,4 @@
-//! Paths, arguments, environments and scripts, which need not be UTF-8.
+//! Paths, arguments, environments and scripts, which need not be UTF-8, and the digests and keys that name things.
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;

@@ -157,7 +157,7 @@ pub struct Run {
     /// The share of the time limit that the last mail reported.
     #[n(7)]
     pub mailed_percent: u8,
-    /// `None` once every prolog has succeeded. Number 8 is retired.
+    /// `None` once every prolog has succeeded.
     #[n(9)]
     pub preparation: Option<Shared<crate::Preparation>>,
     #[cbor(n(10), default)]

@@ -3,7 +3,7 @@
 
 use minicbor::{Decode, Encode};
 
-use crate::{Attempt, Ending, Hardware, Signal, StepEnd, StepKey, Timestamp};
+use crate::{Ending, Hardware, Signal, StepEnd, StepKey, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub enum Order {
@@ -86,15 +86,4 @@ pub struct NodeReport {
     pub system: String,
     #[n(7)]
     pub architecture: String,
-}
-
-/// How an attempt ended, in the few facts that settle a dependency on it after its record has left memory.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Verdict {
-    pub attempt: Attempt,
-    pub array: Option<(crate::JobId, crate::ArrayTasks)>,
-    pub succeeded: bool,
-    pub exit: crate::ExitStatus,
-    /// When it started or, failing that, ended.
-    pub began_at: Timestamp,
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use minicbor::{Decode, Encode};
 
-use crate::{Phase, Timestamp};
+use crate::{ArrayTasks, Attempt, JobId, Phase, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct Outcome {
@@ -127,4 +127,15 @@ impl fmt::Display for ExitStatus {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{}:{}", self.code, self.signal)
     }
+}
+
+/// How an attempt ended, in the few facts that settle a dependency on it after its record has left memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    pub attempt: Attempt,
+    pub array: Option<(JobId, ArrayTasks)>,
+    pub succeeded: bool,
+    pub exit: ExitStatus,
+    /// When it started or, failing that, ended.
+    pub began_at: Timestamp,
 }

@@ -2,10 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use slalom_model::{
-    Cause, Ending, ExitStatus, Fault, Host, JobId, Link, Megabytes, NodeReport, Order, Refusal, Service, StepEnd,
-    StepKey, Trouble, Usage,
-};
+use slalom_model::{Cause, Ending, Fault, Host, JobId, Link, Megabytes, NodeReport, Order, Refusal, Service, StepKey};
 
 use crate::Scheduler;
 
@@ -71,12 +68,7 @@ impl Scheduler {
             let cause = "the node was restarted";
             self.lose_job_on(id, node, cause);
             for key in steps.into_iter().filter(|key| !running.contains(key)) {
-                let trouble = Some(Trouble::Lost(cause.to_owned()));
-                self.step_ended(
-                    node,
-                    key,
-                    StepEnd { exit: ExitStatus::default(), at: self.now, usage: Usage::default(), trouble },
-                );
+                self.lose_step(key, node, cause);
             }
             return;
         }

@@ -48,7 +48,7 @@ impl Scheduler {
                 }
             }
         }
-        self.check_room_for(fresh.len() as u32, fresh.len() as u32)?;
+        self.check_queue_takes(fresh.len() as u32, fresh.len() as u32)?;
         let kept = table.entries.len();
         for NewEntry { lines, digest, submission } in fresh {
             match self.submit(submitter, submission) {

@@ -95,7 +95,7 @@ impl Scheduler {
             return Err(Fault::NOT_SUPPORTED.because("--no-allocate cannot make a heterogeneous job"));
         }
         let all = Components { leader: JobId(self.view.next_job_id), count: parts.len() as u32 };
-        self.check_room_for(all.count, all.count)?;
+        self.check_queue_takes(all.count, all.count)?;
         let kind = parts[0].spec.kind.clone();
         let (mut components, mut notes) = (Vec::new(), Vec::new());
         for ((offset, id), mut part) in (0..).zip(all.ids()).zip(parts) {

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use slalom_model::{
     Allocation, Attempt, CONTROLLER_PLACE, Cause, Distribution, Ending, ExitStatus, Hold, Hook, IndexSet, Job, JobId,
-    JobState, NodeShare, Order, Outcome, Preparation, Shared, Step, StepEnd, StepId, StepKey, StepNode, Trouble, Usage,
+    JobState, NodeShare, Order, Outcome, Preparation, Shared, Step, StepEnd, StepId, StepKey, StepNode, Trouble,
 };
 
 use crate::Scheduler;
@@ -200,7 +200,7 @@ impl Scheduler {
     }
 
     pub(crate) fn hooks_running_on(&self, attempt: Attempt, node: &str) -> Vec<StepKey> {
-        let is_there = |step: &&Shared<Step>| step.nodes.iter().any(|own| own.share.node == node && own.end.is_none());
+        let is_there = |step: &&Shared<Step>| self.running_part(step, node).is_some();
         self.view.hooks_of(attempt).filter(is_there).map(|step| step.key).collect()
     }
 
@@ -219,16 +219,7 @@ impl Scheduler {
     }
 
     pub(crate) fn lose_hooks_on(&mut self, attempt: Attempt, node: &str, cause: &str) {
-        self.hooks_running_on(attempt, node).into_iter().for_each(|key| self.lose_hook(key, node, cause));
-    }
-
-    fn lose_hook(&mut self, key: StepKey, node: &str, cause: &str) {
-        let trouble = Some(Trouble::Lost(cause.to_owned()));
-        self.step_ended(
-            node,
-            key,
-            StepEnd { exit: ExitStatus::default(), at: self.now, usage: Usage::default(), trouble },
-        );
+        self.hooks_running_on(attempt, node).into_iter().for_each(|key| self.lose_step(key, node, cause));
     }
 
     /// Setting a node down is how an administrator frees a job from an Epilog that hangs.
@@ -247,7 +238,7 @@ impl Scheduler {
         for step in self.hooks_running_on(attempt, node) {
             match self.view.step(step).map(|step| step.ending.clone()) {
                 _ if is_new_life && step.step == StepId::Hook(Hook::Prolog) => {
-                    self.lose_hook(step, node, "the node was restarted");
+                    self.lose_step(step, node, "the node was restarted");
                 }
                 Some(Some(ending)) => self.order(node, Order::End { step, ending }),
                 Some(None) => self.order(node, Order::Launch(step)),

@@ -6,6 +6,10 @@ use slalom_model::{
 
 use crate::Scheduler;
 
+pub(crate) fn unknown_node(name: &str) -> Refusal {
+    Fault::INVALID_NODE.because(format!("there is no node called {name:?}"))
+}
+
 impl Scheduler {
     pub(crate) fn change_service(&mut self, index: usize, change: impl FnOnce(&mut Service)) {
         let old = self.inventory.slot(index).node.service.clone();
@@ -43,11 +47,7 @@ impl Scheduler {
 
     /// Nothing changes if any name is unknown. Otherwise each node that can change does, and the first refusal is given.
     pub fn change_nodes(&mut self, by: &Owner, names: &[String], change: &NodeChange) -> Result<(), Refusal> {
-        let find = |name: &String| {
-            self.inventory
-                .find(name)
-                .ok_or_else(|| Fault::INVALID_NODE.because(format!("there is no node called {name:?}")))
-        };
+        let find = |name: &String| self.inventory.find(name).ok_or_else(|| unknown_node(name));
         let indices = match names {
             [all] if all.eq_ignore_ascii_case("ALL") => (0..self.inventory.len()).collect(),
             names => names.iter().map(find).collect::<Result<Vec<_>, _>>()?,

@@ -4,12 +4,13 @@ use slalom_model::{Fault, IndexSet, Job, Partition, PartitionState, PendingReaso
 
 use crate::Scheduler;
 use crate::inventory::Inventory;
+use crate::node_change::unknown_node;
 
 pub(crate) struct Reach {
     pub nodes: IndexSet,
     /// The same nodes in the order that they are tried: the lightest first.
     pub by_weight: Vec<usize>,
-    /// That is the order of their positions.
+    /// Whether `by_weight` is also in order of position.
     pub is_in_order: bool,
     pub cpus: u64,
     /// One that has the most CPUs.
@@ -44,6 +45,11 @@ impl Scheduler {
     pub(crate) fn keeps_other_users_out(&self, job: &Job, partition: &str) -> bool {
         job.spec.resources.sharing == Sharing::ExclusiveUser
             || self.partition(partition).is_some_and(|partition| partition.exclusive_user)
+    }
+
+    /// Whether it would keep other users out in any of its partitions.
+    pub(crate) fn may_keep_other_users_out(&self, job: &Job) -> bool {
+        job.spec.partitions.iter().any(|partition| self.keeps_other_users_out(job, partition))
     }
 
     /// The limit of this partition that the job is over, if any.
@@ -84,7 +90,7 @@ impl Scheduler {
     /// Adds the partition, or replaces the one of its name.
     pub fn set_partition(&mut self, partition: Partition) -> Result<(), Refusal> {
         if let Some(missing) = partition.nodes.iter().find(|name| self.inventory.find(name).is_none()) {
-            return Err(Fault::INVALID_NODE.because(format!("there is no node called {missing:?}")));
+            return Err(unknown_node(missing));
         }
         let is_new = |qos: &&String| self.partition(&partition.name).is_none_or(|old| old.qos.as_ref() != Some(qos));
         if let Some(qos) =

@@ -50,7 +50,7 @@ impl Scheduler {
 
     /// Whether the job may go on the node now, if there is room.
     pub(crate) fn is_open_to(&self, job: &Job, slot: &Slot) -> bool {
-        let is_private = || job.spec.partitions.iter().any(|partition| self.keeps_other_users_out(job, partition));
+        let is_private = || self.may_keep_other_users_out(job);
         slot.node.takes_jobs() && !slot.free.cpus.is_empty() && !slot.bars(job.owner.uid, is_private)
     }
 

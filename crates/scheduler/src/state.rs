@@ -17,7 +17,7 @@ use crate::preempt::Earmarks;
 use crate::queue::Queue;
 use crate::records::{Interest, Namesake};
 use crate::reservation::Calendar;
-use crate::submit::RetryKeys;
+use crate::retry_keys::RetryKeys;
 use crate::timers::Timer;
 use crate::{Changes, Conclusion, Mail, Saved, Snapshot};
 

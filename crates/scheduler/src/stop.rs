@@ -2,7 +2,7 @@
 
 use slalom_model::{
     Ending, ExitStatus, Fault, Hold, Job, JobId, JobState, MailEvents, Outcome, PendingReason, Refusal, Shared,
-    StepEnd, Trouble, Usage,
+    StepEnd, Trouble,
 };
 
 use crate::{Caller, Operation, Scheduler, authorize};
@@ -145,12 +145,7 @@ impl Scheduler {
         for key in self.steps_running_on(job.current_attempt(), node) {
             self.end_step(key, &ending);
             if !self.inventory.is_up(node) {
-                let trouble = Some(Trouble::Lost(cause.to_owned()));
-                self.step_ended(
-                    node,
-                    key,
-                    StepEnd { exit: ExitStatus::default(), at: self.now, usage: Usage::default(), trouble },
-                );
+                self.lose_step(key, node, cause);
             }
         }
         if !self.inventory.is_up(node) {

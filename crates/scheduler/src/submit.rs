@@ -1,7 +1,5 @@
 //! Accepts a job, or says where and when it would run.
 
-use std::collections::BTreeMap;
-
 use slalom_model::{
     Allocation, ArrayPart, ArraySpec, ArrayTasks, Fault, Hold, Job, JobId, JobState, Owner, PendingReason, Refusal,
     Shared, Submission, TimeLimit, Timestamp,
@@ -30,33 +28,6 @@ pub struct Trial {
     pub accepted: Accepted,
     pub starts_at: Timestamp,
     pub allocation: Allocation,
-}
-
-/// The submissions that got this many of the last ids are known by their keys however old they are, since a request
-/// can be held up for any time on its way, and a clock can jump.
-pub const KEYED_IDS: u32 = 1000;
-
-/// The recent submissions, by who made them and their keys.
-#[derive(Default)]
-pub(crate) struct RetryKeys {
-    pub seconds: i64,
-    by_key: BTreeMap<(u32, [u8; 16]), Shared<Job>>,
-    by_age: BTreeMap<(Timestamp, JobId), Shared<Job>>,
-}
-
-impl RetryKeys {
-    pub fn remember(&mut self, job: &Shared<Job>, now: Timestamp, next_id: u32) {
-        let oldest = now.plus_seconds(-self.seconds);
-        let is_old = |(at, id): (Timestamp, JobId)| at < oldest && id.0 < next_id.saturating_sub(KEYED_IDS);
-        let key_of = |job: &Job| Some((job.owner.uid, job.retry_key?.0));
-        while let Some(first) = self.by_age.first_entry().filter(|first| is_old(*first.key())) {
-            key_of(&first.remove()).map(|key| self.by_key.remove(&key));
-        }
-        if let Some(key) = key_of(job).filter(|_| !is_old((job.submitted_at, job.id))) {
-            self.by_key.insert(key, job.clone());
-            self.by_age.insert((job.submitted_at, job.id), job.clone());
-        }
-    }
 }
 
 impl Scheduler {
@@ -102,11 +73,11 @@ impl Scheduler {
     }
 
     pub(crate) fn accepted_before(&self, submitter: &Submitter, submission: &Submission) -> Option<Accepted> {
-        let job = self.retry_keys.by_key.get(&(submitter.owner.uid, submission.retry_key.0))?;
+        let job = self.retry_keys.find(submitter.owner.uid, &submission.retry_key)?;
         Some(Accepted { job: job.clone(), notes: Vec::new() })
     }
 
-    pub(crate) fn check_room_for(&self, records: u32, ids: u32) -> Result<(), Refusal> {
+    pub(crate) fn check_queue_takes(&self, records: u32, ids: u32) -> Result<(), Refusal> {
         if self.index.live_records + records > self.policy.max_job_count {
             let limit = self.policy.max_job_count;
             return Err(Fault::QUEUE_FULL.because(format!("the queue holds {limit} jobs, which is MaxJobCount")));
@@ -120,7 +91,7 @@ impl Scheduler {
 
     /// The record that the submission would become.
     pub(crate) fn draft(&self, submitter: &Submitter, submission: Submission) -> Result<Accepted, Refusal> {
-        self.check_room_for(1, submission.array.as_ref().map_or(1, |array| array.tasks.len()))?;
+        self.check_queue_takes(1, submission.array.as_ref().map_or(1, |array| array.tasks.len()))?;
         let id = JobId(self.view.next_job_id);
         let mut job = Job {
             id,

@@ -25,7 +25,7 @@ pub(crate) enum Timer {
     Calendar,
     /// A job may start without anything else having changed.
     Pass,
-    /// Likewise: the conclusion reviews the triggers.
+    /// It only wakes the driver, whose conclusion reviews the triggers.
     Trigger,
     /// Of priorities and budgets.
     Review,

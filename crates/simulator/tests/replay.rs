@@ -1,3 +1,5 @@
+//! Reading traces, and the measures of their replay.
+
 use std::io::Write;
 
 use proptest::prelude::{any, prop, prop_assert, prop_assert_eq, proptest};

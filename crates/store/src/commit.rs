@@ -5,7 +5,7 @@ use slalom_model::{Bytes, Digest, Job, Step};
 use slalom_scheduler::Changes;
 
 use crate::records::{ACCOUNTING, CREDENTIALS, MEMBERS, NODES, set};
-use crate::row::{NEXT_JOB_ID, PARTITIONS, RESERVATIONS, TOKEN_KEY, attempt_key, encode, step_number};
+use crate::row::{NEXT_JOB_ID, PARTITIONS, RESERVATIONS, TOKEN_KEY, array_or_leader, attempt_key, encode, step_number};
 use crate::sql::{Connection, values};
 use crate::{Error, Expired, Store};
 
@@ -87,7 +87,7 @@ fn save(sql: &Connection, commit: &Commit) -> Result<(), Error> {
 
 fn save_finished(sql: &Connection, job: &Job) -> Result<(), Error> {
     let key = attempt_key(job.current_attempt());
-    let array = job.array.as_ref().map(|array| array.id.0).or(job.components.map(|all| all.leader.0));
+    let array = array_or_leader(job).map(|id| id.0);
     let ended_at = job.outcome().map_or(job.submitted_at, |outcome| outcome.at);
     sql.run(
         "INSERT INTO job_history VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (attempt) DO UPDATE

@@ -4,9 +4,9 @@
 
 use std::collections::HashSet;
 
-use slalom_model::{Digest, Job, JobId, Timestamp};
+use slalom_model::{Digest, Job, Timestamp};
 
-use crate::row::{attempt_key, decode};
+use crate::row::{array_or_leader, attempt_key, decode};
 use crate::sql::{Connection, values};
 use crate::{Error, Reader, Store};
 
@@ -18,11 +18,6 @@ pub(crate) struct Sweep(Option<HashSet<Digest>>);
 pub struct Expired {
     contents: Vec<Digest>,
     attempts: Vec<i64>,
-}
-
-/// The array or the heterogeneous job that it is part of, or else itself.
-fn family(job: &Job) -> JobId {
-    job.array.as_ref().map(|array| array.id).or(job.components.map(|all| all.leader)).unwrap_or(job.id)
 }
 
 fn contents(job: &Job) -> Option<[Digest; 2]> {
@@ -37,10 +32,11 @@ impl Reader {
         for (query, is_history) in [("SELECT record FROM jobs", false), ("SELECT record FROM job_history", true)] {
             self.connection.each(query, &[], |row| {
                 let job: Job = decode(row)?;
+                let family = array_or_leader(&job).unwrap_or(job.id);
                 if is_history && job.outcome().is_some_and(|outcome| outcome.at < before) {
-                    old.push((attempt_key(job.current_attempt()), family(&job), contents(&job)));
+                    old.push((attempt_key(job.current_attempt()), family, contents(&job)));
                 } else {
-                    kept_families.insert(family(&job));
+                    kept_families.insert(family);
                     used.extend(contents(&job).into_iter().flatten());
                 }
                 Ok(())

@@ -1,7 +1,7 @@
 //! Between the model's values and columns.
 
 use minicbor::{Decode, Encode};
-use slalom_model::{Attempt, JobId, StepId};
+use slalom_model::{Attempt, Job, JobId, StepId};
 
 use crate::Error;
 use crate::sql::Row;
@@ -33,6 +33,11 @@ pub(crate) fn attempt_key(attempt: Attempt) -> i64 {
 /// The first and last key of a job's attempts.
 pub(crate) fn attempts_of(job: JobId) -> [i64; 2] {
     [0, i32::MAX.unsigned_abs()].map(|number| attempt_key(Attempt { job, number }))
+}
+
+/// The array or the heterogeneous job that it is part of.
+pub(crate) fn array_or_leader(job: &Job) -> Option<JobId> {
+    job.array.as_ref().map(|array| array.id).or(job.components.map(|all| all.leader))
 }
 
 pub(crate) fn step_number(step: StepId) -> i64 {

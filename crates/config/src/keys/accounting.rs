@@ -1,17 +1,17 @@
 //! The keys of slurm.conf for accounts, privacy and priority.
 
 use slalom_model::accounting::{ResetPeriod, UsageReset};
-use slalom_model::{SyntaxError, duration};
+use slalom_model::duration;
 
 use crate::table::{Key, field, setter, word};
-use crate::value::number;
+use crate::value::{number, seconds};
 use crate::{Config, Enforcement, Normalized};
 
 type Row = Key<Config>;
 
 macro_rules! length {
     ($name:literal, $field:ident, $least:literal) => {
-        setter!($name, policy.priority.$field, |text| seconds(text, $least))
+        setter!($name, policy.priority.$field, |text| seconds(text).map(|read| read.max($least)))
             .shows(|config| Some(duration::long(config.policy.priority.$field.into())))
     };
 }
@@ -107,12 +107,6 @@ const FLAGS: &[Row] = &[
     Row::unsupported("INCR_ONLY", "a priority can fall"),
     Row::unsupported("MAX_TRES_GRES", "billing is the sum, or with MAX_TRES the largest"),
 ];
-
-/// UNLIMITED is over a century.
-fn seconds(text: &str, least: u32) -> Result<u32, SyntaxError> {
-    let seconds = duration::parse_seconds(text)?.map_or(u32::MAX, |seconds| seconds.try_into().unwrap_or(u32::MAX));
-    Ok(seconds.max(least))
-}
 
 fn show_enforcement(config: &Config) -> Option<String> {
     let Enforcement { associations, limits, qos, safe } = config.policy.enforce;

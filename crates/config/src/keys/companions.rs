@@ -1,4 +1,4 @@
-//! The keys of slalom.conf, which lies beside slurm.conf.
+//! What lies beside slurm.conf: the keys of slalom.conf, and the files that are not read.
 
 use slalom_model::hostlist;
 
@@ -24,6 +24,7 @@ pub(crate) const SLALOM: Table<Config> = Table {
         &[
             field!("AdminHosts", admin_hosts, hostlist::expand),
             field!("CertificateLifetime", certificate_seconds, crate::value::lifetime_seconds),
+            field!("NewUserAccount", policy.new_user_account, crate::value::account),
             field!("PmixLibrary", agent.pmix_library),
             super::monitoring::LIMIT,
             Row::choice("SchedulingPolicy", super::parameters::STRATEGIES),

@@ -1,4 +1,4 @@
-//! The keys of slurm.conf that set something.
+//! The keys of slurm.conf that set something and have no file for their topic.
 
 use slalom_model::MemoryRequest::{self, PerCpu, PerNode};
 use slalom_model::accounting::BUILT_IN_RESOURCES;

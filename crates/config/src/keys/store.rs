@@ -6,7 +6,7 @@ use slalom_model::SyntaxError;
 
 use crate::Config;
 use crate::table::{Key, setter};
-use crate::value::number;
+use crate::value::{absolute_path, number};
 
 type Row = Key<Config>;
 
@@ -69,10 +69,6 @@ fn url(text: &str) -> Result<Option<String>, SyntaxError> {
     } else {
         Err(SyntaxError::not("...", "a URL that begins with postgresql://"))
     }
-}
-
-fn absolute_path(text: &str) -> Result<Option<PathBuf>, SyntaxError> {
-    if text.starts_with('/') { Ok(Some(text.into())) } else { Err(SyntaxError::not(text, "an absolute path")) }
 }
 
 /// As in slurmdbd.conf, where a bare number is months. A month is taken at its longest, so that nothing goes early.

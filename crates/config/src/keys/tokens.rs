@@ -2,11 +2,9 @@
 
 use std::path::PathBuf;
 
-use slalom_model::SyntaxError;
-
 use crate::Config;
 use crate::table::{Key, setter, word};
-use crate::value::number;
+use crate::value::{absolute_path, number};
 
 type Row = Key<Config>;
 
@@ -28,10 +26,7 @@ pub(super) const KEYS: &[Row] = &[
 
 const PARAMETERS: &[Row] = &[
     word!("disable_token_creation", tokens.is_creation_disabled = true),
-    setter!("jwt_key", tokens.key_file, |text| match text.starts_with('/') {
-        true => Ok(Some(text.into())),
-        false => Err(SyntaxError::not(text, "an absolute path")),
-    }),
+    setter!("jwt_key", tokens.key_file, absolute_path),
     setter!("max_token_lifespan", tokens.longest_seconds, |text| number(text, 1, u32::MAX).map(Some)),
     setter!("userclaimfield", tokens.user_claim, |text| Ok(Some(text.to_owned()))),
 ];

@@ -112,21 +112,6 @@ impl TaskSet {
         self.runs.iter().map(|run| run.step).find(|step| *step > 1).unwrap_or(1)
     }
 
-    pub fn pop_first(&mut self) -> Option<u32> {
-        self.first().filter(|first| self.remove(*first))
-    }
-
-    /// Says whether the index was there.
-    pub fn remove(&mut self, index: u32) -> bool {
-        let Some(place) = self.place_of(index) else { return false };
-        let run = self.runs[place];
-        self.runs.remove(place);
-        for part in [run.after(index), run.before(index)].into_iter().flatten() {
-            self.runs.insert(place, part);
-        }
-        true
-    }
-
     pub fn intersection(&self, other: &Self) -> Self {
         Self { runs: self.runs.iter().flat_map(|run| other.shared_with(*run)).collect() }
     }

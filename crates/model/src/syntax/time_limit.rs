@@ -48,11 +48,6 @@ impl TimeLimit {
             Self::Unlimited => None,
         }
     }
-
-    /// As squeue prints it: `5:00`.
-    pub fn short(self) -> String {
-        self.seconds().map_or_else(|| self.to_string(), duration::short)
-    }
 }
 
 /// Seconds round up to a minute, and zero means no limit.

@@ -80,7 +80,7 @@ fn time_limits_round_up_to_minutes() {
     shows::<TimeLimit>(&["0 -> UNLIMITED", "0:0 -> UNLIMITED", "infinite -> UNLIMITED", "-1 -> UNLIMITED"]);
     refuses::<TimeLimit>(&["", "10m", "1.5", ":5", "5:", "-5", "1:2:3:4", "1-2:3:4:5", "1-2-3", "4294967295-0"]);
     assert!(TimeLimit::Minutes(u32::MAX) < TimeLimit::Unlimited);
-    assert_eq!([5, 90, 1440].map(|minutes| TimeLimit::Minutes(minutes).short()), ["5:00", "1:30:00", "1-00:00:00"]);
+    assert_eq!([5, 90, 1440].map(|minutes| duration::short(minutes * 60)), ["5:00", "1:30:00", "1-00:00:00"]);
     assert_eq!(duration::parse_seconds("2:30"), Ok(Some(150)));
 }
 

@@ -17,7 +17,7 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 1000, ..crate::seeded() })]
 
     #[test]
-    fn task_sets_are_sets((mut left, mut plain) in strided(), (right, other) in strided(), index in 0..140u32) {
+    fn task_sets_are_sets((left, plain) in strided(), (right, other) in strided(), index in 0..140u32) {
         let results = [(left.intersection(&right), &plain & &other), (left.difference(&right), &plain - &other)];
         for (set, expected) in results {
             prop_assert!(set.iter().eq(expected.iter().copied()), "{set:?} is not {expected:?}");
@@ -26,9 +26,9 @@ proptest! {
             prop_assert_eq!(stored, expected.into_iter().collect());
         }
         prop_assert_eq!(left == right, plain == other);
-        prop_assert_eq!(left.remove(index), plain.remove(&index));
+        prop_assert_eq!(left.contains(index), plain.contains(&index));
         prop_assert_eq!(left.last(), plain.last().copied());
-        prop_assert!(std::iter::from_fn(|| left.pop_first()).eq(plain));
+        prop_assert!(left.iter().eq(plain));
     }
 
     #[test]
@@ -48,8 +48,7 @@ proptest! {
 
 #[test]
 fn a_huge_array_stays_a_few_bytes() {
-    let mut tasks: TaskSet = "1-1000000:2".parse().unwrap();
-    assert_eq!(tasks.pop_first(), Some(1));
+    let tasks: TaskSet = "1-1000000:2".parse().unwrap();
     let tasks = tasks.difference(&"1-1000000:4".parse().unwrap()).difference(&TaskSet::single(7));
     assert_eq!(tasks.len(), 249_999);
     assert!(minicbor::to_vec(&tasks).unwrap().len() < 40);

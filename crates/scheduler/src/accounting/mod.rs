@@ -7,6 +7,7 @@
 mod admission;
 mod apply;
 mod editing;
+mod enrolment;
 mod fair_share;
 mod ledger;
 mod limits;

@@ -8,7 +8,7 @@ use slalom_model::{Allocation, Job, TimeLimit, Timestamp};
 use crate::Scheduler;
 
 /// What a job without a time limit counts as having left when it starts.
-pub(super) const UNLIMITED_MINUTES: u64 = 365 * 24 * 60;
+const UNLIMITED_MINUTES: u64 = 365 * 24 * 60;
 
 /// A set of jobs that some limit could be about, by ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

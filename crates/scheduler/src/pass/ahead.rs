@@ -108,6 +108,11 @@ impl Ahead {
         self.claimed.contains(node as u32) || is_promised()
     }
 
+    pub fn claims_any_of(&self, scheduler: &Scheduler, allocations: &[Allocation]) -> bool {
+        let shares = allocations.iter().flat_map(|own| &own.nodes);
+        shares.filter_map(|share| scheduler.inventory.find(&share.node)).any(|index| self.claims(index))
+    }
+
     /// The promise among them.
     pub fn all_plans(&self) -> impl Iterator<Item = (&JobId, &Plan)> {
         let promised = if let Promise::Planned(id, plan) = &self.promise { Some((id, plan)) } else { None };

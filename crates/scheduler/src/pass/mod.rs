@@ -118,11 +118,6 @@ impl Scheduler {
         })
     }
 
-    /// What keeps the job back wherever it would run. Such a job claims no nodes and gets no planned start.
-    fn hindrance(&self, applicant: Applicant, ahead: &mut Ahead) -> Result<(), PendingReason> {
-        ahead.set_licenses_aside(self, applicant)
-    }
-
     fn try_to_start(
         &mut self,
         job: &Shared<Job>,
@@ -142,12 +137,13 @@ impl Scheduler {
         let allowed = self.allowed_by_limits(Applicant::new(&jobs, &partitions))?;
         let applicant = Applicant::new(&jobs, &allowed);
         let known = known.as_ref().filter(|known| known.allowed == *allowed);
-        let hindrance = self.hindrance(applicant, ahead);
-        if hindrance.is_ok() && self.index.has_special_rules {
+        // A job that is short of licenses claims no nodes and gets no planned start.
+        let licenses = ahead.set_licenses_aside(self, applicant);
+        if licenses.is_ok() && self.index.has_special_rules {
             if self.start_under_special_rules(applicant, (place, shape), ahead)? {
                 return Ok(());
             }
-        } else if hindrance.is_ok()
+        } else if licenses.is_ok()
             && let Some(opening) = self.find_opening(applicant, place, ahead)
         {
             return self.start_in(opening, &jobs, ahead);
@@ -164,10 +160,10 @@ impl Scheduler {
             self.check_start(&jobs, &room.allocations, &limits)?;
         }
         if !self.may_reserve(job) {
-            return hindrance.and(Err(PendingReason::Resources));
+            return licenses.and(Err(PendingReason::Resources));
         }
         ahead.await_licenses(self, applicant);
-        hindrance?;
+        licenses?;
         self.note_vain_wish(applicant, &partitions, shape, ahead);
         Err(match self.index.has_special_rules.then(|| self.reserved_against(applicant)).flatten() {
             // Without backfill it would hold up every job that could end in time.
@@ -193,8 +189,7 @@ impl Scheduler {
             ahead.note_failure(&applicant.jobs[0]);
             return None;
         };
-        let mut nodes = allocations.iter().flat_map(|own| &own.nodes).filter_map(|on| self.inventory.find(&on.node));
-        if !nodes.any(|index| ahead.claims(index)) {
+        if !ahead.claims_any_of(self, &allocations) {
             return Some((allocations, None));
         }
         if self.policy.strategy == Strategy::Fcfs {
@@ -221,8 +216,7 @@ impl Scheduler {
         let limit = |job: &Job, own: &Allocation| self.limit_in(job, &own.partition).min(shortened.unwrap_or_default());
         let limits: Vec<_> = jobs.iter().zip(&allocations).map(|(job, own)| limit(job, own)).collect();
         self.check_start(jobs, &allocations, &limits)?;
-        let mut nodes = allocations.iter().flat_map(|own| &own.nodes).filter_map(|on| self.inventory.find(&on.node));
-        if ahead.timeline().is_some() && nodes.any(|index| ahead.claims(index)) {
+        if ahead.timeline().is_some() && ahead.claims_any_of(self, &allocations) {
             self.batch.activity.backfilled += jobs.len() as u64;
             self.batch.activity.backfilled_components += if jobs.len() > 1 { jobs.len() as u64 } else { 0 };
         }

@@ -61,8 +61,7 @@ impl Scheduler {
         let given = self.allocate_at(applicant, (self.now, Some(least)), |job, _, _, slot| {
             self.is_open_to(job, slot).then_some(Cow::Borrowed(&slot.free))
         })?;
-        let mut nodes = given.iter().flat_map(|own| &own.nodes).filter_map(|on| self.inventory.find(&on.node));
-        if self.policy.strategy == Strategy::Fcfs && nodes.any(|index| ahead.claims(index)) {
+        if self.policy.strategy == Strategy::Fcfs && ahead.claims_any_of(self, &given) {
             return None;
         }
         while ahead.plan_next(self, Some(place)) {}

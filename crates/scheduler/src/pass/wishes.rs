@@ -46,7 +46,7 @@ impl Scheduler {
             || !spec.resources.licenses.is_empty()
             || applicant.partitions != open
             || open.iter().any(|index| self.is_under_limits(job, *index))
-            || spec.partitions.iter().any(|partition| self.keeps_other_users_out(job, partition));
+            || self.may_keep_other_users_out(job);
         let limits = || Vec::from_iter(partitions.map(|partition| self.limit_under(job, partition)));
         (!is_special).then(|| Wish {
             least_cpus: applicant.least_cpus(),

@@ -140,7 +140,7 @@ impl Scheduler {
     }
 
     /// Allocations that stay free from `from` on, for as long as `shortened` or else the job's own limit.
-    pub(crate) fn allocate_from(
+    fn allocate_from(
         &self,
         applicant: Applicant,
         timeline: &Timeline,

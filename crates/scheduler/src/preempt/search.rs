@@ -112,7 +112,7 @@ impl<'a> Search<'a> {
     /// What the node would have free. A suspended job keeps its memory and devices.
     fn offer(&self, chosen: Chosen, job: &Job, index: usize, slot: &'a Slot) -> Option<Cow<'a, Capacity>> {
         let scheduler = self.scheduler;
-        let is_private = job.spec.partitions.iter().any(|partition| scheduler.keeps_other_users_out(job, partition));
+        let is_private = scheduler.may_keep_other_users_out(job);
         let mut offer = Capacity { cpus: slot.total.cpus.clone(), ..slot.free.clone() };
         for ((_, id), holding) in &slot.jobs {
             let position = self.candidates.positions.get(id).filter(|at| chosen(**at));

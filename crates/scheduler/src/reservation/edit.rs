@@ -8,6 +8,7 @@ use slalom_model::{
 
 use super::no_such_reservation;
 use crate::Scheduler;
+use crate::node_change::unknown_node;
 
 /// Each costs every placement a little.
 const RESERVATIONS_LIMIT: usize = 1000;
@@ -164,7 +165,7 @@ impl Scheduler {
             _ => {
                 let is_unknown = |name: &&String| self.inventory.find(name).is_none() && !list.contains(name);
                 if let Some(name) = names.iter().find(is_unknown) {
-                    return Err(Fault::INVALID_NODE.because(format!("there is no node called {name:?}")));
+                    return Err(unknown_node(name));
                 }
                 new.flags.insert(NamedNodes);
                 change_list(&mut list, change, names);

@@ -6,6 +6,7 @@ mod start;
 
 use slalom_model::{
     Attempt, Cause, Ending, ExitStatus, JobState, Order, Outcome, Shared, Step, StepEnd, StepId, StepKey, Trouble,
+    Usage,
 };
 pub use start::{StepRequest, StepStart};
 
@@ -48,7 +49,7 @@ impl Scheduler {
     }
 
     /// The node's position in the step, if the step still runs there. In a wide step it is most often that in the job.
-    fn running_part(&self, step: &Step, node: &str) -> Option<usize> {
+    pub(crate) fn running_part(&self, step: &Step, node: &str) -> Option<usize> {
         let is_it =
             |position: &usize| step.nodes.get(*position).is_some_and(|own| own.share.node == node && own.end.is_none());
         let in_job = || {
@@ -68,6 +69,13 @@ impl Scheduler {
         self.order_step(&step, &Order::End { step: key, ending: ending.clone() });
         step.edit().ending = Some(ending);
         self.put_step(step);
+    }
+
+    /// Ends the node's part of a step that the node will never report on.
+    pub(crate) fn lose_step(&mut self, key: StepKey, node: &str, cause: &str) {
+        let trouble = Some(Trouble::Lost(cause.to_owned()));
+        let end = StepEnd { exit: ExitStatus::default(), at: self.now, usage: Usage::default(), trouble };
+        self.step_ended(node, key, end);
     }
 
     /// A node can speak only for its own part of a step. The same report twice counts once.

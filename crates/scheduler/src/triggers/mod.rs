@@ -9,6 +9,7 @@ use slalom_model::{
 };
 
 use crate::accounting::Private;
+use crate::node_change::unknown_node;
 use crate::{Caller, Operation, Scheduler, Snapshot, authorize};
 
 const PROGRAM_LIMIT_BYTES: usize = 8192;
@@ -85,7 +86,7 @@ impl Scheduler {
             return Err(Fault::INVALID_VALUE.because("a trigger has an event, and a program's full path of up to 8 kB"));
         }
         if let Some(name) = spec.nodes.iter().find(|name| self.inventory.find(name).is_none()) {
-            return Err(Fault::INVALID_NODE.because(format!("there is no node called {name:?}")));
+            return Err(unknown_node(name));
         }
         let misfits = |event: &&TriggerEvent| match spec.job {
             Some(_) => matches!(event, TriggerEvent::Idle | TriggerEvent::Reconfigured),

@@ -1,3 +1,5 @@
+//! Job arrays, and dependencies between jobs.
+
 use slalom_model::{Fault, JobAction, JobChange};
 
 use crate::bench::*;

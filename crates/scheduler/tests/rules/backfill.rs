@@ -1,3 +1,5 @@
+//! Who may overtake whom, and what a waiting job is told.
+
 use std::collections::BTreeMap;
 
 use proptest::prelude::{prop, prop_assert, prop_assert_eq, proptest};

@@ -1,3 +1,5 @@
+//! A job from its submission to its end: time limits, holds, requeues and updates.
+
 use slalom_model::{Ending, JobAction, JobChange, MailEvents, Phase, RetryKey, Submission, TimeLimit};
 
 use crate::bench::*;

@@ -1,3 +1,5 @@
+//! A partition's limits, and those that keep one request from starving the rest.
+
 use slalom_model::{
     Fault, JobAction, JobChange, Megabytes, MemoryRequest, Partition, PartitionState, Reach, Signal, TimeLimit,
 };

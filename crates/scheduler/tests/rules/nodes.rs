@@ -1,3 +1,5 @@
+//! Nodes that fall silent, reboot, come back or are taken out of service.
+
 use slalom_model::{Megabytes, NodeTransition, StepId};
 
 use crate::bench::*;

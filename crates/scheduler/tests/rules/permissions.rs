@@ -1,3 +1,5 @@
+//! Who may do what to whose job.
+
 use slalom_config::Privacy;
 use slalom_model::accounting::{AdminLevel, Directory};
 use slalom_model::{Fault, JobAction, JobChange, JobFilter, Reach, Signal, TimeLimit};

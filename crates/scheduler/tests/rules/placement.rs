@@ -1,3 +1,5 @@
+//! Which nodes, CPUs, memory and devices a request gets.
+
 use slalom_model::{Fault, Megabytes};
 
 use crate::bench::*;

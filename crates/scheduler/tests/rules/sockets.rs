@@ -1,3 +1,5 @@
+//! Placement within a node: sockets, and the devices near them.
+
 use slalom_model::{Device, Fault, GPU, GresRequest, GresShare, IndexSet, JobId, Resources, SHARD, StepSpec};
 use slalom_scheduler::Setup;
 

@@ -1,3 +1,5 @@
+//! How steps are laid out within a job, and how they end.
+
 use slalom_model::{ExitStatus, Fault, Step, StepSpec, Trouble};
 
 use crate::bench::*;
