@@ -101,7 +101,7 @@ impl Blueprint {
         }
         let ignored = IGNORED_FILES.into_iter().filter(|name| folder.join(name).exists()).map(str::to_owned).collect();
         let groups = [
-            ("the sandbox has its own hosts, paths and daemons, and runs no program of the site's", &copier.local),
+            ("the sandbox uses none of the site's hosts, paths, programs or plugins", &copier.local),
             ("the site's accounts and groups are not here, so anybody may run jobs", &copier.access),
             ("Slalom does not know them", &copier.unknown),
             ("the sandbox does not read these files", &ignored),

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use nix::sys::socket::{Backlog, listen};
-use slalom_config::{Config, Site};
+use slalom_config::Config;
 use slalom_model::{Fault, Refusal};
 use slalom_wire::frame::{self, REQUEST_LIMIT_BYTES, STRANGER_LIMIT_BYTES};
 use slalom_wire::local::{self, Peer};
@@ -118,7 +118,7 @@ impl Controller {
     /// A process on this host.
     async fn serve_local(self: Arc<Self>, peer: Peer, stream: Stream) -> io::Result<()> {
         let Some((opening, stream)) = self.serve_command(peer, None, stream).await? else { return Ok(()) };
-        let is_own = matches!(self.config().site, Site::Personal(_)) && peer.uid == nix::unistd::geteuid().as_raw();
+        let is_own = self.config().site.private_folder().is_some() && peer.uid == nix::unistd::geteuid().as_raw();
         match opening {
             Opening::Agent { node, report } if is_own => self.serve_agent(node, *report, stream).await,
             _ => answer(stream, not_its_own()).await,

@@ -9,6 +9,7 @@ use slalom_model::{Hardware, Megabytes, NodeSpec, Timestamp};
 use crate::machine::{Machine, Topology, discovery};
 
 /// All that looking at the host has found.
+#[derive(Clone)]
 pub struct Survey {
     pub topology: Topology,
     pub hardware: Hardware,
@@ -22,16 +23,16 @@ pub fn detect_hardware() -> Hardware {
 
 impl Survey {
     pub fn of_this_host() -> Self {
-        let root = Path::new("/");
-        let topology = Topology::read(root);
-        let devices = discovery::gpus(root, &topology);
-        let hardware = Hardware {
-            memory: memory_figure("MemTotal:"),
-            tmp_disk: disk_size(Path::new("/tmp")),
-            gres: discovery::by_kind(&devices),
-            devices,
-            ..topology.shape()
-        };
+        let Self { topology, hardware } = Self::without_devices();
+        let devices = discovery::gpus(Path::new("/"), &topology);
+        Self { hardware: Hardware { gres: discovery::by_kind(&devices), devices, ..hardware }, topology }
+    }
+
+    /// It wakes no GPU's driver.
+    pub fn without_devices() -> Self {
+        let topology = Topology::read(Path::new("/"));
+        let (memory, tmp_disk) = (memory_figure("MemTotal:"), disk_size(Path::new("/tmp")));
+        let hardware = Hardware { memory, tmp_disk, ..topology.shape() };
         Self { topology, hardware }
     }
 

@@ -21,7 +21,9 @@ mod spool;
 pub mod step;
 mod supervisor;
 
-pub use agent::{AgentOptions, ConfServer, roster, run_agent, run_agent_with, run_all_agents, run_relay, run_standby_relay};
+pub use agent::{
+    AgentOptions, ConfServer, roster, run_agent, run_agent_with, run_all_agents, run_relay, run_standby_relay,
+};
 pub use hardware::{booted_at, detect_hardware};
 pub use kernel::fork_server::ForkServer;
 pub use kernel::processes::descendants;

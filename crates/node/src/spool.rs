@@ -87,7 +87,7 @@ impl Spool {
     }
 
     /// Owners must be able to reach their scripts, whatever the agent's umask.
-    fn make_folders(&self) -> io::Result<()> {
+    pub fn make_folders(&self) -> io::Result<()> {
         let missing: Vec<&Path> = self.0.ancestors().take_while(|folder| !folder.exists()).collect();
         let (steps, scripts) = (self.steps(), self.0.join("scripts"));
         let wanted = missing.into_iter().rev().map(|folder| (folder, 0o755));

@@ -2,7 +2,7 @@
 //!
 //! A cluster's are abstract and named after its state folder and port. So several clusters share a host, nothing is
 //! left after a kill, and no folder has to be open to every user. Anybody could take a free name, as they could
-//! Slurm's port, so a command checks who is listening. A personal cluster's socket is a file in its private folder.
+//! Slurm's port, so a command checks who is listening. A personal cluster or a sandbox has a file in its private folder.
 
 use std::fs::{self, File};
 use std::io;
@@ -15,7 +15,7 @@ use std::path::Path;
 use minicbor::{Decode, Encode};
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, UnixAddr, getsockopt, socket, sockopt::PeerCredentials};
 use nix::unistd::{User, geteuid};
-use slalom_config::{Contact, Site};
+use slalom_config::Contact;
 
 use crate::digest_of;
 
@@ -49,16 +49,16 @@ fn abstract_address(contact: &Contact, door: Door) -> io::Result<SocketAddr> {
 
 /// `AddrInUse` means that another daemon has that door. In personal mode the caller must hold the folder's lock.
 pub fn listen(contact: &Contact, door: Door) -> io::Result<UnixListener> {
-    match &contact.site {
-        Site::Cluster(_) => UnixListener::bind_addr(&abstract_address(contact, door)?),
-        Site::Personal(folder) => listen_in(folder, PERSONAL_SOCKET),
+    match contact.site.private_folder() {
+        None => UnixListener::bind_addr(&abstract_address(contact, door)?),
+        Some(folder) => listen_in(folder, PERSONAL_SOCKET),
     }
 }
 
 /// To the controller if it is on this host, else to a relay. On a host with no controller any user can take its name,
 /// so whoever has that is not waited for until the relay has been tried.
 pub fn connect(contact: &Contact) -> io::Result<UnixStream> {
-    if let Site::Personal(folder) = &contact.site {
+    if let Some(folder) = contact.site.private_folder() {
         return checked(contact, connect_in(folder, PERSONAL_SOCKET)?);
     }
     let knock = |door| checked(contact, UnixStream::connect_addr(&abstract_address(contact, door)?)?);

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rcgen::KeyPair;
 use rustls::ClientConfig;
-use slalom_config::{Contact, ControllerHost, Site};
+use slalom_config::{Contact, ControllerHost};
 use slalom_model::Bytes;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::UnixStream;
@@ -50,7 +50,7 @@ impl Uplink {
 
     /// One try. An error's text says what is wrong, for the log.
     pub async fn connect(&self) -> io::Result<Stream> {
-        if let Site::Personal(_) = self.contact.site {
+        if self.contact.site.private_folder().is_some() {
             let stream = local::connect(&self.contact)?;
             stream.set_nonblocking(true)?;
             return Ok(Box::new(UnixStream::from_std(stream)?));
@@ -108,6 +108,13 @@ impl Uplink {
                     .await
             }
         }
+    }
+
+    /// Shakes hands with the controller as one who trusts that file's authority. It neither joins nor writes.
+    pub async fn try_join_file(&self, path: &Path) -> io::Result<()> {
+        let join = JoinFile::read(path)?.ok_or(io::ErrorKind::NotFound)?;
+        let dialling = self.dial(trusting(&join.authority)?.with_no_client_auth());
+        tokio::time::timeout(self.patience(), dialling).await?.map(drop)
     }
 
     fn join_paths(&self) -> [PathBuf; 2] {

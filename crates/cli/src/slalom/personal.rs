@@ -5,11 +5,10 @@ use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
 use nix::unistd::{User, geteuid};
 use slalom_config::{Config, Contact, DaemonFiles, short_host_name};
 use slalom_controller::Listening;
@@ -17,6 +16,7 @@ use slalom_model::Link;
 use slalom_node::ForkServer;
 use slalom_wire::{Client, Reply, Request};
 
+use super::enable::Unit;
 use crate::daemon;
 use crate::failure::Failure;
 
@@ -27,7 +27,7 @@ pub const LOG_FILE: &str = "slalom.log";
 pub const LOCK_FILE: &str = "daemon.lock";
 /// A longer log is set aside when the cluster next starts.
 const LOG_LIMIT_BYTES: u64 = 8 << 20;
-const START_WITHIN: Duration = Duration::from_secs(60);
+pub const START_WITHIN: Duration = Duration::from_secs(60);
 const LOOK_EVERY: Duration = Duration::from_millis(2);
 
 /// Returns once the node can take jobs, whether this call started the cluster or another did.
@@ -42,25 +42,45 @@ fn launch(contact: &Contact) -> anyhow::Result<()> {
     if fs::metadata(&log_path).is_ok_and(|log| log.len() > LOG_LIMIT_BYTES) {
         fs::rename(&log_path, log_path.with_extension("log.old"))?;
     }
-    let mut command = Command::new(std::env::current_exe()?);
-    command.arg0("slalom").arg(DAEMON_COMMAND).arg(folder).current_dir("/");
-    let mut child = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(daemon::append_to(&log_path)?).spawn()?;
-    let (client, began) = (Client::new(contact.clone()), Instant::now());
+    let client = Client::new(contact.clone());
+    // If systemd fails to start it, it runs without, or says why it cannot.
+    if Unit::find(folder).is_some_and(|unit| unit.start(|| is_up(&client))) {
+        return Ok(());
+    }
+    let (mut child, began) = (spawn(DAEMON_COMMAND, folder)?, Instant::now());
     while began.elapsed() < START_WITHIN {
-        if matches!(client.call_once(Request::Cluster), Ok(Reply::Cluster(cluster)) if cluster.nodes.iter().all(|node| node.link == Link::Up))
-        {
+        if is_up(&client) {
             return Ok(());
         }
         if child.try_wait()?.is_some_and(|status| !status.success()) {
-            let log = String::from_utf8_lossy(&fs::read(&log_path)?).into_owned();
-            anyhow::bail!(
-                "{}",
-                log.lines().last().unwrap_or("it ended without a word").trim_start_matches("slalom: fatal: ")
-            );
+            anyhow::bail!("{}", last_words(folder));
         }
         sleep(LOOK_EVERY);
     }
     anyhow::bail!("it did not come up; see {}", log_path.display())
+}
+
+/// Runs `slalom WORD FOLDER`, which logs to that folder.
+pub fn spawn(word: &str, folder: &Path) -> std::io::Result<Child> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.arg0("slalom").arg(word).arg(folder).current_dir("/");
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(daemon::append_to(&folder.join(LOG_FILE))?).spawn()
+}
+
+/// Whether every node's agent is connected.
+pub fn is_up(client: &Client) -> bool {
+    let Ok(Reply::Cluster(cluster)) = client.call_once(Request::Cluster) else { return false };
+    cluster.nodes.iter().all(|node| node.link == Link::Up)
+}
+
+/// Why the background process ended.
+pub fn last_words(folder: &Path) -> String {
+    let log = String::from_utf8_lossy(&fs::read(folder.join(LOG_FILE)).unwrap_or_default()).into_owned();
+    log.lines().last().unwrap_or("it ended without a word").trim_start_matches("slalom: fatal: ").to_owned()
+}
+
+pub fn own_user() -> String {
+    User::from_uid(geteuid()).ok().flatten().map_or_else(|| geteuid().to_string(), |user| user.name)
 }
 
 /// The background process.
@@ -70,12 +90,10 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     };
     let folder = PathBuf::from(folder);
     let fatal = |error: anyhow::Error| Failure::fatal(format_args!("{error:#}"));
-    leave_the_command();
     // Before the lock is taken, so that no supervisor inherits it.
-    let forks = ForkServer::start().context("cannot start the fork server").map_err(fatal)?;
-    let user = User::from_uid(geteuid()).ok().flatten().map_or_else(|| geteuid().to_string(), |user| user.name);
+    let forks = leave_the_command()?;
     let host = short_host_name();
-    let config = Config::personal(&folder, &host, &user, slalom_node::detect_hardware());
+    let config = Config::personal(&folder, &host, &own_user(), slalom_node::detect_hardware());
     let Some(_lock) = take_turn(&folder, &config.contact()).map_err(fatal)? else { return Ok(0) };
     let files = DaemonFiles { log_level: config.controller_files.log_level, ..DaemonFiles::default() };
     daemon::start(&daemon::Options { foreground: true, ..daemon::Options::default() }, &files)?;
@@ -93,13 +111,14 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     })
 }
 
-/// Lets go of the terminal, and of pipes whose readers would otherwise wait for this process.
-fn leave_the_command() {
+/// Lets go of the terminal, and of pipes whose readers would otherwise wait for this process. Then it forks.
+pub fn leave_the_command() -> Result<ForkServer, Failure> {
     let _ = nix::unistd::setsid();
     let open = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
     let inherited: Vec<i32> =
         open.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter(|fd| *fd > 2).collect();
     inherited.into_iter().for_each(|fd| _ = nix::unistd::close(fd));
+    ForkServer::start().map_err(|error| Failure::fatal(format_args!("cannot start the fork server: {error}")))
 }
 
 /// `None` if another process serves this folder. One that is only stopping is waited for.

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::socket::{Backlog, listen};
-use slalom_config::{Contact, Site};
+use slalom_config::Contact;
 use slalom_model::IndexSet;
 use slalom_node::step::{FRAME_LIMIT_BYTES, Greeting, Inbox, Party, Rendezvous, Secret, TaskEvent, ToSrun};
 use slalom_wire::{Stream, frame};
@@ -46,9 +46,9 @@ pub enum HostEvent {
 
 impl Listener {
     pub fn bind(contact: &Contact) -> Result<(Self, Rendezvous), Failure> {
-        let bound = match contact.site {
-            Site::Personal(_) => Self::local(),
-            Site::Cluster(_) => Self::tcp(contact),
+        let bound = match contact.site.private_folder() {
+            Some(_) => Self::local(),
+            None => Self::tcp(contact),
         };
         bound.map_err(|error| {
             let failure = Failure::error(format_args!("unable to initialize step launch listening socket: {error}"));

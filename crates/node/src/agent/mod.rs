@@ -74,21 +74,21 @@ async fn run_on(
 ) -> anyhow::Result<()> {
     let settings = config.agent.for_node(&node, &short_host_name());
     let spool = Spool::at(&std::path::absolute(&settings.spool_dir)?);
-    spool.check_private(&config.slurm_user)?;
-    let _claim = claim(&spool).await?;
+    // A sandbox's node has had no agent before, and gets a spool only with its first step. Most never have one.
+    let is_sandboxed = config.site.sandbox().is_some();
+    let _claim = if is_sandboxed { None } else { Some(claim(&spool, &config).await?) };
     let uplink = match &options.conf_server {
         Some(server) => server.uplink(),
         None => Arc::new(Uplink::new(config.contact(), &node, spool.folder())),
     };
     let (mut background, vitals) = (JoinSet::new(), Vitals::default());
-    let _probe = vitals.register();
+    let _probe = (!is_sandboxed).then(|| vitals.register());
     if config.site.private_folder().is_none() {
         slalom_monitor::pool::configure(settings.pool);
         background.spawn(probes::serve(&config, &node, uplink.clone()));
         background.spawn(relay::serve(config.contact(), uplink.clone()));
     }
     let incarnation = spool.incarnation(&hardware::boot_id());
-    crate::cgroup::remove_leftovers(&spool);
     let node_settings = node_settings(&config, &settings, &node, &spool, &incarnation, &found)?;
     let enforced = node_settings.enforcement.describe(&config);
     let steps = Steps::recover(spool.clone(), forks, node_settings).await?;
@@ -117,7 +117,9 @@ async fn run_on(
     agent.run().await
 }
 
-async fn claim(spool: &Spool) -> anyhow::Result<std::fs::File> {
+/// Also clears away the cgroups that an earlier agent's steps have left.
+async fn claim(spool: &Spool, config: &Config) -> anyhow::Result<std::fs::File> {
+    spool.check_private(&config.slurm_user)?;
     let (began, folder) = (Instant::now(), spool.folder().display());
     loop {
         match spool.claim() {
@@ -127,7 +129,11 @@ async fn claim(spool: &Spool) -> anyhow::Result<std::fs::File> {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                 bail!("another slurmd uses {folder}; agents on one host need %n in SlurmdSpoolDir")
             }
-            claimed => return claimed.with_context(|| format!("cannot use the spool {folder}")),
+            Err(error) => return Err(error).with_context(|| format!("cannot use the spool {folder}")),
+            Ok(lock) => {
+                crate::cgroup::remove_leftovers(spool);
+                return Ok(lock);
+            }
         }
     }
 }
@@ -218,7 +224,13 @@ impl Agent {
 
     fn obey(&mut self, message: ToAgent) {
         let answer = match message {
-            ToAgent::Launch(launch) => self.steps.launch(launch),
+            ToAgent::Launch(launch) => {
+                if self.config.site.sandbox().is_some() {
+                    // If this fails, so does the launch.
+                    let _ = self.spool.make_folders();
+                }
+                self.steps.launch(launch)
+            }
             ToAgent::LogLevel(level) => return slalom_monitor::log::set(level),
             ToAgent::Order(Order::Reboot) => return self.reboot(),
             ToAgent::Order(Order::CheckHealth) => return self.check_health(),
@@ -237,7 +249,8 @@ impl Agent {
     }
 
     fn say_alive(&mut self) {
-        let failure = self.spool.check_writable().err().map(|error| error.to_string());
+        let checked = if self.config.site.sandbox().is_some() { Ok(()) } else { self.spool.check_writable() };
+        let failure = checked.err().map(|error| error.to_string());
         let can_launch = failure.is_none();
         self.vitals.signs().spool_failure = failure;
         let (load_hundredths, free_memory) = (hardware::load_hundredths(), hardware::free_memory());

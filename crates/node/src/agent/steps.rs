@@ -34,16 +34,14 @@ pub struct Steps {
 
 impl Steps {
     /// Takes over whatever an earlier agent left in the spool.
-    pub async fn recover(spool: Spool, forks: Forks, node: Shared<NodeSettings>) -> anyhow::Result<Self> {
+    pub async fn recover(spool: Spool, forks: Arc<Forks>, node: Shared<NodeSettings>) -> anyhow::Result<Self> {
         let (sender, events) = unbounded_channel();
-        let means = Arc::new(Means {
-            spool: spool.clone(),
-            forks: Arc::new(forks),
-            accounts: Default::default(),
-            events: sender,
-        });
+        let means = Arc::new(Means { spool: spool.clone(), forks, accounts: Default::default(), events: sender });
         let mut steps =
             Self { known: Roster::default(), means, node, events, watches: JoinSet::new(), spares: Vec::new() };
+        if !spool.folder().exists() {
+            return Ok(steps);
+        }
         for step in spool.recorded_steps().context("cannot read the spool")? {
             loop {
                 match spool.fate(step).with_context(|| format!("cannot read the record of step {step}"))? {

@@ -25,6 +25,12 @@ impl Task {
         let mut login = Environment::parse(entries);
         ["PWD", "SHLVL", "_"].iter().for_each(|name| login.unset(name));
         login.underlay(plain_login(assignment));
+        // A login's PATH would lead to another Slurm's commands, or to none.
+        if let Some(folder) = slalom_config::Site::Cluster(assignment.node.site.as_path().into()).sandbox() {
+            let path =
+                [folder.as_os_str().as_encoded_bytes(), b"/bin:", login.get("PATH").unwrap_or_default()].concat();
+            login.set("PATH", path);
+        }
         self.environment.underlay(login);
     }
 
