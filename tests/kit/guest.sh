@@ -146,6 +146,18 @@ check "a killed supervisor leaves its job's processes" 2 "$(remains | wc -l)"
 start_agent $site/slalom-daemons
 eventually "and the next agent removes them" "" remains
 
+# As systemd runs the shipped unit: always in the unit's own cgroup, which must therefore never get limited children.
+kill $agent && wait $agent
+site=/sys/fs/cgroup/slalom.slice
+mkdir -p $site/slurmd.service
+start_agent $site/slurmd.service
+begin_lasting
+kill $agent && wait $agent
+start_agent $site/slurmd.service
+check "an agent in the slice can be started again while a job runs" /slalom.slice "$(srun -I100 cut -d/ -f2 /proc/self/cgroup | sed 's|^|/|')"
+touch go
+eventually "and that job ends as it should" COMPLETED sacct -X -n -P -j "$job" -o State
+
 # Without root: in a cgroup that is hers, and then in one that is not.
 unset SLURM_CONF
 mkdir /sys/fs/cgroup/ann

@@ -56,6 +56,7 @@ impl Controller {
         }
         self.decide(move |engine| {
             entries.iter().try_for_each(|entry| engine.recall_parents(&entry.submission.dependency))?;
+            engine.scheduler.enrol(&submitter.owner);
             let notes = engine.scheduler.set_crontab(&caller, &submitter, text, entries)?;
             engine.commit.contents.extend(contents);
             Ok(Reply::CrontabSet { notes, messages })

@@ -50,6 +50,10 @@ fn about(path: &Path, error: io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
 
+pub fn is_join_file(path: &Path) -> bool {
+    matches!(JoinFile::read(path), Ok(Some(_)))
+}
+
 /// All that a new host needs: whom to trust, and the secret that lets it ask for a certificate.
 #[derive(PartialEq, Eq)]
 pub(crate) struct JoinFile {

@@ -25,6 +25,9 @@ pub enum Reply {
         /// By host name.
         #[cbor(n(3), default)]
         standbys: Vec<String>,
+        /// By the controller's clock.
+        #[n(4)]
+        now: Option<Timestamp>,
     },
     #[n(80)]
     Leads {

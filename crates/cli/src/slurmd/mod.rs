@@ -113,7 +113,7 @@ fn find_node<'a>(config: &'a Config, named: Option<&str>, host: &str) -> Result<
     found.ok_or_else(|| Failure::fatal("Unable to determine this slurmd's NodeName").hint(hint))
 }
 
-fn node_line(host: &str, hardware: &Hardware) -> String {
+pub fn node_line(host: &str, hardware: &Hardware) -> String {
     let Hardware { cpus, boards, sockets, cores_per_socket, threads_per_core, memory, .. } = hardware;
     let gres = hardware.gres.iter().map(|gres| match &gres.kind {
         Some(kind) => format!("{}:{kind}:{}", gres.name, gres.count),

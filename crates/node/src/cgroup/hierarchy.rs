@@ -1,4 +1,5 @@
-//! Finds the cgroup that the agent is in. Slalom makes cgroups only beneath that one.
+//! Finds the cgroup that the agent is in. Slalom makes cgroups only beneath that one, or beneath a parent that is
+//! Slalom's own.
 
 use std::fs;
 use std::io;
@@ -16,6 +17,9 @@ use crate::spool::Spool;
 /// In v2 a cgroup holds processes or limited children, never both, so the daemons move into this child. An agent
 /// that is started in it has been given the parent.
 const DAEMONS: &str = "slalom-daemons";
+/// So has one whose systemd unit is in this slice. systemd before 254 can start a unit only in the unit's own cgroup,
+/// which it could not do again while that had jobs beneath it.
+const SLICE: &str = "slalom.slice";
 
 /// The agent's own cgroup, in each hierarchy that is mounted at or below `mount_point`.
 fn locate(mounts: &str, memberships: &str, mount_point: &Path) -> [Cgroup; 2] {
@@ -26,7 +30,10 @@ fn locate(mounts: &str, memberships: &str, mount_point: &Path) -> [Cgroup; 2] {
             continue;
         };
         if names.is_empty() {
-            let given = folder.parent().filter(|_| folder.ends_with(DAEMONS)).unwrap_or(&folder);
+            let given = folder
+                .parent()
+                .filter(|parent| folder.ends_with(DAEMONS) || parent.ends_with(SLICE))
+                .unwrap_or(&folder);
             v2.push(Place { folder: given.to_owned().into(), controllers: Controller::ALL.into() });
         } else {
             let is_there = |controller: &Controller| names.split(',').any(|name| name == controller.name());
@@ -189,6 +196,7 @@ mod tests {
         let own = |path: &str| folders("1 0 0:1 / /sys/fs/cgroup rw - cgroup2 none rw\n", &format!("0::{path}\n"));
         assert_eq!(own("/a.service")[0], ["/sys/fs/cgroup/a.service"]);
         assert_eq!(own("/a.service/slalom-daemons")[0], ["/sys/fs/cgroup/a.service"]);
+        assert_eq!(own("/slalom.slice/slurmd.service")[0], ["/sys/fs/cgroup/slalom.slice"]);
         assert!(own("/../outside")[0].is_empty());
     }
 }

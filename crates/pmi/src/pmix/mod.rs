@@ -17,7 +17,7 @@ use minicbor::{Decode, Encode};
 use slalom_model::environment::{Environment, Variables};
 use slalom_model::{Bytes, IndexSet};
 
-pub use self::server::serve;
+pub use self::server::{serve, try_library};
 use crate::{Answer, Call, Event, World};
 
 /// Called by this name, the program is the server. Its input is the way to the supervisor, and its output the port.

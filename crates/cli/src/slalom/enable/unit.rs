@@ -1,0 +1,94 @@
+//! The systemd user unit of a personal cluster.
+//!
+//! Its file lies in the state folder, and systemd links to it. So a folder says by itself whether systemd runs its
+//! cluster, and hosts that share a home each have their own.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use slalom_config::short_host_name;
+
+use crate::slalom::personal::{DAEMON_COMMAND, LOG_FILE, START_WITHIN};
+use crate::slalom::systemd::{Systemd, literal, quoted};
+
+const LOOK_EVERY: Duration = Duration::from_millis(10);
+
+pub struct Unit {
+    pub name: String,
+    file: PathBuf,
+}
+
+impl Unit {
+    fn of(folder: &Path) -> Self {
+        let host = short_host_name().replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-', "_");
+        let name = format!("slalom-{host}.service");
+        Self { file: folder.join(&name), name }
+    }
+
+    /// `None` unless `slalom enable` has made one for this state folder.
+    pub fn find(folder: &Path) -> Option<Self> {
+        Some(Self::of(folder)).filter(|unit| unit.file.exists())
+    }
+
+    pub(super) fn text(folder: &Path, program: &Path) -> anyhow::Result<String> {
+        let command = format!("{} {DAEMON_COMMAND} {}", quoted(program)?, quoted(folder)?);
+        let log = literal(&folder.join(LOG_FILE))?;
+        let fill = |line: &str| match line.split_once('=') {
+            Some((key, "@command@")) => format!("{key}={command}\n"),
+            _ => line.replace("@log@", &log) + "\n",
+        };
+        Ok(include_str!("personal.service").lines().map(fill).collect())
+    }
+
+    pub(super) fn install(folder: &Path, text: &str) -> anyhow::Result<Self> {
+        let (unit, is_new) = (Self::of(folder), Self::find(folder).is_none());
+        fs::write(&unit.file, text).with_context(|| format!("cannot write {}", unit.file.display()))?;
+        if let Err(error) = Systemd::User.control(&["enable", &unit.file.to_string_lossy()]) {
+            if is_new {
+                let _ = fs::remove_file(&unit.file);
+            }
+            return Err(error);
+        }
+        Ok(unit)
+    }
+
+    /// systemd reads its units again only after the stop. Without its file a unit has no KillMode, and the daemon's end
+    /// would take the jobs along.
+    pub(super) fn remove(self) -> anyhow::Result<()> {
+        if self.is_enabled() {
+            Systemd::User.control(&["disable", "--no-reload", &self.name])?;
+        }
+        fs::remove_file(&self.file).with_context(|| format!("cannot remove {}", self.file.display()))?;
+        // Both fail where there is no such unit, or no systemd any more.
+        let _ = Systemd::User.control(&["stop", &self.name]);
+        ensure!(!self.is_active(), "systemd does not stop {}", self.name);
+        let _ = Systemd::User.control(&["daemon-reload"]);
+        Ok(())
+    }
+
+    pub fn is_enabled(&self) -> bool {
+        Systemd::User.control(&["is-enabled", &self.name]).is_ok()
+    }
+
+    pub fn is_active(&self) -> bool {
+        Systemd::User.is_active(&self.name)
+    }
+
+    /// Whether the cluster came up. It takes two tries if systemd had not yet seen the last daemon end.
+    pub fn start(&self, is_up: impl Fn() -> bool) -> bool {
+        let began = Instant::now();
+        let comes_up = || loop {
+            if is_up() {
+                return true;
+            }
+            if began.elapsed() > START_WITHIN || !self.is_active() {
+                return false;
+            }
+            sleep(LOOK_EVERY);
+        };
+        (0..2).any(|_| Systemd::User.control(&["start", &self.name]).is_ok() && comes_up())
+    }
+}
