@@ -98,7 +98,7 @@ pub const VERBS: &[Verb] = &[
     verb("quit", 4, NONE, "", "the same", |_, _| Ok(0)),
     refused("abort", 5, "`scontrol shutdown` ends the controller, and nothing is ever unsaved"),
     refused("errnumstr", 2, "Slalom's errors have texts and no numbers"),
-    refused("fsdampeningfactor", 2, "Slalom has no fair-share priority"),
+    refused("fsdampeningfactor", 2, "set FairShareDampeningFactor in slurm.conf, and run `scontrol reconfigure`"),
     refused("getaddrs", 4, "`scontrol show node` gives each node's address"),
     refused("listjobs", 5, "`squeue --nodelist=NODE` lists a node's jobs"),
     refused("listpids", 1, PIDS),

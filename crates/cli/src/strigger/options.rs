@@ -7,7 +7,7 @@ use crate::options::{Given, Operands, Row, Table, Takes, flag, optional, refused
 use crate::render::names;
 
 const OFFSET_LIMIT_SECONDS: i32 = 32_000;
-const ONE_CONTROLLER: &str = "there is one controller, and it takes no note of its own failure";
+const ONE_CONTROLLER: &str = "a controller takes no note of its own failure, or of a takeover";
 const NO_DATABASE: &str = "accounting is part of the controller, so it cannot fail alone";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
