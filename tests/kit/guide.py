@@ -179,6 +179,7 @@ def check_cluster(hosts: dict[str, Host]) -> None:
     refuses("and a stopped agent", node, "slalom doctor", "systemctl restart slurmd")
     node.run("rm -r /run/slurm")
     refuses("also after a reboot", node, "slalom doctor", "has not fetched its configuration")
+    refuses("and no personal cluster starts meanwhile", node, "srun true", "has joined a cluster")
 
     said = login.run("slalom init --force --no-cgroups")
     expect("--force ends a host's earlier part", "Stopped and disabled sackd" in said, True)

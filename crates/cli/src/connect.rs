@@ -1,10 +1,13 @@
 //! Finds the cluster that a command should talk to.
 
+use std::path::Path;
+
 use slalom_config::{CLUSTER_VARIABLE, Contact, Site};
 use slalom_model::Timestamp;
 use slalom_wire::Client;
 
 use crate::failure::Failure;
+use crate::slalom::init::MEMBER_FILE;
 use crate::slalom::personal;
 
 /// Nothing is contacted until the first request, which starts a personal cluster if that is the one and it is down.
@@ -15,6 +18,10 @@ pub fn client() -> Result<Client, Failure> {
     }
     let contact = Contact::read(&Site::find(None)?)?;
     let in_a_job = std::env::var_os(CLUSTER_VARIABLE).is_some();
+    if matches!(contact.site, Site::Personal(_)) && !in_a_job && Path::new(MEMBER_FILE).exists() {
+        return Err(Failure::error("this host has joined a cluster, but has not fetched its configuration")
+            .hint(format_args!("`slalom doctor` says why; while {MEMBER_FILE} is there, no personal cluster starts")));
+    }
     Ok(match contact.site {
         Site::Personal(_) if !in_a_job => Client::new(contact).starting_with(personal::start),
         Site::Personal(_) | Site::Cluster(_) => Client::new(contact),

@@ -42,6 +42,12 @@ impl Site {
         }
     }
 
+    /// The personal cluster that this user had before the machine got a slurm.conf. It may still be running.
+    pub fn hidden_personal(&self) -> Option<Self> {
+        STANDARD_PLACES.iter().find(|file| self.path() == Path::new(file))?;
+        personal_folder().ok().map(Self::Personal)
+    }
+
     /// Some tools, such as tox, pass on no variable but PATH, and their jobs must not reach a real cluster.
     pub fn of_surrounding_sandbox() -> Option<Self> {
         let on_path = || {

@@ -6,7 +6,7 @@ mod compatibility;
 mod completion;
 mod doctor;
 mod enable;
-mod init;
+pub mod init;
 mod link;
 pub mod logs;
 mod manual;

@@ -121,6 +121,8 @@ pub fn shut_down(client: &Client) -> Result<(), Failure> {
 
 pub fn stop(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let client = client(stop_table(), arguments)?;
+    let hidden = client.contact().site.hidden_personal().and_then(|site| Contact::read(&site).ok()).map(Client::new);
+    let client = hidden.filter(|hidden| hidden.call_once(Request::Ping).is_ok()).unwrap_or(client);
     if let Site::Cluster(_) = client.contact().site {
         return Err(Failure::error("this is not a personal cluster")
             .hint("an administrator stops a cluster with `scontrol shutdown`"));

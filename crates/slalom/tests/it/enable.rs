@@ -27,6 +27,7 @@ fn systemd_takes_a_running_cluster_over_and_gives_it_back_with_its_job() {
     assert!(cluster.output("slalom enable").contains("after logout and reboot"));
     assert_eq!(cluster.output(SERVING), cluster.output(UNIT));
     assert_eq!(cluster.read("~/linger"), "yes");
+    assert_eq!(cluster.output("find ~/.config/systemd/user -type f | xargs grep -c ^ConditionHost"), "2");
 
     cluster.output("slalom stop");
     let stopped = cluster.run("slalom status");

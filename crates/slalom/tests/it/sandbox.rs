@@ -270,3 +270,10 @@ fn every_sample_site_comes_up_with_all_its_nodes() {
         assert!(laptop.output(&line).contains(&format!("{nodes}: {nodes} connected")), "{line}");
     }
 }
+
+#[test]
+fn a_script_with_no_first_line_runs_and_doctor_looks_for_no_port_or_join_file() {
+    let laptop = Laptop::new();
+    laptop.0.write("plain", "slalom doctor | grep -E \"^ok +($1)\" | cut -c10-13\n");
+    assert_eq!(laptop.output("slalom sandbox -- ./plain 'join|ports'"), "join\nport");
+}

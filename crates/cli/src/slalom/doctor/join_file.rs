@@ -13,8 +13,8 @@ use crate::slalom::init::{FETCHED_CONF, FOLDER};
 const RENEW: &str = "delete slalom.join from StateSaveLocation, and restart slurmctld for a new one";
 
 pub fn check(patient: &Patient) -> Vec<Finding> {
-    if patient.is_personal() {
-        return vec![well("a personal cluster needs none")];
+    if patient.config.site.private_folder().is_some() {
+        return vec![well("this cluster needs none")];
     }
     let mut paths = vec![patient.config.state_dir.join(JOIN_FILE), place_of_copy(patient)];
     paths.dedup();

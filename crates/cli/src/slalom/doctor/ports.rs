@@ -9,8 +9,8 @@ use super::{Finding, Grade, Patient, fault, warning, well};
 const PATIENCE: Duration = Duration::from_secs(3);
 
 pub fn check(patient: &Patient) -> Vec<Finding> {
-    if patient.is_personal() {
-        return vec![well("a personal cluster's daemon opens none")];
+    if patient.config.site.private_folder().is_some() {
+        return vec![well("this cluster's daemon opens none")];
     }
     let config = &patient.config;
     let controllers = config.controllers.iter();

@@ -87,14 +87,15 @@ fn linger() -> Result<(), Failure> {
 
 pub fn disable(arguments: Vec<OsString>) -> Result<u8, Failure> {
     disable_table().parse_without_operands(arguments)?;
-    let client = personal_cluster()?;
+    let hidden = Site::find(None)?.hidden_personal();
+    let client = hidden.as_ref().map_or_else(personal_cluster, |site| Ok(Client::new(Contact::read(site)?)))?;
     let Some(unit) = Unit::find(&client.contact().state_dir) else {
         output::line("Your personal cluster is not enabled.");
         return Ok(0);
     };
     let was_running = client.call_once(Request::Ping).is_ok();
     unit.remove().map_err(failed)?;
-    if was_running {
+    if was_running && hidden.is_none() {
         personal::start(client.contact()).map_err(Failure::error)?;
     }
     output::line("Your personal cluster no longer starts at boot.");

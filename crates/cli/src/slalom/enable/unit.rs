@@ -1,9 +1,10 @@
 //! The systemd user unit of a personal cluster.
 //!
-//! Its file lies in the state folder, and systemd links to it. So a folder says by itself whether systemd runs its
-//! cluster, and hosts that share a home each have their own.
+//! Its file lies in the home, and the state folder has a link to it. So a folder says by itself whether systemd runs its
+//! cluster. The other way round, a home that hosts share would point into a folder that anyone could make on the rest.
 
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -18,19 +19,22 @@ const LOOK_EVERY: Duration = Duration::from_millis(10);
 
 pub struct Unit {
     pub name: String,
-    file: PathBuf,
+    link: PathBuf,
+}
+
+fn host_with(stand_in: &str) -> String {
+    short_host_name().replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-', stand_in)
 }
 
 impl Unit {
     fn of(folder: &Path) -> Self {
-        let host = short_host_name().replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-', "_");
-        let name = format!("slalom-{host}.service");
-        Self { file: folder.join(&name), name }
+        let name = format!("slalom-{}.service", host_with("_"));
+        Self { link: folder.join(&name), name }
     }
 
     /// `None` unless `slalom enable` has made one for this state folder.
     pub fn find(folder: &Path) -> Option<Self> {
-        Some(Self::of(folder)).filter(|unit| unit.file.exists())
+        Some(Self::of(folder)).filter(|unit| unit.link.exists())
     }
 
     pub(super) fn text(folder: &Path, program: &Path) -> anyhow::Result<String> {
@@ -38,6 +42,7 @@ impl Unit {
         let log = literal(&folder.join(LOG_FILE))?;
         let fill = |line: &str| match line.split_once('=') {
             Some((key, "@command@")) => format!("{key}={command}\n"),
+            Some(("ConditionHost", _)) => line.replace("@host@", &host_with("?")) + "\n",
             _ => line.replace("@log@", &log) + "\n",
         };
         Ok(include_str!("personal.service").lines().map(fill).collect())
@@ -45,13 +50,18 @@ impl Unit {
 
     pub(super) fn install(folder: &Path, text: &str) -> anyhow::Result<Self> {
         let (unit, is_new) = (Self::of(folder), Self::find(folder).is_none());
-        fs::write(&unit.file, text).with_context(|| format!("cannot write {}", unit.file.display()))?;
-        if let Err(error) = Systemd::User.control(&["enable", &unit.file.to_string_lossy()]) {
+        let units = std::env::home_dir().context("there is no home folder")?.join(".config/systemd/user");
+        let file = units.join(&unit.name);
+        let written = fs::create_dir_all(&units).and_then(|()| fs::write(&file, text));
+        written.with_context(|| format!("cannot write {}", file.display()))?;
+        if let Err(error) = Systemd::User.control(&["enable", &file.to_string_lossy()]) {
             if is_new {
-                let _ = fs::remove_file(&unit.file);
+                let _ = fs::remove_file(&file);
             }
             return Err(error);
         }
+        let _ = fs::remove_file(&unit.link);
+        symlink(&file, &unit.link).with_context(|| format!("cannot write {}", unit.link.display()))?;
         Ok(unit)
     }
 
@@ -61,7 +71,9 @@ impl Unit {
         if self.is_enabled() {
             Systemd::User.control(&["disable", "--no-reload", &self.name])?;
         }
-        fs::remove_file(&self.file).with_context(|| format!("cannot remove {}", self.file.display()))?;
+        for path in [fs::read_link(&self.link)?, self.link.clone()] {
+            fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
+        }
         // Both fail where there is no such unit, or no systemd any more.
         let _ = Systemd::User.control(&["stop", &self.name]);
         ensure!(!self.is_active(), "systemd does not stop {}", self.name);

@@ -26,6 +26,8 @@ use crate::output;
 
 pub const FOLDER: &str = "/etc/slurm";
 pub const FETCHED_CONF: &str = "/run/slurm/conf/slurm.conf";
+/// On a host that has joined. Its slurm.conf is gone after each boot until it has been fetched again.
+pub const MEMBER_FILE: &str = "/etc/slurm/slalom.member";
 const START_WITHIN: Duration = Duration::from_secs(60);
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 const JOIN_FILE_LIMIT_BYTES: u64 = 16 << 10;
@@ -132,7 +134,9 @@ fn join(options: &Options, controller: &str) -> Result<u8, Failure> {
         false => (Daemon::Agent, host.clone()),
     };
     let arguments = format!(" --conf-server {controller}");
-    let installation = Installation::plan(options, &[daemon], vec![daemon.defaults(&arguments)])?;
+    let mark = format!("# This host has joined {controller}, so its users get no personal clusters.\n");
+    let files = vec![daemon.defaults(&arguments), (MEMBER_FILE.into(), mark)];
+    let installation = Installation::plan(options, &[daemon], files)?;
     let mut secret = Vec::new();
     if !io::stdin().is_terminal() {
         io::stdin().take(JOIN_FILE_LIMIT_BYTES).read_to_end(&mut secret).map_err(Failure::error)?;
@@ -192,6 +196,7 @@ impl Installation {
         let read = ["slurm.conf", JOIN_FILE].into_iter().chain(COMPANION_FILES);
         let mut old_files: Vec<PathBuf> = read.map(|name| Path::new(FOLDER).join(name)).collect();
         old_files.extend(Daemon::ALL.into_iter().filter(|daemon| daemon.fetches()).map(Daemon::defaults_file));
+        old_files.push(MEMBER_FILE.into());
         let mut claims = vec![PathBuf::from(FETCHED_CONF)];
         for daemon in daemons.iter().filter(|_| has_systemd) {
             claims.extend(daemon.packaged_unit().filter(|unit| !units::is_ours(unit)));

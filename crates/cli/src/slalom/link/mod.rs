@@ -62,6 +62,10 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let paths = || links.iter().chain(files.iter().map(|(path, _)| path));
     let is_placed = |path: &Path| is_link_to_slalom(path, &program) || bears(path, manuals::MARK);
 
+    if options.remove && !options.force && is_beside(&folder, Path::new("/usr/bin/slalom")) {
+        return Err(Failure::error("the links in /usr/bin are a package's")
+            .hint("nothing was changed; remove the package, or add --force"));
+    }
     if options.remove {
         let placed: Vec<_> = paths().filter(|path| is_placed(path)).collect();
         placed.iter().try_for_each(|path| fs::remove_file(path).map_err(|error| failed("remove", path, &error)))?;

@@ -115,7 +115,13 @@ impl<'a> Keeper<'a> {
             attributes.set_pgroup(group)?;
         }
         attributes.set_flags(flags)?;
-        posix_spawnp(&words[0], &PosixSpawnFileActions::init()?, &attributes, &words, &variables)
+        match posix_spawnp(&words[0], &PosixSpawnFileActions::init()?, &attributes, &words, &variables) {
+            // A script with no #! line, which a shell runs itself.
+            Err(Errno::ENOEXEC) => {
+                self.spawn(&[&["/bin/sh", "-c", r#""$0" "$@""#].map(OsString::from), command].concat())
+            }
+            spawned => spawned,
+        }
     }
 
     fn await_end(&self, command: Pid, daemon: Pid) -> anyhow::Result<u8> {
