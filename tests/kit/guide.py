@@ -11,7 +11,6 @@ cgroups of their own.
 
 from __future__ import annotations
 
-import argparse
 import contextlib
 import os
 import re
@@ -21,7 +20,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from hosts import Host, build, eventually, expect
+from hosts import Host, bin_for_root, build, eventually, expect
 
 KIT = Path(__file__).resolve().parent
 ADDRESSES = {"head": "10.77.0.1", "node1": "10.77.0.2", "login": "10.77.0.3"}
@@ -195,11 +194,7 @@ def check_cluster(hosts: dict[str, Host]) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--bin", required=True, type=Path, metavar="DIR")
-    bin_dir = parser.parse_args().bin.resolve()
-    if os.geteuid() != 0:
-        sys.exit("it needs root")
+    bin_dir = bin_for_root(__doc__)
     os.umask(0o022)
     with contextlib.ExitStack() as stack:
         shared = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kit-guide-")))

@@ -150,12 +150,18 @@ def check_cuts(hosts: dict[str, Host]) -> None:
     eventually("the node is back", lambda: head.run("sinfo -h -o %T") == "idle")
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+def bin_for_root(description: str | None) -> Path:
+    """The --bin of a tool that takes nothing else, and that only root can run."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--bin", required=True, type=Path, metavar="DIR")
-    bin_dir = parser.parse_args().bin.resolve()
+    bin_dir: Path = parser.parse_args().bin.resolve()
     if os.geteuid() != 0:
         sys.exit("it needs root")
+    return bin_dir
+
+
+def main() -> int:
+    bin_dir = bin_for_root(__doc__)
     with contextlib.ExitStack() as stack:
         hosts = build(bin_dir, stack, ADDRESSES, CONF)
         check(hosts)

@@ -18,14 +18,14 @@ pub fn client() -> Result<Client, Failure> {
     }
     let contact = Contact::read(&Site::find(None)?)?;
     let in_a_job = std::env::var_os(CLUSTER_VARIABLE).is_some();
-    if matches!(contact.site, Site::Personal(_)) && !in_a_job && Path::new(MEMBER_FILE).exists() {
+    if in_a_job || matches!(contact.site, Site::Cluster(_)) {
+        return Ok(Client::new(contact));
+    }
+    if Path::new(MEMBER_FILE).exists() {
         return Err(Failure::error("this host has joined a cluster, but has not fetched its configuration")
             .hint(format_args!("`slalom doctor` says why; while {MEMBER_FILE} is there, no personal cluster starts")));
     }
-    Ok(match contact.site {
-        Site::Personal(_) if !in_a_job => Client::new(contact).starting_with(personal::start),
-        Site::Personal(_) | Site::Cluster(_) => Client::new(contact),
-    })
+    Ok(Client::new(contact).starting_with(personal::start))
 }
 
 /// With the value of `-M`, if it was given.

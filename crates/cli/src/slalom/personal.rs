@@ -89,15 +89,12 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         return Err(Failure::error(format_args!("{DAEMON_COMMAND} takes the state folder")));
     };
     let folder = PathBuf::from(folder);
-    let fatal = |error: anyhow::Error| Failure::fatal(format_args!("{error:#}"));
     // Before the lock is taken, so that no supervisor inherits it.
     let forks = leave_the_command()?;
     let host = short_host_name();
     let config = Config::personal(&folder, &host, &own_user(), slalom_node::detect_hardware());
     let Some(_lock) = take_turn(&folder, &config.contact()).map_err(fatal)? else { return Ok(0) };
-    let files = DaemonFiles { log_level: config.controller_files.log_level, ..DaemonFiles::default() };
-    daemon::start(&daemon::Options { foreground: true, ..daemon::Options::default() }, &files)?;
-    let listening = Listening::open(config.clone()).map_err(fatal)?;
+    let listening = listen(&config)?;
     daemon::run(async {
         let agent = async {
             slalom_node::run_agent(config, host, forks).await?;
@@ -109,6 +106,17 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
             ended = agent => ended,
         }
     })
+}
+
+fn fatal(error: anyhow::Error) -> Failure {
+    Failure::fatal(format_args!("{error:#}"))
+}
+
+/// Starts the log, on standard error, and opens the controller.
+pub fn listen(config: &Config) -> Result<Listening, Failure> {
+    let files = DaemonFiles { log_level: config.controller_files.log_level, ..DaemonFiles::default() };
+    daemon::start(&daemon::Options { foreground: true, ..daemon::Options::default() }, &files)?;
+    Listening::open(config.clone()).map_err(fatal)
 }
 
 /// Lets go of the terminal, and of pipes whose readers would otherwise wait for this process. Then it forks.

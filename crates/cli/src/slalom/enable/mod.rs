@@ -34,17 +34,17 @@ fn failed(error: anyhow::Error) -> Failure {
     Failure::error(format_args!("{error:#}"))
 }
 
-fn personal_cluster() -> Result<Client, Failure> {
-    match Site::find(None)? {
+fn personal_cluster(site: &Site) -> Result<Client, Failure> {
+    match site {
         Site::Cluster(file) => Err(Failure::error("this is not a personal cluster")
             .hint(format_args!("{} describes a cluster whose daemons its administrator starts", file.display()))),
-        site => Ok(Client::new(Contact::read(&site)?)),
+        Site::Personal(_) => Ok(Client::new(Contact::read(site)?)),
     }
 }
 
 pub fn enable(arguments: Vec<OsString>) -> Result<u8, Failure> {
     enable_table().parse_without_operands(arguments)?;
-    let (client, program) = (personal_cluster()?, std::env::current_exe().map_err(Failure::error)?);
+    let (client, program) = (personal_cluster(&Site::find(None)?)?, std::env::current_exe().map_err(Failure::error)?);
     let (contact, folder) = (client.contact(), &client.contact().state_dir);
     if !systemd::is_running() {
         return Err(Failure::error("systemd is not running on this machine")
@@ -87,8 +87,9 @@ fn linger() -> Result<(), Failure> {
 
 pub fn disable(arguments: Vec<OsString>) -> Result<u8, Failure> {
     disable_table().parse_without_operands(arguments)?;
-    let hidden = Site::find(None)?.hidden_personal();
-    let client = hidden.as_ref().map_or_else(personal_cluster, |site| Ok(Client::new(Contact::read(site)?)))?;
+    let site = Site::find(None)?;
+    let hidden = site.hidden_personal();
+    let client = personal_cluster(hidden.as_ref().unwrap_or(&site))?;
     let Some(unit) = Unit::find(&client.contact().state_dir) else {
         output::line("Your personal cluster is not enabled.");
         return Ok(0);

@@ -6,8 +6,7 @@ use std::path::Path;
 use anyhow::Context;
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal};
-use slalom_config::{Config, DaemonFiles};
-use slalom_controller::Listening;
+use slalom_config::Config;
 
 use crate::daemon;
 use crate::failure::Failure;
@@ -26,9 +25,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     prctl::set_pdeathsig(Signal::SIGKILL).and(SigSet::empty().thread_set_mask()).map_err(Failure::fatal)?;
     let forks = personal::leave_the_command()?;
     let config = Config::load(&Path::new(folder).join("slurm.conf"))?;
-    let files = DaemonFiles { log_level: config.controller_files.log_level, ..DaemonFiles::default() };
-    daemon::start(&daemon::Options { foreground: true, ..daemon::Options::default() }, &files)?;
-    let listening = Listening::open(config.clone()).map_err(|error| Failure::fatal(format_args!("{error:#}")))?;
+    let listening = personal::listen(&config)?;
     daemon::run(async {
         // They have a thread of their own because connecting blocks while the controller's backlog is full.
         let (report, failure) = tokio::sync::oneshot::channel();
