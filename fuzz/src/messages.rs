@@ -23,13 +23,39 @@ fn read_frames(input: &[u8]) {
     macro_rules! each {
         ($($kind:ty),*) => { $(survives::<$kind>(input);)* };
     }
-    each!(Opening, Reply, FromAgent, ToAgent, Instructions, Invitation, Greeting, FromSrun, ToSrun, Call, Message);
+    each!(
+        Opening,
+        Reply,
+        FromAgent,
+        ToAgent,
+        Instructions,
+        Invitation,
+        Greeting,
+        FromSrun,
+        ToSrun,
+        Call,
+        Message
+    );
 }
 
 fn frame_seeds() -> Vec<Vec<u8>> {
-    let agent = Opening::Agent { node: "n1".into(), report: Box::default() };
-    let end = StepEnd { exit: ExitStatus::code(1), at: Timestamp(1), usage: Usage::default(), trouble: None };
-    let step = StepKey { attempt: Attempt { job: JobId(1), number: 0 }, step: StepId::Batch };
+    let agent = Opening::Agent {
+        node: "n1".into(),
+        report: Box::default(),
+    };
+    let end = StepEnd {
+        exit: ExitStatus::code(1),
+        at: Timestamp(1),
+        usage: Usage::default(),
+        trouble: None,
+    };
+    let step = StepKey {
+        attempt: Attempt {
+            job: JobId(1),
+            number: 0,
+        },
+        step: StepId::Batch,
+    };
     let others = [
         frame::encode(&agent),
         frame::to_bytes(&agent),
@@ -37,18 +63,34 @@ fn frame_seeds() -> Vec<Vec<u8>> {
         frame::to_bytes(&Reply::Refused(Fault::INVALID_JOB.because("none"))),
         frame::to_bytes(&ToSrun::Notice("words".into())),
         frame::to_bytes(&(Rendezvous::Local("name".into()), Bytes::from("secret"))),
-        frame::to_bytes(&Call::Get { key: "key".into(), owner: Some(1) }),
+        frame::to_bytes(&Call::Get {
+            key: "key".into(),
+            owner: Some(1),
+        }),
     ];
-    let requests = super::requests::examples().into_iter().map(|request| frame::to_bytes(&Opening::Request(request)));
+    let requests = super::requests::examples()
+        .into_iter()
+        .map(|request| frame::to_bytes(&Opening::Request(request)));
     requests.chain(others).collect()
 }
 
-pub const FRAMES: Target = Target { name: "frames", run: read_frames, seeds: frame_seeds };
+pub const FRAMES: Target = Target {
+    name: "frames",
+    run: read_frames,
+    seeds: frame_seeds,
+};
 
 /// All that the only rank of a world is told.
 fn converse(input: &[u8], piece_bytes: usize) -> Vec<u8> {
-    let hosts = vec![Host { node: "n1".into(), ranks: IndexSet::below(1) }];
-    let world = Rc::new(World { name: "w".into(), hosts, applications: Vec::new() });
+    let hosts = vec![Host {
+        node: "n1".into(),
+        ranks: IndexSet::below(1),
+    }];
+    let world = Rc::new(World {
+        name: "w".into(),
+        hosts,
+        applications: Vec::new(),
+    });
     let (mut session, mut exchange) = (Session::new(world.clone(), 0), Exchange::new(world, 0));
     for piece in input.chunks(piece_bytes) {
         session.receive(piece);
@@ -86,10 +128,18 @@ fn pmi_seeds() -> Vec<Vec<u8>> {
         "cmd=abort;isworld=TRUE;msg=enough;",
         "cmd=finalize;",
     ];
-    let second = second.map(|body| format!("{:<6}{body}", body.len())).concat();
-    vec![first.into(), format!("cmd=init pmi_version=2 pmi_subversion=0\n{second}").into()]
+    let second = second
+        .map(|body| format!("{:<6}{body}", body.len()))
+        .concat();
+    vec![
+        first.into(),
+        format!("cmd=init pmi_version=2 pmi_subversion=0\n{second}").into(),
+    ]
 }
 
 /// How the bytes are cut up on their way makes no difference.
-pub const PMI: Target =
-    Target { name: "pmi", run: |input| assert_eq!(converse(input, usize::MAX), converse(input, 7)), seeds: pmi_seeds };
+pub const PMI: Target = Target {
+    name: "pmi",
+    run: |input| assert_eq!(converse(input, usize::MAX), converse(input, 7)),
+    seeds: pmi_seeds,
+};

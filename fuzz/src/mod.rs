@@ -22,7 +22,9 @@ impl Target {
     /// Puts the seeds where cargo fuzz looks for them.
     #[cfg(not(test))]
     pub fn sow(&self) {
-        let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("corpus").join(self.name);
+        let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("corpus")
+            .join(self.name);
         std::fs::create_dir_all(&folder).unwrap();
         for (number, seed) in (self.seeds)().into_iter().enumerate() {
             std::fs::write(folder.join(format!("seed-{number}")), seed).unwrap();

@@ -15,14 +15,27 @@ use super::{Target, bytes_of};
 /// What is accepted must come back the same from how it is printed.
 fn survives<T: FromStr + Display + Debug + PartialEq>(text: &str) {
     if let Ok(value) = text.parse::<T>() {
-        assert_eq!(value.to_string().parse::<T>().ok().as_ref(), Some(&value), "from {text:?}");
+        assert_eq!(
+            value.to_string().parse::<T>().ok().as_ref(),
+            Some(&value),
+            "from {text:?}"
+        );
     }
 }
 
 fn read_languages(input: &[u8]) {
-    file_pattern::expand(input, &PatternValues { node_name: Some("n1"), task_rank: Some(1), ..Default::default() });
+    file_pattern::expand(
+        input,
+        &PatternValues {
+            node_name: Some("n1"),
+            task_rank: Some(1),
+            ..Default::default()
+        },
+    );
     file_pattern::scope(input);
-    let Ok(text) = str::from_utf8(input) else { return };
+    let Ok(text) = str::from_utf8(input) else {
+        return;
+    };
     macro_rules! each {
         ($($printed:ty),*; $($read:ty),*) => {
             $(survives::<$printed>(text);)*
@@ -34,12 +47,22 @@ fn read_languages(input: &[u8]) {
         WarningSignal;
         CpuBind, Factor, Frequency, GpuBind, MemoryBind, NodeRange, Phase, ResourceWeights, SwitchLimit
     );
-    if let Some(names) = hostlist::expand(text).ok().filter(|names| names.len() < 1000) {
-        assert_eq!(hostlist::expand(&hostlist::fold(&names)), Ok(names), "from {text:?}");
+    if let Some(names) = hostlist::expand(text)
+        .ok()
+        .filter(|names| names.len() < 1000)
+    {
+        assert_eq!(
+            hostlist::expand(&hostlist::fold(&names)),
+            Ok(names),
+            "from {text:?}"
+        );
     }
     let now = Timestamp::from_seconds(1 << 30);
-    let _ = [Lean::Future, Lean::Past].map(|lean| Timestamp::parse(text, now, &TimeZone::UTC, lean));
-    let _ = text.parse::<CronSchedule>().map(|schedule| schedule.next(now, &TimeZone::UTC));
+    let _ =
+        [Lean::Future, Lean::Past].map(|lean| Timestamp::parse(text, now, &TimeZone::UTC, lean));
+    let _ = text
+        .parse::<CronSchedule>()
+        .map(|schedule| schedule.next(now, &TimeZone::UTC));
 }
 
 #[rustfmt::skip]
@@ -50,12 +73,21 @@ const LANGUAGE_SEEDS: &[&str] = &[
     "map_gpu:0,1*2", "per_task:2", "low-2400000:performance", "CPU=1.0,Mem=0.25G,GRES/gpu=2", "2@1:00:00", "gres",
 ];
 
-pub const LANGUAGES: Target = Target { name: "languages", run: read_languages, seeds: || bytes_of(LANGUAGE_SEEDS) };
+pub const LANGUAGES: Target = Target {
+    name: "languages",
+    run: read_languages,
+    seeds: || bytes_of(LANGUAGE_SEEDS),
+};
 
 /// Form feeds part slurm.conf from each of its companions, and from a file to include.
 fn read_configuration(input: &[u8]) {
-    let names = ["slurm.conf"].into_iter().chain(COMPANION_FILES).chain(["more.conf"]);
-    let files = names.zip(input.split(|byte| *byte == b'\x0c')).map(|(name, text)| (name.into(), text.into()));
+    let names = ["slurm.conf"]
+        .into_iter()
+        .chain(COMPANION_FILES)
+        .chain(["more.conf"]);
+    let files = names
+        .zip(input.split(|byte| *byte == b'\x0c'))
+        .map(|(name, text)| (name.into(), text.into()));
     match Config::from_files(Path::new("/etc/fuzz"), &files.collect::<Vec<_>>()) {
         Ok(config) => drop(config.shown()),
         Err(error) => drop(error.hint()),
@@ -67,22 +99,28 @@ fn configuration_seeds() -> Vec<Vec<u8>> {
         NodeSet=s Feature=x\nDownNodes=n3 Reason=\"a # b\"\nPartitionName=p Nodes=s \\\n MaxTime=1-0\nInclude m*.conf\n\
         GresTypes=gpu\x0cNodeName=n[1-3] Name=gpu Type=a File=/dev/nvidia[0-1] Cores=0-1\x0cConstrainCores=yes\x0c\
         SwitchName=s0 Nodes=n[1-3]\x0cAdminHosts=n1\x0cSchedulerParameters=max_script_size=9\r\n";
-    let lines = slalom_config::keys().into_iter().map(|key| match key.place {
-        "a NodeName line" => format!("NodeName=n1 {}=1", key.name),
-        "a PartitionName line" => format!("PartitionName=p {}=1", key.name),
-        "slurm.conf" => format!("{}=1", key.name),
-        place => match COMPANION_FILES.iter().position(|name| *name == place) {
-            Some(position) => format!("{}{}=1", "\x0c".repeat(position + 1), key.name),
-            None => format!("{place}={}=1", key.name),
-        },
-    });
+    let lines = slalom_config::keys()
+        .into_iter()
+        .map(|key| match key.place {
+            "a NodeName line" => format!("NodeName=n1 {}=1", key.name),
+            "a PartitionName line" => format!("PartitionName=p {}=1", key.name),
+            "slurm.conf" => format!("{}=1", key.name),
+            place => match COMPANION_FILES.iter().position(|name| *name == place) {
+                Some(position) => format!("{}{}=1", "\x0c".repeat(position + 1), key.name),
+                None => format!("{place}={}=1", key.name),
+            },
+        });
     lines
         .chain([whole.into()])
         .map(|text| format!("ClusterName=c\nSlurmctldHost=h(127.0.0.1)\n{text}").into())
         .collect()
 }
 
-pub const CONFIGURATION: Target = Target { name: "configuration", run: read_configuration, seeds: configuration_seeds };
+pub const CONFIGURATION: Target = Target {
+    name: "configuration",
+    run: read_configuration,
+    seeds: configuration_seeds,
+};
 
 fn read_options(input: &[u8]) {
     match input {
@@ -103,10 +141,17 @@ fn option_seeds() -> Vec<Vec<u8>> {
         "=jobid:.18|,name,tres-alloc:0",
         "=-P,+t,JobName%-30,%F %T",
     ]);
-    written.into_iter().chain(fuzzing::every_option().map(String::into_bytes)).collect()
+    written
+        .into_iter()
+        .chain(fuzzing::every_option().map(String::into_bytes))
+        .collect()
 }
 
-pub const OPTIONS: Target = Target { name: "options", run: read_options, seeds: option_seeds };
+pub const OPTIONS: Target = Target {
+    name: "options",
+    run: read_options,
+    seeds: option_seeds,
+};
 
 fn read_files(input: &[u8]) {
     match input {
@@ -127,7 +172,11 @@ const FILE_SEEDS: &[&str] = &[
     "dName|Priority|MaxWall|GrpTRESMins|PreemptMode\nlow|1|2-00:00:00|cpu=10k|requeue\n",
 ];
 
-pub const FILES: Target = Target { name: "files", run: read_files, seeds: || bytes_of(FILE_SEEDS) };
+pub const FILES: Target = Target {
+    name: "files",
+    run: read_files,
+    seeds: || bytes_of(FILE_SEEDS),
+};
 
 const TRACE_SEEDS: &[&str] = &[
     "; MaxProcs: 8\n; MaxNodes: 2\n1 0 5 100 4 -1 -1 4 200 -1 1 3 1 -1 1 -1 -1 -1\n2 9 0 1.5 2 -1 -1 -1 -1 -1 5 4 1 -1 1 1 -1 -1\n",
@@ -136,5 +185,8 @@ const TRACE_SEEDS: &[&str] = &[
      cpu=4,mem=2G,gres/gpu=1|cpu=4,mem=2G,gres/gpu=1|COMPLETED\r\n",
 ];
 
-pub const TRACES: Target =
-    Target { name: "traces", run: |input| drop(slalom_simulator::Trace::read(input)), seeds: || bytes_of(TRACE_SEEDS) };
+pub const TRACES: Target = Target {
+    name: "traces",
+    run: |input| drop(slalom_simulator::Trace::read(input)),
+    seeds: || bytes_of(TRACE_SEEDS),
+};

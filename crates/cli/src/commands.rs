@@ -9,8 +9,9 @@ use slalom_pmi::pmix;
 use crate::failure::Failure;
 use crate::options::Table;
 use crate::{
-    output, sacct, sacctmgr, sackd, salloc, sattach, sbatch, sbcast, scancel, scontrol, scrontab, sdiag, seff, sinfo,
-    slalom, slurmctld, slurmd, slurmrestd, sprio, squeue, sreport, srun, sshare, sstat, strigger, swait,
+    output, sacct, sacctmgr, sackd, salloc, sattach, sbatch, sbcast, scancel, scontrol, scrontab,
+    sdiag, seff, sinfo, slalom, slurmctld, slurmd, slurmrestd, sprio, squeue, sreport, srun,
+    sshare, sstat, strigger, swait,
 };
 
 /// Takes the arguments after the command's name, and gives the exit status.
@@ -30,7 +31,12 @@ macro_rules! command {
         command!(stringify!($module), $summary, $module::main, $module::table)
     };
     ($name:expr, $summary:literal, $main:path, $table:path) => {
-        $crate::commands::Command { name: $name, summary: $summary, main: $main, table: || $table().inert() }
+        $crate::commands::Command {
+            name: $name,
+            summary: $summary,
+            main: $main,
+            table: || $table().inert(),
+        }
     };
 }
 pub(crate) use command;
@@ -48,7 +54,10 @@ pub const SLURM_COMMANDS: &[Command] = &[
     command!(scancel, "end or signal jobs"),
     command!(scontrol, "show and change jobs, nodes and partitions"),
     command!(scrontab, "keep a table of jobs that recur"),
-    command!(sdiag, "show what the controller has done, and how long it took"),
+    command!(
+        sdiag,
+        "show what the controller has done, and how long it took"
+    ),
     command!(seff, "compare what a job used with what it was given"),
     command!(sinfo, "list partitions and the state of their nodes"),
     command!(slurmctld, "run a cluster's controller"),
@@ -60,21 +69,33 @@ pub const SLURM_COMMANDS: &[Command] = &[
     command!(srun, "run tasks, in a job or in one made for them"),
     command!(sshare, "show shares, usage and fair share"),
     command!(sstat, "show what running steps have used"),
-    command!(strigger, "run a program when something happens to a job or a node"),
+    command!(
+        strigger,
+        "run a program when something happens to a job or a node"
+    ),
     command!(swait, "wait for jobs to end"),
 ];
 
 /// Each name that the program answers to.
 pub fn names() -> impl Iterator<Item = &'static str> {
-    SLURM_COMMANDS.iter().map(|command| command.name).chain(["slalom"])
+    SLURM_COMMANDS
+        .iter()
+        .map(|command| command.name)
+        .chain(["slalom"])
 }
 
 impl Command {
     /// The usage and the help of each verb, for a command that keeps those in a table.
     pub fn verbs(&self) -> Vec<(String, &'static str)> {
-        let verbs = if self.name == "scontrol" { scontrol::VERBS } else { &[] };
+        let verbs = if self.name == "scontrol" {
+            scontrol::VERBS
+        } else {
+            &[]
+        };
         let working = verbs.iter().filter(|verb| verb.action.is_some());
-        working.map(|verb| (format!("{} {}", verb.name, verb.usage), verb.help)).collect()
+        working
+            .map(|verb| (format!("{} {}", verb.name, verb.usage), verb.help))
+            .collect()
     }
 }
 
@@ -84,7 +105,9 @@ pub fn run(mut arguments: impl Iterator<Item = OsString>) -> ExitCode {
     let (name, main) = match SLURM_COMMANDS.iter().find(|command| name == command.name) {
         Some(command) => (command.name, command.main),
         None if program == sbcast::RECEIVER => ("sbcast", sbcast::receive as Main),
-        None if name == pmix::PROGRAM_NAME => return ExitCode::from(u8::from(pmix::serve().is_err())),
+        None if name == pmix::PROGRAM_NAME => {
+            return ExitCode::from(u8::from(pmix::serve().is_err()));
+        }
         None => ("slalom", slalom::main as Main),
     };
     output::speak_as(name);

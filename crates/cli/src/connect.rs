@@ -22,8 +22,12 @@ pub fn client() -> Result<Client, Failure> {
         return Ok(Client::new(contact));
     }
     if !in_a_job && Path::new(MEMBER_FILE).exists() {
-        return Err(Failure::error("this host has joined a cluster, but has not fetched its configuration")
-            .hint(format_args!("`slalom doctor` says why; while {MEMBER_FILE} is there, no personal cluster starts")));
+        return Err(Failure::error(
+            "this host has joined a cluster, but has not fetched its configuration",
+        )
+        .hint(format_args!(
+            "`slalom doctor` says why; while {MEMBER_FILE} is there, no personal cluster starts"
+        )));
     }
     Ok(Client::new(contact).starting_with(PersonalStarter::default()))
 }
@@ -31,17 +35,25 @@ pub fn client() -> Result<Client, Failure> {
 /// With the value of `-M`, if it was given.
 pub fn client_for(clusters: Option<&str>) -> Result<Client, Failure> {
     let client = client()?;
-    clusters.map_or(Ok(()), |names| check_clusters(&client, names)).map(|()| client)
+    clusters
+        .map_or(Ok(()), |names| check_clusters(&client, names))
+        .map(|()| client)
 }
 
 /// For `-M`: only this cluster, or `all`, can be named.
 pub fn check_clusters(client: &Client, names: &str) -> Result<(), Failure> {
     let own = &client.contact().cluster_name;
-    if names.split(',').any(|name| name.eq_ignore_ascii_case("all") || name.eq_ignore_ascii_case(own)) {
+    if names
+        .split(',')
+        .any(|name| name.eq_ignore_ascii_case("all") || name.eq_ignore_ascii_case(own))
+    {
         return Ok(());
     }
-    Err(Failure::error(format_args!("No cluster '{names}' known by database."))
-        .hint(format_args!("this cluster is called {own}, and Slalom reaches one cluster at a time")))
+    Err(
+        Failure::error(format_args!("No cluster '{names}' known by database.")).hint(format_args!(
+            "this cluster is called {own}, and Slalom reaches one cluster at a time"
+        )),
+    )
 }
 
 pub fn now() -> Timestamp {

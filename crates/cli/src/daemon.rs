@@ -37,24 +37,52 @@ pub fn rows<T: AsMut<Options>>() -> Vec<Row<T>> {
         Ok(())
     };
     let mut rows = vec![
-        flag("foreground", "stay in the foreground, and log to standard error too", stay).short('D'),
-        flag("systemd", "stay in the foreground, for a service manager", stay),
-        valued("conf-file", "FILE", "the slurm.conf to read", |options: &mut T, given| {
-            options.as_mut().conf = Some(given.raw().into());
-            Ok(())
-        })
+        flag(
+            "foreground",
+            "stay in the foreground, and log to standard error too",
+            stay,
+        )
+        .short('D'),
+        flag(
+            "systemd",
+            "stay in the foreground, for a service manager",
+            stay,
+        ),
+        valued(
+            "conf-file",
+            "FILE",
+            "the slurm.conf to read",
+            |options: &mut T, given| {
+                options.as_mut().conf = Some(given.raw().into());
+                Ok(())
+            },
+        )
         .short('f'),
-        valued("log-file", "FILE", "where to log", |options: &mut T, given| {
-            options.as_mut().log_file = Some(given.raw().into());
-            Ok(())
-        })
+        valued(
+            "log-file",
+            "FILE",
+            "where to log",
+            |options: &mut T, given| {
+                options.as_mut().log_file = Some(given.raw().into());
+                Ok(())
+            },
+        )
         .short('L'),
-        flag("verbose", "log more; may be repeated", |options: &mut T, _| {
-            options.as_mut().verbosity = options.as_mut().verbosity.saturating_add(1);
-            Ok(())
-        })
+        flag(
+            "verbose",
+            "log more; may be repeated",
+            |options: &mut T, _| {
+                options.as_mut().verbosity = options.as_mut().verbosity.saturating_add(1);
+                Ok(())
+            },
+        )
         .short('v'),
-        advisory("chdir", Takes::Nothing, "the daemons keep no files in their working directory").short('s'),
+        advisory(
+            "chdir",
+            Takes::Nothing,
+            "the daemons keep no files in their working directory",
+        )
+        .short('s'),
     ];
     rows.extend(standard(true));
     rows
@@ -78,7 +106,8 @@ pub fn start(options: &Options, files: &DaemonFiles) -> Result<(), Failure> {
         output::hint(format_args!("cannot log to {}: {error}", path.display()));
     }
     if !options.foreground {
-        nix::unistd::daemon(true, false).map_err(|error| Failure::fatal(format_args!("cannot detach: {error}")))?;
+        nix::unistd::daemon(true, false)
+            .map_err(|error| Failure::fatal(format_args!("cannot detach: {error}")))?;
     }
     let writer = (|| log_file::Writer).and(io::stderr);
     slalom_monitor::log::start(files.log_level, options.verbosity);
@@ -124,15 +153,25 @@ fn handle_log_signals() -> io::Result<()> {
 
 async fn configured_log_level() -> Option<u8> {
     let (path, key) = LEVEL_SOURCE.get()?;
-    let level = pool::run(move || Config::load_for_tool(path).map(|config| key(&config))).await.ok()?;
-    level.inspect_err(|error| tracing::warn!("the log level stays as it was: {}", error.hint())).ok()
+    let level = pool::run(move || Config::load_for_tool(path).map(|config| key(&config)))
+        .await
+        .ok()?;
+    level
+        .inspect_err(|error| tracing::warn!("the log level stays as it was: {}", error.hint()))
+        .ok()
 }
 
 /// Runs `work` on this thread until it ends, or until SIGTERM or SIGINT.
 pub fn run(work: impl Future<Output = anyhow::Result<()>>) -> Result<u8, Failure> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::fatal)?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(Failure::fatal)?;
     let ended = runtime.block_on(async {
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let (mut terminate, mut interrupt) = (
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::interrupt())?,
+        );
         handle_log_signals()?;
         // A daemon opens its sockets before it first waits, some of them in tasks of their own.
         let tell_systemd = async {

@@ -18,7 +18,11 @@ pub struct Failure {
 impl Failure {
     /// Ends the command with nothing more to say.
     pub fn silent(status: u8) -> Self {
-        Self { hints: Vec::new(), lines: Vec::new(), status }
+        Self {
+            hints: Vec::new(),
+            lines: Vec::new(),
+            status,
+        }
     }
 
     /// The line as it is, and status 1.
@@ -39,7 +43,11 @@ impl Failure {
     /// The controller's hint, messages and preface. The caller adds the line with the fault, which differs by command.
     pub fn prefacing(refusal: &Refusal) -> Self {
         let failure = refusal.hint.iter().fold(Self::silent(1), Self::hint);
-        refusal.messages.iter().chain(&refusal.preface).fold(failure, Self::then_error)
+        refusal
+            .messages
+            .iter()
+            .chain(&refusal.preface)
+            .fold(failure, Self::then_error)
     }
 
     /// `COMMAND: error: doing: FAULT`, after the refusal's hint and preface.

@@ -15,20 +15,36 @@ use crate::{sacct, sacctmgr, salloc, sbatch, scrontab, squeue, srun};
 fn apply<T: Default>(table: &Table<T>, words: Vec<OsString>) -> T {
     let mut target = T::default();
     let (options, _) = table.lex(words, Origin::CommandLine).unwrap_or_default();
-    let is_quiet = |given: &_| !matches!(given, crate::options::Given { long: "help" | "usage" | "version", .. });
-    options.into_iter().filter(is_quiet).for_each(|given| drop(table.apply(&mut target, &[given])));
+    let is_quiet = |given: &_| {
+        !matches!(
+            given,
+            crate::options::Given {
+                long: "help" | "usage" | "version",
+                ..
+            }
+        )
+    };
+    options
+        .into_iter()
+        .filter(is_quiet)
+        .for_each(|given| drop(table.apply(&mut target, &[given])));
     target
 }
 
 fn ask<T: Default + AsMut<Request>>(table: &Table<T>, command: Command, words: Vec<OsString>) {
     let _ = components::lex(table, words.clone());
-    let _ = apply(table, words).as_mut().settle(command, &Invocation::ThisProcess);
+    let _ = apply(table, words)
+        .as_mut()
+        .settle(command, &Invocation::ThisProcess);
 }
 
 /// A command's name and then its arguments, one to a line.
 pub fn command_line(text: &[u8]) {
     let mut words = text.split(|byte| *byte == b'\n');
-    let (name, words) = (words.next(), words.map(|word| OsString::from_vec(word.into())).collect());
+    let (name, words) = (
+        words.next(),
+        words.map(|word| OsString::from_vec(word.into())).collect(),
+    );
     macro_rules! commands {
         ($($plain:ident)*) => {
             match name.unwrap_or_default() {
@@ -46,7 +62,10 @@ pub fn command_line(text: &[u8]) {
 /// A [`command_line`] for each option of each command.
 pub fn every_option() -> impl Iterator<Item = String> {
     crate::commands::SLURM_COMMANDS.iter().flat_map(|command| {
-        (command.table)().rows.into_iter().map(|option| format!("{}\n--{}\n1", command.name, option.long))
+        (command.table)()
+            .rows
+            .into_iter()
+            .map(|option| format!("{}\n--{}\n1", command.name, option.long))
     })
 }
 
@@ -71,7 +90,10 @@ pub fn format(text: &str) {
 
 pub fn multi_prog(text: &[u8]) {
     if let Ok(programs) = srun::programs::parse(text) {
-        srun::programs::ranks_without_program(&programs, srun::programs::task_count(&programs).unwrap_or(8));
+        srun::programs::ranks_without_program(
+            &programs,
+            srun::programs::task_count(&programs).unwrap_or(8),
+        );
         slalom_node::step::words_for(&programs, 1);
     }
 }

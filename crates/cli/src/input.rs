@@ -15,7 +15,10 @@ pub fn read_bounded(path: &Path, limit_bytes: u64) -> io::Result<Vec<u8>> {
 pub fn read_all(source: impl Read, limit_bytes: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(8 << 10);
     match source.take(limit_bytes + 1).read_to_end(&mut bytes)? as u64 > limit_bytes {
-        true => Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("it is over {} MB", limit_bytes >> 20))),
+        true => Err(io::Error::new(
+            io::ErrorKind::FileTooLarge,
+            format!("it is over {} MB", limit_bytes >> 20),
+        )),
         false => Ok(bytes),
     }
 }

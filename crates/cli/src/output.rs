@@ -34,13 +34,19 @@ pub fn line(text: impl Display) {
 
 /// One line on standard error, without the command's name.
 pub fn complain(text: impl Display) {
-    let _ = io::stderr().write_all(format!("{}\n", printable(without_error_number(&text.to_string()))).as_bytes());
+    let _ = io::stderr()
+        .write_all(format!("{}\n", printable(without_error_number(&text.to_string()))).as_bytes());
 }
 
 /// Rust follows the C library's words for an error with its number, which Slurm's messages lack.
 fn without_error_number(text: &str) -> &str {
-    let is_number = |rest: &str| rest.strip_suffix(')').is_some_and(|digits| digits.parse::<u16>().is_ok());
-    text.rsplit_once(" (os error ").filter(|(_, rest)| is_number(rest)).map_or(text, |(words, _)| words)
+    let is_number = |rest: &str| {
+        rest.strip_suffix(')')
+            .is_some_and(|digits| digits.parse::<u16>().is_ok())
+    };
+    text.rsplit_once(" (os error ")
+        .filter(|(_, rest)| is_number(rest))
+        .map_or(text, |(words, _)| words)
 }
 
 /// `COMMAND: text` on standard error.
@@ -62,11 +68,20 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(char::is_control) {
         return text.into();
     }
-    let spell = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
+    let spell = |c: char| {
+        if c.is_control() {
+            c.escape_default().to_string()
+        } else {
+            c.to_string()
+        }
+    };
     text.chars().map(spell).collect()
 }
 
 /// The same for a line of a file, whose tabs do no harm.
 pub fn printable_line(line: &str) -> String {
-    line.split('\t').map(printable).collect::<Vec<_>>().join("\t")
+    line.split('\t')
+        .map(printable)
+        .collect::<Vec<_>>()
+        .join("\t")
 }

@@ -12,11 +12,16 @@ pub fn read_line() -> Option<String> {
 }
 
 pub fn is_exit(verb: &str) -> bool {
-    ["exit", "quit"].iter().any(|word| word.eq_ignore_ascii_case(verb))
+    ["exit", "quit"]
+        .iter()
+        .any(|word| word.eq_ignore_ascii_case(verb))
 }
 
 /// Gives the worst exit status.
-pub fn converse(is_last: fn(&str) -> bool, mut run: impl FnMut(&str, &[String]) -> Result<u8, Failure>) -> u8 {
+pub fn converse(
+    is_last: fn(&str) -> bool,
+    mut run: impl FnMut(&str, &[String]) -> Result<u8, Failure>,
+) -> u8 {
     let (mut status, mut previous) = (0, String::new());
     loop {
         output::print(format!("{}: ", output::name()));

@@ -17,7 +17,9 @@ pub fn say_ready() {
 /// Under a unit's `WatchdogSec`, systemd restarts a daemon whose pings stop. This runs on the connections' thread, so
 /// they stop if either that or the engine is stuck.
 pub async fn ping_watchdog() {
-    let Some(watchdog_time) = sd_notify::watchdog_enabled() else { return };
+    let Some(watchdog_time) = sd_notify::watchdog_enabled() else {
+        return;
+    };
     let mut was_stuck = false;
     loop {
         let is_stuck = progress::is_any_thread_stuck();

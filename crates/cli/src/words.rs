@@ -14,42 +14,69 @@ pub struct Word<'a> {
 pub fn shortens(typed: &str, names: &str, least: usize) -> bool {
     names.split(' ').any(|name| {
         typed.len() >= least.min(name.len())
-            && name.get(..typed.len()).is_some_and(|start| start.eq_ignore_ascii_case(typed))
+            && name
+                .get(..typed.len())
+                .is_some_and(|start| start.eq_ignore_ascii_case(typed))
     })
 }
 
 /// The row with exactly that name, or else the first with a name that starts so.
-pub fn find<T>(typed: &str, rows: impl Iterator<Item = T> + Clone, names: impl Fn(&T) -> &str) -> Option<T> {
+pub fn find<T>(
+    typed: &str,
+    rows: impl Iterator<Item = T> + Clone,
+    names: impl Fn(&T) -> &str,
+) -> Option<T> {
     let with = |least| rows.clone().find(|row| shortens(typed, names(row), least));
     with(usize::MAX).or_else(|| with(1))
 }
 
 /// The name that a slip of the fingers would explain, in any letter case.
 pub fn nearest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let typed: String = typed.chars().take(40).flat_map(char::to_lowercase).collect();
+    let typed: String = typed
+        .chars()
+        .take(40)
+        .flat_map(char::to_lowercase)
+        .collect();
     let distance = |name: &&str| strsim::damerau_levenshtein(&name.to_lowercase(), &typed);
-    names.min_by_key(distance).filter(|name| distance(name) <= 2)
+    names
+        .min_by_key(distance)
+        .filter(|name| distance(name) <= 2)
 }
 
 pub fn unquoted(text: &str) -> &str {
-    ['\'', '"'].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(text)
+    ['\'', '"']
+        .into_iter()
+        .find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote))
+        .unwrap_or(text)
 }
 
 pub fn items(text: &str) -> impl Iterator<Item = &str> {
-    text.split(',').map(|item| unquoted(item.trim())).filter(|item| !item.is_empty())
+    text.split(',')
+        .map(|item| unquoted(item.trim()))
+        .filter(|item| !item.is_empty())
 }
 
 impl<'a> Word<'a> {
     pub fn of(text: &'a str) -> Self {
         let Some((key, value)) = text.split_once('=') else {
-            return Self { text, key: text, change: ListChange::Set, value: None };
+            return Self {
+                text,
+                key: text,
+                change: ListChange::Set,
+                value: None,
+            };
         };
         let (key, change) = match (key.strip_suffix('+'), key.strip_suffix('-')) {
             (Some(key), _) => (key, ListChange::Add),
             (_, Some(key)) => (key, ListChange::Remove),
             _ => (key, ListChange::Set),
         };
-        Self { text, key: key.trim(), change, value: Some(unquoted(value.trim())) }
+        Self {
+            text,
+            key: key.trim(),
+            change,
+            value: Some(unquoted(value.trim())),
+        }
     }
 
     /// A word without a value.

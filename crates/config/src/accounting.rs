@@ -32,12 +32,25 @@ impl Privacy {
     /// `all` in slurm.conf.
     pub(crate) fn hide_all(&mut self) {
         self.hide_accounting();
-        *self = Self { jobs: true, usage: true, nodes: true, partitions: true, reservations: true, ..*self };
+        *self = Self {
+            jobs: true,
+            usage: true,
+            nodes: true,
+            partitions: true,
+            reservations: true,
+            ..*self
+        };
     }
 
     /// `all` in slurmdbd.conf.
     pub(crate) fn hide_accounting(&mut self) {
-        *self = Self { accounts: true, history: true, reports: true, users: true, ..*self };
+        *self = Self {
+            accounts: true,
+            history: true,
+            reports: true,
+            users: true,
+            ..*self
+        };
     }
 }
 
@@ -72,7 +85,12 @@ pub struct Normalized {
 
 impl Normalized {
     pub const fn all(are: bool) -> Self {
-        Self { association: are, partition: are, qos: are, resources: are }
+        Self {
+            association: are,
+            partition: are,
+            qos: are,
+            resources: are,
+        }
     }
 }
 

@@ -6,10 +6,13 @@ use std::path::Path;
 use slalom_model::{GPU, Hardware, NodeSpec, Partition, TaskSet, TimeLimit};
 
 use crate::load::Origin;
-use crate::{AgentSettings, AllocationUnit, Config, ControllerHost, DaemonFiles, EnforceLimits, Policy, Site};
+use crate::{
+    AgentSettings, AllocationUnit, Config, ControllerHost, DaemonFiles, EnforceLimits, Policy, Site,
+};
 
-pub(crate) const RESOURCE_LIMITS: &[&str] =
-    &["AS", "CORE", "CPU", "DATA", "FSIZE", "MEMLOCK", "NOFILE", "NPROC", "RSS", "STACK"];
+pub(crate) const RESOURCE_LIMITS: &[&str] = &[
+    "AS", "CORE", "CPU", "DATA", "FSIZE", "MEMLOCK", "NOFILE", "NPROC", "RSS", "STACK",
+];
 
 /// The name of a personal cluster, and of its one partition.
 const LOCAL: &str = "local";
@@ -79,12 +82,18 @@ impl Default for AgentSettings {
             pool: Default::default(),
             spool_dir: "/var/spool/slurmd".into(),
             tmp_dir: "/tmp".into(),
-            files: DaemonFiles { log_level: INFO_LEVEL, ..DaemonFiles::default() },
+            files: DaemonFiles {
+                log_level: INFO_LEVEL,
+                ..DaemonFiles::default()
+            },
             kill_wait_seconds: 30,
             unkillable_timeout_seconds: AgentSettings::DEFAULT_UNKILLABLE_TIMEOUT_SECONDS,
             unkillable_program: None,
             append_output: false,
-            propagated_limits: RESOURCE_LIMITS.iter().map(|name| (*name).to_owned()).collect(),
+            propagated_limits: RESOURCE_LIMITS
+                .iter()
+                .map(|name| (*name).to_owned())
+                .collect(),
             login_timeout_seconds: 120,
             usage_interval_seconds: 30,
             reboot_program: None,
@@ -110,7 +119,10 @@ impl Config {
             state_dir: "/var/spool".into(),
             store: Default::default(),
             tokens: Default::default(),
-            controller_files: DaemonFiles { log_level: INFO_LEVEL, ..DaemonFiles::default() },
+            controller_files: DaemonFiles {
+                log_level: INFO_LEVEL,
+                ..DaemonFiles::default()
+            },
             pool: Default::default(),
             metrics: Default::default(),
             message_timeout_seconds: 10,
@@ -134,10 +146,16 @@ impl Config {
     pub(crate) fn personal_settings(state_dir: &Path, host: &str) -> Self {
         Self {
             cluster_name: LOCAL.to_owned(),
-            controllers: vec![ControllerHost { name: host.to_owned(), address: host.to_owned() }],
+            controllers: vec![ControllerHost {
+                name: host.to_owned(),
+                address: host.to_owned(),
+            }],
             state_dir: state_dir.to_owned(),
             policy: Policy {
-                hooks: crate::Hooks { enables_crontabs: true, ..Default::default() },
+                hooks: crate::Hooks {
+                    enables_crontabs: true,
+                    ..Default::default()
+                },
                 ..Policy::default()
             },
             ..Self::unset(Site::Personal(state_dir.to_owned()))
@@ -149,7 +167,11 @@ impl Config {
         let mut config = Self::personal_settings(state_dir, host);
         config.slurm_user = user.to_owned();
         config.controller_files.log_file = Some(state_dir.join("controller.log"));
-        config.pool = crate::PoolSettings { preallocate: 0, preserve: 2, ..config.pool };
+        config.pool = crate::PoolSettings {
+            preallocate: 0,
+            preserve: 2,
+            ..config.pool
+        };
         config.agent.user = user.to_owned();
         config.agent.spool_dir = state_dir.join("spool");
         config.agent.files.log_file = Some(state_dir.join("agent.log"));
@@ -165,7 +187,11 @@ impl Config {
         let launching = &mut config.policy.launching;
         launching.max_tasks_per_node = launching.max_tasks_per_node.max(hardware.cpus);
         let host = host.to_owned();
-        config.partitions = vec![Partition { nodes: vec![host.clone()], is_default: true, ..Partition::named(LOCAL) }];
+        config.partitions = vec![Partition {
+            nodes: vec![host.clone()],
+            is_default: true,
+            ..Partition::named(LOCAL)
+        }];
         config.nodes = vec![NodeSpec {
             name: host.clone(),
             host: host.clone(),

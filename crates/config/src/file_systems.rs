@@ -27,15 +27,25 @@ const NETWORK_FILE_SYSTEMS: [(u32, &str); 12] = [
 
 /// All FUSE file systems have this number, local ones too. Only the mount table has their names.
 const FUSE: u32 = 0x6573_5546;
-const NETWORK_FUSE_NAMES: [&str; 9] =
-    ["ceph-fuse", "daos", "gcsfuse", "glusterfs", "juicefs", "quobyte", "rclone", "s3fs", "sshfs"];
+const NETWORK_FUSE_NAMES: [&str; 9] = [
+    "ceph-fuse",
+    "daos",
+    "gcsfuse",
+    "glusterfs",
+    "juicefs",
+    "quobyte",
+    "rclone",
+    "s3fs",
+    "sshfs",
+];
 
 /// How a virtual machine sees a folder of its host's, as FUSE's virtiofs is too.
 const NINE_P: u32 = 0x0102_1997;
 
 /// The nearest folder of the path that exists, and the number of its file system's type.
 fn file_system_of(path: &Path) -> Option<(&Path, u32)> {
-    path.ancestors().find_map(|path| Some((path, statfs(path).ok()?.filesystem_type().0 as u32)))
+    path.ancestors()
+        .find_map(|path| Some((path, statfs(path).ok()?.filesystem_type().0 as u32)))
 }
 
 /// The name of the network file system that the path is on, or would be on if it were made.
@@ -44,14 +54,19 @@ pub fn network_file_system(path: &Path) -> Option<&'static str> {
     if number == FUSE {
         return network_fuse_name(&mount_type(existing)?);
     }
-    NETWORK_FILE_SYSTEMS.iter().find(|(known, _)| *known == number).map(|(_, name)| *name)
+    NETWORK_FILE_SYSTEMS
+        .iter()
+        .find(|(known, _)| *known == number)
+        .map(|(_, name)| *name)
 }
 
 /// Whether other machines, real or virtual, may see the same files.
 pub(crate) fn is_open_to_other_kernels(path: &Path) -> bool {
     match file_system_of(path) {
         Some((_, NINE_P)) => true,
-        Some((existing, FUSE)) if mount_type(existing).is_some_and(|kind| kind == "virtiofs") => true,
+        Some((existing, FUSE)) if mount_type(existing).is_some_and(|kind| kind == "virtiofs") => {
+            true
+        }
         _ => network_file_system(path).is_some(),
     }
 }
@@ -65,7 +80,9 @@ fn mount_type(existing: &Path) -> Option<String> {
 
 /// In mountinfo the third field is the device, and the type follows a lone hyphen.
 fn type_of_device<'a>(mounts: &'a str, device: &str) -> Option<&'a str> {
-    let mount = mounts.lines().find(|line| line.split(' ').nth(2) == Some(device))?;
+    let mount = mounts
+        .lines()
+        .find(|line| line.split(' ').nth(2) == Some(device))?;
     mount.split_once(" - ")?.1.split(' ').next()
 }
 
@@ -83,7 +100,8 @@ mod tests {
         let mounts = "30 1 0:40 / / rw - fuse.fuse-overlayfs fuse-overlayfs rw\n\
                       31 30 0:41 / /home rw shared:5 - fuse.sshfs me@far:/home rw\n";
         assert_eq!(
-            ["0:40", "0:41", "0:4"].map(|device| network_fuse_name(type_of_device(mounts, device)?)),
+            ["0:40", "0:41", "0:4"]
+                .map(|device| network_fuse_name(type_of_device(mounts, device)?)),
             [None, Some("sshfs"), None]
         );
     }

@@ -54,7 +54,10 @@ pub struct HealthCheck {
 impl crate::Config {
     /// Where job_submit.lua is, if it is to be run.
     pub fn submit_script(&self) -> Option<PathBuf> {
-        self.policy.hooks.runs_submit_script.then(|| self.site.path().with_file_name(SUBMIT_SCRIPT))
+        self.policy
+            .hooks
+            .runs_submit_script
+            .then(|| self.site.path().with_file_name(SUBMIT_SCRIPT))
     }
 }
 
@@ -70,22 +73,32 @@ impl Hooks {
 
     /// For all of the hook's programs together.
     pub fn timeout_seconds(&self, hook: Hook) -> Option<u32> {
-        if hook.is_prolog() { self.prolog_timeout_seconds } else { self.epilog_timeout_seconds }
+        if hook.is_prolog() {
+            self.prolog_timeout_seconds
+        } else {
+            self.epilog_timeout_seconds
+        }
     }
 }
 
 /// In the order in which they run: line by line, and as in Slurm a pattern's matches from z to a. A plain path is
 /// given even if it is missing, so that the hook fails.
 pub fn find_programs(patterns: &[String]) -> Result<Vec<PathBuf>, String> {
-    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    let options = glob::MatchOptions {
+        require_literal_leading_dot: true,
+        ..glob::MatchOptions::new()
+    };
     let mut programs = Vec::new();
     for pattern in patterns {
         if !pattern.contains(['*', '?', '[']) {
             programs.push(pattern.into());
             continue;
         }
-        let matches = glob::glob_with(pattern, options).map_err(|error| format!("{pattern}: {error}"))?;
-        let matches: Vec<PathBuf> = matches.collect::<Result<_, _>>().map_err(|error| error.to_string())?;
+        let matches =
+            glob::glob_with(pattern, options).map_err(|error| format!("{pattern}: {error}"))?;
+        let matches: Vec<PathBuf> = matches
+            .collect::<Result<_, _>>()
+            .map_err(|error| error.to_string())?;
         programs.extend(matches.into_iter().rev().filter(|path| !path.is_dir()));
     }
     Ok(programs)

@@ -31,12 +31,14 @@ pub use accounting::{Enforcement, Normalized, PrioritySettings, Privacy};
 pub use file_systems::network_file_system;
 pub use hooks::{HealthCheck, Hooks, find_programs};
 pub use keys::{
-    Binding, Database, KeyInfo, Launching, MetricsSettings, MpiOffer, PoolSettings, PreemptBasis, PreemptionRules,
-    StoreSettings, TokenSettings, keys, log_level,
+    Binding, Database, KeyInfo, Launching, MetricsSettings, MpiOffer, PoolSettings, PreemptBasis,
+    PreemptionRules, StoreSettings, TokenSettings, keys, log_level,
 };
 pub use limits::{CgroupPlugin, Limits, Percent};
 pub use load::COMPANION_FILES;
-pub use personal_folder::{DAEMON_COMMAND, DAEMON_LOCK_FILE, MachineIdentity, folder_served_by, has_daemon};
+pub use personal_folder::{
+    DAEMON_COMMAND, DAEMON_LOCK_FILE, MachineIdentity, folder_served_by, has_daemon,
+};
 pub use reader::NamedFile;
 pub use report::{ConfigError, Finding, Line, Report, Status, Totals};
 pub use sandbox::Blueprint;

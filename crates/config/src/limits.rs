@@ -49,9 +49,16 @@ impl Percent {
 
 impl Value for Percent {
     fn read(text: &str) -> Result<Self, SyntaxError> {
-        let percent = text.parse::<f64>().ok().filter(|percent| (0.0..=1e6).contains(percent));
-        let percent = percent.ok_or_else(|| SyntaxError::not(text, "a percentage from 0 to 1000000, such as 101.5"))?;
-        Ok(Self { hundredths: (percent * 100.0).round() as u32 })
+        let percent = text
+            .parse::<f64>()
+            .ok()
+            .filter(|percent| (0.0..=1e6).contains(percent));
+        let percent = percent.ok_or_else(|| {
+            SyntaxError::not(text, "a percentage from 0 to 1000000, such as 101.5")
+        })?;
+        Ok(Self {
+            hundredths: (percent * 100.0).round() as u32,
+        })
     }
 
     fn show(&self) -> String {
@@ -89,13 +96,22 @@ impl Limits {
             ("ConstrainRAMSpace", self.constrain_ram),
             ("ConstrainSwapSpace", self.constrain_swap),
         ];
-        keys.into_iter().filter_map(|(key, is_on)| is_on.then_some(key))
+        keys.into_iter()
+            .filter_map(|(key, is_on)| is_on.then_some(key))
     }
 
     pub(crate) fn doubt_idle_keys(&self, lines: &[Arc<Line>], findings: &mut Findings) {
         for key in self.constraints().filter(|_| !self.uses_cgroups) {
-            if let Some(line) = lines.iter().rfind(|line| line.text.to_lowercase().contains(&key.to_lowercase())) {
-                findings.add(line, Status::Doubtful, key, "it has no effect until TaskPlugin names task/cgroup");
+            if let Some(line) = lines
+                .iter()
+                .rfind(|line| line.text.to_lowercase().contains(&key.to_lowercase()))
+            {
+                findings.add(
+                    line,
+                    Status::Doubtful,
+                    key,
+                    "it has no effect until TaskPlugin names task/cgroup",
+                );
             }
         }
     }

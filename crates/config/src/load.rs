@@ -10,8 +10,8 @@ use crate::reader::{NamedFile, Reader, Source};
 use crate::report::{Finding, Findings, Line};
 use crate::value::is_any_of;
 use crate::{
-    Config, ConfigError, Contact, Report, Site, Status, Totals, gres, lexer, nodes, partitions, protections, site,
-    slurmdbd,
+    Config, ConfigError, Contact, Report, Site, Status, Totals, gres, lexer, nodes, partitions,
+    protections, site, slurmdbd,
 };
 
 /// What a configuration was made from.
@@ -29,8 +29,14 @@ pub(crate) struct Origin {
 pub const COMPANION_FILES: [&str; 4] = ["gres.conf", "cgroup.conf", "topology.conf", "slalom.conf"];
 
 /// Lines that begin with these describe things, where the others hold settings.
-pub(crate) const DESCRIPTIONS: [&str; 6] =
-    ["NodeName", "NodeSet", "DownNodes", "PartitionName", "PowerAction", "FrontendName"];
+pub(crate) const DESCRIPTIONS: [&str; 6] = [
+    "NodeName",
+    "NodeSet",
+    "DownNodes",
+    "PartitionName",
+    "PowerAction",
+    "FrontendName",
+];
 
 /// A configuration being read. It goes on past a wrong line, so that one report can name them all.
 struct Loader<'a> {
@@ -47,37 +53,72 @@ impl<'a> Loader<'a> {
         let (mut reader, mut findings) = (Reader::new(source), Findings::default());
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let lines = reader.lines(&name, &mut findings);
-        let (descriptions, settings): (Vec<_>, Vec<_>) =
-            lines.into_iter().partition(|line| is_any_of(lexer::first_key(&line.text), &DESCRIPTIONS));
+        let (descriptions, settings): (Vec<_>, Vec<_>) = lines
+            .into_iter()
+            .partition(|line| is_any_of(lexer::first_key(&line.text), &DESCRIPTIONS));
         let written = SLURM.apply(&mut config, &settings, &mut findings);
-        config.policy.preemption.doubt_idle_words(&settings, &mut findings);
-        config.origin.written = written.into_iter().map(|(key, value)| (key, value.to_owned())).collect();
+        config
+            .policy
+            .preemption
+            .doubt_idle_words(&settings, &mut findings);
+        config.origin.written = written
+            .into_iter()
+            .map(|(key, value)| (key, value.to_owned()))
+            .collect();
 
         // A key that seems to be missing may be on a line that is wrong.
         if findings.mistakes == 0 {
-            for (key, is_missing) in
-                [("ClusterName", config.cluster_name.is_empty()), ("SlurmctldHost", config.controllers.is_empty())]
-            {
+            for (key, is_missing) in [
+                ("ClusterName", config.cluster_name.is_empty()),
+                ("SlurmctldHost", config.controllers.is_empty()),
+            ] {
                 if is_missing {
-                    findings.add(&reader.whole_file(&name), Status::Wrong, key, "this key is required");
+                    findings.add(
+                        &reader.whole_file(&name),
+                        Status::Wrong,
+                        key,
+                        "this key is required",
+                    );
                 }
             }
         }
         // Every command derives the controller's socket from the state folder, wherever it is run from.
         config.state_dir = folder_of(path).join(&config.state_dir);
         config.agent.spool_dir = folder_of(path).join(&config.agent.spool_dir);
-        Self { config, reader, findings, descriptions }
+        Self {
+            config,
+            reader,
+            findings,
+            descriptions,
+        }
     }
 
     fn everything(path: &Path, source: Source<'a>) -> Self {
         let mut loader = Self::settings(path, source);
-        let [gres_lines, cgroup_lines, switch_lines, slalom_lines] = COMPANION_FILES.map(|name| loader.companion(name));
-        let Self { config, reader, findings, descriptions } = &mut loader;
-        let [node_lines, set_lines, down_lines, partition_lines, power_lines, front_end_lines] =
-            DESCRIPTIONS.map(|kind| {
-                let is_of_kind = |line: &&Arc<Line>| lexer::first_key(&line.text).eq_ignore_ascii_case(kind);
-                descriptions.iter().filter(is_of_kind).cloned().collect::<Vec<_>>()
-            });
+        let [gres_lines, cgroup_lines, switch_lines, slalom_lines] =
+            COMPANION_FILES.map(|name| loader.companion(name));
+        let Self {
+            config,
+            reader,
+            findings,
+            descriptions,
+        } = &mut loader;
+        let [
+            node_lines,
+            set_lines,
+            down_lines,
+            partition_lines,
+            power_lines,
+            front_end_lines,
+        ] = DESCRIPTIONS.map(|kind| {
+            let is_of_kind =
+                |line: &&Arc<Line>| lexer::first_key(&line.text).eq_ignore_ascii_case(kind);
+            descriptions
+                .iter()
+                .filter(is_of_kind)
+                .cloned()
+                .collect::<Vec<_>>()
+        });
 
         let devices = gres::Devices::read(&gres_lines, findings);
         nodes::define(config, &node_lines, &devices, findings);
@@ -85,21 +126,39 @@ impl<'a> Loader<'a> {
         nodes::take_down(config, &down_lines, findings);
         partitions::define(config, &partition_lines, findings);
         for line in &power_lines {
-            findings.add(line, Status::Unsupported, "PowerAction", "nodes are not powered down or up");
+            findings.add(
+                line,
+                Status::Unsupported,
+                "PowerAction",
+                "nodes are not powered down or up",
+            );
         }
         for line in &front_end_lines {
-            findings.add(line, Status::Retired, "FrontendName", "current Slurm has no front-end nodes");
+            findings.add(
+                line,
+                Status::Retired,
+                "FrontendName",
+                "current Slurm has no front-end nodes",
+            );
         }
 
         SLALOM.apply(config, &slalom_lines, findings);
         CGROUP.apply(config, &cgroup_lines, findings);
         config.agent.limits.doubt_idle_keys(&cgroup_lines, findings);
         crate::topology::define(config, &switch_lines, findings);
-        for (name, instead) in UNREAD_FILES.into_iter().filter(|(name, _)| source.has(name)) {
+        for (name, instead) in UNREAD_FILES
+            .into_iter()
+            .filter(|(name, _)| source.has(name))
+        {
             findings.add(&reader.whole_file(name), Status::Unsupported, "", instead);
         }
         if source.has(SUBMIT_SCRIPT) && !config.policy.hooks.runs_submit_script {
-            findings.add(&reader.whole_file(SUBMIT_SCRIPT), Status::Doubtful, "", "it needs JobSubmitPlugins=lua");
+            findings.add(
+                &reader.whole_file(SUBMIT_SCRIPT),
+                Status::Doubtful,
+                "",
+                "it needs JobSubmitPlugins=lua",
+            );
         }
         findings.all.sort_by_key(|finding| finding.line.order);
         slurmdbd::add_private_data(config, source, findings);
@@ -109,15 +168,22 @@ impl<'a> Loader<'a> {
     }
 
     fn companion(&mut self, name: &str) -> Vec<Arc<Line>> {
-        if self.reader.source.has(name) { self.reader.lines(name, &mut self.findings) } else { Vec::new() }
+        if self.reader.source.has(name) {
+            self.reader.lines(name, &mut self.findings)
+        } else {
+            Vec::new()
+        }
     }
 
     fn error(&self) -> Option<ConfigError> {
-        self.mistake().or_else(|| protections::refusal(&self.findings))
+        self.mistake()
+            .or_else(|| protections::refusal(&self.findings))
     }
 
     fn mistake(&self) -> Option<ConfigError> {
-        self.findings.first_wrong().map(|wrong| ConfigError::of(wrong, folder_of(self.config.site.path())))
+        self.findings
+            .first_wrong()
+            .map(|wrong| ConfigError::of(wrong, folder_of(self.config.site.path())))
     }
 
     /// It has no mistake, though it may ask for a protection that Slalom lacks.
@@ -133,8 +199,16 @@ impl<'a> Loader<'a> {
     }
 
     fn into_config(self) -> Config {
-        let Self { mut config, reader, findings, .. } = self;
-        let warnings = findings.all.iter().filter(|finding| finding.status.is_warning());
+        let Self {
+            mut config,
+            reader,
+            findings,
+            ..
+        } = self;
+        let warnings = findings
+            .all
+            .iter()
+            .filter(|finding| finding.status.is_warning());
         config.origin.warnings = warnings.map(Finding::to_string).collect();
         config.origin.files = reader.files;
         config
@@ -155,7 +229,9 @@ impl Config {
     /// Like [`Self::load`], for a tool that runs no job, to which an unsupported protection does not matter.
     pub fn load_for_tool(path: &Path) -> Result<Self, ConfigError> {
         let path = site::absolute(path)?;
-        Ok(Loader::everything(&path, Source::Folder(folder_of(&path))).usable()?.into_config())
+        Ok(Loader::everything(&path, Source::Folder(folder_of(&path)))
+            .usable()?
+            .into_config())
     }
 
     /// Reads what [`Self::files`] gave, as if it lay in `folder`. Nothing is read from disk.
@@ -198,8 +274,13 @@ impl Contact {
     /// Every command calls this, so it leaves nodes, partitions and the other files unread.
     pub fn read(site: &Site) -> Result<Self, ConfigError> {
         Ok(match site {
-            Site::Cluster(path) => Loader::settings(path, Source::Folder(folder_of(path))).usable()?.config.contact(),
-            Site::Personal(folder) => Config::personal_settings(folder, &site::short_host_name()).contact(),
+            Site::Cluster(path) => Loader::settings(path, Source::Folder(folder_of(path)))
+                .usable()?
+                .config
+                .contact(),
+            Site::Personal(folder) => {
+                Config::personal_settings(folder, &site::short_host_name()).contact()
+            }
         })
     }
 }
@@ -211,10 +292,17 @@ impl Report {
     }
 
     pub(crate) fn of_files(files: &[NamedFile]) -> Self {
-        Self::from(Loader::everything(Path::new("/slurm.conf"), Source::Memory(files)))
+        Self::from(Loader::everything(
+            Path::new("/slurm.conf"),
+            Source::Memory(files),
+        ))
     }
 
     fn from(loader: Loader) -> Self {
-        Self { error: loader.error(), totals: Totals::of(&loader.config), findings: loader.findings.all }
+        Self {
+            error: loader.error(),
+            totals: Totals::of(&loader.config),
+            findings: loader.findings.all,
+        }
     }
 }

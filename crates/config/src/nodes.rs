@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use slalom_model::{Cause, Hardware, Megabytes, NodeReason, NodeSpec, Service, SyntaxError, Timestamp, hostlist};
+use slalom_model::{
+    Cause, Hardware, Megabytes, NodeReason, NodeSpec, Service, SyntaxError, Timestamp, hostlist,
+};
 
 use crate::gres::{self, Devices};
 use crate::keys::{DOWN_NODES, InitialState, NODE, NODE_SET, NodeLine};
@@ -14,7 +16,12 @@ use crate::{AgentSettings, Config, DaemonFiles};
 const MAX_NODES: usize = 131_072;
 const MAX_CPUS_PER_NODE: u32 = 65_535;
 
-pub(crate) fn define(config: &mut Config, lines: &[Arc<Line>], devices: &Devices, findings: &mut Findings) {
+pub(crate) fn define(
+    config: &mut Config,
+    lines: &[Arc<Line>],
+    devices: &Devices,
+    findings: &mut Findings,
+) {
     let mut defaults = NodeLine::default();
     let mut defined_on: HashMap<String, &Line> = HashMap::new();
     for line in lines {
@@ -28,18 +35,28 @@ pub(crate) fn define(config: &mut Config, lines: &[Arc<Line>], devices: &Devices
         if names.is_empty() && findings.mistakes > earlier_mistakes {
             continue;
         }
-        let usable = check_names(&names, &said, defined_on.len()).and_then(|()| hardware(&said, line, findings));
-        let Some(hardware) = findings.accept(line, "NodeName", usable) else { continue };
+        let usable = check_names(&names, &said, defined_on.len())
+            .and_then(|()| hardware(&said, line, findings));
+        let Some(hardware) = findings.accept(line, "NodeName", usable) else {
+            continue;
+        };
         gres::review(&said.gres, &names, devices, line, findings);
         for (place, name) in names.into_iter().enumerate() {
             if let Some(earlier) = defined_on.insert(name.clone(), line) {
-                findings.add(line, Status::Wrong, "NodeName", format_args!("{name} is already defined at {earlier}"));
+                findings.add(
+                    line,
+                    Status::Wrong,
+                    "NodeName",
+                    format_args!("{name} is already defined at {earlier}"),
+                );
                 break;
             }
             let host = own(&said.hosts, place).unwrap_or(&name).clone();
             config.nodes.push(NodeSpec {
                 address: own(&said.addresses, place).unwrap_or(&host).clone(),
-                port: own(&said.ports, place).copied().unwrap_or(config.agent.port),
+                port: own(&said.ports, place)
+                    .copied()
+                    .unwrap_or(config.agent.port),
                 hardware: devices.equip(&name, &said.gres, hardware.clone()),
                 gpus_are_detected: devices.are_detected(&name),
                 takes_host_gpus: false,
@@ -58,7 +75,9 @@ pub(crate) fn define(config: &mut Config, lines: &[Arc<Line>], devices: &Devices
             });
         }
     }
-    config.nodes.sort_by(|left, right| hostlist::natural_order(&left.name, &right.name));
+    config
+        .nodes
+        .sort_by(|left, right| hostlist::natural_order(&left.name, &right.name));
     config.list_gres_types();
 }
 
@@ -75,20 +94,35 @@ fn check_names(names: &[String], said: &NodeLine, nodes_so_far: usize) -> Result
         return Err(format!("a cluster has at most {MAX_NODES} nodes"));
     }
     // A node's name becomes part of paths, by way of %n.
-    if let Some(name) =
-        names.iter().find(|name| name.eq_ignore_ascii_case("ALL") || name.contains('/') || *name == "..")
+    if let Some(name) = names
+        .iter()
+        .find(|name| name.eq_ignore_ascii_case("ALL") || name.contains('/') || *name == "..")
     {
         return Err(format!("{name} cannot be the name of a node"));
     }
-    let counts = [("NodeHostname", said.hosts.len()), ("NodeAddr", said.addresses.len()), ("Port", said.ports.len())];
-    match counts.into_iter().find(|(_, count)| (2..names.len()).contains(count)) {
-        Some((key, count)) => Err(format!("it names {} nodes, but {key} has only {count} values", names.len())),
+    let counts = [
+        ("NodeHostname", said.hosts.len()),
+        ("NodeAddr", said.addresses.len()),
+        ("Port", said.ports.len()),
+    ];
+    match counts
+        .into_iter()
+        .find(|(_, count)| (2..names.len()).contains(count))
+    {
+        Some((key, count)) => Err(format!(
+            "it names {} nodes, but {key} has only {count} values",
+            names.len()
+        )),
         None => Ok(()),
     }
 }
 
 /// Fills in the counts that the line leaves out, as Slurm does.
-fn hardware(said: &NodeLine, line: &Arc<Line>, findings: &mut Findings) -> Result<Hardware, String> {
+fn hardware(
+    said: &NodeLine,
+    line: &Arc<Line>,
+    findings: &mut Findings,
+) -> Result<Hardware, String> {
     let [boards, cores_per_socket, threads_per_core] =
         [said.boards, said.cores_per_socket, said.threads_per_core].map(|count| count.unwrap_or(1));
     let sockets = match (said.sockets_per_board, said.cpus) {
@@ -96,17 +130,22 @@ fn hardware(said: &NodeLine, line: &Arc<Line>, findings: &mut Findings) -> Resul
         (None, Some(cpus)) => (cpus / (cores_per_socket * threads_per_core)).max(boards),
         (None, None) => boards,
     };
-    let threads =
-        sockets.checked_mul(cores_per_socket * threads_per_core).filter(|threads| *threads <= MAX_CPUS_PER_NODE);
+    let threads = sockets
+        .checked_mul(cores_per_socket * threads_per_core)
+        .filter(|threads| *threads <= MAX_CPUS_PER_NODE);
     let threads = threads.ok_or_else(|| format!("a node has at most {MAX_CPUS_PER_NODE} CPUs"))?;
     let mut cpus = said.cpus.unwrap_or(threads);
     if ![sockets, sockets * cores_per_socket, threads].contains(&cpus) {
-        let note =
-            format_args!("{cpus} is not the number of sockets, cores or threads, so each node has {threads} CPUs");
+        let note = format_args!(
+            "{cpus} is not the number of sockets, cores or threads, so each node has {threads} CPUs"
+        );
         findings.add(line, Status::Doubtful, "CPUs", note);
         cpus = threads;
     }
-    if said.memory.is_some_and(|memory| said.reserved_memory >= memory && said.reserved_memory.0 > 0) {
+    if said
+        .memory
+        .is_some_and(|memory| said.reserved_memory >= memory && said.reserved_memory.0 > 0)
+    {
         return Err("MemSpecLimit leaves no memory for jobs".to_owned());
     }
     let memory = said.memory.unwrap_or(Megabytes(1));
@@ -123,7 +162,10 @@ fn hardware(said: &NodeLine, line: &Arc<Line>, findings: &mut Findings) -> Resul
 }
 
 fn service(state: InitialState, reason: Option<&str>, user: &str) -> Service {
-    let is_out = matches!(state, InitialState::Down | InitialState::Drain | InitialState::Fail);
+    let is_out = matches!(
+        state,
+        InitialState::Down | InitialState::Drain | InitialState::Fail
+    );
     Service {
         down: state == InitialState::Down,
         drain: state == InitialState::Drain,
@@ -146,11 +188,21 @@ pub(crate) fn define_sets(config: &mut Config, lines: &[Arc<Line>], findings: &m
         NODE_SET.apply(&mut said, [line], findings);
         let name = said.set_name;
         if config.node(&name).is_some() || config.node_sets.contains_key(&name) {
-            findings.add(line, Status::Wrong, "NodeSet", format_args!("{name} is already the name of a node or a set"));
+            findings.add(
+                line,
+                Status::Wrong,
+                "NodeSet",
+                format_args!("{name} is already the name of a node or a set"),
+            );
         }
-        let featured = config.nodes.iter().filter(|node| node.features.iter().any(|own| said.features.contains(own)));
+        let featured = config
+            .nodes
+            .iter()
+            .filter(|node| node.features.iter().any(|own| said.features.contains(own)));
         said.names.extend(featured.map(|node| node.name.clone()));
-        let members = findings.accept(line, "Nodes", config.resolve_nodes(&said.names)).unwrap_or_default();
+        let members = findings
+            .accept(line, "Nodes", config.resolve_nodes(&said.names))
+            .unwrap_or_default();
         config.node_sets.insert(name, members);
     }
 }
@@ -159,11 +211,20 @@ pub(crate) fn take_down(config: &mut Config, lines: &[Arc<Line>], findings: &mut
     for line in lines {
         let mut said = NodeLine::default();
         DOWN_NODES.apply(&mut said, [line], findings);
-        let initial = service(said.state.unwrap_or(InitialState::Down), said.reason.as_deref(), &config.slurm_user);
+        let initial = service(
+            said.state.unwrap_or(InitialState::Down),
+            said.reason.as_deref(),
+            &config.slurm_user,
+        );
         for name in &said.names {
             match config.place_of_node(name) {
                 Some(place) => config.nodes[place].initial = initial.clone(),
-                None => findings.add(line, Status::Doubtful, "DownNodes", format_args!("there is no node {name}")),
+                None => findings.add(
+                    line,
+                    Status::Doubtful,
+                    "DownNodes",
+                    format_args!("there is no node {name}"),
+                ),
             }
         }
     }
@@ -187,7 +248,9 @@ impl Config {
     }
 
     fn place_of_node(&self, name: &str) -> Option<usize> {
-        self.nodes.binary_search_by(|node| hostlist::natural_order(&node.name, name)).ok()
+        self.nodes
+            .binary_search_by(|node| hostlist::natural_order(&node.name, name))
+            .ok()
     }
 
     /// The nodes that these names of nodes, of node sets, or `ALL` stand for, each once and in natural order.
@@ -199,7 +262,11 @@ impl Config {
                 is_named.fill(true);
                 continue;
             }
-            for name in self.node_sets.get(name).map_or(std::slice::from_ref(name), Vec::as_slice) {
+            for name in self
+                .node_sets
+                .get(name)
+                .map_or(std::slice::from_ref(name), Vec::as_slice)
+            {
                 match self.place_of_node(name) {
                     Some(place) => is_named[place] = true,
                     None => unknown.push(name),
@@ -207,7 +274,10 @@ impl Config {
             }
         }
         if !unknown.is_empty() {
-            return Err(SyntaxError::not(&hostlist::fold(unknown), "defined by any NodeName line"));
+            return Err(SyntaxError::not(
+                &hostlist::fold(unknown),
+                "defined by any NodeName line",
+            ));
         }
         Ok(self
             .nodes

@@ -24,7 +24,11 @@ pub(crate) fn accept(config: &mut Config, text: &str) -> Result<(), SyntaxError>
 
 /// Reports each SPANK plugin that the site lists. Slurm fails a job if a `required` one does not load.
 pub(crate) fn check_spank_plugins(config: &Config, source: Source, findings: &mut Findings) {
-    let file = config.origin.written.get(SPANK_KEY).map_or(USUAL_SPANK_FILE, String::as_str);
+    let file = config
+        .origin
+        .written
+        .get(SPANK_KEY)
+        .map_or(USUAL_SPANK_FILE, String::as_str);
     if !source.has(file) {
         return;
     }
@@ -32,13 +36,28 @@ pub(crate) fn check_spank_plugins(config: &Config, source: Source, findings: &mu
     let mut read_errors = Findings::default();
     for line in Reader::new(source).lines(file, &mut read_errors) {
         if lexer::first_key(&line.text).eq_ignore_ascii_case("optional") {
-            findings.add(&line, Status::Unsupported, SPANK_KEY, "this optional SPANK plugin is not loaded");
+            findings.add(
+                &line,
+                Status::Unsupported,
+                SPANK_KEY,
+                "this optional SPANK plugin is not loaded",
+            );
         } else {
-            findings.add(&line, Status::Refused, SPANK_KEY, "this required SPANK plugin is not loaded");
+            findings.add(
+                &line,
+                Status::Refused,
+                SPANK_KEY,
+                "this required SPANK plugin is not loaded",
+            );
         }
     }
     if let Some(Finding { line, note, .. }) = read_errors.first_wrong() {
-        findings.add(line, Status::Refused, SPANK_KEY, format_args!("it may list a required SPANK plugin, but {note}"));
+        findings.add(
+            line,
+            Status::Refused,
+            SPANK_KEY,
+            format_args!("it may list a required SPANK plugin, but {note}"),
+        );
     }
 }
 
@@ -53,8 +72,17 @@ pub(crate) fn apply_acceptance(config: &Config, findings: &mut Findings) {
 
 /// The error for the settings that are still refused. It names them all, so that one edit is enough.
 pub(crate) fn refusal(findings: &Findings) -> Option<ConfigError> {
-    let refused: Vec<&Finding> = findings.all.iter().filter(|finding| finding.status == Status::Refused).collect();
-    let Finding { line, subject, note, .. } = refused.first()?;
+    let refused: Vec<&Finding> = findings
+        .all
+        .iter()
+        .filter(|finding| finding.status == Status::Refused)
+        .collect();
+    let Finding {
+        line,
+        subject,
+        note,
+        ..
+    } = refused.first()?;
     let keys: BTreeSet<&str> = refused.iter().map(|finding| key_of(finding)).collect();
     let keys = Vec::from_iter(keys).join(",");
     Some(ConfigError::unusable(format!(
@@ -64,5 +92,8 @@ pub(crate) fn refusal(findings: &Findings) -> Option<ConfigError> {
 }
 
 fn key_of(finding: &Finding) -> &str {
-    finding.subject.split_once('=').map_or(&finding.subject, |(key, _)| key)
+    finding
+        .subject
+        .split_once('=')
+        .map_or(&finding.subject, |(key, _)| key)
 }

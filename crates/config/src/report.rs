@@ -86,14 +86,29 @@ pub(crate) struct Findings {
 }
 
 impl Findings {
-    pub(crate) fn add(&mut self, line: &Arc<Line>, status: Status, subject: &str, note: impl ToString) {
+    pub(crate) fn add(
+        &mut self,
+        line: &Arc<Line>,
+        status: Status,
+        subject: &str,
+        note: impl ToString,
+    ) {
         if self.have_given_up() {
             return;
         }
         self.mistakes += usize::from(status == Status::Wrong);
-        let last_words = if self.have_given_up() { "; with so many mistakes, the rest is not checked" } else { "" };
+        let last_words = if self.have_given_up() {
+            "; with so many mistakes, the rest is not checked"
+        } else {
+            ""
+        };
         let note = note.to_string() + last_words;
-        self.all.push(Finding { line: line.clone(), status, subject: subject.to_owned(), note });
+        self.all.push(Finding {
+            line: line.clone(),
+            status,
+            subject: subject.to_owned(),
+            note,
+        });
     }
 
     pub(crate) fn have_given_up(&self) -> bool {
@@ -101,12 +116,22 @@ impl Findings {
     }
 
     pub(crate) fn first_wrong(&self) -> Option<&Finding> {
-        self.all.iter().filter(|finding| finding.status == Status::Wrong).min_by_key(|finding| finding.line.order)
+        self.all
+            .iter()
+            .filter(|finding| finding.status == Status::Wrong)
+            .min_by_key(|finding| finding.line.order)
     }
 
     /// The value, or else nothing and a finding that the line is wrong.
-    pub(crate) fn accept<T>(&mut self, line: &Arc<Line>, subject: &str, result: Result<T, impl ToString>) -> Option<T> {
-        result.map_err(|error| self.add(line, Status::Wrong, subject, error)).ok()
+    pub(crate) fn accept<T>(
+        &mut self,
+        line: &Arc<Line>,
+        subject: &str,
+        result: Result<T, impl ToString>,
+    ) -> Option<T> {
+        result
+            .map_err(|error| self.add(line, Status::Wrong, subject, error))
+            .ok()
     }
 }
 
@@ -119,8 +144,14 @@ impl Status {
 impl Totals {
     pub fn of(config: &Config) -> Self {
         let hardware = || config.nodes.iter().map(|node| &node.hardware);
-        let gpus = hardware().flat_map(|hardware| &hardware.gres).filter(|gres| gres.name == GPU);
-        let mut partitions: Vec<String> = config.partitions.iter().map(|partition| partition.name.clone()).collect();
+        let gpus = hardware()
+            .flat_map(|hardware| &hardware.gres)
+            .filter(|gres| gres.name == GPU);
+        let mut partitions: Vec<String> = config
+            .partitions
+            .iter()
+            .map(|partition| partition.name.clone())
+            .collect();
         partitions.sort();
         Self {
             nodes: config.nodes.len(),
@@ -133,21 +164,39 @@ impl Totals {
 
 impl ConfigError {
     pub(crate) fn unusable(hint: String) -> Self {
-        Self { slurm_line: "Unable to process configuration file".to_owned(), hint }
+        Self {
+            slurm_line: "Unable to process configuration file".to_owned(),
+            hint,
+        }
     }
 
     pub(crate) fn of(finding: &Finding, folder: &Path) -> Self {
-        let Finding { line, subject, note, .. } = finding;
+        let Finding {
+            line,
+            subject,
+            note,
+            ..
+        } = finding;
         let path = folder.join(&*line.file);
-        let cause = if subject.is_empty() { note.clone() } else { format!("{subject}: {note}") };
+        let cause = if subject.is_empty() {
+            note.clone()
+        } else {
+            format!("{subject}: {note}")
+        };
         if line.number == 0 {
             return Self::unusable(format!("{}: {cause}", path.display()));
         }
         // A URL may hold a password.
-        let shown = line.text.split_once("://").map_or(line.text.to_string(), |(start, _)| format!("{start}://..."));
+        let shown = line
+            .text
+            .split_once("://")
+            .map_or(line.text.to_string(), |(start, _)| format!("{start}://..."));
         let text: String = shown.chars().take(200).collect();
         let place = format!("{} line {}", path.display(), line.number);
-        Self { slurm_line: format!("Parse error in file {place}: \"{text}\""), hint: format!("{place}: {cause}") }
+        Self {
+            slurm_line: format!("Parse error in file {place}: \"{text}\""),
+            hint: format!("{place}: {cause}"),
+        }
     }
 
     /// The file, the line and the cause.
@@ -192,7 +241,16 @@ impl fmt::Display for Finding {
 
 impl fmt::Display for Totals {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { nodes, cpus, gpus, partitions } = self;
-        write!(formatter, "nodes={nodes} cpus={cpus} gpus={gpus} partitions={}", partitions.join(","))
+        let Self {
+            nodes,
+            cpus,
+            gpus,
+            partitions,
+        } = self;
+        write!(
+            formatter,
+            "nodes={nodes} cpus={cpus} gpus={gpus} partitions={}",
+            partitions.join(",")
+        )
     }
 }

@@ -26,12 +26,32 @@ const KEPT_SETTINGS: &str = "\
     SlurmctldParameters TopologyPlugin UnkillableStepTimeout WaitTime";
 
 /// Of the lines about nodes, partitions and devices, all but these are taken over.
-const PLACE_KEYS: &[&str] = &["NodeHostname", "NodeAddr", "BcastAddr", "Port", "CpuBind", "AutoDetect"];
-const ACCESS_KEYS: &[&str] = &["AllowGroups", "AllowAccounts", "AllowQos", "AllocNodes", "QOS", "DisableRootJobs"];
+const PLACE_KEYS: &[&str] = &[
+    "NodeHostname",
+    "NodeAddr",
+    "BcastAddr",
+    "Port",
+    "CpuBind",
+    "AutoDetect",
+];
+const ACCESS_KEYS: &[&str] = &[
+    "AllowGroups",
+    "AllowAccounts",
+    "AllowQos",
+    "AllocNodes",
+    "QOS",
+    "DisableRootJobs",
+];
 
 const COPIED_FILES: [&str; 3] = ["gres.conf", "topology.conf", "slalom.conf"];
-const IGNORED_FILES: [&str; 6] =
-    ["cgroup.conf", "job_submit.lua", "oci.conf", "plugstack.conf", "resources.yaml", "topology.yaml"];
+const IGNORED_FILES: [&str; 6] = [
+    "cgroup.conf",
+    "job_submit.lua",
+    "oci.conf",
+    "plugstack.conf",
+    "resources.yaml",
+    "topology.yaml",
+];
 
 /// What a sandbox's folder starts with. It names no path outside that folder.
 pub struct Blueprint {
@@ -76,43 +96,83 @@ impl Blueprint {
             "PartitionName=main Nodes=ALL Default=YES".to_owned(),
         ]);
         lines.extend((gpus > 0).then(|| "AccountingStorageTRES=gres/gpu".to_owned()));
-        Self { files: vec![file("slurm.conf", &lines)], nodes: nodes as usize, hints: Vec::new() }
+        Self {
+            files: vec![file("slurm.conf", &lines)],
+            nodes: nodes as usize,
+            hints: Vec::new(),
+        }
     }
 
     /// Reads a site's slurm.conf, what it includes and the files beside it, and nothing else.
     pub fn imitating(path: &Path, user: &str) -> Result<Self, ConfigError> {
         let path = site::absolute(path)?;
-        let (folder, name) = (folder_of(&path), path.file_name().unwrap_or_default().to_string_lossy());
+        let (folder, name) = (
+            folder_of(&path),
+            path.file_name().unwrap_or_default().to_string_lossy(),
+        );
         let mut copier = Copier::new(Reader::of_copy(Source::Folder(folder)));
         copier.copy(&name, "slurm.conf", own_lines(user));
-        for name in COPIED_FILES.into_iter().filter(|name| Source::Folder(folder).has(name)) {
+        for name in COPIED_FILES
+            .into_iter()
+            .filter(|name| Source::Folder(folder).has(name))
+        {
             copier.copy(name, name, Vec::new());
         }
         if let Some(wrong) = copier.findings.first_wrong() {
             return Err(ConfigError::of(wrong, folder));
         }
         let report = Report::of_files(&copier.files);
-        let mut findings = report.findings.into_iter().map(|finding| copier.at_origin(finding));
-        if let Some(wrong) = findings.clone().find(|finding| finding.status == Status::Wrong) {
+        let mut findings = report
+            .findings
+            .into_iter()
+            .map(|finding| copier.at_origin(finding));
+        if let Some(wrong) = findings
+            .clone()
+            .find(|finding| finding.status == Status::Wrong)
+        {
             return Err(ConfigError::of(&wrong, folder));
         }
         if report.totals.nodes == 0 {
-            return Err(ConfigError::unusable(format!("{}: it has no NodeName line", path.display())));
+            return Err(ConfigError::unusable(format!(
+                "{}: it has no NodeName line",
+                path.display()
+            )));
         }
-        let ignored = IGNORED_FILES.into_iter().filter(|name| folder.join(name).exists()).map(str::to_owned).collect();
+        let ignored = IGNORED_FILES
+            .into_iter()
+            .filter(|name| folder.join(name).exists())
+            .map(str::to_owned)
+            .collect();
         let groups = [
-            ("the sandbox uses none of the site's hosts, paths, programs or plugins", &copier.local),
-            ("the site's accounts and groups are not here, so anybody may run jobs", &copier.access),
+            (
+                "the sandbox uses none of the site's hosts, paths, programs or plugins",
+                &copier.local,
+            ),
+            (
+                "the site's accounts and groups are not here, so anybody may run jobs",
+                &copier.access,
+            ),
             ("Slalom does not know them", &copier.unknown),
             ("the sandbox does not read these files", &ignored),
         ];
         let mut hints: Vec<String> = (groups.into_iter().filter(|(_, keys)| !keys.is_empty()))
-            .map(|(why, keys)| format!("left out {}: {why}", Vec::from_iter(keys.iter().cloned()).join(", ")))
+            .map(|(why, keys)| {
+                format!(
+                    "left out {}: {why}",
+                    Vec::from_iter(keys.iter().cloned()).join(", ")
+                )
+            })
             .collect();
         let mut seen = BTreeSet::new();
-        let warnings = findings.by_ref().filter(|own| own.status.is_warning() && seen.insert(own.subject.clone()));
+        let warnings = findings
+            .by_ref()
+            .filter(|own| own.status.is_warning() && seen.insert(own.subject.clone()));
         hints.extend(warnings.map(|finding| finding.to_string()));
-        Ok(Self { nodes: report.totals.nodes, hints, files: copier.files })
+        Ok(Self {
+            nodes: report.totals.nodes,
+            hints,
+            files: copier.files,
+        })
     }
 }
 
@@ -131,14 +191,25 @@ struct Copier<'a> {
 impl<'a> Copier<'a> {
     fn new(reader: Reader<'a>) -> Self {
         let (findings, files, origins, local, access, unknown) = Default::default();
-        Self { reader, findings, files, origins, local, access, unknown }
+        Self {
+            reader,
+            findings,
+            files,
+            origins,
+            local,
+            access,
+            unknown,
+        }
     }
 
     /// Adds what is kept of the file, and of all that it includes, to `lines`.
     fn copy(&mut self, name: &str, new_name: &str, mut lines: Vec<String>) {
         let mut origins = vec![self.reader.whole_file(name); lines.len()];
         for line in self.reader.lines(name, &mut self.findings) {
-            let pairs = self.findings.accept(&line, "", lexer::pairs(&line.text)).unwrap_or_default();
+            let pairs = self
+                .findings
+                .accept(&line, "", lexer::pairs(&line.text))
+                .unwrap_or_default();
             let kind = lexer::first_key(&line.text);
             let describes = match new_name {
                 "slurm.conf" => is_any_of(kind, &DESCRIPTIONS),
@@ -148,7 +219,11 @@ impl<'a> Copier<'a> {
                 self.local.insert(kind.to_owned());
                 continue;
             }
-            let kept: Vec<String> = pairs.iter().filter(|pair| self.keeps(pair.key, describes)).map(spell).collect();
+            let kept: Vec<String> = pairs
+                .iter()
+                .filter(|pair| self.keeps(pair.key, describes))
+                .map(spell)
+                .collect();
             if !kept.is_empty() {
                 lines.push(kept.join(" "));
                 origins.push(line.clone());
@@ -160,11 +235,19 @@ impl<'a> Copier<'a> {
 
     fn keeps(&mut self, key: &str, describes: bool) -> bool {
         let names = |kept: &str| match kept.strip_suffix('*') {
-            Some(start) => key.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start)),
+            Some(start) => key
+                .get(..start.len())
+                .is_some_and(|own| own.eq_ignore_ascii_case(start)),
             None => key.eq_ignore_ascii_case(kept),
         };
-        let is_known = || SLURM.keys().chain(crate::keys::SLALOM.keys()).any(|own| own.name.eq_ignore_ascii_case(key));
-        let group = if is_any_of(key, ACCESS_KEYS) || is_any_of(key, &["AccountingStorageEnforce"]) {
+        let is_known = || {
+            SLURM
+                .keys()
+                .chain(crate::keys::SLALOM.keys())
+                .any(|own| own.name.eq_ignore_ascii_case(key))
+        };
+        let group = if is_any_of(key, ACCESS_KEYS) || is_any_of(key, &["AccountingStorageEnforce"])
+        {
             &mut self.access
         } else if describes && !is_any_of(key, PLACE_KEYS) {
             return true;
@@ -180,17 +263,29 @@ impl<'a> Copier<'a> {
     }
 
     fn at_origin(&self, finding: Finding) -> Finding {
-        let origins = &self.origins[self.files.iter().position(|(name, _)| **name == *finding.line.file).unwrap_or(0)];
+        let origins = &self.origins[self
+            .files
+            .iter()
+            .position(|(name, _)| **name == *finding.line.file)
+            .unwrap_or(0)];
         let origin = origins.get(finding.line.number.saturating_sub(1));
-        Finding { line: origin.cloned().unwrap_or(finding.line), ..finding }
+        Finding {
+            line: origin.cloned().unwrap_or(finding.line),
+            ..finding
+        }
     }
 }
 
 /// Text that is read as the same pair, and as nothing more.
 fn spell(Pair { key, value, .. }: &Pair) -> String {
-    let needs_quotes = value.is_empty() || value.contains(char::is_whitespace) || value.ends_with('\\');
+    let needs_quotes =
+        value.is_empty() || value.contains(char::is_whitespace) || value.ends_with('\\');
     let value = value.replace('#', "\\#");
-    if needs_quotes { format!("{key}=\"{value}\"") } else { format!("{key}={value}") }
+    if needs_quotes {
+        format!("{key}=\"{value}\"")
+    } else {
+        format!("{key}={value}")
+    }
 }
 
 impl Config {
@@ -199,6 +294,9 @@ impl Config {
         let nodes = std::mem::take(&mut self.nodes);
         (self.node_sets, self.policy.switches, self.origin) = Default::default();
         self.partitions.clear();
-        nodes.into_iter().map(move |node| Self { nodes: vec![node], ..self.clone() })
+        nodes.into_iter().map(move |node| Self {
+            nodes: vec![node],
+            ..self.clone()
+        })
     }
 }

@@ -23,15 +23,26 @@ impl Site {
         if let Some(sandbox) = Self::of_surrounding_sandbox().filter(|_| explicit.is_none()) {
             return Ok(sandbox);
         }
-        if let Some(file) = explicit.map(Path::to_owned).or_else(|| variable("SLURM_CONF")) {
+        if let Some(file) = explicit
+            .map(Path::to_owned)
+            .or_else(|| variable("SLURM_CONF"))
+        {
             return Ok(Self::Cluster(absolute(&file)?));
         }
         if let Some(path) = variable(CLUSTER_VARIABLE) {
             let path = absolute(&path)?;
-            return Ok(if path.is_dir() { Self::Personal(path) } else { Self::Cluster(path) });
+            return Ok(if path.is_dir() {
+                Self::Personal(path)
+            } else {
+                Self::Cluster(path)
+            });
         }
         // A file that is there but cannot be read is an error to report, not a reason to start a personal cluster.
-        match STANDARD_PLACES.iter().map(Path::new).find(|file| file.symlink_metadata().is_ok()) {
+        match STANDARD_PLACES
+            .iter()
+            .map(Path::new)
+            .find(|file| file.symlink_metadata().is_ok())
+        {
             Some(file) => Ok(Self::Cluster(file.to_owned())),
             None => personal_folder().map(Self::Personal),
         }
@@ -39,7 +50,9 @@ impl Site {
 
     /// The personal cluster that this user had before the machine got a slurm.conf. It may still be running.
     pub fn hidden_personal(&self) -> Option<Self> {
-        STANDARD_PLACES.iter().find(|file| self.path() == Path::new(file))?;
+        STANDARD_PLACES
+            .iter()
+            .find(|file| self.path() == Path::new(file))?;
         personal_folder().ok().map(Self::Personal)
     }
 
@@ -47,22 +60,41 @@ impl Site {
     pub fn of_surrounding_sandbox() -> Option<Self> {
         let on_path = || {
             let is_ours = |bin: &PathBuf| bin.is_absolute() && bin.ends_with("bin");
-            let files = std::env::split_paths(&variable("PATH")?).filter(is_ours).collect::<Vec<_>>().into_iter();
-            files.map(|bin| Self::Cluster(bin.with_file_name("slurm.conf"))).find(|site| site.sandbox().is_some())
+            let files = std::env::split_paths(&variable("PATH")?)
+                .filter(is_ours)
+                .collect::<Vec<_>>()
+                .into_iter();
+            files
+                .map(|bin| Self::Cluster(bin.with_file_name("slurm.conf")))
+                .find(|site| site.sandbox().is_some())
         };
-        variable(CLUSTER_VARIABLE).map(Self::Cluster).or_else(on_path).filter(|site| site.sandbox().is_some())
+        variable(CLUSTER_VARIABLE)
+            .map(Self::Cluster)
+            .or_else(on_path)
+            .filter(|site| site.sandbox().is_some())
     }
 
     /// A sandbox's folder, which holds its slurm.conf and, in `bin`, its commands.
     pub fn sandbox(&self) -> Option<&Path> {
-        let Self::Cluster(file) = self else { return None };
-        let is_named = |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(SANDBOX_PREFIX.as_bytes());
-        file.parent().filter(|folder| file.ends_with("slurm.conf") && folder.file_name().is_some_and(is_named))
+        let Self::Cluster(file) = self else {
+            return None;
+        };
+        let is_named = |name: &std::ffi::OsStr| {
+            name.as_encoded_bytes()
+                .starts_with(SANDBOX_PREFIX.as_bytes())
+        };
+        file.parent().filter(|folder| {
+            file.ends_with("slurm.conf") && folder.file_name().is_some_and(is_named)
+        })
     }
 
     /// A personal cluster and a sandbox have no port. All reach them by a socket in this folder, which is one user's.
     pub fn private_folder(&self) -> Option<&Path> {
-        if let Self::Personal(folder) = self { Some(folder) } else { self.sandbox() }
+        if let Self::Personal(folder) = self {
+            Some(folder)
+        } else {
+            self.sandbox()
+        }
     }
 
     /// slurm.conf, or a personal cluster's state folder.
@@ -73,17 +105,25 @@ impl Site {
 }
 
 fn variable(name: &str) -> Option<PathBuf> {
-    std::env::var_os(name).filter(|value: &OsString| !value.is_empty()).map(PathBuf::from)
+    std::env::var_os(name)
+        .filter(|value: &OsString| !value.is_empty())
+        .map(PathBuf::from)
 }
 
 pub(crate) fn absolute(path: &Path) -> Result<PathBuf, ConfigError> {
-    std::path::absolute(path).map_err(|error| ConfigError::unusable(format!("{}: {error}", path.display())))
+    std::path::absolute(path)
+        .map_err(|error| ConfigError::unusable(format!("{}: {error}", path.display())))
 }
 
 /// This machine's name, up to the first dot.
 pub fn short_host_name() -> String {
     let name = gethostname().unwrap_or_default();
-    name.to_string_lossy().split('.').next().filter(|name| !name.is_empty()).unwrap_or("localhost").to_owned()
+    name.to_string_lossy()
+        .split('.')
+        .next()
+        .filter(|name| !name.is_empty())
+        .unwrap_or("localhost")
+        .to_owned()
 }
 
 fn personal_folder() -> Result<PathBuf, ConfigError> {
@@ -92,10 +132,16 @@ fn personal_folder() -> Result<PathBuf, ConfigError> {
     let state_home = given("XDG_STATE_HOME").or_else(|| Some(home()?.join(".local/state")));
     let machine = MachineIdentity::of_this_machine();
     let usual = state_home.map(|state_home| state_home.join("slalom"));
-    if let Some(usual) = usual.as_deref().filter(|usual| network_file_system(usual).is_none()) {
+    if let Some(usual) = usual
+        .as_deref()
+        .filter(|usual| network_file_system(usual).is_none())
+    {
         return Ok(machine.folder_in(usual));
     }
-    let local = machine.folder_in(&own_folder(PathBuf::from(format!("/var/tmp/slalom-{}", geteuid())))?);
+    let local = machine.folder_in(&own_folder(PathBuf::from(format!(
+        "/var/tmp/slalom-{}",
+        geteuid()
+    )))?);
     // Earlier releases knew fewer network file systems. An empty store must not hide the one that they put there: its
     // daemon can still be reached, and the next says how to move it.
     let has_store = |folder: &Path| folder.join("slalom.db").exists();
@@ -108,7 +154,11 @@ fn personal_folder() -> Result<PathBuf, ConfigError> {
 /// Anyone can create a name in /var/tmp, so one that exists has to be this user's alone.
 fn own_folder(folder: PathBuf) -> Result<PathBuf, ConfigError> {
     match folder.symlink_metadata() {
-        Ok(found) if !found.is_dir() || found.uid() != geteuid().as_raw() || found.mode() & 0o022 != 0 => {
+        Ok(found)
+            if !found.is_dir()
+                || found.uid() != geteuid().as_raw()
+                || found.mode() & 0o022 != 0 =>
+        {
             Err(ConfigError::unusable(format!(
                 "{} is not a folder of yours alone; set XDG_STATE_HOME to a folder on a local disk",
                 folder.display()

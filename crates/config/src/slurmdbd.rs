@@ -20,14 +20,26 @@ pub(crate) fn add_private_data(config: &mut Config, source: Source, findings: &m
     let mut read_errors = Findings::default();
     let mut settings = Vec::new();
     for line in Reader::new(source).lines(FILE, &mut read_errors) {
-        if !line.text.to_ascii_lowercase().contains(&KEY.to_ascii_lowercase()) {
+        if !line
+            .text
+            .to_ascii_lowercase()
+            .contains(&KEY.to_ascii_lowercase())
+        {
             continue;
         }
         let Ok(pairs) = lexer::pairs(&line.text) else {
-            read_errors.add(&line, Status::Wrong, "", "this line is not of the form Key=Value");
+            read_errors.add(
+                &line,
+                Status::Wrong,
+                "",
+                "this line is not of the form Key=Value",
+            );
             continue;
         };
-        for pair in pairs.iter().filter(|pair| pair.key.eq_ignore_ascii_case(KEY)) {
+        for pair in pairs
+            .iter()
+            .filter(|pair| pair.key.eq_ignore_ascii_case(KEY))
+        {
             settings.push(with_text(&line, format!("{KEY}=\"{}\"", pair.value)));
         }
     }
@@ -35,11 +47,17 @@ pub(crate) fn add_private_data(config: &mut Config, source: Source, findings: &m
 
     if let Some(Finding { line, note, .. }) = read_errors.first_wrong() {
         config.policy.private.hide_accounting();
-        let note = format!("{note}; so accounts, jobs, usage and users are taken to be private in accounting");
+        let note = format!(
+            "{note}; so accounts, jobs, usage and users are taken to be private in accounting"
+        );
         findings.add(&with_text(line, String::new()), Status::Doubtful, KEY, note);
     }
 }
 
 fn with_text(line: &Line, text: String) -> Arc<Line> {
-    Arc::new(Line { text, file: line.file.clone(), ..*line })
+    Arc::new(Line {
+        text,
+        file: line.file.clone(),
+        ..*line
+    })
 }

@@ -89,7 +89,10 @@ impl<T> Key<T> {
     }
 
     pub const fn honoured(name: &'static str, set: Setter<T>) -> Self {
-        Self { set: Some(set), ..Self::new(name, Status::Honoured, "") }
+        Self {
+            set: Some(set),
+            ..Self::new(name, Status::Honoured, "")
+        }
     }
 
     /// Its value is one or more of these words.
@@ -120,7 +123,10 @@ impl<T> Key<T> {
 
     /// The part of an unsupported word that does work.
     pub const fn implies(self, set: Setter<T>) -> Self {
-        Self { set: Some(set), ..self }
+        Self {
+            set: Some(set),
+            ..self
+        }
     }
 
     pub const fn form(self, form: Form) -> Self {
@@ -131,7 +137,10 @@ impl<T> Key<T> {
     pub const fn default(self, default: &'static str) -> Self {
         match self.status {
             Status::Unsupported | Status::Refused if self.words.is_empty() => self.always(default),
-            _ => Self { shown: Shown::Written(default), ..self },
+            _ => Self {
+                shown: Shown::Written(default),
+                ..self
+            },
         }
     }
 
@@ -145,15 +154,24 @@ impl<T> Key<T> {
     }
 
     pub const fn always(self, in_force: &'static str) -> Self {
-        Self { shown: Shown::Fixed(in_force), ..self }
+        Self {
+            shown: Shown::Fixed(in_force),
+            ..self
+        }
     }
 
     pub const fn shows(self, show: fn(&T) -> Option<String>) -> Self {
-        Self { shown: Shown::Computed(show), ..self }
+        Self {
+            shown: Shown::Computed(show),
+            ..self
+        }
     }
 
     pub const fn shows_each(self, show: fn(&T) -> Vec<String>) -> Self {
-        Self { shown: Shown::Numbered(show), ..self.repeated() }
+        Self {
+            shown: Shown::Numbered(show),
+            ..self.repeated()
+        }
     }
 
     pub const fn unit(self, unit: &'static str) -> Self {
@@ -161,7 +179,10 @@ impl<T> Key<T> {
     }
 
     pub const fn repeated(self) -> Self {
-        Self { repeats: true, ..self }
+        Self {
+            repeats: true,
+            ..self
+        }
     }
 
     /// Sets the target, and tells `report` the status, subject and note of the key or of each word in its value.
@@ -172,7 +193,8 @@ impl<T> Key<T> {
         report: &mut dyn FnMut(Status, &str, &str),
     ) -> Result<(), SyntaxError> {
         if self.words.is_empty() {
-            self.set.map_or_else(|| self.form.check(text), |set| set(target, text))?;
+            self.set
+                .map_or_else(|| self.form.check(text), |set| set(target, text))?;
             match self.is_unsupported() && self.asks_for_nothing(text) {
                 true => report(Status::NotNeeded, self.name, DONE_ANYWAY),
                 false => report(self.status, self.name, self.note),
@@ -181,14 +203,25 @@ impl<T> Key<T> {
         }
         for item in value::items(text) {
             let (typed, argument) = item.split_once(['=', ':']).unwrap_or((item, ""));
-            let mut report = |status, word: &str, note: &str| report(status, &format!("{}={word}", self.name), note);
-            match self.words.iter().find(|word| value::names_word(typed, word.name)) {
+            let mut report = |status, word: &str, note: &str| {
+                report(status, &format!("{}={word}", self.name), note)
+            };
+            match self
+                .words
+                .iter()
+                .find(|word| value::names_word(typed, word.name))
+            {
                 Some(word) => word.apply(target, argument, &mut report)?,
-                None if self.is_unsupported() && is_off(item) => report(Status::NotNeeded, typed, DONE_ANYWAY),
+                None if self.is_unsupported() && is_off(item) => {
+                    report(Status::NotNeeded, typed, DONE_ANYWAY)
+                }
                 None if self.status != Status::Honoured => report(self.status, typed, self.note),
                 None => {
                     let words: Vec<&str> = self.words.iter().map(|word| word.name).collect();
-                    return Err(SyntaxError::not(item, format_args!("one of {}", words.join(", "))));
+                    return Err(SyntaxError::not(
+                        item,
+                        format_args!("one of {}", words.join(", ")),
+                    ));
                 }
             }
         }
@@ -201,7 +234,9 @@ impl<T> Key<T> {
 
     fn asks_for_nothing(&self, text: &str) -> bool {
         match self.shown {
-            Shown::Fixed(in_force) => value::names_word(text, in_force) || (is_off(text) && is_off(in_force)),
+            Shown::Fixed(in_force) => {
+                value::names_word(text, in_force) || (is_off(text) && is_off(in_force))
+            }
             // Zero switches off a flag or a count, but in a list it may name a core.
             _ => is_off(text) && (text != "0" || self.form != Form::Text),
         }
@@ -210,7 +245,10 @@ impl<T> Key<T> {
 
 /// Whether a value, such as `no` or `switch/none`, turns a feature off.
 fn is_off(text: &str) -> bool {
-    let name = text.split_once('/').filter(|(kind, _)| !kind.is_empty()).map_or(text, |(_, name)| name);
+    let name = text
+        .split_once('/')
+        .filter(|(kind, _)| !kind.is_empty())
+        .map_or(text, |(_, name)| name);
     value::is_any_of(name, &[NULL, "none", "off", "no", "false", "0"])
 }
 
@@ -229,11 +267,14 @@ impl<T> Table<T> {
     }
 
     pub fn find(&self, name: &str) -> Result<(usize, &'static Key<T>), SyntaxError> {
-        self.position(name).ok_or_else(|| crate::keys::unknown(name, self.place))
+        self.position(name)
+            .ok_or_else(|| crate::keys::unknown(name, self.place))
     }
 
     fn position(&self, name: &str) -> Option<(usize, &'static Key<T>)> {
-        self.keys().enumerate().find(|(_, key)| key.name.eq_ignore_ascii_case(name))
+        self.keys()
+            .enumerate()
+            .find(|(_, key)| key.name.eq_ignore_ascii_case(name))
     }
 
     /// Applies every pair of these lines, and returns the value that each key was given.
@@ -245,7 +286,10 @@ impl<T> Table<T> {
     ) -> Vec<(&'static str, &'a str)> {
         let mut given = Vec::new();
         for line in lines {
-            for pair in findings.accept(line, "", crate::lexer::pairs(&line.text)).unwrap_or_default() {
+            for pair in findings
+                .accept(line, "", crate::lexer::pairs(&line.text))
+                .unwrap_or_default()
+            {
                 if findings.have_given_up() {
                     return Vec::new();
                 }
@@ -256,7 +300,10 @@ impl<T> Table<T> {
         given.sort_by_key(|(position, ..)| *position);
         let mut applied = Vec::with_capacity(given.len());
         for (place, &(position, key, text, line)) in given.iter().enumerate() {
-            if let Some((.., later)) = given.get(place + 1).filter(|next| next.0 == position && !key.repeats) {
+            if let Some((.., later)) = given
+                .get(place + 1)
+                .filter(|next| next.0 == position && !key.repeats)
+            {
                 findings.add(
                     line,
                     Status::Doubtful,
@@ -264,11 +311,21 @@ impl<T> Table<T> {
                     format_args!("it is given again at {later}, which wins"),
                 );
             } else if text.is_empty() && !self.has_defaults {
-                findings.add(line, Status::NotNeeded, key.name, "it has no value, so the default holds");
+                findings.add(
+                    line,
+                    Status::NotNeeded,
+                    key.name,
+                    "it has no value, so the default holds",
+                );
             } else {
-                let outcome =
-                    key.apply(target, text, &mut |status, subject, note| findings.add(line, status, subject, note));
-                applied.extend(findings.accept(line, key.name, outcome).map(|()| (key.name, text)));
+                let outcome = key.apply(target, text, &mut |status, subject, note| {
+                    findings.add(line, status, subject, note)
+                });
+                applied.extend(
+                    findings
+                        .accept(line, key.name, outcome)
+                        .map(|()| (key.name, text)),
+                );
             }
         }
         applied
@@ -276,8 +333,16 @@ impl<T> Table<T> {
 
     fn row_of(&self, pair: &Pair) -> Result<(usize, &'static Key<T>), SyntaxError> {
         let row = self.find(pair.key)?;
-        match pair.value.split_once('=').filter(|_| pair.is_detached).and_then(|(next, _)| self.position(next)) {
-            Some((_, next)) => Err(SyntaxError::new(format!("{} has no value before {}", row.1.name, next.name))),
+        match pair
+            .value
+            .split_once('=')
+            .filter(|_| pair.is_detached)
+            .and_then(|(next, _)| self.position(next))
+        {
+            Some((_, next)) => Err(SyntaxError::new(format!(
+                "{} has no value before {}",
+                row.1.name, next.name
+            ))),
             None => Ok(row),
         }
     }

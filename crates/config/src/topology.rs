@@ -33,34 +33,81 @@ pub(crate) const SWITCH: Table<Switch> = Table {
 pub(crate) fn define(config: &mut Config, lines: &[Arc<Line>], findings: &mut Findings) {
     let (mut switches, mut origins, mut positions) = (Vec::new(), Vec::new(), HashMap::new());
     for line in lines {
-        let mut switch = Switch { link_speed: 1, ..Switch::default() };
+        let mut switch = Switch {
+            link_speed: 1,
+            ..Switch::default()
+        };
         let mistakes = findings.mistakes;
         SWITCH.apply(&mut switch, [line], findings);
         if switch.name.is_empty() || findings.mistakes > mistakes || !config.follows_switches {
             continue;
         }
         if switch.nodes.is_empty() == switch.switches.is_empty() {
-            findings.add(line, Status::Wrong, "SwitchName", "a switch has either Nodes or Switches");
-        } else if positions.insert(switch.name.clone(), switches.len()).is_some() {
-            findings.add(line, Status::Wrong, "SwitchName", format_args!("{} is described twice", switch.name));
+            findings.add(
+                line,
+                Status::Wrong,
+                "SwitchName",
+                "a switch has either Nodes or Switches",
+            );
+        } else if positions
+            .insert(switch.name.clone(), switches.len())
+            .is_some()
+        {
+            findings.add(
+                line,
+                Status::Wrong,
+                "SwitchName",
+                format_args!("{} is described twice", switch.name),
+            );
         }
-        let (known, unknown): (Vec<_>, Vec<_>) = switch.nodes.into_iter().partition(|name| config.node(name).is_some());
+        let (known, unknown): (Vec<_>, Vec<_>) = switch
+            .nodes
+            .into_iter()
+            .partition(|name| config.node(name).is_some());
         if !unknown.is_empty() {
             let names = hostlist::fold(&unknown);
-            findings.add(line, Status::Doubtful, "Nodes", format_args!("slurm.conf has no {names}"));
+            findings.add(
+                line,
+                Status::Doubtful,
+                "Nodes",
+                format_args!("slurm.conf has no {names}"),
+            );
         }
-        switches.push(Switch { nodes: known, ..switch });
+        switches.push(Switch {
+            nodes: known,
+            ..switch
+        });
         origins.push(line);
     }
     if let Some(line) = lines.first().filter(|_| !config.follows_switches) {
-        findings.add(line, Status::Doubtful, "", "this file has no effect until TopologyPlugin is topology/tree");
+        findings.add(
+            line,
+            Status::Doubtful,
+            "",
+            "this file has no effect until TopologyPlugin is topology/tree",
+        );
     }
     let mut children = Vec::new();
     for (switch, line) in switches.iter().zip(&origins) {
-        if let Some(name) = switch.switches.iter().find(|name| !positions.contains_key(*name)) {
-            return findings.add(line, Status::Wrong, "Switches", format_args!("there is no switch {name:?}"));
+        if let Some(name) = switch
+            .switches
+            .iter()
+            .find(|name| !positions.contains_key(*name))
+        {
+            return findings.add(
+                line,
+                Status::Wrong,
+                "Switches",
+                format_args!("there is no switch {name:?}"),
+            );
         }
-        children.push(switch.switches.iter().map(|name| positions[name]).collect::<Vec<_>>());
+        children.push(
+            switch
+                .switches
+                .iter()
+                .map(|name| positions[name])
+                .collect::<Vec<_>>(),
+        );
     }
     for level in 0..LEVELS_LIMIT {
         for (position, below) in children.iter().enumerate() {
@@ -69,14 +116,29 @@ pub(crate) fn define(config: &mut Config, lines: &[Arc<Line>], findings: &mut Fi
             }
         }
     }
-    if let Some(position) = switches.iter().position(|switch| switch.level == LEVELS_LIMIT) {
-        return findings.add(origins[position], Status::Wrong, "Switches", "the switches below this one form a loop");
+    if let Some(position) = switches
+        .iter()
+        .position(|switch| switch.level == LEVELS_LIMIT)
+    {
+        return findings.add(
+            origins[position],
+            Status::Wrong,
+            "Switches",
+            "the switches below this one form a loop",
+        );
     }
     let mut upwards: Vec<usize> = (0..switches.len()).collect();
     upwards.sort_by_key(|position| switches[*position].level);
     for position in upwards {
-        let below = children[position].iter().chain([&position]).flat_map(|own| &switches[*own].nodes);
-        let mut nodes: Vec<_> = below.collect::<BTreeSet<_>>().into_iter().cloned().collect();
+        let below = children[position]
+            .iter()
+            .chain([&position])
+            .flat_map(|own| &switches[*own].nodes);
+        let mut nodes: Vec<_> = below
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .cloned()
+            .collect();
         nodes.sort_by(|left, right| hostlist::natural_order(left, right));
         switches[position].nodes = nodes;
     }

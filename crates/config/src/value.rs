@@ -23,19 +23,34 @@ fn is_unlimited(text: &str) -> bool {
 
 /// The items of a list, without empty ones.
 pub(crate) fn items(text: &str) -> impl Iterator<Item = &str> {
-    text.split(',').map(str::trim).filter(|item| !item.is_empty())
+    text.split(',')
+        .map(str::trim)
+        .filter(|item| !item.is_empty())
 }
 
 /// Slurm lets any number be UNLIMITED, which is `most`, or end in `k` for 1024.
-pub(crate) fn number<T: TryFrom<u64> + Into<u64> + Copy>(text: &str, least: T, most: T) -> Result<T, SyntaxError> {
+pub(crate) fn number<T: TryFrom<u64> + Into<u64> + Copy>(
+    text: &str,
+    least: T,
+    most: T,
+) -> Result<T, SyntaxError> {
     if is_unlimited(text) {
         return Ok(most);
     }
-    let (digits, multiplier) = text.strip_suffix(['k', 'K']).map_or((text, 1), |digits| (digits, 1024));
+    let (digits, multiplier) = text
+        .strip_suffix(['k', 'K'])
+        .map_or((text, 1), |digits| (digits, 1024));
     let (least, most) = (least.into(), most.into());
-    let number = digits.parse::<u64>().ok().and_then(|number| number.checked_mul(multiplier));
-    let number = number.filter(|number| (least..=most).contains(number)).and_then(|number| number.try_into().ok());
-    number.ok_or_else(|| SyntaxError::not(text, format_args!("a whole number from {least} to {most}")))
+    let number = digits
+        .parse::<u64>()
+        .ok()
+        .and_then(|number| number.checked_mul(multiplier));
+    let number = number
+        .filter(|number| (least..=most).contains(number))
+        .and_then(|number| number.try_into().ok());
+    number.ok_or_else(|| {
+        SyntaxError::not(text, format_args!("a whole number from {least} to {most}"))
+    })
 }
 
 /// A count for which zero and UNLIMITED both mean that there is none.
@@ -45,7 +60,11 @@ pub(crate) fn optional_count(text: &str) -> Result<Option<u32>, SyntaxError> {
 
 /// A size for which zero and UNLIMITED both mean that there is none.
 pub(crate) fn optional_size(text: &str) -> Result<Option<Megabytes>, SyntaxError> {
-    Ok(if is_unlimited(text) { None } else { Some(Megabytes::read(text)?).filter(|size| size.0 > 0) })
+    Ok(if is_unlimited(text) {
+        None
+    } else {
+        Some(Megabytes::read(text)?).filter(|size| size.0 > 0)
+    })
 }
 
 /// One of the two keys, per CPU and per node, that share a field. Turning one off leaves the other in force.
@@ -54,25 +73,39 @@ pub(crate) fn set_memory(
     per: fn(Megabytes) -> MemoryRequest,
     text: &str,
 ) -> Result<(), SyntaxError> {
-    let is_other = |old: &MemoryRequest| std::mem::discriminant(old) != std::mem::discriminant(&per(Megabytes(0)));
+    let is_other = |old: &MemoryRequest| {
+        std::mem::discriminant(old) != std::mem::discriminant(&per(Megabytes(0)))
+    };
     *field = optional_size(text)?.map(per).or(field.filter(is_other));
     Ok(())
 }
 
 /// Minutes past a job's limit. Unlike in a time limit, zero means zero.
 pub(crate) fn grace_minutes(text: &str) -> Result<TimeLimit, SyntaxError> {
-    Ok(if duration::parse_seconds(text)? == Some(0) { TimeLimit::Minutes(0) } else { text.parse()? })
+    Ok(if duration::parse_seconds(text)? == Some(0) {
+        TimeLimit::Minutes(0)
+    } else {
+        text.parse()?
+    })
 }
 
 /// A length of time. UNLIMITED is over a century.
 pub(crate) fn seconds(text: &str) -> Result<u32, SyntaxError> {
-    Ok(duration::parse_seconds(text)?.map_or(u32::MAX, |seconds| seconds.try_into().unwrap_or(u32::MAX)))
+    Ok(duration::parse_seconds(text)?
+        .map_or(u32::MAX, |seconds| seconds.try_into().unwrap_or(u32::MAX)))
 }
 
 /// Long enough to renew within.
 pub(crate) fn lifetime_seconds(text: &str) -> Result<u32, SyntaxError> {
     let seconds = seconds(text)?;
-    if seconds >= 3 { Ok(seconds) } else { Err(SyntaxError::not(text, "a time of 3 seconds or more, such as 90-0")) }
+    if seconds >= 3 {
+        Ok(seconds)
+    } else {
+        Err(SyntaxError::not(
+            text,
+            "a time of 3 seconds or more, such as 90-0",
+        ))
+    }
 }
 
 /// Accounts' names are kept in lower case.
@@ -80,18 +113,29 @@ pub(crate) fn account(text: &str) -> Result<Option<String>, SyntaxError> {
     let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_-.".contains(letter);
     match (1..=128).contains(&text.len()) && text.chars().all(is_plain) && !text.starts_with('-') {
         true => Ok(Some(text.to_lowercase())),
-        false => Err(SyntaxError::not(text, "an account's name, of letters, digits and any of _ - .")),
+        false => Err(SyntaxError::not(
+            text,
+            "an account's name, of letters, digits and any of _ - .",
+        )),
     }
 }
 
 pub(crate) fn absolute_path(text: &str) -> Result<Option<PathBuf>, SyntaxError> {
-    if text.starts_with('/') { Ok(Some(text.into())) } else { Err(SyntaxError::not(text, "an absolute path")) }
+    if text.starts_with('/') {
+        Ok(Some(text.into()))
+    } else {
+        Err(SyntaxError::not(text, "an absolute path"))
+    }
 }
 
 /// One port, or a range of them.
 pub(crate) fn port_range(text: &str) -> Result<(u16, u16), SyntaxError> {
     let (first, last) = text.split_once('-').unwrap_or((text, text));
-    let ports = first.parse().ok().zip(last.parse().ok()).filter(|(first, last)| first <= last);
+    let ports = first
+        .parse()
+        .ok()
+        .zip(last.parse().ok())
+        .filter(|(first, last)| first <= last);
     ports.ok_or_else(|| SyntaxError::not(text, "a port, or a range of ports such as 60001-63000"))
 }
 
@@ -179,7 +223,11 @@ impl<T: Value> Value for Option<T> {
 }
 
 fn show_list<T: ToString>(list: &[T]) -> String {
-    if list.is_empty() { NULL.to_owned() } else { list.iter().map(T::to_string).collect::<Vec<_>>().join(",") }
+    if list.is_empty() {
+        NULL.to_owned()
+    } else {
+        list.iter().map(T::to_string).collect::<Vec<_>>().join(",")
+    }
 }
 
 impl Value for Vec<String> {
@@ -207,7 +255,8 @@ impl Value for Vec<u8> {
     fn read(text: &str) -> Result<Self, SyntaxError> {
         let codes = text.parse::<slalom_model::IndexSet>().ok();
         let codes = codes.and_then(|codes| codes.iter().map(|code| code.try_into().ok()).collect());
-        codes.ok_or_else(|| SyntaxError::not(text, "a list of exit codes up to 255, such as 1-9,18"))
+        codes
+            .ok_or_else(|| SyntaxError::not(text, "a list of exit codes up to 255, such as 1-9,18"))
     }
 
     fn show(&self) -> String {
@@ -231,15 +280,23 @@ impl Form {
             Self::Text => Ok(()),
             Self::Number => number(text, 0, u64::MAX).map(drop),
             Self::YesOrNo => bool::read(text).map(drop),
-            Self::Words(words) => match items(text).find(|item| !words.iter().any(|word| names_word(item, word))) {
-                Some(stranger) => Err(SyntaxError::not(stranger, format_args!("one of {}", words.join(", ")))),
-                None => Ok(()),
-            },
+            Self::Words(words) => {
+                match items(text).find(|item| !words.iter().any(|word| names_word(item, word))) {
+                    Some(stranger) => Err(SyntaxError::not(
+                        stranger,
+                        format_args!("one of {}", words.join(", ")),
+                    )),
+                    None => Ok(()),
+                }
+            }
         }
     }
 }
 
 /// A plugin may be named without its kind: `affinity` for `task/affinity`.
 pub(crate) fn names_word(typed: &str, word: &str) -> bool {
-    typed.eq_ignore_ascii_case(word) || word.split_once('/').is_some_and(|(_, name)| typed.eq_ignore_ascii_case(name))
+    typed.eq_ignore_ascii_case(word)
+        || word
+            .split_once('/')
+            .is_some_and(|(_, name)| typed.eq_ignore_ascii_case(name))
 }

@@ -5,13 +5,21 @@ use slalom_model::accounting::{Directory, ROOT};
 use slalom_store::FormerParent;
 
 /// What to store of the accounts that an edit has moved or removed.
-pub(crate) fn former_parents(old: &Directory, new: &Directory, now: Timestamp) -> Vec<FormerParent> {
+pub(crate) fn former_parents(
+    old: &Directory,
+    new: &Directory,
+    now: Timestamp,
+) -> Vec<FormerParent> {
     let mut found = Vec::new();
     for account in old.accounts.keys() {
         if let Some(parent) = parent_in(old, account)
             && parent_in(new, account) != Some(parent)
         {
-            found.push(FormerParent { account: account.clone(), until: now, parent: parent.to_owned() });
+            found.push(FormerParent {
+                account: account.clone(),
+                until: now,
+                parent: parent.to_owned(),
+            });
         }
     }
     found
@@ -29,7 +37,9 @@ pub(crate) struct AccountHistory<'a> {
 
 impl AccountHistory<'_> {
     fn parent_at(&self, account: &str, at: Timestamp) -> Option<&str> {
-        let next = self.former.partition_point(|former| (former.account.as_str(), former.until) < (account, at));
+        let next = self
+            .former
+            .partition_point(|former| (former.account.as_str(), former.until) < (account, at));
         match self.former.get(next) {
             Some(former) if former.account == account => Some(&former.parent),
             _ => parent_in(self.present, account),

@@ -11,7 +11,11 @@ use crate::engine::now;
 use crate::reading::privacy::{directory_shown_to, sees};
 
 impl Controller {
-    pub(crate) async fn accounting(&self, caller: Caller, request: AccountingRequest) -> Result<Reply, Refusal> {
+    pub(crate) async fn accounting(
+        &self,
+        caller: Caller,
+        request: AccountingRequest,
+    ) -> Result<Reply, Refusal> {
         let snapshot = self.snapshot();
         let about = self.about(&snapshot);
         let reply = match request {
@@ -21,11 +25,20 @@ impl Controller {
                     let old = engine.scheduler.view().directory().clone();
                     engine.scheduler.edit_directory(&caller, &edits, is_trial)?;
                     let new = engine.scheduler.view().directory();
-                    engine.commit.former_parents.extend(former_parents(&old, new, now()));
+                    engine
+                        .commit
+                        .former_parents
+                        .extend(former_parents(&old, new, now()));
                     Ok(edits)
                 });
                 for edit in made.await?.iter().filter(|_| !is_trial) {
-                    tracing::info!(by = uid, "{:?} {}: {:?}", edit.verb, edit.subject, edit.settings);
+                    tracing::info!(
+                        by = uid,
+                        "{:?} {}: {:?}",
+                        edit.verb,
+                        edit.subject,
+                        edit.settings
+                    );
                 }
                 return Ok(Reply::Done);
             }
@@ -35,7 +48,8 @@ impl Controller {
             ),
             AccountingRequest::Shares { accounts, users } => {
                 let viewer = caller.clone();
-                let shown = blocking(move || directory_shown_to(&viewer, snapshot.directory())).await?;
+                let shown =
+                    blocking(move || directory_shown_to(&viewer, snapshot.directory())).await?;
                 let listing = self.decide(move |engine| {
                     let is_wanted = |Association { key, .. }: &Association| {
                         (accounts.is_empty() || accounts.contains(&key.account))
@@ -46,7 +60,12 @@ impl Controller {
                     let holders = engine.scheduler.shareholders(is_wanted);
                     let mut qos = engine.scheduler.consumption_by_qos();
                     qos.retain(|_| sees(&caller, Private::Usage(&AssociationKey::default())));
-                    Ok(ShareListing { holders, qos, is_fair_tree: engine.config.policy.priority.is_fair_tree, about })
+                    Ok(ShareListing {
+                        holders,
+                        qos,
+                        is_fair_tree: engine.config.policy.priority.is_fair_tree,
+                        about,
+                    })
                 });
                 AccountingReply::Shares(listing.await?)
             }
@@ -56,7 +75,9 @@ impl Controller {
                 jobs.retain(|ranked| sees(&caller, Private::Job(&ranked.job)));
                 AccountingReply::Priorities(weights, jobs)
             }
-            AccountingRequest::Report(filter) => AccountingReply::Report(self.usage_report(caller, filter).await?),
+            AccountingRequest::Report(filter) => {
+                AccountingReply::Report(self.usage_report(caller, filter).await?)
+            }
         };
         Ok(Reply::Accounting(Box::new(reply)))
     }

@@ -47,14 +47,23 @@ impl AgentLink {
 }
 
 impl Engine {
-    pub fn agent_connected(&mut self, node: String, report: NodeReport, link: AgentLink) -> Result<(), Refusal> {
+    pub fn agent_connected(
+        &mut self,
+        node: String,
+        report: NodeReport,
+        link: AgentLink,
+    ) -> Result<(), Refusal> {
         self.scheduler.node_connected(&node, report)?;
         self.agents.insert(node, link);
         Ok(())
     }
 
     pub fn agent_disconnected(&mut self, node: &str, serial: u64) {
-        if self.agents.get(node).is_some_and(|agent| agent.serial == serial) {
+        if self
+            .agents
+            .get(node)
+            .is_some_and(|agent| agent.serial == serial)
+        {
             self.agents.remove(node);
             self.scheduler.node_disconnected(node);
         }
@@ -62,7 +71,9 @@ impl Engine {
 
     pub(crate) fn tell_agents(&self, message: &ToAgent) {
         let frames = frame::encode(message);
-        self.agents.values().for_each(|agent| _ = agent.send(frames.clone()));
+        self.agents
+            .values()
+            .for_each(|agent| _ = agent.send(frames.clone()));
     }
 }
 
@@ -76,10 +87,17 @@ fn next_serial() -> u64 {
 }
 
 pub(crate) fn config_files(config: &Config) -> Vec<(String, Bytes)> {
-    config.files().into_iter().map(|(name, text)| (name, Bytes(text))).collect()
+    config
+        .files()
+        .into_iter()
+        .map(|(name, text)| (name, Bytes(text)))
+        .collect()
 }
 
-async fn write_all(mut out: impl AsyncWrite + Unpin, mut frames: mpsc::Receiver<Vec<u8>>) -> io::Result<()> {
+async fn write_all(
+    mut out: impl AsyncWrite + Unpin,
+    mut frames: mpsc::Receiver<Vec<u8>>,
+) -> io::Result<()> {
     while let Some(bytes) = frames.recv().await {
         out.write_all(&bytes).await?;
         out.flush().await?;
@@ -88,7 +106,12 @@ async fn write_all(mut out: impl AsyncWrite + Unpin, mut frames: mpsc::Receiver<
 }
 
 impl Controller {
-    pub(crate) async fn serve_agent(&self, node: String, report: NodeReport, mut stream: Stream) -> io::Result<()> {
+    pub(crate) async fn serve_agent(
+        &self,
+        node: String,
+        report: NodeReport,
+        mut stream: Stream,
+    ) -> io::Result<()> {
         let _connected = self.connected.subscribe();
         let (serial, name) = (next_serial(), node.clone());
         let (link, backlog) = AgentLink::open(serial);
@@ -123,8 +146,17 @@ impl Controller {
     ) -> io::Result<()> {
         loop {
             let seconds = self.config.borrow().policy.node_timeout_seconds;
-            let patience = if seconds == 0 { Duration::MAX } else { Duration::from_secs(seconds.into()) };
-            let message = match timeout(patience, frame::receive(&mut input, frame::REQUEST_LIMIT_BYTES)).await? {
+            let patience = if seconds == 0 {
+                Duration::MAX
+            } else {
+                Duration::from_secs(seconds.into())
+            };
+            let message = match timeout(
+                patience,
+                frame::receive(&mut input, frame::REQUEST_LIMIT_BYTES),
+            )
+            .await?
+            {
                 Err(error) if frame::is_from_newer_version(&error) => {
                     tracing::warn!(node, "skipped a message of a newer version: {error}");
                     continue;
@@ -136,17 +168,28 @@ impl Controller {
                 FromAgent::StepEnded { step, end } => {
                     self.tell(move |engine| engine.scheduler.step_ended(&node, step, end))
                 }
-                FromAgent::Alive { load_hundredths, free_memory, can_launch, enforced } => {
-                    echo.upgrade().map(|frames| frames.try_send(frame::encode(&ToAgent::Alive)));
+                FromAgent::Alive {
+                    load_hundredths,
+                    free_memory,
+                    can_launch,
+                    enforced,
+                } => {
+                    echo.upgrade()
+                        .map(|frames| frames.try_send(frame::encode(&ToAgent::Alive)));
                     self.tell(move |engine| {
                         engine.scheduler.node_enforces(&node, enforced);
-                        engine.scheduler.node_alive(&node, load_hundredths, free_memory, can_launch)
+                        engine
+                            .scheduler
+                            .node_alive(&node, load_hundredths, free_memory, can_launch)
                     });
                 }
                 FromAgent::Surveyed(hardware) => {
                     self.tell(move |engine| engine.scheduler.node_surveyed(&node, *hardware))
                 }
-                FromAgent::Measured { ticket, measurement } => {
+                FromAgent::Measured {
+                    ticket,
+                    measurement,
+                } => {
                     let waiting = lock(&self.measurements.0).remove(&(node, ticket));
                     if let Some((waiting, measurement)) = waiting.zip(measurement) {
                         let _ = waiting.send(measurement);
@@ -157,10 +200,17 @@ impl Controller {
     }
 
     /// From each of the step's nodes that answers in time.
-    pub(crate) async fn measure(self: &Arc<Self>, step: &Step) -> Result<Vec<Measurement>, Refusal> {
+    pub(crate) async fn measure(
+        self: &Arc<Self>,
+        step: &Step,
+    ) -> Result<Vec<Measurement>, Refusal> {
         let (ticket, key) = (next_serial(), step.key);
-        let nodes: Vec<String> =
-            step.nodes.iter().filter(|node| node.end.is_none()).map(|node| node.share.node.clone()).collect();
+        let nodes: Vec<String> = step
+            .nodes
+            .iter()
+            .filter(|node| node.end.is_none())
+            .map(|node| node.share.node.clone())
+            .collect();
         let mut answers = Vec::new();
         for node in &nodes {
             let (answer, answered) = oneshot::channel();
@@ -169,14 +219,24 @@ impl Controller {
         }
         self.tell(move |engine| {
             let question = frame::encode(&ToAgent::Measure { ticket, step: key });
-            nodes.iter().filter_map(|node| engine.agents.get(node)).for_each(|agent| _ = agent.send(question.clone()));
+            nodes
+                .iter()
+                .filter_map(|node| engine.agents.get(node))
+                .for_each(|agent| _ = agent.send(question.clone()));
         });
         let (deadline, mut measurements) = (Instant::now() + MEASURE_PATIENCE, Vec::new());
         for (node, answered) in answers {
             let answer = timeout_at(deadline, answered).await;
             lock(&self.measurements.0).remove(&(node.clone(), ticket));
-            measurements
-                .extend(answer.ok().and_then(Result::ok).map(|measurement| Measurement { node, ..measurement }));
+            measurements.extend(
+                answer
+                    .ok()
+                    .and_then(Result::ok)
+                    .map(|measurement| Measurement {
+                        node,
+                        ..measurement
+                    }),
+            );
         }
         Ok(measurements)
     }

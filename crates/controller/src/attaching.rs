@@ -23,9 +23,18 @@ impl Controller {
         if invitation.len() > INVITATION_LIMIT_BYTES {
             return Err(Fault::TOO_LONG.into());
         }
-        let running = snapshot.step(key).into_iter().flat_map(|step| &step.nodes).filter(|node| node.end.is_none());
-        let order = Order::Attach { step: key, invitation };
-        let orders: Vec<_> = running.map(|node| (node.share.node.clone(), order.clone())).collect();
+        let running = snapshot
+            .step(key)
+            .into_iter()
+            .flat_map(|step| &step.nodes)
+            .filter(|node| node.end.is_none());
+        let order = Order::Attach {
+            step: key,
+            invitation,
+        };
+        let orders: Vec<_> = running
+            .map(|node| (node.share.node.clone(), order.clone()))
+            .collect();
         drop(snapshot);
         self.tell(move |engine| engine.deliver(orders));
         self.follow_step(&[key], stream).await

@@ -39,7 +39,9 @@ impl Controller {
     /// After a restart.
     pub(crate) fn expect_attendants(self: &Arc<Self>) {
         let snapshot = self.snapshot();
-        let attended = snapshot.records().filter(|job| job.spec.kind == JobKind::Attended);
+        let attended = snapshot
+            .records()
+            .filter(|job| job.spec.kind == JobKind::Attended);
         for job in attended.filter(|job| !job.is_ended() && !job.is_follower()) {
             lock(&self.attendance.0).insert(job.id, self.count_down(job.id, self.time_to_return()));
         }
@@ -47,11 +49,17 @@ impl Controller {
 
     pub(crate) fn expect_attendant(self: &Arc<Self>, job: &Job) {
         if job.spec.kind == JobKind::Attended {
-            lock(&self.attendance.0).entry(job.id).or_insert_with(|| self.count_down(job.id, ARRIVE_WITHIN));
+            lock(&self.attendance.0)
+                .entry(job.id)
+                .or_insert_with(|| self.count_down(job.id, ARRIVE_WITHIN));
         }
     }
 
-    pub(crate) fn note_attendant(self: &Arc<Self>, job: &Job, is_relayed: bool) -> Option<Attendant> {
+    pub(crate) fn note_attendant(
+        self: &Arc<Self>,
+        job: &Job,
+        is_relayed: bool,
+    ) -> Option<Attendant> {
         if job.spec.kind != JobKind::Attended {
             return None;
         }
@@ -68,7 +76,11 @@ impl Controller {
         Some(Attendant {
             controller: self.clone(),
             job: job.id,
-            grace: if is_relayed { self.time_to_return() } else { Duration::ZERO },
+            grace: if is_relayed {
+                self.time_to_return()
+            } else {
+                Duration::ZERO
+            },
         })
     }
 
@@ -98,11 +110,19 @@ impl Controller {
 
 impl Drop for Attendant {
     fn drop(&mut self) {
-        let is_live = self.controller.snapshot().job(self.job).is_some_and(|job| !job.is_ended());
+        let is_live = self
+            .controller
+            .snapshot()
+            .job(self.job)
+            .is_some_and(|job| !job.is_ended());
         let mut all = lock(&self.controller.attendance.0);
         match all.remove(&self.job) {
-            Some(Presence::Present(count)) if count > 1 => drop(all.insert(self.job, Presence::Present(count - 1))),
-            _ if is_live => drop(all.insert(self.job, self.controller.count_down(self.job, self.grace))),
+            Some(Presence::Present(count)) if count > 1 => {
+                drop(all.insert(self.job, Presence::Present(count - 1)))
+            }
+            _ if is_live => {
+                drop(all.insert(self.job, self.controller.count_down(self.job, self.grace)))
+            }
             _ => {}
         }
     }

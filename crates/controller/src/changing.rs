@@ -14,7 +14,12 @@ use crate::controller::{Controller, blocking};
 const AGENTS_STOP_WITHIN: Duration = Duration::from_secs(2);
 
 impl Controller {
-    pub(crate) async fn act(&self, caller: Caller, filter: JobFilter, action: JobAction) -> Result<Reply, Refusal> {
+    pub(crate) async fn act(
+        &self,
+        caller: Caller,
+        filter: JobFilter,
+        action: JobAction,
+    ) -> Result<Reply, Refusal> {
         let results = match action {
             JobAction::Update(changes) if self.config().policy.hooks.runs_submit_script => {
                 self.screen_update(caller, filter, changes).await
@@ -46,7 +51,11 @@ impl Controller {
                 }
             }
             for (job, result) in engine.scheduler.act(&caller, &owners, &filter, &action) {
-                acted.push(Acted { job, refusal: result.err(), messages: Vec::new() });
+                acted.push(Acted {
+                    job,
+                    refusal: result.err(),
+                    messages: Vec::new(),
+                });
             }
             Ok(acted)
         })
@@ -60,14 +69,18 @@ impl Controller {
         filter: &JobFilter,
         action: &JobAction,
     ) -> Result<Vec<Arc<Submitter>>, Refusal> {
-        if caller.is_operator() || !matches!(action, JobAction::Update(_) | JobAction::Requeue { .. }) {
+        if caller.is_operator()
+            || !matches!(action, JobAction::Update(_) | JobAction::Requeue { .. })
+        {
             return Ok(Vec::new());
         }
         let mut owners = vec![self.people.find(caller.uid, Some(caller.gid)).await?];
         // Only with accounts can anyone else be a coordinator of a job.
         if caller.rights.is_some() {
             let (snapshot, caller, filter) = (self.snapshot(), caller.clone(), filter.clone());
-            for (uid, gid) in blocking(move || snapshot.coordinated_owners(&caller, &filter)).await? {
+            for (uid, gid) in
+                blocking(move || snapshot.coordinated_owners(&caller, &filter)).await?
+            {
                 owners.push(self.people.find(uid, Some(gid)).await?);
             }
         }
@@ -81,7 +94,8 @@ impl Controller {
         change: NodeChange,
     ) -> Result<(), Refusal> {
         let owner = self.people.owner(caller.uid, Some(caller.gid)).await?;
-        self.decide(move |engine| engine.scheduler.change_nodes(&owner, &nodes, &change)).await
+        self.decide(move |engine| engine.scheduler.change_nodes(&owner, &nodes, &change))
+            .await
     }
 
     pub(crate) async fn set_partition(
@@ -91,12 +105,20 @@ impl Controller {
         create: bool,
     ) -> Result<(), Refusal> {
         self.decide(move |engine| {
-            let existing = engine.scheduler.view().partitions().iter().find(|partition| partition.name == name);
+            let existing = engine
+                .scheduler
+                .view()
+                .partitions()
+                .iter()
+                .find(|partition| partition.name == name);
             let is_plain = !name.is_empty()
-                && !name.contains(|letter: char| letter == ',' || letter.is_whitespace() || letter.is_control());
+                && !name.contains(|letter: char| {
+                    letter == ',' || letter.is_whitespace() || letter.is_control()
+                });
             let mut partition = match (existing, create) {
                 (Some(_), true) => {
-                    return Err(Fault::INVALID_PARTITION.because(format!("there is a partition {name:?} already")));
+                    return Err(Fault::INVALID_PARTITION
+                        .because(format!("there is a partition {name:?} already")));
                 }
                 (None, true) if !is_plain => {
                     return Err(Fault::INVALID_PARTITION.because("a name has no commas or spaces"));
@@ -107,8 +129,11 @@ impl Controller {
             };
             for (key, value) in &settings {
                 let changed = engine.config.change_partition(&mut partition, key, value);
-                let fault =
-                    if key.to_lowercase().starts_with("nodes") { Fault::INVALID_NODE } else { Fault::INVALID_VALUE };
+                let fault = if key.to_lowercase().starts_with("nodes") {
+                    Fault::INVALID_NODE
+                } else {
+                    Fault::INVALID_VALUE
+                };
                 changed.map_err(|cause| fault.because(format!("{key}: {cause}")))?;
             }
             engine.scheduler.set_partition(partition)
@@ -141,7 +166,10 @@ impl Controller {
             Ok(())
         })
         .await?;
-        config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+        config
+            .warnings()
+            .iter()
+            .for_each(|warning| tracing::warn!("{warning}"));
         let files = config_files(&config);
         *self.submit_hook.lock().await = script;
         crate::monitoring::configure(&config);

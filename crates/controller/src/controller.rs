@@ -94,16 +94,24 @@ impl Controller {
         decision: impl FnOnce(&mut Engine) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
         let (answer, answered) = oneshot::channel();
-        let _ = self.events.send(crate::engine::decision(decision, move |result| drop(answer.send(result))));
-        answered.await.unwrap_or_else(|_| Err(Fault::TIMED_OUT.because("the controller stopped before it answered")))
+        let _ = self
+            .events
+            .send(crate::engine::decision(decision, move |result| {
+                drop(answer.send(result))
+            }));
+        answered.await.unwrap_or_else(|_| {
+            Err(Fault::TIMED_OUT.because("the controller stopped before it answered"))
+        })
     }
 
     /// For an event that needs no answer.
     pub fn tell(&self, event: impl FnOnce(&mut Engine) + Send + 'static) {
-        let _ = self.events.send(Box::new(move |engine: &mut Engine| -> Answer {
-            event(engine);
-            Box::new(drop)
-        }));
+        let _ = self
+            .events
+            .send(Box::new(move |engine: &mut Engine| -> Answer {
+                event(engine);
+                Box::new(drop)
+            }));
     }
 
     /// After the store's file was replaced. They would keep the old one on the disk.
@@ -136,7 +144,9 @@ impl Controller {
 }
 
 /// For work that would hold up every connection.
-pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Refusal> {
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Refusal> {
     slalom_monitor::pool::run(work)
         .await
         .map_err(|error| Fault::NOT_SUPPORTED.because(format!("the controller failed: {error}")))

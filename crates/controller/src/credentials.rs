@@ -14,13 +14,21 @@ pub(crate) fn fetch(store: &Store, folder: &Path) -> Result<(), Error> {
     let saved = store.credentials()?;
     let outdated = |name: &str| {
         let (_, content) = saved.iter().find(|(own, _)| own == name)?;
-        fs::read(folder.join(name)).ok().is_none_or(|kept| kept != content.0).then_some(content)
+        fs::read(folder.join(name))
+            .ok()
+            .is_none_or(|kept| kept != content.0)
+            .then_some(content)
     };
     let is_deleted = outdated(AUTHORITY_FILE).is_none() && !folder.join(JOIN_FILE).exists();
-    for name in [JOIN_FILE, AUTHORITY_FILE].into_iter().filter(|_| !is_deleted) {
+    for name in [JOIN_FILE, AUTHORITY_FILE]
+        .into_iter()
+        .filter(|_| !is_deleted)
+    {
         if let Some(content) = outdated(name) {
-            write_private(&folder.join(name), &content.0)
-                .map_err(|cause| Error::File { path: folder.into(), cause })?;
+            write_private(&folder.join(name), &content.0).map_err(|cause| Error::File {
+                path: folder.into(),
+                cause,
+            })?;
         }
     }
     Ok(())
@@ -30,10 +38,21 @@ pub(crate) fn fetch(store: &Store, folder: &Path) -> Result<(), Error> {
 pub(crate) fn authority(store: &mut Store, folder: &Path) -> anyhow::Result<Authority> {
     fetch(store, folder)?;
     let authority = Authority::open(folder)?;
-    let read = |name: &str| Ok((name.to_owned(), Bytes(fs::read(folder.join(name)).context(name.to_owned())?)));
-    let credentials = [AUTHORITY_FILE, JOIN_FILE].map(read).into_iter().collect::<anyhow::Result<Vec<_>>>()?;
+    let read = |name: &str| {
+        Ok((
+            name.to_owned(),
+            Bytes(fs::read(folder.join(name)).context(name.to_owned())?),
+        ))
+    };
+    let credentials = [AUTHORITY_FILE, JOIN_FILE]
+        .map(read)
+        .into_iter()
+        .collect::<anyhow::Result<Vec<_>>>()?;
     if credentials != store.credentials()? {
-        store.commit(&Commit { credentials, ..Commit::default() })?;
+        store.commit(&Commit {
+            credentials,
+            ..Commit::default()
+        })?;
     }
     Ok(authority)
 }

@@ -124,13 +124,21 @@ pub(crate) fn now() -> Timestamp {
 pub(crate) fn unreadable(error: Error) -> Refusal {
     tracing::error!("cannot read the store: {error}");
     // A command tries again after the first, and a new connection may do better.
-    let fault = if error.ends_term() { Fault::UNREACHABLE } else { Fault::NOT_SAVED };
+    let fault = if error.ends_term() {
+        Fault::UNREACHABLE
+    } else {
+        Fault::NOT_SAVED
+    };
     fault.because(format!("the controller cannot read its store: {error}"))
 }
 
 fn setup(config: &Config) -> Setup {
-    let retry_seconds = i64::from(config.message_timeout_seconds.max(10)) * i64::from(SLOW_FACTOR + 1);
-    let mut setup = Setup { retry_seconds, ..Setup::of(config) };
+    let retry_seconds =
+        i64::from(config.message_timeout_seconds.max(10)) * i64::from(SLOW_FACTOR + 1);
+    let mut setup = Setup {
+        retry_seconds,
+        ..Setup::of(config)
+    };
     setup.policy.zone = jiff::tz::TimeZone::system();
     setup
 }
@@ -142,8 +150,16 @@ fn identify_partitions(config: &Config) -> Digest {
 /// The scheduler that a controller would start from.
 pub fn load(store: &Store, config: &Config, now: Timestamp) -> Result<Scheduler, Error> {
     let setup = setup(config);
-    let recent = now.plus_seconds(-setup.retry_seconds.max(config.policy.min_job_age_seconds.into()));
-    Ok(Scheduler::restore(setup, store.load(recent, identify_partitions(config))?, now))
+    let recent = now.plus_seconds(
+        -setup
+            .retry_seconds
+            .max(config.policy.min_job_age_seconds.into()),
+    );
+    Ok(Scheduler::restore(
+        setup,
+        store.load(recent, identify_partitions(config))?,
+        now,
+    ))
 }
 
 impl Engine {
@@ -185,11 +201,21 @@ impl Engine {
         mail: &mpsc::Sender<Mail>,
         recorder: Recorder,
     ) -> Result<(), Error> {
-        let (mut first, mut around) = (None, InService { snapshots, mail, recorder });
+        let (mut first, mut around) = (
+            None,
+            InService {
+                snapshots,
+                mail,
+                recorder,
+            },
+        );
         loop {
             progress::note();
             around.recorder.begin_batch();
-            let sleep = self.step(first.into_iter().chain(events.try_iter()).take(BATCH_LIMIT), &mut around)?;
+            let sleep = self.step(
+                first.into_iter().chain(events.try_iter()).take(BATCH_LIMIT),
+                &mut around,
+            )?;
             around.recorder.end_batch();
             progress::rest();
             first = match events.recv_timeout(sleep.unwrap_or(Duration::MAX)) {
@@ -208,7 +234,13 @@ impl Engine {
     ) -> Result<Option<Duration>, Error> {
         let (config, now) = (self.config.clone(), around.now());
         if self.doubt.is_some() {
-            match around.commit(&mut self.store, &Commit { is_fence: true, ..Commit::default() }) {
+            match around.commit(
+                &mut self.store,
+                &Commit {
+                    is_fence: true,
+                    ..Commit::default()
+                },
+            ) {
                 Ok(()) => {
                     self.doubt = None;
                     self.roll_back(config.clone(), now)?;
@@ -218,7 +250,10 @@ impl Engine {
             }
         }
         if now.plus_seconds(SETBACK_LIMIT_SECONDS) < self.latest {
-            tracing::warn!("the clock was set back by {} seconds", self.latest.seconds() - now.seconds());
+            tracing::warn!(
+                "the clock was set back by {} seconds",
+                self.latest.seconds() - now.seconds()
+            );
             self.roll_back(config.clone(), now)?;
         }
         self.latest = self.latest.max(now);
@@ -239,12 +274,21 @@ impl Engine {
         if saved.is_err() {
             return Ok(Some(FAILURE_PAUSE));
         }
-        let until = |at: Timestamp| Duration::from_millis(at.0.saturating_sub(around.now().0).max(0).unsigned_abs());
-        Ok(self.scheduler.next_wake().map(|at| until(at).min(LONGEST_SLEEP)))
+        let until = |at: Timestamp| {
+            Duration::from_millis(at.0.saturating_sub(around.now().0).max(0).unsigned_abs())
+        };
+        Ok(self
+            .scheduler
+            .next_wake()
+            .map(|at| until(at).min(LONGEST_SLEEP)))
     }
 
     /// While in doubt nothing is saved and nothing refused, since any request may be the retry of one in that commit.
-    fn save(&mut self, commit: &Commit, around: &mut impl Surroundings) -> Result<Result<(), Refusal>, Error> {
+    fn save(
+        &mut self,
+        commit: &Commit,
+        around: &mut impl Surroundings,
+    ) -> Result<Result<(), Refusal>, Error> {
         let store = || Location::of(&self.config);
         if self.doubt.is_none() {
             let error = match around.commit(&mut self.store, commit) {
@@ -254,15 +298,19 @@ impl Engine {
             };
             tracing::error!("cannot save to {}: {error}", store());
             if !matches!(error, Error::InDoubt(_)) {
-                let hint = format!("the controller cannot save to {} ({error}); nothing was changed", store());
+                let hint = format!(
+                    "the controller cannot save to {} ({error}); nothing was changed",
+                    store()
+                );
                 return Ok(Err(Fault::NOT_SAVED.because(hint)));
             }
             self.doubt = Some(error.to_string());
         }
         let cause = self.doubt.as_deref().unwrap_or_default();
-        Ok(Err(
-            Fault::TIMED_OUT.because(format!("the controller cannot tell what it has saved to {} ({cause})", store()))
-        ))
+        Ok(Err(Fault::TIMED_OUT.because(format!(
+            "the controller cannot tell what it has saved to {} ({cause})",
+            store()
+        ))))
     }
 
     /// The inner result is what the batch's requests are told.
@@ -279,12 +327,23 @@ impl Engine {
         }
         around.publish(conclusion.snapshot, conclusion.mail);
         self.deliver(conclusion.orders);
-        self.job_feed.publish(&commit.changes, self.scheduler.view());
-        if !commit.changes.finished.is_empty() || commit.changes.steps.iter().any(|step| step.outcome.is_some()) {
+        self.job_feed
+            .publish(&commit.changes, self.scheduler.view());
+        if !commit.changes.finished.is_empty()
+            || commit
+                .changes
+                .steps
+                .iter()
+                .any(|step| step.outcome.is_some())
+        {
             self.ends.notify_one();
         }
         for firing in conclusion.firings {
-            if self.firings.as_ref().is_some_and(|runner| runner.try_send(firing).is_err()) {
+            if self
+                .firings
+                .as_ref()
+                .is_some_and(|runner| runner.try_send(firing).is_err())
+            {
                 tracing::warn!("too many triggers' programs are waiting to run; one was dropped");
             }
         }
@@ -297,7 +356,10 @@ impl Engine {
         self.agents.clear();
         self.sleep = Sleep::load(&self.store, &config)?;
         self.latest = now;
-        (self.scheduler, self.members) = (load(&self.store, &config, now)?, Members::of(self.store.members()?));
+        (self.scheduler, self.members) = (
+            load(&self.store, &config, now)?,
+            Members::of(self.store.members()?),
+        );
         (self.configuration, self.config) = (identify_partitions(&config), config);
         Ok(())
     }

@@ -31,29 +31,48 @@ pub(crate) fn ages(config: &Config) -> EnvironmentAges {
         0 => WEEK_SECONDS,
         seconds => seconds.into(),
     };
-    EnvironmentAges { success_seconds, failure_seconds: success_seconds.max(WEEK_SECONDS) }
+    EnvironmentAges {
+        success_seconds,
+        failure_seconds: success_seconds.max(WEEK_SECONDS),
+    }
 }
 
 /// An environment that expires must not share its row with one that is kept, so its digest is inverted.
 pub(crate) fn digest(environment: &[u8], expires: bool) -> Digest {
     let digest = digest_of(environment);
-    if expires { Digest(digest.0.map(|byte| !byte)) } else { digest }
+    if expires {
+        Digest(digest.0.map(|byte| !byte))
+    } else {
+        digest
+    }
 }
 
 /// `ends` is notified when a job or a step has ended. With no end and no deadline, this does not wake.
 pub(crate) async fn drop_when_due(controller: Arc<Controller>, ends: Arc<Notify>) {
     loop {
-        let next_round = controller.drop_due_environments().await.unwrap_or_else(|refusal| {
-            tracing::warn!("old environments were not dropped: {}", refusal.hint.unwrap_or_default());
-            Some(now())
-        });
-        let pause = ages(&controller.config()).success_seconds.min(PAUSE_SECONDS);
+        let next_round = controller
+            .drop_due_environments()
+            .await
+            .unwrap_or_else(|refusal| {
+                tracing::warn!(
+                    "old environments were not dropped: {}",
+                    refusal.hint.unwrap_or_default()
+                );
+                Some(now())
+            });
+        let pause = ages(&controller.config())
+            .success_seconds
+            .min(PAUSE_SECONDS);
         tokio::time::sleep(Duration::from_secs(pause.unsigned_abs())).await;
         match next_round {
             None => ends.notified().await,
             Some(at) => {
                 let seconds = (at.seconds() - now().seconds()).clamp(0, LONGEST_WAIT_SECONDS);
-                let _ = tokio::time::timeout(Duration::from_secs(seconds.unsigned_abs()), ends.notified()).await;
+                let _ = tokio::time::timeout(
+                    Duration::from_secs(seconds.unsigned_abs()),
+                    ends.notified(),
+                )
+                .await;
             }
         }
     }
@@ -66,7 +85,9 @@ impl Controller {
     /// Gives when there is next something to do.
     async fn drop_due_environments(&self) -> Result<Option<Timestamp>, Refusal> {
         loop {
-            let passed = self.read(|reader| reader.passed_deadlines(now(), DEADLINES_PER_SCAN)).await?;
+            let passed = self
+                .read(|reader| reader.passed_deadlines(now(), DEADLINES_PER_SCAN))
+                .await?;
             if passed.is_empty() {
                 break;
             }
@@ -74,8 +95,12 @@ impl Controller {
             self.purge(async {
                 let snapshot = self.snapshot();
                 blocking(move || {
-                    let live = snapshot.records().filter(|job| !job.is_ended() && !job.is_follower());
-                    let in_use: HashSet<_> = live.filter_map(|job| Some(job.spec.batch()?.context)).collect();
+                    let live = snapshot
+                        .records()
+                        .filter(|job| !job.is_ended() && !job.is_follower());
+                    let in_use: HashSet<_> = live
+                        .filter_map(|job| Some(job.spec.batch()?.context))
+                        .collect();
                     Expired::of_deadlines(passed, &in_use)
                 })
                 .await
@@ -85,7 +110,10 @@ impl Controller {
                 break;
             }
         }
-        if !self.decide(|engine| engine.store.clear_log().map_err(unreadable)).await? {
+        if !self
+            .decide(|engine| engine.store.clear_log().map_err(unreadable))
+            .await?
+        {
             return Ok(Some(now()));
         }
         self.read(|reader| reader.next_deadline()).await
@@ -93,11 +121,17 @@ impl Controller {
 
     /// `slalom purge-environments`.
     pub(crate) async fn purge_environments(&self) -> Result<(), Refusal> {
-        self.purge(self.read(|reader| reader.environments_of_ended_jobs())).await?;
+        self.purge(self.read(|reader| reader.environments_of_ended_jobs()))
+            .await?;
         let failed = |error| {
-            Fault::NOT_SAVED.because(format!("they are dropped, but the store's file was not rewritten: {error}"))
+            Fault::NOT_SAVED.because(format!(
+                "they are dropped, but the store's file was not rewritten: {error}"
+            ))
         };
-        while !self.decide(move |engine| engine.store.compact().map_err(failed)).await? {
+        while !self
+            .decide(move |engine| engine.store.compact().map_err(failed))
+            .await?
+        {
             tokio::time::sleep(READER_WAIT).await;
         }
         self.close_idle_readers();
@@ -121,9 +155,14 @@ impl Controller {
             let mut reruns = Reruns::new();
             for id in named {
                 // The tasks of an array all have the same, and so do the components of a heterogeneous job.
-                let first = snapshot.resolve(&id.into()).first().and_then(|first| snapshot.job(*first));
+                let first = snapshot
+                    .resolve(&id.into())
+                    .first()
+                    .and_then(|first| snapshot.job(*first));
                 if let Some(job) = first.and_then(|first| snapshot.job(first.leader()))
-                    && let Some(Batch { script, context, .. }) = job.spec.batch()
+                    && let Some(Batch {
+                        script, context, ..
+                    }) = job.spec.batch()
                     && authorize(&caller, Operation::Act(&job, &action)).is_ok()
                 {
                     reruns.insert(id, [*script, *context]);
@@ -137,7 +176,11 @@ impl Controller {
 
 impl Engine {
     /// Takes the jobs that can no longer be run out of the filter, and gives their refusals.
-    pub(crate) fn refuse_lost_reruns(&self, reruns: Reruns, filter: &mut JobFilter) -> Result<Vec<Acted>, Refusal> {
+    pub(crate) fn refuse_lost_reruns(
+        &self,
+        reruns: Reruns,
+        filter: &mut JobFilter,
+    ) -> Result<Vec<Acted>, Refusal> {
         let mut lost = BTreeMap::new();
         for (id, [script, environment]) in reruns {
             for (digest, what) in [(environment, "environment"), (script, "script")] {
@@ -147,9 +190,14 @@ impl Engine {
             }
         }
         let mut refused = Vec::new();
-        for wanted in filter.jobs.extract_if(.., |wanted| lost.contains_key(&wanted.job)) {
-            let cause =
-                format!("the job's {} is no longer kept, so it cannot run again; submit it anew", lost[&wanted.job]);
+        for wanted in filter
+            .jobs
+            .extract_if(.., |wanted| lost.contains_key(&wanted.job))
+        {
+            let cause = format!(
+                "the job's {} is no longer kept, so it cannot run again; submit it anew",
+                lost[&wanted.job]
+            );
             refused.push(Acted {
                 job: wanted.to_string(),
                 refusal: Some(Fault::DISABLED.because(cause)),

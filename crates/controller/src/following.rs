@@ -30,16 +30,23 @@ impl Follower<'_> {
     }
 
     pub async fn changed(&mut self) -> Result<(), Refusal> {
-        unless_gone(self.stream, self.snapshots.changed()).await?.map_err(|_| Fault::UNREACHABLE.into())
+        unless_gone(self.stream, self.snapshots.changed())
+            .await?
+            .map_err(|_| Fault::UNREACHABLE.into())
     }
 }
 
 /// One of a stream of replies.
 pub(crate) async fn send(stream: &mut Stream, reply: Reply) -> Result<(), Refusal> {
-    frame::send(stream, &reply).await.map_err(|_| Fault::UNREACHABLE.into())
+    frame::send(stream, &reply)
+        .await
+        .map_err(|_| Fault::UNREACHABLE.into())
 }
 
-pub(crate) async fn unless_gone<T>(stream: &mut Stream, event: impl Future<Output = T>) -> Result<T, Refusal> {
+pub(crate) async fn unless_gone<T>(
+    stream: &mut Stream,
+    event: impl Future<Output = T>,
+) -> Result<T, Refusal> {
     crate::intake::give_up_turn();
     tokio::select! {
         value = event => Ok(value),
@@ -50,10 +57,17 @@ pub(crate) async fn unless_gone<T>(stream: &mut Stream, event: impl Future<Outpu
 
 impl Controller {
     pub(crate) fn follower<'a>(&self, stream: &'a mut Stream) -> Follower<'a> {
-        Follower { snapshots: self.snapshots.clone(), stream }
+        Follower {
+            snapshots: self.snapshots.clone(),
+            stream,
+        }
     }
 
-    pub(crate) async fn job_anywhere(&self, snapshot: &Snapshot, id: JobId) -> Result<Shared<Job>, Refusal> {
+    pub(crate) async fn job_anywhere(
+        &self,
+        snapshot: &Snapshot,
+        id: JobId,
+    ) -> Result<Shared<Job>, Refusal> {
         match snapshot.job(id) {
             Some(job) => Ok(job),
             None => Ok(self.find_anywhere(id.into()).await?.swap_remove(0)),
@@ -66,14 +80,22 @@ impl Controller {
             let progress = match follower.latest().progress(&job) {
                 Some(progress) if !(progress.is_over() && job.tasks.is_some()) => progress,
                 // Some of what it names may have left memory.
-                _ => Snapshot::progress_of(self.find_anywhere(job.clone()).await?.iter().map(|job| &**job), &job),
+                _ => Snapshot::progress_of(
+                    self.find_anywhere(job.clone())
+                        .await?
+                        .iter()
+                        .map(|job| &**job),
+                    &job,
+                ),
             };
             if progress.is_over() {
                 return Ok(Reply::Progress(progress));
             }
             if sent.replace(progress) != Some(progress) {
                 follower.send(Reply::Progress(progress)).await?;
-                let Progress { pending, running, .. } = progress;
+                let Progress {
+                    pending, running, ..
+                } = progress;
                 if pending + running > 1 {
                     tokio::time::sleep(PROGRESS_PAUSE).await;
                 }

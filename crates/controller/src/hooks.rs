@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use slalom_config::{Config, find_programs};
-use slalom_model::{CONTROLLER_PLACE, ExitStatus, Hook, Job, Order, StepEnd, StepId, StepKey, Trouble, Usage};
+use slalom_model::{
+    CONTROLLER_PLACE, ExitStatus, Hook, Job, Order, StepEnd, StepId, StepKey, Trouble, Usage,
+};
 use slalom_monitor::Capture;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::watch;
@@ -35,7 +37,9 @@ pub(crate) async fn obey_all(controller: Arc<Controller>, mut orders: UnboundedR
         let had_ended = end.borrow().clone();
         match had_ended {
             Some(end) => report(&controller, key, end),
-            None if is_new && is_wanted => drop(tokio::spawn(supervise(controller.clone(), key, end))),
+            None if is_new && is_wanted => {
+                drop(tokio::spawn(supervise(controller.clone(), key, end)))
+            }
             None if is_wanted => {}
             None => {
                 let killed = ended(ExitStatus::signal(Signal::SIGKILL as u8), None);
@@ -47,7 +51,12 @@ pub(crate) async fn obey_all(controller: Arc<Controller>, mut orders: UnboundedR
 }
 
 fn ended(exit: ExitStatus, trouble: Option<Trouble>) -> StepEnd {
-    StepEnd { exit, at: now(), usage: Usage::default(), trouble }
+    StepEnd {
+        exit,
+        at: now(),
+        usage: Usage::default(),
+        trouble,
+    }
 }
 
 fn report(controller: &Controller, key: StepKey, end: StepEnd) {
@@ -56,7 +65,10 @@ fn report(controller: &Controller, key: StepKey, end: StepEnd) {
 
 /// It stops as soon as someone else sets `end`.
 async fn supervise(controller: Arc<Controller>, key: StepKey, end: watch::Sender<Option<StepEnd>>) {
-    let (StepId::Hook(hook), Some(job)) = (key.step, controller.snapshot().job(key.attempt.job)) else { return };
+    let (StepId::Hook(hook), Some(job)) = (key.step, controller.snapshot().job(key.attempt.job))
+    else {
+        return;
+    };
     let (config, mut told) = (controller.config(), end.subscribe());
     let limit = config.policy.hooks.timeout_seconds(hook);
     let output = Capture::new().ok();
@@ -73,12 +85,20 @@ async fn supervise(controller: Arc<Controller>, key: StepKey, end: watch::Sender
         let remark = output.as_ref().map(Capture::remark).unwrap_or_default();
         tracing::error!(job = %job.label(), "{hook} failed: {cause}{remark}");
     }
-    let own = ended(ExitStatus::code(cause.is_some().into()), cause.map(Trouble::HookFailed));
+    let own = ended(
+        ExitStatus::code(cause.is_some().into()),
+        cause.map(Trouble::HookFailed),
+    );
     end.send_replace(Some(own.clone()));
     report(&controller, key, own);
 }
 
-async fn run_all(hook: Hook, job: &Job, config: &Config, output: Option<&Capture>) -> Result<(), String> {
+async fn run_all(
+    hook: Hook,
+    job: &Job,
+    config: &Config,
+    output: Option<&Capture>,
+) -> Result<(), String> {
     let mut environment = hook.environment(job, &config.cluster_name, None);
     environment.set("SLURM_CONF", config.site.path().as_os_str().as_bytes());
     let identity = Identity::of(&config.slurm_user).await?;

@@ -37,7 +37,11 @@ pub(crate) struct Arrival {
 }
 
 /// An opening that cannot be understood is refused here. Only a user has a `seat`.
-pub(crate) async fn receive(stream: &mut Stream, limit: u32, seat: Option<&Seat>) -> io::Result<Arrival> {
+pub(crate) async fn receive(
+    stream: &mut Stream,
+    limit: u32,
+    seat: Option<&Seat>,
+) -> io::Result<Arrival> {
     let arrival = async {
         let bytes = timeout(OPENING_PATIENCE, frame::receive_length(stream, limit)).await??;
         let bulk_turn = match seat {
@@ -46,12 +50,26 @@ pub(crate) async fn receive(stream: &mut Stream, limit: u32, seat: Option<&Seat>
         };
         let body = timeout(OPENING_PATIENCE, frame::receive_body(stream, bytes)).await??;
         let decode = move || frame::from_bytes(&body);
-        let opening = if bytes > BULK_BYTES { blocking(decode).await.map_err(io::Error::other)? } else { decode() };
-        io::Result::Ok(Arrival { opening: opening?, bytes, bulk_turn })
+        let opening = if bytes > BULK_BYTES {
+            blocking(decode).await.map_err(io::Error::other)?
+        } else {
+            decode()
+        };
+        io::Result::Ok(Arrival {
+            opening: opening?,
+            bytes,
+            bulk_turn,
+        })
     };
     let arrival = arrival.await;
-    if let Some(error) = arrival.as_ref().err().filter(|error| error.kind() == io::ErrorKind::InvalidData) {
-        let refusal = Fault::NOT_SUPPORTED.because(format!("the controller does not understand the request: {error}"));
+    if let Some(error) = arrival
+        .as_ref()
+        .err()
+        .filter(|error| error.kind() == io::ErrorKind::InvalidData)
+    {
+        let refusal = Fault::NOT_SUPPORTED.because(format!(
+            "the controller does not understand the request: {error}"
+        ));
         frame::send(stream, &Reply::Refused(refusal)).await?;
     }
     arrival
@@ -59,22 +77,35 @@ pub(crate) async fn receive(stream: &mut Stream, limit: u32, seat: Option<&Seat>
 
 /// Whether it may be served, and if so in which kind of turn.
 fn weigh(request: &Request, bytes: u32, seat: &Seat) -> Result<Chore, Refusal> {
-    let accounting = if let Request::Accounting(inner) = request { Some(&**inner) } else { None };
+    let accounting = if let Request::Accounting(inner) = request {
+        Some(&**inner)
+    } else {
+        None
+    };
     let has_load = matches!(
         request,
-        Request::Submit(_) | Request::RunStep(_) | Request::SetCrontab { .. } | Request::Names { .. }
+        Request::Submit(_)
+            | Request::RunStep(_)
+            | Request::SetCrontab { .. }
+            | Request::Names { .. }
     ) || matches!(accounting, Some(AccountingRequest::Edit { .. }));
     if bytes > PLAIN_LIMIT_BYTES && !has_load {
-        return Err(Fault::TOO_LONG.because(format!("such a request may have at most {} MB", PLAIN_LIMIT_BYTES >> 20)));
+        return Err(Fault::TOO_LONG.because(format!(
+            "such a request may have at most {} MB",
+            PLAIN_LIMIT_BYTES >> 20
+        )));
     }
     match (request, accounting) {
         // What waits leaves room for the steps that it waits for, and they leave room for an scancel.
-        (Request::Wait(_) | Request::Attend(_) | Request::Attach { .. } | Request::JobEvents, _) => {
-            seat.check_leaves(2).map(|()| Chore::Ordinary)
-        }
+        (
+            Request::Wait(_) | Request::Attend(_) | Request::Attach { .. } | Request::JobEvents,
+            _,
+        ) => seat.check_leaves(2).map(|()| Chore::Ordinary),
         (Request::RunStep(_), _) => seat.check_leaves(1).map(|()| Chore::Ordinary),
         (Request::History(_), _) | (_, Some(AccountingRequest::Report(_))) => Ok(Chore::History),
-        (Request::Jobs { .. } | Request::Cluster | Request::Measure(_), _) | (_, Some(_)) => Ok(Chore::Listing),
+        (Request::Jobs { .. } | Request::Cluster | Request::Measure(_), _) | (_, Some(_)) => {
+            Ok(Chore::Listing)
+        }
         _ => Ok(Chore::Ordinary),
     }
 }
@@ -98,7 +129,11 @@ impl Controller {
                 return Ok(None);
             }
         };
-        let Arrival { opening, bytes, bulk_turn } = receive(&mut stream, REQUEST_LIMIT_BYTES, Some(&seat)).await?;
+        let Arrival {
+            opening,
+            bytes,
+            bulk_turn,
+        } = receive(&mut stream, REQUEST_LIMIT_BYTES, Some(&seat)).await?;
         let (request, holder, seat) = match opening {
             Opening::Request(request) => (request, None, seat),
             // A gateway's callers each have their own quota.
@@ -107,7 +142,11 @@ impl Controller {
                 drop(seat);
                 match holder.and_then(|holder| Ok((self.seats.take(holder.peer.uid)?, holder))) {
                     Ok((seat, holder)) => (request, Some(holder), seat),
-                    Err(refusal) => return frame::send(&mut stream, &Reply::Refused(refusal)).await.map(|()| None),
+                    Err(refusal) => {
+                        return frame::send(&mut stream, &Reply::Refused(refusal))
+                            .await
+                            .map(|()| None);
+                    }
                 }
             }
             other => return Ok(Some((other, stream))),
@@ -116,8 +155,13 @@ impl Controller {
             Ok(chore) => {
                 let turns = Cell::new([Some(seat.turn(chore).await), bulk_turn]);
                 // Boxed, so that a connection that never gets this far is small.
-                let serving =
-                    Box::pin(self.clone().serve_request(peer, relayed_by.map(str::to_owned), holder, request, stream));
+                let serving = Box::pin(self.clone().serve_request(
+                    peer,
+                    relayed_by.map(str::to_owned),
+                    holder,
+                    request,
+                    stream,
+                ));
                 TURNS.scope(turns, serving).await?;
             }
             Err(refusal) => frame::send(&mut stream, &Reply::Refused(refusal)).await?,

@@ -23,7 +23,9 @@ pub(crate) struct JobFeed(Option<broadcast::Sender<Batch>>);
 
 impl JobFeed {
     fn subscribe(&mut self) -> broadcast::Receiver<Batch> {
-        self.0.get_or_insert_with(|| broadcast::Sender::new(BATCHES_LIMIT)).subscribe()
+        self.0
+            .get_or_insert_with(|| broadcast::Sender::new(BATCHES_LIMIT))
+            .subscribe()
     }
 
     /// The end of a requeued attempt comes before the record of the next.
@@ -32,18 +34,34 @@ impl JobFeed {
         let Some(ring) = &self.0 else { return };
         let live = changes.live.iter().filter_map(|job| snapshot.job(job.id));
         let changed: Vec<_> = changes.finished.iter().cloned().chain(live).collect();
-        changed.chunks(JOBS_IN_A_BATCH).for_each(|batch| drop(ring.send(batch.into())));
+        changed
+            .chunks(JOBS_IN_A_BATCH)
+            .for_each(|batch| drop(ring.send(batch.into())));
     }
 }
 
 impl Controller {
-    pub(crate) async fn follow_jobs(&self, mut caller: Caller, stream: &mut Stream) -> Result<Reply, Refusal> {
-        let mut batches = self.decide(|engine| Ok(engine.job_feed.subscribe())).await?;
-        send(stream, Reply::Jobs(Listing { about: self.about(&self.snapshot()), ..Listing::default() })).await?;
+    pub(crate) async fn follow_jobs(
+        &self,
+        mut caller: Caller,
+        stream: &mut Stream,
+    ) -> Result<Reply, Refusal> {
+        let mut batches = self
+            .decide(|engine| Ok(engine.job_feed.subscribe()))
+            .await?;
+        send(
+            stream,
+            Reply::Jobs(Listing {
+                about: self.about(&self.snapshot()),
+                ..Listing::default()
+            }),
+        )
+        .await?;
         while let Ok(batch) = unless_gone(stream, batches.recv()).await? {
             // PrivateData may have been set since the stream began, or the caller's level taken away.
             caller.rights = self.rights_of(&caller, caller.is_operator()).await?;
-            let is_shown = |job: &&Shared<Job>| authorize(&caller, Operation::See(Private::Job(job))).is_ok();
+            let is_shown =
+                |job: &&Shared<Job>| authorize(&caller, Operation::See(Private::Job(job))).is_ok();
             let shown: Vec<_> = batch.iter().filter(is_shown).cloned().collect();
             if !shown.is_empty() {
                 send(stream, Reply::ChangedJobs(shown)).await?;

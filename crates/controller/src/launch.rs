@@ -4,8 +4,8 @@ use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 
 use slalom_model::{
-    Batch, Bytes, CONTROLLER_PLACE, Digest, Hook, IndexSet, Job, JobState, Order, Shared, Step, StepId, StepKey,
-    StepNode,
+    Batch, Bytes, CONTROLLER_PLACE, Digest, Hook, IndexSet, Job, JobState, Order, Shared, Step,
+    StepId, StepKey, StepNode,
 };
 use slalom_wire::{Launch, ToAgent, Work, frame};
 
@@ -31,7 +31,9 @@ impl Engine {
         let mut failures: BTreeMap<StepKey, (LaunchError, Vec<String>)> = BTreeMap::new();
         for (node, order) in orders {
             if !self.agents.contains_key(&node) {
-                if let Some(own_hooks) = self.own_hooks.as_ref().filter(|_| node == CONTROLLER_PLACE) {
+                if let Some(own_hooks) =
+                    self.own_hooks.as_ref().filter(|_| node == CONTROLLER_PLACE)
+                {
                     let _ = own_hooks.send(order);
                 }
                 continue;
@@ -43,7 +45,9 @@ impl Engine {
             if launched.replace(key) != Some(key) {
                 launch_frame.clear();
                 match self.launch(key, &mut scripts) {
-                    Ok(Some(launch)) => frame::append(&mut launch_frame, &ToAgent::Launch(Box::new(launch))),
+                    Ok(Some(launch)) => {
+                        frame::append(&mut launch_frame, &ToAgent::Launch(Box::new(launch)))
+                    }
                     Ok(None) => {}
                     Err(error) => {
                         failures.entry(key).or_insert((error, Vec::new()));
@@ -51,13 +55,20 @@ impl Engine {
                 }
             }
             if !launch_frame.is_empty() {
-                frames.entry(node).or_default().extend_from_slice(&launch_frame);
+                frames
+                    .entry(node)
+                    .or_default()
+                    .extend_from_slice(&launch_frame);
             } else if let Some((_, nodes)) = failures.get_mut(&key) {
                 nodes.push(node);
             }
         }
         for (node, bytes) in frames {
-            if self.agents.get(&node).is_some_and(|agent| !agent.send(bytes)) {
+            if self
+                .agents
+                .get(&node)
+                .is_some_and(|agent| !agent.send(bytes))
+            {
                 self.cut_off(&node);
             }
         }
@@ -76,7 +87,9 @@ impl Engine {
     fn fail_launch(&mut self, key: StepKey, error: &LaunchError, nodes: &[String]) {
         let cause = match error {
             LaunchError::Lost(cause) => cause.clone(),
-            LaunchError::Unreadable(error) => format!("the controller cannot read its store: {error}"),
+            LaunchError::Unreadable(error) => {
+                format!("the controller cannot read its store: {error}")
+            }
         };
         tracing::error!(job = %key.attempt.job, "cannot launch step {key}: {cause}");
         for node in nodes {
@@ -91,22 +104,37 @@ impl Engine {
 
     /// `what` names it for the job's owner.
     fn stored(&self, digest: Digest, what: &str) -> Result<Vec<u8>, LaunchError> {
-        let content = self.store.reader.content_if_kept(digest).map_err(LaunchError::Unreadable)?;
-        content.ok_or_else(|| LaunchError::Lost(format!("its {what} is missing from the controller's store")))
+        let content = self
+            .store
+            .reader
+            .content_if_kept(digest)
+            .map_err(LaunchError::Unreadable)?;
+        content.ok_or_else(|| {
+            LaunchError::Lost(format!("its {what} is missing from the controller's store"))
+        })
     }
 
     fn script_work(&self, batch: &Batch) -> Result<Work, LaunchError> {
         let script = Bytes(self.stored(batch.script, "script")?);
-        let context = frame::from_bytes(&self.stored(batch.context, "environment")?).map_err(|error| {
-            LaunchError::Lost(format!("its environment is damaged in the controller's store: {error}"))
-        })?;
+        let context =
+            frame::from_bytes(&self.stored(batch.context, "environment")?).map_err(|error| {
+                LaunchError::Lost(format!(
+                    "its environment is damaged in the controller's store: {error}"
+                ))
+            })?;
         Ok(Work::Script { script, context })
     }
 
     /// `None` if the step has been told to end in the same batch: the agent then answers that order alone.
-    fn launch(&self, key: StepKey, scripts: &mut HashMap<[Digest; 2], Work>) -> Result<Option<Launch>, LaunchError> {
+    fn launch(
+        &self,
+        key: StepKey,
+        scripts: &mut HashMap<[Digest; 2], Work>,
+    ) -> Result<Option<Launch>, LaunchError> {
         let view = self.scheduler.view();
-        let Some((job, step)) = view.job(key.attempt.job).zip(view.step(key).filter(|step| step.ending.is_none()))
+        let Some((job, step)) = view
+            .job(key.attempt.job)
+            .zip(view.step(key).filter(|step| step.ending.is_none()))
         else {
             return Ok(None);
         };
@@ -117,26 +145,44 @@ impl Engine {
                 _ => (job, step.clone()),
             };
             let hooks = &self.config.policy.hooks;
-            let (patterns, timeout_seconds) = (hooks.patterns(hook).to_vec(), hooks.timeout_seconds(hook));
+            let (patterns, timeout_seconds) =
+                (hooks.patterns(hook).to_vec(), hooks.timeout_seconds(hook));
             return Ok(Some(Launch {
                 job,
                 step,
-                work: Work::Hook { hook, patterns, timeout_seconds },
+                work: Work::Hook {
+                    hook,
+                    patterns,
+                    timeout_seconds,
+                },
                 components,
                 account: None,
             }));
         }
         let work = match (step.instructions, job.spec.batch()) {
-            (Some(digest), _) => Work::Tasks { instructions: Bytes(self.stored(digest, "command")?) },
+            (Some(digest), _) => Work::Tasks {
+                instructions: Bytes(self.stored(digest, "command")?),
+            },
             (None, Some(batch)) => match scripts.entry([batch.script, batch.context]) {
                 Entry::Occupied(known) => known.get().clone(),
                 Entry::Vacant(unknown) => unknown.insert(self.script_work(batch)?).clone(),
             },
-            (None, None) => return Err(LaunchError::Lost("its record names nothing to run".into())),
+            (None, None) => {
+                return Err(LaunchError::Lost("its record names nothing to run".into()));
+            }
         };
-        let account =
-            if self.config.policy.launching.nodes_look_up_users { None } else { self.owners.account_of(&job.owner) };
-        Ok(Some(Launch { job, step: step.clone(), work, components, account }))
+        let account = if self.config.policy.launching.nodes_look_up_users {
+            None
+        } else {
+            self.owners.account_of(&job.owner)
+        };
+        Ok(Some(Launch {
+            job,
+            step: step.clone(),
+            work,
+            components,
+            account,
+        }))
     }
 }
 
@@ -149,7 +195,13 @@ fn without_progress(mut job: Shared<Job>, step: &Shared<Step>) -> (Shared<Job>, 
     if let JobState::Completing { run, .. } = &mut job.edit().state {
         run.released_nodes = IndexSet::default();
         let shares = run.allocation.nodes.iter().cloned();
-        step.edit().nodes = shares.map(|share| StepNode { share, ranks: IndexSet::default(), end: None }).collect();
+        step.edit().nodes = shares
+            .map(|share| StepNode {
+                share,
+                ranks: IndexSet::default(),
+                end: None,
+            })
+            .collect();
     }
     (job, step)
 }

@@ -28,15 +28,19 @@ const MISSED_BEATS_LIMIT: u32 = 15;
 /// Where this host stands among the SlurmctldHost lines.
 pub fn own_rank(config: &Config) -> Option<usize> {
     let own = short_host_name();
-    config
-        .controllers
-        .iter()
-        .position(|host| host.name.split('.').next().is_some_and(|name| name.eq_ignore_ascii_case(&own)))
+    config.controllers.iter().position(|host| {
+        host.name
+            .split('.')
+            .next()
+            .is_some_and(|name| name.eq_ignore_ascii_case(&own))
+    })
 }
 
 /// As its SlurmctldHost line has it.
 pub fn own_name(config: &Config) -> String {
-    own_rank(config).map_or_else(short_host_name, |rank| config.controllers[rank].name.clone())
+    own_rank(config).map_or_else(short_host_name, |rank| {
+        config.controllers[rank].name.clone()
+    })
 }
 
 /// Until `scontrol shutdown`. The state folder must exist.
@@ -47,7 +51,9 @@ pub async fn take_turns(mut config: Config) -> anyhow::Result<()> {
         "no SlurmctldHost line names this host, {name}"
     );
     if config.store.database.has_password_in_url() {
-        tracing::warn!("every user can read the password in StoreUrl; move it to a StorePasswordFile");
+        tracing::warn!(
+            "every user can read the password in StoreUrl; move it to a StorePasswordFile"
+        );
     }
     // Now, rather than in the middle of a takeover.
     crate::submit_hook::load(&config).map_err(anyhow::Error::msg)?;
@@ -59,14 +65,19 @@ pub async fn take_turns(mut config: Config) -> anyhow::Result<()> {
     port.set_nonblocking(true)?;
     let mut has_led = false;
     loop {
-        let (own, name, callers) =
-            (config.clone(), name.clone(), tokio::net::TcpListener::from_std(port.try_clone()?)?);
+        let (own, name, callers) = (
+            config.clone(),
+            name.clone(),
+            tokio::net::TcpListener::from_std(port.try_clone()?)?,
+        );
         let claim = tokio::select! {
             claim = pool::run(move || await_lease(&own, &name, has_led)) => claim?,
             () = hold_callers(&callers) => continue,
         };
         drop(callers);
-        let Some(claim) = claim.with_context(|| format!("cannot use {location}"))? else { return Ok(()) };
+        let Some(claim) = claim.with_context(|| format!("cannot use {location}"))? else {
+            return Ok(());
+        };
         (config, has_led) = (reloaded(config), true);
         let (own, port) = (config.clone(), port.try_clone()?);
         match pool::run(move || lead(own, claim, port)).await? {
@@ -82,23 +93,39 @@ pub async fn take_turns(mut config: Config) -> anyhow::Result<()> {
 fn reloaded(old: Config) -> Config {
     match Config::load(old.site.path()) {
         Ok(new) if !new.needs_restart_after(&old) => return new,
-        Ok(_) => tracing::error!("the configuration stays as it was, since the new one needs a restart"),
-        Err(error) => tracing::error!("the configuration stays as it was: {error}: {}", error.hint()),
+        Ok(_) => {
+            tracing::error!("the configuration stays as it was, since the new one needs a restart")
+        }
+        Err(error) => tracing::error!(
+            "the configuration stays as it was: {error}: {}",
+            error.hint()
+        ),
     }
     old
 }
 
 fn lead(config: Config, claim: Claim, port: TcpListener) -> anyhow::Result<()> {
-    let (Claim { epoch, mut store, beating }, location) = (claim, Location::of(&config));
+    let (
+        Claim {
+            epoch,
+            mut store,
+            beating,
+        },
+        location,
+    ) = (claim, Location::of(&config));
     let (report_loss, lost) = oneshot::channel();
     let progress = Progress::default();
     let of_engine = progress.clone();
     std::thread::Builder::new()
         .name("lease".into())
         .spawn(move || hold_lease(&beating, epoch, &of_engine, report_loss))?;
-    store.migrate(MIGRATIONS).with_context(|| format!("cannot migrate {location}"))?;
+    store
+        .migrate(MIGRATIONS)
+        .with_context(|| format!("cannot migrate {location}"))?;
     let listening = Listening::with(config, store, epoch, Some(port), progress)?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let ended = runtime.block_on(async {
         tokio::select! {
             ended = listening.serve() => ended,
@@ -121,7 +148,11 @@ fn hold_lease(store: &Store, epoch: u64, engine: &Progress, report_loss: oneshot
             tracing::error!("the scheduler is stuck, so the lease is left to a standby");
         }
         was_stuck = is_stuck;
-        let held = if is_stuck { store.check_epoch(epoch) } else { store.beat(epoch) };
+        let held = if is_stuck {
+            store.check_epoch(epoch)
+        } else {
+            store.beat(epoch)
+        };
         match held {
             Err(error) if error.ends_term() => return drop(report_loss.send(error)),
             _ => std::thread::sleep(BEAT_INTERVAL),
@@ -133,24 +164,37 @@ impl Controller {
     pub(crate) async fn standbys(&self) -> Result<Vec<String>, Refusal> {
         match self.config().controllers.len() {
             1 => Ok(Vec::new()),
-            _ => self.read(|reader| reader.standbys(MISSED_BEATS_LIMIT)).await,
+            _ => {
+                self.read(|reader| reader.standbys(MISSED_BEATS_LIMIT))
+                    .await
+            }
         }
     }
 
     /// Handing over ends this term, unanswered. The command asks again, and the successor says that it is done.
     pub(crate) async fn hand_over(&self, rank: u32) -> Result<(), Refusal> {
         let config = self.config();
-        let Some(successor) = config.controllers.get(rank as usize).map(|host| host.name.clone()) else {
-            return Err(Fault::INVALID_VALUE.because(format!("there is no SlurmctldHost[{rank}]; they count from 0")));
+        let Some(successor) = config
+            .controllers
+            .get(rank as usize)
+            .map(|host| host.name.clone())
+        else {
+            return Err(Fault::INVALID_VALUE.because(format!(
+                "there is no SlurmctldHost[{rank}]; they count from 0"
+            )));
         };
         if own_rank(&config).unwrap_or(0) == rank as usize {
             return Ok(());
         } else if config.store.database.url.is_none() {
-            return Err(Fault::NOT_SUPPORTED.because("a standby needs PostgreSQL, by StoreUrl in slalom.conf"));
+            return Err(Fault::NOT_SUPPORTED
+                .because("a standby needs PostgreSQL, by StoreUrl in slalom.conf"));
         } else if !self.standbys().await?.contains(&successor) {
-            return Err(Fault::INVALID_VALUE.because(format!("no slurmctld stands by on {successor}")));
+            return Err(
+                Fault::INVALID_VALUE.because(format!("no slurmctld stands by on {successor}"))
+            );
         }
         tracing::info!("handing over to {successor}");
-        self.decide(move |engine| engine.store.hand_over(&successor).map_err(unreadable)).await
+        self.decide(move |engine| engine.store.hand_over(&successor).map_err(unreadable))
+            .await
     }
 }

@@ -41,10 +41,13 @@ pub(crate) fn bind(config: &Config) -> anyhow::Result<TcpListener> {
             .to_socket_addrs()
             .with_context(|| format!("cannot find {}", host.address))?
             .collect(),
-        None => vec![(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()],
+        None => vec![
+            (Ipv6Addr::UNSPECIFIED, port).into(),
+            (Ipv4Addr::UNSPECIFIED, port).into(),
+        ],
     };
-    let listener =
-        TcpListener::bind(&addresses[..]).with_context(|| format!("cannot listen on SlurmctldPort {port}"))?;
+    let listener = TcpListener::bind(&addresses[..])
+        .with_context(|| format!("cannot listen on SlurmctldPort {port}"))?;
     listen(&listener, Backlog::MAXALLOWABLE)?;
     Ok(listener)
 }
@@ -63,14 +66,20 @@ pub(crate) async fn locally(controller: Arc<Controller>, listener: UnixListener)
     let listener = tokio::net::UnixListener::from_std(listener)?;
     let mut slept_seconds = crate::sleep::total_seconds();
     loop {
-        let Some((stream, _)) = accepted(&controller, listener.accept().await).await else { continue };
+        let Some((stream, _)) = accepted(&controller, listener.accept().await).await else {
+            continue;
+        };
         // Until the engine has had a batch since the machine woke, the snapshot shows the sleep as time spent running.
         if crate::sleep::total_seconds() > slept_seconds {
             slept_seconds = crate::sleep::total_seconds();
             let _ = timeout(WAKE_WITHIN, controller.decide(|_| Ok(()))).await;
         }
         let controller = controller.clone();
-        tokio::spawn(async move { controller.serve_local(local::peer(&stream)?, buffered(stream)).await });
+        tokio::spawn(async move {
+            controller
+                .serve_local(local::peer(&stream)?, buffered(stream))
+                .await
+        });
     }
 }
 
@@ -84,26 +93,43 @@ pub(crate) async fn remotely(
     let listener = tokio::net::TcpListener::from_std(listener)?;
     let mut lobby = Lobby::new((quota::descriptors() / 8).min(LOBBY_LIMIT));
     loop {
-        let Some((socket, from)) = accepted(&controller, listener.accept().await).await else { continue };
-        let (controller, acceptor, authority) = (controller.clone(), acceptor.clone(), authority.clone());
+        let Some((socket, from)) = accepted(&controller, listener.accept().await).await else {
+            continue;
+        };
+        let (controller, acceptor, authority) =
+            (controller.clone(), acceptor.clone(), authority.clone());
         let mut place = lobby.enter().await;
         tokio::spawn(async move {
             socket.set_nodelay(true)?;
-            if place.during(slalom_monitor::http::is_spoken(&socket)).await? {
+            if place
+                .during(slalom_monitor::http::is_spoken(&socket))
+                .await?
+            {
                 return place.during(Box::pin(controller.serve_http(socket))).await;
             }
-            let stream = place.during(async { timeout(OPENING_PATIENCE, acceptor.accept(socket)).await? }).await?;
+            let stream = place
+                .during(async { timeout(OPENING_PATIENCE, acceptor.accept(socket)).await? })
+                .await?;
             let revocations = controller.revocations.subscribe();
-            let credential = match stream.get_ref().1.peer_certificates().and_then(<[_]>::first) {
+            let credential = match stream
+                .get_ref()
+                .1
+                .peer_certificates()
+                .and_then(<[_]>::first)
+            {
                 Some(certificate) => controller.member_with(certificate).await,
                 None => None,
             };
             let Some(credential) = credential else {
-                return place.during(controller.serve_stranger(&authority, from.ip(), buffered(stream))).await;
+                return place
+                    .during(controller.serve_stranger(&authority, from.ip(), buffered(stream)))
+                    .await;
             };
             drop(place);
             let serving = controller.serve_member(&authority, &credential, buffered(stream));
-            controller.until_revoked(&credential.name, revocations, serving).await
+            controller
+                .until_revoked(&credential.name, revocations, serving)
+                .await
         });
         // Handshakes are dear, so a flood of them adds only one to each round of the other connections' work.
         tokio::task::yield_now().await;
@@ -125,10 +151,15 @@ fn not_its_own() -> Result<Reply, Refusal> {
 impl Controller {
     /// A process on this host.
     async fn serve_local(self: Arc<Self>, peer: Peer, stream: Stream) -> io::Result<()> {
-        let Some((opening, stream)) = self.serve_command(peer, None, stream).await? else { return Ok(()) };
-        let is_own = self.config().site.private_folder().is_some() && peer.uid == nix::unistd::geteuid().as_raw();
+        let Some((opening, stream)) = self.serve_command(peer, None, stream).await? else {
+            return Ok(());
+        };
+        let is_own = self.config().site.private_folder().is_some()
+            && peer.uid == nix::unistd::geteuid().as_raw();
         match opening {
-            Opening::Agent { node, report } if is_own => self.serve_agent(node, *report, stream).await,
+            Opening::Agent { node, report } if is_own => {
+                self.serve_agent(node, *report, stream).await
+            }
             _ => answer(stream, not_its_own()).await,
         }
     }
@@ -139,13 +170,21 @@ impl Controller {
         member: &Credential,
         mut stream: Stream,
     ) -> io::Result<()> {
-        let reply = match intake::receive(&mut stream, REQUEST_LIMIT_BYTES, None).await?.opening {
+        let reply = match intake::receive(&mut stream, REQUEST_LIMIT_BYTES, None)
+            .await?
+            .opening
+        {
             Opening::Relay(peer) => {
-                let Some((_, stream)) = self.serve_command(peer, Some(&member.name), stream).await? else {
+                let Some((_, stream)) =
+                    self.serve_command(peer, Some(&member.name), stream).await?
+                else {
                     return Ok(());
                 };
-                return answer(stream, Err(Fault::ACCESS_DENIED.because("only a command's request can be relayed")))
-                    .await;
+                return answer(
+                    stream,
+                    Err(Fault::ACCESS_DENIED.because("only a command's request can be relayed")),
+                )
+                .await;
             }
             Opening::Agent { node, report } if node == member.name => {
                 return self.serve_agent(node, *report, stream).await;
@@ -159,7 +198,12 @@ impl Controller {
     }
 
     /// It showed no certificate, or one that has been revoked.
-    async fn serve_stranger(&self, authority: &Authority, from: IpAddr, mut stream: Stream) -> io::Result<()> {
+    async fn serve_stranger(
+        &self,
+        authority: &Authority,
+        from: IpAddr,
+        mut stream: Stream,
+    ) -> io::Result<()> {
         let reply = match intake::receive(&mut stream, STRANGER_LIMIT_BYTES, None).await?.opening {
             Opening::Leadership => Ok(Reply::Leads { epoch: self.epoch }),
             Opening::Join { name, token, public_key } => self.join(authority, name, from, &token, public_key.0).await,

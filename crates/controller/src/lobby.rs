@@ -32,14 +32,22 @@ pub(crate) struct Place {
 
 impl Lobby {
     pub fn new(size: usize) -> Self {
-        Self { places: Places::default(), size, arrivals: 0 }
+        Self {
+            places: Places::default(),
+            size,
+            arrivals: 0,
+        }
     }
 
     pub async fn enter(&mut self) -> Place {
         let stay = HANDSHAKE * self.size as u32;
         let is_crowded = || {
             let places = lock(&self.places);
-            places.len() >= self.size && places.values().next().is_some_and(|(since, _)| since.elapsed() < stay)
+            places.len() >= self.size
+                && places
+                    .values()
+                    .next()
+                    .is_some_and(|(since, _)| since.elapsed() < stay)
         };
         while is_crowded() {
             tokio::time::sleep(HANDSHAKE).await;
@@ -50,7 +58,11 @@ impl Lobby {
         }
         self.arrivals += 1;
         places.insert(self.arrivals, (Instant::now(), keep));
-        Place { places: self.places.clone(), arrival: self.arrivals, lost }
+        Place {
+            places: self.places.clone(),
+            arrival: self.arrivals,
+            lost,
+        }
     }
 }
 

@@ -60,15 +60,26 @@ fn seconds_queued(job: &Job) -> i64 {
 fn subject(mail: &Mail, event: &str, name: &str) -> String {
     let job = &mail.job;
     let which = match &job.array {
-        Some(array) if mail.is_summary => format!("Array Summary Job_id={}_* ({})", array.id, job.id),
+        Some(array) if mail.is_summary => {
+            format!("Array Summary Job_id={}_* ({})", array.id, job.id)
+        }
         Some(_) => format!("Array Task Job_id={} ({})", job.label(), job.id),
         None => format!("Job_id={}", job.id),
     };
     let run_time = duration::long(job.elapsed_seconds(now()));
-    let details = match job.outcome().filter(|_| mail.event == MailEvents::END || mail.event == MailEvents::FAIL) {
+    let details = match job
+        .outcome()
+        .filter(|_| mail.event == MailEvents::END || mail.event == MailEvents::FAIL)
+    {
         _ if mail.is_summary || mail.event == MailEvents::INVALID_DEPEND => String::new(),
-        Some(outcome) => format!(", Run time {run_time}, {}, ExitCode {}", job.phase(), outcome.exit.code),
-        None if mail.event == MailEvents::BEGIN => format!(", Queued time {}", duration::long(seconds_queued(job))),
+        Some(outcome) => format!(
+            ", Run time {run_time}, {}, ExitCode {}",
+            job.phase(),
+            outcome.exit.code
+        ),
+        None if mail.event == MailEvents::BEGIN => {
+            format!(", Queued time {}", duration::long(seconds_queued(job)))
+        }
         None => format!(", Run time {run_time}"),
     };
     format!("Slurm {which} Name={name} {event}{details}")
@@ -76,21 +87,48 @@ fn subject(mail: &Mail, event: &str, name: &str) -> String {
 
 fn command(config: &Config, mail: &Mail) -> Command {
     let job = &mail.job;
-    let event = EVENTS.iter().find(|(event, _)| *event == mail.event).map_or("", |(_, words)| words);
+    let event = EVENTS
+        .iter()
+        .find(|(event, _)| *event == mail.event)
+        .map_or("", |(_, words)| words);
     // A line break in a subject would start another header.
     let name = job.spec.name.replace(char::is_control, " ");
     let complete = |address: &str| match &config.mail_domain {
         Some(domain) if !address.contains('@') => format!("{address}@{domain}"),
         _ => address.to_owned(),
     };
-    let addresses: Vec<_> = job.spec.mail_user.as_deref().unwrap_or(&job.owner.user).split(',').map(complete).collect();
-    let mut command = Command::new(config.mail_program.as_deref().unwrap_or(Path::new(DEFAULT_PROGRAM)));
-    command.arg("-s").arg(subject(mail, event, &name)).arg(addresses.join(","));
+    let addresses: Vec<_> = job
+        .spec
+        .mail_user
+        .as_deref()
+        .unwrap_or(&job.owner.user)
+        .split(',')
+        .map(complete)
+        .collect();
+    let mut command = Command::new(
+        config
+            .mail_program
+            .as_deref()
+            .unwrap_or(Path::new(DEFAULT_PROGRAM)),
+    );
+    command
+        .arg("-s")
+        .arg(subject(mail, event, &name))
+        .arg(addresses.join(","));
     command.stdin(Stdio::null()).kill_on_drop(true).env_clear();
-    command.env("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
+    command.env(
+        "PATH",
+        "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+    );
     command.env(slalom_config::CLUSTER_VARIABLE, config.site.path());
-    command.envs(slalom_model::environment::job_variables(job, &config.cluster_name));
-    let exit = job.outcome().map(|outcome| outcome.exit).unwrap_or_default();
+    command.envs(slalom_model::environment::job_variables(
+        job,
+        &config.cluster_name,
+    ));
+    let exit = job
+        .outcome()
+        .map(|outcome| outcome.exit)
+        .unwrap_or_default();
     command.envs([
         ("SLURM_JOB_ID", job.id.to_string()),
         ("SLURM_JOB_NAME", name),
@@ -100,7 +138,10 @@ fn command(config: &Config, mail: &Mail) -> Command {
         ("SLURM_JOB_STATE", job.phase().to_string()),
         ("SLURM_JOB_EXIT_CODE2", exit.to_string()),
         ("SLURM_JOB_QUEUED_TIME", duration::long(seconds_queued(job))),
-        ("SLURM_JOB_RUN_TIME", duration::long(job.elapsed_seconds(now()))),
+        (
+            "SLURM_JOB_RUN_TIME",
+            duration::long(job.elapsed_seconds(now())),
+        ),
         ("SLURM_JOB_WORK_DIR", job.spec.work_dir.to_string()),
     ]);
     command

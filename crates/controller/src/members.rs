@@ -44,19 +44,31 @@ impl Engine {
                 "another agent is connected as {name}; stop it, or run `slalom revoke {name}` on the controller's host"
             )));
         }
-        let node = self.scheduler.view().nodes().find(|node| node.spec.name == name);
+        let node = self
+            .scheduler
+            .view()
+            .nodes()
+            .find(|node| node.spec.name == name);
         if let Some(Link::Unknown { since }) = node.map(|node| node.link)
             && now() < since.plus_seconds(RECONNECT_SECONDS)
         {
-            let cause = format!("the controller has just started, and waits a moment for {name}'s earlier agent");
+            let cause = format!(
+                "the controller has just started, and waits a moment for {name}'s earlier agent"
+            );
             return Err(Fault::ACCESS_DENIED.because(cause));
         }
         Ok(())
     }
 
     fn keep_member(&mut self, name: String, member: Member) -> Result<(), Refusal> {
-        if keys_of(&member).any(|key| self.members.by_key.get(&key).is_some_and(|holder| *holder != name)) {
-            return Err(Fault::ACCESS_DENIED.because("another host has that key; delete member.key on a cloned host"));
+        if keys_of(&member).any(|key| {
+            self.members
+                .by_key
+                .get(&key)
+                .is_some_and(|holder| *holder != name)
+        }) {
+            return Err(Fault::ACCESS_DENIED
+                .because("another host has that key; delete member.key on a cloned host"));
         }
         self.members.insert(name.clone(), member.clone());
         self.commit.members.push((name, Some(member)));
@@ -70,18 +82,40 @@ impl Controller {
     pub(crate) async fn member_with(&self, certificate: &[u8]) -> Option<Credential> {
         let (key, (answer, answered)) = (key_in(certificate)?, oneshot::channel());
         self.tell(move |engine| {
-            let _ = answer.send(engine.members.by_key.get(&key).cloned().map(|name| Credential { name, key }));
+            let _ = answer.send(
+                engine
+                    .members
+                    .by_key
+                    .get(&key)
+                    .cloned()
+                    .map(|name| Credential { name, key }),
+            );
         });
         // A controller that is stopping must close the connection, rather than refuse it as a stranger's.
-        let Ok(credential) = answered.await else { return std::future::pending().await };
+        let Ok(credential) = answered.await else {
+            return std::future::pending().await;
+        };
         credential
     }
 
-    fn certify(&self, authority: &Authority, name: &str, key: &[u8]) -> Result<(Vec<u8>, Reply), Refusal> {
+    fn certify(
+        &self,
+        authority: &Authority,
+        name: &str,
+        key: &[u8],
+    ) -> Result<(Vec<u8>, Reply), Refusal> {
         let lifetime_seconds = self.config().certificate_seconds;
-        let certificate = authority.certify(name, key, Duration::from_secs(lifetime_seconds.into()));
-        let certificate = certificate.map_err(|error| Fault::INVALID_VALUE.because(error.to_string()))?;
-        Ok((certificate.clone(), Reply::Certificate { certificate: Bytes(certificate), lifetime_seconds }))
+        let certificate =
+            authority.certify(name, key, Duration::from_secs(lifetime_seconds.into()));
+        let certificate =
+            certificate.map_err(|error| Fault::INVALID_VALUE.because(error.to_string()))?;
+        Ok((
+            certificate.clone(),
+            Reply::Certificate {
+                certificate: Bytes(certificate),
+                lifetime_seconds,
+            },
+        ))
     }
 
     pub(crate) async fn join(
@@ -94,13 +128,18 @@ impl Controller {
     ) -> Result<Reply, Refusal> {
         let config = self.config();
         let host = host_of(&config, &name).to_owned();
-        let is_own_token = authority.is_token_of(&host, token) || authority.is_token_of(&name, token);
+        let is_own_token =
+            authority.is_token_of(&host, token) || authority.is_token_of(&name, token);
         if !is_own_token && !authority.is_nodes_token(token) {
-            let cause = format!("the join file is not this cluster's present one, or is for another host than {host}");
+            let cause = format!(
+                "the join file is not this cluster's present one, or is for another host than {host}"
+            );
             return Err(Fault::ACCESS_DENIED.because(cause));
         }
         if !name.starts_with(LOGIN_PREFIX) && config.node(&name).is_none() {
-            return Err(Fault::INVALID_NODE.because(format!("the controller's configuration has no node {name:?}")));
+            return Err(Fault::INVALID_NODE.because(format!(
+                "the controller's configuration has no node {name:?}"
+            )));
         }
         let is_admitted = is_own_token || is_compute_node(&config, &name);
         let (certificate, reply) = self.certify(authority, &name, &public_key)?;
@@ -146,7 +185,13 @@ impl Controller {
             if engine.members.by_key.get(&public_key) != Some(&name) {
                 return Err(Fault::ACCESS_DENIED.because("this host's certificate was revoked"));
             }
-            engine.keep_member(name.clone(), Member { public_key, certificate })?;
+            engine.keep_member(
+                name.clone(),
+                Member {
+                    public_key,
+                    certificate,
+                },
+            )?;
             tracing::info!("{name:?} has renewed its certificate");
             Ok(reply)
         })
@@ -167,7 +212,11 @@ impl Controller {
         }
         let name = name.to_owned();
         self.tell(move |engine| {
-            if engine.agents.get(&name).is_some_and(|agent| agent.is_closed()) {
+            if engine
+                .agents
+                .get(&name)
+                .is_some_and(|agent| agent.is_closed())
+            {
                 engine.agents.remove(&name);
                 engine.scheduler.node_disconnected(&name);
             }
@@ -182,7 +231,8 @@ impl Controller {
                 .into_iter()
                 .find(|name| engine.members.remove(name))
                 .ok_or_else(|| {
-                    Fault::INVALID_NODE.because(format!("no node or login host called {name:?} has joined"))
+                    Fault::INVALID_NODE
+                        .because(format!("no node or login host called {name:?} has joined"))
                 })?;
             engine.agents.remove(&name);
             engine.scheduler.node_disconnected(&name);
@@ -201,24 +251,31 @@ pub(crate) struct Members {
 }
 
 fn keys_of(member: &Member) -> impl Iterator<Item = Vec<u8>> + use<> {
-    key_in(&member.certificate).into_iter().chain([member.public_key.clone()])
+    key_in(&member.certificate)
+        .into_iter()
+        .chain([member.public_key.clone()])
 }
 
 impl Members {
     pub fn of(saved: Vec<(String, Member)>) -> Self {
         let mut members = Self::default();
-        saved.into_iter().for_each(|(name, member)| members.insert(name, member));
+        saved
+            .into_iter()
+            .for_each(|(name, member)| members.insert(name, member));
         members
     }
 
     fn insert(&mut self, name: String, member: Member) {
         self.remove(&name);
-        self.by_key.extend(keys_of(&member).map(|key| (key, name.clone())));
+        self.by_key
+            .extend(keys_of(&member).map(|key| (key, name.clone())));
         self.by_name.insert(name, member);
     }
 
     fn remove(&mut self, name: &str) -> bool {
-        let Some(member) = self.by_name.remove(name) else { return false };
+        let Some(member) = self.by_name.remove(name) else {
+            return false;
+        };
         keys_of(&member).for_each(|key| _ = self.by_key.remove(&key));
         true
     }

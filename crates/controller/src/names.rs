@@ -27,8 +27,15 @@ struct OfJob {
 }
 
 fn is_running(snapshot: &Snapshot, attempt: Attempt) -> bool {
-    let job = snapshot.job(attempt.job).filter(|job| job.current_attempt() == attempt);
-    job.is_some_and(|job| matches!(job.state, JobState::Running { .. } | JobState::Completing { .. }))
+    let job = snapshot
+        .job(attempt.job)
+        .filter(|job| job.current_attempt() == attempt);
+    job.is_some_and(|job| {
+        matches!(
+            job.state,
+            JobState::Running { .. } | JobState::Completing { .. }
+        )
+    })
 }
 
 impl Controller {
@@ -39,10 +46,16 @@ impl Controller {
         request: NameRequest,
         stream: &mut Stream,
     ) -> Result<NameReply, Refusal> {
-        let job = self.snapshot().job(step.attempt.job).ok_or(Fault::INVALID_JOB)?;
+        let job = self
+            .snapshot()
+            .job(step.attempt.job)
+            .ok_or(Fault::INVALID_JOB)?;
         authorize(caller, Operation::UseJob(&job))?;
         // The components of a heterogeneous job share their names.
-        let attempt = Attempt { job: job.leader(), ..step.attempt };
+        let attempt = Attempt {
+            job: job.leader(),
+            ..step.attempt
+        };
         let serving = async {
             loop {
                 match self.try_names(job.owner.uid, attempt, step, &request) {
@@ -52,10 +65,15 @@ impl Controller {
             }
         };
         let patience = match request {
-            NameRequest::Lookup { timeout_seconds: Some(seconds), .. } => Duration::from_secs(seconds.into()),
+            NameRequest::Lookup {
+                timeout_seconds: Some(seconds),
+                ..
+            } => Duration::from_secs(seconds.into()),
             _ => Duration::MAX,
         };
-        Ok(unless_gone(stream, tokio::time::timeout(patience, serving)).await?.unwrap_or(NameReply::TimedOut))
+        Ok(unless_gone(stream, tokio::time::timeout(patience, serving))
+            .await?
+            .unwrap_or(NameReply::TimedOut))
     }
 
     /// A lookup that must wait is given what to wait on.
@@ -71,21 +89,34 @@ impl Controller {
             return Ok(NameReply::Unavailable);
         }
         let is_publish = matches!(request, NameRequest::Publish { .. });
-        let held_bytes = all.values().filter(|job| job.uid == uid).map(|job| job.directory.size_bytes());
+        let held_bytes = all
+            .values()
+            .filter(|job| job.uid == uid)
+            .map(|job| job.directory.size_bytes());
         if is_publish && held_bytes.sum::<usize>() >= USER_LIMIT_BYTES {
             return Ok(NameReply::OverLimit);
         }
         let own = all.entry(attempt).or_insert_with(|| {
             tokio::spawn(self.clone().forget_names_after(attempt));
-            OfJob { uid, directory: Directory::default(), published: watch::Sender::new(()) }
+            OfJob {
+                uid,
+                directory: Directory::default(),
+                published: watch::Sender::new(()),
+            }
         });
-        let reply = own.directory.serve(step, request, |step| snapshot.step(step).is_some());
+        let reply = own
+            .directory
+            .serve(step, request, |step| snapshot.step(step).is_some());
         is_publish.then(|| own.published.send_replace(()));
         reply.ok_or_else(|| own.published.subscribe())
     }
 
     async fn forget_names_after(self: Arc<Self>, attempt: Attempt) {
-        let _ = self.snapshots.clone().wait_for(|snapshot| !is_running(snapshot, attempt)).await;
+        let _ = self
+            .snapshots
+            .clone()
+            .wait_for(|snapshot| !is_running(snapshot, attempt))
+            .await;
         lock(&self.names.0).remove(&attempt);
     }
 }

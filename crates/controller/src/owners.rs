@@ -58,8 +58,14 @@ fn step_of(order: &Order) -> Option<StepKey> {
 
 /// Whether the step is still meant to run on that node.
 fn is_wanted(view: &Snapshot, key: StepKey, node: &str) -> bool {
-    let Some(step) = view.step(key) else { return false };
-    step.ending.is_none() && step.nodes.iter().any(|place| place.end.is_none() && place.share.node == node)
+    let Some(step) = view.step(key) else {
+        return false;
+    };
+    step.ending.is_none()
+        && step
+            .nodes
+            .iter()
+            .any(|place| place.end.is_none() && place.share.node == node)
 }
 
 impl Owners {
@@ -83,10 +89,15 @@ impl Owners {
             let mut steps: Vec<_> = self.held.remove(ids).into_iter().flatten().collect();
             steps.sort_by_key(|(key, _)| *key);
             for (key, orders) in steps {
-                ready.extend(orders.into_iter().filter(|(node, _)| is_wanted(view, key, node)));
+                ready.extend(
+                    orders
+                        .into_iter()
+                        .filter(|(node, _)| is_wanted(view, key, node)),
+                );
             }
         }
-        self.answers.retain(|ids, (heard_at, _)| heard_at.elapsed() < FRESH_FOR || found.contains(ids));
+        self.answers
+            .retain(|ids, (heard_at, _)| heard_at.elapsed() < FRESH_FOR || found.contains(ids));
         for (node, order) in orders {
             match self.queue_for(view, &order) {
                 Some(queue) => queue.push((node, order)),
@@ -186,13 +197,21 @@ async fn answer(controller: Arc<Controller>, ids: Ids) {
 }
 
 /// While the directory fails or is slow, its last answer serves.
-async fn look_up(controller: &Controller, (uid, gid): Ids) -> Result<Option<Shared<Account>>, String> {
+async fn look_up(
+    controller: &Controller,
+    (uid, gid): Ids,
+) -> Result<Option<Shared<Account>>, String> {
     let people = &controller.people;
     let mut asking = pin!(people.account(uid, gid, FRESH_FOR));
-    match (timeout(PATIENCE, &mut asking).await, people.last_account(uid, gid)) {
+    match (
+        timeout(PATIENCE, &mut asking).await,
+        people.last_account(uid, gid),
+    ) {
         (Ok(Ok(account)), _) => Ok(account),
         (_, Some(last)) => Ok(Some(last)),
         (Ok(Err(refusal)), None) => Err(refusal.hint.unwrap_or_default()),
-        (Err(_), None) => asking.await.map_err(|refusal| refusal.hint.unwrap_or_default()),
+        (Err(_), None) => asking
+            .await
+            .map_err(|refusal| refusal.hint.unwrap_or_default()),
     }
 }

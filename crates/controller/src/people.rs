@@ -33,7 +33,11 @@ struct Person {
 
 impl Person {
     fn is_in(&self, gid: u32) -> bool {
-        gid == self.owner.gid || self.account.as_ref().is_some_and(|account| account.groups.contains(&gid))
+        gid == self.owner.gid
+            || self
+                .account
+                .as_ref()
+                .is_some_and(|account| account.groups.contains(&gid))
     }
 }
 
@@ -49,33 +53,58 @@ pub(crate) struct People {
 
 /// The refusal for an error of the directory. Commands ask again after this fault, for MessageTimeout.
 pub(crate) fn try_again(wanted: impl Display, cause: impl Display) -> Refusal {
-    Fault::UNREACHABLE
-        .because(format!("the controller cannot look up {wanted} in the user directory ({cause}); try again later"))
+    Fault::UNREACHABLE.because(format!(
+        "the controller cannot look up {wanted} in the user directory ({cause}); try again later"
+    ))
 }
 
 fn look_up((uid, gid): Ids) -> Result<Option<Person>, Errno> {
     let user = users::user_with_id(uid)?;
-    let Some(gid) = gid.or(user.as_ref().map(|user| user.gid.as_raw())) else { return Ok(None) };
-    let account = user.as_ref().map(|user| Account::of(user, gid)).transpose()?;
+    let Some(gid) = gid.or(user.as_ref().map(|user| user.gid.as_raw())) else {
+        return Ok(None);
+    };
+    let account = user
+        .as_ref()
+        .map(|user| Account::of(user, gid))
+        .transpose()?;
     let group = match users::group_with_id(gid) {
         Ok(Some(group)) => group.name,
         Ok(None) | Err(GROUP_TOO_LARGE) => gid.to_string(),
         Err(error) => return Err(error),
     };
-    let owner = Owner { uid, gid, user: user.map_or_else(|| uid.to_string(), |user| user.name), group };
-    Ok(Some(Person { owner: owner.into(), account: account.map(Shared::new), found_at: Instant::now() }))
+    let owner = Owner {
+        uid,
+        gid,
+        user: user.map_or_else(|| uid.to_string(), |user| user.name),
+        group,
+    };
+    Ok(Some(Person {
+        owner: owner.into(),
+        account: account.map(Shared::new),
+        found_at: Instant::now(),
+    }))
 }
 
 /// The groups that a partition or a reservation is kept for.
 fn groups_that_matter(snapshot: &Snapshot) -> BTreeSet<&String> {
-    let of_partitions = snapshot.partitions().iter().flat_map(|partition| &partition.allow_groups);
-    let of_reservations = snapshot.reservations().iter().flat_map(|reservation| &reservation.groups);
+    let of_partitions = snapshot
+        .partitions()
+        .iter()
+        .flat_map(|partition| &partition.allow_groups);
+    let of_reservations = snapshot
+        .reservations()
+        .iter()
+        .flat_map(|reservation| &reservation.groups);
     of_partitions.chain(of_reservations).collect()
 }
 
 impl People {
     pub fn new(snapshots: watch::Receiver<Arc<Snapshot>>) -> Self {
-        Self { users: Mutex::default(), groups: Mutex::default(), snapshots }
+        Self {
+            users: Mutex::default(),
+            groups: Mutex::default(),
+            snapshots,
+        }
     }
 
     /// Without a `gid`, with the user's own group.
@@ -95,12 +124,24 @@ impl People {
                 groups.push(name);
             }
         }
-        Ok(Arc::new(Submitter { owner: person.owner.clone(), groups }))
+        Ok(Arc::new(Submitter {
+            owner: person.owner.clone(),
+            groups,
+        }))
     }
 
     /// For a launch. `None` if the user has no entry on this host.
-    pub async fn account(&self, uid: u32, gid: u32, max_age: Duration) -> Result<Option<Shared<Account>>, Refusal> {
-        Ok(self.person((uid, Some(gid)), max_age).await?.account.clone())
+    pub async fn account(
+        &self,
+        uid: u32,
+        gid: u32,
+        max_age: Duration,
+    ) -> Result<Option<Shared<Account>>, Refusal> {
+        Ok(self
+            .person((uid, Some(gid)), max_age)
+            .await?
+            .account
+            .clone())
     }
 
     /// The last answer, which may be up to an hour old.
@@ -109,18 +150,26 @@ impl People {
     }
 
     fn remembered(&self, ids: Ids) -> Option<Arc<Person>> {
-        lock(&self.users).get(&ids).filter(|person| person.found_at.elapsed() < REMEMBERED_FOR).cloned()
+        lock(&self.users)
+            .get(&ids)
+            .filter(|person| person.found_at.elapsed() < REMEMBERED_FOR)
+            .cloned()
     }
 
     async fn person(&self, ids: Ids, max_age: Duration) -> Result<Arc<Person>, Refusal> {
         let remembered = self.remembered(ids);
-        if let Some(person) = remembered.as_ref().filter(|person| person.found_at.elapsed() < max_age) {
+        if let Some(person) = remembered
+            .as_ref()
+            .filter(|person| person.found_at.elapsed() < max_age)
+        {
             return Ok(person.clone());
         }
         let uid = ids.0;
         let found = blocking(move || look_up(ids)).await?;
         let found = found.map_err(|error| try_again(format_args!("uid {uid}"), error.desc()))?;
-        let found = found.ok_or_else(|| Fault::INVALID_USER.because(format!("the controller knows no user {uid}")))?;
+        let found = found.ok_or_else(|| {
+            Fault::INVALID_USER.because(format!("the controller knows no user {uid}"))
+        })?;
         // When NSS has several sources, the last one's "no such user" hides an earlier one's error.
         if found.account.is_none()
             && let Some(name) = self.earlier_name(uid, remembered.as_deref())
@@ -130,7 +179,12 @@ impl People {
         let found = Arc::new(found);
         let mut known = lock(&self.users);
         known.retain(|_, person| {
-            person.found_at.elapsed() < if person.account.is_some() { REMEMBERED_FOR } else { FRESH_FOR }
+            person.found_at.elapsed()
+                < if person.account.is_some() {
+                    REMEMBERED_FOR
+                } else {
+                    FRESH_FOR
+                }
         });
         known.insert(ids, found.clone());
         Ok(found)
@@ -143,7 +197,9 @@ impl People {
         }
         let snapshot = self.snapshots.borrow().clone();
         let number = uid.to_string();
-        let job = snapshot.records().find(|job| job.owner.uid == uid && job.owner.user != number && !job.is_ended())?;
+        let job = snapshot
+            .records()
+            .find(|job| job.owner.uid == uid && job.owner.user != number && !job.is_ended())?;
         Some(job.owner.user.clone())
     }
 
@@ -168,7 +224,9 @@ impl People {
             let (found, name) = answer?;
             let gid = match (found, known.get(&name)) {
                 (Ok(group), _) => {
-                    let gid = group.map(|group| group.gid.as_raw()).or_else(|| name.parse().ok());
+                    let gid = group
+                        .map(|group| group.gid.as_raw())
+                        .or_else(|| name.parse().ok());
                     known.insert(name.clone(), (Instant::now(), gid));
                     gid
                 }
@@ -176,7 +234,9 @@ impl People {
                 (Err(_), Some((_, earlier @ Some(_)))) => *earlier,
                 // glibc gives ENOENT for a misspelt name if a source is switched off. Neither must stop all jobs.
                 (Err(Errno::ENOENT | GROUP_TOO_LARGE), _) => name.parse().ok(),
-                (Err(error), _) => return Err(try_again(format_args!("the group {name}"), error.desc())),
+                (Err(error), _) => {
+                    return Err(try_again(format_args!("the group {name}"), error.desc()));
+                }
             };
             ids.push((name, gid));
         }

@@ -31,9 +31,18 @@ impl Identity {
         let own_name = name.to_owned();
         let look_up = move || {
             let User { uid, gid, name, .. } = User::from_name(&own_name).ok()??;
-            Some(Self { uid, gid, groups: getgrouplist(&CString::new(name).ok()?, gid).ok()? })
+            Some(Self {
+                uid,
+                gid,
+                groups: getgrouplist(&CString::new(name).ok()?, gid).ok()?,
+            })
         };
-        blocking(look_up).await.ok().flatten().map(Some).ok_or_else(|| format!("there is no user {name}"))
+        blocking(look_up)
+            .await
+            .ok()
+            .flatten()
+            .map(Some)
+            .ok_or_else(|| format!("there is no user {name}"))
     }
 }
 
@@ -55,11 +64,22 @@ pub(crate) async fn run(
     identity: Option<Identity>,
     output: Option<&Capture>,
 ) -> Result<(), String> {
-    let variables = environment.iter().map(|(name, value)| (OsStr::from_bytes(name), OsStr::from_bytes(value)));
+    let variables = environment
+        .iter()
+        .map(|(name, value)| (OsStr::from_bytes(name), OsStr::from_bytes(value)));
     let mut command = Command::new(program);
-    command.args(arguments).env_clear().envs(variables).current_dir("/").process_group(0);
+    command
+        .args(arguments)
+        .env_clear()
+        .envs(variables)
+        .current_dir("/")
+        .process_group(0);
     let cannot_run = |error| format!("cannot run {}: {error}", program.display());
-    let sink = || output.map_or_else(|| Ok(Stdio::null()), Capture::stdio).map_err(cannot_run);
+    let sink = || {
+        output
+            .map_or_else(|| Ok(Stdio::null()), Capture::stdio)
+            .map_err(cannot_run)
+    };
     command.stdin(Stdio::null()).stdout(sink()?).stderr(sink()?);
     let prepare = move || {
         if let Some(Identity { uid, gid, groups }) = &identity {
@@ -73,7 +93,9 @@ pub(crate) async fn run(
     // SAFETY: between fork and exec the closure only makes system calls, and neither allocates nor locks.
     unsafe { command.pre_exec(prepare) };
     let mut child = command.spawn().map_err(cannot_run)?;
-    let _group = child.id().map(|pid| Group(Pid::from_raw(pid.cast_signed())));
+    let _group = child
+        .id()
+        .map(|pid| Group(Pid::from_raw(pid.cast_signed())));
     match child.wait().await.map_err(cannot_run)? {
         status if status.success() => Ok(()),
         status => Err(format!("{} ended with {status}", program.display())),

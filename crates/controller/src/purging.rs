@@ -19,16 +19,28 @@ pub(crate) async fn purge_history(controller: Arc<Controller>) {
         let config = configs.borrow_and_update().clone();
         let mut pause = DAY_SECONDS;
         if let Some(seconds) = config.store.history_seconds {
-            pause = if seconds < DAY_SECONDS { 3600 } else { DAY_SECONDS };
+            pause = if seconds < DAY_SECONDS {
+                3600
+            } else {
+                DAY_SECONDS
+            };
             // What the scheduler still remembers can be requeued, and needs its script.
-            let before = now().plus_seconds(-seconds.max(i64::from(config.policy.min_job_age_seconds) + 3600));
-            match controller.purge(controller.read(move |reader| reader.expired(before))).await {
+            let before = now()
+                .plus_seconds(-seconds.max(i64::from(config.policy.min_job_age_seconds) + 3600));
+            match controller
+                .purge(controller.read(move |reader| reader.expired(before)))
+                .await
+            {
                 Ok(0) => {}
                 Ok(attempts) => tracing::info!("purged {attempts} jobs from the history"),
-                Err(refusal) => tracing::warn!("the history was not purged: {}", refusal.hint.unwrap_or_default()),
+                Err(refusal) => tracing::warn!(
+                    "the history was not purged: {}",
+                    refusal.hint.unwrap_or_default()
+                ),
             }
         }
-        let _ = tokio::time::timeout(Duration::from_secs(pause.unsigned_abs()), configs.changed()).await;
+        let _ = tokio::time::timeout(Duration::from_secs(pause.unsigned_abs()), configs.changed())
+            .await;
     }
 }
 
@@ -46,7 +58,10 @@ impl Drop for Purging<'_> {
 
 impl Controller {
     /// Deletes what `scan` finds, except for what jobs begin to use meanwhile. Gives the number of attempts.
-    pub(crate) async fn purge(&self, scan: impl Future<Output = Result<Expired, Refusal>>) -> Result<usize, Refusal> {
+    pub(crate) async fn purge(
+        &self,
+        scan: impl Future<Output = Result<Expired, Refusal>>,
+    ) -> Result<usize, Refusal> {
         let _alone = ONE_AT_A_TIME.lock().await;
         let _purging = Purging(self);
         self.tell(|engine| engine.store.begin_purge());

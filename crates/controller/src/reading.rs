@@ -13,7 +13,13 @@ use crate::engine::now;
 
 impl Controller {
     pub(crate) fn about(&self, snapshot: &Snapshot) -> About {
-        let (config, hidden) = (self.config(), snapshot.partitions().iter().filter(|partition| partition.hidden));
+        let (config, hidden) = (
+            self.config(),
+            snapshot
+                .partitions()
+                .iter()
+                .filter(|partition| partition.hidden),
+        );
         About {
             cluster_name: config.cluster_name.clone(),
             tracked_resources: config.tracked_resources.clone(),
@@ -21,14 +27,22 @@ impl Controller {
         }
     }
 
-    pub(crate) async fn jobs(&self, filter: JobFilter, with_steps: bool) -> Result<Listing, Refusal> {
+    pub(crate) async fn jobs(
+        &self,
+        filter: JobFilter,
+        with_steps: bool,
+    ) -> Result<Listing, Refusal> {
         let snapshot = self.snapshot();
         let (about, is_quick) = (self.about(&snapshot), snapshot.is_quick(&filter));
         let list = move || {
             let (mut jobs, unknown) = snapshot.select(&filter);
             jobs.retain(|job| !job.spec.is_unallocated || !filter.jobs.is_empty());
-            let completing = jobs.iter().filter(|job| matches!(job.state, slalom_model::JobState::Completing { .. }));
-            let completing_on = completing.map(|job| (job.id, snapshot.busy_nodes(job))).collect();
+            let completing = jobs
+                .iter()
+                .filter(|job| matches!(job.state, slalom_model::JobState::Completing { .. }));
+            let completing_on = completing
+                .map(|job| (job.id, snapshot.busy_nodes(job)))
+                .collect();
             let steps = jobs
                 .iter()
                 .filter(|_| with_steps)
@@ -36,9 +50,19 @@ impl Controller {
                 .filter(|step| step.key.step.is_listed())
                 .cloned()
                 .collect();
-            Listing { jobs, steps, unknown, about, completing_on }
+            Listing {
+                jobs,
+                steps,
+                unknown,
+                about,
+                completing_on,
+            }
         };
-        if is_quick { Ok(list()) } else { blocking(list).await }
+        if is_quick {
+            Ok(list())
+        } else {
+            blocking(list).await
+        }
     }
 
     /// The snapshot is taken before the store is read, so a job that ends meanwhile is in both, never in neither.
@@ -52,8 +76,11 @@ impl Controller {
                 phases: slalom_model::Phase::LIVE.to_vec(),
                 ..JobFilter::default()
             });
-            let mut attempts: BTreeMap<_, _> =
-                live.into_iter().filter(|job| filter.admits(job)).map(|job| (job.current_attempt(), job)).collect();
+            let mut attempts: BTreeMap<_, _> = live
+                .into_iter()
+                .filter(|job| filter.admits(job))
+                .map(|job| (job.current_attempt(), job))
+                .collect();
             attempts.extend(reader.history(&filter)?);
             let mut jobs: Vec<Shared<Job>> = attempts.into_values().rev().collect();
             if !filter.every_attempt {
@@ -61,17 +88,31 @@ impl Controller {
             }
             jobs.reverse();
             let mut steps = BTreeMap::new();
-            for job in jobs.iter().filter(|job| filter.with_steps && job.run().is_some()) {
-                let running = snapshot.steps_of(job.current_attempt()).cloned();
-                steps.extend(running.chain(reader.ended_steps(job.current_attempt())?).map(|step| (step.key, step)));
-            }
-            let unknown = filter
-                .jobs
-                .jobs
+            for job in jobs
                 .iter()
-                .filter(|wanted| filter.jobs.jobs.len() == 1 && !jobs.iter().any(|job| wanted.touches(job)));
-            let steps = steps.into_values().filter(|step| step.key.step.is_listed()).collect();
-            Ok(Listing { unknown: unknown.cloned().collect(), jobs, steps, about, completing_on: BTreeMap::new() })
+                .filter(|job| filter.with_steps && job.run().is_some())
+            {
+                let running = snapshot.steps_of(job.current_attempt()).cloned();
+                steps.extend(
+                    running
+                        .chain(reader.ended_steps(job.current_attempt())?)
+                        .map(|step| (step.key, step)),
+                );
+            }
+            let unknown = filter.jobs.jobs.iter().filter(|wanted| {
+                filter.jobs.jobs.len() == 1 && !jobs.iter().any(|job| wanted.touches(job))
+            });
+            let steps = steps
+                .into_values()
+                .filter(|step| step.key.step.is_listed())
+                .collect();
+            Ok(Listing {
+                unknown: unknown.cloned().collect(),
+                jobs,
+                steps,
+                about,
+                completing_on: BTreeMap::new(),
+            })
         })
         .await
     }
@@ -79,8 +120,15 @@ impl Controller {
     /// The latest attempts of what an id names, however long ago they ended.
     pub(crate) async fn find_anywhere(&self, job: JobRef) -> Result<Vec<Shared<Job>>, Refusal> {
         let missing = Fault::INVALID_JOB.because(format!("there has never been a job {job}"));
-        let listing = self.history(HistoryFilter { jobs: JobFilter::of(job), ..HistoryFilter::default() }).await?;
-        Some(listing.jobs).filter(|jobs| !jobs.is_empty()).ok_or(missing)
+        let listing = self
+            .history(HistoryFilter {
+                jobs: JobFilter::of(job),
+                ..HistoryFilter::default()
+            })
+            .await?;
+        Some(listing.jobs)
+            .filter(|jobs| !jobs.is_empty())
+            .ok_or(missing)
     }
 
     /// Whole: [`Self::cluster_shown_to`] applies PrivateData.
@@ -100,9 +148,17 @@ impl Controller {
 
     pub(crate) fn settings(&self) -> Vec<(String, String)> {
         let mut settings = self.config().shown();
-        let booted = ("BOOT_TIME", self.started_at.iso(&jiff::tz::TimeZone::system()));
-        for (key, value) in [booted, ("NEXT_JOB_ID", self.snapshot().next_job_id().to_string())] {
-            let place = settings.iter().position(|(other, _)| other.to_lowercase() > key.to_lowercase());
+        let booted = (
+            "BOOT_TIME",
+            self.started_at.iso(&jiff::tz::TimeZone::system()),
+        );
+        for (key, value) in [
+            booted,
+            ("NEXT_JOB_ID", self.snapshot().next_job_id().to_string()),
+        ] {
+            let place = settings
+                .iter()
+                .position(|(other, _)| other.to_lowercase() > key.to_lowercase());
             settings.insert(place.unwrap_or(settings.len()), (key.to_owned(), value));
         }
         settings
@@ -111,15 +167,24 @@ impl Controller {
     pub(crate) async fn script(&self, caller: &Caller, job: JobRef) -> Result<Reply, Refusal> {
         let job = self.find_anywhere(job).await?.swap_remove(0);
         authorize(caller, Operation::ReadScript(&job))?;
-        let batch = job.spec.batch().ok_or_else(|| Fault::ONLY_BATCH.because("the job has no script"))?;
+        let batch = job
+            .spec
+            .batch()
+            .ok_or_else(|| Fault::ONLY_BATCH.because("the job has no script"))?;
         let script = batch.script;
-        let (script, context) =
-            self.read(move |reader| Ok((reader.content(script)?, reader.environment(&job, now())?))).await?;
+        let (script, context) = self
+            .read(move |reader| Ok((reader.content(script)?, reader.environment(&job, now())?)))
+            .await?;
         let is_context_dropped = context.is_none();
         let context = match context {
-            Some(bytes) => frame::from_bytes(&bytes).map_err(|error| Fault::NOT_SAVED.because(error.to_string()))?,
+            Some(bytes) => frame::from_bytes(&bytes)
+                .map_err(|error| Fault::NOT_SAVED.because(error.to_string()))?,
             None => Default::default(),
         };
-        Ok(Reply::Script { script: Bytes(script), context, is_context_dropped })
+        Ok(Reply::Script {
+            script: Bytes(script),
+            context,
+            is_context_dropped,
+        })
     }
 }

@@ -20,12 +20,15 @@ const LONG_LISTING: usize = 200;
 /// each job, once it has been found.
 fn operation(request: &Request) -> Operation<'_> {
     match request {
-        Request::Submit(submit) => {
-            Operation::Submit { submission: &submit.submission, as_another: submit.uid.or(submit.gid).is_some() }
-        }
+        Request::Submit(submit) => Operation::Submit {
+            submission: &submit.submission,
+            as_another: submit.uid.or(submit.gid).is_some(),
+        },
         Request::Crontab { uid } | Request::SetCrontab { uid, .. } => Operation::UseCrontab(*uid),
         // These are authorised by what they turn out to concern.
-        Request::SetTrigger(_) | Request::Triggers(_) | Request::ClearTriggers(_) => Operation::Look,
+        Request::SetTrigger(_) | Request::Triggers(_) | Request::ClearTriggers(_) => {
+            Operation::Look
+        }
         Request::ResetDiagnostics => Operation::Monitor { is_named: false },
         Request::Ping
         | Request::Jobs { .. }
@@ -71,13 +74,18 @@ impl Controller {
         request: Request,
         mut stream: Stream,
     ) -> io::Result<()> {
-        let call = self.monitor.begin_call(holder.as_ref().map_or(peer.uid, |holder| holder.peer.uid), &request);
+        let call = self.monitor.begin_call(
+            holder.as_ref().map_or(peer.uid, |holder| holder.peer.uid),
+            &request,
+        );
         let caller = match &holder {
             Some(holder) => self.caller(holder.peer, holder.may_be_privileged).await,
             None => self.caller_on_host(peer, relayed_by.as_deref()).await,
         };
         let is_shutdown = matches!(request, Request::Shutdown { .. });
-        let reply = match caller.and_then(|caller| authorize(&caller, operation(&request)).map(|()| caller)) {
+        let reply = match caller
+            .and_then(|caller| authorize(&caller, operation(&request)).map(|()| caller))
+        {
             Ok(caller) => {
                 let holder = holder.filter(|_| matches!(request, Request::JobEvents));
                 tokio::select! {
@@ -91,7 +99,9 @@ impl Controller {
         let is_stopping = is_shutdown && reply.is_ok();
         let bytes = match reply.unwrap_or_else(Reply::Refused) {
             Reply::Jobs(listing) if listing.jobs.len() > LONG_LISTING => {
-                blocking(move || frame::encode(&Reply::Jobs(listing))).await.map_err(io::Error::other)?
+                blocking(move || frame::encode(&Reply::Jobs(listing)))
+                    .await
+                    .map_err(io::Error::other)?
             }
             reply => frame::encode(&reply),
         };
@@ -122,11 +132,15 @@ impl Controller {
             Request::Takeover(rank) => self.hand_over(rank).await.map(done),
             Request::Jobs { filter, with_steps } => {
                 let named = filter.jobs.clone();
-                self.jobs(*filter, with_steps).await.map(|all| Reply::Jobs(jobs_shown_to(&caller, named, all)))
+                self.jobs(*filter, with_steps)
+                    .await
+                    .map(|all| Reply::Jobs(jobs_shown_to(&caller, named, all)))
             }
             Request::History(filter) => {
                 let named = filter.jobs.jobs.clone();
-                self.history(*filter).await.map(|all| Reply::Jobs(records_shown_to(&caller, named, all)))
+                self.history(*filter)
+                    .await
+                    .map(|all| Reply::Jobs(records_shown_to(&caller, named, all)))
             }
             Request::Accounting(request) => self.accounting(caller, *request).await,
             Request::Cluster => self.cluster_shown_to(&caller).await.map(Reply::Cluster),
@@ -134,49 +148,79 @@ impl Controller {
             Request::Script(job) => self.script(&caller, job).await,
             Request::Explain(job) => {
                 self.check_visible(&caller, job.into()).await?;
-                self.decide(move |engine| engine.scheduler.explain(job)).await.map(Reply::Sentences)
+                self.decide(move |engine| engine.scheduler.explain(job))
+                    .await
+                    .map(Reply::Sentences)
             }
             Request::Measure(key) => {
                 let snapshot = self.snapshot();
                 let job = snapshot.job(key.attempt.job).ok_or(Fault::INVALID_JOB)?;
                 authorize(&caller, Operation::Measure(&job))?;
-                self.measure(snapshot.step(key).ok_or(Fault::INVALID_JOB)?).await.map(Reply::Measured)
+                self.measure(snapshot.step(key).ok_or(Fault::INVALID_JOB)?)
+                    .await
+                    .map(Reply::Measured)
             }
-            Request::Names { step, request } => {
-                self.serve_names(&caller, step, request, stream).await.map(Reply::Names)
-            }
+            Request::Names { step, request } => self
+                .serve_names(&caller, step, request, stream)
+                .await
+                .map(Reply::Names),
             Request::Wait(job) => {
                 self.check_visible(&caller, job.clone()).await?;
                 self.wait(job, stream).await
             }
-            Request::Attend(job) => self.attend(&caller, job, relayed_by.is_some(), stream).await,
+            Request::Attend(job) => {
+                self.attend(&caller, job, relayed_by.is_some(), stream)
+                    .await
+            }
             Request::RunStep(request) => self.run_step(caller, *request, stream).await,
-            Request::Attach { step, invitation } => self.attach(&caller, step, invitation, stream).await,
+            Request::Attach { step, invitation } => {
+                self.attach(&caller, step, invitation, stream).await
+            }
             Request::Submit(submit) => self.submit(&caller, relayed_by, *submit).await,
             Request::Act { filter, action } => self.act(caller, *filter, action).await,
-            Request::Finish { job, exit } => {
-                self.decide(move |engine| engine.scheduler.finish(&caller, job, exit)).await.map(done)
+            Request::Finish { job, exit } => self
+                .decide(move |engine| engine.scheduler.finish(&caller, job, exit))
+                .await
+                .map(done),
+            Request::ChangeNodes { nodes, change } => {
+                self.change_nodes(&caller, nodes, change).await.map(done)
             }
-            Request::ChangeNodes { nodes, change } => self.change_nodes(&caller, nodes, change).await.map(done),
-            Request::SetPartition { name, settings, create } => {
-                self.set_partition(name, settings, create).await.map(done)
-            }
-            Request::DeletePartition(name) => {
-                self.decide(move |engine| engine.scheduler.delete_partition(&name)).await.map(done)
-            }
+            Request::SetPartition {
+                name,
+                settings,
+                create,
+            } => self.set_partition(name, settings, create).await.map(done),
+            Request::DeletePartition(name) => self
+                .decide(move |engine| engine.scheduler.delete_partition(&name))
+                .await
+                .map(done),
             Request::SetTrigger(spec) => self.set_trigger(caller, spec).await.map(done),
-            Request::Triggers(filter) => Ok(Reply::Triggers(self.snapshot().triggers_for(&caller, &filter))),
-            Request::ClearTriggers(filter) => {
-                self.decide(move |engine| engine.scheduler.clear_triggers(&caller, &filter)).await.map(done)
-            }
+            Request::Triggers(filter) => Ok(Reply::Triggers(
+                self.snapshot().triggers_for(&caller, &filter),
+            )),
+            Request::ClearTriggers(filter) => self
+                .decide(move |engine| engine.scheduler.clear_triggers(&caller, &filter))
+                .await
+                .map(done),
             Request::Crontab { uid } => self.crontab(uid),
-            Request::SetCrontab { uid, text, jobs } => self.set_crontab(caller, relayed_by, uid, text, jobs).await,
-            Request::SetReservation { name, settings, create } => self.set_reservation(name, settings, create).await,
-            Request::DeleteReservation(name) => {
-                self.decide(move |engine| engine.scheduler.delete_reservation(&name)).await.map(done)
+            Request::SetCrontab { uid, text, jobs } => {
+                self.set_crontab(caller, relayed_by, uid, text, jobs).await
             }
-            Request::Token { user, lifespan_seconds } => {
-                self.issue_token(&caller, relayed_by, user, lifespan_seconds).await
+            Request::SetReservation {
+                name,
+                settings,
+                create,
+            } => self.set_reservation(name, settings, create).await,
+            Request::DeleteReservation(name) => self
+                .decide(move |engine| engine.scheduler.delete_reservation(&name))
+                .await
+                .map(done),
+            Request::Token {
+                user,
+                lifespan_seconds,
+            } => {
+                self.issue_token(&caller, relayed_by, user, lifespan_seconds)
+                    .await
             }
             Request::ReplaceTokenKey => self.replace_token_key().await.map(done),
             Request::JobEvents => self.follow_jobs(caller, stream).await,
@@ -185,8 +229,13 @@ impl Controller {
                 self.monitor.reset();
                 Ok(Reply::Done)
             }
-            Request::Health => self.may_monitor(&caller).await.map(|()| Reply::Health(slalom_monitor::probe::parts())),
-            Request::SetLogLevel { level, nodes } => self.set_log_level(level, nodes).await.map(done),
+            Request::Health => self
+                .may_monitor(&caller)
+                .await
+                .map(|()| Reply::Health(slalom_monitor::probe::parts())),
+            Request::SetLogLevel { level, nodes } => {
+                self.set_log_level(level, nodes).await.map(done)
+            }
             Request::Topology => Ok(Reply::Switches(self.config().policy.switches.clone())),
             Request::PurgeEnvironments => self.purge_environments().await.map(done),
             Request::Reconfigure => self.reconfigure().await.map(done),

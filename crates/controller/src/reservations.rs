@@ -29,23 +29,35 @@ fn find_group(name: &str) -> Result<Option<Group>, Refusal> {
 
 /// Turns numbers into names, and adds the members of the groups that there will be. A name that is `listed` already
 /// need not exist any more.
-fn resolve(settings: &mut Vec<ReservationSetting>, listed: &[String], mut groups: Vec<String>) -> Result<(), Refusal> {
+fn resolve(
+    settings: &mut Vec<ReservationSetting>,
+    listed: &[String],
+    mut groups: Vec<String>,
+) -> Result<(), Refusal> {
     for setting in settings.iter_mut() {
         match setting {
             ReservationSetting::Users(_, names) => {
                 for name in names.iter_mut().filter(|name| !listed.contains(name)) {
                     *name = find_user(name)?
-                        .ok_or_else(|| Fault::INVALID_USER.because(format!("there is no user {name:?}")))?
+                        .ok_or_else(|| {
+                            Fault::INVALID_USER.because(format!("there is no user {name:?}"))
+                        })?
                         .name;
                 }
             }
             ReservationSetting::Groups(change, names) => {
                 for name in names.iter_mut().filter(|name| !groups.contains(name)) {
-                    let unknown = || Fault::INVALID_GROUP.because(format!("there is no group {name:?}"));
+                    let unknown =
+                        || Fault::INVALID_GROUP.because(format!("there is no group {name:?}"));
                     *name = find_group(name)?.ok_or_else(unknown)?.name;
                 }
                 groups.retain(|name| *change != ListChange::Set && !names.contains(name));
-                groups.extend(names.iter().filter(|_| *change != ListChange::Remove).cloned());
+                groups.extend(
+                    names
+                        .iter()
+                        .filter(|_| *change != ListChange::Remove)
+                        .cloned(),
+                );
             }
             _ => {}
         }
@@ -65,12 +77,23 @@ impl Controller {
         mut settings: Vec<ReservationSetting>,
         create: bool,
     ) -> Result<Reply, Refusal> {
-        let old = self.snapshot().reservation(&name).cloned().unwrap_or_default();
-        let resolved = move || resolve(&mut settings, &old.users.names, old.groups.clone()).map(|()| settings);
+        let old = self
+            .snapshot()
+            .reservation(&name)
+            .cloned()
+            .unwrap_or_default();
+        let resolved =
+            move || resolve(&mut settings, &old.users.names, old.groups.clone()).map(|()| settings);
         let settings = blocking(resolved).await??;
         self.decide(move |engine| match create {
-            true => engine.scheduler.create_reservation(&name, &settings).map(Reply::Created),
-            false => engine.scheduler.update_reservation(&name, &settings).map(|()| Reply::Done),
+            true => engine
+                .scheduler
+                .create_reservation(&name, &settings)
+                .map(Reply::Created),
+            false => engine
+                .scheduler
+                .update_reservation(&name, &settings)
+                .map(|()| Reply::Done),
         })
         .await
     }

@@ -17,7 +17,10 @@ pub(crate) struct Sleep {
 
 impl Sleep {
     pub fn load(store: &Store, config: &Config) -> Result<Self, Error> {
-        Ok(Self { is_one_machine: is_one_machine(config), counted_seconds: store.slept_seconds()? })
+        Ok(Self {
+            is_one_machine: is_one_machine(config),
+            counted_seconds: store.slept_seconds()?,
+        })
     }
 
     pub fn reconfigure(&mut self, config: &Config) {
@@ -27,13 +30,18 @@ impl Sleep {
 
 impl Engine {
     pub(crate) fn count_sleep(&mut self, total_seconds: i64, now: Timestamp) {
-        let more = self.sleep.counted_seconds.map(|counted| total_seconds - counted);
+        let more = self
+            .sleep
+            .counted_seconds
+            .map(|counted| total_seconds - counted);
         // One second less is rounding. Still less means that the machine has booted, and its total begun anew.
         if !self.sleep.is_one_machine || matches!(more, Some(-1 | 0)) {
             return;
         }
         if let Some(seconds @ 1..) = more {
-            tracing::info!("the machine slept for {seconds} seconds, which counts as a suspension of its jobs");
+            tracing::info!(
+                "the machine slept for {seconds} seconds, which counts as a suspension of its jobs"
+            );
             self.scheduler.count_sleep(seconds, now);
         }
         self.sleep.counted_seconds = Some(total_seconds);
@@ -57,10 +65,19 @@ fn is_one_machine(config: &Config) -> bool {
     if config.site.private_folder().is_some() {
         return true;
     }
-    let [controller] = &config.controllers[..] else { return false };
+    let [controller] = &config.controllers[..] else {
+        return false;
+    };
     let short = |name: &str| name.split('.').next().unwrap_or(name).to_ascii_lowercase();
-    let own_names = [short(&controller.name), short(&slalom_config::short_host_name()), "localhost".to_owned()];
-    config.nodes.iter().all(|node| own_names.contains(&short(&node.host)))
+    let own_names = [
+        short(&controller.name),
+        short(&slalom_config::short_host_name()),
+        "localhost".to_owned(),
+    ];
+    config
+        .nodes
+        .iter()
+        .all(|node| own_names.contains(&short(&node.host)))
 }
 
 #[cfg(test)]
@@ -73,9 +90,15 @@ mod tests {
     fn jobs_sleep_with_the_controller_only_if_no_other_host_takes_part() {
         let is_one = |lines: &str| {
             let text = format!("ClusterName=c\nSlurmctldHost=head\n{lines}\n");
-            is_one_machine(&Config::from_files(Path::new("/absent"), &[("slurm.conf".into(), text.into())]).unwrap())
+            is_one_machine(
+                &Config::from_files(Path::new("/absent"), &[("slurm.conf".into(), text.into())])
+                    .unwrap(),
+            )
         };
         assert!(is_one("NodeName=head") && is_one("NodeName=n[1-2] NodeHostname=localhost"));
-        assert!(!is_one("NodeName=head\nNodeName=elsewhere") && !is_one("SlurmctldHost=standby\nNodeName=head"));
+        assert!(
+            !is_one("NodeName=head\nNodeName=elsewhere")
+                && !is_one("SlurmctldHost=standby\nNodeName=head")
+        );
     }
 }

@@ -27,7 +27,11 @@ pub(crate) struct Claim {
 
 /// Blocks until `name` holds the lease, or until `scontrol shutdown` dismisses it. It waits for a database that is
 /// away, and fails if the store cannot be used. A setting that has worked since the start is not doubted.
-pub(crate) fn await_lease(config: &Config, name: &str, mut has_connected: bool) -> Result<Option<Claim>, Error> {
+pub(crate) fn await_lease(
+    config: &Config,
+    name: &str,
+    mut has_connected: bool,
+) -> Result<Option<Claim>, Error> {
     // The last error, which is the store's probe for as long as it is kept.
     let (location, mut trouble) = (Location::of(config), None::<(String, probe::Registration)>);
     loop {
@@ -38,13 +42,23 @@ pub(crate) fn await_lease(config: &Config, name: &str, mut has_connected: bool) 
         });
         match watched {
             Err(Error::Misconfigured(_) | Error::NotDurable) if !has_connected => return watched,
-            Ok(_) | Err(Error::Newer { .. } | Error::Damaged(_) | Error::Vanished(_) | Error::Foreign(_)) => {
+            Ok(_)
+            | Err(
+                Error::Newer { .. } | Error::Damaged(_) | Error::Vanished(_) | Error::Foreign(_),
+            ) => {
                 return watched;
             }
-            Err(error) if trouble.as_ref().is_none_or(|(cause, _)| *cause != error.to_string()) => {
+            Err(error)
+                if trouble
+                    .as_ref()
+                    .is_none_or(|(cause, _)| *cause != error.to_string()) =>
+            {
                 tracing::warn!("waiting for {location}: {error}");
                 let detail = error.to_string();
-                trouble = Some((detail.clone(), probe::register("store", move || (State::Unknown, detail.clone()))));
+                trouble = Some((
+                    detail.clone(),
+                    probe::register("store", move || (State::Unknown, detail.clone())),
+                ));
             }
             Err(_) => {}
         }
@@ -54,8 +68,11 @@ pub(crate) fn await_lease(config: &Config, name: &str, mut has_connected: bool) 
 
 /// It counts looks rather than time, so that a stall of its own or of the database is not held against the leader.
 fn watch(store: Store, config: &Config, name: &str) -> Result<Option<Claim>, Error> {
-    let (patience, mut silence, mut last) =
-        (Duration::from_secs(config.store.lease_seconds.into()), Duration::ZERO, None);
+    let (patience, mut silence, mut last) = (
+        Duration::from_secs(config.store.lease_seconds.into()),
+        Duration::ZERO,
+        None,
+    );
     store.use_for_lease()?;
     loop {
         let lease = store.reader.lease()?;
@@ -63,16 +80,32 @@ fn watch(store: Store, config: &Config, name: &str) -> Result<Option<Claim>, Err
             return Err(Error::Foreign(lease.cluster));
         }
         let is_news = last.as_ref() != Some(&lease);
-        silence = if is_news { Duration::ZERO } else { silence + LOOK_INTERVAL };
+        silence = if is_news {
+            Duration::ZERO
+        } else {
+            silence + LOOK_INTERVAL
+        };
         // The folder's lock shows that this host's last controller is gone.
         if lease.holder.is_empty() || lease.holder == name || silence >= patience {
             let mut own = Store::open_unlocked(Location::of(config))?;
-            if let Some(epoch) = own.claim(&lease, name, &config.cluster_name, now().seconds().unsigned_abs())? {
+            if let Some(epoch) = own.claim(
+                &lease,
+                name,
+                &config.cluster_name,
+                now().seconds().unsigned_abs(),
+            )? {
                 if silence >= patience {
-                    tracing::warn!("taking over from {}, which has been silent for {patience:?}", lease.holder);
+                    tracing::warn!(
+                        "taking over from {}, which has been silent for {patience:?}",
+                        lease.holder
+                    );
                 }
                 store.dismiss(Some(name))?;
-                return Ok(Some(Claim { epoch, store: own, beating: store }));
+                return Ok(Some(Claim {
+                    epoch,
+                    store: own,
+                    beating: store,
+                }));
             }
         }
         if last.is_none() {
@@ -105,7 +138,11 @@ pub(crate) async fn hold_callers(listener: &TcpListener) {
             Ok(Err(_)) => tokio::time::sleep(RECONNECT_PAUSE).await,
             Err(_) => {}
         }
-        while held.len() > limit || held.front().is_some_and(|(since, _)| since.elapsed() > HOLD_FOR) {
+        while held.len() > limit
+            || held
+                .front()
+                .is_some_and(|(since, _)| since.elapsed() > HOLD_FOR)
+        {
             held.pop_front();
         }
     }

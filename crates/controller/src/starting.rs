@@ -45,7 +45,8 @@ struct LastCheck(Arc<Controller>);
 impl Drop for LastCheck {
     fn drop(&mut self) {
         let (done, is_done) = mpsc::channel();
-        self.0.tell(move |engine| drop(done.send(engine.store.check_files())));
+        self.0
+            .tell(move |engine| drop(done.send(engine.store.check_files())));
         if let Ok(Err(error)) = is_done.recv_timeout(LAST_CHECK_WITHIN) {
             tracing::error!("cannot keep the store: {error}");
         }
@@ -62,8 +63,15 @@ impl Listening {
         );
         let cannot = |doing| format!("cannot {doing} {}", Location::of(&config));
         let mut store = Store::open(&config.state_dir).with_context(|| cannot("open"))?;
-        let epoch = store.take_epoch(now().seconds().unsigned_abs()).with_context(|| cannot("write to"))?;
-        let port = config.site.private_folder().is_none().then(|| listen::bind(&config)).transpose()?;
+        let epoch = store
+            .take_epoch(now().seconds().unsigned_abs())
+            .with_context(|| cannot("write to"))?;
+        let port = config
+            .site
+            .private_folder()
+            .is_none()
+            .then(|| listen::bind(&config))
+            .transpose()?;
         Self::with(config, store, epoch, port, Progress::default())
     }
 
@@ -77,17 +85,38 @@ impl Listening {
         let _watched = watch_this_thread(&progress);
         let script = crate::submit_hook::load(&config).map_err(anyhow::Error::msg)?;
         let location = Location::of(&config);
-        let authority = port.as_ref().map(|_| crate::credentials::authority(&mut store, &config.state_dir));
-        let remote = port.zip(authority.transpose().context("cannot set up the cluster's certificates")?);
-        let local = local::listen(&config.contact(), Door::Controller).context("cannot listen for commands")?;
+        let authority = port
+            .as_ref()
+            .map(|_| crate::credentials::authority(&mut store, &config.state_dir));
+        let remote = port.zip(
+            authority
+                .transpose()
+                .context("cannot set up the cluster's certificates")?,
+        );
+        let local = local::listen(&config.contact(), Door::Controller)
+            .context("cannot listen for commands")?;
         let engine = Engine::new(store, Arc::new(config), now());
         let engine = engine.with_context(|| format!("cannot load {location}"))?;
-        Ok(Self { engine, epoch, local, remote, script, progress })
+        Ok(Self {
+            engine,
+            epoch,
+            local,
+            remote,
+            script,
+            progress,
+        })
     }
 
     /// Until `scontrol shutdown`.
     pub async fn serve(self) -> anyhow::Result<()> {
-        let Self { mut engine, epoch, local, remote, script, progress } = self;
+        let Self {
+            mut engine,
+            epoch,
+            local,
+            remote,
+            script,
+            progress,
+        } = self;
         let (own_hooks, hook_orders) = tokio::sync::mpsc::unbounded_channel();
         engine.own_hooks = Some(own_hooks);
         let (firings, fired) = tokio::sync::mpsc::channel(crate::triggers::WAITING_LIMIT);
@@ -98,19 +127,26 @@ impl Listening {
         let _too_large = signal(SignalKind::from_raw(nix::libc::SIGXFSZ))?;
         monitoring::configure(&engine.config);
         let monitor = Monitor::new();
-        let (_probes, recorder) = (monitor.register_probes(), Recorder::new(monitor.clone(), &engine));
+        let (_probes, recorder) = (
+            monitor.register_probes(),
+            Recorder::new(monitor.clone(), &engine),
+        );
         let (events, queued) = mpsc::channel();
         let (publisher, mut snapshots) = watch::channel(Arc::new(engine.scheduler.view().clone()));
         let (letters, outbox) = tokio::sync::mpsc::channel(mail::OUTBOX_LIMIT);
         let config = watch::Sender::new(engine.config.clone());
         let ends = engine.ends.clone();
         let (report_end, mut engine_ended) = oneshot::channel();
-        std::thread::Builder::new().name("engine".into()).spawn(move || {
-            let _watched = watch_this_thread(&progress);
-            report_end.send(engine.run(&queued, &publisher, &letters, recorder))
-        })?;
+        std::thread::Builder::new()
+            .name("engine".into())
+            .spawn(move || {
+                let _watched = watch_this_thread(&progress);
+                report_end.send(engine.run(&queued, &publisher, &letters, recorder))
+            })?;
         snapshots.mark_unchanged();
-        let controller = Arc::new(Controller::new(epoch, config, snapshots, monitor, script, events));
+        let controller = Arc::new(Controller::new(
+            epoch, config, snapshots, monitor, script, events,
+        ));
         let has_files = !Location::of(&controller.config()).is_shared();
         let _last_check = has_files.then(|| LastCheck(controller.clone()));
         // The first batch publishes the nodes. Whether it could be saved shows in the log.
@@ -126,9 +162,18 @@ impl Listening {
         tokio::spawn(mail::send_all(controller.clone(), outbox));
         tokio::spawn(listen::locally(controller.clone(), local));
         if let Some((listener, authority)) = remote {
-            tokio::spawn(listen::remotely(controller.clone(), listener, authority.acceptor()?, Arc::new(authority)));
+            tokio::spawn(listen::remotely(
+                controller.clone(),
+                listener,
+                authority.acceptor()?,
+                Arc::new(authority),
+            ));
         }
-        tracing::info!(epoch, "the controller of cluster {} is up", controller.config().cluster_name);
+        tracing::info!(
+            epoch,
+            "the controller of cluster {} is up",
+            controller.config().cluster_name
+        );
         let mut hangup = signal(SignalKind::hangup())?;
         loop {
             tokio::select! {

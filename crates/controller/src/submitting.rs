@@ -22,7 +22,11 @@ pub(crate) fn check_size(what_is: &str, bytes: usize, limit_bytes: usize) -> Res
 }
 
 pub(crate) fn check_description(encoded: &[u8]) -> Result<(), Refusal> {
-    check_size("the options and arguments are", encoded.len(), DESCRIPTION_LIMIT_BYTES)
+    check_size(
+        "the options and arguments are",
+        encoded.len(),
+        DESCRIPTION_LIMIT_BYTES,
+    )
 }
 
 fn together(leader: Submission, followers: Vec<Submission>) -> Vec<Submission> {
@@ -38,11 +42,16 @@ impl Engine {
         followers: Vec<Submission>,
         contents: Vec<(Digest, Vec<u8>)>,
     ) -> Result<Accepted, Refusal> {
-        followers.iter().chain([&submission]).try_for_each(|part| self.recall_parents(&part.dependency))?;
+        followers
+            .iter()
+            .chain([&submission])
+            .try_for_each(|part| self.recall_parents(&part.dependency))?;
         let next_id = self.scheduler.view().next_job_id();
         let accepted = match followers.is_empty() {
             true => self.scheduler.submit(submitter, submission)?,
-            false => self.scheduler.submit_together(submitter, together(submission, followers))?,
+            false => self
+                .scheduler
+                .submit_together(submitter, together(submission, followers))?,
         };
         // A retry makes no job, and must not bring back an environment that has been dropped.
         if self.scheduler.view().next_job_id() != next_id {
@@ -53,7 +62,11 @@ impl Engine {
 
     /// Lets the scheduler settle a dependency on jobs that only history knows.
     pub fn recall_parents(&mut self, dependency: &Dependency) -> Result<(), Refusal> {
-        let verdicts = self.store.reader.verdicts(self.scheduler.forgotten_parents(dependency)).map_err(unreadable)?;
+        let verdicts = self
+            .store
+            .reader
+            .verdicts(self.scheduler.forgotten_parents(dependency))
+            .map_err(unreadable)?;
         self.scheduler.recall(&verdicts);
         Ok(())
     }
@@ -79,19 +92,37 @@ impl Controller {
     ) -> Result<Prepared, Refusal> {
         let (config, uid) = (self.config(), submit.uid);
         let gid = submit.gid.or(uid.is_none().then_some(caller.gid));
-        let host = relayed_by.map_or_else(short_host_name, |member| host_of(&config, member).to_owned());
+        let host = relayed_by.map_or_else(short_host_name, |member| {
+            host_of(&config, member).to_owned()
+        });
         for submission in submit.followers.iter_mut().chain([&mut submit.submission]) {
-            authorize(caller, Operation::Submit { submission, as_another: uid.is_some() })?;
+            authorize(
+                caller,
+                Operation::Submit {
+                    submission,
+                    as_another: uid.is_some(),
+                },
+            )?;
             // AllocNodes goes by this, so it is not the submitter's to say.
             submission.spec.submit_host.clone_from(&host);
         }
         let submitter = self.people.find(uid.unwrap_or(caller.uid), gid).await?;
-        let messages = self.screen_submission(caller, &submitter, &mut submit).await?;
-        let Submit { mut submission, script, context, followers, .. } = submit;
+        let messages = self
+            .screen_submission(caller, &submitter, &mut submit)
+            .await?;
+        let Submit {
+            mut submission,
+            script,
+            context,
+            followers,
+            ..
+        } = submit;
         let limit = config.policy.max_script_bytes;
         if script.len() > limit as usize {
-            return Err(Fault::TOO_LONG
-                .because(format!("the script has {} bytes, and max_script_size is {limit}", script.len())));
+            return Err(Fault::TOO_LONG.because(format!(
+                "the script has {} bytes, and max_script_size is {limit}",
+                script.len()
+            )));
         }
         check_description(&frame::to_bytes(&(&submission, &followers)))?;
         let mut contents = Vec::new();
@@ -103,7 +134,13 @@ impl Controller {
             batch.context = crate::environments::digest(&context, batch.environment_expires);
             contents.extend([(batch.script, script.0), (batch.context, context)]);
         }
-        Ok(Prepared { submitter, submission, followers, contents, messages })
+        Ok(Prepared {
+            submitter,
+            submission,
+            followers,
+            contents,
+            messages,
+        })
     }
 
     pub(crate) async fn submit(
@@ -113,16 +150,26 @@ impl Controller {
         submit: Submit,
     ) -> Result<Reply, Refusal> {
         let test_only = submit.test_only;
-        let Prepared { submitter, submission, followers, contents, messages } =
-            self.prepare(caller, relayed_by, submit).await?;
+        let Prepared {
+            submitter,
+            submission,
+            followers,
+            contents,
+            messages,
+        } = self.prepare(caller, relayed_by, submit).await?;
         let said = messages.clone();
         let reply = self.decide(move |engine| {
             engine.scheduler.enrol(&submitter.owner);
             if test_only {
-                followers.iter().chain([&submission]).try_for_each(|part| engine.recall_parents(&part.dependency))?;
+                followers
+                    .iter()
+                    .chain([&submission])
+                    .try_for_each(|part| engine.recall_parents(&part.dependency))?;
                 let trial = match followers.is_empty() {
                     true => engine.scheduler.trial(&submitter, submission)?,
-                    false => engine.scheduler.trial_together(&submitter, together(submission, followers))?,
+                    false => engine
+                        .scheduler
+                        .trial_together(&submitter, together(submission, followers))?,
                 };
                 let Accepted { job, notes } = trial.accepted;
                 return Ok(Reply::Trial {
@@ -133,15 +180,28 @@ impl Controller {
                     messages,
                 });
             }
-            let Accepted { job, notes } = engine.submit(&submitter, submission, followers, contents)?;
-            Ok(Reply::Submitted { job, notes, messages })
+            let Accepted { job, notes } =
+                engine.submit(&submitter, submission, followers, contents)?;
+            Ok(Reply::Submitted {
+                job,
+                notes,
+                messages,
+            })
         });
-        let mut reply = reply.await.map_err(|refusal| Refusal { messages: said, ..refusal })?;
+        let mut reply = reply.await.map_err(|refusal| Refusal {
+            messages: said,
+            ..refusal
+        })?;
         if let Reply::Submitted { job, .. } = &mut reply {
             self.expect_attendant(job);
             // If its batch has started it, srun need not wait to hear so.
-            let running = self.snapshot().job(job.id).filter(|now| now.phase() == Phase::Running);
-            if let Some(running) = running.filter(|_| job.spec.kind == JobKind::Attended && job.components.is_none()) {
+            let running = self
+                .snapshot()
+                .job(job.id)
+                .filter(|now| now.phase() == Phase::Running);
+            if let Some(running) =
+                running.filter(|_| job.spec.kind == JobKind::Attended && job.components.is_none())
+            {
                 *job = running;
             }
         }

@@ -36,10 +36,16 @@ pub(crate) struct Holder {
 fn read_key(path: &Path) -> io::Result<Vec<u8>> {
     let (file, mut key) = (File::open(path)?, Vec::new());
     if file.metadata()?.mode() & 0o007 != 0 {
-        return Err(io::Error::other("every user has access to it; make its mode 0600"));
+        return Err(io::Error::other(
+            "every user has access to it; make its mode 0600",
+        ));
     }
     file.take(KEY_LIMIT_BYTES).read_to_end(&mut key)?;
-    if key.is_empty() { Err(io::Error::other("it is empty")) } else { Ok(key) }
+    if key.is_empty() {
+        Err(io::Error::other("it is empty"))
+    } else {
+        Ok(key)
+    }
 }
 
 fn sites_key_file(config: &Config) -> Option<PathBuf> {
@@ -49,9 +55,14 @@ fn sites_key_file(config: &Config) -> Option<PathBuf> {
 
 /// It is read each time, so replacing the file withdraws every token at once.
 fn sites_key(config: &Config) -> Result<Option<Vec<u8>>, Refusal> {
-    let Some(path) = sites_key_file(config) else { return Ok(None) };
+    let Some(path) = sites_key_file(config) else {
+        return Ok(None);
+    };
     read_key(&path).map(Some).map_err(|error| {
-        let cause = format!("the controller cannot use the key in {}: {error}", path.display());
+        let cause = format!(
+            "the controller cannot use the key in {}: {error}",
+            path.display()
+        );
         tracing::error!("{cause}");
         Fault::AUTHENTICATION.because(cause)
     })
@@ -92,7 +103,10 @@ impl Controller {
     pub(crate) async fn replace_token_key(&self) -> Result<(), Refusal> {
         let config = self.config();
         if let Some(path) = blocking(move || sites_key_file(&config)).await? {
-            let advice = format!("tokens are signed with the site's own key; write a new one to {}", path.display());
+            let advice = format!(
+                "tokens are signed with the site's own key; write a new one to {}",
+                path.display()
+            );
             return Err(Fault::NOT_SUPPORTED.because(advice));
         }
         // Whatever becomes of the commit, the next use reads the key that the store has.
@@ -107,8 +121,13 @@ impl Controller {
 
     async fn claims_of(&self, token: &str) -> Result<Claims, Refusal> {
         let (key, config) = (self.token_key().await?, self.config());
-        Claims::verify(token, &key, config.tokens.user_claim.as_deref(), now().seconds())
-            .map_err(|cause| Fault::AUTHENTICATION.because(cause))
+        Claims::verify(
+            token,
+            &key,
+            config.tokens.user_claim.as_deref(),
+            now().seconds(),
+        )
+        .map_err(|cause| Fault::AUTHENTICATION.because(cause))
     }
 
     /// For a stream, which would otherwise outlive its token's expiry and the replacement of its key.
@@ -126,13 +145,23 @@ impl Controller {
     async fn peer_called(&self, name: &str) -> Result<Peer, Refusal> {
         let wanted = name.to_owned();
         let found = blocking(move || users::user_named(&wanted)).await?;
-        if let Some(user) = found.map_err(|error| try_again(format_args!("{name:?}"), error.desc()))? {
-            return Ok(Peer { uid: user.uid.as_raw(), gid: user.gid.as_raw() });
+        if let Some(user) =
+            found.map_err(|error| try_again(format_args!("{name:?}"), error.desc()))?
+        {
+            return Ok(Peer {
+                uid: user.uid.as_raw(),
+                gid: user.gid.as_raw(),
+            });
         }
         let uid = name.parse().ok().filter(|uid| *uid != u32::MAX);
-        let uid = uid.ok_or_else(|| Fault::INVALID_USER.because(format!("the controller knows no user {name:?}")))?;
+        let uid = uid.ok_or_else(|| {
+            Fault::INVALID_USER.because(format!("the controller knows no user {name:?}"))
+        })?;
         match self.people.owner(uid, None).await {
-            Ok(owner) => Ok(Peer { uid, gid: owner.gid }),
+            Ok(owner) => Ok(Peer {
+                uid,
+                gid: owner.gid,
+            }),
             Err(refusal) if refusal.fault == Fault::INVALID_USER => Ok(Peer { uid, gid: uid }),
             Err(refusal) => Err(refusal),
         }
@@ -146,20 +175,50 @@ impl Controller {
         user: Option<String>,
         lifespan_seconds: Option<u32>,
     ) -> Result<Reply, Refusal> {
-        let (settings, own) = (self.config().tokens.clone(), self.people.owner(caller.uid, Some(caller.gid)).await?);
+        let (settings, own) = (
+            self.config().tokens.clone(),
+            self.people.owner(caller.uid, Some(caller.gid)).await?,
+        );
         let user = user.unwrap_or_else(|| own.user.clone());
-        authorize(caller, Operation::StandFor(self.peer_called(&user).await?.uid))?;
-        let seconds = lifespan_seconds.unwrap_or(USUAL_LIFESPAN_SECONDS.min(settings.longest_seconds));
-        let allowed_seconds = if settings.is_creation_disabled { 0 } else { settings.longest_seconds };
-        authorize(caller, Operation::GetToken { seconds, allowed_seconds })?;
+        authorize(
+            caller,
+            Operation::StandFor(self.peer_called(&user).await?.uid),
+        )?;
+        let seconds =
+            lifespan_seconds.unwrap_or(USUAL_LIFESPAN_SECONDS.min(settings.longest_seconds));
+        let allowed_seconds = if settings.is_creation_disabled {
+            0
+        } else {
+            settings.longest_seconds
+        };
+        authorize(
+            caller,
+            Operation::GetToken {
+                seconds,
+                allowed_seconds,
+            },
+        )?;
         let (now, is_unprivileged) = (now().seconds(), !self.is_admin_host(relayed_by));
-        let claims = Claims { user, expires_at: now + i64::from(seconds), is_unprivileged };
+        let claims = Claims {
+            user,
+            expires_at: now + i64::from(seconds),
+            is_unprivileged,
+        };
         let token = claims.sign(&self.token_key().await?, now);
-        tracing::info!(by = caller.uid, user = claims.user, seconds, "issued a token");
+        tracing::info!(
+            by = caller.uid,
+            user = claims.user,
+            seconds,
+            "issued a token"
+        );
         Ok(Reply::Token(token))
     }
 
-    pub(crate) async fn holder_of(&self, bearer: &Bearer, request: &Request) -> Result<Holder, Refusal> {
+    pub(crate) async fn holder_of(
+        &self,
+        bearer: &Bearer,
+        request: &Request,
+    ) -> Result<Holder, Refusal> {
         let claims = self.claims_of(&bearer.token).await?;
         if matches!(request, Request::Token { .. }) {
             return Err(Fault::ACCESS_DENIED.because("a token cannot be used to get another"));
@@ -167,7 +226,10 @@ impl Controller {
         // An error of the user directory says nothing against the token.
         let unknown = |refusal: Refusal| {
             if refusal.fault == Fault::INVALID_USER {
-                Refusal { fault: Fault::AUTHENTICATION, ..refusal }
+                Refusal {
+                    fault: Fault::AUTHENTICATION,
+                    ..refusal
+                }
             } else {
                 refusal
             }
@@ -179,6 +241,10 @@ impl Controller {
             peer = self.peer_called(other).await.map_err(unknown)?;
             authorize(&own, Operation::StandFor(peer.uid))?;
         }
-        Ok(Holder { peer, may_be_privileged, token: bearer.token.clone() })
+        Ok(Holder {
+            peer,
+            may_be_privileged,
+            token: bearer.token.clone(),
+        })
     }
 }

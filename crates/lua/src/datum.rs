@@ -19,11 +19,19 @@ pub(crate) enum Datum {
 
 impl Datum {
     pub fn of_text(text: Option<impl ToString>) -> Self {
-        text.map(|text| text.to_string()).filter(|text| !text.is_empty()).map_or(Self::Nil, Self::Text)
+        text.map(|text| text.to_string())
+            .filter(|text| !text.is_empty())
+            .map_or(Self::Nil, Self::Text)
     }
 
     pub fn of_list(items: impl IntoIterator<Item = impl ToString>) -> Self {
-        Self::of_text(Some(items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(",")))
+        Self::of_text(Some(
+            items
+                .into_iter()
+                .map(|item| item.to_string())
+                .collect::<Vec<_>>()
+                .join(","),
+        ))
     }
 
     pub fn of_count(count: Option<u32>, unset: i64) -> Self {
@@ -51,11 +59,18 @@ impl Datum {
     }
 
     pub fn parsed<T: FromStr<Err: Display>>(self) -> Result<Option<T>, String> {
-        self.text()?.map(|text| text.parse().map_err(|cause: T::Err| cause.to_string())).transpose()
+        self.text()?
+            .map(|text| text.parse().map_err(|cause: T::Err| cause.to_string()))
+            .transpose()
     }
 
-    pub fn list<T, E: Display>(self, parse: impl Fn(&str) -> Result<Vec<T>, E>) -> Result<Vec<T>, String> {
-        self.text()?.map_or(Ok(Vec::new()), |text| parse(&text).map_err(|cause| cause.to_string()))
+    pub fn list<T, E: Display>(
+        self,
+        parse: impl Fn(&str) -> Result<Vec<T>, E>,
+    ) -> Result<Vec<T>, String> {
+        self.text()?.map_or(Ok(Vec::new()), |text| {
+            parse(&text).map_err(|cause| cause.to_string())
+        })
     }
 
     /// A fraction is dropped, and what is too large becomes `i64::MAX`.
@@ -68,13 +83,21 @@ impl Datum {
             Self::Text(text) => return Self::Real(text.trim().parse().unwrap_or(f64::NAN)).whole(),
             Self::Real(_) => return Err("it takes a number".into()),
         };
-        if number < 0 { Err("it cannot be negative".into()) } else { Ok(Some(number)) }
+        if number < 0 {
+            Err("it cannot be negative".into())
+        } else {
+            Ok(Some(number))
+        }
     }
 
     /// `unset`, `NO_VAL` and nil are `None`.
     pub fn number(self, unset: i64) -> Result<Option<u32>, String> {
-        let number = self.whole()?.filter(|number| ![unset, NO_VAL].contains(number));
-        number.map(|number| u32::try_from(number).map_err(|_| format!("{number} is too large"))).transpose()
+        let number = self
+            .whole()?
+            .filter(|number| ![unset, NO_VAL].contains(number));
+        number
+            .map(|number| u32::try_from(number).map_err(|_| format!("{number} is too large")))
+            .transpose()
     }
 
     /// So is zero.
@@ -94,7 +117,9 @@ impl Datum {
     }
 
     pub fn time(self) -> Result<Option<Timestamp>, String> {
-        Ok(self.count(NO_VAL)?.map(|seconds| Timestamp::from_seconds(seconds.into())))
+        Ok(self
+            .count(NO_VAL)?
+            .map(|seconds| Timestamp::from_seconds(seconds.into())))
     }
 }
 
@@ -118,7 +143,10 @@ impl FromLua for Datum {
             Value::Integer(number) => Ok(Self::Whole(number)),
             Value::Number(number) => Ok(Self::Real(number)),
             Value::String(text) => Ok(Self::Text(text.to_string_lossy())),
-            other => Err(mlua::Error::runtime(format!("a field cannot be a {}", other.type_name()))),
+            other => Err(mlua::Error::runtime(format!(
+                "a field cannot be a {}",
+                other.type_name()
+            ))),
         }
     }
 }

@@ -3,8 +3,8 @@
 use std::convert::Infallible;
 
 use slalom_model::{
-    Batch, GresRequest, JobKind, JobSpec, LicenseCount, MailEvents, Megabytes, MemoryRequest, NodeRange, Resources,
-    Sharing, hostlist,
+    Batch, GresRequest, JobKind, JobSpec, LicenseCount, MailEvents, Megabytes, MemoryRequest,
+    NodeRange, Resources, Sharing, hostlist,
 };
 
 use crate::Description;
@@ -50,27 +50,45 @@ macro_rules! place {
 
 macro_rules! text {
     ($name:literal, $part:ident . $field:ident) => {
-        place!($name, $part.$field, |own| Datum::of_text(own.as_ref()), |value| value.parsed()?)
+        place!(
+            $name,
+            $part.$field,
+            |own| Datum::of_text(own.as_ref()),
+            |value| value.parsed()?
+        )
     };
 }
 
 macro_rules! count {
     ($name:literal, $field:ident, $unset:expr) => {
-        place!($name, resources.$field, |own| Datum::of_count(*own, $unset), |value| value.count($unset)?)
+        place!(
+            $name,
+            resources.$field,
+            |own| Datum::of_count(*own, $unset),
+            |value| value.count($unset)?
+        )
     };
 }
 
 macro_rules! switch {
     ($name:literal, $field:ident) => {
-        place!($name, resources.$field, |own| Whole((*own).into()), |value| value.switch()?.unwrap_or(false))
+        place!(
+            $name,
+            resources.$field,
+            |own| Whole((*own).into()),
+            |value| value.switch()?.unwrap_or(false)
+        )
     };
 }
 
 macro_rules! nodes {
     ($name:literal, $field:ident) => {
-        place!($name, resources.$field, |own| Datum::of_text(Some(hostlist::fold(own))), |value| {
-            value.list(hostlist::expand)?
-        })
+        place!(
+            $name,
+            resources.$field,
+            |own| Datum::of_text(Some(hostlist::fold(own))),
+            |value| { value.list(hostlist::expand)? }
+        )
     };
 }
 
@@ -79,7 +97,14 @@ macro_rules! gres {
     ($name:literal, $field:ident, $option:literal) => {
         field(
             $name,
-            |job| Datum::of_list(job.resources().$field.iter().map(|gres| format!("gres/{gres}"))),
+            |job| {
+                Datum::of_list(
+                    job.resources()
+                        .$field
+                        .iter()
+                        .map(|gres| format!("gres/{gres}")),
+                )
+            },
             |job, value| {
                 resources(job).$field = value.list(GresRequest::parse_list)?;
                 note(job, $option, Nil)
@@ -90,7 +115,11 @@ macro_rules! gres {
 
 macro_rules! note {
     ($name:literal, $option:literal) => {
-        field($name, |job| Datum::of_text(job.spec().note($option)), |job, value| note(job, $option, value))
+        field(
+            $name,
+            |job| Datum::of_text(job.spec().note($option)),
+            |job, value| note(job, $option, value),
+        )
     };
 }
 
@@ -235,7 +264,12 @@ fn batch(job: &mut Description) -> Result<&mut Batch, String> {
 }
 
 fn names(list: &str) -> Result<Vec<String>, Infallible> {
-    Ok(list.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect())
+    Ok(list
+        .split(',')
+        .map(str::trim)
+        .filter(|name| !name.is_empty())
+        .map(str::to_owned)
+        .collect())
 }
 
 fn note(job: &mut Description, option: &str, value: Datum) -> Written {
@@ -248,36 +282,67 @@ fn note(job: &mut Description, option: &str, value: Datum) -> Written {
 
 fn script(job: &mut Description, value: Datum) -> Written {
     batch(job)?;
-    job.script = value.text()?.filter(|text| text.starts_with("#!")).ok_or("a script starts with #!")?.into();
+    job.script = value
+        .text()?
+        .filter(|text| text.starts_with("#!"))
+        .ok_or("a script starts with #!")?
+        .into();
     Ok(())
 }
 
 fn priority(job: &mut Description, value: Datum) -> Written {
     let priority = value.number(NO_VAL)?;
-    (job.submission.hold, spec(job).priority) = (priority == Some(0), priority.filter(|priority| *priority > 0));
+    (job.submission.hold, spec(job).priority) = (
+        priority == Some(0),
+        priority.filter(|priority| *priority > 0),
+    );
     Ok(())
 }
 
 fn min_nodes(job: &mut Description, value: Datum) -> Written {
     let (min, nodes) = (value.count(NO_VAL)?, &mut resources(job).nodes);
-    *nodes = min.map(|min| NodeRange { min, max: nodes.map_or(min, |old| old.max.max(min)) });
+    *nodes = min.map(|min| NodeRange {
+        min,
+        max: nodes.map_or(min, |old| old.max.max(min)),
+    });
     Ok(())
 }
 
 fn max_nodes(job: &mut Description, value: Datum) -> Written {
     let nodes = &mut resources(job).nodes;
     *nodes = match value.count(NO_VAL)? {
-        Some(max) => Some(NodeRange { min: nodes.map_or(1, |old| old.min.min(max)), max }),
-        None => nodes.map(|old| NodeRange { max: old.min, ..old }),
+        Some(max) => Some(NodeRange {
+            min: nodes.map_or(1, |old| old.min.min(max)),
+            max,
+        }),
+        None => nodes.map(|old| NodeRange {
+            max: old.min,
+            ..old
+        }),
     };
     Ok(())
 }
 
 fn least_cpus(job: &Description) -> Datum {
-    let Resources { tasks, nodes, tasks_per_node, cpus_per_task, .. } = *job.resources();
-    let by_nodes = nodes.map_or(1, |range| range.min).saturating_mul(tasks_per_node.unwrap_or(1));
+    let Resources {
+        tasks,
+        nodes,
+        tasks_per_node,
+        cpus_per_task,
+        ..
+    } = *job.resources();
+    let by_nodes = nodes
+        .map_or(1, |range| range.min)
+        .saturating_mul(tasks_per_node.unwrap_or(1));
     let is_said = job.job.is_none() || tasks.is_some();
-    Datum::of_count(is_said.then(|| tasks.unwrap_or(by_nodes).saturating_mul(cpus_per_task.unwrap_or(1))), NO_VAL)
+    Datum::of_count(
+        is_said.then(|| {
+            tasks
+                .unwrap_or(by_nodes)
+                .saturating_mul(cpus_per_task.unwrap_or(1))
+        }),
+        NO_VAL,
+    )
 }
 
 /// CPUs are given to tasks, so it is their number that changes, or their size if there is one.
@@ -286,7 +351,9 @@ fn min_cpus(job: &mut Description, value: Datum) -> Written {
     match (value.count(NO_VAL)?, own.tasks) {
         (None, _) => {}
         (Some(cpus), Some(tasks)) => own.cpus_per_task = Some(cpus.div_ceil(tasks.max(1))),
-        (Some(cpus), None) => own.tasks = Some(cpus.div_ceil(own.cpus_per_task.unwrap_or(1).max(1))),
+        (Some(cpus), None) => {
+            own.tasks = Some(cpus.div_ceil(own.cpus_per_task.unwrap_or(1).max(1)))
+        }
     }
     Ok(())
 }
@@ -296,15 +363,25 @@ pub(crate) fn megabytes(size: Megabytes) -> Datum {
 }
 
 fn size(value: Datum) -> Result<Option<Megabytes>, String> {
-    match value.whole()?.filter(|size| ![NO_VAL, i64::MAX].contains(size)).map(i64::unsigned_abs) {
+    match value
+        .whole()?
+        .filter(|size| ![NO_VAL, i64::MAX].contains(size))
+        .map(i64::unsigned_abs)
+    {
         Some(size) if size > Megabytes::MAX.0 => Err(format!("{size} MB is too large")),
         size => Ok(size.map(Megabytes)),
     }
 }
 
 /// Unsetting one kind of request leaves another kind alone.
-fn memory(job: &mut Description, kind: fn(Megabytes) -> MemoryRequest, size: Option<Megabytes>) -> Written {
-    let is_other = |old: &MemoryRequest| std::mem::discriminant(old) != std::mem::discriminant(&kind(Megabytes(0)));
+fn memory(
+    job: &mut Description,
+    kind: fn(Megabytes) -> MemoryRequest,
+    size: Option<Megabytes>,
+) -> Written {
+    let is_other = |old: &MemoryRequest| {
+        std::mem::discriminant(old) != std::mem::discriminant(&kind(Megabytes(0)))
+    };
     resources(job).memory = size.map(kind).or(job.resources().memory.filter(is_other));
     Ok(())
 }
@@ -319,7 +396,9 @@ fn packed_memory(job: &Description) -> Datum {
 
 fn pn_min_memory(job: &mut Description, value: Datum) -> Written {
     if matches!(value, Datum::Real(packed) if (MEM_PER_CPU..NO_VAL64).contains(&packed)) {
-        return Err("a sum with slurm.MEM_PER_CPU loses its last digits; set min_mem_per_cpu".into());
+        return Err(
+            "a sum with slurm.MEM_PER_CPU loses its last digits; set min_mem_per_cpu".into(),
+        );
     }
     resources(job).memory = size(value)?.map(MemoryRequest::PerNode);
     Ok(())
@@ -336,31 +415,58 @@ fn gpu_count(value: Datum) -> Result<Option<u64>, String> {
     }
 }
 
-const SHARING: [Sharing; 3] = [Sharing::Exclusive, Sharing::Oversubscribe, Sharing::ExclusiveUser];
+const SHARING: [Sharing; 3] = [
+    Sharing::Exclusive,
+    Sharing::Oversubscribe,
+    Sharing::ExclusiveUser,
+];
 
 fn sharing_code(sharing: Sharing) -> Datum {
-    Whole((0..).zip(SHARING).find(|(_, known)| *known == sharing).map_or(NO_VAL16, |(code, _)| code))
+    Whole(
+        (0..)
+            .zip(SHARING)
+            .find(|(_, known)| *known == sharing)
+            .map_or(NO_VAL16, |(code, _)| code),
+    )
 }
 
 fn sharing(value: Datum) -> Result<Sharing, String> {
-    let known = |code: u32| SHARING.get(code as usize).copied().ok_or_else(|| "it takes 0, 1, 2 or NO_VAL16".into());
-    value.number(NO_VAL16)?.map_or(Ok(Sharing::Unspecified), known)
+    let known = |code: u32| {
+        SHARING
+            .get(code as usize)
+            .copied()
+            .ok_or_else(|| "it takes 0, 1, 2 or NO_VAL16".into())
+    };
+    value
+        .number(NO_VAL16)?
+        .map_or(Ok(Sharing::Unspecified), known)
 }
 
 fn mail_bits(events: MailEvents) -> Datum {
-    Whole(MAIL.iter().filter(|(.., event)| events.contains(*event)).map(|(_, bit, _)| bit).sum())
+    Whole(
+        MAIL.iter()
+            .filter(|(.., event)| events.contains(*event))
+            .map(|(_, bit, _)| bit)
+            .sum(),
+    )
 }
 
 fn mail_events(bits: i64) -> MailEvents {
-    MAIL.iter().filter(|(_, bit, _)| bits & bit != 0).fold(MailEvents::NONE, |all, (.., event)| all.union(*event))
+    MAIL.iter()
+        .filter(|(_, bit, _)| bits & bit != 0)
+        .fold(MailEvents::NONE, |all, (.., event)| all.union(*event))
 }
 
 fn flag_bits(job: &Description) -> Datum {
-    let either = |choice: Option<bool>, yes, no| choice.map_or(0, |choice| if choice { yes } else { no });
+    let either =
+        |choice: Option<bool>, yes, no| choice.map_or(0, |choice| if choice { yes } else { no });
     let own = job.resources();
     Whole(
-        either(job.spec().kill_on_invalid_dependency, KILL_INV_DEP, NO_KILL_INV_DEP)
-            | either(own.cpus_near_gpus, GRES_ENFORCE_BIND, GRES_DISABLE_BIND)
+        either(
+            job.spec().kill_on_invalid_dependency,
+            KILL_INV_DEP,
+            NO_KILL_INV_DEP,
+        ) | either(own.cpus_near_gpus, GRES_ENFORCE_BIND, GRES_DISABLE_BIND)
             | either(Some(own.spread), SPREAD_JOB, 0)
             | either(Some(own.fewest_nodes), USE_MIN_NODES, 0),
     )
@@ -373,5 +479,9 @@ fn flags(job: &mut Description, value: Datum) -> Written {
     let own = resources(job);
     own.cpus_near_gpus = either(GRES_ENFORCE_BIND, GRES_DISABLE_BIND);
     (own.spread, own.fewest_nodes) = (bits & SPREAD_JOB != 0, bits & USE_MIN_NODES != 0);
-    if flag_bits(job) == Whole(bits) { Ok(()) } else { Err(format!("{bits:#x} has flags that are not supported")) }
+    if flag_bits(job) == Whole(bits) {
+        Ok(())
+    } else {
+        Err(format!("{bits:#x} has flags that are not supported"))
+    }
 }

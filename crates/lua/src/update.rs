@@ -10,17 +10,23 @@ pub(crate) fn describe(job: &Shared<Job>, changes: &[JobChange]) -> Description 
     if job.spec.batch().is_some() {
         own.spec.kind = JobKind::Batch(Batch::default());
     }
-    let limit = |seconds: i64| Some(slalom_model::TimeLimit::Minutes(u32::try_from(seconds / 60).ok()?));
+    let limit = |seconds: i64| {
+        Some(slalom_model::TimeLimit::Minutes(
+            u32::try_from(seconds / 60).ok()?,
+        ))
+    };
     for change in changes.iter().cloned() {
         match change {
             JobChange::TimeLimit(limit) => own.spec.time_limit = Some(limit),
             JobChange::TimeLimitBy(minutes) => {
-                let total = |seconds: i64| limit(seconds.saturating_add(minutes.saturating_mul(60)));
+                let total =
+                    |seconds: i64| limit(seconds.saturating_add(minutes.saturating_mul(60)));
                 own.spec.time_limit = job.time_limit.seconds().and_then(total);
             }
             JobChange::EndTime(at) => {
-                own.spec.time_limit =
-                    job.run().and_then(|run| limit(at.seconds() - run.started_at.seconds() - run.suspended_seconds));
+                own.spec.time_limit = job.run().and_then(|run| {
+                    limit(at.seconds() - run.started_at.seconds() - run.suspended_seconds)
+                });
             }
             JobChange::Dependency(dependency) => own.dependency = dependency,
             JobChange::Priority(0) => own.hold = true,
@@ -39,7 +45,14 @@ pub(crate) fn describe(job: &Shared<Job>, changes: &[JobChange]) -> Description 
 }
 
 /// The update that a description stands for.
-pub(crate) fn changes_in(Submission { spec, dependency, hold, .. }: &Submission) -> Vec<JobChange> {
+pub(crate) fn changes_in(
+    Submission {
+        spec,
+        dependency,
+        hold,
+        ..
+    }: &Submission,
+) -> Vec<JobChange> {
     use JobChange::*;
     use ResourceChange::*;
     let (own, files) = (&*spec.resources, spec.batch().cloned().unwrap_or_default());
@@ -60,7 +73,8 @@ pub(crate) fn changes_in(Submission { spec, dependency, hold, .. }: &Submission)
         own.prefer.clone().map(Some).map(Prefer),
         listed(&own.required_nodes).map(RequiredNodes),
         listed(&own.excluded_nodes).map(ExcludedNodes),
-        (own.sharing != slalom_model::Sharing::Unspecified).then_some(ResourceChange::Sharing(own.sharing)),
+        (own.sharing != slalom_model::Sharing::Unspecified)
+            .then_some(ResourceChange::Sharing(own.sharing)),
         own.contiguous.then_some(Contiguous(true)),
     ];
     let others = [
@@ -85,12 +99,24 @@ pub(crate) fn changes_in(Submission { spec, dependency, hold, .. }: &Submission)
         files.stdout.as_deref().cloned().map(Stdout),
         files.stderr.as_deref().cloned().map(Stderr),
     ];
-    let notes = spec.notes.iter().map(|(key, text)| Note(key.clone(), Some(text.clone())));
-    others.into_iter().flatten().chain(notes).chain(resources.into_iter().flatten().map(Resources)).collect()
+    let notes = spec
+        .notes
+        .iter()
+        .map(|(key, text)| Note(key.clone(), Some(text.clone())));
+    others
+        .into_iter()
+        .flatten()
+        .chain(notes)
+        .chain(resources.into_iter().flatten().map(Resources))
+        .collect()
 }
 
 /// What was asked for, less what the script took out, and then what it put in.
-pub(crate) fn amend(mut asked: Vec<JobChange>, before: &Submission, after: &Submission) -> Vec<JobChange> {
+pub(crate) fn amend(
+    mut asked: Vec<JobChange>,
+    before: &Submission,
+    after: &Submission,
+) -> Vec<JobChange> {
     let keeps_limit = before.spec.time_limit == after.spec.time_limit;
     let (before, after) = (changes_in(before), changes_in(after));
     asked.retain(|change| match change {

@@ -3,8 +3,8 @@
 use minicbor::{Decode, Encode};
 
 use crate::{
-    ArraySpec, Bytes, Constraint, Dependency, GresRequest, JobSpec, LicenseCount, MailEvents, Megabytes, MemoryRequest,
-    NodeRange, RetryKey, Sharing, Signal, TimeLimit, Timestamp,
+    ArraySpec, Bytes, Constraint, Dependency, GresRequest, JobSpec, LicenseCount, MailEvents,
+    Megabytes, MemoryRequest, NodeRange, RetryKey, Sharing, Signal, TimeLimit, Timestamp,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]

@@ -99,15 +99,26 @@ impl Totals {
             totals.cpus = totals.cpus.saturating_add(share.cpus.len());
             totals.tasks = totals.tasks.saturating_add(share.tasks);
             totals.memory.0 = totals.memory.0.saturating_add(share.memory.0);
-            share.gres.iter().for_each(|gres| totals.add_gres(&gres.name, &gres.kind, gres.count));
+            share
+                .gres
+                .iter()
+                .for_each(|gres| totals.add_gres(&gres.name, &gres.kind, gres.count));
         }
         totals
     }
 
     pub fn add_gres(&mut self, name: &str, kind: &Option<String>, count: u64) {
-        match self.gres.iter_mut().find(|gres| gres.name == name && gres.kind == *kind) {
+        match self
+            .gres
+            .iter_mut()
+            .find(|gres| gres.name == name && gres.kind == *kind)
+        {
             Some(gres) => gres.count = gres.count.saturating_add(count),
-            None => self.gres.push(GresRequest { name: name.to_owned(), kind: kind.clone(), count }),
+            None => self.gres.push(GresRequest {
+                name: name.to_owned(),
+                kind: kind.clone(),
+                count,
+            }),
         }
     }
 }

@@ -108,7 +108,10 @@ impl Hardware {
             return IndexSet::below(self.cpus);
         }
         let (cores, cpus) = (self.cores_per_socket.max(1), self.cpus_per_socket());
-        let sockets = device.cores.ranges().map(|near| near.start / cores * cpus..near.end.div_ceil(cores) * cpus);
+        let sockets = device
+            .cores
+            .ranges()
+            .map(|near| near.start / cores * cpus..near.end.div_ceil(cores) * cpus);
         sockets.fold(IndexSet::default(), |all, cpus| all.union(&cpus.into()))
     }
 
@@ -117,8 +120,13 @@ impl Hardware {
     }
 
     /// The devices that a share holds, or holds parts of.
-    pub fn devices_of<'a>(&'a self, share: &'a NodeShare) -> impl Iterator<Item = &'a Device> + Clone {
-        self.devices.iter().filter(|device| share.gres.iter().any(|gres| device.is_in(gres)))
+    pub fn devices_of<'a>(
+        &'a self,
+        share: &'a NodeShare,
+    ) -> impl Iterator<Item = &'a Device> + Clone {
+        self.devices
+            .iter()
+            .filter(|device| share.gres.iter().any(|gres| device.is_in(gres)))
     }
 
     /// The same hardware with these GPUs in place of its own, counted by type.
@@ -128,14 +136,24 @@ impl Hardware {
         hardware.devices.retain(|device| device.name != GPU);
         for gpu in gpus {
             let own = IndexSet::from(gpu.index..gpu.index.saturating_add(1));
-            match hardware.gres.iter_mut().find(|gres| gres.name == GPU && gres.kind == gpu.kind) {
+            match hardware
+                .gres
+                .iter_mut()
+                .find(|gres| gres.name == GPU && gres.kind == gpu.kind)
+            {
                 Some(gres) => {
                     gres.count += 1;
                     gres.devices = gres.devices.union(&own);
                 }
                 None => {
                     let (name, kind) = (GPU.to_owned(), gpu.kind.clone());
-                    hardware.gres.push(GresShare { name, kind, count: 1, devices: own, is_never_used_up: false });
+                    hardware.gres.push(GresShare {
+                        name,
+                        kind,
+                        count: 1,
+                        devices: own,
+                        is_never_used_up: false,
+                    });
                 }
             }
             hardware.devices.push(gpu);
@@ -150,15 +168,27 @@ impl Hardware {
         // The longest types go first, so that `a100` cannot take what `a100_3g.20gb` needs.
         listed.sort_by_key(|gpu| std::cmp::Reverse(gpu.kind.as_ref().map(String::len)));
         let cards = match_cards(&listed, found);
-        let mut next_index = found.gpus().map(|card| card.index.saturating_add(1)).max().unwrap_or(0);
+        let mut next_index = found
+            .gpus()
+            .map(|card| card.index.saturating_add(1))
+            .max()
+            .unwrap_or(0);
         let mut adopted = Vec::new();
         for (gpu, card) in listed.iter().zip(cards) {
             let Some(card) = card else {
-                adopted.push(Device { index: next_index, is_missing: true, ..gpu.clone() });
+                adopted.push(Device {
+                    index: next_index,
+                    is_missing: true,
+                    ..gpu.clone()
+                });
                 next_index = next_index.saturating_add(1);
                 continue;
             };
-            let mut device = Device { kind: gpu.kind.clone(), parts: gpu.parts.clone(), ..card.clone() };
+            let mut device = Device {
+                kind: gpu.kind.clone(),
+                parts: gpu.parts.clone(),
+                ..card.clone()
+            };
             if !gpu.cores.is_empty() || found.cores() != self.cores() {
                 device.cores = gpu.cores.clone();
             }
@@ -172,9 +202,14 @@ impl Hardware {
             gres.devices = own.clone().map(|gpu| gpu.index).collect();
             let present = own.filter(|gpu| !gpu.is_missing).count() as u64;
             if present < gres.count && outcome.is_ok() {
-                let kind = gres.kind.as_ref().map_or(String::new(), |kind| format!(":{kind}"));
-                outcome =
-                    Err(format!("gres/gpu{kind} count reported lower than configured ({present} < {})", gres.count));
+                let kind = gres
+                    .kind
+                    .as_ref()
+                    .map_or(String::new(), |kind| format!(":{kind}"));
+                outcome = Err(format!(
+                    "gres/gpu{kind} count reported lower than configured ({present} < {})",
+                    gres.count
+                ));
             }
         }
         adopted.sort_by_key(|device| device.index);
@@ -194,7 +229,10 @@ fn match_cards<'a>(listed: &[Device], found: &'a Hardware) -> Vec<Option<&'a Dev
         let place = left.iter().position(|card| is_right(card))?;
         Some(left.remove(place))
     };
-    let mut cards: Vec<_> = listed.iter().map(|gpu| take(&|card| gpu.describes(card))).collect();
+    let mut cards: Vec<_> = listed
+        .iter()
+        .map(|gpu| take(&|card| gpu.describes(card)))
+        .collect();
     for (gpu, card) in listed.iter().zip(&mut cards) {
         if card.is_some_and(|card| card.is_missing) {
             *card = take(&|spare| !spare.is_missing && gpu.describes(spare)).or(*card);
@@ -229,7 +267,12 @@ impl Device {
         if !self.files.is_empty() {
             return self.files.iter().all(|file| found.files.contains(file));
         }
-        let contains = |kind: &String| found.kind.as_ref().is_some_and(|own| own.contains(&kind.to_lowercase()));
+        let contains = |kind: &String| {
+            found
+                .kind
+                .as_ref()
+                .is_some_and(|own| own.contains(&kind.to_lowercase()))
+        };
         self.kind.as_ref().is_none_or(contains)
     }
 }

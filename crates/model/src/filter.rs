@@ -68,9 +68,12 @@ impl JobRef {
     pub fn touches(&self, job: &Job) -> bool {
         match (&self.tasks, &job.array) {
             _ if self.component > Some(0) => {
-                self.tasks.is_none() && (self.job, self.component) == (job.leader(), job.component())
+                self.tasks.is_none()
+                    && (self.job, self.component) == (job.leader(), job.component())
             }
-            (None, None) => self.job == job.id || (self.job == job.leader() && self.component.is_none()),
+            (None, None) => {
+                self.job == job.id || (self.job == job.leader() && self.component.is_none())
+            }
             (None, Some(array)) => self.job == job.id || self.job == array.id,
             (Some(_), None) => false,
             (Some(_), Some(array)) if array.id != self.job => false,
@@ -84,12 +87,18 @@ impl JobRef {
 
 impl JobFilter {
     pub fn of(job: impl Into<JobRef>) -> Self {
-        Self { jobs: vec![job.into()], ..Self::default() }
+        Self {
+            jobs: vec![job.into()],
+            ..Self::default()
+        }
     }
 
     /// Everything but `jobs`, which callers answer from an index.
     pub fn admits(&self, job: &Job) -> bool {
-        let holds = |node: &String| job.run().is_some_and(|run| run.held_shares().any(|share| share.node == *node));
+        let holds = |node: &String| {
+            job.run()
+                .is_some_and(|run| run.held_shares().any(|share| share.node == *node))
+        };
         allows(&self.phases, |phase| *phase == job.phase())
             && self.admits_in_any_phase(job)
             && allows(&self.nodes, holds)
@@ -97,8 +106,11 @@ impl JobFilter {
 
     fn admits_in_any_phase(&self, job: &Job) -> bool {
         let spec = &job.spec;
-        let is =
-            |wanted: &String, value: &Option<String>| value.as_ref().is_some_and(|v| v.eq_ignore_ascii_case(wanted));
+        let is = |wanted: &String, value: &Option<String>| {
+            value
+                .as_ref()
+                .is_some_and(|v| v.eq_ignore_ascii_case(wanted))
+        };
         allows(&self.users, |uid| *uid == job.owner.uid)
             && allows(&self.groups, |gid| *gid == job.owner.gid)
             && allows(&self.names, |name| *name == spec.name)
@@ -107,9 +119,17 @@ impl JobFilter {
             && allows(&self.associations, |id| *id == job.standing.association)
             && allows(&self.qos, |name| is(name, &spec.qos))
             && allows(&self.reservations, |name| is(name, &spec.reservation))
-            && allows(&self.licenses, |name| spec.resources.licenses.iter().any(|license| license.name == *name))
+            && allows(&self.licenses, |name| {
+                spec.resources
+                    .licenses
+                    .iter()
+                    .any(|license| license.name == *name)
+            })
             && allows(&self.notes, |(key, value)| spec.note(key) == Some(value))
-            && allows(&self.nodes, |node| job.allocation().is_some_and(|held| held.share_on(node).is_some()))
+            && allows(&self.nodes, |node| {
+                job.allocation()
+                    .is_some_and(|held| held.share_on(node).is_some())
+            })
     }
 }
 
@@ -123,7 +143,10 @@ impl HistoryFilter {
             first.seconds() <= until && last.is_none_or(|last| last.seconds() >= from)
         };
         let started_at = job.run().map(|run| run.started_at);
-        let ended_at = job.outcome().filter(|_| job.is_ended()).map(|outcome| outcome.at);
+        let ended_at = job
+            .outcome()
+            .filter(|_| job.is_ended())
+            .map(|outcome| outcome.at);
         let was_in = |phase: &Phase| match phase {
             Phase::Pending => {
                 let left_at = started_at.or(ended_at);
@@ -131,8 +154,13 @@ impl HistoryFilter {
                     && left_at.is_none_or(|at| at.seconds() > job.submitted_at.seconds())
             }
             Phase::Running => started_at.is_some_and(|at| overlaps(at, ended_at)),
-            _ => job.accounted_phase() == *phase && overlaps(ended_at.unwrap_or(job.submitted_at), ended_at),
+            _ => {
+                job.accounted_phase() == *phase
+                    && overlaps(ended_at.unwrap_or(job.submitted_at), ended_at)
+            }
         };
-        overlaps(job.submitted_at, ended_at) && allows(&self.jobs.phases, was_in) && self.jobs.admits_in_any_phase(job)
+        overlaps(job.submitted_at, ended_at)
+            && allows(&self.jobs.phases, was_in)
+            && self.jobs.admits_in_any_phase(job)
     }
 }

@@ -54,7 +54,12 @@ impl Job {
     pub fn reference(&self) -> JobRef {
         let tasks = self.array.as_ref().map(|array| array.tasks.to_set());
         let job = self.components.map_or(self.family(), |all| all.leader);
-        JobRef { job, tasks, component: self.component(), step: None }
+        JobRef {
+            job,
+            tasks,
+            component: self.component(),
+            step: None,
+        }
     }
 }
 
@@ -79,15 +84,25 @@ impl World {
                 None => hosts.push((node.share.node.clone(), node.ranks.clone())),
             }
         }
-        let ranks = |part: &Step| part.nodes.iter().flat_map(|node| node.ranks.iter()).collect();
-        Self { parts: parts.iter().map(|part| (part.key, ranks(part))).collect(), hosts }
+        let ranks = |part: &Step| {
+            part.nodes
+                .iter()
+                .flat_map(|node| node.ranks.iter())
+                .collect()
+        };
+        Self {
+            parts: parts.iter().map(|part| (part.key, ranks(part))).collect(),
+            hosts,
+        }
     }
 }
 
 impl Step {
     /// An ordinary step is a world to itself.
     pub fn world(&self) -> Shared<World> {
-        self.world.clone().unwrap_or_else(|| World::of(std::slice::from_ref(self)).into())
+        self.world
+            .clone()
+            .unwrap_or_else(|| World::of(std::slice::from_ref(self)).into())
     }
 
     /// How many tasks its world has.
@@ -115,6 +130,9 @@ impl Step {
             self.ending = self.ending.or_else(|| other.ending.clone());
             self.outcome = self.outcome.filter(|_| other.outcome.is_some());
         }
-        Self { ending: self.ending.filter(|_| !goes_on), ..self }
+        Self {
+            ending: self.ending.filter(|_| !goes_on),
+            ..self
+        }
     }
 }

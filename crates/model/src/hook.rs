@@ -55,31 +55,48 @@ impl Preparation {
 
 impl Job {
     pub fn preparation(&self) -> Option<&Preparation> {
-        let JobState::Running { run } = &self.state else { return None };
+        let JobState::Running { run } = &self.state else {
+            return None;
+        };
         run.preparation.as_deref()
     }
 
     /// Whether a prolog keeps the step from one of its nodes.
     pub fn holds_back(&self, step: &crate::Step) -> bool {
-        let is_held = |left: &Preparation| step.nodes.iter().any(|own| left.holds_back(step.key.step, &own.share.node));
+        let is_held = |left: &Preparation| {
+            step.nodes
+                .iter()
+                .any(|own| left.holds_back(step.key.step, &own.share.node))
+        };
         self.preparation().is_some_and(is_held)
     }
 
     /// It has its resources, but srun or salloc may not use them yet.
     pub fn is_being_prepared(&self) -> bool {
-        self.preparation().is_some_and(|left| left.on_controller || left.holds_allocation)
+        self.preparation()
+            .is_some_and(|left| left.on_controller || left.holds_allocation)
     }
 }
 
 impl Hook {
-    pub const ALL: [Self; 4] = [Self::PrologSlurmctld, Self::Prolog, Self::Epilog, Self::EpilogSlurmctld];
+    pub const ALL: [Self; 4] = [
+        Self::PrologSlurmctld,
+        Self::Prolog,
+        Self::Epilog,
+        Self::EpilogSlurmctld,
+    ];
 
     pub fn is_prolog(self) -> bool {
         self <= Self::Prolog
     }
 
     /// All that it has, apart from what only its host knows. `share` is its node's.
-    pub fn environment(self, job: &Job, cluster_name: &str, share: Option<&NodeShare>) -> Environment {
+    pub fn environment(
+        self,
+        job: &Job,
+        cluster_name: &str,
+        share: Option<&NodeShare>,
+    ) -> Environment {
         let mut environment = Environment::default();
         environment.set_all(job_variables(job, cluster_name));
         let context = match self {
@@ -89,7 +106,9 @@ impl Hook {
             Self::EpilogSlurmctld => "epilog_slurmctld",
         };
         let (owner, spec, outcome) = (&job.owner, &job.spec, job.outcome());
-        let wait_status = |exit: crate::ExitStatus| (u32::from(exit.code) << 8 | u32::from(exit.signal)).to_string();
+        let wait_status = |exit: crate::ExitStatus| {
+            (u32::from(exit.code) << 8 | u32::from(exit.signal)).to_string()
+        };
         let gpus = share.map(NodeShare::gpus).filter(|gpus| !gpus.is_empty());
         let (exclusive, oversubscribe) = match spec.resources.sharing {
             Sharing::Unspecified => ("NO", "OK"),
@@ -105,23 +124,49 @@ impl Hook {
             ("SLURM_JOB_OVERSUBSCRIBE", Some(oversubscribe.to_owned())),
             ("SLURM_JOB_GROUP", Some(owner.group.clone())),
             ("SLURM_JOB_COMMENT", spec.comment.clone()),
-            ("SLURM_JOB_CONSTRAINTS", spec.resources.constraint.as_ref().map(ToString::to_string)),
+            (
+                "SLURM_JOB_CONSTRAINTS",
+                spec.resources.constraint.as_ref().map(ToString::to_string),
+            ),
             ("SLURM_JOB_RESTART_COUNT", Some(job.attempt.to_string())),
             (
                 "SLURM_JOB_GPUS",
-                gpus.as_ref().map(|gpus| gpus.iter().map(|gpu| gpu.to_string()).collect::<Vec<_>>().join(",")),
+                gpus.as_ref().map(|gpus| {
+                    gpus.iter()
+                        .map(|gpu| gpu.to_string())
+                        .collect::<Vec<_>>()
+                        .join(",")
+                }),
             ),
             ("SLURMD_NODENAME", share.map(|share| share.node.clone())),
-            ("SLURM_JOB_EXIT_CODE", outcome.map(|outcome| wait_status(outcome.exit))),
-            ("SLURM_JOB_EXIT_CODE2", outcome.map(|outcome| outcome.exit.to_string())),
-            ("SLURM_JOB_DERIVED_EC", outcome.and(job.run()).map(|run| wait_status(run.derived_exit))),
+            (
+                "SLURM_JOB_EXIT_CODE",
+                outcome.map(|outcome| wait_status(outcome.exit)),
+            ),
+            (
+                "SLURM_JOB_EXIT_CODE2",
+                outcome.map(|outcome| outcome.exit.to_string()),
+            ),
+            (
+                "SLURM_JOB_DERIVED_EC",
+                outcome
+                    .and(job.run())
+                    .map(|run| wait_status(run.derived_exit)),
+            ),
         ];
         for (name, value) in variables {
-            value.into_iter().for_each(|value| environment.set(name, value));
+            value
+                .into_iter()
+                .for_each(|value| environment.set(name, value));
         }
-        gpus.iter().for_each(|gpus| environment.set_all(gpu_variables(gpus)));
+        gpus.iter()
+            .for_each(|gpus| environment.set_all(gpu_variables(gpus)));
         environment.set("SLURM_JOB_WORK_DIR", &spec.work_dir[..]);
-        for (name, stream) in [("STDIN", Stream::Input), ("STDOUT", Stream::Output), ("STDERR", Stream::Error)] {
+        for (name, stream) in [
+            ("STDIN", Stream::Input),
+            ("STDOUT", Stream::Output),
+            ("STDERR", Stream::Error),
+        ] {
             paths::expanded(job, stream)
                 .into_iter()
                 .for_each(|path| environment.set(format!("SLURM_JOB_{name}"), path.0));

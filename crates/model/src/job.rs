@@ -3,8 +3,8 @@
 use minicbor::{Decode, Encode};
 
 use crate::{
-    Allocation, Awaited, Ending, ExitStatus, Hold, JobId, JobSpec, Outcome, PendingReason, Phase, RetryKey, Shared,
-    TaskSet, TimeLimit, Timestamp, Totals, Verdict,
+    Allocation, Awaited, Ending, ExitStatus, Hold, JobId, JobSpec, Outcome, PendingReason, Phase,
+    RetryKey, Shared, TaskSet, TimeLimit, Timestamp, Totals, Verdict,
 };
 
 /// What a waiting job lacks is boxed, and what it has in common with others is shared: see [`crate::Likenesses`].
@@ -205,7 +205,9 @@ impl Run {
     /// Its shares of the nodes that have not been given back.
     pub fn held_shares(&self) -> impl Iterator<Item = &crate::NodeShare> + Clone {
         let numbered = (0..).zip(&self.allocation.nodes);
-        numbered.filter(|(position, _)| !self.released_nodes.contains(*position)).map(|(_, share)| share)
+        numbered
+            .filter(|(position, _)| !self.released_nodes.contains(*position))
+            .map(|(_, share)| share)
     }
 
     /// Seconds spent running up to `until`.
@@ -216,7 +218,10 @@ impl Run {
 
     /// When `limit` is reached, if the job is not suspended again.
     pub fn limit_reached_at(&self, limit: TimeLimit) -> Option<Timestamp> {
-        Some(self.started_at.plus_seconds(limit.seconds()? + self.suspended_seconds))
+        Some(
+            self.started_at
+                .plus_seconds(limit.seconds()? + self.suspended_seconds),
+        )
     }
 }
 
@@ -244,7 +249,11 @@ impl Job {
         match &self.state {
             JobState::Pending { .. } => Phase::Pending,
             JobState::Running { run } if run.suspended_since.is_some() => Phase::Suspended,
-            JobState::Running { .. } if self.preparation().is_some_and(|left| left.on_controller) => Phase::Configuring,
+            JobState::Running { .. }
+                if self.preparation().is_some_and(|left| left.on_controller) =>
+            {
+                Phase::Configuring
+            }
             JobState::Running { .. } => Phase::Running,
             JobState::Completing { .. } => Phase::Completing,
             JobState::Ended { outcome, .. } => outcome.ending.phase(),
@@ -284,10 +293,15 @@ impl Job {
 
     /// `None` until it has ended.
     pub fn verdict(&self) -> Option<Verdict> {
-        let JobState::Ended { run, outcome } = &self.state else { return None };
+        let JobState::Ended { run, outcome } = &self.state else {
+            return None;
+        };
         Some(Verdict {
             attempt: self.current_attempt(),
-            array: self.array.as_ref().map(|array| (array.id, array.tasks.clone())),
+            array: self
+                .array
+                .as_ref()
+                .map(|array| (array.id, array.tasks.clone())),
             succeeded: self.succeeded(),
             exit: outcome.exit,
             began_at: run.as_ref().map_or(outcome.at, |run| run.started_at),
@@ -295,7 +309,9 @@ impl Job {
     }
 
     pub fn elapsed_seconds(&self, now: Timestamp) -> i64 {
-        self.run().map_or(0, |run| run.elapsed_seconds(self.outcome().map_or(now, |outcome| outcome.at)))
+        self.run().map_or(0, |run| {
+            run.elapsed_seconds(self.outcome().map_or(now, |outcome| outcome.at))
+        })
     }
 
     /// As Slurm shows it: zero while held.
@@ -304,13 +320,20 @@ impl Job {
             return 0;
         }
         let by_nice = 1_i32.saturating_sub(self.spec.nice).max(1).unsigned_abs();
-        let priority = self.spec.priority.or(self.standing.priority).unwrap_or(by_nice);
+        let priority = self
+            .spec
+            .priority
+            .or(self.standing.priority)
+            .unwrap_or(by_nice);
         priority.min(self.spec.priority_ceiling.unwrap_or(u32::MAX))
     }
 
     /// The partition that it runs in, or all those that it waits in.
     pub fn partitions(&self) -> &[String] {
-        self.allocation().map_or(&self.spec.partitions, |allocation| std::slice::from_ref(&allocation.partition))
+        self.allocation()
+            .map_or(&self.spec.partitions, |allocation| {
+                std::slice::from_ref(&allocation.partition)
+            })
     }
 
     /// The index, if the record is a single task of an array.
@@ -340,11 +363,15 @@ impl Job {
 
     /// The id as people write it: `12`, `12+1`, `12_3` or `12_[4-9%2]`.
     pub fn label(&self) -> String {
-        let Some(array) = &self.array else { return self.reference().to_string() };
+        let Some(array) = &self.array else {
+            return self.reference().to_string();
+        };
         match (&array.tasks, array.throttle) {
             (ArrayTasks::One(task), _) => format!("{}_{task}", array.id),
             (ArrayTasks::Folded(tasks), None) => format!("{}_[{tasks}]", array.id),
-            (ArrayTasks::Folded(tasks), Some(throttle)) => format!("{}_[{tasks}%{throttle}]", array.id),
+            (ArrayTasks::Folded(tasks), Some(throttle)) => {
+                format!("{}_[{tasks}%{throttle}]", array.id)
+            }
         }
     }
 }

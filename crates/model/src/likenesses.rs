@@ -27,11 +27,25 @@ impl Likenesses {
             self.resources.share(&mut spec.options.edit().resources);
             self.options.add(&mut spec.options);
         }
-        let mut paths = [Some(&mut spec.work_dir), Some(&mut spec.submit_dir), spec.command.as_mut(), None, None, None];
+        let mut paths = [
+            Some(&mut spec.work_dir),
+            Some(&mut spec.submit_dir),
+            spec.command.as_mut(),
+            None,
+            None,
+            None,
+        ];
         if let JobKind::Batch(batch) = &mut spec.kind {
-            [paths[3], paths[4], paths[5]] = [batch.stdin.as_mut(), batch.stdout.as_mut(), batch.stderr.as_mut()];
+            [paths[3], paths[4], paths[5]] = [
+                batch.stdin.as_mut(),
+                batch.stdout.as_mut(),
+                batch.stderr.as_mut(),
+            ];
         }
-        paths.into_iter().flatten().for_each(|path| self.paths.share(path));
+        paths
+            .into_iter()
+            .flatten()
+            .for_each(|path| self.paths.share(path));
     }
 }
 
@@ -43,7 +57,10 @@ struct Pool<T> {
 
 impl<T> Default for Pool<T> {
     fn default() -> Self {
-        Self { values: HashSet::new(), sweep_at: 0 }
+        Self {
+            values: HashSet::new(),
+            sweep_at: 0,
+        }
     }
 }
 
@@ -55,7 +72,10 @@ impl<T: Clone + Eq + Hash> Pool<T> {
     }
 
     fn replace(&self, value: &mut Shared<T>) -> bool {
-        self.values.get(value).map(|known| *value = known.clone()).is_some()
+        self.values
+            .get(value)
+            .map(|known| *value = known.clone())
+            .is_some()
     }
 
     fn add(&mut self, value: &mut Shared<T>) {

@@ -245,7 +245,11 @@ pub struct Node {
 
 impl Service {
     pub fn takes_jobs(&self) -> bool {
-        !(self.down || self.drain || self.failing || self.future || self.reboot.is_some_and(|reboot| reboot.issued))
+        !(self.down
+            || self.drain
+            || self.failing
+            || self.future
+            || self.reboot.is_some_and(|reboot| reboot.issued))
     }
 }
 

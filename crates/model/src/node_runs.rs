@@ -39,16 +39,43 @@ impl OnNode for NodeShare {
     }
 
     fn shift_from(&self, previous: &Self) -> Option<u32> {
-        let Self { node: _, cpus, memory, gres, tasks, switches } = previous;
+        let Self {
+            node: _,
+            cpus,
+            memory,
+            gres,
+            tasks,
+            switches,
+        } = previous;
         let is_alike = (cpus, memory, gres, tasks, switches)
-            == (&self.cpus, &self.memory, &self.gres, &self.tasks, &self.switches);
+            == (
+                &self.cpus,
+                &self.memory,
+                &self.gres,
+                &self.tasks,
+                &self.switches,
+            );
         is_alike.then_some(0)
     }
 
     fn moved(&self, node: String, _: u32) -> Option<Self> {
-        let Self { node: _, cpus, memory, gres, tasks, switches } = self;
+        let Self {
+            node: _,
+            cpus,
+            memory,
+            gres,
+            tasks,
+            switches,
+        } = self;
         let (cpus, gres, switches) = (cpus.clone(), gres.clone(), switches.clone());
-        Some(Self { node, cpus, memory: *memory, gres, tasks: *tasks, switches })
+        Some(Self {
+            node,
+            cpus,
+            memory: *memory,
+            gres,
+            tasks: *tasks,
+            switches,
+        })
     }
 }
 
@@ -58,14 +85,20 @@ impl OnNode for StepNode {
     }
 
     fn shift_from(&self, previous: &Self) -> Option<u32> {
-        self.share.shift_from(&previous.share).filter(|_| self.end == previous.end)?;
+        self.share
+            .shift_from(&previous.share)
+            .filter(|_| self.end == previous.end)?;
         let first = |node: &Self| node.ranks.iter().next().unwrap_or(0);
         let shift = first(self).checked_sub(first(previous))?;
         (previous.ranks.shifted(shift)? == self.ranks).then_some(shift)
     }
 
     fn moved(&self, name: String, shift: u32) -> Option<Self> {
-        Some(Self { share: self.share.moved(name, 0)?, ranks: self.ranks.shifted(shift)?, end: self.end.clone() })
+        Some(Self {
+            share: self.share.moved(name, 0)?,
+            ranks: self.ranks.shifted(shift)?,
+            end: self.end.clone(),
+        })
     }
 }
 
@@ -73,7 +106,11 @@ impl OnNode for StepNode {
 fn next_name(name: &str) -> Option<String> {
     let prefix = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
     let digits = &name[prefix.len()..];
-    Some(format!("{prefix}{:01$}", digits.parse::<u64>().ok()?.checked_add(1)?, digits.len()))
+    Some(format!(
+        "{prefix}{:01$}",
+        digits.parse::<u64>().ok()?.checked_add(1)?,
+        digits.len()
+    ))
 }
 
 pub fn encode<C, T: OnNode + Encode<C>, W: encode::Write>(
@@ -89,8 +126,16 @@ pub fn encode<C, T: OnNode + Encode<C>, W: encode::Write>(
         };
         let is_next = next_name(previous.name()).is_some_and(|next| next == node.name());
         match entries.last_mut() {
-            Some(Entry::Alike { count, shift: so_far, .. }) if is_next && shift == *so_far => *count += 1,
-            _ => entries.push(Entry::Alike { count: 1, shift, first_name: (!is_next).then(|| node.name().to_owned()) }),
+            Some(Entry::Alike {
+                count,
+                shift: so_far,
+                ..
+            }) if is_next && shift == *so_far => *count += 1,
+            _ => entries.push(Entry::Alike {
+                count: 1,
+                shift,
+                first_name: (!is_next).then(|| node.name().to_owned()),
+            }),
         }
     }
     entries.encode(out, context)
@@ -104,13 +149,22 @@ pub fn decode<'b, C, T: OnNode + Decode<'b, C>>(
     for entry in input.array_iter_with(context)? {
         match entry? {
             Entry::Whole(node) => nodes.push(node),
-            Entry::Alike { count, shift, mut first_name } => {
+            Entry::Alike {
+                count,
+                shift,
+                mut first_name,
+            } => {
                 for _ in 0..count {
                     let previous = nodes.last().filter(|_| nodes.len() < NODES_LIMIT);
                     let next = previous.and_then(|previous| {
-                        previous.moved(first_name.take().or_else(|| next_name(previous.name()))?, shift)
+                        previous.moved(
+                            first_name.take().or_else(|| next_name(previous.name()))?,
+                            shift,
+                        )
                     });
-                    nodes.push(next.ok_or_else(|| decode::Error::message("a run of nodes cannot be continued"))?);
+                    nodes.push(next.ok_or_else(|| {
+                        decode::Error::message("a run of nodes cannot be continued")
+                    })?);
                 }
             }
         }
@@ -131,7 +185,11 @@ mod tests {
 
     fn node(name: String, cpus: u32, ranks: IndexSet) -> StepNode {
         StepNode {
-            share: NodeShare { node: name, cpus: IndexSet::below(cpus), ..NodeShare::default() },
+            share: NodeShare {
+                node: name,
+                cpus: IndexSet::below(cpus),
+                ..NodeShare::default()
+            },
             ranks,
             end: None,
         }
@@ -139,7 +197,11 @@ mod tests {
 
     #[test]
     fn ten_thousand_like_nodes_take_a_few_bytes() {
-        let nodes = Nodes((0..10_000).map(|at| node(format!("n{at:03}"), 4, (at * 4..at * 4 + 4).into())).collect());
+        let nodes = Nodes(
+            (0..10_000)
+                .map(|at| node(format!("n{at:03}"), 4, (at * 4..at * 4 + 4).into()))
+                .collect(),
+        );
         let bytes = minicbor::to_vec(&nodes).unwrap();
         assert!(bytes.len() < 50, "{} bytes", bytes.len());
         assert_eq!(minicbor::decode::<Nodes>(&bytes).unwrap(), nodes);

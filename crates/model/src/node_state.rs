@@ -45,7 +45,9 @@ impl State {
         let base = match node.link {
             _ if service.future => Base::Future,
             _ if service.down || service.reboot.is_some_and(|reboot| reboot.issued) => Base::Down,
-            _ if node.jobs > 0 && node.used.cpus.len() >= node.spec.hardware.cpus => Base::Allocated,
+            _ if node.jobs > 0 && node.used.cpus.len() >= node.spec.hardware.cpus => {
+                Base::Allocated
+            }
             _ if node.jobs > 0 => Base::Mixed,
             Link::Unknown { .. } => Base::Unknown,
             Link::Up | Link::Silent { .. } => Base::Idle,
@@ -53,16 +55,23 @@ impl State {
         let silent = match node.link {
             Link::Up => false,
             Link::Silent { .. } => true,
-            Link::Unknown { .. } => service.reason.as_ref().is_some_and(|reason| reason.cause == Cause::Silence),
+            Link::Unknown { .. } => service
+                .reason
+                .as_ref()
+                .is_some_and(|reason| reason.cause == Cause::Silence),
         };
         Self {
             base,
             draining: service.drain,
-            completing: node.completing > 0 || (node.link == Link::Up && !node.host.strays.is_empty()),
+            completing: node.completing > 0
+                || (node.link == Link::Up && !node.host.strays.is_empty()),
             silent: silent && !service.future,
             failing: service.failing,
             reserved: node.reservation.is_some(),
-            maintenance: node.reservation.as_ref().is_some_and(|own| own.is_maintenance),
+            maintenance: node
+                .reservation
+                .as_ref()
+                .is_some_and(|own| own.is_maintenance),
             reboot_requested: service.reboot.is_some_and(|reboot| !reboot.issued),
             reboot_issued: service.reboot.is_some_and(|reboot| reboot.issued),
         }
@@ -74,7 +83,9 @@ impl State {
 
     /// Whether its free CPUs count as idle, rather than as "other".
     pub fn is_in_service(self) -> bool {
-        matches!(self.base, Base::Idle | Base::Allocated | Base::Mixed) && !self.draining && !self.failing
+        matches!(self.base, Base::Idle | Base::Allocated | Base::Mixed)
+            && !self.draining
+            && !self.failing
     }
 
     fn flags(self) -> [(&'static str, bool); 8] {
@@ -92,13 +103,21 @@ impl State {
 
     /// `["MIXED", "DRAIN"]`.
     pub fn words(self) -> Vec<&'static str> {
-        let flags = self.flags().into_iter().filter_map(|(flag, is_set)| is_set.then_some(flag));
+        let flags = self
+            .flags()
+            .into_iter()
+            .filter_map(|(flag, is_set)| is_set.then_some(flag));
         [self.base.name()].into_iter().chain(flags).collect()
     }
 
     /// Flags weigh more than the base, and later flags more than earlier ones.
     pub fn rank(self) -> i64 {
-        self.flags().iter().rev().fold(0, |rank, (_, is_set)| rank * 2 + i64::from(*is_set)) * 8 + self.base as i64
+        self.flags()
+            .iter()
+            .rev()
+            .fold(0, |rank, (_, is_set)| rank * 2 + i64::from(*is_set))
+            * 8
+            + self.base as i64
     }
 
     /// `draining*`.
@@ -138,6 +157,13 @@ impl State {
             ("@", self.reboot_requested && !rebooting),
             ("*", self.silent),
         ];
-        (long, compact, marks.into_iter().find(|(_, applies)| *applies).map_or("", |(mark, _)| mark))
+        (
+            long,
+            compact,
+            marks
+                .into_iter()
+                .find(|(_, applies)| *applies)
+                .map_or("", |(mark, _)| mark),
+        )
     }
 }

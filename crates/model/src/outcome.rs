@@ -72,7 +72,12 @@ impl Ending {
 
 impl Outcome {
     pub fn new(ending: Ending, at: Timestamp) -> Self {
-        Self { ending, exit: ExitStatus::default(), at, explanation: None }
+        Self {
+            ending,
+            exit: ExitStatus::default(),
+            at,
+            explanation: None,
+        }
     }
 
     /// The word in Slurm's `Reason` field.
@@ -86,7 +91,9 @@ impl Outcome {
             Ending::OutOfMemory => "OutOfMemory",
             Ending::MissedDeadline => "DeadLine",
             Ending::DependencyFailed => "DependencyNeverSatisfied",
-            Ending::Completed | Ending::Cancelled { .. } | Ending::Requeued | Ending::Preempted => "None",
+            Ending::Completed | Ending::Cancelled { .. } | Ending::Requeued | Ending::Preempted => {
+                "None"
+            }
         }
     }
 }
@@ -115,7 +122,11 @@ impl ExitStatus {
 
     /// As a shell would report it.
     pub fn shell_status(self) -> u8 {
-        if self.signal == 0 { self.code } else { self.signal.saturating_add(128) }
+        if self.signal == 0 {
+            self.code
+        } else {
+            self.signal.saturating_add(128)
+        }
     }
 
     pub fn worst(self, other: Self) -> Self {

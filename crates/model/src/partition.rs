@@ -115,8 +115,18 @@ pub enum Oversubscribe {
 impl Partition {
     /// The fewest and the most nodes that it gives to a job with that request.
     pub fn node_range(&self, resources: &crate::Resources) -> (u32, u32) {
-        let most = self.max_nodes.filter(|_| !resources.beyond_max_nodes).unwrap_or(u32::MAX);
-        (if resources.below_min_nodes { 0 } else { self.min_nodes }, most)
+        let most = self
+            .max_nodes
+            .filter(|_| !resources.beyond_max_nodes)
+            .unwrap_or(u32::MAX);
+        (
+            if resources.below_min_nodes {
+                0
+            } else {
+                self.min_nodes
+            },
+            most,
+        )
     }
 
     /// With Slurm's defaults and no nodes.

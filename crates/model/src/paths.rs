@@ -12,10 +12,26 @@ pub enum Stream {
 /// The pattern as typed, or the default. `None` for a job that is no batch job, and for errors that go with the output.
 pub fn pattern(job: &Job, stream: Stream) -> Option<Bytes> {
     let batch = job.spec.batch()?;
-    let default_output = if job.array.is_some() { "slurm-%A_%a.out" } else { "slurm-%j.out" };
+    let default_output = if job.array.is_some() {
+        "slurm-%A_%a.out"
+    } else {
+        "slurm-%j.out"
+    };
     match stream {
-        Stream::Input => Some(batch.stdin.as_deref().cloned().unwrap_or_else(|| "/dev/null".into())),
-        Stream::Output => Some(batch.stdout.as_deref().cloned().unwrap_or_else(|| default_output.into())),
+        Stream::Input => Some(
+            batch
+                .stdin
+                .as_deref()
+                .cloned()
+                .unwrap_or_else(|| "/dev/null".into()),
+        ),
+        Stream::Output => Some(
+            batch
+                .stdout
+                .as_deref()
+                .cloned()
+                .unwrap_or_else(|| default_output.into()),
+        ),
         Stream::Error => batch.stderr.as_deref().cloned(),
     }
 }
@@ -37,13 +53,22 @@ pub fn expanded_for_task(job: &Job, array_task: Option<u32>, stream: Stream) -> 
         array_job: Some(job.family()),
         array_task,
         step: Some(StepId::Batch),
-        node_name: job.allocation().and_then(|held| held.nodes.first()).map(|share| share.node.as_str()),
+        node_name: job
+            .allocation()
+            .and_then(|held| held.nodes.first())
+            .map(|share| share.node.as_str()),
         node_index: Some(0),
         task_rank: Some(0),
         user: Some(&job.owner.user),
         job_name: Some(&job.spec.name),
     };
-    Some(absolute(job, Bytes(file_pattern::expand(&effective_pattern(job, stream)?, &values))))
+    Some(absolute(
+        job,
+        Bytes(file_pattern::expand(
+            &effective_pattern(job, stream)?,
+            &values,
+        )),
+    ))
 }
 
 fn effective_pattern(job: &Job, stream: Stream) -> Option<Bytes> {

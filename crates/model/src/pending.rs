@@ -102,12 +102,18 @@ impl fmt::Display for PendingReason {
             Self::PartitionTimeLimit => "PartitionTimeLimit",
             Self::PartitionNodeLimit => "PartitionNodeLimit",
             Self::PartitionConfig => "PartitionConfig",
-            Self::NodesUnavailable(nodes) => return write!(out, "ReqNodeNotAvail, UnavailableNodes:{nodes}"),
+            Self::NodesUnavailable(nodes) => {
+                return write!(out, "ReqNodeNotAvail, UnavailableNodes:{nodes}");
+            }
             Self::BadConstraints => "BadConstraints",
             Self::Held(Hold::ReservationEnded) => "ReservationDeleted",
             Self::Reservation => "Reservation",
-            Self::NodesReserved { is_maintenance: true } => "ReqNodeNotAvail, Reserved for maintenance",
-            Self::NodesReserved { is_maintenance: false } => "ReqNodeNotAvail, May be reserved for other job",
+            Self::NodesReserved {
+                is_maintenance: true,
+            } => "ReqNodeNotAvail, Reserved for maintenance",
+            Self::NodesReserved {
+                is_maintenance: false,
+            } => "ReqNodeNotAvail, May be reserved for other job",
             Self::Limit(name) => name,
             Self::InvalidAccount => "InvalidAccount",
             Self::InvalidQos => "InvalidQOS",
@@ -147,7 +153,11 @@ impl Awaited {
     }
 
     pub fn is_hopeless(&self) -> bool {
-        let failed = self.conditions.iter().filter(|awaited| awaited.failed).count();
+        let failed = self
+            .conditions
+            .iter()
+            .filter(|awaited| awaited.failed)
+            .count();
         failed > 0 && (!self.any || failed == self.conditions.len())
     }
 }
@@ -160,7 +170,12 @@ impl fmt::Display for Awaited {
             }
             match &awaited.condition {
                 Condition::Singleton => out.write_str("singleton")?,
-                Condition::On { kind, job, task, delay_minutes } => {
+                Condition::On {
+                    kind,
+                    job,
+                    task,
+                    delay_minutes,
+                } => {
                     write!(out, "{kind}:{job}")?;
                     match task {
                         Some(task) => write!(out, "_{task}")?,
@@ -172,7 +187,11 @@ impl fmt::Display for Awaited {
                     }
                 }
             }
-            out.write_str(if awaited.failed { "(failed)" } else { "(unfulfilled)" })?;
+            out.write_str(if awaited.failed {
+                "(failed)"
+            } else {
+                "(unfulfilled)"
+            })?;
         }
         Ok(())
     }

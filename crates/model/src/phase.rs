@@ -60,16 +60,30 @@ phases! {
 
 impl Phase {
     /// The phases of a job that is still in the queue.
-    pub const LIVE: &[Self] = &[Self::Pending, Self::Running, Self::Suspended, Self::Completing, Self::Configuring];
+    pub const LIVE: &[Self] = &[
+        Self::Pending,
+        Self::Running,
+        Self::Suspended,
+        Self::Completing,
+        Self::Configuring,
+    ];
 }
 
 impl FromStr for Phase {
     type Err = SyntaxError;
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
-        let is_named = |phase: &&Self| [phase.name(), phase.code()].iter().any(|name| name.eq_ignore_ascii_case(text));
+        let is_named = |phase: &&Self| {
+            [phase.name(), phase.code()]
+                .iter()
+                .any(|name| name.eq_ignore_ascii_case(text))
+        };
         let found = Self::ALL.iter().find(is_named).copied();
-        found.ok_or_else(|| SyntaxError::new(format!("{text:?} is not a job state such as PENDING, R or completed")))
+        found.ok_or_else(|| {
+            SyntaxError::new(format!(
+                "{text:?} is not a job state such as PENDING, R or completed"
+            ))
+        })
     }
 }
 

@@ -46,12 +46,15 @@ impl PreemptMode {
 impl Run {
     /// Suspended for a more urgent job. Its CPUs stay its own, and it goes on when they are free again.
     pub fn is_displaced(&self) -> bool {
-        self.preemption.is_some_and(|own| own.mode == PreemptMode::Suspend)
+        self.preemption
+            .is_some_and(|own| own.mode == PreemptMode::Suspend)
     }
 
     /// When it will be ended for a more urgent job.
     pub fn grace_ends_at(&self) -> Option<Timestamp> {
-        self.preemption.filter(|own| own.mode != PreemptMode::Suspend)?.until
+        self.preemption
+            .filter(|own| own.mode != PreemptMode::Suspend)?
+            .until
     }
 
     /// A job that an administrator has suspended keeps its memory and devices, but not its CPUs.

@@ -86,7 +86,10 @@ impl Fault {
     }
 
     pub fn because(self, hint: impl Into<String>) -> Refusal {
-        Refusal { hint: Some(hint.into()), ..self.into() }
+        Refusal {
+            hint: Some(hint.into()),
+            ..self.into()
+        }
     }
 }
 
@@ -115,12 +118,20 @@ pub struct Refusal {
 
 impl Refusal {
     pub fn prefaced(self, preface: impl Into<String>) -> Self {
-        Self { preface: Some(preface.into()), ..self }
+        Self {
+            preface: Some(preface.into()),
+            ..self
+        }
     }
 }
 
 impl From<Fault> for Refusal {
     fn from(fault: Fault) -> Self {
-        Self { fault, preface: None, hint: None, messages: Vec::new() }
+        Self {
+            fault,
+            preface: None,
+            hint: None,
+            messages: Vec::new(),
+        }
     }
 }

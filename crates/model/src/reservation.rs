@@ -126,7 +126,13 @@ flags! {
 }
 
 impl ReservationFlag {
-    pub const RECURRING: [Self; 5] = [Self::Hourly, Self::Daily, Self::Weekday, Self::Weekend, Self::Weekly];
+    pub const RECURRING: [Self; 5] = [
+        Self::Hourly,
+        Self::Daily,
+        Self::Weekday,
+        Self::Weekend,
+        Self::Weekly,
+    ];
 }
 
 /// One key of `scontrol create reservation` or `scontrol update ReservationName=`.
@@ -188,7 +194,9 @@ impl Audience {
 
     /// `ann`, or `-ann` for one that is denied.
     pub fn signed(&self) -> impl Iterator<Item = String> {
-        self.names.iter().map(|name| format!("{}{name}", if self.is_denied { "-" } else { "" }))
+        self.names
+            .iter()
+            .map(|name| format!("{}{name}", if self.is_denied { "-" } else { "" }))
     }
 }
 
@@ -198,34 +206,55 @@ impl Reservation {
     }
 
     pub fn recurrence(&self) -> Option<ReservationFlag> {
-        ReservationFlag::RECURRING.into_iter().find(|flag| self.has(*flag))
+        ReservationFlag::RECURRING
+            .into_iter()
+            .find(|flag| self.has(*flag))
     }
 
     /// `groups` are those of the owner's that are known. `is_within` says whether the job's account is the one named,
     /// or below it.
-    pub fn admits(&self, job: &Job, groups: &[String], is_within: impl Fn(&String) -> bool) -> bool {
+    pub fn admits(
+        &self,
+        job: &Job,
+        groups: &[String],
+        is_within: impl Fn(&String) -> bool,
+    ) -> bool {
         self.admits_user(&job.owner, groups, is_within)
     }
 
     /// Like [`Self::admits`], for any job of this user's under one account.
-    pub fn admits_user(&self, owner: &Owner, groups: &[String], is_within: impl Fn(&String) -> bool) -> bool {
+    pub fn admits_user(
+        &self,
+        owner: &Owner,
+        groups: &[String],
+        is_within: impl Fn(&String) -> bool,
+    ) -> bool {
         let is_in_group = self.groups.is_empty()
             || self.group_members.contains(&owner.user)
-            || self.groups.iter().any(|group| *group == owner.group || groups.contains(group));
-        is_in_group && self.users.admits(|name| *name == owner.user) && self.accounts.admits(is_within)
+            || self
+                .groups
+                .iter()
+                .any(|group| *group == owner.group || groups.contains(group));
+        is_in_group
+            && self.users.admits(|name| *name == owner.user)
+            && self.accounts.admits(is_within)
     }
 
     /// Its times that end after `after`, in order. Days are those of the zone, so the hour on the clock stays the same.
     pub fn periods(&self, after: Timestamp, zone: &TimeZone) -> impl Iterator<Item = Period> {
         let (first, recurrence) = (self.period, self.recurrence());
-        let local = jiff::Timestamp::from_millisecond(first.start.0).ok().map(|start| zone.to_datetime(start));
+        let local = jiff::Timestamp::from_millisecond(first.start.0)
+            .ok()
+            .map(|start| zone.to_datetime(start));
         let nth = move |count: i64| {
             let (start, is_kept) = match recurrence {
                 _ if count == 0 => (first.start.0, true),
                 None => return None,
                 Some(ReservationFlag::Hourly) => (first.start.0 + count * HOUR, true),
                 Some(rule) => {
-                    let day = local?.checked_add(jiff::Span::new().try_days(count).ok()?).ok()?;
+                    let day = local?
+                        .checked_add(jiff::Span::new().try_days(count).ok()?)
+                        .ok()?;
                     let is_weekend = matches!(day.weekday(), Weekday::Saturday | Weekday::Sunday);
                     let is_kept = match rule {
                         ReservationFlag::Weekday => !is_weekend,
@@ -237,10 +266,20 @@ impl Reservation {
                 }
             };
             let end = Timestamp(start + first.end.0 - first.start.0);
-            Some(is_kept.then_some(Period { start: Timestamp(start), end }))
+            Some(is_kept.then_some(Period {
+                start: Timestamp(start),
+                end,
+            }))
         };
-        let stride = if recurrence == Some(ReservationFlag::Hourly) { HOUR } else { DAY };
+        let stride = if recurrence == Some(ReservationFlag::Hourly) {
+            HOUR
+        } else {
+            DAY
+        };
         let passed = (after.0.saturating_sub(first.end.0) / stride - 1).max(0);
-        (passed..).map_while(nth).flatten().filter(move |period| period.end > after)
+        (passed..)
+            .map_while(nth)
+            .flatten()
+            .filter(move |period| period.end > after)
     }
 }

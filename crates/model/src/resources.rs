@@ -184,17 +184,30 @@ pub const GPU: &str = "gpu";
 
 /// How many GPUs, of any type, a list asks for.
 pub fn gpus_in(requests: &[GresRequest]) -> u64 {
-    requests.iter().filter(|gres| gres.name == GPU).fold(0, |sum, gres| sum.saturating_add(gres.count))
+    requests
+        .iter()
+        .filter(|gres| gres.name == GPU)
+        .fold(0, |sum, gres| sum.saturating_add(gres.count))
 }
 
 impl Resources {
     /// Whether it says how many CPUs it wants, rather than just how many tasks.
     pub fn names_cpus(&self) -> bool {
-        self.cpus_per_task.or(self.cpus_per_gpu).or(self.min_cpus_per_node).is_some()
+        self.cpus_per_task
+            .or(self.cpus_per_gpu)
+            .or(self.min_cpus_per_node)
+            .is_some()
     }
 
     /// Every generic resource asked for, whatever it is counted by.
     pub fn all_gres(&self) -> impl Iterator<Item = &GresRequest> {
-        [&self.gres_per_node, &self.gres_per_job, &self.gres_per_task, &self.gres_per_socket].into_iter().flatten()
+        [
+            &self.gres_per_node,
+            &self.gres_per_job,
+            &self.gres_per_task,
+            &self.gres_per_socket,
+        ]
+        .into_iter()
+        .flatten()
     }
 }

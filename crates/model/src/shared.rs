@@ -57,7 +57,11 @@ impl<T: fmt::Display> fmt::Display for Shared<T> {
 }
 
 impl<C, T: Encode<C>> Encode<C> for Shared<T> {
-    fn encode<W: encode::Write>(&self, out: &mut Encoder<W>, context: &mut C) -> Result<(), encode::Error<W::Error>> {
+    fn encode<W: encode::Write>(
+        &self,
+        out: &mut Encoder<W>,
+        context: &mut C,
+    ) -> Result<(), encode::Error<W::Error>> {
         self.0.as_ref().encode(out, context)
     }
 }

@@ -117,12 +117,16 @@ impl TriggerSpec {
 impl TriggerFilter {
     pub fn admits(&self, trigger: &Trigger) -> bool {
         let spec = &trigger.spec;
-        let is_watched = |nodes: &Vec<String>| nodes.is_empty() || nodes.iter().any(|node| spec.watches(node));
+        let is_watched =
+            |nodes: &Vec<String>| nodes.is_empty() || nodes.iter().any(|node| spec.watches(node));
         self.id.is_none_or(|id| id == trigger.id)
             && self.job.is_none_or(|job| Some(job) == spec.job)
             && self.user.is_none_or(|uid| uid == trigger.owner.uid)
             && self.events.iter().all(|event| spec.events.contains(event))
-            && self.nodes.as_ref().is_none_or(|nodes| spec.job.is_none() && is_watched(nodes))
+            && self
+                .nodes
+                .as_ref()
+                .is_none_or(|nodes| spec.job.is_none() && is_watched(nodes))
     }
 }
 
@@ -158,9 +162,19 @@ impl Crontab {
 
     /// Comments out the job's lines.
     pub fn disable(&mut self, job: JobId) {
-        let Some(entry) = self.entries.extract_if(.., |entry| entry.job == job).next() else { return };
-        let mark = |number| if entry.lines.binary_search(&number).is_ok() { "#DISABLED: " } else { "" };
+        let Some(entry) = self.entries.extract_if(.., |entry| entry.job == job).next() else {
+            return;
+        };
+        let mark = |number| {
+            if entry.lines.binary_search(&number).is_ok() {
+                "#DISABLED: "
+            } else {
+                ""
+            }
+        };
         let lines = (1..).zip(self.text.split_inclusive('\n'));
-        self.text = lines.flat_map(|(number, line)| [mark(number), line]).collect();
+        self.text = lines
+            .flat_map(|(number, line)| [mark(number), line])
+            .collect();
     }
 }

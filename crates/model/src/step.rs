@@ -5,8 +5,8 @@ use std::fmt;
 use minicbor::{Decode, Encode};
 
 use crate::{
-    Bytes, Digest, Distribution, Ending, ExitStatus, IndexSet, JobId, NodeShare, Outcome, Phase, Resources, RetryKey,
-    Signal, StepId, TimeLimit, Timestamp, Totals, hostlist,
+    Bytes, Digest, Distribution, Ending, ExitStatus, IndexSet, JobId, NodeShare, Outcome, Phase,
+    Resources, RetryKey, Signal, StepId, TimeLimit, Timestamp, Totals, hostlist,
 };
 
 /// One attempt of one job. Nodes tell a requeued job from its earlier self by this.
@@ -228,12 +228,16 @@ impl Step {
     }
 
     pub fn phase(&self) -> Phase {
-        self.outcome.as_ref().map_or(Phase::Running, |outcome| outcome.ending.phase())
+        self.outcome
+            .as_ref()
+            .map_or(Phase::Running, |outcome| outcome.ending.phase())
     }
 
     /// Seconds spent suspended up to `until`.
     pub fn seconds_suspended(&self, until: Timestamp) -> i64 {
-        let current = self.suspended_since.map_or(0, |since| until.seconds() - since.seconds());
+        let current = self
+            .suspended_since
+            .map_or(0, |since| until.seconds() - since.seconds());
         self.suspended_seconds + current.max(0)
     }
 
@@ -253,6 +257,9 @@ impl Step {
 
 impl crate::Job {
     pub fn current_attempt(&self) -> Attempt {
-        Attempt { job: self.id, number: self.attempt }
+        Attempt {
+            job: self.id,
+            number: self.attempt,
+        }
     }
 }

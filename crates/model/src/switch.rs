@@ -35,9 +35,19 @@ impl std::str::FromStr for SwitchLimit {
 
     /// `COUNT[@WAIT]`.
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (count, wait) = text.split_once('@').map_or((text, None), |(count, wait)| (count, Some(wait)));
-        let count = count.parse().map_err(|_| Self::Err::not(count, "a number of switches"))?;
-        let wait = wait.map(crate::duration::parse_seconds).transpose()?.flatten();
-        Ok(Self { count, wait_seconds: wait.map(|seconds| seconds.try_into().unwrap_or(u32::MAX)) })
+        let (count, wait) = text
+            .split_once('@')
+            .map_or((text, None), |(count, wait)| (count, Some(wait)));
+        let count = count
+            .parse()
+            .map_err(|_| Self::Err::not(count, "a number of switches"))?;
+        let wait = wait
+            .map(crate::duration::parse_seconds)
+            .transpose()?
+            .flatten();
+        Ok(Self {
+            count,
+            wait_seconds: wait.map(|seconds| seconds.try_into().unwrap_or(u32::MAX)),
+        })
     }
 }

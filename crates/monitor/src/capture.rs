@@ -18,7 +18,10 @@ pub struct Capture(File);
 
 impl Capture {
     pub fn new() -> io::Result<Self> {
-        let file = memfd_create(c"slalom-output", MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?;
+        let file = memfd_create(
+            c"slalom-output",
+            MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING,
+        )?;
         fcntl(&file, FcntlArg::F_SETFL(OFlag::O_APPEND))?;
         Ok(Self(file.into()))
     }
@@ -36,7 +39,10 @@ impl Capture {
     pub fn remark(&self) -> String {
         let size = self.0.metadata().map_or(0, |file| file.len());
         let mut tail = vec![0; size.min(TAIL_BYTES) as usize];
-        let count = self.0.read_at(&mut tail, size.saturating_sub(TAIL_BYTES)).unwrap_or(0);
+        let count = self
+            .0
+            .read_at(&mut tail, size.saturating_sub(TAIL_BYTES))
+            .unwrap_or(0);
         let text = String::from_utf8_lossy(&tail[..count]);
         match text.trim() {
             "" => String::new(),
@@ -72,10 +78,15 @@ mod tests {
         writer.write_all(b"no\nroom\x1b\n").unwrap();
         assert_eq!(capture.remark(), r#"; it printed "no\nroom\u{1b}""#);
         writer.write_all(&[b'x'; 100_000]).unwrap();
-        assert_eq!(capture.remark(), format!("; its output ended {:?}", "x".repeat(2048)));
+        assert_eq!(
+            capture.remark(),
+            format!("; its output ended {:?}", "x".repeat(2048))
+        );
         drop(capture);
         writer.write_all(b"more").unwrap();
-        writer.seek(io::SeekFrom::Start(LATER_OUTPUT_LIMIT_BYTES)).unwrap();
+        writer
+            .seek(io::SeekFrom::Start(LATER_OUTPUT_LIMIT_BYTES))
+            .unwrap();
         assert!(writer.write_all(b"too much").is_err());
     }
 }

@@ -6,8 +6,10 @@ use std::time::Duration;
 use minicbor::{Decode, Encode};
 
 /// The longest duration in each bucket. One more takes the rest.
-pub const BOUNDS_MICROSECONDS: [u64; 13] =
-    [25, 100, 250, 1000, 2500, 10_000, 25_000, 100_000, 250_000, 500_000, 1_000_000, 2_500_000, 10_000_000];
+pub const BOUNDS_MICROSECONDS: [u64; 13] = [
+    25, 100, 250, 1000, 2500, 10_000, 25_000, 100_000, 250_000, 500_000, 1_000_000, 2_500_000,
+    10_000_000,
+];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct Histogram {
@@ -36,7 +38,9 @@ impl Histogram {
     }
 
     pub fn mean_microseconds(&self) -> u64 {
-        self.total_microseconds.checked_div(self.count()).unwrap_or(0)
+        self.total_microseconds
+            .checked_div(self.count())
+            .unwrap_or(0)
     }
 }
 
@@ -44,14 +48,22 @@ impl Histogram {
 impl fmt::Display for Histogram {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let time = Duration::from_micros;
-        let (mean, longest) = (time(self.mean_microseconds()), time(self.longest_microseconds));
+        let (mean, longest) = (
+            time(self.mean_microseconds()),
+            time(self.longest_microseconds),
+        );
         write!(out, "count:{} mean:{mean:?} max:{longest:?}", self.count())?;
-        let used = self.buckets.iter().enumerate().filter(|(_, count)| **count > 0);
+        let used = self
+            .buckets
+            .iter()
+            .enumerate()
+            .filter(|(_, count)| **count > 0);
         let used = used.map(|(index, count)| match BOUNDS_MICROSECONDS.get(index) {
             Some(bound) => format!("<={:?}:{count}", time(*bound)),
             None => format!(">{:?}:{count}", time(BOUNDS_MICROSECONDS[index - 1])),
         });
-        used.reduce(|list, next| format!("{list} {next}")).map_or(Ok(()), |list| write!(out, " ({list})"))
+        used.reduce(|list, next| format!("{list} {next}"))
+            .map_or(Ok(()), |list| write!(out, " ({list})"))
     }
 }
 
@@ -62,7 +74,12 @@ mod tests {
     #[test]
     fn a_bound_belongs_to_its_own_bucket() {
         let mut histogram = Histogram::default();
-        [100, 101, 11_999_799].into_iter().for_each(|taken| histogram.record(Duration::from_micros(taken)));
-        assert_eq!(histogram.to_string(), "count:3 mean:4s max:11.999799s (<=100µs:1 <=250µs:1 >10s:1)");
+        [100, 101, 11_999_799]
+            .into_iter()
+            .for_each(|taken| histogram.record(Duration::from_micros(taken)));
+        assert_eq!(
+            histogram.to_string(),
+            "count:3 mean:4s max:11.999799s (<=100µs:1 <=250µs:1 >10s:1)"
+        );
     }
 }

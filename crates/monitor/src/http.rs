@@ -22,7 +22,11 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const CHECK_PATIENCE: Duration = Duration::from_secs(3);
 const HEAD_LIMIT_BYTES: usize = 32 << 10;
 /// With the least state that every part must be in.
-const PROBES: [(&str, State); 3] = [("/livez", State::Unknown), ("/healthz", State::Online), ("/readyz", State::Ready)];
+const PROBES: [(&str, State); 3] = [
+    ("/livez", State::Unknown),
+    ("/healthz", State::Online),
+    ("/readyz", State::Ready),
+];
 
 pub struct Question {
     pub path: String,
@@ -35,14 +39,26 @@ pub struct Answer(pub StatusCode, pub String);
 
 impl Answer {
     pub fn refusal(status: StatusCode, refusal: &Refusal) -> Self {
-        Self(status, format!("{}\n", refusal.hint.clone().unwrap_or_else(|| refusal.to_string())))
+        Self(
+            status,
+            format!(
+                "{}\n",
+                refusal.hint.clone().unwrap_or_else(|| refusal.to_string())
+            ),
+        )
     }
 
     /// For a token that was not accepted.
     pub fn denial(refusal: &Refusal) -> Self {
-        let known = [(Fault::AUTHENTICATION, StatusCode::UNAUTHORIZED), (Fault::ACCESS_DENIED, StatusCode::FORBIDDEN)];
+        let known = [
+            (Fault::AUTHENTICATION, StatusCode::UNAUTHORIZED),
+            (Fault::ACCESS_DENIED, StatusCode::FORBIDDEN),
+        ];
         let status = known.into_iter().find(|(fault, _)| *fault == refusal.fault);
-        Self::refusal(status.map_or(StatusCode::SERVICE_UNAVAILABLE, |(_, status)| status), refusal)
+        Self::refusal(
+            status.map_or(StatusCode::SERVICE_UNAVAILABLE, |(_, status)| status),
+            refusal,
+        )
     }
 }
 
@@ -58,23 +74,38 @@ where
     A: Future<Output = Answer>,
 {
     let service = service_fn(move |request: Request<Incoming>| {
-        let answering = matches!(*request.method(), Method::GET | Method::HEAD).then(|| answer(Question::of(&request)));
+        let answering = matches!(*request.method(), Method::GET | Method::HEAD)
+            .then(|| answer(Question::of(&request)));
         async move {
             Ok::<_, Infallible>(respond(match answering {
                 Some(answering) => answering.await,
-                None => Answer(StatusCode::METHOD_NOT_ALLOWED, "only GET is served\n".into()),
+                None => Answer(
+                    StatusCode::METHOD_NOT_ALLOWED,
+                    "only GET is served\n".into(),
+                ),
             }))
         }
     });
     let mut server = http1::Builder::new();
-    server.keep_alive(false).half_close(true).max_buf_size(HEAD_LIMIT_BYTES);
-    timeout(PATIENCE, server.serve_connection(TokioIo::new(socket), service)).await?.map_err(io::Error::other)
+    server
+        .keep_alive(false)
+        .half_close(true)
+        .max_buf_size(HEAD_LIMIT_BYTES);
+    timeout(
+        PATIENCE,
+        server.serve_connection(TokioIo::new(socket), service),
+    )
+    .await?
+    .map_err(io::Error::other)
 }
 
 fn respond(Answer(status, text): Answer) -> Response<String> {
     let response = Response::builder()
         .status(status)
-        .header(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")
+        .header(
+            header::CONTENT_TYPE,
+            "text/plain; version=0.0.4; charset=utf-8",
+        )
         .header(header::X_CONTENT_TYPE_OPTIONS, "nosniff");
     let response = match status {
         StatusCode::UNAUTHORIZED => response.header(header::WWW_AUTHENTICATE, "Bearer"),
@@ -88,7 +119,9 @@ impl Question {
     fn of(request: &Request<Incoming>) -> Self {
         let header = |name: &str| request.headers().get(name)?.to_str().ok();
         let bearer = header("authorization").and_then(|text| text.split_once(' '));
-        let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
+        let bearer = bearer
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+            .map(|(_, token)| token.trim());
         let mut words = request.uri().query().unwrap_or_default().split('&');
         Self {
             path: request.uri().path().to_owned(),
@@ -99,14 +132,27 @@ impl Question {
     }
 
     /// `check` is given the caller's token, and the user whom it asks to act as.
-    pub async fn authorize<C>(&self, check: impl FnOnce(String, Option<String>) -> C) -> Result<(), Answer>
+    pub async fn authorize<C>(
+        &self,
+        check: impl FnOnce(String, Option<String>) -> C,
+    ) -> Result<(), Answer>
     where
         C: Future<Output = Result<(), Answer>>,
     {
         let missing = "this needs a token from `scontrol token`, as Authorization: Bearer or X-SLURM-USER-TOKEN\n";
-        let token = self.token.clone().ok_or_else(|| Answer(StatusCode::UNAUTHORIZED, missing.into()))?;
-        let late = || Answer(StatusCode::SERVICE_UNAVAILABLE, "the token could not be checked in time\n".into());
-        timeout(CHECK_PATIENCE, check(token, self.user.clone())).await.unwrap_or_else(|_| Err(late()))
+        let token = self
+            .token
+            .clone()
+            .ok_or_else(|| Answer(StatusCode::UNAUTHORIZED, missing.into()))?;
+        let late = || {
+            Answer(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the token could not be checked in time\n".into(),
+            )
+        };
+        timeout(CHECK_PATIENCE, check(token, self.user.clone()))
+            .await
+            .unwrap_or_else(|_| Err(late()))
     }
 
     /// For a probe's path, or one that is not known. Anyone may learn which parts fall short, but not why.
@@ -115,7 +161,11 @@ impl Question {
         C: Future<Output = Result<(), Answer>>,
     {
         let Some(&(_, least)) = PROBES.iter().find(|(path, _)| *path == self.path) else {
-            let status = if self.path == "/" { StatusCode::OK } else { StatusCode::NOT_FOUND };
+            let status = if self.path == "/" {
+                StatusCode::OK
+            } else {
+                StatusCode::NOT_FOUND
+            };
             return Answer(status, PROBES.map(|(path, _)| format!("{path}\n")).concat());
         };
         if self.is_verbose
@@ -125,12 +175,21 @@ impl Question {
         }
         let parts = probe::parts();
         let wanting = parts.iter().filter(|part| part.state < least);
-        let wanting: String = wanting.map(|part| format!("{}: {}\n", part.name, part.state.name())).collect();
+        let wanting: String = wanting
+            .map(|part| format!("{}: {}\n", part.name, part.state.name()))
+            .collect();
         let status = match (wanting.is_empty(), self.is_verbose) {
             (false, _) => StatusCode::SERVICE_UNAVAILABLE,
             (true, true) => StatusCode::OK,
             (true, false) => StatusCode::NO_CONTENT,
         };
-        Answer(status, if self.is_verbose { parts.iter().map(|part| format!("{part}\n")).collect() } else { wanting })
+        Answer(
+            status,
+            if self.is_verbose {
+                parts.iter().map(|part| format!("{part}\n")).collect()
+            } else {
+                wanting
+            },
+        )
     }
 }

@@ -20,7 +20,9 @@ pub struct Writer;
 
 impl io::Write for Writer {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        lock(&FILE).as_mut().map_or(Ok(bytes.len()), |file| file.write(bytes))
+        lock(&FILE)
+            .as_mut()
+            .map_or(Ok(bytes.len()), |file| file.write(bytes))
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -58,7 +60,11 @@ pub fn give_to(uid: u32) -> io::Result<()> {
 
 /// Opens a file for appending, and closes it to other users.
 pub fn append_to(path: &Path) -> io::Result<File> {
-    let file = OpenOptions::new().create(true).append(true).mode(PRIVATE_MODE).open(path)?;
+    let file = OpenOptions::new()
+        .create(true)
+        .append(true)
+        .mode(PRIVATE_MODE)
+        .open(path)?;
     // Only the owner can change the mode, and a log that another user owns is still better than none.
     let _ = protect(&file);
     Ok(file)
@@ -82,10 +88,14 @@ fn protect(file: &File) -> io::Result<()> {
 
 /// logrotate's copies, such as `NAME.1`, `NAME.2.gz` and `NAME-20300120`, keep the mode that the log had.
 fn protect_rotated_copies(log: &Path) {
-    let Some((folder, name)) = log.parent().zip(log.file_name()) else { return };
+    let Some((folder, name)) = log.parent().zip(log.file_name()) else {
+        return;
+    };
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         let other_name = entry.file_name();
-        let suffix = other_name.as_encoded_bytes().strip_prefix(name.as_encoded_bytes());
+        let suffix = other_name
+            .as_encoded_bytes()
+            .strip_prefix(name.as_encoded_bytes());
         if matches!(suffix, Some([b'.' | b'-', b'0'..=b'9', ..])) {
             let _ = protect_copy(&entry);
         }
@@ -100,5 +110,9 @@ fn protect_copy(entry: &fs::DirEntry) -> io::Result<()> {
     }
     let file = File::open(entry.path())?;
     let opened = file.metadata()?;
-    if (opened.dev(), opened.ino()) == (listed.dev(), listed.ino()) { protect(&file) } else { Ok(()) }
+    if (opened.dev(), opened.ino()) == (listed.dev(), listed.ino()) {
+        protect(&file)
+    } else {
+        Ok(())
+    }
 }

@@ -83,7 +83,9 @@ struct Inner {
 }
 
 /// The work starts at once, can reach the caller's runtime, and runs to its end even if the future is dropped.
-pub fn run<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> impl Future<Output = Result<T, Failed>> {
+pub fn run<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> impl Future<Output = Result<T, Failed>> {
     POOL.run(work)
 }
 
@@ -98,13 +100,30 @@ pub fn statistics() -> Statistics {
 
 pub(crate) fn probe() -> (State, String) {
     let seen = statistics();
-    let Statistics { limit, pending, running, idle, peak, created, run, time_queued, time_running, time_to_join } =
-        &seen;
+    let Statistics {
+        limit,
+        pending,
+        running,
+        idle,
+        peak,
+        created,
+        run,
+        time_queued,
+        time_running,
+        time_to_join,
+    } = &seen;
     let detail = format!(
         "{running} running of at most {limit}, {pending} pending, {idle} idle, peak {peak}, {created} created, \
          {run} run; queued {time_queued}; running {time_running}; waiting to be joined {time_to_join}"
     );
-    (if seen.is_full() { State::Busy } else { State::Ready }, detail)
+    (
+        if seen.is_full() {
+            State::Busy
+        } else {
+            State::Ready
+        },
+        detail,
+    )
 }
 
 impl Inner {
@@ -136,7 +155,10 @@ impl Pool {
         sleeper.inspect(Thread::unpark);
         async move {
             let (result, ended) = answered.await.map_err(|_| Failed)?;
-            lock(&self.0).statistics.time_to_join.record(ended.elapsed());
+            lock(&self.0)
+                .statistics
+                .time_to_join
+                .record(ended.elapsed());
             result.map_err(|_| Failed)
         }
     }
@@ -146,13 +168,21 @@ impl Pool {
         inner.settings = settings;
         self.grow(&mut inner, settings.preallocated());
         // Each looks whether it is still wanted.
-        inner.sleepers.drain(..).for_each(|sleeper| sleeper.unpark());
+        inner
+            .sleepers
+            .drain(..)
+            .for_each(|sleeper| sleeper.unpark());
     }
 
     fn statistics(&self) -> Statistics {
         let inner = lock(&self.0);
         let (limit, pending) = (inner.settings.limit, inner.queue.len() as u32);
-        Statistics { limit, pending, idle: inner.spare(), ..inner.statistics.clone() }
+        Statistics {
+            limit,
+            pending,
+            idle: inner.spare(),
+            ..inner.statistics.clone()
+        }
     }
 
     /// To a thread for each queued task, and `least` in all.
@@ -162,7 +192,10 @@ impl Pool {
         {
             let name = format!("worker-{}", inner.statistics.created);
             if let Err(error) = thread::Builder::new().name(name).spawn(|| self.work()) {
-                return tracing::warn!("cannot start a thread beyond the {} in the pool: {error}", inner.threads);
+                return tracing::warn!(
+                    "cannot start a thread beyond the {} in the pool: {error}",
+                    inner.threads
+                );
             }
             inner.threads += 1;
             inner.statistics.created += 1;
@@ -185,7 +218,12 @@ impl Pool {
                 break;
             } else {
                 inner.sleepers.push(own.clone());
-                while inner.sleepers.iter().rfind(|sleeper| sleeper.id() == own.id()).is_some() {
+                while inner
+                    .sleepers
+                    .iter()
+                    .rfind(|sleeper| sleeper.id() == own.id())
+                    .is_some()
+                {
                     drop(inner);
                     thread::park();
                     inner = lock(&self.0);
@@ -218,21 +256,39 @@ mod tests {
 
     #[tokio::test]
     async fn one_thread_serves_tasks_in_a_row_and_survives_a_panic() {
-        let pool = pool(PoolSettings { preallocate: 0, ..PoolSettings::default() });
+        let pool = pool(PoolSettings {
+            preallocate: 0,
+            ..PoolSettings::default()
+        });
         assert!(pool.run(|| panic!("on purpose")).await.is_err());
         for _ in 0..1000 {
-            assert_eq!(pool.run(|| thread::current().name().map(str::to_owned)).await.unwrap().unwrap(), "worker-0");
+            assert_eq!(
+                pool.run(|| thread::current().name().map(str::to_owned))
+                    .await
+                    .unwrap()
+                    .unwrap(),
+                "worker-0"
+            );
         }
         let seen = pool.statistics();
-        assert_eq!((seen.created, seen.run, seen.time_to_join.count()), (1, 1001, 1001));
+        assert_eq!(
+            (seen.created, seen.run, seen.time_to_join.count()),
+            (1, 1001, 1001)
+        );
     }
 
     #[tokio::test]
     async fn a_burst_gets_threads_of_which_only_the_preserved_stay() {
         for (is_enabled, kept) in [(true, 3), (false, 0)] {
-            let pool = pool(PoolSettings { is_enabled, preallocate: 2, preserve: 3, ..PoolSettings::default() });
+            let pool = pool(PoolSettings {
+                is_enabled,
+                preallocate: 2,
+                preserve: 3,
+                ..PoolSettings::default()
+            });
             let together = Arc::new(Barrier::new(20));
-            let tasks = std::iter::repeat_n(together, 20).map(|together| pool.run(move || together.wait()));
+            let tasks =
+                std::iter::repeat_n(together, 20).map(|together| pool.run(move || together.wait()));
             for task in tasks.collect::<Vec<_>>() {
                 task.await.unwrap();
             }

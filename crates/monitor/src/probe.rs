@@ -44,7 +44,10 @@ pub struct Registration {
 
 /// A probe runs on the connections' thread, so it must never wait for the part that it describes.
 #[must_use]
-pub fn register(name: &'static str, probe: impl Fn() -> (State, String) + Send + Sync + 'static) -> Registration {
+pub fn register(
+    name: &'static str,
+    probe: impl Fn() -> (State, String) + Send + Sync + 'static,
+) -> Registration {
     let (probe, mut probes): (Arc<Probe>, _) = (Arc::new(probe), lock(&PROBES));
     probes.retain(|(_, probe)| probe.strong_count() > 0);
     probes.push((name, Arc::downgrade(&probe)));
@@ -53,9 +56,17 @@ pub fn register(name: &'static str, probe: impl Fn() -> (State, String) + Send +
 
 pub fn parts() -> Vec<Part> {
     let probes = lock(&PROBES).clone();
-    let found = probes.iter().filter_map(|(name, probe)| Some((*name, probe.upgrade()?())));
+    let found = probes
+        .iter()
+        .filter_map(|(name, probe)| Some((*name, probe.upgrade()?())));
     let found = [("pool", crate::pool::probe())].into_iter().chain(found);
-    found.map(|(name, (state, detail))| Part { name: name.to_owned(), state, detail }).collect()
+    found
+        .map(|(name, (state, detail))| Part {
+            name: name.to_owned(),
+            state,
+            detail,
+        })
+        .collect()
 }
 
 impl State {

@@ -80,5 +80,8 @@ fn set_last_note(at: Option<Instant>) {
 }
 
 pub fn is_any_thread_stuck() -> bool {
-    lock(&ALL).iter().filter_map(Weak::upgrade).any(|last_note| Progress(last_note).is_stuck())
+    lock(&ALL)
+        .iter()
+        .filter_map(Weak::upgrade)
+        .any(|last_note| Progress(last_note).is_stuck())
 }

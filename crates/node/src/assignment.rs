@@ -55,7 +55,11 @@ pub struct Assignment {
 impl Assignment {
     /// This node's part of the step.
     pub fn place(&self) -> Option<&StepNode> {
-        self.launch.step.nodes.iter().find(|place| place.share.node == self.node.name)
+        self.launch
+            .step
+            .nodes
+            .iter()
+            .find(|place| place.share.node == self.node.name)
     }
 }
 

@@ -28,7 +28,11 @@ pub struct CommandLinks {
 
 impl CommandLinks {
     pub fn new(spool: &Path, names: Vec<&'static str>) -> io::Result<Self> {
-        Ok(Self { folder: folder_in(spool), program: std::env::current_exe()?, names })
+        Ok(Self {
+            folder: folder_in(spool),
+            program: std::env::current_exe()?,
+            names,
+        })
     }
 
     /// Makes those that are missing, or that lead to another copy of the program.
@@ -64,7 +68,11 @@ pub fn put_on_path(folder: &Path, path: &[u8]) -> Vec<u8> {
 
 fn is_script(program: &Path) -> bool {
     let mut start = [0; 2];
-    program.is_file() && File::open(program).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *b"#!"
+    program.is_file()
+        && File::open(program)
+            .and_then(|mut file| file.read_exact(&mut start))
+            .is_ok()
+        && start == *b"#!"
 }
 
 #[cfg(test)]
@@ -76,7 +84,10 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let folder = |name: &str| root.path().join(name);
         for spool in ["spool", "installed"] {
-            CommandLinks::new(&folder(spool), vec!["srun"]).unwrap().make().unwrap();
+            CommandLinks::new(&folder(spool), vec!["srun"])
+                .unwrap()
+                .make()
+                .unwrap();
         }
         for (name, text) in [("slurm", "\x7fELF"), ("wrapper", "#!/bin/sh\n")] {
             fs::create_dir(folder(name)).unwrap();
@@ -84,9 +95,17 @@ mod tests {
         }
         let is_extended = |names: &[&str]| {
             let path = std::env::join_paths(names.iter().map(|name| folder(name))).unwrap();
-            put_on_path(&folder("spool/bin"), path.as_bytes()).starts_with(folder("spool/bin").as_os_str().as_bytes())
+            put_on_path(&folder("spool/bin"), path.as_bytes())
+                .starts_with(folder("spool/bin").as_os_str().as_bytes())
         };
-        assert!(is_extended(&["absent"]) && is_extended(&["slurm", "installed/bin"]) && is_extended(&["wrapper"]));
-        assert!(!is_extended(&["installed/bin", "slurm"]) && !is_extended(&["wrapper", "installed/bin"]));
+        assert!(
+            is_extended(&["absent"])
+                && is_extended(&["slurm", "installed/bin"])
+                && is_extended(&["wrapper"])
+        );
+        assert!(
+            !is_extended(&["installed/bin", "slurm"])
+                && !is_extended(&["wrapper", "installed/bin"])
+        );
     }
 }

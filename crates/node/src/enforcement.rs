@@ -7,12 +7,20 @@ use minicbor::{Decode, Encode};
 use slalom_config::{CgroupPlugin, Config, Limits, Percent, Site};
 use slalom_model::{Attempt, GPU, IndexSet, JobId, Megabytes, StepId, StepKey};
 
-use crate::cgroup::{self, Cgroup, Controller, Device, MemoryLimit, StepCgroups, StepLimits, Version};
+use crate::cgroup::{
+    self, Cgroup, Controller, Device, MemoryLimit, StepCgroups, StepLimits, Version,
+};
 use crate::hardware;
 use crate::machine::Machine;
 
 /// No job has this id.
-const TRIAL: StepKey = StepKey { attempt: Attempt { job: JobId(0), number: 0 }, step: StepId::Batch };
+const TRIAL: StepKey = StepKey {
+    attempt: Attempt {
+        job: JobId(0),
+        number: 0,
+    },
+    step: StepId::Batch,
+};
 
 #[derive(Clone, Debug, Default, Encode, Decode)]
 #[cbor(map)]
@@ -56,7 +64,8 @@ struct Portion {
 }
 
 fn part(size: Megabytes, percent_hundredths: u32) -> u64 {
-    let bytes = (u128::from(size.0) << 20) * u128::from(percent_hundredths) / u128::from(Percent::ALL.hundredths);
+    let bytes = (u128::from(size.0) << 20) * u128::from(percent_hundredths)
+        / u128::from(Percent::ALL.hundredths);
     // Small enough for the kernel to take the sum of two.
     bytes.min(1 << 60) as u64
 }
@@ -68,8 +77,17 @@ impl MemoryRule {
             most_bytes: part(node, most.hundredths),
         };
         (limits.constrain_ram || limits.constrain_swap).then(|| Self {
-            ram: portion(if limits.constrain_ram { limits.allowed_ram } else { Percent::ALL }, limits.max_ram),
-            swap: limits.constrain_swap.then(|| portion(limits.allowed_swap, limits.max_swap)),
+            ram: portion(
+                if limits.constrain_ram {
+                    limits.allowed_ram
+                } else {
+                    Percent::ALL
+                },
+                limits.max_ram,
+            ),
+            swap: limits
+                .constrain_swap
+                .then(|| portion(limits.allowed_swap, limits.max_swap)),
             limits_only_the_sum: !limits.constrain_ram,
             least_bytes: part(limits.min_ram, Percent::ALL.hundredths),
             swappiness: limits.swappiness.filter(|_| limits.constrain_swap),
@@ -85,8 +103,16 @@ impl MemoryRule {
         // MaxSwapPercent bounds the sum of the two.
         let ram = bytes(self.ram).min(self.swap.map_or(u64::MAX, |swap| swap.most_bytes));
         let swap = self.swap.map(|swap| bytes(swap).min(swap.most_bytes - ram));
-        let (ram, swap_bytes) = if self.limits_only_the_sum { (ram + swap.unwrap_or(0), Some(0)) } else { (ram, swap) };
-        MemoryLimit { ram_bytes: ram.max(self.least_bytes), swap_bytes, swappiness: self.swappiness }
+        let (ram, swap_bytes) = if self.limits_only_the_sum {
+            (ram + swap.unwrap_or(0), Some(0))
+        } else {
+            (ram, swap)
+        };
+        MemoryLimit {
+            ram_bytes: ram.max(self.least_bytes),
+            swap_bytes,
+            swappiness: self.swappiness,
+        }
     }
 }
 
@@ -95,22 +121,41 @@ impl Enforcement {
     pub fn establish(config: &Config, machine: &Machine, spool: &Path) -> anyhow::Result<Self> {
         let limits = &config.agent.limits;
         if let Site::Personal(_) = config.site {
-            let wanted = Limits { constrain_ram: true, constrain_swap: true, ..limits.clone() };
+            let wanted = Limits {
+                constrain_ram: true,
+                constrain_swap: true,
+                ..limits.clone()
+            };
             let found = Self::by_cgroups(&wanted, machine, spool, false);
-            let found = found.inspect_err(|cause| tracing::info!("memory is limited by polling: {cause:#}"));
-            return Ok(found.unwrap_or(Self { polls_memory: true, ..Self::default() }));
+            let found = found
+                .inspect_err(|cause| tracing::info!("memory is limited by polling: {cause:#}"));
+            return Ok(found.unwrap_or(Self {
+                polls_memory: true,
+                ..Self::default()
+            }));
         }
-        let keys: Vec<&str> = limits.constraints().filter(|_| limits.uses_cgroups).collect();
+        let keys: Vec<&str> = limits
+            .constraints()
+            .filter(|_| limits.uses_cgroups)
+            .collect();
         let enforcement = match keys.is_empty() {
             true => Self::default(),
             false => Self::by_cgroups(limits, machine, spool, hardware::has_swap())
                 .with_context(|| format!("cannot enforce {} of cgroup.conf", keys.join(", ")))?,
         };
-        Ok(Self { polls_memory: limits.over_memory_kill, ..enforcement })
+        Ok(Self {
+            polls_memory: limits.over_memory_kill,
+            ..enforcement
+        })
     }
 
     /// Makes and removes a step with every limit, so that a fault stops the agent rather than each job.
-    fn by_cgroups(limits: &Limits, machine: &Machine, spool: &Path, must_limit_swap: bool) -> anyhow::Result<Self> {
+    fn by_cgroups(
+        limits: &Limits,
+        machine: &Machine,
+        spool: &Path,
+        must_limit_swap: bool,
+    ) -> anyhow::Result<Self> {
         let version = match limits.plugin {
             CgroupPlugin::Autodetect => None,
             CgroupPlugin::V1 => Some(Version::V1),
@@ -119,9 +164,15 @@ impl Enforcement {
         };
         let (cpus, devices) = (limits.constrain_cores, limits.constrain_devices);
         let memory = MemoryRule::new(limits, machine.hardware.memory);
-        let wanted =
-            [(cpus, Controller::Cpuset), (memory.is_some(), Controller::Memory), (devices, Controller::Devices)];
-        let needed: Vec<Controller> = wanted.into_iter().filter_map(|(is_on, own)| is_on.then_some(own)).collect();
+        let wanted = [
+            (cpus, Controller::Cpuset),
+            (memory.is_some(), Controller::Memory),
+            (devices, Controller::Devices),
+        ];
+        let needed: Vec<Controller> = wanted
+            .into_iter()
+            .filter_map(|(is_on, own)| is_on.then_some(own))
+            .collect();
         let own = cgroup::claim(version, &limits.mount_point, &needed)?;
 
         let mut denied_devices = Vec::new();
@@ -142,25 +193,48 @@ impl Enforcement {
         };
         let made = StepCgroups::create(&own, spool, TRIAL, IndexSet::below(1), &trial)?;
         let lacks_swap = limits.constrain_swap && must_limit_swap && !made.job.can_limit_swap();
-        ensure!(!lacks_swap, "the kernel keeps no account of swap; start it with swapaccount=1");
-        Ok(Self { cgroup: Some(own), cpus, devices, memory, polls_memory: false })
+        ensure!(
+            !lacks_swap,
+            "the kernel keeps no account of swap; start it with swapaccount=1"
+        );
+        Ok(Self {
+            cgroup: Some(own),
+            cpus,
+            devices,
+            memory,
+            polls_memory: false,
+        })
     }
 
     /// For `slalom status`.
     pub fn describe(&self, config: &Config) -> String {
         let is_personal = matches!(config.site, Site::Personal(_));
         let swap = self.memory.as_ref().is_some_and(|rule| rule.swap.is_some()) && !is_personal;
-        let limited =
-            [(self.cpus, "CPUs"), (self.memory.is_some(), "memory"), (swap, "swap"), (self.devices, "devices")];
-        let limited: Vec<&str> = limited.into_iter().filter_map(|(is_on, name)| is_on.then_some(name)).collect();
+        let limited = [
+            (self.cpus, "CPUs"),
+            (self.memory.is_some(), "memory"),
+            (swap, "swap"),
+            (self.devices, "devices"),
+        ];
+        let limited: Vec<&str> = limited
+            .into_iter()
+            .filter_map(|(is_on, name)| is_on.then_some(name))
+            .collect();
         let parts = [
-            (!self.cpus && (is_personal || config.agent.binding.is_on)).then(|| "CPUs by affinity".to_owned()),
-            self.cgroup.as_ref().map(|own| format!("{} by {}", limited.join(", "), own.version)),
+            (!self.cpus && (is_personal || config.agent.binding.is_on))
+                .then(|| "CPUs by affinity".to_owned()),
+            self.cgroup
+                .as_ref()
+                .map(|own| format!("{} by {}", limited.join(", "), own.version)),
             self.polls_memory.then(|| "memory by polling".to_owned()),
             is_personal.then(|| "only where a job asks".to_owned()),
         ];
         let parts: Vec<String> = parts.into_iter().flatten().collect();
-        if parts.is_empty() { "nothing".to_owned() } else { parts.join("; ") }
+        if parts.is_empty() {
+            "nothing".to_owned()
+        } else {
+            parts.join("; ")
+        }
     }
 }
 
@@ -170,27 +244,51 @@ mod tests {
 
     /// In megabytes, on a node of 1000.
     fn limit(limits: &Limits, allocated: u64) -> (u64, Option<u64>) {
-        let limit = MemoryRule::new(limits, Megabytes(1000)).unwrap().limit(Megabytes(allocated));
-        (limit.ram_bytes >> 20, limit.swap_bytes.map(|bytes| bytes >> 20))
+        let limit = MemoryRule::new(limits, Megabytes(1000))
+            .unwrap()
+            .limit(Megabytes(allocated));
+        (
+            limit.ram_bytes >> 20,
+            limit.swap_bytes.map(|bytes| bytes >> 20),
+        )
     }
 
     fn percent(whole: u32) -> Percent {
-        Percent { hundredths: whole * 100 }
+        Percent {
+            hundredths: whole * 100,
+        }
     }
 
     #[test]
     fn ram_is_a_part_of_the_allocation_between_a_floor_and_a_part_of_the_node() {
-        let limits =
-            Limits { constrain_ram: true, allowed_ram: percent(150), max_ram: percent(90), ..Limits::default() };
-        assert_eq!([1, 100, 800, 0].map(|size| limit(&limits, size)), [30, 150, 900, 900].map(|ram| (ram, None)));
+        let limits = Limits {
+            constrain_ram: true,
+            allowed_ram: percent(150),
+            max_ram: percent(90),
+            ..Limits::default()
+        };
+        assert_eq!(
+            [1, 100, 800, 0].map(|size| limit(&limits, size)),
+            [30, 150, 900, 900].map(|ram| (ram, None))
+        );
     }
 
     #[test]
     fn swap_comes_on_top_or_without_a_limit_on_ram_is_added_to_it() {
-        let swap =
-            Limits { constrain_swap: true, allowed_swap: percent(50), max_swap: percent(90), ..Limits::default() };
-        let both = Limits { constrain_ram: true, ..swap.clone() };
-        assert_eq!([100, 800].map(|size| limit(&both, size)), [(100, Some(50)), (800, Some(100))]);
+        let swap = Limits {
+            constrain_swap: true,
+            allowed_swap: percent(50),
+            max_swap: percent(90),
+            ..Limits::default()
+        };
+        let both = Limits {
+            constrain_ram: true,
+            ..swap.clone()
+        };
+        assert_eq!(
+            [100, 800].map(|size| limit(&both, size)),
+            [(100, Some(50)), (800, Some(100))]
+        );
         assert_eq!([950, 0].map(|size| limit(&both, size)), [(900, Some(0)); 2]);
         assert_eq!(limit(&swap, 100), (150, Some(0)));
     }

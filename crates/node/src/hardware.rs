@@ -26,8 +26,14 @@ pub struct HostHardware {
 pub fn detect_hardware() -> Hardware {
     let host = HostHardware::detect();
     let gpus = host.find_gpus();
-    let gpu_status = Some(GpuStatus { fault: gpus.fault.clone(), ..GpuStatus::default() });
-    Hardware { gpu_status, ..host.hardware.with_gpus(gpus.devices().cloned()) }
+    let gpu_status = Some(GpuStatus {
+        fault: gpus.fault.clone(),
+        ..GpuStatus::default()
+    });
+    Hardware {
+        gpu_status,
+        ..host.hardware.with_gpus(gpus.devices().cloned())
+    }
 }
 
 pub fn hardware_without_gpus() -> Hardware {
@@ -37,7 +43,10 @@ pub fn hardware_without_gpus() -> Hardware {
 /// What an agent that started now would report for `node`. It starts threads, like [`detect_hardware`].
 pub fn inspect_node(config: &Config, node: &NodeSpec) -> Hardware {
     let host = HostHardware::detect();
-    let spool = config.agent.for_node(&node.name, &short_host_name()).spool_dir;
+    let spool = config
+        .agent
+        .for_node(&node.name, &short_host_name())
+        .spool_dir;
     let mut gpus = host.find_gpus();
     gpus.remember(&HostGpus::load(&spool, &boot_id()));
     NodeGpus::assign(node, &host.hardware, &gpus, &Rules::of(config)).reported
@@ -47,39 +56,73 @@ impl HostHardware {
     pub fn detect() -> Self {
         let topology = Topology::read(Path::new("/"));
         let (memory, tmp_disk) = (memory_figure("MemTotal:"), disk_size(Path::new("/tmp")));
-        let hardware = Hardware { memory, tmp_disk, ..topology.shape() };
+        let hardware = Hardware {
+            memory,
+            tmp_disk,
+            ..topology.shape()
+        };
         Self { topology, hardware }
     }
 
     fn find_gpus(&self) -> HostGpus {
         let (sender, result) = mpsc::channel();
         let topology = self.topology.clone();
-        let _ = std::thread::Builder::new().spawn(move || _ = sender.send(HostGpus::find(Path::new("/"), &topology)));
-        let silent = |_| HostGpus { cards: Vec::new(), fault: Some(silent_driver()) };
+        let _ = std::thread::Builder::new()
+            .spawn(move || _ = sender.send(HostGpus::find(Path::new("/"), &topology)));
+        let silent = |_| HostGpus {
+            cards: Vec::new(),
+            fault: Some(silent_driver()),
+        };
         result.recv_timeout(SURVEY_PATIENCE).unwrap_or_else(silent)
     }
 
     /// The node as its supervisors see it, and the hardware that its agent reports.
-    pub fn machine(&self, node: Option<&NodeSpec>, gpus: &HostGpus, rules: &Rules) -> (Machine, Hardware) {
+    pub fn machine(
+        &self,
+        node: Option<&NodeSpec>,
+        gpus: &HostGpus,
+        rules: &Rules,
+    ) -> (Machine, Hardware) {
         let Some(node) = node else {
-            return (Machine::new(&self.topology, self.hardware.clone()), self.hardware.clone());
+            return (
+                Machine::new(&self.topology, self.hardware.clone()),
+                self.hardware.clone(),
+            );
         };
-        let NodeGpus { mut hardware, reported } = NodeGpus::assign(node, &self.hardware, gpus, rules);
+        let NodeGpus {
+            mut hardware,
+            reported,
+        } = NodeGpus::assign(node, &self.hardware, gpus, rules);
         if node.memory_is_detected {
             hardware.memory = self.hardware.memory;
         }
         let gpu_status = reported.gpu_status.clone().unwrap_or_default();
-        (Machine { gpu_status, ..Machine::new(&self.topology, hardware) }, reported)
+        (
+            Machine {
+                gpu_status,
+                ..Machine::new(&self.topology, hardware)
+            },
+            reported,
+        )
     }
 }
 
 pub(crate) fn silent_driver() -> String {
-    format!("the GPUs' driver has not answered for {} s", SURVEY_PATIENCE.as_secs())
+    format!(
+        "the GPUs' driver has not answered for {} s",
+        SURVEY_PATIENCE.as_secs()
+    )
 }
 
 fn figure<T: std::str::FromStr>(file: &str, label: &str) -> Option<T> {
     let text = fs::read_to_string(file).ok()?;
-    text.lines().find_map(|line| line.strip_prefix(label)?.split_whitespace().next()?.parse().ok())
+    text.lines().find_map(|line| {
+        line.strip_prefix(label)?
+            .split_whitespace()
+            .next()?
+            .parse()
+            .ok()
+    })
 }
 
 fn memory_figure(label: &str) -> Megabytes {
@@ -87,7 +130,9 @@ fn memory_figure(label: &str) -> Megabytes {
 }
 
 pub(crate) fn disk_size(folder: &Path) -> Megabytes {
-    Megabytes(statvfs(folder).map_or(0, |disk| disk.blocks().saturating_mul(disk.fragment_size()) >> 20))
+    Megabytes(statvfs(folder).map_or(0, |disk| {
+        disk.blocks().saturating_mul(disk.fragment_size()) >> 20
+    }))
 }
 
 pub(crate) fn has_swap() -> bool {

@@ -23,13 +23,23 @@ impl Inbox {
     }
 
     /// The next whole frame, if there is one.
-    pub(crate) fn take<T: for<'b> Decode<'b, ()>>(&mut self, limit_bytes: u32) -> io::Result<Option<T>> {
-        let Some((header, rest)) = self.bytes[self.taken..].split_first_chunk() else { return Ok(None) };
+    pub(crate) fn take<T: for<'b> Decode<'b, ()>>(
+        &mut self,
+        limit_bytes: u32,
+    ) -> io::Result<Option<T>> {
+        let Some((header, rest)) = self.bytes[self.taken..].split_first_chunk() else {
+            return Ok(None);
+        };
         let length = u32::from_be_bytes(*header);
         if length > limit_bytes {
-            return Err(io::Error::new(io::ErrorKind::InvalidData, "a message is over the limit"));
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidData,
+                "a message is over the limit",
+            ));
         }
-        let Some(body) = rest.get(..length as usize) else { return Ok(None) };
+        let Some(body) = rest.get(..length as usize) else {
+            return Ok(None);
+        };
         self.taken += header.len() + body.len();
         frame::from_bytes(body).map(Some)
     }

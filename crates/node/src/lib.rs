@@ -23,7 +23,9 @@ mod spool;
 pub mod step;
 mod supervisor;
 
-pub use agent::{AgentOptions, ConfServer, roster, run_agent, run_all_agents, run_relay, run_standby_relay};
+pub use agent::{
+    AgentOptions, ConfServer, roster, run_agent, run_all_agents, run_relay, run_standby_relay,
+};
 pub use gpus::VisibleGpus;
 pub use hardware::{booted_at, detect_hardware, hardware_without_gpus, inspect_node};
 pub use kernel::fork_server::ForkServer;
@@ -39,5 +41,10 @@ fn now() -> Timestamp {
 }
 
 fn end_now(exit: ExitStatus, trouble: Option<Trouble>) -> StepEnd {
-    StepEnd { exit, at: now(), usage: Usage::default(), trouble }
+    StepEnd {
+        exit,
+        at: now(),
+        usage: Usage::default(),
+        trouble,
+    }
 }

@@ -76,11 +76,22 @@ fn socket_name(step: StepKey) -> String {
 }
 
 fn step_named(name: &str) -> Option<StepKey> {
-    let [job, number, step] = name.split('.').collect::<Vec<_>>()[..] else { return None };
-    let hook = Hook::ALL.into_iter().find(|hook| hook.to_string() == step).map(StepId::Hook);
-    let broadcast = step.strip_prefix("sbcast").and_then(|number| number.parse().ok()).map(StepId::Broadcast);
+    let [job, number, step] = name.split('.').collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let hook = Hook::ALL
+        .into_iter()
+        .find(|hook| hook.to_string() == step)
+        .map(StepId::Hook);
+    let broadcast = step
+        .strip_prefix("sbcast")
+        .and_then(|number| number.parse().ok())
+        .map(StepId::Broadcast);
     Some(StepKey {
-        attempt: Attempt { job: job.parse().ok()?, number: number.parse().ok()? },
+        attempt: Attempt {
+            job: job.parse().ok()?,
+            number: number.parse().ok()?,
+        },
         step: hook.or(broadcast).or(step.parse().ok())?,
     })
 }
@@ -89,12 +100,17 @@ fn step_named(name: &str) -> Option<StepKey> {
 pub fn has_running_steps(folder: &Path) -> bool {
     let spool = Spool::at(folder);
     let steps = spool.recorded_steps().unwrap_or_default();
-    steps.into_iter().any(|step| matches!(spool.supervisor_of(step), Ok(Some(_))))
+    steps
+        .into_iter()
+        .any(|step| matches!(spool.supervisor_of(step), Ok(Some(_))))
 }
 
 impl Spool {
     pub fn at(folder: &Path) -> Self {
-        Self { folder: folder.to_owned(), deleted_records: Arc::default() }
+        Self {
+            folder: folder.to_owned(),
+            deleted_records: Arc::default(),
+        }
     }
 
     pub fn folder(&self) -> &Path {
@@ -113,16 +129,26 @@ impl Spool {
     }
 
     pub fn script(&self, step: StepKey) -> PathBuf {
-        self.folder.join(format!("scripts/job{}.{}.slurm_script", step.attempt.job, step.attempt.number))
+        self.folder.join(format!(
+            "scripts/job{}.{}.slurm_script",
+            step.attempt.job, step.attempt.number
+        ))
     }
 
     /// Owners must be able to reach their scripts, whatever the agent's umask.
     pub fn make_folders(&self) -> io::Result<()> {
-        let missing: Vec<&Path> = self.folder.ancestors().take_while(|folder| !folder.exists()).collect();
+        let missing: Vec<&Path> = self
+            .folder
+            .ancestors()
+            .take_while(|folder| !folder.exists())
+            .collect();
         let (steps, scripts) = (self.steps(), self.folder.join("scripts"));
         let wanted = missing.into_iter().rev().map(|folder| (folder, 0o755));
         for (folder, mode) in wanted.chain([(&*steps, 0o700), (&*scripts, 0o711)]) {
-            DirBuilder::new().recursive(true).mode(mode).create(folder)?;
+            DirBuilder::new()
+                .recursive(true)
+                .mode(mode)
+                .create(folder)?;
             fs::set_permissions(folder, Permissions::from_mode(mode))?;
         }
         Ok(())
@@ -130,14 +156,24 @@ impl Spool {
 
     /// Whoever can write to the folder could lay links in it for root to follow. SlurmUser is trusted as root is.
     pub fn check_private(&self, slurm_user: &str) -> io::Result<()> {
-        let is_slurm_user = |uid| matches!(User::from_name(slurm_user), Ok(Some(user)) if user.uid == uid);
+        let is_slurm_user =
+            |uid| matches!(User::from_name(slurm_user), Ok(Some(user)) if user.uid == uid);
         let is_trusted = |uid: Uid| uid.is_root() || uid == geteuid() || is_slurm_user(uid);
-        let is_open = |found: &fs::Metadata| !is_trusted(found.uid().into()) || found.is_dir() && found.mode() & 2 != 0;
-        if ![self.folder.symlink_metadata(), self.folder.metadata()].iter().flatten().any(is_open) {
+        let is_open = |found: &fs::Metadata| {
+            !is_trusted(found.uid().into()) || found.is_dir() && found.mode() & 2 != 0
+        };
+        if ![self.folder.symlink_metadata(), self.folder.metadata()]
+            .iter()
+            .flatten()
+            .any(is_open)
+        {
             return Ok(());
         }
         let advice = "look at what is in it, then give it to SlurmdUser with mode 755";
-        Err(io::Error::other(format!("another user can write to the spool {}; {advice}", self.folder.display())))
+        Err(io::Error::other(format!(
+            "another user can write to the spool {}; {advice}",
+            self.folder.display()
+        )))
     }
 
     /// Makes the spool this agent's for as long as the file is open. `WouldBlock` means that it is another's.
@@ -157,15 +193,23 @@ impl Spool {
     pub fn incarnation(&self, boot_id: &str) -> Incarnation {
         let path = self.steps().join("incarnation");
         let kept = fs::read_to_string(&path).unwrap_or_default();
-        if let Some((boot, token)) = kept.strip_suffix('\n').and_then(|line| line.split_once(' '))
+        if let Some((boot, token)) = kept
+            .strip_suffix('\n')
+            .and_then(|line| line.split_once(' '))
             && boot == boot_id
         {
-            return Incarnation { token: token.to_owned(), is_new: false };
+            return Incarnation {
+                token: token.to_owned(),
+                is_new: false,
+            };
         }
         let token = hex::encode(slalom_wire::random::<8>());
         // If it cannot be saved the next agent makes another, which errs on the safe side.
         let _ = fs::write(&path, format!("{boot_id} {token}\n"));
-        Incarnation { token, is_new: true }
+        Incarnation {
+            token,
+            is_new: true,
+        }
     }
 
     pub fn check_writable(&self) -> io::Result<()> {
@@ -175,9 +219,17 @@ impl Spool {
     }
 
     pub fn create_record(&self, step: StepKey) -> io::Result<Record> {
-        let create = || File::options().write(true).create_new(true).mode(0o600).open(self.record(step));
+        let create = || {
+            File::options()
+                .write(true)
+                .create_new(true)
+                .mode(0o600)
+                .open(self.record(step))
+        };
         let file = match create() {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => self.make_folders().and_then(|()| create())?,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                self.make_folders().and_then(|()| create())?
+            }
             created => created?,
         };
         file.try_lock()?;
@@ -188,7 +240,11 @@ impl Spool {
         self.find_deleted_records();
         let mut steps: Vec<StepKey> = lock(&self.deleted_records).keys().copied().collect();
         match fs::read_dir(self.steps()) {
-            Ok(entries) => steps.extend(entries.flatten().filter_map(|entry| step_named(entry.file_name().to_str()?))),
+            Ok(entries) => steps.extend(
+                entries
+                    .flatten()
+                    .filter_map(|entry| step_named(entry.file_name().to_str()?)),
+            ),
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             Err(error) => return Err(error),
         }
@@ -199,7 +255,10 @@ impl Spool {
 
     fn find_deleted_records(&self) {
         for found in open_files_in(&self.steps(), is_supervisor) {
-            let step = found.path.file_name().and_then(|name| step_named(name.to_str()?));
+            let step = found
+                .path
+                .file_name()
+                .and_then(|name| step_named(name.to_str()?));
             if found.is_deleted
                 && let Some(step) = step
                 && let Ok(record) = File::open(found.path_in_proc())
@@ -220,8 +279,15 @@ impl Spool {
         };
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
-        let pid = frame::read(&mut &bytes[..], MARK_BYTES as u32).ok().filter(|pid| *pid > 1).map(Pid::from_raw);
-        let end = frame::read(&mut bytes.get(MARK_BYTES..).unwrap_or_default(), frame::NO_LIMIT).ok();
+        let pid = frame::read(&mut &bytes[..], MARK_BYTES as u32)
+            .ok()
+            .filter(|pid| *pid > 1)
+            .map(Pid::from_raw);
+        let end = frame::read(
+            &mut bytes.get(MARK_BYTES..).unwrap_or_default(),
+            frame::NO_LIMIT,
+        )
+        .ok();
         Ok(match (pid, end) {
             (None, _) if is_held => Fate::Undecided,
             (None, _) => Fate::NeverStarted,
@@ -289,12 +355,21 @@ mod tests {
 
     use super::*;
 
-    const STEP: StepKey = StepKey { attempt: Attempt { job: JobId(12), number: 1 }, step: StepId::Numbered(3) };
+    const STEP: StepKey = StepKey {
+        attempt: Attempt {
+            job: JobId(12),
+            number: 1,
+        },
+        step: StepId::Numbered(3),
+    };
 
     /// A process that another test is starting holds our descriptors for a moment.
     fn once_free(spool: &Spool) -> Fate {
         let fates = std::iter::repeat_with(|| spool.fate(STEP).unwrap());
-        fates.into_iter().find(|fate| !matches!(fate, Fate::Undecided | Fate::Running(_))).unwrap()
+        fates
+            .into_iter()
+            .find(|fate| !matches!(fate, Fate::Undecided | Fate::Running(_)))
+            .unwrap()
     }
 
     #[test]
@@ -303,7 +378,11 @@ mod tests {
         let spool = Spool::at(folder.path());
         let _lock = spool.claim().unwrap();
         let end = crate::end_now(ExitStatus::code(3), None);
-        let cases = [Fate::NeverStarted, Fate::Lost(Pid::this()), Fate::Ended(Box::new(end.clone()))];
+        let cases = [
+            Fate::NeverStarted,
+            Fate::Lost(Pid::this()),
+            Fate::Ended(Box::new(end.clone())),
+        ];
         for (writes, expected) in cases.into_iter().enumerate() {
             let record = spool.create_record(STEP).unwrap();
             assert_eq!(spool.fate(STEP).unwrap(), Fate::Undecided);

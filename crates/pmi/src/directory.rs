@@ -31,19 +31,29 @@ impl Directory {
     }
 
     /// `None` is for a lookup that must wait.
-    pub fn serve(&mut self, step: StepKey, request: &NameRequest, runs: impl Fn(StepKey) -> bool) -> Option<NameReply> {
+    pub fn serve(
+        &mut self,
+        step: StepKey,
+        request: &NameRequest,
+        runs: impl Fn(StepKey) -> bool,
+    ) -> Option<NameReply> {
         if !Self::is_within_limit(request) {
             return Some(NameReply::OverLimit);
         }
         match request {
-            NameRequest::Publish { names, replace } => Some(self.publish(step, names, *replace, &runs)),
+            NameRequest::Publish { names, replace } => {
+                Some(self.publish(step, names, *replace, &runs))
+            }
             NameRequest::Lookup { keys, wanted, .. } => self.look_up(keys, *wanted as usize, &runs),
             NameRequest::Unpublish { keys, by } => Some(self.unpublish(keys, by)),
         }
     }
 
     fn remove(&mut self, key: &Bytes) -> bool {
-        self.names.remove(key).map(|(_, name)| self.size_bytes -= name.size_bytes()).is_some()
+        self.names
+            .remove(key)
+            .map(|(_, name)| self.size_bytes -= name.size_bytes())
+            .is_some()
     }
 
     fn remove_where(&mut self, is_chosen: impl Fn(StepKey, &Name) -> bool) {
@@ -52,8 +62,20 @@ impl Directory {
     }
 
     /// A name that has outlived its step may be taken over, so that a server can be run again.
-    fn publish(&mut self, step: StepKey, names: &[Name], replace: bool, runs: &impl Fn(StepKey) -> bool) -> NameReply {
-        if !replace && names.iter().any(|name| self.names.get(&name.key).is_some_and(|(owner, _)| runs(*owner))) {
+    fn publish(
+        &mut self,
+        step: StepKey,
+        names: &[Name],
+        replace: bool,
+        runs: &impl Fn(StepKey) -> bool,
+    ) -> NameReply {
+        if !replace
+            && names.iter().any(|name| {
+                self.names
+                    .get(&name.key)
+                    .is_some_and(|(owner, _)| runs(*owner))
+            })
+        {
             return NameReply::Taken;
         }
         let added_bytes: usize = names.iter().map(Name::size_bytes).sum();
@@ -71,9 +93,17 @@ impl Directory {
         NameReply::Done
     }
 
-    fn look_up(&mut self, keys: &[Bytes], wanted: usize, runs: &impl Fn(StepKey) -> bool) -> Option<NameReply> {
+    fn look_up(
+        &mut self,
+        keys: &[Bytes],
+        wanted: usize,
+        runs: &impl Fn(StepKey) -> bool,
+    ) -> Option<NameReply> {
         let mut seen = BTreeSet::new();
-        let present = keys.iter().filter(|key| seen.insert(*key)).filter_map(|key| self.names.get(key));
+        let present = keys
+            .iter()
+            .filter(|key| seen.insert(*key))
+            .filter_map(|key| self.names.get(key));
         let live = present.filter(|(owner, name)| name.lifetime != Lifetime::Step || runs(*owner));
         let found: Vec<&Name> = live.map(|(_, name)| name).collect();
         if found.len() < wanted.min(seen.len()) {
@@ -90,7 +120,11 @@ impl Directory {
                 _ => {}
             }
         }
-        Some(if found.is_empty() { NameReply::NotFound } else { NameReply::Found(found) })
+        Some(if found.is_empty() {
+            NameReply::NotFound
+        } else {
+            NameReply::Found(found)
+        })
     }
 
     fn unpublish(&mut self, keys: &[Bytes], by: &Member) -> NameReply {
@@ -98,7 +132,11 @@ impl Directory {
             self.remove_where(|_, name| name.publisher == *by);
         }
         let missing = keys.iter().filter(|key| !self.remove(key)).count();
-        if missing == 0 { NameReply::Done } else { NameReply::NotFound }
+        if missing == 0 {
+            NameReply::Done
+        } else {
+            NameReply::NotFound
+        }
     }
 }
 
@@ -109,18 +147,45 @@ mod tests {
 
     use super::*;
 
-    const STEP: StepKey = StepKey { attempt: Attempt { job: JobId(1), number: 0 }, step: StepId::Numbered(0) };
+    const STEP: StepKey = StepKey {
+        attempt: Attempt {
+            job: JobId(1),
+            number: 0,
+        },
+        step: StepId::Numbered(0),
+    };
 
     fn publish(key: &str, size_bytes: usize, lifetime: Lifetime) -> NameRequest {
         let value = TypedValue::Text(Bytes(vec![b'v'; size_bytes]));
-        let name = Name { key: key.into(), value, publisher: Member::default(), lifetime };
-        NameRequest::Publish { names: vec![name], replace: false }
+        let name = Name {
+            key: key.into(),
+            value,
+            publisher: Member::default(),
+            lifetime,
+        };
+        NameRequest::Publish {
+            names: vec![name],
+            replace: false,
+        }
     }
 
     /// How many were found, unless it must wait.
-    fn look_up(directory: &mut Directory, keys: &[&str], wanted: u32, step_runs: bool) -> Option<usize> {
+    fn look_up(
+        directory: &mut Directory,
+        keys: &[&str],
+        wanted: u32,
+        step_runs: bool,
+    ) -> Option<usize> {
         let keys = keys.iter().map(|key| Bytes::from(*key)).collect();
-        match directory.serve(STEP, &NameRequest::Lookup { keys, wanted, timeout_seconds: None }, |_| step_runs)? {
+        match directory.serve(
+            STEP,
+            &NameRequest::Lookup {
+                keys,
+                wanted,
+                timeout_seconds: None,
+            },
+            |_| step_runs,
+        )? {
             NameReply::Found(names) => Some(names.len()),
             _ => Some(0),
         }
@@ -132,16 +197,29 @@ mod tests {
         directory.serve(STEP, &publish("once", 1, Lifetime::Reads(1)), |_| true);
         assert_eq!(look_up(&mut directory, &["once", "later"], 2, true), None);
         directory.serve(STEP, &publish("later", 1, Lifetime::Step), |_| true);
-        assert_eq!(look_up(&mut directory, &["once", "later"], 2, true), Some(2));
-        assert_eq!(look_up(&mut directory, &["once", "later"], 0, true), Some(1));
-        assert_eq!(look_up(&mut directory, &["once", "later"], 0, false), Some(0));
+        assert_eq!(
+            look_up(&mut directory, &["once", "later"], 2, true),
+            Some(2)
+        );
+        assert_eq!(
+            look_up(&mut directory, &["once", "later"], 0, true),
+            Some(1)
+        );
+        assert_eq!(
+            look_up(&mut directory, &["once", "later"], 0, false),
+            Some(0)
+        );
     }
 
     #[test]
     fn a_name_is_its_publishers_only_while_that_step_runs() {
         let (mut directory, request) = (Directory::default(), publish("port", 1, Lifetime::Job));
-        let replies = [true, true, false].map(|runs| directory.serve(STEP, &request, |_| runs).unwrap());
-        assert_eq!(replies, [NameReply::Done, NameReply::Taken, NameReply::Done]);
+        let replies =
+            [true, true, false].map(|runs| directory.serve(STEP, &request, |_| runs).unwrap());
+        assert_eq!(
+            replies,
+            [NameReply::Done, NameReply::Taken, NameReply::Done]
+        );
         assert_eq!(look_up(&mut directory, &["port"], 0, false), Some(1));
     }
 
@@ -149,10 +227,25 @@ mod tests {
     fn what_is_over_a_limit_is_refused_and_room_comes_back() {
         let mut directory = Directory::default();
         let mut serve = |request| directory.serve(STEP, &request, |_| true).unwrap();
-        assert_eq!(serve(publish("large", Directory::MESSAGE_LIMIT_BYTES, Lifetime::Job)), NameReply::OverLimit);
-        let taken = (0..99).take_while(|n| serve(publish(&n.to_string(), 1 << 20, Lifetime::Job)) == NameReply::Done);
+        assert_eq!(
+            serve(publish(
+                "large",
+                Directory::MESSAGE_LIMIT_BYTES,
+                Lifetime::Job
+            )),
+            NameReply::OverLimit
+        );
+        let taken = (0..99).take_while(|n| {
+            serve(publish(&n.to_string(), 1 << 20, Lifetime::Job)) == NameReply::Done
+        });
         assert_eq!(taken.count(), 63);
-        assert_eq!(serve(NameRequest::Unpublish { keys: Vec::new(), by: Member::default() }), NameReply::Done);
+        assert_eq!(
+            serve(NameRequest::Unpublish {
+                keys: Vec::new(),
+                by: Member::default()
+            }),
+            NameReply::Done
+        );
         assert_eq!(directory.size_bytes(), 0);
     }
 }

@@ -37,7 +37,10 @@ impl World {
     }
 
     pub fn application_of(&self, rank: u32) -> usize {
-        self.applications.iter().position(|ranks| ranks.contains(rank)).unwrap_or(0)
+        self.applications
+            .iter()
+            .position(|ranks| ranks.contains(rank))
+            .unwrap_or(0)
     }
 
     pub fn describe(&self, rank: u32) -> String {
@@ -71,26 +74,43 @@ impl World {
     pub(crate) fn process_mapping(&self) -> String {
         let mut hosts = vec![0; self.size() as usize];
         for (index, host) in self.hosts.iter().enumerate() {
-            host.ranks.iter().for_each(|rank| hosts.get_mut(rank as usize).into_iter().for_each(|slot| *slot = index));
+            host.ranks.iter().for_each(|rank| {
+                hosts
+                    .get_mut(rank as usize)
+                    .into_iter()
+                    .for_each(|slot| *slot = index)
+            });
         }
         let mut blocks: Vec<(usize, usize, usize)> = Vec::new();
         for run in hosts.chunk_by(|one, next| one == next) {
             match blocks.last_mut() {
-                Some((first, count, each)) if *first + *count == run[0] && *each == run.len() => *count += 1,
+                Some((first, count, each)) if *first + *count == run[0] && *each == run.len() => {
+                    *count += 1
+                }
                 _ => blocks.push((run[0], 1, run.len())),
             }
         }
         if blocks.iter().all(|block| *block == blocks[0]) {
             blocks.truncate(1);
         }
-        let blocks: String = blocks.iter().map(|(first, count, each)| format!(",({first},{count},{each})")).collect();
+        let blocks: String = blocks
+            .iter()
+            .map(|(first, count, each)| format!(",({first},{count},{each})"))
+            .collect();
         format!("(vector{blocks})")
     }
 
     #[cfg(test)]
     pub(crate) fn of(ranks: &[&str]) -> Self {
-        let host = |(ranks, number): (&&str, u32)| Host { node: format!("n{number}"), ranks: ranks.parse().unwrap() };
-        Self { name: "world".into(), hosts: ranks.iter().zip(1..).map(host).collect(), applications: Vec::new() }
+        let host = |(ranks, number): (&&str, u32)| Host {
+            node: format!("n{number}"),
+            ranks: ranks.parse().unwrap(),
+        };
+        Self {
+            name: "world".into(),
+            hosts: ranks.iter().zip(1..).map(host).collect(),
+            applications: Vec::new(),
+        }
     }
 }
 
@@ -100,15 +120,26 @@ mod tests {
 
     #[test]
     fn the_mapping_folds_what_repeats() {
-        assert_eq!(World::of(&["0-1", "2-3"]).process_mapping(), "(vector,(0,2,2))");
-        assert_eq!(World::of(&["0,2,4", "1,3,5"]).process_mapping(), "(vector,(0,2,1))");
-        assert_eq!(World::of(&["0-2", "3", "4"]).process_mapping(), "(vector,(0,1,3),(1,2,1))");
+        assert_eq!(
+            World::of(&["0-1", "2-3"]).process_mapping(),
+            "(vector,(0,2,2))"
+        );
+        assert_eq!(
+            World::of(&["0,2,4", "1,3,5"]).process_mapping(),
+            "(vector,(0,2,1))"
+        );
+        assert_eq!(
+            World::of(&["0-2", "3", "4"]).process_mapping(),
+            "(vector,(0,1,3),(1,2,1))"
+        );
     }
 
     #[test]
     fn a_route_climbs_only_as_far_as_it_must() {
         let route = |from, to| {
-            let hops = std::iter::successors(Some(from), |at| (*at != to).then(|| World::next_hop(*at, to)));
+            let hops = std::iter::successors(Some(from), |at| {
+                (*at != to).then(|| World::next_hop(*at, to))
+            });
             hops.collect::<Vec<_>>()
         };
         assert_eq!(route(5, 9), [5, 1, 0, 2, 9]);

@@ -39,12 +39,21 @@ pub fn now() -> Timestamp {
 
 /// How long the first frame is, with its header, once that much is known.
 fn frame_length(bytes: &[u8]) -> Option<usize> {
-    bytes.first_chunk().map(|header| HEADER_BYTES + u32::from_be_bytes(*header) as usize)
+    bytes
+        .first_chunk()
+        .map(|header| HEADER_BYTES + u32::from_be_bytes(*header) as usize)
 }
 
 impl Agent {
     pub fn new(index: u32, board: Arc<Board>, report: NodeReport) -> Self {
-        Self { index, board, report, running: BTreeSet::new(), ended: BTreeMap::new(), outbox: Vec::new() }
+        Self {
+            index,
+            board,
+            report,
+            running: BTreeSet::new(),
+            ended: BTreeMap::new(),
+            outbox: Vec::new(),
+        }
     }
 
     /// `told` names the steps to end.
@@ -56,9 +65,22 @@ impl Agent {
     ) {
         let mut pause = FIRST_PAUSE;
         while may_dial.wait_for(|may| *may).await.is_ok() {
-            let (running, ended) = (self.running.iter().copied().collect(), self.ended.clone().into_iter().collect());
-            let report = Box::new(NodeReport { running, ended, ..self.report.clone() });
-            let failure = match uplink.open(&Opening::Agent { node: node_name(self.index), report }).await {
+            let (running, ended) = (
+                self.running.iter().copied().collect(),
+                self.ended.clone().into_iter().collect(),
+            );
+            let report = Box::new(NodeReport {
+                running,
+                ended,
+                ..self.report.clone()
+            });
+            let failure = match uplink
+                .open(&Opening::Agent {
+                    node: node_name(self.index),
+                    report,
+                })
+                .await
+            {
                 Ok((stream, _)) => {
                     pause = FIRST_PAUSE;
                     self.board.connected.fetch_add(1, Relaxed);
@@ -69,18 +91,32 @@ impl Agent {
                 Err(error) => Some(error),
             };
             if let Some(error) = failure.filter(|_| *may_dial.borrow()) {
-                *self.board.failures.lock().expect("no holder panics").entry(error.to_string()).or_default() += 1;
+                *self
+                    .board
+                    .failures
+                    .lock()
+                    .expect("no holder panics")
+                    .entry(error.to_string())
+                    .or_default() += 1;
             }
             tokio::time::sleep(pause).await;
             pause = (pause * 5 / 4).min(LONGEST_PAUSE);
         }
     }
 
-    async fn converse(&mut self, mut stream: Stream, told: &mut mpsc::UnboundedReceiver<StepKey>) -> io::Result<()> {
+    async fn converse(
+        &mut self,
+        mut stream: Stream,
+        told: &mut mpsc::UnboundedReceiver<StepKey>,
+    ) -> io::Result<()> {
         let (mut inbox, mut alive) = (Vec::new(), tokio::time::interval(ALIVE_INTERVAL));
         self.outbox.clear();
         loop {
-            inbox.reserve(frame_length(&inbox).map_or(0, |length| length - inbox.len()).max(READ_BYTES));
+            inbox.reserve(
+                frame_length(&inbox)
+                    .map_or(0, |length| length - inbox.len())
+                    .max(READ_BYTES),
+            );
             tokio::select! {
                 read = stream.read_buf(&mut inbox) => match read? {
                     0 => return Err(io::ErrorKind::UnexpectedEof.into()),
@@ -102,7 +138,9 @@ impl Agent {
 
     fn take_frames(&mut self, inbox: &mut Vec<u8>) -> io::Result<()> {
         let mut rest = &inbox[..];
-        while let Some((whole, after)) = frame_length(rest).and_then(|length| rest.split_at_checked(length)) {
+        while let Some((whole, after)) =
+            frame_length(rest).and_then(|length| rest.split_at_checked(length))
+        {
             self.obey(&whole[HEADER_BYTES..])?;
             rest = after;
         }
@@ -113,7 +151,9 @@ impl Agent {
     }
 
     fn obey(&mut self, body: &[u8]) -> io::Result<()> {
-        self.board.received_bytes.fetch_add(body.len() as u64, Relaxed);
+        self.board
+            .received_bytes
+            .fetch_add(body.len() as u64, Relaxed);
         // Real nodes would each decode a wide step's launch on a CPU of their own, so here it is decoded once for all.
         let board = self.board.clone();
         let last_wide = || board.last_wide_launch.read().expect("no holder panics");
@@ -123,9 +163,13 @@ impl Agent {
         }
         match frame::from_bytes(body)? {
             ToAgent::Launch(launch) => {
-                let (step, width) = (launch.step.key, launch.job.allocation().map_or(0, |held| held.nodes.len()));
+                let (step, width) = (
+                    launch.step.key,
+                    launch.job.allocation().map_or(0, |held| held.nodes.len()),
+                );
                 if width > WIDE_NODES {
-                    *board.last_wide_launch.write().expect("no holder panics") = Some((body.to_vec(), step, width));
+                    *board.last_wide_launch.write().expect("no holder panics") =
+                        Some((body.to_vec(), step, width));
                 }
                 self.launch(step, width);
             }
@@ -145,14 +189,24 @@ impl Agent {
         match self.board.ends {
             Ends::AtOnce => self.end(step),
             Ends::WhenTold => {
-                _ = self.board.launches.send(Launched { node: self.index, step, width, at: Instant::now() })
+                _ = self.board.launches.send(Launched {
+                    node: self.index,
+                    step,
+                    width,
+                    at: Instant::now(),
+                })
             }
         }
     }
 
     fn end(&mut self, step: StepKey) {
         self.running.remove(&step);
-        let end = || StepEnd { exit: ExitStatus::default(), at: now(), usage: Usage::default(), trouble: None };
+        let end = || StepEnd {
+            exit: ExitStatus::default(),
+            at: now(),
+            usage: Usage::default(),
+            trouble: None,
+        };
         let end = self.ended.entry(step).or_insert_with(end).clone();
         frame::append(&mut self.outbox, &FromAgent::StepEnded { step, end });
     }

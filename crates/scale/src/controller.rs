@@ -32,7 +32,13 @@ pub struct Controller {
 
 /// With the hint, which holds the cause.
 pub fn explained(refusal: Refusal) -> anyhow::Error {
-    anyhow!("{refusal}: {}", refusal.hint.as_deref().unwrap_or("the controller gave no hint"))
+    anyhow!(
+        "{refusal}: {}",
+        refusal
+            .hint
+            .as_deref()
+            .unwrap_or("the controller gave no hint")
+    )
 }
 
 pub fn node_name(index: u32) -> String {
@@ -42,20 +48,32 @@ pub fn node_name(index: u32) -> String {
 /// Below the range from which the kernel picks, so that no agent's socket takes it during a restart.
 fn free_port() -> Result<u16> {
     let mut ports = std::iter::repeat_with(|| fastrand::u16(10_000..30_000)).take(1000);
-    ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).context("no port is free")
+    ports
+        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .context("no port is free")
 }
 
 fn cpu_time(pid: u32) -> Duration {
     let status = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-    let fields = status.rsplit(')').next().unwrap_or_default().split_whitespace();
-    TICK * fields.skip(11).take(2).filter_map(|ticks| ticks.parse::<u32>().ok()).sum()
+    let fields = status
+        .rsplit(')')
+        .next()
+        .unwrap_or_default()
+        .split_whitespace();
+    TICK * fields
+        .skip(11)
+        .take(2)
+        .filter_map(|ticks| ticks.parse::<u32>().ok())
+        .sum()
 }
 
 impl Controller {
     /// `settings` are more lines for slurm.conf.
     pub fn start(options: &Options, nodes: u32, settings: &str) -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("slalom-scale-").tempdir()?;
-        let user = User::from_uid(geteuid())?.context("this user has no name")?.name;
+        let user = User::from_uid(geteuid())?
+            .context("this user has no name")?
+            .name;
         let (root, host, port) = (folder.path().display(), short_host_name(), free_port()?);
         let file = folder.path().join("slurm.conf");
         let text = format!(
@@ -79,10 +97,25 @@ impl Controller {
         let config = Config::load(&file)?;
         let log = File::create(folder.path().join("log"))?;
         let mut command = Command::new(options.bin.join("slurmctld"));
-        command.arg("-D").env("SLURM_CONF", file).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
-        let process = command.spawn().with_context(|| format!("cannot run {:?}", command.get_program()))?;
+        command
+            .arg("-D")
+            .env("SLURM_CONF", file)
+            .stdin(Stdio::null())
+            .stdout(log.try_clone()?)
+            .stderr(log);
+        let process = command
+            .spawn()
+            .with_context(|| format!("cannot run {:?}", command.get_program()))?;
         let client = Client::new(config.contact());
-        let mut controller = Self { config, client, nodes, limit: options.limit, command, process, folder };
+        let mut controller = Self {
+            config,
+            client,
+            nodes,
+            limit: options.limit,
+            command,
+            process,
+            folder,
+        };
         controller.await_answer().map(|()| controller)
     }
 
@@ -92,7 +125,11 @@ impl Controller {
             if let Some(status) = self.process.try_wait()? {
                 bail!("slurmctld ended with {status}");
             }
-            ensure!(began.elapsed() < self.limit, "slurmctld did not answer within {:?}", self.limit);
+            ensure!(
+                began.elapsed() < self.limit,
+                "slurmctld did not answer within {:?}",
+                self.limit
+            );
             std::thread::sleep(Duration::from_millis(2));
         }
         Ok(())
@@ -120,20 +157,30 @@ impl Controller {
     }
 
     pub fn diagnostics(&self) -> Result<Box<Diagnostics>> {
-        let Reply::Diagnostics(all) = self.call(Request::Diagnostics)? else { bail!("there are no diagnostics") };
+        let Reply::Diagnostics(all) = self.call(Request::Diagnostics)? else {
+            bail!("there are no diagnostics")
+        };
         Ok(all)
     }
 
     pub fn check_pending(&self, wanted: u32) -> Result<()> {
         let pending = self.diagnostics()?.jobs_pending;
-        ensure!(pending == u64::from(wanted), "{pending} jobs are pending, and {wanted} should be");
+        ensure!(
+            pending == u64::from(wanted),
+            "{pending} jobs are pending, and {wanted} should be"
+        );
         Ok(())
     }
 
     /// `DOWN` takes jobs in and starts none.
     pub fn set_partition(&self, state: &str) -> Result<()> {
         let settings = vec![("State".to_owned(), state.to_owned())];
-        self.call(Request::SetPartition { name: PARTITION.to_owned(), settings, create: false }).map(drop)
+        self.call(Request::SetPartition {
+            name: PARTITION.to_owned(),
+            settings,
+            create: false,
+        })
+        .map(drop)
     }
 
     /// Without the pages of the program's file.
@@ -147,7 +194,9 @@ impl Controller {
 
     fn status_bytes(&self, field: &str) -> Result<u64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.process.id()))?;
-        let value = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1));
+        let value = status
+            .lines()
+            .find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1));
         Ok(value.context("slurmctld has ended")?.parse::<u64>()? * 1024)
     }
 
@@ -167,8 +216,15 @@ impl Drop for Controller {
     fn drop(&mut self) {
         let _ = self.kill();
         let log = fs::read_to_string(self.folder.path().join("log")).unwrap_or_default();
-        let is_trouble = |line: &&str| [" ERROR ", "panicked"].iter().any(|word| line.contains(word));
-        log.lines().filter(is_trouble).take(5).for_each(|line| eprintln!("    slurmctld said: {line}"));
+        let is_trouble = |line: &&str| {
+            [" ERROR ", "panicked"]
+                .iter()
+                .any(|word| line.contains(word))
+        };
+        log.lines()
+            .filter(is_trouble)
+            .take(5)
+            .for_each(|line| eprintln!("    slurmctld said: {line}"));
     }
 }
 
@@ -180,7 +236,9 @@ pub struct Stopwatch {
 
 impl Stopwatch {
     pub fn cpu_times(&self) -> String {
-        let [controller, own] = self.cpu.map(|(pid, before)| cpu_time(pid).saturating_sub(before).as_secs_f64());
+        let [controller, own] = self
+            .cpu
+            .map(|(pid, before)| cpu_time(pid).saturating_sub(before).as_secs_f64());
         format!("CPU: controller {controller:.2}s, agents and users {own:.2}s")
     }
 }

@@ -7,11 +7,20 @@ use anyhow::{Result, ensure};
 
 pub fn judge(what: impl Display, figure: impl Display, target: &str, is_met: bool) {
     let verdict = if is_met { "met" } else { "MISSED" };
-    println!("  {:<58} {:>10}   target {target}: {verdict}", what.to_string(), figure.to_string());
+    println!(
+        "  {:<58} {:>10}   target {target}: {verdict}",
+        what.to_string(),
+        figure.to_string()
+    );
 }
 
 pub fn judge_time(what: impl Display, took: Duration, target: Duration) {
-    judge(what, format!("{took:.2?}"), &format!("{target:?}"), took <= target);
+    judge(
+        what,
+        format!("{took:.2?}"),
+        &format!("{target:?}"),
+        took <= target,
+    );
 }
 
 pub fn note(text: impl Display) {
@@ -35,7 +44,10 @@ pub fn count_up(limit: Duration, wanted: u32, count: impl Fn() -> u32) -> u32 {
 /// For a count without which the measure cannot go on.
 pub fn await_all(limit: Duration, wanted: u32, what: &str, count: impl Fn() -> u32) -> Result<()> {
     let reached = count_up(limit, wanted, count);
-    ensure!(reached == wanted, "{reached} of {wanted} {what} within {limit:?}");
+    ensure!(
+        reached == wanted,
+        "{reached} of {wanted} {what} within {limit:?}"
+    );
     Ok(())
 }
 
@@ -57,6 +69,10 @@ impl Samples {
 impl Display for Samples {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         let [median, most, worst] = [50, 90, 100].map(|percent| self.percentile(percent));
-        write!(out, "{} samples: median {median:.2?}, 90% within {most:.2?}, worst {worst:.2?}", self.0.len())
+        write!(
+            out,
+            "{} samples: median {median:.2?}, 90% within {most:.2?}, worst {worst:.2?}",
+            self.0.len()
+        )
     }
 }

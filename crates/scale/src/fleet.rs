@@ -60,8 +60,11 @@ impl Fleet {
     /// One agent for each node, none of which dials yet.
     pub fn new(controller: &Controller, ends: Ends) -> Result<Self> {
         // Real nodes sync their keys to disks of their own, not to the controller's.
-        let keys = tempfile::Builder::new().prefix("slalom-scale-").tempdir_in("/dev/shm")?;
-        let (runtime, may_dial, (launched, launches)) = (Runtime::new()?, watch::Sender::new(false), mpsc::channel());
+        let keys = tempfile::Builder::new()
+            .prefix("slalom-scale-")
+            .tempdir_in("/dev/shm")?;
+        let (runtime, may_dial, (launched, launches)) =
+            (Runtime::new()?, watch::Sender::new(false), mpsc::channel());
         let board = Arc::new(Board {
             ends,
             connected: 0.into(),
@@ -74,17 +77,41 @@ impl Fleet {
         let mut agents = Vec::new();
         for index in 0..controller.nodes {
             let name = node_name(index);
-            let hardware = controller.config.node(&name).context("a node is not configured")?.hardware.clone();
+            let hardware = controller
+                .config
+                .node(&name)
+                .context("a node is not configured")?
+                .hardware
+                .clone();
             let (incarnation, booted_at, started_at) = (name.clone(), now(), now());
-            let report = NodeReport { hardware, incarnation, booted_at, started_at, ..NodeReport::default() };
+            let report = NodeReport {
+                hardware,
+                incarnation,
+                booted_at,
+                started_at,
+                ..NodeReport::default()
+            };
             let folder = keys.path().join(&name);
             std::fs::create_dir(&folder)?;
-            let (uplink, (tell, told)) =
-                (Uplink::new(controller.config.contact(), &name, &folder), unbounded_channel());
-            runtime.spawn(Agent::new(index, board.clone(), report).run(uplink, may_dial.subscribe(), told));
+            let (uplink, (tell, told)) = (
+                Uplink::new(controller.config.contact(), &name, &folder),
+                unbounded_channel(),
+            );
+            runtime.spawn(Agent::new(index, board.clone(), report).run(
+                uplink,
+                may_dial.subscribe(),
+                told,
+            ));
             agents.push(tell);
         }
-        Ok(Self { board, launches: launches.into(), agents, may_dial, _runtime: runtime, _keys: keys })
+        Ok(Self {
+            board,
+            launches: launches.into(),
+            agents,
+            may_dial,
+            _runtime: runtime,
+            _keys: keys,
+        })
     }
 
     pub fn connected(controller: &Controller, ends: Ends) -> Result<Self> {
@@ -95,13 +122,20 @@ impl Fleet {
     /// All dial at once. It returns when the controller, too, has them all in service.
     pub fn connect(&self, controller: &Controller) -> Result<()> {
         self.may_dial.send_replace(true);
-        let all =
-            await_all(controller.limit, controller.nodes, "nodes connected", || self.board.connected.load(Relaxed));
+        let all = await_all(
+            controller.limit,
+            controller.nodes,
+            "nodes connected",
+            || self.board.connected.load(Relaxed),
+        );
         self.note_failures();
         all?;
         let nodes = controller.client.cluster().map_err(explained)?.nodes;
         let in_service = nodes.iter().filter(|node| node.takes_jobs()).count();
-        ensure!(in_service == self.agents.len(), "only {in_service} of the connected nodes take jobs");
+        ensure!(
+            in_service == self.agents.len(),
+            "only {in_service} of the connected nodes take jobs"
+        );
         Ok(())
     }
 
@@ -110,12 +144,20 @@ impl Fleet {
         self.may_dial.send_replace(false);
         controller.kill()?;
         let cut_off = || controller.nodes - self.board.connected.load(Relaxed);
-        await_all(controller.limit, controller.nodes, "nodes were cut off", cut_off)
+        await_all(
+            controller.limit,
+            controller.nodes,
+            "nodes were cut off",
+            cut_off,
+        )
     }
 
     fn note_failures(&self) {
         let failures = std::mem::take(&mut *self.board.failures.lock().expect("no holder panics"));
-        failures.iter().take(5).for_each(|(error, count)| note(format!("agents failed {count} times: {error}")));
+        failures
+            .iter()
+            .take(5)
+            .for_each(|(error, count)| note(format!("agents failed {count} times: {error}")));
     }
 
     pub fn saved_ends(&self) -> u32 {
@@ -128,14 +170,23 @@ impl Fleet {
 
     /// The oldest that has not been taken yet.
     pub fn next_launch(&self, patience: Duration) -> Option<Launched> {
-        self.launches.lock().expect("no holder panics").recv_timeout(patience).ok()
+        self.launches
+            .lock()
+            .expect("no holder panics")
+            .recv_timeout(patience)
+            .ok()
     }
 
     pub fn await_launches(&self, count: u32, limit: Duration) -> Result<Vec<Launched>> {
         let began = Instant::now();
-        let launches = std::iter::from_fn(|| self.next_launch(limit.saturating_sub(began.elapsed())));
+        let launches =
+            std::iter::from_fn(|| self.next_launch(limit.saturating_sub(began.elapsed())));
         let launches: Vec<_> = launches.take(count as usize).collect();
-        ensure!(launches.len() == count as usize, "{} of {count} launches came within {limit:?}", launches.len());
+        ensure!(
+            launches.len() == count as usize,
+            "{} of {count} launches came within {limit:?}",
+            launches.len()
+        );
         Ok(launches)
     }
 

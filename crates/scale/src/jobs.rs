@@ -5,7 +5,10 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Instant;
 
 use anyhow::{Result, bail};
-use slalom_model::{Batch, Context, JobId, JobKind, JobOptions, JobSpec, NodeRange, Resources, Submission, TimeLimit};
+use slalom_model::{
+    Batch, Context, JobId, JobKind, JobOptions, JobSpec, NodeRange, Resources, Submission,
+    TimeLimit,
+};
 use slalom_wire::{Reply, Request, Submit, new_retry_key};
 
 use crate::controller::{Controller, NODE_CPUS};
@@ -28,20 +31,37 @@ pub fn small(number: u32) -> Submit {
     let folder = format!("/home/{uid}/projects/genomes");
     let spec = JobSpec {
         name: format!("align-{number}"),
-        kind: JobKind::Batch(Batch { arguments: vec![sample.as_str().into()], ..Batch::default() }),
-        options: JobOptions { time_limit: Some(TimeLimit::Minutes(60)), ..JobOptions::default() }.into(),
+        kind: JobKind::Batch(Batch {
+            arguments: vec![sample.as_str().into()],
+            ..Batch::default()
+        }),
+        options: JobOptions {
+            time_limit: Some(TimeLimit::Minutes(60)),
+            ..JobOptions::default()
+        }
+        .into(),
         work_dir: folder.as_str().into(),
         submit_dir: folder.as_str().into(),
         submit_line: format!("sbatch -J align-{number} align.sh {sample}").into(),
         command: Some(format!("{folder}/align.sh").into()),
         ..JobSpec::default()
     };
-    let environment =
-        vec![format!("PATH={}", "/opt/software/tool/bin:".repeat(85)).into(), format!("PWD={folder}").into()];
+    let environment = vec![
+        format!("PATH={}", "/opt/software/tool/bin:".repeat(85)).into(),
+        format!("PWD={folder}").into(),
+    ];
     Submit {
-        submission: Submission { retry_key: new_retry_key(), spec, ..Submission::default() },
+        submission: Submission {
+            retry_key: new_retry_key(),
+            spec,
+            ..Submission::default()
+        },
         script: "#!/bin/sh\nexec align \"$1\"\n".into(),
-        context: Context { environment, umask: 0o022, ..Context::default() },
+        context: Context {
+            environment,
+            umask: 0o022,
+            ..Context::default()
+        },
         uid: Some(uid),
         gid: Some(uid),
         ..Submit::default()
@@ -49,8 +69,16 @@ pub fn small(number: u32) -> Submit {
 }
 
 pub fn on_nodes(count: u32, cpus_on_each: u32) -> Resources {
-    let nodes = Some(NodeRange { min: count, max: count });
-    Resources { nodes, tasks_per_node: Some(1), cpus_per_task: Some(cpus_on_each), ..Resources::default() }
+    let nodes = Some(NodeRange {
+        min: count,
+        max: count,
+    });
+    Resources {
+        nodes,
+        tasks_per_node: Some(1),
+        cpus_per_task: Some(cpus_on_each),
+        ..Resources::default()
+    }
 }
 
 pub fn sized(number: u32, resources: Resources, minutes: u32) -> Submit {
@@ -67,7 +95,11 @@ pub fn mixed(number: u32, cluster_nodes: u32) -> Submit {
         0 => on_nodes((2 << dice.u32(..6)).min(cluster_nodes / 2), NODE_CPUS),
         _ => on_nodes(1, [1, 2, NODE_CPUS][dice.usize(..3)]),
     };
-    sized(number, resources, [5, 15, 60, 240, 720, 1440][dice.usize(..6)])
+    sized(
+        number,
+        resources,
+        [5, 15, 60, 240, 720, 1440][dice.usize(..6)],
+    )
 }
 
 pub fn submit(controller: &Controller, job: Submit) -> Result<JobId> {
@@ -81,12 +113,18 @@ pub fn submit(controller: &Controller, job: Submit) -> Result<JobId> {
 pub fn in_parallel(work: impl Fn() -> Result<()> + Sync) -> Result<()> {
     std::thread::scope(|scope| {
         let threads: Vec<_> = (0..SUBMITTERS).map(|_| scope.spawn(&work)).collect();
-        threads.into_iter().try_for_each(|thread| thread.join().expect("no submitter panics"))
+        threads
+            .into_iter()
+            .try_for_each(|thread| thread.join().expect("no submitter panics"))
     })
 }
 
 /// Each in a request of its own. It gives how many were accepted within the limit.
-pub fn submit_all(controller: &Controller, numbers: Range<u32>, job: impl Fn(u32) -> Submit + Sync) -> Result<u32> {
+pub fn submit_all(
+    controller: &Controller,
+    numbers: Range<u32>,
+    job: impl Fn(u32) -> Submit + Sync,
+) -> Result<u32> {
     let (next, began) = (AtomicU32::new(numbers.start), Instant::now());
     in_parallel(|| {
         while began.elapsed() < controller.limit {
@@ -100,7 +138,10 @@ pub fn submit_all(controller: &Controller, numbers: Range<u32>, job: impl Fn(u32
     })?;
     let accepted = next.into_inner().min(numbers.end) - numbers.start;
     if accepted < numbers.end - numbers.start {
-        note(format!("STOPPED at the limit, with {accepted} of {} jobs submitted", numbers.len()));
+        note(format!(
+            "STOPPED at the limit, with {accepted} of {} jobs submitted",
+            numbers.len()
+        ));
     }
     Ok(accepted)
 }
@@ -108,6 +149,8 @@ pub fn submit_all(controller: &Controller, numbers: Range<u32>, job: impl Fn(u32
 /// Gives each node one job that takes all of it, with a limit of 2 to 24 hours.
 pub fn occupy(controller: &Controller, fleet: &Fleet) -> Result<Vec<Launched>> {
     let minutes = |number: u32| fastrand::Rng::with_seed(number.into()).u32(120..=1440);
-    submit_all(controller, 0..controller.nodes, |number| sized(number, on_nodes(1, NODE_CPUS), minutes(number)))?;
+    submit_all(controller, 0..controller.nodes, |number| {
+        sized(number, on_nodes(1, NODE_CPUS), minutes(number))
+    })?;
     fleet.await_launches(controller.nodes, controller.limit)
 }

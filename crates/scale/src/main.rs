@@ -41,7 +41,12 @@ pub struct Options {
 }
 
 fn parse(mut words: impl Iterator<Item = String>) -> Result<(Options, Vec<&'static Measure>)> {
-    let mut options = Options { bin: PathBuf::new(), nodes: 10_000, jobs: 1_000_000, limit: Duration::from_secs(300) };
+    let mut options = Options {
+        bin: PathBuf::new(),
+        nodes: 10_000,
+        jobs: 1_000_000,
+        limit: Duration::from_secs(300),
+    };
     let mut chosen = Vec::new();
     while let Some(word) = words.next() {
         let mut number = |least: u32| {
@@ -56,30 +61,49 @@ fn parse(mut words: impl Iterator<Item = String>) -> Result<(Options, Vec<&'stat
             "--bin" => options.bin = words.next().context("--bin needs a folder")?.into(),
             name => {
                 let measure = MEASURES.iter().find(|measure| measure.name == name);
-                chosen.push(measure.with_context(|| format!("{name} is neither an option nor a measure"))?);
+                chosen.push(
+                    measure
+                        .with_context(|| format!("{name} is neither an option nor a measure"))?,
+                );
             }
         }
     }
     ensure!(options.bin.is_dir(), "--bin must name a folder");
-    Ok((options, if chosen.is_empty() { MEASURES.iter().collect() } else { chosen }))
+    Ok((
+        options,
+        if chosen.is_empty() {
+            MEASURES.iter().collect()
+        } else {
+            chosen
+        },
+    ))
 }
 
 fn raise_descriptor_limit(nodes: u32) -> Result<()> {
-    let ((_, most), needed) = (getrlimit(Resource::RLIMIT_NOFILE)?, u64::from(nodes) + SPARE_DESCRIPTORS);
-    ensure!(most >= needed, "{nodes} nodes need {needed} descriptors, and `ulimit -Hn` is {most}");
+    let ((_, most), needed) = (
+        getrlimit(Resource::RLIMIT_NOFILE)?,
+        u64::from(nodes) + SPARE_DESCRIPTORS,
+    );
+    ensure!(
+        most >= needed,
+        "{nodes} nodes need {needed} descriptors, and `ulimit -Hn` is {most}"
+    );
     Ok(setrlimit(Resource::RLIMIT_NOFILE, most, most)?)
 }
 
 fn main() -> ExitCode {
     let parsed = parse(std::env::args().skip(1));
-    let (options, chosen) = match parsed.and_then(|all| raise_descriptor_limit(all.0.nodes).map(|()| all)) {
-        Ok(parsed) => parsed,
-        Err(error) => {
-            eprintln!("slalom-scale: {error}\n\n{USAGE}");
-            MEASURES.iter().for_each(|measure| eprintln!("  {:<11} {}", measure.name, measure.summary));
-            return ExitCode::from(2);
-        }
-    };
+    let (options, chosen) =
+        match parsed.and_then(|all| raise_descriptor_limit(all.0.nodes).map(|()| all)) {
+            Ok(parsed) => parsed,
+            Err(error) => {
+                eprintln!("slalom-scale: {error}\n\n{USAGE}");
+                MEASURES
+                    .iter()
+                    .for_each(|measure| eprintln!("  {:<11} {}", measure.name, measure.summary));
+                return ExitCode::from(2);
+            }
+        };
     let mut status = ExitCode::SUCCESS;
     for measure in chosen {
         println!("{}", measure.name);

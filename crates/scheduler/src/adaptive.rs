@@ -39,7 +39,10 @@ struct Habit {
 }
 
 impl Habit {
-    const NEWCOMER: Self = Self { urgency: 0.01, share_of_limit: 0.3 };
+    const NEWCOMER: Self = Self {
+        urgency: 0.01,
+        share_of_limit: 0.3,
+    };
 
     fn towards(self, other: Self, weight: f64) -> Self {
         let mix = |own: f64, other: f64| own + weight * (other - own);
@@ -67,7 +70,10 @@ fn kind(job: &Job) -> Kind {
 }
 
 fn limit_seconds(job: &Job) -> f64 {
-    job.time_limit.seconds().unwrap_or(NOMINAL_LIMIT_SECONDS).max(1) as f64
+    job.time_limit
+        .seconds()
+        .unwrap_or(NOMINAL_LIMIT_SECONDS)
+        .max(1) as f64
 }
 
 pub(crate) fn waiting_since(job: &Job) -> Timestamp {
@@ -86,21 +92,37 @@ pub(crate) fn promised_start(oldest: &Job, now: Timestamp) -> Option<Timestamp> 
 impl Habits {
     pub fn learn(&mut self, ended: &Job, now: Timestamp) {
         let seconds = ended.elapsed_seconds(now) as f64;
-        let seen =
-            Habit { urgency: 1.0 / seconds.max(SHORTEST_SECONDS), share_of_limit: seconds / limit_seconds(ended) };
-        let person = self.0.entry(ended.owner.uid).or_insert(Person { overall: seen, by_kind: VecDeque::new() });
+        let seen = Habit {
+            urgency: 1.0 / seconds.max(SHORTEST_SECONDS),
+            share_of_limit: seconds / limit_seconds(ended),
+        };
+        let person = self.0.entry(ended.owner.uid).or_insert(Person {
+            overall: seen,
+            by_kind: VecDeque::new(),
+        });
         person.overall = person.overall.towards(seen, RECENCY);
-        let known = person.by_kind.iter().position(|(own, _)| *own == kind(ended));
-        let before = known.and_then(|index| person.by_kind.remove(index)).map_or(seen, |(_, habit)| habit);
-        person.by_kind.push_front((kind(ended), before.towards(seen, RECENCY)));
+        let known = person
+            .by_kind
+            .iter()
+            .position(|(own, _)| *own == kind(ended));
+        let before = known
+            .and_then(|index| person.by_kind.remove(index))
+            .map_or(seen, |(_, habit)| habit);
+        person
+            .by_kind
+            .push_front((kind(ended), before.towards(seen, RECENCY)));
         person.by_kind.truncate(KINDS_REMEMBERED);
     }
 
     fn expected(&self, job: &Job) -> Habit {
-        let Some(person) = self.0.get(&job.owner.uid) else { return Habit::NEWCOMER };
+        let Some(person) = self.0.get(&job.owner.uid) else {
+            return Habit::NEWCOMER;
+        };
         let wanted = kind(job);
         let alike = person.by_kind.iter().find(|(own, _)| *own == wanted);
-        alike.map_or(person.overall, |(_, alike)| person.overall.towards(*alike, LIKENESS))
+        alike.map_or(person.overall, |(_, alike)| {
+            person.overall.towards(*alike, LIKENESS)
+        })
     }
 
     /// Points of priority.
@@ -111,13 +133,23 @@ impl Habits {
         }
         let (habit, limit) = (self.expected(job), limit_seconds(job));
         let run = (habit.share_of_limit * limit).max(SHORTEST_SECONDS);
-        let factors =
-            [habit.urgency.max(1.0 / limit), run, job.requested.cpus.max(1).into(), 1.0 + waited as f64 / run];
-        (factors.iter().zip(POWERS).map(|(factor, power)| factor.ln() * power).sum::<f64>() * POINTS) as i64
+        let factors = [
+            habit.urgency.max(1.0 / limit),
+            run,
+            job.requested.cpus.max(1).into(),
+            1.0 + waited as f64 / run,
+        ];
+        (factors
+            .iter()
+            .zip(POWERS)
+            .map(|(factor, power)| factor.ln() * power)
+            .sum::<f64>()
+            * POINTS) as i64
     }
 
     /// Draining nodes for a long job costs more than it saves, until that job is overdue.
     pub fn deserves_plan(&self, job: &Job, now: Timestamp) -> bool {
-        is_overdue(job, now) || self.expected(job).urgency.max(1.0 / limit_seconds(job)) > 1.0 / BRIEF_SECONDS
+        is_overdue(job, now)
+            || self.expected(job).urgency.max(1.0 / limit_seconds(job)) > 1.0 / BRIEF_SECONDS
     }
 }

@@ -1,7 +1,9 @@
 //! What goes to the store after a batch, and what comes back from it after a restart.
 
 use slalom_model::accounting::Entry;
-use slalom_model::{Job, JobId, MailEvents, Order, Partition, Reservation, Service, Shared, Step, Verdict};
+use slalom_model::{
+    Job, JobId, MailEvents, Order, Partition, Reservation, Service, Shared, Step, Verdict,
+};
 
 use crate::Snapshot;
 

@@ -4,17 +4,28 @@ mod hardware;
 
 use std::collections::BTreeSet;
 
-use slalom_model::{Cause, Ending, Fault, Host, JobId, Link, Megabytes, NodeReport, Order, Refusal, Service, StepKey};
+use slalom_model::{
+    Cause, Ending, Fault, Host, JobId, Link, Megabytes, NodeReport, Order, Refusal, Service,
+    StepKey,
+};
 
 use crate::Scheduler;
 
 impl Scheduler {
     pub fn node_connected(&mut self, name: &str, report: NodeReport) -> Result<(), Refusal> {
-        let unknown = || Fault::INVALID_NODE.because(format!("the controller's configuration has no node {name:?}"));
+        let unknown = || {
+            Fault::INVALID_NODE.because(format!(
+                "the controller's configuration has no node {name:?}"
+            ))
+        };
         let index = self.inventory.find(name).ok_or_else(unknown)?;
         self.unwatch_silence(index);
         let node = &mut self.inventory.edit(index).node;
-        let is_new_life = node.service.incarnation.as_ref().is_some_and(|known| *known != report.incarnation);
+        let is_new_life = node
+            .service
+            .incarnation
+            .as_ref()
+            .is_some_and(|known| *known != report.incarnation);
         node.link = Link::Up;
         node.host = Host {
             booted_at: Some(report.booted_at),
@@ -40,8 +51,22 @@ impl Scheduler {
             if !self.steps_running_on(key.attempt, name).contains(key)
                 && !self.hooks_running_on(key.attempt, name).contains(key)
             {
-                self.order(name, Order::End { step: *key, ending: Ending::NodeFailed { node: name.to_owned() } });
-                self.inventory.edit(index).node.host.edit().strays.push(*key);
+                self.order(
+                    name,
+                    Order::End {
+                        step: *key,
+                        ending: Ending::NodeFailed {
+                            node: name.to_owned(),
+                        },
+                    },
+                );
+                self.inventory
+                    .edit(index)
+                    .node
+                    .host
+                    .edit()
+                    .strays
+                    .push(*key);
             }
         }
         for id in self.jobs_on(index) {
@@ -53,8 +78,16 @@ impl Scheduler {
     /// Gives whether the step was one that ran on the node unwanted.
     pub(crate) fn forget_stray(&mut self, node: &str, step: StepKey) -> bool {
         let is_there = |index: &usize| self.inventory.slot(*index).node.host.strays.contains(&step);
-        let Some(index) = self.inventory.find(node).filter(is_there) else { return false };
-        self.inventory.edit(index).node.host.edit().strays.retain(|stray| *stray != step);
+        let Some(index) = self.inventory.find(node).filter(is_there) else {
+            return false;
+        };
+        self.inventory
+            .edit(index)
+            .node
+            .host
+            .edit()
+            .strays
+            .retain(|stray| *stray != step);
         self.needs_pass = true;
         true
     }
@@ -66,7 +99,11 @@ impl Scheduler {
             let steps = self.steps_running_on(job.current_attempt(), node);
             // A step that still runs shows that the node has only lost its spool, which the job can outlive.
             let has_survived = steps.iter().any(|key| running.contains(key));
-            let cause = if has_survived { "the node lost its spool" } else { "the node was restarted" };
+            let cause = if has_survived {
+                "the node lost its spool"
+            } else {
+                "the node was restarted"
+            };
             if !has_survived {
                 self.lose_job_on(id, node, cause);
             }
@@ -98,7 +135,13 @@ impl Scheduler {
 
     /// Its jobs are taken to be running until SlurmdTimeout has passed.
     pub fn node_disconnected(&mut self, name: &str) {
-        let Some(index) = self.inventory.find(name).filter(|_| self.inventory.is_up(name)) else { return };
+        let Some(index) = self
+            .inventory
+            .find(name)
+            .filter(|_| self.inventory.is_up(name))
+        else {
+            return;
+        };
         self.inventory.edit(index).node.link = Link::Silent { since: self.now };
         self.watch_silence(index);
         if self.inventory.slot(index).node.service.down {
@@ -107,8 +150,16 @@ impl Scheduler {
         self.needs_pass = true;
     }
 
-    pub fn node_alive(&mut self, name: &str, load_hundredths: u32, free_memory: Megabytes, can_launch: bool) {
-        let Some(index) = self.inventory.find(name) else { return };
+    pub fn node_alive(
+        &mut self,
+        name: &str,
+        load_hundredths: u32,
+        free_memory: Megabytes,
+        can_launch: bool,
+    ) {
+        let Some(index) = self.inventory.find(name) else {
+            return;
+        };
         let host = self.inventory.edit_host(index);
         (host.load_hundredths, host.free_memory) = (Some(load_hundredths), Some(free_memory));
         if can_launch {
@@ -117,7 +168,9 @@ impl Scheduler {
     }
 
     pub fn node_enforces(&mut self, name: &str, enforced: Option<String>) {
-        let Some(index) = self.inventory.find(name) else { return };
+        let Some(index) = self.inventory.find(name) else {
+            return;
+        };
         self.inventory.edit_host(index).enforced = enforced;
     }
 
@@ -134,12 +187,19 @@ impl Scheduler {
     }
 
     pub(crate) fn jobs_on(&self, index: usize) -> Vec<JobId> {
-        self.inventory.slot(index).jobs.keys().map(|(_, id)| *id).collect()
+        self.inventory
+            .slot(index)
+            .jobs
+            .keys()
+            .map(|(_, id)| *id)
+            .collect()
     }
 
     pub(crate) fn lose_jobs_on(&mut self, index: usize, cause: &str) {
         let name = self.inventory.name(index).to_owned();
-        self.jobs_on(index).into_iter().for_each(|id| self.lose_job_on(id, &name, cause));
+        self.jobs_on(index)
+            .into_iter()
+            .for_each(|id| self.lose_job_on(id, &name, cause));
     }
 }
 
@@ -151,12 +211,19 @@ fn come_back(
     agent_started_at: slalom_model::Timestamp,
 ) {
     let cause = service.reason.as_ref().map(|reason| reason.cause);
-    if let Some(reboot) = service.reboot.take_if(|reboot| reboot.issued && is_new_life) {
+    if let Some(reboot) = service
+        .reboot
+        .take_if(|reboot| reboot.issued && is_new_life)
+    {
         service.down = reboot.then_down;
         service.drain &= !(reboot.then_resume || cause == Some(Cause::Reboot));
     } else if service.down {
-        let was_restarted = service.reason.as_ref().is_some_and(|reason| agent_started_at > reason.at);
-        service.down = !((return_to_service > 0 && service.timed_out) || (return_to_service > 1 && was_restarted));
+        let was_restarted = service
+            .reason
+            .as_ref()
+            .is_some_and(|reason| agent_started_at > reason.at);
+        service.down = !((return_to_service > 0 && service.timed_out)
+            || (return_to_service > 1 && was_restarted));
     }
     service.timed_out &= service.down;
     if !(service.down || service.drain || service.failing) {

@@ -1,7 +1,9 @@
 //! An array's records, and a tally of its tasks that outlives the records of those that have ended.
 
 use imbl::{OrdMap, OrdSet};
-use slalom_model::{ArrayTasks, ExitStatus, Job, JobId, JobState, Progress, Shared, TaskSet, Timestamp, Verdict};
+use slalom_model::{
+    ArrayTasks, ExitStatus, Job, JobId, JobState, Progress, Shared, TaskSet, Timestamp, Verdict,
+};
 
 use crate::Scheduler;
 
@@ -25,7 +27,11 @@ pub(crate) struct Family {
 
 /// What a waiting command exits with for a job that failed: never success.
 pub(crate) fn reported_exit(exit: ExitStatus) -> ExitStatus {
-    if exit.is_success() { ExitStatus::code(1) } else { exit }
+    if exit.is_success() {
+        ExitStatus::code(1)
+    } else {
+        exit
+    }
 }
 
 impl Family {
@@ -42,7 +48,12 @@ impl Family {
         if tasks.len() as usize > self.singles.len() {
             return self.records().collect();
         }
-        tasks.iter().filter_map(|task| self.singles.get(&task)).chain(&self.folded).copied().collect()
+        tasks
+            .iter()
+            .filter_map(|task| self.singles.get(&task))
+            .chain(&self.folded)
+            .copied()
+            .collect()
     }
 
     pub fn has_records(&self) -> bool {
@@ -51,13 +62,30 @@ impl Family {
 
     pub fn without_records(&self) -> Self {
         let (singles, folded, waiting) = Default::default();
-        Self { singles, folded, waiting, pending: 0, running: 0, ..self.clone() }
+        Self {
+            singles,
+            folded,
+            waiting,
+            pending: 0,
+            running: 0,
+            ..self.clone()
+        }
     }
 
     pub fn progress(&self) -> Progress {
         let (succeeded, failed) = (self.succeeded.len() as u32, self.failed.len() as u32);
-        let worst_exit = if failed == 0 { ExitStatus::default() } else { self.worst_exit };
-        Progress { pending: self.pending, running: self.running, succeeded, failed, worst_exit }
+        let worst_exit = if failed == 0 {
+            ExitStatus::default()
+        } else {
+            self.worst_exit
+        };
+        Progress {
+            pending: self.pending,
+            running: self.running,
+            succeeded,
+            failed,
+            worst_exit,
+        }
     }
 
     pub fn add(&mut self, job: &Job) {
@@ -83,7 +111,12 @@ impl Family {
                 self.running += 1;
                 self.last_began_at = self.last_began_at.max(run.started_at);
             }
-            JobState::Ended { .. } => return job.verdict().iter().for_each(|verdict| self.recall(verdict)),
+            JobState::Ended { .. } => {
+                return job
+                    .verdict()
+                    .iter()
+                    .for_each(|verdict| self.recall(verdict));
+            }
         }
         // A finished task may have been requeued.
         if let Some(task) = job.array_task().filter(|_| job.attempt > 0) {
@@ -109,7 +142,9 @@ impl Family {
 
     /// A later verdict on a task replaces an earlier one.
     pub fn recall(&mut self, verdict: &Verdict) {
-        let Some((_, tasks)) = &verdict.array else { return };
+        let Some((_, tasks)) = &verdict.array else {
+            return;
+        };
         let (into, from) = match verdict.succeeded {
             true => (&mut self.succeeded, &mut self.failed),
             false => (&mut self.failed, &mut self.succeeded),
@@ -131,16 +166,26 @@ impl Scheduler {
     /// Takes some tasks out of a folded record, and gives a record of just those, which the caller must `put`.
     /// The last tasks keep the old record's id. `None` if it has none of them.
     pub(crate) fn split_off(&mut self, job: &Shared<Job>, wanted: &TaskSet) -> Option<Shared<Job>> {
-        let Some(tasks) = job.folded_tasks() else { return Some(job.clone()) };
+        let Some(tasks) = job.folded_tasks() else {
+            return Some(job.clone());
+        };
         let taken = tasks.intersection(wanted);
         let with_tasks = |tasks| {
             let mut job = job.clone();
-            job.edit().array.iter_mut().zip([tasks]).for_each(|(array, tasks)| array.tasks = tasks);
+            job.edit()
+                .array
+                .iter_mut()
+                .zip([tasks])
+                .for_each(|(array, tasks)| array.tasks = tasks);
             job
         };
         let left = tasks.difference(&taken);
         let first = taken.first()?;
-        let mut part = with_tasks(if taken.len() == 1 { ArrayTasks::One(first) } else { ArrayTasks::Folded(taken) });
+        let mut part = with_tasks(if taken.len() == 1 {
+            ArrayTasks::One(first)
+        } else {
+            ArrayTasks::Folded(taken)
+        });
         if !left.is_empty() {
             let fresh = part.edit();
             (fresh.id, fresh.retry_key) = (self.take_job_id(), None);
@@ -155,7 +200,12 @@ impl Scheduler {
 
     /// A throttle is the whole array's, whichever of its tasks an update names.
     pub(crate) fn set_throttle(&mut self, array: JobId, throttle: Option<u32>) {
-        let Some(family) = self.view.families.get_mut(&array).filter(|family| family.throttle != throttle) else {
+        let Some(family) = self
+            .view
+            .families
+            .get_mut(&array)
+            .filter(|family| family.throttle != throttle)
+        else {
             return;
         };
         family.throttle = throttle;
@@ -171,7 +221,11 @@ impl Scheduler {
 
     /// Gives a waiting task its array's throttle, which may have changed since the task last ran.
     pub(crate) fn take_array_throttle(&self, job: &mut Shared<Job>) {
-        if let Some(family) = job.array.as_ref().and_then(|array| self.view.families.get(&array.id)) {
+        if let Some(family) = job
+            .array
+            .as_ref()
+            .and_then(|array| self.view.families.get(&array.id))
+        {
             set_own_throttle(job, family.throttle);
         }
     }
@@ -185,7 +239,10 @@ impl Scheduler {
 
 /// Leaves the record shared if it has that throttle already.
 fn set_own_throttle(job: &mut Shared<Job>, throttle: Option<u32>) {
-    if job.array.as_ref().is_some_and(|array| array.throttle != throttle)
+    if job
+        .array
+        .as_ref()
+        .is_some_and(|array| array.throttle != throttle)
         && let Some(array) = &mut job.edit().array
     {
         array.throttle = throttle;

@@ -6,18 +6,25 @@
 use std::collections::BTreeSet;
 
 use slalom_model::{
-    Allocation, Attempt, CONTROLLER_PLACE, Cause, Distribution, Ending, ExitStatus, Hold, Hook, IndexSet, Job, JobId,
-    JobState, NodeShare, Order, Outcome, Preparation, Shared, Step, StepEnd, StepId, StepKey, StepNode, Trouble,
+    Allocation, Attempt, CONTROLLER_PLACE, Cause, Distribution, Ending, ExitStatus, Hold, Hook,
+    IndexSet, Job, JobId, JobState, NodeShare, Order, Outcome, Preparation, Shared, Step, StepEnd,
+    StepId, StepKey, StepNode, Trouble,
 };
 
 use crate::Scheduler;
 
 fn key_of(attempt: Attempt, hook: Hook) -> StepKey {
-    StepKey { attempt, step: StepId::Hook(hook) }
+    StepKey {
+        attempt,
+        step: StepId::Hook(hook),
+    }
 }
 
 fn on_controller() -> Vec<NodeShare> {
-    vec![NodeShare { node: CONTROLLER_PLACE.to_owned(), ..NodeShare::default() }]
+    vec![NodeShare {
+        node: CONTROLLER_PLACE.to_owned(),
+        ..NodeShare::default()
+    }]
 }
 
 impl Scheduler {
@@ -31,7 +38,12 @@ impl Scheduler {
         (on_controller || on_nodes).then(|| {
             Shared::new(Preparation {
                 on_controller,
-                nodes: allocation.nodes.iter().filter(|_| on_nodes).map(|share| share.node.clone()).collect(),
+                nodes: allocation
+                    .nodes
+                    .iter()
+                    .filter(|_| on_nodes)
+                    .map(|share| share.node.clone())
+                    .collect(),
                 at_allocation: hooks.at_allocation,
                 holds_allocation: hooks.at_allocation && !hooks.never_holds_allocation,
                 defers_batch: hooks.defers_batch,
@@ -41,7 +53,11 @@ impl Scheduler {
 
     /// Unless a prolog has yet to succeed, whose end will order it.
     pub(crate) fn order_launch(&mut self, key: StepKey, node: &str) {
-        let left = self.view.jobs.get(&key.attempt.job).and_then(|job| job.preparation());
+        let left = self
+            .view
+            .jobs
+            .get(&key.attempt.job)
+            .and_then(|job| job.preparation());
         if !left.is_some_and(|left| left.holds_back(key.step, node)) {
             self.order(node, Order::Launch(key));
         }
@@ -49,8 +65,12 @@ impl Scheduler {
 
     /// Those that are due and have not been started.
     pub(crate) fn start_prologs(&mut self, id: JobId) {
-        let Some(job) = self.view.jobs.get(&id).cloned() else { return };
-        let Some((left, allocation)) = job.preparation().zip(job.allocation()) else { return };
+        let Some(job) = self.view.jobs.get(&id).cloned() else {
+            return;
+        };
+        let Some((left, allocation)) = job.preparation().zip(job.allocation()) else {
+            return;
+        };
         let attempt = job.current_attempt();
         if left.on_controller {
             if self.view.hooks_of(attempt).next().is_none() {
@@ -59,12 +79,25 @@ impl Scheduler {
             return;
         }
         let nodes_of = |steps: &mut dyn Iterator<Item = &Shared<Step>>| -> BTreeSet<String> {
-            steps.flat_map(|step| &step.nodes).map(|node| node.share.node.clone()).collect()
+            steps
+                .flat_map(|step| &step.nodes)
+                .map(|node| node.share.node.clone())
+                .collect()
         };
-        let (started, used) = (nodes_of(&mut self.view.hooks_of(attempt)), nodes_of(&mut self.view.steps_of(attempt)));
-        let is_due = |node: &&String| !started.contains(*node) && (left.at_allocation || used.contains(*node));
+        let (started, used) = (
+            nodes_of(&mut self.view.hooks_of(attempt)),
+            nodes_of(&mut self.view.steps_of(attempt)),
+        );
+        let is_due = |node: &&String| {
+            !started.contains(*node) && (left.at_allocation || used.contains(*node))
+        };
         let due: BTreeSet<&String> = left.nodes.iter().filter(is_due).collect();
-        let shares = allocation.nodes.iter().filter(|share| due.contains(&share.node)).cloned().collect();
+        let shares = allocation
+            .nodes
+            .iter()
+            .filter(|share| due.contains(&share.node))
+            .cloned()
+            .collect();
         self.start_hook(key_of(attempt, Hook::Prolog), shares);
         self.lose_hooks_on_abandoned_nodes(&job);
     }
@@ -76,8 +109,13 @@ impl Scheduler {
     /// Call it when a job begins to complete, and when a step or a prolog of one that was completing already is over.
     /// Just one of those calls finds nothing left.
     pub(crate) fn start_controller_epilog_if_due(&mut self, attempt: Attempt) {
-        let Some(job) = self.view.jobs.get(&attempt.job) else { return };
-        let mut left = self.view.steps_of(attempt).chain(self.view.hooks_of(attempt));
+        let Some(job) = self.view.jobs.get(&attempt.job) else {
+            return;
+        };
+        let mut left = self
+            .view
+            .steps_of(attempt)
+            .chain(self.view.hooks_of(attempt));
         let is_due = left.all(|step| step.key.step == StepId::Hook(Hook::Epilog));
         drop(left);
         if is_due && self.has_epilog(job, Hook::EpilogSlurmctld) {
@@ -109,13 +147,23 @@ impl Scheduler {
         });
         for share in shares {
             self.order(&share.node, Order::Launch(key));
-            step.edit().nodes.push(StepNode { share, ranks: IndexSet::default(), end: None });
+            step.edit().nodes.push(StepNode {
+                share,
+                ranks: IndexSet::default(),
+                end: None,
+            });
         }
         self.put_step(step);
     }
 
     /// The node's end has been noted in `step`.
-    pub(crate) fn hook_ended(&mut self, hook: Hook, mut step: Shared<Step>, node: &str, end: &StepEnd) {
+    pub(crate) fn hook_ended(
+        &mut self,
+        hook: Hook,
+        mut step: Shared<Step>,
+        node: &str,
+        end: &StepEnd,
+    ) {
         let attempt = step.key.attempt;
         let is_over = step.nodes.iter().rev().all(|own| own.end.is_some());
         if is_over {
@@ -127,13 +175,17 @@ impl Scheduler {
         self.put_step(step);
         if let Some(index) = self.inventory.find(node) {
             match (&end.trouble, hook) {
-                (Some(Trouble::NodeUnfit(cause)), Hook::Prolog) => self.drain(index, cause, Cause::Launch),
+                (Some(Trouble::NodeUnfit(cause)), Hook::Prolog) => {
+                    self.drain(index, cause, Cause::Launch)
+                }
                 (Some(Trouble::Lost(_)), _) if hook.is_prolog() || !self.inventory.is_up(node) => {}
                 (Some(_), _) => self.drain_until_resumed(index, &format!("{hook} error")),
                 (None, _) => {}
             }
         }
-        let Some(job) = self.view.jobs.get(&attempt.job).cloned() else { return };
+        let Some(job) = self.view.jobs.get(&attempt.job).cloned() else {
+            return;
+        };
         if !matches!(job.state, JobState::Running { .. }) {
             if is_over && hook.is_prolog() {
                 self.start_controller_epilog_if_due(attempt);
@@ -151,28 +203,57 @@ impl Scheduler {
         let reason = self.own_reason(text, Cause::Hook);
         self.change_service(index, |service| {
             service.drain = true;
-            if service.reason.as_ref().is_none_or(|old| !matches!(old.cause, Cause::Administrator | Cause::Hook)) {
+            if service
+                .reason
+                .as_ref()
+                .is_none_or(|old| !matches!(old.cause, Cause::Administrator | Cause::Hook))
+            {
                 service.reason = Some(reason);
             }
         });
     }
 
     fn prolog_succeeded(&mut self, mut job: Shared<Job>, node: &str) {
-        let (attempt, Some(before)) = (job.current_attempt(), job.preparation().cloned()) else { return };
-        let JobState::Running { run } = &mut job.edit().state else { return };
-        let mut left = Preparation { on_controller: false, ..before.clone() };
+        let (attempt, Some(before)) = (job.current_attempt(), job.preparation().cloned()) else {
+            return;
+        };
+        let JobState::Running { run } = &mut job.edit().state else {
+            return;
+        };
+        let mut left = Preparation {
+            on_controller: false,
+            ..before.clone()
+        };
         left.nodes.retain(|own| own != node);
         run.preparation = (!left.nodes.is_empty()).then(|| left.into());
         let suspended = run.suspended_since.is_some();
         self.put(job.clone());
-        for step in self.view.steps_of(attempt).filter(|step| step.ending.is_none()).cloned().collect::<Vec<_>>() {
+        for step in self
+            .view
+            .steps_of(attempt)
+            .filter(|step| step.ending.is_none())
+            .cloned()
+            .collect::<Vec<_>>()
+        {
             // Only there can anything have changed.
-            let is_affected = |own: &str| before.on_controller || own == node || step.key.step == StepId::Batch;
-            for own in step.nodes.iter().filter(|own| own.end.is_none()).map(|own| &own.share.node) {
+            let is_affected =
+                |own: &str| before.on_controller || own == node || step.key.step == StepId::Batch;
+            for own in step
+                .nodes
+                .iter()
+                .filter(|own| own.end.is_none())
+                .map(|own| &own.share.node)
+            {
                 if is_affected(own) && before.holds_back(step.key.step, own) {
                     self.order_launch(step.key, own);
                     if suspended {
-                        self.order(own, Order::Suspend { step: step.key, suspended });
+                        self.order(
+                            own,
+                            Order::Suspend {
+                                step: step.key,
+                                suspended,
+                            },
+                        );
                     }
                 }
             }
@@ -184,7 +265,8 @@ impl Scheduler {
 
     fn prolog_failed(&mut self, mut job: Shared<Job>, hook: Hook, node: &str, end: &StepEnd) {
         let hooks = &self.policy.hooks;
-        let requeue = job.spec.batch().is_some() && (job.spec.requeue == Some(true) || hooks.forces_requeue);
+        let requeue =
+            job.spec.batch().is_some() && (job.spec.requeue == Some(true) || hooks.forces_requeue);
         let cause = match &end.trouble {
             Some(Trouble::HookFailed(cause)) => cause,
             Some(Trouble::Lost(cause) | Trouble::NodeUnfit(cause)) => {
@@ -192,8 +274,8 @@ impl Scheduler {
             }
             _ => "it was ended",
         };
-        let holds =
-            (hook == Hook::Prolog && !hooks.requeues_without_hold) || job.attempt >= self.policy.requeues_before_hold;
+        let holds = (hook == Hook::Prolog && !hooks.requeues_without_hold)
+            || job.attempt >= self.policy.requeues_before_hold;
         if requeue && holds {
             job.edit().hold.get_or_insert(Hold::LaunchFailed);
         }
@@ -202,24 +284,48 @@ impl Scheduler {
             Hook::Prolog => Ending::LaunchFailed,
             _ => Ending::Cancelled { by: None },
         };
-        let place = if node == CONTROLLER_PLACE { "the controller" } else { node };
+        let place = if node == CONTROLLER_PLACE {
+            "the controller"
+        } else {
+            node
+        };
         let explanation = Some(format!("the site's {hook} failed on {place}: {cause}"));
-        self.stop(job, Outcome { ending, exit: ExitStatus::code(1), at: self.now, explanation }, requeue);
+        self.stop(
+            job,
+            Outcome {
+                ending,
+                exit: ExitStatus::code(1),
+                at: self.now,
+                explanation,
+            },
+            requeue,
+        );
     }
 
     pub(crate) fn hooks_running_on(&self, attempt: Attempt, node: &str) -> Vec<StepKey> {
         let is_there = |step: &&Shared<Step>| self.running_part(step, node).is_some();
-        self.view.hooks_of(attempt).filter(is_there).map(|step| step.key).collect()
+        self.view
+            .hooks_of(attempt)
+            .filter(is_there)
+            .map(|step| step.key)
+            .collect()
     }
 
     /// The node is down and its agent cannot be asked, or it is gone from the configuration.
     pub(crate) fn is_abandoned(&self, node: &str) -> bool {
-        let service = self.inventory.find(node).map(|index| &self.inventory.slot(index).node.service);
+        let service = self
+            .inventory
+            .find(node)
+            .map(|index| &self.inventory.slot(index).node.service);
         !self.inventory.is_up(node) && service.is_none_or(|service| service.down || service.future)
     }
 
     fn lose_hooks_on_abandoned_nodes(&mut self, job: &Job) {
-        for share in job.allocation().iter().flat_map(|allocation| &allocation.nodes) {
+        for share in job
+            .allocation()
+            .iter()
+            .flat_map(|allocation| &allocation.nodes)
+        {
             if self.is_abandoned(&share.node) {
                 self.lose_hooks_on(job.current_attempt(), &share.node, "the node is down");
             }
@@ -227,7 +333,9 @@ impl Scheduler {
     }
 
     pub(crate) fn lose_hooks_on(&mut self, attempt: Attempt, node: &str, cause: &str) {
-        self.hooks_running_on(attempt, node).into_iter().for_each(|key| self.lose_step(key, node, cause));
+        self.hooks_running_on(attempt, node)
+            .into_iter()
+            .for_each(|key| self.lose_step(key, node, cause));
     }
 
     /// Setting a node down is how an administrator frees a job from an Epilog that hangs.
@@ -236,7 +344,13 @@ impl Scheduler {
         for id in self.jobs_on(index) {
             let step = key_of(self.view.jobs[&id].current_attempt(), Hook::Epilog);
             if self.hooks_running_on(step.attempt, &node).contains(&step) {
-                self.order(&node, Order::End { step, ending: Ending::NodeFailed { node: node.clone() } });
+                self.order(
+                    &node,
+                    Order::End {
+                        step,
+                        ending: Ending::NodeFailed { node: node.clone() },
+                    },
+                );
             }
         }
     }
@@ -257,7 +371,11 @@ impl Scheduler {
 
     /// The controller's own hooks end with it, so a new one starts them again.
     pub(crate) fn resume_controller_hooks(&mut self) {
-        let hooks = self.view.steps.keys().filter(|key| matches!(key.step, StepId::Hook(_)));
+        let hooks = self
+            .view
+            .steps
+            .keys()
+            .filter(|key| matches!(key.step, StepId::Hook(_)));
         for attempt in hooks.map(|key| key.attempt).collect::<BTreeSet<_>>() {
             self.reconcile_hooks(attempt, CONTROLLER_PLACE, false);
         }

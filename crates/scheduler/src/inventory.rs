@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use imbl::Vector;
 use slalom_model::{
-    Allocation, Capacity, GPU, Host, IndexSet, Job, JobId, JobState, Link, Megabytes, Node, NodeShare, NodeSpec,
-    Shared, Timestamp,
+    Allocation, Capacity, GPU, Host, IndexSet, Job, JobId, JobState, Link, Megabytes, Node,
+    NodeShare, NodeSpec, Shared, Timestamp,
 };
 
 use crate::capacity::Arithmetic;
@@ -67,13 +67,30 @@ pub(crate) struct Inventory {
 }
 
 impl Slot {
-    fn occupy(&mut self, job: &Job, share: &NodeShare, holding: Holding, arriving: bool, now: Timestamp) {
+    fn occupy(
+        &mut self,
+        job: &Job,
+        share: &NodeShare,
+        holding: Holding,
+        arriving: bool,
+        now: Timestamp,
+    ) {
         let (key, is_private) = ((release_time(job), job.id), holding.is_private);
         let is_completing = matches!(job.state, JobState::Completing { .. });
-        let held = self.cpus_by_partition.entry(job.partitions()[0].clone()).or_default();
-        *held = if arriving { held.union(&share.cpus) } else { held.difference(&share.cpus) };
+        let held = self
+            .cpus_by_partition
+            .entry(job.partitions()[0].clone())
+            .or_default();
+        *held = if arriving {
+            held.union(&share.cpus)
+        } else {
+            held.difference(&share.cpus)
+        };
         if arriving {
-            let (apart, holds_cpus) = (self.node.used.cpus.len() + share.cpus.len(), holding.holds_cpus);
+            let (apart, holds_cpus) = (
+                self.node.used.cpus.len() + share.cpus.len(),
+                holding.holds_cpus,
+            );
             self.jobs.insert(key, holding);
             self.held_gpus = self.held_gpus.union(&share.gpus());
             self.node.used.add(&share.cpus, share.memory, &share.gres);
@@ -83,7 +100,9 @@ impl Slot {
         } else {
             self.jobs.remove(&key);
             self.held_gpus = self.held_gpus.difference(&share.gpus());
-            self.node.used.subtract(&share.cpus, share.memory, &share.gres);
+            self.node
+                .used
+                .subtract(&share.cpus, share.memory, &share.gres);
             self.node.completing -= u32::from(is_completing);
             self.private_jobs -= u32::from(is_private);
         }
@@ -103,7 +122,10 @@ impl Slot {
         for holding in self.jobs.values_mut().rev() {
             let (cpus, before) = (&holding.allocation.nodes[holding.position].cpus, used.len());
             if holding.holds_cpus {
-                let held = self.cpus_by_partition.entry(holding.allocation.partition.clone()).or_default();
+                let held = self
+                    .cpus_by_partition
+                    .entry(holding.allocation.partition.clone())
+                    .or_default();
                 (*held, used) = (held.union(cpus), used.union(cpus));
             }
             holding.amounts.cpus = (used.len() - before).into();
@@ -131,15 +153,25 @@ impl Slot {
         // Until its agent says how much it has, such a node must not make a request look impossible.
         let memory = match spec.memory_is_detected && self.node.host.detected.is_none() {
             true => Megabytes::MAX,
-            false => Megabytes(spec.hardware.memory.0.saturating_sub(spec.reserved_memory.0)),
+            false => Megabytes(
+                spec.hardware
+                    .memory
+                    .0
+                    .saturating_sub(spec.reserved_memory.0),
+            ),
         };
-        self.total = Capacity { cpus: IndexSet::below(spec.hardware.cpus), memory, gres: spec.hardware.gres.clone() };
+        self.total = Capacity {
+            cpus: IndexSet::below(spec.hardware.cpus),
+            memory,
+            gres: spec.hardware.gres.clone(),
+        };
         self.recount_free();
     }
 
     /// Whether jobs of other users forbid, or are forbidden by, a job of this user.
     pub fn bars(&self, uid: u32, is_private: impl Fn() -> bool) -> bool {
-        (self.private_jobs > 0 || is_private()) && self.jobs.values().any(|holding| holding.owner != uid)
+        (self.private_jobs > 0 || is_private())
+            && self.jobs.values().any(|holding| holding.owner != uid)
     }
 }
 
@@ -148,20 +180,27 @@ impl Inventory {
     pub fn reconfigured(self, specs: Vec<NodeSpec>, now: Timestamp) -> Self {
         let mut inventory = Self::default();
         for (index, spec) in specs.into_iter().map(Shared::new).enumerate() {
-            let mut node = self.find(&spec.name).map(|old| self.slots[old].node.clone()).unwrap_or_else(|| Node {
-                spec: spec.clone(),
-                service: spec.initial.clone().into(),
-                link: Link::Unknown { since: now },
-                host: Shared::default(),
-                used: Capacity::default(),
-                jobs: 0,
-                completing: 0,
-                last_busy_at: now,
-                reservation: None,
-            });
+            let mut node = self
+                .find(&spec.name)
+                .map(|old| self.slots[old].node.clone())
+                .unwrap_or_else(|| Node {
+                    spec: spec.clone(),
+                    service: spec.initial.clone().into(),
+                    link: Link::Unknown { since: now },
+                    host: Shared::default(),
+                    used: Capacity::default(),
+                    jobs: 0,
+                    completing: 0,
+                    last_busy_at: now,
+                    reservation: None,
+                });
             if node.spec.initial != spec.initial {
                 let incarnation = node.service.incarnation.clone();
-                node.service = slalom_model::Service { incarnation, ..spec.initial.clone() }.into();
+                node.service = slalom_model::Service {
+                    incarnation,
+                    ..spec.initial.clone()
+                }
+                .into();
             }
             node.spec = spec.clone();
             inventory.by_name.insert(spec.name.clone(), index);
@@ -191,7 +230,12 @@ impl Inventory {
             slot.jobs.clear();
             slot.held_gpus = IndexSet::default();
             slot.cpus_by_partition.clear();
-            (slot.node.used, slot.node.jobs, slot.node.completing, slot.private_jobs) = (slot.total.emptied(), 0, 0, 0);
+            (
+                slot.node.used,
+                slot.node.jobs,
+                slot.node.completing,
+                slot.private_jobs,
+            ) = (slot.total.emptied(), 0, 0, 0);
             slot.recount_free();
         }
     }
@@ -206,7 +250,11 @@ impl Inventory {
 
     /// The positions of those that exist.
     pub fn find_all<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> IndexSet {
-        names.into_iter().filter_map(|name| self.find(name)).map(|index| index as u32).collect()
+        names
+            .into_iter()
+            .filter_map(|name| self.find(name))
+            .map(|index| index as u32)
+            .collect()
     }
 
     pub fn name(&self, index: usize) -> &str {
@@ -236,9 +284,20 @@ impl Inventory {
         self.slots[index].node.host.edit()
     }
 
-    pub fn occupy(&mut self, index: usize, job: &Job, share: &NodeShare, own: Holding, arriving: bool, now: Timestamp) {
+    pub fn occupy(
+        &mut self,
+        index: usize,
+        job: &Job,
+        share: &NodeShare,
+        own: Holding,
+        arriving: bool,
+        now: Timestamp,
+    ) {
         self.unpublished.insert(index);
-        let (key, is_counted) = ((release_time(job), job.id), !self.uncounted.contains(&index));
+        let (key, is_counted) = (
+            (release_time(job), job.id),
+            !self.uncounted.contains(&index),
+        );
         is_counted.then(|| self.tally(index, false));
         self.slots[index].occupy(job, share, own, arriving, now);
         is_counted.then(|| self.tally(index, true));
@@ -258,26 +317,43 @@ impl Inventory {
 
     fn tally(&mut self, index: usize, is_in: bool) {
         let cpus = u64::from(self.slots[index].free.cpus.len());
-        self.free_cpus = if is_in { self.free_cpus + cpus } else { self.free_cpus - cpus };
-        _ = if is_in && cpus > 0 { self.vacant.insert(index) } else { self.vacant.remove(&index) };
+        self.free_cpus = if is_in {
+            self.free_cpus + cpus
+        } else {
+            self.free_cpus - cpus
+        };
+        _ = if is_in && cpus > 0 {
+            self.vacant.insert(index)
+        } else {
+            self.vacant.remove(&index)
+        };
     }
 
     /// Counts the edited nodes, so that asking what is free is cheap again.
     pub fn count_free_cpus(&mut self) {
-        take(&mut self.uncounted).into_iter().for_each(|index| self.tally(index, true));
+        take(&mut self.uncounted)
+            .into_iter()
+            .for_each(|index| self.tally(index, true));
     }
 
     /// Nodes out of service count too.
     pub fn free_cpus(&self) -> u64 {
-        self.uncounted.iter().fold(self.free_cpus, |sum, index| sum + u64::from(self.slots[*index].free.cpus.len()))
+        self.uncounted.iter().fold(self.free_cpus, |sum, index| {
+            sum + u64::from(self.slots[*index].free.cpus.len())
+        })
     }
 
     /// At least all the nodes in the range that have a free CPU.
     pub fn vacant(&self, among: Range<usize>) -> impl Iterator<Item = usize> + Clone {
-        let (mut counted, mut edited) =
-            (self.vacant.range(among.clone()).peekable(), self.uncounted.range(among).peekable());
+        let (mut counted, mut edited) = (
+            self.vacant.range(among.clone()).peekable(),
+            self.uncounted.range(among).peekable(),
+        );
         std::iter::from_fn(move || {
-            counted.next_if(|own| edited.peek().is_none_or(|other| own < other)).or_else(|| edited.next()).copied()
+            counted
+                .next_if(|own| edited.peek().is_none_or(|other| own < other))
+                .or_else(|| edited.next())
+                .copied()
         })
     }
 
@@ -292,7 +368,8 @@ impl Inventory {
     }
 
     pub fn is_up(&self, name: &str) -> bool {
-        self.find(name).is_some_and(|index| self.slots[index].node.link == Link::Up)
+        self.find(name)
+            .is_some_and(|index| self.slots[index].node.link == Link::Up)
     }
 
     /// The nodes edited since they were last published.
@@ -303,7 +380,11 @@ impl Inventory {
     pub fn publish(&mut self, nodes: &mut Vector<Shared<Node>>) {
         let changed = take(&mut self.unpublished);
         if nodes.len() != self.len() {
-            *nodes = self.slots.iter().map(|slot| slot.node.clone().into()).collect();
+            *nodes = self
+                .slots
+                .iter()
+                .map(|slot| slot.node.clone().into())
+                .collect();
             return;
         }
         for index in changed {

@@ -10,11 +10,16 @@ impl Scheduler {
             return;
         }
         let progress = self.summarised(job);
-        let is_first = progress.is_none_or(|progress| progress.running + progress.succeeded + progress.failed == 1);
+        let is_first = progress
+            .is_none_or(|progress| progress.running + progress.succeeded + progress.failed == 1);
         if event != MailEvents::BEGIN || is_first {
-            let is_summary =
-                progress.is_some() && [MailEvents::BEGIN, MailEvents::END, MailEvents::FAIL].contains(&event);
-            self.batch.mail.push(Mail { job: job.clone(), event, is_summary });
+            let is_summary = progress.is_some()
+                && [MailEvents::BEGIN, MailEvents::END, MailEvents::FAIL].contains(&event);
+            self.batch.mail.push(Mail {
+                job: job.clone(),
+                event,
+                is_summary,
+            });
         }
     }
 
@@ -23,7 +28,10 @@ impl Scheduler {
         if wanted.is_empty() {
             return;
         }
-        if job.outcome().is_some_and(|outcome| outcome.ending == Ending::TimedOut) {
+        if job
+            .outcome()
+            .is_some_and(|outcome| outcome.ending == Ending::TimedOut)
+        {
             self.mail(job, MailEvents::TIME_LIMIT);
         }
         let failed = match self.summarised(job) {
@@ -31,11 +39,21 @@ impl Scheduler {
             Some(progress) => progress.failed > 0,
             None => !job.succeeded(),
         };
-        self.mail(job, if failed && wanted.contains(MailEvents::FAIL) { MailEvents::FAIL } else { MailEvents::END });
+        self.mail(
+            job,
+            if failed && wanted.contains(MailEvents::FAIL) {
+                MailEvents::FAIL
+            } else {
+                MailEvents::END
+            },
+        );
     }
 
     fn summarised(&self, job: &Job) -> Option<slalom_model::Progress> {
-        let array = job.array.as_ref().filter(|_| !job.spec.mail_events.contains(MailEvents::ARRAY_TASKS))?;
+        let array = job
+            .array
+            .as_ref()
+            .filter(|_| !job.spec.mail_events.contains(MailEvents::ARRAY_TASKS))?;
         Some(self.view.families.get(&array.id)?.progress())
     }
 }

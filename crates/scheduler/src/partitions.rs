@@ -1,6 +1,8 @@
 //! Which nodes a partition reaches, which jobs it holds back, and scontrol's changes to it.
 
-use slalom_model::{Fault, IndexSet, Job, Partition, PartitionState, PendingReason, Refusal, Shared, Sharing};
+use slalom_model::{
+    Fault, IndexSet, Job, Partition, PartitionState, PendingReason, Refusal, Shared, Sharing,
+};
 
 use crate::Scheduler;
 use crate::inventory::Inventory;
@@ -22,40 +24,72 @@ impl Reach {
         let nodes = inventory.find_all(&partition.nodes);
         let mut by_weight: Vec<usize> = nodes.iter().map(|index| index as usize).collect();
         by_weight.sort_by_key(|index| inventory.slot(*index).node.spec.weight);
-        let cpus = by_weight.iter().map(|index| u64::from(inventory.slot(*index).total.cpus.len())).sum();
-        let largest = by_weight.iter().copied().max_by_key(|index| inventory.slot(*index).total.cpus.len());
-        Self { nodes, is_in_order: by_weight.is_sorted(), by_weight, cpus, largest }
+        let cpus = by_weight
+            .iter()
+            .map(|index| u64::from(inventory.slot(*index).total.cpus.len()))
+            .sum();
+        let largest = by_weight
+            .iter()
+            .copied()
+            .max_by_key(|index| inventory.slot(*index).total.cpus.len());
+        Self {
+            nodes,
+            is_in_order: by_weight.is_sorted(),
+            by_weight,
+            cpus,
+            largest,
+        }
     }
 }
 
 impl Scheduler {
     pub(crate) fn find_partition(&self, name: &str) -> Option<usize> {
-        self.view.partitions.iter().position(|partition| partition.name == name)
+        self.view
+            .partitions
+            .iter()
+            .position(|partition| partition.name == name)
     }
 
     pub(crate) fn partition(&self, name: &str) -> Option<&Partition> {
-        self.find_partition(name).map(|index| &*self.view.partitions[index])
+        self.find_partition(name)
+            .map(|index| &*self.view.partitions[index])
     }
 
     pub(crate) fn tier_of(&self, job: &Job) -> u16 {
-        let partitions = job.spec.partitions.iter().filter_map(|name| self.partition(name));
-        partitions.map(|partition| partition.priority_tier).max().unwrap_or(0)
+        let partitions = job
+            .spec
+            .partitions
+            .iter()
+            .filter_map(|name| self.partition(name));
+        partitions
+            .map(|partition| partition.priority_tier)
+            .max()
+            .unwrap_or(0)
     }
 
     pub(crate) fn keeps_other_users_out(&self, job: &Job, partition: &str) -> bool {
         job.spec.resources.sharing == Sharing::ExclusiveUser
-            || self.partition(partition).is_some_and(|partition| partition.exclusive_user)
+            || self
+                .partition(partition)
+                .is_some_and(|partition| partition.exclusive_user)
     }
 
     /// Whether it would keep other users out in any of its partitions.
     pub(crate) fn may_keep_other_users_out(&self, job: &Job) -> bool {
-        job.spec.partitions.iter().any(|partition| self.keeps_other_users_out(job, partition))
+        job.spec
+            .partitions
+            .iter()
+            .any(|partition| self.keeps_other_users_out(job, partition))
     }
 
     /// The limit of this partition that the job is over, if any.
     pub(crate) fn exceeded_limit(&self, job: &Job, index: usize) -> Option<PendingReason> {
         let (partition, reach) = (&self.view.partitions[index], &self.reaches[index]);
-        let most_nodes = job.spec.resources.nodes.map_or(job.requested.nodes, |range| range.max);
+        let most_nodes = job
+            .spec
+            .resources
+            .nodes
+            .map_or(job.requested.nodes, |range| range.max);
         let (fewest, most) = partition.node_range(&job.spec.resources);
         let least_time = job.spec.time_min.or(job.spec.time_limit);
         if u64::from(job.requested.cpus) > reach.cpus {
@@ -72,7 +106,12 @@ impl Scheduler {
     /// The job's partitions that would start it, best first; or why the first would not.
     pub(crate) fn open_partitions(&self, job: &Job) -> Result<Vec<usize>, PendingReason> {
         let (mut open, mut closed) = (Vec::new(), None);
-        for index in job.spec.partitions.iter().filter_map(|name| self.find_partition(name)) {
+        for index in job
+            .spec
+            .partitions
+            .iter()
+            .filter_map(|name| self.find_partition(name))
+        {
             let reason = match self.view.partitions[index].state {
                 _ if !self.policy.starts_jobs => Some(PendingReason::PartitionDown),
                 PartitionState::Down => Some(PendingReason::PartitionDown),
@@ -85,23 +124,39 @@ impl Scheduler {
             }
         }
         open.sort_by_key(|index| std::cmp::Reverse(self.view.partitions[*index].priority_tier));
-        if open.is_empty() { Err(closed.unwrap_or(PendingReason::PartitionConfig)) } else { Ok(open) }
+        if open.is_empty() {
+            Err(closed.unwrap_or(PendingReason::PartitionConfig))
+        } else {
+            Ok(open)
+        }
     }
 
     /// Adds the partition, or replaces the one of its name.
     pub fn set_partition(&mut self, partition: Partition) -> Result<(), Refusal> {
-        if let Some(missing) = partition.nodes.iter().find(|name| self.inventory.find(name).is_none()) {
+        if let Some(missing) = partition
+            .nodes
+            .iter()
+            .find(|name| self.inventory.find(name).is_none())
+        {
             return Err(unknown_node(missing));
         }
-        let is_new = |qos: &&String| self.partition(&partition.name).is_none_or(|old| old.qos.as_ref() != Some(qos));
-        if let Some(qos) =
-            partition.qos.as_ref().filter(is_new).filter(|qos| !self.view.directory.qos.contains_key(*qos))
+        let is_new = |qos: &&String| {
+            self.partition(&partition.name)
+                .is_none_or(|old| old.qos.as_ref() != Some(qos))
+        };
+        if let Some(qos) = partition
+            .qos
+            .as_ref()
+            .filter(is_new)
+            .filter(|qos| !self.view.directory.qos.contains_key(*qos))
         {
             return Err(Fault::INVALID_QOS.because(format!("there is no QOS {qos:?}")));
         }
         let mut partitions = self.view.partitions.to_vec();
         if partition.is_default {
-            partitions.iter_mut().for_each(|other| other.edit().is_default = false);
+            partitions
+                .iter_mut()
+                .for_each(|other| other.edit().is_default = false);
         }
         match self.find_partition(&partition.name) {
             Some(index) => partitions[index] = partition.into(),
@@ -112,8 +167,11 @@ impl Scheduler {
     }
 
     pub fn delete_partition(&mut self, name: &str) -> Result<(), Refusal> {
-        let index = self.find_partition(name).ok_or_else(|| self.no_such_partition(name))?;
-        let uses_it = |job: &&Shared<Job>| !job.is_ended() && job.partitions().iter().any(|own| own == name);
+        let index = self
+            .find_partition(name)
+            .ok_or_else(|| self.no_such_partition(name))?;
+        let uses_it =
+            |job: &&Shared<Job>| !job.is_ended() && job.partitions().iter().any(|own| own == name);
         if let Some(job) = self.view.jobs.values().find(uses_it) {
             return Err(Fault::PARTITION_IN_USE.because(format!("job {} is in it", job.label())));
         }
@@ -127,9 +185,16 @@ impl Scheduler {
         if self.policy.private.partitions {
             return Fault::INVALID_PARTITION.because(format!("there is no partition {name:?}"));
         }
-        let shown = self.view.partitions.iter().filter(|partition| !partition.hidden);
+        let shown = self
+            .view
+            .partitions
+            .iter()
+            .filter(|partition| !partition.hidden);
         let names: Vec<_> = shown.map(|partition| partition.name.as_str()).collect();
-        Fault::INVALID_PARTITION.because(format!("there is no partition {name:?}; there are: {}", names.join(", ")))
+        Fault::INVALID_PARTITION.because(format!(
+            "there is no partition {name:?}; there are: {}",
+            names.join(", ")
+        ))
     }
 
     fn replace_partitions(&mut self, partitions: Vec<Shared<Partition>>) {

@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use slalom_model::{Allocation, Capacity, IndexSet, Job, PendingReason, Shared, TimeLimit, hostlist};
+use slalom_model::{
+    Allocation, Capacity, IndexSet, Job, PendingReason, Shared, TimeLimit, hostlist,
+};
 
 use crate::Scheduler;
 use crate::inventory::Slot;
@@ -18,7 +20,9 @@ impl Scheduler {
         partitions: &[usize],
         offers: &impl Offers<'a>,
     ) -> Option<Allocation> {
-        partitions.iter().find_map(|index| self.meet(&self.demand(&job.spec.resources, *index), offers))
+        partitions
+            .iter()
+            .find_map(|index| self.meet(&self.demand(&job.spec.resources, *index), offers))
     }
 
     fn meet<'a>(&'a self, demand: &Demand, offers: &impl Offers<'a>) -> Option<Allocation> {
@@ -38,26 +42,34 @@ impl Scheduler {
     ) -> Option<Vec<Allocation>> {
         let [job] = applicant.jobs else {
             let longest = applicant.jobs.iter().map(|job| job.time_limit).max()?;
-            return self.allocate_each(applicant.jobs, |job, index, slot| offers(job, longest, index, slot));
+            return self.allocate_each(applicant.jobs, |job, index, slot| {
+                offers(job, longest, index, slot)
+            });
         };
         applicant.partitions.iter().find_map(|partition| {
             let limit = self.limit_under(job, &self.view.partitions[*partition]);
             let mut demand = self.demand(&job.spec.resources, *partition);
             demand.only_vacant = applicant.only_vacant;
-            Some(vec![self.meet(&demand, &|index, slot| offers(job, limit, index, slot))?])
+            Some(vec![self.meet(&demand, &|index, slot| {
+                offers(job, limit, index, slot)
+            })?])
         })
     }
 
     /// Whether the job may go on the node now, if there is room.
     pub(crate) fn is_open_to(&self, job: &Job, slot: &Slot) -> bool {
         let is_private = || self.may_keep_other_users_out(job);
-        slot.node.takes_jobs() && !slot.free.cpus.is_empty() && !slot.bars(job.owner.uid, is_private)
+        slot.node.takes_jobs()
+            && !slot.free.cpus.is_empty()
+            && !slot.bars(job.owner.uid, is_private)
     }
 
     /// What is free on a node now, if this job may go there.
     pub(crate) fn free_for<'a>(&'a self, job: &'a Job) -> impl Offers<'a> + use<'a> {
         move |index, slot: &'a Slot| {
-            let free = self.is_open_to(job, slot).then_some(Cow::Borrowed(&slot.free))?;
+            let free = self
+                .is_open_to(job, slot)
+                .then_some(Cow::Borrowed(&slot.free))?;
             self.restrict(job, self.stay_from(self.now, job.time_limit), index, free)
         }
     }
@@ -74,7 +86,10 @@ impl Scheduler {
     }
 
     /// Fails if the job could not start even when every running job has ended.
-    pub(crate) fn room_in_service(&self, applicant: Applicant) -> Result<Shared<Room>, PendingReason> {
+    pub(crate) fn room_in_service(
+        &self,
+        applicant: Applicant,
+    ) -> Result<Shared<Room>, PendingReason> {
         let whole = |job: &Job, _, index, slot| self.confine(job, index, all_empty(index, slot)?);
         let in_service = self.allocate_all(applicant, |job, limit, index, slot| {
             whole(job, limit, index, slot).filter(|_| slot.node.takes_jobs())
@@ -84,16 +99,23 @@ impl Scheduler {
         }
         self.allocate_all(applicant, |_, _, index, slot| all_empty(index, slot))
             .ok_or(PendingReason::BadConstraints)?;
-        self.allocate_all(applicant, whole).ok_or(PendingReason::Reservation)?;
+        self.allocate_all(applicant, whole)
+            .ok_or(PendingReason::Reservation)?;
         let claim = self.claim_of_all(applicant);
-        let out = claim.iter().map(|index| self.inventory.slot(index as usize)).filter(|slot| !slot.node.takes_jobs());
-        Err(PendingReason::NodesUnavailable(hostlist::fold(out.map(|slot| &slot.node.spec.name))))
+        let out = claim
+            .iter()
+            .map(|index| self.inventory.slot(index as usize))
+            .filter(|slot| !slot.node.takes_jobs());
+        Err(PendingReason::NodesUnavailable(hostlist::fold(
+            out.map(|slot| &slot.node.spec.name),
+        )))
     }
 
     pub(crate) fn claim_of_all(&self, applicant: Applicant) -> IndexSet {
-        applicant.jobs[1..].iter().fold(self.claim(&applicant.jobs[0], applicant.partitions), |all, job| {
-            all.union(&self.claim(job, &self.open_partitions(job).unwrap_or_default()))
-        })
+        applicant.jobs[1..].iter().fold(
+            self.claim(&applicant.jobs[0], applicant.partitions),
+            |all, job| all.union(&self.claim(job, &self.open_partitions(job).unwrap_or_default())),
+        )
     }
 
     /// The nodes that the job might run on.
@@ -102,7 +124,11 @@ impl Scheduler {
         if named.len() >= job.requested.nodes {
             return named;
         }
-        let all = partitions.iter().fold(IndexSet::default(), |all, index| all.union(&self.reaches[*index].nodes));
-        self.confinement(job).map(|reserved| all.intersection(reserved)).unwrap_or(all)
+        let all = partitions.iter().fold(IndexSet::default(), |all, index| {
+            all.union(&self.reaches[*index].nodes)
+        });
+        self.confinement(job)
+            .map(|reserved| all.intersection(reserved))
+            .unwrap_or(all)
     }
 }

@@ -24,9 +24,20 @@ impl Shape {
             return Self(fingerprint(all.leader));
         }
         let spec = &job.spec;
-        let standing = (job.owner.uid, &spec.account, &spec.qos, spec.nice, spec.priority, spec.priority_ceiling);
+        let standing = (
+            job.owner.uid,
+            &spec.account,
+            &spec.qos,
+            spec.nice,
+            spec.priority,
+            spec.priority_ceiling,
+        );
         // A job that names no time limit is given what its deadline and its budgets leave.
-        let time = (job.time_limit, spec.time_min, spec.time_limit.is_none().then_some(spec.deadline));
+        let time = (
+            job.time_limit,
+            spec.time_min,
+            spec.time_limit.is_none().then_some(spec.deadline),
+        );
         let request = (&spec.partitions, &spec.reservation, &spec.resources, time);
         Self(fingerprint((standing, request)))
     }
@@ -89,11 +100,17 @@ pub(crate) struct Line {
 
 impl Line {
     pub fn first(&self) -> &Shared<Job> {
-        self.members.values().next().expect("an empty line is removed")
+        self.members
+            .values()
+            .next()
+            .expect("an empty line is removed")
     }
 
     pub fn after(&self, turn: Turn) -> Option<&Shared<Job>> {
-        self.members.range((Bound::Excluded(turn), Bound::Unbounded)).next().map(|(_, job)| job)
+        self.members
+            .range((Bound::Excluded(turn), Bound::Unbounded))
+            .next()
+            .map(|(_, job)| job)
     }
 }
 
@@ -107,24 +124,47 @@ pub(crate) struct Queue {
 impl Queue {
     pub fn under(policy: &Policy) -> Self {
         let settings = Some(&policy.priority).filter(|own| own.weighs() && !own.always_accrues);
-        let point_of_age =
-            settings.and_then(|own| (i64::from(own.max_age_seconds) * 1000).checked_div(own.weights.age.into()));
-        Self { point_of_age, ..Self::default() }
+        let point_of_age = settings.and_then(|own| {
+            (i64::from(own.max_age_seconds) * 1000).checked_div(own.weights.age.into())
+        });
+        Self {
+            point_of_age,
+            ..Self::default()
+        }
     }
 
     pub fn turn_of(&self, job: &Job) -> Turn {
-        let task = job.array_task().or_else(|| job.folded_tasks().and_then(TaskSet::first)).unwrap_or(0);
+        let task = job
+            .array_task()
+            .or_else(|| job.folded_tasks().and_then(TaskSet::first))
+            .unwrap_or(0);
         let since = self.point_of_age.map(|point| {
-            let is_late = |at: &Timestamp| job.spec.priority.is_none() && at.0 - job.submitted_at.0 >= point;
-            job.eligible_at.max(job.standing.ages_from).filter(is_late).unwrap_or(job.submitted_at)
+            let is_late =
+                |at: &Timestamp| job.spec.priority.is_none() && at.0 - job.submitted_at.0 >= point;
+            job.eligible_at
+                .max(job.standing.ages_from)
+                .filter(is_late)
+                .unwrap_or(job.submitted_at)
         });
-        Turn { since, family: job.family(), task, id: job.id }
+        Turn {
+            since,
+            family: job.family(),
+            task,
+            id: job.id,
+        }
     }
 
     /// Whether it is now first in its line.
     pub fn insert(&mut self, shape: Shape, job: &Shared<Job>) -> bool {
         let (turn, (members, rooms)) = (self.turn_of(job), Default::default());
-        let empty = Line { members, place: None, prospect: None, rooms, wish: None, blocked: None };
+        let empty = Line {
+            members,
+            place: None,
+            prospect: None,
+            rooms,
+            wish: None,
+            blocked: None,
+        };
         let line = self.lines.entry(shape).or_insert(empty);
         line.members.insert(turn, job.clone());
         let is_first = line.first().id == job.id;
@@ -135,7 +175,9 @@ impl Queue {
     /// Whether it was first in its line.
     pub fn remove(&mut self, shape: Shape, job: &Job) -> bool {
         let turn = self.turn_of(job);
-        let Some(line) = self.lines.get_mut(&shape) else { return false };
+        let Some(line) = self.lines.get_mut(&shape) else {
+            return false;
+        };
         let was_first = line.first().id == job.id;
         line.members.remove(&turn);
         line.rooms.retain(|(id, _), _| *id != job.id);

@@ -11,14 +11,21 @@ use crate::queue::Place;
 impl Scheduler {
     /// The higher goes first. The queue keeps it for the first job of each shape until [`Self::rerank`].
     pub(crate) fn priority_of(&self, job: &Job) -> i64 {
-        let priority = job.spec.priority.or_else(|| self.view.weighted_priority(job));
+        let priority = job
+            .spec
+            .priority
+            .or_else(|| self.view.weighted_priority(job));
         let priority = priority.map_or(1 - i64::from(job.spec.nice), i64::from);
         priority.min(job.spec.priority_ceiling.map_or(i64::MAX, i64::from))
     }
 
     /// For when something other than a job's own record has changed its priority.
     pub(crate) fn rerank(&mut self) {
-        self.index.queue.lines.values_mut().for_each(|line| line.place = None);
+        self.index
+            .queue
+            .lines
+            .values_mut()
+            .for_each(|line| line.place = None);
         self.needs_pass = true;
     }
 
@@ -29,9 +36,17 @@ impl Scheduler {
     }
 
     pub(crate) fn place_of(&self, job: &Job) -> Place {
-        let merit = if self.policy.strategy == Strategy::Adaptive { self.habits.merit(job, self.now) } else { 0 };
+        let merit = if self.policy.strategy == Strategy::Adaptive {
+            self.habits.merit(job, self.now)
+        } else {
+            0
+        };
         let priority = Reverse(self.priority_of(job) + merit);
         let tier = Reverse((job.spec.reservation.is_some(), self.tier_of(job)));
-        Place { tier, priority, turn: self.index.queue.turn_of(job) }
+        Place {
+            tier,
+            priority,
+            turn: self.index.queue.turn_of(job),
+        }
     }
 }

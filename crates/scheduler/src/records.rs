@@ -2,7 +2,9 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use slalom_model::{Condition, DependencyKind, IndexSet, Job, JobId, JobState, PendingReason, Shared};
+use slalom_model::{
+    Condition, DependencyKind, IndexSet, Job, JobId, JobState, PendingReason, Shared,
+};
 
 use crate::Scheduler;
 use crate::inventory::Holding;
@@ -16,7 +18,13 @@ pub(crate) fn fingerprint(value: impl std::hash::Hash) -> u64 {
 }
 
 pub(crate) fn is_queued(job: &Job) -> bool {
-    matches!(job.state, JobState::Pending { reason: PendingReason::None, .. }) && !job.is_follower()
+    matches!(
+        job.state,
+        JobState::Pending {
+            reason: PendingReason::None,
+            ..
+        }
+    ) && !job.is_follower()
 }
 
 /// Which of an array's tasks a waiting job needs to hear of.
@@ -30,11 +38,21 @@ pub(crate) enum Interest {
 
 /// The jobs whose start or end this one still waits on.
 pub(crate) fn parents(job: &Job) -> impl Iterator<Item = (JobId, Interest)> {
-    job.awaited.conditions.iter().filter(|awaited| !awaited.failed).filter_map(|awaited| match awaited.condition {
-        Condition::On { job, kind: DependencyKind::AfterCorr, .. } => Some((job, Interest::Each)),
-        Condition::On { job, task, .. } => Some((job, task.map_or(Interest::Whole, Interest::Task))),
-        Condition::Singleton => None,
-    })
+    job.awaited
+        .conditions
+        .iter()
+        .filter(|awaited| !awaited.failed)
+        .filter_map(|awaited| match awaited.condition {
+            Condition::On {
+                job,
+                kind: DependencyKind::AfterCorr,
+                ..
+            } => Some((job, Interest::Each)),
+            Condition::On { job, task, .. } => {
+                Some((job, task.map_or(Interest::Whole, Interest::Task)))
+            }
+            Condition::Singleton => None,
+        })
 }
 
 /// Whether the nodes that `other` still holds see no difference between the two.
@@ -43,9 +61,13 @@ fn occupies_alike(one: &Job, other: &Job) -> bool {
         (JobState::Running { run }, JobState::Running { run: next })
         | (JobState::Completing { run, .. }, JobState::Completing { run: next, .. }) => {
             run.allocation.is(&next.allocation)
-                && run.released_nodes.difference(&next.released_nodes).is_empty()
+                && run
+                    .released_nodes
+                    .difference(&next.released_nodes)
+                    .is_empty()
                 && release_time(one) == release_time(other)
-                && (run.holds_cpus(), run.is_displaced()) == (next.holds_cpus(), next.is_displaced())
+                && (run.holds_cpus(), run.is_displaced())
+                    == (next.holds_cpus(), next.is_displaced())
         }
         _ => false,
     }
@@ -68,11 +90,16 @@ impl Scheduler {
         }
         if let Some(all) = job.components {
             self.stale.insert(all.leader);
-            self.index.queue.lines.entry(Shape::of(&job)).and_modify(|line| line.prospect = None);
+            self.index
+                .queue
+                .lines
+                .entry(Shape::of(&job))
+                .and_modify(|line| line.prospect = None);
             self.needs_pass |= job.is_pending();
         }
         if self.is_throttled(&job) != was_throttled {
-            self.stale.extend(&self.view.families[&job.family()].waiting);
+            self.stale
+                .extend(&self.view.families[&job.family()].waiting);
         }
         let stage = |job: &Job| (job.is_pending(), job.is_ended());
         if old.as_deref().map_or((true, false), stage) != stage(&job) {
@@ -86,9 +113,16 @@ impl Scheduler {
 
     /// Drops an ended job from memory. History still has it.
     pub(crate) fn forget(&mut self, id: JobId) {
-        let Some(job) = self.view.jobs.remove(&id) else { return };
+        let Some(job) = self.view.jobs.remove(&id) else {
+            return;
+        };
         self.leave(&job, None);
-        if self.view.families.get(&job.family()).is_some_and(|family| !family.has_records()) {
+        if self
+            .view
+            .families
+            .get(&job.family())
+            .is_some_and(|family| !family.has_records())
+        {
             self.view.families.remove(&job.family());
         }
     }
@@ -97,7 +131,9 @@ impl Scheduler {
         if let Some(array) = &job.array {
             self.view.families.entry(array.id).or_default().add(job);
         }
-        self.index.timers.extend(self.wake_time(job).map(|at| (at, Timer::Job(job.id))));
+        self.index
+            .timers
+            .extend(self.wake_time(job).map(|at| (at, Timer::Job(job.id))));
         if job.is_ended() {
             return;
         }
@@ -105,18 +141,25 @@ impl Scheduler {
         self.calendar.note_member(job, true);
         self.index.namesakes.add(job);
         if job.is_pending() {
-            self.index.dependents.extend(parents(job).map(|(parent, interest)| (parent, interest, job.id)));
+            self.index
+                .dependents
+                .extend(parents(job).map(|(parent, interest)| (parent, interest, job.id)));
         } else if !replaced.is_some_and(|old| occupies_alike(old, job)) {
             self.occupy(job, true);
         }
         if is_queued(job) {
-            self.needs_pass |= self.index.queue.insert(Shape::of(job), job) || !self.index.earmarks.is_empty();
+            self.needs_pass |=
+                self.index.queue.insert(Shape::of(job), job) || !self.index.earmarks.is_empty();
             self.forecaster.is_stale = true;
         }
     }
 
     fn leave(&mut self, job: &Job, replacement: Option<&Job>) {
-        if let Some(family) = job.array.as_ref().and_then(|array| self.view.families.get_mut(&array.id)) {
+        if let Some(family) = job
+            .array
+            .as_ref()
+            .and_then(|array| self.view.families.get_mut(&array.id))
+        {
             family.remove(job);
         }
         if let Some(at) = self.wake_time(job) {
@@ -129,7 +172,9 @@ impl Scheduler {
         self.calendar.note_member(job, false);
         self.index.namesakes.remove(job);
         if job.is_pending() {
-            parents(job).for_each(|(parent, interest)| _ = self.index.dependents.remove(&(parent, interest, job.id)));
+            parents(job).for_each(|(parent, interest)| {
+                _ = self.index.dependents.remove(&(parent, interest, job.id))
+            });
         } else if let Some(new) = replacement.filter(|new| occupies_alike(job, new)) {
             self.leave_released_nodes(job, new);
         } else {
@@ -147,23 +192,44 @@ impl Scheduler {
     }
 
     fn occupy(&mut self, job: &Job, arriving: bool) {
-        let Some((run, allocation)) = job.run().map(|run| (run, &run.allocation)) else { return };
+        let Some((run, allocation)) = job.run().map(|run| (run, &run.allocation)) else {
+            return;
+        };
         if run.is_displaced() {
-            _ = if arriving { self.index.displaced.insert(job.id) } else { self.index.displaced.remove(&job.id) };
+            _ = if arriving {
+                self.index.displaced.insert(job.id)
+            } else {
+                self.index.displaced.remove(&job.id)
+            };
         }
         if self.keeps_other_users_out(job, &allocation.partition) {
-            self.index.private_jobs = if arriving { self.index.private_jobs + 1 } else { self.index.private_jobs - 1 };
+            self.index.private_jobs = if arriving {
+                self.index.private_jobs + 1
+            } else {
+                self.index.private_jobs - 1
+            };
         }
         self.occupy_nodes(job, &run.held_positions(), arriving);
         for held in &allocation.licenses {
-            for license in self.view.licenses.iter_mut().filter(|license| license.name == held.name) {
-                license.used = if arriving { license.used + held.count } else { license.used - held.count };
+            for license in self
+                .view
+                .licenses
+                .iter_mut()
+                .filter(|license| license.name == held.name)
+            {
+                license.used = if arriving {
+                    license.used + held.count
+                } else {
+                    license.used - held.count
+                };
             }
         }
     }
 
     fn leave_released_nodes(&mut self, old: &Job, new: &Job) {
-        let Some((before, after)) = old.run().zip(new.run()) else { return };
+        let Some((before, after)) = old.run().zip(new.run()) else {
+            return;
+        };
         let released = after.released_nodes.difference(&before.released_nodes);
         if !released.is_empty() {
             self.occupy_nodes(old, &released, false);
@@ -173,23 +239,40 @@ impl Scheduler {
 
     /// `positions` are in the job's allocation.
     fn occupy_nodes(&mut self, job: &Job, positions: &IndexSet, arriving: bool) {
-        let Some((run, allocation)) = job.run().map(|run| (run, &run.allocation)) else { return };
-        let (holds_cpus, shares_cpus) = (run.holds_cpus(), run.jobs_per_cpu > 1 && !run.is_displaced());
+        let Some((run, allocation)) = job.run().map(|run| (run, &run.allocation)) else {
+            return;
+        };
+        let (holds_cpus, shares_cpus) = (
+            run.holds_cpus(),
+            run.jobs_per_cpu > 1 && !run.is_displaced(),
+        );
         let is_private = self.keeps_other_users_out(job, &allocation.partition);
         for position in positions.iter().map(|position| position as usize) {
             let share = &allocation.nodes[position];
             if let Some(index) = self.inventory.find(&share.node) {
                 let amounts = self.amounts(self.inventory.slot(index), share);
                 let (owner, allocation) = (job.owner.uid, allocation.clone());
-                let holding = Holding { owner, amounts, is_private, allocation, position, holds_cpus, shares_cpus };
-                self.inventory.occupy(index, job, share, holding, arriving, self.now);
+                let holding = Holding {
+                    owner,
+                    amounts,
+                    is_private,
+                    allocation,
+                    position,
+                    holds_cpus,
+                    shares_cpus,
+                };
+                self.inventory
+                    .occupy(index, job, share, holding, arriving, self.now);
             }
         }
     }
 
     /// Whether the job's array runs as many tasks as it may.
     pub(crate) fn is_throttled(&self, job: &Job) -> bool {
-        let family = job.array.as_ref().and_then(|array| self.view.families.get(&array.id));
+        let family = job
+            .array
+            .as_ref()
+            .and_then(|array| self.view.families.get(&array.id));
         family.is_some_and(|family| family.throttle.is_some_and(|most| family.running >= most))
     }
 }

@@ -24,7 +24,8 @@ impl Scheduler {
             let window = self.stay_from(from, limit.min(shortened.unwrap_or_default()));
             self.restrict(job, window, index, offers(job, limit, index, slot)?)
         })?;
-        let is_scattered = |(job, own): (&Shared<Job>, _)| self.too_scattered_until(job, own, from).is_some();
+        let is_scattered =
+            |(job, own): (&Shared<Job>, _)| self.too_scattered_until(job, own, from).is_some();
         (!applicant.jobs.iter().zip(&given).any(is_scattered)).then_some(given)
     }
 
@@ -37,7 +38,9 @@ impl Scheduler {
     ) -> Option<Cow<'a, Capacity>> {
         if window.from <= self.now && self.index.earmarks.are_on(index) {
             let own = Shape::of(job);
-            self.index.earmarks.withhold(index, &mut offer, |shape| shape != own);
+            self.index
+                .earmarks
+                .withhold(index, &mut offer, |shape| shape != own);
         }
         self.fence_off(job, window, index, offer)
     }
@@ -49,13 +52,22 @@ impl Scheduler {
         given: &[Allocation],
         window: Window,
     ) -> Option<Timestamp> {
-        let scattered = jobs.iter().zip(given).filter_map(|(job, own)| self.too_scattered_until(job, own, window.from));
-        scattered.chain(self.fenced_until(jobs, given, window)).max()
+        let scattered = jobs
+            .iter()
+            .zip(given)
+            .filter_map(|(job, own)| self.too_scattered_until(job, own, window.from));
+        scattered
+            .chain(self.fenced_until(jobs, given, window))
+            .max()
     }
 
     /// Whether the cluster has reservations, preemption, oversubscription or a tree of switches.
     pub(crate) fn find_special_rules(&self) -> bool {
-        let shares_cpus = self.view.partitions.iter().any(|partition| crate::sharing::most_jobs_per_cpu(partition) > 1);
+        let shares_cpus = self
+            .view
+            .partitions
+            .iter()
+            .any(|partition| crate::sharing::most_jobs_per_cpu(partition) > 1);
         shares_cpus
             || self.policy.preemption.basis.is_some()
             || !self.view.reservations.is_empty()

@@ -23,9 +23,14 @@ impl RetryKeys {
 
     pub fn remember(&mut self, job: &Shared<Job>, now: Timestamp, next_id: u32) {
         let oldest = now.plus_seconds(-self.seconds);
-        let is_old = |(at, id): (Timestamp, JobId)| at < oldest && id.0 < next_id.saturating_sub(KEYED_IDS);
+        let is_old =
+            |(at, id): (Timestamp, JobId)| at < oldest && id.0 < next_id.saturating_sub(KEYED_IDS);
         let key_of = |job: &Job| Some((job.owner.uid, job.retry_key?.0));
-        while let Some(first) = self.by_age.first_entry().filter(|first| is_old(*first.key())) {
+        while let Some(first) = self
+            .by_age
+            .first_entry()
+            .filter(|first| is_old(*first.key()))
+        {
             key_of(&first.remove()).map(|key| self.by_key.remove(&key));
         }
         if let Some(key) = key_of(job).filter(|_| !is_old((job.submitted_at, job.id))) {

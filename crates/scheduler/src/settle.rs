@@ -1,6 +1,8 @@
 //! Works out what, besides resources, keeps a pending job waiting. A job with no such reason is in the queue.
 
-use slalom_model::{Ending, Job, JobState, MailEvents, Outcome, PendingReason, PlannedStart, Shared};
+use slalom_model::{
+    Ending, Job, JobState, MailEvents, Outcome, PendingReason, PlannedStart, Shared,
+};
 
 use crate::Scheduler;
 
@@ -8,7 +10,15 @@ impl Scheduler {
     pub(crate) fn settle_stale(&mut self) {
         while let Some(id) = self.stale.pop_first() {
             self.keep_together(id);
-            let Some(job) = self.view.jobs.get(&id).filter(|job| job.is_pending()).cloned() else { continue };
+            let Some(job) = self
+                .view
+                .jobs
+                .get(&id)
+                .filter(|job| job.is_pending())
+                .cloned()
+            else {
+                continue;
+            };
             let settled = self.settled(job.clone());
             if !settled.is(&job) {
                 self.put_settled(settled, job.awaited.is_hopeless());
@@ -26,7 +36,11 @@ impl Scheduler {
         self.put(job.clone());
         if job.awaited.is_hopeless() && !was_hopeless {
             self.mail(&job, MailEvents::INVALID_DEPEND);
-            if job.spec.kill_on_invalid_dependency.unwrap_or(self.policy.kill_invalid_dependency) {
+            if job
+                .spec
+                .kill_on_invalid_dependency
+                .unwrap_or(self.policy.kill_invalid_dependency)
+            {
                 self.stop(job, Outcome::new(Ending::DependencyFailed, self.now), false);
             }
         }
@@ -40,14 +54,27 @@ impl Scheduler {
         self.outlive_reservation(&mut job);
         self.take_array_throttle(&mut job);
         let reason = self.reason_to_wait(&job).unwrap_or_default();
-        let begin = job.spec.begin.filter(|begin| *begin > self.now).max(self.reserved_start(&job));
+        let begin = job
+            .spec
+            .begin
+            .filter(|begin| *begin > self.now)
+            .max(self.reserved_start(&job));
         let eligible_at = match job.hold.is_none() && job.awaited.is_met() {
-            true => begin.or(job.eligible_at.filter(|at| *at <= self.now)).or(Some(self.now)),
+            true => begin
+                .or(job.eligible_at.filter(|at| *at <= self.now))
+                .or(Some(self.now)),
             false => None,
         };
-        let expected_start =
-            begin.filter(|_| eligible_at.is_some()).map(|at| PlannedStart { at: Some(at), nodes: None });
-        let state = JobState::Pending { reason, expected_start };
+        let expected_start = begin
+            .filter(|_| eligible_at.is_some())
+            .map(|at| PlannedStart {
+                at: Some(at),
+                nodes: None,
+            });
+        let state = JobState::Pending {
+            reason,
+            expected_start,
+        };
         if (&state, eligible_at) != (&job.state, job.eligible_at) {
             let changed = job.edit();
             (changed.state, changed.eligible_at) = (state, eligible_at);
@@ -68,7 +95,11 @@ impl Scheduler {
             Some(PendingReason::Reservation)
         } else if self.is_throttled(job) {
             Some(PendingReason::ArrayTaskLimit)
-        } else if self.view.lacking_license(&job.spec.resources.licenses).is_some() {
+        } else if self
+            .view
+            .lacking_license(&job.spec.resources.licenses)
+            .is_some()
+        {
             Some(PendingReason::Licenses)
         } else {
             self.open_partitions(job).err()

@@ -29,8 +29,16 @@ impl Entry {
 
     /// All entries with this owner and name.
     fn namesakes(self) -> RangeInclusive<Self> {
-        let first = Self { whole_job: JobId(0), record: JobId(0), ..self };
-        let last = Self { whole_job: JobId(u32::MAX), record: JobId(u32::MAX), ..self };
+        let first = Self {
+            whole_job: JobId(0),
+            record: JobId(0),
+            ..self
+        };
+        let last = Self {
+            whole_job: JobId(u32::MAX),
+            record: JobId(u32::MAX),
+            ..self
+        };
         first..=last
     }
 }
@@ -52,7 +60,12 @@ impl Namesakes {
             return;
         }
         self.pending.insert(entry);
-        if job.awaited.conditions.iter().any(|awaited| awaited.condition == Condition::Singleton) {
+        if job
+            .awaited
+            .conditions
+            .iter()
+            .any(|awaited| awaited.condition == Condition::Singleton)
+        {
             self.singletons.insert(entry);
         }
     }
@@ -84,7 +97,11 @@ impl Namesakes {
     /// The singletons that have nothing left to wait for, now that the record `old` has been replaced.
     pub fn freed_singletons(&self, old: &Job) -> Vec<JobId> {
         let entry = Entry::of(old);
-        let old_set = if old.is_pending() { &self.pending } else { &self.started };
+        let old_set = if old.is_pending() {
+            &self.pending
+        } else {
+            &self.started
+        };
         // A job that kept its name and its stage frees nobody. Otherwise each of an array's freed records would list
         // all the others again as it is settled.
         if old_set.contains(&entry) {

@@ -20,11 +20,22 @@ impl Scheduler {
 
         // The sleep is taken to have begun at the last batch. Suspending the jobs then stops their usage meters.
         for (job, run) in &sleepers {
-            self.put_run(job.clone(), Run { suspended_since: Some(self.now), ..run.clone() });
+            self.put_run(
+                job.clone(),
+                Run {
+                    suspended_since: Some(self.now),
+                    ..run.clone()
+                },
+            );
         }
         self.now = self.now.plus_seconds(seconds).min(now).max(self.now);
         for (job, mut run) in sleepers {
-            for mut step in self.view.steps_of(job.current_attempt()).cloned().collect::<Vec<_>>() {
+            for mut step in self
+                .view
+                .steps_of(job.current_attempt())
+                .cloned()
+                .collect::<Vec<_>>()
+            {
                 step.edit().suspended_seconds += seconds;
                 self.put_step(step);
             }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use imbl::{OrdMap, Vector};
 use slalom_model::{
-    Attempt, Job, JobFilter, JobId, JobRef, JobState, License, LicenseCount, Node, Partition, PendingReason, Progress,
-    Shared, Step, StepId, StepKey,
+    Attempt, Job, JobFilter, JobId, JobRef, JobState, License, LicenseCount, Node, Partition,
+    PendingReason, Progress, Shared, Step, StepId, StepKey,
 };
 
 use crate::Caller;
@@ -45,18 +45,33 @@ impl Snapshot {
 
     pub(crate) fn shown(&self, job: &Shared<Job>) -> Shared<Job> {
         let mut job = job.clone();
-        let priority = if job.is_pending() { self.weighted_priority(&job) } else { job.standing.priority };
+        let priority = if job.is_pending() {
+            self.weighted_priority(&job)
+        } else {
+            job.standing.priority
+        };
         if priority != job.standing.priority {
             job.edit().standing.priority = priority;
         }
-        if let JobState::Pending { reason: PendingReason::None, .. } = job.state {
+        if let JobState::Pending {
+            reason: PendingReason::None,
+            ..
+        } = job.state
+        {
             let expected_start = self.forecast.get(&job.id).cloned();
             let reason = match self.blocked.get(&Shape::of(&job)) {
-                Some((first, PendingReason::Resources)) if *first != job.leader() => PendingReason::Priority,
+                Some((first, PendingReason::Resources)) if *first != job.leader() => {
+                    PendingReason::Priority
+                }
                 Some((_, reason)) => reason.clone(),
-                None => self.reason_of_leader(&job).unwrap_or(PendingReason::Priority),
+                None => self
+                    .reason_of_leader(&job)
+                    .unwrap_or(PendingReason::Priority),
             };
-            job.edit().state = JobState::Pending { reason, expected_start };
+            job.edit().state = JobState::Pending {
+                reason,
+                expected_start,
+            };
         }
         job
     }
@@ -88,20 +103,33 @@ impl Snapshot {
             }
             ids.extend(found);
         }
-        (ids.iter().filter_map(|id| self.jobs.get(id)).collect(), unknown)
+        (
+            ids.iter().filter_map(|id| self.jobs.get(id)).collect(),
+            unknown,
+        )
     }
 
     /// Ordered by id. Also gives the filter's ids that name nothing.
     pub fn select(&self, filter: &JobFilter) -> (Vec<Shared<Job>>, Vec<JobRef>) {
         let (jobs, unknown) = self.candidates(filter);
-        (jobs.into_iter().filter(|job| filter.admits(job)).map(|job| self.shown(job)).collect(), unknown)
+        (
+            jobs.into_iter()
+                .filter(|job| filter.admits(job))
+                .map(|job| self.shown(job))
+                .collect(),
+            unknown,
+        )
     }
 
     /// The uid and gid of each other user who has a job that the filter names and the caller oversees.
     pub fn coordinated_owners(&self, caller: &Caller, filter: &JobFilter) -> BTreeSet<(u32, u32)> {
         let (jobs, _) = self.candidates(filter);
-        let coordinated = jobs.into_iter().filter(|job| job.owner.uid != caller.uid && caller.oversees(job));
-        coordinated.map(|job| (job.owner.uid, job.owner.gid)).collect()
+        let coordinated = jobs
+            .into_iter()
+            .filter(|job| job.owner.uid != caller.uid && caller.oversees(job));
+        coordinated
+            .map(|job| (job.owner.uid, job.owner.gid))
+            .collect()
     }
 
     pub fn step(&self, key: StepKey) -> Option<&Shared<Step>> {
@@ -110,24 +138,45 @@ impl Snapshot {
 
     /// The site's prologs and epilogs that are running.
     pub(crate) fn hooks_of(&self, attempt: Attempt) -> impl Iterator<Item = &Shared<Step>> {
-        let [first, .., last] = slalom_model::Hook::ALL.map(|hook| StepKey { attempt, step: StepId::Hook(hook) });
+        let [first, .., last] = slalom_model::Hook::ALL.map(|hook| StepKey {
+            attempt,
+            step: StepId::Hook(hook),
+        });
         self.steps.range(first..=last).map(|(_, step)| step)
     }
 
     /// The running steps, the batch step first. Hooks are not among them.
     pub fn steps_of(&self, attempt: Attempt) -> impl Iterator<Item = &Shared<Step>> {
-        let (first, last) =
-            (StepKey { attempt, step: StepId::Batch }, StepKey { attempt, step: StepId::Broadcast(u32::MAX) });
+        let (first, last) = (
+            StepKey {
+                attempt,
+                step: StepId::Batch,
+            },
+            StepKey {
+                attempt,
+                step: StepId::Broadcast(u32::MAX),
+            },
+        );
         self.steps.range(first..=last).map(|(_, step)| step)
     }
 
     /// Those of a job's nodes on which a step or a hook of it still runs.
     pub fn busy_nodes(&self, job: &Job) -> Vec<String> {
-        let steps = self.steps_of(job.current_attempt()).chain(self.hooks_of(job.current_attempt()));
-        let parts = steps.flat_map(|step| &step.nodes).filter(|node| node.end.is_none());
+        let steps = self
+            .steps_of(job.current_attempt())
+            .chain(self.hooks_of(job.current_attempt()));
+        let parts = steps
+            .flat_map(|step| &step.nodes)
+            .filter(|node| node.end.is_none());
         let busy: BTreeSet<&String> = parts.map(|node| &node.share.node).collect();
-        let held = job.allocation().into_iter().flat_map(|allocation| &allocation.nodes);
-        held.map(|share| &share.node).filter(|node| busy.contains(node)).cloned().collect()
+        let held = job
+            .allocation()
+            .into_iter()
+            .flat_map(|allocation| &allocation.nodes);
+        held.map(|share| &share.node)
+            .filter(|node| busy.contains(node))
+            .cloned()
+            .collect()
     }
 
     /// `None` if nothing by that id is in memory.
@@ -144,7 +193,9 @@ impl Snapshot {
         let mut progress = Progress::default();
         for job in jobs {
             let named = job.folded_tasks().zip(wanted.tasks.as_ref());
-            let count = named.map_or(job.count(), |(tasks, wanted)| tasks.intersection(wanted).len());
+            let count = named.map_or(job.count(), |(tasks, wanted)| {
+                tasks.intersection(wanted).len()
+            });
             match &job.state {
                 JobState::Pending { .. } => progress.pending += count,
                 JobState::Running { .. } | JobState::Completing { .. } => progress.running += count,
@@ -161,7 +212,12 @@ impl Snapshot {
     /// Whether [`Self::select`] would have only a few records to look at.
     pub fn is_quick(&self, filter: &JobFilter) -> bool {
         const FEW: usize = 500;
-        let names_an_array = || filter.jobs.iter().any(|wanted| self.families.contains_key(&wanted.job));
+        let names_an_array = || {
+            filter
+                .jobs
+                .iter()
+                .any(|wanted| self.families.contains_key(&wanted.job))
+        };
         self.jobs.len() < FEW || ((1..FEW).contains(&filter.jobs.len()) && !names_an_array())
     }
 
@@ -191,14 +247,21 @@ impl Snapshot {
     }
 
     pub(crate) fn reset_licenses(&mut self, configured: &[LicenseCount]) {
-        let unused = |license: &LicenseCount| License { name: license.name.clone(), total: license.count, used: 0 };
+        let unused = |license: &LicenseCount| License {
+            name: license.name.clone(),
+            total: license.count,
+            used: 0,
+        };
         self.licenses = configured.iter().map(unused).collect();
     }
 
     /// The first of these that the cluster has too few of even when none is in use, with how many it has.
     pub(crate) fn lacking_license<'a>(&self, wanted: &'a [LicenseCount]) -> Option<(&'a str, u32)> {
         for license in wanted {
-            let known = self.licenses.iter().find(|known| known.name == license.name);
+            let known = self
+                .licenses
+                .iter()
+                .find(|known| known.name == license.name);
             let total = known.map_or(0, |known| known.total);
             if total == 0 || license_count(wanted, &license.name) > total.into() {
                 return Some((&license.name, total));
@@ -218,5 +281,9 @@ impl Snapshot {
 
 /// A request may name a license more than once.
 pub(crate) fn license_count(wanted: &[LicenseCount], name: &str) -> u64 {
-    wanted.iter().filter(|one| one.name == name).map(|one| u64::from(one.count)).sum()
+    wanted
+        .iter()
+        .filter(|one| one.name == name)
+        .map(|one| u64::from(one.count))
+        .sum()
 }

@@ -23,7 +23,15 @@ impl StandingOrders {
 
 impl Scheduler {
     pub(crate) fn restore_standing(&mut self, saved: StandingOrders) {
-        self.view.crontabs.extend(saved.crontabs.into_iter().filter_map(|(uid, table)| Some((uid, table?))));
-        self.restore_triggers(saved.triggers.into_values().flatten(), saved.last_trigger_id.unwrap_or(0));
+        self.view.crontabs.extend(
+            saved
+                .crontabs
+                .into_iter()
+                .filter_map(|(uid, table)| Some((uid, table?))),
+        );
+        self.restore_triggers(
+            saved.triggers.into_values().flatten(),
+            saved.last_trigger_id.unwrap_or(0),
+        );
     }
 }

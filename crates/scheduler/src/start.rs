@@ -1,8 +1,8 @@
 //! Starts a job on the resources that a pass has found.
 
 use slalom_model::{
-    Allocation, Distribution, ExitStatus, IndexSet, Job, JobState, MailEvents, NodeShare, Partition, Run, Shared, Step,
-    StepId, StepKey, StepNode, TaskSet, TimeLimit,
+    Allocation, Distribution, ExitStatus, IndexSet, Job, JobState, MailEvents, NodeShare,
+    Partition, Run, Shared, Step, StepId, StepKey, StepNode, TaskSet, TimeLimit,
 };
 
 use crate::Scheduler;
@@ -10,30 +10,64 @@ use crate::Scheduler;
 impl Scheduler {
     /// The time limit that the job would have in that partition, if it started now.
     pub(crate) fn limit_in(&self, job: &Job, partition: &str) -> TimeLimit {
-        self.partition(partition).map_or(job.time_limit, |partition| self.limit_under(job, partition))
+        self.partition(partition)
+            .map_or(job.time_limit, |partition| self.limit_under(job, partition))
     }
 
     pub(crate) fn limit_under(&self, job: &Job, partition: &Partition) -> TimeLimit {
-        let limit =
-            job.spec.time_limit.or(partition.default_time).unwrap_or_default().min(self.longest_time(job, partition));
-        let minutes_left = job.spec.deadline.map(|deadline| (deadline.seconds() - self.now.seconds()) / 60);
-        minutes_left.map_or(limit, |left| limit.min(TimeLimit::Minutes(left.clamp(1, u32::MAX.into()) as u32)))
+        let limit = job
+            .spec
+            .time_limit
+            .or(partition.default_time)
+            .unwrap_or_default()
+            .min(self.longest_time(job, partition));
+        let minutes_left = job
+            .spec
+            .deadline
+            .map(|deadline| (deadline.seconds() - self.now.seconds()) / 60);
+        minutes_left.map_or(limit, |left| {
+            limit.min(TimeLimit::Minutes(left.clamp(1, u32::MAX.into()) as u32))
+        })
     }
 
     /// Of a folded record, only the first task starts.
-    pub(crate) fn start(&mut self, record: &Shared<Job>, mut allocation: Allocation, limit: TimeLimit) {
-        let first = record.folded_tasks().and_then(TaskSet::first).map(TaskSet::single).unwrap_or_default();
+    pub(crate) fn start(
+        &mut self,
+        record: &Shared<Job>,
+        mut allocation: Allocation,
+        limit: TimeLimit,
+    ) {
+        let first = record
+            .folded_tasks()
+            .and_then(TaskSet::first)
+            .map(TaskSet::single)
+            .unwrap_or_default();
         // The tasks that stay behind have not been attracted.
-        let waiting = if record.spec.was_attracted { &self.view.jobs[&record.id].clone() } else { record };
-        let Some(mut job) = self.split_off(waiting, &first) else { return };
+        let waiting = if record.spec.was_attracted {
+            &self.view.jobs[&record.id].clone()
+        } else {
+            record
+        };
+        let Some(mut job) = self.split_off(waiting, &first) else {
+            return;
+        };
         job.edit().spec = record.spec.clone();
         self.note_switches(&mut allocation);
-        let partition = self.partition(&allocation.partition).filter(|_| self.index.has_special_rules);
-        let jobs_per_cpu = partition.map_or(1, |partition| crate::sharing::jobs_per_cpu(&job, partition));
+        let partition = self
+            .partition(&allocation.partition)
+            .filter(|_| self.index.has_special_rules);
+        let jobs_per_cpu =
+            partition.map_or(1, |partition| crate::sharing::jobs_per_cpu(&job, partition));
         self.record_standing(job.edit(), Some(&allocation));
-        let batch_host = allocation.nodes.first().filter(|_| job.runs_script()).cloned();
+        let batch_host = allocation
+            .nodes
+            .first()
+            .filter(|_| job.runs_script())
+            .cloned();
         let run = Run {
-            preparation: self.preparation_for(&allocation).filter(|_| !job.spec.is_unallocated),
+            preparation: self
+                .preparation_for(&allocation)
+                .filter(|_| !job.spec.is_unallocated),
             allocation: allocation.into(),
             started_at: self.now,
             suspended_since: None,
@@ -58,9 +92,16 @@ impl Scheduler {
         self.mail(&job, MailEvents::BEGIN);
         if let Some(share) = batch_host {
             self.launch(Step {
-                key: StepKey { attempt: job.current_attempt(), step: StepId::Batch },
+                key: StepKey {
+                    attempt: job.current_attempt(),
+                    step: StepId::Batch,
+                },
                 spec: None,
-                nodes: vec![StepNode { share: NodeShare { tasks: 1, ..share }, ranks: IndexSet::below(1), end: None }],
+                nodes: vec![StepNode {
+                    share: NodeShare { tasks: 1, ..share },
+                    ranks: IndexSet::below(1),
+                    end: None,
+                }],
                 distribution: Distribution::Block,
                 started_at: self.now,
                 ending: None,

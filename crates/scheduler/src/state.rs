@@ -5,7 +5,8 @@ use std::mem::take;
 
 use slalom_config::Policy;
 use slalom_model::{
-    Job, JobId, Likenesses, NodeSpec, Order, Partition, Shared, Signal, Step, StepId, StepKey, Timestamp,
+    Job, JobId, Likenesses, NodeSpec, Order, Partition, Shared, Signal, Step, StepId, StepKey,
+    Timestamp,
 };
 
 use crate::accounting::Books;
@@ -38,7 +39,12 @@ impl Setup {
     /// It knows no submission by its key.
     pub fn of(config: &slalom_config::Config) -> Self {
         let (nodes, partitions) = (config.nodes.clone(), config.partitions.clone());
-        Self { policy: config.policy.clone(), nodes, partitions, retry_seconds: 0 }
+        Self {
+            policy: config.policy.clone(),
+            nodes,
+            partitions,
+            retry_seconds: 0,
+        }
     }
 }
 
@@ -110,7 +116,10 @@ impl Scheduler {
         let mut scheduler = Self {
             now,
             policy: setup.policy.clone(),
-            view: Snapshot { next_job_id: saved.next_job_id, ..Snapshot::default() },
+            view: Snapshot {
+                next_job_id: saved.next_job_id,
+                ..Snapshot::default()
+            },
             inventory: Inventory::default(),
             reaches: Vec::new(),
             index: Indexes::default(),
@@ -141,18 +150,32 @@ impl Scheduler {
             scheduler.retry_keys.remember(job, now, saved.next_job_id);
         }
         for job in saved.jobs {
-            if scheduler.view.jobs.get(&job.id).is_none_or(|known| known.attempt < job.attempt) {
+            if scheduler
+                .view
+                .jobs
+                .get(&job.id)
+                .is_none_or(|known| known.attempt < job.attempt)
+            {
                 scheduler.view.jobs.insert(job.id, job);
             }
         }
         for verdict in &saved.verdicts {
             if let Some((array, _)) = &verdict.array {
-                scheduler.view.families.entry(*array).or_default().recall(verdict);
+                scheduler
+                    .view
+                    .families
+                    .entry(*array)
+                    .or_default()
+                    .recall(verdict);
             }
         }
         for mut step in saved.steps {
             // The first release stored a suspension only in the job's record.
-            let run = scheduler.view.jobs.get(&step.key.attempt.job).and_then(|job| job.run());
+            let run = scheduler
+                .view
+                .jobs
+                .get(&step.key.attempt.job)
+                .and_then(|job| job.run());
             if let Some(since) = run.and_then(|run| run.suspended_since)
                 && !matches!(step.key.step, StepId::Hook(_))
             {
@@ -170,13 +193,19 @@ impl Scheduler {
 
     /// Jobs and the nodes' service go on; what scontrol changed in partitions and node lines is forgotten.
     pub fn reconfigure(&mut self, setup: Setup) {
-        let added = setup.nodes.iter().enumerate().filter(|(_, node)| self.inventory.find(&node.name).is_none());
+        let added = setup
+            .nodes
+            .iter()
+            .enumerate()
+            .filter(|(_, node)| self.inventory.find(&node.name).is_none());
         let added = Vec::from_iter(added.map(|(index, _)| index));
         self.configure(setup);
         // The store may still have the state of an earlier node of the same name.
         self.batch.services.extend(added);
         for index in 0..self.inventory.len() {
-            self.change_service(index, |service| (service.weight, service.features) = (None, None));
+            self.change_service(index, |service| {
+                (service.weight, service.features) = (None, None)
+            });
         }
         self.batch.partitions_changed = true;
         self.watches.was_reconfigured = true;
@@ -185,28 +214,50 @@ impl Scheduler {
 
     fn configure(&mut self, setup: Setup) {
         // Positions are about to change, so settle what refers to them.
-        let unsaved: Vec<_> =
-            take(&mut self.batch.services).into_iter().map(|at| self.inventory.name(at).to_owned()).collect();
+        let unsaved: Vec<_> = take(&mut self.batch.services)
+            .into_iter()
+            .map(|at| self.inventory.name(at).to_owned())
+            .collect();
         self.policy = setup.policy;
         self.view.next_job_id = self.view.next_job_id.max(self.policy.first_job_id).max(1);
         self.retry_keys.seconds = setup.retry_seconds;
         self.inventory = take(&mut self.inventory).reconfigured(setup.nodes, self.now);
-        self.batch.services.extend(unsaved.iter().filter_map(|name| self.inventory.find(name)));
-        self.view.partitions = setup.partitions.into_iter().map(Shared::new).collect::<Vec<_>>().into();
+        self.batch
+            .services
+            .extend(unsaved.iter().filter_map(|name| self.inventory.find(name)));
+        self.view.partitions = setup
+            .partitions
+            .into_iter()
+            .map(Shared::new)
+            .collect::<Vec<_>>()
+            .into();
         (0..self.inventory.len()).for_each(|index| self.check_hardware(index));
     }
 
     /// Builds every index anew from the records.
     pub(crate) fn reindex(&mut self) {
-        self.index = Indexes { queue: Queue::under(&self.policy), ..Indexes::default() };
+        self.index = Indexes {
+            queue: Queue::under(&self.policy),
+            ..Indexes::default()
+        };
         self.view.blocked.clear();
         self.inventory.vacate();
-        self.reaches = self.view.partitions.iter().map(|partition| Reach::of(partition, &self.inventory)).collect();
+        self.reaches = self
+            .view
+            .partitions
+            .iter()
+            .map(|partition| Reach::of(partition, &self.inventory))
+            .collect();
         self.view.reset_licenses(&self.policy.licenses);
         self.index.tree = Tree::of(&self.policy.switches, &self.inventory);
         self.index_reservations();
         self.index.has_special_rules = self.find_special_rules();
-        self.view.families = self.view.families.iter().map(|(id, family)| (*id, family.without_records())).collect();
+        self.view.families = self
+            .view
+            .families
+            .iter()
+            .map(|(id, family)| (*id, family.without_records()))
+            .collect();
         let jobs = self.view.jobs.clone();
         for job in jobs.values() {
             self.enter(job, None);
@@ -222,7 +273,9 @@ impl Scheduler {
         }
         (0..self.inventory.len()).for_each(|index| self.watch_silence(index));
         for job in jobs.values().filter(|job| !job.is_ended()) {
-            let shares = job.allocation().map_or(&[][..], |allocation| &allocation.nodes);
+            let shares = job
+                .allocation()
+                .map_or(&[][..], |allocation| &allocation.nodes);
             for share in shares {
                 if self.inventory.find(&share.node).is_none() {
                     self.lose_job_on(job.id, &share.node, "it was removed from the configuration");
@@ -251,8 +304,11 @@ impl Scheduler {
             standing: batch.standing,
             accounting: self.changed_entries(),
             steps: batch.steps.into_values().collect(),
-            partitions: batch.partitions_changed.then(|| self.view.partitions.to_vec()),
-            reservations: take(&mut self.calendar.is_changed).then(|| self.view.reservations.to_vec()),
+            partitions: batch
+                .partitions_changed
+                .then(|| self.view.partitions.to_vec()),
+            reservations: take(&mut self.calendar.is_changed)
+                .then(|| self.view.reservations.to_vec()),
             next_job_id: batch.ids_taken.then_some(self.view.next_job_id),
             ..Changes::default()
         };
@@ -262,8 +318,13 @@ impl Scheduler {
                 None => changes.retired.push(id),
             }
         }
-        let nodes = batch.services.into_iter().map(|index| &self.inventory.slot(index).node);
-        changes.nodes = nodes.map(|node| (node.spec.name.clone(), node.service.clone())).collect();
+        let nodes = batch
+            .services
+            .into_iter()
+            .map(|index| &self.inventory.slot(index).node);
+        changes.nodes = nodes
+            .map(|node| (node.spec.name.clone(), node.service.clone()))
+            .collect();
         Conclusion {
             changes,
             snapshot: self.view.clone(),

@@ -1,8 +1,8 @@
 //! Accepts a job, or says where and when it would run.
 
 use slalom_model::{
-    Allocation, ArrayPart, ArraySpec, ArrayTasks, Fault, Hold, Job, JobId, JobState, Owner, PendingReason, Refusal,
-    Shared, Submission, TimeLimit, Timestamp,
+    Allocation, ArrayPart, ArraySpec, ArrayTasks, Fault, Hold, Job, JobId, JobState, Owner,
+    PendingReason, Refusal, Shared, Submission, TimeLimit, Timestamp,
 };
 
 use crate::Scheduler;
@@ -32,7 +32,11 @@ pub struct Trial {
 
 impl Scheduler {
     /// The caller has been authorised. A submission that was accepted before gives the same job again.
-    pub fn submit(&mut self, submitter: &Submitter, submission: Submission) -> Result<Accepted, Refusal> {
+    pub fn submit(
+        &mut self,
+        submitter: &Submitter,
+        submission: Submission,
+    ) -> Result<Accepted, Refusal> {
         if let Some(accepted) = self.accepted_before(submitter, &submission) {
             return Ok(accepted);
         }
@@ -46,60 +50,112 @@ impl Scheduler {
         }
         let job = self.view.jobs[&id].clone();
         self.batch.activity.submitted.push(job.clone());
-        self.retry_keys.remember(&job, self.now, self.view.next_job_id);
+        self.retry_keys
+            .remember(&job, self.now, self.view.next_job_id);
         Ok(Accepted { job, notes })
     }
 
     /// `--test-only`.
     pub fn trial(&self, submitter: &Submitter, submission: Submission) -> Result<Trial, Refusal> {
-        let accepted =
-            self.draft(submitter, submission).map_err(|refusal| match refusal.fault == Fault::NODE_CONFIGURATION {
-                true => Refusal { preface: None, ..refusal },
+        let accepted = self.draft(submitter, submission).map_err(|refusal| {
+            match refusal.fault == Fault::NODE_CONFIGURATION {
+                true => Refusal {
+                    preface: None,
+                    ..refusal
+                },
                 false => refusal,
-            })?;
+            }
+        })?;
         let job = &accepted.job;
-        let unavailable =
-            |reason: PendingReason| Fault::PARTITION_CONFIGURATION.because(self.explain_reason(job, &reason));
+        let unavailable = |reason: PendingReason| {
+            Fault::PARTITION_CONFIGURATION.because(self.explain_reason(job, &reason))
+        };
         let partitions = self.open_partitions(job).map_err(unavailable)?;
         let (starts_at, allocation) = match self.plan_alone(job) {
-            Some(plan) => (plan.start().unwrap_or(Timestamp::NEVER), plan.room.allocations[0].clone()),
-            None => (Timestamp::NEVER, self.allocate(job, &partitions, &all_empty).ok_or(Fault::NODE_CONFIGURATION)?),
+            Some(plan) => (
+                plan.start().unwrap_or(Timestamp::NEVER),
+                plan.room.allocations[0].clone(),
+            ),
+            None => (
+                Timestamp::NEVER,
+                self.allocate(job, &partitions, &all_empty)
+                    .ok_or(Fault::NODE_CONFIGURATION)?,
+            ),
         };
         // Slurm counts a wait without end as a year.
-        let starts_at = starts_at
-            .min(self.now.plus_seconds(365 * 86_400))
-            .max(job.spec.begin.max(self.reserved_start(job)).unwrap_or(self.now));
-        Ok(Trial { accepted, starts_at, allocation })
+        let starts_at = starts_at.min(self.now.plus_seconds(365 * 86_400)).max(
+            job.spec
+                .begin
+                .max(self.reserved_start(job))
+                .unwrap_or(self.now),
+        );
+        Ok(Trial {
+            accepted,
+            starts_at,
+            allocation,
+        })
     }
 
-    pub(crate) fn accepted_before(&self, submitter: &Submitter, submission: &Submission) -> Option<Accepted> {
-        let job = self.retry_keys.find(submitter.owner.uid, &submission.retry_key)?;
-        Some(Accepted { job: job.clone(), notes: Vec::new() })
+    pub(crate) fn accepted_before(
+        &self,
+        submitter: &Submitter,
+        submission: &Submission,
+    ) -> Option<Accepted> {
+        let job = self
+            .retry_keys
+            .find(submitter.owner.uid, &submission.retry_key)?;
+        Some(Accepted {
+            job: job.clone(),
+            notes: Vec::new(),
+        })
     }
 
     pub(crate) fn check_queue_takes(&self, records: u32, ids: u32) -> Result<(), Refusal> {
         if self.index.live_records + records > self.policy.max_job_count {
             let limit = self.policy.max_job_count;
-            return Err(Fault::QUEUE_FULL.because(format!("the queue holds {limit} jobs, which is MaxJobCount")));
+            return Err(Fault::QUEUE_FULL.because(format!(
+                "the queue holds {limit} jobs, which is MaxJobCount"
+            )));
         }
         // Ids are never used twice, and the tasks that already wait will need theirs.
-        if self.view.next_job_id.checked_add(ids).is_none_or(|last| last > u32::MAX - (1 << 30)) {
+        if self
+            .view
+            .next_job_id
+            .checked_add(ids)
+            .is_none_or(|last| last > u32::MAX - (1 << 30))
+        {
             return Err(Fault::QUEUE_FULL.because("this cluster has used up its job ids"));
         }
         Ok(())
     }
 
     /// The record that the submission would become.
-    pub(crate) fn draft(&self, submitter: &Submitter, submission: Submission) -> Result<Accepted, Refusal> {
-        self.check_queue_takes(1, submission.array.as_ref().map_or(1, |array| array.tasks.len()))?;
+    pub(crate) fn draft(
+        &self,
+        submitter: &Submitter,
+        submission: Submission,
+    ) -> Result<Accepted, Refusal> {
+        self.check_queue_takes(
+            1,
+            submission
+                .array
+                .as_ref()
+                .map_or(1, |array| array.tasks.len()),
+        )?;
         let id = JobId(self.view.next_job_id);
         let mut job = Job {
             id,
             attempt: 0,
-            array: submission.array.map(|array| self.array_part(id, array).map(Box::new)).transpose()?,
+            array: submission
+                .array
+                .map(|array| self.array_part(id, array).map(Box::new))
+                .transpose()?,
             owner: submitter.owner.clone(),
             spec: submission.spec.into(),
-            state: JobState::Pending { reason: PendingReason::None, expected_start: None },
+            state: JobState::Pending {
+                reason: PendingReason::None,
+                expected_start: None,
+            },
             submitted_at: self.now,
             eligible_at: None,
             time_limit: TimeLimit::Unlimited,
@@ -116,23 +172,42 @@ impl Scheduler {
         }
         if job.spec.is_unallocated {
             self.admit_unallocated(&mut job)?;
-            return Ok(Accepted { job: job.into(), notes: Vec::new() });
+            return Ok(Accepted {
+                job: job.into(),
+                notes: Vec::new(),
+            });
         }
         let notes = self.admit(&mut job, Some(&submitter.groups), Occasion::Submitted)?;
-        Ok(Accepted { job: job.into(), notes })
+        Ok(Accepted {
+            job: job.into(),
+            notes,
+        })
     }
 
-    fn array_part(&self, id: JobId, ArraySpec { tasks, throttle }: ArraySpec) -> Result<ArrayPart, Refusal> {
+    fn array_part(
+        &self,
+        id: JobId,
+        ArraySpec { tasks, throttle }: ArraySpec,
+    ) -> Result<ArrayPart, Refusal> {
         let (Some(min), Some(max)) = (tasks.first(), tasks.last()) else {
             return Err(Fault::INVALID_ARRAY.because("the array has no tasks"));
         };
         let limit = self.policy.max_array_size;
         if max >= limit {
-            return Err(
-                Fault::INVALID_ARRAY.because(format!("index {max} is not below MaxArraySize, which is {limit}"))
-            );
+            return Err(Fault::INVALID_ARRAY.because(format!(
+                "index {max} is not below MaxArraySize, which is {limit}"
+            )));
         }
-        let (count, step, throttle) = (tasks.len(), tasks.step(), throttle.filter(|most| *most > 0));
-        Ok(ArrayPart { id, tasks: ArrayTasks::Folded(tasks), throttle, count, min, max, step })
+        let (count, step, throttle) =
+            (tasks.len(), tasks.step(), throttle.filter(|most| *most > 0));
+        Ok(ArrayPart {
+            id,
+            tasks: ArrayTasks::Folded(tasks),
+            throttle,
+            count,
+            min,
+            max,
+            step,
+        })
     }
 }

@@ -2,7 +2,9 @@
 //!
 //! The clocks of the job and of its steps stand still meanwhile.
 
-use slalom_model::{Attempt, Fault, Job, JobId, JobState, Order, Preemption, Refusal, Run, Shared, Timestamp};
+use slalom_model::{
+    Attempt, Fault, Job, JobId, JobState, Order, Preemption, Refusal, Run, Shared, Timestamp,
+};
 
 use crate::Scheduler;
 
@@ -12,7 +14,9 @@ impl Scheduler {
         if run.suspended_since.is_some() == stopped {
             return;
         }
-        let seconds = run.suspended_since.map_or(0, |since| self.now.seconds() - since.seconds());
+        let seconds = run
+            .suspended_since
+            .map_or(0, |since| self.now.seconds() - since.seconds());
         run.suspended_seconds += seconds;
         run.suspended_since = stopped.then_some(self.now);
         // No step starts in a suspended job, so each has been stopped for as long as the job.
@@ -27,8 +31,19 @@ impl Scheduler {
     fn set_suspended(&mut self, mut job: Shared<Job>, mut run: Run, suspended: bool) {
         if run.suspended_since.is_some() != suspended {
             self.set_clocks_stopped(job.current_attempt(), &mut run, suspended);
-            for step in self.view.steps_of(job.current_attempt()).cloned().collect::<Vec<_>>() {
-                self.order_step(&step, &Order::Suspend { step: step.key, suspended });
+            for step in self
+                .view
+                .steps_of(job.current_attempt())
+                .cloned()
+                .collect::<Vec<_>>()
+            {
+                self.order_step(
+                    &step,
+                    &Order::Suspend {
+                        step: step.key,
+                        suspended,
+                    },
+                );
             }
         }
         job.edit().state = JobState::Running { run: run.into() };
@@ -40,17 +55,21 @@ impl Scheduler {
         let mut run = match &job.state {
             JobState::Running { run } => Run::clone(run),
             JobState::Pending { .. } => return Err(Fault::JOB_PENDING.into()),
-            JobState::Completing { .. } | JobState::Ended { .. } => return Err(Fault::ALREADY_DONE.into()),
+            JobState::Completing { .. } | JobState::Ended { .. } => {
+                return Err(Fault::ALREADY_DONE.into());
+            }
         };
         match (run.holds_cpus(), suspended) {
             (false, true) => return Err(Fault::JOB_NOT_RUNNING.because("it is suspended already")),
             (true, false) if run.is_displaced() => {
-                return Err(Fault::DISABLED.because("it was preempted, and resumes by itself when its CPUs are free"));
+                return Err(Fault::DISABLED
+                    .because("it was preempted, and resumes by itself when its CPUs are free"));
             }
             (true, false) => return Err(Fault::JOB_NOT_SUSPENDED.into()),
             _ => {}
         }
-        (run.preemption, run.has_lent_cpus) = (run.preemption.filter(|_| !run.is_displaced()), true);
+        (run.preemption, run.has_lent_cpus) =
+            (run.preemption.filter(|_| !run.is_displaced()), true);
         self.set_suspended(job, run, suspended);
         Ok(())
     }
@@ -58,16 +77,31 @@ impl Scheduler {
     /// One that is displaced already now waits for both.
     pub(crate) fn displace(&mut self, id: JobId, preemption: Preemption) {
         let job = self.view.jobs[&id].clone();
-        let JobState::Running { run } = &job.state else { return };
+        let JobState::Running { run } = &job.state else {
+            return;
+        };
         let earlier = run.preemption.map_or(preemption.until, |own| own.until);
-        let until = preemption.until.zip(earlier).map(|(one, other)| one.max(other));
-        let run = Run { preemption: Some(Preemption { until, ..preemption }), ..Run::clone(run) };
+        let until = preemption
+            .until
+            .zip(earlier)
+            .map(|(one, other)| one.max(other));
+        let run = Run {
+            preemption: Some(Preemption {
+                until,
+                ..preemption
+            }),
+            ..Run::clone(run)
+        };
         self.set_suspended(job, run, true);
     }
 
     /// The job alone, or those components that are still running.
     pub(crate) fn running_parts(&self, job: &Shared<Job>) -> Vec<Shared<Job>> {
-        let mut parts = if job.components.is_some() { self.view.components(job) } else { vec![job.clone()] };
+        let mut parts = if job.components.is_some() {
+            self.view.components(job)
+        } else {
+            vec![job.clone()]
+        };
         parts.retain(|part| matches!(part.state, JobState::Running { .. }));
         parts
     }
@@ -79,15 +113,20 @@ impl Scheduler {
             let shares = run.jobs_per_cpu.min(theirs.jobs_per_cpu) > 1
                 && run.allocation.partition == theirs.allocation.partition
                 && !self.outranks(other, self.tier_of_run(theirs), job);
-            let waits_behind =
-                theirs.is_displaced() && theirs.suspended_since.is_some() && age(other, theirs) <= age(job, run);
+            let waits_behind = theirs.is_displaced()
+                && theirs.suspended_since.is_some()
+                && age(other, theirs) <= age(job, run);
             !shares && !waits_behind
         };
         run.allocation.nodes.iter().any(|share| {
-            let holdings =
-                self.inventory.find(&share.node).into_iter().flat_map(|index| &self.inventory.slot(index).jobs);
-            let on_its_cpus =
-                holdings.filter(|(_, own)| own.holds_cpus && !own.share().cpus.intersection(&share.cpus).is_empty());
+            let holdings = self
+                .inventory
+                .find(&share.node)
+                .into_iter()
+                .flat_map(|index| &self.inventory.slot(index).jobs);
+            let on_its_cpus = holdings.filter(|(_, own)| {
+                own.holds_cpus && !own.share().cpus.intersection(&share.cpus).is_empty()
+            });
             on_its_cpus
                 .map(|((_, id), _)| &self.view.jobs[id])
                 .any(|other| other.run().is_some_and(|run| keeps_off(other, run)))
@@ -98,7 +137,8 @@ impl Scheduler {
     pub(crate) fn ready_to_resume(&self, id: JobId) -> Option<Vec<Shared<Job>>> {
         let mut parts = self.running_parts(&self.view.jobs[&id]);
         parts.retain(|part| part.run().is_some_and(Run::is_displaced));
-        let is_ready = |part: &Shared<Job>| part.run().is_some_and(|run| !self.is_kept_off(part, run));
+        let is_ready =
+            |part: &Shared<Job>| part.run().is_some_and(|run| !self.is_kept_off(part, run));
         (!parts.is_empty() && parts.iter().all(is_ready)).then_some(parts)
     }
 
@@ -107,7 +147,14 @@ impl Scheduler {
         for id in self.index.displaced.clone() {
             for part in self.ready_to_resume(id).unwrap_or_default() {
                 if let Some(run) = part.run().cloned() {
-                    self.set_suspended(part, Run { preemption: None, ..run }, false);
+                    self.set_suspended(
+                        part,
+                        Run {
+                            preemption: None,
+                            ..run
+                        },
+                        false,
+                    );
                 }
             }
         }

@@ -1,8 +1,8 @@
 //! What happens when time passes. There is no tick: the driver sleeps until [`Scheduler::next_wake`].
 
 use slalom_model::{
-    Ending, Job, JobId, JobState, Link, MailEvents, Outcome, PendingReason, Run, Shared, Step, StepKey, TimeLimit,
-    Timestamp,
+    Ending, Job, JobId, JobState, Link, MailEvents, Outcome, PendingReason, Run, Shared, Step,
+    StepKey, TimeLimit, Timestamp,
 };
 
 use crate::Scheduler;
@@ -11,8 +11,11 @@ use crate::preempt::cut_off_time;
 /// A `--signal` warning is not sent until the job has run for this long, so that a script can set its trap.
 const EARLIEST_WARNING_SECONDS: i64 = 10;
 
-const MAILED_SHARES: [(u8, MailEvents); 3] =
-    [(50, MailEvents::TIME_LIMIT_50), (80, MailEvents::TIME_LIMIT_80), (90, MailEvents::TIME_LIMIT_90)];
+const MAILED_SHARES: [(u8, MailEvents); 3] = [
+    (50, MailEvents::TIME_LIMIT_50),
+    (80, MailEvents::TIME_LIMIT_80),
+    (90, MailEvents::TIME_LIMIT_90),
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Timer {
@@ -38,30 +41,58 @@ impl Timer {
             return None;
         }
         let seconds = step.spec.as_ref()?.time_limit?.seconds()?;
-        Some((step.started_at.plus_seconds(seconds + step.suspended_seconds), Self::Step(step.key)))
+        Some((
+            step.started_at
+                .plus_seconds(seconds + step.suspended_seconds),
+            Self::Step(step.key),
+        ))
     }
 }
 
 /// The last moment at which the job could start and still meet its deadline.
 pub(crate) fn latest_start(job: &Job) -> Option<Timestamp> {
-    let needed = job.spec.time_min.or(job.spec.time_limit).and_then(TimeLimit::seconds).unwrap_or(60);
+    let needed = job
+        .spec
+        .time_min
+        .or(job.spec.time_limit)
+        .and_then(TimeLimit::seconds)
+        .unwrap_or(60);
     Some(job.spec.deadline?.plus_seconds(-needed))
 }
 
 /// When `--signal` is due: before the time limit, or the end of the grace time or the reservation if that is sooner.
 fn warning_time(job: &Job, run: &Run) -> Option<Timestamp> {
-    let before = job.spec.warning.as_ref().filter(|_| !run.warned)?.seconds_before;
-    let ends_at = run.limit_reached_at(job.time_limit).into_iter().chain(cut_off_time(run)).min()?;
+    let before = job
+        .spec
+        .warning
+        .as_ref()
+        .filter(|_| !run.warned)?
+        .seconds_before;
+    let ends_at = run
+        .limit_reached_at(job.time_limit)
+        .into_iter()
+        .chain(cut_off_time(run))
+        .min()?;
     let due = ends_at.plus_seconds(-i64::from(before));
-    Some(due.max(run.started_at.plus_seconds(EARLIEST_WARNING_SECONDS + run.suspended_seconds)))
+    Some(
+        due.max(
+            run.started_at
+                .plus_seconds(EARLIEST_WARNING_SECONDS + run.suspended_seconds),
+        ),
+    )
 }
 
 fn next_mail(job: &Job, run: &Run) -> Option<(Timestamp, u8, MailEvents)> {
-    let is_due =
-        |(percent, event): &(u8, MailEvents)| *percent > run.mailed_percent && job.spec.mail_events.contains(*event);
+    let is_due = |(percent, event): &(u8, MailEvents)| {
+        *percent > run.mailed_percent && job.spec.mail_events.contains(*event)
+    };
     let (percent, event) = MAILED_SHARES.into_iter().find(is_due)?;
     let left = job.time_limit.seconds()? * i64::from(100 - percent) / 100;
-    Some((run.limit_reached_at(job.time_limit)?.plus_seconds(-left), percent, event))
+    Some((
+        run.limit_reached_at(job.time_limit)?.plus_seconds(-left),
+        percent,
+        event,
+    ))
 }
 
 impl Scheduler {
@@ -86,7 +117,9 @@ impl Scheduler {
     }
 
     fn kill_time(&self, job: &Job, run: &Run) -> Option<Timestamp> {
-        let partition = self.partition(&run.allocation.partition).and_then(|partition| partition.over_time_limit);
+        let partition = self
+            .partition(&run.allocation.partition)
+            .and_then(|partition| partition.over_time_limit);
         let grace = partition.unwrap_or(self.policy.over_time_limit).seconds()?;
         Some(run.limit_reached_at(job.time_limit)?.plus_seconds(grace))
     }
@@ -95,13 +128,31 @@ impl Scheduler {
     pub(crate) fn wake_time(&self, job: &Job) -> Option<Timestamp> {
         match &job.state {
             JobState::Pending { reason, .. } => {
-                let begin = job.spec.begin.filter(|_| *reason == PendingReason::BeginTime);
-                let delays = job.awaited.conditions.iter().filter_map(|awaited| awaited.met_at);
-                delays.chain(begin).chain(latest_start(job).map(|at| at.plus_seconds(1))).min()
+                let begin = job
+                    .spec
+                    .begin
+                    .filter(|_| *reason == PendingReason::BeginTime);
+                let delays = job
+                    .awaited
+                    .conditions
+                    .iter()
+                    .filter_map(|awaited| awaited.met_at);
+                delays
+                    .chain(begin)
+                    .chain(latest_start(job).map(|at| at.plus_seconds(1)))
+                    .min()
             }
             JobState::Running { run } if run.suspended_since.is_none() => {
                 let mail = next_mail(job, run).map(|(at, ..)| at);
-                [self.kill_time(job, run), warning_time(job, run), mail, cut_off_time(run)].into_iter().flatten().min()
+                [
+                    self.kill_time(job, run),
+                    warning_time(job, run),
+                    mail,
+                    cut_off_time(run),
+                ]
+                .into_iter()
+                .flatten()
+                .min()
             }
             JobState::Running { run } => cut_off_time(run),
             JobState::Completing { .. } => None,
@@ -112,14 +163,18 @@ impl Scheduler {
     }
 
     pub(crate) fn wake_job(&mut self, id: JobId) {
-        let Some(job) = self.view.jobs.get(&id).cloned() else { return };
+        let Some(job) = self.view.jobs.get(&id).cloned() else {
+            return;
+        };
         match &job.state {
             JobState::Pending { .. } if latest_start(&job).is_some_and(|at| at < self.now) => {
                 self.stop(job, Outcome::new(Ending::MissedDeadline, self.now), false);
             }
             JobState::Pending { .. } => self.put_pending(job),
             JobState::Running { .. } if self.cut_off_if_due(&job) => {}
-            JobState::Running { run } if run.suspended_since.is_none() => self.wake_running(job.clone(), run),
+            JobState::Running { run } if run.suspended_since.is_none() => {
+                self.wake_running(job.clone(), run)
+            }
             JobState::Running { .. } | JobState::Completing { .. } => {}
             JobState::Ended { .. } => self.forget_together(&job),
         }
@@ -152,7 +207,9 @@ impl Scheduler {
     }
 
     fn silence_ends_at(&self, index: usize) -> Option<Timestamp> {
-        let (Link::Unknown { since } | Link::Silent { since }) = self.inventory.slot(index).node.link else {
+        let (Link::Unknown { since } | Link::Silent { since }) =
+            self.inventory.slot(index).node.link
+        else {
             return None;
         };
         Some(self.policy.node_timeout_seconds)
@@ -161,7 +218,10 @@ impl Scheduler {
     }
 
     pub(crate) fn watch_silence(&mut self, index: usize) {
-        self.index.timers.extend(self.silence_ends_at(index).map(|at| (at, Timer::Silence(index))));
+        self.index.timers.extend(
+            self.silence_ends_at(index)
+                .map(|at| (at, Timer::Silence(index))),
+        );
     }
 
     pub(crate) fn unwatch_silence(&mut self, index: usize) {

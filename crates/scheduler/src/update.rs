@@ -1,8 +1,8 @@
 //! `scontrol update JobId=`: all of the changes, or none.
 
 use slalom_model::{
-    Batch, Fault, Hold, Job, JobChange, JobKind, JobSpec, JobState, Refusal, ResourceChange, Resources, Shared,
-    TimeLimit,
+    Batch, Fault, Hold, Job, JobChange, JobKind, JobSpec, JobState, Refusal, ResourceChange,
+    Resources, Shared, TimeLimit,
 };
 
 use crate::Scheduler;
@@ -23,7 +23,9 @@ impl Scheduler {
                 continue;
             }
             match (&job.state, stage_for(change)) {
-                (JobState::Ended { .. }, Stage::Pending | Stage::Live) => return Err(Fault::JOB_FINISHED.into()),
+                (JobState::Ended { .. }, Stage::Pending | Stage::Live) => {
+                    return Err(Fault::JOB_FINISHED.into());
+                }
                 (JobState::Running { .. }, Stage::Pending)
                 | (JobState::Completing { requeue: false, .. }, Stage::Pending) => {
                     return Err(Fault::JOB_NOT_PENDING.into());
@@ -33,12 +35,28 @@ impl Scheduler {
             needs_admission |= self.apply(job.edit(), change, groups.is_none())?;
             new_dependency |= matches!(change, JobChange::Dependency(_));
         }
-        if needs_admission && matches!(job.state, JobState::Pending { .. } | JobState::Completing { requeue: true, .. })
+        if needs_admission
+            && matches!(
+                job.state,
+                JobState::Pending { .. } | JobState::Completing { requeue: true, .. }
+            )
         {
-            let is_moved = changes.iter().any(|change| matches!(change, JobChange::Partitions(_)));
-            self.admit(job.edit(), groups, if is_moved { Occasion::Moved } else { Occasion::Changed })?;
+            let is_moved = changes
+                .iter()
+                .any(|change| matches!(change, JobChange::Partitions(_)));
+            self.admit(
+                job.edit(),
+                groups,
+                if is_moved {
+                    Occasion::Moved
+                } else {
+                    Occasion::Changed
+                },
+            )?;
         }
-        if changes.iter().any(|change| matches!(change, JobChange::ArrayThrottle(_)))
+        if changes
+            .iter()
+            .any(|change| matches!(change, JobChange::ArrayThrottle(_)))
             && let Some(array) = &job.array
         {
             self.set_throttle(array.id, array.throttle);
@@ -62,17 +80,30 @@ impl Scheduler {
         match change.clone() {
             JobChange::TimeLimit(limit) => set_limit(job, limit),
             JobChange::TimeLimitBy(more) => {
-                let unlimited = || Fault::INVALID_TIME_LIMIT.because("the job has no limit to add to or take from");
-                set_limit(job, minutes((job.time_limit.seconds().ok_or_else(unlimited)? / 60).saturating_add(more))?);
+                let unlimited = || {
+                    Fault::INVALID_TIME_LIMIT.because("the job has no limit to add to or take from")
+                };
+                set_limit(
+                    job,
+                    minutes(
+                        (job.time_limit.seconds().ok_or_else(unlimited)? / 60).saturating_add(more),
+                    )?,
+                );
             }
             JobChange::EndTime(at) => {
                 let run = job.run().ok_or(Fault::JOB_PENDING)?;
                 set_limit(
                     job,
-                    minutes(at.seconds().saturating_sub(run.started_at.seconds() + run.suspended_seconds) / 60)?,
+                    minutes(
+                        at.seconds()
+                            .saturating_sub(run.started_at.seconds() + run.suspended_seconds)
+                            / 60,
+                    )?,
                 );
             }
-            JobChange::Dependency(dependency) => job.awaited = self.check_dependency(&dependency, Some(job))?,
+            JobChange::Dependency(dependency) => {
+                job.awaited = self.check_dependency(&dependency, Some(job))?
+            }
             JobChange::Priority(0) if by_admin => job.hold = Some(Hold::Admin),
             JobChange::Priority(0) => job.hold = job.hold.or(Some(Hold::User)),
             JobChange::Priority(priority) if by_admin => {
@@ -83,13 +114,18 @@ impl Scheduler {
             }
             JobChange::Priority(priority) => job.spec.edit().priority_ceiling = Some(priority),
             JobChange::ArrayThrottle(throttle) => {
-                let array =
-                    job.array.as_mut().ok_or_else(|| Fault::INVALID_ARRAY.because("the job is not an array"))?;
+                let array = job
+                    .array
+                    .as_mut()
+                    .ok_or_else(|| Fault::INVALID_ARRAY.because("the job is not an array"))?;
                 array.throttle = throttle.filter(|most| *most > 0);
             }
             change => return change_spec(job.spec.edit(), change),
         }
-        Ok(matches!(change, JobChange::TimeLimit(_) | JobChange::TimeLimitBy(_)))
+        Ok(matches!(
+            change,
+            JobChange::TimeLimit(_) | JobChange::TimeLimitBy(_)
+        ))
     }
 }
 
@@ -104,15 +140,19 @@ fn stage_for(change: &JobChange) -> Stage {
     use JobChange::*;
     match change {
         Comment(_) | Note(..) | Requeue(_) => Stage::Any,
-        Name(_) | TimeLimit(_) | TimeLimitBy(_) | EndTime(_) | Nice(_) | Priority(_) | MailEvents(_) | MailUser(_)
-        | ArrayThrottle(_) => Stage::Live,
-        TimeMin(_) | Begin(_) | Deadline(_) | Dependency(_) | Partitions(_) | Account(_) | Qos(_) | Reservation(_)
-        | WorkDir(_) | Stdin(_) | Stdout(_) | Stderr(_) | Resources(_) => Stage::Pending,
+        Name(_) | TimeLimit(_) | TimeLimitBy(_) | EndTime(_) | Nice(_) | Priority(_)
+        | MailEvents(_) | MailUser(_) | ArrayThrottle(_) => Stage::Live,
+        TimeMin(_) | Begin(_) | Deadline(_) | Dependency(_) | Partitions(_) | Account(_)
+        | Qos(_) | Reservation(_) | WorkDir(_) | Stdin(_) | Stdout(_) | Stderr(_)
+        | Resources(_) => Stage::Pending,
     }
 }
 
 fn has_run_again(job: &Job) -> bool {
-    let is_due_to_wait = matches!(job.state, JobState::Pending { .. } | JobState::Completing { requeue: true, .. });
+    let is_due_to_wait = matches!(
+        job.state,
+        JobState::Pending { .. } | JobState::Completing { requeue: true, .. }
+    );
     job.attempt > 0 && !is_due_to_wait
 }
 
@@ -137,7 +177,13 @@ pub fn change_spec(spec: &mut JobSpec, change: JobChange) -> Result<bool, Refusa
     use JobChange::*;
     let needs_admission = matches!(
         change,
-        TimeMin(_) | Deadline(_) | Partitions(_) | Account(_) | Qos(_) | Reservation(_) | Resources(_)
+        TimeMin(_)
+            | Deadline(_)
+            | Partitions(_)
+            | Account(_)
+            | Qos(_)
+            | Reservation(_)
+            | Resources(_)
     );
     match change {
         Name(name) => spec.name = name,
@@ -160,7 +206,8 @@ pub fn change_spec(spec: &mut JobSpec, change: JobChange) -> Result<bool, Refusa
         Stdout(pattern) => batch(spec)?.stdout = Some(pattern.into()),
         Stderr(pattern) => batch(spec)?.stderr = Some(pattern.into()),
         Resources(change) => change_resources(spec.resources.edit(), change),
-        TimeLimit(_) | TimeLimitBy(_) | EndTime(_) | Dependency(_) | Priority(_) | ArrayThrottle(_) => {}
+        TimeLimit(_) | TimeLimitBy(_) | EndTime(_) | Dependency(_) | Priority(_)
+        | ArrayThrottle(_) => {}
     }
     Ok(needs_admission)
 }
@@ -170,9 +217,15 @@ fn add_note(spec: &mut JobSpec, key: String, value: String) -> Result<(), Refusa
     const COUNT_LIMIT: usize = 256;
     const BYTES_LIMIT: usize = 4 << 20;
     spec.notes.insert(key, value);
-    let bytes: usize = spec.notes.iter().map(|(key, value)| key.len() + value.len()).sum();
+    let bytes: usize = spec
+        .notes
+        .iter()
+        .map(|(key, value)| key.len() + value.len())
+        .sum();
     if spec.notes.len() > COUNT_LIMIT || bytes > BYTES_LIMIT {
-        return Err(Fault::TOO_LONG.because(format!("a job may have {COUNT_LIMIT} notes, of 4 MB together")));
+        return Err(Fault::TOO_LONG.because(format!(
+            "a job may have {COUNT_LIMIT} notes, of 4 MB together"
+        )));
     }
     Ok(())
 }
@@ -182,10 +235,15 @@ fn change_resources(resources: &mut Resources, change: ResourceChange) {
     match change {
         Nodes(range) => resources.nodes = Some(range),
         Tasks(count) => resources.tasks = Some(count),
-        Cpus(count) if resources.tasks.is_none_or(|tasks| tasks == 1) && resources.cpus_per_task.is_some() => {
+        Cpus(count)
+            if resources.tasks.is_none_or(|tasks| tasks == 1)
+                && resources.cpus_per_task.is_some() =>
+        {
             resources.cpus_per_task = Some(count);
         }
-        Cpus(count) => resources.tasks = Some(count.div_ceil(resources.cpus_per_task.unwrap_or(1).max(1))),
+        Cpus(count) => {
+            resources.tasks = Some(count.div_ceil(resources.cpus_per_task.unwrap_or(1).max(1)))
+        }
         TasksPerNode(count) => resources.tasks_per_node = Some(count),
         CpusPerTask(count) => resources.cpus_per_task = Some(count),
         MinCpusPerNode(count) => resources.min_cpus_per_node = Some(count),
@@ -200,12 +258,20 @@ fn change_resources(resources: &mut Resources, change: ResourceChange) {
         Sharing(sharing) => resources.sharing = sharing,
         Contiguous(contiguous) => resources.contiguous = contiguous,
         Switches(limit) => {
-            let wait_seconds = limit.wait_seconds.or(resources.switches.and_then(|old| old.wait_seconds));
-            resources.switches = Some(slalom_model::SwitchLimit { wait_seconds, ..limit });
+            let wait_seconds = limit
+                .wait_seconds
+                .or(resources.switches.and_then(|old| old.wait_seconds));
+            resources.switches = Some(slalom_model::SwitchLimit {
+                wait_seconds,
+                ..limit
+            });
         }
         SwitchWait(seconds) => {
             let count = resources.switches.map_or(0, |old| old.count);
-            resources.switches = Some(slalom_model::SwitchLimit { count, wait_seconds: Some(seconds) });
+            resources.switches = Some(slalom_model::SwitchLimit {
+                count,
+                wait_seconds: Some(seconds),
+            });
         }
     }
 }

@@ -6,7 +6,13 @@ use crate::{Replay, Served};
 const SHORTEST_SECONDS: i64 = 10;
 
 /// Of [`Measures::cells`].
-pub const TITLES: [&str; 5] = ["jobs", "mean bounded slowdown", "mean wait", "longest wait", "utilisation"];
+pub const TITLES: [&str; 5] = [
+    "jobs",
+    "mean bounded slowdown",
+    "mean wait",
+    "longest wait",
+    "utilisation",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Measures {
@@ -31,21 +37,41 @@ impl Served {
 impl Replay {
     /// The first submission and the last end.
     pub(crate) fn span(&self) -> (i64, i64) {
-        let first = self.served.iter().map(|job| job.submitted).min().unwrap_or(0);
-        (first, self.served.iter().map(Served::ended).max().unwrap_or(0).max(first + 1))
+        let first = self
+            .served
+            .iter()
+            .map(|job| job.submitted)
+            .min()
+            .unwrap_or(0);
+        (
+            first,
+            self.served
+                .iter()
+                .map(Served::ended)
+                .max()
+                .unwrap_or(0)
+                .max(first + 1),
+        )
     }
 
     pub fn measures(&self) -> Measures {
         let sum = |of: fn(&Served) -> f64| self.served.iter().map(of).sum::<f64>();
         let (count, (first, last)) = (self.served.len().max(1) as f64, self.span());
         let slowdown = |job: &Served| {
-            ((job.wait_seconds + job.run_seconds) as f64 / job.run_seconds.max(SHORTEST_SECONDS) as f64).max(1.0)
+            ((job.wait_seconds + job.run_seconds) as f64
+                / job.run_seconds.max(SHORTEST_SECONDS) as f64)
+                .max(1.0)
         };
         Measures {
             jobs: self.served.len(),
             mean_bounded_slowdown: sum(slowdown) / count,
             mean_wait_seconds: sum(|job| job.wait_seconds as f64) / count,
-            max_wait_seconds: self.served.iter().map(|job| job.wait_seconds).max().unwrap_or(0),
+            max_wait_seconds: self
+                .served
+                .iter()
+                .map(|job| job.wait_seconds)
+                .max()
+                .unwrap_or(0),
             utilization: sum(|job| job.run_seconds as f64 * f64::from(job.cpus))
                 / ((last - first) as f64 * self.cpus.max(1) as f64),
         }

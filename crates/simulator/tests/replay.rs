@@ -12,7 +12,10 @@ fn swf(jobs: &[(i64, i64, i64, i64)]) -> String {
     let line = |(submitted, run, cpus, limit): &(i64, i64, i64, i64)| {
         format!("1 {submitted} 0 {run} {cpus} 1.5 -1 -1 {limit} -1 1 7 7 -1 -1 -1 -1 -1\n")
     };
-    format!("; MaxProcs: 8\n{}", jobs.iter().map(line).collect::<String>())
+    format!(
+        "; MaxProcs: 8\n{}",
+        jobs.iter().map(line).collect::<String>()
+    )
 }
 
 fn read(text: &str) -> Trace {
@@ -34,40 +37,89 @@ fn textbook_easy(jobs: &[(i64, i64, i64, i64)]) -> Vec<i64> {
             if starts[index].is_some() || submitted > now {
                 continue;
             }
-            let running =
-                jobs.iter().zip(&starts).filter_map(|(job, start)| Some((job, start.filter(|at| at + job.1 > now)?)));
+            let running = jobs
+                .iter()
+                .zip(&starts)
+                .filter_map(|(job, start)| Some((job, start.filter(|at| at + job.1 > now)?)));
             let held: Vec<_> = running.map(|(job, start)| (start + job.3, job.2)).collect();
-            let free_at = |at: i64| 8 - held.iter().filter(|(end, _)| *end > at).map(|(_, cpus)| cpus).sum::<i64>();
-            if cpus <= free_at(now) && plan.is_none_or(|(at, need)| now + limit <= at || cpus + need <= free_at(at)) {
+            let free_at = |at: i64| {
+                8 - held
+                    .iter()
+                    .filter(|(end, _)| *end > at)
+                    .map(|(_, cpus)| cpus)
+                    .sum::<i64>()
+            };
+            if cpus <= free_at(now)
+                && plan.is_none_or(|(at, need)| now + limit <= at || cpus + need <= free_at(at))
+            {
                 starts[index] = Some(now);
             } else if plan.is_none() {
-                plan = held.iter().map(|(end, _)| *end).filter(|end| free_at(*end) >= cpus).min().map(|at| (at, cpus));
+                plan = held
+                    .iter()
+                    .map(|(end, _)| *end)
+                    .filter(|end| free_at(*end) >= cpus)
+                    .min()
+                    .map(|at| (at, cpus));
             }
         }
     }
-    jobs.iter().zip(starts).map(|(job, start)| start.unwrap() - job.0).collect()
+    jobs.iter()
+        .zip(starts)
+        .map(|(job, start)| start.unwrap() - job.0)
+        .collect()
 }
 
 #[test]
 fn the_measures_of_a_small_trace_are_as_worked_by_hand() {
-    let trace = read(&swf(&[(0, 100, 6, 100), (0, 50, 8, 60), (10, 5, 2, 20), (10, 999, 9, 999), (10, 0, 1, 5)]));
+    let trace = read(&swf(&[
+        (0, 100, 6, 100),
+        (0, 50, 8, 60),
+        (10, 5, 2, 20),
+        (10, 999, 9, 999),
+        (10, 0, 1, 5),
+    ]));
     let (fcfs, easy) = (run(&trace, Strategy::Fcfs), run(&trace, Strategy::Easy));
     assert_eq!(
-        (fcfs.measures().max_wait_seconds, fcfs.measures().mean_bounded_slowdown),
+        (
+            fcfs.measures().max_wait_seconds,
+            fcfs.measures().mean_bounded_slowdown
+        ),
         (140, (1.0 + 3.0 + 14.5) / 3.0)
     );
-    assert_eq!((easy.measures().mean_bounded_slowdown, easy.measures().utilization), (5.0 / 3.0, 1010.0 / 1200.0));
+    assert_eq!(
+        (
+            easy.measures().mean_bounded_slowdown,
+            easy.measures().utilization
+        ),
+        (5.0 / 3.0, 1010.0 / 1200.0)
+    );
     assert_eq!((easy.measures().jobs, easy.skipped.total()), (3, 2));
 }
 
 #[test]
 fn a_trace_reads_the_same_however_it_was_saved() {
     let clean = swf(&[(5, 100, 6, 90), (0, 50, 8, 60)]);
-    let messy = format!("\u{feff}\r\n{}\r\n", clean.to_lowercase().replace(' ', " \t").replace('\n', "\r\n\r\n"));
+    let messy = format!(
+        "\u{feff}\r\n{}\r\n",
+        clean
+            .to_lowercase()
+            .replace(' ', " \t")
+            .replace('\n', "\r\n\r\n")
+    );
     let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     packed.write_all(messy.as_bytes()).unwrap();
-    assert_eq!(Trace::read(&packed.finish().unwrap()[..]).unwrap(), read(&clean));
-    assert_eq!(read(&clean).jobs.iter().map(|job| job.run_seconds).collect::<Vec<_>>(), [50, 90]);
+    assert_eq!(
+        Trace::read(&packed.finish().unwrap()[..]).unwrap(),
+        read(&clean)
+    );
+    assert_eq!(
+        read(&clean)
+            .jobs
+            .iter()
+            .map(|job| job.run_seconds)
+            .collect::<Vec<_>>(),
+        [50, 90]
+    );
 }
 
 #[test]
@@ -79,16 +131,36 @@ fn sacct_output_gives_jobs_without_their_steps() {
          2_1|bob|2026-01-01T10:01:00|2026-01-01T10:01:00|2026-01-01T10:02:00|Partition_Limit|2||\n\
          3|bob|2026-01-01T10:01:00|None|Unknown|UNLIMITED|0||\n",
     );
-    let jobs: Vec<_> =
-        trace.jobs.iter().map(|job| (&*job.user, job.run_seconds, job.resources.gres_per_job.len())).collect();
-    assert_eq!((jobs, trace.cpus, trace.skipped.total()), (vec![("ann", 600, 1), ("bob", 60, 0)], Some(6), 1));
+    let jobs: Vec<_> = trace
+        .jobs
+        .iter()
+        .map(|job| {
+            (
+                &*job.user,
+                job.run_seconds,
+                job.resources.gres_per_job.len(),
+            )
+        })
+        .collect();
+    assert_eq!(
+        (jobs, trace.cpus, trace.skipped.total()),
+        (vec![("ann", 600, 1), ("bob", 60, 0)], Some(6), 1)
+    );
 }
 
 #[test]
 fn sacct_output_may_lack_ids_have_bars_in_names_and_be_joined() {
-    let month = "JobName|User|Submit|Elapsed|NCPUS\na|b|ann|100|00:01:00|4\nbatch||100|00:01:00|4\n";
+    let month =
+        "JobName|User|Submit|Elapsed|NCPUS\na|b|ann|100|00:01:00|4\nbatch||100|00:01:00|4\n";
     let trace = read(&month.repeat(2));
-    assert_eq!(trace.jobs.iter().map(|job| (&*job.user, job.cpus)).collect::<Vec<_>>(), [("ann", 4); 2]);
+    assert_eq!(
+        trace
+            .jobs
+            .iter()
+            .map(|job| (&*job.user, job.cpus))
+            .collect::<Vec<_>>(),
+        [("ann", 4); 2]
+    );
 }
 
 #[test]
@@ -101,34 +173,64 @@ fn a_grace_time_ends_on_time_and_a_partition_takes_the_jobs_that_it_had() {
     let low = &mut setup.partitions[0];
     (low.nodes, low.grace_seconds) = (vec!["n1".into()], 30);
     let (name, allow_groups) = ("urgent".into(), vec!["staff".into()]);
-    let urgent = slalom_model::Partition { name, allow_groups, priority_tier: 9, is_default: false, ..low.clone() };
+    let urgent = slalom_model::Partition {
+        name,
+        allow_groups,
+        priority_tier: 9,
+        is_default: false,
+        ..low.clone()
+    };
     setup.partitions.push(urgent);
     let trace = read("Partition|Submit|ElapsedRaw|NCPUS\nall|100|9000|4\nurgent|200|60|4\n");
-    let waits: Vec<_> =
-        replay(&trace, setup, |_| {}).served.iter().map(|job| (job.submitted, job.wait_seconds)).collect();
+    let waits: Vec<_> = replay(&trace, setup, |_| {})
+        .served
+        .iter()
+        .map(|job| (job.submitted, job.wait_seconds))
+        .collect();
     assert_eq!(waits, [(200, 30)]);
 }
 
 #[test]
 fn a_bad_line_is_named_by_its_number() {
     for (text, message) in [
-        (swf(&[(0, 1, 1, 1)]) + "\n2 3 4\n", "line 4: a job has 18 fields, and this has 3"),
-        (swf(&[(0, 1, 1, 1)]).replace("1.5", "x"), "line 2: \"x\" is not a number"),
-        ("Submit|Elapsed|NCPUS\n0|soon|1\n".to_owned(), "line 2: \"soon\" is not a valid Elapsed"),
-        ("JobID|State\n".to_owned(), "line 1: sacct's titles should be here, with Submit among them"),
+        (
+            swf(&[(0, 1, 1, 1)]) + "\n2 3 4\n",
+            "line 4: a job has 18 fields, and this has 3",
+        ),
+        (
+            swf(&[(0, 1, 1, 1)]).replace("1.5", "x"),
+            "line 2: \"x\" is not a number",
+        ),
+        (
+            "Submit|Elapsed|NCPUS\n0|soon|1\n".to_owned(),
+            "line 2: \"soon\" is not a valid Elapsed",
+        ),
+        (
+            "JobID|State\n".to_owned(),
+            "line 1: sacct's titles should be here, with Submit among them",
+        ),
         (
             "User  Submit\n".to_owned(),
             "line 1: \"User\" is not a number; if this is from sacct, give that -P, and not -n",
         ),
         ("1".repeat(100_000), "line 1: it is longer than 65536 bytes"),
     ] {
-        assert_eq!(Trace::read(text.as_bytes()).unwrap_err().to_string(), message);
+        assert_eq!(
+            Trace::read(text.as_bytes()).unwrap_err().to_string(),
+            message
+        );
     }
 }
 
 #[test]
 fn names_stay_text_in_the_report() {
-    let page = report("<script>", &[("<b>".to_owned(), run(&read(&swf(&[(0, 9, 1, 9)])), Strategy::Slurm))]);
+    let page = report(
+        "<script>",
+        &[(
+            "<b>".to_owned(),
+            run(&read(&swf(&[(0, 9, 1, 9)])), Strategy::Slurm),
+        )],
+    );
     assert!(!page.contains("<script>") && !page.contains("<b>") && !page.contains("NaN"));
     assert_eq!(page.matches("<polyline").count(), 3);
 }

@@ -30,13 +30,21 @@ pub(crate) fn with_ending(path: &Path, ending: &str) -> PathBuf {
 /// The first of `FILE.old1`, `FILE.old2` and so on that no database has.
 pub(crate) fn unused_old_name(file: &Path) -> PathBuf {
     let mut names = (1..).map(|number| with_ending(file, &format!(".old{number}")));
-    names.find(|name| ENDINGS.iter().all(|ending| !with_ending(name, ending).exists())).unwrap_or_default()
+    names
+        .find(|name| {
+            ENDINGS
+                .iter()
+                .all(|ending| !with_ending(name, ending).exists())
+        })
+        .unwrap_or_default()
 }
 
 /// Makes the names in the folder of `file` durable.
 pub(crate) fn sync_folder(file: &Path) -> Result<(), Error> {
     let folder = file.parent().unwrap_or(file);
-    File::open(folder).and_then(|folder| folder.sync_all()).map_err(about(folder))
+    File::open(folder)
+        .and_then(|folder| folder.sync_all())
+        .map_err(about(folder))
 }
 
 /// Every table of `file` but those about who leads, which belong to the place and not to the data.
@@ -57,7 +65,12 @@ fn copy(tables: &[(String, usize)], from: &Connection, to: &Connection) -> Resul
         let insert = format!("INSERT INTO \"{table}\" VALUES ({})", places.join(", "));
         to.run(&format!("DELETE FROM \"{table}\""), &[])?;
         from.each(&format!("SELECT * FROM \"{table}\""), &[], |row| {
-            to.run(&insert, &(0..*columns).map(|column| row.value(column)).collect::<Result<Vec<_>, _>>()?)
+            to.run(
+                &insert,
+                &(0..*columns)
+                    .map(|column| row.value(column))
+                    .collect::<Result<Vec<_>, _>>()?,
+            )
         })?;
     }
     Ok(())
@@ -71,7 +84,9 @@ impl Backup {
     }
 
     fn remove(&self) {
-        ENDINGS.iter().for_each(|ending| _ = fs::remove_file(with_ending(&self.0, ending)));
+        ENDINGS
+            .iter()
+            .for_each(|ending| _ = fs::remove_file(with_ending(&self.0, ending)));
     }
 
     fn connect(&self) -> Result<Connection, Error> {
@@ -95,7 +110,10 @@ impl Backup {
             migrate(&to, &MIGRATIONS[..format], None)?;
             to.write(|| {
                 copy(&tables(&to)?, from, &to)?;
-                to.run("UPDATE lease SET epoch = ?1", values![source.lease()?.epoch])
+                to.run(
+                    "UPDATE lease SET epoch = ?1",
+                    values![source.lease()?.epoch],
+                )
             })
         })?;
         Ok(backup)
@@ -103,23 +121,35 @@ impl Backup {
 
     /// From the bytes of a backup, or of a stopped controller's database and its write-ahead log. It is checked, and
     /// brought to this version's format.
-    pub fn read(location: &Location, database: impl Read, log: Option<impl Read>) -> Result<Self, Error> {
+    pub fn read(
+        location: &Location,
+        database: impl Read,
+        log: Option<impl Read>,
+    ) -> Result<Self, Error> {
         let backup = Self::blank(&location.file());
         let save = |mut bytes: &mut dyn Read, path: &Path| {
-            io::copy(&mut bytes, &mut create_private(path)?).map(drop).map_err(about(path))
+            io::copy(&mut bytes, &mut create_private(path)?)
+                .map(drop)
+                .map_err(about(path))
         };
         save(&mut { database }, &backup.0)?;
-        log.map_or(Ok(()), |mut log| save(&mut log, &with_ending(&backup.0, LOG_ENDING)))?;
+        log.map_or(Ok(()), |mut log| {
+            save(&mut log, &with_ending(&backup.0, LOG_ENDING))
+        })?;
         let store = Store::on(backup.connect()?);
         if store.sql().format()? == 0 {
             return Err(Error::Damaged("it holds no store".into()));
         }
-        let findings: Vec<String> = store.reader.rows("PRAGMA integrity_check(1)", &[], |row| row.get(0))?;
+        let findings: Vec<String> = store
+            .reader
+            .rows("PRAGMA integrity_check(1)", &[], |row| row.get(0))?;
         if findings != ["ok"] {
             return Err(Error::Damaged(findings.concat().replace('\n', " ")));
         }
         // Takes the log into the file, or fails.
-        store.reader.rows("PRAGMA journal_mode = DELETE", &[], |_| Ok(()))?;
+        store
+            .reader
+            .rows("PRAGMA journal_mode = DELETE", &[], |_| Ok(()))?;
         migrate(store.sql(), MIGRATIONS, None)?;
         store.load(Timestamp(i64::MAX), Digest::default())?;
         Ok(backup)
@@ -127,7 +157,12 @@ impl Backup {
 
     /// Makes it the store. The caller holds the folder's lock; a leader on another host shows within `quiet`.
     /// PostgreSQL's rows are replaced only by `force`. The folder's own database is set aside, under the name returned.
-    pub fn restore(self, location: &Location, force: bool, quiet: Duration) -> Result<Option<PathBuf>, Error> {
+    pub fn restore(
+        self,
+        location: &Location,
+        force: bool,
+        quiet: Duration,
+    ) -> Result<Option<PathBuf>, Error> {
         location.check_is_local()?;
         if location.is_shared() {
             restore_rows(&Store::on(self.connect()?), location, force, quiet)?;
@@ -137,8 +172,12 @@ impl Backup {
         let file = location.file();
         let aside = unused_old_name(&file);
         let had_file = file.exists();
-        for ending in ENDINGS.iter().filter(|ending| with_ending(&file, ending).exists()) {
-            fs::rename(with_ending(&file, ending), with_ending(&aside, ending)).map_err(about(&file))?;
+        for ending in ENDINGS
+            .iter()
+            .filter(|ending| with_ending(&file, ending).exists())
+        {
+            fs::rename(with_ending(&file, ending), with_ending(&aside, ending))
+                .map_err(about(&file))?;
         }
         if !location.is_shared() {
             self.move_to(&file)?;
@@ -149,7 +188,10 @@ impl Backup {
 
     /// The file appears whole or not at all.
     pub(crate) fn move_to(&self, file: &Path) -> Result<(), Error> {
-        self.open()?.sync_all().and_then(|()| fs::rename(&self.0, file)).map_err(about(file))
+        self.open()?
+            .sync_all()
+            .and_then(|()| fs::rename(&self.0, file))
+            .map_err(about(file))
     }
 
     pub fn open(&self) -> Result<File, Error> {
@@ -163,7 +205,12 @@ impl Drop for Backup {
     }
 }
 
-fn restore_rows(source: &Store, location: &Location, force: bool, quiet: Duration) -> Result<(), Error> {
+fn restore_rows(
+    source: &Store,
+    location: &Location,
+    force: bool,
+    quiet: Duration,
+) -> Result<(), Error> {
     let (target, mut seen) = (Store::on(location.connect(true)?), None);
     let (from, to) = (source.sql(), target.sql());
     to.make_durable()?;
@@ -178,12 +225,22 @@ fn restore_rows(source: &Store, location: &Location, force: bool, quiet: Duratio
         }
     }
     // One transaction with the schema, so that no controller ever finds a store that is only partly there.
-    let epoch = source.reader.lease()?.epoch.max(seen.map_or(0, |lease| lease.epoch)) + 1;
+    let epoch = source
+        .reader
+        .lease()?
+        .epoch
+        .max(seen.map_or(0, |lease| lease.epoch))
+        + 1;
     to.write(|| {
         to.lock_schema()?;
-        unapplied(to, MIGRATIONS)?.iter().try_for_each(|migration| to.script(migration))?;
+        unapplied(to, MIGRATIONS)?
+            .iter()
+            .try_for_each(|migration| to.script(migration))?;
         to.set_format(MIGRATIONS.len())?;
-        to.run("UPDATE lease SET epoch = ?1, holder = '', cluster = ''", values![epoch])?;
+        to.run(
+            "UPDATE lease SET epoch = ?1, holder = '', cluster = ''",
+            values![epoch],
+        )?;
         copy(&tables(from)?, from, to)
     })
 }

@@ -6,7 +6,8 @@ use slalom_scheduler::Changes;
 
 use crate::records::{ACCOUNTING, CREDENTIALS, MEMBERS, NODES, set};
 use crate::row::{
-    NEXT_JOB_ID, PARTITIONS, RESERVATIONS, SLEPT_SECONDS, TOKEN_KEY, array_or_leader, attempt_key, encode, step_number,
+    NEXT_JOB_ID, PARTITIONS, RESERVATIONS, SLEPT_SECONDS, TOKEN_KEY, array_or_leader, attempt_key,
+    encode, step_number,
 };
 use crate::sql::{Connection, values};
 use crate::{EnvironmentAges, Error, Expired, FormerParent, Store, contents, environments};
@@ -90,17 +91,47 @@ fn save(sql: &Connection, commit: &Commit) -> Result<(), Error> {
     for former in &commit.former_parents {
         former.save(sql)?;
     }
-    changes.steps.iter().try_for_each(|step| save_step(sql, step))?;
+    changes
+        .steps
+        .iter()
+        .try_for_each(|step| save_step(sql, step))?;
     crate::standing::save(sql, &changes.standing)?;
-    changes.nodes.iter().try_for_each(|(name, service)| NODES.save(sql, name, Some(service)))?;
-    changes.accounting.iter().try_for_each(|(key, entry)| ACCOUNTING.save(sql, key, entry.as_ref()))?;
-    commit.members.iter().try_for_each(|(name, member)| MEMBERS.save(sql, name, member.as_ref()))?;
-    commit.credentials.iter().try_for_each(|(name, file)| CREDENTIALS.save(sql, name, Some(file)))?;
-    changes.partitions.iter().try_for_each(|partitions| set(sql, PARTITIONS, &(commit.configuration, partitions)))?;
-    commit.token_key.iter().try_for_each(|key| set(sql, TOKEN_KEY, key))?;
-    commit.slept_seconds.iter().try_for_each(|seconds| set(sql, SLEPT_SECONDS, seconds))?;
-    changes.reservations.iter().try_for_each(|all| set(sql, RESERVATIONS, all))?;
-    changes.next_job_id.iter().try_for_each(|id| set(sql, NEXT_JOB_ID, id))
+    changes
+        .nodes
+        .iter()
+        .try_for_each(|(name, service)| NODES.save(sql, name, Some(service)))?;
+    changes
+        .accounting
+        .iter()
+        .try_for_each(|(key, entry)| ACCOUNTING.save(sql, key, entry.as_ref()))?;
+    commit
+        .members
+        .iter()
+        .try_for_each(|(name, member)| MEMBERS.save(sql, name, member.as_ref()))?;
+    commit
+        .credentials
+        .iter()
+        .try_for_each(|(name, file)| CREDENTIALS.save(sql, name, Some(file)))?;
+    changes
+        .partitions
+        .iter()
+        .try_for_each(|partitions| set(sql, PARTITIONS, &(commit.configuration, partitions)))?;
+    commit
+        .token_key
+        .iter()
+        .try_for_each(|key| set(sql, TOKEN_KEY, key))?;
+    commit
+        .slept_seconds
+        .iter()
+        .try_for_each(|seconds| set(sql, SLEPT_SECONDS, seconds))?;
+    changes
+        .reservations
+        .iter()
+        .try_for_each(|all| set(sql, RESERVATIONS, all))?;
+    changes
+        .next_job_id
+        .iter()
+        .try_for_each(|id| set(sql, NEXT_JOB_ID, id))
 }
 
 fn save_finished(sql: &Connection, job: &Job) -> Result<(), Error> {
@@ -120,16 +151,27 @@ fn save_step(sql: &Connection, step: &Step) -> Result<(), Error> {
         let statement = "INSERT INTO steps VALUES (?1, ?2, ?3) ON CONFLICT (attempt, number) DO UPDATE SET record = ?3";
         return sql.run(statement, values![attempt, number, encode(step)]);
     }
-    sql.run("DELETE FROM steps WHERE attempt = ?1 AND number = ?2", values![attempt, number])?;
+    sql.run(
+        "DELETE FROM steps WHERE attempt = ?1 AND number = ?2",
+        values![attempt, number],
+    )?;
     if matches!(step.key.step, slalom_model::StepId::Hook(_)) {
         return Ok(());
     }
     if let Some(instructions) = step.instructions {
-        sql.run("DELETE FROM contents WHERE digest = ?1", values![instructions.0])?;
+        sql.run(
+            "DELETE FROM contents WHERE digest = ?1",
+            values![instructions.0],
+        )?;
     }
     sql.run(
         "INSERT INTO step_history VALUES (?1, ?2, ?3, ?4)
         ON CONFLICT (attempt, number) DO UPDATE SET retry_key = ?3, record = ?4",
-        values![attempt, number, step.retry_key.map(|key| key.0), encode(step)],
+        values![
+            attempt,
+            number,
+            step.retry_key.map(|key| key.0),
+            encode(step)
+        ],
     )
 }

@@ -22,14 +22,23 @@ pub(crate) fn save(sql: &Connection, commit: &Commit) -> Result<(), Error> {
     let mut secrets = HashSet::new();
     if !commit.contents.is_empty() && matches!(sql, Connection::Sqlite(_)) {
         let changes = &commit.changes;
-        secrets.extend(changes.live.iter().chain(&changes.finished).filter_map(|job| expiring_environment(job)));
+        secrets.extend(
+            changes
+                .live
+                .iter()
+                .chain(&changes.finished)
+                .filter_map(|job| expiring_environment(job)),
+        );
         secrets.extend(changes.steps.iter().filter_map(|step| step.instructions));
     }
     let statement = "INSERT INTO contents VALUES (?1, ?2) ON CONFLICT DO NOTHING";
     for (digest, content) in &commit.contents {
         // A content that looks padded is padded too, so that it is read back as it is.
         if secrets.contains(digest) || content.starts_with(&PADDING) {
-            sql.run(statement, values![digest.0, [&PADDING[..], content].concat()])?;
+            sql.run(
+                statement,
+                values![digest.0, [&PADDING[..], content].concat()],
+            )?;
         } else {
             sql.run(statement, values![digest.0, content])?;
         }
@@ -39,19 +48,30 @@ pub(crate) fn save(sql: &Connection, commit: &Commit) -> Result<(), Error> {
 
 impl Reader {
     pub fn content(&self, digest: Digest) -> Result<Vec<u8>, Error> {
-        self.content_if_kept(digest)?.ok_or_else(|| Error::Sql("the script or environment is no longer kept".into()))
+        self.content_if_kept(digest)?
+            .ok_or_else(|| Error::Sql("the script or environment is no longer kept".into()))
     }
 
     pub fn content_if_kept(&self, digest: Digest) -> Result<Option<Vec<u8>>, Error> {
-        let mut found = self.rows("SELECT content FROM contents WHERE digest = ?1", values![digest.0], |row| {
-            let stored: &[u8] = row.get(0)?;
-            Ok(stored.strip_prefix(&PADDING).unwrap_or(stored).to_vec())
-        })?;
+        let mut found = self.rows(
+            "SELECT content FROM contents WHERE digest = ?1",
+            values![digest.0],
+            |row| {
+                let stored: &[u8] = row.get(0)?;
+                Ok(stored.strip_prefix(&PADDING).unwrap_or(stored).to_vec())
+            },
+        )?;
         Ok(found.pop())
     }
 
     pub fn has_content(&self, digest: Digest) -> Result<bool, Error> {
-        Ok(!self.rows("SELECT digest FROM contents WHERE digest = ?1", values![digest.0], |_| Ok(()))?.is_empty())
+        Ok(!self
+            .rows(
+                "SELECT digest FROM contents WHERE digest = ?1",
+                values![digest.0],
+                |_| Ok(()),
+            )?
+            .is_empty())
     }
 }
 

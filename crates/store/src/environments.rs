@@ -62,10 +62,24 @@ pub(crate) fn expiring_environment(job: &Job) -> Option<Digest> {
     (batch.environment_expires && !job.is_follower()).then_some(batch.context)
 }
 
-pub(crate) fn save_deadline(sql: &Connection, job: &Job, ages: EnvironmentAges) -> Result<(), Error> {
-    let (Some(environment), Some(outcome)) = (expiring_environment(job), job.outcome()) else { return Ok(()) };
-    let age = if job.succeeded() { ages.success_seconds } else { ages.failure_seconds };
-    ENVIRONMENT_DEADLINES.save(sql, &key(environment, job.id), Some(&record(outcome.at.plus_seconds(age))))
+pub(crate) fn save_deadline(
+    sql: &Connection,
+    job: &Job,
+    ages: EnvironmentAges,
+) -> Result<(), Error> {
+    let (Some(environment), Some(outcome)) = (expiring_environment(job), job.outcome()) else {
+        return Ok(());
+    };
+    let age = if job.succeeded() {
+        ages.success_seconds
+    } else {
+        ages.failure_seconds
+    };
+    ENVIRONMENT_DEADLINES.save(
+        sql,
+        &key(environment, job.id),
+        Some(&record(outcome.at.plus_seconds(age))),
+    )
 }
 
 impl Deadline {
@@ -73,7 +87,11 @@ impl Deadline {
     pub(crate) fn delete(&self, sql: &Connection) -> Result<(), Error> {
         sql.run(
             "DELETE FROM records WHERE kind = ?1 AND key = ?2 AND record = ?3",
-            values![ENVIRONMENT_DEADLINES.name(), encode(&key(self.environment, self.job)), encode(&record(self.at))],
+            values![
+                ENVIRONMENT_DEADLINES.name(),
+                encode(&key(self.environment, self.job)),
+                encode(&record(self.at))
+            ],
         )
     }
 
@@ -83,7 +101,12 @@ impl Deadline {
         sql.run(
             "DELETE FROM contents WHERE digest = ?1
             AND NOT EXISTS (SELECT key FROM records WHERE kind = ?2 AND key BETWEEN ?3 AND ?4)",
-            values![self.environment.0, ENVIRONMENT_DEADLINES.name(), first, last],
+            values![
+                self.environment.0,
+                ENVIRONMENT_DEADLINES.name(),
+                first,
+                last
+            ],
         )
     }
 }
@@ -92,21 +115,32 @@ impl Reader {
     /// At most `limit` of them.
     pub fn passed_deadlines(&self, now: Timestamp, limit: u32) -> Result<Vec<Deadline>, Error> {
         let query = "SELECT record, key FROM records WHERE kind = ?1 AND record <= ?2 LIMIT ?3";
-        self.rows(query, values![ENVIRONMENT_DEADLINES.name(), encode(&record(now)), limit], deadline)
+        self.rows(
+            query,
+            values![ENVIRONMENT_DEADLINES.name(), encode(&record(now)), limit],
+            deadline,
+        )
     }
 
     pub fn next_deadline(&self) -> Result<Option<Timestamp>, Error> {
         let query = "SELECT record, key FROM records WHERE kind = ?1 ORDER BY record LIMIT 1";
-        Ok(self.rows(query, values![ENVIRONMENT_DEADLINES.name()], deadline)?.pop().map(|first| first.at))
+        Ok(self
+            .rows(query, values![ENVIRONMENT_DEADLINES.name()], deadline)?
+            .pop()
+            .map(|first| first.at))
     }
 
     /// `None` once the job's own deadline has passed, even if another job keeps the same environment in the store.
     pub fn environment(&self, job: &Job, now: Timestamp) -> Result<Option<Vec<u8>>, Error> {
-        let Some(batch) = job.spec.batch() else { return Ok(None) };
+        let Some(batch) = job.spec.batch() else {
+            return Ok(None);
+        };
         if job.is_ended() && batch.environment_expires {
             let query = "SELECT record, key FROM records WHERE kind = ?1 AND key = ?2";
             let key = encode(&key(batch.context, job.leader()));
-            let found = self.rows(query, values![ENVIRONMENT_DEADLINES.name(), key], deadline)?.pop();
+            let found = self
+                .rows(query, values![ENVIRONMENT_DEADLINES.name(), key], deadline)?
+                .pop();
             if found.is_none_or(|deadline| deadline.at <= now) {
                 return Ok(None);
             }
@@ -130,6 +164,9 @@ impl Reader {
         };
         let live = environments_in("SELECT record FROM jobs")?;
         let ended = environments_in("SELECT record FROM job_history")?;
-        Ok(Expired { contents: ended.difference(&live).copied().collect(), ..Expired::default() })
+        Ok(Expired {
+            contents: ended.difference(&live).copied().collect(),
+            ..Expired::default()
+        })
     }
 }

@@ -11,7 +11,9 @@ const RESTORE: &str = "put a backup in its place with `slalom restore FILE`";
 pub enum Error {
     #[error("another controller is using {0}")]
     InUse(String),
-    #[error("it has format {found}, and this version of Slalom knows only up to {known}; it was left untouched")]
+    #[error(
+        "it has format {found}, and this version of Slalom knows only up to {known}; it was left untouched"
+    )]
     Newer { found: usize, known: usize },
     #[error("it is damaged ({0}), and was not emptied; {RESTORE}")]
     Damaged(String),
@@ -43,7 +45,9 @@ pub enum Error {
     /// Trying again will not help: a setting is wrong.
     #[error("{0}")]
     Misconfigured(String),
-    #[error("the server has fsync=off, so a power cut could lose accepted jobs; set fsync=on in postgresql.conf")]
+    #[error(
+        "the server has fsync=off, so a power cut could lose accepted jobs; set fsync=on in postgresql.conf"
+    )]
     NotDurable,
     #[error(
         "it is on a network file system ({kind}), where SQLite can lose or damage it; nothing was changed. Move {} to \
@@ -62,10 +66,16 @@ pub enum Error {
 impl Error {
     /// Whether the controller can no longer tell that it leads, so that it must say and do nothing more.
     pub fn ends_term(&self) -> bool {
-        matches!(self, Self::Superseded | Self::Disconnected(_) | Self::Displaced(_) | Self::NotDurable)
+        matches!(
+            self,
+            Self::Superseded | Self::Disconnected(_) | Self::Displaced(_) | Self::NotDurable
+        )
     }
 }
 
 pub(crate) fn about(path: &Path) -> impl FnOnce(io::Error) -> Error {
-    move |cause| Error::File { path: path.to_owned(), cause }
+    move |cause| Error::File {
+        path: path.to_owned(),
+        cause,
+    }
 }

@@ -30,14 +30,24 @@ pub(crate) struct FileId {
 
 impl FileId {
     fn of(metadata: &Metadata) -> Self {
-        Self { device: metadata.dev(), inode: metadata.ino() }
+        Self {
+            device: metadata.dev(),
+            inode: metadata.ino(),
+        }
     }
 
     /// `None` if nothing has that name.
     pub fn at(path: &Path) -> Result<Option<Self>, Error> {
         match path.metadata() {
             Ok(metadata) => Ok(Some(Self::of(&metadata))),
-            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+                ) =>
+            {
+                Ok(None)
+            }
             Err(error) => Err(about(path)(error)),
         }
     }
@@ -78,10 +88,20 @@ impl OpenFiles {
             let id = FileId::of(&file.metadata().map_err(about(path))?);
             Ok::<_, Error>((file, id))
         };
-        let path = location.file().canonicalize().map_err(about(&location.file()))?;
+        let path = location
+            .file()
+            .canonicalize()
+            .map_err(about(&location.file()))?;
         let (database, database_id) = open(&path)?;
         let (log, log_id) = open(&with_ending(&path, LOG_ENDING))?;
-        Ok(Self { path, database, database_id, log, log_id, fingerprint: None })
+        Ok(Self {
+            path,
+            database,
+            database_id,
+            log,
+            log_id,
+            fingerprint: None,
+        })
     }
 
     fn read_fingerprint(&self) -> io::Result<Fingerprint> {
@@ -95,7 +115,9 @@ impl OpenFiles {
     }
 
     fn is_overwritten(&self) -> Result<bool, Error> {
-        let Some(before) = &self.fingerprint else { return Ok(false) };
+        let Some(before) = &self.fingerprint else {
+            return Ok(false);
+        };
         let now = self.read_fingerprint().map_err(about(&self.path))?;
         Ok(now.header != before.header
             || now.database_bytes != before.database_bytes
@@ -112,7 +134,9 @@ impl OpenFiles {
         for ending in [LOG_INDEX_ENDING, LOG_ENDING] {
             let path = with_ending(&self.path, ending);
             match fs::remove_file(&path) {
-                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(about(&path)(error)),
+                Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                    return Err(about(&path)(error));
+                }
                 _ => {}
             }
         }
@@ -124,8 +148,13 @@ impl OpenFiles {
 ///
 /// It always removes a log's index before the log, so an index alone shows that someone else has been at work.
 pub(crate) fn check_log_is_there(location: &Location) -> Result<(), Error> {
-    let Ok(path) = location.file().canonicalize() else { return Ok(()) };
-    let (log, index) = (with_ending(&path, LOG_ENDING), with_ending(&path, LOG_INDEX_ENDING));
+    let Ok(path) = location.file().canonicalize() else {
+        return Ok(());
+    };
+    let (log, index) = (
+        with_ending(&path, LOG_ENDING),
+        with_ending(&path, LOG_INDEX_ENDING),
+    );
     if index.exists() && !log.exists() {
         return Err(Error::LogLost { log, index });
     }
@@ -135,7 +164,12 @@ pub(crate) fn check_log_is_there(location: &Location) -> Result<(), Error> {
 impl OwnFiles {
     pub fn new(location: Location, lock: File) -> Result<Self, Error> {
         let folder_id = FileId::at(&location.folder)?;
-        Ok(Self { open: OpenFiles::of(&location)?, location, _lock: lock, folder_id })
+        Ok(Self {
+            open: OpenFiles::of(&location)?,
+            location,
+            _lock: lock,
+            folder_id,
+        })
     }
 
     /// Succeeds only if all that `reader` has committed is in the files that a restart would open.
@@ -152,7 +186,10 @@ impl OwnFiles {
             Some(_) if self.open.has_log()? => Ok(()),
             _ => {
                 self.write_anew(reader)?;
-                tracing::warn!("{} or its write-ahead log was deleted; it has been written anew, whole", self.location);
+                tracing::warn!(
+                    "{} or its write-ahead log was deleted; it has been written anew, whole",
+                    self.location
+                );
                 Ok(())
             }
         }
@@ -169,8 +206,13 @@ impl OwnFiles {
             sync_folder(&aside)
         };
         Error::Displaced(match save() {
-            Ok(()) => format!("another file has taken its place; what it held is now in {}", aside.display()),
-            Err(error) => format!("another file has taken its place, and what it held cannot be saved: {error}"),
+            Ok(()) => format!(
+                "another file has taken its place; what it held is now in {}",
+                aside.display()
+            ),
+            Err(error) => format!(
+                "another file has taken its place, and what it held cannot be saved: {error}"
+            ),
         })
     }
 
@@ -213,8 +255,13 @@ impl Store {
     }
 
     /// Runs `write` between two checks of the files. A store that controllers share has no files to check.
-    pub(crate) fn with_files_checked<T>(&mut self, write: impl FnOnce(&Self) -> Result<T, Error>) -> Result<T, Error> {
-        let Some(files) = &mut self.files else { return write(self) };
+    pub(crate) fn with_files_checked<T>(
+        &mut self,
+        write: impl FnOnce(&Self) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let Some(files) = &mut self.files else {
+            return write(self);
+        };
         files.check(&mut self.reader)?;
         // The write may change it, by a checkpoint.
         files.open.fingerprint = None;

@@ -19,7 +19,11 @@ impl FormerParent {
     pub(crate) fn save(&self, sql: &Connection) -> Result<(), Error> {
         sql.run(
             "INSERT INTO records VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING",
-            values![FORMER_PARENTS.name(), encode(&(&self.account, self.until)), encode(&self.parent)],
+            values![
+                FORMER_PARENTS.name(),
+                encode(&(&self.account, self.until)),
+                encode(&self.parent)
+            ],
         )
     }
 }
@@ -28,6 +32,13 @@ impl Reader {
     /// By account, and then the earliest first.
     pub fn former_parents(&self) -> Result<Vec<FormerParent>, Error> {
         let rows = FORMER_PARENTS.load(self)?;
-        Ok(rows.into_iter().map(|((account, until), parent)| FormerParent { account, until, parent }).collect())
+        Ok(rows
+            .into_iter()
+            .map(|((account, until), parent)| FormerParent {
+                account,
+                until,
+                parent,
+            })
+            .collect())
     }
 }

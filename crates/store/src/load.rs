@@ -6,7 +6,9 @@ use slalom_model::{Bytes, Digest, Job, JobId, Likenesses, Partition, Shared, Tim
 use slalom_scheduler::{KEYED_IDS, Saved};
 
 use crate::records::{ACCOUNTING, CREDENTIALS, MEMBERS, NODES};
-use crate::row::{NEXT_JOB_ID, PARTITIONS, RESERVATIONS, SLEPT_SECONDS, TOKEN_KEY, attempts_of, decode};
+use crate::row::{
+    NEXT_JOB_ID, PARTITIONS, RESERVATIONS, SLEPT_SECONDS, TOKEN_KEY, attempts_of, decode,
+};
 use crate::sql::{Row, values};
 use crate::{Error, Member, Store};
 
@@ -28,11 +30,17 @@ impl Store {
         let mut jobs = reader.rows(query, values![recent.0], &mut compact)?;
         jobs.extend(reader.rows("SELECT record FROM jobs ORDER BY id", &[], &mut compact)?);
         // A requeue brings back the components that ended long before their leader.
-        let leaders: BTreeSet<_> = jobs.iter().filter_map(|job| Some(job.components?.leader)).collect();
+        let leaders: BTreeSet<_> = jobs
+            .iter()
+            .filter_map(|job| Some(job.components?.leader))
+            .collect();
         for leader in leaders {
             jobs.extend(reader.scan_named(&leader.into(), &|job| Some(Shared::new(job)))?);
         }
-        let arrays: BTreeSet<_> = jobs.iter().filter_map(|job| Some(job.array.as_ref()?.id)).collect();
+        let arrays: BTreeSet<_> = jobs
+            .iter()
+            .filter_map(|job| Some(job.array.as_ref()?.id))
+            .collect();
         let partitions = reader.setting::<(Digest, Vec<Shared<Partition>>)>(PARTITIONS)?;
         let next_job_id: u32 = reader.setting(NEXT_JOB_ID)?.unwrap_or(0);
         let [first, _] = attempts_of(JobId(next_job_id.saturating_sub(KEYED_IDS)));
@@ -42,10 +50,20 @@ impl Store {
             standing: crate::standing::load(reader)?,
             verdicts: reader.verdicts(arrays)?,
             jobs,
-            accounting: ACCOUNTING.load::<String, _>(reader)?.into_iter().map(|(_, entry)| entry).collect(),
-            steps: reader.rows("SELECT record FROM steps ORDER BY attempt, number", &[], decode)?,
+            accounting: ACCOUNTING
+                .load::<String, _>(reader)?
+                .into_iter()
+                .map(|(_, entry)| entry)
+                .collect(),
+            steps: reader.rows(
+                "SELECT record FROM steps ORDER BY attempt, number",
+                &[],
+                decode,
+            )?,
             nodes: NODES.load(reader)?,
-            partitions: partitions.filter(|(under, _)| *under == configuration).map(|(_, partitions)| partitions),
+            partitions: partitions
+                .filter(|(under, _)| *under == configuration)
+                .map(|(_, partitions)| partitions),
             reservations: reader.setting(RESERVATIONS)?.unwrap_or_default(),
             next_job_id,
         })

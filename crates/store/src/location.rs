@@ -25,18 +25,29 @@ pub struct Location {
 
 impl<P: AsRef<Path> + ?Sized> From<&P> for Location {
     fn from(folder: &P) -> Self {
-        Self { folder: folder.as_ref().to_owned(), database: Database::default() }
+        Self {
+            folder: folder.as_ref().to_owned(),
+            database: Database::default(),
+        }
     }
 }
 
 /// Environments hold secrets. SQLite gives its own files the mode of the database.
 pub(crate) fn create_private(path: &Path) -> Result<File, Error> {
-    OpenOptions::new().create(true).append(true).mode(0o600).open(path).map_err(about(path))
+    OpenOptions::new()
+        .create(true)
+        .append(true)
+        .mode(0o600)
+        .open(path)
+        .map_err(about(path))
 }
 
 impl Location {
     pub fn of(config: &Config) -> Self {
-        Self { folder: config.state_dir.clone(), database: config.store.database.clone() }
+        Self {
+            folder: config.state_dir.clone(),
+            database: config.store.database.clone(),
+        }
     }
 
     /// Whether controllers on other hosts can reach it.
@@ -62,7 +73,10 @@ impl Location {
     /// A store that is on a network file system already can still be read, to back it up or to move it.
     pub fn check_is_local(&self) -> Result<(), Error> {
         match network_file_system(&self.file()) {
-            Some(kind) if !self.is_shared() => Err(Error::OnNetwork { folder: self.folder.clone(), kind: kind.into() }),
+            Some(kind) if !self.is_shared() => Err(Error::OnNetwork {
+                folder: self.folder.clone(),
+                kind: kind.into(),
+            }),
             _ => Ok(()),
         }
     }

@@ -7,8 +7,10 @@ use crate::sql::Connection;
 use crate::{Error, Location, Reader};
 
 /// The format's version is how many of these have been applied. A released one never changes.
-pub const MIGRATIONS: &[&str] =
-    &[include_str!("../migrations/001_first.sql"), include_str!("../migrations/002_padded_secrets.sql")];
+pub const MIGRATIONS: &[&str] = &[
+    include_str!("../migrations/001_first.sql"),
+    include_str!("../migrations/002_padded_secrets.sql"),
+];
 
 pub struct Store {
     /// The writer's own connection, which sees what it has committed.
@@ -21,19 +23,31 @@ pub struct Store {
 }
 
 /// Those of `migrations` that the store has not had.
-pub(crate) fn unapplied<'a>(sql: &Connection, migrations: &'a [&'a str]) -> Result<&'a [&'a str], Error> {
+pub(crate) fn unapplied<'a>(
+    sql: &Connection,
+    migrations: &'a [&'a str],
+) -> Result<&'a [&'a str], Error> {
     let found = sql.format()?;
-    migrations.get(found..).ok_or(Error::Newer { found, known: migrations.len() })
+    migrations.get(found..).ok_or(Error::Newer {
+        found,
+        known: migrations.len(),
+    })
 }
 
 /// All or none. A store that controllers know of is migrated only by the holder of its epoch.
-pub(crate) fn migrate(sql: &Connection, migrations: &[&str], epoch: Option<u64>) -> Result<(), Error> {
+pub(crate) fn migrate(
+    sql: &Connection,
+    migrations: &[&str],
+    epoch: Option<u64>,
+) -> Result<(), Error> {
     if unapplied(sql, migrations)?.is_empty() {
         return Ok(());
     }
     sql.write(|| {
         epoch.map_or_else(|| sql.lock_schema(), |epoch| sql.hold_epoch(epoch))?;
-        unapplied(sql, migrations)?.iter().try_for_each(|migration| sql.script(migration))?;
+        unapplied(sql, migrations)?
+            .iter()
+            .try_for_each(|migration| sql.script(migration))?;
         sql.set_format(migrations.len())
     })
 }
@@ -56,7 +70,8 @@ impl Store {
         let location = location.into();
         let vanished = || Error::Vanished(location.folder.clone());
         // SQLite would delete the log of an empty file, which may be all that is left.
-        let is_blank = !location.is_shared() && !location.file().metadata().is_ok_and(|file| file.len() > 0);
+        let is_blank =
+            !location.is_shared() && !location.file().metadata().is_ok_and(|file| file.len() > 0);
         if is_blank && location.has_had_store() {
             return Err(vanished());
         }
@@ -74,7 +89,15 @@ impl Store {
     }
 
     pub(crate) fn on(connection: Connection) -> Self {
-        Self { reader: Reader { connection, file: None }, epoch: 0, purge: Default::default(), files: None }
+        Self {
+            reader: Reader {
+                connection,
+                file: None,
+            },
+            epoch: 0,
+            purge: Default::default(),
+            files: None,
+        }
     }
 
     pub(crate) fn sql(&self) -> &Connection {

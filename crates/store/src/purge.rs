@@ -45,7 +45,10 @@ impl Reader {
         // Only of the jobs that have had more than one.
         let mut last_attempts: HashMap<JobId, u32> = HashMap::new();
         // Live jobs first, so that one that ends meanwhile is seen twice rather than never.
-        for (query, is_history) in [("SELECT record FROM jobs", false), ("SELECT record FROM job_history", true)] {
+        for (query, is_history) in [
+            ("SELECT record FROM jobs", false),
+            ("SELECT record FROM job_history", true),
+        ] {
             self.connection.each(query, &[], |row| {
                 let job: Job = decode(row)?;
                 let family = array_or_leader(&job).unwrap_or(job.id);
@@ -54,7 +57,11 @@ impl Reader {
                     *last = job.attempt.max(*last);
                 }
                 if is_history && job.outcome().is_some_and(|outcome| outcome.at < before) {
-                    old.push(OldAttempt { attempt: job.current_attempt(), family, contents: contents(&job) });
+                    old.push(OldAttempt {
+                        attempt: job.current_attempt(),
+                        family,
+                        contents: contents(&job),
+                    });
                 } else {
                     kept_families.insert(family);
                     used.extend(contents(&job).into_iter().flatten());
@@ -64,8 +71,15 @@ impl Reader {
         }
         let mut attempts = Vec::new();
         let mut their_contents = HashSet::new();
-        for OldAttempt { attempt, family, contents } in old {
-            let is_last = last_attempts.get(&attempt.job).is_none_or(|last| *last == attempt.number);
+        for OldAttempt {
+            attempt,
+            family,
+            contents,
+        } in old
+        {
+            let is_last = last_attempts
+                .get(&attempt.job)
+                .is_none_or(|last| *last == attempt.number);
             if is_last && kept_families.contains(&family) {
                 used.extend(contents.into_iter().flatten());
             } else {
@@ -73,15 +87,24 @@ impl Reader {
                 their_contents.extend(contents.into_iter().flatten());
             }
         }
-        Ok(Expired { contents: their_contents.difference(&used).copied().collect(), attempts, deadlines: Vec::new() })
+        Ok(Expired {
+            contents: their_contents.difference(&used).copied().collect(),
+            attempts,
+            deadlines: Vec::new(),
+        })
     }
 }
 
 impl Expired {
     /// `in_use` are the environments of the jobs that were live at some moment after [`Store::begin_purge`].
     pub fn of_deadlines(passed: Vec<Deadline>, in_use: &HashSet<Digest>) -> Self {
-        let deadlines = passed.into_iter().map(|deadline| (deadline, in_use.contains(&deadline.environment)));
-        Self { deadlines: deadlines.collect(), ..Self::default() }
+        let deadlines = passed
+            .into_iter()
+            .map(|deadline| (deadline, in_use.contains(&deadline.environment)));
+        Self {
+            deadlines: deadlines.collect(),
+            ..Self::default()
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -94,10 +117,20 @@ impl Expired {
 
     /// Takes out a part for one commit. Contents go first, since only their jobs lead to them.
     pub fn take(&mut self, most: usize) -> Self {
-        let contents = self.contents.split_off(self.contents.len().saturating_sub(most));
-        let attempts = self.attempts.split_off(self.attempts.len().saturating_sub(most - contents.len()));
-        let deadlines = self.deadlines.split_off(self.deadlines.len().saturating_sub(most));
-        Self { contents, attempts, deadlines }
+        let contents = self
+            .contents
+            .split_off(self.contents.len().saturating_sub(most));
+        let attempts = self
+            .attempts
+            .split_off(self.attempts.len().saturating_sub(most - contents.len()));
+        let deadlines = self
+            .deadlines
+            .split_off(self.deadlines.len().saturating_sub(most));
+        Self {
+            contents,
+            attempts,
+            deadlines,
+        }
     }
 }
 
@@ -114,7 +147,9 @@ impl Sweep {
     }
 
     fn may_delete(&self, digest: &Digest) -> bool {
-        self.0.as_ref().is_some_and(|spared| !spared.contains(digest))
+        self.0
+            .as_ref()
+            .is_some_and(|spared| !spared.contains(digest))
     }
 
     pub fn delete(&self, sql: &Connection, expired: &Expired) -> Result<(), Error> {
@@ -124,8 +159,14 @@ impl Sweep {
             }
         }
         for attempt in &expired.attempts {
-            sql.run("DELETE FROM step_history WHERE attempt = ?1", values![*attempt])?;
-            sql.run("DELETE FROM job_history WHERE attempt = ?1", values![*attempt])?;
+            sql.run(
+                "DELETE FROM step_history WHERE attempt = ?1",
+                values![*attempt],
+            )?;
+            sql.run(
+                "DELETE FROM job_history WHERE attempt = ?1",
+                values![*attempt],
+            )?;
         }
         // An environment that is spared gets a new deadline when the job that has it ends.
         for (deadline, is_in_use) in &expired.deadlines {

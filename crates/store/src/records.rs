@@ -31,7 +31,12 @@ impl Kind {
     }
 
     /// `None` deletes.
-    pub fn save(self, sql: &Connection, key: &impl Encode<()>, record: Option<&impl Encode<()>>) -> Result<(), Error> {
+    pub fn save(
+        self,
+        sql: &Connection,
+        key: &impl Encode<()>,
+        record: Option<&impl Encode<()>>,
+    ) -> Result<(), Error> {
         match record {
             Some(record) => sql.run(
                 "INSERT INTO records VALUES (?1, ?2, ?3) ON CONFLICT (kind, key) DO UPDATE SET record = excluded.record",
@@ -48,7 +53,9 @@ impl Kind {
         R: for<'b> Decode<'b, ()>,
     {
         let query = "SELECT record, key FROM records WHERE kind = ?1";
-        let mut all: Vec<(K, R)> = reader.rows(query, values![self.0], |row| Ok((decode_at(row, 1)?, decode(row)?)))?;
+        let mut all: Vec<(K, R)> = reader.rows(query, values![self.0], |row| {
+            Ok((decode_at(row, 1)?, decode(row)?))
+        })?;
         all.sort_by(|(one, _), (other, _)| one.cmp(other));
         Ok(all)
     }
@@ -59,8 +66,13 @@ pub(crate) fn set(sql: &Connection, name: &str, value: &impl Encode<()>) -> Resu
 }
 
 impl Reader {
-    pub(crate) fn setting<T: for<'b> Decode<'b, ()>>(&self, name: &str) -> Result<Option<T>, Error> {
+    pub(crate) fn setting<T: for<'b> Decode<'b, ()>>(
+        &self,
+        name: &str,
+    ) -> Result<Option<T>, Error> {
         let query = "SELECT record FROM records WHERE kind = ?1 AND key = ?2";
-        Ok(self.rows(query, values![SETTINGS.0, encode(&name)], decode)?.pop())
+        Ok(self
+            .rows(query, values![SETTINGS.0, encode(&name)], decode)?
+            .pop())
     }
 }

@@ -24,7 +24,8 @@ pub(crate) fn decode<T: for<'b> Decode<'b, ()>>(row: &Row) -> Result<T, Error> {
 }
 
 pub(crate) fn decode_at<T: for<'b> Decode<'b, ()>>(row: &Row, column: usize) -> Result<T, Error> {
-    minicbor::decode(row.get(column)?).map_err(|error| Error::Damaged(format!("a record cannot be read: {error}")))
+    minicbor::decode(row.get(column)?)
+        .map_err(|error| Error::Damaged(format!("a record cannot be read: {error}")))
 }
 
 pub(crate) fn attempt_key(attempt: Attempt) -> i64 {
@@ -38,7 +39,10 @@ pub(crate) fn attempts_of(job: JobId) -> [i64; 2] {
 
 /// The array or the heterogeneous job that it is part of.
 pub(crate) fn array_or_leader(job: &Job) -> Option<JobId> {
-    job.array.as_ref().map(|array| array.id).or(job.components.map(|all| all.leader))
+    job.array
+        .as_ref()
+        .map(|array| array.id)
+        .or(job.components.map(|all| all.leader))
 }
 
 pub(crate) fn step_number(step: StepId) -> i64 {

@@ -9,9 +9,18 @@ use crate::{Error, Reader};
 const LAST_TRIGGER_ID: &str = "last trigger id";
 
 pub(crate) fn save(sql: &Connection, orders: &StandingOrders) -> Result<(), Error> {
-    orders.triggers.iter().try_for_each(|(id, trigger)| TRIGGERS.save(sql, id, trigger.as_ref()))?;
-    orders.crontabs.iter().try_for_each(|(uid, table)| CRONTABS.save(sql, uid, table.as_ref()))?;
-    orders.last_trigger_id.iter().try_for_each(|id| set(sql, LAST_TRIGGER_ID, id))
+    orders
+        .triggers
+        .iter()
+        .try_for_each(|(id, trigger)| TRIGGERS.save(sql, id, trigger.as_ref()))?;
+    orders
+        .crontabs
+        .iter()
+        .try_for_each(|(uid, table)| CRONTABS.save(sql, uid, table.as_ref()))?;
+    orders
+        .last_trigger_id
+        .iter()
+        .try_for_each(|id| set(sql, LAST_TRIGGER_ID, id))
 }
 
 pub(crate) fn load(reader: &Reader) -> Result<StandingOrders, Error> {

@@ -1,7 +1,9 @@
 //! What sacctmgr, sshare, sprio and sreport ask, and are told.
 
 use minicbor::{Decode, Encode};
-use slalom_model::accounting::{Consumption, Directory, Edit, PriorityWeights, Qos, RankedJob, Report, Shareholder};
+use slalom_model::accounting::{
+    Consumption, Directory, Edit, PriorityWeights, Qos, RankedJob, Report, Shareholder,
+};
 use slalom_model::{HistoryFilter, JobFilter, Refusal, Shared};
 
 use crate::{About, Client, Reply, Request, unexpected_reply};
@@ -75,7 +77,11 @@ impl Client {
         }
     }
 
-    pub fn shares(&self, accounts: Vec<String>, users: Vec<String>) -> Result<ShareListing, Refusal> {
+    pub fn shares(
+        &self,
+        accounts: Vec<String>,
+        users: Vec<String>,
+    ) -> Result<ShareListing, Refusal> {
         match self.accounting(AccountingRequest::Shares { accounts, users })? {
             AccountingReply::Shares(listing) => Ok(listing),
             _ => Err(unexpected_reply()),
@@ -83,6 +89,10 @@ impl Client {
     }
 
     pub fn edit_directory(&self, edits: Vec<Edit>, is_trial: bool) -> Result<(), Refusal> {
-        self.call(Request::Accounting(Box::new(AccountingRequest::Edit { edits, is_trial }))).map(drop)
+        self.call(Request::Accounting(Box::new(AccountingRequest::Edit {
+            edits,
+            is_trial,
+        })))
+        .map(drop)
     }
 }

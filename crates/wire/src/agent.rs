@@ -4,7 +4,9 @@
 //! report when it next connects.
 
 use minicbor::{Decode, Encode};
-use slalom_model::{Bytes, Context, Hardware, Job, Megabytes, Order, Shared, Step, StepEnd, StepKey};
+use slalom_model::{
+    Bytes, Context, Hardware, Job, Megabytes, Order, Shared, Step, StepEnd, StepKey,
+};
 
 use crate::Measurement;
 use crate::users::Account;

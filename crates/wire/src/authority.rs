@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use rcgen::{
-    BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, PKCS_ED25519, PublicKeyData, SignatureAlgorithm,
+    BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, PKCS_ED25519,
+    PublicKeyData, SignatureAlgorithm,
 };
 use ring::hmac;
 use rustls::client::WantsClientCert;
@@ -52,30 +53,44 @@ pub(crate) fn new_key() -> io::Result<KeyPair> {
     KeyPair::generate_for(&PKCS_ED25519).map_err(io::Error::other)
 }
 
-#[expect(deprecated, reason = "ring has no post-quantum key exchange, but it builds with a C compiler alone")]
+#[expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but it builds with a C compiler alone"
+)]
 pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
 /// The start of a member's TLS settings, which trust this authority alone.
-pub(crate) fn trusting(authority: &[u8]) -> io::Result<ConfigBuilder<ClientConfig, WantsClientCert>> {
+pub(crate) fn trusting(
+    authority: &[u8],
+) -> io::Result<ConfigBuilder<ClientConfig, WantsClientCert>> {
     // Left to choose, rustls takes P-384, which costs three times as much as all the rest of a handshake.
-    let provider = CryptoProvider { kx_groups: vec![X25519], ..Arc::unwrap_or_clone(provider()) };
-    let builder =
-        ClientConfig::builder_with_provider(provider.into()).with_protocol_versions(&[&rustls::version::TLS13]);
-    Ok(builder.map_err(io::Error::other)?.with_root_certificates(roots(authority)?))
+    let provider = CryptoProvider {
+        kx_groups: vec![X25519],
+        ..Arc::unwrap_or_clone(provider())
+    };
+    let builder = ClientConfig::builder_with_provider(provider.into())
+        .with_protocol_versions(&[&rustls::version::TLS13]);
+    Ok(builder
+        .map_err(io::Error::other)?
+        .with_root_certificates(roots(authority)?))
 }
 
 fn roots(authority: &[u8]) -> io::Result<Arc<RootCertStore>> {
     let mut roots = RootCertStore::empty();
-    roots.add(CertificateDer::from(authority)).map_err(io::Error::other)?;
+    roots
+        .add(CertificateDer::from(authority))
+        .map_err(io::Error::other)?;
     Ok(Arc::new(roots))
 }
 
 /// The public key that one of an authority's certificates is for.
 pub fn key_in(certificate: &[u8]) -> Option<Vec<u8>> {
     let certificate = CertificateDer::from(certificate);
-    let described = ParsedCertificate::try_from(&certificate).ok()?.subject_public_key_info();
+    let described = ParsedCertificate::try_from(&certificate)
+        .ok()?
+        .subject_public_key_info();
     described.last_chunk::<PUBLIC_KEY_BYTES>().map(Vec::from)
 }
 
@@ -83,14 +98,20 @@ pub fn key_in(certificate: &[u8]) -> Option<Vec<u8>> {
 /// nodes' token, so that one step replaces all join files.
 fn host_token(authority_key: &[u8], nodes_token: &[u8], host: &str) -> Vec<u8> {
     let key = hmac::Key::new(hmac::HMAC_SHA256, authority_key);
-    hmac::sign(&key, &[nodes_token, host.as_bytes()].concat()).as_ref().to_vec()
+    hmac::sign(&key, &[nodes_token, host.as_bytes()].concat())
+        .as_ref()
+        .to_vec()
 }
 
 /// The join file that admits one host, from the files in a controller's state folder.
 pub(crate) fn join_file_for(host: &str, state_dir: &Path) -> io::Result<JoinFile> {
     let nodes = JoinFile::read(&state_dir.join(JOIN_FILE))?.ok_or(io::ErrorKind::NotFound)?;
-    let [key, _] = read_fields(&state_dir.join(AUTHORITY_FILE), LABEL)?.ok_or(io::ErrorKind::NotFound)?;
-    Ok(JoinFile { token: host_token(&key, &nodes.token, host), authority: nodes.authority })
+    let [key, _] =
+        read_fields(&state_dir.join(AUTHORITY_FILE), LABEL)?.ok_or(io::ErrorKind::NotFound)?;
+    Ok(JoinFile {
+        token: host_token(&key, &nodes.token, host),
+        authority: nodes.authority,
+    })
 }
 
 /// What `slalom join-file HOST` prints.
@@ -104,11 +125,22 @@ impl Authority {
         let mut parameters = named("Slalom cluster authority");
         parameters.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         let (key, authority) = match read_fields(&state_dir.join(AUTHORITY_FILE), LABEL)? {
-            Some([key, certificate]) => (KeyPair::try_from(key).map_err(io::Error::other)?, certificate),
+            Some([key, certificate]) => (
+                KeyPair::try_from(key).map_err(io::Error::other)?,
+                certificate,
+            ),
             None => {
                 let key = new_key()?;
-                let certificate = parameters.self_signed(&key).map_err(io::Error::other)?.der().to_vec();
-                write_fields(&state_dir.join(AUTHORITY_FILE), LABEL, &[key.serialized_der(), &certificate])?;
+                let certificate = parameters
+                    .self_signed(&key)
+                    .map_err(io::Error::other)?
+                    .der()
+                    .to_vec();
+                write_fields(
+                    &state_dir.join(AUTHORITY_FILE),
+                    LABEL,
+                    &[key.serialized_der(), &certificate],
+                )?;
                 (key, certificate)
             }
         };
@@ -116,12 +148,18 @@ impl Authority {
         let join = match JoinFile::read(&path)?.filter(|join| join.authority == authority) {
             Some(join) => join,
             None => {
-                let join = JoinFile { token: random::<32>().to_vec(), authority };
+                let join = JoinFile {
+                    token: random::<32>().to_vec(),
+                    authority,
+                };
                 join.write(&path)?;
                 join
             }
         };
-        Ok(Self { issuer: Issuer::new(parameters, key), join })
+        Ok(Self {
+            issuer: Issuer::new(parameters, key),
+            join,
+        })
     }
 
     /// Whether it is the token of the compute nodes' join file.
@@ -131,30 +169,55 @@ impl Authority {
 
     /// Whether it is the token of the join file for that host alone.
     pub fn is_token_of(&self, host: &str, token: &[u8]) -> bool {
-        same_secret(token, &host_token(self.issuer.key().serialized_der(), &self.join.token, host))
+        same_secret(
+            token,
+            &host_token(self.issuer.key().serialized_der(), &self.join.token, host),
+        )
     }
 
     /// It has no start that a controller's clock could be behind.
-    pub fn certify(&self, name: &str, public_key: &[u8], lifetime: Duration) -> io::Result<Vec<u8>> {
+    pub fn certify(
+        &self,
+        name: &str,
+        public_key: &[u8],
+        lifetime: Duration,
+    ) -> io::Result<Vec<u8>> {
         if public_key.len() != PUBLIC_KEY_BYTES {
             return Err(io::Error::other("that is not an Ed25519 key"));
         }
         let mut parameters = named(name);
-        parameters.not_after = rcgen::date_time_ymd(1970, 1, 1) + UNIX_EPOCH.elapsed().unwrap_or_default() + lifetime;
-        Ok(parameters.signed_by(&PublicKey(public_key), &self.issuer).map_err(io::Error::other)?.der().to_vec())
+        parameters.not_after =
+            rcgen::date_time_ymd(1970, 1, 1) + UNIX_EPOCH.elapsed().unwrap_or_default() + lifetime;
+        Ok(parameters
+            .signed_by(&PublicKey(public_key), &self.issuer)
+            .map_err(io::Error::other)?
+            .der()
+            .to_vec())
     }
 
     /// It lets in a peer that shows no certificate, so that it can join; the caller must allow it nothing else.
     pub fn acceptor(&self) -> io::Result<TlsAcceptor> {
         let key = new_key()?;
-        let parameters = CertificateParams::new([CONTROLLER_NAME.to_owned()]).map_err(io::Error::other)?;
-        let certificate = parameters.signed_by(&key, &self.issuer).map_err(io::Error::other)?;
-        let verifier = WebPkiClientVerifier::builder_with_provider(roots(&self.join.authority)?, provider());
+        let parameters =
+            CertificateParams::new([CONTROLLER_NAME.to_owned()]).map_err(io::Error::other)?;
+        let certificate = parameters
+            .signed_by(&key, &self.issuer)
+            .map_err(io::Error::other)?;
+        let verifier =
+            WebPkiClientVerifier::builder_with_provider(roots(&self.join.authority)?, provider());
         let mut config = ServerConfig::builder_with_provider(provider())
             .with_protocol_versions(&[&rustls::version::TLS13])
             .map_err(io::Error::other)?
-            .with_client_cert_verifier(verifier.allow_unauthenticated().build().map_err(io::Error::other)?)
-            .with_single_cert(vec![certificate.into()], PrivatePkcs8KeyDer::from(key.serialize_der()).into())
+            .with_client_cert_verifier(
+                verifier
+                    .allow_unauthenticated()
+                    .build()
+                    .map_err(io::Error::other)?,
+            )
+            .with_single_cert(
+                vec![certificate.into()],
+                PrivatePkcs8KeyDer::from(key.serialize_der()).into(),
+            )
             .map_err(io::Error::other)?;
         config.send_tls13_tickets = 0;
         Ok(Arc::new(config).into())

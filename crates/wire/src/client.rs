@@ -10,7 +10,10 @@ use std::time::{Duration, Instant};
 use slalom_config::{Contact, Site};
 use slalom_model::{Bytes, Context, Fault, HistoryFilter, JobAction, JobFilter, JobRef, Refusal};
 
-use crate::{Acted, Bearer, Break, Cluster, Listing, Opening, Persistence, Reply, Request, Tries, frame, local};
+use crate::{
+    Acted, Bearer, Break, Cluster, Listing, Opening, Persistence, Reply, Request, Tries, frame,
+    local,
+};
 
 /// A reply may take this many times MessageTimeout, and so may settling a request that was cut off.
 pub const SLOW_FACTOR: u32 = 6;
@@ -41,16 +44,26 @@ pub struct Client {
 
 impl Client {
     pub fn new(contact: Contact) -> Self {
-        Self { contact, starter: None, bearer: None }
+        Self {
+            contact,
+            starter: None,
+            bearer: None,
+        }
     }
 
     pub fn starting_with(self, starter: impl Starter + 'static) -> Self {
-        Self { starter: Some(Arc::new(starter)), ..self }
+        Self {
+            starter: Some(Arc::new(starter)),
+            ..self
+        }
     }
 
     /// Its requests are then those of the token's user.
     pub fn bearing(self, bearer: Bearer) -> Self {
-        Self { bearer: Some(bearer), ..self }
+        Self {
+            bearer: Some(bearer),
+            ..self
+        }
     }
 
     pub fn contact(&self) -> &Contact {
@@ -64,25 +77,34 @@ impl Client {
 
     /// A request with a stream of replies, until `on_reply` breaks. It waits for a lost controller without end, and
     /// then asks again, so replies may repeat.
-    pub fn follow<T>(&self, request: Request, on_reply: impl FnMut(Reply) -> ControlFlow<T>) -> Result<T, Refusal> {
+    pub fn follow<T>(
+        &self,
+        request: Request,
+        on_reply: impl FnMut(Reply) -> ControlFlow<T>,
+    ) -> Result<T, Refusal> {
         self.exchange(request, true, on_reply)
     }
 
     /// One try, which neither waits for a controller nor starts one.
     pub fn call_once(&self, request: Request) -> Result<Reply, Refusal> {
         let opening = self.opening(request);
-        self.converse(&opening, Some(self.patience()), &mut ControlFlow::Break).map_err(|end| self.explain(end))
+        self.converse(&opening, Some(self.patience()), &mut ControlFlow::Break)
+            .map_err(|end| self.explain(end))
     }
 
     /// One try too, whose replies are the caller's to read.
     pub fn open(&self, request: Request) -> Result<UnixStream, Refusal> {
-        let mut stream = local::connect(&self.contact).map_err(|error| self.explain(Break::NotConnected(error)))?;
+        let mut stream = local::connect(&self.contact)
+            .map_err(|error| self.explain(Break::NotConnected(error)))?;
         let _ = stream.write_all(&self.opening(request));
         Ok(stream)
     }
 
     pub fn jobs(&self, filter: JobFilter, with_steps: bool) -> Result<Listing, Refusal> {
-        self.listing(Request::Jobs { filter: Box::new(filter), with_steps })
+        self.listing(Request::Jobs {
+            filter: Box::new(filter),
+            with_steps,
+        })
     }
 
     pub fn history(&self, filter: HistoryFilter) -> Result<Listing, Refusal> {
@@ -97,7 +119,10 @@ impl Client {
     }
 
     pub fn act(&self, filter: JobFilter, action: JobAction) -> Result<Vec<Acted>, Refusal> {
-        match self.call(Request::Act { filter: Box::new(filter), action })? {
+        match self.call(Request::Act {
+            filter: Box::new(filter),
+            action,
+        })? {
             Reply::Acted(results) => Ok(results),
             _ => Err(unexpected_reply()),
         }
@@ -105,8 +130,14 @@ impl Client {
 
     pub fn script(&self, job: JobRef) -> Result<(Bytes, Option<Context>), Refusal> {
         match self.call(Request::Script(job))? {
-            Reply::Script { script, is_context_dropped: true, .. } => Ok((script, None)),
-            Reply::Script { script, context, .. } => Ok((script, Some(context))),
+            Reply::Script {
+                script,
+                is_context_dropped: true,
+                ..
+            } => Ok((script, None)),
+            Reply::Script {
+                script, context, ..
+            } => Ok((script, Some(context))),
             _ => Err(unexpected_reply()),
         }
     }
@@ -167,7 +198,9 @@ impl Client {
             };
             if let (Break::NotConnected(error), Some(starter)) = (&end, &self.starter) {
                 if streams && (has_replied || tries.is_in_doubt()) {
-                    starter.while_waiting(&self.contact, false).map_err(unreachable)?;
+                    starter
+                        .while_waiting(&self.contact, false)
+                        .map_err(unreachable)?;
                     end = Break::InDoubt(error.to_string());
                 } else if starts < STARTS_LIMIT {
                     starts += 1;
@@ -191,21 +224,28 @@ impl Client {
     ) -> Result<T, Break> {
         if opening.len() > frame::REQUEST_LIMIT_BYTES as usize {
             let limit = frame::REQUEST_LIMIT_BYTES >> 20;
-            return Err(Break::Final(Fault::TOO_LONG.because(format!("a request may have at most {limit} MB"))));
+            return Err(Break::Final(
+                Fault::TOO_LONG.because(format!("a request may have at most {limit} MB")),
+            ));
         }
         let mut stream: UnixStream = local::connect(&self.contact).map_err(Break::NotConnected)?;
         // Only a stream of replies has no timeout.
         let starter = self.starter.as_deref().filter(|_| timeout.is_none());
         if let Some(starter) = starter {
-            starter.while_waiting(&self.contact, true).map_err(|cause| Break::Final(unreachable(cause)))?;
+            starter
+                .while_waiting(&self.contact, true)
+                .map_err(|cause| Break::Final(unreachable(cause)))?;
         }
-        stream.set_read_timeout(timeout.or(starter.map(|_| SILENCE))).map_err(Break::NotConnected)?;
+        stream
+            .set_read_timeout(timeout.or(starter.map(|_| SILENCE)))
+            .map_err(Break::NotConnected)?;
         // A daemon with no room refuses without reading, so what became of the request shows in the reply alone.
         let _ = stream.write_all(opening);
         let mut replies = BufReader::new(stream);
         loop {
             if let Some(starter) = starter {
-                self.await_reply(&mut replies, starter).map_err(Break::Final)?;
+                self.await_reply(&mut replies, starter)
+                    .map_err(Break::Final)?;
             }
             let reply = match frame::read(&mut replies, frame::NO_LIMIT) {
                 Ok(Reply::Refused(refusal)) => return Err(refusal.into()),
@@ -222,11 +262,17 @@ impl Client {
     }
 
     /// Returns when there is something to read, which may be the end of the connection.
-    fn await_reply(&self, replies: &mut impl BufRead, starter: &dyn Starter) -> Result<(), Refusal> {
+    fn await_reply(
+        &self,
+        replies: &mut impl BufRead,
+        starter: &dyn Starter,
+    ) -> Result<(), Refusal> {
         loop {
             match replies.fill_buf().map_err(|error| error.kind()) {
                 Err(io::ErrorKind::WouldBlock) => {
-                    starter.while_waiting(&self.contact, true).map_err(unreachable)?;
+                    starter
+                        .while_waiting(&self.contact, true)
+                        .map_err(unreachable)?;
                     starter.after_silence(&self.contact);
                 }
                 Err(io::ErrorKind::Interrupted) => {}
@@ -238,17 +284,21 @@ impl Client {
     fn explain(&self, end: Break) -> Refusal {
         match (end, &self.contact.site) {
             (Break::Final(refusal), _) => refusal,
-            (Break::InDoubt(cause), _) => {
-                Fault::TIMED_OUT.because(format!("{cause}; the request may still have taken effect"))
-            }
+            (Break::InDoubt(cause), _) => Fault::TIMED_OUT
+                .because(format!("{cause}; the request may still have taken effect")),
             (Break::NotConnected(error), _) if error.raw_os_error().is_none() => {
                 Fault::UNREACHABLE.because(error.to_string())
             }
             (Break::NotConnected(_), Site::Personal(folder)) => {
-                Fault::UNREACHABLE.because(format!("the personal cluster in {} is not running", folder.display()))
+                Fault::UNREACHABLE.because(format!(
+                    "the personal cluster in {} is not running",
+                    folder.display()
+                ))
             }
-            (Break::NotConnected(_), Site::Cluster(file)) => Fault::UNREACHABLE
-                .because(format!("no slurmctld, slurmd or sackd for {} runs on this host", file.display())),
+            (Break::NotConnected(_), Site::Cluster(file)) => Fault::UNREACHABLE.because(format!(
+                "no slurmctld, slurmd or sackd for {} runs on this host",
+                file.display()
+            )),
         }
     }
 }
@@ -259,5 +309,6 @@ fn unreachable(cause: String) -> Refusal {
 
 /// For a reply of another kind than the request calls for.
 pub fn unexpected_reply() -> Refusal {
-    Fault::NOT_SUPPORTED.because("the controller's answer is not one that this version of Slalom understands")
+    Fault::NOT_SUPPORTED
+        .because("the controller's answer is not one that this version of Slalom understands")
 }

@@ -15,16 +15,31 @@ pub const STANDBY_PREFIX: &str = "login:slurmctld@";
 pub(crate) const CONTROLLER_NAME: &str = "controller.slalom";
 
 /// `None` if there is no such file.
-pub(crate) fn read_fields<const COUNT: usize>(path: &Path, label: &str) -> io::Result<Option<[Vec<u8>; COUNT]>> {
+pub(crate) fn read_fields<const COUNT: usize>(
+    path: &Path,
+    label: &str,
+) -> io::Result<Option<[Vec<u8>; COUNT]>> {
     let text = match fs::read_to_string(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         text => text.map_err(|error| about(path, error))?,
     };
     let mut words = text.trim_start_matches('\u{feff}').split_whitespace();
     let labelled = words.next() == Some(label);
-    let fields = words.map(hex::decode).collect::<Result<Vec<_>, _>>().ok().filter(|_| labelled);
-    let damaged = || about(path, io::Error::other(format!("it is not a whole {label} file")));
-    fields.and_then(|fields| fields.try_into().ok()).map(Some).ok_or_else(damaged)
+    let fields = words
+        .map(hex::decode)
+        .collect::<Result<Vec<_>, _>>()
+        .ok()
+        .filter(|_| labelled);
+    let damaged = || {
+        about(
+            path,
+            io::Error::other(format!("it is not a whole {label} file")),
+        )
+    };
+    fields
+        .and_then(|fields| fields.try_into().ok())
+        .map(Some)
+        .ok_or_else(damaged)
 }
 
 fn line_of(label: &str, fields: &[&[u8]]) -> String {
@@ -41,7 +56,11 @@ pub fn write_private(path: &Path, content: &[u8]) -> io::Result<()> {
     let draft = path.with_extension("new");
     let write = || {
         let _ = fs::remove_file(&draft);
-        let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&draft)?;
+        let mut file = OpenOptions::new()
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(&draft)?;
         file.write_all(content)?;
         file.sync_all()?;
         fs::rename(&draft, path)?;

@@ -105,7 +105,11 @@ pub struct Calls {
 
 impl Series {
     pub fn add(&mut self, value: u64) {
-        *self = Self { last: value, most: self.most.max(value), total: self.total + value };
+        *self = Self {
+            last: value,
+            most: self.most.max(value),
+            total: self.total + value,
+        };
     }
 }
 
@@ -129,13 +133,24 @@ impl Diagnostics {
             ("batch", "A batch, with its saving", &self.batches),
             ("request", "Answering a request", &self.requests),
             ("pool_queued", "Pool tasks queued", &self.pool.time_queued),
-            ("pool_running", "Pool tasks running", &self.pool.time_running),
-            ("pool_join", "Pool tasks waiting to be joined", &self.pool.time_to_join),
+            (
+                "pool_running",
+                "Pool tasks running",
+                &self.pool.time_running,
+            ),
+            (
+                "pool_join",
+                "Pool tasks waiting to be joined",
+                &self.pool.time_to_join,
+            ),
         ]
     }
 
     /// `None` within the first minute.
     pub fn passes_per_minute(&self) -> Option<u64> {
-        self.counts.passes.count.checked_div(self.at.seconds().abs_diff(self.counts.since.seconds()) / 60)
+        self.counts
+            .passes
+            .count
+            .checked_div(self.at.seconds().abs_diff(self.counts.since.seconds()) / 60)
     }
 }

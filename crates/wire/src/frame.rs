@@ -22,7 +22,10 @@ pub fn from_bytes<T: for<'b> Decode<'b, ()>>(bytes: &[u8]) -> io::Result<T> {
 
 /// Whether a whole frame was read, and is of a kind that only a newer version knows.
 pub fn is_from_newer_version(error: &io::Error) -> bool {
-    error.get_ref().and_then(|cause| cause.downcast_ref()).is_some_and(minicbor::decode::Error::is_unknown_variant)
+    error
+        .get_ref()
+        .and_then(|cause| cause.downcast_ref())
+        .is_some_and(minicbor::decode::Error::is_unknown_variant)
 }
 
 /// Adds a whole frame to `out`, so that many can go in one write.
@@ -55,7 +58,11 @@ fn buffer_for(length: u32) -> Vec<u8> {
 }
 
 fn whole(body: Vec<u8>, length: u32) -> io::Result<Vec<u8>> {
-    if body.len() < length as usize { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(body) }
+    if body.len() < length as usize {
+        Err(io::ErrorKind::UnexpectedEof.into())
+    } else {
+        Ok(body)
+    }
 }
 
 pub fn write(out: &mut impl Write, message: &impl Encode<()>) -> io::Result<()> {
@@ -72,13 +79,19 @@ pub fn read<T: for<'b> Decode<'b, ()>>(input: &mut impl Read, limit: u32) -> io:
     from_bytes(&whole(body, length)?)
 }
 
-pub async fn send(out: &mut (impl AsyncWrite + Unpin), message: &impl Encode<()>) -> io::Result<()> {
+pub async fn send(
+    out: &mut (impl AsyncWrite + Unpin),
+    message: &impl Encode<()>,
+) -> io::Result<()> {
     out.write_all(&encode(message)).await?;
     out.flush().await
 }
 
 /// Like [`read`]. Dropping the future part-way loses bytes, so it must not race in a `select!` that goes on reading.
-pub async fn receive<T: for<'b> Decode<'b, ()>>(input: &mut (impl AsyncRead + Unpin), limit: u32) -> io::Result<T> {
+pub async fn receive<T: for<'b> Decode<'b, ()>>(
+    input: &mut (impl AsyncRead + Unpin),
+    limit: u32,
+) -> io::Result<T> {
     let length = receive_length(input, limit).await?;
     from_bytes(&receive_body(input, length).await?)
 }
@@ -89,7 +102,10 @@ pub async fn receive_length(input: &mut (impl AsyncRead + Unpin), limit: u32) ->
     length_in(header, limit)
 }
 
-pub async fn receive_body(input: &mut (impl AsyncRead + Unpin), length: u32) -> io::Result<Vec<u8>> {
+pub async fn receive_body(
+    input: &mut (impl AsyncRead + Unpin),
+    length: u32,
+) -> io::Result<Vec<u8>> {
     let mut body = buffer_for(length);
     input.take(length.into()).read_to_end(&mut body).await?;
     whole(body, length)
@@ -106,12 +122,23 @@ mod tests {
         let mut input = &bytes[..];
         assert_eq!(read::<String>(&mut input, 64).unwrap(), "first");
         assert_eq!(read::<String>(&mut input, 64).unwrap(), "second");
-        assert_eq!(read::<String>(&mut input, 64).unwrap_err().kind(), io::ErrorKind::UnexpectedEof);
+        assert_eq!(
+            read::<String>(&mut input, 64).unwrap_err().kind(),
+            io::ErrorKind::UnexpectedEof
+        );
     }
 
     #[test]
     fn a_long_frame_is_refused_by_its_header_and_a_cut_one_is_a_closed_connection() {
-        assert_eq!(read::<String>(&mut &[0xff; 4][..], 64).unwrap_err().kind(), io::ErrorKind::InvalidData);
-        assert_eq!(read::<String>(&mut &encode(&"whole")[..7], 64).unwrap_err().kind(), io::ErrorKind::UnexpectedEof);
+        assert_eq!(
+            read::<String>(&mut &[0xff; 4][..], 64).unwrap_err().kind(),
+            io::ErrorKind::InvalidData
+        );
+        assert_eq!(
+            read::<String>(&mut &encode(&"whole")[..7], 64)
+                .unwrap_err()
+                .kind(),
+            io::ErrorKind::UnexpectedEof
+        );
     }
 }

@@ -33,7 +33,19 @@ fn shared_fields(job: &Job) -> impl PartialEq {
         id: _, submitted_at: _, eligible_at: _, retry_key: _, spec: _,
         attempt, array, owner, state, time_limit, requested, hold, awaited, components, standing, follows_lost_run,
     } = job;
-    (attempt, array, owner, state, time_limit, requested, hold, awaited, components, standing, follows_lost_run)
+    (
+        attempt,
+        array,
+        owner,
+        state,
+        time_limit,
+        requested,
+        hold,
+        awaited,
+        components,
+        standing,
+        follows_lost_run,
+    )
 }
 
 impl Row {
@@ -41,17 +53,46 @@ impl Row {
         if shared_fields(job) != shared_fields(previous) {
             return Self::Whole(job.clone());
         }
-        let Job { id, submitted_at, eligible_at, retry_key, ref spec, .. } = **job;
-        Self::Alike { id, submitted_at, eligible_at, retry_key, spec: (*spec != previous.spec).then(|| spec.clone()) }
+        let Job {
+            id,
+            submitted_at,
+            eligible_at,
+            retry_key,
+            ref spec,
+            ..
+        } = **job;
+        Self::Alike {
+            id,
+            submitted_at,
+            eligible_at,
+            retry_key,
+            spec: (*spec != previous.spec).then(|| spec.clone()),
+        }
     }
 
     fn after(self, previous: Option<&Shared<Job>>) -> Option<Shared<Job>> {
         match self {
             Self::Whole(job) => Some(job),
-            Self::Alike { id, submitted_at, eligible_at, retry_key, spec } => {
+            Self::Alike {
+                id,
+                submitted_at,
+                eligible_at,
+                retry_key,
+                spec,
+            } => {
                 let previous = Job::clone(previous?);
                 let spec = spec.unwrap_or(previous.spec);
-                Some(Job { id, submitted_at, eligible_at, retry_key, spec, ..previous }.into())
+                Some(
+                    Job {
+                        id,
+                        submitted_at,
+                        eligible_at,
+                        retry_key,
+                        spec,
+                        ..previous
+                    }
+                    .into(),
+                )
             }
         }
     }
@@ -63,14 +104,26 @@ pub fn encode<C, W: encode::Write>(
     context: &mut C,
 ) -> Result<(), encode::Error<W::Error>> {
     out.array(jobs.len() as u64)?;
-    let others = jobs.iter().skip(1).zip(jobs).map(|(job, previous)| Row::of(job, previous));
-    jobs.first().cloned().map(Row::Whole).into_iter().chain(others).try_for_each(|row| row.encode(out, context))
+    let others = jobs
+        .iter()
+        .skip(1)
+        .zip(jobs)
+        .map(|(job, previous)| Row::of(job, previous));
+    jobs.first()
+        .cloned()
+        .map(Row::Whole)
+        .into_iter()
+        .chain(others)
+        .try_for_each(|row| row.encode(out, context))
 }
 
 pub fn decode<C>(input: &mut Decoder, context: &mut C) -> Result<Vec<Shared<Job>>, decode::Error> {
     let mut jobs = Vec::new();
     for row in input.array_iter_with::<C, Row>(context)? {
-        jobs.push(row?.after(jobs.last()).ok_or_else(|| decode::Error::message("the first job is not whole"))?);
+        jobs.push(
+            row?.after(jobs.last())
+                .ok_or_else(|| decode::Error::message("the first job is not whole"))?,
+        );
     }
     Ok(jobs)
 }

@@ -13,7 +13,9 @@ use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::path::Path;
 
 use minicbor::{Decode, Encode};
-use nix::sys::socket::{AddressFamily, SockFlag, SockType, UnixAddr, getsockopt, socket, sockopt::PeerCredentials};
+use nix::sys::socket::{
+    AddressFamily, SockFlag, SockType, UnixAddr, getsockopt, socket, sockopt::PeerCredentials,
+};
 use nix::unistd::{User, geteuid};
 use slalom_config::Contact;
 
@@ -31,7 +33,10 @@ pub struct Peer {
 
 pub fn peer(socket: &impl AsFd) -> io::Result<Peer> {
     let credentials = getsockopt(socket, PeerCredentials)?;
-    Ok(Peer { uid: credentials.uid(), gid: credentials.gid() })
+    Ok(Peer {
+        uid: credentials.uid(),
+        gid: credentials.gid(),
+    })
 }
 
 /// Who takes commands on this host.
@@ -43,8 +48,15 @@ pub enum Door {
 }
 
 fn abstract_address(contact: &Contact, door: Door) -> io::Result<SocketAddr> {
-    let identity = [contact.state_dir.as_os_str().as_bytes(), &contact.controller_port.to_be_bytes()].concat();
-    SocketAddr::from_abstract_name(format!("slalom/{}/{door:?}", hex::encode(digest_of(&identity).0)))
+    let identity = [
+        contact.state_dir.as_os_str().as_bytes(),
+        &contact.controller_port.to_be_bytes(),
+    ]
+    .concat();
+    SocketAddr::from_abstract_name(format!(
+        "slalom/{}/{door:?}",
+        hex::encode(digest_of(&identity).0)
+    ))
 }
 
 /// `AddrInUse` means that another daemon has that door. In personal mode the caller must hold the folder's lock.
@@ -61,20 +73,32 @@ pub fn connect(contact: &Contact) -> io::Result<UnixStream> {
     if let Some(folder) = contact.site.private_folder() {
         return checked(contact, connect_in(folder, PERSONAL_SOCKET)?);
     }
-    let knock = |door| checked(contact, UnixStream::connect_addr(&abstract_address(contact, door)?)?);
+    let knock = |door| {
+        checked(
+            contact,
+            UnixStream::connect_addr(&abstract_address(contact, door)?)?,
+        )
+    };
     let at_once = connect_at_once(&abstract_address(contact, Door::Controller)?);
-    at_once.and_then(|stream| checked(contact, stream)).or_else(|first| {
-        knock(Door::Relay).or_else(|second| match first.kind() {
-            io::ErrorKind::WouldBlock => knock(Door::Controller),
-            io::ErrorKind::PermissionDenied => Err(first),
-            _ => Err(second),
+    at_once
+        .and_then(|stream| checked(contact, stream))
+        .or_else(|first| {
+            knock(Door::Relay).or_else(|second| match first.kind() {
+                io::ErrorKind::WouldBlock => knock(Door::Controller),
+                io::ErrorKind::PermissionDenied => Err(first),
+                _ => Err(second),
+            })
         })
-    })
 }
 
 /// `WouldBlock` if the listener's backlog is full.
 fn connect_at_once(address: &SocketAddr) -> io::Result<UnixStream> {
-    let socket = socket(AddressFamily::Unix, SockType::Stream, SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK, None)?;
+    let socket = socket(
+        AddressFamily::Unix,
+        SockType::Stream,
+        SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK,
+        None,
+    )?;
     let address = UnixAddr::new_abstract(address.as_abstract_name().unwrap_or_default())?;
     nix::sys::socket::connect(socket.as_raw_fd(), &address)?;
     let stream = UnixStream::from(socket);
@@ -83,16 +107,22 @@ fn connect_at_once(address: &SocketAddr) -> io::Result<UnixStream> {
 
 fn checked(contact: &Contact, stream: UnixStream) -> io::Result<UnixStream> {
     let uid = peer(&stream)?.uid;
-    let is_named = |name: &String| matches!(User::from_name(name), Ok(Some(user)) if user.uid.as_raw() == uid);
+    let is_named =
+        |name: &String| matches!(User::from_name(name), Ok(Some(user)) if user.uid.as_raw() == uid);
     if uid == 0 || uid == geteuid().as_raw() || contact.daemon_users.iter().any(is_named) {
         return Ok(stream);
     }
-    let problem = format!("the cluster's socket is held by uid {uid}, who is neither root nor SlurmUser");
+    let problem =
+        format!("the cluster's socket is held by uid {uid}, who is neither root nor SlurmUser");
     Err(io::Error::new(io::ErrorKind::PermissionDenied, problem))
 }
 
 /// A socket's path may have only 108 bytes, so go through a descriptor of its folder.
-fn by_short_path<T>(folder: &Path, name: &str, open: impl FnOnce(&str) -> io::Result<T>) -> io::Result<T> {
+fn by_short_path<T>(
+    folder: &Path,
+    name: &str,
+    open: impl FnOnce(&str) -> io::Result<T>,
+) -> io::Result<T> {
     let folder = File::open(folder)?;
     open(&format!("/proc/self/fd/{}/{name}", folder.as_raw_fd()))
 }

@@ -39,17 +39,27 @@ pub(crate) struct Address {
 
 impl Address {
     fn locate(&self, error: io::Error) -> io::Error {
-        io::Error::new(error.kind(), format!("{}:{}: {error}", self.host, self.port))
+        io::Error::new(
+            error.kind(),
+            format!("{}:{}: {error}", self.host, self.port),
+        )
     }
 
     async fn connect(&self) -> io::Result<TcpStream> {
-        TcpStream::connect((self.host.as_str(), self.port)).await.map_err(|error| self.locate(error))
+        TcpStream::connect((self.host.as_str(), self.port))
+            .await
+            .map_err(|error| self.locate(error))
     }
 
     async fn secure(&self, socket: TcpStream, tls: Arc<ClientConfig>) -> io::Result<Stream> {
         socket.set_nodelay(true)?;
         let name = ServerName::try_from(CONTROLLER_NAME).map_err(io::Error::other)?;
-        Ok(Box::new(TlsConnector::from(tls).connect(name, socket).await.map_err(|error| self.locate(error))?))
+        Ok(Box::new(
+            TlsConnector::from(tls)
+                .connect(name, socket)
+                .await
+                .map_err(|error| self.locate(error))?,
+        ))
     }
 
     pub async fn dial(&self, tls: Arc<ClientConfig>) -> io::Result<Stream> {
@@ -57,7 +67,9 @@ impl Address {
     }
 
     async fn epoch(&self, tls: Arc<ClientConfig>) -> io::Result<u64> {
-        let socket = timeout(CONNECT_PATIENCE, self.connect()).await.map_err(|late| self.locate(late.into()))??;
+        let socket = timeout(CONNECT_PATIENCE, self.connect())
+            .await
+            .map_err(|late| self.locate(late.into()))??;
         let asking = async {
             let mut stream = self.secure(socket, tls).await?;
             frame::send(&mut stream, &Opening::Leadership).await?;
@@ -66,7 +78,9 @@ impl Address {
                 _ => Err(self.locate(io::Error::other(crate::unexpected_reply()))),
             }
         };
-        timeout(STANDBY_PATIENCE, asking).await.map_err(|_| self.locate(io::Error::other(STANDS_BY)))?
+        timeout(STANDBY_PATIENCE, asking)
+            .await
+            .map_err(|_| self.locate(io::Error::other(STANDS_BY)))?
     }
 }
 
@@ -88,16 +102,30 @@ pub(crate) struct Lookout {
     _watching: JoinSet<()>,
 }
 
-fn deposed(leader: &watch::Sender<Option<Leader>>, rank: usize) -> impl Future<Output = ()> + Send + use<> {
+fn deposed(
+    leader: &watch::Sender<Option<Leader>>,
+    rank: usize,
+) -> impl Future<Output = ()> + Send + use<> {
     let mut leader = leader.subscribe();
-    async move { drop(leader.wait_for(|leader| leader.is_none_or(|leader| leader.rank != rank)).await) }
+    async move {
+        drop(
+            leader
+                .wait_for(|leader| leader.is_none_or(|leader| leader.rank != rank))
+                .await,
+        )
+    }
 }
 
 impl Lookout {
     pub fn start(addresses: Vec<Address>, tls: Arc<ClientConfig>) -> Self {
         let (leader, tls) = (watch::Sender::new(None::<Leader>), watch::Sender::new(tls));
-        let silent = addresses.iter().map(|address| address.locate(io::Error::other(STANDS_BY)).to_string());
-        let (troubles, mut watching) = (watch::Sender::new(silent.collect::<Vec<_>>()), JoinSet::new());
+        let silent = addresses
+            .iter()
+            .map(|address| address.locate(io::Error::other(STANDS_BY)).to_string());
+        let (troubles, mut watching) = (
+            watch::Sender::new(silent.collect::<Vec<_>>()),
+            JoinSet::new(),
+        );
         for (rank, address) in addresses.iter().cloned().enumerate() {
             let (leader, tls, troubles) = (leader.clone(), tls.clone(), troubles.clone());
             watching.spawn(async move {
@@ -108,26 +136,45 @@ impl Lookout {
                         Ok(epoch) => {
                             leader.send_if_modified(|known| {
                                 let outranks = known.is_none_or(|known| known.epoch < epoch);
-                                outranks.then(|| *known = Some(Leader { rank, epoch })).is_some()
+                                outranks
+                                    .then(|| *known = Some(Leader { rank, epoch }))
+                                    .is_some()
                             });
                             deposed(&leader, rank).await;
                         }
-                        Err(error) => troubles.send_modify(|troubles| troubles[rank] = error.to_string()),
+                        Err(error) => {
+                            troubles.send_modify(|troubles| troubles[rank] = error.to_string())
+                        }
                     }
-                    pause =
-                        if began.elapsed() > SUCCESSOR_PATIENCE { FIRST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
+                    pause = if began.elapsed() > SUCCESSOR_PATIENCE {
+                        FIRST_PAUSE
+                    } else {
+                        LONGEST_PAUSE.min(pause * 2)
+                    };
                     sleep(pause).await;
                 }
             });
         }
-        Self { addresses, leader, tls, troubles, _watching: watching }
+        Self {
+            addresses,
+            leader,
+            tls,
+            troubles,
+            _watching: watching,
+        }
     }
 
     /// It waits for a leader without end.
     pub async fn dial(&self, tls: Arc<ClientConfig>) -> io::Result<Stream> {
         self.tls.send_replace(tls.clone());
         loop {
-            let known = self.leader.subscribe().wait_for(Option::is_some).await.ok().and_then(|known| *known);
+            let known = self
+                .leader
+                .subscribe()
+                .wait_for(Option::is_some)
+                .await
+                .ok()
+                .and_then(|known| *known);
             let rank = known.map_or(0, |leader| leader.rank);
             let mut deposed = Box::pin(deposed(&self.leader, rank));
             let dialled = tokio::select! {
@@ -135,14 +182,24 @@ impl Lookout {
                 () = &mut deposed => continue,
             };
             match dialled {
-                Ok(stream) => return Ok(Box::new(UntilDeposed { stream, deposed: Some(deposed) })),
-                Err(error) => timeout(SUCCESSOR_PATIENCE, deposed).await.map_err(|_| error)?,
+                Ok(stream) => {
+                    return Ok(Box::new(UntilDeposed {
+                        stream,
+                        deposed: Some(deposed),
+                    }));
+                }
+                Err(error) => timeout(SUCCESSOR_PATIENCE, deposed)
+                    .await
+                    .map_err(|_| error)?,
             }
         }
     }
 
     pub fn explain_silence(&self) -> Option<String> {
-        self.leader.borrow().is_none().then(|| format!("no controller leads: {}", self.troubles.borrow().join("; ")))
+        self.leader
+            .borrow()
+            .is_none()
+            .then(|| format!("no controller leads: {}", self.troubles.borrow().join("; ")))
     }
 }
 
@@ -153,22 +210,34 @@ struct UntilDeposed {
 
 impl UntilDeposed {
     fn stream(&mut self, context: &mut Context) -> io::Result<Pin<&mut Stream>> {
-        self.deposed.take_if(|deposed| deposed.as_mut().poll(context).is_ready());
+        self.deposed
+            .take_if(|deposed| deposed.as_mut().poll(context).is_ready());
         match self.deposed {
             Some(_) => Ok(Pin::new(&mut self.stream)),
-            None => Err(io::Error::new(io::ErrorKind::ConnectionAborted, "another controller has taken over")),
+            None => Err(io::Error::new(
+                io::ErrorKind::ConnectionAborted,
+                "another controller has taken over",
+            )),
         }
     }
 }
 
 impl AsyncRead for UntilDeposed {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, out: &mut ReadBuf) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        out: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
         self.stream(context)?.poll_read(context, out)
     }
 }
 
 impl AsyncWrite for UntilDeposed {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         self.stream(context)?.poll_write(context, bytes)
     }
 

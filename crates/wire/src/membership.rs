@@ -30,27 +30,51 @@ fn now() -> Duration {
 
 impl Membership {
     pub fn granted(authority: Vec<u8>, key: &KeyPair, reply: Reply) -> io::Result<Self> {
-        let Reply::Certificate { certificate, lifetime_seconds } = reply else {
+        let Reply::Certificate {
+            certificate,
+            lifetime_seconds,
+        } = reply
+        else {
             return Err(io::Error::other(unexpected_reply()));
         };
         let lifetime = Duration::from_secs(lifetime_seconds.into());
-        Ok(Self { authority, certificate: certificate.0, key: key.serialize_der(), issued_at: now(), lifetime })
+        Ok(Self {
+            authority,
+            certificate: certificate.0,
+            key: key.serialize_der(),
+            issued_at: now(),
+            lifetime,
+        })
     }
 
     pub fn read(folder: &Path) -> io::Result<Option<Self>> {
-        let time = |bytes: Vec<u8>| Duration::from_millis(bytes.try_into().map_or(0, u64::from_be_bytes));
-        Ok(read_fields(&folder.join(FILE), LABEL)?.map(|[authority, certificate, key, issued_at, lifetime]| Self {
-            authority,
-            certificate,
-            key,
-            issued_at: time(issued_at),
-            lifetime: time(lifetime),
-        }))
+        let time =
+            |bytes: Vec<u8>| Duration::from_millis(bytes.try_into().map_or(0, u64::from_be_bytes));
+        Ok(read_fields(&folder.join(FILE), LABEL)?.map(
+            |[authority, certificate, key, issued_at, lifetime]| Self {
+                authority,
+                certificate,
+                key,
+                issued_at: time(issued_at),
+                lifetime: time(lifetime),
+            },
+        ))
     }
 
     pub fn write(&self, folder: &Path) -> io::Result<()> {
-        let [issued_at, lifetime] = [self.issued_at, self.lifetime].map(|time| (time.as_millis() as u64).to_be_bytes());
-        write_fields(&folder.join(FILE), LABEL, &[&self.authority, &self.certificate, &self.key, &issued_at, &lifetime])
+        let [issued_at, lifetime] =
+            [self.issued_at, self.lifetime].map(|time| (time.as_millis() as u64).to_be_bytes());
+        write_fields(
+            &folder.join(FILE),
+            LABEL,
+            &[
+                &self.authority,
+                &self.certificate,
+                &self.key,
+                &issued_at,
+                &lifetime,
+            ],
+        )
     }
 
     pub fn key(&self) -> io::Result<KeyPair> {
@@ -64,11 +88,18 @@ impl Membership {
     /// After a third of its lifetime, or at once if the clock has been put back.
     pub fn until_renewal(&self) -> Duration {
         let age = SystemTime::now().duration_since(UNIX_EPOCH + self.issued_at);
-        age.map_or(Duration::ZERO, |age| (self.lifetime / 3).saturating_sub(age))
+        age.map_or(Duration::ZERO, |age| {
+            (self.lifetime / 3).saturating_sub(age)
+        })
     }
 
     pub fn settings(&self) -> io::Result<ClientConfig> {
-        let (chain, key) = (vec![self.certificate.clone().into()], PrivatePkcs8KeyDer::from(self.key.clone()));
-        trusting(&self.authority)?.with_client_auth_cert(chain, key.into()).map_err(io::Error::other)
+        let (chain, key) = (
+            vec![self.certificate.clone().into()],
+            PrivatePkcs8KeyDer::from(self.key.clone()),
+        );
+        trusting(&self.authority)?
+            .with_client_auth_cert(chain, key.into())
+            .map_err(io::Error::other)
     }
 }

@@ -40,7 +40,10 @@ pub fn allow_all_descriptors() {
 
 /// How many descriptors this process may have.
 pub fn descriptors() -> usize {
-    getrlimit(Resource::RLIMIT_NOFILE).ok().and_then(|(soft, _)| soft.try_into().ok()).unwrap_or(1024)
+    getrlimit(Resource::RLIMIT_NOFILE)
+        .ok()
+        .and_then(|(soft, _)| soft.try_into().ok())
+        .unwrap_or(1024)
 }
 
 #[derive(Clone)]
@@ -64,12 +67,17 @@ pub struct Seat {
 /// Commands try again for MessageTimeout after this fault, since nothing was done.
 fn crowded(uid: u32, held: usize) -> Refusal {
     let advice = "let some commands end, or replace many that wait by one job array";
-    Fault::UNREACHABLE.because(format!("uid {uid} has {held} connections open, which is one user's limit; {advice}"))
+    Fault::UNREACHABLE.because(format!(
+        "uid {uid} has {held} connections open, which is one user's limit; {advice}"
+    ))
 }
 
 impl Seats {
     pub fn new(count: usize) -> Self {
-        Self(Arc::new(Mutex::new(Hall { free: count, taken: HashMap::new() })))
+        Self(Arc::new(Mutex::new(Hall {
+            free: count,
+            taken: HashMap::new(),
+        })))
     }
 
     /// A user gets at most half of what the others leave, so several floods at once still leave some.
@@ -80,21 +88,40 @@ impl Seats {
         if held >= most {
             return Err(crowded(uid, held));
         }
-        let new = || (0, Arc::new(TURNS.map(|count| Arc::new(Semaphore::new(count)))));
+        let new = || {
+            (
+                0,
+                Arc::new(TURNS.map(|count| Arc::new(Semaphore::new(count)))),
+            )
+        };
         let (count, turns) = taken.entry(uid).or_insert_with(new);
         (*count, *free) = (held + 1, *free - 1);
-        Ok(Seat { seats: self.clone(), uid, turns: turns.clone(), held, most })
+        Ok(Seat {
+            seats: self.clone(),
+            uid,
+            turns: turns.clone(),
+            held,
+            most,
+        })
     }
 }
 
 impl Seat {
     pub async fn turn(&self, chore: Chore) -> Turn {
-        self.turns[chore as usize].clone().acquire_owned().await.expect("turns are never closed")
+        self.turns[chore as usize]
+            .clone()
+            .acquire_owned()
+            .await
+            .expect("turns are never closed")
     }
 
     /// For a request that may stay long: it must leave this many eighths of the user's seats to others.
     pub fn check_leaves(&self, eighths: usize) -> Result<(), Refusal> {
-        if self.held < self.most - self.most * eighths / 8 { Ok(()) } else { Err(crowded(self.uid, self.held)) }
+        if self.held < self.most - self.most * eighths / 8 {
+            Ok(())
+        } else {
+            Err(crowded(self.uid, self.held))
+        }
     }
 }
 
@@ -119,7 +146,13 @@ mod tests {
         let flood = |uid| Vec::from_iter(std::iter::from_fn(|| seats.take(uid).ok()));
         let floods = [1, 2, 3].map(flood);
         assert_eq!(floods.each_ref().map(Vec::len), [32, 16, 8]);
-        assert_eq!(floods[0].iter().filter(|seat| seat.check_leaves(2).is_ok()).count(), 24);
+        assert_eq!(
+            floods[0]
+                .iter()
+                .filter(|seat| seat.check_leaves(2).is_ok())
+                .count(),
+            24
+        );
         drop(floods);
         assert_eq!(flood(3).len(), 32);
         assert!(lock(&seats.0).taken.is_empty());

@@ -2,8 +2,8 @@
 
 use minicbor::{Decode, Encode};
 use slalom_model::{
-    Allocation, Bytes, Context, Fault, Job, JobId, JobRef, License, Node, Partition, Progress, Refusal, Shared, Step,
-    Timestamp, Usage,
+    Allocation, Bytes, Context, Fault, Job, JobId, JobRef, License, Node, Partition, Progress,
+    Refusal, Shared, Step, Timestamp, Usage,
 };
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -200,7 +200,8 @@ impl Cluster {
         if self.own_nodes.is_empty() {
             return Err(Fault::ACCESS_DENIED.because("PrivateData hides the nodes"));
         }
-        self.nodes.retain(|node| self.own_nodes.contains(&node.spec.name));
+        self.nodes
+            .retain(|node| self.own_nodes.contains(&node.spec.name));
         Ok(())
     }
 

@@ -2,8 +2,8 @@
 
 use minicbor::{Decode, Encode};
 use slalom_model::{
-    Bytes, Context, ExitStatus, HistoryFilter, JobAction, JobFilter, JobId, JobRef, NodeChange, NodeReport, RetryKey,
-    StepKey, StepSpec, Submission,
+    Bytes, Context, ExitStatus, HistoryFilter, JobAction, JobFilter, JobId, JobRef, NodeChange,
+    NodeReport, RetryKey, StepKey, StepSpec, Submission,
 };
 
 use crate::local::Peer;
@@ -296,9 +296,18 @@ impl Request {
     pub fn is_repeatable(&self) -> bool {
         match self {
             Self::Act { action, .. } => {
-                matches!(action, JobAction::Cancel | JobAction::Hold { .. } | JobAction::Release)
+                matches!(
+                    action,
+                    JobAction::Cancel | JobAction::Hold { .. } | JobAction::Release
+                )
             }
-            Self::Accounting(request) => !matches!(**request, crate::AccountingRequest::Edit { is_trial: false, .. }),
+            Self::Accounting(request) => !matches!(
+                **request,
+                crate::AccountingRequest::Edit {
+                    is_trial: false,
+                    ..
+                }
+            ),
             Self::ChangeNodes { .. }
             | Self::SetPartition { .. }
             | Self::DeletePartition(_)

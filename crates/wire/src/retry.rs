@@ -56,7 +56,11 @@ pub struct Tries {
 
 impl Tries {
     pub fn new(persistence: Persistence, patience: Duration) -> Self {
-        Self { persistence, patience, doubt: None }
+        Self {
+            persistence,
+            patience,
+            doubt: None,
+        }
     }
 
     pub fn is_in_doubt(&self) -> bool {
@@ -77,7 +81,8 @@ impl Tries {
             }
             (Break::Final(mut refusal), _) if refusal.fault != Fault::NOT_SAVED => {
                 let before = refusal.hint.map_or_else(String::new, |hint| hint + "; ");
-                refusal.hint = Some(before + "an earlier try got no answer, and may have taken effect");
+                refusal.hint =
+                    Some(before + "an earlier try got no answer, and may have taken effect");
                 Some(Break::Final(refusal))
             }
             (_, Persistence::Endless) => None,

@@ -6,7 +6,9 @@ use slalom_model::{Digest, RetryKey};
 
 pub fn random<const LENGTH: usize>() -> [u8; LENGTH] {
     let mut bytes = [0; LENGTH];
-    SystemRandom::new().fill(&mut bytes).expect("the kernel gives random bytes");
+    SystemRandom::new()
+        .fill(&mut bytes)
+        .expect("the kernel gives random bytes");
     bytes
 }
 

@@ -22,7 +22,9 @@ pub struct Bearer {
 
 impl std::fmt::Debug for Bearer {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        out.debug_struct("Bearer").field("user", &self.user).finish_non_exhaustive()
+        out.debug_struct("Bearer")
+            .field("user", &self.user)
+            .finish_non_exhaustive()
     }
 }
 
@@ -45,18 +47,32 @@ impl Claims {
     }
 
     /// `user_claim` is the site's own name for the claim that holds the user. An error is a sentence for the caller.
-    pub fn verify(token: &str, key: &[u8], user_claim: Option<&str>, now_seconds: i64) -> Result<Self, String> {
-        let malformed = || "the token is not a JSON Web Token; `scontrol token` prints one".to_owned();
+    pub fn verify(
+        token: &str,
+        key: &[u8],
+        user_claim: Option<&str>,
+        now_seconds: i64,
+    ) -> Result<Self, String> {
+        let malformed =
+            || "the token is not a JSON Web Token; `scontrol token` prints one".to_owned();
         let decode = |part: &str| URL_SAFE_NO_PAD.decode(part).map_err(|_| malformed());
         let parse = |part| serde_json::from_slice::<Value>(&decode(part)?).map_err(|_| malformed());
-        let parts = token.rsplit_once('.').filter(|_| token.len() <= TOKEN_LIMIT_BYTES);
+        let parts = token
+            .rsplit_once('.')
+            .filter(|_| token.len() <= TOKEN_LIMIT_BYTES);
         let (message, signature) = parts.ok_or_else(malformed)?;
         let (header, claims) = message.split_once('.').ok_or_else(malformed)?;
         if parse(header)?["alg"] != "HS256" {
-            return Err("the token is not signed with HS256, the only algorithm that is accepted".into());
+            return Err(
+                "the token is not signed with HS256, the only algorithm that is accepted".into(),
+            );
         }
-        hmac::verify(&hmac::Key::new(hmac::HMAC_SHA256, key), message.as_bytes(), &decode(signature)?)
-            .map_err(|_| "the token was not signed with this cluster's key")?;
+        hmac::verify(
+            &hmac::Key::new(hmac::HMAC_SHA256, key),
+            message.as_bytes(),
+            &decode(signature)?,
+        )
+        .map_err(|_| "the token was not signed with this cluster's key")?;
         let claims = parse(claims)?;
         let moment = |name: &str| claims[name].as_f64().map(|seconds| seconds as i64);
         let expires_at = moment("exp").ok_or("the token has no exp claim")?;
@@ -66,14 +82,23 @@ impl Claims {
         if moment("nbf").is_some_and(|start| start > now_seconds) {
             return Err("the token is not valid yet".into());
         }
-        let user = ["sun", "username"].into_iter().chain(user_claim).find_map(|name| claims[name].as_str());
+        let user = ["sun", "username"]
+            .into_iter()
+            .chain(user_claim)
+            .find_map(|name| claims[name].as_str());
         let user = user.ok_or("the token names no user")?.to_owned();
-        Ok(Self { user, expires_at, is_unprivileged: claims[UNPRIVILEGED] == true })
+        Ok(Self {
+            user,
+            expires_at,
+            is_unprivileged: claims[UNPRIVILEGED] == true,
+        })
     }
 }
 
 fn signed(header: &Value, claims: &Value, key: &[u8]) -> String {
-    let message = [header, claims].map(|part| URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
+    let message = [header, claims]
+        .map(|part| URL_SAFE_NO_PAD.encode(part.to_string()))
+        .join(".");
     let signature = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), message.as_bytes());
     format!("{message}.{}", URL_SAFE_NO_PAD.encode(signature))
 }
@@ -84,11 +109,23 @@ mod tests {
 
     #[test]
     fn a_token_holds_only_under_its_key_and_until_it_expires() {
-        let claims = Claims { user: "ann".into(), expires_at: 100, is_unprivileged: true };
+        let claims = Claims {
+            user: "ann".into(),
+            expires_at: 100,
+            is_unprivileged: true,
+        };
         let token = claims.sign(b"key", 40);
         assert_eq!(Claims::verify(&token, b"key", None, 99), Ok(claims));
-        assert!(Claims::verify(&token, b"key", None, 100).unwrap_err().contains("expired"));
-        assert!(Claims::verify(&token, b"other", None, 99).unwrap_err().contains("this cluster's key"));
+        assert!(
+            Claims::verify(&token, b"key", None, 100)
+                .unwrap_err()
+                .contains("expired")
+        );
+        assert!(
+            Claims::verify(&token, b"other", None, 99)
+                .unwrap_err()
+                .contains("this cluster's key")
+        );
         for end in 0..token.len() {
             assert!(Claims::verify(&token[..end], b"key", None, 99).is_err());
         }
@@ -97,12 +134,26 @@ mod tests {
     #[test]
     fn a_signature_alone_is_not_enough() {
         let check = |algorithm: &str, claims: Value| {
-            Claims::verify(&signed(&json!({"alg": algorithm}), &claims, b"key"), b"key", Some("sub"), 50)
+            Claims::verify(
+                &signed(&json!({"alg": algorithm}), &claims, b"key"),
+                b"key",
+                Some("sub"),
+                50,
+            )
         };
-        assert_eq!(check("HS256", json!({"exp": 60.5, "sub": "ann"})).unwrap().user, "ann");
+        assert_eq!(
+            check("HS256", json!({"exp": 60.5, "sub": "ann"}))
+                .unwrap()
+                .user,
+            "ann"
+        );
         assert!(check("none", json!({"exp": 60, "sun": "ann"})).is_err());
-        for claims in [json!({"sun": "ann"}), json!({"exp": 60}), json!({"exp": 60, "nbf": 55, "sun": "ann"}), json!(1)]
-        {
+        for claims in [
+            json!({"sun": "ann"}),
+            json!({"exp": 60}),
+            json!({"exp": 60, "nbf": 55, "sun": "ann"}),
+            json!(1),
+        ] {
             assert!(check("HS256", claims).is_err());
         }
     }

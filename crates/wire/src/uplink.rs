@@ -56,13 +56,19 @@ impl Uplink {
             return Ok(Box::new(UnixStream::from_std(stream)?));
         }
         let dialling = async { self.dial(self.member().await?.settings()?).await };
-        tokio::time::timeout(self.patience(), dialling).await.map_err(|_| {
-            let usual = || "it does not answer; its log says if it waits for its database".to_owned();
-            io::Error::new(
-                io::ErrorKind::TimedOut,
-                self.lookout.get().and_then(Lookout::explain_silence).unwrap_or_else(usual),
-            )
-        })?
+        tokio::time::timeout(self.patience(), dialling)
+            .await
+            .map_err(|_| {
+                let usual =
+                    || "it does not answer; its log says if it waits for its database".to_owned();
+                io::Error::new(
+                    io::ErrorKind::TimedOut,
+                    self.lookout
+                        .get()
+                        .and_then(Lookout::explain_silence)
+                        .unwrap_or_else(usual),
+                )
+            })?
     }
 
     fn patience(&self) -> Duration {
@@ -76,7 +82,9 @@ impl Uplink {
             let mut member = self.member().await?;
             if member.until_renewal().is_zero() {
                 let key = new_key()?;
-                let opening = Opening::Renew { public_key: Bytes(key.public_key_raw().to_vec()) };
+                let opening = Opening::Renew {
+                    public_key: Bytes(key.public_key_raw().to_vec()),
+                };
                 let reply = ask(&mut self.dial(member.settings()?).await?, &opening).await?;
                 member = Membership::granted(member.authority, &key, reply)?;
                 let _alone = self.joining.lock().await;
@@ -97,7 +105,10 @@ impl Uplink {
     /// To the leader. With several controllers, the stream fails once another has taken over.
     async fn dial(&self, config: ClientConfig) -> io::Result<Stream> {
         let (port, tls) = (self.contact.controller_port, Arc::new(config));
-        let address = |host: &ControllerHost| Address { host: host.address.clone(), port };
+        let address = |host: &ControllerHost| Address {
+            host: host.address.clone(),
+            port,
+        };
         match &self.contact.controllers[..] {
             [] => Err(io::Error::other("no SlurmctldHost is set")),
             [only] => address(only).dial(tls).await,
@@ -114,11 +125,16 @@ impl Uplink {
     pub async fn try_join_file(&self, path: &Path) -> io::Result<()> {
         let join = JoinFile::read(path)?.ok_or(io::ErrorKind::NotFound)?;
         let dialling = self.dial(trusting(&join.authority)?.with_no_client_auth());
-        tokio::time::timeout(self.patience(), dialling).await?.map(drop)
+        tokio::time::timeout(self.patience(), dialling)
+            .await?
+            .map(drop)
     }
 
     fn join_paths(&self) -> [PathBuf; 2] {
-        [self.contact.state_dir.join(JOIN_FILE), self.contact.site.path().with_file_name(JOIN_FILE)]
+        [
+            self.contact.state_dir.join(JOIN_FILE),
+            self.contact.site.path().with_file_name(JOIN_FILE),
+        ]
     }
 
     /// The TLS identity of this member. A join file from another authority means that the cluster was made anew.
@@ -127,7 +143,9 @@ impl Uplink {
         let [own, copied] = self.join_paths().map(|path| JoinFile::read(&path));
         let join = match own {
             // On a controller's host, which the nodes' join file does not admit, the authority's key is at hand too.
-            Ok(Some(join)) => Ok(Some(join_file_for(&self.name, &self.contact.state_dir).unwrap_or(join))),
+            Ok(Some(join)) => Ok(Some(
+                join_file_for(&self.name, &self.contact.state_dir).unwrap_or(join),
+            )),
             Ok(None) | Err(_) => copied,
         };
         let advice = || {
@@ -136,18 +154,29 @@ impl Uplink {
                 Some(host) => format!("slalom join-file {host}"),
                 None => "slalom join-file".to_owned(),
             };
-            format!("run `{command}` on the controller's host and save what it prints as {}", beside.display())
+            format!(
+                "run `{command}` on the controller's host and save what it prints as {}",
+                beside.display()
+            )
         };
         match (Membership::read(&self.folder)?, join) {
-            (Some(kept), Ok(Some(join))) if kept.authority == join.authority => match kept.has_expired() {
-                true => self.join(join, &kept.key()?).await,
-                false => Ok(kept),
-            },
+            (Some(kept), Ok(Some(join))) if kept.authority == join.authority => {
+                match kept.has_expired() {
+                    true => self.join(join, &kept.key()?).await,
+                    false => Ok(kept),
+                }
+            }
             (_, Ok(Some(join))) => self.join(join, &self.key()?).await,
             (Some(kept), _) if !kept.has_expired() => Ok(kept),
             (_, Err(error)) => Err(error),
-            (Some(_), Ok(None)) => Err(io::Error::other(format!("this host's certificate has expired: {}", advice()))),
-            (None, Ok(None)) => Err(io::Error::other(format!("there is no join file: {}", advice()))),
+            (Some(_), Ok(None)) => Err(io::Error::other(format!(
+                "this host's certificate has expired: {}",
+                advice()
+            ))),
+            (None, Ok(None)) => Err(io::Error::other(format!(
+                "there is no join file: {}",
+                advice()
+            ))),
         }
     }
 
@@ -165,8 +194,16 @@ impl Uplink {
     async fn join(&self, join: JoinFile, key: &KeyPair) -> io::Result<Membership> {
         let config = trusting(&join.authority)?.with_no_client_auth();
         let (token, public_key) = (Bytes(join.token), Bytes(key.public_key_raw().to_vec()));
-        let opening = Opening::Join { name: self.name.clone(), token, public_key };
-        let member = Membership::granted(join.authority, key, ask(&mut self.dial(config).await?, &opening).await?)?;
+        let opening = Opening::Join {
+            name: self.name.clone(),
+            token,
+            public_key,
+        };
+        let member = Membership::granted(
+            join.authority,
+            key,
+            ask(&mut self.dial(config).await?, &opening).await?,
+        )?;
         member.write(&self.folder).map(|()| member)
     }
 }
@@ -176,7 +213,10 @@ async fn ask(stream: &mut Stream, opening: &Opening) -> io::Result<Reply> {
     match frame::receive(stream, frame::NO_LIMIT).await? {
         Reply::Refused(refusal) => {
             let cause = refusal.hint.unwrap_or_else(|| refusal.fault.to_string());
-            Err(io::Error::new(io::ErrorKind::PermissionDenied, format!("the controller refused: {cause}")))
+            Err(io::Error::new(
+                io::ErrorKind::PermissionDenied,
+                format!("the controller refused: {cause}"),
+            ))
         }
         reply => Ok(reply),
     }

@@ -29,14 +29,29 @@ impl Account {
     /// `gid` is the job's group.
     pub fn of(user: &User, gid: u32) -> Result<Self, Errno> {
         let name = CString::new(user.name.as_str()).map_err(|_| Errno::EINVAL)?;
-        let groups = getgrouplist(&name, Gid::from_raw(gid))?.into_iter().map(Gid::as_raw).collect();
-        let shell = if user.shell.as_os_str().is_empty() { USUAL_SHELL.into() } else { user.shell.clone().into() };
-        Ok(Self { groups, home: user.dir.clone().into(), shell })
+        let groups = getgrouplist(&name, Gid::from_raw(gid))?
+            .into_iter()
+            .map(Gid::as_raw)
+            .collect();
+        let shell = if user.shell.as_os_str().is_empty() {
+            USUAL_SHELL.into()
+        } else {
+            user.shell.clone().into()
+        };
+        Ok(Self {
+            groups,
+            home: user.dir.clone().into(),
+            shell,
+        })
     }
 
     /// A user with no entry, as is common in containers, has only the job's group.
     pub fn unlisted(gid: u32) -> Self {
-        Self { groups: vec![gid], home: "/".into(), shell: USUAL_SHELL.into() }
+        Self {
+            groups: vec![gid],
+            home: "/".into(),
+            shell: USUAL_SHELL.into(),
+        }
     }
 }
 

@@ -79,7 +79,13 @@ fn reservation(reservation: &Reservation, clock: &Clock) -> Value {
 pub async fn shares(Authenticated(client): Authenticated) -> Result<Response, Problem> {
     reply(move || {
         let holders = client.shares(Vec::new(), Vec::new())?.holders;
-        Ok(holders.iter().zip(tree::depths(holders.iter().map(|holder| &*holder.association))).map(share).collect())
+        Ok(holders
+            .iter()
+            .zip(tree::depths(
+                holders.iter().map(|holder| &*holder.association),
+            ))
+            .map(share)
+            .collect())
     })
     .await
 }

@@ -37,7 +37,9 @@ pub fn router() -> Router<Client> {
             (header::REFERRER_POLICY, "no-referrer"),
             (header::CACHE_CONTROL, "no-cache"),
         ];
-        router
-            .route(&format!("/{}", name.trim_start_matches("index.html")), get(move || async move { (headers, text) }))
+        router.route(
+            &format!("/{}", name.trim_start_matches("index.html")),
+            get(move || async move { (headers, text) }),
+        )
     })
 }

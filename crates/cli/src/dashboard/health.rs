@@ -37,19 +37,34 @@ fn timing((_, name, times): (&str, &str, &Histogram)) -> Value {
 pub async fn show(Authenticated(client): Authenticated) -> Result<Response, Problem> {
     reply(move || {
         let began = Instant::now();
-        let Reply::Pong { started_at, standbys, .. } = client.call(Request::Ping)? else {
+        let Reply::Pong {
+            started_at,
+            standbys,
+            ..
+        } = client.call(Request::Ping)?
+        else {
             return Err(unexpected_reply().into());
         };
         let up_for = duration::short(now().seconds() - started_at.seconds());
-        let detail = format!("for {up_for}; it answered in {:.1} ms", began.elapsed().as_secs_f64() * 1e3);
+        let detail = format!(
+            "for {up_for}; it answered in {:.1} ms",
+            began.elapsed().as_secs_f64() * 1e3
+        );
         let mut checks = vec![check("controller", "up", "good", &detail)];
-        checks.extend(standbys.iter().map(|host| check("standby", "up", "good", host)));
+        checks.extend(
+            standbys
+                .iter()
+                .map(|host| check("standby", "up", "good", host)),
+        );
         match client.call(Request::Health) {
             Ok(Reply::Health(parts)) => checks.extend(parts.iter().map(probed)),
             Ok(_) => return Err(unexpected_reply().into()),
-            Err(refusal) => {
-                checks.push(check("its parts", "not shown", "over", &refusal.hint.unwrap_or(refusal.fault.to_string())))
-            }
+            Err(refusal) => checks.push(check(
+                "its parts",
+                "not shown",
+                "over",
+                &refusal.hint.unwrap_or(refusal.fault.to_string()),
+            )),
         }
         let timings = match client.call(Request::Diagnostics) {
             Ok(Reply::Diagnostics(figures)) => figures.histograms().map(timing).to_vec(),

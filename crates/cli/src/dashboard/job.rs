@@ -19,25 +19,44 @@ const STEPS_SHOWN: usize = 50;
 
 /// From the queue, or else from the history.
 pub fn find(client: &Client, id: &str) -> Result<(Shared<Job>, About), Problem> {
-    let id = id.parse::<JobId>().map_err(|cause| Fault::INVALID_JOB.because(cause.to_string()))?;
-    let pick = |Listing { jobs, about, .. }| Some((jobs.into_iter().find(|job| job.id == id)?, about));
+    let id = id
+        .parse::<JobId>()
+        .map_err(|cause| Fault::INVALID_JOB.because(cause.to_string()))?;
+    let pick =
+        |Listing { jobs, about, .. }| Some((jobs.into_iter().find(|job| job.id == id)?, about));
     let found = match pick(client.jobs(JobFilter::of(id), false)?) {
-        None => pick(client.history(HistoryFilter { jobs: JobFilter::of(id), ..HistoryFilter::default() })?),
+        None => pick(client.history(HistoryFilter {
+            jobs: JobFilter::of(id),
+            ..HistoryFilter::default()
+        })?),
         live => live,
     };
     Ok(found.ok_or_else(|| Fault::INVALID_JOB.because(format!("there is no job {id}")))?)
 }
 
-pub async fn show(Authenticated(client): Authenticated, Path(id): Path<String>) -> Result<Response, Problem> {
+pub async fn show(
+    Authenticated(client): Authenticated,
+    Path(id): Path<String>,
+) -> Result<Response, Problem> {
     reply(move || {
         let (job, about) = find(&client, &id)?;
-        let past = HistoryFilter { jobs: JobFilter::of(job.reference()), with_steps: true, ..HistoryFilter::default() };
-        let steps = if job.run().is_some() { client.history(past)?.steps } else { Vec::new() };
+        let past = HistoryFilter {
+            jobs: JobFilter::of(job.reference()),
+            with_steps: true,
+            ..HistoryFilter::default()
+        };
+        let steps = if job.run().is_some() {
+            client.history(past)?.steps
+        } else {
+            Vec::new()
+        };
         let view = View::new(Scene::new(about));
         let record = Record::of_job(&view, &job, steps_of(&job, &steps));
         let first_shown = record.steps.len().saturating_sub(STEPS_SHOWN);
         let readings = record.steps.iter().enumerate();
-        let readings: Vec<_> = readings.map(|(at, step)| read(&client, record, step, at >= first_shown)).collect();
+        let readings: Vec<_> = readings
+            .map(|(at, step)| read(&client, record, step, at >= first_shown))
+            .collect();
         let steps = record.steps.iter().zip(&readings).skip(first_shown);
         Ok(json!({
             "now": view.clock.now.seconds(),
@@ -69,9 +88,18 @@ fn read(client: &Client, job: Record, step: &Shared<Step>, may_measure: bool) ->
             _ => return None,
         },
     };
-    let tally = Record { measured: &measured, ..job.of_step(step) }.tally();
-    let peak_bytes = tally.read(Measure::Resident, Statistic::Total).map_or(0, |reading| reading.value);
-    Some(Reading { cpu_seconds: tally.cpu_microseconds() as f64 / 1e6, peak_bytes })
+    let tally = Record {
+        measured: &measured,
+        ..job.of_step(step)
+    }
+    .tally();
+    let peak_bytes = tally
+        .read(Measure::Resident, Statistic::Total)
+        .map_or(0, |reading| reading.value);
+    Some(Reading {
+        cpu_seconds: tally.cpu_microseconds() as f64 / 1e6,
+        peak_bytes,
+    })
 }
 
 fn step(job: Record, step: &Shared<Step>, reading: Option<Reading>) -> Value {
@@ -85,7 +113,10 @@ fn step(job: Record, step: &Shared<Step>, reading: Option<Reading>) -> Value {
 
 /// As seff has it, but with the running steps too. Nothing is said if one of them is missing.
 fn efficiency(record: &Record, readings: &[Option<Reading>]) -> Option<Value> {
-    let (held, readings) = (record.allocated()?, readings.iter().copied().collect::<Option<Vec<_>>>()?);
+    let (held, readings) = (
+        record.allocated()?,
+        readings.iter().copied().collect::<Option<Vec<_>>>()?,
+    );
     let cpu_seconds: f64 = readings.iter().map(|reading| reading.cpu_seconds).sum();
     Some(json!({
         "cpu_seconds": [cpu_seconds, record.elapsed_seconds().saturating_mul(held.cpus.into())],
@@ -97,7 +128,14 @@ fn efficiency(record: &Record, readings: &[Option<Reading>]) -> Option<Value> {
 fn facts(view: JobView) -> Vec<(&'static str, String)> {
     let spec = &view.job.spec;
     let facts = [
-        ("Resources", Some(view.allocated_tres().unwrap_or_else(|| view.requested_tres()).replace(',', ", "))),
+        (
+            "Resources",
+            Some(
+                view.allocated_tres()
+                    .unwrap_or_else(|| view.requested_tres())
+                    .replace(',', ", "),
+            ),
+        ),
         ("QOS", spec.qos.clone()),
         ("Reservation", spec.reservation.clone()),
         ("Depends on", view.dependency()),
@@ -106,7 +144,10 @@ fn facts(view: JobView) -> Vec<(&'static str, String)> {
         ("Folder", Some(spec.work_dir.to_string())),
         ("Command", Some(spec.submit_line.to_string())),
     ];
-    facts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+    facts
+        .into_iter()
+        .filter_map(|(name, value)| Some((name, value?)))
+        .collect()
 }
 
 /// Only the record's own tasks are touched, though its id may also be that of the whole array.
@@ -118,11 +159,19 @@ pub async fn act(
         "cancel" => JobAction::Cancel,
         "hold" => JobAction::Hold { as_user: false },
         "release" => JobAction::Release,
-        _ => return Err(Problem::new(StatusCode::NOT_FOUND, "the actions are cancel, hold and release")),
+        _ => {
+            return Err(Problem::new(
+                StatusCode::NOT_FOUND,
+                "the actions are cancel, hold and release",
+            ));
+        }
     };
     reply(move || {
         let results = client.act(JobFilter::of(find(&client, &id)?.0.reference()), action)?;
-        results.into_iter().find_map(|result| result.refusal).map_or(Ok(json!({})), |refusal| Err(refusal.into()))
+        results
+            .into_iter()
+            .find_map(|result| result.refusal)
+            .map_or(Ok(json!({})), |refusal| Err(refusal.into()))
     })
     .await
 }

@@ -29,33 +29,55 @@ pub struct Options {
 }
 
 pub fn table() -> Table<Options> {
-    let port =
-        valued("port", "PORT", "listen on this port, rather than on any free one", |options: &mut Options, given| {
-            set(&mut options.port, given.text().parse().map_err(|_| given.invalid("a port is a number up to 65535"))?)
-        });
+    let port = valued(
+        "port",
+        "PORT",
+        "listen on this port, rather than on any free one",
+        |options: &mut Options, given| {
+            set(
+                &mut options.port,
+                given
+                    .text()
+                    .parse()
+                    .map_err(|_| given.invalid("a port is a number up to 65535"))?,
+            )
+        },
+    );
     Table {
         usage: "dashboard [-p PORT]",
         summary: "Serves a live page about the cluster, on this host only, and prints a link to it.\n\
                   The link acts as you, until the command is stopped.",
-        examples: &["slalom dashboard", "ssh -t -L 8080:127.0.0.1:8080 login1 slalom dashboard -p 8080"],
+        examples: &[
+            "slalom dashboard",
+            "ssh -t -L 8080:127.0.0.1:8080 login1 slalom dashboard -p 8080",
+        ],
         operands: Operands::Mixed,
         misuse_status: 1,
-        rows: [port.short('p')].into_iter().chain(standard(true)).collect(),
+        rows: [port.short('p')]
+            .into_iter()
+            .chain(standard(true))
+            .collect(),
     }
 }
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let Options { port } = table().parse_without_operands(arguments)?;
-    let pass = Pass::new(connect::client()?).map_err(|refusal| Failure::refused("cannot get a token", &refusal))?;
+    let pass = Pass::new(connect::client()?)
+        .map_err(|refusal| Failure::refused("cannot get a token", &refusal))?;
     let listener = Listener::bind(&format!(":{port}"), None).map_err(|cause| {
         Failure::error(format_args!("cannot listen on port {port}: {cause}"))
             .hint("without --port, a free one is chosen")
     })?;
     crate::output::line(format_args!("{}/#token={}", listener.url(), pass.secret()));
-    crate::output::hint("open the link in a browser, and keep it to yourself: it acts as you until you press Ctrl-C");
+    crate::output::hint(
+        "open the link in a browser, and keep it to yourself: it acts as you until you press Ctrl-C",
+    );
     // A page that was left open does not bring back a personal cluster that has been stopped.
     let client = Client::new(pass.contact().clone());
-    let router = slurmrestd::router().merge(files::router()).nest("/slalom/dashboard", routes()).with_state(client);
+    let router = slurmrestd::router()
+        .merge(files::router())
+        .nest("/slalom/dashboard", routes())
+        .with_state(client);
     daemon::run(slurmrestd::serve(
         vec![listener],
         router.layer(middleware::from_fn_with_state(Arc::new(pass), pass::admit)),
@@ -75,6 +97,8 @@ fn routes() -> Router<Client> {
         .route("/job/{id}/action/{action}", post(job::act))
 }
 
-async fn reply(work: impl FnOnce() -> Result<Value, Problem> + Send + 'static) -> Result<Response, Problem> {
+async fn reply(
+    work: impl FnOnce() -> Result<Value, Problem> + Send + 'static,
+) -> Result<Response, Problem> {
     blocking(move || Ok((HEADERS, work()?.to_string()).into_response())).await
 }

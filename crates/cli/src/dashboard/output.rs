@@ -17,7 +17,11 @@ use crate::slurmrestd::{Authenticated, Problem};
 const TAIL_BYTES: u64 = 64 << 10;
 
 fn name(stream: Stream) -> &'static str {
-    if stream == Stream::Error { "stderr" } else { "stdout" }
+    if stream == Stream::Error {
+        "stderr"
+    } else {
+        "stdout"
+    }
 }
 
 pub fn streams(job: &Job) -> Vec<&'static str> {
@@ -36,14 +40,20 @@ pub async fn tail(
             return forbidden("output is shown only to the user who started this dashboard");
         }
         if geteuid().is_root() && job.owner.uid != 0 {
-            return forbidden("a dashboard that runs as root opens no file that another user has named");
+            return forbidden(
+                "a dashboard that runs as root opens no file that another user has named",
+            );
         }
         let (_, path) = logs::files(&job)
             .find(|(stream, _)| name(*stream) == wanted)
             .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "the job has no such file"))?;
         let (text, is_whole) = logs::tail(&job, path.as_path(), TAIL_BYTES).map_err(|cause| {
             let is_denied = cause.kind() == std::io::ErrorKind::PermissionDenied;
-            let status = if is_denied { StatusCode::FORBIDDEN } else { StatusCode::NOT_FOUND };
+            let status = if is_denied {
+                StatusCode::FORBIDDEN
+            } else {
+                StatusCode::NOT_FOUND
+            };
             Problem::new(status, format_args!("{path} cannot be read here: {cause}"))
         })?;
         Ok(json!({"path": path.to_string(), "text": text, "is_whole": is_whole}))

@@ -28,16 +28,29 @@ pub struct Pass {
 pub struct ByLink;
 
 fn fetch(client: &Client) -> Result<(HeaderValue, SystemTime), Refusal> {
-    match client.call(slalom_wire::Request::Token { user: None, lifespan_seconds: None })? {
-        Reply::Token(token) => Ok((token.try_into().map_err(|_| unexpected_reply())?, SystemTime::now())),
+    match client.call(slalom_wire::Request::Token {
+        user: None,
+        lifespan_seconds: None,
+    })? {
+        Reply::Token(token) => Ok((
+            token.try_into().map_err(|_| unexpected_reply())?,
+            SystemTime::now(),
+        )),
         _ => Err(unexpected_reply()),
     }
 }
 
 impl Pass {
     pub fn new(client: Client) -> Result<Self, Refusal> {
-        let (secret, token) = (format!("{:032x}", u128::from_le_bytes(random())), fetch(&client)?.into());
-        Ok(Self { secret, client: Client::new(client.contact().clone()), token })
+        let (secret, token) = (
+            format!("{:032x}", u128::from_le_bytes(random())),
+            fetch(&client)?.into(),
+        );
+        Ok(Self {
+            secret,
+            client: Client::new(client.contact().clone()),
+            token,
+        })
     }
 
     pub fn secret(&self) -> &str {
@@ -59,9 +72,15 @@ impl Pass {
 }
 
 /// Any other token goes on as it is, for the controller to judge.
-pub async fn admit(State(pass): State<Arc<Pass>>, mut request: Request, next: Next) -> Result<Response, Problem> {
-    let given =
-        request.headers().get(header::AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
+pub async fn admit(
+    State(pass): State<Arc<Pass>>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response, Problem> {
+    let given = request
+        .headers()
+        .get(header::AUTHORIZATION)
+        .and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
     if given.is_some_and(|given| same_secret(given, pass.secret.as_bytes())) {
         let token = blocking(move || Ok(pass.token()?)).await?;
         request.headers_mut().remove(USER_HEADER);

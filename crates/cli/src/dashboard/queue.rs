@@ -11,16 +11,23 @@ use crate::slurmrestd::{Answer, Authenticated, Problem, blocking, events};
 const TASK_LIST_BYTES: usize = 64;
 
 pub async fn list(Authenticated(client): Authenticated) -> Result<Response, Problem> {
-    let Listing { jobs, about, .. } = blocking(move || Ok(client.jobs(JobFilter::default(), false)?)).await?;
+    let Listing { jobs, about, .. } =
+        blocking(move || Ok(client.jobs(JobFilter::default(), false)?)).await?;
     let scene = Scene::new(about);
     let now = scene.clock.now.seconds();
-    let rows =
-        Answer::listing("rows", move |sink| jobs.iter().try_for_each(|job| sink(row(JobView::new(job, &scene)))));
+    let rows = Answer::listing("rows", move |sink| {
+        jobs.iter()
+            .try_for_each(|job| sink(row(JobView::new(job, &scene))))
+    });
     Ok(rows.with("now", now).respond(Value::Null).await)
 }
 
 pub async fn follow(Authenticated(client): Authenticated) -> Result<Response, Problem> {
-    events::follow(client, |view| json!({"now": view.scene.clock.now.seconds(), "rows": [row(view)]})).await
+    events::follow(
+        client,
+        |view| json!({"now": view.scene.clock.now.seconds(), "rows": [row(view)]}),
+    )
+    .await
 }
 
 pub fn row(view: JobView) -> Value {
@@ -30,7 +37,10 @@ pub fn row(view: JobView) -> Value {
         None => job.label(),
     };
     let reason = view.reason();
-    let nodes = job.allocation().map(|held| held.node_list()).or_else(|| job.planned_nodes().cloned());
+    let nodes = job
+        .allocation()
+        .map(|held| held.node_list())
+        .or_else(|| job.planned_nodes().cloned());
     let moment = |at: Option<Timestamp>| at.map(Timestamp::seconds);
     json!([
         job.id.0,
@@ -59,9 +69,16 @@ pub fn row(view: JobView) -> Value {
 /// Its CPUs on each node. A plan names only the nodes, so there they are spread evenly.
 fn places(job: &Job) -> Vec<(String, u32)> {
     if let Some(held) = job.allocation() {
-        return held.nodes.iter().map(|share| (share.node.clone(), share.cpus.len())).collect();
+        return held
+            .nodes
+            .iter()
+            .map(|share| (share.node.clone(), share.cpus.len()))
+            .collect();
     }
-    let nodes = job.planned_nodes().and_then(|list| hostlist::expand(list).ok()).unwrap_or_default();
+    let nodes = job
+        .planned_nodes()
+        .and_then(|list| hostlist::expand(list).ok())
+        .unwrap_or_default();
     let each = job.requested.cpus.div_ceil(nodes.len().max(1) as u32);
     nodes.into_iter().map(|node| (node, each)).collect()
 }

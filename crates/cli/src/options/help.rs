@@ -10,7 +10,9 @@ const COLUMN: usize = 34;
 impl<T> Row<T> {
     /// `-J, --job-name=NAME`.
     pub fn spelling(&self) -> String {
-        let short = self.short.map_or("    ".to_owned(), |letter| format!("-{letter}, "));
+        let short = self
+            .short
+            .map_or("    ".to_owned(), |letter| format!("-{letter}, "));
         match self.takes {
             Takes::Nothing => format!("{short}--{}", self.long),
             Takes::Required(value) => format!("{short}--{}={value}", self.long),
@@ -30,7 +32,12 @@ impl<T> Row<T> {
 
 impl<T> Table<T> {
     pub fn help(&self) -> String {
-        let mut text = format!("Usage: {} {}\n\n{}\n\nOptions:\n", output::name(), self.usage, self.summary);
+        let mut text = format!(
+            "Usage: {} {}\n\n{}\n\nOptions:\n",
+            output::name(),
+            self.usage,
+            self.summary
+        );
         let (mut advisory, mut refused) = (Vec::new(), Vec::new());
         for row in &self.rows {
             match row.effect {
@@ -41,7 +48,10 @@ impl<T> Table<T> {
                 }
             }
         }
-        for (title, names) in [("Accepted without effect", advisory), ("Not supported", refused)] {
+        for (title, names) in [
+            ("Accepted without effect", advisory),
+            ("Not supported", refused),
+        ] {
             if !names.is_empty() {
                 let lines: Vec<_> = names.chunks(5).map(|names| names.join(" ")).collect();
                 let _ = writeln!(text, "\n{title}:\n  {}", lines.join("\n  "));

@@ -16,7 +16,11 @@ pub enum Operands {
 }
 
 impl<T> Table<T> {
-    pub fn lex(&self, arguments: Vec<OsString>, origin: Origin) -> Result<(Vec<Given>, Vec<OsString>), Failure> {
+    pub fn lex(
+        &self,
+        arguments: Vec<OsString>,
+        origin: Origin,
+    ) -> Result<(Vec<Given>, Vec<OsString>), Failure> {
         let (mut options, mut operands) = (Vec::new(), Vec::new());
         let mut rest = arguments.into_iter();
         while let Some(argument) = rest.next() {
@@ -46,40 +50,70 @@ impl<T> Table<T> {
     ) -> Result<Given, Failure> {
         let mut halves = word.splitn(2, |byte| *byte == b'=');
         let name = String::from_utf8_lossy(halves.next().unwrap_or_default());
-        let attached = halves.next().map(|value| OsStr::from_bytes(value).to_owned());
+        let attached = halves
+            .next()
+            .map(|value| OsStr::from_bytes(value).to_owned());
         let row = self.named(&name, &String::from_utf8_lossy(word), origin)?;
         let misuse = |what| self.misuse(format!("option '--{}' {what}", row.long), origin);
         let value = match (row.takes, attached) {
             (Takes::Nothing, Some(_)) => return Err(misuse("doesn't allow an argument")),
-            (Takes::Required(_), None) => Some(rest.next().ok_or_else(|| misuse("requires an argument"))?),
+            (Takes::Required(_), None) => {
+                Some(rest.next().ok_or_else(|| misuse("requires an argument"))?)
+            }
             (_, attached) => attached,
         };
-        Ok(Given { long: row.long, value, origin })
+        Ok(Given {
+            long: row.long,
+            value,
+            origin,
+        })
     }
 
     fn named(&self, name: &str, typed: &str, origin: Origin) -> Result<&Row<T>, Failure> {
-        if let Some(row) = self.rows.iter().find(|row| row.long == name || row.aliases.contains(&name)) {
+        if let Some(row) = self
+            .rows
+            .iter()
+            .find(|row| row.long == name || row.aliases.contains(&name))
+        {
             return Ok(row);
         }
         // An old spelling never makes a shortening of a current one ambiguous.
-        let mut fitting: Vec<_> = self.rows.iter().filter(|row| row.long.starts_with(name)).collect();
+        let mut fitting: Vec<_> = self
+            .rows
+            .iter()
+            .filter(|row| row.long.starts_with(name))
+            .collect();
         if fitting.is_empty() {
-            fitting.extend(self.rows.iter().filter(|row| row.aliases.iter().any(|alias| alias.starts_with(name))));
+            fitting.extend(
+                self.rows
+                    .iter()
+                    .filter(|row| row.aliases.iter().any(|alias| alias.starts_with(name))),
+            );
         }
         match fitting[..] {
             [row] => Ok(row),
             [] => {
                 let failure = self.misuse(format!("unrecognized option '--{typed}'"), origin);
                 let distance = |row: &&Row<T>| strsim::damerau_levenshtein(row.long, name);
-                let near = self.rows.iter().filter(|_| name.len() < 40).min_by_key(distance);
+                let near = self
+                    .rows
+                    .iter()
+                    .filter(|_| name.len() < 40)
+                    .min_by_key(distance);
                 Err(match near.filter(|row| distance(row) <= 2) {
                     Some(row) => failure.hint(format_args!("did you mean --{}?", row.long)),
                     None => failure,
                 })
             }
             _ => {
-                let choices: String = fitting.iter().map(|row| format!(" '--{}'", row.long)).collect();
-                Err(self.misuse(format!("option '--{typed}' is ambiguous; possibilities:{choices}"), origin))
+                let choices: String = fitting
+                    .iter()
+                    .map(|row| format!(" '--{}'", row.long))
+                    .collect();
+                Err(self.misuse(
+                    format!("option '--{typed}' is ambiguous; possibilities:{choices}"),
+                    origin,
+                ))
             }
         }
     }
@@ -92,17 +126,26 @@ impl<T> Table<T> {
         options: &mut Vec<Given>,
     ) -> Result<(), Failure> {
         while let [first, tail @ ..] = letters {
-            let letter = String::from_utf8_lossy(letters).chars().next().unwrap_or(char::from(*first));
+            let letter = String::from_utf8_lossy(letters)
+                .chars()
+                .next()
+                .unwrap_or(char::from(*first));
             let row = self.rows.iter().find(|row| row.short == Some(letter));
-            let row = row.ok_or_else(|| self.misuse(format!("invalid option -- '{letter}'"), origin))?;
-            let missing = || self.misuse(format!("option requires an argument -- '{letter}'"), origin);
+            let row =
+                row.ok_or_else(|| self.misuse(format!("invalid option -- '{letter}'"), origin))?;
+            let missing =
+                || self.misuse(format!("option requires an argument -- '{letter}'"), origin);
             let (value, left) = match (row.takes, tail) {
                 (Takes::Nothing, _) => (None, tail),
                 (Takes::Optional(_), []) => (None, tail),
                 (Takes::Required(_), []) => (Some(rest.next().ok_or_else(missing)?), tail),
                 (_, value) => (Some(OsStr::from_bytes(value).to_owned()), &[][..]),
             };
-            options.push(Given { long: row.long, value, origin });
+            options.push(Given {
+                long: row.long,
+                value,
+                origin,
+            });
             letters = left;
         }
         Ok(())
@@ -132,10 +175,23 @@ mod tests {
             valued("jobid", "ID", "", |(), _| Ok(())).aliases(&["holder"]),
             optional("no-kill", "off", "", |(), _| Ok(())).short('k'),
         ];
-        let table = Table { usage: "", summary: "", examples: &[], operands, misuse_status: 1, rows };
-        match table.lex(line.split(' ').map(OsString::from).collect(), Origin::CommandLine) {
+        let table = Table {
+            usage: "",
+            summary: "",
+            examples: &[],
+            operands,
+            misuse_status: 1,
+            rows,
+        };
+        match table.lex(
+            line.split(' ').map(OsString::from).collect(),
+            Origin::CommandLine,
+        ) {
             Ok((options, operands)) => {
-                let options: Vec<_> = options.iter().map(|given| format!("{}<{}>", given.long, given.text())).collect();
+                let options: Vec<_> = options
+                    .iter()
+                    .map(|given| format!("{}<{}>", given.long, given.text()))
+                    .collect();
                 format!("{} {operands:?}", options.join(" "))
             }
             Err(failure) => failure.lines[0].split_once(": ").unwrap().1.to_owned(),
@@ -144,21 +200,42 @@ mod tests {
 
     #[test]
     fn values_attach_as_getopt_attaches_them() {
-        assert_eq!(lex(Operands::Mixed, "-HJ=x -koff -k off"), r#"hold<> job-name<=x> no-kill<off> no-kill<> ["off"]"#);
-        assert_eq!(lex(Operands::Mixed, "--job-n -H --hol --holde=1"), "job-name<-H> hold<> jobid<1> []");
+        assert_eq!(
+            lex(Operands::Mixed, "-HJ=x -koff -k off"),
+            r#"hold<> job-name<=x> no-kill<off> no-kill<> ["off"]"#
+        );
+        assert_eq!(
+            lex(Operands::Mixed, "--job-n -H --hol --holde=1"),
+            "job-name<-H> hold<> jobid<1> []"
+        );
     }
 
     #[test]
     fn a_program_keeps_its_own_options() {
-        assert_eq!(lex(Operands::EndOptions, "-H run -H"), r#"hold<> ["run", "-H"]"#);
-        assert_eq!(lex(Operands::Mixed, "run -H -- -H"), r#"hold<> ["run", "-H"]"#);
+        assert_eq!(
+            lex(Operands::EndOptions, "-H run -H"),
+            r#"hold<> ["run", "-H"]"#
+        );
+        assert_eq!(
+            lex(Operands::Mixed, "run -H -- -H"),
+            r#"hold<> ["run", "-H"]"#
+        );
     }
 
     #[test]
     fn misuse_gets_getopts_words() {
-        assert_eq!(lex(Operands::Mixed, "--job"), "option '--job' is ambiguous; possibilities: '--job-name' '--jobid'");
-        assert_eq!(lex(Operands::Mixed, "--hold=1"), "option '--hold' doesn't allow an argument");
+        assert_eq!(
+            lex(Operands::Mixed, "--job"),
+            "option '--job' is ambiguous; possibilities: '--job-name' '--jobid'"
+        );
+        assert_eq!(
+            lex(Operands::Mixed, "--hold=1"),
+            "option '--hold' doesn't allow an argument"
+        );
         assert_eq!(lex(Operands::Mixed, "-Hé"), "invalid option -- 'é'");
-        assert_eq!(lex(Operands::Mixed, "-J"), "option requires an argument -- 'J'");
+        assert_eq!(
+            lex(Operands::Mixed, "-J"),
+            "option requires an argument -- 'J'"
+        );
     }
 }

@@ -76,11 +76,22 @@ pub enum Origin {
 
 impl<T> Row<T> {
     fn new(long: &'static str, takes: Takes, help: &'static str, effect: Effect<T>) -> Self {
-        Self { long, aliases: &[], short: None, takes, variables: &[], help, effect }
+        Self {
+            long,
+            aliases: &[],
+            short: None,
+            takes,
+            variables: &[],
+            help,
+            effect,
+        }
     }
 
     pub fn short(self, letter: char) -> Self {
-        Self { short: Some(letter), ..self }
+        Self {
+            short: Some(letter),
+            ..self
+        }
     }
 
     pub fn aliases(self, aliases: &'static [&'static str]) -> Self {
@@ -96,11 +107,21 @@ pub fn flag<T>(long: &'static str, help: &'static str, set: Setter<T>) -> Row<T>
     Row::new(long, Takes::Nothing, help, Effect::Works(set))
 }
 
-pub fn valued<T>(long: &'static str, value: &'static str, help: &'static str, set: Setter<T>) -> Row<T> {
+pub fn valued<T>(
+    long: &'static str,
+    value: &'static str,
+    help: &'static str,
+    set: Setter<T>,
+) -> Row<T> {
     Row::new(long, Takes::Required(value), help, Effect::Works(set))
 }
 
-pub fn optional<T>(long: &'static str, value: &'static str, help: &'static str, set: Setter<T>) -> Row<T> {
+pub fn optional<T>(
+    long: &'static str,
+    value: &'static str,
+    help: &'static str,
+    set: Setter<T>,
+) -> Row<T> {
     Row::new(long, Takes::Optional(value), help, Effect::Works(set))
 }
 
@@ -124,14 +145,31 @@ pub fn standard<T>(h_is_help: bool) -> [Row<T>; 3] {
     [
         if h_is_help { help.short('h') } else { help },
         Row::new("usage", Takes::Nothing, "show this help", Effect::Help),
-        Row::new("version", Takes::Nothing, "show the version", Effect::Version).short('V'),
+        Row::new(
+            "version",
+            Takes::Nothing,
+            "show the version",
+            Effect::Version,
+        )
+        .short('V'),
     ]
 }
 
 impl Table<()> {
     /// For one of Slalom's own commands that has no options but the [`standard`] ones.
-    pub fn plain(usage: &'static str, summary: &'static str, examples: &'static [&'static str]) -> Self {
-        Self { usage, summary, examples, operands: Operands::Mixed, misuse_status: 1, rows: standard(true).into() }
+    pub fn plain(
+        usage: &'static str,
+        summary: &'static str,
+        examples: &'static [&'static str],
+    ) -> Self {
+        Self {
+            usage,
+            summary,
+            examples,
+            operands: Operands::Mixed,
+            misuse_status: 1,
+            rows: standard(true).into(),
+        }
     }
 }
 
@@ -147,7 +185,12 @@ impl Given {
 
     /// The items of a comma-separated value, without empty ones.
     pub fn list(&self) -> Vec<String> {
-        self.text().split(',').map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect()
+        self.text()
+            .split(',')
+            .map(str::trim)
+            .filter(|item| !item.is_empty())
+            .map(str::to_owned)
+            .collect()
     }
 
     /// Fails with `Invalid --NAME specification` and the cause as a hint.
@@ -156,7 +199,8 @@ impl Given {
     }
 
     pub fn invalid(&self, cause: impl Display) -> Failure {
-        Failure::error(format_args!("Invalid --{} specification", self.long)).hint(self.locate(cause))
+        Failure::error(format_args!("Invalid --{} specification", self.long))
+            .hint(self.locate(cause))
     }
 
     /// The text with the option's place before it: `line 4: --time: ...`.
@@ -172,7 +216,15 @@ impl Given {
 impl<T> Table<T> {
     /// The same table with options that set nothing, so that all commands' tables have one type.
     pub fn inert(self) -> Table<()> {
-        let inert = |Row { long, aliases, short, takes, variables, help, effect }| {
+        let inert = |Row {
+                         long,
+                         aliases,
+                         short,
+                         takes,
+                         variables,
+                         help,
+                         effect,
+                     }| {
             let effect = match effect {
                 Effect::Works(_) => Effect::Works(|(), _| Ok(())),
                 Effect::Advisory => Effect::Advisory,
@@ -180,10 +232,32 @@ impl<T> Table<T> {
                 Effect::Help => Effect::Help,
                 Effect::Version => Effect::Version,
             };
-            Row { long, aliases, short, takes, variables, help, effect }
+            Row {
+                long,
+                aliases,
+                short,
+                takes,
+                variables,
+                help,
+                effect,
+            }
         };
-        let Self { usage, summary, examples, operands, misuse_status, rows } = self;
-        Table { usage, summary, examples, operands, misuse_status, rows: rows.into_iter().map(inert).collect() }
+        let Self {
+            usage,
+            summary,
+            examples,
+            operands,
+            misuse_status,
+            rows,
+        } = self;
+        Table {
+            usage,
+            summary,
+            examples,
+            operands,
+            misuse_status,
+            rows: rows.into_iter().map(inert).collect(),
+        }
     }
 
     /// The options that variables stand for, in the table's order. An empty variable sets only a flag.
@@ -191,15 +265,25 @@ impl<T> Table<T> {
         let mut found = Vec::new();
         for row in &self.rows {
             for name in row.variables {
-                let Some(value) = std::env::var_os(name) else { continue };
-                let is_off = ["0", "no", "false"].iter().any(|word| value.eq_ignore_ascii_case(word));
+                let Some(value) = std::env::var_os(name) else {
+                    continue;
+                };
+                let is_off = ["0", "no", "false"]
+                    .iter()
+                    .any(|word| value.eq_ignore_ascii_case(word));
                 let value = match row.takes {
                     Takes::Nothing if is_off => continue,
                     Takes::Required(_) if value.is_empty() => continue,
                     Takes::Nothing => None,
-                    Takes::Optional(_) | Takes::Required(_) => Some(value).filter(|value| !value.is_empty()),
+                    Takes::Optional(_) | Takes::Required(_) => {
+                        Some(value).filter(|value| !value.is_empty())
+                    }
                 };
-                found.push(Given { long: row.long, value, origin: Origin::Variable(name) });
+                found.push(Given {
+                    long: row.long,
+                    value,
+                    origin: Origin::Variable(name),
+                });
             }
         }
         found
@@ -209,17 +293,27 @@ impl<T> Table<T> {
     pub fn apply(&self, target: &mut T, options: &[Given]) -> Result<Vec<String>, Failure> {
         let mut warnings = Vec::new();
         for given in options {
-            let Some(row) = self.rows.iter().find(|row| row.long == given.long) else { continue };
+            let Some(row) = self.rows.iter().find(|row| row.long == given.long) else {
+                continue;
+            };
             match row.effect {
                 Effect::Works(set) => set(target, given)?,
-                Effect::Advisory => warnings.push(given.locate(format_args!("it has no effect: {}", row.help))),
+                Effect::Advisory => {
+                    warnings.push(given.locate(format_args!("it has no effect: {}", row.help)))
+                }
                 Effect::Refused => {
                     return Err(
-                        Failure::error(format_args!("--{} is not supported", row.long)).hint(given.locate(row.help))
+                        Failure::error(format_args!("--{} is not supported", row.long))
+                            .hint(given.locate(row.help)),
                     );
                 }
                 Effect::Help => return Err(finish_with(self.help())),
-                Effect::Version => return Err(finish_with(format!("slurm {}\n", slalom_model::SLURM_VERSION))),
+                Effect::Version => {
+                    return Err(finish_with(format!(
+                        "slurm {}\n",
+                        slalom_model::SLURM_VERSION
+                    )));
+                }
             }
         }
         Ok(warnings)
@@ -232,7 +326,9 @@ impl<T> Table<T> {
     {
         let (typed, operands) = self.lex(arguments, Origin::CommandLine)?;
         let mut target = T::default();
-        self.apply(&mut target, &[self.given_by_variables(), typed].concat())?.iter().for_each(output::hint);
+        self.apply(&mut target, &[self.given_by_variables(), typed].concat())?
+            .iter()
+            .for_each(output::hint);
         Ok((target, operands))
     }
 
@@ -242,8 +338,13 @@ impl<T> Table<T> {
         T: Default,
     {
         let (target, operands) = self.parse(arguments)?;
-        let Some(stray) = operands.first() else { return Ok(target) };
-        Err(Failure::error(format_args!("Unrecognized option: {}", stray.display())).status(self.misuse_status))
+        let Some(stray) = operands.first() else {
+            return Ok(target);
+        };
+        Err(
+            Failure::error(format_args!("Unrecognized option: {}", stray.display()))
+                .status(self.misuse_status),
+        )
     }
 }
 

@@ -49,8 +49,13 @@ impl<'a> Cell<'a> {
 
     pub fn hosts<'n>(names: impl IntoIterator<Item = &'n String>) -> Self {
         let mut names = names.into_iter().peekable();
-        let Some(first) = names.peek().map(|first| first.to_string()) else { return "".into() };
-        Self::Hosts(Hosts { first, folded: hostlist::fold(names) })
+        let Some(first) = names.peek().map(|first| first.to_string()) else {
+            return "".into();
+        };
+        Self::Hosts(Hosts {
+            first,
+            folded: hostlist::fold(names),
+        })
     }
 
     pub fn size(size: Megabytes, style: SizeStyle) -> Self {
@@ -62,13 +67,17 @@ impl<'a> Cell<'a> {
     }
 
     pub fn moment(clock: &Clock, at: Option<Timestamp>, missing: &'static str) -> Self {
-        Self::or(at.map(|at| Self::ranked(at.seconds(), clock.show(at))), missing)
+        Self::or(
+            at.map(|at| Self::ranked(at.seconds(), clock.show(at))),
+            missing,
+        )
     }
 }
 
 impl Ord for Hosts {
     fn cmp(&self, other: &Self) -> Ordering {
-        hostlist::natural_order(&self.first, &other.first).then_with(|| self.folded.cmp(&other.folded))
+        hostlist::natural_order(&self.first, &other.first)
+            .then_with(|| self.folded.cmp(&other.folded))
     }
 }
 

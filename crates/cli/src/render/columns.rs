@@ -27,34 +27,57 @@ pub enum Overflow {
 }
 
 /// Names that older releases had, and that scripts still use.
-const FORMER_NAMES: &[(&str, &str)] =
-    &[("Reserved", "Planned"), ("ResvCPU", "PlannedCPU"), ("ResvCPURAW", "PlannedCPURAW")];
+const FORMER_NAMES: &[(&str, &str)] = &[
+    ("Reserved", "Planned"),
+    ("ResvCPU", "PlannedCPU"),
+    ("ResvCPURAW", "PlannedCPURAW"),
+];
 
 /// Reads `NAME[%[-]WIDTH],...`. A name may be cut short, and then means the first field that starts so.
 pub fn choose<V: Copy>(fields: &[Field<V>], format: &str) -> Result<Vec<Field<V>>, Failure> {
     let mut chosen = Vec::new();
-    for item in format.split(',').map(str::trim).filter(|item| !item.is_empty()) {
+    for item in format
+        .split(',')
+        .map(str::trim)
+        .filter(|item| !item.is_empty())
+    {
         let invalid = || Failure::error(format_args!("Invalid field requested: \"{item}\""));
-        let (name, width) = item.split_once('%').map_or((item, None), |(name, width)| (name, Some(width)));
+        let (name, width) = item
+            .split_once('%')
+            .map_or((item, None), |(name, width)| (name, Some(width)));
         let width = width.map(str::parse::<i16>).transpose();
-        let width = width.map_err(|_| invalid().hint("a width is a number up to 32767, as in JobName%30"))?;
+        let width = width
+            .map_err(|_| invalid().hint("a width is a number up to 32767, as in JobName%30"))?;
         let named = match find(fields, name) {
             _ if name.eq_ignore_ascii_case("all") => fields,
             Some(field) => std::slice::from_ref(field),
             None => return Err(invalid().hint(advice(fields, name))),
         };
-        chosen.extend(named.iter().map(|field| Field { width: width.unwrap_or(field.width), ..*field }));
+        chosen.extend(named.iter().map(|field| Field {
+            width: width.unwrap_or(field.width),
+            ..*field
+        }));
     }
     Ok(chosen)
 }
 
 fn find<'a, V>(fields: &'a [Field<V>], typed: &str) -> Option<&'a Field<V>> {
-    let typed =
-        FORMER_NAMES.iter().find(|(former, _)| former.eq_ignore_ascii_case(typed)).map_or(typed, |names| names.1);
-    let starts_so =
-        |field: &&Field<V>| field.name.get(..typed.len()).is_some_and(|start| start.eq_ignore_ascii_case(typed));
-    let exact = fields.iter().find(|field| field.name.eq_ignore_ascii_case(typed));
-    exact.or_else(|| fields.iter().find(starts_so)).filter(|_| !typed.is_empty())
+    let typed = FORMER_NAMES
+        .iter()
+        .find(|(former, _)| former.eq_ignore_ascii_case(typed))
+        .map_or(typed, |names| names.1);
+    let starts_so = |field: &&Field<V>| {
+        field
+            .name
+            .get(..typed.len())
+            .is_some_and(|start| start.eq_ignore_ascii_case(typed))
+    };
+    let exact = fields
+        .iter()
+        .find(|field| field.name.eq_ignore_ascii_case(typed));
+    exact
+        .or_else(|| fields.iter().find(starts_so))
+        .filter(|_| !typed.is_empty())
 }
 
 fn advice<V>(fields: &[Field<V>], typed: &str) -> String {
@@ -67,7 +90,12 @@ fn advice<V>(fields: &[Field<V>], typed: &str) -> String {
 /// `--helpformat`.
 pub fn list<V>(fields: &[Field<V>]) {
     for line in fields.chunks(4) {
-        output::line(line.iter().map(|field| format!("{:19}", field.name)).collect::<Vec<_>>().join(" "));
+        output::line(
+            line.iter()
+                .map(|field| format!("{:19}", field.name))
+                .collect::<Vec<_>>()
+                .join(" "),
+        );
     }
 }
 
@@ -91,14 +119,21 @@ pub struct Layout {
 /// `-n`, `-p` and `-P`.
 pub fn options<T: AsMut<Layout>>() -> [Row<T>; 3] {
     [
-        flag("noheader", "no titles", |own: &mut T, _| set(&mut own.as_mut().without_header, true)).short('n'),
-        flag("parsable", "whole values, with | after each", |own: &mut T, _| {
-            set(&mut own.as_mut().separation, Separation::After)
+        flag("noheader", "no titles", |own: &mut T, _| {
+            set(&mut own.as_mut().without_header, true)
         })
+        .short('n'),
+        flag(
+            "parsable",
+            "whole values, with | after each",
+            |own: &mut T, _| set(&mut own.as_mut().separation, Separation::After),
+        )
         .short('p'),
-        flag("parsable2", "whole values, with | between them", |own: &mut T, _| {
-            set(&mut own.as_mut().separation, Separation::Between)
-        })
+        flag(
+            "parsable2",
+            "whole values, with | between them",
+            |own: &mut T, _| set(&mut own.as_mut().separation, Separation::Between),
+        )
         .short('P'),
     ]
 }
@@ -108,13 +143,23 @@ impl Layout {
         self.header_with(columns, |column| column.name.to_owned(), page);
     }
 
-    pub fn header_with<V>(&self, columns: &[Field<V>], title: impl Fn(&Field<V>) -> String, page: &mut Page) {
+    pub fn header_with<V>(
+        &self,
+        columns: &[Field<V>],
+        title: impl Fn(&Field<V>) -> String,
+        page: &mut Page,
+    ) {
         if self.without_header {
             return;
         }
         page.push(self.line(columns, |column| (title(column), Overflow::Cut)));
         if self.separation == Separation::Aligned {
-            page.push(self.line(columns, |column| ("-".repeat(column.width.unsigned_abs().into()), Overflow::Cut)));
+            page.push(self.line(columns, |column| {
+                (
+                    "-".repeat(column.width.unsigned_abs().into()),
+                    Overflow::Cut,
+                )
+            }));
         }
     }
 
@@ -122,7 +167,11 @@ impl Layout {
         self.line(columns, |column| (value(column.value), column.overflow))
     }
 
-    fn line<V>(&self, columns: &[Field<V>], cell: impl Fn(&Field<V>) -> (String, Overflow)) -> String {
+    fn line<V>(
+        &self,
+        columns: &[Field<V>],
+        cell: impl Fn(&Field<V>) -> (String, Overflow),
+    ) -> String {
         let delimiter = self.delimiter.as_deref().unwrap_or("|");
         let mut line = String::new();
         for (place, column) in columns.iter().enumerate() {
@@ -143,7 +192,9 @@ fn fit(value: &str, signed_width: i16, overflow: Overflow) -> String {
     let width = usize::from(signed_width.unsigned_abs());
     match overflow {
         _ if width == 0 => value.to_owned(),
-        Overflow::Marked if value.chars().nth(width).is_some() => value.chars().take(width - 1).chain(['+']).collect(),
+        Overflow::Marked if value.chars().nth(width).is_some() => {
+            value.chars().take(width - 1).chain(['+']).collect()
+        }
         Overflow::Cut if value.chars().nth(width).is_some() => value.chars().take(width).collect(),
         _ if signed_width < 0 => format!("{value:<width$}"),
         _ => format!("{value:>width$}"),

@@ -4,8 +4,9 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use slalom_model::{
-    ArrayTasks, Ending, ExitStatus, GresRequest, Job, JobFilter, JobId, JobRef, JobState, LicenseCount, Megabytes,
-    MemoryRequest, Phase, Refusal, Resources, Shared, Sharing, SizeStyle, TaskSet, Timestamp, Totals, duration,
+    ArrayTasks, Ending, ExitStatus, GresRequest, Job, JobFilter, JobId, JobRef, JobState,
+    LicenseCount, Megabytes, MemoryRequest, Phase, Refusal, Resources, Shared, Sharing, SizeStyle,
+    TaskSet, Timestamp, Totals, duration,
 };
 use slalom_wire::{About, Client};
 
@@ -27,12 +28,21 @@ pub struct Scene {
 
 impl Scene {
     pub fn new(about: About) -> Self {
-        let task_list_bytes = match std::env::var("SLURM_BITSTR_LEN").ok().and_then(|text| text.parse().ok()) {
+        let task_list_bytes = match std::env::var("SLURM_BITSTR_LEN")
+            .ok()
+            .and_then(|text| text.parse().ok())
+        {
             None => DEFAULT_TASK_LIST_BYTES,
             Some(0) => usize::MAX,
             Some(bytes) => bytes,
         };
-        Self { clock: Clock::read(), about, sizes: SizeStyle::Exact, expand_patterns: false, task_list_bytes }
+        Self {
+            clock: Clock::read(),
+            about,
+            sizes: SizeStyle::Exact,
+            expand_patterns: false,
+            task_list_bytes,
+        }
     }
 }
 
@@ -47,7 +57,12 @@ pub struct JobView<'a> {
 
 impl<'a> JobView<'a> {
     pub fn new(job: &'a Job, scene: &'a Scene) -> Self {
-        Self { job, task: job.array_task(), partitions: job.partitions(), scene }
+        Self {
+            job,
+            task: job.array_task(),
+            partitions: job.partitions(),
+            scene,
+        }
     }
 
     pub fn resources(self) -> &'a Resources {
@@ -76,7 +91,11 @@ impl<'a> JobView<'a> {
     pub fn folded_tasks(self) -> Option<String> {
         // Slurm's limit counts the byte that ends a C string.
         let max_bytes = self.scene.task_list_bytes - 1;
-        let tasks = self.job.folded_tasks().filter(|_| self.task.is_none())?.abridged(max_bytes);
+        let tasks = self
+            .job
+            .folded_tasks()
+            .filter(|_| self.task.is_none())?
+            .abridged(max_bytes);
         Some(match self.throttle() {
             Some(throttle) => format!("{tasks}%{throttle}"),
             None => tasks,
@@ -94,7 +113,8 @@ impl<'a> JobView<'a> {
 
     /// Orders by id, with an array's tasks together.
     pub fn rank(self) -> i64 {
-        i64::from(self.job.family().0) * (i64::from(TaskSet::MAX_INDEX) + 1) + i64::from(self.first_task().unwrap_or(0))
+        i64::from(self.job.family().0) * (i64::from(TaskSet::MAX_INDEX) + 1)
+            + i64::from(self.first_task().unwrap_or(0))
     }
 
     pub fn partition(self) -> Cow<'a, str> {
@@ -108,14 +128,21 @@ impl<'a> JobView<'a> {
         match (&self.job.state, self.job.outcome()) {
             (JobState::Pending { reason, .. }, _) => reason.to_string().into(),
             (_, Some(outcome)) => outcome.reason().into(),
-            _ if self.job.preparation().is_some_and(|left| left.on_controller || left.at_allocation) => "Prolog".into(),
+            _ if self
+                .job
+                .preparation()
+                .is_some_and(|left| left.on_controller || left.at_allocation) =>
+            {
+                "Prolog".into()
+            }
             (_, None) => "None".into(),
         }
     }
 
     /// What an administrator wrote, or else why the job went wrong.
     pub fn system_comment(self) -> Option<&'a str> {
-        self.note("system-comment").or_else(|| self.job.outcome()?.explanation.as_deref())
+        self.note("system-comment")
+            .or_else(|| self.job.outcome()?.explanation.as_deref())
     }
 
     pub fn failed_node(self) -> Option<&'a String> {
@@ -130,11 +157,17 @@ impl<'a> JobView<'a> {
     }
 
     pub fn exit(self) -> ExitStatus {
-        self.job.outcome().map(|outcome| outcome.exit).unwrap_or_default()
+        self.job
+            .outcome()
+            .map(|outcome| outcome.exit)
+            .unwrap_or_default()
     }
 
     pub fn derived_exit(self) -> ExitStatus {
-        self.job.run().map(|run| run.derived_exit).unwrap_or_default()
+        self.job
+            .run()
+            .map(|run| run.derived_exit)
+            .unwrap_or_default()
     }
 
     /// Actual or expected. A job that ended in the queue starts as it ends.
@@ -144,7 +177,11 @@ impl<'a> JobView<'a> {
                 let planned = expected_start.as_ref().and_then(|planned| planned.at);
                 planned.or(self.job.eligible_at.filter(|at| *at > self.scene.clock.now))
             }
-            _ => self.job.run().map(|run| run.started_at).or(self.job.outcome().map(|outcome| outcome.at)),
+            _ => self
+                .job
+                .run()
+                .map(|run| run.started_at)
+                .or(self.job.outcome().map(|outcome| outcome.at)),
         }
     }
 
@@ -159,7 +196,9 @@ impl<'a> JobView<'a> {
 
     /// The last time that the scheduler is known to have decided about it.
     pub fn evaluated_at(self) -> Timestamp {
-        self.job.run().map_or(self.job.submitted_at, |run| run.started_at)
+        self.job
+            .run()
+            .map_or(self.job.submitted_at, |run| run.started_at)
     }
 
     pub fn suspended_at(self) -> Option<Timestamp> {
@@ -175,11 +214,16 @@ impl<'a> JobView<'a> {
     }
 
     pub fn boot_delay_seconds(self) -> i64 {
-        self.note("delay-boot").and_then(length_seconds).unwrap_or(0)
+        self.note("delay-boot")
+            .and_then(length_seconds)
+            .unwrap_or(0)
     }
 
     pub fn switch_wait_seconds(self) -> i64 {
-        self.resources().switches.and_then(|limit| limit.wait_seconds).map_or(0, i64::from)
+        self.resources()
+            .switches
+            .and_then(|limit| limit.wait_seconds)
+            .map_or(0, i64::from)
     }
 
     pub fn switches(self) -> Option<u32> {
@@ -192,12 +236,18 @@ impl<'a> JobView<'a> {
 
     /// Of a completing job, only those that it still holds.
     pub fn nodes(self) -> impl Iterator<Item = &'a String> {
-        self.job.run().into_iter().flat_map(|run| run.held_shares()).map(|share| &share.node)
+        self.job
+            .run()
+            .into_iter()
+            .flat_map(|run| run.held_shares())
+            .map(|share| &share.node)
     }
 
     /// How many [`Self::nodes`] there are, or until the job starts how many it asks for.
     pub fn node_count(self) -> u32 {
-        self.job.run().map_or(self.job.requested.nodes, |run| run.held_positions().len())
+        self.job
+            .run()
+            .map_or(self.job.requested.nodes, |run| run.held_positions().len())
     }
 
     /// The first that it was given.
@@ -208,12 +258,20 @@ impl<'a> JobView<'a> {
     /// Where the script runs, or where srun or salloc does.
     pub fn batch_host(self) -> Option<&'a String> {
         let first = self.first_node()?;
-        Some(if self.job.spec.batch().is_some() { first } else { &self.job.spec.submit_host })
+        Some(if self.job.spec.batch().is_some() {
+            first
+        } else {
+            &self.job.spec.submit_host
+        })
     }
 
     /// What it was given, or until then what it asks for.
     pub fn totals(self) -> Cow<'a, Totals> {
-        self.job.allocation().map_or(Cow::Borrowed(&self.job.requested), |held| Cow::Owned(held.totals()))
+        self.job
+            .allocation()
+            .map_or(Cow::Borrowed(&self.job.requested), |held| {
+                Cow::Owned(held.totals())
+            })
     }
 
     /// The top of its range of nodes, while it waits.
@@ -227,7 +285,9 @@ impl<'a> JobView<'a> {
     }
 
     pub fn min_cpus_per_node(self) -> u32 {
-        let for_tasks = self.cpus_per_task().saturating_mul(self.resources().tasks_per_node.unwrap_or(1));
+        let for_tasks = self
+            .cpus_per_task()
+            .saturating_mul(self.resources().tasks_per_node.unwrap_or(1));
         for_tasks.max(self.resources().min_cpus_per_node.unwrap_or(1))
     }
 
@@ -261,7 +321,10 @@ impl<'a> JobView<'a> {
     }
 
     pub fn features(self) -> Option<String> {
-        self.resources().constraint.as_ref().map(ToString::to_string)
+        self.resources()
+            .constraint
+            .as_ref()
+            .map(ToString::to_string)
     }
 
     pub fn preferred_features(self) -> Option<String> {
@@ -273,7 +336,10 @@ impl<'a> JobView<'a> {
     }
 
     pub fn allocated_licenses(self) -> Option<String> {
-        let counted = |own: &LicenseCount| LicenseCount { is_bare: false, ..own.clone() };
+        let counted = |own: &LicenseCount| LicenseCount {
+            is_bare: false,
+            ..own.clone()
+        };
         joined(self.job.allocation()?.licenses.iter().map(counted))
     }
 
@@ -299,16 +365,23 @@ impl<'a> JobView<'a> {
     }
 
     pub fn mail_user(self) -> &'a String {
-        self.job.spec.mail_user.as_ref().unwrap_or(&self.job.owner.user)
+        self.job
+            .spec
+            .mail_user
+            .as_ref()
+            .unwrap_or(&self.job.owner.user)
     }
 
     pub fn tres_bind(self) -> Option<String> {
-        let for_gpus = self.note("gpu-bind").map(|binding| format!("gres/gpu:{binding}"));
+        let for_gpus = self
+            .note("gpu-bind")
+            .map(|binding| format!("gres/gpu:{binding}"));
         self.note("tres-bind").map(str::to_owned).or(for_gpus)
     }
 
     pub fn tres_frequency(self) -> Option<String> {
-        self.note("gpu-freq").map(|frequency| format!("gpu:{frequency}"))
+        self.note("gpu-freq")
+            .map(|frequency| format!("gpu:{frequency}"))
     }
 }
 
@@ -327,11 +400,19 @@ pub fn tres_per_task(resources: &Resources) -> Option<String> {
         Some(kind) => format!("gres/{}:{kind}={}", gres.name, gres.count),
         None => format!("gres/{}={}", gres.name, gres.count),
     });
-    joined(resources.cpus_per_task.map(|cpus| format!("cpu={cpus}")).into_iter().chain(gres))
+    joined(
+        resources
+            .cpus_per_task
+            .map(|cpus| format!("cpu={cpus}"))
+            .into_iter()
+            .chain(gres),
+    )
 }
 
 pub fn cpus_per_tres(resources: &Resources) -> Option<String> {
-    resources.cpus_per_gpu.map(|cpus| format!("gres/gpu:{cpus}"))
+    resources
+        .cpus_per_gpu
+        .map(|cpus| format!("gres/gpu:{cpus}"))
 }
 
 pub fn memory_per_tres(resources: &Resources) -> Option<String> {
@@ -352,20 +433,37 @@ pub fn is_unheard_of(client: &Client, unmatched: &JobRef) -> Result<bool, Refusa
         return Ok(true);
     }
     // No job is ever revoked, so the answer holds no records.
-    let whole_array = JobFilter { phases: vec![Phase::Revoked], ..JobFilter::of(unmatched.job) };
+    let whole_array = JobFilter {
+        phases: vec![Phase::Revoked],
+        ..JobFilter::of(unmatched.job)
+    };
     Ok(!client.jobs(whole_array, false)?.unknown.is_empty())
 }
 
 /// The controller sends a record of folded tasks whole. This leaves in it only the tasks that were asked for.
 pub fn narrow(jobs: &mut [Shared<Job>], wanted: &[JobRef]) {
     let mut by_array: HashMap<JobId, Vec<Option<&TaskSet>>> = HashMap::new();
-    wanted.iter().for_each(|wanted| by_array.entry(wanted.job).or_default().push(wanted.tasks.as_ref()));
+    wanted.iter().for_each(|wanted| {
+        by_array
+            .entry(wanted.job)
+            .or_default()
+            .push(wanted.tasks.as_ref())
+    });
     for job in jobs {
-        let (Some(folded), Some(wanted)) = (job.folded_tasks(), by_array.get(&job.family())) else { continue };
-        let others = wanted.iter().try_fold(folded.clone(), |others, tasks| Some(others.difference((*tasks)?)));
-        let Some(kept) = others.map(|others| folded.difference(&others)) else { continue };
+        let (Some(folded), Some(wanted)) = (job.folded_tasks(), by_array.get(&job.family())) else {
+            continue;
+        };
+        let others = wanted.iter().try_fold(folded.clone(), |others, tasks| {
+            Some(others.difference((*tasks)?))
+        });
+        let Some(kept) = others.map(|others| folded.difference(&others)) else {
+            continue;
+        };
         if let Some(array) = &mut job.edit().array {
-            array.tasks = kept.first().filter(|_| kept.len() == 1).map_or(ArrayTasks::Folded(kept), ArrayTasks::One);
+            array.tasks = kept
+                .first()
+                .filter(|_| kept.len() == 1)
+                .map_or(ArrayTasks::Folded(kept), ArrayTasks::One);
         }
     }
 }

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 use slalom_model::paths::{self, Stream};
-use slalom_model::{Allocation, Hardware, Job, NodeShare, Refusal, Sharing, Step, TimeLimit, hostlist};
+use slalom_model::{
+    Allocation, Hardware, Job, NodeShare, Refusal, Sharing, Step, TimeLimit, hostlist,
+};
 use slalom_wire::Client;
 
 use super::job::{self, JobView, Scene};
@@ -34,24 +36,57 @@ pub struct Machines {
 
 impl Machines {
     /// Nothing is asked unless one of them has nodes.
-    pub fn for_jobs<'a>(client: &Client, mut jobs: impl Iterator<Item = &'a Job>) -> Result<Self, Refusal> {
-        if jobs.any(|job| job.allocation().is_some()) { Self::load(client) } else { Ok(Self::default()) }
+    pub fn for_jobs<'a>(
+        client: &Client,
+        mut jobs: impl Iterator<Item = &'a Job>,
+    ) -> Result<Self, Refusal> {
+        if jobs.any(|job| job.allocation().is_some()) {
+            Self::load(client)
+        } else {
+            Ok(Self::default())
+        }
     }
 
     pub fn load(client: &Client) -> Result<Self, Refusal> {
         let nodes = client.cluster()?.nodes;
-        let hardware = nodes.iter().map(|node| (node.spec.name.clone(), node.spec.hardware.clone())).collect();
+        let hardware = nodes
+            .iter()
+            .map(|node| (node.spec.name.clone(), node.spec.hardware.clone()))
+            .collect();
         let settings = client.settings()?;
-        let selection = settings.iter().filter(|(key, _)| key == "SelectTypeParameters");
-        Ok(Self { hardware, selection: selection.flat_map(|(_, value)| value.split(',')).map(String::from).collect() })
+        let selection = settings
+            .iter()
+            .filter(|(key, _)| key == "SelectTypeParameters");
+        Ok(Self {
+            hardware,
+            selection: selection
+                .flat_map(|(_, value)| value.split(','))
+                .map(String::from)
+                .collect(),
+        })
     }
 }
 
-pub fn print(notation: Notation, client: &Client, jobs: &[&Job], scene: &Scene) -> Result<(), Failure> {
+pub fn print(
+    notation: Notation,
+    client: &Client,
+    jobs: &[&Job],
+    scene: &Scene,
+) -> Result<(), Failure> {
     let machines = Machines::for_jobs(client, jobs.iter().copied())?;
-    let times = [("last_backfill", moment(None)), ("last_update", moment(Some(scene.clock.now)))];
+    let times = [
+        ("last_backfill", moment(None)),
+        ("last_update", moment(Some(scene.clock.now))),
+    ];
     let describe = |job: &&Job| describe(JobView::new(job, scene), &machines);
-    json::print(notation, &scene.about.cluster_name, "jobs", jobs, describe, &times)
+    json::print(
+        notation,
+        &scene.about.cluster_name,
+        "jobs",
+        jobs,
+        describe,
+        &times,
+    )
 }
 
 /// For `--only-job-state`.
@@ -60,14 +95,18 @@ pub fn state(job: &Job) -> Value {
 }
 
 pub fn describe(view: JobView, machines: &Machines) -> Value {
-    let (job, spec, resources, totals) = (view.job, &view.job.spec, view.resources(), view.totals());
+    let (job, spec, resources, totals) =
+        (view.job, &view.job.spec, view.resources(), view.totals());
     let note = |option| text(view.note(option));
     let blank = || json!("");
     let pattern = |stream| text(paths::pattern(job, stream));
-    let expanded = |stream| text(paths::pattern(job, stream).and_then(|_| paths::expanded(job, stream)));
+    let expanded =
+        |stream| text(paths::pattern(job, stream).and_then(|_| paths::expanded(job, stream)));
     let (memory_per_cpu, memory_per_node) = view.memory_per_cpu_and_node();
     let shares = job.allocation().into_iter().flat_map(|held| &held.nodes);
-    let gres_detail = shares.clone().filter_map(|share| node::gres_in_use(&share.gres));
+    let gres_detail = shares
+        .clone()
+        .filter_map(|share| node::gres_in_use(&share.gres));
     let mail_types = (!spec.mail_events.is_empty()).then(|| spec.mail_events.to_string());
     let profile = view.note("profile").unwrap_or("NOT_SET").to_uppercase();
     let shared: &[&str] = match resources.sharing {
@@ -81,7 +120,10 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         ("accrue_time", moment(job.eligible_at)),
         ("admin_comment", note("admin-comment")),
         ("allocating_node", json!(spec.submit_host)),
-        ("array_job_id", number(job.array.as_ref().map_or(0, |array| array.id.0))),
+        (
+            "array_job_id",
+            number(job.array.as_ref().map_or(0, |array| array.id.0)),
+        ),
         ("array_task_id", optional(view.task)),
         ("array_max_tasks", number(view.throttle().unwrap_or(0))),
         ("array_task_string", text(view.folded_tasks())),
@@ -100,23 +142,40 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         ("container_id", note("container-id")),
         ("container_type", note("container-type")),
         ("contiguous", json!(resources.contiguous)),
-        ("core_spec", json!(view.noted_number("core-spec").unwrap_or(0))),
-        ("thread_spec", json!(view.noted_number("thread-spec").unwrap_or(NO_THREAD_SPEC))),
+        (
+            "core_spec",
+            json!(view.noted_number("core-spec").unwrap_or(0)),
+        ),
+        (
+            "thread_spec",
+            json!(view.noted_number("thread-spec").unwrap_or(NO_THREAD_SPEC)),
+        ),
         ("cores_per_socket", optional(resources.cores_per_socket)),
-        ("billable_tres", optional(job.allocation().map(|_| totals.cpus))),
+        (
+            "billable_tres",
+            optional(job.allocation().map(|_| totals.cpus)),
+        ),
         ("cpus_per_task", number(view.cpus_per_task())),
         ("cpu_frequency_minimum", unset()),
         ("cpu_frequency_maximum", unset()),
         ("cpu_frequency_governor", unset()),
         ("cpus_per_tres", text(job::cpus_per_tres(resources))),
-        ("cron", spec.cron.as_ref().map_or_else(blank, |schedule| schedule.to_string().into())),
+        (
+            "cron",
+            spec.cron
+                .as_ref()
+                .map_or_else(blank, |schedule| schedule.to_string().into()),
+        ),
         ("deadline", moment(spec.deadline)),
         ("delay_boot", number(view.boot_delay_seconds())),
         ("dependency", text(view.dependency())),
         ("derived_exit_code", json::exit_code(view.derived_exit())),
         ("eligible_time", moment(job.eligible_at)),
         ("end_time", moment(view.end())),
-        ("excluded_nodes", json!(hostlist::fold(&resources.excluded_nodes))),
+        (
+            "excluded_nodes",
+            json!(hostlist::fold(&resources.excluded_nodes)),
+        ),
         ("exit_code", json::exit_code(view.exit())),
         ("extra", note("extra")),
         ("failed_node", text(view.failed_node())),
@@ -127,20 +186,43 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         ("gres_detail", gres_detail.collect()),
         ("group_id", json!(job.owner.gid)),
         ("group_name", json!(job.owner.group)),
-        ("het_job_id", number(job.components.map_or(0, |all| all.leader.0))),
-        ("het_job_id_set", text(job.components.map(|all| all.id_set()))),
+        (
+            "het_job_id",
+            number(job.components.map_or(0, |all| all.leader.0)),
+        ),
+        (
+            "het_job_id_set",
+            text(job.components.map(|all| all.id_set())),
+        ),
         ("het_job_offset", number(job.component().unwrap_or(0))),
         ("job_id", json!(job.id.0)),
-        ("job_resources", job.allocation().map_or(Value::Null, |held| allocation(view, held, machines))),
+        (
+            "job_resources",
+            job.allocation()
+                .map_or(Value::Null, |held| allocation(view, held, machines)),
+        ),
         ("job_size_str", json!([])),
         ("job_state", json!([job.phase().name()])),
         ("last_sched_evaluation", moment(Some(view.evaluated_at()))),
         ("licenses", text(view.licenses())),
         ("licenses_allocated", text(view.allocated_licenses())),
-        ("mail_type", mail_types.iter().flat_map(|types| types.split(',')).map(mail_event).collect()),
+        (
+            "mail_type",
+            mail_types
+                .iter()
+                .flat_map(|types| types.split(','))
+                .map(mail_event)
+                .collect(),
+        ),
         ("mail_user", json!(view.mail_user())),
         ("max_cpus", number(0)),
-        ("max_nodes", number(view.max_nodes().unwrap_or(if job.is_pending() { totals.nodes } else { 0 }))),
+        (
+            "max_nodes",
+            number(
+                view.max_nodes()
+                    .unwrap_or(if job.is_pending() { totals.nodes } else { 0 }),
+            ),
+        ),
         ("mcs_label", note("mcs-label")),
         ("memory_per_tres", text(job::memory_per_tres(resources))),
         ("memory_update_delay", json!(0)),
@@ -149,10 +231,22 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         ("network", note("network")),
         ("nodes", json!(hostlist::fold(view.nodes()))),
         ("nice", json!(spec.nice)),
-        ("tasks_per_core", resources.tasks_per_core.map_or_else(infinite, number)),
-        ("tasks_per_tres", number(resources.tasks_per_gpu.unwrap_or(0))),
-        ("tasks_per_node", number(resources.tasks_per_node.unwrap_or(0))),
-        ("tasks_per_socket", resources.tasks_per_socket.map_or_else(infinite, number)),
+        (
+            "tasks_per_core",
+            resources.tasks_per_core.map_or_else(infinite, number),
+        ),
+        (
+            "tasks_per_tres",
+            number(resources.tasks_per_gpu.unwrap_or(0)),
+        ),
+        (
+            "tasks_per_node",
+            number(resources.tasks_per_node.unwrap_or(0)),
+        ),
+        (
+            "tasks_per_socket",
+            resources.tasks_per_socket.map_or_else(infinite, number),
+        ),
         ("tasks_per_board", number(0)),
         ("cpus", number(totals.cpus)),
         ("node_count", number(view.node_count())),
@@ -162,7 +256,10 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         ("memory_per_cpu", optional(memory_per_cpu)),
         ("memory_per_node", optional(memory_per_node)),
         ("minimum_cpus_per_node", number(view.min_cpus_per_node())),
-        ("minimum_tmp_disk_per_node", number(resources.tmp_disk.unwrap_or_default().0)),
+        (
+            "minimum_tmp_disk_per_node",
+            number(resources.tmp_disk.unwrap_or_default().0),
+        ),
         ("preempt_time", moment(view.preempted_at())),
         ("preemptable_time", moment(None)),
         ("pre_sus_time", number(view.seconds_before_suspension())),
@@ -172,21 +269,36 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         ("profile", profile.split(',').collect()),
         ("qos", text(spec.qos.as_ref())),
         ("reboot", json!(view.note("reboot").is_some())),
-        ("required_nodes", json!(hostlist::fold(&resources.required_nodes))),
+        (
+            "required_nodes",
+            json!(hostlist::fold(&resources.required_nodes)),
+        ),
         ("required_switches", json!(view.switches().unwrap_or(0))),
         ("requeue", json!(view.may_requeue())),
         ("resize_time", moment(None)),
         ("restart_cnt", json!(job.attempt)),
         ("resv_name", text(spec.reservation.as_ref())),
-        ("scheduled_nodes", json!(job.planned_nodes().map_or("", String::as_str))),
-        ("segment_size", json!(view.noted_number("segment").unwrap_or(0))),
+        (
+            "scheduled_nodes",
+            json!(job.planned_nodes().map_or("", String::as_str)),
+        ),
+        (
+            "segment_size",
+            json!(view.noted_number("segment").unwrap_or(0)),
+        ),
         ("selinux_context", blank()),
         ("shared", json!(shared)),
         ("step_id", step_id(job, None)),
         ("sockets_per_board", json!(0)),
         ("sockets_per_node", optional(resources.sockets_per_node)),
         ("start_time", moment(view.start())),
-        ("state_description", text(job.outcome().and_then(|outcome| outcome.explanation.as_ref()))),
+        (
+            "state_description",
+            text(
+                job.outcome()
+                    .and_then(|outcome| outcome.explanation.as_ref()),
+            ),
+        ),
         ("state_reason", text(view.reason().split(',').next())),
         ("standard_input", pattern(Stream::Input)),
         ("standard_output", pattern(Stream::Output)),
@@ -199,26 +311,47 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         ("suspend_time", moment(view.suspended_at())),
         ("system_comment", text(view.system_comment())),
         ("time_limit", json::limit(job.time_limit)),
-        ("time_minimum", json::limit(spec.time_min.unwrap_or(TimeLimit::Minutes(0)))),
+        (
+            "time_minimum",
+            json::limit(spec.time_min.unwrap_or(TimeLimit::Minutes(0))),
+        ),
         ("threads_per_core", optional(resources.threads_per_core)),
         ("tres_bind", text(view.tres_bind())),
         ("tres_freq", text(view.tres_frequency())),
-        ("tres_per_job", text(job::gres_list(&resources.gres_per_job))),
-        ("tres_per_node", text(job::gres_list(&resources.gres_per_node))),
-        ("tres_per_socket", text(job::gres_list(&resources.gres_per_socket))),
+        (
+            "tres_per_job",
+            text(job::gres_list(&resources.gres_per_job)),
+        ),
+        (
+            "tres_per_node",
+            text(job::gres_list(&resources.gres_per_node)),
+        ),
+        (
+            "tres_per_socket",
+            text(job::gres_list(&resources.gres_per_socket)),
+        ),
         ("tres_per_task", text(job::tres_per_task(resources))),
         ("tres_req_str", json!(view.requested_tres())),
         ("tres_alloc_str", text(view.allocated_tres())),
         ("user_id", json!(job.owner.uid)),
         ("user_name", json!(job.owner.user)),
-        ("maximum_switch_wait_time", json!(view.switch_wait_seconds())),
+        (
+            "maximum_switch_wait_time",
+            json!(view.switch_wait_seconds()),
+        ),
         ("wckey", note("wckey")),
-        ("current_working_directory", json!(spec.work_dir.to_string())),
+        (
+            "current_working_directory",
+            json!(spec.work_dir.to_string()),
+        ),
     ])
 }
 
 fn mail_event(name: &str) -> &str {
-    MAIL_EVENTS.iter().find(|(typed, _)| *typed == name).map_or(name, |(_, in_json)| in_json)
+    MAIL_EVENTS
+        .iter()
+        .find(|(typed, _)| *typed == name)
+        .map_or(name, |(_, in_json)| in_json)
 }
 
 pub fn step_id(job: &Job, step: Option<&Step>) -> Value {
@@ -229,17 +362,32 @@ pub fn step_id(job: &Job, step: Option<&Step>) -> Value {
 fn flags(view: JobView) -> Value {
     let (spec, resources) = (&view.job.spec, view.resources());
     let flags = [
-        ("KILL_INVALID_DEPENDENCY", spec.kill_on_invalid_dependency == Some(true)),
-        ("NO_KILL_INVALID_DEPENDENCY", spec.kill_on_invalid_dependency == Some(false)),
+        (
+            "KILL_INVALID_DEPENDENCY",
+            spec.kill_on_invalid_dependency == Some(true),
+        ),
+        (
+            "NO_KILL_INVALID_DEPENDENCY",
+            spec.kill_on_invalid_dependency == Some(false),
+        ),
         ("SPREAD_JOB", resources.spread),
         ("PREFER_MINIMUM_NODE_COUNT", resources.fewest_nodes),
         ("JOB_WAS_RUNNING", view.job.run().is_some()),
         ("EXACT_TASK_COUNT_REQUESTED", resources.tasks.is_some()),
-        ("EXACT_CPU_COUNT_REQUESTED", resources.cpus_per_task.is_some()),
-        ("EXACT_MEMORY_REQUESTED", resources.memory.is_some() && !resources.memory_is_default),
+        (
+            "EXACT_CPU_COUNT_REQUESTED",
+            resources.cpus_per_task.is_some(),
+        ),
+        (
+            "EXACT_MEMORY_REQUESTED",
+            resources.memory.is_some() && !resources.memory_is_default,
+        ),
         ("DEPENDENT", !view.job.awaited.is_met()),
     ];
-    flags.into_iter().filter_map(|(flag, holds)| holds.then_some(flag)).collect()
+    flags
+        .into_iter()
+        .filter_map(|(flag, holds)| holds.then_some(flag))
+        .collect()
 }
 
 fn allocation(view: JobView, held: &Allocation, machines: &Machines) -> Value {
@@ -276,8 +424,14 @@ fn sockets(share: &NodeShare, hardware: &Hardware) -> Value {
         let held = own.any(|cpu| u32::try_from(cpu).is_ok_and(|cpu| share.cpus.contains(cpu)));
         json!({"index": index, "status": [if held { "ALLOCATED" } else { "UNALLOCATED" }]})
     };
-    let cores_of = |socket| (0..hardware.cores_per_socket).map(|index| core(socket, index)).collect::<Value>();
-    (0..hardware.sockets).map(|socket| json!({"index": socket, "cores": cores_of(socket)})).collect()
+    let cores_of = |socket| {
+        (0..hardware.cores_per_socket)
+            .map(|index| core(socket, index))
+            .collect::<Value>()
+    };
+    (0..hardware.sockets)
+        .map(|socket| json!({"index": socket, "cores": cores_of(socket)}))
+        .collect()
 }
 
 #[cfg(test)]
@@ -293,19 +447,34 @@ mod tests {
         let (scene, recorded) = (samples::scene(), samples::recorded_json("squeue"));
         let running = samples::running(samples::pending(2, "running"), &["n1", "n2"]);
         let folded = samples::array(3, 3, ArrayTasks::Folded("1-4".parse().unwrap()));
-        let [running, folded] = [&running, &folded].map(|job| describe(JobView::new(job, &scene), &machines));
+        let [running, folded] =
+            [&running, &folded].map(|job| describe(JobView::new(job, &scene), &machines));
         assert_same_shape(&running, &recorded["jobs"][0], "running");
         assert_same_shape(&folded, &recorded["jobs"][1], "folded");
-        assert_eq!(running["job_resources"], recorded["jobs"][0]["job_resources"]);
+        assert_eq!(
+            running["job_resources"],
+            recorded["jobs"][0]["job_resources"]
+        );
         assert_eq!(folded["stdout_expanded"], "/work/slurm-3_4294967294.out");
     }
 
     #[test]
     fn a_core_is_allocated_when_any_of_its_threads_is() {
-        let hardware =
-            Hardware { cpus: 4, sockets: 1, cores_per_socket: 2, threads_per_core: 2, ..Hardware::default() };
-        let share = NodeShare { cpus: "3".parse().unwrap(), ..NodeShare::default() };
+        let hardware = Hardware {
+            cpus: 4,
+            sockets: 1,
+            cores_per_socket: 2,
+            threads_per_core: 2,
+            ..Hardware::default()
+        };
+        let share = NodeShare {
+            cpus: "3".parse().unwrap(),
+            ..NodeShare::default()
+        };
         let cores = &sockets(&share, &hardware)[0]["cores"];
-        assert_eq!([&cores[0]["status"][0], &cores[1]["status"][0]], ["UNALLOCATED", "ALLOCATED"]);
+        assert_eq!(
+            [&cores[0]["status"][0], &cores[1]["status"][0]],
+            ["UNALLOCATED", "ALLOCATED"]
+        );
     }
 }

@@ -23,7 +23,13 @@ pub enum Notation {
 impl Notation {
     /// From `--json` or `--yaml`.
     pub fn chosen(given: &Given) -> Result<Self, Failure> {
-        check_parser(given).map(|()| if given.long == "yaml" { Self::Yaml } else { Self::Json })
+        check_parser(given).map(|()| {
+            if given.long == "yaml" {
+                Self::Yaml
+            } else {
+                Self::Json
+            }
+        })
     }
 }
 
@@ -32,7 +38,9 @@ pub fn check_parser(given: &Given) -> Result<(), Failure> {
     match given.text().trim_start_matches("data_parser/") {
         "" | "latest" | PARSER => Ok(()),
         other if other.starts_with("v0.0.") => {
-            output::hint(given.locate(format_args!("the output has the shape of {PARSER}, the only one on offer")));
+            output::hint(given.locate(format_args!(
+                "the output has the shape of {PARSER}, the only one on offer"
+            )));
             Ok(())
         }
         _ => Err(given.invalid(format_args!("the only shape on offer is {PARSER}"))),
@@ -48,7 +56,15 @@ pub fn print<T>(
     describe: impl Fn(&T) -> Value,
     more: &[(&str, Value)],
 ) -> Result<(), Failure> {
-    write(notation, Document { cluster, list, items: Items(items, describe), more })
+    write(
+        notation,
+        Document {
+            cluster,
+            list,
+            items: Items(items, describe),
+            more,
+        },
+    )
 }
 
 /// For an answer that is one object rather than a list.
@@ -59,18 +75,31 @@ pub fn print_one(
     one: Value,
     more: &[(&str, Value)],
 ) -> Result<(), Failure> {
-    write(notation, Document { cluster, list: name, items: one, more })
+    write(
+        notation,
+        Document {
+            cluster,
+            list: name,
+            items: one,
+            more,
+        },
+    )
 }
 
 fn write(notation: Notation, document: impl Serialize) -> Result<(), Failure> {
-    let unwritten = |cause: &dyn std::error::Error| Failure::error(format_args!("cannot write the output: {cause}"));
+    let unwritten = |cause: &dyn std::error::Error| {
+        Failure::error(format_args!("cannot write the output: {cause}"))
+    };
     let mut page = Page::default();
     match notation {
         Notation::Json => {
-            serde_json::to_writer_pretty(&mut page, &document).map_err(|cause| unwritten(&cause))?;
+            serde_json::to_writer_pretty(&mut page, &document)
+                .map_err(|cause| unwritten(&cause))?;
             page.push("\n");
         }
-        Notation::Yaml => serde_norway::to_writer(&mut page, &document).map_err(|cause| unwritten(&cause))?,
+        Notation::Yaml => {
+            serde_norway::to_writer(&mut page, &document).map_err(|cause| unwritten(&cause))?
+        }
     }
     Ok(())
 }
@@ -94,16 +123,29 @@ impl<I: Serialize> Serialize for Document<'_, I> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry(self.list, &self.items)?;
-        let closing = [("meta", meta(self.cluster)), ("errors", json!([])), ("warnings", json!([]))];
-        self.more.iter().chain(&closing).try_for_each(|(key, value)| map.serialize_entry(key, value))?;
+        let closing = [
+            ("meta", meta(self.cluster)),
+            ("errors", json!([])),
+            ("warnings", json!([])),
+        ];
+        self.more
+            .iter()
+            .chain(&closing)
+            .try_for_each(|(key, value)| map.serialize_entry(key, value))?;
         map.end()
     }
 }
 
 fn meta(cluster: &str) -> Value {
     let mut words = std::env::args_os();
-    let program = words.next().and_then(|path| Some(Path::new(&path).file_name()?.to_owned()));
-    let command: Vec<_> = program.into_iter().chain(words).map(|word| word.to_string_lossy().into_owned()).collect();
+    let program = words
+        .next()
+        .and_then(|path| Some(Path::new(&path).file_name()?.to_owned()));
+    let command: Vec<_> = program
+        .into_iter()
+        .chain(words)
+        .map(|word| word.to_string_lossy().into_owned())
+        .collect();
     json!({"command": command, "slurm": release(cluster)})
 }
 
@@ -147,7 +189,8 @@ pub fn limit(limit: TimeLimit) -> Value {
 
 /// Seconds since the epoch, and zero for a moment that is not known.
 pub fn seconds(at: Option<Timestamp>) -> i64 {
-    at.filter(|at| *at != Timestamp::NEVER).map_or(0, Timestamp::seconds)
+    at.filter(|at| *at != Timestamp::NEVER)
+        .map_or(0, Timestamp::seconds)
 }
 
 /// [`seconds`] as a [`number`].
@@ -161,7 +204,9 @@ pub fn exit_code(exit: ExitStatus) -> Value {
         ExitStatus { code, signal: 0 } => ("ERROR", Some(code), None),
         ExitStatus { signal, .. } => ("SIGNALED", None, Some(signal)),
     };
-    let name = signal.map(|signal| Signal(signal.into()).to_string()).unwrap_or_default();
+    let name = signal
+        .map(|signal| Signal(signal.into()).to_string())
+        .unwrap_or_default();
     json!({"status": [status], "return_code": optional(code), "signal": {"id": optional(signal), "name": name}})
 }
 
@@ -173,17 +218,33 @@ mod tests {
     #[test]
     fn the_envelope_is_the_recorded_one_in_either_notation() {
         let more = [("last_update", moment(None))];
-        let document =
-            Document { cluster: "kit", list: "nodes", items: Items(&[] as &[Value], Clone::clone), more: &more };
+        let document = Document {
+            cluster: "kit",
+            list: "nodes",
+            items: Items(&[] as &[Value], Clone::clone),
+            more: &more,
+        };
         let as_json = serde_json::to_value(&document).unwrap();
         assert_same_shape(&as_json, &recorded_json("node"), "");
-        assert_eq!(serde_norway::from_str::<Value>(&serde_norway::to_string(&document).unwrap()).unwrap(), as_json);
+        assert_eq!(
+            serde_norway::from_str::<Value>(&serde_norway::to_string(&document).unwrap()).unwrap(),
+            as_json
+        );
     }
 
     #[test]
     fn an_exit_is_a_code_or_a_signal() {
-        let (failed, killed) = (exit_code(ExitStatus::code(3)), exit_code(ExitStatus::signal(9)));
-        assert_eq!([&failed["status"], &failed["return_code"]], [&json!(["ERROR"]), &number(3)]);
-        assert_eq!([&killed["return_code"], &killed["signal"]], [&unset(), &json!({"id": number(9), "name": "KILL"})]);
+        let (failed, killed) = (
+            exit_code(ExitStatus::code(3)),
+            exit_code(ExitStatus::signal(9)),
+        );
+        assert_eq!(
+            [&failed["status"], &failed["return_code"]],
+            [&json!(["ERROR"]), &number(3)]
+        );
+        assert_eq!(
+            [&killed["return_code"], &killed["signal"]],
+            [&unset(), &json!({"id": number(9), "name": "KILL"})]
+        );
     }
 }

@@ -31,16 +31,26 @@ pub struct Fields<V: 'static> {
 
 impl<V> Fields<V> {
     pub fn lettered(&self, letter: char) -> Option<&'static Field<V>> {
-        self.rows.iter().find(|field| field.letter.starts_with(letter))
+        self.rows
+            .iter()
+            .find(|field| field.letter.starts_with(letter))
     }
 
     pub fn named(&self, name: &str) -> Option<&'static Field<V>> {
-        self.rows.iter().find(|field| field.names.split_whitespace().any(|own| own.eq_ignore_ascii_case(name)))
+        self.rows.iter().find(|field| {
+            field
+                .names
+                .split_whitespace()
+                .any(|own| own.eq_ignore_ascii_case(name))
+        })
     }
 
     /// Like Slurm, the command complains and goes on with the other fields.
     fn complain(&self, name: &str) {
-        let names = self.rows.iter().flat_map(|field| field.names.split_whitespace());
+        let names = self
+            .rows
+            .iter()
+            .flat_map(|field| field.names.split_whitespace());
         if let Some(near) = words::nearest(name, names).filter(|_| (3..40).contains(&name.len())) {
             output::hint(format_args!("did you mean {near}?"));
         }
@@ -59,16 +69,28 @@ pub struct Format {
 
 impl Format {
     pub fn letters(text: &str) -> Self {
-        Self { text: text.to_owned(), by_name: false, typed: false }
+        Self {
+            text: text.to_owned(),
+            by_name: false,
+            typed: false,
+        }
     }
 
     /// Takes `-o` or `-O`. Either replaces a variable's format, but they cannot both be typed.
     pub fn choose(chosen: &mut Option<Self>, given: &Given) -> Result<(), Failure> {
-        let format =
-            Self { text: given.text(), by_name: given.long == "Format", typed: given.origin == Origin::CommandLine };
-        match chosen.as_ref().filter(|earlier| earlier.by_name != format.by_name) {
+        let format = Self {
+            text: given.text(),
+            by_name: given.long == "Format",
+            typed: given.origin == Origin::CommandLine,
+        };
+        match chosen
+            .as_ref()
+            .filter(|earlier| earlier.by_name != format.by_name)
+        {
             Some(earlier) if earlier.typed => {
-                return Err(Failure::error("-O (--Format) is incompatible with -o (--format)"));
+                return Err(Failure::error(
+                    "-O (--Format) is incompatible with -o (--format)",
+                ));
             }
             Some(_) if !format.typed => {}
             _ => *chosen = Some(format),
@@ -94,31 +116,59 @@ struct Column<V: 'static> {
 
 impl<V> Column<V> {
     fn text(text: String) -> Self {
-        Self { field: None, width: 0, fitted: false, right: false, suffix: text }
+        Self {
+            field: None,
+            width: 0,
+            fitted: false,
+            right: false,
+            suffix: text,
+        }
     }
 
     /// Reads `[.][WIDTH]`, and gives the rest too.
     fn sized(text: &str) -> Result<(Self, &str), Failure> {
-        let (right, text) = text.strip_prefix('.').map_or((false, text), |rest| (true, rest));
+        let (right, text) = text
+            .strip_prefix('.')
+            .map_or((false, text), |rest| (true, rest));
         let (digits, rest) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
-        let width = if digits.is_empty() { Some(0) } else { digits.parse().ok().filter(|width| *width <= MAX_WIDTH) };
+        let width = if digits.is_empty() {
+            Some(0)
+        } else {
+            digits.parse().ok().filter(|width| *width <= MAX_WIDTH)
+        };
         let width = width.ok_or_else(|| {
-            Failure::error(format_args!("Invalid field width: {digits}"))
-                .hint(format_args!("a column may be at most {MAX_WIDTH} characters wide"))
+            Failure::error(format_args!("Invalid field width: {digits}")).hint(format_args!(
+                "a column may be at most {MAX_WIDTH} characters wide"
+            ))
         })?;
-        Ok((Self { width, right, ..Self::text(String::new()) }, rest))
+        Ok((
+            Self {
+                width,
+                right,
+                ..Self::text(String::new())
+            },
+            rest,
+        ))
     }
 
     fn write(&self, line: &mut Vec<u8>, cell: &Cell) {
         let text = cell.text();
         let text = &*output::printable(&text);
-        if self.width == 0 || (self.right && matches!(cell, Cell::Length(_)) && text.len() > self.width) {
+        if self.width == 0
+            || (self.right && matches!(cell, Cell::Length(_)) && text.len() > self.width)
+        {
             return line.extend_from_slice(text.as_bytes());
         }
-        let end = (text.len() > self.width).then(|| text.char_indices().nth(self.width)).flatten();
+        let end = (text.len() > self.width)
+            .then(|| text.char_indices().nth(self.width))
+            .flatten();
         let kept = end.map_or(text, |(end, _)| &text[..end]);
         let padding = self.width - kept.chars().count();
-        let (before, after) = if self.right { (padding, 0) } else { (0, padding) };
+        let (before, after) = if self.right {
+            (padding, 0)
+        } else {
+            (0, padding)
+        };
         line.resize(line.len() + before, b' ');
         line.extend_from_slice(kept.as_bytes());
         line.resize(line.len() + after, b' ');
@@ -143,7 +193,9 @@ impl<V> Layout<V> {
     /// Sets the width of each `%#` column, given the longest of a field's values.
     pub fn fit(&mut self, longest: impl Fn(&V) -> usize) {
         for column in self.columns.iter_mut().filter(|column| column.fitted) {
-            column.width = column.field.map_or(0, |field| longest(&field.value).max(MIN_FITTED_WIDTH));
+            column.width = column
+                .field
+                .map_or(0, |field| longest(&field.value).max(MIN_FITTED_WIDTH));
         }
     }
 
@@ -166,9 +218,19 @@ impl<V> Layout<V> {
 }
 
 fn every_letter<V>(fields: &Fields<V>) -> Vec<Column<V>> {
-    let lettered = ('a'..='z').chain('A'..='Z').filter_map(|letter| fields.lettered(letter));
-    let mut columns: Vec<_> = lettered.map(|field| Column { field: Some(field), ..Column::text("|".into()) }).collect();
-    columns.last_mut().into_iter().for_each(|last| last.suffix.clear());
+    let lettered = ('a'..='z')
+        .chain('A'..='Z')
+        .filter_map(|letter| fields.lettered(letter));
+    let mut columns: Vec<_> = lettered
+        .map(|field| Column {
+            field: Some(field),
+            ..Column::text("|".into())
+        })
+        .collect();
+    columns
+        .last_mut()
+        .into_iter()
+        .for_each(|last| last.suffix.clear());
     columns
 }
 
@@ -177,18 +239,27 @@ fn by_letter<V>(format: &str, fields: &Fields<V>) -> Result<Vec<Column<V>>, Fail
     let mut columns = vec![Column::text(pieces.next().unwrap_or_default().to_owned())];
     for piece in pieces.filter(|piece| !piece.is_empty()) {
         let (column, rest) = Column::sized(piece)?;
-        let (fitted, rest) = rest.strip_prefix('#').map_or((false, rest), |rest| (true, rest));
+        let (fitted, rest) = rest
+            .strip_prefix('#')
+            .map_or((false, rest), |rest| (true, rest));
         let (letter, suffix) = rest.split_at(rest.chars().next().map_or(0, char::len_utf8));
-        columns.push(match letter.chars().find_map(|letter| fields.lettered(letter)) {
-            Some(field) => Column { field: Some(field), fitted, suffix: suffix.to_owned(), ..column },
-            None => {
-                match fields.unknown_letter {
-                    Some(words) => output::complain(format_args!("{words}: {letter}")),
-                    None => fields.complain(letter),
+        columns.push(
+            match letter.chars().find_map(|letter| fields.lettered(letter)) {
+                Some(field) => Column {
+                    field: Some(field),
+                    fitted,
+                    suffix: suffix.to_owned(),
+                    ..column
+                },
+                None => {
+                    match fields.unknown_letter {
+                        Some(words) => output::complain(format_args!("{words}: {letter}")),
+                        None => fields.complain(letter),
+                    }
+                    Column::text(format!("%{piece}"))
                 }
-                Column::text(format!("%{piece}"))
-            }
-        });
+            },
+        );
     }
     Ok(columns)
 }
@@ -197,16 +268,33 @@ fn by_name<V>(format: &str, fields: &Fields<V>) -> Result<Vec<Column<V>>, Failur
     let mut columns = Vec::new();
     for item in format.split(',').filter(|item| !item.is_empty()) {
         let (name, column) = match item.split_once(':') {
-            None => (item, Column { width: NAMED_WIDTH, ..Column::text(String::new()) }),
+            None => (
+                item,
+                Column {
+                    width: NAMED_WIDTH,
+                    ..Column::text(String::new())
+                },
+            ),
             // A negative width means the whole value and a blank.
-            Some((name, size)) if size.parse::<i64>().is_ok_and(|width| width < 0) => (name, Column::text(" ".into())),
+            Some((name, size)) if size.parse::<i64>().is_ok_and(|width| width < 0) => {
+                (name, Column::text(" ".into()))
+            }
             Some((name, size)) => {
                 let (column, suffix) = Column::sized(size)?;
-                (name, Column { suffix: suffix.to_owned(), ..column })
+                (
+                    name,
+                    Column {
+                        suffix: suffix.to_owned(),
+                        ..column
+                    },
+                )
             }
         };
         match fields.named(name.trim()) {
-            Some(field) => columns.push(Column { field: Some(field), ..column }),
+            Some(field) => columns.push(Column {
+                field: Some(field),
+                ..column
+            }),
             None => fields.complain(name),
         }
     }
@@ -223,15 +311,33 @@ mod tests {
 
     const FIELDS: Fields<&str> = Fields {
         rows: &[
-            Field { letter: "j", names: "Name JobName", title: "NAME", value: "潮汐 model" },
-            Field { letter: "k", names: "Comment", title: "COMMENT", value: "a\x1b[2J\nb" },
+            Field {
+                letter: "j",
+                names: "Name JobName",
+                title: "NAME",
+                value: "潮汐 model",
+            },
+            Field {
+                letter: "k",
+                names: "Comment",
+                title: "COMMENT",
+                value: "a\x1b[2J\nb",
+            },
         ],
         unknown: "Invalid job format specification",
         unknown_letter: None,
     };
 
     fn shown(text: &str, by_name: bool) -> String {
-        let mut layout = Layout::read(&Format { text: text.into(), by_name, typed: true }, &FIELDS).unwrap();
+        let mut layout = Layout::read(
+            &Format {
+                text: text.into(),
+                by_name,
+                typed: true,
+            },
+            &FIELDS,
+        )
+        .unwrap();
         let mut out = Vec::new();
         layout.fit(|value| value.chars().count());
         layout.header(&mut out);
@@ -249,17 +355,26 @@ mod tests {
 
     #[test]
     fn the_readers_separators_pass_and_the_owners_control_characters_do_not() {
-        assert_eq!(shown("comment:\x1f,NAME:.2", true), "COMMENT\x1fNA\na\\u{1b}[2J\\nb\x1f潮汐\n");
+        assert_eq!(
+            shown("comment:\x1f,NAME:.2", true),
+            "COMMENT\x1fNA\na\\u{1b}[2J\\nb\x1f潮汐\n"
+        );
     }
 
     #[test]
     fn names_are_twenty_wide_unless_a_colon_follows() {
-        assert_eq!(shown("jobname,name:-1,nothing,name:", true).lines().next(), Some("NAME                NAME NAME"));
+        assert_eq!(
+            shown("jobname,name:-1,nothing,name:", true).lines().next(),
+            Some("NAME                NAME NAME")
+        );
     }
 
     #[test]
     fn stray_percent_signs_are_dropped_and_unknown_letters_kept() {
-        assert_eq!(shown("%%j %é|%5%", false).lines().next(), Some("NAME %é|%5"));
+        assert_eq!(
+            shown("%%j %é|%5%", false).lines().next(),
+            Some("NAME %é|%5")
+        );
         assert_eq!(shown("%all", false).lines().next(), Some("NAME|COMMENT"));
     }
 
@@ -269,7 +384,11 @@ mod tests {
     }
 
     fn seeded() -> ProptestConfig {
-        ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+        ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        }
     }
 
     proptest! {

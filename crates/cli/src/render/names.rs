@@ -4,16 +4,27 @@ use nix::unistd::{Group, Uid, User};
 
 /// A number need not be known on this host: the user may have left, and their jobs remain.
 pub fn user_id(name: &str) -> Option<u32> {
-    User::from_name(name).ok().flatten().map(|user| user.uid.as_raw()).or_else(|| name.parse().ok())
+    User::from_name(name)
+        .ok()
+        .flatten()
+        .map(|user| user.uid.as_raw())
+        .or_else(|| name.parse().ok())
 }
 
 /// The number, for a user whom this host does not know.
 pub fn user_name(uid: u32) -> String {
-    User::from_uid(Uid::from_raw(uid)).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name)
+    User::from_uid(Uid::from_raw(uid))
+        .ok()
+        .flatten()
+        .map_or_else(|| uid.to_string(), |user| user.name)
 }
 
 pub fn group_id(name: &str) -> Option<u32> {
-    Group::from_name(name).ok().flatten().map(|group| group.gid.as_raw()).or_else(|| name.parse().ok())
+    Group::from_name(name)
+        .ok()
+        .flatten()
+        .map(|group| group.gid.as_raw())
+        .or_else(|| name.parse().ok())
 }
 
 #[cfg(test)]
@@ -22,7 +33,10 @@ mod tests {
 
     #[test]
     fn names_and_numbers_are_both_understood() {
-        assert_eq!(["root", "61002", "no such\0one"].map(user_id), [Some(0), Some(61002), None]);
+        assert_eq!(
+            ["root", "61002", "no such\0one"].map(user_id),
+            [Some(0), Some(61002), None]
+        );
         assert_eq!(["root", "7", "-1"].map(group_id), [Some(0), Some(7), None]);
     }
 }

@@ -18,10 +18,19 @@ pub struct NodeView<'a> {
 
 pub fn all(cluster: &Cluster) -> Vec<NodeView<'_>> {
     let tracked_resources = &cluster.about.tracked_resources;
-    let mut views: Vec<_> =
-        cluster.nodes.iter().map(|node| NodeView { node, partitions: Vec::new(), tracked_resources }).collect();
+    let mut views: Vec<_> = cluster
+        .nodes
+        .iter()
+        .map(|node| NodeView {
+            node,
+            partitions: Vec::new(),
+            tracked_resources,
+        })
+        .collect();
     for view in partition::all(cluster) {
-        view.nodes.iter().for_each(|(place, _)| views[*place].partitions.push(&view.partition.name));
+        view.nodes
+            .iter()
+            .for_each(|(place, _)| views[*place].partitions.push(&view.partition.name));
     }
     views
 }
@@ -29,12 +38,19 @@ pub fn all(cluster: &Cluster) -> Vec<NodeView<'_>> {
 impl NodeView<'_> {
     pub fn configured_tres(&self) -> String {
         let totals = partition::capacity([&self.node.spec.hardware]);
-        Tres::of(&totals, &[], self.tracked_resources).without(NODE).by_id(SizeStyle::Exact)
+        Tres::of(&totals, &[], self.tracked_resources)
+            .without(NODE)
+            .by_id(SizeStyle::Exact)
     }
 
     pub fn allocated_tres(&self) -> String {
         let used = self.node.used.clone();
-        let share = NodeShare { cpus: used.cpus, memory: used.memory, gres: used.gres, ..NodeShare::default() };
+        let share = NodeShare {
+            cpus: used.cpus,
+            memory: used.memory,
+            gres: used.gres,
+            ..NodeShare::default()
+        };
         let tres = Tres::of(&Totals::of([&share]), &[], self.tracked_resources);
         tres.without(NODE).without(BILLING).by_id(SizeStyle::Exact)
     }
@@ -42,11 +58,20 @@ impl NodeView<'_> {
     /// What `scontrol reboot nextstate=` asked for.
     pub fn next_state(&self) -> Option<&'static str> {
         let reboot = self.node.service.reboot?;
-        reboot.then_down.then_some("DOWN").or(reboot.then_resume.then_some("RESUME"))
+        reboot
+            .then_down
+            .then_some("DOWN")
+            .or(reboot.then_resume.then_some("RESUME"))
     }
 
     pub fn json(&self) -> Value {
-        let Node { spec, service, host, used, .. } = self.node;
+        let Node {
+            spec,
+            service,
+            host,
+            used,
+            ..
+        } = self.node;
         let (hardware, reason) = (&spec.hardware, service.reason.as_ref());
         let energy = json!({
             "average_watts": 0, "base_consumed_energy": 0, "consumed_energy": 0, "current_watts": number(0),
@@ -82,7 +107,10 @@ impl NodeView<'_> {
             ("mcs_label", json!("")),
             ("specialized_memory", json!(spec.reserved_memory.0)),
             ("name", json!(spec.name)),
-            ("next_state_after_reboot", json!([self.next_state().unwrap_or("INVALID")])),
+            (
+                "next_state_after_reboot",
+                json!([self.next_state().unwrap_or("INVALID")]),
+            ),
             ("address", json!(spec.address)),
             ("hostname", json!(spec.host)),
             ("state", json!(State::of(self.node).words())),
@@ -95,13 +123,22 @@ impl NodeView<'_> {
             ("comment", text(service.comment.as_ref())),
             ("reason", text(reason.map(|reason| &reason.text))),
             ("reason_changed_at", moment(reason.map(|reason| reason.at))),
-            ("reason_set_by_user", text(reason.map(|reason| &reason.user))),
+            (
+                "reason_set_by_user",
+                text(reason.map(|reason| &reason.user)),
+            ),
             ("resume_after", moment(None)),
-            ("reservation", text(self.node.reservation.as_ref().map(|own| &own.name))),
+            (
+                "reservation",
+                text(self.node.reservation.as_ref().map(|own| &own.name)),
+            ),
             ("suspend_time", infinite()),
             ("alloc_memory", json!(used.memory.0)),
             ("alloc_cpus", json!(used.cpus.len())),
-            ("alloc_idle_cpus", json!(hardware.cpus.saturating_sub(used.cpus.len()))),
+            (
+                "alloc_idle_cpus",
+                json!(hardware.cpus.saturating_sub(used.cpus.len())),
+            ),
             ("tres_used", json!(self.allocated_tres())),
             ("slurmd_start_time", moment(host.agent_started_at)),
             ("sockets", json!(hardware.sockets)),
@@ -116,7 +153,11 @@ impl NodeView<'_> {
 }
 
 fn counted(gres: &GresShare) -> String {
-    let count = if gres.count.is_multiple_of(1024) { SizeStyle::Exact } else { SizeStyle::Unconverted };
+    let count = if gres.count.is_multiple_of(1024) {
+        SizeStyle::Exact
+    } else {
+        SizeStyle::Unconverted
+    };
     let count = Some(count.show(gres.count, SizeUnit::Bytes)).filter(|count| !count.contains('.'));
     let count = count.unwrap_or_else(|| gres.count.to_string());
     match &gres.kind {
@@ -128,26 +169,47 @@ fn counted(gres: &GresShare) -> String {
 /// `gpu:a100:2(S:0-1)`, with the sockets if it is known which cores the devices are near.
 pub fn gres(hardware: &Hardware) -> Option<String> {
     joined(hardware.gres.iter().map(|gres| {
-        let cores = hardware.devices.iter().filter(|device| device.is_in(gres)).flat_map(|device| device.cores.iter());
-        let sockets: IndexSet = cores.map(|core| core / hardware.cores_per_socket.max(1)).collect();
+        let cores = hardware
+            .devices
+            .iter()
+            .filter(|device| device.is_in(gres))
+            .flat_map(|device| device.cores.iter());
+        let sockets: IndexSet = cores
+            .map(|core| core / hardware.cores_per_socket.max(1))
+            .collect();
         let mut text = counted(gres);
         if let Some(colon) = text.rfind(':').filter(|_| gres.is_never_used_up) {
             text.insert_str(colon, ":no_consume");
         }
-        if sockets.is_empty() { text } else { format!("{text}(S:{sockets})") }
+        if sockets.is_empty() {
+            text
+        } else {
+            format!("{text}(S:{sockets})")
+        }
     }))
 }
 
 /// A job's part of a node: `gpu:a100:2(IDX:0-1)`.
 pub fn gres_in_use(shares: &[GresShare]) -> Option<String> {
-    joined(shares.iter().map(|share| with_devices(share, !share.devices.is_empty())))
+    joined(
+        shares
+            .iter()
+            .map(|share| with_devices(share, !share.devices.is_empty())),
+    )
 }
 
 /// What all jobs hold of a node, `gpu:a100:0(IDX:N/A)` included.
 pub fn gres_used(node: &Node) -> Option<String> {
     let used = |(place, all): (usize, &GresShare)| {
-        let none = || GresShare { name: all.name.clone(), kind: all.kind.clone(), ..GresShare::default() };
-        with_devices(&node.used.gres.get(place).cloned().unwrap_or_else(none), !all.devices.is_empty())
+        let none = || GresShare {
+            name: all.name.clone(),
+            kind: all.kind.clone(),
+            ..GresShare::default()
+        };
+        with_devices(
+            &node.used.gres.get(place).cloned().unwrap_or_else(none),
+            !all.devices.is_empty(),
+        )
     };
     joined(node.spec.hardware.gres.iter().enumerate().map(used))
 }
@@ -168,5 +230,7 @@ pub fn load(hundredths: u64) -> String {
 
 /// Known once an agent has reported.
 pub fn version(node: &Node) -> Option<&'static str> {
-    node.host.agent_started_at.map(|_| slalom_model::SLURM_VERSION)
+    node.host
+        .agent_started_at
+        .map(|_| slalom_model::SLURM_VERSION)
 }

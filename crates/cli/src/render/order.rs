@@ -25,13 +25,22 @@ impl<V> Order<V> {
     pub fn read(text: &str, fields: &Fields<V>) -> Result<Self, Failure> {
         let mut keys = Vec::new();
         for item in text.split(',').map(str::trim) {
-            let direction = |before: &str| if before.ends_with('-') { Direction::Down } else { Direction::Up };
+            let direction = |before: &str| {
+                if before.ends_with('-') {
+                    Direction::Down
+                } else {
+                    Direction::Up
+                }
+            };
             let name = item.trim_start_matches(['+', '-']);
             if let Some(field) = fields.named(name) {
                 keys.push((&field.value, direction(&item[..item.len() - name.len()])));
                 continue;
             }
-            for (at, letter) in item.char_indices().filter(|(_, letter)| !"+-".contains(*letter)) {
+            for (at, letter) in item
+                .char_indices()
+                .filter(|(_, letter)| !"+-".contains(*letter))
+            {
                 let field = fields.lettered(letter).ok_or_else(|| {
                     Failure::error(format_args!("Invalid sort specification: {letter}"))
                         .hint("sort by the letters of --format or the names of --Format, downwards after a minus")

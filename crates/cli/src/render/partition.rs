@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use nix::unistd::{Gid, getegid, geteuid, getgroups};
 use serde_json::{Value, json};
 use slalom_model::{
-    Hardware, Megabytes, MemoryRequest, Node, Oversubscribe, Partition, PartitionState, SizeStyle, Totals, hostlist,
+    Hardware, Megabytes, MemoryRequest, Node, Oversubscribe, Partition, PartitionState, SizeStyle,
+    Totals, hostlist,
 };
 use slalom_wire::Cluster;
 
@@ -25,11 +26,19 @@ pub struct PartitionView<'a> {
 }
 
 pub fn all(cluster: &Cluster) -> Vec<PartitionView<'_>> {
-    let places: HashMap<&str, _> =
-        cluster.nodes.iter().enumerate().map(|(place, node)| (node.spec.name.as_str(), (place, &**node))).collect();
+    let places: HashMap<&str, _> = cluster
+        .nodes
+        .iter()
+        .enumerate()
+        .map(|(place, node)| (node.spec.name.as_str(), (place, &**node)))
+        .collect();
     let mut views = Vec::new();
     for (position, partition) in cluster.partitions.iter().enumerate() {
-        let mut nodes: Vec<_> = partition.nodes.iter().filter_map(|name| places.get(name.as_str()).copied()).collect();
+        let mut nodes: Vec<_> = partition
+            .nodes
+            .iter()
+            .filter_map(|name| places.get(name.as_str()).copied())
+            .collect();
         nodes.sort_by_key(|(place, _)| *place);
         views.push(PartitionView {
             partition,
@@ -46,9 +55,12 @@ pub fn all(cluster: &Cluster) -> Vec<PartitionView<'_>> {
 pub fn is_listed(partition: &Partition) -> bool {
     let is_mine = |name: &String| {
         let group = names::group_id(name).map(Gid::from_raw);
-        group.is_some_and(|group| group == getegid() || getgroups().is_ok_and(|own| own.contains(&group)))
+        group.is_some_and(|group| {
+            group == getegid() || getgroups().is_ok_and(|own| own.contains(&group))
+        })
     };
-    let is_open = || partition.allow_groups.is_empty() || partition.allow_groups.iter().any(is_mine);
+    let is_open =
+        || partition.allow_groups.is_empty() || partition.allow_groups.iter().any(is_mine);
     geteuid().is_root() || (!partition.hidden && is_open())
 }
 
@@ -59,7 +71,10 @@ pub fn capacity<'a>(nodes: impl IntoIterator<Item = &'a Hardware>) -> Totals {
         totals.nodes += 1;
         totals.cpus = totals.cpus.saturating_add(hardware.cpus);
         totals.memory = Megabytes(totals.memory.0.saturating_add(hardware.memory.0));
-        hardware.gres.iter().for_each(|gres| totals.add_gres(&gres.name, &gres.kind, gres.count));
+        hardware
+            .gres
+            .iter()
+            .for_each(|gres| totals.add_gres(&gres.name, &gres.kind, gres.count));
     }
     totals
 }
@@ -96,7 +111,10 @@ impl PartitionView<'_> {
     }
 
     pub fn preempt_mode(&self) -> String {
-        self.partition.preempt_mode.map_or(self.cluster_preempt_mode, |mode| mode.name()).to_owned()
+        self.partition
+            .preempt_mode
+            .map_or(self.cluster_preempt_mode, |mode| mode.name())
+            .to_owned()
     }
 
     pub fn exclusive(&self) -> &'static str {
@@ -108,8 +126,14 @@ impl PartitionView<'_> {
     }
 
     pub fn job_defaults(&self) -> Option<String> {
-        let cpus = self.partition.default_cpus_per_gpu.map(|cpus| format!("DefCpuPerGPU={cpus}"));
-        let memory = self.partition.default_memory_per_gpu.map(|size| format!("DefMemPerGPU={}", size.0));
+        let cpus = self
+            .partition
+            .default_cpus_per_gpu
+            .map(|cpus| format!("DefCpuPerGPU={cpus}"));
+        let memory = self
+            .partition
+            .default_memory_per_gpu
+            .map(|size| format!("DefMemPerGPU={}", size.0));
         joined(cpus.into_iter().chain(memory))
     }
 

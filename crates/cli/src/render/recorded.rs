@@ -5,13 +5,20 @@ use serde_json::Value;
 use crate::options::Table;
 
 fn recorded(file: &str) -> String {
-    std::fs::read_to_string(format!("{}/../../tests/data/{file}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    std::fs::read_to_string(format!(
+        "{}/../../tests/data/{file}",
+        env!("CARGO_MANIFEST_DIR")
+    ))
+    .unwrap()
 }
 
 /// The rest of each row that begins with the command's name.
 fn recorded_rows(file: &str, command: &str) -> Vec<String> {
     let text = recorded(file);
-    let rows: Vec<_> = text.lines().filter_map(|row| row.strip_prefix(command)?.strip_prefix('\t')).collect();
+    let rows: Vec<_> = text
+        .lines()
+        .filter_map(|row| row.strip_prefix(command)?.strip_prefix('\t'))
+        .collect();
     assert!(!rows.is_empty());
     rows.into_iter().map(String::from).collect()
 }
@@ -24,7 +31,12 @@ pub fn assert_has_every_option<T>(command: &str, table: &Table<T>) {
     for row in recorded_rows("options.tsv", command) {
         let cells: Vec<_> = row.split('\t').collect();
         let own = table.rows.iter().find(|own| own.long == cells[0]);
-        assert_eq!(own.map(|own| own.short), Some(cells[1].chars().next()), "--{}", cells[0]);
+        assert_eq!(
+            own.map(|own| own.short),
+            Some(cells[1].chars().next()),
+            "--{}",
+            cells[0]
+        );
     }
 }
 
@@ -36,12 +48,24 @@ pub fn recorded_json(file: &str) -> Value {
 pub fn assert_same_shape(ours: &Value, slurms: &Value, path: &str) {
     match (ours, slurms) {
         (Value::Object(ours), Value::Object(slurms)) => {
-            assert_eq!(Vec::from_iter(ours.keys()), Vec::from_iter(slurms.keys()), "{path}");
-            ours.iter().for_each(|(key, value)| assert_same_shape(value, &slurms[key], &format!("{path}.{key}")));
+            assert_eq!(
+                Vec::from_iter(ours.keys()),
+                Vec::from_iter(slurms.keys()),
+                "{path}"
+            );
+            ours.iter().for_each(|(key, value)| {
+                assert_same_shape(value, &slurms[key], &format!("{path}.{key}"))
+            });
         }
         (Value::Array(ours), Value::Array(slurms)) => {
-            ours.iter().zip(slurms).for_each(|(ours, slurms)| assert_same_shape(ours, slurms, &format!("{path}[]")));
+            ours.iter()
+                .zip(slurms)
+                .for_each(|(ours, slurms)| assert_same_shape(ours, slurms, &format!("{path}[]")));
         }
-        _ => assert_eq!(std::mem::discriminant(ours), std::mem::discriminant(slurms), "{path}"),
+        _ => assert_eq!(
+            std::mem::discriminant(ours),
+            std::mem::discriminant(slurms),
+            "{path}"
+        ),
     }
 }

@@ -19,9 +19,15 @@ pub struct Frame {
 
 impl Frame {
     pub fn iterate(&mut self, given: &Given) -> Result<(), Failure> {
-        let seconds = given.text().parse::<u32>().ok().filter(|seconds| *seconds > 0).ok_or_else(|| {
-            Failure::error(format_args!("--iterate={}", given.text())).hint("--iterate takes a number of seconds")
-        })?;
+        let seconds = given
+            .text()
+            .parse::<u32>()
+            .ok()
+            .filter(|seconds| *seconds > 0)
+            .ok_or_else(|| {
+                Failure::error(format_args!("--iterate={}", given.text()))
+                    .hint("--iterate takes a number of seconds")
+            })?;
         self.interval = Some(Duration::from_secs(seconds.into()));
         Ok(())
     }
@@ -39,7 +45,9 @@ impl Frame {
     pub fn repeat(&self, mut report: impl FnMut() -> Result<(), Failure>) -> Result<u8, Failure> {
         loop {
             report()?;
-            let Some(interval) = self.interval else { return Ok(0) };
+            let Some(interval) = self.interval else {
+                return Ok(0);
+            };
             output::line("");
             std::thread::sleep(interval);
         }

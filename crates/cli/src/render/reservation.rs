@@ -19,10 +19,18 @@ pub struct ReservationView<'a> {
 }
 
 pub fn all(cluster: &Cluster) -> Vec<ReservationView<'_>> {
-    let hardware: HashMap<_, _> = cluster.nodes.iter().map(|node| (&node.spec.name, &node.spec.hardware)).collect();
+    let hardware: HashMap<_, _> = cluster
+        .nodes
+        .iter()
+        .map(|node| (&node.spec.name, &node.spec.hardware))
+        .collect();
     let mut views = Vec::new();
     for reservation in &cluster.reservations {
-        let nodes = reservation.nodes.iter().filter_map(|on| Some((on, *hardware.get(&on.name)?))).collect();
+        let nodes = reservation
+            .nodes
+            .iter()
+            .filter_map(|on| Some((on, *hardware.get(&on.name)?)))
+            .collect();
         views.push(ReservationView { reservation, nodes });
     }
     views
@@ -42,13 +50,23 @@ impl ReservationView<'_> {
     }
 
     pub fn core_count(&self) -> u32 {
-        self.nodes.iter().map(|node| cpus(node) / node.1.cpus_per_core()).sum()
+        self.nodes
+            .iter()
+            .map(|node| cpus(node) / node.1.cpus_per_core())
+            .sum()
     }
 
     /// The cores' numbers, for each node that it has only part of.
     pub fn cores(&self) -> impl Iterator<Item = (&str, IndexSet)> {
         self.nodes.iter().filter_map(|(on, hardware)| {
-            Some((on.name.as_str(), on.cpus.as_ref()?.iter().map(|cpu| cpu / hardware.cpus_per_core()).collect()))
+            Some((
+                on.name.as_str(),
+                on.cpus
+                    .as_ref()?
+                    .iter()
+                    .map(|cpu| cpu / hardware.cpus_per_core())
+                    .collect(),
+            ))
         })
     }
 
@@ -56,24 +74,46 @@ impl ReservationView<'_> {
         let cpus = Some(self.nodes.iter().map(cpus).sum::<u32>())
             .filter(|count| *count > 0)
             .map(|count| format!("cpu={count}"));
-        let licenses = self.reservation.licenses.iter().map(|own| format!("license/{}={}", own.name, own.count));
+        let licenses = self
+            .reservation
+            .licenses
+            .iter()
+            .map(|own| format!("license/{}={}", own.name, own.count));
         joined(cpus.into_iter().chain(licenses))
     }
 
     pub fn flags(&self) -> String {
-        let purge =
-            self.reservation.purge_seconds.map(|seconds| format!("PURGE_COMP={}", duration::long(seconds.into())));
-        joined(self.reservation.flags.iter().map(|flag| flag.name().to_owned()).chain(purge)).unwrap_or_default()
+        let purge = self
+            .reservation
+            .purge_seconds
+            .map(|seconds| format!("PURGE_COMP={}", duration::long(seconds.into())));
+        joined(
+            self.reservation
+                .flags
+                .iter()
+                .map(|flag| flag.name().to_owned())
+                .chain(purge),
+        )
+        .unwrap_or_default()
     }
 
     pub fn state(&self, now: Timestamp) -> &'static str {
-        if self.reservation.period.contains(now) { "ACTIVE" } else { "INACTIVE" }
+        if self.reservation.period.contains(now) {
+            "ACTIVE"
+        } else {
+            "INACTIVE"
+        }
     }
 
     pub fn json(&self) -> Value {
         let own = self.reservation;
-        let flags = own.flags.iter().map(|flag| flag.name().trim_end_matches("_END"));
-        let cores = self.cores().map(|(node, cores)| json!({"node": node, "core": cores.to_string()}));
+        let flags = own
+            .flags
+            .iter()
+            .map(|flag| flag.name().trim_end_matches("_END"));
+        let cores = self
+            .cores()
+            .map(|(node, cores)| json!({"node": node, "core": cores.to_string()}));
         json!({
             "accounts": text(joined(own.accounts.signed())),
             "burst_buffer": "",
@@ -104,7 +144,14 @@ pub fn print_json(
     now: Timestamp,
 ) -> Result<(), Failure> {
     let times = [("last_update", moment(Some(now)))];
-    json::print(notation, &cluster.about.cluster_name, "reservations", views, ReservationView::json, &times)
+    json::print(
+        notation,
+        &cluster.about.cluster_name,
+        "reservations",
+        views,
+        ReservationView::json,
+        &times,
+    )
 }
 
 /// `sinfo -T`.
@@ -112,16 +159,39 @@ pub fn print_table(views: &[ReservationView], has_header: bool, clock: &Clock) {
     if views.is_empty() {
         return output::line("No reservations in the system");
     }
-    let width = views.iter().map(|view| view.reservation.name.chars().count()).fold("RESV_NAME".len(), usize::max);
+    let width = views
+        .iter()
+        .map(|view| view.reservation.name.chars().count())
+        .fold("RESV_NAME".len(), usize::max);
     let line = |[name, state, start, end, length, nodes]: [&str; 6]| {
-        output::line(format_args!("{name:width$}  {state:>8}  {start:>19}  {end:>19}  {length:>11}  {nodes}"));
+        output::line(format_args!(
+            "{name:width$}  {state:>8}  {start:>19}  {end:>19}  {length:>11}  {nodes}"
+        ));
     };
     if has_header {
-        line(["RESV_NAME", "STATE", "START_TIME", "END_TIME", "DURATION", "NODELIST"]);
+        line([
+            "RESV_NAME",
+            "STATE",
+            "START_TIME",
+            "END_TIME",
+            "DURATION",
+            "NODELIST",
+        ]);
     }
     for view in views {
-        let (own, nodes) = (view.reservation, view.node_list().unwrap_or_else(|| super::cell::NULL.to_owned()));
+        let (own, nodes) = (
+            view.reservation,
+            view.node_list()
+                .unwrap_or_else(|| super::cell::NULL.to_owned()),
+        );
         let [start, end] = [own.period.start, own.period.end].map(|at| clock.show(at));
-        line([&own.name, view.state(clock.now), &start, &end, &duration::long(own.period.seconds()), &nodes]);
+        line([
+            &own.name,
+            view.state(clock.now),
+            &start,
+            &end,
+            &duration::long(own.period.seconds()),
+            &nodes,
+        ]);
     }
 }

@@ -12,18 +12,30 @@ use super::time::Clock;
 pub const NOW: Timestamp = Timestamp::from_seconds(4_076_283_967);
 
 pub fn about() -> About {
-    About { cluster_name: "kit".into(), tracked_resources: vec!["gres/gpu".into()], ..About::default() }
+    About {
+        cluster_name: "kit".into(),
+        tracked_resources: vec!["gres/gpu".into()],
+        ..About::default()
+    }
 }
 
 pub fn scene() -> Scene {
-    Scene { clock: Clock::fixed(NOW, ""), task_list_bytes: 64, ..Scene::new(about()) }
+    Scene {
+        clock: Clock::fixed(NOW, ""),
+        task_list_bytes: 64,
+        ..Scene::new(about())
+    }
 }
 
 pub fn pending(id: u32, name: &str) -> Job {
     let spec = JobSpec {
         name: name.into(),
         kind: JobKind::Batch(Batch::default()),
-        options: JobOptions { partitions: vec!["debug".into()], ..JobOptions::default() }.into(),
+        options: JobOptions {
+            partitions: vec!["debug".into()],
+            ..JobOptions::default()
+        }
+        .into(),
         work_dir: "/work".into(),
         ..JobSpec::default()
     };
@@ -31,13 +43,29 @@ pub fn pending(id: u32, name: &str) -> Job {
         id: JobId(id),
         attempt: 0,
         array: None,
-        owner: Owner { uid: 1000, gid: 100, user: "ann".into(), group: "users".into() }.into(),
+        owner: Owner {
+            uid: 1000,
+            gid: 100,
+            user: "ann".into(),
+            group: "users".into(),
+        }
+        .into(),
         spec: spec.into(),
-        state: JobState::Pending { reason: PendingReason::Resources, expected_start: None },
+        state: JobState::Pending {
+            reason: PendingReason::Resources,
+            expected_start: None,
+        },
         submitted_at: NOW.plus_seconds(-100),
         eligible_at: Some(NOW.plus_seconds(-100)),
         time_limit: TimeLimit::Minutes(10),
-        requested: Totals { nodes: 1, cpus: 1, tasks: 1, memory: Megabytes(100), ..Totals::default() }.into(),
+        requested: Totals {
+            nodes: 1,
+            cpus: 1,
+            tasks: 1,
+            memory: Megabytes(100),
+            ..Totals::default()
+        }
+        .into(),
         hold: None,
         awaited: Awaited::default(),
         retry_key: None,
@@ -48,8 +76,19 @@ pub fn pending(id: u32, name: &str) -> Job {
 }
 
 pub fn array(id: u32, family: u32, tasks: ArrayTasks) -> Job {
-    let part = ArrayPart { id: JobId(family), tasks, throttle: None, count: 9, min: 1, max: 9, step: 1 };
-    Job { array: Some(part.into()), ..pending(id, "sweep") }
+    let part = ArrayPart {
+        id: JobId(family),
+        tasks,
+        throttle: None,
+        count: 9,
+        min: 1,
+        max: 9,
+        step: 1,
+    };
+    Job {
+        array: Some(part.into()),
+        ..pending(id, "sweep")
+    }
 }
 
 /// It has had one CPU on each of these nodes for 90 seconds.
@@ -62,8 +101,11 @@ pub fn running(job: Job, nodes: &[&str]) -> Job {
         tasks: 1,
         switches: None,
     };
-    let allocation =
-        Allocation { partition: "debug".into(), nodes: nodes.iter().map(share).collect(), licenses: Vec::new() };
+    let allocation = Allocation {
+        partition: "debug".into(),
+        nodes: nodes.iter().map(share).collect(),
+        licenses: Vec::new(),
+    };
     let run = Run {
         allocation: allocation.into(),
         started_at: NOW.plus_seconds(-90),
@@ -83,12 +125,16 @@ pub fn running(job: Job, nodes: &[&str]) -> Job {
         mailed_percent: 0,
         preparation: None,
     };
-    Job { state: JobState::Running { run: run.into() }, ..job }
+    Job {
+        state: JobState::Running { run: run.into() },
+        ..job
+    }
 }
 
 pub fn diagnostics() -> slalom_wire::Diagnostics {
     let mut seen = slalom_wire::Diagnostics::default();
-    (seen.counts.by_kind, seen.counts.by_user) = (vec![Default::default()], vec![Default::default()]);
+    (seen.counts.by_kind, seen.counts.by_user) =
+        (vec![Default::default()], vec![Default::default()]);
     seen
 }
 
@@ -114,7 +160,13 @@ pub fn cluster() -> Cluster {
         };
         let features = vec!["amd".into(), "ib".into()];
         Shared::new(Node {
-            spec: NodeSpec { name: format!("n{number}"), hardware, features, ..NodeSpec::default() }.into(),
+            spec: NodeSpec {
+                name: format!("n{number}"),
+                hardware,
+                features,
+                ..NodeSpec::default()
+            }
+            .into(),
             service: Shared::default(),
             link: Link::Up,
             host: Shared::default(),
@@ -127,13 +179,29 @@ pub fn cluster() -> Cluster {
     };
     let partition = |name, nodes| {
         let nodes = hostlist::expand(nodes).unwrap();
-        Shared::new(Partition { nodes, is_default: name == "debug", ..Partition::named(name) })
+        Shared::new(Partition {
+            nodes,
+            is_default: name == "debug",
+            ..Partition::named(name)
+        })
     };
     let partitions = vec![partition("debug", "n[1-4]"), partition("gpu", "n4,n3")];
-    Cluster { nodes: (1..=4).map(node).collect(), partitions, about: about(), ..Cluster::default() }
+    Cluster {
+        nodes: (1..=4).map(node).collect(),
+        partitions,
+        about: about(),
+        ..Cluster::default()
+    }
 }
 
 pub fn machines() -> Machines {
-    let hardware = cluster().nodes.iter().map(|node| (node.spec.name.clone(), node.spec.hardware.clone())).collect();
-    Machines { hardware, selection: vec!["CR_CORE_MEMORY".into()] }
+    let hardware = cluster()
+        .nodes
+        .iter()
+        .map(|node| (node.spec.name.clone(), node.spec.hardware.clone()))
+        .collect();
+    Machines {
+        hardware,
+        selection: vec!["CR_CORE_MEMORY".into()],
+    }
 }

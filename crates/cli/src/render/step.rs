@@ -23,10 +23,15 @@ pub fn select<'a>(listing: &'a Listing, wanted: &[JobRef], scene: &'a Scene) -> 
     let jobs: HashMap<JobId, &Job> = listing.jobs.iter().map(|job| (job.id, &**job)).collect();
     let views = listing.steps.iter().filter_map(|step| {
         let job = jobs.get(&step.key.attempt.job)?;
-        Some(StepView { step, of: JobView::new(job, scene) })
+        Some(StepView {
+            step,
+            of: JobView::new(job, scene),
+        })
     });
     let is_named = |view: &StepView| {
-        wanted.iter().any(|name| name.touches(view.of.job) && name.step.is_none_or(|step| step == view.step.key.step))
+        wanted.iter().any(|name| {
+            name.touches(view.of.job) && name.step.is_none_or(|step| step == view.step.key.step)
+        })
     };
     // The controller has already picked the jobs.
     let whole_jobs = wanted.iter().all(|name| name.step.is_none());
@@ -35,7 +40,13 @@ pub fn select<'a>(listing: &'a Listing, wanted: &[JobRef], scene: &'a Scene) -> 
 
 /// What to ask the controller for, in order to find these steps.
 pub fn jobs_of(steps: &[JobRef]) -> Vec<JobRef> {
-    steps.iter().map(|step| JobRef { step: None, ..step.clone() }).collect()
+    steps
+        .iter()
+        .map(|step| JobRef {
+            step: None,
+            ..step.clone()
+        })
+        .collect()
 }
 
 pub fn distribution_name(step: &Step) -> &'static str {
@@ -66,7 +77,9 @@ impl<'a> StepView<'a> {
     }
 
     pub fn time_limit(self) -> TimeLimit {
-        self.spec().and_then(|spec| spec.time_limit).unwrap_or_default()
+        self.spec()
+            .and_then(|spec| spec.time_limit)
+            .unwrap_or_default()
     }
 
     pub fn elapsed_seconds(self) -> i64 {
@@ -75,7 +88,9 @@ impl<'a> StepView<'a> {
 
     pub fn tres(self) -> String {
         let scene = self.of.scene;
-        Tres::of(&self.step.totals(), &[], &scene.about.tracked_resources).without(BILLING).by_name(scene.sizes)
+        Tres::of(&self.step.totals(), &[], &scene.about.tracked_resources)
+            .without(BILLING)
+            .by_name(scene.sizes)
     }
 
     pub fn distribution(self) -> &'static str {
@@ -124,5 +139,12 @@ impl<'a> StepView<'a> {
 
 pub fn print_json(notation: Notation, steps: &[StepView], scene: &Scene) -> Result<(), Failure> {
     let times = [("last_update", moment(Some(scene.clock.now)))];
-    json::print(notation, &scene.about.cluster_name, "steps", steps, |step| step.json(), &times)
+    json::print(
+        notation,
+        &scene.about.cluster_name,
+        "steps",
+        steps,
+        |step| step.json(),
+        &times,
+    )
 }

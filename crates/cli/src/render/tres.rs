@@ -13,7 +13,9 @@ pub const FIRST_CONFIGURED: u32 = 1001;
 
 /// The names of all that accounting counts.
 pub fn every_resource(about: &About) -> impl Iterator<Item = &str> {
-    BUILT_IN_RESOURCES.into_iter().chain(about.tracked_resources.iter().map(String::as_str))
+    BUILT_IN_RESOURCES
+        .into_iter()
+        .chain(about.tracked_resources.iter().map(String::as_str))
 }
 
 /// The resources of which there is some, in the order of their ids.
@@ -31,14 +33,40 @@ impl<'a> Tres<'a> {
     /// `tracked` is [`slalom_wire::About::tracked_resources`]. Other generic resources and licenses are left out.
     pub fn of(totals: &Totals, licenses: &[LicenseCount], tracked: &'a [String]) -> Self {
         let built_in = [
-            Entry { id: CPU, name: "cpu", count: totals.cpus.into() },
-            Entry { id: MEMORY, name: "mem", count: totals.memory.0 },
-            Entry { id: NODE, name: "node", count: totals.nodes.into() },
-            Entry { id: BILLING, name: "billing", count: totals.billing.unwrap_or(totals.cpus.into()) },
+            Entry {
+                id: CPU,
+                name: "cpu",
+                count: totals.cpus.into(),
+            },
+            Entry {
+                id: MEMORY,
+                name: "mem",
+                count: totals.memory.0,
+            },
+            Entry {
+                id: NODE,
+                name: "node",
+                count: totals.nodes.into(),
+            },
+            Entry {
+                id: BILLING,
+                name: "billing",
+                count: totals.billing.unwrap_or(totals.cpus.into()),
+            },
         ];
         let configured = (FIRST_CONFIGURED..).zip(tracked);
-        let configured = configured.map(|(id, name)| Entry { id, name, count: count(name, totals, licenses) });
-        Self(built_in.into_iter().chain(configured).filter(|entry| entry.count > 0).collect())
+        let configured = configured.map(|(id, name)| Entry {
+            id,
+            name,
+            count: count(name, totals, licenses),
+        });
+        Self(
+            built_in
+                .into_iter()
+                .chain(configured)
+                .filter(|entry| entry.count > 0)
+                .collect(),
+        )
     }
 
     /// A step has no [`BILLING`], and a node no [`NODE`].
@@ -75,14 +103,18 @@ impl<'a> Tres<'a> {
 fn count(resource: &str, totals: &Totals, licenses: &[LicenseCount]) -> u64 {
     match resource.split_once('/') {
         Some(("gres", name)) => {
-            let (name, kind) = name.split_once(':').map_or((name, None), |(name, kind)| (name, Some(kind)));
+            let (name, kind) = name
+                .split_once(':')
+                .map_or((name, None), |(name, kind)| (name, Some(kind)));
             let alike = totals.gres.iter().filter(|gres| gres.name == name);
             let alike = alike.filter(|gres| kind.is_none() || gres.kind.as_deref() == kind);
             alike.fold(0, |sum, gres| sum.saturating_add(gres.count))
         }
-        Some(("license", name)) => {
-            licenses.iter().filter(|license| license.name == name).map(|license| u64::from(license.count)).sum()
-        }
+        Some(("license", name)) => licenses
+            .iter()
+            .filter(|license| license.name == name)
+            .map(|license| u64::from(license.count))
+            .sum(),
         _ => 0,
     }
 }
@@ -96,14 +128,28 @@ mod tests {
     #[test]
     fn only_tracked_resources_are_listed_in_either_order() {
         let gres = GresRequest::parse_list("gpu:a100:1,gpu:v100:2,scratch:5").unwrap();
-        let totals = Totals { nodes: 1, cpus: 2, tasks: 2, memory: Megabytes(2048), gres, billing: None };
+        let totals = Totals {
+            nodes: 1,
+            cpus: 2,
+            tasks: 2,
+            memory: Megabytes(2048),
+            gres,
+            billing: None,
+        };
         let tracked = ["gres/gpu", "gres/gpu:v100", "license/solver", "gres/mps"].map(String::from);
-        let tres = Tres::of(&totals, &LicenseCount::parse_list("solver:4,other").unwrap(), &tracked);
+        let tres = Tres::of(
+            &totals,
+            &LicenseCount::parse_list("solver:4,other").unwrap(),
+            &tracked,
+        );
         assert_eq!(
             tres.by_id(SizeStyle::Exact),
             "cpu=2,mem=2G,node=1,billing=2,gres/gpu=3,gres/gpu:v100=2,license/solver=4"
         );
-        assert_eq!(tres.json()[4], json!({"type": "gres", "name": "gpu", "id": 1001, "count": 3}));
+        assert_eq!(
+            tres.json()[4],
+            json!({"type": "gres", "name": "gpu", "id": 1001, "count": 3})
+        );
         assert_eq!(
             tres.without(BILLING).by_name(SizeStyle::Unconverted),
             "cpu=2,gres/gpu=3,gres/gpu:v100=2,license/solver=4,mem=2048M,node=1"

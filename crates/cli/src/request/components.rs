@@ -36,7 +36,10 @@ pub fn check_count(count: usize) -> Result<(), Failure> {
 }
 
 /// The options of each component, and the operands after the last. A `:` among those operands is theirs.
-pub fn lex<T>(table: &Table<T>, mut arguments: Vec<OsString>) -> Result<(Vec<Vec<Given>>, Vec<OsString>), Failure> {
+pub fn lex<T>(
+    table: &Table<T>,
+    mut arguments: Vec<OsString>,
+) -> Result<(Vec<Vec<Given>>, Vec<OsString>), Failure> {
     let mut components = Vec::new();
     loop {
         let (options, operands) = table.lex(arguments, Origin::CommandLine)?;
@@ -51,9 +54,16 @@ pub fn lex<T>(table: &Table<T>, mut arguments: Vec<OsString>) -> Result<(Vec<Vec
 
 /// All that holds for each component, weakest first: what it takes from those before, its directives, the variables,
 /// and its part of the command line. There is always one.
-pub fn spread(directives: &[Vec<Given>], variables: &[Given], typed: &[Vec<Given>]) -> Vec<Vec<Given>> {
+pub fn spread(
+    directives: &[Vec<Given>],
+    variables: &[Given],
+    typed: &[Vec<Given>],
+) -> Vec<Vec<Given>> {
     let own = |layer: &[Vec<Given>], offset: usize| -> Vec<Given> {
-        let all = layer.iter().enumerate().flat_map(|(of, options)| options.iter().map(move |given| (of, given)));
+        let all = layer
+            .iter()
+            .enumerate()
+            .flat_map(|(of, options)| options.iter().map(move |given| (of, given)));
         all.filter(|(of, given)| *of == offset || FOR_ALL.contains(&given.long))
             .map(|(_, given)| given.clone())
             .collect()
@@ -62,20 +72,30 @@ pub fn spread(directives: &[Vec<Given>], variables: &[Given], typed: &[Vec<Given
     let component = |offset| {
         let (directives, typed) = (own(directives, offset), own(typed, offset));
         let mine = || directives.iter().chain(&typed);
-        let replaces =
-            |earlier: &str, later: &str| earlier == later || (earlier == "mem" && later.starts_with("mem-per-"));
+        let replaces = |earlier: &str, later: &str| {
+            earlier == later || (earlier == "mem" && later.starts_with("mem-per-"))
+        };
         inherited.retain(|earlier| !mine().any(|given| replaces(earlier.long, given.long)));
         let all = [&inherited, &directives, variables, &typed].concat();
-        inherited.extend(mine().filter(|given| PROPAGATED.contains(&given.long)).cloned());
+        inherited.extend(
+            mine()
+                .filter(|given| PROPAGATED.contains(&given.long))
+                .cloned(),
+        );
         all
     };
-    (0..directives.len().max(typed.len()).max(1)).map(component).collect()
+    (0..directives.len().max(typed.len()).max(1))
+        .map(component)
+        .collect()
 }
 
 impl Request {
     /// So that what several components would warn of is said once.
     pub fn take_warnings(&mut self, other: &mut Self) {
-        for (own, theirs) in [(&mut self.hints, &mut other.hints), (&mut self.warnings, &mut other.warnings)] {
+        for (own, theirs) in [
+            (&mut self.hints, &mut other.hints),
+            (&mut self.warnings, &mut other.warnings),
+        ] {
             let mut seen = HashSet::new();
             own.append(theirs);
             own.retain(|text| seen.insert(text.clone()));

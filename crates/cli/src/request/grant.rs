@@ -44,9 +44,14 @@ pub struct Signals {
 impl Signals {
     pub fn catch(signals: impl IntoIterator<Item = Signal>) -> Result<Self, Failure> {
         let set: SigSet = signals.into_iter().collect();
-        let pending =
-            SignalFd::with_flags(&set, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK).map_err(cannot_wait)?;
-        Ok(Self { pending, earlier_mask: set.thread_swap_mask(SigmaskHow::SIG_BLOCK).map_err(cannot_wait)? })
+        let pending = SignalFd::with_flags(&set, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)
+            .map_err(cannot_wait)?;
+        Ok(Self {
+            pending,
+            earlier_mask: set
+                .thread_swap_mask(SigmaskHow::SIG_BLOCK)
+                .map_err(cannot_wait)?,
+        })
     }
 }
 
@@ -69,34 +74,58 @@ impl Grant {
                 let _ = rope.write(&[0]);
             };
             let end = attendant.follow(slalom_wire::Request::Attend(id), |reply| {
-                let Reply::Job(job) = reply else { return ControlFlow::Continue(()) };
+                let Reply::Job(job) = reply else {
+                    return ControlFlow::Continue(());
+                };
                 let has_ended = job.is_ended();
                 tell(Ok(job));
-                if has_ended { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+                if has_ended {
+                    ControlFlow::Break(())
+                } else {
+                    ControlFlow::Continue(())
+                }
             });
             if let Err(refusal) = end {
                 tell(Err(refusal));
             }
         };
-        std::thread::Builder::new().name("attend".into()).spawn(attend).map_err(cannot_wait)?;
-        Ok(Self { job, components: Vec::new(), client, updates, bell })
+        std::thread::Builder::new()
+            .name("attend".into())
+            .spawn(attend)
+            .map_err(cannot_wait)?;
+        Ok(Self {
+            job,
+            components: Vec::new(),
+            client,
+            updates,
+            bell,
+        })
     }
 
-    pub fn next_event(&self, signals: &Signals, deadline: Option<Instant>) -> Result<Event, Failure> {
+    pub fn next_event(
+        &self,
+        signals: &Signals,
+        deadline: Option<Instant>,
+    ) -> Result<Event, Failure> {
         let mut is_attending = true;
         loop {
             if let Ok(update) = self.updates.try_recv() {
                 return Ok(update.map_or_else(Event::Lost, Event::Changed));
             }
             if let Some(caught) = signals.pending.read_signal().map_err(cannot_wait)? {
-                return Signal::try_from(caught.ssi_signo.cast_signed()).map(Event::Signal).map_err(cannot_wait);
+                return Signal::try_from(caught.ssi_signo.cast_signed())
+                    .map(Event::Signal)
+                    .map_err(cannot_wait);
             }
-            let timeout = match deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())) {
-                Some(Duration::ZERO) => return Ok(Event::TimeUp),
-                Some(left) => PollTimeout::try_from(left + Duration::from_millis(1)).unwrap_or(PollTimeout::MAX),
-                None => PollTimeout::NONE,
-            };
-            let mut sources = [signals.pending.as_fd(), self.bell.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+            let timeout =
+                match deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())) {
+                    Some(Duration::ZERO) => return Ok(Event::TimeUp),
+                    Some(left) => PollTimeout::try_from(left + Duration::from_millis(1))
+                        .unwrap_or(PollTimeout::MAX),
+                    None => PollTimeout::NONE,
+                };
+            let mut sources = [signals.pending.as_fd(), self.bell.as_fd()]
+                .map(|fd| PollFd::new(fd, PollFlags::POLLIN));
             match poll(&mut sources[..1 + usize::from(is_attending)], timeout) {
                 Ok(_) | Err(nix::errno::Errno::EINTR) => {}
                 Err(error) => return Err(cannot_wait(error)),
@@ -112,7 +141,11 @@ impl Grant {
         let job = self.job.id;
         match self.client.call(slalom_wire::Request::Finish { job, exit }) {
             Err(refusal) if refusal.fault != Fault::ALREADY_DONE => {
-                Failure::refused(format_args!("Unable to clean up job allocation {job}"), &refusal).report();
+                Failure::refused(
+                    format_args!("Unable to clean up job allocation {job}"),
+                    &refusal,
+                )
+                .report();
             }
             _ => {}
         }

@@ -11,11 +11,18 @@ const LIMIT_BYTES: u64 = 32 << 20;
 
 /// In the order written, with repeats.
 pub fn read(path: &Path, invocation: &Invocation) -> Result<Vec<String>, String> {
-    let bytes = invocation.read_file(path, LIMIT_BYTES).map_err(|error| format!("{}: {error}", path.display()))?;
+    let bytes = invocation
+        .read_file(path, LIMIT_BYTES)
+        .map_err(|error| format!("{}: {error}", path.display()))?;
     let mut names = Vec::new();
-    for (index, line) in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines().enumerate() {
+    for (index, line) in String::from_utf8_lossy(&bytes)
+        .trim_start_matches('\u{feff}')
+        .lines()
+        .enumerate()
+    {
         let list = line.split_once('#').map_or(line, |(list, _)| list);
-        add(list, &mut names).map_err(|cause| format!("{}, line {}: {cause}", path.display(), index + 1))?;
+        add(list, &mut names)
+            .map_err(|cause| format!("{}, line {}: {cause}", path.display(), index + 1))?;
     }
     Ok(names)
 }
@@ -29,10 +36,15 @@ pub fn expand(list: &str) -> Result<Vec<String>, SyntaxError> {
 fn add(list: &str, names: &mut Vec<String>) -> Result<(), SyntaxError> {
     for item in hostlist::split(list) {
         let (hosts, repeats) = item.split_once('*').unwrap_or((item, "1"));
-        let repeats: usize = repeats.parse().map_err(|_| SyntaxError::not(item, "a node and a count, as in n1*4"))?;
+        let repeats: usize = repeats
+            .parse()
+            .map_err(|_| SyntaxError::not(item, "a node and a count, as in n1*4"))?;
         for host in hostlist::expand(hosts)? {
             if names.len().saturating_add(repeats) > hostlist::MAX_HOSTS {
-                return Err(SyntaxError::new(format!("a list may name at most {} nodes", hostlist::MAX_HOSTS)));
+                return Err(SyntaxError::new(format!(
+                    "a list may name at most {} nodes",
+                    hostlist::MAX_HOSTS
+                )));
             }
             names.extend(std::iter::repeat_n(host, repeats));
         }

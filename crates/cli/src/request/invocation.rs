@@ -47,13 +47,19 @@ impl Invocation {
 
     /// A full path does not need the folder, which may be gone.
     pub fn absolute(&self, path: &Path) -> io::Result<PathBuf> {
-        if path.is_absolute() { std::path::absolute(path) } else { std::path::absolute(self.folder()?.join(path)) }
+        if path.is_absolute() {
+            std::path::absolute(path)
+        } else {
+            std::path::absolute(self.folder()?.join(path))
+        }
     }
 
     pub fn read_file(&self, path: &Path, limit_bytes: u64) -> io::Result<Vec<u8>> {
         match self {
             Self::ThisProcess => input::read_bounded(path, limit_bytes),
-            Self::Remote { .. } => Err(io::Error::other("the server reads no file for its callers")),
+            Self::Remote { .. } => {
+                Err(io::Error::other("the server reads no file for its callers"))
+            }
         }
     }
 
@@ -85,7 +91,9 @@ impl Invocation {
 
     pub fn session_id(&self) -> u32 {
         match self {
-            Self::ThisProcess => nix::unistd::getsid(None).map_or(0, |session| session.as_raw().unsigned_abs()),
+            Self::ThisProcess => {
+                nix::unistd::getsid(None).map_or(0, |session| session.as_raw().unsigned_abs())
+            }
             Self::Remote { .. } => 0,
         }
     }
@@ -93,7 +101,12 @@ impl Invocation {
     /// The whole command line, as accounting shows it.
     pub fn command_line(&self) -> Bytes {
         match self {
-            Self::ThisProcess => Bytes(std::env::args_os().map(OsString::into_vec).collect::<Vec<_>>().join(&b' ')),
+            Self::ThisProcess => Bytes(
+                std::env::args_os()
+                    .map(OsString::into_vec)
+                    .collect::<Vec<_>>()
+                    .join(&b' '),
+            ),
             Self::Remote { .. } => Bytes::default(),
         }
     }

@@ -22,7 +22,8 @@ use std::io;
 use std::path::PathBuf;
 
 use slalom_model::{
-    ArraySpec, Bytes, Dependency, Fault, GresRequest, JobKind, JobOptions, JobSpec, Refusal, Resources, Submission,
+    ArraySpec, Bytes, Dependency, Fault, GresRequest, JobKind, JobOptions, JobSpec, Refusal,
+    Resources, Submission,
 };
 use slalom_wire::Client;
 
@@ -84,7 +85,8 @@ impl Request {
 
     /// Whether the option came from the command line or a directive, rather than from a variable.
     pub fn was_typed(&self, long: &str) -> bool {
-        self.given(long).is_some_and(|given| !matches!(given.origin, Origin::Variable(_)))
+        self.given(long)
+            .is_some_and(|given| !matches!(given.origin, Origin::Variable(_)))
     }
 
     /// Prints the warnings so far, unless `--quiet`, and, with `--verbose`, the options in force.
@@ -97,13 +99,17 @@ impl Request {
             output::say("defined options");
             self.given.iter().for_each(|given| match &given.value {
                 Some(_) => output::say(format_args!("{:20}: {}", given.long, given.text())),
-                None if given.long == "verbose" => output::say(format_args!("{:20}: {}", given.long, self.verbosity)),
+                None if given.long == "verbose" => {
+                    output::say(format_args!("{:20}: {}", given.long, self.verbosity))
+                }
                 None => output::say(format_args!("{:20}: set", given.long)),
             });
             output::say("end of defined options");
         }
         self.hints.drain(..).for_each(output::hint);
-        self.warnings.drain(..).for_each(|text| output::say(format_args!("warning: {text}")));
+        self.warnings
+            .drain(..)
+            .for_each(|text| output::say(format_args!("warning: {text}")));
     }
 
     /// The cluster to ask, which `--clusters` must name if it is given.
@@ -129,11 +135,18 @@ impl Request {
     ) -> Result<Submission, Failure> {
         let options = JobOptions {
             resources: self.resources.clone().into(),
-            submit_host: nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned(),
+            submit_host: nix::unistd::gethostname()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned(),
             ..JobOptions::clone(&self.spec)
         };
         let spec = JobSpec {
-            name: if self.spec.name.is_empty() { default_name.to_owned() } else { self.spec.name.clone() },
+            name: if self.spec.name.is_empty() {
+                default_name.to_owned()
+            } else {
+                self.spec.name.clone()
+            },
             kind,
             options: options.into(),
             work_dir: self.work_dir(invocation)?.into(),
@@ -158,9 +171,15 @@ impl Request {
             // Slurm's commands find this fault themselves.
             _ if refusal.fault == Fault::INVALID_GRES => refusal.clone().into(),
             _ if self.test_only => {
-                let preface = refusal.preface.clone().filter(|_| refusal.fault == Fault::INVALID_PARTITION);
-                Failure::prefacing(&Refusal { preface, ..refusal.clone() })
-                    .then(format_args!("allocation failure: {refusal}"))
+                let preface = refusal
+                    .preface
+                    .clone()
+                    .filter(|_| refusal.fault == Fault::INVALID_PARTITION);
+                Failure::prefacing(&Refusal {
+                    preface,
+                    ..refusal.clone()
+                })
+                .then(format_args!("allocation failure: {refusal}"))
             }
             Command::Sbatch => Failure::refused("Batch job submission failed", refusal),
             Command::Salloc => Failure::refused("Job submit/allocate failed", refusal),
@@ -170,5 +189,6 @@ impl Request {
 }
 
 fn no_current_folder(error: io::Error) -> Failure {
-    Failure::error(format_args!("getcwd failed: {error}")).hint("the current folder is gone; change to another")
+    Failure::error(format_args!("getcwd failed: {error}"))
+        .hint("the current folder is gone; change to another")
 }

@@ -12,7 +12,10 @@ pub fn as_busy(failure: Failure) -> Failure {
 }
 
 fn with_status_from(variable: &str, failure: Failure) -> Failure {
-    match std::env::var(variable).ok().and_then(|text| text.parse().ok()) {
+    match std::env::var(variable)
+        .ok()
+        .and_then(|text| text.parse().ok())
+    {
         Some(status) if status != 0 && failure.status != 0 => failure.status(status),
         _ => failure,
     }

@@ -121,16 +121,24 @@ pub fn serial_number(job: &Job) -> u64 {
 
 /// A number as Slurm spells its unique ids: `s` and 13 digits of Crockford's base 32.
 pub fn sluid(number: u64) -> String {
-    let digit = |place: u32| char::from(b"0123456789ABCDEFGHJKMNPQRSTVWXYZ"[(number >> (5 * place)) as usize % 32]);
-    std::iter::once('s').chain((0..13).rev().map(digit)).collect()
+    let digit = |place: u32| {
+        char::from(b"0123456789ABCDEFGHJKMNPQRSTVWXYZ"[(number >> (5 * place)) as usize % 32])
+    };
+    std::iter::once('s')
+        .chain((0..13).rev().map(digit))
+        .collect()
 }
 
 fn cpu_seconds(record: &Record) -> i64 {
-    record.elapsed_seconds().saturating_mul(record.allocated_or_requested().cpus.into())
+    record
+        .elapsed_seconds()
+        .saturating_mul(record.allocated_or_requested().cpus.into())
 }
 
 fn planned_cpu_seconds(record: &Record) -> i64 {
-    record.planned_seconds().saturating_mul(record.job.requested.cpus.into())
+    record
+        .planned_seconds()
+        .saturating_mul(record.job.requested.cpus.into())
 }
 
 pub fn qos(job: &Job) -> &str {
@@ -142,48 +150,85 @@ pub fn reservation(job: &Job) -> &str {
 }
 
 pub fn oversubscribe(job: &Job) -> &'static str {
-    if job.spec.resources.sharing == Sharing::Oversubscribe { "YES" } else { "NO" }
+    if job.spec.resources.sharing == Sharing::Oversubscribe {
+        "YES"
+    } else {
+        "NO"
+    }
 }
 
 /// A batch script is one task, however many its job has.
 pub fn tasks(step: &Step) -> u32 {
-    if step.spec.is_some() { step.totals().tasks } else { 1 }
+    if step.spec.is_some() {
+        step.totals().tasks
+    } else {
+        1
+    }
 }
 
 pub fn layout(step: &Step) -> &'static str {
-    if step.spec.is_some() { distribution_name(step) } else { "Unknown" }
+    if step.spec.is_some() {
+        distribution_name(step)
+    } else {
+        "Unknown"
+    }
 }
 
 pub fn submit_line(record: &Record) -> String {
     match record.step {
-        Some(step) => step.spec.as_ref().map(|spec| spec.submit_line.to_string()).unwrap_or_default(),
+        Some(step) => step
+            .spec
+            .as_ref()
+            .map(|spec| spec.submit_line.to_string())
+            .unwrap_or_default(),
         None => record.job.spec.submit_line.to_string(),
     }
 }
 
 fn start(record: &Record) -> String {
-    record.view.clock.show_or(record.started_at(), if record.job.is_ended() { "None" } else { "Unknown" })
+    record.view.clock.show_or(
+        record.started_at(),
+        if record.job.is_ended() {
+            "None"
+        } else {
+            "Unknown"
+        },
+    )
 }
 
 fn stream(record: &Record, stream: Stream) -> String {
     record.job_only(|job| {
         let expanded = || paths::expanded(job, stream).filter(|_| record.view.expand_patterns);
-        paths::pattern(job, stream).map(|pattern| expanded().unwrap_or(pattern)).unwrap_or_default()
+        paths::pattern(job, stream)
+            .map(|pattern| expanded().unwrap_or(pattern))
+            .unwrap_or_default()
     })
 }
 
 fn time_limit(record: &Record, show: fn(u32) -> String) -> String {
     if let Some(step) = record.step {
         let own = step.spec.as_ref().and_then(|spec| spec.time_limit);
-        return if let Some(TimeLimit::Minutes(minutes)) = own { show(minutes) } else { String::new() };
+        return if let Some(TimeLimit::Minutes(minutes)) = own {
+            show(minutes)
+        } else {
+            String::new()
+        };
     }
     match record.job.time_limit {
-        _ if record.job.spec.time_limit.is_none() && record.job.run().is_none() => "Partition_Limit".into(),
+        _ if record.job.spec.time_limit.is_none() && record.job.run().is_none() => {
+            "Partition_Limit".into()
+        }
         limit => limit.minutes().map_or_else(|| "UNLIMITED".into(), show),
     }
 }
 
 fn uid(record: &Record) -> String {
-    let local = |job: &Job| record.view.look_up_uids.then(|| names::user_id(&job.owner.user)).flatten();
+    let local = |job: &Job| {
+        record
+            .view
+            .look_up_uids
+            .then(|| names::user_id(&job.owner.user))
+            .flatten()
+    };
     record.job_only(|job| local(job).unwrap_or(job.owner.uid))
 }

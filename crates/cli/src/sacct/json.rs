@@ -8,12 +8,17 @@ use super::fields;
 use super::record::Record;
 use super::usage::{GIVEN_OUT, Measure, Statistic, TAKEN_IN};
 use crate::render::job::JobView;
-use crate::render::json::{exit_code, limit, moment, number, object, optional, seconds, text, unset};
+use crate::render::json::{
+    exit_code, limit, moment, number, object, optional, seconds, text, unset,
+};
 use crate::render::names;
 
 pub fn job(record: &Record) -> Value {
     let (job, queued) = (record.job, record.as_queued());
-    let (account, cluster) = (text(job.spec.account.as_ref()), &record.view.about.cluster_name);
+    let (account, cluster) = (
+        text(job.spec.account.as_ref()),
+        &record.view.about.cluster_name,
+    );
     let comments = json!({
         "administrator": record.note("admin-comment"),
         "job": text(job.spec.comment.as_ref()),
@@ -21,11 +26,15 @@ pub fn job(record: &Record) -> Value {
     });
     let association = json!({"account": account, "cluster": cluster, "partition": "", "user": job.owner.user, "id": job.standing.association});
     let reservation = fields::reservation(job);
-    let path = |stream| text(paths::pattern(job, stream).and_then(|_| paths::expanded(job, stream)));
+    let path =
+        |stream| text(paths::pattern(job, stream).and_then(|_| paths::expanded(job, stream)));
     object([
         ("account", account),
         ("comment", comments),
-        ("allocation_nodes", json!(record.allocated().unwrap_or_default().nodes)),
+        (
+            "allocation_nodes",
+            json!(record.allocated().unwrap_or_default().nodes),
+        ),
         ("array", array(queued)),
         ("association", association),
         ("block", json!("")),
@@ -39,7 +48,10 @@ pub fn job(record: &Record) -> Value {
         ("exit_code", exit_code(record.exit())),
         ("extra", json!(record.note("extra"))),
         ("failed_node", text(queued.failed_node())),
-        ("flags", json!(Vec::from_iter(job.run().map(|_| "START_RECEIVED")))),
+        (
+            "flags",
+            json!(Vec::from_iter(job.run().map(|_| "START_RECEIVED"))),
+        ),
         ("group", json!(job.owner.group)),
         (
             "het",
@@ -59,9 +71,15 @@ pub fn job(record: &Record) -> Value {
         ("required", required(queued)),
         ("kill_request_user", json!(canceller(record))),
         ("restart_cnt", json!(job.attempt)),
-        ("reservation", json!({"id": 0, "name": reservation, "requested": reservation})),
+        (
+            "reservation",
+            json!({"id": 0, "name": reservation, "requested": reservation}),
+        ),
         ("script", json!("")),
-        ("segment_size", json!(queued.noted_number("segment").unwrap_or(0))),
+        (
+            "segment_size",
+            json!(queued.noted_number("segment").unwrap_or(0)),
+        ),
         ("original_sluid", json!(fields::sluid(job.id.0.into()))),
         ("stdin_expanded", path(Stream::Input)),
         ("stdout_expanded", path(Stream::Output)),
@@ -69,10 +87,23 @@ pub fn job(record: &Record) -> Value {
         ("stdout", text(paths::pattern(job, Stream::Output))),
         ("stderr", text(paths::pattern(job, Stream::Error))),
         ("stdin", text(paths::pattern(job, Stream::Input))),
-        ("state", json!({"current": [record.phase().name()], "reason": record.reason()})),
-        ("steps", record.steps.iter().map(|one| step(&record.of_step(one), one)).collect()),
+        (
+            "state",
+            json!({"current": [record.phase().name()], "reason": record.reason()}),
+        ),
+        (
+            "steps",
+            record
+                .steps
+                .iter()
+                .map(|one| step(&record.of_step(one), one))
+                .collect(),
+        ),
         ("submit_line", json!(fields::submit_line(record))),
-        ("tres", json!({"allocated": record.allocated_tres().json(), "requested": record.requested_tres().json()})),
+        (
+            "tres",
+            json!({"allocated": record.allocated_tres().json(), "requested": record.requested_tres().json()}),
+        ),
         ("used_gres", json!("")),
         ("user", json!(job.owner.user)),
         ("wckey", json!({"wckey": record.note("wckey"), "flags": []})),
@@ -138,12 +169,21 @@ fn step(record: &Record, step: &Step) -> Value {
     object([
         ("time", times),
         ("exit_code", exit_code(record.exit())),
-        ("nodes", json!({"count": nodes.len(), "range": step.node_list(), "list": nodes})),
+        (
+            "nodes",
+            json!({"count": nodes.len(), "range": step.node_list(), "list": nodes}),
+        ),
         ("tasks", json!({"count": fields::tasks(step)})),
-        ("CPU", json!({"requested_frequency": {"min": unset(), "max": unset()}, "governor": "Unknown"})),
+        (
+            "CPU",
+            json!({"requested_frequency": {"min": unset(), "max": unset()}, "governor": "Unknown"}),
+        ),
         ("kill_request_user", json!(canceller(record))),
         ("state", json!([record.phase().name()])),
-        ("statistics", json!({"CPU": {"actual_frequency": 0}, "energy": {"consumed": number(0)}})),
+        (
+            "statistics",
+            json!({"CPU": {"actual_frequency": 0}, "energy": {"consumed": number(0)}}),
+        ),
         ("step", identity),
         ("submit_line", json!(fields::submit_line(record))),
         ("task", json!({"distribution": fields::layout(step)})),
@@ -158,7 +198,11 @@ fn usage(record: &Record, resources: &[(&str, u32, Measure)]) -> Value {
             let reading = tally.read(*measure, statistic)?;
             let (kind, name) = resource.split_once('/').unwrap_or((resource, ""));
             // Processor time is counted in milliseconds here.
-            let count = if *measure == Measure::Cpu { reading.value / 1000 } else { reading.value };
+            let count = if *measure == Measure::Cpu {
+                reading.value / 1000
+            } else {
+                reading.value
+            };
             let mut entry = json!({"type": kind, "name": name, "id": id, "count": count});
             if !reading.node.is_empty() {
                 (entry["task"], entry["node"]) = (reading.rank.into(), reading.node.into());
@@ -183,5 +227,8 @@ fn cpu_times(record: &Record) -> [Value; 3] {
 }
 
 fn canceller(record: &Record) -> String {
-    record.cancelled_by().map(names::user_name).unwrap_or_default()
+    record
+        .cancelled_by()
+        .map(names::user_name)
+        .unwrap_or_default()
 }

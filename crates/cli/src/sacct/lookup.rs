@@ -14,17 +14,25 @@ pub fn operand(operands: &[OsString]) -> Result<JobRef, Failure> {
         return Err(Failure::error("name one job").hint("`squeue --me` and `sacct -X` list yours"));
     };
     let text = text.to_string_lossy();
-    let name: JobRef =
-        text.parse().map_err(|cause| Failure::error(format_args!("Invalid job id {text}")).hint(cause))?;
+    let name: JobRef = text
+        .parse()
+        .map_err(|cause| Failure::error(format_args!("Invalid job id {text}")).hint(cause))?;
     match name.step {
-        Some(_) => Err(Failure::error(format_args!("{name} is a step")).hint("name its job, without the dot")),
+        Some(_) => {
+            Err(Failure::error(format_args!("{name} is a step"))
+                .hint("name its job, without the dot"))
+        }
         None => Ok(name),
     }
 }
 
 /// The last attempt of each job that `name` means, with an array's tasks in order. It is never empty.
 pub fn find(client: &Client, name: &JobRef, with_steps: bool) -> Result<Listing, Failure> {
-    let question = HistoryFilter { jobs: JobFilter::of(name.clone()), with_steps, ..HistoryFilter::default() };
+    let question = HistoryFilter {
+        jobs: JobFilter::of(name.clone()),
+        with_steps,
+        ..HistoryFilter::default()
+    };
     let mut listing = client.history(question)?;
     if listing.jobs.is_empty() {
         let unknown = Failure::error(format_args!("{}: {name}", Fault::INVALID_JOB));

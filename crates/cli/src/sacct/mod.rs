@@ -30,9 +30,9 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let (mut options, operands) = table().parse(arguments)?;
     if !operands.is_empty() {
         let unknown = Failure::error("Unknown arguments:").hint("jobs are named with -j");
-        return Err(operands
-            .iter()
-            .fold(unknown, |failure, word| failure.then_error(format_args!(" {}", word.display()))));
+        return Err(operands.iter().fold(unknown, |failure, word| {
+            failure.then_error(format_args!(" {}", word.display()))
+        }));
     }
     if options.list_fields {
         crate::render::columns::list(&fields::all());
@@ -49,27 +49,51 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let clock = &scene.clock;
     let question = selection.question(clock, nix::unistd::getuid().as_raw())?;
     if options.verbose {
-        let (from, until) = (clock.show_or(question.from, "Epoch 0"), clock.show(question.until.unwrap_or(clock.now)));
-        output::say(format_args!("Jobs Eligible in the time window from {from} to {until}"));
+        let (from, until) = (
+            clock.show_or(question.from, "Epoch 0"),
+            clock.show(question.until.unwrap_or(clock.now)),
+        );
+        output::say(format_args!(
+            "Jobs Eligible in the time window from {from} to {until}"
+        ));
     }
     let client = connect::client_for(options.clusters.as_deref())?;
     let listing = client
         .history(question.clone())
         .map_err(|refusal| Failure::refused("Problem talking to the database", &refusal))?;
-    let view = view(&options, &question, Scene { about: listing.about, ..scene });
+    let view = view(
+        &options,
+        &question,
+        Scene {
+            about: listing.about,
+            ..scene
+        },
+    );
     let named = Named::new(&selection.filter.jobs);
     let mut jobs = listing.jobs;
     selection::arrange(&mut jobs, &selection.filter.jobs);
     jobs.retain(|job| selection.admits(&Record::of_job(&view, job, &[])));
     if jobs.is_empty() && selection.until.is_none() && question.until.is_some() {
-        output::hint("with --state and no --endtime, only the moment of --starttime is searched; add -E now");
+        output::hint(
+            "with --state and no --endtime, only the moment of --starttime is searched; add -E now",
+        );
     }
     match (options.stored, options.notation) {
         (Some(stored), _) => return Ok(stored::print(&client, stored, &jobs)),
         (None, Some(notation)) => {
-            let jobs: Vec<_> = jobs.iter().flat_map(|job| selection.unfolded(job)).collect();
+            let jobs: Vec<_> = jobs
+                .iter()
+                .flat_map(|job| selection.unfolded(job))
+                .collect();
             let describe = |job: &Shared<Job>| describe(&view, &named, job, &listing.steps);
-            render::json::print(notation, &view.about.cluster_name, "jobs", &jobs, describe, &[])?;
+            render::json::print(
+                notation,
+                &view.about.cluster_name,
+                "jobs",
+                &jobs,
+                describe,
+                &[],
+            )?;
         }
         (None, None) => print_table(&options, &question, &columns, &view, &jobs, &listing.steps),
     }
@@ -86,22 +110,42 @@ fn chosen_columns(options: &Options) -> Result<Vec<Field>, Failure> {
     formats.extend(options.brief.then(|| fields::BRIEF.to_owned()));
     formats.extend(options.long.then(|| fields::LONG.to_owned()));
     if formats.is_empty() {
-        let preferred = std::env::var("SACCT_FORMAT").ok().filter(|format| !format.is_empty());
+        let preferred = std::env::var("SACCT_FORMAT")
+            .ok()
+            .filter(|format| !format.is_empty());
         formats.push(preferred.unwrap_or_else(|| fields::DEFAULT.to_owned()));
     }
     crate::render::columns::choose(&fields::all(), &formats.join(","))
 }
 
 /// As JSON, with those of a listing's `steps` that are its own and are asked for.
-pub fn describe(view: &View, named: &Named, job: &Job, steps: &[Shared<Step>]) -> serde_json::Value {
-    let steps = steps_of(job, steps).iter().filter(|step| named.wants_step(job, step));
-    json::job(&Record::of_job(view, job, &steps.cloned().collect::<Vec<_>>()))
+pub fn describe(
+    view: &View,
+    named: &Named,
+    job: &Job,
+    steps: &[Shared<Step>],
+) -> serde_json::Value {
+    let steps = steps_of(job, steps)
+        .iter()
+        .filter(|step| named.wants_step(job, step));
+    json::job(&Record::of_job(
+        view,
+        job,
+        &steps.cloned().collect::<Vec<_>>(),
+    ))
 }
 
 pub fn view(options: &Options, question: &HistoryFilter, scene: Scene) -> View {
-    let plain = if options.unconverted { SizeStyle::Unconverted } else { SizeStyle::Exact };
+    let plain = if options.unconverted {
+        SizeStyle::Unconverted
+    } else {
+        SizeStyle::Exact
+    };
     let now = scene.clock.now;
-    let bounds = (question.from.unwrap_or(Timestamp(0)), question.until.unwrap_or(now).min(now));
+    let bounds = (
+        question.from.unwrap_or(Timestamp(0)),
+        question.until.unwrap_or(now).min(now),
+    );
     View {
         scene: Scene {
             sizes: options.units.map_or(plain, SizeStyle::In),

@@ -7,7 +7,9 @@ use super::selection::Selection;
 use super::stored::Stored;
 use crate::connect;
 use crate::failure::Failure;
-use crate::options::{Given, Operands, Row, Table, Takes, flag, optional, refused, set, standard, valued};
+use crate::options::{
+    Given, Operands, Row, Table, Takes, flag, optional, refused, set, standard, valued,
+};
 use crate::render::columns::{self, Layout};
 use crate::render::json::Notation;
 use crate::render::names;
@@ -141,14 +143,29 @@ fn views() -> Vec<Row<Options>> {
 fn others() -> Vec<Row<Options>> {
     const ONE_RECORD: &str = "there is no separate completion log; plain sacct knows every job";
     vec![
-        valued("clusters", "NAMES", "this cluster's name, or all", |options: &mut Options, given| {
-            set(&mut options.clusters, Some(given.text()).filter(|names| names != "-1"))
-        })
+        valued(
+            "clusters",
+            "NAMES",
+            "this cluster's name, or all",
+            |options: &mut Options, given| {
+                set(
+                    &mut options.clusters,
+                    Some(given.text()).filter(|names| names != "-1"),
+                )
+            },
+        )
         .short('M'),
-        flag("allclusters", "every cluster, which is this one", |_, _| Ok(())).short('L'),
+        flag("allclusters", "every cluster, which is this one", |_, _| {
+            Ok(())
+        })
+        .short('L'),
         flag("local", "only this cluster, as always", |_, _| Ok(())).variables(&["SACCT_LOCAL"]),
-        flag("federation", "the whole federation, which is this cluster", |_, _| Ok(()))
-            .variables(&["SACCT_FEDERATION"]),
+        flag(
+            "federation",
+            "the whole federation, which is this cluster",
+            |_, _| Ok(()),
+        )
+        .variables(&["SACCT_FEDERATION"]),
         optional(
             "whole-hetjob",
             "yes|no",
@@ -159,13 +176,29 @@ fn others() -> Vec<Row<Options>> {
                 _ => Err(given.invalid("it takes yes or no")),
             },
         ),
-        valued("associations", "IDS", "jobs of these associations", |options: &mut Options, given| {
-            let ids = given.list().iter().map(|id| id.parse()).collect::<Result<_, _>>();
-            add(&mut options.selection.filter.associations, ids.map_err(|_| given.invalid("it takes ids"))?)
-        })
+        valued(
+            "associations",
+            "IDS",
+            "jobs of these associations",
+            |options: &mut Options, given| {
+                let ids = given
+                    .list()
+                    .iter()
+                    .map(|id| id.parse())
+                    .collect::<Result<_, _>>();
+                add(
+                    &mut options.selection.filter.associations,
+                    ids.map_err(|_| given.invalid("it takes ids"))?,
+                )
+            },
+        )
         .short('x'),
-        refused("flags", Takes::Required("FLAGS"), "which pass of the scheduler started a job is not recorded")
-            .short('F'),
+        refused(
+            "flags",
+            Takes::Required("FLAGS"),
+            "which pass of the scheduler started a job is not recorded",
+        )
+        .short('F'),
         refused("completion", Takes::Nothing, ONE_RECORD).short('c'),
         refused("file", Takes::Required("FILE"), ONE_RECORD).short('f'),
     ]
@@ -177,7 +210,8 @@ fn add<T>(list: &mut Vec<T>, more: Vec<T>) -> Result<(), Failure> {
 }
 
 pub fn job_list(text: &str) -> Result<Vec<JobRef>, Failure> {
-    JobRef::parse_list(text).map_err(|cause| Failure::fatal(format_args!("Bad job/step specified: {text}")).hint(cause))
+    JobRef::parse_list(text)
+        .map_err(|cause| Failure::fatal(format_args!("Bad job/step specified: {text}")).hint(cause))
 }
 
 fn jobs(options: &mut Options, given: &Given) -> Result<(), Failure> {
@@ -185,21 +219,39 @@ fn jobs(options: &mut Options, given: &Given) -> Result<(), Failure> {
 }
 
 fn moment(given: &Given) -> Result<Timestamp, Failure> {
-    Timestamp::parse(&given.text(), connect::now(), &TimeZone::system(), Lean::Past).map_err(|cause| {
-        Failure::bare(format_args!("Invalid time specification (pos=0): {}", given.text())).hint(given.locate(cause))
+    Timestamp::parse(
+        &given.text(),
+        connect::now(),
+        &TimeZone::system(),
+        Lean::Past,
+    )
+    .map_err(|cause| {
+        Failure::bare(format_args!(
+            "Invalid time specification (pos=0): {}",
+            given.text()
+        ))
+        .hint(given.locate(cause))
     })
 }
 
 fn states(options: &mut Options, given: &Given) -> Result<(), Failure> {
     for name in given.list() {
-        let unknown = |cause| Failure::fatal(format_args!("unrecognized job state value '{name}'")).hint(cause);
-        options.selection.filter.phases.push(name.parse().map_err(unknown)?);
+        let unknown = |cause| {
+            Failure::fatal(format_args!("unrecognized job state value '{name}'")).hint(cause)
+        };
+        options
+            .selection
+            .filter
+            .phases
+            .push(name.parse().map_err(unknown)?);
     }
     Ok(())
 }
 
 fn ids(given: &Given, kind: &str, look_up: fn(&str) -> Option<u32>) -> Result<Vec<u32>, Failure> {
-    let id = |name: &String| look_up(name).ok_or_else(|| Failure::error(format_args!("Invalid {kind} id: {name}")));
+    let id = |name: &String| {
+        look_up(name).ok_or_else(|| Failure::error(format_args!("Invalid {kind} id: {name}")))
+    };
     given.list().iter().map(id).collect()
 }
 
@@ -207,31 +259,57 @@ fn users(options: &mut Options, given: &Given) -> Result<(), Failure> {
     if given.raw() == "-1" {
         return set(&mut options.selection.all_users, true);
     }
-    add(&mut options.selection.filter.users, ids(given, "user", names::user_id)?)
+    add(
+        &mut options.selection.filter.users,
+        ids(given, "user", names::user_id)?,
+    )
 }
 
 fn wckeys(options: &mut Options, given: &Given) -> Result<(), Failure> {
-    add(&mut options.selection.filter.notes, given.list().into_iter().map(|key| ("wckey".to_owned(), key)).collect())
+    add(
+        &mut options.selection.filter.notes,
+        given
+            .list()
+            .into_iter()
+            .map(|key| ("wckey".to_owned(), key))
+            .collect(),
+    )
 }
 
 fn nodes(options: &mut Options, given: &Given) -> Result<(), Failure> {
-    add(&mut options.selection.filter.nodes, hostlist::expand(&given.text()).map_err(|cause| given.invalid(cause))?)
+    add(
+        &mut options.selection.filter.nodes,
+        hostlist::expand(&given.text()).map_err(|cause| given.invalid(cause))?,
+    )
 }
 
 fn range(given: &Given, of: &str) -> Result<NodeRange, Failure> {
     let text = given.text();
-    let invalid = || Failure::error(format_args!("Invalid numeric value \"{text}\" for requested {of} range."));
-    text.parse().map_err(|cause| invalid().hint(given.locate(cause)))
+    let invalid = || {
+        Failure::error(format_args!(
+            "Invalid numeric value \"{text}\" for requested {of} range."
+        ))
+    };
+    text.parse()
+        .map_err(|cause| invalid().hint(given.locate(cause)))
 }
 
 fn limit(given: &Given) -> Result<TimeLimit, Failure> {
-    given.text().parse().map_err(|cause| Failure::fatal("Invalid time limit specification").hint(given.locate(cause)))
+    given.text().parse().map_err(|cause| {
+        Failure::fatal("Invalid time limit specification").hint(given.locate(cause))
+    })
 }
 
 fn units(options: &mut Options, given: &Given) -> Result<(), Failure> {
     let invalid = |_| {
-        Failure::error(format_args!("Invalid unit type '{}'. Possible options are 'KMGTP'", given.text()))
-            .then("sacct: fatal: Invalid unit type")
+        Failure::error(format_args!(
+            "Invalid unit type '{}'. Possible options are 'KMGTP'",
+            given.text()
+        ))
+        .then("sacct: fatal: Invalid unit type")
     };
-    set(&mut options.units, Some(given.text().parse().map_err(invalid)?))
+    set(
+        &mut options.units,
+        Some(given.text().parse().map_err(invalid)?),
+    )
 }

@@ -26,24 +26,53 @@ const ENTITIES: &[(&str, usize, Result<Entity, &str>)] = &[
     ("problems", 1, Ok(Entity::Problem)),
     ("qos", 1, Ok(Entity::Qos)),
     ("tres", 3, Ok(Entity::Resource)),
-    ("runawayjobs orphanjobs lostjobs", 2, Ok(Entity::RunawayJobs)),
+    (
+        "runawayjobs orphanjobs lostjobs",
+        2,
+        Ok(Entity::RunawayJobs),
+    ),
     ("users", 1, Ok(Entity::User)),
-    ("events", 1, Err("a node's past states are not recorded; `sinfo -R` lists the present ones")),
+    (
+        "events",
+        1,
+        Err("a node's past states are not recorded; `sinfo -R` lists the present ones"),
+    ),
     ("federations", 1, Err("there are no federations")),
     ("instances", 1, Err("there are no cloud nodes")),
-    ("jobs", 1, Err("the record of a job cannot be changed once it has left the queue")),
-    ("reservations", 5, Err("past reservations are not recorded; see `scontrol show reservation`")),
-    ("resources", 4, Err("licenses are set by Licenses in slurm.conf")),
+    (
+        "jobs",
+        1,
+        Err("the record of a job cannot be changed once it has left the queue"),
+    ),
+    (
+        "reservations",
+        5,
+        Err("past reservations are not recorded; see `scontrol show reservation`"),
+    ),
+    (
+        "resources",
+        4,
+        Err("licenses are set by Licenses in slurm.conf"),
+    ),
     ("stats", 1, Err("the controller keeps the accounts itself")),
-    ("transactions txn", 2, Err("changes are written to the controller's log")),
+    (
+        "transactions txn",
+        2,
+        Err("changes are written to the controller's log"),
+    ),
     ("wckeys", 1, Err("wckeys are not tracked")),
 ];
 
 impl Entity {
     pub fn named(typed: &str, verb: &str) -> Result<Self, Failure> {
-        match ENTITIES.iter().find(|(names, least, _)| shortens(typed, names, *least)) {
+        match ENTITIES
+            .iter()
+            .find(|(names, least, _)| shortens(typed, names, *least))
+        {
             Some((_, _, Ok(entity))) => Ok(*entity),
-            Some((_, _, Err(why))) => Err(Failure::error(format_args!("{verb} {typed} is not supported")).hint(why)),
+            Some((_, _, Err(why))) => {
+                Err(Failure::error(format_args!("{verb} {typed} is not supported")).hint(why))
+            }
             None => Err(Self::invalid(verb)),
         }
     }

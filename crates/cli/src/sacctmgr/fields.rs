@@ -36,7 +36,13 @@ pub enum Value {
 pub type Field = columns::Field<Value>;
 
 fn joined(items: impl IntoIterator<Item = impl ToString>) -> Option<String> {
-    Some(items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(","))
+    Some(
+        items
+            .into_iter()
+            .map(|item| item.to_string())
+            .collect::<Vec<_>>()
+            .join(","),
+    )
 }
 
 fn factor(factor: Option<Factor>) -> Option<String> {
@@ -138,11 +144,21 @@ const PER_USER: &[(Limit, &str, i16)] = &[
 fn coordination(row: &Row) -> Option<String> {
     let directory = &row.session.directory;
     match (row.account, row.user) {
-        (Some(account), _) => joined(std::collections::BTreeSet::from_iter(directory.coordinators(&account.name))),
+        (Some(account), _) => joined(std::collections::BTreeSet::from_iter(
+            directory.coordinators(&account.name),
+        )),
         (None, user) => {
             let user = &user?.name;
-            let is_one = directory.accounts.values().any(|account| account.coordinators.contains(user));
-            joined(directory.accounts.keys().filter(|account| is_one && directory.coordinates(user, account)))
+            let is_one = directory
+                .accounts
+                .values()
+                .any(|account| account.coordinators.contains(user));
+            joined(
+                directory
+                    .accounts
+                    .keys()
+                    .filter(|account| is_one && directory.coordinates(user, account)),
+            )
         }
     }
 }
@@ -154,25 +170,51 @@ fn lineage(row: &Row) -> Option<String> {
         (false, _) if own.parent.is_none() => "/".to_owned(),
         (false, _) => format!("{}/", own.key.account),
     };
-    let parts: Vec<_> = row.session.directory.lineage(row.association?).map(part).collect();
+    let parts: Vec<_> = row
+        .session
+        .directory
+        .lineage(row.association?)
+        .map(part)
+        .collect();
     Some(parts.into_iter().rev().collect())
 }
 
 pub fn find(typed: &str, entity: Entity) -> Option<Field> {
-    let plain = PLAIN.iter().map(|(names, title, width, value)| (*names, *title, *width, Value::Plain(*value)));
+    let plain = PLAIN
+        .iter()
+        .map(|(names, title, width, value)| (*names, *title, *width, Value::Plain(*value)));
     let limits = keys::limits().filter_map(|(names, limit, resource)| {
-        let (_, title, width) = LIMITS.iter().find(|own| names.split(' ').next() == Some(own.0))?;
+        let (_, title, width) = LIMITS
+            .iter()
+            .find(|own| names.split(' ').next() == Some(own.0))?;
         Some((names, *title, *width, Value::Limit(limit, resource)))
     });
     let (_, mut name, mut width, value) = words::find(typed, plain.chain(limits), |row| row.0)?;
-    let is_by_user = ["pu", "peruser"].iter().any(|end| typed.to_lowercase().ends_with(end));
+    let is_by_user = ["pu", "peruser"]
+        .iter()
+        .any(|end| typed.to_lowercase().ends_with(end));
     if let Value::Limit(limit, None) = value {
-        (name, width) =
-            PER_USER.iter().find(|own| is_by_user && own.0 == limit).map_or((name, width), |own| (own.1, own.2));
+        (name, width) = PER_USER
+            .iter()
+            .find(|own| is_by_user && own.0 == limit)
+            .map_or((name, width), |own| (own.1, own.2));
     }
     let is_number = matches!(value, Value::Limit(limit, resource) if resource.is_some() || !limit.is_by_resource());
-    let width = if name == "Name" && entity == Entity::Resource { 15 } else { width };
-    Some(Field { name, width, overflow: if is_number { Overflow::Whole } else { Overflow::Marked }, value })
+    let width = if name == "Name" && entity == Entity::Resource {
+        15
+    } else {
+        width
+    };
+    Some(Field {
+        name,
+        width,
+        overflow: if is_number {
+            Overflow::Whole
+        } else {
+            Overflow::Marked
+        },
+        value,
+    })
 }
 
 impl Row<'_> {
@@ -183,15 +225,19 @@ impl Row<'_> {
         };
         let amounts = match (self.qos, self.association) {
             (Some(qos), _) => qos.limits.of(limit).cloned(),
-            (None, Some(own)) if self.inherits_limits => Some(self.session.directory.limit(own, limit)),
+            (None, Some(own)) if self.inherits_limits => {
+                Some(self.session.directory.limit(own, limit))
+            }
             (None, own) => own.and_then(|own| own.limits.of(limit).cloned()),
         };
         let amounts = amounts.unwrap_or_default();
         match resource {
             None => limit.show(&amounts),
-            Some(resource) => {
-                amounts.0.get(resource).map(|count| Amounts::show_one(resource, *count)).unwrap_or_default()
-            }
+            Some(resource) => amounts
+                .0
+                .get(resource)
+                .map(|count| Amounts::show_one(resource, *count))
+                .unwrap_or_default(),
         }
     }
 }

@@ -1,8 +1,8 @@
 //! What can be set: one row for each key, on the command line and in a dump.
 
 use slalom_model::accounting::{
-    AdminLevel, CPU, Factor, Limit, ListChange, MEMORY, Measure, NO_RESOURCE, NODE, QosFlag, QosPreemption, Setting,
-    Shares,
+    AdminLevel, CPU, Factor, Limit, ListChange, MEMORY, Measure, NO_RESOURCE, NODE, QosFlag,
+    QosPreemption, Setting, Shares,
 };
 use slalom_model::{Megabytes, SizeUnit, duration};
 use slalom_wire::About;
@@ -33,8 +33,19 @@ enum Reader {
 const ACCOUNT: &[Entity] = &[Entity::Account];
 const USER: &[Entity] = &[Entity::User];
 const QOS: &[Entity] = &[Entity::Qos];
-const ASSOCIATIONS: &[Entity] = &[Entity::Account, Entity::User, Entity::Association, Entity::Cluster];
-const ALL: &[Entity] = &[Entity::Account, Entity::User, Entity::Association, Entity::Cluster, Entity::Qos];
+const ASSOCIATIONS: &[Entity] = &[
+    Entity::Account,
+    Entity::User,
+    Entity::Association,
+    Entity::Cluster,
+];
+const ALL: &[Entity] = &[
+    Entity::Account,
+    Entity::User,
+    Entity::Association,
+    Entity::Cluster,
+    Entity::Qos,
+];
 
 /// The first name is the one that a dump has. A shortened key means the first row that it fits.
 #[rustfmt::skip]
@@ -106,8 +117,11 @@ pub fn is_about_user(setting: &Setting) -> bool {
 
 /// The key of a limit in a dump.
 pub fn name_of(limit: Limit) -> &'static str {
-    let row = KEYS.iter().find(|(_, _, reader)| matches!(reader, Reader::Limit(own) if *own == limit));
-    row.and_then(|(names, ..)| names.split(' ').next()).unwrap_or(limit.name())
+    let row = KEYS
+        .iter()
+        .find(|(_, _, reader)| matches!(reader, Reader::Limit(own) if *own == limit));
+    row.and_then(|(names, ..)| names.split(' ').next())
+        .unwrap_or(limit.name())
 }
 
 /// Each limit's names, with the one resource that some of them are about.
@@ -127,14 +141,22 @@ pub struct Settler<'a> {
 
 impl<'a> Settler<'a> {
     pub fn new(about: &'a About) -> Self {
-        Self { about, warnings: Default::default() }
+        Self {
+            about,
+            warnings: Default::default(),
+        }
     }
 
     /// For the command line.
-    pub fn read_all(about: &'a About, entity: Entity, words: &[Word]) -> Result<Vec<Setting>, Failure> {
+    pub fn read_all(
+        about: &'a About,
+        entity: Entity,
+        words: &[Word],
+    ) -> Result<Vec<Setting>, Failure> {
         let (mut settler, mut settings) = (Self::new(about), Vec::new());
         for word in words {
-            let unknown = |cause| Failure::bare(format_args!(" Unknown option: {}", word.text)).hint(cause);
+            let unknown =
+                |cause| Failure::bare(format_args!(" Unknown option: {}", word.text)).hint(cause);
             settings.extend(settler.read(entity, word).map_err(unknown)?);
         }
         settler.warn();
@@ -146,10 +168,18 @@ impl<'a> Settler<'a> {
     }
 
     pub fn read(&mut self, entity: Entity, word: &Word) -> Settings {
-        let rows = KEYS.iter().filter(|(_, entities, _)| entities.contains(&entity));
-        let (Some((names, _, reader)), Some(value)) = (words::find(word.key, rows.clone(), |row| row.0), word.value)
+        let rows = KEYS
+            .iter()
+            .filter(|(_, entities, _)| entities.contains(&entity));
+        let (Some((names, _, reader)), Some(value)) =
+            (words::find(word.key, rows.clone(), |row| row.0), word.value)
         else {
-            let typed: String = word.key.chars().take(40).flat_map(char::to_lowercase).collect();
+            let typed: String = word
+                .key
+                .chars()
+                .take(40)
+                .flat_map(char::to_lowercase)
+                .collect();
             let near = words::nearest(word.key, rows.flat_map(|row| row.0.split(' ')));
             return Err(match near {
                 Some(near) => format!("did you mean {near}=VALUE?"),
@@ -159,14 +189,18 @@ impl<'a> Settler<'a> {
         let name = names.split(' ').next().unwrap_or_default();
         let settings = match *reader {
             Reader::List(read) => list(read, word.change, value),
-            _ if word.change != ListChange::Set => Err("it is not a list, so it takes = alone".to_owned()),
-            Reader::Plain(read) => read(value).map(|setting| vec![setting]),
-            Reader::Limit(limit) => self.limit(limit, value).map(|values| vec![Setting::Limit(limit, values)]),
-            Reader::LimitOn(limit, resource) => {
-                amount(resource, value).map(|value| vec![Setting::Limit(limit, vec![(resource.to_owned(), value)])])
+            _ if word.change != ListChange::Set => {
+                Err("it is not a list, so it takes = alone".to_owned())
             }
+            Reader::Plain(read) => read(value).map(|setting| vec![setting]),
+            Reader::Limit(limit) => self
+                .limit(limit, value)
+                .map(|values| vec![Setting::Limit(limit, values)]),
+            Reader::LimitOn(limit, resource) => amount(resource, value)
+                .map(|value| vec![Setting::Limit(limit, vec![(resource.to_owned(), value)])]),
             Reader::Advisory(why) => {
-                self.warnings.insert(format!("{} has no effect: {why}", word.key));
+                self.warnings
+                    .insert(format!("{} has no effect: {why}", word.key));
                 Ok(Vec::new())
             }
             Reader::Refused(why) => Err(why.to_owned()),
@@ -177,21 +211,28 @@ impl<'a> Settler<'a> {
     fn limit(&self, limit: Limit, text: &str) -> Result<Vec<(String, Option<u64>)>, String> {
         if !limit.is_by_resource() {
             let minutes = || Ok(seconds(text)?.map(|seconds| seconds.div_ceil(60).into()));
-            let value = if limit.measure() == Measure::Wall { minutes() } else { count(text) };
+            let value = if limit.measure() == Measure::Wall {
+                minutes()
+            } else {
+                count(text)
+            };
             return value.map(|value| vec![(NO_RESOURCE.to_owned(), value)]);
         }
         let known = || every_resource(self.about);
         if unless_lifted(text).is_none() {
-            return Ok(known().map(|resource| (resource.to_owned(), None)).collect());
+            return Ok(known()
+                .map(|resource| (resource.to_owned(), None))
+                .collect());
         }
         let pair = |item: &str| {
-            let (resource, value) =
-                item.split_once('=').ok_or("write RESOURCE=COUNT, as in cpu=8,mem=4G,gres/gpu=2")?;
+            let (resource, value) = item
+                .split_once('=')
+                .ok_or("write RESOURCE=COUNT, as in cpu=8,mem=4G,gres/gpu=2")?;
             let resource = resource.trim().to_lowercase();
             match amount(&resource, value.trim())? {
-                Some(_) if !known().any(|own| own == resource) => {
-                    Err(format!("{resource:.60?} is not tracked; AccountingStorageTRES in slurm.conf adds it"))
-                }
+                Some(_) if !known().any(|own| own == resource) => Err(format!(
+                    "{resource:.60?} is not tracked; AccountingStorageTRES in slurm.conf adds it"
+                )),
                 value => Ok((resource, value)),
             }
         };
@@ -200,14 +241,34 @@ impl<'a> Settler<'a> {
 }
 
 /// An item may have a sign of its own: `QOS=+high,-normal`.
-fn list(read: fn(ListChange, &[&str]) -> Result<Setting, String>, change: ListChange, text: &str) -> Settings {
+fn list(
+    read: fn(ListChange, &[&str]) -> Result<Setting, String>,
+    change: ListChange,
+    text: &str,
+) -> Settings {
     let all: Vec<_> = unless_lifted(text).into_iter().flat_map(items).collect();
-    let signed = |sign: char| all.iter().filter_map(|item| item.strip_prefix(sign)).collect::<Vec<_>>();
-    let plain: Vec<_> = all.iter().copied().filter(|item| !item.starts_with(['+', '-'])).collect();
-    let parts = [(change, plain), (ListChange::Add, signed('+')), (ListChange::Remove, signed('-'))];
-    let parts =
-        parts.iter().enumerate().filter(|(place, (_, names))| !names.is_empty() || (*place == 0 && all.is_empty()));
-    parts.map(|(_, (change, names))| read(*change, names)).collect()
+    let signed = |sign: char| {
+        all.iter()
+            .filter_map(|item| item.strip_prefix(sign))
+            .collect::<Vec<_>>()
+    };
+    let plain: Vec<_> = all
+        .iter()
+        .copied()
+        .filter(|item| !item.starts_with(['+', '-']))
+        .collect();
+    let parts = [
+        (change, plain),
+        (ListChange::Add, signed('+')),
+        (ListChange::Remove, signed('-')),
+    ];
+    let parts = parts
+        .iter()
+        .enumerate()
+        .filter(|(place, (_, names))| !names.is_empty() || (*place == 0 && all.is_empty()));
+    parts
+        .map(|(_, (change, names))| read(*change, names))
+        .collect()
 }
 
 fn lower(names: &[&str]) -> Vec<String> {
@@ -215,57 +276,114 @@ fn lower(names: &[&str]) -> Vec<String> {
 }
 
 fn chosen<T: Copy>(all: &[(T, &str)], names: &[&str]) -> Result<Vec<T>, String> {
-    let unknown =
-        |name| format!("{name:.60?} is not one of {}", Vec::from_iter(all.iter().map(|own| own.1)).join(", "));
+    let unknown = |name| {
+        format!(
+            "{name:.60?} is not one of {}",
+            Vec::from_iter(all.iter().map(|own| own.1)).join(", ")
+        )
+    };
     names
         .iter()
-        .map(|name| words::find(name, all.iter(), |own| own.1).map(|own| own.0).ok_or_else(|| unknown(name)))
+        .map(|name| {
+            words::find(name, all.iter(), |own| own.1)
+                .map(|own| own.0)
+                .ok_or_else(|| unknown(name))
+        })
         .collect()
 }
 
 fn unless_lifted(text: &str) -> Option<&str> {
-    Some(text).filter(|text| !["", "-1", "unlimited", "infinite"].iter().any(|word| text.eq_ignore_ascii_case(word)))
+    Some(text).filter(|text| {
+        !["", "-1", "unlimited", "infinite"]
+            .iter()
+            .any(|word| text.eq_ignore_ascii_case(word))
+    })
 }
 
 fn count(text: &str) -> Result<Option<u64>, String> {
     let wrong = || format!("{text:.60?} is not a whole number, or -1 for none");
-    let Some(text) = unless_lifted(text) else { return Ok(None) };
+    let Some(text) = unless_lifted(text) else {
+        return Ok(None);
+    };
     let digits = text.trim_end_matches(char::is_alphabetic);
-    let unit = if digits == text { Some(SizeUnit::Bytes) } else { text[digits.len()..].parse().ok() };
-    let number = digits.parse::<u64>().ok().zip(unit).and_then(|(number, unit)| number.checked_mul(unit.bytes()));
+    let unit = if digits == text {
+        Some(SizeUnit::Bytes)
+    } else {
+        text[digits.len()..].parse().ok()
+    };
+    let number = digits
+        .parse::<u64>()
+        .ok()
+        .zip(unit)
+        .and_then(|(number, unit)| number.checked_mul(unit.bytes()));
     number.map(Some).ok_or_else(wrong)
 }
 
 fn small(text: &str) -> Result<Option<u32>, String> {
-    count(text)?.map(|number| number.try_into().map_err(|_| format!("{number} is too large"))).transpose()
+    count(text)?
+        .map(|number| {
+            number
+                .try_into()
+                .map_err(|_| format!("{number} is too large"))
+        })
+        .transpose()
 }
 
 fn amount(resource: &str, text: &str) -> Result<Option<u64>, String> {
     match unless_lifted(text) {
-        Some(text) if resource == MEMORY => {
-            text.parse().map(|Megabytes(size)| Some(size)).map_err(|cause| format!("{cause}"))
-        }
+        Some(text) if resource == MEMORY => text
+            .parse()
+            .map(|Megabytes(size)| Some(size))
+            .map_err(|cause| format!("{cause}")),
         _ => count(text),
     }
 }
 
 fn seconds(text: &str) -> Result<Option<u32>, String> {
-    let seconds = unless_lifted(text).map(duration::parse_seconds).transpose().map_err(|cause| cause.to_string())?;
-    seconds.flatten().map(|seconds| seconds.try_into().map_err(|_| format!("{text:.60?} is too long"))).transpose()
+    let seconds = unless_lifted(text)
+        .map(duration::parse_seconds)
+        .transpose()
+        .map_err(|cause| cause.to_string())?;
+    seconds
+        .flatten()
+        .map(|seconds| {
+            seconds
+                .try_into()
+                .map_err(|_| format!("{text:.60?} is too long"))
+        })
+        .transpose()
 }
 
 /// A bare number is seconds here.
 fn grace(text: &str) -> Result<Setting, String> {
-    Ok(Setting::GraceSeconds(if text.contains(':') { seconds(text)? } else { small(text)? }.unwrap_or(0)))
+    Ok(Setting::GraceSeconds(
+        if text.contains(':') {
+            seconds(text)?
+        } else {
+            small(text)?
+        }
+        .unwrap_or(0),
+    ))
 }
 
 fn factor(text: &str) -> Result<Option<Factor>, String> {
-    unless_lifted(text).map(str::parse).transpose().map_err(|cause| format!("{cause}"))
+    unless_lifted(text)
+        .map(str::parse)
+        .transpose()
+        .map_err(|cause| format!("{cause}"))
 }
 
 fn shares(text: &str) -> Result<Setting, String> {
-    let number = if text.eq_ignore_ascii_case("parent") { Some(PARENT_SHARES) } else { small(text)? };
-    Ok(Setting::Shares(if number == Some(PARENT_SHARES) { Shares::Parent } else { Shares::Own(number.unwrap_or(1)) }))
+    let number = if text.eq_ignore_ascii_case("parent") {
+        Some(PARENT_SHARES)
+    } else {
+        small(text)?
+    };
+    Ok(Setting::Shares(if number == Some(PARENT_SHARES) {
+        Shares::Parent
+    } else {
+        Shares::Own(number.unwrap_or(1))
+    }))
 }
 
 pub fn level(text: &str) -> Result<AdminLevel, String> {
@@ -274,14 +392,24 @@ pub fn level(text: &str) -> Result<AdminLevel, String> {
         ("operator", AdminLevel::Operator),
         ("administrator superuser", AdminLevel::Administrator),
     ];
-    let found = levels.into_iter().find(|(names, _)| shortens(text, names, 1));
-    found.map(|(_, level)| level).ok_or_else(|| format!("{text:.60?} is not None, Operator or Administrator"))
+    let found = levels
+        .into_iter()
+        .find(|(names, _)| shortens(text, names, 1));
+    found
+        .map(|(_, level)| level)
+        .ok_or_else(|| format!("{text:.60?} is not None, Operator or Administrator"))
 }
 
 fn preempt_mode(text: &str) -> Result<Setting, String> {
-    let names: Vec<_> = items(text).filter(|name| !shortens(name, "cluster off -1", usize::MAX)).collect();
+    let names: Vec<_> = items(text)
+        .filter(|name| !shortens(name, "cluster off -1", usize::MAX))
+        .collect();
     let modes = chosen(QosPreemption::ALL, &names)?;
-    match modes.iter().filter(|mode| !matches!(mode, QosPreemption::Gang | QosPreemption::Within)).count() {
+    match modes
+        .iter()
+        .filter(|mode| !matches!(mode, QosPreemption::Gang | QosPreemption::Within))
+        .count()
+    {
         0 | 1 => Ok(Setting::PreemptMode(modes)),
         _ => Err("it takes only one of cancel, requeue and suspend".to_owned()),
     }

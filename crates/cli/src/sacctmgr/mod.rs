@@ -43,14 +43,30 @@ pub struct Options {
 
 pub fn table() -> Table<Options> {
     let rows = [
-        flag("associations", "show associations too, as WithAssoc does", |o: &mut Options, _| {
-            set(&mut o.with_associations, true)
-        })
+        flag(
+            "associations",
+            "show associations too, as WithAssoc does",
+            |o: &mut Options, _| set(&mut o.with_associations, true),
+        )
         .short('s'),
-        flag("immediate", "change things without asking", |o: &mut Options, _| set(&mut o.is_immediate, true))
-            .short('i'),
-        flag("quiet", "do not list what is changed", |o: &mut Options, _| set(&mut o.is_quiet, true)).short('Q'),
-        flag("readonly", "refuse to change anything", |o: &mut Options, _| set(&mut o.is_read_only, true)).short('r'),
+        flag(
+            "immediate",
+            "change things without asking",
+            |o: &mut Options, _| set(&mut o.is_immediate, true),
+        )
+        .short('i'),
+        flag(
+            "quiet",
+            "do not list what is changed",
+            |o: &mut Options, _| set(&mut o.is_quiet, true),
+        )
+        .short('Q'),
+        flag(
+            "readonly",
+            "refuse to change anything",
+            |o: &mut Options, _| set(&mut o.is_read_only, true),
+        )
+        .short('r'),
         advisory("verbose", Takes::Nothing, "there is nothing more to report").short('v'),
         refused("json", Takes::Optional("VERSION"), "use --parsable2"),
         refused("yaml", Takes::Optional("VERSION"), "use --parsable2"),
@@ -67,7 +83,11 @@ pub fn table() -> Table<Options> {
         ],
         operands: Operands::Mixed,
         misuse_status: 1,
-        rows: rows.into_iter().chain(columns::options()).chain(standard(true)).collect(),
+        rows: rows
+            .into_iter()
+            .chain(columns::options())
+            .chain(standard(true))
+            .collect(),
     }
 }
 
@@ -89,18 +109,35 @@ type Verb = fn(&Session, &[String]) -> Result<u8, Failure>;
 
 /// The spellings of each, and how many letters of one are enough.
 const VERBS: &[(&str, usize, Verb)] = &[
-    ("add create", 3, |session, words| with_entity("add", words, |entity, words| add::add(session, entity, words))),
+    ("add create", 3, |session, words| {
+        with_entity("add", words, |entity, words| {
+            add::add(session, entity, words)
+        })
+    }),
     ("modify update", 1, |session, words| {
-        with_entity("modify", words, |entity, words| change::modify(session, entity, words))
+        with_entity("modify", words, |entity, words| {
+            change::modify(session, entity, words)
+        })
     }),
     ("delete remove", 3, |session, words| {
-        with_entity("delete", words, |entity, words| change::delete(session, entity, words))
+        with_entity("delete", words, |entity, words| {
+            change::delete(session, entity, words)
+        })
     }),
-    ("show list", 3, |session, words| with_entity("list", words, |entity, words| show::show(session, entity, words))),
+    ("show list", 3, |session, words| {
+        with_entity("list", words, |entity, words| {
+            show::show(session, entity, words)
+        })
+    }),
     ("dump", 3, dump::dump),
     ("load", 2, load::load),
     ("ping", 4, |session, _| {
-        let host = session.client.contact().controllers.first().map_or("", |host| &host.name);
+        let host = session
+            .client
+            .contact()
+            .controllers
+            .first()
+            .map_or("", |host| &host.name);
         output::line(format_args!("slurmdbd(primary) at {host} is UP"));
         Ok(0)
     }),
@@ -117,21 +154,42 @@ const UNSUPPORTED_VERBS: &[(&str, &str)] = &[
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let (options, operands) = table().parse(arguments)?;
-    let words: Vec<_> = operands.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    let words: Vec<_> = operands
+        .iter()
+        .map(|word| word.to_string_lossy().into_owned())
+        .collect();
     match words.split_first() {
         Some((verb, rest)) => run(&options, verb, rest),
-        None => Ok(prompt::converse(prompt::is_exit, |verb, rest| run(&options, verb, rest))),
+        None => Ok(prompt::converse(prompt::is_exit, |verb, rest| {
+            run(&options, verb, rest)
+        })),
     }
 }
 
 fn run(options: &Options, verb: &str, words: &[String]) -> Result<u8, Failure> {
-    if let Some((_, _, run)) = VERBS.iter().find(|(names, least, _)| words::shortens(verb, names, *least)) {
+    if let Some((_, _, run)) = VERBS
+        .iter()
+        .find(|(names, least, _)| words::shortens(verb, names, *least))
+    {
         let client = connect::client()?;
         let (directory, about) = client.directory()?;
-        return run(&Session { options, client, directory, about }, words);
+        return run(
+            &Session {
+                options,
+                client,
+                directory,
+                about,
+            },
+            words,
+        );
     }
-    match UNSUPPORTED_VERBS.iter().find(|(name, _)| words::shortens(verb, name, 4)) {
-        Some((name, why)) => return Err(Failure::error(format_args!("{name} is not supported")).hint(why)),
+    match UNSUPPORTED_VERBS
+        .iter()
+        .find(|(name, _)| words::shortens(verb, name, 4))
+    {
+        Some((name, why)) => {
+            return Err(Failure::error(format_args!("{name} is not supported")).hint(why));
+        }
         None if words::shortens(verb, "help", 2) => output::print(table().help()),
         None if words::shortens(verb, "version", 4) => {
             output::line(format_args!("slurm {}", slalom_model::SLURM_VERSION))
@@ -150,7 +208,10 @@ fn with_entity(
     run: impl FnOnce(Entity, &[Word]) -> Result<u8, Failure>,
 ) -> Result<u8, Failure> {
     let entity = Entity::named(words.first().map_or("", String::as_str), verb)?;
-    run(entity, &Vec::from_iter(words[1..].iter().map(|word| Word::of(word))))
+    run(
+        entity,
+        &Vec::from_iter(words[1..].iter().map(|word| Word::of(word))),
+    )
 }
 
 impl Session<'_> {
@@ -158,8 +219,13 @@ impl Session<'_> {
         let own = &self.about.cluster_name;
         match name.eq_ignore_ascii_case(own) {
             true => Ok(()),
-            false => Err(Failure::bare(format_args!(" This cluster '{name}' doesn't exist."))
-                .hint(format_args!("this controller keeps the accounts of one cluster, which is {own}"))),
+            false => Err(
+                Failure::bare(format_args!(" This cluster '{name}' doesn't exist.")).hint(
+                    format_args!(
+                        "this controller keeps the accounts of one cluster, which is {own}"
+                    ),
+                ),
+            ),
         }
     }
 
@@ -173,7 +239,11 @@ impl Session<'_> {
             let refused = |refusal| Failure::refused_bare(" Error with request", &refusal);
             self.client.edit_directory(edits, is_trial).map_err(refused)
         };
-        let describe = || summary.iter().for_each(|line| output::line(output::printable(line)));
+        let describe = || {
+            summary
+                .iter()
+                .for_each(|line| output::line(output::printable(line)))
+        };
         if self.options.is_immediate {
             send(edits, false)?;
             (!self.options.is_quiet).then(describe);
@@ -189,11 +259,16 @@ impl Session<'_> {
     }
 
     fn warn_of_idle_limits(&self, edits: &[Edit]) -> Result<(), Failure> {
-        let sets_one =
-            |own: &Setting| matches!(own, Setting::Limit(_, values) if values.iter().any(|own| own.1.is_some()));
-        let enforces = |(key, value): &(String, String)| key == "AccountingStorageEnforce" && value.contains("limits");
-        if edits.iter().flat_map(|edit| &edit.settings).any(sets_one) && !self.client.settings()?.iter().any(enforces) {
-            output::hint("limits have no effect until slurm.conf has AccountingStorageEnforce=limits");
+        let sets_one = |own: &Setting| matches!(own, Setting::Limit(_, values) if values.iter().any(|own| own.1.is_some()));
+        let enforces = |(key, value): &(String, String)| {
+            key == "AccountingStorageEnforce" && value.contains("limits")
+        };
+        if edits.iter().flat_map(|edit| &edit.settings).any(sets_one)
+            && !self.client.settings()?.iter().any(enforces)
+        {
+            output::hint(
+                "limits have no effect until slurm.conf has AccountingStorageEnforce=limits",
+            );
         }
         Ok(())
     }
@@ -204,7 +279,10 @@ impl Session<'_> {
             output::print("(N/y): ");
             let input = io::stdin();
             let is_silent = input.is_terminal()
-                && poll(&mut [PollFd::new(input.as_fd(), PollFlags::POLLIN)], ANSWER_MILLISECONDS) == Ok(0);
+                && poll(
+                    &mut [PollFd::new(input.as_fd(), PollFlags::POLLIN)],
+                    ANSWER_MILLISECONDS,
+                ) == Ok(0);
             let answer = if is_silent { None } else { prompt::read_line() };
             if !input.is_terminal() || answer.is_none() {
                 output::line("");
@@ -223,8 +301,19 @@ impl Session<'_> {
 }
 
 /// The same edit to each.
-fn edits(verb: accounting::Verb, subjects: impl IntoIterator<Item = Subject>, settings: &[Setting]) -> Vec<Edit> {
-    subjects.into_iter().map(|subject| Edit { verb, subject, settings: settings.to_vec() }).collect()
+fn edits(
+    verb: accounting::Verb,
+    subjects: impl IntoIterator<Item = Subject>,
+    settings: &[Setting],
+) -> Vec<Edit> {
+    subjects
+        .into_iter()
+        .map(|subject| Edit {
+            verb,
+            subject,
+            settings: settings.to_vec(),
+        })
+        .collect()
 }
 
 /// Slurm says so on standard output, and fails.

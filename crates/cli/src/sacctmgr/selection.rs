@@ -31,7 +31,9 @@ const FLAGS: &[(&str, usize, Effect)] = &[
     ("WithCoordinators", 5, |own| own.with_coordinators = true),
     ("WithSubAccounts", 5, |own| own.with_subaccounts = true),
     ("WithRawQOSLevel", 5, |own| own.inherits_qos = false),
-    ("WOPLimits", 4, |own| (own.inherits_limits, own.inherits_qos) = (false, false)),
+    ("WOPLimits", 4, |own| {
+        (own.inherits_limits, own.inherits_qos) = (false, false)
+    }),
     ("OnlyDefaults", 5, |own| own.only_defaults = true),
     ("Tree", 4, |own| own.as_tree = true),
     // Nothing is kept of what has been deleted, and the rest only spare Slurm some work.
@@ -53,7 +55,12 @@ impl Selection {
             inherits_qos: true,
         };
         for word in words {
-            match (FLAGS.iter().find(|(names, least, _)| word.is(names, *least)), word.of_key("Format", 2)) {
+            match (
+                FLAGS
+                    .iter()
+                    .find(|(names, least, _)| word.is(names, *least)),
+                word.of_key("Format", 2),
+            ) {
                 (Some((_, _, set)), _) => set(&mut selection),
                 (_, Some(format)) => selection.format.extend(items(format).map(str::to_owned)),
                 _ => selection.add_condition(word)?,
@@ -63,7 +70,9 @@ impl Selection {
     }
 
     fn add_condition(&mut self, word: &Word) -> Result<(), Failure> {
-        let unknown = |cause: &str| Failure::bare(format_args!(" Unknown condition: {}", word.text)).hint(cause);
+        let unknown = |cause: &str| {
+            Failure::bare(format_args!(" Unknown condition: {}", word.text)).hint(cause)
+        };
         let is_name = word.value.is_none()
             || word.of_key("Names", 1).is_some()
             || (self.entity == Entity::Qos && word.of_key("QOSLevel", 1).is_some());
@@ -77,19 +86,31 @@ impl Selection {
         };
         let field = fields::find(key, self.entity)
             .ok_or_else(|| unknown("a condition names a column, as in Account=physics"))?;
-        let mut values: Vec<_> = items(word.value.unwrap_or(word.text)).map(str::to_owned).collect();
+        let mut values: Vec<_> = items(word.value.unwrap_or(word.text))
+            .map(str::to_owned)
+            .collect();
         match field.name {
             "ID" if values.iter().any(|id| id.parse::<u32>().is_err()) => {
-                return Err(unknown("a word alone is an id here; write Account=NAME or User=NAME"));
+                return Err(unknown(
+                    "a word alone is an id here; write Account=NAME or User=NAME",
+                ));
             }
             "Admin" => {
-                let levels = values.iter().map(|level| Ok(keys::level(level)?.to_string()));
-                values = levels.collect::<Result<_, String>>().map_err(|cause| unknown(&cause))?;
+                let levels = values
+                    .iter()
+                    .map(|level| Ok(keys::level(level)?.to_string()));
+                values = levels
+                    .collect::<Result<_, String>>()
+                    .map_err(|cause| unknown(&cause))?;
             }
             _ if values.is_empty() => values.push(String::new()),
             _ => {}
         }
-        match self.conditions.iter_mut().find(|(own, _)| own.name == field.name) {
+        match self
+            .conditions
+            .iter_mut()
+            .find(|(own, _)| own.name == field.name)
+        {
             Some((_, earlier)) => earlier.extend(values),
             None => self.conditions.push((field, values)),
         }
@@ -103,11 +124,17 @@ impl Selection {
     pub fn admits(&self, row: &Row) -> bool {
         self.conditions.iter().all(|(field, wanted)| {
             let text = row.text(field.value);
-            let is_wanted = |text: &str| wanted.iter().any(|wanted| wanted.eq_ignore_ascii_case(text));
+            let is_wanted = |text: &str| {
+                wanted
+                    .iter()
+                    .any(|wanted| wanted.eq_ignore_ascii_case(text))
+            };
             match (field.name, row.association) {
-                ("Account", Some(own)) if self.with_subaccounts => {
-                    row.session.directory.lineage(own).any(|above| is_wanted(&above.key.account))
-                }
+                ("Account", Some(own)) if self.with_subaccounts => row
+                    .session
+                    .directory
+                    .lineage(own)
+                    .any(|above| is_wanted(&above.key.account)),
                 ("Cluster", None) => is_wanted(&row.session.about.cluster_name),
                 _ => is_wanted(&text) || text.split(',').any(is_wanted),
             }
@@ -135,7 +162,10 @@ impl Selection {
     pub(super) fn associations<'a>(&self, session: &'a Session) -> Vec<Row<'a>> {
         let directory = &session.directory;
         let row = |own: &'a Association| {
-            let account = directory.accounts.get(&own.key.account).filter(|_| self.entity != Entity::User);
+            let account = directory
+                .accounts
+                .get(&own.key.account)
+                .filter(|_| self.entity != Entity::User);
             let user = directory.users.get(&own.key.user);
             Row {
                 association: Some(own),
@@ -146,7 +176,8 @@ impl Selection {
         };
         let is_of_kind = |row: &Row| match self.entity {
             _ if self.only_defaults
-                && row.user.map(|user| &user.default_account) != row.association.map(|own| &own.key.account) =>
+                && row.user.map(|user| &user.default_account)
+                    != row.association.map(|own| &own.key.account) =>
             {
                 false
             }
@@ -164,7 +195,10 @@ impl Selection {
     }
 
     pub(super) fn qos<'a>(&self, session: &'a Session) -> Vec<Row<'a>> {
-        let all = session.directory.qos.values().map(|qos| Row { qos: Some(qos), ..self.blank(session) });
+        let all = session.directory.qos.values().map(|qos| Row {
+            qos: Some(qos),
+            ..self.blank(session)
+        });
         let mut rows: Vec<_> = all.filter(|row| self.admits(row)).collect();
         rows.sort_by_key(|row| row.qos.map(|qos| qos.id));
         rows

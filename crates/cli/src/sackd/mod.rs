@@ -11,11 +11,20 @@ use crate::options::{Operands, Table, Takes, advisory, refused};
 use crate::slurmd::member::{self, Options};
 
 pub fn table() -> Table<Options> {
-    const CERTIFICATES: &str = "a host is admitted by the join file, which `slalom join-file` prints";
+    const CERTIFICATES: &str =
+        "a host is admitted by the join file, which `slalom join-file` prints";
     let mut rows = member::rows();
     rows.extend([
-        advisory("port", Takes::Required("PORT"), "sackd listens on no network port"),
-        refused("disable-reconfig", Takes::Nothing, "to keep a configuration as it is, name a copy with -f"),
+        advisory(
+            "port",
+            Takes::Required("PORT"),
+            "sackd listens on no network port",
+        ),
+        refused(
+            "disable-reconfig",
+            Takes::Nothing,
+            "to keep a configuration as it is, name a copy with -f",
+        ),
         refused("ca-cert-file", Takes::Required("FILE"), CERTIFICATES),
         refused("jwks-file", Takes::Required("FILE"), CERTIFICATES),
         refused("key-file", Takes::Required("FILE"), CERTIFICATES),
@@ -23,7 +32,10 @@ pub fn table() -> Table<Options> {
     Table {
         usage: "[OPTIONS]",
         summary: "Passes this host's commands on to the controller, and vouches for who ran them.",
-        examples: &["sackd -D -f /etc/slurm/slurm.conf", "sackd --conf-server head"],
+        examples: &[
+            "sackd -D -f /etc/slurm/slurm.conf",
+            "sackd --conf-server head",
+        ],
         operands: Operands::Mixed,
         misuse_status: 1,
         rows,
@@ -33,8 +45,15 @@ pub fn table() -> Table<Options> {
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let (options, operands) = table().parse(arguments)?;
     member::refuse_operands(&operands)?;
-    let (config, conf_server) = options.configuration(&format!("{LOGIN_PREFIX}{}", short_host_name()))?;
-    daemon::start(&options.daemon, &DaemonFiles { log_level: config.agent.files.log_level, ..Default::default() })?;
+    let (config, conf_server) =
+        options.configuration(&format!("{LOGIN_PREFIX}{}", short_host_name()))?;
+    daemon::start(
+        &options.daemon,
+        &DaemonFiles {
+            log_level: config.agent.files.log_level,
+            ..Default::default()
+        },
+    )?;
     daemon::follow_log_level(&config, |config| config.agent.files.log_level);
     daemon::run(slalom_node::run_relay(config, conf_server))
 }

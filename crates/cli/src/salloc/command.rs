@@ -26,7 +26,12 @@ pub struct End {
 }
 
 /// The command shares salloc's process group, so the terminal's signals reach it directly, and salloc sits them out.
-pub fn run(words: &[OsString], options: &Options, grant: &Grant, client: &Client) -> Result<End, Failure> {
+pub fn run(
+    words: &[OsString],
+    options: &Options,
+    grant: &Grant,
+    client: &Client,
+) -> Result<End, Failure> {
     let mut child = match words {
         [] => spawn(&session(client.contact())?, options, grant, client),
         _ => spawn(words, options, grant, client),
@@ -37,16 +42,23 @@ pub fn run(words: &[OsString], options: &Options, grant: &Grant, client: &Client
     let mut shown = None;
     loop {
         if let Some(status) = child.try_wait().map_err(Failure::error)? {
-            let number = |value: Option<i32>| value.and_then(|value| value.try_into().ok()).unwrap_or(0);
+            let number =
+                |value: Option<i32>| value.and_then(|value| value.try_into().ok()).unwrap_or(0);
             return Ok(End {
-                exit: ExitStatus { code: number(status.code()), signal: number(status.signal()) },
+                exit: ExitStatus {
+                    code: number(status.code()),
+                    signal: number(status.signal()),
+                },
                 job_is_over,
             });
         }
         let ending = match grant.next_event(&signals, None)? {
             Event::Signal(Signal::SIGHUP) => {
                 let _ = kill(pid, Signal::SIGHUP);
-                return Ok(End { exit: ExitStatus::signal(Signal::SIGHUP as u8), job_is_over });
+                return Ok(End {
+                    exit: ExitStatus::signal(Signal::SIGHUP as u8),
+                    job_is_over,
+                });
             }
             Event::Signal(Signal::SIGTERM) => {
                 let _ = kill(pid, Signal::SIGTERM);
@@ -63,16 +75,23 @@ pub fn run(words: &[OsString], options: &Options, grant: &Grant, client: &Client
             }
             Event::Lost(_) => Some(Ending::Cancelled { by: None }),
         };
-        let Some(ending) = ending.filter(|_| !job_is_over) else { continue };
+        let Some(ending) = ending.filter(|_| !job_is_over) else {
+            continue;
+        };
         job_is_over = true;
         match ending {
             _ if options.request.quiet => {}
             Ending::TimedOut => {
-                output::say(format_args!("Job {id} has exceeded its time limit and its allocation has been revoked."));
+                output::say(format_args!(
+                    "Job {id} has exceeded its time limit and its allocation has been revoked."
+                ));
             }
             _ => output::say(format_args!("Job allocation {id} has been revoked.")),
         }
-        if let Some(signal) = options.kill_signal.and_then(|signal| Signal::try_from(signal.0).ok()) {
+        if let Some(signal) = options
+            .kill_signal
+            .and_then(|signal| Signal::try_from(signal.0).ok())
+        {
             let _ = kill(pid, signal);
         }
     }
@@ -81,19 +100,35 @@ pub fn run(words: &[OsString], options: &Options, grant: &Grant, client: &Client
 /// On a workstation the command itself can use GPUs, and would otherwise take those of other jobs.
 fn gpu_variables(grant: &Grant, client: &Client) -> Result<Variables, Failure> {
     let share = grant.job.allocation().and_then(|held| held.nodes.first());
-    let (Site::Personal(_), Some(share)) = (&client.contact().site, share) else { return Ok(Variables::new()) };
-    let hardware = client.cluster()?.nodes.first().map(|node| node.spec.hardware.clone()).unwrap_or_default();
-    Ok(slalom_node::binding::personal_gpu_variables(hardware, share))
+    let (Site::Personal(_), Some(share)) = (&client.contact().site, share) else {
+        return Ok(Variables::new());
+    };
+    let hardware = client
+        .cluster()?
+        .nodes
+        .first()
+        .map(|node| node.spec.hardware.clone())
+        .unwrap_or_default();
+    Ok(slalom_node::binding::personal_gpu_variables(
+        hardware, share,
+    ))
 }
 
-fn spawn(words: &[OsString], options: &Options, grant: &Grant, client: &Client) -> Result<Child, Failure> {
+fn spawn(
+    words: &[OsString],
+    options: &Options,
+    grant: &Grant,
+    client: &Client,
+) -> Result<Child, Failure> {
     let (contact, gpus) = (client.contact(), gpu_variables(grant, client)?);
     let name = PathBuf::from(&words[0]);
     let folder = grant.job.spec.work_dir.as_path();
     let start = |program: &Path| {
         let mut command = std::process::Command::new(program);
         if std::env::var_os("SLURM_JOB_ID").is_some() {
-            for (name, _) in std::env::vars_os().filter(|(name, _)| describes_a_job(name.as_bytes())) {
+            for (name, _) in
+                std::env::vars_os().filter(|(name, _)| describes_a_job(name.as_bytes()))
+            {
                 command.env_remove(name);
             }
         }
@@ -105,9 +140,15 @@ fn spawn(words: &[OsString], options: &Options, grant: &Grant, client: &Client) 
         if options.request.directory.is_some() {
             command.current_dir(folder).env("PWD", folder);
         }
-        command.envs(job_variables(&grant.job, &contact.cluster_name)).env(CLUSTER_VARIABLE, contact.site.path());
-        command.envs(component_variables(&grant.components, None)).envs(gpus.clone());
-        command.envs(slalom_node::step::launcher_variables(|name| Some(std::env::var_os(name)?.into_encoded_bytes())));
+        command
+            .envs(job_variables(&grant.job, &contact.cluster_name))
+            .env(CLUSTER_VARIABLE, contact.site.path());
+        command
+            .envs(component_variables(&grant.components, None))
+            .envs(gpus.clone());
+        command.envs(slalom_node::step::launcher_variables(|name| {
+            Some(std::env::var_os(name)?.into_encoded_bytes())
+        }));
         command.args(words.iter().skip(1)).spawn()
     };
     // As in Slurm, a command that is not on PATH may be in the working folder.
@@ -116,8 +157,11 @@ fn spawn(words: &[OsString], options: &Options, grant: &Grant, client: &Client) 
         started => started,
     };
     started.map_err(|error| {
-        Failure::error(format_args!("Unable to exec command \"{}\": {error}", name.display()))
-            .hint("salloc runs its command on this host; srun starts programs on the job's nodes")
+        Failure::error(format_args!(
+            "Unable to exec command \"{}\": {error}",
+            name.display()
+        ))
+        .hint("salloc runs its command on this host; srun starts programs on the job's nodes")
     })
 }
 
@@ -127,12 +171,24 @@ fn session(contact: &Contact) -> Result<Vec<OsString>, Failure> {
         return Ok(vec![shell().into()]);
     }
     // The site's options are shell text. Whichever srun is on PATH may be another product's.
-    let script = format!("SHELL=$1; exec \"$0\" srun {}", contact.launching.interactive_options);
+    let script = format!(
+        "SHELL=$1; exec \"$0\" srun {}",
+        contact.launching.interactive_options
+    );
     let program = std::env::current_exe().map_err(Failure::error)?;
-    Ok(vec!["/bin/sh".into(), "-c".into(), script.into(), program.into(), shell().into()])
+    Ok(vec![
+        "/bin/sh".into(),
+        "-c".into(),
+        script.into(),
+        program.into(),
+        shell().into(),
+    ])
 }
 
 fn shell() -> PathBuf {
     let own = || Some(User::from_uid(getuid()).ok()??.shell);
-    std::env::var_os("SHELL").map(PathBuf::from).or_else(own).unwrap_or("/bin/sh".into())
+    std::env::var_os("SHELL")
+        .map(PathBuf::from)
+        .or_else(own)
+        .unwrap_or("/bin/sh".into())
 }

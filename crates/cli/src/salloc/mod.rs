@@ -40,7 +40,11 @@ pub fn table() -> Table<Options> {
         usage: "[OPTIONS] [COMMAND [ARGUMENTS]]",
         summary: "Waits for resources, then runs a command or your shell on this host, where srun starts tasks on them.\n\
                   The resources are given back when the command ends.",
-        examples: &["salloc --nodes=2 --time=30", "salloc --ntasks=8 mpirun ./solver", "salloc --no-shell --gpus=1"],
+        examples: &[
+            "salloc --nodes=2 --time=30",
+            "salloc --ntasks=8 mpirun ./solver",
+            "salloc --no-shell --gpus=1",
+        ],
         operands: Operands::EndOptions,
         misuse_status: 255,
         rows,
@@ -49,22 +53,39 @@ pub fn table() -> Table<Options> {
 
 fn own_rows() -> Vec<Row<Options>> {
     vec![
-        flag("no-shell", "run nothing, and leave the job for `srun --jobid`", |options, _| {
-            options.no_shell = true;
-            Ok(())
-        }),
-        optional("kill-command", "SIGNAL", "signal the command if the job ends first", kill_command)
-            .short('K')
-            .variables(&["SALLOC_KILL_CMD"]),
-        flag("bell", "ring the terminal's bell when the job starts", |options: &mut Options, _| {
-            options.bell = Some(true);
-            Ok(())
-        })
+        flag(
+            "no-shell",
+            "run nothing, and leave the job for `srun --jobid`",
+            |options, _| {
+                options.no_shell = true;
+                Ok(())
+            },
+        ),
+        optional(
+            "kill-command",
+            "SIGNAL",
+            "signal the command if the job ends first",
+            kill_command,
+        )
+        .short('K')
+        .variables(&["SALLOC_KILL_CMD"]),
+        flag(
+            "bell",
+            "ring the terminal's bell when the job starts",
+            |options: &mut Options, _| {
+                options.bell = Some(true);
+                Ok(())
+            },
+        )
         .variables(&["SALLOC_BELL"]),
-        flag("no-bell", "never ring it, not even after a long wait", |options: &mut Options, _| {
-            options.bell = Some(false);
-            Ok(())
-        })
+        flag(
+            "no-bell",
+            "never ring it, not even after a long wait",
+            |options: &mut Options, _| {
+                options.bell = Some(false);
+                Ok(())
+            },
+        )
         .variables(&["SALLOC_NO_BELL"]),
     ]
 }
@@ -82,16 +103,31 @@ fn kill_command(options: &mut Options, given: &Given) -> Result<(), Failure> {
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let (options, followers, words) = read(arguments).map_err(as_error)?;
     let request = &options.request;
-    let (kind, name) =
-        if options.no_shell { (JobKind::Detached, "no-shell") } else { (JobKind::Attended, "interactive") };
-    let submission = |part: &Options| {
-        part.request.submission(&Invocation::ThisProcess, kind.clone(), name, words.first().cloned().map(Into::into))
+    let (kind, name) = if options.no_shell {
+        (JobKind::Detached, "no-shell")
+    } else {
+        (JobKind::Attended, "interactive")
     };
-    let parts = [&options].into_iter().chain(&followers).map(submission).collect::<Result<_, _>>().map_err(as_error)?;
+    let submission = |part: &Options| {
+        part.request.submission(
+            &Invocation::ThisProcess,
+            kind.clone(),
+            name,
+            words.first().cloned().map(Into::into),
+        )
+    };
+    let parts = [&options]
+        .into_iter()
+        .chain(&followers)
+        .map(submission)
+        .collect::<Result<_, _>>()
+        .map_err(as_error)?;
     let client = request.client().map_err(as_error)?;
 
     let began = Instant::now();
-    let Some(grant) = allocation::allocate(&client, request, Command::Salloc, parts)? else { return Ok(0) };
+    let Some(grant) = allocation::allocate(&client, request, Command::Salloc, parts)? else {
+        return Ok(0);
+    };
     let (id, say) = (grant.job.id, |text: String| {
         if !request.quiet {
             output::say(text)
@@ -105,7 +141,13 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         return Ok(0);
     }
     let end = command::run(&words, &options, &grant, &client);
-    if !matches!(end, Ok(command::End { job_is_over: true, .. })) {
+    if !matches!(
+        end,
+        Ok(command::End {
+            job_is_over: true,
+            ..
+        })
+    ) {
         say(format!("Relinquishing job allocation {id}"));
         grant.finish(end.as_ref().map_or(ExitStatus::code(1), |end| end.exit));
     }
@@ -113,7 +155,10 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     match i32::from(exit.signal) {
         // These are how a person ends a session.
         0 | libc::SIGHUP | libc::SIGINT | libc::SIGQUIT | libc::SIGKILL => Ok(exit.code),
-        signal => Err(Failure::silent(1).hint(format_args!("the command was ended by signal {}", Signal(signal)))),
+        signal => Err(Failure::silent(1).hint(format_args!(
+            "the command was ended by signal {}",
+            Signal(signal)
+        ))),
     }
 }
 
@@ -126,17 +171,32 @@ fn read(arguments: Vec<OsString>) -> Result<(Options, Vec<Options>, Vec<OsString
         let mut options = Options::default();
         let advisory = table.apply(&mut options, &given)?;
         options.request.hints.extend(advisory);
-        options.request.settle(Command::Salloc, &Invocation::ThisProcess)?;
+        options
+            .request
+            .settle(Command::Salloc, &Invocation::ThisProcess)?;
         parts.push(options);
     }
     let mut options = parts.remove(0);
-    parts.iter_mut().for_each(|part| options.request.take_warnings(&mut part.request));
+    parts
+        .iter_mut()
+        .for_each(|part| options.request.take_warnings(&mut part.request));
     if options.no_shell && !words.is_empty() {
-        options.request.hints.push("with --no-shell the command is not run".into());
+        options
+            .request
+            .hints
+            .push("with --no-shell the command is not run".into());
     }
     options.request.warn();
-    if let Some(folder) = options.request.directory.as_ref().filter(|folder| !folder.is_dir()) {
-        return Err(Failure::error(format_args!("chdir({}): No such file or directory", folder.display())));
+    if let Some(folder) = options
+        .request
+        .directory
+        .as_ref()
+        .filter(|folder| !folder.is_dir())
+    {
+        return Err(Failure::error(format_args!(
+            "chdir({}): No such file or directory",
+            folder.display()
+        )));
     }
     Ok((options, parts, words))
 }

@@ -8,9 +8,16 @@ use crate::options::Given;
 const MOST_WARNINGS: usize = 10;
 
 pub fn on(text: &[u8], header: &Header) -> Vec<String> {
-    let misspelt = script::header_lines(text).filter_map(|(number, line)| misspelt_marker(number, line));
+    let misspelt =
+        script::header_lines(text).filter_map(|(number, line)| misspelt_marker(number, line));
     let mut hints: Vec<_> = misspelt.take(MOST_WARNINGS).collect();
-    hints.extend(header.options.iter().filter_map(unexpanded).take(MOST_WARNINGS));
+    hints.extend(
+        header
+            .options
+            .iter()
+            .filter_map(unexpanded)
+            .take(MOST_WARNINGS),
+    );
     hints.extend(late_directives(text, header.length));
     hints
 }
@@ -19,26 +26,46 @@ pub fn on(text: &[u8], header: &Header) -> Vec<String> {
 fn misspelt_marker(number: usize, line: &[u8]) -> Option<String> {
     let trimmed = line.trim_ascii_start();
     let (marker, rest) = trimmed.split_at(trimmed.iter().position(u8::is_ascii_whitespace)?);
-    let is_near = [&b"#SBATCH"[..], b"#!SBATCH", b"#SBACTH", b"#SBTACH", b"#SBATH", b"#BATCH"]
-        .iter()
-        .any(|near| near.eq_ignore_ascii_case(marker));
+    let is_near = [
+        &b"#SBATCH"[..],
+        b"#!SBATCH",
+        b"#SBACTH",
+        b"#SBTACH",
+        b"#SBATH",
+        b"#BATCH",
+    ]
+    .iter()
+    .any(|near| near.eq_ignore_ascii_case(marker));
     (is_near && rest.trim_ascii_start().starts_with(b"-") && directives::directive(line).is_none())
         .then(|| format!("line {number} is ignored: a directive starts with #SBATCH, in capitals and not indented"))
 }
 
 fn unexpanded(given: &Given) -> Option<String> {
     let value = given.text();
-    let starts_name = |rest: &str| rest.starts_with(|next: char| next.is_ascii_alphanumeric() || "{(_".contains(next));
-    let is_path = matches!(given.long, "output" | "error" | "input" | "chdir" | "export-file" | "nodefile");
+    let starts_name = |rest: &str| {
+        rest.starts_with(|next: char| next.is_ascii_alphanumeric() || "{(_".contains(next))
+    };
+    let is_path = matches!(
+        given.long,
+        "output" | "error" | "input" | "chdir" | "export-file" | "nodefile"
+    );
     if value.split('$').skip(1).any(starts_name) || (is_path && value.starts_with('~')) {
         let other_way = match given.long {
-            "output" | "error" | "input" => "use %j, %x, %a or %u, or give the option on the command line",
+            "output" | "error" | "input" => {
+                "use %j, %x, %a or %u, or give the option on the command line"
+            }
             _ => "give the option on the command line instead",
         };
-        return Some(given.locate(format_args!("no shell reads this line, so {value} stays as it is; {other_way}")));
+        return Some(given.locate(format_args!(
+            "no shell reads this line, so {value} stays as it is; {other_way}"
+        )));
     }
     let is_quoted = value.starts_with(TYPOGRAPHIC_QUOTES) && value.ends_with(TYPOGRAPHIC_QUOTES);
-    is_quoted.then(|| given.locate(format_args!("the typographic quotes in {value} are part of the value")))
+    is_quoted.then(|| {
+        given.locate(format_args!(
+            "the typographic quotes in {value} are part of the value"
+        ))
+    })
 }
 
 /// Directives after the first command, apart from those in another script that this one writes.
@@ -49,18 +76,26 @@ fn late_directives(text: &[u8], header_length: usize) -> Option<String> {
         if let Some(end) = document_end {
             document_end = Some(end).filter(|end| *end != trimmed);
         } else if let Some(rest) = directives::directive(line) {
-            late.extend((!in_inner_header && rest.trim_ascii_start().starts_with(b"-")).then_some(number));
+            late.extend(
+                (!in_inner_header && rest.trim_ascii_start().starts_with(b"-")).then_some(number),
+            );
         } else if trimmed.windows(3).any(|bytes| bytes == b"#!/") {
             (in_inner_header, document_end) = (true, here_document_end(line));
         } else if !matches!(trimmed, [] | [b'#', ..]) {
             (in_inner_header, document_end) = (false, here_document_end(line));
         }
     }
-    let cause = format!("#SBATCH counts only before the first command, which is on line {}", header_length + 1);
+    let cause = format!(
+        "#SBATCH counts only before the first command, which is on line {}",
+        header_length + 1
+    );
     match late[..] {
         [] => None,
         [only] => Some(format!("line {only} is ignored: {cause}")),
-        [first, ref more @ ..] => Some(format!("line {first} and {} more like it are ignored: {cause}", more.len())),
+        [first, ref more @ ..] => Some(format!(
+            "line {first} and {} more like it are ignored: {cause}",
+            more.len()
+        )),
     }
 }
 
@@ -69,7 +104,9 @@ fn here_document_end(line: &[u8]) -> Option<&[u8]> {
     let after = &line[line.windows(2).position(|bytes| bytes == b"<<")? + 2..];
     let word = &after[after.iter().position(|byte| !b"- \t'\"\\".contains(byte))?..];
     let word = word.split(|byte| b" \t'\";|&<>)".contains(byte)).next()?;
-    word.first().is_some_and(|first| !first.is_ascii_digit()).then_some(word)
+    word.first()
+        .is_some_and(|first| !first.is_ascii_digit())
+        .then_some(word)
 }
 
 #[cfg(test)]
@@ -82,7 +119,15 @@ mod tests {
     fn a_script_that_the_script_writes_has_its_own_directives() {
         assert_eq!(late("sbatch <<-'END'\n#SBATCH -t 1\n\tEND\n"), None);
         assert_eq!(late("echo \"#!/bin/sh\n#SBATCH -t 1\n\" > next.sh\n"), None);
-        assert!(late("cat <<END\nEND\n#SBATCH -t 1\n").unwrap().starts_with("line 4 "));
-        assert!(late("cat <<< $((1 << 2))\n#SBATCH -t 1\n").unwrap().starts_with("line 3 "));
+        assert!(
+            late("cat <<END\nEND\n#SBATCH -t 1\n")
+                .unwrap()
+                .starts_with("line 4 ")
+        );
+        assert!(
+            late("cat <<< $((1 << 2))\n#SBATCH -t 1\n")
+                .unwrap()
+                .starts_with("line 3 ")
+        );
     }
 }

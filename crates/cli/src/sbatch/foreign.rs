@@ -14,8 +14,16 @@ struct Dialect {
 }
 
 const DIALECTS: [Dialect; 2] = [
-    Dialect { marker: "#PBS", flags: &["-h", "-V", "-I", "-X", "-z", "-f", "-n"], translate: pbs },
-    Dialect { marker: "#BSUB", flags: &["-x", "-B", "-N", "-H", "-r", "-rn", "-K", "-I"], translate: lsf },
+    Dialect {
+        marker: "#PBS",
+        flags: &["-h", "-V", "-I", "-X", "-z", "-f", "-n"],
+        translate: pbs,
+    },
+    Dialect {
+        marker: "#BSUB",
+        flags: &["-x", "-B", "-N", "-H", "-r", "-rn", "-K", "-I"],
+        translate: lsf,
+    },
 ];
 
 /// Whatever cannot be translated gets a hint.
@@ -24,9 +32,14 @@ pub fn translate(text: &[u8], hints: &mut Vec<String>) -> Vec<Given> {
     for (number, line) in script::header_lines(text) {
         for dialect in &DIALECTS {
             let rest = line.strip_prefix(dialect.marker.as_bytes());
-            let Some(rest) = rest.filter(|rest| rest.trim_ascii_start().starts_with(b"-")) else { continue };
+            let Some(rest) = rest.filter(|rest| rest.trim_ascii_start().starts_with(b"-")) else {
+                continue;
+            };
             let mut ignore = |what: &str| {
-                hints.push(format!("line {number}: {} {what} is ignored: sbatch has nothing like it", dialect.marker));
+                hints.push(format!(
+                    "line {number}: {} {what} is ignored: sbatch has nothing like it",
+                    dialect.marker
+                ));
             };
             let Ok(words) = directives::words(rest) else {
                 ignore("with an open quote");
@@ -34,7 +47,12 @@ pub fn translate(text: &[u8], hints: &mut Vec<String>) -> Vec<Given> {
             };
             let mut words = words.iter().map(|word| word.to_string_lossy().into_owned());
             while let Some(name) = words.next() {
-                let value = if dialect.flags.contains(&&*name) { None } else { words.next() }.unwrap_or_default();
+                let value = if dialect.flags.contains(&&*name) {
+                    None
+                } else {
+                    words.next()
+                }
+                .unwrap_or_default();
                 // PBS lists many resources in one option, and one unknown resource should not lose the rest.
                 let is_list = dialect.marker == "#PBS" && name == "-l";
                 for part in value.split(|character| is_list && character == ',') {
@@ -43,8 +61,11 @@ pub fn translate(text: &[u8], hints: &mut Vec<String>) -> Vec<Given> {
                         continue;
                     };
                     let origin = Origin::Line(number);
-                    let given =
-                        |(long, value): (_, Option<String>)| Given { long, value: value.map(Into::into), origin };
+                    let given = |(long, value): (_, Option<String>)| Given {
+                        long,
+                        value: value.map(Into::into),
+                        origin,
+                    };
                     options.extend(translated.into_iter().map(given));
                 }
             }
@@ -72,7 +93,10 @@ fn pbs(name: &str, value: &str) -> Translation {
         ("-o", _) => valued("output", value),
         ("-q", _) => valued("partition", value),
         ("-v", _) => valued("export", &format!("ALL,{value}")),
-        ("-p", _) => valued("nice", &value.parse::<i32>().ok()?.checked_neg()?.to_string()),
+        ("-p", _) => valued(
+            "nice",
+            &value.parse::<i32>().ok()?.checked_neg()?.to_string(),
+        ),
         ("-W", _) => valued("dependency", value.strip_prefix("depend=")?),
         ("-h", _) => flag("hold"),
         ("-r", "y") => flag("requeue"),
@@ -81,8 +105,20 @@ fn pbs(name: &str, value: &str) -> Translation {
         ("-V", _) | ("-j", "oe" | "eo") => Some(Vec::new()),
         ("-m", _) => {
             let events = [('a', "FAIL"), ('b', "BEGIN"), ('e', "END"), ('n', "NONE")];
-            let event = |letter| events.iter().find(|(known, _)| *known == letter).map(|(_, event)| *event);
-            valued("mail-type", &value.chars().map(event).collect::<Option<Vec<_>>>()?.join(","))
+            let event = |letter| {
+                events
+                    .iter()
+                    .find(|(known, _)| *known == letter)
+                    .map(|(_, event)| *event)
+            };
+            valued(
+                "mail-type",
+                &value
+                    .chars()
+                    .map(event)
+                    .collect::<Option<Vec<_>>>()?
+                    .join(","),
+            )
         }
         ("-l", _) => pbs_resource(value),
         _ => None,
@@ -130,14 +166,21 @@ fn lsf(name: &str, value: &str) -> Translation {
         "-u" => valued("mail-user", value),
         "-B" => valued("mail-type", "BEGIN"),
         "-N" => valued("mail-type", "END"),
-        "-R" => valued("ntasks-per-node", value.strip_prefix("span[ptile=")?.strip_suffix(']')?),
+        "-R" => valued(
+            "ntasks-per-node",
+            value.strip_prefix("span[ptile=")?.strip_suffix(']')?,
+        ),
         // LSF writes hours and minutes.
         "-W" if value.contains(':') => valued("time", &format!("{value}:00")),
         "-W" => valued("time", value),
         "-J" => match value.split_once('[') {
-            Some((name, indices)) => {
-                Some([valued("job-name", name)?, valued("array", &format!("[{indices}"))?].concat())
-            }
+            Some((name, indices)) => Some(
+                [
+                    valued("job-name", name)?,
+                    valued("array", &format!("[{indices}"))?,
+                ]
+                .concat(),
+            ),
             None => valued("job-name", value),
         },
         "-x" => flag("exclusive"),
@@ -153,14 +196,24 @@ mod tests {
     fn translate(header: &str) -> (String, Vec<String>) {
         let mut hints = Vec::new();
         let options = super::translate(header.as_bytes(), &mut hints);
-        (options.iter().map(|given| format!("{}={} ", given.long, given.text())).collect(), hints)
+        (
+            options
+                .iter()
+                .map(|given| format!("{}={} ", given.long, given.text()))
+                .collect(),
+            hints,
+        )
     }
 
     #[test]
     fn known_options_are_translated_and_others_named() {
-        let (options, hints) = translate("#PBS -V -l nodes=2:ppn=3,arch=x,walltime=90 -m be\n#BSUB -W 1:30 -J a[1-3]");
+        let (options, hints) =
+            translate("#PBS -V -l nodes=2:ppn=3,arch=x,walltime=90 -m be\n#BSUB -W 1:30 -J a[1-3]");
         let expected = "nodes=2 ntasks-per-node=3 time=0:90 mail-type=BEGIN,END time=1:30:00 job-name=a array=[1-3] ";
         assert_eq!(options, expected);
-        assert_eq!(hints, ["line 1: #PBS -l arch=x is ignored: sbatch has nothing like it"]);
+        assert_eq!(
+            hints,
+            ["line 1: #PBS -l arch=x is ignored: sbatch has nothing like it"]
+        );
     }
 }

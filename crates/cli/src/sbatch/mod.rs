@@ -46,7 +46,9 @@ pub fn check_script(path: &Path) -> Result<u8, Failure> {
     let script = Script::from_file(path, None)?;
     let (mut options, _) = gather(&table(), &script, &[], &[])?;
     if script.text.len() > USUAL_SCRIPT_LIMIT_BYTES {
-        options.request.hints.push("the script is over 4 MB, which needs SchedulerParameters=max_script_size".into());
+        options.request.hints.push(
+            "the script is over 4 MB, which needs SchedulerParameters=max_script_size".into(),
+        );
     }
     options.request.quiet = false;
     options.request.warn();
@@ -55,7 +57,11 @@ pub fn check_script(path: &Path) -> Result<u8, Failure> {
 
 /// Those of the job or its first component, from a script alone.
 pub fn read_options(text: Vec<u8>) -> Result<Options, Failure> {
-    let script = Script { text: script::checked(text)?, job_name: "sbatch".into(), path: None };
+    let script = Script {
+        text: script::checked(text)?,
+        job_name: "sbatch".into(),
+        path: None,
+    };
     Ok(gather(&table(), &script, &[], &[])?.0)
 }
 
@@ -68,28 +74,49 @@ fn gather(
 ) -> Result<(Options, Vec<Options>), Failure> {
     let header = directives::read(table, script)?;
     let mut hints = advice::on(&script.text, &header);
-    let mut all = header.options.iter().chain(variables).chain(typed.iter().flatten());
+    let mut all = header
+        .options
+        .iter()
+        .chain(variables)
+        .chain(typed.iter().flatten());
     let mut directives = header.components();
     if !all.any(|given| given.long == "ignore-pbs") {
         directives[0].splice(..0, foreign::translate(&script.text, &mut hints));
     }
-    let later = directives.iter().skip(1).chain(typed.iter().skip(1)).flatten();
+    let later = directives
+        .iter()
+        .skip(1)
+        .chain(typed.iter().skip(1))
+        .flatten();
     let idle = later.filter(|given| FOR_THE_SCRIPT.contains(&given.long));
-    hints.extend(idle.map(|given| given.locate("it has an effect only in the first component, which runs the script")));
+    hints.extend(idle.map(|given| {
+        given.locate("it has an effect only in the first component, which runs the script")
+    }));
 
     let mut parts = Vec::new();
     for given in components::spread(&directives, variables, typed) {
         let mut options = Options::default();
-        let outcome = table.apply(&mut options, &given).map(|advisory| hints.extend(advisory));
-        let outcome = outcome.and_then(|()| options.request.settle(Command::Sbatch, &Invocation::ThisProcess));
+        let outcome = table
+            .apply(&mut options, &given)
+            .map(|advisory| hints.extend(advisory));
+        let outcome = outcome.and_then(|()| {
+            options
+                .request
+                .settle(Command::Sbatch, &Invocation::ThisProcess)
+        });
         hints.append(&mut options.request.hints);
         // A warning, such as that a variable stays as it is, may be the very cause.
-        outcome.map_err(|failure| Failure { hints: [hints.clone(), failure.hints].concat(), ..failure })?;
+        outcome.map_err(|failure| Failure {
+            hints: [hints.clone(), failure.hints].concat(),
+            ..failure
+        })?;
         parts.push(options);
     }
     let mut first = parts.remove(0);
     first.request.hints = hints;
-    parts.iter_mut().for_each(|part| first.request.take_warnings(&mut part.request));
+    parts
+        .iter_mut()
+        .for_each(|part| first.request.take_warnings(&mut part.request));
     Ok((first, parts))
 }
 
@@ -117,24 +144,39 @@ fn submit(arguments: Vec<OsString>) -> Result<(Options, Client, Option<JobId>), 
     table.apply(&mut early, &components::spread(&[], &[], &typed)[0])?;
     let script = match (&early.wrap, operands.first()) {
         (Some(_), Some(_)) => {
-            return Err(Failure::error("Script arguments not permitted with --wrap option")
-                .hint("put the whole command in quotes, as in --wrap 'echo hello'"));
+            return Err(
+                Failure::error("Script arguments not permitted with --wrap option")
+                    .hint("put the whole command in quotes, as in --wrap 'echo hello'"),
+            );
         }
         (Some(command), None) => Script::wrapping(command),
-        (None, Some(name)) => Script::from_file(Path::new(name), early.request.directory.as_deref())?,
+        (None, Some(name)) => {
+            Script::from_file(Path::new(name), early.request.directory.as_deref())?
+        }
         (None, None) => Script::from_standard_input()?,
     };
     let (mut options, followers) = gather(&table, &script, &table.given_by_variables(), &typed)?;
 
     let request = &mut options.request;
-    let batch = batch(request, operands.into_iter().skip(1).map(Bytes::from).collect());
+    let batch = batch(
+        request,
+        operands.into_iter().skip(1).map(Bytes::from).collect(),
+    );
     let (kind, path) = (JobKind::Batch(batch), script.path.map(Bytes::from));
     let submission = |request: &request::Request| {
-        request.submission(&Invocation::ThisProcess, kind.clone(), &script.job_name, path.clone())
+        request.submission(
+            &Invocation::ThisProcess,
+            kind.clone(),
+            &script.job_name,
+            path.clone(),
+        )
     };
     let message = Submit {
         submission: submission(request)?,
-        followers: followers.iter().map(|options| submission(&options.request)).collect::<Result<_, _>>()?,
+        followers: followers
+            .iter()
+            .map(|options| submission(&options.request))
+            .collect::<Result<_, _>>()?,
         script: Bytes(script.text),
         context: request.context(Command::Sbatch, &Invocation::ThisProcess)?,
         test_only: request.test_only,
@@ -153,8 +195,19 @@ fn announce(
     reply: Result<Reply, slalom_model::Refusal>,
 ) -> Result<Option<JobId>, Failure> {
     let request = &mut options.request;
-    if let Ok(Reply::Submitted { notes, messages, .. } | Reply::Trial { notes, messages, .. }) = &reply {
-        messages.iter().filter(|_| !request.quiet).for_each(output::say);
+    if let Ok(
+        Reply::Submitted {
+            notes, messages, ..
+        }
+        | Reply::Trial {
+            notes, messages, ..
+        },
+    ) = &reply
+    {
+        messages
+            .iter()
+            .filter(|_| !request.quiet)
+            .for_each(output::say);
         request.hints.extend_from_slice(notes);
         // Tools that ask for the bare id often read both streams as one.
         if options.parsable && !std::io::stderr().is_terminal() {
@@ -170,7 +223,9 @@ fn announce(
                 (true, None) => output::line(id),
                 (true, Some(_)) => output::line(format_args!("{id};{cluster}")),
                 (false, None) => output::line(format_args!("Submitted batch job {id}")),
-                (false, Some(_)) => output::line(format_args!("Submitted batch job {id} on cluster {cluster}")),
+                (false, Some(_)) => output::line(format_args!(
+                    "Submitted batch job {id} on cluster {cluster}"
+                )),
             }
             Ok(Some(id))
         }
@@ -184,6 +239,7 @@ fn wait(client: &Client, job: JobId) -> Result<u8, Failure> {
         Reply::Progress(progress) if progress.is_over() => ControlFlow::Break(progress),
         _ => ControlFlow::Continue(()),
     });
-    let end = end.map_err(|refusal| Failure::refused(format_args!("Job {job} no longer found"), &refusal))?;
+    let end = end
+        .map_err(|refusal| Failure::refused(format_args!("Job {job} no longer found"), &refusal))?;
     Ok(end.worst_exit.code.max((end.failed > 0).into()))
 }

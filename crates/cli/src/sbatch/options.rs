@@ -46,40 +46,78 @@ pub fn table() -> Table<Options> {
 
 fn own_rows() -> Vec<Row<Options>> {
     vec![
-        valued("wrap", "COMMAND", "submit this shell command in place of a script", wrap),
-        flag("wait", "stay until the job ends, and give its exit code", |options: &mut Options, _| {
-            options.wait = true;
-            Ok(())
-        })
+        valued(
+            "wrap",
+            "COMMAND",
+            "submit this shell command in place of a script",
+            wrap,
+        ),
+        flag(
+            "wait",
+            "stay until the job ends, and give its exit code",
+            |options: &mut Options, _| {
+                options.wait = true;
+                Ok(())
+            },
+        )
         .short('W')
         .variables(&["SBATCH_WAIT"]),
         flag("parsable", "print only the job's id", |options, _| {
             options.parsable = true;
             Ok(())
         }),
-        optional("requeue", "expedited", "the job may be run again, as after a node's failure", requeue)
-            .variables(&["SBATCH_REQUEUE"]),
-        flag("no-requeue", "never run the job again", |options: &mut Options, _| {
-            options.request.spec.requeue = Some(false);
-            Ok(())
-        })
+        optional(
+            "requeue",
+            "expedited",
+            "the job may be run again, as after a node's failure",
+            requeue,
+        )
+        .variables(&["SBATCH_REQUEUE"]),
+        flag(
+            "no-requeue",
+            "never run the job again",
+            |options: &mut Options, _| {
+                options.request.spec.requeue = Some(false);
+                Ok(())
+            },
+        )
         .variables(&["SBATCH_NO_REQUEUE"]),
         // It decides which lines are read, so it is looked for before any option is applied.
-        flag("ignore-pbs", "do not read #PBS and #BSUB lines", |_, _| Ok(())).variables(&["SBATCH_IGNORE_PBS"]),
-        valued("uid", "USER", "submit as this user (root only)", |options, given| {
-            options.uid = Some(id(given, |name| Some(User::from_name(name).ok()??.uid.as_raw()))?);
+        flag("ignore-pbs", "do not read #PBS and #BSUB lines", |_, _| {
             Ok(())
-        }),
-        valued("gid", "GROUP", "submit with this group (root only)", |options, given| {
-            options.gid = Some(id(given, |name| Some(Group::from_name(name).ok()??.gid.as_raw()))?);
-            Ok(())
-        }),
+        })
+        .variables(&["SBATCH_IGNORE_PBS"]),
+        valued(
+            "uid",
+            "USER",
+            "submit as this user (root only)",
+            |options, given| {
+                options.uid = Some(id(given, |name| {
+                    Some(User::from_name(name).ok()??.uid.as_raw())
+                })?);
+                Ok(())
+            },
+        ),
+        valued(
+            "gid",
+            "GROUP",
+            "submit with this group (root only)",
+            |options, given| {
+                options.gid = Some(id(given, |name| {
+                    Some(Group::from_name(name).ok()??.gid.as_raw())
+                })?);
+                Ok(())
+            },
+        ),
     ]
 }
 
 fn wrap(options: &mut Options, given: &Given) -> Result<(), Failure> {
     match given.origin {
-        Origin::Line(_) => options.request.hints.push(given.locate("it has no effect inside a script")),
+        Origin::Line(_) => options
+            .request
+            .hints
+            .push(given.locate("it has no effect inside a script")),
         Origin::CommandLine | Origin::Variable(_) => options.wrap = given.value.clone(),
     }
     Ok(())
@@ -89,8 +127,14 @@ fn wrap(options: &mut Options, given: &Given) -> Result<(), Failure> {
 fn requeue(options: &mut Options, given: &Given) -> Result<(), Failure> {
     match (&*given.text().to_ascii_lowercase(), given.origin) {
         ("0" | "no" | "false", Origin::Variable(_)) => {}
-        ("" | "expedite" | "expedited", _) | (_, Origin::Variable(_)) => options.request.spec.requeue = Some(true),
-        _ => return Err(given.invalid("it needs no value; its opposite is --no-requeue").status(255)),
+        ("" | "expedite" | "expedited", _) | (_, Origin::Variable(_)) => {
+            options.request.spec.requeue = Some(true)
+        }
+        _ => {
+            return Err(given
+                .invalid("it needs no value; its opposite is --no-requeue")
+                .status(255));
+        }
     }
     Ok(())
 }
@@ -98,5 +142,9 @@ fn requeue(options: &mut Options, given: &Given) -> Result<(), Failure> {
 fn id(given: &Given, look_up: fn(&str) -> Option<u32>) -> Result<u32, Failure> {
     let name = given.text();
     let found = name.parse().ok().or_else(|| look_up(&name));
-    found.ok_or_else(|| given.invalid(format_args!("{name:?} is not known on this host")).status(255))
+    found.ok_or_else(|| {
+        given
+            .invalid(format_args!("{name:?} is not known on this host"))
+            .status(255)
+    })
 }

@@ -27,7 +27,10 @@ impl Libraries {
     }
 
     pub fn exclude(&mut self, given: &Given) -> Result<(), Failure> {
-        set(&mut self.excluded, Some(Launching::read_folders(&given.text()).map_err(|cause| given.invalid(cause))?))
+        set(
+            &mut self.excluded,
+            Some(Launching::read_folders(&given.text()).map_err(|cause| given.invalid(cause))?),
+        )
     }
 
     pub fn are_sent(&self, site: &Launching) -> bool {
@@ -39,12 +42,24 @@ impl Libraries {
         if !self.are_sent(site) {
             return Ok(Vec::new());
         }
-        let listing = Command::new("ldd").arg("--").arg(program).output().map_err(|error| {
-            Failure::error(format_args!("cannot run ldd: {error}")).hint("it finds the libraries for --send-libs")
-        })?;
+        let listing = Command::new("ldd")
+            .arg("--")
+            .arg(program)
+            .output()
+            .map_err(|error| {
+                Failure::error(format_args!("cannot run ldd: {error}"))
+                    .hint("it finds the libraries for --send-libs")
+            })?;
         let excluded = self.excluded.as_ref().unwrap_or(&site.library_folders);
-        let is_wanted = |library: &&Path| !excluded.iter().any(|folder| library.starts_with(folder));
-        Ok(listing.stdout.split(|byte| *byte == b'\n').filter_map(found_at).filter(is_wanted).map(Into::into).collect())
+        let is_wanted =
+            |library: &&Path| !excluded.iter().any(|folder| library.starts_with(folder));
+        Ok(listing
+            .stdout
+            .split(|byte| *byte == b'\n')
+            .filter_map(found_at)
+            .filter(is_wanted)
+            .map(Into::into)
+            .collect())
     }
 }
 
@@ -52,5 +67,7 @@ impl Libraries {
 fn found_at(line: &[u8]) -> Option<&Path> {
     let start = line.windows(4).position(|window| window == b" => ")? + 4;
     let end = line.windows(4).rposition(|window| window == b" (0x")?;
-    Some(Path::new(OsStr::from_bytes(line.get(start..end).filter(|path| !path.is_empty())?)))
+    Some(Path::new(OsStr::from_bytes(
+        line.get(start..end).filter(|path| !path.is_empty())?,
+    )))
 }

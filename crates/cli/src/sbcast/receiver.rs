@@ -26,9 +26,15 @@ pub struct Delivery {
 
 pub fn receive(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let misunderstood = || Failure::error("this sbcast is from another version of Slalom");
-    let [delivery, destination, library @ ..] = &arguments[..] else { return Err(misunderstood()) };
-    let delivery = Delivery::from_argument(delivery.as_encoded_bytes()).ok_or_else(misunderstood)?;
-    let (node, mut destination) = (std::env::var("SLURMD_NODENAME").unwrap_or_default(), destination.clone());
+    let [delivery, destination, library @ ..] = &arguments[..] else {
+        return Err(misunderstood());
+    };
+    let delivery =
+        Delivery::from_argument(delivery.as_encoded_bytes()).ok_or_else(misunderstood)?;
+    let (node, mut destination) = (
+        std::env::var("SLURMD_NODENAME").unwrap_or_default(),
+        destination.clone(),
+    );
     if delivery.ends_with_node {
         destination.push(&node);
     }
@@ -39,8 +45,14 @@ pub fn receive(arguments: Vec<OsString>) -> Result<u8, Failure> {
         let _ = fs::create_dir(&folder);
         destination = folder.join(name);
     }
-    let partial = destination.with_file_name(format!(".sbcast-{:x}", u64::from_be_bytes(slalom_wire::random())));
-    let (endings, doomed) = (SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]), partial.clone());
+    let partial = destination.with_file_name(format!(
+        ".sbcast-{:x}",
+        u64::from_be_bytes(slalom_wire::random())
+    ));
+    let (endings, doomed) = (
+        SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]),
+        partial.clone(),
+    );
     let _ = endings.thread_block();
     std::thread::spawn(move || {
         let _ = endings.wait().map(|_| fs::remove_file(doomed));
@@ -49,8 +61,15 @@ pub fn receive(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let stored = delivery.store(&partial, &destination);
     let _ = fs::remove_file(partial);
     stored.map(|()| 0).map_err(|error| {
-        let failure = Failure::error(format_args!("{node}: cannot write {}: {error}", destination.display()));
-        if error.kind() == io::ErrorKind::AlreadyExists { failure.hint("--force replaces the file") } else { failure }
+        let failure = Failure::error(format_args!(
+            "{node}: cannot write {}: {error}",
+            destination.display()
+        ));
+        if error.kind() == io::ErrorKind::AlreadyExists {
+            failure.hint("--force replaces the file")
+        } else {
+            failure
+        }
     })
 }
 
@@ -66,8 +85,15 @@ impl Delivery {
     }
 
     fn from_argument(text: &[u8]) -> Option<Self> {
-        let (size_bytes, mode, accessed_and_modified, force, ends_with_node) = serde_json::from_slice(text).ok()?;
-        Some(Self { size_bytes, mode, accessed_and_modified, force, ends_with_node })
+        let (size_bytes, mode, accessed_and_modified, force, ends_with_node) =
+            serde_json::from_slice(text).ok()?;
+        Some(Self {
+            size_bytes,
+            mode,
+            accessed_and_modified,
+            force,
+            ends_with_node,
+        })
     }
 
     fn store(&self, partial: &Path, destination: &Path) -> io::Result<()> {
@@ -77,19 +103,34 @@ impl Delivery {
         if !self.force && destination.symlink_metadata().is_ok() {
             return Err(io::Error::from_raw_os_error(libc::EEXIST));
         }
-        let mut file = File::options().write(true).create_new(true).mode(0o600).open(partial)?;
+        let mut file = File::options()
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(partial)?;
         let arrived = io::copy(&mut io::stdin().lock(), &mut file)?;
         if arrived != self.size_bytes {
-            return Err(io::Error::other(format!("{arrived} bytes came in place of {}", self.size_bytes)));
+            return Err(io::Error::other(format!(
+                "{arrived} bytes came in place of {}",
+                self.size_bytes
+            )));
         }
         file.set_permissions(Permissions::from_mode(self.mode))?;
         if let Some((accessed, modified)) = self.accessed_and_modified {
-            file.set_times(FileTimes::new().set_accessed(accessed).set_modified(modified))?;
+            file.set_times(
+                FileTimes::new()
+                    .set_accessed(accessed)
+                    .set_modified(modified),
+            )?;
         }
         // A network file system may report a full disk only now.
         file.sync_data()?;
         // A program cannot be run while it is open for writing.
         drop(file);
-        if self.force { fs::rename(partial, destination) } else { fs::hard_link(partial, destination) }
+        if self.force {
+            fs::rename(partial, destination)
+        } else {
+            fs::hard_link(partial, destination)
+        }
     }
 }

@@ -10,12 +10,17 @@ use crate::output;
 
 /// The jobs and steps that the user said yes to, and the ids that name nothing.
 pub fn ask(client: &Client, filter: &JobFilter) -> Result<Vec<JobRef>, Failure> {
-    let listing =
-        client.jobs(filter.clone(), false).map_err(|refusal| Failure::refused("slurm_load_jobs", &refusal))?;
+    let listing = client
+        .jobs(filter.clone(), false)
+        .map_err(|refusal| Failure::refused("slurm_load_jobs", &refusal))?;
     let mut chosen = listing.unknown;
     for job in listing.jobs.iter().filter(|job| !job.is_ended()) {
         for target in targets(job, &filter.jobs) {
-            let kind = if target.step.is_some() { "step_id" } else { "job_id" };
+            let kind = if target.step.is_some() {
+                "step_id"
+            } else {
+                "job_id"
+            };
             let question = format!(
                 "Cancel {kind}={target} name={} partition={} [y/n]? ",
                 job.spec.name,
@@ -38,10 +43,22 @@ fn targets(job: &Job, named: &[JobRef]) -> Vec<JobRef> {
         return vec![whole];
     }
     let narrowed = |name: &JobRef| {
-        let shared = whole.tasks.as_ref().zip(name.tasks.as_ref()).map(|(all, wanted)| all.intersection(wanted));
-        JobRef { tasks: shared.or_else(|| whole.tasks.clone()), step: name.step, ..whole.clone() }
+        let shared = whole
+            .tasks
+            .as_ref()
+            .zip(name.tasks.as_ref())
+            .map(|(all, wanted)| all.intersection(wanted));
+        JobRef {
+            tasks: shared.or_else(|| whole.tasks.clone()),
+            step: name.step,
+            ..whole.clone()
+        }
     };
-    named.iter().filter(|name| name.touches(job)).map(narrowed).collect()
+    named
+        .iter()
+        .filter(|name| name.touches(job))
+        .map(narrowed)
+        .collect()
 }
 
 /// `None` once there is nobody to answer.

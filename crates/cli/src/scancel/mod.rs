@@ -15,13 +15,19 @@ use crate::{connect, output};
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let (mut options, operands) = table().parse(arguments)?;
     for operand in operands {
-        options.filter.jobs.extend(job_ids(&operand.to_string_lossy())?);
+        options
+            .filter
+            .jobs
+            .extend(job_ids(&operand.to_string_lossy())?);
     }
     if options.filter == JobFilter::default() {
-        return Err(Failure::error("No job identification provided").hint("name jobs by id, or all yours with --me"));
+        return Err(Failure::error("No job identification provided")
+            .hint("name jobs by id, or all yours with --me"));
     }
     if options.quiet && options.verbose {
-        return Err(Failure::error("don't specify both --verbose (-v) and --quiet (-Q)"));
+        return Err(Failure::error(
+            "don't specify both --verbose (-v) and --quiet (-Q)",
+        ));
     }
     let client = connect::client_for(options.clusters.as_deref())?;
     if options.interactive {
@@ -38,14 +44,22 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     if results.is_empty() && options.verbose {
         output::error("No active jobs match ALL job filters");
     }
-    Ok(results.iter().map(|result| report(result, &action, &options)).max().unwrap_or(0))
+    Ok(results
+        .iter()
+        .map(|result| report(result, &action, &options))
+        .max()
+        .unwrap_or(0))
 }
 
 fn job_ids(text: &str) -> Result<Vec<JobRef>, Failure> {
     let invalid = || Failure::error(format_args!("Invalid job id {text}"));
     let ids = JobRef::parse_list(text).map_err(|cause| invalid().hint(cause))?;
     // An empty operand must not leave the other filters to choose alone.
-    if ids.is_empty() || ids.iter().any(|id| id.job.0 == 0) { Err(invalid()) } else { Ok(ids) }
+    if ids.is_empty() || ids.iter().any(|id| id.job.0 == 0) {
+        Err(invalid())
+    } else {
+        Ok(ids)
+    }
 }
 
 pub fn action(options: &Options) -> JobAction {
@@ -57,7 +71,10 @@ pub fn action(options: &Options) -> JobAction {
     match (options.signal, reach) {
         // Slurm's manual says that KILL spares the job, but Slurm cancels it, and scripts count on that.
         (None | Some(Signal::KILL), Reach::Steps | Reach::Everything) => JobAction::Cancel,
-        (signal, reach) => JobAction::Signal { signal: signal.unwrap_or(Signal::KILL), reach },
+        (signal, reach) => JobAction::Signal {
+            signal: signal.unwrap_or(Signal::KILL),
+            reach,
+        },
     }
 }
 
@@ -67,18 +84,30 @@ fn report(result: &Acted, action: &JobAction, options: &Options) -> u8 {
     let kind = if is_step { "step" } else { "job" };
     match action {
         _ if !options.verbose => {}
-        JobAction::Signal { signal, .. } => output::say(format_args!("Signal {} to {kind} {}", signal.0, result.job)),
+        JobAction::Signal { signal, .. } => {
+            output::say(format_args!("Signal {} to {kind} {}", signal.0, result.job))
+        }
         _ => output::say(format_args!("Terminating {kind} {}", result.job)),
     }
-    let Some(refusal) = &result.refusal else { return 0 };
+    let Some(refusal) = &result.refusal else {
+        return 0;
+    };
     let is_gone = [Fault::INVALID_JOB, Fault::ALREADY_DONE].contains(&refusal.fault);
     // A job that is gone is what a cancellation wanted, but a signal that reached nobody is a failure.
-    let is_harmless = is_gone && *action == JobAction::Cancel && !(is_step && refusal.fault == Fault::INVALID_JOB);
+    let is_harmless = is_gone
+        && *action == JobAction::Cancel
+        && !(is_step && refusal.fault == Fault::INVALID_JOB);
     if (is_harmless && !options.verbose) || (is_gone && options.quiet) {
         return 0;
     }
-    let doing = format!("Kill job error on job {}id {}", if is_step { "step " } else { "" }, result.job);
-    Failure::refused(doing, refusal).status((!is_harmless).into()).report()
+    let doing = format!(
+        "Kill job error on job {}id {}",
+        if is_step { "step " } else { "" },
+        result.job
+    );
+    Failure::refused(doing, refusal)
+        .status((!is_harmless).into())
+        .report()
 }
 
 #[cfg(test)]
@@ -86,7 +115,10 @@ mod tests {
     use super::*;
 
     fn options(words: &[&str]) -> Options {
-        table().parse(words.iter().map(OsString::from).collect()).unwrap().0
+        table()
+            .parse(words.iter().map(OsString::from).collect())
+            .unwrap()
+            .0
     }
 
     #[test]
@@ -96,18 +128,37 @@ mod tests {
 
     #[test]
     fn batch_and_full_choose_who_is_signalled() {
-        let signal = |name: &str, reach| JobAction::Signal { signal: name.parse().unwrap(), reach };
+        let signal = |name: &str, reach| JobAction::Signal {
+            signal: name.parse().unwrap(),
+            reach,
+        };
         assert_eq!(action(&options(&[])), JobAction::Cancel);
         assert_eq!(action(&options(&["-s", "KILL"])), JobAction::Cancel);
         assert_eq!(action(&options(&["-f"])), JobAction::Cancel);
-        assert_eq!(action(&options(&["--signal", "USR2"])), signal("USR2", Reach::Steps));
-        assert_eq!(action(&options(&["-bs10"])), signal("USR1", Reach::BatchShell));
-        assert_eq!(action(&options(&["-bf", "-s", "sigterm"])), signal("TERM", Reach::Everything));
+        assert_eq!(
+            action(&options(&["--signal", "USR2"])),
+            signal("USR2", Reach::Steps)
+        );
+        assert_eq!(
+            action(&options(&["-bs10"])),
+            signal("USR1", Reach::BatchShell)
+        );
+        assert_eq!(
+            action(&options(&["-bf", "-s", "sigterm"])),
+            signal("TERM", Reach::Everything)
+        );
     }
 
     #[test]
     fn an_empty_value_never_widens_the_selection() {
-        for option in ["--account=", "--name=", "--partition=", "--qos=", "--reservation=", "--wckey="] {
+        for option in [
+            "--account=",
+            "--name=",
+            "--partition=",
+            "--qos=",
+            "--reservation=",
+            "--wckey=",
+        ] {
             assert_ne!(options(&[option]).filter, JobFilter::default(), "{option}");
         }
         for option in ["--nodelist=", "--state=", "--user="] {

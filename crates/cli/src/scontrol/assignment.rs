@@ -25,9 +25,11 @@ impl<'a> Assignment<'a> {
     }
 
     fn unsupported(&self, why: impl fmt::Display) -> Failure {
-        Failure::bare(format_args!("Update of this parameter is not supported: {self}"))
-            .then("Request aborted")
-            .hint(why)
+        Failure::bare(format_args!(
+            "Update of this parameter is not supported: {self}"
+        ))
+        .then("Request aborted")
+        .hint(why)
     }
 }
 
@@ -51,13 +53,28 @@ pub fn apply<F: Copy, T>(
     read: impl FnOnce(F) -> Result<T, SyntaxError>,
 ) -> Result<T, Failure> {
     let typed = assignment.key;
-    let exact = keys.iter().find(|key| key.names.iter().any(|name| name.eq_ignore_ascii_case(typed)));
-    let fitting: Vec<_> = keys.iter().filter(|key| key.names.iter().any(|name| assignment.is(name, 1))).collect();
+    let exact = keys.iter().find(|key| {
+        key.names
+            .iter()
+            .any(|name| name.eq_ignore_ascii_case(typed))
+    });
+    let fitting: Vec<_> = keys
+        .iter()
+        .filter(|key| key.names.iter().any(|name| assignment.is(name, 1)))
+        .collect();
     let key = match (exact, &fitting[..]) {
         (Some(key), _) | (None, &[key]) => key,
         (None, _) => {
-            let choices = if fitting.is_empty() { keys.iter().collect() } else { fitting };
-            let choices: Vec<_> = choices.iter().filter(|key| key.effect.is_ok()).map(|key| key.names[0]).collect();
+            let choices = if fitting.is_empty() {
+                keys.iter().collect()
+            } else {
+                fitting
+            };
+            let choices: Vec<_> = choices
+                .iter()
+                .filter(|key| key.effect.is_ok())
+                .map(|key| key.names[0])
+                .collect();
             return Err(assignment.unsupported(format_args!("write one of {}", choices.join(", "))));
         }
     };
@@ -66,9 +83,13 @@ pub fn apply<F: Copy, T>(
 }
 
 pub fn number<N: std::str::FromStr>(text: &str) -> Result<N, SyntaxError> {
-    text.parse().map_err(|_| SyntaxError::not(text, "a whole number in the range of this key"))
+    text.parse()
+        .map_err(|_| SyntaxError::not(text, "a whole number in the range of this key"))
 }
 
 pub fn list(text: &str) -> Vec<String> {
-    text.split(',').filter(|item| !item.is_empty()).map(str::to_owned).collect()
+    text.split(',')
+        .filter(|item| !item.is_empty())
+        .map(str::to_owned)
+        .collect()
 }

@@ -51,7 +51,13 @@ impl Standing {
 
 impl fmt::Display for Standing {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "Slurmctld({}) at {} is {}", self.mode, self.name, self.state())
+        write!(
+            out,
+            "Slurmctld({}) at {} is {}",
+            self.mode,
+            self.name,
+            self.state()
+        )
     }
 }
 
@@ -64,11 +70,23 @@ pub fn ping(options: &mut Options, _: &[String]) -> Result<u8, Failure> {
         Site::Cluster(_) => client.call_once(Request::Ping),
     };
     let latency = began.elapsed();
-    answer.as_ref().err().and_then(|refusal| refusal.hint.as_ref()).into_iter().for_each(output::hint);
+    answer
+        .as_ref()
+        .err()
+        .and_then(|refusal| refusal.hint.as_ref())
+        .into_iter()
+        .for_each(output::hint);
     let hosts = Standing::of(contact, answer.as_ref().ok());
     if let Some(notation) = options.style.notation() {
         let describe = |host: &Standing| host.json(latency);
-        json::print(notation, &contact.cluster_name, "pings", &hosts, describe, &[])?;
+        json::print(
+            notation,
+            &contact.cluster_name,
+            "pings",
+            &hosts,
+            describe,
+            &[],
+        )?;
     } else {
         hosts.iter().for_each(output::line);
     }
@@ -82,7 +100,9 @@ pub fn ping(options: &mut Options, _: &[String]) -> Result<u8, Failure> {
 
 pub fn take_over(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
     let index = words.first().map_or("1", String::as_str);
-    let rank = index.parse().map_err(|_| Failure::error(format_args!("Invalid backup index {index:?}")))?;
+    let rank = index
+        .parse()
+        .map_err(|_| Failure::error(format_args!("Invalid backup index {index:?}")))?;
     order("slurm_takeover error", Request::Takeover(rank))
 }
 
@@ -91,25 +111,46 @@ pub fn reconfigure(_: &mut Options, _: &[String]) -> Result<u8, Failure> {
 }
 
 pub fn set_log_level(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
-    let invalid = |cause| Failure::bare(format_args!("invalid debug level: {}", words[0])).hint(cause);
+    let invalid =
+        |cause| Failure::bare(format_args!("invalid debug level: {}", words[0])).hint(cause);
     let level = slalom_config::log_level(&words[0]).map_err(invalid)?;
     let nodes = words.get(1).map(|word| {
-        let list = word.split_once('=').filter(|(key, _)| shortens(key, "nodes", 4));
-        let nodes =
-            list.and_then(|(_, list)| slalom_model::hostlist::expand(list).ok()).filter(|nodes| !nodes.is_empty());
-        nodes.ok_or_else(|| Failure::bare(format_args!("Invalid option: {word}")).hint("name nodes as in Nodes=n[1-4]"))
+        let list = word
+            .split_once('=')
+            .filter(|(key, _)| shortens(key, "nodes", 4));
+        let nodes = list
+            .and_then(|(_, list)| slalom_model::hostlist::expand(list).ok())
+            .filter(|nodes| !nodes.is_empty());
+        nodes.ok_or_else(|| {
+            Failure::bare(format_args!("Invalid option: {word}"))
+                .hint("name nodes as in Nodes=n[1-4]")
+        })
     });
-    order("slurm_set_debug_level error", Request::SetLogLevel { level, nodes: nodes.transpose()?.unwrap_or_default() })
+    order(
+        "slurm_set_debug_level error",
+        Request::SetLogLevel {
+            level,
+            nodes: nodes.transpose()?.unwrap_or_default(),
+        },
+    )
 }
 
 pub fn shut_down(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
-    let means_controller = |word: &&String| shortens(word, "slurmctld", 9) || shortens(word, "controller", 10);
+    let means_controller =
+        |word: &&String| shortens(word, "slurmctld", 9) || shortens(word, "controller", 10);
     if let Some(word) = words.iter().find(|word| !means_controller(word)) {
-        return Err(Failure::bare(format_args!("invalid shutdown argument:{word}")));
+        return Err(Failure::bare(format_args!(
+            "invalid shutdown argument:{word}"
+        )));
     }
     let client = connect::client()?;
     if let Site::Personal(_) = client.contact().site {
         return stop::stop(client.contact()).map(|_| 0);
     }
-    order("slurm_shutdown error", Request::Shutdown { agents_too: words.is_empty() })
+    order(
+        "slurm_shutdown error",
+        Request::Shutdown {
+            agents_too: words.is_empty(),
+        },
+    )
 }

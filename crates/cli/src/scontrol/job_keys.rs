@@ -5,8 +5,8 @@ use std::str::FromStr;
 use jiff::tz::TimeZone;
 use slalom_model::JobChange::{self, Resources};
 use slalom_model::{
-    GresRequest, Lean, LicenseCount, MemoryRequest, NodeRange, ResourceChange, Sharing, SyntaxError, TimeLimit,
-    Timestamp, duration, hostlist,
+    GresRequest, Lean, LicenseCount, MemoryRequest, NodeRange, ResourceChange, Sharing,
+    SyntaxError, TimeLimit, Timestamp, duration, hostlist,
 };
 
 use super::assignment::{self, Assignment, Key, list, number};
@@ -17,11 +17,17 @@ use crate::words::shortens;
 type Reader = fn(&str) -> Result<JobChange, SyntaxError>;
 
 const fn key(names: &'static [&'static str], read: Reader) -> Key<Reader> {
-    Key { names, effect: Ok(read) }
+    Key {
+        names,
+        effect: Ok(read),
+    }
 }
 
 const fn refused(names: &'static [&'static str], why: &'static str) -> Key<Reader> {
-    Key { names, effect: Err(why) }
+    Key {
+        names,
+        effect: Err(why),
+    }
 }
 
 /// What `Nice` without a value means.
@@ -92,13 +98,19 @@ pub fn change(assignment: Assignment) -> Result<JobChange, Failure> {
     // `TimeLimit+=5` is another spelling of `TimeLimit=+5`.
     if stem != assignment.key && shortens(stem, "TimeLimit", 5) {
         let value = [&assignment.key[stem.len()..], assignment.value].concat();
-        return change(Assignment { key: stem, value: &value });
+        return change(Assignment {
+            key: stem,
+            value: &value,
+        });
     }
     assignment::apply(KEYS, assignment, |read| read(assignment.value))
 }
 
 fn unless_empty<T: FromStr<Err: ToString>>(text: &str) -> Result<Option<T>, SyntaxError> {
-    (!text.is_empty()).then(|| text.parse()).transpose().map_err(|cause: T::Err| SyntaxError::new(cause.to_string()))
+    (!text.is_empty())
+        .then(|| text.parse())
+        .transpose()
+        .map_err(|cause: T::Err| SyntaxError::new(cause.to_string()))
 }
 
 fn note(name: &str, text: &str) -> Result<JobChange, SyntaxError> {
@@ -106,7 +118,10 @@ fn note(name: &str, text: &str) -> Result<JobChange, SyntaxError> {
 }
 
 fn count(text: &str) -> Result<u32, SyntaxError> {
-    text.parse().ok().filter(|count| *count > 0).ok_or_else(|| SyntaxError::not(text, "a count of 1 or more"))
+    text.parse()
+        .ok()
+        .filter(|count| *count > 0)
+        .ok_or_else(|| SyntaxError::not(text, "a count of 1 or more"))
 }
 
 fn yes(text: &str) -> Result<bool, SyntaxError> {
@@ -118,7 +133,11 @@ fn yes(text: &str) -> Result<bool, SyntaxError> {
 }
 
 fn sharing(text: &str) -> Result<JobChange, SyntaxError> {
-    Ok(Resources(ResourceChange::Sharing(if yes(text)? { Sharing::Oversubscribe } else { Sharing::Exclusive })))
+    Ok(Resources(ResourceChange::Sharing(if yes(text)? {
+        Sharing::Oversubscribe
+    } else {
+        Sharing::Exclusive
+    })))
 }
 
 fn moment(text: &str) -> Result<Timestamp, SyntaxError> {
@@ -136,8 +155,8 @@ fn time_limit(text: &str) -> Result<JobChange, SyntaxError> {
         Some(("-", length)) => (-1, length),
         _ => return Ok(JobChange::TimeLimit(text.parse()?)),
     };
-    let seconds =
-        duration::parse_seconds(length)?.ok_or_else(|| SyntaxError::not(length, "a length to add or take"))?;
+    let seconds = duration::parse_seconds(length)?
+        .ok_or_else(|| SyntaxError::not(length, "a length to add or take"))?;
     Ok(JobChange::TimeLimitBy(sign * ((seconds + 59) / 60)))
 }
 
@@ -151,7 +170,10 @@ mod tests {
 
     #[test]
     fn a_time_limit_is_set_or_moved() {
-        assert_eq!(read("timelimit=2:00:00"), Ok(JobChange::TimeLimit(TimeLimit::Minutes(120))));
+        assert_eq!(
+            read("timelimit=2:00:00"),
+            Ok(JobChange::TimeLimit(TimeLimit::Minutes(120)))
+        );
         assert_eq!(read("TimeLimit=+15"), Ok(JobChange::TimeLimitBy(15)));
         assert_eq!(read("TimeLimit=-1"), Ok(JobChange::TimeLimitBy(-1)));
         assert_eq!(read("TimeL-=1:00:00"), Ok(JobChange::TimeLimitBy(-60)));
@@ -160,17 +182,35 @@ mod tests {
 
     #[test]
     fn an_empty_value_clears() {
-        assert_eq!(read("Dependency="), Ok(JobChange::Dependency(Default::default())));
-        assert_eq!(read("Feature="), Ok(Resources(ResourceChange::Constraint(None))));
-        assert_eq!(read("ExcNodeList="), Ok(Resources(ResourceChange::ExcludedNodes(Vec::new()))));
-        assert_eq!(read("Gres="), Ok(Resources(ResourceChange::GresPerNode(Vec::new()))));
-        assert_eq!(read("ArrayTaskThrottle=0"), Ok(JobChange::ArrayThrottle(None)));
+        assert_eq!(
+            read("Dependency="),
+            Ok(JobChange::Dependency(Default::default()))
+        );
+        assert_eq!(
+            read("Feature="),
+            Ok(Resources(ResourceChange::Constraint(None)))
+        );
+        assert_eq!(
+            read("ExcNodeList="),
+            Ok(Resources(ResourceChange::ExcludedNodes(Vec::new())))
+        );
+        assert_eq!(
+            read("Gres="),
+            Ok(Resources(ResourceChange::GresPerNode(Vec::new())))
+        );
+        assert_eq!(
+            read("ArrayTaskThrottle=0"),
+            Ok(JobChange::ArrayThrottle(None))
+        );
     }
 
     #[test]
     fn a_key_that_is_unknown_ambiguous_or_refused_is_named() {
         for word in ["Colour=red", "time=5", "BurstBuffer=x", "Nice+=1", "=1"] {
-            assert_eq!(read(word), Err(format!("Update of this parameter is not supported: {word}")));
+            assert_eq!(
+                read(word),
+                Err(format!("Update of this parameter is not supported: {word}"))
+            );
         }
     }
 }

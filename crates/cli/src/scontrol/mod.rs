@@ -33,10 +33,16 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     if let Some(names) = &options.clusters {
         connect::client_for(Some(names))?;
     }
-    let words: Vec<_> = operands.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    let words: Vec<_> = operands
+        .iter()
+        .map(|word| word.to_string_lossy().into_owned())
+        .collect();
     match words.split_first() {
         Some((verb, rest)) => verbs::run(&mut options, verb, rest),
-        None => Ok(crate::prompt::converse(verbs::ends_session, |verb, rest| verbs::run(&mut options, verb, rest))),
+        None => Ok(crate::prompt::converse(
+            verbs::ends_session,
+            |verb, rest| verbs::run(&mut options, verb, rest),
+        )),
     }
 }
 

@@ -13,26 +13,51 @@ use crate::words::shortens;
 type Setter = fn(&mut NodeChange, &str) -> Result<(), SyntaxError>;
 
 const fn key(names: &'static [&'static str], set: Setter) -> Key<Setter> {
-    Key { names, effect: Ok(set) }
+    Key {
+        names,
+        effect: Ok(set),
+    }
 }
 
 const fn refused(names: &'static [&'static str], why: &'static str) -> Key<Setter> {
-    Key { names, effect: Err(why) }
+    Key {
+        names,
+        effect: Err(why),
+    }
 }
 
 pub const KEYS: &[Key<Setter>] = &[
-    key(&["State"], |change, text| fill(&mut change.state, transition(text)?)),
-    key(&["Reason"], |change, text| fill(&mut change.reason, unquoted(text))),
-    key(&["Comment"], |change, text| fill(&mut change.comment, unquoted(text))),
-    key(&["Extra"], |change, text| fill(&mut change.extra, unquoted(text))),
-    key(&["Features", "AvailableFeatures", "ActiveFeatures"], |change, text| fill(&mut change.features, list(text))),
-    key(&["Weight"], |change, text| fill(&mut change.weight, number(text)?)),
+    key(&["State"], |change, text| {
+        fill(&mut change.state, transition(text)?)
+    }),
+    key(&["Reason"], |change, text| {
+        fill(&mut change.reason, unquoted(text))
+    }),
+    key(&["Comment"], |change, text| {
+        fill(&mut change.comment, unquoted(text))
+    }),
+    key(&["Extra"], |change, text| {
+        fill(&mut change.extra, unquoted(text))
+    }),
+    key(
+        &["Features", "AvailableFeatures", "ActiveFeatures"],
+        |change, text| fill(&mut change.features, list(text)),
+    ),
+    key(&["Weight"], |change, text| {
+        fill(&mut change.weight, number(text)?)
+    }),
     refused(
         &["CpuBind", "Gres", "NodeAddr", "NodeHostname", "Topology"],
         "change it in slurm.conf, then `scontrol reconfigure`",
     ),
-    refused(&["ResumeAfter"], "resume the node with State=RESUME when it is ready"),
-    refused(&["InstanceId", "InstanceType", "CertToken"], "Slalom has no cloud nodes"),
+    refused(
+        &["ResumeAfter"],
+        "resume the node with State=RESUME when it is ready",
+    ),
+    refused(
+        &["InstanceId", "InstanceType", "CertToken"],
+        "Slalom has no cloud nodes",
+    ),
 ];
 
 /// With the number of letters that are enough.
@@ -56,13 +81,20 @@ fn fill<T>(slot: &mut Option<T>, value: T) -> Result<(), SyntaxError> {
 
 /// Scripts often pass quotation marks through their shell, and Slurm drops them.
 fn unquoted(text: &str) -> String {
-    text.strip_prefix('"').and_then(|text| text.strip_suffix('"')).unwrap_or(text).to_owned()
+    text.strip_prefix('"')
+        .and_then(|text| text.strip_suffix('"'))
+        .unwrap_or(text)
+        .to_owned()
 }
 
 fn transition(text: &str) -> Result<NodeTransition, SyntaxError> {
-    let found = STATES.iter().find(|(name, shortest, _)| shortens(text, name, *shortest));
+    let found = STATES
+        .iter()
+        .find(|(name, shortest, _)| shortens(text, name, *shortest));
     let states = "one of DOWN, DRAIN, FAIL, FUTURE, RESUME, IDLE, UNDRAIN and CANCEL_REBOOT";
-    found.map(|(_, _, state)| *state).ok_or_else(|| SyntaxError::not(text, states))
+    found
+        .map(|(_, _, state)| *state)
+        .ok_or_else(|| SyntaxError::not(text, states))
 }
 
 pub fn change(assignments: &[Assignment]) -> Result<NodeChange, Failure> {
@@ -70,11 +102,20 @@ pub fn change(assignments: &[Assignment]) -> Result<NodeChange, Failure> {
     for assignment in assignments {
         assignment::apply(KEYS, *assignment, |set| set(&mut change, assignment.value))?;
     }
-    let leaves_service =
-        matches!(change.state, Some(NodeTransition::Down | NodeTransition::Drain | NodeTransition::Fail));
-    if leaves_service && change.reason.as_ref().is_none_or(|reason| reason.trim().is_empty()) {
-        return Err(Failure::bare("You must specify a reason when DOWNING or DRAINING a node. Request denied")
-            .hint("add Reason='...', which sinfo -R then shows"));
+    let leaves_service = matches!(
+        change.state,
+        Some(NodeTransition::Down | NodeTransition::Drain | NodeTransition::Fail)
+    );
+    if leaves_service
+        && change
+            .reason
+            .as_ref()
+            .is_none_or(|reason| reason.trim().is_empty())
+    {
+        return Err(Failure::bare(
+            "You must specify a reason when DOWNING or DRAINING a node. Request denied",
+        )
+        .hint("add Reason='...', which sinfo -R then shows"));
     }
     Ok(change)
 }
@@ -82,11 +123,20 @@ pub fn change(assignments: &[Assignment]) -> Result<NodeChange, Failure> {
 fn send(doing: &str, names: &str, change: NodeChange) -> Result<u8, Failure> {
     let invalid = || Failure::bare(format_args!("{doing}: {}", Fault::INVALID_NODE));
     let nodes: Vec<_> = if names.eq_ignore_ascii_case("all") {
-        connect::client()?.cluster()?.nodes.iter().map(|node| node.spec.name.clone()).collect()
+        connect::client()?
+            .cluster()?
+            .nodes
+            .iter()
+            .map(|node| node.spec.name.clone())
+            .collect()
     } else {
         hostlist::expand(names).map_err(|cause| invalid().hint(cause))?
     };
-    if nodes.is_empty() { Err(invalid()) } else { order(doing, Request::ChangeNodes { nodes, change }) }
+    if nodes.is_empty() {
+        Err(invalid())
+    } else {
+        order(doing, Request::ChangeNodes { nodes, change })
+    }
 }
 
 pub fn update(names: &str, assignments: &[Assignment]) -> Result<u8, Failure> {
@@ -94,7 +144,10 @@ pub fn update(names: &str, assignments: &[Assignment]) -> Result<u8, Failure> {
 }
 
 pub fn cancel_reboot(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
-    let change = NodeChange { state: Some(NodeTransition::CancelReboot), ..NodeChange::default() };
+    let change = NodeChange {
+        state: Some(NodeTransition::CancelReboot),
+        ..NodeChange::default()
+    };
     send("slurm_update error", &words[0], change)
 }
 
@@ -113,23 +166,38 @@ fn reboot_request(words: &[String]) -> Result<(&str, NodeChange), Failure> {
             assignment if assignment.is("NextState", 4) => match transition(assignment.value) {
                 Ok(state @ (NodeTransition::Down | NodeTransition::Resume)) => next = Some(state),
                 _ => {
-                    let invalid = Failure::bare(format_args!("Invalid state: {}", assignment.value));
+                    let invalid =
+                        Failure::bare(format_args!("Invalid state: {}", assignment.value));
                     return Err(invalid.then("Valid states: DOWN, RESUME"));
                 }
             },
             _ => {
-                return Err(
-                    Failure::error(format_args!("{word} is not supported")).hint("reboot takes NextState= and Reason=")
-                );
+                return Err(Failure::error(format_args!("{word} is not supported"))
+                    .hint("reboot takes NextState= and Reason="));
             }
         }
     }
-    let (then_down, then_resume) = (next == Some(NodeTransition::Down), next == Some(NodeTransition::Resume));
-    let state = Some(NodeTransition::Reboot { asap, then_down, then_resume });
+    let (then_down, then_resume) = (
+        next == Some(NodeTransition::Down),
+        next == Some(NodeTransition::Resume),
+    );
+    let state = Some(NodeTransition::Reboot {
+        asap,
+        then_down,
+        then_resume,
+    });
     match names[..] {
-        [names] => Ok((names, NodeChange { state, reason, ..NodeChange::default() })),
+        [names] => Ok((
+            names,
+            NodeChange {
+                state,
+                reason,
+                ..NodeChange::default()
+            },
+        )),
         [] => Err(Failure::bare("Missing node list. Specify ALL|<NodeList>")),
-        _ => Err(Failure::bare("too many arguments for keyword:reboot").hint("separate the nodes with commas")),
+        _ => Err(Failure::bare("too many arguments for keyword:reboot")
+            .hint("separate the nodes with commas")),
     }
 }
 
@@ -139,17 +207,38 @@ mod tests {
 
     #[test]
     fn taking_a_node_out_of_service_needs_a_reason() {
-        let read = |words: &[&str]| change(&words.iter().copied().map(Assignment::of).collect::<Vec<_>>());
+        let read = |words: &[&str]| {
+            change(
+                &words
+                    .iter()
+                    .copied()
+                    .map(Assignment::of)
+                    .collect::<Vec<_>>(),
+            )
+        };
         assert!(read(&["State=drain"]).is_err() && read(&["State=DOWN", "Reason=\"\""]).is_err());
-        assert_eq!(read(&["state=dra", "reason=\"bad fan\""]).unwrap().reason.unwrap(), "bad fan");
-        assert_eq!(read(&["State=resume"]).unwrap().state, Some(NodeTransition::Resume));
+        assert_eq!(
+            read(&["state=dra", "reason=\"bad fan\""])
+                .unwrap()
+                .reason
+                .unwrap(),
+            "bad fan"
+        );
+        assert_eq!(
+            read(&["State=resume"]).unwrap().state,
+            Some(NodeTransition::Resume)
+        );
     }
 
     #[test]
     fn a_reboot_takes_its_words_in_any_order() {
         let words = ["n[1-2]", "nextstate=resume", "ASAP"].map(String::from);
         let (names, change) = reboot_request(&words).unwrap();
-        let state = NodeTransition::Reboot { asap: true, then_down: false, then_resume: true };
+        let state = NodeTransition::Reboot {
+            asap: true,
+            then_down: false,
+            then_resume: true,
+        };
         assert_eq!((names, change.state), ("n[1-2]", Some(state)));
         assert!(reboot_request(&words[1..]).is_err());
     }

@@ -14,48 +14,93 @@ pub struct Options {
 
 pub fn table() -> Table<Options> {
     let rows = [
-        flag("all", "show hidden partitions and their jobs too", |options: &mut Options, _| {
-            set(&mut options.style.all, true)
-        })
+        flag(
+            "all",
+            "show hidden partitions and their jobs too",
+            |options: &mut Options, _| set(&mut options.style.all, true),
+        )
         .short('a')
         .variables(&["SCONTROL_ALL"]),
-        flag("hide", "leave hidden partitions out, as by default", |options: &mut Options, _| {
-            set(&mut options.style.all, false)
-        }),
-        flag("details", "show more about each job", |options: &mut Options, _| set(&mut options.style.details, true))
-            .short('d'),
-        flag("future", "show nodes in the FUTURE state too", |options: &mut Options, _| {
-            set(&mut options.style.future, true)
-        })
+        flag(
+            "hide",
+            "leave hidden partitions out, as by default",
+            |options: &mut Options, _| set(&mut options.style.all, false),
+        ),
+        flag(
+            "details",
+            "show more about each job",
+            |options: &mut Options, _| set(&mut options.style.details, true),
+        )
+        .short('d'),
+        flag(
+            "future",
+            "show nodes in the FUTURE state too",
+            |options: &mut Options, _| set(&mut options.style.future, true),
+        )
         .short('F')
         .variables(&["SCONTROL_FUTURE"]),
-        flag("oneliner", "one line for each record", |options: &mut Options, _| set(&mut options.style.one_line, true))
-            .short('o'),
-        optional("json", "VERSION", "answer in JSON", |options: &mut Options, given| {
-            json::check_parser(given).and(set(&mut options.style.json, true))
-        }),
-        optional("yaml", "VERSION", "answer in YAML", |options: &mut Options, given| {
-            json::check_parser(given).and(set(&mut options.style.yaml, true))
-        }),
-        flag("quiet", "print only what was asked for, and errors", |options: &mut Options, _| {
-            set(&mut options.style.quiet, true)
-        })
+        flag(
+            "oneliner",
+            "one line for each record",
+            |options: &mut Options, _| set(&mut options.style.one_line, true),
+        )
+        .short('o'),
+        optional(
+            "json",
+            "VERSION",
+            "answer in JSON",
+            |options: &mut Options, given| {
+                json::check_parser(given).and(set(&mut options.style.json, true))
+            },
+        ),
+        optional(
+            "yaml",
+            "VERSION",
+            "answer in YAML",
+            |options: &mut Options, given| {
+                json::check_parser(given).and(set(&mut options.style.yaml, true))
+            },
+        ),
+        flag(
+            "quiet",
+            "print only what was asked for, and errors",
+            |options: &mut Options, _| set(&mut options.style.quiet, true),
+        )
         .short('Q'),
-        flag("verbose", "name each job that was changed", |options: &mut Options, _| set(&mut options.verbose, true))
-            .short('v'),
-        valued("clusters", "NAME", "the cluster, which must be this one", |options: &mut Options, given| {
-            set(&mut options.clusters, Some(given.text()))
-        })
+        flag(
+            "verbose",
+            "name each job that was changed",
+            |options: &mut Options, _| set(&mut options.verbose, true),
+        )
+        .short('v'),
+        valued(
+            "clusters",
+            "NAME",
+            "the cluster, which must be this one",
+            |options: &mut Options, given| set(&mut options.clusters, Some(given.text())),
+        )
         .short('M')
         .aliases(&["cluster"])
         .variables(&["SLURM_CLUSTERS"]),
         flag("local", "only this cluster, as always", |_, _| Ok(())).variables(&["SCONTROL_LOCAL"]),
-        flag("federation", "the whole federation, which is this cluster", |_, _| Ok(()))
-            .variables(&["SCONTROL_FEDERATION"]),
-        flag("sibling", "a federation's sibling jobs too, of which there are none", |_, _| Ok(()))
-            .variables(&["SCONTROL_SIBLING"]),
-        refused("uid", Takes::Required("USER"), "a request is always its caller's; run scontrol as that user")
-            .short('u'),
+        flag(
+            "federation",
+            "the whole federation, which is this cluster",
+            |_, _| Ok(()),
+        )
+        .variables(&["SCONTROL_FEDERATION"]),
+        flag(
+            "sibling",
+            "a federation's sibling jobs too, of which there are none",
+            |_, _| Ok(()),
+        )
+        .variables(&["SCONTROL_SIBLING"]),
+        refused(
+            "uid",
+            Takes::Required("USER"),
+            "a request is always its caller's; run scontrol as that user",
+        )
+        .short('u'),
     ];
     Table {
         usage: "[OPTIONS] [VERB [WORDS...]]",

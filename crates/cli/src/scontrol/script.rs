@@ -9,8 +9,9 @@ use crate::{connect, output};
 pub fn write(options: &mut Options, words: &[String]) -> Result<u8, Failure> {
     let (job, file) = match words {
         [kind, ..] if shortens(kind, "config", 6) => {
-            return Err(Failure::error("write config is not supported")
-                .hint("`scontrol show config` and `scontrol show partition` print what is in force"));
+            return Err(Failure::error("write config is not supported").hint(
+                "`scontrol show config` and `scontrol show partition` print what is in force",
+            ));
         }
         [kind, ..] if !shortens(kind, "batch_script", 5) => {
             return Err(Failure::bare(format_args!("invalid write argument:{kind}")));

@@ -22,8 +22,13 @@ pub fn print(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
             }
         }
     }
-    let reply = connect::client()?.call(Request::Token { user, lifespan_seconds });
-    let Reply::Token(token) = reply.map_err(|refusal| Failure::refused("Error fetching token", &refusal))? else {
+    let reply = connect::client()?.call(Request::Token {
+        user,
+        lifespan_seconds,
+    });
+    let Reply::Token(token) =
+        reply.map_err(|refusal| Failure::refused("Error fetching token", &refusal))?
+    else {
         return Err(slalom_wire::unexpected_reply().into());
     };
     output::line(format_args!("SLURM_JWT={token}"));
@@ -31,8 +36,14 @@ pub fn print(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
 }
 
 fn seconds(text: &str) -> Result<u32, Failure> {
-    let is_unlimited = ["infinite", "unlimited"].iter().any(|word| text.eq_ignore_ascii_case(word));
-    let seconds = if is_unlimited { Some(UNLIMITED_SECONDS) } else { text.parse().ok().filter(|count| *count > 0) };
+    let is_unlimited = ["infinite", "unlimited"]
+        .iter()
+        .any(|word| text.eq_ignore_ascii_case(word));
+    let seconds = if is_unlimited {
+        Some(UNLIMITED_SECONDS)
+    } else {
+        text.parse().ok().filter(|count| *count > 0)
+    };
     let invalid = || Failure::error(format_args!("Invalid lifespan value: {text}"));
     seconds.ok_or_else(|| invalid().hint("it is a number of seconds above zero, or unlimited"))
 }

@@ -37,11 +37,25 @@ const fn verb(
     help: &'static str,
     action: Action,
 ) -> Verb {
-    Verb { name, shortest, word_count, usage, help, action: Some(action) }
+    Verb {
+        name,
+        shortest,
+        word_count,
+        usage,
+        help,
+        action: Some(action),
+    }
 }
 
 const fn refused(name: &'static str, shortest: usize, why: &'static str) -> Verb {
-    Verb { name, shortest, word_count: ANY, usage: "", help: why, action: None }
+    Verb {
+        name,
+        shortest,
+        word_count: ANY,
+        usage: "",
+        help: why,
+        action: None,
+    }
 }
 
 const PIDS: &str = "`sstat --allsteps --pidformat -j JOB` lists a job's processes";
@@ -110,7 +124,9 @@ pub const VERBS: &[Verb] = &[
 ];
 
 fn find(word: &str) -> Option<&'static Verb> {
-    VERBS.iter().find(|verb| shortens(word, verb.name, verb.shortest))
+    VERBS
+        .iter()
+        .find(|verb| shortens(word, verb.name, verb.shortest))
 }
 
 pub fn ends_session(word: &str) -> bool {
@@ -118,14 +134,24 @@ pub fn ends_session(word: &str) -> bool {
 }
 
 pub fn run(options: &mut Options, word: &str, rest: &[String]) -> Result<u8, Failure> {
-    let unknown = || Failure::bare(format_args!("invalid keyword: {word}")).hint("`scontrol help` lists the verbs");
+    let unknown = || {
+        Failure::bare(format_args!("invalid keyword: {word}"))
+            .hint("`scontrol help` lists the verbs")
+    };
     let verb = find(word).ok_or_else(unknown)?;
-    let action =
-        verb.action.ok_or_else(|| Failure::error(format_args!("{} is not supported", verb.name)).hint(verb.help))?;
+    let action = verb.action.ok_or_else(|| {
+        Failure::error(format_args!("{} is not supported", verb.name)).hint(verb.help)
+    })?;
     if !verb.word_count.contains(&rest.len()) {
-        let amount = if rest.len() < *verb.word_count.start() { "few" } else { "many" };
-        return Err(Failure::bare(format_args!("too {amount} arguments for keyword:{word}"))
-            .hint(format!("usage: scontrol {} {}", verb.name, verb.usage).trim_end()));
+        let amount = if rest.len() < *verb.word_count.start() {
+            "few"
+        } else {
+            "many"
+        };
+        return Err(
+            Failure::bare(format_args!("too {amount} arguments for keyword:{word}"))
+                .hint(format!("usage: scontrol {} {}", verb.name, verb.usage).trim_end()),
+        );
     }
     action(options, rest)
 }
@@ -142,19 +168,33 @@ fn switch(setting: &mut bool, value: bool) -> Result<u8, Failure> {
 
 fn choose_cluster(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
     let client = connect::client()?;
-    words.iter().try_for_each(|name| connect::check_clusters(&client, name)).map(|()| 0)
+    words
+        .iter()
+        .try_for_each(|name| connect::check_clusters(&client, name))
+        .map(|()| 0)
 }
 
 fn help() -> String {
     let mut text = table().help() + "\nVerbs:\n";
     for verb in VERBS.iter().filter(|verb| verb.action.is_some()) {
         let spelling = format!("{} {}", verb.name, verb.usage);
-        let gap = if spelling.len() > 34 { format!("\n{:36}", "") } else { String::new() };
+        let gap = if spelling.len() > 34 {
+            format!("\n{:36}", "")
+        } else {
+            String::new()
+        };
         let _ = writeln!(text, "  {spelling:34}{gap} {}", verb.help);
     }
-    let refused: Vec<_> = VERBS.iter().filter(|verb| verb.action.is_none()).map(|verb| verb.name).collect();
+    let refused: Vec<_> = VERBS
+        .iter()
+        .filter(|verb| verb.action.is_none())
+        .map(|verb| verb.name)
+        .collect();
     let lines: Vec<_> = refused.chunks(7).map(|names| names.join(" ")).collect();
-    format!("{text}\nVerbs that are not supported:\n  {}\n", lines.join("\n  "))
+    format!(
+        "{text}\nVerbs that are not supported:\n  {}\n",
+        lines.join("\n  ")
+    )
 }
 
 #[cfg(test)]
@@ -169,8 +209,16 @@ mod tests {
     #[test]
     fn no_verb_hides_another() {
         for verb in VERBS {
-            for typed in [verb.name, &verb.name[..verb.shortest], &verb.name.to_uppercase()] {
-                assert_eq!(find(typed).map(|found| found.name), Some(verb.name), "{typed}");
+            for typed in [
+                verb.name,
+                &verb.name[..verb.shortest],
+                &verb.name.to_uppercase(),
+            ] {
+                assert_eq!(
+                    find(typed).map(|found| found.name),
+                    Some(verb.name),
+                    "{typed}"
+                );
             }
         }
     }

@@ -11,16 +11,30 @@ use crate::options::{Given, Origin, Table};
 use crate::request::{Command, Invocation};
 use crate::sbatch::{self, Options};
 
-const BY_VARIABLES: &str = "a job gets its owner's login environment and the table's NAME=VALUE lines";
+const BY_VARIABLES: &str =
+    "a job gets its owner's login environment and the table's NAME=VALUE lines";
 
 /// sbatch's options that make no sense here.
 const MISFITS: [(&[&str], &str); 5] = [
     (&["begin", "deadline"], "the entry says when its job runs"),
-    (&["array"], "an entry is one job; let its command submit the array"),
+    (
+        &["array"],
+        "an entry is one job; let its command submit the array",
+    ),
     (&["export", "export-file", "propagate"], BY_VARIABLES),
     (&["uid", "gid"], "the table's owner owns its jobs"),
     (
-        &["wrap", "wait", "parsable", "test-only", "immediate", "clusters", "help", "usage", "version"],
+        &[
+            "wrap",
+            "wait",
+            "parsable",
+            "test-only",
+            "immediate",
+            "clusters",
+            "help",
+            "usage",
+            "version",
+        ],
         "it is for the sbatch command, not for a job",
     ),
 ];
@@ -44,7 +58,14 @@ struct Reading<'a> {
 pub fn read(text: &str, home: &Path) -> Result<Vec<CrontabJob>, Failure> {
     const MISTAKES_SHOWN: usize = 20;
     let (variables, options, lines, jobs) = Default::default();
-    let mut reading = Reading { table: sbatch::table(), home, variables, options, lines, jobs };
+    let mut reading = Reading {
+        table: sbatch::table(),
+        home,
+        variables,
+        options,
+        lines,
+        jobs,
+    };
     let mistakes = (1..).zip(text.lines()).filter_map(|(number, line)| {
         let failure = reading.take(number, line.trim()).err()?;
         // sbatch's own failures name the line of an option, but not always.
@@ -52,7 +73,9 @@ pub fn read(text: &str, home: &Path) -> Result<Vec<CrontabJob>, Failure> {
         Some(if is_located {
             failure
         } else {
-            failure.hint(format_args!("line {number}: the error is here or in its #SCRON lines"))
+            failure.hint(format_args!(
+                "line {number}: the error is here or in its #SCRON lines"
+            ))
         })
     });
     let all = mistakes.take(MISTAKES_SHOWN).reduce(|mut all, next| {
@@ -62,16 +85,24 @@ pub fn read(text: &str, home: &Path) -> Result<Vec<CrontabJob>, Failure> {
         all
     });
     if let (None, Some(number)) = (&all, reading.lines.first()) {
-        crate::output::hint(format_args!("line {number}: these options have no effect, since no entry follows them"));
+        crate::output::hint(format_args!(
+            "line {number}: these options have no effect, since no entry follows them"
+        ));
     }
     all.map_or(Ok(reading.jobs), |failure| Err(failure.status(1)))
 }
 
 fn assignment(line: &str) -> Option<(&str, &str)> {
-    let (name, value) = line.split_once('=').map(|(name, value)| (name.trim_end(), value.trim_start()))?;
+    let (name, value) = line
+        .split_once('=')
+        .map(|(name, value)| (name.trim_end(), value.trim_start()))?;
     let is_name = name.starts_with(|first: char| !first.is_ascii_digit())
-        && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
-    let unquoted = ['"', '\''].iter().find_map(|quote| value.strip_prefix(*quote)?.strip_suffix(*quote));
+        && name
+            .chars()
+            .all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+    let unquoted = ['"', '\'']
+        .iter()
+        .find_map(|quote| value.strip_prefix(*quote)?.strip_suffix(*quote));
     is_name.then_some((name, unquoted.unwrap_or(value)))
 }
 
@@ -80,7 +111,10 @@ impl Reading<'_> {
         if line.contains('\0') {
             return Err(bad_line(number, "it has a NUL character"));
         }
-        if let Some(rest) = line.strip_prefix("#SCRON").filter(|rest| rest.starts_with([' ', '\t', '-'])) {
+        if let Some(rest) = line
+            .strip_prefix("#SCRON")
+            .filter(|rest| rest.starts_with([' ', '\t', '-']))
+        {
             return self.take_options(number, rest);
         }
         match assignment(line) {
@@ -92,15 +126,21 @@ impl Reading<'_> {
     }
 
     fn take_options(&mut self, number: usize, text: &str) -> Result<(), Failure> {
-        let words =
-            sbatch::words(text.as_bytes()).map_err(|_| bad_line(number, "a quote is opened and never closed"))?;
+        let words = sbatch::words(text.as_bytes())
+            .map_err(|_| bad_line(number, "a quote is opened and never closed"))?;
         let (options, operands) = self.table.lex(words, Origin::Line(number))?;
         if let Some(stray) = operands.first() {
             return Err(bad_line(number, format_args!("{stray:?} is not an option")));
         }
         for given in &options {
-            if let Some((_, why)) = MISFITS.iter().find(|(names, _)| names.contains(&given.long)) {
-                return Err(bad_line(number, format_args!("--{} is not supported in a crontab: {why}", given.long)));
+            if let Some((_, why)) = MISFITS
+                .iter()
+                .find(|(names, _)| names.contains(&given.long))
+            {
+                return Err(bad_line(
+                    number,
+                    format_args!("--{} is not supported in a crontab: {why}", given.long),
+                ));
             }
         }
         self.options.extend(options);
@@ -109,19 +149,28 @@ impl Reading<'_> {
     }
 
     fn take_entry(&mut self, number: usize, line: &str) -> Result<(), Failure> {
-        let (given, mut lines) = (std::mem::take(&mut self.options), std::mem::take(&mut self.lines));
+        let (given, mut lines) = (
+            std::mem::take(&mut self.options),
+            std::mem::take(&mut self.lines),
+        );
         lines.push(number as u32);
         let mut command = line;
         for _ in 0..if line.starts_with('@') { 1 } else { 5 } {
-            command = command.trim_start_matches(|letter: char| !letter.is_whitespace()).trim_start();
+            command = command
+                .trim_start_matches(|letter: char| !letter.is_whitespace())
+                .trim_start();
         }
-        let schedule: CronSchedule =
-            line[..line.len() - command.len()].parse().map_err(|cause| bad_line(number, cause))?;
+        let schedule: CronSchedule = line[..line.len() - command.len()]
+            .parse()
+            .map_err(|cause| bad_line(number, cause))?;
         if command.is_empty() {
             return Err(bad_line(number, "no command follows the time"));
         }
         if self.jobs.len() == Crontab::ENTRIES_LIMIT {
-            return Err(bad_line(number, format_args!("a table has at most {} entries", Crontab::ENTRIES_LIMIT)));
+            return Err(bad_line(
+                number,
+                format_args!("a table has at most {} entries", Crontab::ENTRIES_LIMIT),
+            ));
         }
         let mut options = Options::default();
         let advisory = self.table.apply(&mut options, &given)?;
@@ -129,17 +178,43 @@ impl Reading<'_> {
         request.hints.extend(advisory);
         request.settle(Command::Sbatch, &Invocation::ThisProcess)?;
         request.warn();
-        request.directory = Some(request.directory.as_ref().map_or(self.home.to_owned(), |own| self.home.join(own)));
+        request.directory = Some(
+            request
+                .directory
+                .as_ref()
+                .map_or(self.home.to_owned(), |own| self.home.join(own)),
+        );
         let kind = JobKind::Batch(sbatch::batch(request, Vec::new()));
-        let mut submission = request.submission(&Invocation::ThisProcess, kind, command, Some(command.into()))?;
+        let mut submission = request.submission(
+            &Invocation::ThisProcess,
+            kind,
+            command,
+            Some(command.into()),
+        )?;
         // Nothing may depend on where scrontab was run, or the entry would seem to have changed.
         let spec = &mut submission.spec;
-        (spec.submit_dir, spec.submit_session, spec.submit_line) = (self.home.to_owned().into(), 0, line.into());
+        (spec.submit_dir, spec.submit_session, spec.submit_line) =
+            (self.home.to_owned().into(), 0, line.into());
         spec.cron = Some(schedule.into());
-        let environment = self.variables.iter().map(|(name, value)| Bytes([name, value].join(&b'='))).collect();
-        let context = Context { environment, on_login_environment: true, umask: 0o022, ..Context::default() };
-        let script = format!("#!/bin/sh\n# This script was created by scrontab.\n\n{command}\n").into();
-        self.jobs.push(CrontabJob { lines, submission, script, context });
+        let environment = self
+            .variables
+            .iter()
+            .map(|(name, value)| Bytes([name, value].join(&b'=')))
+            .collect();
+        let context = Context {
+            environment,
+            on_login_environment: true,
+            umask: 0o022,
+            ..Context::default()
+        };
+        let script =
+            format!("#!/bin/sh\n# This script was created by scrontab.\n\n{command}\n").into();
+        self.jobs.push(CrontabJob {
+            lines,
+            submission,
+            script,
+            context,
+        });
         Ok(())
     }
 }

@@ -34,26 +34,43 @@ pub struct Options {
 
 pub fn table() -> Table<Options> {
     let mut rows = vec![
-        flag("edit", "edit the table with VISUAL, EDITOR or vi", |options: &mut Options, _| {
-            set(&mut options.edits, true)
-        })
+        flag(
+            "edit",
+            "edit the table with VISUAL, EDITOR or vi",
+            |options: &mut Options, _| set(&mut options.edits, true),
+        )
         .short('e'),
-        flag("list", "print the table", |options: &mut Options, _| set(&mut options.lists, true)).short('l'),
-        flag("remove", "remove the table, and cancel its waiting jobs", |options: &mut Options, _| {
-            set(&mut options.removes, true)
+        flag("list", "print the table", |options: &mut Options, _| {
+            set(&mut options.lists, true)
         })
+        .short('l'),
+        flag(
+            "remove",
+            "remove the table, and cancel its waiting jobs",
+            |options: &mut Options, _| set(&mut options.removes, true),
+        )
         .short('r'),
-        valued("user", "USER", "whose table, for an administrator", |options: &mut Options, given| {
-            let uid = names::user_id(&given.text()).ok_or_else(|| given.invalid("there is no such user"))?;
-            set(&mut options.uid, Some(uid))
-        })
+        valued(
+            "user",
+            "USER",
+            "whose table, for an administrator",
+            |options: &mut Options, given| {
+                let uid = names::user_id(&given.text())
+                    .ok_or_else(|| given.invalid("there is no such user"))?;
+                set(&mut options.uid, Some(uid))
+            },
+        )
         .short('u'),
     ];
     rows.extend(standard(true));
     Table {
         usage: "[-u USER] [-e | -l | -r | FILE | -]",
         summary: "Keeps a table of jobs that recur, in the syntax of cron. FILE or standard input replaces the table.",
-        examples: &["scrontab -e", "echo '@daily ./backup.sh' | scrontab -", "scrontab -l"],
+        examples: &[
+            "scrontab -e",
+            "echo '@daily ./backup.sh' | scrontab -",
+            "scrontab -l",
+        ],
         operands: Operands::Mixed,
         misuse_status: 1,
         rows,
@@ -62,23 +79,36 @@ pub fn table() -> Table<Options> {
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let (options, files) = table().parse(arguments)?;
-    if [options.edits, options.lists, options.removes].into_iter().filter(|given| *given).count() + files.len() > 1 {
+    if [options.edits, options.lists, options.removes]
+        .into_iter()
+        .filter(|given| *given)
+        .count()
+        + files.len()
+        > 1
+    {
         return Err(Failure::error("give only one of -e, -l, -r and a file"));
     }
     let (client, uid) = (connect::client()?, options.uid.unwrap_or(getuid().as_raw()));
     match files.first() {
         _ if options.lists => {
-            let missing = || Failure::bare(format_args!("no crontab for {}", names::user_name(uid)));
+            let missing =
+                || Failure::bare(format_args!("no crontab for {}", names::user_name(uid)));
             let text = fetch(&client, uid)?.ok_or_else(missing)?;
-            text.lines().map(output::printable_line).for_each(output::line);
+            text.lines()
+                .map(output::printable_line)
+                .for_each(output::line);
         }
         _ if options.removes => install(&client, uid, String::new())?,
         None if options.edits || io::stdin().is_terminal() => edit(&client, uid)?,
         Some(file) if file != "-" => install(&client, uid, read(Path::new(file))?)?,
         _ => {
-            let text = decode(input::read_all(io::stdin(), Crontab::LIMIT_BYTES as u64), Path::new("-"))?;
+            let text = decode(
+                input::read_all(io::stdin(), Crontab::LIMIT_BYTES as u64),
+                Path::new("-"),
+            )?;
             if text.is_empty() && files.is_empty() {
-                return Err(Failure::error("standard input is empty").hint("to remove the table, use scrontab -r"));
+                return Err(Failure::error("standard input is empty")
+                    .hint("to remove the table, use scrontab -r"));
             }
             install(&client, uid, text)?;
         }
@@ -91,13 +121,17 @@ fn read(path: &Path) -> Result<String, Failure> {
 }
 
 fn decode(bytes: io::Result<Vec<u8>>, path: &Path) -> Result<String, Failure> {
-    let unreadable = |cause: String| Failure::error(format_args!("cannot read {}", path.display())).hint(cause);
-    String::from_utf8(sbatch::as_unix_saves_it(bytes.map_err(|error| unreadable(error.to_string()))?)).map_err(
-        |error| {
-            let lines = error.as_bytes()[..error.utf8_error().valid_up_to()].split(|byte| *byte == b'\n').count();
-            unreadable(format!("line {lines}: it is not UTF-8"))
-        },
-    )
+    let unreadable =
+        |cause: String| Failure::error(format_args!("cannot read {}", path.display())).hint(cause);
+    String::from_utf8(sbatch::as_unix_saves_it(
+        bytes.map_err(|error| unreadable(error.to_string()))?,
+    ))
+    .map_err(|error| {
+        let lines = error.as_bytes()[..error.utf8_error().valid_up_to()]
+            .split(|byte| *byte == b'\n')
+            .count();
+        unreadable(format!("line {lines}: it is not UTF-8"))
+    })
 }
 
 fn fetch(client: &Client, uid: u32) -> Result<Option<String>, Refusal> {
@@ -108,8 +142,11 @@ fn fetch(client: &Client, uid: u32) -> Result<Option<String>, Refusal> {
 }
 
 fn home_of(uid: u32) -> PathBuf {
-    let own = std::env::var_os("HOME").map(PathBuf::from).filter(|home| home.is_absolute() && uid == getuid().as_raw());
-    own.or_else(|| Some(User::from_uid(Uid::from_raw(uid)).ok()??.dir)).unwrap_or_else(|| "/".into())
+    let own = std::env::var_os("HOME")
+        .map(PathBuf::from)
+        .filter(|home| home.is_absolute() && uid == getuid().as_raw());
+    own.or_else(|| Some(User::from_uid(Uid::from_raw(uid)).ok()??.dir))
+        .unwrap_or_else(|| "/".into())
 }
 
 fn install(client: &Client, uid: u32, text: String) -> Result<(), Failure> {
@@ -127,27 +164,45 @@ fn install(client: &Client, uid: u32, text: String) -> Result<(), Failure> {
 /// What was typed is never lost: a table that is refused is edited again, or else left in its file.
 fn edit(client: &Client, uid: u32) -> Result<(), Failure> {
     let old = fetch(client, uid)?.unwrap_or_else(|| TEMPLATE.to_owned());
-    let file = tempfile::Builder::new().prefix("scrontab-").tempfile().map(|file| file.into_temp_path());
+    let file = tempfile::Builder::new()
+        .prefix("scrontab-")
+        .tempfile()
+        .map(|file| file.into_temp_path());
     let mut file = file
         .and_then(|path| std::fs::write(&path, &old).map(|()| path))
         .map_err(|error| Failure::error(format_args!("cannot make a file to edit: {error}")))?;
-    let named = ["VISUAL", "EDITOR"].iter().filter_map(|name| std::env::var(name).ok()).find(|name| !name.is_empty());
+    let named = ["VISUAL", "EDITOR"]
+        .iter()
+        .filter_map(|name| std::env::var(name).ok())
+        .find(|name| !name.is_empty());
     let editor = named.unwrap_or_else(|| "vi".to_owned());
     loop {
         // The variable may hold arguments too.
         let mut command = std::process::Command::new("/bin/sh");
-        let status = command.args(["-c", &format!("{editor} \"$0\"")]).arg(&*file).status();
+        let status = command
+            .args(["-c", &format!("{editor} \"$0\"")])
+            .arg(&*file)
+            .status();
         if !status.is_ok_and(|status| status.success()) {
-            return Err(Failure::error(format_args!("{editor} failed, so the crontab was not changed")));
+            return Err(Failure::error(format_args!(
+                "{editor} failed, so the crontab was not changed"
+            )));
         }
-        let Err(failure) = read(&file).and_then(|text| if text == old { Ok(()) } else { install(client, uid, text) })
-        else {
+        let Err(failure) = read(&file).and_then(|text| {
+            if text == old {
+                Ok(())
+            } else {
+                install(client, uid, text)
+            }
+        }) else {
             return Ok(());
         };
         let status = failure.report();
         if !wants_another_try() {
             file.disable_cleanup(true);
-            return Err(Failure::silent(status).hint(format_args!("your edits are in {}", file.display())));
+            return Err(
+                Failure::silent(status).hint(format_args!("your edits are in {}", file.display()))
+            );
         }
     }
 }

@@ -34,7 +34,10 @@ pub fn statistics(seen: &Diagnostics) -> Value {
         ("schedule_cycle_total", main.count.into()),
         ("schedule_cycle_mean", main.mean(main.time).into()),
         ("schedule_cycle_mean_depth", main.mean(main.depth).into()),
-        ("schedule_cycle_per_minute", seen.passes_per_minute().unwrap_or(0).into()),
+        (
+            "schedule_cycle_per_minute",
+            seen.passes_per_minute().unwrap_or(0).into(),
+        ),
         ("schedule_cycle_depth", main.depth.total.into()),
         ("schedule_exit", main_exits),
         ("schedule_queue_length", main.queue_length.last.into()),
@@ -48,7 +51,10 @@ pub fn statistics(seen: &Diagnostics) -> Value {
         ("job_states_ts", moment(Some(seen.at))),
         ("bf_backfilled_jobs", seen.ever_backfilled.into()),
         ("bf_last_backfilled_jobs", counts.backfilled.into()),
-        ("bf_backfilled_het_jobs", counts.backfilled_components.into()),
+        (
+            "bf_backfilled_het_jobs",
+            counts.backfilled_components.into(),
+        ),
         ("bf_cycle_counter", ahead.count.into()),
         ("bf_cycle_mean", ahead.mean(ahead.time).into()),
         ("bf_depth_mean", ahead.mean(ahead.depth).into()),
@@ -69,8 +75,14 @@ pub fn statistics(seen: &Diagnostics) -> Value {
         ("bf_table_size_mean", ahead.mean(ahead.depth).into()),
         ("bf_when_last_cycle", moment(ahead.last_at)),
         ("bf_active", false.into()),
-        ("rpcs_by_message_type", counts.by_kind.iter().map(of_a_kind).collect()),
-        ("rpcs_by_user", counts.by_user.iter().map(of_a_user).collect()),
+        (
+            "rpcs_by_message_type",
+            counts.by_kind.iter().map(of_a_kind).collect(),
+        ),
+        (
+            "rpcs_by_user",
+            counts.by_user.iter().map(of_a_user).collect(),
+        ),
         ("pending_rpcs", json!([])),
         ("pending_rpcs_by_hostlist", json!([])),
     ])
@@ -93,7 +105,8 @@ fn of_a_user(calls: &Calls) -> Value {
 /// The pool, the histograms and the probes.
 pub fn own(seen: &Diagnostics, parts: &[Part]) -> Value {
     let pool = &seen.pool;
-    let probe = |part: &Part| json!({"name": part.name, "state": part.state.name(), "detail": part.detail});
+    let probe =
+        |part: &Part| json!({"name": part.name, "state": part.state.name(), "detail": part.detail});
     json!({
         "pool": {
             "pending": pool.pending, "running": pool.running, "idle": pool.idle, "peak": pool.peak,
@@ -120,6 +133,10 @@ mod tests {
 
     #[test]
     fn the_statistics_have_the_recorded_shape() {
-        assert_same_shape(&statistics(&diagnostics()), &recorded_json("sdiag")["statistics"], "");
+        assert_same_shape(
+            &statistics(&diagnostics()),
+            &recorded_json("sdiag")["statistics"],
+            "",
+        );
     }
 }

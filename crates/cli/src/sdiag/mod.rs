@@ -57,7 +57,11 @@ pub fn table() -> Table<Options> {
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let options = table().parse_without_operands(arguments)?;
     let client = connect::client_for(options.cluster.as_deref())?;
-    let ask = |doing: &str, request| client.call(request).map_err(|refusal| Failure::refused_bare(doing, &refusal));
+    let ask = |doing: &str, request| {
+        client
+            .call(request)
+            .map_err(|refusal| Failure::refused_bare(doing, &refusal))
+    };
     if options.resets {
         ask("slurm_reset_statistics", Request::ResetDiagnostics)?;
         output::line("Reset scheduling statistics");
@@ -70,11 +74,21 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         sort(calls, options.sorting);
     }
     // The probes' details are not for everyone.
-    let parts = if let Ok(Reply::Health(parts)) = client.call_once(Request::Health) { parts } else { Vec::new() };
+    let parts = if let Ok(Reply::Health(parts)) = client.call_once(Request::Health) {
+        parts
+    } else {
+        Vec::new()
+    };
     match options.notation {
         Some(notation) => {
             let own = [("slalom", json::own(&seen, &parts))];
-            print_one(notation, &client.contact().cluster_name, "statistics", json::statistics(&seen), &own)?;
+            print_one(
+                notation,
+                &client.contact().cluster_name,
+                "statistics",
+                json::statistics(&seen),
+                &own,
+            )?;
         }
         None => output::print(text::report(&seen, &parts)),
     }

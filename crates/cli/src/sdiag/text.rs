@@ -15,12 +15,23 @@ pub fn report(seen: &Diagnostics, parts: &[Part]) -> String {
         head(seen),
         passes(seen),
         backfill(seen),
-        format!("Latency for 1000 calls to gettimeofday(): {} microseconds\n", seen.clock_latency),
-        requests("message type", &seen.counts.by_kind, |calls| format!("{:<40}({:5})", calls.name, calls.id)),
-        requests("user", &seen.counts.by_user, |calls| format!("{:<16}({:8})", user_name(calls.id), calls.id)),
+        format!(
+            "Latency for 1000 calls to gettimeofday(): {} microseconds\n",
+            seen.clock_latency
+        ),
+        requests("message type", &seen.counts.by_kind, |calls| {
+            format!("{:<40}({:5})", calls.name, calls.id)
+        }),
+        requests("user", &seen.counts.by_user, |calls| {
+            format!("{:<16}({:8})", user_name(calls.id), calls.id)
+        }),
         section("Pending RPC statistics", ["No pending RPCs".to_owned()]),
         pool(&seen.pool),
-        section("Histograms", seen.histograms().map(|(_, title, histogram)| format!("{title}: {histogram}"))),
+        section(
+            "Histograms",
+            seen.histograms()
+                .map(|(_, title, histogram)| format!("{title}: {histogram}")),
+        ),
     ];
     if !parts.is_empty() {
         // The pool's detail is above already.
@@ -34,7 +45,9 @@ pub fn report(seen: &Diagnostics, parts: &[Part]) -> String {
 }
 
 fn section(title: &str, lines: impl IntoIterator<Item = String>) -> String {
-    lines.into_iter().fold(format!("{title}\n"), |text, line| text + "\t" + &line + "\n")
+    lines.into_iter().fold(format!("{title}\n"), |text, line| {
+        text + "\t" + &line + "\n"
+    })
 }
 
 fn moment(at: Timestamp) -> String {
@@ -44,8 +57,20 @@ fn moment(at: Timestamp) -> String {
 }
 
 fn head(seen: &Diagnostics) -> String {
-    let Diagnostics { jobs_pending, jobs_running, requests_under_way, .. } = seen;
-    let Counts { submitted, started, completed, cancelled, failed, .. } = seen.counts;
+    let Diagnostics {
+        jobs_pending,
+        jobs_running,
+        requests_under_way,
+        ..
+    } = seen;
+    let Counts {
+        submitted,
+        started,
+        completed,
+        cancelled,
+        failed,
+        ..
+    } = seen.counts;
     let (now, since) = (moment(seen.at), moment(seen.counts.since));
     format!(
         "{RULE}
@@ -83,25 +108,44 @@ fn passes(seen: &Diagnostics) -> String {
         Some(format!("Total cycles: {}", cycles.count)),
         mean(cycles, "Mean cycle:   ", cycles.time),
         mean(cycles, "Mean depth cycle:  ", cycles.depth),
-        seen.passes_per_minute().map(|rate| format!("Cycles per minute: {rate}")),
+        seen.passes_per_minute()
+            .map(|rate| format!("Cycles per minute: {rate}")),
         Some(format!("Last queue length: {}", cycles.queue_length.last)),
     ];
-    section("Main schedule statistics (microseconds):", lines.into_iter().flatten())
+    section(
+        "Main schedule statistics (microseconds):",
+        lines.into_iter().flatten(),
+    )
 }
 
 fn backfill(seen: &Diagnostics) -> String {
     let (counts, cycles) = (&seen.counts, &seen.counts.plannings);
     let lines = [
-        Some(format!("Total backfilled jobs (since last slurm start): {}", seen.ever_backfilled)),
-        Some(format!("Total backfilled jobs (since last stats cycle start): {}", counts.backfilled)),
-        Some(format!("Total backfilled heterogeneous job components: {}", counts.backfilled_components)),
+        Some(format!(
+            "Total backfilled jobs (since last slurm start): {}",
+            seen.ever_backfilled
+        )),
+        Some(format!(
+            "Total backfilled jobs (since last stats cycle start): {}",
+            counts.backfilled
+        )),
+        Some(format!(
+            "Total backfilled heterogeneous job components: {}",
+            counts.backfilled_components
+        )),
         Some(format!("Total cycles: {}", cycles.count)),
-        Some(format!("Last cycle when: {}", cycles.last_at.map_or("N/A".into(), moment))),
+        Some(format!(
+            "Last cycle when: {}",
+            cycles.last_at.map_or("N/A".into(), moment)
+        )),
         Some(format!("Last cycle: {}", cycles.time.last)),
         Some(format!("Max cycle:  {}", cycles.time.most)),
         mean(cycles, "Mean cycle: ", cycles.time),
         Some(format!("Last depth cycle: {}", cycles.depth.last)),
-        Some(format!("Last depth cycle (try sched): {}", cycles.depth.last)),
+        Some(format!(
+            "Last depth cycle (try sched): {}",
+            cycles.depth.last
+        )),
         mean(cycles, "Depth Mean: ", cycles.depth),
         mean(cycles, "Depth Mean (try depth): ", cycles.depth),
         Some(format!("Last queue length: {}", cycles.queue_length.last)),
@@ -115,12 +159,29 @@ fn backfill(seen: &Diagnostics) -> String {
 fn requests(by: &str, all: &[Calls], name: impl Fn(&Calls) -> String) -> String {
     let line = |calls: &Calls| {
         let (count, mean, total) = (calls.count, calls.mean_time(), calls.time.total);
-        format!("{} count:{count:<6} ave_time:{mean:<6} total_time:{total}", name(calls))
+        format!(
+            "{} count:{count:<6} ave_time:{mean:<6} total_time:{total}",
+            name(calls)
+        )
     };
-    section(&format!("Remote Procedure Call statistics by {by}"), all.iter().map(line))
+    section(
+        &format!("Remote Procedure Call statistics by {by}"),
+        all.iter().map(line),
+    )
 }
 
-fn pool(Statistics { limit, pending, running, idle, peak, created, run, .. }: &Statistics) -> String {
+fn pool(
+    Statistics {
+        limit,
+        pending,
+        running,
+        idle,
+        peak,
+        created,
+        run,
+        ..
+    }: &Statistics,
+) -> String {
     let lines = [
         format!("Tasks:   pending:{pending} running:{running} run:{run}"),
         format!("Threads: idle:{idle} peak:{peak} created:{created} limit:{limit}"),

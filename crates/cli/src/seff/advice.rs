@@ -22,16 +22,25 @@ pub struct Footprint {
 /// Only a job that ran to its end shows how little would have done.
 pub fn advise(footprint: &Footprint) -> Option<String> {
     match (footprint.phase, footprint.time_limit) {
-        (Phase::Timeout, TimeLimit::Minutes(minutes)) => {
-            Some(format!("it ran out of time; try --time={}", TimeLimit::Minutes(minutes.saturating_mul(2))))
-        }
-        (Phase::OutOfMemory, _) => {
-            Some(format!("it ran out of memory; try --mem={}M", footprint.node_megabytes.saturating_mul(2)))
-        }
+        (Phase::Timeout, TimeLimit::Minutes(minutes)) => Some(format!(
+            "it ran out of time; try --time={}",
+            TimeLimit::Minutes(minutes.saturating_mul(2))
+        )),
+        (Phase::OutOfMemory, _) => Some(format!(
+            "it ran out of memory; try --mem={}M",
+            footprint.node_megabytes.saturating_mul(2)
+        )),
         (Phase::Completed, _) => {
-            let options: Vec<_> = [memory(footprint), time(footprint), cpus(footprint)].into_iter().flatten().collect();
-            (!options.is_empty())
-                .then(|| format!("next time, {} would do, and may start sooner", options.join(" and ")))
+            let options: Vec<_> = [memory(footprint), time(footprint), cpus(footprint)]
+                .into_iter()
+                .flatten()
+                .collect();
+            (!options.is_empty()).then(|| {
+                format!(
+                    "next time, {} would do, and may start sooner",
+                    options.join(" and ")
+                )
+            })
         }
         _ => None,
     }
@@ -39,21 +48,23 @@ pub fn advise(footprint: &Footprint) -> Option<String> {
 
 /// A quarter more than the peak, if that is at most half of what was asked for.
 fn memory(footprint: &Footprint) -> Option<String> {
-    let enough =
-        (footprint.node_peak_megabytes + footprint.node_peak_megabytes / 4 + 1).next_multiple_of(MEMORY_STEP_MEGABYTES);
+    let enough = (footprint.node_peak_megabytes + footprint.node_peak_megabytes / 4 + 1)
+        .next_multiple_of(MEMORY_STEP_MEGABYTES);
     (enough <= footprint.node_megabytes / 2).then(|| format!("--mem={enough}M"))
 }
 
 /// Half as long again as it took.
 fn time(footprint: &Footprint) -> Option<String> {
-    let enough =
-        (u32::try_from(footprint.elapsed_seconds / 40).ok()? + 1).checked_next_multiple_of(TIME_STEP_MINUTES)?;
+    let enough = (u32::try_from(footprint.elapsed_seconds / 40).ok()? + 1)
+        .checked_next_multiple_of(TIME_STEP_MINUTES)?;
     let is_worth_saying = footprint.time_limit > TimeLimit::Minutes(enough.saturating_mul(2));
     is_worth_saying.then(|| format!("--time={}", TimeLimit::Minutes(enough)))
 }
 
 fn cpus(footprint: &Footprint) -> Option<String> {
-    let busy = (footprint.cpu_seconds / footprint.elapsed_seconds as f64).ceil().max(1.0) as u32;
+    let busy = (footprint.cpu_seconds / footprint.elapsed_seconds as f64)
+        .ceil()
+        .max(1.0) as u32;
     let is_wasteful = footprint.elapsed_seconds >= TELLING_SECONDS && busy <= footprint.cpus / 2;
     is_wasteful.then(|| format!("{busy} of its {} CPUs", footprint.cpus))
 }
@@ -79,16 +90,40 @@ mod tests {
 
     #[test]
     fn waste_is_named_with_room_to_spare() {
-        let loose =
-            Footprint { cpu_seconds: 1500.0, time_limit: TimeLimit::Unlimited, node_peak_megabytes: 400, ..TIGHT };
+        let loose = Footprint {
+            cpu_seconds: 1500.0,
+            time_limit: TimeLimit::Unlimited,
+            node_peak_megabytes: 400,
+            ..TIGHT
+        };
         let advice = "next time, --mem=600M and --time=00:30:00 and 2 of its 8 CPUs would do, and may start sooner";
         assert_eq!(advise(&loose).unwrap(), advice);
-        assert_eq!(advise(&Footprint { phase: Phase::Failed, ..loose }), None);
+        assert_eq!(
+            advise(&Footprint {
+                phase: Phase::Failed,
+                ..loose
+            }),
+            None
+        );
     }
 
     #[test]
     fn a_limit_that_ended_the_job_is_doubled() {
-        assert!(advise(&Footprint { phase: Phase::Timeout, ..TIGHT }).unwrap().ends_with("--time=01:00:00"));
-        assert!(advise(&Footprint { phase: Phase::OutOfMemory, ..TIGHT }).unwrap().ends_with("--mem=8192M"));
+        assert!(
+            advise(&Footprint {
+                phase: Phase::Timeout,
+                ..TIGHT
+            })
+            .unwrap()
+            .ends_with("--time=01:00:00")
+        );
+        assert!(
+            advise(&Footprint {
+                phase: Phase::OutOfMemory,
+                ..TIGHT
+            })
+            .unwrap()
+            .ends_with("--mem=8192M")
+        );
     }
 }

@@ -34,7 +34,12 @@ const fn field(
     apart: Apart,
     of: Getter,
 ) -> Field<Value> {
-    Field { letter, names, title, value: Value { apart, of } }
+    Field {
+        letter,
+        names,
+        title,
+        value: Value { apart, of },
+    }
 }
 
 pub const FIELDS: Fields<Value> = Fields {
@@ -105,7 +110,10 @@ pub fn free_memory(node: &Node) -> Option<u64> {
     node.host.free_memory.map(|size| size.0)
 }
 
-fn of_first<'a, T: Into<Cell<'a>>>(line: &Line<'a>, value: impl Fn(&'a Node) -> Option<T>) -> Cell<'a> {
+fn of_first<'a, T: Into<Cell<'a>>>(
+    line: &Line<'a>,
+    value: impl Fn(&'a Node) -> Option<T>,
+) -> Cell<'a> {
     Cell::or(line.first().and_then(value), NULL)
 }
 
@@ -114,13 +122,19 @@ fn reason<'a>(line: &Line<'a>) -> Option<&'a NodeReason> {
 }
 
 fn user_with_id<'a>(line: &Line<'a>) -> Cell<'a> {
-    Cell::or(reason(line).map(|reason| format!("{}({})", reason.user, reason.uid)), "Unknown")
+    Cell::or(
+        reason(line).map(|reason| format!("{}({})", reason.user, reason.uid)),
+        "Unknown",
+    )
 }
 
 /// `8`, or `8+` if some have more.
 fn at_least(line: &Line, value: impl Fn(&Node) -> u64) -> Cell<'static> {
     let (least, most) = line.span(|node| Some(value(node))).unwrap_or_default();
-    Cell::ranked(least, format!("{least}{}", if most > least { "+" } else { "" }))
+    Cell::ranked(
+        least,
+        format!("{least}{}", if most > least { "+" } else { "" }),
+    )
 }
 
 fn hardware(line: &Line, value: impl Fn(&Hardware) -> u32) -> Cell<'static> {
@@ -128,7 +142,11 @@ fn hardware(line: &Line, value: impl Fn(&Hardware) -> u32) -> Cell<'static> {
 }
 
 /// `0.10`, or `0.10-3.95`.
-fn range(line: &Line, value: impl Fn(&Node) -> Option<u64>, show: impl Fn(u64) -> String) -> Cell<'static> {
+fn range(
+    line: &Line,
+    value: impl Fn(&Node) -> Option<u64>,
+    show: impl Fn(u64) -> String,
+) -> Cell<'static> {
     match line.span(value) {
         None => "N/A".into(),
         Some((least, most)) if least == most => Cell::ranked(least, show(least)),
@@ -137,26 +155,52 @@ fn range(line: &Line, value: impl Fn(&Node) -> Option<u64>, show: impl Fn(u64) -
 }
 
 fn slashed(counts: &[u64]) -> Cell<'static> {
-    Cell::ranked(counts[0], counts.iter().map(u64::to_string).collect::<Vec<_>>().join("/"))
+    Cell::ranked(
+        counts[0],
+        counts
+            .iter()
+            .map(u64::to_string)
+            .collect::<Vec<_>>()
+            .join("/"),
+    )
 }
 
 fn state(line: &Line, show: impl Fn(State) -> String) -> Cell<'static> {
-    line.first().map(State::of).map_or(Cell::ranked(-1, "n/a"), |state| Cell::ranked(state.rank(), show(state)))
+    line.first()
+        .map(State::of)
+        .map_or(Cell::ranked(-1, "n/a"), |state| {
+            Cell::ranked(state.rank(), show(state))
+        })
 }
 
 fn sockets_cores_threads<'a>(line: &Line<'a>) -> Cell<'a> {
-    let counts: [fn(&Hardware) -> u32; 3] = [|h| h.sockets, |h| h.cores_per_socket, |h| h.threads_per_core];
-    counts.map(|count| hardware(line, count).text().into_owned()).join(":").into()
+    let counts: [fn(&Hardware) -> u32; 3] = [
+        |h| h.sockets,
+        |h| h.cores_per_socket,
+        |h| h.threads_per_core,
+    ];
+    counts
+        .map(|count| hardware(line, count).text().into_owned())
+        .join(":")
+        .into()
 }
 
 fn marked_name<'a>(line: &Line<'a>) -> Cell<'a> {
     let partition = line.partition();
-    if partition.is_default { format!("{}*", partition.name).into() } else { (&partition.name).into() }
+    if partition.is_default {
+        format!("{}*", partition.name).into()
+    } else {
+        (&partition.name).into()
+    }
 }
 
 fn submit_hosts<'a>(line: &Line<'a>) -> Cell<'a> {
     let hosts = &line.partition().submit_hosts;
-    if hosts.is_empty() { "all".into() } else { hostlist::fold(hosts).into() }
+    if hosts.is_empty() {
+        "all".into()
+    } else {
+        hostlist::fold(hosts).into()
+    }
 }
 
 fn max_cpus_per_node<'a>(line: &Line<'a>) -> Cell<'a> {

@@ -17,14 +17,33 @@ use crate::render::time::Clock;
 pub const MERGED_BY: &str = "Partition StateComplete Features Gres GresUsed AllocMem Comment Extra Reason TimeStamp \
                              User CPUs SocketCoreThread Memory Disk Weight";
 
-pub fn print(notation: Notation, cluster: &Cluster, options: &Options, clock: &Clock) -> Result<(), Failure> {
+pub fn print(
+    notation: Notation,
+    cluster: &Cluster,
+    options: &Options,
+    clock: &Clock,
+) -> Result<(), Failure> {
     let partitions = partition::all(cluster);
-    let merged_by = MERGED_BY.split_whitespace().filter_map(|name| FIELDS.named(name));
-    let lines = lines::merge(&partitions, &Vec::from_iter(merged_by.map(|field| &field.value)), options, clock);
+    let merged_by = MERGED_BY
+        .split_whitespace()
+        .filter_map(|name| FIELDS.named(name));
+    let lines = lines::merge(
+        &partitions,
+        &Vec::from_iter(merged_by.map(|field| &field.value)),
+        options,
+        clock,
+    );
     // Describing a partition reads all its nodes, so it is done once rather than for each line.
     let described: Vec<_> = partitions.iter().map(PartitionView::json).collect();
     let describe = |line: &Line| describe(line, &described[line.of.position]);
-    json::print(notation, &cluster.about.cluster_name, "sinfo", &lines, describe, &[])
+    json::print(
+        notation,
+        &cluster.about.cluster_name,
+        "sinfo",
+        &lines,
+        describe,
+        &[],
+    )
 }
 
 pub fn describe(line: &Line, partition: &Value) -> Value {
@@ -36,7 +55,10 @@ pub fn describe(line: &Line, partition: &Value) -> Value {
     let hardware = |value: fn(&Hardware) -> u64| bounds(&|node| Some(value(&node.spec.hardware)));
     let [nodes_allocated, nodes_idle, nodes_other, nodes] = line.node_counts();
     let [cpus_allocated, cpus_idle, cpus_other, cpus] = line.cpu_counts();
-    let (cpus_each, memory) = (hardware(|hardware| hardware.cpus.into()), hardware(|hardware| hardware.memory.0));
+    let (cpus_each, memory) = (
+        hardware(|hardware| hardware.cpus.into()),
+        hardware(|hardware| hardware.memory.0),
+    );
     let (least_free, most_free) = line.span(free_memory).unzip();
     let features = text(first.map(|node| node.spec.features.join(",")));
     let reason = first.and_then(|node| node.service.reason.as_ref());

@@ -45,13 +45,19 @@ impl<'a> Line<'a> {
     }
 
     fn count(&self, used_and_total: impl Fn(&Node, State) -> (u64, u64)) -> Counts {
-        self.nodes.iter().fold([0; 4], |[allocated, idle, other, total], node| {
-            let state = State::of(node);
-            let (used, all) = used_and_total(node, state);
-            let free = all.saturating_sub(used);
-            let (idle, other) = if state.is_in_service() { (idle + free, other) } else { (idle, other + free) };
-            [allocated + used, idle, other, total + all]
-        })
+        self.nodes
+            .iter()
+            .fold([0; 4], |[allocated, idle, other, total], node| {
+                let state = State::of(node);
+                let (used, all) = used_and_total(node, state);
+                let free = all.saturating_sub(used);
+                let (idle, other) = if state.is_in_service() {
+                    (idle + free, other)
+                } else {
+                    (idle, other + free)
+                };
+                [allocated + used, idle, other, total + all]
+            })
     }
 }
 
@@ -70,15 +76,26 @@ pub fn merge<'a>(
     let names_partitions = shown.iter().any(|value| value.apart == Apart::ByPartition);
     let mut groups: Vec<(&PartitionView, Vec<(usize, &Node)>)> = Vec::new();
     let mut places = HashMap::new();
-    for of in partitions.iter().filter(|view| wants_partition(options, view.partition)) {
-        let mut nodes = of.nodes.iter().filter(|(_, node)| wants_node(options, node)).peekable();
+    for of in partitions
+        .iter()
+        .filter(|view| wants_partition(options, view.partition))
+    {
+        let mut nodes = of
+            .nodes
+            .iter()
+            .filter(|(_, node)| wants_node(options, node))
+            .peekable();
         if nodes.peek().is_none() && names_partitions && !options.each_node {
             groups.push((of, Vec::new()));
         }
         for &(position, node) in nodes {
             let mut place = groups.len();
             if !options.each_node {
-                let alone = Line { of, nodes: vec![node], clock };
+                let alone = Line {
+                    of,
+                    nodes: vec![node],
+                    clock,
+                };
                 let looks: Vec<_> = separating.iter().map(|value| (value.of)(&alone)).collect();
                 place = *places.entry(looks).or_insert(place);
             }
@@ -92,7 +109,11 @@ pub fn merge<'a>(
         // A node that is in several partitions counts once on a line that spans them.
         members.sort_by_key(|(position, _)| *position);
         members.dedup_by_key(|(position, _)| *position);
-        Line { of, nodes: members.into_iter().map(|(_, node)| node).collect(), clock }
+        Line {
+            of,
+            nodes: members.into_iter().map(|(_, node)| node).collect(),
+            clock,
+        }
     };
     groups.into_iter().map(line).collect()
 }
@@ -112,5 +133,8 @@ fn wants_node(options: &Options, node: &Node) -> bool {
         && (!options.dead || !responds)
         && (!options.responding || responds)
         && (!options.reasons || state.base == Base::Down || state.draining || state.failing)
-        && options.states.as_ref().is_none_or(|states| states.admits(state))
+        && options
+            .states
+            .as_ref()
+            .is_none_or(|states| states.admits(state))
 }

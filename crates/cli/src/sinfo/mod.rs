@@ -35,29 +35,50 @@ const REASONS_LONG: &str = "%20E %12U %19H %6t %N";
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let (options, operands) = table().parse(arguments)?;
     if let Some(operand) = operands.first() {
-        output::hint(format_args!("{operand:?} has no effect: name nodes with -n, and partitions with -p"));
+        output::hint(format_args!(
+            "{operand:?} has no effect: name nodes with -n, and partitions with -p"
+        ));
     }
     let (mut layout, order) = arrangement(&options)?;
     let client = connect::client_for(options.frame.clusters.as_deref())?;
     options.frame.repeat(|| {
-        let mut cluster =
-            client.cluster().map_err(|refusal| Failure::refused_bare("slurm_load_partitions", &refusal))?;
+        let mut cluster = client
+            .cluster()
+            .map_err(|refusal| Failure::refused_bare("slurm_load_partitions", &refusal))?;
         if !options.reservations {
-            cluster.check_partitions().map_err(|refusal| Failure::refused_bare("slurm_load_partitions", &refusal))?;
-            cluster.drop_private_nodes().map_err(|refusal| Failure::refused_bare("slurm_load_node", &refusal))?;
+            cluster
+                .check_partitions()
+                .map_err(|refusal| Failure::refused_bare("slurm_load_partitions", &refusal))?;
+            cluster
+                .drop_private_nodes()
+                .map_err(|refusal| Failure::refused_bare("slurm_load_node", &refusal))?;
         }
         let (clock, name) = (Clock::read(), &cluster.about.cluster_name);
         match options.notation {
             Some(notation) if options.reservations => {
-                return reservation::print_json(notation, &cluster, &reservation::all(&cluster), clock.now);
+                return reservation::print_json(
+                    notation,
+                    &cluster,
+                    &reservation::all(&cluster),
+                    clock.now,
+                );
             }
             Some(notation) => return json::print(notation, &cluster, &options, &clock),
-            None if options.reservations => {
-                reservation::print_table(&reservation::all(&cluster), !options.frame.no_header, &clock)
-            }
+            None if options.reservations => reservation::print_table(
+                &reservation::all(&cluster),
+                !options.frame.no_header,
+                &clock,
+            ),
             None => {
                 options.frame.open_table(&clock, name);
-                tabulate(&cluster, &options, &mut layout, &order, &clock, &mut Page::default());
+                tabulate(
+                    &cluster,
+                    &options,
+                    &mut layout,
+                    &order,
+                    &clock,
+                    &mut Page::default(),
+                );
             }
         }
         Ok(())
@@ -75,7 +96,10 @@ fn arrangement(options: &Options) -> Result<(Layout<Value>, Order<Value>), Failu
         Some(format) => format.clone(),
         None => Format::letters(if long { LONG } else { DEFAULT }),
     };
-    let sort = options.sort.as_deref().unwrap_or(if options.each_node { "N" } else { "#P,-t" });
+    let sort = options
+        .sort
+        .as_deref()
+        .unwrap_or(if options.each_node { "N" } else { "#P,-t" });
     Ok((Layout::read(&format, &FIELDS)?, Order::read(sort, &FIELDS)?))
 }
 
@@ -91,9 +115,17 @@ fn tabulate(
     let shown: Vec<_> = layout.fields().map(|field| &field.value).collect();
     let mut lines = lines::merge(&partitions, &shown, options, clock);
     lines.sort_by_cached_key(|line| order.keys(|value| (value.of)(line)));
-    layout.fit(|value| lines.iter().map(|line| (value.of)(line).text().chars().count()).max().unwrap_or(0));
+    layout.fit(|value| {
+        lines
+            .iter()
+            .map(|line| (value.of)(line).text().chars().count())
+            .max()
+            .unwrap_or(0)
+    });
     if !options.frame.no_header {
         layout.header(out);
     }
-    lines.iter().for_each(|line| layout.line(out, |field| (field.value.of)(line)));
+    lines
+        .iter()
+        .for_each(|line| layout.line(out, |field| (field.value.of)(line)));
 }

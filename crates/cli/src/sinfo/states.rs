@@ -21,7 +21,9 @@ const NAMES: &[(&str, Test)] = &[
     ("completing comp", |state| state.completing),
     ("fail", |state| state.failing),
     ("failing failg", |state| state.failing && state.is_busy()),
-    ("reboot_requested reboot boot", |state| state.reboot_requested),
+    ("reboot_requested reboot boot", |state| {
+        state.reboot_requested
+    }),
     ("reboot_issued reboot^ boot^", |state| state.reboot_issued),
     ("maint maintenance", |state| state.maintenance),
     ("reserved resv", |state| state.reserved),
@@ -42,20 +44,43 @@ impl StateFilter {
     pub fn read(text: &str) -> Result<Self, Failure> {
         let test = |item: &str| {
             let name = item.trim_start_matches(['~', '!']);
-            let is_named = |names: &str| names.split_whitespace().any(|own| own.eq_ignore_ascii_case(name));
-            let (_, test) = NAMES.iter().find(|(names, _)| is_named(names)).ok_or_else(|| {
-                let valid: Vec<_> = NAMES.iter().flat_map(|(names, _)| names.split_whitespace()).collect();
-                Failure::error(format_args!("Bad state string: \"{item}\""))
-                    .then_error(format_args!("valid states: {}", valid.join(",")))
-            })?;
+            let is_named = |names: &str| {
+                names
+                    .split_whitespace()
+                    .any(|own| own.eq_ignore_ascii_case(name))
+            };
+            let (_, test) = NAMES
+                .iter()
+                .find(|(names, _)| is_named(names))
+                .ok_or_else(|| {
+                    let valid: Vec<_> = NAMES
+                        .iter()
+                        .flat_map(|(names, _)| names.split_whitespace())
+                        .collect();
+                    Failure::error(format_args!("Bad state string: \"{item}\""))
+                        .then_error(format_args!("valid states: {}", valid.join(",")))
+                })?;
             Ok((*test, name == item))
         };
-        let items = text.split([',', '&', '+']).map(str::trim).filter(|item| !item.is_empty());
-        Ok(Self { tests: items.map(test).collect::<Result<_, Failure>>()?, needs_all: text.contains(['&', '+']) })
+        let items = text
+            .split([',', '&', '+'])
+            .map(str::trim)
+            .filter(|item| !item.is_empty());
+        Ok(Self {
+            tests: items.map(test).collect::<Result<_, Failure>>()?,
+            needs_all: text.contains(['&', '+']),
+        })
     }
 
     pub fn admits(&self, state: State) -> bool {
-        let mut answers = self.tests.iter().map(|(test, wanted)| test(state) == *wanted);
-        if self.needs_all || self.tests.is_empty() { answers.all(|fits| fits) } else { answers.any(|fits| fits) }
+        let mut answers = self
+            .tests
+            .iter()
+            .map(|(test, wanted)| test(state) == *wanted);
+        if self.needs_all || self.tests.is_empty() {
+            answers.all(|fits| fits)
+        } else {
+            answers.any(|fits| fits)
+        }
     }
 }

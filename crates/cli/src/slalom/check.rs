@@ -22,11 +22,14 @@ pub struct Options {
 }
 
 pub fn table() -> Table<Options> {
-    let mut rows =
-        vec![flag("quiet", "list only what is unsupported, doubtful, refused or wrong", |options: &mut Options, _| {
+    let mut rows = vec![flag(
+        "quiet",
+        "list only what is unsupported, doubtful, refused or wrong",
+        |options: &mut Options, _| {
             options.quiet = true;
             Ok(())
-        })];
+        },
+    )];
     rows.extend(standard(true));
     Table {
         usage: "check [--quiet] [FILE]",
@@ -42,7 +45,8 @@ pub fn table() -> Table<Options> {
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let (options, operands) = table().parse(arguments)?;
-    let misuse = || Failure::error("check takes one file").hint("name a slurm.conf or a job script");
+    let misuse =
+        || Failure::error("check takes one file").hint("name a slurm.conf or a job script");
     let path = match &operands[..] {
         [file] => PathBuf::from(file),
         [] => match Site::find(None)? {
@@ -57,12 +61,17 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let path = main_file(path);
     let report = Report::of(&path);
     let is_listed = |finding: &&Finding| !options.quiet || finding.status >= Status::Unsupported;
-    output::print(listing(&report.findings.iter().filter(is_listed).collect::<Vec<_>>()));
+    output::print(listing(
+        &report.findings.iter().filter(is_listed).collect::<Vec<_>>(),
+    ));
     if let Some(error) = report.error {
         return Err(error.into());
     }
     let config = slalom_config::Config::load(&path)?;
-    if let Some(Err(cause)) = config.submit_script().map(|file| slalom_lua::Script::load(&file, &config.cluster_name)) {
+    if let Some(Err(cause)) = config
+        .submit_script()
+        .map(|file| slalom_lua::Script::load(&file, &config.cluster_name))
+    {
         return Err(Failure::fatal("The job_submit.lua cannot be loaded").hint(cause));
     }
     // Only on the controller's host does StateSaveLocation mean the store's folder.
@@ -82,7 +91,11 @@ fn is_script(path: &Path) -> bool {
     const HEAD_BYTES: u64 = 8192;
     let mut head = Vec::new();
     // A pipe can be read only once. A file that cannot be read is reported as a configuration.
-    if !path.is_file() || File::open(path).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head)).is_err() {
+    if !path.is_file()
+        || File::open(path)
+            .and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head))
+            .is_err()
+    {
         return false;
     }
     let head = String::from_utf8_lossy(&head);
@@ -94,7 +107,11 @@ fn is_script(path: &Path) -> bool {
 fn main_file(path: PathBuf) -> PathBuf {
     if path.is_dir() {
         path.join("slurm.conf")
-    } else if COMPANION_FILES.iter().chain(&OTHER_FILES).any(|name| path.ends_with(name)) {
+    } else if COMPANION_FILES
+        .iter()
+        .chain(&OTHER_FILES)
+        .any(|name| path.ends_with(name))
+    {
         path.with_file_name("slurm.conf")
     } else {
         path
@@ -103,7 +120,11 @@ fn main_file(path: PathBuf) -> PathBuf {
 
 /// One row for each set of keys that share a line, a status and a reason.
 fn listing(findings: &[&Finding]) -> String {
-    let width = findings.iter().map(|finding| finding.line.to_string().chars().count()).max().unwrap_or(0);
+    let width = findings
+        .iter()
+        .map(|finding| finding.line.to_string().chars().count())
+        .max()
+        .unwrap_or(0);
     let mut text = String::new();
     for of_line in findings.chunk_by(|left, right| left.line == right.line) {
         let mut of_line = of_line.to_vec();
@@ -113,14 +134,27 @@ fn listing(findings: &[&Finding]) -> String {
             .filter(|finding| finding.status >= Status::Doubtful)
             .map(|finding| &finding.subject)
             .collect();
-        of_line.retain(|finding| finding.status != Status::Honoured || !faulted.contains(&&finding.subject));
+        of_line.retain(|finding| {
+            finding.status != Status::Honoured || !faulted.contains(&&finding.subject)
+        });
         of_line.sort_by_key(|finding| (finding.status, &finding.note));
-        for alike in of_line.chunk_by(|left, right| (left.status, &left.note) == (right.status, &right.note)) {
-            let Finding { line, status, note, .. } = alike[0];
+        for alike in
+            of_line.chunk_by(|left, right| (left.status, &left.note) == (right.status, &right.note))
+        {
+            let Finding {
+                line, status, note, ..
+            } = alike[0];
             let keys = subjects(alike);
-            let joiner = if keys.is_empty() || note.is_empty() { "" } else { ": " };
-            let _ =
-                writeln!(text, "{}", output::printable(&format!("{line:width$}  {status:11}  {keys}{joiner}{note}")));
+            let joiner = if keys.is_empty() || note.is_empty() {
+                ""
+            } else {
+                ": "
+            };
+            let _ = writeln!(
+                text,
+                "{}",
+                output::printable(&format!("{line:width$}  {status:11}  {keys}{joiner}{note}"))
+            );
         }
     }
     text
@@ -141,8 +175,17 @@ fn subjects(findings: &[&Finding]) -> String {
 }
 
 fn tally(report: &Report) -> String {
-    let mut statuses: Vec<Status> = report.findings.iter().map(|finding| finding.status).collect();
+    let mut statuses: Vec<Status> = report
+        .findings
+        .iter()
+        .map(|finding| finding.status)
+        .collect();
     statuses.sort();
-    let counts = statuses.chunk_by(Status::eq).map(|alike| format!("{} {}", alike.len(), alike[0]));
-    format!("Slalom can run this cluster: {}.", counts.collect::<Vec<_>>().join(", "))
+    let counts = statuses
+        .chunk_by(Status::eq)
+        .map(|alike| format!("{} {}", alike.len(), alike[0]));
+    format!(
+        "Slalom can run this cluster: {}.",
+        counts.collect::<Vec<_>>().join(", ")
+    )
 }

@@ -20,7 +20,13 @@ pub fn removes_ipc() -> Option<bool> {
         return None;
     }
     // With no user it shows logind's own properties.
-    match systemd::run("loginctl", &["show-user", "--property=RemoveIPC", "--value"]).ok()?.as_str() {
+    match systemd::run(
+        "loginctl",
+        &["show-user", "--property=RemoveIPC", "--value"],
+    )
+    .ok()?
+    .as_str()
+    {
         "yes" => Some(true),
         "no" => Some(false),
         _ => None,
@@ -28,7 +34,15 @@ pub fn removes_ipc() -> Option<bool> {
 }
 
 pub fn is_lingering() -> bool {
-    let answer = systemd::run("loginctl", &["show-user", "--property=Linger", "--value", &geteuid().to_string()]);
+    let answer = systemd::run(
+        "loginctl",
+        &[
+            "show-user",
+            "--property=Linger",
+            "--value",
+            &geteuid().to_string(),
+        ],
+    );
     answer.is_ok_and(|answer| answer == "yes")
 }
 

@@ -29,17 +29,25 @@ pub struct Options {
 }
 
 pub fn table() -> Table<Options> {
-    let follow = flag("follow", "wait for the job, and keep printing until it ends", |options: &mut Options, _| {
-        set(&mut options.follow, true)
-    });
+    let follow = flag(
+        "follow",
+        "wait for the job, and keep printing until it ends",
+        |options: &mut Options, _| set(&mut options.follow, true),
+    );
     Table {
         usage: "logs [-f] JOB",
         summary: "Prints a batch job's output, and its error file, if it has one, to standard error.\n\
                   For an array it prints task after task.",
-        examples: &["slalom logs -f $(sbatch --parsable job.sh)", "slalom logs 13_4"],
+        examples: &[
+            "slalom logs -f $(sbatch --parsable job.sh)",
+            "slalom logs 13_4",
+        ],
         operands: Operands::Mixed,
         misuse_status: 1,
-        rows: [follow.short('f')].into_iter().chain(standard(true)).collect(),
+        rows: [follow.short('f')]
+            .into_iter()
+            .chain(standard(true))
+            .collect(),
     }
 }
 
@@ -49,22 +57,37 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let mut jobs = lookup::find(&client, &name, false)?.jobs;
     jobs.dedup_by_key(|job| job.leader());
     if jobs.iter().any(|job| job.spec.batch().is_none()) {
-        return Err(Failure::error(format_args!("job {name} has no output file"))
-            .hint("it is not a batch job, so its output went to the srun or salloc that made it"));
+        return Err(
+            Failure::error(format_args!("job {name} has no output file")).hint(
+                "it is not a batch job, so its output went to the srun or salloc that made it",
+            ),
+        );
     }
-    let mut printer = Printer { titled: jobs.len() > 1 || jobs[0].count() > 1, ..Printer::default() };
+    let mut printer = Printer {
+        titled: jobs.len() > 1 || jobs[0].count() > 1,
+        ..Printer::default()
+    };
     for job in &jobs {
         match &job.array {
             _ if !options.follow || job.is_ended() => printer.print_rest(job),
             None => printer.follow(&client, &name)?,
             Some(array) => array.tasks.to_set().iter().try_for_each(|task| {
-                printer.follow(&client, &JobRef { tasks: Some(TaskSet::single(task)), ..array.id.into() })
+                printer.follow(
+                    &client,
+                    &JobRef {
+                        tasks: Some(TaskSet::single(task)),
+                        ..array.id.into()
+                    },
+                )
             })?,
         }
     }
     if printer.printed.is_empty() {
-        let hint =
-            if jobs.iter().any(|job| job.is_pending()) && !options.follow { "-f waits for it, and " } else { "" };
+        let hint = if jobs.iter().any(|job| job.is_pending()) && !options.follow {
+            "-f waits for it, and "
+        } else {
+            ""
+        };
         return Err(Failure::error(format_args!("job {name} has not started"))
             .hint(format_args!("{hint}`slalom why {name}` says why")));
     }
@@ -80,14 +103,19 @@ fn open(job: &Job, path: &Path) -> io::Result<File> {
         _ => Err(io::Error::other("it does not belong to the job's owner")),
     };
     check(fs::metadata(path)?)?;
-    let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
+    let file = OpenOptions::new()
+        .read(true)
+        .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
+        .open(path)?;
     check(file.metadata()?).map(|()| file)
 }
 
 /// At most the last `bytes` of a job's output, and whether that is all of it.
 pub fn tail(job: &Job, path: &Path, bytes: u64) -> io::Result<(String, bool)> {
     let (mut file, mut read) = (open(job, path)?, Vec::new());
-    let start = file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(bytes)))?;
+    let start = file.seek(SeekFrom::Start(
+        file.metadata()?.len().saturating_sub(bytes),
+    ))?;
     file.take(bytes).read_to_end(&mut read)?;
     Ok((String::from_utf8_lossy(&read).into_owned(), start == 0))
 }
@@ -117,7 +145,10 @@ impl Printer {
                     return Ok(());
                 }
             }
-            for (job, (stream, path)) in job.iter().flat_map(|job| files(job).map(move |file| (job, file))) {
+            for (job, (stream, path)) in job
+                .iter()
+                .flat_map(|job| files(job).map(move |file| (job, file)))
+            {
                 // What cannot be read yet is reported at the end, if it still cannot.
                 if is_of_this_run(job, &path) {
                     let _ = self.copy(job, stream, path);
@@ -129,7 +160,10 @@ impl Printer {
     fn print_rest(&mut self, job: &Job) {
         for (stream, path) in files(job) {
             if let Err(cause) = self.copy(job, stream, path.clone()) {
-                job.outcome().and_then(|outcome| outcome.explanation.as_ref()).into_iter().for_each(output::hint);
+                job.outcome()
+                    .and_then(|outcome| outcome.explanation.as_ref())
+                    .into_iter()
+                    .for_each(output::hint);
                 output::error(format_args!("cannot read {path}: {cause}"));
                 self.has_failed = true;
             }
@@ -139,19 +173,29 @@ impl Printer {
     /// Prints what the file has gained, or all of it if a new attempt has emptied it.
     fn copy(&mut self, job: &Job, stream: Stream, path: Bytes) -> io::Result<()> {
         if self.titled && !self.printed.contains_key(&path) {
-            write(stream, format!("==> {} <==\n", output::printable(&path.to_string())).as_bytes());
+            write(
+                stream,
+                format!("==> {} <==\n", output::printable(&path.to_string())).as_bytes(),
+            );
         }
         let printed = self.printed.entry(path.clone()).or_default();
         let mut file = open(job, path.as_path())?;
         let length = file.metadata()?.len();
-        *printed = file.seek(SeekFrom::Start(if length < *printed { 0 } else { *printed }))?;
-        let is_guarded = !is_callers(job) && (io::stdout().is_terminal() || io::stderr().is_terminal());
+        *printed = file.seek(SeekFrom::Start(if length < *printed {
+            0
+        } else {
+            *printed
+        }))?;
+        let is_guarded =
+            !is_callers(job) && (io::stdout().is_terminal() || io::stderr().is_terminal());
         let (mut rest, mut piece) = (file.take(length - *printed), vec![0; 1 << 16]);
         while let count @ 1.. = rest.read(&mut piece)? {
             *printed += count as u64;
             if is_guarded {
-                let lines: Vec<_> =
-                    String::from_utf8_lossy(&piece[..count]).split('\n').map(output::printable_line).collect();
+                let lines: Vec<_> = String::from_utf8_lossy(&piece[..count])
+                    .split('\n')
+                    .map(output::printable_line)
+                    .collect();
                 write(stream, lines.join("\n").as_bytes());
             } else {
                 write(stream, &piece[..count]);
@@ -166,14 +210,19 @@ pub fn files(job: &Job) -> impl Iterator<Item = (Stream, Bytes)> {
     let out = paths::expanded(job, Stream::Output);
     let errors = paths::expanded(job, Stream::Error).filter(|errors| Some(errors) != out.as_ref());
     let has_run = job.run().is_some() || job.attempt > 0;
-    let named = [(Stream::Output, out), (Stream::Error, errors)].into_iter().filter(move |_| has_run);
+    let named = [(Stream::Output, out), (Stream::Error, errors)]
+        .into_iter()
+        .filter(move |_| has_run);
     named.filter_map(|(stream, path)| Some((stream, path?)))
 }
 
 /// For a moment after a job starts, its file may still hold what an earlier job wrote there.
 fn is_of_this_run(job: &Job, path: &Bytes) -> bool {
-    let changed_at = fs::metadata(path.as_path()).map(|found| found.ctime() * 1000 + found.ctime_nsec() / 1_000_000);
-    job.run().zip(changed_at.ok()).is_some_and(|(run, at)| at + CLOCK_SLACK_MILLISECONDS >= run.started_at.0)
+    let changed_at = fs::metadata(path.as_path())
+        .map(|found| found.ctime() * 1000 + found.ctime_nsec() / 1_000_000);
+    job.run()
+        .zip(changed_at.ok())
+        .is_some_and(|(run, at)| at + CLOCK_SLACK_MILLISECONDS >= run.started_at.0)
 }
 
 fn write(stream: Stream, bytes: &[u8]) {

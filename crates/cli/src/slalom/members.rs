@@ -25,14 +25,17 @@ pub fn join_file_table() -> Table<()> {
 pub fn join_file(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let ((), hosts) = join_file_table().parse(arguments)?;
     if hosts.len() > 1 {
-        return Err(Failure::error("a join file is for one host, or for all compute nodes"));
+        return Err(Failure::error(
+            "a join file is for one host, or for all compute nodes",
+        ));
     }
     let contact = Contact::read(&Site::find(None)?)?;
     if contact.site.sandbox().is_some() {
         return Err(Failure::error("no other host can join a sandbox"));
     }
     if let Site::Personal(_) = contact.site {
-        return Err(Failure::error("a personal cluster has one host").hint("a cluster of several needs a slurm.conf"));
+        return Err(Failure::error("a personal cluster has one host")
+            .hint("a cluster of several needs a slurm.conf"));
     }
     let path = contact.state_dir.join(JOIN_FILE);
     let text = match hosts.first() {

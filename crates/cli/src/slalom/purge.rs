@@ -13,7 +13,11 @@ pub fn table() -> Table<()> {
     let summary = "Drops the stored environment of every job that has ended, whatever its age and whichever release stored\n\
         it. Their scripts and history stay, but they can no longer be requeued. A SQLite store is then written\n\
         anew, which needs room for a copy and pauses the scheduler. It is for administrators.";
-    Table::plain("purge-environments", summary, &["slalom purge-environments"])
+    Table::plain(
+        "purge-environments",
+        summary,
+        &["slalom purge-environments"],
+    )
 }
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {

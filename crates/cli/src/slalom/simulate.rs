@@ -27,12 +27,15 @@ pub struct Options {
 
 fn add_strategies(options: &mut Options, given: &Given) -> Result<(), Failure> {
     for name in given.list() {
-        let is_named = |own: &Strategy| name.eq_ignore_ascii_case(own.name()) || name.eq_ignore_ascii_case("all");
+        let is_named = |own: &Strategy| {
+            name.eq_ignore_ascii_case(own.name()) || name.eq_ignore_ascii_case("all")
+        };
         let named: Vec<_> = Strategy::ALL.into_iter().filter(is_named).collect();
         if named.is_empty() {
-            return Err(
-                given.invalid(format_args!("{name:?} is not one of {}", Strategy::ALL.map(Strategy::name).join(", ")))
-            );
+            return Err(given.invalid(format_args!(
+                "{name:?} is not one of {}",
+                Strategy::ALL.map(Strategy::name).join(", ")
+            )));
         }
         options.strategies.extend(named);
     }
@@ -41,23 +44,48 @@ fn add_strategies(options: &mut Options, given: &Given) -> Result<(), Failure> {
 
 pub fn table() -> Table<Options> {
     let mut rows = vec![
-        valued("policy", "NAME", "fcfs, easy, slurm, adaptive or all; give several to compare them", add_strategies),
-        valued("conf", "FILE", "replay on this slurm.conf's nodes; give several to compare them", |options, given| {
-            options.configurations.push(given.raw().into());
-            Ok(())
-        }),
-        valued("cpus", "N", "replay on this many CPUs, not on as many as the trace's machine had", |options, given| {
-            set(&mut options.cpus, Some(given.parse::<std::num::NonZeroU32>()?.get()))
-        }),
-        flag("history", "replay this cluster's finished jobs, in place of TRACE", |options, _| {
-            set(&mut options.history, true)
-        }),
-        flag("json", "print an object, or an array of them for a comparison", |options, _| {
-            set(&mut options.json, true)
-        }),
-        valued("html", "FILE", "also write a report with plots", |options, given| {
-            set(&mut options.html, Some(given.raw().into()))
-        }),
+        valued(
+            "policy",
+            "NAME",
+            "fcfs, easy, slurm, adaptive or all; give several to compare them",
+            add_strategies,
+        ),
+        valued(
+            "conf",
+            "FILE",
+            "replay on this slurm.conf's nodes; give several to compare them",
+            |options, given| {
+                options.configurations.push(given.raw().into());
+                Ok(())
+            },
+        ),
+        valued(
+            "cpus",
+            "N",
+            "replay on this many CPUs, not on as many as the trace's machine had",
+            |options, given| {
+                set(
+                    &mut options.cpus,
+                    Some(given.parse::<std::num::NonZeroU32>()?.get()),
+                )
+            },
+        ),
+        flag(
+            "history",
+            "replay this cluster's finished jobs, in place of TRACE",
+            |options, _| set(&mut options.history, true),
+        ),
+        flag(
+            "json",
+            "print an object, or an array of them for a comparison",
+            |options, _| set(&mut options.json, true),
+        ),
+        valued(
+            "html",
+            "FILE",
+            "also write a report with plots",
+            |options, given| set(&mut options.html, Some(given.raw().into())),
+        ),
     ];
     rows.extend(standard(true));
     Table {
@@ -78,14 +106,14 @@ pub fn table() -> Table<Options> {
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let (options, operands) = table().parse(arguments)?;
     let (title, trace) = match (&operands[..], options.history) {
-        ([], true) => {
-            ("history".to_owned(), Trace::of_history(&connect::client()?.history(HistoryFilter::default())?.jobs))
-        }
+        ([], true) => (
+            "history".to_owned(),
+            Trace::of_history(&connect::client()?.history(HistoryFilter::default())?.jobs),
+        ),
         ([file], false) => (file.display().to_string(), read(Path::new(file))?),
         _ => {
-            return Err(
-                Failure::error("simulate takes one trace, or --history").hint("`slalom simulate --help` says more")
-            );
+            return Err(Failure::error("simulate takes one trace, or --history")
+                .hint("`slalom simulate --help` says more"));
         }
     };
     if trace.jobs.is_empty() {
@@ -94,21 +122,31 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
             .skipped
             .0
             .iter()
-            .fold(failure, |failure, (cause, count)| failure.hint(skipping(cause, *count))));
+            .fold(failure, |failure, (cause, count)| {
+                failure.hint(skipping(cause, *count))
+            }));
     }
-    let replays: Vec<_> =
-        setups(&options, &trace)?.into_iter().map(|(name, setup)| (name.clone(), run(&name, &trace, setup))).collect();
-    let mut notes: Vec<_> = replays.iter().flat_map(|(_, replay)| &replay.skipped.0).collect();
+    let replays: Vec<_> = setups(&options, &trace)?
+        .into_iter()
+        .map(|(name, setup)| (name.clone(), run(&name, &trace, setup)))
+        .collect();
+    let mut notes: Vec<_> = replays
+        .iter()
+        .flat_map(|(_, replay)| &replay.skipped.0)
+        .collect();
     notes.sort_unstable();
     notes.dedup();
-    notes.into_iter().for_each(|(cause, count)| output::hint(skipping(cause, *count)));
+    notes
+        .into_iter()
+        .for_each(|(cause, count)| output::hint(skipping(cause, *count)));
     match &replays[..] {
         [only] if options.json => output::line(object(only)),
         _ if options.json => output::line(Value::from_iter(replays.iter().map(object))),
         _ => print_table(&replays),
     }
     if let Some(file) = &options.html {
-        let unwritable = |error| Failure::error(format_args!("cannot write {}: {error}", file.display()));
+        let unwritable =
+            |error| Failure::error(format_args!("cannot write {}: {error}", file.display()));
         std::fs::write(file, report(&title, &replays)).map_err(unwritable)?;
     }
     Ok(0)
@@ -121,7 +159,9 @@ fn skipping(cause: &str, count: u64) -> String {
 fn read(path: &Path) -> Result<Trace, Failure> {
     let trace = match path.to_str() {
         Some("-") => Trace::read(io::stdin().lock()),
-        _ => File::open(path).map_err(Into::into).and_then(|file| Trace::read(BufReader::new(file))),
+        _ => File::open(path)
+            .map_err(Into::into)
+            .and_then(|file| Trace::read(BufReader::new(file))),
     };
     trace.map_err(|error| Failure::error(format_args!("{}: {error}", path.display())))
 }
@@ -130,19 +170,33 @@ fn read(path: &Path) -> Result<Trace, Failure> {
 fn setups(options: &Options, trace: &Trace) -> Result<Vec<(String, Setup)>, Failure> {
     let mut clusters = Vec::new();
     for file in &options.configurations {
-        clusters.push((format!(" on {}", file.display()), Setup::of(&Config::load_for_tool(file)?)));
+        clusters.push((
+            format!(" on {}", file.display()),
+            Setup::of(&Config::load_for_tool(file)?),
+        ));
     }
     if clusters.is_empty() {
-        let unknown =
-            || Failure::error("the trace does not say how large its machine was").hint("give --cpus or --conf");
-        clusters.push((String::new(), plain_machine(options.cpus.or(trace.cpus).ok_or_else(unknown)?)));
+        let unknown = || {
+            Failure::error("the trace does not say how large its machine was")
+                .hint("give --cpus or --conf")
+        };
+        clusters.push((
+            String::new(),
+            plain_machine(options.cpus.or(trace.cpus).ok_or_else(unknown)?),
+        ));
     } else if options.cpus.is_some() {
-        return Err(Failure::error("--cpus and --conf both describe the machine").hint("give one of them"));
+        return Err(
+            Failure::error("--cpus and --conf both describe the machine").hint("give one of them"),
+        );
     }
     let mut setups = Vec::new();
     for (place, setup) in clusters {
         let own = [setup.policy.strategy];
-        for strategy in if options.strategies.is_empty() { &own[..] } else { &options.strategies } {
+        for strategy in if options.strategies.is_empty() {
+            &own[..]
+        } else {
+            &options.strategies
+        } {
             let mut setup = setup.clone();
             setup.policy.strategy = *strategy;
             setups.push((format!("{}{place}", strategy.name()), setup));
@@ -156,7 +210,9 @@ fn run(name: &str, trace: &Trace, setup: Setup) -> Replay {
     let show = |text: &str| {
         let _ = is_watched.then(|| write!(io::stderr(), "\r{}\x1b[K", output::printable(text)));
     };
-    let replay = replay(trace, setup, |done| show(&format!("{name}: {done} of {} jobs", trace.jobs.len())));
+    let replay = replay(trace, setup, |done| {
+        show(&format!("{name}: {done} of {} jobs", trace.jobs.len()))
+    });
     show("");
     replay
 }
@@ -175,11 +231,25 @@ fn object((name, replay): &(String, Replay)) -> Value {
 }
 
 fn print_table(replays: &[(String, Replay)]) {
-    let width = replays.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0).max("policy".len());
+    let width = replays
+        .iter()
+        .map(|(name, _)| name.chars().count())
+        .max()
+        .unwrap_or(0)
+        .max("policy".len());
     let row = |name: &str, cells: [String; 5]| {
-        let cells = cells.iter().zip(TITLES).map(|(cell, title)| format!("  {cell:>0$}", title.len().max(8)));
-        output::line(format_args!("{:width$}{}", output::printable(name), cells.collect::<String>()));
+        let cells = cells
+            .iter()
+            .zip(TITLES)
+            .map(|(cell, title)| format!("  {cell:>0$}", title.len().max(8)));
+        output::line(format_args!(
+            "{:width$}{}",
+            output::printable(name),
+            cells.collect::<String>()
+        ));
     };
     row("policy", TITLES.map(str::to_owned));
-    replays.iter().for_each(|(name, replay)| row(name, replay.measures().cells()));
+    replays
+        .iter()
+        .for_each(|(name, replay)| row(name, replay.measures().cells()));
 }

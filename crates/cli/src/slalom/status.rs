@@ -19,14 +19,23 @@ use crate::output;
 const NOT_RUNNING: u8 = 3;
 
 pub fn status_table() -> Table<()> {
-    let summary = "Shows whether the cluster is running, and what it has. Exits with 3 if it is not.";
-    Table::plain("status", summary, &["slalom status", "slalom status > /dev/null && squeue"])
+    let summary =
+        "Shows whether the cluster is running, and what it has. Exits with 3 if it is not.";
+    Table::plain(
+        "status",
+        summary,
+        &["slalom status", "slalom status > /dev/null && squeue"],
+    )
 }
 
 pub fn stop_table() -> Table<()> {
     let summary = "Stops your personal cluster until your next command. Running jobs go on, with their time limits and\n\
         their srun, and no other job starts. The queue and the history are kept.";
-    Table::plain("stop", summary, &["slalom stop", "scancel --me && slalom stop"])
+    Table::plain(
+        "stop",
+        summary,
+        &["slalom stop", "scancel --me && slalom stop"],
+    )
 }
 
 fn client(table: Table<()>, arguments: Vec<OsString>) -> Result<Client, Failure> {
@@ -46,24 +55,37 @@ pub fn status(arguments: Vec<OsString>) -> Result<u8, Failure> {
             row("state", folder.display().to_string());
             row("log", folder.join(LOG_FILE).display().to_string());
             if let Some(unit) = Unit::find(folder).filter(Unit::is_enabled) {
-                row("enabled", format!("systemd starts it at boot, as {}", unit.name));
+                row(
+                    "enabled",
+                    format!("systemd starts it at boot, as {}", unit.name),
+                );
             }
         }
         Site::Cluster(file) => row("config", file.display().to_string()),
     };
     let (pid, started_at) = match (client.call_once(Request::Ping), &contact.site) {
-        (Ok(Reply::Pong { pid, started_at, .. }), _) => (pid, started_at),
+        (
+            Ok(Reply::Pong {
+                pid, started_at, ..
+            }),
+            _,
+        ) => (pid, started_at),
         (answer, site) => {
             let state = match site {
                 Site::Personal(folder) => match lock::holders(folder).first() {
                     Some(pid) => {
-                        format!("does not answer (pid {pid}): after `slalom stop`, your next command starts it anew")
+                        format!(
+                            "does not answer (pid {pid}): after `slalom stop`, your next command starts it anew"
+                        )
                     }
                     None => "is not running: it starts with your next command".to_owned(),
                 },
                 Site::Cluster(_) => {
                     let cause = answer.err().and_then(|refusal| refusal.hint);
-                    format!("is not running: {}", cause.as_deref().unwrap_or("its controller does not answer"))
+                    format!(
+                        "is not running: {}",
+                        cause.as_deref().unwrap_or("its controller does not answer")
+                    )
                 }
             };
             output::line(format_args!("{title} {state}."));
@@ -73,7 +95,9 @@ pub fn status(arguments: Vec<OsString>) -> Result<u8, Failure> {
     };
     if matches!(&contact.site, Site::Personal(folder) if stop::is_stopping(folder)) {
         let running = JobCounts::of(&client).unwrap_or_default().running;
-        output::line(format_args!("{title} is stopped, but serves {running} running jobs until they end (pid {pid})."));
+        output::line(format_args!(
+            "{title} is stopped, but serves {running} running jobs until they end (pid {pid})."
+        ));
         places();
         return Ok(NOT_RUNNING);
     }
@@ -98,11 +122,20 @@ fn row(label: &str, value: String) {
 fn show_nodes(nodes: &[Shared<Node>]) {
     let in_service = nodes.iter().filter(|node| node.takes_jobs()).count();
     let connected = nodes.iter().filter(|node| node.link == Link::Up).count();
-    row("nodes", format!("{}: {connected} connected, {in_service} in service", nodes.len()));
+    row(
+        "nodes",
+        format!(
+            "{}: {connected} connected, {in_service} in service",
+            nodes.len()
+        ),
+    );
     let sum = |part: &dyn Fn(&Node) -> u64| nodes.iter().map(|node| part(node)).sum::<u64>();
     let gpus = |gres: &[slalom_model::GresShare]| {
         gpus_in(
-            &gres.iter().map(|gres| slalom_model::GresRequest::new(&gres.name, None, gres.count)).collect::<Vec<_>>(),
+            &gres
+                .iter()
+                .map(|gres| slalom_model::GresRequest::new(&gres.name, None, gres.count))
+                .collect::<Vec<_>>(),
         )
     };
     row(
@@ -113,11 +146,18 @@ fn show_nodes(nodes: &[Shared<Node>]) {
             sum(&|node| node.spec.hardware.cpus.into())
         ),
     );
-    let (used, all) = (Megabytes(sum(&|node| node.used.memory.0)), Megabytes(sum(&|node| node.spec.hardware.memory.0)));
+    let (used, all) = (
+        Megabytes(sum(&|node| node.used.memory.0)),
+        Megabytes(sum(&|node| node.spec.hardware.memory.0)),
+    );
     row("memory", format!("{used} of {all} in use"));
     row(
         "GPUs",
-        format!("{} of {} in use", sum(&|node| gpus(&node.used.gres)), sum(&|node| gpus(&node.spec.hardware.gres))),
+        format!(
+            "{} of {} in use",
+            sum(&|node| gpus(&node.used.gres)),
+            sum(&|node| gpus(&node.spec.hardware.gres))
+        ),
     );
     let rows_by_node = |label: &str, text_of: fn(&Node) -> Option<&str>| {
         let mut alike = BTreeMap::<&str, Vec<&str>>::new();
@@ -127,20 +167,35 @@ fn show_nodes(nodes: &[Shared<Node>]) {
             }
         }
         for (text, names) in &alike {
-            let place =
-                if names.len() < nodes.len() { format!("on {}: ", hostlist::fold(names)) } else { String::new() };
+            let place = if names.len() < nodes.len() {
+                format!("on {}: ", hostlist::fold(names))
+            } else {
+                String::new()
+            };
             row(label, format!("{place}{text}"));
         }
     };
     rows_by_node("", |node| node.gpu_status()?.restriction.as_deref());
-    rows_by_node("FAULT", |node| node.host.gpu_problem.as_deref().or(node.gpu_status()?.fault.as_deref()));
+    rows_by_node("FAULT", |node| {
+        node.host
+            .gpu_problem
+            .as_deref()
+            .or(node.gpu_status()?.fault.as_deref())
+    });
     rows_by_node("enforced", |node| node.host.enforced.as_deref());
 }
 
 pub fn stop(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let client = client(stop_table(), arguments)?;
-    let hidden = client.contact().site.hidden_personal().and_then(|site| Contact::read(&site).ok()).map(Client::new);
-    let client = hidden.filter(|hidden| hidden.call_once(Request::Ping).is_ok()).unwrap_or(client);
+    let hidden = client
+        .contact()
+        .site
+        .hidden_personal()
+        .and_then(|site| Contact::read(&site).ok())
+        .map(Client::new);
+    let client = hidden
+        .filter(|hidden| hidden.call_once(Request::Ping).is_ok())
+        .unwrap_or(client);
     if let Site::Cluster(_) = client.contact().site {
         return Err(Failure::error("this is not a personal cluster")
             .hint("an administrator stops a cluster with `scontrol shutdown`"));
@@ -151,10 +206,14 @@ pub fn stop(arguments: Vec<OsString>) -> Result<u8, Failure> {
     };
     output::line("Stopped your personal cluster.");
     if running > 0 {
-        output::hint(format_args!("{running} running jobs go on, and its daemon stays for them until they end"));
+        output::hint(format_args!(
+            "{running} running jobs go on, and its daemon stays for them until they end"
+        ));
     }
     if pending > 0 {
-        output::hint(format_args!("{pending} pending jobs wait until the next command starts the cluster again"));
+        output::hint(format_args!(
+            "{pending} pending jobs wait until the next command starts the cluster again"
+        ));
     }
     Ok(0)
 }

@@ -15,9 +15,16 @@ pub enum Systemd {
 
 /// What the program prints. If it fails, the error has its own words.
 pub fn run(program: &str, arguments: &[&str]) -> anyhow::Result<String> {
-    let output = command(program, arguments).output().with_context(|| format!("cannot run {program}"))?;
+    let output = command(program, arguments)
+        .output()
+        .with_context(|| format!("cannot run {program}"))?;
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().replace('\n', " ");
-    ensure!(output.status.success(), "`{program} {}` failed: {}", arguments.join(" "), text(&output.stderr));
+    ensure!(
+        output.status.success(),
+        "`{program} {}` failed: {}",
+        arguments.join(" "),
+        text(&output.stderr)
+    );
     Ok(text(&output.stdout))
 }
 
@@ -33,7 +40,10 @@ fn command(program: &str, arguments: &[&str]) -> Command {
 
 /// Many containers have systemctl and no systemd. The exit status would also count a failed unit as a no.
 pub fn is_running() -> bool {
-    let state = command("systemctl", &["is-system-running"]).output().map(|output| output.stdout).unwrap_or_default();
+    let state = command("systemctl", &["is-system-running"])
+        .output()
+        .map(|output| output.stdout)
+        .unwrap_or_default();
     !matches!(state.trim_ascii(), b"" | b"offline" | b"unknown")
 }
 
@@ -51,8 +61,12 @@ impl Systemd {
 /// For a setting that takes the rest of its line. Paths that systemd refuses, or reads in two ways, are refused.
 pub fn literal(path: &Path) -> anyhow::Result<String> {
     let is_odd = |letter: char| letter.is_control() || "\"'\\$".contains(letter);
-    let text = path.to_str().filter(|text| !text.contains(is_odd) && !text.ends_with(' '));
-    let text = text.with_context(|| format!("a unit cannot name {path:?}, because of a special character in it"))?;
+    let text = path
+        .to_str()
+        .filter(|text| !text.contains(is_odd) && !text.ends_with(' '));
+    let text = text.with_context(|| {
+        format!("a unit cannot name {path:?}, because of a special character in it")
+    })?;
     Ok(text.replace('%', "%%"))
 }
 

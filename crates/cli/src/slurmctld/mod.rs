@@ -16,13 +16,37 @@ use crate::options::{Operands, Table, Takes, advisory, refused};
 pub fn table() -> Table<Options> {
     let mut rows = daemon::rows();
     rows.extend([
-        advisory("recover", Takes::Nothing, "jobs and nodes' states are always recovered").short('r'),
-        advisory("recover-all", Takes::Nothing, "partitions are recovered unless slurm.conf has changed them")
-            .short('R'),
-        advisory("ignore-state-errors", Takes::Nothing, "a damaged store is never silently emptied").short('i'),
+        advisory(
+            "recover",
+            Takes::Nothing,
+            "jobs and nodes' states are always recovered",
+        )
+        .short('r'),
+        advisory(
+            "recover-all",
+            Takes::Nothing,
+            "partitions are recovered unless slurm.conf has changed them",
+        )
+        .short('R'),
+        advisory(
+            "ignore-state-errors",
+            Takes::Nothing,
+            "a damaged store is never silently emptied",
+        )
+        .short('i'),
         advisory("background", Takes::Nothing, "it is the default").short('d'),
-        refused("clear-state", Takes::Nothing, "to start afresh, move slalom.db* out of StateSaveLocation").short('c'),
-        refused("nice", Takes::Required("VALUE"), "start the daemon with nice(1)").short('n'),
+        refused(
+            "clear-state",
+            Takes::Nothing,
+            "to start afresh, move slalom.db* out of StateSaveLocation",
+        )
+        .short('c'),
+        refused(
+            "nice",
+            Takes::Required("VALUE"),
+            "start the daemon with nice(1)",
+        )
+        .short('n'),
     ]);
     Table {
         usage: "[OPTIONS]",
@@ -43,7 +67,10 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let config = Config::load(&path)?;
     daemon::start(&options, &config.controller_files)?;
     daemon::follow_log_level(&config, |config| config.controller_files.log_level);
-    config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+    config
+        .warnings()
+        .iter()
+        .for_each(|warning| tracing::warn!("{warning}"));
     let became = become_slurm_user(&config);
     if config.store.database.url.is_none() {
         let listening = became.and_then(|()| Listening::open(config));
@@ -72,7 +99,8 @@ pub fn prepare_state_folder(config: &Config) -> anyhow::Result<Option<User>> {
     if !geteuid().is_root() {
         return Ok(None);
     }
-    let user = User::from_name(name)?.with_context(|| format!("SlurmUser is {name:?}, and there is no such user"))?;
+    let user = User::from_name(name)?
+        .with_context(|| format!("SlurmUser is {name:?}, and there is no such user"))?;
     if is_new {
         chown(folder, Some(user.uid.as_raw()), Some(user.gid.as_raw()))?;
     }
@@ -86,7 +114,9 @@ fn become_slurm_user(config: &Config) -> anyhow::Result<()> {
             tracing::warn!("cannot give the log to {name}: {error}");
         }
         initgroups(&CString::new(name.as_str())?, user.gid)?;
-        setgid(user.gid).and_then(|()| setuid(user.uid)).with_context(|| format!("cannot become {name}"))?;
+        setgid(user.gid)
+            .and_then(|()| setuid(user.uid))
+            .with_context(|| format!("cannot become {name}"))?;
     }
     Ok(())
 }

@@ -43,17 +43,27 @@ pub fn rows<T: AsMut<Options> + AsMut<daemon::Options>>() -> Vec<Row<T>> {
                 Ok(())
             },
         ),
-        valued("conf-dir", "FOLDER", "keep what is fetched here, not in /run/slurm/conf", |options: &mut T, given| {
-            AsMut::<Options>::as_mut(options).conf_dir = Some(given.raw().into());
-            Ok(())
-        }),
+        valued(
+            "conf-dir",
+            "FOLDER",
+            "keep what is fetched here, not in /run/slurm/conf",
+            |options: &mut T, given| {
+                AsMut::<Options>::as_mut(options).conf_dir = Some(given.raw().into());
+                Ok(())
+            },
+        ),
     ];
     rows.extend(daemon::rows());
     rows
 }
 
 pub fn refuse_operands(operands: &[OsString]) -> Result<(), Failure> {
-    operands.first().map_or(Ok(()), |word| Err(Failure::error(format_args!("unexpected argument {}", word.display()))))
+    operands.first().map_or(Ok(()), |word| {
+        Err(Failure::error(format_args!(
+            "unexpected argument {}",
+            word.display()
+        )))
+    })
 }
 
 impl Options {
@@ -65,22 +75,39 @@ impl Options {
             }
             return match Site::find(self.daemon.conf.as_deref())? {
                 Site::Cluster(file) => Ok((Config::load(&file)?, None)),
-                Site::Personal(_) => Err(Failure::fatal("Could not establish a configuration source")
-                    .hint("name a slurm.conf with -f, or a controller with --conf-server")
-                    .hint("on a single machine no daemon has to be started: just run sbatch")),
+                Site::Personal(_) => {
+                    Err(Failure::fatal("Could not establish a configuration source")
+                        .hint("name a slurm.conf with -f, or a controller with --conf-server")
+                        .hint("on a single machine no daemon has to be started: just run sbatch"))
+                }
             };
         };
         if self.daemon.conf.is_some() {
-            return Err(Failure::error("-f and --conf-server are mutually exclusive"));
+            return Err(Failure::error(
+                "-f and --conf-server are mutually exclusive",
+            ));
         }
         let server = ConfServer::new(address, self.conf_dir.as_deref(), member);
         let server = server.map_err(|error| Failure::fatal(format_args!("{error:#}")))?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::fatal)?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .map_err(Failure::fatal)?;
         let mut said = String::new();
         while let Err(error) = runtime.block_on(server.fetch()) {
-            let (text, has_copy) = (format!("cannot fetch the configuration: {error:#}"), server.conf_file().exists());
+            let (text, has_copy) = (
+                format!("cannot fetch the configuration: {error:#}"),
+                server.conf_file().exists(),
+            );
             if text != said {
-                output::hint(format_args!("{text}; {}", if has_copy { "using the last copy" } else { "trying again" }));
+                output::hint(format_args!(
+                    "{text}; {}",
+                    if has_copy {
+                        "using the last copy"
+                    } else {
+                        "trying again"
+                    }
+                ));
             }
             if has_copy {
                 break;

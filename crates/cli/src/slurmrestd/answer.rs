@@ -36,12 +36,20 @@ pub struct Answer {
 
 impl Answer {
     /// `items` gives each to the sink.
-    pub fn listing(key: &'static str, items: impl FnOnce(Sink) -> io::Result<()> + Send + 'static) -> Self {
-        Self { list: Some((key, Box::new(items))), ..Self::default() }
+    pub fn listing(
+        key: &'static str,
+        items: impl FnOnce(Sink) -> io::Result<()> + Send + 'static,
+    ) -> Self {
+        Self {
+            list: Some((key, Box::new(items))),
+            ..Self::default()
+        }
     }
 
     pub fn respelled(mut self, respelling: Option<Respelling>) -> Self {
-        let Some((respell, (key, items))) = respelling.and_then(|respell| Some((respell, self.list.take()?))) else {
+        let Some((respell, (key, items))) =
+            respelling.and_then(|respell| Some((respell, self.list.take()?)))
+        else {
             return self;
         };
         let respelled = move |sink: Sink| {
@@ -50,7 +58,10 @@ impl Answer {
                 sink(item)
             })
         };
-        Self { list: Some((key, Box::new(respelled))), ..self }
+        Self {
+            list: Some((key, Box::new(respelled))),
+            ..self
+        }
     }
 
     pub fn with(mut self, key: &str, value: impl Into<Value>) -> Self {
@@ -63,14 +74,23 @@ impl Answer {
     }
 
     pub fn warn(mut self, texts: impl IntoIterator<Item = String>) -> Self {
-        self.warnings.extend(texts.into_iter().map(|text| json!({"description": text, "source": ""})));
+        self.warnings.extend(
+            texts
+                .into_iter()
+                .map(|text| json!({"description": text, "source": ""})),
+        );
         self
     }
 
     /// All but the list.
     pub fn fields(mut self, meta: Value) -> Map<String, Value> {
-        let closing = [("meta", meta), ("errors", json!([])), ("warnings", self.warnings.into())];
-        self.fields.extend(closing.map(|(key, value)| (key.to_owned(), value)));
+        let closing = [
+            ("meta", meta),
+            ("errors", json!([])),
+            ("warnings", self.warnings.into()),
+        ];
+        self.fields
+            .extend(closing.map(|(key, value)| (key.to_owned(), value)));
         self.fields
     }
 
@@ -86,7 +106,11 @@ impl Answer {
             before = "],";
         }
         for (key, value) in self.fields(meta) {
-            write!(out, "{}\"{key}\":{value}", std::mem::replace(&mut before, ","))?;
+            write!(
+                out,
+                "{}\"{key}\":{value}",
+                std::mem::replace(&mut before, ",")
+            )?;
         }
         out.write_all(b"}\n")
     }
@@ -99,10 +123,18 @@ impl Answer {
             self.write(meta, &mut out).and_then(|()| out.flush())
         });
         let first = pieces.recv().await.unwrap_or_default();
-        let Some(second) = pieces.recv().await else { return (HEADERS, first).into_response() };
-        let later = stream::iter([first, second]).chain(stream::poll_fn(move |context| pieces.poll_recv(context)));
+        let Some(second) = pieces.recv().await else {
+            return (HEADERS, first).into_response();
+        };
+        let later = stream::iter([first, second])
+            .chain(stream::poll_fn(move |context| pieces.poll_recv(context)));
         // A reply that was given up must not look whole.
-        let end = stream::once(async { writing.await.map_err(io::Error::other)?.map(|()| Bytes::new()) });
+        let end = stream::once(async {
+            writing
+                .await
+                .map_err(io::Error::other)?
+                .map(|()| Bytes::new())
+        });
         (HEADERS, Body::from_stream(later.map(Ok).chain(end))).into_response()
     }
 }
@@ -117,8 +149,12 @@ struct Pieces(mpsc::Sender<Bytes>);
 
 impl Write for Pieces {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let sent = Handle::current().block_on(self.0.send_timeout(Bytes::copy_from_slice(bytes), READER_PATIENCE));
-        sent.map(|()| bytes.len()).map_err(|_| io::ErrorKind::BrokenPipe.into())
+        let sent = Handle::current().block_on(
+            self.0
+                .send_timeout(Bytes::copy_from_slice(bytes), READER_PATIENCE),
+        );
+        sent.map(|()| bytes.len())
+            .map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -22,9 +22,13 @@ pub const NODE_BODY: &[Field] = &[
     field("features_act", Kind::Words).key("ActiveFeatures"),
     field("weight", Kind::Number).key("Weight"),
     field("address", Kind::Any).key("NodeAddr").help("Refused."),
-    field("hostname", Kind::Any).key("NodeHostname").help("Refused."),
+    field("hostname", Kind::Any)
+        .key("NodeHostname")
+        .help("Refused."),
     field("gres", Kind::Any).key("Gres").help("Refused."),
-    field("resume_after", Kind::Any).key("ResumeAfter").help("Refused."),
+    field("resume_after", Kind::Any)
+        .key("ResumeAfter")
+        .help("Refused."),
 ];
 
 pub const RESERVATION_BODY: &[Field] = &[
@@ -42,20 +46,37 @@ pub const RESERVATION_BODY: &[Field] = &[
     field("groups", Kind::Words).key("Groups"),
     field("accounts", Kind::Words).key("Accounts"),
     field("flags", Kind::Words).key("Flags"),
-    field("burst_buffer", Kind::Any).key("BurstBuffer").help("Refused."),
+    field("burst_buffer", Kind::Any)
+        .key("BurstBuffer")
+        .help("Refused."),
     field("comment", Kind::Any).key("Comment").help("Refused."),
-    field("max_start_delay", Kind::Any).key("MaxStartDelay").help("Refused."),
+    field("max_start_delay", Kind::Any)
+        .key("MaxStartDelay")
+        .help("Refused."),
     field("tres", Kind::Any).key("TRES").help("Refused."),
 ];
 
 pub fn ping(call: Call) -> Result<Answer, Problem> {
     let began = Instant::now();
     let pong = match call.client.call_once(Request::Ping) {
-        Err(refusal) if refusal.fault == Fault::UNREACHABLE || refusal.fault == Fault::TIMED_OUT => None,
+        Err(refusal)
+            if refusal.fault == Fault::UNREACHABLE || refusal.fault == Fault::TIMED_OUT =>
+        {
+            None
+        }
         answer => Some(answer?),
     };
-    let (hosts, latency) = (scontrol::Standing::of(call.client.contact(), pong.as_ref()), began.elapsed());
-    Ok(Answer::default().with("pings", hosts.iter().map(|host| host.json(latency)).collect::<Value>()))
+    let (hosts, latency) = (
+        scontrol::Standing::of(call.client.contact(), pong.as_ref()),
+        began.elapsed(),
+    );
+    Ok(Answer::default().with(
+        "pings",
+        hosts
+            .iter()
+            .map(|host| host.json(latency))
+            .collect::<Value>(),
+    ))
 }
 
 pub fn statistics(call: Call) -> Result<Answer, Problem> {
@@ -73,7 +94,10 @@ fn chooser(
     fault: Fault,
 ) -> Result<impl Fn(&String) -> bool + use<>, Problem> {
     if let Some(wanted) = subject.as_ref().filter(|wanted| !names.contains(wanted)) {
-        return Err(Problem::missing(fault, format!("there is no {kind} {wanted:?}")));
+        return Err(Problem::missing(
+            fault,
+            format!("there is no {kind} {wanted:?}"),
+        ));
     }
     Ok(move |name: &String| subject.as_ref().is_none_or(|wanted| wanted == name))
 }
@@ -81,11 +105,17 @@ fn chooser(
 pub fn nodes(call: Call) -> Result<Answer, Problem> {
     let (mut cluster, is_named) = (call.client.cluster()?, call.subject.is_some());
     cluster.drop_private_nodes()?;
-    let is_chosen =
-        chooser(call.subject, cluster.nodes.iter().map(|node| &node.spec.name).collect(), "node", Fault::INVALID_NODE)?;
+    let is_chosen = chooser(
+        call.subject,
+        cluster.nodes.iter().map(|node| &node.spec.name).collect(),
+        "node",
+        Fault::INVALID_NODE,
+    )?;
     let answer = Answer::listing("nodes", move |sink| {
         let mut views = node::all(&cluster);
-        views.retain(|view| is_chosen(&view.node.spec.name) && (is_named || !view.node.service.future));
+        views.retain(|view| {
+            is_chosen(&view.node.spec.name) && (is_named || !view.node.service.future)
+        });
         views.iter().try_for_each(|view| sink(view.json()))
     });
     Ok(answer.dated())
@@ -98,13 +128,20 @@ pub fn update_node(call: Call) -> Result<Answer, Problem> {
     if change == Default::default() {
         return Err(Problem::unusable("body", "it names nothing to change"));
     }
-    done(call.client.call(Request::ChangeNodes { nodes, change }), Fault::INVALID_NODE)
+    done(
+        call.client.call(Request::ChangeNodes { nodes, change }),
+        Fault::INVALID_NODE,
+    )
 }
 
 pub fn partitions(call: Call) -> Result<Answer, Problem> {
     let cluster = call.client.cluster()?;
     cluster.check_partitions()?;
-    let names = cluster.partitions.iter().map(|partition| &partition.name).collect();
+    let names = cluster
+        .partitions
+        .iter()
+        .map(|partition| &partition.name)
+        .collect();
     let is_chosen = chooser(call.subject, names, "partition", Fault::INVALID_PARTITION)?;
     let answer = Answer::listing("partitions", move |sink| {
         partition::all(&cluster)
@@ -117,21 +154,46 @@ pub fn partitions(call: Call) -> Result<Answer, Problem> {
 
 pub fn reservations(call: Call) -> Result<Answer, Problem> {
     let cluster = call.client.cluster()?;
-    let names = cluster.reservations.iter().map(|reservation| &reservation.name).collect();
-    let is_chosen = chooser(call.subject, names, "reservation", Fault::INVALID_RESERVATION)?;
+    let names = cluster
+        .reservations
+        .iter()
+        .map(|reservation| &reservation.name)
+        .collect();
+    let is_chosen = chooser(
+        call.subject,
+        names,
+        "reservation",
+        Fault::INVALID_RESERVATION,
+    )?;
     let answer = Answer::listing("reservations", move |sink| {
         let views = reservation::all(&cluster);
-        views.iter().filter(|view| is_chosen(&view.reservation.name)).try_for_each(|view| sink(view.json()))
+        views
+            .iter()
+            .filter(|view| is_chosen(&view.reservation.name))
+            .try_for_each(|view| sink(view.json()))
     });
     Ok(answer.dated())
 }
 
 pub fn set_reservation(call: Call) -> Result<Answer, Problem> {
     let name = call.body["name"].as_str().unwrap_or_default().to_owned();
-    let create = !call.client.cluster()?.reservations.iter().any(|reservation| reservation.name == name);
-    let read = if create { scontrol::new_reservation } else { scontrol::reservation_changes };
+    let create = !call
+        .client
+        .cluster()?
+        .reservations
+        .iter()
+        .any(|reservation| reservation.name == name);
+    let read = if create {
+        scontrol::new_reservation
+    } else {
+        scontrol::reservation_changes
+    };
     let settings = field::with_assignments(RESERVATION_BODY, &call.body, read)?;
-    match call.client.call(Request::SetReservation { name: name.clone(), settings, create })? {
+    match call.client.call(Request::SetReservation {
+        name: name.clone(),
+        settings,
+        create,
+    })? {
         Reply::Created(name) => Ok(reserved(name)),
         _ => Ok(reserved(name)),
     }
@@ -142,14 +204,20 @@ pub fn reserved(name: String) -> Answer {
 }
 
 pub fn delete_reservation(call: Call) -> Result<Answer, Problem> {
-    done(call.client.call(Request::DeleteReservation(call.subject.unwrap_or_default())), Fault::INVALID_RESERVATION)
+    done(
+        call.client
+            .call(Request::DeleteReservation(call.subject.unwrap_or_default())),
+        Fault::INVALID_RESERVATION,
+    )
 }
 
 /// `missing` is the fault for a name in the path that names nothing.
 fn done(reply: Result<Reply, slalom_model::Refusal>, missing: Fault) -> Result<Answer, Problem> {
     match reply {
         Ok(_) => Ok(Answer::default()),
-        Err(refusal) if refusal.fault == missing => Err(Problem::missing(missing, super::problem::cause(&refusal))),
+        Err(refusal) if refusal.fault == missing => {
+            Err(Problem::missing(missing, super::problem::cause(&refusal)))
+        }
         Err(refusal) => Err(refusal.into()),
     }
 }

@@ -30,9 +30,13 @@ pub async fn follow(
     describe: impl Fn(JobView) -> Value + Send + Sync + 'static,
 ) -> Result<Response, Problem> {
     let socket = blocking(move || Ok(client.open(Request::JobEvents)?)).await?;
-    let socket = socket.set_nonblocking(true).and_then(|()| UnixStream::from_std(socket));
+    let socket = socket
+        .set_nonblocking(true)
+        .and_then(|()| UnixStream::from_std(socket));
     let mut socket = socket.map_err(|error| Fault::UNREACHABLE.because(error.to_string()))?;
-    let Reply::Jobs(listing) = receive(&mut socket).await? else { return Err(slalom_wire::unexpected_reply().into()) };
+    let Reply::Jobs(listing) = receive(&mut socket).await? else {
+        return Err(slalom_wire::unexpected_reply().into());
+    };
     let shared = Arc::new((listing.about, describe));
     let batches = stream::unfold(Some(socket), move |socket| {
         let shared = shared.clone();
@@ -40,23 +44,36 @@ pub async fn follow(
             let mut socket = socket?;
             let last = match receive(&mut socket).await {
                 Ok(Reply::ChangedJobs(jobs)) => {
-                    let events = blocking(move || Ok(described(jobs.iter().map(|job| &**job), &shared.0, &shared.1)));
+                    let events = blocking(move || {
+                        Ok(described(
+                            jobs.iter().map(|job| &**job),
+                            &shared.0,
+                            &shared.1,
+                        ))
+                    });
                     return Some((events.await.ok()?, Some(socket)));
                 }
-                Ok(_) => event("overflow", &json!({"description": "changes were missed; connect again, then list"})),
+                Ok(_) => event(
+                    "overflow",
+                    &json!({"description": "changes were missed; connect again, then list"}),
+                ),
                 Err(refusal) => event("end", &Problem::from(refusal).entry()),
             };
             Some((vec![last], None))
         }
     });
     let events = stream::iter([event("ready", &json!({}))]).chain(batches.flat_map(stream::iter));
-    Ok(Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default()).into_response())
+    Ok(Sse::new(events.map(Ok::<_, Infallible>))
+        .keep_alive(KeepAlive::default())
+        .into_response())
 }
 
 async fn receive(socket: &mut UnixStream) -> Result<Reply, Refusal> {
     match frame::receive(socket, frame::NO_LIMIT).await {
         Ok(Reply::Refused(refusal)) => Err(refusal),
-        reply => reply.map_err(|error| Fault::UNREACHABLE.because(format!("the controller has gone ({error})"))),
+        reply => reply.map_err(|error| {
+            Fault::UNREACHABLE.because(format!("the controller has gone ({error})"))
+        }),
     }
 }
 
@@ -66,7 +83,8 @@ fn described<'a>(
     describe: &impl Fn(JobView) -> Value,
 ) -> Vec<Event> {
     let scene = super::jobs::scene(about.clone());
-    jobs.map(|job| event("job", &describe(JobView::new(job, &scene)))).collect()
+    jobs.map(|job| event("job", &describe(JobView::new(job, &scene))))
+        .collect()
 }
 
 fn event(name: &str, data: &Value) -> Event {

@@ -41,22 +41,35 @@ pub fn list(call: Call) -> Result<Answer, Problem> {
         let applied = table.apply(&mut options, field.given(&call.query).as_slice());
         applied.map_err(|failure| Problem::from(failure).at(field.name))?;
     }
-    options.clusters.iter().try_for_each(|names| connect::check_clusters(&call.client, names))?;
+    options
+        .clusters
+        .iter()
+        .try_for_each(|names| connect::check_clusters(&call.client, names))?;
     options.selection.filter.reservations = super::field::words(&call.query["reservation"]);
     if let Some(job) = &call.subject {
         options.selection.filter.jobs = job_ids(job)?;
     }
     // Everybody's jobs unless the query names users, as for root's sacct. PrivateData is the controller's to apply.
-    let question = options.selection.question(&scene(About::default()).clock, 0)?;
+    let question = options
+        .selection
+        .question(&scene(About::default()).clock, 0)?;
     let mut listing = call.client.history(question.clone())?;
     if let Some(job) = call.subject.filter(|_| listing.jobs.is_empty()) {
-        return Err(Fault::INVALID_JOB.because(format!("history has no job {job}")).into());
+        return Err(Fault::INVALID_JOB
+            .because(format!("history has no job {job}"))
+            .into());
     }
     Ok(Answer::listing("jobs", move |sink| {
-        let (view, selection) = (sacct::view(&options, &question, scene(listing.about)), &options.selection);
+        let (view, selection) = (
+            sacct::view(&options, &question, scene(listing.about)),
+            &options.selection,
+        );
         let named = Named::new(&selection.filter.jobs);
         selection::arrange(&mut listing.jobs, &selection.filter.jobs);
-        let mut admitted = listing.jobs.iter().filter(|job| selection.admits(&Record::of_job(&view, job, &[])));
+        let mut admitted = listing
+            .jobs
+            .iter()
+            .filter(|job| selection.admits(&Record::of_job(&view, job, &[])));
         admitted.try_for_each(|job| sink(sacct::describe(&view, &named, job, &listing.steps)))
     }))
 }

@@ -89,7 +89,8 @@ pub fn table() -> Table<Options> {
 }
 
 fn id(given: &Given, look_up: fn(&str) -> Option<u32>) -> Result<u32, Failure> {
-    look_up(&given.text()).ok_or_else(|| given.invalid(format_args!("{:?} is not known on this host", given.text())))
+    look_up(&given.text())
+        .ok_or_else(|| given.invalid(format_args!("{:?} is not known on this host", given.text())))
 }
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
@@ -102,9 +103,19 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         Some(path) => Client::new(Contact::read(&Site::find(Some(path))?)?),
         None => connect::client()?,
     };
-    let listeners = open(&options, &operands).map_err(|error| Failure::fatal(format_args!("{error:#}")))?;
-    let in_foreground = daemon::Options { foreground: true, ..options.daemon };
-    daemon::start(&in_foreground, &DaemonFiles { log_level: 3, ..DaemonFiles::default() })?;
+    let listeners =
+        open(&options, &operands).map_err(|error| Failure::fatal(format_args!("{error:#}")))?;
+    let in_foreground = daemon::Options {
+        foreground: true,
+        ..options.daemon
+    };
+    daemon::start(
+        &in_foreground,
+        &DaemonFiles {
+            log_level: 3,
+            ..DaemonFiles::default()
+        },
+    )?;
     daemon::run(serve(listeners, router().with_state(client)))
 }
 
@@ -115,20 +126,38 @@ fn open(options: &Options, operands: &[OsString]) -> anyhow::Result<Vec<Listener
         (None, None) => None,
         _ => anyhow::bail!("TLS needs both --cert-file and --key-file"),
     };
-    let mut addresses: Vec<_> = operands.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    let mut addresses: Vec<_> = operands
+        .iter()
+        .map(|word| word.to_string_lossy().into_owned())
+        .collect();
     if addresses.is_empty() {
-        let listed = std::env::var("SLURMRESTD_LISTEN").ok().filter(|list| !list.is_empty());
-        addresses.extend(listed.as_deref().unwrap_or(USUAL_ADDRESS).split(',').map(str::to_owned));
+        let listed = std::env::var("SLURMRESTD_LISTEN")
+            .ok()
+            .filter(|list| !list.is_empty());
+        addresses.extend(
+            listed
+                .as_deref()
+                .unwrap_or(USUAL_ADDRESS)
+                .split(',')
+                .map(str::to_owned),
+        );
     }
-    let bind =
-        |address: &String| Listener::bind(address, tls.clone()).with_context(|| format!("cannot listen on {address}"));
+    let bind = |address: &String| {
+        Listener::bind(address, tls.clone()).with_context(|| format!("cannot listen on {address}"))
+    };
     let listeners = addresses.iter().map(bind).collect::<Result<_, _>>()?;
-    become_user(options.uid.map(Uid::from_raw), options.gid.map(Gid::from_raw)).context("cannot change the user")?;
+    become_user(
+        options.uid.map(Uid::from_raw),
+        options.gid.map(Gid::from_raw),
+    )
+    .context("cannot change the user")?;
     Ok(listeners)
 }
 
 fn become_user(uid: Option<Uid>, gid: Option<Gid>) -> anyhow::Result<()> {
-    let Some(uid) = uid.filter(|uid| *uid != Uid::effective()) else { return Ok(gid.map_or(Ok(()), setgid)?) };
+    let Some(uid) = uid.filter(|uid| *uid != Uid::effective()) else {
+        return Ok(gid.map_or(Ok(()), setgid)?);
+    };
     let user = User::from_uid(uid)?.with_context(|| format!("there is no user {uid}"))?;
     let gid = gid.unwrap_or(user.gid);
     initgroups(&CString::new(user.name)?, gid)?;

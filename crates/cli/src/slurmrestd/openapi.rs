@@ -21,16 +21,28 @@ use crate::{sacct, scontrol, sdiag};
 pub const PATHS: [&str; 3] = ["/openapi.json", "/openapi", "/openapi/v3"];
 
 const FAILURES: &[(&str, &str)] = &[
-    ("400", "The request does not have the shape that this document gives."),
+    (
+        "400",
+        "The request does not have the shape that this document gives.",
+    ),
     ("401", "The token is missing, forged or expired."),
     ("403", "The token's user may not do this."),
     ("404", "The path names nothing that exists."),
-    ("409", "The job, node or reservation is not in a state for this."),
+    (
+        "409",
+        "The job, node or reservation is not in a state for this.",
+    ),
     ("413", "The request is too large."),
     ("422", "A value cannot be used."),
     ("429", "The queue is full."),
-    ("503", "The controller cannot be reached, or cannot save. Nothing was changed."),
-    ("504", "The controller did not answer. The request may still have taken effect."),
+    (
+        "503",
+        "The controller cannot be reached, or cannot save. Nothing was changed.",
+    ),
+    (
+        "504",
+        "The controller did not answer. The request may still have taken effect.",
+    ),
 ];
 
 /// What a route answers with.
@@ -54,42 +66,90 @@ pub enum Shape {
 
 impl Shape {
     fn specimen(self) -> Answer {
-        let cluster = Cluster { reservations: vec![Shared::default()], ..samples::cluster() };
+        let cluster = Cluster {
+            reservations: vec![Shared::default()],
+            ..samples::cluster()
+        };
         let (scene, machines) = (samples::scene(), samples::machines());
         let running = samples::running(samples::pending(1, "sample"), &["n1"]);
         let jobs = [running, samples::array(2, 2, ArrayTasks::One(1))].map(Shared::new);
         let views = jobs.iter().map(|job| JobView::new(job, &scene));
-        let acted = Acted { job: "1".into(), refusal: Some(Fault::INVALID_JOB.into()), messages: Vec::new() };
+        let acted = Acted {
+            job: "1".into(),
+            refusal: Some(Fault::INVALID_JOB.into()),
+            messages: Vec::new(),
+        };
         let list = |key, items: Value| Answer::default().with(key, items);
         match self {
             Self::Nothing | Self::Events => Answer::default(),
-            Self::Pings => list("pings", json!([scontrol::Standing::default().json(Default::default())])),
-            Self::Statistics => list("statistics", sdiag::json::statistics(&samples::diagnostics())),
+            Self::Pings => list(
+                "pings",
+                json!([scontrol::Standing::default().json(Default::default())]),
+            ),
+            Self::Statistics => list(
+                "statistics",
+                sdiag::json::statistics(&samples::diagnostics()),
+            ),
             Self::Submitted => submit::submitted(1, &[]),
-            Self::Jobs => list("jobs", views.map(|view| job_json::describe(view, &machines)).collect())
-                .with("last_backfill", json::moment(None))
-                .dated(),
-            Self::States => list("jobs", views.map(|view| job_json::state(view.job)).collect()),
+            Self::Jobs => list(
+                "jobs",
+                views
+                    .map(|view| job_json::describe(view, &machines))
+                    .collect(),
+            )
+            .with("last_backfill", json::moment(None))
+            .dated(),
+            Self::States => list(
+                "jobs",
+                views.map(|view| job_json::state(view.job)).collect(),
+            ),
             Self::Updated => list("results", json!([jobs::updated(&acted)])),
             Self::Cancelled => list("status", json!([jobs::cancelled(&acted)])),
-            Self::Nodes => list("nodes", node::all(&cluster).iter().map(|one| one.json()).collect()).dated(),
-            Self::Partitions => {
-                list("partitions", partition::all(&cluster).iter().map(|one| one.json()).collect()).dated()
-            }
-            Self::Reservations => {
-                list("reservations", reservation::all(&cluster).iter().map(|one| one.json()).collect()).dated()
-            }
+            Self::Nodes => list(
+                "nodes",
+                node::all(&cluster).iter().map(|one| one.json()).collect(),
+            )
+            .dated(),
+            Self::Partitions => list(
+                "partitions",
+                partition::all(&cluster)
+                    .iter()
+                    .map(|one| one.json())
+                    .collect(),
+            )
+            .dated(),
+            Self::Reservations => list(
+                "reservations",
+                reservation::all(&cluster)
+                    .iter()
+                    .map(|one| one.json())
+                    .collect(),
+            )
+            .dated(),
             Self::Reserved => super::cluster::reserved(String::new()),
             Self::History => {
-                let view = sacct::view(&Default::default(), &HistoryFilter::default(), samples::scene());
-                list("jobs", jobs.iter().map(|job| sacct::describe(&view, &Named::new(&[]), job, &[])).collect())
+                let view = sacct::view(
+                    &Default::default(),
+                    &HistoryFilter::default(),
+                    samples::scene(),
+                );
+                list(
+                    "jobs",
+                    jobs.iter()
+                        .map(|job| sacct::describe(&view, &Named::new(&[]), job, &[]))
+                        .collect(),
+                )
             }
         }
     }
 
     fn schema(self, respelling: Option<Respelling>) -> Value {
-        let mut whole = self.specimen().warn([String::new()]).fields(answer::meta("", ""));
-        if let (Some(respell), Some(Value::Array(items))) = (respelling, whole.values_mut().next()) {
+        let mut whole = self
+            .specimen()
+            .warn([String::new()])
+            .fields(answer::meta("", ""));
+        if let (Some(respell), Some(Value::Array(items))) = (respelling, whole.values_mut().next())
+        {
             items.iter_mut().for_each(respell);
         }
         whole.insert("errors".into(), json!([Problem::unusable("", "").entry()]));
@@ -115,11 +175,18 @@ fn schema_of(values: &[&Value]) -> Value {
         _ => json!({"type": types}),
     };
     if types.contains("array") {
-        schema["items"] = schema_of(&Vec::from_iter(values.iter().filter_map(|value| value.as_array()).flatten()));
+        schema["items"] = schema_of(&Vec::from_iter(
+            values.iter().filter_map(|value| value.as_array()).flatten(),
+        ));
     }
-    let objects: Vec<_> = values.iter().filter_map(|value| value.as_object()).collect();
+    let objects: Vec<_> = values
+        .iter()
+        .filter_map(|value| value.as_object())
+        .collect();
     for key in objects.iter().flat_map(|object| object.keys()) {
-        schema["properties"][key] = schema_of(&Vec::from_iter(objects.iter().filter_map(|object| object.get(key))));
+        schema["properties"][key] = schema_of(&Vec::from_iter(
+            objects.iter().filter_map(|object| object.get(key)),
+        ));
     }
     schema
 }
@@ -131,26 +198,37 @@ fn content(schemas: &mut Map<String, Value>, name: &str, schema: impl FnOnce() -
 }
 
 fn parameter(field: &Field) -> Value {
-    let schema = json!({"type": if matches!(field.kind, Kind::Flag) { "boolean" } else { "string" }});
+    let schema =
+        json!({"type": if matches!(field.kind, Kind::Flag) { "boolean" } else { "string" }});
     json!({"name": field.name, "in": "query", "description": field.described(), "schema": schema})
 }
 
 fn operation(route: &Route, version: &str, path: &str, schemas: &mut Map<String, Value>) -> Value {
     let tag = path.split('/').nth(1).unwrap_or_default();
     let subject = path.split(['{', '}']).nth(1);
-    let subject =
-        subject.map(|name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}));
+    let subject = subject.map(
+        |name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}),
+    );
     let answer = match route.shape {
         Shape::Events => json!({"text/event-stream": {"schema": {"type": "string"}}}),
         shape => {
             let respelling = versions::respelling(version, shape);
             let age = if respelling.is_some() { "Earlier" } else { "" };
-            content(schemas, &format!("{age}{shape:?}Reply"), || shape.schema(respelling))
+            content(schemas, &format!("{age}{shape:?}Reply"), || {
+                shape.schema(respelling)
+            })
         }
     };
-    let failures =
-        FAILURES.iter().map(|(status, _)| (*status, json!({"$ref": format!("#/components/responses/{status}")})));
-    let success = ("200", json!({"description": "It was done.", "content": answer}));
+    let failures = FAILURES.iter().map(|(status, _)| {
+        (
+            *status,
+            json!({"$ref": format!("#/components/responses/{status}")}),
+        )
+    });
+    let success = (
+        "200",
+        json!({"description": "It was done.", "content": answer}),
+    );
     let mut operation = json!({
         "operationId": format!("{tag}_{}_{}", version.replace('.', ""), route.operation),
         "summary": route.summary,
@@ -173,11 +251,14 @@ pub fn document() -> Value {
     let (mut paths, mut schemas) = (json!({}), Map::new());
     for route in ROUTES {
         for (version, path) in route.paths() {
-            paths[&path][route.method.as_str().to_lowercase()] = operation(route, version, &path, &mut schemas);
+            paths[&path][route.method.as_str().to_lowercase()] =
+                operation(route, version, &path, &mut schemas);
         }
     }
     let failure = content(&mut schemas, "NothingReply", || Shape::Nothing.schema(None));
-    let responses = FAILURES.iter().map(|(status, text)| (*status, json!({"description": text, "content": failure})));
+    let responses = FAILURES
+        .iter()
+        .map(|(status, text)| (*status, json!({"description": text, "content": failure})));
     let header = |name| json!({"type": "apiKey", "in": "header", "name": name});
     let bearer = json!({"type": "http", "scheme": "bearer", "bearerFormat": "JWT"});
     json!({

@@ -43,7 +43,13 @@ pub struct Problem {
 impl Problem {
     pub fn new(status: StatusCode, description: impl Display) -> Self {
         let error = status.canonical_reason().unwrap_or_default().to_owned();
-        Self { status, number: NO_NUMBER, error, description: description.to_string(), source: String::new() }
+        Self {
+            status,
+            number: NO_NUMBER,
+            error,
+            description: description.to_string(),
+            source: String::new(),
+        }
     }
 
     /// The request does not have the shape that the OpenAPI document gives.
@@ -57,11 +63,17 @@ impl Problem {
     }
 
     pub fn missing(fault: Fault, cause: impl Into<String>) -> Self {
-        Self { status: StatusCode::NOT_FOUND, ..fault.because(cause).into() }
+        Self {
+            status: StatusCode::NOT_FOUND,
+            ..fault.because(cause).into()
+        }
     }
 
     pub fn at(self, source: &str) -> Self {
-        Self { source: source.to_owned(), ..self }
+        Self {
+            source: source.to_owned(),
+            ..self
+        }
     }
 
     pub fn entry(&self) -> Value {
@@ -71,20 +83,43 @@ impl Problem {
 
 /// Slurm's number for an error, by which clients tell them apart.
 pub fn number(fault: &Fault) -> i64 {
-    let known = slalom_lua::ERRORS.iter().find(|(.., other)| other == fault).map(|(_, number, _)| *number);
-    known.unwrap_or(if *fault == Fault::AUTHENTICATION { AUTHENTICATION_NUMBER } else { NO_NUMBER })
+    let known = slalom_lua::ERRORS
+        .iter()
+        .find(|(.., other)| other == fault)
+        .map(|(_, number, _)| *number);
+    known.unwrap_or(if *fault == Fault::AUTHENTICATION {
+        AUTHENTICATION_NUMBER
+    } else {
+        NO_NUMBER
+    })
 }
 
 pub fn cause(refusal: &Refusal) -> String {
-    let parts: Vec<_> = refusal.messages.iter().chain(&refusal.preface).chain(&refusal.hint).cloned().collect();
-    if parts.is_empty() { refusal.to_string() } else { parts.join("; ") }
+    let parts: Vec<_> = refusal
+        .messages
+        .iter()
+        .chain(&refusal.preface)
+        .chain(&refusal.hint)
+        .cloned()
+        .collect();
+    if parts.is_empty() {
+        refusal.to_string()
+    } else {
+        parts.join("; ")
+    }
 }
 
 impl From<Refusal> for Problem {
     fn from(refusal: Refusal) -> Self {
-        let listed = STATUSES.iter().find(|(_, faults)| faults.contains(&refusal.fault));
+        let listed = STATUSES
+            .iter()
+            .find(|(_, faults)| faults.contains(&refusal.fault));
         let status = listed.map_or(StatusCode::UNPROCESSABLE_ENTITY, |(status, _)| *status);
-        Self { number: number(&refusal.fault), error: refusal.to_string(), ..Self::new(status, cause(&refusal)) }
+        Self {
+            number: number(&refusal.fault),
+            error: refusal.to_string(),
+            ..Self::new(status, cause(&refusal))
+        }
     }
 }
 
@@ -93,18 +128,34 @@ impl From<Failure> for Problem {
     fn from(failure: Failure) -> Self {
         let bare = |line: &String| {
             let line = line.strip_prefix(output::name()).unwrap_or(line);
-            line.trim_start_matches(": error: ").trim_start_matches(": fatal: ").to_owned()
+            line.trim_start_matches(": error: ")
+                .trim_start_matches(": fatal: ")
+                .to_owned()
         };
         let error = failure.lines.iter().map(bare).collect::<Vec<_>>().join(" ");
-        let description = if failure.hints.is_empty() { error.clone() } else { failure.hints.join("; ") };
-        Self { error, ..Self::unusable("", description) }
+        let description = if failure.hints.is_empty() {
+            error.clone()
+        } else {
+            failure.hints.join("; ")
+        };
+        Self {
+            error,
+            ..Self::unusable("", description)
+        }
     }
 }
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let challenge = (self.status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        let challenge = (self.status == StatusCode::UNAUTHORIZED)
+            .then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
         let body = json!({"errors": [self.entry()], "warnings": []});
-        (self.status, challenge, super::answer::HEADERS, format!("{body}\n")).into_response()
+        (
+            self.status,
+            challenge,
+            super::answer::HEADERS,
+            format!("{body}\n"),
+        )
+            .into_response()
     }
 }

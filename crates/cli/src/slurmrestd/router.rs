@@ -42,7 +42,12 @@ impl FromRequestParts<Client> for Authenticated {
 
     async fn from_request_parts(parts: &mut Parts, client: &Client) -> Result<Self, Problem> {
         let client = client.clone().bearing(bearer(&parts.headers)?);
-        blocking(move || Ok(client.call(slalom_wire::Request::Ping).map(|_| Self(client))?)).await
+        blocking(move || {
+            Ok(client
+                .call(slalom_wire::Request::Ping)
+                .map(|_| Self(client))?)
+        })
+        .await
     }
 }
 
@@ -61,11 +66,20 @@ fn bearer(headers: &HeaderMap) -> Result<Bearer, Problem> {
     };
     let authorization = text(header::AUTHORIZATION.as_str()).and_then(|value| {
         let (scheme, token) = value.split_once(' ')?;
-        scheme.eq_ignore_ascii_case("bearer").then(|| token.trim().to_owned())
+        scheme
+            .eq_ignore_ascii_case("bearer")
+            .then(|| token.trim().to_owned())
     });
-    let advice = format!("send a token from `scontrol token`, as {TOKEN_HEADER} or as Authorization: Bearer");
-    let token = text(TOKEN_HEADER).or(authorization).ok_or_else(|| Fault::AUTHENTICATION.because(advice))?;
-    Ok(Bearer { token, user: text(USER_HEADER) })
+    let advice = format!(
+        "send a token from `scontrol token`, as {TOKEN_HEADER} or as Authorization: Bearer"
+    );
+    let token = text(TOKEN_HEADER)
+        .or(authorization)
+        .ok_or_else(|| Fault::AUTHENTICATION.because(advice))?;
+    Ok(Bearer {
+        token,
+        user: text(USER_HEADER),
+    })
 }
 
 /// Every route of the table, and the OpenAPI document. Its state is a client that bears no token.
@@ -76,58 +90,123 @@ pub fn router() -> Router<Client> {
         router = router.route(path, get(|| async { (HEADERS, DOCUMENT.as_str()) }));
     }
     for route in ROUTES {
-        let method = MethodFilter::try_from(route.method.clone()).expect("the table has only the usual methods");
+        let method = MethodFilter::try_from(route.method.clone())
+            .expect("the table has only the usual methods");
         for (version, path) in route.paths() {
             let serve = move |State(client), request: Request| async move {
                 let (method, uri) = (request.method().clone(), request.uri().clone());
-                let response = dispatch(route, version, client, request).await.into_response();
-                tracing::debug!(status = response.status().as_u16(), "{method} {}", uri.path());
+                let response = dispatch(route, version, client, request)
+                    .await
+                    .into_response();
+                tracing::debug!(
+                    status = response.status().as_u16(),
+                    "{method} {}",
+                    uri.path()
+                );
                 response
             };
             let path = path.trim_end_matches('/');
-            router = router.route(path, on(method, serve)).route(&format!("{path}/"), on(method, serve));
+            router = router
+                .route(path, on(method, serve))
+                .route(&format!("{path}/"), on(method, serve));
         }
     }
     let unknown = |uri: Uri| async move {
-        Problem::new(StatusCode::NOT_FOUND, format_args!("{} is not served; /openapi.json lists what is", uri.path()))
+        Problem::new(
+            StatusCode::NOT_FOUND,
+            format_args!("{} is not served; /openapi.json lists what is", uri.path()),
+        )
     };
     let misused = |method: Method, uri: Uri| async move {
-        Problem::new(StatusCode::METHOD_NOT_ALLOWED, format_args!("{} does not take {method}", uri.path()))
+        Problem::new(
+            StatusCode::METHOD_NOT_ALLOWED,
+            format_args!("{} does not take {method}", uri.path()),
+        )
     };
-    router.fallback(unknown).method_not_allowed_fallback(misused)
+    router
+        .fallback(unknown)
+        .method_not_allowed_fallback(misused)
 }
 
-async fn dispatch(route: &'static Route, version: &str, client: Client, request: Request) -> Result<Response, Problem> {
+async fn dispatch(
+    route: &'static Route,
+    version: &str,
+    client: Client,
+    request: Request,
+) -> Result<Response, Problem> {
     let (mut parts, body) = request.into_parts();
     let client = match route.serve {
         Serve::Probe(_) => client.bearing(bearer(&parts.headers)?),
-        Serve::Json(_) | Serve::Events => Authenticated::from_request_parts(&mut parts, &client).await?.0,
+        Serve::Json(_) | Serve::Events => {
+            Authenticated::from_request_parts(&mut parts, &client)
+                .await?
+                .0
+        }
     };
     let subject = RawPathParams::from_request_parts(&mut parts, &()).await;
-    let subject =
-        subject.map_err(|cause| Problem::malformed("path", cause))?.iter().next().map(|(_, text)| text.into());
+    let subject = subject
+        .map_err(|cause| Problem::malformed("path", cause))?
+        .iter()
+        .next()
+        .map(|(_, text)| text.into());
     let query = field::read_query(route.query, parts.uri.query().unwrap_or_default())?;
-    let (Serve::Json(serve) | Serve::Probe(serve)) = route.serve else { return events::of_jobs(client).await };
+    let (Serve::Json(serve) | Serve::Probe(serve)) = route.serve else {
+        return events::of_jobs(client).await;
+    };
     let too_large = |_| {
-        let cause = format!("the body was cut off, or is over {} MB", BODY_LIMIT_BYTES >> 20);
+        let cause = format!(
+            "the body was cut off, or is over {} MB",
+            BODY_LIMIT_BYTES >> 20
+        );
         Problem::new(StatusCode::PAYLOAD_TOO_LARGE, cause)
     };
-    let bytes = tokio::time::timeout(OPENING_PATIENCE, axum::body::to_bytes(body, BODY_LIMIT_BYTES)).await;
-    let bytes = bytes.map_err(|_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly"))?;
-    let (bytes, meta) = (bytes.map_err(too_large)?, answer::meta(&client.contact().cluster_name, version));
+    let bytes = tokio::time::timeout(
+        OPENING_PATIENCE,
+        axum::body::to_bytes(body, BODY_LIMIT_BYTES),
+    )
+    .await;
+    let bytes =
+        bytes.map_err(|_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly"))?;
+    let (bytes, meta) = (
+        bytes.map_err(too_large)?,
+        answer::meta(&client.contact().cluster_name, version),
+    );
     let answer = blocking(move || {
         let mut warnings = route.passes_over_unknown_fields().then(Vec::new);
-        let body = if route.body.is_empty() { Value::Null } else { read_body(route, &bytes, &mut warnings)? };
-        Ok(serve(Call { client, subject, query, body })?.warn(warnings.into_iter().flatten()))
+        let body = if route.body.is_empty() {
+            Value::Null
+        } else {
+            read_body(route, &bytes, &mut warnings)?
+        };
+        Ok(serve(Call {
+            client,
+            subject,
+            query,
+            body,
+        })?
+        .warn(warnings.into_iter().flatten()))
     });
-    Ok(answer.await?.respelled(versions::respelling(version, route.shape)).respond(meta).await)
+    Ok(answer
+        .await?
+        .respelled(versions::respelling(version, route.shape))
+        .respond(meta)
+        .await)
 }
 
-fn read_body(route: &Route, bytes: &[u8], warnings: &mut Option<Vec<String>>) -> Result<Value, Problem> {
-    let body: Value = serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes))
-        .map_err(|cause| Problem::malformed("body", format_args!("the body is not JSON: {cause}")))?;
+fn read_body(
+    route: &Route,
+    bytes: &[u8],
+    warnings: &mut Option<Vec<String>>,
+) -> Result<Value, Problem> {
+    let body: Value =
+        serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes))
+            .map_err(|cause| {
+                Problem::malformed("body", format_args!("the body is not JSON: {cause}"))
+            })?;
     if !body.is_object() {
         return Err(Problem::malformed("body", "the body must be an object"));
     }
-    Kind::Object(route.body).check(&body, "", warnings).map(|()| body)
+    Kind::Object(route.body)
+        .check(&body, "", warnings)
+        .map(|()| body)
 }

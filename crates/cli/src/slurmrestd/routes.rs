@@ -36,8 +36,14 @@ pub struct Route {
 impl Route {
     /// Each with its version.
     pub fn paths(&self) -> impl Iterator<Item = (&'static str, String)> {
-        let versions: &[&str] = if self.path.contains("{version}") { &VERSIONS } else { &["v1"] };
-        versions.iter().map(|version| (*version, self.path.replace("{version}", version)))
+        let versions: &[&str] = if self.path.contains("{version}") {
+            &VERSIONS
+        } else {
+            &["v1"]
+        };
+        versions
+            .iter()
+            .map(|version| (*version, self.path.replace("{version}", version)))
     }
 
     /// As in Slurm they draw a warning, but not where they may be filters on what is cancelled.
@@ -48,7 +54,8 @@ impl Route {
 
 /// For Slurm's way of saving work on a listing.
 const LISTING: &[Field] = &[
-    field("update_time", Kind::Text).help("The answer is always whole, whatever has changed since."),
+    field("update_time", Kind::Text)
+        .help("The answer is always whole, whatever has changed since."),
     field("flags", Kind::Text).help("The answer is always as for ALL and DETAIL."),
 ];
 

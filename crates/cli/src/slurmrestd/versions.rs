@@ -20,7 +20,11 @@ pub type Respelling = fn(&mut Value);
 pub fn respelling(version: &str, shape: Shape) -> Option<Respelling> {
     match shape {
         _ if VERSIONS.last() == Some(&version) => None,
-        Shape::Jobs => Some(|job| job.pointer_mut("/job_resources/select_type").into_iter().for_each(selection)),
+        Shape::Jobs => Some(|job| {
+            job.pointer_mut("/job_resources/select_type")
+                .into_iter()
+                .for_each(selection)
+        }),
         Shape::Partitions => Some(|partition| {
             selection(&mut partition["select_type"]);
             partition["cpus"]["task_binding"] = json!(0);
@@ -31,9 +35,15 @@ pub fn respelling(version: &str, shape: Shape) -> Option<Respelling> {
 
 /// `CR_CORE_MEMORY` as `CORE` and `MEMORY`.
 fn selection(list: &mut Value) {
-    let words = list.as_array().into_iter().flatten().filter_map(Value::as_str).flat_map(|word| {
-        let word = word.trim_start_matches("CR_");
-        word.strip_suffix("_MEMORY").map_or([word, ""], |unit| [unit, "MEMORY"])
-    });
+    let words = list
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str)
+        .flat_map(|word| {
+            let word = word.trim_start_matches("CR_");
+            word.strip_suffix("_MEMORY")
+                .map_or([word, ""], |unit| [unit, "MEMORY"])
+        });
     *list = words.filter(|word| SELECTIONS.contains(word)).collect();
 }

@@ -82,17 +82,31 @@ impl<'a> Row<'a> {
         self.weights.priority(&ranked.factors, ranked.job.spec.nice)
     }
 
-    fn factor(self, weight: u32, factor: fn(&PriorityFactors) -> f64, is_weighted: bool) -> Cell<'a> {
+    fn factor(
+        self,
+        weight: u32,
+        factor: fn(&PriorityFactors) -> f64,
+        is_weighted: bool,
+    ) -> Cell<'a> {
         match self.ranked.map(|ranked| factor(&ranked.factors)) {
             None => weight.into(),
-            Some(factor) if is_weighted => Cell::Number((factor * f64::from(weight)).round() as i64),
+            Some(factor) if is_weighted => {
+                Cell::Number((factor * f64::from(weight)).round() as i64)
+            }
             Some(factor) => Cell::ranked((factor * 1e9) as i64, format!("{factor:.7}")),
         }
     }
 
     fn resources(self, is_weighted: bool) -> Cell<'a> {
-        let Some(ranked) = self.ranked else { return self.weights.resources.to_string().into() };
-        let each = self.weights.resources.iter().zip(&ranked.factors.resources).filter(|(_, factor)| **factor != 0.0);
+        let Some(ranked) = self.ranked else {
+            return self.weights.resources.to_string().into();
+        };
+        let each = self
+            .weights
+            .resources
+            .iter()
+            .zip(&ranked.factors.resources)
+            .filter(|(_, factor)| **factor != 0.0);
         let each = each.map(|((name, weight), factor)| match is_weighted {
             true => format!("{name}={:.0}", weight * factor),
             false => format!("{name}={factor:.2}"),
@@ -102,7 +116,12 @@ impl<'a> Row<'a> {
 }
 
 const fn field(letter: &'static str, title: &'static str, value: Value) -> Field<Value> {
-    Field { letter, names: "", title, value }
+    Field {
+        letter,
+        names: "",
+        title,
+        value,
+    }
 }
 
 #[rustfmt::skip]
@@ -166,7 +185,10 @@ fn default_format(options: &Options, weights: &PriorityWeights) -> String {
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let (mut options, operands) = table().parse(arguments)?;
     for operand in operands {
-        options.filter.jobs.extend(job_list(&operand.to_string_lossy())?);
+        options
+            .filter
+            .jobs
+            .extend(job_list(&operand.to_string_lossy())?);
     }
     let client = connect::client_for(options.clusters.as_deref())?;
     let AccountingReply::Priorities(weights, jobs) =
@@ -183,17 +205,28 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         output::line("Unable to find jobs matching user/id(s) specified");
         return Ok(0);
     }
-    let format = options.format.clone().unwrap_or_else(|| default_format(&options, &weights));
+    let format = options
+        .format
+        .clone()
+        .unwrap_or_else(|| default_format(&options, &weights));
     let layout = Layout::read(&Format::letters(&format), &FIELDS)?;
     let order = Order::read(options.sort.as_deref().unwrap_or("i"), &FIELDS)?;
-    let row = |ranked| Row { ranked, weights: &weights, cluster: &client.contact().cluster_name };
-    let mut rows: Vec<_> =
-        if options.only_weights { vec![row(None)] } else { jobs.iter().map(|own| row(Some(own))).collect() };
+    let row = |ranked| Row {
+        ranked,
+        weights: &weights,
+        cluster: &client.contact().cluster_name,
+    };
+    let mut rows: Vec<_> = if options.only_weights {
+        vec![row(None)]
+    } else {
+        jobs.iter().map(|own| row(Some(own))).collect()
+    };
     rows.sort_by_cached_key(|row| order.keys(|value| value(*row)));
     let mut page = Page::default();
     if !options.without_header {
         layout.header(&mut page);
     }
-    rows.into_iter().for_each(|row| layout.line(&mut page, |field| (field.value)(row)));
+    rows.into_iter()
+        .for_each(|row| layout.line(&mut page, |field| (field.value)(row)));
     Ok(0)
 }

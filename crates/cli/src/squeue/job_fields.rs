@@ -11,12 +11,25 @@ pub type Value = for<'a> fn(JobView<'a>) -> Cell<'a>;
 
 const NONE: &str = "N/A";
 
-const fn field(letter: &'static str, names: &'static str, title: &'static str, value: Value) -> Field<Value> {
-    Field { letter, names, title, value }
+const fn field(
+    letter: &'static str,
+    names: &'static str,
+    title: &'static str,
+    value: Value,
+) -> Field<Value> {
+    Field {
+        letter,
+        names,
+        title,
+        value,
+    }
 }
 
-pub const FIELDS: Fields<Value> =
-    Fields { rows: ROWS, unknown: "Invalid job format specification", unknown_letter: None };
+pub const FIELDS: Fields<Value> = Fields {
+    rows: ROWS,
+    unknown: "Invalid job format specification",
+    unknown_letter: None,
+};
 
 #[rustfmt::skip]
 const ROWS: &[Field<Value>] = &[
@@ -154,27 +167,54 @@ fn exit(exit: ExitStatus) -> Cell<'static> {
 }
 
 fn array_tasks(view: JobView) -> Cell {
-    let text = view.folded_tasks().or_else(|| view.task.map(|task| task.to_string()));
-    Cell::or(view.first_task().zip(text).map(|(first, text)| Cell::ranked(first, text)), NONE)
+    let text = view
+        .folded_tasks()
+        .or_else(|| view.task.map(|task| task.to_string()));
+    Cell::or(
+        view.first_task()
+            .zip(text)
+            .map(|(first, text)| Cell::ranked(first, text)),
+        NONE,
+    )
 }
 
 fn end_time(view: JobView) -> Cell {
-    Cell::moment(&view.scene.clock, view.end(), if view.job.run().is_some() { "NONE" } else { NONE })
+    Cell::moment(
+        &view.scene.clock,
+        view.end(),
+        if view.job.run().is_some() {
+            "NONE"
+        } else {
+            NONE
+        },
+    )
 }
 
 fn pending_seconds(view: JobView) -> Cell {
-    let until = view.start().filter(|_| !view.job.is_pending()).unwrap_or(view.scene.clock.now);
-    (until.seconds() - view.job.submitted_at.seconds()).max(0).into()
+    let until = view
+        .start()
+        .filter(|_| !view.job.is_pending())
+        .unwrap_or(view.scene.clock.now);
+    (until.seconds() - view.job.submitted_at.seconds())
+        .max(0)
+        .into()
 }
 
 fn time_left(view: JobView) -> Cell {
-    let left = view.job.time_limit.seconds().map(|limit| Cell::Length(limit - view.elapsed_seconds()));
+    let left = view
+        .job
+        .time_limit
+        .seconds()
+        .map(|limit| Cell::Length(limit - view.elapsed_seconds()));
     Cell::or(left, "UNLIMITED")
 }
 
 fn priority_fraction(view: JobView) -> Cell {
     let priority = view.job.priority();
-    Cell::ranked(priority, format!("{:.14}", f64::from(priority) / f64::from(u32::MAX)))
+    Cell::ranked(
+        priority,
+        format!("{:.14}", f64::from(priority) / f64::from(u32::MAX)),
+    )
 }
 
 fn nodes_or_reason(view: JobView) -> Cell {
@@ -188,7 +228,11 @@ fn nodes_or_reason(view: JobView) -> Cell {
 
 fn sockets_cores_threads(view: JobView) -> Cell {
     let resources = view.resources();
-    let counts = [resources.sockets_per_node, resources.cores_per_socket, resources.threads_per_core];
+    let counts = [
+        resources.sockets_per_node,
+        resources.cores_per_socket,
+        resources.threads_per_core,
+    ];
     counts.map(count_or_any).join(":").into()
 }
 

@@ -41,18 +41,32 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     if options.steps.is_some() {
         let layout = Layout::read(&format, &step_fields::FIELDS)?;
         let order = Order::read(sort.unwrap_or("P,i"), &step_fields::FIELDS)?;
-        options.frame.repeat(|| list_steps(&client, &options, &layout, &order))
+        options
+            .frame
+            .repeat(|| list_steps(&client, &options, &layout, &order))
     } else {
         let layout = Layout::read(&format, &job_fields::FIELDS)?;
-        let order = Order::read(sort.unwrap_or(if options.start { "S" } else { "P,t,-Q" }), &job_fields::FIELDS)?;
-        options.frame.repeat(|| list_jobs(&client, &options, &layout, &order))
+        let order = Order::read(
+            sort.unwrap_or(if options.start { "S" } else { "P,t,-Q" }),
+            &job_fields::FIELDS,
+        )?;
+        options
+            .frame
+            .repeat(|| list_jobs(&client, &options, &layout, &order))
     }
 }
 
 /// An option that implies a format beats a variable.
 fn format(options: &Options) -> Format {
-    let implied = [(options.steps.is_some(), STEPS), (options.start, START), (options.only_state, ONLY_STATE)];
-    let implied = implied.into_iter().chain([(options.frame.long, LONG)]).find(|(applies, _)| *applies);
+    let implied = [
+        (options.steps.is_some(), STEPS),
+        (options.start, START),
+        (options.only_state, ONLY_STATE),
+    ];
+    let implied = implied
+        .into_iter()
+        .chain([(options.frame.long, LONG)])
+        .find(|(applies, _)| *applies);
     match (&options.format, implied) {
         (Some(format), _) if format.typed => format.clone(),
         (_, Some((_, implied))) => Format::letters(implied),
@@ -78,7 +92,14 @@ fn list_jobs(
     match options.notation {
         Some(notation) if options.only_state => {
             let state = |job: &&Job| job_json::state(job);
-            return json::print(notation, &scene.about.cluster_name, "jobs", &jobs, state, &[]);
+            return json::print(
+                notation,
+                &scene.about.cluster_name,
+                "jobs",
+                &jobs,
+                state,
+                &[],
+            );
         }
         Some(notation) => return job_json::print(notation, client, &jobs, &scene),
         None => {}
@@ -86,12 +107,20 @@ fn list_jobs(
     let mut records: Vec<_> = jobs.iter().map(|job| JobView::new(job, &scene)).collect();
     if options.each_partition {
         let wanted = &options.filter.partitions;
-        let in_each =
-            records.iter().flat_map(|view| view.partitions.chunks(1).map(|partitions| JobView { partitions, ..*view }));
-        records = in_each.filter(|view| wanted.is_empty() || wanted.contains(&view.partitions[0])).collect();
+        let in_each = records.iter().flat_map(|view| {
+            view.partitions.chunks(1).map(|partitions| JobView {
+                partitions,
+                ..*view
+            })
+        });
+        records = in_each
+            .filter(|view| wanted.is_empty() || wanted.contains(&view.partitions[0]))
+            .collect();
     }
     let mut page = open(options, &scene, layout);
-    rows::in_order(&records, order, options.each_task, |view| layout.line(&mut page, |field| (field.value)(view)));
+    rows::in_order(&records, order, options.each_task, |view| {
+        layout.line(&mut page, |field| (field.value)(view))
+    });
     Ok(())
 }
 
@@ -102,8 +131,13 @@ fn list_steps(
     order: &Order<step_fields::Value>,
 ) -> Result<(), Failure> {
     let (listing, scene) = load(client, options)?;
-    let mut steps = step::select(&listing, options.steps.as_deref().unwrap_or_default(), &scene);
-    let is_named = |view: &StepView, name: &String| name == view.step.name() || *name == view.of.job.spec.name;
+    let mut steps = step::select(
+        &listing,
+        options.steps.as_deref().unwrap_or_default(),
+        &scene,
+    );
+    let is_named =
+        |view: &StepView, name: &String| name == view.step.name() || *name == view.of.job.spec.name;
     let names = &options.filter.names;
     steps.retain(|view| names.is_empty() || names.iter().any(|name| is_named(view, name)));
     steps.sort_by_cached_key(|view| order.keys(|value| value(*view)));
@@ -111,12 +145,16 @@ fn list_steps(
         return step::print_json(notation, &steps, &scene);
     }
     let mut page = open(options, &scene, layout);
-    steps.into_iter().for_each(|view| layout.line(&mut page, |field| (field.value)(view)));
+    steps
+        .into_iter()
+        .for_each(|view| layout.line(&mut page, |field| (field.value)(view)));
     Ok(())
 }
 
 fn open<V>(options: &Options, scene: &Scene, layout: &Layout<V>) -> Page {
-    options.frame.open_table(&scene.clock, &scene.about.cluster_name);
+    options
+        .frame
+        .open_table(&scene.clock, &scene.about.cluster_name);
     let mut page = Page::default();
     if !options.frame.no_header {
         layout.header(&mut page);
@@ -125,29 +163,47 @@ fn open<V>(options: &Options, scene: &Scene, layout: &Layout<V>) -> Page {
 }
 
 fn not_loaded(options: &Options, refusal: &Refusal) -> Failure {
-    let call = if options.steps.is_some() { "slurm_get_job_steps" } else { "slurm_load_jobs" };
+    let call = if options.steps.is_some() {
+        "slurm_get_job_steps"
+    } else {
+        "slurm_load_jobs"
+    };
     Failure::refused_bare(format_args!("{call} error"), refusal)
 }
 
 fn load(client: &Client, options: &Options) -> Result<(Listing, Scene), Failure> {
     let filter = filter(client, options)?;
     let names_them = !filter.jobs.is_empty() || !filter.partitions.is_empty();
-    let mut listing = client.jobs(filter, options.steps.is_some()).map_err(|refusal| not_loaded(options, &refusal))?;
+    let mut listing = client
+        .jobs(filter, options.steps.is_some())
+        .map_err(|refusal| not_loaded(options, &refusal))?;
     let scene = Scene {
-        sizes: if options.unconverted { SizeStyle::Unconverted } else { SizeStyle::Exact },
+        sizes: if options.unconverted {
+            SizeStyle::Unconverted
+        } else {
+            SizeStyle::Exact
+        },
         expand_patterns: options.expand_patterns,
         ..Scene::new(listing.about.clone())
     };
     let me = getuid();
-    let hidden = if options.all || names_them || me.is_root() { &[][..] } else { &scene.about.hidden_partitions };
+    let hidden = if options.all || names_them || me.is_root() {
+        &[][..]
+    } else {
+        &scene.about.hidden_partitions
+    };
     listing.jobs.retain(|job| {
         let elapsed = job.run().map(|_| job.elapsed_seconds(scene.clock.now));
         let left_out = !options.emptied.is_empty()
             || (options.not_me && job.owner.uid == me.as_raw())
             || (!hidden.is_empty() && job.partitions().iter().all(|name| hidden.contains(name)));
         !left_out
-            && options.over_seconds.is_none_or(|bound| elapsed.is_some_and(|elapsed| elapsed > bound))
-            && options.under_seconds.is_none_or(|bound| elapsed.is_some_and(|elapsed| elapsed < bound))
+            && options
+                .over_seconds
+                .is_none_or(|bound| elapsed.is_some_and(|elapsed| elapsed > bound))
+            && options
+                .under_seconds
+                .is_none_or(|bound| elapsed.is_some_and(|elapsed| elapsed < bound))
     });
     job::narrow(&mut listing.jobs, &options.filter.jobs);
     Ok((listing, scene))
@@ -155,7 +211,11 @@ fn load(client: &Client, options: &Options) -> Result<(Listing, Scene), Failure>
 
 fn filter(client: &Client, options: &Options) -> Result<JobFilter, Failure> {
     let mut filter = options.filter.clone();
-    let usual = if options.start { &[Phase::Pending] } else { Phase::LIVE };
+    let usual = if options.start {
+        &[Phase::Pending]
+    } else {
+        Phase::LIVE
+    };
     filter.phases = options.phases.clone().unwrap_or_else(|| usual.to_vec());
     if options.steps.is_some() {
         // A name may be a step's, which the controller does not filter by.
@@ -172,11 +232,19 @@ fn filter(client: &Client, options: &Options) -> Result<JobFilter, Failure> {
 
 /// `-w` takes the name of a node or of its host.
 fn node_names(client: &Client, options: &Options) -> Result<Vec<String>, Failure> {
-    let nodes = client.cluster().map_err(|refusal| not_loaded(options, &refusal))?.nodes;
+    let nodes = client
+        .cluster()
+        .map_err(|refusal| not_loaded(options, &refusal))?
+        .nodes;
     let own_host = short_host_name();
     let known: HashSet<&str> = nodes.iter().map(|node| node.spec.name.as_str()).collect();
     let mut on_host: HashMap<&str, Vec<String>> = HashMap::new();
-    nodes.iter().for_each(|node| on_host.entry(&node.spec.host).or_default().push(node.spec.name.clone()));
+    nodes.iter().for_each(|node| {
+        on_host
+            .entry(&node.spec.host)
+            .or_default()
+            .push(node.spec.name.clone())
+    });
     let mut names = Vec::new();
     for name in &options.filter.nodes {
         let host = if name == "localhost" { &own_host } else { name };

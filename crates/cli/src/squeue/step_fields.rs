@@ -10,12 +10,25 @@ use crate::render::step::StepView;
 
 pub type Value = for<'a> fn(StepView<'a>) -> Cell<'a>;
 
-const fn field(letter: &'static str, names: &'static str, title: &'static str, value: Value) -> Field<Value> {
-    Field { letter, names, title, value }
+const fn field(
+    letter: &'static str,
+    names: &'static str,
+    title: &'static str,
+    value: Value,
+) -> Field<Value> {
+    Field {
+        letter,
+        names,
+        title,
+        value,
+    }
 }
 
-pub const FIELDS: Fields<Value> =
-    Fields { rows: ROWS, unknown: "Invalid job step format specification", unknown_letter: None };
+pub const FIELDS: Fields<Value> = Fields {
+    rows: ROWS,
+    unknown: "Invalid job step format specification",
+    unknown_letter: None,
+};
 
 #[rustfmt::skip]
 const ROWS: &[Field<Value>] = &[
@@ -58,6 +71,10 @@ fn gres(view: StepView, pick: fn(&Resources) -> &Vec<GresRequest>) -> Cell {
 /// By job, with the numbered steps before the batch step.
 fn rank(view: StepView) -> i64 {
     let last = i32::MAX.unsigned_abs();
-    let step = if let StepId::Numbered(number) = view.step.key.step { number.min(last) } else { last };
+    let step = if let StepId::Numbered(number) = view.step.key.step {
+        number.min(last)
+    } else {
+        last
+    };
     i64::from(view.of.job.id.0) << 31 | i64::from(step)
 }

@@ -69,8 +69,18 @@ const NO_WCKEYS: &str = "wckeys are not tracked";
 
 /// The kind of report, its name, and how many letters of that are enough.
 const REPORTS: &[(&str, &str, usize, Result<reports::Make, &str>)] = &[
-    ("cluster", "AccountUtilizationByUser", 1, Ok(reports::by_account)),
-    ("cluster", "UserUtilizationByAccount UA", 2, Ok(reports::by_user)),
+    (
+        "cluster",
+        "AccountUtilizationByUser",
+        1,
+        Ok(reports::by_account),
+    ),
+    (
+        "cluster",
+        "UserUtilizationByAccount UA",
+        2,
+        Ok(reports::by_user),
+    ),
     ("cluster", "Utilization", 2, Ok(reports::utilization)),
     (
         "cluster",
@@ -78,44 +88,78 @@ const REPORTS: &[(&str, &str, usize, Result<reports::Make, &str>)] = &[
         2,
         Err("usage is added up by account and user; `sacct --qos` lists the jobs"),
     ),
-    ("cluster", "UserUtilizationByWckey UW WCKeyUtilizationByUser", 2, Err(NO_WCKEYS)),
+    (
+        "cluster",
+        "UserUtilizationByWckey UW WCKeyUtilizationByUser",
+        2,
+        Err(NO_WCKEYS),
+    ),
     ("job", "SizesByAccount", 1, Ok(reports::sizes)),
-    ("job", "SizesByAccountAndWckey SizesByWckey", 8, Err(NO_WCKEYS)),
-    ("reservation resv", "Utilization", 1, Err("past reservations are not recorded")),
+    (
+        "job",
+        "SizesByAccountAndWckey SizesByWckey",
+        8,
+        Err(NO_WCKEYS),
+    ),
+    (
+        "reservation resv",
+        "Utilization",
+        1,
+        Err("past reservations are not recorded"),
+    ),
     ("user", "TopUsage", 1, Ok(reports::top)),
 ];
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let (mut options, operands) = table().parse(arguments)?;
-    let words: Vec<_> = operands.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    let words: Vec<_> = operands
+        .iter()
+        .map(|word| word.to_string_lossy().into_owned())
+        .collect();
     match words.split_first() {
         Some((kind, rest)) => run(&mut options, kind, rest),
-        None => Ok(prompt::converse(prompt::is_exit, |kind, rest| run(&mut options, kind, rest))),
+        None => Ok(prompt::converse(prompt::is_exit, |kind, rest| {
+            run(&mut options, kind, rest)
+        })),
     }
 }
 
 fn run(options: &mut Options, kind: &str, words: &[String]) -> Result<u8, Failure> {
-    let (name, words) = words.split_first().map_or(("", words), |(name, rest)| (name.as_str(), rest));
-    let of_kind: Vec<_> = REPORTS.iter().filter(|report| shortens(kind, report.0, 1)).collect();
+    let (name, words) = words
+        .split_first()
+        .map_or(("", words), |(name, rest)| (name.as_str(), rest));
+    let of_kind: Vec<_> = REPORTS
+        .iter()
+        .filter(|report| shortens(kind, report.0, 1))
+        .collect();
     if of_kind.is_empty() {
         match kind {
             _ if shortens(kind, "time", 1) => options.unit = Unit::named(name)?,
             _ if shortens(kind, "help", 2) => output::print(table().help()),
-            _ if shortens(kind, "version", 4) => output::line(format_args!("slurm {}", slalom_model::SLURM_VERSION)),
+            _ if shortens(kind, "version", 4) => {
+                output::line(format_args!("slurm {}", slalom_model::SLURM_VERSION))
+            }
             _ => {
-                return Err(
-                    Failure::bare(format_args!("invalid keyword: {kind}")).hint("a report is of cluster, user or job")
-                );
+                return Err(Failure::bare(format_args!("invalid keyword: {kind}"))
+                    .hint("a report is of cluster, user or job"));
             }
         }
         return Ok(0);
     }
-    let make = match of_kind.iter().find(|(_, names, least, _)| shortens(name, names, *least)).map(|report| report.3) {
+    let make = match of_kind
+        .iter()
+        .find(|(_, names, least, _)| shortens(name, names, *least))
+        .map(|report| report.3)
+    {
         Some(Ok(make)) => make,
-        Some(Err(why)) => return Err(Failure::error(format_args!("{kind} {name} is not supported")).hint(why)),
+        Some(Err(why)) => {
+            return Err(Failure::error(format_args!("{kind} {name} is not supported")).hint(why));
+        }
         None => {
-            let names: Vec<_> =
-                of_kind.iter().filter_map(|report| report.3.ok().and(report.1.split(' ').next())).collect();
+            let names: Vec<_> = of_kind
+                .iter()
+                .filter_map(|report| report.3.ok().and(report.1.split(' ').next()))
+                .collect();
             return Err(Failure::bare(format_args!("Not valid report {name}"))
                 .hint(format_args!("there are: {}", names.join(", "))));
         }
@@ -123,8 +167,13 @@ fn run(options: &mut Options, kind: &str, words: &[String]) -> Result<u8, Failur
     let client = connect::client()?;
     let (directory, about) = client.directory()?;
     let question = Question::read(options, words, &about)?;
-    question.clusters.iter().try_for_each(|names| connect::check_clusters(&client, names))?;
-    let AccountingReply::Report(report) = client.accounting(AccountingRequest::Report(question.filter()))? else {
+    question
+        .clusters
+        .iter()
+        .try_for_each(|names| connect::check_clusters(&client, names))?;
+    let AccountingReply::Report(report) =
+        client.accounting(AccountingRequest::Report(question.filter()))?
+    else {
         return Err(unexpected_reply().into());
     };
     make(&question, &report, &directory).print(&question)

@@ -40,7 +40,9 @@ pub struct Question<'a> {
 type Reader = fn(&mut Question, &str) -> Result<(), String>;
 
 fn ids(text: &str, id: fn(&str) -> Option<u32>) -> Result<Vec<u32>, String> {
-    items(text).map(|name| id(name).ok_or_else(|| format!("this host knows no {name:?}"))).collect()
+    items(text)
+        .map(|name| id(name).ok_or_else(|| format!("this host knows no {name:?}")))
+        .collect()
 }
 
 fn set<T>(field: &mut T, value: T) -> Result<(), String> {
@@ -76,10 +78,17 @@ fn grouping(question: &mut Question, text: &str) -> Result<(), String> {
     if text.eq_ignore_ascii_case("individual") {
         return set(&mut question.sizes, None);
     }
-    let sizes: Vec<u32> = items(text).map(str::parse).collect::<Result<_, _>>().unwrap_or_default();
-    match sizes.first().is_some_and(|first| *first > 0) && sizes.is_sorted_by(|one, next| one < next) {
+    let sizes: Vec<u32> = items(text)
+        .map(str::parse)
+        .collect::<Result<_, _>>()
+        .unwrap_or_default();
+    match sizes.first().is_some_and(|first| *first > 0)
+        && sizes.is_sorted_by(|one, next| one < next)
+    {
         true => set(&mut question.sizes, Some(sizes)),
-        false => Err("it takes rising numbers of CPUs, as in 50,250,500, or `individual`".to_owned()),
+        false => {
+            Err("it takes rising numbers of CPUs, as in 50,250,500, or `individual`".to_owned())
+        }
     }
 }
 
@@ -90,12 +99,24 @@ impl<'a> Question<'a> {
             [all] if all == "all" => every_resource(about).map(str::to_owned).collect(),
             named => named.to_vec(),
         };
-        if let Some(unknown) = resources.iter().find(|name| !every_resource(about).any(|own| own == *name)) {
-            return Err(Failure::fatal("No valid TRES given")
-                .hint(format_args!("{unknown} is not among those of `sacctmgr show tres`")));
+        if let Some(unknown) = resources
+            .iter()
+            .find(|name| !every_resource(about).any(|own| own == *name))
+        {
+            return Err(Failure::fatal("No valid TRES given").hint(format_args!(
+                "{unknown} is not among those of `sacctmgr show tres`"
+            )));
         }
-        let (accounts, format, jobs, as_tree, is_grouped, is_flat, accounts_are_parents, counts_jobs) =
-            Default::default();
+        let (
+            accounts,
+            format,
+            jobs,
+            as_tree,
+            is_grouped,
+            is_flat,
+            accounts_are_parents,
+            counts_jobs,
+        ) = Default::default();
         let mut question = Self {
             options,
             cluster: &about.cluster_name,
@@ -118,11 +139,15 @@ impl<'a> Question<'a> {
         question.until = question.midnight_before(connect::now());
         question.from = question.midnight_before(question.until.plus_seconds(-1));
         for word in words.iter().map(|word| Word::of(word)) {
-            let unknown = |cause: &str| Failure::bare(format_args!(" Unknown condition: {}", word.text)).hint(cause);
-            let key = KEYS.iter().find(|(name, least, takes_value, _)| match takes_value {
-                true => word.of_key(name, *least).is_some(),
-                false => word.is(name, *least),
-            });
+            let unknown = |cause: &str| {
+                Failure::bare(format_args!(" Unknown condition: {}", word.text)).hint(cause)
+            };
+            let key = KEYS
+                .iter()
+                .find(|(name, least, takes_value, _)| match takes_value {
+                    true => word.of_key(name, *least).is_some(),
+                    false => word.is(name, *least),
+                });
             let (.., read) = key.ok_or_else(|| unknown("`sreport --help` has examples"))?;
             read(&mut question, word.value.unwrap_or_default()).map_err(|cause| unknown(&cause))?;
         }
@@ -131,21 +156,30 @@ impl<'a> Question<'a> {
     }
 
     fn moment(&self, text: &str) -> Result<Timestamp, String> {
-        Timestamp::parse(text, connect::now(), &self.zone, Lean::Past).map_err(|cause| cause.to_string())
+        Timestamp::parse(text, connect::now(), &self.zone, Lean::Past)
+            .map_err(|cause| cause.to_string())
     }
 
     fn local(&self, at: Timestamp) -> Option<jiff::Zoned> {
-        Some(jiff::Timestamp::from_second(at.seconds()).ok()?.to_zoned(self.zone.clone()))
+        Some(
+            jiff::Timestamp::from_second(at.seconds())
+                .ok()?
+                .to_zoned(self.zone.clone()),
+        )
     }
 
     fn hour_of(&self, at: Timestamp) -> Timestamp {
-        let past = self.local(at).map_or(0, |own| i64::from(own.minute()) * 60 + i64::from(own.second()));
+        let past = self.local(at).map_or(0, |own| {
+            i64::from(own.minute()) * 60 + i64::from(own.second())
+        });
         Timestamp::from_seconds(at.seconds() - past)
     }
 
     fn midnight_before(&self, at: Timestamp) -> Timestamp {
         let midnight = self.local(at).and_then(|own| own.start_of_day().ok());
-        midnight.map_or(at, |own| Timestamp::from_seconds(own.timestamp().as_second()))
+        midnight.map_or(at, |own| {
+            Timestamp::from_seconds(own.timestamp().as_second())
+        })
     }
 
     /// Accounts are chosen afterwards, since they include those below them.

@@ -21,31 +21,45 @@ pub fn cpu_bind(srun: &mut Options, given: &Given) -> Result<(), Failure> {
         output::line(format_args!("--cpu-bind: {USAGE}"));
         return Err(Failure::silent(0));
     }
-    if matches!(given.origin, Origin::Variable(_)) && reports_binding(|name| var_os(name).map(OsStringExt::into_vec)) {
+    if matches!(given.origin, Origin::Variable(_))
+        && reports_binding(|name| var_os(name).map(OsStringExt::into_vec))
+    {
         return Ok(());
     }
     let CpuBind { kind, is_verbose } = given.text().parse().map_err(|cause| {
-        let last = format!("{}: fatal: Failed to parse --cpu-bind= values.", output::name());
+        let last = format!(
+            "{}: fatal: Failed to parse --cpu-bind= values.",
+            output::name()
+        );
         Failure::error(cause).then(last).hint(given.locate(USAGE))
     })?;
     let earlier = &mut srun.cpu_bind;
-    *earlier = CpuBind { kind: kind.or(earlier.kind.take()), is_verbose: is_verbose.or(earlier.is_verbose) };
+    *earlier = CpuBind {
+        kind: kind.or(earlier.kind.take()),
+        is_verbose: is_verbose.or(earlier.is_verbose),
+    };
     Ok(())
 }
 
 /// What srun leaves open is as the job has it. Every note was checked when it was given.
 pub fn request(options: &Options, job: &Job) -> Request {
     let note = |option| options.request.spec.note(option).or(job.spec.note(option));
-    let from_tres = note("tres-bind").into_iter().flat_map(|text| text.split('+'));
-    let mut from_tres =
-        from_tres.filter_map(|part| part.strip_prefix("gres/gpu:").or(part.strip_prefix("gres/shard:")));
+    let from_tres = note("tres-bind")
+        .into_iter()
+        .flat_map(|text| text.split('+'));
+    let mut from_tres = from_tres.filter_map(|part| {
+        part.strip_prefix("gres/gpu:")
+            .or(part.strip_prefix("gres/shard:"))
+    });
     let mut cpus = options.cpu_bind.clone();
     if options.is_launcher() {
         // It binds the ranks that it starts.
         cpus.kind = Some(CpuKind::Unit(BindUnit::None));
     }
-    let mut gpus: GpuBind =
-        note("gpu-bind").or(from_tres.next()).and_then(|text| text.parse().ok()).unwrap_or_default();
+    let mut gpus: GpuBind = note("gpu-bind")
+        .or(from_tres.next())
+        .and_then(|text| text.parse().ok())
+        .unwrap_or_default();
     if options.is_interactive {
         // Like a batch script, it sees all that the job has on the node.
         gpus.kind = Some(GpuKind::All);

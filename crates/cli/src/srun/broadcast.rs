@@ -37,15 +37,34 @@ pub struct Broadcast<'a> {
 impl Broadcast<'_> {
     pub fn send(self, client: &Client, job: &Job) -> Result<(), Failure> {
         self.send_file(self.source, None, client, job)?;
-        let libraries = self.libraries.of(self.source, &client.contact().launching)?;
-        libraries.iter().try_for_each(|library| self.send_file(library, library.file_name(), client, job))
+        let libraries = self
+            .libraries
+            .of(self.source, &client.contact().launching)?;
+        libraries
+            .iter()
+            .try_for_each(|library| self.send_file(library, library.file_name(), client, job))
     }
 
-    fn send_file(&self, source: &Path, as_library: Option<&OsStr>, client: &Client, job: &Job) -> Result<(), Failure> {
-        let unreadable = |error| Failure::error(format_args!("Can't open `{}`: {error}", source.display()));
-        let delivery = self.delivery(source).map_err(unreadable)?.to_argument().map_err(Failure::error)?;
+    fn send_file(
+        &self,
+        source: &Path,
+        as_library: Option<&OsStr>,
+        client: &Client,
+        job: &Job,
+    ) -> Result<(), Failure> {
+        let unreadable =
+            |error| Failure::error(format_args!("Can't open `{}`: {error}", source.display()));
+        let delivery = self
+            .delivery(source)
+            .map_err(unreadable)?
+            .to_argument()
+            .map_err(Failure::error)?;
         let destination = std::path::absolute(self.destination).map_err(Failure::error)?;
-        let mut words = vec![RECEIVER.into(), delivery.into(), OsString::from(destination)];
+        let mut words = vec![
+            RECEIVER.into(),
+            delivery.into(),
+            OsString::from(destination),
+        ];
         words.extend(as_library.map(OsStr::to_owned));
         let mut options = Options {
             launch_timeout_seconds: self.timeout_seconds,
@@ -53,14 +72,29 @@ impl Broadcast<'_> {
             ..Options::default()
         };
         (options.request.directory, options.request.quiet) = (Some("/".into()), true);
-        let mut spec = StepSpec { name: "sbcast".into(), overlap: true, is_broadcast: true, ..StepSpec::default() };
+        let mut spec = StepSpec {
+            name: "sbcast".into(),
+            overlap: true,
+            is_broadcast: true,
+            ..StepSpec::default()
+        };
         (spec.resources.tasks_per_node, spec.resources.overcommit) = (Some(1), true);
         (spec.resources.required_nodes, spec.without_gres) = (self.nodes.clone(), true);
         let (programs, routes) = (programs::single(&words), Routes::reading(source));
-        let srun = Srun { options, words, programs, routes, context: Context::default(), client: client.clone() };
+        let srun = Srun {
+            options,
+            words,
+            programs,
+            routes,
+            context: Context::default(),
+            client: client.clone(),
+        };
         match run_step(&[Part { srun: &srun, job }], vec![spec], false)? {
             exit if exit.is_success() => Ok(()),
-            _ => Err(Failure::error(format_args!("{} was not copied to every node", source.display()))),
+            _ => Err(Failure::error(format_args!(
+                "{} was not copied to every node",
+                source.display()
+            ))),
         }
     }
 
@@ -73,7 +107,11 @@ impl Broadcast<'_> {
         Ok(Delivery {
             size_bytes: facts.len(),
             mode: facts.permissions().mode() & 0o777,
-            accessed_and_modified: if self.preserve { Some((facts.accessed()?, facts.modified()?)) } else { None },
+            accessed_and_modified: if self.preserve {
+                Some((facts.accessed()?, facts.modified()?))
+            } else {
+                None
+            },
             force: self.force,
             ends_with_node: self.ends_with_node,
         })
@@ -83,26 +121,57 @@ impl Broadcast<'_> {
 impl Srun {
     /// What `--bcast` copies, and where to.
     pub(super) fn program_copy(&self) -> Result<Option<(PathBuf, CopyPlace)>, Failure> {
-        let Some(typed) = &self.options.broadcast_to else { return Ok(None) };
+        let Some(typed) = &self.options.broadcast_to else {
+            return Ok(None);
+        };
         if self.options.multi_prog {
-            return Err(Failure::error("--bcast is not supported with --multi-prog").hint("copy each with sbcast"));
+            return Err(Failure::error("--bcast is not supported with --multi-prog")
+                .hint("copy each with sbcast"));
         }
-        let (name, search_path) = (Path::new(&self.words[0]), std::env::var_os("PATH").unwrap_or_default());
+        let (name, search_path) = (
+            Path::new(&self.words[0]),
+            std::env::var_os("PATH").unwrap_or_default(),
+        );
         let is_bare = !self.words[0].as_encoded_bytes().contains(&b'/');
-        let on_path = std::env::split_paths(&search_path).filter(|_| is_bare).map(|folder| folder.join(name));
-        let source =
-            on_path.chain([name.to_owned()]).find(|path| path.is_file() && access(path, AccessFlags::X_OK).is_ok());
-        let source = source.ok_or_else(|| Failure::error(format_args!("Can not execute {}", name.display())))?;
+        let on_path = std::env::split_paths(&search_path)
+            .filter(|_| is_bare)
+            .map(|folder| folder.join(name));
+        let source = on_path
+            .chain([name.to_owned()])
+            .find(|path| path.is_file() && access(path, AccessFlags::X_OK).is_ok());
+        let source = source
+            .ok_or_else(|| Failure::error(format_args!("Can not execute {}", name.display())))?;
         let is_folder = typed.is_empty() || typed.as_encoded_bytes().ends_with(b"/");
-        let (site, work_dir) =
-            (&self.client.contact().launching, self.options.request.work_dir(&Invocation::ThisProcess)?);
-        let path = site.broadcast_folder.as_ref().unwrap_or(&work_dir).join(typed).into();
-        Ok(Some((source, CopyPlace { path, is_folder, has_libraries: self.options.libraries.are_sent(site) })))
+        let (site, work_dir) = (
+            &self.client.contact().launching,
+            self.options.request.work_dir(&Invocation::ThisProcess)?,
+        );
+        let path = site
+            .broadcast_folder
+            .as_ref()
+            .unwrap_or(&work_dir)
+            .join(typed)
+            .into();
+        Ok(Some((
+            source,
+            CopyPlace {
+                path,
+                is_folder,
+                has_libraries: self.options.libraries.are_sent(site),
+            },
+        )))
     }
 
     /// The step has its number and its nodes, and its tasks wait for srun's word.
-    pub(super) fn copy_program(&self, job: &Job, key: StepKey, nodes: Vec<String>) -> Result<(), Failure> {
-        let Some((source, place)) = self.program_copy()? else { return Ok(()) };
+    pub(super) fn copy_program(
+        &self,
+        job: &Job,
+        key: StepKey,
+        nodes: Vec<String>,
+    ) -> Result<(), Failure> {
+        let Some((source, place)) = self.program_copy()? else {
+            return Ok(());
+        };
         let broadcast = Broadcast {
             source: &source,
             destination: &place.file(key, ""),

@@ -56,14 +56,26 @@ pub struct Writer<F> {
 impl Console {
     pub fn start(writer: Writer<impl Fn(io::Error) + Send + 'static>) -> io::Result<Self> {
         let (entries, queue) = mpsc::channel();
-        std::thread::Builder::new().name("output".into()).spawn(move || writer.run(queue))?;
-        Ok(Self { entries, room: Arc::new(Semaphore::new(QUEUE_LIMIT_BYTES as usize)) })
+        std::thread::Builder::new()
+            .name("output".into())
+            .spawn(move || writer.run(queue))?;
+        Ok(Self {
+            entries,
+            room: Arc::new(Semaphore::new(QUEUE_LIMIT_BYTES as usize)),
+        })
     }
 
     pub async fn output(&self, rank: u32, channel: Channel, bytes: Vec<u8>) {
-        let size = u32::try_from(bytes.len() + ENTRY_BYTES).unwrap_or(u32::MAX).min(QUEUE_LIMIT_BYTES);
+        let size = u32::try_from(bytes.len() + ENTRY_BYTES)
+            .unwrap_or(u32::MAX)
+            .min(QUEUE_LIMIT_BYTES);
         if let Ok(room) = self.room.clone().acquire_many_owned(size).await {
-            let _ = self.entries.send(Entry::Output { rank, channel, bytes, room });
+            let _ = self.entries.send(Entry::Output {
+                rank,
+                channel,
+                bytes,
+                room,
+            });
         }
     }
 
@@ -76,7 +88,11 @@ impl Console {
     }
 
     pub fn say(&self, text: &str) {
-        let _ = self.entries.send(Entry::Own(format!("{}: {}\n", output::name(), output::printable(text))));
+        let _ = self.entries.send(Entry::Own(format!(
+            "{}: {}\n",
+            output::name(),
+            output::printable(text)
+        )));
     }
 
     /// Returns once all that was queued has been written.
@@ -92,7 +108,12 @@ impl<F: Fn(io::Error)> Writer<F> {
         let mut labellers = HashMap::new();
         for entry in queue {
             match entry {
-                Entry::Output { rank, channel, mut bytes, room } => {
+                Entry::Output {
+                    rank,
+                    channel,
+                    mut bytes,
+                    room,
+                } => {
                     if let Some(task_count) = self.labels_for {
                         bytes = labellers
                             .entry((rank, channel))
@@ -104,19 +125,29 @@ impl<F: Fn(io::Error)> Writer<F> {
                 }
                 Entry::End(rank) => {
                     for channel in [Channel::Output, Channel::Error] {
-                        let ending = labellers.remove(&(rank, channel)).map(|mut labeller| labeller.finish());
+                        let ending = labellers
+                            .remove(&(rank, channel))
+                            .map(|mut labeller| labeller.finish());
                         self.write(channel, ending.unwrap_or_default());
                     }
                 }
-                Entry::Notice(line) => self.write(Channel::Error, self.for_terminal(line).as_bytes()),
-                Entry::Own(line) => drop(io::stderr().write_all(self.for_terminal(line).as_bytes())),
+                Entry::Notice(line) => {
+                    self.write(Channel::Error, self.for_terminal(line).as_bytes())
+                }
+                Entry::Own(line) => {
+                    drop(io::stderr().write_all(self.for_terminal(line).as_bytes()))
+                }
                 Entry::Flush(done) => drop(done.send(())),
             }
         }
     }
 
     fn for_terminal(&self, line: String) -> String {
-        if self.is_raw { line.replace('\n', "\r\n") } else { line }
+        if self.is_raw {
+            line.replace('\n', "\r\n")
+        } else {
+            line
+        }
     }
 
     fn write(&mut self, channel: Channel, mut bytes: &[u8]) {
@@ -134,10 +165,19 @@ impl<F: Fn(io::Error)> Writer<F> {
 }
 
 /// A stream that srun inherited may have been left non-blocking.
-fn patiently(file: &File, ready: PollFlags, mut attempt: impl FnMut() -> io::Result<usize>) -> io::Result<usize> {
+fn patiently(
+    file: &File,
+    ready: PollFlags,
+    mut attempt: impl FnMut() -> io::Result<usize>,
+) -> io::Result<usize> {
     loop {
         match attempt() {
-            Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted
+                ) =>
+            {
                 let _ = poll(&mut [PollFd::new(file.as_fd(), ready)], PollTimeout::NONE);
             }
             done => return done,
@@ -153,8 +193,11 @@ pub fn read_input(source: File) -> io::Result<tokio_mpsc::Receiver<Vec<u8>>> {
         let _ = SigSet::from(Signal::SIGTTIN).thread_block();
         let mut buffer = vec![0; CHUNK_BYTES];
         loop {
-            let count = match patiently(&source, PollFlags::POLLIN, || (&source).read(&mut buffer)) {
-                Err(error) if error.raw_os_error() == Some(libc::EIO) && tcgetattr(&source).is_ok() => {
+            let count = match patiently(&source, PollFlags::POLLIN, || (&source).read(&mut buffer))
+            {
+                Err(error)
+                    if error.raw_os_error() == Some(libc::EIO) && tcgetattr(&source).is_ok() =>
+                {
                     std::thread::sleep(BACKGROUND_PAUSE);
                     continue;
                 }
@@ -165,7 +208,9 @@ pub fn read_input(source: File) -> io::Result<tokio_mpsc::Receiver<Vec<u8>>> {
             }
         }
     };
-    std::thread::Builder::new().name("input".into()).spawn(read)?;
+    std::thread::Builder::new()
+        .name("input".into())
+        .spawn(read)?;
     Ok(receiver)
 }
 

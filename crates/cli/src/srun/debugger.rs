@@ -71,18 +71,30 @@ pub struct ProcessTable {
 impl ProcessTable {
     pub fn new(step: &Step) -> Self {
         let task_count: u32 = step.nodes.iter().map(|node| node.ranks.len()).sum();
-        let unknown = Process { host_name: c"".as_ptr(), executable_name: c"".as_ptr(), pid: 0 };
+        let unknown = Process {
+            host_name: c"".as_ptr(),
+            executable_name: c"".as_ptr(),
+            pid: 0,
+        };
         let mut processes = vec![unknown; task_count as usize];
         for node in &step.nodes {
             let host_name = lasting(node.share.node.as_str());
-            node.ranks.iter().for_each(|rank| processes[rank as usize].host_name = host_name);
+            node.ranks
+                .iter()
+                .for_each(|rank| processes[rank as usize].host_name = host_name);
         }
-        Self { step: step.key, processes, awaited: IndexSet::below(task_count) }
+        Self {
+            step: step.key,
+            processes,
+            awaited: IndexSet::below(task_count),
+        }
     }
 
     pub fn add(&mut self, pids: &[(u32, i32)], programs: &[Program]) {
         for (rank, pid) in pids {
-            let program = words_for(programs, *rank).and_then(|words| words.into_iter().next()).unwrap_or_default();
+            let program = words_for(programs, *rank)
+                .and_then(|words| words.into_iter().next())
+                .unwrap_or_default();
             if let Some(process) = self.processes.get_mut(*rank as usize) {
                 (process.executable_name, process.pid) = (lasting(program.0), *pid);
             }
@@ -102,7 +114,10 @@ impl ProcessTable {
         totalview_jobid.store(lasting(self.step.attempt.job.to_string()), SeqCst);
         totalview_stepid.store(lasting(self.step.step.to_string()), SeqCst);
         MPIR_proctable.store(processes.as_mut_ptr(), SeqCst);
-        MPIR_proctable_size.store(c_int::try_from(processes.len()).unwrap_or(c_int::MAX), SeqCst);
+        MPIR_proctable_size.store(
+            c_int::try_from(processes.len()).unwrap_or(c_int::MAX),
+            SeqCst,
+        );
         MPIR_debug_state.store(DEBUG_SPAWNED, SeqCst);
         MPIR_Breakpoint();
         true

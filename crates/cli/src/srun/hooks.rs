@@ -17,34 +17,57 @@ use crate::output;
 const LOOK_INTERVAL: Duration = Duration::from_millis(5);
 
 fn choose<'a>(own: &'a Option<OsString>, site: &'a Option<PathBuf>) -> Option<&'a OsStr> {
-    let program = own.as_deref().or(site.as_ref().map(|path| path.as_os_str()));
+    let program = own
+        .as_deref()
+        .or(site.as_ref().map(|path| path.as_os_str()));
     program.filter(|program| !program.is_empty() && !program.eq_ignore_ascii_case("none"))
 }
 
 impl Srun {
     pub(super) fn run_prolog(&self, job: &Job) -> Result<(), Failure> {
         let site = &self.client.contact().hooks;
-        let Some(program) = choose(&self.options.prolog, &site.srun_prolog) else { return Ok(()) };
+        let Some(program) = choose(&self.options.prolog, &site.srun_prolog) else {
+            return Ok(());
+        };
         let ran = self.run_hook("prolog", program, site.prolog_timeout_seconds, job);
         ran.map_err(|cause| {
-            Failure::error(format_args!("the srun prolog {} {cause}. Aborting step.", program.display()))
+            Failure::error(format_args!(
+                "the srun prolog {} {cause}. Aborting step.",
+                program.display()
+            ))
         })
     }
 
     pub(super) fn run_epilog(&self, job: &Job) {
         let site = &self.client.contact().hooks;
-        let Some(program) = choose(&self.options.epilog, &site.srun_epilog) else { return };
+        let Some(program) = choose(&self.options.epilog, &site.srun_epilog) else {
+            return;
+        };
         if let Err(cause) = self.run_hook("epilog", program, site.epilog_timeout_seconds, job) {
-            output::error(format_args!("the srun epilog {} {cause}", program.display()));
+            output::error(format_args!(
+                "the srun epilog {} {cause}",
+                program.display()
+            ));
         }
     }
 
-    fn run_hook(&self, kind: &str, program: &OsStr, timeout_seconds: Option<u32>, job: &Job) -> Result<(), String> {
+    fn run_hook(
+        &self,
+        kind: &str,
+        program: &OsStr,
+        timeout_seconds: Option<u32>,
+        job: &Job,
+    ) -> Result<(), String> {
         let mut environment = Environment::default();
         environment.set_all(job_variables(job, &self.client.contact().cluster_name));
         environment.set("SLURM_SCRIPT_CONTEXT", format!("{kind}_srun"));
-        let variables = environment.iter().map(|(name, value)| (OsStr::from_bytes(name), OsStr::from_bytes(value)));
-        let child = Command::new(program).args(&self.words).envs(variables).spawn();
+        let variables = environment
+            .iter()
+            .map(|(name, value)| (OsStr::from_bytes(name), OsStr::from_bytes(value)));
+        let child = Command::new(program)
+            .args(&self.words)
+            .envs(variables)
+            .spawn();
         match child.and_then(|child| wait(child, timeout_seconds)) {
             Ok(Some(status)) if status.success() => Ok(()),
             Ok(Some(status)) => Err(format!("ended with {status}")),
@@ -56,7 +79,9 @@ impl Srun {
 
 /// `None` if it had to be killed. It stays in srun's process group, so that it has the terminal and its Ctrl-C.
 fn wait(mut child: Child, timeout_seconds: Option<u32>) -> io::Result<Option<ExitStatus>> {
-    let Some(seconds) = timeout_seconds else { return child.wait().map(Some) };
+    let Some(seconds) = timeout_seconds else {
+        return child.wait().map(Some);
+    };
     let deadline = Instant::now() + Duration::from_secs(seconds.into());
     while child.try_wait()?.is_none() {
         if Instant::now() >= deadline {

@@ -11,7 +11,9 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::socket::{Backlog, listen};
 use slalom_config::Contact;
 use slalom_model::IndexSet;
-use slalom_node::step::{Acceptor, FRAME_LIMIT_BYTES, Greeting, Inbox, Party, Rendezvous, Secret, TaskEvent, ToSrun};
+use slalom_node::step::{
+    Acceptor, FRAME_LIMIT_BYTES, Greeting, Inbox, Party, Rendezvous, Secret, TaskEvent, ToSrun,
+};
 use slalom_wire::{Stream, frame};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
@@ -53,8 +55,12 @@ impl Listener {
             None => Self::tcp(contact),
         };
         bound.map_err(|error| {
-            let failure = Failure::error(format_args!("unable to initialize step launch listening socket: {error}"));
-            let range = contact.srun_ports.filter(|_| error.kind() == io::ErrorKind::AddrInUse);
+            let failure = Failure::error(format_args!(
+                "unable to initialize step launch listening socket: {error}"
+            ));
+            let range = contact
+                .srun_ports
+                .filter(|_| error.kind() == io::ErrorKind::AddrInUse);
             range.iter().fold(failure, |failure, (low, high)| {
                 failure.hint(format_args!("SrunPortRange={low}-{high} is used up"))
             })
@@ -62,7 +68,10 @@ impl Listener {
     }
 
     fn local() -> io::Result<(Self, Rendezvous)> {
-        let name = format!("slalom/srun/{:x}", u128::from_be_bytes(slalom_wire::random()));
+        let name = format!(
+            "slalom/srun/{:x}",
+            u128::from_be_bytes(slalom_wire::random())
+        );
         let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
         listener.set_nonblocking(true)?;
         Ok((Self::Local(listener), Rendezvous::Local(name)))
@@ -70,31 +79,63 @@ impl Listener {
 
     /// Nodes are taken to reach this host by the address from which it reaches the controller.
     fn tcp(contact: &Contact) -> io::Result<(Self, Rendezvous)> {
-        let controller =
-            &contact.controllers.first().ok_or_else(|| io::Error::other("no SlurmctldHost is set"))?.address;
-        let any =
-            |ip: IpAddr| if ip.is_ipv4() { IpAddr::from(Ipv4Addr::UNSPECIFIED) } else { Ipv6Addr::UNSPECIFIED.into() };
+        let controller = &contact
+            .controllers
+            .first()
+            .ok_or_else(|| io::Error::other("no SlurmctldHost is set"))?
+            .address;
+        let any = |ip: IpAddr| {
+            if ip.is_ipv4() {
+                IpAddr::from(Ipv4Addr::UNSPECIFIED)
+            } else {
+                Ipv6Addr::UNSPECIFIED.into()
+            }
+        };
         let route = |target: std::net::SocketAddr| {
             // Connecting a datagram socket sends nothing.
             let probe = UdpSocket::bind((any(target.ip()), 0)).ok()?;
-            probe.connect(target).and_then(|()| probe.local_addr()).ok().map(|own| own.ip())
+            probe
+                .connect(target)
+                .and_then(|()| probe.local_addr())
+                .ok()
+                .map(|own| own.ip())
         };
-        let routes = (controller.as_str(), contact.controller_port).to_socket_addrs()?.filter_map(route);
-        let own =
-            routes.min_by_key(IpAddr::is_ipv6).ok_or_else(|| io::Error::other(format!("no route to {controller}")))?;
+        let routes = (controller.as_str(), contact.controller_port)
+            .to_socket_addrs()?
+            .filter_map(route);
+        let own = routes
+            .min_by_key(IpAddr::is_ipv6)
+            .ok_or_else(|| io::Error::other(format!("no route to {controller}")))?;
         // A host's own name often stands for loopback here, and for its real address on the nodes.
-        let is_own_name = own.is_loopback() && controller != "localhost" && controller.parse::<IpAddr>().is_err();
-        let (bound, host) = if is_own_name { (any(own), controller.clone()) } else { (own, own.to_string()) };
+        let is_own_name =
+            own.is_loopback() && controller != "localhost" && controller.parse::<IpAddr>().is_err();
+        let (bound, host) = if is_own_name {
+            (any(own), controller.clone())
+        } else {
+            (own, own.to_string())
+        };
         let (low, high) = contact.srun_ports.unwrap_or((0, 0));
-        let first =
-            low + (u32::from_be_bytes(slalom_wire::random()) % (u32::from(high.saturating_sub(low)) + 1)) as u16;
-        let mut ports = (first..=high).chain(low..first).map(|port| TcpListener::bind((bound, port)));
+        let first = low
+            + (u32::from_be_bytes(slalom_wire::random())
+                % (u32::from(high.saturating_sub(low)) + 1)) as u16;
+        let mut ports = (first..=high)
+            .chain(low..first)
+            .map(|port| TcpListener::bind((bound, port)));
         let is_taken = |tried: &io::Result<_>| matches!(tried, Err(error) if error.kind() == io::ErrorKind::AddrInUse);
-        let listener = ports.find(|tried| !is_taken(tried)).unwrap_or(Err(io::ErrorKind::AddrInUse.into()))?;
+        let listener = ports
+            .find(|tried| !is_taken(tried))
+            .unwrap_or(Err(io::ErrorKind::AddrInUse.into()))?;
         listen(&listener, Backlog::MAXALLOWABLE)?;
         listener.set_nonblocking(true)?;
         let port = listener.local_addr()?.port();
-        Ok((Self::Tcp(listener), Rendezvous::Tcp { host, port, takes_tls: true }))
+        Ok((
+            Self::Tcp(listener),
+            Rendezvous::Tcp {
+                host,
+                port,
+                takes_tls: true,
+            },
+        ))
     }
 
     /// Announces each supervisor that knows the secret, for as long as the runtime lives.
@@ -104,24 +145,41 @@ impl Listener {
         }
         match self {
             Self::Local(listener) => {
-                tokio::spawn(accept_local(tokio::net::UnixListener::from_std(listener)?, secret, events));
+                tokio::spawn(accept_local(
+                    tokio::net::UnixListener::from_std(listener)?,
+                    secret,
+                    events,
+                ));
             }
             Self::Tcp(listener) => {
                 let acceptor = Acceptor::new(&secret)?;
-                tokio::spawn(accept_tcp(tokio::net::TcpListener::from_std(listener)?, acceptor, secret, events));
+                tokio::spawn(accept_tcp(
+                    tokio::net::TcpListener::from_std(listener)?,
+                    acceptor,
+                    secret,
+                    events,
+                ));
             }
         }
         Ok(())
     }
 }
 
-async fn accept_local(listener: tokio::net::UnixListener, secret: Secret, events: UnboundedSender<Event>) {
+async fn accept_local(
+    listener: tokio::net::UnixListener,
+    secret: Secret,
+    events: UnboundedSender<Event>,
+) {
     loop {
         let Ok((socket, _)) = listener.accept().await else {
             tokio::time::sleep(ACCEPT_PAUSE).await;
             continue;
         };
-        tokio::spawn(greet(async { Ok(Box::new(socket) as Stream) }, secret.clone(), events.clone()));
+        tokio::spawn(greet(
+            async { Ok(Box::new(socket) as Stream) },
+            secret.clone(),
+            events.clone(),
+        ));
     }
 }
 
@@ -138,22 +196,36 @@ async fn accept_tcp(
         };
         let _ = socket.set_nodelay(true);
         let acceptor = acceptor.clone();
-        tokio::spawn(greet(async move { acceptor.accept(socket).await }, secret.clone(), events.clone()));
+        tokio::spawn(greet(
+            async move { acceptor.accept(socket).await },
+            secret.clone(),
+            events.clone(),
+        ));
     }
 }
 
-async fn greet(handshake: impl Future<Output = io::Result<Stream>>, secret: Secret, events: UnboundedSender<Event>) {
+async fn greet(
+    handshake: impl Future<Output = io::Result<Stream>>,
+    secret: Secret,
+    events: UnboundedSender<Event>,
+) {
     let mut inbox = Inbox::default();
     let greeting = async {
         let mut stream = handshake.await?;
-        let greeting = inbox.receive(&mut stream, frame::STRANGER_LIMIT_BYTES).await?;
+        let greeting = inbox
+            .receive(&mut stream, frame::STRANGER_LIMIT_BYTES)
+            .await?;
         io::Result::Ok((stream, greeting))
     };
     let greeted = tokio::time::timeout(GREETING_PATIENCE, greeting).await;
     if let Ok(Ok((stream, Greeting { node, proof }))) = greeted
         && secret.accepts(proof, Party::Supervisor, &node)
     {
-        let _ = events.send(Event::Arrived(Arrival { node, stream, inbox }));
+        let _ = events.send(Event::Arrived(Arrival {
+            node,
+            stream,
+            inbox,
+        }));
     }
 }
 
@@ -179,10 +251,17 @@ impl Arrival {
         let reading = async {
             loop {
                 match self.inbox.receive(&mut reader, FRAME_LIMIT_BYTES).await {
-                    Ok(ToSrun::Output { rank, channel, bytes }) => console.output(rank, channel, bytes.0).await,
+                    Ok(ToSrun::Output {
+                        rank,
+                        channel,
+                        bytes,
+                    }) => console.output(rank, channel, bytes.0).await,
                     Ok(ToSrun::Notice(line)) => console.notice(line),
                     Ok(ToSrun::Tasks { ranks, event }) => {
-                        ranks.iter().filter(|_| event == TaskEvent::Drained).for_each(|rank| console.end_of(rank));
+                        ranks
+                            .iter()
+                            .filter(|_| event == TaskEvent::Drained)
+                            .for_each(|rank| console.end_of(rank));
                         tell(HostEvent::Tasks(ranks, event));
                     }
                     Ok(ToSrun::InputTaken(count)) => tell(HostEvent::InputTaken(count)),

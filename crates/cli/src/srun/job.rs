@@ -4,8 +4,8 @@ use std::env::{var, var_os};
 
 use slalom_model::environment::{describes_a_job, job_variables};
 use slalom_model::{
-    Distribution, Fault, Job, JobFilter, JobId, JobRef, JobState, Resources, Shared, Sharing, Signal, SignalRelay,
-    StepSpec,
+    Distribution, Fault, Job, JobFilter, JobId, JobRef, JobState, Resources, Shared, Sharing,
+    Signal, SignalRelay, StepSpec,
 };
 use slalom_node::step::STEP_VARIABLE;
 use slalom_wire::Client;
@@ -16,10 +16,22 @@ use crate::failure::Failure;
 use crate::options::{Given, Origin};
 
 pub fn find(client: &Client, id: JobId) -> Result<Shared<Job>, Failure> {
-    let unconfirmed = |refusal| Failure::refused(format_args!("Unable to confirm allocation for job {id}"), &refusal);
+    let unconfirmed = |refusal| {
+        Failure::refused(
+            format_args!("Unable to confirm allocation for job {id}"),
+            &refusal,
+        )
+    };
     let stale = "if the job is over, unset SLURM_JOB_ID and srun makes one of its own";
-    let listing =
-        client.jobs(JobFilter { jobs: vec![id.into()], ..JobFilter::default() }, false).map_err(unconfirmed)?;
+    let listing = client
+        .jobs(
+            JobFilter {
+                jobs: vec![id.into()],
+                ..JobFilter::default()
+            },
+            false,
+        )
+        .map_err(unconfirmed)?;
     let job = listing
         .jobs
         .into_iter()
@@ -39,7 +51,9 @@ pub fn keep_changed(inherited: &mut Vec<Given>, job: &Job) {
     let own = job_variables(job, "");
     let is_another_jobs = var("SLURM_JOB_ID").is_ok_and(|id| id != job.id.to_string());
     inherited.retain(|given| {
-        let Origin::Variable(name) = given.origin else { return true };
+        let Origin::Variable(name) = given.origin else {
+            return true;
+        };
         let value = var(name).ok();
         let in_step = match given.long {
             "job-name" => return false,
@@ -47,7 +61,9 @@ pub fn keep_changed(inherited: &mut Vec<Given>, job: &Job) {
             "nodes" => var("SLURM_STEP_NUM_NODES").ok(),
             _ => None,
         };
-        let is_jobs = own.iter().any(|(known, same)| known == name && Some(same) == value.as_ref());
+        let is_jobs = own
+            .iter()
+            .any(|(known, same)| known == name && Some(same) == value.as_ref());
         !(is_jobs || in_step == value || (is_another_jobs && describes_a_job(name.as_bytes())))
     });
 }
@@ -62,7 +78,11 @@ fn signal_relay(options: &Options) -> Option<SignalRelay> {
     let surrounding = surrounding_step()?;
     let mut signals = PASSED_ON.map(Signal).to_vec();
     signals.retain(|signal| !options.ignored_signals.contains(signal));
-    Some(SignalRelay { job: surrounding.job, step: surrounding.step?, signals })
+    Some(SignalRelay {
+        job: surrounding.job,
+        step: surrounding.step?,
+        signals,
+    })
 }
 
 /// The numbered step of this job whose task ran srun.
@@ -77,21 +97,39 @@ fn parent_in(job: &Job) -> Option<u32> {
 pub fn step_within(job: &Job, options: &Options, name: String) -> Result<StepSpec, Failure> {
     let (request, resources) = (&options.request, &options.request.resources);
     if options.is_interactive {
-        return Ok(StepSpec { name: "interactive".into(), overlap: true, is_interactive: true, ..StepSpec::default() });
+        return Ok(StepSpec {
+            name: "interactive".into(),
+            overlap: true,
+            is_interactive: true,
+            ..StepSpec::default()
+        });
     }
-    let allocated = job.allocation().map_or(0, |allocation| allocation.nodes.len());
-    if let Some(nodes) = resources.nodes.filter(|nodes| nodes.min as usize > allocated) {
-        return Err(Failure::error(format_args!("Only allocated {allocated} nodes asked for {}", nodes.min)));
+    let allocated = job
+        .allocation()
+        .map_or(0, |allocation| allocation.nodes.len());
+    if let Some(nodes) = resources
+        .nodes
+        .filter(|nodes| nodes.min as usize > allocated)
+    {
+        return Err(Failure::error(format_args!(
+            "Only allocated {allocated} nodes asked for {}",
+            nodes.min
+        )));
     }
-    if options.relative.is_some() && !(resources.required_nodes.is_empty() && resources.excluded_nodes.is_empty()) {
-        return Err(Failure::error("-r,--relative not allowed with -w,--nodelist or -x,--exclude."));
+    if options.relative.is_some()
+        && !(resources.required_nodes.is_empty() && resources.excluded_nodes.is_empty())
+    {
+        return Err(Failure::error(
+            "-r,--relative not allowed with -w,--nodelist or -x,--exclude.",
+        ));
     }
     if request.test_only {
-        return Err(Failure::error("--test-only is not supported inside a job").hint("it tries out a new job"));
+        return Err(Failure::error("--test-only is not supported inside a job")
+            .hint("it tries out a new job"));
     }
     // A count of CPUs for each task implies --exact, also when it is the job's.
-    let counts_cpus =
-        (var_os("SLURM_CPUS_PER_TASK").is_some() || job.is_follower()) && job.spec.resources.cpus_per_task.is_some();
+    let counts_cpus = (var_os("SLURM_CPUS_PER_TASK").is_some() || job.is_follower())
+        && job.spec.resources.cpus_per_task.is_some();
     Ok(StepSpec {
         name,
         resources: resources.clone(),
@@ -110,12 +148,18 @@ pub fn step_within(job: &Job, options: &Options, name: String) -> Result<StepSpe
 pub fn step_filling(job: &Job) -> StepSpec {
     let (asked, mut resources) = (&job.spec.resources, Resources::default());
     if asked.distribution == Some(Distribution::Arbitrary) {
-        (resources.distribution, resources.required_nodes) = (asked.distribution, asked.required_nodes.clone());
+        (resources.distribution, resources.required_nodes) =
+            (asked.distribution, asked.required_nodes.clone());
     }
     if asked.sharing == Sharing::Exclusive {
         // The job has every device of its nodes, and the step those that were asked for.
-        (resources.gres_per_job, resources.gres_per_node) = (asked.gres_per_job.clone(), asked.gres_per_node.clone());
+        (resources.gres_per_job, resources.gres_per_node) =
+            (asked.gres_per_job.clone(), asked.gres_per_node.clone());
         resources.gres_per_task.clone_from(&asked.gres_per_task);
     }
-    StepSpec { name: job.spec.name.clone(), resources, ..StepSpec::default() }
+    StepSpec {
+        name: job.spec.name.clone(),
+        resources,
+        ..StepSpec::default()
+    }
 }

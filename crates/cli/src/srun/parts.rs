@@ -15,11 +15,17 @@ use crate::request::components;
 type Words = Vec<OsString>;
 
 /// The options and the program of each part. One that has no program runs that of the next.
-pub fn lex(table: &Table<Options>, mut rest: Vec<OsString>) -> Result<(Vec<Vec<Given>>, Vec<Words>), Failure> {
+pub fn lex(
+    table: &Table<Options>,
+    mut rest: Vec<OsString>,
+) -> Result<(Vec<Vec<Given>>, Vec<Words>), Failure> {
     let (mut typed, mut programs) = (Vec::new(), Vec::new());
     loop {
         let (options, mut words) = components::lex(table, rest)?;
-        let after = words.iter().position(|word| word == ":").map(|at| words.drain(at..).skip(1).collect());
+        let after = words
+            .iter()
+            .position(|word| word == ":")
+            .map(|at| words.drain(at..).skip(1).collect());
         typed.extend(options);
         components::check_count(typed.len())?;
         programs.resize(typed.len(), words);
@@ -41,15 +47,26 @@ pub fn targets(
 ) -> Result<Vec<Target>, Failure> {
     let all = surrounding.and_then(|job| job.components);
     let last = all.map_or(0, |all| all.count - 1);
-    if let Some(named) = groups.iter().flatten().filter_map(|set| set.iter().next_back()).find(|named| *named > last) {
-        let line = format!("Requested het-group offset exceeds highest hetjob index ({named} > {last})");
+    if let Some(named) = groups
+        .iter()
+        .flatten()
+        .filter_map(|set| set.iter().next_back())
+        .find(|named| *named > last)
+    {
+        let line =
+            format!("Requested het-group offset exceeds highest hetjob index ({named} > {last})");
         return Err(Failure::error(line).hint(match surrounding {
-            Some(job) => format!("`squeue -j {}` lists the components, which count from 0", job.leader()),
+            Some(job) => format!(
+                "`squeue -j {}` lists the components, which count from 0",
+                job.leader()
+            ),
             None => "--het-group picks among the components of an existing job".to_owned(),
         }));
     }
     let Some(all) = all.filter(|_| !matches!(groups, [None])) else {
-        return Ok((0..groups.len()).map(|part| (part, surrounding.cloned())).collect());
+        return Ok((0..groups.len())
+            .map(|part| (part, surrounding.cloned()))
+            .collect());
     };
     let mut chosen: Vec<(u32, usize)> = Vec::new();
     for (part, named) in groups.iter().enumerate() {
@@ -65,7 +82,9 @@ pub fn targets(
         )));
     }
     if chosen.windows(2).any(|pair| pair[0].0 == pair[1].0) {
-        return Err(Failure::fatal("Duplicate het groups in single srun not supported"));
+        return Err(Failure::fatal(
+            "Duplicate het groups in single srun not supported",
+        ));
     }
     let find = |(offset, part)| Ok((part, Some(job::find(client, JobId(all.leader.0 + offset))?)));
     chosen.into_iter().map(find).collect()

@@ -31,10 +31,14 @@ pub struct Ends {
 }
 
 fn route(typed: Option<&Bytes>) -> (Route, Option<Bytes>) {
-    let Some(name) = typed.filter(|name| !name.eq_ignore_ascii_case(b"all")) else { return (Route::Srun, None) };
+    let Some(name) = typed.filter(|name| !name.eq_ignore_ascii_case(b"all")) else {
+        return (Route::Srun, None);
+    };
     match name.to_string().parse() {
         Ok(rank) => (Route::Rank(rank), None),
-        _ if name.eq_ignore_ascii_case(b"none") || &name[..] == b"/dev/null" => (Route::Nowhere, None),
+        _ if name.eq_ignore_ascii_case(b"none") || &name[..] == b"/dev/null" => {
+            (Route::Nowhere, None)
+        }
         _ if file_pattern::scope(name) == Scope::Step => (Route::Srun, Some(name.clone())),
         _ => (Route::Files(name.clone()), None),
     }
@@ -43,33 +47,69 @@ fn route(typed: Option<&Bytes>) -> (Route, Option<Bytes>) {
 impl Routes {
     pub fn choose(options: &mut Options) -> Result<Self, Failure> {
         let request = &mut options.request;
-        let names =
-            [request.stdin.as_ref(), request.stdout.as_ref(), request.stderr.as_ref().or(request.stdout.as_ref())];
+        let names = [
+            request.stdin.as_ref(),
+            request.stdout.as_ref(),
+            request.stderr.as_ref().or(request.stdout.as_ref()),
+        ];
         let terminal = options.pty.then(|| WindowSize::of(io::stdin())).flatten();
         if terminal.is_some() && names.iter().any(Option::is_some) {
-            return Err(Failure::error("--input, --output and --error are incompatible with --pty"));
+            return Err(Failure::error(
+                "--input, --output and --error are incompatible with --pty",
+            ));
         }
-        let [(input, input_file), (output, output_file), (error, error_file)] = names.map(route);
+        let [
+            (input, input_file),
+            (output, output_file),
+            (error, error_file),
+        ] = names.map(route);
         if options.pty && terminal.is_none() {
-            request.hints.push("--pty: it has no effect, because the input is not a terminal".into());
+            request
+                .hints
+                .push("--pty: it has no effect, because the input is not a terminal".into());
         }
         let (label, unbuffered) = (options.label && terminal.is_none(), options.unbuffered);
-        let stdio = Stdio { input, output, error, append: request.append, label, unbuffered, terminal };
-        Ok(Self { stdio, files: [input_file, output_file, error_file], source: None, feeds_others: false })
+        let stdio = Stdio {
+            input,
+            output,
+            error,
+            append: request.append,
+            label,
+            unbuffered,
+            terminal,
+        };
+        Ok(Self {
+            stdio,
+            files: [input_file, output_file, error_file],
+            source: None,
+            feeds_others: false,
+        })
     }
 
     /// Every task reads this file. Its name is no pattern.
     pub fn reading(file: &Path) -> Self {
-        Self { stdio: Stdio::default(), files: Default::default(), source: Some(file.to_owned()), feeds_others: false }
+        Self {
+            stdio: Stdio::default(),
+            files: Default::default(),
+            source: Some(file.to_owned()),
+            feeds_others: false,
+        }
     }
 
     /// srun has one end of each stream for all the parts of a step, so where their files differ the nodes open them.
     pub fn reconcile(mut parts: Vec<&mut Self>) {
         for stream in 0..3 {
-            let differs = parts.iter().any(|part| part.files[stream] != parts[0].files[stream]);
-            for Self { stdio, files, .. } in parts.iter_mut().map(|part| &mut **part).filter(|_| differs) {
-                let Some(name) = files[stream].take() else { continue };
-                *[&mut stdio.input, &mut stdio.output, &mut stdio.error][stream] = Route::Files(name);
+            let differs = parts
+                .iter()
+                .any(|part| part.files[stream] != parts[0].files[stream]);
+            for Self { stdio, files, .. } in
+                parts.iter_mut().map(|part| &mut **part).filter(|_| differs)
+            {
+                let Some(name) = files[stream].take() else {
+                    continue;
+                };
+                *[&mut stdio.input, &mut stdio.output, &mut stdio.error][stream] =
+                    Route::Files(name);
                 stdio.append.get_or_insert(true);
             }
         }
@@ -85,25 +125,42 @@ impl Routes {
             if let Route::Rank(rank) = route
                 && *rank >= task_count
             {
-                return Err(Failure::error(format_args!("Invalid task id {rank} for input or output"))
-                    .hint(format_args!("the step has {task_count} tasks; for a file of that name write ./{rank}")));
+                return Err(Failure::error(format_args!(
+                    "Invalid task id {rank} for input or output"
+                ))
+                .hint(format_args!(
+                    "the step has {task_count} tasks; for a file of that name write ./{rank}"
+                )));
             }
         }
-        let [input, output, error] =
-            self.files.each_ref().map(|name| name.as_ref().map(|name| Bytes(file_pattern::expand(name, values))));
+        let [input, output, error] = self.files.each_ref().map(|name| {
+            name.as_ref()
+                .map(|name| Bytes(file_pattern::expand(name, values)))
+        });
         let input = input.or(self.source.clone().map(Bytes::from));
-        let open = |stream, name: &Option<Bytes>, own: BorrowedFd, how: &dyn Fn(&Bytes) -> io::Result<File>| {
-            let opened = name.as_ref().map_or_else(|| own.try_clone_to_owned().map(File::from), how);
+        let open = |stream,
+                    name: &Option<Bytes>,
+                    own: BorrowedFd,
+                    how: &dyn Fn(&Bytes) -> io::Result<File>| {
+            let opened = name
+                .as_ref()
+                .map_or_else(|| own.try_clone_to_owned().map(File::from), how);
             opened.map_err(|cause| {
                 let failure = Failure::error(format_args!("Could not open {stream} file: {cause}"));
-                name.iter().fold(failure, |failure, name| failure.hint(format_args!("the file is {name}")))
+                name.iter().fold(failure, |failure, name| {
+                    failure.hint(format_args!("the file is {name}"))
+                })
             })
         };
         let reads = self.takes_input() || self.feeds_others;
         let create = |name: &Bytes| create(name, self.stdio.append == Some(true));
         Ok(Ends {
             input: reads
-                .then(|| open("stdin", &input, io::stdin().as_fd(), &|name| File::open(name.as_path())))
+                .then(|| {
+                    open("stdin", &input, io::stdin().as_fd(), &|name| {
+                        File::open(name.as_path())
+                    })
+                })
                 .transpose()?,
             output: open("stdout", &output, io::stdout().as_fd(), &create)?,
             error: open("stderr", &error, io::stderr().as_fd(), &create)?,
@@ -114,7 +171,12 @@ impl Routes {
 /// Every write goes to the end, so that both streams can share a file.
 fn create(name: &Bytes, append: bool) -> io::Result<File> {
     name.as_path().parent().map_or(Ok(()), fs::create_dir_all)?;
-    File::options().write(true).create(true).truncate(!append).custom_flags(libc::O_APPEND).open(name.as_path())
+    File::options()
+        .write(true)
+        .create(true)
+        .truncate(!append)
+        .custom_flags(libc::O_APPEND)
+        .open(name.as_path())
 }
 
 #[cfg(test)]

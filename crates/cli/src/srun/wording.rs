@@ -29,7 +29,10 @@ pub fn tasks(ranks: &IndexSet) -> String {
 }
 
 pub fn end(exit: ExitStatus) -> String {
-    match SIGNALS.iter().find(|(number, _)| *number == i32::from(exit.signal)) {
+    match SIGNALS
+        .iter()
+        .find(|(number, _)| *number == i32::from(exit.signal))
+    {
         Some((_, words)) => (*words).to_owned(),
         None if exit.signal == 0 => format!("Exited with exit code {}", exit.code),
         None => format!("Signal {}", exit.signal),

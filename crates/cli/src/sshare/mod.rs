@@ -78,18 +78,31 @@ struct Row<'a> {
 impl Row<'_> {
     /// Nothing for root, which has no siblings to be compared with.
     fn below_root(&self, value: impl ToString) -> String {
-        self.holder.association.parent.as_ref().map(|_| value.to_string()).unwrap_or_default()
+        self.holder
+            .association
+            .parent
+            .as_ref()
+            .map(|_| value.to_string())
+            .unwrap_or_default()
     }
 
     fn each_resource(&self, count: impl Fn(&str) -> u64) -> String {
-        every_resource(self.about).map(|name| format!("{name}={}", count(name))).collect::<Vec<_>>().join(",")
+        every_resource(self.about)
+            .map(|name| format!("{name}={}", count(name)))
+            .collect::<Vec<_>>()
+            .join(",")
     }
 }
 
 type Value = fn(&Row) -> String;
 
 const fn field(name: &'static str, width: i16, overflow: Overflow, value: Value) -> Field<Value> {
-    Field { name, width, overflow, value }
+    Field {
+        name,
+        width,
+        overflow,
+        value,
+    }
 }
 
 fn fraction(number: f64) -> String {
@@ -128,7 +141,12 @@ fn default_format(options: &Options, is_fair_tree: bool) -> String {
         ("LevelFS", options.is_long && is_fair_tree),
         ("GrpTRESMins,TRESRunMins", options.is_long),
     ];
-    columns.into_iter().filter(|(_, is_shown)| *is_shown).map(|(names, _)| names).collect::<Vec<_>>().join(",")
+    columns
+        .into_iter()
+        .filter(|(_, is_shown)| *is_shown)
+        .map(|(names, _)| names)
+        .collect::<Vec<_>>()
+        .join(",")
 }
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
@@ -143,14 +161,32 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         [] => vec![names::user_name(getuid().as_raw())],
         named => named.to_vec(),
     };
-    let ShareListing { mut holders, is_fair_tree, about, .. } = client.shares(options.accounts.clone(), users)?;
+    let ShareListing {
+        mut holders,
+        is_fair_tree,
+        about,
+        ..
+    } = client.shares(options.accounts.clone(), users)?;
     holders.retain(|holder| !options.only_users || holder.association.key.is_user());
-    let columns =
-        columns::choose(FIELDS, &options.format.clone().unwrap_or_else(|| default_format(&options, is_fair_tree)))?;
+    let columns = columns::choose(
+        FIELDS,
+        &options
+            .format
+            .clone()
+            .unwrap_or_else(|| default_format(&options, is_fair_tree)),
+    )?;
     let mut page = Page::default();
     options.layout.header(&columns, &mut page);
-    for (holder, indent) in holders.iter().zip(tree::depths(holders.iter().map(|holder| &*holder.association))) {
-        page.push(options.layout.row(&columns, |value| value(&Row { holder, about: &about, indent })));
+    for (holder, indent) in holders.iter().zip(tree::depths(
+        holders.iter().map(|holder| &*holder.association),
+    )) {
+        page.push(options.layout.row(&columns, |value| {
+            value(&Row {
+                holder,
+                about: &about,
+                indent,
+            })
+        }));
     }
     Ok(0)
 }

@@ -25,8 +25,17 @@ const DEFAULT: &str = "JobID,MaxVMSize,MaxVMSizeNode,MaxVMSizeTask,AveVMSize,Max
 const PROCESSES: &str = "JobID,Nodelist,Pids";
 
 /// How the names start of the fields that sstat has in common with sacct.
-const SHARED: &[&str] =
-    &["AllocTRES", "Ave", "ConsumedEnergy", "Max", "MinCPU", "NTasks", "ReqCPUFreq", "SLUID", "TRESUsage"];
+const SHARED: &[&str] = &[
+    "AllocTRES",
+    "Ave",
+    "ConsumedEnergy",
+    "Max",
+    "MinCPU",
+    "NTasks",
+    "ReqCPUFreq",
+    "SLUID",
+    "TRESUsage",
+];
 
 const OWN: &[Field] = &[
     text("JobID", -12, |record| record.with_step_id(record.job.id)),
@@ -35,7 +44,13 @@ const OWN: &[Field] = &[
         _ => record.node_list(),
     }),
     text("Pids", 20, |record| {
-        record.measured.iter().flat_map(|node| &node.pids).map(u32::to_string).collect::<Vec<_>>().join(",")
+        record
+            .measured
+            .iter()
+            .flat_map(|node| &node.pids)
+            .map(u32::to_string)
+            .collect::<Vec<_>>()
+            .join(",")
     }),
 ];
 
@@ -89,8 +104,16 @@ fn format(options: &mut Options, given: &Given) -> Result<(), Failure> {
 }
 
 fn all_fields() -> Vec<Field> {
-    let shared = fields::all().into_iter().filter(|field| SHARED.iter().any(|start| field.name.starts_with(start)));
-    let narrower = |field: Field| if field.name.starts_with("AveDisk") { Field { width: 12, ..field } } else { field };
+    let shared = fields::all()
+        .into_iter()
+        .filter(|field| SHARED.iter().any(|start| field.name.starts_with(start)));
+    let narrower = |field: Field| {
+        if field.name.starts_with("AveDisk") {
+            Field { width: 12, ..field }
+        } else {
+            field
+        }
+    };
     let mut fields: Vec<_> = shared.map(narrower).chain(OWN.iter().copied()).collect();
     fields.sort_by_cached_key(|field| field.name.to_ascii_lowercase());
     fields
@@ -108,22 +131,43 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     if options.jobs.is_empty() {
         return Err(Failure::error("You didn't give me any jobs to stat."));
     }
-    options.formats.extend(options.by_node.then(|| PROCESSES.to_owned()));
-    let format = if options.formats.is_empty() { DEFAULT.to_owned() } else { options.formats.join(",") };
+    options
+        .formats
+        .extend(options.by_node.then(|| PROCESSES.to_owned()));
+    let format = if options.formats.is_empty() {
+        DEFAULT.to_owned()
+    } else {
+        options.formats.join(",")
+    };
     let columns = columns::choose(&all_fields(), &format)?;
     let client = connect::client()?;
     options.layout.header(&columns, &mut Page::default());
     let mut status = 0;
     for name in &options.jobs {
-        status = status.max(report(&client, &options, &columns, name).map_or_else(Failure::report, |()| 0));
+        status = status
+            .max(report(&client, &options, &columns, name).map_or_else(Failure::report, |()| 0));
     }
     Ok(status)
 }
 
 /// As in Slurm, a job or step that is not running is worth a line but is no failure.
-fn report(client: &Client, options: &Options, columns: &[Field], name: &JobRef) -> Result<(), Failure> {
-    let listing = client.jobs(JobFilter::of(JobRef { step: None, ..name.clone() }), true)?;
-    let view = View::new(Scene { sizes: options.sizes, ..Scene::new(listing.about) });
+fn report(
+    client: &Client,
+    options: &Options,
+    columns: &[Field],
+    name: &JobRef,
+) -> Result<(), Failure> {
+    let listing = client.jobs(
+        JobFilter::of(JobRef {
+            step: None,
+            ..name.clone()
+        }),
+        true,
+    )?;
+    let view = View::new(Scene {
+        sizes: options.sizes,
+        ..Scene::new(listing.about)
+    });
     let mut is_found = false;
     for job in &listing.jobs {
         for step in chosen(steps_of(job, &listing.steps), name.step, options.all_steps) {
@@ -131,12 +175,19 @@ fn report(client: &Client, options: &Options, columns: &[Field], name: &JobRef) 
             if options.verbose {
                 output::say(format_args!("measuring step {}", step.key));
             }
-            let refused = |refusal| Failure::refused(format_args!("problem getting step {}", step.key), &refusal);
-            let Reply::Measured(measured) = client.call(Request::Measure(step.key)).map_err(refused)? else {
+            let refused = |refusal| {
+                Failure::refused(format_args!("problem getting step {}", step.key), &refusal)
+            };
+            let Reply::Measured(measured) =
+                client.call(Request::Measure(step.key)).map_err(refused)?
+            else {
                 return Err(unexpected_reply().into());
             };
             for measured in measured.chunks(if options.by_node { 1 } else { usize::MAX }) {
-                let record = Record { measured, ..Record::of_job(&view, job, &[]).of_step(step) };
+                let record = Record {
+                    measured,
+                    ..Record::of_job(&view, job, &[]).of_step(step)
+                };
                 output::print(options.layout.row(columns, |value| value(&record)));
             }
         }
@@ -147,7 +198,9 @@ fn report(client: &Client, options: &Options, columns: &[Field], name: &JobRef) 
         Some(_) => format!("StepId={name} not found running."),
         None => format!("No steps running for job {name}"),
     };
-    Err(Failure::error(missing).hint(format_args!("`sacct -j {name}` shows what has ended")).status(0))
+    Err(Failure::error(missing)
+        .hint(format_args!("`sacct -j {name}` shows what has ended"))
+        .status(0))
 }
 
 /// Without a step's name that is the lowest numbered one or, in a job that has none, its batch script.
@@ -156,7 +209,10 @@ fn chosen(steps: &[Shared<Step>], named: Option<StepId>, all: bool) -> Vec<&Shar
     match named {
         Some(id) => running.filter(|step| step.key.step == id).collect(),
         None if all => running.collect(),
-        None => running.min_by_key(|step| step.key.step == StepId::Batch).into_iter().collect(),
+        None => running
+            .min_by_key(|step| step.key.step == StepId::Batch)
+            .into_iter()
+            .collect(),
     }
 }
 
@@ -170,7 +226,10 @@ mod tests {
         samples::assert_has_every_option("sstat", &table());
         let mut recorded = samples::recorded_fields("sstat");
         recorded.sort_by_key(|name| name.to_lowercase());
-        assert_eq!(Vec::from_iter(all_fields().iter().map(|field| field.name)), recorded);
+        assert_eq!(
+            Vec::from_iter(all_fields().iter().map(|field| field.name)),
+            recorded
+        );
         assert!(columns::choose(&all_fields(), DEFAULT).is_ok());
     }
 }

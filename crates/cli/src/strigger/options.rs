@@ -3,7 +3,9 @@
 use slalom_model::{JobId, TriggerEvent, TriggerFilter, hostlist};
 
 use crate::failure::Failure;
-use crate::options::{Given, Operands, Row, Table, Takes, flag, optional, refused, set, standard, valued};
+use crate::options::{
+    Given, Operands, Row, Table, Takes, flag, optional, refused, set, standard, valued,
+};
 use crate::render::names;
 
 const OFFSET_LIMIT_SECONDS: i32 = 32_000;
@@ -42,10 +44,14 @@ macro_rules! mode {
 
 macro_rules! event {
     ($event:ident, $help:literal) => {
-        flag(TriggerEvent::$event.name(), $help, |options: &mut Options, _| {
-            options.filter.events.push(TriggerEvent::$event);
-            Ok(())
-        })
+        flag(
+            TriggerEvent::$event.name(),
+            $help,
+            |options: &mut Options, _| {
+                options.filter.events.push(TriggerEvent::$event);
+                Ok(())
+            },
+        )
     };
 }
 
@@ -61,15 +67,27 @@ pub fn table() -> Table<Options> {
         ],
         operands: Operands::Mixed,
         misuse_status: 1,
-        rows: rows().into_iter().chain(events_that_never_happen()).chain(standard(false)).collect(),
+        rows: rows()
+            .into_iter()
+            .chain(events_that_never_happen())
+            .chain(standard(false))
+            .collect(),
     }
 }
 
 fn rows() -> Vec<Row<Options>> {
     vec![
         mode!("set", Set, "set a trigger"),
-        mode!("get", Get, "list triggers; the other options pick among them"),
-        mode!("clear", Clear, "remove the triggers with that --id, --jobid or --user"),
+        mode!(
+            "get",
+            Get,
+            "list triggers; the other options pick among them"
+        ),
+        mode!(
+            "clear",
+            Clear,
+            "remove the triggers with that --id, --jobid or --user"
+        ),
         event!(Finished, "the job has ended").short('f'),
         event!(TimeLimit, "the job reaches its time limit").short('t'),
         event!(Down, "a node goes down").short('d'),
@@ -79,40 +97,96 @@ fn rows() -> Vec<Row<Options>> {
         event!(Idle, "a node has been idle for --offset seconds").short('I'),
         event!(Up, "a node is down no longer").short('u'),
         event!(Resumed, "a node is back in service").short('R'),
-        event!(Reconfigured, "the configuration is read again, or a node's service changes").short('r'),
+        event!(
+            Reconfigured,
+            "the configuration is read again, or a node's service changes"
+        )
+        .short('r'),
         valued("id", "ID", "the trigger", |options: &mut Options, given| {
             set(&mut options.filter.id, Some(given.parse()?))
         })
         .short('i'),
-        valued("jobid", "JOB", "the job to watch, or whose nodes to watch", |options: &mut Options, given| {
-            set(&mut options.filter.job, Some(given.parse::<JobId>()?))
-        })
+        valued(
+            "jobid",
+            "JOB",
+            "the job to watch, or whose nodes to watch",
+            |options: &mut Options, given| {
+                set(&mut options.filter.job, Some(given.parse::<JobId>()?))
+            },
+        )
         .short('j'),
-        optional("node", "NODES", "the nodes to watch, if not all", |options: &mut Options, given| {
-            let nodes = given.value.as_ref().map(|_| hostlist::expand(&given.text())).transpose();
-            set(&mut options.filter.nodes, Some(nodes.map_err(|cause| given.invalid(cause))?.unwrap_or_default()))
-        })
+        optional(
+            "node",
+            "NODES",
+            "the nodes to watch, if not all",
+            |options: &mut Options, given| {
+                let nodes = given
+                    .value
+                    .as_ref()
+                    .map(|_| hostlist::expand(&given.text()))
+                    .transpose();
+                set(
+                    &mut options.filter.nodes,
+                    Some(
+                        nodes
+                            .map_err(|cause| given.invalid(cause))?
+                            .unwrap_or_default(),
+                    ),
+                )
+            },
+        )
         .short('n'),
-        valued("user", "USER", "whose triggers to list or clear", |options, given| {
-            let uid = names::user_id(&given.text()).ok_or_else(|| given.invalid("there is no such user"))?;
-            set(&mut options.filter.user, Some(uid))
-        }),
-        valued("offset", "SECONDS", "run this long after the event; before it, for --time", offset).short('o'),
-        valued("program", "PATH", "the program's full path, and any arguments", |options: &mut Options, given| {
-            set(&mut options.program, Some(given.text().trim().to_owned()))
-        })
+        valued(
+            "user",
+            "USER",
+            "whose triggers to list or clear",
+            |options, given| {
+                let uid = names::user_id(&given.text())
+                    .ok_or_else(|| given.invalid("there is no such user"))?;
+                set(&mut options.filter.user, Some(uid))
+            },
+        ),
+        valued(
+            "offset",
+            "SECONDS",
+            "run this long after the event; before it, for --time",
+            offset,
+        )
+        .short('o'),
+        valued(
+            "program",
+            "PATH",
+            "the program's full path, and any arguments",
+            |options: &mut Options, given| {
+                set(&mut options.program, Some(given.text().trim().to_owned()))
+            },
+        )
         .short('p'),
         valued("flags", "PERM", "keep the trigger after it has run", flags),
-        flag("noheader", "print no heading", |options: &mut Options, _| set(&mut options.without_header, true))
-            .short('N'),
-        flag("quiet", "do not mind if there is nothing to clear", |options: &mut Options, _| {
-            set(&mut options.quiet, true)
-        })
+        flag(
+            "noheader",
+            "print no heading",
+            |options: &mut Options, _| set(&mut options.without_header, true),
+        )
+        .short('N'),
+        flag(
+            "quiet",
+            "do not mind if there is nothing to clear",
+            |options: &mut Options, _| set(&mut options.quiet, true),
+        )
         .short('Q'),
-        flag("verbose", "say what was done", |options: &mut Options, _| set(&mut options.verbose, true)).short('v'),
-        valued("clusters", "NAME", "the cluster, which must be this one", |options: &mut Options, given| {
-            set(&mut options.clusters, Some(given.text()))
-        })
+        flag(
+            "verbose",
+            "say what was done",
+            |options: &mut Options, _| set(&mut options.verbose, true),
+        )
+        .short('v'),
+        valued(
+            "clusters",
+            "NAME",
+            "the cluster, which must be this one",
+            |options: &mut Options, given| set(&mut options.clusters, Some(given.text())),
+        )
         .short('M'),
     ]
 }
@@ -131,21 +205,34 @@ fn events_that_never_happen() -> Vec<Row<Options>> {
         ("primary_slurmdbd_failure", 'g', NO_DATABASE),
         ("primary_slurmdbd_resumed_operation", 'G', NO_DATABASE),
     ];
-    let others = [("burst_buffer", "there are no burst buffers"), ("front_end", "there are no front-end nodes")];
-    let lettered = lettered.map(|(long, letter, why)| refused(long, Takes::Nothing, why).short(letter));
-    lettered.into_iter().chain(others.map(|(long, why)| refused(long, Takes::Nothing, why))).collect()
+    let others = [
+        ("burst_buffer", "there are no burst buffers"),
+        ("front_end", "there are no front-end nodes"),
+    ];
+    let lettered =
+        lettered.map(|(long, letter, why)| refused(long, Takes::Nothing, why).short(letter));
+    lettered
+        .into_iter()
+        .chain(others.map(|(long, why)| refused(long, Takes::Nothing, why)))
+        .collect()
 }
 
 fn offset(options: &mut Options, given: &Given) -> Result<(), Failure> {
     let seconds: i64 = given.parse()?;
-    let within =
-        i32::try_from(seconds).ok().filter(|seconds| (-OFFSET_LIMIT_SECONDS..=OFFSET_LIMIT_SECONDS).contains(seconds));
-    let beyond = || Failure::error(format_args!("The --offset parameter must be between +/-{OFFSET_LIMIT_SECONDS}"));
+    let within = i32::try_from(seconds)
+        .ok()
+        .filter(|seconds| (-OFFSET_LIMIT_SECONDS..=OFFSET_LIMIT_SECONDS).contains(seconds));
+    let beyond = || {
+        Failure::error(format_args!(
+            "The --offset parameter must be between +/-{OFFSET_LIMIT_SECONDS}"
+        ))
+    };
     set(&mut options.offset_seconds, within.ok_or_else(beyond)?)
 }
 
 fn flags(options: &mut Options, given: &Given) -> Result<(), Failure> {
-    let is_known = |word: &String| word.len() >= 4 && "PERMANENT".starts_with(&word.to_ascii_uppercase());
+    let is_known =
+        |word: &String| word.len() >= 4 && "PERMANENT".starts_with(&word.to_ascii_uppercase());
     if given.list().is_empty() || !given.list().iter().all(is_known) {
         return Err(given.invalid("the only flag is PERM"));
     }

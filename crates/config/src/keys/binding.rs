@@ -22,29 +22,63 @@ pub struct Binding {
 
 impl Default for Binding {
     fn default() -> Self {
-        let governors = ["ondemand", "performance", "userspace"].map(str::to_owned).into();
-        Self { is_on: false, unit: None, last_resort: None, is_verbose: false, governor: None, governors }
+        let governors = ["ondemand", "performance", "userspace"]
+            .map(str::to_owned)
+            .into();
+        Self {
+            is_on: false,
+            unit: None,
+            last_resort: None,
+            is_verbose: false,
+            governor: None,
+            governors,
+        }
     }
 }
 
 type Row = Key<Config>;
 
-const GOVERNORS: &[&str] = &["Conservative", "OnDemand", "Performance", "PowerSave", "SchedUtil", "UserSpace"];
+const GOVERNORS: &[&str] = &[
+    "Conservative",
+    "OnDemand",
+    "Performance",
+    "PowerSave",
+    "SchedUtil",
+    "UserSpace",
+];
 
 pub(super) const KEYS: &[Row] = &[
-    Row::unsupported("CpuFreqDef", "only a governor can be the default").except(DEFAULT_GOVERNORS).default("Unknown"),
-    setter!("CpuFreqGovernors", agent.binding.governors, governors).default("OnDemand,Performance,UserSpace"),
+    Row::unsupported("CpuFreqDef", "only a governor can be the default")
+        .except(DEFAULT_GOVERNORS)
+        .default("Unknown"),
+    setter!("CpuFreqGovernors", agent.binding.governors, governors)
+        .default("OnDemand,Performance,UserSpace"),
     Row::choice("TaskPlugin", PLUGINS).null(),
     Row::choice("TaskPluginParam", PARAMETERS).default("(null type)"),
 ];
 
 const DEFAULT_GOVERNORS: &[Row] = &[
-    word!("Conservative", agent.binding.governor = Some("conservative".into())),
+    word!(
+        "Conservative",
+        agent.binding.governor = Some("conservative".into())
+    ),
     word!("OnDemand", agent.binding.governor = Some("ondemand".into())),
-    word!("Performance", agent.binding.governor = Some("performance".into())),
-    word!("PowerSave", agent.binding.governor = Some("powersave".into())),
-    word!("SchedUtil", agent.binding.governor = Some("schedutil".into())),
-    word!("UserSpace", agent.binding.governor = Some("userspace".into())),
+    word!(
+        "Performance",
+        agent.binding.governor = Some("performance".into())
+    ),
+    word!(
+        "PowerSave",
+        agent.binding.governor = Some("powersave".into())
+    ),
+    word!(
+        "SchedUtil",
+        agent.binding.governor = Some("schedutil".into())
+    ),
+    word!(
+        "UserSpace",
+        agent.binding.governor = Some("userspace".into())
+    ),
     Row::not_needed("Unknown", "there is no default governor"),
 ];
 
@@ -71,21 +105,29 @@ const PARAMETERS: &[Row] = &[
 ];
 
 pub(super) fn unit(text: &str) -> Result<Option<BindUnit>, SyntaxError> {
-    Ok(Some(match text.to_ascii_lowercase().trim_end_matches('s') {
-        "" | "off" => return Ok(None),
-        "none" => BindUnit::None,
-        "socket" => BindUnit::Sockets,
-        "ldom" => BindUnit::Domains,
-        "core" => BindUnit::Cores,
-        "thread" => BindUnit::Threads,
-        _ => return Err(SyntaxError::not(text, "none, socket, ldom, core or thread")),
-    }))
+    Ok(Some(
+        match text.to_ascii_lowercase().trim_end_matches('s') {
+            "" | "off" => return Ok(None),
+            "none" => BindUnit::None,
+            "socket" => BindUnit::Sockets,
+            "ldom" => BindUnit::Domains,
+            "core" => BindUnit::Cores,
+            "thread" => BindUnit::Threads,
+            _ => return Err(SyntaxError::not(text, "none, socket, ldom, core or thread")),
+        },
+    ))
 }
 
 fn governors(text: &str) -> Result<Vec<String>, SyntaxError> {
     let governor = |item: &str| match value::is_any_of(item, GOVERNORS) {
         true => Ok(item.to_ascii_lowercase()),
-        false => Err(SyntaxError::not(item, format_args!("one of {}", GOVERNORS.join(", ")))),
+        false => Err(SyntaxError::not(
+            item,
+            format_args!("one of {}", GOVERNORS.join(", ")),
+        )),
     };
-    value::items(text).filter(|item| !value::is_any_of(item, &["Unknown"])).map(governor).collect()
+    value::items(text)
+        .filter(|item| !value::is_any_of(item, &["Unknown"]))
+        .map(governor)
+        .collect()
 }

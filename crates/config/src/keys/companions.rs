@@ -23,8 +23,16 @@ pub(crate) const SLALOM: Table<Config> = Table {
         &[
             Row::honoured("AcceptUnsupported", crate::protections::accept).repeated(),
             field!("AdminHosts", admin_hosts, hostlist::expand),
-            field!("CertificateLifetime", certificate_seconds, crate::value::lifetime_seconds),
-            field!("NewUserAccount", policy.new_user_account, crate::value::account),
+            field!(
+                "CertificateLifetime",
+                certificate_seconds,
+                crate::value::lifetime_seconds
+            ),
+            field!(
+                "NewUserAccount",
+                policy.new_user_account,
+                crate::value::account
+            ),
             field!("PmixLibrary", agent.pmix_library),
             super::monitoring::LIMIT,
             Row::choice("SchedulingPolicy", super::parameters::STRATEGIES),

@@ -62,23 +62,53 @@ impl Default for Launching {
             nodes_look_up_users: false,
             broadcast_folder: None,
             sends_libraries: false,
-            library_folders: ["/lib", "/usr/lib", "/lib64", "/usr/lib64"].map(str::to_owned).into(),
+            library_folders: ["/lib", "/usr/lib", "/lib64", "/usr/lib64"]
+                .map(str::to_owned)
+                .into(),
         }
     }
 }
 
 pub(super) const KEYS: &[Row] = &[
-    field!("BcastExclude", policy.launching.library_folders, Launching::read_folders),
+    field!(
+        "BcastExclude",
+        policy.launching.library_folders,
+        Launching::read_folders
+    ),
     Row::choice("BcastParameters", BROADCAST).null(),
-    field!("InactiveLimit", policy.launching.absence_seconds, |text| number(text, 0, MOST)).unit("sec"),
-    field!("InteractiveStepOptions", policy.launching.interactive_options),
+    field!("InactiveLimit", policy.launching.absence_seconds, |text| {
+        number(text, 0, MOST)
+    })
+    .unit("sec"),
+    field!(
+        "InteractiveStepOptions",
+        policy.launching.interactive_options
+    ),
     field!("KillOnBadExit", policy.launching.kill_on_bad_exit),
-    Row::unsupported("LaunchParameters", "launching has no such option").except(PARAMETERS).null(),
+    Row::unsupported("LaunchParameters", "launching has no such option")
+        .except(PARAMETERS)
+        .null(),
     field!("MaxBatchRequeue", policy.requeues_before_hold),
-    field!("MaxTasksPerNode", policy.launching.max_tasks_per_node, |text| number(text, 1, MOST)),
-    field!("PropagatePrioProcess", policy.launching.niceness_rule, |text| number(text, 0, 2)),
-    field!("VSizeFactor", policy.launching.address_space_percent, |text| number(text, 0, MOST)).unit("percent"),
-    field!("WaitTime", policy.launching.wait_seconds, |text| number(text, 0, MOST)).unit("sec"),
+    field!(
+        "MaxTasksPerNode",
+        policy.launching.max_tasks_per_node,
+        |text| number(text, 1, MOST)
+    ),
+    field!(
+        "PropagatePrioProcess",
+        policy.launching.niceness_rule,
+        |text| number(text, 0, 2)
+    ),
+    field!(
+        "VSizeFactor",
+        policy.launching.address_space_percent,
+        |text| number(text, 0, MOST)
+    )
+    .unit("percent"),
+    field!("WaitTime", policy.launching.wait_seconds, |text| number(
+        text, 0, MOST
+    ))
+    .unit("sec"),
 ];
 
 const BROADCAST: &[Row] = &[
@@ -88,6 +118,12 @@ const BROADCAST: &[Row] = &[
 ];
 
 const PARAMETERS: &[Row] = &[
-    word!("use_interactive_step", policy.launching.has_interactive_step = true),
-    word!("disable_send_gids", policy.launching.nodes_look_up_users = true),
+    word!(
+        "use_interactive_step",
+        policy.launching.has_interactive_step = true
+    ),
+    word!(
+        "disable_send_gids",
+        policy.launching.nodes_look_up_users = true
+    ),
 ];

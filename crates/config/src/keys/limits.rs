@@ -7,14 +7,26 @@ use crate::{CgroupPlugin, Config};
 
 type Row = Key<Config>;
 
-pub(crate) const CGROUP: Table<Config> = Table { place: "cgroup.conf", has_defaults: false, sections: &[CGROUP_KEYS] };
+pub(crate) const CGROUP: Table<Config> = Table {
+    place: "cgroup.conf",
+    has_defaults: false,
+    sections: &[CGROUP_KEYS],
+};
 
 pub(super) const KEYS: &[Row] = &[Row::choice("JobAcctGatherParams", GATHERING).null()];
 
 macro_rules! constraint {
     ($name:literal, $field:ident) => {
-        field!($name, agent.limits.$field)
-            .shows(|config| Some(if config.agent.limits.$field { "yes" } else { "no" }.to_owned()))
+        field!($name, agent.limits.$field).shows(|config| {
+            Some(
+                if config.agent.limits.$field {
+                    "yes"
+                } else {
+                    "no"
+                }
+                .to_owned(),
+            )
+        })
     };
 }
 
@@ -49,16 +61,30 @@ const CGROUP_KEYS: &[Row] = &[
     constraint!("ConstrainSwapSpace", constrain_swap),
     field!("MaxRAMPercent", agent.limits.max_ram),
     field!("MaxSwapPercent", agent.limits.max_swap),
-    setter!("MemorySwappiness", agent.limits.swappiness, |text| number(text, 0, 100).map(Some)),
+    setter!("MemorySwappiness", agent.limits.swappiness, |text| number(
+        text, 0, 100
+    )
+    .map(Some)),
     field!("MinRAMSpace", agent.limits.min_ram),
     Row::not_needed("CgroupSlice", OWN_CGROUP),
-    Row::not_needed("CgroupJobIdPaths", "a job's cgroup is always named after its id").form(YesOrNo),
+    Row::not_needed(
+        "CgroupJobIdPaths",
+        "a job's cgroup is always named after its id",
+    )
+    .form(YesOrNo),
     Row::not_needed("EnableControllers", OWN_CGROUP).form(YesOrNo),
-    Row::unsupported("EnableExtraControllers", "only the cpuset and memory controllers are enabled"),
+    Row::unsupported(
+        "EnableExtraControllers",
+        "only the cpuset and memory controllers are enabled",
+    ),
     Row::not_needed("IgnoreSystemd", OWN_CGROUP).form(YesOrNo),
     Row::not_needed("IgnoreSystemdOnFailure", OWN_CGROUP).form(YesOrNo),
     Row::not_needed("SystemdTimeout", OWN_CGROUP).form(Number),
-    Row::unsupported("SignalChildrenProcesses", "the way signals are passed on cannot be set").form(YesOrNo),
+    Row::unsupported(
+        "SignalChildrenProcesses",
+        "the way signals are passed on cannot be set",
+    )
+    .form(YesOrNo),
     Row::retired("AllowedDevicesFile"),
     Row::retired("AllowedKmemSpace"),
     Row::retired("CgroupAutomount"),

@@ -77,14 +77,36 @@ pub struct KeyInfo {
 pub fn keys() -> Vec<KeyInfo> {
     fn describe<T>(key: &Key<T>, place: &'static str) -> KeyInfo {
         let words = key.words.iter().map(|word| describe(word, place)).collect();
-        KeyInfo { place, name: key.name, status: key.status, note: key.note, words }
+        KeyInfo {
+            place,
+            name: key.name,
+            status: key.status,
+            note: key.note,
+            words,
+        }
     }
     fn rows<T>(table: Table<T>) -> Vec<KeyInfo> {
         table.keys().map(|key| describe(key, table.place)).collect()
     }
-    let of_slurm_conf = [rows(SLURM), rows(NODE), rows(PARTITION), rows(NODE_SET), rows(DOWN_NODES)];
-    let companions = [rows(GRES), rows(CGROUP), rows(SWITCH), rows(SLURMDBD), rows(SLALOM)];
-    of_slurm_conf.into_iter().chain(companions).flatten().collect()
+    let of_slurm_conf = [
+        rows(SLURM),
+        rows(NODE),
+        rows(PARTITION),
+        rows(NODE_SET),
+        rows(DOWN_NODES),
+    ];
+    let companions = [
+        rows(GRES),
+        rows(CGROUP),
+        rows(SWITCH),
+        rows(SLURMDBD),
+        rows(SLALOM),
+    ];
+    of_slurm_conf
+        .into_iter()
+        .chain(companions)
+        .flatten()
+        .collect()
 }
 
 /// Says where the key does belong, or else which key it is probably a slip for.
@@ -93,14 +115,25 @@ pub(crate) fn unknown(typed: &str, place: &str) -> SyntaxError {
     let keys = keys();
     let lower = typed.to_lowercase();
     let nearest = || {
-        let usable = keys.iter().filter(|key| key.place == place && key.status != Status::Retired);
-        let distances = usable.map(|key| (strsim::osa_distance(&lower, &key.name.to_lowercase()), key.name));
-        distances.min().filter(|(distance, _)| *distance <= 1 + typed.len() / 4)
+        let usable = keys
+            .iter()
+            .filter(|key| key.place == place && key.status != Status::Retired);
+        let distances = usable.map(|key| {
+            (
+                strsim::osa_distance(&lower, &key.name.to_lowercase()),
+                key.name,
+            )
+        });
+        distances
+            .min()
+            .filter(|(distance, _)| *distance <= 1 + typed.len() / 4)
     };
     let advice = match keys.iter().find(|key| key.name.eq_ignore_ascii_case(typed)) {
         Some(key) => format!("; it belongs in {}", key.place),
         None if typed.len() > LONGEST_SLIP_BYTES => String::new(),
-        None => nearest().map(|(_, name)| format!("; did you mean {name}?")).unwrap_or_default(),
+        None => nearest()
+            .map(|(_, name)| format!("; did you mean {name}?"))
+            .unwrap_or_default(),
     };
     SyntaxError::not(typed, format_args!("a key of {place}{advice}"))
 }

@@ -22,7 +22,12 @@ pub struct PoolSettings {
 
 impl Default for PoolSettings {
     fn default() -> Self {
-        Self { is_enabled: true, preallocate: 8, preserve: 512, limit: THREADS_LIMIT }
+        Self {
+            is_enabled: true,
+            preallocate: 8,
+            preserve: 512,
+            limit: THREADS_LIMIT,
+        }
     }
 }
 
@@ -34,7 +39,11 @@ impl PoolSettings {
 
     /// How many idle ones are kept.
     pub fn preserved(&self) -> u32 {
-        if self.is_enabled { self.preserve.max(self.preallocate) } else { 0 }
+        if self.is_enabled {
+            self.preserve.max(self.preallocate)
+        } else {
+            0
+        }
     }
 }
 
@@ -47,13 +56,25 @@ pub struct MetricsSettings {
 }
 
 pub(super) const KEYS: &[Row] = &[
-    setter!("MetricsAuthUsers", metrics.readers, |text| Ok(value::items(text).map(str::to_owned).collect())).null(),
-    Row::choice("MetricsParameters", &[word!("ignore_private_data", metrics.ignore_private_data = true)]).null(),
+    setter!("MetricsAuthUsers", metrics.readers, |text| Ok(
+        value::items(text).map(str::to_owned).collect()
+    ))
+    .null(),
+    Row::choice(
+        "MetricsParameters",
+        &[word!(
+            "ignore_private_data",
+            metrics.ignore_private_data = true
+        )],
+    )
+    .null(),
     Row::choice("MetricsType", TYPES).null(),
 ];
 
-const TYPES: &[Row] =
-    &[word!("metrics/openmetrics", metrics.are_served = true), word!("metrics/none", metrics.are_served = false)];
+const TYPES: &[Row] = &[
+    word!("metrics/openmetrics", metrics.are_served = true),
+    word!("metrics/none", metrics.are_served = false),
+];
 
 /// A controller that takes turns with others keeps one thread for its whole term.
 pub(super) const LIMIT: Row = Row::honoured("ThreadPoolLimit", |config, text| {

@@ -28,7 +28,9 @@ impl MpiOffer {
 }
 
 pub(super) const KEYS: &[Row] = &[Row::choice("MpiDefault", DEFAULTS).shows(|config| {
-    let named = MpiOffer::NAMED.iter().find(|(_, offer)| *offer == config.agent.mpi_default);
+    let named = MpiOffer::NAMED
+        .iter()
+        .find(|(_, offer)| *offer == config.agent.mpi_default);
     Some(named.map_or("(null)", |(name, _)| name).to_owned())
 })];
 

@@ -43,7 +43,11 @@ pub(crate) enum InitialState {
 
 type Row = Key<NodeLine>;
 
-pub(crate) const NODE: Table<NodeLine> = Table { place: "a NodeName line", has_defaults: true, sections: &[KEYS] };
+pub(crate) const NODE: Table<NodeLine> = Table {
+    place: "a NodeName line",
+    has_defaults: true,
+    sections: &[KEYS],
+};
 
 pub(crate) const DOWN_NODES: Table<NodeLine> = Table {
     place: "a DownNodes line",
@@ -58,7 +62,11 @@ pub(crate) const DOWN_NODES: Table<NodeLine> = Table {
 pub(crate) const NODE_SET: Table<NodeLine> = Table {
     place: "a NodeSet line",
     has_defaults: false,
-    sections: &[&[field!("NodeSet", set_name), field!("Nodes", names, hostlist::expand), field!("Feature", features)]],
+    sections: &[&[
+        field!("NodeSet", set_name),
+        field!("Nodes", names, hostlist::expand),
+        field!("Feature", features),
+    ]],
 };
 
 const SPECIALISED: &str = "no cores are set aside";
@@ -115,6 +123,13 @@ fn count(text: &str) -> Result<Option<u32>, SyntaxError> {
 
 /// `7001`, `[7001-7004]`, or the same without brackets.
 fn ports(text: &str) -> Result<Vec<u16>, SyntaxError> {
-    let list = if text.contains('[') || text.is_empty() { text.to_owned() } else { format!("[{text}]") };
-    hostlist::expand(&list)?.iter().map(|port| value::number(port, 0, u16::MAX)).collect()
+    let list = if text.contains('[') || text.is_empty() {
+        text.to_owned()
+    } else {
+        format!("[{text}]")
+    };
+    hostlist::expand(&list)?
+        .iter()
+        .map(|port| value::number(port, 0, u16::MAX))
+        .collect()
 }

@@ -23,23 +23,41 @@ pub(super) const KEYS: &[Row] = &[
     Row::not_needed("AccountingStorageUser", ACCOUNTING),
     Row::not_needed("AuthInfo", IDENTITY).null(),
     Row::not_needed("AuthType", IDENTITY).default("auth/munge"),
-    Row::not_needed("BatchStartTimeout", "agents report each launch").number("10").unit("sec"),
+    Row::not_needed("BatchStartTimeout", "agents report each launch")
+        .number("10")
+        .unit("sec"),
     Row::not_needed("CertgenParameters", IDENTITY).null(),
     Row::not_needed("CertgenType", IDENTITY).null(),
     Row::not_needed("CertmgrParameters", IDENTITY).null(),
     Row::not_needed("CertmgrType", IDENTITY).null(),
-    Row::not_needed("CompleteWait", "resources are given out as soon as they are free").number("0").unit("sec"),
+    Row::not_needed(
+        "CompleteWait",
+        "resources are given out as soon as they are free",
+    )
+    .number("0")
+    .unit("sec"),
     Row::not_needed("CredType", IDENTITY).default("cred/munge"),
     Row::not_needed("DataParserParameters", NO_PLUGINS).null(),
     Row::not_needed("DebugFlags", LOGGING).null(),
     Row::not_needed("EioTimeout", OWN_PROTOCOL).number("60"),
-    Row::not_needed("EpilogMsgTime", OWN_PROTOCOL).number("2000").unit("usec"),
-    Row::not_needed("GroupUpdateForce", GROUPS).form(Form::YesOrNo).default("1"),
-    Row::not_needed("GroupUpdateTime", GROUPS).number("600").unit("sec"),
-    Row::not_needed("MaxJobId", "job ids are never used twice, so they do not wrap").number("67043328"),
+    Row::not_needed("EpilogMsgTime", OWN_PROTOCOL)
+        .number("2000")
+        .unit("usec"),
+    Row::not_needed("GroupUpdateForce", GROUPS)
+        .form(Form::YesOrNo)
+        .default("1"),
+    Row::not_needed("GroupUpdateTime", GROUPS)
+        .number("600")
+        .unit("sec"),
+    Row::not_needed(
+        "MaxJobId",
+        "job ids are never used twice, so they do not wrap",
+    )
+    .number("67043328"),
     Row::not_needed("HashPlugin", NO_PLUGINS).default("hash/k12"),
     Row::not_needed("HttpParserType", NO_PLUGINS).null(),
-    Row::not_needed("JobAcctGatherType", "every job's usage is recorded").always("jobacct_gather/linux"),
+    Row::not_needed("JobAcctGatherType", "every job's usage is recorded")
+        .always("jobacct_gather/linux"),
     Row::not_needed("KeepAliveTime", OWN_PROTOCOL).form(Form::Number),
     Row::not_needed("LaunchType", NO_PLUGINS),
     Row::not_needed("LogTimeFormat", LOGGING).default("iso8601_ms"),
@@ -47,16 +65,25 @@ pub(super) const KEYS: &[Row] = &[
     Row::not_needed("PluginDir", NO_PLUGINS).null(),
     Row::not_needed("PrEpParameters", NO_PLUGINS).null(),
     Row::not_needed("PrEpPlugins", NO_PLUGINS).default("prep/script"),
-    Row::not_needed("ProctrackType", "a supervisor keeps track of each job's processes").always("proctrack/linuxproc"),
+    Row::not_needed(
+        "ProctrackType",
+        "a supervisor keeps track of each job's processes",
+    )
+    .always("proctrack/linuxproc"),
     Row::not_needed("RoutePlugin", OWN_PROTOCOL),
     Row::not_needed("SlurmctldSyslogDebug", LOGGING).null(),
-    Row::not_needed("SlurmctldTimeout", "a standby takes over after LeaseTime, in slalom.conf")
-        .number("120")
-        .unit("sec"),
+    Row::not_needed(
+        "SlurmctldTimeout",
+        "a standby takes over after LeaseTime, in slalom.conf",
+    )
+    .number("120")
+    .unit("sec"),
     Row::not_needed("SlurmdSyslogDebug", LOGGING).null(),
     Row::not_needed("SlurmSchedLogFile", LOGGING).null(),
     Row::not_needed("SlurmSchedLogLevel", LOGGING).number("0"),
-    Row::not_needed("TCPTimeout", OWN_PROTOCOL).number("2").unit("sec"),
+    Row::not_needed("TCPTimeout", OWN_PROTOCOL)
+        .number("2")
+        .unit("sec"),
     Row::not_needed("TLSParameters", IDENTITY).null(),
     Row::not_needed("TLSType", IDENTITY).default("tls/none"),
     Row::not_needed("TreeWidth", OWN_PROTOCOL).number("16"),

@@ -32,12 +32,18 @@ pub(super) const STRATEGIES: &[Row] = &[
 
 pub(super) const SCHEDULER: &[Row] = &[
     word!("kill_invalid_depend", policy.kill_invalid_dependency = true),
-    word!("nohold_on_prolog_fail", policy.hooks.requeues_without_hold = true),
+    word!(
+        "nohold_on_prolog_fail",
+        policy.hooks.requeues_without_hold = true
+    ),
     word!("whole_hetjob", policy.whole_heterogeneous_jobs = true),
     field!("bf_max_job_test", policy.planned_jobs),
     field!("max_script_size", policy.max_script_bytes),
     field!("max_switch_wait", policy.max_switch_wait_seconds),
-    word!("preempt_youngest_first", policy.preemption.youngest_first = true),
+    word!(
+        "preempt_youngest_first",
+        policy.preemption.youngest_first = true
+    ),
     Row::not_needed("preempt_reorder_count", ALWAYS_SPARED),
     Row::not_needed("preempt_strict_order", ALWAYS_SPARED),
     Row::not_needed("batch_sched_delay", ACTS_ON_EVENTS),
@@ -71,19 +77,31 @@ pub(super) const DEPENDENCY: &[Row] = &[
 ];
 
 pub(super) const AGENT: &[Row] = &[
-    word!("config_overrides", policy.believe_configured_hardware = true),
+    word!(
+        "config_overrides",
+        policy.believe_configured_hardware = true
+    ),
     setter!("THREADPOOL", agent.pool.is_enabled, is_enabled),
     setter!("THREADPOOL_PREALLOCATE", agent.pool.preallocate, threads),
     setter!("THREADPOOL_PRESERVE", agent.pool.preserve, threads),
 ];
 
 pub(super) const CONTROLLER: &[Row] = &[
-    word!("allow_user_triggers", policy.hooks.allows_user_triggers = true),
-    word!("preempt_send_user_signal", policy.preemption.sends_user_signal = true),
+    word!(
+        "allow_user_triggers",
+        policy.hooks.allows_user_triggers = true
+    ),
+    word!(
+        "preempt_send_user_signal",
+        policy.preemption.sends_user_signal = true
+    ),
     setter!("THREADPOOL", pool.is_enabled, is_enabled),
     setter!("THREADPOOL_PREALLOCATE", pool.preallocate, threads),
     setter!("THREADPOOL_PRESERVE", pool.preserve, threads),
-    Row::not_needed("enable_configless", "the controller always serves its configuration"),
+    Row::not_needed(
+        "enable_configless",
+        "the controller always serves its configuration",
+    ),
     Row::not_needed("enable_rpc_queue", SNAPSHOTS),
     Row::not_needed("rl_enable", SNAPSHOTS),
 ];
@@ -91,9 +109,19 @@ pub(super) const CONTROLLER: &[Row] = &[
 pub(super) const SELECTORS: &[Row] = &[
     word!("select/cons_tres", policy.allocation_unit = Core),
     word!("select/cons_res", policy.allocation_unit = Core),
-    word!("select/linear", policy.allocation_unit = Node, policy.memory_is_consumable = false),
-    Row::unsupported("select/cray_aries", "nodes are shared as under select/cons_tres"),
-    Row::unsupported("select/serial", "nodes are shared as under select/cons_tres"),
+    word!(
+        "select/linear",
+        policy.allocation_unit = Node,
+        policy.memory_is_consumable = false
+    ),
+    Row::unsupported(
+        "select/cray_aries",
+        "nodes are shared as under select/cons_tres",
+    ),
+    Row::unsupported(
+        "select/serial",
+        "nodes are shared as under select/cons_tres",
+    ),
 ];
 
 pub(super) const SELECTION: &[Row] = &[
@@ -102,13 +130,18 @@ pub(super) const SELECTION: &[Row] = &[
     Row::honoured("CR_Core", |config, _| consume(config, Core, false)),
     Row::honoured("CR_Core_Memory", |config, _| consume(config, Core, true)),
     Row::honoured("CR_Socket", |config, _| consume(config, Socket, false)),
-    Row::honoured("CR_Socket_Memory", |config, _| consume(config, Socket, true)),
+    Row::honoured("CR_Socket_Memory", |config, _| {
+        consume(config, Socket, true)
+    }),
     Row::honoured("CR_Memory", |config, _| consume(config, Cpu, true)),
     word!("CR_LLN", policy.least_loaded = true),
     word!("CR_ONE_TASK_PER_CORE", policy.one_task_per_core = true),
     word!("CR_CORE_DEFAULT_DIST_BLOCK", policy.fills_sockets = true),
     word!("CR_Pack_Nodes", policy.packs_nodes = true),
-    Row::unsupported("CR_NO_DIST_TOPO_BLOCK", "placement does not follow the network"),
+    Row::unsupported(
+        "CR_NO_DIST_TOPO_BLOCK",
+        "placement does not follow the network",
+    ),
     word!("ENFORCE_BINDING_GRES", policy.cpus_near_gpus = true),
     word!("LL_SHARED_GRES", policy.shares_least_loaded_gpu = true),
     word!("MULTIPLE_SHARING_GRES_PJ", policy.shards_span_gpus = true),
@@ -130,7 +163,14 @@ fn consume(config: &mut Config, unit: AllocationUnit, memory: bool) -> Result<()
 }
 
 pub(super) fn show_selector(config: &Config) -> Option<String> {
-    Some(if config.policy.allocation_unit == Node { "select/linear" } else { "select/cons_tres" }.to_owned())
+    Some(
+        if config.policy.allocation_unit == Node {
+            "select/linear"
+        } else {
+            "select/cons_tres"
+        }
+        .to_owned(),
+    )
 }
 
 pub(super) fn show_selection(config: &Config) -> Option<String> {
@@ -153,5 +193,10 @@ pub(super) fn show_selection(config: &Config) -> Option<String> {
         (policy.cpus_near_gpus, ",ENFORCE_BINDING_GRES"),
         (policy.one_task_per_gpu, ",ONE_TASK_PER_SHARING_GRES"),
     ];
-    Some(suffixes.iter().filter(|(is_on, _)| *is_on).fold(unit.to_owned(), |text, (_, suffix)| text + suffix))
+    Some(
+        suffixes
+            .iter()
+            .filter(|(is_on, _)| *is_on)
+            .fold(unit.to_owned(), |text, (_, suffix)| text + suffix),
+    )
 }

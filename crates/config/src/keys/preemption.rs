@@ -35,18 +35,45 @@ pub enum PreemptBasis {
 pub(super) const KEYS: &[Row] = &[
     Row::choice("PreemptType", BASES).null(),
     Row::choice("PreemptMode", MODES).shows(|config| Some(config.policy.preemption.shown_mode())),
-    setter!("PreemptExemptTime", policy.preemption.exempt_seconds, seconds)
-        .shows(|config| Some(duration::long(config.policy.preemption.exempt_seconds.into()))),
-    Row::unsupported("PreemptParameters", "preemption has no such option").except(PARAMETERS).null(),
-    setter!("ResvOverRun", policy.reservation_overrun, value::grace_minutes).shows(|config| {
-        Some(config.policy.reservation_overrun.minutes().map_or("UNLIMITED".into(), |minutes| format!("{minutes} min")))
+    setter!(
+        "PreemptExemptTime",
+        policy.preemption.exempt_seconds,
+        seconds
+    )
+    .shows(|config| {
+        Some(duration::long(
+            config.policy.preemption.exempt_seconds.into(),
+        ))
+    }),
+    Row::unsupported("PreemptParameters", "preemption has no such option")
+        .except(PARAMETERS)
+        .null(),
+    setter!(
+        "ResvOverRun",
+        policy.reservation_overrun,
+        value::grace_minutes
+    )
+    .shows(|config| {
+        Some(
+            config
+                .policy
+                .reservation_overrun
+                .minutes()
+                .map_or("UNLIMITED".into(), |minutes| format!("{minutes} min")),
+        )
     }),
 ];
 
 const BASES: &[Row] = &[
     word!("preempt/none", policy.preemption.basis = None),
-    word!("preempt/partition_prio", policy.preemption.basis = Some(PreemptBasis::PartitionTier)),
-    word!("preempt/qos", policy.preemption.basis = Some(PreemptBasis::Qos)),
+    word!(
+        "preempt/partition_prio",
+        policy.preemption.basis = Some(PreemptBasis::PartitionTier)
+    ),
+    word!(
+        "preempt/qos",
+        policy.preemption.basis = Some(PreemptBasis::Qos)
+    ),
 ];
 
 const MODES: &[Row] = &[
@@ -58,13 +85,19 @@ const MODES: &[Row] = &[
     word!("ON", policy.preemption.mode = PreemptMode::Suspend),
     word!("GANG", policy.preemption.names_gang = true),
     word!("WITHIN", policy.preemption.within_qos = true),
-    Row::unsupported("PRIORITY", "a job's own priority gives it no right to preempt, except WITHIN a QOS"),
+    Row::unsupported(
+        "PRIORITY",
+        "a job's own priority gives it no right to preempt, except WITHIN a QOS",
+    ),
     Row::retired("CHECKPOINT"),
 ];
 
 const PARAMETERS: &[Row] = &[
     word!("youngest_first", policy.preemption.youngest_first = true),
-    word!("send_user_signal", policy.preemption.sends_user_signal = true),
+    word!(
+        "send_user_signal",
+        policy.preemption.sends_user_signal = true
+    ),
     Row::not_needed("reorder_count", ALWAYS_SPARED),
     Row::not_needed("strict_order", ALWAYS_SPARED),
 ];
@@ -82,7 +115,10 @@ pub(super) const PARTITION_MODES: &[Key<Partition>] = {
         word!("SUSPEND", preempt_mode = Some(PreemptMode::Suspend)),
         word!("ON", preempt_mode = Some(PreemptMode::Suspend)),
         Row::unsupported("GANG", NO_TURNS),
-        Row::unsupported("PRIORITY", "a job's own priority gives it no right to preempt"),
+        Row::unsupported(
+            "PRIORITY",
+            "a job's own priority gives it no right to preempt",
+        ),
         Row::retired("CHECKPOINT"),
     ]
 };
@@ -96,19 +132,34 @@ impl PreemptionRules {
     /// `GANG,SUSPEND`.
     pub fn shown_mode(&self) -> String {
         let words = [("GANG", self.names_gang), ("WITHIN", self.within_qos)];
-        let mut words: Vec<_> = words.into_iter().filter_map(|(word, is_set)| is_set.then_some(word)).collect();
-        words.extend((self.mode != PreemptMode::Off || words.is_empty()).then_some(self.mode.name()));
+        let mut words: Vec<_> = words
+            .into_iter()
+            .filter_map(|(word, is_set)| is_set.then_some(word))
+            .collect();
+        words.extend(
+            (self.mode != PreemptMode::Off || words.is_empty()).then_some(self.mode.name()),
+        );
         words.join(",")
     }
 
     /// Slurm needs GANG to resume what it suspends. Without SUSPEND the word can only ask for time-slicing.
     pub(crate) fn doubt_idle_words(&self, settings: &[Arc<Line>], findings: &mut Findings) {
-        let Some(line) = settings.iter().rfind(|line| line.text.to_lowercase().contains("preemptmode")) else { return };
+        let Some(line) = settings
+            .iter()
+            .rfind(|line| line.text.to_lowercase().contains("preemptmode"))
+        else {
+            return;
+        };
         if self.names_gang && self.mode != PreemptMode::Suspend {
             findings.add(line, Status::Unsupported, "PreemptMode=GANG", NO_TURNS);
         }
         if self.basis.is_none() && self.mode != PreemptMode::Off {
-            findings.add(line, Status::Doubtful, "PreemptMode", "it has no effect until PreemptType is set");
+            findings.add(
+                line,
+                Status::Doubtful,
+                "PreemptMode",
+                "it has no effect until PreemptType is set",
+            );
         }
     }
 }

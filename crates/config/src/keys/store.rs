@@ -45,8 +45,15 @@ pub struct Database {
 
 impl Database {
     pub fn has_password_in_url(&self) -> bool {
-        let rest = self.url.as_deref().and_then(|url| url.split_once("://")).map_or("", |(_, rest)| rest);
-        rest.contains("password=") || rest.split_once('@').is_some_and(|(user, _)| user.contains(':'))
+        let rest = self
+            .url
+            .as_deref()
+            .and_then(|url| url.split_once("://"))
+            .map_or("", |(_, rest)| rest);
+        rest.contains("password=")
+            || rest
+                .split_once('@')
+                .is_some_and(|(user, _)| user.contains(':'))
     }
 }
 
@@ -66,25 +73,41 @@ impl std::fmt::Debug for Database {
 
 pub(super) const KEYS: &[Row] = &[
     setter!("StoreUrl", store.database.url, url),
-    setter!("StorePasswordFile", store.database.password_file, absolute_path),
+    setter!(
+        "StorePasswordFile",
+        store.database.password_file,
+        absolute_path
+    ),
     setter!("StoreCAFile", store.database.authority_file, absolute_path),
-    setter!("LeaseTime", store.lease_seconds, |text| number(text, 1, 3600)),
-    setter!("WatchdogTime", store.watchdog_seconds, |text| number(text, 1, 86_400)),
+    setter!("LeaseTime", store.lease_seconds, |text| number(
+        text, 1, 3600
+    )),
+    setter!("WatchdogTime", store.watchdog_seconds, |text| number(
+        text, 1, 86_400
+    )),
     setter!("PurgeJobAfter", store.history_seconds, age_seconds),
 ];
 
 fn url(text: &str) -> Result<Option<String>, SyntaxError> {
-    let is_known = ["postgresql://", "postgres://"].iter().any(|scheme| text.starts_with(scheme));
+    let is_known = ["postgresql://", "postgres://"]
+        .iter()
+        .any(|scheme| text.starts_with(scheme));
     if is_known {
         Ok(Some(text.to_owned()))
     } else {
-        Err(SyntaxError::not("...", "a URL that begins with postgresql://"))
+        Err(SyntaxError::not(
+            "...",
+            "a URL that begins with postgresql://",
+        ))
     }
 }
 
 /// As in slurmdbd.conf, where a bare number is months. A month is taken at its longest, so that nothing goes early.
 fn age_seconds(text: &str) -> Result<Option<i64>, SyntaxError> {
-    let (digits, unit) = text.split_at(text.find(|letter: char| !letter.is_ascii_digit()).unwrap_or(text.len()));
+    let (digits, unit) = text.split_at(
+        text.find(|letter: char| !letter.is_ascii_digit())
+            .unwrap_or(text.len()),
+    );
     let hours = match unit.to_lowercase().as_str() {
         "none" if digits.is_empty() => return Ok(None),
         "hour" | "hours" => Some(1),
@@ -93,6 +116,10 @@ fn age_seconds(text: &str) -> Result<Option<i64>, SyntaxError> {
         _ => None,
     };
     let count = digits.parse::<u16>().ok().filter(|count| *count > 0);
-    let seconds = count.zip(hours).map(|(count, hours)| i64::from(count) * hours * 3600);
-    seconds.map(Some).ok_or_else(|| SyntaxError::not(text, "an age such as 12hours, 90days or 6months"))
+    let seconds = count
+        .zip(hours)
+        .map(|(count, hours)| i64::from(count) * hours * 3600);
+    seconds
+        .map(Some)
+        .ok_or_else(|| SyntaxError::not(text, "an age such as 12hours, 90days or 6months"))
 }

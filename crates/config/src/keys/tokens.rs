@@ -22,18 +22,34 @@ pub struct TokenSettings {
 impl Default for TokenSettings {
     fn default() -> Self {
         const WEEK_SECONDS: u32 = 7 * 86_400;
-        Self { key_file: None, user_claim: None, is_creation_disabled: false, longest_seconds: WEEK_SECONDS }
+        Self {
+            key_file: None,
+            user_claim: None,
+            is_creation_disabled: false,
+            longest_seconds: WEEK_SECONDS,
+        }
     }
 }
 
 pub(super) const KEYS: &[Row] = &[
-    Row::unsupported("AuthAltParameters", "a token is checked against one HS256 key").except(PARAMETERS).null(),
+    Row::unsupported(
+        "AuthAltParameters",
+        "a token is checked against one HS256 key",
+    )
+    .except(PARAMETERS)
+    .null(),
     Row::not_needed("AuthAltTypes", "tokens are built in").null(),
 ];
 
 const PARAMETERS: &[Row] = &[
     word!("disable_token_creation", tokens.is_creation_disabled = true),
     setter!("jwt_key", tokens.key_file, absolute_path),
-    setter!("max_token_lifespan", tokens.longest_seconds, |text| number(text, 1, u32::MAX)),
-    setter!("userclaimfield", tokens.user_claim, |text| Ok(Some(text.to_owned()))),
+    setter!("max_token_lifespan", tokens.longest_seconds, |text| number(
+        text,
+        1,
+        u32::MAX
+    )),
+    setter!("userclaimfield", tokens.user_claim, |text| Ok(Some(
+        text.to_owned()
+    ))),
 ];

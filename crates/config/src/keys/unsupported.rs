@@ -15,16 +15,25 @@ const RESERVATION_HOOKS: &str = "nothing is run as a reservation begins or ends"
 const COMPLETION_LOG: &str = "finished jobs are recorded only in history, for sacct";
 const GATHERING: &str = "only CPU time and memory are measured";
 const SITE_PLUGINS: &str = "plugins are not loaded; the one hook on submissions is job_submit.lua";
-const TAKEOVER: &str = "agents and commands find the leader themselves, and no program is run at a takeover";
+const TAKEOVER: &str =
+    "agents and commands find the leader themselves, and no program is run at a takeover";
 
 pub(super) const KEYS: &[Row] = &[
-    Row::unsupported("AccountingStorageExternalHost", "history stays with the controller").null(),
+    Row::unsupported(
+        "AccountingStorageExternalHost",
+        "history stays with the controller",
+    )
+    .null(),
     Row::unsupported("AcctGatherEnergyType", GATHERING).null(),
     Row::unsupported("AcctGatherFilesystemType", GATHERING).null(),
     Row::unsupported("AcctGatherInterconnectType", GATHERING).null(),
-    Row::unsupported("AcctGatherNodeFreq", GATHERING).number("0").unit("sec"),
+    Row::unsupported("AcctGatherNodeFreq", GATHERING)
+        .number("0")
+        .unit("sec"),
     Row::unsupported("AcctGatherProfileType", GATHERING).null(),
-    Row::unsupported("AllowSpecResourcesUsage", "no cores are set aside").form(YesOrNo).default("no"),
+    Row::unsupported("AllowSpecResourcesUsage", "no cores are set aside")
+        .form(YesOrNo)
+        .default("no"),
     Row::unsupported("BurstBufferType", "there are no burst buffers").null(),
     Row::unsupported("CliFilterParameters", SITE_PLUGINS).null(),
     Row::protective("CliFilterPlugins", SITE_PLUGINS).null(),
@@ -44,39 +53,72 @@ pub(super) const KEYS: &[Row] = &[
     Row::protective("MCSPlugin", "nodes carry no security labels").null(),
     Row::unsupported("MpiParams", "no ports are reserved for MPI programs").null(),
     Row::protective("NamespaceType", "jobs get no namespaces of their own").null(),
-    Row::unsupported("NodeFeaturesPlugins", "jobs cannot change a node's features").null(),
+    Row::unsupported(
+        "NodeFeaturesPlugins",
+        "jobs cannot change a node's features",
+    )
+    .null(),
     // What the file's lines ask for is judged in `protections`.
     Row::unsupported("PlugStackConfig", SITE_PLUGINS).null(),
     Row::unsupported("PriorityParameters", SITE_PLUGINS).null(),
     Row::unsupported("PrioritySiteFactorParameters", SITE_PLUGINS).null(),
     Row::unsupported("PrioritySiteFactorPlugin", SITE_PLUGINS).null(),
-    Row::unsupported("ReconfigFlags", "reconfiguring takes partitions from the file again").null(),
+    Row::unsupported(
+        "ReconfigFlags",
+        "reconfiguring takes partitions from the file again",
+    )
+    .null(),
     Row::unsupported("ResumeFailProgram", POWER).null(),
     Row::unsupported("ResumeProgram", POWER).null(),
-    Row::unsupported("ResumeRate", POWER).number("300").unit("nodes/min"),
-    Row::unsupported("ResumeTimeout", POWER).number("60").unit("sec"),
+    Row::unsupported("ResumeRate", POWER)
+        .number("300")
+        .unit("nodes/min"),
+    Row::unsupported("ResumeTimeout", POWER)
+        .number("60")
+        .unit("sec"),
     Row::unsupported("ResvEpilog", RESERVATION_HOOKS).null(),
     Row::unsupported("ResvProlog", RESERVATION_HOOKS).null(),
-    Row::unsupported("SchedulerTimeSlice", "jobs do not take turns on a CPU").number("30").unit("sec"),
+    Row::unsupported("SchedulerTimeSlice", "jobs do not take turns on a CPU")
+        .number("30")
+        .unit("sec"),
     Row::unsupported("SlurmctldAddr", TAKEOVER).null(),
-    Row::unsupported("SlurmctldParameters", "the controller has no such option").except(parameters::CONTROLLER).null(),
+    Row::unsupported("SlurmctldParameters", "the controller has no such option")
+        .except(parameters::CONTROLLER)
+        .null(),
     Row::unsupported("SlurmctldPrimaryOffProg", TAKEOVER).null(),
     Row::unsupported("SlurmctldPrimaryOnProg", TAKEOVER).null(),
     Row::unsupported("SuspendExcNodes", POWER).null(),
     Row::unsupported("SuspendExcParts", POWER).null(),
     Row::unsupported("SuspendExcStates", POWER).null(),
     Row::unsupported("SuspendProgram", POWER).null(),
-    Row::unsupported("SuspendRate", POWER).number("60").unit("nodes/min"),
+    Row::unsupported("SuspendRate", POWER)
+        .number("60")
+        .unit("nodes/min"),
     Row::unsupported("SuspendTime", POWER).default("INFINITE"),
-    Row::unsupported("SuspendTimeout", POWER).number("30").unit("sec"),
+    Row::unsupported("SuspendTimeout", POWER)
+        .number("30")
+        .unit("sec"),
     Row::unsupported("SwitchParameters", "interconnects are not set up for jobs").null(),
     Row::protective("SwitchType", "interconnects are not set up for jobs").null(),
     Row::unsupported("TopologyParam", TOPOLOGY).null(),
     Row::unsupported("TopologyPlugin", TOPOLOGY)
         .except(TOPOLOGIES)
-        .shows(|config| Some(if config.follows_switches { "topology/tree" } else { "topology/flat" }.to_owned())),
-    Row::unsupported("TrackWCKey", "wckeys are not tracked").form(YesOrNo).default("no"),
-    Row::protective("UsePam", "jobs open no PAM session").form(YesOrNo).default("no"),
+        .shows(|config| {
+            Some(
+                if config.follows_switches {
+                    "topology/tree"
+                } else {
+                    "topology/flat"
+                }
+                .to_owned(),
+            )
+        }),
+    Row::unsupported("TrackWCKey", "wckeys are not tracked")
+        .form(YesOrNo)
+        .default("no"),
+    Row::protective("UsePam", "jobs open no PAM session")
+        .form(YesOrNo)
+        .default("no"),
     Row::unsupported("X11Parameters", "X11 is not forwarded").null(),
 ];
 

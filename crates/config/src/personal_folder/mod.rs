@@ -50,7 +50,10 @@ enum Evidence {
 
 fn first_word(file: impl AsRef<Path>) -> String {
     let text = fs::read_to_string(file).unwrap_or_default();
-    text.split_whitespace().next().unwrap_or_default().to_owned()
+    text.split_whitespace()
+        .next()
+        .unwrap_or_default()
+        .to_owned()
 }
 
 /// Whether a daemon holds the lock of the personal cluster in that folder.
@@ -61,7 +64,9 @@ pub fn has_daemon(folder: &Path) -> bool {
 
 /// `process` is a folder in /proc.
 fn namespace_of(process: &Path) -> String {
-    fs::metadata(process.join("ns/uts")).map(|namespace| namespace.ino().to_string()).unwrap_or_default()
+    fs::metadata(process.join("ns/uts"))
+        .map(|namespace| namespace.ino().to_string())
+        .unwrap_or_default()
 }
 
 fn init_start() -> Option<String> {
@@ -82,13 +87,19 @@ pub fn folder_served_by(pid: i32) -> Option<PathBuf> {
 
 fn subfolders(parent: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(parent).into_iter().flatten().flatten();
-    entries.map(|entry| entry.path()).filter(|path| path.is_dir()).collect()
+    entries
+        .map(|entry| entry.path())
+        .filter(|path| path.is_dir())
+        .collect()
 }
 
 impl MachineIdentity {
     pub fn of_this_machine() -> Self {
         let is_id = |id: &String| id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let machine_id = ["/etc/machine-id", "/var/lib/dbus/machine-id"].into_iter().map(first_word).find(is_id);
+        let machine_id = ["/etc/machine-id", "/var/lib/dbus/machine-id"]
+            .into_iter()
+            .map(first_word)
+            .find(is_id);
         Self {
             machine_id: machine_id.unwrap_or_default(),
             boot_id: first_word("/proc/sys/kernel/random/boot_id"),
@@ -100,7 +111,11 @@ impl MachineIdentity {
 
     fn noted_in(folder: &Path) -> Option<Self> {
         let text = fs::read_to_string(folder.join(MACHINE_FILE)).ok()?;
-        let value = |key| text.lines().find_map(|line| line.strip_prefix(key)).map(str::to_owned);
+        let value = |key| {
+            text.lines()
+                .find_map(|line| line.strip_prefix(key))
+                .map(str::to_owned)
+        };
         Some(Self {
             machine_id: value("machine=")?,
             boot_id: value("boot=")?,
@@ -117,7 +132,11 @@ impl MachineIdentity {
 
     /// Makes the folder this machine's, for a daemon that is about to take its lock. One that is in use stays as it is.
     pub fn claim(&self, folder: &Path) -> io::Result<()> {
-        if has_daemon(folder) { self.update_note(folder) } else { self.note_in(folder) }
+        if has_daemon(folder) {
+            self.update_note(folder)
+        } else {
+            self.note_in(folder)
+        }
     }
 
     /// Notes a new host name, which is all that a machine with no id is known by after its next boot.
@@ -138,12 +157,19 @@ impl MachineIdentity {
         if own == noted {
             return Ok(());
         }
-        let Self { machine_id, boot_id, namespace, init_start, host_name } = own;
+        let Self {
+            machine_id,
+            boot_id,
+            namespace,
+            init_start,
+            host_name,
+        } = own;
         let draft = folder.join(format!("{MACHINE_FILE}.{}", std::process::id()));
         let text = format!(
             "machine={machine_id}\nboot={boot_id}\nnamespace={namespace}\ninit={init_start}\nhost={host_name}\n"
         );
-        let written = fs::write(&draft, text).and_then(|()| fs::rename(&draft, folder.join(MACHINE_FILE)));
+        let written =
+            fs::write(&draft, text).and_then(|()| fs::rename(&draft, folder.join(MACHINE_FILE)));
         written.inspect_err(|_| drop(fs::remove_file(&draft)))
     }
 
@@ -160,7 +186,12 @@ impl MachineIdentity {
         let named = parent.join(&self.host_name);
         // Of equals, the one with the host's name wins, and then the one that was used last.
         let rank = |folder: PathBuf| {
-            Some((self.evidence_for(&folder, is_shared_disk)?, folder == named, last_used_at(&folder), folder))
+            Some((
+                self.evidence_for(&folder, is_shared_disk)?,
+                folder == named,
+                last_used_at(&folder),
+                folder,
+            ))
         };
         if let Some((.., folder)) = subfolders(parent).into_iter().filter_map(rank).max() {
             return folder;
@@ -172,7 +203,11 @@ impl MachineIdentity {
         if self.evidence_for(&named, is_shared_disk).is_some() {
             return named;
         }
-        let id = if self.machine_id.is_empty() { &self.boot_id } else { &self.machine_id };
+        let id = if self.machine_id.is_empty() {
+            &self.boot_id
+        } else {
+            &self.machine_id
+        };
         parent.join(format!("{}-{id:.8}", self.host_name))
     }
 
@@ -188,7 +223,11 @@ impl MachineIdentity {
         // A daemon that runs under another kernel shows that the folder is another machine's.
         if noted.boot_id != self.boot_id && has_daemon(folder) {
             let has_just_started = Self::noted_in(folder).is_some_and(|newer| newer != noted);
-            return if has_just_started { self.evidence_for(folder, is_shared_disk) } else { None };
+            return if has_just_started {
+                self.evidence_for(folder, is_shared_disk)
+            } else {
+                None
+            };
         }
         let has_ids = !self.machine_id.is_empty() && !noted.machine_id.is_empty();
         let has_same_id = has_ids && noted.machine_id == self.machine_id;
@@ -199,7 +238,8 @@ impl MachineIdentity {
             Some(Evidence::Name)
         } else if is_shared_disk {
             None
-        } else if has_same_id && noted.namespace == self.namespace && noted.boot_id != self.boot_id {
+        } else if has_same_id && noted.namespace == self.namespace && noted.boot_id != self.boot_id
+        {
             Some(Evidence::MachineId)
         } else if noted.host_name == self.host_name {
             Some(Evidence::NameDespiteId)

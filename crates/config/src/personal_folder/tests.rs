@@ -11,7 +11,10 @@ fn machine(machine_id: &str, boot_id: &str, host_name: &str) -> MachineIdentity 
 }
 
 fn container(machine_id: &str, boot_id: &str, host_name: &str) -> MachineIdentity {
-    MachineIdentity { namespace: format!("of-{host_name}"), ..machine(machine_id, boot_id, host_name) }
+    MachineIdentity {
+        namespace: format!("of-{host_name}"),
+        ..machine(machine_id, boot_id, host_name)
+    }
 }
 
 struct Home {
@@ -21,7 +24,10 @@ struct Home {
 
 impl Home {
     fn new() -> Self {
-        Self { parent: tempfile::tempdir().unwrap(), is_shared_disk: false }
+        Self {
+            parent: tempfile::tempdir().unwrap(),
+            is_shared_disk: false,
+        }
     }
 
     fn path_for(&self, machine: &MachineIdentity) -> PathBuf {
@@ -29,7 +35,12 @@ impl Home {
     }
 
     fn folder_of(&self, machine: &MachineIdentity) -> String {
-        self.path_for(machine).file_name().unwrap().to_str().unwrap().to_owned()
+        self.path_for(machine)
+            .file_name()
+            .unwrap()
+            .to_str()
+            .unwrap()
+            .to_owned()
     }
 
     /// The daemon runs for as long as the file is open.
@@ -58,20 +69,32 @@ fn machines_that_share_a_home_have_a_folder_each() {
     let home = Home::new();
     let daemon = home.start(&machine("m", "1", "alpha"));
     assert_eq!(home.folder_of(&machine("m", "2", "clone")), "clone");
-    assert_eq!(home.folder_of(&machine("other", "2", "alpha")), "alpha-other");
+    assert_eq!(
+        home.folder_of(&machine("other", "2", "alpha")),
+        "alpha-other"
+    );
     drop(daemon);
     home.start(&machine("other", "2", "beta"));
     assert_eq!(home.folder_of(&machine("other", "2", "alpha")), "beta");
     home.start(&machine("m", "3", "gamma"));
-    assert_eq!(home.folder_of(&machine("third", "4", "alpha")), "alpha-third");
+    assert_eq!(
+        home.folder_of(&machine("third", "4", "alpha")),
+        "alpha-third"
+    );
 }
 
 #[test]
 fn on_a_shared_disk_neither_a_clone_nor_a_namesake_takes_a_stopped_cluster() {
-    let home = Home { is_shared_disk: true, ..Home::new() };
+    let home = Home {
+        is_shared_disk: true,
+        ..Home::new()
+    };
     home.start(&machine("m", "1", "alpha"));
     assert_eq!(home.folder_of(&machine("m", "2", "clone")), "clone");
-    assert_eq!(home.folder_of(&machine("other", "2", "alpha")), "alpha-other");
+    assert_eq!(
+        home.folder_of(&machine("other", "2", "alpha")),
+        "alpha-other"
+    );
     assert_eq!(home.folder_of(&machine("m", "1", "beta")), "alpha");
     assert_eq!(home.folder_of(&machine("m", "2", "alpha")), "alpha");
 }
@@ -85,8 +108,16 @@ fn a_container_that_has_its_hosts_home_leaves_the_hosts_queue_alone() {
             assert_eq!(home.folder_of(&container(id, boot, "box")), "box", "{id:?}");
         }
         let _daemon = home.start(&container(id, "2", "box"));
-        assert_eq!(home.folder_of(&container(id, "2", "second")), "second", "{id:?}");
-        assert_eq!(home.folder_of(&machine("m", "2", "renamed")), "laptop", "{id:?}");
+        assert_eq!(
+            home.folder_of(&container(id, "2", "second")),
+            "second",
+            "{id:?}"
+        );
+        assert_eq!(
+            home.folder_of(&machine("m", "2", "renamed")),
+            "laptop",
+            "{id:?}"
+        );
     }
 }
 
@@ -95,7 +126,11 @@ fn a_container_does_not_inherit_a_queue_with_a_namespaces_number() {
     let home = Home::new();
     let first = container("m", "1", "first");
     home.start(&first);
-    let second = MachineIdentity { host_name: "second".into(), init_start: "900".into(), ..first };
+    let second = MachineIdentity {
+        host_name: "second".into(),
+        init_start: "900".into(),
+        ..first
+    };
     assert_eq!(home.folder_of(&second), "second");
 }
 
@@ -105,12 +140,19 @@ fn without_a_lasting_machine_id_the_boot_or_a_name_decides() {
     home.start(&machine("", "1", "alpha"));
     let renamed = machine("", "1", "beta");
     renamed.update_note(&home.path_for(&renamed)).unwrap();
-    for later in [machine("", "2", "alpha"), machine("", "2", "beta"), machine("new", "2", "beta")] {
+    for later in [
+        machine("", "2", "alpha"),
+        machine("", "2", "beta"),
+        machine("new", "2", "beta"),
+    ] {
         assert_eq!(home.folder_of(&later), "alpha");
     }
     let stranger = machine("", "2", "gamma");
     assert_eq!(home.folder_of(&stranger), "gamma");
-    assert_eq!(stranger.possible_earlier_folder(&home.path_for(&stranger)), Some(home.path_for(&renamed)));
+    assert_eq!(
+        stranger.possible_earlier_folder(&home.path_for(&stranger)),
+        Some(home.path_for(&renamed))
+    );
 }
 
 #[test]
@@ -122,5 +164,8 @@ fn a_folder_of_the_first_release_goes_by_its_name() {
     assert_eq!(home.folder_of(&machine("m", "1", "alpha")), "alpha");
     let other = machine("m", "1", "beta");
     assert_eq!(home.folder_of(&other), "beta");
-    assert_eq!(other.possible_earlier_folder(&home.path_for(&other)), Some(earlier));
+    assert_eq!(
+        other.possible_earlier_folder(&home.path_for(&other)),
+        Some(earlier)
+    );
 }

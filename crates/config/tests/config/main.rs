@@ -18,10 +18,14 @@ const HEAD: &str = "ClusterName=test\nSlurmctldHost=head\n";
 /// Loads [`HEAD`] and `text` as /etc/test/slurm.conf, with these files beside it.
 fn load_with(text: &str, others: &[(&str, &str)]) -> Result<Config, ConfigError> {
     let main = format!("{HEAD}{text}");
-    let files = [("slurm.conf", main.as_str())].into_iter().chain(others.iter().copied());
+    let files = [("slurm.conf", main.as_str())]
+        .into_iter()
+        .chain(others.iter().copied());
     Config::from_files(
         Path::new("/etc/test"),
-        &files.map(|(name, text)| (name.into(), text.into())).collect::<Vec<_>>(),
+        &files
+            .map(|(name, text)| (name.into(), text.into()))
+            .collect::<Vec<_>>(),
     )
 }
 

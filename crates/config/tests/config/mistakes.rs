@@ -14,25 +14,43 @@ fn the_hint_names_the_line_and_the_cause() {
         ("ReturnToService=3", "from 0 to 2"),
         ("PriorityMaxAge=a week", "needs quotes"),
         ("PriorityWeightAge=lots", "is not a whole number"),
-        ("SchedulerType=sched/wiki", "one of sched/backfill, sched/builtin"),
+        (
+            "SchedulerType=sched/wiki",
+            "one of sched/backfill, sched/builtin",
+        ),
         ("MailProg=\"/bin/mail", "never closed"),
         ("MailProg=“/bin/mail”", "typographic quotes"),
         ("MailProg=a\x1b[2J", "control character"),
-        ("NodeName=n Feature= CPUs=4", "Feature has no value before CPUs"),
+        (
+            "NodeName=n Feature= CPUs=4",
+            "Feature has no value before CPUs",
+        ),
         ("NodeName=n RealMemory=64.000", "whole number of megabytes"),
-        ("NodeName=n[1-3] NodeAddr=a,b", "3 nodes, but NodeAddr has only 2"),
+        (
+            "NodeName=n[1-3] NodeAddr=a,b",
+            "3 nodes, but NodeAddr has only 2",
+        ),
         ("NodeName=n,n", "n is already defined"),
         ("NodeName=\"\"", "names no node"),
         ("NodeName=n[1-999999999]", "more than 1048576 hosts"),
         ("NodeName=n[1-200000]", "at most 131072 nodes"),
-        ("NodeName=n Sockets=65535 CoresPerSocket=65535 ThreadsPerCore=65535", "at most 65535 CPUs"),
-        ("NodeName=n Gres=gpu:no_consume:1", "no_consume is not for GPUs"),
+        (
+            "NodeName=n Sockets=65535 CoresPerSocket=65535 ThreadsPerCore=65535",
+            "at most 65535 CPUs",
+        ),
+        (
+            "NodeName=n Gres=gpu:no_consume:1",
+            "no_consume is not for GPUs",
+        ),
         ("NodeName=n Gres=gpu:4G", "at most 1024 GPUs"),
         ("PartitionName=p Nodes=n[1-2]", "\"n[1-2]\" is not defined"),
         ("PartitionName=p State=sideways", "one of UP, DOWN"),
     ] {
         let hint = load_with(line, &[]).expect_err(line).hint();
-        assert!(hint.starts_with("/etc/test/slurm.conf line 3: ") && hint.contains(cause), "{hint}");
+        assert!(
+            hint.starts_with("/etc/test/slurm.conf line 3: ") && hint.contains(cause),
+            "{hint}"
+        );
     }
 }
 
@@ -45,7 +63,10 @@ fn the_files_beside_slurm_conf_are_checked_too() {
         ("slalom.conf", "AdminHost=a"),
     ] {
         assert!(
-            load_with("", &[(name, line)]).expect_err(line).hint().starts_with(&format!("/etc/test/{name} line 1: "))
+            load_with("", &[(name, line)])
+                .expect_err(line)
+                .hint()
+                .starts_with(&format!("/etc/test/{name} line 1: "))
         );
     }
 }
@@ -57,25 +78,45 @@ fn a_file_that_is_missing_empty_or_not_text_says_so() {
     write(
         folder.path(),
         "wide",
-        format!("\u{feff}{HEAD}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(),
+        format!("\u{feff}{HEAD}")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect::<Vec<_>>(),
     );
-    for (name, cause) in
-        [("gone", "cannot be read"), ("empty", "ClusterName: this key is required"), ("wide", "UTF-16")]
-    {
+    for (name, cause) in [
+        ("gone", "cannot be read"),
+        ("empty", "ClusterName: this key is required"),
+        ("wide", "UTF-16"),
+    ] {
         let error = Config::load(&folder.path().join(name)).unwrap_err();
         assert!(error.hint().contains(cause), "{}", error.hint());
-        assert_eq!(Contact::read(&Site::Cluster(folder.path().join(name))), Err(error));
+        assert_eq!(
+            Contact::read(&Site::Cluster(folder.path().join(name))),
+            Err(error)
+        );
     }
 }
 
 #[test]
 fn a_report_names_every_wrong_line() {
     let folder = tempfile::tempdir().unwrap();
-    write(folder.path(), "slurm.conf", format!("{HEAD}NodeName=n \\\n CPUs=many\n\nColour=red\nFastSchedule=1"));
+    write(
+        folder.path(),
+        "slurm.conf",
+        format!("{HEAD}NodeName=n \\\n CPUs=many\n\nColour=red\nFastSchedule=1"),
+    );
     let report = Report::of(&folder.path().join("slurm.conf"));
-    let others = report.findings.iter().filter(|finding| finding.status != Status::Honoured);
-    let others: Vec<_> = others.map(|finding| (finding.line.number, finding.status)).collect();
-    assert_eq!(others, [(3, Status::Wrong), (6, Status::Wrong), (7, Status::Retired)]);
+    let others = report
+        .findings
+        .iter()
+        .filter(|finding| finding.status != Status::Honoured);
+    let others: Vec<_> = others
+        .map(|finding| (finding.line.number, finding.status))
+        .collect();
+    assert_eq!(
+        others,
+        [(3, Status::Wrong), (6, Status::Wrong), (7, Status::Retired)]
+    );
 }
 
 #[test]

@@ -8,14 +8,16 @@ use slalom_config::{Status, keys};
 use crate::load_with;
 
 fn pairs(place: &'static str) -> impl Strategy<Value = String> {
-    let keys = keys().into_iter().filter(|key| key.place == place && key.status == Status::Honoured);
+    let keys = keys()
+        .into_iter()
+        .filter(|key| key.place == place && key.status == Status::Honoured);
     let value = prop_oneof![
         6 => "[0-9]{1,2}",
         2 => "65535|4294967295|18446744073709551615|-1|UNLIMITED|YES|ALL|DEFAULT|gpu|gpu:a:3,gpu:1|FORCE:|n\\[1-3\\]",
         1 => r#"[-\[\]():,=\\#" né0-9]{0,5}"#,
     ];
-    let pair =
-        (select(keys.map(|key| key.name).collect::<Vec<_>>()), value).prop_map(|(key, value)| format!("{key}={value}"));
+    let pair = (select(keys.map(|key| key.name).collect::<Vec<_>>()), value)
+        .prop_map(|(key, value)| format!("{key}={value}"));
     prop::collection::vec(pair, 0..4).prop_map(|pairs| pairs.join(" "))
 }
 

@@ -18,10 +18,21 @@ fn an_unsupported_protection_is_refused_until_its_key_is_accepted() {
     ] {
         let key = line.split_once('=').unwrap().0.to_lowercase();
         let hint = load_with(line, &[]).unwrap_err().hint().to_lowercase();
-        assert!(hint.starts_with("slurm.conf:3: ") && hint.contains(&format!("acceptunsupported={key} ")), "{hint}");
-        assert!(load_with(line, &[("slalom.conf", "AcceptUnsupported=X11Parameters")]).is_err(), "{line}");
+        assert!(
+            hint.starts_with("slurm.conf:3: ")
+                && hint.contains(&format!("acceptunsupported={key} ")),
+            "{hint}"
+        );
+        assert!(
+            load_with(line, &[("slalom.conf", "AcceptUnsupported=X11Parameters")]).is_err(),
+            "{line}"
+        );
 
-        let accepted = load_with(line, &[("slalom.conf", &format!("AcceptUnsupported={key}\r\n"))]).unwrap();
+        let accepted = load_with(
+            line,
+            &[("slalom.conf", &format!("AcceptUnsupported={key}\r\n"))],
+        )
+        .unwrap();
         assert_eq!(accepted.warnings().len(), 1, "{line}");
     }
 }
@@ -29,12 +40,19 @@ fn an_unsupported_protection_is_refused_until_its_key_is_accepted() {
 #[test]
 fn one_error_names_every_key_that_is_still_to_be_accepted() {
     let text = "MCSPlugin=mcs/user\nUsePAM=1\nSwitchType=switch/nvidia_imex";
-    let hint = load_with(text, &[("slalom.conf", "AcceptUnsupported=UsePAM")]).unwrap_err().hint();
-    assert!(hint.contains("AcceptUnsupported=MCSPlugin,SwitchType "), "{hint}");
+    let hint = load_with(text, &[("slalom.conf", "AcceptUnsupported=UsePAM")])
+        .unwrap_err()
+        .hint();
+    assert!(
+        hint.contains("AcceptUnsupported=MCSPlugin,SwitchType "),
+        "{hint}"
+    );
     let accepted = "AcceptUnsupported=UsePAM\nAcceptUnsupported=MCSPlugin,SwitchType";
     assert!(load_with(text, &[("slalom.conf", accepted)]).is_ok());
 
-    let hint = load_with("", &[("slalom.conf", "AcceptUnsupported=MCSPlugn")]).unwrap_err().hint();
+    let hint = load_with("", &[("slalom.conf", "AcceptUnsupported=MCSPlugn")])
+        .unwrap_err()
+        .hint();
     assert!(hint.contains("did you mean MCSPlugin?"), "{hint}");
 }
 
@@ -44,21 +62,56 @@ fn a_value_that_protects_nothing_is_harmless() {
                 JobSubmitPlugins=(null)\nCliFilterPlugins=\nSwitchType=switch/none";
     assert_eq!(load(text).warnings(), [""; 0]);
     assert_eq!(load("JobSubmitPlugins=job_submit/lua").warnings(), [""; 0]);
-    assert_eq!(load("MCSParameters=enforced\nPlugStackConfig=/none/plugstack.conf").warnings().len(), 2);
+    assert_eq!(
+        load("MCSParameters=enforced\nPlugStackConfig=/none/plugstack.conf")
+            .warnings()
+            .len(),
+        2
+    );
 }
 
 #[test]
 fn a_required_spank_plugin_is_found_wherever_it_is_listed() {
-    let stack = ("plugstack.conf", "# Debian's way\ninclude plugstack.conf.d/*.conf\n");
+    let stack = (
+        "plugstack.conf",
+        "# Debian's way\ninclude plugstack.conf.d/*.conf\n",
+    );
     assert_eq!(load_with("", &[stack]).unwrap().warnings(), [""; 0]);
-    let optional = ("plugstack.conf.d/a.conf", "optional renice.so\n#required old.so\n");
-    assert_eq!(load_with("", &[stack, optional]).unwrap().warnings().len(), 1);
+    let optional = (
+        "plugstack.conf.d/a.conf",
+        "optional renice.so\n#required old.so\n",
+    );
+    assert_eq!(
+        load_with("", &[stack, optional]).unwrap().warnings().len(),
+        1
+    );
 
-    let required = ("plugstack.conf.d/b.conf", "\r\nREQUIRED\tprivate-tmp.so base=/tmp\r\n");
-    let hint = load_with("", &[stack, optional, required]).unwrap_err().hint();
+    let required = (
+        "plugstack.conf.d/b.conf",
+        "\r\nREQUIRED\tprivate-tmp.so base=/tmp\r\n",
+    );
+    let hint = load_with("", &[stack, optional, required])
+        .unwrap_err()
+        .hint();
     assert!(hint.starts_with("plugstack.conf.d/b.conf:2: "), "{hint}");
-    assert!(load_with("", &[stack, required, ("slalom.conf", "AcceptUnsupported=PlugStackConfig")]).is_ok());
-    assert!(load_with("PlugStackConfig=/opt/stack", &[("/opt/stack", "required a.so")]).is_err());
+    assert!(
+        load_with(
+            "",
+            &[
+                stack,
+                required,
+                ("slalom.conf", "AcceptUnsupported=PlugStackConfig")
+            ]
+        )
+        .is_ok()
+    );
+    assert!(
+        load_with(
+            "PlugStackConfig=/opt/stack",
+            &[("/opt/stack", "required a.so")]
+        )
+        .is_err()
+    );
     assert!(load_with("", &[("plugstack.conf", "include missing.conf")]).is_err());
 }
 
@@ -76,30 +129,74 @@ fn commands_and_tools_work_while_a_protection_is_refused() {
 fn private_data_is_read_from_slurmdbd_conf_and_its_password_is_not() {
     let file = "StoragePass=hunter2 \"\r\nStoragePass=hunter2 privatedata = jobs,usage\r\n";
     let config = load_with("PrivateData=users", &[("slurmdbd.conf", file)]).unwrap();
-    assert_eq!(config.policy.private, Privacy { users: true, history: true, reports: true, ..Privacy::default() });
+    assert_eq!(
+        config.policy.private,
+        Privacy {
+            users: true,
+            history: true,
+            reports: true,
+            ..Privacy::default()
+        }
+    );
     assert_eq!(config.files().len(), 1);
     assert!(!format!("{config:?}").contains("hunter2"));
 
-    let error = load_with("", &[("slurmdbd.conf", "StoragePass=hunter2 PrivateData=job_s")]).unwrap_err();
-    assert!(error.hint().contains("slurmdbd.conf line 1") && !format!("{error:?}").contains("hunter2"), "{error:?}");
+    let error = load_with(
+        "",
+        &[("slurmdbd.conf", "StoragePass=hunter2 PrivateData=job_s")],
+    )
+    .unwrap_err();
+    assert!(
+        error.hint().contains("slurmdbd.conf line 1") && !format!("{error:?}").contains("hunter2"),
+        "{error:?}"
+    );
 }
 
 #[test]
 fn a_slurmdbd_conf_that_cannot_be_read_makes_accounting_private() {
-    let all = Privacy { accounts: true, users: true, history: true, reports: true, ..Privacy::default() };
-    for file in ["Include missing.conf", "PrivateData=jobs StoragePass=\"hunter2", "\0"] {
+    let all = Privacy {
+        accounts: true,
+        users: true,
+        history: true,
+        reports: true,
+        ..Privacy::default()
+    };
+    for file in [
+        "Include missing.conf",
+        "PrivateData=jobs StoragePass=\"hunter2",
+        "\0",
+    ] {
         let config = load_with("", &[("slurmdbd.conf", file)]).unwrap();
         assert_eq!(config.policy.private, all);
-        assert!(config.warnings()[0].contains("taken to be private") && !config.warnings()[0].contains("hunter2"));
+        assert!(
+            config.warnings()[0].contains("taken to be private")
+                && !config.warnings()[0].contains("hunter2")
+        );
     }
 }
 
 #[test]
 fn all_stands_for_every_value_of_its_file() {
-    let each = load_with("", &[("slurmdbd.conf", "PrivateData=accounts,events,jobs,reservations,usage,users")]);
+    let each = load_with(
+        "",
+        &[(
+            "slurmdbd.conf",
+            "PrivateData=accounts,events,jobs,reservations,usage,users",
+        )],
+    );
     let all = load_with("", &[("slurmdbd.conf", "PrivateData=ALL")]);
     assert_eq!(all.unwrap().policy.private, each.unwrap().policy.private);
 
-    let each = load("PrivateData=accounts,cloud,events,jobs,nodes,partitions,reservations,usage,users").policy.private;
-    assert_eq!(load("PrivateData=all").policy.private, Privacy { history: true, reports: true, ..each });
+    let each =
+        load("PrivateData=accounts,cloud,events,jobs,nodes,partitions,reservations,usage,users")
+            .policy
+            .private;
+    assert_eq!(
+        load("PrivateData=all").policy.private,
+        Privacy {
+            history: true,
+            reports: true,
+            ..each
+        }
+    );
 }

@@ -34,17 +34,23 @@ fn kind(request: &Request) -> (u32, &'static str, Manner) {
         Request::Triggers(_) => (2018, "REQUEST_TRIGGER_GET", Plain),
         Request::ClearTriggers(_) => (2019, "REQUEST_TRIGGER_CLEAR", Logged),
         Request::Topology => (2028, "REQUEST_TOPO_INFO", Plain),
-        Request::Diagnostics | Request::ResetDiagnostics | Request::Health => (2035, "REQUEST_STATS_INFO", Plain),
+        Request::Diagnostics | Request::ResetDiagnostics | Request::Health => {
+            (2035, "REQUEST_STATS_INFO", Plain)
+        }
         Request::Script(_) => (2051, "REQUEST_BATCH_SCRIPT", Plain),
         Request::ChangeNodes { .. } => (3002, "REQUEST_UPDATE_NODE", Logged),
         Request::SetPartition { create: true, .. } => (3003, "REQUEST_CREATE_PARTITION", Logged),
         Request::DeletePartition(_) => (3004, "REQUEST_DELETE_PARTITION", Logged),
         Request::SetPartition { .. } => (3005, "REQUEST_UPDATE_PARTITION", Logged),
-        Request::SetReservation { create: true, .. } => (3006, "REQUEST_CREATE_RESERVATION", Logged),
+        Request::SetReservation { create: true, .. } => {
+            (3006, "REQUEST_CREATE_RESERVATION", Logged)
+        }
         Request::DeleteReservation(_) => (3008, "REQUEST_DELETE_RESERVATION", Logged),
         Request::SetReservation { .. } => (3009, "REQUEST_UPDATE_RESERVATION", Logged),
         Request::Submit(submit) if submit.test_only => (4012, "REQUEST_JOB_WILL_RUN", Plain),
-        Request::Submit(submit) if submit.script.0.is_empty() => (4001, "REQUEST_RESOURCE_ALLOCATION", Plain),
+        Request::Submit(submit) if submit.script.0.is_empty() => {
+            (4001, "REQUEST_RESOURCE_ALLOCATION", Plain)
+        }
         Request::Submit(_) => (4003, "REQUEST_SUBMIT_BATCH_JOB", Plain),
         Request::Attend(_) => (4019, "REQUEST_JOB_READY", Waits),
         Request::RunStep(_) => (5001, "REQUEST_JOB_STEP_CREATE", Waits),
@@ -55,7 +61,9 @@ fn kind(request: &Request) -> (u32, &'static str, Manner) {
             JobAction::Requeue { .. } => (5023, "REQUEST_JOB_REQUEUE", Logged),
             JobAction::Cancel | JobAction::Signal { .. } => (5032, "REQUEST_KILL_JOB", Logged),
             JobAction::Top => (5038, "REQUEST_TOP_JOB", Logged),
-            JobAction::Hold { .. } | JobAction::Release | JobAction::Update(_) => (3001, "REQUEST_UPDATE_JOB", Logged),
+            JobAction::Hold { .. } | JobAction::Release | JobAction::Update(_) => {
+                (3001, "REQUEST_UPDATE_JOB", Logged)
+            }
         },
         Request::Token { .. } => (5039, "REQUEST_AUTH_TOKEN", Plain),
         Request::History(_) => (9001, "REQUEST_HISTORY", Plain),
@@ -101,12 +109,35 @@ pub(crate) struct Call<'a> {
 impl Monitor {
     pub fn begin_call(&self, uid: u32, request: &Request) -> Call<'_> {
         let ((id, name, manner), figures) = (kind(request), &mut *self.figures());
-        figures.by_kind.entry(id).or_insert_with(|| Calls { id, name: name.to_owned(), ..Calls::default() }).count += 1;
+        figures
+            .by_kind
+            .entry(id)
+            .or_insert_with(|| Calls {
+                id,
+                name: name.to_owned(),
+                ..Calls::default()
+            })
+            .count += 1;
         if figures.by_user.len() < USERS_LIMIT || figures.by_user.contains_key(&uid) {
-            figures.by_user.entry(uid).or_insert_with(|| Calls { id: uid, ..Calls::default() }).count += 1;
+            figures
+                .by_user
+                .entry(uid)
+                .or_insert_with(|| Calls {
+                    id: uid,
+                    ..Calls::default()
+                })
+                .count += 1;
         }
         figures.requests_under_way += u64::from(manner != Manner::Waits);
-        Call { monitor: self, id, name, manner, subject: subject(request), uid, began: Instant::now() }
+        Call {
+            monitor: self,
+            id,
+            name,
+            manner,
+            subject: subject(request),
+            uid,
+            began: Instant::now(),
+        }
     }
 }
 
@@ -127,7 +158,9 @@ impl Call<'_> {
                     tracing::info!(job = %acted.job, %request, by, from, "done");
                 }
                 // One line is enough, since a request can name any number of jobs.
-                if let Some(acted) = jobs.iter().find(|acted| acted.refusal.as_ref().is_some_and(is_denial))
+                if let Some(acted) = jobs
+                    .iter()
+                    .find(|acted| acted.refusal.as_ref().is_some_and(is_denial))
                     && let Some(refusal) = &acted.refusal
                 {
                     self.log_refusal(refusal, Some(&acted.job), from);
@@ -157,7 +190,12 @@ impl Drop for Call<'_> {
         let (took, figures) = (self.began.elapsed(), &mut *self.monitor.figures());
         figures.requests_under_way -= 1;
         figures.requests.record(took);
-        let own = [figures.by_kind.get_mut(&self.id), figures.by_user.get_mut(&self.uid)];
-        own.into_iter().flatten().for_each(|calls| calls.time.add(microseconds(took)));
+        let own = [
+            figures.by_kind.get_mut(&self.id),
+            figures.by_user.get_mut(&self.uid),
+        ];
+        own.into_iter()
+            .flatten()
+            .for_each(|calls| calls.time.add(microseconds(took)));
     }
 }

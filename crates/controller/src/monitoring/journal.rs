@@ -20,9 +20,14 @@ pub(super) struct Journal {
 
 impl Journal {
     pub fn new(snapshot: &Snapshot, is_personal: bool) -> Self {
-        let reasons =
-            snapshot.nodes().filter_map(|node| Some((node.spec.name.clone(), node.service.reason.clone()?.text)));
-        Self { is_personal, reasons: reasons.collect(), ..Self::default() }
+        let reasons = snapshot
+            .nodes()
+            .filter_map(|node| Some((node.spec.name.clone(), node.service.reason.clone()?.text)));
+        Self {
+            is_personal,
+            reasons: reasons.collect(),
+            ..Self::default()
+        }
     }
 
     pub fn note(&mut self, activity: Activity, changes: &Changes) {
@@ -35,19 +40,30 @@ impl Journal {
 
     /// Text that users chose is written quoted and escaped, so it cannot pass for a line or a field.
     pub fn write(&mut self) {
-        let Activity { submitted, started, .. } = take(&mut self.activity);
+        let Activity {
+            submitted, started, ..
+        } = take(&mut self.activity);
         for job in submitted {
-            let (user, name, partition) = (&job.owner.user, &job.spec.name, job.partitions().join(","));
+            let (user, name, partition) =
+                (&job.owner.user, &job.spec.name, job.partitions().join(","));
             info!(job = %job.label(), user, name, partition, account = job.spec.account, "submitted");
         }
         for job in started {
-            let Some(given) = job.allocation() else { continue };
+            let Some(given) = job.allocation() else {
+                continue;
+            };
             let cpus: u32 = given.nodes.iter().map(|share| share.cpus.len()).sum();
             info!(job = %job.label(), nodes = given.node_list(), cpus, partition = given.partition, "started");
         }
         for job in self.finished.drain(..) {
-            let Some(outcome) = job.outcome() else { continue };
-            let by = if let Ending::Cancelled { by } = outcome.ending { by } else { None };
+            let Some(outcome) = job.outcome() else {
+                continue;
+            };
+            let by = if let Ending::Cancelled { by } = outcome.ending {
+                by
+            } else {
+                None
+            };
             let (state, exit) = (field::display(job.phase()), field::display(outcome.exit));
             let seconds = job.elapsed_seconds(outcome.at);
             info!(job = %job.label(), state, exit, seconds, by, why = outcome.explanation, "ended");
@@ -55,7 +71,12 @@ impl Journal {
         for (node, service) in self.nodes.drain(..) {
             match &service.reason {
                 Some(reason) if self.reasons.get(&node) != Some(&reason.text) => {
-                    warn!(node, reason = reason.text, by = reason.uid, "out of service");
+                    warn!(
+                        node,
+                        reason = reason.text,
+                        by = reason.uid,
+                        "out of service"
+                    );
                     self.reasons.insert(node, reason.text.clone());
                 }
                 None if self.reasons.remove(&node).is_some() => info!(node, "back in service"),

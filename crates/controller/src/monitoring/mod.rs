@@ -58,9 +58,19 @@ impl Monitor {
     pub fn new() -> Arc<Self> {
         let began = Instant::now();
         (0..1000).for_each(|_| _ = black_box(SystemTime::now()));
-        let figures = Figures { counts: Counts { since: now(), ..Counts::default() }, ..Figures::default() };
+        let figures = Figures {
+            counts: Counts {
+                since: now(),
+                ..Counts::default()
+            },
+            ..Figures::default()
+        };
         let clock_latency = microseconds(began.elapsed());
-        Arc::new(Self { figures: Mutex::new(figures), clock_latency, commit_failed: Notify::new() })
+        Arc::new(Self {
+            figures: Mutex::new(figures),
+            clock_latency,
+            commit_failed: Notify::new(),
+        })
     }
 
     fn figures(&self) -> MutexGuard<'_, Figures> {
@@ -70,10 +80,15 @@ impl Monitor {
     /// Without the jobs that wait and run.
     fn diagnostics(&self) -> Diagnostics {
         let (pool, figures) = (pool::statistics(), self.figures());
-        let [by_kind, by_user] = [&figures.by_kind, &figures.by_user].map(|calls| calls.values().cloned().collect());
+        let [by_kind, by_user] =
+            [&figures.by_kind, &figures.by_user].map(|calls| calls.values().cloned().collect());
         Diagnostics {
             at: now(),
-            counts: Counts { by_kind, by_user, ..figures.counts.clone() },
+            counts: Counts {
+                by_kind,
+                by_user,
+                ..figures.counts.clone()
+            },
             requests_under_way: figures.requests_under_way,
             clock_latency: self.clock_latency,
             ever_backfilled: figures.ever_backfilled,
@@ -87,7 +102,10 @@ impl Monitor {
 
     pub fn reset(&self) {
         let figures = &mut *self.figures();
-        figures.counts = Counts { since: now(), ..Counts::default() };
+        figures.counts = Counts {
+            since: now(),
+            ..Counts::default()
+        };
         (figures.by_kind, figures.by_user) = Default::default();
     }
 }
@@ -116,20 +134,36 @@ impl Controller {
     async fn diagnostics(&self) -> Result<Diagnostics, Refusal> {
         let count = |snapshot: &Snapshot| {
             [Phase::Pending, Phase::Running].map(|phase| {
-                snapshot.records().filter(|job| job.accounted_phase() == phase).map(|job| u64::from(job.count())).sum()
+                snapshot
+                    .records()
+                    .filter(|job| job.accounted_phase() == phase)
+                    .map(|job| u64::from(job.count()))
+                    .sum()
             })
         };
         // This is how a full pool is looked into, so it must not wait for one.
-        let [jobs_pending, jobs_running] =
-            if pool::statistics().is_full() { count(&self.snapshot()) } else { self.survey(count).await? };
-        Ok(Diagnostics { jobs_pending, jobs_running, ..self.monitor.diagnostics() })
+        let [jobs_pending, jobs_running] = if pool::statistics().is_full() {
+            count(&self.snapshot())
+        } else {
+            self.survey(count).await?
+        };
+        Ok(Diagnostics {
+            jobs_pending,
+            jobs_running,
+            ..self.monitor.diagnostics()
+        })
     }
 
     /// Under PrivateData, who else is active is not for everyone to see.
     pub(crate) async fn diagnostics_for(&self, caller: &Caller) -> Result<Reply, Refusal> {
         let mut diagnostics = self.diagnostics().await?;
-        if self.config().policy.private != Privacy::default() && self.may_monitor(caller).await.is_err() {
-            diagnostics.counts.by_user.retain(|calls| calls.id == caller.uid);
+        if self.config().policy.private != Privacy::default()
+            && self.may_monitor(caller).await.is_err()
+        {
+            diagnostics
+                .counts
+                .by_user
+                .retain(|calls| calls.id == caller.uid);
         }
         Ok(Reply::Diagnostics(Box::new(diagnostics)))
     }
@@ -138,23 +172,39 @@ impl Controller {
         if authorize(caller, Operation::Monitor { is_named: false }).is_ok() {
             return Ok(());
         }
-        let own = [self.people.owner(caller.uid, Some(caller.gid)).await?.user.clone(), caller.uid.to_string()];
-        let is_named = self.config().metrics.readers.iter().any(|reader| own.contains(reader));
+        let own = [
+            self.people
+                .owner(caller.uid, Some(caller.gid))
+                .await?
+                .user
+                .clone(),
+            caller.uid.to_string(),
+        ];
+        let is_named = self
+            .config()
+            .metrics
+            .readers
+            .iter()
+            .any(|reader| own.contains(reader));
         authorize(caller, Operation::Monitor { is_named })
     }
 
     /// Of those nodes' agents, or with none of the controller. It holds until the configuration is read again.
     pub(crate) async fn set_log_level(&self, level: u8, nodes: Vec<String>) -> Result<(), Refusal> {
         if nodes.is_empty() {
-            self.config.send_modify(|config| Arc::make_mut(config).controller_files.log_level = level);
+            self.config
+                .send_modify(|config| Arc::make_mut(config).controller_files.log_level = level);
             log::set(level);
             return Ok(());
         }
         self.decide(move |engine| {
             if let Some(node) = nodes.iter().find(|node| !engine.agents.contains_key(*node)) {
-                return Err(Fault::INVALID_NODE.because(format!("no agent of a node {node:?} is connected")));
+                return Err(Fault::INVALID_NODE
+                    .because(format!("no agent of a node {node:?} is connected")));
             }
-            nodes.iter().for_each(|node| _ = engine.agents[node].send(frame::encode(&ToAgent::LogLevel(level))));
+            nodes.iter().for_each(|node| {
+                _ = engine.agents[node].send(frame::encode(&ToAgent::LogLevel(level)))
+            });
             Ok(())
         })
         .await

@@ -21,7 +21,11 @@ impl Monitor {
             let monitor = self.clone();
             probe::register(name, move || describe(&monitor.figures()))
         };
-        [register("store", store), register("scheduler", scheduler), register("listener", listener)]
+        [
+            register("store", store),
+            register("scheduler", scheduler),
+            register("listener", listener),
+        ]
     }
 
     pub fn note_accept_failure(&self, error: &io::Error) {
@@ -31,27 +35,61 @@ impl Monitor {
 
 fn store(figures: &Figures) -> (State, String) {
     let saving = figures.commit_began.map(|began| began.elapsed());
-    let doing = saving.map_or("not saving".to_owned(), |time| format!("saving for {time:.1?}"));
-    let last = figures.last_saved.map_or("nothing saved since the start".to_owned(), |(at, took)| {
-        format!("last saved at {} in {took:.1?}", at.iso(&jiff::tz::TimeZone::system()))
+    let doing = saving.map_or("not saving".to_owned(), |time| {
+        format!("saving for {time:.1?}")
     });
+    let last =
+        figures
+            .last_saved
+            .map_or("nothing saved since the start".to_owned(), |(at, took)| {
+                format!(
+                    "last saved at {} in {took:.1?}",
+                    at.iso(&jiff::tz::TimeZone::system())
+                )
+            });
     match &figures.commit_failure {
-        Some(cause) => (State::Unknown, format!("{doing}; {last}; the last commit failed: {cause}")),
-        None => (if saving > Some(SLOW) { State::Busy } else { State::Ready }, format!("{doing}; {last}")),
+        Some(cause) => (
+            State::Unknown,
+            format!("{doing}; {last}; the last commit failed: {cause}"),
+        ),
+        None => (
+            if saving > Some(SLOW) {
+                State::Busy
+            } else {
+                State::Ready
+            },
+            format!("{doing}; {last}"),
+        ),
     }
 }
 
 fn scheduler(figures: &Figures) -> (State, String) {
     let working = figures.batch_began.map(|began| began.elapsed());
-    let doing = working.map_or("idle".to_owned(), |time| format!("in a batch for {time:.1?}"));
+    let doing = working.map_or("idle".to_owned(), |time| {
+        format!("in a batch for {time:.1?}")
+    });
     let detail = format!("{doing}; {} batches so far", figures.batches.count());
-    (if working > Some(SLOW) { State::Busy } else { State::Ready }, detail)
+    (
+        if working > Some(SLOW) {
+            State::Busy
+        } else {
+            State::Ready
+        },
+        detail,
+    )
 }
 
 fn listener(figures: &Figures) -> (State, String) {
     let serving = format!("{} requests under way", figures.requests_under_way);
-    match figures.accept_failure.as_ref().filter(|(at, _)| at.elapsed() < ACCEPT_FAILURE_MEMORY) {
-        Some((_, cause)) => (State::Busy, format!("{serving}; cannot accept connections: {cause}")),
+    match figures
+        .accept_failure
+        .as_ref()
+        .filter(|(at, _)| at.elapsed() < ACCEPT_FAILURE_MEMORY)
+    {
+        Some((_, cause)) => (
+            State::Busy,
+            format!("{serving}; cannot accept connections: {cause}"),
+        ),
         None => (State::Ready, serving),
     }
 }
@@ -63,7 +101,13 @@ impl Controller {
             self.monitor.commit_failed.notified().await;
             tokio::time::sleep(RETRY_INTERVAL).await;
             if self.monitor.figures().commit_failure.is_some() {
-                let (monitor, fence) = (self.monitor.clone(), Commit { is_fence: true, ..Commit::default() });
+                let (monitor, fence) = (
+                    self.monitor.clone(),
+                    Commit {
+                        is_fence: true,
+                        ..Commit::default()
+                    },
+                );
                 self.tell(move |engine| drop(monitor.commit(&mut engine.store, &fence)));
             }
         }

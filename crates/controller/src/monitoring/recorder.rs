@@ -46,7 +46,9 @@ impl Recorder {
         let began = Instant::now();
         let mut conclusion = scheduler.conclude();
         if conclusion.activity.is_spinning && !self.was_spinning {
-            tracing::error!("the scheduler's passes do not settle, so jobs may start late; please report this");
+            tracing::error!(
+                "the scheduler's passes do not settle, so jobs may start late; please report this"
+            );
         }
         if conclusion.activity.queue_length.is_some() {
             self.was_spinning = conclusion.activity.is_spinning;
@@ -58,7 +60,9 @@ impl Recorder {
     pub fn commit(&mut self, store: &mut Store, commit: &Commit) -> Result<(), Error> {
         self.monitor.commit(store, commit)?;
         if let Some((activity, took)) = self.unsaved.take() {
-            self.monitor.figures().count(&activity, &commit.changes.finished, took);
+            self.monitor
+                .figures()
+                .count(&activity, &commit.changes.finished, took);
             self.journal.note(activity, &commit.changes);
         }
         Ok(())
@@ -69,7 +73,10 @@ impl Recorder {
         self.unsaved = None;
         self.journal.write();
         let figures = &mut *self.monitor.figures();
-        figures.batch_began.take().inspect(|began| figures.batches.record(began.elapsed()));
+        figures
+            .batch_began
+            .take()
+            .inspect(|began| figures.batches.record(began.elapsed()));
     }
 }
 
@@ -104,16 +111,25 @@ impl Monitor {
 impl Figures {
     fn count(&mut self, activity: &Activity, finished: &[Shared<Job>], took: Duration) {
         let counts = &mut self.counts;
-        counts.submitted += activity.submitted.iter().map(|job| u64::from(job.count())).sum::<u64>();
+        counts.submitted += activity
+            .submitted
+            .iter()
+            .map(|job| u64::from(job.count()))
+            .sum::<u64>();
         counts.started += activity.started.len() as u64;
         counts.backfilled += activity.backfilled;
         counts.backfilled_components += activity.backfilled_components;
         self.ever_backfilled += activity.backfilled;
-        for (job, outcome) in finished.iter().filter_map(|job| Some((job, job.outcome()?))) {
+        for (job, outcome) in finished
+            .iter()
+            .filter_map(|job| Some((job, job.outcome()?)))
+        {
             let jobs = u64::from(job.count());
             *self.ever_ended.entry(job.phase()).or_default() += jobs;
             match outcome.ending {
-                Ending::Completed | Ending::Failed | Ending::TimedOut | Ending::OutOfMemory => counts.completed += jobs,
+                Ending::Completed | Ending::Failed | Ending::TimedOut | Ending::OutOfMemory => {
+                    counts.completed += jobs
+                }
                 Ending::Cancelled { .. } | Ending::DependencyFailed | Ending::MissedDeadline => {
                     counts.cancelled += jobs
                 }
@@ -121,7 +137,9 @@ impl Figures {
                 Ending::Requeued | Ending::Preempted => {}
             }
         }
-        let Some(queue_length) = activity.queue_length else { return };
+        let Some(queue_length) = activity.queue_length else {
+            return;
+        };
         let add = |cycles: &mut Cycles, depth| {
             (cycles.count, cycles.last_at) = (cycles.count + 1, Some(now()));
             cycles.time.add(microseconds(took));

@@ -14,7 +14,9 @@ pub const NODE: &str = "node";
 pub const BILLING: &str = "billing";
 
 /// In the order of their ids, which start at 1.
-pub const BUILT_IN_RESOURCES: [&str; 8] = [CPU, MEMORY, "energy", NODE, BILLING, "fs/disk", "vmem", "pages"];
+pub const BUILT_IN_RESOURCES: [&str; 8] = [
+    CPU, MEMORY, "energy", NODE, BILLING, "fs/disk", "vmem", "pages",
+];
 
 /// Memory is in megabytes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
@@ -32,10 +34,15 @@ impl Amounts {
         for gres in &totals.gres {
             let name = format!("gres/{}", gres.name).to_lowercase();
             amounts.add(&name, gres.count);
-            gres.kind.iter().for_each(|kind| amounts.add(&format!("{name}:{}", kind.to_lowercase()), gres.count));
+            gres.kind.iter().for_each(|kind| {
+                amounts.add(&format!("{name}:{}", kind.to_lowercase()), gres.count)
+            });
         }
         for license in licenses {
-            amounts.add(&format!("license/{}", license.name).to_lowercase(), license.count.into());
+            amounts.add(
+                &format!("license/{}", license.name).to_lowercase(),
+                license.count.into(),
+            );
         }
         amounts
     }
@@ -52,19 +59,27 @@ impl Amounts {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, u64)> {
-        self.0.iter().map(|(resource, count)| (resource.as_str(), *count))
+        self.0
+            .iter()
+            .map(|(resource, count)| (resource.as_str(), *count))
     }
 
     /// A count of that resource, as people write it.
     pub fn show_one(resource: &str, count: u64) -> String {
-        if resource == MEMORY { Megabytes(count).to_string() } else { count.to_string() }
+        if resource == MEMORY {
+            Megabytes(count).to_string()
+        } else {
+            count.to_string()
+        }
     }
 }
 
 /// In the order of the names.
 impl fmt::Display for Amounts {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let pairs = self.iter().map(|(resource, count)| format!("{resource}={}", Self::show_one(resource, count)));
+        let pairs = self
+            .iter()
+            .map(|(resource, count)| format!("{resource}={}", Self::show_one(resource, count)));
         out.write_str(&pairs.collect::<Vec<_>>().join(","))
     }
 }
@@ -80,8 +95,14 @@ impl FromStr for Factor {
     type Err = SyntaxError;
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
-        let number = text.trim().parse::<f64>().ok().filter(|number| number.abs() <= 1e12);
-        number.map(Self).ok_or_else(|| SyntaxError::not(text, "a number, such as 0.5"))
+        let number = text
+            .trim()
+            .parse::<f64>()
+            .ok()
+            .filter(|number| number.abs() <= 1e12);
+        number
+            .map(Self)
+            .ok_or_else(|| SyntaxError::not(text, "a number, such as 0.5"))
     }
 }
 
@@ -100,7 +121,9 @@ impl ResourceWeights {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, f64)> {
-        self.weights.iter().map(|(resource, weight)| (resource.as_str(), weight.0))
+        self.weights
+            .iter()
+            .map(|(resource, weight)| (resource.as_str(), weight.0))
     }
 
     /// Without weights, that is the CPUs. With `by_largest` (MAX_TRES), only the dearest of a node's resources counts.
@@ -126,21 +149,43 @@ impl FromStr for ResourceWeights {
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
         let mut weights = Vec::new();
-        for item in text.split(',').map(str::trim).filter(|item| !item.is_empty()) {
-            let wrong =
-                || SyntaxError::not(item, "a resource and its weight, such as CPU=1.0, Mem=0.25G or GRES/gpu=2");
+        for item in text
+            .split(',')
+            .map(str::trim)
+            .filter(|item| !item.is_empty())
+        {
+            let wrong = || {
+                SyntaxError::not(
+                    item,
+                    "a resource and its weight, such as CPU=1.0, Mem=0.25G or GRES/gpu=2",
+                )
+            };
             let (resource, value) = item.rsplit_once('=').ok_or_else(wrong)?;
             let resource = resource.trim().to_lowercase();
             if !BUILT_IN_RESOURCES.contains(&resource.as_str()) && !resource.contains('/') {
                 return Err(wrong());
             }
             let number = value.trim_end_matches(char::is_alphabetic);
-            let base = if resource == MEMORY { SizeUnit::Mega } else { SizeUnit::Bytes };
-            let unit = if number == value { base } else { value[number.len()..].parse().map_err(|_| wrong())? };
+            let base = if resource == MEMORY {
+                SizeUnit::Mega
+            } else {
+                SizeUnit::Bytes
+            };
+            let unit = if number == value {
+                base
+            } else {
+                value[number.len()..].parse().map_err(|_| wrong())?
+            };
             let weight = number.parse::<Factor>().map_err(|_| wrong())?.0;
-            weights.push((resource, Factor(weight * base.bytes() as f64 / unit.bytes() as f64)));
+            weights.push((
+                resource,
+                Factor(weight * base.bytes() as f64 / unit.bytes() as f64),
+            ));
         }
-        Ok(Self { text: text.to_owned(), weights })
+        Ok(Self {
+            text: text.to_owned(),
+            weights,
+        })
     }
 }
 

@@ -122,11 +122,18 @@ pub struct QosList {
 
 impl AssociationKey {
     pub fn of_account(account: &str) -> Self {
-        Self { account: account.to_owned(), ..Self::default() }
+        Self {
+            account: account.to_owned(),
+            ..Self::default()
+        }
     }
 
     pub fn of_user(account: &str, user: &str, partition: &str) -> Self {
-        Self { account: account.to_owned(), user: user.to_owned(), partition: partition.to_owned() }
+        Self {
+            account: account.to_owned(),
+            user: user.to_owned(),
+            partition: partition.to_owned(),
+        }
     }
 
     pub fn is_user(&self) -> bool {
@@ -147,7 +154,11 @@ impl fmt::Display for AssociationKey {
             write!(out, "user {} in ", self.user)?;
         }
         write!(out, "account {}", self.account)?;
-        if self.partition.is_empty() { Ok(()) } else { write!(out, " on partition {}", self.partition) }
+        if self.partition.is_empty() {
+            Ok(())
+        } else {
+            write!(out, " on partition {}", self.partition)
+        }
     }
 }
 
@@ -169,8 +180,13 @@ impl fmt::Display for Shares {
 /// `normal,high`, or `+high,-normal` for changes to the parent's list.
 impl fmt::Display for QosList {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let added = self.added.iter().map(|name| format!("{}{name}", if self.is_own { "" } else { "+" }));
-        let names: Vec<_> = added.chain(self.removed.iter().map(|name| format!("-{name}"))).collect();
+        let added = self
+            .added
+            .iter()
+            .map(|name| format!("{}{name}", if self.is_own { "" } else { "+" }));
+        let names: Vec<_> = added
+            .chain(self.removed.iter().map(|name| format!("-{name}")))
+            .collect();
         out.write_str(&names.join(","))
     }
 }

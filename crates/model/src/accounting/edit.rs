@@ -106,7 +106,11 @@ pub enum Setting {
 
 impl Subject {
     pub fn of(key: &AssociationKey) -> Self {
-        if key.is_user() { Self::Association(key.clone()) } else { Self::Account(key.account.clone()) }
+        if key.is_user() {
+            Self::Association(key.clone())
+        } else {
+            Self::Account(key.account.clone())
+        }
     }
 
     pub fn association(&self) -> Option<AssociationKey> {

@@ -128,12 +128,18 @@ impl Limit {
     /// Whether it has a value for each resource, rather than just one.
     pub fn is_by_resource(self) -> bool {
         use Measure::*;
-        matches!(self.measure(), Resources | ResourcesOnOneNode | LeastResources | Minutes | MinutesLeft)
+        matches!(
+            self.measure(),
+            Resources | ResourcesOnOneNode | LeastResources | Minutes | MinutesLeft
+        )
     }
 
     pub fn is_only_for_qos(self) -> bool {
         self.extent() == Extent::Account
-            || matches!(self, Self::MinTres | Self::MaxTresPerUser | Self::MaxTresRunMinsPerUser)
+            || matches!(
+                self,
+                Self::MinTres | Self::MaxTresPerUser | Self::MaxTresRunMinsPerUser
+            )
     }
 
     /// An association without a value has its parent's. A group's limit is instead shared with all below it.
@@ -160,14 +166,19 @@ impl Limit {
             false => "Assoc",
         };
         let regular = format!("{holder}{}", self.reason_pattern().replace('*', word));
-        IRREGULAR_REASONS.iter().find(|(own, _)| *own == regular).map_or(regular, |(_, spelled)| (*spelled).to_owned())
+        IRREGULAR_REASONS
+            .iter()
+            .find(|(own, _)| *own == regular)
+            .map_or(regular, |(_, spelled)| (*spelled).to_owned())
     }
 
     /// `4`, `01:30:00` or `cpu=4,mem=8G`.
     pub fn show(self, value: &Amounts) -> String {
         match value.0.get(NO_RESOURCE) {
             None => value.to_string(),
-            Some(minutes) if self.measure() == Measure::Wall => duration::long((*minutes as i64).saturating_mul(60)),
+            Some(minutes) if self.measure() == Measure::Wall => {
+                duration::long((*minutes as i64).saturating_mul(60))
+            }
             Some(count) => count.to_string(),
         }
     }

@@ -75,7 +75,14 @@ pub struct RankedJob {
 
 impl PriorityWeights {
     pub fn are_all_zero(&self) -> bool {
-        [self.age, self.association, self.fair_share, self.size, self.partition, self.qos] == [0; 6]
+        [
+            self.age,
+            self.association,
+            self.fair_share,
+            self.size,
+            self.partition,
+            self.qos,
+        ] == [0; 6]
             && self.resources.is_empty()
     }
 
@@ -89,8 +96,16 @@ impl PriorityWeights {
             (self.partition, factors.partition),
             (self.qos, factors.qos),
         ];
-        let resources = self.resources.iter().zip(&factors.resources).map(|((_, weight), factor)| weight * factor);
-        let sum: f64 = weighted.into_iter().map(|(weight, factor)| f64::from(weight) * factor).chain(resources).sum();
+        let resources = self
+            .resources
+            .iter()
+            .zip(&factors.resources)
+            .map(|((_, weight), factor)| weight * factor);
+        let sum: f64 = weighted
+            .into_iter()
+            .map(|(weight, factor)| f64::from(weight) * factor)
+            .chain(resources)
+            .sum();
         ((sum - f64::from(nice)) as u32).max(1)
     }
 }
@@ -98,7 +113,13 @@ impl PriorityWeights {
 impl Job {
     /// What it was given, with what that is billed.
     pub fn allocated(&self) -> Option<Totals> {
-        let billing = self.standing.billed_thousandths.map(|thousandths| thousandths / 1000);
-        self.allocation().map(|allocation| Totals { billing, ..allocation.totals() })
+        let billing = self
+            .standing
+            .billed_thousandths
+            .map(|thousandths| thousandths / 1000);
+        self.allocation().map(|allocation| Totals {
+            billing,
+            ..allocation.totals()
+        })
     }
 }

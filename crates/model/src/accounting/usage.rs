@@ -136,19 +136,35 @@ pub struct UsageReset {
 
 impl UsageReset {
     pub fn in_local_time(period: ResetPeriod) -> Self {
-        Self { period, zone: TimeZone::system() }
+        Self {
+            period,
+            zone: TimeZone::system(),
+        }
     }
 
     /// The midnight at which the period that holds `now` began.
     pub fn latest(&self, now: Timestamp) -> Option<Timestamp> {
-        let today = self.zone.to_datetime(jiff::Timestamp::from_second(now.seconds()).ok()?).date();
+        let today = self
+            .zone
+            .to_datetime(jiff::Timestamp::from_second(now.seconds()).ok()?)
+            .date();
         let first = match self.period {
             ResetPeriod::Daily => today,
-            ResetPeriod::Weekly => today.checked_sub(today.weekday().to_sunday_zero_offset().days()).ok()?,
+            ResetPeriod::Weekly => today
+                .checked_sub(today.weekday().to_sunday_zero_offset().days())
+                .ok()?,
             ResetPeriod::Monthly => today.first_of_month(),
-            ResetPeriod::Quarterly => Date::new(today.year(), (today.month() - 1) / 3 * 3 + 1, 1).ok()?,
+            ResetPeriod::Quarterly => {
+                Date::new(today.year(), (today.month() - 1) / 3 * 3 + 1, 1).ok()?
+            }
             ResetPeriod::Yearly => today.first_of_year(),
         };
-        Some(Timestamp::from_seconds(first.to_zoned(self.zone.clone()).ok()?.timestamp().as_second()))
+        Some(Timestamp::from_seconds(
+            first
+                .to_zoned(self.zone.clone())
+                .ok()?
+                .timestamp()
+                .as_second(),
+        ))
     }
 }

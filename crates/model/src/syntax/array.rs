@@ -22,19 +22,27 @@ impl FromStr for ArraySpec {
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
         let text = text.trim();
-        let text = text.strip_prefix('[').and_then(|text| text.strip_suffix(']')).unwrap_or(text);
+        let text = text
+            .strip_prefix('[')
+            .and_then(|text| text.strip_suffix(']'))
+            .unwrap_or(text);
         let (tasks, rest) = text.split_once('%').unwrap_or((text, "0"));
         let (throttle, more_tasks) = rest.split_at(rest.find(',').unwrap_or(rest.len()));
         let tasks = [tasks, more_tasks].concat();
-        let throttle: u32 = digits(throttle)
-            .ok_or_else(|| SyntaxError::not(throttle, "a number of tasks to run at once, as in 1-9%2"))?;
-        Ok(Self { tasks: tasks.parse()?, throttle: (throttle > 0).then_some(throttle) })
+        let throttle: u32 = digits(throttle).ok_or_else(|| {
+            SyntaxError::not(throttle, "a number of tasks to run at once, as in 1-9%2")
+        })?;
+        Ok(Self {
+            tasks: tasks.parse()?,
+            throttle: (throttle > 0).then_some(throttle),
+        })
     }
 }
 
 impl fmt::Display for ArraySpec {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}", self.tasks)?;
-        self.throttle.map_or(Ok(()), |throttle| write!(formatter, "%{throttle}"))
+        self.throttle
+            .map_or(Ok(()), |throttle| write!(formatter, "%{throttle}"))
     }
 }

@@ -47,11 +47,14 @@ enum Operation {
 impl FeatureTest {
     pub fn admits(&self, features: &[String]) -> bool {
         // One bit for each pending answer: there is at most one for each level of nesting, and one more.
-        let answers = self.program.iter().fold(1u64, |answers, operation| match operation {
-            Operation::Has(name) => answers << 1 | u64::from(features.contains(name)),
-            Operation::And => (answers >> 1) & (answers | !1),
-            Operation::Or => (answers >> 1) | (answers & 1),
-        });
+        let answers = self
+            .program
+            .iter()
+            .fold(1u64, |answers, operation| match operation {
+                Operation::Has(name) => answers << 1 | u64::from(features.contains(name)),
+                Operation::And => (answers >> 1) & (answers | !1),
+                Operation::Or => (answers >> 1) | (answers & 1),
+            });
         answers & 1 == 1
     }
 
@@ -97,7 +100,10 @@ impl Constraint {
 
 impl Default for Constraint {
     fn default() -> Self {
-        Self { text: String::new(), plans: vec![ConstraintPlan::default()] }
+        Self {
+            text: String::new(),
+            plans: vec![ConstraintPlan::default()],
+        }
     }
 }
 
@@ -117,7 +123,11 @@ fn plain(plans: &mut [ConstraintPlan]) -> Option<&mut FeatureTest> {
 
 impl Parser<'_> {
     fn take(&mut self, marks: &[char]) -> bool {
-        self.rest.trim_start().strip_prefix(marks).map(|rest| self.rest = rest).is_some()
+        self.rest
+            .trim_start()
+            .strip_prefix(marks)
+            .map(|rest| self.rest = rest)
+            .is_some()
     }
 
     /// Directly inside square brackets, `|` chooses once for the whole job instead of node by node.
@@ -130,8 +140,14 @@ impl Parser<'_> {
                     [only] => plans.iter_mut().for_each(|plan| plan.require(only)),
                     choices if plans.len() * choices.len() > MAX_PLANS => return Err(too_many()),
                     choices => {
-                        plans = plans.iter().flat_map(|plan| vec![plan.clone(); choices.len()]).collect();
-                        plans.iter_mut().zip(choices.iter().cycle()).for_each(|(plan, choice)| plan.require(choice));
+                        plans = plans
+                            .iter()
+                            .flat_map(|plan| vec![plan.clone(); choices.len()])
+                            .collect();
+                        plans
+                            .iter_mut()
+                            .zip(choices.iter().cycle())
+                            .for_each(|(plan, choice)| plan.require(choice));
                     }
                 }
             } else if self.take(&['|']) {
@@ -153,26 +169,44 @@ impl Parser<'_> {
         if depth > MAX_DEPTH {
             return Err(format!("it nests more than {MAX_DEPTH} deep"));
         }
-        let mut plans = match [('(', ')'), ('[', ']')].into_iter().find(|(open, _)| self.take(&[*open])) {
+        let mut plans = match [('(', ')'), ('[', ']')]
+            .into_iter()
+            .find(|(open, _)| self.take(&[*open]))
+        {
             Some((open, close)) => {
                 let plans = self.chain(depth + 1, open == '[')?;
-                self.take(&[close]).then_some(plans).ok_or_else(|| format!("a {open} is never closed"))?
+                self.take(&[close])
+                    .then_some(plans)
+                    .ok_or_else(|| format!("a {open} is never closed"))?
             }
             None => {
-                let (name, rest) = self.rest.split_at(self.rest.find(MARKS).unwrap_or(self.rest.len()));
+                let (name, rest) = self
+                    .rest
+                    .split_at(self.rest.find(MARKS).unwrap_or(self.rest.len()));
                 self.rest = rest;
                 if name.split_whitespace().count() != 1 {
                     return Err("each & or | needs one feature name on either side".to_owned());
                 }
-                let every_node = FeatureTest { program: vec![Operation::Has(name.trim().to_owned())] };
-                vec![ConstraintPlan { every_node, counts: Vec::new() }]
+                let every_node = FeatureTest {
+                    program: vec![Operation::Has(name.trim().to_owned())],
+                };
+                vec![ConstraintPlan {
+                    every_node,
+                    counts: Vec::new(),
+                }]
             }
         };
         if self.take(&['*']) {
             let (count, rest) = split_digits(self.rest.trim_start());
             self.rest = rest;
-            let count = count.parse().ok().filter(|count| *count > 0).ok_or("a number of nodes must follow *")?;
-            let test = std::mem::take(plain(&mut plans).ok_or("a count cannot apply to counts or to [a|b]")?);
+            let count = count
+                .parse()
+                .ok()
+                .filter(|count| *count > 0)
+                .ok_or("a number of nodes must follow *")?;
+            let test = std::mem::take(
+                plain(&mut plans).ok_or("a count cannot apply to counts or to [a|b]")?,
+            );
             plans[0].counts.push((test, count));
         }
         Ok(plans)
@@ -183,8 +217,12 @@ impl FromStr for Constraint {
     type Err = SyntaxError;
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
-        let wrong =
-            |cause: String| SyntaxError::not(text, format_args!("a constraint such as (amd&ib)|intel: {cause}"));
+        let wrong = |cause: String| {
+            SyntaxError::not(
+                text,
+                format_args!("a constraint such as (amd&ib)|intel: {cause}"),
+            )
+        };
         if text.trim().is_empty() {
             return Ok(Self::default());
         }
@@ -195,7 +233,10 @@ impl FromStr for Constraint {
         let plans = parser.chain(0, false).map_err(wrong)?;
         match parser.rest.trim().chars().next() {
             Some(stray) => Err(wrong(format!("{stray:?} is out of place"))),
-            None => Ok(Self { text: text.to_owned(), plans }),
+            None => Ok(Self {
+                text: text.to_owned(),
+                plans,
+            }),
         }
     }
 }
@@ -207,7 +248,11 @@ impl fmt::Display for Constraint {
 }
 
 impl<C> Encode<C> for Constraint {
-    fn encode<W: encode::Write>(&self, encoder: &mut Encoder<W>, _: &mut C) -> Result<(), encode::Error<W::Error>> {
+    fn encode<W: encode::Write>(
+        &self,
+        encoder: &mut Encoder<W>,
+        _: &mut C,
+    ) -> Result<(), encode::Error<W::Error>> {
         encoder.str(&self.text)?.ok()
     }
 }

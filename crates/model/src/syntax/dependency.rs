@@ -54,8 +54,14 @@ pub enum DependencyKind {
 }
 
 impl DependencyKind {
-    pub const ALL: [Self; 6] =
-        [Self::After, Self::AfterAny, Self::AfterOk, Self::AfterNotOk, Self::AfterCorr, Self::AfterBurstBuffer];
+    pub const ALL: [Self; 6] = [
+        Self::After,
+        Self::AfterAny,
+        Self::AfterOk,
+        Self::AfterNotOk,
+        Self::AfterCorr,
+        Self::AfterBurstBuffer,
+    ];
 
     pub const fn name(self) -> &'static str {
         match self {
@@ -73,10 +79,16 @@ impl FromStr for DependencyKind {
     type Err = SyntaxError;
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
-        Self::ALL.into_iter().find(|kind| kind.name().eq_ignore_ascii_case(text)).ok_or_else(|| {
-            let names = Self::ALL.map(Self::name).join(", ");
-            SyntaxError::not(text, format_args!("a kind of dependency: write {names} or singleton"))
-        })
+        Self::ALL
+            .into_iter()
+            .find(|kind| kind.name().eq_ignore_ascii_case(text))
+            .ok_or_else(|| {
+                let names = Self::ALL.map(Self::name).join(", ");
+                SyntaxError::not(
+                    text,
+                    format_args!("a kind of dependency: write {names} or singleton"),
+                )
+            })
     }
 }
 
@@ -91,17 +103,38 @@ impl Condition {
     fn on(kind: DependencyKind, text: &str) -> Option<Self> {
         let (target, delay) = text.split_once('+').unwrap_or((text, "0"));
         let (job, task) = target.split_once('_').unwrap_or((target, "*"));
-        let task = if task == "*" { None } else { Some(digits(task)?) };
-        Some(Self::On { kind, job: JobId(digits(job)?), task, delay_minutes: digits(delay)? })
+        let task = if task == "*" {
+            None
+        } else {
+            Some(digits(task)?)
+        };
+        Some(Self::On {
+            kind,
+            job: JobId(digits(job)?),
+            task,
+            delay_minutes: digits(delay)?,
+        })
     }
 }
 
 impl fmt::Display for Condition {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self::On { kind, job, task, delay_minutes } = self else { return formatter.write_str("singleton") };
+        let Self::On {
+            kind,
+            job,
+            task,
+            delay_minutes,
+        } = self
+        else {
+            return formatter.write_str("singleton");
+        };
         write!(formatter, "{kind}:{job}")?;
         task.map_or(Ok(()), |task| write!(formatter, "_{task}"))?;
-        if *delay_minutes > 0 { write!(formatter, "+{delay_minutes}") } else { Ok(()) }
+        if *delay_minutes > 0 {
+            write!(formatter, "+{delay_minutes}")
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -121,7 +154,10 @@ impl FromStr for Dependency {
         }
         let any = text.contains('?');
         if any && text.contains(',') {
-            return Err(SyntaxError::not(text, "a dependency: join conditions with , (all) or ? (any), not both"));
+            return Err(SyntaxError::not(
+                text,
+                "a dependency: join conditions with , (all) or ? (any), not both",
+            ));
         }
         let mut conditions = Vec::new();
         // As in Slurm, a bare id means afterany even after another kind, as the 2 does in `afterok:1,2`.
@@ -138,11 +174,19 @@ impl FromStr for Dependency {
                 }
             };
             for job in jobs.split(':') {
-                let wrong = || SyntaxError::not(item, format_args!("a dependency: write job ids, as in {kind}:12:13"));
+                let wrong = || {
+                    SyntaxError::not(
+                        item,
+                        format_args!("a dependency: write job ids, as in {kind}:12:13"),
+                    )
+                };
                 conditions.push(Condition::on(kind, job).ok_or_else(wrong)?);
             }
         }
-        Ok(Self { any: any && conditions.len() > 1, conditions })
+        Ok(Self {
+            any: any && conditions.len() > 1,
+            conditions,
+        })
     }
 }
 

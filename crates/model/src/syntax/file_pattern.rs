@@ -39,7 +39,11 @@ const MAX_WIDTH: usize = 10;
 
 enum Piece<'a> {
     Literal(&'a [u8]),
-    Field { typed: &'a [u8], width: usize, letter: u8 },
+    Field {
+        typed: &'a [u8],
+        width: usize,
+        letter: u8,
+    },
 }
 
 fn pieces(mut rest: &[u8]) -> impl Iterator<Item = Piece<'_>> {
@@ -48,10 +52,19 @@ fn pieces(mut rest: &[u8]) -> impl Iterator<Item = Piece<'_>> {
         if literal_bytes > 0 {
             return rest.split_off(..literal_bytes).map(Piece::Literal);
         }
-        let digits = rest.get(1..)?.iter().take_while(|byte| byte.is_ascii_digit());
-        let width = digits.clone().fold(0, |width, digit| (width * 10 + usize::from(digit - b'0')).min(MAX_WIDTH));
+        let digits = rest
+            .get(1..)?
+            .iter()
+            .take_while(|byte| byte.is_ascii_digit());
+        let width = digits.clone().fold(0, |width, digit| {
+            (width * 10 + usize::from(digit - b'0')).min(MAX_WIDTH)
+        });
         Some(match rest.split_off(..digits.count() + 2) {
-            Some(typed) => Piece::Field { typed, width, letter: typed[typed.len() - 1] },
+            Some(typed) => Piece::Field {
+                typed,
+                width,
+                letter: typed[typed.len() - 1],
+            },
             None => Piece::Literal(std::mem::take(&mut rest)),
         })
     })
@@ -71,8 +84,17 @@ pub fn expand(pattern: &[u8], values: &PatternValues) -> Vec<u8> {
     for piece in pieces(pattern) {
         match piece {
             Piece::Literal(bytes) => name.extend_from_slice(bytes),
-            Piece::Field { typed, width, letter } => {
-                name.extend_from_slice(values.field(letter, width).as_ref().map_or(typed, String::as_bytes));
+            Piece::Field {
+                typed,
+                width,
+                letter,
+            } => {
+                name.extend_from_slice(
+                    values
+                        .field(letter, width)
+                        .as_ref()
+                        .map_or(typed, String::as_bytes),
+                );
             }
         }
     }
@@ -83,10 +105,16 @@ pub fn expand(pattern: &[u8], values: &PatternValues) -> Vec<u8> {
 pub fn scope(pattern: &[u8]) -> Scope {
     let scopes = pieces(pattern).map(|piece| match piece {
         Piece::Field { letter: b't', .. } => Scope::Task,
-        Piece::Field { letter: b'n' | b'N', .. } => Scope::Node,
+        Piece::Field {
+            letter: b'n' | b'N',
+            ..
+        } => Scope::Node,
         _ => Scope::Step,
     });
-    scopes.max().filter(|_| !pattern.contains(&b'\\')).unwrap_or(Scope::Step)
+    scopes
+        .max()
+        .filter(|_| !pattern.contains(&b'\\'))
+        .unwrap_or(Scope::Step)
 }
 
 impl PatternValues<'_> {

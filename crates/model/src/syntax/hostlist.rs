@@ -25,10 +25,18 @@ struct Pattern<'a> {
 
 /// The names that a list stands for, in the order written. Commas and white space separate names.
 pub fn expand(list: &str) -> Result<Vec<String>, SyntaxError> {
-    let patterns = split(list).map(Pattern::parse).collect::<Result<Vec<_>, _>>()?;
-    let count = patterns.iter().map(Pattern::count).fold(0, u64::saturating_add);
+    let patterns = split(list)
+        .map(Pattern::parse)
+        .collect::<Result<Vec<_>, _>>()?;
+    let count = patterns
+        .iter()
+        .map(Pattern::count)
+        .fold(0, u64::saturating_add);
     if count > MAX_HOSTS as u64 {
-        return Err(SyntaxError::not(list, format_args!("a usable host list: it names more than {MAX_HOSTS} hosts")));
+        return Err(SyntaxError::not(
+            list,
+            format_args!("a usable host list: it names more than {MAX_HOSTS} hosts"),
+        ));
     }
     let mut names = Vec::with_capacity(count as usize);
     for pattern in &patterns {
@@ -49,20 +57,46 @@ pub fn split(list: &str) -> impl Iterator<Item = &str> {
 
 impl<'a> Pattern<'a> {
     fn parse(text: &'a str) -> Result<Self, SyntaxError> {
-        let wrong = |cause: &str| SyntaxError::not(text, format_args!("a host list such as n[1-4,7]: {cause}"));
-        let mut pattern = Pattern { groups: Vec::new(), suffix: text };
+        let wrong = |cause: &str| {
+            SyntaxError::not(text, format_args!("a host list such as n[1-4,7]: {cause}"))
+        };
+        let mut pattern = Pattern {
+            groups: Vec::new(),
+            suffix: text,
+        };
         while let Some((literal, rest)) = pattern.suffix.split_once('[') {
-            let (inside, rest) = rest.split_once(']').ok_or_else(|| wrong("a [ is never closed"))?;
-            let ranges = inside.split(',').map(Range::parse).collect::<Result<_, _>>().map_err(wrong)?;
+            let (inside, rest) = rest
+                .split_once(']')
+                .ok_or_else(|| wrong("a [ is never closed"))?;
+            let ranges = inside
+                .split(',')
+                .map(Range::parse)
+                .collect::<Result<_, _>>()
+                .map_err(wrong)?;
             pattern.groups.push((literal, ranges));
             pattern.suffix = rest;
         }
-        let literals = || pattern.groups.iter().map(|(literal, _)| *literal).chain([pattern.suffix]);
+        let literals = || {
+            pattern
+                .groups
+                .iter()
+                .map(|(literal, _)| *literal)
+                .chain([pattern.suffix])
+        };
         if literals().any(|literal| literal.contains(']')) {
             return Err(wrong("a ] has no ["));
         }
-        let widest = |ranges: &[Range]| ranges.iter().map(|range| range.width.max(width(range.last))).max();
-        let number_bytes: usize = pattern.groups.iter().filter_map(|(_, ranges)| widest(ranges)).sum();
+        let widest = |ranges: &[Range]| {
+            ranges
+                .iter()
+                .map(|range| range.width.max(width(range.last)))
+                .max()
+        };
+        let number_bytes: usize = pattern
+            .groups
+            .iter()
+            .filter_map(|(_, ranges)| widest(ranges))
+            .sum();
         if literals().map(str::len).sum::<usize>() + number_bytes > MAX_NAME_BYTES {
             return Err(wrong(&format!("a name has at most {MAX_NAME_BYTES} bytes")));
         }
@@ -72,7 +106,10 @@ impl<'a> Pattern<'a> {
     fn count(&self) -> u64 {
         let size = |range: &Range| (range.last - range.first).saturating_add(1);
         let choices = |ranges: &[Range]| ranges.iter().map(size).fold(0, u64::saturating_add);
-        self.groups.iter().map(|(_, ranges)| choices(ranges)).fold(1, u64::saturating_mul)
+        self.groups
+            .iter()
+            .map(|(_, ranges)| choices(ranges))
+            .fold(1, u64::saturating_mul)
     }
 
     /// Recursion is as deep as there are groups, which the limit on a name's length bounds.
@@ -94,14 +131,24 @@ impl<'a> Pattern<'a> {
 impl Range {
     fn parse(text: &str) -> Result<Self, &'static str> {
         let (first, last) = text.split_once('-').unwrap_or((text, text));
-        let number = |text: &str| digits::<u64>(text.trim()).ok_or("brackets hold only numbers and ranges");
-        let range = Range { first: number(first)?, last: number(last)?, width: first.trim().len() };
-        if range.first > range.last { Err("a range runs backwards") } else { Ok(range) }
+        let number =
+            |text: &str| digits::<u64>(text.trim()).ok_or("brackets hold only numbers and ranges");
+        let range = Range {
+            first: number(first)?,
+            last: number(last)?,
+            width: first.trim().len(),
+        };
+        if range.first > range.last {
+            Err("a range runs backwards")
+        } else {
+            Ok(range)
+        }
     }
 
     /// Takes in a number, `written` digits wide, if expanding the longer range would spell it the same way.
     fn extend(&mut self, number: u64, written: usize) -> bool {
-        let follows = self.last.checked_add(1) == Some(number) && written == self.width.max(width(number));
+        let follows =
+            self.last.checked_add(1) == Some(number) && written == self.width.max(width(number));
         self.last += u64::from(follows);
         follows
     }
@@ -122,10 +169,17 @@ pub fn fold<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
             groups.push((name.to_owned(), Vec::new()));
             continue;
         };
-        let range = Range { first: number, last: number, width: written.len() };
+        let range = Range {
+            first: number,
+            last: number,
+            width: written.len(),
+        };
         match groups.last_mut() {
             Some((open, ranges)) if open == prefix && !ranges.is_empty() => {
-                if !ranges.last_mut().is_some_and(|last| last.extend(number, written.len())) {
+                if !ranges
+                    .last_mut()
+                    .is_some_and(|last| last.extend(number, written.len()))
+                {
                     ranges.push(range);
                 }
             }
@@ -136,11 +190,16 @@ pub fn fold<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
         true => format!("{first:0width$}"),
         false => format!("{first:0width$}-{last:0width$}"),
     };
-    let folded = groups.into_iter().map(|(prefix, ranges)| match ranges.as_slice() {
-        [] => prefix,
-        [only] if only.first == only.last => prefix + &spell(only),
-        ranges => format!("{prefix}[{}]", ranges.iter().map(spell).collect::<Vec<_>>().join(",")),
-    });
+    let folded = groups
+        .into_iter()
+        .map(|(prefix, ranges)| match ranges.as_slice() {
+            [] => prefix,
+            [only] if only.first == only.last => prefix + &spell(only),
+            ranges => format!(
+                "{prefix}[{}]",
+                ranges.iter().map(spell).collect::<Vec<_>>().join(",")
+            ),
+        });
     folded.collect::<Vec<_>>().join(",")
 }
 
@@ -149,7 +208,11 @@ pub fn natural_order(left: &str, right: &str) -> Ordering {
     /// Each piece is a text and the digits after it. Comparing widths first spares parsing, which could overflow.
     fn pieces(mut name: &str) -> impl Iterator<Item = (&str, usize, &str)> {
         std::iter::from_fn(move || {
-            let (text, rest) = name.split_at(name.bytes().take_while(|byte| !byte.is_ascii_digit()).count());
+            let (text, rest) = name.split_at(
+                name.bytes()
+                    .take_while(|byte| !byte.is_ascii_digit())
+                    .count(),
+            );
             let (number, rest) = split_digits(rest);
             (!std::mem::replace(&mut name, rest).is_empty()).then_some((text, number.len(), number))
         })

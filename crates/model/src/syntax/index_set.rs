@@ -51,7 +51,9 @@ impl IndexSet {
             count -= size;
             (size > 0).then_some([range.start, range.start + size])
         });
-        Self { edges: taken.flatten().collect() }
+        Self {
+            edges: taken.flatten().collect(),
+        }
     }
 
     pub fn union(&self, other: &Self) -> Self {
@@ -68,13 +70,25 @@ impl IndexSet {
 
     /// With `by` added to each index. `None` if one would be too large.
     pub fn shifted(&self, by: u32) -> Option<Self> {
-        Some(Self { edges: self.edges.iter().map(|edge| edge.checked_add(by)).collect::<Option<_>>()? })
+        Some(Self {
+            edges: self
+                .edges
+                .iter()
+                .map(|edge| edge.checked_add(by))
+                .collect::<Option<_>>()?,
+        })
     }
 
     /// Sweeps over both sets' edges. Having passed an odd number of a set's edges means being inside it.
     fn combine(&self, other: &Self, keeps: impl Fn(bool, bool) -> bool) -> Self {
         let (mut mine, mut theirs, mut edges) = (0, 0, Vec::new());
-        while let Some(edge) = self.edges.get(mine).into_iter().chain(other.edges.get(theirs)).min() {
+        while let Some(edge) = self
+            .edges
+            .get(mine)
+            .into_iter()
+            .chain(other.edges.get(theirs))
+            .min()
+        {
             mine += usize::from(self.edges.get(mine) == Some(edge));
             theirs += usize::from(other.edges.get(theirs) == Some(edge));
             if keeps(mine % 2 == 1, theirs % 2 == 1) != (edges.len() % 2 == 1) {
@@ -105,7 +119,12 @@ impl From<Range<u32>> for IndexSet {
 
 impl FromIterator<u32> for IndexSet {
     fn from_iter<I: IntoIterator<Item = u32>>(indices: I) -> Self {
-        Self::from_ranges(indices.into_iter().map(|index| index..index.saturating_add(1)).collect())
+        Self::from_ranges(
+            indices
+                .into_iter()
+                .map(|index| index..index.saturating_add(1))
+                .collect(),
+        )
     }
 }
 
@@ -115,10 +134,17 @@ impl FromStr for IndexSet {
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
         let range = |item: &str| {
             let (first, last) = item.split_once('-').unwrap_or((item, item));
-            Some(digits(first)?..digits::<u32>(last)?.checked_add(1)?).filter(|range| !range.is_empty())
+            Some(digits(first)?..digits::<u32>(last)?.checked_add(1)?)
+                .filter(|range| !range.is_empty())
         };
-        let ranges = text.trim().split_terminator(',').map(range).collect::<Option<_>>();
-        ranges.map(Self::from_ranges).ok_or_else(|| SyntaxError::not(text, "a list of indices such as 0-3,7"))
+        let ranges = text
+            .trim()
+            .split_terminator(',')
+            .map(range)
+            .collect::<Option<_>>();
+        ranges
+            .map(Self::from_ranges)
+            .ok_or_else(|| SyntaxError::not(text, "a list of indices such as 0-3,7"))
     }
 }
 
@@ -137,7 +163,10 @@ impl fmt::Display for IndexSet {
 impl<'b, C> Decode<'b, C> for IndexSet {
     fn decode(decoder: &mut Decoder<'b>, context: &mut C) -> Result<Self, decode::Error> {
         let edges: Vec<u32> = decoder.decode_with(context)?;
-        let is_sound = edges.len().is_multiple_of(2) && edges.is_sorted_by(|left, right| left < right);
-        is_sound.then_some(Self { edges }).ok_or_else(|| decode::Error::message("index ranges are out of order"))
+        let is_sound =
+            edges.len().is_multiple_of(2) && edges.is_sorted_by(|left, right| left < right);
+        is_sound
+            .then_some(Self { edges })
+            .ok_or_else(|| decode::Error::message("index ranges are out of order"))
     }
 }

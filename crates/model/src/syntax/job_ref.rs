@@ -49,7 +49,9 @@ impl FromStr for JobId {
     type Err = SyntaxError;
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
-        digits(text.trim()).map(Self).ok_or_else(|| SyntaxError::not(text, "a job id, which is a whole number"))
+        digits(text.trim())
+            .map(Self)
+            .ok_or_else(|| SyntaxError::not(text, "a job id, which is a whole number"))
     }
 }
 
@@ -67,7 +69,12 @@ impl FromStr for StepId {
         digits(text)
             .map(Self::Numbered)
             .or_else(|| named.find(|step| step.to_string().eq_ignore_ascii_case(text)))
-            .ok_or_else(|| SyntaxError::not(text, "a step: write its number, batch, extern or interactive"))
+            .ok_or_else(|| {
+                SyntaxError::not(
+                    text,
+                    "a step: write its number, batch, extern or interactive",
+                )
+            })
     }
 }
 
@@ -99,7 +106,12 @@ impl JobRef {
 
 impl From<JobId> for JobRef {
     fn from(job: JobId) -> Self {
-        Self { job, tasks: None, component: None, step: None }
+        Self {
+            job,
+            tasks: None,
+            component: None,
+            step: None,
+        }
     }
 }
 
@@ -108,7 +120,8 @@ impl FromStr for JobRef {
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
         fn cut(text: &str, mark: char) -> (&str, Option<&str>) {
-            text.split_once(mark).map_or((text, None), |(before, after)| (before, Some(after)))
+            text.split_once(mark)
+                .map_or((text, None), |(before, after)| (before, Some(after)))
         }
         let wrong = || SyntaxError::not(text, "a job id such as 12, 12_3, 12_[1-5] or 12.0");
         let (rest, step) = cut(text.trim(), '.');
@@ -117,8 +130,14 @@ impl FromStr for JobRef {
         Ok(Self {
             job: JobId(digits(job).ok_or_else(wrong)?),
             // What squeue prints can be pasted back, throttle and all.
-            tasks: tasks.filter(|tasks| *tasks != "*").map(ArraySpec::from_str).transpose()?.map(|array| array.tasks),
-            component: component.map(|offset| digits(offset).ok_or_else(wrong)).transpose()?,
+            tasks: tasks
+                .filter(|tasks| *tasks != "*")
+                .map(ArraySpec::from_str)
+                .transpose()?
+                .map(|array| array.tasks),
+            component: component
+                .map(|offset| digits(offset).ok_or_else(wrong))
+                .transpose()?,
             step: step.map(str::parse).transpose()?,
         })
     }
@@ -132,7 +151,9 @@ impl fmt::Display for JobRef {
             Some(tasks) => write!(formatter, "_[{tasks}]")?,
             None => {}
         }
-        self.component.map_or(Ok(()), |offset| write!(formatter, "+{offset}"))?;
-        self.step.map_or(Ok(()), |step| write!(formatter, ".{step}"))
+        self.component
+            .map_or(Ok(()), |offset| write!(formatter, "+{offset}"))?;
+        self.step
+            .map_or(Ok(()), |step| write!(formatter, ".{step}"))
     }
 }

@@ -41,8 +41,14 @@ impl MailEvents {
     pub const TIME_LIMIT_50: Self = Self(1 << 9);
     pub const ARRAY_TASKS: Self = Self(1 << 10);
     /// What `ALL` stands for, which leaves out the time limits and `ARRAY_TASKS`.
-    pub const ALL: Self =
-        Self(Self::BEGIN.0 | Self::END.0 | Self::FAIL.0 | Self::REQUEUE.0 | Self::INVALID_DEPEND.0 | Self::STAGE_OUT.0);
+    pub const ALL: Self = Self(
+        Self::BEGIN.0
+            | Self::END.0
+            | Self::FAIL.0
+            | Self::REQUEUE.0
+            | Self::INVALID_DEPEND.0
+            | Self::STAGE_OUT.0,
+    );
 
     pub const fn contains(self, other: Self) -> bool {
         self.0 & other.0 == other.0
@@ -63,21 +69,45 @@ impl FromStr for MailEvents {
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
         let event = |typed: &str| {
-            let mut known = NAMES.into_iter().chain([("ALL", Self::ALL), ("NONE", Self::NONE)]);
-            known.find(|(name, _)| name.eq_ignore_ascii_case(typed)).map(|(_, event)| event).ok_or_else(|| {
-                let names = NAMES.map(|(name, _)| name).join(", ");
-                SyntaxError::not(typed, format_args!("a mail type: write NONE, ALL or some of {names}"))
-            })
+            let mut known = NAMES
+                .into_iter()
+                .chain([("ALL", Self::ALL), ("NONE", Self::NONE)]);
+            known
+                .find(|(name, _)| name.eq_ignore_ascii_case(typed))
+                .map(|(_, event)| event)
+                .ok_or_else(|| {
+                    let names = NAMES.map(|(name, _)| name).join(", ");
+                    SyntaxError::not(
+                        typed,
+                        format_args!("a mail type: write NONE, ALL or some of {names}"),
+                    )
+                })
         };
-        let events = text.split(',').map(str::trim).filter(|typed| !typed.is_empty()).map(event);
+        let events = text
+            .split(',')
+            .map(str::trim)
+            .filter(|typed| !typed.is_empty())
+            .map(event);
         let events = events.collect::<Result<Vec<_>, _>>()?;
-        Ok(if events.contains(&Self::NONE) { Self::NONE } else { events.into_iter().fold(Self::NONE, Self::union) })
+        Ok(if events.contains(&Self::NONE) {
+            Self::NONE
+        } else {
+            events.into_iter().fold(Self::NONE, Self::union)
+        })
     }
 }
 
 impl fmt::Display for MailEvents {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names: Vec<&str> = NAMES.iter().filter(|(_, event)| self.contains(*event)).map(|(name, _)| *name).collect();
-        if names.is_empty() { formatter.pad("NONE") } else { formatter.pad(&names.join(",")) }
+        let names: Vec<&str> = NAMES
+            .iter()
+            .filter(|(_, event)| self.contains(*event))
+            .map(|(name, _)| *name)
+            .collect();
+        if names.is_empty() {
+            formatter.pad("NONE")
+        } else {
+            formatter.pad(&names.join(","))
+        }
     }
 }

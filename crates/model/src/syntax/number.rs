@@ -4,7 +4,9 @@ use std::str::FromStr;
 
 /// Digits only: `str::parse` would also take a sign, and `+` means something else in several of the languages.
 pub(super) fn digits<T: FromStr>(text: &str) -> Option<T> {
-    text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok())?
+    text.bytes()
+        .all(|byte| byte.is_ascii_digit())
+        .then(|| text.parse().ok())?
 }
 
 /// The leading digits, and the rest.
@@ -15,6 +17,10 @@ pub(super) fn split_digits(text: &str) -> (&str, &str) {
 /// A count with an optional binary multiplier, such as `10G`.
 pub(super) fn scaled_count(text: &str) -> Option<u64> {
     let (number, suffix) = split_digits(text);
-    let multiplier = if suffix.is_empty() { 1 } else { suffix.parse::<super::SizeUnit>().ok()?.bytes() };
+    let multiplier = if suffix.is_empty() {
+        1
+    } else {
+        suffix.parse::<super::SizeUnit>().ok()?.bytes()
+    };
     number.parse::<u64>().ok()?.checked_mul(multiplier)
 }

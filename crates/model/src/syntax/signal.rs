@@ -25,7 +25,9 @@ const NAMES: &[(&str, i32)] = named_signals! {
 };
 
 fn names() -> impl Iterator<Item = (&'static str, i32)> {
-    NAMES.iter().map(|(name, number)| (&name["SIG".len()..], *number))
+    NAMES
+        .iter()
+        .map(|(name, number)| (&name["SIG".len()..], *number))
 }
 
 impl Signal {
@@ -44,9 +46,18 @@ impl FromStr for Signal {
         let typed = upper.strip_prefix("SIG").unwrap_or(&upper);
         digits(&upper)
             .filter(|number| (1..=HIGHEST_NUMBER).contains(number))
-            .or_else(|| names().find(|(name, _)| *name == typed).map(|(_, number)| number))
+            .or_else(|| {
+                names()
+                    .find(|(name, _)| *name == typed)
+                    .map(|(_, number)| number)
+            })
             .map(Self)
-            .ok_or_else(|| SyntaxError::not(text, "a signal: write a name such as USR1, or a number from 1 to 64"))
+            .ok_or_else(|| {
+                SyntaxError::not(
+                    text,
+                    "a signal: write a name such as USR1, or a number from 1 to 64",
+                )
+            })
     }
 }
 
@@ -78,7 +89,12 @@ impl FromStr for WarningSignal {
     type Err = SyntaxError;
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
-        let wrong = || SyntaxError::not(text, "a warning signal: write [B:]SIGNAL[@SECONDS], with up to 65535 seconds");
+        let wrong = || {
+            SyntaxError::not(
+                text,
+                "a warning signal: write [B:]SIGNAL[@SECONDS], with up to 65535 seconds",
+            )
+        };
         let upper = text.trim().to_ascii_uppercase();
         let (flags, rest) = upper.rsplit_once(':').unwrap_or(("", &upper));
         let (signal, seconds) = rest.split_once('@').unwrap_or((rest, "60"));

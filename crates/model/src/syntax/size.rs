@@ -47,7 +47,14 @@ pub enum SizeStyle {
 }
 
 impl SizeUnit {
-    const ALL: [Self; 6] = [Self::Bytes, Self::Kilo, Self::Mega, Self::Giga, Self::Tera, Self::Peta];
+    const ALL: [Self; 6] = [
+        Self::Bytes,
+        Self::Kilo,
+        Self::Mega,
+        Self::Giga,
+        Self::Tera,
+        Self::Peta,
+    ];
 
     pub const fn bytes(self) -> u64 {
         1 << (10 * self as u32)
@@ -64,8 +71,13 @@ impl FromStr for SizeUnit {
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
         let upper = text.to_ascii_uppercase();
-        let spelled = |unit: &&Self| matches!(upper.strip_prefix(unit.letter()), Some("" | "B" | "IB"));
-        Self::ALL[1..].iter().find(spelled).copied().ok_or_else(|| SyntaxError::not(text, "a unit: K, M, G, T or P"))
+        let spelled =
+            |unit: &&Self| matches!(upper.strip_prefix(unit.letter()), Some("" | "B" | "IB"));
+        Self::ALL[1..]
+            .iter()
+            .find(spelled)
+            .copied()
+            .ok_or_else(|| SyntaxError::not(text, "a unit: K, M, G, T or P"))
     }
 }
 
@@ -116,17 +128,38 @@ impl FromStr for Megabytes {
     type Err = SyntaxError;
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
-        let wrong = || SyntaxError::not(text, "a size: write megabytes, or a number with K, M, G or T, such as 4G");
+        let wrong = || {
+            SyntaxError::not(
+                text,
+                "a size: write megabytes, or a number with K, M, G or T, such as 4G",
+            )
+        };
         let (whole, rest) = split_digits(text.trim());
         let (fraction, suffix) = rest.strip_prefix('.').map_or(("", rest), split_digits);
-        let unit = if suffix.is_empty() { SizeUnit::Mega } else { suffix.parse().map_err(|_| wrong())? };
+        let unit = if suffix.is_empty() {
+            SizeUnit::Mega
+        } else {
+            suffix.parse().map_err(|_| wrong())?
+        };
         let numerator: u128 = [whole, fraction].concat().parse().map_err(|_| wrong())?;
         let megabytes = || {
-            let denominator = 10u128.checked_pow(fraction.len().try_into().ok()?)?.checked_mul(1 << 20)?;
-            u64::try_from(numerator.checked_mul(unit.bytes().into())?.div_ceil(denominator)).ok()
+            let denominator = 10u128
+                .checked_pow(fraction.len().try_into().ok()?)?
+                .checked_mul(1 << 20)?;
+            u64::try_from(
+                numerator
+                    .checked_mul(unit.bytes().into())?
+                    .div_ceil(denominator),
+            )
+            .ok()
         };
         let size = megabytes().map(Self).filter(|size| *size <= Self::MAX);
-        size.ok_or_else(|| SyntaxError::not(text, format_args!("a usable size: the largest is {}", Self::MAX)))
+        size.ok_or_else(|| {
+            SyntaxError::not(
+                text,
+                format_args!("a usable size: the largest is {}", Self::MAX),
+            )
+        })
     }
 }
 

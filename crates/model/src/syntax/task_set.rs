@@ -32,7 +32,11 @@ struct Run {
 
 impl Run {
     fn single(index: u32) -> Self {
-        Self { first: index, last: index, step: 1 }
+        Self {
+            first: index,
+            last: index,
+            step: 1,
+        }
     }
 
     fn len(self) -> u32 {
@@ -49,9 +53,16 @@ impl Run {
 
     /// The members from `low` to `high`.
     fn within(self, low: u32, high: u32) -> Option<Self> {
-        let first = low.saturating_sub(self.first).checked_next_multiple_of(self.step)?.checked_add(self.first)?;
+        let first = low
+            .saturating_sub(self.first)
+            .checked_next_multiple_of(self.step)?
+            .checked_add(self.first)?;
         let span = high.min(self.last).checked_sub(first)?;
-        Some(Self { first, last: first + span - span % self.step, step: self.step })
+        Some(Self {
+            first,
+            last: first + span - span % self.step,
+            step: self.step,
+        })
     }
 
     fn before(self, index: u32) -> Option<Self> {
@@ -64,12 +75,24 @@ impl Run {
 
     /// Shared members recur at a fixed distance, so the first two settle the rest.
     fn intersection(self, other: Self) -> Option<Self> {
-        let (coarse, fine) = if self.step >= other.step { (self, other) } else { (other, self) };
+        let (coarse, fine) = if self.step >= other.step {
+            (self, other)
+        } else {
+            (other, self)
+        };
         let candidates = coarse.within(fine.first, fine.last)?;
-        let mut shared = candidates.iter().take((fine.step as usize).saturating_mul(2)).filter(|i| fine.contains(*i));
+        let mut shared = candidates
+            .iter()
+            .take((fine.step as usize).saturating_mul(2))
+            .filter(|i| fine.contains(*i));
         let first = shared.next()?;
         match shared.next() {
-            Some(second) => Self { first, last: u32::MAX, step: second - first }.within(first, candidates.last),
+            Some(second) => Self {
+                first,
+                last: u32::MAX,
+                step: second - first,
+            }
+            .within(first, candidates.last),
             None => Some(Self::single(first)),
         }
     }
@@ -80,11 +103,16 @@ impl TaskSet {
     pub const MAX_INDEX: u32 = 4_000_000;
 
     pub fn single(index: u32) -> Self {
-        Self { runs: [Run::single(index)].into() }
+        Self {
+            runs: [Run::single(index)].into(),
+        }
     }
 
     pub fn len(&self) -> u32 {
-        self.runs.iter().map(|run| run.len()).fold(0, u32::saturating_add)
+        self.runs
+            .iter()
+            .map(|run| run.len())
+            .fold(0, u32::saturating_add)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -109,11 +137,21 @@ impl TaskSet {
 
     /// The step that was typed, or 1: SLURM_ARRAY_TASK_STEP.
     pub fn step(&self) -> u32 {
-        self.runs.iter().map(|run| run.step).find(|step| *step > 1).unwrap_or(1)
+        self.runs
+            .iter()
+            .map(|run| run.step)
+            .find(|step| *step > 1)
+            .unwrap_or(1)
     }
 
     pub fn intersection(&self, other: &Self) -> Self {
-        Self { runs: self.runs.iter().flat_map(|run| other.shared_with(*run)).collect() }
+        Self {
+            runs: self
+                .runs
+                .iter()
+                .flat_map(|run| other.shared_with(*run))
+                .collect(),
+        }
     }
 
     pub fn difference(&self, other: &Self) -> Self {
@@ -125,8 +163,15 @@ impl TaskSet {
                 let inside = |low: u32, high: u32| run.within(low, high)?.after(low)?.before(high);
                 match gone.step / run.step {
                     0 | 1 => {}
-                    2 => runs.extend(inside(gone.first, gone.last).map(|kept| Run { step: gone.step, ..kept })),
-                    _ => runs.extend(gone.iter().skip(1).filter_map(|high| inside(high - gone.step, high))),
+                    2 => runs.extend(inside(gone.first, gone.last).map(|kept| Run {
+                        step: gone.step,
+                        ..kept
+                    })),
+                    _ => runs.extend(
+                        gone.iter()
+                            .skip(1)
+                            .filter_map(|high| inside(high - gone.step, high)),
+                    ),
                 }
                 rest = run.after(gone.last);
             }
@@ -159,10 +204,20 @@ impl TaskSet {
 
     /// The distance between neighbours, if there are two or more and it never changes.
     fn even_step(&self) -> Option<u32> {
-        let inner = self.runs.iter().filter(|run| run.first < run.last).map(|run| run.step);
-        let between = self.runs.iter().zip(self.runs.iter().skip(1)).map(|(left, right)| right.first - left.last);
+        let inner = self
+            .runs
+            .iter()
+            .filter(|run| run.first < run.last)
+            .map(|run| run.step);
+        let between = self
+            .runs
+            .iter()
+            .zip(self.runs.iter().skip(1))
+            .map(|(left, right)| right.first - left.last);
         let mut steps = inner.chain(between);
-        steps.next().filter(|first| steps.all(|step| step == *first))
+        steps
+            .next()
+            .filter(|first| steps.all(|step| step == *first))
     }
 }
 
@@ -192,7 +247,12 @@ impl FromStr for TaskSet {
     type Err = SyntaxError;
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
-        let wrong = |cause: &str| SyntaxError::not(text, format_args!("a list of indices such as 1-9:2,15: {cause}"));
+        let wrong = |cause: &str| {
+            SyntaxError::not(
+                text,
+                format_args!("a list of indices such as 1-9:2,15: {cause}"),
+            )
+        };
         let parse_run = |item: &str| {
             let (range, step) = item.trim().split_once(':').unwrap_or((item.trim(), "1"));
             let (first, last) = range.split_once('-').unwrap_or((range, range));
@@ -203,21 +263,32 @@ impl FromStr for TaskSet {
             };
             match (number(first)?, number(last)?, number(step)?) {
                 (_, _, 0) => Err(wrong("a step is at least 1")),
-                (first, last, step) => Run { first, last: u32::MAX, step }
-                    .within(first, last)
-                    .ok_or_else(|| wrong("a range runs backwards")),
+                (first, last, step) => Run {
+                    first,
+                    last: u32::MAX,
+                    step,
+                }
+                .within(first, last)
+                .ok_or_else(|| wrong("a range runs backwards")),
             }
         };
         let list = text.trim();
-        let list = list.strip_prefix('[').and_then(|list| list.strip_suffix(']')).unwrap_or(list);
+        let list = list
+            .strip_prefix('[')
+            .and_then(|list| list.strip_suffix(']'))
+            .unwrap_or(list);
         let list = list.strip_suffix(',').unwrap_or(list);
-        let mut runs = list.split(',').map(parse_run).collect::<Result<Vec<_>, _>>()?;
+        let mut runs = list
+            .split(',')
+            .map(parse_run)
+            .collect::<Result<Vec<_>, _>>()?;
         runs.sort_unstable_by_key(|run| run.first);
         if are_apart(runs.iter()) {
             return Ok(Self { runs: runs.into() });
         }
         // Ranges that interleave have to be listed one index at a time.
-        if runs.iter().map(|run| u64::from(run.len())).sum::<u64>() > 2 * u64::from(Self::MAX_INDEX) {
+        if runs.iter().map(|run| u64::from(run.len())).sum::<u64>() > 2 * u64::from(Self::MAX_INDEX)
+        {
             return Err(wrong("its ranges repeat too many indices"));
         }
         Ok(runs.into_iter().flat_map(Run::iter).collect())
@@ -227,15 +298,22 @@ impl FromStr for TaskSet {
 /// As squeue folds it: a step is shown only when it holds for the whole of a long set.
 impl fmt::Display for TaskSet {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let (Some(first), Some(last), Some(step @ 2..)) = (self.first(), self.last(), self.even_step())
+        if let (Some(first), Some(last), Some(step @ 2..)) =
+            (self.first(), self.last(), self.even_step())
             && last - first > 10
             && self.len() > 5
         {
             return write!(formatter, "{first}-{last}:{step}");
         }
         let ranges = self.runs.iter().flat_map(|&run| {
-            let (starts, span) = if run.step == 1 { (Run::single(run.first), run.last - run.first) } else { (run, 0) };
-            starts.iter().map(move |start| start..(start + span).saturating_add(1))
+            let (starts, span) = if run.step == 1 {
+                (Run::single(run.first), run.last - run.first)
+            } else {
+                (run, 0)
+            };
+            starts
+                .iter()
+                .map(move |start| start..(start + span).saturating_add(1))
         });
         IndexSet::from_ranges(ranges.collect()).fmt(formatter)
     }
@@ -244,7 +322,8 @@ impl fmt::Display for TaskSet {
 /// The same indices can be cut into runs in several ways.
 impl PartialEq for TaskSet {
     fn eq(&self, other: &Self) -> bool {
-        self.runs == other.runs || (self.len() == other.len() && self.intersection(other).len() == self.len())
+        self.runs == other.runs
+            || (self.len() == other.len() && self.intersection(other).len() == self.len())
     }
 }
 
@@ -259,7 +338,12 @@ impl Hash for TaskSet {
 impl<'b, C> Decode<'b, C> for TaskSet {
     fn decode(decoder: &mut Decoder<'b>, context: &mut C) -> Result<Self, decode::Error> {
         let runs: VecDeque<Run> = decoder.decode_with(context)?;
-        let is_sound = runs.iter().all(|run| run.step > 0 && run.contains(run.last)) && are_apart(runs.iter());
-        is_sound.then_some(Self { runs }).ok_or_else(|| decode::Error::message("array indices are out of order"))
+        let is_sound = runs
+            .iter()
+            .all(|run| run.step > 0 && run.contains(run.last))
+            && are_apart(runs.iter());
+        is_sound
+            .then_some(Self { runs })
+            .ok_or_else(|| decode::Error::message("array indices are out of order"))
     }
 }

@@ -21,7 +21,9 @@ pub enum TimeLimit {
 
 impl Ord for TimeLimit {
     fn cmp(&self, other: &Self) -> std::cmp::Ordering {
-        self.seconds().unwrap_or(i64::MAX).cmp(&other.seconds().unwrap_or(i64::MAX))
+        self.seconds()
+            .unwrap_or(i64::MAX)
+            .cmp(&other.seconds().unwrap_or(i64::MAX))
     }
 }
 
@@ -33,7 +35,11 @@ impl PartialOrd for TimeLimit {
 
 impl TimeLimit {
     pub fn exactly(seconds: u32) -> Self {
-        if seconds.is_multiple_of(60) { Self::Minutes(seconds / 60) } else { Self::Seconds(seconds) }
+        if seconds.is_multiple_of(60) {
+            Self::Minutes(seconds / 60)
+        } else {
+            Self::Seconds(seconds)
+        }
     }
 
     /// Rounded up.
@@ -59,7 +65,9 @@ impl FromStr for TimeLimit {
             None | Some(0) => Ok(Self::Unlimited),
             Some(seconds) => u32::try_from((seconds + 59) / 60)
                 .map(Self::Minutes)
-                .map_err(|_| SyntaxError::not(text, "a usable time limit: it is too long; write UNLIMITED")),
+                .map_err(|_| {
+                    SyntaxError::not(text, "a usable time limit: it is too long; write UNLIMITED")
+                }),
         }
     }
 }

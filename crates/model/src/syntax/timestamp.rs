@@ -22,9 +22,20 @@ pub enum Lean {
     Past,
 }
 
-const NAMED_HOURS: [(&str, i8); 5] = [("midnight", 0), ("elevenses", 11), ("noon", 12), ("fika", 15), ("teatime", 16)];
-const UNIT_SECONDS: [(&str, i64); 5] =
-    [("seconds", 1), ("minutes", 60), ("hours", 3600), ("days", 86_400), ("weeks", 604_800)];
+const NAMED_HOURS: [(&str, i8); 5] = [
+    ("midnight", 0),
+    ("elevenses", 11),
+    ("noon", 12),
+    ("fika", 15),
+    ("teatime", 16),
+];
+const UNIT_SECONDS: [(&str, i64); 5] = [
+    ("seconds", 1),
+    ("minutes", 60),
+    ("hours", 3600),
+    ("days", 86_400),
+    ("weeks", 604_800),
+];
 
 impl Timestamp {
     pub const NEVER: Self = Self(i64::MAX);
@@ -49,7 +60,12 @@ impl Timestamp {
         }
     }
 
-    pub fn parse(text: &str, now: Timestamp, zone: &TimeZone, lean: Lean) -> Result<Self, SyntaxError> {
+    pub fn parse(
+        text: &str,
+        now: Timestamp,
+        zone: &TimeZone,
+        lean: Lean,
+    ) -> Result<Self, SyntaxError> {
         let lower = text.trim().to_ascii_lowercase();
         let moment = if let Some(offset) = lower.strip_prefix("now") {
             offset_seconds(offset.trim_start()).map(|seconds| now.plus_seconds(seconds))
@@ -58,9 +74,14 @@ impl Timestamp {
         } else {
             on_the_calendar(&lower, now, zone, lean)
         };
-        moment.filter(|moment| jiff::Timestamp::from_millisecond(moment.0).is_ok()).ok_or_else(|| {
-            SyntaxError::not(text, "a date or time: write YYYY-MM-DD[THH:MM[:SS]], HH:MM, tomorrow or now+2hours")
-        })
+        moment
+            .filter(|moment| jiff::Timestamp::from_millisecond(moment.0).is_ok())
+            .ok_or_else(|| {
+                SyntaxError::not(
+                    text,
+                    "a date or time: write YYYY-MM-DD[THH:MM[:SS]], HH:MM, tomorrow or now+2hours",
+                )
+            })
     }
 }
 
@@ -72,7 +93,9 @@ fn offset_seconds(text: &str) -> Option<i64> {
         _ => return text.is_empty().then_some(0),
     };
     let (count, unit) = split_digits(rest.trim_start());
-    let (_, unit_seconds) = UNIT_SECONDS.iter().find(|(name, _)| name.starts_with(unit.trim_start()))?;
+    let (_, unit_seconds) = UNIT_SECONDS
+        .iter()
+        .find(|(name, _)| name.starts_with(unit.trim_start()))?;
     count.parse::<i64>().ok()?.checked_mul(sign * unit_seconds)
 }
 
@@ -82,12 +105,20 @@ fn on_the_calendar(text: &str, now: Timestamp, zone: &TimeZone, lean: Lean) -> O
     let day = |text: &str| date(text.trim(), now.date(), lean);
     let moment = if let Some(time) = time_of_day(text) {
         let has_passed = lean == Lean::Future && time < now.time();
-        (if has_passed { now.date().tomorrow().ok()? } else { now.date() }).to_datetime(time)
+        (if has_passed {
+            now.date().tomorrow().ok()?
+        } else {
+            now.date()
+        })
+        .to_datetime(time)
     } else if let Some(date) = day(text) {
         date.to_datetime(Time::midnight())
     } else {
         // Each joiner may also occur inside a day or a time, so try every place. Real input has at most five.
-        let mut halves = text.match_indices(['t', '-', ' ']).take(8).map(|(at, _)| (&text[..at], &text[at + 1..]));
+        let mut halves = text
+            .match_indices(['t', '-', ' '])
+            .take(8)
+            .map(|(at, _)| (&text[..at], &text[at + 1..]));
         let both = |date: &str, time: &str| Some(day(date)?.to_datetime(time_of_day(time.trim())?));
         halves.find_map(|(left, right)| both(left, right).or_else(|| both(right, left)))?
     };
@@ -98,9 +129,12 @@ fn time_of_day(text: &str) -> Option<Time> {
     if let Some((_, hour)) = NAMED_HOURS.iter().find(|(name, _)| *name == text) {
         return Time::new(*hour, 0, 0, 0).ok();
     }
-    let half_day = [("am", 0), ("pm", 12)].iter().find_map(|(mark, hours)| Some((text.strip_suffix(mark)?, *hours)));
+    let half_day = [("am", 0), ("pm", 12)]
+        .iter()
+        .find_map(|(mark, hours)| Some((text.strip_suffix(mark)?, *hours)));
     let clock = half_day.map_or(text, |(clock, _)| clock.trim_end());
-    let (hour, minute, second) = match clock.split(':').map(digits).collect::<Option<Vec<i8>>>()?[..] {
+    let (hour, minute, second) = match clock.split(':').map(digits).collect::<Option<Vec<i8>>>()?[..]
+    {
         [hour] if half_day.is_some() => (hour, 0, 0),
         [hour, minute] => (hour, minute, 0),
         [hour, minute, second] => (hour, minute, second),
@@ -118,12 +152,14 @@ fn date(text: &str, today: Date, lean: Lean) -> Option<Date> {
         "today" => return Some(today),
         "tomorrow" => return today.tomorrow().ok(),
         "yesterday" => return today.yesterday().ok(),
-        _ if matches!(text.len(), 4 | 6) && digits::<u32>(text).is_some() => {
-            (0..text.len()).step_by(2).map(|at| &text[at..at + 2]).collect()
-        }
+        _ if matches!(text.len(), 4 | 6) && digits::<u32>(text).is_some() => (0..text.len())
+            .step_by(2)
+            .map(|at| &text[at..at + 2])
+            .collect(),
         _ => text.split(['/', '.', '-']).collect(),
     };
-    let in_year = |year: i16, month: &str, day: &str| Date::new(year, digits(month)?, digits(day)?).ok();
+    let in_year =
+        |year: i16, month: &str, day: &str| Date::new(year, digits(month)?, digits(day)?).ok();
     match fields[..] {
         [year, month, day] if year.len() == 4 => in_year(digits(year)?, month, day),
         _ if text.contains('-') => None,
@@ -133,7 +169,8 @@ fn date(text: &str, today: Date, lean: Lean) -> Option<Date> {
         [month, day] => (0..=8).find_map(|years| match lean {
             Lean::Future => in_year(today.year() + years, month, day).filter(|date| *date >= today),
             // A later day of this month is a common end for a report, so it stays in this year.
-            Lean::Past => in_year(today.year() - years, month, day).filter(|date| *date <= today.last_of_month()),
+            Lean::Past => in_year(today.year() - years, month, day)
+                .filter(|date| *date <= today.last_of_month()),
         }),
         _ => None,
     }

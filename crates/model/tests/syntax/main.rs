@@ -9,5 +9,9 @@ use proptest::test_runner::{Config, RngSeed};
 
 /// The same cases on every run.
 fn seeded() -> Config {
-    Config { rng_seed: RngSeed::Fixed(2605), failure_persistence: None, ..Config::default() }
+    Config {
+        rng_seed: RngSeed::Fixed(2605),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }

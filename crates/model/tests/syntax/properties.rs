@@ -18,12 +18,22 @@ where
 {
     match text.parse::<T>() {
         Ok(value) => {
-            assert_eq!(value.to_string().parse::<T>().as_ref(), Ok(&value), "from {text:?}");
-            assert_eq!(minicbor::decode::<T>(&minicbor::to_vec(&value).unwrap()).unwrap(), value);
+            assert_eq!(
+                value.to_string().parse::<T>().as_ref(),
+                Ok(&value),
+                "from {text:?}"
+            );
+            assert_eq!(
+                minicbor::decode::<T>(&minicbor::to_vec(&value).unwrap()).unwrap(),
+                value
+            );
             true
         }
         Err(error) => {
-            assert!(!error.to_string().contains(char::is_control), "{error:?} could move a cursor");
+            assert!(
+                !error.to_string().contains(char::is_control),
+                "{error:?} could move a cursor"
+            );
             false
         }
     }

@@ -7,8 +7,14 @@ use slalom_model::syntax::{IndexSet, TaskSet};
 
 fn strided() -> impl Strategy<Value = (TaskSet, BTreeSet<u32>)> {
     prop::collection::vec((0..60u32, 0..80u32, 1..7usize), 1..3).prop_map(|runs| {
-        let typed: Vec<_> = runs.iter().map(|(first, span, step)| format!("{first}-{}:{step}", first + span)).collect();
-        let plain = runs.iter().flat_map(|&(first, span, step)| (first..=first + span).step_by(step)).collect();
+        let typed: Vec<_> = runs
+            .iter()
+            .map(|(first, span, step)| format!("{first}-{}:{step}", first + span))
+            .collect();
+        let plain = runs
+            .iter()
+            .flat_map(|&(first, span, step)| (first..=first + span).step_by(step))
+            .collect();
         (typed.join(",").parse().unwrap(), plain)
     })
 }
@@ -49,14 +55,21 @@ proptest! {
 #[test]
 fn a_huge_array_stays_a_few_bytes() {
     let tasks: TaskSet = "1-1000000:2".parse().unwrap();
-    let tasks = tasks.difference(&"1-1000000:4".parse().unwrap()).difference(&TaskSet::single(7));
+    let tasks = tasks
+        .difference(&"1-1000000:4".parse().unwrap())
+        .difference(&TaskSet::single(7));
     assert_eq!(tasks.len(), 249_999);
     assert!(minicbor::to_vec(&tasks).unwrap().len() < 40);
 }
 
 #[test]
 fn sets_that_arrive_malformed_are_refused() {
-    for runs in [vec![[1, 5, 0]], vec![[5, 1, 1]], vec![[1, 4, 2]], vec![[1, 5, 1], [3, 9, 1]]] {
+    for runs in [
+        vec![[1, 5, 0]],
+        vec![[5, 1, 1]],
+        vec![[1, 4, 2]],
+        vec![[1, 5, 1], [3, 9, 1]],
+    ] {
         assert!(minicbor::decode::<TaskSet>(&minicbor::to_vec(runs).unwrap()).is_err());
     }
     for edges in [vec![1], vec![5, 1]] {

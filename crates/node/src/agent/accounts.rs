@@ -34,12 +34,18 @@ impl Accounts {
         let cell = {
             let mut known = slalom_monitor::lock(&self.0);
             known.retain(|_, (since, _)| since.elapsed() < LIFETIME);
-            known.entry((uid, gid)).or_insert_with(|| (Instant::now(), Arc::default())).1.clone()
+            known
+                .entry((uid, gid))
+                .or_insert_with(|| (Instant::now(), Arc::default()))
+                .1
+                .clone()
         };
         let aside = || async {
             let found = slalom_monitor::pool::run(move || look_up(uid, gid)).await;
             let found = found.map_err(|error| error.to_string())?;
-            found.map(Shared::new).map_err(|error| format!("cannot look up uid {uid}: {}", error.desc()))
+            found
+                .map(Shared::new)
+                .map_err(|error| format!("cannot look up uid {uid}: {}", error.desc()))
         };
         cell.get_or_try_init(aside).await.cloned()
     }

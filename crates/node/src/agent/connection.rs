@@ -63,12 +63,22 @@ fn dial(uplink: Arc<Uplink>, after: Duration) -> State {
 impl Connection {
     pub fn new(uplink: Arc<Uplink>, node: String, vitals: Vitals) -> Self {
         let state = dial(uplink.clone(), Duration::ZERO);
-        Self { uplink, node, state, allegiance: Allegiance::default(), pause: FIRST_PAUSE, vitals }
+        Self {
+            uplink,
+            node,
+            state,
+            allegiance: Allegiance::default(),
+            pause: FIRST_PAUSE,
+            vitals,
+        }
     }
 
     pub fn introduce(&mut self, report: NodeReport) {
         if let State::Open(open) = &mut self.state {
-            open.outbox = frame::encode(&Opening::Agent { node: self.node.clone(), report: Box::new(report) });
+            open.outbox = frame::encode(&Opening::Agent {
+                node: self.node.clone(),
+                report: Box::new(report),
+            });
         }
     }
 
@@ -80,8 +90,15 @@ impl Connection {
 
     /// Sends a message that the controller answers, or gives up on one that has not answered the last.
     pub fn probe(&mut self, message: &FromAgent) {
-        let State::Open(open) = &mut self.state else { return };
-        if open.unanswered_since.get_or_insert_with(Instant::now).elapsed() > SILENCE_LIMIT {
+        let State::Open(open) = &mut self.state else {
+            return;
+        };
+        if open
+            .unanswered_since
+            .get_or_insert_with(Instant::now)
+            .elapsed()
+            > SILENCE_LIMIT
+        {
             return self.fail(&io::Error::other("it has stopped answering"));
         }
         self.send(message);
@@ -125,7 +142,9 @@ impl Connection {
         if let ToAgent::Welcome { epoch } = message {
             if let Err(newest) = self.allegiance.admit(epoch) {
                 let advice = "if its state was replaced on purpose, restart this agent";
-                return Err(io::Error::other(format!("it is older than the one of epoch {newest}; {advice}")));
+                return Err(io::Error::other(format!(
+                    "it is older than the one of epoch {newest}; {advice}"
+                )));
             }
             tracing::info!("{} is connected to the controller", self.node);
             let signs = &mut *self.vitals.signs();
@@ -156,7 +175,11 @@ impl Open {
             let has_output = !self.outbox.is_empty() || !self.is_flushed;
             let reading = async {
                 if !self.is_accepted {
-                    accepted(self.inbox.receive(&mut self.reader, frame::NO_LIMIT).await?)?;
+                    accepted(
+                        self.inbox
+                            .receive(&mut self.reader, frame::NO_LIMIT)
+                            .await?,
+                    )?;
                     self.is_accepted = true;
                 }
                 self.inbox.receive(&mut self.reader, frame::NO_LIMIT).await
@@ -186,9 +209,10 @@ impl Open {
 fn accepted(reply: Reply) -> io::Result<()> {
     match reply {
         Reply::Done => Ok(()),
-        Reply::Refused(refusal) => {
-            Err(io::Error::other(format!("it refused: {}", refusal.hint.unwrap_or_else(|| refusal.fault.to_string()))))
-        }
+        Reply::Refused(refusal) => Err(io::Error::other(format!(
+            "it refused: {}",
+            refusal.hint.unwrap_or_else(|| refusal.fault.to_string())
+        ))),
         _ => Err(io::Error::other(slalom_wire::unexpected_reply())),
     }
 }

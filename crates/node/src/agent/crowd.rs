@@ -17,7 +17,13 @@ pub async fn run_all_agents(config: Config, forks: ForkServer) -> anyhow::Result
     let mut agents = JoinSet::new();
     for config in config.for_each_node() {
         let node = config.nodes[0].name.clone();
-        agents.spawn(run_on(config, node, forks.clone(), found.clone(), AgentOptions::default()));
+        agents.spawn(run_on(
+            config,
+            node,
+            forks.clone(),
+            found.clone(),
+            AgentOptions::default(),
+        ));
         // A user has only so many connections that are still to say what they are.
         tokio::task::yield_now().await;
     }

@@ -26,7 +26,9 @@ pub struct ConfServer {
 fn host_and_port(servers: &str) -> Option<(&str, u16)> {
     let server = servers.split(',').next()?.trim();
     let (host, port) = match server.rsplit_once(':') {
-        Some((host, port)) if !host.contains(':') || host.ends_with(']') => (host, port.parse().ok()?),
+        Some((host, port)) if !host.contains(':') || host.ends_with(']') => {
+            (host, port.parse().ok()?)
+        }
         _ => (server, DEFAULT_PORT),
     };
     Some((host.trim_matches(['[', ']']), port)).filter(|(host, _)| !host.is_empty())
@@ -36,13 +38,19 @@ impl ConfServer {
     /// `member` is the name to join under. A `folder` of the user's choice holds the keys too, and may hold the join
     /// file.
     pub fn new(servers: &str, folder: Option<&Path>, member: &str) -> anyhow::Result<Self> {
-        let (_, port) = host_and_port(servers).with_context(|| format!("{servers:?} is not HOST or HOST:PORT"))?;
+        let (_, port) = host_and_port(servers)
+            .with_context(|| format!("{servers:?} is not HOST or HOST:PORT"))?;
         let hosts = servers.split(',').filter_map(host_and_port);
-        let keys = folder.unwrap_or(Path::new(USUAL_KEYS)).join(format!("keys-{member}"));
-        let (keys, folder) =
-            (std::path::absolute(keys)?, std::path::absolute(folder.unwrap_or(Path::new(USUAL_FOLDER)))?);
+        let keys = folder
+            .unwrap_or(Path::new(USUAL_KEYS))
+            .join(format!("keys-{member}"));
+        let (keys, folder) = (
+            std::path::absolute(keys)?,
+            std::path::absolute(folder.unwrap_or(Path::new(USUAL_FOLDER)))?,
+        );
         for needed in [&folder, &keys] {
-            fs::create_dir_all(needed).with_context(|| format!("cannot create {}", needed.display()))?;
+            fs::create_dir_all(needed)
+                .with_context(|| format!("cannot create {}", needed.display()))?;
         }
         // The uplink looks for the join file in the state folder, and then beside slurm.conf.
         let contact = Contact {
@@ -51,7 +59,10 @@ impl ConfServer {
             site: Site::Cluster(Path::new(JOIN_FOLDER).join("slurm.conf")),
             cluster_name: String::new(),
             controllers: hosts
-                .map(|(host, _)| ControllerHost { name: host.to_owned(), address: host.to_owned() })
+                .map(|(host, _)| ControllerHost {
+                    name: host.to_owned(),
+                    address: host.to_owned(),
+                })
                 .collect(),
             controller_port: port,
             state_dir: folder.clone(),
@@ -60,7 +71,10 @@ impl ConfServer {
             srun_ports: None,
             mpi_default: Default::default(),
         };
-        Ok(Self { folder, uplink: Arc::new(Uplink::new(contact, member, &keys)) })
+        Ok(Self {
+            folder,
+            uplink: Arc::new(Uplink::new(contact, member, &keys)),
+        })
     }
 
     pub fn conf_file(&self) -> PathBuf {
@@ -81,14 +95,22 @@ impl ConfServer {
 
     /// Whether it worked.
     pub(super) async fn refresh(&self) -> bool {
-        self.fetch().await.map_err(|error| tracing::debug!("cannot fetch the configuration: {error:#}")).is_ok()
+        self.fetch()
+            .await
+            .map_err(|error| tracing::debug!("cannot fetch the configuration: {error:#}"))
+            .is_ok()
     }
 
     /// A command never sees half a file.
     pub(super) fn save(&self, files: &[(String, Bytes)]) -> anyhow::Result<()> {
         for (name, content) in files {
-            if !Path::new(name).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
-                bail!("the controller's configuration includes {name}, which is outside the folder of slurm.conf");
+            if !Path::new(name)
+                .components()
+                .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+            {
+                bail!(
+                    "the controller's configuration includes {name}, which is outside the folder of slurm.conf"
+                );
             }
             let path = self.folder.join(name);
             if fs::read(&path).is_ok_and(|kept| kept == content.0) {
@@ -117,15 +139,23 @@ mod tests {
         assert_eq!(host_and_port("head:7000,spare:7001"), Some(("head", 7000)));
         assert_eq!(host_and_port("[::1]:7000"), Some(("::1", 7000)));
         assert_eq!(host_and_port("::1"), Some(("::1", DEFAULT_PORT)));
-        assert_eq!([host_and_port("head:port"), host_and_port(":7000")], [None, None]);
+        assert_eq!(
+            [host_and_port("head:port"), host_and_port(":7000")],
+            [None, None]
+        );
     }
 
     #[test]
     fn fetched_files_stay_inside_their_folder() {
         let root = tempfile::tempdir().unwrap();
         let server = ConfServer::new("127.0.0.1", Some(&root.path().join("conf")), "n1").unwrap();
-        server.save(&[("parts/nodes.conf".into(), "x".into())]).unwrap();
-        assert_eq!(fs::read(root.path().join("conf/parts/nodes.conf")).unwrap(), b"x");
+        server
+            .save(&[("parts/nodes.conf".into(), "x".into())])
+            .unwrap();
+        assert_eq!(
+            fs::read(root.path().join("conf/parts/nodes.conf")).unwrap(),
+            b"x"
+        );
         assert!(server.save(&[("../outside".into(), "x".into())]).is_err());
         assert!(!root.path().join("outside").exists());
     }

@@ -9,7 +9,11 @@ use crate::machine::Machine;
 impl Agent {
     /// The node as its supervisors are to see it, and the hardware to report.
     pub(super) fn machine(&self) -> (Machine, Hardware) {
-        self.found.machine(self.config.node(&self.node), self.surveys.latest(), &self.gpu_rules)
+        self.found.machine(
+            self.config.node(&self.node),
+            self.surveys.latest(),
+            &self.gpu_rules,
+        )
     }
 
     /// It fails only for a limit that cannot be enforced.
@@ -43,8 +47,20 @@ impl Agent {
         if !can_shift || matches!(launch.work, Work::Hook { .. }) || !self.surveys.is_responsive() {
             return false;
         }
-        let Some(place) = launch.step.nodes.iter().find(|place| place.share.node == self.node) else { return false };
-        if !settings.machine.hardware.devices_of(&place.share).any(Device::was_found) {
+        let Some(place) = launch
+            .step
+            .nodes
+            .iter()
+            .find(|place| place.share.node == self.node)
+        else {
+            return false;
+        };
+        if !settings
+            .machine
+            .hardware
+            .devices_of(&place.share)
+            .any(Device::was_found)
+        {
             return false;
         }
         if self.surveys.is_confirmed_by_bus() {
@@ -58,7 +74,9 @@ impl Agent {
 }
 
 pub(super) fn log_status(reported: &Hardware) {
-    let Some(status) = &reported.gpu_status else { return };
+    let Some(status) = &reported.gpu_status else {
+        return;
+    };
     for gpu in reported.gpus().filter(|gpu| !gpu.is_missing) {
         tracing::info!(
             "found {}: {} at {}",

@@ -59,9 +59,21 @@ pub struct AgentOptions {
 }
 
 /// Returns when the controller says to shut down. Jobs go on, also if the future is dropped.
-pub async fn run_agent(config: Config, node: String, forks: ForkServer, options: AgentOptions) -> anyhow::Result<()> {
+pub async fn run_agent(
+    config: Config,
+    node: String,
+    forks: ForkServer,
+    options: AgentOptions,
+) -> anyhow::Result<()> {
     quota::allow_all_descriptors();
-    run_on(config, node, Arc::new(forks.attach()?), HostHardware::detect(), options).await
+    run_on(
+        config,
+        node,
+        Arc::new(forks.attach()?),
+        HostHardware::detect(),
+        options,
+    )
+    .await
 }
 
 async fn run_on(
@@ -75,7 +87,11 @@ async fn run_on(
     let spool = Spool::at(&std::path::absolute(&settings.spool_dir)?);
     // A sandbox's node has had no agent before, and gets a spool only with its first step. Most never have one.
     let is_sandboxed = config.site.sandbox().is_some();
-    let _claim = if is_sandboxed { None } else { Some(claim(&spool, &config).await?) };
+    let _claim = if is_sandboxed {
+        None
+    } else {
+        Some(claim(&spool, &config).await?)
+    };
     let uplink = match &options.conf_server {
         Some(server) => server.uplink(),
         None => Arc::new(Uplink::new(config.contact(), &node, spool.folder())),
@@ -89,11 +105,22 @@ async fn run_on(
     }
     let incarnation = spool.incarnation(&hardware::boot_id());
     found.hardware.tmp_disk = hardware::disk_size(&settings.tmp_dir);
-    let surveys = Surveys::start((!is_sandboxed).then(|| found.topology.clone()), spool.folder()).await;
+    let surveys = Surveys::start(
+        (!is_sandboxed).then(|| found.topology.clone()),
+        spool.folder(),
+    )
+    .await;
     let gpu_rules = Rules::of(&config);
     let (machine, hardware) = found.machine(config.node(&node), surveys.latest(), &gpu_rules);
     gpus::log_status(&hardware);
-    let node_settings = node_settings(&config, &settings, &node, &spool, &incarnation.token, machine)?;
+    let node_settings = node_settings(
+        &config,
+        &settings,
+        &node,
+        &spool,
+        &incarnation.token,
+        machine,
+    )?;
     let enforced = node_settings.enforcement.describe(&config);
     let steps = Steps::recover(spool.clone(), forks, node_settings.clone()).await?;
     if incarnation.is_new && !is_sandboxed {
@@ -110,7 +137,11 @@ async fn run_on(
         found,
         command_links: CommandLinks::new(spool.folder(), options.commands)?,
         enforced,
-        booted_at: if options.claim_reboot { started_at } else { hardware::booted_at() },
+        booted_at: if options.claim_reboot {
+            started_at
+        } else {
+            hardware::booted_at()
+        },
         connection: Connection::new(uplink, node.clone(), vitals.clone()),
         vitals,
         conf_server: options.conf_server,
@@ -134,13 +165,18 @@ async fn claim(spool: &Spool, config: &Config) -> anyhow::Result<std::fs::File> 
     let (began, folder) = (Instant::now(), spool.folder().display());
     loop {
         match spool.claim() {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock && began.elapsed() < CLAIM_PATIENCE => {
+            Err(error)
+                if error.kind() == io::ErrorKind::WouldBlock
+                    && began.elapsed() < CLAIM_PATIENCE =>
+            {
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                 bail!("another slurmd uses {folder}; agents on one host need %n in SlurmdSpoolDir")
             }
-            Err(error) => return Err(error).with_context(|| format!("cannot use the spool {folder}")),
+            Err(error) => {
+                return Err(error).with_context(|| format!("cannot use the spool {folder}"));
+            }
             Ok(lock) => {
                 crate::cgroup::remove_leftovers(spool);
                 return Ok(lock);
@@ -204,7 +240,8 @@ impl Agent {
 
     fn report(&self) -> io::Result<NodeReport> {
         let (system, (running, ended)) = (uname()?, self.steps.report());
-        let words = [system.sysname(), system.release(), system.version()].map(|word| word.to_string_lossy());
+        let words = [system.sysname(), system.release(), system.version()]
+            .map(|word| word.to_string_lossy());
         Ok(NodeReport {
             hardware: self.hardware.clone(),
             incarnation: self.incarnation.clone(),
@@ -228,7 +265,9 @@ impl Agent {
                     tracing::error!(%job, "cannot start step {step}: {cause}");
                     self.alive_at = self.alive_at.min(Instant::now() + UNFIT_INTERVAL);
                 }
-                Some(Trouble::OutOfMemory(cause) | Trouble::StepOutOfMemory(cause)) => tracing::info!(%job, "{cause}"),
+                Some(Trouble::OutOfMemory(cause) | Trouble::StepOutOfMemory(cause)) => {
+                    tracing::info!(%job, "{cause}")
+                }
                 Some(Trouble::LaunchFailed(cause) | Trouble::Lost(cause)) => {
                     tracing::warn!(%job, "step {step}: {}", cause.escape_debug());
                 }
@@ -251,7 +290,10 @@ impl Agent {
                 if matches!(&launch.work, Work::Script { context, .. } if context.on_login_environment)
                     && let Err(error) = self.command_links.make()
                 {
-                    tracing::warn!("cannot link the commands in {}: {error}", self.spool.folder().display());
+                    tracing::warn!(
+                        "cannot link the commands in {}: {error}",
+                        self.spool.folder().display()
+                    );
                 }
                 let awaits_survey = self.survey_before(&launch);
                 self.steps.launch(launch, awaits_survey)
@@ -275,25 +317,41 @@ impl Agent {
     }
 
     fn say_alive(&mut self) {
-        let checked = if self.config.site.sandbox().is_some() { Ok(()) } else { self.spool.check_writable() };
+        let checked = if self.config.site.sandbox().is_some() {
+            Ok(())
+        } else {
+            self.spool.check_writable()
+        };
         let failure = checked.err().map(|error| error.to_string());
         let can_launch = failure.is_none();
         self.vitals.signs().spool_failure = failure;
         let (load_hundredths, free_memory) = (hardware::load_hundredths(), hardware::free_memory());
         let enforced = Some(self.enforced.clone());
-        self.connection.probe(&FromAgent::Alive { load_hundredths, free_memory, can_launch, enforced });
+        self.connection.probe(&FromAgent::Alive {
+            load_hundredths,
+            free_memory,
+            can_launch,
+            enforced,
+        });
         let usual = match self.config.policy.node_timeout_seconds {
             0 => Duration::from_secs(60),
             seconds => (Duration::from_secs(seconds.into()) / 4).min(Duration::from_secs(30)),
         };
-        self.alive_at = Instant::now() + if can_launch { usual } else { usual.min(UNFIT_INTERVAL) };
+        self.alive_at = Instant::now()
+            + if can_launch {
+                usual
+            } else {
+                usual.min(UNFIT_INTERVAL)
+            };
     }
 
     /// The spool stays where it is, since it holds the running jobs. It fails only for a limit that cannot be enforced.
     fn reconfigure(&mut self, files: Option<&[(String, Bytes)]>) -> anyhow::Result<()> {
         self.surveys.request();
         // Each of a sandbox's many agents would read, and keep, all the nodes.
-        let (Site::Cluster(path), None) = (&self.config.site, self.config.site.sandbox()) else { return Ok(()) };
+        let (Site::Cluster(path), None) = (&self.config.site, self.config.site.sandbox()) else {
+            return Ok(());
+        };
         if let (Some(server), Some(files)) = (&self.conf_server, files)
             && let Err(error) = server.save(files)
         {
@@ -310,7 +368,10 @@ impl Agent {
                 self.renew_settings()?;
                 tracing::info!("read the configuration again");
             }
-            Err(error) => tracing::error!("the configuration stays as it was: {error}: {}", error.hint()),
+            Err(error) => tracing::error!(
+                "the configuration stays as it was: {error}: {}",
+                error.hint()
+            ),
         }
         Ok(())
     }
@@ -318,21 +379,33 @@ impl Agent {
     /// After a change to the configuration or the GPUs: tells supervisors, and the controller if it needs to know.
     fn renew_settings(&mut self) -> anyhow::Result<()> {
         let (machine, hardware) = self.machine();
-        let Self { config, settings, node, spool, incarnation, .. } = &*self;
+        let Self {
+            config,
+            settings,
+            node,
+            spool,
+            incarnation,
+            ..
+        } = &*self;
         let node_settings = node_settings(config, settings, node, spool, incarnation, machine)?;
         self.enforced = node_settings.enforcement.describe(config);
         self.alive_at = Instant::now();
         self.steps.reconfigure(node_settings);
         if hardware != self.hardware {
             gpus::log_status(&hardware);
-            self.connection.send(&FromAgent::Surveyed(Box::new(hardware.clone())));
+            self.connection
+                .send(&FromAgent::Surveyed(Box::new(hardware.clone())));
             self.hardware = hardware;
         }
         Ok(())
     }
 
     fn check_health(&mut self) {
-        if self.health_check.as_ref().is_none_or(|check| check.is_finished()) {
+        if self
+            .health_check
+            .as_ref()
+            .is_none_or(|check| check.is_finished())
+        {
             self.health_check = Some(tokio::spawn(health::check(&self.config, &self.node)));
         }
     }

@@ -41,9 +41,20 @@ impl Vitals {
     pub fn register(&self) -> Registration {
         let vitals = self.clone();
         probe::register("agent", move || match &*vitals.signs() {
-            Signs { spool_failure: Some(cause), .. } => (State::Unknown, format!("cannot write to the spool: {cause}")),
-            Signs { is_connected: true, .. } => (State::Ready, "connected to the controller".into()),
-            Signs { connection_failure: Some(cause), .. } => (State::Online, format!("no controller: {cause}")),
+            Signs {
+                spool_failure: Some(cause),
+                ..
+            } => (
+                State::Unknown,
+                format!("cannot write to the spool: {cause}"),
+            ),
+            Signs {
+                is_connected: true, ..
+            } => (State::Ready, "connected to the controller".into()),
+            Signs {
+                connection_failure: Some(cause),
+                ..
+            } => (State::Online, format!("no controller: {cause}")),
             Signs { .. } => (State::Online, "starting".into()),
         })
     }
@@ -51,13 +62,18 @@ impl Vitals {
 
 /// Jobs do not need the port, so the agent goes on if it is taken. Port 0 asks for none.
 pub fn serve(config: &Config, node: &str, uplink: Arc<Uplink>) -> impl Future<Output = ()> + use<> {
-    let own = config.node(node).filter(|own| own.port > 0).map(|own| (own.address.clone(), own.port));
+    let own = config
+        .node(node)
+        .filter(|own| own.port > 0)
+        .map(|own| (own.address.clone(), own.port));
     let is_on_own_address = config.agent.listens_on_own_address;
     async move {
         let Some((address, port)) = own else { return };
         match bind(is_on_own_address.then_some(address), port).await {
             Ok(listener) => answer_all(listener, uplink).await,
-            Err(error) => tracing::warn!("no probes are served, since port {port} is not free: {error}"),
+            Err(error) => {
+                tracing::warn!("no probes are served, since port {port} is not free: {error}")
+            }
         }
     }
 }
@@ -65,7 +81,9 @@ pub fn serve(config: &Config, node: &str, uplink: Arc<Uplink>) -> impl Future<Ou
 async fn bind(address: Option<String>, port: u16) -> io::Result<TcpListener> {
     let bind = move |host: &str| std::net::TcpListener::bind((host, port));
     let listener = match address {
-        Some(address) => slalom_monitor::pool::run(move || bind(&address)).await.map_err(io::Error::other)??,
+        Some(address) => slalom_monitor::pool::run(move || bind(&address))
+            .await
+            .map_err(io::Error::other)??,
         None => bind("::").or_else(|_| bind("0.0.0.0"))?,
     };
     listener.set_nonblocking(true)?;
@@ -87,7 +105,11 @@ async fn answer_all(listener: TcpListener, uplink: Arc<Uplink>) {
         let uplink = uplink.clone();
         by_age.push_back(callers.spawn(http::serve(socket, move |question| {
             let uplink = uplink.clone();
-            async move { question.probe(|token, user| check_reader(uplink, Bearer { token, user })).await }
+            async move {
+                question
+                    .probe(|token, user| check_reader(uplink, Bearer { token, user }))
+                    .await
+            }
         })));
         tokio::task::yield_now().await;
     }
@@ -98,8 +120,14 @@ async fn check_reader(uplink: Arc<Uplink>, bearer: Bearer) -> Result<(), Answer>
     let _turn = CHECKS.acquire().await;
     let asked = async {
         let mut controller = uplink.connect().await?;
-        frame::send(&mut controller, &Opening::Relay(Peer { uid: geteuid().as_raw(), gid: getegid().as_raw() }))
-            .await?;
+        frame::send(
+            &mut controller,
+            &Opening::Relay(Peer {
+                uid: geteuid().as_raw(),
+                gid: getegid().as_raw(),
+            }),
+        )
+        .await?;
         frame::send(&mut controller, &Opening::OnBehalf(bearer, Request::Health)).await?;
         frame::receive(&mut controller, frame::NO_LIMIT).await
     };

@@ -48,13 +48,20 @@ pub async fn run_relay(config: Config, conf_server: Option<ConfServer>) -> anyho
 /// Passes on the commands of the controller's host called `host` while that controller does not lead. Never returns.
 pub async fn run_standby_relay(contact: Contact, host: &str) {
     quota::allow_all_descriptors();
-    let uplink = Uplink::new(contact.clone(), &format!("{}{host}", STANDBY_PREFIX), &contact.state_dir);
+    let uplink = Uplink::new(
+        contact.clone(),
+        &format!("{}{host}", STANDBY_PREFIX),
+        &contact.state_dir,
+    );
     serve(contact, Arc::new(uplink)).await;
 }
 
 /// Never returns. It also keeps the host's certificate fresh.
 pub async fn serve(contact: Contact, uplink: Arc<Uplink>) {
-    tokio::join!(take_commands(contact, uplink.clone()), keep_renewing(&uplink));
+    tokio::join!(
+        take_commands(contact, uplink.clone()),
+        keep_renewing(&uplink)
+    );
 }
 
 async fn keep_renewing(uplink: &Uplink) {
@@ -116,17 +123,26 @@ async fn admit(mut command: UnixStream, seats: Seats, uplink: Arc<Uplink>) -> io
 }
 
 /// A command that says nothing costs the controller nothing, and one user's handshakes are made a few at a time.
-async fn relay(command: &mut UnixStream, peer: Peer, seat: Seat, uplink: &Uplink) -> io::Result<Result<(), Refusal>> {
+async fn relay(
+    command: &mut UnixStream,
+    peer: Peer,
+    seat: Seat,
+    uplink: &Uplink,
+) -> io::Result<Result<(), Refusal>> {
     timeout(OPENING_PATIENCE, command.readable()).await??;
     let connected = async {
         let _turn = seat.turn(Chore::Ordinary).await;
         let mut controller = uplink.connect().await?;
-        frame::send(&mut controller, &Opening::Relay(peer)).await.map(|()| controller)
+        frame::send(&mut controller, &Opening::Relay(peer))
+            .await
+            .map(|()| controller)
     };
     match connected.await {
-        Ok(mut controller) => tokio::io::copy_bidirectional(command, &mut controller).await.map(|_| Ok(())),
-        Err(error) => {
-            Ok(Err(Fault::UNREACHABLE.because(format!("this host's relay cannot reach the controller: {error}"))))
-        }
+        Ok(mut controller) => tokio::io::copy_bidirectional(command, &mut controller)
+            .await
+            .map(|_| Ok(())),
+        Err(error) => Ok(Err(Fault::UNREACHABLE.because(format!(
+            "this host's relay cannot reach the controller: {error}"
+        )))),
     }
 }

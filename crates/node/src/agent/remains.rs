@@ -16,7 +16,10 @@ const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 /// Kills the chosen processes and their descendants, and waits for them to go. Gives how many outlast `patience`.
-pub async fn kill_all(patience: Duration, is_chosen: impl Fn(&Process) -> bool + Send + Sync + 'static) -> u32 {
+pub async fn kill_all(
+    patience: Duration,
+    is_chosen: impl Fn(&Process) -> bool + Send + Sync + 'static,
+) -> u32 {
     let is_chosen = Arc::new(is_chosen);
     let give_up_at = Instant::now() + patience;
     let mut pause = FIRST_PAUSE;
@@ -40,7 +43,11 @@ pub async fn kill_all(patience: Duration, is_chosen: impl Fn(&Process) -> bool +
 fn kill_once(is_chosen: &dyn Fn(&Process) -> bool) -> usize {
     let mut found: Vec<Process> = processes::all().into_iter().filter(is_chosen).collect();
     let is_root = |process: &&Process| !found.iter().any(|other| other.pid == process.parent);
-    let below: Vec<Process> = found.iter().filter(is_root).flat_map(|root| processes::descendants(root.pid)).collect();
+    let below: Vec<Process> = found
+        .iter()
+        .filter(is_root)
+        .flat_map(|root| processes::descendants(root.pid))
+        .collect();
     found.extend(below);
     found.retain(|process| !process.is_zombie);
     for process in &found {
@@ -52,12 +59,18 @@ fn kill_once(is_chosen: &dyn Fn(&Process) -> bool) -> usize {
 /// After the spool was lost: kills this node's job processes, other than those of the `known` steps. With no record of
 /// them, they are known by the variables that every task starts with.
 pub async fn kill_unrecorded(node: Shared<NodeSettings>, known: &[StepKey]) {
-    let known: Vec<String> = known.iter().map(|step| format!("{step} {} ", step.attempt.number)).collect();
+    let known: Vec<String> = known
+        .iter()
+        .map(|step| format!("{step} {} ", step.attempt.number))
+        .collect();
     let left = kill_all(node.unkillable_timeout(), move |process| {
         let environment = process.environment();
-        let Some(mark) = environment.get(STEP_VARIABLE) else { return false };
+        let Some(mark) = environment.get(STEP_VARIABLE) else {
+            return false;
+        };
         // A personal cluster has one node, whatever its name was.
-        let is_on_node = node.is_personal || environment.get("SLURMD_NODENAME") == Some(node.name.as_bytes());
+        let is_on_node =
+            node.is_personal || environment.get("SLURMD_NODENAME") == Some(node.name.as_bytes());
         is_on_node
             && environment.get(CLUSTER_VARIABLE) == Some(&node.site[..])
             && !known.iter().any(|step| mark.starts_with(step.as_bytes()))

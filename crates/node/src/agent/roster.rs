@@ -65,25 +65,40 @@ impl<Handle> Roster<Handle> {
         (running, ended)
     }
 
-    pub fn consider(&mut self, order: &Order, now: Timestamp) -> Option<(StepKey, Duty<'_, Handle>)> {
+    pub fn consider(
+        &mut self,
+        order: &Order,
+        now: Timestamp,
+    ) -> Option<(StepKey, Duty<'_, Handle>)> {
         let step = match *order {
             Order::Launch(step) | Order::Signal { step, .. } | Order::End { step, .. } => step,
-            Order::Suspend { step, .. } | Order::Notify { step, .. } | Order::Attach { step, .. } => step,
+            Order::Suspend { step, .. }
+            | Order::Notify { step, .. }
+            | Order::Attach { step, .. } => step,
             Order::Forget(step) if matches!(self.0.get(&step), Some(Known::Ended(_))) => {
                 self.0.remove(&step);
                 return Some((step, Duty::DeleteRecord));
             }
-            Order::Forget(_) | Order::Reboot | Order::CheckHealth | Order::SurveyGpus => return None,
+            Order::Forget(_) | Order::Reboot | Order::CheckHealth | Order::SurveyGpus => {
+                return None;
+            }
         };
         let duty = match (order, self.0.get(&step)) {
             (Order::Launch(_), None) => Duty::Start,
             (Order::Launch(_), Some(Known::Running(_))) => return None,
             (_, Some(Known::Running(handle))) => Duty::PassOn(handle),
-            (Order::Launch(_) | Order::End { .. }, Some(Known::Ended(end))) => Duty::Report(end.clone()),
+            (Order::Launch(_) | Order::End { .. }, Some(Known::Ended(end))) => {
+                Duty::Report(end.clone())
+            }
             // The controller keeps the resources until it hears of an end.
             (Order::End { .. }, None) => {
                 let exit = ExitStatus::signal(Signal::KILL.0 as u8);
-                Duty::Report(Box::new(StepEnd { exit, at: now, usage: Usage::default(), trouble: None }))
+                Duty::Report(Box::new(StepEnd {
+                    exit,
+                    at: now,
+                    usage: Usage::default(),
+                    trouble: None,
+                }))
             }
             _ => return None,
         };

@@ -37,9 +37,18 @@ pub struct Steps {
 
 impl Steps {
     /// Takes over whatever an earlier agent left in the spool.
-    pub async fn recover(spool: Spool, forks: Arc<Forks>, node: Shared<NodeSettings>) -> anyhow::Result<Self> {
+    pub async fn recover(
+        spool: Spool,
+        forks: Arc<Forks>,
+        node: Shared<NodeSettings>,
+    ) -> anyhow::Result<Self> {
         let (sender, events) = unbounded_channel();
-        let means = Arc::new(Means { spool: spool.clone(), forks, accounts: Default::default(), events: sender });
+        let means = Arc::new(Means {
+            spool: spool.clone(),
+            forks,
+            accounts: Default::default(),
+            events: sender,
+        });
         let mut steps = Self {
             known: Roster::default(),
             means,
@@ -54,7 +63,10 @@ impl Steps {
         }
         for step in spool.recorded_steps().context("cannot read the spool")? {
             loop {
-                match spool.fate(step).with_context(|| format!("cannot read the record of step {step}"))? {
+                match spool
+                    .fate(step)
+                    .with_context(|| format!("cannot read the record of step {step}"))?
+                {
                     Fate::Undecided => {
                         sleep(Duration::from_millis(1)).await;
                         continue;
@@ -117,13 +129,20 @@ impl Steps {
     ///
     /// A launch that `awaits_survey` goes on at [`Self::release_held`].
     pub fn launch(&mut self, launch: Box<Launch>, awaits_survey: bool) -> Option<FromAgent> {
-        match self.known.consider(&Order::Launch(launch.step.key), crate::now())? {
+        match self
+            .known
+            .consider(&Order::Launch(launch.step.key), crate::now())?
+        {
             (step, Duty::Report(end)) => Some(FromAgent::StepEnded { step, end: *end }),
             (_, Duty::PassOn(_) | Duty::DeleteRecord) => None,
             (step, Duty::Start) => {
                 // A spare has the groups of its last job, which a hook must not inherit.
                 let is_hook = matches!(step.step, slalom_model::StepId::Hook(_));
-                let spare = if is_hook { None } else { self.take_spare(launch.job.owner.uid) };
+                let spare = if is_hook {
+                    None
+                } else {
+                    self.take_spare(launch.job.owner.uid)
+                };
                 let mut watch = self.watch(step);
                 let mut settings = None;
                 if awaits_survey {
@@ -155,12 +174,18 @@ impl Steps {
     pub fn measure(&mut self, ticket: u64, step: StepKey) -> Option<FromAgent> {
         match self.known.handle(step) {
             Some(watch) if watch.send(ToSupervisor::Measure { ticket }).is_ok() => None,
-            _ => Some(FromAgent::Measured { ticket, measurement: None }),
+            _ => Some(FromAgent::Measured {
+                ticket,
+                measurement: None,
+            }),
         }
     }
 
     fn take_spare(&mut self, uid: u32) -> Option<UnixStream> {
-        let newest = self.spares.iter().rposition(|(_, spare)| spare.uid == uid)?;
+        let newest = self
+            .spares
+            .iter()
+            .rposition(|(_, spare)| spare.uid == uid)?;
         Some(self.spares.remove(newest).1.channel)
     }
 
@@ -177,10 +202,19 @@ impl Steps {
                 }
             };
             match event {
-                Event::Measured { ticket, measurement } => return FromAgent::Measured { ticket, measurement },
+                Event::Measured {
+                    ticket,
+                    measurement,
+                } => {
+                    return FromAgent::Measured {
+                        ticket,
+                        measurement,
+                    };
+                }
                 Event::Ended { step, end, spare } => {
                     while self.watches.try_join_next().is_some() {}
-                    self.spares.extend(spare.map(|spare| (Instant::now() + SPARE_LIFETIME, spare)));
+                    self.spares
+                        .extend(spare.map(|spare| (Instant::now() + SPARE_LIFETIME, spare)));
                     self.note_ended(step, end.clone());
                     return FromAgent::StepEnded { step, end };
                 }

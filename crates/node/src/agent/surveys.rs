@@ -68,7 +68,10 @@ impl Surveys {
 
     /// Requests a survey, unless there has just been one or one is coming.
     pub fn refresh(&mut self) {
-        if self.running.is_none() && self.due_at.is_none() && self.ended_at.elapsed() >= REFRESH_INTERVAL {
+        if self.running.is_none()
+            && self.due_at.is_none()
+            && self.ended_at.elapsed() >= REFRESH_INTERVAL
+        {
             self.due_at = Some(Instant::now());
         }
     }
@@ -81,7 +84,9 @@ impl Surveys {
 
     /// Whether a survey that is requested now can be expected to end.
     pub fn is_responsive(&self) -> bool {
-        self.running.as_ref().is_none_or(|running| running.deadline.is_some())
+        self.running
+            .as_ref()
+            .is_none_or(|running| running.deadline.is_some())
     }
 
     /// Call it after each survey that leaves something wrong.
@@ -119,11 +124,17 @@ impl Surveys {
         };
         self.running = None;
         self.ended_at = Instant::now();
-        let failed = || HostGpus { cards: Vec::new(), fault: Some("the survey of GPUs could not run".to_owned()) };
+        let failed = || HostGpus {
+            cards: Vec::new(),
+            fault: Some("the survey of GPUs could not run".to_owned()),
+        };
         let (bus, mut found) = result.unwrap_or_else(|_| (BusCards::default(), failed()));
         found.remember(&self.latest.cards);
         if let Err(error) = found.save(&self.spool, &hardware::boot_id()) {
-            tracing::error!("cannot save the list of GPUs in {}: {error}", self.spool.display());
+            tracing::error!(
+                "cannot save the list of GPUs in {}: {error}",
+                self.spool.display()
+            );
         }
         self.latest = found;
         self.latest_bus = bus;
@@ -133,10 +144,15 @@ impl Surveys {
 fn begin(topology: Topology) -> Running {
     let (sender, result) = oneshot::channel();
     // If no thread can be had the sender is dropped, which the receiver sees.
-    let _ = std::thread::Builder::new().name("gpu-survey".into()).spawn(move || {
-        // The bus comes first, so that a card which is lost during the survey shows as a change to it.
-        let bus = BusCards::read(Path::new("/"));
-        let _ = sender.send((bus, HostGpus::find(Path::new("/"), &topology)));
-    });
-    Running { result, deadline: Some(Instant::now() + SURVEY_PATIENCE) }
+    let _ = std::thread::Builder::new()
+        .name("gpu-survey".into())
+        .spawn(move || {
+            // The bus comes first, so that a card which is lost during the survey shows as a change to it.
+            let bus = BusCards::read(Path::new("/"));
+            let _ = sender.send((bus, HostGpus::find(Path::new("/"), &topology)));
+        });
+    Running {
+        result,
+        deadline: Some(Instant::now() + SURVEY_PATIENCE),
+    }
 }

@@ -38,8 +38,15 @@ pub struct Means {
 }
 
 pub enum Event {
-    Ended { step: StepKey, end: StepEnd, spare: Option<Spare> },
-    Measured { ticket: u64, measurement: Option<Measurement> },
+    Ended {
+        step: StepKey,
+        end: StepEnd,
+        spare: Option<Spare>,
+    },
+    Measured {
+        ticket: u64,
+        measurement: Option<Measurement>,
+    },
 }
 
 /// An idle supervisor. Its memory has held one user's jobs, so it runs no other's.
@@ -87,7 +94,10 @@ impl Watch {
     }
 
     /// Waits for the settings that a survey of the GPUs will bring. Orders queue up meanwhile.
-    pub async fn await_settings(&mut self, settings: tokio::sync::oneshot::Receiver<Shared<NodeSettings>>) {
+    pub async fn await_settings(
+        &mut self,
+        settings: tokio::sync::oneshot::Receiver<Shared<NodeSettings>>,
+    ) {
         if let Ok(node) = settings.await {
             self.node = node;
         }
@@ -99,7 +109,11 @@ impl Watch {
             Ok(account) => account,
             Err(end) => return self.report(*end, None),
         };
-        let start = frame::encode(&ToSupervisor::Start(Assignment { launch, account, node: self.node.clone() }));
+        let start = frame::encode(&ToSupervisor::Start(Assignment {
+            launch,
+            account,
+            node: self.node.clone(),
+        }));
         // A spare may have been killed while it waited, in which case a new supervisor gets the step.
         loop {
             let is_last_try = spare.is_none();
@@ -115,7 +129,9 @@ impl Watch {
             drop(channel);
             match self.settle(true).await {
                 Some(end) => return self.report(end, None),
-                None if is_last_try => return self.report(unfit("cannot fork a supervisor".into()), None),
+                None if is_last_try => {
+                    return self.report(unfit("cannot fork a supervisor".into()), None);
+                }
                 None => {}
             }
         }
@@ -149,20 +165,33 @@ impl Watch {
 
     /// For a step that an earlier agent started.
     pub async fn adopt(mut self) {
-        let end = self.settle(false).await.unwrap_or_else(|| lost("its record is gone", 0));
+        let end = self
+            .settle(false)
+            .await
+            .unwrap_or_else(|| lost("its record is gone", 0));
         self.report(end, None);
     }
 
-    async fn hand_over(&self, start: &[u8], spare: Option<UnixStream>) -> Result<UnixStream, String> {
+    async fn hand_over(
+        &self,
+        start: &[u8],
+        spare: Option<UnixStream>,
+    ) -> Result<UnixStream, String> {
         let (spool, forks) = (&self.means.spool, &self.means.forks);
         let mut channel = match spare {
             Some(channel) => channel,
-            None => forks.supervisor().await.map_err(|error| format!("cannot fork a supervisor: {error}"))?,
+            None => forks
+                .supervisor()
+                .await
+                .map_err(|error| format!("cannot fork a supervisor: {error}"))?,
         };
         let record = spool.create_record(self.step);
-        let record = record.map_err(|error| format!("cannot write in {}: {error}", spool.folder().display()))?;
+        let record = record
+            .map_err(|error| format!("cannot write in {}: {error}", spool.folder().display()))?;
         // If this fails the supervisor has died, which the next read shows.
-        let first = channel.async_io(Interest::WRITABLE, || passing::send(channel.as_fd(), start, record.0.as_fd()));
+        let first = channel.async_io(Interest::WRITABLE, || {
+            passing::send(channel.as_fd(), start, record.0.as_fd())
+        });
         if let Ok(sent) = first.await {
             let _ = channel.write_all(&start[sent..]).await;
         }
@@ -214,7 +243,10 @@ impl Watch {
         self.has_killed_supervisor = true;
         self.stuck_at = Some(Instant::now() + self.node.unkillable_timeout());
         if let Ok(Fate::Running(supervisor)) = self.means.spool.fate(self.step) {
-            tracing::error!("the supervisor of step {} is stuck, and is killed", self.step);
+            tracing::error!(
+                "the supervisor of step {} is stuck, and is killed",
+                self.step
+            );
             spawn::send_signal(supervisor, Signal::KILL);
         }
         None
@@ -226,8 +258,12 @@ impl Watch {
             ToSupervisor::Measure { ticket } => self.unanswered.push(*ticket),
             ToSupervisor::Order(Order::End { .. }) if self.end_order.is_empty() => {
                 self.end_order = frame::encode(order);
-                self.stuck_at =
-                    Some(Instant::now() + self.node.kill_wait() + self.node.unkillable_timeout() + STUCK_AFTER);
+                self.stuck_at = Some(
+                    Instant::now()
+                        + self.node.kill_wait()
+                        + self.node.unkillable_timeout()
+                        + STUCK_AFTER,
+                );
             }
             _ => {}
         }
@@ -245,8 +281,13 @@ impl Watch {
                     break None;
                 }
                 Ok(Fate::Lost(supervisor)) => {
-                    let unkillable = self.kill_remains(was_just_alive.then_some(supervisor)).await;
-                    break Some(lost("its supervisor was killed, or the node restarted", unkillable));
+                    let unkillable = self
+                        .kill_remains(was_just_alive.then_some(supervisor))
+                        .await;
+                    break Some(lost(
+                        "its supervisor was killed, or the node restarted",
+                        unkillable,
+                    ));
                 }
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {
                     let unkillable = self.kill_remains(None).await;
@@ -266,7 +307,9 @@ impl Watch {
                     while let Ok(order) = self.orders.try_recv() {
                         self.take(&order);
                     }
-                    if self.stuck_at.is_some_and(|deadline| deadline <= Instant::now())
+                    if self
+                        .stuck_at
+                        .is_some_and(|deadline| deadline <= Instant::now())
                         && let Some(end) = self.deal_with_stuck_supervisor()
                     {
                         break Some(end);
@@ -289,7 +332,8 @@ impl Watch {
         let _ = slalom_monitor::pool::run(move || crate::cgroup::remove_leftovers(&spool)).await;
         let mark = self.node.mark(self.step);
         let unkillable = remains::kill_all(self.node.unkillable_timeout(), move |process| {
-            Some(process.session) == session || process.environment().get(STEP_VARIABLE) == Some(mark.as_bytes())
+            Some(process.session) == session
+                || process.environment().get(STEP_VARIABLE) == Some(mark.as_bytes())
         })
         .await;
         if self.step.step == slalom_model::StepId::Batch {
@@ -304,14 +348,24 @@ impl Watch {
             self.take(&order);
         }
         for ticket in self.unanswered {
-            let _ = self.means.events.send(Event::Measured { ticket, measurement: None });
+            let _ = self.means.events.send(Event::Measured {
+                ticket,
+                measurement: None,
+            });
         }
-        let _ = self.means.events.send(Event::Ended { step: self.step, end, spare });
+        let _ = self.means.events.send(Event::Ended {
+            step: self.step,
+            end,
+            spare,
+        });
     }
 }
 
 fn lost(cause: &str, unkillable_processes: u32) -> StepEnd {
-    let mut end = crate::end_now(ExitStatus::signal(Signal::KILL.0 as u8), Some(Trouble::Lost(cause.to_owned())));
+    let mut end = crate::end_now(
+        ExitStatus::signal(Signal::KILL.0 as u8),
+        Some(Trouble::Lost(cause.to_owned())),
+    );
     end.usage.unkillable_processes = unkillable_processes;
     end
 }

@@ -23,42 +23,83 @@ pub struct Decision {
 }
 
 fn asks_for_binding(resources: &Resources) -> bool {
-    let counts = resources.threads_per_core.or(resources.tasks_per_core).or(resources.tasks_per_socket);
-    resources.names_cpus() || counts.is_some() || resources.over_sockets.or(resources.over_cores).is_some()
+    let counts = resources
+        .threads_per_core
+        .or(resources.tasks_per_core)
+        .or(resources.tasks_per_socket);
+    resources.names_cpus()
+        || counts.is_some()
+        || resources.over_sockets.or(resources.over_cores).is_some()
 }
 
 impl Decision {
-    pub fn new(node: &Host, job: &Job, spec: &StepSpec, place: &StepNode, request: &Request) -> Result<Self, String> {
+    pub fn new(
+        node: &Host,
+        job: &Job,
+        spec: &StepSpec,
+        place: &StepNode,
+        request: &Request,
+    ) -> Result<Self, String> {
         let (machine, settings, tasks) = (node.machine, node.settings, place.ranks.len());
         let requests = [&spec.resources, &*job.spec.resources];
         let mut spacing = Spacing::of(spec, &job.spec.resources);
-        if requests.iter().any(|asked| asked.cpus_per_gpu.is_some()) && spec.resources.cpus_per_task.is_none() {
+        if requests.iter().any(|asked| asked.cpus_per_gpu.is_some())
+            && spec.resources.cpus_per_task.is_none()
+        {
             spacing.cpus_per_task = (place.share.cpus.len() / tasks.max(1)).max(1);
         }
-        spacing.over_sockets = spacing.over_sockets.or(settings.fills_sockets.then_some(Dealing::Block));
-        let layout = Layout { machine, places: machine.places_of(&place.share.cpus), tasks, spacing };
+        spacing.over_sockets = spacing
+            .over_sockets
+            .or(settings.fills_sockets.then_some(Dealing::Block));
+        let layout = Layout {
+            machine,
+            places: machine.places_of(&place.share.cpus),
+            tasks,
+            spacing,
+        };
 
-        let asks = request.binds_cpus() || request.is_hinted || requests.into_iter().any(asks_for_binding);
+        let asks =
+            request.binds_cpus() || request.is_hinted || requests.into_iter().any(asks_for_binding);
         let is_offered = (node.is_personal || settings.is_on) && !layout.places.is_empty();
         let is_bound = is_offered && (asks || !node.is_personal);
-        let partition = job.allocation().map_or("", |allocation| &allocation.partition);
+        let partition = job
+            .allocation()
+            .map_or("", |allocation| &allocation.partition);
         let unasked = || {
-            let unit = layout.implied_unit(request.is_hinted).or(settings.unit(partition));
-            unit.or_else(|| layout.matching_unit()).or(settings.last_resort).map(CpuKind::Unit)
+            let unit = layout
+                .implied_unit(request.is_hinted)
+                .or(settings.unit(partition));
+            unit.or_else(|| layout.matching_unit())
+                .or(settings.last_resort)
+                .map(CpuKind::Unit)
         };
-        let kind =
-            if is_bound { request.cpus.kind.clone().or_else(unasked) } else { Some(CpuKind::Unit(BindUnit::None)) };
+        let kind = if is_bound {
+            request.cpus.kind.clone().or_else(unasked)
+        } else {
+            Some(CpuKind::Unit(BindUnit::None))
+        };
         let (places, numbers) = match &kind {
-            None | Some(CpuKind::Unit(BindUnit::None)) => {
-                (vec![layout.places.clone(); tasks as usize], vec![machine.numbers(&layout.places); tasks as usize])
-            }
+            None | Some(CpuKind::Unit(BindUnit::None)) => (
+                vec![layout.places.clone(); tasks as usize],
+                vec![machine.numbers(&layout.places); tasks as usize],
+            ),
             Some(kind) => {
                 let places = layout.bind(kind)?;
-                (places.clone(), places.iter().map(|own| machine.numbers(own)).collect())
+                (
+                    places.clone(),
+                    places.iter().map(|own| machine.numbers(own)).collect(),
+                )
             }
         };
         let is_verbose = is_offered && request.cpus.is_verbose.unwrap_or(settings.is_verbose);
-        Ok(Self { is_offered, is_bound, is_verbose, kind, places, numbers })
+        Ok(Self {
+            is_offered,
+            is_bound,
+            is_verbose,
+            kind,
+            places,
+            numbers,
+        })
     }
 
     /// For the node's task number `local`, if it is bound.
@@ -77,14 +118,32 @@ impl Decision {
             Some(CpuKind::DomainRank) => ("rank_ldom".into(), String::new()),
             Some(CpuKind::Cpus(list)) => (format!("{}_cpu:", list.word()), list.typed.clone()),
             Some(CpuKind::Domains(list)) => (format!("{}_ldom:", list.word()), list.typed.clone()),
-            Some(CpuKind::Unit(_)) => ("mask_cpu:".into(), self.numbers.iter().map(mask).collect::<Vec<_>>().join(",")),
-            None => ("mask_cpu:".into(), self.numbers.first().map(mask).unwrap_or_default()),
+            Some(CpuKind::Unit(_)) => (
+                "mask_cpu:".into(),
+                self.numbers.iter().map(mask).collect::<Vec<_>>().join(","),
+            ),
+            None => (
+                "mask_cpu:".into(),
+                self.numbers.first().map(mask).unwrap_or_default(),
+            ),
         };
-        let (verbosity, list) =
-            (verbosity(self.is_verbose), if list.len() <= LIST_LIMIT_BYTES { &list[..] } else { "" });
-        let values =
-            [("", &*format!("{verbosity},{kind}{list}")), ("_LIST", list), ("_TYPE", &kind), ("_VERBOSE", verbosity)];
-        values.map(|(name, value)| (format!("SLURM_CPU_BIND{name}"), value.to_owned())).into()
+        let (verbosity, list) = (
+            verbosity(self.is_verbose),
+            if list.len() <= LIST_LIMIT_BYTES {
+                &list[..]
+            } else {
+                ""
+            },
+        );
+        let values = [
+            ("", &*format!("{verbosity},{kind}{list}")),
+            ("_LIST", list),
+            ("_TYPE", &kind),
+            ("_VERBOSE", verbosity),
+        ];
+        values
+            .map(|(name, value)| (format!("SLURM_CPU_BIND{name}"), value.to_owned()))
+            .into()
     }
 
     pub fn report(&self, task: &str, local: usize) -> Option<Report> {
@@ -97,6 +156,13 @@ impl Decision {
             Some(CpuKind::Unit(_)) | None => "MASK".into(),
         };
         let is_set = self.kind != Some(CpuKind::Unit(BindUnit::None));
-        self.is_verbose.then(|| Report::of_mask(&format!("cpu-bind={}", title()), task, &self.numbers[local], is_set))
+        self.is_verbose.then(|| {
+            Report::of_mask(
+                &format!("cpu-bind={}", title()),
+                task,
+                &self.numbers[local],
+                is_set,
+            )
+        })
     }
 }

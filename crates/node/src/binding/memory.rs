@@ -17,19 +17,29 @@ impl MemoryBind {
     ) -> Result<Vec<Option<IndexSet>>, String> {
         let sets: Vec<IndexSet> = match &self.kind {
             None | Some(MemoryKind::None) => return Ok(vec![None; places.len()]),
-            Some(MemoryKind::Local) => {
-                places.iter().map(|places| machine.memory_near(places).intersection(all)).collect()
-            }
-            Some(MemoryKind::Rank) => {
-                all.iter().cycle().take(places.len()).map(|node| (node..node + 1).into()).collect()
-            }
+            Some(MemoryKind::Local) => places
+                .iter()
+                .map(|places| machine.memory_near(places).intersection(all))
+                .collect(),
+            Some(MemoryKind::Rank) => all
+                .iter()
+                .cycle()
+                .take(places.len())
+                .map(|node| (node..node + 1).into())
+                .collect(),
             Some(MemoryKind::Nodes(list)) => list.for_tasks().take(places.len()).cloned().collect(),
         };
-        let checked = |(task, nodes): (usize, IndexSet)| match nodes.is_empty() || !nodes.difference(all).is_empty() {
-            true => {
-                Err(format!("--mem-bind gives task {task} the NUMA nodes [{nodes}], and the job has memory on [{all}]"))
-            }
-            false => Ok(Some(if self.is_preference { nodes.first_n(1) } else { nodes })),
+        let checked = |(task, nodes): (usize, IndexSet)| match nodes.is_empty()
+            || !nodes.difference(all).is_empty()
+        {
+            true => Err(format!(
+                "--mem-bind gives task {task} the NUMA nodes [{nodes}], and the job has memory on [{all}]"
+            )),
+            false => Ok(Some(if self.is_preference {
+                nodes.first_n(1)
+            } else {
+                nodes
+            })),
         };
         sets.into_iter().enumerate().map(checked).collect()
     }
@@ -41,7 +51,11 @@ impl MemoryBind {
             Some(MemoryKind::None) => ("none".into(), "", "NONE".into()),
             Some(MemoryKind::Local) => ("local".into(), "", "LOC".into()),
             Some(MemoryKind::Rank) => ("rank".into(), "", "RANK".into()),
-            Some(MemoryKind::Nodes(list)) => (format!("{}_mem:", list.word()), &list.typed, list.word().to_uppercase()),
+            Some(MemoryKind::Nodes(list)) => (
+                format!("{}_mem:", list.word()),
+                &list.typed,
+                list.word().to_uppercase(),
+            ),
         }
     }
 
@@ -50,13 +64,38 @@ impl MemoryBind {
         let preference = if self.is_preference { "prefer" } else { "" };
         let all = [verbosity, preference, &format!("{kind}{list}")].map(str::to_owned);
         let all: Vec<_> = all.into_iter().filter(|word| !word.is_empty()).collect();
-        let values = [("", &*all.join(",")), ("_LIST", list), ("_TYPE", &kind), ("_VERBOSE", verbosity)];
-        let values = values.into_iter().chain(self.is_preference.then_some(("_PREFER", preference)));
-        values.map(|(name, value)| (format!("SLURM_MEM_BIND{name}"), value.to_owned())).collect()
+        let values = [
+            ("", &*all.join(",")),
+            ("_LIST", list),
+            ("_TYPE", &kind),
+            ("_VERBOSE", verbosity),
+        ];
+        let values = values
+            .into_iter()
+            .chain(self.is_preference.then_some(("_PREFER", preference)));
+        values
+            .map(|(name, value)| (format!("SLURM_MEM_BIND{name}"), value.to_owned()))
+            .collect()
     }
 
-    pub(super) fn report(&self, task: &str, nodes: Option<&IndexSet>, machine: &Machine) -> Option<Report> {
-        let title = format!("mem-bind{}{}", if self.is_preference { " PREFER " } else { "=" }, self.words().2);
-        self.is_verbose.then(|| Report::of_mask(&title, task, nodes.unwrap_or(&machine.memory_nodes), nodes.is_some()))
+    pub(super) fn report(
+        &self,
+        task: &str,
+        nodes: Option<&IndexSet>,
+        machine: &Machine,
+    ) -> Option<Report> {
+        let title = format!(
+            "mem-bind{}{}",
+            if self.is_preference { " PREFER " } else { "=" },
+            self.words().2
+        );
+        self.is_verbose.then(|| {
+            Report::of_mask(
+                &title,
+                task,
+                nodes.unwrap_or(&machine.memory_nodes),
+                nodes.is_some(),
+            )
+        })
     }
 }

@@ -51,11 +51,19 @@ pub(crate) struct Settings {
 impl Settings {
     pub fn of(config: &Config, node: &str) -> Self {
         let (binding, node) = (&config.agent.binding, config.node(node));
-        let partitions = config.partitions.iter().map(|partition| (Some(partition.name.clone()), partition.cpu_bind));
-        let units = [(None, node.and_then(|node| node.cpu_bind))].into_iter().chain(partitions);
+        let partitions = config
+            .partitions
+            .iter()
+            .map(|partition| (Some(partition.name.clone()), partition.cpu_bind));
+        let units = [(None, node.and_then(|node| node.cpu_bind))]
+            .into_iter()
+            .chain(partitions);
         Self {
             is_on: binding.is_on,
-            units: units.chain([(None, binding.unit)]).filter_map(|(name, unit)| Some((name, unit?))).collect(),
+            units: units
+                .chain([(None, binding.unit)])
+                .filter_map(|(name, unit)| Some((name, unit?)))
+                .collect(),
             last_resort: binding.last_resort,
             is_verbose: binding.is_verbose,
             fills_sockets: config.policy.fills_sockets,
@@ -65,7 +73,10 @@ impl Settings {
     }
 
     fn unit(&self, partition: &str) -> Option<BindUnit> {
-        self.units.iter().find(|(own, _)| own.as_ref().is_none_or(|own| own == partition)).map(|(_, unit)| *unit)
+        self.units
+            .iter()
+            .find(|(own, _)| own.as_ref().is_none_or(|own| own == partition))
+            .map(|(_, unit)| *unit)
     }
 }
 
@@ -109,7 +120,11 @@ impl Report {
     fn of_mask(title: &str, task: &str, set: &IndexSet, is_set: bool) -> Self {
         Self::AroundPid(
             format!("{title} - {task} ["),
-            format!("]: mask {}{}\n", mask(set), if is_set { " set" } else { "" }),
+            format!(
+                "]: mask {}{}\n",
+                mask(set),
+                if is_set { " set" } else { "" }
+            ),
         )
     }
 
@@ -123,9 +138,16 @@ impl Report {
 
 /// `0x3`, of any length.
 fn mask(set: &IndexSet) -> String {
-    let digit = |place: u32| (0..4).filter(|bit| set.contains(place * 4 + bit)).map(|bit| 1 << bit).sum::<u32>();
+    let digit = |place: u32| {
+        (0..4)
+            .filter(|bit| set.contains(place * 4 + bit))
+            .map(|bit| 1 << bit)
+            .sum::<u32>()
+    };
     let places = (0..=set.iter().next_back().unwrap_or(0) / 4).rev();
-    "0x".chars().chain(places.filter_map(|place| char::from_digit(digit(place), 16))).collect()
+    "0x".chars()
+        .chain(places.filter_map(|place| char::from_digit(digit(place), 16)))
+        .collect()
 }
 
 fn verbosity(is_verbose: bool) -> &'static str {
@@ -135,18 +157,31 @@ fn verbosity(is_verbose: bool) -> &'static str {
 /// What the GPUs' drivers need besides the list of a task's own.
 fn gpu_surroundings(node: &Host, gpus: &Gpus) -> Variables {
     let mut variables = device_order(node.machine);
-    let mut found = node.machine.hardware.gpus().filter(|gpu| !gpu.is_missing).peekable();
+    let mut found = node
+        .machine
+        .hardware
+        .gpus()
+        .filter(|gpu| !gpu.is_missing)
+        .peekable();
     // Nothing else keeps a job off the GPUs of others. If none was found, the user's own variables stay.
     if node.is_personal && gpus.all().is_empty() && found.peek().is_some() {
         let theirs = found.flat_map(|gpu| gpu.variables.iter().flatten().cloned());
-        variables.extend(theirs.chain([GPU_VARIABLES[0].into()]).map(|name| (name, String::new())));
+        variables.extend(
+            theirs
+                .chain([GPU_VARIABLES[0].into()])
+                .map(|name| (name, String::new())),
+        );
     }
     variables
 }
 
 /// Cards that were found are numbered by their place on the bus, where CUDA's own order is by speed.
 fn device_order(machine: &Machine) -> Variables {
-    if machine.hardware.gpus().any(|gpu| gpu.was_found() && !gpu.is_missing) {
+    if machine
+        .hardware
+        .gpus()
+        .any(|gpu| gpu.was_found() && !gpu.is_missing)
+    {
         vec![("CUDA_DEVICE_ORDER".into(), "PCI_BUS_ID".into())]
     } else {
         Variables::new()
@@ -167,22 +202,50 @@ pub(crate) fn hook_gpu_variables(machine: &Machine, share: &NodeShare) -> Variab
 
 /// For salloc's command, which in a personal cluster runs on the job's node.
 pub fn personal_gpu_variables(hardware: Hardware, share: &NodeShare) -> Variables {
-    let (machine, settings) = (&Machine { hardware, ..Machine::default() }, &Settings::default());
-    let node = Host { name: "", is_personal: true, machine, settings, fences_cpus: false, fences_devices: false };
+    let (machine, settings) = (
+        &Machine {
+            hardware,
+            ..Machine::default()
+        },
+        &Settings::default(),
+    );
+    let node = Host {
+        name: "",
+        is_personal: true,
+        machine,
+        settings,
+        fences_cpus: false,
+        fences_devices: false,
+    };
     job_gpu_variables(&node, share)
 }
 
 fn job_gpu_variables(node: &Host, share: &NodeShare) -> Variables {
     let gpus = Gpus::of(node.machine, share, node.fences_devices);
-    [gpu_surroundings(node, &gpus), gpus.variables(&gpus.all(), "SLURM_JOB_GPUS")].concat()
+    [
+        gpu_surroundings(node, &gpus),
+        gpus.variables(&gpus.all(), "SLURM_JOB_GPUS"),
+    ]
+    .concat()
 }
 
 /// A batch script has all of its job's share of the node.
 pub(crate) fn bind_script(node: &Host, job: &Job, share: &NodeShare) -> TaskBinding {
-    let is_bound = if node.is_personal { job.spec.resources.names_cpus() } else { node.settings.is_on };
-    let cpus = is_bound.then(|| node.machine.kernel_cpus(share)).filter(|cpus| !cpus.is_empty());
+    let is_bound = if node.is_personal {
+        job.spec.resources.names_cpus()
+    } else {
+        node.settings.is_on
+    };
+    let cpus = is_bound
+        .then(|| node.machine.kernel_cpus(share))
+        .filter(|cpus| !cpus.is_empty());
     let variables = job_gpu_variables(node, share);
-    TaskBinding { pinning: Pinning::new(cpus.as_ref(), None, false), cpus, variables, reports: Vec::new() }
+    TaskBinding {
+        pinning: Pinning::new(cpus.as_ref(), None, false),
+        cpus,
+        variables,
+        reports: Vec::new(),
+    }
 }
 
 /// For the step's node number `index`. The error says why no task may start.
@@ -197,27 +260,55 @@ pub(crate) fn bind_step(
     let spec = step.spec.as_deref().unwrap_or(&nothing);
     let decision = Decision::new(node, job, spec, place, request)?;
     let memory = request.memory.as_ref().filter(|_| decision.is_offered);
-    let memory_nodes =
-        memory.map(|memory| memory.nodes(machine, &machine.memory_nodes, &decision.places)).transpose()?;
+    let memory_nodes = memory
+        .map(|memory| memory.nodes(machine, &machine.memory_nodes, &decision.places))
+        .transpose()?;
     let gpus = Gpus::of(machine, &place.share, node.fences_devices);
-    let shown = gpus.bind(request.gpus.kind.as_ref(), [&spec.resources, &*job.spec.resources], &decision.places)?;
-    let frequency = request.frequency.as_ref().map(|own| allowed_frequency(own, node)).transpose()?;
+    let shown = gpus.bind(
+        request.gpus.kind.as_ref(),
+        [&spec.resources, &*job.spec.resources],
+        &decision.places,
+    )?;
+    let frequency = request
+        .frequency
+        .as_ref()
+        .map(|own| allowed_frequency(own, node))
+        .transpose()?;
 
     let mut common = [gpu_surroundings(node, &gpus), decision.variables()].concat();
     common.extend(memory.iter().flat_map(|memory| memory.variables()));
-    common.extend(request.frequency.iter().map(|frequency| ("SLURM_CPU_FREQ_REQ".into(), frequency.to_string())));
+    common.extend(
+        request
+            .frequency
+            .iter()
+            .map(|frequency| ("SLURM_CPU_FREQ_REQ".into(), frequency.to_string())),
+    );
     let task = |(local, rank): (usize, u32)| {
-        let (cpus, nodes) = (decision.cpus(local), memory_nodes.as_ref().and_then(|nodes| nodes[local].as_ref()));
+        let (cpus, nodes) = (
+            decision.cpus(local),
+            memory_nodes
+                .as_ref()
+                .and_then(|nodes| nodes[local].as_ref()),
+        );
         let name = format!("{}, task {rank:2} {local:2}", node.name);
         let reports = [
             decision.report(&name, local),
             memory.and_then(|memory| memory.report(&name, nodes, machine)),
-            (request.gpus.is_verbose && !gpus.all().is_empty()).then(|| Report::Plain(gpus.report(&shown[local]))),
+            (request.gpus.is_verbose && !gpus.all().is_empty())
+                .then(|| Report::Plain(gpus.report(&shown[local]))),
         ];
         TaskBinding {
-            pinning: Pinning::new(cpus, nodes, memory.is_some_and(|memory| memory.is_preference)),
+            pinning: Pinning::new(
+                cpus,
+                nodes,
+                memory.is_some_and(|memory| memory.is_preference),
+            ),
             cpus: cpus.cloned(),
-            variables: [common.clone(), gpus.variables(&shown[local], "SLURM_STEP_GPUS")].concat(),
+            variables: [
+                common.clone(),
+                gpus.variables(&shown[local], "SLURM_STEP_GPUS"),
+            ]
+            .concat(),
             reports: reports.into_iter().flatten().collect(),
         }
     };
@@ -230,20 +321,29 @@ pub(crate) fn bind_step(
     let idle = idle.iter().filter(|(_, is_idle)| *is_idle && index == 0);
     Ok(StepBinding {
         tasks: place.ranks.iter().enumerate().map(task).collect(),
-        frequency: frequency.filter(|_| is_confined).map(|own| (machine.kernel_cpus(&place.share), own)),
-        hints: idle.map(|(name, _)| format!("{name} {NO_AFFINITY}")).collect(),
+        frequency: frequency
+            .filter(|_| is_confined)
+            .map(|own| (machine.kernel_cpus(&place.share), own)),
+        hints: idle
+            .map(|(name, _)| format!("{name} {NO_AFFINITY}"))
+            .collect(),
     })
 }
 
 fn allowed_frequency(asked: &Frequency, node: &Host) -> Result<Frequency, String> {
     let (mut frequency, settings) = (asked.clone(), node.settings);
-    if let Some(governor) = asked.governor.as_ref().filter(|own| !node.is_personal && !settings.governors.contains(own))
+    if let Some(governor) = asked
+        .governor
+        .as_ref()
+        .filter(|own| !node.is_personal && !settings.governors.contains(own))
     {
         let allowed = settings.governors.join(", ");
         return Err(format!(
             "governor of {governor} is not allowed in slurm.conf, whose CpuFreqGovernors has: {allowed}"
         ));
     }
-    frequency.governor = frequency.governor.or(settings.governor.clone().filter(|_| asked.is_range()));
+    frequency.governor = frequency
+        .governor
+        .or(settings.governor.clone().filter(|_| asked.is_range()));
     Ok(frequency)
 }

@@ -106,17 +106,29 @@ pub enum GpuKind {
 
 impl Request {
     pub(super) fn binds_cpus(&self) -> bool {
-        self.cpus.kind.as_ref().is_some_and(|kind| *kind != CpuKind::Unit(BindUnit::None))
+        self.cpus
+            .kind
+            .as_ref()
+            .is_some_and(|kind| *kind != CpuKind::Unit(BindUnit::None))
     }
 
     pub(super) fn binds_memory(&self) -> bool {
-        self.memory.iter().flat_map(|memory| &memory.kind).any(|kind| *kind != MemoryKind::None)
+        self.memory
+            .iter()
+            .flat_map(|memory| &memory.kind)
+            .any(|kind| *kind != MemoryKind::None)
     }
 
     /// Whether it names CPUs, NUMA nodes or GPUs, which one node may have and another not.
     pub fn has_lists(&self) -> bool {
         matches!(self.cpus.kind, Some(CpuKind::Cpus(_) | CpuKind::Domains(_)))
-            || matches!(self.memory, Some(MemoryBind { kind: Some(MemoryKind::Nodes(_)), .. }))
+            || matches!(
+                self.memory,
+                Some(MemoryBind {
+                    kind: Some(MemoryKind::Nodes(_)),
+                    ..
+                })
+            )
             || matches!(self.gpus.kind, Some(GpuKind::Gpus(_)))
     }
 }
@@ -127,7 +139,10 @@ fn positive(text: &str) -> Option<u32> {
 
 impl List {
     pub fn for_tasks(&self) -> impl Iterator<Item = &IndexSet> {
-        self.items.iter().flat_map(|(item, tasks)| std::iter::repeat_n(item, *tasks as usize)).cycle()
+        self.items
+            .iter()
+            .flat_map(|(item, tasks)| std::iter::repeat_n(item, *tasks as usize))
+            .cycle()
     }
 
     /// `map` or `mask`.
@@ -142,11 +157,21 @@ impl List {
         let numbers = match hexadecimal {
             Some("") => return None,
             Some(digits) if self.is_masks => {
-                let digits: Vec<u32> = digits.chars().rev().map(|digit| digit.to_digit(16)).collect::<Option<_>>()?;
-                (0..digits.len() as u32 * 4).filter(|bit| digits[*bit as usize / 4] >> (bit % 4) & 1 == 1).collect()
+                let digits: Vec<u32> = digits
+                    .chars()
+                    .rev()
+                    .map(|digit| digit.to_digit(16))
+                    .collect::<Option<_>>()?;
+                (0..digits.len() as u32 * 4)
+                    .filter(|bit| digits[*bit as usize / 4] >> (bit % 4) & 1 == 1)
+                    .collect()
             }
-            Some(digits) => [u32::from(u16::from_str_radix(digits, 16).ok()?)].into_iter().collect(),
-            None => [u32::from(lower.parse::<u16>().ok()?)].into_iter().collect(),
+            Some(digits) => [u32::from(u16::from_str_radix(digits, 16).ok()?)]
+                .into_iter()
+                .collect(),
+            None => [u32::from(lower.parse::<u16>().ok()?)]
+                .into_iter()
+                .collect(),
         };
         Some((numbers, positive(tasks)?))
     }
@@ -168,25 +193,42 @@ struct Word<'a> {
 
 impl Word<'_> {
     fn unknown(&self, option: &str) -> SyntaxError {
-        SyntaxError::new(format!("unrecognized --{option} argument \"{}\"", self.name))
+        SyntaxError::new(format!(
+            "unrecognized --{option} argument \"{}\"",
+            self.name
+        ))
     }
 }
 
 /// A list goes on over the commas that also part the words.
 fn words<'a>(text: &'a str, option: &str) -> Result<Vec<Word<'a>>, SyntaxError> {
     let mut words: Vec<Word> = Vec::new();
-    for item in text.split([',', ';']).map(str::trim).filter(|item| !item.is_empty()) {
-        if words.last_mut().is_some_and(|last| !last.list.items.is_empty() && last.list.push(item).is_some()) {
+    for item in text
+        .split([',', ';'])
+        .map(str::trim)
+        .filter(|item| !item.is_empty())
+    {
+        if words
+            .last_mut()
+            .is_some_and(|last| !last.list.items.is_empty() && last.list.push(item).is_some())
+        {
             continue;
         }
-        let (name, value) = item.split_once([':', '=']).map_or((item, None), |(name, value)| (name, Some(value)));
+        let (name, value) = item
+            .split_once([':', '='])
+            .map_or((item, None), |(name, value)| (name, Some(value)));
         let name = name.to_ascii_lowercase();
-        let mut list = List { is_masks: name.starts_with("mask"), ..List::default() };
+        let mut list = List {
+            is_masks: name.starts_with("mask"),
+            ..List::default()
+        };
         if list.is_masks || name.starts_with("map") {
             let first = value.filter(|first| !first.is_empty());
-            let first =
-                first.ok_or_else(|| SyntaxError::new(format!("missing list for \"--{option}={name}:<list>\"")))?;
-            list.push(first).ok_or_else(|| SyntaxError::new(format!("Failed to validate number: {first}")))?;
+            let first = first.ok_or_else(|| {
+                SyntaxError::new(format!("missing list for \"--{option}={name}:<list>\""))
+            })?;
+            list.push(first)
+                .ok_or_else(|| SyntaxError::new(format!("Failed to validate number: {first}")))?;
         }
         words.push(Word { name, value, list });
     }
@@ -212,7 +254,9 @@ impl FromStr for CpuBind {
                 ("rank", None) => CpuKind::Rank,
                 ("rank_ldom", None) => CpuKind::DomainRank,
                 ("map_cpu" | "mapcpu" | "mask_cpu" | "maskcpu", _) => CpuKind::Cpus(word.list),
-                ("map_ldom" | "mapldom" | "mask_ldom" | "maskldom", _) => CpuKind::Domains(word.list),
+                ("map_ldom" | "mapldom" | "mask_ldom" | "maskldom", _) => {
+                    CpuKind::Domains(word.list)
+                }
                 _ => return Err(word.unknown("cpu-bind")),
             });
         }
@@ -227,14 +271,18 @@ impl FromStr for MemoryBind {
         let mut bind = Self::default();
         for word in words(text, "mem-bind")? {
             match (word.name.as_str(), word.value) {
-                (name @ ("q" | "quiet" | "v" | "verbose"), None) => bind.is_verbose = name.starts_with('v'),
+                (name @ ("q" | "quiet" | "v" | "verbose"), None) => {
+                    bind.is_verbose = name.starts_with('v')
+                }
                 ("p" | "prefer", None) => bind.is_preference = true,
                 // They were for a kernel module of Xeon Phi nodes, and do nothing on any other.
                 ("sort" | "nosort", None) => {}
                 ("no" | "none", None) => bind.kind = Some(MemoryKind::None),
                 ("local", None) => bind.kind = Some(MemoryKind::Local),
                 ("rank", None) => bind.kind = Some(MemoryKind::Rank),
-                ("map_mem" | "mapmem" | "mask_mem" | "maskmem", _) => bind.kind = Some(MemoryKind::Nodes(word.list)),
+                ("map_mem" | "mapmem" | "mask_mem" | "maskmem", _) => {
+                    bind.kind = Some(MemoryKind::Nodes(word.list))
+                }
                 _ => return Err(word.unknown("mem-bind")),
             }
         }
@@ -254,7 +302,9 @@ impl FromStr for GpuBind {
                 ("closest", None) => bind.kind = Some(GpuKind::Closest),
                 ("per_task", Some(Some(count))) => bind.kind = Some(GpuKind::GpusPerTask(count)),
                 ("single", Some(Some(count))) => bind.kind = Some(GpuKind::TasksPerGpu(count)),
-                ("map" | "map_gpu" | "mask" | "mask_gpu", _) => bind.kind = Some(GpuKind::Gpus(word.list)),
+                ("map" | "map_gpu" | "mask" | "mask_gpu", _) => {
+                    bind.kind = Some(GpuKind::Gpus(word.list))
+                }
                 _ => return Err(word.unknown("gpu-bind")),
             }
         }
@@ -267,14 +317,19 @@ mod tests {
     use super::*;
 
     fn listed(text: &str) -> Vec<String> {
-        let Some(CpuKind::Cpus(list)) = text.parse::<CpuBind>().unwrap().kind else { panic!("{text} has no list") };
+        let Some(CpuKind::Cpus(list)) = text.parse::<CpuBind>().unwrap().kind else {
+            panic!("{text} has no list")
+        };
         list.for_tasks().take(4).map(IndexSet::to_string).collect()
     }
 
     #[test]
     fn lists_repeat_and_wrap_and_masks_have_any_length() {
         assert_eq!(listed("map_cpu:1*2,0x10,verbose"), ["1", "1", "16", "1"]);
-        assert_eq!(listed("V,MASK_CPU=5,F0,c*4000000000"), ["0,2", "4-7", "2-3", "2-3"]);
+        assert_eq!(
+            listed("V,MASK_CPU=5,F0,c*4000000000"),
+            ["0,2", "4-7", "2-3", "2-3"]
+        );
         assert_eq!(listed(&format!("mask_cpu:0x1{}", "0".repeat(64)))[0], "256");
     }
 
@@ -294,6 +349,10 @@ mod tests {
             assert!(text.parse::<CpuBind>().is_err(), "{text}");
         }
         assert!("map_cpu:0".parse::<MemoryBind>().is_err());
-        assert!(["single", "single:0", "per_task:x", "map_gpu:"].iter().all(|text| text.parse::<GpuBind>().is_err()));
+        assert!(
+            ["single", "single:0", "per_task:x", "map_gpu:"]
+                .iter()
+                .all(|text| text.parse::<GpuBind>().is_err())
+        );
     }
 }

@@ -4,8 +4,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use slalom_config::{AllocationUnit, Policy};
 use slalom_model::{
-    Dealing, Digest, GresRequest, Hardware, JobKind, Megabytes, NodeReport, NodeSpec, Owner, Partition, Resources,
-    RetryKey, Shared, Sharing, Submission, Timestamp,
+    Dealing, Digest, GresRequest, Hardware, JobKind, Megabytes, NodeReport, NodeSpec, Owner,
+    Partition, Resources, RetryKey, Shared, Sharing, Submission, Timestamp,
 };
 use slalom_scheduler::{Caller, Saved, Scheduler, Setup, StepRequest, StepStart, Submitter};
 
@@ -20,15 +20,37 @@ type Shape = [u32; 4];
 /// Numbered in order, or as Linux often does, with the threads of a core far apart.
 fn machine([sockets, cores, threads, domains]: Shape, is_scattered: bool) -> Machine {
     let core = |socket: u32, core: u32| {
-        let (place, domain) = (socket * cores + core, socket * domains + core * domains / cores);
-        let number = |thread| if is_scattered { thread * sockets * cores + place } else { place * threads + thread };
-        (0..threads).map(|thread| Thread { number: number(thread), domain }).collect()
+        let (place, domain) = (
+            socket * cores + core,
+            socket * domains + core * domains / cores,
+        );
+        let number = |thread| {
+            if is_scattered {
+                thread * sockets * cores + place
+            } else {
+                place * threads + thread
+            }
+        };
+        (0..threads)
+            .map(|thread| Thread {
+                number: number(thread),
+                domain,
+            })
+            .collect()
     };
     let topology = Topology {
-        sockets: (0..sockets).map(|socket| (0..cores).map(|place| core(socket, place)).collect()).collect(),
+        sockets: (0..sockets)
+            .map(|socket| (0..cores).map(|place| core(socket, place)).collect())
+            .collect(),
         memory_nodes: IndexSet::below(sockets * domains),
     };
-    Machine::new(&topology, Hardware { memory: Megabytes(1000), ..topology.shape() })
+    Machine::new(
+        &topology,
+        Hardware {
+            memory: Megabytes(1000),
+            ..topology.shape()
+        },
+    )
 }
 
 /// From srun's options.
@@ -49,7 +71,10 @@ fn read(options: &str) -> (Resources, Request) {
             "--threads-per-core" => resources.threads_per_core = value.parse().ok(),
             "--ntasks-per-core" => resources.tasks_per_core = value.parse().ok(),
             "--ntasks-per-socket" => resources.tasks_per_socket = value.parse().ok(),
-            "--hint" => (request.is_hinted, resources.threads_per_core) = (true, (value != "multithread").then_some(1)),
+            "--hint" => {
+                (request.is_hinted, resources.threads_per_core) =
+                    (true, (value != "multithread").then_some(1))
+            }
             "--gres" => resources.gres_per_node = GresRequest::parse_list(value).unwrap(),
             "--gpus-per-task" => resources.gres_per_task = GresRequest::parse_gpus(value).unwrap(),
             "--cpu-bind" => request.cpus = value.parse().unwrap(),
@@ -79,17 +104,42 @@ impl Node {
                 gres_types: vec!["gpu".into()],
                 ..Policy::default()
             },
-            nodes: vec![NodeSpec { name: name.clone(), hardware: hardware.clone(), ..NodeSpec::default() }],
-            partitions: vec![Partition { nodes: vec![name], is_default: true, ..Partition::named("main") }],
+            nodes: vec![NodeSpec {
+                name: name.clone(),
+                hardware: hardware.clone(),
+                ..NodeSpec::default()
+            }],
+            partitions: vec![Partition {
+                nodes: vec![name],
+                is_default: true,
+                ..Partition::named("main")
+            }],
             retry_seconds: 0,
         };
         let mut scheduler = Scheduler::restore(setup, Saved::default(), now);
         let (incarnation, running, ended, system, architecture) = Default::default();
-        let report =
-            NodeReport { hardware, incarnation, running, ended, booted_at: now, started_at: now, system, architecture };
+        let report = NodeReport {
+            hardware,
+            incarnation,
+            running,
+            ended,
+            booted_at: now,
+            started_at: now,
+            system,
+            architecture,
+        };
         scheduler.node_connected("n1", report).unwrap();
-        let settings = Settings { is_on: true, ..Settings::default() };
-        Self { machine, settings, fences_devices: false, scheduler, submitted: 0 }
+        let settings = Settings {
+            is_on: true,
+            ..Settings::default()
+        };
+        Self {
+            machine,
+            settings,
+            fences_devices: false,
+            scheduler,
+            submitted: 0,
+        }
     }
 
     fn of(machine: Machine) -> Self {
@@ -99,23 +149,60 @@ impl Node {
     /// `None` if it cannot run now.
     fn allocate(&mut self, resources: Resources) -> Option<Shared<Job>> {
         self.submitted += 1;
-        let mut submission = Submission { retry_key: RetryKey(self.submitted.to_le_bytes()), ..Submission::default() };
+        let mut submission = Submission {
+            retry_key: RetryKey(self.submitted.to_le_bytes()),
+            ..Submission::default()
+        };
         (submission.spec.kind, submission.spec.resources) = (JobKind::Detached, resources.into());
-        let submitter = Submitter { owner: Owner::default().into(), groups: Vec::new() };
+        let submitter = Submitter {
+            owner: Owner::default().into(),
+            groups: Vec::new(),
+        };
         let id = self.scheduler.submit(&submitter, submission).ok()?.job.id;
         self.scheduler.conclude();
-        self.scheduler.view().job(id).filter(|job| job.run().is_some())
+        self.scheduler
+            .view()
+            .job(id)
+            .filter(|job| job.run().is_some())
     }
 
     /// As a step of a job that has the whole node, or as the one step of its own job.
-    fn srun(&mut self, options: &str, is_step: bool) -> Option<(NodeShare, Result<Vec<TaskBinding>, String>)> {
-        let ((asked, request), whole) =
-            (read(options), Resources { sharing: Sharing::Exclusive, ..Resources::default() });
-        let (of_job, resources) = if is_step { (whole, asked) } else { (asked, Resources::default()) };
-        let (job, spec) = (self.allocate(of_job)?, StepSpec { resources, ..StepSpec::default() });
-        let part = StepRequest { job: job.id, spec, instructions: Digest::default() };
+    fn srun(
+        &mut self,
+        options: &str,
+        is_step: bool,
+    ) -> Option<(NodeShare, Result<Vec<TaskBinding>, String>)> {
+        let ((asked, request), whole) = (
+            read(options),
+            Resources {
+                sharing: Sharing::Exclusive,
+                ..Resources::default()
+            },
+        );
+        let (of_job, resources) = if is_step {
+            (whole, asked)
+        } else {
+            (asked, Resources::default())
+        };
+        let (job, spec) = (
+            self.allocate(of_job)?,
+            StepSpec {
+                resources,
+                ..StepSpec::default()
+            },
+        );
+        let part = StepRequest {
+            job: job.id,
+            spec,
+            instructions: Digest::default(),
+        };
         let started = self.scheduler.run_step(
-            &Caller { uid: 0, gid: 0, is_admin: true, rights: None },
+            &Caller {
+                uid: 0,
+                gid: 0,
+                is_admin: true,
+                rights: None,
+            },
             &[part],
             RetryKey::default(),
         );
@@ -126,13 +213,33 @@ impl Node {
         let step = self.scheduler.view().step(key).unwrap();
         let (held, own) = (&job.allocation().unwrap().nodes[0], &step.nodes[0].share);
         assert!(own.cpus.difference(&held.cpus).is_empty(), "{options}");
-        let (machine, settings, fences_devices) = (&self.machine, &self.settings, self.fences_devices);
-        let host = Host { name: "n1", is_personal: false, machine, settings, fences_cpus: false, fences_devices };
-        Some((own.clone(), bind_step(&host, &job, step, 0, &request).map(|step| step.tasks)))
+        let (machine, settings, fences_devices) =
+            (&self.machine, &self.settings, self.fences_devices);
+        let host = Host {
+            name: "n1",
+            is_personal: false,
+            machine,
+            settings,
+            fences_cpus: false,
+            fences_devices,
+        };
+        Some((
+            own.clone(),
+            bind_step(&host, &job, step, 0, &request).map(|step| step.tasks),
+        ))
     }
 
-    fn each_task(&mut self, options: &str, is_step: bool, show: impl Fn(&TaskBinding) -> String) -> String {
-        match self.srun(options, is_step).unwrap_or_else(|| panic!("{options} does not run")).1 {
+    fn each_task(
+        &mut self,
+        options: &str,
+        is_step: bool,
+        show: impl Fn(&TaskBinding) -> String,
+    ) -> String {
+        match self
+            .srun(options, is_step)
+            .unwrap_or_else(|| panic!("{options} does not run"))
+            .1
+        {
             Ok(tasks) => tasks.iter().map(show).collect::<Vec<_>>().join(" "),
             Err(_) => "refused".into(),
         }
@@ -143,19 +250,36 @@ impl Node {
     }
 
     fn gpus(&mut self, options: &str) -> String {
-        let value =
-            |task: &TaskBinding| task.variables.iter().find(|(name, _)| name == GPU_VARIABLES[0]).unwrap().1.clone();
+        let value = |task: &TaskBinding| {
+            task.variables
+                .iter()
+                .find(|(name, _)| name == GPU_VARIABLES[0])
+                .unwrap()
+                .1
+                .clone()
+        };
         self.each_task(options, false, value)
     }
 }
 
 #[test]
 fn every_task_gets_the_mask_that_slurm_gives() {
-    let rows = MASKS.lines().filter(|line| !line.starts_with('#')).skip(1).map(|line| line.split('\t').collect());
-    let rows: Vec<Vec<&str>> = rows.filter(|row: &Vec<&str>| !row[3].starts_with("odd")).collect();
+    let rows = MASKS
+        .lines()
+        .filter(|line| !line.starts_with('#'))
+        .skip(1)
+        .map(|line| line.split('\t').collect());
+    let rows: Vec<Vec<&str>> = rows
+        .filter(|row: &Vec<&str>| !row[3].starts_with("odd"))
+        .collect();
     assert_eq!(rows.len(), 105);
-    let found = |row: &Vec<&str>| Node::of(machine([2, 4, 2, 1], false)).masks(row[1], row[0] == "step");
-    let wrong: Vec<_> = rows.iter().map(|row| (row, found(row))).filter(|(row, found)| row[2] != found).collect();
+    let found =
+        |row: &Vec<&str>| Node::of(machine([2, 4, 2, 1], false)).masks(row[1], row[0] == "step");
+    let wrong: Vec<_> = rows
+        .iter()
+        .map(|row| (row, found(row)))
+        .filter(|(row, found)| row[2] != found)
+        .collect();
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
@@ -169,12 +293,25 @@ fn masks_are_in_the_kernels_numbers_and_know_numa_nodes() {
         ("-n2 --cpu-bind=mask_ldom:9,2", "0xc3c3 0xc0c"),
         ("-n1 --cpu-bind=map_ldom:4", "refused"),
         ("-n1 --cpu-bind=mask_cpu:0", "refused"),
-        ("-n3 --cpu-bind=threads -m block:block:cyclic", "0x1 0x2 0x4"),
+        (
+            "-n3 --cpu-bind=threads -m block:block:cyclic",
+            "0x1 0x2 0x4",
+        ),
         ("-n2 -c2 -m block:block:fcyclic", "0x3 0xc"),
-        ("-n5 --cpu-bind=cores -m block:block", "0x101 0x202 0x404 0x808 0x1010"),
-        ("-n3 --ntasks-per-socket=2 --cpu-bind=threads -m block:block", "0x1 0x100 0x10"),
+        (
+            "-n5 --cpu-bind=cores -m block:block",
+            "0x101 0x202 0x404 0x808 0x1010",
+        ),
+        (
+            "-n3 --ntasks-per-socket=2 --cpu-bind=threads -m block:block",
+            "0x1 0x100 0x10",
+        ),
     ] {
-        assert_eq!(Node::of(machine([2, 4, 2, 2], true)).masks(options, true), masks, "{options}");
+        assert_eq!(
+            Node::of(machine([2, 4, 2, 2], true)).masks(options, true),
+            masks,
+            "{options}"
+        );
     }
 }
 
@@ -190,11 +327,18 @@ fn a_cpu_that_is_a_whole_core_has_all_its_threads() {
 fn the_sites_default_comes_after_the_steps_options_and_before_automatic_binding() {
     let masks = |units: &[(Option<&str>, BindUnit)], last_resort, options| {
         let mut node = Node::of(machine([2, 2, 2, 1], false));
-        node.settings.units = units.iter().map(|(name, unit)| (name.map(str::to_owned), *unit)).collect();
+        node.settings.units = units
+            .iter()
+            .map(|(name, unit)| (name.map(str::to_owned), *unit))
+            .collect();
         node.settings.last_resort = last_resort;
         node.masks(options, true)
     };
-    let units = [(Some("other"), BindUnit::None), (Some("main"), BindUnit::Cores), (None, BindUnit::None)];
+    let units = [
+        (Some("other"), BindUnit::None),
+        (Some("main"), BindUnit::Cores),
+        (None, BindUnit::None),
+    ];
     assert_eq!(masks(&units, None, "-n2"), "0x3 0x30");
     assert_eq!(masks(&units, None, "-n2 --hint=multithread"), "0x1 0x10");
     assert_eq!(masks(&[], Some(BindUnit::Threads), "-n2"), "0xf 0xf0");
@@ -211,9 +355,20 @@ fn memory_follows_the_tasks_cpus_or_the_list() {
         ("prefer,mask_mem:3", "0x1 0x1"),
         ("map_mem:0,2", "refused"),
     ] {
-        let show = |task: &TaskBinding| task.reports[0].line(1).split(' ').nth_back(1).unwrap().to_owned();
+        let show = |task: &TaskBinding| {
+            task.reports[0]
+                .line(1)
+                .split(' ')
+                .nth_back(1)
+                .unwrap()
+                .to_owned()
+        };
         let options = format!("-n2 --mem-bind=verbose,{bind}");
-        assert_eq!(Node::of(machine([2, 2, 1, 1], false)).each_task(&options, true, show), nodes, "{bind}");
+        assert_eq!(
+            Node::of(machine([2, 2, 1, 1], false)).each_task(&options, true, show),
+            nodes,
+            "{bind}"
+        );
     }
 }
 
@@ -224,7 +379,11 @@ fn with_four_gpus() -> Node {
         name: "gpu".into(),
         index,
         files: vec![format!("/dev/nvidia{index}")],
-        cores: if index < 2 { (4..8).into() } else { (0..4).into() },
+        cores: if index < 2 {
+            (4..8).into()
+        } else {
+            (0..4).into()
+        },
         ..Default::default()
     };
     machine.hardware = machine.hardware.with_gpus((0..4).map(gpu));
@@ -248,19 +407,36 @@ fn tasks_are_shown_the_gpus_near_their_cpus() {
 
 #[test]
 fn behind_a_fence_gpus_are_counted_as_their_driver_will() {
-    let mut node = Node { fences_devices: true, ..with_four_gpus() };
+    let mut node = Node {
+        fences_devices: true,
+        ..with_four_gpus()
+    };
     let (share, tasks) = node.srun("-n2 --gpus-per-task=1", false).unwrap();
     let files = node.machine.device_files(&share);
-    assert_eq!([files.allowed, files.denied], [["/dev/nvidia2", "/dev/nvidia3"], ["/dev/nvidia0", "/dev/nvidia1"]]);
+    assert_eq!(
+        [files.allowed, files.denied],
+        [
+            ["/dev/nvidia2", "/dev/nvidia3"],
+            ["/dev/nvidia0", "/dev/nvidia1"]
+        ]
+    );
     for (name, value) in [("CUDA_VISIBLE_DEVICES", "1"), ("SLURM_STEP_GPUS", "3")] {
-        assert!(tasks.as_ref().unwrap()[1].variables.contains(&(name.into(), value.into())), "{tasks:?}");
+        assert!(
+            tasks.as_ref().unwrap()[1]
+                .variables
+                .contains(&(name.into(), value.into())),
+            "{tasks:?}"
+        );
     }
 }
 
 #[test]
 fn a_gpu_is_named_by_its_drivers_number_and_by_uuid_where_that_is_in_doubt() {
     let shown = |fences_devices, numbers: [Option<u32>; 4]| {
-        let mut node = Node { fences_devices, ..with_four_gpus() };
+        let mut node = Node {
+            fences_devices,
+            ..with_four_gpus()
+        };
         for (gpu, number) in node.machine.hardware.devices.iter_mut().zip(numbers) {
             gpu.number = number;
             gpu.uuid = Some(format!("GPU-{}", gpu.index));
@@ -275,8 +451,9 @@ fn a_gpu_is_named_by_its_drivers_number_and_by_uuid_where_that_is_in_doubt() {
 }
 
 fn options() -> impl Strategy<Value = String> {
-    let some =
-        |choices: &'static str| proptest::option::weighted(0.4, proptest::string::string_regex(choices).unwrap());
+    let some = |choices: &'static str| {
+        proptest::option::weighted(0.4, proptest::string::string_regex(choices).unwrap())
+    };
     let kinds = "--cpu-bind=(none|threads|cores|sockets|ldoms|rank|rank_ldom|(map|mask)_(cpu|ldom):[0-9](,[0-9]){0,2})";
     let parts = vec![
         some("-n[1-9]"),

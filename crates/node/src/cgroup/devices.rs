@@ -23,9 +23,16 @@ impl Device {
         let found = fs::metadata(path).map_err(explain("find the device", path))?;
         let (kind, number) = (found.file_type(), found.rdev());
         if !kind.is_block_device() && !kind.is_char_device() {
-            return Err(io::Error::other(format!("{} is not a device", path.display())));
+            return Err(io::Error::other(format!(
+                "{} is not a device",
+                path.display()
+            )));
         }
-        Ok(Self { is_block: kind.is_block_device(), major: libc::major(number), minor: libc::minor(number) })
+        Ok(Self {
+            is_block: kind.is_block_device(),
+            major: libc::major(number),
+            minor: libc::minor(number),
+        })
     }
 }
 
@@ -33,14 +40,28 @@ impl Cgroup {
     pub(super) fn deny(&self, devices: &[Device]) -> io::Result<()> {
         match self.version {
             _ if devices.is_empty() => Ok(()),
-            Version::V1 => devices.iter().try_for_each(|Device { is_block, major, minor }| {
-                let kind = if *is_block { 'b' } else { 'c' };
-                self.write(Devices, "devices.deny", format_args!("{kind} {major}:{minor} rwm"))
-            }),
+            Version::V1 => devices.iter().try_for_each(
+                |Device {
+                     is_block,
+                     major,
+                     minor,
+                 }| {
+                    let kind = if *is_block { 'b' } else { 'c' };
+                    self.write(
+                        Devices,
+                        "devices.deny",
+                        format_args!("{kind} {major}:{minor} rwm"),
+                    )
+                },
+            ),
             Version::V2 => {
                 let folder = self.path(Devices, "")?;
-                let attached = File::open(&folder).and_then(|own| attach_device_filter(own.as_fd(), &filter(devices)));
-                attached.map_err(explain("attach a device filter, which takes root, to", &folder))
+                let attached = File::open(&folder)
+                    .and_then(|own| attach_device_filter(own.as_fd(), &filter(devices)));
+                attached.map_err(explain(
+                    "attach a device filter, which takes root, to",
+                    &folder,
+                ))
             }
         }
     }
@@ -56,13 +77,28 @@ fn filter(denied: &[Device]) -> Vec<Instruction> {
     const EXIT: u8 = 0x95;
     let (answer, context, kind, major, minor) = (0, 1, 2, 3, 4);
     let load = |register, offset| Instruction::new(LOAD_WORD, register, context, offset, 0);
-    let skip_unless = |register, value: u32, count| Instruction::new(SKIP_UNLESS_EQUAL, register, 0, count, value);
-    let end_with = |value| [Instruction::new(SET, answer, 0, 0, value), Instruction::new(EXIT, 0, 0, 0, 0)];
+    let skip_unless = |register, value: u32, count| {
+        Instruction::new(SKIP_UNLESS_EQUAL, register, 0, count, value)
+    };
+    let end_with = |value| {
+        [
+            Instruction::new(SET, answer, 0, 0, value),
+            Instruction::new(EXIT, 0, 0, 0, 0),
+        ]
+    };
 
-    let mut program = vec![load(kind, 0), Instruction::new(AND, kind, 0, 0, 0xffff), load(major, 4), load(minor, 8)];
+    let mut program = vec![
+        load(kind, 0),
+        Instruction::new(AND, kind, 0, 0, 0xffff),
+        load(major, 4),
+        load(minor, 8),
+    ];
     for device in denied {
         program.push(skip_unless(kind, if device.is_block { 1 } else { 2 }, 4));
-        program.extend([skip_unless(major, device.major, 3), skip_unless(minor, device.minor, 2)]);
+        program.extend([
+            skip_unless(major, device.major, 3),
+            skip_unless(minor, device.minor, 2),
+        ]);
         program.extend(end_with(0));
     }
     program.extend(end_with(1));

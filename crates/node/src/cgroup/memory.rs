@@ -28,19 +28,26 @@ pub enum Shortage {
 
 impl Cgroup {
     fn swap_file(&self) -> &'static str {
-        if self.version == Version::V1 { "memory.memsw.limit_in_bytes" } else { "memory.swap.max" }
+        if self.version == Version::V1 {
+            "memory.memsw.limit_in_bytes"
+        } else {
+            "memory.swap.max"
+        }
     }
 
     /// A kernel may be started without swap accounting.
     pub fn can_limit_swap(&self) -> bool {
-        self.path(Memory, self.swap_file()).is_ok_and(|file| file.exists())
+        self.path(Memory, self.swap_file())
+            .is_ok_and(|file| file.exists())
     }
 
     pub(super) fn limit_memory(&self, limit: &MemoryLimit) -> io::Result<()> {
         let swap_bytes = limit.swap_bytes.filter(|_| self.can_limit_swap());
         if self.version == Version::V2 {
             self.write(Memory, "memory.max", limit.ram_bytes)?;
-            swap_bytes.iter().try_for_each(|bytes| self.write(Memory, self.swap_file(), bytes))?;
+            swap_bytes
+                .iter()
+                .try_for_each(|bytes| self.write(Memory, self.swap_file(), bytes))?;
             // All its processes die together, so that no script goes on without the stage that failed.
             return self.write(Memory, "memory.oom.group", 1);
         }
@@ -48,25 +55,39 @@ impl Cgroup {
         let set_ram = || self.write(Memory, "memory.limit_in_bytes", limit.ram_bytes);
         let sum = swap_bytes.map(|bytes| bytes.saturating_add(limit.ram_bytes));
         let first_try = set_ram();
-        sum.iter().try_for_each(|bytes| self.write(Memory, self.swap_file(), bytes))?;
+        sum.iter()
+            .try_for_each(|bytes| self.write(Memory, self.swap_file(), bytes))?;
         first_try.or_else(|_| set_ram())?;
-        limit.swappiness.iter().try_for_each(|value| self.write(Memory, "memory.swappiness", value))
+        limit
+            .swappiness
+            .iter()
+            .try_for_each(|value| self.write(Memory, "memory.swappiness", value))
     }
 
     /// With the page cache. Before Linux 5.19, v2 keeps none.
     pub fn peak_bytes(&self) -> Option<u64> {
-        let file = if self.version == Version::V1 { "memory.max_usage_in_bytes" } else { "memory.peak" };
+        let file = if self.version == Version::V1 {
+            "memory.max_usage_in_bytes"
+        } else {
+            "memory.peak"
+        };
         self.read(Memory, file).ok()?.trim().parse().ok()
     }
 
     /// In v2: whether its own limit was the cause, rather than one above or below it.
     pub(super) fn has_run_out(&self) -> bool {
-        self.counts(Memory, "memory.events.local", ["oom"]).is_some_and(|[count]| count > 0)
+        self.counts(Memory, "memory.events.local", ["oom"])
+            .is_some_and(|[count]| count > 0)
     }
 
     pub(super) fn memory_kills(&self) -> u64 {
-        let file = if self.version == Version::V1 { "memory.oom_control" } else { "memory.events" };
-        self.counts(Memory, file, ["oom_kill"]).map_or(0, |[count]| count)
+        let file = if self.version == Version::V1 {
+            "memory.oom_control"
+        } else {
+            "memory.events"
+        };
+        self.counts(Memory, file, ["oom_kill"])
+            .map_or(0, |[count]| count)
     }
 }
 
@@ -83,9 +104,13 @@ impl Alarms {
             let alarm = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
             let control = File::open(cgroup.path(Memory, "memory.oom_control")?)?;
             let request = format!("{} {}", alarm.as_raw_fd(), control.as_raw_fd());
-            cgroup.write(Memory, "cgroup.event_control", request).map(|()| (alarm, 0))
+            cgroup
+                .write(Memory, "cgroup.event_control", request)
+                .map(|()| (alarm, 0))
         });
-        Ok(Self { levels: [all?, job?, step?] })
+        Ok(Self {
+            levels: [all?, job?, step?],
+        })
     }
 
     pub fn descriptor(&self) -> BorrowedFd<'_> {
@@ -94,7 +119,10 @@ impl Alarms {
 
     pub fn shortage(&mut self) -> Option<Shortage> {
         // From below, so that no ring is counted at one level and missed at the one above.
-        self.levels.iter_mut().rev().for_each(|(alarm, count)| *count += alarm.read().unwrap_or(0));
+        self.levels
+            .iter_mut()
+            .rev()
+            .for_each(|(alarm, count)| *count += alarm.read().unwrap_or(0));
         match self.levels.each_ref().map(|(_, count)| *count) {
             [all, job, _] if job > all => Some(Shortage::Job),
             [_, job, step] => (step > job).then_some(Shortage::Step),

@@ -71,12 +71,22 @@ struct Place {
 
 impl Display for Version {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(if *self == Self::V1 { "cgroup v1" } else { "cgroup v2" })
+        out.write_str(if *self == Self::V1 {
+            "cgroup v1"
+        } else {
+            "cgroup v2"
+        })
     }
 }
 
 impl Controller {
-    const ALL: [Self; 5] = [Self::Cpuset, Self::Memory, Self::Devices, Self::Freezer, Self::Cpuacct];
+    const ALL: [Self; 5] = [
+        Self::Cpuset,
+        Self::Memory,
+        Self::Devices,
+        Self::Freezer,
+        Self::Cpuacct,
+    ];
 
     fn name(self) -> &'static str {
         ["cpuset", "memory", "devices", "freezer", "cpuacct"][self as usize]
@@ -90,24 +100,38 @@ impl Controller {
 
 impl Place {
     fn child(&self, name: &str) -> Self {
-        Self { folder: self.folder.as_path().join(name).into(), controllers: self.controllers.clone() }
+        Self {
+            folder: self.folder.as_path().join(name).into(),
+            controllers: self.controllers.clone(),
+        }
     }
 }
 
 /// Keeps the kind, and says what was tried.
 fn explain(action: impl Display, path: &Path) -> impl FnOnce(io::Error) -> io::Error {
-    move |error| io::Error::new(error.kind(), format!("cannot {action} {}: {error}", path.display()))
+    move |error| {
+        io::Error::new(
+            error.kind(),
+            format!("cannot {action} {}: {error}", path.display()),
+        )
+    }
 }
 
 fn write(path: &Path, value: impl Display) -> io::Result<()> {
     let text = value.to_string();
-    let written = File::options().write(true).open(path).and_then(|mut file| file.write_all(text.as_bytes()));
+    let written = File::options()
+        .write(true)
+        .open(path)
+        .and_then(|mut file| file.write_all(text.as_bytes()));
     written.map_err(explain(format_args!("write {text:?} to"), path))
 }
 
 impl Cgroup {
     fn child(&self, name: &str) -> Self {
-        Self { version: self.version, places: self.places.iter().map(|place| place.child(name)).collect() }
+        Self {
+            version: self.version,
+            places: self.places.iter().map(|place| place.child(name)).collect(),
+        }
     }
 
     fn folders(&self) -> impl Iterator<Item = &Path> {
@@ -115,12 +139,23 @@ impl Cgroup {
     }
 
     fn has(&self, controller: Controller) -> bool {
-        self.places.iter().any(|place| place.controllers.contains(&controller))
+        self.places
+            .iter()
+            .any(|place| place.controllers.contains(&controller))
     }
 
     fn path(&self, controller: Controller, file: &str) -> io::Result<PathBuf> {
-        let place = self.places.iter().find(|place| place.controllers.contains(&controller));
-        let missing = || io::Error::other(format!("{} has no {} controller here", self.version, controller.name()));
+        let place = self
+            .places
+            .iter()
+            .find(|place| place.controllers.contains(&controller));
+        let missing = || {
+            io::Error::other(format!(
+                "{} has no {} controller here",
+                self.version,
+                controller.name()
+            ))
+        };
         Ok(place.ok_or_else(missing)?.folder.as_path().join(file))
     }
 
@@ -134,9 +169,17 @@ impl Cgroup {
     }
 
     /// From a file of lines such as `oom_kill 2`.
-    fn counts<const N: usize>(&self, controller: Controller, file: &str, keys: [&str; N]) -> Option<[u64; N]> {
+    fn counts<const N: usize>(
+        &self,
+        controller: Controller,
+        file: &str,
+        keys: [&str; N],
+    ) -> Option<[u64; N]> {
         let text = self.read(controller, file).ok()?;
-        let count = |key: &str| text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' ')?.parse().ok());
+        let count = |key: &str| {
+            text.lines()
+                .find_map(|line| line.strip_prefix(key)?.strip_prefix(' ')?.parse().ok())
+        };
         Some(keys.map(|key| count(key).unwrap_or(0)))
     }
 
@@ -147,31 +190,52 @@ impl Cgroup {
         self.folders().try_for_each(|folder| {
             let was_overtaken = |made: &io::Result<()>| {
                 let causes = [libc::ENOENT, libc::ENODEV, libc::EEXIST];
-                made.as_ref().is_err_and(|error| causes.contains(&error.raw_os_error().unwrap_or(0)))
+                made.as_ref()
+                    .is_err_and(|error| causes.contains(&error.raw_os_error().unwrap_or(0)))
             };
-            let made = (0..TRIES).map(|_| fs::create_dir_all(folder)).find(|made| !was_overtaken(made));
-            made.unwrap_or_else(|| fs::create_dir_all(folder)).map_err(explain("create", folder))
+            let made = (0..TRIES)
+                .map(|_| fs::create_dir_all(folder))
+                .find(|made| !was_overtaken(made));
+            made.unwrap_or_else(|| fs::create_dir_all(folder))
+                .map_err(explain("create", folder))
         })
     }
 
     /// Lets its children be limited. In v2 it can then hold no process itself.
     fn pass_controllers_on(&self) -> io::Result<()> {
-        let wanted = Controller::ALL.into_iter().filter(|own| own.must_be_enabled() && self.has(*own));
-        let words: Vec<String> = wanted.map(|controller| format!("+{}", controller.name())).collect();
+        let wanted = Controller::ALL
+            .into_iter()
+            .filter(|own| own.must_be_enabled() && self.has(*own));
+        let words: Vec<String> = wanted
+            .map(|controller| format!("+{}", controller.name()))
+            .collect();
         match self.version {
-            Version::V2 if !words.is_empty() => {
-                self.write(Controller::Freezer, "cgroup.subtree_control", words.join(" "))
-            }
+            Version::V2 if !words.is_empty() => self.write(
+                Controller::Freezer,
+                "cgroup.subtree_control",
+                words.join(" "),
+            ),
             _ => Ok(()),
         }
     }
 
     /// The CPUs and the memory nodes that it has to give.
     fn cpuset(&self) -> io::Result<(IndexSet, IndexSet)> {
-        let read = |file| self.read(Controller::Cpuset, file)?.trim().parse().map_err(io::Error::other);
+        let read = |file| {
+            self.read(Controller::Cpuset, file)?
+                .trim()
+                .parse()
+                .map_err(io::Error::other)
+        };
         match self.version {
-            Version::V1 => Ok((read("cpuset.effective_cpus")?, read("cpuset.effective_mems")?)),
-            Version::V2 => Ok((read("cpuset.cpus.effective")?, read("cpuset.mems.effective")?)),
+            Version::V1 => Ok((
+                read("cpuset.effective_cpus")?,
+                read("cpuset.effective_mems")?,
+            )),
+            Version::V2 => Ok((
+                read("cpuset.cpus.effective")?,
+                read("cpuset.mems.effective")?,
+            )),
         }
     }
 }

@@ -44,7 +44,9 @@ fn with_descendants(folder: &Path) -> Vec<PathBuf> {
     while let Some(folder) = found.get(visited) {
         let entries = fs::read_dir(folder).into_iter().flatten().flatten();
         found.extend(
-            entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()),
+            entries
+                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+                .map(|entry| entry.path()),
         );
         visited += 1;
     }
@@ -56,24 +58,48 @@ impl Cgroup {
         // A thread that moves itself through `tasks` is spared the lock on every fork that `cgroup.procs` takes.
         let open_list = |folder: &Path| File::options().write(true).open(folder.join("tasks"));
         let opened = match self.version {
-            Version::V1 => self.folders().map(open_list).collect::<io::Result<_>>().map(Entrance::Lists),
-            Version::V2 => self.path(Freezer, "").and_then(File::open).map(Entrance::Folder),
+            Version::V1 => self
+                .folders()
+                .map(open_list)
+                .collect::<io::Result<_>>()
+                .map(Entrance::Lists),
+            Version::V2 => self
+                .path(Freezer, "")
+                .and_then(File::open)
+                .map(Entrance::Folder),
         };
         opened.map_err(|error| Errno::try_from(error).unwrap_or(Errno::EIO))
     }
 
     pub fn consumption(&self) -> Consumption {
         let (cpu_microseconds, keys) = match self.version {
-            Version::V1 => (self.v1_cpu_microseconds(), ["total_rss", "total_mapped_file"]),
-            Version::V2 => (self.counts(Cpuacct, "cpu.stat", ["user_usec", "system_usec"]), ["anon", "file_mapped"]),
+            Version::V1 => (
+                self.v1_cpu_microseconds(),
+                ["total_rss", "total_mapped_file"],
+            ),
+            Version::V2 => (
+                self.counts(Cpuacct, "cpu.stat", ["user_usec", "system_usec"]),
+                ["anon", "file_mapped"],
+            ),
         };
-        let resident_bytes = self.counts(Memory, "memory.stat", keys).map(|[own, mapped]| own + mapped);
-        Consumption { cpu_microseconds, resident_bytes }
+        let resident_bytes = self
+            .counts(Memory, "memory.stat", keys)
+            .map(|[own, mapped]| own + mapped);
+        Consumption {
+            cpu_microseconds,
+            resident_bytes,
+        }
     }
 
     /// The total is exact, but the system's part is in hundredths of a second.
     fn v1_cpu_microseconds(&self) -> Option<[u64; 2]> {
-        let total = self.read(Cpuacct, "cpuacct.usage").ok()?.trim().parse::<u64>().ok()? / 1000;
+        let total = self
+            .read(Cpuacct, "cpuacct.usage")
+            .ok()?
+            .trim()
+            .parse::<u64>()
+            .ok()?
+            / 1000;
         let system = total.min(self.counts(Cpuacct, "cpuacct.stat", ["system"])?[0] * 10_000);
         Some([total - system, system])
     }
@@ -81,11 +107,20 @@ impl Cgroup {
     /// No process forks during `work`. They are never left frozen, where they could not be signalled or debugged.
     pub fn while_frozen(&self, work: impl FnOnce()) {
         let (file, freeze, thaw, report, frozen) = match self.version {
-            Version::V1 => ("freezer.state", "FROZEN", "THAWED", "freezer.state", "FROZEN"),
+            Version::V1 => (
+                "freezer.state",
+                "FROZEN",
+                "THAWED",
+                "freezer.state",
+                "FROZEN",
+            ),
             Version::V2 => ("cgroup.freeze", "1", "0", "cgroup.events", "frozen 1"),
         };
         if self.write(Freezer, file, freeze).is_ok() {
-            wait_until(FREEZE_PATIENCE, || self.read(Freezer, report).map_or(true, |state| state.contains(frozen)));
+            wait_until(FREEZE_PATIENCE, || {
+                self.read(Freezer, report)
+                    .map_or(true, |state| state.contains(frozen))
+            });
         }
         work();
         let _ = self.write(Freezer, file, thaw);
@@ -97,7 +132,10 @@ impl Cgroup {
             return;
         }
         self.while_frozen(|| {
-            let lists = self.folders().flat_map(with_descendants).map(|folder| folder.join("cgroup.procs"));
+            let lists = self
+                .folders()
+                .flat_map(with_descendants)
+                .map(|folder| folder.join("cgroup.procs"));
             let listed: String = lists.flat_map(fs::read_to_string).collect();
             // A process of another namespace is listed as 0.
             let pids = listed.lines().flat_map(str::parse).filter(|pid| *pid > 1);
@@ -106,16 +144,20 @@ impl Cgroup {
     }
 
     pub(super) fn remove_if_empty(&self) {
-        self.folders().for_each(|folder| drop(fs::remove_dir(folder)));
+        self.folders()
+            .for_each(|folder| drop(fs::remove_dir(folder)));
     }
 
     /// Removes it with all below it, and kills what is in the way.
     pub(super) fn destroy(&self) {
         wait_until(REMOVAL_PATIENCE, || {
             let is_busy = |folder: &PathBuf| {
-                fs::remove_dir(folder).is_err_and(|error| error.kind() == io::ErrorKind::ResourceBusy)
+                fs::remove_dir(folder)
+                    .is_err_and(|error| error.kind() == io::ErrorKind::ResourceBusy)
             };
-            let deepest_first = self.folders().flat_map(|folder| with_descendants(folder).into_iter().rev());
+            let deepest_first = self
+                .folders()
+                .flat_map(|folder| with_descendants(folder).into_iter().rev());
             let is_gone = deepest_first.filter(is_busy).count() == 0;
             if !is_gone {
                 self.kill();

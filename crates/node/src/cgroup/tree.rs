@@ -42,20 +42,44 @@ pub(super) fn step_name(step: StepId) -> String {
 
 impl StepCgroups {
     /// `own` is the agent's cgroup. Steps of one job may do this at the same time, since they write the same values.
-    pub fn create(own: &Cgroup, spool: &Path, key: StepKey, ranks: IndexSet, limits: &StepLimits) -> io::Result<Self> {
+    pub fn create(
+        own: &Cgroup,
+        spool: &Path,
+        key: StepKey,
+        ranks: IndexSet,
+        limits: &StepLimits,
+    ) -> io::Result<Self> {
         let root = own.child(&root_name(spool));
         let job = root.child(&job_name(key.attempt));
-        let mut made = Self { step: job.child(&step_name(key.step)), root, job, ranks, alarms: None };
-        let Self { root, job, step, .. } = &made;
+        let mut made = Self {
+            step: job.child(&step_name(key.step)),
+            root,
+            job,
+            ranks,
+            alarms: None,
+        };
+        let Self {
+            root, job, step, ..
+        } = &made;
         step.create()?;
-        [root, job, step].into_iter().try_for_each(Cgroup::pass_controllers_on)?;
+        [root, job, step]
+            .into_iter()
+            .try_for_each(Cgroup::pass_controllers_on)?;
         if own.has(Controller::Cpuset) {
             made.place(own, limits)?;
         }
-        limits.job_memory.iter().try_for_each(|limit| job.limit_memory(limit))?;
-        limits.step_memory.iter().try_for_each(|limit| step.limit_memory(limit))?;
+        limits
+            .job_memory
+            .iter()
+            .try_for_each(|limit| job.limit_memory(limit))?;
+        limits
+            .step_memory
+            .iter()
+            .try_for_each(|limit| step.limit_memory(limit))?;
         step.deny(&limits.denied_devices)?;
-        made.ranks.iter().try_for_each(|rank| made.task(rank).create())?;
+        made.ranks
+            .iter()
+            .try_for_each(|rank| made.task(rank).create())?;
         if own.version == Version::V1 && own.has(Controller::Memory) {
             made.alarms = Some(Alarms::set([root, job, step])?);
         }
@@ -65,27 +89,46 @@ impl StepCgroups {
     /// Memory nodes are never narrowed: a GPU's memory can be a NUMA node without CPUs, and CUDA fails if it is left out.
     fn place(&self, own: &Cgroup, limits: &StepLimits) -> io::Result<()> {
         let (all_cpus, all_nodes) = own.cpuset()?;
-        let (job_cpus, step_cpus) = limits.cpus.as_ref().map_or((&all_cpus, &all_cpus), |(job, step)| (job, step));
+        let (job_cpus, step_cpus) = limits
+            .cpus
+            .as_ref()
+            .map_or((&all_cpus, &all_cpus), |(job, step)| (job, step));
         // A new cpuset of v1 is empty, where one of v2 follows its parent.
         if own.version == Version::V1 {
-            self.root.write(Controller::Cpuset, "cpuset.cpus", &all_cpus)?;
+            self.root
+                .write(Controller::Cpuset, "cpuset.cpus", &all_cpus)?;
             for cgroup in [&self.root, &self.job, &self.step] {
                 cgroup.write(Controller::Cpuset, "cpuset.mems", &all_nodes)?;
             }
-            self.step.write(Controller::Cpuset, "cgroup.clone_children", 1)?;
+            self.step
+                .write(Controller::Cpuset, "cgroup.clone_children", 1)?;
         }
-        self.job.write(Controller::Cpuset, "cpuset.cpus", job_cpus)?;
-        self.step.write(Controller::Cpuset, "cpuset.cpus", step_cpus)
+        self.job
+            .write(Controller::Cpuset, "cpuset.cpus", job_cpus)?;
+        self.step
+            .write(Controller::Cpuset, "cpuset.cpus", step_cpus)
     }
 
     /// A task has a cgroup only so that its usage is counted, so in v1's other hierarchies it is in the step's.
     pub fn task(&self, rank: u32) -> Cgroup {
         let counts = |place: &Place| {
             self.step.version == Version::V2
-                || place.controllers.iter().any(|own| matches!(own, Controller::Memory | Controller::Cpuacct))
+                || place
+                    .controllers
+                    .iter()
+                    .any(|own| matches!(own, Controller::Memory | Controller::Cpuacct))
         };
-        let own = |place: &Place| if counts(place) { place.child(&format!("task_{rank}")) } else { place.clone() };
-        Cgroup { version: self.step.version, places: self.step.places.iter().map(own).collect() }
+        let own = |place: &Place| {
+            if counts(place) {
+                place.child(&format!("task_{rank}"))
+            } else {
+                place.clone()
+            }
+        };
+        Cgroup {
+            version: self.step.version,
+            places: self.step.places.iter().map(own).collect(),
+        }
     }
 
     /// Readable when [`Self::shortage`] may have news. Under v2 the kernel kills the tasks, which is news enough.
@@ -104,7 +147,9 @@ impl StepCgroups {
 
     /// Whether the kernel has killed one of its processes for memory, whoever was short of it.
     pub fn has_lost_a_process(&self) -> bool {
-        self.ranks.iter().any(|rank| self.task(rank).memory_kills() > 0)
+        self.ranks
+            .iter()
+            .any(|rank| self.task(rank).memory_kills() > 0)
     }
 }
 

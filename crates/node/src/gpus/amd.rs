@@ -23,7 +23,10 @@ const INSTINCT_MODELS: [(&str, &[u64]); 10] = [
     ("mi355x", &[0x75a3, 0x75b3]),
 ];
 /// Lines such as `744C,<tab>C8,<tab>AMD Radeon RX 7900 XTX`: the device id, the revision and the product.
-const LIBDRM_LISTS: [&str; 2] = ["opt/amdgpu/share/libdrm/amdgpu.ids", "usr/share/libdrm/amdgpu.ids"];
+const LIBDRM_LISTS: [&str; 2] = [
+    "opt/amdgpu/share/libdrm/amdgpu.ids",
+    "usr/share/libdrm/amdgpu.ids",
+];
 
 pub fn find(root: &Path) -> Vec<Card> {
     let mut cards = Vec::new();
@@ -32,22 +35,39 @@ pub fn find(root: &Path) -> Vec<Card> {
         if read_line(node.join("gpu_id")).is_none_or(|id| id == "0") {
             continue;
         }
-        let Some(properties) = read_line(node.join("properties")) else { continue };
+        let Some(properties) = read_line(node.join("properties")) else {
+            continue;
+        };
         let property = |name: &str| -> Option<u64> {
-            properties.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
+            properties
+                .lines()
+                .find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
         };
         // A bus, a device and a function. A partitioned card has the partition in place of the function.
         let location = property("location_id").unwrap_or(0);
         let domain = property("domain").unwrap_or(0);
-        let address = format!("{domain:04x}:{:02x}:{:02x}.0", (location >> 8) & 0xff, (location >> 3) & 0x1f);
+        let address = format!(
+            "{domain:04x}:{:02x}:{:02x}.0",
+            (location >> 8) & 0xff,
+            (location >> 3) & 0x1f
+        );
 
         let mut device = new_device(cards.len() as u32, VARIABLE);
         let product = product(root, &address, property("device_id"));
         device.kind = product.or_else(|| chip(&node, property("gfx_target_version")));
-        device.uuid = property("unique_id").filter(|id| *id != 0).map(|id| format!("GPU-{id:016x}"));
+        device.uuid = property("unique_id")
+            .filter(|id| *id != 0)
+            .map(|id| format!("GPU-{id:016x}"));
         let minor = property("drm_render_minor").filter(|minor| *minor != 0);
-        device.files.extend(minor.map(|minor| format!("/dev/dri/renderD{minor}")));
-        cards.push(Card { device, address, partition: (location & 7) as u32, parent_uuid: None });
+        device
+            .files
+            .extend(minor.map(|minor| format!("/dev/dri/renderD{minor}")));
+        cards.push(Card {
+            device,
+            address,
+            partition: (location & 7) as u32,
+            parent_uuid: None,
+        });
     }
     drop_shared_uuids(&mut cards);
     cards
@@ -55,9 +75,13 @@ pub fn find(root: &Path) -> Vec<Card> {
 
 /// In the order of their numbers, which may have gaps.
 fn kfd_nodes(root: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(root.join("sys/class/kfd/kfd/topology/nodes")).into_iter().flatten().flatten();
-    let mut nodes: Vec<(u32, PathBuf)> =
-        entries.filter_map(|entry| Some((entry.file_name().to_str()?.parse().ok()?, entry.path()))).collect();
+    let entries = fs::read_dir(root.join("sys/class/kfd/kfd/topology/nodes"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let mut nodes: Vec<(u32, PathBuf)> = entries
+        .filter_map(|entry| Some((entry.file_name().to_str()?.parse().ok()?, entry.path())))
+        .collect();
     nodes.sort();
     nodes.into_iter().map(|(_, path)| path).collect()
 }
@@ -66,7 +90,12 @@ fn kfd_nodes(root: &Path) -> Vec<PathBuf> {
 fn drop_shared_uuids(cards: &mut [Card]) {
     let uuids: Vec<Option<String>> = cards.iter().map(|card| card.device.uuid.clone()).collect();
     for card in cards {
-        if uuids.iter().filter(|uuid| **uuid == card.device.uuid).count() > 1 {
+        if uuids
+            .iter()
+            .filter(|uuid| **uuid == card.device.uuid)
+            .count()
+            > 1
+        {
             card.device.uuid = None;
         }
     }
@@ -75,17 +104,23 @@ fn drop_shared_uuids(cards: &mut [Card]) {
 /// `mi300x` or `radeon_rx_7900_xtx`.
 fn product(root: &Path, address: &str, device_id: Option<u64>) -> Option<String> {
     let pci = root.join("sys/bus/pci/devices").join(address);
-    let hexadecimal = |file| u64::from_str_radix(read_line(pci.join(file))?.trim_start_matches("0x"), 16).ok();
+    let hexadecimal =
+        |file| u64::from_str_radix(read_line(pci.join(file))?.trim_start_matches("0x"), 16).ok();
     let device_id = device_id.or_else(|| hexadecimal("device"));
     // Only some server cards have it.
     let label = read_line(pci.join("product_name")).unwrap_or_default();
     if let Some(model) = instinct_model(&label) {
         return Some(model);
     }
-    if let Some((model, _)) = INSTINCT_MODELS.iter().find(|(_, ids)| device_id.is_some_and(|id| ids.contains(&id))) {
+    if let Some((model, _)) = INSTINCT_MODELS
+        .iter()
+        .find(|(_, ids)| device_id.is_some_and(|id| ids.contains(&id)))
+    {
         return Some((*model).to_owned());
     }
-    let listed = device_id.zip(hexadecimal("revision")).and_then(|(id, revision)| libdrm_name(root, id, revision));
+    let listed = device_id
+        .zip(hexadecimal("revision"))
+        .and_then(|(id, revision)| libdrm_name(root, id, revision));
     let name = listed.unwrap_or(label);
     instinct_model(&name).or_else(|| type_name(name.trim_start_matches("AMD ")))
 }
@@ -93,21 +128,37 @@ fn product(root: &Path, address: &str, device_id: Option<u64>) -> Option<String>
 /// For a product that no list knows: `navi10`, or `gfx1201` for the recent chips, which kfd all calls `ip discovery`.
 fn chip(node: &Path, gfx_version: Option<u64>) -> Option<String> {
     let name = read_line(node.join("name")).filter(|name| name != "ip discovery");
-    let target = |version: u64| format!("gfx{}{:x}{:x}", version / 10_000, version / 100 % 100, version % 100);
-    name.and_then(|name| type_name(&name)).or(gfx_version.map(target))
+    let target = |version: u64| {
+        format!(
+            "gfx{}{:x}{:x}",
+            version / 10_000,
+            version / 100 % 100,
+            version % 100
+        )
+    };
+    name.and_then(|name| type_name(&name))
+        .or(gfx_version.map(target))
 }
 
 /// `mi300x` from `AMD Instinct MI300X OAM`.
 fn instinct_model(product: &str) -> Option<String> {
     let product = product.to_lowercase();
-    let is_model = |word: &&str| word.strip_prefix("mi").is_some_and(|rest| rest.starts_with(char::is_numeric));
-    product.split(|letter: char| !letter.is_alphanumeric()).find(is_model).map(str::to_owned)
+    let is_model = |word: &&str| {
+        word.strip_prefix("mi")
+            .is_some_and(|rest| rest.starts_with(char::is_numeric))
+    };
+    product
+        .split(|letter: char| !letter.is_alphanumeric())
+        .find(is_model)
+        .map(str::to_owned)
 }
 
 fn libdrm_name(root: &Path, device_id: u64, revision: u64) -> Option<String> {
     let start = format!("{device_id:04X},\t{revision:02X},\t");
     LIBDRM_LISTS.iter().find_map(|list| {
         let text = fs::read_to_string(root.join(list)).ok()?;
-        text.lines().find_map(|line| line.strip_prefix(&start)).map(str::to_owned)
+        text.lines()
+            .find_map(|line| line.strip_prefix(&start))
+            .map(str::to_owned)
     })
 }

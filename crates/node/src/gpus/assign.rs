@@ -47,16 +47,24 @@ impl NodeGpus {
     pub fn assign(node: &NodeSpec, host: &Hardware, gpus: &HostGpus, rules: &Rules) -> Self {
         let mut reported = host.with_gpus(gpus.devices().cloned());
         let mut hardware = node.hardware.clone();
-        let mut status = GpuStatus { fault: gpus.fault.clone(), ..GpuStatus::default() };
+        let mut status = GpuStatus {
+            fault: gpus.fault.clone(),
+            ..GpuStatus::default()
+        };
         match node.gpu_source() {
             GpuSource::Host => {
                 hardware = hardware.with_gpus(gpus.devices().cloned());
                 let (shown, settings) = rules.visible.select(&gpus.cards);
                 if (shown.len() as usize) < gpus.cards.len() {
                     let (settings, all) = (settings.join(" "), gpus.cards.len());
-                    status.restriction = Some(format!("{settings} leaves {} of this machine's {all}", shown.len()));
+                    status.restriction = Some(format!(
+                        "{settings} leaves {} of this machine's {all}",
+                        shown.len()
+                    ));
                 }
-                let offered = gpus.devices().filter(|gpu| !gpu.is_missing && shown.contains(gpu.index));
+                let offered = gpus
+                    .devices()
+                    .filter(|gpu| !gpu.is_missing && shown.contains(gpu.index));
                 reported = host.with_gpus(offered.cloned());
             }
             // The image of a node without GPUs often has the library too.
@@ -65,13 +73,22 @@ impl NodeGpus {
                 Err(_) if rules.believes_configuration => hardware = node.hardware.clone(),
                 adopted => {
                     status.unfit = adopted.err();
-                    let is_adopted = |card: &Device| hardware.gpus().any(|gpu| gpu.index == card.index);
-                    let spare: Vec<Device> = gpus.devices().filter(|card| !is_adopted(card)).cloned().collect();
+                    let is_adopted =
+                        |card: &Device| hardware.gpus().any(|gpu| gpu.index == card.index);
+                    let spare: Vec<Device> = gpus
+                        .devices()
+                        .filter(|card| !is_adopted(card))
+                        .cloned()
+                        .collect();
                     hardware.devices.extend(spare);
                 }
             },
             GpuSource::Listed => {
-                for listed in hardware.devices.iter_mut().filter(|device| device.name == GPU) {
+                for listed in hardware
+                    .devices
+                    .iter_mut()
+                    .filter(|device| device.name == GPU)
+                {
                     identify(listed, gpus, rules);
                 }
                 let missing = hardware.gpus().find(|gpu| gpu.is_missing);
@@ -93,10 +110,17 @@ fn identify(listed: &mut Device, gpus: &HostGpus, rules: &Rules) {
             // `Gres=` alone means the host's first cards, unless the node is made up.
             return card.index == listed.index && !rules.believes_configuration;
         }
-        card.files.len() == listed.files.len() && card.files.iter().all(|file| listed.files.contains(file))
+        card.files.len() == listed.files.len()
+            && card.files.iter().all(|file| listed.files.contains(file))
     };
     // After the driver was reloaded, a missing card's file may be another's.
-    let Some(card) = gpus.devices().filter(is_meant).min_by_key(|card| card.is_missing) else { return };
+    let Some(card) = gpus
+        .devices()
+        .filter(is_meant)
+        .min_by_key(|card| card.is_missing)
+    else {
+        return;
+    };
     listed.uuid = card.uuid.clone();
     listed.number = card.number;
     listed.is_missing = card.is_missing;
@@ -111,8 +135,14 @@ fn why_unconfined(gpu: &Device) -> Option<String> {
         return None;
     }
     if gpu.files.is_empty() {
-        return Some(format!("ConstrainDevices cannot hold: {} has no known device file", gpu.title()));
+        return Some(format!(
+            "ConstrainDevices cannot hold: {} has no known device file",
+            gpu.title()
+        ));
     }
-    let error = gpu.files.iter().find_map(|file| cgroup::Device::at(Path::new(file)).err())?;
+    let error = gpu
+        .files
+        .iter()
+        .find_map(|file| cgroup::Device::at(Path::new(file)).err())?;
     Some(format!("ConstrainDevices cannot hold: {error}"))
 }

@@ -20,7 +20,9 @@ impl BusCards {
     pub fn read(root: &Path) -> Self {
         let mut addresses = Vec::new();
         for driver in DRIVERS {
-            let Ok(entries) = fs::read_dir(root.join("sys/bus/pci/drivers").join(driver)) else { continue };
+            let Ok(entries) = fs::read_dir(root.join("sys/bus/pci/drivers").join(driver)) else {
+                continue;
+            };
             for entry in entries.flatten() {
                 if answers(&entry.path()) {
                     addresses.push(entry.file_name().to_string_lossy().into_owned());
@@ -33,7 +35,9 @@ impl BusCards {
 
     /// Whether every card that a survey found is here. None is under WSL, which has no PCI bus for GPUs.
     pub fn include(&self, gpus: &HostGpus) -> bool {
-        gpus.cards.iter().all(|card| card.device.is_missing || self.0.contains(&card.address))
+        gpus.cards
+            .iter()
+            .all(|card| card.device.is_missing || self.0.contains(&card.address))
     }
 }
 
@@ -44,6 +48,7 @@ fn answers(device: &Path) -> bool {
         return true;
     }
     let mut class = [0; 4];
-    let read = File::open(device.join("config")).and_then(|config| config.read_exact_at(&mut class, CLASS_OFFSET));
+    let read = File::open(device.join("config"))
+        .and_then(|config| config.read_exact_at(&mut class, CLASS_OFFSET));
     read.is_ok() && class != [0xff; 4]
 }

@@ -42,18 +42,22 @@ impl HostGpus {
             }
         }
         // A card that was replaced or partitioned anew is not waited for.
-        let is_at = |cards: &[Card], old: &Card| cards.iter().any(|card| card.address == old.address);
+        let is_at =
+            |cards: &[Card], old: &Card| cards.iter().any(|card| card.address == old.address);
         unmatched.retain(|old| !is_at(&newcomers, old));
         unmatched.retain(|old| !(old.is_partition() && is_at(&self.cards, old)));
         for mut card in unmatched {
             card.device.is_missing = true;
-            self.fault.get_or_insert_with(|| format!("{} is no longer found", card.device.title()));
+            self.fault
+                .get_or_insert_with(|| format!("{} is no longer found", card.device.title()));
             self.cards.push(card);
         }
         for mut card in newcomers {
             let taken: IndexSet = self.devices().map(|device| device.index).collect();
             if taken.contains(card.device.index) {
-                card.device.index = (0..).find(|index| !taken.contains(*index)).unwrap_or_default();
+                card.device.index = (0..)
+                    .find(|index| !taken.contains(*index))
+                    .unwrap_or_default();
             }
             self.cards.push(card);
         }
@@ -66,7 +70,8 @@ impl HostGpus {
 
     /// The cards that an earlier agent knew in this boot.
     pub fn load(spool: &Path, boot_id: &str) -> Vec<Card> {
-        let saved = fs::read(spool.join(FILE)).and_then(|bytes| frame::from_bytes::<(String, Vec<Card>)>(&bytes));
+        let saved = fs::read(spool.join(FILE))
+            .and_then(|bytes| frame::from_bytes::<(String, Vec<Card>)>(&bytes));
         match saved {
             Ok((saved_boot_id, cards)) if saved_boot_id == boot_id => cards,
             _ => Vec::new(),

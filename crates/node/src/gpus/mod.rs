@@ -59,15 +59,26 @@ impl HostGpus {
     /// Beside NVIDIA's GPUs, AMD's are the graphics of the processor. They must not stand in for cards that fail.
     fn choose(nvidia: nvidia::Answer, amd: Vec<Card>) -> Self {
         match nvidia {
-            nvidia::Answer::Surveyed(found) if !found.cards.is_empty() || found.fault.is_some() => found,
-            nvidia::Answer::NotInstalled { fault } if amd.is_empty() => Self { cards: Vec::new(), fault },
-            _ => Self { cards: amd, fault: None },
+            nvidia::Answer::Surveyed(found) if !found.cards.is_empty() || found.fault.is_some() => {
+                found
+            }
+            nvidia::Answer::NotInstalled { fault } if amd.is_empty() => Self {
+                cards: Vec::new(),
+                fault,
+            },
+            _ => Self {
+                cards: amd,
+                fault: None,
+            },
         }
     }
 
     fn with_cores(mut self, root: &Path, topology: &Topology) -> Self {
         for card in &mut self.cards {
-            let list = root.join(format!("sys/bus/pci/devices/{}/local_cpulist", card.address));
+            let list = root.join(format!(
+                "sys/bus/pci/devices/{}/local_cpulist",
+                card.address
+            ));
             let near = read_set(list).unwrap_or_default();
             let cores: IndexSet = (0..)
                 .zip(topology.cores())

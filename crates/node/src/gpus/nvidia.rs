@@ -36,10 +36,17 @@ pub(super) fn explain_failure(error: &NvmlError, root: &Path) -> Answer {
     match error {
         NvmlError::LibloadingError(_) => {
             let fault = "the PCI bus has an NVIDIA card, but libnvidia-ml.so.1 does not load";
-            Answer::NotInstalled { fault: has_cards.then(|| fault.to_owned()) }
+            Answer::NotInstalled {
+                fault: has_cards.then(|| fault.to_owned()),
+            }
         }
-        NvmlError::DriverNotLoaded if !has_cards => Answer::NotInstalled { fault: Some(failure(error)) },
-        _ => Answer::Surveyed(HostGpus { cards: Vec::new(), fault: Some(failure(error)) }),
+        NvmlError::DriverNotLoaded if !has_cards => Answer::NotInstalled {
+            fault: Some(failure(error)),
+        },
+        _ => Answer::Surveyed(HostGpus {
+            cards: Vec::new(),
+            fault: Some(failure(error)),
+        }),
     }
 }
 
@@ -49,27 +56,39 @@ fn failure(error: &NvmlError) -> String {
 
 fn has_cards_on_bus(root: &Path) -> bool {
     let is_card = |device: &Path| {
-        let starts_with = |file, start| read_line(device.join(file)).is_some_and(|text| text.starts_with(start));
+        let starts_with =
+            |file, start| read_line(device.join(file)).is_some_and(|text| text.starts_with(start));
         let driver = fs::read_link(device.join("driver")).unwrap_or_default();
         starts_with("vendor", PCI_VENDOR)
             && starts_with("class", PCI_DISPLAY_CLASS)
             && !OTHER_DRIVERS.iter().any(|other| driver.ends_with(other))
     };
-    let mut devices = fs::read_dir(root.join("sys/bus/pci/devices")).into_iter().flatten().flatten();
+    let mut devices = fs::read_dir(root.join("sys/bus/pci/devices"))
+        .into_iter()
+        .flatten()
+        .flatten();
     devices.any(|device| is_card(&device.path()))
 }
 
 fn survey(library: &Nvml, root: &Path) -> HostGpus {
     let count = match library.device_count() {
         Ok(count) => count,
-        Err(error) => return HostGpus { cards: Vec::new(), fault: Some(failure(&error)) },
+        Err(error) => {
+            return HostGpus {
+                cards: Vec::new(),
+                fault: Some(failure(&error)),
+            };
+        }
     };
     let mig_minors = read_line(root.join("proc/driver/nvidia-caps/mig-minors")).unwrap_or_default();
     let mut found = HostGpus::default();
     let mut has_mig = false;
     let mut position = 0;
     for nvml_index in 0..count {
-        match library.device_by_index(nvml_index).and_then(|handle| read_card(&handle, &mig_minors)) {
+        match library
+            .device_by_index(nvml_index)
+            .and_then(|handle| read_card(&handle, &mig_minors))
+        {
             Ok(cards) => {
                 has_mig |= !matches!(&cards[..], [card] if card.parent_uuid.is_none());
                 for mut card in cards {
@@ -81,7 +100,9 @@ fn survey(library: &Nvml, root: &Path) -> HostGpus {
             // NVML counts cards that this process may not open. CUDA does not.
             Err(NvmlError::NoPermission) => {}
             Err(error) => {
-                found.fault.get_or_insert(format!("NVML failed on GPU {nvml_index}: {error}"));
+                found
+                    .fault
+                    .get_or_insert(format!("NVML failed on GPU {nvml_index}: {error}"));
                 position += 1;
             }
         }
@@ -107,14 +128,23 @@ fn number_in_bus_order(cards: &mut [Card]) {
 /// The card itself, or its MIG instances.
 fn read_card(handle: &nvml_wrapper::Device, mig_minors: &str) -> Result<Vec<Card>, NvmlError> {
     let place = optional(handle.pci_info())?;
-    let address = place.map(|at| format!("{:04x}:{:02x}:{:02x}.0", at.domain, at.bus, at.device)).unwrap_or_default();
+    let address = place
+        .map(|at| format!("{:04x}:{:02x}:{:02x}.0", at.domain, at.bus, at.device))
+        .unwrap_or_default();
     let minor = optional(handle.minor_number())?;
     let describe = |handle: &nvml_wrapper::Device| -> Result<Card, NvmlError> {
         let mut device = new_device(0, VARIABLE);
-        device.kind = optional(handle.name())?.and_then(|name| type_name(&name.replace(" MIG ", " ")));
+        device.kind =
+            optional(handle.name())?.and_then(|name| type_name(&name.replace(" MIG ", " ")));
         device.uuid = optional(handle.uuid())?;
-        device.files.extend(minor.map(|minor| format!("/dev/nvidia{minor}")));
-        Ok(Card { device, address: address.clone(), ..Card::default() })
+        device
+            .files
+            .extend(minor.map(|minor| format!("/dev/nvidia{minor}")));
+        Ok(Card {
+            device,
+            address: address.clone(),
+            ..Card::default()
+        })
     };
     let whole = describe(handle)?;
     if optional(handle.mig_mode())?.is_none_or(|mode| mode.current == 0) {
@@ -143,16 +173,27 @@ fn read_card(handle: &nvml_wrapper::Device, mig_minors: &str) -> Result<Vec<Card
 fn optional<T>(answer: Result<T, NvmlError>) -> Result<Option<T>, NvmlError> {
     match answer {
         Ok(value) => Ok(Some(value)),
-        Err(NvmlError::NotSupported | NvmlError::FunctionNotFound | NvmlError::FailedToLoadSymbol(_)) => Ok(None),
+        Err(
+            NvmlError::NotSupported
+            | NvmlError::FunctionNotFound
+            | NvmlError::FailedToLoadSymbol(_),
+        ) => Ok(None),
         Err(error) => Err(error),
     }
 }
 
 /// What opens a GPU instance and its compute instance, from the driver's table of `minors`.
-pub(super) fn instance_files(minors: &str, card: u32, [gpu, compute]: [u32; 2]) -> Option<[String; 2]> {
+pub(super) fn instance_files(
+    minors: &str,
+    card: u32,
+    [gpu, compute]: [u32; 2],
+) -> Option<[String; 2]> {
     let file = |name: String| {
         let minor = minors.lines().find_map(|line| line.strip_prefix(&name))?;
         Some(format!("/dev/nvidia-caps/nvidia-cap{minor}"))
     };
-    Some([file(format!("gpu{card}/gi{gpu}/access "))?, file(format!("gpu{card}/gi{gpu}/ci{compute}/access "))?])
+    Some([
+        file(format!("gpu{card}/gi{gpu}/access "))?,
+        file(format!("gpu{card}/gi{gpu}/ci{compute}/access "))?,
+    ])
 }

@@ -15,8 +15,15 @@ const NVIDIA_ON_BUS: &str = "
 fn amd_node(node: u32, location: u32, more: &[&str]) -> String {
     let folder = format!("/sys/class/kfd/kfd/topology/nodes/{node}");
     let mut tree = format!("{folder}/gpu_id = 7\n{folder}/name = ip discovery\n");
-    let common = [format!("location_id {location}"), format!("drm_render_minor {}", 128 + node)];
-    for property in common.iter().map(String::as_str).chain(more.iter().copied()) {
+    let common = [
+        format!("location_id {location}"),
+        format!("drm_render_minor {}", 128 + node),
+    ];
+    for property in common
+        .iter()
+        .map(String::as_str)
+        .chain(more.iter().copied())
+    {
         tree += &format!("{folder}/properties = {property}\n");
     }
     tree
@@ -24,16 +31,27 @@ fn amd_node(node: u32, location: u32, more: &[&str]) -> String {
 
 /// AMD GPUs whose UUIDs end in these numbers, each on the bus of its number.
 fn amd_cards(ids: &[u32]) -> HostGpus {
-    let nodes = (1..).zip(ids).map(|(node, id)| amd_node(node, id << 8, &[&format!("unique_id {id}")]));
-    HostGpus { cards: amd::find(root(&nodes.collect::<String>()).path()), fault: None }
+    let nodes = (1..)
+        .zip(ids)
+        .map(|(node, id)| amd_node(node, id << 8, &[&format!("unique_id {id}")]));
+    HostGpus {
+        cards: amd::find(root(&nodes.collect::<String>()).path()),
+        fault: None,
+    }
 }
 
 /// Each card as its index, the last digit of its UUID, and the driver's number or a `?`.
 fn summary(gpus: &HostGpus) -> String {
     let show = |gpu: &Device| {
-        let number = gpu.number.map_or("?".to_owned(), |number| number.to_string());
+        let number = gpu
+            .number
+            .map_or("?".to_owned(), |number| number.to_string());
         let state = if gpu.is_missing { "missing" } else { &number };
-        format!("{}:{}:{state}", gpu.index, &gpu.uuid.as_ref().unwrap()[19..])
+        format!(
+            "{}:{}:{state}",
+            gpu.index,
+            &gpu.uuid.as_ref().unwrap()[19..]
+        )
     };
     gpus.devices().map(show).collect::<Vec<_>>().join(" ")
 }
@@ -41,39 +59,84 @@ fn summary(gpus: &HostGpus) -> String {
 #[test]
 fn amd_gpus_are_found_with_their_types_files_and_cores() {
     let root = root(&[TWO_SOCKETS, AMD_GPUS].concat());
-    let gpus = HostGpus { cards: amd::find(root.path()), fault: None };
+    let gpus = HostGpus {
+        cards: amd::find(root.path()),
+        fault: None,
+    };
     let gpus = gpus.with_cores(root.path(), &Topology::read(root.path()));
-    let show = |gpu: &Device| format!("{} {} {} {}", gpu.index, gpu.kind.as_ref().unwrap(), gpu.files[0], gpu.cores);
-    let expected =
-        ["0 mi210 /dev/dri/renderD129 2-3", "1 navi10 /dev/dri/renderD128 0-1", "2 mi210 /dev/dri/renderD130 "];
+    let show = |gpu: &Device| {
+        format!(
+            "{} {} {} {}",
+            gpu.index,
+            gpu.kind.as_ref().unwrap(),
+            gpu.files[0],
+            gpu.cores
+        )
+    };
+    let expected = [
+        "0 mi210 /dev/dri/renderD129 2-3",
+        "1 navi10 /dev/dri/renderD128 0-1",
+        "2 mi210 /dev/dri/renderD130 ",
+    ];
     assert_eq!(gpus.devices().map(show).collect::<Vec<_>>(), expected);
 }
 
 #[test]
 fn an_amd_card_is_named_by_its_product() {
     let pci = "/sys/bus/pci/devices/0000:03:00.0";
-    let libdrm = format!("{pci}/revision = 0xc8\n/usr/share/libdrm/amdgpu.ids = 744C,\tC8,\tAMD Radeon RX 7900 XTX\n");
+    let libdrm = format!(
+        "{pci}/revision = 0xc8\n/usr/share/libdrm/amdgpu.ids = 744C,\tC8,\tAMD Radeon RX 7900 XTX\n"
+    );
     for (device_id, more, name) in [
         (0x74a1, String::new(), "mi300x"),
-        (0x740c, format!("{pci}/product_name = AMD INSTINCT MI250X (MCM) OAM\n"), "mi250x"),
-        (0xffff, format!("{pci}/product_name = AMD Instinct MI999X\n"), "mi999x"),
+        (
+            0x740c,
+            format!("{pci}/product_name = AMD INSTINCT MI250X (MCM) OAM\n"),
+            "mi250x",
+        ),
+        (
+            0xffff,
+            format!("{pci}/product_name = AMD Instinct MI999X\n"),
+            "mi999x",
+        ),
         (0x744c, libdrm, "radeon_rx_7900_xtx"),
         (0x744c, String::new(), "gfx1100"),
     ] {
-        let node = amd_node(1, 0x300, &[&format!("device_id {device_id}"), "gfx_target_version 110000"]);
-        assert_eq!(amd::find(root(&(node + &more)).path())[0].device.kind.as_deref(), Some(name));
+        let node = amd_node(
+            1,
+            0x300,
+            &[
+                &format!("device_id {device_id}"),
+                "gfx_target_version 110000",
+            ],
+        );
+        assert_eq!(
+            amd::find(root(&(node + &more)).path())[0]
+                .device
+                .kind
+                .as_deref(),
+            Some(name)
+        );
     }
 }
 
 #[test]
 fn amd_partitions_that_share_an_id_are_told_apart_and_keep_their_numbers() {
     let find = |partitions: &[u32]| {
-        let nodes = partitions.iter().map(|partition| amd_node(9 + partition, 0x300 + partition, &["unique_id 5"]));
-        HostGpus { cards: amd::find(root(&nodes.collect::<String>()).path()), fault: None }
+        let nodes = partitions
+            .iter()
+            .map(|partition| amd_node(9 + partition, 0x300 + partition, &["unique_id 5"]));
+        HostGpus {
+            cards: amd::find(root(&nodes.collect::<String>()).path()),
+            fault: None,
+        }
     };
     let mut later = find(&[0, 2]);
     later.remember(&find(&[0, 1, 2]).cards);
-    let found: Vec<_> = later.devices().map(|gpu| (gpu.index, gpu.number, gpu.uuid.clone())).collect();
+    let found: Vec<_> = later
+        .devices()
+        .map(|gpu| (gpu.index, gpu.number, gpu.uuid.clone()))
+        .collect();
     assert_eq!(found, [(0, Some(0), None), (2, Some(1), None)]);
 }
 
@@ -117,22 +180,40 @@ fn amds_variables_pick_among_each_other() {
         ("CUDA_VISIBLE_DEVICES=1\nHIP_VISIBLE_DEVICES=2", "2"),
         ("GPU_DEVICE_ORDINAL=0,3", "0,3"),
     ] {
-        assert_eq!(VisibleGpus::parse(variables).select(&cards).0.to_string(), shown, "{variables}");
+        assert_eq!(
+            VisibleGpus::parse(variables).select(&cards).0.to_string(),
+            shown,
+            "{variables}"
+        );
     }
 }
 
 #[test]
 fn a_cards_number_or_uuid_shows_all_its_mig_instances() {
     let card = |index, address: &str, uuid: &str, parent: Option<&str>| Card {
-        device: Device { uuid: Some(uuid.into()), ..new_device(index, nvidia::VARIABLE) },
+        device: Device {
+            uuid: Some(uuid.into()),
+            ..new_device(index, nvidia::VARIABLE)
+        },
         address: address.into(),
         parent_uuid: parent.map(Into::into),
         partition: 0,
     };
-    let cards =
-        [card(0, "a", "MIG-1", Some("GPU-a")), card(1, "a", "MIG-2", Some("GPU-a")), card(2, "b", "GPU-b", None)];
-    for (list, shown) in [("0", "0-1"), ("1", "2"), ("GPU-a", "0-1"), ("MIG-2,GPU-b", "1-2"), ("NoDevFiles", "")] {
-        let variables = VisibleGpus::parse(&format!("CUDA_VISIBLE_DEVICES={list}\nROCR_VISIBLE_DEVICES=\n"));
+    let cards = [
+        card(0, "a", "MIG-1", Some("GPU-a")),
+        card(1, "a", "MIG-2", Some("GPU-a")),
+        card(2, "b", "GPU-b", None),
+    ];
+    for (list, shown) in [
+        ("0", "0-1"),
+        ("1", "2"),
+        ("GPU-a", "0-1"),
+        ("MIG-2,GPU-b", "1-2"),
+        ("NoDevFiles", ""),
+    ] {
+        let variables = VisibleGpus::parse(&format!(
+            "CUDA_VISIBLE_DEVICES={list}\nROCR_VISIBLE_DEVICES=\n"
+        ));
         assert_eq!(variables.select(&cards).0.to_string(), shown, "{list}");
     }
 }
@@ -140,11 +221,17 @@ fn a_cards_number_or_uuid_shows_all_its_mig_instances() {
 #[test]
 fn the_processors_graphics_do_not_stand_in_for_nvidia_cards_that_fail() {
     let outcome = |error: NvmlError, bus: &str| {
-        let found = HostGpus::choose(nvidia::explain_failure(&error, root(bus).path()), amd_cards(&[1]).cards);
+        let found = HostGpus::choose(
+            nvidia::explain_failure(&error, root(bus).path()),
+            amd_cards(&[1]).cards,
+        );
         (found.cards.len(), found.fault.is_some())
     };
     assert_eq!(outcome(NvmlError::LibRmVersionMismatch, ""), (0, true));
-    assert_eq!(outcome(NvmlError::DriverNotLoaded, NVIDIA_ON_BUS), (0, true));
+    assert_eq!(
+        outcome(NvmlError::DriverNotLoaded, NVIDIA_ON_BUS),
+        (0, true)
+    );
     assert_eq!(outcome(NvmlError::DriverNotLoaded, ""), (1, false));
 }
 
@@ -152,7 +239,13 @@ fn the_processors_graphics_do_not_stand_in_for_nvidia_cards_that_fail() {
 fn a_mig_instance_has_a_file_for_each_of_its_two_levels() {
     let minors = "config 1\ngpu0/gi1/access 12\ngpu0/gi1/ci0/access 13\ngpu1/gi1/access 147\ngpu1/gi1/ci0/access 148\n";
     let files = nvidia::instance_files(minors, 1, [1, 0]).unwrap();
-    assert_eq!(files, ["/dev/nvidia-caps/nvidia-cap147", "/dev/nvidia-caps/nvidia-cap148"]);
+    assert_eq!(
+        files,
+        [
+            "/dev/nvidia-caps/nvidia-cap147",
+            "/dev/nvidia-caps/nvidia-cap148"
+        ]
+    );
     assert_eq!(nvidia::instance_files(minors, 1, [1, 1]), None);
 }
 
@@ -160,7 +253,11 @@ fn a_mig_instance_has_a_file_for_each_of_its_two_levels() {
 fn the_bus_shows_the_cards_that_have_a_driver_and_answer() {
     let driver = "sys/bus/pci/drivers/amdgpu";
     let config = |bus: u32| format!("{driver}/0000:0{bus}:00.0/config");
-    let root = root(&format!("/{driver}/unbind = -\n/{} = a sound header\n/{} = a sound header", config(1), config(2)));
+    let root = root(&format!(
+        "/{driver}/unbind = -\n/{} = a sound header\n/{} = a sound header",
+        config(1),
+        config(2)
+    ));
     let before = BusCards::read(root.path());
     assert!(before.include(&amd_cards(&[1, 2])));
     assert!(!before.include(&amd_cards(&[1, 2, 3])));
@@ -170,10 +267,17 @@ fn the_bus_shows_the_cards_that_have_a_driver_and_answer() {
     assert!(!after.include(&amd_cards(&[1, 2])));
     let mut left = amd_cards(&[1]);
     left.remember(&amd_cards(&[1, 2]).cards);
-    assert!(after.include(&left), "a card that is known to be missing is not looked for");
+    assert!(
+        after.include(&left),
+        "a card that is known to be missing is not looked for"
+    );
 
     let power = root.path().join(config(2)).with_file_name("power");
     std::fs::create_dir(&power).unwrap();
     std::fs::write(power.join("runtime_status"), "suspended\n").unwrap();
-    assert_eq!(BusCards::read(root.path()), before, "a card that sleeps is not read");
+    assert_eq!(
+        BusCards::read(root.path()),
+        before,
+        "a card that sleeps is not read"
+    );
 }

@@ -14,7 +14,11 @@ use super::{Card, amd, nvidia};
 
 const FILE: &str = "visible-gpus";
 /// On AMD's GPUs, the first of these that is set picks among those that `ROCR_VISIBLE_DEVICES` leaves.
-const HIP_VARIABLES: [&str; 3] = ["HIP_VISIBLE_DEVICES", nvidia::VARIABLE, "GPU_DEVICE_ORDINAL"];
+const HIP_VARIABLES: [&str; 3] = [
+    "HIP_VISIBLE_DEVICES",
+    nvidia::VARIABLE,
+    "GPU_DEVICE_ORDINAL",
+];
 
 /// The variables that are set, by name.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -23,7 +27,11 @@ pub struct VisibleGpus(BTreeMap<String, String>);
 /// As a shell takes them.
 impl fmt::Display for VisibleGpus {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let settings: Vec<String> = self.0.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let settings: Vec<String> = self
+            .0
+            .iter()
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect();
         out.write_str(&settings.join(" "))
     }
 }
@@ -60,7 +68,11 @@ impl VisibleGpus {
         if own.is_empty() || own == Self::load(state_dir) {
             return Ok(());
         }
-        let text: String = own.0.iter().map(|(name, value)| format!("{name}={value}\n")).collect();
+        let text: String = own
+            .0
+            .iter()
+            .map(|(name, value)| format!("{name}={value}\n"))
+            .collect();
         let path = state_dir.join(FILE);
         // Several commands may start the cluster at once.
         let draft = path.with_extension(std::process::id().to_string());
@@ -75,16 +87,30 @@ impl VisibleGpus {
     /// From lines of `NAME=VALUE`.
     pub(super) fn parse(text: &str) -> Self {
         let pairs = text.lines().filter_map(|line| line.split_once('='));
-        Self(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect())
+        Self(
+            pairs
+                .map(|(name, value)| (name.to_owned(), value.to_owned()))
+                .collect(),
+        )
     }
 
     /// The indexes of the cards that are shown, and the settings that decided it, as `NAME=VALUE`.
     pub(super) fn select(&self, cards: &[Card]) -> (IndexSet, Vec<String>) {
-        let is_amd =
-            cards.iter().flat_map(|card| card.device.variables.iter().flatten()).any(|name| name == amd::VARIABLE);
-        let mut names = vec![if is_amd { amd::VARIABLE } else { nvidia::VARIABLE }];
+        let is_amd = cards
+            .iter()
+            .flat_map(|card| card.device.variables.iter().flatten())
+            .any(|name| name == amd::VARIABLE);
+        let mut names = vec![if is_amd {
+            amd::VARIABLE
+        } else {
+            nvidia::VARIABLE
+        }];
         if is_amd {
-            names.extend(HIP_VARIABLES.into_iter().find(|name| self.0.contains_key(*name)));
+            names.extend(
+                HIP_VARIABLES
+                    .into_iter()
+                    .find(|name| self.0.contains_key(*name)),
+            );
         }
         let mut shown = by_number(cards);
         let mut settings = Vec::new();
@@ -94,7 +120,14 @@ impl VisibleGpus {
                 settings.push(format!("{name}={list}"));
             }
         }
-        (shown.into_iter().flatten().map(|card| card.device.index).collect(), settings)
+        (
+            shown
+                .into_iter()
+                .flatten()
+                .map(|card| card.device.index)
+                .collect(),
+            settings,
+        )
     }
 }
 
@@ -105,10 +138,24 @@ fn by_number(cards: &[Card]) -> Vec<Vec<&Card>> {
     if cards.iter().any(|card| card.parent_uuid.is_some()) {
         let mut ordered: Vec<&Card> = cards.iter().collect();
         ordered.sort_by_key(|card| &card.address);
-        return ordered.chunk_by(|left, right| left.address == right.address).map(<[_]>::to_vec).collect();
+        return ordered
+            .chunk_by(|left, right| left.address == right.address)
+            .map(<[_]>::to_vec)
+            .collect();
     }
-    let count = cards.iter().map(|card| card.device.index + 1).max().unwrap_or(0);
-    (0..count).map(|index| cards.iter().filter(|card| card.device.index == index).collect()).collect()
+    let count = cards
+        .iter()
+        .map(|card| card.device.index + 1)
+        .max()
+        .unwrap_or(0);
+    (0..count)
+        .map(|index| {
+            cards
+                .iter()
+                .filter(|card| card.device.index == index)
+                .collect()
+        })
+        .collect()
 }
 
 /// As the vendors' runtimes read `list`: it ends at the first item that names nothing, such as `-1`.
@@ -134,5 +181,9 @@ fn by_uuid<'a>(numbered: &[Vec<&'a Card>], start: &str) -> Option<Vec<&'a Card>>
             }
         }
     }
-    if by_match.len() == 1 { by_match.into_values().next() } else { None }
+    if by_match.len() == 1 {
+        by_match.into_values().next()
+    } else {
+        None
+    }
 }

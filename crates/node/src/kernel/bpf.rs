@@ -26,8 +26,17 @@ pub struct Instruction {
 
 impl Instruction {
     pub fn new(code: u8, target: u8, source: u8, offset: i16, value: u32) -> Self {
-        let registers = if cfg!(target_endian = "little") { source << 4 | target } else { target << 4 | source };
-        Self { code, registers, offset, value }
+        let registers = if cfg!(target_endian = "little") {
+            source << 4 | target
+        } else {
+            target << 4 | source
+        };
+        Self {
+            code,
+            registers,
+            offset,
+            value,
+        }
     }
 }
 
@@ -49,11 +58,25 @@ pub fn attach_device_filter(cgroup: BorrowedFd, program: &[Instruction]) -> io::
         license: c"MIT".as_ptr().expose_provenance() as u64,
     };
     // SAFETY: the kernel only reads `load`, and the instructions and the string that it points to.
-    let loaded = Errno::result(unsafe { libc::syscall(libc::SYS_bpf, PROG_LOAD, &raw const load, size_of::<Load>()) })?;
+    let loaded = Errno::result(unsafe {
+        libc::syscall(libc::SYS_bpf, PROG_LOAD, &raw const load, size_of::<Load>())
+    })?;
     // SAFETY: the call made this descriptor, and nothing else owns it.
     let loaded = unsafe { OwnedFd::from_raw_fd(loaded as c_int) };
-    let attach = [cgroup.as_raw_fd() as u32, loaded.as_raw_fd() as u32, ATTACH_CGROUP_DEVICE, ALLOW_MULTI];
+    let attach = [
+        cgroup.as_raw_fd() as u32,
+        loaded.as_raw_fd() as u32,
+        ATTACH_CGROUP_DEVICE,
+        ALLOW_MULTI,
+    ];
     // SAFETY: the kernel only reads `attach`, which is the beginning of `bpf_attr` for this command.
-    Errno::result(unsafe { libc::syscall(libc::SYS_bpf, PROG_ATTACH, attach.as_ptr(), size_of_val(&attach)) })?;
+    Errno::result(unsafe {
+        libc::syscall(
+            libc::SYS_bpf,
+            PROG_ATTACH,
+            attach.as_ptr(),
+            size_of_val(&attach),
+        )
+    })?;
     Ok(())
 }

@@ -54,14 +54,21 @@ impl Forks {
     /// The way to a new supervisor. If the fork fails, the socket just closes.
     pub async fn supervisor(&self) -> io::Result<tokio::net::UnixStream> {
         let (ours, theirs) = UnixStream::pair()?;
-        self.0.async_io(Interest::WRITABLE, || passing::send(self.0.as_fd(), &[0], theirs.as_fd())).await?;
+        self.0
+            .async_io(Interest::WRITABLE, || {
+                passing::send(self.0.as_fd(), &[0], theirs.as_fd())
+            })
+            .await?;
         ours.set_nonblocking(true)?;
         tokio::net::UnixStream::from_std(ours)
     }
 
     /// Returns when the server has died.
     pub async fn gone(&self) {
-        let _ = self.0.async_io(Interest::READABLE, || Ok(unistd::read(&self.0, &mut [0])?)).await;
+        let _ = self
+            .0
+            .async_io(Interest::READABLE, || Ok(unistd::read(&self.0, &mut [0])?))
+            .await;
     }
 }
 
@@ -104,10 +111,15 @@ fn shed_inheritance(kept: RawFd, null: &File) -> io::Result<()> {
     (1..=libc::SIGRTMAX()).for_each(restore_default_action);
     unistd::setsid()?;
     unistd::chdir("/")?;
-    unistd::dup2_stdin(null).and(unistd::dup2_stdout(null)).and(unistd::dup2_stderr(null))?;
+    unistd::dup2_stdin(null)
+        .and(unistd::dup2_stdout(null))
+        .and(unistd::dup2_stderr(null))?;
     let number = |entry: io::Result<fs::DirEntry>| entry.ok()?.file_name().to_str()?.parse().ok();
     let open: Vec<RawFd> = fs::read_dir("/proc/self/fd")?.filter_map(number).collect();
-    for descriptor in open.into_iter().filter(|descriptor| *descriptor > 2 && *descriptor != kept) {
+    for descriptor in open
+        .into_iter()
+        .filter(|descriptor| *descriptor > 2 && *descriptor != kept)
+    {
         // Their owners are in frames that this process never returns to.
         let _ = unistd::close(descriptor);
     }

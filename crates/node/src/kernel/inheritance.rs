@@ -20,8 +20,11 @@ use super::pinning::Pinning;
 use super::spawn::LIMITS;
 
 /// The soft limits of a fresh login. Every other is the same as its hard limit.
-const USUAL_SOFT_LIMITS: [(Resource, u64); 3] =
-    [(Resource::RLIMIT_CORE, 0), (Resource::RLIMIT_NOFILE, 1024), (Resource::RLIMIT_STACK, 8 << 20)];
+const USUAL_SOFT_LIMITS: [(Resource, u64); 3] = [
+    (Resource::RLIMIT_CORE, 0),
+    (Resource::RLIMIT_NOFILE, 1024),
+    (Resource::RLIMIT_STACK, 8 << 20),
+];
 /// Those that `--propagate` has no name for.
 const OTHER_LIMITS: [Resource; 6] = [
     Resource::RLIMIT_LOCKS,
@@ -53,16 +56,35 @@ pub fn reset_on_start(command: &mut Command) {
 
 /// All but those that `isolcpus` keeps for special work.
 fn ordinary_cpus() -> Option<IndexSet> {
-    let read = |name| fs::read_to_string(format!("/sys/devices/system/cpu/{name}")).ok()?.trim().parse().ok();
+    let read = |name| {
+        fs::read_to_string(format!("/sys/devices/system/cpu/{name}"))
+            .ok()?
+            .trim()
+            .parse()
+            .ok()
+    };
     let present: IndexSet = read("present")?;
     let isolated: IndexSet = read("isolated").unwrap_or_default();
-    Some(present.iter().filter(|cpu| !isolated.contains(*cpu)).collect())
+    Some(
+        present
+            .iter()
+            .filter(|cpu| !isolated.contains(*cpu))
+            .collect(),
+    )
 }
 
 fn reset_soft_limits() {
-    for resource in LIMITS.iter().map(|(_, resource)| *resource).chain(OTHER_LIMITS) {
-        let Ok((_, hard)) = getrlimit(resource) else { continue };
-        let usual = USUAL_SOFT_LIMITS.iter().find(|(listed, _)| *listed == resource);
+    for resource in LIMITS
+        .iter()
+        .map(|(_, resource)| *resource)
+        .chain(OTHER_LIMITS)
+    {
+        let Ok((_, hard)) = getrlimit(resource) else {
+            continue;
+        };
+        let usual = USUAL_SOFT_LIMITS
+            .iter()
+            .find(|(listed, _)| *listed == resource);
         let soft = usual.map_or(hard, |(_, soft)| hard.min(*soft));
         let _ = setrlimit(resource, soft, hard);
     }
@@ -76,10 +98,19 @@ fn reset_priorities() {
         libc::sched_setscheduler(0, libc::SCHED_OTHER, &std::mem::zeroed());
         libc::setpriority(libc::PRIO_PROCESS, 0, 0);
         libc::syscall(libc::SYS_ioprio_set, IOPRIO_WHO_PROCESS, 0, 0);
-        libc::syscall(libc::SYS_set_mempolicy, libc::MPOL_DEFAULT, ptr::null::<c_ulong>(), 0_usize);
+        libc::syscall(
+            libc::SYS_set_mempolicy,
+            libc::MPOL_DEFAULT,
+            ptr::null::<c_ulong>(),
+            0_usize,
+        );
         libc::personality(0);
     }
-    if let Ok(score) = open(c"/proc/self/oom_score_adj", OFlag::O_WRONLY | OFlag::O_CLOEXEC, Mode::empty()) {
+    if let Ok(score) = open(
+        c"/proc/self/oom_score_adj",
+        OFlag::O_WRONLY | OFlag::O_CLOEXEC,
+        Mode::empty(),
+    ) {
         let _ = nix::unistd::write(score, b"0");
     }
 }
@@ -88,7 +119,15 @@ fn reset_priorities() {
 pub(super) fn restore_default_action(signal: i32) {
     let (action, mask_bytes) = ([0_u64; 8], size_of::<u64>());
     // SAFETY: `action` is larger than the kernel's struct, in which all zeros mean SIG_DFL. KILL and STOP just fail.
-    unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, action.as_ptr(), ptr::null_mut::<u8>(), mask_bytes) };
+    unsafe {
+        libc::syscall(
+            libc::SYS_rt_sigaction,
+            signal,
+            action.as_ptr(),
+            ptr::null_mut::<u8>(),
+            mask_bytes,
+        )
+    };
 }
 
 /// What a process can lift neither for itself nor for its children.
@@ -113,12 +152,19 @@ impl Restrictions {
     pub fn of(pid: Pid) -> Option<Self> {
         let mut limits = Vec::new();
         for (_, resource) in LIMITS {
-            let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+            let mut limit = libc::rlimit {
+                rlim_cur: 0,
+                rlim_max: 0,
+            };
             // SAFETY: with no new limit it only writes the present one, to a live `rlimit`.
-            if unsafe { libc::prlimit(pid.as_raw(), *resource as _, ptr::null(), &mut limit) } != 0 {
+            if unsafe { libc::prlimit(pid.as_raw(), *resource as _, ptr::null(), &mut limit) } != 0
+            {
                 return None;
             }
-            limits.push(Limit { soft: limit.rlim_cur, hard: limit.rlim_max });
+            limits.push(Limit {
+                soft: limit.rlim_cur,
+                hard: limit.rlim_max,
+            });
         }
         // SAFETY: both take only numbers.
         let (policy, niceness) = unsafe {
@@ -127,13 +173,21 @@ impl Restrictions {
                 libc::getpriority(libc::PRIO_PROCESS, pid.as_raw().cast_unsigned()),
             )
         };
-        let niceness = if policy == libc::SCHED_IDLE { IDLE_NICENESS } else { niceness.max(0) };
+        let niceness = if policy == libc::SCHED_IDLE {
+            IDLE_NICENESS
+        } else {
+            niceness.max(0)
+        };
         let is_sandboxed = if pid == Pid::this() {
             nix::sys::prctl::get_no_new_privs().ok()?
         } else {
             super::processes::status_field(pid, "NoNewPrivs").is_some_and(|value| value == "1")
         };
-        Some(Self { niceness, is_sandboxed, limits })
+        Some(Self {
+            niceness,
+            is_sandboxed,
+            limits,
+        })
     }
 
     /// Less restricted than `other` in some way, and more in none.
@@ -144,7 +198,11 @@ impl Restrictions {
     fn are_nowhere_tighter_than(&self, other: &Self) -> bool {
         self.niceness <= other.niceness
             && (other.is_sandboxed || !self.is_sandboxed)
-            && self.limits.iter().zip(&other.limits).all(|(own, theirs)| own.hard >= theirs.hard)
+            && self
+                .limits
+                .iter()
+                .zip(&other.limits)
+                .all(|(own, theirs)| own.hard >= theirs.hard)
     }
 
     /// Whether a child of `parent` would have to do with less than this process is using.
@@ -153,7 +211,11 @@ impl Restrictions {
             return parent.is_sandboxed;
         }
         self.niceness < parent.niceness
-            || self.limits.iter().zip(&parent.limits).any(|(own, theirs)| own.soft > theirs.hard)
+            || self
+                .limits
+                .iter()
+                .zip(&parent.limits)
+                .any(|(own, theirs)| own.soft > theirs.hard)
     }
 }
 
@@ -162,7 +224,11 @@ mod tests {
     use super::*;
 
     fn with(niceness: i32, soft: u64, hard: u64) -> Restrictions {
-        Restrictions { niceness, is_sandboxed: false, limits: vec![Limit { soft, hard }] }
+        Restrictions {
+            niceness,
+            is_sandboxed: false,
+            limits: vec![Limit { soft, hard }],
+        }
     }
 
     #[test]
@@ -177,7 +243,10 @@ mod tests {
     fn only_what_a_process_uses_can_be_tightened() {
         assert!(with(5, 30, 30).would_be_tightened_by(&with(0, 10, 20)));
         assert!(!with(5, 10, 30).would_be_tightened_by(&with(0, 10, 20)));
-        let sandboxed = Restrictions { is_sandboxed: true, ..with(0, 30, 30) };
+        let sandboxed = Restrictions {
+            is_sandboxed: true,
+            ..with(0, 30, 30)
+        };
         assert!(with(5, 10, 20).would_be_tightened_by(&sandboxed));
         assert!(!sandboxed.would_be_tightened_by(&with(5, 10, 20)));
     }

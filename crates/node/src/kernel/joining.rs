@@ -37,7 +37,9 @@ impl Entrance {
     pub fn pass(&self) -> Result<(), Errno> {
         match self {
             Self::Folder(_) => Ok(()),
-            Self::Lists(lists) => lists.iter().try_for_each(|list| write(list, b"0").map(drop)),
+            Self::Lists(lists) => lists
+                .iter()
+                .try_for_each(|list| write(list, b"0").map(drop)),
         }
     }
 }
@@ -46,7 +48,10 @@ impl Entrance {
 ///
 /// This child has a copy of our memory. If it borrowed it, the kernel would kill us with the rest of a cgroup that
 /// runs out of memory before the child has reached `execve`.
-pub fn fork_into(cgroup: &File, become_program: impl FnOnce() -> Result<Infallible, Errno>) -> Result<Pid, Errno> {
+pub fn fork_into(
+    cgroup: &File,
+    become_program: impl FnOnce() -> Result<Infallible, Errno>,
+) -> Result<Pid, Errno> {
     let (failures, low) = pipe2(OFlag::O_CLOEXEC)?;
     let high = fcntl(low, FcntlArg::F_DUPFD_CLOEXEC(FIRST_SAFE_DESCRIPTOR))?;
     // SAFETY: the call made this descriptor, and nothing else owns it.
@@ -58,7 +63,13 @@ pub fn fork_into(cgroup: &File, become_program: impl FnOnce() -> Result<Infallib
         ..CloneArguments::default()
     };
     // SAFETY: without CLONE_VM and a stack this is `fork`. The caller has one thread, and the child never returns.
-    let pid = unsafe { libc::syscall(libc::SYS_clone3, &raw const arguments, size_of::<CloneArguments>()) };
+    let pid = unsafe {
+        libc::syscall(
+            libc::SYS_clone3,
+            &raw const arguments,
+            size_of::<CloneArguments>(),
+        )
+    };
     if Errno::result(pid)? == 0 {
         let Err(failure) = become_program();
         let _ = write(&report, &(failure as i32).to_ne_bytes());
@@ -75,5 +86,6 @@ pub fn fork_into(cgroup: &File, become_program: impl FnOnce() -> Result<Infallib
 
 /// A kernel that knows the call objects to a folder that is no cgroup, and so starts nothing.
 pub fn can_fork_into() -> bool {
-    File::open("/proc").is_ok_and(|folder| fork_into(&folder, || Err(Errno::ECANCELED)) == Err(Errno::EBADF))
+    File::open("/proc")
+        .is_ok_and(|folder| fork_into(&folder, || Err(Errno::ECANCELED)) == Err(Errno::EBADF))
 }

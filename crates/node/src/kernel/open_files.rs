@@ -32,7 +32,8 @@ impl OpenFile {
 
     /// Whether its holder has a lock on it through this descriptor.
     pub fn is_locked(&self) -> bool {
-        let details = fs::read_to_string(format!("/proc/{}/fdinfo/{}", self.holder, self.descriptor));
+        let details =
+            fs::read_to_string(format!("/proc/{}/fdinfo/{}", self.holder, self.descriptor));
         details.is_ok_and(|details| details.lines().any(|line| line.starts_with("lock:")))
     }
 }
@@ -42,15 +43,24 @@ pub fn open_files_in(folder: &Path, is_chosen: impl Fn(Pid) -> bool) -> Vec<Open
     let folder = without_links(folder);
     let mut found = Vec::new();
     for holder in numbered_entries("/proc").filter(|pid| is_chosen(*pid)) {
-        let Ok(descriptors) = fs::read_dir(format!("/proc/{holder}/fd")) else { continue };
+        let Ok(descriptors) = fs::read_dir(format!("/proc/{holder}/fd")) else {
+            continue;
+        };
         for entry in descriptors.flatten() {
-            let Ok(target) = fs::read_link(entry.path()) else { continue };
+            let Ok(target) = fs::read_link(entry.path()) else {
+                continue;
+            };
             let target = target.as_os_str().as_bytes();
             let former = target.strip_suffix(DELETED_SUFFIX);
             let path = PathBuf::from(OsStr::from_bytes(former.unwrap_or(target)));
             if path.parent() == Some(&folder) && sees_same_folder(holder, &folder) {
                 let descriptor = entry.file_name().to_string_lossy().into_owned();
-                found.push(OpenFile { holder, descriptor, path, is_deleted: former.is_some() });
+                found.push(OpenFile {
+                    holder,
+                    descriptor,
+                    path,
+                    is_deleted: former.is_some(),
+                });
             }
         }
     }
@@ -72,7 +82,10 @@ fn without_links(path: &Path) -> PathBuf {
 /// A folder that was deleted is judged by what is left above it.
 pub fn sees_same_folder(pid: Pid, folder: &Path) -> bool {
     let identity = |pid: Pid, path: &Path| {
-        let found = fs::metadata(Path::new(&format!("/proc/{pid}/root")).join(path.strip_prefix("/").ok()?)).ok()?;
+        let found = fs::metadata(
+            Path::new(&format!("/proc/{pid}/root")).join(path.strip_prefix("/").ok()?),
+        )
+        .ok()?;
         Some((found.dev(), found.ino()))
     };
     for path in without_links(folder).ancestors() {

@@ -9,16 +9,30 @@ use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, s
 /// Gives how many of the bytes went. The descriptor goes with the first.
 pub fn send(socket: BorrowedFd, bytes: &[u8], passed: BorrowedFd) -> io::Result<usize> {
     let rights = [ControlMessage::ScmRights(&[passed.as_raw_fd()])];
-    Ok(sendmsg::<()>(socket.as_raw_fd(), &[IoSlice::new(bytes)], &rights, MsgFlags::MSG_NOSIGNAL, None)?)
+    Ok(sendmsg::<()>(
+        socket.as_raw_fd(),
+        &[IoSlice::new(bytes)],
+        &rights,
+        MsgFlags::MSG_NOSIGNAL,
+        None,
+    )?)
 }
 
 pub fn receive(socket: BorrowedFd, buffer: &mut [u8]) -> io::Result<(usize, Option<OwnedFd>)> {
     let (mut parts, mut space) = ([IoSliceMut::new(buffer)], nix::cmsg_space!(RawFd));
-    let message = recvmsg::<()>(socket.as_raw_fd(), &mut parts, Some(&mut space), MsgFlags::MSG_CMSG_CLOEXEC)?;
+    let message = recvmsg::<()>(
+        socket.as_raw_fd(),
+        &mut parts,
+        Some(&mut space),
+        MsgFlags::MSG_CMSG_CLOEXEC,
+    )?;
     let passed = message.cmsgs()?.find_map(|control| match control {
         ControlMessageOwned::ScmRights(numbers) => numbers.first().copied(),
         _ => None,
     });
     // SAFETY: the kernel has just opened this descriptor for us, and nothing else knows its number.
-    Ok((message.bytes, passed.map(|number| unsafe { OwnedFd::from_raw_fd(number) })))
+    Ok((
+        message.bytes,
+        passed.map(|number| unsafe { OwnedFd::from_raw_fd(number) }),
+    ))
 }

@@ -17,16 +17,34 @@ pub struct Pinning {
 }
 
 fn bits(set: &IndexSet) -> Vec<c_ulong> {
-    let mut words = vec![0; set.iter().next_back().map_or(0, |last| last / c_ulong::BITS) as usize + 1];
-    set.iter().for_each(|bit| words[(bit / c_ulong::BITS) as usize] |= 1 << (bit % c_ulong::BITS));
+    let mut words = vec![
+        0;
+        set.iter()
+            .next_back()
+            .map_or(0, |last| last / c_ulong::BITS) as usize
+            + 1
+    ];
+    set.iter()
+        .for_each(|bit| words[(bit / c_ulong::BITS) as usize] |= 1 << (bit % c_ulong::BITS));
     words
 }
 
 impl Pinning {
     /// In the kernel's numbers.
-    pub fn new(cpus: Option<&IndexSet>, memory_nodes: Option<&IndexSet>, is_preference: bool) -> Self {
-        let mode = if is_preference { libc::MPOL_PREFERRED } else { libc::MPOL_BIND };
-        Self { cpus: cpus.map(bits), memory: memory_nodes.map(|nodes| (mode, bits(nodes))) }
+    pub fn new(
+        cpus: Option<&IndexSet>,
+        memory_nodes: Option<&IndexSet>,
+        is_preference: bool,
+    ) -> Self {
+        let mode = if is_preference {
+            libc::MPOL_PREFERRED
+        } else {
+            libc::MPOL_BIND
+        };
+        Self {
+            cpus: cpus.map(bits),
+            memory: memory_nodes.map(|nodes| (mode, bits(nodes))),
+        }
     }
 
     /// For the calling process, after it has joined its cgroups: joining a cpuset undoes it.
@@ -34,12 +52,21 @@ impl Pinning {
         let checked = |result| Errno::result(result).or(Err(REFUSED));
         if let Some(cpus) = &self.cpus {
             // SAFETY: the kernel reads as many bytes as the vector has.
-            checked(unsafe { libc::syscall(libc::SYS_sched_setaffinity, 0, size_of_val(&cpus[..]), cpus.as_ptr()) })?;
+            checked(unsafe {
+                libc::syscall(
+                    libc::SYS_sched_setaffinity,
+                    0,
+                    size_of_val(&cpus[..]),
+                    cpus.as_ptr(),
+                )
+            })?;
         }
         if let Some((mode, nodes)) = &self.memory {
             let count = size_of_val(&nodes[..]) * 8 + 1;
             // SAFETY: the kernel reads one bit fewer than it is told, which is as many as the vector has.
-            checked(unsafe { libc::syscall(libc::SYS_set_mempolicy, *mode, nodes.as_ptr(), count) })?;
+            checked(unsafe {
+                libc::syscall(libc::SYS_set_mempolicy, *mode, nodes.as_ptr(), count)
+            })?;
         }
         Ok(())
     }

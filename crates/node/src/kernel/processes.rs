@@ -30,10 +30,19 @@ impl Process {
     /// The name in brackets may hold any bytes, brackets too. Fields are numbered as in proc(5).
     fn parse(pid: Pid, stat: &[u8]) -> Option<Self> {
         let after_name = stat.rsplit(|byte| *byte == b')').next()?;
-        let fields: Vec<&str> = std::str::from_utf8(after_name).ok()?.split_whitespace().collect();
+        let fields: Vec<&str> = std::str::from_utf8(after_name)
+            .ok()?
+            .split_whitespace()
+            .collect();
         let number = |field: usize| fields.get(field - 3)?.parse::<u64>().ok();
         let id = |field| Some(Pid::from_raw(number(field)?.try_into().ok()?));
-        let setting = |name| sysconf(name).ok()??.try_into().ok().filter(|value: &u64| *value > 0);
+        let setting = |name| {
+            sysconf(name)
+                .ok()??
+                .try_into()
+                .ok()
+                .filter(|value: &u64| *value > 0)
+        };
         let tick_microseconds = 1_000_000 / setting(SysconfVar::CLK_TCK)?;
         Some(Self {
             pid,
@@ -53,19 +62,34 @@ impl Process {
     /// Bytes read and written, through files, pipes and sockets alike.
     pub fn traffic(&self) -> Option<(u64, u64)> {
         let text = fs::read_to_string(format!("/proc/{}/io", self.pid)).ok()?;
-        let count = |name| text.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok());
+        let count = |name| {
+            text.lines()
+                .find_map(|line| line.strip_prefix(name)?.trim().parse().ok())
+        };
         Some((count("rchar:")?, count("wchar:")?))
     }
 
     /// What only its end or swap would free, with its part of each page that it shares.
     pub fn own_bytes(&self) -> u64 {
         let text = match fs::read_to_string(format!("/proc/{}/smaps_rollup", self.pid)) {
-            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => return self.resident_bytes,
+            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
+                return self.resident_bytes;
+            }
             text => text.unwrap_or_default(),
         };
-        let size =
-            |name| text.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok());
-        size("Pss:").unwrap_or(0_u64).saturating_sub(size("Pss_File:").unwrap_or(0)) << 10
+        let size = |name| {
+            text.lines().find_map(|line| {
+                line.strip_prefix(name)?
+                    .split_whitespace()
+                    .next()?
+                    .parse()
+                    .ok()
+            })
+        };
+        size("Pss:")
+            .unwrap_or(0_u64)
+            .saturating_sub(size("Pss_File:").unwrap_or(0))
+            << 10
     }
 
     /// The variables that it was started with.
@@ -79,31 +103,44 @@ impl Process {
 pub fn status_field(pid: Pid, name: &str) -> Option<String> {
     let status = fs::read(format!("/proc/{pid}/status")).ok()?;
     let status = String::from_utf8_lossy(&status);
-    let value = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
+    let value = status
+        .lines()
+        .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
     Some(value.trim().to_owned())
 }
 
 pub(super) fn numbered_entries(folder: &str) -> impl Iterator<Item = Pid> + use<> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid::from_raw)
+    entries
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .map(Pid::from_raw)
 }
 
 pub fn all() -> Vec<Process> {
-    numbered_entries("/proc").filter_map(Process::read).collect()
+    numbered_entries("/proc")
+        .filter_map(Process::read)
+        .collect()
 }
 
 fn children_of(pid: Pid) -> Vec<Process> {
     let threads = numbered_entries(&format!("/proc/{pid}/task"));
-    let lists = threads.filter_map(|thread| fs::read_to_string(format!("/proc/{pid}/task/{thread}/children")).ok());
+    let lists = threads.filter_map(|thread| {
+        fs::read_to_string(format!("/proc/{pid}/task/{thread}/children")).ok()
+    });
     let lists: String = lists.collect();
-    lists.split_whitespace().filter_map(|word| Process::read(Pid::from_raw(word.parse().ok()?))).collect()
+    lists
+        .split_whitespace()
+        .filter_map(|word| Process::read(Pid::from_raw(word.parse().ok()?)))
+        .collect()
 }
 
 /// Parents come before their children. The cost follows the size of the tree, on a kernel that lists children.
 pub fn descendants(root: Pid) -> Vec<Process> {
     let mut by_parent = (!Path::new("/proc/thread-self/children").exists()).then(|| {
         let mut by_parent = HashMap::<Pid, Vec<Process>>::new();
-        all().into_iter().for_each(|process| by_parent.entry(process.parent).or_default().push(process));
+        all()
+            .into_iter()
+            .for_each(|process| by_parent.entry(process.parent).or_default().push(process));
         by_parent
     });
     let mut children = |pid| match &mut by_parent {
@@ -126,15 +163,32 @@ mod tests {
     fn a_name_with_brackets_and_spaces_does_not_shift_the_fields() {
         let stat = b"7 (a) Z 9 \xff) S 1 5 6 0 -1 0 0 0 2 3 100 0 50 0 20 0 1 0 9 4096 0 0\n";
         let process = Process::parse(Pid::from_raw(7), stat).unwrap();
-        assert_eq!([process.parent, process.group, process.session].map(Pid::as_raw), [1, 5, 6]);
-        assert_eq!((process.is_zombie, process.major_faults, process.virtual_bytes), (false, 5, 4096));
+        assert_eq!(
+            [process.parent, process.group, process.session].map(Pid::as_raw),
+            [1, 5, 6]
+        );
+        assert_eq!(
+            (
+                process.is_zombie,
+                process.major_faults,
+                process.virtual_bytes
+            ),
+            (false, 5, 4096)
+        );
     }
 
     #[test]
     fn a_child_is_among_the_descendants() {
-        let mut child = std::process::Command::new("cat").stdin(std::process::Stdio::piped()).spawn().unwrap();
+        let mut child = std::process::Command::new("cat")
+            .stdin(std::process::Stdio::piped())
+            .spawn()
+            .unwrap();
         let found = descendants(Pid::this());
         child.wait().unwrap();
-        assert!(found.iter().any(|process| process.pid.as_raw().unsigned_abs() == child.id()));
+        assert!(
+            found
+                .iter()
+                .any(|process| process.pid.as_raw().unsigned_abs() == child.id())
+        );
     }
 }

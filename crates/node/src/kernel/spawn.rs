@@ -75,13 +75,19 @@ struct Strings {
 impl Strings {
     fn push(&mut self, parts: &[&[u8]]) {
         self.starts.push(self.bytes.len());
-        parts.iter().for_each(|part| self.bytes.extend_from_slice(part));
+        parts
+            .iter()
+            .for_each(|part| self.bytes.extend_from_slice(part));
         self.bytes.push(0);
     }
 
     fn pointers(&mut self) -> Vec<*mut c_char> {
         let base = self.bytes.as_mut_ptr().cast::<c_char>();
-        self.starts.iter().map(|start| base.wrapping_add(*start)).chain([ptr::null_mut()]).collect()
+        self.starts
+            .iter()
+            .map(|start| base.wrapping_add(*start))
+            .chain([ptr::null_mut()])
+            .collect()
     }
 }
 
@@ -99,27 +105,51 @@ impl Spawner {
     pub fn new() -> io::Result<Self> {
         let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
         let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
-        Ok(Self { stack: Vec::with_capacity(STACK_BYTES), open_files_limit: soft })
+        Ok(Self {
+            stack: Vec::with_capacity(STACK_BYTES),
+            open_files_limit: soft,
+        })
     }
 
     /// The caller has every signal blocked. A child that failed is still there to be reaped.
     pub fn spawn(&mut self, command: &Command) -> Result<Pid, Errno> {
         let (mut words, mut variables) = (Strings::default(), Strings::default());
         words.push(&[command.program]);
-        command.arguments.iter().for_each(|argument| words.push(&[argument]));
+        command
+            .arguments
+            .iter()
+            .for_each(|argument| words.push(&[argument]));
         variables.push(&[OWN_PID.as_bytes(), b"=", &[0; PID_DIGITS]]);
-        for (name, value) in command.environment.iter().filter(|(name, _)| *name != OWN_PID.as_bytes()) {
+        for (name, value) in command
+            .environment
+            .iter()
+            .filter(|(name, _)| *name != OWN_PID.as_bytes())
+        {
             variables.push(&[name, b"=", value]);
         }
         let (words, variables) = (&words.pointers(), &variables.pointers());
-        let mut child = Child { command, words, variables, open_files_limit: self.open_files_limit, failure: None };
-        let top = self.stack.as_mut_ptr().wrapping_add(STACK_BYTES).map_addr(|address| address & !15);
+        let mut child = Child {
+            command,
+            words,
+            variables,
+            open_files_limit: self.open_files_limit,
+            failure: None,
+        };
+        let top = self
+            .stack
+            .as_mut_ptr()
+            .wrapping_add(STACK_BYTES)
+            .map_addr(|address| address & !15);
         let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
         let pid = match command.cgroup {
-            Some(Entrance::Folder(cgroup)) => fork_into(cgroup, || child.become_program())?.as_raw(),
+            Some(Entrance::Folder(cgroup)) => {
+                fork_into(cgroup, || child.become_program())?.as_raw()
+            }
             // SAFETY: CLONE_VFORK holds this thread until the child has called execve or ended, so the stack, `child`
             // and the strings outlive its use of them and nothing else touches them. No signal handler can run in it.
-            _ => Errno::result(unsafe { libc::clone(run_child, top.cast(), flags, (&raw mut child).cast()) })?,
+            _ => Errno::result(unsafe {
+                libc::clone(run_child, top.cast(), flags, (&raw mut child).cast())
+            })?,
         };
         if command.starts_stopped && child.failure.is_none() {
             leave_stopped(pid);
@@ -134,7 +164,12 @@ fn leave_stopped(pid: libc::pid_t) {
     // `reap`. PTRACE_DETACH takes the signal as a number.
     unsafe {
         let mut news: libc::siginfo_t = mem::zeroed();
-        libc::waitid(libc::P_PID, pid.cast_unsigned(), &mut news, libc::WEXITED | libc::WSTOPPED | libc::WNOWAIT);
+        libc::waitid(
+            libc::P_PID,
+            pid.cast_unsigned(),
+            &mut news,
+            libc::WEXITED | libc::WSTOPPED | libc::WNOWAIT,
+        );
         libc::ptrace(libc::PTRACE_DETACH, pid, 0_usize, libc::SIGSTOP as usize);
     }
 }
@@ -149,7 +184,11 @@ extern "C" fn run_child(child: *mut c_void) -> c_int {
 
 fn limit(resource: Resource, soft: u64) -> nix::Result<()> {
     let (present, hard) = getrlimit(resource)?;
-    if present == soft { Ok(()) } else { setrlimit(resource, soft.min(hard), hard) }
+    if present == soft {
+        Ok(())
+    } else {
+        setrlimit(resource, soft.min(hard), hard)
+    }
 }
 
 impl Child<'_> {
@@ -174,16 +213,26 @@ impl Child<'_> {
         } else {
             nix::unistd::setpgid(Pid::from_raw(0), Pid::from_raw(0))?;
         }
-        if !command.limits.iter().any(|(resource, _)| *resource == Resource::RLIMIT_NOFILE) {
+        if !command
+            .limits
+            .iter()
+            .any(|(resource, _)| *resource == Resource::RLIMIT_NOFILE)
+        {
             limit(Resource::RLIMIT_NOFILE, self.open_files_limit)?;
         }
-        command.limits.iter().try_for_each(|(resource, soft)| limit(*resource, *soft))?;
+        command
+            .limits
+            .iter()
+            .try_for_each(|(resource, soft)| limit(*resource, *soft))?;
         if let Some(niceness) = command.niceness {
             // SAFETY: it takes only numbers. If the kernel will not have it, the program is as nice as the agent.
             unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, niceness) };
         }
         if let Some((uid, gid)) = command.owner {
-            for (call, id) in [(libc::SYS_setresgid, gid.as_raw()), (libc::SYS_setresuid, uid.as_raw())] {
+            for (call, id) in [
+                (libc::SYS_setresgid, gid.as_raw()),
+                (libc::SYS_setresuid, uid.as_raw()),
+            ] {
                 // SAFETY: both take three numbers. The C library's own versions would act on the parent's threads.
                 Errno::result(unsafe { libc::syscall(call, id, id, id) })?;
             }
@@ -196,7 +245,13 @@ impl Child<'_> {
             Errno::result(unsafe { libc::ptrace(libc::PTRACE_TRACEME, 0, 0_usize, 0_usize) })?;
         }
         // SAFETY: both lists end in a null pointer, and every other entry points to a string that ends in NUL.
-        unsafe { libc::execve(self.words[0], self.words[1..].as_ptr().cast(), self.variables.as_ptr().cast()) };
+        unsafe {
+            libc::execve(
+                self.words[0],
+                self.words[1..].as_ptr().cast(),
+                self.variables.as_ptr().cast(),
+            )
+        };
         Err(Errno::last())
     }
 
@@ -206,7 +261,12 @@ impl Child<'_> {
         for place in 0..digits {
             let digit = b'0' + (pid / 10_u32.pow(digits - 1 - place) % 10) as u8;
             // SAFETY: the first variable has PID_DIGITS bytes after its `=`, which is enough for any u32.
-            unsafe { self.variables[0].cast::<u8>().add(OWN_PID.len() + 1 + place as usize).write(digit) };
+            unsafe {
+                self.variables[0]
+                    .cast::<u8>()
+                    .add(OWN_PID.len() + 1 + place as usize)
+                    .write(digit)
+            };
         }
     }
 }
@@ -217,7 +277,11 @@ pub fn own_niceness() -> i32 {
 }
 
 pub enum Reaped {
-    Child { pid: Pid, exit: ExitStatus, usage: Box<libc::rusage> },
+    Child {
+        pid: Pid,
+        exit: ExitStatus,
+        usage: Box<libc::rusage>,
+    },
     OthersRun,
     NoneLeft,
 }
@@ -234,7 +298,11 @@ pub fn reap() -> Reaped {
         _ if libc::WIFSIGNALED(status) => ExitStatus::signal(libc::WTERMSIG(status) as u8),
         _ => ExitStatus::code(libc::WEXITSTATUS(status) as u8),
     };
-    Reaped::Child { pid: Pid::from_raw(pid), exit, usage: Box::new(usage) }
+    Reaped::Child {
+        pid: Pid::from_raw(pid),
+        exit,
+        usage: Box::new(usage),
+    }
 }
 
 /// Unlike nix's `kill`, it takes real-time signals too. A process that is gone needs none.

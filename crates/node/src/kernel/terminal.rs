@@ -20,14 +20,28 @@ pub struct WindowSize {
 impl WindowSize {
     /// `None` if that is no terminal.
     pub fn of(terminal: impl AsFd) -> Option<Self> {
-        let mut size = Winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
+        let mut size = Winsize {
+            ws_row: 0,
+            ws_col: 0,
+            ws_xpixel: 0,
+            ws_ypixel: 0,
+        };
         // SAFETY: TIOCGWINSZ writes one `winsize`.
-        let status = unsafe { libc::ioctl(terminal.as_fd().as_raw_fd(), libc::TIOCGWINSZ, &mut size) };
-        (status == 0).then_some(Self { rows: size.ws_row, columns: size.ws_col })
+        let status =
+            unsafe { libc::ioctl(terminal.as_fd().as_raw_fd(), libc::TIOCGWINSZ, &mut size) };
+        (status == 0).then_some(Self {
+            rows: size.ws_row,
+            columns: size.ws_col,
+        })
     }
 
     pub(crate) fn apply(self, terminal: impl AsFd) {
-        let size = Winsize { ws_row: self.rows, ws_col: self.columns, ws_xpixel: 0, ws_ypixel: 0 };
+        let size = Winsize {
+            ws_row: self.rows,
+            ws_col: self.columns,
+            ws_xpixel: 0,
+            ws_ypixel: 0,
+        };
         // SAFETY: TIOCSWINSZ reads one `winsize`.
         unsafe { libc::ioctl(terminal.as_fd().as_raw_fd(), libc::TIOCSWINSZ, &size) };
     }

@@ -47,21 +47,37 @@ impl Machine {
 
     /// The places in `threads` that the scheduler's CPUs stand for. A CPU may be a whole core or socket.
     pub fn places_of(&self, cpus: &IndexSet) -> IndexSet {
-        let (count, each) = (self.threads.len() as u32, (self.threads.len() as u32 / self.hardware.cpus.max(1)).max(1));
+        let (count, each) = (
+            self.threads.len() as u32,
+            (self.threads.len() as u32 / self.hardware.cpus.max(1)).max(1),
+        );
         // A job may be older than a configuration with fewer CPUs.
-        cpus.iter().flat_map(|cpu| cpu * each..(cpu + 1) * each).filter_map(|place| place.checked_rem(count)).collect()
+        cpus.iter()
+            .flat_map(|cpu| cpu * each..(cpu + 1) * each)
+            .filter_map(|place| place.checked_rem(count))
+            .collect()
     }
 
     /// The kernel's numbers for places in `threads`.
     pub fn numbers(&self, places: &IndexSet) -> IndexSet {
-        places.iter().map(|place| self.threads[place as usize].number).collect()
+        places
+            .iter()
+            .map(|place| self.threads[place as usize].number)
+            .collect()
     }
 
     /// A CPU whose own NUMA node has no memory is as near to one as to another.
     pub fn memory_near(&self, places: &IndexSet) -> IndexSet {
-        let domains: IndexSet = places.iter().map(|place| self.threads[place as usize].domain).collect();
+        let domains: IndexSet = places
+            .iter()
+            .map(|place| self.threads[place as usize].domain)
+            .collect();
         let local = domains.intersection(&self.memory_nodes);
-        if local.is_empty() { self.memory_nodes.clone() } else { local }
+        if local.is_empty() {
+            self.memory_nodes.clone()
+        } else {
+            local
+        }
     }
 
     /// A share's CPUs, by the kernel's numbers.
@@ -71,20 +87,42 @@ impl Machine {
 
     /// A file that several devices have in common, as a card's MIG instances do, goes with any one of them.
     pub fn device_files(&self, share: &NodeShare) -> DeviceFiles {
-        let allowed: BTreeSet<_> = self.hardware.devices_of(share).flat_map(|device| device.files.clone()).collect();
+        let allowed: BTreeSet<_> = self
+            .hardware
+            .devices_of(share)
+            .flat_map(|device| device.files.clone())
+            .collect();
         let mut denied = BTreeSet::new();
         for device in &self.hardware.devices {
             // A missing card is denied in case it comes back, unless its file has gone with it.
             let is_there = |file: &&String| !device.is_missing || Path::new(file).exists();
-            denied.extend(device.files.iter().filter(is_there).filter(|file| !allowed.contains(*file)).cloned());
+            denied.extend(
+                device
+                    .files
+                    .iter()
+                    .filter(is_there)
+                    .filter(|file| !allowed.contains(*file))
+                    .cloned(),
+            );
         }
-        DeviceFiles { denied: denied.into_iter().collect(), allowed: allowed.into_iter().collect() }
+        DeviceFiles {
+            denied: denied.into_iter().collect(),
+            allowed: allowed.into_iter().collect(),
+        }
     }
 
     /// Fails unless the host has every GPU of the share. A step must not run on another card, or on none.
     pub fn check_gpus(&self, share: &NodeShare) -> Result<(), String> {
-        let cause = self.gpu_status.fault.as_ref().map_or(String::new(), |fault| format!(": {fault}"));
-        if let Some(gpu) = self.hardware.devices_of(share).find(|device| device.is_missing) {
+        let cause = self
+            .gpu_status
+            .fault
+            .as_ref()
+            .map_or(String::new(), |fault| format!(": {fault}"));
+        if let Some(gpu) = self
+            .hardware
+            .devices_of(share)
+            .find(|device| device.is_missing)
+        {
             return Err(format!("the job's {} is missing{cause}", gpu.title()));
         }
         let known: IndexSet = self.hardware.gpus().map(|gpu| gpu.index).collect();

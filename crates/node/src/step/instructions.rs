@@ -67,7 +67,11 @@ impl CopyPlace {
 
     pub fn file(&self, step: StepKey, node: &str) -> PathBuf {
         let path = self.path.as_path();
-        if self.is_folder { path.join(format!("slurm_bcast_{step}_{node}")) } else { path.to_owned() }
+        if self.is_folder {
+            path.join(format!("slurm_bcast_{step}_{node}"))
+        } else {
+            path.to_owned()
+        }
     }
 }
 
@@ -95,14 +99,27 @@ pub enum Piece {
 
 /// The command line of one task.
 pub fn words_for(programs: &[Program], rank: u32) -> Option<Vec<Bytes>> {
-    let program = programs.iter().find(|program| program.ranks.as_ref().is_none_or(|ranks| ranks.contains(rank)))?;
-    let offset = program.ranks.as_ref().map_or(rank, |ranks| ranks.intersection(&IndexSet::below(rank)).len());
+    let program = programs.iter().find(|program| {
+        program
+            .ranks
+            .as_ref()
+            .is_none_or(|ranks| ranks.contains(rank))
+    })?;
+    let offset = program.ranks.as_ref().map_or(rank, |ranks| {
+        ranks.intersection(&IndexSet::below(rank)).len()
+    });
     let expand = |piece: &Piece| match piece {
         Piece::Text(text) => text.to_vec(),
         Piece::Rank => rank.to_string().into_bytes(),
         Piece::Offset => offset.to_string().into_bytes(),
     };
-    Some(program.words.iter().map(|word| Bytes(word.iter().flat_map(expand).collect())).collect())
+    Some(
+        program
+            .words
+            .iter()
+            .map(|word| Bytes(word.iter().flat_map(expand).collect()))
+            .collect(),
+    )
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]

@@ -15,7 +15,9 @@ use minicbor::{Decode, Encode};
 use slalom_model::{Bytes, Digest, ExitStatus, IndexSet, Signal};
 use slalom_wire::{digest_of, same_secret};
 
-pub use self::instructions::{CopyPlace, Instructions, Piece, Program, Route, Stdio, pattern_values, words_for};
+pub use self::instructions::{
+    CopyPlace, Instructions, Piece, Program, Route, Stdio, pattern_values, words_for,
+};
 pub use self::mpi::{MpiNews, MpiOrder, Offer, WORLD_PREFIX, launcher_variables};
 pub(crate) use self::socket::StepSocket;
 pub use self::tls::Acceptor;
@@ -48,7 +50,11 @@ pub struct Invitation {
 
 impl Invitation {
     pub fn shows(&self, rank: u32, channel: Channel) -> bool {
-        let chosen = if channel == Channel::Output { self.output_rank } else { self.error_rank };
+        let chosen = if channel == Channel::Output {
+            self.output_rank
+        } else {
+            self.error_rank
+        };
         chosen.is_none_or(|chosen| chosen == rank)
     }
 }
@@ -190,7 +196,10 @@ pub struct Labeller {
 impl Labeller {
     pub fn new(rank: u32, task_count: u32) -> Self {
         let width = task_count.saturating_sub(1).to_string().len();
-        Self { label: format!("{rank:width$}: "), within_line: false }
+        Self {
+            label: format!("{rank:width$}: "),
+            within_line: false,
+        }
     }
 
     pub fn label(&mut self, bytes: &[u8]) -> Vec<u8> {
@@ -206,7 +215,11 @@ impl Labeller {
 
     /// What ends an unfinished last line, so that another task's label does not land in it.
     pub fn finish(&mut self) -> &'static [u8] {
-        if std::mem::take(&mut self.within_line) { b"\n" } else { b"" }
+        if std::mem::take(&mut self.within_line) {
+            b"\n"
+        } else {
+            b""
+        }
     }
 }
 
@@ -217,8 +230,13 @@ mod tests {
     #[test]
     fn a_line_gets_one_label_however_it_is_cut() {
         let mut labeller = Labeller::new(3, 11);
-        let labelled = [&b"one\n\ntw"[..], b"o\nthr"].map(|piece| labeller.label(piece)).concat();
-        assert_eq!([&labelled, labeller.finish()].concat(), b" 3: one\n 3: \n 3: two\n 3: thr\n");
+        let labelled = [&b"one\n\ntw"[..], b"o\nthr"]
+            .map(|piece| labeller.label(piece))
+            .concat();
+        assert_eq!(
+            [&labelled, labeller.finish()].concat(),
+            b" 3: one\n 3: \n 3: two\n 3: thr\n"
+        );
     }
 
     #[test]

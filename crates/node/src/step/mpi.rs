@@ -40,7 +40,11 @@ pub struct Offer {
 impl Offer {
     pub fn of(choice: MpiOffer, world: impl FnOnce() -> World) -> Option<Self> {
         let (has_pmi, has_pmix) = (choice != MpiOffer::Pmix, choice != MpiOffer::Pmi);
-        (choice != MpiOffer::Nothing).then(|| Self { world: world(), has_pmi, has_pmix })
+        (choice != MpiOffer::Nothing).then(|| Self {
+            world: world(),
+            has_pmi,
+            has_pmix,
+        })
     }
 }
 
@@ -57,15 +61,31 @@ pub enum MpiNews {
 
 /// What has mpirun and mpiexec start their daemons as a step that uses up nothing. A user's own values are kept, and
 /// one who has chosen another launcher for Hydra does not get srun's option for it.
-pub fn launcher_variables(present: impl Fn(&str) -> Option<Vec<u8>>) -> Vec<(&'static str, &'static str)> {
+pub fn launcher_variables(
+    present: impl Fn(&str) -> Option<Vec<u8>>,
+) -> Vec<(&'static str, &'static str)> {
     const OPTION: &str = "--external-launcher";
-    let mut variables = vec![("OMPI_MCA_plm_slurm_args", OPTION), ("PRTE_MCA_plm_slurm_args", OPTION)];
+    let mut variables = vec![
+        ("OMPI_MCA_plm_slurm_args", OPTION),
+        ("PRTE_MCA_plm_slurm_args", OPTION),
+    ];
     let hydras = [
-        ("HYDRA_BOOTSTRAP", "HYDRA_LAUNCHER", "HYDRA_LAUNCHER_EXTRA_ARGS"),
-        ("I_MPI_HYDRA_BOOTSTRAP", "I_MPI_HYDRA_LAUNCHER", "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS"),
+        (
+            "HYDRA_BOOTSTRAP",
+            "HYDRA_LAUNCHER",
+            "HYDRA_LAUNCHER_EXTRA_ARGS",
+        ),
+        (
+            "I_MPI_HYDRA_BOOTSTRAP",
+            "I_MPI_HYDRA_LAUNCHER",
+            "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS",
+        ),
     ];
     for (choice, other_name, arguments) in hydras {
-        if present(choice).or(present(other_name)).is_none_or(|launcher| launcher == b"slurm") {
+        if present(choice)
+            .or(present(other_name))
+            .is_none_or(|launcher| launcher == b"slurm")
+        {
             variables.extend([(choice, "slurm"), (arguments, OPTION)]);
         }
     }

@@ -26,16 +26,25 @@ enum Layer {
 
 impl StepSocket {
     pub fn plain(socket: OwnedFd) -> Self {
-        Self { socket: socket.into(), layer: Layer::Plain }
+        Self {
+            socket: socket.into(),
+            layer: Layer::Plain,
+        }
     }
 
     /// It takes no output until the listener has shown that it knows the secret.
     pub fn calling_with_tls(socket: OwnedFd, secret: &Secret) -> io::Result<Self> {
-        Ok(Self { socket: socket.into(), layer: Layer::Tls(Box::new(tls::client(secret)?.into())) })
+        Ok(Self {
+            socket: socket.into(),
+            layer: Layer::Tls(Box::new(tls::client(secret)?.into())),
+        })
     }
 
     pub fn accepted(socket: OwnedFd, acceptor: Acceptor) -> Self {
-        Self { socket: socket.into(), layer: Layer::Undecided(acceptor) }
+        Self {
+            socket: socket.into(),
+            layer: Layer::Undecided(acceptor),
+        }
     }
 
     pub fn is_handshaking(&self) -> bool {
@@ -65,7 +74,11 @@ impl StepSocket {
         }
         if let Layer::Undecided(acceptor) = &self.layer {
             self.layer = if buffer[0] == HANDSHAKE_RECORD {
-                Layer::Tls(Box::new(ServerConnection::new(acceptor.0.clone()).map_err(io::Error::other)?.into()))
+                Layer::Tls(Box::new(
+                    ServerConnection::new(acceptor.0.clone())
+                        .map_err(io::Error::other)?
+                        .into(),
+                ))
             } else {
                 Layer::Plain
             };
@@ -85,7 +98,9 @@ impl StepSocket {
         let mut taken = 0;
         let outcome = match &mut self.layer {
             Layer::Tls(tls) => encrypt(tls, &mut self.socket, bytes, &mut taken),
-            Layer::Plain if !bytes.is_empty() => self.socket.write(bytes).map(|count| taken = count),
+            Layer::Plain if !bytes.is_empty() => {
+                self.socket.write(bytes).map(|count| taken = count)
+            }
             Layer::Plain | Layer::Undecided(_) => Ok(()),
         };
         match outcome {
@@ -101,12 +116,17 @@ impl AsFd for StepSocket {
     }
 }
 
-fn decrypt(tls: &mut Connection, mut records: &[u8], mut deliver: impl FnMut(&[u8])) -> io::Result<()> {
+fn decrypt(
+    tls: &mut Connection,
+    mut records: &[u8],
+    mut deliver: impl FnMut(&[u8]),
+) -> io::Result<()> {
     while !records.is_empty() {
         if tls.read_tls(&mut records)? == 0 {
             return Err(ErrorKind::UnexpectedEof.into());
         }
-        tls.process_new_packets().map_err(|error| io::Error::new(ErrorKind::InvalidData, error))?;
+        tls.process_new_packets()
+            .map_err(|error| io::Error::new(ErrorKind::InvalidData, error))?;
         let mut reader = tls.reader();
         while let Ok(text @ [_, ..]) = reader.fill_buf() {
             let count = text.len();
@@ -118,7 +138,12 @@ fn decrypt(tls: &mut Connection, mut records: &[u8], mut deliver: impl FnMut(&[u
 }
 
 /// Takes more only when all before it has gone to the socket, so a slow reader holds back the writer.
-fn encrypt(tls: &mut Connection, socket: &mut File, bytes: &[u8], taken: &mut usize) -> io::Result<()> {
+fn encrypt(
+    tls: &mut Connection,
+    socket: &mut File,
+    bytes: &[u8],
+    taken: &mut usize,
+) -> io::Result<()> {
     loop {
         while tls.wants_write() {
             tls.write_tls(socket)?;
@@ -156,16 +181,31 @@ mod tests {
     impl End {
         fn new(wrap: impl FnOnce(OwnedFd) -> StepSocket, unsent: Vec<u8>) -> Self {
             let (own, wire) = UnixStream::pair().unwrap();
-            own.set_nonblocking(true).and(wire.set_nonblocking(true)).unwrap();
-            Self { socket: wrap(own.into()), wire, unsent, received: Vec::new(), recorded: Vec::new(), carried: 0 }
+            own.set_nonblocking(true)
+                .and(wire.set_nonblocking(true))
+                .unwrap();
+            Self {
+                socket: wrap(own.into()),
+                wire,
+                unsent,
+                received: Vec::new(),
+                recorded: Vec::new(),
+                carried: 0,
+            }
         }
 
         fn caller(unsent: Vec<u8>) -> Self {
-            Self::new(|socket| StepSocket::calling_with_tls(socket, &secret()).unwrap(), unsent)
+            Self::new(
+                |socket| StepSocket::calling_with_tls(socket, &secret()).unwrap(),
+                unsent,
+            )
         }
 
         fn listener(secret: &Secret, unsent: Vec<u8>) -> Self {
-            Self::new(|socket| StepSocket::accepted(socket, Acceptor::new(secret).unwrap()), unsent)
+            Self::new(
+                |socket| StepSocket::accepted(socket, Acceptor::new(secret).unwrap()),
+                unsent,
+            )
         }
 
         /// Carries at most 9,999 bytes, so records arrive in pieces. Gives whether any moved.
@@ -180,12 +220,16 @@ mod tests {
             }
             other.wire.write_all(piece)?;
             self.carried += piece.len();
-            other.socket.read(&mut [0; 1 << 16], |text| other.received.extend(text))?;
+            other
+                .socket
+                .read(&mut [0; 1 << 16], |text| other.received.extend(text))?;
             Ok(true)
         }
 
         fn has_shown_text(&self) -> bool {
-            self.recorded.windows(TEXT.len()).any(|window| window == TEXT)
+            self.recorded
+                .windows(TEXT.len())
+                .any(|window| window == TEXT)
         }
     }
 
@@ -197,7 +241,10 @@ mod tests {
     #[test]
     fn text_arrives_whole_both_ways_and_is_not_on_the_wire() {
         let text = TEXT.repeat(20_000);
-        let (mut caller, mut listener) = (End::caller(text.clone()), End::listener(&secret(), text.clone()));
+        let (mut caller, mut listener) = (
+            End::caller(text.clone()),
+            End::listener(&secret(), text.clone()),
+        );
         converse(&mut caller, &mut listener).unwrap();
         assert!(listener.received == text && caller.received == text);
         assert!(!caller.has_shown_text() && !listener.has_shown_text());
@@ -208,15 +255,23 @@ mod tests {
         let plain_listener = End::new(StepSocket::plain, slalom_wire::frame::encode(&"welcome"));
         for mut listener in [End::listener(&Secret::random(), Vec::new()), plain_listener] {
             let mut caller = End::caller(TEXT.to_vec());
-            assert_eq!(converse(&mut caller, &mut listener).unwrap_err().kind(), ErrorKind::InvalidData);
+            assert_eq!(
+                converse(&mut caller, &mut listener).unwrap_err().kind(),
+                ErrorKind::InvalidData
+            );
             let _ = caller.send_to(&mut listener);
-            assert!(caller.unsent == TEXT && caller.received.is_empty() && !caller.has_shown_text());
+            assert!(
+                caller.unsent == TEXT && caller.received.is_empty() && !caller.has_shown_text()
+            );
         }
     }
 
     #[test]
     fn a_changed_byte_ends_the_connection() {
-        let (mut caller, mut listener) = (End::caller(Vec::new()), End::listener(&secret(), Vec::new()));
+        let (mut caller, mut listener) = (
+            End::caller(Vec::new()),
+            End::listener(&secret(), Vec::new()),
+        );
         converse(&mut caller, &mut listener).unwrap();
         caller.socket.write(TEXT).unwrap();
         let _ = caller.wire.read_to_end(&mut caller.recorded);

@@ -15,12 +15,19 @@ use rustls::client::Resumption;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::ring::kx_group::X25519;
 use rustls::crypto::ring::sign::any_eddsa_type;
-use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms, verify_tls13_signature_with_raw_key};
-use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer, ServerName, SubjectPublicKeyInfoDer, UnixTime};
+use rustls::crypto::{
+    CryptoProvider, WebPkiSupportedAlgorithms, verify_tls13_signature_with_raw_key,
+};
+use rustls::pki_types::{
+    CertificateDer, PrivatePkcs8KeyDer, ServerName, SubjectPublicKeyInfoDer, UnixTime,
+};
 use rustls::server::{AlwaysResolvesServerRawPublicKeys, NoServerSessionStorage};
 use rustls::sign::CertifiedKey;
 use rustls::version::TLS13;
-use rustls::{CertificateError, ClientConfig, ClientConnection, DigitallySignedStruct, ServerConfig, SignatureScheme};
+use rustls::{
+    CertificateError, ClientConfig, ClientConnection, DigitallySignedStruct, ServerConfig,
+    SignatureScheme,
+};
 use slalom_wire::Stream;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::TcpStream;
@@ -31,7 +38,9 @@ use super::Secret;
 /// TLS opens with this byte. A plain connection opens with 0, the high byte of a short frame's length.
 pub(super) const HANDSHAKE_RECORD: u8 = 22;
 /// What precedes the 32 bytes of an Ed25519 key in PKCS #8 (RFC 8410).
-const PKCS8_PREFIX: [u8; 16] = [0x30, 0x2e, 2, 1, 0, 0x30, 5, 6, 3, 0x2b, 0x65, 0x70, 4, 0x22, 4, 0x20];
+const PKCS8_PREFIX: [u8; 16] = [
+    0x30, 0x2e, 2, 1, 0, 0x30, 5, 6, 3, 0x2b, 0x65, 0x70, 4, 0x22, 4, 0x20,
+];
 /// rustls would ask the kernel for 4 kB at a time.
 const READ_BUFFER_BYTES: usize = 32 << 10;
 
@@ -56,7 +65,9 @@ impl Acceptor {
     pub async fn accept(&self, socket: TcpStream) -> io::Result<Stream> {
         let mut socket = BufReader::with_capacity(READ_BUFFER_BYTES, socket);
         if socket.fill_buf().await?.first() == Some(&HANDSHAKE_RECORD) {
-            Ok(Box::new(TlsAcceptor::from(self.0.clone()).accept(socket).await?))
+            Ok(Box::new(
+                TlsAcceptor::from(self.0.clone()).accept(socket).await?,
+            ))
         } else {
             Ok(Box::new(socket))
         }
@@ -67,7 +78,10 @@ impl Acceptor {
 pub(super) fn client(secret: &Secret) -> io::Result<ClientConnection> {
     let provider = provider();
     let public_key = listeners_key(secret)?.cert[0].to_vec();
-    let verifier = PinnedKey { public_key, algorithms: provider.signature_verification_algorithms };
+    let verifier = PinnedKey {
+        public_key,
+        algorithms: provider.signature_verification_algorithms,
+    };
     let mut config = ClientConfig::builder_with_provider(provider)
         .with_protocol_versions(&[&TLS13])
         .map_err(io::Error::other)?
@@ -82,14 +96,23 @@ pub(super) fn client(secret: &Secret) -> io::Result<ClientConnection> {
 
 /// X25519 is by far the quickest of the key exchanges.
 fn provider() -> Arc<CryptoProvider> {
-    Arc::new(CryptoProvider { kx_groups: vec![X25519], ..Arc::unwrap_or_clone(slalom_wire::provider()) })
+    Arc::new(CryptoProvider {
+        kx_groups: vec![X25519],
+        ..Arc::unwrap_or_clone(slalom_wire::provider())
+    })
 }
 
 fn listeners_key(secret: &Secret) -> io::Result<CertifiedKey> {
-    let seed = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &secret.0), b"slalom step listener key");
+    let seed = hmac::sign(
+        &hmac::Key::new(hmac::HMAC_SHA256, &secret.0),
+        b"slalom step listener key",
+    );
     let encoded = PrivatePkcs8KeyDer::from([&PKCS8_PREFIX, seed.as_ref()].concat());
     let key = any_eddsa_type(&encoded).map_err(io::Error::other)?;
-    let public_key = key.public_key().ok_or_else(|| io::Error::other("the key has no public half"))?.to_vec();
+    let public_key = key
+        .public_key()
+        .ok_or_else(|| io::Error::other("the key has no public half"))?
+        .to_vec();
     Ok(CertifiedKey::new(vec![public_key.into()], key))
 }
 

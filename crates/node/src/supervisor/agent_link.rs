@@ -28,7 +28,14 @@ pub struct AgentLink {
 impl AgentLink {
     pub fn new(channel: UnixStream) -> Self {
         let buffer = vec![0; 16 << 10];
-        Self { channel: Some(channel), listener: None, inbox: Inbox::default(), buffer, passed: None, step: None }
+        Self {
+            channel: Some(channel),
+            listener: None,
+            inbox: Inbox::default(),
+            buffer,
+            passed: None,
+            step: None,
+        }
     }
 
     /// `None` when the agent has closed the channel, even in the middle of an assignment.
@@ -37,7 +44,10 @@ impl AgentLink {
         loop {
             match self.next_message() {
                 Some(ToSupervisor::Start(assignment)) => {
-                    self.step = Some((Spool::at(assignment.node.spool.as_path()), assignment.launch.step.key));
+                    self.step = Some((
+                        Spool::at(assignment.node.spool.as_path()),
+                        assignment.launch.step.key,
+                    ));
                     return Some((assignment, Record(self.passed.take()?.into())));
                 }
                 // It was meant for the step before.
@@ -59,7 +69,10 @@ impl AgentLink {
 
     /// What to wait on before [`Self::receive`].
     pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
-        self.channel.as_ref().map(AsFd::as_fd).or(self.listener.as_ref().map(AsFd::as_fd))
+        self.channel
+            .as_ref()
+            .map(AsFd::as_fd)
+            .or(self.listener.as_ref().map(AsFd::as_fd))
     }
 
     /// While it is not, call [`Self::listen`] every [`LISTEN_INTERVAL`].
@@ -69,7 +82,9 @@ impl AgentLink {
 
     /// Makes the socket for the next agent, unless it is there.
     pub fn listen(&mut self) {
-        let Some((spool, step)) = &self.step else { return };
+        let Some((spool, step)) = &self.step else {
+            return;
+        };
         if self.listener.is_none() || !spool.has_socket(*step) {
             self.listener = spool.listen(*step).ok();
         }
@@ -78,8 +93,11 @@ impl AgentLink {
     /// Blocks until there are bytes from the agent, or a new agent.
     pub fn receive(&mut self) {
         let Some(channel) = &self.channel else {
-            self.channel =
-                self.listener.as_ref().and_then(|listener| listener.accept().ok()).map(|(channel, _)| channel);
+            self.channel = self
+                .listener
+                .as_ref()
+                .and_then(|listener| listener.accept().ok())
+                .map(|(channel, _)| channel);
             self.inbox = Inbox::default();
             return;
         };
@@ -94,7 +112,8 @@ impl AgentLink {
     }
 
     pub fn send(&mut self, message: &FromSupervisor) -> bool {
-        self.channel.take_if(|channel| frame::write(channel, message).is_err());
+        self.channel
+            .take_if(|channel| frame::write(channel, message).is_err());
         self.channel.is_some()
     }
 

@@ -23,8 +23,18 @@ pub struct Script(PathBuf);
 impl Script {
     pub fn write(path: PathBuf, text: &[u8], identity: &Identity) -> io::Result<Self> {
         let script = Self(path);
-        let create = || File::options().write(true).create_new(true).mode(0o700).open(&script.0);
-        let mut file = create().or_else(|error| fs::remove_file(&script.0).or(Err(error)).and_then(|()| create()))?;
+        let create = || {
+            File::options()
+                .write(true)
+                .create_new(true)
+                .mode(0o700)
+                .open(&script.0)
+        };
+        let mut file = create().or_else(|error| {
+            fs::remove_file(&script.0)
+                .or(Err(error))
+                .and_then(|()| create())
+        })?;
         file.write_all(text)?;
         // The umask is still that of the supervisor's last job.
         file.set_permissions(Permissions::from_mode(0o700))?;
@@ -41,19 +51,45 @@ impl Drop for Script {
     }
 }
 
-pub fn plan(assignment: &Assignment, script: &Path, text: &[u8], context: &Context) -> Result<Plan, String> {
-    let (job, step, node) = (&assignment.launch.job, &assignment.launch.step, &assignment.node);
+pub fn plan(
+    assignment: &Assignment,
+    script: &Path,
+    text: &[u8],
+    context: &Context,
+) -> Result<Plan, String> {
+    let (job, step, node) = (
+        &assignment.launch.job,
+        &assignment.launch.step,
+        &assignment.node,
+    );
     let (Some(batch), Some(place)) = (job.spec.batch(), step.nodes.first()) else {
         return Err("the controller sent a script for a job that has none".into());
     };
     let mut plan = Plan::new(assignment, context, None);
     let values = pattern_values(job, step.key.step);
-    let values = PatternValues { node_name: Some(&node.name), node_index: Some(0), task_rank: Some(0), ..values };
-    let default_name: &[u8] = if job.array.is_some() { b"slurm-%A_%a.out" } else { b"slurm-%j.out" };
-    let append = batch.append.or((node.append_output || job.follows_lost_run).then_some(true));
+    let values = PatternValues {
+        node_name: Some(&node.name),
+        node_index: Some(0),
+        task_rank: Some(0),
+        ..values
+    };
+    let default_name: &[u8] = if job.array.is_some() {
+        b"slurm-%A_%a.out"
+    } else {
+        b"slurm-%j.out"
+    };
+    let append = batch
+        .append
+        .or((node.append_output || job.follows_lost_run).then_some(true));
     let mut files = Files::new(job.spec.work_dir.as_path(), append == Some(true));
-    let output = files.output(batch.stdout.as_ref().map_or(default_name, |name| name), &values)?;
-    let error = batch.stderr.as_ref().map_or_else(|| Ok(output.clone()), |name| files.output(name, &values))?;
+    let output = files.output(
+        batch.stdout.as_ref().map_or(default_name, |name| name),
+        &values,
+    )?;
+    let error = batch
+        .stderr
+        .as_ref()
+        .map_or_else(|| Ok(output.clone()), |name| files.output(name, &values))?;
     let input = match &batch.stdin {
         Some(name) => files.input(name, &values),
         None => files.nothing(),
@@ -70,18 +106,34 @@ pub fn plan(assignment: &Assignment, script: &Path, text: &[u8], context: &Conte
         environment.set("SLURM_OPEN_MODE", if append { "a" } else { "t" });
     }
     environment.set("HOSTNAME", node.host.as_str());
-    let words = [script.to_owned().into()].into_iter().chain(batch.arguments.iter().cloned()).collect();
+    let words = [script.to_owned().into()]
+        .into_iter()
+        .chain(batch.arguments.iter().cloned())
+        .collect();
     let first_line = text.split(|byte| *byte == b'\n').next().unwrap_or_default();
-    let interpreter = first_line.strip_prefix(b"#!").map(|line| Bytes(line.trim_ascii().into()));
+    let interpreter = first_line
+        .strip_prefix(b"#!")
+        .map(|line| Bytes(line.trim_ascii().into()));
     let login = context.on_login_environment.then_some(Stage::Login);
-    let (prolog, epilog) = (node.task_prolog.clone().map(Stage::Prolog), node.task_epilog.clone().map(Stage::Epilog));
-    let program = Stage::Program { words, interpreter, on_terminal: false };
+    let (prolog, epilog) = (
+        node.task_prolog.clone().map(Stage::Prolog),
+        node.task_epilog.clone().map(Stage::Epilog),
+    );
+    let program = Stage::Program {
+        words,
+        interpreter,
+        on_terminal: false,
+    };
     let stages = [login, prolog, Some(program), epilog].into_iter().flatten();
-    plan.tasks = vec![Task::new(0, stages.collect(), environment, [input, output, error.clone()]).bound(bind_script(
-        &node.for_binding(),
-        job,
-        &place.share,
-    ))];
+    plan.tasks = vec![
+        Task::new(
+            0,
+            stages.collect(),
+            environment,
+            [input, output, error.clone()],
+        )
+        .bound(bind_script(&node.for_binding(), job, &place.share)),
+    ];
     plan.error_file = Some(error);
     Ok(plan)
 }

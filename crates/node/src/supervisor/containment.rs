@@ -34,37 +34,69 @@ impl Containment {
     /// Call it with privilege.
     pub fn prepare(assignment: &Assignment) -> io::Result<Self> {
         let (launch, node) = (&assignment.launch, &assignment.node);
-        let job = launch.job.allocation().and_then(|held| held.share_on(&node.name));
-        let (Some(job), Some(place)) = (job, assignment.place()) else { return Ok(Self::default()) };
+        let job = launch
+            .job
+            .allocation()
+            .and_then(|held| held.share_on(&node.name));
+        let (Some(job), Some(place)) = (job, assignment.place()) else {
+            return Ok(Self::default());
+        };
         check_gpus(assignment, &place.share).map_err(io::Error::other)?;
         let allowance = Allowance::of(assignment, job, &place.share);
         let poll = MemoryPoll::start(assignment, allowance);
-        let Some(own) = &node.enforcement.cgroup else { return Ok(Self { poll, ..Self::default() }) };
+        let Some(own) = &node.enforcement.cgroup else {
+            return Ok(Self {
+                poll,
+                ..Self::default()
+            });
+        };
         if node.is_personal && allowance.job.or(allowance.step).is_none() {
             return Ok(Self::default());
         }
         let limits = limits_of(assignment, job, &place.share, allowance)?;
         // The umask is still that of the supervisor's last job, and runtimes such as Java read their limits.
         umask(Mode::from_bits_truncate(0o022));
-        let cgroups = StepCgroups::create(own, node.spool.as_path(), launch.step.key, place.ranks.clone(), &limits)?;
-        Ok(Self { cgroups: Some(cgroups), limits, poll, ..Self::default() })
+        let cgroups = StepCgroups::create(
+            own,
+            node.spool.as_path(),
+            launch.step.key,
+            place.ranks.clone(),
+            &limits,
+        )?;
+        Ok(Self {
+            cgroups: Some(cgroups),
+            limits,
+            poll,
+            ..Self::default()
+        })
     }
 
     /// Moves into the plan. Without a plan it stays where it is, to be dropped once privilege has returned.
     pub fn take_on(&mut self, mut plan: Plan) -> Plan {
         if let Some(cgroups) = &self.cgroups {
-            plan.tasks.iter_mut().for_each(|task| task.cgroup = Some(cgroups.task(task.rank)));
+            plan.tasks
+                .iter_mut()
+                .for_each(|task| task.cgroup = Some(cgroups.task(task.rank)));
         }
-        Plan { containment: std::mem::take(self), ..plan }
+        Plan {
+            containment: std::mem::take(self),
+            ..plan
+        }
     }
 
     /// When it is readable or due, call [`Self::check`].
     pub fn alarm(&self) -> Option<BorrowedFd<'_>> {
-        self.cgroups.as_ref().filter(|_| self.trouble.is_none())?.alarm()
+        self.cgroups
+            .as_ref()
+            .filter(|_| self.trouble.is_none())?
+            .alarm()
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        self.poll.as_ref().filter(|_| self.trouble.is_none()).map(|poll| poll.due_at)
+        self.poll
+            .as_ref()
+            .filter(|_| self.trouble.is_none())
+            .map(|poll| poll.due_at)
     }
 
     /// Gives the lines to say, once, when the step must be killed for its memory.
@@ -72,11 +104,17 @@ impl Containment {
         if self.trouble.is_some() {
             return None;
         }
-        let shortage = self.cgroups.as_mut().filter(|_| assignment.node.enforcement.memory.is_some());
+        let shortage = self
+            .cgroups
+            .as_mut()
+            .filter(|_| assignment.node.enforcement.memory.is_some());
         let overrun = match shortage.and_then(StepCgroups::shortage) {
             Some(shortage) => self.overrun(shortage)?,
             None => {
-                let poll = self.poll.as_mut().filter(|poll| poll.due_at <= Instant::now())?;
+                let poll = self
+                    .poll
+                    .as_mut()
+                    .filter(|poll| poll.due_at <= Instant::now())?;
                 identity.with_privilege(|| poll.measure(assignment))?
             }
         };
@@ -103,7 +141,11 @@ impl Containment {
             Shortage::Job | Shortage::Node => (&cgroups.job, self.limits.job_memory),
         };
         let limit_bytes = limit.map_or(0, |limit| limit.ram_bytes);
-        Some(Overrun { shortage, limit_bytes, peak_bytes: cgroup.peak_bytes().unwrap_or(limit_bytes) })
+        Some(Overrun {
+            shortage,
+            limit_bytes,
+            peak_bytes: cgroup.peak_bytes().unwrap_or(limit_bytes),
+        })
     }
 
     fn conclude(&mut self, overrun: &Overrun, assignment: &Assignment) -> String {
@@ -114,7 +156,11 @@ impl Containment {
 
     /// A shell may have ended well, in the moment between its child's death and its own.
     pub fn judge(&self, exit: ExitStatus) -> ExitStatus {
-        if self.trouble.is_some() && exit.is_success() { ExitStatus::signal(Signal::KILL.0 as u8) } else { exit }
+        if self.trouble.is_some() && exit.is_success() {
+            ExitStatus::signal(Signal::KILL.0 as u8)
+        } else {
+            exit
+        }
     }
 
     /// Call this and the next with privilege.
@@ -133,7 +179,9 @@ impl Containment {
     pub fn finish(self, tasks: &mut [Task], identity: &Identity) -> Option<Trouble> {
         if let Some(cgroups) = self.cgroups {
             for task in tasks {
-                task.cgroup.iter().for_each(|cgroup| task.usage.add_consumption(cgroup.consumption()));
+                task.cgroup
+                    .iter()
+                    .for_each(|cgroup| task.usage.add_consumption(cgroup.consumption()));
             }
             identity.with_privilege(|| drop(cgroups));
         }
@@ -147,7 +195,9 @@ pub fn spawn_in(
     identity: &Identity,
     spawn: impl FnOnce(Option<&Entrance>) -> Result<Pid, Errno>,
 ) -> Result<Pid, Errno> {
-    let Some(cgroup) = cgroup else { return spawn(None) };
+    let Some(cgroup) = cgroup else {
+        return spawn(None);
+    };
     identity.with_privilege(|| spawn(Some(&cgroup.entrance()?)))
 }
 
@@ -169,14 +219,24 @@ fn limits_of(
     allowance: Allowance,
 ) -> io::Result<StepLimits> {
     let (enforcement, machine) = (&assignment.node.enforcement, &assignment.node.machine);
-    let limit = |size: Option<Megabytes>| -> Option<MemoryLimit> { Some(enforcement.memory.as_ref()?.limit(size?)) };
+    let limit = |size: Option<Megabytes>| -> Option<MemoryLimit> {
+        Some(enforcement.memory.as_ref()?.limit(size?))
+    };
     let (job_memory, step_memory) = (limit(allowance.job), limit(allowance.step));
-    let denied = if enforcement.devices { machine.device_files(step).denied } else { Vec::new() };
+    let denied = if enforcement.devices {
+        machine.device_files(step).denied
+    } else {
+        Vec::new()
+    };
     Ok(StepLimits {
         cpus: (enforcement.cpus && !step.cpus.is_empty())
             .then(|| (machine.kernel_cpus(job), machine.kernel_cpus(step))),
         job_memory,
-        step_memory: step_memory.filter(|step| job_memory.is_none_or(|job| step.ram_bytes < job.ram_bytes)),
-        denied_devices: denied.iter().map(|file| Device::at(Path::new(file))).collect::<Result<_, _>>()?,
+        step_memory: step_memory
+            .filter(|step| job_memory.is_none_or(|job| step.ram_bytes < job.ram_bytes)),
+        denied_devices: denied
+            .iter()
+            .map(|file| Device::at(Path::new(file)))
+            .collect::<Result<_, _>>()?,
     })
 }

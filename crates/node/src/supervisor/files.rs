@@ -15,7 +15,10 @@ const NOTHING: &str = "/dev/null";
 
 /// The system's own words, without the number that Rust adds.
 pub fn describe(error: &io::Error) -> String {
-    error.raw_os_error().map_or_else(|| error.to_string(), |number| Errno::from_raw(number).desc().to_owned())
+    error.raw_os_error().map_or_else(
+        || error.to_string(),
+        |number| Errno::from_raw(number).desc().to_owned(),
+    )
 }
 
 pub struct Files<'a> {
@@ -27,25 +30,34 @@ pub struct Files<'a> {
 
 impl<'a> Files<'a> {
     pub fn new(folder: &'a Path, append: bool) -> Self {
-        Self { folder, append, outputs: HashMap::new() }
+        Self {
+            folder,
+            append,
+            outputs: HashMap::new(),
+        }
     }
 
     fn path(&self, pattern: &[u8], values: &PatternValues) -> PathBuf {
         if pattern.eq_ignore_ascii_case(b"none") {
             return NOTHING.into();
         }
-        self.folder.join(Bytes(file_pattern::expand(pattern, values)).as_path())
+        self.folder
+            .join(Bytes(file_pattern::expand(pattern, values)).as_path())
     }
 
     /// Reads as empty, and swallows what is written.
     pub fn nothing(&mut self) -> Result<Rc<File>, String> {
-        self.shared(NOTHING.into(), |path| File::options().read(true).write(true).open(path))
+        self.shared(NOTHING.into(), |path| {
+            File::options().read(true).write(true).open(path)
+        })
     }
 
     pub fn input(&self, pattern: &[u8], values: &PatternValues) -> Result<Rc<File>, String> {
         let path = self.path(pattern, values);
         let opened = open(File::options().read(true), &path, OFlag::empty());
-        opened.map(Rc::new).map_err(|error| format!("cannot read {}: {}", path.display(), describe(&error)))
+        opened
+            .map(Rc::new)
+            .map_err(|error| format!("cannot read {}: {}", path.display(), describe(&error)))
     }
 
     /// Every write goes to the end, so that writers which share a file never overwrite each other.
@@ -54,7 +66,11 @@ impl<'a> Files<'a> {
         if path == Path::new(NOTHING) {
             return self.nothing();
         }
-        let flags = if self.append { OFlag::O_APPEND } else { OFlag::O_APPEND | OFlag::O_TRUNC };
+        let flags = if self.append {
+            OFlag::O_APPEND
+        } else {
+            OFlag::O_APPEND | OFlag::O_TRUNC
+        };
         self.shared(path, |path| {
             let create = || open(File::options().write(true).create(true), path, flags);
             create().or_else(|error| match path.parent() {
@@ -66,18 +82,25 @@ impl<'a> Files<'a> {
         })
     }
 
-    fn shared(&mut self, path: PathBuf, open: impl FnOnce(&Path) -> io::Result<File>) -> Result<Rc<File>, String> {
+    fn shared(
+        &mut self,
+        path: PathBuf,
+        open: impl FnOnce(&Path) -> io::Result<File>,
+    ) -> Result<Rc<File>, String> {
         if let Some(file) = self.outputs.get(&path) {
             return Ok(file.clone());
         }
-        let file = open(&path).map_err(|error| format!("cannot open {}: {}", path.display(), describe(&error)))?;
+        let file = open(&path)
+            .map_err(|error| format!("cannot open {}: {}", path.display(), describe(&error)))?;
         Ok(self.outputs.entry(path).or_insert(Rc::new(file)).clone())
     }
 }
 
 /// Neither waits for the other end of a FIFO, which would leave the step deaf to orders, nor adopts a terminal.
 fn open(options: &mut fs::OpenOptions, path: &Path, flags: OFlag) -> io::Result<File> {
-    let file = options.custom_flags((flags | OFlag::O_NONBLOCK | OFlag::O_NOCTTY).bits()).open(path)?;
+    let file = options
+        .custom_flags((flags | OFlag::O_NONBLOCK | OFlag::O_NOCTTY).bits())
+        .open(path)?;
     fcntl(&file, FcntlArg::F_SETFL(flags & OFlag::O_APPEND))?;
     Ok(file)
 }

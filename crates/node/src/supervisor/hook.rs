@@ -28,7 +28,8 @@ pub fn run(
 ) -> Result<StepEnd, Trouble> {
     let (launch, node) = (&assignment.launch, &assignment.node);
     let own = |pattern: &String| pattern.replace("%n", &node.name).replace("%h", &node.host);
-    let programs = find_programs(&patterns.iter().map(own).collect::<Vec<_>>()).map_err(Trouble::HookFailed)?;
+    let programs = find_programs(&patterns.iter().map(own).collect::<Vec<_>>())
+        .map_err(Trouble::HookFailed)?;
     if programs.is_empty() {
         return Ok(crate::end_now(ExitStatus::default(), None));
     }
@@ -42,14 +43,27 @@ pub fn run(
     umask(Mode::from_bits_truncate(0o022));
     let _ = chdir("/");
     let nothing = File::open("/dev/null");
-    let nothing = Rc::new(nothing.map_err(|error| Trouble::HookFailed(format!("cannot open /dev/null: {error}")))?);
-    let cannot_capture = |error| Trouble::HookFailed(format!("cannot make a file for its output: {error}"));
+    let nothing = Rc::new(
+        nothing.map_err(|error| Trouble::HookFailed(format!("cannot open /dev/null: {error}")))?,
+    );
+    let cannot_capture =
+        |error| Trouble::HookFailed(format!("cannot make a file for its output: {error}"));
     let output = Capture::new().map_err(cannot_capture)?;
     let writer = Rc::new(output.writer().map_err(cannot_capture)?);
-    let deadline = timeout_seconds.map(|seconds| Instant::now() + Duration::from_secs(seconds.into()));
-    let stages = programs.into_iter().map(|path| Stage::Site { path: path.into(), deadline }).collect();
+    let deadline =
+        timeout_seconds.map(|seconds| Instant::now() + Duration::from_secs(seconds.into()));
+    let stages = programs
+        .into_iter()
+        .map(|path| Stage::Site {
+            path: path.into(),
+            deadline,
+        })
+        .collect();
     let task = Task::new(0, stages, environment, [nothing, writer.clone(), writer]);
-    let plan = Plan { tasks: vec![task], ..Plan::default() };
+    let plan = Plan {
+        tasks: vec![task],
+        ..Plan::default()
+    };
     // A daemon that the hook starts for the job, in a session of its own, is to outlive it.
     let _ = set_child_subreaper(false);
     let end = Supervision::new(supervisor, assignment, &Identity { owner: None }, plan).run();

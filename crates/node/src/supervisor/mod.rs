@@ -66,9 +66,15 @@ pub fn serve(channel: UnixStream, spawner: Spawner) -> io::Result<()> {
     setsid()?;
     prctl::set_child_subreaper(true)?;
     let _ = prctl::set_name(PROCESS_NAME);
-    let child_exits =
-        SignalFd::with_flags(&SigSet::from(Signal::SIGCHLD), SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
-    let mut supervisor = Supervisor { agent: AgentLink::new(channel), spawner, child_exits };
+    let child_exits = SignalFd::with_flags(
+        &SigSet::from(Signal::SIGCHLD),
+        SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK,
+    )?;
+    let mut supervisor = Supervisor {
+        agent: AgentLink::new(channel),
+        spawner,
+        child_exits,
+    };
     while let Some((assignment, record)) = supervisor.agent.next_assignment() {
         let end = supervisor
             .supervise(&assignment, &record)
@@ -82,26 +88,41 @@ pub fn serve(channel: UnixStream, spawner: Spawner) -> io::Result<()> {
 
 impl Supervisor {
     fn supervise(&mut self, assignment: &Assignment, record: &Record) -> Result<StepEnd, Trouble> {
-        let (launch, spool) = (&assignment.launch, Spool::at(assignment.node.spool.as_path()));
-        let unfit = |error| Trouble::NodeUnfit(format!("cannot write in {}: {error}", spool.folder().display()));
+        let (launch, spool) = (
+            &assignment.launch,
+            Spool::at(assignment.node.spool.as_path()),
+        );
+        let unfit = |error| {
+            Trouble::NodeUnfit(format!(
+                "cannot write in {}: {error}",
+                spool.folder().display()
+            ))
+        };
         record.mark_started().map_err(unfit)?;
-        if let Work::Hook { hook, patterns, timeout_seconds } = &launch.work {
+        if let Work::Hook {
+            hook,
+            patterns,
+            timeout_seconds,
+        } = &launch.work
+        {
             return hook::run(self, assignment, *hook, patterns, *timeout_seconds);
         }
         let identity = Identity::of(&launch.job.owner)?;
         let script = match &launch.work {
-            Work::Script { script, .. } => {
-                Some(batch::Script::write(spool.script(launch.step.key), script, &identity).map_err(unfit)?)
-            }
+            Work::Script { script, .. } => Some(
+                batch::Script::write(spool.script(launch.step.key), script, &identity)
+                    .map_err(unfit)?,
+            ),
             Work::Tasks { .. } | Work::Hook { .. } => None,
         };
-        let mut containment =
-            Containment::prepare(assignment).map_err(|error| Trouble::NodeUnfit(error.to_string()))?;
+        let mut containment = Containment::prepare(assignment)
+            .map_err(|error| Trouble::NodeUnfit(error.to_string()))?;
         let acting = identity.assume(&assignment.account)?;
         let plan = match &launch.work {
-            Work::Script { script: text, context } => {
-                batch::plan(assignment, &spool.script(launch.step.key), text, context)
-            }
+            Work::Script {
+                script: text,
+                context,
+            } => batch::plan(assignment, &spool.script(launch.step.key), text, context),
             Work::Tasks { instructions } => numbered::plan(assignment, instructions),
             Work::Hook { .. } => Err("a hook does not run as the job's owner".into()),
         };

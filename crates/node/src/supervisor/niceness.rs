@@ -16,8 +16,17 @@ mod tests {
 
     #[test]
     fn only_root_gets_ahead_of_the_agent() {
-        assert_eq!([0, 1, 2].map(|rule| for_tasks(rule, -5, 0, false)), [None, Some(0), Some(1)]);
-        assert_eq!([0, 1, 2].map(|rule| for_tasks(rule, -5, 0, true)), [None, Some(-5), Some(1)]);
-        assert_eq!([0, 1, 2].map(|rule| for_tasks(rule, 7, 0, false)), [None, Some(7), Some(7)]);
+        assert_eq!(
+            [0, 1, 2].map(|rule| for_tasks(rule, -5, 0, false)),
+            [None, Some(0), Some(1)]
+        );
+        assert_eq!(
+            [0, 1, 2].map(|rule| for_tasks(rule, -5, 0, true)),
+            [None, Some(-5), Some(1)]
+        );
+        assert_eq!(
+            [0, 1, 2].map(|rule| for_tasks(rule, 7, 0, false)),
+            [None, Some(7), Some(7)]
+        );
     }
 }

@@ -29,13 +29,19 @@ pub fn ended(step: StepKey, node: &str, ending: &Ending, at: Timestamp, zone: &T
         Ending::NodeFailed { .. } => " DUE TO NODE FAILURE, SEE SLURMCTLD LOG FOR DETAILS",
         _ => "",
     };
-    error(format_args!("*** {subject} ON {node} CANCELLED AT {}{cause} ***", at.iso(zone)))
+    error(format_args!(
+        "*** {subject} ON {node} CANCELLED AT {}{cause} ***",
+        at.iso(zone)
+    ))
 }
 
 /// For a job whose last run was lost.
 pub fn rerun(job: &Job, has_kept_output: bool) -> String {
-    let output =
-        if has_kept_output { "any output above is from before" } else { "--open-mode=truncate dropped its output" };
+    let output = if has_kept_output {
+        "any output above is from before"
+    } else {
+        "--open-mode=truncate dropped its output"
+    };
     hint(format_args!(
         "job {} starts again (restart {}), because its node failed or restarted under the last run; {output}",
         job.label(),
@@ -45,7 +51,11 @@ pub fn rerun(job: &Job, has_kept_output: bool) -> String {
 
 /// A notice is not worth waiting for: one for a full pipe is dropped.
 pub fn write(mut file: &File, line: &str) {
-    if poll(&mut [PollFd::new(file.as_fd(), PollFlags::POLLOUT)], PollTimeout::ZERO) == Ok(1) {
+    if poll(
+        &mut [PollFd::new(file.as_fd(), PollFlags::POLLOUT)],
+        PollTimeout::ZERO,
+    ) == Ok(1)
+    {
         let _ = file.write(&line.as_bytes()[..line.len().min(libc::PIPE_BUF)]);
     }
 }
@@ -58,8 +68,19 @@ mod tests {
 
     #[test]
     fn an_end_is_announced_in_slurms_words() {
-        let attempt = Attempt { job: JobId(12), number: 0 };
-        let line = |step, ending| ended(StepKey { attempt, step }, "n1", &ending, Timestamp(0), &TimeZone::UTC);
+        let attempt = Attempt {
+            job: JobId(12),
+            number: 0,
+        };
+        let line = |step, ending| {
+            ended(
+                StepKey { attempt, step },
+                "n1",
+                &ending,
+                Timestamp(0),
+                &TimeZone::UTC,
+            )
+        };
         assert_eq!(
             line(StepId::Batch, Ending::TimedOut),
             "slurmstepd: error: *** JOB 12 ON n1 CANCELLED AT 1970-01-01T00:00:00 DUE TO TIME LIMIT ***\n"

@@ -42,7 +42,11 @@ struct Onlooker {
 }
 
 fn output_bytes(message: &ToSrun) -> usize {
-    if let ToSrun::Output { bytes, .. } = message { bytes.len() } else { 0 }
+    if let ToSrun::Output { bytes, .. } = message {
+        bytes.len()
+    } else {
+        0
+    }
 }
 
 impl Onlooker {
@@ -50,11 +54,15 @@ impl Onlooker {
         let is_behind = self.link.backlog_bytes() > BACKLOG_LIMIT_BYTES;
         match message {
             ToSrun::Output { rank, channel, .. } if !self.invitation.shows(*rank, *channel) => {}
-            ToSrun::Output { .. } | ToSrun::Notice(_) if is_behind => self.missed_bytes += output_bytes(message),
+            ToSrun::Output { .. } | ToSrun::Notice(_) if is_behind => {
+                self.missed_bytes += output_bytes(message)
+            }
             ToSrun::Output { .. } | ToSrun::Notice(_) | ToSrun::Finished => {
                 let missed = std::mem::take(&mut self.missed_bytes);
                 if missed > 0 {
-                    let text = format_args!("sattach fell behind the step, and missed {missed} bytes of output");
+                    let text = format_args!(
+                        "sattach fell behind the step, and missed {missed} bytes of output"
+                    );
                     self.link.send(&ToSrun::Notice(notice::error(text)));
                 }
                 self.link.send(message);
@@ -68,14 +76,28 @@ impl Onlooker {
 impl Onlookers {
     /// sattach notices by itself that a node has not come.
     pub fn invite(&mut self, invitation: &[u8], node: &str) {
-        let (Ok(invitation), None) = (frame::from_bytes::<Invitation>(invitation), self.part_at) else { return };
-        let Ok(link) = SrunLink::connect(&invitation.rendezvous, &invitation.secret, node, DIAL_PATIENCE) else {
+        let (Ok(invitation), None) = (frame::from_bytes::<Invitation>(invitation), self.part_at)
+        else {
+            return;
+        };
+        let Ok(link) = SrunLink::connect(
+            &invitation.rendezvous,
+            &invitation.secret,
+            node,
+            DIAL_PATIENCE,
+        ) else {
             return;
         };
         if self.all.len() == COUNT_LIMIT {
             self.all.remove(0);
         }
-        self.all.push(Onlooker { link, invitation, input_given: 0, input_confirmed: 0, missed_bytes: 0 });
+        self.all.push(Onlooker {
+            link,
+            invitation,
+            input_given: 0,
+            input_confirmed: 0,
+            missed_bytes: 0,
+        });
     }
 
     pub fn is_empty(&self) -> bool {
@@ -84,12 +106,17 @@ impl Onlookers {
 
     /// Takes every message for srun.
     pub fn overhear(&mut self, message: &ToSrun) {
-        self.all.iter_mut().filter(|own| own.link.is_trusted()).for_each(|own| own.pass_on(message));
+        self.all
+            .iter_mut()
+            .filter(|own| own.link.is_trusted())
+            .for_each(|own| own.pass_on(message));
         match (message, output_bytes(message)) {
             (ToSrun::Finished, _) => self.part_at = Some(Instant::now() + PARTING_GRACE),
             (_, 0) => {}
             // A flood is not worth copying.
-            (_, size) if size > RECENT_LIMIT_BYTES => (self.recent, self.recent_bytes) = Default::default(),
+            (_, size) if size > RECENT_LIMIT_BYTES => {
+                (self.recent, self.recent_bytes) = Default::default()
+            }
             (_, size) => {
                 self.recent_bytes += size;
                 self.recent.push_back(message.clone());
@@ -109,9 +136,12 @@ impl Onlookers {
 
     /// Input is confirmed only once the tasks have it, which holds sattach to its window.
     pub fn flush(&mut self, streams: &Streams) {
-        let is_late = self.deadline().is_some_and(|deadline| deadline <= Instant::now());
+        let is_late = self
+            .deadline()
+            .is_some_and(|deadline| deadline <= Instant::now());
         self.all.retain_mut(|own| {
-            let may_confirm = self.part_at.is_none() && own.link.backlog_bytes() <= BACKLOG_LIMIT_BYTES;
+            let may_confirm =
+                self.part_at.is_none() && own.link.backlog_bytes() <= BACKLOG_LIMIT_BYTES;
             if own.input_confirmed < own.input_given && may_confirm && !streams.has_side_input() {
                 own.input_confirmed = own.input_given;
                 own.link.send(&ToSrun::InputTaken(own.input_given));
@@ -125,22 +155,40 @@ impl Onlookers {
     }
 
     /// They can give the tasks input, but can neither end that input nor send signals.
-    pub fn receive(&mut self, ready: &HashSet<RawFd>, streams: &mut Streams, tasks: &[Task], buffer: &mut [u8]) {
+    pub fn receive(
+        &mut self,
+        ready: &HashSet<RawFd>,
+        streams: &mut Streams,
+        tasks: &[Task],
+        buffer: &mut [u8],
+    ) {
         self.all.retain_mut(|own| {
-            if !own.link.interest().is_some_and(|(socket, _)| ready.contains(&socket.as_raw_fd())) {
+            if !own
+                .link
+                .interest()
+                .is_some_and(|(socket, _)| ready.contains(&socket.as_raw_fd()))
+            {
                 return true;
             }
             let was_trusted = own.link.is_trusted();
-            let Ok(messages) = own.link.receive(buffer) else { return false };
+            let Ok(messages) = own.link.receive(buffer) else {
+                return false;
+            };
             if own.link.is_trusted() && !was_trusted {
                 self.recent.iter().for_each(|message| own.pass_on(message));
                 for task in tasks {
-                    task.exit.into_iter().for_each(|exit| own.link.note(task.rank, TaskEvent::Exited(exit)));
+                    task.exit
+                        .into_iter()
+                        .for_each(|exit| own.link.note(task.rank, TaskEvent::Exited(exit)));
                 }
-                self.part_at.iter().for_each(|_| own.pass_on(&ToSrun::Finished));
+                self.part_at
+                    .iter()
+                    .for_each(|_| own.pass_on(&ToSrun::Finished));
             }
             messages.into_iter().all(|message| {
-                let FromSrun::Input(bytes) = message else { return true };
+                let FromSrun::Input(bytes) = message else {
+                    return true;
+                };
                 own.input_given += bytes.len() as u64;
                 streams.add_side_input(own.invitation.input_rank, &bytes)
             })

@@ -28,12 +28,22 @@ impl Allowance {
     pub fn of(assignment: &Assignment, job: &NodeShare, step: &NodeShare) -> Self {
         let (launch, wanted) = (&assignment.launch, &assignment.launch.job.spec.resources);
         if assignment.node.is_personal && (wanted.memory.is_none() || wanted.memory_is_default) {
-            let own = launch.step.spec.as_ref().and_then(|spec| spec.resources.memory);
+            let own = launch
+                .step
+                .spec
+                .as_ref()
+                .and_then(|spec| spec.resources.memory);
             let has_asked = own.is_some_and(|own| Some(own) != wanted.memory && own != ALL_MEMORY);
-            return Self { job: None, step: has_asked.then_some(step.memory) };
+            return Self {
+                job: None,
+                step: has_asked.then_some(step.memory),
+            };
         }
         let is_tighter = step.memory.0 > 0 && (step.memory < job.memory || job.memory.0 == 0);
-        Self { job: Some(job.memory), step: is_tighter.then_some(step.memory) }
+        Self {
+            job: Some(job.memory),
+            step: is_tighter.then_some(step.memory),
+        }
     }
 }
 
@@ -48,31 +58,59 @@ pub struct Overrun {
 impl Overrun {
     /// For the record, and for the error output.
     pub fn explain(&self, assignment: &Assignment) -> (Trouble, String) {
-        let (job, step, node) = (&assignment.launch.job, &assignment.launch.step, &assignment.node.name);
-        let [limit, peak] = [self.limit_bytes, self.peak_bytes].map(|bytes| Megabytes(bytes.div_ceil(1 << 20)));
+        let (job, step, node) = (
+            &assignment.launch.job,
+            &assignment.launch.step,
+            &assignment.node.name,
+        );
+        let [limit, peak] =
+            [self.limit_bytes, self.peak_bytes].map(|bytes| Megabytes(bytes.div_ceil(1 << 20)));
         if self.shortage == Shortage::Node {
-            let cause = format!("{node} itself ran out of memory, and killed a process; the job's peak was {peak}");
+            let cause = format!(
+                "{node} itself ran out of memory, and killed a process; the job's peak was {peak}"
+            );
             let lines = notice::error(&cause) + &notice::hint("the job was within its own limit");
             return (Trouble::OutOfMemory(cause), lines);
         }
-        let of_step = step.spec.as_ref().and_then(|spec| spec.resources.memory).filter(|own| *own != ALL_MEMORY);
+        let of_step = step
+            .spec
+            .as_ref()
+            .and_then(|spec| spec.resources.memory)
+            .filter(|own| *own != ALL_MEMORY);
         let (kind, id, request, trouble): (_, _, _, fn(_) -> _) = match self.shortage {
-            Shortage::Step => ("step", step.key.to_string(), of_step, Trouble::StepOutOfMemory),
+            Shortage::Step => (
+                "step",
+                step.key.to_string(),
+                of_step,
+                Trouble::StepOutOfMemory,
+            ),
             _ => ("job", job.id.to_string(), None, Trouble::OutOfMemory),
         };
         let wanted = &job.spec.resources;
-        let is_default = wanted.memory_is_default && request.is_none_or(|own| Some(own) == wanted.memory);
+        let is_default =
+            wanted.memory_is_default && request.is_none_or(|own| Some(own) == wanted.memory);
         let times = self.peak_bytes.div_ceil(self.limit_bytes.max(1)).max(2);
         let more = |size: Megabytes| size.0.saturating_mul(times);
         let option = match request.or(wanted.memory) {
-            Some(MemoryRequest::PerCpu(size)) if size.0 > 0 => format!("--mem-per-cpu={}M", more(size)),
-            Some(MemoryRequest::PerGpu(size)) if size.0 > 0 => format!("--mem-per-gpu={}M", more(size)),
+            Some(MemoryRequest::PerCpu(size)) if size.0 > 0 => {
+                format!("--mem-per-cpu={}M", more(size))
+            }
+            Some(MemoryRequest::PerGpu(size)) if size.0 > 0 => {
+                format!("--mem-per-gpu={}M", more(size))
+            }
             _ => format!("--mem={}M", more(limit)),
         };
         let cause = format!("{kind} {id} had a limit of {limit} on {node}, and a peak of {peak}");
         let error = notice::error(format_args!("Exceeded {kind} memory limit: {cause}"));
-        let origin = if is_default { "that limit is the cluster's default; " } else { "" };
-        (trouble(cause), error + &notice::hint(format_args!("{origin}ask for more, as with {option}")))
+        let origin = if is_default {
+            "that limit is the cluster's default; "
+        } else {
+            ""
+        };
+        (
+            trouble(cause),
+            error + &notice::hint(format_args!("{origin}ask for more, as with {option}")),
+        )
     }
 }
 
@@ -91,10 +129,17 @@ impl MemoryPoll {
             0 => SLOWEST_INTERVAL_SECONDS,
             seconds => seconds,
         };
-        let allowance = Allowance { job: allowance.job.filter(|size| size.0 > 0), ..allowance };
+        let allowance = Allowance {
+            job: allowance.job.filter(|size| size.0 > 0),
+            ..allowance
+        };
         let interval = Duration::from_secs(seconds.into());
         let is_needed = node.enforcement.polls_memory && allowance.job.or(allowance.step).is_some();
-        is_needed.then(|| Self { allowance, interval, due_at: Instant::now() + interval })
+        is_needed.then(|| Self {
+            allowance,
+            interval,
+            due_at: Instant::now() + interval,
+        })
     }
 
     /// Call it with privilege. The first of a job's steps on this node measures them all, so a script is killed
@@ -102,15 +147,25 @@ impl MemoryPoll {
     pub fn measure(&mut self, assignment: &Assignment) -> Option<Overrun> {
         self.due_at = Instant::now() + self.interval;
         let (key, mut processes) = (assignment.launch.step.key, descendants(Pid::this()));
-        if let Some(overrun) = self.allowance.step.and_then(|limit| excess(&processes, limit, Shortage::Step)) {
+        if let Some(overrun) = self
+            .allowance
+            .step
+            .and_then(|limit| excess(&processes, limit, Shortage::Step))
+        {
             return Some(overrun);
         }
-        let (limit, spool) = (self.allowance.job?, Spool::at(assignment.node.spool.as_path()));
+        let (limit, spool) = (
+            self.allowance.job?,
+            Spool::at(assignment.node.spool.as_path()),
+        );
         let mut others = spool.recorded_steps().unwrap_or_default();
-        others.retain(|other| other.attempt == key.attempt && *other != key && other.step.is_listed());
+        others.retain(|other| {
+            other.attempt == key.attempt && *other != key && other.step.is_listed()
+        });
         others.sort_unstable();
-        for (other, supervisor) in
-            others.into_iter().filter_map(|other| Some((other, spool.supervisor_of(other).ok()??)))
+        for (other, supervisor) in others
+            .into_iter()
+            .filter_map(|other| Some((other, spool.supervisor_of(other).ok()??)))
         {
             if other < key {
                 return None;
@@ -126,8 +181,13 @@ impl MemoryPoll {
 fn excess(processes: &[Process], limit: Megabytes, shortage: Shortage) -> Option<Overrun> {
     let limit_bytes = limit.0.saturating_mul(1 << 20);
     let over = |size: fn(&Process) -> u64| {
-        Some(processes.iter().map(size).fold(0, u64::saturating_add)).filter(|total| *total > limit_bytes)
+        Some(processes.iter().map(size).fold(0, u64::saturating_add))
+            .filter(|total| *total > limit_bytes)
     };
     over(|process| process.resident_bytes)?;
-    over(Process::own_bytes).map(|peak_bytes| Overrun { shortage, limit_bytes, peak_bytes })
+    over(Process::own_bytes).map(|peak_bytes| Overrun {
+        shortage,
+        limit_bytes,
+        peak_bytes,
+    })
 }

@@ -9,7 +9,9 @@ use nix::sys::resource::Resource;
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::chdir;
 use slalom_config::CLUSTER_VARIABLE;
-use slalom_model::environment::{Environment, component_variables, inherited_gpu_variables, job_variables};
+use slalom_model::environment::{
+    Environment, component_variables, inherited_gpu_variables, job_variables,
+};
 use slalom_model::{Bytes, Context};
 
 use super::files::describe;
@@ -50,18 +52,28 @@ impl Plan {
     pub fn new(assignment: &Assignment, context: &Context, usage_frequency: Option<&str>) -> Self {
         umask(Mode::from_bits_truncate(context.umask));
         let node = &assignment.node;
-        let wanted = context
-            .limits
-            .iter()
-            .filter(|limit| context.limits_are_chosen || node.propagated_limits.contains(&limit.name));
-        let limits =
-            wanted.filter_map(|limit| Some((LIMITS.iter().find(|(name, _)| *name == limit.name)?.1, limit.soft)));
+        let wanted = context.limits.iter().filter(|limit| {
+            context.limits_are_chosen || node.propagated_limits.contains(&limit.name)
+        });
+        let limits = wanted.filter_map(|limit| {
+            Some((
+                LIMITS.iter().find(|(name, _)| *name == limit.name)?.1,
+                limit.soft,
+            ))
+        });
         let frequency = usage_frequency.or(assignment.launch.job.spec.note("acctg-freq"));
-        let seconds = frequency.and_then(task_interval_seconds).unwrap_or(node.usage_interval_seconds);
+        let seconds = frequency
+            .and_then(task_interval_seconds)
+            .unwrap_or(node.usage_interval_seconds);
         let is_root = assignment.launch.job.owner.uid == 0;
         Self {
             limits: limits.chain(address_space(assignment)).collect(),
-            niceness: niceness::for_tasks(node.niceness_rule, context.niceness, own_niceness(), is_root),
+            niceness: niceness::for_tasks(
+                node.niceness_rule,
+                context.niceness,
+                own_niceness(),
+                is_root,
+            ),
             usage_interval: (seconds > 0).then(|| Duration::from_secs(seconds.into())),
             ..Self::default()
         }
@@ -69,26 +81,37 @@ impl Plan {
 
     /// Goes to the working directory, and gives the variables that every step of the job has. A working or temporary
     /// folder that this node lacks is replaced, as in Slurm.
-    pub fn enter(&mut self, assignment: &Assignment, context: &Context, work_dir: &Path) -> Environment {
+    pub fn enter(
+        &mut self,
+        assignment: &Assignment,
+        context: &Context,
+        work_dir: &Path,
+    ) -> Environment {
         let (launch, node) = (&assignment.launch, &assignment.node);
         let mut environment = Environment::inherited(&context.environment);
         let mut folder = work_dir;
         if let Err(error) = chdir(work_dir) {
             let (missing, cause) = (work_dir.display(), error.desc());
-            self.notices
-                .push(notice::error(format_args!("couldn't chdir to `{missing}': {cause}: going to /tmp instead")));
+            self.notices.push(notice::error(format_args!(
+                "couldn't chdir to `{missing}': {cause}: going to /tmp instead"
+            )));
             folder = Path::new(FALLBACK_FOLDER);
             let _ = chdir(folder);
         }
         if environment.get("PWD").is_some() {
             environment.set("PWD", folder.as_os_str().as_encoded_bytes());
         }
-        let temporary = environment.get("TMPDIR").filter(|path| !path.is_empty()).map(|path| Bytes(path.into()));
+        let temporary = environment
+            .get("TMPDIR")
+            .filter(|path| !path.is_empty())
+            .map(|path| Bytes(path.into()));
         match temporary.map(|path| (fs::create_dir_all(path.as_path()), path)) {
             Some((Ok(()), _)) => {}
             Some((Err(error), path)) => {
-                self.notices
-                    .push(notice::error(format_args!("Unable to create TMPDIR [{path}]: {}", describe(&error))));
+                self.notices.push(notice::error(format_args!(
+                    "Unable to create TMPDIR [{path}]: {}",
+                    describe(&error)
+                )));
                 self.notices.push(notice::error("Setting TMPDIR to /tmp"));
                 environment.set("TMPDIR", FALLBACK_FOLDER);
             }
@@ -101,7 +124,9 @@ impl Plan {
             environment.set("SLURM_CONF", &node.site[..]);
         }
         super::mpi::forget_surrounding_step(&mut environment);
-        for (name, value) in crate::step::launcher_variables(|name| environment.get(name).map(Vec::from)) {
+        for (name, value) in
+            crate::step::launcher_variables(|name| environment.get(name).map(Vec::from))
+        {
             environment.set(name, value);
         }
         environment.set("SLURM_PRIO_PROCESS", context.niceness.to_string());
@@ -117,14 +142,21 @@ impl Plan {
 fn address_space(assignment: &Assignment) -> Option<(Resource, u64)> {
     let (step, node) = (&assignment.launch.step, &assignment.node);
     let place = assignment.place().filter(|_| step.key.step.is_listed())?;
-    let bytes = place.share.memory.0.saturating_mul(u64::from(node.address_space_percent) << 20) / 100;
+    let bytes = place
+        .share
+        .memory
+        .0
+        .saturating_mul(u64::from(node.address_space_percent) << 20)
+        / 100;
     (bytes > 0).then_some((Resource::RLIMIT_AS, bytes))
 }
 
 /// From `30` or `energy=10,task=30`.
 fn task_interval_seconds(frequency: &str) -> Option<u32> {
     let frequency = frequency.to_ascii_lowercase();
-    frequency.split(',').find_map(|item| item.trim().trim_start_matches("task=").parse().ok())
+    frequency
+        .split(',')
+        .find_map(|item| item.trim().trim_start_matches("task=").parse().ok())
 }
 
 #[cfg(test)]
@@ -133,6 +165,9 @@ mod tests {
 
     #[test]
     fn only_the_tasks_sampling_interval_counts() {
-        assert_eq!(["5", "energy=9,Task=1", "energy=9"].map(task_interval_seconds), [Some(5), Some(1), None]);
+        assert_eq!(
+            ["5", "energy=9,Task=1", "energy=9"].map(task_interval_seconds),
+            [Some(5), Some(1), None]
+        );
     }
 }

@@ -15,7 +15,8 @@ use super::files::describe;
 use super::onlookers::Onlookers;
 use crate::inbox::Inbox;
 use crate::step::{
-    CHUNK_BYTES, FRAME_LIMIT_BYTES, FromSrun, Greeting, Party, Rendezvous, Secret, StepSocket, TaskEvent, ToSrun,
+    CHUNK_BYTES, FRAME_LIMIT_BYTES, FromSrun, Greeting, Party, Rendezvous, Secret, StepSocket,
+    TaskEvent, ToSrun,
 };
 
 /// With this much unsent, the tasks' output is left in their pipes.
@@ -39,10 +40,16 @@ pub struct SrunLink {
 }
 
 /// Calls srun, sattach or another supervisor, with TLS if the rendezvous says so. It never falls back from that.
-pub fn dial(rendezvous: &Rendezvous, secret: &Secret, patience: Duration) -> io::Result<StepSocket> {
+pub fn dial(
+    rendezvous: &Rendezvous,
+    secret: &Secret,
+    patience: Duration,
+) -> io::Result<StepSocket> {
     let socket = open_socket(rendezvous, patience)?;
     match rendezvous {
-        Rendezvous::Tcp { takes_tls: true, .. } => StepSocket::calling_with_tls(socket, secret),
+        Rendezvous::Tcp {
+            takes_tls: true, ..
+        } => StepSocket::calling_with_tls(socket, secret),
         Rendezvous::Tcp { .. } | Rendezvous::Local(_) => Ok(StepSocket::plain(socket)),
     }
 }
@@ -68,14 +75,29 @@ fn open_socket(rendezvous: &Rendezvous, patience: Duration) -> io::Result<OwnedF
 }
 
 impl SrunLink {
-    pub fn connect(rendezvous: &Rendezvous, secret: &Secret, node: &str, patience: Duration) -> Result<Self, String> {
+    pub fn connect(
+        rendezvous: &Rendezvous,
+        secret: &Secret,
+        node: &str,
+        patience: Duration,
+    ) -> Result<Self, String> {
         let socket = dial(rendezvous, secret, patience).map_err(|error| match rendezvous {
-            Rendezvous::Tcp { host, port, .. } => format!("cannot reach srun at {host}:{port}: {}", describe(&error)),
+            Rendezvous::Tcp { host, port, .. } => {
+                format!("cannot reach srun at {host}:{port}: {}", describe(&error))
+            }
             Rendezvous::Local(_) => format!("cannot reach srun: {}", describe(&error)),
         })?;
-        let outbox = frame::encode(&Greeting { node: node.to_owned(), proof: secret.proof(Party::Supervisor, node) });
+        let outbox = frame::encode(&Greeting {
+            node: node.to_owned(),
+            proof: secret.proof(Party::Supervisor, node),
+        });
         let doubt = Some((secret.clone(), node.to_owned()));
-        let mut link = Self { socket: Some(socket), doubt, outbox, ..Self::default() };
+        let mut link = Self {
+            socket: Some(socket),
+            doubt,
+            outbox,
+            ..Self::default()
+        };
         // srun can answer while the tasks are prepared. A failure shows again at the next write.
         let _ = link.write();
         Ok(link)
@@ -85,13 +107,23 @@ impl SrunLink {
     /// is busy or the handshake fails, the supervisor's loop takes over.
     pub fn finish_handshake(&mut self) {
         let mut buffer = [0; 4096];
-        while let Some(socket) = self.socket.as_mut().filter(|socket| socket.is_handshaking()) {
+        while let Some(socket) = self
+            .socket
+            .as_mut()
+            .filter(|socket| socket.is_handshaking())
+        {
             let (descriptor, flags) = socket.interest(false);
-            if poll(&mut [PollFd::new(descriptor, flags)], HANDSHAKE_PATIENCE_MILLISECONDS) != Ok(1) {
+            if poll(
+                &mut [PollFd::new(descriptor, flags)],
+                HANDSHAKE_PATIENCE_MILLISECONDS,
+            ) != Ok(1)
+            {
                 return;
             }
             let read = socket.read(&mut buffer, |bytes| self.inbox.extend(bytes));
-            if read.is_err_and(|error| error.kind() != io::ErrorKind::WouldBlock) || self.write().is_err() {
+            if read.is_err_and(|error| error.kind() != io::ErrorKind::WouldBlock)
+                || self.write().is_err()
+            {
                 return;
             }
         }
@@ -148,10 +180,16 @@ impl SrunLink {
 
     fn queue_events(&mut self) {
         if !self.pids.is_empty() {
-            frame::append(&mut self.outbox, &ToSrun::Pids(std::mem::take(&mut self.pids)));
+            frame::append(
+                &mut self.outbox,
+                &ToSrun::Pids(std::mem::take(&mut self.pids)),
+            );
         }
         for (event, ranks) in std::mem::take(&mut self.events) {
-            self.send(&ToSrun::Tasks { ranks: ranks.into_iter().collect(), event });
+            self.send(&ToSrun::Tasks {
+                ranks: ranks.into_iter().collect(),
+                event,
+            });
         }
     }
 
@@ -183,7 +221,9 @@ impl SrunLink {
         while let Some(message) = self.inbox.take(FRAME_LIMIT_BYTES)? {
             match (&self.doubt, &message) {
                 (None, _) => messages.push(message),
-                (Some((secret, node)), FromSrun::Welcome(proof)) if secret.accepts(*proof, Party::Srun, node) => {
+                (Some((secret, node)), FromSrun::Welcome(proof))
+                    if secret.accepts(*proof, Party::Srun, node) =>
+                {
                     self.doubt = None
                 }
                 (Some(_), _) => return Err(io::ErrorKind::PermissionDenied.into()),

@@ -15,9 +15,14 @@ const STOP_PASSES: usize = 16;
 /// missed by a process that is being forked.
 pub fn signal_all(groups: &[Pid], signal: Signal) {
     let grouped: HashSet<&Pid> = groups.iter().collect();
-    let strays = descendants(Pid::this()).into_iter().filter(|process| !grouped.contains(&process.group));
-    let targets: Vec<Pid> =
-        groups.iter().map(|group| Pid::from_raw(-group.as_raw())).chain(strays.map(|stray| stray.pid)).collect();
+    let strays = descendants(Pid::this())
+        .into_iter()
+        .filter(|process| !grouped.contains(&process.group));
+    let targets: Vec<Pid> = groups
+        .iter()
+        .map(|group| Pid::from_raw(-group.as_raw()))
+        .chain(strays.map(|stray| stray.pid))
+        .collect();
     for target in targets {
         send_signal(target, signal);
     }
@@ -33,14 +38,19 @@ pub enum Handling {
 
 /// Whether the signal is in one of the masks of /proc/PID/status.
 fn is_in_mask(process: &Process, mask_name: &str, signal: Signal) -> bool {
-    let bit = u32::try_from(signal.0.saturating_sub(1)).ok().and_then(|shift| 1_u64.checked_shl(shift));
-    let mask = status_field(process.pid, mask_name).and_then(|text| u64::from_str_radix(&text, 16).ok());
+    let bit = u32::try_from(signal.0.saturating_sub(1))
+        .ok()
+        .and_then(|shift| 1_u64.checked_shl(shift));
+    let mask =
+        status_field(process.pid, mask_name).and_then(|text| u64::from_str_radix(&text, 16).ok());
     mask.zip(bit).is_some_and(|(mask, bit)| mask & bit != 0)
 }
 
 /// Whether none of them will run its own code again. The kernel turns a fatal signal into a pending KILL.
 pub fn are_all_dying() -> bool {
-    descendants(Pid::this()).iter().all(|process| process.is_zombie || is_in_mask(process, "SigPnd", Signal::KILL))
+    descendants(Pid::this())
+        .iter()
+        .all(|process| process.is_zombie || is_in_mask(process, "SigPnd", Signal::KILL))
 }
 
 pub fn handling_of(signal: Signal) -> Handling {
@@ -62,7 +72,10 @@ pub fn stop_all() {
     let mut stopped = HashSet::new();
     for _ in 0..STOP_PASSES {
         let before = stopped.len();
-        for process in descendants(Pid::this()).into_iter().filter(|process| stopped.insert(process.pid)) {
+        for process in descendants(Pid::this())
+            .into_iter()
+            .filter(|process| stopped.insert(process.pid))
+        {
             send_signal(process.pid, Signal::STOP);
         }
         if stopped.len() == before {

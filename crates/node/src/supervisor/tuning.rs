@@ -18,17 +18,32 @@ pub struct Tuned<'a> {
 }
 
 /// A frequency is only a request: a step that cannot have it is told so, and runs.
-pub fn begin<'a>(plan: &mut Plan, assignment: &Assignment, identity: &'a Identity) -> Option<Tuned<'a>> {
+pub fn begin<'a>(
+    plan: &mut Plan,
+    assignment: &Assignment,
+    identity: &'a Identity,
+) -> Option<Tuned<'a>> {
     let (cpus, frequency) = plan.frequency.take()?;
-    let (clocks, step) = (Clocks::new(Path::new("/"), assignment.node.spool.as_path()), assignment.launch.step.key);
+    let (clocks, step) = (
+        Clocks::new(Path::new("/"), assignment.node.spool.as_path()),
+        assignment.launch.step.key,
+    );
     if let Err(cause) = identity.with_privilege(|| clocks.set(step, &cpus, &frequency)) {
-        plan.notices.push(notice::hint(format_args!("--cpu-freq has no effect on {}: {cause}", assignment.node.name)));
+        plan.notices.push(notice::hint(format_args!(
+            "--cpu-freq has no effect on {}: {cause}",
+            assignment.node.name
+        )));
     }
-    Some(Tuned { clocks, step, identity })
+    Some(Tuned {
+        clocks,
+        step,
+        identity,
+    })
 }
 
 impl Drop for Tuned<'_> {
     fn drop(&mut self) {
-        self.identity.with_privilege(|| self.clocks.restore(self.step));
+        self.identity
+            .with_privilege(|| self.clocks.restore(self.step));
     }
 }

@@ -55,7 +55,10 @@ impl Fences {
     }
 
     pub fn needs(&self, rank: u32) -> bool {
-        self.gathering.keys().chain(self.open.keys().map(|id| &id.ranks)).any(|ranks| ranks.contains(rank))
+        self.gathering
+            .keys()
+            .chain(self.open.keys().map(|id| &id.ranks))
+            .any(|ranks| ranks.contains(rank))
     }
 }
 
@@ -82,9 +85,13 @@ impl Exchange {
         if gathering.arrivals < here {
             return;
         }
-        let Gathering { askers, attachment, .. } = self.fences.gathering.remove(&ranks).unwrap_or_default();
+        let Gathering {
+            askers, attachment, ..
+        } = self.fences.gathering.remove(&ranks).unwrap_or_default();
         if here == ranks.len() {
-            return askers.into_iter().for_each(|asker| self.answer(asker, Answer::Value(attachment.clone())));
+            return askers
+                .into_iter()
+                .for_each(|asker| self.answer(asker, Answer::Value(attachment.clone())));
         }
         let entries = match collect {
             true if ranks.len() == self.world.size() => std::mem::take(&mut self.unshared),
@@ -93,14 +100,29 @@ impl Exchange {
             false => Vec::new(),
         };
         let count = self.fences.counts.entry(ranks.clone()).or_default();
-        let id = FenceId { ranks, number: std::mem::replace(count, *count + 1) };
+        let id = FenceId {
+            ranks,
+            number: std::mem::replace(count, *count + 1),
+        };
         self.open(&id).askers = askers;
-        self.arrive(id, self.host, Payload { entries, attachment });
+        self.arrive(
+            id,
+            self.host,
+            Payload {
+                entries,
+                attachment,
+            },
+        );
         self.check_cut();
     }
 
     fn check_alive(&mut self, ranks: &IndexSet) {
-        if let Some(rank) = self.ended.keys().copied().find(|rank| ranks.contains(*rank)) {
+        if let Some(rank) = self
+            .ended
+            .keys()
+            .copied()
+            .find(|rank| ranks.contains(*rank))
+        {
             self.fail_awaited(rank, Urgency::Now);
         }
     }
@@ -110,10 +132,16 @@ impl Exchange {
         self.fences.open.entry(id.clone()).or_insert_with(|| {
             let hops = (0..world.hosts.len()).map(|host| (host, World::next_hop(own, host)));
             let below = hops.filter(|(_, hop)| Some(*hop) != World::parent(own));
-            let involved = below.filter(|(host, _)| !world.hosts[*host].ranks.intersection(&id.ranks).is_empty());
+            let involved = below
+                .filter(|(host, _)| !world.hosts[*host].ranks.intersection(&id.ranks).is_empty());
             let awaited: BTreeSet<usize> = involved.map(|(_, hop)| hop).collect();
             let children = awaited.iter().copied().filter(|hop| *hop != own).collect();
-            Open { awaited, children, askers: Vec::new(), payload: Payload::default() }
+            Open {
+                awaited,
+                children,
+                askers: Vec::new(),
+                payload: Payload::default(),
+            }
         })
     }
 
@@ -126,16 +154,32 @@ impl Exchange {
         open.payload.attachment.0.extend(part.attachment.0);
         if open.awaited.remove(&from) && open.awaited.is_empty() {
             let payload = std::mem::take(&mut open.payload);
-            if self.host == 0 { self.release(id, payload) } else { self.send_up(Message::Arrived(id, payload)) }
+            if self.host == 0 {
+                self.release(id, payload)
+            } else {
+                self.send_up(Message::Arrived(id, payload))
+            }
         }
     }
 
     pub(super) fn release(&mut self, id: FenceId, payload: Payload) {
-        let Some(Open { children, askers, .. }) = self.fences.open.remove(&id) else { return };
+        let Some(Open {
+            children, askers, ..
+        }) = self.fences.open.remove(&id)
+        else {
+            return;
+        };
         if !children.is_empty() {
             self.send(children, Message::Released(id, payload.clone()));
         }
-        self.values.extend(payload.entries.into_iter().map(|(key, value)| ((Scope::World, key), value)));
-        askers.into_iter().for_each(|asker| self.answer(asker, Answer::Value(payload.attachment.clone())));
+        self.values.extend(
+            payload
+                .entries
+                .into_iter()
+                .map(|(key, value)| ((Scope::World, key), value)),
+        );
+        askers
+            .into_iter()
+            .for_each(|asker| self.answer(asker, Answer::Value(payload.attachment.clone())));
     }
 }

@@ -30,14 +30,24 @@ impl Exchange {
 
     pub(super) fn fetch(&mut self, asker: Asker, owner: u32, key: Option<Bytes>) {
         self.fetches_out += 1;
-        self.route_fetch(Fetch { origin: self.host, asker, owner, key });
+        self.route_fetch(Fetch {
+            origin: self.host,
+            asker,
+            owner,
+            key,
+        });
         self.check_cut();
     }
 
     pub(super) fn route_fetch(&mut self, fetch: Fetch) {
-        let Some(host) = self.world.host_of(fetch.owner) else { return self.route_fetched(fetch, None) };
+        let Some(host) = self.world.host_of(fetch.owner) else {
+            return self.route_fetched(fetch, None);
+        };
         if host != self.host {
-            return self.send(vec![World::next_hop(self.host, host)], Message::Fetch(fetch));
+            return self.send(
+                vec![World::next_hop(self.host, host)],
+                Message::Fetch(fetch),
+            );
         }
         match fetch.key.clone() {
             Some(key) => self.route_fetched(fetch, self.values.get(&(Scope::World, key)).cloned()),
@@ -53,22 +63,34 @@ impl Exchange {
         let has_ended = self.ended.contains_key(&rank);
         if has_ended && !self.lives.get(&rank).is_some_and(|life| life.uses_pmix) {
             self.supply(rank, None);
-        } else if self.awaited_supplies.iter().any(|fetch| fetch.owner == rank) {
+        } else if self
+            .awaited_supplies
+            .iter()
+            .any(|fetch| fetch.owner == rank)
+        {
             self.effects.push_back(Effect::Supply { rank, has_ended });
         }
     }
 
     pub(super) fn supply(&mut self, rank: u32, committed: Option<Bytes>) {
-        let met: Vec<Fetch> = self.awaited_supplies.extract_if(.., |fetch| fetch.owner == rank).collect();
-        met.into_iter().for_each(|fetch| self.route_fetched(fetch, committed.clone()));
+        let met: Vec<Fetch> = self
+            .awaited_supplies
+            .extract_if(.., |fetch| fetch.owner == rank)
+            .collect();
+        met.into_iter()
+            .for_each(|fetch| self.route_fetched(fetch, committed.clone()));
     }
 
     pub(super) fn route_fetched(&mut self, fetch: Fetch, value: Option<Bytes>) {
         if fetch.origin != self.host {
-            return self.send(vec![World::next_hop(self.host, fetch.origin)], Message::Fetched(fetch, value));
+            return self.send(
+                vec![World::next_hop(self.host, fetch.origin)],
+                Message::Fetched(fetch, value),
+            );
         }
         self.fetches_out = self.fetches_out.saturating_sub(1);
-        self.values.extend(fetch.key.map(|key| (Scope::World, key)).zip(value.clone()));
+        self.values
+            .extend(fetch.key.map(|key| (Scope::World, key)).zip(value.clone()));
         self.answer(fetch.asker, value.map_or(Answer::Missing, Answer::Value));
     }
 }

@@ -152,7 +152,12 @@ impl Exchange {
     pub fn call(&mut self, asker: Asker, call: Call) {
         let mut answer = Answer::Done;
         match call {
-            Call::Fence { ranks, arrivals, collect, attachment } => {
+            Call::Fence {
+                ranks,
+                arrivals,
+                collect,
+                attachment,
+            } => {
                 return self.enter_fence(asker, ranks, arrivals, collect, attachment);
             }
             Call::Get { key, owner } => return self.get(asker, key, owner),
@@ -171,10 +176,20 @@ impl Exchange {
             Call::Put { scope, key, value } => answer = self.put(scope, key, value),
             Call::Supply { rank, committed } => self.supply(rank, committed),
             Call::Notify(event) => self.spread(event, self.host),
-            Call::Abort { rank, code, message } => self.abort(rank, code, &message),
+            Call::Abort {
+                rank,
+                code,
+                message,
+            } => self.abort(rank, code, &message),
             Call::Spawn(rank) => {
-                let text = format!("{} called MPI_Comm_spawn, which is not supported", self.world.describe(rank));
-                self.effects.push_back(Effect::Error { text, hint: SPAWN_HINT });
+                let text = format!(
+                    "{} called MPI_Comm_spawn, which is not supported",
+                    self.world.describe(rank)
+                );
+                self.effects.push_back(Effect::Error {
+                    text,
+                    hint: SPAWN_HINT,
+                });
                 answer = Answer::Unsupported;
             }
             Call::Log(text) => self.effects.push_back(Effect::Log(text)),
@@ -196,9 +211,15 @@ impl Exchange {
 
     /// A rank here or elsewhere has begun. Until then nothing is sent.
     pub fn link(&mut self) {
-        if self.world.hosts.len() > 1 && self.cut.is_none() && !std::mem::replace(&mut self.is_linked, true) {
+        if self.world.hosts.len() > 1
+            && self.cut.is_none()
+            && !std::mem::replace(&mut self.is_linked, true)
+        {
             self.effects.push_back(Effect::Link);
-            self.ended.clone().into_iter().for_each(|(rank, exit)| self.send_up(Message::Ended(rank, exit)));
+            self.ended
+                .clone()
+                .into_iter()
+                .for_each(|(rank, exit)| self.send_up(Message::Ended(rank, exit)));
         }
     }
 
@@ -209,7 +230,11 @@ impl Exchange {
     }
 
     fn check_cut(&mut self) {
-        if let Some(cause) = self.cut.clone().filter(|_| self.fetches_out > 0 || self.fences.waits_for_others()) {
+        if let Some(cause) = self
+            .cut
+            .clone()
+            .filter(|_| self.fetches_out > 0 || self.fences.waits_for_others())
+        {
             self.fail(cause, ExitStatus::default(), Urgency::CutOff);
         }
     }
@@ -223,8 +248,12 @@ impl Exchange {
         match scope {
             Scope::World => self.unshared.push((key.clone(), value.clone())),
             Scope::Host => {
-                let met = self.awaited_keys.extract_if(.., |(_, awaited)| *awaited == key);
-                self.effects.extend(met.map(|(asker, _)| Effect::Answer(asker, Answer::Value(value.clone()))));
+                let met = self
+                    .awaited_keys
+                    .extract_if(.., |(_, awaited)| *awaited == key);
+                self.effects.extend(
+                    met.map(|(asker, _)| Effect::Answer(asker, Answer::Value(value.clone()))),
+                );
             }
         }
         self.values.insert((scope, key), value);
@@ -236,8 +265,16 @@ impl Exchange {
     }
 
     fn fail(&mut self, cause: String, exit: ExitStatus, urgency: Urgency) {
-        let exit = if exit.is_success() { ExitStatus::code(1) } else { exit };
-        self.effects.push_back(Effect::Fail(Failure { cause, exit, urgency }));
+        let exit = if exit.is_success() {
+            ExitStatus::code(1)
+        } else {
+            exit
+        };
+        self.effects.push_back(Effect::Fail(Failure {
+            cause,
+            exit,
+            urgency,
+        }));
     }
 
     fn send(&mut self, neighbours: Vec<usize>, message: Message) {
@@ -253,14 +290,22 @@ impl Exchange {
 
     fn announce(&mut self, event: Event, from: usize) {
         if let Event::Death { rank, exit } = event {
-            self.first_death = self.first_death.or((!exit.is_success()).then_some((rank, exit)));
+            self.first_death = self
+                .first_death
+                .or((!exit.is_success()).then_some((rank, exit)));
         }
         self.effects.push_back(Effect::Event(event.clone()));
         self.spread(event, from);
     }
 
     fn spread(&mut self, event: Event, from: usize) {
-        let neighbours = self.world.children(self.host).chain(World::parent(self.host));
-        self.send(neighbours.filter(|neighbour| *neighbour != from).collect(), Message::Event(event));
+        let neighbours = self
+            .world
+            .children(self.host)
+            .chain(World::parent(self.host));
+        self.send(
+            neighbours.filter(|neighbour| *neighbour != from).collect(),
+            Message::Event(event),
+        );
     }
 }

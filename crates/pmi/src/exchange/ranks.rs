@@ -28,14 +28,20 @@ impl Exchange {
         life.uses_pmix |= matches!(asker, Asker::Pmix(_));
         self.link();
         let here = &self.world.hosts[self.host].ranks;
-        let mut ended_here = self.ended.keys().copied().filter(|ended| here.contains(*ended));
+        let mut ended_here = self
+            .ended
+            .keys()
+            .copied()
+            .filter(|ended| here.contains(*ended));
         if let Some(ended) = ended_here.find(|ended| self.strands(*ended, rank)) {
             self.fail_awaited(ended, Urgency::Soon);
         }
     }
 
     pub(super) fn finalize(&mut self, rank: u32) {
-        self.lives.entry(rank).and_modify(|life| life.is_within_program = false);
+        self.lives
+            .entry(rank)
+            .and_modify(|life| life.is_within_program = false);
     }
 
     pub(super) fn abort(&mut self, rank: u32, code: i32, message: &str) {
@@ -43,10 +49,16 @@ impl Exchange {
         if let Some((dead, exit)) = self.first_death {
             return self.fail_death(dead, exit, Urgency::Now);
         }
-        let printable = message.trim().chars().map(|letter| if letter.is_control() { ' ' } else { letter });
+        let printable = message
+            .trim()
+            .chars()
+            .map(|letter| if letter.is_control() { ' ' } else { letter });
         let message: String = printable.take(ABORT_MESSAGE_LIMIT).collect();
         let colon = if message.is_empty() { "" } else { ": " };
-        let cause = format!("{} aborted with code {code}{colon}{message}", self.world.describe(rank));
+        let cause = format!(
+            "{} aborted with code {code}{colon}{message}",
+            self.world.describe(rank)
+        );
         self.fail(cause, ExitStatus::code(code as u8), Urgency::Now);
     }
 
@@ -82,15 +94,24 @@ impl Exchange {
     /// connected has to be inferred.
     fn strands(&self, ended: u32, other: u32) -> bool {
         let programs = self.lives.get(&ended).map_or(0, |life| life.programs);
-        self.lives.get(&other).is_some_and(|life| life.uses_pmix && life.is_within_program && life.programs > programs)
+        self.lives.get(&other).is_some_and(|life| {
+            life.uses_pmix && life.is_within_program && life.programs > programs
+        })
     }
 
     fn fail_death(&mut self, rank: u32, exit: ExitStatus, urgency: Urgency) {
-        self.fail(format!("{} failed before MPI_Finalize", self.world.describe(rank)), exit, urgency);
+        self.fail(
+            format!("{} failed before MPI_Finalize", self.world.describe(rank)),
+            exit,
+            urgency,
+        );
     }
 
     pub(super) fn fail_awaited(&mut self, rank: u32, urgency: Urgency) {
-        let cause = format!("{} ended while other ranks wait for it", self.world.describe(rank));
+        let cause = format!(
+            "{} ended while other ranks wait for it",
+            self.world.describe(rank)
+        );
         self.fail(cause, self.ended[&rank], urgency);
     }
 }

@@ -19,9 +19,20 @@ struct Step {
 impl Step {
     fn new(ranks: &[&str]) -> Self {
         let world = Rc::new(World::of(ranks));
-        let hosts = (0..ranks.len()).map(|host| Exchange::new(world.clone(), host)).collect();
+        let hosts = (0..ranks.len())
+            .map(|host| Exchange::new(world.clone(), host))
+            .collect();
         let (links, answers, failures, events, supplies) = Default::default();
-        Self { world, hosts, links, messages: 0, answers, failures, events, supplies }
+        Self {
+            world,
+            hosts,
+            links,
+            messages: 0,
+            answers,
+            failures,
+            events,
+            supplies,
+        }
     }
 
     /// A rank for each.
@@ -38,7 +49,10 @@ impl Step {
                 Effect::Send(neighbours, message) => {
                     for to in neighbours {
                         assert!(World::parent(to) == Some(host) || World::parent(host) == Some(to));
-                        self.links.entry((host, to)).or_default().push_back(message.clone());
+                        self.links
+                            .entry((host, to))
+                            .or_default()
+                            .push_back(message.clone());
                     }
                 }
                 Effect::Fail(failure) => self.failures.push(failure),
@@ -53,7 +67,9 @@ impl Step {
     fn deliver_one(&mut self, choice: usize) -> bool {
         self.links.retain(|_, queue| !queue.is_empty());
         let count = self.links.len().max(1);
-        let Some((&(from, to), queue)) = self.links.iter_mut().nth(choice % count) else { return false };
+        let Some((&(from, to), queue)) = self.links.iter_mut().nth(choice % count) else {
+            return false;
+        };
         let message = queue.pop_front().unwrap();
         self.messages += 1;
         self.on(to, |exchange| exchange.receive(from, message));
@@ -61,11 +77,16 @@ impl Step {
     }
 
     fn begin(&mut self, rank: u32, call: Call) {
-        self.on(self.world.host_of(rank).unwrap(), |exchange| exchange.call(Asker::Pmi(rank), call));
+        self.on(self.world.host_of(rank).unwrap(), |exchange| {
+            exchange.call(Asker::Pmi(rank), call)
+        });
     }
 
     fn answer_for(&mut self, rank: u32) -> Option<Answer> {
-        let index = self.answers.iter().position(|(asker, _)| *asker == Asker::Pmi(rank))?;
+        let index = self
+            .answers
+            .iter()
+            .position(|(asker, _)| *asker == Asker::Pmi(rank))?;
         Some(self.answers.remove(index).1)
     }
 
@@ -76,26 +97,44 @@ impl Step {
     }
 
     fn end(&mut self, rank: u32, code: u8) {
-        self.on(self.world.host_of(rank).unwrap(), |exchange| exchange.task_ended(rank, ExitStatus::code(code)));
+        self.on(self.world.host_of(rank).unwrap(), |exchange| {
+            exchange.task_ended(rank, ExitStatus::code(code))
+        });
         while self.deliver_one(0) {}
     }
 
     fn first_failure(&self) -> (&str, u8, Urgency) {
-        let Failure { cause, exit, urgency } = &self.failures[0];
+        let Failure {
+            cause,
+            exit,
+            urgency,
+        } = &self.failures[0];
         (cause, exit.code, *urgency)
     }
 }
 
 fn put(key: &str, value: &str) -> Call {
-    Call::Put { scope: Scope::World, key: key.into(), value: value.into() }
+    Call::Put {
+        scope: Scope::World,
+        key: key.into(),
+        value: value.into(),
+    }
 }
 
 fn get(key: &str, owner: Option<u32>) -> Call {
-    Call::Get { key: key.into(), owner }
+    Call::Get {
+        key: key.into(),
+        owner,
+    }
 }
 
 fn fence(ranks: &str, collect: bool) -> Call {
-    Call::Fence { ranks: ranks.parse().unwrap(), arrivals: Some(1), collect, attachment: Bytes::default() }
+    Call::Fence {
+        ranks: ranks.parse().unwrap(),
+        arrivals: Some(1),
+        collect,
+        attachment: Bytes::default(),
+    }
 }
 
 fn value(text: &str) -> Option<Answer> {
@@ -119,17 +158,33 @@ fn after_a_fence_without_data_a_value_is_fetched_once_for_a_host() {
     assert_eq!(step.call(2, get("card", None)), Some(Answer::Missing));
     assert_eq!(step.call(2, get("card", Some(1))), value("one"));
     let before = step.messages;
-    assert_eq!((step.call(3, get("card", Some(1))), step.messages), (value("one"), before));
+    assert_eq!(
+        (step.call(3, get("card", Some(1))), step.messages),
+        (value("one"), before)
+    );
     assert_eq!(step.call(3, get("other", Some(0))), Some(Answer::Missing));
 }
 
 #[test]
 fn a_value_for_the_host_is_waited_for_there_and_seen_nowhere_else() {
     let mut step = Step::new(&["0-1", "2"]);
-    let get = |wait| Call::GetOnHost { key: "leader".into(), wait };
+    let get = |wait| Call::GetOnHost {
+        key: "leader".into(),
+        wait,
+    };
     assert_eq!(step.call(1, get(true)), None);
-    step.call(0, Call::Put { scope: Scope::Host, key: "leader".into(), value: "0".into() });
-    assert_eq!((step.answer_for(1), step.call(2, get(false))), (value("0"), Some(Answer::Missing)));
+    step.call(
+        0,
+        Call::Put {
+            scope: Scope::Host,
+            key: "leader".into(),
+            value: "0".into(),
+        },
+    );
+    assert_eq!(
+        (step.answer_for(1), step.call(2, get(false))),
+        (value("0"), Some(Answer::Missing))
+    );
 }
 
 #[test]
@@ -137,7 +192,13 @@ fn what_a_rank_has_committed_comes_from_its_own_server() {
     let mut step = Step::of_hosts(7);
     assert_eq!(step.call(6, Call::GetCommitted(2)), None);
     assert_eq!(step.supplies, [(2, 2)]);
-    step.call(2, Call::Supply { rank: 2, committed: Some("card".into()) });
+    step.call(
+        2,
+        Call::Supply {
+            rank: 2,
+            committed: Some("card".into()),
+        },
+    );
     assert_eq!(step.answer_for(6), value("card"));
     step.call(6, Call::GetCommitted(3));
     step.end(3, 0);
@@ -152,7 +213,14 @@ fn a_rank_that_ends_before_a_fence_fails_the_step_in_either_order() {
         ends_first.then(|| step.end(6, 3));
         step.call(2, fence("0-6", true));
         (!ends_first).then(|| step.end(6, 3));
-        assert_eq!(step.first_failure(), ("rank 6 on n7 ended while other ranks wait for it", 3, Urgency::Now));
+        assert_eq!(
+            step.first_failure(),
+            (
+                "rank 6 on n7 ended while other ranks wait for it",
+                3,
+                Urgency::Now
+            )
+        );
     }
 }
 
@@ -164,10 +232,23 @@ fn every_host_hears_once_of_a_rank_that_dies() {
     let mut hosts: Vec<usize> = step.events.iter().map(|(host, _)| *host).collect();
     hosts.sort_unstable();
     assert_eq!(hosts, [0, 1, 2, 3, 4, 5, 6]);
-    assert_eq!(step.first_failure(), ("rank 5 on n6 failed before MPI_Finalize", 9, Urgency::Soon));
+    assert_eq!(
+        step.first_failure(),
+        ("rank 5 on n6 failed before MPI_Finalize", 9, Urgency::Soon)
+    );
     step.failures.clear();
-    step.call(2, Call::Abort { rank: 2, code: 14, message: String::new() });
-    assert_eq!(step.first_failure(), ("rank 5 on n6 failed before MPI_Finalize", 9, Urgency::Now));
+    step.call(
+        2,
+        Call::Abort {
+            rank: 2,
+            code: 14,
+            message: String::new(),
+        },
+    );
+    assert_eq!(
+        step.first_failure(),
+        ("rank 5 on n6 failed before MPI_Finalize", 9, Urgency::Now)
+    );
 }
 
 #[test]
@@ -191,12 +272,24 @@ fn a_broken_tree_matters_only_to_a_rank_that_waits_for_another_host() {
 #[test]
 fn a_host_takes_only_so_much() {
     let mut step = Step::of_hosts(1);
-    let large = || Call::Put { scope: Scope::World, key: "key".into(), value: Bytes(vec![0; PUT_LIMIT_BYTES / 2]) };
-    assert_eq!([step.call(0, large()), step.call(0, large())], [Some(Answer::Done), Some(Answer::OverLimit)]);
+    let large = || Call::Put {
+        scope: Scope::World,
+        key: "key".into(),
+        value: Bytes(vec![0; PUT_LIMIT_BYTES / 2]),
+    };
+    assert_eq!(
+        [step.call(0, large()), step.call(0, large())],
+        [Some(Answer::Done), Some(Answer::OverLimit)]
+    );
 }
 
 fn seeded() -> ProptestConfig {
-    ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() }
+    ProptestConfig {
+        cases: 64,
+        rng_seed: RngSeed::Fixed(5),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
 }
 
 proptest! {

@@ -121,14 +121,22 @@ fn unpadded(field: &[u8]) -> &[u8] {
 /// `items` is null, or points to `count` values that outlive `'a`.
 pub unsafe fn slice<'a, T>(items: *const T, count: usize) -> &'a [T] {
     // SAFETY: as the caller promises.
-    if items.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(items, count) } }
+    if items.is_null() {
+        &[]
+    } else {
+        unsafe { std::slice::from_raw_parts(items, count) }
+    }
 }
 
 /// # Safety
 /// `text` is null, or ends in NUL.
 pub unsafe fn text(text: *const c_char) -> Bytes {
     // SAFETY: as the caller promises.
-    Bytes(if text.is_null() { Vec::new() } else { unsafe { CStr::from_ptr(text) }.to_bytes().to_vec() })
+    Bytes(if text.is_null() {
+        Vec::new()
+    } else {
+        unsafe { CStr::from_ptr(text) }.to_bytes().to_vec()
+    })
 }
 
 /// # Safety
@@ -136,16 +144,26 @@ pub unsafe fn text(text: *const c_char) -> Bytes {
 pub unsafe fn texts(list: *const *const c_char) -> Vec<Bytes> {
     // SAFETY: as the caller promises, and nothing past the null pointer is read.
     let entry = |index| unsafe { list.add(index).read().as_ref().map(|first| text(first)) };
-    if list.is_null() { Vec::new() } else { (0..).map_while(entry).collect() }
+    if list.is_null() {
+        Vec::new()
+    } else {
+        (0..).map_while(entry).collect()
+    }
 }
 
 impl Proc {
     pub fn new(member: &Member) -> Self {
-        Self { namespace: padded(member.world.as_bytes()), rank: member.rank }
+        Self {
+            namespace: padded(member.world.as_bytes()),
+            rank: member.rank,
+        }
     }
 
     pub fn member(&self) -> Member {
-        Member { world: String::from_utf8_lossy(unpadded(&self.namespace)).into_owned(), rank: self.rank }
+        Member {
+            world: String::from_utf8_lossy(unpadded(&self.namespace)).into_owned(),
+            rank: self.rank,
+        }
     }
 }
 
@@ -153,12 +171,16 @@ impl Value {
     fn of(kind: u16, bytes: &[u8]) -> Self {
         let mut word = [0; size_of::<usize>()];
         word[..bytes.len()].copy_from_slice(bytes);
-        Self { kind, data: [usize::from_ne_bytes(word), 0, 0] }
+        Self {
+            kind,
+            data: [usize::from_ne_bytes(word), 0, 0],
+        }
     }
 
     pub fn as_text(&self) -> Option<Bytes> {
         // SAFETY: a value of this type holds a string or null, whether libpmix made it or an `Arena` that still lives.
-        (self.kind == STRING).then(|| unsafe { text(std::ptr::with_exposed_provenance(self.data[0])) })
+        (self.kind == STRING)
+            .then(|| unsafe { text(std::ptr::with_exposed_provenance(self.data[0])) })
     }
 
     /// A value of no type is a flag that is set.
@@ -183,7 +205,11 @@ impl Value {
 
 impl Info {
     pub fn new(key: &[u8], value: Value) -> Self {
-        Self { key: padded(key), flags: 0, value }
+        Self {
+            key: padded(key),
+            flags: 0,
+            value,
+        }
     }
 
     pub fn key(&self) -> &[u8] {
@@ -192,7 +218,10 @@ impl Info {
 }
 
 pub fn find<'a>(infos: &'a [Info], key: &str) -> Option<&'a Value> {
-    infos.iter().find(|info| info.key() == key.as_bytes()).map(|info| &info.value)
+    infos
+        .iter()
+        .find(|info| info.key() == key.as_bytes())
+        .map(|info| &info.value)
 }
 
 impl Arena {
@@ -209,19 +238,34 @@ impl Arena {
             Datum::U32(number) => return Value::of(UINT32, &number.to_ne_bytes()),
             Datum::Int(number) => return Value::of(INT, &number.to_ne_bytes()),
             Datum::Rank(rank) => return Value::of(RANK, &rank.to_ne_bytes()),
-            Datum::Text(text) => (STRING, self.keep([&text[..], &[0]].concat()).expose_provenance()),
-            Datum::Member(member) => (PROC, self.keep(vec![Proc::new(&member)]).expose_provenance()),
+            Datum::Text(text) => (
+                STRING,
+                self.keep([&text[..], &[0]].concat()).expose_provenance(),
+            ),
+            Datum::Member(member) => (
+                PROC,
+                self.keep(vec![Proc::new(&member)]).expose_provenance(),
+            ),
             Datum::List(list) => {
                 let infos = self.infos(list);
-                let array = DataArray { kind: INFO, count: infos.len(), items: self.keep(infos).cast() };
+                let array = DataArray {
+                    kind: INFO,
+                    count: infos.len(),
+                    items: self.keep(infos).cast(),
+                };
                 (DATA_ARRAY, self.keep(vec![array]).expose_provenance())
             }
         };
-        Value { kind, data: [address, 0, 0] }
+        Value {
+            kind,
+            data: [address, 0, 0],
+        }
     }
 
     pub fn infos(&mut self, list: Vec<(&'static str, Datum)>) -> Vec<Info> {
-        list.into_iter().map(|(key, datum)| Info::new(key.as_bytes(), self.value(datum))).collect()
+        list.into_iter()
+            .map(|(key, datum)| Info::new(key.as_bytes(), self.value(datum)))
+            .collect()
     }
 
     /// For something of libpmix's that is freed by being dropped.

@@ -17,12 +17,17 @@ pub struct Bridge {
 }
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+    mutex
+        .lock()
+        .unwrap_or_else(|poisoned| poisoned.into_inner())
 }
 
 impl Bridge {
     pub fn new(socket: UnixStream) -> Self {
-        Self { socket: Mutex::new((socket, 0)), waiting: Mutex::default() }
+        Self {
+            socket: Mutex::new((socket, 0)),
+            waiting: Mutex::default(),
+        }
     }
 
     /// The call is written when this returns. Its answer need not be waited for.

@@ -57,12 +57,15 @@ pub static TABLE: Table = {
 };
 
 fn in_background(work: impl FnOnce(&'static Server) + Send + 'static) -> Status {
-    std::thread::Builder::new().spawn(move || work(server())).map_or(abi::OUT_OF_RESOURCE, |_| abi::SUCCESS)
+    std::thread::Builder::new()
+        .spawn(move || work(server()))
+        .map_or(abi::OUT_OF_RESOURCE, |_| abi::SUCCESS)
 }
 
 fn finish(done: Done, token: Token, result: Result<(), Status>) {
     // SAFETY: the function and its token came together, and are used once.
-    done.into_iter().for_each(|done| unsafe { done(result.err().unwrap_or(abi::SUCCESS), token) });
+    done.into_iter()
+        .for_each(|done| unsafe { done(result.err().unwrap_or(abi::SUCCESS), token) });
 }
 
 fn finish_with_data(done: DoneWithData, token: Token, result: Result<Bytes, Status>) {
@@ -72,13 +75,33 @@ fn finish_with_data(done: DoneWithData, token: Token, result: Result<Bytes, Stat
     }
     let status = result.as_ref().err().copied().unwrap_or(abi::SUCCESS);
     let data = Box::new(result.unwrap_or_default());
-    let (first, length) = (if data.is_empty() { null() } else { data.as_ptr() }, data.len());
+    let (first, length) = (
+        if data.is_empty() {
+            null()
+        } else {
+            data.as_ptr()
+        },
+        data.len(),
+    );
     // SAFETY: the function and its token came together, and the data last until they are released.
-    unsafe { done(status, first, length, token, release, Box::into_raw(data).cast()) };
+    unsafe {
+        done(
+            status,
+            first,
+            length,
+            token,
+            release,
+            Box::into_raw(data).cast(),
+        )
+    };
 }
 
 fn timeout_seconds(infos: &[Info]) -> Option<u32> {
-    find(infos, "pmix.timeout")?.as_number()?.try_into().ok().filter(|seconds| *seconds > 0)
+    find(infos, "pmix.timeout")?
+        .as_number()?
+        .try_into()
+        .ok()
+        .filter(|seconds| *seconds > 0)
 }
 
 /// The supervisor can read this before the client goes on, and so before the client's task ends.
@@ -104,7 +127,11 @@ unsafe extern "C" fn abort(
 ) -> Status {
     // SAFETY: libpmix passes a string or null.
     let message = unsafe { abi::text(message) }.to_string();
-    server().bridge.call(Call::Abort { rank: client.rank, code, message });
+    server().bridge.call(Call::Abort {
+        rank: client.rank,
+        code,
+        message,
+    });
     in_background(move |_| finish(done, token, Ok(())))
 }
 
@@ -119,34 +146,69 @@ unsafe extern "C" fn fence(
     token: Token,
 ) -> Status {
     // SAFETY: each pointer comes with its length.
-    let (members, infos, data) =
-        unsafe { (abi::slice(members, member_count), abi::slice(infos, info_count), abi::slice(data, data_bytes)) };
-    let (members, data): (Vec<Member>, _) = (members.iter().map(Proc::member).collect(), Bytes(data.to_vec()));
+    let (members, infos, data) = unsafe {
+        (
+            abi::slice(members, member_count),
+            abi::slice(infos, info_count),
+            abi::slice(data, data_bytes),
+        )
+    };
+    let (members, data): (Vec<Member>, _) = (
+        members.iter().map(Proc::member).collect(),
+        Bytes(data.to_vec()),
+    );
     let timeout = timeout_seconds(infos);
-    if members.iter().any(|member| member.world != server().world.name) {
+    if members
+        .iter()
+        .any(|member| member.world != server().world.name)
+    {
         return in_background(move |server| {
-            finish_with_data(done, token, server.meet(&members, timeout).map(|()| Bytes::default()));
+            finish_with_data(
+                done,
+                token,
+                server.meet(&members, timeout).map(|()| Bytes::default()),
+            );
         });
     }
     // The call is made here, so that fences reach the exchange in the order in which they were entered.
     let ranks = server().ranks_among(&members, &server().world);
-    let answer = server().bridge.call(Call::Fence { ranks, arrivals: None, collect: true, attachment: data });
+    let answer = server().bridge.call(Call::Fence {
+        ranks,
+        arrivals: None,
+        collect: true,
+        attachment: data,
+    });
     let patience = timeout.map_or(Duration::MAX, |seconds| Duration::from_secs(seconds.into()));
     in_background(move |_| {
         finish_with_data(
             done,
             token,
-            answer.recv_timeout(patience).or(Err(abi::TIMED_OUT)).and_then(super::server::data),
+            answer
+                .recv_timeout(patience)
+                .or(Err(abi::TIMED_OUT))
+                .and_then(super::server::data),
         );
     })
 }
 
-extern "C" fn get_committed(owner: &Proc, _: *const Info, _: usize, done: DoneWithData, token: Token) -> Status {
+extern "C" fn get_committed(
+    owner: &Proc,
+    _: *const Info,
+    _: usize,
+    done: DoneWithData,
+    token: Token,
+) -> Status {
     let owner = owner.member();
     in_background(move |server| finish_with_data(done, token, server.committed_elsewhere(&owner)))
 }
 
-unsafe extern "C" fn publish(client: &Proc, infos: *const Info, count: usize, done: Done, token: Token) -> Status {
+unsafe extern "C" fn publish(
+    client: &Proc,
+    infos: *const Info,
+    count: usize,
+    done: Done,
+    token: Token,
+) -> Status {
     // SAFETY: the pointer comes with its length.
     let infos = unsafe { abi::slice(infos, count) };
     let lifetime = match find(infos, "pmix.persist").and_then(abi::Value::as_number) {
@@ -156,11 +218,28 @@ unsafe extern "C" fn publish(client: &Proc, infos: *const Info, count: usize, do
     };
     let name = |info: &Info| {
         let value = server().library.typed(&info.value)?;
-        Ok(Name { key: Bytes(info.key().to_vec()), value, publisher: client.member(), lifetime })
+        Ok(Name {
+            key: Bytes(info.key().to_vec()),
+            value,
+            publisher: client.member(),
+            lifetime,
+        })
     };
     // Keys that start like this are directions, which the standard keeps for itself.
-    match infos.iter().filter(|info| !info.key().starts_with(b"pmix.")).map(name).collect() {
-        Ok(names) => change_names(NameRequest::Publish { names, replace: false }, done, token),
+    match infos
+        .iter()
+        .filter(|info| !info.key().starts_with(b"pmix."))
+        .map(name)
+        .collect()
+    {
+        Ok(names) => change_names(
+            NameRequest::Publish {
+                names,
+                replace: false,
+            },
+            done,
+            token,
+        ),
         Err(status) => status,
     }
 }
@@ -174,11 +253,24 @@ unsafe extern "C" fn unpublish(
     token: Token,
 ) -> Status {
     // SAFETY: the keys are null, or end in a null pointer.
-    change_names(NameRequest::Unpublish { keys: unsafe { abi::texts(keys) }, by: client.member() }, done, token)
+    change_names(
+        NameRequest::Unpublish {
+            keys: unsafe { abi::texts(keys) },
+            by: client.member(),
+        },
+        done,
+        token,
+    )
 }
 
 fn change_names(request: NameRequest, done: Done, token: Token) -> Status {
-    in_background(move |server| finish(done, token, status_of(server.bridge.ask_names(request)).map(drop)))
+    in_background(move |server| {
+        finish(
+            done,
+            token,
+            status_of(server.bridge.ask_names(request)).map(drop),
+        )
+    })
 }
 
 unsafe extern "C" fn look_up(
@@ -192,17 +284,33 @@ unsafe extern "C" fn look_up(
     // SAFETY: the keys end in a null pointer, and the infos come with their length.
     let (keys, infos) = unsafe { (abi::texts(keys), abi::slice(infos, count)) };
     // It is a flag, or a count in which 0 stands for all.
-    let wanted = match find(infos, "pmix.wait").map(|wait| (wait.is_flag(), wait.as_number().unwrap_or(0))) {
+    let wanted = match find(infos, "pmix.wait")
+        .map(|wait| (wait.is_flag(), wait.as_number().unwrap_or(0)))
+    {
         None | Some((true, 0)) => 0,
         Some((false, count @ 1..)) => count.try_into().unwrap_or(u32::MAX),
         Some(_) => u32::MAX,
     };
-    let request = NameRequest::Lookup { keys, wanted, timeout_seconds: timeout_seconds(infos) };
+    let request = NameRequest::Lookup {
+        keys,
+        wanted,
+        timeout_seconds: timeout_seconds(infos),
+    };
     in_background(move |server| {
-        let (reply, mut arena): (NameReply, _) = (server.bridge.ask_names(request), Arena::default());
-        let published = |Name { key, value, publisher, .. }| {
+        let (reply, mut arena): (NameReply, _) =
+            (server.bridge.ask_names(request), Arena::default());
+        let published = |Name {
+                             key,
+                             value,
+                             publisher,
+                             ..
+                         }| {
             let value = server.library.untyped(value, &mut arena)?;
-            Ok(Published { publisher: Proc::new(&publisher), key: abi::padded(&key), value })
+            Ok(Published {
+                publisher: Proc::new(&publisher),
+                key: abi::padded(&key),
+                value,
+            })
         };
         let found: Result<Vec<Published>, Status> =
             status_of(reply).and_then(|names| names.into_iter().map(published).collect());
@@ -216,7 +324,15 @@ unsafe extern "C" fn look_up(
     })
 }
 
-extern "C" fn spawn(client: &Proc, _: *const Info, _: usize, _: *const c_void, _: usize, _: Done, _: Token) -> Status {
+extern "C" fn spawn(
+    client: &Proc,
+    _: *const Info,
+    _: usize,
+    _: *const c_void,
+    _: usize,
+    _: Done,
+    _: Token,
+) -> Status {
     server().bridge.call(Call::Spawn(client.rank));
     abi::NOT_SUPPORTED
 }
@@ -230,8 +346,16 @@ unsafe extern "C" fn connect(
     token: Token,
 ) -> Status {
     // SAFETY: each pointer comes with its length.
-    let (members, infos) = unsafe { (abi::slice(members, member_count), abi::slice(infos, info_count)) };
-    let (members, timeout): (Vec<Member>, _) = (members.iter().map(Proc::member).collect(), timeout_seconds(infos));
+    let (members, infos) = unsafe {
+        (
+            abi::slice(members, member_count),
+            abi::slice(infos, info_count),
+        )
+    };
+    let (members, timeout): (Vec<Member>, _) = (
+        members.iter().map(Proc::member).collect(),
+        timeout_seconds(infos),
+    );
     in_background(move |server| finish(done, token, server.meet(&members, timeout)))
 }
 
@@ -253,14 +377,24 @@ unsafe extern "C" fn notify(
 ) -> Status {
     let (server, Member { world, rank }) = (server(), source.member());
     // libpmix reports a lost connection by itself, and the exchange will say more when the task has ended.
-    let is_for_others =
-        ![abi::RANGE_NODE, abi::RANGE_PROCESS].contains(&range) && code != abi::ENDED_WITHOUT_FINALIZING;
+    let is_for_others = ![abi::RANGE_NODE, abi::RANGE_PROCESS].contains(&range)
+        && code != abi::ENDED_WITHOUT_FINALIZING;
     if is_for_others && world == server.world.name {
         // SAFETY: the pointer comes with its length.
-        let infos = unsafe { abi::slice(infos, count) }.iter().filter(|info| !info.key().starts_with(b"pmix.srvr."));
-        let details =
-            infos.filter_map(|info| Some((Bytes(info.key().to_vec()), server.library.typed(&info.value).ok()?)));
-        server.bridge.call(Call::Notify(Event::Raised { rank, code, details: details.collect() }));
+        let infos = unsafe { abi::slice(infos, count) }
+            .iter()
+            .filter(|info| !info.key().starts_with(b"pmix.srvr."));
+        let details = infos.filter_map(|info| {
+            Some((
+                Bytes(info.key().to_vec()),
+                server.library.typed(&info.value).ok()?,
+            ))
+        });
+        server.bridge.call(Call::Notify(Event::Raised {
+            rank,
+            code,
+            details: details.collect(),
+        }));
     }
     abi::DONE_ALREADY
 }
@@ -275,7 +409,10 @@ unsafe extern "C" fn log(
     token: Token,
 ) {
     // SAFETY: the pointer comes with its length.
-    for text in unsafe { abi::slice(infos, count) }.iter().filter_map(|info| info.value.as_text()) {
+    for text in unsafe { abi::slice(infos, count) }
+        .iter()
+        .filter_map(|info| info.value.as_text())
+    {
         server().bridge.call(Call::Log(text.to_string()));
     }
     in_background(move |_| finish(done, token, Ok(())));

@@ -21,8 +21,10 @@ type CpuSet = [*mut c_void; 2];
 
 pub struct Library {
     init: unsafe extern "C" fn(*const Table, *const Info, usize) -> Status,
-    register_namespace: unsafe extern "C" fn(*const u8, c_int, *const Info, usize, Null, Null) -> Status,
-    register_client: unsafe extern "C" fn(*const Proc, libc::uid_t, libc::gid_t, Null, Null, Null) -> Status,
+    register_namespace:
+        unsafe extern "C" fn(*const u8, c_int, *const Info, usize, Null, Null) -> Status,
+    register_client:
+        unsafe extern "C" fn(*const Proc, libc::uid_t, libc::gid_t, Null, Null, Null) -> Status,
     setup_fork: unsafe extern "C" fn(*const Proc, *mut *const *const c_char) -> Status,
     request_committed: unsafe extern "C" fn(*const Proc, Supplied, *mut c_void) -> Status,
     notify: unsafe extern "C" fn(Status, *const Proc, u8, *const Info, usize, Null, Null) -> Status,
@@ -39,12 +41,18 @@ struct Unpacked(Value, Option<unsafe extern "C" fn(*mut Value)>);
 impl Drop for Unpacked {
     fn drop(&mut self) {
         // SAFETY: libpmix made this value, and this is its only owner.
-        self.1.into_iter().for_each(|destruct| unsafe { destruct(&mut self.0) });
+        self.1
+            .into_iter()
+            .for_each(|destruct| unsafe { destruct(&mut self.0) });
     }
 }
 
 fn checked(status: Status) -> Result<(), Status> {
-    if matches!(status, abi::SUCCESS | abi::DONE_ALREADY) { Ok(()) } else { Err(status) }
+    if matches!(status, abi::SUCCESS | abi::DONE_ALREADY) {
+        Ok(())
+    } else {
+        Err(status)
+    }
 }
 
 impl Library {
@@ -64,8 +72,14 @@ impl Library {
                 notify: *loaded.get(b"PMIx_Notify_event")?,
                 pack: *loaded.get(b"PMIx_Data_pack")?,
                 unpack: *loaded.get(b"PMIx_Data_unpack")?,
-                parse_cpus: loaded.get(b"PMIx_Parse_cpuset_string").ok().map(|symbol| *symbol),
-                destruct: loaded.get(b"PMIx_Value_destruct").ok().map(|symbol| *symbol),
+                parse_cpus: loaded
+                    .get(b"PMIx_Parse_cpuset_string")
+                    .ok()
+                    .map(|symbol| *symbol),
+                destruct: loaded
+                    .get(b"PMIx_Value_destruct")
+                    .ok()
+                    .map(|symbol| *symbol),
             };
             std::mem::forget(Loaded::open(Some(path), RTLD_LAZY | RTLD_GLOBAL)?);
             Ok(library)
@@ -79,18 +93,40 @@ impl Library {
         checked(unsafe { (self.init)(&callbacks::TABLE, infos.as_ptr(), infos.len()) })
     }
 
-    pub fn register(&self, world: &str, here: &IndexSet, facts: Vec<(&'static str, Datum)>) -> Result<(), Status> {
+    pub fn register(
+        &self,
+        world: &str,
+        here: &IndexSet,
+        facts: Vec<(&'static str, Datum)>,
+    ) -> Result<(), Status> {
         let (mut arena, name) = (Arena::default(), abi::padded::<256>(world.as_bytes()));
         let (infos, count) = (arena.infos(facts), here.len() as c_int);
         // SAFETY: without a callback it returns only when it has copied the infos.
         checked(unsafe {
-            (self.register_namespace)(name.as_ptr(), count, infos.as_ptr(), infos.len(), null(), null())
+            (self.register_namespace)(
+                name.as_ptr(),
+                count,
+                infos.as_ptr(),
+                infos.len(),
+                null(),
+                null(),
+            )
         })?;
         here.iter().try_for_each(|rank| {
-            let client = Proc { namespace: name, rank };
+            let client = Proc {
+                namespace: name,
+                rank,
+            };
             // SAFETY: likewise, and the two ids cannot fail to be read.
             checked(unsafe {
-                (self.register_client)(&client, libc::geteuid(), libc::getegid(), null(), null(), null())
+                (self.register_client)(
+                    &client,
+                    libc::geteuid(),
+                    libc::getegid(),
+                    null(),
+                    null(),
+                    null(),
+                )
             })
         })
     }
@@ -103,21 +139,34 @@ impl Library {
             checked((self.setup_fork)(&Proc::new(member), &mut variables)).ok()?;
             abi::texts(variables)
         };
-        variables.iter().find_map(|variable| variable.to_string().split_once(";tcp4://")?.1.parse().ok())
+        variables
+            .iter()
+            .find_map(|variable| variable.to_string().split_once(";tcp4://")?.1.parse().ok())
     }
 
     /// What a rank here has committed, once it has.
     pub fn committed(&self, member: &Member) -> Receiver<Bytes> {
-        unsafe extern "C" fn supplied(status: Status, data: *const u8, length: usize, sender: *mut c_void) {
+        unsafe extern "C" fn supplied(
+            status: Status,
+            data: *const u8,
+            length: usize,
+            sender: *mut c_void,
+        ) {
             // SAFETY: it is called once, with the box made below and with data that last for the call.
-            let (sender, data) = unsafe { (Box::from_raw(sender.cast::<Sender<Bytes>>()), abi::slice(data, length)) };
+            let (sender, data) = unsafe {
+                (
+                    Box::from_raw(sender.cast::<Sender<Bytes>>()),
+                    abi::slice(data, length),
+                )
+            };
             let _ = checked(status).map(|()| sender.send(Bytes(data.to_vec())));
         }
         let (sender, committed) = channel::<Bytes>();
         let sender = Box::into_raw(Box::new(sender));
         // SAFETY: the box is the callback's, unless the request is refused.
         unsafe {
-            if (self.request_committed)(&Proc::new(member), supplied, sender.cast()) != abi::SUCCESS {
+            if (self.request_committed)(&Proc::new(member), supplied, sender.cast()) != abi::SUCCESS
+            {
                 drop(Box::from_raw(sender));
             }
         }
@@ -126,9 +175,23 @@ impl Library {
 
     /// To the clients here alone.
     pub fn notify(&self, code: Status, source: &Member, infos: &[Info]) {
-        let first = if infos.is_empty() { null() } else { infos.as_ptr() };
+        let first = if infos.is_empty() {
+            null()
+        } else {
+            infos.as_ptr()
+        };
         // SAFETY: it copies the source and the infos before it returns.
-        unsafe { (self.notify)(code, &Proc::new(source), abi::RANGE_NODE, first, infos.len(), null(), null()) };
+        unsafe {
+            (self.notify)(
+                code,
+                &Proc::new(source),
+                abi::RANGE_NODE,
+                first,
+                infos.len(),
+                null(),
+                null(),
+            )
+        };
     }
 
     /// Which caches, cores and packages these CPUs are in, as MPI libraries compare it between ranks.
@@ -162,7 +225,8 @@ impl Library {
             TypedValue::Text(text) => return Ok(arena.value(Datum::Text(text))),
             TypedValue::Packed(packed) => packed.0,
         };
-        let (mut buffer, mut value, mut count) = (DataBuffer::over(&mut packed), Value::default(), 1);
+        let (mut buffer, mut value, mut count) =
+            (DataBuffer::over(&mut packed), Value::default(), 1);
         // SAFETY: unpacking only reads the buffer, and writes one value.
         checked(unsafe { (self.unpack)(null(), &mut buffer, &mut value, &mut count, abi::VALUE) })?;
         arena.adopt(Unpacked(value, self.destruct));
@@ -172,7 +236,20 @@ impl Library {
 
 impl DataBuffer {
     fn over(bytes: &mut [u8]) -> Self {
-        let (base, length) = (if bytes.is_empty() { null_mut() } else { bytes.as_mut_ptr() }, bytes.len());
-        Self { base, pack_at: base.wrapping_add(length), unpack_at: base, allocated_bytes: length, used_bytes: length }
+        let (base, length) = (
+            if bytes.is_empty() {
+                null_mut()
+            } else {
+                bytes.as_mut_ptr()
+            },
+            bytes.len(),
+        );
+        Self {
+            base,
+            pack_at: base.wrapping_add(length),
+            unpack_at: base,
+            allocated_bytes: length,
+            used_bytes: length,
+        }
     }
 }

@@ -28,14 +28,36 @@ fn committed_key(member: &Member) -> Bytes {
 
 impl Server {
     fn share(&self, key: Bytes, value: Vec<u8>, lifetime: Lifetime) -> Result<(), Status> {
-        let publisher = Member { world: self.world.name.clone(), rank: abi::ALL_RANKS };
-        let name = Name { key, value: TypedValue::Packed(Bytes(value)), publisher, lifetime };
-        status_of(self.bridge.ask_names(NameRequest::Publish { names: vec![name], replace: true })).map(drop)
+        let publisher = Member {
+            world: self.world.name.clone(),
+            rank: abi::ALL_RANKS,
+        };
+        let name = Name {
+            key,
+            value: TypedValue::Packed(Bytes(value)),
+            publisher,
+            lifetime,
+        };
+        status_of(self.bridge.ask_names(NameRequest::Publish {
+            names: vec![name],
+            replace: true,
+        }))
+        .map(drop)
     }
 
-    fn learn(&self, keys: Vec<Bytes>, wanted: u32, timeout_seconds: Option<u32>) -> Result<Bytes, Status> {
-        let mut names = status_of(self.bridge.ask_names(NameRequest::Lookup { keys, wanted, timeout_seconds }))?;
-        let (TypedValue::Packed(value) | TypedValue::Text(value)) = names.pop().ok_or(abi::NOT_FOUND)?.value;
+    fn learn(
+        &self,
+        keys: Vec<Bytes>,
+        wanted: u32,
+        timeout_seconds: Option<u32>,
+    ) -> Result<Bytes, Status> {
+        let mut names = status_of(self.bridge.ask_names(NameRequest::Lookup {
+            keys,
+            wanted,
+            timeout_seconds,
+        }))?;
+        let (TypedValue::Packed(value) | TypedValue::Text(value)) =
+            names.pop().ok_or(abi::NOT_FOUND)?.value;
         Ok(value)
     }
 
@@ -45,13 +67,21 @@ impl Server {
             return Ok(world.clone());
         }
         let world: World =
-            frame::from_bytes(&self.learn(vec![world_key(name)], 1, timeout_seconds)?).or(Err(abi::BAD_PARAMETER))?;
+            frame::from_bytes(&self.learn(vec![world_key(name)], 1, timeout_seconds)?)
+                .or(Err(abi::BAD_PARAMETER))?;
         let mut known = lock(&self.other_worlds);
         if !known.contains_key(name) {
             // Ranks of two steps share no server, so they must not take each other for neighbours.
             let mut apart = world.clone();
-            apart.hosts.iter_mut().for_each(|host| host.node.push_str("-other"));
-            self.library.register(name, &IndexSet::default(), namespace::of_world(&apart, HashMap::new()))?;
+            apart
+                .hosts
+                .iter_mut()
+                .for_each(|host| host.node.push_str("-other"));
+            self.library.register(
+                name,
+                &IndexSet::default(),
+                namespace::of_world(&apart, HashMap::new()),
+            )?;
             known.insert(name.to_owned(), world.clone());
         }
         Ok(world)
@@ -62,29 +92,62 @@ impl Server {
     }
 
     pub fn meet(&self, members: &[Member], timeout_seconds: Option<u32>) -> Result<(), Status> {
-        self.share(world_key(&self.world.name), frame::to_bytes(&self.world), Lifetime::Step)?;
-        let here = self.ranks_among(members, &self.world).intersection(&self.world.hosts[self.host].ranks);
-        let asked: Vec<_> = here.iter().map(|rank| (rank, self.library.committed(&self.member(rank)))).collect();
+        self.share(
+            world_key(&self.world.name),
+            frame::to_bytes(&self.world),
+            Lifetime::Step,
+        )?;
+        let here = self
+            .ranks_among(members, &self.world)
+            .intersection(&self.world.hosts[self.host].ranks);
+        let asked: Vec<_> = here
+            .iter()
+            .map(|rank| (rank, self.library.committed(&self.member(rank))))
+            .collect();
         let give_up_at = std::time::Instant::now() + COMMIT_PATIENCE;
         for (rank, committed) in asked {
-            if let Ok(data) = committed.recv_timeout(give_up_at.saturating_duration_since(std::time::Instant::now())) {
+            if let Ok(data) = committed
+                .recv_timeout(give_up_at.saturating_duration_since(std::time::Instant::now()))
+            {
                 self.share(committed_key(&self.member(rank)), data.0, Lifetime::Step)?;
             }
         }
         let (mut parties, mut servers) = (Vec::new(), Vec::new());
-        for name in members.iter().map(|member| member.world.as_str()).collect::<BTreeSet<_>>() {
-            let world =
-                if name == self.world.name { self.world.clone() } else { self.acquaint(name, timeout_seconds)? };
+        for name in members
+            .iter()
+            .map(|member| member.world.as_str())
+            .collect::<BTreeSet<_>>()
+        {
+            let world = if name == self.world.name {
+                self.world.clone()
+            } else {
+                self.acquaint(name, timeout_seconds)?
+            };
             let ranks = self.ranks_among(members, &world);
-            let involved = (0..).zip(&world.hosts).filter(|(_, host)| !host.ranks.intersection(&ranks).is_empty());
+            let involved = (0..)
+                .zip(&world.hosts)
+                .filter(|(_, host)| !host.ranks.intersection(&ranks).is_empty());
             servers.extend(involved.map(|(host, _)| (name, host)));
             parties.push((name, ranks));
         }
         let signature = u128::from_be_bytes(digest_of(&frame::to_bytes(&parties)).0);
-        let number = *lock(&self.meetings).entry(signature).and_modify(|count| *count += 1).or_default();
-        let token =
-            |(world, host): (&str, usize)| Bytes::from(format!("pmix.met/{signature:x}/{number}/{world}/{host}"));
-        self.share(token((&self.world.name, self.host)), Vec::new(), Lifetime::Reads(servers.len() as u32))?;
-        self.learn(servers.into_iter().map(token).collect(), u32::MAX, timeout_seconds).map(drop)
+        let number = *lock(&self.meetings)
+            .entry(signature)
+            .and_modify(|count| *count += 1)
+            .or_default();
+        let token = |(world, host): (&str, usize)| {
+            Bytes::from(format!("pmix.met/{signature:x}/{number}/{world}/{host}"))
+        };
+        self.share(
+            token((&self.world.name, self.host)),
+            Vec::new(),
+            Lifetime::Reads(servers.len() as u32),
+        )?;
+        self.learn(
+            servers.into_iter().map(token).collect(),
+            u32::MAX,
+            timeout_seconds,
+        )
+        .map(drop)
     }
 }

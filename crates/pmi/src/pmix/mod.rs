@@ -24,8 +24,13 @@ use crate::{Answer, Call, Event, World};
 pub const PROGRAM_NAME: &str = "slalom-pmix";
 
 /// Where libpmix's clients of various ages look.
-const ADDRESS_VARIABLES: [&str; 5] =
-    ["PMIX_SERVER_URI2", "PMIX_SERVER_URI21", "PMIX_SERVER_URI3", "PMIX_SERVER_URI4", "PMIX_SERVER_URI41"];
+const ADDRESS_VARIABLES: [&str; 5] = [
+    "PMIX_SERVER_URI2",
+    "PMIX_SERVER_URI21",
+    "PMIX_SERVER_URI3",
+    "PMIX_SERVER_URI4",
+    "PMIX_SERVER_URI41",
+];
 
 /// The first frame that the server reads.
 #[derive(Debug, Encode, Decode)]
@@ -70,7 +75,15 @@ fn server_name(world: &World) -> String {
 fn host_names(world: &World) -> Vec<String> {
     let mut seen = std::collections::HashSet::new();
     let nodes = world.hosts.iter().map(|host| &host.node).enumerate();
-    nodes.map(|(host, node)| if seen.insert(node) { node.clone() } else { format!("{node}-part{host}") }).collect()
+    nodes
+        .map(|(host, node)| {
+            if seen.insert(node) {
+                node.clone()
+            } else {
+                format!("{node}-part{host}")
+            }
+        })
+        .collect()
 }
 
 /// What libpmix would give every task here, but for `PMIX_RANK`.
@@ -81,17 +94,35 @@ pub fn task_variables(world: &World, host: usize, port: u16) -> Variables {
         ("PMIX_HOSTNAME", host_names(world).swap_remove(host)),
         ("PMIX_SECURITY_MODE", "native".into()),
         ("PMIX_GDS_MODULE", "hash".into()),
-        ("PMIX_BFROP_BUFFER_TYPE", "PMIX_BFROP_BUFFER_NON_DESC".into()),
+        (
+            "PMIX_BFROP_BUFFER_TYPE",
+            "PMIX_BFROP_BUFFER_NON_DESC".into(),
+        ),
     ];
     let addresses = ADDRESS_VARIABLES.map(|name| (name, address.clone()));
-    plain.into_iter().chain(addresses).map(|(name, value)| (name.to_owned(), value)).collect()
+    plain
+        .into_iter()
+        .chain(addresses)
+        .map(|(name, value)| (name.to_owned(), value))
+        .collect()
 }
 
 /// Removes what leads to the server of a surrounding step.
 pub fn forget_variables(environment: &mut Environment) {
-    let others = ["NAMESPACE", "RANK", "HOSTNAME", "SECURITY_MODE", "GDS_MODULE", "BFROP_BUFFER_TYPE"];
-    others.iter().for_each(|name| environment.unset(format!("PMIX_{name}")));
-    ADDRESS_VARIABLES.iter().for_each(|name| environment.unset(name));
+    let others = [
+        "NAMESPACE",
+        "RANK",
+        "HOSTNAME",
+        "SECURITY_MODE",
+        "GDS_MODULE",
+        "BFROP_BUFFER_TYPE",
+    ];
+    others
+        .iter()
+        .for_each(|name| environment.unset(format!("PMIX_{name}")));
+    ADDRESS_VARIABLES
+        .iter()
+        .for_each(|name| environment.unset(name));
 }
 
 /// Turns the job's environment into the server's.

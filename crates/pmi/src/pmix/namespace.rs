@@ -15,7 +15,11 @@ pub fn text(text: impl Into<Bytes>) -> Datum {
 }
 
 fn listed(ranks: &IndexSet) -> String {
-    ranks.iter().map(|rank| rank.to_string()).collect::<Vec<_>>().join(",")
+    ranks
+        .iter()
+        .map(|rank| rank.to_string())
+        .collect::<Vec<_>>()
+        .join(",")
 }
 
 fn first(ranks: &IndexSet) -> Datum {
@@ -31,7 +35,10 @@ pub fn of_world(world: &World, mut own: HashMap<u32, Facts>) -> Facts {
         ("pmix.univ.size", Datum::U32(world.size())),
         ("pmix.job.size", Datum::U32(world.size())),
         ("pmix.max.size", Datum::U32(world.size())),
-        ("pmix.job.napps", Datum::U32(world.applications.len() as u32)),
+        (
+            "pmix.job.napps",
+            Datum::U32(world.applications.len() as u32),
+        ),
         ("pmix.num.nodes", Datum::U32(world.hosts.len() as u32)),
         ("pmix.offset", Datum::Rank(0)),
         ("pmix.spawned", Datum::Flag(false)),
@@ -41,10 +48,18 @@ pub fn of_world(world: &World, mut own: HashMap<u32, Facts>) -> Facts {
     let mut places = HashMap::new();
     for (number, ranks) in (0..).zip(&world.applications) {
         let size = Datum::U32(ranks.len());
-        let application =
-            vec![("pmix.appnum", Datum::U32(number)), ("pmix.app.size", size), ("pmix.aldr", first(ranks))];
+        let application = vec![
+            ("pmix.appnum", Datum::U32(number)),
+            ("pmix.app.size", size),
+            ("pmix.aldr", first(ranks)),
+        ];
         facts.push(("pmix.app.arr", Datum::List(application)));
-        places.extend(ranks.iter().zip(0..).map(|(rank, place)| (rank, (number, place))));
+        places.extend(
+            ranks
+                .iter()
+                .zip(0..)
+                .map(|(rank, place)| (rank, (number, place))),
+        );
     }
     for ((index, host), name) in (0..).zip(&world.hosts).zip(&names) {
         for (rank, local) in host.ranks.iter().zip(0..=u16::MAX) {

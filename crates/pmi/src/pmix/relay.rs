@@ -19,18 +19,31 @@ pub fn run(listener: &TcpListener, world: &str, target: impl Fn() -> Option<Sock
     std::thread::scope(|scope| {
         for accepted in listener.incoming() {
             match accepted {
-                Ok(task) => drop(std::thread::Builder::new().spawn_scoped(scope, || serve(task, world, &target))),
+                Ok(task) => drop(
+                    std::thread::Builder::new().spawn_scoped(scope, || serve(task, world, &target)),
+                ),
                 Err(_) => std::thread::sleep(ACCEPT_PAUSE),
             }
         }
     });
 }
 
-fn serve(mut task: TcpStream, world: &str, target: &impl Fn() -> Option<SocketAddr>) -> io::Result<()> {
+fn serve(
+    mut task: TcpStream,
+    world: &str,
+    target: &impl Fn() -> Option<SocketAddr>,
+) -> io::Result<()> {
     let (mut opening, mut length) = ([0; OPENING_LIMIT_BYTES], 0);
     task.set_read_timeout(Some(OPENING_PATIENCE))?;
-    while !opening[..length].windows(world.len()).any(|window| window == world.as_bytes()) {
-        match if length < OPENING_LIMIT_BYTES { task.read(&mut opening[length..])? } else { 0 } {
+    while !opening[..length]
+        .windows(world.len())
+        .any(|window| window == world.as_bytes())
+    {
+        match if length < OPENING_LIMIT_BYTES {
+            task.read(&mut opening[length..])?
+        } else {
+            0
+        } {
             0 => return Ok(()),
             count => length += count,
         }

@@ -64,14 +64,26 @@ pub fn serve() -> io::Result<()> {
     quota::allow_all_descriptors();
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let listener = TcpListener::from(io::stdout().as_fd().try_clone_to_owned()?);
-    let (mut input, bridge) = (BufReader::new(socket.try_clone()?), Arc::new(Bridge::new(socket)));
+    let (mut input, bridge) = (
+        BufReader::new(socket.try_clone()?),
+        Arc::new(Bridge::new(socket)),
+    );
     let (setup, shared): (Setup, _) = (frame::read(&mut input, frame::NO_LIMIT)?, bridge.clone());
     let world = setup.world.name.clone();
-    let address =
-        move || *ADDRESS.get_or_init(|| start(&setup, &shared).map_err(|cause| shared.call(Call::Fail(cause))).ok());
+    let address = move || {
+        *ADDRESS.get_or_init(|| {
+            start(&setup, &shared)
+                .map_err(|cause| shared.call(Call::Fail(cause)))
+                .ok()
+        })
+    };
     Builder::new().spawn(move || relay::run(&listener, &world, address))?;
     let (events, queued) = channel();
-    Builder::new().spawn(move || queued.into_iter().for_each(|event| started().announce(event)))?;
+    Builder::new().spawn(move || {
+        queued
+            .into_iter()
+            .for_each(|event| started().announce(event))
+    })?;
     while let Ok(message) = frame::read(&mut input, frame::NO_LIMIT) {
         match message {
             ToServer::Answer(number, answer) => bridge.deliver(number, answer),
@@ -87,7 +99,11 @@ pub fn serve() -> io::Result<()> {
 
 /// An error is the cause for which the step fails.
 fn start(setup: &Setup, bridge: &Arc<Bridge>) -> Result<SocketAddr, String> {
-    let (world, host, node) = (setup.world.clone(), setup.host, &setup.world.hosts[setup.host].node);
+    let (world, host, node) = (
+        setup.world.clone(),
+        setup.host,
+        &setup.world.hosts[setup.host].node,
+    );
     let library = find_library(setup).map_err(|cause| {
         format!(
             "the program uses PMIx, and {node} has no libpmix of version 4 or later ({cause}); \
@@ -95,16 +111,25 @@ fn start(setup: &Setup, bridge: &Arc<Bridge>) -> Result<SocketAddr, String> {
         )
     })?;
     let (bridge, (other_worlds, meetings)) = (bridge.clone(), Default::default());
-    let server = SERVER.get_or_init(|| Server { library, bridge, world, host, other_worlds, meetings });
-    server
-        .start(setup)
-        .map_err(|status| format!("the PMIx server on {node} could not start: libpmix gave error {status}"))
+    let server = SERVER.get_or_init(|| Server {
+        library,
+        bridge,
+        world,
+        host,
+        other_worlds,
+        meetings,
+    });
+    server.start(setup).map_err(|status| {
+        format!("the PMIx server on {node} could not start: libpmix gave error {status}")
+    })
 }
 
 /// Loads the library that a server would try first. Gives its name, or why it does not load.
 pub fn try_library(configured: Option<&std::path::Path>) -> Result<String, String> {
     let path = configured.unwrap_or(SYSTEM_LIBRARY.as_ref());
-    Library::load(path.as_os_str()).map(|_| path.display().to_string()).map_err(|error| error.to_string())
+    Library::load(path.as_os_str())
+        .map(|_| path.display().to_string())
+        .map_err(|error| error.to_string())
 }
 
 /// The configured one if there is one. Otherwise the system's, and then one that a task has loaded, which is how the
@@ -117,22 +142,47 @@ fn find_library(setup: &Setup) -> Result<Library, libloading::Error> {
         let mark = format!("PMIX_NAMESPACE={}", setup.world.name);
         let is_task = |process: &PathBuf| {
             let variables = fs::read(process.join("environ")).unwrap_or_default();
-            variables.split(|byte| *byte == 0).any(|variable| variable == mark.as_bytes())
+            variables
+                .split(|byte| *byte == 0)
+                .any(|variable| variable == mark.as_bytes())
         };
-        let is_own = |entry: &fs::DirEntry| entry.metadata().is_ok_and(|facts| facts.uid() == geteuid().as_raw());
-        let processes = fs::read_dir("/proc").into_iter().flatten().flatten().filter(is_own).map(|entry| entry.path());
-        let maps = processes.filter(is_task).filter_map(|task| fs::read_to_string(task.join("maps")).ok());
+        let is_own = |entry: &fs::DirEntry| {
+            entry
+                .metadata()
+                .is_ok_and(|facts| facts.uid() == geteuid().as_raw())
+        };
+        let processes = fs::read_dir("/proc")
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(is_own)
+            .map(|entry| entry.path());
+        let maps = processes
+            .filter(is_task)
+            .filter_map(|task| fs::read_to_string(task.join("maps")).ok());
         let libraries = |maps: String| -> BTreeSet<OsString> {
-            let paths = maps.lines().filter_map(|line| Some(&line[line.find('/')?..]));
-            let is_pmix = |path: &&str| path.rsplit('/').next().is_some_and(|name| name.starts_with("libpmix"));
+            let paths = maps
+                .lines()
+                .filter_map(|line| Some(&line[line.find('/')?..]));
+            let is_pmix = |path: &&str| {
+                path.rsplit('/')
+                    .next()
+                    .is_some_and(|name| name.starts_with("libpmix"))
+            };
             paths.filter(is_pmix).map(OsString::from).collect()
         };
-        maps.flat_map(libraries).find_map(|path| Library::load(&path).ok()).ok_or(error)
+        maps.flat_map(libraries)
+            .find_map(|path| Library::load(&path).ok())
+            .ok_or(error)
     })
 }
 
 pub fn data(answer: Answer) -> Result<Bytes, Status> {
-    if let Answer::Value(data) = answer { Ok(data) } else { Err(abi::NOT_FOUND) }
+    if let Answer::Value(data) = answer {
+        Ok(data)
+    } else {
+        Err(abi::NOT_FOUND)
+    }
 }
 
 pub fn status_of(reply: NameReply) -> Result<Vec<Name>, Status> {
@@ -149,11 +199,19 @@ pub fn status_of(reply: NameReply) -> Result<Vec<Name>, Status> {
 
 impl Server {
     pub fn member(&self, rank: u32) -> Member {
-        Member { world: self.world.name.clone(), rank }
+        Member {
+            world: self.world.name.clone(),
+            rank,
+        }
     }
 
     pub fn ranks_among(&self, members: &[Member], world: &World) -> IndexSet {
-        let ranks = || members.iter().filter(|member| member.world == world.name).map(|member| member.rank);
+        let ranks = || {
+            members
+                .iter()
+                .filter(|member| member.world == world.name)
+                .map(|member| member.rank)
+        };
         match ranks().find(|rank| *rank >= abi::SPECIAL_RANKS) {
             Some(abi::ALL_RANKS) => IndexSet::below(world.size()),
             Some(_) => self.world.hosts[self.host].ranks.clone(),
@@ -161,30 +219,57 @@ impl Server {
         }
     }
 
-    fn start(&self, Setup { folder, bindings, .. }: &Setup) -> Result<SocketAddr, Status> {
+    fn start(
+        &self,
+        Setup {
+            folder, bindings, ..
+        }: &Setup,
+    ) -> Result<SocketAddr, Status> {
         self.library.start(vec![
             ("pmix.srv.nspace", text(server_name(&self.world))),
             ("pmix.srv.rank", Datum::Rank(self.host as u32)),
-            ("pmix.hname", text(host_names(&self.world).swap_remove(self.host))),
+            (
+                "pmix.hname",
+                text(host_names(&self.world).swap_remove(self.host)),
+            ),
             ("pmix.nodeid", Datum::U32(self.host as u32)),
             ("pmix.srvr.tmpdir", text(folder.clone())),
             ("pmix.sys.tmpdir", text(folder.clone())),
         ])?;
         let place = |(rank, cpus): &(u32, IndexSet)| {
             let cpus = format!("hwloc:{cpus}");
-            let locality = self.library.locality(&cpus).map(|locality| ("pmix.locstr", text(locality)));
-            (*rank, locality.into_iter().chain([("pmix.cpuset", text(cpus))]).collect())
+            let locality = self
+                .library
+                .locality(&cpus)
+                .map(|locality| ("pmix.locstr", text(locality)));
+            (
+                *rank,
+                locality
+                    .into_iter()
+                    .chain([("pmix.cpuset", text(cpus))])
+                    .collect(),
+            )
         };
         let here = &self.world.hosts[self.host].ranks;
         let mut facts = namespace::of_world(&self.world, bindings.iter().map(place).collect());
         facts.extend(namespace::of_host(here, folder));
         self.library.register(&self.world.name, here, facts)?;
-        self.library.address(&self.member(here.iter().next().unwrap_or(0))).ok_or(abi::UNREACHABLE)
+        self.library
+            .address(&self.member(here.iter().next().unwrap_or(0)))
+            .ok_or(abi::UNREACHABLE)
     }
 
     fn supply(&self, rank: u32, has_ended: bool) {
-        let patience = if has_ended { COMMIT_PATIENCE } else { Duration::MAX };
-        let committed = self.library.committed(&self.member(rank)).recv_timeout(patience).ok();
+        let patience = if has_ended {
+            COMMIT_PATIENCE
+        } else {
+            Duration::MAX
+        };
+        let committed = self
+            .library
+            .committed(&self.member(rank))
+            .recv_timeout(patience)
+            .ok();
         self.bridge.call(Call::Supply { rank, committed });
     }
 
@@ -192,23 +277,39 @@ impl Server {
         if owner.world != self.world.name {
             return self.committed_in_other_world(owner);
         }
-        self.bridge.call(Call::GetCommitted(owner.rank)).recv().or(Err(abi::UNREACHABLE)).and_then(data)
+        self.bridge
+            .call(Call::GetCommitted(owner.rank))
+            .recv()
+            .or(Err(abi::UNREACHABLE))
+            .and_then(data)
     }
 
     fn announce(&self, event: Event) {
         let mut arena = Arena::default();
         match event {
             Event::Death { rank, exit } => {
-                let code = if exit.is_success() { abi::ENDED_WITHOUT_FINALIZING } else { abi::PROCESS_ABORTED };
+                let code = if exit.is_success() {
+                    abi::ENDED_WITHOUT_FINALIZING
+                } else {
+                    abi::PROCESS_ABORTED
+                };
                 let infos = arena.infos(vec![
                     ("pmix.evproc", Datum::Member(self.member(rank))),
                     ("pmix.exit.code", Datum::Int(exit.shell_status().into())),
                 ]);
                 self.library.notify(code, &self.member(rank), &infos);
             }
-            Event::Raised { rank, code, details } => {
-                let info =
-                    |(key, value): (Bytes, _)| Some(Info::new(&key, self.library.untyped(value, &mut arena).ok()?));
+            Event::Raised {
+                rank,
+                code,
+                details,
+            } => {
+                let info = |(key, value): (Bytes, _)| {
+                    Some(Info::new(
+                        &key,
+                        self.library.untyped(value, &mut arena).ok()?,
+                    ))
+                };
                 self.library.notify(
                     code,
                     &self.member(rank),

@@ -62,13 +62,32 @@ type Parsed = Result<Option<(Request, usize)>, String>;
 
 impl Session {
     pub fn new(world: Rc<World>, rank: u32) -> Self {
-        let (seat, (input, output)) = (Seat { world, rank, key_prefix: Vec::new() }, Default::default());
-        Self { seat, stranger_on: None, is_within_program: false, input, taken: 0, pending: None, output }
+        let (seat, (input, output)) = (
+            Seat {
+                world,
+                rank,
+                key_prefix: Vec::new(),
+            },
+            Default::default(),
+        );
+        Self {
+            seat,
+            stranger_on: None,
+            is_within_program: false,
+            input,
+            taken: 0,
+            pending: None,
+            output,
+        }
     }
 
     /// For a connection to a host's `PMI_PORT`, each of which has its own `number`.
     pub fn of_caller(world: Rc<World>, host: usize, number: u32) -> Self {
-        let key_prefix = if world.size() == 1 { number.to_be_bytes().into() } else { Vec::new() };
+        let key_prefix = if world.size() == 1 {
+            number.to_be_bytes().into()
+        } else {
+            Vec::new()
+        };
         let mut session = Self::new(world, 0);
         (session.stranger_on, session.seat.key_prefix) = (Some(host), key_prefix);
         session
@@ -107,7 +126,9 @@ impl Session {
 
     /// A caller gives its `PMI_ID` first, or right after it has asked for PMI-2.
     fn identify(&mut self, request: &Request) -> Result<(), String> {
-        let Some(host) = self.stranger_on else { return Ok(()) };
+        let Some(host) = self.stranger_on else {
+            return Ok(());
+        };
         let rank = match request.command() {
             b"init" if request.number("pmi_version") == Some(2) => return Ok(()),
             b"initack" => request.number("pmiid"),
@@ -115,20 +136,34 @@ impl Session {
             _ => None,
         };
         let rank = rank.filter(|rank| self.seat.world.host_of(*rank) == Some(host));
-        (self.seat.rank, self.stranger_on) = (rank.ok_or("does not give the PMI_ID of a task there")?, None);
+        (self.seat.rank, self.stranger_on) = (
+            rank.ok_or("does not give the PMI_ID of a task there")?,
+            None,
+        );
         Ok(())
     }
 
     fn advance(&mut self) -> Result<Option<Call>, String> {
         while self.pending.is_none() {
             let input = &self.input[self.taken..];
-            let is_second = input.first().is_some_and(|first| first.is_ascii_digit() || *first == b' ');
-            let parsed = if is_second { pmi2::parse(input) } else { pmi1::parse(input) };
-            let Some((request, length)) = parsed? else { break };
+            let is_second = input
+                .first()
+                .is_some_and(|first| first.is_ascii_digit() || *first == b' ');
+            let parsed = if is_second {
+                pmi2::parse(input)
+            } else {
+                pmi1::parse(input)
+            };
+            let Some((request, length)) = parsed? else {
+                break;
+            };
             self.taken += length;
             self.identify(&request)?;
-            let course =
-                if is_second { pmi2::course(&request, &self.seat) } else { pmi1::course(&request, &self.seat) };
+            let course = if is_second {
+                pmi2::course(&request, &self.seat)
+            } else {
+                pmi1::course(&request, &self.seat)
+            };
             let course = course?;
             self.pending = Some(request);
             match course {
@@ -145,7 +180,9 @@ impl Session {
     }
 
     pub fn answer(&mut self, answer: Answer) {
-        let Some(request) = self.pending.take() else { return };
+        let Some(request) = self.pending.take() else {
+            return;
+        };
         let outcome = outcome(answer);
         self.output.extend(match request.version {
             Version::One => pmi1::reply(&request, &self.seat, outcome),
@@ -160,7 +197,13 @@ const NOT_FOUND: &str = "not_found";
 const OVER_LIMIT: &str = "over_the_limit";
 
 fn outcome(answer: Answer) -> Outcome {
-    let fitting = |value: Bytes| if value.len() <= VALUE_LIMIT_BYTES { Ok(value) } else { Err(OVER_LIMIT) };
+    let fitting = |value: Bytes| {
+        if value.len() <= VALUE_LIMIT_BYTES {
+            Ok(value)
+        } else {
+            Err(OVER_LIMIT)
+        }
+    };
     match answer {
         Answer::Done | Answer::Names(NameReply::Done) => Ok(Bytes::default()),
         Answer::Value(value) => fitting(value),
@@ -168,7 +211,9 @@ fn outcome(answer: Answer) -> Outcome {
             Some(TypedValue::Text(text)) => fitting(text),
             _ => Err("not_text"),
         },
-        Answer::Missing | Answer::Names(NameReply::NotFound | NameReply::TimedOut) => Err(NOT_FOUND),
+        Answer::Missing | Answer::Names(NameReply::NotFound | NameReply::TimedOut) => {
+            Err(NOT_FOUND)
+        }
         Answer::OverLimit | Answer::Names(NameReply::OverLimit) => Err(OVER_LIMIT),
         Answer::Unsupported => Err("not_supported"),
         Answer::Names(NameReply::Taken) => Err("already_published"),
@@ -193,7 +238,10 @@ fn split_field(field: &[u8]) -> Result<(Vec<u8>, Vec<u8>), String> {
 
 impl Request {
     fn get(&self, name: &str) -> Option<&[u8]> {
-        self.fields.iter().find(|(key, _)| key == name.as_bytes()).map(|(_, value)| &value[..])
+        self.fields
+            .iter()
+            .find(|(key, _)| key == name.as_bytes())
+            .map(|(_, value)| &value[..])
     }
 
     fn command(&self) -> &[u8] {
@@ -201,7 +249,9 @@ impl Request {
     }
 
     fn require(&self, name: &str) -> Result<Bytes, String> {
-        let value = self.get(name).ok_or_else(|| format!("has no {name} for {}", quoted(self.command())))?;
+        let value = self
+            .get(name)
+            .ok_or_else(|| format!("has no {name} for {}", quoted(self.command())))?;
         Ok(Bytes(value.to_vec()))
     }
 
@@ -222,7 +272,11 @@ impl Seat {
 
     fn put(&self, scope: Scope, key: Bytes, value: Bytes) -> Course {
         match key.len() <= KEY_LIMIT_BYTES && value.len() <= VALUE_LIMIT_BYTES {
-            true => Course::Ask(Call::Put { scope, key: self.own(key), value }),
+            true => Course::Ask(Call::Put {
+                scope,
+                key: self.own(key),
+                value,
+            }),
             false => Course::Known(Answer::OverLimit),
         }
     }
@@ -230,37 +284,67 @@ impl Seat {
     fn get(&self, key: Bytes, owner: Option<u32>) -> Course {
         match &key[..] {
             MAPPING_KEY => Course::Known(Answer::Value(self.world.process_mapping().into())),
-            _ => Course::Ask(Call::Get { key: self.own(key), owner }),
+            _ => Course::Ask(Call::Get {
+                key: self.own(key),
+                owner,
+            }),
         }
     }
 
     fn fence(&self) -> Course {
         let ranks = IndexSet::below(self.world.size());
-        Course::Ask(Call::Fence { ranks, arrivals: Some(1), collect: true, attachment: Bytes::default() })
+        Course::Ask(Call::Fence {
+            ranks,
+            arrivals: Some(1),
+            collect: true,
+            attachment: Bytes::default(),
+        })
     }
 
     fn abort(&self, code: Option<i32>, message: Option<&[u8]>) -> Course {
         let message = String::from_utf8_lossy(message.unwrap_or_default()).into_owned();
-        Course::Ask(Call::Abort { rank: self.rank, code: code.unwrap_or(1), message })
+        Course::Ask(Call::Abort {
+            rank: self.rank,
+            code: code.unwrap_or(1),
+            message,
+        })
     }
 
     fn member(&self) -> Member {
-        Member { world: self.world.name.clone(), rank: self.rank }
+        Member {
+            world: self.world.name.clone(),
+            rank: self.rank,
+        }
     }
 
     fn publish(&self, key: Bytes, port: Bytes) -> Course {
         if key.len().max(port.len()) > VALUE_LIMIT_BYTES {
             return Course::Known(Answer::OverLimit);
         }
-        let name = Name { key, value: TypedValue::Text(port), publisher: self.member(), lifetime: Lifetime::Job };
-        Course::Ask(Call::Names(NameRequest::Publish { names: vec![name], replace: false }))
+        let name = Name {
+            key,
+            value: TypedValue::Text(port),
+            publisher: self.member(),
+            lifetime: Lifetime::Job,
+        };
+        Course::Ask(Call::Names(NameRequest::Publish {
+            names: vec![name],
+            replace: false,
+        }))
     }
 
     fn look_up(&self, key: Bytes) -> Course {
-        Course::Ask(Call::Names(NameRequest::Lookup { keys: vec![key], wanted: 0, timeout_seconds: None }))
+        Course::Ask(Call::Names(NameRequest::Lookup {
+            keys: vec![key],
+            wanted: 0,
+            timeout_seconds: None,
+        }))
     }
 
     fn unpublish(&self, key: Bytes) -> Course {
-        Course::Ask(Call::Names(NameRequest::Unpublish { keys: vec![key], by: self.member() }))
+        Course::Ask(Call::Names(NameRequest::Unpublish {
+            keys: vec![key],
+            by: self.member(),
+        }))
     }
 }

@@ -2,8 +2,8 @@
 //! of its line. A spawn alone has a line for each field, from `mcmd=spawn` to `endcmd`.
 
 use super::{
-    Course, KEY_LIMIT_BYTES, MESSAGE_LIMIT_BYTES, Outcome, Parsed, Request, Seat, VALUE_LIMIT_BYTES, Version, quoted,
-    split_field, too_long,
+    Course, KEY_LIMIT_BYTES, MESSAGE_LIMIT_BYTES, Outcome, Parsed, Request, Seat,
+    VALUE_LIMIT_BYTES, Version, quoted, split_field, too_long,
 };
 use crate::{Answer, Call, Scope};
 
@@ -16,18 +16,38 @@ pub fn parse(input: &[u8]) -> Parsed {
     }
     let has_lines = input.starts_with(b"m");
     let end: &[u8] = if has_lines { b"\nendcmd\n" } else { b"\n" };
-    let Some(length) = input.windows(end.len()).take(MESSAGE_LIMIT_BYTES).position(|window| window == end) else {
-        return if input.len() >= MESSAGE_LIMIT_BYTES + end.len() { Err(too_long()) } else { Ok(None) };
+    let Some(length) = input
+        .windows(end.len())
+        .take(MESSAGE_LIMIT_BYTES)
+        .position(|window| window == end)
+    else {
+        return if input.len() >= MESSAGE_LIMIT_BYTES + end.len() {
+            Err(too_long())
+        } else {
+            Ok(None)
+        };
     };
     let (mut rest, mut fields) = (&input[..length], Vec::new());
     while !rest.is_empty() {
-        let is_last = [&b"value="[..], b"message=", b"error_msg="].iter().any(|start| rest.starts_with(start));
+        let is_last = [&b"value="[..], b"message=", b"error_msg="]
+            .iter()
+            .any(|start| rest.starts_with(start));
         let gap = if has_lines || is_last { b'\n' } else { b' ' };
-        let (field, after) = rest.split_at(rest.iter().position(|byte| *byte == gap).unwrap_or(rest.len()));
+        let (field, after) = rest.split_at(
+            rest.iter()
+                .position(|byte| *byte == gap)
+                .unwrap_or(rest.len()),
+        );
         fields.push(split_field(field)?);
         rest = after.trim_ascii_start();
     }
-    Ok(Some((Request { version: Version::One, fields }, length + end.len())))
+    Ok(Some((
+        Request {
+            version: Version::One,
+            fields,
+        },
+        length + end.len(),
+    )))
 }
 
 /// Several programs are spawned by a message each, and only the last is answered.
@@ -43,7 +63,11 @@ pub fn course(request: &Request, seat: &Seat) -> Result<Course, String> {
         b"initack" | b"get_maxes" | b"get_appnum" | b"get_my_kvsname" | b"get_universe_size" => {
             Course::Known(Answer::Done)
         }
-        b"put" => seat.put(Scope::World, request.require("key")?, request.require("value")?),
+        b"put" => seat.put(
+            Scope::World,
+            request.require("key")?,
+            request.require("value")?,
+        ),
         b"get" => seat.get(request.require("key")?, None),
         b"barrier_in" => seat.fence(),
         b"publish_name" => seat.publish(request.require("service")?, request.require("port")?),
@@ -51,7 +75,10 @@ pub fn course(request: &Request, seat: &Seat) -> Result<Course, String> {
         b"unpublish_name" => seat.unpublish(request.require("service")?),
         b"spawn" if is_last_spawn(request) => Course::Ask(Call::Spawn(seat.rank)),
         b"spawn" => Course::Known(Answer::Done),
-        b"abort" => seat.abort(request.number("exitcode"), request.get("message").or(request.get("error_msg"))),
+        b"abort" => seat.abort(
+            request.number("exitcode"),
+            request.get("message").or(request.get("error_msg")),
+        ),
         b"finalize" => Course::Ask(Call::Finalize(seat.rank)),
         _ => return Err(request.unknown()),
     })
@@ -62,17 +89,34 @@ pub fn reply(request: &Request, seat: &Seat, outcome: Outcome) -> Vec<u8> {
     let (name, tail, holds_value) = match request.command() {
         b"initack" => {
             let (size, rank) = (world.size(), seat.rank);
-            return format!("cmd=initack\ncmd=set size={size}\ncmd=set rank={rank}\ncmd=set debug=0\n").into_bytes();
+            return format!(
+                "cmd=initack\ncmd=set size={size}\ncmd=set rank={rank}\ncmd=set debug=0\n"
+            )
+            .into_bytes();
         }
-        b"init" if request.number("pmi_version") == Some(2) => {
-            ("response_to_init", " pmi_version=2 pmi_subversion=0".into(), false)
-        }
-        b"init" => ("response_to_init", " pmi_version=1 pmi_subversion=1".into(), false),
+        b"init" if request.number("pmi_version") == Some(2) => (
+            "response_to_init",
+            " pmi_version=2 pmi_subversion=0".into(),
+            false,
+        ),
+        b"init" => (
+            "response_to_init",
+            " pmi_version=1 pmi_subversion=1".into(),
+            false,
+        ),
         b"get_maxes" => {
             let (name, key, value) = (WORLD_NAME_LIMIT_BYTES, KEY_LIMIT_BYTES, VALUE_LIMIT_BYTES);
-            ("maxes", format!(" kvsname_max={name} keylen_max={key} vallen_max={value}"), false)
+            (
+                "maxes",
+                format!(" kvsname_max={name} keylen_max={key} vallen_max={value}"),
+                false,
+            )
         }
-        b"get_appnum" => ("appnum", format!(" appnum={}", world.application_of(seat.rank)), false),
+        b"get_appnum" => (
+            "appnum",
+            format!(" appnum={}", world.application_of(seat.rank)),
+            false,
+        ),
         b"get_my_kvsname" => ("my_kvsname", format!(" kvsname={}", world.name), false),
         b"get_universe_size" => ("universe_size", format!(" size={}", world.size()), false),
         b"put" => ("put_result", String::new(), false),
@@ -87,7 +131,13 @@ pub fn reply(request: &Request, seat: &Seat, outcome: Outcome) -> Vec<u8> {
     };
     let value = outcome.map(|value| if holds_value { value.0 } else { Vec::new() });
     // It came through another interface, and would end the line.
-    match value.and_then(|value| if value.contains(&b'\n') { Err("not_text") } else { Ok(value) }) {
+    match value.and_then(|value| {
+        if value.contains(&b'\n') {
+            Err("not_text")
+        } else {
+            Ok(value)
+        }
+    }) {
         Ok(value) => [format!("cmd={name} rc=0{tail}").as_bytes(), &value, b"\n"].concat(),
         Err(word) => format!("cmd={name} rc=1 msg={word}\n").into_bytes(),
     }

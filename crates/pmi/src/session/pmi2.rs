@@ -4,22 +4,30 @@
 use slalom_model::Bytes;
 
 use super::{
-    Course, MAPPING_KEY, MESSAGE_LIMIT_BYTES, NOT_FOUND, Outcome, Parsed, Request, Seat, Version, quoted, split_field,
-    too_long,
+    Course, MAPPING_KEY, MESSAGE_LIMIT_BYTES, NOT_FOUND, Outcome, Parsed, Request, Seat, Version,
+    quoted, split_field, too_long,
 };
 use crate::{Answer, Call, Scope};
 
 const HEADER_BYTES: usize = 6;
 
 pub fn parse(input: &[u8]) -> Parsed {
-    let Some((header, rest)) = input.split_at_checked(HEADER_BYTES) else { return Ok(None) };
-    let length = std::str::from_utf8(header).ok().and_then(|text| text.trim().parse::<usize>().ok());
-    let length = length.ok_or_else(|| format!("has {} where its length belongs", quoted(header)))?;
+    let Some((header, rest)) = input.split_at_checked(HEADER_BYTES) else {
+        return Ok(None);
+    };
+    let length = std::str::from_utf8(header)
+        .ok()
+        .and_then(|text| text.trim().parse::<usize>().ok());
+    let length =
+        length.ok_or_else(|| format!("has {} where its length belongs", quoted(header)))?;
     if length > MESSAGE_LIMIT_BYTES {
         return Err(too_long());
     }
-    let Some(body) = rest.get(..length) else { return Ok(None) };
-    let (mut bytes, mut field, mut fields) = (body.iter().copied().peekable(), Vec::new(), Vec::new());
+    let Some(body) = rest.get(..length) else {
+        return Ok(None);
+    };
+    let (mut bytes, mut field, mut fields) =
+        (body.iter().copied().peekable(), Vec::new(), Vec::new());
     while let Some(byte) = bytes.next() {
         if byte != b';' || bytes.next_if_eq(&b';').is_some() {
             field.push(byte);
@@ -30,7 +38,13 @@ pub fn parse(input: &[u8]) -> Parsed {
     if !field.is_empty() {
         return Err(format!("has no semicolon after {}", quoted(&field)));
     }
-    Ok(Some((Request { version: Version::Two, fields }, HEADER_BYTES + length)))
+    Ok(Some((
+        Request {
+            version: Version::Two,
+            fields,
+        },
+        HEADER_BYTES + length,
+    )))
 }
 
 pub fn course(request: &Request, seat: &Seat) -> Result<Course, String> {
@@ -43,8 +57,13 @@ pub fn course(request: &Request, seat: &Seat) -> Result<Course, String> {
         b"kvs-fence" => seat.fence(),
         b"info-putnodeattr" => seat.put(Scope::Host, key()?, request.require("value")?),
         b"info-getnodeattr" => {
-            let wait = request.get("wait").is_some_and(|wait| wait.eq_ignore_ascii_case(b"true"));
-            Course::Ask(Call::GetOnHost { key: seat.own(key()?), wait })
+            let wait = request
+                .get("wait")
+                .is_some_and(|wait| wait.eq_ignore_ascii_case(b"true"));
+            Course::Ask(Call::GetOnHost {
+                key: seat.own(key()?),
+                wait,
+            })
         }
         b"info-getjobattr" => match &key()?[..] {
             MAPPING_KEY => seat.get(key()?, None),
@@ -65,10 +84,24 @@ pub fn course(request: &Request, seat: &Seat) -> Result<Course, String> {
 pub fn reply(request: &Request, seat: &Seat, outcome: Outcome) -> Vec<u8> {
     let (command, world) = (request.command(), &seat.world);
     let text = |value: &dyn ToString| Bytes::from(value.to_string());
-    let is_get = matches!(command, b"kvs-get" | b"info-getnodeattr" | b"info-getjobattr");
+    let is_get = matches!(
+        command,
+        b"kvs-get" | b"info-getnodeattr" | b"info-getjobattr"
+    );
     let mut fields = vec![("cmd", Bytes([command, b"-response"].concat()))];
-    fields.extend(request.get("thrid").map(|thread| ("thrid", Bytes(thread.to_vec()))));
-    fields.push(("rc", text(&u8::from(outcome.as_ref().is_err_and(|word| !is_get || *word != NOT_FOUND)))));
+    fields.extend(
+        request
+            .get("thrid")
+            .map(|thread| ("thrid", Bytes(thread.to_vec()))),
+    );
+    fields.push((
+        "rc",
+        text(&u8::from(
+            outcome
+                .as_ref()
+                .is_err_and(|word| !is_get || *word != NOT_FOUND),
+        )),
+    ));
     match (command, outcome) {
         (b"abort", _) => return Vec::new(),
         (_, Err(word)) => fields.extend([("found", "FALSE".into()), ("errmsg", word.into())]),
@@ -83,16 +116,22 @@ pub fn reply(request: &Request, seat: &Seat, outcome: Outcome) -> Vec<u8> {
         ]),
         (b"job-getid", _) => fields.push(("jobid", text(&world.name))),
         // Clients differ in which of the two they read.
-        (b"name-lookup", Ok(port)) => {
-            fields.extend([("found", "TRUE".into()), ("port", port.clone()), ("value", port)])
-        }
+        (b"name-lookup", Ok(port)) => fields.extend([
+            ("found", "TRUE".into()),
+            ("port", port.clone()),
+            ("value", port),
+        ]),
         (_, Ok(value)) if is_get => fields.extend([("found", "TRUE".into()), ("value", value)]),
         (_, Ok(_)) => {}
     }
     let mut body = Vec::new();
     for (key, value) in fields {
         body.extend(key.bytes().chain([b'=']));
-        body.extend(value.iter().flat_map(|byte| std::iter::repeat_n(*byte, 1 + usize::from(*byte == b';'))));
+        body.extend(
+            value
+                .iter()
+                .flat_map(|byte| std::iter::repeat_n(*byte, 1 + usize::from(*byte == b';'))),
+        );
         body.push(b';');
     }
     [format!("{:<HEADER_BYTES$}", body.len()).into_bytes(), body].concat()

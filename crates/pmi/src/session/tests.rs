@@ -35,7 +35,11 @@ fn replies(input: impl AsRef<[u8]>) -> String {
 }
 
 fn framed(body: impl AsRef<[u8]>) -> Vec<u8> {
-    [format!("{:<6}", body.as_ref().len()).as_bytes(), body.as_ref()].concat()
+    [
+        format!("{:<6}", body.as_ref().len()).as_bytes(),
+        body.as_ref(),
+    ]
+    .concat()
 }
 
 /// A program of each version, one after the other.
@@ -59,40 +63,76 @@ fn dialogue() -> Vec<u8> {
 
 #[test]
 fn the_limits_are_stated_and_held_to() {
-    assert_eq!(replies("cmd=get_maxes\n"), "cmd=maxes rc=0 kvsname_max=256 keylen_max=64 vallen_max=1024\n");
-    let put =
-        |key: usize, value: usize| replies(format!("cmd=put key={} value={}\n", "k".repeat(key), "v".repeat(value)));
+    assert_eq!(
+        replies("cmd=get_maxes\n"),
+        "cmd=maxes rc=0 kvsname_max=256 keylen_max=64 vallen_max=1024\n"
+    );
+    let put = |key: usize, value: usize| {
+        replies(format!(
+            "cmd=put key={} value={}\n",
+            "k".repeat(key),
+            "v".repeat(value)
+        ))
+    };
     assert_eq!(put(64, 1024), "cmd=put_result rc=0\n");
-    assert_eq!([put(65, 1), put(1, 1025)], ["cmd=put_result rc=1 msg=over_the_limit\n"; 2]);
-    assert!(replies(framed(format!("cmd=kvs-put;key=k;value={};", "v".repeat(1025)))).contains("rc=1;"));
+    assert_eq!(
+        [put(65, 1), put(1, 1025)],
+        ["cmd=put_result rc=1 msg=over_the_limit\n"; 2]
+    );
+    assert!(
+        replies(framed(format!(
+            "cmd=kvs-put;key=k;value={};",
+            "v".repeat(1025)
+        )))
+        .contains("rc=1;")
+    );
 }
 
 #[test]
 fn a_key_that_nobody_has_put_fails_at_once() {
-    assert_eq!(replies("cmd=get kvsname=w key=a\n"), "cmd=get_result rc=1 msg=not_found\n");
-    assert!(replies(framed("cmd=kvs-get;key=a;")).contains("cmd=kvs-get-response;rc=0;found=FALSE;"));
+    assert_eq!(
+        replies("cmd=get kvsname=w key=a\n"),
+        "cmd=get_result rc=1 msg=not_found\n"
+    );
+    assert!(
+        replies(framed("cmd=kvs-get;key=a;")).contains("cmd=kvs-get-response;rc=0;found=FALSE;")
+    );
 }
 
 #[test]
 fn a_value_cannot_forge_a_line_for_another_version() {
-    let input = [framed("cmd=kvs-put;key=a;value=\ncmd=barrier_out;"), b"cmd=get key=a\n".to_vec()].concat();
+    let input = [
+        framed("cmd=kvs-put;key=a;value=\ncmd=barrier_out;"),
+        b"cmd=get key=a\n".to_vec(),
+    ]
+    .concat();
     assert!(replies(input).ends_with("cmd=get_result rc=1 msg=not_text\n"));
 }
 
 #[test]
 fn what_is_not_pmi_is_named_with_its_rank() {
     let cause = |input: &[u8]| converse(input, usize::MAX).1.unwrap();
-    assert_eq!(cause(b"\x1b[2J"), r#"rank 0 on n1 sent a PMI message that does not start with cmd=: "\x1b[2J""#);
+    assert_eq!(
+        cause(b"\x1b[2J"),
+        r#"rank 0 on n1 sent a PMI message that does not start with cmd=: "\x1b[2J""#
+    );
     assert!(cause(b"cmd=dance\n").ends_with(r#"has the unknown command "dance""#));
     assert!(cause(b"cmd=put key=a\n").ends_with(r#"has no value for "put""#));
-    assert!(cause(&[b"cmd=put ", &[b'a'; 20_000][..]].concat()).ends_with("is longer than 16384 bytes"));
+    assert!(
+        cause(&[b"cmd=put ", &[b'a'; 20_000][..]].concat()).ends_with("is longer than 16384 bytes")
+    );
     assert!(cause(b"999999").ends_with("is longer than 16384 bytes"));
     assert!(cause(b"12 cmd=").ends_with("where its length belongs"));
     assert!(cause(&framed("cmd=finalize")).contains("has no semicolon"));
 }
 
 fn seeded() -> ProptestConfig {
-    ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() }
+    ProptestConfig {
+        cases: 1000,
+        rng_seed: RngSeed::Fixed(5),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
 }
 
 proptest! {

@@ -33,11 +33,24 @@ const WINDOWS: [bool; 8] = [false, true, true, false, false, true, true, false];
 
 fn add_users(controller: &Controller) -> Result<()> {
     let account = |number: u32| format!("team{}", number % ACCOUNTS);
-    let key = |user| AssociationKey { account: account(user), user: owner_of(user).to_string(), ..Default::default() };
-    let subjects =
-        (0..ACCOUNTS).map(account).map(Subject::Account).chain((0..USERS).map(key).map(Subject::Association));
-    let edits = subjects.map(|subject| Edit { verb: Verb::Add, subject, settings: Vec::new() });
-    controller.client.edit_directory(edits.collect(), false).map_err(explained)
+    let key = |user| AssociationKey {
+        account: account(user),
+        user: owner_of(user).to_string(),
+        ..Default::default()
+    };
+    let subjects = (0..ACCOUNTS)
+        .map(account)
+        .map(Subject::Account)
+        .chain((0..USERS).map(key).map(Subject::Association));
+    let edits = subjects.map(|subject| Edit {
+        verb: Verb::Add,
+        subject,
+        settings: Vec::new(),
+    });
+    controller
+        .client
+        .edit_directory(edits.collect(), false)
+        .map_err(explained)
 }
 
 pub fn busy(options: &Options) -> Result<()> {
@@ -46,14 +59,25 @@ pub fn busy(options: &Options) -> Result<()> {
     let fleet = Fleet::connected(&controller, Ends::WhenTold)?;
     let mut running = occupy(&controller, &fleet)?;
     let watch = controller.stopwatch();
-    let waiting = submit_all(&controller, 0..options.jobs / 10, |number| mixed(number, options.nodes))?;
+    let waiting = submit_all(&controller, 0..options.jobs / 10, |number| {
+        mixed(number, options.nodes)
+    })?;
     controller.check_pending(waiting)?;
-    note(format!("{waiting} mixed jobs were queued in {:.1?}; {}", watch.began.elapsed(), watch.cpu_times()));
+    note(format!(
+        "{waiting} mixed jobs were queued in {:.1?}; {}",
+        watch.began.elapsed(),
+        watch.cpu_times()
+    ));
 
     fastrand::Rng::with_seed(0).shuffle(&mut running);
-    let freed = running.split_off(running.len() - (options.nodes / 5).min(waiting.div_ceil(10)) as usize);
+    let freed =
+        running.split_off(running.len() - (options.nodes / 5).min(waiting.div_ceil(10)) as usize);
     running.extend(refill(&controller, &fleet, &freed)?);
-    let interval = if waiting > TRIAL_JOBS { LISTING_INTERVAL } else { LISTING_INTERVAL / 50 };
+    let interval = if waiting > TRIAL_JOBS {
+        LISTING_INTERVAL
+    } else {
+        LISTING_INTERVAL / 50
+    };
     list_during_churn(&controller, &fleet, running, waiting, interval)
 }
 
@@ -68,19 +92,38 @@ fn refill(controller: &Controller, fleet: &Fleet, freed: &[Launched]) -> Result<
         sleep(FREEING_INTERVAL);
     }
     let saved = count_up(controller.limit, freed.len() as u32, || fleet.saved_ends());
-    ensure!(saved as usize == freed.len(), "{saved} of {} ends were saved in time", freed.len());
+    ensure!(
+        saved as usize == freed.len(),
+        "{saved} of {} ends were saved in time",
+        freed.len()
+    );
     let cpu_times = watch.cpu_times();
-    let launches: Vec<_> = std::iter::from_fn(|| fleet.next_launch(FREEING_INTERVAL * 30)).collect();
+    let launches: Vec<_> =
+        std::iter::from_fn(|| fleet.next_launch(FREEING_INTERVAL * 30)).collect();
     // A wide job has waited for other nodes too, and only its first node hears of it.
     let narrow = launches.iter().filter(|launch| launch.width == 1);
-    let times: Vec<_> = narrow.filter_map(|launch| Some(launch.at - freed_at.remove(&launch.node)?)).collect();
+    let times: Vec<_> = narrow
+        .filter_map(|launch| Some(launch.at - freed_at.remove(&launch.node)?))
+        .collect();
     let samples = Samples::of(times)?;
-    let what = format!("from a freed node of {} to its next job, 99%", controller.nodes);
+    let what = format!(
+        "from a freed node of {} to its next job, 99%",
+        controller.nodes
+    );
     judge_time(what, samples.percentile(99), Duration::from_millis(10));
     note(format!("{samples}; {cpu_times}"));
-    let idle = controller.client.cluster().map_err(explained)?.nodes.iter().filter(|node| node.jobs == 0).count();
+    let idle = controller
+        .client
+        .cluster()
+        .map_err(explained)?
+        .nodes
+        .iter()
+        .filter(|node| node.jobs == 0)
+        .count();
     let (others, backfilled) = (freed_at.len(), controller.diagnostics()?.counts.backfilled);
-    note(format!("{others} more went to wide jobs or stand idle ({idle} do); {backfilled} jobs were backfilled"));
+    note(format!(
+        "{others} more went to wide jobs or stand idle ({idle} do); {backfilled} jobs were backfilled"
+    ));
     Ok(launches)
 }
 
@@ -88,14 +131,29 @@ fn refill(controller: &Controller, fleet: &Fleet, freed: &[Launched]) -> Result<
 fn list_once_each(controller: &Controller, interval: Duration) -> Result<Vec<(usize, Duration)>> {
     let list = |user: u32| {
         sleep(interval * user / USERS);
-        let filter = JobFilter { users: vec![owner_of(user)], phases: Phase::LIVE.to_vec(), ..JobFilter::default() };
+        let filter = JobFilter {
+            users: vec![owner_of(user)],
+            phases: Phase::LIVE.to_vec(),
+            ..JobFilter::default()
+        };
         let (listing, took) = timed(|| controller.client.jobs(filter, false).map_err(explained))?;
-        ensure!(listing.jobs.iter().all(|job| job.owner.uid == owner_of(user)), "a listing has another's job");
+        ensure!(
+            listing
+                .jobs
+                .iter()
+                .all(|job| job.owner.uid == owner_of(user)),
+            "a listing has another's job"
+        );
         Ok((listing.jobs.len(), took))
     };
     scope(|scope| {
-        let users: Vec<_> = (0..USERS).map(|user| scope.spawn(move || list(user))).collect();
-        users.into_iter().map(|user| user.join().expect("no user panics")).collect()
+        let users: Vec<_> = (0..USERS)
+            .map(|user| scope.spawn(move || list(user)))
+            .collect();
+        users
+            .into_iter()
+            .map(|user| user.join().expect("no user panics"))
+            .collect()
     })
 }
 
@@ -107,13 +165,20 @@ fn list_during_churn(
     first_number: u32,
     interval: Duration,
 ) -> Result<()> {
-    let (running, next, is_over) = (Mutex::new(running), AtomicU32::new(first_number), AtomicBool::new(false));
+    let (running, next, is_over) = (
+        Mutex::new(running),
+        AtomicU32::new(first_number),
+        AtomicBool::new(false),
+    );
     let churn = || {
         while !is_over.load(Relaxed) {
             let first = running.lock().expect("no holder panics").pop();
             if let Some(job) = first.or_else(|| fleet.next_launch(Duration::from_millis(5))) {
                 fleet.end(&job);
-                submit(controller, mixed(next.fetch_add(1, Relaxed), controller.nodes))?;
+                submit(
+                    controller,
+                    mixed(next.fetch_add(1, Relaxed), controller.nodes),
+                )?;
             }
         }
         Ok(())
@@ -124,7 +189,10 @@ fn list_during_churn(
         sleep(interval);
         for (done, has_listings) in WINDOWS.into_iter().enumerate() {
             if watch.began.elapsed() > controller.limit {
-                note(format!("STOPPED at the limit, after {done} of {} windows", WINDOWS.len()));
+                note(format!(
+                    "STOPPED at the limit, after {done} of {} windows",
+                    WINDOWS.len()
+                ));
                 break;
             }
             let (before, began) = (fleet.saved_ends(), Instant::now());
@@ -142,14 +210,19 @@ fn list_during_churn(
         let submitters = scope.spawn(|| in_parallel(churn));
         let observed = observe();
         is_over.store(true, Relaxed);
-        submitters.join().expect("no submitter panics").and(observed)
+        submitters
+            .join()
+            .expect("no submitter panics")
+            .and(observed)
     })?;
     let samples = Samples::of(listings.iter().map(|(_, took)| *took).collect())?;
     let length = listings.iter().map(|(length, _)| length).sum::<usize>() / listings.len();
     let [alone, listed] = totals.map(|(jobs, seconds)| jobs / seconds);
     ensure!(alone + listed > 0.0, "no job was completed");
-    let (what, cost) =
-        (format!("the cost of {USERS} users who list {length} jobs every {interval:?}"), 1.0 - listed / alone);
+    let (what, cost) = (
+        format!("the cost of {USERS} users who list {length} jobs every {interval:?}"),
+        1.0 - listed / alone,
+    );
     judge(what, format!("{:.0}%", cost * 100.0), "20%", cost < 0.2);
     note(format!(
         "{alone:.0} jobs a second are submitted and run without them, and {listed:.0} with; {}",

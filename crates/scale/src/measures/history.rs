@@ -31,12 +31,28 @@ impl Past {
     fn record(controller: &mut Controller, jobs: u32) -> Result<Self> {
         let fleet = Fleet::connected(controller, Ends::AtOnce)?;
         let id = submit(controller, small(0))?;
-        await_all(controller.limit, 1, "jobs were completed", || fleet.saved_ends())?;
-        let filter = HistoryFilter { jobs: JobFilter::of(id), with_steps: true, ..HistoryFilter::default() };
+        await_all(controller.limit, 1, "jobs were completed", || {
+            fleet.saved_ends()
+        })?;
+        let filter = HistoryFilter {
+            jobs: JobFilter::of(id),
+            with_steps: true,
+            ..HistoryFilter::default()
+        };
         let listing = controller.client.history(filter).map_err(explained)?;
-        let (job, step) = listing.jobs.first().zip(listing.steps.first()).context("the first job has no history")?;
-        let began_at = Timestamp::from_seconds(now().seconds() - DAY_SECONDS - i64::from(jobs) * SPACING_SECONDS);
-        fleet.kill(controller).map(|()| Self { job: Job::clone(job), step: Step::clone(step), began_at })
+        let (job, step) = listing
+            .jobs
+            .first()
+            .zip(listing.steps.first())
+            .context("the first job has no history")?;
+        let began_at = Timestamp::from_seconds(
+            now().seconds() - DAY_SECONDS - i64::from(jobs) * SPACING_SECONDS,
+        );
+        fleet.kill(controller).map(|()| Self {
+            job: Job::clone(job),
+            step: Step::clone(step),
+            began_at,
+        })
     }
 
     fn start_of(&self, id: u32) -> Timestamp {
@@ -45,10 +61,22 @@ impl Past {
 
     fn add(&self, id: u32, commit: &mut Commit) {
         let (mut job, mut step, at) = (self.job.clone(), self.step.clone(), self.start_of(id));
-        (job.id, job.submitted_at, job.eligible_at, job.retry_key) = (JobId(id), at, Some(at), None);
+        (job.id, job.submitted_at, job.eligible_at, job.retry_key) =
+            (JobId(id), at, Some(at), None);
         job.owner.edit().uid = owner_of(id);
-        if let (JobState::Ended { run: Some(run), outcome }, Some(of_step)) = (&mut job.state, &mut step.outcome) {
-            (run.started_at, outcome.at, of_step.at) = (at, at.plus_seconds(RUN_SECONDS), at.plus_seconds(RUN_SECONDS));
+        if let (
+            JobState::Ended {
+                run: Some(run),
+                outcome,
+            },
+            Some(of_step),
+        ) = (&mut job.state, &mut step.outcome)
+        {
+            (run.started_at, outcome.at, of_step.at) = (
+                at,
+                at.plus_seconds(RUN_SECONDS),
+                at.plus_seconds(RUN_SECONDS),
+            );
         }
         (step.key.attempt, step.started_at) = (job.current_attempt(), at);
         commit.changes.finished.push(job.into());
@@ -67,20 +95,37 @@ impl Past {
             written = last;
         }
         if written < jobs {
-            note(format!("STOPPED at the limit, with {written} of {jobs} jobs written"));
+            note(format!(
+                "STOPPED at the limit, with {written} of {jobs} jobs written"
+            ));
         }
-        note(format!("the history was written in {:.1?}", began.elapsed()));
+        note(format!(
+            "the history was written in {:.1?}",
+            began.elapsed()
+        ));
         Ok(written)
     }
 
     /// The jobs of `id`'s owner in the day that begins with it.
     fn day_from(&self, id: u32, jobs: u32) -> (HistoryFilter, Vec<u32>) {
-        let [before, after] = [RUN_SECONDS, DAY_SECONDS].map(|seconds| (seconds / SPACING_SECONDS) as u32);
-        let ids =
-            (id.saturating_sub(before).max(1)..=jobs.min(id + after)).filter(|other| owner_of(*other) == owner_of(id));
+        let [before, after] =
+            [RUN_SECONDS, DAY_SECONDS].map(|seconds| (seconds / SPACING_SECONDS) as u32);
+        let ids = (id.saturating_sub(before).max(1)..=jobs.min(id + after))
+            .filter(|other| owner_of(*other) == owner_of(id));
         let (from, until) = (Some(self.start_of(id)), Some(self.start_of(id + after)));
-        let jobs = JobFilter { users: vec![owner_of(id)], ..JobFilter::default() };
-        (HistoryFilter { jobs, from, until, ..HistoryFilter::default() }, ids.collect())
+        let jobs = JobFilter {
+            users: vec![owner_of(id)],
+            ..JobFilter::default()
+        };
+        (
+            HistoryFilter {
+                jobs,
+                from,
+                until,
+                ..HistoryFilter::default()
+            },
+            ids.collect(),
+        )
     }
 }
 
@@ -94,7 +139,10 @@ fn ask(
     let (mut dice, began, mut times) = (fastrand::Rng::with_seed(0), Instant::now(), Vec::new());
     while times.len() < QUERIES && began.elapsed() < controller.limit {
         let (filter, wanted) = question(dice.u32(1..=jobs));
-        let filter = HistoryFilter { with_steps: true, ..filter };
+        let filter = HistoryFilter {
+            with_steps: true,
+            ..filter
+        };
         let (listing, took) = timed(|| controller.client.history(filter).map_err(explained))?;
         let found: Vec<_> = listing.jobs.iter().map(|job| job.id.0).collect();
         ensure!(
@@ -103,11 +151,19 @@ fn ask(
             found.len(),
             wanted.len()
         );
-        ensure!(listing.steps.len() == wanted.len(), "{what} found {} steps", listing.steps.len());
+        ensure!(
+            listing.steps.len() == wanted.len(),
+            "{what} found {} steps",
+            listing.steps.len()
+        );
         times.push(took);
     }
     let samples = Samples::of(times)?;
-    judge_time(format!("{what} among {jobs} jobs, 90%"), samples.percentile(90), Duration::from_millis(50));
+    judge_time(
+        format!("{what} among {jobs} jobs, 90%"),
+        samples.percentile(90),
+        Duration::from_millis(50),
+    );
     note(samples);
     Ok(())
 }
@@ -118,7 +174,17 @@ pub fn history(options: &Options) -> Result<()> {
     let jobs = past.write(&controller, wanted)?;
     let ((), took) = timed(|| controller.start_again())?;
     note(format!("the controller started on it in {took:.2?}"));
-    let by_id = |id| (HistoryFilter { jobs: JobFilter::of(JobId(id)), ..HistoryFilter::default() }, vec![id]);
+    let by_id = |id| {
+        (
+            HistoryFilter {
+                jobs: JobFilter::of(JobId(id)),
+                ..HistoryFilter::default()
+            },
+            vec![id],
+        )
+    };
     ask(&controller, "sacct by job", jobs, by_id)?;
-    ask(&controller, "sacct by user and day", jobs, |id| past.day_from(id, jobs))
+    ask(&controller, "sacct by user and day", jobs, |id| {
+        past.day_from(id, jobs)
+    })
 }

@@ -18,11 +18,25 @@ const PROBES: u32 = 300;
 /// One submission and one `squeue -j` at a time. Each job is then cancelled, so the queue keeps its length.
 fn probe(controller: &Controller, count: u32) -> Result<[Samples; 2]> {
     let (mut submissions, mut lookups, began) = (Vec::new(), Vec::new(), Instant::now());
-    for job in (0..count).map(small).take_while(|_| began.elapsed() < controller.limit) {
+    for job in (0..count)
+        .map(small)
+        .take_while(|_| began.elapsed() < controller.limit)
+    {
         let (id, submission) = timed(|| submit(controller, job))?;
-        let (listing, lookup) = timed(|| controller.client.jobs(JobFilter::of(id), false).map_err(explained))?;
-        ensure!(matches!(&listing.jobs[..], [job] if job.id == id && job.is_pending()), "job {id} is not pending");
-        controller.client.act(JobFilter::of(id), JobAction::Cancel).map_err(explained)?;
+        let (listing, lookup) = timed(|| {
+            controller
+                .client
+                .jobs(JobFilter::of(id), false)
+                .map_err(explained)
+        })?;
+        ensure!(
+            matches!(&listing.jobs[..], [job] if job.id == id && job.is_pending()),
+            "job {id} is not pending"
+        );
+        controller
+            .client
+            .act(JobFilter::of(id), JobAction::Cancel)
+            .map_err(explained)?;
         submissions.push(submission);
         lookups.push(lookup);
     }
@@ -49,11 +63,23 @@ pub fn queue(options: &Options) -> Result<()> {
         judge(what, format!("{bytes} B"), "1000 B", bytes < 1000);
         controller.check_pending(jobs)
     };
-    judge_memory(&controller, format!("memory for each of {jobs} pending jobs"))?;
+    judge_memory(
+        &controller,
+        format!("memory for each of {jobs} pending jobs"),
+    )?;
 
-    for ((what, empty), full) in ["submission", "squeue -j"].iter().zip(on_empty).zip(probe(&controller, probes)?) {
+    for ((what, empty), full) in ["submission", "squeue -j"]
+        .iter()
+        .zip(on_empty)
+        .zip(probe(&controller, probes)?)
+    {
         let ratio = full.percentile(50).div_duration_f64(empty.percentile(50));
-        judge(format!("{what}, against an empty queue"), format!("{ratio:.2}x"), "2x", ratio <= 2.0);
+        judge(
+            format!("{what}, against an empty queue"),
+            format!("{ratio:.2}x"),
+            "2x",
+            ratio <= 2.0,
+        );
         note(format!("empty, {empty}"));
         note(format!("full, {full}"));
     }

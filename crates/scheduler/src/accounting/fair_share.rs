@@ -48,19 +48,29 @@ impl Ranks {
     /// With `ties`, the first user that it comes to ties with the one before. Gives whether that is still to happen.
     fn walk(&mut self, tree: &mut [Branch], mut siblings: Vec<usize>, mut ties: bool) -> bool {
         siblings.sort_by(|one, other| tree[*other].level().total_cmp(&tree[*one].level()));
-        let levels: Vec<Vec<usize>> =
-            siblings.chunk_by(|one, other| tree[*one].level() == tree[*other].level()).map(<[_]>::to_vec).collect();
+        let levels: Vec<Vec<usize>> = siblings
+            .chunk_by(|one, other| tree[*one].level() == tree[*other].level())
+            .map(<[_]>::to_vec)
+            .collect();
         for equals in levels {
             let before = self.given;
-            let (users, accounts): (Vec<_>, Vec<_>) =
-                equals.into_iter().partition(|at| tree[*at].association.key.is_user());
+            let (users, accounts): (Vec<_>, Vec<_>) = equals
+                .into_iter()
+                .partition(|at| tree[*at].association.key.is_user());
             for user in users {
-                self.rank = if ties { self.rank } else { self.users - self.given };
+                self.rank = if ties {
+                    self.rank
+                } else {
+                    self.users - self.given
+                };
                 tree[user].share.factor = Some(self.rank as f64 / self.users as f64);
                 (self.given, ties) = (self.given + 1, true);
             }
             // Accounts that tie are taken as one, whose best user ties with the users beside them.
-            let merged: Vec<_> = accounts.into_iter().flat_map(|at| tree[at].children.clone()).collect();
+            let merged: Vec<_> = accounts
+                .into_iter()
+                .flat_map(|at| tree[at].children.clone())
+                .collect();
             ties = self.walk(tree, merged, ties) && self.given == before;
         }
         ties
@@ -69,35 +79,67 @@ impl Ranks {
 
 fn fair_tree(tree: &mut [Branch]) {
     for at in 0..tree.len() {
-        let Some(above) = tree[at].above else { continue };
-        let (usage, inherited) = (part(tree[at].usage, tree[above].usage), tree[above].share.shares);
+        let Some(above) = tree[at].above else {
+            continue;
+        };
+        let (usage, inherited) = (
+            part(tree[at].usage, tree[above].usage),
+            tree[above].share.shares,
+        );
         let (has_shares, share) = (tree[at].shares().is_some(), &mut tree[at].share);
         share.usage = usage;
         match has_shares {
-            true => share.level = Some(if share.shares == 0.0 { 0.0 } else { share.shares / usage }),
+            true => {
+                share.level = Some(if share.shares == 0.0 {
+                    0.0
+                } else {
+                    share.shares / usage
+                })
+            }
             false => share.shares = inherited,
         }
     }
-    let users = tree.iter().filter(|branch| branch.association.key.is_user()).count();
+    let users = tree
+        .iter()
+        .filter(|branch| branch.association.key.is_user())
+        .count();
     let top = tree[0].children.clone();
-    Ranks { users, given: 0, rank: users }.walk(tree, top, false);
+    Ranks {
+        users,
+        given: 0,
+        rank: users,
+    }
+    .walk(tree, top, false);
 }
 
 /// An association answers for its own usage and, in proportion to its shares, for its siblings'.
 fn classic(tree: &mut [Branch], dampening: f64) {
     tree[0].share.shares = 1.0;
     for at in 0..tree.len() {
-        let (own, above) = (tree[at].share, tree[at].above.map(|above| (above, tree[above].share)));
+        let (own, above) = (
+            tree[at].share,
+            tree[at].above.map(|above| (above, tree[above].share)),
+        );
         let (shares, usage) = match above {
             None => (own.shares, own.usage),
             Some((_, above)) if tree[at].shares().is_none() => (above.shares, above.usage),
             Some((0, _)) => (own.shares, own.usage_overall),
-            Some((_, above)) => {
-                (own.shares * above.shares, own.usage_overall + (above.usage - own.usage_overall) * own.shares)
-            }
+            Some((_, above)) => (
+                own.shares * above.shares,
+                own.usage_overall + (above.usage - own.usage_overall) * own.shares,
+            ),
         };
-        let factor = if shares > 0.0 { (-usage / shares / dampening).exp2() } else { 0.0 };
-        tree[at].share = FairShare { shares, usage, factor: Some(factor), ..own };
+        let factor = if shares > 0.0 {
+            (-usage / shares / dampening).exp2()
+        } else {
+            0.0
+        };
+        tree[at].share = FairShare {
+            shares,
+            usage,
+            factor: Some(factor),
+            ..own
+        };
     }
 }
 
@@ -109,23 +151,39 @@ impl Scheduler {
         let (mut tree, mut path) = (Vec::<Branch>::new(), Vec::<usize>::new());
         for (depth, association) in self.view.directory.tree() {
             path.truncate(depth);
-            let usage = self.books.ledger.reading(UsedBy::Association(association.id), BILLING, decay);
+            let usage =
+                self.books
+                    .ledger
+                    .reading(UsedBy::Association(association.id), BILLING, decay);
             let (at, above) = (tree.len(), path.last().copied());
             let share = FairShare {
                 usage_overall: part(usage, tree.first().map_or(usage, |root| root.usage)),
                 ..FairShare::default()
             };
-            tree.push(Branch { association, usage, children: Vec::new(), above, share });
-            let passes_on = above.filter(|_| association.shares == Shares::Parent && !association.key.is_user());
-            above.filter(|_| passes_on.is_none()).into_iter().for_each(|above| tree[above].children.push(at));
+            tree.push(Branch {
+                association,
+                usage,
+                children: Vec::new(),
+                above,
+                share,
+            });
+            let passes_on = above
+                .filter(|_| association.shares == Shares::Parent && !association.key.is_user());
+            above
+                .filter(|_| passes_on.is_none())
+                .into_iter()
+                .for_each(|above| tree[above].children.push(at));
             path.push(passes_on.unwrap_or(at));
         }
         for at in 0..tree.len() {
             let children = tree[at].children.clone();
-            let all = children.iter().filter_map(|child| tree[*child].shares()).sum();
-            children
-                .into_iter()
-                .for_each(|child| tree[child].share.shares = part(tree[child].shares().unwrap_or(0.0), all));
+            let all = children
+                .iter()
+                .filter_map(|child| tree[*child].shares())
+                .sum();
+            children.into_iter().for_each(|child| {
+                tree[child].share.shares = part(tree[child].shares().unwrap_or(0.0), all)
+            });
         }
         tree[0].share.usage = 1.0;
         if settings.is_fair_tree {
@@ -133,6 +191,8 @@ impl Scheduler {
         } else {
             classic(&mut tree, settings.dampening.into())
         }
-        tree.into_iter().map(|branch| (branch.association.id, branch.share)).collect()
+        tree.into_iter()
+            .map(|branch| (branch.association.id, branch.share))
+            .collect()
     }
 }

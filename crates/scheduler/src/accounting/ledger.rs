@@ -40,7 +40,10 @@ impl Decay {
             return (survives, seconds);
         }
         let pace = LN_2 / self.half_life_seconds;
-        (survives * (-pace * seconds).exp(), -(-pace * seconds).exp_m1() / pace)
+        (
+            survives * (-pace * seconds).exp(),
+            -(-pace * seconds).exp_m1() / pace,
+        )
     }
 }
 
@@ -72,25 +75,47 @@ fn add(sums: &mut Rates, amounts: &Rates, times: f64) {
 impl Ledger {
     pub fn of(entries: &[Entry]) -> Self {
         let meter = |entry: &Entry| match entry {
-            Entry::Used(by, used) => Some((*by, Meter { used: used.clone(), ..Meter::default() })),
+            Entry::Used(by, used) => Some((
+                *by,
+                Meter {
+                    used: used.clone(),
+                    ..Meter::default()
+                },
+            )),
             _ => None,
         };
-        Self { meters: entries.iter().filter_map(meter).collect(), ..Self::default() }
+        Self {
+            meters: entries.iter().filter_map(meter).collect(),
+            ..Self::default()
+        }
     }
 
     fn decay_of(&self, by: UsedBy, decay: Decay) -> Decay {
-        if self.lasting.contains(&by) { Decay { half_life_seconds: 0.0, reset_at: None, ..decay } } else { decay }
+        if self.lasting.contains(&by) {
+            Decay {
+                half_life_seconds: 0.0,
+                reset_at: None,
+                ..decay
+            }
+        } else {
+            decay
+        }
     }
 
     /// Seconds of one resource.
     pub fn reading(&self, by: UsedBy, resource: &str, decay: Decay) -> f64 {
-        let Some(meter) = self.meters.get(&by) else { return 0.0 };
+        let Some(meter) = self.meters.get(&by) else {
+            return 0.0;
+        };
         let (left, added) = self.decay_of(by, decay).since(meter.used.at);
         meter.used.get(resource) * left + meter.rates.get(resource).unwrap_or(&0.0) * added
     }
 
     pub fn used(&self, by: UsedBy, decay: Decay) -> Used {
-        let mut used = Used { at: decay.now, ..Used::default() };
+        let mut used = Used {
+            at: decay.now,
+            ..Used::default()
+        };
         if let Some(meter) = self.meters.get(&by) {
             let (left, added) = self.decay_of(by, decay).since(meter.used.at);
             add(&mut used.seconds, &meter.used.seconds, left);
@@ -101,7 +126,10 @@ impl Ledger {
 
     /// The meter, brought up to the present.
     fn settled(&mut self, by: UsedBy, decay: Decay) -> &mut Meter {
-        let is_behind = self.meters.get(&by).is_none_or(|meter| meter.used.at != decay.now);
+        let is_behind = self
+            .meters
+            .get(&by)
+            .is_none_or(|meter| meter.used.at != decay.now);
         let used = is_behind.then(|| self.used(by, decay));
         self.changed.insert(by);
         let meter = self.meters.entry(by).or_default();
@@ -114,7 +142,11 @@ impl Ledger {
     /// A job starts or stops running.
     pub fn switch(&mut self, by: UsedBy, rates: &Rates, is_on: bool, decay: Decay) {
         let meter = self.settled(by, decay);
-        meter.jobs = if is_on { meter.jobs + 1 } else { meter.jobs.saturating_sub(1) };
+        meter.jobs = if is_on {
+            meter.jobs + 1
+        } else {
+            meter.jobs.saturating_sub(1)
+        };
         match meter.jobs {
             0 => meter.rates.clear(),
             _ => add(&mut meter.rates, rates, if is_on { 1.0 } else { -1.0 }),
@@ -122,7 +154,14 @@ impl Ledger {
     }
 
     /// Adds (with a `sign` of 1) or takes back (-1) what a job would have used between then and now.
-    pub fn charge_past(&mut self, by: UsedBy, rates: &Rates, since: Timestamp, sign: f64, decay: Decay) {
+    pub fn charge_past(
+        &mut self,
+        by: UsedBy,
+        rates: &Rates,
+        since: Timestamp,
+        sign: f64,
+        decay: Decay,
+    ) {
         let (_, added) = self.decay_of(by, decay).since(since);
         self.adjust(by, rates, sign * added, decay);
     }
@@ -142,40 +181,72 @@ impl Ledger {
 
     /// Before the running jobs are counted anew.
     pub fn stop_all(&mut self, directory: &Directory, decay: Decay) {
-        let running: Vec<_> = self.meters.iter().filter(|(_, meter)| meter.jobs > 0).map(|(by, _)| *by).collect();
+        let running: Vec<_> = self
+            .meters
+            .iter()
+            .filter(|(_, meter)| meter.jobs > 0)
+            .map(|(by, _)| *by)
+            .collect();
         for by in running {
             let meter = self.settled(by, decay);
             (meter.rates, meter.jobs) = (Rates::new(), 0);
         }
-        let lasting = directory.qos.values().filter(|qos| qos.has(QosFlag::NoDecay));
+        let lasting = directory
+            .qos
+            .values()
+            .filter(|qos| qos.has(QosFlag::NoDecay));
         self.lasting = lasting.map(|qos| UsedBy::Qos(qos.id)).collect();
     }
 
     pub fn take_changed(&mut self) -> impl Iterator<Item = Entry> {
-        std::mem::take(&mut self.changed).into_iter().map(|by| Entry::Used(by, self.meters[&by].used.clone()))
+        std::mem::take(&mut self.changed)
+            .into_iter()
+            .map(|by| Entry::Used(by, self.meters[&by].used.clone()))
     }
 }
 
 impl Scheduler {
     pub(super) fn decay(&self) -> Decay {
         let settings = &self.policy.priority;
-        let reset_at = settings.reset.as_ref().and_then(|reset| reset.latest(self.now));
-        Decay { now: self.now, half_life_seconds: settings.half_life_seconds.into(), reset_at }
+        let reset_at = settings
+            .reset
+            .as_ref()
+            .and_then(|reset| reset.latest(self.now));
+        Decay {
+            now: self.now,
+            half_life_seconds: settings.half_life_seconds.into(),
+            reset_at,
+        }
     }
 
     /// `None` unless its clock is running.
     pub(super) fn charge_for(&self, job: &Job) -> Option<Charge> {
-        let JobState::Running { run } = &job.state else { return None };
+        let JobState::Running { run } = &job.state else {
+            return None;
+        };
         if run.suspended_since.is_some() {
             return None;
         }
         let terms = self.terms(job, &run.allocation.partition);
         let factor = terms.usage_factor();
-        let mut rates: Rates = amounts_held(job)?.0.into_iter().map(|(name, count)| (name, count as f64)).collect();
-        rates.extend(job.standing.billed_thousandths.map(|billed| (BILLING.to_owned(), billed as f64 / 1000.0)));
+        let mut rates: Rates = amounts_held(job)?
+            .0
+            .into_iter()
+            .map(|(name, count)| (name, count as f64))
+            .collect();
+        rates.extend(
+            job.standing
+                .billed_thousandths
+                .map(|billed| (BILLING.to_owned(), billed as f64 / 1000.0)),
+        );
         rates.insert(NO_RESOURCE.to_owned(), 1.0);
         rates.values_mut().for_each(|rate| *rate *= factor);
         let associations = terms.lineage.iter().map(|own| UsedBy::Association(own.id));
-        Some(Charge { payers: associations.chain(terms.qos().map(|qos| UsedBy::Qos(qos.id))).collect(), rates })
+        Some(Charge {
+            payers: associations
+                .chain(terms.qos().map(|qos| UsedBy::Qos(qos.id)))
+                .collect(),
+            rates,
+        })
     }
 }

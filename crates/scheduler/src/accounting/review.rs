@@ -23,14 +23,20 @@ pub(super) struct Schedule {
 
 impl Scheduler {
     fn next_review(&self, is_idle: bool) -> Timestamp {
-        let seconds = self.policy.priority.period_seconds.min(if is_idle { FRESH_SECONDS } else { u32::MAX });
+        let seconds =
+            self.policy
+                .priority
+                .period_seconds
+                .min(if is_idle { FRESH_SECONDS } else { u32::MAX });
         self.view.ranking.at.plus_seconds(seconds.into())
     }
 
     fn time_matters_to_the_queue(&self) -> bool {
         let (settings, books) = (&self.policy.priority, &self.books);
-        let shifts = settings.weighs() && (settings.weights.age > 0 || settings.weights.fair_share > 0);
-        books.queued > 0 && (shifts || books.has_budgets || books.has_run_minutes || books.has_thresholds)
+        let shifts =
+            settings.weighs() && (settings.weights.age > 0 || settings.weights.fair_share > 0);
+        books.queued > 0
+            && (shifts || books.has_budgets || books.has_run_minutes || books.has_thresholds)
     }
 
     fn budgets_can_run_out(&self) -> bool {
@@ -39,7 +45,9 @@ impl Scheduler {
 
     /// Before a pass.
     pub(crate) fn review_if_due(&mut self) {
-        if self.time_matters_to_the_queue() && self.next_review(!self.books.review.jobs_wait) <= self.now {
+        if self.time_matters_to_the_queue()
+            && self.next_review(!self.books.review.jobs_wait) <= self.now
+        {
             self.review();
         }
     }
@@ -49,9 +57,15 @@ impl Scheduler {
         if let Some(at) = self.books.review.timer.take() {
             self.index.timers.remove(&(at, Timer::Review));
         }
-        let timer = (self.time_matters_to_the_queue() || self.budgets_can_run_out()).then(|| self.next_review(false));
-        self.books.review = Schedule { jobs_wait: self.books.queued > 0, timer };
-        self.index.timers.extend(timer.map(|at| (at, Timer::Review)));
+        let timer = (self.time_matters_to_the_queue() || self.budgets_can_run_out())
+            .then(|| self.next_review(false));
+        self.books.review = Schedule {
+            jobs_wait: self.books.queued > 0,
+            timer,
+        };
+        self.index
+            .timers
+            .extend(timer.map(|at| (at, Timer::Review)));
     }
 
     pub(crate) fn review(&mut self) {
@@ -75,41 +89,73 @@ impl Scheduler {
 
     fn end_jobs_over_budget(&mut self) {
         let decay = self.decay();
-        let running = self.view.jobs.values().filter(|job| matches!(job.state, JobState::Running { .. }));
+        let running = self
+            .view
+            .jobs
+            .values()
+            .filter(|job| matches!(job.state, JobState::Running { .. }));
         let over_budget = |job: &Shared<Job>| {
             let rates = self.charge_for(job)?.rates;
             let is_spent = |bound: &Bound| {
-                let spent = bound.budget().map(|meter| self.books.ledger.reading(meter, bound.resource, decay) / 60.0);
-                spent.is_some_and(|spent| spent >= bound.value as f64) && rates.get(bound.resource) > Some(&0.0)
+                let spent = bound
+                    .budget()
+                    .map(|meter| self.books.ledger.reading(meter, bound.resource, decay) / 60.0);
+                spent.is_some_and(|spent| spent >= bound.value as f64)
+                    && rates.get(bound.resource) > Some(&0.0)
             };
-            let bound = self.terms(job, &job.allocation()?.partition).bounds().into_iter().find(is_spent)?;
+            let bound = self
+                .terms(job, &job.allocation()?.partition)
+                .bounds()
+                .into_iter()
+                .find(is_spent)?;
             Some((job.id, format!("{} is used up", bound.source())))
         };
         for (id, cause) in running.filter_map(over_budget).collect::<Vec<_>>() {
-            let outcome = Outcome { explanation: Some(cause), ..Outcome::new(Ending::TimedOut, self.now) };
+            let outcome = Outcome {
+                explanation: Some(cause),
+                ..Outcome::new(Ending::TimedOut, self.now)
+            };
             self.stop(self.view.jobs[&id].clone(), outcome, false);
         }
     }
 
     /// Only so many of the oldest eligible jobs go on ageing. The others begin to when their turn comes.
     fn limit_accrual(&mut self) {
-        let is_eligible = |job: &&Shared<Job>| job.is_pending() && job.eligible_at.is_some_and(|at| at <= self.now);
-        let mut waiting: Vec<_> = self.view.jobs.values().filter(is_eligible).cloned().collect();
+        let is_eligible = |job: &&Shared<Job>| {
+            job.is_pending() && job.eligible_at.is_some_and(|at| at <= self.now)
+        };
+        let mut waiting: Vec<_> = self
+            .view
+            .jobs
+            .values()
+            .filter(is_eligible)
+            .cloned()
+            .collect();
         waiting.sort_by_key(|job| (job.eligible_at.max(job.standing.ages_from), job.id));
         let mut ageing = BTreeMap::new();
         for mut job in waiting {
-            let Some(partition) = job.spec.partitions.first() else { continue };
+            let Some(partition) = job.spec.partitions.first() else {
+                continue;
+            };
             let bounds = self.terms(&job, partition).bounds().into_iter();
             let is_full = |bound: Bound| {
                 bound.limit.measure() == Measure::Accruing
-                    && bound.scope.is_some_and(|scope| ageing.get(&scope).copied().unwrap_or(0) >= bound.value)
+                    && bound.scope.is_some_and(|scope| {
+                        ageing.get(&scope).copied().unwrap_or(0) >= bound.value
+                    })
             };
             let is_barred = bounds.into_iter().any(is_full);
             if !is_barred {
-                self.scopes_of(&job).into_iter().for_each(|scope| *ageing.entry(scope).or_insert(0_u64) += 1);
+                self.scopes_of(&job)
+                    .into_iter()
+                    .for_each(|scope| *ageing.entry(scope).or_insert(0_u64) += 1);
             }
             if is_barred != (job.standing.ages_from == Some(Timestamp::NEVER)) {
-                job.edit().standing.ages_from = Some(if is_barred { Timestamp::NEVER } else { self.now });
+                job.edit().standing.ages_from = Some(if is_barred {
+                    Timestamp::NEVER
+                } else {
+                    self.now
+                });
                 self.put(job);
             }
         }
@@ -127,9 +173,20 @@ impl Scheduler {
         let directory = &self.view.directory;
         let holder = |(_, own): (usize, &Association)| Shareholder {
             association: directory.associations[&own.key].clone(),
-            share: self.view.ranking.shares.get(&own.id).copied().unwrap_or_default(),
+            share: self
+                .view
+                .ranking
+                .shares
+                .get(&own.id)
+                .copied()
+                .unwrap_or_default(),
             consumption: self.consumption(UsedBy::Association(own.id)),
         };
-        directory.tree().into_iter().filter(|(_, own)| is_wanted(own)).map(holder).collect()
+        directory
+            .tree()
+            .into_iter()
+            .filter(|(_, own)| is_wanted(own))
+            .map(holder)
+            .collect()
     }
 }

@@ -1,7 +1,9 @@
 //! What the directory entitles a caller to, and what PrivateData keeps from them. `authorize` goes by it.
 
 use slalom_config::Privacy;
-use slalom_model::accounting::{AdminLevel, AssociationKey, Directory, Edit, ListChange, ROOT, Setting, Subject, Verb};
+use slalom_model::accounting::{
+    AdminLevel, AssociationKey, Directory, Edit, ListChange, ROOT, Setting, Subject, Verb,
+};
 use slalom_model::{Job, Reservation, Shared};
 
 use crate::{Caller, Submitter};
@@ -57,8 +59,14 @@ impl Caller {
 
     /// Whether the job now holds one of the caller's own nodes. It still does while its epilog runs.
     pub fn hosts(&self, job: &Job) -> bool {
-        let Some(allocation) = job.allocation() else { return false };
-        !job.is_ended() && self.own_nodes().iter().any(|node| allocation.share_on(node).is_some())
+        let Some(allocation) = job.allocation() else {
+            return false;
+        };
+        !job.is_ended()
+            && self
+                .own_nodes()
+                .iter()
+                .any(|node| allocation.share_on(node).is_some())
     }
 
     /// Whether they may see and act on the job although it is another user's, short of being an operator.
@@ -74,10 +82,17 @@ impl Caller {
 }
 
 pub(crate) fn may_see(caller: &Caller, thing: Private) -> bool {
-    let Some(Rights { user, directory, privacy, .. }) = caller.rights.as_ref().filter(|_| !caller.is_operator()) else {
+    let Some(Rights {
+        user,
+        directory,
+        privacy,
+        ..
+    }) = caller.rights.as_ref().filter(|_| !caller.is_operator())
+    else {
         return true;
     };
-    let is_theirs = |key: &AssociationKey| key.user == *user || directory.coordinates(user, &key.account);
+    let is_theirs =
+        |key: &AssociationKey| key.user == *user || directory.coordinates(user, &key.account);
     let is_their_job = |job: &Job| job.owner.uid == caller.uid || caller.oversees(job);
     match thing {
         Private::Job(job) => !privacy.jobs || is_their_job(job),
@@ -89,20 +104,27 @@ pub(crate) fn may_see(caller: &Caller, thing: Private) -> bool {
         Private::Association(key) => !privacy.users || is_theirs(key),
         Private::NodeStates => !privacy.nodes,
         Private::Partitions => !privacy.partitions,
-        Private::Reservation(reservation, person) => !privacy.reservations || may_use(reservation, person, directory),
+        Private::Reservation(reservation, person) => {
+            !privacy.reservations || may_use(reservation, person, directory)
+        }
     }
 }
 
 /// Whether a job of theirs could run in the reservation, under any of their accounts.
 fn may_use(reservation: &Reservation, person: &Submitter, directory: &Directory) -> bool {
     let admits_under = |account: &str| {
-        let is_within = |top: &String| account.eq_ignore_ascii_case(top) || directory.is_under(account, top);
+        let is_within =
+            |top: &String| account.eq_ignore_ascii_case(top) || directory.is_under(account, top);
         reservation.admits_user(&person.owner, &person.groups, is_within)
     };
     if reservation.accounts.names.is_empty() {
         return admits_under("");
     }
-    let mut associations = directory.associations.keys().filter(|key| key.user == person.owner.user).peekable();
+    let mut associations = directory
+        .associations
+        .keys()
+        .filter(|key| key.user == person.owner.user)
+        .peekable();
     if associations.peek().is_none() {
         return admits_under("");
     }
@@ -111,44 +133,82 @@ fn may_use(reservation: &Reservation, person: &Submitter, directory: &Directory)
 
 /// The error is what only somebody else may do.
 pub(crate) fn may_edit(caller: &Caller, directory: &Directory, edit: &Edit) -> Result<(), String> {
-    let Edit { verb, subject, settings } = edit;
-    let level_of = |name: &str| directory.users.get(name).map_or(AdminLevel::None, |user| user.level);
+    let Edit {
+        verb,
+        subject,
+        settings,
+    } = edit;
+    let level_of = |name: &str| {
+        directory
+            .users
+            .get(name)
+            .map_or(AdminLevel::None, |user| user.level)
+    };
     let needed = match subject {
         Subject::User(name) => {
-            let granted =
-                settings.iter().filter_map(|own| if let Setting::Level(level) = own { Some(*level) } else { None });
+            let granted = settings.iter().filter_map(|own| {
+                if let Setting::Level(level) = own {
+                    Some(*level)
+                } else {
+                    None
+                }
+            });
             granted.max().map(|level| level.max(level_of(name)))
         }
         Subject::Association(key) if *verb == Verb::Remove => Some(level_of(&key.user)),
         _ => None,
     };
     if let Some(needed) = needed.filter(|needed| *needed > caller.level()) {
-        return Err(format!("only an {} may do that to {subject}", needed.to_string().to_lowercase()));
+        return Err(format!(
+            "only an {} may do that to {subject}",
+            needed.to_string().to_lowercase()
+        ));
     }
     if caller.is_operator() {
         return Ok(());
     }
-    let user = caller.rights.as_ref().map_or("", |rights| rights.user.as_str());
+    let user = caller
+        .rights
+        .as_ref()
+        .map_or("", |rights| rights.user.as_str());
     let coordinates = |account: &str| match directory.coordinates(user, account) {
         true => Ok(()),
-        false => Err(format!("only an operator or a coordinator of account {account} may change {subject}")),
+        false => Err(format!(
+            "only an operator or a coordinator of account {account} may change {subject}"
+        )),
     };
-    let new_parent =
-        settings.iter().rev().find_map(|own| if let Setting::Parent(name) = own { Some(&**name) } else { None });
+    let new_parent = settings.iter().rev().find_map(|own| {
+        if let Setting::Parent(name) = own {
+            Some(&**name)
+        } else {
+            None
+        }
+    });
     let above = match (subject, settings.as_slice()) {
         (Subject::Qos(_), _) => return Err("only an operator may change a QOS".to_owned()),
-        (Subject::User(name), [Setting::DefaultAccount(_)]) if name == user && *verb == Verb::Change => return Ok(()),
+        (Subject::User(name), [Setting::DefaultAccount(_)])
+            if name == user && *verb == Verb::Change =>
+        {
+            return Ok(());
+        }
         (Subject::User(name), _) => {
-            let accounts = directory.associations.keys().filter(|key| key.user == *name);
+            let accounts = directory
+                .associations
+                .keys()
+                .filter(|key| key.user == *name);
             return accounts
                 .map(|key| coordinates(&key.account))
                 .reduce(Result::and)
                 .unwrap_or_else(|| coordinates(ROOT));
         }
-        (Subject::Account(name), [Setting::Coordinators(..)]) if *verb == Verb::Change => return coordinates(name),
+        (Subject::Account(name), [Setting::Coordinators(..)]) if *verb == Verb::Change => {
+            return coordinates(name);
+        }
         (Subject::Account(_), _) if *verb == Verb::Add => new_parent.unwrap_or(ROOT),
         (Subject::Account(name), _) => {
-            let parent = directory.of_account(name).and_then(|own| own.parent.as_deref());
+            let parent = directory
+                .of_account(name)
+                .and_then(|own| own.parent.as_deref());
             let parent = parent.ok_or_else(|| format!("only an operator may change {subject}"))?;
             coordinates(parent)?;
             new_parent.unwrap_or(parent)
@@ -156,7 +216,10 @@ pub(crate) fn may_edit(caller: &Caller, directory: &Directory, edit: &Edit) -> R
         (Subject::Association(key), _) => &key.account,
     };
     coordinates(above)?;
-    match settings.iter().find_map(|setting| beyond(directory, above, setting)) {
+    match settings
+        .iter()
+        .find_map(|setting| beyond(directory, above, setting))
+    {
         Some(what) => Err(format!("a coordinator may not {what}")),
         None => Ok(()),
     }
@@ -170,9 +233,14 @@ fn beyond(directory: &Directory, account: &str, setting: &Setting) -> Option<Str
         Setting::Limit(limit, values) if limit.is_inherited() => {
             let most = directory.limit(above, *limit);
             let is_over = |(resource, value): &(String, Option<u64>)| {
-                most.0.get(resource).is_some_and(|most| *value > Some(*most))
+                most.0
+                    .get(resource)
+                    .is_some_and(|most| *value > Some(*most))
             };
-            values.iter().any(is_over).then(|| format!("raise {} above that of account {account}", limit.name()))
+            values
+                .iter()
+                .any(is_over)
+                .then(|| format!("raise {} above that of account {account}", limit.name()))
         }
         Setting::Priority(Some(priority))
             if *priority > directory.inherited(above, |own| own.priority).unwrap_or(0) =>
@@ -182,7 +250,9 @@ fn beyond(directory: &Directory, account: &str, setting: &Setting) -> Option<Str
         Setting::Qos(ListChange::Set | ListChange::Add, names) => {
             let allowed = directory.allowed_qos(above);
             let name = names.iter().find(|name| !allowed.contains(name.as_str()))?;
-            Some(format!("give QOS {name}, which account {account} does not have"))
+            Some(format!(
+                "give QOS {name}, which account {account} does not have"
+            ))
         }
         _ => None,
     }

@@ -16,7 +16,9 @@ impl Bound<'_> {
             (Measure::Wall, _) => duration::long((count as i64).saturating_mul(60)),
             (_, NO_RESOURCE) => counted("job"),
             (Measure::Minutes | Measure::MinutesLeft, MEMORY) => counted("megabyte-minute"),
-            (Measure::Minutes | Measure::MinutesLeft, resource) => counted(&format!("{resource}-minute")),
+            (Measure::Minutes | Measure::MinutesLeft, resource) => {
+                counted(&format!("{resource}-minute"))
+            }
             (_, CPU) => counted("CPU"),
             (_, NODE) => counted("node"),
             (_, MEMORY) => format!("{} of memory", Amounts::show_one(MEMORY, count)),
@@ -47,12 +49,24 @@ impl Breach<'_> {
         };
         let allows = format!("{source} allows {whom} {value}");
         match bound.limit.measure() {
-            _ if bound.budget().is_some() && self.in_use >= bound.value => format!("{allows}, and that is used up"),
-            _ if bound.budget().is_some() => format!("it could use {asked}; {allows}, with {in_use} used or promised"),
-            Measure::Running => format!("{source} lets {whom} run {value} at a time, with {in_use} running now"),
-            Measure::Submitted => format!("{allows} waiting or running; this would add {asked} to {in_use}"),
-            Measure::LeastResources => format!("it asks for {asked}, and {source} demands at least {value}"),
-            Measure::ResourcesOnOneNode => format!("it needs {asked} on one node, and {allows} on each"),
+            _ if bound.budget().is_some() && self.in_use >= bound.value => {
+                format!("{allows}, and that is used up")
+            }
+            _ if bound.budget().is_some() => {
+                format!("it could use {asked}; {allows}, with {in_use} used or promised")
+            }
+            Measure::Running => {
+                format!("{source} lets {whom} run {value} at a time, with {in_use} running now")
+            }
+            Measure::Submitted => {
+                format!("{allows} waiting or running; this would add {asked} to {in_use}")
+            }
+            Measure::LeastResources => {
+                format!("it asks for {asked}, and {source} demands at least {value}")
+            }
+            Measure::ResourcesOnOneNode => {
+                format!("it needs {asked} on one node, and {allows} on each")
+            }
             _ if self.in_use == 0 => format!("it needs {asked}, and {allows}"),
             _ => format!("it needs {asked} more, and {allows}, with {in_use} in use"),
         }
@@ -63,31 +77,51 @@ impl Scheduler {
     /// For the reasons that accounts and QOS give.
     pub(crate) fn explain_accounting(&self, job: &Job, reason: &PendingReason) -> String {
         let (user, spec) = (&job.owner.user, &job.spec);
-        let (account, qos) = (spec.account.as_deref().unwrap_or_default(), spec.qos.as_deref().unwrap_or_default());
+        let (account, qos) = (
+            spec.account.as_deref().unwrap_or_default(),
+            spec.qos.as_deref().unwrap_or_default(),
+        );
         match reason {
             PendingReason::InvalidAccount => format!(
                 "{user} has no association with account {account:?} there; `scontrol update JobId={} Account=NAME` moves it",
                 job.label()
             ),
-            PendingReason::InvalidQos => format!("{user} may no longer use QOS {qos:?} in account {account:?}"),
-            PendingReason::UsageThreshold => {
-                format!("the fair share of {user} is below the UsageThreshold of QOS {qos}; `sshare -U` shows it")
+            PendingReason::InvalidQos => {
+                format!("{user} may no longer use QOS {qos:?} in account {account:?}")
             }
-            _ => self.breach_now(job).unwrap_or_else(|| format!("it is held back by the limit {reason}")),
+            PendingReason::UsageThreshold => {
+                format!(
+                    "the fair share of {user} is below the UsageThreshold of QOS {qos}; `sshare -U` shows it"
+                )
+            }
+            _ => self
+                .breach_now(job)
+                .unwrap_or_else(|| format!("it is held back by the limit {reason}")),
         }
     }
 
     fn breach_now(&self, job: &Job) -> Option<String> {
         let (partitions, starting) = (self.open_partitions(job).ok()?, Tallies::default());
         let name = &self.view.partitions[*partitions.first()?].name;
-        if let Some(breach) =
-            self.breach(&self.terms(job, name), &self.ask_by_request(job, name), Company::Running(&starting))
-        {
+        if let Some(breach) = self.breach(
+            &self.terms(job, name),
+            &self.ask_by_request(job, name),
+            Company::Running(&starting),
+        ) {
             return Some(breach.sentence());
         }
         let allocation = self.allocate(job, &partitions, &self.free_for(job))?;
-        let ask = self.ask_by_allocation(job, &allocation, self.limit_in(job, &allocation.partition));
-        let breach = self.breach(&self.terms(job, &allocation.partition), &ask, Company::Running(&starting))?;
-        Some(format!("as placed on {}, {}", allocation.node_list(), breach.sentence()))
+        let ask =
+            self.ask_by_allocation(job, &allocation, self.limit_in(job, &allocation.partition));
+        let breach = self.breach(
+            &self.terms(job, &allocation.partition),
+            &ask,
+            Company::Running(&starting),
+        )?;
+        Some(format!(
+            "as placed on {}, {}",
+            allocation.node_list(),
+            breach.sentence()
+        ))
     }
 }

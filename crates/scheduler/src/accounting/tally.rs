@@ -49,7 +49,11 @@ pub(super) struct Tally {
 pub(super) struct Tallies(BTreeMap<Scope, Tally>);
 
 /// An entry that comes back to nothing is removed.
-fn change<V: Default + PartialEq>(map: &mut BTreeMap<String, V>, key: &str, change: impl FnOnce(&mut V)) {
+fn change<V: Default + PartialEq>(
+    map: &mut BTreeMap<String, V>,
+    key: &str,
+    change: impl FnOnce(&mut V),
+) {
     let value = match map.get_mut(key) {
         Some(value) => value,
         None => map.entry(key.to_owned()).or_default(),
@@ -64,27 +68,49 @@ impl Tally {
     pub fn held(&self, resource: &str) -> u64 {
         match resource {
             NODE => self.nodes.len() as u64,
-            _ => self.held.get(resource).map_or(0, |count| (*count).try_into().unwrap_or(u64::MAX)),
+            _ => self
+                .held
+                .get(resource)
+                .map_or(0, |count| (*count).try_into().unwrap_or(u64::MAX)),
         }
     }
 
     /// The resource times the minutes that each job has left. With no resource, just the minutes.
     pub fn minutes_left(&self, resource: &str, now: Timestamp) -> u64 {
         let line = self.lines.get(resource).copied().unwrap_or_default();
-        ((line.by_end - line.amount * i128::from(now.seconds())).max(0) / 60_000).try_into().unwrap_or(u64::MAX)
+        ((line.by_end - line.amount * i128::from(now.seconds())).max(0) / 60_000)
+            .try_into()
+            .unwrap_or(u64::MAX)
     }
 
     pub fn consumption(&self, now: Timestamp) -> Consumption {
-        let each =
-            |value: &dyn Fn(&str) -> u64| Amounts(self.held.keys().map(|own| (own.clone(), value(own))).collect());
-        let (held, minutes_left) = (each(&|own| self.held(own)), each(&|own| self.minutes_left(own, now)));
-        Consumption { submitted: self.submitted, running: self.running, held, minutes_left, ..Consumption::default() }
+        let each = |value: &dyn Fn(&str) -> u64| {
+            Amounts(
+                self.held
+                    .keys()
+                    .map(|own| (own.clone(), value(own)))
+                    .collect(),
+            )
+        };
+        let (held, minutes_left) = (
+            each(&|own| self.held(own)),
+            each(&|own| self.minutes_left(own, now)),
+        );
+        Consumption {
+            submitted: self.submitted,
+            running: self.running,
+            held,
+            minutes_left,
+            ..Consumption::default()
+        }
     }
 
     fn hold(&mut self, holding: &Holding, sign: i128) {
         let thousandths = (holding.usage_factor * 1000.0).round() as i128;
         for (resource, count) in holding.amounts.iter() {
-            change(&mut self.held, resource, |held| *held += sign * i128::from(count));
+            change(&mut self.held, resource, |held| {
+                *held += sign * i128::from(count)
+            });
         }
         for (resource, count) in holding.amounts.iter().chain([(NO_RESOURCE, 1)]) {
             let amount = sign * i128::from(count.min(1 << 48)) * thousandths;
@@ -93,7 +119,11 @@ impl Tally {
                 line.by_end += amount * i128::from(holding.ends_at.seconds());
             });
         }
-        holding.allocation.nodes.iter().for_each(|share| change(&mut self.nodes, &share.node, |jobs| *jobs += sign));
+        holding
+            .allocation
+            .nodes
+            .iter()
+            .for_each(|share| change(&mut self.nodes, &share.node, |jobs| *jobs += sign));
     }
 }
 
@@ -102,11 +132,19 @@ impl Tallies {
         self.0.get(&scope)
     }
 
-    pub fn count(&mut self, scopes: &BTreeSet<Scope>, jobs: u32, holding: Option<&Holding>, arriving: bool) {
+    pub fn count(
+        &mut self,
+        scopes: &BTreeSet<Scope>,
+        jobs: u32,
+        holding: Option<&Holding>,
+        arriving: bool,
+    ) {
         let sign: i64 = if arriving { 1 } else { -1 };
         for scope in scopes {
             let tally = self.0.entry(*scope).or_default();
-            tally.submitted = tally.submitted.saturating_add_signed(sign * i64::from(jobs));
+            tally.submitted = tally
+                .submitted
+                .saturating_add_signed(sign * i64::from(jobs));
             if let Some(holding) = holding {
                 tally.running = tally.running.saturating_add_signed(sign);
                 tally.hold(holding, sign.into());
@@ -123,19 +161,31 @@ pub(super) fn amounts_held(job: &Job) -> Option<Amounts> {
 }
 
 pub(super) fn minutes_of(limit: TimeLimit) -> u64 {
-    limit.seconds().map_or(UNLIMITED_MINUTES, |seconds| seconds.unsigned_abs().div_ceil(60))
+    limit.seconds().map_or(UNLIMITED_MINUTES, |seconds| {
+        seconds.unsigned_abs().div_ceil(60)
+    })
 }
 
 impl Scheduler {
     /// A waiting job counts in those of all its partitions.
     pub(super) fn scopes_of(&self, job: &Job) -> BTreeSet<Scope> {
-        job.partitions().iter().flat_map(|partition| self.terms(job, partition).scopes()).collect()
+        job.partitions()
+            .iter()
+            .flat_map(|partition| self.terms(job, partition).scopes())
+            .collect()
     }
 
     pub(super) fn holding_of<'a>(&self, job: &'a Job) -> Option<Holding<'a>> {
         let run = job.run()?;
-        let ends_at = run.started_at.plus_seconds(run.suspended_seconds + minutes_of(job.time_limit) as i64 * 60);
+        let ends_at = run
+            .started_at
+            .plus_seconds(run.suspended_seconds + minutes_of(job.time_limit) as i64 * 60);
         let usage_factor = self.qos_of(job).map_or(1.0, |qos| qos.usage_factor());
-        Some(Holding { amounts: amounts_held(job)?, allocation: &run.allocation, ends_at, usage_factor })
+        Some(Holding {
+            amounts: amounts_held(job)?,
+            allocation: &run.allocation,
+            ends_at,
+            usage_factor,
+        })
     }
 }

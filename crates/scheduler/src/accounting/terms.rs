@@ -36,13 +36,16 @@ pub(super) struct Bound<'a> {
 
 impl Bound<'_> {
     pub fn reason(&self) -> String {
-        self.limit.reason(matches!(self.holder, Holder::Qos(_)), self.resource)
+        self.limit
+            .reason(matches!(self.holder, Holder::Qos(_)), self.resource)
     }
 
     /// The meter that a budget is read from.
     pub fn budget(&self) -> Option<UsedBy> {
         match (self.limit.extent(), self.limit.measure(), self.holder) {
-            (Extent::Group, Measure::Wall | Measure::Minutes, Holder::Qos(qos)) => Some(UsedBy::Qos(qos.id)),
+            (Extent::Group, Measure::Wall | Measure::Minutes, Holder::Qos(qos)) => {
+                Some(UsedBy::Qos(qos.id))
+            }
             (Extent::Group, Measure::Wall | Measure::Minutes, Holder::Association(own)) => {
                 Some(UsedBy::Association(own.id))
             }
@@ -55,7 +58,11 @@ impl<'a> Terms<'a> {
     /// The one that prevails comes first.
     pub fn qos(&self) -> impl Iterator<Item = &'a Qos> + use<'a> {
         let (own, other) = (self.own_qos, self.partition_qos);
-        let both = if own.is_some_and(|qos| qos.has(QosFlag::OverPartQOS)) { [own, other] } else { [other, own] };
+        let both = if own.is_some_and(|qos| qos.has(QosFlag::OverPartQOS)) {
+            [own, other]
+        } else {
+            [other, own]
+        };
         both.into_iter().flatten()
     }
 
@@ -65,7 +72,10 @@ impl<'a> Terms<'a> {
     }
 
     pub fn has_limits(&self) -> bool {
-        let sets = self.qos().map(|qos| &qos.limits).chain(self.lineage.iter().map(|own| &own.limits));
+        let sets = self
+            .qos()
+            .map(|qos| &qos.limits)
+            .chain(self.lineage.iter().map(|own| &own.limits));
         sets.flat_map(|limits| limits.iter()).next().is_some()
     }
 
@@ -77,15 +87,28 @@ impl<'a> Terms<'a> {
         match extent {
             Extent::Job => None,
             Extent::Group => Some(Scope::Qos(qos.id)),
-            Extent::User => Some(Scope::UserInQos { qos: qos.id, uid: self.uid }),
-            Extent::Account => Some(Scope::AccountInQos { qos: qos.id, account: self.lineage.get(1)?.id }),
+            Extent::User => Some(Scope::UserInQos {
+                qos: qos.id,
+                uid: self.uid,
+            }),
+            Extent::Account => Some(Scope::AccountInQos {
+                qos: qos.id,
+                account: self.lineage.get(1)?.id,
+            }),
         }
     }
 
     pub fn scopes(&self) -> Vec<Scope> {
         let extents = [Extent::Group, Extent::User, Extent::Account];
-        let of_qos = self.qos().flat_map(|qos| extents.map(|extent| self.scope_in(qos, extent))).flatten();
-        self.lineage.iter().map(|own| Scope::Association(own.id)).chain(of_qos).collect()
+        let of_qos = self
+            .qos()
+            .flat_map(|qos| extents.map(|extent| self.scope_in(qos, extent)))
+            .flatten();
+        self.lineage
+            .iter()
+            .map(|own| Scope::Association(own.id))
+            .chain(of_qos)
+            .collect()
     }
 
     /// For each limit and resource, the first to set it prevails: the two QOS, then the associations on the way up.
@@ -93,7 +116,11 @@ impl<'a> Terms<'a> {
     pub fn bounds(&self) -> Vec<Bound<'a>> {
         let (mut bounds, mut settled) = (Vec::new(), BTreeSet::new());
         let scale = self.qos().find_map(|qos| qos.limit_factor);
-        for holder in self.qos().map(Holder::Qos).chain(self.lineage.iter().map(|own| Holder::Association(own))) {
+        for holder in self
+            .qos()
+            .map(Holder::Qos)
+            .chain(self.lineage.iter().map(|own| Holder::Association(own)))
+        {
             let limits = match holder {
                 Holder::Qos(qos) => &qos.limits,
                 Holder::Association(own) => &own.limits,
@@ -101,33 +128,59 @@ impl<'a> Terms<'a> {
             for (limit, amounts) in limits.iter() {
                 let (scope, is_last, scale) = match (holder, limit.extent()) {
                     (Holder::Qos(qos), extent) => (self.scope_in(qos, extent), true, None),
-                    (Holder::Association(own), Extent::Group) => (Some(Scope::Association(own.id)), false, scale),
+                    (Holder::Association(own), Extent::Group) => {
+                        (Some(Scope::Association(own.id)), false, scale)
+                    }
                     (Holder::Association(_), Extent::Job) => (None, true, scale),
-                    (Holder::Association(_), _) => (Some(Scope::Association(self.lineage[0].id)), true, scale),
+                    (Holder::Association(_), _) => {
+                        (Some(Scope::Association(self.lineage[0].id)), true, scale)
+                    }
                 };
-                let scale =
-                    scale.filter(|_| matches!(limit.measure(), Measure::Resources | Measure::ResourcesOnOneNode));
+                let scale = scale.filter(|_| {
+                    matches!(
+                        limit.measure(),
+                        Measure::Resources | Measure::ResourcesOnOneNode
+                    )
+                });
                 for (resource, value) in amounts.iter() {
-                    let is_first =
-                        if is_last { settled.insert((limit, resource)) } else { !settled.contains(&(limit, resource)) };
+                    let is_first = if is_last {
+                        settled.insert((limit, resource))
+                    } else {
+                        !settled.contains(&(limit, resource))
+                    };
                     let value = scale.map_or(value, |factor| (value as f64 * factor.0) as u64);
-                    bounds.extend(is_first.then_some(Bound { limit, resource, value, holder, scope }));
+                    bounds.extend(is_first.then_some(Bound {
+                        limit,
+                        resource,
+                        value,
+                        holder,
+                        scope,
+                    }));
                 }
             }
         }
         // What the job asks for by itself is named before what others are using, and devices last.
-        bounds.sort_by_key(|bound| (bound.limit.extent() != Extent::Job, bound.resource.contains('/')));
+        bounds.sort_by_key(|bound| {
+            (
+                bound.limit.extent() != Extent::Job,
+                bound.resource.contains('/'),
+            )
+        });
         bounds
     }
 }
 
 impl Snapshot {
     pub(super) fn association_of(&self, job: &Job, partition: &str) -> Option<&Association> {
-        self.directory.find(job.spec.account.as_ref()?, &job.owner.user, partition)
+        self.directory
+            .find(job.spec.account.as_ref()?, &job.owner.user, partition)
     }
 
     pub(super) fn qos_of(&self, job: &Job) -> Option<&Qos> {
-        self.directory.qos.get(job.spec.qos.as_ref()?).map(|qos| &**qos)
+        self.directory
+            .qos
+            .get(job.spec.qos.as_ref()?)
+            .map(|qos| &**qos)
     }
 }
 
@@ -139,10 +192,17 @@ impl Scheduler {
 
     pub(super) fn terms(&self, job: &Job, partition: &str) -> Terms<'_> {
         let (directory, own_qos) = (&self.view.directory, self.qos_of(job));
-        let lineage = self.view.association_of(job, partition).into_iter().flat_map(|own| directory.lineage(own));
-        let named = self.partition(partition).and_then(|partition| partition.qos.as_ref());
-        let partition_qos =
-            named.filter(|name| Some(*name) != job.spec.qos.as_ref()).and_then(|name| directory.qos.get(name));
+        let lineage = self
+            .view
+            .association_of(job, partition)
+            .into_iter()
+            .flat_map(|own| directory.lineage(own));
+        let named = self
+            .partition(partition)
+            .and_then(|partition| partition.qos.as_ref());
+        let partition_qos = named
+            .filter(|name| Some(*name) != job.spec.qos.as_ref())
+            .and_then(|name| directory.qos.get(name));
         Terms {
             lineage: lineage.collect(),
             own_qos,

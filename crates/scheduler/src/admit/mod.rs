@@ -9,8 +9,8 @@ pub(crate) use allowed::check_mail_user;
 pub(crate) use impossible::describe;
 use slalom_config::EnforceLimits;
 use slalom_model::{
-    Constraint, Fault, GPU, Job, JobOptions, JobSpec, Megabytes, MemoryRequest, Partition, PartitionState,
-    PendingReason, Refusal, Resources,
+    Constraint, Fault, GPU, Job, JobOptions, JobSpec, Megabytes, MemoryRequest, Partition,
+    PartitionState, PendingReason, Refusal, Resources,
 };
 
 use crate::Scheduler;
@@ -51,8 +51,13 @@ impl Scheduler {
         self.check_names(spec)?;
         self.settle_memory(spec, &self.view.partitions[partitions[0]]);
         notes.extend(self.choose_terms(job, &self.view.partitions[partitions[0]].name));
-        let largest = self.reaches[partitions[0]].largest.map(|index| self.inventory.slot(index));
-        job.requested = self.demand(&job.spec.resources, partitions[0]).totals(largest).into();
+        let largest = self.reaches[partitions[0]]
+            .largest
+            .map(|index| self.inventory.slot(index));
+        job.requested = self
+            .demand(&job.spec.resources, partitions[0])
+            .totals(largest)
+            .into();
         self.set_time_limit(job, &self.view.partitions[partitions[0]])?;
 
         notes.extend(self.check_reservation(job, groups)?);
@@ -64,48 +69,90 @@ impl Scheduler {
         };
         let mut verdicts: Vec<_> = partitions.iter().map(check).collect();
         let must_suit_all = self.policy.enforce_partition_limits == EnforceLimits::All;
-        if let Some(first) =
-            verdicts.iter().position(Result::is_err).filter(|_| must_suit_all || verdicts.iter().all(Result::is_err))
+        if let Some(first) = verdicts
+            .iter()
+            .position(Result::is_err)
+            .filter(|_| must_suit_all || verdicts.iter().all(Result::is_err))
         {
             verdicts.swap_remove(first)?;
         }
-        let suited = partitions.iter().zip(&verdicts).filter(|(_, verdict)| verdict.is_ok());
-        job.spec.edit().partitions = suited.map(|(index, _)| self.view.partitions[*index].name.clone()).collect();
+        let suited = partitions
+            .iter()
+            .zip(&verdicts)
+            .filter(|(_, verdict)| verdict.is_ok());
+        job.spec.edit().partitions = suited
+            .map(|(index, _)| self.view.partitions[*index].name.clone())
+            .collect();
         self.record_standing(job, None);
         if let Some(Ok(note)) = verdicts.into_iter().find(Result::is_ok) {
             notes.extend(note);
         }
         if let Err(reason) = self.open_partitions(job) {
-            notes.push(format!("the job will wait: {}", self.explain_reason(job, &reason)));
+            notes.push(format!(
+                "the job will wait: {}",
+                self.explain_reason(job, &reason)
+            ));
         }
         Ok(notes)
     }
 
     fn nodes_of(&self, partition: usize) -> impl Iterator<Item = &Slot> + Clone {
-        self.reaches[partition].by_weight.iter().map(|index| self.inventory.slot(*index))
+        self.reaches[partition]
+            .by_weight
+            .iter()
+            .map(|index| self.inventory.slot(*index))
     }
 
     pub(crate) fn has_feature(&self, feature: &str) -> bool {
-        self.inventory.slots().iter().any(|slot| slot.node.spec.features.iter().any(|own| own == feature))
+        self.inventory
+            .slots()
+            .iter()
+            .any(|slot| slot.node.spec.features.iter().any(|own| own == feature))
     }
 
-    fn choose_partitions(&self, spec: &mut JobOptions, occasion: Occasion) -> Result<Vec<usize>, Refusal> {
-        if let Some(reservation) = spec.reservation.as_ref().filter(|_| spec.partitions.is_empty()) {
-            spec.partitions.extend(self.view.reservation(reservation).and_then(|own| own.partition.clone()));
+    fn choose_partitions(
+        &self,
+        spec: &mut JobOptions,
+        occasion: Occasion,
+    ) -> Result<Vec<usize>, Refusal> {
+        if let Some(reservation) = spec
+            .reservation
+            .as_ref()
+            .filter(|_| spec.partitions.is_empty())
+        {
+            spec.partitions.extend(
+                self.view
+                    .reservation(reservation)
+                    .and_then(|own| own.partition.clone()),
+            );
         }
         if spec.partitions.is_empty() {
-            let default = self.view.partitions.iter().find(|partition| partition.is_default);
-            let missing =
-                || Fault::NO_DEFAULT_PARTITION.because("no partition has Default=YES, so name one with --partition");
-            spec.partitions.push(default.ok_or_else(missing)?.name.clone());
+            let default = self
+                .view
+                .partitions
+                .iter()
+                .find(|partition| partition.is_default);
+            let missing = || {
+                Fault::NO_DEFAULT_PARTITION
+                    .because("no partition has Default=YES, so name one with --partition")
+            };
+            spec.partitions
+                .push(default.ok_or_else(missing)?.name.clone());
         }
         let mut chosen = Vec::new();
         for name in &spec.partitions {
-            let unknown = || self.no_such_partition(name).prefaced(format!("invalid partition specified: {name}"));
+            let unknown = || {
+                self.no_such_partition(name)
+                    .prefaced(format!("invalid partition specified: {name}"))
+            };
             let mut index = self.find_partition(name).ok_or_else(unknown)?;
             let partition = &self.view.partitions[index];
             if turns_away(partition, occasion) {
-                index = partition.alternate.as_ref().and_then(|other| self.find_partition(other)).unwrap_or(index);
+                index = partition
+                    .alternate
+                    .as_ref()
+                    .and_then(|other| self.find_partition(other))
+                    .unwrap_or(index);
             }
             if !chosen.contains(&index) {
                 chosen.push(index);
@@ -116,30 +163,50 @@ impl Scheduler {
 
     fn check_names(&self, spec: &JobSpec) -> Result<(), Refusal> {
         let resources = &spec.resources;
-        let mut named = resources.required_nodes.iter().chain(&resources.excluded_nodes);
+        let mut named = resources
+            .required_nodes
+            .iter()
+            .chain(&resources.excluded_nodes);
         if let Some(name) = named.find(|name| self.inventory.find(name).is_none()) {
-            return Err(Fault::INVALID_NODE.because(format!("there is no node called {name:?}; `sinfo -N` lists them")));
+            return Err(Fault::INVALID_NODE.because(format!(
+                "there is no node called {name:?}; `sinfo -N` lists them"
+            )));
         }
-        let mut features = resources.constraint.iter().chain(&resources.prefer).flat_map(Constraint::features);
+        let mut features = resources
+            .constraint
+            .iter()
+            .chain(&resources.prefer)
+            .flat_map(Constraint::features);
         if let Some(name) = features.find(|name| !self.has_feature(name)) {
-            return Err(Fault::INVALID_FEATURE
-                .because(format!("no node has the feature {name:?}; `sinfo -o '%N %f'` lists them")));
+            return Err(Fault::INVALID_FEATURE.because(format!(
+                "no node has the feature {name:?}; `sinfo -o '%N %f'` lists them"
+            )));
         }
         if let Some((name, total)) = self.view.lacking_license(&resources.licenses) {
-            return Err(Fault::INVALID_LICENSE.because(format!("the cluster has {total} licenses called {name:?}")));
+            return Err(Fault::INVALID_LICENSE
+                .because(format!("the cluster has {total} licenses called {name:?}")));
         }
-        let is_known = |name: &str| name == GPU || self.policy.gres_types.iter().any(|known| known == name);
+        let is_known =
+            |name: &str| name == GPU || self.policy.gres_types.iter().any(|known| known == name);
         if let Some(gres) = resources.all_gres().find(|gres| !is_known(&gres.name)) {
-            let unknown =
-                Fault::INVALID_GRES.because(format!("{:?} is not one of this cluster's GresTypes", gres.name));
+            let unknown = Fault::INVALID_GRES.because(format!(
+                "{:?} is not one of this cluster's GresTypes",
+                gres.name
+            ));
             return Err(unknown);
         }
-        let counts = [resources.tasks, resources.tasks_per_node, resources.cpus_per_task];
+        let counts = [
+            resources.tasks,
+            resources.tasks_per_node,
+            resources.cpus_per_task,
+        ];
         match resources.nodes {
             _ if counts.contains(&Some(0)) => {
                 Err(Fault::BAD_TASK_COUNT.because("a count of tasks or CPUs cannot be 0"))
             }
-            Some(range) if range.min > range.max || range.max == 0 => Err(Fault::INVALID_NODE_COUNT.into()),
+            Some(range) if range.min > range.max || range.max == 0 => {
+                Err(Fault::INVALID_NODE_COUNT.into())
+            }
             _ => Ok(()),
         }
     }
@@ -147,65 +214,108 @@ impl Scheduler {
     fn settle_memory(&self, spec: &mut JobSpec, partition: &Partition) {
         let resources = spec.resources.edit();
         if resources.memory.is_none() || resources.memory_is_default {
-            let per_gpu = partition.default_memory_per_gpu.or(self.policy.default_memory_per_gpu);
+            let per_gpu = partition
+                .default_memory_per_gpu
+                .or(self.policy.default_memory_per_gpu);
             let per_gpu = per_gpu.filter(|_| resources.all_gres().any(|gres| gres.name == GPU));
-            let only_node = self.inventory.slots().first().filter(|_| self.policy.lenient);
-            let share = only_node.map(|slot| Megabytes(slot.total.memory.0 / u64::from(slot.total.cpus.len().max(1))));
+            let only_node = self
+                .inventory
+                .slots()
+                .first()
+                .filter(|_| self.policy.lenient);
+            let share = only_node.map(|slot| {
+                Megabytes(slot.total.memory.0 / u64::from(slot.total.cpus.len().max(1)))
+            });
             resources.memory = (per_gpu.map(MemoryRequest::PerGpu))
                 .or(partition.default_memory)
                 .or(self.policy.default_memory)
                 .or(share.map(MemoryRequest::PerCpu));
             resources.memory_is_default = resources.memory.is_some();
         }
-        if let (Some(MemoryRequest::PerCpu(most @ Megabytes(1..))), Some(asked)) =
-            (partition.max_memory.or(self.policy.max_memory), resources.memory)
-        {
+        if let (Some(MemoryRequest::PerCpu(most @ Megabytes(1..))), Some(asked)) = (
+            partition.max_memory.or(self.policy.max_memory),
+            resources.memory,
+        ) {
             pay_with_cpus(resources, asked, most);
         }
     }
 
     fn set_time_limit(&self, job: &mut Job, partition: &Partition) -> Result<(), Refusal> {
-        let default = || partition.default_time.unwrap_or_default().min(self.longest_time(job, partition));
+        let default = || {
+            partition
+                .default_time
+                .unwrap_or_default()
+                .min(self.longest_time(job, partition))
+        };
         job.time_limit = job.spec.time_limit.unwrap_or_else(default);
-        if job.spec.time_min.is_some_and(|least| least > job.time_limit) {
-            return Err(Fault::INVALID_TIME_LIMIT.because("--time-min is longer than the time limit"));
+        if job
+            .spec
+            .time_min
+            .is_some_and(|least| least > job.time_limit)
+        {
+            return Err(
+                Fault::INVALID_TIME_LIMIT.because("--time-min is longer than the time limit")
+            );
         }
-        if latest_start(job).is_some_and(|latest| latest < job.spec.begin.unwrap_or(self.now).max(self.now)) {
-            return Err(Fault::INVALID_TIME_LIMIT.because("the job could not finish by its --deadline"));
+        if latest_start(job)
+            .is_some_and(|latest| latest < job.spec.begin.unwrap_or(self.now).max(self.now))
+        {
+            return Err(
+                Fault::INVALID_TIME_LIMIT.because("the job could not finish by its --deadline")
+            );
         }
         Ok(())
     }
 
     /// Whether the partition takes the job, if only to let it wait.
-    fn check_in(&self, job: &Job, index: usize, groups: Option<&[String]>, occasion: Occasion) -> Result<(), Refusal> {
+    fn check_in(
+        &self,
+        job: &Job,
+        index: usize,
+        groups: Option<&[String]>,
+        occasion: Occasion,
+    ) -> Result<(), Refusal> {
         let partition = &self.view.partitions[index];
         if turns_away(partition, occasion) {
-            return Err(
-                Fault::PARTITION_UNAVAILABLE.because(format!("partition {:?} takes no new jobs", partition.name))
-            );
+            return Err(Fault::PARTITION_UNAVAILABLE
+                .because(format!("partition {:?} takes no new jobs", partition.name)));
         }
         check_access(job, partition, &self.view.directory, groups)?;
         let demand = self.demand(&job.spec.resources, index);
         let asked = Megabytes(job.requested.memory.0 / u64::from(job.requested.nodes.max(1)));
-        let is_exact = !matches!(job.spec.resources.memory, None | Some(MemoryRequest::PerNode(Megabytes(0))));
-        if let Some(most) = demand.max_memory_per_node().filter(|most| is_exact && asked > *most)
+        let is_exact = !matches!(
+            job.spec.resources.memory,
+            None | Some(MemoryRequest::PerNode(Megabytes(0)))
+        );
+        if let Some(most) = demand
+            .max_memory_per_node()
+            .filter(|most| is_exact && asked > *most)
             && self.place(&demand, all_empty).is_none()
         {
-            return Err(Fault::MEMORY_UNAVAILABLE
-                .because(format!("{asked} on one node is over MaxMemPerNode, which is {most}")));
+            return Err(Fault::MEMORY_UNAVAILABLE.because(format!(
+                "{asked} on one node is over MaxMemPerNode, which is {most}"
+            )));
         }
         let exceeded = self.exceeded_limit(job, index);
-        let is_too_wide = matches!(exceeded, Some(PendingReason::PartitionConfig | PendingReason::PartitionNodeLimit));
+        let is_too_wide = matches!(
+            exceeded,
+            Some(PendingReason::PartitionConfig | PendingReason::PartitionNodeLimit)
+        );
         if is_too_wide || self.place(&demand, all_empty).is_none() {
             self.check_one_node(job, index)?;
             if !is_too_wide {
                 let name = &partition.name;
-                return Err(Fault::NODE_CONFIGURATION
-                    .because(format!("no set of nodes in {name:?} has all of: {}", describe(job))));
+                return Err(Fault::NODE_CONFIGURATION.because(format!(
+                    "no set of nodes in {name:?} has all of: {}",
+                    describe(job)
+                )));
             }
         }
-        let is_enforced = self.policy.lenient || self.policy.enforce_partition_limits != EnforceLimits::No;
-        let Some(reason) = exceeded.filter(|_| is_enforced) else { return Ok(()) };
+        let is_enforced =
+            self.policy.lenient || self.policy.enforce_partition_limits != EnforceLimits::No;
+        let Some(reason) = exceeded.filter(|_| is_enforced) else {
+            return Ok(());
+        };
         let fault = match reason {
             PendingReason::PartitionTimeLimit => Fault::INVALID_TIME_LIMIT,
             PendingReason::PartitionNodeLimit => Fault::INVALID_NODE_COUNT,
@@ -220,8 +330,15 @@ fn pay_with_cpus(resources: &mut Resources, asked: MemoryRequest, most: Megabyte
     let cpus_for = |size: Megabytes| u32::try_from(size.0.div_ceil(most.0)).unwrap_or(u32::MAX);
     match asked {
         MemoryRequest::PerCpu(size) if size > most => {
-            resources.cpus_per_task = Some(resources.cpus_per_task.unwrap_or(1).saturating_mul(cpus_for(size)));
-            resources.memory = Some(MemoryRequest::PerCpu(Megabytes(size.0.div_ceil(cpus_for(size).into()))));
+            resources.cpus_per_task = Some(
+                resources
+                    .cpus_per_task
+                    .unwrap_or(1)
+                    .saturating_mul(cpus_for(size)),
+            );
+            resources.memory = Some(MemoryRequest::PerCpu(Megabytes(
+                size.0.div_ceil(cpus_for(size).into()),
+            )));
         }
         MemoryRequest::PerNode(size) if size > most => {
             resources.min_cpus_per_node = resources.min_cpus_per_node.max(Some(cpus_for(size)));
@@ -232,5 +349,9 @@ fn pay_with_cpus(resources: &mut Resources, asked: MemoryRequest, most: Megabyte
 
 /// A partition that takes no new jobs still keeps those that it has.
 fn turns_away(partition: &Partition, occasion: Occasion) -> bool {
-    occasion != Occasion::Changed && matches!(partition.state, PartitionState::Drain | PartitionState::Inactive)
+    occasion != Occasion::Changed
+        && matches!(
+            partition.state,
+            PartitionState::Drain | PartitionState::Inactive
+        )
 }

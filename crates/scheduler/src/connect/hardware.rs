@@ -10,7 +10,9 @@ const TOLERATED_MEMORY_PERCENT: u64 = 90;
 impl Scheduler {
     /// The agent has surveyed its GPUs again, and something has changed.
     pub fn node_surveyed(&mut self, name: &str, hardware: Hardware) {
-        let Some(index) = self.inventory.find(name) else { return };
+        let Some(index) = self.inventory.find(name) else {
+            return;
+        };
         self.inventory.edit_host(index).detected = Some(hardware);
         self.take_in_hardware(index);
     }
@@ -30,7 +32,9 @@ impl Scheduler {
     pub(crate) fn check_hardware(&mut self, index: usize) {
         let believe = self.policy.believe_configured_hardware;
         let slot = self.inventory.edit(index);
-        let Some(found) = &slot.node.host.detected else { return slot.recount() };
+        let Some(found) = &slot.node.host.detected else {
+            return slot.recount();
+        };
         let configured = &slot.configured.hardware;
         let mut hardware = configured.clone();
         if slot.configured.memory_is_detected || (!believe && found.memory < configured.memory) {
@@ -39,9 +43,15 @@ impl Scheduler {
         let memory = hardware.memory;
         let mut problem = None;
         if !believe && found.cpus < configured.cpus {
-            problem = Some(format!("Low CPUs (reported:{} < configured:{})", found.cpus, configured.cpus));
+            problem = Some(format!(
+                "Low CPUs (reported:{} < configured:{})",
+                found.cpus, configured.cpus
+            ));
         } else if memory.0 * 100 < configured.memory.0 * TOLERATED_MEMORY_PERCENT {
-            problem = Some(format!("Low RealMemory (reported:{} < configured:{})", memory.0, configured.memory.0));
+            problem = Some(format!(
+                "Low RealMemory (reported:{} < configured:{})",
+                memory.0, configured.memory.0
+            ));
         }
 
         let status = found.gpu_status.clone().unwrap_or_default();
@@ -50,7 +60,12 @@ impl Scheduler {
             GpuSource::Listed => {}
             GpuSource::Host => hardware = hardware.with_gpus(found.gpus().cloned()),
             GpuSource::Detected => match hardware.adopt_gpus(found) {
-                Err(_) if believe => hardware = Hardware { memory, ..configured.clone() },
+                Err(_) if believe => {
+                    hardware = Hardware {
+                        memory,
+                        ..configured.clone()
+                    }
+                }
                 Err(shortage) => gpu_problem = Some(shortage),
                 Ok(()) => {}
             },
@@ -79,7 +94,9 @@ impl Scheduler {
             && self.inventory.slot(index).node.service.takes_jobs()
         {
             let reason = self.own_reason(&problem, Cause::Hardware);
-            self.change_service(index, |service| (service.drain, service.reason) = (true, Some(reason)));
+            self.change_service(index, |service| {
+                (service.drain, service.reason) = (true, Some(reason))
+            });
         }
     }
 

@@ -33,14 +33,18 @@ impl Scheduler {
 
     pub(super) fn forecast_is_due(&self) -> bool {
         let forecaster = &self.forecaster;
-        !forecaster.is_off && (forecaster.is_stale || self.needs_pass) && forecaster.next_at <= self.now
+        !forecaster.is_off
+            && (forecaster.is_stale || self.needs_pass)
+            && forecaster.next_at <= self.now
     }
 
     pub(super) fn put_off_forecast(&mut self, has_passed: bool) {
         let forecaster = &mut self.forecaster;
         forecaster.is_stale |= has_passed;
         if forecaster.is_stale && !forecaster.is_off {
-            self.index.timers.insert((forecaster.next_at, Timer::Forecast));
+            self.index
+                .timers
+                .insert((forecaster.next_at, Timer::Forecast));
         }
     }
 
@@ -49,13 +53,26 @@ impl Scheduler {
         while ahead.plan_next(self, None) {}
         self.count_plans(&ahead);
         if !self.index.queue.lines.is_empty() {
-            let spent = EFFORT.abs_diff(ahead.effort) + 4 * ahead.plans.len() + self.index.queue.lines.len();
+            let spent = EFFORT.abs_diff(ahead.effort)
+                + 4 * ahead.plans.len()
+                + self.index.queue.lines.len();
             let pause = (spent / EFFORT_PER_MILLISECOND_OF_PAUSE).max(LEAST_PAUSE_MILLISECONDS);
             self.forecaster.next_at = Timestamp(self.now.0 + pause as i64);
         }
         let planned = ahead.plans.into_iter().map(|(id, plan)| {
-            let nodes = plan.room.allocations.iter().take(1).flat_map(|own| &own.nodes);
-            (id, PlannedStart { at: plan.start(), nodes: Some(hostlist::fold(nodes.map(|share| &share.node))) })
+            let nodes = plan
+                .room
+                .allocations
+                .iter()
+                .take(1)
+                .flat_map(|own| &own.nodes);
+            (
+                id,
+                PlannedStart {
+                    at: plan.start(),
+                    nodes: Some(hostlist::fold(nodes.map(|share| &share.node))),
+                },
+            )
         });
         self.view.forecast = Arc::new(planned.collect());
         self.forecaster.is_stale = false;

@@ -48,8 +48,11 @@ impl Scheduler {
                 self.resume_displaced();
             }
             if is_last && take(&mut self.needs_pass) {
-                self.batch.activity.is_spinning = self.batch.activity.started.len() == started_before;
-                self.index.timers.insert((Timestamp(self.now.0 + PAUSE_MILLISECONDS), Timer::Pass));
+                self.batch.activity.is_spinning =
+                    self.batch.activity.started.len() == started_before;
+                self.index
+                    .timers
+                    .insert((Timestamp(self.now.0 + PAUSE_MILLISECONDS), Timer::Pass));
             }
         }
         match last {
@@ -67,16 +70,22 @@ impl Scheduler {
             self.forget_rooms_if_idle();
         }
         let lines = self.index.queue.lines.values();
-        self.batch.activity.queue_length.get_or_insert_with(|| lines.map(|line| line.members.len() as u64).sum());
+        self.batch
+            .activity
+            .queue_length
+            .get_or_insert_with(|| lines.map(|line| line.members.len() as u64).sum());
         let mut fronts = self.fronts();
         let (mut ahead, mut again) = (Ahead::new(self), false);
-        let may_end_early = !is_forecast && !self.index.has_special_rules && fronts.len() > FEW_SHAPES;
+        let may_end_early =
+            !is_forecast && !self.index.has_special_rules && fronts.len() > FEW_SHAPES;
         while let Some(Reverse((place, shape))) = fronts.pop() {
             if may_end_early && self.inventory.free_cpus() == 0 {
                 break;
             }
             // A start may have taken it out of the queue: its array is throttled, say.
-            let Some(line) = self.index.queue.lines.get(&shape) else { continue };
+            let Some(line) = self.index.queue.lines.get(&shape) else {
+                continue;
+            };
             if let Some(claim) = self.claim_if_hopeless(line, &ahead) {
                 let blocked = (place.turn.id, ahead.await_nodes(place, shape, claim));
                 if line.blocked.as_ref() != Some(&blocked) {
@@ -93,7 +102,12 @@ impl Scheduler {
                     self.needs_pass = false;
                     self.settle_stale();
                     again |= self.needs_pass;
-                    let next = self.index.queue.lines.get(&shape).map(|line| self.place_of(line.first()));
+                    let next = self
+                        .index
+                        .queue
+                        .lines
+                        .get(&shape)
+                        .map(|line| self.place_of(line.first()));
                     fronts.extend(next.map(|place| Reverse((place, shape))));
                 }
                 Err(reason) => {
@@ -113,8 +127,15 @@ impl Scheduler {
     /// Kept rooms were chosen to avoid running jobs. Once those have gone, a job that waits out a reservation might go on
     /// claiming the only nodes that others could use.
     fn forget_rooms_if_idle(&mut self) {
-        let has_rooms = self.index.queue.lines.values().any(|line| !line.rooms.is_empty());
-        if has_rooms && (0..self.inventory.len()).all(|index| self.inventory.slot(index).jobs.is_empty()) {
+        let has_rooms = self
+            .index
+            .queue
+            .lines
+            .values()
+            .any(|line| !line.rooms.is_empty());
+        if has_rooms
+            && (0..self.inventory.len()).all(|index| self.inventory.slot(index).jobs.is_empty())
+        {
             for line in self.index.queue.lines.values_mut() {
                 line.rooms.clear();
             }
@@ -138,15 +159,24 @@ impl Scheduler {
     }
 
     fn publish_reason(&mut self, shape: Shape, blocked: (JobId, PendingReason)) {
-        if let Some(line) =
-            self.index.queue.lines.get_mut(&shape).filter(|line| line.blocked.as_ref() != Some(&blocked))
+        if let Some(line) = self
+            .index
+            .queue
+            .lines
+            .get_mut(&shape)
+            .filter(|line| line.blocked.as_ref() != Some(&blocked))
         {
-            self.view.blocked.insert(shape, line.blocked.insert(blocked).clone());
+            self.view
+                .blocked
+                .insert(shape, line.blocked.insert(blocked).clone());
         }
     }
 
     /// The job alone, or all the components that it leads.
-    fn with_components<'a>(&self, job: &'a Shared<Job>) -> Result<Cow<'a, [Shared<Job>]>, PendingReason> {
+    fn with_components<'a>(
+        &self,
+        job: &'a Shared<Job>,
+    ) -> Result<Cow<'a, [Shared<Job>]>, PendingReason> {
         Ok(match job.components {
             None => Cow::Borrowed(std::slice::from_ref(job)),
             Some(_) => Cow::Owned(self.ready_components(job)?),
@@ -163,7 +193,9 @@ impl Scheduler {
         let jobs = self.with_components(job)?;
         let partitions = match &known {
             Some(known) => match &known.room {
-                Err(reason) if known.allowed.len() == known.partitions.len() => return Err(reason.clone()),
+                Err(reason) if known.allowed.len() == known.partitions.len() => {
+                    return Err(reason.clone());
+                }
                 _ => Cow::Borrowed(&known.partitions[..]),
             },
             None => Cow::Owned(self.open_partitions(job)?),
@@ -183,15 +215,25 @@ impl Scheduler {
         {
             return self.start_in(opening, &jobs, ahead);
         }
-        let prospect = known.cloned().unwrap_or_else(|| self.prospect(applicant, &partitions).into());
-        if let Some(line) = self.index.queue.lines.get_mut(&shape).filter(|_| known.is_none()) {
-            (line.prospect, line.rooms, line.wish) = (Some(prospect.clone()), Default::default(), None);
+        let prospect = known
+            .cloned()
+            .unwrap_or_else(|| self.prospect(applicant, &partitions).into());
+        if let Some(line) = self
+            .index
+            .queue
+            .lines
+            .get_mut(&shape)
+            .filter(|_| known.is_none())
+        {
+            (line.prospect, line.rooms, line.wish) =
+                (Some(prospect.clone()), Default::default(), None);
         }
         let room = prospect.room.as_ref().map_err(Clone::clone)?;
         // Whole nodes or cores, or components together, may pass a limit that each request keeps within.
         // To empty nodes for such a job would be in vain.
         if self.policy.enforce.limits && (room.cpus > applicant.least_cpus() || jobs.len() > 1) {
-            let limit = |(job, own): (&Shared<Job>, &Allocation)| self.limit_in(job, &own.partition);
+            let limit =
+                |(job, own): (&Shared<Job>, &Allocation)| self.limit_in(job, &own.partition);
             let limits: Vec<_> = jobs.iter().zip(&room.allocations).map(limit).collect();
             self.check_start(&jobs, &room.allocations, &limits)?;
         }
@@ -201,27 +243,58 @@ impl Scheduler {
         ahead.await_licenses(self, applicant);
         licenses?;
         self.note_vain_wish(applicant, &partitions, shape, ahead);
-        Err(match self.index.has_special_rules.then(|| self.reserved_against(applicant)).flatten() {
-            // Without backfill it would hold up every job that could end in time.
-            Some(reserved) if self.policy.strategy == Strategy::Fcfs => reserved,
-            reserved => reserved.unwrap_or(ahead.await_nodes(place, shape, &prospect.claim)),
-        })
+        Err(
+            match self
+                .index
+                .has_special_rules
+                .then(|| self.reserved_against(applicant))
+                .flatten()
+            {
+                // Without backfill it would hold up every job that could end in time.
+                Some(reserved) if self.policy.strategy == Strategy::Fcfs => reserved,
+                reserved => reserved.unwrap_or(ahead.await_nodes(place, shape, &prospect.claim)),
+            },
+        )
     }
 
     /// Each test is dearer than the one before, and most waiting jobs fail the first.
-    fn find_opening(&mut self, applicant: Applicant, place: Place, ahead: &mut Ahead) -> Option<Opening> {
-        let (applicant, cpus) = (Applicant { only_vacant: true, ..applicant }, applicant.least_cpus());
+    fn find_opening(
+        &mut self,
+        applicant: Applicant,
+        place: Place,
+        ahead: &mut Ahead,
+    ) -> Option<Opening> {
+        let (applicant, cpus) = (
+            Applicant {
+                only_vacant: true,
+                ..applicant
+            },
+            applicant.least_cpus(),
+        );
         if cpus > self.inventory.free_cpus() {
             return None;
         }
-        let least_time = applicant.jobs[0].spec.time_min.map(crate::plan::milliseconds);
-        let window = Window::lasting(self.now, least_time.unwrap_or(i64::MAX).min(self.shortest_stay(applicant)));
+        let least_time = applicant.jobs[0]
+            .spec
+            .time_min
+            .map(crate::plan::milliseconds);
+        let window = Window::lasting(
+            self.now,
+            least_time
+                .unwrap_or(i64::MAX)
+                .min(self.shortest_stay(applicant)),
+        );
         ahead.begin_turn(self, &applicant.jobs[0], place);
         if !ahead.may_hold(window, cpus) || !ahead.may_try(&applicant.jobs[0]) {
             return None;
         }
-        let free = |job: &Job, slot| self.is_open_to(job, slot).then_some(Cow::Borrowed(&slot.free));
-        let Some(allocations) = self.allocate_at(applicant, (self.now, None), |job, _, _, slot| free(job, slot)) else {
+        let free = |job: &Job, slot| {
+            self.is_open_to(job, slot)
+                .then_some(Cow::Borrowed(&slot.free))
+        };
+        let Some(allocations) = self.allocate_at(applicant, (self.now, None), |job, _, _, slot| {
+            free(job, slot)
+        }) else {
             ahead.note_failure(&applicant.jobs[0]);
             return None;
         };
@@ -229,8 +302,12 @@ impl Scheduler {
             return Some((allocations, None));
         }
         if self.policy.strategy == Strategy::Fcfs {
-            let unclaimed = |job: &Job, _, index, slot| free(job, slot).filter(|_| !ahead.claims(index));
-            return Some((self.allocate_at(applicant, (self.now, None), unclaimed)?, None));
+            let unclaimed =
+                |job: &Job, _, index, slot| free(job, slot).filter(|_| !ahead.claims(index));
+            return Some((
+                self.allocate_at(applicant, (self.now, None), unclaimed)?,
+                None,
+            ));
         }
         while ahead.plan_next(self, Some(place)) {
             if !ahead.may_hold(window, cpus) {
@@ -249,14 +326,27 @@ impl Scheduler {
         jobs: &[Shared<Job>],
         ahead: &mut Ahead,
     ) -> Result<(), PendingReason> {
-        let limit = |job: &Job, own: &Allocation| self.limit_in(job, &own.partition).min(shortened.unwrap_or_default());
-        let limits: Vec<_> = jobs.iter().zip(&allocations).map(|(job, own)| limit(job, own)).collect();
+        let limit = |job: &Job, own: &Allocation| {
+            self.limit_in(job, &own.partition)
+                .min(shortened.unwrap_or_default())
+        };
+        let limits: Vec<_> = jobs
+            .iter()
+            .zip(&allocations)
+            .map(|(job, own)| limit(job, own))
+            .collect();
         self.check_start(jobs, &allocations, &limits)?;
         if ahead.timeline().is_some() && ahead.claims_any_of(self, &allocations) {
             self.batch.activity.backfilled += jobs.len() as u64;
-            self.batch.activity.backfilled_components += if jobs.len() > 1 { jobs.len() as u64 } else { 0 };
+            self.batch.activity.backfilled_components +=
+                if jobs.len() > 1 { jobs.len() as u64 } else { 0 };
         }
-        ahead.note_start(self, jobs, &allocations, limits.iter().copied().max().unwrap_or_default());
+        ahead.note_start(
+            self,
+            jobs,
+            &allocations,
+            limits.iter().copied().max().unwrap_or_default(),
+        );
         for ((job, allocation), limit) in jobs.iter().zip(allocations).zip(limits) {
             self.start(job, allocation, limit);
         }

@@ -28,25 +28,39 @@ impl Scheduler {
     ) -> Result<bool, PendingReason> {
         for inside in self.attracted(applicant) {
             let jobs = std::slice::from_ref(&inside);
-            if let Some(opening) = self.find_opening(Applicant { jobs, ..applicant }, place, ahead) {
+            if let Some(opening) = self.find_opening(Applicant { jobs, ..applicant }, place, ahead)
+            {
                 return self.start_in(opening, jobs, ahead).map(|()| true);
             }
         }
         let opening = self.find_opening(applicant, place, ahead);
-        if let Some(opening) = opening.or_else(|| self.opening_before_reservation(applicant, place, ahead)) {
+        if let Some(opening) =
+            opening.or_else(|| self.opening_before_reservation(applicant, place, ahead))
+        {
             return self.start_in(opening, applicant.jobs, ahead).map(|()| true);
         }
         if let Some(opening) = self.shared_opening(applicant, place, ahead) {
-            return self.start_on_busy_cpus(opening, applicant.jobs, ahead).map(|()| true);
+            return self
+                .start_on_busy_cpus(opening, applicant.jobs, ahead)
+                .map(|()| true);
         }
-        let impatient = applicant.jobs.iter().filter_map(|job| self.patience_ends_at(job)).filter(|at| *at > self.now);
-        self.index.timers.extend(impatient.min().map(|at| (at, Timer::Pass)));
+        let impatient = applicant
+            .jobs
+            .iter()
+            .filter_map(|job| self.patience_ends_at(job))
+            .filter(|at| *at > self.now);
+        self.index
+            .timers
+            .extend(impatient.min().map(|at| (at, Timer::Pass)));
         // Room that is being made already is looked at first, so that no victims are chosen in another partition.
         let (earmarked, under_way_in) = self.index.earmarks.take(shape);
         let mut partitions = applicant.partitions.to_vec();
         partitions.sort_by_key(|partition| Some(*partition) != under_way_in);
         for partition in partitions {
-            let applicant = Applicant { partitions: &[partition], ..applicant };
+            let applicant = Applicant {
+                partitions: &[partition],
+                ..applicant
+            };
             let has_started = self.preempt_for(applicant, (place, shape), &earmarked, ahead);
             if has_started != Ok(None) {
                 self.index.earmarks.wants_pass |= has_started.is_err() && !earmarked.is_empty();
@@ -58,16 +72,30 @@ impl Scheduler {
     }
 
     /// `--time-min` may let a job end before a reservation begins.
-    fn opening_before_reservation(&mut self, applicant: Applicant, place: Place, ahead: &mut Ahead) -> Option<Opening> {
-        let least = applicant.jobs[0].spec.time_min.filter(|_| !self.calendar.fences.is_empty())?;
+    fn opening_before_reservation(
+        &mut self,
+        applicant: Applicant,
+        place: Place,
+        ahead: &mut Ahead,
+    ) -> Option<Opening> {
+        let least = applicant.jobs[0]
+            .spec
+            .time_min
+            .filter(|_| !self.calendar.fences.is_empty())?;
         let given = self.allocate_at(applicant, (self.now, Some(least)), |job, _, _, slot| {
-            self.is_open_to(job, slot).then_some(Cow::Borrowed(&slot.free))
+            self.is_open_to(job, slot)
+                .then_some(Cow::Borrowed(&slot.free))
         })?;
         if self.policy.strategy == Strategy::Fcfs && ahead.claims_any_of(self, &given) {
             return None;
         }
         while ahead.plan_next(self, Some(place)) {}
-        self.backfill(applicant, ahead.timeline().unwrap_or(&Timeline::new(&self.inventory, self.now)))
+        self.backfill(
+            applicant,
+            ahead
+                .timeline()
+                .unwrap_or(&Timeline::new(&self.inventory, self.now)),
+        )
     }
 
     /// The nodes on which jobs ahead, other than those that `gives_way`, are planned to start while this one would run.
@@ -82,25 +110,43 @@ impl Scheduler {
         let until = Window::lasting(self.now, self.shortest_stay(applicant)).until;
         let binding = ahead.all_plans().filter(|(id, plan)| {
             plan.window.from < until
-                && self.view.jobs.get(id).is_some_and(|job| job.is_pending() && !gives_way(self, job))
+                && self
+                    .view
+                    .jobs
+                    .get(id)
+                    .is_some_and(|job| job.is_pending() && !gives_way(self, job))
         });
-        let shares = binding.flat_map(|(_, plan)| &plan.room.allocations).flat_map(|own| &own.nodes);
+        let shares = binding
+            .flat_map(|(_, plan)| &plan.room.allocations)
+            .flat_map(|own| &own.nodes);
         self.inventory.find_all(shares.map(|share| &share.node))
     }
 
-    fn shared_opening(&mut self, applicant: Applicant, place: Place, ahead: &mut Ahead) -> Option<Opening> {
+    fn shared_opening(
+        &mut self,
+        applicant: Applicant,
+        place: Place,
+        ahead: &mut Ahead,
+    ) -> Option<Opening> {
         let job = &applicant.jobs[0];
-        let shares = applicant.partitions.iter().any(|index| jobs_per_cpu(job, &self.view.partitions[*index]) > 1);
+        let shares = applicant
+            .partitions
+            .iter()
+            .any(|index| jobs_per_cpu(job, &self.view.partitions[*index]) > 1);
         if !shares || !ahead.may_try(job) {
             return None;
-        } else if self.allocate_shared(applicant, &IndexSet::default()).is_none() {
+        } else if self
+            .allocate_shared(applicant, &IndexSet::default())
+            .is_none()
+        {
             ahead.note_failure(job);
             return None;
         }
         let closed = match self.policy.strategy {
-            Strategy::Fcfs => {
-                (0..self.inventory.len()).filter(|index| ahead.claims(*index)).map(|index| index as u32).collect()
-            }
+            Strategy::Fcfs => (0..self.inventory.len())
+                .filter(|index| ahead.claims(*index))
+                .map(|index| index as u32)
+                .collect(),
             _ => self.spoken_for(applicant, place, ahead, |_, other| other.id == job.id),
         };
         Some((self.allocate_shared(applicant, &closed)?, None))
@@ -122,11 +168,25 @@ impl Scheduler {
     }
 
     /// Jobs with the same rights on the same nodes have the same candidates, until a job starts or is preempted.
-    fn candidates_in(&mut self, applicant: Applicant, tier: u16, ahead: &mut Ahead) -> Shared<Candidates> {
-        let rights: Vec<_> = applicant.jobs.iter().map(|job| self.rights_of(job)).collect();
+    fn candidates_in(
+        &mut self,
+        applicant: Applicant,
+        tier: u16,
+        ahead: &mut Ahead,
+    ) -> Shared<Candidates> {
+        let rights: Vec<_> = applicant
+            .jobs
+            .iter()
+            .map(|job| self.rights_of(job))
+            .collect();
         let key = fingerprint((tier, rights, self.claim_of_all(applicant)));
-        let candidates = ahead.candidates.entry(key).or_insert_with(|| self.candidates(applicant, tier).into());
-        self.index.timers.extend(candidates.next_at.map(|at| (at, Timer::Pass)));
+        let candidates = ahead
+            .candidates
+            .entry(key)
+            .or_insert_with(|| self.candidates(applicant, tier).into());
+        self.index
+            .timers
+            .extend(candidates.next_at.map(|at| (at, Timer::Pass)));
         candidates.clone()
     }
 
@@ -138,9 +198,17 @@ impl Scheduler {
         earmarked: &IndexSet,
         ahead: &mut Ahead,
     ) -> Result<Option<bool>, PendingReason> {
-        let (job, partition, is_under_way) = (&applicant.jobs[0], applicant.partitions[0], !earmarked.is_empty());
-        let theirs = applicant.jobs[1..].iter().flat_map(|other| &other.spec.partitions);
-        let tiers = theirs.filter_map(|name| self.partition(name)).map(|own| own.priority_tier);
+        let (job, partition, is_under_way) = (
+            &applicant.jobs[0],
+            applicant.partitions[0],
+            !earmarked.is_empty(),
+        );
+        let theirs = applicant.jobs[1..]
+            .iter()
+            .flat_map(|other| &other.spec.partitions);
+        let tiers = theirs
+            .filter_map(|name| self.partition(name))
+            .map(|own| own.priority_tier);
         let tier = tiers.fold(self.view.partitions[partition].priority_tier, u16::min);
         if !self.may_preempt(job, tier) || !(is_under_way || ahead.may_try(job)) {
             return Ok(None);
@@ -155,24 +223,43 @@ impl Scheduler {
             return Ok(None);
         }
         let gives_way = |scheduler: &Self, other: &Job| {
-            other.id == job.id || scheduler.outranks(job, tier, other) || scheduler.index.earmarks.has(Shape::of(other))
+            other.id == job.id
+                || scheduler.outranks(job, tier, other)
+                || scheduler.index.earmarks.has(Shape::of(other))
         };
-        quest.keep_off(&self.spoken_for(applicant, place, ahead, gives_way).difference(earmarked));
+        quest.keep_off(
+            &self
+                .spoken_for(applicant, place, ahead, gives_way)
+                .difference(earmarked),
+        );
         let (mut jobs, mut given, mut limits) = (Vec::new(), Vec::new(), Vec::new());
         for turn in 0..self.jobs_to_make_room_for(applicant, shape) {
-            let Some(choice) = self.choose_victims(&quest, &candidates, is_under_way) else { break };
+            let Some(choice) = self.choose_victims(&quest, &candidates, is_under_way) else {
+                break;
+            };
             jobs.extend_from_slice(applicant.jobs);
             given.extend_from_slice(&choice.allocations);
             limits.extend(
-                applicant.jobs.iter().zip(&choice.allocations).map(|(job, own)| self.limit_in(job, &own.partition)),
+                applicant
+                    .jobs
+                    .iter()
+                    .zip(&choice.allocations)
+                    .map(|(job, own)| self.limit_in(job, &own.partition)),
             );
             match self.check_start(&jobs, &given, &limits) {
                 Err(reason) if turn == 0 => return Err(reason),
                 Err(_) => break,
                 Ok(()) => {}
             }
-            if turn == 0 && choice.victims.iter().all(|victim| victim.mode == PreemptMode::Suspend) {
-                return self.start_over(choice, applicant.jobs, &limits, ahead).map(|()| Some(true));
+            if turn == 0
+                && choice
+                    .victims
+                    .iter()
+                    .all(|victim| victim.mode == PreemptMode::Suspend)
+            {
+                return self
+                    .start_over(choice, applicant.jobs, &limits, ahead)
+                    .map(|()| Some(true));
             }
             for victim in self.make_room(choice, job, (shape, partition)) {
                 ahead.candidates.clear();
@@ -187,15 +274,35 @@ impl Scheduler {
         let is_plain = |job: &&Shared<Job>| {
             job.components.is_none()
                 && job.spec.resources.licenses.is_empty()
-                && job.array.as_ref().is_none_or(|array| array.throttle.is_none())
+                && job
+                    .array
+                    .as_ref()
+                    .is_none_or(|array| array.throttle.is_none())
         };
-        let line = self.index.queue.lines.get(&shape).filter(|_| applicant.jobs.len() == 1);
-        let members = line.into_iter().flat_map(|line| line.members.values()).take(EARMARKS_LIMIT as usize);
-        members.take_while(is_plain).map(|job| job.count().min(EARMARKS_LIMIT)).sum::<u32>().clamp(1, EARMARKS_LIMIT)
+        let line = self
+            .index
+            .queue
+            .lines
+            .get(&shape)
+            .filter(|_| applicant.jobs.len() == 1);
+        let members = line
+            .into_iter()
+            .flat_map(|line| line.members.values())
+            .take(EARMARKS_LIMIT as usize);
+        members
+            .take_while(is_plain)
+            .map(|job| job.count().min(EARMARKS_LIMIT))
+            .sum::<u32>()
+            .clamp(1, EARMARKS_LIMIT)
     }
 
     /// Gives the victims that it has told to leave.
-    fn make_room(&mut self, choice: Choice, job: &Job, (shape, partition): (Shape, usize)) -> Vec<Victim> {
+    fn make_room(
+        &mut self,
+        choice: Choice,
+        job: &Job,
+        (shape, partition): (Shape, usize),
+    ) -> Vec<Victim> {
         for share in choice.allocations.into_iter().flat_map(|own| own.nodes) {
             if let Some(index) = self.inventory.find(&share.node) {
                 self.index.earmarks.add((shape, partition), index, share);
@@ -217,9 +324,22 @@ impl Scheduler {
         limits: &[TimeLimit],
         ahead: &mut Ahead,
     ) -> Result<(), PendingReason> {
-        let until = limits.iter().max().and_then(|limit| limit.seconds()).map(|seconds| self.now.plus_seconds(seconds));
-        let preemption = Preemption { mode: PreemptMode::Suspend, by: jobs[0].id, at: self.now, until };
-        choice.victims.iter().flat_map(|victim| &victim.parts).for_each(|part| self.displace(part.id, preemption));
+        let until = limits
+            .iter()
+            .max()
+            .and_then(|limit| limit.seconds())
+            .map(|seconds| self.now.plus_seconds(seconds));
+        let preemption = Preemption {
+            mode: PreemptMode::Suspend,
+            by: jobs[0].id,
+            at: self.now,
+            until,
+        };
+        choice
+            .victims
+            .iter()
+            .flat_map(|victim| &victim.parts)
+            .for_each(|part| self.displace(part.id, preemption));
         self.start_on_busy_cpus((choice.allocations, None), jobs, ahead)
     }
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use slalom_config::Policy;
 use slalom_model::{
-    Distribution, GPU, GresRequest, IndexSet, Megabytes, MemoryRequest, Partition, Resources, Totals, gpus_in,
+    Distribution, GPU, GresRequest, IndexSet, Megabytes, MemoryRequest, Partition, Resources,
+    Totals, gpus_in,
 };
 
 use crate::Scheduler;
@@ -39,32 +40,47 @@ fn narrow(count: u64) -> u32 {
 }
 
 impl Scheduler {
-    pub(crate) fn demand<'a>(&'a self, resources: &'a Resources, partition_index: usize) -> Demand<'a> {
+    pub(crate) fn demand<'a>(
+        &'a self,
+        resources: &'a Resources,
+        partition_index: usize,
+    ) -> Demand<'a> {
         let partition = &*self.view.partitions[partition_index];
         let (mut tasks, mut tasks_per_node) = (resources.tasks, resources.tasks_per_node);
         let mut gres_per_job = resources.gres_per_job.clone();
-        let for_sockets = scaled(&resources.gres_per_socket, resources.sockets_per_node.unwrap_or(1));
-        let gres_per_node = including(resources.gres_per_node.clone(), for_sockets.clone()).unwrap_or(for_sockets);
-        if resources.distribution == Some(Distribution::Arbitrary) && !resources.required_nodes.is_empty() {
+        let for_sockets = scaled(
+            &resources.gres_per_socket,
+            resources.sockets_per_node.unwrap_or(1),
+        );
+        let gres_per_node =
+            including(resources.gres_per_node.clone(), for_sockets.clone()).unwrap_or(for_sockets);
+        if resources.distribution == Some(Distribution::Arbitrary)
+            && !resources.required_nodes.is_empty()
+        {
             tasks = Some(resources.required_nodes.len() as u32);
         }
         if let Some(per_gpu) = resources.tasks_per_gpu.map(|count| u64::from(count.max(1))) {
             match (gpus_in(&gres_per_job), gpus_in(&gres_per_node), tasks) {
-                (0, 0, Some(tasks)) => {
-                    gres_per_job.push(GresRequest::new(GPU, None, u64::from(tasks).div_ceil(per_gpu)))
-                }
+                (0, 0, Some(tasks)) => gres_per_job.push(GresRequest::new(
+                    GPU,
+                    None,
+                    u64::from(tasks).div_ceil(per_gpu),
+                )),
                 (0, 0, None) => {}
                 (0, per_node, _) => tasks_per_node = Some(narrow(per_node.saturating_mul(per_gpu))),
                 (gpus, ..) => tasks = tasks.or(Some(narrow(gpus.saturating_mul(per_gpu)))),
             }
         }
         // A total of GPUs with a number for each task fixes the tasks, and is then met by them.
-        if let Some(implied) = gpus_in(&gres_per_job).checked_div(gpus_in(&resources.gres_per_task)) {
+        if let Some(implied) = gpus_in(&gres_per_job).checked_div(gpus_in(&resources.gres_per_task))
+        {
             tasks = tasks.or(Some(narrow(implied)).filter(|tasks| *tasks > 0));
             gres_per_job.retain(|gres| gres.name != GPU);
         }
         // So does the number on a node.
-        if let Some(implied @ 1..) = gpus_in(&gres_per_node).checked_div(gpus_in(&resources.gres_per_task)) {
+        if let Some(implied @ 1..) =
+            gpus_in(&gres_per_node).checked_div(gpus_in(&resources.gres_per_task))
+        {
             tasks_per_node = tasks_per_node.or(Some(narrow(implied)));
         }
         let mut nodes = resources.nodes.map(|range| (range.min, range.max));
@@ -73,16 +89,31 @@ impl Scheduler {
             gres_per_job.retain(|gres| gres.name != GPU);
         }
         gres_per_job.retain(|gres| gres.count > 0);
-        let (required, pool) = self.required_and_pool(&resources.required_nodes, nodes.map(|(_, max)| max));
-        let plans = resources.constraint.iter().flat_map(|constraint| constraint.plans());
-        let counted =
-            plans.map(|plan| plan.counts.iter().fold(0_u32, |sum, (_, count)| sum.saturating_add(*count))).min();
-        let for_tasks = tasks.zip(tasks_per_node).map_or(1, |(tasks, each)| tasks.div_ceil(each.max(1)));
+        let (required, pool) =
+            self.required_and_pool(&resources.required_nodes, nodes.map(|(_, max)| max));
+        let plans = resources
+            .constraint
+            .iter()
+            .flat_map(|constraint| constraint.plans());
+        let counted = plans
+            .map(|plan| {
+                plan.counts
+                    .iter()
+                    .fold(0_u32, |sum, (_, count)| sum.saturating_add(*count))
+            })
+            .min();
+        let for_tasks = tasks
+            .zip(tasks_per_node)
+            .map_or(1, |(tasks, each)| tasks.div_ceil(each.max(1)));
         let can_grow = tasks.is_some() || !gres_per_job.is_empty();
         let (min_nodes, max_nodes) = match nodes {
             Some((min, max)) => (min.max(required.len()).max(1), max),
             None => {
-                let min = required.len().max(for_tasks).max(counted.unwrap_or(1)).max(1);
+                let min = required
+                    .len()
+                    .max(for_tasks)
+                    .max(counted.unwrap_or(1))
+                    .max(1);
                 (min, if can_grow { u32::MAX } else { min })
             }
         };
@@ -90,7 +121,11 @@ impl Scheduler {
         let min_nodes = min_nodes.min(tasks.unwrap_or(u32::MAX).max(required.len()).max(1));
         let tasks = tasks.map(|tasks| tasks.max(min_nodes));
         let (fewest, most) = partition.node_range(resources);
-        let limits = gres_per_job.iter().map(|gres| narrow(gres.count)).chain(tasks).chain([most]);
+        let limits = gres_per_job
+            .iter()
+            .map(|gres| narrow(gres.count))
+            .chain(tasks)
+            .chain([most]);
         let max_nodes = limits.fold(max_nodes, u32::min);
         let as_many_as_possible = resources.spread || (nodes.is_some() && !resources.fewest_nodes);
         let min_nodes = min_nodes.max(fewest.min(max_nodes));
@@ -102,7 +137,11 @@ impl Scheduler {
             only_vacant: false,
             min_nodes,
             max_nodes,
-            wanted_nodes: if as_many_as_possible { max_nodes.max(min_nodes) } else { min_nodes },
+            wanted_nodes: if as_many_as_possible {
+                max_nodes.max(min_nodes)
+            } else {
+                min_nodes
+            },
             tasks,
             tasks_per_node,
             gres_per_job,
@@ -114,10 +153,18 @@ impl Scheduler {
     }
 
     /// What `--nodelist` means for a job of at most so many nodes: those that it must have, and those to choose from.
-    fn required_and_pool(&self, names: &[String], most: Option<u32>) -> (IndexSet, Option<IndexSet>) {
+    fn required_and_pool(
+        &self,
+        names: &[String],
+        most: Option<u32>,
+    ) -> (IndexSet, Option<IndexSet>) {
         let existing = self.inventory.find_all(names);
         // A node may have been removed from the configuration since the job was accepted.
-        let removed = BTreeSet::from_iter(names.iter().filter(|name| self.inventory.find(name).is_none()));
+        let removed = BTreeSet::from_iter(
+            names
+                .iter()
+                .filter(|name| self.inventory.find(name).is_none()),
+        );
         if most.is_some_and(|most| existing.len() + removed.len() as u32 > most) {
             (IndexSet::default(), Some(existing))
         } else if removed.is_empty() {
@@ -140,32 +187,58 @@ impl Demand<'_> {
         !self.excluded.contains(index)
             && self.pool.as_ref().is_none_or(|pool| pool.contains(index))
             && (!self.is_arbitrary() || self.required.contains(index))
-            && wanted.sockets_per_node.is_none_or(|least| hardware.sockets >= least)
-            && wanted.cores_per_socket.is_none_or(|least| hardware.cores_per_socket >= least)
-            && wanted.threads_per_core.is_none_or(|least| hardware.threads_per_core >= least)
-            && wanted.tmp_disk.is_none_or(|least| self.policy.lenient || hardware.tmp_disk >= least)
+            && wanted
+                .sockets_per_node
+                .is_none_or(|least| hardware.sockets >= least)
+            && wanted
+                .cores_per_socket
+                .is_none_or(|least| hardware.cores_per_socket >= least)
+            && wanted
+                .threads_per_core
+                .is_none_or(|least| hardware.threads_per_core >= least)
+            && wanted
+                .tmp_disk
+                .is_none_or(|least| self.policy.lenient || hardware.tmp_disk >= least)
     }
 
     /// The fewest and the most tasks that the node may run, if it is chosen.
     pub fn tasks_on(&self, slot: &Slot) -> (u32, u32) {
         let (spec, wanted) = (&slot.node.spec, self.resources);
         if self.is_arbitrary() {
-            let count = wanted.required_nodes.iter().filter(|name| **name == spec.name).count() as u32;
+            let count = wanted
+                .required_nodes
+                .iter()
+                .filter(|name| **name == spec.name)
+                .count() as u32;
             return (count, count);
         }
         let sockets = wanted.sockets_per_node.unwrap_or(spec.hardware.sockets);
-        let by_sockets = wanted.tasks_per_socket.map_or(u32::MAX, |each| each.saturating_mul(sockets));
+        let by_sockets = wanted
+            .tasks_per_socket
+            .map_or(u32::MAX, |each| each.saturating_mul(sockets));
         match (self.tasks, self.tasks_per_node) {
             (Some(tasks), each) => (1, tasks.min(each.unwrap_or(u32::MAX)).min(by_sockets)),
             (None, Some(each)) => (each, each.min(by_sockets)),
-            (None, None) if wanted.sockets_per_node.and(wanted.tasks_per_socket).is_some() => (by_sockets, by_sockets),
+            (None, None)
+                if wanted
+                    .sockets_per_node
+                    .and(wanted.tasks_per_socket)
+                    .is_some() =>
+            {
+                (by_sockets, by_sockets)
+            }
             (None, None) => (1, 1),
         }
     }
 
     pub fn cpus_per_gpu(&self) -> Option<u32> {
-        let default = self.partition.default_cpus_per_gpu.or(self.policy.default_cpus_per_gpu);
-        self.resources.cpus_per_gpu.or(default.filter(|_| self.resources.cpus_per_task.is_none()))
+        let default = self
+            .partition
+            .default_cpus_per_gpu
+            .or(self.policy.default_cpus_per_gpu);
+        self.resources
+            .cpus_per_gpu
+            .or(default.filter(|_| self.resources.cpus_per_task.is_none()))
     }
 
     /// The least that would do, on nodes like `largest`.
@@ -175,13 +248,27 @@ impl Demand<'_> {
         let mut nodes = self.min_nodes;
         if let (None, Some(slot)) = (wanted.nodes, largest) {
             let each = (slot.total.cpus.len() / cpus_per_task.max(1)).max(1);
-            nodes = nodes.max(self.tasks.filter(|_| !wanted.overcommit).map_or(1, |tasks| tasks.div_ceil(each)));
+            nodes = nodes.max(
+                self.tasks
+                    .filter(|_| !wanted.overcommit)
+                    .map_or(1, |tasks| tasks.div_ceil(each)),
+            );
         }
-        let tasks = self.tasks.unwrap_or(nodes.saturating_mul(self.tasks_per_node.unwrap_or(1)));
-        let mut totals = Totals { nodes, tasks, ..Totals::default() };
+        let tasks = self
+            .tasks
+            .unwrap_or(nodes.saturating_mul(self.tasks_per_node.unwrap_or(1)));
+        let mut totals = Totals {
+            nodes,
+            tasks,
+            ..Totals::default()
+        };
         let for_tasks = scaled(&wanted.gres_per_task, tasks);
-        let on_nodes = including(scaled(&self.gres_per_node, nodes), for_tasks.clone()).unwrap_or(for_tasks);
-        on_nodes.iter().chain(&self.gres_per_job).for_each(|gres| totals.add_gres(&gres.name, &gres.kind, gres.count));
+        let on_nodes =
+            including(scaled(&self.gres_per_node, nodes), for_tasks.clone()).unwrap_or(for_tasks);
+        on_nodes
+            .iter()
+            .chain(&self.gres_per_job)
+            .for_each(|gres| totals.add_gres(&gres.name, &gres.kind, gres.count));
         let gpus = gpus_in(&totals.gres);
         totals.cpus = (if wanted.overcommit { nodes } else { tasks })
             .saturating_mul(cpus_per_task)

@@ -10,7 +10,9 @@ mod timeline;
 use std::collections::BTreeMap;
 
 pub(crate) use profile::{Amounts, Window};
-use slalom_model::{Allocation, Job, JobId, JobState, NodeShare, Run, Shared, TimeLimit, Timestamp};
+use slalom_model::{
+    Allocation, Job, JobId, JobState, NodeShare, Run, Shared, TimeLimit, Timestamp,
+};
 pub(crate) use timeline::Timeline;
 
 use crate::Scheduler;
@@ -50,7 +52,9 @@ pub(crate) struct Applicant<'a> {
 
 impl Room {
     pub fn is_on(&self, node: usize) -> bool {
-        self.nodes.binary_search_by_key(&node, |(index, _)| *index).is_ok()
+        self.nodes
+            .binary_search_by_key(&node, |(index, _)| *index)
+            .is_ok()
     }
 }
 
@@ -63,33 +67,54 @@ impl Plan {
 
 impl<'a> Applicant<'a> {
     pub fn new(jobs: &'a [Shared<Job>], partitions: &'a [usize]) -> Self {
-        Self { jobs, partitions, only_vacant: false }
+        Self {
+            jobs,
+            partitions,
+            only_vacant: false,
+        }
     }
 
     /// No placement would give it fewer.
     pub fn least_cpus(self) -> u64 {
-        let least = |job: &Shared<Job>| if job.spec.partitions.len() == 1 { job.requested.cpus.into() } else { 1 };
+        let least = |job: &Shared<Job>| {
+            if job.spec.partitions.len() == 1 {
+                job.requested.cpus.into()
+            } else {
+                1
+            }
+        };
         self.jobs.iter().map(least).sum()
     }
 }
 
 /// A job without a limit that has yet to start outlasts those that are running, and so gets in the way of their heirs.
 pub(crate) fn milliseconds(limit: TimeLimit) -> i64 {
-    limit.seconds().map_or(2 * FAR_OFF.0, |seconds| seconds * 1000)
+    limit
+        .seconds()
+        .map_or(2 * FAR_OFF.0, |seconds| seconds * 1000)
 }
 
 /// When a job will have given back what it holds. Jobs without a limit are taken to end one by one, in the order of
 /// their starts: were it all at once, each newcomer would seem to leave room for a waiting job, and might starve it.
 pub(crate) fn release_time(job: &Job) -> Timestamp {
-    let far_off = |run: &Run| Timestamp(FAR_OFF.0 + run.started_at.0 * 64 + i64::from(job.id.0 % 64));
+    let far_off =
+        |run: &Run| Timestamp(FAR_OFF.0 + run.started_at.0 * 64 + i64::from(job.id.0 % 64));
     match &job.state {
         JobState::Running { run } => {
             let paused = match run.suspended_since {
                 None => Some(0),
-                Some(since) => run.preemption.and_then(|own| own.until).map(|until| until.0 - since.0),
+                Some(since) => run
+                    .preemption
+                    .and_then(|own| own.until)
+                    .map(|until| until.0 - since.0),
             };
-            let limit = run.limit_reached_at(job.time_limit).zip(paused).map(|(at, paused)| Timestamp(at.0 + paused));
-            limit.unwrap_or_else(|| far_off(run)).min(crate::preempt::cut_off_time(run).unwrap_or(Timestamp::NEVER))
+            let limit = run
+                .limit_reached_at(job.time_limit)
+                .zip(paused)
+                .map(|(at, paused)| Timestamp(at.0 + paused));
+            limit
+                .unwrap_or_else(|| far_off(run))
+                .min(crate::preempt::cut_off_time(run).unwrap_or(Timestamp::NEVER))
         }
         _ => Timestamp(0),
     }
@@ -97,7 +122,9 @@ pub(crate) fn release_time(job: &Job) -> Timestamp {
 
 impl Scheduler {
     pub(crate) fn amounts(&self, slot: &Slot, share: &NodeShare) -> Amounts {
-        let memory = Some(share.memory).filter(|_| self.policy.memory_is_consumable).unwrap_or_default();
+        let memory = Some(share.memory)
+            .filter(|_| self.policy.memory_is_consumable)
+            .unwrap_or_default();
         Amounts::of(&slot.total, share.cpus.len(), memory, &share.gres)
     }
 
@@ -106,10 +133,20 @@ impl Scheduler {
         let mut nodes: BTreeMap<usize, Amounts> = BTreeMap::new();
         let mut private = Vec::new();
         for (job, allocation) in jobs.iter().zip(&allocations) {
-            for (index, share) in allocation.nodes.iter().filter_map(|on| Some((self.inventory.find(&on.node)?, on))) {
+            for (index, share) in allocation
+                .nodes
+                .iter()
+                .filter_map(|on| Some((self.inventory.find(&on.node)?, on)))
+            {
                 let amounts = self.amounts(self.inventory.slot(index), share);
-                nodes.entry(index).and_modify(|sum| sum.add(&amounts, 1)).or_insert(amounts);
-                private.extend(self.keeps_other_users_out(job, &allocation.partition).then_some(index));
+                nodes
+                    .entry(index)
+                    .and_modify(|sum| sum.add(&amounts, 1))
+                    .or_insert(amounts);
+                private.extend(
+                    self.keeps_other_users_out(job, &allocation.partition)
+                        .then_some(index),
+                );
             }
         }
         for index in private {
@@ -117,26 +154,48 @@ impl Scheduler {
             nodes.insert(index, Amounts::of_capacity(total, total));
         }
         let cpus = nodes.values().map(|amounts| amounts.cpus as u64).sum();
-        Room { allocations, nodes: nodes.into_iter().collect(), cpus }
+        Room {
+            allocations,
+            nodes: nodes.into_iter().collect(),
+            cpus,
+        }
     }
 
     /// For how long the room would be held.
     pub(crate) fn stay(&self, jobs: &[Shared<Job>], room: &Room) -> i64 {
-        let limits = jobs.iter().zip(&room.allocations).map(|(job, own)| self.limit_in(job, &own.partition));
+        let limits = jobs
+            .iter()
+            .zip(&room.allocations)
+            .map(|(job, own)| self.limit_in(job, &own.partition));
         milliseconds(limits.max().unwrap_or_default())
     }
 
     /// The least time that any of its partitions would give it.
     pub(crate) fn shortest_stay(&self, applicant: Applicant) -> i64 {
-        let limits = applicant.partitions.iter().map(|index| &self.view.partitions[*index]);
-        milliseconds(limits.map(|own| self.limit_under(&applicant.jobs[0], own)).min().unwrap_or_default())
+        let limits = applicant
+            .partitions
+            .iter()
+            .map(|index| &self.view.partitions[*index]);
+        milliseconds(
+            limits
+                .map(|own| self.limit_under(&applicant.jobs[0], own))
+                .min()
+                .unwrap_or_default(),
+        )
     }
 
     /// The most time that it, or any of its components, could be given.
     pub(crate) fn longest_stay(&self, applicant: Applicant) -> i64 {
-        let first =
-            applicant.partitions.iter().map(|at| self.limit_under(&applicant.jobs[0], &self.view.partitions[*at]));
-        milliseconds(first.chain(applicant.jobs[1..].iter().map(|job| job.time_limit)).max().unwrap_or_default())
+        let first = applicant
+            .partitions
+            .iter()
+            .map(|at| self.limit_under(&applicant.jobs[0], &self.view.partitions[*at]));
+        milliseconds(
+            first
+                .chain(applicant.jobs[1..].iter().map(|job| job.time_limit))
+                .max()
+                .unwrap_or_default(),
+        )
     }
 
     /// Allocations that stay free from `from` on, for as long as `shortened` or else the job's own limit.
@@ -147,10 +206,20 @@ impl Scheduler {
         from: Timestamp,
         shortened: Option<TimeLimit>,
     ) -> Option<Vec<Allocation>> {
-        let applicant = Applicant { only_vacant: from <= self.now, ..applicant };
+        let applicant = Applicant {
+            only_vacant: from <= self.now,
+            ..applicant
+        };
         self.allocate_at(applicant, (from, shortened), |job, limit, index, slot| {
-            let window = Window::lasting(from, milliseconds(shortened.map_or(limit, |own| own.min(limit))));
-            let is_open = if from > self.now { slot.node.takes_jobs() } else { self.is_open_to(job, slot) };
+            let window = Window::lasting(
+                from,
+                milliseconds(shortened.map_or(limit, |own| own.min(limit))),
+            );
+            let is_open = if from > self.now {
+                slot.node.takes_jobs()
+            } else {
+                self.is_open_to(job, slot)
+            };
             is_open.then(|| timeline.offer(index, slot, window))
         })
     }
@@ -168,12 +237,18 @@ impl Scheduler {
             let length = self.stay(applicant.jobs, &room);
             let mut start = timeline.earliest(&self.inventory, &room, from, length)?;
             while self.index.has_special_rules
-                && let Some(later) =
-                    self.restricted_until(applicant.jobs, &room.allocations, Window::lasting(start, length))
+                && let Some(later) = self.restricted_until(
+                    applicant.jobs,
+                    &room.allocations,
+                    Window::lasting(start, length),
+                )
             {
                 start = timeline.earliest(&self.inventory, &room, later, length)?;
             }
-            Some(Plan { room, window: Window::lasting(start, length) })
+            Some(Plan {
+                room,
+                window: Window::lasting(start, length),
+            })
         };
         let plan = plan_in(timeline, known.clone())?;
         let is_only_room = self.inventory.len() == 1 && applicant.partitions.len() == 1;
@@ -181,14 +256,36 @@ impl Scheduler {
             return Some(plan);
         }
         // A search tries the moments at which something changes.
-        self.reservation_ends().for_each(|at| timeline.whole.book(Window::lasting(at, 0), &Amounts::default(), 0));
-        let better = self.search(applicant, timeline, Window { from, until: plan.window.from }, effort);
-        let better = better.and_then(|allocations| plan_in(timeline, self.room(applicant.jobs, allocations).into()));
-        Some(better.filter(|better| better.window.from < plan.window.from).unwrap_or(plan))
+        self.reservation_ends().for_each(|at| {
+            timeline
+                .whole
+                .book(Window::lasting(at, 0), &Amounts::default(), 0)
+        });
+        let better = self.search(
+            applicant,
+            timeline,
+            Window {
+                from,
+                until: plan.window.from,
+            },
+            effort,
+        );
+        let better = better.and_then(|allocations| {
+            plan_in(timeline, self.room(applicant.jobs, allocations).into())
+        });
+        Some(
+            better
+                .filter(|better| better.window.from < plan.window.from)
+                .unwrap_or(plan),
+        )
     }
 
     fn nodes_open_to(&self, applicant: Applicant) -> usize {
-        applicant.partitions.iter().map(|index| self.reaches[*index].by_weight.len()).sum()
+        applicant
+            .partitions
+            .iter()
+            .map(|index| self.reaches[*index].by_weight.len())
+            .sum()
     }
 
     /// Allocations for as early a start within the window as a few tries can find. While only running jobs are in the
@@ -201,11 +298,16 @@ impl Scheduler {
         effort: &mut isize,
     ) -> Option<Vec<Allocation>> {
         let cpus = Amounts::of_cpus(applicant.least_cpus());
-        let first = timeline.whole.earliest(within.from, self.shortest_stay(applicant), &cpus)?;
+        let first = timeline
+            .whole
+            .earliest(within.from, self.shortest_stay(applicant), &cpus)?;
         if first >= within.until {
             return None;
         }
-        let later = timeline.whole.changes(Window { from: first, ..within });
+        let later = timeline.whole.changes(Window {
+            from: first,
+            ..within
+        });
         let nodes = self.nodes_open_to(applicant);
         let (mut low, mut high, mut stride, mut found) = (0, later.len() + 1, 0, None);
         while low < high {
@@ -214,7 +316,12 @@ impl Scheduler {
             *effort -= nodes as isize + 4;
             match self.allocate_from(applicant, timeline, start, None) {
                 Some(allocations) => (high, stride, found) = (moment, high, Some(allocations)),
-                None => (low, stride) = (moment + 1, stride.max((moment + 1).saturating_sub(SINGLE_STEPS))),
+                None => {
+                    (low, stride) = (
+                        moment + 1,
+                        stride.max((moment + 1).saturating_sub(SINGLE_STEPS)),
+                    )
+                }
             }
         }
         found
@@ -225,12 +332,22 @@ impl Scheduler {
         let partitions = self.open_partitions(job).ok()?;
         let applicant = Applicant::new(std::slice::from_ref(job), &partitions);
         let room = self.room_in_service(applicant).ok()?;
-        self.plan(applicant, &room, &mut Timeline::new(&self.inventory, self.now), self.now, &mut { isize::MAX })
+        self.plan(
+            applicant,
+            &room,
+            &mut Timeline::new(&self.inventory, self.now),
+            self.now,
+            &mut { isize::MAX },
+        )
     }
 
     /// The running jobs on the plan's nodes that end before it starts.
     pub(crate) fn in_the_way(&self, plan: &Plan) -> Vec<JobId> {
-        let holders = plan.room.nodes.iter().flat_map(|(index, _)| self.inventory.slot(*index).jobs.keys());
+        let holders = plan
+            .room
+            .nodes
+            .iter()
+            .flat_map(|(index, _)| self.inventory.slot(*index).jobs.keys());
         let mut ending: Vec<_> = holders.filter(|(at, _)| *at <= plan.window.from).collect();
         ending.sort_unstable();
         ending.dedup();
@@ -243,13 +360,20 @@ impl Scheduler {
         applicant: Applicant,
         timeline: &Timeline,
     ) -> Option<(Vec<Allocation>, Option<TimeLimit>)> {
-        let lasting = |limit| Some((self.allocate_from(applicant, timeline, self.now, limit)?, limit));
+        let lasting = |limit| {
+            Some((
+                self.allocate_from(applicant, timeline, self.now, limit)?,
+                limit,
+            ))
+        };
         lasting(None).or_else(|| {
             let [job] = applicant.jobs else { return None };
             let least = job.spec.time_min?.minutes()?;
             let for_minutes = |minutes: u64| lasting(Some(TimeLimit::Minutes(minutes as u32)));
             for_minutes(least.into())?;
-            for_minutes(largest(least.into(), u32::MAX.into(), |minutes| for_minutes(minutes).is_some()))
+            for_minutes(largest(least.into(), u32::MAX.into(), |minutes| {
+                for_minutes(minutes).is_some()
+            }))
         })
     }
 }

@@ -18,16 +18,26 @@ fn signed(count: u64) -> i64 {
 
 impl Amounts {
     pub fn of_cpus(cpus: u64) -> Self {
-        Self { cpus: signed(cpus), ..Self::default() }
+        Self {
+            cpus: signed(cpus),
+            ..Self::default()
+        }
     }
 
     /// Part of a node that has `total`.
     pub fn of(total: &Capacity, cpus: u32, memory: Megabytes, gres: &[GresShare]) -> Self {
         let count = |own: &GresShare| {
-            let same = gres.iter().find(|gres| gres.name == own.name && gres.kind == own.kind);
-            same.filter(|_| !own.is_never_used_up).map_or(0, |gres| signed(gres.count))
+            let same = gres
+                .iter()
+                .find(|gres| gres.name == own.name && gres.kind == own.kind);
+            same.filter(|_| !own.is_never_used_up)
+                .map_or(0, |gres| signed(gres.count))
         };
-        Self { cpus: cpus.into(), memory: signed(memory.0), gres: total.gres.iter().map(count).collect() }
+        Self {
+            cpus: cpus.into(),
+            memory: signed(memory.0),
+            gres: total.gres.iter().map(count).collect(),
+        }
     }
 
     pub fn of_capacity(total: &Capacity, part: &Capacity) -> Self {
@@ -37,18 +47,28 @@ impl Amounts {
     pub fn add(&mut self, other: &Self, times: i64) {
         self.cpus += other.cpus * times;
         self.memory += other.memory * times;
-        self.gres.iter_mut().zip(&other.gres).for_each(|(own, other)| *own += other * times);
+        self.gres
+            .iter_mut()
+            .zip(&other.gres)
+            .for_each(|(own, other)| *own += other * times);
     }
 
     pub fn covers(&self, need: &Self) -> bool {
         self.cpus >= need.cpus
             && self.memory >= need.memory
-            && self.gres.iter().zip(&need.gres).all(|(own, need)| own >= need)
+            && self
+                .gres
+                .iter()
+                .zip(&need.gres)
+                .all(|(own, need)| own >= need)
     }
 
     fn lower_to(&mut self, other: &Self) {
         (self.cpus, self.memory) = (self.cpus.min(other.cpus), self.memory.min(other.memory));
-        self.gres.iter_mut().zip(&other.gres).for_each(|(own, other)| *own = (*own).min(*other));
+        self.gres
+            .iter_mut()
+            .zip(&other.gres)
+            .for_each(|(own, other)| *own = (*own).min(*other));
     }
 
     /// The lowest-numbered CPUs and devices of `capacity`, up to these amounts.
@@ -75,7 +95,10 @@ pub(crate) struct Window {
 
 impl Window {
     pub fn lasting(from: Timestamp, milliseconds: i64) -> Self {
-        Self { from, until: Timestamp(from.0.saturating_add(milliseconds)) }
+        Self {
+            from,
+            until: Timestamp(from.0.saturating_add(milliseconds)),
+        }
     }
 }
 
@@ -84,7 +107,11 @@ pub(super) struct Profile(Vec<(Timestamp, Amounts)>);
 
 impl Profile {
     /// `releases` come in order of time. One that is overdue is expected at any moment, but not counted on now.
-    pub fn new(now: Timestamp, free: Amounts, releases: impl ExactSizeIterator<Item = (Timestamp, Amounts)>) -> Self {
+    pub fn new(
+        now: Timestamp,
+        free: Amounts,
+        releases: impl ExactSizeIterator<Item = (Timestamp, Amounts)>,
+    ) -> Self {
         let mut steps = Vec::with_capacity(releases.len() + 16);
         let mut last = (now, free);
         for (at, amounts) in releases {
@@ -100,12 +127,20 @@ impl Profile {
     }
 
     fn step_at(&self, at: Timestamp) -> usize {
-        self.0.partition_point(|(since, _)| *since <= at).saturating_sub(1)
+        self.0
+            .partition_point(|(since, _)| *since <= at)
+            .saturating_sub(1)
     }
 
     fn during(&self, window: Window) -> impl Iterator<Item = &Amounts> {
         let (first, rest) = self.0[self.step_at(window.from)..].split_at(1);
-        first.iter().chain(rest.iter().take_while(move |(since, _)| *since < window.until)).map(|(_, free)| free)
+        first
+            .iter()
+            .chain(
+                rest.iter()
+                    .take_while(move |(since, _)| *since < window.until),
+            )
+            .map(|(_, free)| free)
     }
 
     /// What is free throughout.
@@ -120,7 +155,12 @@ impl Profile {
     }
 
     /// The first moment, no sooner than `from`, after which `need` stays free for that long.
-    pub fn earliest(&self, from: Timestamp, milliseconds: i64, need: &Amounts) -> Option<Timestamp> {
+    pub fn earliest(
+        &self,
+        from: Timestamp,
+        milliseconds: i64,
+        need: &Amounts,
+    ) -> Option<Timestamp> {
         let mut start = None;
         for (since, free) in &self.0[self.step_at(from)..] {
             if start.is_some_and(|start| Window::lasting(start, milliseconds).until <= *since) {
@@ -140,7 +180,9 @@ impl Profile {
     /// Takes the amounts out for the window, or with a negative `times` puts them back.
     pub fn book(&mut self, window: Window, amounts: &Amounts, times: i64) {
         let (first, end) = (self.split(window.from), self.split(window.until));
-        self.0[first..end].iter_mut().for_each(|(_, free)| free.add(amounts, -times));
+        self.0[first..end]
+            .iter_mut()
+            .for_each(|(_, free)| free.add(amounts, -times));
     }
 
     /// The step that begins at that very moment.

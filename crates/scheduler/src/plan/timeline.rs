@@ -24,23 +24,37 @@ pub(crate) struct Timeline {
 impl Timeline {
     pub fn new(inventory: &Inventory, now: Timestamp) -> Self {
         let group = inventory.releases().len().div_ceil(MOMENTS_LIMIT);
-        let mut grouped: Vec<(Timestamp, u64)> = Vec::with_capacity(inventory.releases().len().min(MOMENTS_LIMIT));
+        let mut grouped: Vec<(Timestamp, u64)> =
+            Vec::with_capacity(inventory.releases().len().min(MOMENTS_LIMIT));
         for (count, (at, cpus)) in inventory.releases().enumerate() {
             match grouped.last_mut().filter(|_| count % group > 0) {
                 Some((_, sum)) => *sum += cpus,
                 None => grouped.push((at, cpus)),
             }
         }
-        let releases = grouped.into_iter().map(|(at, cpus)| (at, Amounts::of_cpus(cpus)));
+        let releases = grouped
+            .into_iter()
+            .map(|(at, cpus)| (at, Amounts::of_cpus(cpus)));
         let whole = Profile::new(now, Amounts::of_cpus(inventory.free_cpus()), releases);
-        Self { now, whole, nodes: BTreeMap::new() }
+        Self {
+            now,
+            whole,
+            nodes: BTreeMap::new(),
+        }
     }
 
     fn node(&mut self, inventory: &Inventory, index: usize) -> &mut Profile {
         let slot = inventory.slot(index);
         self.nodes.entry(index).or_insert_with(|| {
-            let releases = slot.jobs.iter().map(|((at, _), holding)| (*at, holding.amounts.clone()));
-            Profile::new(self.now, Amounts::of_capacity(&slot.total, &slot.free), releases)
+            let releases = slot
+                .jobs
+                .iter()
+                .map(|((at, _), holding)| (*at, holding.amounts.clone()));
+            Profile::new(
+                self.now,
+                Amounts::of_capacity(&slot.total, &slot.free),
+                releases,
+            )
         })
     }
 
@@ -56,7 +70,10 @@ impl Timeline {
             None if is_present => return Cow::Borrowed(&slot.free),
             None => {
                 let mut free = Amounts::of_capacity(&slot.total, &slot.free);
-                let released = slot.jobs.iter().take_while(|((at, _), _)| *at <= window.from);
+                let released = slot
+                    .jobs
+                    .iter()
+                    .take_while(|((at, _), _)| *at <= window.from);
                 released.for_each(|(_, holding)| free.add(&holding.amounts, 1));
                 free
             }
@@ -65,7 +82,13 @@ impl Timeline {
     }
 
     /// When all of the room is first free together, for that long.
-    pub fn earliest(&mut self, inventory: &Inventory, room: &Room, from: Timestamp, length: i64) -> Option<Timestamp> {
+    pub fn earliest(
+        &mut self,
+        inventory: &Inventory,
+        room: &Room,
+        from: Timestamp,
+        length: i64,
+    ) -> Option<Timestamp> {
         let (mut start, mut agreeing) = (from, 0);
         for (index, need) in room.nodes.iter().cycle() {
             let own = self.node(inventory, *index).earliest(start, length, need)?;
@@ -80,6 +103,8 @@ impl Timeline {
     /// A job that starts is booked just before it does. A negative `times` takes a booking back.
     pub fn book(&mut self, inventory: &Inventory, room: &Room, window: Window, times: i64) {
         self.whole.book(window, &Amounts::of_cpus(room.cpus), times);
-        room.nodes.iter().for_each(|(index, amounts)| self.node(inventory, *index).book(window, amounts, times));
+        room.nodes
+            .iter()
+            .for_each(|(index, amounts)| self.node(inventory, *index).book(window, amounts, times));
     }
 }

@@ -33,7 +33,10 @@ impl Earmarks {
     }
 
     pub fn nodes_of(&self, shape: Shape) -> IndexSet {
-        let own = self.by_node.iter().filter(|(_, marks)| marks.iter().any(|(own, _)| *own == shape));
+        let own = self
+            .by_node
+            .iter()
+            .filter(|(_, marks)| marks.iter().any(|(own, _)| *own == shape));
         own.map(|(index, _)| *index as u32).collect()
     }
 
@@ -47,7 +50,9 @@ impl Earmarks {
 
     /// Removes the shape's, and gives their nodes and partition.
     pub fn take(&mut self, shape: Shape) -> (IndexSet, Option<usize>) {
-        let Some(partition) = self.partitions.remove(&shape) else { return Default::default() };
+        let Some(partition) = self.partitions.remove(&shape) else {
+            return Default::default();
+        };
         let nodes = self.nodes_of(shape);
         self.by_node.retain(|_, marks| {
             marks.retain(|(own, _)| *own != shape);
@@ -56,16 +61,34 @@ impl Earmarks {
         (nodes, Some(partition))
     }
 
-    pub fn withhold(&self, index: usize, offer: &mut Cow<Capacity>, is_meant: impl Fn(Shape) -> bool) {
-        for (_, share) in self.by_node.get(&index).into_iter().flatten().filter(|(shape, _)| is_meant(*shape)) {
-            offer.to_mut().subtract(&share.cpus, share.memory, &share.gres);
+    pub fn withhold(
+        &self,
+        index: usize,
+        offer: &mut Cow<Capacity>,
+        is_meant: impl Fn(Shape) -> bool,
+    ) {
+        for (_, share) in self
+            .by_node
+            .get(&index)
+            .into_iter()
+            .flatten()
+            .filter(|(shape, _)| is_meant(*shape))
+        {
+            offer
+                .to_mut()
+                .subtract(&share.cpus, share.memory, &share.gres);
         }
     }
 
     /// At the end of a pass. Whether there must be another.
     pub fn sweep(&mut self) -> bool {
         let renewed = take(&mut self.renewed);
-        let lapsed: Vec<_> = self.partitions.keys().copied().filter(|shape| !renewed.contains(shape)).collect();
+        let lapsed: Vec<_> = self
+            .partitions
+            .keys()
+            .copied()
+            .filter(|shape| !renewed.contains(shape))
+            .collect();
         lapsed.iter().for_each(|shape| drop(self.take(*shape)));
         take(&mut self.wants_pass) || !lapsed.is_empty()
     }

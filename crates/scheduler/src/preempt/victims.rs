@@ -53,16 +53,31 @@ impl Scheduler {
         next_at: &mut Option<Timestamp>,
     ) -> Option<Victim> {
         let run = job.run()?;
-        let is_leaving = matches!(job.state, JobState::Completing { .. }) || run.grace_ends_at().is_some();
-        let parts = if is_leaving { vec![job.clone()] } else { self.running_parts(job) };
+        let is_leaving =
+            matches!(job.state, JobState::Completing { .. }) || run.grace_ends_at().is_some();
+        let parts = if is_leaving {
+            vec![job.clone()]
+        } else {
+            self.running_parts(job)
+        };
         let runs = || parts.iter().filter_map(|part| Some((part, part.run()?)));
         let mut mode = PreemptMode::Cancel;
         for (part, run) in runs().filter(|_| !is_leaving) {
-            let is_outranked = applicant.jobs.iter().all(|own| self.outranks(own, tier, part));
-            mode = mode.max(Some(self.preempt_mode(part, run)).filter(|own| is_outranked && *own != PreemptMode::Off)?);
+            let is_outranked = applicant
+                .jobs
+                .iter()
+                .all(|own| self.outranks(own, tier, part));
+            mode = mode.max(
+                Some(self.preempt_mode(part, run))
+                    .filter(|own| is_outranked && *own != PreemptMode::Off)?,
+            );
         }
-        let exempt_until = runs().map(|(part, run)| self.exempt_until(part, run)).max()?;
-        if mode == PreemptMode::Suspend && !runs().all(|(_, run)| run.holds_cpus() && run.grace_ends_at().is_none()) {
+        let exempt_until = runs()
+            .map(|(part, run)| self.exempt_until(part, run))
+            .max()?;
+        if mode == PreemptMode::Suspend
+            && !runs().all(|(_, run)| run.holds_cpus() && run.grace_ends_at().is_none())
+        {
             return None;
         } else if mode != PreemptMode::Suspend && !is_leaving && exempt_until > self.now {
             if exempt_until != Timestamp::NEVER {
@@ -73,7 +88,9 @@ impl Scheduler {
         let shares = runs().flat_map(|(_, run)| run.held_shares());
         Some(Victim {
             is_preempted: is_leaving || (mode == PreemptMode::Suspend && run.is_displaced()),
-            rank: self.deciding_qos(job).map_or(self.tier_of_run(run).into(), |qos| qos.priority),
+            rank: self
+                .deciding_qos(job)
+                .map_or(self.tier_of_run(run).into(), |qos| qos.priority),
             nodes: shares
                 .clone()
                 .filter_map(|on| Some((self.inventory.find(&on.node)?, on.cpus.len().into())))
@@ -88,16 +105,26 @@ impl Scheduler {
     pub(crate) fn candidates(&self, applicant: Applicant, tier: u16) -> Candidates {
         let (mut all, mut positions, mut next_at) = (Vec::new(), BTreeMap::new(), None);
         let claim = self.claim_of_all(applicant);
-        let ids: BTreeSet<_> = claim.iter().flat_map(|index| self.jobs_on(index as usize)).collect();
-        let nodes = claim.iter().map(|index| &self.inventory.slot(index as usize).node);
-        let awaited = nodes.filter(|node| node.service.takes_jobs()).filter_map(|node| match node.link {
-            Link::Unknown { since } => Some(since.plus_seconds(ROLL_CALL_SECONDS)).filter(|until| *until > self.now),
-            Link::Up | Link::Silent { .. } => None,
-        });
+        let ids: BTreeSet<_> = claim
+            .iter()
+            .flat_map(|index| self.jobs_on(index as usize))
+            .collect();
+        let nodes = claim
+            .iter()
+            .map(|index| &self.inventory.slot(index as usize).node);
+        let awaited = nodes
+            .filter(|node| node.service.takes_jobs())
+            .filter_map(|node| match node.link {
+                Link::Unknown { since } => {
+                    Some(since.plus_seconds(ROLL_CALL_SECONDS)).filter(|until| *until > self.now)
+                }
+                Link::Up | Link::Silent { .. } => None,
+            });
         let roll_call_ends_at = awaited.max();
         for id in ids {
             if !positions.contains_key(&id)
-                && let Some(victim) = self.victim(applicant, tier, &self.view.jobs[&id], &mut next_at)
+                && let Some(victim) =
+                    self.victim(applicant, tier, &self.view.jobs[&id], &mut next_at)
                 && (victim.is_preempted || roll_call_ends_at.is_none())
             {
                 positions.extend(victim.parts.iter().map(|part| (part.id, all.len())));
@@ -115,7 +142,16 @@ impl Scheduler {
     /// The jobs that are ending to make room for this one, or for one of its shape.
     pub(crate) fn making_way_for(&self, job: &Job) -> Vec<JobId> {
         let nodes = self.index.earmarks.nodes_of(Shape::of(job));
-        let ids: BTreeSet<_> = nodes.iter().flat_map(|index| self.jobs_on(index as usize)).collect();
-        ids.into_iter().filter(|id| self.view.jobs[id].run().is_some_and(|run| run.grace_ends_at().is_some())).collect()
+        let ids: BTreeSet<_> = nodes
+            .iter()
+            .flat_map(|index| self.jobs_on(index as usize))
+            .collect();
+        ids.into_iter()
+            .filter(|id| {
+                self.view.jobs[id]
+                    .run()
+                    .is_some_and(|run| run.grace_ends_at().is_some())
+            })
+            .collect()
     }
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 
 use slalom_model::ReservationFlag::{AnyNodes, Flexible, Magnetic, Maintenance, Overlap};
 use slalom_model::{
-    Allocation, Capacity, IndexSet, Job, LicenseCount, PendingReason, Period, Reservation, Shared, TimeLimit, Timestamp,
+    Allocation, Capacity, IndexSet, Job, LicenseCount, PendingReason, Period, Reservation, Shared,
+    TimeLimit, Timestamp,
 };
 
 use crate::Scheduler;
@@ -26,13 +27,18 @@ pub(crate) struct Fence {
 impl Fence {
     /// The first of its times that reaches into the window.
     pub fn during(&self, window: Window) -> Option<Period> {
-        let next = self.periods.get(self.periods.partition_point(|period| period.end <= window.from));
+        let next = self.periods.get(
+            self.periods
+                .partition_point(|period| period.end <= window.from),
+        );
         next.copied().filter(|period| period.start < window.until)
     }
 
     /// The CPUs that it has on the node: `Some(None)` is all of them.
     pub fn part_of(&self, index: usize) -> Option<Option<&IndexSet>> {
-        self.nodes.contains(index as u32).then(|| self.cpus.get(&index))
+        self.nodes
+            .contains(index as u32)
+            .then(|| self.cpus.get(&index))
     }
 
     /// Whether its jobs may run nowhere else.
@@ -43,13 +49,26 @@ impl Fence {
 
 impl Scheduler {
     pub(super) fn fence(&self, reservation: &Shared<Reservation>) -> Fence {
-        let parts = reservation.nodes.iter().filter_map(|on| Some((self.inventory.find(&on.name)?, on.cpus.clone()?)));
-        let mut periods: Vec<_> = reservation.periods(self.now, &self.policy.zone).take(PERIODS_LIMIT).collect();
+        let parts = reservation
+            .nodes
+            .iter()
+            .filter_map(|on| Some((self.inventory.find(&on.name)?, on.cpus.clone()?)));
+        let mut periods: Vec<_> = reservation
+            .periods(self.now, &self.policy.zone)
+            .take(PERIODS_LIMIT)
+            .collect();
         if let Some(last) = periods.get_mut(PERIODS_LIMIT - 1) {
             last.end = crate::plan::FAR_OFF;
         }
-        let nodes = self.inventory.find_all(reservation.nodes.iter().map(|on| &on.name));
-        Fence { reservation: reservation.clone(), nodes, cpus: parts.collect(), periods }
+        let nodes = self
+            .inventory
+            .find_all(reservation.nodes.iter().map(|on| &on.name));
+        Fence {
+            reservation: reservation.clone(),
+            nodes,
+            cpus: parts.collect(),
+            periods,
+        }
     }
 
     pub(crate) fn stay_from(&self, from: Timestamp, limit: TimeLimit) -> Window {
@@ -58,30 +77,46 @@ impl Scheduler {
 
     fn own_fence(&self, job: &Job) -> Option<&Fence> {
         let name = job.spec.reservation.as_ref()?;
-        self.calendar.fences.iter().find(|fence| fence.reservation.name == *name)
+        self.calendar
+            .fences
+            .iter()
+            .find(|fence| fence.reservation.name == *name)
     }
 
     /// The only nodes that the job may have, if its reservation says so.
     pub(crate) fn confinement(&self, job: &Job) -> Option<&IndexSet> {
-        self.own_fence(job).filter(|fence| fence.confines()).map(|fence| &fence.nodes)
+        self.own_fence(job)
+            .filter(|fence| fence.confines())
+            .map(|fence| &fence.nodes)
     }
 
     /// Those that keep the job out. Its own reservation may have been allowed to overlap others.
-    pub(super) fn fences_against<'a>(&'a self, job: &Job) -> impl Iterator<Item = &'a Fence> + use<'a> {
+    pub(super) fn fences_against<'a>(
+        &'a self,
+        job: &Job,
+    ) -> impl Iterator<Item = &'a Fence> + use<'a> {
         let own = self.own_fence(job).map(|fence| &fence.reservation);
-        self.calendar.fences.iter().filter(move |Fence { reservation: other, .. }| {
-            own.is_none_or(|own| {
-                let outranks = own.has(Maintenance) || (own.has(Overlap) && !other.has(Maintenance));
-                let is_confined = !own.has(Flexible) && !own.has(AnyNodes);
-                !(own.is(other) || (outranks && is_confined))
-            })
-        })
+        self.calendar.fences.iter().filter(
+            move |Fence {
+                      reservation: other, ..
+                  }| {
+                own.is_none_or(|own| {
+                    let outranks =
+                        own.has(Maintenance) || (own.has(Overlap) && !other.has(Maintenance));
+                    let is_confined = !own.has(Flexible) && !own.has(AnyNodes);
+                    !(own.is(other) || (outranks && is_confined))
+                })
+            },
+        )
     }
 
     /// A job in a reservation is gone when that is over.
     fn cut_short(&self, job: &Job, window: Window) -> Window {
         let end = self.end_of_welcome(job).filter(|end| *end > window.from);
-        Window { until: end.map_or(window.until, |end| end.min(window.until)), ..window }
+        Window {
+            until: end.map_or(window.until, |end| end.min(window.until)),
+            ..window
+        }
     }
 
     /// What the job's own reservation lets it have of an offer, at any time.
@@ -107,12 +142,20 @@ impl Scheduler {
         index: usize,
         offer: Cow<'a, Capacity>,
     ) -> Option<Cow<'a, Capacity>> {
-        let (mut offer, window) = (self.confine(job, index, offer)?, self.cut_short(job, window));
+        let (mut offer, window) = (
+            self.confine(job, index, offer)?,
+            self.cut_short(job, window),
+        );
         for fence in self.fences_against(job) {
-            if let Some(part) = fence.part_of(index).filter(|_| fence.during(window).is_some()) {
+            if let Some(part) = fence
+                .part_of(index)
+                .filter(|_| fence.during(window).is_some())
+            {
                 // What is free later is known only by count, so it is taken to include the reserved CPUs.
                 let cpus = match window.from > self.now {
-                    true => offer.cpus.first_n(offer.cpus.len().saturating_sub(part?.len())),
+                    true => offer
+                        .cpus
+                        .first_n(offer.cpus.len().saturating_sub(part?.len())),
                     false => offer.cpus.difference(part?),
                 };
                 offer.to_mut().cpus = cpus;
@@ -122,25 +165,43 @@ impl Scheduler {
     }
 
     /// When the next reservation that is in the way of those allocations is over.
-    pub(crate) fn fenced_until(&self, jobs: &[Shared<Job>], given: &[Allocation], window: Window) -> Option<Timestamp> {
+    pub(crate) fn fenced_until(
+        &self,
+        jobs: &[Shared<Job>],
+        given: &[Allocation],
+        window: Window,
+    ) -> Option<Timestamp> {
         let until = |(job, allocation): (&Shared<Job>, &Allocation)| {
-            let own = self.own_fence(job).filter(|fence| !fence.reservation.has(Flexible));
-            let next = own.map(|fence| fence.during(Window { until: Timestamp::NEVER, ..window }));
-            if let Some(start) = next.map(|next| next.map_or(crate::plan::FAR_OFF, |period| period.start))
+            let own = self
+                .own_fence(job)
+                .filter(|fence| !fence.reservation.has(Flexible));
+            let next = own.map(|fence| {
+                fence.during(Window {
+                    until: Timestamp::NEVER,
+                    ..window
+                })
+            });
+            if let Some(start) =
+                next.map(|next| next.map_or(crate::plan::FAR_OFF, |period| period.start))
                 && start > window.from
             {
                 return Some(start);
             }
             let is_in_the_way = |fence: &Fence| {
                 allocation.nodes.iter().any(|share| {
-                    let Some(index) = self.inventory.find(&share.node) else { return false };
+                    let Some(index) = self.inventory.find(&share.node) else {
+                        return false;
+                    };
                     let all = self.inventory.slot(index).total.cpus.len();
-                    fence.part_of(index).is_some_and(|part| part.is_none_or(|cpus| cpus.len() + share.cpus.len() > all))
+                    fence.part_of(index).is_some_and(|part| {
+                        part.is_none_or(|cpus| cpus.len() + share.cpus.len() > all)
+                    })
                 })
             };
             let window = self.cut_short(job, window);
-            let periods =
-                self.fences_against(job).filter_map(|fence| fence.during(window).filter(|_| is_in_the_way(fence)));
+            let periods = self
+                .fences_against(job)
+                .filter_map(|fence| fence.during(window).filter(|_| is_in_the_way(fence)));
             periods.map(|period| period.end).max()
         };
         jobs.iter().zip(given).filter_map(until).max()
@@ -148,33 +209,60 @@ impl Scheduler {
 
     /// The next moment at which each reservation gives its nodes back.
     pub(crate) fn reservation_ends(&self) -> impl Iterator<Item = Timestamp> {
-        self.calendar.fences.iter().filter_map(|fence| Some(fence.periods.first()?.end))
+        self.calendar
+            .fences
+            .iter()
+            .filter_map(|fence| Some(fence.periods.first()?.end))
     }
 
     /// Why the job could not start now even on empty nodes, if reservations are why.
     pub(crate) fn reserved_against(&self, applicant: Applicant) -> Option<PendingReason> {
         self.calendar.fences.first()?;
-        let (job, stay) = (&applicant.jobs[0], Window::lasting(self.now, self.shortest_stay(applicant)));
+        let (job, stay) = (
+            &applicant.jobs[0],
+            Window::lasting(self.now, self.shortest_stay(applicant)),
+        );
         let claim = self.claim(job, applicant.partitions);
-        let is_in_the_way =
-            |fence: &&Fence| fence.during(stay).is_some() && !fence.nodes.intersection(&claim).is_empty();
-        let is_maintenance =
-            self.fences_against(job).filter(is_in_the_way).map(|fence| fence.reservation.has(Maintenance)).max()?;
+        let is_in_the_way = |fence: &&Fence| {
+            fence.during(stay).is_some() && !fence.nodes.intersection(&claim).is_empty()
+        };
+        let is_maintenance = self
+            .fences_against(job)
+            .filter(is_in_the_way)
+            .map(|fence| fence.reservation.has(Maintenance))
+            .max()?;
         let room = self.allocate_all(applicant, |job, limit, index, slot| {
-            let all = slot.node.takes_jobs().then_some(Cow::Borrowed(&slot.total))?;
+            let all = slot
+                .node
+                .takes_jobs()
+                .then_some(Cow::Borrowed(&slot.total))?;
             self.fence_off(job, self.stay_from(self.now, limit), index, all)
         });
-        room.is_none().then_some(PendingReason::NodesReserved { is_maintenance })
+        room.is_none()
+            .then_some(PendingReason::NodesReserved { is_maintenance })
     }
 
     /// A moment before which the job cannot start, if reservations leave it too few nodes or too few of its licenses.
-    pub(crate) fn shut_out_until(&self, applicant: Applicant, wanted: &[LicenseCount]) -> Option<Timestamp> {
-        let (job, stay) = (&applicant.jobs[0], Window::lasting(self.now, self.shortest_stay(applicant)));
-        let in_the_way = || self.fences_against(job).filter(|fence| fence.during(stay).is_some());
-        let first_end = in_the_way().filter_map(|fence| Some(fence.during(stay)?.end)).min()?;
+    pub(crate) fn shut_out_until(
+        &self,
+        applicant: Applicant,
+        wanted: &[LicenseCount],
+    ) -> Option<Timestamp> {
+        let (job, stay) = (
+            &applicant.jobs[0],
+            Window::lasting(self.now, self.shortest_stay(applicant)),
+        );
+        let in_the_way = || {
+            self.fences_against(job)
+                .filter(|fence| fence.during(stay).is_some())
+        };
+        let first_end = in_the_way()
+            .filter_map(|fence| Some(fence.during(stay)?.end))
+            .min()?;
         let lacks_licenses = self.view.licenses.iter().any(|license| {
-            let reserved: u64 =
-                in_the_way().map(|fence| license_count(&fence.reservation.licenses, &license.name)).sum();
+            let reserved: u64 = in_the_way()
+                .map(|fence| license_count(&fence.reservation.licenses, &license.name))
+                .sum();
             license_count(wanted, &license.name) > u64::from(license.total).saturating_sub(reserved)
         });
         (lacks_licenses || self.reserved_against(applicant).is_some()).then_some(first_end)
@@ -183,13 +271,21 @@ impl Scheduler {
     /// The licenses that others' reservations will want while the job runs, and that their jobs do not hold already.
     pub(crate) fn licenses_reserved_against(&self, job: &Job, stay: Window) -> Vec<LicenseCount> {
         let mut reserved = Vec::new();
-        for Fence { reservation, .. } in self.fences_against(job).filter(|fence| fence.during(stay).is_some()) {
+        for Fence { reservation, .. } in self
+            .fences_against(job)
+            .filter(|fence| fence.during(stay).is_some())
+        {
             for license in &reservation.licenses {
                 let members = self.calendar.members_of(&reservation.name);
                 let held = members.filter_map(|id| self.view.jobs[&id].allocation());
-                let used: u64 = held.map(|own| license_count(&own.licenses, &license.name)).sum();
+                let used: u64 = held
+                    .map(|own| license_count(&own.licenses, &license.name))
+                    .sum();
                 let count = u64::from(license.count).saturating_sub(used) as u32;
-                reserved.push(LicenseCount { count, ..license.clone() });
+                reserved.push(LicenseCount {
+                    count,
+                    ..license.clone()
+                });
             }
         }
         reserved
@@ -197,12 +293,15 @@ impl Scheduler {
 
     /// The job as it would be in each MAGNETIC reservation that would take it now, and outlast it.
     pub(crate) fn attracted(&self, applicant: Applicant) -> Vec<Shared<Job>> {
-        let [job] = applicant.jobs else { return Vec::new() };
+        let [job] = applicant.jobs else {
+            return Vec::new();
+        };
         let attracts = |own: &&Shared<Reservation>| {
             own.has(Magnetic)
                 && job.spec.reservation.is_none()
                 && own.period.contains(self.now)
-                && (own.has(Flexible) || self.stay_from(self.now, job.time_limit).until <= own.period.end)
+                && (own.has(Flexible)
+                    || self.stay_from(self.now, job.time_limit).until <= own.period.end)
                 && self.is_admitted(own, job, &[])
         };
         let inside = |reservation: &Shared<Reservation>| {
@@ -211,6 +310,11 @@ impl Scheduler {
             (spec.reservation, spec.was_attracted) = (Some(reservation.name.clone()), true);
             job
         };
-        self.view.reservations.iter().filter(attracts).map(inside).collect()
+        self.view
+            .reservations
+            .iter()
+            .filter(attracts)
+            .map(inside)
+            .collect()
     }
 }

@@ -6,8 +6,8 @@ mod signals;
 mod start;
 
 use slalom_model::{
-    Attempt, Cause, Ending, ExitStatus, Hold, JobState, Order, Outcome, Shared, Step, StepEnd, StepId, StepKey,
-    Trouble, Usage,
+    Attempt, Cause, Ending, ExitStatus, Hold, JobState, Order, Outcome, Shared, Step, StepEnd,
+    StepId, StepKey, Trouble, Usage,
 };
 pub use start::{StepRequest, StepStart};
 
@@ -18,14 +18,21 @@ use crate::timers::Timer;
 impl Scheduler {
     pub(crate) fn launch(&mut self, step: Step) {
         let id = step.key.attempt.job;
-        step.nodes.iter().for_each(|node| self.order_launch(step.key, &node.share.node));
+        step.nodes
+            .iter()
+            .for_each(|node| self.order_launch(step.key, &node.share.node));
         self.put_step(step.into());
         self.start_prologs(id);
     }
 
     /// Adds or replaces a step's record, and with it the timer for its time limit.
     pub(crate) fn put_step(&mut self, step: Shared<Step>) {
-        if let Some(timer) = self.view.steps.get(&step.key).and_then(|old| Timer::of_step(old)) {
+        if let Some(timer) = self
+            .view
+            .steps
+            .get(&step.key)
+            .and_then(|old| Timer::of_step(old))
+        {
             self.index.timers.remove(&timer);
         }
         self.batch.steps.insert(step.key, step.clone());
@@ -65,23 +72,53 @@ impl Scheduler {
 
     /// The node's position in the step, if the step still runs there. In a wide step it is most often that in the job.
     pub(crate) fn running_part(&self, step: &Step, node: &str) -> Option<usize> {
-        let is_it =
-            |position: &usize| step.nodes.get(*position).is_some_and(|own| own.share.node == node && own.end.is_none());
+        let is_it = |position: &usize| {
+            step.nodes
+                .get(*position)
+                .is_some_and(|own| own.share.node == node && own.end.is_none())
+        };
         let in_job = || {
             let job = self.view.jobs.get(&step.key.attempt.job)?;
-            Some(self.inventory.slot(self.inventory.find(node)?).jobs.get(&(release_time(job), job.id))?.position)
+            Some(
+                self.inventory
+                    .slot(self.inventory.find(node)?)
+                    .jobs
+                    .get(&(release_time(job), job.id))?
+                    .position,
+            )
         };
-        (step.nodes.len() > 1).then(in_job).flatten().into_iter().chain(0..step.nodes.len()).find(is_it)
+        (step.nodes.len() > 1)
+            .then(in_job)
+            .flatten()
+            .into_iter()
+            .chain(0..step.nodes.len())
+            .find(is_it)
     }
 
     pub(crate) fn end_step(&mut self, key: StepKey, ending: &Ending) {
-        let Some(mut step) = self.view.steps.get(&key).filter(|step| step.ending.is_none()).cloned() else { return };
+        let Some(mut step) = self
+            .view
+            .steps
+            .get(&key)
+            .filter(|step| step.ending.is_none())
+            .cloned()
+        else {
+            return;
+        };
         // A step that outlasts its job's script is cancelled, however the script did.
         let ending = match ending {
-            Ending::Completed | Ending::Failed | Ending::LaunchFailed => Ending::Cancelled { by: None },
+            Ending::Completed | Ending::Failed | Ending::LaunchFailed => {
+                Ending::Cancelled { by: None }
+            }
             ending => ending.clone(),
         };
-        self.order_step(&step, &Order::End { step: key, ending: ending.clone() });
+        self.order_step(
+            &step,
+            &Order::End {
+                step: key,
+                ending: ending.clone(),
+            },
+        );
         step.edit().ending = Some(ending);
         self.put_step(step);
     }
@@ -89,7 +126,12 @@ impl Scheduler {
     /// Ends the node's part of a step that the node will never report on.
     pub(crate) fn lose_step(&mut self, key: StepKey, node: &str, cause: &str) {
         let trouble = Some(Trouble::Lost(cause.to_owned()));
-        let end = StepEnd { exit: ExitStatus::default(), at: self.now, usage: Usage::default(), trouble };
+        let end = StepEnd {
+            exit: ExitStatus::default(),
+            at: self.now,
+            usage: Usage::default(),
+            trouble,
+        };
         self.step_ended(node, key, end);
     }
 
@@ -108,24 +150,45 @@ impl Scheduler {
             && job.spec.cron.is_none()
         {
             job.edit().hold.get_or_insert(Hold::LaunchFailed);
-            let outcome = Outcome { ending: Ending::Requeued, exit, at: self.now, explanation: Some(cause.to_owned()) };
+            let outcome = Outcome {
+                ending: Ending::Requeued,
+                exit,
+                at: self.now,
+                explanation: Some(cause.to_owned()),
+            };
             // Nothing ran, so trying again is safe even with --no-requeue.
             self.stop(job, outcome, true);
         }
         let trouble = Some(Trouble::LaunchFailed(cause.to_owned()));
-        self.step_ended(node, key, StepEnd { exit, at: self.now, usage: Usage::default(), trouble });
+        self.step_ended(
+            node,
+            key,
+            StepEnd {
+                exit,
+                at: self.now,
+                usage: Usage::default(),
+                trouble,
+            },
+        );
     }
 
     /// A node can speak only for its own part of a step. The same report twice counts once.
     pub fn step_ended(&mut self, node: &str, key: StepKey, mut end: StepEnd) {
         self.order(node, Order::Forget(key));
-        let position = self.view.steps.get(&key).and_then(|step| self.running_part(step, node));
+        let position = self
+            .view
+            .steps
+            .get(&key)
+            .and_then(|step| self.running_part(step, node));
         let is_news = self.forget_stray(node, key) || position.is_some();
         if is_news
             && end.usage.unkillable_processes > 0
             && let Some(index) = self.inventory.find(node)
         {
-            let reason = format!("Kill task failed (JobId={} StepId={})", key.attempt.job, key.step);
+            let reason = format!(
+                "Kill task failed (JobId={} StepId={})",
+                key.attempt.job, key.step
+            );
             self.drain_until_resumed(index, &reason);
         }
         let Some(position) = position else { return };
@@ -134,20 +197,32 @@ impl Scheduler {
         if let StepId::Hook(hook) = key.step {
             return self.hook_ended(hook, step, node, &end);
         }
-        if let (Some(Trouble::NodeUnfit(cause)), Some(index)) = (&end.trouble, self.inventory.find(node)) {
+        if let (Some(Trouble::NodeUnfit(cause)), Some(index)) =
+            (&end.trouble, self.inventory.find(node))
+        {
             self.drain(index, cause, Cause::Launch);
         }
         if step.nodes.iter().rev().any(|own| own.end.is_none()) {
             self.put_step(step);
             if matches!(end.trouble, Some(Trouble::Lost(_) | Trouble::NodeUnfit(_))) {
-                self.end_step(key, &Ending::NodeFailed { node: node.to_owned() });
-            } else if matches!(end.trouble, Some(Trouble::OutOfMemory(_) | Trouble::StepOutOfMemory(_))) {
+                self.end_step(
+                    key,
+                    &Ending::NodeFailed {
+                        node: node.to_owned(),
+                    },
+                );
+            } else if matches!(
+                end.trouble,
+                Some(Trouble::OutOfMemory(_) | Trouble::StepOutOfMemory(_))
+            ) {
                 self.end_step(key, &Ending::OutOfMemory);
                 self.ran_out_of_memory(key.attempt.job, &end);
             }
             return self.note_part_ended(key.attempt);
         }
-        let Some(mut job) = self.view.jobs.get(&key.attempt.job).cloned() else { return };
+        let Some(mut job) = self.view.jobs.get(&key.attempt.job).cloned() else {
+            return;
+        };
         let was_completing = matches!(job.state, JobState::Completing { .. });
         let outcome = outcome_of(&step, was_completing);
         step.edit().outcome = Some(outcome.clone());
@@ -155,7 +230,9 @@ impl Scheduler {
         if key.step == StepId::Batch {
             self.script_ended(job, node, &end, outcome);
         } else if key.step.is_listed() && !outcome.exit.is_success() {
-            if let JobState::Running { run } | JobState::Completing { run, .. } = &mut job.edit().state {
+            if let JobState::Running { run } | JobState::Completing { run, .. } =
+                &mut job.edit().state
+            {
                 run.derived_exit = run.derived_exit.worst(outcome.exit);
             }
             self.put(job);
@@ -169,8 +246,14 @@ impl Scheduler {
 }
 
 fn outcome_of(step: &Step, with_its_job: bool) -> Outcome {
-    let ends = || step.nodes.iter().filter_map(|node| Some((&node.share.node, node.end.as_ref()?)));
-    let exit = ends().fold(ExitStatus::default(), |worst, (_, end)| worst.worst(end.exit));
+    let ends = || {
+        step.nodes
+            .iter()
+            .filter_map(|node| Some((&node.share.node, node.end.as_ref()?)))
+    };
+    let exit = ends().fold(ExitStatus::default(), |worst, (_, end)| {
+        worst.worst(end.exit)
+    });
     let trouble = ends().find_map(|(node, end)| Some((node, end.trouble.as_ref()?)));
     let (ending, explanation) = match (trouble, &step.ending) {
         (Some((_, Trouble::OutOfMemory(cause) | Trouble::StepOutOfMemory(cause))), _) => {
@@ -188,6 +271,14 @@ fn outcome_of(step: &Step, with_its_job: bool) -> Outcome {
         (None, None) if exit.code != 0 => (Ending::Failed, None),
         (None, None) => (Ending::Completed, None),
     };
-    let at = ends().map(|(_, end)| end.at).max().unwrap_or(step.started_at);
-    Outcome { ending, exit, at, explanation: explanation.cloned() }
+    let at = ends()
+        .map(|(_, end)| end.at)
+        .max()
+        .unwrap_or(step.started_at);
+    Outcome {
+        ending,
+        exit,
+        at,
+        explanation: explanation.cloned(),
+    }
 }

@@ -1,8 +1,8 @@
 //! Starts what one srun asks for: a step, or all the parts of a heterogeneous step or none.
 
 use slalom_model::{
-    COMPONENTS_LIMIT, Digest, Distribution, Fault, IndexSet, Job, JobId, JobState, NodeRange, NodeShare, Refusal,
-    RetryKey, Run, Step, StepId, StepKey, StepNode, StepSpec, World,
+    COMPONENTS_LIMIT, Digest, Distribution, Fault, IndexSet, Job, JobId, JobState, NodeRange,
+    NodeShare, Refusal, RetryKey, Run, Step, StepId, StepKey, StepNode, StepSpec, World,
 };
 
 use crate::{Caller, Operation, Scheduler, authorize};
@@ -29,16 +29,29 @@ impl Scheduler {
         parts: &[StepRequest],
         retry_key: RetryKey,
     ) -> Result<StepStart, Refusal> {
-        let jobs = parts.iter().map(|part| self.view.jobs.get(&part.job).cloned().ok_or(Fault::INVALID_JOB));
+        let jobs = parts.iter().map(|part| {
+            self.view
+                .jobs
+                .get(&part.job)
+                .cloned()
+                .ok_or(Fault::INVALID_JOB)
+        });
         let jobs: Vec<_> = jobs.collect::<Result<_, _>>()?;
-        jobs.iter().try_for_each(|job| authorize(caller, Operation::UseJob(job)))?;
-        if !(1..=COMPONENTS_LIMIT).contains(&jobs.len()) || jobs.iter().any(|job| job.leader() != jobs[0].leader()) {
-            return Err(Fault::INVALID_VALUE.because(format!("a step has up to {COMPONENTS_LIMIT} parts, in one job")));
+        jobs.iter()
+            .try_for_each(|job| authorize(caller, Operation::UseJob(job)))?;
+        if !(1..=COMPONENTS_LIMIT).contains(&jobs.len())
+            || jobs.iter().any(|job| job.leader() != jobs[0].leader())
+        {
+            return Err(Fault::INVALID_VALUE.because(format!(
+                "a step has up to {COMPONENTS_LIMIT} parts, in one job"
+            )));
         }
         let attempt = jobs[0].current_attempt();
         // One that ended in an earlier batch is the driver's to find, in the store.
         let mut known = self.view.steps_of(attempt).chain(self.batch.steps.values());
-        if let Some(step) = known.find(|step| step.retry_key == Some(retry_key) && step.key.attempt == attempt) {
+        if let Some(step) =
+            known.find(|step| step.retry_key == Some(retry_key) && step.key.attempt == attempt)
+        {
             return Ok(StepStart::Started(step.key));
         }
         drop(known);
@@ -49,18 +62,30 @@ impl Scheduler {
                 Err(sentence) => return Ok(StepStart::Waits(sentence)),
             }
         }
-        let (first, world) = (steps[0].key, (steps.len() > 1).then(|| World::of(&steps).into()));
+        let (first, world) = (
+            steps[0].key,
+            (steps.len() > 1).then(|| World::of(&steps).into()),
+        );
         steps[0].retry_key = Some(retry_key);
         for step in steps {
             let mut job = self.view.jobs[&step.key.attempt.job].clone();
             match (&mut job.edit().state, step.key.step) {
-                (JobState::Running { run }, StepId::Broadcast(number)) => run.broadcasts_started = number + 1,
-                (JobState::Running { run }, StepId::Numbered(number)) => run.steps_started = number + 1,
-                (JobState::Running { run }, StepId::Interactive) => run.has_started_interactive_step = true,
+                (JobState::Running { run }, StepId::Broadcast(number)) => {
+                    run.broadcasts_started = number + 1
+                }
+                (JobState::Running { run }, StepId::Numbered(number)) => {
+                    run.steps_started = number + 1
+                }
+                (JobState::Running { run }, StepId::Interactive) => {
+                    run.has_started_interactive_step = true
+                }
                 _ => {}
             }
             self.put(job);
-            self.launch(Step { world: world.clone(), ..step });
+            self.launch(Step {
+                world: world.clone(),
+                ..step
+            });
         }
         Ok(StepStart::Started(first))
     }
@@ -79,19 +104,36 @@ impl Scheduler {
                 return Ok(Err("the job is suspended".into()));
             }
             JobState::Running { run } => run,
-            JobState::Completing { .. } | JobState::Ended { .. } => return Err(Fault::ALREADY_DONE.into()),
+            JobState::Completing { .. } | JobState::Ended { .. } => {
+                return Err(Fault::ALREADY_DONE.into());
+            }
         };
-        let beside: Vec<&Step> = earlier.iter().filter(|step| step.key.attempt.job == job.id).collect();
+        let beside: Vec<&Step> = earlier
+            .iter()
+            .filter(|step| step.key.attempt.job == job.id)
+            .collect();
         // The components count their steps together, so that a step has the same number in each.
-        let started = self.view.components(job).iter().filter_map(|other| Some(other.run()?.steps_started)).max();
-        let started =
-            if part.spec.is_broadcast { run.broadcasts_started } else { started.unwrap_or(run.steps_started) };
+        let started = self
+            .view
+            .components(job)
+            .iter()
+            .filter_map(|other| Some(other.run()?.steps_started))
+            .max();
+        let started = if part.spec.is_broadcast {
+            run.broadcasts_started
+        } else {
+            started.unwrap_or(run.steps_started)
+        };
         let number = started + beside.len() as u32;
         if number >= self.policy.max_step_count {
-            return Err(Fault::STEP_LIMIT.because(format!("MaxStepCount is {}", self.policy.max_step_count)));
+            return Err(Fault::STEP_LIMIT
+                .because(format!("MaxStepCount is {}", self.policy.max_step_count)));
         }
-        let to_come: Vec<&StepSpec> =
-            later.iter().filter(|other| other.job == job.id).map(|other| &other.spec).collect();
+        let to_come: Vec<&StepSpec> = later
+            .iter()
+            .filter(|other| other.job == job.id)
+            .map(|other| &other.spec)
+            .collect();
         let apart = keep_apart(&part.spec, &beside, &to_come, run.allocation.nodes.len())?;
         let layout = match part.spec.is_interactive {
             true if !(earlier.is_empty() && later.is_empty()) => {
@@ -109,12 +151,20 @@ impl Scheduler {
             node.ranks = node.ranks.iter().map(|rank| rank + first_rank).collect();
         }
         let step = match part.spec {
-            StepSpec { is_interactive: true, .. } => StepId::Interactive,
-            StepSpec { is_broadcast: true, .. } => StepId::Broadcast(number),
+            StepSpec {
+                is_interactive: true,
+                ..
+            } => StepId::Interactive,
+            StepSpec {
+                is_broadcast: true, ..
+            } => StepId::Broadcast(number),
             _ => StepId::Numbered(number),
         };
         Ok(Ok(Step {
-            key: StepKey { attempt: job.current_attempt(), step },
+            key: StepKey {
+                attempt: job.current_attempt(),
+                step,
+            },
             spec: Some(Box::new(part.spec.clone())),
             nodes,
             distribution,
@@ -133,11 +183,19 @@ impl Scheduler {
 
 fn interactive_layout(run: &Run) -> Result<(Vec<StepNode>, Distribution), Refusal> {
     if run.has_started_interactive_step {
-        return Err(Fault::DISABLED.because("a job has one interactive step; `srun --overlap --pty` opens more shells"));
+        return Err(Fault::DISABLED
+            .because("a job has one interactive step; `srun --overlap --pty` opens more shells"));
     }
-    let whole = |share: &NodeShare| NodeShare { tasks: 1, ..share.clone() };
+    let whole = |share: &NodeShare| NodeShare {
+        tasks: 1,
+        ..share.clone()
+    };
     let first = run.allocation.nodes.iter().take(1);
-    let nodes = first.map(|share| StepNode { share: whole(share), ranks: IndexSet::below(1), end: None });
+    let nodes = first.map(|share| StepNode {
+        share: whole(share),
+        ranks: IndexSet::below(1),
+        end: None,
+    });
     Ok((nodes.collect(), Distribution::Block))
 }
 
@@ -152,23 +210,50 @@ fn keep_apart(
         return Ok(None);
     }
     let least = |spec: &StepSpec| {
-        let named = spec.resources.required_nodes.iter().collect::<std::collections::BTreeSet<_>>().len();
-        spec.resources.nodes.map_or(named, |range| range.min as usize).max(1)
+        let named = spec
+            .resources
+            .required_nodes
+            .iter()
+            .collect::<std::collections::BTreeSet<_>>()
+            .len();
+        spec.resources
+            .nodes
+            .map_or(named, |range| range.min as usize)
+            .max(1)
     };
-    let taken: Vec<String> = beside.iter().flat_map(|step| &step.nodes).map(|node| node.share.node.clone()).collect();
-    let most = nodes.saturating_sub(taken.len() + to_come.iter().map(|other| least(other)).sum::<usize>());
+    let taken: Vec<String> = beside
+        .iter()
+        .flat_map(|step| &step.nodes)
+        .map(|node| node.share.node.clone())
+        .collect();
+    let most =
+        nodes.saturating_sub(taken.len() + to_come.iter().map(|other| least(other)).sum::<usize>());
     let mut spec = spec.clone();
-    let named_later = to_come.iter().flat_map(|other| other.resources.required_nodes.clone());
+    let named_later = to_come
+        .iter()
+        .flat_map(|other| other.resources.required_nodes.clone());
     let others: Vec<String> = taken.into_iter().chain(named_later).collect();
-    if most < least(&spec) || spec.resources.required_nodes.iter().any(|name| others.contains(name)) {
+    if most < least(&spec)
+        || spec
+            .resources
+            .required_nodes
+            .iter()
+            .any(|name| others.contains(name))
+    {
         let cause = "in an ordinary job, each part of a heterogeneous step needs nodes of its own";
         return Err(Fault::NODE_CONFIGURATION.because(cause));
     }
     let own = &mut spec.resources;
     own.excluded_nodes.extend(others);
     if own.required_nodes.is_empty() {
-        let NodeRange { min, max } = own.nodes.unwrap_or(NodeRange { min: 1, max: u32::MAX });
-        own.nodes = Some(NodeRange { min, max: max.min(most as u32) });
+        let NodeRange { min, max } = own.nodes.unwrap_or(NodeRange {
+            min: 1,
+            max: u32::MAX,
+        });
+        own.nodes = Some(NodeRange {
+            min,
+            max: max.min(most as u32),
+        });
     }
     Ok(Some(spec))
 }

@@ -14,7 +14,13 @@ use crate::Scheduler;
 impl Scheduler {
     /// One of the job's steps or hooks has ended on a node.
     pub(crate) fn note_part_ended(&mut self, attempt: Attempt) {
-        if self.view.steps_of(attempt).chain(self.view.hooks_of(attempt)).next().is_none() {
+        if self
+            .view
+            .steps_of(attempt)
+            .chain(self.view.hooks_of(attempt))
+            .next()
+            .is_none()
+        {
             // Later events of this batch should find the job ended.
             self.advance_completion(attempt.job);
         } else {
@@ -30,10 +36,19 @@ impl Scheduler {
 
     /// Starts the Epilog on each node where it is due, and frees each node where all is done.
     pub(crate) fn advance_completion(&mut self, id: JobId) {
-        let Some(job) = self.view.jobs.get(&id).cloned() else { return };
-        let JobState::Completing { run, .. } = &job.state else { return };
+        let Some(job) = self.view.jobs.get(&id).cloned() else {
+            return;
+        };
+        let JobState::Completing { run, .. } = &job.state else {
+            return;
+        };
         let attempt = job.current_attempt();
-        let steps: Vec<_> = self.view.steps_of(attempt).chain(self.view.hooks_of(attempt)).cloned().collect();
+        let steps: Vec<_> = self
+            .view
+            .steps_of(attempt)
+            .chain(self.view.hooks_of(attempt))
+            .cloned()
+            .collect();
         let mut busy = BTreeSet::new();
         let mut has_had_epilog = BTreeSet::new();
         for step in &steps {
@@ -54,7 +69,10 @@ impl Scheduler {
             if busy.contains(&share.node) {
                 continue;
             }
-            if has_epilog && !has_had_epilog.contains(&share.node) && !self.is_abandoned(&share.node) {
+            if has_epilog
+                && !has_had_epilog.contains(&share.node)
+                && !self.is_abandoned(&share.node)
+            {
                 epilog_is_due.push(share.clone());
             } else {
                 done.push(position);
@@ -64,15 +82,25 @@ impl Scheduler {
             return self.clear(job);
         }
         self.release_nodes(id, &done.into_iter().collect());
-        self.start_hook(StepKey { attempt, step: StepId::Hook(Hook::Epilog) }, epilog_is_due);
+        self.start_hook(
+            StepKey {
+                attempt,
+                step: StepId::Hook(Hook::Epilog),
+            },
+            epilog_is_due,
+        );
     }
 
     /// The Epilog has ended wherever it was started. Its record is about to go, and with it the list of those nodes.
     pub(crate) fn release_nodes_of(&mut self, epilog: &Step) {
         let id = epilog.key.attempt.job;
-        let Some(allocation) = self.view.jobs.get(&id).and_then(|job| job.allocation()) else { return };
+        let Some(allocation) = self.view.jobs.get(&id).and_then(|job| job.allocation()) else {
+            return;
+        };
         let names: BTreeSet<&String> = epilog.nodes.iter().map(|part| &part.share.node).collect();
-        let shares = (0..).zip(&allocation.nodes).filter(|(_, share)| names.contains(&share.node));
+        let shares = (0..)
+            .zip(&allocation.nodes)
+            .filter(|(_, share)| names.contains(&share.node));
         let positions = shares.map(|(position, _)| position).collect();
         self.release_nodes(id, &positions);
     }
@@ -82,7 +110,9 @@ impl Scheduler {
             return;
         }
         let mut job = self.view.jobs[&id].clone();
-        let JobState::Completing { run, .. } = &mut job.edit().state else { return };
+        let JobState::Completing { run, .. } = &mut job.edit().state else {
+            return;
+        };
         run.released_nodes = run.released_nodes.union(positions);
         self.put(job);
     }

@@ -5,7 +5,8 @@ mod review;
 use std::collections::{BTreeMap, BTreeSet};
 
 use slalom_model::{
-    Fault, JobId, Owner, Refusal, Shared, Timestamp, Trigger, TriggerEvent, TriggerFilter, TriggerSpec,
+    Fault, JobId, Owner, Refusal, Shared, Timestamp, Trigger, TriggerEvent, TriggerFilter,
+    TriggerSpec,
 };
 
 use crate::accounting::Private;
@@ -37,7 +38,11 @@ pub(crate) struct Watches {
 
 impl Snapshot {
     pub fn triggers(&self, filter: &TriggerFilter) -> Vec<Shared<Trigger>> {
-        self.triggers.values().filter(|trigger| filter.admits(trigger)).cloned().collect()
+        self.triggers
+            .values()
+            .filter(|trigger| filter.admits(trigger))
+            .cloned()
+            .collect()
     }
 
     /// Without those of jobs that PrivateData hides from the caller.
@@ -51,41 +56,83 @@ impl Snapshot {
 }
 
 impl Scheduler {
-    pub(crate) fn restore_triggers(&mut self, triggers: impl Iterator<Item = Shared<Trigger>>, last_id: u32) {
+    pub(crate) fn restore_triggers(
+        &mut self,
+        triggers: impl Iterator<Item = Shared<Trigger>>,
+        last_id: u32,
+    ) {
         triggers.for_each(|trigger| self.watch(trigger));
         self.watches.last_id = last_id;
         if !self.watches.on_nodes.is_empty() {
             // The first batch needs something to compare the nodes with.
-            self.view.nodes = self.inventory.slots().iter().map(|slot| slot.node.clone().into()).collect();
+            self.view.nodes = self
+                .inventory
+                .slots()
+                .iter()
+                .map(|slot| slot.node.clone().into())
+                .collect();
         }
     }
 
     /// The caller has been authorised to set triggers.
-    pub fn set_trigger(&mut self, caller: &Caller, owner: Shared<Owner>, mut spec: TriggerSpec) -> Result<(), Refusal> {
+    pub fn set_trigger(
+        &mut self,
+        caller: &Caller,
+        owner: Shared<Owner>,
+        mut spec: TriggerSpec,
+    ) -> Result<(), Refusal> {
         spec.events.sort();
         spec.events.dedup();
         spec.nodes.sort();
         spec.nodes.dedup();
         self.check_trigger(caller, &spec)?;
-        let is_same = |other: &&Shared<Trigger>| !other.is_spent && other.owner.uid == owner.uid && other.spec == spec;
+        let is_same = |other: &&Shared<Trigger>| {
+            !other.is_spent && other.owner.uid == owner.uid && other.spec == spec
+        };
         if let Some(same) = self.view.triggers.values().find(is_same) {
-            return Err(Fault::DUPLICATE_TRIGGER.because(format!("trigger {} is the same", same.id)));
+            return Err(
+                Fault::DUPLICATE_TRIGGER.because(format!("trigger {} is the same", same.id))
+            );
         }
         let limit = self.policy.max_job_count;
-        let id = self.watches.last_id.checked_add(1).filter(|_| self.view.triggers.len() < limit as usize);
-        let id = id.ok_or_else(|| Fault::QUEUE_FULL.because(format!("MaxJobCount allows {limit} triggers")))?;
-        let trigger = Shared::new(Trigger { id, owner, spec, due: Vec::new(), is_spent: false, timed_attempt: None });
+        let id = self
+            .watches
+            .last_id
+            .checked_add(1)
+            .filter(|_| self.view.triggers.len() < limit as usize);
+        let id = id.ok_or_else(|| {
+            Fault::QUEUE_FULL.because(format!("MaxJobCount allows {limit} triggers"))
+        })?;
+        let trigger = Shared::new(Trigger {
+            id,
+            owner,
+            spec,
+            due: Vec::new(),
+            is_spent: false,
+            timed_attempt: None,
+        });
         (self.watches.last_id, self.batch.standing.last_trigger_id) = (id, Some(id));
-        self.batch.standing.triggers.insert(id, Some(trigger.clone()));
+        self.batch
+            .standing
+            .triggers
+            .insert(id, Some(trigger.clone()));
         self.watch(trigger);
         Ok(())
     }
 
     fn check_trigger(&self, caller: &Caller, spec: &TriggerSpec) -> Result<(), Refusal> {
-        if spec.events.is_empty() || !spec.program.starts_with('/') || spec.program.len() > PROGRAM_LIMIT_BYTES {
-            return Err(Fault::INVALID_VALUE.because("a trigger has an event, and a program's full path of up to 8 kB"));
+        if spec.events.is_empty()
+            || !spec.program.starts_with('/')
+            || spec.program.len() > PROGRAM_LIMIT_BYTES
+        {
+            return Err(Fault::INVALID_VALUE
+                .because("a trigger has an event, and a program's full path of up to 8 kB"));
         }
-        if let Some(name) = spec.nodes.iter().find(|name| self.inventory.find(name).is_none()) {
+        if let Some(name) = spec
+            .nodes
+            .iter()
+            .find(|name| self.inventory.find(name).is_none())
+        {
             return Err(unknown_node(name));
         }
         let misfits = |event: &&TriggerEvent| match spec.job {
@@ -93,18 +140,31 @@ impl Scheduler {
             None => event.needs_job(),
         };
         if let Some(event) = spec.events.iter().find(misfits) {
-            let verb = if spec.job.is_some() { "does not go with" } else { "needs" };
+            let verb = if spec.job.is_some() {
+                "does not go with"
+            } else {
+                "needs"
+            };
             return Err(Fault::INVALID_VALUE.because(format!("--{} {verb} --jobid", event.name())));
         }
         let Some(id) = spec.job else { return Ok(()) };
         let job = self.view.jobs.get(&id).ok_or(Fault::INVALID_JOB)?;
         authorize(caller, Operation::UseJob(job))?;
-        if self.is_over(id) { Err(Fault::ALREADY_DONE.into()) } else { Ok(()) }
+        if self.is_over(id) {
+            Err(Fault::ALREADY_DONE.into())
+        } else {
+            Ok(())
+        }
     }
 
     /// Of those that the filter names, it clears all that the caller may.
-    pub fn clear_triggers(&mut self, caller: &Caller, filter: &TriggerFilter) -> Result<(), Refusal> {
-        let mut result = Err(Fault::NO_SUCH_TRIGGER.because("no trigger matches; one that has run is gone"));
+    pub fn clear_triggers(
+        &mut self,
+        caller: &Caller,
+        filter: &TriggerFilter,
+    ) -> Result<(), Refusal> {
+        let mut result =
+            Err(Fault::NO_SUCH_TRIGGER.because("no trigger matches; one that has run is gone"));
         for trigger in self.view.triggers(filter) {
             let decision = authorize(caller, Operation::ClearTrigger(&trigger));
             if decision.is_ok() {
@@ -116,7 +176,9 @@ impl Scheduler {
     }
 
     fn watch(&mut self, trigger: Shared<Trigger>) {
-        self.watches.by_job.extend(trigger.spec.job.map(|job| (job, trigger.id)));
+        self.watches
+            .by_job
+            .extend(trigger.spec.job.map(|job| (job, trigger.id)));
         if !trigger.spec.events.iter().all(|event| event.needs_job()) {
             self.watches.on_nodes.insert(trigger.id);
         }
@@ -136,6 +198,8 @@ impl Scheduler {
 
     /// For an array or a heterogeneous job, all of it.
     fn is_over(&self, job: JobId) -> bool {
-        self.view.progress(&job.into()).is_none_or(|progress| progress.is_over())
+        self.view
+            .progress(&job.into())
+            .is_none_or(|progress| progress.is_over())
     }
 }

@@ -4,7 +4,9 @@
 use std::collections::BTreeSet;
 use std::mem::take;
 
-use slalom_model::{Ending, JobId, Node, Phase, Shared, Timestamp, Trigger, TriggerEvent, TriggerSpec, hostlist};
+use slalom_model::{
+    Ending, JobId, Node, Phase, Shared, Timestamp, Trigger, TriggerEvent, TriggerSpec, hostlist,
+};
 
 use super::Firing;
 use crate::Scheduler;
@@ -26,7 +28,10 @@ fn conditions(node: &Node) -> [(TriggerEvent, bool); 6] {
         (TriggerEvent::Draining, service.drain && node.jobs > 0),
         (TriggerEvent::Failing, service.failing),
         (TriggerEvent::Up, !service.down),
-        (TriggerEvent::Resumed, !(service.down || service.drain || service.failing)),
+        (
+            TriggerEvent::Resumed,
+            !(service.down || service.drain || service.failing),
+        ),
     ]
 }
 
@@ -52,14 +57,33 @@ impl Scheduler {
         if was_reconfigured || !events.is_empty() {
             concerned.extend(&self.watches.on_nodes);
         } else if has_idle_changed {
-            let waits_for_idle = |id: &&u32| self.view.triggers[*id].spec.events.contains(&TriggerEvent::Idle);
+            let waits_for_idle = |id: &&u32| {
+                self.view.triggers[*id]
+                    .spec
+                    .events
+                    .contains(&TriggerEvent::Idle)
+            };
             concerned.extend(self.watches.on_nodes.iter().filter(waits_for_idle));
         }
-        let jobs = self.batch.jobs.iter().filter_map(|id| self.view.jobs.get(id));
+        let jobs = self
+            .batch
+            .jobs
+            .iter()
+            .filter_map(|id| self.view.jobs.get(id));
         for job in jobs.flat_map(|job| [job.id, job.family(), job.leader()]) {
-            concerned.extend(self.watches.by_job.range((job, 0)..=(job, u32::MAX)).map(|(_, id)| *id));
+            concerned.extend(
+                self.watches
+                    .by_job
+                    .range((job, 0)..=(job, u32::MAX))
+                    .map(|(_, id)| *id),
+            );
         }
-        while self.watches.wakes.first().is_some_and(|(at, _)| *at <= self.now) {
+        while self
+            .watches
+            .wakes
+            .first()
+            .is_some_and(|(at, _)| *at <= self.now)
+        {
             concerned.extend(self.watches.wakes.pop_first().map(|(_, id)| id));
         }
         let mut firings = Vec::new();
@@ -68,7 +92,12 @@ impl Scheduler {
                 self.review_trigger(trigger, &events, was_reconfigured, &mut firings);
             }
         }
-        self.index.timers.extend(self.watches.wakes.first().map(|(at, _)| (*at, Timer::Trigger)));
+        self.index.timers.extend(
+            self.watches
+                .wakes
+                .first()
+                .map(|(at, _)| (*at, Timer::Trigger)),
+        );
         firings
     }
 
@@ -82,12 +111,22 @@ impl Scheduler {
             let (node, published) = (&self.inventory.slot(index).node, &self.view.nodes);
             let name = &node.spec.name;
             // A new configuration may have moved it.
-            let moved = || published.binary_search_by(|old| hostlist::natural_order(&old.spec.name, name)).ok();
-            let old = published.get(index).filter(|old| old.spec.name == *name).or_else(|| published.get(moved()?));
+            let moved = || {
+                published
+                    .binary_search_by(|old| hostlist::natural_order(&old.spec.name, name))
+                    .ok()
+            };
+            let old = published
+                .get(index)
+                .filter(|old| old.spec.name == *name)
+                .or_else(|| published.get(moved()?));
             let Some(old) = old else { continue };
-            has_idle_changed |=
-                is_idle(old) != is_idle(node) || (is_idle(node) && old.last_busy_at != node.last_busy_at);
-            let begun = conditions(node).into_iter().zip(conditions(old)).filter(|((_, is), (_, was))| *is && !was);
+            has_idle_changed |= is_idle(old) != is_idle(node)
+                || (is_idle(node) && old.last_busy_at != node.last_busy_at);
+            let begun = conditions(node)
+                .into_iter()
+                .zip(conditions(old))
+                .filter(|((_, is), (_, was))| *is && !was);
             events.extend(begun.map(|((event, _), _)| (name.clone(), event)));
         }
         (events, has_idle_changed)
@@ -102,7 +141,9 @@ impl Scheduler {
     ) {
         let (mut trigger, spec) = (old.clone(), &old.spec);
         let at = self.now.plus_seconds(spec.offset_seconds.into());
-        let awaited = events.iter().filter(|(node, event)| spec.events.contains(event) && spec.watches(node));
+        let awaited = events
+            .iter()
+            .filter(|(node, event)| spec.events.contains(event) && spec.watches(node));
         let nodes: BTreeSet<&String> = awaited.map(|(node, _)| node).collect();
         if let Some(job) = spec.job {
             self.review_job_trigger(&mut trigger, job, &nodes);
@@ -110,7 +151,9 @@ impl Scheduler {
             if !nodes.is_empty() {
                 set_off(&mut trigger, at, hostlist::fold(nodes));
             }
-            if spec.events.contains(&TriggerEvent::Reconfigured) && (was_reconfigured || !events.is_empty()) {
+            if spec.events.contains(&TriggerEvent::Reconfigured)
+                && (was_reconfigured || !events.is_empty())
+            {
                 set_off(&mut trigger, at, "reconfig".to_owned());
             }
             if let Some(nodes) = self.newly_idle(old.id, spec) {
@@ -118,9 +161,14 @@ impl Scheduler {
             }
         }
         for (_, argument) in trigger.edit().due.extract_if(.., |(at, _)| *at <= self.now) {
-            firings.push(Firing { trigger: old.clone(), argument });
+            firings.push(Firing {
+                trigger: old.clone(),
+                argument,
+            });
         }
-        self.watches.wakes.extend(trigger.due.iter().map(|(at, _)| (*at, old.id)).min());
+        self.watches
+            .wakes
+            .extend(trigger.due.iter().map(|(at, _)| (*at, old.id)).min());
         if trigger.is_spent && trigger.due.is_empty() {
             self.drop_trigger(&trigger);
         } else if trigger != old {
@@ -130,19 +178,45 @@ impl Scheduler {
     }
 
     /// `nodes` are those that have had one of the trigger's events.
-    fn review_job_trigger(&mut self, trigger: &mut Shared<Trigger>, id: JobId, nodes: &BTreeSet<&String>) {
-        let (offset, events) = (i64::from(trigger.spec.offset_seconds), trigger.spec.events.clone());
+    fn review_job_trigger(
+        &mut self,
+        trigger: &mut Shared<Trigger>,
+        id: JobId,
+        nodes: &BTreeSet<&String>,
+    ) {
+        let (offset, events) = (
+            i64::from(trigger.spec.offset_seconds),
+            trigger.spec.events.clone(),
+        );
         // The event may have requeued the job already.
-        let attempts = self.batch.finished.iter().filter(|job| job.id == id).chain(self.view.jobs.get(&id));
+        let attempts = self
+            .batch
+            .finished
+            .iter()
+            .filter(|job| job.id == id)
+            .chain(self.view.jobs.get(&id));
         for (job, run) in attempts.filter_map(|job| Some((job, job.run()?))) {
-            if run.allocation.nodes.iter().any(|share| nodes.contains(&share.node)) {
+            if run
+                .allocation
+                .nodes
+                .iter()
+                .any(|share| nodes.contains(&share.node))
+            {
                 set_off(trigger, self.now.plus_seconds(offset), id.to_string());
             }
-            let is_awaited = events.contains(&TriggerEvent::TimeLimit) && trigger.timed_attempt < Some(job.attempt);
-            let Some(limit) = run.limit_reached_at(job.time_limit).filter(|_| is_awaited) else { continue };
-            let (at, is_running) =
-                (limit.plus_seconds(offset), matches!(job.phase(), Phase::Running | Phase::Configuring));
-            if job.outcome().is_some_and(|outcome| outcome.ending == Ending::TimedOut) || (is_running && at <= self.now)
+            let is_awaited = events.contains(&TriggerEvent::TimeLimit)
+                && trigger.timed_attempt < Some(job.attempt);
+            let Some(limit) = run.limit_reached_at(job.time_limit).filter(|_| is_awaited) else {
+                continue;
+            };
+            let (at, is_running) = (
+                limit.plus_seconds(offset),
+                matches!(job.phase(), Phase::Running | Phase::Configuring),
+            );
+            if job
+                .outcome()
+                .is_some_and(|outcome| outcome.ending == Ending::TimedOut)
+                || (is_running && at <= self.now)
             {
                 trigger.edit().timed_attempt = Some(job.attempt);
                 set_off(trigger, at, id.to_string());
@@ -167,10 +241,20 @@ impl Scheduler {
         let due_at = |node: &Node| node.last_busy_at.plus_seconds(spec.offset_seconds.into());
         let idle = nodes.filter(|node| is_idle(node) && spec.watches(&node.spec.name));
         let (due, early): (Vec<_>, Vec<_>) = idle.partition(|node| due_at(node) <= self.now);
-        self.watches.wakes.extend(early.iter().map(|node| (due_at(node), id)).min());
-        let spells = due.iter().map(|node| (node.spec.name.clone(), node.last_busy_at));
-        let reported = self.watches.reported_idle.insert(id, spells.collect()).unwrap_or_default();
-        let new = due.iter().filter(|node| reported.get(&node.spec.name) != Some(&node.last_busy_at));
+        self.watches
+            .wakes
+            .extend(early.iter().map(|node| (due_at(node), id)).min());
+        let spells = due
+            .iter()
+            .map(|node| (node.spec.name.clone(), node.last_busy_at));
+        let reported = self
+            .watches
+            .reported_idle
+            .insert(id, spells.collect())
+            .unwrap_or_default();
+        let new = due
+            .iter()
+            .filter(|node| reported.get(&node.spec.name) != Some(&node.last_busy_at));
         Some(hostlist::fold(new.map(|node| &node.spec.name))).filter(|list| !list.is_empty())
     }
 }

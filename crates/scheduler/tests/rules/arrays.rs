@@ -9,14 +9,19 @@ fn a_million_tasks_cost_one_record_until_they_start() {
     let mut cluster = Bench::new(cluster(1));
     let array = cluster.submit("array=1-1000000");
     assert_eq!(cluster.live.len(), 9);
-    cluster.act(&ANN, "1_[500-900000]", JobAction::Cancel).unwrap();
+    cluster
+        .act(&ANN, "1_[500-900000]", JobAction::Cancel)
+        .unwrap();
     let written = cluster.rows_written;
     cluster.exit("1_1", 0);
     assert_eq!(
         (cluster.rows_written - written, cluster.job("1_10").label()),
         (3, "1_[10-499,900001-1000000]".to_owned())
     );
-    assert_eq!(cluster.snapshot.progress(&array.into()).unwrap().failed, 899_501);
+    assert_eq!(
+        cluster.snapshot.progress(&array.into()).unwrap().failed,
+        899_501
+    );
 }
 
 #[test]
@@ -26,27 +31,38 @@ fn a_long_queue_is_not_rewritten_when_a_job_ends() {
     let written = cluster.rows_written;
     cluster.exit(jobs[0], 0);
     assert_eq!(cluster.rows_written - written, 2);
-    assert_eq!([cluster.state(jobs[2]), cluster.state(jobs[3])], ["Resources", "Priority"]);
+    assert_eq!(
+        [cluster.state(jobs[2]), cluster.state(jobs[3])],
+        ["Resources", "Priority"]
+    );
 }
 
 #[test]
 fn a_dependency_on_an_array_remembers_a_failure_whose_record_has_gone() {
     let mut cluster = Bench::new(cluster(1));
     cluster.submit("array=1-2");
-    let (ok, not_ok) = (cluster.submit("after=afterok:1"), cluster.submit("after=afternotok:1"));
+    let (ok, not_ok) = (
+        cluster.submit("after=afterok:1"),
+        cluster.submit("after=afternotok:1"),
+    );
     cluster.exit("1_1", 1);
     cluster.wait_minutes(60);
     cluster.restart();
     cluster.connect_all();
     cluster.exit("1_2", 0);
-    assert_eq!([cluster.state(ok), cluster.state(not_ok)], ["DependencyNeverSatisfied", "RUNNING"]);
+    assert_eq!(
+        [cluster.state(ok), cluster.state(not_ok)],
+        ["DependencyNeverSatisfied", "RUNNING"]
+    );
 }
 
 #[test]
 fn aftercorr_follows_an_array_that_only_history_knows() {
     let mut cluster = Bench::new(cluster(1));
     cluster.submit("array=1-3");
-    [("1_1", 0), ("1_2", 1), ("1_3", 0)].into_iter().for_each(|(task, code)| cluster.exit(task, code));
+    [("1_1", 0), ("1_2", 1), ("1_3", 0)]
+        .into_iter()
+        .for_each(|(task, code)| cluster.exit(task, code));
     cluster.wait_minutes(60);
     let child = cluster.submit("array=1-3 after=aftercorr:1");
     assert_eq!(
@@ -58,7 +74,10 @@ fn aftercorr_follows_an_array_that_only_history_knows() {
 #[test]
 fn after_with_a_delay_counts_from_the_start() {
     let mut cluster = Bench::new(cluster(1));
-    let (parent, child) = (cluster.submit("begin=5"), cluster.submit("after=after:1+10"));
+    let (parent, child) = (
+        cluster.submit("begin=5"),
+        cluster.submit("after=after:1+10"),
+    );
     cluster.wait_minutes(5);
     cluster.exit(parent, 0);
     cluster.wait_minutes(9);
@@ -72,7 +91,10 @@ fn singletons_run_one_at_a_time_in_order() {
     let mut cluster = Bench::new(cluster(1));
     let jobs = [(); 3].map(|()| cluster.submit("name=nightly after=singleton"));
     cluster.exit(jobs[0], 1);
-    assert_eq!(jobs.map(|job| cluster.state(job)), ["FAILED", "RUNNING", "Dependency"]);
+    assert_eq!(
+        jobs.map(|job| cluster.state(job)),
+        ["FAILED", "RUNNING", "Dependency"]
+    );
 }
 
 #[test]
@@ -81,19 +103,37 @@ fn a_long_chain_fails_without_recursion_and_cannot_be_closed_into_a_ring() {
     setup.policy.kill_invalid_dependency = true;
     let mut cluster = Bench::new(setup);
     let first = cluster.submit("hold");
-    let last = (0..1000).fold(first, |parent, _| cluster.submit(&format!("after=afterok:{parent}")));
-    let ring = JobAction::Update(vec![JobChange::Dependency(format!("afterany:{last}").parse().unwrap())]);
-    assert_eq!(cluster.act(&ANN, first, ring), Err(Fault::CIRCULAR_DEPENDENCY));
+    let last = (0..1000).fold(first, |parent, _| {
+        cluster.submit(&format!("after=afterok:{parent}"))
+    });
+    let ring = JobAction::Update(vec![JobChange::Dependency(
+        format!("afterany:{last}").parse().unwrap(),
+    )]);
+    assert_eq!(
+        cluster.act(&ANN, first, ring),
+        Err(Fault::CIRCULAR_DEPENDENCY)
+    );
     cluster.act(&ANN, first, JobAction::Cancel).unwrap();
     assert_eq!(cluster.state(last), "CANCELLED");
 }
 
 fn set_throttle(cluster: &mut Bench, tasks: &str, most: u32) {
-    cluster.act(&ANN, tasks, JobAction::Update(vec![JobChange::ArrayThrottle(Some(most))])).unwrap();
+    cluster
+        .act(
+            &ANN,
+            tasks,
+            JobAction::Update(vec![JobChange::ArrayThrottle(Some(most))]),
+        )
+        .unwrap();
 }
 
 fn running_tasks(cluster: &Bench) -> Vec<u32> {
-    cluster.live.values().filter(|job| !job.is_pending()).filter_map(|job| job.array_task()).collect()
+    cluster
+        .live
+        .values()
+        .filter(|job| !job.is_pending())
+        .filter_map(|job| job.array_task())
+        .collect()
 }
 
 #[test]
@@ -117,7 +157,9 @@ fn a_requeued_task_takes_the_throttle_that_its_array_has_now() {
     cluster.submit("array=1-4%2");
     cluster.exit("1_1", 0);
     set_throttle(&mut cluster, "1", 10);
-    cluster.act(&ANN, "1_1", JobAction::Requeue { hold: false }).unwrap();
+    cluster
+        .act(&ANN, "1_1", JobAction::Requeue { hold: false })
+        .unwrap();
     assert_eq!(cluster.state("1_1"), "RUNNING");
 }
 
@@ -127,11 +169,18 @@ fn every_record_of_a_singleton_array_is_freed_and_only_when_no_namesake_runs() {
     let before = cluster.submit("name=train");
     cluster.submit("name=train array=1-4 after=singleton");
     let after = cluster.submit("name=train after=singleton");
-    cluster.act(&ANN, "2_1", JobAction::Hold { as_user: true }).unwrap();
-    cluster.act(&ANN, "2_4", JobAction::Update(vec![JobChange::Nice(1)])).unwrap();
+    cluster
+        .act(&ANN, "2_1", JobAction::Hold { as_user: true })
+        .unwrap();
+    cluster
+        .act(&ANN, "2_4", JobAction::Update(vec![JobChange::Nice(1)]))
+        .unwrap();
     assert_eq!(running_tasks(&cluster), []);
     cluster.exit(before, 0);
-    assert_eq!(["2_2", "2_3", "2_4"].map(|task| cluster.state(task)), ["RUNNING"; 3]);
+    assert_eq!(
+        ["2_2", "2_3", "2_4"].map(|task| cluster.state(task)),
+        ["RUNNING"; 3]
+    );
     for task in 2..=4 {
         cluster.exit(format!("2_{task}"), 0);
     }
@@ -163,9 +212,19 @@ fn a_task_that_a_refused_request_names_is_woken_with_the_rest_of_its_array() {
         let before = cluster.submit("name=train");
         cluster.submit(&format!("name=train array=1-3 after={dependency}"));
         // The end and the request come in one batch.
-        let script = StepKey { attempt: cluster.job(before).current_attempt(), step: StepId::Batch };
+        let script = StepKey {
+            attempt: cluster.job(before).current_attempt(),
+            step: StepId::Batch,
+        };
         cluster.exit_on("n1", script, ExitStatus::default());
-        assert_eq!(cluster.act(&ANN, "2_2", JobAction::Requeue { hold: false }), Err(Fault::JOB_PENDING));
-        assert_eq!(["2_1", "2_2", "2_3"].map(|task| cluster.state(task)), ["RUNNING"; 3], "{dependency}");
+        assert_eq!(
+            cluster.act(&ANN, "2_2", JobAction::Requeue { hold: false }),
+            Err(Fault::JOB_PENDING)
+        );
+        assert_eq!(
+            ["2_1", "2_2", "2_3"].map(|task| cluster.state(task)),
+            ["RUNNING"; 3],
+            "{dependency}"
+        );
     }
 }

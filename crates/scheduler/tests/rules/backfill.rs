@@ -16,19 +16,32 @@ fn backfill_never_delays_the_first_job_in_line() {
     let running = cluster.submit("exclusive time=10");
     let wide = cluster.submit("nodes=2 exclusive");
     let (long, short) = (cluster.submit("time=11"), cluster.submit("time=10"));
-    assert_eq!([wide, long, short].map(|job| cluster.state(job)), ["Resources", "Priority", "RUNNING"]);
+    assert_eq!(
+        [wide, long, short].map(|job| cluster.state(job)),
+        ["Resources", "Priority", "RUNNING"]
+    );
     cluster.wait_minutes(10);
-    assert_eq!([running, wide, long].map(|job| cluster.state(job)), ["TIMEOUT", "RUNNING", "Resources"]);
+    assert_eq!(
+        [running, wide, long].map(|job| cluster.state(job)),
+        ["TIMEOUT", "RUNNING", "Resources"]
+    );
 }
 
 #[test]
 fn a_job_that_finds_no_room_holds_back_only_those_that_ask_for_the_same() {
     let mut cluster = Bench::new(cluster(2));
-    let (running, ending) = (cluster.submit("exclusive time=10"), cluster.submit("exclusive time=10"));
+    let (running, ending) = (
+        cluster.submit("exclusive time=10"),
+        cluster.submit("exclusive time=10"),
+    );
     cluster.submit("nodes=2 exclusive");
-    let waiting = ["time=11 nice=1", "time=11 nice=2", "time=9 nice=3"].map(|options| cluster.submit(options));
+    let waiting = ["time=11 nice=1", "time=11 nice=2", "time=9 nice=3"]
+        .map(|options| cluster.submit(options));
     cluster.exit(ending, 0);
-    assert_eq!(waiting.map(|job| cluster.state(job)), ["Priority", "Priority", "RUNNING"]);
+    assert_eq!(
+        waiting.map(|job| cluster.state(job)),
+        ["Priority", "Priority", "RUNNING"]
+    );
     assert_eq!(cluster.state(running), "RUNNING");
 }
 
@@ -36,11 +49,16 @@ fn a_job_that_finds_no_room_holds_back_only_those_that_ask_for_the_same() {
 fn on_a_full_cluster_hundreds_of_shapes_get_their_reasons_from_the_next_forecast() {
     let mut cluster = Bench::new(cluster(1));
     let running = cluster.submit("exclusive");
-    let waiting: Vec<_> = (1..=250).map(|minutes| cluster.submit(&format!("exclusive time={minutes}"))).collect();
+    let waiting: Vec<_> = (1..=250)
+        .map(|minutes| cluster.submit(&format!("exclusive time={minutes}")))
+        .collect();
     cluster.exit(running, 0);
     assert_eq!(cluster.state(waiting[0]), "RUNNING");
     cluster.wait_seconds(5);
-    assert_eq!([waiting[1], waiting[249]].map(|job| cluster.state(job)), ["Resources", "Priority"]);
+    assert_eq!(
+        [waiting[1], waiting[249]].map(|job| cluster.state(job)),
+        ["Resources", "Priority"]
+    );
 }
 
 #[test]
@@ -50,7 +68,10 @@ fn jobs_without_limits_use_only_what_the_first_in_line_will_leave() {
     let mut cluster = Bench::new(setup);
     let (training, next) = (cluster.submit("gpus=1"), cluster.submit("gpus=1 cpus=4"));
     let small = [(); 5].map(|()| cluster.submit(""));
-    assert_eq!(small.map(|job| cluster.state(job)), ["RUNNING", "RUNNING", "RUNNING", "RUNNING", "Priority"]);
+    assert_eq!(
+        small.map(|job| cluster.state(job)),
+        ["RUNNING", "RUNNING", "RUNNING", "RUNNING", "Priority"]
+    );
     cluster.exit(training, 0);
     assert_eq!(cluster.state(next), "RUNNING");
 }
@@ -62,7 +83,10 @@ fn a_minimum_time_lets_a_job_take_the_gap() {
     cluster.submit("exclusive");
     let flexible = cluster.submit("time=120 time-min=10");
     assert_eq!(
-        (cluster.state(flexible).as_str(), cluster.job(flexible).time_limit),
+        (
+            cluster.state(flexible).as_str(),
+            cluster.job(flexible).time_limit
+        ),
         ("RUNNING", TimeLimit::Minutes(30))
     );
 }
@@ -81,9 +105,13 @@ fn without_backfill_nothing_overtakes() {
 #[test]
 fn a_nice_job_lets_later_ones_go_first() {
     let mut cluster = Bench::new(cluster(1));
-    let [first, nice, plain] = ["exclusive", "exclusive nice=5", "exclusive"].map(|options| cluster.submit(options));
+    let [first, nice, plain] =
+        ["exclusive", "exclusive nice=5", "exclusive"].map(|options| cluster.submit(options));
     cluster.exit(first, 0);
-    assert_eq!([cluster.state(nice), cluster.state(plain)], ["Resources", "RUNNING"]);
+    assert_eq!(
+        [cluster.state(nice), cluster.state(plain)],
+        ["Resources", "RUNNING"]
+    );
 }
 
 #[test]
@@ -130,12 +158,28 @@ fn waiting_jobs_are_shown_when_and_where_they_will_start() {
     let mut cluster = Bench::new(cluster(2));
     cluster.submit("exclusive time=30");
     cluster.submit("exclusive time=10");
-    let jobs = ["exclusive time=15", "nodes=2 exclusive time=10", "time=5", "time=6"].map(|own| cluster.submit(own));
+    let jobs = [
+        "exclusive time=15",
+        "nodes=2 exclusive time=10",
+        "time=5",
+        "time=6",
+    ]
+    .map(|own| cluster.submit(own));
     cluster.wait_seconds(1);
-    assert_eq!(jobs.map(|job| planned_minute(&cluster, job)), [10, 30, 25, 40].map(Some));
-    assert_eq!(jobs.map(|job| cluster.job(job).planned_nodes().unwrap().clone())[..3], ["n2", "n[1-2]", "n2"]);
+    assert_eq!(
+        jobs.map(|job| planned_minute(&cluster, job)),
+        [10, 30, 25, 40].map(Some)
+    );
+    assert_eq!(
+        jobs.map(|job| cluster.job(job).planned_nodes().unwrap().clone())[..3],
+        ["n2", "n[1-2]", "n2"]
+    );
     let sentences = cluster.scheduler.explain(jobs[1]).unwrap();
-    assert!(sentences.contains(&"By the time limits of those before it, it starts 29:59 from now.".to_owned()));
+    assert!(
+        sentences.contains(
+            &"By the time limits of those before it, it starts 29:59 from now.".to_owned()
+        )
+    );
 }
 
 #[test]
@@ -143,7 +187,13 @@ fn a_job_behind_one_without_a_limit_is_shown_no_time() {
     let mut cluster = Bench::new(cluster(1));
     cluster.submit("exclusive");
     let waiting = cluster.submit("time=1");
-    assert_eq!(cluster.job(waiting).planned_start().map(|planned| planned.at), Some(None));
+    assert_eq!(
+        cluster
+            .job(waiting)
+            .planned_start()
+            .map(|planned| planned.at),
+        Some(None)
+    );
 }
 
 #[test]
@@ -163,10 +213,14 @@ fn adaptive_puts_first_the_user_whose_jobs_turn_out_short() {
         cluster.wait_minutes(minutes);
         cluster.exit(job, 0);
     }
-    let [first, anns, bobs] = [&ANN, &ANN, &BOB].map(|user| cluster.try_submit_as(user, "cpus=8 time=60").unwrap());
+    let [first, anns, bobs] =
+        [&ANN, &ANN, &BOB].map(|user| cluster.try_submit_as(user, "cpus=8 time=60").unwrap());
     cluster.wait_minutes(59);
     cluster.exit(first, 0);
-    assert_eq!([cluster.state(anns), cluster.state(bobs)], ["Resources", "RUNNING"]);
+    assert_eq!(
+        [cluster.state(anns), cluster.state(bobs)],
+        ["Resources", "RUNNING"]
+    );
 }
 
 #[test]
@@ -183,15 +237,19 @@ fn adaptive_does_not_let_a_stream_of_small_jobs_starve_a_wide_one() {
 
 #[test]
 fn adaptive_starts_the_oldest_job_or_the_best_when_neither_has_a_limit() {
-    for (oldest, best) in [("cpus=8", "cpus=5 nice=-9000"), ("cpus=8 licenses=solver:2", "licenses=solver nice=-9000")]
-    {
+    for (oldest, best) in [
+        ("cpus=8", "cpus=5 nice=-9000"),
+        ("cpus=8 licenses=solver:2", "licenses=solver nice=-9000"),
+    ] {
         let mut cluster = with_strategy(1, Strategy::Adaptive);
         let first = cluster.submit("cpus=8");
         let oldest = cluster.submit(oldest);
         cluster.wait_minutes(1);
         let best = cluster.try_submit_as(&ADMIN, best).unwrap();
         cluster.exit(first, 0);
-        let running = [oldest, best].into_iter().filter(|job| cluster.state(job) == "RUNNING");
+        let running = [oldest, best]
+            .into_iter()
+            .filter(|job| cluster.state(job) == "RUNNING");
         assert_eq!(running.count(), 1);
     }
 }
@@ -254,5 +312,8 @@ proptest! {
 fn a_deadline_lets_a_job_without_a_limit_into_a_gap_that_its_like_cannot_use() {
     let mut cluster = Bench::new(cluster(1));
     let jobs = ["time=30", "exclusive", "", "deadline=20"].map(|options| cluster.submit(options));
-    assert_eq!(jobs.map(|job| cluster.state(job)), ["RUNNING", "Resources", "Priority", "RUNNING"]);
+    assert_eq!(
+        jobs.map(|job| cluster.state(job)),
+        ["RUNNING", "Resources", "Priority", "RUNNING"]
+    );
 }

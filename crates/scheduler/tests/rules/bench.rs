@@ -4,11 +4,28 @@ use std::collections::BTreeMap;
 
 use slalom_config::{AllocationUnit, Policy};
 use slalom_model::*;
-use slalom_scheduler::{Caller, Mail, Saved, Scheduler, Setup, Snapshot, StepRequest, StepStart, Submitter};
+use slalom_scheduler::{
+    Caller, Mail, Saved, Scheduler, Setup, Snapshot, StepRequest, StepStart, Submitter,
+};
 
-pub const ADMIN: Caller = Caller { uid: 0, gid: 0, is_admin: true, rights: None };
-pub const ANN: Caller = Caller { uid: 1, gid: 1, is_admin: false, rights: None };
-pub const BOB: Caller = Caller { uid: 2, gid: 2, is_admin: false, rights: None };
+pub const ADMIN: Caller = Caller {
+    uid: 0,
+    gid: 0,
+    is_admin: true,
+    rights: None,
+};
+pub const ANN: Caller = Caller {
+    uid: 1,
+    gid: 1,
+    is_admin: false,
+    rights: None,
+};
+pub const BOB: Caller = Caller {
+    uid: 2,
+    gid: 2,
+    is_admin: false,
+    rights: None,
+};
 
 /// Nodes n1, n2, ... of 8 CPUs and 16000 MB, all in the default partition `main`.
 pub fn cluster(nodes: u32) -> Setup {
@@ -22,7 +39,11 @@ pub fn cluster(nodes: u32) -> Setup {
         ..Hardware::default()
     };
     let nodes: Vec<_> = (1..=nodes)
-        .map(|number| NodeSpec { name: format!("n{number}"), hardware: hardware.clone(), ..NodeSpec::default() })
+        .map(|number| NodeSpec {
+            name: format!("n{number}"),
+            hardware: hardware.clone(),
+            ..NodeSpec::default()
+        })
         .collect();
     let main = Partition {
         nodes: nodes.iter().map(|node| node.name.clone()).collect(),
@@ -38,11 +59,21 @@ pub fn cluster(nodes: u32) -> Setup {
         return_to_service: 1,
         ..Policy::default()
     };
-    Setup { policy, nodes, partitions: vec![main], retry_seconds: 60 }
+    Setup {
+        policy,
+        nodes,
+        partitions: vec![main],
+        retry_seconds: 60,
+    }
 }
 
 pub fn add_gpus(node: &mut NodeSpec, kind: &str, count: u32) {
-    let first = node.hardware.gres.iter().map(|gres| gres.devices.len()).sum::<u32>();
+    let first = node
+        .hardware
+        .gres
+        .iter()
+        .map(|gres| gres.devices.len())
+        .sum::<u32>();
     node.hardware.gres.push(GresShare {
         name: GPU.into(),
         kind: Some(kind.into()),
@@ -83,7 +114,10 @@ pub fn job(options: &str) -> Submission {
             "after" => submission.dependency = value.parse().unwrap(),
             "nodes" => {
                 let (min, max) = value.split_once('-').unwrap_or((value, value));
-                own.nodes = Some(NodeRange { min: min.parse().unwrap(), max: max.parse().unwrap() });
+                own.nodes = Some(NodeRange {
+                    min: min.parse().unwrap(),
+                    max: max.parse().unwrap(),
+                });
             }
             "tasks" => own.tasks = value.parse().ok(),
             "per-node" => own.tasks_per_node = value.parse().ok(),
@@ -117,8 +151,16 @@ pub fn job(options: &str) -> Submission {
 
 /// Ann is user1 and Bob is user2. Neither is in any group.
 fn submitter(caller: &Caller) -> Submitter {
-    let owner = Owner { uid: caller.uid, gid: caller.gid, user: format!("user{}", caller.uid), group: String::new() };
-    Submitter { owner: owner.into(), ..Submitter::default() }
+    let owner = Owner {
+        uid: caller.uid,
+        gid: caller.gid,
+        user: format!("user{}", caller.uid),
+        group: String::new(),
+    };
+    Submitter {
+        owner: owner.into(),
+        ..Submitter::default()
+    }
 }
 
 pub fn at_minute(minute: i64) -> Timestamp {
@@ -162,7 +204,11 @@ impl Bench {
         let mut bench = Self {
             scheduler: Scheduler::restore(setup.clone(), Saved::default(), at_minute(0)),
             snapshot: Snapshot::default(),
-            agents: setup.nodes.iter().map(|node| (node.name.clone(), Agent::default())).collect(),
+            agents: setup
+                .nodes
+                .iter()
+                .map(|node| (node.name.clone(), Agent::default()))
+                .collect(),
             setup,
             now: at_minute(0),
             ends_at_once: true,
@@ -192,29 +238,55 @@ impl Bench {
         assert!(!conclusion.activity.is_spinning, "the passes do not end");
         let changes = conclusion.changes;
         self.rows_written += changes.live.len() + changes.finished.len();
-        changes.retired.iter().for_each(|id| drop(self.live.remove(id)));
-        self.live.extend(changes.live.into_iter().map(|job| (job.id, job)));
-        self.history.extend(changes.finished.into_iter().map(|job| (job.current_attempt(), job)));
-        self.steps.extend(changes.steps.into_iter().map(|step| (step.key, step)));
+        changes
+            .retired
+            .iter()
+            .for_each(|id| drop(self.live.remove(id)));
+        self.live
+            .extend(changes.live.into_iter().map(|job| (job.id, job)));
+        self.history.extend(
+            changes
+                .finished
+                .into_iter()
+                .map(|job| (job.current_attempt(), job)),
+        );
+        self.steps
+            .extend(changes.steps.into_iter().map(|step| (step.key, step)));
         self.services.extend(changes.nodes);
-        changes.reservations.into_iter().for_each(|all| self.reservations = all);
+        changes
+            .reservations
+            .into_iter()
+            .for_each(|all| self.reservations = all);
         self.accounting.extend(changes.accounting);
         self.next_job_id = changes.next_job_id.unwrap_or(self.next_job_id);
         self.mail.extend(conclusion.mail);
         self.firings.extend(conclusion.firings);
         self.standing.triggers.extend(changes.standing.triggers);
         self.standing.crontabs.extend(changes.standing.crontabs);
-        self.standing.last_trigger_id = changes.standing.last_trigger_id.or(self.standing.last_trigger_id);
+        self.standing.last_trigger_id = changes
+            .standing
+            .last_trigger_id
+            .or(self.standing.last_trigger_id);
         self.snapshot = conclusion.snapshot;
         let mut told_to_end = Vec::new();
         for (node, order) in conclusion.orders {
-            let Some(agent) = self.agents.get_mut(&node).filter(|agent| agent.is_connected) else { continue };
+            let Some(agent) = self
+                .agents
+                .get_mut(&node)
+                .filter(|agent| agent.is_connected)
+            else {
+                continue;
+            };
             match order {
-                Order::Launch(key) if !agent.running.contains_key(&key) && !agent.ended.contains_key(&key) => {
+                Order::Launch(key)
+                    if !agent.running.contains_key(&key) && !agent.ended.contains_key(&key) =>
+                {
                     agent.running.insert(key, None);
                     self.launches.push((node, key));
                 }
-                Order::End { step, ending } if self.ends_at_once || !agent.running.contains_key(&step) => {
+                Order::End { step, ending }
+                    if self.ends_at_once || !agent.running.contains_key(&step) =>
+                {
                     agent.running.insert(step, Some(ending));
                     told_to_end.push((node, step));
                 }
@@ -225,7 +297,9 @@ impl Bench {
             }
         }
         if !told_to_end.is_empty() {
-            told_to_end.into_iter().for_each(|(node, step)| self.exit_on(&node, step, ExitStatus::signal(15)));
+            told_to_end
+                .into_iter()
+                .for_each(|(node, step)| self.exit_on(&node, step, ExitStatus::signal(15)));
             self.conclude();
         }
     }
@@ -234,9 +308,22 @@ impl Bench {
         self.end_on(node, step, exit, None);
     }
 
-    pub fn end_on(&mut self, node: &str, step: StepKey, exit: ExitStatus, trouble: Option<Trouble>) {
-        let (agent, end) =
-            (self.agents.get_mut(node).unwrap(), StepEnd { exit, at: self.now, usage: Usage::default(), trouble });
+    pub fn end_on(
+        &mut self,
+        node: &str,
+        step: StepKey,
+        exit: ExitStatus,
+        trouble: Option<Trouble>,
+    ) {
+        let (agent, end) = (
+            self.agents.get_mut(node).unwrap(),
+            StepEnd {
+                exit,
+                at: self.now,
+                usage: Usage::default(),
+                trouble,
+            },
+        );
         agent.running.remove(&step);
         agent.ended.insert(step, end.clone());
         if agent.is_connected {
@@ -252,18 +339,28 @@ impl Bench {
             .map(|(node, _)| node.clone())
             .collect();
         assert!(!nodes.is_empty(), "{step} is not running");
-        nodes.iter().for_each(|node| self.exit_on(node, step, ExitStatus::code(code)));
+        nodes
+            .iter()
+            .for_each(|node| self.exit_on(node, step, ExitStatus::code(code)));
         self.conclude();
     }
 
     /// The job's script exits.
     pub fn exit(&mut self, job: impl ToString, code: u8) {
-        self.exit_step(StepKey { attempt: self.job(job).current_attempt(), step: StepId::Batch }, code);
+        self.exit_step(
+            StepKey {
+                attempt: self.job(job).current_attempt(),
+                step: StepId::Batch,
+            },
+            code,
+        );
     }
 
     /// The agent of a node that is not in the configuration is turned away.
     pub fn connect(&mut self, node: &str) {
-        let Some(spec) = self.setup.nodes.iter().find(|spec| spec.name == node) else { return };
+        let Some(spec) = self.setup.nodes.iter().find(|spec| spec.name == node) else {
+            return;
+        };
         let agent = self.agents.get_mut(node).unwrap();
         agent.is_connected = true;
         let report = NodeReport {
@@ -281,7 +378,12 @@ impl Bench {
     }
 
     pub fn connect_all(&mut self) {
-        self.agents.keys().cloned().collect::<Vec<_>>().iter().for_each(|node| self.connect(node));
+        self.agents
+            .keys()
+            .cloned()
+            .collect::<Vec<_>>()
+            .iter()
+            .for_each(|node| self.connect(node));
     }
 
     pub fn disconnect(&mut self, node: &str) {
@@ -293,7 +395,10 @@ impl Bench {
     pub fn reboot(&mut self, node: &str) {
         self.disconnect(node);
         let agent = self.agents.get_mut(node).unwrap();
-        *agent = Agent { boots: agent.boots + 1, ..Agent::default() };
+        *agent = Agent {
+            boots: agent.boots + 1,
+            ..Agent::default()
+        };
     }
 
     /// The agents of the nodes that it removes are cut off.
@@ -308,24 +413,48 @@ impl Bench {
 
     /// A new controller, from the saved rows alone. No agent is connected to it.
     pub fn restart(&mut self) {
-        let recent = self.history.values().filter(|job| job.outcome().unwrap().at > self.now.plus_seconds(-300));
+        let recent = self
+            .history
+            .values()
+            .filter(|job| job.outcome().unwrap().at > self.now.plus_seconds(-300));
         let mut jobs: Vec<_> = recent.chain(self.live.values()).cloned().collect();
-        let leaders: Vec<_> = jobs.iter().filter_map(|job| Some(job.components?.leader)).collect();
-        jobs.extend(self.history.values().filter(|job| leaders.contains(&job.leader())).cloned());
-        let in_memory = |job: &&Shared<Job>| jobs.iter().any(|known| known.family() == job.family());
+        let leaders: Vec<_> = jobs
+            .iter()
+            .filter_map(|job| Some(job.components?.leader))
+            .collect();
+        jobs.extend(
+            self.history
+                .values()
+                .filter(|job| leaders.contains(&job.leader()))
+                .cloned(),
+        );
+        let in_memory =
+            |job: &&Shared<Job>| jobs.iter().any(|known| known.family() == job.family());
         let saved = Saved {
             last_submitted: self.history.values().cloned().collect(),
             standing: self.standing.clone(),
-            verdicts: self.history.values().filter(in_memory).filter_map(|job| job.verdict()).collect(),
+            verdicts: self
+                .history
+                .values()
+                .filter(in_memory)
+                .filter_map(|job| job.verdict())
+                .collect(),
             jobs,
-            steps: self.steps.values().filter(|step| step.outcome.is_none()).cloned().collect(),
+            steps: self
+                .steps
+                .values()
+                .filter(|step| step.outcome.is_none())
+                .cloned()
+                .collect(),
             nodes: self.services.clone().into_iter().collect(),
             partitions: None,
             reservations: self.reservations.clone(),
             next_job_id: self.next_job_id,
             accounting: self.accounting.values().flatten().cloned().collect(),
         };
-        self.agents.values_mut().for_each(|agent| agent.is_connected = false);
+        self.agents
+            .values_mut()
+            .for_each(|agent| agent.is_connected = false);
         self.scheduler = Scheduler::restore(self.setup.clone(), saved, self.now);
         self.wait_seconds(0);
     }
@@ -347,16 +476,34 @@ impl Bench {
 
     pub fn send(&mut self, caller: &Caller, submission: Submission) -> Result<JobId, Refusal> {
         let forgotten = self.scheduler.forgotten_parents(&submission.dependency);
-        let is_parent = |job: &&Shared<Job>| forgotten.contains(&job.id) || forgotten.contains(&job.family());
-        self.scheduler
-            .recall(&self.history.values().filter(is_parent).filter_map(|job| job.verdict()).collect::<Vec<_>>());
+        let is_parent =
+            |job: &&Shared<Job>| forgotten.contains(&job.id) || forgotten.contains(&job.family());
+        self.scheduler.recall(
+            &self
+                .history
+                .values()
+                .filter(is_parent)
+                .filter_map(|job| job.verdict())
+                .collect::<Vec<_>>(),
+        );
         let accepted = self.scheduler.submit(&submitter(caller), submission);
         self.conclude();
         accepted.map(|accepted| accepted.job.id)
     }
 
-    pub fn send_together(&mut self, caller: &Caller, options: &str, retry_key: RetryKey) -> Result<JobId, Refusal> {
-        let parts = options.split(" : ").map(|options| Submission { retry_key, ..job(options) }).collect();
+    pub fn send_together(
+        &mut self,
+        caller: &Caller,
+        options: &str,
+        retry_key: RetryKey,
+    ) -> Result<JobId, Refusal> {
+        let parts = options
+            .split(" : ")
+            .map(|options| Submission {
+                retry_key,
+                ..job(options)
+            })
+            .collect();
         let accepted = self.scheduler.submit_together(&submitter(caller), parts);
         self.conclude();
         accepted.map(|accepted| accepted.job.id)
@@ -368,37 +515,75 @@ impl Bench {
         if options.contains(" : ") {
             return self.send_together(caller, options, retry_key);
         }
-        self.send(caller, Submission { retry_key, ..job(options) })
+        self.send(
+            caller,
+            Submission {
+                retry_key,
+                ..job(options)
+            },
+        )
     }
 
     pub fn submit(&mut self, options: &str) -> JobId {
         self.try_submit_as(&ANN, options).unwrap()
     }
 
-    pub fn act(&mut self, caller: &Caller, job: impl ToString, action: JobAction) -> Result<(), Fault> {
+    pub fn act(
+        &mut self,
+        caller: &Caller,
+        job: impl ToString,
+        action: JobAction,
+    ) -> Result<(), Fault> {
         let filter = JobFilter::of(job.to_string().parse::<JobRef>().unwrap());
-        let result = self.scheduler.act(caller, &[], &filter, &action).remove(0).1;
+        let result = self
+            .scheduler
+            .act(caller, &[], &filter, &action)
+            .remove(0)
+            .1;
         self.conclude();
         result.map_err(|refusal| refusal.fault)
     }
 
     pub fn set_node(&mut self, node: &str, state: NodeTransition) -> Result<(), Refusal> {
-        let change = NodeChange { state: Some(state), reason: Some("test".into()), ..NodeChange::default() };
-        let result = self.scheduler.change_nodes(&Owner::default(), &[node.into()], &change);
+        let change = NodeChange {
+            state: Some(state),
+            reason: Some("test".into()),
+            ..NodeChange::default()
+        };
+        let result = self
+            .scheduler
+            .change_nodes(&Owner::default(), &[node.into()], &change);
         self.conclude();
         result
     }
 
     /// `Ok(Err(..))` says what the step waits for.
-    pub fn step(&mut self, job: JobId, spec: StepSpec) -> Result<Result<Shared<Step>, String>, Fault> {
+    pub fn step(
+        &mut self,
+        job: JobId,
+        spec: StepSpec,
+    ) -> Result<Result<Shared<Step>, String>, Fault> {
         self.step_in_parts(vec![(job, spec)])
     }
 
     /// It gives the first part.
-    pub fn step_in_parts(&mut self, parts: Vec<(JobId, StepSpec)>) -> Result<Result<Shared<Step>, String>, Fault> {
-        let request = |(job, spec)| StepRequest { job, spec, instructions: Digest::default() };
-        let (key, parts) = (self.fresh_key(), Vec::from_iter(parts.into_iter().map(request)));
-        let start = self.scheduler.run_step(&ANN, &parts, key).map_err(|refusal| refusal.fault);
+    pub fn step_in_parts(
+        &mut self,
+        parts: Vec<(JobId, StepSpec)>,
+    ) -> Result<Result<Shared<Step>, String>, Fault> {
+        let request = |(job, spec)| StepRequest {
+            job,
+            spec,
+            instructions: Digest::default(),
+        };
+        let (key, parts) = (
+            self.fresh_key(),
+            Vec::from_iter(parts.into_iter().map(request)),
+        );
+        let start = self
+            .scheduler
+            .run_step(&ANN, &parts, key)
+            .map_err(|refusal| refusal.fault);
         self.conclude();
         Ok(match start? {
             StepStart::Started(key) => Ok(self.steps[&key].clone()),
@@ -407,7 +592,10 @@ impl Bench {
     }
 
     pub fn job(&self, job: impl ToString) -> Shared<Job> {
-        self.snapshot.select(&JobFilter::of(job.to_string().parse::<JobRef>().unwrap())).0.remove(0)
+        self.snapshot
+            .select(&JobFilter::of(job.to_string().parse::<JobRef>().unwrap()))
+            .0
+            .remove(0)
     }
 
     /// The state, or for a pending job the reason.
@@ -420,19 +608,30 @@ impl Bench {
     }
 
     pub fn node(&self, name: &str) -> Shared<Node> {
-        self.snapshot.nodes().find(|node| node.spec.name == name).unwrap().clone()
+        self.snapshot
+            .nodes()
+            .find(|node| node.spec.name == name)
+            .unwrap()
+            .clone()
     }
 
     /// `n1:0-3 n2:0`, with any GPUs after a slash.
     pub fn layout(&self, job: JobId) -> String {
         shares(
-            self.job(job).allocation().unwrap_or_else(|| panic!("job {job} waits: {}", self.state(job))).nodes.iter(),
+            self.job(job)
+                .allocation()
+                .unwrap_or_else(|| panic!("job {job} waits: {}", self.state(job)))
+                .nodes
+                .iter(),
         )
     }
 }
 
 pub fn shares<'a>(shares: impl Iterator<Item = &'a NodeShare>) -> String {
-    let show =
-        |share: &NodeShare| format!("{}:{}/{}", share.node, share.cpus, share.gpus()).trim_end_matches('/').to_owned();
+    let show = |share: &NodeShare| {
+        format!("{}:{}/{}", share.node, share.cpus, share.gpus())
+            .trim_end_matches('/')
+            .to_owned()
+    };
     shares.map(show).collect::<Vec<_>>().join(" ")
 }

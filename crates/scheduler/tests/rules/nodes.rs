@@ -12,7 +12,14 @@ fn a_launch_that_was_lost_is_sent_again_and_one_that_arrived_is_not() {
     let lost = cluster.submit("");
     cluster.restart();
     cluster.connect_all();
-    assert_eq!(cluster.launches.iter().map(|(_, key)| key.attempt.job.0).collect::<Vec<_>>(), [1, lost.0]);
+    assert_eq!(
+        cluster
+            .launches
+            .iter()
+            .map(|(_, key)| key.attempt.job.0)
+            .collect::<Vec<_>>(),
+        [1, lost.0]
+    );
 }
 
 #[test]
@@ -23,7 +30,13 @@ fn a_job_that_finished_in_time_while_nobody_listened_has_not_timed_out() {
     cluster.exit(job, 0);
     cluster.wait_minutes(2);
     cluster.connect_all();
-    assert_eq!((cluster.state(job).as_str(), cluster.job(job).elapsed_seconds(cluster.now)), ("COMPLETED", 0));
+    assert_eq!(
+        (
+            cluster.state(job).as_str(),
+            cluster.job(job).elapsed_seconds(cluster.now)
+        ),
+        ("COMPLETED", 0)
+    );
 }
 
 #[test]
@@ -35,7 +48,11 @@ fn a_silent_nodes_job_runs_again_as_a_new_attempt_and_the_old_one_is_killed_on_i
     assert_eq!(cluster.layout(again), "n1:0");
     cluster.wait_minutes(1);
     assert_eq!(
-        (cluster.layout(again).as_str(), cluster.job(again).attempt, cluster.state(once).as_str()),
+        (
+            cluster.layout(again).as_str(),
+            cluster.job(again).attempt,
+            cluster.state(once).as_str()
+        ),
         ("n2:0", 1, "NODE_FAIL")
     );
     cluster.connect("n1");
@@ -50,7 +67,11 @@ fn after_a_reboot_a_job_is_requeued_rather_than_launched_twice() {
     cluster.reboot("n1");
     cluster.connect("n1");
     assert_eq!(
-        cluster.launches.iter().map(|(_, key)| (key.attempt.number, key.step)).collect::<Vec<_>>(),
+        cluster
+            .launches
+            .iter()
+            .map(|(_, key)| (key.attempt.number, key.step))
+            .collect::<Vec<_>>(),
         [(0, StepId::Batch), (1, StepId::Batch)]
     );
 }
@@ -86,10 +107,25 @@ fn a_node_with_too_little_memory_is_drained_until_it_has_nearly_enough() {
     let mut cluster = Bench::new(cluster(1));
     cluster.setup.nodes[0].hardware.memory = Megabytes(8000);
     cluster.connect("n1");
-    assert!(cluster.node("n1").service.reason.as_ref().unwrap().text.starts_with("Low RealMemory"));
+    assert!(
+        cluster
+            .node("n1")
+            .service
+            .reason
+            .as_ref()
+            .unwrap()
+            .text
+            .starts_with("Low RealMemory")
+    );
     cluster.setup.nodes[0].hardware.memory = Megabytes(15800);
     cluster.connect("n1");
-    assert_eq!((cluster.node("n1").takes_jobs(), cluster.node("n1").spec.hardware.memory), (true, Megabytes(15800)));
+    assert_eq!(
+        (
+            cluster.node("n1").takes_jobs(),
+            cluster.node("n1").spec.hardware.memory
+        ),
+        (true, Megabytes(15800))
+    );
 }
 
 #[test]
@@ -100,7 +136,14 @@ fn an_administrators_drain_outlasts_restarts_and_silence() {
     cluster.wait_minutes(10);
     cluster.connect("n1");
     let (job, service) = (cluster.submit(""), cluster.node("n1").service.clone());
-    assert_eq!((service.drain, service.down, service.reason.as_ref().unwrap().text.as_str()), (true, false, "test"));
+    assert_eq!(
+        (
+            service.drain,
+            service.down,
+            service.reason.as_ref().unwrap().text.as_str()
+        ),
+        (true, false, "test")
+    );
     assert_eq!(cluster.state(job), "ReqNodeNotAvail, UnavailableNodes:n1");
 }
 
@@ -108,7 +151,16 @@ fn an_administrators_drain_outlasts_restarts_and_silence() {
 fn a_reboot_waits_for_the_nodes_jobs_and_then_puts_it_back() {
     let mut cluster = Bench::new(cluster(1));
     let running = cluster.submit("");
-    cluster.set_node("n1", NodeTransition::Reboot { asap: true, then_down: false, then_resume: false }).unwrap();
+    cluster
+        .set_node(
+            "n1",
+            NodeTransition::Reboot {
+                asap: true,
+                then_down: false,
+                then_resume: false,
+            },
+        )
+        .unwrap();
     let waiting = cluster.submit("");
     assert!(!cluster.node("n1").service.reboot.unwrap().issued);
     cluster.exit(running, 0);
@@ -125,7 +177,10 @@ fn removing_a_node_from_the_configuration_requeues_its_jobs() {
     cluster.setup.nodes.remove(0);
     cluster.scheduler.reconfigure(cluster.setup.clone());
     cluster.conclude();
-    assert_eq!((cluster.layout(job).as_str(), cluster.job(job).attempt), ("n2:0", 1));
+    assert_eq!(
+        (cluster.layout(job).as_str(), cluster.job(job).attempt),
+        ("n2:0", 1)
+    );
 }
 
 #[test]
@@ -138,7 +193,10 @@ fn a_node_that_returns_takes_no_job_until_what_was_given_up_has_been_killed() {
     cluster.connect("n1");
     assert!(cluster.job(job).is_pending());
     cluster.exit_step(cluster.launches[0].1, 1);
-    assert_eq!((cluster.state(job).as_str(), cluster.job(job).attempt), ("RUNNING", 1));
+    assert_eq!(
+        (cluster.state(job).as_str(), cluster.job(job).attempt),
+        ("RUNNING", 1)
+    );
 }
 
 #[test]

@@ -2,15 +2,26 @@
 
 use slalom_config::Privacy;
 use slalom_model::accounting::{AdminLevel, Directory};
-use slalom_model::{Fault, JobAction, JobChange, JobFilter, NodeChange, NodeTransition, Reach, Signal, TimeLimit};
+use slalom_model::{
+    Fault, JobAction, JobChange, JobFilter, NodeChange, NodeTransition, Reach, Signal, TimeLimit,
+};
 use slalom_scheduler::{Caller, Operation, Private, Rights, authorize};
 
 use crate::bench::*;
 
 fn bob_as(level: AdminLevel, privacy: Privacy) -> Caller {
     let directory = Directory::default().into();
-    let rights = Rights { user: "user2".into(), level, directory, privacy, own_nodes: Vec::new() };
-    Caller { rights: Some(rights), ..BOB }
+    let rights = Rights {
+        user: "user2".into(),
+        level,
+        directory,
+        privacy,
+        own_nodes: Vec::new(),
+    };
+    Caller {
+        rights: Some(rights),
+        ..BOB
+    }
 }
 
 /// Under PrivateData=jobs.
@@ -19,17 +30,30 @@ fn root_on(node: &str) -> Caller {
         user: "root".into(),
         level: AdminLevel::None,
         directory: Directory::default().into(),
-        privacy: Privacy { jobs: true, ..Privacy::default() },
+        privacy: Privacy {
+            jobs: true,
+            ..Privacy::default()
+        },
         own_nodes: vec![node.into()],
     };
-    Caller { is_admin: false, rights: Some(rights), ..ADMIN }
+    Caller {
+        is_admin: false,
+        rights: Some(rights),
+        ..ADMIN
+    }
 }
 
 #[test]
 fn root_on_a_node_sees_a_job_only_while_it_runs_there() {
     let mut cluster = Bench::new(cluster(2));
     let seen_from = |cluster: &Bench, id| {
-        ["n1", "n2"].map(|node| authorize(&root_on(node), Operation::See(Private::Job(&cluster.job(id)))).is_ok())
+        ["n1", "n2"].map(|node| {
+            authorize(
+                &root_on(node),
+                Operation::See(Private::Job(&cluster.job(id))),
+            )
+            .is_ok()
+        })
     };
     let (running, waiting) = (cluster.submit(""), cluster.submit("hold"));
     assert_eq!(seen_from(&cluster, running), [true, false]);
@@ -54,27 +78,44 @@ fn root_on_a_node_may_stop_its_jobs_but_not_favour_or_enter_them() {
     ] {
         let mut cluster = Bench::new(cluster(2));
         let job = cluster.submit("time=10");
-        let allowed = ["n2", "n1"].map(|node| cluster.act(&root_on(node), job, action.clone()).is_ok());
+        let allowed =
+            ["n2", "n1"].map(|node| cluster.act(&root_on(node), job, action.clone()).is_ok());
         assert_eq!(allowed, [false, is_allowed], "{action:?}");
     }
     let mut cluster = Bench::new(cluster(1));
     let id = cluster.submit("");
     let job = cluster.job(id);
-    let operations = [Operation::Measure(&job), Operation::UseJob(&job), Operation::ReadScript(&job)];
-    assert_eq!(operations.map(|operation| authorize(&root_on("n1"), operation).is_ok()), [true, false, false]);
+    let operations = [
+        Operation::Measure(&job),
+        Operation::UseJob(&job),
+        Operation::ReadScript(&job),
+    ];
+    assert_eq!(
+        operations.map(|operation| authorize(&root_on("n1"), operation).is_ok()),
+        [true, false, false]
+    );
 }
 
 #[test]
 fn root_on_any_node_of_a_heterogeneous_job_suspends_and_requeues_all_of_it() {
     let mut cluster = Bench::new(cluster(3));
     let job = cluster.submit("exclusive : exclusive");
-    let states = |cluster: &Bench| [0, 1].map(|component| cluster.state(format!("{job}+{component}")));
-    assert!(cluster.act(&root_on("n3"), job, JobAction::Suspend).is_err());
-    cluster.act(&root_on("n2"), job, JobAction::Suspend).unwrap();
+    let states =
+        |cluster: &Bench| [0, 1].map(|component| cluster.state(format!("{job}+{component}")));
+    assert!(
+        cluster
+            .act(&root_on("n3"), job, JobAction::Suspend)
+            .is_err()
+    );
+    cluster
+        .act(&root_on("n2"), job, JobAction::Suspend)
+        .unwrap();
     assert_eq!(states(&cluster), ["SUSPENDED"; 2]);
     cluster.act(&root_on("n1"), job, JobAction::Resume).unwrap();
     assert_eq!(states(&cluster), ["RUNNING"; 2]);
-    cluster.act(&root_on("n2"), job, JobAction::Requeue { hold: true }).unwrap();
+    cluster
+        .act(&root_on("n2"), job, JobAction::Requeue { hold: true })
+        .unwrap();
     assert!(!states(&cluster).contains(&"RUNNING".to_owned()));
 }
 
@@ -84,15 +125,44 @@ fn root_on_a_node_changes_only_the_state_and_notes_of_that_node() {
         let nodes: Vec<String> = nodes.iter().map(|node| node.to_string()).collect();
         authorize(&root_on("n1"), Operation::ChangeNodes(&nodes, change)).is_ok()
     };
-    let to = |state| NodeChange { state: Some(state), reason: Some("sick".into()), ..NodeChange::default() };
+    let to = |state| NodeChange {
+        state: Some(state),
+        reason: Some("sick".into()),
+        ..NodeChange::default()
+    };
     for (change, is_allowed) in [
         (to(NodeTransition::Drain), true),
         (to(NodeTransition::Resume), true),
-        (to(NodeTransition::Reboot { asap: true, then_down: false, then_resume: true }), true),
-        (NodeChange { comment: Some("new fan".into()), ..NodeChange::default() }, true),
+        (
+            to(NodeTransition::Reboot {
+                asap: true,
+                then_down: false,
+                then_resume: true,
+            }),
+            true,
+        ),
+        (
+            NodeChange {
+                comment: Some("new fan".into()),
+                ..NodeChange::default()
+            },
+            true,
+        ),
         (to(NodeTransition::Future), false),
-        (NodeChange { weight: Some(0), ..to(NodeTransition::Drain) }, false),
-        (NodeChange { features: Some(vec!["fast".into()]), ..NodeChange::default() }, false),
+        (
+            NodeChange {
+                weight: Some(0),
+                ..to(NodeTransition::Drain)
+            },
+            false,
+        ),
+        (
+            NodeChange {
+                features: Some(vec!["fast".into()]),
+                ..NodeChange::default()
+            },
+            false,
+        ),
     ] {
         assert_eq!(may(&["n1"], &change), is_allowed, "{change:?}");
         for others in [&["n2"][..], &["n1", "n2"], &["ALL"]] {
@@ -106,10 +176,24 @@ fn a_refusal_does_not_name_the_owner_of_a_private_job() {
     let mut cluster = Bench::new(cluster(1));
     let id = cluster.submit("");
     let job = cluster.job(id);
-    for operation in [Operation::Act(&job, &JobAction::Cancel), Operation::UseJob(&job), Operation::ReadScript(&job)] {
+    for operation in [
+        Operation::Act(&job, &JobAction::Cancel),
+        Operation::UseJob(&job),
+        Operation::ReadScript(&job),
+    ] {
         let names_owner = [false, true].map(|jobs| {
-            let bob = bob_as(AdminLevel::None, Privacy { jobs, ..Privacy::default() });
-            authorize(&bob, operation).unwrap_err().hint.unwrap().contains(&job.owner.user)
+            let bob = bob_as(
+                AdminLevel::None,
+                Privacy {
+                    jobs,
+                    ..Privacy::default()
+                },
+            );
+            authorize(&bob, operation)
+                .unwrap_err()
+                .hint
+                .unwrap()
+                .contains(&job.owner.user)
         });
         assert_eq!(names_owner, [true, false]);
     }
@@ -119,9 +203,21 @@ fn a_refusal_does_not_name_the_owner_of_a_private_job() {
 fn an_operator_cannot_move_a_jobs_files_by_renaming_it() {
     let mut cluster = Bench::new(cluster(1));
     let job = cluster.submit("");
-    for (name, operator_may) in [("run.2", true), ("/home/ann/notes", false), ("..", false), (".profile", false)] {
-        let allowed = [bob_as(AdminLevel::Operator, Privacy::default()), ANN]
-            .map(|caller| cluster.act(&caller, job, JobAction::Update(vec![JobChange::Name(name.into())])).is_ok());
+    for (name, operator_may) in [
+        ("run.2", true),
+        ("/home/ann/notes", false),
+        ("..", false),
+        (".profile", false),
+    ] {
+        let allowed = [bob_as(AdminLevel::Operator, Privacy::default()), ANN].map(|caller| {
+            cluster
+                .act(
+                    &caller,
+                    job,
+                    JobAction::Update(vec![JobChange::Name(name.into())]),
+                )
+                .is_ok()
+        });
         assert_eq!(allowed, [operator_may, true], "{name}");
     }
 }
@@ -131,7 +227,13 @@ fn who_may_do_what_to_a_running_job() {
     let update = |change| JobAction::Update(vec![change]);
     for (action, owner_may) in [
         (JobAction::Cancel, true),
-        (JobAction::Signal { signal: Signal::TERM, reach: Reach::Everything }, true),
+        (
+            JobAction::Signal {
+                signal: Signal::TERM,
+                reach: Reach::Everything,
+            },
+            true,
+        ),
         (JobAction::Hold { as_user: false }, true),
         (JobAction::Requeue { hold: false }, true),
         (JobAction::Notify("hello".into()), true),
@@ -156,7 +258,9 @@ fn who_may_do_what_to_a_running_job() {
 fn an_owner_cannot_get_round_an_administrators_hold() {
     let mut cluster = Bench::new(cluster(1));
     let job = cluster.submit("");
-    cluster.act(&ADMIN, job, JobAction::Hold { as_user: false }).unwrap();
+    cluster
+        .act(&ADMIN, job, JobAction::Hold { as_user: false })
+        .unwrap();
     let tricks = [
         JobAction::Requeue { hold: true },
         JobAction::Hold { as_user: true },
@@ -174,8 +278,16 @@ fn a_user_cannot_keep_the_scheduler_busy_by_naming_an_array_without_end() {
     let mut cluster = Bench::new(cluster(1));
     let array = cluster.submit("array=1-8");
     let mut cancel = |times| {
-        let filter = JobFilter { jobs: vec![array.into(); times], ..JobFilter::default() };
-        cluster.scheduler.act(&ANN, &[], &filter, &JobAction::Cancel).remove(0).1.map_err(|refusal| refusal.fault)
+        let filter = JobFilter {
+            jobs: vec![array.into(); times],
+            ..JobFilter::default()
+        };
+        cluster
+            .scheduler
+            .act(&ANN, &[], &filter, &JobAction::Cancel)
+            .remove(0)
+            .1
+            .map_err(|refusal| refusal.fault)
     };
     assert_eq!((cancel(50_000), cancel(2)), (Err(Fault::TOO_LONG), Ok(())));
 }

@@ -9,7 +9,11 @@ fn mixed() -> Bench {
     add_gpus(&mut setup.nodes[2], "a100", 2);
     add_gpus(&mut setup.nodes[3], "v100", 1);
     add_gpus(&mut setup.nodes[3], "a100", 1);
-    for (node, features) in setup.nodes.iter_mut().zip(["intel ib", "intel", "amd ib", "amd"]) {
+    for (node, features) in setup
+        .nodes
+        .iter_mut()
+        .zip(["intel ib", "intel", "amd ib", "amd"])
+    {
         node.features = features.split(' ').map(Into::into).collect();
     }
     Bench::new(setup)
@@ -52,19 +56,42 @@ fn each_way_of_asking_gets_its_nodes_cpus_and_gpus() {
 #[test]
 fn a_request_that_can_never_be_met_is_refused_with_its_cause() {
     for (options, fault, cause) in [
-        ("mem=17G", Fault::NODE_CONFIGURATION, "the largest has 16000M"),
+        (
+            "mem=17G",
+            Fault::NODE_CONFIGURATION,
+            "the largest has 16000M",
+        ),
         ("cpus=9", Fault::NODE_CONFIGURATION, "the largest has 8"),
         ("gres=gpu:3", Fault::NODE_CONFIGURATION, "the most is 2"),
         ("gpus=5", Fault::NODE_CONFIGURATION, "which is 4"),
-        ("nodes=3 constraint=amd", Fault::NODE_CONFIGURATION, "features amd"),
-        ("licenses=solver:3", Fault::INVALID_LICENSE, "has 2 licenses"),
+        (
+            "nodes=3 constraint=amd",
+            Fault::NODE_CONFIGURATION,
+            "features amd",
+        ),
+        (
+            "licenses=solver:3",
+            Fault::INVALID_LICENSE,
+            "has 2 licenses",
+        ),
         ("partition=x", Fault::INVALID_PARTITION, "there are: main"),
-        ("time=10 deadline=5", Fault::INVALID_TIME_LIMIT, "--deadline"),
-        ("mail=END mail-user=-Sexec=x", Fault::INVALID_VALUE, "not a mail address"),
+        (
+            "time=10 deadline=5",
+            Fault::INVALID_TIME_LIMIT,
+            "--deadline",
+        ),
+        (
+            "mail=END mail-user=-Sexec=x",
+            Fault::INVALID_VALUE,
+            "not a mail address",
+        ),
     ] {
         let refusal = mixed().try_submit_as(&ANN, options).unwrap_err();
         assert_eq!(refusal.fault, fault, "{options}");
-        assert!(refusal.hint.as_ref().unwrap().contains(cause), "{options}: {refusal:?}");
+        assert!(
+            refusal.hint.as_ref().unwrap().contains(cause),
+            "{options}: {refusal:?}"
+        );
     }
 }
 
@@ -78,7 +105,10 @@ fn huge_counts_are_answered_without_overflow() {
     ] {
         let mut cluster = mixed();
         if let Ok(job) = cluster.try_submit_as(&ANN, &options) {
-            assert!(cluster.job(job).is_pending() || cluster.job(job).allocation().unwrap().totals().cpus <= 32);
+            assert!(
+                cluster.job(job).is_pending()
+                    || cluster.job(job).allocation().unwrap().totals().cpus <= 32
+            );
         }
     }
 }
@@ -86,11 +116,20 @@ fn huge_counts_are_answered_without_overflow() {
 #[test]
 fn memory_and_licenses_are_waited_for_like_cpus() {
     let mut cluster = Bench::new(cluster(1));
-    let (first, second) = (cluster.submit("mem=10G licenses=solver:2"), cluster.submit("mem=10G"));
+    let (first, second) = (
+        cluster.submit("mem=10G licenses=solver:2"),
+        cluster.submit("mem=10G"),
+    );
     let third = cluster.submit("licenses=solver");
-    assert_eq!([cluster.state(second), cluster.state(third)], ["Resources", "Licenses"]);
+    assert_eq!(
+        [cluster.state(second), cluster.state(third)],
+        ["Resources", "Licenses"]
+    );
     cluster.exit(first, 0);
-    assert_eq!([cluster.state(second), cluster.state(third)], ["RUNNING", "RUNNING"]);
+    assert_eq!(
+        [cluster.state(second), cluster.state(third)],
+        ["RUNNING", "RUNNING"]
+    );
     assert_eq!(cluster.node("n1").used.memory, Megabytes(10340));
 }
 
@@ -101,7 +140,10 @@ fn jobs_get_whole_cores() {
     (hardware.cpus, hardware.threads_per_core) = (16, 2);
     let mut cluster = Bench::new(setup);
     let jobs = ["", "tasks=3", "tasks=2 threads=1"].map(|options| cluster.submit(options));
-    assert_eq!(jobs.map(|job| cluster.layout(job)), ["n1:0-1", "n1:2-3,8-9", "n1:4-5,10-11"]);
+    assert_eq!(
+        jobs.map(|job| cluster.layout(job)),
+        ["n1:0-1", "n1:2-3,8-9", "n1:4-5,10-11"]
+    );
 }
 
 #[test]
@@ -118,7 +160,10 @@ fn a_node_taken_for_one_user_admits_only_that_user() {
     let mut cluster = Bench::new(cluster(2));
     cluster.submit("exclusive=user");
     let (other, own) = (cluster.try_submit_as(&BOB, "").unwrap(), cluster.submit(""));
-    assert_eq!([cluster.layout(other), cluster.layout(own)], ["n2:0", "n1:1"]);
+    assert_eq!(
+        [cluster.layout(other), cluster.layout(own)],
+        ["n2:0", "n1:1"]
+    );
 }
 
 #[test]
@@ -127,22 +172,32 @@ fn a_personal_cluster_runs_a_script_from_another_site() {
     (setup.policy.lenient, setup.policy.default_memory) = (true, None);
     add_gpus(&mut setup.nodes[0], "rtx", 1);
     let mut cluster = Bench::new(setup);
-    let job = cluster.submit("partition=gpu-long constraint=skylake gres=gpu:h100 licenses=matlab cpus=2");
+    let job = cluster
+        .submit("partition=gpu-long constraint=skylake gres=gpu:h100 licenses=matlab cpus=2");
     assert_eq!(cluster.layout(job), "n1:0-1/0");
     assert_eq!(cluster.node("n1").used.memory, Megabytes(4000));
-    assert_eq!(cluster.try_submit_as(&ANN, "nodes=2").unwrap_err().fault, Fault::INVALID_NODE_COUNT);
+    assert_eq!(
+        cluster.try_submit_as(&ANN, "nodes=2").unwrap_err().fault,
+        Fault::INVALID_NODE_COUNT
+    );
 }
 
 #[test]
 fn on_a_large_full_cluster_the_lightest_freed_node_is_found() {
     let mut setup = cluster(100);
-    setup.nodes.iter_mut().for_each(|node| node.weight = if node.name == "n90" { 1 } else { 2 });
+    setup
+        .nodes
+        .iter_mut()
+        .for_each(|node| node.weight = if node.name == "n90" { 1 } else { 2 });
     let mut cluster = Bench::new(setup);
     let pair = cluster.submit("on=n[10,90] exclusive");
     cluster.submit("nodes=98 exclusive");
     let waiting = ["cpus=8", "cpus=8", "cpus=8"].map(|options| cluster.submit(options));
     cluster.exit(pair, 0);
-    assert_eq!([cluster.layout(waiting[0]), cluster.layout(waiting[1])], ["n90:0-7", "n10:0-7"]);
+    assert_eq!(
+        [cluster.layout(waiting[0]), cluster.layout(waiting[1])],
+        ["n90:0-7", "n10:0-7"]
+    );
     assert_eq!(cluster.state(waiting[2]), "Resources");
 }
 
@@ -166,9 +221,15 @@ fn a_job_waits_for_a_named_node_or_a_license_that_has_left_the_configuration() {
     smaller.policy.licenses.clear();
     cluster.reconfigure(smaller);
     cluster.wait_minutes(1);
-    assert_eq!(jobs.map(|job| cluster.state(job)), ["BadConstraints", "BadConstraints", "Licenses", "RUNNING"]);
+    assert_eq!(
+        jobs.map(|job| cluster.state(job)),
+        ["BadConstraints", "BadConstraints", "Licenses", "RUNNING"]
+    );
     assert_eq!(cluster.layout(jobs[3]), "n2:0");
-    assert!(cluster.scheduler.explain(jobs[0]).unwrap()[0].starts_with("It asks for n3, which is no longer"));
+    assert!(
+        cluster.scheduler.explain(jobs[0]).unwrap()[0]
+            .starts_with("It asks for n3, which is no longer")
+    );
     cluster.reconfigure(crate::bench::cluster(3));
     cluster.connect("n3");
     assert_eq!(jobs.map(|job| cluster.state(job)), ["RUNNING"; 4]);

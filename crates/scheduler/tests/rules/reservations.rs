@@ -19,7 +19,12 @@ fn settings(words: &str) -> Vec<ReservationSetting> {
             "minutes" => ReservationSetting::Length(Set, value.parse::<i64>().unwrap() * 60),
             "nodes" => ReservationSetting::Nodes(Set, names()),
             "count" => ReservationSetting::NodeCount(value.parse().unwrap()),
-            "cores" => ReservationSetting::CoreCounts(value.split(',').map(|count| count.parse().unwrap()).collect()),
+            "cores" => ReservationSetting::CoreCounts(
+                value
+                    .split(',')
+                    .map(|count| count.parse().unwrap())
+                    .collect(),
+            ),
             "partition" => ReservationSetting::Partition(Some(value.into())),
             "features" => ReservationSetting::Features(Some(value.parse().unwrap())),
             "licenses" => ReservationSetting::Licenses(LicenseCount::parse_list(value).unwrap()),
@@ -28,7 +33,13 @@ fn settings(words: &str) -> Vec<ReservationSetting> {
             "users-" => ReservationSetting::Users(Remove, names()),
             "purge" => ReservationSetting::Purge(Some(value.parse::<u32>().unwrap() * 60)),
             "skip" => ReservationSetting::Skip,
-            _ => ReservationSetting::Flag(*ReservationFlag::ALL.iter().find(|flag| flag.name() == key).unwrap(), true),
+            _ => ReservationSetting::Flag(
+                *ReservationFlag::ALL
+                    .iter()
+                    .find(|flag| flag.name() == key)
+                    .unwrap(),
+                true,
+            ),
         }
     };
     words.split_whitespace().map(setting).collect()
@@ -37,8 +48,14 @@ fn settings(words: &str) -> Vec<ReservationSetting> {
 impl Bench {
     /// Unless the words say otherwise, it is Ann's from now on for an hour.
     pub fn reserve(&mut self, name: &str, words: &str) -> Result<(), Fault> {
-        let users = if words.contains("users") { "" } else { "users=user1" };
-        let made = self.scheduler.create_reservation(name, &settings(&format!("minutes=60 {users} {words}")));
+        let users = if words.contains("users") {
+            ""
+        } else {
+            "users=user1"
+        };
+        let made = self
+            .scheduler
+            .create_reservation(name, &settings(&format!("minutes=60 {users} {words}")));
         self.conclude();
         made.map(drop).map_err(|refusal| refusal.fault)
     }
@@ -50,7 +67,14 @@ impl Bench {
     }
 
     fn reserved_nodes(&self, name: &str) -> String {
-        hostlist::fold(self.snapshot.reservation(name).unwrap().nodes.iter().map(|on| &on.name))
+        hostlist::fold(
+            self.snapshot
+                .reservation(name)
+                .unwrap()
+                .nodes
+                .iter()
+                .map(|on| &on.name),
+        )
     }
 
     fn planned_at(&mut self, job: JobId) -> Option<Timestamp> {
@@ -64,20 +88,46 @@ fn reserved_nodes_run_only_the_jobs_that_may_and_do_ask_for_them() {
     let mut cluster = Bench::new(cluster(2));
     cluster.reserve("mine", "nodes=n1").unwrap();
     let [outside, elsewhere] = ["on=n1 time=5", "time=5"].map(|options| cluster.submit(options));
-    let [inside, too_wide] = ["", "nodes=2"].map(|options| cluster.submit(&format!("reservation=mine {options}")));
-    assert_eq!([cluster.state(outside), cluster.state(too_wide)], [FOR_OTHERS, "Reservation"]);
-    assert_eq!([cluster.layout(inside), cluster.layout(elsewhere)], ["n1:0", "n2:0"]);
-    assert_eq!(cluster.try_submit_as(&BOB, "reservation=mine").unwrap_err().fault, Fault::RESERVATION_DENIED);
-    assert_eq!(cluster.scheduler.delete_reservation("mine").unwrap_err().fault, Fault::RESERVATION_IN_USE);
+    let [inside, too_wide] =
+        ["", "nodes=2"].map(|options| cluster.submit(&format!("reservation=mine {options}")));
+    assert_eq!(
+        [cluster.state(outside), cluster.state(too_wide)],
+        [FOR_OTHERS, "Reservation"]
+    );
+    assert_eq!(
+        [cluster.layout(inside), cluster.layout(elsewhere)],
+        ["n1:0", "n2:0"]
+    );
+    assert_eq!(
+        cluster
+            .try_submit_as(&BOB, "reservation=mine")
+            .unwrap_err()
+            .fault,
+        Fault::RESERVATION_DENIED
+    );
+    assert_eq!(
+        cluster
+            .scheduler
+            .delete_reservation("mine")
+            .unwrap_err()
+            .fault,
+        Fault::RESERVATION_IN_USE
+    );
     assert!(cluster.node("n1").reservation.is_some() && cluster.node("n2").reservation.is_none());
 }
 
 #[test]
 fn before_maintenance_only_jobs_that_end_in_time_start_and_the_rest_are_planned_for_after_it() {
     let mut cluster = Bench::new(cluster(1));
-    cluster.reserve("outage", "start=30 nodes=ALL MAINT").unwrap();
-    let [long, short, elastic] = ["time=31", "time=30", "time=50 time-min=10"].map(|options| cluster.submit(options));
-    assert_eq!([cluster.state(long), cluster.state(short)], [MAINTENANCE, "RUNNING"]);
+    cluster
+        .reserve("outage", "start=30 nodes=ALL MAINT")
+        .unwrap();
+    let [long, short, elastic] =
+        ["time=31", "time=30", "time=50 time-min=10"].map(|options| cluster.submit(options));
+    assert_eq!(
+        [cluster.state(long), cluster.state(short)],
+        [MAINTENANCE, "RUNNING"]
+    );
     assert_eq!(cluster.job(elastic).time_limit, TimeLimit::Minutes(30));
     assert_eq!(cluster.planned_at(long), Some(at_minute(90)));
     assert!(cluster.scheduler.explain(long).unwrap()[0].contains("--time=29"));
@@ -86,7 +136,13 @@ fn before_maintenance_only_jobs_that_end_in_time_start_and_the_rest_are_planned_
     cluster.wait_minutes(89);
     assert_eq!(cluster.state(long), MAINTENANCE);
     cluster.wait_minutes(1);
-    assert_eq!((cluster.state(long).as_str(), cluster.snapshot.reservations().len()), ("RUNNING", 0));
+    assert_eq!(
+        (
+            cluster.state(long).as_str(),
+            cluster.snapshot.reservations().len()
+        ),
+        ("RUNNING", 0)
+    );
 }
 
 #[test]
@@ -94,8 +150,12 @@ fn a_plan_goes_round_a_reservation_and_backfill_keeps_to_it() {
     let mut cluster = Bench::new(cluster(2));
     cluster.reserve("mine", "nodes=n1 minutes=600").unwrap();
     cluster.submit("cpus=4 time=10");
-    let [wide, long, short] = ["cpus=8 time=10", "time=11", "time=10"].map(|options| cluster.submit(options));
-    assert_eq!([wide, long, short].map(|job| cluster.state(job)), ["Resources", "Priority", "RUNNING"]);
+    let [wide, long, short] =
+        ["cpus=8 time=10", "time=11", "time=10"].map(|options| cluster.submit(options));
+    assert_eq!(
+        [wide, long, short].map(|job| cluster.state(job)),
+        ["Resources", "Priority", "RUNNING"]
+    );
     assert_eq!(cluster.planned_at(wide), Some(at_minute(10)));
 }
 
@@ -104,14 +164,25 @@ fn its_jobs_wait_for_its_start_and_end_with_it_after_the_overrun() {
     let mut setup = cluster(1);
     setup.policy.reservation_overrun = TimeLimit::Minutes(5);
     let mut cluster = Bench::new(setup);
-    cluster.reserve("mine", "start=10 minutes=10 nodes=n1").unwrap();
+    cluster
+        .reserve("mine", "start=10 minutes=10 nodes=n1")
+        .unwrap();
     let [first, second] = [(); 2].map(|()| cluster.submit("reservation=mine exclusive"));
-    assert_eq!((cluster.state(first), cluster.planned_at(first)), ("Reservation".into(), Some(at_minute(10))));
+    assert_eq!(
+        (cluster.state(first), cluster.planned_at(first)),
+        ("Reservation".into(), Some(at_minute(10)))
+    );
     cluster.wait_minutes(10);
-    assert_eq!(cluster.change("mine", "start=15"), Err(Fault::RESERVATION_STARTED));
+    assert_eq!(
+        cluster.change("mine", "start=15"),
+        Err(Fault::RESERVATION_STARTED)
+    );
     cluster.change("mine", "minutes=20").unwrap();
     cluster.wait_minutes(24);
-    assert_eq!([cluster.state(first), cluster.state(second)], ["RUNNING", "ReservationDeleted"]);
+    assert_eq!(
+        [cluster.state(first), cluster.state(second)],
+        ["RUNNING", "ReservationDeleted"]
+    );
     cluster.restart();
     cluster.connect_all();
     cluster.wait_minutes(1);
@@ -124,34 +195,65 @@ fn its_jobs_wait_for_its_start_and_end_with_it_after_the_overrun() {
 fn it_keeps_clear_of_jobs_and_of_other_reservations_unless_told_not_to() {
     let mut cluster = Bench::new(cluster(3));
     cluster.submit("on=n1 time=20");
-    assert_eq!(cluster.reserve("a", "start=10 nodes=n1"), Err(Fault::NODES_BUSY));
-    cluster.reserve("a", "start=10 nodes=n1 IGNORE_JOBS").unwrap();
-    assert_eq!(cluster.reserve("b", "start=69 nodes=n[1-2]"), Err(Fault::RESERVATION_OVERLAP));
+    assert_eq!(
+        cluster.reserve("a", "start=10 nodes=n1"),
+        Err(Fault::NODES_BUSY)
+    );
+    cluster
+        .reserve("a", "start=10 nodes=n1 IGNORE_JOBS")
+        .unwrap();
+    assert_eq!(
+        cluster.reserve("b", "start=69 nodes=n[1-2]"),
+        Err(Fault::RESERVATION_OVERLAP)
+    );
     cluster.reserve("b", "start=70 nodes=n1").unwrap();
-    assert_eq!(cluster.reserve("c", "start=30 count=3"), Err(Fault::NODES_BUSY));
+    assert_eq!(
+        cluster.reserve("c", "start=30 count=3"),
+        Err(Fault::NODES_BUSY)
+    );
     cluster.reserve("c", "start=30 count=2").unwrap();
     assert_eq!(cluster.reserved_nodes("c"), "n[2-3]");
     cluster.reserve("d", "start=30 nodes=ALL OVERLAP").unwrap();
-    assert_eq!(cluster.reserve("d", "nodes=n3"), Err(Fault::DUPLICATE_RESERVATION));
+    assert_eq!(
+        cluster.reserve("d", "nodes=n3"),
+        Err(Fault::DUPLICATE_RESERVATION)
+    );
 }
 
 #[test]
 fn counted_nodes_have_the_features_and_are_replaced_when_they_fail() {
     let mut setup = cluster(4);
-    setup.nodes[1..].iter_mut().for_each(|node| node.features = vec!["ib".into()]);
+    setup.nodes[1..]
+        .iter_mut()
+        .for_each(|node| node.features = vec!["ib".into()]);
     let mut cluster = Bench::new(setup);
     cluster.reserve("loose", "count=1 features=ib").unwrap();
-    cluster.reserve("fixed", "count=1 features=ib STATIC").unwrap();
-    ["n2", "n3"].into_iter().for_each(|node| cluster.set_node(node, NodeTransition::Drain).unwrap());
-    assert_eq!([cluster.reserved_nodes("loose"), cluster.reserved_nodes("fixed")], ["n4", "n3"]);
+    cluster
+        .reserve("fixed", "count=1 features=ib STATIC")
+        .unwrap();
+    ["n2", "n3"]
+        .into_iter()
+        .for_each(|node| cluster.set_node(node, NodeTransition::Drain).unwrap());
+    assert_eq!(
+        [
+            cluster.reserved_nodes("loose"),
+            cluster.reserved_nodes("fixed")
+        ],
+        ["n4", "n3"]
+    );
 }
 
 #[test]
 fn part_nodes_follows_the_partition() {
     let mut cluster = Bench::new(cluster(3));
-    let small = |nodes| Partition { nodes: hostlist::expand(nodes).unwrap(), ..Partition::named("small") };
+    let small = |nodes| Partition {
+        nodes: hostlist::expand(nodes).unwrap(),
+        ..Partition::named("small")
+    };
     cluster.scheduler.set_partition(small("n1")).unwrap();
-    cluster.reserve("mine", "nodes=ALL partition=small PART_NODES").unwrap();
+    cluster
+        .reserve("mine", "nodes=ALL partition=small PART_NODES")
+        .unwrap();
     cluster.scheduler.set_partition(small("n[2-3]")).unwrap();
     cluster.conclude();
     assert_eq!(cluster.reserved_nodes("mine"), "n[2-3]");
@@ -162,25 +264,44 @@ fn reserved_cores_leave_the_rest_of_the_node_to_others() {
     let mut cluster = Bench::new(cluster(1));
     cluster.reserve("a", "nodes=n1 cores=3").unwrap();
     cluster.reserve("b", "cores=1").unwrap();
-    let jobs =
-        ["cpus=4 time=5", "time=5", "reservation=a cpus=3", "reservation=a"].map(|options| cluster.submit(options));
-    assert_eq!([cluster.layout(jobs[0]), cluster.layout(jobs[2])], ["n1:4-7", "n1:0-2"]);
+    let jobs = [
+        "cpus=4 time=5",
+        "time=5",
+        "reservation=a cpus=3",
+        "reservation=a",
+    ]
+    .map(|options| cluster.submit(options));
+    assert_eq!(
+        [cluster.layout(jobs[0]), cluster.layout(jobs[2])],
+        ["n1:4-7", "n1:0-2"]
+    );
     assert!(cluster.job(jobs[1]).is_pending() && cluster.job(jobs[3]).is_pending());
 }
 
 #[test]
 fn reserved_licenses_go_only_to_its_jobs_wherever_they_run() {
     let mut cluster = Bench::new(cluster(1));
-    assert_eq!(cluster.reserve("mine", "licenses=solver:3 ANY_NODES"), Err(Fault::INVALID_LICENSE));
-    cluster.reserve("mine", "licenses=solver ANY_NODES").unwrap();
-    let jobs = ["", "", "reservation=mine"].map(|options| cluster.submit(&format!("licenses=solver {options}")));
-    assert_eq!(jobs.map(|job| cluster.state(job)), ["RUNNING", "Licenses", "RUNNING"]);
+    assert_eq!(
+        cluster.reserve("mine", "licenses=solver:3 ANY_NODES"),
+        Err(Fault::INVALID_LICENSE)
+    );
+    cluster
+        .reserve("mine", "licenses=solver ANY_NODES")
+        .unwrap();
+    let jobs = ["", "", "reservation=mine"]
+        .map(|options| cluster.submit(&format!("licenses=solver {options}")));
+    assert_eq!(
+        jobs.map(|job| cluster.state(job)),
+        ["RUNNING", "Licenses", "RUNNING"]
+    );
 }
 
 #[test]
 fn a_flexible_one_lets_its_jobs_start_early_spread_beyond_it_and_outlast_it() {
     let mut cluster = Bench::new(cluster(2));
-    cluster.reserve("mine", "start=10 minutes=10 nodes=n1 FLEX").unwrap();
+    cluster
+        .reserve("mine", "start=10 minutes=10 nodes=n1 FLEX")
+        .unwrap();
     let job = cluster.submit("reservation=mine nodes=2");
     cluster.wait_minutes(30);
     assert_eq!(cluster.state(job), "RUNNING");
@@ -190,26 +311,47 @@ fn a_flexible_one_lets_its_jobs_start_early_spread_beyond_it_and_outlast_it() {
 fn a_magnetic_one_takes_in_its_users_jobs_that_end_in_time() {
     let mut cluster = Bench::new(cluster(2));
     cluster.reserve("mine", "nodes=n2 MAGNETIC").unwrap();
-    let [long, array] = ["time=61", "time=5 cpus=7 array=1-3"].map(|options| cluster.submit(options));
+    let [long, array] =
+        ["time=61", "time=5 cpus=7 array=1-3"].map(|options| cluster.submit(options));
     let bobs = cluster.try_submit_as(&BOB, "time=5").unwrap();
-    let inside = |cluster: &Bench, task: u32| cluster.job(format!("{array}_{task}")).spec.reservation.is_some();
-    assert_eq!([1, 2, 3].map(|task| inside(&cluster, task)), [true, false, false]);
+    let inside = |cluster: &Bench, task: u32| {
+        cluster
+            .job(format!("{array}_{task}"))
+            .spec
+            .reservation
+            .is_some()
+    };
+    assert_eq!(
+        [1, 2, 3].map(|task| inside(&cluster, task)),
+        [true, false, false]
+    );
     assert!(cluster.layout(long).starts_with("n1") && cluster.job(bobs).is_pending());
-    cluster.act(&ANN, format!("{array}_1"), JobAction::Requeue { hold: true }).unwrap();
+    cluster
+        .act(
+            &ANN,
+            format!("{array}_1"),
+            JobAction::Requeue { hold: true },
+        )
+        .unwrap();
     assert_eq!([1, 3].map(|task| inside(&cluster, task)), [false, true]);
 }
 
 #[test]
 fn users_are_added_removed_and_denied() {
     let mut cluster = Bench::new(cluster(1));
-    let admitted = |cluster: &mut Bench| [ANN, BOB].map(|user| cluster.try_submit_as(&user, "reservation=r").is_ok());
+    let admitted = |cluster: &mut Bench| {
+        [ANN, BOB].map(|user| cluster.try_submit_as(&user, "reservation=r").is_ok())
+    };
     cluster.reserve("r", "nodes=n1 users-=user1").unwrap();
     assert_eq!(admitted(&mut cluster), [false, true]);
     cluster.change("r", "users-=user2 users+=user1").unwrap();
     assert_eq!(admitted(&mut cluster), [true, false]);
     cluster.change("r", "users=user1 users+=user2").unwrap();
     assert_eq!(admitted(&mut cluster), [true, true]);
-    assert_eq!(cluster.change("r", "users-=user[1-2]"), Err(Fault::RESERVATION_FOR_NOBODY));
+    assert_eq!(
+        cluster.change("r", "users-=user[1-2]"),
+        Err(Fault::RESERVATION_FOR_NOBODY)
+    );
 }
 
 #[test]
@@ -228,14 +370,28 @@ fn an_idle_one_is_purged() {
 #[test]
 fn a_recurring_one_comes_again_and_a_job_must_fit_between_its_times() {
     let mut cluster = Bench::new(cluster(1));
-    cluster.reserve("mine", "start=10 minutes=20 nodes=n1 HOURLY").unwrap();
-    assert_eq!(cluster.reserve("clash", "start=100029 minutes=2 nodes=n1"), Err(Fault::RESERVATION_OVERLAP));
+    cluster
+        .reserve("mine", "start=10 minutes=20 nodes=n1 HOURLY")
+        .unwrap();
+    assert_eq!(
+        cluster.reserve("clash", "start=100029 minutes=2 nodes=n1"),
+        Err(Fault::RESERVATION_OVERLAP)
+    );
     let [fits, never] = ["time=40", "time=41"].map(|options| cluster.submit(options));
-    assert_eq!([cluster.planned_at(fits), cluster.planned_at(never)], [Some(at_minute(30)), None]);
+    assert_eq!(
+        [cluster.planned_at(fits), cluster.planned_at(never)],
+        [Some(at_minute(30)), None]
+    );
     cluster.wait_minutes(135);
-    assert_eq!(cluster.snapshot.reservations()[0].period.start, at_minute(130));
+    assert_eq!(
+        cluster.snapshot.reservations()[0].period.start,
+        at_minute(130)
+    );
     cluster.change("mine", "skip").unwrap();
-    assert_eq!(cluster.snapshot.reservations()[0].period.start, at_minute(190));
+    assert_eq!(
+        cluster.snapshot.reservations()[0].period.start,
+        at_minute(190)
+    );
 }
 
 #[test]
@@ -243,27 +399,49 @@ fn days_are_those_of_the_time_zone() {
     let zone = jiff::tz::TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
     // The Friday before the clocks go forward, late enough to be another day in UTC.
     let start = Timestamp::parse("2030-03-29T00:30", Timestamp(0), &zone, Lean::Future).unwrap();
-    let period = Period { start, end: start.plus_seconds(60) };
+    let period = Period {
+        start,
+        end: start.plus_seconds(60),
+    };
     for (flag, days) in [
         (Daily, ["03-30", "03-31", "04-01"]),
         (Weekday, ["04-01", "04-02", "04-03"]),
         (Weekend, ["03-30", "03-31", "04-06"]),
         (Weekly, ["04-05", "04-12", "04-19"]),
     ] {
-        let reservation = Reservation { period, flags: [flag].into(), ..Reservation::default() };
-        let next: Vec<_> = reservation.periods(period.end, &zone).take(3).map(|own| own.start.iso(&zone)).collect();
+        let reservation = Reservation {
+            period,
+            flags: [flag].into(),
+            ..Reservation::default()
+        };
+        let next: Vec<_> = reservation
+            .periods(period.end, &zone)
+            .take(3)
+            .map(|own| own.start.iso(&zone))
+            .collect();
         assert_eq!(next, days.map(|day| format!("2030-{day}T00:30:00")));
     }
 }
 
 #[test]
 fn licenses_are_not_kept_idle_for_a_job_that_a_reservation_shuts_out() {
-    for words in ["start=30 nodes=ALL MAINT", "start=30 licenses=solver ANY_NODES"] {
+    for words in [
+        "start=30 nodes=ALL MAINT",
+        "start=30 licenses=solver ANY_NODES",
+    ] {
         let mut cluster = Bench::new(cluster(1));
         cluster.reserve("ahead", words).unwrap();
-        let jobs = ["licenses=solver:2 time=31", "licenses=solver time=20", "licenses=solver time=200"];
+        let jobs = [
+            "licenses=solver:2 time=31",
+            "licenses=solver time=20",
+            "licenses=solver time=200",
+        ];
         let jobs = jobs.map(|options| cluster.submit(options));
-        assert_eq!(jobs.map(|job| cluster.job(job).is_pending()), [true, false, true], "{words}");
+        assert_eq!(
+            jobs.map(|job| cluster.job(job).is_pending()),
+            [true, false, true],
+            "{words}"
+        );
         cluster.wait_minutes(90);
         assert_eq!(cluster.state(jobs[0]), "RUNNING");
     }
@@ -276,14 +454,19 @@ fn a_user_can_be_added_while_a_counted_node_is_down_and_there_is_no_spare() {
     cluster.set_node("n2", NodeTransition::Down).unwrap();
     cluster.change("mine", "users+=user2").unwrap();
     let job = cluster.try_submit_as(&BOB, "reservation=mine").unwrap();
-    assert_eq!((cluster.layout(job), cluster.reserved_nodes("mine")), ("n1:0".into(), "n[1-2]".into()));
+    assert_eq!(
+        (cluster.layout(job), cluster.reserved_nodes("mine")),
+        ("n1:0".into(), "n[1-2]".into())
+    );
 }
 
 #[test]
 fn a_plan_that_avoided_a_running_job_does_not_keep_the_last_open_node_idle_after_it() {
     let mut cluster = Bench::new(cluster(3));
     let running = cluster.submit("on=n1 exclusive");
-    cluster.reserve("later", "start=60 nodes=n[1-2] users=user2 IGNORE_JOBS").unwrap();
+    cluster
+        .reserve("later", "start=60 nodes=n[1-2] users=user2 IGNORE_JOBS")
+        .unwrap();
     cluster.submit("nodes=2 exclusive");
     let narrow = cluster.submit("exclusive");
     assert_eq!(cluster.state(narrow), "Priority");

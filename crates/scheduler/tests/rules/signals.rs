@@ -11,13 +11,30 @@ fn named(name: &str) -> Signal {
 
 /// A step of `job`, whose srun is a process of `surrounding` and passes USR1 on.
 fn start_step(cluster: &mut Bench, job: JobId, surrounding: Option<(JobId, StepId)>) {
-    let relay = surrounding.map(|(job, step)| SignalRelay { job, step, signals: vec![named("USR1")] });
-    cluster.step(job, StepSpec { overlap: true, relay, ..StepSpec::default() }).unwrap().unwrap();
+    let relay = surrounding.map(|(job, step)| SignalRelay {
+        job,
+        step,
+        signals: vec![named("USR1")],
+    });
+    cluster
+        .step(
+            job,
+            StepSpec {
+                overlap: true,
+                relay,
+                ..StepSpec::default()
+            },
+        )
+        .unwrap()
+        .unwrap();
 }
 
 /// What has been sent since the last call.
 fn sent(cluster: &mut Bench) -> String {
-    let signals = cluster.signals.drain(..).map(|(step, signal)| format!("{step}:{signal}"));
+    let signals = cluster
+        .signals
+        .drain(..)
+        .map(|(step, signal)| format!("{step}:{signal}"));
     signals.collect::<Vec<_>>().join(" ")
 }
 
@@ -33,9 +50,23 @@ fn a_step_whose_srun_passes_a_signal_on_does_not_get_it_directly_too() {
         ("1", "USR1", Reach::Steps, "1.0:USR1 1.2:USR1"),
         ("1", "USR1", Reach::BatchShell, "1.batch:USR1"),
         ("1.1", "USR1", Reach::Steps, "1.1:USR1"),
-        ("1", "URG", Reach::Everything, "1.batch:URG 1.0:URG 1.1:URG 1.2:URG"),
+        (
+            "1",
+            "URG",
+            Reach::Everything,
+            "1.batch:URG 1.0:URG 1.1:URG 1.2:URG",
+        ),
     ] {
-        cluster.act(&ANN, target, JobAction::Signal { signal: named(name), reach }).unwrap();
+        cluster
+            .act(
+                &ANN,
+                target,
+                JobAction::Signal {
+                    signal: named(name),
+                    reach,
+                },
+            )
+            .unwrap();
         assert_eq!(sent(&mut cluster), expected);
     }
 }
@@ -46,7 +77,16 @@ fn a_components_step_is_reached_through_the_leaders_script_only_if_that_is_signa
     let leader = cluster.submit("tasks=1 : tasks=1");
     start_step(&mut cluster, JobId(2), Some((leader, StepId::Batch)));
     for (target, expected) in [("1", "1.batch:USR1"), ("1+1", "2.0:USR1")] {
-        cluster.act(&ANN, target, JobAction::Signal { signal: named("USR1"), reach: Reach::Everything }).unwrap();
+        cluster
+            .act(
+                &ANN,
+                target,
+                JobAction::Signal {
+                    signal: named("USR1"),
+                    reach: Reach::Everything,
+                },
+            )
+            .unwrap();
         assert_eq!(sent(&mut cluster), expected);
     }
 }
@@ -72,7 +112,10 @@ fn a_warning_reaches_a_node_once_when_its_agent_returns_even_to_another_controll
 fn preempted(options: &str, grace_seconds: u32, sends_user_signal: bool) -> Bench {
     let mut setup = tiered(1);
     setup.policy.preemption.sends_user_signal = sends_user_signal;
-    setup.partitions.iter_mut().for_each(|partition| partition.grace_seconds = grace_seconds);
+    setup
+        .partitions
+        .iter_mut()
+        .for_each(|partition| partition.grace_seconds = grace_seconds);
     let mut cluster = Bench::new(setup);
     let job = cluster.submit(&format!("partition=cancel cpus=8 {options}"));
     start_step(&mut cluster, job, None);
@@ -93,7 +136,11 @@ fn with_send_user_signal_a_victim_gets_its_own_signal_at_once_and_only_once() {
         assert_eq!(sent(&mut cluster), expected, "{options}");
         cluster.wait_seconds(100);
         cluster.wait_seconds(20);
-        assert_eq!([sent(&mut cluster), cluster.state(1)], ["", "PREEMPTED"], "{options}");
+        assert_eq!(
+            [sent(&mut cluster), cluster.state(1)],
+            ["", "PREEMPTED"],
+            "{options}"
+        );
     }
 }
 

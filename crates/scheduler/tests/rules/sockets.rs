@@ -1,6 +1,8 @@
 //! Placement within a node: sockets, and the devices near them.
 
-use slalom_model::{Device, Fault, GPU, GresRequest, GresShare, IndexSet, JobId, Resources, SHARD, StepSpec};
+use slalom_model::{
+    Device, Fault, GPU, GresRequest, GresShare, IndexSet, JobId, Resources, SHARD, StepSpec,
+};
 use slalom_scheduler::Setup;
 
 use crate::bench::*;
@@ -14,7 +16,11 @@ fn with_gpus() -> Setup {
     let gpu = |index| Device {
         name: GPU.into(),
         index,
-        cores: if index < 2 { (4..8).into() } else { (0..4).into() },
+        cores: if index < 2 {
+            (4..8).into()
+        } else {
+            (0..4).into()
+        },
         parts: (index * 4..index * 4 + 4).into(),
         ..Device::default()
     };
@@ -35,21 +41,28 @@ fn submit(cluster: &mut Bench, options: &str, change: fn(&mut Resources)) -> Job
 }
 
 fn shards(cluster: &Bench, job: JobId) -> String {
-    cluster.job(job).allocation().unwrap().nodes[0].gres[0].devices.to_string()
+    cluster.job(job).allocation().unwrap().nodes[0].gres[0]
+        .devices
+        .to_string()
 }
 
 #[test]
 fn a_wide_task_gets_one_socket_and_the_fullest_that_has_room() {
     let mut cluster = Bench::new(cluster(1));
     let jobs = ["cpus=2", "cpus=3", "cpus=2"].map(|options| cluster.submit(options));
-    assert_eq!(jobs.map(|job| cluster.layout(job)), ["n1:0-1", "n1:4-6", "n1:2-3"]);
+    assert_eq!(
+        jobs.map(|job| cluster.layout(job)),
+        ["n1:0-1", "n1:4-6", "n1:2-3"]
+    );
 }
 
 #[test]
 fn tasks_per_socket_waits_for_room_on_each_socket() {
     let mut cluster = Bench::new(cluster(1));
     let first = cluster.submit("cpus=3");
-    let job = submit(&mut cluster, "tasks=2 cpus=2", |own| own.tasks_per_socket = Some(1));
+    let job = submit(&mut cluster, "tasks=2 cpus=2", |own| {
+        own.tasks_per_socket = Some(1)
+    });
     assert_eq!(cluster.state(job), "Resources");
     cluster.exit(first, 0);
     assert_eq!(cluster.layout(job), "n1:0-1,4-5");
@@ -58,11 +71,17 @@ fn tasks_per_socket_waits_for_room_on_each_socket() {
 #[test]
 fn gpus_come_with_the_cpus_near_them() {
     let mut cluster = Bench::new(with_gpus());
-    let jobs = ["gpus=1 cpus=2", "gpus=2 cpus=2", "gpus=1 cpus=2"].map(|options| cluster.submit(options));
-    assert_eq!(jobs.map(|job| cluster.layout(job)), ["n1:0-1/2", "n1:4-5/0-1", "n1:2-3/3"]);
-    for (options, layout) in
-        [("gpus=2 cpus=6", "n1:0-2,4-6/0,2"), ("gpus=4 tasks=2", "n1:0,4/0-3"), ("gpus=1 cpus=5", "n1:0,4-7/0")]
-    {
+    let jobs =
+        ["gpus=1 cpus=2", "gpus=2 cpus=2", "gpus=1 cpus=2"].map(|options| cluster.submit(options));
+    assert_eq!(
+        jobs.map(|job| cluster.layout(job)),
+        ["n1:0-1/2", "n1:4-5/0-1", "n1:2-3/3"]
+    );
+    for (options, layout) in [
+        ("gpus=2 cpus=6", "n1:0-2,4-6/0,2"),
+        ("gpus=4 tasks=2", "n1:0,4/0-3"),
+        ("gpus=1 cpus=5", "n1:0,4-7/0"),
+    ] {
         let mut cluster = Bench::new(with_gpus());
         let job = cluster.submit(options);
         assert_eq!(cluster.layout(job), layout, "{options}");
@@ -75,7 +94,9 @@ fn enforced_binding_waits_where_a_preference_would_take_far_cpus() {
     let first = cluster.submit("cpus=4");
     assert_eq!(cluster.layout(first), "n1:0-3");
     cluster.submit("gpus=2");
-    let strict = submit(&mut cluster, "gpus=1", |own| own.cpus_near_gpus = Some(true));
+    let strict = submit(&mut cluster, "gpus=1", |own| {
+        own.cpus_near_gpus = Some(true)
+    });
     assert_eq!(cluster.state(strict), "Resources");
     let lax = cluster.submit("gpus=1");
     assert_eq!(cluster.layout(lax), "n1:5/2");
@@ -87,7 +108,8 @@ fn enforced_binding_waits_where_a_preference_would_take_far_cpus() {
 fn gpus_per_socket_come_from_different_sockets() {
     let mut cluster = Bench::new(with_gpus());
     let job = submit(&mut cluster, "tasks=2", |own| {
-        (own.sockets_per_node, own.gres_per_socket) = (Some(2), GresRequest::parse_gpus("1").unwrap());
+        (own.sockets_per_node, own.gres_per_socket) =
+            (Some(2), GresRequest::parse_gpus("1").unwrap());
     });
     assert_eq!(cluster.layout(job), "n1:0,4/0,2");
 }
@@ -96,54 +118,91 @@ fn gpus_per_socket_come_from_different_sockets() {
 fn exact_steps_get_the_cpus_near_their_gpus() {
     let mut cluster = Bench::new(with_gpus());
     let job = cluster.submit("salloc exclusive");
-    let step = StepSpec { resources: resources("tasks=1 cpus=2 gres=gpu:2"), ..StepSpec::default() };
+    let step = StepSpec {
+        resources: resources("tasks=1 cpus=2 gres=gpu:2"),
+        ..StepSpec::default()
+    };
     let steps = [(); 2].map(|()| cluster.step(job, step.clone()).unwrap().unwrap());
-    assert_eq!(shares(steps.iter().map(|step| &step.nodes[0].share)), "n1:4-5/0-1 n1:0-1/2-3");
+    assert_eq!(
+        shares(steps.iter().map(|step| &step.nodes[0].share)),
+        "n1:4-5/0-1 n1:0-1/2-3"
+    );
 }
 
 #[test]
 fn a_gpu_is_given_out_whole_or_in_shards_but_never_both() {
     let mut setup = with_gpus();
-    setup.nodes[0].hardware.devices.iter_mut().for_each(|gpu| gpu.cores = IndexSet::default());
+    setup.nodes[0]
+        .hardware
+        .devices
+        .iter_mut()
+        .for_each(|gpu| gpu.cores = IndexSet::default());
     let mut cluster = Bench::new(setup);
     let [three, whole, two, one] =
         ["gres=shard:3", "gpus=2", "gres=shard:2", "gres=shard:1"].map(|own| cluster.submit(own));
-    assert_eq!([three, two, one].map(|job| shards(&cluster, job)), ["0-2", "12-13", "3"]);
+    assert_eq!(
+        [three, two, one].map(|job| shards(&cluster, job)),
+        ["0-2", "12-13", "3"]
+    );
     assert_eq!(cluster.layout(whole), "n1:1/1-2");
     let waiting = cluster.submit("gpus=1");
     assert_eq!(cluster.state(waiting), "Resources");
     cluster.exit(two, 0);
     assert_eq!(cluster.layout(waiting), "n1:2/3");
     let refusal = cluster.try_submit_as(&ANN, "gres=shard:5").unwrap_err();
-    assert!(refusal.fault == Fault::NODE_CONFIGURATION && refusal.hint.unwrap().contains("more than one GPU"));
+    assert!(
+        refusal.fault == Fault::NODE_CONFIGURATION
+            && refusal.hint.unwrap().contains("more than one GPU")
+    );
 }
 
 #[test]
 fn the_site_may_let_shards_span_gpus_and_prefer_the_emptiest() {
     let mut setup = with_gpus();
-    setup.nodes[0].hardware.devices.iter_mut().for_each(|gpu| gpu.cores = IndexSet::default());
-    (setup.policy.shards_span_gpus, setup.policy.shares_least_loaded_gpu) = (true, true);
+    setup.nodes[0]
+        .hardware
+        .devices
+        .iter_mut()
+        .for_each(|gpu| gpu.cores = IndexSet::default());
+    (
+        setup.policy.shards_span_gpus,
+        setup.policy.shares_least_loaded_gpu,
+    ) = (true, true);
     let mut cluster = Bench::new(setup);
     let [wide, small] = ["gres=shard:5", "gres=shard:1"].map(|options| cluster.submit(options));
     let apart = submit(&mut cluster, "tasks=2", |own| {
-        (own.gres_per_task, own.one_task_per_gpu) = (GresRequest::parse_list("shard:1").unwrap(), Some(true));
+        (own.gres_per_task, own.one_task_per_gpu) =
+            (GresRequest::parse_list("shard:1").unwrap(), Some(true));
     });
-    assert_eq!([wide, small, apart].map(|job| shards(&cluster, job)), ["0-4", "8", "5,12"]);
+    assert_eq!(
+        [wide, small, apart].map(|job| shards(&cluster, job)),
+        ["0-4", "8", "5,12"]
+    );
 }
 
 #[test]
 fn a_resource_that_is_never_used_up_bounds_each_job_alone() {
     let mut setup = cluster(1);
     setup.policy.gres_types = vec!["disk".into()];
-    let disk = GresShare { name: "disk".into(), count: 4, is_never_used_up: true, ..GresShare::default() };
+    let disk = GresShare {
+        name: "disk".into(),
+        count: 4,
+        is_never_used_up: true,
+        ..GresShare::default()
+    };
     setup.nodes[0].hardware.gres.push(disk);
     let mut cluster = Bench::new(setup);
     let [first, second] = ["gres=disk:4 time=10"; 2].map(|options| cluster.submit(options));
     let wide = cluster.submit("gres=disk:4 tasks=8 time=10");
     let short = cluster.submit("gres=disk:3 time=5");
-    assert_eq!([first, second, short].map(|job| cluster.state(job)), ["RUNNING"; 3]);
+    assert_eq!(
+        [first, second, short].map(|job| cluster.state(job)),
+        ["RUNNING"; 3]
+    );
     assert!(cluster.try_submit_as(&ANN, "gres=disk:5").is_err());
-    [first, second, short].into_iter().for_each(|job| cluster.exit(job, 0));
+    [first, second, short]
+        .into_iter()
+        .for_each(|job| cluster.exit(job, 0));
     assert_eq!(cluster.state(wide), "RUNNING");
 }
 
@@ -151,7 +210,25 @@ fn a_resource_that_is_never_used_up_bounds_each_job_alone() {
 fn packed_steps_fill_one_node_before_the_next() {
     let mut cluster = Bench::new(cluster(2));
     let job = cluster.submit("salloc nodes=2 exclusive");
-    let resources = Resources { packs_nodes: Some(true), ..resources("tasks=6") };
-    let step = cluster.step(job, StepSpec { resources, ..StepSpec::default() }).unwrap().unwrap();
-    assert_eq!(step.nodes.iter().map(|node| node.ranks.len()).collect::<Vec<_>>(), [5, 1]);
+    let resources = Resources {
+        packs_nodes: Some(true),
+        ..resources("tasks=6")
+    };
+    let step = cluster
+        .step(
+            job,
+            StepSpec {
+                resources,
+                ..StepSpec::default()
+            },
+        )
+        .unwrap()
+        .unwrap();
+    assert_eq!(
+        step.nodes
+            .iter()
+            .map(|node| node.ranks.len())
+            .collect::<Vec<_>>(),
+        [5, 1]
+    );
 }

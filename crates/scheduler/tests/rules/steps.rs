@@ -5,15 +5,26 @@ use slalom_model::{ExitStatus, Fault, Step, StepId, StepKey, StepSpec, Trouble};
 use crate::bench::*;
 
 fn step(options: &str) -> StepSpec {
-    StepSpec { name: "work".into(), resources: resources(options), ..StepSpec::default() }
+    StepSpec {
+        name: "work".into(),
+        resources: resources(options),
+        ..StepSpec::default()
+    }
 }
 
 fn exact(options: &str) -> StepSpec {
-    StepSpec { exact: true, ..step(options) }
+    StepSpec {
+        exact: true,
+        ..step(options)
+    }
 }
 
 fn ranks(step: &Step) -> String {
-    step.nodes.iter().map(|node| format!("{}:{}", node.share.node, node.ranks)).collect::<Vec<_>>().join(" ")
+    step.nodes
+        .iter()
+        .map(|node| format!("{}:{}", node.share.node, node.ranks))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 #[test]
@@ -28,7 +39,11 @@ fn ranks_are_laid_out_as_the_distribution_says() {
     ] {
         let mut cluster = Bench::new(cluster(3));
         let job = cluster.submit("salloc nodes=3 exclusive");
-        assert_eq!(ranks(&cluster.step(job, step(options)).unwrap().unwrap()), layout, "{options}");
+        assert_eq!(
+            ranks(&cluster.step(job, step(options)).unwrap().unwrap()),
+            layout,
+            "{options}"
+        );
     }
 }
 
@@ -39,9 +54,33 @@ fn exact_steps_run_side_by_side_and_the_next_names_them() {
     let mut cluster = Bench::new(setup);
     let job = cluster.submit("tasks=2 gpus-per-task=1 mem=1G");
     let [first, second] = [(); 2].map(|()| cluster.step(job, exact("tasks=1")).unwrap().unwrap());
-    assert_eq!(shares([&first, &second].into_iter().map(|step| &step.nodes[0].share)), "n1:0/0 n1:4/1");
-    assert!(cluster.step(job, exact("tasks=1")).unwrap().unwrap_err().contains("1.0 (work), 1.1 (work)"));
-    assert!(cluster.step(job, StepSpec { overlap: true, ..step("") }).unwrap().is_ok());
+    assert_eq!(
+        shares(
+            [&first, &second]
+                .into_iter()
+                .map(|step| &step.nodes[0].share)
+        ),
+        "n1:0/0 n1:4/1"
+    );
+    assert!(
+        cluster
+            .step(job, exact("tasks=1"))
+            .unwrap()
+            .unwrap_err()
+            .contains("1.0 (work), 1.1 (work)")
+    );
+    assert!(
+        cluster
+            .step(
+                job,
+                StepSpec {
+                    overlap: true,
+                    ..step("")
+                }
+            )
+            .unwrap()
+            .is_ok()
+    );
     cluster.exit_step(first.key, 3);
     assert!(cluster.step(job, exact("tasks=1")).unwrap().is_ok());
     assert_eq!(cluster.job(job).run().unwrap().derived_exit.code, 3);
@@ -58,7 +97,11 @@ fn a_step_larger_than_its_job_is_refused_at_once() {
         ("mem=1G", Fault::MEMORY_UNAVAILABLE),
         ("tasks=4000000000 overcommit", Fault::BAD_TASK_COUNT),
     ] {
-        assert_eq!(cluster.step(job, step(options)).unwrap_err(), fault, "{options}");
+        assert_eq!(
+            cluster.step(job, step(options)).unwrap_err(),
+            fault,
+            "{options}"
+        );
     }
 }
 
@@ -77,15 +120,19 @@ fn a_job_ends_only_when_the_steps_that_outlast_its_script_are_gone() {
 #[test]
 fn one_node_out_of_memory_ends_the_step_everywhere_and_the_job_if_the_limit_was_the_jobs() {
     let cause = || "it had a limit".to_owned();
-    for (trouble, state) in
-        [(Trouble::StepOutOfMemory(cause()), "RUNNING"), (Trouble::OutOfMemory(cause()), "OUT_OF_MEMORY")]
-    {
+    for (trouble, state) in [
+        (Trouble::StepOutOfMemory(cause()), "RUNNING"),
+        (Trouble::OutOfMemory(cause()), "OUT_OF_MEMORY"),
+    ] {
         let mut cluster = Bench::new(cluster(2));
         let job = cluster.submit("nodes=2");
         let key = cluster.step(job, step("")).unwrap().unwrap().key;
         cluster.end_on("n2", key, ExitStatus::signal(9), Some(trouble));
         cluster.conclude();
-        assert_eq!([cluster.steps[&key].phase().to_string(), cluster.state(job)], ["OUT_OF_MEMORY", state]);
+        assert_eq!(
+            [cluster.steps[&key].phase().to_string(), cluster.state(job)],
+            ["OUT_OF_MEMORY", state]
+        );
     }
 }
 
@@ -96,7 +143,12 @@ fn a_script_that_ends_before_its_steps_overrun_is_heard_of_does_not_hide_it() {
     let key = cluster.step(job, step("")).unwrap().unwrap().key;
     cluster.ends_at_once = false;
     cluster.exit(job, 0);
-    cluster.end_on("n1", key, ExitStatus::signal(9), Some(Trouble::OutOfMemory("it had a limit".into())));
+    cluster.end_on(
+        "n1",
+        key,
+        ExitStatus::signal(9),
+        Some(Trouble::OutOfMemory("it had a limit".into())),
+    );
     cluster.conclude();
     assert_eq!(cluster.state(job), "OUT_OF_MEMORY");
 }
@@ -108,14 +160,30 @@ fn a_launch_that_cannot_be_sent_leaves_nothing_running() {
         let job = cluster.submit("nodes=2");
         let key = cluster.step(job, step("")).unwrap().unwrap().key;
         for node in ["n1", "n2"] {
-            cluster.scheduler.launch_failed(node, key, "no command", may_pass);
+            cluster
+                .scheduler
+                .launch_failed(node, key, "no command", may_pass);
         }
         assert!(cluster.scheduler.next_wake().unwrap() <= cluster.now);
         cluster.wait_seconds(0);
-        assert_eq!([cluster.steps[&key].phase().to_string(), cluster.state(job)], ["FAILED", "RUNNING"]);
+        assert_eq!(
+            [cluster.steps[&key].phase().to_string(), cluster.state(job)],
+            ["FAILED", "RUNNING"]
+        );
 
-        cluster.scheduler.launch_failed("n1", StepKey { step: StepId::Batch, ..key }, "no script", may_pass);
+        cluster.scheduler.launch_failed(
+            "n1",
+            StepKey {
+                step: StepId::Batch,
+                ..key
+            },
+            "no script",
+            may_pass,
+        );
         cluster.wait_seconds(0);
-        assert_eq!((cluster.state(job).as_str(), cluster.node("n1").jobs), (state, 0));
+        assert_eq!(
+            (cluster.state(job).as_str(), cluster.node("n1").jobs),
+            (state, 0)
+        );
     }
 }

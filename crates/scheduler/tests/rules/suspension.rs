@@ -6,7 +6,10 @@ use crate::bench::*;
 use crate::preemption::tiered;
 
 fn start_ten_minute_step(cluster: &mut Bench, job: JobId) -> StepKey {
-    let spec = StepSpec { time_limit: Some(TimeLimit::Minutes(10)), ..StepSpec::default() };
+    let spec = StepSpec {
+        time_limit: Some(TimeLimit::Minutes(10)),
+        ..StepSpec::default()
+    };
     cluster.step(job, spec).unwrap().unwrap().key
 }
 
@@ -81,7 +84,13 @@ fn a_step_that_is_cancelled_while_suspended_has_not_run_meanwhile() {
     cluster.wait_minutes(5);
     cluster.act(&ANN, job, JobAction::Cancel).unwrap();
     let step = &cluster.steps[&step];
-    assert_eq!((step.elapsed_seconds(cluster.now), step.seconds_suspended(cluster.now)), (60, 300));
+    assert_eq!(
+        (
+            step.elapsed_seconds(cluster.now),
+            step.seconds_suspended(cluster.now)
+        ),
+        (60, 300)
+    );
 }
 
 #[test]
@@ -114,9 +123,21 @@ fn a_machines_sleep_uses_up_neither_a_jobs_time_nor_a_steps() {
     sleep_hours(&mut laptop, 8);
     assert_eq!(laptop.job(job).elapsed_seconds(laptop.now), 300);
     laptop.wait_minutes(4);
-    assert!(laptop.scheduler.view().step(step).is_some_and(|step| step.ending.is_none()));
+    assert!(
+        laptop
+            .scheduler
+            .view()
+            .step(step)
+            .is_some_and(|step| step.ending.is_none())
+    );
     laptop.wait_minutes(2);
-    assert!(laptop.scheduler.view().step(step).is_none_or(|step| step.ending.is_some()));
+    assert!(
+        laptop
+            .scheduler
+            .view()
+            .step(step)
+            .is_none_or(|step| step.ending.is_some())
+    );
     assert_eq!(laptop.state(job), "RUNNING");
     laptop.wait_minutes(20);
     assert_eq!(laptop.state(job), "TIMEOUT");

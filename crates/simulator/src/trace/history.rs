@@ -13,8 +13,15 @@ impl Trace {
                 continue;
             };
             // Time passes in seconds here, and a job that ran at all took one.
-            let (run_seconds, cpus) = (job.elapsed_seconds(outcome.at).max(1), run.allocation.totals().cpus);
-            runs.push((run.started_at.0, outcome.at.0.max(run.started_at.0 + 1), cpus));
+            let (run_seconds, cpus) = (
+                job.elapsed_seconds(outcome.at).max(1),
+                run.allocation.totals().cpus,
+            );
+            runs.push((
+                run.started_at.0,
+                outcome.at.0.max(run.started_at.0 + 1),
+                cpus,
+            ));
             trace.add(TraceJob {
                 submitted: job.eligible_at.unwrap_or(job.submitted_at).seconds(),
                 run_seconds,
@@ -27,6 +34,9 @@ impl Trace {
             });
         }
         trace.jobs.sort_by_key(|job| job.submitted);
-        Self { cpus: peak_cpus(runs.into_iter()), ..trace }
+        Self {
+            cpus: peak_cpus(runs.into_iter()),
+            ..trace
+        }
     }
 }

@@ -74,10 +74,16 @@ impl Trace {
             [0x1f, 0x8b, ..] => Box::new(BufReader::new(MultiGzDecoder::new(input))),
             _ => Box::new(input),
         };
-        let (mut trace, mut format, mut bytes) = (Self::default(), None::<Box<dyn Format>>, Vec::new());
+        let (mut trace, mut format, mut bytes) =
+            (Self::default(), None::<Box<dyn Format>>, Vec::new());
         for number in 1.. {
             bytes.clear();
-            if input.by_ref().take(LINE_BYTES_LIMIT).read_until(b'\n', &mut bytes)? == 0 {
+            if input
+                .by_ref()
+                .take(LINE_BYTES_LIMIT)
+                .read_until(b'\n', &mut bytes)?
+                == 0
+            {
                 break;
             }
             let wrong = |cause| TraceError::Line(number, cause);
@@ -95,13 +101,20 @@ impl Trace {
                     format = Some(Box::new(sacct::Columns::of(line).map_err(wrong)?));
                 }
                 (line, None) => {
-                    let first = format.insert(Box::<swf::Swf>::default()).read_line(line, &mut trace);
-                    first
-                        .map_err(|cause| wrong(format!("{cause}; if this is from sacct, give that -P, and not -n")))?;
+                    let first = format
+                        .insert(Box::<swf::Swf>::default())
+                        .read_line(line, &mut trace);
+                    first.map_err(|cause| {
+                        wrong(format!(
+                            "{cause}; if this is from sacct, give that -P, and not -n"
+                        ))
+                    })?;
                 }
             }
         }
-        format.iter_mut().for_each(|format| format.finish(&mut trace));
+        format
+            .iter_mut()
+            .for_each(|format| format.finish(&mut trace));
         trace.jobs.sort_by_key(|job| job.submitted);
         Ok(trace)
     }
@@ -111,14 +124,19 @@ impl Trace {
         if job.run_seconds <= 0 || job.cpus == 0 {
             return self.skipped.note("they have no run time or no size");
         }
-        job.run_seconds = job.run_seconds.min(job.limit.and_then(TimeLimit::seconds).unwrap_or(SECONDS_LIMIT));
+        job.run_seconds = job.run_seconds.min(
+            job.limit
+                .and_then(TimeLimit::seconds)
+                .unwrap_or(SECONDS_LIMIT),
+        );
         self.jobs.push(job);
     }
 }
 
 /// The most CPUs that were in use at once, from each job's start, end and CPUs.
 fn peak_cpus(runs: impl Iterator<Item = (i64, i64, u32)>) -> Option<u32> {
-    let edges = runs.flat_map(|(start, end, cpus)| [(start, i64::from(cpus)), (end, -i64::from(cpus))]);
+    let edges =
+        runs.flat_map(|(start, end, cpus)| [(start, i64::from(cpus)), (end, -i64::from(cpus))]);
     let mut edges: Vec<_> = edges.collect();
     edges.sort_unstable();
     let levels = edges.iter().scan(0, |level, (_, change)| {

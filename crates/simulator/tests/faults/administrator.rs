@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use slalom_controller::Engine;
-use slalom_model::accounting::{CPU, Edit, Limit, ListChange, NO_RESOURCE, NODE, ROOT, Setting, Subject, Verb};
+use slalom_model::accounting::{
+    CPU, Edit, Limit, ListChange, NO_RESOURCE, NODE, ROOT, Setting, Subject, Verb,
+};
 use slalom_model::{
-    Cause, JobAction, JobFilter, NodeChange, NodeReason, NodeTransition, Owner, Phase, ReservationFlag,
-    ReservationSetting,
+    Cause, JobAction, JobFilter, NodeChange, NodeReason, NodeTransition, Owner, Phase,
+    ReservationFlag, ReservationSetting,
 };
 
 use crate::audit::live_jobs;
@@ -28,8 +30,15 @@ pub const RESERVATION: &str = "reserved";
 
 fn set_limit(engine: &mut Engine, limit: Limit, resource: &str, value: Option<u64>) {
     let settings = vec![Setting::Limit(limit, vec![(resource.to_owned(), value)])];
-    let edit = Edit { verb: Verb::Change, subject: Subject::Account(ROOT.to_owned()), settings };
-    engine.scheduler.edit_directory(&ADMIN, &[edit], false).unwrap();
+    let edit = Edit {
+        verb: Verb::Change,
+        subject: Subject::Account(ROOT.to_owned()),
+        settings,
+    };
+    engine
+        .scheduler
+        .edit_directory(&ADMIN, &[edit], false)
+        .unwrap();
 }
 
 impl World {
@@ -59,21 +68,33 @@ impl World {
             ReservationSetting::NodeCount(self.chance.u32(1..3)),
             ReservationSetting::Users(ListChange::Set, vec!["user1".to_owned()]),
         ];
-        for flag in [ReservationFlag::IgnoreJobs, ReservationFlag::Magnetic, ReservationFlag::Flexible] {
+        for flag in [
+            ReservationFlag::IgnoreJobs,
+            ReservationFlag::Magnetic,
+            ReservationFlag::Flexible,
+        ] {
             if self.chance.bool() {
                 settings.push(ReservationSetting::Flag(flag, true));
             }
         }
         self.note(format_args!("a reservation is asked for: {settings:?}"));
-        self.tell(self.leader, move |engine| drop(engine.scheduler.create_reservation(RESERVATION, &settings)));
+        self.tell(self.leader, move |engine| {
+            drop(engine.scheduler.create_reservation(RESERVATION, &settings))
+        });
     }
 
     fn change_limit(&mut self) {
-        let which = if self.chance.bool() { 0 } else { self.chance.usize(..LIMITS.len()) };
+        let which = if self.chance.bool() {
+            0
+        } else {
+            self.chance.usize(..LIMITS.len())
+        };
         let (limit, resource, value) = LIMITS[which];
         let value = if self.one_in(5) { None } else { Some(value) };
         self.note(format_args!("{limit:?} {resource} is set to {value:?}"));
-        self.tell(self.leader, move |engine| set_limit(engine, limit, resource, value));
+        self.tell(self.leader, move |engine| {
+            set_limit(engine, limit, resource, value)
+        });
     }
 
     /// Only what needs a person by design: releasing held jobs, and resuming what a hook or a person stopped.
@@ -81,18 +102,29 @@ impl World {
         self.tell(self.leader, |engine| {
             for job in live_jobs(engine.scheduler.view()) {
                 if job.hold.is_some() {
-                    engine.scheduler.act(&ADMIN, &[], &JobFilter::of(job.id), &JobAction::Release);
+                    engine
+                        .scheduler
+                        .act(&ADMIN, &[], &JobFilter::of(job.id), &JobAction::Release);
                 }
                 if job.phase() == Phase::Suspended {
-                    engine.scheduler.act(&ADMIN, &[], &JobFilter::of(job.id), &JobAction::Resume);
+                    engine
+                        .scheduler
+                        .act(&ADMIN, &[], &JobFilter::of(job.id), &JobAction::Resume);
                 }
             }
-            let needs_a_person = |why: &NodeReason| matches!(why.cause, Cause::Hook | Cause::Administrator);
+            let needs_a_person =
+                |why: &NodeReason| matches!(why.cause, Cause::Hook | Cause::Administrator);
             let nodes = engine.scheduler.view().nodes();
-            let drained = nodes.filter(|node| node.service.reason.as_ref().is_some_and(needs_a_person));
+            let drained =
+                nodes.filter(|node| node.service.reason.as_ref().is_some_and(needs_a_person));
             let names = Vec::from_iter(drained.map(|node| node.spec.name.clone()));
-            let resume = NodeChange { state: Some(NodeTransition::Resume), ..NodeChange::default() };
-            let _ = engine.scheduler.change_nodes(&Owner::default(), &names, &resume);
+            let resume = NodeChange {
+                state: Some(NodeTransition::Resume),
+                ..NodeChange::default()
+            };
+            let _ = engine
+                .scheduler
+                .change_nodes(&Owner::default(), &names, &resume);
         });
     }
 
@@ -105,8 +137,15 @@ impl World {
             if !Arc::ptr_eq(&engine.config, &original) {
                 engine.reconfigure(original);
             }
-            if engine.scheduler.view().reservation(RESERVATION).is_some_and(|coming| coming.period.start > now) {
-                let _ = engine.scheduler.update_reservation(RESERVATION, &[ReservationSetting::Start(now)]);
+            if engine
+                .scheduler
+                .view()
+                .reservation(RESERVATION)
+                .is_some_and(|coming| coming.period.start > now)
+            {
+                let _ = engine
+                    .scheduler
+                    .update_reservation(RESERVATION, &[ReservationSetting::Start(now)]);
             }
             for (limit, resource, _) in LIMITS {
                 set_limit(engine, *limit, resource, None);

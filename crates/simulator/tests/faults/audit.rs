@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use slalom_config::Strategy;
 use slalom_model::{
-    Attempt, Ending, ExitStatus, Hook, IndexSet, Job, JobFilter, JobId, JobState, Link, Node, PendingReason, Phase,
-    Shared, StepId, StepKey, Timestamp,
+    Attempt, Ending, ExitStatus, Hook, IndexSet, Job, JobFilter, JobId, JobState, Link, Node,
+    PendingReason, Phase, Shared, StepId, StepKey, Timestamp,
 };
 use slalom_scheduler::{Scheduler, Snapshot};
 use slalom_wire::{Launch, Work};
@@ -57,23 +57,39 @@ pub enum Queue {
 }
 
 pub fn live_jobs(snapshot: &Snapshot) -> Vec<Shared<Job>> {
-    snapshot.select(&JobFilter { phases: Phase::LIVE.to_vec(), ..JobFilter::default() }).0
+    snapshot
+        .select(&JobFilter {
+            phases: Phase::LIVE.to_vec(),
+            ..JobFilter::default()
+        })
+        .0
 }
 
 /// The live jobs with their steps and tallies, less what a pass works out anew.
 fn records(snapshot: &Snapshot) -> Vec<impl PartialEq + std::fmt::Debug + use<>> {
     let record = |mut job: Shared<Job>| {
-        if let JobState::Pending { reason, expected_start } = &mut job.edit().state {
+        if let JobState::Pending {
+            reason,
+            expected_start,
+        } = &mut job.edit().state
+        {
             if *reason != PendingReason::ArrayTaskLimit {
                 *reason = PendingReason::None;
             }
             *expected_start = None;
         }
         let attempt = job.current_attempt();
-        let hooks =
-            Hook::ALL.into_iter().filter_map(|hook| snapshot.step(StepKey { attempt, step: StepId::Hook(hook) }));
+        let hooks = Hook::ALL.into_iter().filter_map(|hook| {
+            snapshot.step(StepKey {
+                attempt,
+                step: StepId::Hook(hook),
+            })
+        });
         let steps = Vec::from_iter(snapshot.steps_of(attempt).chain(hooks).cloned());
-        let tally = job.array.as_ref().map(|array| snapshot.progress(&array.id.into()));
+        let tally = job
+            .array
+            .as_ref()
+            .map(|array| snapshot.progress(&array.id.into()));
         (job, steps, tally)
     };
     live_jobs(snapshot).into_iter().map(record).collect()
@@ -87,7 +103,9 @@ fn describe(job: &Job) -> String {
 }
 
 fn cpus_on(job: &Job, node: &str) -> IndexSet {
-    let share = job.allocation().and_then(|allocation| allocation.nodes.iter().find(|share| share.node == node));
+    let share = job
+        .allocation()
+        .and_then(|allocation| allocation.nodes.iter().find(|share| share.node == node));
     share.map(|share| share.cpus.clone()).unwrap_or_default()
 }
 
@@ -107,26 +125,49 @@ impl World {
             _ => host.name.clone(),
         };
         let (name, task, component) = (&job.spec.name, job.array_task(), job.component());
-        let run = format!("{} of {name} {task:?} {component:?}, attempt {}, on {place}", key.step, job.attempt);
+        let run = format!(
+            "{} of {name} {task:?} {component:?}, attempt {}, on {place}",
+            key.step, job.attempt
+        );
         let cpus = cpus_on(job, &host.name);
         let rival = host.processes.iter().find(|(other, process)| {
-            let overlaps = !cpus_on(&process.launch.job, &host.name).intersection(&cpus).is_empty();
-            let was_lent = [other.attempt, key.attempt].iter().any(|attempt| self.audit.suspended.contains(attempt));
-            other.attempt != key.attempt && overlaps && !was_lent && !may_share_cpus(job, &process.launch.job)
+            let overlaps = !cpus_on(&process.launch.job, &host.name)
+                .intersection(&cpus)
+                .is_empty();
+            let was_lent = [other.attempt, key.attempt]
+                .iter()
+                .any(|attempt| self.audit.suspended.contains(attempt));
+            other.attempt != key.attempt
+                && overlaps
+                && !was_lent
+                && !may_share_cpus(job, &process.launch.job)
         });
         if let Some(rival) = rival.map(|(rival, _)| label(*rival)) {
-            self.breach(Property::NothingIsOverAllocated, format_args!("{} has the CPUs of {rival}", label(key)));
+            self.breach(
+                Property::NothingIsOverAllocated,
+                format_args!("{} has the CPUs of {rival}", label(key)),
+            );
         }
         if !self.audit.runs.insert(run.clone()) {
             self.breach(Property::NothingRunsTwice, run);
         }
         if let Some(spec) = &launch.step.spec
-            && self.audit.steps.insert(spec.name.clone(), key).is_some_and(|earlier| earlier != key)
+            && self
+                .audit
+                .steps
+                .insert(spec.name.clone(), key)
+                .is_some_and(|earlier| earlier != key)
         {
-            self.breach(Property::NothingRunsTwice, format_args!("{} became two steps", spec.name));
+            self.breach(
+                Property::NothingRunsTwice,
+                format_args!("{} became two steps", spec.name),
+            );
         }
         if matches!(&launch.work, Work::Script { script, .. } if script.0 != name.as_bytes()) {
-            self.breach(Property::NoAcceptedJobIsLost, format_args!("{name} runs another's script"));
+            self.breach(
+                Property::NoAcceptedJobIsLost,
+                format_args!("{name} runs another's script"),
+            );
         }
     }
 
@@ -138,20 +179,31 @@ impl World {
 
     /// For the state after any controller's batch.
     pub fn note_suspensions(&mut self, state: &Snapshot) {
-        let suspended =
-            state.records().filter(|job| job.run().is_some_and(|run| run.has_lent_cpus || run.is_displaced()));
-        self.audit.suspended.extend(suspended.map(|job| job.current_attempt()));
+        let suspended = state.records().filter(|job| {
+            job.run()
+                .is_some_and(|run| run.has_lent_cpus || run.is_displaced())
+        });
+        self.audit
+            .suspended
+            .extend(suspended.map(|job| job.current_attempt()));
     }
 
     /// A job could run if a new controller, which has missed no wake-up, would start it; or if it says that it waits
     /// for other jobs while none runs.
     pub fn audit_quiet_queue(&mut self) -> Queue {
         let before = std::mem::take(&mut self.audit.could_run);
-        let Some(leader) = self.sole_leader() else { return Queue::IsBusy };
+        let Some(leader) = self.sole_leader() else {
+            return Queue::IsBusy;
+        };
         let view = leader.engine.scheduler.view();
         let jobs = live_jobs(view);
-        let is_scrapped = |name: &str| self.nodes.iter().any(|node| node.name == name && node.is_scrapped);
-        let is_awaited = |node: &Shared<Node>| node.link != Link::Up && !is_scrapped(&node.spec.name);
+        let is_scrapped = |name: &str| {
+            self.nodes
+                .iter()
+                .any(|node| node.name == name && node.is_scrapped)
+        };
+        let is_awaited =
+            |node: &Shared<Node>| node.link != Link::Up && !is_scrapped(&node.spec.name);
         if jobs.iter().any(|job| !job.is_pending()) || view.nodes().any(is_awaited) {
             return Queue::IsBusy;
         }
@@ -162,28 +214,46 @@ impl World {
         }
         let mut started = reloaded.conclude().activity.started;
         // This policy forgets its guesses in a restart, and may then rightly plan round a reservation in another way.
-        if leader.engine.config.policy.strategy == Strategy::Adaptive && !view.reservations().is_empty() {
+        if leader.engine.config.policy.strategy == Strategy::Adaptive
+            && !view.reservations().is_empty()
+        {
             started.clear();
         }
         let waits_for_another = |job: &&Shared<Job>| {
-            let reasons = [PendingReason::Resources, PendingReason::Priority, PendingReason::ArrayTaskLimit];
+            let reasons = [
+                PendingReason::Resources,
+                PendingReason::Priority,
+                PendingReason::ArrayTaskLimit,
+            ];
             view.reservations().is_empty()
                 && matches!(&job.state, JobState::Pending { reason, .. } if reasons.contains(reason))
         };
         let could_run = started.iter().chain(jobs.iter().filter(waits_for_another));
         self.audit.could_run = could_run.map(|job| job.current_attempt()).collect();
 
-        let is_stranded = |attempt: Attempt| before.contains(&attempt) && self.audit.could_run.contains(&attempt);
+        let is_stranded =
+            |attempt: Attempt| before.contains(&attempt) && self.audit.could_run.contains(&attempt);
         if let Some(job) = jobs.iter().find(|job| is_stranded(job.current_attempt())) {
             let queue = Vec::from_iter(jobs.iter().map(|job| describe(job))).join("; ");
-            self.breach(Property::NoJobIsStranded, format_args!("job {} could run, but {queue}", job.label()));
+            self.breach(
+                Property::NoJobIsStranded,
+                format_args!("job {} could run, but {queue}", job.label()),
+            );
         }
-        if self.audit.could_run.is_empty() { Queue::WaitsWithCause } else { Queue::MayBeStranded }
+        if self.audit.could_run.is_empty() {
+            Queue::WaitsWithCause
+        } else {
+            Queue::MayBeStranded
+        }
     }
 
     /// After one of the leader's commits.
     pub fn audit_state(&mut self, live: &Snapshot) {
-        if let Err(rule) = self.controllers[&self.leader].engine.scheduler.check_invariants() {
+        if let Err(rule) = self.controllers[&self.leader]
+            .engine
+            .scheduler
+            .check_invariants()
+        {
             self.breach(Property::NothingIsOverAllocated, rule);
         }
         if !self.one_in(4) {
@@ -192,33 +262,59 @@ impl World {
         let mut reloaded = self.reload();
         let (kept, stored) = (records(live), records(reloaded.view()));
         let rest = |snapshot: &Snapshot| {
-            let nodes = Vec::from_iter(snapshot.nodes().map(|node| (node.service.clone(), node.used.clone())));
+            let nodes = Vec::from_iter(
+                snapshot
+                    .nodes()
+                    .map(|node| (node.service.clone(), node.used.clone())),
+            );
             (snapshot.next_job_id(), snapshot.licenses().to_vec(), nodes)
         };
         let (kept_rest, stored_rest) = (rest(live), rest(&reloaded.conclude().snapshot));
-        if let Some(at) = (0..kept.len().max(stored.len())).find(|at| kept.get(*at) != stored.get(*at)) {
+        if let Some(at) =
+            (0..kept.len().max(stored.len())).find(|at| kept.get(*at) != stored.get(*at))
+        {
             self.note(format_args!("live:     {:?}", kept.get(at)));
             self.note(format_args!("reloaded: {:?}", stored.get(at)));
             self.breach(Property::ReloadedEqualsLive, "the jobs differ");
         } else if kept_rest != stored_rest {
-            self.breach(Property::ReloadedEqualsLive, format_args!("{kept_rest:?} is reloaded as {stored_rest:?}"));
+            self.breach(
+                Property::ReloadedEqualsLive,
+                format_args!("{kept_rest:?} is reloaded as {stored_rest:?}"),
+            );
         }
     }
 
     /// The leader, if it is the only controller and is in good health.
     fn sole_leader(&self) -> Option<&Controller> {
-        let leader = self.controllers.get(&self.leader).filter(|_| self.controllers.len() == 1)?;
+        let leader = self
+            .controllers
+            .get(&self.leader)
+            .filter(|_| self.controllers.len() == 1)?;
         (leader.frozen_until <= self.now && leader.disk.is_sound(self.now)).then_some(leader)
     }
 
     pub fn unfinished(&self) -> Option<String> {
-        let Some(leader) = self.sole_leader() else { return Some("no controller is in sole charge".into()) };
+        let Some(leader) = self.sole_leader() else {
+            return Some("no controller is in sole charge".into());
+        };
         let jobs = live_jobs(leader.engine.scheduler.view());
         let jobs = jobs.iter().map(|job| describe(job));
         let nodes = self.nodes.iter().filter(|node| !node.is_scrapped);
-        let records = nodes.flat_map(|node| node.spool.keys().map(|step| format!("{} keeps {step}", node.name)));
-        let commands = self.commands.iter().filter(|command| !command.is_over).map(|_| "a command waits".to_owned());
-        let links = self.links.iter().filter(|link| link.stalled_until >= self.now).map(|_| "a message is late".into());
+        let records = nodes.flat_map(|node| {
+            node.spool
+                .keys()
+                .map(|step| format!("{} keeps {step}", node.name))
+        });
+        let commands = self
+            .commands
+            .iter()
+            .filter(|command| !command.is_over)
+            .map(|_| "a command waits".to_owned());
+        let links = self
+            .links
+            .iter()
+            .filter(|link| link.stalled_until >= self.now)
+            .map(|_| "a message is late".into());
         jobs.chain(records).chain(commands).chain(links).next()
     }
 
@@ -226,36 +322,68 @@ impl World {
     pub fn audit_history(&mut self) {
         let (mut history, ever) = (Vec::new(), Timestamp(i64::MAX));
         let reader = &self.controllers[&self.leader].engine.store.reader;
-        reader.each_finished(Timestamp(0), ever, |job| history.push(job)).unwrap();
+        reader
+            .each_finished(Timestamp(0), ever, |job| history.push(job))
+            .unwrap();
         for command in 0..self.commands.len() {
-            let Request::Submit(parts) = self.commands[command].request.clone() else { continue };
+            let Request::Submit(parts) = self.commands[command].request.clone() else {
+                continue;
+            };
             let name = &parts[0].spec.name;
             let records = Vec::from_iter(history.iter().filter(|job| job.spec.name == *name));
             let ids = BTreeSet::from_iter(records.iter().map(|job| job.family().min(job.leader())));
-            let tasks =
-                records.iter().flat_map(|job| &job.array).flat_map(|array| Vec::from_iter(array.tasks.to_set().iter()));
+            let tasks = records
+                .iter()
+                .flat_map(|job| &job.array)
+                .flat_map(|array| Vec::from_iter(array.tasks.to_set().iter()));
             let found = (
                 BTreeSet::from_iter(tasks).len(),
                 BTreeSet::from_iter(records.iter().map(|job| job.component())).len(),
             );
-            let is_whole =
-                found == (parts[0].array.as_ref().map_or(0, |array| array.tasks.len() as usize), parts.len());
-            let given = self.audit.accepted.iter().find(|(own, _)| *own == command).map(|(_, id)| *id);
+            let is_whole = found
+                == (
+                    parts[0]
+                        .array
+                        .as_ref()
+                        .map_or(0, |array| array.tasks.len() as usize),
+                    parts.len(),
+                );
+            let given = self
+                .audit
+                .accepted
+                .iter()
+                .find(|(own, _)| *own == command)
+                .map(|(_, id)| *id);
             if ids.len() > 1 {
-                self.breach(Property::NothingRunsTwice, format_args!("{name} became the jobs {ids:?}"));
+                self.breach(
+                    Property::NothingRunsTwice,
+                    format_args!("{name} became the jobs {ids:?}"),
+                );
             } else if given.is_some() && (ids.first() != given.as_ref() || !is_whole) {
                 self.breach(
                     Property::NoAcceptedJobIsLost,
                     format_args!("{name} was given {given:?}; history has {ids:?}"),
                 );
             } else if self.audit.refused.contains(&command) && !ids.is_empty() {
-                self.breach(Property::NoRefusedJobExists, format_args!("{name} was refused, and became {ids:?}"));
+                self.breach(
+                    Property::NoRefusedJobExists,
+                    format_args!("{name} was refused, and became {ids:?}"),
+                );
             }
         }
         for job in history.iter().filter(|job| job.runs_script()) {
-            let (outcome, real) = (job.outcome().unwrap(), self.audit.exits.get(&job.current_attempt()).copied());
-            if matches!(outcome.ending, Ending::Completed | Ending::Failed) && real != Some(outcome.exit) {
-                let what = format!("job {} is recorded with {}, but had {real:?}", job.label(), outcome.exit);
+            let (outcome, real) = (
+                job.outcome().unwrap(),
+                self.audit.exits.get(&job.current_attempt()).copied(),
+            );
+            if matches!(outcome.ending, Ending::Completed | Ending::Failed)
+                && real != Some(outcome.exit)
+            {
+                let what = format!(
+                    "job {} is recorded with {}, but had {real:?}",
+                    job.label(),
+                    outcome.exit
+                );
                 self.breach(Property::NoAcceptedJobIsLost, what);
             }
         }

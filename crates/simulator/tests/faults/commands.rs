@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use slalom_controller::Engine;
 use slalom_model::{
-    JobAction, JobFilter, JobId, JobKind, JobRef, Owner, Refusal, RetryKey, StepKey, StepSpec, Submission,
+    JobAction, JobFilter, JobId, JobKind, JobRef, Owner, Refusal, RetryKey, StepKey, StepSpec,
+    Submission,
 };
 use slalom_scheduler::{Caller, StepRequest, StepStart, Submitter};
 use slalom_wire::{Break, Persistence, SLOW_FACTOR, Tries, digest_of, frame};
@@ -13,7 +14,12 @@ use slalom_wire::{Break, Persistence, SLOW_FACTOR, Tries, digest_of, frame};
 use crate::network::{End, Message, Peer};
 use crate::world::{SECOND, STORM_ENDS, World};
 
-pub const ADMIN: Caller = Caller { uid: 0, gid: 0, is_admin: true, rights: None };
+pub const ADMIN: Caller = Caller {
+    uid: 0,
+    gid: 0,
+    is_admin: true,
+    rights: None,
+};
 const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
@@ -51,28 +57,58 @@ impl Request {
     pub fn serve(self, engine: &mut Engine) -> Result<Answer, Refusal> {
         match self {
             Self::Submit(mut parts) => {
-                let (script, context) = (parts[0].spec.name.clone(), slalom_model::Context::default());
-                let contents = [script.into_bytes(), frame::to_bytes(&context)].map(|bytes| (digest_of(&bytes), bytes));
+                let (script, context) =
+                    (parts[0].spec.name.clone(), slalom_model::Context::default());
+                let contents = [script.into_bytes(), frame::to_bytes(&context)]
+                    .map(|bytes| (digest_of(&bytes), bytes));
                 if let JobKind::Batch(batch) = &mut parts[0].spec.kind {
                     (batch.script, batch.context) = (contents[0].0, contents[1].0);
                 }
                 let uid = 1 + u32::from(parts[0].retry_key.0[0] % 2);
-                let owner = Owner { uid, gid: 1, user: format!("user{uid}"), group: "users".into() };
-                let submitter = Submitter { owner: owner.into(), ..Submitter::default() };
+                let owner = Owner {
+                    uid,
+                    gid: 1,
+                    user: format!("user{uid}"),
+                    group: "users".into(),
+                };
+                let submitter = Submitter {
+                    owner: owner.into(),
+                    ..Submitter::default()
+                };
                 engine.scheduler.enrol(&submitter.owner);
-                let accepted = engine.submit(&submitter, parts.remove(0), parts, contents.into())?;
+                let accepted =
+                    engine.submit(&submitter, parts.remove(0), parts, contents.into())?;
                 Ok(Answer::Submitted(accepted.job.family()))
             }
-            Self::Act(job, action) => {
-                engine.scheduler.act(&ADMIN, &[], &JobFilter::of(job), &action).remove(0).1.map(|()| Answer::Done)
-            }
-            Self::Step { script, spec, retry_key, .. } => {
+            Self::Act(job, action) => engine
+                .scheduler
+                .act(&ADMIN, &[], &JobFilter::of(job), &action)
+                .remove(0)
+                .1
+                .map(|()| Answer::Done),
+            Self::Step {
+                script,
+                spec,
+                retry_key,
+                ..
+            } => {
                 let instructions = digest_of(&retry_key.0);
-                let part = StepRequest { job: script.attempt.job, spec: *spec, instructions };
-                Ok(match engine.start_step(&ADMIN, &[part], &[(instructions, retry_key.0.into())], retry_key)? {
-                    StepStart::Started(_) => Answer::Done,
-                    StepStart::Waits(_) => Answer::StepWaits,
-                })
+                let part = StepRequest {
+                    job: script.attempt.job,
+                    spec: *spec,
+                    instructions,
+                };
+                Ok(
+                    match engine.start_step(
+                        &ADMIN,
+                        &[part],
+                        &[(instructions, retry_key.0.into())],
+                        retry_key,
+                    )? {
+                        StepStart::Started(_) => Answer::Done,
+                        StepStart::Waits(_) => Answer::StepWaits,
+                    },
+                )
             }
         }
     }
@@ -82,12 +118,22 @@ impl World {
     pub fn run_command(&mut self, name: String, request: Request) {
         let persistence = match &request {
             Request::Step { .. } => Persistence::Endless,
-            Request::Act(_, JobAction::Requeue { .. } | JobAction::Suspend | JobAction::Resume) => Persistence::Once,
+            Request::Act(_, JobAction::Requeue { .. } | JobAction::Suspend | JobAction::Resume) => {
+                Persistence::Once
+            }
             Request::Submit(_) | Request::Act(..) => Persistence::Repeatable,
         };
         self.note(format_args!("`{name}` begins"));
         let tries = Tries::new(persistence, PATIENCE);
-        self.commands.push(Command { request, is_over: false, name, tries, began: self.now, pause: 50, link: None });
+        self.commands.push(Command {
+            request,
+            is_over: false,
+            name,
+            tries,
+            began: self.now,
+            pause: 50,
+            link: None,
+        });
         self.ask(self.commands.len() - 1);
     }
 
@@ -99,18 +145,28 @@ impl World {
             return self.conclude(command, "died with its script");
         }
         let Some(link) = self.dial(Peer::Command(command)) else {
-            return self.try_failed(command, Break::NotConnected(io::ErrorKind::ConnectionRefused.into()));
+            return self.try_failed(
+                command,
+                Break::NotConnected(io::ErrorKind::ConnectionRefused.into()),
+            );
         };
         self.commands[command].link = Some(link);
         self.send(link, End::Controller, Message::Request(request));
         if self.now < STORM_ENDS {
             self.threaten_request(link);
         }
-        self.at(self.now + (PATIENCE * SLOW_FACTOR).as_millis() as i64, move |world| world.hang_up(link, End::Peer));
+        self.at(
+            self.now + (PATIENCE * SLOW_FACTOR).as_millis() as i64,
+            move |world| world.hang_up(link, End::Peer),
+        );
     }
 
     pub fn command_hears(&mut self, command: usize, message: Message) {
-        self.commands[command].link.take().into_iter().for_each(|link| self.close(link, End::Peer));
+        self.commands[command]
+            .link
+            .take()
+            .into_iter()
+            .for_each(|link| self.close(link, End::Peer));
         match message {
             Message::Reply(Ok(Answer::Submitted(job))) => {
                 self.audit.accepted.push((command, job));
@@ -118,7 +174,8 @@ impl World {
             }
             // srun sends its request again whenever it loses the controller, for as long as the step runs.
             Message::Reply(Ok(Answer::Done))
-                if !matches!(self.commands[command].request, Request::Step { .. }) || self.one_in(2) =>
+                if !matches!(self.commands[command].request, Request::Step { .. })
+                    || self.one_in(2) =>
             {
                 self.conclude(command, "succeeds");
             }
@@ -130,14 +187,20 @@ impl World {
 
     fn try_failed(&mut self, command: usize, end: Break) {
         let own = &mut self.commands[command];
-        let Some(end) = own.tries.after(end, Duration::from_millis((self.now - own.began).unsigned_abs())) else {
+        let Some(end) = own.tries.after(
+            end,
+            Duration::from_millis((self.now - own.began).unsigned_abs()),
+        ) else {
             own.pause = (own.pause * 4).min(15 * SECOND);
             let pause = own.pause;
             return self.after(0..pause, move |world| world.ask(command));
         };
         let is_in_doubt = match &end {
             Break::InDoubt(_) => true,
-            Break::Final(refusal) => refusal.hint.as_ref().is_some_and(|hint| hint.contains("may have taken effect")),
+            Break::Final(refusal) => refusal
+                .hint
+                .as_ref()
+                .is_some_and(|hint| hint.contains("may have taken effect")),
             Break::NotConnected(_) => false,
         };
         self.audit.refused.extend((!is_in_doubt).then_some(command));

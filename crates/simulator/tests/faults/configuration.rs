@@ -64,8 +64,16 @@ impl SlurmConf {
                 text += lines;
             }
         }
-        let strategy = if chance.bool() { Strategy::Slurm } else { chance.choice(Strategy::ALL).unwrap() };
-        Self { original: parse(&text, strategy), text, strategy }
+        let strategy = if chance.bool() {
+            Strategy::Slurm
+        } else {
+            chance.choice(Strategy::ALL).unwrap()
+        };
+        Self {
+            original: parse(&text, strategy),
+            text,
+            strategy,
+        }
     }
 
     pub fn edited(&self, (old, new): (&str, &str)) -> Arc<Config> {
@@ -74,7 +82,8 @@ impl SlurmConf {
 }
 
 fn parse(text: &str, strategy: Strategy) -> Arc<Config> {
-    let mut config = Config::from_files("/faults".as_ref(), &[("slurm.conf".into(), text.into())]).unwrap();
+    let mut config =
+        Config::from_files("/faults".as_ref(), &[("slurm.conf".into(), text.into())]).unwrap();
     config.policy.strategy = strategy;
     config.policy.new_user_account = Some("users".to_owned());
     Arc::new(config)

@@ -57,21 +57,39 @@ impl World {
         self.after(0..20 * SECOND, move |world| world.tell(old, |_| {}));
         self.leader += 1;
         let (id, steps_at) = (self.leader, None);
-        let controller =
-            Controller { engine, disk, frozen_until: 0, epoch, events, steps_at, sessions, mouth, said, own_hooks };
+        let controller = Controller {
+            engine,
+            disk,
+            frozen_until: 0,
+            epoch,
+            events,
+            steps_at,
+            sessions,
+            mouth,
+            said,
+            own_hooks,
+        };
         self.controllers.insert(id, controller);
         self.note(format_args!("controller {id} starts"));
         self.step_by(id, self.now);
     }
 
     pub fn kill_controller(&mut self, id: usize) {
-        let Some(mut controller) = self.controllers.remove(&id) else { return };
+        let Some(mut controller) = self.controllers.remove(&id) else {
+            return;
+        };
         self.note(format_args!("controller {id} is gone"));
-        controller.disk.maybe_land(&mut controller.engine.store, &mut self.chance);
+        controller
+            .disk
+            .maybe_land(&mut controller.engine.store, &mut self.chance);
         for link in self.open_links(End::Controller, |link| link.controller == id) {
             self.abort(link, End::Controller);
         }
-        let pause = if self.one_in(4) { 100 * SECOND } else { 3 * SECOND };
+        let pause = if self.one_in(4) {
+            100 * SECOND
+        } else {
+            3 * SECOND
+        };
         self.after(0..pause, move |world| {
             if world.leader == id {
                 world.start_controller();
@@ -89,7 +107,9 @@ impl World {
 
     /// The wait stands for the commit before, during which other events join the batch.
     fn queue(&mut self, id: usize, event: Event) {
-        let Some(controller) = self.controllers.get_mut(&id) else { return };
+        let Some(controller) = self.controllers.get_mut(&id) else {
+            return;
+        };
         controller.events.push(event);
         let wait = if self.one_in(10) { 2 * SECOND } else { 30 };
         let at = self.now + self.chance.i64(0..wait);
@@ -97,7 +117,9 @@ impl World {
     }
 
     fn step_by(&mut self, id: usize, at: i64) {
-        let Some(controller) = self.controllers.get_mut(&id) else { return };
+        let Some(controller) = self.controllers.get_mut(&id) else {
+            return;
+        };
         if controller.steps_at.is_none_or(|planned| at < planned) {
             controller.steps_at = Some(at);
             self.at(at, move |world| world.step(id));
@@ -106,67 +128,127 @@ impl World {
 
     pub fn controller_hears(&mut self, link: usize, message: Message) {
         let (id, peer) = (self.links[link].controller, self.links[link].peer);
-        let Some(controller) = self.controllers.get_mut(&id) else { return };
+        let Some(controller) = self.controllers.get_mut(&id) else {
+            return;
+        };
         let mouth = controller.mouth.clone();
         let Peer::Agent(node) = peer else {
-            let Message::Request(request) = message else { return };
-            let early = Some(mouth.clone()).filter(|_| self.flaw == Some(Flaw::RepliesBeforeCommit));
+            let Message::Request(request) = message else {
+                return;
+            };
+            let early =
+                Some(mouth.clone()).filter(|_| self.flaw == Some(Flaw::RepliesBeforeCommit));
             let decide = move |engine: &mut Engine| {
                 let result = request.serve(engine);
                 early.map(|mouth| mouth.send(Said::Reply(link, result.clone())));
                 result
             };
-            return self.queue(id, decision(decide, move |result| drop(mouth.send(Said::Reply(link, result)))));
+            return self.queue(
+                id,
+                decision(decide, move |result| {
+                    drop(mouth.send(Said::Reply(link, result)))
+                }),
+            );
         };
         let name = self.nodes[node].name.clone();
-        if let Some(Session { unread: Some(unread), .. }) = controller.sessions.get_mut(&link) {
+        if let Some(Session {
+            unread: Some(unread),
+            ..
+        }) = controller.sessions.get_mut(&link)
+        {
             return unread.push(message);
         }
         match message {
             Message::Report(report) => {
                 let (agent, backlog) = AgentLink::open(link as u64);
-                controller.sessions.insert(link, Session { backlog, unread: Some(Vec::new()) });
-                let answer = move |result: Result<(), _>| drop(mouth.send(Said::Welcome(link, result.is_ok())));
-                self.queue(id, decision(move |engine| engine.agent_connected(name, *report, agent), answer));
+                controller.sessions.insert(
+                    link,
+                    Session {
+                        backlog,
+                        unread: Some(Vec::new()),
+                    },
+                );
+                let answer = move |result: Result<(), _>| {
+                    drop(mouth.send(Said::Welcome(link, result.is_ok())))
+                };
+                self.queue(
+                    id,
+                    decision(
+                        move |engine| engine.agent_connected(name, *report, agent),
+                        answer,
+                    ),
+                );
             }
             Message::FromAgent(message) => self.tell(id, move |engine| match *message {
                 FromAgent::StepEnded { step, end } => engine.scheduler.step_ended(&name, step, end),
-                FromAgent::Alive { load_hundredths, free_memory, can_launch, .. } => {
-                    engine.scheduler.node_alive(&name, load_hundredths, free_memory, can_launch);
+                FromAgent::Alive {
+                    load_hundredths,
+                    free_memory,
+                    can_launch,
+                    ..
+                } => {
+                    engine
+                        .scheduler
+                        .node_alive(&name, load_hundredths, free_memory, can_launch);
                 }
                 _ => {}
             }),
             _ => {
                 controller.sessions.remove(&link);
-                self.tell(id, move |engine| engine.agent_disconnected(&name, link as u64));
+                self.tell(id, move |engine| {
+                    engine.agent_disconnected(&name, link as u64)
+                });
             }
         }
     }
 
     fn step(&mut self, id: usize) {
         let now = self.now;
-        let Some(controller) = self.controllers.get_mut(&id).filter(|own| own.steps_at == Some(now)) else { return };
+        let Some(controller) = self
+            .controllers
+            .get_mut(&id)
+            .filter(|own| own.steps_at == Some(now))
+        else {
+            return;
+        };
         controller.steps_at = None;
         if controller.frozen_until > now {
             let at = controller.frozen_until + self.chance.i64(0..40);
             return self.step_by(id, at);
         }
-        let (mut controller, clock) = (self.controllers.remove(&id).unwrap(), self.clock(self.skew));
+        let (mut controller, clock) =
+            (self.controllers.remove(&id).unwrap(), self.clock(self.skew));
         controller.disk.ailment.take_if(|(_, until)| *until <= now);
-        let successor = self.controllers.get_mut(&self.leader).filter(|_| self.flaw == Some(Flaw::IgnoresEpoch));
+        let successor = self
+            .controllers
+            .get_mut(&self.leader)
+            .filter(|_| self.flaw == Some(Flaw::IgnoresEpoch));
         let mut around = Around {
             borrowed_epoch: successor.map(|successor| &mut successor.engine.store),
             trusts_failed_sync: self.flaw == Some(Flaw::TrustsFailedSync),
             ..Around::new(clock, &mut controller.disk, &mut self.chance)
         };
-        let result = controller.engine.step(take(&mut controller.events), &mut around);
-        let Around { notes, has_written, published, is_spinning, .. } = around;
+        let result = controller
+            .engine
+            .step(take(&mut controller.events), &mut around);
+        let Around {
+            notes,
+            has_written,
+            published,
+            is_spinning,
+            ..
+        } = around;
         self.note_suspensions(controller.engine.scheduler.view());
         self.controllers.insert(id, controller);
         if is_spinning {
-            self.breach(Property::EveryPassEnds, "the scheduler asks for one pass after another, and starts nothing");
+            self.breach(
+                Property::EveryPassEnds,
+                "the scheduler asks for one pass after another, and starts nothing",
+            );
         }
-        notes.into_iter().for_each(|note| self.note(format_args!("controller {id} {note}")));
+        notes
+            .into_iter()
+            .for_each(|note| self.note(format_args!("controller {id} {note}")));
         self.pass_on_answers(id);
         match result {
             Ok(sleep) => {
@@ -174,10 +256,15 @@ impl World {
                     self.audit_state(&snapshot);
                 }
                 self.pass_on_orders(id);
-                sleep.into_iter().for_each(|sleep| self.step_by(id, now + (sleep.as_millis() as i64).max(1)));
+                sleep
+                    .into_iter()
+                    .for_each(|sleep| self.step_by(id, now + (sleep.as_millis() as i64).max(1)));
             }
             Err(Error::Superseded) => self.kill_controller(id),
-            Err(error) => self.breach(Property::ReloadedEqualsLive, format_args!("the store is unreadable: {error}")),
+            Err(error) => self.breach(
+                Property::ReloadedEqualsLive,
+                format_args!("the store is unreadable: {error}"),
+            ),
         }
     }
 
@@ -194,10 +281,18 @@ impl World {
                     self.close(link, End::Controller);
                 }
                 Said::Welcome(link, true) => {
-                    let unread = controller.sessions.get_mut(&link).and_then(|session| session.unread.take());
-                    let welcome = ToAgent::Welcome { epoch: controller.epoch };
+                    let unread = controller
+                        .sessions
+                        .get_mut(&link)
+                        .and_then(|session| session.unread.take());
+                    let welcome = ToAgent::Welcome {
+                        epoch: controller.epoch,
+                    };
                     self.send(link, End::Peer, Message::ToAgent(welcome));
-                    unread.into_iter().flatten().for_each(|message| self.controller_hears(link, message));
+                    unread
+                        .into_iter()
+                        .flatten()
+                        .for_each(|message| self.controller_hears(link, message));
                 }
             }
         }
@@ -210,23 +305,41 @@ impl World {
             loop {
                 match session.backlog.try_recv() {
                     Ok(bytes) => frames.push((*link, bytes)),
-                    Err(error) => break dropped.extend((error == TryRecvError::Disconnected).then_some(*link)),
+                    Err(error) => {
+                        break dropped
+                            .extend((error == TryRecvError::Disconnected).then_some(*link));
+                    }
                 }
             }
         }
         for order in Vec::from_iter(std::iter::from_fn(|| controller.own_hooks.try_recv().ok())) {
-            let (Order::Launch(step) | Order::End { step, .. }) = order else { continue };
-            let end = StepEnd { exit: ExitStatus::default(), at, usage: Usage::default(), trouble: None };
+            let (Order::Launch(step) | Order::End { step, .. }) = order else {
+                continue;
+            };
+            let end = StepEnd {
+                exit: ExitStatus::default(),
+                at,
+                usage: Usage::default(),
+                trouble: None,
+            };
             self.after(0..2 * SECOND, move |world| {
-                world.tell(id, move |engine| engine.scheduler.step_ended(CONTROLLER_PLACE, step, end));
+                world.tell(id, move |engine| {
+                    engine.scheduler.step_ended(CONTROLLER_PLACE, step, end)
+                });
             });
         }
         for (link, bytes) in frames {
             let mut rest = &bytes[..];
             while !rest.is_empty() {
-                self.send(link, End::Peer, Message::ToAgent(frame::read(&mut rest, frame::NO_LIMIT).unwrap()));
+                self.send(
+                    link,
+                    End::Peer,
+                    Message::ToAgent(frame::read(&mut rest, frame::NO_LIMIT).unwrap()),
+                );
             }
         }
-        dropped.into_iter().for_each(|link| self.hang_up(link, End::Controller));
+        dropped
+            .into_iter()
+            .for_each(|link| self.hang_up(link, End::Controller));
     }
 }

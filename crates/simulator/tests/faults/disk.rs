@@ -54,7 +54,8 @@ pub struct Around<'a> {
 
 impl<'a> Around<'a> {
     pub fn new(clock: Timestamp, disk: &'a mut Disk, chance: &'a mut Rng) -> Self {
-        let (borrowed_epoch, trusts_failed_sync, notes, has_written, published) = Default::default();
+        let (borrowed_epoch, trusts_failed_sync, notes, has_written, published) =
+            Default::default();
         Self {
             clock,
             disk,
@@ -71,13 +72,35 @@ impl<'a> Around<'a> {
 
 fn describe(commit: &Commit) -> String {
     let jobs = commit.changes.finished.iter().chain(&commit.changes.live);
-    let jobs = jobs.map(|job| format!("{}({})#{} {}", job.id, job.label(), job.attempt, job.phase()));
-    let nodes = commit.changes.nodes.iter().map(|(name, service)| {
-        format!("{name} {}", service.reason.as_ref().map_or("in service", |reason| &reason.text))
+    let jobs = jobs.map(|job| {
+        format!(
+            "{}({})#{} {}",
+            job.id,
+            job.label(),
+            job.attempt,
+            job.phase()
+        )
     });
-    let steps = commit.changes.steps.iter().map(|step| format!("{} {}", step.key, step.phase()));
+    let nodes = commit.changes.nodes.iter().map(|(name, service)| {
+        format!(
+            "{name} {}",
+            service
+                .reason
+                .as_ref()
+                .map_or("in service", |reason| &reason.text)
+        )
+    });
+    let steps = commit
+        .changes
+        .steps
+        .iter()
+        .map(|step| format!("{} {}", step.key, step.phase()));
     let fence = commit.is_fence.then(|| "a fence".to_owned());
-    jobs.chain(steps).chain(nodes).chain(fence).collect::<Vec<_>>().join(", ")
+    jobs.chain(steps)
+        .chain(nodes)
+        .chain(fence)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 impl Surroundings for Around<'_> {
@@ -98,8 +121,12 @@ impl Surroundings for Around<'_> {
         }
         let ailment = self.disk.ailment.map(|(ailment, _)| ailment);
         let mark = ailment.map_or_else(String::new, |ailment| format!(" [{ailment:?}]"));
-        self.notes.push(format!("commits{mark} {}", describe(commit)));
-        let full = || Error::File { path: "the disk".into(), cause: io::ErrorKind::StorageFull.into() };
+        self.notes
+            .push(format!("commits{mark} {}", describe(commit)));
+        let full = || Error::File {
+            path: "the disk".into(),
+            cause: io::ErrorKind::StorageFull.into(),
+        };
         match ailment {
             None => {
                 self.disk.maybe_land(store, self.chance);
@@ -112,7 +139,11 @@ impl Surroundings for Around<'_> {
                 if self.chance.bool() {
                     self.disk.maybe_land(store, self.chance);
                 }
-                Err(if self.trusts_failed_sync { full() } else { Error::InDoubt("the sync failed".into()) })
+                Err(if self.trusts_failed_sync {
+                    full()
+                } else {
+                    Error::InDoubt("the sync failed".into())
+                })
             }
             // That error ends the engine on the spot, with nothing said.
             Some(Ailment::DiesBeforeCommit) => Err(Error::Superseded),

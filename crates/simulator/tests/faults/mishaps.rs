@@ -37,25 +37,39 @@ impl World {
 
     /// Mostly short, and sometimes past every timeout.
     fn duration(&mut self) -> i64 {
-        let longest = self.chance.choice([SECOND, 10 * SECOND, 250 * SECOND]).unwrap();
+        let longest = self
+            .chance
+            .choice([SECOND, 10 * SECOND, 250 * SECOND])
+            .unwrap();
         self.chance.i64(1..longest)
     }
 
     /// One end hears of it at once. The other may go on receiving what was sent, much later.
     fn break_link(&mut self, link: usize) {
-        let (end, lasts) = (self.chance.choice([End::Peer, End::Peer, End::Controller]).unwrap(), self.duration());
+        let (end, lasts) = (
+            self.chance
+                .choice([End::Peer, End::Peer, End::Controller])
+                .unwrap(),
+            self.duration(),
+        );
         let whose = match self.links[link].peer {
             Peer::Agent(node) => format!("n{}", node + 1),
             Peer::Command(command) => format!("command {command}"),
         };
-        self.blame(format_args!("the connection of {whose} breaks, and what is in it is {lasts} ms late"));
+        self.blame(format_args!(
+            "the connection of {whose} breaks, and what is in it is {lasts} ms late"
+        ));
         self.links[link].stalled_until = self.now + lasts;
         self.watch_silence(link, self.now + lasts);
         self.hang_up(link, end);
     }
 
     fn mishap(&mut self) {
-        let (node, lasts, leader) = (self.chance.usize(..self.nodes.len()), self.duration(), self.leader);
+        let (node, lasts, leader) = (
+            self.chance.usize(..self.nodes.len()),
+            self.duration(),
+            self.leader,
+        );
         let (name, until) = (self.nodes[node].name.clone(), self.now + lasts);
         match self.chance.u8(..17) {
             0 => {
@@ -63,14 +77,23 @@ impl World {
                 self.kill_controller(leader);
             }
             1..=4 => {
-                let all = [Ailment::Full, Ailment::SyncFails, Ailment::DiesBeforeCommit, Ailment::DiesAfterCommit];
+                let all = [
+                    Ailment::Full,
+                    Ailment::SyncFails,
+                    Ailment::DiesBeforeCommit,
+                    Ailment::DiesAfterCommit,
+                ];
                 let ailment = self.chance.choice(all).unwrap();
                 self.blame(format_args!("commits suffer {ailment:?} for {lasts} ms"));
-                self.controllers.entry(leader).and_modify(|leader| leader.disk.ailment = Some((ailment, until)));
+                self.controllers
+                    .entry(leader)
+                    .and_modify(|leader| leader.disk.ailment = Some((ailment, until)));
             }
             5 | 6 => {
                 self.blame(format_args!("the controller is frozen for {lasts} ms"));
-                self.controllers.entry(leader).and_modify(|leader| leader.frozen_until = until);
+                self.controllers
+                    .entry(leader)
+                    .and_modify(|leader| leader.frozen_until = until);
                 for link in self.open_links(End::Peer, |link| link.controller == leader) {
                     self.watch_silence(link, until);
                 }
@@ -81,7 +104,8 @@ impl World {
             7 | 8 => {
                 self.blame(format_args!("{name} is cut off for {lasts} ms"));
                 self.nodes[node].cut_until = until;
-                for link in self.open_links(End::Controller, |link| link.peer == Peer::Agent(node)) {
+                for link in self.open_links(End::Controller, |link| link.peer == Peer::Agent(node))
+                {
                     self.watch_silence(link, until);
                 }
             }
@@ -100,8 +124,13 @@ impl World {
                 self.at(until, move |world| world.start_agent(node));
             }
             12 => {
-                let Some(&step) = self.chance.choice(self.nodes[node].processes.keys()) else { return };
-                self.blame(format_args!("the supervisor of {} on {name} is killed", label(step)));
+                let Some(&step) = self.chance.choice(self.nodes[node].processes.keys()) else {
+                    return;
+                };
+                self.blame(format_args!(
+                    "the supervisor of {} on {name} is killed",
+                    label(step)
+                ));
                 self.kill_supervisor(node, step);
             }
             13 => {
@@ -112,16 +141,31 @@ impl World {
             14 => {
                 self.blame(format_args!("an administrator sets {name} down"));
                 let state = Some(NodeTransition::Down);
-                let change = NodeChange { state, reason: Some("on purpose".into()), ..NodeChange::default() };
+                let change = NodeChange {
+                    state,
+                    reason: Some("on purpose".into()),
+                    ..NodeChange::default()
+                };
                 self.tell(leader, move |engine| {
-                    drop(engine.scheduler.change_nodes(&Owner::default(), &[name], &change))
+                    drop(
+                        engine
+                            .scheduler
+                            .change_nodes(&Owner::default(), &[name], &change),
+                    )
                 });
             }
             kind => {
                 let jump = lasts * self.chance.choice([-1000, -1, 1, 1000]).unwrap();
                 let is_on_node = kind == 15 && self.one_in(2);
-                self.blame(format_args!("the clock of {} jumps by {jump} ms", if is_on_node { &name } else { "head" }));
-                *if is_on_node { &mut self.nodes[node].skew } else { &mut self.skew } += jump;
+                self.blame(format_args!(
+                    "the clock of {} jumps by {jump} ms",
+                    if is_on_node { &name } else { "head" }
+                ));
+                *if is_on_node {
+                    &mut self.nodes[node].skew
+                } else {
+                    &mut self.skew
+                } += jump;
             }
         }
     }

@@ -41,7 +41,11 @@ pub struct Link {
 
 impl End {
     fn other(self) -> Self {
-        if self == Self::Peer { Self::Controller } else { Self::Peer }
+        if self == Self::Peer {
+            Self::Controller
+        } else {
+            Self::Peer
+        }
     }
 }
 
@@ -49,12 +53,19 @@ impl World {
     /// Any controller that lives may be the one that is reached.
     pub fn dial(&mut self, peer: Peer) -> Option<usize> {
         let controller = *self.chance.choice(self.controllers.keys())?;
-        self.links.push(Link { controller, peer, stalled_until: 0, queues: Default::default(), is_open: [true; 2] });
+        self.links.push(Link {
+            controller,
+            peer,
+            stalled_until: 0,
+            queues: Default::default(),
+            is_open: [true; 2],
+        });
         Some(self.links.len() - 1)
     }
 
     pub fn open_links(&self, end: End, admits: impl Fn(&Link) -> bool) -> Vec<usize> {
-        let is_meant = |link: &usize| self.links[*link].is_open[end as usize] && admits(&self.links[*link]);
+        let is_meant =
+            |link: &usize| self.links[*link].is_open[end as usize] && admits(&self.links[*link]);
         (0..self.links.len()).filter(is_meant).collect()
     }
 
@@ -94,7 +105,10 @@ impl World {
     /// In place of heartbeats: each end of an agent's connection gives up on a silence that is long enough.
     pub fn watch_silence(&mut self, link: usize, until: i64) {
         let node_timeout = i64::from(self.config.policy.node_timeout_seconds);
-        for (end, seconds) in [(End::Peer, self.chance.i64(20..50)), (End::Controller, node_timeout)] {
+        for (end, seconds) in [
+            (End::Peer, self.chance.i64(20..50)),
+            (End::Controller, node_timeout),
+        ] {
             let at = self.now + seconds * SECOND;
             if at < until && matches!(self.links[link].peer, Peer::Agent(_)) {
                 self.at(at, move |world| world.hang_up(link, end));
@@ -103,22 +117,42 @@ impl World {
     }
 
     fn arrive(&mut self, link: usize, at: End) {
-        let Link { controller, peer, stalled_until, .. } = self.links[link];
-        let cut_until = if let Peer::Agent(node) = peer { self.nodes[node].cut_until } else { 0 };
-        let frozen = self.controllers.get(&controller).filter(|_| at == End::Controller);
-        let until = stalled_until.max(cut_until).max(frozen.map_or(0, |controller| controller.frozen_until));
+        let Link {
+            controller,
+            peer,
+            stalled_until,
+            ..
+        } = self.links[link];
+        let cut_until = if let Peer::Agent(node) = peer {
+            self.nodes[node].cut_until
+        } else {
+            0
+        };
+        let frozen = self
+            .controllers
+            .get(&controller)
+            .filter(|_| at == End::Controller);
+        let until = stalled_until
+            .max(cut_until)
+            .max(frozen.map_or(0, |controller| controller.frozen_until));
         if until > self.now {
             self.watch_silence(link, until);
             let later = until + self.chance.i64(0..20);
             return self.at(later, move |world| world.arrive(link, at));
         }
         let message = self.links[link].queues[at as usize].pop_front();
-        match (message.filter(|_| self.links[link].is_open[at as usize]), at, peer) {
+        match (
+            message.filter(|_| self.links[link].is_open[at as usize]),
+            at,
+            peer,
+        ) {
             (None, ..) => {}
             (Some(Message::Closed), ..) => self.hang_up(link, at),
             (Some(message), End::Controller, _) => self.controller_hears(link, message),
             (Some(message), End::Peer, Peer::Agent(node)) => self.agent_hears(node, message),
-            (Some(message), End::Peer, Peer::Command(command)) => self.command_hears(command, message),
+            (Some(message), End::Peer, Peer::Command(command)) => {
+                self.command_hears(command, message)
+            }
         }
     }
 }

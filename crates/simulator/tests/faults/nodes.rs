@@ -4,7 +4,8 @@ use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use slalom_model::{
-    ExitStatus, Hardware, Megabytes, NodeReport, NodeSpec, Order, StepEnd, StepId, StepKey, Timestamp, Trouble, Usage,
+    ExitStatus, Hardware, Megabytes, NodeReport, NodeSpec, Order, StepEnd, StepId, StepKey,
+    Timestamp, Trouble, Usage,
 };
 use slalom_node::roster::{Allegiance, Duty, Roster};
 use slalom_wire::{FromAgent, Launch, ToAgent};
@@ -48,12 +49,20 @@ pub struct Node {
 
 impl Node {
     pub fn new(spec: &NodeSpec) -> Self {
-        Self { name: spec.name.clone(), hardware: spec.hardware.clone(), ..Self::default() }
+        Self {
+            name: spec.name.clone(),
+            hardware: spec.hardware.clone(),
+            ..Self::default()
+        }
     }
 
     /// What its agent reports when it has nothing in its spool.
     pub fn idle_report(&self) -> NodeReport {
-        NodeReport { hardware: self.hardware.clone(), incarnation: self.boots.to_string(), ..NodeReport::default() }
+        NodeReport {
+            hardware: self.hardware.clone(),
+            incarnation: self.boots.to_string(),
+            ..NodeReport::default()
+        }
     }
 }
 
@@ -76,7 +85,13 @@ impl World {
             }
             lost.extend((end.is_none() && !host.processes.contains_key(step)).then_some(*step));
         }
-        host.agent = Some(Agent { roster, allegiance: Allegiance::default(), link: None, pause: 50, started_at });
+        host.agent = Some(Agent {
+            roster,
+            allegiance: Allegiance::default(),
+            link: None,
+            pause: 50,
+            started_at,
+        });
         self.note(format_args!("the agent of n{} starts", node + 1));
         lost.into_iter().for_each(|step| self.find_lost(node, step));
         self.connect(node);
@@ -91,7 +106,9 @@ impl World {
 
     /// The spool is not synced, so each record may lose its end or be gone. The controller gets no word.
     pub fn power_off(&mut self, node: usize) {
-        let silence = self.chance.i64(0..i64::from(self.config.policy.node_timeout_seconds) * SECOND);
+        let silence = self
+            .chance
+            .i64(0..i64::from(self.config.policy.node_timeout_seconds) * SECOND);
         for link in self.open_links(End::Peer, |link| link.peer == Peer::Agent(node)) {
             self.links[link].stalled_until = self.now + silence;
         }
@@ -100,7 +117,10 @@ impl World {
         host.boots += 1;
         host.processes.clear();
         host.spool.retain(|_, _| chance.bool());
-        host.spool.values_mut().filter(|_| chance.bool()).for_each(|end| *end = None);
+        host.spool
+            .values_mut()
+            .filter(|_| chance.bool())
+            .for_each(|end| *end = None);
     }
 
     pub fn kill_supervisor(&mut self, node: usize, step: StepKey) {
@@ -126,12 +146,17 @@ impl World {
 
     fn find_lost(&mut self, node: usize, step: StepKey) {
         let trouble = Some(Trouble::Lost("its supervisor was killed".into()));
-        self.agent_will(node, 100, move |world| drop(world.report_end(node, step, ExitStatus::signal(9), trouble)));
+        self.agent_will(node, 100, move |world| {
+            drop(world.report_end(node, step, ExitStatus::signal(9), trouble))
+        });
     }
 
     fn connect(&mut self, node: usize) {
         let is_cut_off = self.nodes[node].cut_until > self.now;
-        let Some(link) = (!is_cut_off).then(|| self.dial(Peer::Agent(node))).flatten() else {
+        let Some(link) = (!is_cut_off)
+            .then(|| self.dial(Peer::Agent(node)))
+            .flatten()
+        else {
             return self.agent_hears(node, Message::Closed);
         };
         let agent = self.agent(node);
@@ -144,7 +169,12 @@ impl World {
             Vec::from_iter(running.iter().map(|step| label(*step))),
             Vec::from_iter(ended.iter().map(|(step, _)| label(*step))),
         ));
-        let report = NodeReport { running, ended, started_at, ..self.nodes[node].idle_report() };
+        let report = NodeReport {
+            running,
+            ended,
+            started_at,
+            ..self.nodes[node].idle_report()
+        };
         self.send(link, End::Controller, Message::Report(Box::new(report)));
     }
 
@@ -156,20 +186,32 @@ impl World {
 
     pub fn say_alive(&mut self, node: usize) {
         let can_launch = self.nodes[node].spool_full_until <= self.now;
-        self.say(node, FromAgent::Alive { load_hundredths: 0, free_memory: Megabytes(0), can_launch, enforced: None });
+        self.say(
+            node,
+            FromAgent::Alive {
+                load_hundredths: 0,
+                free_memory: Megabytes(0),
+                can_launch,
+                enforced: None,
+            },
+        );
     }
 
     pub fn agent_hears(&mut self, node: usize, message: Message) {
         let agent = self.agent(node);
         match message {
-            Message::ToAgent(ToAgent::Welcome { epoch }) => match (agent.allegiance.admit(epoch), agent.link) {
-                (Err(_), Some(link)) => self.hang_up(link, End::Peer),
-                _ => {
-                    agent.pause = 50;
-                    self.say_alive(node);
+            Message::ToAgent(ToAgent::Welcome { epoch }) => {
+                match (agent.allegiance.admit(epoch), agent.link) {
+                    (Err(_), Some(link)) => self.hang_up(link, End::Peer),
+                    _ => {
+                        agent.pause = 50;
+                        self.say_alive(node);
+                    }
                 }
-            },
-            Message::ToAgent(ToAgent::Launch(launch)) => self.obey(node, &Order::Launch(launch.step.key), Some(launch)),
+            }
+            Message::ToAgent(ToAgent::Launch(launch)) => {
+                self.obey(node, &Order::Launch(launch.step.key), Some(launch))
+            }
             Message::ToAgent(ToAgent::Order(order)) => self.obey(node, &order, None),
             Message::Closed => {
                 (agent.link, agent.pause) = (None, (agent.pause * 4).min(20 * SECOND));
@@ -199,7 +241,9 @@ impl World {
                     self.nodes[node].suspended.remove(&step);
                 }
             }
-            (Some((step, Duty::Report(end))), ..) => self.say(node, FromAgent::StepEnded { step, end: *end }),
+            (Some((step, Duty::Report(end))), ..) => {
+                self.say(node, FromAgent::StepEnded { step, end: *end })
+            }
             (Some((step, Duty::DeleteRecord)), ..) => drop(self.nodes[node].spool.remove(&step)),
             _ => {}
         }
@@ -208,30 +252,64 @@ impl World {
     fn spawn(&mut self, node: usize, launch: Box<Launch>) {
         let (step, boots) = (launch.step.key, self.nodes[node].boots);
         if self.nodes[node].spool_full_until > self.now {
-            self.report_end(node, step, ExitStatus::code(1), Some(Trouble::NodeUnfit("the spool is full".into())));
-            return self.at(self.nodes[node].spool_full_until + 2 * SECOND, move |world| world.say_alive(node));
+            self.report_end(
+                node,
+                step,
+                ExitStatus::code(1),
+                Some(Trouble::NodeUnfit("the spool is full".into())),
+            );
+            return self.at(
+                self.nodes[node].spool_full_until + 2 * SECOND,
+                move |world| world.say_alive(node),
+            );
         }
-        self.note(format_args!("n{} starts {} of {}", node + 1, label(step), launch.job.spec.name));
+        self.note(format_args!(
+            "n{} starts {} of {}",
+            node + 1,
+            label(step),
+            launch.job.spec.name
+        ));
         self.audit_launch(node, &launch);
         let is_hook = matches!(step.step, StepId::Hook(_));
-        let fails = if is_hook { self.now < STORM_ENDS && self.one_in(30) } else { self.one_in(5) };
-        let longest = if is_hook || self.one_in(2) { 3 * SECOND } else { 100 * SECOND };
-        self.after(0..longest, move |world| world.exit(node, step, boots, ExitStatus::code(fails.into())));
+        let fails = if is_hook {
+            self.now < STORM_ENDS && self.one_in(30)
+        } else {
+            self.one_in(5)
+        };
+        let longest = if is_hook || self.one_in(2) {
+            3 * SECOND
+        } else {
+            100 * SECOND
+        };
+        self.after(0..longest, move |world| {
+            world.exit(node, step, boots, ExitStatus::code(fails.into()))
+        });
         if step.step == StepId::Batch {
             self.plan_steps(node, &launch);
         }
         self.nodes[node].spool.insert(step, None);
-        self.nodes[node].processes.insert(step, Process { launch, is_told_to_end: false, boots });
+        self.nodes[node].processes.insert(
+            step,
+            Process {
+                launch,
+                is_told_to_end: false,
+                boots,
+            },
+        );
         if self.agent(node).roster.handle(step).is_some_and(Cell::get) {
             self.terminate(node, step);
         }
     }
 
     fn terminate(&mut self, node: usize, step: StepKey) {
-        let Some(process) = self.nodes[node].processes.get_mut(&step) else { return };
+        let Some(process) = self.nodes[node].processes.get_mut(&step) else {
+            return;
+        };
         let boots = process.boots;
         if !std::mem::replace(&mut process.is_told_to_end, true) {
-            self.after(0..5 * SECOND, move |world| world.exit(node, step, boots, ExitStatus::signal(15)));
+            self.after(0..5 * SECOND, move |world| {
+                world.exit(node, step, boots, ExitStatus::signal(15))
+            });
         }
     }
 
@@ -239,7 +317,9 @@ impl World {
         let host = &self.nodes[node];
         let is_stopped = host.suspended.contains(&step) && host.processes.contains_key(&step);
         if is_stopped && exit.signal == 0 {
-            return self.after(SECOND..20 * SECOND, move |world| world.exit(node, step, boots, exit));
+            return self.after(SECOND..20 * SECOND, move |world| {
+                world.exit(node, step, boots, exit)
+            });
         }
         if self.nodes[node].boots != boots || self.nodes[node].processes.remove(&step).is_none() {
             return;
@@ -248,16 +328,47 @@ impl World {
             self.audit.exits.insert(step.attempt, exit);
         }
         let has_failed = matches!(step.step, StepId::Hook(_)) && exit.code != 0;
-        let end = self.report_end(node, step, exit, has_failed.then(|| Trouble::HookFailed("exit 1".into())));
+        let end = self.report_end(
+            node,
+            step,
+            exit,
+            has_failed.then(|| Trouble::HookFailed("exit 1".into())),
+        );
         self.nodes[node].spool.insert(step, Some(end));
     }
 
-    fn report_end(&mut self, node: usize, step: StepKey, exit: ExitStatus, trouble: Option<Trouble>) -> StepEnd {
-        let why = trouble.as_ref().map_or_else(String::new, |trouble| format!(" {trouble:?}"));
-        self.note(format_args!("n{} ends {} with {exit}{why}", node + 1, label(step)));
-        let end = StepEnd { exit, at: self.clock(self.nodes[node].skew), usage: Usage::default(), trouble };
-        self.nodes[node].agent.iter_mut().for_each(|agent| agent.roster.note_ended(step, end.clone()));
-        self.say(node, FromAgent::StepEnded { step, end: end.clone() });
+    fn report_end(
+        &mut self,
+        node: usize,
+        step: StepKey,
+        exit: ExitStatus,
+        trouble: Option<Trouble>,
+    ) -> StepEnd {
+        let why = trouble
+            .as_ref()
+            .map_or_else(String::new, |trouble| format!(" {trouble:?}"));
+        self.note(format_args!(
+            "n{} ends {} with {exit}{why}",
+            node + 1,
+            label(step)
+        ));
+        let end = StepEnd {
+            exit,
+            at: self.clock(self.nodes[node].skew),
+            usage: Usage::default(),
+            trouble,
+        };
+        self.nodes[node]
+            .agent
+            .iter_mut()
+            .for_each(|agent| agent.roster.note_ended(step, end.clone()));
+        self.say(
+            node,
+            FromAgent::StepEnded {
+                step,
+                end: end.clone(),
+            },
+        );
         end
     }
 }

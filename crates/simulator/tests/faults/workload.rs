@@ -1,8 +1,8 @@
 //! What the cluster's users do.
 
 use slalom_model::{
-    Batch, JobAction, JobChange, JobKind, JobRef, LicenseCount, NodeRange, ResourceChange, Resources, RetryKey,
-    Sharing, StepSpec, Submission, TaskSet, TimeLimit,
+    Batch, JobAction, JobChange, JobKind, JobRef, LicenseCount, NodeRange, ResourceChange,
+    Resources, RetryKey, Sharing, StepSpec, Submission, TaskSet, TimeLimit,
 };
 use slalom_wire::Launch;
 
@@ -22,7 +22,10 @@ impl World {
                 self.after(burst..burst + 60 * SECOND, Self::act);
             }
             for _ in 0..self.chance.u8(0..3) {
-                self.after(burst - 20 * SECOND..burst + 20 * SECOND, Self::change_policy);
+                self.after(
+                    burst - 20 * SECOND..burst + 20 * SECOND,
+                    Self::change_policy,
+                );
             }
         }
     }
@@ -31,11 +34,20 @@ impl World {
     fn submit(&mut self) {
         let name = format!("job{}", self.commands.len());
         let partitions = &self.slurm_conf.original.partitions;
-        let shared = partitions.iter().find(|partition| partition.name == "shared").filter(|_| self.chance.bool());
-        let partition = shared.or(self.chance.choice(partitions)).unwrap().name.clone();
+        let shared = partitions
+            .iter()
+            .find(|partition| partition.name == "shared")
+            .filter(|_| self.chance.bool());
+        let partition = shared
+            .or(self.chance.choice(partitions))
+            .unwrap()
+            .name
+            .clone();
         let mut line = format!("sbatch -J {name} -p {partition}");
-        let mut submission =
-            Submission { retry_key: RetryKey(self.chance.u128(..).to_be_bytes()), ..Default::default() };
+        let mut submission = Submission {
+            retry_key: RetryKey(self.chance.u128(..).to_be_bytes()),
+            ..Default::default()
+        };
         let (spec, mut resources) = (&mut submission.spec, Resources::default());
         (spec.name, spec.kind) = (name, JobKind::Batch(Batch::default()));
         spec.partitions = vec![partition];
@@ -62,19 +74,33 @@ impl World {
         spec.requeue = has(self, "--no-requeue", 5).then_some(false);
         spec.survives_node_failure = has(self, "--no-kill", 4);
         submission.array = has(self, "-a1-3%2", 4).then(|| "1-3%2".parse().unwrap());
-        let is_heterogeneous = submission.array.is_none() && resources.nodes.is_none() && has(self, ": -n1", 6);
+        let is_heterogeneous =
+            submission.array.is_none() && resources.nodes.is_none() && has(self, ": -n1", 6);
         let followers = is_heterogeneous.then(|| submission.clone());
         submission.spec.resources = resources.into();
-        if let Some((_, parent)) = self.chance.choice(&self.audit.accepted).copied().filter(|_| self.one_in(3)) {
-            let kind = self.chance.choice(["after", "afterok", "afternotok", "afterany", "aftercorr"]).unwrap();
+        if let Some((_, parent)) = self
+            .chance
+            .choice(&self.audit.accepted)
+            .copied()
+            .filter(|_| self.one_in(3))
+        {
+            let kind = self
+                .chance
+                .choice(["after", "afterok", "afternotok", "afterany", "aftercorr"])
+                .unwrap();
             line += &format!(" -d {kind}:{parent}");
             submission.dependency = format!("{kind}:{parent}").parse().unwrap();
         }
-        self.run_command(line, Request::Submit([submission].into_iter().chain(followers).collect()));
+        self.run_command(
+            line,
+            Request::Submit([submission].into_iter().chain(followers).collect()),
+        );
     }
 
     fn act(&mut self) {
-        let Some(&(_, job)) = self.audit.accepted.iter().rev().nth(self.chance.usize(..3)) else { return };
+        let Some(&(_, job)) = self.audit.accepted.iter().rev().nth(self.chance.usize(..3)) else {
+            return;
+        };
         let actions = [
             JobAction::Cancel,
             JobAction::Requeue { hold: false },
@@ -110,8 +136,19 @@ impl World {
                 let name = format!("step{}", world.commands.len());
                 let line = format!("srun -J {name} --jobid {}", script.attempt.job);
                 let retry_key = RetryKey(world.chance.u128(..).to_be_bytes());
-                let spec = Box::new(StepSpec { name, ..StepSpec::default() });
-                world.run_command(line, Request::Step { node, script, spec, retry_key });
+                let spec = Box::new(StepSpec {
+                    name,
+                    ..StepSpec::default()
+                });
+                world.run_command(
+                    line,
+                    Request::Step {
+                        node,
+                        script,
+                        spec,
+                        retry_key,
+                    },
+                );
             });
         }
     }

@@ -81,9 +81,16 @@ pub fn simulate(seed: u64, flaw: Option<Flaw>) -> Story {
         commands: Vec::new(),
         links: Vec::new(),
         audit: Audit::default(),
-        story: Story { trace: Vec::new(), breach: None, mishaps: 0, launches: 0 },
+        story: Story {
+            trace: Vec::new(),
+            breach: None,
+            mishaps: 0,
+            launches: 0,
+        },
         // In memory if possible, where a sync costs nothing.
-        folder: tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap(),
+        folder: tempfile::tempdir_in("/dev/shm")
+            .or_else(|_| tempfile::tempdir())
+            .unwrap(),
         agenda: BTreeMap::new(),
         planned: 0,
     };
@@ -101,7 +108,11 @@ impl World {
         self.plan_work();
         self.plan_mishaps();
         self.at(STORM_ENDS + 30 * SECOND, Self::see_to_the_end);
-        while let Some(((at, _), happening)) = self.agenda.pop_first().filter(|_| self.story.breach.is_none()) {
+        while let Some(((at, _), happening)) = self
+            .agenda
+            .pop_first()
+            .filter(|_| self.story.breach.is_none())
+        {
             self.now = at;
             happening(self);
         }
@@ -131,7 +142,8 @@ impl World {
 
     pub fn at(&mut self, time: i64, happening: impl FnOnce(&mut Self) + 'static) {
         self.planned += 1;
-        self.agenda.insert((time.max(self.now), self.planned), Box::new(happening));
+        self.agenda
+            .insert((time.max(self.now), self.planned), Box::new(happening));
     }
 
     pub fn after(&mut self, delay: Range<i64>, happening: impl FnOnce(&mut Self) + 'static) {
@@ -148,11 +160,17 @@ impl World {
     }
 
     pub fn note(&mut self, line: impl Display) {
-        self.story.trace.push(format!("{:5}.{:03} {line}", self.now / SECOND, self.now % SECOND));
+        self.story.trace.push(format!(
+            "{:5}.{:03} {line}",
+            self.now / SECOND,
+            self.now % SECOND
+        ));
     }
 
     pub fn breach(&mut self, property: Property, what: impl Display) {
         self.note(format_args!("BROKEN {property:?}: {what}"));
-        self.story.breach.get_or_insert((property, what.to_string()));
+        self.story
+            .breach
+            .get_or_insert((property, what.to_string()));
     }
 }

@@ -2,14 +2,17 @@
 
 use crate::harness::Cluster;
 
-const SETTINGS: &str =
-    "AccountingStorageTRES=gres/gpu\nAccountingStorageEnforce=limits,qos\nPriorityWeightFairShare=1000";
-const EVERYTHING: &str = "sacctmgr -P show assoc; sacctmgr -P show qos; sacctmgr -P show user withcoord";
+const SETTINGS: &str = "AccountingStorageTRES=gres/gpu\nAccountingStorageEnforce=limits,qos\nPriorityWeightFairShare=1000";
+const EVERYTHING: &str =
+    "sacctmgr -P show assoc; sacctmgr -P show qos; sacctmgr -P show user withcoord";
 
 fn with_site() -> Cluster {
     let cluster = Cluster::with_settings(SETTINGS);
     cluster.write("qos.txt", include_str!("dumps/qos.txt"));
-    cluster.write("site.cfg", &include_str!("dumps/site.cfg").replace('\n', "\r\n"));
+    cluster.write(
+        "site.cfg",
+        &include_str!("dumps/site.cfg").replace('\n', "\r\n"),
+    );
     cluster
 }
 
@@ -17,18 +20,30 @@ fn with_site() -> Cluster {
 fn a_site_moves_over_with_its_dump_and_its_table_of_qos() {
     let mut cluster = with_site();
     let early = cluster.run("sacctmgr -i load site.cfg cluster=test");
-    assert!(early.status == 1 && early.stderr.contains("there is no QOS"), "{early:?}");
+    assert!(
+        early.status == 1 && early.stderr.contains("there is no QOS"),
+        "{early:?}"
+    );
     cluster.output("sacctmgr -i load qos.txt; sacctmgr -i load site.cfg cluster=test");
     assert_eq!(
         cluster.output("sacctmgr -P show assoc"),
-        include_str!("dumps/associations.txt").replace("kit|", "test|").trim_end()
+        include_str!("dumps/associations.txt")
+            .replace("kit|", "test|")
+            .trim_end()
     );
-    let titles = include_str!("dumps/qos.txt").lines().next().unwrap().replace('|', ",");
+    let titles = include_str!("dumps/qos.txt")
+        .lines()
+        .next()
+        .unwrap()
+        .replace('|', ",");
     assert_eq!(
         cluster.output(&format!("sacctmgr -P show qos format={titles}")),
         include_str!("dumps/qos.txt").trim_end()
     );
-    assert_eq!(cluster.output("sacctmgr -nP show user nobody withcoord"), "nobody|teaching|Operator|physics,theory");
+    assert_eq!(
+        cluster.output("sacctmgr -nP show user nobody withcoord"),
+        "nobody|teaching|Operator|physics,theory"
+    );
 
     let loaded = cluster.output(EVERYTHING);
     cluster.output("sacctmgr dump test file=ours.cfg; sacctmgr -i add account extra; sacctmgr -i modify account theory set MaxJobs=1");
@@ -49,11 +64,20 @@ fn a_bad_line_is_named_and_nothing_of_its_file_is_loaded() {
         ("Account - 'b", "not closed"),
     ];
     for (line, cause) in cases {
-        cluster.write("bad.cfg", &format!("Cluster - 'test'\nAccount - 'a'\n{line}\n"));
+        cluster.write(
+            "bad.cfg",
+            &format!("Cluster - 'test'\nAccount - 'a'\n{line}\n"),
+        );
         let ran = cluster.run("sacctmgr -i load bad.cfg");
-        assert!(ran.status == 1 && ran.stderr.contains("bad.cfg:3: ") && ran.stderr.contains(cause), "{ran:?}");
+        assert!(
+            ran.status == 1 && ran.stderr.contains("bad.cfg:3: ") && ran.stderr.contains(cause),
+            "{ran:?}"
+        );
     }
-    assert_eq!(cluster.output("sacctmgr -nP show account format=Account"), "root");
+    assert_eq!(
+        cluster.output("sacctmgr -nP show account format=Account"),
+        "root"
+    );
 }
 
 #[test]
@@ -63,15 +87,25 @@ fn private_jobs_are_seen_only_by_their_owners_and_coordinators() {
         return eprintln!("skipped: acting as another user needs root");
     }
     cluster.output("chmod a+rx .. . && mkdir -m 755 bin && cp $(command -v slalom) bin/");
-    let as_nobody =
-        |line: &str| cluster.run(&format!("setpriv --reuid=nobody --regid=nogroup --clear-groups bin/slalom {line}"));
+    let as_nobody = |line: &str| {
+        cluster.run(&format!(
+            "setpriv --reuid=nobody --regid=nogroup --clear-groups bin/slalom {line}"
+        ))
+    };
     cluster.output("sacctmgr -i add account lab; sacctmgr -i add user root,nobody account=lab");
     let job = cluster.submit("--hold -A lab --wrap true");
-    assert_eq!(as_nobody("sacctmgr -nP show user format=User").stdout, "nobody\n");
+    assert_eq!(
+        as_nobody("sacctmgr -nP show user format=User").stdout,
+        "nobody\n"
+    );
     for line in ["squeue -h", "sacct -an", "sprio -h"] {
         assert_eq!(as_nobody(line).stdout, "", "{line}");
     }
-    assert!(as_nobody(&format!("scontrol show job {job}")).stderr.contains("Invalid job id specified"));
+    assert!(
+        as_nobody(&format!("scontrol show job {job}"))
+            .stderr
+            .contains("Invalid job id specified")
+    );
     cluster.output("sacctmgr -i add coordinator account=lab names=nobody");
     assert_eq!(as_nobody("squeue -h -o %i").stdout.trim(), job);
 }
@@ -83,20 +117,35 @@ fn a_change_is_made_only_on_a_yes() {
         .output("echo n | sacctmgr add account no; sacctmgr add account unanswered; echo y | sacctmgr add account yes");
     cluster.output("printf 'add account typed\\ny\\nquit\\n' | sacctmgr");
     assert_eq!(cluster.run("sacctmgr -ir add account readonly").status, 1);
-    assert_eq!(cluster.output("sacctmgr -nP show account format=Account"), "root\ntyped\nyes");
+    assert_eq!(
+        cluster.output("sacctmgr -nP show account format=Account"),
+        "root\ntyped\nyes"
+    );
 }
 
 #[test]
 fn a_waiting_job_is_explained_and_what_ran_is_reported() {
     let cluster = Cluster::with_settings(SETTINGS);
-    cluster.output("sacctmgr -i add account lab GrpTRES=cpu=4; sacctmgr -i add user $(id -un) account=lab");
+    cluster.output(
+        "sacctmgr -i add account lab GrpTRES=cpu=4; sacctmgr -i add user $(id -un) account=lab",
+    );
     let first = cluster.submit("-A lab -c 4 --wrap 'sleep 600'");
     let second = cluster.submit("-A lab --wrap true");
     assert_eq!(cluster.field(&second, "Reason"), "AssocGrpCpuLimit");
     let why = cluster.output(&format!("slalom why {second}"));
-    assert!(why.contains("GrpTRES of account lab") && why.contains("4 CPUs in use"), "{why}");
-    assert!(cluster.output("scontrol show assoc_mgr accounts=lab flags=assoc").contains("GrpTRES=cpu=4(4),"));
-    assert_eq!(cluster.output("sprio -h -o '%i %o'"), format!("{second} lab"));
+    assert!(
+        why.contains("GrpTRES of account lab") && why.contains("4 CPUs in use"),
+        "{why}"
+    );
+    assert!(
+        cluster
+            .output("scontrol show assoc_mgr accounts=lab flags=assoc")
+            .contains("GrpTRES=cpu=4(4),")
+    );
+    assert_eq!(
+        cluster.output("sprio -h -o '%i %o'"),
+        format!("{second} lab")
+    );
     assert_eq!(cluster.run("sacctmgr -i delete account lab").status, 1);
     cluster.await_success("test $(sshare -nP -U -A lab -o RawUsage) -ge 4");
     cluster.output(&format!("scancel {first}"));
@@ -107,14 +156,27 @@ fn a_waiting_job_is_explained_and_what_ran_is_reported() {
         .lines()
         .map(|own| own.parse::<u64>().unwrap())
         .sum();
-    let report = |words: &str| cluster.output(&format!("sreport -nP -t seconds {words} start=now-2hours end=now"));
+    let report = |words: &str| {
+        cluster.output(&format!(
+            "sreport -nP -t seconds {words} start=now-2hours end=now"
+        ))
+    };
     assert_eq!(
         report("cluster AccountUtilizationByUser format=Account,Used"),
         format!("root|{seconds}\nlab|{seconds}\nlab|{seconds}")
     );
-    assert_eq!(report("user top format=Account,Used"), format!("lab|{seconds}"));
-    assert_eq!(report("cluster utilization format=Allocated"), seconds.to_string());
-    assert_eq!(report("job sizes flatview printjobcount grouping=2"), "test|lab|1|1|100.00%");
+    assert_eq!(
+        report("user top format=Account,Used"),
+        format!("lab|{seconds}")
+    );
+    assert_eq!(
+        report("cluster utilization format=Allocated"),
+        seconds.to_string()
+    );
+    assert_eq!(
+        report("job sizes flatview printjobcount grouping=2"),
+        "test|lab|1|1|100.00%"
+    );
 }
 
 #[test]
@@ -127,7 +189,9 @@ fn moving_or_removing_accounts_changes_no_past_report() {
          sbatch -W -A optics --wrap 'sleep 1' & sbatch -W -A lasers --wrap 'sleep 1'; wait",
     );
     let report = |cluster: &Cluster, words: &str| {
-        cluster.output(&format!("sreport -nP -t seconds {words} start=now-2hours end=now+1hour"))
+        cluster.output(&format!(
+            "sreport -nP -t seconds {words} start=now-2hours end=now+1hour"
+        ))
     };
     let reports = |cluster: &Cluster| {
         [
@@ -138,7 +202,10 @@ fn moving_or_removing_accounts_changes_no_past_report() {
         .map(|words| report(cluster, words))
     };
     let before = reports(&cluster);
-    assert!(before[0].contains("| science|") && before[2].contains("science|2|"), "{before:?}");
+    assert!(
+        before[0].contains("| science|") && before[2].contains("science|2|"),
+        "{before:?}"
+    );
     for change in [
         "delete user $(id -un) account=optics",
         "delete account optics",
@@ -154,5 +221,8 @@ fn moving_or_removing_accounts_changes_no_past_report() {
     assert_eq!(reports(&cluster), before);
 
     cluster.output("sbatch -W -A lasers --wrap 'sleep 1'");
-    assert_eq!(report(&cluster, "job sizes printjobcount grouping=9 accounts=arts"), "test|arts|1|0|100.00%");
+    assert_eq!(
+        report(&cluster, "job sizes printjobcount grouping=9 accounts=arts"),
+        "test|arts|1|0|100.00%"
+    );
 }

@@ -6,16 +6,23 @@ const N1: usize = 1;
 const UNTIL_GO: &str = "until [ -e go ]; do sleep 0.02; done";
 
 fn await_gone(cluster: &Cluster, pid_file: &str) {
-    cluster.await_success(&format!("test -s {pid_file} && ! grep -qs '^State:.[^Z]' /proc/$(cat {pid_file})/status"));
+    cluster.await_success(&format!(
+        "test -s {pid_file} && ! grep -qs '^State:.[^Z]' /proc/$(cat {pid_file})/status"
+    ));
 }
 
 #[test]
 fn jobs_run_once_and_keep_their_results_across_a_killed_agent() {
     let mut cluster = Cluster::start();
-    let script = |name, gate| format!("echo $PPID >> {name}; until [ -e {gate} ]; do sleep 0.02; done; exit 3");
+    let script = |name, gate| {
+        format!("echo $PPID >> {name}; until [ -e {gate} ]; do sleep 0.02; done; exit 3")
+    };
     let ends_meanwhile = cluster.submit(&format!("-w n1 --wrap '{}'", script("first", "soon")));
     let goes_on = cluster.submit(&format!("-w n1 --wrap '{}'", script("second", "later")));
-    let cancelled = cluster.submit(&format!("-w n1 -o out --wrap '{}'", script("third", "never")));
+    let cancelled = cluster.submit(&format!(
+        "-w n1 -o out --wrap '{}'",
+        script("third", "never")
+    ));
     cluster.await_success("test -s first -a -s second -a -s third");
     cluster.kill_daemon(N1);
     cluster.output(&format!("touch soon; scancel {cancelled}"));
@@ -24,18 +31,29 @@ fn jobs_run_once_and_keep_their_results_across_a_killed_agent() {
     cluster.start_daemon("slurmd -D -N n1");
     cluster.await_state(&ends_meanwhile, "FAILED");
     cluster.await_state(&cancelled, "CANCELLED");
-    assert!(cluster.read("out").contains(&format!("*** JOB {cancelled} ON n1 CANCELLED AT")));
+    assert!(
+        cluster
+            .read("out")
+            .contains(&format!("*** JOB {cancelled} ON n1 CANCELLED AT"))
+    );
     cluster.output("touch later");
     cluster.await_state(&goes_on, "FAILED");
-    assert_eq!([&ends_meanwhile, &goes_on].map(|job| cluster.field(job, "ExitCode")), ["3:0", "3:0"]);
+    assert_eq!(
+        [&ends_meanwhile, &goes_on].map(|job| cluster.field(job, "ExitCode")),
+        ["3:0", "3:0"]
+    );
     assert_eq!(cluster.output("cat first second third | wc -l"), "3");
-    cluster.await_output("ls ../spool/n1/steps ../spool/n1/scripts | grep -c '^[0-9j]' || true", "0");
+    cluster.await_output(
+        "ls ../spool/n1/steps ../spool/n1/scripts | grep -c '^[0-9j]' || true",
+        "0",
+    );
 }
 
 #[test]
 fn every_task_of_an_array_runs_once_however_often_the_agent_is_killed() {
     let mut cluster = Cluster::start();
-    let job = cluster.submit("-w n1 -a 1-300 -o /dev/null --wrap 'echo $SLURM_ARRAY_TASK_ID >> ran'");
+    let job =
+        cluster.submit("-w n1 -a 1-300 -o /dev/null --wrap 'echo $SLURM_ARRAY_TASK_ID >> ran'");
     for (round, agent) in [N1, 3, 4, 5, 6].into_iter().enumerate() {
         cluster.await_success(&format!("test $(wc -l < ran) -gt {}", round * 40));
         cluster.kill_daemon(agent);
@@ -49,7 +67,8 @@ fn every_task_of_an_array_runs_once_however_often_the_agent_is_killed() {
 fn a_killed_supervisor_is_a_lost_step_whose_processes_are_killed() {
     let mut cluster = Cluster::start();
     cluster.write("job", "#!/bin/sh\nsetsid sh -c \"echo \\$\\$ > daemon.$1; exec sleep 600\" &\necho $PPID > supervisor.$1\nsleep 600\n");
-    let [watched, unwatched] = ["a", "b"].map(|name| cluster.submit(&format!("-w n1 --no-requeue job {name}")));
+    let [watched, unwatched] =
+        ["a", "b"].map(|name| cluster.submit(&format!("-w n1 --no-requeue job {name}")));
     cluster.await_success("test -s daemon.a -a -s daemon.b -a -s supervisor.a -a -s supervisor.b");
     cluster.output("kill -KILL $(cat supervisor.a)");
     cluster.await_state(&watched, "NODE_FAIL");
@@ -77,15 +96,22 @@ fn a_job_ends_only_when_what_it_left_behind_is_gone() {
 fn a_job_inherits_from_its_submitter_and_nothing_from_the_agent_or_the_job_before() {
     let mut cluster = Cluster::start();
     cluster.kill_daemon(N1);
-    cluster.start_daemon("env --ignore-signal=HUP,PIPE --block-signal=USR1 slurmd -D -N n1 7< /dev/null");
+    cluster.start_daemon(
+        "env --ignore-signal=HUP,PIPE --block-signal=USR1 slurmd -D -N n1 7< /dev/null",
+    );
     cluster.write(
         "job",
         "#!/bin/bash\necho $(umask; ulimit -n; ls /proc/self/fd)\nexec grep -E '^Sig(Blk|Ign)' /proc/self/status\n",
     );
     for (mask, files) in [("0777", 99), ("0022", 300)] {
-        cluster.output(&format!("touch out; umask {mask}; ulimit -Sn {files}; sbatch --wait -w n1 -o out job"));
+        cluster.output(&format!(
+            "touch out; umask {mask}; ulimit -Sn {files}; sbatch --wait -w n1 -o out job"
+        ));
         let none = "0000000000000000";
-        assert_eq!(cluster.read("out"), format!("{mask} {files} 0 1 2 3\nSigBlk:\t{none}\nSigIgn:\t{none}"));
+        assert_eq!(
+            cluster.read("out"),
+            format!("{mask} {files} 0 1 2 3\nSigBlk:\t{none}\nSigIgn:\t{none}")
+        );
     }
 }
 
@@ -93,9 +119,10 @@ fn a_job_inherits_from_its_submitter_and_nothing_from_the_agent_or_the_job_befor
 fn a_job_that_cannot_start_says_why() {
     let cluster = Cluster::start();
     cluster.write("job", "#!/absent/shell\n");
-    for (arguments, cause) in
-        [("job", "/absent/shell: No such file"), ("-o job/out --wrap true", "job/out: Not a directory")]
-    {
+    for (arguments, cause) in [
+        ("job", "/absent/shell: No such file"),
+        ("-o job/out --wrap true", "job/out: Not a directory"),
+    ] {
         let job = cluster.submit(arguments);
         cluster.await_state(&job, "FAILED");
         let told = cluster.output(&format!("slalom why {job}"));
@@ -115,13 +142,19 @@ fn a_node_whose_spool_fails_runs_nothing_until_it_is_mended() {
     cluster.await_state(&running, "FAILED");
     cluster.output("rm ../spool/n1/scripts");
     cluster.await_state(&waiting, "COMPLETED");
-    assert_eq!((cluster.read("ran"), cluster.field(&running, "ExitCode")), ("once".into(), "4:0".into()));
+    assert_eq!(
+        (cluster.read("ran"), cluster.field(&running, "ExitCode")),
+        ("once".into(), "4:0".into())
+    );
 }
 
 #[test]
 fn a_spool_has_one_agent() {
     let ran = Cluster::start().run("slurmd -D -N n1");
-    assert!(ran.status == 1 && ran.stderr.contains("another slurmd uses"), "{ran:?}");
+    assert!(
+        ran.status == 1 && ran.stderr.contains("another slurmd uses"),
+        "{ran:?}"
+    );
 }
 
 #[test]
@@ -130,10 +163,14 @@ fn an_agent_can_fetch_its_configuration() {
     cluster.output("echo NodeName=n3 >> $SLURM_CONF; sed -i 's/n\\[1-2\\]/n[1-3]/' $SLURM_CONF; scontrol reconfigure");
     cluster.output("mkdir fetched; slalom join-file n3 > fetched/slalom.join");
     let port = cluster.output("sed -n 's/SlurmctldPort=//p' $SLURM_CONF");
-    cluster
-        .start_daemon(&format!("env -u SLURM_CONF slurmd -D -N n3 --conf-server 127.0.0.1:{port} --conf-dir fetched"));
+    cluster.start_daemon(&format!(
+        "env -u SLURM_CONF slurmd -D -N n3 --conf-server 127.0.0.1:{port} --conf-dir fetched"
+    ));
     cluster.output("sbatch --wait -w n3 -o out --wrap 'srun printenv SLURM_CONF'");
-    assert_eq!(cluster.read("out"), cluster.path("fetched/slurm.conf").display().to_string());
+    assert_eq!(
+        cluster.read("out"),
+        cluster.path("fetched/slurm.conf").display().to_string()
+    );
     cluster.output("echo '# changed' >> $SLURM_CONF; scontrol reconfigure");
     cluster.await_success("cmp $SLURM_CONF fetched/slurm.conf");
 }
@@ -145,7 +182,10 @@ fn a_login_host_reaches_the_cluster_through_sackd() {
     cluster.output("mkdir login; sed 's,/state$,/elsewhere,' $SLURM_CONF > login/slurm.conf; cp ../gres.conf login");
     cluster.output("slalom join-file $(uname -n | cut -d. -f1) > login/slalom.join");
     cluster.start_daemon("sackd -D -f login/slurm.conf");
-    assert_eq!(cluster.output("SLURM_CONF=login/slurm.conf srun -N2 id -u | uniq"), cluster.output("id -u"));
+    assert_eq!(
+        cluster.output("SLURM_CONF=login/slurm.conf srun -N2 id -u | uniq"),
+        cluster.output("id -u")
+    );
 }
 
 #[test]
@@ -161,7 +201,13 @@ fn jobs_outlive_a_deleted_spool_and_can_still_be_cancelled() {
     cluster.await_state(&cancelled, "CANCELLED");
     cluster.output("touch go");
     cluster.await_state(&kept, "FAILED");
-    assert_eq!((cluster.field(&kept, "ExitCode"), cluster.output("wc -l < ran")), ("3:0".into(), "2".into()));
+    assert_eq!(
+        (
+            cluster.field(&kept, "ExitCode"),
+            cluster.output("wc -l < ran")
+        ),
+        ("3:0".into(), "2".into())
+    );
 }
 
 #[test]
@@ -169,20 +215,32 @@ fn a_job_that_a_failed_node_sends_elsewhere_keeps_its_output_unless_told_otherwi
     let cluster = Cluster::start();
     cluster.output("scontrol update NodeName=n2 State=DRAIN Reason=spare");
     let script = format!("--wrap 'echo on $SLURMD_NODENAME; {UNTIL_GO}'");
-    let jobs =
-        ["-o kept", "-o dropped --open-mode=truncate"].map(|options| cluster.submit(&format!("{options} {script}")));
+    let jobs = ["-o kept", "-o dropped --open-mode=truncate"]
+        .map(|options| cluster.submit(&format!("{options} {script}")));
     cluster.await_success("test -s kept -a -s dropped");
     cluster.output(
         "scontrol update NodeName=n1 State=DOWN Reason=smoke; scontrol update NodeName=n2 State=RESUME; touch go",
     );
-    jobs.iter().for_each(|job| cluster.await_state(job, "COMPLETED"));
-    assert_eq!(cluster.output("grep ^on kept dropped"), "kept:on n1\nkept:on n2\ndropped:on n2");
-    assert_eq!(cluster.output("grep -l 'starts again' kept dropped"), "kept\ndropped");
+    jobs.iter()
+        .for_each(|job| cluster.await_state(job, "COMPLETED"));
+    assert_eq!(
+        cluster.output("grep ^on kept dropped"),
+        "kept:on n1\nkept:on n2\ndropped:on n2"
+    );
+    assert_eq!(
+        cluster.output("grep -l 'starts again' kept dropped"),
+        "kept\ndropped"
+    );
 }
 
 #[test]
 fn a_job_that_exports_nothing_finds_the_commands_of_its_nodes_agent() {
     let cluster = Cluster::start();
-    cluster.output("sbatch --wait --export=NONE -o out --wrap 'realpath $(command -v srun squeue) | uniq'");
-    assert_eq!(cluster.read("out"), cluster.output("realpath ../bin/slalom"));
+    cluster.output(
+        "sbatch --wait --export=NONE -o out --wrap 'realpath $(command -v srun squeue) | uniq'",
+    );
+    assert_eq!(
+        cluster.read("out"),
+        cluster.output("realpath ../bin/slalom")
+    );
 }

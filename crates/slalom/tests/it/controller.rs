@@ -9,7 +9,11 @@ fn jobs_and_waiting_commands_ride_out_a_crash() {
     let mut cluster = Cluster::start();
     let held = cluster.submit("--hold --wrap 'echo held >> ran'");
     let line = format!("sbatch --wait -J waited --wrap 'echo waited >> ran; {UNTIL_GO}; exit 7'");
-    let mut waiting = cluster.command(&line).stdout(std::process::Stdio::null()).spawn().unwrap();
+    let mut waiting = cluster
+        .command(&line)
+        .stdout(std::process::Stdio::null())
+        .spawn()
+        .unwrap();
     cluster.await_success("test -s ran");
     cluster.kill_daemon(0);
     cluster.start_daemon("slurmctld -D");
@@ -22,22 +26,39 @@ fn jobs_and_waiting_commands_ride_out_a_crash() {
 #[test]
 fn a_full_disk_refuses_new_jobs_and_loses_no_old_ones() {
     let cluster = Cluster::start();
-    let running = cluster.submit(&format!("--wrap 'echo >> ran; {UNTIL_GO}; touch done; exit 3'"));
+    let running = cluster.submit(&format!(
+        "--wrap 'echo >> ran; {UNTIL_GO}; touch done; exit 3'"
+    ));
     let held = cluster.submit("--hold --wrap true");
     cluster.await_success("test -e ran");
-    cluster.output(&format!("prlimit --pid {} --fsize=1:", cluster.daemon_pid(0)));
+    cluster.output(&format!(
+        "prlimit --pid {} --fsize=1:",
+        cluster.daemon_pid(0)
+    ));
 
     let refused = cluster.run("sbatch -J refused --wrap 'touch refused'");
     assert_eq!((refused.status, refused.stdout.as_str()), (1, ""));
-    assert!(refused.stderr.contains("hint: the controller cannot save"), "{refused:?}");
+    assert!(
+        refused.stderr.contains("hint: the controller cannot save"),
+        "{refused:?}"
+    );
     cluster.output("touch go");
     cluster.await_success("test -e done");
-    assert_eq!(cluster.output("squeue -h -S i -o %i"), format!("{running}\n{held}"));
+    assert_eq!(
+        cluster.output("squeue -h -S i -o %i"),
+        format!("{running}\n{held}")
+    );
 
-    cluster.output(&format!("prlimit --pid {} --fsize=unlimited:", cluster.daemon_pid(0)));
+    cluster.output(&format!(
+        "prlimit --pid {} --fsize=unlimited:",
+        cluster.daemon_pid(0)
+    ));
     cluster.await_state(&running, "FAILED");
     cluster.output("sbatch --wait -J later --wrap true");
-    assert_eq!(cluster.output("sacct -nPX -j 1,2,3 -o JobName,ExitCode"), "wrap|3:0\nwrap|0:0\nlater|0:0");
+    assert_eq!(
+        cluster.output("sacct -nPX -j 1,2,3 -o JobName,ExitCode"),
+        "wrap|3:0\nwrap|0:0\nlater|0:0"
+    );
     assert_eq!(cluster.output("wc -l < ran; test ! -e refused"), "1");
 }
 
@@ -45,15 +66,24 @@ fn a_full_disk_refuses_new_jobs_and_loses_no_old_ones() {
 fn a_second_controller_is_refused_and_the_store_is_private() {
     let cluster = Cluster::start();
     let second = cluster.run("slurmctld -D");
-    assert!(second.status == 1 && second.stderr.contains("another controller is using"), "{second:?}");
-    assert_eq!(cluster.output("stat -c %a ../state/slalom.* | sort -u"), "600");
+    assert!(
+        second.status == 1 && second.stderr.contains("another controller is using"),
+        "{second:?}"
+    );
+    assert_eq!(
+        cluster.output("stat -c %a ../state/slalom.* | sort -u"),
+        "600"
+    );
 }
 
 #[test]
 fn a_configuration_that_cannot_be_used_leaves_the_old_one_in_force() {
     let cluster = Cluster::start();
     let refused = cluster.run("echo NodeName=n3 CPUs=many >> $SLURM_CONF; scontrol reconfigure");
-    assert!(refused.status == 1 && refused.stderr.contains("CPUs"), "{refused:?}");
+    assert!(
+        refused.status == 1 && refused.stderr.contains("CPUs"),
+        "{refused:?}"
+    );
     cluster.output("sbatch --wait --wrap true");
 }
 
@@ -68,7 +98,8 @@ fn impostor(join_file: &str) -> String {
 /// n1 is a compute node like those of a real cluster: not on the controller's host.
 fn with_distant_node() -> Cluster {
     let cluster = Cluster::start();
-    cluster.output("sed -i '/^NodeName=n1/s/$/ NodeHostname=far/' $SLURM_CONF; scontrol reconfigure");
+    cluster
+        .output("sed -i '/^NodeName=n1/s/$/ NodeHostname=far/' $SLURM_CONF; scontrol reconfigure");
     cluster
 }
 
@@ -79,7 +110,10 @@ fn a_name_cannot_be_taken_from_a_connected_agent_unless_it_is_revoked() {
     cluster.await_success("grep 'another agent is connected as n1' other/log");
     cluster.output("slalom revoke n1");
     cluster.await_success("grep revoked ../daemons.log");
-    assert_eq!(cluster.output("sbatch -Q --wait -w n1 --wrap true; ls ../other-spool"), "n1");
+    assert_eq!(
+        cluster.output("sbatch -Q --wait -w n1 --wrap true; ls ../other-spool"),
+        "n1"
+    );
 }
 
 #[test]
@@ -98,7 +132,9 @@ fn a_restart_of_the_controller_does_not_hand_a_live_nodes_name_to_another() {
 #[test]
 fn a_node_that_has_lost_its_disk_joins_again_and_its_jobs_have_failed() {
     let mut cluster = with_distant_node();
-    let job = cluster.submit(&format!("-w n1 --no-requeue --wrap 'touch ran; {UNTIL_GO}; touch over'"));
+    let job = cluster.submit(&format!(
+        "-w n1 --no-requeue --wrap 'touch ran; {UNTIL_GO}; touch over'"
+    ));
     cluster.await_success("test -e ran");
     cluster.kill_daemon(1);
     cluster.start_daemon(&format!("bash -c \"{}\"", impostor("slalom join-file")));
@@ -123,7 +159,10 @@ fn a_wrong_token_gets_no_certificate() {
 #[test]
 fn a_rotated_log_is_opened_anew_on_sigusr2() {
     let cluster = Cluster::with_settings("SlurmctldLogFile={root}/work/log");
-    cluster.output(&format!("mv log log.1; kill -USR2 {}", cluster.daemon_pid(0)));
+    cluster.output(&format!(
+        "mv log log.1; kill -USR2 {}",
+        cluster.daemon_pid(0)
+    ));
     cluster.await_success("test -e log");
     cluster.output("scontrol update NodeName=n1 State=DRAIN Reason=fan");
     cluster.await_success("grep fan log");

@@ -13,8 +13,13 @@ const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
 /// The Markdown files directly in a folder, by their paths from the top of the checkout.
 fn pages_in(folder: &str) -> Vec<PathBuf> {
-    let names = fs::read_dir(Path::new(CHECKOUT).join(folder)).unwrap().map(|entry| entry.unwrap().file_name());
-    names.map(|name| Path::new(folder).join(name)).filter(|path| path.extension() == Some("md".as_ref())).collect()
+    let names = fs::read_dir(Path::new(CHECKOUT).join(folder))
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name());
+    names
+        .map(|name| Path::new(folder).join(name))
+        .filter(|path| path.extension() == Some("md".as_ref()))
+        .collect()
 }
 
 fn manual() -> Vec<PathBuf> {
@@ -22,12 +27,16 @@ fn manual() -> Vec<PathBuf> {
 }
 
 fn read(page: &Path) -> String {
-    fs::read_to_string(Path::new(CHECKOUT).join(page)).unwrap_or_else(|error| panic!("{}: {error}", page.display()))
+    fs::read_to_string(Path::new(CHECKOUT).join(page))
+        .unwrap_or_else(|error| panic!("{}: {error}", page.display()))
 }
 
 #[test]
 fn the_compatibility_page_is_up_to_date() {
     let generated = Cluster::without_daemons().output("slalom compatibility");
     let committed = read("docs/compatibility.md".as_ref());
-    assert!(generated == committed.trim_end(), "run `cargo run -- compatibility > docs/compatibility.md`");
+    assert!(
+        generated == committed.trim_end(),
+        "run `cargo run -- compatibility > docs/compatibility.md`"
+    );
 }

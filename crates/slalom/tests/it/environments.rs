@@ -3,10 +3,13 @@
 use crate::harness::Cluster;
 
 /// Which of the secrets are anywhere in the state folder's files.
-const STORED: &str = "cat ../state/slalom.db* | grep -aoh 'hush-[a-z]*-' | sort -u | cut -d- -f2 | xargs";
+const STORED: &str =
+    "cat ../state/slalom.db* | grep -aoh 'hush-[a-z]*-' | sort -u | cut -d- -f2 | xargs";
 
 fn shown(cluster: &Cluster, job: &str) -> String {
-    cluster.output(&format!("sacct -j {job} --env-vars | grep -e SECRET -e ^NONE"))
+    cluster.output(&format!(
+        "sacct -j {job} --env-vars | grep -e SECRET -e ^NONE"
+    ))
 }
 
 #[test]
@@ -22,8 +25,21 @@ fn an_environment_leaves_the_store_once_no_failed_or_live_job_has_it() {
     );
     cluster.await_output(STORED, "array failed shared");
     let all = ["1", "2", "3", "5", "6"].map(|job| shown(&cluster, job));
-    assert_eq!(all, ["SECRET=hush-failed-", "NONE", "SECRET=hush-shared-", "NONE", "SECRET=hush-array-"]);
-    assert!(cluster.output("sacct -j 5 --batch-script").ends_with("srun true"));
+    assert_eq!(
+        all,
+        [
+            "SECRET=hush-failed-",
+            "NONE",
+            "SECRET=hush-shared-",
+            "NONE",
+            "SECRET=hush-array-"
+        ]
+    );
+    assert!(
+        cluster
+            .output("sacct -j 5 --batch-script")
+            .ends_with("srun true")
+    );
 
     cluster.output("scontrol release 3");
     cluster.await_output(STORED, "array failed");
@@ -42,11 +58,17 @@ fn a_deadline_outlasts_a_restart_and_a_job_without_its_environment_is_not_requeu
     let waiting = cluster.submit("--begin=now+1hour --wrap true");
     for job in ["1", "1_0"] {
         let ran = cluster.run(&format!("scontrol requeuehold {job}"));
-        assert!(ran.status == 1 && ran.stderr.contains("environment is no longer kept"), "{ran:?}");
+        assert!(
+            ran.status == 1 && ran.stderr.contains("environment is no longer kept"),
+            "{ran:?}"
+        );
     }
     assert_eq!(cluster.field(&waiting, "Reason"), "BeginTime");
     assert_eq!(cluster.run("scontrol requeuehold 1,3").status, 1);
-    assert_eq!(cluster.output("squeue -h -o %i | sort | xargs"), format!("3 {waiting}"));
+    assert_eq!(
+        cluster.output("squeue -h -o %i | sort | xargs"),
+        format!("3 {waiting}")
+    );
 }
 
 #[test]
@@ -54,12 +76,20 @@ fn what_job_env_kept_stays_until_an_administrator_purges_it() {
     let cluster = Cluster::with_settings("MinJobAge=2\nAccountingStoreFlags=job_comment,job_env");
     cluster.output("SECRET=hush-kept- sbatch -W --wrap true; SECRET=hush-live- sbatch -H --wrap 'echo $SECRET > seen'");
     cluster.output("sed -i s/,job_env// $SLURM_CONF; scontrol reconfigure");
-    cluster.output("SECRET=hush-kept- sbatch -W --wrap true; SECRET=hush-later- sbatch -W --wrap true");
+    cluster.output(
+        "SECRET=hush-kept- sbatch -W --wrap true; SECRET=hush-later- sbatch -W --wrap true",
+    );
     cluster.await_output(STORED, "kept live");
-    assert_eq!(["1", "3"].map(|job| shown(&cluster, job)), ["SECRET=hush-kept-", "NONE"]);
+    assert_eq!(
+        ["1", "3"].map(|job| shown(&cluster, job)),
+        ["SECRET=hush-kept-", "NONE"]
+    );
 
     cluster.output("slalom purge-environments");
-    assert_eq!((cluster.output(STORED), shown(&cluster, "1")), ("live".into(), "NONE".into()));
+    assert_eq!(
+        (cluster.output(STORED), shown(&cluster, "1")),
+        ("live".into(), "NONE".into())
+    );
     cluster.output("scontrol release 2");
     cluster.await_output("cat seen", "hush-live-");
     cluster.await_output("sacct -nPX -o State | uniq -c | xargs", "4 COMPLETED");

@@ -74,13 +74,30 @@ impl Cluster {
             ("{root}", root.display().to_string()),
         ];
         let fill = |text: String, (name, value): &(&str, String)| text.replace(name, value);
-        fs::write(root.join("slurm.conf"), values.iter().fold(format!("{CONFIGURATION}{settings}\n"), fill)).unwrap();
-        fs::write(root.join("gres.conf"), "NodeName=n2 Name=gpu File=/dev/null\nNodeName=n2 Name=gpu File=/dev/zero\n")
-            .unwrap();
-        cluster.write("../mail", &format!("#!/bin/sh\necho \"$*\" >> {}\n", cluster.path("mailbox").display()));
+        fs::write(
+            root.join("slurm.conf"),
+            values
+                .iter()
+                .fold(format!("{CONFIGURATION}{settings}\n"), fill),
+        )
+        .unwrap();
+        fs::write(
+            root.join("gres.conf"),
+            "NodeName=n2 Name=gpu File=/dev/null\nNodeName=n2 Name=gpu File=/dev/zero\n",
+        )
+        .unwrap();
+        cluster.write(
+            "../mail",
+            &format!(
+                "#!/bin/sh\necho \"$*\" >> {}\n",
+                cluster.path("mailbox").display()
+            ),
+        );
         cluster.start_daemon("slurmctld -D");
         cluster.await_success("sinfo");
-        NODES.iter().for_each(|node| cluster.start_daemon(&format!("slurmd -D -N {node}")));
+        NODES
+            .iter()
+            .for_each(|node| cluster.start_daemon(&format!("slurmd -D -N {node}")));
         cluster.await_output("sinfo -h -o %T", "idle");
         cluster
     }
@@ -88,7 +105,9 @@ impl Cluster {
     /// With no configuration, so that the first command starts the daemons. On a host with a slurm.conf of its own,
     /// commands would reach that cluster instead, so there the test is skipped.
     pub fn personal() -> Option<Self> {
-        let taken = ["/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf"].iter().any(|file| Path::new(file).exists());
+        let taken = ["/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf"]
+            .iter()
+            .any(|file| Path::new(file).exists());
         if taken {
             eprintln!("skipped: this host has a slurm.conf, so it has no personal mode");
         }
@@ -97,11 +116,25 @@ impl Cluster {
 
     /// Only the commands and a folder, for those that need no cluster.
     pub fn without_daemons() -> Self {
-        let root = tempfile::Builder::new().prefix("slalom-").tempdir().unwrap();
-        ["bin", "work", "home"].iter().for_each(|folder| fs::create_dir(root.path().join(folder)).unwrap());
-        let linked = Command::new(env!("CARGO_BIN_EXE_slalom")).arg("link").arg(root.path().join("bin")).output();
-        assert!(linked.as_ref().is_ok_and(|linked| linked.status.success()), "{linked:?}");
-        Self { root, daemons: Vec::new() }
+        let root = tempfile::Builder::new()
+            .prefix("slalom-")
+            .tempdir()
+            .unwrap();
+        ["bin", "work", "home"]
+            .iter()
+            .for_each(|folder| fs::create_dir(root.path().join(folder)).unwrap());
+        let linked = Command::new(env!("CARGO_BIN_EXE_slalom"))
+            .arg("link")
+            .arg(root.path().join("bin"))
+            .output();
+        assert!(
+            linked.as_ref().is_ok_and(|linked| linked.status.success()),
+            "{linked:?}"
+        );
+        Self {
+            root,
+            daemons: Vec::new(),
+        }
     }
 
     /// With `kill -9`. They count from the controller, which is 0, in the order in which they were started.
@@ -121,18 +154,38 @@ impl Cluster {
     }
 
     pub fn start_daemon(&mut self, line: &str) {
-        let log = File::options().create(true).append(true).open(self.root.path().join("daemons.log")).unwrap();
+        let log = File::options()
+            .create(true)
+            .append(true)
+            .open(self.root.path().join("daemons.log"))
+            .unwrap();
         let mut command = self.command(&format!("exec {line}"));
-        self.daemons.push(command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap());
+        self.daemons.push(
+            command
+                .stdout(log.try_clone().unwrap())
+                .stderr(log)
+                .spawn()
+                .unwrap(),
+        );
     }
 
     /// A line of bash, to be run in the working folder with nothing of the caller's environment.
     pub fn command(&self, line: &str) -> Command {
         let root = self.root.path();
         let mut command = Command::new("bash");
-        command.args(["-c", line]).current_dir(root.join("work")).stdin(Stdio::null()).env_clear();
-        command.env("PATH", format!("{}/bin:/usr/local/bin:/usr/bin:/bin", root.display()));
-        command.env("HOME", root.join("home")).env("XDG_STATE_HOME", root.join("home/state")).env("TZ", "UTC");
+        command
+            .args(["-c", line])
+            .current_dir(root.join("work"))
+            .stdin(Stdio::null())
+            .env_clear();
+        command.env(
+            "PATH",
+            format!("{}/bin:/usr/local/bin:/usr/bin:/bin", root.display()),
+        );
+        command
+            .env("HOME", root.join("home"))
+            .env("XDG_STATE_HOME", root.join("home/state"))
+            .env("TZ", "UTC");
         if root.join("slurm.conf").exists() {
             command.env("SLURM_CONF", root.join("slurm.conf"));
         }
@@ -141,10 +194,17 @@ impl Cluster {
 
     /// A line that does not end in time has status 124.
     pub fn run(&self, line: &str) -> Ran {
-        let mut command = self.command(&format!("timeout --kill-after=5 {} bash -c \"$0\"", PATIENCE.as_secs()));
+        let mut command = self.command(&format!(
+            "timeout --kill-after=5 {} bash -c \"$0\"",
+            PATIENCE.as_secs()
+        ));
         let output = command.arg(line).output().unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Ran { status: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+        Ran {
+            status: output.status.code().unwrap_or(-1),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
     }
 
     /// What a line that must succeed prints, without the line end.
@@ -165,8 +225,12 @@ impl Cluster {
     #[track_caller]
     pub fn field(&self, job: &str, key: &str) -> String {
         let shown = self.output(&format!("scontrol -o show job {job}"));
-        let value = shown.split_whitespace().find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='));
-        value.unwrap_or_else(|| panic!("no {key} in {shown}")).to_owned()
+        let value = shown
+            .split_whitespace()
+            .find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='));
+        value
+            .unwrap_or_else(|| panic!("no {key} in {shown}"))
+            .to_owned()
     }
 
     /// Within the working folder.
@@ -220,8 +284,7 @@ impl Drop for Cluster {
         let is_personal = self.root.path().join("home/state").exists();
         if is_personal || !self.daemons.is_empty() {
             // Jobs outlive daemons, so they go first.
-            let cancel =
-                "while [[ $(squeue -h -a) ]]; do scancel -u $(id -un); scancel $(squeue -h -a -o %F); sleep 0.05; done";
+            let cancel = "while [[ $(squeue -h -a) ]]; do scancel -u $(id -un); scancel $(squeue -h -a -o %F); sleep 0.05; done";
             self.run(&format!("timeout 15 bash -c '{cancel}'"));
         }
         if is_personal {
@@ -232,7 +295,10 @@ impl Drop for Cluster {
             let _ = daemon.wait();
         }
         if std::thread::panicking() {
-            eprintln!("{}", fs::read_to_string(self.root.path().join("daemons.log")).unwrap_or_default());
+            eprintln!(
+                "{}",
+                fs::read_to_string(self.root.path().join("daemons.log")).unwrap_or_default()
+            );
         }
     }
 }
@@ -251,6 +317,9 @@ pub fn as_nobody(cluster: &Cluster) -> Option<&'static str> {
 /// Below the range from which the kernel picks, so that no client's socket takes it before the controller does.
 pub fn free_port() -> u16 {
     use std::hash::{BuildHasher, RandomState};
-    let mut ports = (0..1000).map(|attempt| 10_000 + (RandomState::new().hash_one(attempt) % 20_000) as u16);
-    ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).expect("a free port")
+    let mut ports =
+        (0..1000).map(|attempt| 10_000 + (RandomState::new().hash_one(attempt) % 20_000) as u16);
+    ports
+        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .expect("a free port")
 }

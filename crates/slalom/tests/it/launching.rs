@@ -20,15 +20,25 @@ fn kill_on_bad_exit_is_sruns_default_until_it_says_otherwise() {
 #[test]
 fn wait_time_is_sruns_default() {
     let ran = Cluster::with_settings("WaitTime=1").run(&two_tasks("", 0, "false"));
-    assert!(ran.status == 143 && ran.stderr.starts_with("srun: First task exited 1s ago"), "{ran:?}");
+    assert!(
+        ran.status == 143 && ran.stderr.starts_with("srun: First task exited 1s ago"),
+        "{ran:?}"
+    );
 }
 
 #[test]
 fn a_node_takes_no_more_tasks_of_a_step_than_the_site_allows() {
     let cluster = Cluster::with_settings("MaxTasksPerNode=3");
-    assert_eq!(cluster.output("salloc -Q -n8 srun -n6 printenv SLURM_STEP_TASKS_PER_NODE | uniq"), "3(x2)");
+    assert_eq!(
+        cluster.output("salloc -Q -n8 srun -n6 printenv SLURM_STEP_TASKS_PER_NODE | uniq"),
+        "3(x2)"
+    );
     let errors = cluster.run("srun -N1 -n4 true").stderr;
-    assert!(errors.contains("MaxTasksPerNode is 3") && errors.contains("Task count specification invalid"), "{errors}");
+    assert!(
+        errors.contains("MaxTasksPerNode is 3")
+            && errors.contains("Task count specification invalid"),
+        "{errors}"
+    );
 }
 
 #[test]
@@ -36,15 +46,27 @@ fn tasks_get_their_submitters_niceness_only_if_the_site_says_so() {
     let line = "echo $(nice -n 19 srun sh -c 'nice; echo $SLURM_PRIO_PROCESS')";
     let cluster = Cluster::with_settings("PropagatePrioProcess=1");
     assert_eq!(cluster.output(line), "19 19");
-    assert_eq!(cluster.output("nice -n 19 sbatch --wait -o out --wrap nice > /dev/null; cat out"), "19");
-    assert_eq!(Cluster::start().output(line), format!("{} 19", cluster.output("nice")));
+    assert_eq!(
+        cluster.output("nice -n 19 sbatch --wait -o out --wrap nice > /dev/null; cat out"),
+        "19"
+    );
+    assert_eq!(
+        Cluster::start().output(line),
+        format!("{} 19", cluster.output("nice"))
+    );
 }
 
 #[test]
 fn address_space_follows_the_steps_memory() {
     let cluster = Cluster::with_settings("VSizeFactor=110");
-    assert_eq!(cluster.output("srun --mem=1000 sh -c 'ulimit -v'"), "1126400");
-    assert_eq!(cluster.output("salloc -Q --mem=1000 srun --mem=100 sh -c 'ulimit -v'"), "112640");
+    assert_eq!(
+        cluster.output("srun --mem=1000 sh -c 'ulimit -v'"),
+        "1126400"
+    );
+    assert_eq!(
+        cluster.output("salloc -Q --mem=1000 srun --mem=100 sh -c 'ulimit -v'"),
+        "112640"
+    );
 }
 
 #[test]
@@ -71,17 +93,32 @@ fn sallocs_shell_is_a_step_that_leaves_the_whole_job_to_others() {
          exit 7\n",
     );
     let ran = cluster.run("SHELL=/bin/sh salloc -Q -n8 < typed");
-    assert_eq!((ran.status, ran.stdout.trim_end()), (7, "n1 8 4 4294967290 none\n0 0 0 0 0 0 0 0"), "{ran:?}");
-    assert!(ran.stderr.contains("a job has one interactive step"), "{ran:?}");
-    cluster.await_output("sacct -nP -j1 -o JobID,ExitCode | xargs", "1|7:0 1.interactive|7:0 1.0|0:0");
-    assert_eq!(cluster.output("salloc -Q sh -c 'echo ${SLURMD_NODENAME-here}'"), "here");
+    assert_eq!(
+        (ran.status, ran.stdout.trim_end()),
+        (7, "n1 8 4 4294967290 none\n0 0 0 0 0 0 0 0"),
+        "{ran:?}"
+    );
+    assert!(
+        ran.stderr.contains("a job has one interactive step"),
+        "{ran:?}"
+    );
+    cluster.await_output(
+        "sacct -nP -j1 -o JobID,ExitCode | xargs",
+        "1|7:0 1.interactive|7:0 1.0|0:0",
+    );
+    assert_eq!(
+        cluster.output("salloc -Q sh -c 'echo ${SLURMD_NODENAME-here}'"),
+        "here"
+    );
 }
 
 #[test]
 fn the_site_chooses_what_the_interactive_step_runs() {
-    let settings =
-        "LaunchParameters=use_interactive_step\nInteractiveStepOptions=\"--interactive -l echo $SLURM_JOB_ID\"";
-    assert_eq!(Cluster::with_settings(settings).output("salloc -Q -N2"), "0: 1");
+    let settings = "LaunchParameters=use_interactive_step\nInteractiveStepOptions=\"--interactive -l echo $SLURM_JOB_ID\"";
+    assert_eq!(
+        Cluster::with_settings(settings).output("salloc -Q -N2"),
+        "0: 1"
+    );
 }
 
 #[test]
@@ -94,20 +131,29 @@ fn a_verbose_srun_names_its_job_its_step_and_their_nodes() {
         "Node n2, 1 tasks started",
         "n2: task 4: Completed",
     ] {
-        assert!(errors.contains(&format!("srun: {line}")), "{line} is not in {errors}");
+        assert!(
+            errors.contains(&format!("srun: {line}")),
+            "{line} is not in {errors}"
+        );
     }
 }
 
 #[test]
 fn a_step_that_is_left_no_node_is_told_so() {
     let errors = Cluster::start().run("salloc -Q -N2 srun -r2 true").stderr;
-    assert!(errors.contains("--relative or --exclude leaves none of the job's 2 nodes"), "{errors}");
+    assert!(
+        errors.contains("--relative or --exclude leaves none of the job's 2 nodes"),
+        "{errors}"
+    );
 }
 
 #[test]
 fn a_system_error_is_given_in_words_alone() {
     let errors = Cluster::start().run("salloc -Q sbcast absent copy").stderr;
-    assert_eq!(errors.trim_end(), "sbcast: error: Can't open `absent`: No such file or directory");
+    assert_eq!(
+        errors.trim_end(),
+        "sbcast: error: Can't open `absent`: No such file or directory"
+    );
 }
 
 #[test]
@@ -122,18 +168,30 @@ fn a_file_on_the_path_that_may_not_be_run_is_passed_over() {
     cluster.output("mkdir closed; touch closed/uname closed/only");
     assert_eq!(cluster.output("PATH=$PWD/closed:$PATH srun uname"), "Linux");
     let ran = cluster.run("PATH=$PWD/closed:$PATH srun only");
-    assert!(ran.status == 13 && ran.stderr.contains("execve(): only: Permission denied"), "{ran:?}");
+    assert!(
+        ran.status == 13 && ran.stderr.contains("execve(): only: Permission denied"),
+        "{ran:?}"
+    );
 }
 
 #[test]
 fn an_acl_decides_which_program_on_the_path_runs() {
     let cluster = Cluster::start();
-    let Some(nobody) = as_nobody(&cluster) else { return };
+    let Some(nobody) = as_nobody(&cluster) else {
+        return;
+    };
     cluster.output("mkdir -m 755 denied allowed");
     for folder in ["denied", "allowed"] {
-        cluster.write(&format!("{folder}/tool"), &format!("#!/bin/sh\necho {folder}\n"));
+        cluster.write(
+            &format!("{folder}/tool"),
+            &format!("#!/bin/sh\necho {folder}\n"),
+        );
     }
-    if cluster.run("setfacl -m u:65534:- denied/tool && setfacl -m o::-,u:65534:rx allowed/tool").status != 0 {
+    if cluster
+        .run("setfacl -m u:65534:- denied/tool && setfacl -m o::-,u:65534:rx allowed/tool")
+        .status
+        != 0
+    {
         return eprintln!("skipped: it needs setfacl, and a file system with ACLs");
     }
     let line = format!("PATH=$PWD/denied:$PWD/allowed:$PATH {nobody} srun --task-epilog=tool tool");
@@ -141,7 +199,10 @@ fn an_acl_decides_which_program_on_the_path_runs() {
 }
 
 fn change_store(cluster: &Cluster, statement: &str) {
-    rusqlite::Connection::open(cluster.path("../state/slalom.db")).unwrap().execute_batch(statement).unwrap();
+    rusqlite::Connection::open(cluster.path("../state/slalom.db"))
+        .unwrap()
+        .execute_batch(statement)
+        .unwrap();
 }
 
 #[test]
@@ -149,7 +210,10 @@ fn a_job_whose_script_or_environment_is_lost_fails_and_says_why() {
     let cluster = Cluster::start();
     for (damage, cause) in [
         ("DELETE FROM contents", "its script is missing"),
-        ("UPDATE contents SET content = x'ff'", "its environment is damaged"),
+        (
+            "UPDATE contents SET content = x'ff'",
+            "its environment is damaged",
+        ),
     ] {
         let job = cluster.submit("--hold --wrap true");
         change_store(&cluster, damage);
@@ -166,7 +230,10 @@ fn a_job_whose_script_cannot_be_read_for_now_is_held_and_runs_when_released() {
     let job = cluster.submit("--hold --no-requeue --wrap true");
     change_store(&cluster, "ALTER TABLE contents RENAME TO hidden");
     cluster.output(&format!("scontrol release {job}"));
-    cluster.await_output("squeue -h -o '%T %r'", "PENDING launch failed requeued held");
+    cluster.await_output(
+        "squeue -h -o '%T %r'",
+        "PENDING launch failed requeued held",
+    );
     change_store(&cluster, "ALTER TABLE hidden RENAME TO contents");
     cluster.output(&format!("scontrol release {job}"));
     cluster.await_state(&job, "COMPLETED");

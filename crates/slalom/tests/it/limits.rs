@@ -11,8 +11,16 @@ const MEMORY: &str = "ConstrainRAMSpace=yes\nConstrainSwapSpace=yes\n";
 const POLLING: &str = "JobAcctGatherParams=OverMemoryKill\nJobAcctGatherFrequency=task=1";
 
 fn with_cgroups(keys: &str) -> Option<Cluster> {
-    let can_write = |name| fs::File::options().write(true).open(format!("/sys/fs/cgroup/{name}/tasks")).is_ok();
-    if !["cpuset", "memory", "devices", "freezer"].into_iter().all(can_write) {
+    let can_write = |name| {
+        fs::File::options()
+            .write(true)
+            .open(format!("/sys/fs/cgroup/{name}/tasks"))
+            .is_ok()
+    };
+    if !["cpuset", "memory", "devices", "freezer"]
+        .into_iter()
+        .all(can_write)
+    {
         eprintln!("skipped: it needs root, and cgroup v1");
         return None;
     }
@@ -26,9 +34,14 @@ fn with_cgroups(keys: &str) -> Option<Cluster> {
 
 /// `listing` holds a /proc/PID/cgroup. Gives a command that prints whatever is left of that agent's cgroups.
 fn remains(cluster: &Cluster, listing: &str) -> String {
-    let roots = cluster.output(&format!(r"sed -En 's|^[0-9]+:([^:]+):(.*/slalom-[0-9a-f]+)/.*|\1\2|p' {listing}"));
+    let roots = cluster.output(&format!(
+        r"sed -En 's|^[0-9]+:([^:]+):(.*/slalom-[0-9a-f]+)/.*|\1\2|p' {listing}"
+    ));
     assert!(roots.contains("memory/"), "{roots}");
-    format!("cd /sys/fs/cgroup; ls -d {} 2> /dev/null || true", roots.replace('\n', " "))
+    format!(
+        "cd /sys/fs/cgroup; ls -d {} 2> /dev/null || true",
+        roots.replace('\n', " ")
+    )
 }
 
 fn await_ending(cluster: &Cluster, job: &str, states: &str) {
@@ -37,28 +50,57 @@ fn await_ending(cluster: &Cluster, job: &str, states: &str) {
 
 #[test]
 fn a_task_is_in_its_step_and_job_with_their_cpus_and_devices() {
-    let Some(cluster) = with_cgroups(&format!("{MEMORY}ConstrainCores=yes\nConstrainDevices=yes\n")) else { return };
-    assert!(cluster.output("slalom status").contains("enforced CPUs, memory, swap, devices by cgroup v1"));
+    let Some(cluster) = with_cgroups(&format!(
+        "{MEMORY}ConstrainCores=yes\nConstrainDevices=yes\n"
+    )) else {
+        return;
+    };
+    assert!(
+        cluster
+            .output("slalom status")
+            .contains("enforced CPUs, memory, swap, devices by cgroup v1")
+    );
     cluster.output("scontrol show config | grep -x 'ConstrainDevices *= yes'");
     cluster
         .write("probe", "#!/bin/sh\nfor gpu in null zero; do true < /dev/$gpu && echo $gpu; done 2>&- | xargs echo\n");
-    cluster.write("job", "#!/bin/sh\nsrun -n2 cat /proc/self/cgroup > listing\n./probe\nsrun -n1 -G1 ./probe\n");
+    cluster.write(
+        "job",
+        "#!/bin/sh\nsrun -n2 cat /proc/self/cgroup > listing\n./probe\nsrun -n1 -G1 ./probe\n",
+    );
     let job = cluster.submit("--wait -o out -n2 --gres=gpu:2 job");
-    let nesting = cluster.output("grep :memory: listing | grep -o 'job_[^/]*/step_[^/]*/task_.$' | sort");
-    assert_eq!(nesting, format!("job_{job}/step_0/task_0\njob_{job}/step_0/task_1"));
+    let nesting =
+        cluster.output("grep :memory: listing | grep -o 'job_[^/]*/step_[^/]*/task_.$' | sort");
+    assert_eq!(
+        nesting,
+        format!("job_{job}/step_0/task_0\njob_{job}/step_0/task_1")
+    );
     assert_eq!(cluster.read("out"), "null zero\nnull");
-    assert_eq!(cluster.output("srun -w n1 -c1 sh -c 'taskset -pc $(nproc --all --ignore=1),0 $$ >&-; nproc'"), "1");
+    assert_eq!(
+        cluster
+            .output("srun -w n1 -c1 sh -c 'taskset -pc $(nproc --all --ignore=1),0 $$ >&-; nproc'"),
+        "1"
+    );
     cluster.await_output(&remains(&cluster, "listing"), "");
 }
 
 #[test]
 fn a_job_over_its_cgroups_limit_ends_whole_and_says_what_to_change() {
-    let Some(cluster) = with_cgroups(MEMORY) else { return };
+    let Some(cluster) = with_cgroups(MEMORY) else {
+        return;
+    };
     let job = cluster.submit(&format!("-w n1 -o out --mem-per-cpu=50 --wrap '{HOG}'"));
     await_ending(&cluster, &job, "OUT_OF_MEMORY OUT_OF_MEMORY");
     let said = cluster.read("out");
-    assert!(said.contains(&format!("job {job} had a limit of 50M on n1, and a peak of 5")), "{said}");
-    assert!(said.contains("hint: ask for more, as with --mem-per-cpu=100M"), "{said}");
+    assert!(
+        said.contains(&format!(
+            "job {job} had a limit of 50M on n1, and a peak of 5"
+        )),
+        "{said}"
+    );
+    assert!(
+        said.contains("hint: ask for more, as with --mem-per-cpu=100M"),
+        "{said}"
+    );
 
     let elsewhere = format!("srun -N1 -w n2 sh -c \"{HOG}\"; sleep 600");
     let job = cluster.submit(&format!("-N2 -o out --mem=50 --wrap '{elsewhere}'"));
@@ -66,22 +108,36 @@ fn a_job_over_its_cgroups_limit_ends_whole_and_says_what_to_change() {
     assert!(cluster.read("out").contains("limit of 50M on n2"));
 
     let ran = cluster.run(&format!("srun -J alone --mem=50 sh -c '{HOG}'"));
-    assert!(ran.status != 0 && ran.stderr.contains("--mem=100M"), "{ran:?}");
+    assert!(
+        ran.status != 0 && ran.stderr.contains("--mem=100M"),
+        "{ran:?}"
+    );
     cluster.await_output("sacct -X -n -P --name alone -o State", "OUT_OF_MEMORY");
 }
 
 #[test]
 fn a_step_over_a_lower_limit_of_its_own_ends_alone() {
-    for cluster in [with_cgroups(MEMORY), Some(Cluster::with_settings(POLLING))].into_iter().flatten() {
-        let job = cluster.submit(&format!("-o out --mem=1000 --wrap 'srun --mem=50 sh -c \"{HOG}\"; true'"));
+    for cluster in [with_cgroups(MEMORY), Some(Cluster::with_settings(POLLING))]
+        .into_iter()
+        .flatten()
+    {
+        let job = cluster.submit(&format!(
+            "-o out --mem=1000 --wrap 'srun --mem=50 sh -c \"{HOG}\"; true'"
+        ));
         await_ending(&cluster, &job, "COMPLETED COMPLETED OUT_OF_MEMORY");
-        assert!(cluster.read("out").contains(&format!("step {job}.0 had a limit of 50M")));
+        assert!(
+            cluster
+                .read("out")
+                .contains(&format!("step {job}.0 had a limit of 50M"))
+        );
     }
 }
 
 #[test]
 fn the_page_cache_is_no_overrun_and_usage_comes_from_the_cgroup() {
-    let Some(cluster) = with_cgroups(MEMORY) else { return };
+    let Some(cluster) = with_cgroups(MEMORY) else {
+        return;
+    };
     // Nobody waits for a child whose parent ignores its end, so only a cgroup knows its time.
     let unreaped = "$SIG{CHLD} = 'IGNORE'; if (!fork) { 1 until (times)[0] > 1; exit } wait";
     cluster.write(
@@ -89,12 +145,19 @@ fn the_page_cache_is_no_overrun_and_usage_comes_from_the_cgroup() {
         &format!("#!/usr/bin/perl\nsystem 'dd if=/dev/zero of=big bs=1M count=80 oflag=dsync';\n{unreaped}\n"),
     );
     let job = cluster.submit("--wait --mem=50 job");
-    assert!(cluster.output(&format!("sacct -n -P -j {job}.batch -o TotalCPU")).as_str() > "00:01");
+    assert!(
+        cluster
+            .output(&format!("sacct -n -P -j {job}.batch -o TotalCPU"))
+            .as_str()
+            > "00:01"
+    );
 }
 
 #[test]
 fn a_suspended_job_is_stopped_but_not_frozen() {
-    let Some(cluster) = with_cgroups(MEMORY) else { return };
+    let Some(cluster) = with_cgroups(MEMORY) else {
+        return;
+    };
     let job = cluster.submit("--wrap 'echo $$ > pid; while :; do sleep 0.01; done'");
     cluster.await_success("test -s pid");
     cluster.output(&format!("scontrol suspend {job}"));
@@ -109,7 +172,9 @@ fn a_suspended_job_is_stopped_but_not_frozen() {
 
 #[test]
 fn nothing_is_left_whichever_of_agent_and_supervisor_is_killed() {
-    let Some(mut cluster) = with_cgroups(MEMORY) else { return };
+    let Some(mut cluster) = with_cgroups(MEMORY) else {
+        return;
+    };
     // Only its cgroup ties this daemon to the job.
     let daemon = "(setsid env -i sh -c \"echo \\$\\$ > daemon.$1; exec sleep 600\" &)";
     let rest = "cat /proc/self/cgroup > listing; echo $PPID > supervisor.$1; until [ -e go ]; do sleep 0.02; done";
@@ -120,7 +185,9 @@ fn nothing_is_left_whichever_of_agent_and_supervisor_is_killed() {
     };
     let await_clean = |cluster: &Cluster, name: &str| {
         cluster.await_output(&remains(cluster, "listing"), "");
-        cluster.await_success(&format!("! grep -qs '^State:.[^Z]' /proc/$(cat daemon.{name})/status"));
+        cluster.await_success(&format!(
+            "! grep -qs '^State:.[^Z]' /proc/$(cat daemon.{name})/status"
+        ));
     };
     begin(&cluster, "a");
     cluster.output("kill -KILL $(cat supervisor.a)");
@@ -142,10 +209,16 @@ fn nothing_is_left_whichever_of_agent_and_supervisor_is_killed() {
 
 #[test]
 fn steps_that_come_and_go_together_all_get_their_cgroups() {
-    let Some(cluster) = with_cgroups(&format!("{MEMORY}ConstrainCores=yes\n")) else { return };
-    let job = cluster.submit("-w n1 -a 1-100 --no-requeue -o listing.%a --wrap 'cat /proc/self/cgroup'");
+    let Some(cluster) = with_cgroups(&format!("{MEMORY}ConstrainCores=yes\n")) else {
+        return;
+    };
+    let job =
+        cluster.submit("-w n1 -a 1-100 --no-requeue -o listing.%a --wrap 'cat /proc/self/cgroup'");
     cluster.await_state(&job, "COMPLETED");
-    assert_eq!(cluster.output("cat listing.* | grep -c ':memory:.*/job_[0-9]*/step_batch/task_0'"), "100");
+    assert_eq!(
+        cluster.output("cat listing.* | grep -c ':memory:.*/job_[0-9]*/step_batch/task_0'"),
+        "100"
+    );
     cluster.await_output(&remains(&cluster, "listing.1"), "");
 }
 
@@ -153,12 +226,17 @@ fn steps_that_come_and_go_together_all_get_their_cgroups() {
 fn a_limit_that_cannot_be_enforced_stops_the_agent_with_the_reason() {
     let mut cluster = Cluster::with_settings("TaskPlugin=task/cgroup");
     cluster.kill_daemon(N1);
-    for (key, reason) in [("CgroupMountpoint=/absent", "mounted under /absent"), ("CgroupPlugin=disabled", "disabled")]
-    {
+    for (key, reason) in [
+        ("CgroupMountpoint=/absent", "mounted under /absent"),
+        ("CgroupPlugin=disabled", "disabled"),
+    ] {
         cluster.write("../cgroup.conf", &format!("ConstrainRAMSpace=yes\n{key}\n"));
         let ran = cluster.run("slurmd -D -N n1");
         assert_eq!(ran.status, 1, "{ran:?}");
-        assert!(ran.stderr.contains("cannot enforce ConstrainRAMSpace") && ran.stderr.contains(reason), "{ran:?}");
+        assert!(
+            ran.stderr.contains("cannot enforce ConstrainRAMSpace") && ran.stderr.contains(reason),
+            "{ran:?}"
+        );
     }
 }
 
@@ -167,22 +245,33 @@ fn without_task_cgroup_nothing_is_enforced_and_check_says_so() {
     let cluster = Cluster::start();
     cluster.write("../cgroup.conf", MEMORY);
     cluster.output("scontrol reconfigure");
-    assert!(cluster.run("slalom check").stdout.contains("no effect until TaskPlugin names task/cgroup"));
+    assert!(
+        cluster
+            .run("slalom check")
+            .stdout
+            .contains("no effect until TaskPlugin names task/cgroup")
+    );
     cluster.output("srun --mem=50 dd if=/dev/zero of=/dev/null bs=200M count=1");
-    assert_eq!(cluster.output("srun cat /proc/self/cgroup"), cluster.output("cat /proc/self/cgroup"));
+    assert_eq!(
+        cluster.output("srun cat /proc/self/cgroup"),
+        cluster.output("cat /proc/self/cgroup")
+    );
 }
 
 #[test]
 fn polling_adds_up_a_jobs_steps_and_counts_shared_pages_once() {
     let cluster = Cluster::with_settings(POLLING);
     cluster.await_success("slalom status | grep 'enforced memory by polling'");
-    let forks = "$block = 'x'; $block x= 60e6; fork; fork; fork; open my $mark, '>', 'forked'; sleep 600";
+    let forks =
+        "$block = 'x'; $block x= 60e6; fork; fork; fork; open my $mark, '>', 'forked'; sleep 600";
     cluster.write("forks", &format!("#!/usr/bin/perl\n{forks}\n"));
     let sharing = cluster.submit("--mem=200 forks");
     cluster.await_success("test -e forked");
 
     let step = format!("srun --overlap sh -c \"{HOG}\"");
-    let job = cluster.submit(&format!("-o out --mem=300 --acctg-freq=0 --wrap '{step} & {step}; touch went_on'"));
+    let job = cluster.submit(&format!(
+        "-o out --mem=300 --acctg-freq=0 --wrap '{step} & {step}; touch went_on'"
+    ));
     cluster.await_state(&job, "OUT_OF_MEMORY");
     assert!(cluster.read("out").contains("had a limit of 300M"));
     assert!(!cluster.path("went_on").exists());
@@ -192,7 +281,9 @@ fn polling_adds_up_a_jobs_steps_and_counts_shared_pages_once() {
 
 #[test]
 fn a_personal_cluster_enforces_only_memory_that_was_asked_for() {
-    let Some(cluster) = Cluster::personal() else { return };
+    let Some(cluster) = Cluster::personal() else {
+        return;
+    };
     cluster.output("sbatch --wait -o listing --wrap 'srun cat /proc/self/cgroup'");
     assert!(!cluster.read("listing").contains("/job_1/"));
     cluster.await_success("slalom status | grep 'enforced .*memory by .*only where a job asks'");

@@ -37,7 +37,10 @@ fn has(cluster: &Cluster, programs: &str) -> bool {
 /// The words after `slalom` that name each command.
 fn commands(cluster: &Cluster) -> Vec<String> {
     let names = cluster.output("slalom help | sed -n '/commands:$/,/^$/s/^  \\([^ ]*\\).*/\\1/p'");
-    assert!(names.contains("sbatch") && names.contains("join-file"), "{names}");
+    assert!(
+        names.contains("sbatch") && names.contains("join-file"),
+        "{names}"
+    );
     names.lines().map(str::to_owned).collect()
 }
 
@@ -46,8 +49,13 @@ fn each_commands_help_has_an_example_of_it() {
     let cluster = Cluster::without_daemons();
     for name in commands(&cluster).into_iter().chain([String::new()]) {
         let help = cluster.output(&format!("slalom {name} --help"));
-        let examples = help.split_once("\nExamples:\n").map_or("", |(_, examples)| examples);
-        assert!(!examples.trim().is_empty() && examples.contains(&name), "{name}: {help}");
+        let examples = help
+            .split_once("\nExamples:\n")
+            .map_or("", |(_, examples)| examples);
+        assert!(
+            !examples.trim().is_empty() && examples.contains(&name),
+            "{name}: {help}"
+        );
     }
 }
 
@@ -60,14 +68,22 @@ fn man_finds_each_commands_page_and_renders_it_without_warnings() {
     }
     cluster.output("slalom link --manuals ../bin");
     let names = commands(&cluster);
-    assert_eq!(cluster.output("ls ../share/man/*/* | wc -l"), (names.len() + 1).to_string());
+    assert_eq!(
+        cluster.output("ls ../share/man/*/* | wc -l"),
+        (names.len() + 1).to_string()
+    );
     let ran = cluster.run("LC_ALL=C.UTF-8 MANWIDTH=80 man --warnings=w -l ../share/man/*/*");
     assert_eq!((ran.status, &*ran.stderr), (0, ""));
     assert_eq!(ran.stdout.matches("\nEXAMPLES\n").count(), names.len() + 1);
 
     // These are found by PATH alone.
     let page = cluster.output("LC_ALL=C.UTF-8 man sbatch");
-    for text in ["-J, --job-name=NAME", "SBATCH_PARTITION", "NOT SUPPORTED", "--wrap 'make -j4'"] {
+    for text in [
+        "-J, --job-name=NAME",
+        "SBATCH_PARTITION",
+        "NOT SUPPORTED",
+        "--wrap 'make -j4'",
+    ] {
         assert!(page.contains(text), "no {text} in {page}");
     }
     assert!(cluster.output("man slalom why").contains("slalom why 13_4"));
@@ -87,23 +103,39 @@ fn cluster_for(programs: &str) -> Option<Cluster> {
 #[track_caller]
 fn assert_completed(cluster: &Cluster) {
     let completed = cluster.read("completed");
-    let words = completed.lines().map(|line| line.rsplit(' ').next().unwrap().trim_end_matches('/'));
-    let outcomes: Vec<_> = COMPLETIONS.iter().map(|(typed, _)| *typed).zip(words).collect();
+    let words = completed
+        .lines()
+        .map(|line| line.rsplit(' ').next().unwrap().trim_end_matches('/'));
+    let outcomes: Vec<_> = COMPLETIONS
+        .iter()
+        .map(|(typed, _)| *typed)
+        .zip(words)
+        .collect();
     assert_eq!(outcomes, COMPLETIONS);
 }
 
 /// Presses Tab at a terminal, and then has the line printed instead of run.
 fn type_into(shell: &str, start: &str) {
-    let Some(cluster) = cluster_for(&format!("script {}", shell.split(' ').next().unwrap())) else { return };
-    let keys: String = COMPLETIONS.iter().map(|(typed, _)| format!("{typed}\t\x01echo \x05 >> completed\n")).collect();
+    let Some(cluster) = cluster_for(&format!("script {}", shell.split(' ').next().unwrap())) else {
+        return;
+    };
+    let keys: String = COMPLETIONS
+        .iter()
+        .map(|(typed, _)| format!("{typed}\t\x01echo \x05 >> completed\n"))
+        .collect();
     cluster.write("keys", &format!("{start}\n{keys}exit\n"));
-    cluster.output(&format!("TERM=vt100 script -qec '{shell}' /dev/null < keys"));
+    cluster.output(&format!(
+        "TERM=vt100 script -qec '{shell}' /dev/null < keys"
+    ));
     assert_completed(&cluster);
 }
 
 #[test]
 fn bash_completes() {
-    type_into("bash --norc", "for file in ~/.local/share/bash-completion/completions/*; do source $file; done");
+    type_into(
+        "bash --norc",
+        "for file in ~/.local/share/bash-completion/completions/*; do source $file; done",
+    );
 }
 
 #[test]
@@ -117,14 +149,21 @@ fn zsh_completes() {
 #[test]
 fn a_printed_script_completes_as_well() {
     type_into("bash --norc", "source <(slalom completions bash)");
-    type_into("zsh -f", "bindkey -e; autoload compinit; compinit -uD; source <(slalom completions zsh)");
+    type_into(
+        "zsh -f",
+        "bindkey -e; autoload compinit; compinit -uD; source <(slalom completions zsh)",
+    );
 }
 
 #[test]
 fn fish_completes() {
-    let Some(cluster) = cluster_for("fish") else { return };
+    let Some(cluster) = cluster_for("fish") else {
+        return;
+    };
     let ask = |(typed, _): &(&str, &str)| {
-        format!("set found (complete -C \"{typed}\" | cut -f1) \"{typed}\"; echo $found[1] >> completed\n")
+        format!(
+            "set found (complete -C \"{typed}\" | cut -f1) \"{typed}\"; echo $found[1] >> completed\n"
+        )
     };
     cluster.write("ask.fish", &COMPLETIONS.iter().map(ask).collect::<String>());
     assert_eq!(cluster.run("fish ask.fish").stderr, "");
@@ -133,7 +172,9 @@ fn fish_completes() {
 
 #[test]
 fn completing_starts_no_cluster() {
-    let Some(cluster) = Cluster::personal() else { return };
+    let Some(cluster) = Cluster::personal() else {
+        return;
+    };
     assert_eq!(cluster.output("slalom complete scancel ''"), "words");
     assert_eq!(cluster.run("slalom status").status, 3);
 }

@@ -7,7 +7,10 @@ fn an_empty_list_selects_nothing() {
     let cluster = Cluster::start();
     let job = cluster.submit("--hold --wrap true");
     assert_eq!(cluster.output("squeue -h -o %i -j"), job);
-    assert_eq!(cluster.output(r#"for option in -j -n -u -p -t; do squeue -h -o %i $option ""; done"#), "");
+    assert_eq!(
+        cluster.output(r#"for option in -j -n -u -p -t; do squeue -h -o %i $option ""; done"#),
+        ""
+    );
 }
 
 #[test]
@@ -15,17 +18,33 @@ fn a_missing_task_is_no_error_while_its_array_is_there() {
     let cluster = Cluster::start();
     let job = cluster.submit("--hold --array=1-3 --wrap true");
     assert_eq!(cluster.output(&format!("squeue -h -j {job}_9")), "");
-    assert_eq!(cluster.run(&format!("scontrol show job {job}_9")).stdout.trim(), format!("Job {job}_9 not found"));
+    assert_eq!(
+        cluster
+            .run(&format!("scontrol show job {job}_9"))
+            .stdout
+            .trim(),
+        format!("Job {job}_9 not found")
+    );
     let unknown = cluster.run("squeue -h -j 999_1");
-    assert_eq!((unknown.status, unknown.stderr.trim()), (1, "slurm_load_jobs error: Invalid job id specified"));
+    assert_eq!(
+        (unknown.status, unknown.stderr.trim()),
+        (1, "slurm_load_jobs error: Invalid job id specified")
+    );
 }
 
 #[test]
 fn a_job_name_cannot_move_the_cursor_and_a_separator_passes() {
     let cluster = Cluster::start();
     let job = cluster.submit(r"--hold -J $'a\e[2J\nb' --wrap true");
-    assert_eq!(cluster.output(r"squeue -h -O $'Name:\x1f,JobID:'"), format!("a\\u{{1b}}[2J\\nb\x1f{job}"));
-    assert!(!cluster.output("scontrol -o show job").contains(char::is_control));
+    assert_eq!(
+        cluster.output(r"squeue -h -O $'Name:\x1f,JobID:'"),
+        format!("a\\u{{1b}}[2J\\nb\x1f{job}")
+    );
+    assert!(
+        !cluster
+            .output("scontrol -o show job")
+            .contains(char::is_control)
+    );
 }
 
 #[test]
@@ -33,7 +52,10 @@ fn each_task_of_a_large_array_is_listed_until_the_reader_goes() {
     let cluster = Cluster::with_settings("MaxArraySize=1000001\nMaxJobCount=2000000");
     let job = cluster.submit("--hold --array=1-1000000 --wrap true");
     let ran = cluster.run("squeue -h -r -o %i | head -2");
-    assert_eq!((ran.stdout.trim(), ran.stderr.as_str()), (format!("{job}_1\n{job}_2").as_str(), ""));
+    assert_eq!(
+        (ran.stdout.trim(), ran.stderr.as_str()),
+        (format!("{job}_1\n{job}_2").as_str(), "")
+    );
 }
 
 #[test]
@@ -48,7 +70,18 @@ fn priority_lists_a_waiting_job_in_each_of_its_partitions() {
 fn host_lists_need_no_cluster() {
     let cluster = Cluster::without_daemons();
     cluster.write("names", "\u{feff}n2\r\n\r\nn1\r\n");
-    assert_eq!(cluster.output("SLURM_CONF=/nowhere scontrol show hostlistsorted $PWD/names"), "n[1-2]");
-    assert_eq!(cluster.output("SLURM_CONF=/nowhere SLURM_JOB_NODELIST='n[1-2]' scontrol show hostnames"), "n1\nn2");
-    assert_eq!(cluster.run("scontrol show hostnames 'n[1-99999999999]'").status, 1);
+    assert_eq!(
+        cluster.output("SLURM_CONF=/nowhere scontrol show hostlistsorted $PWD/names"),
+        "n[1-2]"
+    );
+    assert_eq!(
+        cluster.output("SLURM_CONF=/nowhere SLURM_JOB_NODELIST='n[1-2]' scontrol show hostnames"),
+        "n1\nn2"
+    );
+    assert_eq!(
+        cluster
+            .run("scontrol show hostnames 'n[1-99999999999]'")
+            .status,
+        1
+    );
 }

@@ -5,11 +5,18 @@ use crate::harness::Cluster;
 #[test]
 fn a_signal_withdraws_a_job_that_waits() {
     let cluster = Cluster::start();
-    let mut waiter = cluster.command("exec salloc --hold touch ran 2> message").spawn().unwrap();
+    let mut waiter = cluster
+        .command("exec salloc --hold touch ran 2> message")
+        .spawn()
+        .unwrap();
     cluster.await_success("grep -q 'job 1 queued and waiting' message");
     cluster.output(&format!("kill -TERM {}", waiter.id()));
     assert_eq!(waiter.wait().unwrap().code(), Some(1));
-    assert!(cluster.read("message").ends_with("salloc: Job allocation 1 has been revoked."));
+    assert!(
+        cluster
+            .read("message")
+            .ends_with("salloc: Job allocation 1 has been revoked.")
+    );
     assert_eq!(cluster.field("1", "JobState"), "CANCELLED");
     assert!(!cluster.path("ran").exists());
 }
@@ -17,7 +24,10 @@ fn a_signal_withdraws_a_job_that_waits() {
 #[test]
 fn a_released_job_runs_its_command() {
     let cluster = Cluster::start();
-    let mut waiter = cluster.command("salloc --hold printenv SLURM_JOB_ID > out 2> message").spawn().unwrap();
+    let mut waiter = cluster
+        .command("salloc --hold printenv SLURM_JOB_ID > out 2> message")
+        .spawn()
+        .unwrap();
     cluster.await_success("grep -q 'held state' message");
     cluster.output("scontrol release 1");
     assert!(waiter.wait().unwrap().success());
@@ -28,8 +38,12 @@ fn a_released_job_runs_its_command() {
 #[test]
 fn the_command_is_signalled_on_request_when_the_job_is_cancelled() {
     let cluster = Cluster::start();
-    let ran = cluster.run("salloc --kill-command=KILL sh -c 'scancel $SLURM_JOB_ID; exec sleep 600'");
-    assert_eq!(ran.stderr, "salloc: Granted job allocation 1\nsalloc: Job allocation 1 has been revoked.\n");
+    let ran =
+        cluster.run("salloc --kill-command=KILL sh -c 'scancel $SLURM_JOB_ID; exec sleep 600'");
+    assert_eq!(
+        ran.stderr,
+        "salloc: Granted job allocation 1\nsalloc: Job allocation 1 has been revoked.\n"
+    );
 }
 
 #[test]
@@ -50,6 +64,11 @@ fn a_missing_command_fails_the_job() {
 fn a_notice_reaches_an_salloc_that_runs_no_step() {
     let cluster = Cluster::start();
     let round = "scontrol notify 1 going down; until [ $(grep -c down errors) = $count ]; do sleep 0.02; done";
-    cluster.output(&format!("salloc -Q sh -c 'for count in 1 2; do {round}; done' 2> errors"));
-    assert_eq!(cluster.read("errors"), "salloc: going down\nsalloc: going down");
+    cluster.output(&format!(
+        "salloc -Q sh -c 'for count in 1 2; do {round}; done' 2> errors"
+    ));
+    assert_eq!(
+        cluster.read("errors"),
+        "salloc: going down\nsalloc: going down"
+    );
 }

@@ -11,29 +11,111 @@ fn with_header(cluster: &Cluster, header: &str, command: &str) -> Ran {
 fn a_wrong_header_gets_slurms_line_after_a_hint_with_the_line_number() {
     let cluster = Cluster::without_daemons();
     for (directive, status, last_line) in [
-        ("-N 3-2", 255, "error: Maximum node count 2 is less than minimum node count 3"),
-        ("--nodes=two", 255, "error: \"two\" is not a valid node count"),
-        ("-n 99999999999", 1, "error: Invalid numeric value \"99999999999\" for --ntasks."),
-        ("--nice=9999999999", 255, "error: Invalid --nice value, out of range (+/- 2147483645)"),
-        ("--open-mode=sideways", 255, "error: Invalid --open-mode specification"),
-        ("-m block:sideways", 255, "error: Invalid --distribution specification"),
-        ("--mem-bind=map_mem:x", 255, "error: Failed to validate number: x"),
-        ("--gpu-bind=single:0", 255, "error: Invalid --gpu-bind argument: single:0"),
-        ("--propagate=PATIENCE", 1, "error: --propagate=PATIENCE is not valid."),
-        ("--array=1-LAST", 1, "error: Batch job submission failed: Invalid job array specification"),
-        ("-w n[1-99999999999]", 1, "error: Batch job submission failed: Invalid node name specified"),
-        ("-F /dev/zero", 1, "error: Batch job submission failed: Invalid node name specified"),
-        ("--gpus=-1", 1, "error: Invalid generic resource (gres) specification"),
-        ("--mem-per-gpu=1G", 1, "error: Invalid generic resource (gres) specification"),
-        ("--container=/bundle", 1, "error: --container is not supported"),
-        ("hetjob too", 255, "error: Invalid directive found in batch script: too"),
-        ("--time = 5", 255, "error: Invalid directive found in batch script: 5"),
-        ("-J \"open", 1, "fatal: job.sh: line 2: Unmatched `\"` in [ -J \"open]"),
+        (
+            "-N 3-2",
+            255,
+            "error: Maximum node count 2 is less than minimum node count 3",
+        ),
+        (
+            "--nodes=two",
+            255,
+            "error: \"two\" is not a valid node count",
+        ),
+        (
+            "-n 99999999999",
+            1,
+            "error: Invalid numeric value \"99999999999\" for --ntasks.",
+        ),
+        (
+            "--nice=9999999999",
+            255,
+            "error: Invalid --nice value, out of range (+/- 2147483645)",
+        ),
+        (
+            "--open-mode=sideways",
+            255,
+            "error: Invalid --open-mode specification",
+        ),
+        (
+            "-m block:sideways",
+            255,
+            "error: Invalid --distribution specification",
+        ),
+        (
+            "--mem-bind=map_mem:x",
+            255,
+            "error: Failed to validate number: x",
+        ),
+        (
+            "--gpu-bind=single:0",
+            255,
+            "error: Invalid --gpu-bind argument: single:0",
+        ),
+        (
+            "--propagate=PATIENCE",
+            1,
+            "error: --propagate=PATIENCE is not valid.",
+        ),
+        (
+            "--array=1-LAST",
+            1,
+            "error: Batch job submission failed: Invalid job array specification",
+        ),
+        (
+            "-w n[1-99999999999]",
+            1,
+            "error: Batch job submission failed: Invalid node name specified",
+        ),
+        (
+            "-F /dev/zero",
+            1,
+            "error: Batch job submission failed: Invalid node name specified",
+        ),
+        (
+            "--gpus=-1",
+            1,
+            "error: Invalid generic resource (gres) specification",
+        ),
+        (
+            "--mem-per-gpu=1G",
+            1,
+            "error: Invalid generic resource (gres) specification",
+        ),
+        (
+            "--container=/bundle",
+            1,
+            "error: --container is not supported",
+        ),
+        (
+            "hetjob too",
+            255,
+            "error: Invalid directive found in batch script: too",
+        ),
+        (
+            "--time = 5",
+            255,
+            "error: Invalid directive found in batch script: 5",
+        ),
+        (
+            "-J \"open",
+            1,
+            "fatal: job.sh: line 2: Unmatched `\"` in [ -J \"open]",
+        ),
     ] {
         let ran = with_header(&cluster, &format!("#SBATCH {directive}"), "slalom check");
         assert_eq!(ran.status, status, "{directive}: {ran:?}");
-        assert!(ran.stderr.lines().next().unwrap().contains(": hint: line 2: "), "{directive}: {ran:?}");
-        assert!(ran.stderr.trim_end().ends_with(last_line), "{directive}: {ran:?}");
+        assert!(
+            ran.stderr
+                .lines()
+                .next()
+                .unwrap()
+                .contains(": hint: line 2: "),
+            "{directive}: {ran:?}"
+        );
+        assert!(
+            ran.stderr.trim_end().ends_with(last_line),
+            "{directive}: {ran:?}"
+        );
     }
 }
 
@@ -52,18 +134,46 @@ fn a_doubtful_header_is_accepted_with_a_hint() {
         "#PBS -l place=scatter",
     ] {
         let ran = with_header(&cluster, header, "slalom check");
-        assert!(ran.status == 0 && ran.stderr.contains(": hint: line 2"), "{header}: {ran:?}");
+        assert!(
+            ran.status == 0 && ran.stderr.contains(": hint: line 2"),
+            "{header}: {ran:?}"
+        );
     }
-    assert_eq!(with_header(&cluster, "##SBATCH -t x\n# SBATCH -t x\n#SBATCH -J 'US$'", "slalom check").stderr, "");
+    assert_eq!(
+        with_header(
+            &cluster,
+            "##SBATCH -t x\n# SBATCH -t x\n#SBATCH -J 'US$'",
+            "slalom check"
+        )
+        .stderr,
+        ""
+    );
 }
 
 #[test]
 fn a_higher_layer_replaces_a_rival_or_a_placeholder_below_it() {
     let cluster = Cluster::start();
-    let header = "#SBATCH -H --mem-per-cpu=200 -G 1 --cpus-per-gpu=2 --array=1-LAST -d afterok:$FIRST";
-    let job = with_header(&cluster, header, "sbatch --parsable --mem=300 -c 3 --array= -d singleton").stdout;
-    assert_eq!([cluster.field(job.trim(), "MinMemoryNode"), cluster.field(job.trim(), "CPUs/Task")], ["300M", "3"]);
-    let job = with_header(&cluster, "#SBATCH -H --mem=300", "SBATCH_MEM_PER_CPU=50 sbatch --parsable").stdout;
+    let header =
+        "#SBATCH -H --mem-per-cpu=200 -G 1 --cpus-per-gpu=2 --array=1-LAST -d afterok:$FIRST";
+    let job = with_header(
+        &cluster,
+        header,
+        "sbatch --parsable --mem=300 -c 3 --array= -d singleton",
+    )
+    .stdout;
+    assert_eq!(
+        [
+            cluster.field(job.trim(), "MinMemoryNode"),
+            cluster.field(job.trim(), "CPUs/Task")
+        ],
+        ["300M", "3"]
+    );
+    let job = with_header(
+        &cluster,
+        "#SBATCH -H --mem=300",
+        "SBATCH_MEM_PER_CPU=50 sbatch --parsable",
+    )
+    .stdout;
     assert_eq!(cluster.field(job.trim(), "MinMemoryCPU"), "50M");
 }
 
@@ -83,8 +193,13 @@ fn pbs_lines_count_unless_overridden_or_ignored() {
 fn a_job_takes_no_more_nodes_than_it_has_tasks() {
     let cluster = Cluster::start();
     for nodes in ["-N 2", "-w n1,n2"] {
-        let ran = cluster.run(&format!("sbatch --wait -o out -n 1 {nodes} --wrap 'echo $SLURM_JOB_NUM_NODES'"));
-        assert_eq!(ran.stderr, "sbatch: warning: can't run 1 processes on 2 nodes, setting nnodes to 1\n");
+        let ran = cluster.run(&format!(
+            "sbatch --wait -o out -n 1 {nodes} --wrap 'echo $SLURM_JOB_NUM_NODES'"
+        ));
+        assert_eq!(
+            ran.stderr,
+            "sbatch: warning: can't run 1 processes on 2 nodes, setting nnodes to 1\n"
+        );
         assert_eq!(cluster.read("out"), "1");
     }
 }
@@ -95,15 +210,24 @@ fn mail_goes_out_for_the_events_of_every_mail_type_line() {
     let header = "#SBATCH -J letter --mail-user=ann@example.org\n#SBATCH --mail-type=BEGIN\n#SBATCH --mail-type=END";
     assert_eq!(with_header(&cluster, header, "sbatch --wait").status, 0);
     cluster.await_output("grep -c 'Name=letter.*ann@example.org' mailbox", "2");
-    assert_eq!(cluster.output("grep -oE 'Began|Ended' mailbox | sort"), "Began\nEnded");
+    assert_eq!(
+        cluster.output("grep -oE 'Began|Ended' mailbox | sort"),
+        "Began\nEnded"
+    );
 }
 
 #[test]
 fn a_script_past_the_limit_is_refused_and_leaves_no_job() {
     let cluster = Cluster::start();
-    for line in ["{ echo '#!/bin/sh'; yes; } | sbatch", "{ echo '#!/bin/sh'; yes | head -c 5000000; } | sbatch"] {
+    for line in [
+        "{ echo '#!/bin/sh'; yes; } | sbatch",
+        "{ echo '#!/bin/sh'; yes | head -c 5000000; } | sbatch",
+    ] {
         let ran = cluster.run(line);
-        assert!(ran.status == 1 && ran.stderr.contains("hint: ") && ran.stderr.contains("too long"), "{ran:?}");
+        assert!(
+            ran.status == 1 && ran.stderr.contains("hint: ") && ran.stderr.contains("too long"),
+            "{ran:?}"
+        );
     }
     assert_eq!(cluster.output("squeue -h -t all"), "");
 }
@@ -111,28 +235,67 @@ fn a_script_past_the_limit_is_refused_and_leaves_no_job() {
 #[test]
 fn waiting_gives_the_highest_exit_code_and_one_for_a_signal() {
     let cluster = Cluster::start();
-    assert_eq!(cluster.run("sbatch --wait -a 2,9,4 --wrap 'exit $SLURM_ARRAY_TASK_ID'").status, 9);
-    assert_eq!(cluster.run("sbatch --wait --wrap 'kill -KILL $$'").status, 1);
-    assert_eq!(cluster.run("SLURM_EXIT_ERROR=63 sbatch --wait --wrap 'exit 3'").status, 3);
-    assert_eq!(cluster.run("SLURM_EXIT_ERROR=63 sbatch -p nowhere --wrap true").status, 63);
+    assert_eq!(
+        cluster
+            .run("sbatch --wait -a 2,9,4 --wrap 'exit $SLURM_ARRAY_TASK_ID'")
+            .status,
+        9
+    );
+    assert_eq!(
+        cluster.run("sbatch --wait --wrap 'kill -KILL $$'").status,
+        1
+    );
+    assert_eq!(
+        cluster
+            .run("SLURM_EXIT_ERROR=63 sbatch --wait --wrap 'exit 3'")
+            .status,
+        3
+    );
+    assert_eq!(
+        cluster
+            .run("SLURM_EXIT_ERROR=63 sbatch -p nowhere --wrap true")
+            .status,
+        63
+    );
 }
 
 #[test]
 fn limits_and_variables_reach_the_job_as_chosen() {
     let cluster = Cluster::start();
     let job = |before: &str, options: &str, body: &str| {
-        cluster.output(&format!("{before} sbatch -Q --wait -o out {options} --wrap '{body}' && cat out"))
+        cluster.output(&format!(
+            "{before} sbatch -Q --wait -o out {options} --wrap '{body}' && cat out"
+        ))
     };
-    assert_eq!(job("ulimit -Sn 321;", "--propagate=NOFILE", "ulimit -Sn"), "321");
-    assert_ne!(job("ulimit -Sn 321;", "--propagate=NONE", "ulimit -Sn"), "321");
-    assert_eq!(job("", r"--export-file=7 7< <(printf 'A=1\0B=2')", "echo $A$B"), "12");
-    assert_eq!(job("A=1 B=2", "--export=A --get-user-env=L", "echo $A$B $SLURM_EXPORT_ENV"), "1 A");
+    assert_eq!(
+        job("ulimit -Sn 321;", "--propagate=NOFILE", "ulimit -Sn"),
+        "321"
+    );
+    assert_ne!(
+        job("ulimit -Sn 321;", "--propagate=NONE", "ulimit -Sn"),
+        "321"
+    );
+    assert_eq!(
+        job("", r"--export-file=7 7< <(printf 'A=1\0B=2')", "echo $A$B"),
+        "12"
+    );
+    assert_eq!(
+        job(
+            "A=1 B=2",
+            "--export=A --get-user-env=L",
+            "echo $A$B $SLURM_EXPORT_ENV"
+        ),
+        "1 A"
+    );
 }
 
 #[test]
 fn naming_the_cluster_puts_it_in_the_reply() {
     let cluster = Cluster::start();
-    assert_eq!(cluster.output("sbatch -H -M test --wrap true"), "Submitted batch job 1 on cluster test");
+    assert_eq!(
+        cluster.output("sbatch -H -M test --wrap true"),
+        "Submitted batch job 1 on cluster test"
+    );
     assert_eq!(cluster.submit("-H --wrap true -M test"), "2;test");
     assert_eq!(cluster.run("sbatch -M elsewhere --wrap true").status, 1);
 }
@@ -141,7 +304,14 @@ fn naming_the_cluster_puts_it_in_the_reply() {
 fn a_script_is_found_in_the_jobs_folder_and_on_the_path() {
     let cluster = Cluster::start();
     cluster.output("mkdir tools && printf '#!/bin/sh\\ntrue\\n' > tools/job.sh");
-    for line in ["sbatch --parsable -H -D tools job.sh", "PATH=$PATH:$PWD/tools sbatch --parsable -H job.sh"] {
-        assert!(cluster.field(&cluster.output(line), "Command").ends_with("/work/tools/job.sh"));
+    for line in [
+        "sbatch --parsable -H -D tools job.sh",
+        "PATH=$PATH:$PWD/tools sbatch --parsable -H job.sh",
+    ] {
+        assert!(
+            cluster
+                .field(&cluster.output(line), "Command")
+                .ends_with("/work/tools/job.sh")
+        );
     }
 }

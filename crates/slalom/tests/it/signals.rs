@@ -21,16 +21,27 @@ fn start(cluster: &Cluster, arguments: &str) -> String {
 #[test]
 fn scancel_full_reaches_a_task_once_however_deep_its_srun() {
     let cluster = Cluster::start();
-    let job = start(&cluster, "--wrap 'trap : USR1 USR2 XCPU; srun srun ./noting & while :; do wait; done'");
+    let job = start(
+        &cluster,
+        "--wrap 'trap : USR1 USR2 XCPU; srun srun ./noting & while :; do wait; done'",
+    );
     let mut expected = Vec::new();
-    for (option, name) in [("--full", "USR1"), ("", "USR2"), ("--full", "XCPU"), ("--full", "USR2")] {
+    for (option, name) in [
+        ("--full", "USR1"),
+        ("", "USR2"),
+        ("--full", "XCPU"),
+        ("--full", "USR2"),
+    ] {
         cluster.output(&format!("scancel {option} --signal={name} {job}"));
         expected.push(name);
         cluster.await_output("xargs < seen", &expected.join(" "));
     }
     cluster.output(&format!("scancel {job}"));
     cluster.await_state(&job, "CANCELLED");
-    assert_eq!(cluster.output("xargs < seen"), "USR1 USR2 XCPU USR2 CONT TERM");
+    assert_eq!(
+        cluster.output("xargs < seen"),
+        "USR1 USR2 XCPU USR2 CONT TERM"
+    );
 }
 
 #[test]
@@ -48,10 +59,14 @@ fn a_cancelled_script_runs_its_traps_for_both_cont_and_term() {
 fn signals_for_a_suspended_job_wait_until_it_goes_on_or_is_ended() {
     let cluster = Cluster::start();
     let job = start(&cluster, "noting");
-    cluster.output(&format!("scontrol suspend {job} && scancel -f -s CONT {job} && scancel -b -s USR1 {job}"));
+    cluster.output(&format!(
+        "scontrol suspend {job} && scancel -f -s CONT {job} && scancel -b -s USR1 {job}"
+    ));
     cluster.output(&format!("scontrol resume {job}"));
     cluster.await_output("xargs < seen", "CONT USR1");
-    cluster.output(&format!("scontrol suspend {job} && scancel -b -s USR2 {job} && scancel {job}"));
+    cluster.output(&format!(
+        "scontrol suspend {job} && scancel -b -s USR2 {job} && scancel {job}"
+    ));
     cluster.await_state(&job, "CANCELLED");
     assert_eq!(cluster.output("xargs < seen"), "CONT USR1 CONT USR2 TERM");
 }

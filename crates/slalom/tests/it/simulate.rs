@@ -17,13 +17,31 @@ fn two_configurations_are_compared_on_one_trace() {
     let folder = tempfile::tempdir().unwrap();
     let write = |name: &str, text: &str| std::fs::write(folder.path().join(name), text).unwrap();
     write("now.conf", CLUSTER);
-    write("fair.conf", &format!("{CLUSTER}PriorityWeightFairshare=10000\n"));
+    write(
+        "fair.conf",
+        &format!("{CLUSTER}PriorityWeightFairshare=10000\n"),
+    );
     write("jobs.txt", JOBS);
-    let arguments = "simulate --json --conf now.conf --conf fair.conf --html report.html jobs.txt".split(' ');
-    let output = Command::new(env!("CARGO_BIN_EXE_slalom")).args(arguments).current_dir(&folder).output().unwrap();
-    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+    let arguments =
+        "simulate --json --conf now.conf --conf fair.conf --html report.html jobs.txt".split(' ');
+    let output = Command::new(env!("CARGO_BIN_EXE_slalom"))
+        .args(arguments)
+        .current_dir(&folder)
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success() && output.stderr.is_empty(),
+        "{output:?}"
+    );
     let results: Vec<Value> = serde_json::from_slice(&output.stdout).unwrap();
-    let slowdowns: Vec<_> = results.iter().map(|own| own["mean_bounded_slowdown"].as_f64().unwrap().round()).collect();
+    let slowdowns: Vec<_> = results
+        .iter()
+        .map(|own| own["mean_bounded_slowdown"].as_f64().unwrap().round())
+        .collect();
     assert_eq!(slowdowns, [53.0, 13.0]);
-    assert!(std::fs::read_to_string(folder.path().join("report.html")).unwrap().contains("slurm on fair.conf"));
+    assert!(
+        std::fs::read_to_string(folder.path().join("report.html"))
+            .unwrap()
+            .contains("slurm on fair.conf")
+    );
 }

@@ -7,8 +7,13 @@ const UNTIL_GO: &str = "until [ -e go ]; do sleep 0.02; done";
 #[test]
 fn tasks_and_their_output_go_on_while_controller_and_agent_restart() {
     let mut cluster = Cluster::start();
-    let task = format!("echo before; {UNTIL_GO}; echo between; until [ -e end ]; do sleep 0.02; done; exit 3");
-    let mut srun = cluster.command(&format!("srun -N2 -l sh -c '{task}' > out 2> /dev/null")).spawn().unwrap();
+    let task = format!(
+        "echo before; {UNTIL_GO}; echo between; until [ -e end ]; do sleep 0.02; done; exit 3"
+    );
+    let mut srun = cluster
+        .command(&format!("srun -N2 -l sh -c '{task}' > out 2> /dev/null"))
+        .spawn()
+        .unwrap();
     cluster.await_output("grep -c before out", "2");
     cluster.kill_daemon(0);
     cluster.kill_daemon(1);
@@ -18,8 +23,14 @@ fn tasks_and_their_output_go_on_while_controller_and_agent_restart() {
     cluster.start_daemon("slurmd -D -N n1");
     cluster.output("touch end");
     assert_eq!(srun.wait().unwrap().code(), Some(3));
-    assert_eq!(cluster.output("sort out | xargs"), "0: before 0: between 1: before 1: between");
-    cluster.await_output("sacct -nP -o State,ExitCode | uniq -c | xargs", "2 FAILED|3:0");
+    assert_eq!(
+        cluster.output("sort out | xargs"),
+        "0: before 0: between 1: before 1: between"
+    );
+    cluster.await_output(
+        "sacct -nP -o State,ExitCode | uniq -c | xargs",
+        "2 FAILED|3:0",
+    );
 }
 
 #[test]
@@ -27,26 +38,37 @@ fn tasks_end_when_srun_is_killed() {
     let cluster = Cluster::start();
     let job = cluster.submit("-N2 --wrap 'sleep 600'");
     cluster.await_state(&job, "RUNNING");
-    let line = format!("exec srun --jobid={job} sh -c 'trap \"\" TERM; echo $$ >> pids; sleep 600'");
+    let line =
+        format!("exec srun --jobid={job} sh -c 'trap \"\" TERM; echo $$ >> pids; sleep 600'");
     let mut srun = cluster.command(&line).spawn().unwrap();
     cluster.await_output("wc -l < pids", "2");
     srun.kill().and_then(|()| srun.wait()).unwrap();
     cluster.await_success("for pid in $(cat pids); do test ! -e /proc/$pid || exit; done");
-    assert_eq!(cluster.output(&format!("srun -Q --jobid={job} echo next | wc -l")), "2");
+    assert_eq!(
+        cluster.output(&format!("srun -Q --jobid={job} echo next | wc -l")),
+        "2"
+    );
 }
 
 #[test]
 fn tasks_have_kill_wait_for_their_last_words_even_without_srun() {
     let cluster = Cluster::with_settings("KillWait=50");
-    let last_words = format!("echo stopping; touch stopping; {UNTIL_GO}; echo saved; touch saved; exit");
-    cluster.write("task", &format!("#!/bin/sh\ntrap '{last_words}' TERM\ntouch up\nwhile :; do sleep 0.02; done\n"));
+    let last_words =
+        format!("echo stopping; touch stopping; {UNTIL_GO}; echo saved; touch saved; exit");
+    cluster.write(
+        "task",
+        &format!("#!/bin/sh\ntrap '{last_words}' TERM\ntouch up\nwhile :; do sleep 0.02; done\n"),
+    );
 
     let job = cluster.submit("-o out --wrap 'srun ./task; true'");
     cluster.await_success("test -e up");
     cluster.output(&format!("scancel {job}"));
     cluster.await_success("test -e stopping && touch go");
     cluster.await_state(&job, "CANCELLED");
-    assert_eq!(cluster.output("grep -x 'stopping\\|saved' out; rm up go stopping saved"), "stopping\nsaved");
+    assert_eq!(
+        cluster.output("grep -x 'stopping\\|saved' out; rm up go stopping saved"),
+        "stopping\nsaved"
+    );
 
     let mut srun = cluster.command("exec srun ./task").spawn().unwrap();
     cluster.await_success("test -e up");
@@ -57,8 +79,12 @@ fn tasks_have_kill_wait_for_their_last_words_even_without_srun() {
 
 #[test]
 fn a_lost_node_is_named_and_ends_the_step() {
-    let ran = Cluster::start().run("srun -N2 sh -c '[ $SLURM_PROCID = 0 ] || kill -KILL $PPID; sleep 600'");
-    assert!(ran.status > 128 && ran.stderr.contains("srun: error: n2: task 1: "), "{ran:?}");
+    let ran = Cluster::start()
+        .run("srun -N2 sh -c '[ $SLURM_PROCID = 0 ] || kill -KILL $PPID; sleep 600'");
+    assert!(
+        ran.status > 128 && ran.stderr.contains("srun: error: n2: task 1: "),
+        "{ran:?}"
+    );
 }
 
 #[test]
@@ -68,16 +94,25 @@ fn a_node_that_does_not_answer_is_given_up_on() {
     cluster.await_state(&job, "RUNNING");
     cluster.kill_daemon(2);
     let ran = cluster.run(&format!("srun --jobid={job} --msg-timeout=1 true"));
-    assert!(ran.status != 0 && ran.stderr.contains("n2: task 1: the node did not answer"), "{ran:?}");
+    assert!(
+        ran.status != 0 && ran.stderr.contains("n2: task 1: the node did not answer"),
+        "{ran:?}"
+    );
     cluster.start_daemon("slurmd -D -N n2");
-    assert_eq!(cluster.output(&format!("srun -Q --jobid={job} echo next | wc -l")), "2");
+    assert_eq!(
+        cluster.output(&format!("srun -Q --jobid={job} echo next | wc -l")),
+        "2"
+    );
 }
 
 #[test]
 fn every_line_of_many_tasks_arrives_once_and_whole() {
     let cluster = Cluster::start();
     cluster.output("srun -N2 -n200 -O -l seq 500 > out");
-    assert_eq!(cluster.output("sort -u out | grep -cE '^ *[0-9]+: [0-9]+$'; wc -l < out"), "100000\n100000");
+    assert_eq!(
+        cluster.output("sort -u out | grep -cE '^ *[0-9]+: [0-9]+$'; wc -l < out"),
+        "100000\n100000"
+    );
 }
 
 #[test]
@@ -91,14 +126,17 @@ fn more_than_a_window_of_any_bytes_goes_in_and_comes_back() {
 #[test]
 fn a_reader_that_waits_holds_up_the_writer_but_not_a_signal() {
     let cluster = Cluster::start();
-    let task =
-        "trap \"touch heard\" USR1; (trap \"\" USR1; touch up; head -c 99000000 /dev/zero; touch written) & wait; wait";
+    let task = "trap \"touch heard\" USR1; (trap \"\" USR1; touch up; head -c 99000000 /dev/zero; touch written) & wait; wait";
     let line = format!("(srun sh -c '{task}' & echo $! > pid; wait) | ({UNTIL_GO}; wc -c > count)");
     let mut pipeline = cluster.command(&line).spawn().unwrap();
-    cluster.await_success("test -e up -a -s pid && grep -qs pipe_write /proc/$(cat pid)/task/*/wchan");
+    cluster
+        .await_success("test -e up -a -s pid && grep -qs pipe_write /proc/$(cat pid)/task/*/wchan");
     cluster.output("kill -USR1 $(cat pid)");
     cluster.await_success("test -e heard");
-    let held_kilobytes: u32 = cluster.output("awk '/^RssAnon/ { print $2 }' /proc/$(cat pid)/status").parse().unwrap();
+    let held_kilobytes: u32 = cluster
+        .output("awk '/^RssAnon/ { print $2 }' /proc/$(cat pid)/status")
+        .parse()
+        .unwrap();
     assert!(held_kilobytes < 20_000, "srun holds {held_kilobytes} kB");
     cluster.output("test ! -e written && touch go");
     pipeline.wait().unwrap();
@@ -113,7 +151,10 @@ fn a_reader_that_leaves_ends_the_step() {
 #[test]
 fn a_file_that_a_node_cannot_open_fails_the_step_before_anything_runs() {
     let ran = Cluster::start().run("touch plain; srun -n2 -o plain/%t touch ran; echo $?; ls");
-    assert!(ran.stdout == "1\nplain\n" && ran.stderr.contains("plain/0: Not a directory"), "{ran:?}");
+    assert!(
+        ran.stdout == "1\nplain\n" && ran.stderr.contains("plain/0: Not a directory"),
+        "{ran:?}"
+    );
 }
 
 #[test]
@@ -124,27 +165,42 @@ fn steps_append_to_their_files_if_their_job_does() {
             "sbatch --wait --open-mode={mode} --wrap 'srun -o whole echo {mode}; srun -o task%t echo {mode}'"
         ));
     }
-    assert_eq!([cluster.read("whole"), cluster.read("task0")], ["truncate\nappend"; 2]);
+    assert_eq!(
+        [cluster.read("whole"), cluster.read("task0")],
+        ["truncate\nappend"; 2]
+    );
 }
 
 #[test]
 fn a_step_gets_its_jobs_share_when_a_tool_has_deleted_the_variables() {
     let cluster = Cluster::start();
     let report = "sh -c 'echo $CUDA_VISIBLE_DEVICES $SLURM_CPUS_ON_NODE'";
-    let delete = "for name in $(compgen -e SLURM_); do [[ $name = SLURM_JOB_ID ]] || unset $name; done";
-    cluster.write("job", &format!("#!/bin/bash\n{delete}\nsrun -n1 --cpu-bind=q {report}\n"));
+    let delete =
+        "for name in $(compgen -e SLURM_); do [[ $name = SLURM_JOB_ID ]] || unset $name; done";
+    cluster.write(
+        "job",
+        &format!("#!/bin/bash\n{delete}\nsrun -n1 --cpu-bind=q {report}\n"),
+    );
     cluster.output("sbatch --wait -o out -c3 --gpus=2 job");
     assert_eq!(cluster.read("out"), "0,1 3");
 }
 
 #[test]
 fn a_personal_cluster_runs_steps_without_a_port() {
-    let Some(cluster) = Cluster::personal() else { return };
-    assert_eq!(cluster.output("echo in | srun sh -c 'cat; echo ${SLURM_SRUN_COMM_PORT-none}'"), "in\nnone");
+    let Some(cluster) = Cluster::personal() else {
+        return;
+    };
+    assert_eq!(
+        cluster.output("echo in | srun sh -c 'cat; echo ${SLURM_SRUN_COMM_PORT-none}'"),
+        "in\nnone"
+    );
 }
 
 #[test]
 fn a_task_runs_on_the_node_that_is_named_for_it_however_few_cpus_the_job_has_there() {
     let step = "srun -l -m arbitrary -w n2,n1,n2 printenv SLURMD_NODENAME";
-    assert_eq!(Cluster::start().output(&format!("salloc -Q -N2 {step} | sort | xargs")), "0: n2 1: n1 2: n2");
+    assert_eq!(
+        Cluster::start().output(&format!("salloc -Q -N2 {step} | sort | xargs")),
+        "0: n2 1: n1 2: n2"
+    );
 }

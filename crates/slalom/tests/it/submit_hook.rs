@@ -49,7 +49,10 @@ fn site() -> Cluster {
 #[track_caller]
 fn assert_refused(cluster: &Cluster, line: &str, words: &str) {
     let ran = cluster.run(line);
-    assert!(ran.status == 1 && ran.stderr.contains(words), "{line}: {ran:?}");
+    assert!(
+        ran.status == 1 && ran.stderr.contains(words),
+        "{line}: {ran:?}"
+    );
 }
 
 #[test]
@@ -57,17 +60,31 @@ fn the_script_changes_jobs_however_they_are_submitted() {
     let cluster = site();
     let ran =
         cluster.run("SITE=t sbatch --wait --gres=gpu:1 -o out --wrap 'echo $SITE $SLURM_MEM_PER_CPU $SLURM_JOB_GPUS'");
-    assert_eq!((&*ran.stderr, &*cluster.read("out")), ("sbatch: checked\n", "there 50 0,1"));
+    assert_eq!(
+        (&*ran.stderr, &*cluster.read("out")),
+        ("sbatch: checked\n", "there 50 0,1")
+    );
     cluster.output("srun true && salloc true && sbatch -H -t 3 : -n 1 --wrap true && echo '@yearly true' | scrontab");
     assert_eq!(
         cluster.output("squeue -h -t all -O TimeLimit,admin_comment | sort -k 2 | xargs"),
         "7:00 1/true 7:00 2/true 7:00 3/true 3:00 4/true 3:00 5/true 7:00 6/true"
     );
     let job = cluster.submit("-H --wrap true");
-    let said = cluster.run(&format!("scontrol update JobId={job} TimeLimit=+60 Name=new")).stderr;
+    let said = cluster
+        .run(&format!(
+            "scontrol update JobId={job} TimeLimit=+60 Name=new"
+        ))
+        .stderr;
     assert_eq!(said, "scontrol: at most twice as long\n");
-    assert_refused(&cluster, &format!("scontrol update JobId={job} Comment=no"), "Invalid account");
-    assert_eq!(cluster.output(&format!("squeue -h -j {job} -o '%l %k %j'")), "14:00 capped new");
+    assert_refused(
+        &cluster,
+        &format!("scontrol update JobId={job} Comment=no"),
+        "Invalid account",
+    );
+    assert_eq!(
+        cluster.output(&format!("squeue -h -j {job} -o '%l %k %j'")),
+        "14:00 capped new"
+    );
 }
 
 #[test]
@@ -79,9 +96,21 @@ fn the_script_refuses_jobs_in_its_own_words() {
          sbatch: error: Batch job submission failed: Access/permission denied\n"
     );
     assert_refused(&cluster, "srun --test-only -J refused true", "ask first");
-    assert_refused(&cluster, "sbatch -n 1 : -J refused --wrap true", "ask first");
-    assert_refused(&cluster, "printf '#SCRON -J refused\\n@daily true\\n' | scrontab", "line 2: ");
-    assert_refused(&cluster, "sbatch -J slip --wrap true", "job_submit.lua:10: job_desc.time_limt: there is no such");
+    assert_refused(
+        &cluster,
+        "sbatch -n 1 : -J refused --wrap true",
+        "ask first",
+    );
+    assert_refused(
+        &cluster,
+        "printf '#SCRON -J refused\\n@daily true\\n' | scrontab",
+        "line 2: ",
+    );
+    assert_refused(
+        &cluster,
+        "sbatch -J slip --wrap true",
+        "job_submit.lua:10: job_desc.time_limt: there is no such",
+    );
     assert_refused(&cluster, "sbatch -J hungry --wrap true", "more than 128 MB");
     assert_eq!(cluster.submit("-H --wrap true"), "1");
 }
@@ -91,16 +120,25 @@ fn the_script_sees_the_queue_and_the_reservations() {
     let cluster = site();
     cluster.submit("-H -J first --wrap true");
     cluster.output("scontrol create reservation ReservationName=r StartTime=now Duration=90 Nodes=n2 Users=$(id -un)");
-    let tell =
-        "local r = slurm.reservations.r slurm.log_user('%s %s %d', slurm.jobs['1'].name, r.node_list, r.duration)";
-    cluster.write("../job_submit.lua", &SITE.replace("slurm.log_user(\"checked\")", tell));
-    assert_eq!(cluster.run("sbatch -H --wrap true").stderr, "sbatch: first n2 90\n");
+    let tell = "local r = slurm.reservations.r slurm.log_user('%s %s %d', slurm.jobs['1'].name, r.node_list, r.duration)";
+    cluster.write(
+        "../job_submit.lua",
+        &SITE.replace("slurm.log_user(\"checked\")", tell),
+    );
+    assert_eq!(
+        cluster.run("sbatch -H --wrap true").stderr,
+        "sbatch: first n2 90\n"
+    );
 }
 
 #[test]
 fn a_script_that_loops_for_ever_is_stopped() {
     let cluster = site();
-    assert_refused(&cluster, "sbatch -J endless --wrap true", "job_submit.lua:12: it ran for more than 5 seconds");
+    assert_refused(
+        &cluster,
+        "sbatch -J endless --wrap true",
+        "job_submit.lua:12: it ran for more than 5 seconds",
+    );
     assert_eq!(cluster.submit("-H --wrap true"), "1");
 }
 
@@ -113,7 +151,11 @@ fn a_script_that_hangs_holds_up_nothing_else() {
         "mkfifo pipe; sbatch -J hung --comment=$PWD/pipe --wrap true & exec 3> pipe; \
          scancel {job} && kill -0 $! && echo meanwhile >&2; wait $!"
     );
-    assert_refused(&cluster, &line, "meanwhile\nsbatch: hint: the site's job_submit.lua failed");
+    assert_refused(
+        &cluster,
+        &line,
+        "meanwhile\nsbatch: hint: the site's job_submit.lua failed",
+    );
     assert_eq!(cluster.submit("-H --wrap true"), "2");
 }
 
@@ -121,12 +163,22 @@ fn a_script_that_hangs_holds_up_nothing_else() {
 fn a_script_that_does_not_load_is_named_by_line_and_the_last_good_one_stays() {
     let mut cluster = site();
     cluster.write("../job_submit.lua", "#!/usr/bin/lua\nlocal x = = 1\n");
-    for line in ["slalom check", "slalom check ../job_submit.lua", "scontrol reconfigure"] {
+    for line in [
+        "slalom check",
+        "slalom check ../job_submit.lua",
+        "scontrol reconfigure",
+    ] {
         assert_refused(&cluster, line, "job_submit.lua:2: unexpected symbol");
     }
-    assert_eq!(cluster.field(&cluster.submit("-H --wrap true"), "TimeLimit"), "00:07:00");
+    assert_eq!(
+        cluster.field(&cluster.submit("-H --wrap true"), "TimeLimit"),
+        "00:07:00"
+    );
     cluster.write("../job_submit.lua", &SITE.replace("and 7", "and 9"));
-    assert_eq!(cluster.field(&cluster.submit("-H --wrap true"), "TimeLimit"), "00:09:00");
+    assert_eq!(
+        cluster.field(&cluster.submit("-H --wrap true"), "TimeLimit"),
+        "00:09:00"
+    );
     cluster.kill_daemon(0);
     cluster.write("../job_submit.lua", "function slurm_job_submit() end\n");
     assert_refused(&cluster, "slurmctld -D", "no function slurm_job_modify");

@@ -7,7 +7,9 @@ const UNTIL_GO: &str = "until [ -e go ]; do sleep 0.02; done";
 /// Keeps job 1 suspended until sacct says that its step has been so for over `seconds`.
 fn suspend_for_over(cluster: &Cluster, seconds: u32) {
     cluster.output("scontrol suspend 1");
-    cluster.await_success(&format!("[[ $(sacct -nP -j 1.0 -o Suspended | tail -1) > 00:00:{seconds:02} ]]"));
+    cluster.await_success(&format!(
+        "[[ $(sacct -nP -j 1.0 -o Suspended | tail -1) > 00:00:{seconds:02} ]]"
+    ));
     cluster.output("scontrol resume 1");
 }
 
@@ -17,7 +19,10 @@ fn suspension_uses_up_neither_sruns_wait_nor_a_task_prologs_time() {
     let prolog = format!("#!/bin/sh\n[ $SLURM_PROCID = 0 ] && exit\ntouch waiting\n{UNTIL_GO}\n");
     let step = "srun -n2 --wait=6 --task-prolog=./prolog touch ran";
     // In a batch job srun is stopped too.
-    let lines = [format!("sbatch --wait -n2 --wrap '{step}'"), step.to_owned()];
+    let lines = [
+        format!("sbatch --wait -n2 --wrap '{step}'"),
+        step.to_owned(),
+    ];
     std::thread::scope(|scope| {
         for line in &lines {
             scope.spawn(|| {

@@ -45,8 +45,12 @@ fn the_store_of_every_format_opens_on_both_backends() {
     let current = format!("{FIXTURES}/format-{}", slalom_store::MIGRATIONS.len());
     if std::env::var_os("SLALOM_WRITE_FIXTURE").is_some() {
         let cluster = Cluster::with_settings("ScronParameters=enable");
-        cluster.output(&format!("{WORKLOAD}; rm -f {current}.db; slalom backup {current}.db; chmod 644 {current}.db"));
-        let answers = QUERIES.iter().map(|query| format!("$ {query}\n{}\n", cluster.output(query)));
+        cluster.output(&format!(
+            "{WORKLOAD}; rm -f {current}.db; slalom backup {current}.db; chmod 644 {current}.db"
+        ));
+        let answers = QUERIES
+            .iter()
+            .map(|query| format!("$ {query}\n{}\n", cluster.output(query)));
         fs::write(format!("{current}.txt"), answers.collect::<String>()).unwrap();
         // The agents are revoked, so the job would outlive the test.
         cluster.output("kill $(cat sleeper)");
@@ -56,7 +60,9 @@ fn the_store_of_every_format_opens_on_both_backends() {
     for format in 1..=slalom_store::MIGRATIONS.len() {
         let (fixture, mut cluster) = (format!("{FIXTURES}/format-{format}"), Cluster::start());
         (0..3).for_each(|daemon| cluster.kill_daemon(daemon));
-        cluster.output(&format!("rm ../state/*; cat {fixture}.db > ../state/slalom.db"));
+        cluster.output(&format!(
+            "rm ../state/*; cat {fixture}.db > ../state/slalom.db"
+        ));
         compare(&mut cluster, &fixture, 3);
         if let Some(postgres) = &mut postgres {
             postgres.start(&cluster);
@@ -70,8 +76,14 @@ fn the_store_of_every_format_opens_on_both_backends() {
 
 fn compare(cluster: &mut Cluster, fixture: &str, daemon: usize) {
     cluster.start_daemon("slurmctld -D");
-    let recorded = format!("\n{}", fs::read_to_string(format!("{fixture}.txt")).unwrap());
-    for (query, answer) in recorded.split("\n$ ").filter_map(|part| part.split_once('\n')) {
+    let recorded = format!(
+        "\n{}",
+        fs::read_to_string(format!("{fixture}.txt")).unwrap()
+    );
+    for (query, answer) in recorded
+        .split("\n$ ")
+        .filter_map(|part| part.split_once('\n'))
+    {
         assert_eq!(cluster.output(query), answer.trim_end(), "{query}");
     }
     cluster.kill_daemon(daemon);
@@ -120,12 +132,25 @@ fn an_unknown_field_is_skipped_and_an_unknown_request_is_refused() {
         frame::read(&mut stream, frame::NO_LIMIT).unwrap()
     }
     let cluster = Cluster::start();
-    let EarlierReply::Pong { pid } =
-        ask(&cluster, &Later::Request(LaterRequest::Ping { flavour: "new".into() }, vec!["x".into()]));
+    let EarlierReply::Pong { pid } = ask(
+        &cluster,
+        &Later::Request(
+            LaterRequest::Ping {
+                flavour: "new".into(),
+            },
+            vec!["x".into()],
+        ),
+    );
     assert_eq!(pid, cluster.daemon_pid(0));
-    for novelty in [Later::Request(LaterRequest::Novelty, vec![]), Later::Novelty("x".into())] {
+    for novelty in [
+        Later::Request(LaterRequest::Novelty, vec![]),
+        Later::Novelty("x".into()),
+    ] {
         let reply = ask(&cluster, &novelty);
-        assert!(matches!(&reply, Reply::Refused(refusal) if refusal.fault == Fault::NOT_SUPPORTED), "{reply:?}");
+        assert!(
+            matches!(&reply, Reply::Refused(refusal) if refusal.fault == Fault::NOT_SUPPORTED),
+            "{reply:?}"
+        );
     }
 }
 
@@ -140,22 +165,59 @@ async fn a_controller_and_an_agent_stay_connected_past_a_message_that_they_do_no
     let (contact, novelty) = (contact(&cluster), Later::Novelty("x".into()));
     cluster.kill_daemon(1);
     let uplink = Uplink::new(contact.clone(), "n1", &cluster.path("../spool/n1"));
-    let opening = Opening::Agent { node: "n1".into(), report: Box::new(NodeReport::default()) };
+    let opening = Opening::Agent {
+        node: "n1".into(),
+        report: Box::new(NodeReport::default()),
+    };
     let (mut stream, _) = uplink.open(&opening).await.unwrap();
-    let alive = FromAgent::Alive { load_hundredths: 0, free_memory: Megabytes(0), can_launch: true, enforced: None };
-    frame::send(&mut stream, &novelty).await.and(frame::send(&mut stream, &alive).await).unwrap();
+    let alive = FromAgent::Alive {
+        load_hundredths: 0,
+        free_memory: Megabytes(0),
+        can_launch: true,
+        enforced: None,
+    };
+    frame::send(&mut stream, &novelty)
+        .await
+        .and(frame::send(&mut stream, &alive).await)
+        .unwrap();
     hear(&mut stream, |message| matches!(message, ToAgent::Alive)).await;
 
     cluster.kill_daemon(0);
-    let port = tokio::net::TcpListener::bind(("127.0.0.1", contact.controller_port)).await.unwrap();
-    let acceptor = Authority::open(&contact.state_dir).unwrap().acceptor().unwrap();
-    let mut stream: Stream = Box::new(acceptor.accept(port.accept().await.unwrap().0).await.unwrap());
-    hear(&mut stream, |opening| matches!(opening, Opening::Agent { .. })).await;
-    let step = StepKey { attempt: Attempt { job: JobId(1), number: 0 }, step: StepId::Batch };
+    let port = tokio::net::TcpListener::bind(("127.0.0.1", contact.controller_port))
+        .await
+        .unwrap();
+    let acceptor = Authority::open(&contact.state_dir)
+        .unwrap()
+        .acceptor()
+        .unwrap();
+    let mut stream: Stream = Box::new(
+        acceptor
+            .accept(port.accept().await.unwrap().0)
+            .await
+            .unwrap(),
+    );
+    hear(&mut stream, |opening| {
+        matches!(opening, Opening::Agent { .. })
+    })
+    .await;
+    let step = StepKey {
+        attempt: Attempt {
+            job: JobId(1),
+            number: 0,
+        },
+        step: StepId::Batch,
+    };
     frame::send(&mut stream, &Reply::Done).await.unwrap();
-    frame::send(&mut stream, &ToAgent::Welcome { epoch: u64::MAX }).await.unwrap();
+    frame::send(&mut stream, &ToAgent::Welcome { epoch: u64::MAX })
+        .await
+        .unwrap();
     frame::send(&mut stream, &novelty).await.unwrap();
-    frame::send(&mut stream, &ToAgent::Measure { ticket: 7, step }).await.unwrap();
-    hear(&mut stream, |message| matches!(message, FromAgent::Measured { ticket: 7, .. })).await;
+    frame::send(&mut stream, &ToAgent::Measure { ticket: 7, step })
+        .await
+        .unwrap();
+    hear(&mut stream, |message| {
+        matches!(message, FromAgent::Measured { ticket: 7, .. })
+    })
+    .await;
     cluster.abandon();
 }

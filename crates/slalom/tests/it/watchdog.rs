@@ -28,7 +28,10 @@ impl Manager {
                 let _ = sender.send(String::from_utf8_lossy(&bytes[..length]).trim().to_owned());
             }
         });
-        Self { prefix: format!("env NOTIFY_SOCKET={} WATCHDOG_USEC=400000", path.display()), messages }
+        Self {
+            prefix: format!("env NOTIFY_SOCKET={} WATCHDOG_USEC=400000", path.display()),
+            messages,
+        }
     }
 
     #[track_caller]
@@ -51,17 +54,30 @@ fn each_daemon_says_when_it_is_ready_and_no_job_can_speak_for_it() {
     let manager = Manager::new(&cluster);
     cluster.kill_daemon(0);
     cluster.kill_daemon(1);
-    for daemon in ["slurmctld -D", "slurmd -D -N n1", "slurmrestd unix:rest", "sackd -D"] {
+    for daemon in [
+        "slurmctld -D",
+        "slurmd -D -N n1",
+        "slurmrestd unix:rest",
+        "sackd -D",
+    ] {
         cluster.start_daemon(&format!("{} {daemon}", manager.prefix));
         manager.await_message("READY=1");
     }
     cluster.output("sbatch -W -w n1 -o all --wrap 'env; srun env'; sbatch -W -w n1 -o bare --export=NONE --wrap env");
     let seen = cluster.output("cat all bare");
-    assert!(seen.contains("SLURM_JOB_ID=2") && !seen.contains("NOTIFY_") && !seen.contains("WATCHDOG_"), "{seen}");
+    assert!(
+        seen.contains("SLURM_JOB_ID=2") && !seen.contains("NOTIFY_") && !seen.contains("WATCHDOG_"),
+        "{seen}"
+    );
 
     let failed = cluster.run(&format!("{} slurmctld -D", manager.prefix));
     assert!(failed.stderr.contains("another controller"), "{failed:?}");
-    assert!(manager.messages.try_iter().all(|message| message != "READY=1"));
+    assert!(
+        manager
+            .messages
+            .try_iter()
+            .all(|message| message != "READY=1")
+    );
 }
 
 #[test]
@@ -88,7 +104,9 @@ fn the_watchdog_is_pinged_except_while_the_engine_is_stuck() {
 
 #[test]
 fn a_leader_keeps_its_lease_while_it_is_slow_and_loses_it_when_it_is_stuck() {
-    let Some(mut postgres) = Postgres::new() else { return };
+    let Some(mut postgres) = Postgres::new() else {
+        return;
+    };
     let mut cluster = Cluster::start();
     let controller = controller_that_can_stick(&mut cluster);
     postgres.start(&cluster);
@@ -114,7 +132,9 @@ fn a_leader_keeps_its_lease_while_it_is_slow_and_loses_it_when_it_is_stuck() {
     cluster.output("! grep -e 'is stuck' -e 'taking over' ../daemons.log");
 
     cluster.output("touch stuck; timeout 1 sbatch --hold --wrap true; true");
-    cluster.await_success("grep 'no longer leading: another controller has taken over' ../daemons.log");
+    cluster.await_success(
+        "grep 'no longer leading: another controller has taken over' ../daemons.log",
+    );
     cluster.output("SLURM_CONF=$PWD/other/slurm.conf sbatch --hold --wrap true");
     cluster.abandon();
 }

@@ -32,7 +32,10 @@ pub fn connect(contact: &Contact) -> UnixStream {
 }
 
 /// The first reply. The outer error is for a connection that ends without one.
-pub fn ask(stream: &mut (impl Read + Write), opening: &Opening) -> io::Result<Result<Reply, Refusal>> {
+pub fn ask(
+    stream: &mut (impl Read + Write),
+    opening: &Opening,
+) -> io::Result<Result<Reply, Refusal>> {
     frame::write(stream, opening)?;
     hear(stream)
 }
@@ -51,40 +54,62 @@ pub struct Host {
 }
 
 fn fields(cluster: &Cluster, file: &str) -> Vec<Vec<u8>> {
-    cluster.read(file).split_whitespace().skip(1).map(|word| hex::decode(word).unwrap()).collect()
+    cluster
+        .read(file)
+        .split_whitespace()
+        .skip(1)
+        .map(|word| hex::decode(word).unwrap())
+        .collect()
 }
 
 impl Host {
     /// With the certificate and key that are in `file` now, or with none.
     pub fn new(cluster: &Cluster, file: Option<&str>) -> Self {
         let mut roots = RootCertStore::empty();
-        roots.add(fields(cluster, "../state/slalom.join").remove(1).into()).unwrap();
+        roots
+            .add(fields(cluster, "../state/slalom.join").remove(1).into())
+            .unwrap();
         #[expect(deprecated, reason = "ring is what the daemons use")]
         let builder = ClientConfig::builder().with_root_certificates(roots);
         let tls = match file.map(|file| fields(cluster, file)) {
             Some(own) => {
                 let key = PrivatePkcs8KeyDer::from(own[2].clone());
-                builder.with_client_auth_cert(vec![own[1].clone().into()], key.into()).unwrap()
+                builder
+                    .with_client_auth_cert(vec![own[1].clone().into()], key.into())
+                    .unwrap()
             }
             None => builder.with_no_client_auth(),
         };
-        Self { tls: tls.into(), port: contact(cluster, "../slurm.conf").controller_port }
+        Self {
+            tls: tls.into(),
+            port: contact(cluster, "../slurm.conf").controller_port,
+        }
     }
 
     pub fn node(cluster: &Cluster, name: &str) -> Self {
-        Self::new(cluster, Some(&format!("../spool/{name}/member.certificate")))
+        Self::new(
+            cluster,
+            Some(&format!("../spool/{name}/member.certificate")),
+        )
     }
 
     pub fn connect(&self) -> Tls {
         let socket = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
-        socket.set_read_timeout(PATIENCE).and(socket.set_nodelay(true)).unwrap();
-        let session = ClientConnection::new(self.tls.clone(), "controller.slalom".try_into().unwrap());
+        socket
+            .set_read_timeout(PATIENCE)
+            .and(socket.set_nodelay(true))
+            .unwrap();
+        let session =
+            ClientConnection::new(self.tls.clone(), "controller.slalom".try_into().unwrap());
         StreamOwned::new(session.unwrap(), socket)
     }
 
     /// Passes a request on as that user's.
     pub fn relay(&self, uid: u32, request: Request) -> io::Result<Tls> {
-        let (mut stream, mut bytes) = (self.connect(), frame::encode(&Opening::Relay(Peer { uid, gid: uid })));
+        let (mut stream, mut bytes) = (
+            self.connect(),
+            frame::encode(&Opening::Relay(Peer { uid, gid: uid })),
+        );
         frame::append(&mut bytes, &Opening::Request(request));
         stream.write_all(&bytes).map(|()| stream)
     }

@@ -3,7 +3,9 @@
 //! The test speaks as the nodes' relays do, so it can be any user without being root. The table is also an exhaustive
 //! `match`: a new kind of request does not compile until it has a row.
 
-use slalom_model::accounting::{AdminLevel, AssociationKey, Edit, ListChange, Setting, Subject, Verb};
+use slalom_model::accounting::{
+    AdminLevel, AssociationKey, Edit, ListChange, Setting, Subject, Verb,
+};
 use slalom_model::*;
 use slalom_wire::{AccountingReply, AccountingRequest as Accounting, Request::*};
 use slalom_wire::{NameRequest, Reply, Request, StepPart, new_retry_key};
@@ -150,7 +152,10 @@ fn only(job: JobId) -> JobFilter {
 }
 
 fn act(job: JobId, action: JobAction) -> Request {
-    Act { filter: only(job).into(), action }
+    Act {
+        filter: only(job).into(),
+        action,
+    }
 }
 
 fn update(job: JobId, change: JobChange) -> Request {
@@ -173,20 +178,41 @@ fn trial(change: fn(&mut slalom_wire::Submit)) -> Request {
 }
 
 fn first_step(job: JobId) -> StepKey {
-    StepKey { attempt: Attempt { job, number: 0 }, step: StepId::Numbered(0) }
+    StepKey {
+        attempt: Attempt { job, number: 0 },
+        step: StepId::Numbered(0),
+    }
 }
 
 fn run_step(job: JobId) -> Request {
-    let parts = vec![StepPart { job, spec: StepSpec::default(), instructions: Bytes::default() }];
-    RunStep(slalom_wire::RunStep { retry_key: new_retry_key(), parts }.into())
+    let parts = vec![StepPart {
+        job,
+        spec: StepSpec::default(),
+        instructions: Bytes::default(),
+    }];
+    RunStep(
+        slalom_wire::RunStep {
+            retry_key: new_retry_key(),
+            parts,
+        }
+        .into(),
+    )
 }
 
 fn lookup() -> NameRequest {
-    NameRequest::Lookup { keys: vec!["port".into()], wanted: 0, timeout_seconds: Some(0) }
+    NameRequest::Lookup {
+        keys: vec!["port".into()],
+        wanted: 0,
+        timeout_seconds: Some(0),
+    }
 }
 
 fn trigger() -> TriggerSpec {
-    TriggerSpec { events: vec![TriggerEvent::Drained], program: "/bin/true".into(), ..TriggerSpec::default() }
+    TriggerSpec {
+        events: vec![TriggerEvent::Drained],
+        program: "/bin/true".into(),
+        ..TriggerSpec::default()
+    }
 }
 
 fn user(uid: u32) -> Subject {
@@ -198,23 +224,53 @@ fn member(uid: u32) -> Subject {
 }
 
 fn change(subject: Subject, setting: Setting) -> Edit {
-    Edit { verb: Verb::Change, subject, settings: vec![setting] }
+    Edit {
+        verb: Verb::Change,
+        subject,
+        settings: vec![setting],
+    }
 }
 
 fn try_edit(subject: Subject, setting: Setting) -> Accounting {
-    Accounting::Edit { edits: vec![change(subject, setting)], is_trial: true }
+    Accounting::Edit {
+        edits: vec![change(subject, setting)],
+        is_trial: true,
+    }
 }
 
 fn set_up_accounts(admin_host: &Host) {
     let lab = Subject::Account("lab".into());
-    let new = [lab.clone()].into_iter().chain((OWNER..=ADMINISTRATOR).map(member));
-    let edits = new.map(|subject| Edit { verb: Verb::Add, subject, settings: Vec::new() }).chain([
-        change(lab, Setting::Coordinators(ListChange::Add, vec![COORDINATOR.to_string()])),
-        change(user(OPERATOR), Setting::Level(AdminLevel::Operator)),
-        change(user(ADMINISTRATOR), Setting::Level(AdminLevel::Administrator)),
-    ]);
+    let new = [lab.clone()]
+        .into_iter()
+        .chain((OWNER..=ADMINISTRATOR).map(member));
+    let edits = new
+        .map(|subject| Edit {
+            verb: Verb::Add,
+            subject,
+            settings: Vec::new(),
+        })
+        .chain([
+            change(
+                lab,
+                Setting::Coordinators(ListChange::Add, vec![COORDINATOR.to_string()]),
+            ),
+            change(user(OPERATOR), Setting::Level(AdminLevel::Operator)),
+            change(
+                user(ADMINISTRATOR),
+                Setting::Level(AdminLevel::Administrator),
+            ),
+        ]);
     admin_host
-        .call(0, Request::Accounting(Accounting::Edit { edits: edits.collect(), is_trial: false }.into()))
+        .call(
+            0,
+            Request::Accounting(
+                Accounting::Edit {
+                    edits: edits.collect(),
+                    is_trial: false,
+                }
+                .into(),
+            ),
+        )
         .unwrap();
 }
 
@@ -242,14 +298,19 @@ fn prepare(needs: Needs, admin_host: &Host) -> JobId {
 fn is_denied(reply: &Result<Reply, Refusal>, needs: Needs) -> bool {
     let is_denial = |Refusal { fault, hint, .. }: &Refusal| {
         [Fault::ACCESS_DENIED, Fault::INVALID_NICE].contains(fault)
-            || *fault == Fault::INVALID_USER && !hint.as_ref().is_some_and(|hint| hint.contains("knows no user"))
+            || *fault == Fault::INVALID_USER
+                && !hint
+                    .as_ref()
+                    .is_some_and(|hint| hint.contains("knows no user"))
             || *fault == Fault::INVALID_JOB && needs == Needs::Waiting
     };
     match reply {
         Err(refusal) => is_denial(refusal),
         Ok(Reply::Acted(all)) => all[0].refusal.as_ref().is_some_and(is_denial),
         Ok(Reply::Jobs(listing)) => needs == Needs::Waiting && listing.jobs.is_empty(),
-        Ok(Reply::Accounting(reply)) => matches!(&**reply, AccountingReply::Priorities(_, jobs) if jobs.is_empty()),
+        Ok(Reply::Accounting(reply)) => {
+            matches!(&**reply, AccountingReply::Priorities(_, jobs) if jobs.is_empty())
+        }
         Ok(_) => false,
     }
 }
@@ -265,7 +326,12 @@ fn each_request_is_open_to_those_in_its_row_and_to_nobody_else() {
     let hosts = ["n1", "n2"].map(|name| Host::node(&cluster, name));
     let (stranger, mut controller, mut wrong) = (Host::new(&cluster, None), 0, Vec::new());
     set_up_accounts(&hosts[1]);
-    for Row { allowed, needs, request } in rows() {
+    for Row {
+        allowed,
+        needs,
+        request,
+    } in rows()
+    {
         for (letter, uid, is_from_admin_host) in CALLERS {
             let job = prepare(needs, &hosts[1]);
             let reply = hosts[usize::from(is_from_admin_host)].call(uid, request(job));

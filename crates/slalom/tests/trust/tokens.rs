@@ -11,15 +11,25 @@ const WEEK_SECONDS: u32 = 7 * 86_400;
 #[test]
 fn a_users_token_lasts_a_week_at_most_unless_the_site_allows_more() {
     let cluster = Cluster::start();
-    let Some(nobody) = as_nobody(&cluster) else { return };
+    let Some(nobody) = as_nobody(&cluster) else {
+        return;
+    };
     cluster.output(&format!("{nobody} scontrol token lifespan={WEEK_SECONDS}"));
     let longer = format!("{nobody} scontrol token lifespan={}", WEEK_SECONDS + 1);
-    for line in [&longer, &format!("{nobody} scontrol token lifespan=infinite")] {
+    for line in [
+        &longer,
+        &format!("{nobody} scontrol token lifespan=infinite"),
+    ] {
         let ran = cluster.run(line);
-        assert!(ran.stdout.is_empty() && ran.stderr.contains("over 604800 seconds"), "{ran:?}");
+        assert!(
+            ran.stdout.is_empty() && ran.stderr.contains("over 604800 seconds"),
+            "{ran:?}"
+        );
     }
     cluster.output("scontrol token username=nobody lifespan=infinite");
-    cluster.output("echo AuthAltParameters=max_token_lifespan=9999999 >> $SLURM_CONF; scontrol reconfigure");
+    cluster.output(
+        "echo AuthAltParameters=max_token_lifespan=9999999 >> $SLURM_CONF; scontrol reconfigure",
+    );
     cluster.output(&longer);
 }
 
@@ -27,9 +37,15 @@ fn a_users_token_lasts_a_week_at_most_unless_the_site_allows_more() {
 fn a_token_is_never_exchanged_for_another() {
     let cluster = Cluster::start();
     let token = cluster.output("scontrol token lifespan=60 | cut -d= -f2");
-    let client = Client::new(peer::contact(&cluster, "../slurm.conf")).bearing(Bearer { token, user: None });
+    let client =
+        Client::new(peer::contact(&cluster, "../slurm.conf")).bearing(Bearer { token, user: None });
     client.call(Request::Ping).unwrap();
-    let refusal = client.call(Request::Token { user: None, lifespan_seconds: Some(120) }).unwrap_err();
+    let refusal = client
+        .call(Request::Token {
+            user: None,
+            lifespan_seconds: Some(120),
+        })
+        .unwrap_err();
     assert_eq!(refusal.fault, Fault::ACCESS_DENIED);
 }
 
@@ -39,10 +55,18 @@ fn replacing_the_key_ends_every_token_and_stream_for_good() {
     cluster.start_daemon("slurmrestd unix:rest.sock");
     let new_token = |cluster: &Cluster| cluster.output("scontrol token | cut -d= -f2");
     let curl = |token: &str| format!("curl -s --unix-socket rest.sock --oauth2-bearer {token}");
-    let status = |token: &str| format!("{} -o /dev/null -w %{{http_code}} http://rest/slurm/v0.0.45/jobs", curl(token));
+    let status = |token: &str| {
+        format!(
+            "{} -o /dev/null -w %{{http_code}} http://rest/slurm/v0.0.45/jobs",
+            curl(token)
+        )
+    };
     let old = new_token(&cluster);
     cluster.await_output(&status(&old), "200");
-    cluster.output(&format!("{} -N http://rest/slalom/v1/events > events 2>&1 &", curl(&old)));
+    cluster.output(&format!(
+        "{} -N http://rest/slalom/v1/events > events 2>&1 &",
+        curl(&old)
+    ));
     cluster.await_success("grep -x 'event: ready' events");
 
     cluster.output("slalom revoke-tokens");
@@ -56,5 +80,8 @@ fn replacing_the_key_ends_every_token_and_stream_for_good() {
 
     cluster.output("umask 077; echo own > ../state/jwt_hs256.key");
     let ran = cluster.run("slalom revoke-tokens");
-    assert!(ran.status == 1 && ran.stderr.contains("jwt_hs256.key"), "{ran:?}");
+    assert!(
+        ran.status == 1 && ran.stderr.contains("jwt_hs256.key"),
+        "{ran:?}"
+    );
 }

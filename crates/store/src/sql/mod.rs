@@ -65,9 +65,14 @@ impl Connection {
         self.transaction(false, body)
     }
 
-    fn transaction<T>(&self, writes: bool, body: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+    fn transaction<T>(
+        &self,
+        writes: bool,
+        body: impl FnOnce() -> Result<T, Error>,
+    ) -> Result<T, Error> {
         let result = either!(self, backend => backend.begin(writes)).and_then(|()| body());
-        let result = result.and_then(|value| either!(self, backend => backend.commit()).map(|()| value));
+        let result =
+            result.and_then(|value| either!(self, backend => backend.commit()).map(|()| value));
         if result.is_err() {
             either!(self, backend => backend.roll_back());
         }
@@ -76,7 +81,9 @@ impl Connection {
 
     /// A transaction that changes the epoch, and does not wait for a frozen controller to finish its own.
     pub fn write_past_holder<T>(&self, body: impl Fn() -> Result<T, Error>) -> Result<T, Error> {
-        let Self::Postgres(postgres) = self else { return self.write(body) };
+        let Self::Postgres(postgres) = self else {
+            return self.write(body);
+        };
         let impatiently = || self.write(|| postgres.limit_lock_wait().and_then(|()| body()));
         match impatiently() {
             Err(Error::InUse(_)) => postgres.end_lease_holders().and_then(|()| impatiently()),
@@ -95,8 +102,14 @@ impl Connection {
 
     pub fn check_epoch(&self, epoch: u64) -> Result<(), Error> {
         let mut found = None;
-        self.each("SELECT epoch FROM lease", &[], |row| row.get(0).map(|epoch: u64| found = Some(epoch)))?;
-        if found == Some(epoch) { Ok(()) } else { Err(Error::Superseded) }
+        self.each("SELECT epoch FROM lease", &[], |row| {
+            row.get(0).map(|epoch: u64| found = Some(epoch))
+        })?;
+        if found == Some(epoch) {
+            Ok(())
+        } else {
+            Err(Error::Superseded)
+        }
     }
 
     /// Zero if there is no store here.
@@ -110,7 +123,11 @@ impl Connection {
 
     /// Until the transaction ends, against another controller that starts at the same moment.
     pub fn lock_schema(&self) -> Result<(), Error> {
-        if let Self::Postgres(postgres) = self { postgres.lock_schema() } else { Ok(()) }
+        if let Self::Postgres(postgres) = self {
+            postgres.lock_schema()
+        } else {
+            Ok(())
+        }
     }
 
     /// From now on a commit returns only once it is on disk.
@@ -120,20 +137,36 @@ impl Connection {
 
     /// See [`crate::Store::clear_log`].
     pub fn clear_log(&self) -> Result<bool, Error> {
-        if let Self::Sqlite(sqlite) = self { sqlite.clear_log() } else { Ok(true) }
+        if let Self::Sqlite(sqlite) = self {
+            sqlite.clear_log()
+        } else {
+            Ok(true)
+        }
     }
 
     /// Closing the connection then leaves SQLite's files as they are.
     pub fn skip_checkpoint_on_close(&self) -> Result<(), Error> {
-        if let Self::Sqlite(sqlite) = self { sqlite.skip_checkpoint_on_close() } else { Ok(()) }
+        if let Self::Sqlite(sqlite) = self {
+            sqlite.skip_checkpoint_on_close()
+        } else {
+            Ok(())
+        }
     }
 
     /// Fails if the server does not sync its commits. It can be told so while it runs.
     pub fn check_fsync(&self) -> Result<(), Error> {
-        if let Self::Postgres(postgres) = self { postgres.check_fsync() } else { Ok(()) }
+        if let Self::Postgres(postgres) = self {
+            postgres.check_fsync()
+        } else {
+            Ok(())
+        }
     }
 
     pub fn use_for_lease(&self) -> Result<(), Error> {
-        if let Self::Postgres(postgres) = self { postgres.use_for_lease() } else { Ok(()) }
+        if let Self::Postgres(postgres) = self {
+            postgres.use_for_lease()
+        } else {
+            Ok(())
+        }
     }
 }

@@ -36,13 +36,19 @@ struct Detached(Option<Runtime>);
 
 impl Detached {
     fn wait<T>(&self, work: impl Future<Output = T>) -> T {
-        self.0.as_ref().expect("it is taken only when it is dropped").block_on(work)
+        self.0
+            .as_ref()
+            .expect("it is taken only when it is dropped")
+            .block_on(work)
     }
 }
 
 impl Drop for Detached {
     fn drop(&mut self) {
-        self.0.take().into_iter().for_each(Runtime::shutdown_background);
+        self.0
+            .take()
+            .into_iter()
+            .for_each(Runtime::shutdown_background);
     }
 }
 
@@ -63,7 +69,9 @@ fn parameters(statement: &Statement, values: &[Value]) -> Parameters {
 impl Postgres {
     pub fn connect(url: &str, database: &Database) -> Result<Self, Error> {
         let runtime = Builder::new_current_thread().enable_all().build();
-        let runtime = Detached(Some(runtime.map_err(|error| Error::Disconnected(error.to_string()))?));
+        let runtime = Detached(Some(
+            runtime.map_err(|error| Error::Disconnected(error.to_string()))?,
+        ));
         let client = runtime.wait(session::connect(url, database))?;
         Ok(Self {
             client,
@@ -74,9 +82,14 @@ impl Postgres {
         })
     }
 
-    fn wait<T, E: Into<Error>>(&self, work: impl Future<Output = Result<T, E>>) -> Result<T, Error> {
+    fn wait<T, E: Into<Error>>(
+        &self,
+        work: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, Error> {
         self.runtime.wait(async {
-            let Some(limit) = self.answer_limit.get() else { return work.await.map_err(E::into) };
+            let Some(limit) = self.answer_limit.get() else {
+                return work.await.map_err(E::into);
+            };
             match tokio::time::timeout(limit, work).await {
                 Ok(answer) => answer.map_err(E::into),
                 Err(_) => Err(Error::Disconnected(format!("no answer within {limit:?}"))),
@@ -89,7 +102,9 @@ impl Postgres {
             return Ok(statement.clone());
         }
         let statement = self.wait(self.client.prepare(&text.replace('?', "$")))?;
-        self.prepared.borrow_mut().insert(text.to_owned(), statement.clone());
+        self.prepared
+            .borrow_mut()
+            .insert(text.to_owned(), statement.clone());
         Ok(statement)
     }
 
@@ -97,7 +112,11 @@ impl Postgres {
         let statement = self.prepare(statement)?;
         let parameters = parameters(&statement, values);
         self.queue.borrow_mut().push((statement, parameters));
-        if self.queue.borrow().len() < QUEUE_LIMIT { Ok(()) } else { self.flush() }
+        if self.queue.borrow().len() < QUEUE_LIMIT {
+            Ok(())
+        } else {
+            self.flush()
+        }
     }
 
     /// Sends all that is queued, and then waits for the answers. After one that fails, the server skips the rest.
@@ -106,9 +125,14 @@ impl Postgres {
         self.wait::<_, Error>(async {
             let mut answers = Vec::with_capacity(queue.len());
             for (statement, parameters) in &mut queue {
-                let mut answer = Box::pin(self.client.execute_raw(&*statement, std::mem::take(parameters)));
+                let mut answer = Box::pin(
+                    self.client
+                        .execute_raw(&*statement, std::mem::take(parameters)),
+                );
                 // The first poll sends it. If that fails, the COMMIT behind it must not be sent either.
-                match std::future::poll_fn(|context| Poll::Ready(answer.as_mut().poll(context))).await {
+                match std::future::poll_fn(|context| Poll::Ready(answer.as_mut().poll(context)))
+                    .await
+                {
                     Poll::Ready(done) => drop(done?),
                     Poll::Pending => answers.push(answer),
                 }
@@ -130,7 +154,11 @@ impl Postgres {
         self.flush()?;
         let statement = self.prepare(query)?;
         self.wait::<_, Error>(async {
-            let mut rows = pin!(self.client.query_raw(&statement, parameters(&statement, values)).await?);
+            let mut rows = pin!(
+                self.client
+                    .query_raw(&statement, parameters(&statement, values))
+                    .await?
+            );
             while let Some(row) = rows.try_next().await? {
                 visit(&Row::Postgres(&row))?;
             }
@@ -144,12 +172,21 @@ impl Postgres {
     }
 
     pub fn script(&self, statements: &str) -> Result<(), Error> {
-        self.now(&statements.replace("INTEGER", "BIGINT").replace("BLOB", "BYTEA").replace(" WITHOUT ROWID", ""))
+        self.now(
+            &statements
+                .replace("INTEGER", "BIGINT")
+                .replace("BLOB", "BYTEA")
+                .replace(" WITHOUT ROWID", ""),
+        )
     }
 
     pub fn begin(&self, writes: bool) -> Result<(), Error> {
         self.run(
-            if writes { "BEGIN ISOLATION LEVEL READ COMMITTED" } else { "BEGIN ISOLATION LEVEL REPEATABLE READ" },
+            if writes {
+                "BEGIN ISOLATION LEVEL READ COMMITTED"
+            } else {
+                "BEGIN ISOLATION LEVEL REPEATABLE READ"
+            },
             &[],
         )
     }
@@ -167,7 +204,10 @@ impl Postgres {
     /// The COMMIT is on its way before any answer is read, so a wrong epoch has to be an error on the server: a
     /// division by zero. The lock is on the row's key, the epoch, so it holds up a takeover but not the beat.
     pub fn hold_epoch(&self, epoch: u64) -> Result<(), Error> {
-        self.run("SELECT 1 / count(*) FROM (SELECT FROM lease WHERE epoch = ?1 FOR KEY SHARE) AS held", values![epoch])
+        self.run(
+            "SELECT 1 / count(*) FROM (SELECT FROM lease WHERE epoch = ?1 FOR KEY SHARE) AS held",
+            values![epoch],
+        )
     }
 
     /// The server ends a claim that stalls, which would otherwise lock out a leader that has recovered.
@@ -191,13 +231,16 @@ impl Postgres {
 
     pub fn format(&self) -> Result<usize, Error> {
         let (mut has_table, mut format) = (false, 0);
-        let query = "SELECT FROM pg_tables WHERE tablename = 'format' AND schemaname = current_schema()";
+        let query =
+            "SELECT FROM pg_tables WHERE tablename = 'format' AND schemaname = current_schema()";
         self.each(query, &[], &mut |_| {
             has_table = true;
             Ok(())
         })?;
         if has_table {
-            self.each("SELECT version FROM format", &[], &mut |row| row.get(0).map(|found| format = found))?;
+            self.each("SELECT version FROM format", &[], &mut |row| {
+                row.get(0).map(|found| format = found)
+            })?;
         }
         Ok(format)
     }
@@ -218,7 +261,11 @@ impl Postgres {
     }
 
     pub fn check_fsync(&self) -> Result<(), Error> {
-        self.each("SELECT WHERE current_setting('fsync') = 'off'", &[], &mut |_| Err(Error::NotDurable))
+        self.each(
+            "SELECT WHERE current_setting('fsync') = 'off'",
+            &[],
+            &mut |_| Err(Error::NotDurable),
+        )
     }
 
     pub fn use_for_lease(&self) -> Result<(), Error> {

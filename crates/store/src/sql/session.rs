@@ -35,12 +35,16 @@ fn explain(error: &tokio_postgres::Error) -> String {
 impl From<tokio_postgres::Error> for Error {
     fn from(error: tokio_postgres::Error) -> Self {
         let text = explain(&error);
-        let Some(answer) = error.as_db_error() else { return Self::Disconnected(text) };
+        let Some(answer) = error.as_db_error() else {
+            return Self::Disconnected(text);
+        };
         match *answer.code() {
             // See `Postgres::hold_epoch`.
             SqlState::DIVISION_BY_ZERO => Self::Superseded,
             SqlState::LOCK_NOT_AVAILABLE => Self::InUse("the lease".into()),
-            SqlState::DATA_CORRUPTED | SqlState::INDEX_CORRUPTED | SqlState::UNDEFINED_TABLE => Self::Damaged(text),
+            SqlState::DATA_CORRUPTED | SqlState::INDEX_CORRUPTED | SqlState::UNDEFINED_TABLE => {
+                Self::Damaged(text)
+            }
             SqlState::INVALID_PASSWORD
             | SqlState::INVALID_AUTHORIZATION_SPECIFICATION
             | SqlState::INVALID_CATALOG_NAME => Self::Misconfigured(text),
@@ -54,23 +58,35 @@ impl From<tokio_postgres::Error> for Error {
 
 /// The hosts and the database, and nothing secret.
 pub(crate) fn describe(url: &str) -> String {
-    let Ok(config) = TlsParameters::take_from(url).0.parse::<Config>() else { return "PostgreSQL".into() };
+    let Ok(config) = TlsParameters::take_from(url).0.parse::<Config>() else {
+        return "PostgreSQL".into();
+    };
     let name = |host: &Host| match host {
         Host::Tcp(name) => name.clone(),
         Host::Unix(folder) => folder.display().to_string(),
     };
     let hosts: Vec<String> = config.get_hosts().iter().map(name).collect();
-    let database = config.get_dbname().or(config.get_user()).unwrap_or_default();
+    let database = config
+        .get_dbname()
+        .or(config.get_user())
+        .unwrap_or_default();
     format!("the database {database:?} at {}", hosts.join(","))
 }
 
 fn password(file: &Path) -> Result<Vec<u8>, Error> {
-    let wrong = |problem: String| Error::Misconfigured(format!("StorePasswordFile {}: {problem}", file.display()));
+    let wrong = |problem: String| {
+        Error::Misconfigured(format!("StorePasswordFile {}: {problem}", file.display()))
+    };
     let text = fs::read_to_string(file).map_err(|error| wrong(error.to_string()))?;
     if fs::metadata(file).is_ok_and(|found| found.mode() & 0o007 != 0) {
-        return Err(wrong("it is open to every user; give it to SlurmUser, with mode 600".into()));
+        return Err(wrong(
+            "it is open to every user; give it to SlurmUser, with mode 600".into(),
+        ));
     }
-    Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into())
+    Ok(text
+        .trim_start_matches('\u{feff}')
+        .trim_end_matches(['\r', '\n'])
+        .into())
 }
 
 /// Tries each host in turn, and takes the first that can be written to.
@@ -84,8 +100,12 @@ pub(super) async fn connect(url: &str, database: &Database) -> Result<Client, Er
         config.password(password(file)?);
     }
     let hosts = config.get_hosts().len();
-    if ![0, 1, hosts].contains(&config.get_ports().len()) || ![0, hosts].contains(&config.get_hostaddrs().len()) {
-        return Err(wrong("it has another number of ports or addresses than of hosts"));
+    if ![0, 1, hosts].contains(&config.get_ports().len())
+        || ![0, hosts].contains(&config.get_hostaddrs().len())
+    {
+        return Err(wrong(
+            "it has another number of ports or addresses than of hosts",
+        ));
     }
     let mut failure = wrong("it names no host; ?host=/run/postgresql is this host's socket");
     for index in 0..hosts {
@@ -101,8 +121,15 @@ pub(super) async fn connect(url: &str, database: &Database) -> Result<Client, Er
 /// and never try the next. So it is given one address at a time.
 async fn connect_to_host(config: &Config, index: usize, tls: &Tls) -> Result<Client, Error> {
     let ports = config.get_ports();
-    let port = ports.get(index).or(ports.first()).copied().unwrap_or(DEFAULT_PORT);
-    let patience = config.get_connect_timeout().copied().unwrap_or(CONNECT_PATIENCE);
+    let port = ports
+        .get(index)
+        .or(ports.first())
+        .copied()
+        .unwrap_or(DEFAULT_PORT);
+    let patience = config
+        .get_connect_timeout()
+        .copied()
+        .unwrap_or(CONNECT_PATIENCE);
     let silent = |_| Error::Disconnected(format!("no answer within {patience:?}"));
     let mut session = session_settings(config);
     session.port(port);
@@ -110,7 +137,9 @@ async fn connect_to_host(config: &Config, index: usize, tls: &Tls) -> Result<Cli
         Host::Tcp(name) => name,
         Host::Unix(folder) => {
             session.host_path(folder).ssl_mode(SslMode::Disable);
-            return Ok(timeout(patience, open(&session, tls)).await.map_err(silent)??);
+            return Ok(timeout(patience, open(&session, tls))
+                .await
+                .map_err(silent)??);
         }
     };
     session.host(name).ssl_mode(tls.mode);
@@ -153,29 +182,53 @@ fn session_settings(config: &Config) -> Config {
     if let Some(retries) = config.get_keepalives_retries() {
         session.keepalives_retries(retries);
     }
-    session.channel_binding(config.get_channel_binding()).ssl_negotiation(config.get_ssl_negotiation());
-    session.application_name("slalom").target_session_attrs(TargetSessionAttrs::ReadWrite);
-    session.tcp_user_timeout(config.get_tcp_user_timeout().copied().unwrap_or(SILENCE_LIMIT));
-    session.keepalives(config.get_keepalives()).keepalives_idle(PROBE_INTERVAL).keepalives_interval(PROBE_INTERVAL);
+    session
+        .channel_binding(config.get_channel_binding())
+        .ssl_negotiation(config.get_ssl_negotiation());
+    session
+        .application_name("slalom")
+        .target_session_attrs(TargetSessionAttrs::ReadWrite);
+    session.tcp_user_timeout(
+        config
+            .get_tcp_user_timeout()
+            .copied()
+            .unwrap_or(SILENCE_LIMIT),
+    );
+    session
+        .keepalives(config.get_keepalives())
+        .keepalives_idle(PROBE_INTERVAL)
+        .keepalives_interval(PROBE_INTERVAL);
     session
 }
 
 /// Under `sslmode=prefer`, as with libpq, a server whose TLS cannot be used is tried without.
-async fn open_with_fallback(mut session: Config, tls: &Tls) -> Result<Client, tokio_postgres::Error> {
+async fn open_with_fallback(
+    mut session: Config,
+    tls: &Tls,
+) -> Result<Client, tokio_postgres::Error> {
     let error = match open(&session, tls).await {
         Err(error) if tls.mode == SslMode::Prefer && may_be_due_to_tls(&error) => error,
         opened => return opened,
     };
     session.ssl_mode(SslMode::Disable);
-    let Ok(client) = open(&session, tls).await else { return Err(error) };
-    tracing::warn!("the connection to the database is not encrypted, since TLS failed: {}", explain(&error));
+    let Ok(client) = open(&session, tls).await else {
+        return Err(error);
+    };
+    tracing::warn!(
+        "the connection to the database is not encrypted, since TLS failed: {}",
+        explain(&error)
+    );
     Ok(client)
 }
 
 /// A failed handshake, or no line in pg_hba.conf for an encrypted session.
 fn may_be_due_to_tls(error: &tokio_postgres::Error) -> bool {
-    let cause = error.source().and_then(|cause| cause.downcast_ref::<std::io::Error>());
-    let is_handshake = cause.and_then(|cause| cause.get_ref()).is_some_and(|cause| cause.is::<rustls::Error>());
+    let cause = error
+        .source()
+        .and_then(|cause| cause.downcast_ref::<std::io::Error>());
+    let is_handshake = cause
+        .and_then(|cause| cause.get_ref())
+        .is_some_and(|cause| cause.is::<rustls::Error>());
     is_handshake || error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
 }
 

@@ -30,7 +30,9 @@ impl ToSql for Value<'_> {
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
         match error.sqlite_error_code() {
-            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Self::Damaged(error.to_string()),
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
+                Self::Damaged(error.to_string())
+            }
             _ => Self::Sql(error.to_string()),
         }
     }
@@ -42,15 +44,24 @@ impl Sqlite {
         if may_write && !path.exists() {
             create_private(path)?;
         }
-        let access = if may_write { OpenFlags::SQLITE_OPEN_READ_WRITE } else { OpenFlags::SQLITE_OPEN_READ_ONLY };
-        let connection = rusqlite::Connection::open_with_flags(path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+        let access = if may_write {
+            OpenFlags::SQLITE_OPEN_READ_WRITE
+        } else {
+            OpenFlags::SQLITE_OPEN_READ_ONLY
+        };
+        let connection =
+            rusqlite::Connection::open_with_flags(path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
         connection.busy_timeout(BUSY_TIMEOUT)?;
         connection.set_prepared_statement_cache_capacity(48);
         Ok(Self(connection))
     }
 
     pub fn run(&self, statement: &str, values: &[Value]) -> Result<(), Error> {
-        Ok(self.0.prepare_cached(statement)?.execute(params_from_iter(values)).map(drop)?)
+        Ok(self
+            .0
+            .prepare_cached(statement)?
+            .execute(params_from_iter(values))
+            .map(drop)?)
     }
 
     pub fn each(
@@ -77,11 +88,13 @@ impl Sqlite {
 
     pub fn commit(&self) -> Result<(), Error> {
         let committed = self.0.prepare_cached("COMMIT")?.execute([]).map(drop);
-        committed.map_err(|error| match error.sqlite_error().map(|error| error.extended_code) {
-            Some(ffi::SQLITE_FULL | ffi::SQLITE_IOERR_WRITE) => error.into(),
-            // As after a failed sync: the log holds the whole transaction, and recovery after a crash would apply it.
-            _ => Error::InDoubt(error.to_string()),
-        })
+        committed.map_err(
+            |error| match error.sqlite_error().map(|error| error.extended_code) {
+                Some(ffi::SQLITE_FULL | ffi::SQLITE_IOERR_WRITE) => error.into(),
+                // As after a failed sync: the log holds the whole transaction, and recovery after a crash would apply it.
+                _ => Error::InDoubt(error.to_string()),
+            },
+        )
     }
 
     /// Some failures have done so already.
@@ -90,7 +103,9 @@ impl Sqlite {
     }
 
     pub fn format(&self) -> Result<usize, Error> {
-        Ok(self.0.pragma_query_value(None, "user_version", |row| row.get(0))?)
+        Ok(self
+            .0
+            .pragma_query_value(None, "user_version", |row| row.get(0))?)
     }
 
     pub fn set_format(&self, format: usize) -> Result<(), Error> {
@@ -98,20 +113,27 @@ impl Sqlite {
     }
 
     pub fn make_durable(&self) -> Result<(), Error> {
-        self.script("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON")?;
+        self.script(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON",
+        )?;
         // The first read makes the log.
         self.format().map(drop)
     }
 
     pub fn clear_log(&self) -> Result<bool, Error> {
         self.0.busy_timeout(Duration::ZERO)?;
-        let was_busy = self.0.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
+        let was_busy = self
+            .0
+            .query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| {
+                row.get::<_, bool>(0)
+            });
         self.0.busy_timeout(BUSY_TIMEOUT)?;
         Ok(!was_busy?)
     }
 
     pub fn skip_checkpoint_on_close(&self) -> Result<(), Error> {
-        self.0.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        self.0
+            .set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         Ok(())
     }
 }

@@ -10,7 +10,9 @@ use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls13_signature_with_raw_
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, SubjectPublicKeyInfoDer, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
+};
 use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
 use webpki::RawPublicKeyEntity;
@@ -34,7 +36,9 @@ impl TlsParameters {
         let mut found = Self::default();
         // A password may have a question mark in it.
         let after_user = url.find('@').unwrap_or(0);
-        let Some(mark) = url[after_user..].find('?') else { return (url.to_owned(), found) };
+        let Some(mark) = url[after_user..].find('?') else {
+            return (url.to_owned(), found);
+        };
         let (address, query) = url.split_at(after_user + mark + 1);
         let decode = |value| percent_decode_str(value).decode_utf8_lossy().into_owned();
         let mut others = Vec::new();
@@ -56,7 +60,10 @@ pub(super) struct Tls {
 
 impl Tls {
     /// `authority_file` is StoreCAFile. Naming an authority makes TLS and the checks a must, whatever the mode.
-    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but it builds with a C compiler alone")]
+    #[expect(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but it builds with a C compiler alone"
+    )]
     pub fn new(parameters: &TlsParameters, authority_file: Option<&Path>) -> Result<Self, Error> {
         let named = parameters.mode.as_deref().unwrap_or("prefer");
         let authority_file = authority_file.or(parameters.authority_file.as_deref());
@@ -71,24 +78,41 @@ impl Tls {
             ("require", None) => (SslMode::Require, None),
             ("verify-full", None) => (SslMode::Require, Some(system_authorities()?)),
             // Anyone can get a certificate for some name from a public authority.
-            ("verify-ca", file) if file.is_none_or(|file| file == Path::new(SYSTEM_AUTHORITIES)) => {
-                return Err(Error::Misconfigured("sslmode=verify-ca needs StoreCAFile".into()));
+            ("verify-ca", file)
+                if file.is_none_or(|file| file == Path::new(SYSTEM_AUTHORITIES)) =>
+            {
+                return Err(Error::Misconfigured(
+                    "sslmode=verify-ca needs StoreCAFile".into(),
+                ));
             }
             ("allow" | "prefer" | "require" | "verify-ca" | "verify-full", Some(file)) => {
                 (SslMode::Require, Some(authorities_in(file)?))
             }
             _ => {
                 let modes = "disable, allow, prefer, require, verify-ca or verify-full";
-                return Err(Error::Misconfigured(format!("StoreUrl: sslmode is one of {modes}")));
+                return Err(Error::Misconfigured(format!(
+                    "StoreUrl: sslmode is one of {modes}"
+                )));
             }
         };
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let algorithms = provider.signature_verification_algorithms;
-        let verifier = Verifier { authorities, checks_name: named != "verify-ca", algorithms };
-        let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+        let verifier = Verifier {
+            authorities,
+            checks_name: named != "verify-ca",
+            algorithms,
+        };
+        let builder =
+            ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
         let builder = builder.map_err(|error| Error::Misconfigured(error.to_string()))?;
-        let config = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth();
-        Ok(Self { mode, connector: MakeRustlsConnect::new(config) })
+        let config = builder
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(verifier))
+            .with_no_client_auth();
+        Ok(Self {
+            mode,
+            connector: MakeRustlsConnect::new(config),
+        })
     }
 }
 
@@ -96,7 +120,9 @@ fn system_authorities() -> Result<RootCertStore, Error> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     if roots.is_empty() {
-        return Err(Error::Misconfigured("this host trusts no certificate authority; name one as StoreCAFile".into()));
+        return Err(Error::Misconfigured(
+            "this host trusts no certificate authority; name one as StoreCAFile".into(),
+        ));
     }
     Ok(roots)
 }
@@ -105,8 +131,11 @@ fn authorities_in(file: &Path) -> Result<RootCertStore, Error> {
     if file == Path::new(SYSTEM_AUTHORITIES) {
         return system_authorities();
     }
-    let wrong = |problem: String| Error::Misconfigured(format!("the CA file {}: {problem}", file.display()));
-    let certificates = CertificateDer::pem_file_iter(file).map_err(|error| wrong(error.to_string()))?;
+    let wrong = |problem: String| {
+        Error::Misconfigured(format!("the CA file {}: {problem}", file.display()))
+    };
+    let certificates =
+        CertificateDer::pem_file_iter(file).map_err(|error| wrong(error.to_string()))?;
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(certificates.flatten());
     if roots.is_empty() {
@@ -117,9 +146,16 @@ fn authorities_in(file: &Path) -> Result<RootCertStore, Error> {
 
 /// rustls reads only certificates of X.509 version 3, and OpenSSL often makes version 1. Such a certificate cannot be
 /// verified, but it must not turn a connection that would have been encrypted into a plain one.
-fn public_key(certificate: &CertificateDer) -> Result<SubjectPublicKeyInfoDer<'static>, CertificateError> {
-    let parsed = x509_cert::Certificate::from_der(certificate).map_err(|_| CertificateError::BadEncoding)?;
-    let key = parsed.tbs_certificate.subject_public_key_info.to_der().map_err(|_| CertificateError::BadEncoding)?;
+fn public_key(
+    certificate: &CertificateDer,
+) -> Result<SubjectPublicKeyInfoDer<'static>, CertificateError> {
+    let parsed =
+        x509_cert::Certificate::from_der(certificate).map_err(|_| CertificateError::BadEncoding)?;
+    let key = parsed
+        .tbs_certificate
+        .subject_public_key_info
+        .to_der()
+        .map_err(|_| CertificateError::BadEncoding)?;
     Ok(key.into())
 }
 
@@ -163,11 +199,19 @@ impl ServerCertVerifier for Verifier {
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
         let key = public_key(certificate)?;
-        let signer = RawPublicKeyEntity::try_from(&key).map_err(|_| CertificateError::BadEncoding)?;
+        let signer =
+            RawPublicKeyEntity::try_from(&key).map_err(|_| CertificateError::BadEncoding)?;
         // In TLS 1.2 a scheme can stand for several algorithms, such as one for each curve.
-        let scheme = self.algorithms.mapping.iter().find(|(scheme, _)| *scheme == signature.scheme);
+        let scheme = self
+            .algorithms
+            .mapping
+            .iter()
+            .find(|(scheme, _)| *scheme == signature.scheme);
         for algorithm in scheme.map_or(&[][..], |(_, algorithms)| algorithms) {
-            if signer.verify_signature(*algorithm, message, signature.signature()).is_ok() {
+            if signer
+                .verify_signature(*algorithm, message, signature.signature())
+                .is_ok()
+            {
                 return Ok(HandshakeSignatureValid::assertion());
             }
         }
@@ -180,7 +224,12 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature_with_raw_key(message, &public_key(certificate)?, signature, &self.algorithms)
+        verify_tls13_signature_with_raw_key(
+            message,
+            &public_key(certificate)?,
+            signature,
+            &self.algorithms,
+        )
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

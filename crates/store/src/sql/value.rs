@@ -103,9 +103,15 @@ impl<'a> Row<'a> {
             },
             Self::Postgres(row) => {
                 let value = match row.columns().get(column).map(|column| column.type_()) {
-                    Some(&Type::INT8) => row.try_get(column).map(|number: Option<_>| number.map(Value::Integer)),
-                    Some(&Type::TEXT) => row.try_get(column).map(|text: Option<_>| text.map(Value::Text)),
-                    _ => row.try_get(column).map(|bytes: Option<_>| bytes.map(Value::Bytes)),
+                    Some(&Type::INT8) => row
+                        .try_get(column)
+                        .map(|number: Option<_>| number.map(Value::Integer)),
+                    Some(&Type::TEXT) => row
+                        .try_get(column)
+                        .map(|text: Option<_>| text.map(Value::Text)),
+                    _ => row
+                        .try_get(column)
+                        .map(|bytes: Option<_>| bytes.map(Value::Bytes)),
                 };
                 Ok(value.map_err(|_| misfit())?.unwrap_or(Value::Null))
             }

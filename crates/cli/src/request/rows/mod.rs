@@ -18,14 +18,25 @@ use crate::failure::Failure;
 use crate::options::{Effect, Given, Origin, Row, set};
 
 static ROWS: LazyLock<Vec<Row<Request>>> = LazyLock::new(|| {
-    let topics = [job::rows, shape::rows, devices::rows, binding::rows, process::rows, unsupported::rows];
+    let topics = [
+        job::rows,
+        shape::rows,
+        devices::rows,
+        binding::rows,
+        process::rows,
+        unsupported::rows,
+    ];
     topics.iter().flat_map(|rows| rows()).collect()
 });
 
 fn offers(command: Command, long: &str) -> bool {
     match long {
-        "array" | "batch" | "export-file" | "get-user-env" | "kill-on-invalid-dep" => command == Command::Sbatch,
-        "input" | "output" | "error" | "open-mode" | "export" | "propagate" | "test-only" => command != Command::Salloc,
+        "array" | "batch" | "export-file" | "get-user-env" | "kill-on-invalid-dep" => {
+            command == Command::Sbatch
+        }
+        "input" | "output" | "error" | "open-mode" | "export" | "propagate" | "test-only" => {
+            command != Command::Salloc
+        }
         "immediate" | "x11" => command != Command::Sbatch,
         "wait-all-nodes" | "cpu-bind" => command != Command::Srun,
         _ => true,
@@ -49,13 +60,20 @@ pub fn rows<T: AsMut<Request>>(command: Command) -> Vec<Row<T>> {
             Effect::Version => Effect::Version,
         },
     };
-    ROWS.iter().filter(|row| offers(command, row.long)).map(adapt).collect()
+    ROWS.iter()
+        .filter(|row| offers(command, row.long))
+        .map(adapt)
+        .collect()
 }
 
 impl Request {
     fn take(&mut self, given: &Given) -> Result<(), Failure> {
         self.rejections.remove(given.long);
-        if let Some(Row { effect: Effect::Works(apply), .. }) = ROWS.iter().find(|row| row.long == given.long) {
+        if let Some(Row {
+            effect: Effect::Works(apply),
+            ..
+        }) = ROWS.iter().find(|row| row.long == given.long)
+        {
             apply(self, given)?;
         }
         self.given.retain(|earlier| earlier.long != given.long);
@@ -64,8 +82,18 @@ impl Request {
     }
 
     /// A wrong value counts only if no later use of the option replaces it.
-    fn or_reject<V>(&mut self, given: &Given, fault: Fault, value: Result<V, impl Display>) -> Option<V> {
-        value.map_err(|cause| self.rejections.insert(given.long, fault.because(given.locate(cause)))).ok()
+    fn or_reject<V>(
+        &mut self,
+        given: &Given,
+        fault: Fault,
+        value: Result<V, impl Display>,
+    ) -> Option<V> {
+        value
+            .map_err(|cause| {
+                self.rejections
+                    .insert(given.long, fault.because(given.locate(cause)))
+            })
+            .ok()
     }
 
     /// Keeps the value as typed, for `scontrol show` and the job's variables.
@@ -95,10 +123,21 @@ fn parsed<V: std::str::FromStr<Err: Display>>(given: &Given) -> Result<V, Failur
 /// One of some words, in any letter case.
 fn choice<V: Copy>(given: &Given, choices: &[(&str, V)]) -> Result<V, Failure> {
     let typed = given.text();
-    choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(&typed)).map(|(_, value)| *value).ok_or_else(|| {
-        let words: Vec<_> = choices.iter().map(|(word, _)| *word).filter(|word| !word.is_empty()).collect();
-        invalid(given, format_args!("{typed:?} is not one of: {}", words.join(", ")))
-    })
+    choices
+        .iter()
+        .find(|(word, _)| word.eq_ignore_ascii_case(&typed))
+        .map(|(_, value)| *value)
+        .ok_or_else(|| {
+            let words: Vec<_> = choices
+                .iter()
+                .map(|(word, _)| *word)
+                .filter(|word| !word.is_empty())
+                .collect();
+            invalid(
+                given,
+                format_args!("{typed:?} is not one of: {}", words.join(", ")),
+            )
+        })
 }
 
 /// A variable that stands for an option with an optional value may just switch it on or off.
@@ -118,14 +157,26 @@ fn scaled(text: &str) -> Option<u32> {
         (_, Some(digits)) => (digits, 1 << 20),
         _ => (text, 1),
     };
-    digits.parse::<i32>().ok()?.checked_mul(scale)?.try_into().ok().filter(|count| *count > 0)
+    digits
+        .parse::<i32>()
+        .ok()?
+        .checked_mul(scale)?
+        .try_into()
+        .ok()
+        .filter(|count| *count > 0)
 }
 
 fn count(given: &Given) -> Result<Option<u32>, Failure> {
-    scaled(&given.text()).map(Some).ok_or_else(|| not_numeric(given))
+    scaled(&given.text())
+        .map(Some)
+        .ok_or_else(|| not_numeric(given))
 }
 
 fn not_numeric(given: &Given) -> Failure {
-    Failure::error(format_args!("Invalid numeric value \"{}\" for --{}.", given.text(), given.long))
-        .hint(given.locate("it takes a whole number from 1 to 2147483647"))
+    Failure::error(format_args!(
+        "Invalid numeric value \"{}\" for --{}.",
+        given.text(),
+        given.long
+    ))
+    .hint(given.locate("it takes a whole number from 1 to 2147483647"))
 }

@@ -48,18 +48,31 @@ const KINDS: &[(&str, usize, bool, Show)] = &[
     ("aliases", 2, false, cluster::aliases),
     ("hostnames", 5, false, hosts::expand),
     ("hostlist", 5, false, |list, _| hosts::fold(list, false)),
-    ("hostlistsorted", 9, false, |list, _| hosts::fold(list, true)),
+    ("hostlistsorted", 9, false, |list, _| {
+        hosts::fold(list, true)
+    }),
     ("topology topoconf", 1, false, cluster::topology),
     ("federation burstbuffer", 1, false, |_, _| Ok(0)),
     ("frontend", 2, false, |_, style| style.none("nodes")),
-    ("bbstat dwstat", 2, false, |_, _| unsupported("bbstat", "Slalom has no burst buffers")),
-    ("slurmd", 2, false, |_, _| unsupported("slurmd", "`scontrol show node` gives what each agent last reported")),
+    ("bbstat dwstat", 2, false, |_, _| {
+        unsupported("bbstat", "Slalom has no burst buffers")
+    }),
+    ("slurmd", 2, false, |_, _| {
+        unsupported(
+            "slurmd",
+            "`scontrol show node` gives what each agent last reported",
+        )
+    }),
 ];
 
 /// `words` are what follows `show`.
 pub fn show(words: &[String], style: &Style) -> Result<u8, Failure> {
-    let (word, rest) = words.split_first().ok_or_else(|| Failure::bare("too few arguments for keyword:show"))?;
-    let (kind, attached) = word.split_once('=').map_or((word.as_str(), None), |(kind, name)| (kind, Some(name)));
+    let (word, rest) = words
+        .split_first()
+        .ok_or_else(|| Failure::bare("too few arguments for keyword:show"))?;
+    let (kind, attached) = word
+        .split_once('=')
+        .map_or((word.as_str(), None), |(kind, name)| (kind, Some(name)));
     if shortens(word, "assoc_mgr cache", 2) {
         return accounting::show(rest, style.one_line);
     }
@@ -73,18 +86,24 @@ pub fn show(words: &[String], style: &Style) -> Result<u8, Failure> {
         return Err(Failure::bare("too many arguments for keyword:show"));
     }
     if style.notation().is_some() && !has_json {
-        output::hint(format_args!("`show {kind}` has no JSON or YAML form, so this is its usual text"));
+        output::hint(format_args!(
+            "`show {kind}` has no JSON or YAML form, so this is its usual text"
+        ));
     }
     show(name, style)
 }
 
 fn find(kind: &str) -> Option<&'static (&'static str, usize, bool, Show)> {
-    KINDS.iter().find(|(names, shortest, ..)| shortens(kind, names, *shortest))
+    KINDS
+        .iter()
+        .find(|(names, shortest, ..)| shortens(kind, names, *shortest))
 }
 
 impl Style {
     pub fn notation(&self) -> Option<Notation> {
-        self.json.then_some(Notation::Json).or(self.yaml.then_some(Notation::Yaml))
+        self.json
+            .then_some(Notation::Json)
+            .or(self.yaml.then_some(Notation::Yaml))
     }
 
     /// Slurm says this on standard output, and tools look for it there.
@@ -112,7 +131,9 @@ fn not_loaded(call: &str, refusal: &Refusal) -> Failure {
 }
 
 fn load_cluster(call: &str) -> Result<Cluster, Failure> {
-    connect::client()?.cluster().map_err(|refusal| not_loaded(call, &refusal))
+    connect::client()?
+        .cluster()
+        .map_err(|refusal| not_loaded(call, &refusal))
 }
 
 fn unsupported(kind: &str, why: &str) -> Result<u8, Failure> {

@@ -14,7 +14,9 @@ const UNLIMITED: &str = "UNLIMITED";
 
 pub fn show(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
     let cluster = load_cluster("slurm_load_partitions")?;
-    cluster.check_partitions().map_err(|refusal| super::not_loaded("slurm_load_partitions", &refusal))?;
+    cluster
+        .check_partitions()
+        .map_err(|refusal| super::not_loaded("slurm_load_partitions", &refusal))?;
     let mut chosen = partition::all(&cluster);
     chosen.retain(|view| match name {
         Some(name) => view.partition.name == name,
@@ -24,7 +26,14 @@ pub fn show(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
         (_, Some(name)) if chosen.is_empty() => return style.not_found("Partition", name),
         (Some(notation), _) => {
             let times = [("last_update", moment(Some(connect::now())))];
-            json::print(notation, &cluster.about.cluster_name, "partitions", &chosen, PartitionView::json, &times)?;
+            json::print(
+                notation,
+                &cluster.about.cluster_name,
+                "partitions",
+                &chosen,
+                PartitionView::json,
+                &times,
+            )?;
         }
         (None, _) if chosen.is_empty() => return style.none("partitions"),
         (None, _) => record::print(chosen.iter().map(describe), style),
@@ -35,21 +44,37 @@ pub fn show(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
 pub(super) fn describe(view: &PartitionView) -> Record {
     let (partition, totals) = (view.partition, view.totals());
     let some = |text: String| Some(text).filter(|text| !text.is_empty());
-    let over_time = partition
-        .over_time_limit
-        .map(|limit| limit.minutes().map_or_else(|| UNLIMITED.to_owned(), |minutes| minutes.to_string()));
+    let over_time = partition.over_time_limit.map(|limit| {
+        limit
+            .minutes()
+            .map_or_else(|| UNLIMITED.to_owned(), |minutes| minutes.to_string())
+    });
     let mut out = Record::new();
     out.pair("PartitionName", &partition.name);
-    out.line().pair_or("AllowGroups", joined(&partition.allow_groups), "ALL");
-    access(&mut out, "Accounts", &partition.allow_accounts, &partition.deny_accounts);
+    out.line()
+        .pair_or("AllowGroups", joined(&partition.allow_groups), "ALL");
+    access(
+        &mut out,
+        "Accounts",
+        &partition.allow_accounts,
+        &partition.deny_accounts,
+    );
     access(&mut out, "Qos", &partition.allow_qos, &partition.deny_qos);
     out.line()
-        .pair_or("AllocNodes", some(hostlist::fold(&partition.submit_hosts)), "ALL")
+        .pair_or(
+            "AllocNodes",
+            some(hostlist::fold(&partition.submit_hosts)),
+            "ALL",
+        )
         .maybe("Alternate", partition.alternate.as_ref())
         .pair("Default", yes_or_no(partition.is_default))
         .pair_or("QoS", partition.qos.as_ref(), "N/A");
     out.line()
-        .pair_or("DefaultTime", partition.default_time.map(|limit| limit.to_string()), "NONE")
+        .pair_or(
+            "DefaultTime",
+            partition.default_time.map(|limit| limit.to_string()),
+            "NONE",
+        )
         .pair("DisableRootJobs", yes_or_no(partition.disable_root_jobs))
         .pair("Exclusive", view.exclusive())
         .pair("GraceTime", partition.grace_seconds)
@@ -68,7 +93,9 @@ pub(super) fn describe(view: &PartitionView) -> Record {
         .pair("RootOnly", yes_or_no(partition.root_only))
         .pair("ReqResv", yes_or_no(partition.needs_reservation))
         .pair("OverSubscribe", view.oversubscribe());
-    out.line().pair_or("OverTimeLimit", over_time, "NONE").pair("PreemptMode", view.preempt_mode());
+    out.line()
+        .pair_or("OverTimeLimit", over_time, "NONE")
+        .pair("PreemptMode", view.preempt_mode());
     out.line()
         .pair("State", view.state())
         .pair("TotalCPUs", totals.cpus)
@@ -79,7 +106,8 @@ pub(super) fn describe(view: &PartitionView) -> Record {
     memory(&mut out, "Max", partition.max_memory);
     out.line().pair_or("TRES", some(view.tres()), NULL);
     if !partition.billing_weights.is_empty() {
-        out.line().pair("TRESBillingWeights", partition.billing_weights.to_string());
+        out.line()
+            .pair("TRESBillingWeights", partition.billing_weights.to_string());
     }
     out
 }
@@ -94,6 +122,16 @@ fn access(out: &mut Record, what: &str, allowed: &[String], denied: &[String]) {
 
 fn memory(out: &mut Record, prefix: &str, request: Option<MemoryRequest>) {
     let (per_cpu, per_node) = partition::split(request);
-    let size = per_cpu.or(per_node).filter(|size| *size > 0).map(|size| size.to_string());
-    out.pair_or(&format!("{prefix}MemPer{}", if per_cpu.is_some() { "CPU" } else { "Node" }), size, UNLIMITED);
+    let size = per_cpu
+        .or(per_node)
+        .filter(|size| *size > 0)
+        .map(|size| size.to_string());
+    out.pair_or(
+        &format!(
+            "{prefix}MemPer{}",
+            if per_cpu.is_some() { "CPU" } else { "Node" }
+        ),
+        size,
+        UNLIMITED,
+    );
 }

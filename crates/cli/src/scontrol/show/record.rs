@@ -12,7 +12,9 @@ pub struct Record {
 
 impl Record {
     pub fn new() -> Self {
-        Self { lines: vec![String::new()] }
+        Self {
+            lines: vec![String::new()],
+        }
     }
 
     pub fn line(&mut self) -> &mut Self {
@@ -27,10 +29,18 @@ impl Record {
 
     pub fn pair<'a>(&mut self, key: &str, value: impl Into<Cell<'a>>) -> &mut Self {
         let follows_a_pair = self.lines.last().is_some_and(|line| line.contains('='));
-        self.blanks(follows_a_pair.into()).push(key).push("=").push(&printable(&value.into().text()))
+        self.blanks(follows_a_pair.into())
+            .push(key)
+            .push("=")
+            .push(&printable(&value.into().text()))
     }
 
-    pub fn pair_or<'a>(&mut self, key: &str, value: Option<impl Into<Cell<'a>>>, missing: &'static str) -> &mut Self {
+    pub fn pair_or<'a>(
+        &mut self,
+        key: &str,
+        value: Option<impl Into<Cell<'a>>>,
+        missing: &'static str,
+    ) -> &mut Self {
         self.pair(key, Cell::or(value, missing))
     }
 
@@ -43,19 +53,33 @@ impl Record {
     }
 
     fn push(&mut self, text: &str) -> &mut Self {
-        self.lines.last_mut().into_iter().for_each(|line| line.push_str(text));
+        self.lines
+            .last_mut()
+            .into_iter()
+            .for_each(|line| line.push_str(text));
         self
     }
 
     pub fn text(&self, one_line: bool) -> String {
-        let lines: Vec<_> = self.lines.iter().map(String::as_str).filter(|line| line.contains('=')).collect();
-        if one_line { lines.join(" ") + "\n" } else { lines.join("\n   ") + "\n\n" }
+        let lines: Vec<_> = self
+            .lines
+            .iter()
+            .map(String::as_str)
+            .filter(|line| line.contains('='))
+            .collect();
+        if one_line {
+            lines.join(" ") + "\n"
+        } else {
+            lines.join("\n   ") + "\n\n"
+        }
     }
 }
 
 pub fn print(records: impl IntoIterator<Item = Record>, style: &Style) {
     let mut page = Page::default();
-    records.into_iter().for_each(|record| page.push(record.text(style.one_line)));
+    records
+        .into_iter()
+        .for_each(|record| page.push(record.text(style.one_line)));
 }
 
 pub fn yes_or_no(fact: bool) -> &'static str {

@@ -32,11 +32,18 @@ fn describe(view: &ReservationView, clock: &Clock) -> Record {
         .pair_or("Nodes", view.node_list(), NULL)
         .pair("NodeCnt", view.node_count())
         .pair("CoreCnt", view.core_count())
-        .pair_or("Features", own.features.as_ref().map(ToString::to_string), NULL)
+        .pair_or(
+            "Features",
+            own.features.as_ref().map(ToString::to_string),
+            NULL,
+        )
         .pair_or("PartitionName", own.partition.as_ref(), NULL)
         .pair("Flags", view.flags());
     for (node, cores) in view.cores() {
-        out.line().blanks(2).pair("NodeName", node).pair("CoreIDs", cores.to_string());
+        out.line()
+            .blanks(2)
+            .pair("NodeName", node)
+            .pair("CoreIDs", cores.to_string());
     }
     out.line().pair_or("TRES", view.tres(), NULL);
     out.line()

@@ -15,8 +15,13 @@ const CALL: &str = "slurm_get_job_steps";
 pub fn show(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
     let wanted = JobRef::parse_list(name.unwrap_or_default())
         .map_err(|cause| not_loaded(CALL, &Fault::INVALID_JOB.because(cause.to_string())))?;
-    let filter = JobFilter { jobs: step::jobs_of(&wanted), ..JobFilter::default() };
-    let listing = connect::client()?.jobs(filter, true).map_err(|refusal| not_loaded(CALL, &refusal))?;
+    let filter = JobFilter {
+        jobs: step::jobs_of(&wanted),
+        ..JobFilter::default()
+    };
+    let listing = connect::client()?
+        .jobs(filter, true)
+        .map_err(|refusal| not_loaded(CALL, &refusal))?;
     if !listing.unknown.is_empty() {
         return Err(not_loaded(CALL, &Fault::INVALID_JOB.into()));
     }
@@ -33,7 +38,9 @@ pub fn show(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
 
 fn describe(view: StepView) -> Record {
     let (step, totals) = (view.step, view.step.totals());
-    let srun = view.spec().map(|spec| format!("{}:{}", spec.submit_host, spec.submit_pid));
+    let srun = view
+        .spec()
+        .map(|spec| format!("{}:{}", spec.submit_host, spec.submit_pid));
     let mut out = Record::new();
     out.pair("StepId", view.label())
         .pair("UserId", view.of.job.owner.uid)
@@ -51,13 +58,27 @@ fn describe(view: StepView) -> Record {
         .pair("Network", NULL);
     out.line().pair("TRES", view.tres());
     out.line().pair("ResvPorts", NULL);
-    out.line().pair("CPUFreqReq", "Default").maybe("Dist", view.spec().map(|_| view.distribution()));
+    out.line()
+        .pair("CPUFreqReq", "Default")
+        .maybe("Dist", view.spec().map(|_| view.distribution()));
     out.line().pair_or("SrunHost:Pid", srun, "(null):0");
-    out.line().maybe("CpusPerTres", view.asked(job::cpus_per_tres));
-    out.line().maybe("MemPerTres", view.asked(job::memory_per_tres));
-    out.line().maybe("TresPerStep", view.asked(|resources| gres_list(&resources.gres_per_job)));
-    out.line().maybe("TresPerNode", view.asked(|resources| gres_list(&resources.gres_per_node)));
-    out.line().maybe("TresPerSocket", view.asked(|resources| gres_list(&resources.gres_per_socket)));
-    out.line().maybe("TresPerTask", view.asked(job::tres_per_task));
+    out.line()
+        .maybe("CpusPerTres", view.asked(job::cpus_per_tres));
+    out.line()
+        .maybe("MemPerTres", view.asked(job::memory_per_tres));
+    out.line().maybe(
+        "TresPerStep",
+        view.asked(|resources| gres_list(&resources.gres_per_job)),
+    );
+    out.line().maybe(
+        "TresPerNode",
+        view.asked(|resources| gres_list(&resources.gres_per_node)),
+    );
+    out.line().maybe(
+        "TresPerSocket",
+        view.asked(|resources| gres_list(&resources.gres_per_socket)),
+    );
+    out.line()
+        .maybe("TresPerTask", view.asked(job::tres_per_task));
     out
 }

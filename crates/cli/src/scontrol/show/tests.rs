@@ -9,26 +9,44 @@ use crate::render::{self, samples};
 #[test]
 fn kinds_may_be_shortened_as_in_slurm() {
     let kind = |typed| find(typed).and_then(|(names, ..)| names.split(' ').next());
-    assert_eq!(["j", "JobId", "NODE", "part"].map(kind), ["jobs", "jobs", "nodes", "partitions"].map(Some));
-    assert_eq!(["hostname", "hostl", "hostlists"].map(kind), ["hostnames", "hostlist", "hostlistsorted"].map(Some));
+    assert_eq!(
+        ["j", "JobId", "NODE", "part"].map(kind),
+        ["jobs", "jobs", "nodes", "partitions"].map(Some)
+    );
+    assert_eq!(
+        ["hostname", "hostl", "hostlists"].map(kind),
+        ["hostnames", "hostlist", "hostlistsorted"].map(Some)
+    );
     assert_eq!(["", "s", "p", "host", "jobsx"].map(kind), [None; 5]);
 }
 
 #[test]
 fn nothing_in_a_job_can_forge_a_line_or_split_the_reason() {
     let mut job = samples::pending(7, "a\n   JobState=COMPLETED\x1b[2J");
-    job.state = JobState::Pending { reason: PendingReason::NodesUnavailable("n2".into()), expected_start: None };
+    job.state = JobState::Pending {
+        reason: PendingReason::NodesUnavailable("n2".into()),
+        expected_start: None,
+    };
     let text = job::describe(JobView::new(&job, &samples::scene()), true).text(true);
     assert!(!text.trim_end().contains(char::is_control), "{text}");
-    assert!(text.contains(" Reason=ReqNodeNotAvail,_UnavailableNodes:n2 "), "{text}");
+    assert!(
+        text.contains(" Reason=ReqNodeNotAvail,_UnavailableNodes:n2 "),
+        "{text}"
+    );
 }
 
 #[test]
 fn details_put_alike_nodes_on_one_line() {
     let job = samples::running(samples::pending(7, "wide"), &["n1", "n2"]);
     let text = job::describe(JobView::new(&job, &samples::scene()), true).text(false);
-    assert!(text.contains("\n   JOB_GRES=(null)\n     Nodes=n[1-2] CPU_IDs=0 Mem=100 GRES=\n"), "{text}");
-    assert!(text.contains("StartTime=2099-03-04T05:04:37 EndTime=2099-03-04T05:14:37"), "{text}");
+    assert!(
+        text.contains("\n   JOB_GRES=(null)\n     Nodes=n[1-2] CPU_IDs=0 Mem=100 GRES=\n"),
+        "{text}"
+    );
+    assert!(
+        text.contains("StartTime=2099-03-04T05:04:37 EndTime=2099-03-04T05:14:37"),
+        "{text}"
+    );
 }
 
 #[test]
@@ -39,8 +57,12 @@ fn a_partition_shows_the_limits_that_it_has() {
     gpu.default_memory = Some(MemoryRequest::PerCpu(Megabytes(10)));
     gpu.oversubscribe = Oversubscribe::Force(3);
     let text = partition::describe(&render::partition::all(&cluster)[1]).text(true);
-    for part in [" DenyAccounts=guests AllowQos=ALL ", " Nodes=n[3-4] ", "=FORCE:3 ", " DefMemPerCPU=10 MaxMemPerNode="]
-    {
+    for part in [
+        " DenyAccounts=guests AllowQos=ALL ",
+        " Nodes=n[3-4] ",
+        "=FORCE:3 ",
+        " DefMemPerCPU=10 MaxMemPerNode=",
+    ] {
         assert!(text.contains(part), "{part} in {text}");
     }
 }
@@ -48,13 +70,26 @@ fn a_partition_shows_the_limits_that_it_has() {
 #[test]
 fn json_has_the_recorded_shapes() {
     let cluster = samples::cluster();
-    let (ours, slurms) = (render::node::all(&cluster)[2].json(), &samples::recorded_json("node")["nodes"][0]);
+    let (ours, slurms) = (
+        render::node::all(&cluster)[2].json(),
+        &samples::recorded_json("node")["nodes"][0],
+    );
     samples::assert_same_shape(&ours, slurms, "node");
-    for key in ["state", "partitions", "gres", "gres_used", "tres", "tres_used"] {
+    for key in [
+        "state",
+        "partitions",
+        "gres",
+        "gres_used",
+        "tres",
+        "tres_used",
+    ] {
         assert_eq!(ours[key], slurms[key]);
     }
     let slurms = &samples::recorded_json("partition")["partitions"][0];
     let ours = render::partition::all(&cluster)[0].json();
     samples::assert_same_shape(&ours, slurms, "partition");
-    assert_eq!([&ours["tres"], &ours["defaults"]], [&slurms["tres"], &slurms["defaults"]]);
+    assert_eq!(
+        [&ours["tres"], &ours["defaults"]],
+        [&slurms["tres"], &slurms["defaults"]]
+    );
 }

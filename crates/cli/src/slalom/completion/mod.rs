@@ -24,14 +24,20 @@ pub const FISH: &str = include_str!("slalom.fish");
 
 /// One of the scripts above, for the commands of these names.
 pub fn script<'a>(template: &str, names: impl IntoIterator<Item = &'a str>) -> String {
-    template.replace("COMMAND_NAMES", &names.into_iter().collect::<Vec<_>>().join(" "))
+    template.replace(
+        "COMMAND_NAMES",
+        &names.into_iter().collect::<Vec<_>>().join(" "),
+    )
 }
 
 pub fn table() -> Table<()> {
     let summary = "Prints a script that has the shell complete the options of slalom and of Slurm's commands.\n\
                    `slalom link --manuals` puts such scripts where the shells look for them.";
-    let examples =
-        &["source <(slalom completions bash)", "source <(slalom completions zsh)", "slalom completions fish | source"];
+    let examples = &[
+        "source <(slalom completions bash)",
+        "source <(slalom completions zsh)",
+        "slalom completions fish | source",
+    ];
     Table::plain("completions bash|zsh|fish", summary, examples)
 }
 
@@ -47,8 +53,13 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
 }
 
 pub fn answer(arguments: &[OsString]) {
-    let words: Vec<_> = arguments.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-    let Some((current, before)) = words.split_last() else { return };
+    let words: Vec<_> = arguments
+        .iter()
+        .map(|word| word.to_string_lossy().into_owned())
+        .collect();
+    let Some((current, before)) = words.split_last() else {
+        return;
+    };
     let (values, rest) = offer::after(before, current);
     let (kind, candidates) = match values {
         Values::Words(candidates) => ("words", candidates),
@@ -56,10 +67,19 @@ pub fn answer(arguments: &[OsString]) {
         Values::Folders => ("folders", Vec::new()),
         Values::Programs => ("programs", Vec::new()),
     };
-    let mut text = format!("{kind}\t{}\n", output::printable(&current[..current.len() - rest.len()]));
+    let mut text = format!(
+        "{kind}\t{}\n",
+        output::printable(&current[..current.len() - rest.len()])
+    );
     // bash puts a candidate on the command line without quoting it.
-    let is_plain = |word: &str| word.chars().all(|letter| letter.is_alphanumeric() || "-_=+./".contains(letter));
-    for (word, meaning) in candidates.iter().filter(|(word, _)| word.starts_with(rest) && is_plain(word)) {
+    let is_plain = |word: &str| {
+        word.chars()
+            .all(|letter| letter.is_alphanumeric() || "-_=+./".contains(letter))
+    };
+    for (word, meaning) in candidates
+        .iter()
+        .filter(|(word, _)| word.starts_with(rest) && is_plain(word))
+    {
         text += &format!("{word}\t{}\n", output::printable(meaning));
     }
     output::print(text);

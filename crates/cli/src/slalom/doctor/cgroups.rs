@@ -14,27 +14,47 @@ pub fn find(limits: &Limits) -> Result<Option<&'static str>, String> {
     if !limits.uses_cgroups || limits.constraints().next().is_none() {
         return Ok(None);
     }
-    let (top, limits_memory) = (&limits.mount_point, limits.constrain_ram || limits.constrain_swap);
+    let (top, limits_memory) = (
+        &limits.mount_point,
+        limits.constrain_ram || limits.constrain_swap,
+    );
     let offered = fs::read_to_string(top.join("cgroup.controllers")).ok();
-    let version = if offered.is_some() { "cgroup v2" } else { "cgroup v1" };
+    let version = if offered.is_some() {
+        "cgroup v2"
+    } else {
+        "cgroup v1"
+    };
     match (limits.plugin, &offered) {
         (CgroupPlugin::Disabled, _) => return Err("CgroupPlugin is disabled".to_owned()),
         (CgroupPlugin::V1, Some(_)) | (CgroupPlugin::V2, None) => {
-            return Err(format!("CgroupPlugin names another version than that of {}", top.display()));
+            return Err(format!(
+                "CgroupPlugin names another version than that of {}",
+                top.display()
+            ));
         }
         _ => {}
     }
-    let needed = [("cpuset", limits.constrain_cores), ("memory", limits_memory), ("devices", limits.constrain_devices)];
+    let needed = [
+        ("cpuset", limits.constrain_cores),
+        ("memory", limits_memory),
+        ("devices", limits.constrain_devices),
+    ];
     for (name, _) in needed.into_iter().filter(|(_, is_needed)| *is_needed) {
         let (folder, is_there) = match &offered {
-            Some(offered) => (top.clone(), name == "devices" || offered.split_whitespace().any(|own| own == name)),
+            Some(offered) => (
+                top.clone(),
+                name == "devices" || offered.split_whitespace().any(|own| own == name),
+            ),
             None => (top.join(name), top.join(name).join("cgroup.procs").exists()),
         };
         if !is_there {
             return Err(format!("{} has no {name} controller", top.display()));
         }
         if is_read_only(&folder) {
-            return Err(format!("{} is read-only, as in a container", folder.display()));
+            return Err(format!(
+                "{} is read-only, as in a container",
+                folder.display()
+            ));
         }
     }
     Ok(Some(version))
@@ -45,9 +65,15 @@ fn is_read_only(folder: &Path) -> bool {
 }
 
 pub fn check(patient: &Patient) -> Vec<Finding> {
-    let Some(node) = &patient.node else { return Vec::new() };
-    let (limits, enforced) =
-        (&patient.config.agent.limits, patient.connected_node().and_then(|own| own.host.enforced.as_ref()));
+    let Some(node) = &patient.node else {
+        return Vec::new();
+    };
+    let (limits, enforced) = (
+        &patient.config.agent.limits,
+        patient
+            .connected_node()
+            .and_then(|own| own.host.enforced.as_ref()),
+    );
     if patient.is_personal() {
         return vec![match enforced {
             Some(enforced) if enforced.contains("cgroup") => well(enforced),
@@ -64,10 +90,12 @@ pub fn check(patient: &Patient) -> Vec<Finding> {
             unknown("ConstrainDevices cannot be relied on until the GPUs are mended")
         }
         (Some(enforced), _) if enforced.contains("cgroup") => well(enforced),
-        (_, Ok(None)) => {
-            well(enforced.map_or("none are asked for".to_owned(), |own| format!("none are asked for; enforced: {own}")))
-        }
-        (_, Ok(Some(version))) => well(format_args!("{version} has the controllers that cgroup.conf needs")),
+        (_, Ok(None)) => well(enforced.map_or("none are asked for".to_owned(), |own| {
+            format!("none are asked for; enforced: {own}")
+        })),
+        (_, Ok(Some(version))) => well(format_args!(
+            "{version} has the controllers that cgroup.conf needs"
+        )),
         (_, Err(cause)) => fault(
             format_args!("slurmd cannot enforce cgroup.conf: {cause}"),
             "boot without cgroup_disable=, give a container writable cgroups, or take that key out of cgroup.conf",

@@ -15,7 +15,9 @@ const DRIVER: &str = "install or reload the driver, until `nvidia-smi` or `rocm-
 const LIST_FILES: &str = "put AutoDetect=nvml or a File= for each GPU in gres.conf, and run `scontrol reconfigure`; the driver must have made the files";
 
 pub fn check(patient: &Patient) -> Vec<Finding> {
-    let Some(node) = &patient.node else { return Vec::new() };
+    let Some(node) = &patient.node else {
+        return Vec::new();
+    };
     let (found, status) = (patient.found(), patient.gpus());
     let mut findings = Vec::new();
     findings.extend(status.fault.as_ref().map(|cause| fault(cause, DRIVER)));
@@ -26,16 +28,23 @@ pub fn check(patient: &Patient) -> Vec<Finding> {
     }
     let (count, cards) = (found.gpus().count(), nvidia_cards());
     if count < cards && status.fault.is_none() && status.restriction.is_none() {
-        findings
-            .push(warning(format_args!("the PCI bus has {cards} of NVIDIA's, and the driver shows {count}"), DRIVER));
+        findings.push(warning(
+            format_args!("the PCI bus has {cards} of NVIDIA's, and the driver shows {count}"),
+            DRIVER,
+        ));
     }
     findings
 }
 
 fn check_personal(found: &Hardware, status: &GpuStatus) -> Option<Finding> {
     let mut files = found.gpus().flat_map(|gpu| &gpu.files);
-    if let Some(file) = files.find(|file| eaccess(file.as_str(), AccessFlags::R_OK | AccessFlags::W_OK).is_err()) {
-        return Some(fault(format_args!("you may not open {file}"), "have yourself added to that file's group"));
+    if let Some(file) =
+        files.find(|file| eaccess(file.as_str(), AccessFlags::R_OK | AccessFlags::W_OK).is_err())
+    {
+        return Some(fault(
+            format_args!("you may not open {file}"),
+            "have yourself added to that file's group",
+        ));
     }
     match (&status.restriction, found.gpus().count()) {
         (Some(restriction), _) => Some(well(restriction)),
@@ -48,7 +57,10 @@ fn check_personal(found: &Hardware, status: &GpuStatus) -> Option<Finding> {
 fn compare(node: &NodeSpec, found: &Hardware, status: &GpuStatus) -> Finding {
     let (configured, count) = (node.hardware.gpus().count(), found.gpus().count());
     let mut files = node.hardware.gpus().flat_map(|gpu| &gpu.files);
-    let recount = format!("put the Gres= that `slurmd -C` prints on the line of {}", node.name);
+    let recount = format!(
+        "put the Gres= that `slurmd -C` prints on the line of {}",
+        node.name
+    );
     if let Some(file) = files.clone().find(|file| !Path::new(file).exists()) {
         return fault(
             format_args!("gres.conf names {file}, which is not there"),
@@ -63,7 +75,10 @@ fn compare(node: &NodeSpec, found: &Hardware, status: &GpuStatus) -> Finding {
         return fault(text, LIST_FILES);
     }
     match (configured, files.next()) {
-        _ if configured < count => warning(format_args!("{count} are found, but jobs get only {configured}"), recount),
+        _ if configured < count => warning(
+            format_args!("{count} are found, but jobs get only {configured}"),
+            recount,
+        ),
         (0, _) => well("none are found"),
         (_, Some(_)) => well(format_args!("the files of all {configured} are there")),
         _ if configured == count => well(format_args!("all {count} are found")),
@@ -75,8 +90,15 @@ fn compare(node: &NodeSpec, found: &Hardware, status: &GpuStatus) -> Finding {
 }
 
 fn nvidia_cards() -> usize {
-    let says =
-        |device: &Path, file, start| fs::read_to_string(device.join(file)).is_ok_and(|text| text.starts_with(start));
-    let devices = fs::read_dir("/sys/bus/pci/devices").into_iter().flatten().flatten().map(|entry| entry.path());
-    devices.filter(|device| says(device, "vendor", NVIDIA) && says(device, "class", DISPLAY_CLASS)).count()
+    let says = |device: &Path, file, start| {
+        fs::read_to_string(device.join(file)).is_ok_and(|text| text.starts_with(start))
+    };
+    let devices = fs::read_dir("/sys/bus/pci/devices")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    devices
+        .filter(|device| says(device, "vendor", NVIDIA) && says(device, "class", DISPLAY_CLASS))
+        .count()
 }

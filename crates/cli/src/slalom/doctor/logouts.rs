@@ -3,7 +3,8 @@
 use super::{Finding, Patient, warning, well};
 use crate::slalom::logind::{self, DROP_IN_FILE};
 
-const TROUBLE: &str = "logind has RemoveIPC=yes, so a user's last logout deletes the shared memory of their jobs";
+const TROUBLE: &str =
+    "logind has RemoveIPC=yes, so a user's last logout deletes the shared memory of their jobs";
 
 pub fn check(patient: &Patient) -> Vec<Finding> {
     if patient.node.is_none() {

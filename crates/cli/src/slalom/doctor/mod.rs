@@ -33,8 +33,9 @@ pub struct Options {
 
 pub fn table() -> Table<Options> {
     let help = "the node to check, if not the one on this host";
-    let node =
-        valued("nodename", "NODE", help, |options: &mut Options, given| set(&mut options.node, Some(given.text())));
+    let node = valued("nodename", "NODE", help, |options: &mut Options, given| {
+        set(&mut options.node, Some(given.text()))
+    });
     Table {
         usage: "doctor [-N NODE]",
         summary: "Checks this host's part in its cluster: the daemons, the clock, the join file, ports, cgroups, logind,\n\
@@ -43,7 +44,10 @@ pub fn table() -> Table<Options> {
         examples: &["slalom doctor", "ssh node1 slalom doctor"],
         operands: Operands::Mixed,
         misuse_status: 1,
-        rows: [node.short('N')].into_iter().chain(standard(true)).collect(),
+        rows: [node.short('N')]
+            .into_iter()
+            .chain(standard(true))
+            .collect(),
     }
 }
 
@@ -64,19 +68,33 @@ struct Finding {
 }
 
 fn well(text: impl Display) -> Finding {
-    Finding { grade: Grade::Well, text: text.to_string(), mend: None }
+    Finding {
+        grade: Grade::Well,
+        text: text.to_string(),
+        mend: None,
+    }
 }
 
 fn unknown(text: impl Display) -> Finding {
-    Finding { grade: Grade::Unknown, ..well(text) }
+    Finding {
+        grade: Grade::Unknown,
+        ..well(text)
+    }
 }
 
 fn warning(text: impl Display, mend: impl Display) -> Finding {
-    Finding { grade: Grade::Warning, text: text.to_string(), mend: Some(mend.to_string()) }
+    Finding {
+        grade: Grade::Warning,
+        text: text.to_string(),
+        mend: Some(mend.to_string()),
+    }
 }
 
 fn fault(text: impl Display, mend: impl Display) -> Finding {
-    Finding { grade: Grade::Fault, ..warning(text, mend) }
+    Finding {
+        grade: Grade::Fault,
+        ..warning(text, mend)
+    }
 }
 
 /// This host, as its configuration and its controller see it.
@@ -99,13 +117,18 @@ impl Patient {
             Site::Personal(folder) => super::personal::config(&folder, Hardware::default()),
         };
         let node = match &options.node {
-            Some(name) => {
-                Some(config.node(name).ok_or_else(|| Failure::error(format_args!("there is no node {name}")))?)
-            }
+            Some(name) => Some(
+                config
+                    .node(name)
+                    .ok_or_else(|| Failure::error(format_args!("there is no node {name}")))?,
+            ),
             None => config.node_on_host(&host),
         };
         let own = slalom_controller::own_name(&config);
-        let is_controller = config.controllers.iter().any(|controller| controller.name == own);
+        let is_controller = config
+            .controllers
+            .iter()
+            .any(|controller| controller.name == own);
         Ok(Self {
             heard: Heard::from(&config),
             found: OnceCell::new(),
@@ -123,26 +146,41 @@ impl Patient {
     /// This host's node as the controller knows it, if its agent is connected.
     fn connected_node(&self) -> Option<&Node> {
         let (name, nodes) = (&self.node.as_ref()?.name, &self.heard.as_ref().ok()?.nodes);
-        nodes.iter().map(|node| &**node).find(|node| node.spec.name == *name && node.link == Link::Up)
+        nodes
+            .iter()
+            .map(|node| &**node)
+            .find(|node| node.spec.name == *name && node.link == Link::Up)
     }
 
     /// What the node's agent would report if it started now.
     fn found(&self) -> &Hardware {
         let inspect = |node| slalom_node::inspect_node(&self.config, node);
-        self.found.get_or_init(|| self.node.as_ref().map(inspect).unwrap_or_default())
+        self.found
+            .get_or_init(|| self.node.as_ref().map(inspect).unwrap_or_default())
     }
 
     /// What is wrong with the GPUs now, or else what the agent last found wrong, which is what counts for jobs.
     fn gpus(&self) -> GpuStatus {
         let own = self.found().gpu_status.clone().unwrap_or_default();
-        let agents = self.connected_node().and_then(Node::gpu_status).cloned().unwrap_or_default();
-        GpuStatus { fault: own.fault.or(agents.fault), unfit: own.unfit.or(agents.unfit), ..own }
+        let agents = self
+            .connected_node()
+            .and_then(Node::gpu_status)
+            .cloned()
+            .unwrap_or_default();
+        GpuStatus {
+            fault: own.fault.or(agents.fault),
+            unfit: own.unfit.or(agents.unfit),
+            ..own
+        }
     }
 
     fn title(&self) -> String {
         let role = match (self.is_controller, &self.node) {
             _ if self.is_personal() => {
-                return format!("{} has no slurm.conf, so you have a personal cluster.", self.host);
+                return format!(
+                    "{} has no slurm.conf, so you have a personal cluster.",
+                    self.host
+                );
             }
             (true, Some(node)) => format!("a controller and node {}", node.name),
             (true, None) => "a controller".to_owned(),
@@ -175,15 +213,25 @@ const CHECKS: [(&str, Check); 9] = [
 fn configuration(patient: &Patient) -> Vec<Finding> {
     let has_join_file = Path::new(FOLDER).join(JOIN_FILE).exists();
     let fetcher = Daemon::ALL.into_iter().find(|daemon| daemon.fetches());
-    let fetcher = fetcher.or(has_join_file.then_some(Daemon::Agent)).map(Daemon::name);
-    match (fetcher.filter(|_| patient.is_personal()), patient.config.warnings().len()) {
+    let fetcher = fetcher
+        .or(has_join_file.then_some(Daemon::Agent))
+        .map(Daemon::name);
+    match (
+        fetcher.filter(|_| patient.is_personal()),
+        patient.config.warnings().len(),
+    ) {
         (Some(daemon), _) => vec![fault(
             "this host is set up to join a cluster, but has not fetched its configuration",
-            format_args!("`systemctl restart {daemon}`; `journalctl -u {daemon}` says why it cannot fetch"),
+            format_args!(
+                "`systemctl restart {daemon}`; `journalctl -u {daemon}` says why it cannot fetch"
+            ),
         )],
         (None, 0) => Vec::new(),
         (None, count) => {
-            vec![warning(format_args!("{count} settings are unsupported or doubtful"), "see `slalom check --quiet`")]
+            vec![warning(
+                format_args!("{count} settings are unsupported or doubtful"),
+                "see `slalom check --quiet`",
+            )]
         }
     }
 }
@@ -200,8 +248,17 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
                 Grade::Warning => "warning",
                 Grade::Fault => "FAULT",
             };
-            output::line(format_args!("{word:9}{subject:11}{}", output::printable(&text)));
-            mend.iter().for_each(|mend| output::line(format_args!("{:20}to mend: {}", "", output::printable(mend))));
+            output::line(format_args!(
+                "{word:9}{subject:11}{}",
+                output::printable(&text)
+            ));
+            mend.iter().for_each(|mend| {
+                output::line(format_args!(
+                    "{:20}to mend: {}",
+                    "",
+                    output::printable(mend)
+                ))
+            });
             has_fault |= grade == Grade::Fault;
         }
     }

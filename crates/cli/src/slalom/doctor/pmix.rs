@@ -21,6 +21,9 @@ pub fn check(patient: &Patient) -> Vec<Finding> {
         Err(cause) if agent.mpi_default == MpiOffer::Pmix => {
             fault(format_args!("MpiDefault is pmix, but {cause}"), INSTALL)
         }
-        Err(cause) => warning(format_args!("Open MPI programs run only if they bring their own: {cause}"), INSTALL),
+        Err(cause) => warning(
+            format_args!("Open MPI programs run only if they bring their own: {cause}"),
+            INSTALL,
+        ),
     }]
 }

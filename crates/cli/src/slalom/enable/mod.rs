@@ -34,37 +34,58 @@ fn failed(error: anyhow::Error) -> Failure {
 
 fn personal_cluster(site: &Site) -> Result<Client, Failure> {
     match site {
-        Site::Cluster(file) => Err(Failure::error("this is not a personal cluster")
-            .hint(format_args!("{} describes a cluster whose daemons its administrator starts", file.display()))),
+        Site::Cluster(file) => Err(Failure::error("this is not a personal cluster").hint(
+            format_args!(
+                "{} describes a cluster whose daemons its administrator starts",
+                file.display()
+            ),
+        )),
         Site::Personal(_) => Ok(Client::new(Contact::read(site)?)),
     }
 }
 
 pub fn enable(arguments: Vec<OsString>) -> Result<u8, Failure> {
     enable_table().parse_without_operands(arguments)?;
-    let (client, program) = (personal_cluster(&Site::find(None)?)?, std::env::current_exe().map_err(Failure::error)?);
+    let (client, program) = (
+        personal_cluster(&Site::find(None)?)?,
+        std::env::current_exe().map_err(Failure::error)?,
+    );
     let (contact, folder) = (client.contact(), &client.contact().state_dir);
     if !systemd::is_running() {
         return Err(Failure::error("systemd is not running on this machine")
             .hint("without it, a personal cluster outlasts your logout anyway")
-            .hint(format_args!("to start it at boot, add this with `crontab -e`: @reboot {program:?} sinfo")));
+            .hint(format_args!(
+                "to start it at boot, add this with `crontab -e`: @reboot {program:?} sinfo"
+            )));
     }
     let text = Unit::text(folder, &program).map_err(failed)?;
     linger()?;
     let made = personal::create_folder(folder);
-    made.map_err(|error| Failure::error(format_args!("cannot create {}: {error}", folder.display())))?;
+    made.map_err(|error| {
+        Failure::error(format_args!("cannot create {}: {error}", folder.display()))
+    })?;
     let unit = Unit::install(folder, &text).map_err(|error| {
         failed(error)
             .hint("it needs your own systemd, which `systemctl --user status` shows; log in afresh if it has none")
     })?;
-    stop::resume(contact).and_then(|()| lock::end_daemon(contact)).map_err(failed)?;
+    stop::resume(contact)
+        .and_then(|()| lock::end_daemon(contact))
+        .map_err(failed)?;
     personal::start(contact).map_err(Failure::error)?;
     if !unit.is_active() {
         let (name, log) = (&unit.name, folder.join(LOG_FILE));
-        return Err(Failure::error(format_args!("systemd did not start {name}, so the cluster runs without it"))
-            .hint(format_args!("see `systemctl --user status {name}` and {}", log.display())));
+        return Err(Failure::error(format_args!(
+            "systemd did not start {name}, so the cluster runs without it"
+        ))
+        .hint(format_args!(
+            "see `systemctl --user status {name}` and {}",
+            log.display()
+        )));
     }
-    output::line(format_args!("Your personal cluster now runs as {}, also after logout and reboot.", unit.name));
+    output::line(format_args!(
+        "Your personal cluster now runs as {}, also after logout and reboot.",
+        unit.name
+    ));
     Ok(0)
 }
 
@@ -75,10 +96,14 @@ fn linger() -> Result<(), Failure> {
         return Ok(());
     }
     let uid = geteuid().to_string();
-    systemd::run("loginctl", &["enable-linger", &uid]).map(drop).map_err(|error| {
-        let user = personal::own_user();
-        failed(error).hint(format_args!("nothing was changed; run `sudo loginctl enable-linger {user}`, and try again"))
-    })
+    systemd::run("loginctl", &["enable-linger", &uid])
+        .map(drop)
+        .map_err(|error| {
+            let user = personal::own_user();
+            failed(error).hint(format_args!(
+                "nothing was changed; run `sudo loginctl enable-linger {user}`, and try again"
+            ))
+        })
 }
 
 pub fn disable(arguments: Vec<OsString>) -> Result<u8, Failure> {
@@ -98,6 +123,8 @@ pub fn disable(arguments: Vec<OsString>) -> Result<u8, Failure> {
         personal::start(client.contact()).map_err(Failure::error)?;
     }
     output::line("Your personal cluster no longer starts at boot.");
-    output::hint("lingering is still on; once the present jobs have ended, `loginctl disable-linger` turns it off");
+    output::hint(
+        "lingering is still on; once the present jobs have ended, `loginctl disable-linger` turns it off",
+    );
     Ok(0)
 }

@@ -24,7 +24,10 @@ pub struct Unit {
 
 /// With `stand_in` for each character that a unit cannot hold.
 fn plain(name: &str, stand_in: &str) -> String {
-    name.replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-', stand_in)
+    name.replace(
+        |letter: char| !letter.is_ascii_alphanumeric() && letter != '-',
+        stand_in,
+    )
 }
 
 /// What ConditionHost may be for this machine. Its id outlasts a change of its name.
@@ -40,8 +43,17 @@ fn host_conditions() -> Vec<String> {
 impl Unit {
     /// It is named after the folder, which keeps its name when the host does not.
     fn of(folder: &Path) -> Self {
-        let name = format!("slalom-{}.service", plain(&folder.file_name().unwrap_or_default().to_string_lossy(), "_"));
-        Self { link: folder.join(&name), name }
+        let name = format!(
+            "slalom-{}.service",
+            plain(
+                &folder.file_name().unwrap_or_default().to_string_lossy(),
+                "_"
+            )
+        );
+        Self {
+            link: folder.join(&name),
+            name,
+        }
     }
 
     /// `None` unless `slalom enable` has made one for this state folder.
@@ -54,7 +66,10 @@ impl Unit {
         let log = literal(&folder.join(LOG_FILE))?;
         let fill = |line: &str| match line.split_once('=') {
             Some((key, "@command@")) => format!("{key}={command}\n"),
-            Some((key, "@host@")) => host_conditions().iter().map(|host| format!("{key}=|{host}\n")).collect(),
+            Some((key, "@host@")) => host_conditions()
+                .iter()
+                .map(|host| format!("{key}=|{host}\n"))
+                .collect(),
             _ => line.replace("@log@", &log) + "\n",
         };
         Ok(include_str!("personal.service").lines().map(fill).collect())
@@ -62,7 +77,9 @@ impl Unit {
 
     pub(super) fn install(folder: &Path, text: &str) -> anyhow::Result<Self> {
         let (unit, is_new) = (Self::of(folder), Self::find(folder).is_none());
-        let units = std::env::home_dir().context("there is no home folder")?.join(".config/systemd/user");
+        let units = std::env::home_dir()
+            .context("there is no home folder")?
+            .join(".config/systemd/user");
         let file = units.join(&unit.name);
         let written = fs::create_dir_all(&units).and_then(|()| fs::write(&file, text));
         written.with_context(|| format!("cannot write {}", file.display()))?;
@@ -73,7 +90,8 @@ impl Unit {
             return Err(error);
         }
         let _ = fs::remove_file(&unit.link);
-        symlink(&file, &unit.link).with_context(|| format!("cannot write {}", unit.link.display()))?;
+        symlink(&file, &unit.link)
+            .with_context(|| format!("cannot write {}", unit.link.display()))?;
         Ok(unit)
     }
 

@@ -49,7 +49,9 @@ fn plain(given: &Given, punctuation: &str) -> Result<Option<String>, Failure> {
     let is_plain = |letter: char| letter.is_ascii_alphanumeric() || punctuation.contains(letter);
     match !text.is_empty() && text.chars().all(is_plain) {
         true => Ok(Some(text)),
-        false => Err(given.invalid(format_args!("it takes letters, digits and any of {punctuation}"))),
+        false => Err(given.invalid(format_args!(
+            "it takes letters, digits and any of {punctuation}"
+        ))),
     }
 }
 
@@ -90,7 +92,8 @@ pub fn table() -> Table<Options> {
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let options = table().parse_without_operands(arguments)?;
-    let describes = options.name.is_some() || options.address.is_some() || options.no_cgroups || options.print;
+    let describes =
+        options.name.is_some() || options.address.is_some() || options.no_cgroups || options.print;
     match &options.join {
         Some(_) if describes => Err(Failure::error("--join goes only with --login and --force")
             .hint("a host that joins fetches the configuration from the controller")),
@@ -105,7 +108,9 @@ fn found(options: &Options) -> Result<u8, Failure> {
     let host = short_host_name();
     let (files, config) = configuration::first(options, &host, &crate::slurmd::detect_hardware())?;
     if options.print {
-        files.iter().for_each(|(path, text)| output::print(format!("# ==> {} <==\n{text}\n", path.display())));
+        files.iter().for_each(|(path, text)| {
+            output::print(format!("# ==> {} <==\n{text}\n", path.display()))
+        });
         return Ok(0);
     }
     let daemons = [Daemon::Controller, Daemon::Agent];
@@ -119,7 +124,10 @@ fn found(options: &Options) -> Result<u8, Failure> {
     installation.write()?;
     if installation.start(&daemons, "", config.site.path(), Some(&host))? {
         let totals = slalom_config::Report::of(config.site.path()).totals;
-        output::line(format_args!("Cluster {} is up, for every user of this machine: {totals}", config.cluster_name));
+        output::line(format_args!(
+            "Cluster {} is up, for every user of this machine: {totals}",
+            config.cluster_name
+        ));
     }
     let controller = options.address.as_ref().unwrap_or(&host);
     output::line(format_args!(
@@ -139,19 +147,25 @@ fn join(options: &Options, controller: &str) -> Result<u8, Failure> {
         false => (Daemon::Agent, host.clone()),
     };
     let arguments = format!(" --conf-server {controller}");
-    let mark = format!("# This host has joined {controller}, so its users get no personal clusters.\n");
+    let mark =
+        format!("# This host has joined {controller}, so its users get no personal clusters.\n");
     let files = vec![daemon.defaults(&arguments), (MEMBER_FILE.into(), mark)];
     let installation = Installation::plan(options, &[daemon], files)?;
     let mut secret = Vec::new();
     if !io::stdin().is_terminal() {
-        io::stdin().take(JOIN_FILE_LIMIT_BYTES).read_to_end(&mut secret).map_err(Failure::error)?;
+        io::stdin()
+            .take(JOIN_FILE_LIMIT_BYTES)
+            .read_to_end(&mut secret)
+            .map_err(Failure::error)?;
     }
     let usage = if options.is_login {
         format!(
             "on the controller's host: slalom join-file {host} | ssh {host} slalom init --join {controller} --login"
         )
     } else {
-        format!("on the controller's host: slalom join-file | ssh {host} slalom init --join {controller}")
+        format!(
+            "on the controller's host: slalom join-file | ssh {host} slalom init --join {controller}"
+        )
     };
     if secret.is_empty() {
         return Err(Failure::error("--join reads a join file from standard input").hint(usage));
@@ -165,7 +179,14 @@ fn join(options: &Options, controller: &str) -> Result<u8, Failure> {
     installation.write()?;
     let node = Some(host.as_str()).filter(|_| !options.is_login);
     if installation.start(&[daemon], &arguments, Path::new(FETCHED_CONF), node)? {
-        output::line(format_args!("{host} has joined as a {}.", if options.is_login { "login host" } else { "node" }));
+        output::line(format_args!(
+            "{host} has joined as a {}.",
+            if options.is_login {
+                "login host"
+            } else {
+                "node"
+            }
+        ));
     }
     Ok(0)
 }
@@ -173,13 +194,17 @@ fn join(options: &Options, controller: &str) -> Result<u8, Failure> {
 /// Gets this host its certificate and the configuration. The join file does not stay, since the nodes' one admits any node.
 fn enter(controller: &str, member: &str, secret: &[u8]) -> anyhow::Result<()> {
     let server = ConfServer::new(controller, None, member)?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     // The first place in which the uplink looks.
     let join_file = server.conf_file().with_file_name(JOIN_FILE);
     slalom_wire::write_private(&join_file, secret)?;
     let fetched = match slalom_wire::is_join_file(&join_file) {
         true => runtime.block_on(server.fetch()),
-        false => Err(anyhow::anyhow!("the input is not what `slalom join-file` prints")),
+        false => Err(anyhow::anyhow!(
+            "the input is not what `slalom join-file` prints"
+        )),
     };
     fs::remove_file(join_file)?;
     fetched
@@ -195,7 +220,11 @@ struct Installation {
 }
 
 impl Installation {
-    fn plan(options: &Options, daemons: &[Daemon], mut files: Vec<(PathBuf, String)>) -> Result<Self, Failure> {
+    fn plan(
+        options: &Options,
+        daemons: &[Daemon],
+        mut files: Vec<(PathBuf, String)>,
+    ) -> Result<Self, Failure> {
         if !geteuid().is_root() {
             return Err(Failure::error("init needs root")
                 .hint("run `sudo slalom init`; `slalom init --print` shows what it would write")
@@ -206,7 +235,12 @@ impl Installation {
         umask(Mode::from_bits_truncate(0o022));
         let read = ["slurm.conf", JOIN_FILE].into_iter().chain(COMPANION_FILES);
         let mut old_files: Vec<PathBuf> = read.map(|name| Path::new(FOLDER).join(name)).collect();
-        old_files.extend(Daemon::ALL.into_iter().filter(|daemon| daemon.fetches()).map(Daemon::defaults_file));
+        old_files.extend(
+            Daemon::ALL
+                .into_iter()
+                .filter(|daemon| daemon.fetches())
+                .map(Daemon::defaults_file),
+        );
         old_files.push(MEMBER_FILE.into());
         let mut claims = vec![PathBuf::from(FETCHED_CONF)];
         for daemon in daemons.iter().filter(|_| has_systemd) {
@@ -216,35 +250,58 @@ impl Installation {
         if has_systemd && daemons.iter().any(|daemon| matches!(daemon, Daemon::Agent)) {
             files.push((logind::DROP_IN_FILE.into(), logind::DROP_IN.to_owned()));
         }
-        let differs = |(path, text): &&(PathBuf, String)| !fs::read_to_string(path).is_ok_and(|old| old == *text);
+        let differs = |(path, text): &&(PathBuf, String)| {
+            !fs::read_to_string(path).is_ok_and(|old| old == *text)
+        };
         old_files.extend(files.iter().filter(differs).map(|(path, _)| path.clone()));
         old_files.retain(|path| path.symlink_metadata().is_ok());
         old_files.sort();
         old_files.dedup();
-        if let Some(found) =
-            old_files.iter().chain(&claims).find(|path| !options.force && path.symlink_metadata().is_ok())
+        if let Some(found) = old_files
+            .iter()
+            .chain(&claims)
+            .find(|path| !options.force && path.symlink_metadata().is_ok())
         {
             return Err(Failure::error(format_args!("this machine is set up already: it has {}", found.display()))
                 .hint("nothing was changed; `slalom doctor` checks what is there, and --force replaces it"));
         }
-        Ok(Self { program, has_systemd, files, old_files })
+        Ok(Self {
+            program,
+            has_systemd,
+            files,
+            old_files,
+        })
     }
 
     fn set_aside(&self) -> Result<(), Failure> {
         for path in &self.old_files {
-            let mut names = (1_u32..).map(|number| PathBuf::from(format!("{}.old{number}", path.display())));
-            let kept = names.find(|name| name.symlink_metadata().is_err()).unwrap_or_default();
+            let mut names =
+                (1_u32..).map(|number| PathBuf::from(format!("{}.old{number}", path.display())));
+            let kept = names
+                .find(|name| name.symlink_metadata().is_err())
+                .unwrap_or_default();
             let moved = fs::rename(path, &kept);
-            moved.map_err(|error| Failure::error(format_args!("cannot move {}: {error}", path.display())))?;
-            output::line(format_args!("Kept {} as {}", path.display(), kept.display()));
+            moved.map_err(|error| {
+                Failure::error(format_args!("cannot move {}: {error}", path.display()))
+            })?;
+            output::line(format_args!(
+                "Kept {} as {}",
+                path.display(),
+                kept.display()
+            ));
         }
         Ok(())
     }
 
     fn write(&self) -> Result<(), Failure> {
         for (path, text) in &self.files {
-            let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, text));
-            written.map_err(|error| Failure::error(format_args!("cannot write {}: {error}", path.display())))?;
+            let written = path
+                .parent()
+                .map_or(Ok(()), fs::create_dir_all)
+                .and_then(|()| fs::write(path, text));
+            written.map_err(|error| {
+                Failure::error(format_args!("cannot write {}: {error}", path.display()))
+            })?;
             output::line(format_args!("Wrote {}", path.display()));
         }
         program::advise_on_links(&self.program);
@@ -252,36 +309,66 @@ impl Installation {
     }
 
     /// Gives whether the daemons run. Without systemd it says how to start them, with these `arguments`.
-    fn start(&self, daemons: &[Daemon], arguments: &str, conf: &Path, node: Option<&str>) -> Result<bool, Failure> {
+    fn start(
+        &self,
+        daemons: &[Daemon],
+        arguments: &str,
+        conf: &Path,
+        node: Option<&str>,
+    ) -> Result<bool, Failure> {
         let names: Vec<&str> = daemons.iter().map(|daemon| daemon.name()).collect();
         if !self.has_systemd {
             output::line("\nThere is no systemd here, so run this as root, now and at every boot:");
             let program = self.program.display();
-            names
-                .iter()
-                .for_each(|name| output::line(format_args!("  {program} {name}{arguments} -L /var/log/{name}.log")));
+            names.iter().for_each(|name| {
+                output::line(format_args!(
+                    "  {program} {name}{arguments} -L /var/log/{name}.log"
+                ))
+            });
             return Ok(false);
         }
         let failed = |cause: String| {
-            Failure::error(cause)
-                .hint(format_args!("`slalom doctor` and `journalctl -u {}` say more", names.join(" -u ")))
+            Failure::error(cause).hint(format_args!(
+                "`slalom doctor` and `journalctl -u {}` say more",
+                names.join(" -u ")
+            ))
         };
         if let Err(error) = logind::reload() {
-            output::hint(format_args!("{} takes effect only at the next boot: {error:#}", logind::DROP_IN_FILE));
+            output::hint(format_args!(
+                "{} takes effect only at the next boot: {error:#}",
+                logind::DROP_IN_FILE
+            ));
         }
         // Those of the part that this host had before --force.
-        for name in Daemon::ALL.map(Daemon::name).into_iter().filter(|name| !names.contains(name)) {
-            if Systemd::System.is_active(name) || Systemd::System.control(&["is-enabled", name]).is_ok() {
+        for name in Daemon::ALL
+            .map(Daemon::name)
+            .into_iter()
+            .filter(|name| !names.contains(name))
+        {
+            if Systemd::System.is_active(name)
+                || Systemd::System.control(&["is-enabled", name]).is_ok()
+            {
                 for verb in ["stop", "disable"] {
-                    Systemd::System.control(&[verb, name]).map_err(|error| failed(format!("{error:#}")))?;
+                    Systemd::System
+                        .control(&[verb, name])
+                        .map_err(|error| failed(format!("{error:#}")))?;
                 }
                 output::line(format_args!("Stopped and disabled {name}"));
             }
         }
-        for verb in [vec!["daemon-reload"], [&["enable"], &names[..]].concat(), [&["restart"], &names[..]].concat()] {
-            Systemd::System.control(&verb).map_err(|error| failed(format!("{error:#}")))?;
+        for verb in [
+            vec!["daemon-reload"],
+            [&["enable"], &names[..]].concat(),
+            [&["restart"], &names[..]].concat(),
+        ] {
+            Systemd::System
+                .control(&verb)
+                .map_err(|error| failed(format!("{error:#}")))?;
         }
-        let (client, began) = (Client::new(Contact::read(&Site::Cluster(conf.to_owned()))?), Instant::now());
+        let (client, began) = (
+            Client::new(Contact::read(&Site::Cluster(conf.to_owned()))?),
+            Instant::now(),
+        );
         while let Err(cause) = is_serving(&client, node) {
             if let Some(name) = names.iter().find(|name| !Systemd::System.is_active(name)) {
                 return Err(failed(format!("{name} has stopped")));
@@ -299,7 +386,11 @@ fn is_serving(client: &Client, node: Option<&str>) -> Result<(), String> {
     let Ok(Reply::Cluster(cluster)) = client.call_once(Request::Cluster) else {
         return Err("the controller does not answer".to_owned());
     };
-    match cluster.nodes.iter().find(|own| Some(own.spec.name.as_str()) == node && own.link != slalom_model::Link::Up) {
+    match cluster
+        .nodes
+        .iter()
+        .find(|own| Some(own.spec.name.as_str()) == node && own.link != slalom_model::Link::Up)
+    {
         Some(node) => Err(format!("{} has not connected", node.spec.name)),
         None => Ok(()),
     }

@@ -9,15 +9,24 @@ use crate::output;
 
 /// Its path, if all users can run it and only root can replace it: root will run it at every boot.
 pub fn shared() -> Result<PathBuf, Failure> {
-    let program = std::env::current_exe().and_then(fs::canonicalize).map_err(Failure::error)?;
-    let Some(flaw) = program.ancestors().find_map(flaw) else { return Ok(program) };
+    let program = std::env::current_exe()
+        .and_then(fs::canonicalize)
+        .map_err(Failure::error)?;
+    let Some(flaw) = program.ancestors().find_map(flaw) else {
+        return Ok(program);
+    };
     let copy = "/usr/local/bin/slalom";
     let advice = match program == Path::new(copy) {
         true => "give it and the folders above it to root, with mode 755".to_owned(),
-        false => format!("run `sudo install -m 755 {program:?} {copy}`, and then `sudo {copy} init`"),
+        false => {
+            format!("run `sudo install -m 755 {program:?} {copy}`, and then `sudo {copy} init`")
+        }
     };
-    Err(Failure::error(format_args!("a cluster cannot be run from {}: {flaw}", program.display()))
-        .hint(format_args!("nothing was changed; {advice}")))
+    Err(Failure::error(format_args!(
+        "a cluster cannot be run from {}: {flaw}",
+        program.display()
+    ))
+    .hint(format_args!("nothing was changed; {advice}")))
 }
 
 fn flaw(path: &Path) -> Option<String> {
@@ -28,9 +37,12 @@ fn flaw(path: &Path) -> Option<String> {
     let needed = if found.is_dir() { 0o001 } else { 0o005 };
     let path = path.display();
     if found.uid() != 0 || found.mode() & writers != 0 {
-        Some(format!("someone other than root could replace it, by writing to {path}"))
+        Some(format!(
+            "someone other than root could replace it, by writing to {path}"
+        ))
     } else {
-        (found.mode() & needed != needed).then(|| format!("other users cannot run it, since {path} is closed to them"))
+        (found.mode() & needed != needed)
+            .then(|| format!("other users cannot run it, since {path} is closed to them"))
     }
 }
 
@@ -40,9 +52,13 @@ fn has_acl(path: &Path) -> bool {
 
 /// Users will type Slurm's names, on the usual PATH.
 pub fn advise_on_links(program: &Path) {
-    let first = ["/usr/local/bin/sbatch", "/usr/bin/sbatch"].into_iter().find_map(|path| fs::canonicalize(path).ok());
+    let first = ["/usr/local/bin/sbatch", "/usr/bin/sbatch"]
+        .into_iter()
+        .find_map(|path| fs::canonicalize(path).ok());
     if first.as_deref() != Some(program) {
-        output::hint("users do not have Slalom's sbatch and the rest yet; run `slalom link /usr/local/bin`");
+        output::hint(
+            "users do not have Slalom's sbatch and the rest yet; run `slalom link /usr/local/bin`",
+        );
     }
 }
 
@@ -54,7 +70,10 @@ mod tests {
     fn a_program_that_an_acl_lets_another_user_replace_is_not_trusted() {
         let file = tempfile::NamedTempFile::new().unwrap();
         let set = |entries: &str| {
-            let status = std::process::Command::new("setfacl").args(["-m", entries]).arg(file.path()).status();
+            let status = std::process::Command::new("setfacl")
+                .args(["-m", entries])
+                .arg(file.path())
+                .status();
             status.is_ok_and(|status| status.success())
         };
         if !nix::unistd::geteuid().is_root() || !set("o::rx,u:65534:rx") {

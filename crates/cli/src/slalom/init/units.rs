@@ -44,7 +44,10 @@ impl Daemon {
     }
 
     pub fn packaged_unit(self) -> Option<PathBuf> {
-        PACKAGE_FOLDERS.into_iter().map(|folder| self.unit_in(folder)).find(|unit| unit.exists())
+        PACKAGE_FOLDERS
+            .into_iter()
+            .map(|folder| self.unit_in(folder))
+            .find(|unit| unit.exists())
     }
 
     /// The file to write, unless the package's unit is in force and runs this very program.
@@ -52,10 +55,15 @@ impl Daemon {
         let packaged = format!("/usr/bin/{}", self.name());
         let is_packaged = fs::canonicalize(&packaged).is_ok_and(|target| target == program);
         let own = self.unit_in(OWN_FOLDER);
-        if is_packaged && self.packaged_unit().is_some_and(|unit| is_ours(&unit)) && own.symlink_metadata().is_err() {
+        if is_packaged
+            && self.packaged_unit().is_some_and(|unit| is_ours(&unit))
+            && own.symlink_metadata().is_err()
+        {
             return Ok(None);
         }
-        let text = self.text().replace(&packaged, &format!("{} {}", quoted(program)?, self.name()));
+        let text = self
+            .text()
+            .replace(&packaged, &format!("{} {}", quoted(program)?, self.name()));
         Ok(Some((own, text)))
     }
 
@@ -65,12 +73,20 @@ impl Daemon {
     }
 
     pub fn defaults(self, arguments: &str) -> (PathBuf, String) {
-        (self.defaults_file(), format!("{}_OPTIONS=\"{}\"\n", self.name().to_uppercase(), arguments.trim()))
+        (
+            self.defaults_file(),
+            format!(
+                "{}_OPTIONS=\"{}\"\n",
+                self.name().to_uppercase(),
+                arguments.trim()
+            ),
+        )
     }
 
     /// Whether it is set up to fetch its configuration from a controller.
     pub fn fetches(self) -> bool {
         let text = fs::read_to_string(self.defaults_file()).unwrap_or_default();
-        text.lines().any(|line| !line.trim_start().starts_with('#') && line.contains("--conf-server"))
+        text.lines()
+            .any(|line| !line.trim_start().starts_with('#') && line.contains("--conf-server"))
     }
 }

@@ -9,11 +9,18 @@ use crate::commands::SLURM_COMMANDS;
 use crate::output;
 
 pub fn give(folder: &Path, program: &Path) {
-    let (path, real, shown) = (search_path(), fs::canonicalize(folder).ok(), folder.display());
-    let place = path.iter().position(|listed| fs::canonicalize(listed).ok() == real);
+    let (path, real, shown) = (
+        search_path(),
+        fs::canonicalize(folder).ok(),
+        folder.display(),
+    );
+    let place = path
+        .iter()
+        .position(|listed| fs::canonicalize(listed).ok() == real);
     let (before, after) = path.split_at(place.unwrap_or(path.len()));
     let winner = commands_in(before).find(|command| !runs(command, program));
-    let hidden = commands_in(after).find(|command| !runs(command, program) && !is_link_to_slalom(command, program));
+    let hidden = commands_in(after)
+        .find(|command| !runs(command, program) && !is_link_to_slalom(command, program));
     match (place, winner, hidden) {
         (None, None, _) => output::hint(format_args!("{shown} is not on your PATH; add it")),
         (None, Some(winner), _) => output::hint(format_args!(
@@ -32,15 +39,22 @@ pub fn give(folder: &Path, program: &Path) {
     }
     if is_open_to_all(folder) && !is_open_to_all(program) {
         let program = program.display();
-        output::hint(format_args!("other users cannot reach {program}; for them, copy it to {shown} and link that"));
+        output::hint(format_args!(
+            "other users cannot reach {program}; for them, copy it to {shown} and link that"
+        ));
     }
 }
 
 fn commands_in(folders: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
-    let paths = folders.iter().flat_map(|folder| SLURM_COMMANDS.iter().map(|command| folder.join(command.name)));
+    let paths = folders.iter().flat_map(|folder| {
+        SLURM_COMMANDS
+            .iter()
+            .map(|command| folder.join(command.name))
+    });
     paths.filter(|path| path.is_file())
 }
 
 fn is_open_to_all(path: &Path) -> bool {
-    path.ancestors().all(|part| fs::metadata(part).is_ok_and(|part| part.permissions().mode() & 0o001 != 0))
+    path.ancestors()
+        .all(|part| fs::metadata(part).is_ok_and(|part| part.permissions().mode() & 0o001 != 0))
 }

@@ -29,19 +29,32 @@ pub struct Options {
 
 pub fn table() -> Table<Options> {
     let rows = [
-        optional("manuals", "FOLDER", "add manual pages and completions, in the usual places or under FOLDER", {
-            |options: &mut Options, given| set(&mut options.manuals, Some(given.raw().into()))
-        }),
-        flag("force", "replace programs and pages of those names that are not Slalom's", |options: &mut Options, _| {
-            set(&mut options.force, true)
-        }),
-        flag("remove", "take them all away again", |options: &mut Options, _| set(&mut options.remove, true)),
+        optional(
+            "manuals",
+            "FOLDER",
+            "add manual pages and completions, in the usual places or under FOLDER",
+            |options: &mut Options, given| set(&mut options.manuals, Some(given.raw().into())),
+        ),
+        flag(
+            "force",
+            "replace programs and pages of those names that are not Slalom's",
+            |options: &mut Options, _| set(&mut options.force, true),
+        ),
+        flag(
+            "remove",
+            "take them all away again",
+            |options: &mut Options, _| set(&mut options.remove, true),
+        ),
     ];
     Table {
         usage: "link [OPTIONS] [FOLDER]",
         summary: "Puts Slurm's command names, and slalom, in FOLDER as links to this program. Without FOLDER they go\n\
                   beside the program if that is on PATH and can be written to, or else in ~/.local/bin.",
-        examples: &["slalom link", "slalom link --manuals ~/.local/bin", "slalom link --remove"],
+        examples: &[
+            "slalom link",
+            "slalom link --manuals ~/.local/bin",
+            "slalom link --remove",
+        ],
         operands: Operands::Mixed,
         misuse_status: 1,
         rows: rows.into_iter().chain(standard(true)).collect(),
@@ -54,7 +67,10 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let folder = match &operands[..] {
         [] => usual_folder(&program)?,
         [folder] => std::path::absolute(folder).map_err(Failure::error)?,
-        _ => return Err(Failure::error("link takes one folder").hint("for example: slalom link ~/.local/bin")),
+        _ => {
+            return Err(Failure::error("link takes one folder")
+                .hint("for example: slalom link ~/.local/bin"));
+        }
     };
     let links: Vec<_> = commands::names().map(|name| folder.join(name)).collect();
     let share = options.manuals.or(options.remove.then(PathBuf::new));
@@ -68,33 +84,56 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     }
     if options.remove {
         let placed: Vec<_> = paths().filter(|path| is_placed(path)).collect();
-        placed.iter().try_for_each(|path| fs::remove_file(path).map_err(|error| failed("remove", path, &error)))?;
+        placed.iter().try_for_each(|path| {
+            fs::remove_file(path).map_err(|error| failed("remove", path, &error))
+        })?;
         output::line(format_args!("Removed {} links and files", placed.len()));
         return Ok(0);
     }
     // A link that leads nowhere may be another program's, on a disk that is away.
-    let is_taken = |path: &&PathBuf| path.symlink_metadata().is_ok() && !is_placed(path) && !runs(path, &program);
+    let is_taken = |path: &&PathBuf| {
+        path.symlink_metadata().is_ok() && !is_placed(path) && !runs(path, &program)
+    };
     if let Some(taken) = paths().find(is_taken).filter(|_| !options.force) {
-        let what = if links.contains(taken) { "is another program" } else { "is another program's" };
+        let what = if links.contains(taken) {
+            "is another program"
+        } else {
+            "is another program's"
+        };
         return Err(Failure::error(format_args!("{} {what}", taken.display()))
             .hint("nothing was changed; choose another folder, or replace it with --force"));
     }
     // Links beside the program still work when their folder is moved, or packaged.
-    let target = program.file_name().filter(|_| is_beside(&folder, &program)).map_or(&*program, Path::new);
+    let target = program
+        .file_name()
+        .filter(|_| is_beside(&folder, &program))
+        .map_or(&*program, Path::new);
     for link in links.iter().filter(|link| !runs(link, &program)) {
         replace(link, |link| symlink(target, link))?;
     }
-    output::line(format_args!("Linked {} commands in {}", links.len(), folder.display()));
-    files.iter().try_for_each(|(path, text)| replace(path, |path| fs::write(path, text)))?;
+    output::line(format_args!(
+        "Linked {} commands in {}",
+        links.len(),
+        folder.display()
+    ));
+    files
+        .iter()
+        .try_for_each(|(path, text)| replace(path, |path| fs::write(path, text)))?;
     manuals::report(&files);
     advice::give(&folder, &program);
     Ok(0)
 }
 
 fn usual_folder(program: &Path) -> Result<PathBuf, Failure> {
-    let is_fit = |folder: &PathBuf| is_beside(folder, program) && access(folder, AccessFlags::W_OK).is_ok();
-    let folder = search_path().into_iter().find(is_fit).or_else(|| Some(home()?.join(".local/bin")));
-    folder.ok_or_else(|| Failure::error("name a folder for the links").hint("there is no home folder to put them in"))
+    let is_fit =
+        |folder: &PathBuf| is_beside(folder, program) && access(folder, AccessFlags::W_OK).is_ok();
+    let folder = search_path()
+        .into_iter()
+        .find(is_fit)
+        .or_else(|| Some(home()?.join(".local/bin")));
+    folder.ok_or_else(|| {
+        Failure::error("name a folder for the links").hint("there is no home folder to put them in")
+    })
 }
 
 fn home() -> Option<PathBuf> {
@@ -102,7 +141,9 @@ fn home() -> Option<PathBuf> {
 }
 
 fn search_path() -> Vec<PathBuf> {
-    env::split_paths(&env::var_os("PATH").unwrap_or_default()).filter(|folder| folder.is_absolute()).collect()
+    env::split_paths(&env::var_os("PATH").unwrap_or_default())
+        .filter(|folder| folder.is_absolute())
+        .collect()
 }
 
 fn is_beside(folder: &Path, program: &Path) -> bool {
@@ -111,8 +152,9 @@ fn is_beside(folder: &Path, program: &Path) -> bool {
 
 /// Whether calling `path` starts this very program.
 fn runs(path: &Path, program: &Path) -> bool {
-    fs::canonicalize(path)
-        .is_ok_and(|file| file == program || file.with_file_name("slalom") == program && bears(&file, LAUNCHER_MARK))
+    fs::canonicalize(path).is_ok_and(|file| {
+        file == program || file.with_file_name("slalom") == program && bears(&file, LAUNCHER_MARK)
+    })
 }
 
 /// To this copy or another, even one that has gone.
@@ -131,7 +173,9 @@ fn replace(path: &Path, make: impl FnOnce(&Path) -> io::Result<()>) -> Result<()
         io::ErrorKind::NotFound => path.parent().map_or(Ok(()), fs::create_dir_all),
         _ => Err(error),
     });
-    removed.and_then(|()| make(path)).map_err(|error| failed("write", path, &error))
+    removed
+        .and_then(|()| make(path))
+        .map_err(|error| failed("write", path, &error))
 }
 
 fn failed(doing: &str, path: &Path, error: &io::Error) -> Failure {

@@ -38,7 +38,10 @@ pub fn start(contact: &Contact) -> Result<(), String> {
     launch(contact).map_err(|error| {
         // The daemon's own words would have gone to the full disk.
         let cause = lack_of_room(folder).unwrap_or_else(|| format!("{error:#}"));
-        format!("cannot start the personal cluster in {}: {cause}", folder.display())
+        format!(
+            "cannot start the personal cluster in {}: {cause}",
+            folder.display()
+        )
     })
 }
 
@@ -75,11 +78,16 @@ fn start_until_answered(contact: &Contact) -> anyhow::Result<()> {
     let mut starts = 1;
     while client.call_once(Request::Ping).is_err() {
         if began.elapsed() > START_WITHIN {
-            bail!("it did not come up; see {}", folder.join(LOG_FILE).display());
+            bail!(
+                "it did not come up; see {}",
+                folder.join(LOG_FILE).display()
+            );
         }
         match daemon.try_wait() {
             Ok(None) => {}
-            Ok(Some(status)) if status.code().is_some_and(|code| code != 0) => bail!("{}", last_words(folder)),
+            Ok(Some(status)) if status.code().is_some_and(|code| code != 0) => {
+                bail!("{}", last_words(folder))
+            }
             // It gave way to another daemon.
             _ if has_daemon(folder) && local::connect(contact).is_ok() => {}
             // That one was just exiting, or this one was killed.
@@ -96,9 +104,15 @@ fn start_until_answered(contact: &Contact) -> anyhow::Result<()> {
 
 /// With whatever is missing above it, for its owner alone and whatever the umask.
 pub fn create_folder(folder: &Path) -> io::Result<()> {
-    let missing: Vec<&Path> = folder.ancestors().take_while(|folder| !folder.exists()).collect();
+    let missing: Vec<&Path> = folder
+        .ancestors()
+        .take_while(|folder| !folder.exists())
+        .collect();
     for folder in missing.into_iter().rev() {
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(folder)?;
         fs::set_permissions(folder, Permissions::from_mode(0o700))?;
     }
     Ok(())
@@ -119,7 +133,9 @@ fn mention_earlier_folder(new: &Path) {
 pub(super) fn own_program() -> io::Result<PathBuf> {
     let path = std::env::current_exe()?;
     let replaced = path.as_os_str().as_bytes().strip_suffix(b" (deleted)");
-    Ok(replaced.map_or(path.clone(), |path| std::ffi::OsStr::from_bytes(path).into()))
+    Ok(replaced.map_or(path.clone(), |path| {
+        std::ffi::OsStr::from_bytes(path).into()
+    }))
 }
 
 /// `slalom WORD FOLDER`, which logs to that folder.
@@ -127,11 +143,18 @@ fn background_command(program: &Path, word: &str, folder: &Path) -> io::Result<C
     let log = daemon::append_to(&folder.join(LOG_FILE))?;
     log.set_permissions(Permissions::from_mode(0o600))?;
     let mut command = Command::new(program);
-    command.arg0("slalom").arg(word).arg(folder).current_dir("/");
+    command
+        .arg0("slalom")
+        .arg(word)
+        .arg(folder)
+        .current_dir("/");
     for name in service_manager::VARIABLES {
         command.env_remove(name);
     }
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
+    command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(log);
     Ok(command)
 }
 
@@ -142,33 +165,48 @@ pub fn spawn(word: &str, folder: &Path) -> io::Result<Child> {
 
 /// The daemon serves all later commands, so it keeps as little as it can of the one that happened to start it.
 pub(super) fn spawn_daemon(program: &Path, folder: &Path) -> anyhow::Result<Child> {
-    let mut command = background_command(program, DAEMON_COMMAND, folder).context("cannot open its log")?;
+    let mut command =
+        background_command(program, DAEMON_COMMAND, folder).context("cannot open its log")?;
     for name in DROPPED_VARIABLES {
         command.env_remove(name);
     }
     slalom_node::reset_on_start(&mut command);
-    command.spawn().with_context(|| format!("cannot run {}", program.display()))
+    command
+        .spawn()
+        .with_context(|| format!("cannot run {}", program.display()))
 }
 
 /// Whether every node's agent is connected.
 pub fn is_up(client: &Client) -> bool {
-    let Ok(Reply::Cluster(cluster)) = client.call_once(Request::Cluster) else { return false };
+    let Ok(Reply::Cluster(cluster)) = client.call_once(Request::Cluster) else {
+        return false;
+    };
     cluster.nodes.iter().all(|node| node.link == Link::Up)
 }
 
 /// Why the background process ended.
 pub fn last_words(folder: &Path) -> String {
-    let log = String::from_utf8_lossy(&fs::read(folder.join(LOG_FILE)).unwrap_or_default()).into_owned();
-    log.lines().last().unwrap_or("it ended without a word").trim_start_matches("slalom: fatal: ").to_owned()
+    let log =
+        String::from_utf8_lossy(&fs::read(folder.join(LOG_FILE)).unwrap_or_default()).into_owned();
+    log.lines()
+        .last()
+        .unwrap_or("it ended without a word")
+        .trim_start_matches("slalom: fatal: ")
+        .to_owned()
 }
 
 /// Words for a full disk or a used-up quota, if the folder has either. Only a write shows the second.
 pub(super) fn lack_of_room(folder: &Path) -> Option<String> {
     let existing = folder.ancestors().find(|folder| folder.exists())?;
     // A write past the caller's own file size limit would kill it.
-    let (size_limit, _) = nix::sys::resource::getrlimit(nix::sys::resource::Resource::RLIMIT_FSIZE).ok()?;
+    let (size_limit, _) =
+        nix::sys::resource::getrlimit(nix::sys::resource::Resource::RLIMIT_FSIZE).ok()?;
     let bytes = vec![0; PROBE_BYTES.min(size_limit.try_into().unwrap_or(usize::MAX))];
-    match tempfile::tempfile_in(existing).and_then(|mut probe| probe.write_all(&bytes)).err()?.kind() {
+    match tempfile::tempfile_in(existing)
+        .and_then(|mut probe| probe.write_all(&bytes))
+        .err()?
+        .kind()
+    {
         io::ErrorKind::StorageFull => Some("its disk is full".to_owned()),
         io::ErrorKind::QuotaExceeded => Some("your quota on its disk is full".to_owned()),
         _ => None,

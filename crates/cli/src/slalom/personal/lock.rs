@@ -32,12 +32,18 @@ pub(super) fn acquire(contact: &Contact) -> anyhow::Result<Option<File>> {
     let mut lock = append_to(&path).with_context(|| format!("cannot open {}", path.display()))?;
     let began = Instant::now();
     while lock.try_lock().is_err() {
-        if Client::new(contact.clone()).call_once(Request::Ping).is_ok() {
+        if Client::new(contact.clone())
+            .call_once(Request::Ping)
+            .is_ok()
+        {
             return Ok(None);
         }
         end_daemon_without_socket(folder)?;
         if began.elapsed() > ANSWER_WITHIN {
-            bail!("another process holds {} and does not answer", path.display());
+            bail!(
+                "another process holds {} and does not answer",
+                path.display()
+            );
         }
         sleep(LOOK_EVERY);
     }
@@ -45,20 +51,30 @@ pub(super) fn acquire(contact: &Contact) -> anyhow::Result<Option<File>> {
     let _ = File::create_new(folder.join(PERSONAL_SOCKET));
     // Any other holder has a lock file that was deleted.
     end_holders(folder)?;
-    let _ = lock.set_len(0).and_then(|()| lock.write_all(format!("{}\n", Pid::this()).as_bytes()));
+    let _ = lock
+        .set_len(0)
+        .and_then(|()| lock.write_all(format!("{}\n", Pid::this()).as_bytes()));
     Ok(Some(lock))
 }
 
 /// The daemon that last took the lock. It may be gone, and its number another process's.
 pub(super) fn last_holder(folder: &Path) -> Option<Pid> {
-    let pid = fs::read_to_string(folder.join(DAEMON_LOCK_FILE)).ok()?.trim().parse().ok()?;
+    let pid = fs::read_to_string(folder.join(DAEMON_LOCK_FILE))
+        .ok()?
+        .trim()
+        .parse()
+        .ok()?;
     (pid > 0).then(|| Pid::from_raw(pid))
 }
 
 /// The other daemons that hold the folder's lock, or one that has been deleted from it.
 pub fn holders(folder: &Path) -> Vec<Pid> {
-    let open = open_files_in(folder, |pid| pid != Pid::this() && folder_served_by(pid.as_raw()).is_some());
-    let locks = open.into_iter().filter(|file| file.path.ends_with(DAEMON_LOCK_FILE) && file.is_locked());
+    let open = open_files_in(folder, |pid| {
+        pid != Pid::this() && folder_served_by(pid.as_raw()).is_some()
+    });
+    let locks = open
+        .into_iter()
+        .filter(|file| file.path.ends_with(DAEMON_LOCK_FILE) && file.is_locked());
     locks.map(|file| file.holder).collect()
 }
 
@@ -87,7 +103,10 @@ pub fn end_daemon(contact: &Contact) -> anyhow::Result<()> {
     // The daemon is out of sight, as from inside a container.
     let _ = Client::new(contact.clone()).call_once(Request::Shutdown { agents_too: true });
     if !wait_until(|| !has_daemon(folder)) {
-        bail!("another process holds {} and does not answer", folder.join(DAEMON_LOCK_FILE).display());
+        bail!(
+            "another process holds {} and does not answer",
+            folder.join(DAEMON_LOCK_FILE).display()
+        );
     }
     Ok(())
 }

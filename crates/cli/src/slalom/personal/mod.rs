@@ -20,5 +20,8 @@ pub use self::starter::PersonalStarter;
 pub const LOG_FILE: &str = "slalom.log";
 
 pub fn own_user() -> String {
-    User::from_uid(geteuid()).ok().flatten().map_or_else(|| geteuid().to_string(), |user| user.name)
+    User::from_uid(geteuid())
+        .ok()
+        .flatten()
+        .map_or_else(|| geteuid().to_string(), |user| user.name)
 }

@@ -15,7 +15,9 @@ const NODE_NAME_FILE: &str = "node-name";
 pub fn last_used(folder: &Path) -> String {
     let noted = fs::read_to_string(folder.join(NODE_NAME_FILE)).unwrap_or_default();
     match noted.trim() {
-        "" => folder.file_name().map_or_else(short_host_name, |name| name.to_string_lossy().into_owned()),
+        "" => folder
+            .file_name()
+            .map_or_else(short_host_name, |name| name.to_string_lossy().into_owned()),
         name => name.to_owned(),
     }
 }
@@ -25,20 +27,43 @@ pub fn follow_host(folder: &Path, hardware: &Hardware) {
     let (old, host) = (last_used(folder), short_host_name());
     if old != host && matches!(is_referred_to(folder, &old, hardware, now()), Ok(false)) {
         let draft = folder.join(NODE_NAME_FILE).with_extension("new");
-        let _ = fs::write(&draft, format!("{host}\n")).and_then(|()| fs::rename(draft, folder.join(NODE_NAME_FILE)));
+        let _ = fs::write(&draft, format!("{host}\n"))
+            .and_then(|()| fs::rename(draft, folder.join(NODE_NAME_FILE)));
     }
 }
 
-fn is_referred_to(folder: &Path, name: &str, hardware: &Hardware, now: Timestamp) -> anyhow::Result<bool> {
+fn is_referred_to(
+    folder: &Path,
+    name: &str,
+    hardware: &Hardware,
+    now: Timestamp,
+) -> anyhow::Result<bool> {
     let config = Config::personal(folder, name, "", hardware.clone());
-    let state = slalom_controller::load(&Store::open(folder)?, &config, now)?.conclude().snapshot;
+    let state = slalom_controller::load(&Store::open(folder)?, &config, now)?
+        .conclude()
+        .snapshot;
     let names_node = |job: &Job| {
         let resources = &job.spec.resources;
-        !job.is_pending() || !resources.required_nodes.is_empty() || !resources.excluded_nodes.is_empty()
+        !job.is_pending()
+            || !resources.required_nodes.is_empty()
+            || !resources.excluded_nodes.is_empty()
     };
-    let has_own_partitions = !state.partitions().iter().map(|partition| &**partition).eq(&config.partitions);
+    let has_own_partitions = !state
+        .partitions()
+        .iter()
+        .map(|partition| &**partition)
+        .eq(&config.partitions);
     let is_out_of_service = state.nodes().any(|node| node.service.reason.is_some());
-    let is_watched = state.triggers(&TriggerFilter::default()).iter().any(|trigger| !trigger.spec.nodes.is_empty());
-    let has_job = state.records().any(|job| !job.is_ended() && names_node(job));
-    Ok(has_job || !state.reservations().is_empty() || has_own_partitions || is_out_of_service || is_watched)
+    let is_watched = state
+        .triggers(&TriggerFilter::default())
+        .iter()
+        .any(|trigger| !trigger.spec.nodes.is_empty());
+    let has_job = state
+        .records()
+        .any(|job| !job.is_ended() && names_node(job));
+    Ok(has_job
+        || !state.reservations().is_empty()
+        || has_own_partitions
+        || is_out_of_service
+        || is_watched)
 }

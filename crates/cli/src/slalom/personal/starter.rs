@@ -71,9 +71,14 @@ fn replace_restricted_daemon(contact: &Contact, makes_job: bool) -> Option<()> {
     let folder = &contact.state_dir;
     let daemon = lock::last_holder(folder)?;
     let (own, theirs) = (Restrictions::of(Pid::this())?, Restrictions::of(daemon)?);
-    let would_gain = own.are_looser_than(&theirs) || (makes_job && own.would_be_tightened_by(&theirs));
+    let would_gain =
+        own.are_looser_than(&theirs) || (makes_job && own.would_be_tightened_by(&theirs));
     // Under systemd it has inherited from no command.
-    if would_gain && Unit::find(folder).is_none() && !is_inside_job(folder) && lock::holders(folder).contains(&daemon) {
+    if would_gain
+        && Unit::find(folder).is_none()
+        && !is_inside_job(folder)
+        && lock::holders(folder).contains(&daemon)
+    {
         lock::end(daemon).ok()?;
     }
     Some(())
@@ -106,11 +111,18 @@ impl Starter for PersonalStarter {
             && !is_inside_job(folder)
             && let Err(error) = stop::resume(contact)
         {
-            output::hint(format_args!("the personal cluster starts no jobs: {error:#}"));
+            output::hint(format_args!(
+                "the personal cluster starts no jobs: {error:#}"
+            ));
         }
         replace_restricted_daemon(contact, makes_job);
         if let Request::Submit(submit) = request
-            && submit.submission.spec.resources.all_gres().any(|gres| gres.name == GPU)
+            && submit
+                .submission
+                .spec
+                .resources
+                .all_gres()
+                .any(|gres| gres.name == GPU)
         {
             mention_other_gpus(folder);
         }
@@ -128,7 +140,10 @@ impl Starter for PersonalStarter {
         let folder = &contact.state_dir;
         let mut waiting = slalom_monitor::lock(&self.0);
         if waiting.has_lost(folder) {
-            return Err(format!("the personal cluster's folder {} was deleted, with its jobs", folder.display()));
+            return Err(format!(
+                "the personal cluster's folder {} was deleted, with its jobs",
+                folder.display()
+            ));
         }
         if !is_connected {
             return waiting.restart(contact);
@@ -154,7 +169,9 @@ impl Waiting {
             self.folder = File::open(folder).ok();
         }
         let first = self.folder.as_ref().and_then(|first| first.metadata().ok());
-        first.zip(folder.metadata().ok()).is_none_or(|(first, present)| first.ino() != present.ino())
+        first
+            .zip(folder.metadata().ok())
+            .is_none_or(|(first, present)| first.ino() != present.ino())
     }
 
     fn restart(&mut self, contact: &Contact) -> Result<(), String> {
@@ -166,11 +183,17 @@ impl Waiting {
         }
         self.restart_at = Some(now + COMPLAIN_AFTER);
         if stop::is_stopped(folder) {
-            self.hint("the personal cluster was stopped; waiting until another command starts it".to_owned());
+            self.hint(
+                "the personal cluster was stopped; waiting until another command starts it"
+                    .to_owned(),
+            );
         } else if is_inside_job(folder) {
             have_started(folder);
             if now > lost_at + COMPLAIN_AFTER {
-                self.hint("the personal cluster is down; waiting until a command outside a job starts it".to_owned());
+                self.hint(
+                    "the personal cluster is down; waiting until a command outside a job starts it"
+                        .to_owned(),
+                );
             }
         } else if let Err(cause) = launch::start(contact) {
             if lack_of_room(folder).is_none() {

@@ -24,10 +24,12 @@ const LOOK_EVERY: Duration = Duration::from_millis(500);
 
 /// A reboot ends a stop, so that systemd then starts the queue.
 pub fn is_stopping(folder: &Path) -> bool {
-    let Ok(written_at) = fs::metadata(folder.join(STOPPING_FILE)).and_then(|file| file.modified()) else {
+    let Ok(written_at) = fs::metadata(folder.join(STOPPING_FILE)).and_then(|file| file.modified())
+    else {
         return false;
     };
-    written_at >= UNIX_EPOCH + Duration::from_secs(slalom_node::booted_at().seconds().unsigned_abs())
+    written_at
+        >= UNIX_EPOCH + Duration::from_secs(slalom_node::booted_at().seconds().unsigned_abs())
 }
 
 pub(super) fn is_stopped(folder: &Path) -> bool {
@@ -60,13 +62,24 @@ impl JobCounts {
     }
 
     fn in_phases(client: &Client, phases: Vec<Phase>) -> Result<Self, Refusal> {
-        let filter = Box::new(JobFilter { phases, ..JobFilter::default() });
-        let Reply::Jobs(listing) = client.call_once(Request::Jobs { filter, with_steps: false })? else {
+        let filter = Box::new(JobFilter {
+            phases,
+            ..JobFilter::default()
+        });
+        let Reply::Jobs(listing) = client.call_once(Request::Jobs {
+            filter,
+            with_steps: false,
+        })?
+        else {
             return Err(unexpected_reply());
         };
         let mut counts = Self::default();
         for job in listing.jobs {
-            let count = if job.is_pending() { &mut counts.pending } else { &mut counts.running };
+            let count = if job.is_pending() {
+                &mut counts.pending
+            } else {
+                &mut counts.running
+            };
             *count += u64::from(job.count());
         }
         Ok(counts)
@@ -75,7 +88,8 @@ impl JobCounts {
 
 /// Gives the jobs that the cluster has, or `None` if it was not running.
 pub fn stop(contact: &Contact) -> Result<Option<JobCounts>, Failure> {
-    try_to_stop(contact).map_err(|error| Failure::error(format_args!("stopping the personal cluster: {error:#}")))
+    try_to_stop(contact)
+        .map_err(|error| Failure::error(format_args!("stopping the personal cluster: {error:#}")))
 }
 
 fn try_to_stop(contact: &Contact) -> anyhow::Result<Option<JobCounts>> {
@@ -90,7 +104,9 @@ fn try_to_stop(contact: &Contact) -> anyhow::Result<Option<JobCounts>> {
     if has_steps()
         && let Some(cause) = launch::lack_of_room(folder)
     {
-        anyhow::bail!("it goes on, since its running jobs need a daemon and no other could start: {cause}");
+        anyhow::bail!(
+            "it goes on, since its running jobs need a daemon and no other could start: {cause}"
+        );
     }
     // With no job left to keep to them, the next command's GPUs count, also if that is all of them.
     if !has_steps() && listed.is_ok_and(|counts| counts.running + counts.pending == 0) {
@@ -107,7 +123,9 @@ fn try_to_stop(contact: &Contact) -> anyhow::Result<Option<JobCounts>> {
     noted.with_context(|| format!("{unattended}: cannot write in {}", folder.display()))?;
     // Inside a job, the fork server starts the daemon.
     if !starter::is_inside_job(folder) {
-        launch::start(contact).map_err(anyhow::Error::msg).context(unattended)?;
+        launch::start(contact)
+            .map_err(anyhow::Error::msg)
+            .context(unattended)?;
     }
     Ok(Some(JobCounts::of(&client).unwrap_or(counts)))
 }
@@ -119,7 +137,11 @@ fn note_stopped(folder: &Path) {
 /// For a stopping daemon. Returns when no job runs any more.
 pub(super) fn await_last_job(contact: &Contact) {
     let client = Client::new(contact.clone());
-    let phases: Vec<Phase> = Phase::LIVE.iter().copied().filter(|phase| *phase != Phase::Pending).collect();
+    let phases: Vec<Phase> = Phase::LIVE
+        .iter()
+        .copied()
+        .filter(|phase| *phase != Phase::Pending)
+        .collect();
     loop {
         let counts = JobCounts::in_phases(&client, phases.clone());
         // Also after the last job, so that the commands that wait for it hear how it ended.

@@ -37,10 +37,19 @@ struct Keeper<'a> {
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let misuse = || Failure::error(format_args!("{COMMAND} is run by `slalom sandbox`"));
-    let [parent, folder, command @ ..] = &arguments[..] else { return Err(misuse()) };
-    let parent = parent.to_str().and_then(|text| text.parse().ok()).map(Pid::from_raw).ok_or_else(misuse)?;
+    let [parent, folder, command @ ..] = &arguments[..] else {
+        return Err(misuse());
+    };
+    let parent = parent
+        .to_str()
+        .and_then(|text| text.parse().ok())
+        .map(Pid::from_raw)
+        .ok_or_else(misuse)?;
     let site = Site::Cluster(Path::new(folder).join("slurm.conf"));
-    let folder = site.sandbox().filter(|_| !command.is_empty()).ok_or_else(misuse)?;
+    let folder = site
+        .sandbox()
+        .filter(|_| !command.is_empty())
+        .ok_or_else(misuse)?;
     let ended = Keeper::new(parent, folder).and_then(|keeper| keeper.keep(&site, command));
     sweep::end_all(&[]);
     if let Err(error) = std::fs::remove_dir_all(folder) {
@@ -51,14 +60,22 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
 
 impl<'a> Keeper<'a> {
     fn new(parent: Pid, folder: &'a Path) -> anyhow::Result<Self> {
-        let (signals, group) = (Signals::catch()?, Some(getpgrp()).filter(|group| group.as_raw() != 0));
+        let (signals, group) = (
+            Signals::catch()?,
+            Some(getpgrp()).filter(|group| group.as_raw() != 0),
+        );
         if group.is_some() {
             setpgid(Pid::this(), Pid::this())?;
         }
         prctl::set_child_subreaper(true)?;
         prctl::set_pdeathsig(Signal::SIGCHLD)?;
         let _ = prctl::set_name(c"slalom-keeper");
-        Ok(Self { parent, folder, signals, group })
+        Ok(Self {
+            parent,
+            folder,
+            signals,
+            group,
+        })
     }
 
     fn keep(&self, site: &Site, command: &[OsString]) -> anyhow::Result<u8> {
@@ -70,7 +87,11 @@ impl<'a> Keeper<'a> {
         match self.spawn(command) {
             Ok(pid) => self.await_end(pid, Pid::from_raw(daemon.id().cast_signed())),
             Err(error) => {
-                output::error(format_args!("cannot run {}: {}", command[0].display(), error.desc()));
+                output::error(format_args!(
+                    "cannot run {}: {}",
+                    command[0].display(),
+                    error.desc()
+                ));
                 Ok(if error == Errno::ENOENT { 127 } else { 126 })
             }
         }
@@ -79,8 +100,16 @@ impl<'a> Keeper<'a> {
     /// The parent's death counts as SIGKILL.
     fn next_signal(&self, patience: Option<Duration>) -> nix::Result<Option<Signal>> {
         let is_orphan = || getppid() != self.parent;
-        let signal = if is_orphan() { None } else { self.signals.next(patience)? };
-        Ok(if is_orphan() { Some(Signal::SIGKILL) } else { signal })
+        let signal = if is_orphan() {
+            None
+        } else {
+            self.signals.next(patience)?
+        };
+        Ok(if is_orphan() {
+            Some(Signal::SIGKILL)
+        } else {
+            signal
+        })
     }
 
     /// Or gives the signal that came first.
@@ -89,13 +118,21 @@ impl<'a> Keeper<'a> {
         loop {
             let is_up = personal::is_up(client);
             // Listing thousands of nodes is work, so the longer they take the less often they are asked for.
-            let pause = if is_up { Duration::ZERO } else { Duration::from_millis(1) + began.elapsed() / 8 };
+            let pause = if is_up {
+                Duration::ZERO
+            } else {
+                Duration::from_millis(1) + began.elapsed() / 8
+            };
             match self.next_signal(Some(pause))? {
                 Some(TYPED) => return Ok(Some(Signal::SIGINT)),
                 None if !is_up => {}
                 signal => return Ok(signal),
             }
-            anyhow::ensure!(daemon.try_wait()?.is_none(), "{}", personal::last_words(self.folder));
+            anyhow::ensure!(
+                daemon.try_wait()?.is_none(),
+                "{}",
+                personal::last_words(self.folder)
+            );
             anyhow::ensure!(began.elapsed() < START_WITHIN, "its nodes did not come up");
         }
     }
@@ -103,11 +140,17 @@ impl<'a> Keeper<'a> {
     /// Not by `std::process`, whose child would inherit the blocking of signals.
     fn spawn(&self, command: &[OsString]) -> nix::Result<Pid> {
         let text = |word: OsString| CString::new(word.into_vec()).or(Err(Errno::EINVAL));
-        let words = command.iter().cloned().map(text).collect::<nix::Result<Vec<_>>>()?;
-        let variables = std::env::vars_os().map(|(name, value)| text([name, value].join("=".as_ref())));
+        let words = command
+            .iter()
+            .cloned()
+            .map(text)
+            .collect::<nix::Result<Vec<_>>>()?;
+        let variables =
+            std::env::vars_os().map(|(name, value)| text([name, value].join("=".as_ref())));
         let variables = variables.collect::<nix::Result<Vec<_>>>()?;
         let mut attributes = PosixSpawnAttr::init()?;
-        let mut flags = PosixSpawnFlags::POSIX_SPAWN_SETSIGMASK | PosixSpawnFlags::POSIX_SPAWN_SETSIGDEF;
+        let mut flags =
+            PosixSpawnFlags::POSIX_SPAWN_SETSIGMASK | PosixSpawnFlags::POSIX_SPAWN_SETSIGDEF;
         attributes.set_sigmask(&SigSet::empty())?;
         attributes.set_sigdefault(&Signal::SIGPIPE.into())?;
         if let Some(group) = self.group {
@@ -115,11 +158,21 @@ impl<'a> Keeper<'a> {
             attributes.set_pgroup(group)?;
         }
         attributes.set_flags(flags)?;
-        match posix_spawnp(&words[0], &PosixSpawnFileActions::init()?, &attributes, &words, &variables) {
+        match posix_spawnp(
+            &words[0],
+            &PosixSpawnFileActions::init()?,
+            &attributes,
+            &words,
+            &variables,
+        ) {
             // A script with no #! line, which a shell runs itself.
-            Err(Errno::ENOEXEC) => {
-                self.spawn(&[&["/bin/sh", "-c", r#""$0" "$@""#].map(OsString::from), command].concat())
-            }
+            Err(Errno::ENOEXEC) => self.spawn(
+                &[
+                    &["/bin/sh", "-c", r#""$0" "$@""#].map(OsString::from),
+                    command,
+                ]
+                .concat(),
+            ),
             spawned => spawned,
         }
     }
@@ -132,13 +185,18 @@ impl<'a> Keeper<'a> {
                     return Ok(exit.shell_status());
                 }
                 if pid == daemon && !exit.is_success() {
-                    output::hint(format_args!("the sandbox's cluster died: {}", personal::last_words(self.folder)));
+                    output::hint(format_args!(
+                        "the sandbox's cluster died: {}",
+                        personal::last_words(self.folder)
+                    ));
                 }
             }
             if let Some((signal, _)) = ending.filter(|(_, since)| since.elapsed() >= GRACE) {
                 return Ok(status_after(signal as i32));
             }
-            match self.next_signal(ending.map(|(_, since)| GRACE.saturating_sub(since.elapsed())))? {
+            match self
+                .next_signal(ending.map(|(_, since)| GRACE.saturating_sub(since.elapsed())))?
+            {
                 Some(Signal::SIGKILL) => return Ok(status_after(Signal::SIGKILL as i32)),
                 None | Some(TYPED) => {}
                 Some(signal) => {

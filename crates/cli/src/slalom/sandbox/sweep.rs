@@ -17,7 +17,10 @@ const KILL_SUPERVISORS_AFTER: Duration = Duration::from_secs(4);
 const GIVE_UP_AFTER: Duration = Duration::from_secs(10);
 
 pub fn living() -> Vec<Pid> {
-    descendants(Pid::this()).into_iter().map(|process| process.pid).collect()
+    descendants(Pid::this())
+        .into_iter()
+        .map(|process| process.pid)
+        .collect()
 }
 
 /// Reaps those that have ended. Only the kernel can say, since a walk through /proc misses a process whose parent ends
@@ -47,23 +50,33 @@ pub fn end_all(spared: &[Pid]) {
         let (waited, told_earlier) = (began.elapsed(), told.clone());
         if waited > GIVE_UP_AFTER {
             let pids: Vec<String> = left.iter().map(|process| process.pid.to_string()).collect();
-            return output::hint(format_args!("these processes cannot be killed: {}", pids.join(" ")));
+            return output::hint(format_args!(
+                "these processes cannot be killed: {}",
+                pids.join(" ")
+            ));
         }
         let name = |pid: Pid| std::fs::read(format!("/proc/{pid}/comm")).unwrap_or_default();
-        let mut left: Vec<_> = left.into_iter().map(|process| (name(process.pid), process)).collect();
+        let mut left: Vec<_> = left
+            .into_iter()
+            .map(|process| (name(process.pid), process))
+            .collect();
         // The cluster goes first, or it would start waiting jobs in the place of those that end.
         left.sort_by_key(|(name, _)| name.trim_ascii_end() != cluster::NAME.to_bytes());
         for (name, process) in left {
             let signals: &[Signal] = match name.trim_ascii_end() {
                 b"slalom-step" if waited < KILL_SUPERVISORS_AFTER => &[],
-                name if name == cluster::NAME.to_bytes() || waited >= KILL_AFTER => &[Signal::SIGKILL],
+                name if name == cluster::NAME.to_bytes() || waited >= KILL_AFTER => {
+                    &[Signal::SIGKILL]
+                }
                 // What a process starts after SIGTERM is its way of clearing up.
                 _ if !told_earlier.contains(&process.parent) && told.insert(process.pid) => {
                     &[Signal::SIGTERM, Signal::SIGCONT]
                 }
                 _ => &[],
             };
-            signals.iter().for_each(|signal| _ = kill(process.pid, *signal));
+            signals
+                .iter()
+                .for_each(|signal| _ = kill(process.pid, *signal));
         }
         std::thread::sleep(Duration::from_millis(1) + waited / 16);
     }

@@ -109,13 +109,30 @@ impl Task {
 
 impl Progress {
     /// The hosts' ranks together count from 0.
-    pub fn new(step: StepKey, hosts: impl Iterator<Item = (String, IndexSet)>, rules: Rules, now: Instant) -> Self {
-        let hosts: Vec<Host> = hosts.map(|(name, ranks)| Host { name, ranks, state: HostState::Contacted }).collect();
+    pub fn new(
+        step: StepKey,
+        hosts: impl Iterator<Item = (String, IndexSet)>,
+        rules: Rules,
+        now: Instant,
+    ) -> Self {
+        let hosts: Vec<Host> = hosts
+            .map(|(name, ranks)| Host {
+                name,
+                ranks,
+                state: HostState::Contacted,
+            })
+            .collect();
         let task_count = hosts.iter().map(|host| host.ranks.len() as usize).sum();
         Self {
             step,
             rules,
-            tasks: vec![Task { life: Life::Initializing, is_drained: false }; task_count],
+            tasks: vec![
+                Task {
+                    life: Life::Initializing,
+                    is_drained: false
+                };
+                task_count
+            ],
             open_hosts: hosts.len(),
             hosts,
             stage: Stage::Running,
@@ -146,7 +163,9 @@ impl Progress {
 
     /// Whether every host has said that it is done, so that the controller hears the same by itself.
     pub fn is_complete(&self) -> bool {
-        self.hosts.iter().all(|host| host.state == HostState::Finished)
+        self.hosts
+            .iter()
+            .all(|host| host.state == HostState::Finished)
     }
 
     /// Nobody has begun to end the step.
@@ -160,11 +179,13 @@ impl Progress {
 
     /// The highest of these tasks'. One whose end is unknown counts as killed.
     pub fn exit_of(&self, ranks: &IndexSet) -> ExitStatus {
-        let exits = ranks.iter().map(|rank| match self.tasks[rank as usize].life {
-            Life::Exited(exit) => exit,
-            Life::FailedToLaunch(exit) => exit.worst(ExitStatus::code(1)),
-            Life::Initializing | Life::Running => ExitStatus::signal(Signal::KILL.0 as u8),
-        });
+        let exits = ranks
+            .iter()
+            .map(|rank| match self.tasks[rank as usize].life {
+                Life::Exited(exit) => exit,
+                Life::FailedToLaunch(exit) => exit.worst(ExitStatus::code(1)),
+                Life::Initializing | Life::Running => ExitStatus::signal(Signal::KILL.0 as u8),
+            });
         exits.fold(ExitStatus::default(), ExitStatus::worst)
     }
 
@@ -174,18 +195,29 @@ impl Progress {
     }
 
     pub fn time_passed(&mut self, now: Instant) {
-        if self.launch_deadline.take_if(|deadline| *deadline <= now).is_some() {
-            let cause = format!("the node did not answer within {} s", self.rules.launch_timeout.as_secs());
+        if self
+            .launch_deadline
+            .take_if(|deadline| *deadline <= now)
+            .is_some()
+        {
+            let cause = format!(
+                "the node did not answer within {} s",
+                self.rules.launch_timeout.as_secs()
+            );
             for host in 0..self.hosts.len() {
                 if self.hosts[host].state == HostState::Contacted {
                     self.host_lost(host, &cause);
                 }
             }
         }
-        if let (Some(deadline), Some(wait), Stage::Running) = (self.wait_deadline, self.rules.wait, self.stage)
+        if let (Some(deadline), Some(wait), Stage::Running) =
+            (self.wait_deadline, self.rules.wait, self.stage)
             && deadline <= now
         {
-            self.actions.push(Action::Inform(format!("First task exited {}s ago", wait.as_secs())));
+            self.actions.push(Action::Inform(format!(
+                "First task exited {}s ago",
+                wait.as_secs()
+            )));
             self.show_tasks(Action::Inform);
             self.terminate();
         }
@@ -219,7 +251,10 @@ impl Progress {
             return;
         }
         let Host { name, ranks, .. } = &self.hosts[host];
-        self.actions.push(Action::Error(format!("{name}: {}: {cause}", wording::tasks(ranks))));
+        self.actions.push(Action::Error(format!(
+            "{name}: {}: {cause}",
+            wording::tasks(ranks)
+        )));
         for rank in ranks.iter().filter(|_| never_replied) {
             self.tasks[rank as usize].life = Life::FailedToLaunch(ExitStatus::code(1));
         }
@@ -227,7 +262,10 @@ impl Progress {
     }
 
     fn close(&mut self, host: usize, last: HostState) -> bool {
-        let was_open = matches!(self.hosts[host].state, HostState::Contacted | HostState::Replied);
+        let was_open = matches!(
+            self.hosts[host].state,
+            HostState::Contacted | HostState::Replied
+        );
         if was_open {
             self.hosts[host].state = last;
             self.open_hosts -= 1;
@@ -239,10 +277,13 @@ impl Progress {
     pub fn host_ended(&mut self, host: usize, end: &StepEnd) {
         match (&end.trouble, self.hosts[host].state) {
             (Some(Trouble::Lost(cause)), _) => self.host_lost(host, cause),
-            (Some(Trouble::LaunchFailed(cause) | Trouble::NodeUnfit(cause)), HostState::Contacted) => {
-                self.host_lost(host, cause)
+            (
+                Some(Trouble::LaunchFailed(cause) | Trouble::NodeUnfit(cause)),
+                HostState::Contacted,
+            ) => self.host_lost(host, cause),
+            (_, HostState::Contacted) => {
+                self.host_lost(host, "the step was ended before it started here")
             }
-            (_, HostState::Contacted) => self.host_lost(host, "the step was ended before it started here"),
             _ => {}
         }
     }
@@ -251,7 +292,9 @@ impl Progress {
     pub fn step_is_ending(&mut self) {
         if self.stage == Stage::Running && !self.is_over() {
             self.stage = Stage::Terminating;
-            self.actions.push(Action::Inform("Job step aborted: Waiting for the job step to finish.".into()));
+            self.actions.push(Action::Inform(
+                "Job step aborted: Waiting for the job step to finish.".into(),
+            ));
         }
     }
 
@@ -265,22 +308,38 @@ impl Progress {
                 _ if !task.is_alive() => {}
                 TaskEvent::Started => task.life = Life::Running,
                 TaskEvent::NotStarted(exit) | TaskEvent::Exited(exit) => {
-                    task.life =
-                        if event == TaskEvent::Exited(exit) { Life::Exited(exit) } else { Life::FailedToLaunch(exit) };
+                    task.life = if event == TaskEvent::Exited(exit) {
+                        Life::Exited(exit)
+                    } else {
+                        Life::FailedToLaunch(exit)
+                    };
                     ended.push(rank);
                 }
             }
         }
-        let (TaskEvent::NotStarted(exit) | TaskEvent::Exited(exit), false) = (event, ended.is_empty()) else { return };
-        self.wait_deadline = self.wait_deadline.or(self.rules.wait.map(|wait| now + wait));
+        let (TaskEvent::NotStarted(exit) | TaskEvent::Exited(exit), false) =
+            (event, ended.is_empty())
+        else {
+            return;
+        };
+        self.wait_deadline = self
+            .wait_deadline
+            .or(self.rules.wait.map(|wait| now + wait));
         if !exit.is_success() {
-            let (name, tasks) = (&self.hosts[host].name, wording::tasks(&ended.into_iter().collect()));
-            self.actions.push(Action::Error(format!("{name}: {tasks}: {}", wording::end(exit))));
+            let (name, tasks) = (
+                &self.hosts[host].name,
+                wording::tasks(&ended.into_iter().collect()),
+            );
+            self.actions.push(Action::Error(format!(
+                "{name}: {tasks}: {}",
+                wording::end(exit)
+            )));
             if self.rules.kill_on_bad_exit
                 && self.stage == Stage::Running
                 && self.tasks.iter().any(|task| task.is_alive())
             {
-                self.actions.push(Action::Inform(format!("Terminating StepId={}", self.step)));
+                self.actions
+                    .push(Action::Inform(format!("Terminating StepId={}", self.step)));
                 self.terminate();
             }
         }
@@ -298,10 +357,16 @@ impl Progress {
         let since_called_off = self.called_off_at.map(|at| now - at);
         match signal.0 {
             // A wrapper such as `timeout` passes on a TERM that srun has had already.
-            libc::SIGTERM | libc::SIGHUP if since_called_off.is_some_and(|since| since <= DOUBLE_INTERRUPT) => {}
-            libc::SIGINT | libc::SIGTERM | libc::SIGHUP | libc::SIGQUIT if since_called_off.is_some() => {
+            libc::SIGTERM | libc::SIGHUP
+                if since_called_off.is_some_and(|since| since <= DOUBLE_INTERRUPT) => {}
+            libc::SIGINT | libc::SIGTERM | libc::SIGHUP | libc::SIGQUIT
+                if since_called_off.is_some() =>
+            {
                 self.stage = Stage::Forced;
-                self.actions.extend([Action::Answer("forcing job termination".into()), Action::Signal(Signal::KILL)]);
+                self.actions.extend([
+                    Action::Answer("forcing job termination".into()),
+                    Action::Signal(Signal::KILL),
+                ]);
             }
             libc::SIGINT => self.interrupted(now),
             libc::SIGTERM | libc::SIGHUP | libc::SIGQUIT => self.call_off(now),
@@ -310,13 +375,20 @@ impl Progress {
     }
 
     fn interrupted(&mut self, now: Instant) {
-        let is_second = self.interrupted_at.replace(now).is_some_and(|first| now - first <= DOUBLE_INTERRUPT);
+        let is_second = self
+            .interrupted_at
+            .replace(now)
+            .is_some_and(|first| now - first <= DOUBLE_INTERRUPT);
         if !is_second && self.rules.on_interrupt == OnInterrupt::ShowTasks {
-            self.actions.push(Action::Answer("interrupt (one more within 1 sec to abort)".into()));
+            self.actions.push(Action::Answer(
+                "interrupt (one more within 1 sec to abort)".into(),
+            ));
             return self.show_tasks(Action::Answer);
         }
-        self.actions
-            .extend([Action::Answer(format!("sending Ctrl-C to StepId={}", self.step)), Action::Signal(Signal::INT)]);
+        self.actions.extend([
+            Action::Answer(format!("sending Ctrl-C to StepId={}", self.step)),
+            Action::Signal(Signal::INT),
+        ]);
         if is_second || self.rules.on_interrupt == OnInterrupt::EndStep {
             self.call_off(now);
         }
@@ -330,10 +402,13 @@ impl Progress {
 
     fn show_tasks(&mut self, line: fn(String) -> Action) {
         let mut by_state = BTreeMap::<&str, Vec<u32>>::new();
-        (0..).zip(&self.tasks).for_each(|(rank, task)| by_state.entry(task.state()).or_default().push(rank));
+        (0..)
+            .zip(&self.tasks)
+            .for_each(|(rank, task)| by_state.entry(task.state()).or_default().push(rank));
         for (state, ranks) in by_state {
             let tasks = wording::tasks(&ranks.into_iter().collect());
-            self.actions.push(line(format!("StepId={} {tasks}: {state}", self.step)));
+            self.actions
+                .push(line(format!("StepId={} {tasks}: {state}", self.step)));
         }
     }
 }

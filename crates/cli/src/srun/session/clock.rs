@@ -19,7 +19,11 @@ pub struct StepClock {
 
 impl StepClock {
     pub fn starting_at(now: Instant) -> Self {
-        Self { reading: now, read_at: now, is_suspended: false }
+        Self {
+            reading: now,
+            read_at: now,
+            is_suspended: false,
+        }
     }
 
     pub fn now(&mut self) -> Instant {
@@ -44,7 +48,12 @@ impl StepClock {
         if self.is_suspended {
             return None;
         }
-        Some(self.read_at + deadline.saturating_duration_since(self.reading).min(READING_INTERVAL))
+        Some(
+            self.read_at
+                + deadline
+                    .saturating_duration_since(self.reading)
+                    .min(READING_INTERVAL),
+        )
     }
 }
 
@@ -62,7 +71,10 @@ mod tests {
             while clock.read(real_time) < deadline {
                 real_time = clock.next_reading(deadline).unwrap();
             }
-            assert_eq!(real_time, deadline + stopped_for.saturating_sub(LONGEST_GAP));
+            assert_eq!(
+                real_time,
+                deadline + stopped_for.saturating_sub(LONGEST_GAP)
+            );
         }
     }
 }

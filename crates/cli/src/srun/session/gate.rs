@@ -13,15 +13,24 @@ pub struct Gate {
 
 impl Gate {
     pub fn awaiting(hosts: usize) -> Self {
-        Self { awaited: Some(hosts), held: Vec::new() }
+        Self {
+            awaited: Some(hosts),
+            held: Vec::new(),
+        }
     }
 
     /// Gives those that may go on now.
     pub fn pass(&mut self, arrival: Arrival) -> Vec<Arrival> {
-        let Some(awaited) = &mut self.awaited else { return Vec::new() };
+        let Some(awaited) = &mut self.awaited else {
+            return Vec::new();
+        };
         *awaited = awaited.saturating_sub(1);
         self.held.push(arrival);
-        if *awaited == 0 { std::mem::take(&mut self.held) } else { Vec::new() }
+        if *awaited == 0 {
+            std::mem::take(&mut self.held)
+        } else {
+            Vec::new()
+        }
     }
 
     /// A node that is hung up on ends its part.

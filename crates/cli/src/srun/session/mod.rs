@@ -79,7 +79,10 @@ impl<'a> Session<'a> {
         secret: Secret,
         owns_job: bool,
     ) -> Result<ExitStatus, Failure> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot_run)?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .map_err(cannot_run)?;
         runtime.block_on(async {
             let ((sender, mut events), srun, id) = (unbounded_channel(), parts[0].srun, parts[0].job.id);
             opening::catch_signals(&srun.options.ignored_signals, &sender).map_err(cannot_run)?;
@@ -151,7 +154,12 @@ impl<'a> Session<'a> {
     async fn see_out(mut self) -> ExitStatus {
         self.act();
         while !self.progress.is_over() {
-            let deadline = self.progress.deadline().into_iter().chain(self.mpi.deadline).min();
+            let deadline = self
+                .progress
+                .deadline()
+                .into_iter()
+                .chain(self.mpi.deadline)
+                .min();
             let wake_at = deadline.and_then(|deadline| self.clock.next_reading(deadline));
             tokio::select! {
                 Some(event) = self.events.recv() => self.take(event),
@@ -171,14 +179,19 @@ impl<'a> Session<'a> {
         }
         self.finish().await;
         let exit = self.mpi.exit.unwrap_or_else(|| self.progress.exit());
-        if self.has_lost_output { exit.worst(ExitStatus::code(1)) } else { exit }
+        if self.has_lost_output {
+            exit.worst(ExitStatus::code(1))
+        } else {
+            exit
+        }
     }
 
     /// Waits for the last output, and then a while for the step's record, so that whatever runs next finds it ended.
     async fn finish(&mut self) {
         let console = self.console.clone();
         let mut flushed = std::pin::pin!(console.flush());
-        let patience = Duration::from_secs(self.srun.client.contact().message_timeout_seconds.into());
+        let patience =
+            Duration::from_secs(self.srun.client.contact().message_timeout_seconds.into());
         let (mut is_flushed, give_up_at) = (false, Instant::now() + patience);
         let mut awaits_record = self.progress.is_complete();
         while !(self.progress.is_forced()
@@ -204,33 +217,53 @@ impl<'a> Session<'a> {
             // The step ended while the controller was away. Its nodes still say how.
             Event::Controller(Err(_)) => self.is_recorded = true,
             Event::Signal(Signal(libc::SIGWINCH)) => {
-                let size = self.srun.routes.stdio.terminal.and_then(|_| WindowSize::of(io::stdin()));
-                size.into_iter().for_each(|size| self.outbound.broadcast(&FromSrun::Resize(size)));
+                let size = self
+                    .srun
+                    .routes
+                    .stdio
+                    .terminal
+                    .and_then(|_| WindowSize::of(io::stdin()));
+                size.into_iter()
+                    .for_each(|size| self.outbound.broadcast(&FromSrun::Resize(size)));
             }
             Event::Signal(signal) => self.progress.signalled(signal, Instant::now()),
-            Event::Arrived(arrival) => self.gate.pass(arrival).into_iter().for_each(|arrival| self.welcome(arrival)),
+            Event::Arrived(arrival) => self
+                .gate
+                .pass(arrival)
+                .into_iter()
+                .for_each(|arrival| self.welcome(arrival)),
             Event::Host(host, HostEvent::Tasks(ranks, event)) => {
-                self.say_if_verbose(|progress| verbose::tasks(progress.host_name(host), &ranks, event));
-                self.progress.tasks_changed(host, &ranks, event, self.clock.now());
-                let is_whole =
-                    event != TaskEvent::Drained && self.processes.as_mut().is_some_and(|table| table.settle(&ranks));
+                self.say_if_verbose(|progress| {
+                    verbose::tasks(progress.host_name(host), &ranks, event)
+                });
+                self.progress
+                    .tasks_changed(host, &ranks, event, self.clock.now());
+                let is_whole = event != TaskEvent::Drained
+                    && self
+                        .processes
+                        .as_mut()
+                        .is_some_and(|table| table.settle(&ranks));
                 if is_whole && debugger::is_present() {
                     self.outbound.broadcast(&FromSrun::Signal(Signal::CONT));
                 }
             }
             Event::Host(_, HostEvent::Pids(pids)) => {
-                self.processes.iter_mut().for_each(|table| table.add(&pids, &self.programs));
+                self.processes
+                    .iter_mut()
+                    .for_each(|table| table.add(&pids, &self.programs));
             }
-            Event::Host(host, HostEvent::InputTaken(count)) => self.outbound.input_taken(host, count),
+            Event::Host(host, HostEvent::InputTaken(count)) => {
+                self.outbound.input_taken(host, count)
+            }
             Event::Host(host, HostEvent::Mpi(news)) => self.take_mpi_news(host, news),
             Event::Names(host, asker, reply) => self.pass_on_names(host, asker, reply),
             Event::Host(host, HostEvent::Finished) => {
                 self.progress.host_finished(host);
                 self.mpi_host_finished(host);
             }
-            Event::Host(host, HostEvent::Broken) => {
-                self.progress.host_lost(host, "the connection to the node was lost")
-            }
+            Event::Host(host, HostEvent::Broken) => self
+                .progress
+                .host_lost(host, "the connection to the node was lost"),
             Event::OutputFailed(error) => {
                 if error.kind() != io::ErrorKind::BrokenPipe {
                     output::error(format_args!("cannot write the output: {error}"));
@@ -241,29 +274,49 @@ impl<'a> Session<'a> {
         }
     }
 
-    fn say_if_verbose<Lines: IntoIterator<Item = String>>(&self, lines: impl FnOnce(&Progress) -> Lines) {
+    fn say_if_verbose<Lines: IntoIterator<Item = String>>(
+        &self,
+        lines: impl FnOnce(&Progress) -> Lines,
+    ) {
         if self.srun.options.request.verbosity > 0 {
-            lines(&self.progress).into_iter().for_each(|line| self.console.say(&line));
+            lines(&self.progress)
+                .into_iter()
+                .for_each(|line| self.console.say(&line));
         }
     }
 
     fn welcome(&mut self, arrival: Arrival) {
-        let host = self.host_by_name.get(&arrival.node).copied().filter(|host| self.progress.host_replied(*host));
-        if let Some((host, frames)) = host.and_then(|host| Some((host, self.outbound.take_queue(host)?))) {
+        let host = self
+            .host_by_name
+            .get(&arrival.node)
+            .copied()
+            .filter(|host| self.progress.host_replied(*host));
+        if let Some((host, frames)) =
+            host.and_then(|host| Some((host, self.outbound.take_queue(host)?)))
+        {
             tokio::spawn(arrival.serve(host, frames, self.console.clone(), self.sender.clone()));
         }
     }
 
     fn step_changed(&mut self, job: &Job, step: &Step) {
         self.clock.set_suspended(step.suspended_since.is_some());
-        let awaited_prolog = self.progress.set_awaiting_prolog(job.holds_back(step), self.clock.now());
-        let cause = job.outcome().and_then(|outcome| outcome.explanation.as_ref()).filter(|_| awaited_prolog);
-        cause.into_iter().for_each(|cause| self.console.say(&format!("hint: {cause}")));
+        let awaited_prolog = self
+            .progress
+            .set_awaiting_prolog(job.holds_back(step), self.clock.now());
+        let cause = job
+            .outcome()
+            .and_then(|outcome| outcome.explanation.as_ref())
+            .filter(|_| awaited_prolog);
+        cause
+            .into_iter()
+            .for_each(|cause| self.console.say(&format!("hint: {cause}")));
         if step.ending.is_some() {
             self.progress.step_is_ending();
         }
         for (host, node) in step.nodes.iter().enumerate() {
-            node.end.iter().for_each(|end| self.progress.host_ended(host, end));
+            node.end
+                .iter()
+                .for_each(|end| self.progress.host_ended(host, end));
         }
         self.is_recorded = step.outcome.is_some();
     }
@@ -290,21 +343,48 @@ impl<'a> Session<'a> {
         if self.cancellation.is_some() {
             return;
         }
-        let part = |key: &StepKey| JobRef { component: Some(0), step: Some(key.step), ..key.attempt.job.into() };
-        let jobs = if whole_job { vec![self.keys[0].attempt.job.into()] } else { self.keys.iter().map(part).collect() };
-        let filter = Box::new(JobFilter { jobs, ..JobFilter::default() });
-        let (client, request) = (self.srun.client.clone(), Request::Act { filter, action: JobAction::Cancel });
-        self.cancellation = std::thread::Builder::new().spawn(move || drop(client.call_once(request))).ok();
+        let part = |key: &StepKey| JobRef {
+            component: Some(0),
+            step: Some(key.step),
+            ..key.attempt.job.into()
+        };
+        let jobs = if whole_job {
+            vec![self.keys[0].attempt.job.into()]
+        } else {
+            self.keys.iter().map(part).collect()
+        };
+        let filter = Box::new(JobFilter {
+            jobs,
+            ..JobFilter::default()
+        });
+        let (client, request) = (
+            self.srun.client.clone(),
+            Request::Act {
+                filter,
+                action: JobAction::Cancel,
+            },
+        );
+        self.cancellation = std::thread::Builder::new()
+            .spawn(move || drop(client.call_once(request)))
+            .ok();
     }
 }
 
 fn rules(srun: &Srun) -> Rules {
-    let (options, seconds) = (&srun.options, |count: u32| Duration::from_secs(count.into()));
-    let usual = srun.client.contact().message_timeout_seconds.max(1).saturating_mul(LAUNCH_TIMEOUT_FACTOR);
+    let (options, seconds) = (&srun.options, |count: u32| {
+        Duration::from_secs(count.into())
+    });
+    let usual = srun
+        .client
+        .contact()
+        .message_timeout_seconds
+        .max(1)
+        .saturating_mul(LAUNCH_TIMEOUT_FACTOR);
     let site = &srun.client.contact().launching;
     Rules {
         kill_on_bad_exit: options.kill_on_bad_exit.unwrap_or(site.kill_on_bad_exit),
-        wait: Some(seconds(options.wait_seconds.unwrap_or(site.wait_seconds))).filter(|wait| !wait.is_zero()),
+        wait: Some(seconds(options.wait_seconds.unwrap_or(site.wait_seconds)))
+            .filter(|wait| !wait.is_zero()),
         launch_timeout: seconds(options.launch_timeout_seconds.unwrap_or(usual)),
         on_interrupt: options.on_interrupt,
     }

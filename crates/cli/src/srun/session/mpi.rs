@@ -38,12 +38,23 @@ fn world(step: &Step, hosts: &[Host], programs: &[Program]) -> World {
     let mut left = IndexSet::below(step.world_size());
     let mut applications = Vec::new();
     for program in programs {
-        let ranks = program.ranks.as_ref().map_or_else(|| left.clone(), |ranks| ranks.intersection(&left));
+        let ranks = program
+            .ranks
+            .as_ref()
+            .map_or_else(|| left.clone(), |ranks| ranks.intersection(&left));
         left = left.difference(&ranks);
         applications.extend(Some(ranks).filter(|ranks| !ranks.is_empty()));
     }
-    let name = format!("{WORLD_PREFIX}{}.{:016x}", step.key, u64::from_be_bytes(slalom_wire::random()));
-    World { name, hosts: hosts.to_vec(), applications }
+    let name = format!(
+        "{WORLD_PREFIX}{}.{:016x}",
+        step.key,
+        u64::from_be_bytes(slalom_wire::random())
+    );
+    World {
+        name,
+        hosts: hosts.to_vec(),
+        applications,
+    }
 }
 
 impl Session<'_> {
@@ -52,12 +63,18 @@ impl Session<'_> {
         let options = &self.srun.options;
         let choice = match options.is_launcher() || !step.key.step.is_listed() {
             true => MpiOffer::Nothing,
-            false => options.mpi.unwrap_or(self.srun.client.contact().mpi_default),
+            false => options
+                .mpi
+                .unwrap_or(self.srun.client.contact().mpi_default),
         };
-        let hosts = step.nodes.iter().map(|node| Host { node: node.share.node.clone(), ranks: node.ranks.clone() });
+        let hosts = step.nodes.iter().map(|node| Host {
+            node: node.share.node.clone(),
+            ranks: node.ranks.clone(),
+        });
         (self.mpi.hosts, self.mpi.addresses) = (hosts.collect(), vec![None; step.nodes.len()]);
         let offer = Offer::of(choice, || world(step, &self.mpi.hosts, &self.programs));
-        self.outbound.broadcast(&FromSrun::Mpi(MpiOrder::Offer(offer)));
+        self.outbound
+            .broadcast(&FromSrun::Mpi(MpiOrder::Offer(offer)));
     }
 
     pub(super) fn take_mpi_news(&mut self, host: usize, news: MpiNews) {
@@ -71,7 +88,11 @@ impl Session<'_> {
     /// A host is told of its parent once both listen.
     fn introduce(&mut self, host: usize, address: Rendezvous) {
         if !std::mem::replace(&mut self.mpi.is_linking, true) {
-            let order = if self.mpi.absent.is_some() { MpiOrder::Disband } else { MpiOrder::Link };
+            let order = if self.mpi.absent.is_some() {
+                MpiOrder::Disband
+            } else {
+                MpiOrder::Link
+            };
             self.outbound.broadcast(&FromSrun::Mpi(order));
         }
         let addresses = &mut self.mpi.addresses;
@@ -79,7 +100,8 @@ impl Session<'_> {
         for child in World::children_among(host, addresses.len()).chain([host]) {
             let parent = World::parent(child).filter(|_| addresses[child].is_some());
             if let Some(address) = parent.and_then(|parent| addresses[parent].clone()) {
-                self.outbound.send_to(child, &FromSrun::Mpi(MpiOrder::Parent(address)));
+                self.outbound
+                    .send_to(child, &FromSrun::Mpi(MpiOrder::Parent(address)));
             }
         }
     }
@@ -87,13 +109,18 @@ impl Session<'_> {
     pub(super) fn mpi_host_finished(&mut self, host: usize) {
         if self.mpi.addresses[host].is_none() && self.mpi.absent.is_none() {
             self.mpi.absent = Some(host);
-            self.mpi.is_linking.then(|| self.outbound.broadcast(&FromSrun::Mpi(MpiOrder::Disband)));
+            self.mpi
+                .is_linking
+                .then(|| self.outbound.broadcast(&FromSrun::Mpi(MpiOrder::Disband)));
         }
     }
 
     fn ask_for_names(&mut self, host: usize, asker: Asker, request: NameRequest) {
         let (client, events) = (self.srun.client.clone(), self.sender.clone());
-        let request = Request::Names { step: self.keys[0], request };
+        let request = Request::Names {
+            step: self.keys[0],
+            request,
+        };
         let ask = move || {
             let reply = match client.follow(request, ControlFlow::Break) {
                 Ok(Reply::Names(reply)) => reply,
@@ -102,21 +129,30 @@ impl Session<'_> {
             let _ = events.send(Event::Names(host, asker, reply));
         };
         self.mpi.name_requests += 1;
-        if self.mpi.name_requests > NAME_REQUESTS_LIMIT || std::thread::Builder::new().spawn(ask).is_err() {
+        if self.mpi.name_requests > NAME_REQUESTS_LIMIT
+            || std::thread::Builder::new().spawn(ask).is_err()
+        {
             self.pass_on_names(host, asker, NameReply::OverLimit);
         }
     }
 
     pub(super) fn pass_on_names(&mut self, host: usize, asker: Asker, reply: NameReply) {
         self.mpi.name_requests -= 1;
-        self.outbound.send_to(host, &FromSrun::Mpi(MpiOrder::Names(asker, reply)));
+        self.outbound
+            .send_to(host, &FromSrun::Mpi(MpiOrder::Names(asker, reply)));
     }
 
     fn rank_failed(&mut self, mut failure: Failure) {
-        if let Some(host) = self.mpi.absent.filter(|_| failure.urgency == Urgency::CutOff) {
+        if let Some(host) = self
+            .mpi
+            .absent
+            .filter(|_| failure.urgency == Urgency::CutOff)
+        {
             let Host { node, ranks } = &self.mpi.hosts[host];
-            let (named, them) =
-                (wording::tasks(ranks).replace("task", "rank"), if ranks.len() == 1 { "it" } else { "them" });
+            let (named, them) = (
+                wording::tasks(ranks).replace("task", "rank"),
+                if ranks.len() == 1 { "it" } else { "them" },
+            );
             failure.cause = format!("{named} on {node} ended while other ranks wait for {them}");
             failure.exit = failure.exit.worst(self.progress.exit_of(ranks));
         }
@@ -131,7 +167,12 @@ impl Session<'_> {
 
     pub(super) fn end_for_mpi(&mut self) {
         self.mpi.deadline = None;
-        if let Some(Failure { cause, exit, .. }) = self.mpi.failure.take().filter(|_| self.progress.is_running()) {
+        if let Some(Failure { cause, exit, .. }) = self
+            .mpi
+            .failure
+            .take()
+            .filter(|_| self.progress.is_running())
+        {
             self.console.say(&format!("error: {cause}"));
             self.mpi.exit = Some(exit);
             self.progress.terminate();

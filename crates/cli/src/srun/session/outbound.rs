@@ -31,9 +31,18 @@ impl Outbound {
         let host = |first| {
             let (frames, queue) = unbounded_channel();
             let _ = frames.send(frame::encode(&first).into());
-            Host { frames, unclaimed: Some(queue), input_taken: 0 }
+            Host {
+                frames,
+                unclaimed: Some(queue),
+                input_taken: 0,
+            }
         };
-        Self { hosts: firsts.map(host).collect(), input, input_sent: 0, input_allowed: INPUT_WINDOW_BYTES }
+        Self {
+            hosts: firsts.map(host).collect(),
+            input,
+            input_sent: 0,
+            input_allowed: INPUT_WINDOW_BYTES,
+        }
     }
 
     pub fn take_queue(&mut self, host: usize) -> Option<UnboundedReceiver<Arc<[u8]>>> {
@@ -50,7 +59,10 @@ impl Outbound {
 
     fn send_where(&self, message: &FromSrun, chosen: fn(&&Host) -> bool) {
         let frame: Arc<[u8]> = frame::encode(message).into();
-        self.hosts.iter().filter(chosen).for_each(|host| drop(host.frames.send(frame.clone())));
+        self.hosts
+            .iter()
+            .filter(chosen)
+            .for_each(|host| drop(host.frames.send(frame.clone())));
     }
 
     pub fn input_taken(&mut self, host: usize, count: u64) {
@@ -60,17 +72,27 @@ impl Outbound {
     /// Sends one piece, once there is one and the slowest reader has room for it. It may be dropped at any point.
     pub async fn forward_input(&mut self) {
         if self.input_sent >= self.input_allowed {
-            let readers = self.hosts.iter().filter(|host| !host.frames.is_closed() && host.input_taken != WANTS_NONE);
+            let readers = self
+                .hosts
+                .iter()
+                .filter(|host| !host.frames.is_closed() && host.input_taken != WANTS_NONE);
             let slowest = readers.map(|host| host.input_taken).min();
-            self.input_allowed = slowest.map_or(0, |taken| taken.saturating_add(INPUT_WINDOW_BYTES));
+            self.input_allowed =
+                slowest.map_or(0, |taken| taken.saturating_add(INPUT_WINDOW_BYTES));
         }
-        let Some(input) = self.input.as_mut().filter(|_| self.input_sent < self.input_allowed) else {
+        let Some(input) = self
+            .input
+            .as_mut()
+            .filter(|_| self.input_sent < self.input_allowed)
+        else {
             return std::future::pending().await;
         };
         match input.recv().await {
             Some(piece) => {
                 self.input_sent += piece.len() as u64;
-                self.send_where(&FromSrun::Input(Bytes(piece)), |host| host.input_taken != WANTS_NONE);
+                self.send_where(&FromSrun::Input(Bytes(piece)), |host| {
+                    host.input_taken != WANTS_NONE
+                });
             }
             None => self.input = None,
         }

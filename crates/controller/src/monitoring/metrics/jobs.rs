@@ -33,27 +33,73 @@ const STATES: [(&str, Phase); 19] = [
 type Row = (&'static str, &'static str, fn(&Tally) -> u64);
 
 const EVERYWHERE: &[Row] = &[
-    ("", "Jobs that are live, or ended within MinJobAge", |tally| tally.states.values().sum()),
+    (
+        "",
+        "Jobs that are live, or ended within MinJobAge",
+        |tally| tally.states.values().sum(),
+    ),
     ("_cpus_alloc", "CPUs that jobs hold", |tally| tally.cpus),
-    ("_expediting", "Jobs in an expedited requeue, which Slalom does not have", |_| 0),
+    (
+        "_expediting",
+        "Jobs in an expedited requeue, which Slalom does not have",
+        |_| 0,
+    ),
     ("_finished", "Jobs that have ended", |tally| tally.ended),
     ("_gpus_alloc", "GPUs that jobs hold", |tally| tally.gpus),
     ("_hold", "Waiting jobs that are held", |tally| tally.held),
-    ("_memory_alloc", "Megabytes that jobs hold", |tally| tally.megabytes),
-    ("_powerup_node", "Jobs that wait for a node to be powered up, which Slalom does not do", |_| 0),
-    ("_requeued", "Jobs that have been requeued and wait again", |tally| tally.requeued),
-    ("_started", "Jobs that have started, whether or not they still run", |tally| tally.started),
+    ("_memory_alloc", "Megabytes that jobs hold", |tally| {
+        tally.megabytes
+    }),
+    (
+        "_powerup_node",
+        "Jobs that wait for a node to be powered up, which Slalom does not do",
+        |_| 0,
+    ),
+    (
+        "_requeued",
+        "Jobs that have been requeued and wait again",
+        |tally| tally.requeued,
+    ),
+    (
+        "_started",
+        "Jobs that have started, whether or not they still run",
+        |tally| tally.started,
+    ),
 ];
 
 const OF_A_PARTITION: &[Row] = &[
-    ("_max_job_nodes", "The most nodes that a waiting job would take", |tally| tally.widest.1),
-    ("_max_job_nodes_nohold", "The most nodes that a job that is not held would take", |tally| tally.widest_free.1),
-    ("_min_job_nodes", "The most nodes that a waiting job needs", |tally| tally.widest.0),
-    ("_min_job_nodes_nohold", "The most nodes that a job that is not held needs", |tally| tally.widest_free.0),
-    ("_wait_part_node_limit", "Jobs that wait because of a partition's limit on nodes", |tally| tally.out_of_range),
+    (
+        "_max_job_nodes",
+        "The most nodes that a waiting job would take",
+        |tally| tally.widest.1,
+    ),
+    (
+        "_max_job_nodes_nohold",
+        "The most nodes that a job that is not held would take",
+        |tally| tally.widest_free.1,
+    ),
+    (
+        "_min_job_nodes",
+        "The most nodes that a waiting job needs",
+        |tally| tally.widest.0,
+    ),
+    (
+        "_min_job_nodes_nohold",
+        "The most nodes that a job that is not held needs",
+        |tally| tally.widest_free.0,
+    ),
+    (
+        "_wait_part_node_limit",
+        "Jobs that wait because of a partition's limit on nodes",
+        |tally| tally.out_of_range,
+    ),
 ];
 
-const OF_THE_REST: &[Row] = &[("_nodes_alloc", "Nodes that jobs hold, once for each job", |tally| tally.nodes)];
+const OF_THE_REST: &[Row] = &[(
+    "_nodes_alloc",
+    "Nodes that jobs hold, once for each job",
+    |tally| tally.nodes,
+)];
 
 #[derive(Default)]
 struct Tally {
@@ -84,9 +130,15 @@ impl Tally {
         match &job.state {
             JobState::Pending { reason, .. } => {
                 self.requeued += count * u64::from(job.attempt > 0);
-                self.out_of_range += count * u64::from(*reason == PendingReason::PartitionNodeLimit);
+                self.out_of_range +=
+                    count * u64::from(*reason == PendingReason::PartitionNodeLimit);
                 let least = job.requested.nodes;
-                let most = job.spec.resources.nodes.as_ref().map_or(least, |range| range.max.max(least));
+                let most = job
+                    .spec
+                    .resources
+                    .nodes
+                    .as_ref()
+                    .map_or(least, |range| range.max.max(least));
                 let widen = |(min, max): (u64, u64)| (min.max(least.into()), max.max(most.into()));
                 self.widest = widen(self.widest);
                 match job.hold {
@@ -108,15 +160,29 @@ impl Tally {
 
 /// By the label's value. `key` is empty for the whole cluster.
 fn write(page: &mut Page, name: &str, key: &str, tallies: &BTreeMap<&str, Tally>, more: &[Row]) {
-    let labelled = |value| if key.is_empty() { String::new() } else { label(key, value) };
-    let tallies: Vec<_> = tallies.iter().map(|(value, tally)| (labelled(value), tally)).collect();
+    let labelled = |value| {
+        if key.is_empty() {
+            String::new()
+        } else {
+            label(key, value)
+        }
+    };
+    let tallies: Vec<_> = tallies
+        .iter()
+        .map(|(value, tally)| (labelled(value), tally))
+        .collect();
     let mut family = |suffix: &str, help: &str, value: &dyn Fn(&Tally) -> u64| {
         let samples = tallies.iter().map(|(labels, tally)| (labels, value(tally)));
         page.family("gauge", &format!("{name}{suffix}"), help, samples);
     };
-    EVERYWHERE.iter().chain(more).for_each(|(suffix, help, value)| family(suffix, help, value));
+    EVERYWHERE
+        .iter()
+        .chain(more)
+        .for_each(|(suffix, help, value)| family(suffix, help, value));
     for (suffix, phase) in STATES {
-        family(suffix, &format!("Jobs in the state {phase}"), &|tally| tally.in_state(phase));
+        family(suffix, &format!("Jobs in the state {phase}"), &|tally| {
+            tally.in_state(phase)
+        });
     }
 }
 
@@ -130,18 +196,38 @@ pub(super) fn by_user_and_account(page: &mut Page, snapshot: &Snapshot) {
     let (mut users, mut accounts) = (BTreeMap::<_, Tally>::new(), BTreeMap::<_, Tally>::new());
     for job in snapshot.records() {
         users.entry(job.owner.user.as_str()).or_default().add(job);
-        job.spec.account.as_deref().inspect(|account| accounts.entry(*account).or_default().add(job));
+        job.spec
+            .account
+            .as_deref()
+            .inspect(|account| accounts.entry(*account).or_default().add(job));
     }
     write(page, "slurm_user_jobs", "username", &users, OF_THE_REST);
-    write(page, "slurm_account_jobs", "account", &accounts, OF_THE_REST);
+    write(
+        page,
+        "slurm_account_jobs",
+        "account",
+        &accounts,
+        OF_THE_REST,
+    );
 }
 
 /// A job that waits in several counts in each.
 pub(super) fn by_partition(page: &mut Page, snapshot: &Snapshot) {
-    let names = snapshot.partitions().iter().map(|partition| partition.name.as_str());
+    let names = snapshot
+        .partitions()
+        .iter()
+        .map(|partition| partition.name.as_str());
     let mut tallies: BTreeMap<_, _> = names.map(|name| (name, Tally::default())).collect();
     for job in snapshot.records() {
-        job.partitions().iter().for_each(|name| _ = tallies.get_mut(name.as_str()).map(|tally| tally.add(job)));
+        job.partitions()
+            .iter()
+            .for_each(|name| _ = tallies.get_mut(name.as_str()).map(|tally| tally.add(job)));
     }
-    write(page, "slurm_partition_jobs", "partition", &tallies, OF_A_PARTITION);
+    write(
+        page,
+        "slurm_partition_jobs",
+        "partition",
+        &tallies,
+        OF_A_PARTITION,
+    );
 }

@@ -13,7 +13,14 @@ use self::page::Page;
 use crate::controller::Controller;
 
 /// After `/metrics`.
-pub(super) const PATHS: [&str; 6] = ["/jobs", "/jobs-users-accts", "/nodes", "/partitions", "/scheduler", "/slalom"];
+pub(super) const PATHS: [&str; 6] = [
+    "/jobs",
+    "/jobs-users-accts",
+    "/nodes",
+    "/partitions",
+    "/scheduler",
+    "/slalom",
+];
 
 /// Scrapes may need no token, so they take turns rather than fill the pool.
 static SURVEYS: Semaphore = Semaphore::const_new(2);
@@ -22,7 +29,9 @@ impl Controller {
     /// `None` if there is no such path.
     pub(super) async fn metrics(&self, path: &str) -> Option<Result<String, Refusal>> {
         if path == "/slalom" {
-            return Some(Ok(Page::of(|page| daemon::own(page, &self.monitor, self.connected.receiver_count()))));
+            return Some(Ok(Page::of(|page| {
+                daemon::own(page, &self.monitor, self.connected.receiver_count())
+            })));
         }
         let turn = SURVEYS.acquire().await;
         let write: fn(&mut Page, &Snapshot) = match path {
@@ -34,7 +43,11 @@ impl Controller {
                 nodes::by_partition(page, snapshot);
             },
             "/scheduler" => {
-                return Some(self.diagnostics().await.map(|seen| Page::of(|page| daemon::scheduler(page, &seen))));
+                return Some(
+                    self.diagnostics()
+                        .await
+                        .map(|seen| Page::of(|page| daemon::scheduler(page, &seen))),
+                );
             }
             _ => return None,
         };

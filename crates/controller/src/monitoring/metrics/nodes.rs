@@ -60,13 +60,29 @@ const OF_A_NODE: &[Amount] = &[
     ("cpus", "CPUs", cpus),
     ("cpus_alloc", "CPUs that jobs hold", used_cpus),
     ("cpus_effective", "CPUs that are for jobs", cpus),
-    ("cpus_idle", "CPUs that no job holds", |node| cpus(node).saturating_sub(used_cpus(node))),
+    ("cpus_idle", "CPUs that no job holds", |node| {
+        cpus(node).saturating_sub(used_cpus(node))
+    }),
     ("gpus", "GPUs", |node| gpus(&node.spec.hardware.gres)),
-    ("gpus_alloc", "GPUs that jobs hold", |node| gpus(&node.used.gres)),
-    ("memory_alloc_bytes", "Memory that jobs hold", |node| bytes(node.used.memory)),
-    ("memory_bytes", "Memory", |node| bytes(node.spec.hardware.memory)),
-    ("memory_effective_bytes", "Memory that is for jobs", |node| bytes(usable_memory(node))),
-    ("memory_free_bytes", "Memory that the agent last found free", |node| node.host.free_memory.map_or(0, bytes)),
+    ("gpus_alloc", "GPUs that jobs hold", |node| {
+        gpus(&node.used.gres)
+    }),
+    ("memory_alloc_bytes", "Memory that jobs hold", |node| {
+        bytes(node.used.memory)
+    }),
+    ("memory_bytes", "Memory", |node| {
+        bytes(node.spec.hardware.memory)
+    }),
+    (
+        "memory_effective_bytes",
+        "Memory that is for jobs",
+        |node| bytes(usable_memory(node)),
+    ),
+    (
+        "memory_free_bytes",
+        "Memory that the agent last found free",
+        |node| node.host.free_memory.map_or(0, bytes),
+    ),
 ];
 
 const OF_A_PARTITION: &[Amount] = &[
@@ -75,11 +91,23 @@ const OF_A_PARTITION: &[Amount] = &[
     ("nodes", "Nodes", |_| 1),
     ("nodes_cpus_alloc", "CPUs that jobs hold", used_cpus),
     ("nodes_cpus_efctv", "CPUs that are for jobs", cpus),
-    ("nodes_cpus_idle", "CPUs that no job holds", |node| cpus(node).saturating_sub(used_cpus(node))),
-    ("nodes_mem_alloc", "Megabytes that jobs hold", |node| node.used.memory.0),
-    ("nodes_mem_avail", "Megabytes that are for jobs", |node| usable_memory(node).0),
-    ("nodes_mem_free", "Megabytes that the agents last found free", |node| node.host.free_memory.unwrap_or_default().0),
-    ("nodes_mem_tot", "Megabytes of memory", |node| node.spec.hardware.memory.0),
+    ("nodes_cpus_idle", "CPUs that no job holds", |node| {
+        cpus(node).saturating_sub(used_cpus(node))
+    }),
+    ("nodes_mem_alloc", "Megabytes that jobs hold", |node| {
+        node.used.memory.0
+    }),
+    ("nodes_mem_avail", "Megabytes that are for jobs", |node| {
+        usable_memory(node).0
+    }),
+    (
+        "nodes_mem_free",
+        "Megabytes that the agents last found free",
+        |node| node.host.free_memory.unwrap_or_default().0,
+    ),
+    ("nodes_mem_tot", "Megabytes of memory", |node| {
+        node.spec.hardware.memory.0
+    }),
 ];
 
 fn cpus(node: &Node) -> u64 {
@@ -91,11 +119,21 @@ fn used_cpus(node: &Node) -> u64 {
 }
 
 fn gpus(shares: &[GresShare]) -> u64 {
-    shares.iter().filter(|share| share.name == GPU).map(|share| share.count).sum()
+    shares
+        .iter()
+        .filter(|share| share.name == GPU)
+        .map(|share| share.count)
+        .sum()
 }
 
 fn usable_memory(node: &Node) -> Megabytes {
-    Megabytes(node.spec.hardware.memory.0.saturating_sub(node.spec.reserved_memory.0))
+    Megabytes(
+        node.spec
+            .hardware
+            .memory
+            .0
+            .saturating_sub(node.spec.reserved_memory.0),
+    )
 }
 
 fn bytes(size: Megabytes) -> u64 {
@@ -103,40 +141,80 @@ fn bytes(size: Megabytes) -> u64 {
 }
 
 fn survey(snapshot: &Snapshot) -> Vec<Seen<'_>> {
-    let lists = snapshot.planned_starts().filter_map(|plan| hostlist::expand(plan.nodes.as_ref()?).ok());
+    let lists = snapshot
+        .planned_starts()
+        .filter_map(|plan| hostlist::expand(plan.nodes.as_ref()?).ok());
     let planned: HashSet<String> = lists.flatten().collect();
-    let see = |node| Seen { node, state: State::of(node), is_planned: planned.contains(&node.spec.name) };
+    let see = |node| Seen {
+        node,
+        state: State::of(node),
+        is_planned: planned.contains(&node.spec.name),
+    };
     snapshot.nodes().map(|node| see(node)).collect()
 }
 
 pub(super) fn all(page: &mut Page, snapshot: &Snapshot) {
     let nodes = survey(snapshot);
-    let labels: Vec<_> = nodes.iter().map(|seen| label("node", &seen.node.spec.name)).collect();
+    let labels: Vec<_> = nodes
+        .iter()
+        .map(|seen| label("node", &seen.node.spec.name))
+        .collect();
     for (name, help, amount) in OF_A_NODE {
-        let samples = labels.iter().zip(nodes.iter().map(|seen| amount(seen.node)));
+        let samples = labels
+            .iter()
+            .zip(nodes.iter().map(|seen| amount(seen.node)));
         page.family("gauge", &format!("slurm_node_{name}"), help, samples);
     }
     page.gauge("slurm_nodes", "Nodes", nodes.len());
     for (name, _, help, counts) in STATES.iter().filter(|(name, ..)| !name.is_empty()) {
-        page.gauge(&format!("slurm_nodes_{name}"), help, nodes.iter().filter(|seen| counts(seen)).count());
+        page.gauge(
+            &format!("slurm_nodes_{name}"),
+            help,
+            nodes.iter().filter(|seen| counts(seen)).count(),
+        );
     }
 }
 
 pub(super) fn by_partition(page: &mut Page, snapshot: &Snapshot) {
     let nodes = survey(snapshot);
-    let by_name: HashMap<_, _> = nodes.iter().map(|seen| (&seen.node.spec.name, seen)).collect();
-    let members = |names: &[String]| names.iter().filter_map(|name| by_name.get(name).copied()).collect::<Vec<_>>();
+    let by_name: HashMap<_, _> = nodes
+        .iter()
+        .map(|seen| (&seen.node.spec.name, seen))
+        .collect();
+    let members = |names: &[String]| {
+        names
+            .iter()
+            .filter_map(|name| by_name.get(name).copied())
+            .collect::<Vec<_>>()
+    };
     let partitions = snapshot.partitions().iter();
-    let partitions: Vec<_> = partitions.map(|own| (label("partition", &own.name), members(&own.nodes))).collect();
+    let partitions: Vec<_> = partitions
+        .map(|own| (label("partition", &own.name), members(&own.nodes)))
+        .collect();
     let mut family = |name: String, help: &str, value: &dyn Fn(&Seen) -> u64| {
-        let sum = |nodes: &[&Seen]| nodes.iter().fold(0_u64, |sum, seen| sum.saturating_add(value(seen)));
-        page.family("gauge", &name, help, partitions.iter().map(|(labels, nodes)| (labels, sum(nodes))));
+        let sum = |nodes: &[&Seen]| {
+            nodes
+                .iter()
+                .fold(0_u64, |sum, seen| sum.saturating_add(value(seen)))
+        };
+        page.family(
+            "gauge",
+            &name,
+            help,
+            partitions
+                .iter()
+                .map(|(labels, nodes)| (labels, sum(nodes))),
+        );
     };
     for (name, help, amount) in OF_A_PARTITION {
-        family(format!("slurm_partition_{name}"), help, &|seen| amount(seen.node));
+        family(format!("slurm_partition_{name}"), help, &|seen| {
+            amount(seen.node)
+        });
     }
     for (_, name, help, counts) in STATES {
-        family(format!("slurm_partition_nodes_{name}"), help, &|seen| counts(seen).into());
+        family(format!("slurm_partition_nodes_{name}"), help, &|seen| {
+            counts(seen).into()
+        });
     }
     page.gauge("slurm_partitions", "Partitions", partitions.len());
 }

@@ -8,7 +8,13 @@ pub(super) struct Page(String);
 
 /// `{key="value"}`.
 pub(super) fn label(key: &str, value: &str) -> String {
-    format!("{{{key}=\"{}\"}}", value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
+    format!(
+        "{{{key}=\"{}\"}}",
+        value
+            .replace('\\', "\\\\")
+            .replace('"', "\\\"")
+            .replace('\n', "\\n")
+    )
 }
 
 impl Page {
@@ -27,7 +33,9 @@ impl Page {
         samples: impl IntoIterator<Item = (impl Display, impl Display)>,
     ) {
         let _ = writeln!(self.0, "# HELP {name} {help}\n# TYPE {name} {kind}");
-        samples.into_iter().for_each(|(labels, value)| _ = writeln!(self.0, "{name}{labels} {value}"));
+        samples
+            .into_iter()
+            .for_each(|(labels, value)| _ = writeln!(self.0, "{name}{labels} {value}"));
     }
 
     pub fn gauge(&mut self, name: &str, help: &str, value: impl Display) {
@@ -40,12 +48,29 @@ impl Page {
 
     pub fn histogram(&mut self, name: &str, help: &str, histogram: &Histogram) {
         let seconds = |microseconds: u64| (microseconds as f64 / 1e6).to_string();
-        let (bounds, mut so_far) = (BOUNDS_MICROSECONDS.map(seconds).into_iter().chain(["+Inf".into()]), 0);
+        let (bounds, mut so_far) = (
+            BOUNDS_MICROSECONDS
+                .map(seconds)
+                .into_iter()
+                .chain(["+Inf".into()]),
+            0,
+        );
         let buckets = bounds.zip(histogram.buckets).map(|(bound, count)| {
             so_far += count;
-            (format!("_bucket{}", label("le", &bound)), so_far.to_string())
+            (
+                format!("_bucket{}", label("le", &bound)),
+                so_far.to_string(),
+            )
         });
-        let (sum, count) = (seconds(histogram.total_microseconds), histogram.count().to_string());
-        self.family("histogram", name, help, buckets.chain([("_sum".into(), sum), ("_count".into(), count)]));
+        let (sum, count) = (
+            seconds(histogram.total_microseconds),
+            histogram.count().to_string(),
+        );
+        self.family(
+            "histogram",
+            name,
+            help,
+            buckets.chain([("_sum".into(), sum), ("_count".into(), count)]),
+        );
     }
 }

@@ -29,7 +29,10 @@ impl Channel {
     }
 
     pub fn on(socket: StepSocket) -> Self {
-        Self { socket: Some(socket), ..Self::default() }
+        Self {
+            socket: Some(socket),
+            ..Self::default()
+        }
     }
 
     pub fn interest(&self) -> Option<(BorrowedFd<'_>, PollFlags)> {
@@ -37,12 +40,16 @@ impl Channel {
     }
 
     pub fn is_among(&self, ready: &Ready) -> bool {
-        self.socket.as_ref().is_some_and(|socket| ready.contains(&socket.as_fd().as_raw_fd()))
+        self.socket
+            .as_ref()
+            .is_some_and(|socket| ready.contains(&socket.as_fd().as_raw_fd()))
     }
 
     /// False once the other end has gone. What it sent before is in the inbox.
     pub fn fill(&mut self, buffer: &mut [u8]) -> bool {
-        let Some(socket) = &mut self.socket else { return true };
+        let Some(socket) = &mut self.socket else {
+            return true;
+        };
         for _ in 0..READS_LIMIT {
             if let Err(error) = socket.read(buffer, |bytes| self.inbox.extend(bytes)) {
                 return error.kind() == io::ErrorKind::WouldBlock;
@@ -53,13 +60,17 @@ impl Channel {
 
     /// A broken connection shows at the next read.
     pub fn flush(&mut self) {
-        let Some(socket) = &mut self.socket else { return };
+        let Some(socket) = &mut self.socket else {
+            return;
+        };
         if self.outbox.is_empty() {
             // TLS may still have something to send.
             let _ = socket.write(&[]);
         }
         while let Some(frame) = self.outbox.front() {
-            let Ok(count @ 1..) = socket.write(&frame[self.written..]) else { return };
+            let Ok(count @ 1..) = socket.write(&frame[self.written..]) else {
+                return;
+            };
             self.written += count;
             if self.written == frame.len() {
                 self.outbox.pop_front();

@@ -37,7 +37,13 @@ struct Descriptor {
 
 impl Descriptors {
     pub fn new(world: Rc<World>, host: usize) -> Self {
-        Self { world, host, listener: None, open: BTreeMap::new(), count: 0 }
+        Self {
+            world,
+            host,
+            listener: None,
+            open: BTreeMap::new(),
+            count: 0,
+        }
     }
 
     /// Gives the task's end.
@@ -49,7 +55,9 @@ impl Descriptors {
     }
 
     pub fn listen(&mut self) -> io::Result<SocketAddr> {
-        let listener = self.listener.insert(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?);
+        let listener = self
+            .listener
+            .insert(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?);
         listen(listener, Backlog::MAXALLOWABLE)?;
         listener.local_addr()
     }
@@ -59,61 +67,107 @@ impl Descriptors {
     }
 
     fn add(&mut self, socket: OwnedFd, session: Session) {
-        self.open.insert(self.count, Descriptor { socket: Some(socket.into()), session });
+        self.open.insert(
+            self.count,
+            Descriptor {
+                socket: Some(socket.into()),
+                session,
+            },
+        );
         self.count += 1;
     }
 
     /// Anybody on the host can reach the port, so the kernel is asked who has. The supervisor acts as the job's owner.
     fn accept(&mut self) -> io::Result<()> {
-        let Some(listener) = &self.listener else { return Ok(()) };
+        let Some(listener) = &self.listener else {
+            return Ok(());
+        };
         listener.set_nonblocking(true)?;
         let (stream, caller) = listener.accept()?;
         if peer::owner(caller, listener.local_addr()?)? == Some(geteuid()) {
             stream.set_nonblocking(true).and(stream.set_nodelay(true))?;
-            self.add(stream.into(), Session::of_caller(self.world.clone(), self.host, self.count));
+            self.add(
+                stream.into(),
+                Session::of_caller(self.world.clone(), self.host, self.count),
+            );
         }
         Ok(())
     }
 
     pub fn interests(&self) -> impl Iterator<Item = (BorrowedFd<'_>, PollFlags)> {
-        let listener = self.listener.iter().map(|listener| (listener.as_fd(), PollFlags::POLLIN));
+        let listener = self
+            .listener
+            .iter()
+            .map(|listener| (listener.as_fd(), PollFlags::POLLIN));
         listener.chain(self.open.values().filter_map(Descriptor::interest))
     }
 
     pub fn read(&mut self, ready: &Ready, buffer: &mut [u8], exchange: &mut Exchange) {
         let mut begun = Vec::new();
-        for (number, descriptor) in self.open.iter_mut().filter(|(_, descriptor)| descriptor.is_among(ready)) {
+        for (number, descriptor) in self
+            .open
+            .iter_mut()
+            .filter(|(_, descriptor)| descriptor.is_among(ready))
+        {
             let before = descriptor.session.running_rank();
             descriptor.read(*number, buffer, exchange);
-            begun.extend(descriptor.session.running_rank().filter(|_| before.is_none()));
+            begun.extend(
+                descriptor
+                    .session
+                    .running_rank()
+                    .filter(|_| before.is_none()),
+            );
         }
-        self.open.retain(|_, descriptor| descriptor.socket.is_some());
+        self.open
+            .retain(|_, descriptor| descriptor.socket.is_some());
         // A fence could not tell which of them belongs with which program of another rank.
-        let programs = |rank: u32| self.open.values().filter(|own| own.session.running_rank() == Some(rank)).count();
-        if let Some(rank) = begun.into_iter().find(|rank| self.world.size() > 1 && programs(*rank) > 1) {
+        let programs = |rank: u32| {
+            self.open
+                .values()
+                .filter(|own| own.session.running_rank() == Some(rank))
+                .count()
+        };
+        if let Some(rank) = begun
+            .into_iter()
+            .find(|rank| self.world.size() > 1 && programs(*rank) > 1)
+        {
             let rank = self.world.describe(rank);
-            let cause = format!("{rank} runs two MPI programs at once; with --mpi=none each would run alone");
+            let cause = format!(
+                "{rank} runs two MPI programs at once; with --mpi=none each would run alone"
+            );
             exchange.call(NOBODY, Call::Fail(cause));
         }
-        if self.listener.as_ref().is_some_and(|listener| ready.contains(&listener.as_raw_fd()))
+        if self
+            .listener
+            .as_ref()
+            .is_some_and(|listener| ready.contains(&listener.as_raw_fd()))
             && let Err(error) = self.accept()
-            && !matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::ConnectionAborted)
+            && !matches!(
+                error.kind(),
+                ErrorKind::WouldBlock | ErrorKind::ConnectionAborted
+            )
         {
             self.stop_listening();
             let (node, cause) = (&self.world.hosts[self.host].node, describe(&error));
-            let cause = format!("{node} cannot take a connection to PMI_PORT ({cause}); --mpi=pmi2 needs none");
+            let cause = format!(
+                "{node} cannot take a connection to PMI_PORT ({cause}); --mpi=pmi2 needs none"
+            );
             exchange.call(NOBODY, Call::Fail(cause));
         }
     }
 
     /// Hears the last words of a task that has ended.
     pub fn drain(&mut self, rank: u32, buffer: &mut [u8], exchange: &mut Exchange) {
-        let own = self.open.iter_mut().filter(|(_, descriptor)| descriptor.session.rank() == Some(rank));
+        let own = self
+            .open
+            .iter_mut()
+            .filter(|(_, descriptor)| descriptor.session.rank() == Some(rank));
         own.for_each(|(number, descriptor)| descriptor.read(*number, buffer, exchange));
     }
 
     pub fn close(&mut self, rank: u32) {
-        self.open.retain(|_, descriptor| descriptor.session.rank() != Some(rank));
+        self.open
+            .retain(|_, descriptor| descriptor.session.rank() != Some(rank));
     }
 
     pub fn answer(&mut self, number: u32, answer: Answer, exchange: &mut Exchange) {
@@ -133,11 +187,18 @@ impl Descriptor {
     }
 
     fn is_among(&self, ready: &Ready) -> bool {
-        self.socket.as_ref().is_some_and(|socket| ready.contains(&socket.as_raw_fd()))
+        self.socket
+            .as_ref()
+            .is_some_and(|socket| ready.contains(&socket.as_raw_fd()))
     }
 
     fn read(&mut self, number: u32, buffer: &mut [u8], exchange: &mut Exchange) {
-        match self.socket.as_mut().filter(|_| self.session.has_room()).map(|socket| socket.read(buffer)) {
+        match self
+            .socket
+            .as_mut()
+            .filter(|_| self.session.has_room())
+            .map(|socket| socket.read(buffer))
+        {
             Some(Ok(count @ 1..)) => self.session.receive(&buffer[..count]),
             Some(Err(error)) if error.kind() == ErrorKind::WouldBlock => {}
             Some(_) => self.socket = None,
@@ -147,9 +208,13 @@ impl Descriptor {
     }
 
     fn advance(&mut self, number: u32, exchange: &mut Exchange) {
-        let Some(socket) = &mut self.socket else { return };
+        let Some(socket) = &mut self.socket else {
+            return;
+        };
         match self.session.next_call() {
-            Ok(call) => call.into_iter().for_each(|call| exchange.call(Asker::Pmi(number), call)),
+            Ok(call) => call
+                .into_iter()
+                .for_each(|call| exchange.call(Asker::Pmi(number), call)),
             Err(cause) => {
                 self.socket = None;
                 return exchange.call(NOBODY, Call::Fail(cause));

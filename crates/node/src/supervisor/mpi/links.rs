@@ -43,18 +43,38 @@ impl Listener {
     /// `own` is the address from which this host reaches srun.
     fn bind(srun: &Rendezvous, own: Option<IpAddr>) -> io::Result<(Self, Rendezvous)> {
         let (Rendezvous::Tcp { host, .. }, Some(own)) = (srun, own) else {
-            let name = format!("slalom/tree/{:x}", u128::from_be_bytes(slalom_wire::random()));
+            let name = format!(
+                "slalom/tree/{:x}",
+                u128::from_be_bytes(slalom_wire::random())
+            );
             let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
-            return listener.set_nonblocking(true).map(|()| (Self::Local(listener), Rendezvous::Local(name)));
+            return listener
+                .set_nonblocking(true)
+                .map(|()| (Self::Local(listener), Rendezvous::Local(name)));
         };
         // This is srun's host, whose name stands for loopback here and for its real address on the others.
         let is_named = own.is_loopback() && host != "localhost" && host.parse::<IpAddr>().is_err();
-        let any = if own.is_ipv4() { IpAddr::from(Ipv4Addr::UNSPECIFIED) } else { Ipv6Addr::UNSPECIFIED.into() };
-        let (bound, host) = if is_named { (any, host.clone()) } else { (own, own.to_string()) };
+        let any = if own.is_ipv4() {
+            IpAddr::from(Ipv4Addr::UNSPECIFIED)
+        } else {
+            Ipv6Addr::UNSPECIFIED.into()
+        };
+        let (bound, host) = if is_named {
+            (any, host.clone())
+        } else {
+            (own, own.to_string())
+        };
         let listener = TcpListener::bind((bound, 0))?;
         listener.set_nonblocking(true)?;
         let port = listener.local_addr()?.port();
-        Ok((Self::Tcp(listener), Rendezvous::Tcp { host, port, takes_tls: true }))
+        Ok((
+            Self::Tcp(listener),
+            Rendezvous::Tcp {
+                host,
+                port,
+                takes_tls: true,
+            },
+        ))
     }
 
     fn descriptor(&self) -> BorrowedFd<'_> {
@@ -90,20 +110,41 @@ impl Links {
         own: Option<IpAddr>,
     ) -> io::Result<(Self, Rendezvous)> {
         let (listener, address) = Listener::bind(srun, own)?;
-        let neighbours = world.children(host).chain(World::parent(host)).map(|other| (other, Channel::default()));
+        let neighbours = world
+            .children(host)
+            .chain(World::parent(host))
+            .map(|other| (other, Channel::default()));
         let listener = Some(listener).filter(|_| !world.children(host).is_empty());
         let (neighbours, strangers) = (neighbours.collect(), VecDeque::new());
-        Ok((Self { host, secret, listener, strangers, called: None, neighbours }, address))
+        Ok((
+            Self {
+                host,
+                secret,
+                listener,
+                strangers,
+                called: None,
+                neighbours,
+            },
+            address,
+        ))
     }
 
     /// A proof serves one direction of one link.
     fn greeting(&self, to: usize) -> Rc<[u8]> {
-        let proof = self.secret.proof(Party::Neighbour, &format!("{} {to}", self.host));
-        frame::encode(&Greeting { node: self.host.to_string(), proof }).into()
+        let proof = self
+            .secret
+            .proof(Party::Neighbour, &format!("{} {to}", self.host));
+        frame::encode(&Greeting {
+            node: self.host.to_string(),
+            proof,
+        })
+        .into()
     }
 
     pub fn call_parent(&mut self, address: &Rendezvous, patience: Duration) -> io::Result<()> {
-        let Some(parent) = World::parent(self.host) else { return Ok(()) };
+        let Some(parent) = World::parent(self.host) else {
+            return Ok(());
+        };
         let mut channel = Channel::on(dial(address, &self.secret, patience)?);
         channel.outbox.push_back(self.greeting(parent));
         self.called = Some(channel);
@@ -112,25 +153,49 @@ impl Links {
 
     pub fn send(&mut self, neighbours: &[usize], message: &Message) {
         let frame: Rc<[u8]> = frame::encode(message).into();
-        let chosen = self.neighbours.iter_mut().filter(|(neighbour, _)| neighbours.contains(neighbour));
+        let chosen = self
+            .neighbours
+            .iter_mut()
+            .filter(|(neighbour, _)| neighbours.contains(neighbour));
         chosen.for_each(|(_, channel)| channel.outbox.push_back(frame.clone()));
     }
 
     pub fn flush(&mut self) {
-        self.neighbours.values_mut().chain(&mut self.strangers).chain(&mut self.called).for_each(Channel::flush);
+        self.neighbours
+            .values_mut()
+            .chain(&mut self.strangers)
+            .chain(&mut self.called)
+            .for_each(Channel::flush);
     }
 
     pub fn interests(&self) -> impl Iterator<Item = (BorrowedFd<'_>, PollFlags)> {
-        let listener = self.listener.iter().map(|listener| (listener.descriptor(), PollFlags::POLLIN));
-        listener
-            .chain(self.neighbours.values().chain(&self.strangers).chain(&self.called).filter_map(Channel::interest))
+        let listener = self
+            .listener
+            .iter()
+            .map(|listener| (listener.descriptor(), PollFlags::POLLIN));
+        listener.chain(
+            self.neighbours
+                .values()
+                .chain(&self.strangers)
+                .chain(&self.called)
+                .filter_map(Channel::interest),
+        )
     }
 
     /// An error names the neighbour that has gone.
-    pub fn read(&mut self, ready: &Ready, buffer: &mut [u8], exchange: &mut Exchange) -> Result<(), usize> {
-        let listener = self.listener.as_ref().filter(|listener| ready.contains(&listener.descriptor().as_raw_fd()));
+    pub fn read(
+        &mut self,
+        ready: &Ready,
+        buffer: &mut [u8],
+        exchange: &mut Exchange,
+    ) -> Result<(), usize> {
+        let listener = self
+            .listener
+            .as_ref()
+            .filter(|listener| ready.contains(&listener.descriptor().as_raw_fd()));
         if let Some(Ok(socket)) = listener.map(|listener| listener.accept(&self.secret)) {
-            self.strangers.drain(..self.strangers.len().saturating_sub(STRANGERS_LIMIT));
+            self.strangers
+                .drain(..self.strangers.len().saturating_sub(STRANGERS_LIMIT));
             self.strangers.push_back(Channel::on(socket));
         }
         for stranger in std::mem::take(&mut self.strangers) {
@@ -143,7 +208,11 @@ impl Links {
                 return Err(parent);
             }
         }
-        for (neighbour, channel) in self.neighbours.iter_mut().filter(|(_, channel)| channel.is_among(ready)) {
+        for (neighbour, channel) in self
+            .neighbours
+            .iter_mut()
+            .filter(|(_, channel)| channel.is_among(ready))
+        {
             let is_open = channel.fill(buffer);
             while let Some(message) = channel.inbox.take(FRAME_LIMIT_BYTES).or(Err(*neighbour))? {
                 exchange.receive(*neighbour, message);
@@ -164,15 +233,29 @@ impl Links {
     }
 
     fn admit(&mut self, mut channel: Channel, Greeting { node, proof }: &Greeting) {
-        let is_proven = self.secret.accepts(*proof, Party::Neighbour, &format!("{node} {}", self.host));
-        let Some(neighbour) = node.parse().ok().filter(|_| is_proven) else { return };
+        let is_proven =
+            self.secret
+                .accepts(*proof, Party::Neighbour, &format!("{node} {}", self.host));
+        let Some(neighbour) = node.parse().ok().filter(|_| is_proven) else {
+            return;
+        };
         if neighbour > self.host {
             channel.outbox.push_back(self.greeting(neighbour));
         }
-        let Some(place) = self.neighbours.get_mut(&neighbour).filter(|place| place.socket.is_none()) else { return };
+        let Some(place) = self
+            .neighbours
+            .get_mut(&neighbour)
+            .filter(|place| place.socket.is_none())
+        else {
+            return;
+        };
         channel.outbox.append(&mut place.outbox);
         *place = channel;
-        if self.neighbours.range(self.host..).all(|(_, child)| child.socket.is_some()) {
+        if self
+            .neighbours
+            .range(self.host..)
+            .all(|(_, child)| child.socket.is_some())
+        {
             self.listener = None;
         }
     }

@@ -67,14 +67,26 @@ pub struct Service {
 
 /// Removes what led the submitter, if it was a rank itself, to the servers of its own step.
 pub fn forget_surrounding_step(environment: &mut Environment) {
-    if environment.get("PMI_FD").or(environment.get("PMI_PORT")).is_some() {
-        ["PMI_FD", "PMI_PORT", "PMI_ID", "PMI_RANK", "PMI_SIZE"].iter().for_each(|name| environment.unset(name));
+    if environment
+        .get("PMI_FD")
+        .or(environment.get("PMI_PORT"))
+        .is_some()
+    {
+        ["PMI_FD", "PMI_PORT", "PMI_ID", "PMI_RANK", "PMI_SIZE"]
+            .iter()
+            .for_each(|name| environment.unset(name));
     }
-    if environment.get("PMIX_NAMESPACE").is_some_and(|name| name.starts_with(WORLD_PREFIX.as_bytes())) {
+    if environment
+        .get("PMIX_NAMESPACE")
+        .is_some_and(|name| name.starts_with(WORLD_PREFIX.as_bytes()))
+    {
         forget_variables(environment);
     }
     for name in MEMORY_FOLDER_VARIABLES {
-        if environment.get(name).is_some_and(|folder| folder.starts_with(MEMORY_FOLDER_PREFIX.as_bytes())) {
+        if environment
+            .get(name)
+            .is_some_and(|folder| folder.starts_with(MEMORY_FOLDER_PREFIX.as_bytes()))
+        {
             environment.unset(name);
         }
     }
@@ -90,7 +102,11 @@ impl Mpi {
     }
 
     fn service(&self) -> Option<&Service> {
-        if let Self::On(service) = self { Some(service) } else { None }
+        if let Self::On(service) = self {
+            Some(service)
+        } else {
+            None
+        }
     }
 
     pub fn is_expected(&self) -> bool {
@@ -99,7 +115,8 @@ impl Mpi {
 
     /// Whether ranks elsewhere may still need this node, though its own have ended.
     pub fn is_needed(&self) -> bool {
-        self.service().is_some_and(|service| !service.is_ending && service.exchange.is_needed())
+        self.service()
+            .is_some_and(|service| !service.is_ending && service.exchange.is_needed())
     }
 
     /// The step has failed, whatever its tasks say.
@@ -116,18 +133,35 @@ impl Mpi {
     }
 
     pub fn interests(&self) -> impl Iterator<Item = (BorrowedFd<'_>, PollFlags)> {
-        self.service().into_iter().flat_map(|Service { descriptors, pmix, links, .. }| {
-            let own = descriptors.interests().chain(pmix.iter().filter_map(Pmix::interest));
-            own.chain(links.iter().flat_map(Links::interests))
-        })
+        self.service().into_iter().flat_map(
+            |Service {
+                 descriptors,
+                 pmix,
+                 links,
+                 ..
+             }| {
+                let own = descriptors
+                    .interests()
+                    .chain(pmix.iter().filter_map(Pmix::interest));
+                own.chain(links.iter().flat_map(Links::interests))
+            },
+        )
     }
 
     /// An error is why the tasks cannot start. [`Self::serve`] carries out what follows from the order.
-    pub fn obey(&mut self, order: MpiOrder, tasks: &mut [Task], node: &NodeSettings) -> Result<(), String> {
+    pub fn obey(
+        &mut self,
+        order: MpiOrder,
+        tasks: &mut [Task],
+        node: &NodeSettings,
+    ) -> Result<(), String> {
         match (std::mem::take(self), order) {
             (Self::Expected(given), MpiOrder::Offer(Some(offer))) => {
                 let service = Service::open(given, offer, tasks, node);
-                *self = Self::On(Box::new(service.map_err(|error| format!("cannot offer PMI: {}", describe(&error)))?));
+                *self =
+                    Self::On(Box::new(service.map_err(|error| {
+                        format!("cannot offer PMI: {}", describe(&error))
+                    })?));
             }
             (Self::On(mut service), order) => {
                 service.obey(order, node);

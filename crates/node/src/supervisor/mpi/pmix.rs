@@ -46,29 +46,55 @@ pub struct Pmix {
 
 impl Pmix {
     /// Also gives the variables that lead every task here to it.
-    pub fn open(world: &World, host: usize, node: &NodeSettings, job: &Environment) -> io::Result<(Self, Variables)> {
+    pub fn open(
+        world: &World,
+        host: usize,
+        node: &NodeSettings,
+        job: &Environment,
+    ) -> io::Result<(Self, Variables)> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         listen(&listener, Backlog::MAXALLOWABLE)?;
         let mut variables = pmix::task_variables(world, host, listener.local_addr()?.port());
         let unique = hex::encode(slalom_wire::random::<8>());
         let temporary = Bytes(job.get("TMPDIR").unwrap_or(b"/tmp").to_vec());
-        let mut folders = vec![std::path::absolute(temporary.as_path())?.join(format!("slalom-pmix-{unique}"))];
-        let is_twice = world.hosts.iter().filter(|other| other.node == node.name).count() > 1;
+        let mut folders =
+            vec![std::path::absolute(temporary.as_path())?.join(format!("slalom-pmix-{unique}"))];
+        let is_twice = world
+            .hosts
+            .iter()
+            .filter(|other| other.node == node.name)
+            .count()
+            > 1;
         if is_twice || world.hosts.len() > 1 && node.name != node.host {
             let folder = format!("{MEMORY_FOLDER_PREFIX}{unique}");
-            let unset = MEMORY_FOLDER_VARIABLES.into_iter().filter(|name| job.get(name).is_none());
+            let unset = MEMORY_FOLDER_VARIABLES
+                .into_iter()
+                .filter(|name| job.get(name).is_none());
             variables.extend(unset.map(|name| (name.to_owned(), folder.clone())));
             folders.push(folder.into());
         }
-        Ok((Self { listener: Some(listener), channel: Channel::default(), folders, folders_made: 0 }, variables))
+        Ok((
+            Self {
+                listener: Some(listener),
+                channel: Channel::default(),
+                folders,
+                folders_made: 0,
+            },
+            variables,
+        ))
     }
 
     pub fn interest(&self) -> Option<(BorrowedFd<'_>, PollFlags)> {
-        self.listener.as_ref().map(|listener| (listener.as_fd(), PollFlags::POLLIN)).or(self.channel.interest())
+        self.listener
+            .as_ref()
+            .map(|listener| (listener.as_fd(), PollFlags::POLLIN))
+            .or(self.channel.interest())
     }
 
     pub fn is_called(&self, ready: &Ready) -> bool {
-        self.listener.as_ref().is_some_and(|listener| ready.contains(&listener.as_raw_fd()))
+        self.listener
+            .as_ref()
+            .is_some_and(|listener| ready.contains(&listener.as_raw_fd()))
     }
 
     pub fn is_among(&self, ready: &Ready) -> bool {
@@ -85,8 +111,13 @@ impl Pmix {
     ) -> io::Result<()> {
         let listener = self.listener.take().ok_or(io::ErrorKind::NotConnected)?;
         for folder in &self.folders {
-            let named = |error: io::Error| io::Error::other(format!("cannot make {}: {error}", folder.display()));
-            DirBuilder::new().mode(0o700).create(folder).map_err(named)?;
+            let named = |error: io::Error| {
+                io::Error::other(format!("cannot make {}: {error}", folder.display()))
+            };
+            DirBuilder::new()
+                .mode(0o700)
+                .create(folder)
+                .map_err(named)?;
             self.folders_made += 1;
         }
         let setup = Setup {
@@ -94,36 +125,47 @@ impl Pmix {
             host,
             folder: self.folders[0].clone().into(),
             library: launcher.assignment.node.pmix_library.clone(),
-            bindings: tasks.iter().filter_map(|task| Some((task.rank, task.binding.cpus.clone()?))).collect(),
+            bindings: tasks
+                .iter()
+                .filter_map(|task| Some((task.rank, task.binding.cpus.clone()?)))
+                .collect(),
         };
         let mut environment = job.clone();
         pmix::set_server_variables(&mut environment);
-        let ((ours, theirs), nothing) = (UnixStream::pair()?, File::options().write(true).open("/dev/null")?);
+        let ((ours, theirs), nothing) = (
+            UnixStream::pair()?,
+            File::options().write(true).open("/dev/null")?,
+        );
         ours.set_nonblocking(true)?;
         let descriptors = [theirs.as_fd(), listener.as_fd(), nothing.as_fd()];
-        spawn_in(tasks.first().and_then(|task| task.cgroup.as_ref()), launcher.identity, |cgroup| {
-            launcher.spawner.spawn(&Command {
-                program: b"/proc/self/exe",
-                arguments: &[pmix::PROGRAM_NAME.into()],
-                environment: &environment,
-                descriptors: &descriptors,
-                extra: None,
-                on_terminal: false,
-                starts_stopped: false,
-                limits: &[],
-                niceness: None,
-                owner: launcher.identity.owner,
-                cgroup,
-                pinning: &Default::default(),
-            })
-        })?;
+        spawn_in(
+            tasks.first().and_then(|task| task.cgroup.as_ref()),
+            launcher.identity,
+            |cgroup| {
+                launcher.spawner.spawn(&Command {
+                    program: b"/proc/self/exe",
+                    arguments: &[pmix::PROGRAM_NAME.into()],
+                    environment: &environment,
+                    descriptors: &descriptors,
+                    extra: None,
+                    on_terminal: false,
+                    starts_stopped: false,
+                    limits: &[],
+                    niceness: None,
+                    owner: launcher.identity.owner,
+                    cgroup,
+                    pinning: &Default::default(),
+                })
+            },
+        )?;
         self.channel.outbox.push_front(frame::encode(&setup).into());
         self.channel.socket = Channel::over(ours).socket;
         Ok(())
     }
 
     pub fn send(&mut self, message: &ToServer) {
-        let is_dispensable = matches!(message, ToServer::Event(_)) && self.channel.outbox.len() >= BACKLOG_LIMIT;
+        let is_dispensable =
+            matches!(message, ToServer::Event(_)) && self.channel.outbox.len() >= BACKLOG_LIMIT;
         if !is_dispensable {
             self.channel.outbox.push_back(frame::encode(message).into());
         }
@@ -162,6 +204,8 @@ impl Pmix {
 /// The supervisor still acts as the job's owner, and the step's processes are gone.
 impl Drop for Pmix {
     fn drop(&mut self) {
-        self.folders[..self.folders_made].iter().for_each(|folder| drop(fs::remove_dir_all(folder)));
+        self.folders[..self.folders_made]
+            .iter()
+            .for_each(|folder| drop(fs::remove_dir_all(folder)));
     }
 }

@@ -10,8 +10,13 @@ use nix::unistd::geteuid;
 /// Call it as the job's owner, when the ranks are gone.
 pub fn remove(world: &str) {
     for entry in fs::read_dir("/dev/shm").into_iter().flatten().flatten() {
-        if entry.file_name().to_str().is_some_and(|file| belongs_to(world, file))
-            && entry.metadata().is_ok_and(|facts| facts.uid() == geteuid().as_raw())
+        if entry
+            .file_name()
+            .to_str()
+            .is_some_and(|file| belongs_to(world, file))
+            && entry
+                .metadata()
+                .is_ok_and(|facts| facts.uid() == geteuid().as_raw())
         {
             let _ = fs::remove_file(entry.path());
         }
@@ -20,7 +25,12 @@ pub fn remove(world: &str) {
 
 fn belongs_to(world: &str, file: &str) -> bool {
     let (kind, _) = file.split_once('.').unwrap_or_default();
-    let (mark, hash) = (file.rsplit('.').nth(1).and_then(|mark| u32::from_str_radix(mark, 16).ok()), jenkins(world));
+    let (mark, hash) = (
+        file.rsplit('.')
+            .nth(1)
+            .and_then(|mark| u32::from_str_radix(mark, 16).ok()),
+        jenkins(world),
+    );
     match kind {
         // Open MPI 4, and then 5: KIND.HOST.UID.MARK.RANK
         "vader_segment" => mark == Some(hash & !0x8000),
@@ -30,7 +40,9 @@ fn belongs_to(world: &str, file: &str) -> bool {
 }
 
 fn fnv(text: &str) -> u32 {
-    text.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+    text.bytes().fold(0x811c_9dc5, |hash, byte| {
+        (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
+    })
 }
 
 /// His "one at a time".
@@ -39,18 +51,29 @@ fn jenkins(text: &str) -> u32 {
         let sum = hash.wrapping_add(hash << left);
         sum ^ sum >> right
     };
-    let hash = stir(text.bytes().fold(0, |hash: u32, byte| stir(hash.wrapping_add(byte.into()), 10, 6)), 3, 11);
+    let hash = stir(
+        text.bytes().fold(0, |hash: u32, byte| {
+            stir(hash.wrapping_add(byte.into()), 10, 6)
+        }),
+        3,
+        11,
+    );
     hash.wrapping_add(hash << 15)
 }
 
 #[test]
 fn a_file_is_known_by_the_world_that_made_it() {
     let seen = [
-        ("slalom.2.0.b6a6385efe80e4a0", "vader_segment.vm.0.db55230e.1"),
+        (
+            "slalom.2.0.b6a6385efe80e4a0",
+            "vader_segment.vm.0.db55230e.1",
+        ),
         ("slalom.3.0.fedee8ee2bd6f0eb", "mpich_shm_8a4dfb3e_0"),
         ("slalom.4.0.bbdd32e39345d743", "sm_segment.n1.0.8a480000.1"),
     ];
     for (world, own) in seen {
-        seen.iter().for_each(|(_, file)| assert_eq!(belongs_to(world, file), *file == own, "{world} {file}"));
+        seen.iter().for_each(|(_, file)| {
+            assert_eq!(belongs_to(world, file), *file == own, "{world} {file}")
+        });
     }
 }

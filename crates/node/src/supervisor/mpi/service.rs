@@ -31,14 +31,27 @@ impl Drop for Service {
 }
 
 impl Service {
-    pub(super) fn open(given: Given, offer: Offer, tasks: &mut [Task], node: &NodeSettings) -> io::Result<Self> {
+    pub(super) fn open(
+        given: Given,
+        offer: Offer,
+        tasks: &mut [Task],
+        node: &NodeSettings,
+    ) -> io::Result<Self> {
         let world = Rc::new(offer.world);
-        let host = tasks.first().and_then(|task| world.host_of(task.rank)).ok_or(io::ErrorKind::NotFound)?;
-        let opened = offer.has_pmix.then(|| Pmix::open(&world, host, node, &given.environment)).transpose()?;
+        let host = tasks
+            .first()
+            .and_then(|task| world.host_of(task.rank))
+            .ok_or(io::ErrorKind::NotFound)?;
+        let opened = offer
+            .has_pmix
+            .then(|| Pmix::open(&world, host, node, &given.environment))
+            .transpose()?;
         let (pmix, variables) = opened.unzip();
         let (mut descriptors, size) = (Descriptors::new(world.clone(), host), world.size());
         // Clients take a descriptor before a port, so only a step that names PMI gets one.
-        let port = (offer.has_pmi && offer.has_pmix).then(|| descriptors.listen()).transpose()?;
+        let port = (offer.has_pmi && offer.has_pmix)
+            .then(|| descriptors.listen())
+            .transpose()?;
         for task in tasks.iter_mut() {
             let (rank, environment) = (task.rank, &mut task.environment);
             if let Some(variables) = &variables {
@@ -89,10 +102,17 @@ impl Service {
         match order {
             MpiOrder::Link => self.exchange.link(),
             MpiOrder::Parent(address) => {
-                if let Some(Err(error)) = self.links.as_mut().map(|links| links.call_parent(&address, node.patience()))
+                if let Some(Err(error)) = self
+                    .links
+                    .as_mut()
+                    .map(|links| links.call_parent(&address, node.patience()))
                 {
-                    let (own, parent) = (&node.name, self.node(World::parent(self.host).unwrap_or(0)));
-                    self.cut(format!("{own} cannot reach {parent} for the ranks' exchange: {}", describe(&error)));
+                    let (own, parent) =
+                        (&node.name, self.node(World::parent(self.host).unwrap_or(0)));
+                    self.cut(format!(
+                        "{own} cannot reach {parent} for the ranks' exchange: {}",
+                        describe(&error)
+                    ));
                 }
             }
             MpiOrder::Disband => self.cut("a node's ranks ended while others wait for them".into()),
@@ -101,18 +121,41 @@ impl Service {
         }
     }
 
-    pub(super) fn read(&mut self, ready: &Ready, tasks: &[Task], launcher: &mut Launcher, buffer: &mut [u8]) {
+    pub(super) fn read(
+        &mut self,
+        ready: &Ready,
+        tasks: &[Task],
+        launcher: &mut Launcher,
+        buffer: &mut [u8],
+    ) {
         if ready.is_empty() {
             return;
         }
-        if let Some(Err(gone)) = self.links.as_mut().map(|links| links.read(ready, buffer, &mut self.exchange)) {
-            self.cut(format!("{} lost its connection to the ranks on {}", self.node(self.host), self.node(gone)));
+        if let Some(Err(gone)) = self
+            .links
+            .as_mut()
+            .map(|links| links.read(ready, buffer, &mut self.exchange))
+        {
+            self.cut(format!(
+                "{} lost its connection to the ranks on {}",
+                self.node(self.host),
+                self.node(gone)
+            ));
         }
         self.descriptors.read(ready, buffer, &mut self.exchange);
         if let Some(pmix) = self.pmix.as_mut().filter(|pmix| pmix.is_called(ready))
-            && let Err(error) = pmix.start((&self.world, self.host), &self.given.environment, tasks, launcher)
+            && let Err(error) = pmix.start(
+                (&self.world, self.host),
+                &self.given.environment,
+                tasks,
+                launcher,
+            )
         {
-            let cause = format!("the PMIx server on {} could not start: {}", self.node(self.host), describe(&error));
+            let cause = format!(
+                "the PMIx server on {} could not start: {}",
+                self.node(self.host),
+                describe(&error)
+            );
             self.exchange.call(NOBODY, Call::Fail(cause));
         }
         if self.pmix.as_ref().is_some_and(|pmix| pmix.is_among(ready)) {
@@ -121,17 +164,30 @@ impl Service {
     }
 
     fn read_pmix(&mut self, buffer: &mut [u8]) {
-        if self.pmix.as_mut().is_some_and(|pmix| !pmix.read(buffer, &mut self.exchange)) {
-            self.exchange.call(NOBODY, Call::Fail(format!("the PMIx server on {} has died", self.node(self.host))));
+        if self
+            .pmix
+            .as_mut()
+            .is_some_and(|pmix| !pmix.read(buffer, &mut self.exchange))
+        {
+            self.exchange.call(
+                NOBODY,
+                Call::Fail(format!(
+                    "the PMIx server on {} has died",
+                    self.node(self.host)
+                )),
+            );
         }
     }
 
     /// What a task said before it ended is heard first.
     pub(super) fn note_ends(&mut self, tasks: &[Task], srun: &mut SrunLink, buffer: &mut [u8]) {
         for (index, task) in tasks.iter().enumerate() {
-            let Some(exit) = task.exit.filter(|_| !self.reported[index]) else { continue };
+            let Some(exit) = task.exit.filter(|_| !self.reported[index]) else {
+                continue;
+            };
             self.reported[index] = true;
-            self.descriptors.drain(task.rank, buffer, &mut self.exchange);
+            self.descriptors
+                .drain(task.rank, buffer, &mut self.exchange);
             self.read_pmix(buffer);
             self.carry_out(srun);
             self.descriptors.close(task.rank);
@@ -164,14 +220,28 @@ impl Service {
     }
 
     fn link(&mut self, srun: &mut SrunLink) {
-        let Given { secret, srun: rendezvous, .. } = &self.given;
-        match Links::open(&self.world, self.host, secret.clone(), rendezvous, srun.own_address()) {
+        let Given {
+            secret,
+            srun: rendezvous,
+            ..
+        } = &self.given;
+        match Links::open(
+            &self.world,
+            self.host,
+            secret.clone(),
+            rendezvous,
+            srun.own_address(),
+        ) {
             Ok((links, address)) => {
                 self.links = Some(links);
                 srun.send(&ToSrun::Mpi(MpiNews::Listening(address)));
             }
             Err(error) => {
-                let cause = format!("{} cannot listen for other nodes: {}", self.node(self.host), describe(&error));
+                let cause = format!(
+                    "{} cannot listen for other nodes: {}",
+                    self.node(self.host),
+                    describe(&error)
+                );
                 self.exchange.call(NOBODY, Call::Fail(cause));
             }
         }
@@ -183,16 +253,26 @@ impl Service {
                 Effect::Answer(asker, answer) => self.answer(asker, answer),
                 Effect::Link => self.link(srun),
                 Effect::Send(neighbours, message) => {
-                    self.links.iter_mut().for_each(|links| links.send(&neighbours, &message));
+                    self.links
+                        .iter_mut()
+                        .for_each(|links| links.send(&neighbours, &message));
                 }
-                Effect::Supply { rank, has_ended } => self.tell_pmix(&ToServer::Supply { rank, has_ended }),
+                Effect::Supply { rank, has_ended } => {
+                    self.tell_pmix(&ToServer::Supply { rank, has_ended })
+                }
                 Effect::Event(event) => self.tell_pmix(&ToServer::Event(event)),
-                Effect::Names(asker, request) => srun.send(&ToSrun::Mpi(MpiNews::Names(asker, request))),
-                Effect::Log(_) | Effect::Error { .. } if srun.backlog_bytes() > LOG_BACKLOG_BYTES => {}
-                Effect::Log(text) => {
-                    text.lines().for_each(|line| srun.send(&ToSrun::Notice(format!("{line:.60000}\n"))));
+                Effect::Names(asker, request) => {
+                    srun.send(&ToSrun::Mpi(MpiNews::Names(asker, request)))
                 }
-                Effect::Error { text, hint } => srun.send(&ToSrun::Notice(notice::error(text) + &notice::hint(hint))),
+                Effect::Log(_) | Effect::Error { .. }
+                    if srun.backlog_bytes() > LOG_BACKLOG_BYTES => {}
+                Effect::Log(text) => {
+                    text.lines()
+                        .for_each(|line| srun.send(&ToSrun::Notice(format!("{line:.60000}\n"))));
+                }
+                Effect::Error { text, hint } => {
+                    srun.send(&ToSrun::Notice(notice::error(text) + &notice::hint(hint)))
+                }
                 Effect::Fail(_) if self.is_ending || self.failure.is_some() => {}
                 Effect::Fail(failure) => {
                     self.failure = Some(failure.exit).filter(|_| failure.urgency != Urgency::Soon);

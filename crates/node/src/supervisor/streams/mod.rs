@@ -56,15 +56,25 @@ struct Inlet {
 
 impl Inlet {
     fn new(rank: u32, sink: Rc<File>) -> Self {
-        Self { rank, sink, taken: 0, side: VecDeque::new(), side_offset: 0, side_bytes: 0 }
+        Self {
+            rank,
+            sink,
+            taken: 0,
+            side: VecDeque::new(),
+            side_offset: 0,
+            side_bytes: 0,
+        }
     }
 
     /// False if the task has closed its input.
     fn write_side(&mut self) -> bool {
-        let Some(piece) = self.side.front() else { return true };
+        let Some(piece) = self.side.front() else {
+            return true;
+        };
         match (&*self.sink).write(&piece[self.side_offset..]) {
             Ok(written) => {
-                (self.side_offset, self.side_bytes) = (self.side_offset + written, self.side_bytes - written as u64);
+                (self.side_offset, self.side_bytes) =
+                    (self.side_offset + written, self.side_bytes - written as u64);
                 if self.side_offset == piece.len() {
                     self.side_offset = 0;
                     self.side.pop_front();
@@ -87,9 +97,15 @@ impl Streams {
 
     pub fn interests(&self, srun: &SrunLink) -> impl Iterator<Item = (BorrowedFd<'_>, PollFlags)> {
         let (has_room, input_end) = (srun.has_room(), self.input_taken + self.input.len() as u64);
-        let outlets =
-            self.outlets.iter().filter(move |_| has_room).map(|outlet| (outlet.source.as_fd(), PollFlags::POLLIN));
-        let behind = self.inlets.iter().filter(move |inlet| inlet.taken < input_end || inlet.side_bytes > 0);
+        let outlets = self
+            .outlets
+            .iter()
+            .filter(move |_| has_room)
+            .map(|outlet| (outlet.source.as_fd(), PollFlags::POLLIN));
+        let behind = self
+            .inlets
+            .iter()
+            .filter(move |inlet| inlet.taken < input_end || inlet.side_bytes > 0);
         outlets.chain(behind.map(|inlet| (inlet.sink.as_fd(), PollFlags::POLLOUT)))
     }
 
@@ -102,11 +118,18 @@ impl Streams {
     }
 
     pub fn resize(&self, size: WindowSize) {
-        self.terminal.iter().for_each(|terminal| size.apply(terminal));
+        self.terminal
+            .iter()
+            .for_each(|terminal| size.apply(terminal));
     }
 
     pub fn read_ready(&mut self, ready: &HashSet<RawFd>, srun: &mut SrunLink, buffer: &mut [u8]) {
-        self.read_where(|outlet| ready.contains(&outlet.source.as_raw_fd()), false, srun, buffer);
+        self.read_where(
+            |outlet| ready.contains(&outlet.source.as_raw_fd()),
+            false,
+            srun,
+            buffer,
+        );
     }
 
     /// A task's last words go before the news of its exit.
@@ -122,9 +145,18 @@ impl Streams {
     }
 
     /// Outlets take turns, so that a slow reader starves none.
-    fn read_where(&mut self, chosen: impl Fn(&Outlet) -> bool, is_last: bool, srun: &mut SrunLink, buffer: &mut [u8]) {
+    fn read_where(
+        &mut self,
+        chosen: impl Fn(&Outlet) -> bool,
+        is_last: bool,
+        srun: &mut SrunLink,
+        buffer: &mut [u8],
+    ) {
         for _ in 0..self.outlets.len() {
-            let Some(mut outlet) = srun.has_room().then(|| self.outlets.pop_front()).flatten() else { return };
+            let Some(mut outlet) = srun.has_room().then(|| self.outlets.pop_front()).flatten()
+            else {
+                return;
+            };
             if !chosen(&outlet) || outlet.read(is_last, srun, buffer) {
                 self.outlets.push_back(outlet);
             } else if !self.has_output_of(outlet.rank) {
@@ -148,7 +180,8 @@ impl Streams {
     /// For the tasks that still read srun's input. False if too much is waiting already.
     pub fn add_side_input(&mut self, rank: Option<u32>, bytes: &[u8]) -> bool {
         let piece = Rc::<[u8]>::from(bytes);
-        let is_meant = |inlet: &&mut Inlet| !bytes.is_empty() && rank.is_none_or(|rank| rank == inlet.rank);
+        let is_meant =
+            |inlet: &&mut Inlet| !bytes.is_empty() && rank.is_none_or(|rank| rank == inlet.rank);
         self.inlets.iter_mut().filter(is_meant).all(|inlet| {
             let has_room = inlet.side_bytes <= 2 * INPUT_WINDOW_BYTES;
             if has_room {
@@ -169,18 +202,32 @@ impl Streams {
         let (front, back) = self.input.as_slices();
         self.inlets.retain_mut(|inlet| {
             let offset = (inlet.taken - start) as usize;
-            let next = if offset < front.len() { &front[offset..] } else { &back[offset - front.len()..] };
+            let next = if offset < front.len() {
+                &front[offset..]
+            } else {
+                &back[offset - front.len()..]
+            };
             match (!next.is_empty()).then(|| (&*inlet.sink).write(next)) {
                 Some(Ok(written)) => inlet.taken += written as u64,
                 Some(Err(error)) if error.kind() != io::ErrorKind::WouldBlock => return false,
                 Some(Err(_)) | None => {}
             }
-            inlet.write_side() && (!self.input_has_ended || inlet.taken < input_end || inlet.side_bytes > 0)
+            inlet.write_side()
+                && (!self.input_has_ended || inlet.taken < input_end || inlet.side_bytes > 0)
         });
-        self.input_taken = self.inlets.iter().map(|inlet| inlet.taken).min().unwrap_or(input_end);
+        self.input_taken = self
+            .inlets
+            .iter()
+            .map(|inlet| inlet.taken)
+            .min()
+            .unwrap_or(input_end);
         self.input.drain(..(self.input_taken - start) as usize);
         // With no reader here at all, this node stops counting.
-        let taken = if self.inlets.is_empty() { u64::MAX } else { self.input_taken };
+        let taken = if self.inlets.is_empty() {
+            u64::MAX
+        } else {
+            self.input_taken
+        };
         if taken - self.input_reported >= CHUNK_BYTES as u64 {
             self.input_reported = taken;
             srun.send(&ToSrun::InputTaken(taken));
@@ -198,9 +245,17 @@ impl Outlet {
         let bytes = &buffer[..count];
         // `contains` is much the faster way through data without lines.
         let has_line = self.line_ends.iter().any(|end| bytes.contains(end));
-        let whole = match has_line.then(|| bytes.iter().rposition(|byte| self.line_ends.contains(byte))).flatten() {
+        let whole = match has_line
+            .then(|| bytes.iter().rposition(|byte| self.line_ends.contains(byte)))
+            .flatten()
+        {
             Some(last) => last + 1,
-            None if count == 0 || self.line_ends.is_empty() || self.unfinished.len() + count > CHUNK_BYTES => count,
+            None if count == 0
+                || self.line_ends.is_empty()
+                || self.unfinished.len() + count > CHUNK_BYTES =>
+            {
+                count
+            }
             None => {
                 self.unfinished.extend_from_slice(bytes);
                 return true;
@@ -215,7 +270,11 @@ impl Outlet {
     fn pass_on(&mut self, mut bytes: Vec<u8>, is_end: bool, srun: &mut SrunLink) -> bool {
         let Some((file, labeller)) = &mut self.file else {
             if !bytes.is_empty() {
-                srun.send(&ToSrun::Output { rank: self.rank, channel: self.channel, bytes: Bytes(bytes) });
+                srun.send(&ToSrun::Output {
+                    rank: self.rank,
+                    channel: self.channel,
+                    bytes: Bytes(bytes),
+                });
             }
             return true;
         };
@@ -223,8 +282,17 @@ impl Outlet {
             bytes = labeller.label(&bytes);
             bytes.extend(if is_end { labeller.finish() } else { b"" });
         }
-        let written = (&**file).write_all(&bytes).map_err(|error| describe(&error));
-        let complain = |cause| notice::error(format_args!("cannot write the output of task {}: {cause}", self.rank));
-        written.map_err(|cause| srun.send(&ToSrun::Notice(complain(cause)))).is_ok()
+        let written = (&**file)
+            .write_all(&bytes)
+            .map_err(|error| describe(&error));
+        let complain = |cause| {
+            notice::error(format_args!(
+                "cannot write the output of task {}: {cause}",
+                self.rank
+            ))
+        };
+        written
+            .map_err(|cause| srun.send(&ToSrun::Notice(complain(cause))))
+            .is_ok()
     }
 }

@@ -42,12 +42,20 @@ fn raw_terminal() -> io::Result<(File, File)> {
 }
 
 fn unwired(error: io::Error) -> String {
-    format!("cannot connect a task's input and output: {}", describe(&error))
+    format!(
+        "cannot connect a task's input and output: {}",
+        describe(&error)
+    )
 }
 
 impl<'a> Wiring<'a> {
     pub fn new(stdio: &'a Stdio, files: Files<'a>, task_count: u32) -> Self {
-        Self { stdio, files, task_count, streams: Streams::default() }
+        Self {
+            stdio,
+            files,
+            task_count,
+            streams: Streams::default(),
+        }
     }
 
     pub fn finish(self) -> Streams {
@@ -78,7 +86,14 @@ impl<'a> Wiring<'a> {
         self.streams.inlets.push(Inlet::new(0, source.clone()));
         self.streams.terminal = Some(source.clone());
         let (channel, unfinished) = (Channel::Output, Vec::new());
-        self.streams.outlets.push_back(Outlet { rank: 0, channel, source, line_ends: b"", unfinished, file: None });
+        self.streams.outlets.push_back(Outlet {
+            rank: 0,
+            channel,
+            source,
+            line_ends: b"",
+            unfinished,
+            file: None,
+        });
         Ok(Rc::new(theirs))
     }
 
@@ -90,7 +105,9 @@ impl<'a> Wiring<'a> {
             Route::Srun | Route::Rank(_) => {}
         }
         let (theirs, ours) = pipe().map_err(unwired)?;
-        self.streams.inlets.push(Inlet::new(rank, nonblocking(ours).map_err(unwired)?));
+        self.streams
+            .inlets
+            .push(Inlet::new(rank, nonblocking(ours).map_err(unwired)?));
         Ok(Rc::new(theirs))
     }
 
@@ -101,19 +118,28 @@ impl<'a> Wiring<'a> {
         channel: Channel,
         values: &PatternValues,
     ) -> Result<Rc<File>, String> {
-        let Stdio { label, unbuffered, .. } = *self.stdio;
+        let Stdio {
+            label, unbuffered, ..
+        } = *self.stdio;
         let file = match route {
-            Route::Files(pattern) if !label && !unbuffered && file_pattern::scope(pattern) == Scope::Task => {
+            Route::Files(pattern)
+                if !label && !unbuffered && file_pattern::scope(pattern) == Scope::Task =>
+            {
                 return self.files.output(pattern, values);
             }
-            Route::Files(pattern) => {
-                Some((self.files.output(pattern, values)?, label.then(|| Labeller::new(rank, self.task_count))))
-            }
+            Route::Files(pattern) => Some((
+                self.files.output(pattern, values)?,
+                label.then(|| Labeller::new(rank, self.task_count)),
+            )),
             Route::Nowhere => return self.files.nothing(),
             Route::Rank(chosen) if *chosen != rank => return self.files.nothing(),
             Route::Srun | Route::Rank(_) => None,
         };
-        let ends = if unbuffered && channel == Channel::Output { raw_terminal().or_else(|_| pipe()) } else { pipe() };
+        let ends = if unbuffered && channel == Channel::Output {
+            raw_terminal().or_else(|_| pipe())
+        } else {
+            pipe()
+        };
         let (ours, theirs) = ends.map_err(unwired)?;
         let line_ends: &[u8] = match self.task_count {
             _ if unbuffered => b"",
@@ -122,7 +148,14 @@ impl<'a> Wiring<'a> {
             _ => b"\n",
         };
         let source = nonblocking(ours).map_err(unwired)?;
-        self.streams.outlets.push_back(Outlet { rank, channel, source, line_ends, unfinished: Vec::new(), file });
+        self.streams.outlets.push_back(Outlet {
+            rank,
+            channel,
+            source,
+            line_ends,
+            unfinished: Vec::new(),
+            file,
+        });
         Ok(Rc::new(theirs))
     }
 }

@@ -24,11 +24,18 @@ impl Supervision<'_> {
         if self.abandon_srun_at.is_some() {
             return;
         }
-        self.abandon_srun_at = Some(Instant::now() + self.assignment.node.kill_wait() + OUTPUT_GRACE);
+        self.abandon_srun_at =
+            Some(Instant::now() + self.assignment.node.kill_wait() + OUTPUT_GRACE);
         let is_listed = self.assignment.launch.step.key.step.is_listed();
         if is_listed && self.speaks_for_step() && !self.plan.tasks.iter().all(Task::is_done) {
             let (step, node) = (self.assignment.launch.step.key, &self.assignment.node.name);
-            self.say(notice::ended(step, node, ending, crate::now(), &TimeZone::system()));
+            self.say(notice::ended(
+                step,
+                node,
+                ending,
+                crate::now(),
+                &TimeZone::system(),
+            ));
         }
         self.terminate();
         if *ending == Ending::OutOfMemory {
@@ -39,7 +46,10 @@ impl Supervision<'_> {
     fn abandon_tasks(&mut self, chosen: fn(&Task) -> bool, signal: Signal) {
         for index in 0..self.plan.tasks.len() {
             let task = &mut self.plan.tasks[index];
-            let (rank, event) = (task.rank, chosen(task).then(|| task.abandon(signal)).flatten());
+            let (rank, event) = (
+                task.rank,
+                chosen(task).then(|| task.abandon(signal)).flatten(),
+            );
             self.tell_srun(rank, event);
         }
     }
@@ -63,7 +73,10 @@ impl Supervision<'_> {
         let now = Instant::now();
         let is_due = |deadline: Option<Instant>| deadline.is_some_and(|deadline| deadline <= now);
         if !self.is_suspended() {
-            self.plan.tasks.iter_mut().for_each(|task| task.enforce_deadline(now));
+            self.plan
+                .tasks
+                .iter_mut()
+                .for_each(|task| task.enforce_deadline(now));
         }
         self.send_waiting_signals();
         if is_due(self.sample_at) {
@@ -88,7 +101,8 @@ impl Supervision<'_> {
             self.lose_srun();
         }
         if !self.supervisor.agent.is_connected() {
-            self.identity.with_privilege(|| self.supervisor.agent.listen());
+            self.identity
+                .with_privilege(|| self.supervisor.agent.listen());
         }
     }
 
@@ -97,7 +111,13 @@ impl Supervision<'_> {
         if !self.has_children {
             return None;
         }
-        let killed_at = self.plan.tasks.iter().filter_map(Task::killed_at).chain(self.first_killed_at).min()?;
+        let killed_at = self
+            .plan
+            .tasks
+            .iter()
+            .filter_map(Task::killed_at)
+            .chain(self.first_killed_at)
+            .min()?;
         Some(killed_at + self.assignment.node.unkillable_timeout())
     }
 
@@ -109,9 +129,16 @@ impl Supervision<'_> {
             return;
         }
         let left = descendants(Pid::this());
-        let pids: Vec<String> = left.iter().take(LISTED_PIDS).map(|process| process.pid.to_string()).collect();
+        let pids: Vec<String> = left
+            .iter()
+            .take(LISTED_PIDS)
+            .map(|process| process.pid.to_string())
+            .collect();
         let (step, node) = (self.assignment.launch.step.key, &self.assignment.node.name);
-        self.say(notice::error(format_args!("step {step} cannot be killed on {node}: pid {}", pids.join(", "))));
+        self.say(notice::error(format_args!(
+            "step {step} cannot be killed on {node}: pid {}",
+            pids.join(", ")
+        )));
         self.unkillable_processes = (left.len() as u32).max(1);
 
         self.plan.mpi.step_is_ending();

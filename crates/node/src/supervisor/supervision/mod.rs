@@ -43,10 +43,17 @@ pub struct Supervision<'a> {
 }
 
 impl<'a> Supervision<'a> {
-    pub fn new(supervisor: &'a mut Supervisor, assignment: &'a Assignment, identity: &'a Identity, plan: Plan) -> Self {
+    pub fn new(
+        supervisor: &'a mut Supervisor,
+        assignment: &'a Assignment,
+        identity: &'a Identity,
+        plan: Plan,
+    ) -> Self {
         Self {
             buffer: vec![0; if plan.srun.is_some() { CHUNK_BYTES } else { 0 }],
-            sample_at: plan.usage_interval.map(|interval| Instant::now() + interval),
+            sample_at: plan
+                .usage_interval
+                .map(|interval| Instant::now() + interval),
             supervisor,
             assignment,
             identity,
@@ -66,7 +73,9 @@ impl<'a> Supervision<'a> {
 
     /// Returns when every process is gone, and srun has all the output.
     pub fn run(mut self) -> StepEnd {
-        std::mem::take(&mut self.plan.notices).into_iter().for_each(|line| self.say(line));
+        std::mem::take(&mut self.plan.notices)
+            .into_iter()
+            .for_each(|line| self.say(line));
         loop {
             while let Some(message) = self.supervisor.agent.next_message() {
                 self.obey(message);
@@ -74,13 +83,24 @@ impl<'a> Supervision<'a> {
             self.advance_tasks();
             self.meet_deadlines();
             if self.is_over() {
-                let lines = self.plan.containment.last_check(self.assignment, self.identity);
+                let lines = self
+                    .plan
+                    .containment
+                    .last_check(self.assignment, self.identity);
                 lines.into_iter().for_each(|lines| self.say(lines));
             }
             self.write_to_srun();
-            self.plan.srun.iter_mut().for_each(|srun| srun.onlookers.flush(&self.plan.streams));
-            let is_watched = self.plan.srun.as_ref().is_some_and(|srun| !srun.onlookers.is_empty());
-            if self.is_over() && !self.has_srun() && !is_watched && !self.plan.streams.has_output() {
+            self.plan
+                .srun
+                .iter_mut()
+                .for_each(|srun| srun.onlookers.flush(&self.plan.streams));
+            let is_watched = self
+                .plan
+                .srun
+                .as_ref()
+                .is_some_and(|srun| !srun.onlookers.is_empty());
+            if self.is_over() && !self.has_srun() && !is_watched && !self.plan.streams.has_output()
+            {
                 return self.end();
             }
             self.wait_and_read();
@@ -88,7 +108,9 @@ impl<'a> Supervision<'a> {
     }
 
     fn is_over(&self) -> bool {
-        !self.has_children && self.plan.tasks.iter().all(Task::is_done) && !self.plan.mpi.is_needed()
+        !self.has_children
+            && self.plan.tasks.iter().all(Task::is_done)
+            && !self.plan.mpi.is_needed()
     }
 
     fn is_suspended(&self) -> bool {
@@ -100,16 +122,45 @@ impl<'a> Supervision<'a> {
     }
 
     fn end(self) -> StepEnd {
-        let Plan { mut tasks, failure, containment, mpi, .. } = self.plan;
+        let Plan {
+            mut tasks,
+            failure,
+            containment,
+            mpi,
+            ..
+        } = self.plan;
         let shortage = containment.finish(&mut tasks, self.identity);
-        let worst = tasks.iter().filter_map(|task| task.exit).chain(mpi.failure()).reduce(ExitStatus::worst);
+        let worst = tasks
+            .iter()
+            .filter_map(|task| task.exit)
+            .chain(mpi.failure())
+            .reduce(ExitStatus::worst);
         // srun shows a task that could not start as one that failed, and so does the record of its step.
         let step = self.assignment.launch.step.key.step;
         let (is_script, is_hook) = (step == StepId::Batch, matches!(step, StepId::Hook(_)));
-        let trouble = if is_hook { Trouble::HookFailed } else { Trouble::LaunchFailed };
-        let failure = failure.or_else(|| tasks.first().filter(|_| is_script || is_hook)?.failure.clone());
-        let end = crate::end_now(worst.unwrap_or(ExitStatus::code(1)), shortage.or(failure.map(trouble)));
-        StepEnd { usage: Usage { unkillable_processes: self.unkillable_processes, ..usage::summarise(&tasks) }, ..end }
+        let trouble = if is_hook {
+            Trouble::HookFailed
+        } else {
+            Trouble::LaunchFailed
+        };
+        let failure = failure.or_else(|| {
+            tasks
+                .first()
+                .filter(|_| is_script || is_hook)?
+                .failure
+                .clone()
+        });
+        let end = crate::end_now(
+            worst.unwrap_or(ExitStatus::code(1)),
+            shortage.or(failure.map(trouble)),
+        );
+        StepEnd {
+            usage: Usage {
+                unkillable_processes: self.unkillable_processes,
+                ..usage::summarise(&tasks)
+            },
+            ..end
+        }
     }
 
     fn say(&mut self, line: String) {
@@ -123,7 +174,9 @@ impl<'a> Supervision<'a> {
     fn write_to_srun(&mut self) {
         loop {
             let owes_last_words = self.is_over() && !self.has_said_finished;
-            let (Some(srun), streams) = (&mut self.plan.srun, &mut self.plan.streams) else { return };
+            let (Some(srun), streams) = (&mut self.plan.srun, &mut self.plan.streams) else {
+                return;
+            };
             if owes_last_words {
                 streams.read_remains(srun, &mut self.buffer);
                 self.has_said_finished = !streams.has_output();

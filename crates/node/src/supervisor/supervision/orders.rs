@@ -13,27 +13,42 @@ use crate::supervisor::{notice, tree, usage};
 impl Supervision<'_> {
     pub(super) fn obey(&mut self, message: ToSupervisor) {
         match message {
-            ToSupervisor::Order(Order::Signal { signal, shell_only: true, .. }) => {
+            ToSupervisor::Order(Order::Signal {
+                signal,
+                shell_only: true,
+                ..
+            }) => {
                 self.signal_to(Target::BatchShell, signal);
             }
             ToSupervisor::Order(Order::Signal { signal, .. }) => self.signal(signal),
             ToSupervisor::Order(Order::End { ending, .. }) => self.end_on_order(&ending),
-            ToSupervisor::Order(Order::Suspend { suspended: true, .. }) if self.kill_at.is_none() => {
+            ToSupervisor::Order(Order::Suspend {
+                suspended: true, ..
+            }) if self.kill_at.is_none() => {
                 self.suspended_since.get_or_insert_with(Instant::now);
-                self.identity.with_privilege(|| self.plan.containment.without_forks(tree::stop_all));
+                self.identity
+                    .with_privilege(|| self.plan.containment.without_forks(tree::stop_all));
             }
-            ToSupervisor::Order(Order::Suspend { suspended: false, .. }) => self.end_suspension(),
-            ToSupervisor::Order(Order::Notify { text, .. }) if self.speaks_for_step() => self.say(notice::error(text)),
+            ToSupervisor::Order(Order::Suspend {
+                suspended: false, ..
+            }) => self.end_suspension(),
+            ToSupervisor::Order(Order::Notify { text, .. }) if self.speaks_for_step() => {
+                self.say(notice::error(text))
+            }
             ToSupervisor::Order(Order::Attach { invitation, .. }) => {
-                self.plan
-                    .srun
-                    .iter_mut()
-                    .for_each(|srun| srun.onlookers.invite(&invitation, &self.assignment.node.name));
+                self.plan.srun.iter_mut().for_each(|srun| {
+                    srun.onlookers
+                        .invite(&invitation, &self.assignment.node.name)
+                });
             }
             ToSupervisor::Measure { ticket } => {
                 let pids = usage::sample(&mut self.plan.tasks);
                 let usage = usage::summarise(&self.plan.tasks);
-                self.supervisor.agent.send(&FromSupervisor::Measured { ticket, usage, pids });
+                self.supervisor.agent.send(&FromSupervisor::Measured {
+                    ticket,
+                    usage,
+                    pids,
+                });
             }
             ToSupervisor::Order(_) | ToSupervisor::Start(_) => {}
         }
@@ -41,7 +56,9 @@ impl Supervision<'_> {
 
     /// Continues the processes. A task's prolog, epilog or login shell gets back the time for which it was stopped.
     pub(super) fn end_suspension(&mut self) {
-        let Some(since) = self.suspended_since.take() else { return };
+        let Some(since) = self.suspended_since.take() else {
+            return;
+        };
         self.signals.put_first(Signal::CONT);
         for task in &mut self.plan.tasks {
             task.postpone_deadline(since.elapsed());
@@ -67,6 +84,11 @@ impl Supervision<'_> {
 
     /// What concerns the whole step is said by its first node alone.
     pub(super) fn speaks_for_step(&self) -> bool {
-        self.assignment.launch.step.nodes.first().is_some_and(|first| first.share.node == self.assignment.node.name)
+        self.assignment
+            .launch
+            .step
+            .nodes
+            .first()
+            .is_some_and(|first| first.share.node == self.assignment.node.name)
     }
 }

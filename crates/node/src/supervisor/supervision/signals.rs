@@ -44,7 +44,9 @@ impl SignalQueue {
     }
 
     fn must_wait(&self) -> bool {
-        let Some((signal, sent_at)) = self.last_sent else { return false };
+        let Some((signal, sent_at)) = self.last_sent else {
+            return false;
+        };
         if sent_at.elapsed() >= LONGEST_WAIT {
             return false;
         }

@@ -16,12 +16,16 @@ use crate::supervisor::usage;
 
 impl Supervision<'_> {
     pub(super) fn tell_srun(&mut self, rank: u32, event: Option<TaskEvent>) {
-        let (Some(srun), Some(event)) = (&mut self.plan.srun, event) else { return };
+        let (Some(srun), Some(event)) = (&mut self.plan.srun, event) else {
+            return;
+        };
         if event != TaskEvent::Started {
             self.plan.streams.read_rank(rank, srun, &mut self.buffer);
         } else {
             let task = self.plan.tasks.iter().find(|task| task.rank == rank);
-            task.and_then(|task| task.group).into_iter().for_each(|pid| srun.note_pid(rank, pid));
+            task.and_then(|task| task.group)
+                .into_iter()
+                .for_each(|pid| srun.note_pid(rank, pid));
             if !self.plan.streams.has_output_of(rank) {
                 srun.note(rank, TaskEvent::Drained);
             }
@@ -30,24 +34,42 @@ impl Supervision<'_> {
     }
 
     pub(super) fn advance_tasks(&mut self) {
-        let is_welcome = self.plan.srun.as_ref().is_none_or(SrunLink::is_trusted) && !self.plan.mpi.is_expected();
+        let is_welcome = self.plan.srun.as_ref().is_none_or(SrunLink::is_trusted)
+            && !self.plan.mpi.is_expected();
         if self.is_suspended() || !is_welcome {
             return;
         }
         self.has_begun = true;
         for index in 0..self.plan.tasks.len() {
-            let Plan { tasks, limits, niceness, search_path, .. } = &mut self.plan;
+            let Plan {
+                tasks,
+                limits,
+                niceness,
+                search_path,
+                ..
+            } = &mut self.plan;
             let task = &mut tasks[index];
             self.has_children |= !task.is_done();
-            let (spawner, assignment, identity) = (&mut self.supervisor.spawner, self.assignment, self.identity);
+            let (spawner, assignment, identity) =
+                (&mut self.supervisor.spawner, self.assignment, self.identity);
             let (rank, event) = (
                 task.rank,
-                task.advance(&mut Launcher { spawner, assignment, identity, limits, niceness: *niceness, search_path }),
+                task.advance(&mut Launcher {
+                    spawner,
+                    assignment,
+                    identity,
+                    limits,
+                    niceness: *niceness,
+                    search_path,
+                }),
             );
             self.tell_srun(rank, event);
         }
         self.serve_mpi(&HashSet::new());
-        if self.has_children && self.plan.tasks.iter().all(Task::is_done) && !self.plan.mpi.is_needed() {
+        if self.has_children
+            && self.plan.tasks.iter().all(Task::is_done)
+            && !self.plan.mpi.is_needed()
+        {
             // What the tasks left behind goes with them. What has been sent TERM keeps the rest of its KillWait,
             // since a shell dies of it at once while the program under it saves its work.
             self.reap_children();
@@ -61,14 +83,39 @@ impl Supervision<'_> {
     }
 
     pub(super) fn serve_mpi(&mut self, ready: &HashSet<RawFd>) {
-        let Plan { mpi, tasks, limits, niceness, search_path, srun: Some(srun), .. } = &mut self.plan else { return };
-        let (spawner, assignment, identity) = (&mut self.supervisor.spawner, self.assignment, self.identity);
-        let launcher = &mut Launcher { spawner, assignment, identity, limits, niceness: *niceness, search_path };
+        let Plan {
+            mpi,
+            tasks,
+            limits,
+            niceness,
+            search_path,
+            srun: Some(srun),
+            ..
+        } = &mut self.plan
+        else {
+            return;
+        };
+        let (spawner, assignment, identity) =
+            (&mut self.supervisor.spawner, self.assignment, self.identity);
+        let launcher = &mut Launcher {
+            spawner,
+            assignment,
+            identity,
+            limits,
+            niceness: *niceness,
+            search_path,
+        };
         mpi.serve(ready, tasks, launcher, srun, &mut self.buffer);
     }
 
     pub(super) fn obey_mpi(&mut self, order: MpiOrder) {
-        let Err(cause) = self.plan.mpi.obey(order, &mut self.plan.tasks, &self.assignment.node) else { return };
+        let Err(cause) = self
+            .plan
+            .mpi
+            .obey(order, &mut self.plan.tasks, &self.assignment.node)
+        else {
+            return;
+        };
         for index in 0..self.plan.tasks.len() {
             let event = self.plan.tasks[index].fail(cause.clone(), 1);
             self.tell_srun(self.plan.tasks[index].rank, Some(event));
@@ -77,7 +124,8 @@ impl Supervision<'_> {
 
     pub(super) fn check_memory(&mut self) {
         if let Some(lines) = self.plan.containment.check(self.assignment, self.identity) {
-            self.identity.with_privilege(|| self.plan.containment.kill());
+            self.identity
+                .with_privilege(|| self.plan.containment.kill());
             usage::sample(&mut self.plan.tasks);
             self.signal(Signal::KILL);
             self.say(lines);
@@ -89,11 +137,20 @@ impl Supervision<'_> {
         loop {
             match reap() {
                 Reaped::Child { pid, exit, usage } => {
-                    let index = self.plan.tasks.iter().position(|task| task.pid() == Some(pid));
-                    let Some(task) = self.plan.tasks.get_mut(index.unwrap_or(0)) else { continue };
+                    let index = self
+                        .plan
+                        .tasks
+                        .iter()
+                        .position(|task| task.pid() == Some(pid));
+                    let Some(task) = self.plan.tasks.get_mut(index.unwrap_or(0)) else {
+                        continue;
+                    };
                     task.usage.add_reaped(&usage);
                     let exit = self.plan.containment.judge(exit);
-                    let (rank, event) = (task.rank, index.and_then(|_| task.stage_ended(exit, self.assignment)));
+                    let (rank, event) = (
+                        task.rank,
+                        index.and_then(|_| task.stage_ended(exit, self.assignment)),
+                    );
                     self.tell_srun(rank, event);
                 }
                 Reaped::OthersRun => return,

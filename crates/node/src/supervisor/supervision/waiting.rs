@@ -12,17 +12,34 @@ use crate::supervisor::task::Task;
 
 impl Supervision<'_> {
     fn next_deadline(&self) -> Option<Instant> {
-        let hooks = self.plan.tasks.iter().filter(|_| !self.is_suspended()).filter_map(Task::deadline);
-        let listen = (!self.supervisor.agent.is_connected()).then(|| Instant::now() + LISTEN_INTERVAL);
+        let hooks = self
+            .plan
+            .tasks
+            .iter()
+            .filter(|_| !self.is_suspended())
+            .filter_map(Task::deadline);
+        let listen =
+            (!self.supervisor.agent.is_connected()).then(|| Instant::now() + LISTEN_INTERVAL);
         let abandon = self.abandon_srun_at.filter(|_| self.has_srun());
-        let parting = self.plan.srun.as_ref().and_then(|srun| srun.onlookers.deadline());
-        [self.sample_at, self.plan.containment.deadline(), self.kill_at, abandon, parting, listen]
-            .into_iter()
-            .flatten()
-            .chain(hooks)
-            .chain(self.give_up_at())
-            .chain(self.signals.retry_at)
-            .min()
+        let parting = self
+            .plan
+            .srun
+            .as_ref()
+            .and_then(|srun| srun.onlookers.deadline());
+        [
+            self.sample_at,
+            self.plan.containment.deadline(),
+            self.kill_at,
+            abandon,
+            parting,
+            listen,
+        ]
+        .into_iter()
+        .flatten()
+        .chain(hooks)
+        .chain(self.give_up_at())
+        .chain(self.signals.retry_at)
+        .min()
     }
 
     fn wait(&self) -> HashSet<RawFd> {
@@ -31,36 +48,72 @@ impl Supervision<'_> {
             self.supervisor.agent.descriptor(),
             self.plan.containment.alarm(),
         ];
-        let own = own.into_iter().flatten().map(|descriptor| (descriptor, PollFlags::POLLIN));
-        let stdio = self.plan.srun.iter().flat_map(|srun| self.plan.streams.interests(srun).chain(srun.interest()));
-        let stdio = stdio.chain(self.plan.srun.iter().flat_map(|srun| srun.onlookers.interests()));
+        let own = own
+            .into_iter()
+            .flatten()
+            .map(|descriptor| (descriptor, PollFlags::POLLIN));
+        let stdio = self
+            .plan
+            .srun
+            .iter()
+            .flat_map(|srun| self.plan.streams.interests(srun).chain(srun.interest()));
+        let stdio = stdio.chain(
+            self.plan
+                .srun
+                .iter()
+                .flat_map(|srun| srun.onlookers.interests()),
+        );
         let mut watched: Vec<PollFd> = own
             .chain(stdio)
             .chain(self.plan.mpi.interests())
             .map(|(descriptor, flags)| PollFd::new(descriptor, flags))
             .collect();
         let timeout = self.next_deadline().map_or(PollTimeout::NONE, |deadline| {
-            let left = deadline.saturating_duration_since(Instant::now()) + Duration::from_millis(1);
+            let left =
+                deadline.saturating_duration_since(Instant::now()) + Duration::from_millis(1);
             left.try_into().unwrap_or(PollTimeout::MAX)
         });
         let _ = poll(&mut watched, timeout);
-        watched.iter().filter(|entry| entry.any().unwrap_or(true)).map(|entry| entry.as_fd().as_raw_fd()).collect()
+        watched
+            .iter()
+            .filter(|entry| entry.any().unwrap_or(true))
+            .map(|entry| entry.as_fd().as_raw_fd())
+            .collect()
     }
 
     pub(super) fn wait_and_read(&mut self) {
         let ready = self.wait();
-        if self.plan.containment.alarm().is_some_and(|alarm| ready.contains(&alarm.as_raw_fd())) {
+        if self
+            .plan
+            .containment
+            .alarm()
+            .is_some_and(|alarm| ready.contains(&alarm.as_raw_fd()))
+        {
             self.check_memory();
         }
-        if self.supervisor.agent.descriptor().is_some_and(|agent| ready.contains(&agent.as_raw_fd())) {
+        if self
+            .supervisor
+            .agent
+            .descriptor()
+            .is_some_and(|agent| ready.contains(&agent.as_raw_fd()))
+        {
             self.supervisor.agent.receive();
         }
         if let Some(srun) = &mut self.plan.srun {
-            srun.onlookers.receive(&ready, &mut self.plan.streams, &self.plan.tasks, &mut self.buffer);
+            srun.onlookers.receive(
+                &ready,
+                &mut self.plan.streams,
+                &self.plan.tasks,
+                &mut self.buffer,
+            );
             self.plan.streams.read_ready(&ready, srun, &mut self.buffer);
-            let has_news = srun.interest().is_some_and(|(socket, _)| ready.contains(&socket.as_raw_fd()));
+            let has_news = srun
+                .interest()
+                .is_some_and(|(socket, _)| ready.contains(&socket.as_raw_fd()));
             match has_news.then(|| srun.receive(&mut self.buffer)) {
-                Some(Ok(messages)) => messages.into_iter().for_each(|message| self.obey_srun(message)),
+                Some(Ok(messages)) => messages
+                    .into_iter()
+                    .for_each(|message| self.obey_srun(message)),
                 Some(Err(_)) => self.lose_srun(),
                 None => {}
             }

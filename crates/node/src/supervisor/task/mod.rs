@@ -77,7 +77,12 @@ pub struct Task {
 }
 
 impl Task {
-    pub fn new(rank: u32, stages: VecDeque<Stage>, environment: Environment, stdio: [Rc<File>; 3]) -> Self {
+    pub fn new(
+        rank: u32,
+        stages: VecDeque<Stage>,
+        environment: Environment,
+        stdio: [Rc<File>; 3],
+    ) -> Self {
         let (stdio, usage) = (Some(stdio), TaskUsage::default());
         Self {
             rank,
@@ -97,7 +102,8 @@ impl Task {
     }
 
     pub fn bound(mut self, mut binding: TaskBinding) -> Self {
-        self.environment.set_all(std::mem::take(&mut binding.variables));
+        self.environment
+            .set_all(std::mem::take(&mut binding.variables));
         Self { binding, ..self }
     }
 
@@ -119,14 +125,21 @@ impl Task {
     }
 
     pub fn postpone_deadline(&mut self, by: Duration) {
-        if let Some(Running { deadline: Some(deadline), .. }) = &mut self.running {
+        if let Some(Running {
+            deadline: Some(deadline),
+            ..
+        }) = &mut self.running
+        {
             *deadline += by;
         }
     }
 
     pub fn enforce_deadline(&mut self, now: Instant) {
         if let Some(running) = &mut self.running
-            && running.deadline.take_if(|deadline| *deadline <= now).is_some()
+            && running
+                .deadline
+                .take_if(|deadline| *deadline <= now)
+                .is_some()
         {
             running.killed_at = Some(now);
             send_signal(Pid::from_raw(-running.pid.as_raw()), Signal::KILL);
@@ -138,7 +151,8 @@ impl Task {
         self.stages.clear();
         self.stdio = None;
         let exit = ExitStatus::signal(signal.0 as u8);
-        (self.group.is_none() && self.exit.is_none()).then(|| TaskEvent::Exited(*self.exit.insert(exit)))
+        (self.group.is_none() && self.exit.is_none())
+            .then(|| TaskEvent::Exited(*self.exit.insert(exit)))
     }
 
     /// Starts the next stage, if none is running.
@@ -151,7 +165,10 @@ impl Task {
                 (Ok((pid, captured, limit)), _) => {
                     if let Stage::Program { .. } = stage {
                         (self.group, self.pmi, event) = (Some(pid), None, Some(TaskEvent::Started));
-                        self.binding.reports.iter().for_each(|report| self.say(&report.line(pid.as_raw())));
+                        self.binding
+                            .reports
+                            .iter()
+                            .for_each(|report| self.say(&report.line(pid.as_raw())));
                     }
                     self.running = Some(Running {
                         pid,
@@ -162,35 +179,63 @@ impl Task {
                     });
                 }
                 (Err(pinning::REFUSED), _) => {
-                    let cpus = self.binding.cpus.as_ref().map_or(String::new(), |cpus| format!(" CPUs {cpus} or its"));
-                    let cause =
-                        format!("the kernel will not bind the task to its{cpus} memory nodes: the job has no such");
+                    let cpus = self
+                        .binding
+                        .cpus
+                        .as_ref()
+                        .map_or(String::new(), |cpus| format!(" CPUs {cpus} or its"));
+                    let cause = format!(
+                        "the kernel will not bind the task to its{cpus} memory nodes: the job has no such"
+                    );
                     event = Some(self.fail(cause, 1));
                 }
-                (Err(error), Stage::Program { words, interpreter, .. }) => {
+                (
+                    Err(error),
+                    Stage::Program {
+                        words, interpreter, ..
+                    },
+                ) => {
                     let cause = match interpreter {
-                        Some(line) => format!("cannot run the script with its interpreter, {line}: {}", error.desc()),
+                        Some(line) => format!(
+                            "cannot run the script with its interpreter, {line}: {}",
+                            error.desc()
+                        ),
                         None => format!("execve(): {}: {}", words[0], error.desc()),
                     };
                     event = Some(self.fail(cause, error as u8));
                 }
                 (Err(error), Stage::Prolog(path)) => {
-                    event = Some(self.fail(format!("cannot run the task prolog {path}: {}", error.desc()), 1));
+                    event = Some(self.fail(
+                        format!("cannot run the task prolog {path}: {}", error.desc()),
+                        1,
+                    ));
                 }
                 (Err(error), Stage::Epilog(path)) => {
-                    self.say(&notice::error(format_args!("cannot run the task epilog {path}: {}", error.desc())));
+                    self.say(&notice::error(format_args!(
+                        "cannot run the task epilog {path}: {}",
+                        error.desc()
+                    )));
                 }
                 (Err(error), Stage::Site { path, .. }) => {
                     event = Some(self.fail(format!("cannot run {path}: {}", error.desc()), 1));
                 }
-                (Err(error), Stage::Print(_)) => {
-                    self.say(&notice::error(format_args!("cannot run cat: {}", error.desc())))
-                }
+                (Err(error), Stage::Print(_)) => self.say(&notice::error(format_args!(
+                    "cannot run cat: {}",
+                    error.desc()
+                ))),
                 (Err(_), Stage::Login) => self.take_login(&[], launcher.assignment),
             }
         }
         // An epilog may yet have to be reported as overdue.
-        if self.stages.is_empty() && !matches!(self.running, Some(Running { stage: Stage::Epilog(_), .. })) {
+        if self.stages.is_empty()
+            && !matches!(
+                self.running,
+                Some(Running {
+                    stage: Stage::Epilog(_),
+                    ..
+                })
+            )
+        {
             (self.stdio, self.environment) = Default::default();
         }
         event
@@ -198,26 +243,44 @@ impl Task {
 
     /// The running stage has been reaped.
     pub fn stage_ended(&mut self, exit: ExitStatus, assignment: &Assignment) -> Option<TaskEvent> {
-        let Running { pid, stage, captured, killed_at, .. } = self.running.take()?;
+        let Running {
+            pid,
+            stage,
+            captured,
+            killed_at,
+            ..
+        } = self.running.take()?;
         let is_overdue = killed_at.is_some();
-        let how =
-            || if is_overdue { "ran out of time".into() } else { format!("ended with status {}", exit.shell_status()) };
+        let how = || {
+            if is_overdue {
+                "ran out of time".into()
+            } else {
+                format!("ended with status {}", exit.shell_status())
+            }
+        };
         if let Stage::Site { .. } = stage {
             send_signal(Pid::from_raw(-pid.as_raw()), Signal::KILL);
         }
         let mut printed = Vec::new();
         if let Some(mut file) = captured {
-            let _ = file.rewind().and_then(|()| file.take(CAPTURE_LIMIT_BYTES).read_to_end(&mut printed));
+            let _ = file
+                .rewind()
+                .and_then(|()| file.take(CAPTURE_LIMIT_BYTES).read_to_end(&mut printed));
         }
         match stage {
             Stage::Program { .. } => return Some(TaskEvent::Exited(*self.exit.insert(exit))),
             // It was told to end, which is no fault of its own.
             Stage::Site { .. } if self.exit.is_some() => {}
-            Stage::Site { .. } if exit.is_success() => self.exit = self.stages.is_empty().then_some(exit),
-            Stage::Site { path, .. } => return Some(self.fail(format!("{path} {}", how()), exit.shell_status())),
-            Stage::Epilog(path) if is_overdue => {
-                self.say(&notice::error(format_args!("the task epilog {path} {}", how())))
+            Stage::Site { .. } if exit.is_success() => {
+                self.exit = self.stages.is_empty().then_some(exit)
             }
+            Stage::Site { path, .. } => {
+                return Some(self.fail(format!("{path} {}", how()), exit.shell_status()));
+            }
+            Stage::Epilog(path) if is_overdue => self.say(&notice::error(format_args!(
+                "the task epilog {path} {}",
+                how()
+            ))),
             _ if self.stages.is_empty() => {}
             Stage::Login => self.take_login(&printed, assignment),
             Stage::Prolog(path) if !exit.is_success() => {
@@ -230,7 +293,9 @@ impl Task {
     }
 
     fn say(&self, line: &str) {
-        self.stdio.iter().for_each(|[_, _, error]| notice::write(error, line));
+        self.stdio
+            .iter()
+            .for_each(|[_, _, error]| notice::write(error, line));
     }
 
     pub fn fail(&mut self, cause: String, code: u8) -> TaskEvent {

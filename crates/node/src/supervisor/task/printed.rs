@@ -20,14 +20,26 @@ impl Task {
     pub(super) fn take_login(&mut self, printed: &[u8], assignment: &Assignment) {
         let mut entries = printed.split(|byte| *byte == 0);
         if !entries.any(|entry| entry == LOGIN_MARK.as_bytes()) {
-            let (shell, seconds) = (&assignment.account.shell, assignment.node.login_timeout_seconds);
-            let problem = format!("the login shell {shell} failed, or took more than {seconds} s (GetEnvTimeout)");
-            self.say(&notice::hint(format_args!("{problem}; the job runs without its variables")));
+            let (shell, seconds) = (
+                &assignment.account.shell,
+                assignment.node.login_timeout_seconds,
+            );
+            let problem = format!(
+                "the login shell {shell} failed, or took more than {seconds} s (GetEnvTimeout)"
+            );
+            self.say(&notice::hint(format_args!(
+                "{problem}; the job runs without its variables"
+            )));
         }
         let mut login = Environment::parse(entries);
-        ["PWD", "SHLVL", "_"].iter().for_each(|name| login.unset(name));
+        ["PWD", "SHLVL", "_"]
+            .iter()
+            .for_each(|name| login.unset(name));
         login.underlay(plain_login(assignment));
-        login.set("PATH", path_with_commands(login.get("PATH").unwrap_or_default(), &assignment.node));
+        login.set(
+            "PATH",
+            path_with_commands(login.get("PATH").unwrap_or_default(), &assignment.node),
+        );
         self.environment.underlay(login);
     }
 
@@ -35,11 +47,15 @@ impl Task {
         let text = apply_prolog(printed, &mut self.environment);
         let saved = || -> io::Result<File> {
             let mut file = scratch_file()?;
-            file.write_all(&text).and_then(|()| file.rewind()).map(|()| file)
+            file.write_all(&text)
+                .and_then(|()| file.rewind())
+                .map(|()| file)
         };
         match (!text.is_empty()).then(saved) {
             Some(Ok(file)) => self.stages.push_front(Stage::Print(file)),
-            Some(Err(error)) => self.say(&notice::error(format_args!("cannot print for the task prolog: {error}"))),
+            Some(Err(error)) => self.say(&notice::error(format_args!(
+                "cannot print for the task prolog: {error}"
+            ))),
             None => {}
         }
     }
@@ -61,7 +77,9 @@ pub fn plain_path_with_commands(node: &NodeSettings) -> Vec<u8> {
 /// What `login` itself sets.
 pub(super) fn plain_login(assignment: &Assignment) -> Environment {
     let (account, mut environment) = (&assignment.account, Environment::default());
-    ["USER", "LOGNAME"].into_iter().for_each(|name| environment.set(name, assignment.launch.job.owner.user.as_str()));
+    ["USER", "LOGNAME"]
+        .into_iter()
+        .for_each(|name| environment.set(name, assignment.launch.job.owner.user.as_str()));
     environment.set("HOME", &account.home[..]);
     environment.set("SHELL", &account.shell[..]);
     environment.set("PATH", PLAIN_PATH);
@@ -71,13 +89,18 @@ pub(super) fn plain_login(assignment: &Assignment) -> Environment {
 /// Carries out `export` and `unset` lines, and gives the text of the `print` lines.
 fn apply_prolog(printed: &[u8], environment: &mut Environment) -> Vec<u8> {
     let mut text = Vec::new();
-    for line in printed.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii_start) {
+    for line in printed
+        .split(|byte| *byte == b'\n')
+        .map(<[u8]>::trim_ascii_start)
+    {
         if let Some(words) = line.strip_prefix(b"print ") {
             text.extend([words, b"\n"].concat());
         } else if let Some(name) = line.strip_prefix(b"unset ") {
             environment.unset(name.trim_ascii());
         } else if let Some(entry) = line.strip_prefix(b"export ") {
-            Environment::parse([entry]).iter().for_each(|(name, value)| environment.set(name.trim_ascii(), value));
+            Environment::parse([entry])
+                .iter()
+                .for_each(|(name, value)| environment.set(name.trim_ascii(), value));
         }
     }
     text
@@ -90,7 +113,10 @@ mod tests {
     #[test]
     fn a_prolog_exports_unsets_and_prints() {
         let mut environment = Environment::parse([&b"OLD=1"[..]]);
-        let text = apply_prolog(b"export A=b=c d\n  unset OLD \nprint  two\nother\nprint last", &mut environment);
+        let text = apply_prolog(
+            b"export A=b=c d\n  unset OLD \nprint  two\nother\nprint last",
+            &mut environment,
+        );
         assert_eq!(text, b" two\nlast\n");
         assert_eq!(environment, Environment::parse([&b"A=b=c d"[..]]));
     }

@@ -39,54 +39,117 @@ impl Task {
         stage: &Stage,
         launcher: &mut Launcher,
     ) -> Result<(Pid, Option<File>, Option<Duration>), Errno> {
-        let [input, output, error] = self.stdio.as_ref().ok_or(Errno::EBADF)?.each_ref().map(|file| file.as_fd());
+        let [input, output, error] = self
+            .stdio
+            .as_ref()
+            .ok_or(Errno::EBADF)?
+            .each_ref()
+            .map(|file| file.as_fd());
         let (environment, assignment) = (&self.environment, launcher.assignment);
-        let nothing = || File::options().read(true).write(true).open("/dev/null").map_err(errno);
-        let paths = [environment.get("PATH").unwrap_or_default(), launcher.search_path];
-        let pmi = self.pmi.as_ref().filter(|_| matches!(stage, Stage::Program { .. }));
-        let mut run = |program: &[u8], arguments: &[Bytes], environment, descriptors: &[_], on_terminal| {
-            let (limits, niceness, owner) = (launcher.limits, launcher.niceness, launcher.identity.owner);
-            spawn_in(self.cgroup.as_ref(), launcher.identity, |cgroup| {
-                launcher.spawner.spawn(&Command {
-                    program,
-                    arguments,
-                    environment,
-                    descriptors,
-                    extra: pmi.map(|pmi| (pmi.as_fd(), PMI_DESCRIPTOR)),
-                    on_terminal,
-                    starts_stopped: self.starts_stopped && matches!(stage, Stage::Program { .. }),
-                    limits,
-                    niceness,
-                    owner,
-                    cgroup,
-                    pinning: &self.binding.pinning,
-                })
-            })
+        let nothing = || {
+            File::options()
+                .read(true)
+                .write(true)
+                .open("/dev/null")
+                .map_err(errno)
         };
+        let paths = [
+            environment.get("PATH").unwrap_or_default(),
+            launcher.search_path,
+        ];
+        let pmi = self
+            .pmi
+            .as_ref()
+            .filter(|_| matches!(stage, Stage::Program { .. }));
+        let mut run =
+            |program: &[u8], arguments: &[Bytes], environment, descriptors: &[_], on_terminal| {
+                let (limits, niceness, owner) =
+                    (launcher.limits, launcher.niceness, launcher.identity.owner);
+                spawn_in(self.cgroup.as_ref(), launcher.identity, |cgroup| {
+                    launcher.spawner.spawn(&Command {
+                        program,
+                        arguments,
+                        environment,
+                        descriptors,
+                        extra: pmi.map(|pmi| (pmi.as_fd(), PMI_DESCRIPTOR)),
+                        on_terminal,
+                        starts_stopped: self.starts_stopped
+                            && matches!(stage, Stage::Program { .. }),
+                        limits,
+                        niceness,
+                        owner,
+                        cgroup,
+                        pinning: &self.binding.pinning,
+                    })
+                })
+            };
         let in_context = |context: &str| {
             let mut own = environment.clone();
             own.set("SLURM_SCRIPT_CONTEXT", context);
             own
         };
-        let limit = |seconds: Option<u32>| Some(Duration::from_secs(seconds.unwrap_or(HOOK_TIMEOUT_SECONDS).into()));
+        let limit = |seconds: Option<u32>| {
+            Some(Duration::from_secs(
+                seconds.unwrap_or(HOOK_TIMEOUT_SECONDS).into(),
+            ))
+        };
         let (null, captured, login, own);
         Ok(match stage {
             Stage::Site { path, deadline } => {
-                let pid = run(path, std::slice::from_ref(path), environment, &[input, output, error], false)?;
-                (pid, None, deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())))
+                let pid = run(
+                    path,
+                    std::slice::from_ref(path),
+                    environment,
+                    &[input, output, error],
+                    false,
+                )?;
+                (
+                    pid,
+                    None,
+                    deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())),
+                )
             }
-            Stage::Program { words, on_terminal, .. } => {
-                let start = |found: &Bytes| run(found, words, environment, &[input, output, error], *on_terminal);
+            Stage::Program {
+                words, on_terminal, ..
+            } => {
+                let start = |found: &Bytes| {
+                    run(
+                        found,
+                        words,
+                        environment,
+                        &[input, output, error],
+                        *on_terminal,
+                    )
+                };
                 (start_found(&words[0], paths, start)?, None, None)
             }
             Stage::Login => {
                 (null, captured, login) = (nothing()?, scratch_file()?, plain_login(assignment));
                 let shell = &assignment.account.shell;
-                let name = format!("-{}", shell.as_path().file_name().unwrap_or_default().to_string_lossy());
+                let name = format!(
+                    "-{}",
+                    shell
+                        .as_path()
+                        .file_name()
+                        .unwrap_or_default()
+                        .to_string_lossy()
+                );
                 let script = format!("/usr/bin/printf '\\0{LOGIN_MARK}\\0'; /usr/bin/env -0");
                 let descriptors = [null.as_fd(), captured.as_fd(), null.as_fd()];
-                let pid = run(shell, &[name.into(), "-c".into(), script.into()], &login, &descriptors, false)?;
-                (pid, Some(captured), Some(Duration::from_secs(assignment.node.login_timeout_seconds.max(1).into())))
+                let pid = run(
+                    shell,
+                    &[name.into(), "-c".into(), script.into()],
+                    &login,
+                    &descriptors,
+                    false,
+                )?;
+                (
+                    pid,
+                    Some(captured),
+                    Some(Duration::from_secs(
+                        assignment.node.login_timeout_seconds.max(1).into(),
+                    )),
+                )
             }
             Stage::Prolog(path) => {
                 (null, captured, own) = (nothing()?, scratch_file()?, in_context("prolog_task"));
@@ -94,11 +157,23 @@ impl Task {
                 let pid = start_found(path, paths, |found| {
                     run(found, std::slice::from_ref(path), &own, &descriptors, false)
                 })?;
-                (pid, Some(captured), limit(assignment.node.prolog_timeout_seconds))
+                (
+                    pid,
+                    Some(captured),
+                    limit(assignment.node.prolog_timeout_seconds),
+                )
             }
-            Stage::Print(text) => {
-                (run(b"/bin/cat", &["cat".into()], environment, &[text.as_fd(), output, error], false)?, None, None)
-            }
+            Stage::Print(text) => (
+                run(
+                    b"/bin/cat",
+                    &["cat".into()],
+                    environment,
+                    &[text.as_fd(), output, error],
+                    false,
+                )?,
+                None,
+                None,
+            ),
             Stage::Epilog(path) => {
                 (null, own) = (nothing()?, in_context("epilog_task"));
                 let descriptors = [null.as_fd(), output, error];
@@ -132,8 +207,10 @@ fn start_found<T>(
     if name.contains(&b'/') {
         return start(name);
     }
-    let folders =
-        paths.into_iter().flat_map(|path| path.split(|byte| *byte == b':')).filter(|folder| !folder.is_empty());
+    let folders = paths
+        .into_iter()
+        .flat_map(|path| path.split(|byte| *byte == b':'))
+        .filter(|folder| !folder.is_empty());
     let mut failure = Errno::ENOENT;
     for folder in folders.chain([&b"."[..]]) {
         let candidate = Bytes([folder, b"/", name].concat());

@@ -8,10 +8,25 @@ use super::*;
 
 /// As the controller would find them now.
 fn with_rights(cluster: &Bench, caller: Caller) -> Caller {
-    let (directory, user) = (cluster.snapshot.directory().clone(), format!("user{}", caller.uid));
-    let privacy = Privacy { jobs: true, ..Privacy::default() };
+    let (directory, user) = (
+        cluster.snapshot.directory().clone(),
+        format!("user{}", caller.uid),
+    );
+    let privacy = Privacy {
+        jobs: true,
+        ..Privacy::default()
+    };
     let level = directory.users[&user].level;
-    Caller { rights: Some(Rights { level, user, directory, privacy, own_nodes: Vec::new() }), ..caller }
+    Caller {
+        rights: Some(Rights {
+            level,
+            user,
+            directory,
+            privacy,
+            own_nodes: Vec::new(),
+        }),
+        ..caller
+    }
 }
 
 #[test]
@@ -30,7 +45,9 @@ fn accounts_limits_and_what_is_in_use_survive_a_restart() {
     let mut cluster = lab(enforcing(2));
     cluster.add_qos("high", [Setting::Priority(Some(5))]);
     cluster.set(account("science"), [limit(Limit::GrpJobs, "1")]);
-    cluster.edit(&ADMIN, Verb::Remove, member("lab", 2), []).unwrap();
+    cluster
+        .edit(&ADMIN, Verb::Remove, member("lab", 2), [])
+        .unwrap();
     let (first, second) = (cluster.submit(""), cluster.submit(""));
     let before = cluster.snapshot.directory().clone();
     cluster.restart();
@@ -45,15 +62,37 @@ fn accounts_limits_and_what_is_in_use_survive_a_restart() {
 fn a_job_gets_its_owners_default_account_and_that_accounts_default_qos() {
     let mut cluster = lab(enforcing(1));
     cluster.add_qos("high", []);
-    cluster.set(account("science"), [Setting::DefaultQos(Some("high".into()))]);
+    cluster.set(
+        account("science"),
+        [Setting::DefaultQos(Some("high".into()))],
+    );
     let job = cluster.submit("");
     let job = cluster.job(job);
-    assert_eq!((job.spec.account.as_deref(), job.spec.qos.as_deref()), (Some("lab"), Some("high")));
+    assert_eq!(
+        (job.spec.account.as_deref(), job.spec.qos.as_deref()),
+        (Some("lab"), Some("high"))
+    );
     assert_eq!((job.standing.association, job.standing.qos), (5, 2));
-    assert_eq!(cluster.try_submit_as(&ANN, "account=science").unwrap_err().fault, Fault::INVALID_ACCOUNT);
-    cluster.set(member("lab", 1), [Setting::Qos(ListChange::Remove, vec!["normal".into()])]);
-    assert_eq!(cluster.try_submit_as(&ANN, "qos=normal").unwrap_err().fault, Fault::INVALID_QOS);
-    assert!(cluster.try_submit_as(&BOB, "qos=NORMAL account=Lab").is_ok());
+    assert_eq!(
+        cluster
+            .try_submit_as(&ANN, "account=science")
+            .unwrap_err()
+            .fault,
+        Fault::INVALID_ACCOUNT
+    );
+    cluster.set(
+        member("lab", 1),
+        [Setting::Qos(ListChange::Remove, vec!["normal".into()])],
+    );
+    assert_eq!(
+        cluster.try_submit_as(&ANN, "qos=normal").unwrap_err().fault,
+        Fault::INVALID_QOS
+    );
+    assert!(
+        cluster
+            .try_submit_as(&BOB, "qos=NORMAL account=Lab")
+            .is_ok()
+    );
 }
 
 #[test]
@@ -62,7 +101,10 @@ fn a_partition_that_allows_an_account_allows_those_below_it() {
     setup.partitions[0].allow_accounts = vec!["Science".into()];
     let mut cluster = lab(setup);
     assert!(cluster.try_submit_as(&ANN, "").is_ok());
-    assert_eq!(cluster.try_submit_as(&ADMIN, "").unwrap_err().fault, Fault::INVALID_ACCOUNT);
+    assert_eq!(
+        cluster.try_submit_as(&ADMIN, "").unwrap_err().fault,
+        Fault::INVALID_ACCOUNT
+    );
 }
 
 #[test]
@@ -72,18 +114,37 @@ fn a_made_up_account_or_qos_is_no_way_round_charges_or_limits() {
     assert_eq!(unenforced.job(job).spec.account.as_deref(), Some("lab"));
     let mut setup = enforcing(1);
     setup.policy.enforce.qos = false;
-    assert_eq!(lab(setup).try_submit_as(&ANN, "qos=mine").unwrap_err().fault, Fault::INVALID_QOS);
+    assert_eq!(
+        lab(setup)
+            .try_submit_as(&ANN, "qos=mine")
+            .unwrap_err()
+            .fault,
+        Fault::INVALID_QOS
+    );
 }
 
 #[test]
 fn a_list_of_edits_is_made_whole_or_not_at_all() {
     let mut cluster = lab(enforcing(1));
-    let (before, add) =
-        (cluster.snapshot.directory().clone(), |subject| Edit { verb: Verb::Add, subject, settings: Vec::new() });
+    let (before, add) = (cluster.snapshot.directory().clone(), |subject| Edit {
+        verb: Verb::Add,
+        subject,
+        settings: Vec::new(),
+    });
     assert!(
-        cluster.scheduler.edit_directory(&ADMIN, &[add(account("arts")), add(member("nowhere", 1))], false).is_err()
+        cluster
+            .scheduler
+            .edit_directory(
+                &ADMIN,
+                &[add(account("arts")), add(member("nowhere", 1))],
+                false
+            )
+            .is_err()
     );
-    cluster.scheduler.edit_directory(&ADMIN, &[add(account("arts"))], true).unwrap();
+    cluster
+        .scheduler
+        .edit_directory(&ADMIN, &[add(account("arts"))], true)
+        .unwrap();
     cluster.conclude();
     assert_eq!(*cluster.snapshot.directory(), before);
 }
@@ -93,21 +154,53 @@ fn edits_that_would_break_the_tree_or_strand_a_job_are_refused() {
     let mut cluster = lab(enforcing(1));
     cluster.add(member("science", 1), []);
     cluster.add_qos("one", []);
-    cluster.add_qos("two", [Setting::Preempts(ListChange::Set, vec!["one".into()])]);
+    cluster.add_qos(
+        "two",
+        [Setting::Preempts(ListChange::Set, vec!["one".into()])],
+    );
     cluster.submit_as(&BOB, "hold qos=two");
     let cases = [
-        (Verb::Change, account("science"), vec![parent("lab")], "lies below it"),
-        (Verb::Change, account(ROOT), vec![parent("lab")], "lies below it"),
-        (Verb::Remove, account("science"), vec![], "without its parent"),
+        (
+            Verb::Change,
+            account("science"),
+            vec![parent("lab")],
+            "lies below it",
+        ),
+        (
+            Verb::Change,
+            account(ROOT),
+            vec![parent("lab")],
+            "lies below it",
+        ),
+        (
+            Verb::Remove,
+            account("science"),
+            vec![],
+            "without its parent",
+        ),
         (Verb::Remove, member("lab", 1), vec![], "default account"),
         (Verb::Remove, member("lab", 2), vec![], "job 1 belongs to"),
         (Verb::Remove, qos("two"), vec![], "job 1 belongs to"),
-        (Verb::Change, qos("one"), vec![Setting::Preempts(ListChange::Add, vec!["two".into()])], "loop"),
-        (Verb::Change, account("lab"), vec![limit(Limit::MaxTresPerUser, "cpu=1")], "only a QOS"),
+        (
+            Verb::Change,
+            qos("one"),
+            vec![Setting::Preempts(ListChange::Add, vec!["two".into()])],
+            "loop",
+        ),
+        (
+            Verb::Change,
+            account("lab"),
+            vec![limit(Limit::MaxTresPerUser, "cpu=1")],
+            "only a QOS",
+        ),
         (Verb::Add, account("a,b"), vec![], "not a name"),
     ];
     for (verb, subject, settings, cause) in cases {
-        let hint = cluster.edit(&ADMIN, verb, subject, settings).unwrap_err().hint.unwrap();
+        let hint = cluster
+            .edit(&ADMIN, verb, subject, settings)
+            .unwrap_err()
+            .hint
+            .unwrap();
         assert!(hint.contains(cause), "{hint}");
     }
 }
@@ -118,51 +211,132 @@ fn a_coordinator_manages_what_is_below_their_account_and_gives_no_more_than_it_h
     cluster.add(qos("high"), []);
     cluster.set(
         account("science"),
-        [limit(Limit::MaxJobs, "5"), Setting::Coordinators(ListChange::Add, vec!["user1".into()])],
+        [
+            limit(Limit::MaxJobs, "5"),
+            Setting::Coordinators(ListChange::Add, vec!["user1".into()]),
+        ],
     );
     let ann = with_rights(&cluster, ANN);
     let cases = [
         (Verb::Add, account("desk"), vec![parent("lab")], true),
-        (Verb::Add, member("desk", 3), vec![limit(Limit::MaxJobs, "5")], true),
-        (Verb::Change, account("lab"), vec![limit(Limit::GrpTres, "cpu=4")], true),
-        (Verb::Change, member("lab", 2), vec![limit(Limit::MaxJobs, "6")], false),
-        (Verb::Change, member("lab", 2), vec![Setting::Qos(ListChange::Add, vec!["high".into()])], false),
-        (Verb::Change, member("lab", 2), vec![Setting::RawUsage(0)], false),
-        (Verb::Change, account("science"), vec![limit(Limit::MaxJobs, "-1")], false),
+        (
+            Verb::Add,
+            member("desk", 3),
+            vec![limit(Limit::MaxJobs, "5")],
+            true,
+        ),
+        (
+            Verb::Change,
+            account("lab"),
+            vec![limit(Limit::GrpTres, "cpu=4")],
+            true,
+        ),
+        (
+            Verb::Change,
+            member("lab", 2),
+            vec![limit(Limit::MaxJobs, "6")],
+            false,
+        ),
+        (
+            Verb::Change,
+            member("lab", 2),
+            vec![Setting::Qos(ListChange::Add, vec!["high".into()])],
+            false,
+        ),
+        (
+            Verb::Change,
+            member("lab", 2),
+            vec![Setting::RawUsage(0)],
+            false,
+        ),
+        (
+            Verb::Change,
+            account("science"),
+            vec![limit(Limit::MaxJobs, "-1")],
+            false,
+        ),
         (Verb::Change, account("lab"), vec![parent(ROOT)], false),
         (Verb::Add, account("arts"), vec![], false),
-        (Verb::Change, Subject::User("user2".into()), vec![Setting::Level(AdminLevel::Operator)], false),
-        (Verb::Change, qos("high"), vec![Setting::Priority(Some(1))], false),
+        (
+            Verb::Change,
+            Subject::User("user2".into()),
+            vec![Setting::Level(AdminLevel::Operator)],
+            false,
+        ),
+        (
+            Verb::Change,
+            qos("high"),
+            vec![Setting::Priority(Some(1))],
+            false,
+        ),
     ];
     for (verb, subject, settings, is_allowed) in cases {
-        let fault = cluster.edit(&ann, verb, subject.clone(), settings).err().map(|refusal| refusal.fault);
-        assert_eq!(fault, (!is_allowed).then_some(Fault::ACCESS_DENIED), "{subject}");
+        let fault = cluster
+            .edit(&ann, verb, subject.clone(), settings)
+            .err()
+            .map(|refusal| refusal.fault);
+        assert_eq!(
+            fault,
+            (!is_allowed).then_some(Fault::ACCESS_DENIED),
+            "{subject}"
+        );
     }
 }
 
 #[test]
 fn coordinators_and_operators_see_and_end_others_jobs_but_do_not_act_as_their_owners() {
     let mut cluster = lab(enforcing(1));
-    let (of_bob, of_root) = (cluster.submit_as(&BOB, "hold"), cluster.submit_as(&ADMIN, "hold"));
+    let (of_bob, of_root) = (
+        cluster.submit_as(&BOB, "hold"),
+        cluster.submit_as(&ADMIN, "hold"),
+    );
     let sees = |cluster: &Bench, id| {
-        authorize(&with_rights(cluster, ANN), Operation::See(Private::Job(&cluster.job(id)))).is_ok()
+        authorize(
+            &with_rights(cluster, ANN),
+            Operation::See(Private::Job(&cluster.job(id))),
+        )
+        .is_ok()
     };
     assert!(!sees(&cluster, of_bob));
-    cluster.set(account("science"), [Setting::Coordinators(ListChange::Add, vec!["user1".into()])]);
-    assert_eq!((sees(&cluster, of_bob), sees(&cluster, of_root)), (true, false));
+    cluster.set(
+        account("science"),
+        [Setting::Coordinators(ListChange::Add, vec!["user1".into()])],
+    );
+    assert_eq!(
+        (sees(&cluster, of_bob), sees(&cluster, of_root)),
+        (true, false)
+    );
     let coordinator = with_rights(&cluster, ANN);
-    assert_eq!(cluster.act(&coordinator, of_root, JobAction::Cancel), Err(Fault::ACCESS_DENIED));
+    assert_eq!(
+        cluster.act(&coordinator, of_root, JobAction::Cancel),
+        Err(Fault::ACCESS_DENIED)
+    );
     assert_eq!(cluster.act(&coordinator, of_bob, JobAction::Cancel), Ok(()));
 
-    cluster.set(Subject::User("user1".into()), [Setting::Level(AdminLevel::Operator)]);
+    cluster.set(
+        Subject::User("user1".into()),
+        [Setting::Level(AdminLevel::Operator)],
+    );
     let operator = with_rights(&cluster, ANN);
     let redirect = JobAction::Update(vec![JobChange::Stdout(Bytes(b"/etc/passwd".to_vec()))]);
-    assert_eq!(cluster.act(&operator, of_root, redirect), Err(Fault::INVALID_USER));
+    assert_eq!(
+        cluster.act(&operator, of_root, redirect),
+        Err(Fault::INVALID_USER)
+    );
     assert!(authorize(&operator, Operation::UseJob(&cluster.job(of_root))).is_err());
     assert!(authorize(&operator, Operation::Administer).is_err());
     assert_eq!(cluster.act(&operator, of_root, JobAction::Cancel), Ok(()));
     let promotion = [Setting::Level(AdminLevel::Administrator)];
-    assert!(cluster.edit(&operator, Verb::Change, Subject::User("user1".into()), promotion.clone()).is_err());
+    assert!(
+        cluster
+            .edit(
+                &operator,
+                Verb::Change,
+                Subject::User("user1".into()),
+                promotion.clone()
+            )
+            .is_err()
+    );
     cluster.set(Subject::User("user1".into()), promotion);
     assert!(authorize(&with_rights(&cluster, ANN), Operation::Administer).is_ok());
 }

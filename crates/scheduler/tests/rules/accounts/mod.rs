@@ -15,7 +15,12 @@ use crate::bench::*;
 
 fn enforcing(nodes: u32) -> Setup {
     let mut setup = cluster(nodes);
-    setup.policy.enforce = Enforcement { associations: true, limits: true, qos: true, safe: false };
+    setup.policy.enforce = Enforcement {
+        associations: true,
+        limits: true,
+        qos: true,
+        safe: false,
+    };
     setup
 }
 
@@ -65,7 +70,15 @@ impl Bench {
         subject: Subject,
         settings: impl Into<Vec<Setting>>,
     ) -> Result<(), Refusal> {
-        let result = self.scheduler.edit_directory(by, &[Edit { verb, subject, settings: settings.into() }], false);
+        let result = self.scheduler.edit_directory(
+            by,
+            &[Edit {
+                verb,
+                subject,
+                settings: settings.into(),
+            }],
+            false,
+        );
         self.conclude();
         result
     }
@@ -81,7 +94,10 @@ impl Bench {
     /// A QOS that everybody may use.
     pub fn add_qos(&mut self, name: &str, settings: impl Into<Vec<Setting>>) {
         self.add(qos(name), settings);
-        self.set(account(ROOT), [Setting::Qos(ListChange::Add, vec![name.into()])]);
+        self.set(
+            account(ROOT),
+            [Setting::Qos(ListChange::Add, vec![name.into()])],
+        );
     }
 
     fn submit_as(&mut self, caller: &Caller, options: &str) -> JobId {
@@ -89,7 +105,9 @@ impl Bench {
     }
 
     fn holder(&mut self, subject: Subject) -> Shareholder {
-        self.scheduler.shareholders(|own| Some(&own.key) == subject.association().as_ref()).remove(0)
+        self.scheduler
+            .shareholders(|own| Some(&own.key) == subject.association().as_ref())
+            .remove(0)
     }
 
     /// In billed seconds.

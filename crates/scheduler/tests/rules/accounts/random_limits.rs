@@ -9,7 +9,16 @@ use slalom_model::{Job, JobAction, Phase, Shared};
 
 use super::*;
 
-const OPTIONS: &[&str] = &["", "cpus=3", "nodes=2", "tasks=9", "gpus=1", "exclusive", "array=1-4", "cpus=2 time=3"];
+const OPTIONS: &[&str] = &[
+    "",
+    "cpus=3",
+    "nodes=2",
+    "tasks=9",
+    "gpus=1",
+    "exclusive",
+    "array=1-4",
+    "cpus=2 time=3",
+];
 
 #[derive(Clone, Debug)]
 enum Event {
@@ -27,12 +36,24 @@ fn rules() -> [(Subject, Limit, &'static str, Kin); 7] {
     [
         (account("science"), Limit::GrpTres, CPU, |_, _| true),
         (account("science"), Limit::GrpTres, NODE, |_, _| true),
-        (account("lab"), Limit::GrpJobs, NO_RESOURCE, |own, other| own.owner.uid < 3 && other.owner.uid < 3),
-        (account("science"), Limit::MaxJobs, NO_RESOURCE, |own, other| own.owner == other.owner),
-        (member("lab", 1), Limit::GrpTres, CPU, |own, other| own.owner.uid == 1 && other.owner.uid == 1),
-        (qos("high"), Limit::MaxTresPerUser, "gres/gpu", |own, other| {
-            is_high(own) && is_high(other) && own.owner == other.owner
+        (account("lab"), Limit::GrpJobs, NO_RESOURCE, |own, other| {
+            own.owner.uid < 3 && other.owner.uid < 3
         }),
+        (
+            account("science"),
+            Limit::MaxJobs,
+            NO_RESOURCE,
+            |own, other| own.owner == other.owner,
+        ),
+        (member("lab", 1), Limit::GrpTres, CPU, |own, other| {
+            own.owner.uid == 1 && other.owner.uid == 1
+        }),
+        (
+            qos("high"),
+            Limit::MaxTresPerUser,
+            "gres/gpu",
+            |own, other| is_high(own) && is_high(other) && own.owner == other.owner,
+        ),
         (qos("high"), Limit::MaxTresPerAccount, CPU, |own, other| {
             is_high(own) && is_high(other) && own.spec.account == other.spec.account
         }),
@@ -55,16 +76,28 @@ fn event() -> impl Strategy<Value = Event> {
 }
 
 fn running(cluster: &Bench) -> Vec<Shared<Job>> {
-    cluster.live.values().filter(|job| job.phase() == Phase::Running).cloned().collect()
+    cluster
+        .live
+        .values()
+        .filter(|job| job.phase() == Phase::Running)
+        .cloned()
+        .collect()
 }
 
 fn held<'a>(jobs: impl Iterator<Item = &'a Shared<Job>>, resource: &str) -> u64 {
     let allocations = jobs.filter_map(|job| job.allocation());
     match resource {
         NO_RESOURCE => allocations.count() as u64,
-        NODE => BTreeSet::from_iter(allocations.flat_map(|own| &own.nodes).map(|share| &share.node)).len() as u64,
+        NODE => BTreeSet::from_iter(
+            allocations
+                .flat_map(|own| &own.nodes)
+                .map(|share| &share.node),
+        )
+        .len() as u64,
         CPU => allocations.map(|own| u64::from(own.totals().cpus)).sum(),
-        _ => allocations.map(|own| slalom_model::gpus_in(&own.totals().gres)).sum(),
+        _ => allocations
+            .map(|own| slalom_model::gpus_in(&own.totals().gres))
+            .sum(),
     }
 }
 
@@ -75,13 +108,20 @@ fn apply(cluster: &mut Bench, event: Event, values: &mut BTreeMap<usize, Option<
             _ = cluster.submit_as(&Caller { uid, ..ANN }, &format!("{options} qos={qos}"))
         }
         Event::Exit(which) if !jobs.is_empty() => cluster.exit(which.get(&jobs).label(), 0),
-        Event::Requeue(which) if !jobs.is_empty() => {
-            cluster.act(&ADMIN, which.get(&jobs).label(), JobAction::Requeue { hold: false }).unwrap()
-        }
+        Event::Requeue(which) if !jobs.is_empty() => cluster
+            .act(
+                &ADMIN,
+                which.get(&jobs).label(),
+                JobAction::Requeue { hold: false },
+            )
+            .unwrap(),
         Event::Exit(_) | Event::Requeue(_) | Event::Wait => cluster.wait_minutes(2),
         Event::Set(rule, value) => {
             let (subject, limit, resource, _) = rules()[rule].clone();
-            cluster.set(subject, [Setting::Limit(limit, vec![(resource.into(), value)])]);
+            cluster.set(
+                subject,
+                [Setting::Limit(limit, vec![(resource.into(), value)])],
+            );
             values.insert(rule, value);
         }
         Event::Restart => {

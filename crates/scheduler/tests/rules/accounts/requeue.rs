@@ -16,14 +16,39 @@ fn run_to_end(cluster: &mut Bench, options: &str) -> JobId {
 fn it_cannot_return_to_a_partition_that_is_closed_to_it() {
     let mut cluster = lab(enforcing(1));
     let open = cluster.setup.partitions[0].clone();
-    cluster.scheduler.set_partition(Partition { name: "other".into(), is_default: false, ..open.clone() }).unwrap();
+    cluster
+        .scheduler
+        .set_partition(Partition {
+            name: "other".into(),
+            is_default: false,
+            ..open.clone()
+        })
+        .unwrap();
     let job = run_to_end(&mut cluster, "");
     let either = run_to_end(&mut cluster, "partition=main,other");
 
-    cluster.scheduler.set_partition(Partition { state: PartitionState::Drain, ..open.clone() }).unwrap();
-    assert_eq!(cluster.act(&ANN, job, REQUEUE), Err(Fault::PARTITION_UNAVAILABLE));
-    cluster.scheduler.set_partition(Partition { allow_groups: vec!["staff".into()], ..open }).unwrap();
-    assert_eq!(cluster.act(&ANN, job, REQUEUE), Err(Fault::GROUP_NOT_PERMITTED));
+    cluster
+        .scheduler
+        .set_partition(Partition {
+            state: PartitionState::Drain,
+            ..open.clone()
+        })
+        .unwrap();
+    assert_eq!(
+        cluster.act(&ANN, job, REQUEUE),
+        Err(Fault::PARTITION_UNAVAILABLE)
+    );
+    cluster
+        .scheduler
+        .set_partition(Partition {
+            allow_groups: vec!["staff".into()],
+            ..open
+        })
+        .unwrap();
+    assert_eq!(
+        cluster.act(&ANN, job, REQUEUE),
+        Err(Fault::GROUP_NOT_PERMITTED)
+    );
     assert_eq!(cluster.state(job), "COMPLETED");
 
     cluster.act(&ANN, either, REQUEUE).unwrap();
@@ -39,9 +64,15 @@ fn it_counts_against_the_limits_on_submitted_jobs_with_all_its_parts() {
         cluster.exit(format!("{array}_{task}"), 0);
     }
     cluster.set(member("lab", 1), [limit(Limit::MaxSubmit, "1")]);
-    assert_eq!(cluster.act(&ANN, together, REQUEUE), Err(Fault::ACCOUNTING_POLICY));
+    assert_eq!(
+        cluster.act(&ANN, together, REQUEUE),
+        Err(Fault::ACCOUNTING_POLICY)
+    );
     assert_eq!(cluster.live.len(), 0);
-    assert_eq!(cluster.act(&ANN, array, REQUEUE), Err(Fault::ACCOUNTING_POLICY));
+    assert_eq!(
+        cluster.act(&ANN, array, REQUEUE),
+        Err(Fault::ACCOUNTING_POLICY)
+    );
     assert_eq!(cluster.live.len(), 1);
 }
 
@@ -60,7 +91,13 @@ fn its_owner_cannot_use_an_operators_priority_again() {
     for (caller, kept) in [(ANN, None), (ADMIN, Some(999_999))] {
         let mut cluster = lab(enforcing(1));
         let job = cluster.submit("");
-        cluster.act(&ADMIN, job, JobAction::Update(vec![JobChange::Priority(999_999)])).unwrap();
+        cluster
+            .act(
+                &ADMIN,
+                job,
+                JobAction::Update(vec![JobChange::Priority(999_999)]),
+            )
+            .unwrap();
         cluster.exit(job, 0);
         cluster.act(&caller, job, REQUEUE).unwrap();
         assert_eq!(cluster.job(job).spec.priority, kept);

@@ -4,7 +4,8 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select, subsequence};
 use slalom_model::accounting::{CPU, Limit, NO_RESOURCE, NODE, Setting, Subject};
 use slalom_model::{
-    ExitStatus, JobAction, JobChange, JobFilter, JobId, NodeTransition, ResourceChange, StepSpec, TimeLimit,
+    ExitStatus, JobAction, JobChange, JobFilter, JobId, NodeTransition, ResourceChange, StepSpec,
+    TimeLimit,
 };
 use slalom_scheduler::Caller;
 
@@ -133,7 +134,10 @@ fn action() -> impl Strategy<Value = JobAction> {
         JobAction::Suspend,
         JobAction::Resume,
     ];
-    prop_oneof![select(plain), select(changes()).prop_map(|change| JobAction::Update(vec![change]))]
+    prop_oneof![
+        select(plain),
+        select(changes()).prop_map(|change| JobAction::Update(vec![change]))
+    ]
 }
 
 fn submission() -> impl Strategy<Value = Event> {
@@ -143,12 +147,17 @@ fn submission() -> impl Strategy<Value = Event> {
         4 => prop::collection::vec(component(3), 1),
         1 => prop::collection::vec(component(2), 2..4),
     ];
-    (1..=2_u32, select(PLACES), components).prop_map(|(uid, place, components)| Event::Submit(uid, place, components))
+    (1..=2_u32, select(PLACES), components)
+        .prop_map(|(uid, place, components)| Event::Submit(uid, place, components))
 }
 
 pub fn event() -> impl Strategy<Value = Event> {
     let scope = select(vec![Scope::Record, Scope::OneTask, Scope::WholeArray]);
-    let transition = select(vec![NodeTransition::Down, NodeTransition::Drain, NodeTransition::Resume]);
+    let transition = select(vec![
+        NodeTransition::Down,
+        NodeTransition::Drain,
+        NodeTransition::Resume,
+    ]);
     prop_oneof![
         16 => submission(),
         10 => (any::<Index>(), scope, action()).prop_map(|(job, scope, action)| Event::Act(job, scope, action)),
@@ -172,8 +181,14 @@ pub fn apply(cluster: &mut Bench, site: Site, event: Event) -> Option<JobId> {
     match event {
         Event::Submit(uid, place, components) => {
             let place = if site.is_special { place } else { "" };
-            let components = Vec::from_iter(components.iter().map(|options| format!("{place} {options}")));
-            return cluster.try_submit_as(&Caller { uid, ..ANN }, &components.join(" : ")).ok();
+            let components = Vec::from_iter(
+                components
+                    .iter()
+                    .map(|options| format!("{place} {options}")),
+            );
+            return cluster
+                .try_submit_as(&Caller { uid, ..ANN }, &components.join(" : "))
+                .ok();
         }
         Event::Act(job, scope, action) => act(cluster, job, scope, action),
         Event::Step(job) => {
@@ -199,7 +214,10 @@ pub fn apply(cluster: &mut Bench, site: Site, event: Event) -> Option<JobId> {
         Event::Reserve(number, words) => drop(cluster.reserve(&format!("r{number}"), words)),
         Event::Limit(which, value) => {
             let (subject, limit, resource) = limits()[which].clone();
-            cluster.set(subject, [Setting::Limit(limit, vec![(resource.into(), value)])]);
+            cluster.set(
+                subject,
+                [Setting::Limit(limit, vec![(resource.into(), value)])],
+            );
         }
         Event::Reconfigure(revision) => cluster.reconfigure(site.setup(revision)),
         Event::Restart => cluster.restart(),

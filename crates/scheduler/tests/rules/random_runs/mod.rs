@@ -15,41 +15,67 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use sites::{Revision, Site, site};
 use slalom_model::{
-    Attempt, Condition, ExitStatus, Hook, Job, JobAction, JobFilter, JobId, JobState, NodeTransition, PendingReason,
-    Phase, Shared, StepId, StepKey, Submission,
+    Attempt, Condition, ExitStatus, Hook, Job, JobAction, JobFilter, JobId, JobState,
+    NodeTransition, PendingReason, Phase, Shared, StepId, StepKey, Submission,
 };
 use slalom_scheduler::Submitter;
 
 use crate::bench::*;
 
 fn live(cluster: &Bench) -> Vec<Shared<Job>> {
-    cluster.snapshot.select(&JobFilter { phases: Phase::LIVE.to_vec(), ..JobFilter::default() }).0
+    cluster
+        .snapshot
+        .select(&JobFilter {
+            phases: Phase::LIVE.to_vec(),
+            ..JobFilter::default()
+        })
+        .0
 }
 
 /// Each step that an agent runs, with the agent's node.
 fn running(cluster: &Bench) -> Vec<(String, StepKey)> {
-    cluster.agents.iter().flat_map(|(node, agent)| agent.running.keys().map(|key| (node.clone(), *key))).collect()
+    cluster
+        .agents
+        .iter()
+        .flat_map(|(node, agent)| agent.running.keys().map(|key| (node.clone(), *key)))
+        .collect()
 }
 
 fn started(cluster: &Bench) -> BTreeSet<Attempt> {
-    live(cluster).iter().filter(|job| !job.is_pending()).map(|job| job.current_attempt()).collect()
+    live(cluster)
+        .iter()
+        .filter(|job| !job.is_pending())
+        .map(|job| job.current_attempt())
+        .collect()
 }
 
 /// The queue in one line, for a failure's message.
 fn listing(cluster: &Bench) -> String {
-    let lines = live(cluster).into_iter().map(|job| format!("{} {}", job.label(), cluster.state(job.label())));
+    let lines = live(cluster)
+        .into_iter()
+        .map(|job| format!("{} {}", job.label(), cluster.state(job.label())));
     Vec::from_iter(lines).join("; ")
 }
 
 /// A job in no reservation that has resources of one, at a time within its limit.
 fn trespasses(cluster: &Bench, job: &Job) -> bool {
-    let Some(run) = job.run().filter(|_| job.spec.reservation.is_none()) else { return false };
+    let Some(run) = job.run().filter(|_| job.spec.reservation.is_none()) else {
+        return false;
+    };
     let end = run.limit_reached_at(job.time_limit);
-    let mut coming = cluster.snapshot.reservations().iter().filter(|own| end.is_none_or(|end| end > own.period.start));
+    let mut coming = cluster
+        .snapshot
+        .reservations()
+        .iter()
+        .filter(|own| end.is_none_or(|end| end > own.period.start));
     coming.any(|own| {
         own.nodes.iter().any(|on| {
             let share = run.allocation.share_on(&on.name);
-            share.is_some_and(|share| on.cpus.as_ref().is_none_or(|cpus| !cpus.intersection(&share.cpus).is_empty()))
+            share.is_some_and(|share| {
+                on.cpus
+                    .as_ref()
+                    .is_none_or(|cpus| !cpus.intersection(&share.cpus).is_empty())
+            })
         })
     })
 }
@@ -57,15 +83,31 @@ fn trespasses(cluster: &Bench, job: &Job) -> bool {
 fn check_start(cluster: &Bench, job: &Job) {
     let allocation = job.allocation().unwrap();
     for node in &job.spec.resources.required_nodes {
-        assert!(allocation.share_on(node).is_some(), "job {} started without {node}", job.label());
+        assert!(
+            allocation.share_on(node).is_some(),
+            "job {} started without {node}",
+            job.label()
+        );
     }
     for wanted in &job.spec.resources.licenses {
-        let exists = cluster.snapshot.licenses().iter().any(|license| license.name == wanted.name);
+        let exists = cluster
+            .snapshot
+            .licenses()
+            .iter()
+            .any(|license| license.name == wanted.name);
         assert!(exists, "job {} started without its license", job.label());
     }
     if let Some(most) = job.array.as_ref().and_then(|array| array.throttle) {
-        let running = cluster.snapshot.progress(&job.family().into()).unwrap().running;
-        assert!(running <= most, "job {} started past its array's throttle", job.label());
+        let running = cluster
+            .snapshot
+            .progress(&job.family().into())
+            .unwrap()
+            .running;
+        assert!(
+            running <= most,
+            "job {} started past its array's throttle",
+            job.label()
+        );
     }
 }
 
@@ -76,13 +118,22 @@ fn check_idle_cluster(cluster: &Bench) {
         return;
     }
     for job in &jobs {
-        let JobState::Pending { reason, .. } = &job.state else { continue };
+        let JobState::Pending { reason, .. } = &job.state else {
+            continue;
+        };
         let waits_for_another = match reason {
-            PendingReason::Resources | PendingReason::Priority | PendingReason::ArrayTaskLimit => true,
+            PendingReason::Resources | PendingReason::Priority | PendingReason::ArrayTaskLimit => {
+                true
+            }
             PendingReason::Licenses => !cluster.snapshot.licenses().is_empty(),
             _ => false,
         };
-        assert!(!waits_for_another, "job {} waits for {reason} on an idle cluster: {}", job.label(), listing(cluster));
+        assert!(
+            !waits_for_another,
+            "job {} waits for {reason} on an idle cluster: {}",
+            job.label(),
+            listing(cluster)
+        );
     }
 }
 
@@ -91,15 +142,25 @@ fn play(cluster: &mut Bench, site: Site, event: Event) -> Option<JobId> {
     let reservations = cluster.snapshot.reservations().to_vec();
     let accepted = apply(cluster, site, event);
     let jobs = live(cluster);
-    for job in jobs.iter().filter(|job| !job.is_pending() && !started_before.contains(&job.current_attempt())) {
+    for job in jobs
+        .iter()
+        .filter(|job| !job.is_pending() && !started_before.contains(&job.current_attempt()))
+    {
         check_start(cluster, job);
         if cluster.snapshot.reservations() == reservations {
-            assert!(!trespasses(cluster, job), "job {} started in a reservation", job.id);
+            assert!(
+                !trespasses(cluster, job),
+                "job {} started in a reservation",
+                job.id
+            );
         }
     }
     check_idle_cluster(cluster);
     let summary = |job: &Shared<Job>| (job.label(), job.attempt, job.phase());
-    assert_eq!(Vec::from_iter(jobs.iter().map(summary)), Vec::from_iter(cluster.live.values().map(summary)));
+    assert_eq!(
+        Vec::from_iter(jobs.iter().map(summary)),
+        Vec::from_iter(cluster.live.values().map(summary))
+    );
     accepted
 }
 
@@ -114,7 +175,10 @@ fn run_until_quiet(cluster: &mut Bench) {
         }
         cluster.wait_seconds(60);
         let is_past_begin_times = cluster.now > at_minute(2);
-        if is_past_begin_times && started(cluster).is_empty() && cluster.snapshot.reservations().is_empty() {
+        if is_past_begin_times
+            && started(cluster).is_empty()
+            && cluster.snapshot.reservations().is_empty()
+        {
             return check_idle_cluster(cluster);
         }
     }
@@ -127,12 +191,22 @@ fn check_restart_starts_nothing(cluster: &mut Bench) {
     let before = listing(cluster);
     cluster.restart();
     cluster.connect_all();
-    assert_eq!(cluster.launches[launches..], [], "these waited though they could run: {before}");
+    assert_eq!(
+        cluster.launches[launches..],
+        [],
+        "these waited though they could run: {before}"
+    );
 }
 
 fn would_be_refused(cluster: &Bench, job: &Job) -> bool {
-    let submitter = Submitter { owner: job.owner.clone(), ..Submitter::default() };
-    let submission = Submission { spec: (*job.spec).clone(), ..Submission::default() };
+    let submitter = Submitter {
+        owner: job.owner.clone(),
+        ..Submitter::default()
+    };
+    let submission = Submission {
+        spec: (*job.spec).clone(),
+        ..Submission::default()
+    };
     cluster.scheduler.trial(&submitter, submission).is_err()
 }
 
@@ -148,7 +222,9 @@ fn run_everything(cluster: &mut Bench, site: Site) {
     }
     run_until_quiet(cluster);
     while let Some(held) = live(cluster).iter().find(|job| job.hold.is_some()) {
-        cluster.act(&ADMIN, held.label(), JobAction::Release).unwrap();
+        cluster
+            .act(&ADMIN, held.label(), JobAction::Release)
+            .unwrap();
         run_until_quiet(cluster);
     }
     let left = live(cluster);
@@ -158,25 +234,47 @@ fn run_everything(cluster: &mut Bench, site: Site) {
             Condition::On { job: parent, .. } => is_left(parent),
             Condition::Singleton => left.iter().any(|other| other.family() < job.family()),
         };
-        let JobState::Pending { reason, .. } = &job.state else { return false };
+        let JobState::Pending { reason, .. } = &job.state else {
+            return false;
+        };
         let is_too_large = match reason {
             PendingReason::PartitionConfig | PendingReason::PartitionNodeLimit => true,
             // An update may have made one component too large to fit beside the others.
-            PendingReason::BadConstraints => job.components.is_some() || would_be_refused(cluster, job),
+            PendingReason::BadConstraints => {
+                job.components.is_some() || would_be_refused(cluster, job)
+            }
             _ => false,
         };
-        is_too_large || job.awaited.conditions.iter().any(|awaited| awaited.failed || is_cause(awaited.condition))
+        is_too_large
+            || job
+                .awaited
+                .conditions
+                .iter()
+                .any(|awaited| awaited.failed || is_cause(awaited.condition))
     };
     for job in &left {
-        let has_cause = left.iter().any(|part| part.leader() == job.leader() && has_cause(part));
-        assert!(has_cause, "job {} never ran: {}", job.label(), listing(cluster));
+        let has_cause = left
+            .iter()
+            .any(|part| part.leader() == job.leader() && has_cause(part));
+        assert!(
+            has_cause,
+            "job {} never ran: {}",
+            job.label(),
+            listing(cluster)
+        );
     }
 }
 
 fn check_history(cluster: &mut Bench, accepted: &[JobId]) {
     // An epilog that a reboot cut short runs again.
-    cluster.launches.retain(|(_, key)| key.step != StepId::Hook(Hook::Epilog));
-    assert_eq!(BTreeSet::from_iter(&cluster.launches).len(), cluster.launches.len(), "something ran twice");
+    cluster
+        .launches
+        .retain(|(_, key)| key.step != StepId::Hook(Hook::Epilog));
+    assert_eq!(
+        BTreeSet::from_iter(&cluster.launches).len(),
+        cluster.launches.len(),
+        "something ran twice"
+    );
     for id in accepted {
         let all = cluster.history.values().chain(cluster.live.values());
         let records = Vec::from_iter(all.filter(|job| job.family() == *id));
@@ -184,12 +282,17 @@ fn check_history(cluster: &mut Bench, accepted: &[JobId]) {
         for array in records.iter().filter_map(|job| job.array.as_ref()) {
             tasks.extend(array.tasks.to_set().iter());
         }
-        assert_eq!(tasks.len() as u32, records[0].array.as_ref().map_or(0, |array| array.count));
+        assert_eq!(
+            tasks.len() as u32,
+            records[0].array.as_ref().map_or(0, |array| array.count)
+        );
     }
 }
 
 fn cases() -> u32 {
-    std::env::var("SLALOM_CASES").map_or(400, |count| count.parse().expect("SLALOM_CASES is a number"))
+    std::env::var("SLALOM_CASES").map_or(400, |count| {
+        count.parse().expect("SLALOM_CASES is a number")
+    })
 }
 
 proptest! {

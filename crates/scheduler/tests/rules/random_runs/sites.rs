@@ -41,13 +41,15 @@ pub const REVISIONS: &[Revision] = &[
 
 pub fn site() -> impl Strategy<Value = Site> {
     let switches = (prop::bool::weighted(0.7), any::<[bool; 3]>());
-    (switches, select(&Backfill::ALL[..])).prop_map(|((is_special, [has_limits, has_hooks, early]), backfill)| Site {
-        is_special,
-        has_limits,
-        has_hooks,
-        prolog_runs_at_allocation: early,
-        backfill,
-    })
+    (switches, select(&Backfill::ALL[..])).prop_map(
+        |((is_special, [has_limits, has_hooks, early]), backfill)| Site {
+            is_special,
+            has_limits,
+            has_hooks,
+            prolog_runs_at_allocation: early,
+            backfill,
+        },
+    )
 }
 
 impl Site {
@@ -59,14 +61,23 @@ impl Site {
     }
 
     pub fn setup(self, revision: Revision) -> Setup {
-        let mut setup = if self.is_special { crate::preemption::tiered(3) } else { cluster(3) };
+        let mut setup = if self.is_special {
+            crate::preemption::tiered(3)
+        } else {
+            cluster(3)
+        };
         for node in setup.nodes.iter_mut().skip(1) {
             add_gpus(node, "a100", 2);
         }
         let policy = &mut setup.policy;
         policy.strategy = self.backfill;
         if self.has_limits {
-            policy.enforce = Enforcement { associations: true, limits: true, qos: true, safe: false };
+            policy.enforce = Enforcement {
+                associations: true,
+                limits: true,
+                qos: true,
+                safe: false,
+            };
         }
         if self.has_hooks {
             policy.hooks.prolog = vec!["/hook".to_owned()];

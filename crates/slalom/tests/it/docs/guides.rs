@@ -60,8 +60,16 @@ guides! {
 #[test]
 fn every_page_is_followed_or_exempt() {
     for page in manual() {
-        let is_listed = FOLLOWED.iter().chain(&EXEMPT).any(|listed| Path::new(listed) == page);
-        assert!(is_listed, "add {} to guides! in {}", page.display(), file!());
+        let is_listed = FOLLOWED
+            .iter()
+            .chain(&EXEMPT)
+            .any(|listed| Path::new(listed) == page);
+        assert!(
+            is_listed,
+            "add {} to guides! in {}",
+            page.display(),
+            file!()
+        );
     }
 }
 
@@ -80,16 +88,25 @@ fn follow(page: &str, stage: Stage, programs: &str) {
     let ran = cluster.run(&format!(
         "cp '{CHECKOUT}'/examples/*.sh . && CHECKOUT='{CHECKOUT}' USER=$(id -un) bash ../page.sh &> ../page.log"
     ));
-    let printed = |number| std::fs::read_to_string(cluster.path(&format!("../shown/{number}"))).unwrap_or_default();
-    let (printed, log) = (Vec::from_iter((0..script.shown.len()).map(printed)), cluster.read("../page.log"));
+    let printed = |number| {
+        std::fs::read_to_string(cluster.path(&format!("../shown/{number}"))).unwrap_or_default()
+    };
+    let (printed, log) = (
+        Vec::from_iter((0..script.shown.len()).map(printed)),
+        cluster.read("../page.log"),
+    );
     if let Stage::Site(_) = stage {
         // The page may have started daemons of its own, which the harness does not know of.
-        cluster.run("scancel --me; while [[ $(squeue -h) ]]; do sleep 0.05; done; scontrol shutdown");
+        cluster
+            .run("scancel --me; while [[ $(squeue -h) ]]; do sleep 0.05; done; scontrol shutdown");
         cluster.abandon();
     }
     assert_eq!(ran.status, 0, "{page}:\n{log}\n{printed:#?}");
     for (printed, shown) in printed.iter().zip(&script.shown) {
-        assert!(is_as_shown(printed, shown), "{page} shows:\n{shown}\nbut the command printed:\n{printed}");
+        assert!(
+            is_as_shown(printed, shown),
+            "{page} shows:\n{shown}\nbut the command printed:\n{printed}"
+        );
     }
 }
 
@@ -97,8 +114,15 @@ fn follow(page: &str, stage: Stage, programs: &str) {
 fn confined(script: &str, cluster: &Cluster) -> String {
     let stand_ins = [
         ("/etc/slurm", cluster.output("realpath ..")),
-        ("head:6817", cluster.output("echo 127.0.0.1:$(sed -n s/^SlurmctldPort=//p ../slurm.conf)")),
+        (
+            "head:6817",
+            cluster.output("echo 127.0.0.1:$(sed -n s/^SlurmctldPort=//p ../slurm.conf)"),
+        ),
         ("localhost:6820", format!("127.0.0.1:{}", free_port())),
     ];
-    stand_ins.iter().fold(script.to_owned(), |script, (shown, own)| script.replace(shown, own))
+    stand_ins
+        .iter()
+        .fold(script.to_owned(), |script, (shown, own)| {
+            script.replace(shown, own)
+        })
 }
