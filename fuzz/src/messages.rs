@@ -6,7 +6,7 @@ use minicbor::{Decode, Encode};
 use slalom_model::*;
 use slalom_node::step::{FromSrun, Greeting, Instructions, Invitation, Rendezvous, ToSrun};
 use slalom_pmi::{Answer, Asker, Call, Effect, Exchange, Host, Message, Session, World};
-use slalom_wire::{FromAgent, NameReply, Opening, Reply, ToAgent, frame};
+use slalom_protocol::{FromAgent, NameReply, Opening, Reply, ToAgent, frame};
 
 use super::Target;
 

@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 
 use slalom_config::Config;
 use slalom_model::*;
+use slalom_protocol::{Request, RunStep, StepPart, Submit, frame};
 use slalom_scheduler::{
     Caller, Operation, Saved, Scheduler, Setup, StepRequest, Submitter, authorize,
 };
-use slalom_wire::{Request, RunStep, StepPart, Submit, frame};
 
 use super::Target;
 

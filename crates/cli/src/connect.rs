@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
+use slalom_client::Client;
 use slalom_config::{CLUSTER_VARIABLE, Contact, Site};
 use slalom_model::Timestamp;
-use slalom_wire::Client;
 
 use crate::failure::Failure;
 use crate::slalom::init::MEMBER_FILE;

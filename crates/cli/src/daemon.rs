@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use slalom_config::{Config, DaemonFiles};
-pub use slalom_monitor::log_file::append_to;
-use slalom_monitor::{log_file, pool};
+pub use slalom_daemon::log_file::append_to;
+use slalom_daemon::{log_file, pool};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::filter_fn;
@@ -110,7 +110,7 @@ pub fn start(options: &Options, files: &DaemonFiles) -> Result<(), Failure> {
             .map_err(|error| Failure::fatal(format_args!("cannot detach: {error}")))?;
     }
     let writer = (|| log_file::Writer).and(io::stderr);
-    slalom_monitor::log::start(files.log_level, options.verbosity);
+    slalom_daemon::log::start(files.log_level, options.verbosity);
     // A log that cannot be written, as on a full disk, must not stop the daemon.
     tracing_subscriber::fmt()
         .with_writer(writer)
@@ -118,7 +118,7 @@ pub fn start(options: &Options, files: &DaemonFiles) -> Result<(), Failure> {
         .with_target(false)
         .log_internal_errors(false)
         .finish()
-        .with(filter_fn(slalom_monitor::log::allows))
+        .with(filter_fn(slalom_daemon::log::allows))
         .init();
     if let Some(path) = &files.pid_file
         && let Err(error) = fs::write(path, format!("{}\n", std::process::id()))
@@ -143,7 +143,7 @@ fn handle_log_signals() -> io::Result<()> {
     tokio::spawn(async move {
         while rotations.recv().await.is_some() {
             match configured_log_level().await {
-                Some(level) => slalom_monitor::log::configure(level),
+                Some(level) => slalom_daemon::log::configure(level),
                 None => log_file::reopen(),
             }
         }

@@ -1,7 +1,7 @@
 //! What a daemon tells systemd: that it is ready, and that it is not stuck. Without systemd it says nothing.
 
 use sd_notify::NotifyState;
-use slalom_monitor::progress;
+use slalom_daemon::progress;
 
 /// They are meant for one process, and not for the daemons that a command starts.
 pub const VARIABLES: [&str; 3] = ["NOTIFY_SOCKET", "WATCHDOG_PID", "WATCHDOG_USEC"];

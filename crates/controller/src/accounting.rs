@@ -2,8 +2,8 @@
 
 use slalom_model::Refusal;
 use slalom_model::accounting::{Association, AssociationKey};
+use slalom_protocol::{AccountingReply, AccountingRequest, Reply, ShareListing};
 use slalom_scheduler::{Caller, Private};
-use slalom_wire::{AccountingReply, AccountingRequest, Reply, ShareListing};
 
 use crate::account_history::former_parents;
 use crate::controller::{Controller, blocking};

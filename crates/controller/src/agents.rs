@@ -7,9 +7,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use slalom_config::Config;
+use slalom_daemon::lock;
 use slalom_model::{Bytes, NodeReport, Refusal, Step};
-use slalom_monitor::lock;
-use slalom_wire::{FromAgent, Measurement, Reply, Stream, ToAgent, frame};
+use slalom_protocol::{FromAgent, Measurement, Reply, ToAgent, frame};
+use slalom_transport::Stream;
+use slalom_transport::async_frame;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout, timeout_at};
@@ -118,12 +120,12 @@ impl Controller {
         let echo = link.frames.downgrade();
         let welcomed = self.decide(move |engine| engine.agent_connected(name, report, link));
         if let Err(refusal) = welcomed.await {
-            return frame::send(&mut stream, &Reply::Refused(refusal)).await;
+            return async_frame::send(&mut stream, &Reply::Refused(refusal)).await;
         }
         tracing::info!(node, "connected");
         let conversation = async {
-            frame::send(&mut stream, &Reply::Done).await?;
-            frame::send(&mut stream, &ToAgent::Welcome { epoch: self.epoch }).await?;
+            async_frame::send(&mut stream, &Reply::Done).await?;
+            async_frame::send(&mut stream, &ToAgent::Welcome { epoch: self.epoch }).await?;
             let (input, output) = tokio::io::split(stream);
             let input = BufReader::with_capacity(READ_BYTES, input);
             tokio::select! {
@@ -153,7 +155,7 @@ impl Controller {
             };
             let message = match timeout(
                 patience,
-                frame::receive(&mut input, frame::REQUEST_LIMIT_BYTES),
+                async_frame::receive(&mut input, frame::REQUEST_LIMIT_BYTES),
             )
             .await?
             {

@@ -1,8 +1,9 @@
 //! sattach: the controller checks who asks, and tells the step's supervisors where to call. It sees no output.
 
 use slalom_model::{Bytes, Fault, Order, Refusal, StepKey};
+use slalom_protocol::Reply;
 use slalom_scheduler::{Caller, Operation, authorize};
-use slalom_wire::{Reply, Stream};
+use slalom_transport::Stream;
 
 use crate::controller::Controller;
 

@@ -7,8 +7,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use slalom_daemon::lock;
 use slalom_model::{Job, JobId, JobKind};
-use slalom_monitor::lock;
 use tokio::task::AbortHandle;
 
 use crate::controller::Controller;

@@ -6,9 +6,9 @@ use nix::unistd::geteuid;
 use slalom_config::{Config, Privacy};
 use slalom_model::Refusal;
 use slalom_model::accounting::{AdminLevel, Directory};
+use slalom_protocol::Peer;
 use slalom_scheduler::{Caller, Rights};
-use slalom_wire::local::Peer;
-use slalom_wire::{LOGIN_PREFIX, STANDBY_PREFIX};
+use slalom_transport::{LOGIN_PREFIX, STANDBY_PREFIX};
 
 use crate::controller::Controller;
 

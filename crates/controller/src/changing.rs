@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use slalom_config::{Config, Site};
 use slalom_model::{Fault, JobAction, JobChange, JobFilter, NodeChange, Partition, Refusal};
+use slalom_protocol::{Acted, Reply, ToAgent};
 use slalom_scheduler::{Caller, Submitter};
-use slalom_wire::{Acted, Reply, ToAgent};
 
 use crate::agents::config_files;
 use crate::controller::{Controller, blocking};

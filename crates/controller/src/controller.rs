@@ -3,11 +3,11 @@
 use std::sync::{Arc, Mutex, mpsc};
 
 use slalom_config::Config;
+use slalom_daemon::lock;
 use slalom_model::{Fault, Refusal, Timestamp};
-use slalom_monitor::lock;
 use slalom_scheduler::Snapshot;
 use slalom_store::{Location, Reader};
-use slalom_wire::quota::{self, Seats};
+use slalom_transport::quota::{self, Seats};
 use tokio::sync::{Notify, Semaphore, broadcast, oneshot, watch};
 
 use crate::agents::Measurements;
@@ -147,7 +147,7 @@ impl Controller {
 pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Refusal> {
-    slalom_monitor::pool::run(work)
+    slalom_daemon::pool::run(work)
         .await
         .map_err(|error| Fault::NOT_SUPPORTED.because(format!("the controller failed: {error}")))
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Context;
 use slalom_model::Bytes;
 use slalom_store::{Commit, Error, Store};
-use slalom_wire::{AUTHORITY_FILE, Authority, JOIN_FILE, write_private};
+use slalom_transport::{AUTHORITY_FILE, Authority, JOIN_FILE, write_private};
 
 /// Writes the store's files into the state folder. A join file that was deleted from beside the right authority stays
 /// away, since that is how an administrator asks for a new token.

@@ -10,12 +10,13 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
+use slalom_client::SLOW_FACTOR;
 use slalom_config::Config;
+use slalom_daemon::progress;
 use slalom_model::{Digest, Fault, Refusal, Timestamp};
-use slalom_monitor::progress;
 use slalom_scheduler::{Conclusion, Mail, Scheduler, Setup, Snapshot};
 use slalom_store::{Commit, Error, Location, Store};
-use slalom_wire::{SLOW_FACTOR, digest_of};
+use slalom_transport::digest_of;
 use tokio::sync::{Notify, mpsc, watch};
 
 use crate::agents::AgentLink;
@@ -144,7 +145,7 @@ fn setup(config: &Config) -> Setup {
 }
 
 fn identify_partitions(config: &Config) -> Digest {
-    digest_of(&slalom_wire::frame::to_bytes(&config.partitions))
+    digest_of(&slalom_protocol::frame::to_bytes(&config.partitions))
 }
 
 /// The scheduler that a controller would start from.

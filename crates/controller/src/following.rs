@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use slalom_model::{Fault, Job, JobId, JobRef, Progress, Refusal, Shared};
+use slalom_protocol::Reply;
 use slalom_scheduler::{Caller, Operation, Snapshot, authorize};
-use slalom_wire::{Reply, Stream, frame};
+use slalom_transport::Stream;
+use slalom_transport::async_frame;
 use tokio::io::AsyncReadExt;
 use tokio::sync::watch;
 
@@ -38,7 +40,7 @@ impl Follower<'_> {
 
 /// One of a stream of replies.
 pub(crate) async fn send(stream: &mut Stream, reply: Reply) -> Result<(), Refusal> {
-    frame::send(stream, &reply)
+    async_frame::send(stream, &reply)
         .await
         .map_err(|_| Fault::UNREACHABLE.into())
 }

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use slalom_config::{Config, find_programs};
+use slalom_daemon::Capture;
 use slalom_model::{
     CONTROLLER_PLACE, ExitStatus, Hook, Job, Order, StepEnd, StepId, StepKey, Trouble, Usage,
 };
-use slalom_monitor::Capture;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::watch;
 

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use slalom_model::{Fault, Refusal};
-use slalom_wire::frame::{self, REQUEST_LIMIT_BYTES};
-use slalom_wire::local::Peer;
-use slalom_wire::quota::{Chore, OPENING_PATIENCE, Seat, Turn};
-use slalom_wire::{AccountingRequest, Opening, Reply, Request, Stream};
+use slalom_protocol::frame::{self, REQUEST_LIMIT_BYTES};
+use slalom_protocol::{AccountingRequest, Opening, Peer, Reply, Request};
+use slalom_transport::Stream;
+use slalom_transport::async_frame;
+use slalom_transport::quota::{Chore, OPENING_PATIENCE, Seat, Turn};
 use tokio::time::timeout;
 
 use crate::controller::{Controller, blocking};
@@ -43,12 +44,12 @@ pub(crate) async fn receive(
     seat: Option<&Seat>,
 ) -> io::Result<Arrival> {
     let arrival = async {
-        let bytes = timeout(OPENING_PATIENCE, frame::receive_length(stream, limit)).await??;
+        let bytes = timeout(OPENING_PATIENCE, async_frame::receive_length(stream, limit)).await??;
         let bulk_turn = match seat {
             Some(seat) if bytes > BULK_BYTES => Some(seat.turn(Chore::Bulk).await),
             _ => None,
         };
-        let body = timeout(OPENING_PATIENCE, frame::receive_body(stream, bytes)).await??;
+        let body = timeout(OPENING_PATIENCE, async_frame::receive_body(stream, bytes)).await??;
         let decode = move || frame::from_bytes(&body);
         let opening = if bytes > BULK_BYTES {
             blocking(decode).await.map_err(io::Error::other)?
@@ -70,7 +71,7 @@ pub(crate) async fn receive(
         let refusal = Fault::NOT_SUPPORTED.because(format!(
             "the controller does not understand the request: {error}"
         ));
-        frame::send(stream, &Reply::Refused(refusal)).await?;
+        async_frame::send(stream, &Reply::Refused(refusal)).await?;
     }
     arrival
 }
@@ -121,7 +122,7 @@ impl Controller {
         let seat = match self.seats.take(peer.uid) {
             Ok(seat) => seat,
             Err(refusal) => {
-                frame::send(&mut stream, &Reply::Refused(refusal)).await?;
+                async_frame::send(&mut stream, &Reply::Refused(refusal)).await?;
                 // Closing on unread data resets a TCP connection, which could lose the refusal.
                 if relayed_by.is_some() {
                     timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await??;
@@ -143,7 +144,7 @@ impl Controller {
                 match holder.and_then(|holder| Ok((self.seats.take(holder.peer.uid)?, holder))) {
                     Ok((seat, holder)) => (request, Some(holder), seat),
                     Err(refusal) => {
-                        return frame::send(&mut stream, &Reply::Refused(refusal))
+                        return async_frame::send(&mut stream, &Reply::Refused(refusal))
                             .await
                             .map(|()| None);
                     }
@@ -164,7 +165,7 @@ impl Controller {
                 ));
                 TURNS.scope(turns, serving).await?;
             }
-            Err(refusal) => frame::send(&mut stream, &Reply::Refused(refusal)).await?,
+            Err(refusal) => async_frame::send(&mut stream, &Reply::Refused(refusal)).await?,
         }
         Ok(None)
     }

@@ -4,8 +4,9 @@
 use std::sync::Arc;
 
 use slalom_model::{Job, Refusal, Shared};
+use slalom_protocol::{Listing, Reply};
 use slalom_scheduler::{Caller, Changes, Operation, Private, Snapshot, authorize};
-use slalom_wire::{Listing, Reply, Stream};
+use slalom_transport::Stream;
 use tokio::sync::broadcast;
 
 use crate::controller::Controller;

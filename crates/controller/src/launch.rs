@@ -7,7 +7,7 @@ use slalom_model::{
     Batch, Bytes, CONTROLLER_PLACE, Digest, Hook, IndexSet, Job, JobState, Order, Shared, Step,
     StepId, StepKey, StepNode,
 };
-use slalom_wire::{Launch, ToAgent, Work, frame};
+use slalom_protocol::{Launch, ToAgent, Work, frame};
 
 use crate::engine::Engine;
 

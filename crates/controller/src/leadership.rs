@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use slalom_config::{Config, short_host_name};
+use slalom_daemon::pool;
+use slalom_daemon::progress::Progress;
 use slalom_model::{Fault, Refusal};
-use slalom_monitor::pool;
-use slalom_monitor::progress::Progress;
 use slalom_store::{Error, Location, MIGRATIONS, Store};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;

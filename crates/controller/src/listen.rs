@@ -10,10 +10,11 @@ use anyhow::Context;
 use nix::sys::socket::{Backlog, listen};
 use slalom_config::Config;
 use slalom_model::{Fault, Refusal};
-use slalom_wire::frame::{self, REQUEST_LIMIT_BYTES, STRANGER_LIMIT_BYTES};
-use slalom_wire::local::{self, Peer};
-use slalom_wire::quota::{self, OPENING_PATIENCE};
-use slalom_wire::{Authority, Opening, Reply, Stream};
+use slalom_protocol::frame::{REQUEST_LIMIT_BYTES, STRANGER_LIMIT_BYTES};
+use slalom_protocol::{Opening, Peer, Reply};
+use slalom_transport::async_frame;
+use slalom_transport::quota::{self, OPENING_PATIENCE};
+use slalom_transport::{Authority, Stream, local};
 use tokio::io::BufReader;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
@@ -102,7 +103,7 @@ pub(crate) async fn remotely(
         tokio::spawn(async move {
             socket.set_nodelay(true)?;
             if place
-                .during(slalom_monitor::http::is_spoken(&socket))
+                .during(slalom_daemon::http::is_spoken(&socket))
                 .await?
             {
                 return place.during(Box::pin(controller.serve_http(socket))).await;
@@ -136,12 +137,12 @@ pub(crate) async fn remotely(
     }
 }
 
-fn buffered(stream: impl slalom_wire::Duplex + 'static) -> Stream {
+fn buffered(stream: impl slalom_transport::Duplex + 'static) -> Stream {
     Box::new(BufReader::new(stream))
 }
 
 async fn answer(mut stream: Stream, reply: Result<Reply, Refusal>) -> io::Result<()> {
-    frame::send(&mut stream, &reply.unwrap_or_else(Reply::Refused)).await
+    async_frame::send(&mut stream, &reply.unwrap_or_else(Reply::Refused)).await
 }
 
 fn not_its_own() -> Result<Reply, Refusal> {

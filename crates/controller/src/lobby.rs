@@ -9,7 +9,7 @@ use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use slalom_monitor::lock;
+use slalom_daemon::lock;
 use tokio::sync::oneshot;
 
 type Places = Arc<Mutex<BTreeMap<u64, (Instant, oneshot::Sender<()>)>>>;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use slalom_config::Config;
+use slalom_daemon::Capture;
 use slalom_model::{Job, MailEvents, duration};
-use slalom_monitor::Capture;
 use slalom_scheduler::Mail;
 use tokio::process::Command;
 use tokio::sync::mpsc;

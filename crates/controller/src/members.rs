@@ -13,8 +13,9 @@ use std::time::Duration;
 
 use slalom_config::Config;
 use slalom_model::{Bytes, Fault, Link, Refusal};
+use slalom_protocol::{Reply, ToAgent, frame};
 use slalom_store::Member;
-use slalom_wire::{Authority, LOGIN_PREFIX, Reply, ToAgent, frame, key_in};
+use slalom_transport::{Authority, LOGIN_PREFIX, key_in};
 use tokio::sync::{broadcast, oneshot};
 
 use crate::callers::{host_of, is_admin_member};

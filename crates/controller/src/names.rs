@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use slalom_daemon::lock;
 use slalom_model::{Attempt, Fault, JobState, Refusal, StepKey};
-use slalom_monitor::lock;
 use slalom_pmi::Directory;
+use slalom_protocol::{NameReply, NameRequest};
 use slalom_scheduler::{Caller, Operation, Snapshot, authorize};
-use slalom_wire::{NameReply, NameRequest, Stream};
+use slalom_transport::Stream;
 use tokio::sync::watch;
 
 use crate::controller::Controller;

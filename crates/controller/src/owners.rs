@@ -10,8 +10,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use slalom_model::{Order, Owner, Shared, StepKey};
+use slalom_protocol::Account;
 use slalom_scheduler::Snapshot;
-use slalom_wire::users::Account;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};

@@ -8,10 +8,11 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
+use slalom_daemon::lock;
 use slalom_model::{Fault, Owner, Refusal, Shared};
-use slalom_monitor::lock;
+use slalom_protocol::Account;
 use slalom_scheduler::{Snapshot, Submitter};
-use slalom_wire::users::{self, Account};
+use slalom_transport::users;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
@@ -65,7 +66,7 @@ fn look_up((uid, gid): Ids) -> Result<Option<Person>, Errno> {
     };
     let account = user
         .as_ref()
-        .map(|user| Account::of(user, gid))
+        .map(|user| users::account_of(user, gid))
         .transpose()?;
     let group = match users::group_with_id(gid) {
         Ok(Some(group)) => group.name,

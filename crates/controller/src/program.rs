@@ -9,8 +9,8 @@ use std::process::Stdio;
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::{Gid, Pid, Uid, User, geteuid, getgrouplist, setgid, setgroups, setuid};
+use slalom_daemon::Capture;
 use slalom_model::environment::Environment;
-use slalom_monitor::Capture;
 use tokio::process::Command;
 
 use crate::controller::blocking;

@@ -5,8 +5,8 @@ pub mod privacy;
 use std::collections::BTreeMap;
 
 use slalom_model::{Bytes, Fault, HistoryFilter, Job, JobFilter, JobRef, Refusal, Shared};
+use slalom_protocol::{About, Cluster, Listing, Reply, frame};
 use slalom_scheduler::{Caller, Operation, Snapshot, authorize};
-use slalom_wire::{About, Cluster, Listing, Reply, frame};
 
 use crate::controller::{Controller, blocking};
 use crate::engine::now;

@@ -4,9 +4,9 @@ use std::io;
 use std::sync::Arc;
 
 use slalom_model::{Fault, Refusal};
+use slalom_protocol::{Peer, Reply, Request, frame};
 use slalom_scheduler::{Caller, Operation, authorize};
-use slalom_wire::local::Peer;
-use slalom_wire::{Reply, Request, Stream, frame};
+use slalom_transport::Stream;
 use tokio::io::AsyncWriteExt;
 
 use crate::controller::{Controller, blocking};
@@ -232,7 +232,7 @@ impl Controller {
             Request::Health => self
                 .may_monitor(&caller)
                 .await
-                .map(|()| Reply::Health(slalom_monitor::probe::parts())),
+                .map(|()| Reply::Health(slalom_daemon::probe::parts())),
             Request::SetLogLevel { level, nodes } => {
                 self.set_log_level(level, nodes).await.map(done)
             }

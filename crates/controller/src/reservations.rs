@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use nix::unistd::{Group, User};
 use slalom_model::accounting::ListChange;
 use slalom_model::{Fault, Refusal, ReservationSetting};
-use slalom_wire::{Reply, users};
+use slalom_protocol::Reply;
+use slalom_transport::users;
 
 use crate::controller::{Controller, blocking};
 use crate::people::try_again;

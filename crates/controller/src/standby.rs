@@ -5,7 +5,8 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use slalom_config::Config;
-use slalom_monitor::probe::{self, State};
+use slalom_daemon::probe;
+use slalom_protocol::health::State;
 use slalom_store::{Error, Location, Store};
 use tokio::net::TcpListener;
 use tokio::time::{Instant, timeout};
@@ -126,7 +127,7 @@ fn watch(store: Store, config: &Config, name: &str) -> Result<Option<Claim>, Err
 /// Answers probes, and keeps agents' connections open, unread.
 /// Dropping this closes them, which tells the agents to ask again who leads.
 pub(crate) async fn hold_callers(listener: &TcpListener) {
-    let (mut held, limit) = (VecDeque::new(), slalom_wire::quota::descriptors() / 4);
+    let (mut held, limit) = (VecDeque::new(), slalom_transport::quota::descriptors() / 4);
     loop {
         match timeout(HOLD_FOR, listener.accept()).await {
             Ok(Ok((caller, _))) => {

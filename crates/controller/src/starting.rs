@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use anyhow::Context;
 use slalom_config::Config;
-use slalom_monitor::progress::{self, Progress, Watched};
+use slalom_daemon::progress::{self, Progress, Watched};
 use slalom_store::{Location, Store};
-use slalom_wire::local::{self, Door};
-use slalom_wire::{Authority, quota};
+use slalom_transport::local::{self, Door};
+use slalom_transport::{Authority, quota};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{oneshot, watch};
 

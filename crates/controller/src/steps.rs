@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 
+use slalom_daemon::lock;
 use slalom_model::{
     Digest, Fault, JobId, Phase, Refusal, Resources, RetryKey, Shared, Step, StepKey,
 };
-use slalom_monitor::lock;
+use slalom_protocol::{Reply, RunStep, StepPart, frame};
 use slalom_scheduler::{Caller, Snapshot, StepRequest, StepStart};
-use slalom_wire::{Reply, RunStep, StepPart, Stream, digest_of, frame};
+use slalom_transport::{Stream, digest_of};
 
 use crate::controller::Controller;
 use crate::engine::{Engine, unreadable};

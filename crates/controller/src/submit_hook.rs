@@ -6,8 +6,8 @@ use std::sync::Arc;
 use slalom_config::Config;
 use slalom_lua::{Description, Script, Setting};
 use slalom_model::{JobAction, JobChange, JobFilter, Refusal};
+use slalom_protocol::{Acted, Submit};
 use slalom_scheduler::{Caller, Operation, Submitter, authorize};
-use slalom_wire::{Acted, Submit};
 use tokio::sync::Mutex;
 
 use crate::controller::{Controller, blocking};

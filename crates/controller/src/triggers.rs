@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use nix::unistd::geteuid;
 use slalom_config::{CLUSTER_VARIABLE, Site};
+use slalom_daemon::Capture;
 use slalom_model::environment::Environment;
 use slalom_model::{Bytes, Refusal, TriggerSpec};
-use slalom_monitor::Capture;
 use slalom_scheduler::{Caller, Firing, Operation, authorize};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;

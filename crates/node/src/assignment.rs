@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use minicbor::{Decode, Encode};
 use slalom_model::{Bytes, Order, Shared, StepEnd, StepKey, StepNode, Usage};
-use slalom_wire::Launch;
-use slalom_wire::users::Account;
+use slalom_protocol::{Account, Launch};
 
 /// Names the step, and the spool that knows it, in every process of a job.
 pub const STEP_VARIABLE: &str = "SLALOM_STEP";

@@ -3,7 +3,7 @@
 use std::io;
 
 use minicbor::Decode;
-use slalom_wire::frame;
+use slalom_protocol::frame;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 #[derive(Default)]

@@ -2,7 +2,7 @@
 
 use minicbor::{Decode, Encode};
 use slalom_model::{Bytes, ExitStatus, IndexSet};
-use slalom_wire::{NameReply, NameRequest, TypedValue};
+use slalom_protocol::{NameReply, NameRequest, TypedValue};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub enum Asker {

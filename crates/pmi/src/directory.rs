@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use slalom_model::{Bytes, StepKey};
-use slalom_wire::{Lifetime, Member, Name, NameReply, NameRequest};
+use slalom_protocol::{Lifetime, Member, Name, NameReply, NameRequest};
 
 #[derive(Default)]
 pub struct Directory {
@@ -143,7 +143,7 @@ impl Directory {
 #[cfg(test)]
 mod tests {
     use slalom_model::{Attempt, JobId, StepId};
-    use slalom_wire::TypedValue;
+    use slalom_protocol::TypedValue;
 
     use super::*;
 

@@ -3,7 +3,7 @@
 use axum::Router;
 use axum::http::header;
 use axum::routing::get;
-use slalom_wire::Client;
+use slalom_client::Client;
 
 /// Nothing from elsewhere, nothing inline, no frame around it, and no way for a script to turn text into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \

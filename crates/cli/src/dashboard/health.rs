@@ -5,9 +5,8 @@ use std::time::Instant;
 use axum::response::Response;
 use serde_json::{Value, json};
 use slalom_model::duration;
-use slalom_monitor::probe::{Part, State};
-use slalom_monitor::{BOUNDS_MICROSECONDS, Histogram};
-use slalom_wire::{Reply, Request, unexpected_reply};
+use slalom_protocol::health::{Part, State};
+use slalom_protocol::{BOUNDS_MICROSECONDS, Histogram, Reply, Request, unexpected_reply};
 
 use super::reply;
 use crate::connect::now;

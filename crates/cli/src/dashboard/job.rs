@@ -4,8 +4,9 @@ use axum::extract::Path;
 use axum::http::StatusCode;
 use axum::response::Response;
 use serde_json::{Value, json};
+use slalom_client::Client;
 use slalom_model::{Fault, HistoryFilter, Job, JobAction, JobFilter, JobId, Shared, Step};
-use slalom_wire::{About, Client, Listing, Reply, Request};
+use slalom_protocol::{About, Listing, Reply, Request};
 
 use super::{output, queue, reply};
 use crate::render::job::{JobView, Scene};

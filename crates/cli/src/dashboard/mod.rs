@@ -15,7 +15,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Router, middleware};
 use serde_json::Value;
-use slalom_wire::Client;
+use slalom_client::Client;
 
 use self::pass::Pass;
 use crate::failure::Failure;

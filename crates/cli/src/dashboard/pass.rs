@@ -8,9 +8,11 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderValue, header};
 use axum::middleware::Next;
 use axum::response::Response;
+use slalom_client::Client;
 use slalom_config::Contact;
 use slalom_model::Refusal;
-use slalom_wire::{Client, Reply, random, same_secret, unexpected_reply};
+use slalom_protocol::{Reply, unexpected_reply};
+use slalom_transport::{random, same_secret};
 
 use crate::slurmrestd::{Problem, TOKEN_HEADER, USER_HEADER, blocking};
 
@@ -28,7 +30,7 @@ pub struct Pass {
 pub struct ByLink;
 
 fn fetch(client: &Client) -> Result<(HeaderValue, SystemTime), Refusal> {
-    match client.call(slalom_wire::Request::Token {
+    match client.call(slalom_protocol::Request::Token {
         user: None,
         lifespan_seconds: None,
     })? {

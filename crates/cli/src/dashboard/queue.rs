@@ -3,7 +3,7 @@
 use axum::response::Response;
 use serde_json::{Value, json};
 use slalom_model::{Job, JobFilter, Timestamp, gpus_in, hostlist};
-use slalom_wire::Listing;
+use slalom_protocol::Listing;
 
 use crate::render::job::{JobView, Scene};
 use crate::slurmrestd::{Answer, Authenticated, Problem, blocking, events};

@@ -3,12 +3,13 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
+use slalom_client::Client;
 use slalom_model::{
     ArrayTasks, Ending, ExitStatus, GresRequest, Job, JobFilter, JobId, JobRef, JobState,
     LicenseCount, Megabytes, MemoryRequest, Phase, Refusal, Resources, Shared, Sharing, SizeStyle,
     TaskSet, Timestamp, Totals, duration,
 };
-use slalom_wire::{About, Client};
+use slalom_protocol::About;
 
 use super::cell::joined;
 use super::time::Clock;

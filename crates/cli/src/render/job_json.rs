@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use serde_json::{Value, json};
+use slalom_client::Client;
 use slalom_model::paths::{self, Stream};
 use slalom_model::{
     Allocation, Hardware, Job, NodeShare, Refusal, Sharing, Step, TimeLimit, hostlist,
 };
-use slalom_wire::Client;
 
 use super::job::{self, JobView, Scene};
 use super::json::{self, Notation, infinite, moment, number, optional, text, unset};

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 pub use slalom_model::node_state::{Base, State};
 use slalom_model::{GresShare, Hardware, IndexSet, Node, NodeShare, SizeStyle, SizeUnit, Totals};
-use slalom_wire::Cluster;
+use slalom_protocol::Cluster;
 
 use super::cell::joined;
 use super::json::{self, infinite, moment, number, optional, text};

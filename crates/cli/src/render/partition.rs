@@ -8,7 +8,7 @@ use slalom_model::{
     Hardware, Megabytes, MemoryRequest, Node, Oversubscribe, Partition, PartitionState, SizeStyle,
     Totals, hostlist,
 };
-use slalom_wire::Cluster;
+use slalom_protocol::Cluster;
 
 use super::cell::joined;
 use super::json::{self, infinite, number, optional, text, unset};

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 use slalom_model::{Hardware, IndexSet, Reservation, ReservedNode, Timestamp, duration, hostlist};
-use slalom_wire::Cluster;
+use slalom_protocol::Cluster;
 
 use super::cell::joined;
 use super::json::{self, Notation, moment, optional, text};

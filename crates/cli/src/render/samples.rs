@@ -1,7 +1,7 @@
 //! Jobs and a cluster for tests, and for the schemas of the OpenAPI document.
 
 use slalom_model::*;
-use slalom_wire::{About, Cluster};
+use slalom_protocol::{About, Cluster};
 
 use super::job::Scene;
 use super::job_json::Machines;
@@ -131,8 +131,8 @@ pub fn running(job: Job, nodes: &[&str]) -> Job {
     }
 }
 
-pub fn diagnostics() -> slalom_wire::Diagnostics {
-    let mut seen = slalom_wire::Diagnostics::default();
+pub fn diagnostics() -> slalom_protocol::Diagnostics {
+    let mut seen = slalom_protocol::Diagnostics::default();
     (seen.counts.by_kind, seen.counts.by_user) =
         (vec![Default::default()], vec![Default::default()]);
     seen

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 use slalom_model::{Distribution, Job, JobId, JobRef, Resources, Step, StepSpec, TimeLimit};
-use slalom_wire::Listing;
+use slalom_protocol::Listing;
 
 use super::job::{self, JobView, Scene};
 use super::job_json::step_id;

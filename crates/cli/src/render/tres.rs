@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use slalom_model::accounting::BUILT_IN_RESOURCES;
 use slalom_model::{LicenseCount, Megabytes, SizeStyle, Totals};
-use slalom_wire::About;
+use slalom_protocol::About;
 
 pub const CPU: u32 = 1;
 pub const MEMORY: u32 = 2;
@@ -30,7 +30,7 @@ struct Entry<'a> {
 }
 
 impl<'a> Tres<'a> {
-    /// `tracked` is [`slalom_wire::About::tracked_resources`]. Other generic resources and licenses are left out.
+    /// `tracked` is [`slalom_protocol::About::tracked_resources`]. Other generic resources and licenses are left out.
     pub fn of(totals: &Totals, licenses: &[LicenseCount], tracked: &'a [String]) -> Self {
         let built_in = [
             Entry {

@@ -4,8 +4,9 @@ use std::time::{Duration, Instant};
 
 use jiff::tz::TimeZone;
 use nix::sys::signal::Signal;
+use slalom_client::Client;
 use slalom_model::{Fault, Job, JobAction, JobFilter, JobId, JobState, PendingReason, Refusal};
-use slalom_wire::{Client, Reply, Submit};
+use slalom_protocol::{Reply, Submit};
 
 use super::grant::{Event, Grant, Signals};
 use super::status::{as_busy, as_error};
@@ -41,7 +42,7 @@ pub fn allocate(
         ..Submit::default()
     };
     let reply = client
-        .call(slalom_wire::Request::Submit(Box::new(message)))
+        .call(slalom_protocol::Request::Submit(Box::new(message)))
         .map_err(|refusal| refused(&refusal))?;
     if let (
         Reply::Submitted {
@@ -130,7 +131,7 @@ pub fn report_trial(reply: &Reply) -> Result<(), Failure> {
         ..
     } = reply
     else {
-        return Err(slalom_wire::unexpected_reply().into());
+        return Err(slalom_protocol::unexpected_reply().into());
     };
     output::say(format_args!(
         "Job {job} to start at {} using {} processors on nodes {} in partition {}",
@@ -215,7 +216,7 @@ fn withdraw(client: &Client, job: JobId) {
         jobs: vec![job.into()],
         ..JobFilter::default()
     });
-    let _ = client.call(slalom_wire::Request::Act {
+    let _ = client.call(slalom_protocol::Request::Act {
         filter,
         action: JobAction::Cancel,
     });

@@ -10,8 +10,9 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
+use slalom_client::Client;
 use slalom_model::{ExitStatus, Fault, Job, Refusal, Shared};
-use slalom_wire::{Client, Reply};
+use slalom_protocol::Reply;
 
 use crate::failure::Failure;
 
@@ -73,7 +74,7 @@ impl Grant {
                 let _ = sender.send(update);
                 let _ = rope.write(&[0]);
             };
-            let end = attendant.follow(slalom_wire::Request::Attend(id), |reply| {
+            let end = attendant.follow(slalom_protocol::Request::Attend(id), |reply| {
                 let Reply::Job(job) = reply else {
                     return ControlFlow::Continue(());
                 };
@@ -139,7 +140,10 @@ impl Grant {
     /// Gives the resources back. The job ends with this status, unless it has ended already.
     pub fn finish(self, exit: ExitStatus) {
         let job = self.job.id;
-        match self.client.call(slalom_wire::Request::Finish { job, exit }) {
+        match self
+            .client
+            .call(slalom_protocol::Request::Finish { job, exit })
+        {
             Err(refusal) if refusal.fault != Fault::ALREADY_DONE => {
                 Failure::refused(
                     format_args!("Unable to clean up job allocation {job}"),

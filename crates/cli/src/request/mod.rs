@@ -21,11 +21,11 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 
+use slalom_client::Client;
 use slalom_model::{
     ArraySpec, Bytes, Dependency, Fault, GresRequest, JobKind, JobOptions, JobSpec, Refusal,
     Resources, Submission,
 };
-use slalom_wire::Client;
 
 pub use invocation::Invocation;
 pub use rows::rows;
@@ -157,7 +157,7 @@ impl Request {
             comment: self.spec.comment.clone(),
         };
         Ok(Submission {
-            retry_key: slalom_wire::new_retry_key(),
+            retry_key: slalom_transport::new_retry_key(),
             spec,
             array: self.array.clone(),
             dependency: self.dependency.clone(),

@@ -2,8 +2,9 @@
 
 use std::ffi::OsString;
 
+use slalom_client::Client;
 use slalom_model::{Fault, HistoryFilter, JobFilter, JobRef};
-use slalom_wire::{Client, Listing};
+use slalom_protocol::Listing;
 
 use super::selection::arrange;
 use crate::failure::Failure;

@@ -19,7 +19,7 @@ pub use options::{Options, job_list, table};
 use record::{Record, View, steps_of};
 use selection::Named;
 use slalom_model::{HistoryFilter, Job, Shared, SizeStyle, SizeUnit, Step, Timestamp};
-use slalom_wire::About;
+use slalom_protocol::About;
 
 use crate::failure::Failure;
 use crate::render::job::Scene;

@@ -6,7 +6,7 @@ use slalom_model::{
     Ending, ExitStatus, Job, JobState, Outcome, PendingReason, Phase, Shared, SizeStyle, Step,
     StepId, Timestamp, Totals,
 };
-use slalom_wire::Measurement;
+use slalom_protocol::Measurement;
 
 use super::usage::Tally;
 use crate::render::job::{JobView, Scene};

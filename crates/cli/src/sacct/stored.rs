@@ -2,8 +2,8 @@
 
 use std::io::IsTerminal;
 
+use slalom_client::Client;
 use slalom_model::{Job, JobRef, Shared};
-use slalom_wire::Client;
 
 use crate::failure::Failure;
 use crate::output;

@@ -1,7 +1,7 @@
 //! What tasks have used, added up over their nodes, and the fields that show it.
 
 use slalom_model::{Shared, Spread, Step, Usage, duration};
-use slalom_wire::Measurement;
+use slalom_protocol::Measurement;
 
 use self::Measure::{Cpu, Pages, Read, Resident, Virtual, Written};
 use self::Part::{Node, Task, Value};

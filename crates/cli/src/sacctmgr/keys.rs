@@ -5,7 +5,7 @@ use slalom_model::accounting::{
     QosPreemption, Setting, Shares,
 };
 use slalom_model::{Megabytes, SizeUnit, duration};
-use slalom_wire::About;
+use slalom_protocol::About;
 
 use super::entity::Entity;
 use crate::failure::Failure;

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use slalom_model::accounting::{
     Association, AssociationKey, Directory, Edit, ListChange, ROOT, Setting, Shares, Subject, Verb,
 };
-use slalom_wire::About;
+use slalom_protocol::About;
 
 use super::Session;
 use super::add::user_name;

@@ -19,9 +19,10 @@ use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 
 use nix::poll::{PollFd, PollFlags, poll};
+use slalom_client::Client;
 use slalom_model::Shared;
 use slalom_model::accounting::{self, Directory, Edit, Setting, Subject};
-use slalom_wire::{About, Client};
+use slalom_protocol::About;
 
 use self::entity::Entity;
 use crate::failure::Failure;

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use slalom_config::{DaemonFiles, short_host_name};
-use slalom_wire::LOGIN_PREFIX;
+use slalom_transport::LOGIN_PREFIX;
 
 use crate::daemon;
 use crate::failure::Failure;

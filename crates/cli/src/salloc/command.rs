@@ -8,10 +8,10 @@ use std::process::Child;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, User, getuid};
+use slalom_client::Client;
 use slalom_config::{CLUSTER_VARIABLE, Contact, Site};
 use slalom_model::environment::{Variables, component_variables, describes_a_job, job_variables};
 use slalom_model::{Ending, ExitStatus};
-use slalom_wire::Client;
 
 use super::Options;
 use crate::failure::Failure;

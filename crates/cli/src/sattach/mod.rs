@@ -4,8 +4,8 @@ mod watch;
 
 use std::ffi::OsString;
 
+use slalom_client::Client;
 use slalom_model::{Fault, JobFilter, JobRef, Refusal, Shared, Step, StepId};
-use slalom_wire::Client;
 
 use crate::failure::Failure;
 use crate::options::Takes::Nothing;

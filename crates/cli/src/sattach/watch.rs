@@ -5,9 +5,10 @@ use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
+use slalom_client::Client;
 use slalom_model::{Bytes, ExitStatus, Signal, Step, Trouble};
 use slalom_node::step::{FromSrun, Invitation, Party, Secret, TaskEvent};
-use slalom_wire::{Client, Reply, Request, frame};
+use slalom_protocol::{Reply, Request, frame};
 use tokio::sync::mpsc::unbounded_channel;
 use tokio::time::{Instant, sleep_until};
 

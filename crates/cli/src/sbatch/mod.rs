@@ -11,8 +11,9 @@ use std::io::IsTerminal;
 use std::ops::ControlFlow;
 use std::path::Path;
 
+use slalom_client::Client;
 use slalom_model::{Batch, Bytes, JobId, JobKind};
-use slalom_wire::{Client, Reply, Request, Submit};
+use slalom_protocol::{Reply, Request, Submit};
 
 pub use self::directives::words;
 pub use self::options::{Options, table};

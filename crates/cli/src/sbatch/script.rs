@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use slalom_model::Fault;
-use slalom_wire::frame::REQUEST_LIMIT_BYTES;
+use slalom_protocol::frame::REQUEST_LIMIT_BYTES;
 
 use crate::failure::Failure;
 use crate::{input, output};

@@ -7,8 +7,8 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::Path;
 
+use slalom_client::Client;
 use slalom_model::{Fault, Job, JobFilter, JobRef, Shared, hostlist};
-use slalom_wire::Client;
 
 pub use self::libraries::Libraries;
 pub use self::receiver::{Delivery, RECEIVER, receive};

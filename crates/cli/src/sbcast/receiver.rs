@@ -47,7 +47,7 @@ pub fn receive(arguments: Vec<OsString>) -> Result<u8, Failure> {
     }
     let partial = destination.with_file_name(format!(
         ".sbcast-{:x}",
-        u64::from_be_bytes(slalom_wire::random())
+        u64::from_be_bytes(slalom_transport::random())
     ));
     let (endings, doomed) = (
         SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]),

@@ -2,8 +2,8 @@
 
 use std::io::{self, BufRead};
 
+use slalom_client::Client;
 use slalom_model::{Job, JobFilter, JobRef};
-use slalom_wire::Client;
 
 use crate::failure::Failure;
 use crate::output;

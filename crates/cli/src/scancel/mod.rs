@@ -7,7 +7,7 @@ use std::ffi::OsString;
 
 pub use options::{Options, table};
 use slalom_model::{Fault, JobAction, JobFilter, JobRef, Reach, Signal};
-use slalom_wire::Acted;
+use slalom_protocol::Acted;
 
 use crate::failure::Failure;
 use crate::{connect, output};

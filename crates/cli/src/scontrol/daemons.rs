@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use slalom_config::{Contact, Site};
-use slalom_wire::{Reply, Request};
+use slalom_protocol::{Reply, Request};
 
 use super::options::Options;
 use super::order;

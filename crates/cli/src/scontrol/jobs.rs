@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use slalom_model::{Fault, JobAction, JobFilter, JobRef, JobState, Phase, Refusal, duration};
-use slalom_wire::{Acted, Reply, Request};
+use slalom_protocol::{Acted, Reply, Request};
 
 use super::assignment::Assignment;
 use super::job_keys;

@@ -22,7 +22,7 @@ pub use job_keys::change as job_change;
 pub use nodes::change as node_change;
 pub use options::table;
 pub use reservations::{changes as reservation_changes, of_new as new_reservation};
-use slalom_wire::Request;
+use slalom_protocol::Request;
 pub use verbs::VERBS;
 
 use crate::connect;

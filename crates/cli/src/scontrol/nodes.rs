@@ -1,7 +1,7 @@
 //! `scontrol update NodeName=`, `reboot` and `cancel_reboot`.
 
 use slalom_model::{Fault, NodeChange, NodeTransition, SyntaxError, hostlist};
-use slalom_wire::Request;
+use slalom_protocol::Request;
 
 use super::assignment::{self, Assignment, Key, list, number};
 use super::options::Options;

@@ -1,7 +1,7 @@
 //! Creating, changing and deleting partitions. The controller reads the settings as it reads slurm.conf.
 
 use slalom_model::hostlist;
-use slalom_wire::Request;
+use slalom_protocol::Request;
 
 use super::assignment::Assignment;
 use super::order;

@@ -5,7 +5,7 @@ use slalom_model::{
     Lean, LicenseCount, ReservationFlag, ReservationSetting, SyntaxError, Timestamp, duration,
     hostlist,
 };
-use slalom_wire::{Reply, Request};
+use slalom_protocol::{Reply, Request};
 
 use super::assignment::{Assignment, list, number};
 use super::order;

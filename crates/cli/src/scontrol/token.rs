@@ -1,6 +1,6 @@
 //! `scontrol token`: a token for slurmrestd, printed as a line for a shell.
 
-use slalom_wire::{Reply, Request};
+use slalom_protocol::{Reply, Request};
 
 use super::assignment::Assignment;
 use super::options::Options;
@@ -29,7 +29,7 @@ pub fn print(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
     let Reply::Token(token) =
         reply.map_err(|refusal| Failure::refused("Error fetching token", &refusal))?
     else {
-        return Err(slalom_wire::unexpected_reply().into());
+        return Err(slalom_protocol::unexpected_reply().into());
     };
     output::line(format_args!("SLURM_JWT={token}"));
     Ok(0)

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use slalom_model::environment::Environment;
 use slalom_model::{Bytes, Context, CronSchedule, Crontab, JobKind};
-use slalom_wire::CrontabJob;
+use slalom_protocol::CrontabJob;
 
 use crate::failure::Failure;
 use crate::options::{Given, Origin, Table};

@@ -7,8 +7,9 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use nix::unistd::{Uid, User, getuid};
+use slalom_client::Client;
 use slalom_model::{Crontab, Refusal};
-use slalom_wire::{Client, Reply, Request, unexpected_reply};
+use slalom_protocol::{Reply, Request, unexpected_reply};
 
 use crate::failure::Failure;
 use crate::options::{Operands, Table, flag, set, standard, valued};

@@ -1,9 +1,8 @@
 //! `sdiag --json`. What Slalom has no counterpart of, such as queues to nodes or limits on a pass, is zero.
 
 use serde_json::{Value, json};
-use slalom_monitor::probe::Part;
-use slalom_monitor::{BOUNDS_MICROSECONDS, Histogram};
-use slalom_wire::{Calls, Diagnostics};
+use slalom_protocol::health::Part;
+use slalom_protocol::{BOUNDS_MICROSECONDS, Calls, Diagnostics, Histogram};
 
 use crate::render::json::{moment, number, object};
 use crate::render::names::user_name;

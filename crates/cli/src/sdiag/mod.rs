@@ -6,7 +6,7 @@ mod text;
 use std::cmp::Reverse;
 use std::ffi::OsString;
 
-use slalom_wire::{Calls, Reply, Request, unexpected_reply};
+use slalom_protocol::{Calls, Reply, Request, unexpected_reply};
 
 use crate::failure::Failure;
 use crate::options::{Operands, Table, flag, optional, set, standard, valued};

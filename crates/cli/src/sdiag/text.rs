@@ -1,9 +1,8 @@
 //! sdiag's report: Slurm's layout, which exporters parse, and then Slalom's own sections.
 
 use slalom_model::Timestamp;
-use slalom_monitor::pool::Statistics;
-use slalom_monitor::probe::Part;
-use slalom_wire::{Calls, Counts, Cycles, Diagnostics};
+use slalom_protocol::health::Part;
+use slalom_protocol::{Calls, Counts, Cycles, Diagnostics, PoolStatistics};
 
 use crate::render::names::user_name;
 use crate::render::time::Clock;
@@ -96,7 +95,7 @@ Jobs running:   {jobs_running}
     )
 }
 
-fn mean(cycles: &Cycles, title: &str, series: slalom_wire::Series) -> Option<String> {
+fn mean(cycles: &Cycles, title: &str, series: slalom_protocol::Series) -> Option<String> {
     (cycles.count > 0).then(|| format!("{title}{}", cycles.mean(series)))
 }
 
@@ -171,7 +170,7 @@ fn requests(by: &str, all: &[Calls], name: impl Fn(&Calls) -> String) -> String 
 }
 
 fn pool(
-    Statistics {
+    PoolStatistics {
         limit,
         pending,
         running,
@@ -180,7 +179,7 @@ fn pool(
         created,
         run,
         ..
-    }: &Statistics,
+    }: &PoolStatistics,
 ) -> String {
     let lines = [
         format!("Tasks:   pending:{pending} running:{running} run:{run}"),

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use slalom_model::{Hardware, Node};
-use slalom_wire::Cluster;
+use slalom_protocol::Cluster;
 
 use super::fields::{FIELDS, free_memory, load};
 use super::lines::{self, Line};

@@ -11,7 +11,7 @@ mod tests;
 use std::ffi::OsString;
 use std::io::Write;
 
-use slalom_wire::Cluster;
+use slalom_protocol::Cluster;
 
 use crate::failure::Failure;
 use crate::render::layout::{Format, Layout};

@@ -8,9 +8,9 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::Duration;
 
+use slalom_client::Client;
 use slalom_model::paths::{self, Stream};
 use slalom_model::{Bytes, Job, JobRef, Shared, TaskSet};
-use slalom_wire::Client;
 
 use crate::failure::Failure;
 use crate::options::{Operands, Table, flag, set, standard};

@@ -4,7 +4,8 @@ use std::ffi::OsString;
 use std::fs;
 
 use slalom_config::{Contact, Site};
-use slalom_wire::{JOIN_FILE, Request, join_file_text_for};
+use slalom_protocol::Request;
+use slalom_transport::{JOIN_FILE, join_file_text_for};
 
 use crate::failure::Failure;
 use crate::options::Table;

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::ops::ControlFlow;
 
-use slalom_wire::Request;
+use slalom_protocol::Request;
 
 use crate::failure::Failure;
 use crate::options::Table;

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use slalom_wire::Request;
+use slalom_protocol::Request;
 
 use crate::connect;
 use crate::failure::Failure;

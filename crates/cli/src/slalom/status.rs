@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
+use slalom_client::Client;
 use slalom_config::{Contact, Site};
 use slalom_model::{Link, Megabytes, Node, Shared, duration, gpus_in, hostlist};
-use slalom_wire::{Client, Reply, Request};
+use slalom_protocol::{Reply, Request};
 
 use super::enable::Unit;
 use super::personal::stop::{self, JobCounts};

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 
+use slalom_client::Client;
 use slalom_model::paths::{self, Stream};
 use slalom_model::{
     Ending, HistoryFilter, Job, JobFilter, JobRef, JobState, Outcome, Phase, Run, Shared, TaskSet,
     duration,
 };
-use slalom_wire::{Client, Reply, Request, unexpected_reply};
+use slalom_protocol::{Reply, Request, unexpected_reply};
 
 use super::{logs, why_ended};
 use crate::failure::Failure;

@@ -110,7 +110,7 @@ pub fn prepare_state_folder(config: &Config) -> anyhow::Result<Option<User>> {
 fn become_slurm_user(config: &Config) -> anyhow::Result<()> {
     if let Some(user) = prepare_state_folder(config)? {
         let name = &user.name;
-        if let Err(error) = slalom_monitor::log_file::give_to(user.uid.as_raw()) {
+        if let Err(error) = slalom_daemon::log_file::give_to(user.uid.as_raw()) {
             tracing::warn!("cannot give the log to {name}: {error}");
         }
         initgroups(&CString::new(name.as_str())?, user.gid)?;

@@ -118,7 +118,7 @@ impl Answer {
     /// One that fits in a piece is sent with its length.
     pub async fn respond(self, meta: Value) -> Response {
         let (sender, mut pieces) = mpsc::channel(2);
-        let writing = slalom_monitor::pool::run(move || {
+        let writing = slalom_daemon::pool::run(move || {
             let mut out = BufWriter::with_capacity(PIECE_BYTES, Pieces(sender));
             self.write(meta, &mut out).and_then(|()| out.flush())
         });

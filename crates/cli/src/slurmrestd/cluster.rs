@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 use slalom_model::{Fault, hostlist};
-use slalom_wire::{Reply, Request, unexpected_reply};
+use slalom_protocol::{Reply, Request, unexpected_reply};
 
 use super::answer::Answer;
 use super::field::{self, Field, Kind, field};

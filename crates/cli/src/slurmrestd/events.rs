@@ -7,8 +7,10 @@ use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
+use slalom_client::Client;
 use slalom_model::{Fault, Job, Refusal};
-use slalom_wire::{About, Client, Reply, Request, frame};
+use slalom_protocol::{About, Reply, Request, frame};
+use slalom_transport::async_frame;
 use tokio::net::UnixStream;
 
 use super::problem::Problem;
@@ -35,7 +37,7 @@ pub async fn follow(
         .and_then(|()| UnixStream::from_std(socket));
     let mut socket = socket.map_err(|error| Fault::UNREACHABLE.because(error.to_string()))?;
     let Reply::Jobs(listing) = receive(&mut socket).await? else {
-        return Err(slalom_wire::unexpected_reply().into());
+        return Err(slalom_protocol::unexpected_reply().into());
     };
     let shared = Arc::new((listing.about, describe));
     let batches = stream::unfold(Some(socket), move |socket| {
@@ -69,7 +71,7 @@ pub async fn follow(
 }
 
 async fn receive(socket: &mut UnixStream) -> Result<Reply, Refusal> {
-    match frame::receive(socket, frame::NO_LIMIT).await {
+    match async_frame::receive(socket, frame::NO_LIMIT).await {
         Ok(Reply::Refused(refusal)) => Err(refusal),
         reply => reply.map_err(|error| {
             Fault::UNREACHABLE.because(format!("the controller has gone ({error})"))

@@ -1,7 +1,7 @@
 //! The routes under /slurmdb: a query is read as sacct's options, and answered as `sacct --json` would.
 
 use slalom_model::Fault;
-use slalom_wire::About;
+use slalom_protocol::About;
 
 use super::answer::Answer;
 use super::field::{Field, Kind, field};

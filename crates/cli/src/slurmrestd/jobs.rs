@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use slalom_model::{Fault, JobAction, JobFilter, JobRef, Refusal};
-use slalom_wire::{About, Acted, Listing};
+use slalom_protocol::{About, Acted, Listing};
 
 use super::answer::Answer;
 use super::description;

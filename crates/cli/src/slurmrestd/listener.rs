@@ -14,8 +14,8 @@ use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use slalom_wire::Stream;
-use slalom_wire::quota::{self, OPENING_PATIENCE};
+use slalom_transport::Stream;
+use slalom_transport::quota::{self, OPENING_PATIENCE};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -43,7 +43,7 @@ pub fn tls(certificate: &Path, key: &Path) -> anyhow::Result<TlsAcceptor> {
         .with_context(|| format!("cannot read certificates from {}", certificate.display()))?;
     let key = PrivateKeyDer::from_pem_file(key)
         .with_context(|| format!("cannot read a key from {}", key.display()))?;
-    let builder = ServerConfig::builder_with_provider(slalom_wire::provider());
+    let builder = ServerConfig::builder_with_provider(slalom_transport::provider());
     let config = builder
         .with_protocol_versions(&[&tokio_rustls::rustls::version::TLS13])?
         .with_no_client_auth()

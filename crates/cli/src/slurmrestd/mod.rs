@@ -21,8 +21,8 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use nix::unistd::{Gid, Uid, User, initgroups, setgid, setuid};
+use slalom_client::Client;
 use slalom_config::{Contact, DaemonFiles, Site};
-use slalom_wire::Client;
 
 pub use self::answer::{Answer, HEADERS};
 pub use self::listener::{Listener, serve};

@@ -3,7 +3,7 @@
 
 use serde_json::{Map, Value, json};
 use slalom_model::{ArrayTasks, Fault, HistoryFilter, Shared};
-use slalom_wire::{Acted, Cluster};
+use slalom_protocol::{Acted, Cluster};
 
 use super::answer::{self, Answer};
 use super::field::{Field, Kind};

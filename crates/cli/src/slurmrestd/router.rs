@@ -9,9 +9,10 @@ use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, get, on};
 use serde_json::Value;
+use slalom_client::Client;
 use slalom_model::Fault;
-use slalom_wire::quota::OPENING_PATIENCE;
-use slalom_wire::{Bearer, Client};
+use slalom_protocol::Bearer;
+use slalom_transport::quota::OPENING_PATIENCE;
 
 use super::answer::{self, HEADERS};
 use super::field::{self, Kind};
@@ -44,7 +45,7 @@ impl FromRequestParts<Client> for Authenticated {
         let client = client.clone().bearing(bearer(&parts.headers)?);
         blocking(move || {
             Ok(client
-                .call(slalom_wire::Request::Ping)
+                .call(slalom_protocol::Request::Ping)
                 .map(|_| Self(client))?)
         })
         .await
@@ -56,7 +57,7 @@ pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
 ) -> Result<T, Problem> {
     let failed = |error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error);
-    slalom_monitor::pool::run(work).await.map_err(failed)?
+    slalom_daemon::pool::run(work).await.map_err(failed)?
 }
 
 fn bearer(headers: &HeaderMap) -> Result<Bearer, Problem> {

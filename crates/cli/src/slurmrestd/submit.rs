@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use slalom_model::{Bytes, Context, JobKind, ProcessLimit, Submission};
-use slalom_wire::{Reply, Request, Submit};
+use slalom_protocol::{Reply, Request, Submit};
 
 use super::answer::Answer;
 use super::description::{self, FIELDS};
@@ -83,7 +83,7 @@ pub fn submit(call: Call) -> Result<Answer, Problem> {
         } => Ok(submitted(job.family().0, &messages)
             .warn(warnings)
             .warn(notes)),
-        _ => Err(slalom_wire::unexpected_reply().into()),
+        _ => Err(slalom_protocol::unexpected_reply().into()),
     }
 }
 

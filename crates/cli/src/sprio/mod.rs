@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use slalom_model::JobFilter;
 use slalom_model::accounting::{PriorityFactors, PriorityWeights, RankedJob};
-use slalom_wire::{AccountingReply, AccountingRequest, unexpected_reply};
+use slalom_protocol::{AccountingReply, AccountingRequest, unexpected_reply};
 
 use crate::failure::Failure;
 use crate::options::{Operands, Table, Takes, advisory, flag, set, standard, valued};

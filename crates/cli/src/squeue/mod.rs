@@ -11,9 +11,10 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 
 use nix::unistd::getuid;
+use slalom_client::Client;
 use slalom_config::short_host_name;
 use slalom_model::{Fault, Job, JobFilter, Phase, Refusal, SizeStyle};
-use slalom_wire::{Client, Listing};
+use slalom_protocol::Listing;
 
 use crate::connect;
 use crate::failure::Failure;

@@ -8,7 +8,7 @@ use std::ffi::OsString;
 
 use question::Question;
 use sheet::Unit;
-use slalom_wire::{AccountingReply, AccountingRequest, unexpected_reply};
+use slalom_protocol::{AccountingReply, AccountingRequest, unexpected_reply};
 
 use crate::failure::Failure;
 use crate::options::{Operands, Table, Takes, advisory, flag, set, standard, valued};

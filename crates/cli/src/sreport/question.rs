@@ -3,7 +3,7 @@
 use jiff::tz::TimeZone;
 use slalom_model::accounting::CPU;
 use slalom_model::{HistoryFilter, JobFilter, Lean, Timestamp, hostlist};
-use slalom_wire::About;
+use slalom_protocol::About;
 
 use super::Options;
 use crate::connect;

@@ -10,9 +10,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
+use slalom_client::Client;
 use slalom_model::{Context, Job, StepKey, StepSpec};
 use slalom_node::step::CopyPlace;
-use slalom_wire::Client;
 
 use super::options::{OnInterrupt, Options};
 use super::routes::Routes;

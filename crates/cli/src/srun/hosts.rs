@@ -14,7 +14,8 @@ use slalom_model::IndexSet;
 use slalom_node::step::{
     Acceptor, FRAME_LIMIT_BYTES, Greeting, Inbox, Party, Rendezvous, Secret, TaskEvent, ToSrun,
 };
-use slalom_wire::{Stream, frame};
+use slalom_protocol::frame;
+use slalom_transport::Stream;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 
@@ -70,7 +71,7 @@ impl Listener {
     fn local() -> io::Result<(Self, Rendezvous)> {
         let name = format!(
             "slalom/srun/{:x}",
-            u128::from_be_bytes(slalom_wire::random())
+            u128::from_be_bytes(slalom_transport::random())
         );
         let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
         listener.set_nonblocking(true)?;
@@ -116,7 +117,7 @@ impl Listener {
         };
         let (low, high) = contact.srun_ports.unwrap_or((0, 0));
         let first = low
-            + (u32::from_be_bytes(slalom_wire::random())
+            + (u32::from_be_bytes(slalom_transport::random())
                 % (u32::from(high.saturating_sub(low)) + 1)) as u16;
         let mut ports = (first..=high)
             .chain(low..first)

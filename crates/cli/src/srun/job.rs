@@ -2,13 +2,13 @@
 
 use std::env::{var, var_os};
 
+use slalom_client::Client;
 use slalom_model::environment::{describes_a_job, job_variables};
 use slalom_model::{
     Distribution, Fault, Job, JobFilter, JobId, JobRef, JobState, Resources, Shared, Sharing,
     Signal, SignalRelay, StepSpec,
 };
 use slalom_node::step::STEP_VARIABLE;
-use slalom_wire::Client;
 
 use super::options::Options;
 use super::session::opening::PASSED_ON;

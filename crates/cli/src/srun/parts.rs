@@ -2,8 +2,8 @@
 
 use std::ffi::OsString;
 
+use slalom_client::Client;
 use slalom_model::{IndexSet, Job, JobId, Shared};
-use slalom_wire::Client;
 
 use super::job;
 use super::options::Options;

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use nix::unistd::getuid;
 use slalom_model::accounting::{BILLING, Limit, Shareholder};
-use slalom_wire::{About, ShareListing};
+use slalom_protocol::{About, ShareListing};
 
 use crate::connect;
 use crate::failure::Failure;

@@ -2,8 +2,9 @@
 
 use std::ffi::OsString;
 
+use slalom_client::Client;
 use slalom_model::{JobFilter, JobRef, Shared, SizeStyle, Step, StepId};
-use slalom_wire::{Client, Reply, Request, unexpected_reply};
+use slalom_protocol::{Reply, Request, unexpected_reply};
 
 use crate::failure::Failure;
 use crate::options::{Given, Operands, Table, flag, set, standard, valued};

@@ -8,7 +8,7 @@ use std::path::Path;
 pub use options::table;
 use options::{Mode, Options};
 use slalom_model::{Fault, Refusal, Trigger, TriggerSpec, hostlist};
-use slalom_wire::{Reply, Request};
+use slalom_protocol::{Reply, Request};
 
 use crate::failure::Failure;
 use crate::{connect, output};

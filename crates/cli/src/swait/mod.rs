@@ -10,8 +10,8 @@ use std::ffi::OsString;
 use std::time::{Duration, Instant};
 
 use bar::Bar;
+use slalom_client::Client;
 use slalom_model::{JobFilter, JobId, JobKind, JobRef, Step, StepId};
-use slalom_wire::Client;
 use watch::Watch;
 
 use crate::failure::Failure;

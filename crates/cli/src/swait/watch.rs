@@ -4,8 +4,9 @@ use std::ops::ControlFlow;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
+use slalom_client::Client;
 use slalom_model::{JobRef, Progress, Refusal};
-use slalom_wire::{Client, Reply, Request, unexpected_reply};
+use slalom_protocol::{Reply, Request, unexpected_reply};
 
 pub struct Watch(Receiver<Result<Progress, Refusal>>);
 

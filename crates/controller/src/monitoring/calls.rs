@@ -3,8 +3,7 @@
 use std::time::Instant;
 
 use slalom_model::{Fault, JobAction, Refusal};
-use slalom_monitor::microseconds;
-use slalom_wire::{Calls, Reply, Request};
+use slalom_protocol::{Calls, Reply, Request, microseconds};
 
 use super::Monitor;
 

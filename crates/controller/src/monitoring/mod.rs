@@ -17,10 +17,10 @@ use std::time::{Instant, SystemTime};
 
 pub(crate) use recorder::Recorder;
 use slalom_config::{Config, Privacy};
+use slalom_daemon::{lock, log, pool, progress};
 use slalom_model::{Fault, JobFilter, Phase, Refusal, Timestamp};
-use slalom_monitor::{Histogram, lock, log, microseconds, pool, progress};
+use slalom_protocol::{Calls, Counts, Diagnostics, Histogram, Reply, ToAgent, frame, microseconds};
 use slalom_scheduler::{Caller, Operation, Snapshot, authorize};
-use slalom_wire::{Calls, Counts, Diagnostics, Reply, ToAgent, frame};
 use tokio::sync::Notify;
 pub(crate) use web::serve_as_standby;
 

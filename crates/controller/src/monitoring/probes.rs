@@ -4,7 +4,8 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use slalom_monitor::probe::{self, Registration, State};
+use slalom_daemon::probe::{self, Registration};
+use slalom_protocol::health::State;
 use slalom_store::Commit;
 
 use super::recorder::SLOW;

@@ -6,10 +6,9 @@ use std::time::{Duration, Instant};
 
 use slalom_config::Site;
 use slalom_model::{Ending, Job, Shared};
-use slalom_monitor::microseconds;
+use slalom_protocol::{Cycles, microseconds};
 use slalom_scheduler::{Activity, Conclusion, Scheduler};
 use slalom_store::{Commit, Error, Store};
-use slalom_wire::Cycles;
 
 use super::journal::Journal;
 use super::{Figures, Monitor};

@@ -4,9 +4,10 @@ use std::io;
 use std::sync::Arc;
 
 use slalom_config::Privacy;
-use slalom_monitor::http::{self, Answer, Question, StatusCode};
-use slalom_monitor::probe::{self, State};
-use slalom_wire::{Bearer, Request};
+use slalom_daemon::http::{self, Answer, Question, StatusCode};
+use slalom_daemon::probe;
+use slalom_protocol::health::State;
+use slalom_protocol::{Bearer, Request};
 use tokio::net::TcpStream;
 
 use super::metrics;

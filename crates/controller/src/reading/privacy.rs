@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use slalom_model::accounting::Directory;
 use slalom_model::{Job, JobRef, Link, Node, Refusal, Service, Shared, Timestamp};
+use slalom_protocol::{Cluster, Listing};
 use slalom_scheduler::{Caller, Operation, Private, authorize};
-use slalom_wire::{Cluster, Listing};
 
 use crate::controller::Controller;
 

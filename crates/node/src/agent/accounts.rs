@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use slalom_model::Shared;
-use slalom_wire::users::{self, Account};
-use slalom_wire::{Launch, Work};
+use slalom_protocol::{Account, Launch, Work};
+use slalom_transport::users;
 use tokio::sync::OnceCell;
 
 const LIFETIME: Duration = Duration::from_secs(5);
@@ -32,7 +32,7 @@ impl Accounts {
             return Ok(Account::unlisted(gid).into());
         }
         let cell = {
-            let mut known = slalom_monitor::lock(&self.0);
+            let mut known = slalom_daemon::lock(&self.0);
             known.retain(|_, (since, _)| since.elapsed() < LIFETIME);
             known
                 .entry((uid, gid))
@@ -41,7 +41,7 @@ impl Accounts {
                 .clone()
         };
         let aside = || async {
-            let found = slalom_monitor::pool::run(move || look_up(uid, gid)).await;
+            let found = slalom_daemon::pool::run(move || look_up(uid, gid)).await;
             let found = found.map_err(|error| error.to_string())?;
             found
                 .map(Shared::new)
@@ -53,7 +53,7 @@ impl Accounts {
 
 fn look_up(uid: u32, gid: u32) -> Result<Account, Errno> {
     match users::user_with_id(uid)? {
-        Some(user) => Account::of(&user, gid),
+        Some(user) => users::account_of(&user, gid),
         None => Ok(Account::unlisted(gid)),
     }
 }

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use slalom_model::NodeReport;
-use slalom_wire::{FromAgent, Opening, Reply, Stream, ToAgent, Uplink, frame};
+use slalom_protocol::{FromAgent, Opening, Reply, ToAgent, frame};
+use slalom_transport::{Stream, Uplink};
 use tokio::io::{AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::time::Instant;
 
@@ -213,6 +214,6 @@ fn accepted(reply: Reply) -> io::Result<()> {
             "it refused: {}",
             refusal.hint.unwrap_or_else(|| refusal.fault.to_string())
         ))),
-        _ => Err(io::Error::other(slalom_wire::unexpected_reply())),
+        _ => Err(io::Error::other(slalom_protocol::unexpected_reply())),
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use slalom_config::Config;
-use slalom_wire::quota;
+use slalom_transport::quota;
 use tokio::task::JoinSet;
 
 use super::{AgentOptions, run_on};

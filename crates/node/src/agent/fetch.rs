@@ -8,7 +8,8 @@ use std::sync::Arc;
 use anyhow::{Context, bail};
 use slalom_config::{Contact, ControllerHost, Site};
 use slalom_model::Bytes;
-use slalom_wire::{Opening, Reply, Uplink, unexpected_reply};
+use slalom_protocol::{Opening, Reply, unexpected_reply};
+use slalom_transport::Uplink;
 
 const DEFAULT_PORT: u16 = 6817;
 const USUAL_FOLDER: &str = "/run/slurm/conf";

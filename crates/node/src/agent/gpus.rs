@@ -1,7 +1,7 @@
 //! When the agent surveys its GPUs, and what it does with the result.
 
 use slalom_model::{Device, Hardware};
-use slalom_wire::{Launch, Work};
+use slalom_protocol::{Launch, Work};
 
 use super::Agent;
 use crate::machine::Machine;

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use nix::unistd::Pid;
 use slalom_config::Config;
+use slalom_daemon::Capture;
 use slalom_model::{Shared, Signal, StepKey};
-use slalom_monitor::Capture;
 
 use crate::assignment::NodeSettings;
 use crate::kernel::spawn::send_signal;

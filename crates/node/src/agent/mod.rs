@@ -23,7 +23,8 @@ use anyhow::{Context, anyhow, bail};
 use nix::sys::utsname::uname;
 use slalom_config::{AgentSettings, Config, Site, short_host_name};
 use slalom_model::{Bytes, Hardware, NodeReport, Order, Timestamp, Trouble};
-use slalom_wire::{FromAgent, ToAgent, Uplink, Work, quota};
+use slalom_protocol::{FromAgent, ToAgent, Work};
+use slalom_transport::{Uplink, quota};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
@@ -99,7 +100,7 @@ async fn run_on(
     let (mut background, vitals) = (JoinSet::new(), Vitals::default());
     let _probe = (!is_sandboxed).then(|| vitals.register());
     if config.site.private_folder().is_none() {
-        slalom_monitor::pool::configure(settings.pool);
+        slalom_daemon::pool::configure(settings.pool);
         background.spawn(probes::serve(&config, &node, uplink.clone()));
         background.spawn(relay::serve(config.contact(), uplink.clone()));
     }
@@ -298,7 +299,7 @@ impl Agent {
                 let awaits_survey = self.survey_before(&launch);
                 self.steps.launch(launch, awaits_survey)
             }
-            ToAgent::LogLevel(level) => return slalom_monitor::log::set(level),
+            ToAgent::LogLevel(level) => return slalom_daemon::log::set(level),
             ToAgent::Order(Order::Reboot) => return self.reboot(),
             ToAgent::Order(Order::CheckHealth) => return self.check_health(),
             ToAgent::Order(Order::SurveyGpus) => return self.surveys.request(),
@@ -361,8 +362,8 @@ impl Agent {
         match Config::load(path) {
             Ok(config) => {
                 self.settings = config.agent.for_node(&self.node, &short_host_name());
-                slalom_monitor::pool::configure(self.settings.pool);
-                slalom_monitor::log::configure(self.settings.files.log_level);
+                slalom_daemon::pool::configure(self.settings.pool);
+                slalom_daemon::log::configure(self.settings.files.log_level);
                 self.gpu_rules = Rules::of(&config);
                 self.config = config;
                 self.renew_settings()?;

@@ -7,11 +7,13 @@ use std::time::Duration;
 
 use nix::unistd::{getegid, geteuid};
 use slalom_config::Config;
+use slalom_daemon::http::{self, Answer};
+use slalom_daemon::probe::{self, Registration};
 use slalom_model::Fault;
-use slalom_monitor::http::{self, Answer};
-use slalom_monitor::probe::{self, Registration, State};
-use slalom_wire::local::Peer;
-use slalom_wire::{Bearer, Opening, Reply, Request, Uplink, frame};
+use slalom_protocol::health::State;
+use slalom_protocol::{Bearer, Opening, Peer, Reply, Request, frame};
+use slalom_transport::Uplink;
+use slalom_transport::async_frame;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::task::{AbortHandle, JoinSet};
@@ -35,7 +37,7 @@ pub struct Signs {
 
 impl Vitals {
     pub fn signs(&self) -> MutexGuard<'_, Signs> {
-        slalom_monitor::lock(&self.0)
+        slalom_daemon::lock(&self.0)
     }
 
     pub fn register(&self) -> Registration {
@@ -81,7 +83,7 @@ pub fn serve(config: &Config, node: &str, uplink: Arc<Uplink>) -> impl Future<Ou
 async fn bind(address: Option<String>, port: u16) -> io::Result<TcpListener> {
     let bind = move |host: &str| std::net::TcpListener::bind((host, port));
     let listener = match address {
-        Some(address) => slalom_monitor::pool::run(move || bind(&address))
+        Some(address) => slalom_daemon::pool::run(move || bind(&address))
             .await
             .map_err(io::Error::other)??,
         None => bind("::").or_else(|_| bind("0.0.0.0"))?,
@@ -120,7 +122,7 @@ async fn check_reader(uplink: Arc<Uplink>, bearer: Bearer) -> Result<(), Answer>
     let _turn = CHECKS.acquire().await;
     let asked = async {
         let mut controller = uplink.connect().await?;
-        frame::send(
+        async_frame::send(
             &mut controller,
             &Opening::Relay(Peer {
                 uid: geteuid().as_raw(),
@@ -128,8 +130,8 @@ async fn check_reader(uplink: Arc<Uplink>, bearer: Bearer) -> Result<(), Answer>
             }),
         )
         .await?;
-        frame::send(&mut controller, &Opening::OnBehalf(bearer, Request::Health)).await?;
-        frame::receive(&mut controller, frame::NO_LIMIT).await
+        async_frame::send(&mut controller, &Opening::OnBehalf(bearer, Request::Health)).await?;
+        async_frame::receive(&mut controller, frame::NO_LIMIT).await
     };
     let refusal = match asked.await {
         Ok(Reply::Health(_)) => return Ok(()),

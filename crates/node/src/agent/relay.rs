@@ -7,9 +7,11 @@ use std::time::Duration;
 use anyhow::Context;
 use slalom_config::{Config, Contact, short_host_name};
 use slalom_model::{Fault, Refusal};
-use slalom_wire::local::{self, Door, Peer};
-use slalom_wire::quota::{self, Chore, OPENING_PATIENCE, Seat, Seats};
-use slalom_wire::{LOGIN_PREFIX, Opening, Reply, STANDBY_PREFIX, Uplink, frame};
+use slalom_protocol::{Opening, Peer, Reply};
+use slalom_transport::async_frame;
+use slalom_transport::local::{self, Door};
+use slalom_transport::quota::{self, Chore, OPENING_PATIENCE, Seat, Seats};
+use slalom_transport::{LOGIN_PREFIX, STANDBY_PREFIX, Uplink};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
@@ -119,7 +121,7 @@ async fn admit(mut command: UnixStream, seats: Seats, uplink: Arc<Uplink>) -> io
         },
         Err(refusal) => refusal,
     };
-    frame::send(&mut command, &Reply::Refused(refusal)).await
+    async_frame::send(&mut command, &Reply::Refused(refusal)).await
 }
 
 /// A command that says nothing costs the controller nothing, and one user's handshakes are made a few at a time.
@@ -133,7 +135,7 @@ async fn relay(
     let connected = async {
         let _turn = seat.turn(Chore::Ordinary).await;
         let mut controller = uplink.connect().await?;
-        frame::send(&mut controller, &Opening::Relay(peer))
+        async_frame::send(&mut controller, &Opening::Relay(peer))
             .await
             .map(|()| controller)
     };

@@ -26,7 +26,7 @@ pub async fn kill_all(
     loop {
         let is_chosen = is_chosen.clone();
         let is_last_look = Instant::now() >= give_up_at;
-        let search = slalom_monitor::pool::run(move || kill_once(&*is_chosen));
+        let search = slalom_daemon::pool::run(move || kill_once(&*is_chosen));
         match timeout(patience.max(LONGEST_PAUSE), search).await {
             Ok(Ok(0) | Err(_)) => return 0,
             Ok(Ok(left)) if is_last_look => return left as u32,

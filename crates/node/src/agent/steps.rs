@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use slalom_model::{Order, Shared, StepEnd, StepKey};
-use slalom_wire::{FromAgent, Launch};
+use slalom_protocol::{FromAgent, Launch};
 use tokio::net::UnixStream;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot;

@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use nix::unistd::Pid;
 use slalom_model::{ExitStatus, Order, Shared, Signal, StepEnd, StepKey, Trouble};
-use slalom_wire::users::Account;
-use slalom_wire::{Launch, Measurement, frame};
+use slalom_protocol::{Account, Launch, Measurement, frame};
 use tokio::io::{AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
@@ -329,7 +328,7 @@ impl Watch {
     /// Gives how many of them cannot be killed.
     async fn kill_remains(&self, session: Option<Pid>) -> u32 {
         let spool = self.means.spool.clone();
-        let _ = slalom_monitor::pool::run(move || crate::cgroup::remove_leftovers(&spool)).await;
+        let _ = slalom_daemon::pool::run(move || crate::cgroup::remove_leftovers(&spool)).await;
         let mark = self.node.mark(self.step);
         let unkillable = remains::kill_all(self.node.unkillable_timeout(), move |process| {
             Some(process.session) == session

@@ -109,7 +109,7 @@ fn own_cgroups(mount_point: &Path) -> [Cgroup; 2] {
 pub(super) fn root_name(spool: &Path) -> String {
     format!(
         "slalom-{}",
-        hex::encode(&slalom_wire::digest_of(spool.as_os_str().as_encoded_bytes()).0[..6])
+        hex::encode(&slalom_transport::digest_of(spool.as_os_str().as_encoded_bytes()).0[..6])
     )
 }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use slalom_model::IndexSet;
-use slalom_wire::frame;
+use slalom_protocol::frame;
 
 use super::{Card, HostGpus};
 

@@ -13,7 +13,7 @@ mod tls;
 
 use minicbor::{Decode, Encode};
 use slalom_model::{Bytes, Digest, ExitStatus, IndexSet, Signal};
-use slalom_wire::{digest_of, same_secret};
+use slalom_transport::{digest_of, same_secret};
 
 pub use self::instructions::{
     CopyPlace, Instructions, Piece, Program, Route, Stdio, pattern_values, words_for,
@@ -91,7 +91,7 @@ pub enum Party {
 
 impl Secret {
     pub fn random() -> Self {
-        Self(Bytes(slalom_wire::random::<32>().into()))
+        Self(Bytes(slalom_transport::random::<32>().into()))
     }
 
     /// It is good for one party on one node's connection, and srun takes each node only once.

@@ -3,7 +3,7 @@
 use minicbor::{Decode, Encode};
 use slalom_config::MpiOffer;
 use slalom_pmi::{Asker, Failure, World};
-use slalom_wire::{NameReply, NameRequest};
+use slalom_protocol::{NameReply, NameRequest};
 
 use super::Rendezvous;
 

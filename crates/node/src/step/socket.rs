@@ -252,7 +252,10 @@ mod tests {
 
     #[test]
     fn a_caller_tells_nothing_to_a_listener_without_the_secret() {
-        let plain_listener = End::new(StepSocket::plain, slalom_wire::frame::encode(&"welcome"));
+        let plain_listener = End::new(
+            StepSocket::plain,
+            slalom_protocol::frame::encode(&"welcome"),
+        );
         for mut listener in [End::listener(&Secret::random(), Vec::new()), plain_listener] {
             let mut caller = End::caller(TEXT.to_vec());
             assert_eq!(
@@ -281,7 +284,7 @@ mod tests {
 
     #[test]
     fn a_listener_still_hears_a_plain_caller() {
-        let greeting = slalom_wire::frame::encode(&"greeting");
+        let greeting = slalom_protocol::frame::encode(&"greeting");
         let mut caller = End::new(StepSocket::plain, greeting.clone());
         let mut listener = End::listener(&secret(), TEXT.to_vec());
         converse(&mut caller, &mut listener).unwrap();

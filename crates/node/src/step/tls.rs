@@ -28,7 +28,7 @@ use rustls::{
     CertificateError, ClientConfig, ClientConnection, DigitallySignedStruct, ServerConfig,
     SignatureScheme,
 };
-use slalom_wire::Stream;
+use slalom_transport::Stream;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
@@ -98,7 +98,7 @@ pub(super) fn client(secret: &Secret) -> io::Result<ClientConnection> {
 fn provider() -> Arc<CryptoProvider> {
     Arc::new(CryptoProvider {
         kx_groups: vec![X25519],
-        ..Arc::unwrap_or_clone(slalom_wire::provider())
+        ..Arc::unwrap_or_clone(slalom_transport::provider())
     })
 }
 

@@ -6,7 +6,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::Duration;
 
 use slalom_model::{StepEnd, StepKey};
-use slalom_wire::frame;
+use slalom_protocol::frame;
 
 use crate::assignment::{Assignment, FromSupervisor, ToSupervisor};
 use crate::inbox::Inbox;

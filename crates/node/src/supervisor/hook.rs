@@ -8,8 +8,8 @@ use nix::sys::prctl::set_child_subreaper;
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::chdir;
 use slalom_config::find_programs;
+use slalom_daemon::Capture;
 use slalom_model::{ExitStatus, Hook, StepEnd, Trouble};
-use slalom_monitor::Capture;
 
 use super::Supervisor;
 use super::identity::Identity;

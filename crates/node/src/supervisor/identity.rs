@@ -6,7 +6,7 @@
 use nix::sys::prctl::set_dumpable;
 use nix::unistd::{Gid, Uid, getuid, setegid, seteuid, setgroups};
 use slalom_model::{Owner, Trouble};
-use slalom_wire::users::Account;
+use slalom_protocol::Account;
 
 pub struct Identity {
     /// The owner's ids, if we are root and so must change to them.

@@ -32,7 +32,7 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{Pid, chdir, getuid, setsid};
 use slalom_model::{ExitStatus, StepEnd, Trouble};
-use slalom_wire::Work;
+use slalom_protocol::Work;
 
 use self::agent_link::AgentLink;
 use self::containment::Containment;

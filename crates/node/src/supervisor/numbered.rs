@@ -2,7 +2,7 @@
 
 use slalom_model::environment::{step_variables, task_variables};
 use slalom_model::{ExitStatus, PatternValues};
-use slalom_wire::frame;
+use slalom_protocol::frame;
 
 use super::files::Files;
 use super::notice;

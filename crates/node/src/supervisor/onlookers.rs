@@ -6,7 +6,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::time::{Duration, Instant};
 
 use nix::poll::PollFlags;
-use slalom_wire::frame;
+use slalom_protocol::frame;
 
 use super::notice;
 use super::srun_link::SrunLink;

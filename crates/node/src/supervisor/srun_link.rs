@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::socket::{setsockopt, sockopt};
-use slalom_wire::frame;
+use slalom_protocol::frame;
 
 use super::files::describe;
 use super::onlookers::Onlookers;

@@ -14,7 +14,7 @@ use std::rc::Rc;
 
 use minicbor::{Decode, Encode};
 use slalom_model::{Bytes, ExitStatus};
-use slalom_wire::{NameReply, NameRequest};
+use slalom_protocol::{NameReply, NameRequest};
 
 use self::fence::{FenceId, Fences, Payload};
 pub use self::fetch::Fetch;

@@ -5,7 +5,7 @@ use std::any::Any;
 use std::ffi::{CStr, c_char, c_int, c_void};
 
 use slalom_model::Bytes;
-use slalom_wire::Member;
+use slalom_protocol::Member;
 
 pub type Status = c_int;
 
@@ -120,10 +120,10 @@ fn unpadded(field: &[u8]) -> &[u8] {
 /// # Safety
 /// `items` is null, or points to `count` values that outlive `'a`.
 pub unsafe fn slice<'a, T>(items: *const T, count: usize) -> &'a [T] {
-    // SAFETY: as the caller promises.
     if items.is_null() {
         &[]
     } else {
+        // SAFETY: as the caller promises.
         unsafe { std::slice::from_raw_parts(items, count) }
     }
 }
@@ -131,10 +131,10 @@ pub unsafe fn slice<'a, T>(items: *const T, count: usize) -> &'a [T] {
 /// # Safety
 /// `text` is null, or ends in NUL.
 pub unsafe fn text(text: *const c_char) -> Bytes {
-    // SAFETY: as the caller promises.
     Bytes(if text.is_null() {
         Vec::new()
     } else {
+        // SAFETY: as the caller promises.
         unsafe { CStr::from_ptr(text) }.to_bytes().to_vec()
     })
 }

@@ -5,7 +5,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Mutex, MutexGuard};
 
-use slalom_wire::{NameReply, NameRequest, frame};
+use slalom_protocol::{NameReply, NameRequest, frame};
 
 use super::FromServer;
 use crate::{Answer, Call};

@@ -9,7 +9,7 @@ use std::ptr::{null, null_mut};
 use std::time::Duration;
 
 use slalom_model::Bytes;
-use slalom_wire::{Lifetime, Member, Name, NameReply, NameRequest};
+use slalom_protocol::{Lifetime, Member, Name, NameReply, NameRequest};
 
 use super::abi::{self, Arena, Info, Proc, Published, Status, find};
 use super::server::{Server, server, status_of};
@@ -252,9 +252,9 @@ unsafe extern "C" fn unpublish(
     done: Done,
     token: Token,
 ) -> Status {
-    // SAFETY: the keys are null, or end in a null pointer.
     change_names(
         NameRequest::Unpublish {
+            // SAFETY: the keys are null, or end in a null pointer.
             keys: unsafe { abi::texts(keys) },
             by: client.member(),
         },

@@ -8,7 +8,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 
 use libloading::os::unix::{Library as Loaded, RTLD_GLOBAL, RTLD_LAZY};
 use slalom_model::{Bytes, IndexSet};
-use slalom_wire::{Member, TypedValue};
+use slalom_protocol::{Member, TypedValue};
 
 use super::abi::{self, Arena, DataBuffer, Datum, Info, Proc, Status, Value};
 use super::callbacks::{self, Table};

@@ -7,7 +7,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use slalom_model::{Bytes, IndexSet};
-use slalom_wire::{Lifetime, Member, Name, NameRequest, TypedValue, digest_of, frame};
+use slalom_protocol::{Lifetime, Member, Name, NameRequest, TypedValue, frame};
+use slalom_transport::digest_of;
 
 use super::abi::{self, Status};
 use super::bridge::lock;

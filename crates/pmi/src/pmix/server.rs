@@ -17,7 +17,8 @@ use std::time::Duration;
 use nix::sys::signal::{SigSet, Signal, raise};
 use nix::unistd::geteuid;
 use slalom_model::{Bytes, IndexSet};
-use slalom_wire::{Member, Name, NameReply, frame, quota};
+use slalom_protocol::{Member, Name, NameReply, frame};
+use slalom_transport::quota;
 
 use super::abi::{self, Arena, Datum, Info, Status};
 use super::bridge::Bridge;

@@ -9,7 +9,7 @@ mod tests;
 use std::rc::Rc;
 
 use slalom_model::{Bytes, IndexSet};
-use slalom_wire::{Lifetime, Member, Name, NameReply, NameRequest, TypedValue};
+use slalom_protocol::{Lifetime, Member, Name, NameReply, NameRequest, TypedValue};
 
 use crate::{Answer, Call, Scope, World};
 

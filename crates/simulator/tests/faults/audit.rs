@@ -7,8 +7,8 @@ use slalom_model::{
     Attempt, Ending, ExitStatus, Hook, IndexSet, Job, JobFilter, JobId, JobState, Link, Node,
     PendingReason, Phase, Shared, StepId, StepKey, Timestamp,
 };
+use slalom_protocol::{Launch, Work};
 use slalom_scheduler::{Scheduler, Snapshot};
-use slalom_wire::{Launch, Work};
 
 use crate::commands::Request;
 use crate::controllers::Controller;

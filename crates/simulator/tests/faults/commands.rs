@@ -3,13 +3,15 @@
 use std::io;
 use std::time::Duration;
 
+use slalom_client::{Break, Persistence, SLOW_FACTOR, Tries};
 use slalom_controller::Engine;
 use slalom_model::{
     JobAction, JobFilter, JobId, JobKind, JobRef, Owner, Refusal, RetryKey, StepKey, StepSpec,
     Submission,
 };
+use slalom_protocol::frame;
 use slalom_scheduler::{Caller, StepRequest, StepStart, Submitter};
-use slalom_wire::{Break, Persistence, SLOW_FACTOR, Tries, digest_of, frame};
+use slalom_transport::digest_of;
 
 use crate::network::{End, Message, Peer};
 use crate::world::{SECOND, STORM_ENDS, World};

@@ -6,8 +6,8 @@ use std::sync::mpsc;
 
 use slalom_controller::{AgentLink, Engine, Event, decision};
 use slalom_model::{CONTROLLER_PLACE, ExitStatus, Order, Refusal, StepEnd, Usage};
+use slalom_protocol::{FromAgent, ToAgent, frame};
 use slalom_store::{Error, Store};
-use slalom_wire::{FromAgent, ToAgent, frame};
 use tokio::sync::mpsc::error::TryRecvError;
 use tokio::sync::mpsc::{Receiver, UnboundedReceiver, unbounded_channel};
 

@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 
 use slalom_model::{NodeReport, Refusal};
-use slalom_wire::{FromAgent, ToAgent};
+use slalom_protocol::{FromAgent, ToAgent};
 
 use crate::commands::{Answer, Request};
 use crate::world::{SECOND, World};

@@ -8,7 +8,7 @@ use slalom_model::{
     Timestamp, Trouble, Usage,
 };
 use slalom_node::roster::{Allegiance, Duty, Roster};
-use slalom_wire::{FromAgent, Launch, ToAgent};
+use slalom_protocol::{FromAgent, Launch, ToAgent};
 
 use crate::network::{End, Message, Peer};
 use crate::world::{SECOND, STORM_ENDS, World};

@@ -4,7 +4,7 @@ use slalom_model::{
     Batch, JobAction, JobChange, JobKind, JobRef, LicenseCount, NodeRange, ResourceChange,
     Resources, RetryKey, Sharing, StepSpec, Submission, TaskSet, TimeLimit,
 };
-use slalom_wire::Launch;
+use slalom_protocol::Launch;
 
 use crate::administrator::RESERVATION;
 use crate::commands::Request;

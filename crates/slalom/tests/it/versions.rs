@@ -5,7 +5,9 @@ use std::fs;
 use minicbor::{Decode, Encode};
 use slalom_config::{Contact, Site};
 use slalom_model::{Attempt, Fault, JobId, Megabytes, NodeReport, StepId, StepKey};
-use slalom_wire::{Authority, FromAgent, Opening, Reply, Stream, ToAgent, Uplink, frame, local};
+use slalom_protocol::{FromAgent, Opening, Reply, ToAgent, frame};
+use slalom_transport::async_frame;
+use slalom_transport::{Authority, Stream, Uplink, local};
 
 use crate::harness::Cluster;
 use crate::stores::Postgres;
@@ -156,7 +158,7 @@ fn an_unknown_field_is_skipped_and_an_unknown_request_is_refused() {
 
 /// Fails if the connection ends first.
 async fn hear<T: for<'b> Decode<'b, ()>>(stream: &mut Stream, is_awaited: impl Fn(T) -> bool) {
-    while !is_awaited(frame::receive(stream, frame::NO_LIMIT).await.unwrap()) {}
+    while !is_awaited(async_frame::receive(stream, frame::NO_LIMIT).await.unwrap()) {}
 }
 
 #[tokio::test]
@@ -176,9 +178,9 @@ async fn a_controller_and_an_agent_stay_connected_past_a_message_that_they_do_no
         can_launch: true,
         enforced: None,
     };
-    frame::send(&mut stream, &novelty)
+    async_frame::send(&mut stream, &novelty)
         .await
-        .and(frame::send(&mut stream, &alive).await)
+        .and(async_frame::send(&mut stream, &alive).await)
         .unwrap();
     hear(&mut stream, |message| matches!(message, ToAgent::Alive)).await;
 
@@ -207,12 +209,12 @@ async fn a_controller_and_an_agent_stay_connected_past_a_message_that_they_do_no
         },
         step: StepId::Batch,
     };
-    frame::send(&mut stream, &Reply::Done).await.unwrap();
-    frame::send(&mut stream, &ToAgent::Welcome { epoch: u64::MAX })
+    async_frame::send(&mut stream, &Reply::Done).await.unwrap();
+    async_frame::send(&mut stream, &ToAgent::Welcome { epoch: u64::MAX })
         .await
         .unwrap();
-    frame::send(&mut stream, &novelty).await.unwrap();
-    frame::send(&mut stream, &ToAgent::Measure { ticket: 7, step })
+    async_frame::send(&mut stream, &novelty).await.unwrap();
+    async_frame::send(&mut stream, &ToAgent::Measure { ticket: 7, step })
         .await
         .unwrap();
     hear(&mut stream, |message| {

@@ -3,8 +3,7 @@
 use std::io::{ErrorKind, Read};
 
 use slalom_model::{Bytes, Fault};
-use slalom_wire::local::Peer;
-use slalom_wire::{Opening, Reply, Request};
+use slalom_protocol::{Opening, Peer, Reply, Request};
 
 use super::peer::{self, Host};
 use crate::harness::Cluster;
@@ -15,7 +14,7 @@ fn join(name: &str, token: Vec<u8>) -> Opening {
     Opening::Join {
         name: name.into(),
         token: Bytes(token),
-        public_key: Bytes(slalom_wire::random::<32>().into()),
+        public_key: Bytes(slalom_transport::random::<32>().into()),
     }
 }
 
@@ -29,7 +28,7 @@ fn openings() -> Vec<(Opening, [bool; 2])> {
         Opening::Request(Request::Ping),
         Opening::Relay(Peer { uid: 0, gid: 0 }),
         Opening::OnBehalf(
-            slalom_wire::Bearer {
+            slalom_protocol::Bearer {
                 token: "a.b.c".into(),
                 user: None,
             },
@@ -93,7 +92,7 @@ fn the_nodes_join_file_admits_only_compute_nodes_and_a_hosts_own_only_that_host(
     );
     let (stranger, standby) = (
         Host::new(&cluster, None),
-        format!("{}spare", slalom_wire::STANDBY_PREFIX),
+        format!("{}spare", slalom_transport::STANDBY_PREFIX),
     );
     let names = [
         "plain",

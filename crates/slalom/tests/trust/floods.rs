@@ -8,7 +8,7 @@ use std::net::TcpStream;
 use std::os::unix::net::UnixStream;
 
 use slalom_model::*;
-use slalom_wire::{Opening, Reply, Request, RunStep, StepPart, Submit, frame};
+use slalom_protocol::{Opening, Reply, Request, RunStep, StepPart, Submit, frame};
 
 use super::peer::{self, Host};
 use crate::harness::{Cluster, as_nobody};

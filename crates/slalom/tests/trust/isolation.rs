@@ -5,7 +5,7 @@ use std::net::TcpStream;
 
 use slalom_model::Digest;
 use slalom_node::step::Greeting;
-use slalom_wire::frame;
+use slalom_protocol::frame;
 
 use crate::harness::{Cluster, as_nobody};
 

@@ -10,8 +10,8 @@ use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use slalom_config::{Contact, Site};
 use slalom_model::Refusal;
-use slalom_wire::local::{self, Peer};
-use slalom_wire::{Opening, Reply, Request, frame};
+use slalom_protocol::{Opening, Peer, Reply, Request, frame};
+use slalom_transport::local;
 
 use crate::harness::Cluster;
 

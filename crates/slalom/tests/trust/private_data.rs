@@ -1,6 +1,6 @@
 //! Each value of PrivateData, as an ordinary user meets it in the commands, in REST and on the dashboard.
 
-use slalom_wire::{Reply, Request};
+use slalom_protocol::{Reply, Request};
 
 use crate::harness::{Cluster, as_nobody};
 use crate::peer::Host;

@@ -7,8 +7,11 @@ use slalom_model::accounting::{
     AdminLevel, AssociationKey, Edit, ListChange, Setting, Subject, Verb,
 };
 use slalom_model::*;
-use slalom_wire::{AccountingReply, AccountingRequest as Accounting, Request::*};
-use slalom_wire::{NameRequest, Reply, Request, StepPart, new_retry_key};
+use slalom_protocol::Request::{self, *};
+use slalom_protocol::{
+    AccountingReply, AccountingRequest as Accounting, NameRequest, Reply, StepPart,
+};
+use slalom_transport::new_retry_key;
 
 use super::peer::{self, Host};
 use crate::harness::Cluster;
@@ -162,15 +165,15 @@ fn update(job: JobId, change: JobChange) -> Request {
     act(job, JobAction::Update(vec![change]))
 }
 
-fn submit(change: impl Fn(&mut slalom_wire::Submit)) -> Request {
-    let mut submit = Box::<slalom_wire::Submit>::default();
+fn submit(change: impl Fn(&mut slalom_protocol::Submit)) -> Request {
+    let mut submit = Box::<slalom_protocol::Submit>::default();
     submit.submission.retry_key = new_retry_key();
     submit.submission.spec.time_limit = Some(TimeLimit::Minutes(10));
     change(&mut submit);
     Submit(submit)
 }
 
-fn trial(change: fn(&mut slalom_wire::Submit)) -> Request {
+fn trial(change: fn(&mut slalom_protocol::Submit)) -> Request {
     submit(|submit| {
         submit.test_only = true;
         change(submit);
@@ -191,7 +194,7 @@ fn run_step(job: JobId) -> Request {
         instructions: Bytes::default(),
     }];
     RunStep(
-        slalom_wire::RunStep {
+        slalom_protocol::RunStep {
             retry_key: new_retry_key(),
             parts,
         }

@@ -1,7 +1,8 @@
 //! How long a token lasts, and how all are ended.
 
+use slalom_client::Client;
 use slalom_model::Fault;
-use slalom_wire::{Bearer, Client, Request};
+use slalom_protocol::{Bearer, Request};
 
 use crate::harness::{Cluster, as_nobody};
 use crate::peer;

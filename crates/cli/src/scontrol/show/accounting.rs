@@ -4,7 +4,7 @@ use slalom_model::accounting::{
     Amounts, Association, BILLING, Consumption, Directory, Limit, Limits, Measure, NO_RESOURCE,
     Qos, Shareholder,
 };
-use slalom_wire::About;
+use slalom_protocol::About;
 
 use crate::failure::Failure;
 use crate::render::names;

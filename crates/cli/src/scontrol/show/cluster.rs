@@ -3,7 +3,7 @@
 use serde_json::json;
 use slalom_config::short_host_name;
 use slalom_model::{License, hostlist};
-use slalom_wire::{Reply, Request};
+use slalom_protocol::{Reply, Request};
 
 use super::record::Record;
 use super::{Style, load_cluster, not_loaded};
@@ -32,7 +32,7 @@ pub fn config(key: Option<&str>, _: &Style) -> Result<u8, Failure> {
         page.push(format!("{key:23} = {}\n", output::printable(value)));
     }
     if key.is_none() {
-        let pong = client.call(slalom_wire::Request::Ping).ok();
+        let pong = client.call(slalom_protocol::Request::Ping).ok();
         page.push("\n");
         for host in crate::scontrol::daemons::Standing::of(client.contact(), pong.as_ref()) {
             page.push(format!("{host}\n"));

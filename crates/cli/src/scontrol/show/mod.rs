@@ -13,7 +13,7 @@ mod step;
 mod tests;
 
 use slalom_model::Refusal;
-use slalom_wire::Cluster;
+use slalom_protocol::Cluster;
 
 use crate::failure::Failure;
 use crate::render::json::Notation;

@@ -4,9 +4,10 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
+use slalom_client::Client;
 use slalom_config::{Contact, Site};
 use slalom_model::{JobFilter, Phase};
-use slalom_wire::{Client, Request};
+use slalom_protocol::Request;
 
 /// A controller that is slower than this must not hold up the keyboard.
 const PATIENCE: Duration = Duration::from_secs(2);

@@ -1,8 +1,9 @@
 //! What the controller says when it is asked as any command would: about itself, its nodes and the time.
 
+use slalom_client::Client;
 use slalom_config::Config;
 use slalom_model::{Link, Node, Refusal, Shared, hostlist};
-use slalom_wire::{Client, Reply, Request, unexpected_reply};
+use slalom_protocol::{Reply, Request, unexpected_reply};
 
 use super::{Finding, Patient, fault, unknown, warning, well};
 use crate::connect::now;

@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use slalom_wire::{JOIN_FILE, Uplink, is_join_file};
+use slalom_transport::{JOIN_FILE, Uplink, is_join_file};
 
 use super::{Finding, Patient, fault, unknown, well};
 use crate::slalom::init::{FETCHED_CONF, FOLDER};

@@ -17,7 +17,7 @@ use std::path::Path;
 
 use slalom_config::{Config, Site, short_host_name};
 use slalom_model::{GpuStatus, Hardware, Link, Node, NodeSpec};
-use slalom_wire::JOIN_FILE;
+use slalom_transport::JOIN_FILE;
 
 pub use self::cgroups::find as find_cgroups;
 use self::daemons::Heard;

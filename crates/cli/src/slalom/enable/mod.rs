@@ -5,8 +5,9 @@ mod unit;
 use std::ffi::OsString;
 
 use nix::unistd::geteuid;
+use slalom_client::Client;
 use slalom_config::{Contact, Site};
-use slalom_wire::{Client, Request};
+use slalom_protocol::Request;
 
 pub use self::unit::Unit;
 use super::personal::{self, LOG_FILE, lock, stop};

@@ -13,9 +13,11 @@ use std::time::{Duration, Instant};
 
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::geteuid;
+use slalom_client::Client;
 use slalom_config::{COMPANION_FILES, Contact, Site, short_host_name};
 use slalom_node::ConfServer;
-use slalom_wire::{Client, JOIN_FILE, LOGIN_PREFIX, Reply, Request};
+use slalom_protocol::{Reply, Request};
+use slalom_transport::{JOIN_FILE, LOGIN_PREFIX};
 
 pub use self::units::Daemon;
 use super::systemd::{self, Systemd};
@@ -199,8 +201,8 @@ fn enter(controller: &str, member: &str, secret: &[u8]) -> anyhow::Result<()> {
         .build()?;
     // The first place in which the uplink looks.
     let join_file = server.conf_file().with_file_name(JOIN_FILE);
-    slalom_wire::write_private(&join_file, secret)?;
-    let fetched = match slalom_wire::is_join_file(&join_file) {
+    slalom_transport::write_private(&join_file, secret)?;
+    let fetched = match slalom_transport::is_join_file(&join_file) {
         true => runtime.block_on(server.fetch()),
         false => Err(anyhow::anyhow!(
             "the input is not what `slalom join-file` prints"

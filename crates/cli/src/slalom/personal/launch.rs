@@ -11,9 +11,11 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
+use slalom_client::Client;
 use slalom_config::{Contact, MachineIdentity, has_daemon};
 use slalom_model::Link;
-use slalom_wire::{Client, Reply, Request, local};
+use slalom_protocol::{Reply, Request};
+use slalom_transport::local;
 
 use super::{DAEMON_COMMAND, LOG_FILE};
 use crate::slalom::enable::Unit;

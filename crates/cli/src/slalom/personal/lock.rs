@@ -9,10 +9,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use slalom_client::Client;
 use slalom_config::{Contact, DAEMON_LOCK_FILE, folder_served_by, has_daemon};
 use slalom_node::{Process, open_files_in};
-use slalom_wire::local::PERSONAL_SOCKET;
-use slalom_wire::{Client, Request};
+use slalom_protocol::Request;
+use slalom_transport::local::PERSONAL_SOCKET;
 
 use crate::daemon::append_to;
 

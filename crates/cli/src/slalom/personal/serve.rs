@@ -80,7 +80,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
             std::future::pending().await
         };
         let last_job =
-            async { slalom_monitor::pool::run(move || stop::await_last_job(&contact)).await };
+            async { slalom_daemon::pool::run(move || stop::await_last_job(&contact)).await };
         tokio::select! {
             ended = listening.serve() => ended,
             ended = agent => ended,

@@ -9,10 +9,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use nix::unistd::{Pid, getppid};
+use slalom_client::Starter;
 use slalom_config::{CLUSTER_VARIABLE, Contact, MachineIdentity, folder_served_by, has_daemon};
 use slalom_model::GPU;
 use slalom_node::{Process, Restrictions, VisibleGpus};
-use slalom_wire::{Request, Starter};
+use slalom_protocol::Request;
 
 use super::launch::{self, lack_of_room};
 use super::{lock, stop};
@@ -138,7 +139,7 @@ impl Starter for PersonalStarter {
 
     fn while_waiting(&self, contact: &Contact, is_connected: bool) -> Result<(), String> {
         let folder = &contact.state_dir;
-        let mut waiting = slalom_monitor::lock(&self.0);
+        let mut waiting = slalom_daemon::lock(&self.0);
         if waiting.has_lost(folder) {
             return Err(format!(
                 "the personal cluster's folder {} was deleted, with its jobs",
@@ -155,7 +156,7 @@ impl Starter for PersonalStarter {
     fn after_silence(&self, contact: &Contact) {
         if let Some(cause) = lack_of_room(&contact.state_dir) {
             let folder = contact.state_dir.display();
-            slalom_monitor::lock(&self.0).hint(format!(
+            slalom_daemon::lock(&self.0).hint(format!(
                 "the personal cluster in {folder} can start no job and record no end, since {cause}; waiting for room"
             ));
         }

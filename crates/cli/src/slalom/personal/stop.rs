@@ -10,9 +10,10 @@ use std::thread::sleep;
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Context;
+use slalom_client::Client;
 use slalom_config::{Contact, has_daemon};
 use slalom_model::{JobFilter, Phase, Refusal};
-use slalom_wire::{Client, Reply, Request, unexpected_reply};
+use slalom_protocol::{Reply, Request, unexpected_reply};
 
 use super::{launch, lock, starter};
 use crate::failure::Failure;

@@ -11,9 +11,9 @@ use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_s
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::unistd::{Pid, getpgrp, getppid, setpgid};
+use slalom_client::Client;
 use slalom_config::{Contact, Site};
 use slalom_node::{Reaped, reap};
-use slalom_wire::Client;
 
 use super::signals::{Signals, TYPED, status_after};
 use super::{cannot_start, cluster, sweep};

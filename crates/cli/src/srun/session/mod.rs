@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use slalom_model::{ExitStatus, Job, JobAction, JobFilter, JobRef, Refusal, Signal, Step, StepKey};
 use slalom_node::step::{FromSrun, Party, Program, Secret, TaskEvent, WindowSize, pattern_values};
-use slalom_wire::{Reply, Request, RunStep};
+use slalom_protocol::{Reply, Request, RunStep};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::sleep_until;
 
@@ -39,7 +39,7 @@ pub enum Event {
     Arrived(Arrival),
     Host(usize, HostEvent),
     /// For that host.
-    Names(usize, slalom_pmi::Asker, slalom_wire::NameReply),
+    Names(usize, slalom_pmi::Asker, slalom_protocol::NameReply),
     OutputFailed(io::Error),
 }
 

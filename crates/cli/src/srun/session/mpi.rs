@@ -8,7 +8,7 @@ use slalom_config::MpiOffer;
 use slalom_model::{ExitStatus, IndexSet, Step};
 use slalom_node::step::{FromSrun, MpiNews, MpiOrder, Offer, Program, Rendezvous, WORLD_PREFIX};
 use slalom_pmi::{Asker, Failure, Host, Urgency, World};
-use slalom_wire::{NameReply, NameRequest, Reply, Request};
+use slalom_protocol::{NameReply, NameRequest, Reply, Request};
 
 use super::{Event, Session};
 use crate::srun::wording;
@@ -48,7 +48,7 @@ fn world(step: &Step, hosts: &[Host], programs: &[Program]) -> World {
     let name = format!(
         "{WORLD_PREFIX}{}.{:016x}",
         step.key,
-        u64::from_be_bytes(slalom_wire::random())
+        u64::from_be_bytes(slalom_transport::random())
     );
     World {
         name,

@@ -4,8 +4,9 @@ use std::io;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
+use slalom_client::Client;
 use slalom_model::{Fault, Job, JobId, Shared, Signal, Step};
-use slalom_wire::{Client, Reply};
+use slalom_protocol::Reply;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::time::{Instant, timeout_at};
@@ -61,7 +62,7 @@ pub fn catch_signals(ignored: &[Signal], events: &UnboundedSender<Event>) -> io:
 /// Asks for the step, and passes on what the controller says of it up to its end.
 pub fn follow(
     client: Client,
-    request: slalom_wire::Request,
+    request: slalom_protocol::Request,
     events: UnboundedSender<Event>,
 ) -> io::Result<()> {
     let follow = move || {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use slalom_model::Bytes;
 use slalom_node::step::{FromSrun, INPUT_WINDOW_BYTES};
-use slalom_wire::frame;
+use slalom_protocol::frame;
 use tokio::sync::mpsc::{Receiver, UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 /// What a host says it has taken once it has no reader.

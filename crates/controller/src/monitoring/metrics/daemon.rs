@@ -1,8 +1,9 @@
 //! Metrics of the controller itself: sdiag's figures under Slurm's names, and Slalom's own.
 
+use slalom_daemon::probe;
 use slalom_model::Timestamp;
-use slalom_monitor::probe::{self, State};
-use slalom_wire::{Calls, Diagnostics};
+use slalom_protocol::health::State;
+use slalom_protocol::{Calls, Diagnostics};
 
 use super::page::{Page, label};
 use crate::monitoring::Monitor;

@@ -2,7 +2,7 @@
 
 use std::fmt::{Display, Write};
 
-use slalom_monitor::{BOUNDS_MICROSECONDS, Histogram};
+use slalom_protocol::{BOUNDS_MICROSECONDS, Histogram};
 
 pub(super) struct Page(String);
 

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use nix::poll::PollFlags;
 use slalom_pmi::{Exchange, Message, World};
-use slalom_wire::frame;
+use slalom_protocol::frame;
 
 use super::Ready;
 use super::channel::Channel;
@@ -45,7 +45,7 @@ impl Listener {
         let (Rendezvous::Tcp { host, .. }, Some(own)) = (srun, own) else {
             let name = format!(
                 "slalom/tree/{:x}",
-                u128::from_be_bytes(slalom_wire::random())
+                u128::from_be_bytes(slalom_transport::random())
             );
             let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
             return listener

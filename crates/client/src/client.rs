@@ -1,0 +1,310 @@
+//! A command's side of a request. It blocks, and starts no runtime.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::ops::ControlFlow;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use slalom_config::{Contact, Site};
+use slalom_model::{Bytes, Context, Fault, HistoryFilter, JobAction, JobFilter, JobRef, Refusal};
+
+use slalom_protocol::{
+    Acted, Bearer, Cluster, Listing, Opening, Reply, Request, frame, unexpected_reply,
+};
+use slalom_transport::local;
+
+use crate::{Break, Persistence, Tries};
+
+/// A reply may take this many times MessageTimeout, and so may settling a request that was cut off.
+pub const SLOW_FACTOR: u32 = 6;
+
+/// How often one request has the controller started, if each is gone again before it answers.
+const STARTS_LIMIT: u32 = 3;
+/// How long a stream of replies may be silent before the [`Starter`] is asked whether all is well.
+const SILENCE: Duration = Duration::from_secs(5);
+
+/// Looks after a controller that commands start themselves. An error is a sentence for the user, and ends the request.
+pub trait Starter: Send + Sync {
+    /// Before a request's first try.
+    fn before_request(&self, contact: &Contact, request: &Request);
+    /// Nobody answers.
+    fn start(&self, contact: &Contact) -> Result<(), String>;
+    /// Again and again during a stream of replies, and once that has begun also in place of [`Self::start`].
+    fn while_waiting(&self, contact: &Contact, is_connected: bool) -> Result<(), String>;
+    /// The controller is there, and has said nothing for some seconds.
+    fn after_silence(&self, contact: &Contact);
+}
+
+#[derive(Clone)]
+pub struct Client {
+    contact: Contact,
+    starter: Option<Arc<dyn Starter>>,
+    bearer: Option<Bearer>,
+}
+
+impl Client {
+    pub fn new(contact: Contact) -> Self {
+        Self {
+            contact,
+            starter: None,
+            bearer: None,
+        }
+    }
+
+    pub fn starting_with(self, starter: impl Starter + 'static) -> Self {
+        Self {
+            starter: Some(Arc::new(starter)),
+            ..self
+        }
+    }
+
+    /// Its requests are then those of the token's user.
+    pub fn bearing(self, bearer: Bearer) -> Self {
+        Self {
+            bearer: Some(bearer),
+            ..self
+        }
+    }
+
+    pub fn contact(&self) -> &Contact {
+        &self.contact
+    }
+
+    /// One request and its reply. It rides out a restart of the controller.
+    pub fn call(&self, request: Request) -> Result<Reply, Refusal> {
+        self.exchange(request, false, ControlFlow::Break)
+    }
+
+    /// A request with a stream of replies, until `on_reply` breaks. It waits for a lost controller without end, and
+    /// then asks again, so replies may repeat.
+    pub fn follow<T>(
+        &self,
+        request: Request,
+        on_reply: impl FnMut(Reply) -> ControlFlow<T>,
+    ) -> Result<T, Refusal> {
+        self.exchange(request, true, on_reply)
+    }
+
+    /// One try, which neither waits for a controller nor starts one.
+    pub fn call_once(&self, request: Request) -> Result<Reply, Refusal> {
+        let opening = self.opening(request);
+        self.converse(&opening, Some(self.patience()), &mut ControlFlow::Break)
+            .map_err(|end| self.explain(end))
+    }
+
+    /// One try too, whose replies are the caller's to read.
+    pub fn open(&self, request: Request) -> Result<UnixStream, Refusal> {
+        let mut stream = local::connect(&self.contact)
+            .map_err(|error| self.explain(Break::NotConnected(error)))?;
+        let _ = stream.write_all(&self.opening(request));
+        Ok(stream)
+    }
+
+    pub fn jobs(&self, filter: JobFilter, with_steps: bool) -> Result<Listing, Refusal> {
+        self.listing(Request::Jobs {
+            filter: Box::new(filter),
+            with_steps,
+        })
+    }
+
+    pub fn history(&self, filter: HistoryFilter) -> Result<Listing, Refusal> {
+        self.listing(Request::History(Box::new(filter)))
+    }
+
+    pub fn cluster(&self) -> Result<Cluster, Refusal> {
+        match self.call(Request::Cluster)? {
+            Reply::Cluster(cluster) => Ok(cluster),
+            _ => Err(unexpected_reply()),
+        }
+    }
+
+    pub fn act(&self, filter: JobFilter, action: JobAction) -> Result<Vec<Acted>, Refusal> {
+        match self.call(Request::Act {
+            filter: Box::new(filter),
+            action,
+        })? {
+            Reply::Acted(results) => Ok(results),
+            _ => Err(unexpected_reply()),
+        }
+    }
+
+    pub fn script(&self, job: JobRef) -> Result<(Bytes, Option<Context>), Refusal> {
+        match self.call(Request::Script(job))? {
+            Reply::Script {
+                script,
+                is_context_dropped: true,
+                ..
+            } => Ok((script, None)),
+            Reply::Script {
+                script, context, ..
+            } => Ok((script, Some(context))),
+            _ => Err(unexpected_reply()),
+        }
+    }
+
+    pub fn settings(&self) -> Result<Vec<(String, String)>, Refusal> {
+        match self.call(Request::Settings)? {
+            Reply::Settings(settings) => Ok(settings),
+            _ => Err(unexpected_reply()),
+        }
+    }
+
+    fn listing(&self, request: Request) -> Result<Listing, Refusal> {
+        match self.call(request)? {
+            Reply::Jobs(listing) => Ok(listing),
+            _ => Err(unexpected_reply()),
+        }
+    }
+
+    fn opening(&self, request: Request) -> Vec<u8> {
+        frame::encode(&match &self.bearer {
+            Some(bearer) => Opening::OnBehalf(bearer.clone(), request),
+            None => Opening::Request(request),
+        })
+    }
+
+    fn patience(&self) -> Duration {
+        Duration::from_secs(self.contact.message_timeout_seconds.max(1).into())
+    }
+
+    fn exchange<T>(
+        &self,
+        request: Request,
+        streams: bool,
+        mut on_reply: impl FnMut(Reply) -> ControlFlow<T>,
+    ) -> Result<T, Refusal> {
+        let persistence = match streams {
+            true => Persistence::Endless,
+            false if request.is_repeatable() => Persistence::Repeatable,
+            false => Persistence::Once,
+        };
+        if let Some(starter) = &self.starter {
+            starter.before_request(&self.contact, &request);
+        }
+        let opening = self.opening(request);
+        let reply_timeout = (!streams).then(|| self.patience() * SLOW_FACTOR);
+        let (began, mut tries) = (Instant::now(), Tries::new(persistence, self.patience()));
+        let mut pause = Duration::from_millis(2);
+        let mut starts = 0;
+        let mut has_replied = false;
+        loop {
+            let mut note_reply = |reply| {
+                has_replied = true;
+                on_reply(reply)
+            };
+            let mut end = match self.converse(&opening, reply_timeout, &mut note_reply) {
+                Ok(value) => return Ok(value),
+                Err(end) => end,
+            };
+            if let (Break::NotConnected(error), Some(starter)) = (&end, &self.starter) {
+                if streams && (has_replied || tries.is_in_doubt()) {
+                    starter
+                        .while_waiting(&self.contact, false)
+                        .map_err(unreachable)?;
+                    end = Break::InDoubt(error.to_string());
+                } else if starts < STARTS_LIMIT {
+                    starts += 1;
+                    starter.start(&self.contact).map_err(unreachable)?;
+                    continue;
+                }
+            }
+            if let Some(end) = tries.after(end, began.elapsed()) {
+                return Err(self.explain(end));
+            }
+            sleep(pause);
+            pause = (pause * 2).min(Duration::from_millis(100));
+        }
+    }
+
+    fn converse<T>(
+        &self,
+        opening: &[u8],
+        timeout: Option<Duration>,
+        on_reply: &mut impl FnMut(Reply) -> ControlFlow<T>,
+    ) -> Result<T, Break> {
+        if opening.len() > frame::REQUEST_LIMIT_BYTES as usize {
+            let limit = frame::REQUEST_LIMIT_BYTES >> 20;
+            return Err(Break::Final(
+                Fault::TOO_LONG.because(format!("a request may have at most {limit} MB")),
+            ));
+        }
+        let mut stream: UnixStream = local::connect(&self.contact).map_err(Break::NotConnected)?;
+        // Only a stream of replies has no timeout.
+        let starter = self.starter.as_deref().filter(|_| timeout.is_none());
+        if let Some(starter) = starter {
+            starter
+                .while_waiting(&self.contact, true)
+                .map_err(|cause| Break::Final(unreachable(cause)))?;
+        }
+        stream
+            .set_read_timeout(timeout.or(starter.map(|_| SILENCE)))
+            .map_err(Break::NotConnected)?;
+        // A daemon with no room refuses without reading, so what became of the request shows in the reply alone.
+        let _ = stream.write_all(opening);
+        let mut replies = BufReader::new(stream);
+        loop {
+            if let Some(starter) = starter {
+                self.await_reply(&mut replies, starter)
+                    .map_err(Break::Final)?;
+            }
+            let reply = match frame::read(&mut replies, frame::NO_LIMIT) {
+                Ok(Reply::Refused(refusal)) => return Err(refusal.into()),
+                Ok(reply) => reply,
+                Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                    return Err(Break::Final(unexpected_reply()));
+                }
+                Err(error) => return Err(Break::cut_off(error)),
+            };
+            if let ControlFlow::Break(value) = on_reply(reply) {
+                return Ok(value);
+            }
+        }
+    }
+
+    /// Returns when there is something to read, which may be the end of the connection.
+    fn await_reply(
+        &self,
+        replies: &mut impl BufRead,
+        starter: &dyn Starter,
+    ) -> Result<(), Refusal> {
+        loop {
+            match replies.fill_buf().map_err(|error| error.kind()) {
+                Err(io::ErrorKind::WouldBlock) => {
+                    starter
+                        .while_waiting(&self.contact, true)
+                        .map_err(unreachable)?;
+                    starter.after_silence(&self.contact);
+                }
+                Err(io::ErrorKind::Interrupted) => {}
+                _ => return Ok(()),
+            }
+        }
+    }
+
+    fn explain(&self, end: Break) -> Refusal {
+        match (end, &self.contact.site) {
+            (Break::Final(refusal), _) => refusal,
+            (Break::InDoubt(cause), _) => Fault::TIMED_OUT
+                .because(format!("{cause}; the request may still have taken effect")),
+            (Break::NotConnected(error), _) if error.raw_os_error().is_none() => {
+                Fault::UNREACHABLE.because(error.to_string())
+            }
+            (Break::NotConnected(_), Site::Personal(folder)) => {
+                Fault::UNREACHABLE.because(format!(
+                    "the personal cluster in {} is not running",
+                    folder.display()
+                ))
+            }
+            (Break::NotConnected(_), Site::Cluster(file)) => Fault::UNREACHABLE.because(format!(
+                "no slurmctld, slurmd or sackd for {} runs on this host",
+                file.display()
+            )),
+        }
+    }
+}
+
+fn unreachable(cause: String) -> Refusal {
+    Fault::UNREACHABLE.because(cause)
+}

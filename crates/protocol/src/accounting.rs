@@ -1,0 +1,63 @@
+//! What sacctmgr, sshare, sprio and sreport ask, and are told.
+
+use minicbor::{Decode, Encode};
+use slalom_model::accounting::{
+    Consumption, Directory, Edit, PriorityWeights, Qos, RankedJob, Report, Shareholder,
+};
+use slalom_model::{HistoryFilter, JobFilter, Shared};
+
+use crate::About;
+
+/// Each is answered by the reply of its name, with only what PrivateData lets the caller see.
+#[derive(Clone, Debug, Encode, Decode)]
+pub enum AccountingRequest {
+    #[n(0)]
+    Directory,
+    /// Answered by `Reply::Done`.
+    #[n(1)]
+    Edit {
+        #[n(0)]
+        edits: Vec<Edit>,
+        /// Only say whether they would be refused.
+        #[n(1)]
+        is_trial: bool,
+    },
+    /// An empty list means all.
+    #[n(2)]
+    Shares {
+        #[n(0)]
+        accounts: Vec<String>,
+        #[n(1)]
+        users: Vec<String>,
+    },
+    #[n(3)]
+    Priorities(#[n(0)] JobFilter),
+    #[n(4)]
+    Report(#[n(0)] HistoryFilter),
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub enum AccountingReply {
+    #[n(0)]
+    Directory(#[n(0)] Shared<Directory>, #[n(1)] About),
+    #[n(1)]
+    Shares(#[n(0)] ShareListing),
+    /// No weights under priority/basic.
+    #[n(2)]
+    Priorities(#[n(0)] Option<PriorityWeights>, #[n(1)] Vec<RankedJob>),
+    #[n(3)]
+    Report(#[n(0)] Report),
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct ShareListing {
+    /// In the order of the tree.
+    #[n(0)]
+    pub holders: Vec<Shareholder>,
+    #[n(1)]
+    pub qos: Vec<(Shared<Qos>, Consumption)>,
+    #[n(2)]
+    pub is_fair_tree: bool,
+    #[n(3)]
+    pub about: About,
+}

@@ -1,0 +1,27 @@
+//! The messages between Slalom's programs, and how they are framed. There is no I/O here beyond
+//! `std::io`'s traits: sockets and TLS are in `slalom-transport`.
+//!
+//! Every connection to the controller starts with one [`Opening`]. A command's holds its
+//! [`Request`], which is answered by one [`Reply`] or by a stream of them. An agent's is followed by
+//! [`ToAgent`] and [`FromAgent`] frames for as long as both live. Start reading at `request.rs`.
+
+mod accounting;
+mod agent;
+mod diagnostics;
+pub mod frame;
+pub mod health;
+mod histogram;
+mod identity;
+mod job_rows;
+mod names;
+mod reply;
+mod request;
+
+pub use accounting::*;
+pub use agent::*;
+pub use diagnostics::*;
+pub use histogram::*;
+pub use identity::*;
+pub use names::*;
+pub use reply::*;
+pub use request::*;

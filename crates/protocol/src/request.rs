@@ -1,0 +1,324 @@
+//! What commands ask of the controller. No request says who sent it: that comes from the kernel.
+
+use minicbor::{Decode, Encode};
+use slalom_model::{
+    Bytes, Context, ExitStatus, HistoryFilter, JobAction, JobFilter, JobId, JobRef, NodeChange,
+    NodeReport, RetryKey, StepKey, StepSpec, Submission,
+};
+
+use crate::Peer;
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub enum Opening {
+    #[n(0)]
+    Request(#[n(0)] Request),
+    /// A request of the token's user, whoever has connected.
+    #[n(90)]
+    OnBehalf(#[n(0)] crate::Bearer, #[n(1)] Request),
+    /// Answered by `Reply::Done`, or refused.
+    #[n(1)]
+    Agent {
+        #[n(0)]
+        node: String,
+        #[n(1)]
+        report: Box<NodeReport>,
+    },
+    /// An agent passes on a command's connection, whose own opening follows, and vouches for who made it.
+    #[n(2)]
+    Relay(#[n(0)] Peer),
+    /// Needs no certificate. Answered by `Reply::Certificate`.
+    #[n(3)]
+    Join {
+        #[n(0)]
+        name: String,
+        #[n(1)]
+        token: Bytes,
+        #[n(2)]
+        public_key: Bytes,
+    },
+    /// For `--conf-server`. Answered by `Reply::Files`.
+    #[n(4)]
+    Configuration,
+    /// Needs no certificate either. Answered by `Reply::Leads`, and not at all by a standby.
+    #[n(10)]
+    Leadership,
+    /// A member asks for a certificate for its next key. Answered by `Reply::Certificate`.
+    #[n(20)]
+    Renew {
+        #[n(0)]
+        public_key: Bytes,
+    },
+}
+
+/// Each is answered by `Reply::Done` unless it says otherwise.
+#[derive(Clone, Debug, Encode, Decode)]
+pub enum Request {
+    /// Answered by `Pong`.
+    #[n(0)]
+    Ping,
+    /// Answered by `Submitted`, or `Trial` with `test_only`.
+    #[n(1)]
+    Submit(#[n(0)] Box<Submit>),
+    /// The queue and what ended within MinJobAge, with the running steps. Answered by `Jobs`.
+    #[n(2)]
+    Jobs {
+        #[n(0)]
+        filter: Box<JobFilter>,
+        #[n(1)]
+        with_steps: bool,
+    },
+    /// Answered by `Jobs`, ordered by id and attempt.
+    #[n(3)]
+    History(#[n(0)] Box<HistoryFilter>),
+    /// Answered by `Cluster`.
+    #[n(4)]
+    Cluster,
+    /// Answered by `Settings`.
+    #[n(5)]
+    Settings,
+    /// The batch script of a live or finished job. Answered by `Script`.
+    #[n(6)]
+    Script(#[n(0)] JobRef),
+    /// Answered by `Acted`. Without a list of jobs, the filter picks among the live ones that the caller may act on.
+    #[n(7)]
+    Act {
+        #[n(0)]
+        filter: Box<JobFilter>,
+        #[n(1)]
+        action: JobAction,
+    },
+    /// Answered by a `Progress` now and after changes, up to one that is over. It knows finished jobs too.
+    #[n(8)]
+    Wait(#[n(0)] JobRef),
+    /// Answered by a `Job` now and after changes, up to its end. An attended job is cancelled when nobody asks this.
+    #[n(9)]
+    Attend(#[n(0)] JobId),
+    /// srun or salloc gives its allocation back.
+    #[n(10)]
+    Finish {
+        #[n(0)]
+        job: JobId,
+        #[n(1)]
+        exit: ExitStatus,
+    },
+    /// Answered by `StepWaits` whenever it must, then by `Step` now and after changes, up to its end.
+    #[n(11)]
+    RunStep(#[n(0)] Box<RunStep>),
+    /// A running step's usage so far. Answered by `Measured`.
+    #[n(12)]
+    Measure(#[n(0)] StepKey),
+    /// Why a pending job waits. Answered by `Sentences`.
+    #[n(13)]
+    Explain(#[n(0)] JobId),
+    #[n(14)]
+    ChangeNodes {
+        #[n(0)]
+        nodes: Vec<String>,
+        #[n(1)]
+        change: NodeChange,
+    },
+    /// Keys and values as in slurm.conf.
+    #[n(15)]
+    SetPartition {
+        #[n(0)]
+        name: String,
+        #[n(1)]
+        settings: Vec<(String, String)>,
+        #[n(2)]
+        create: bool,
+    },
+    #[n(16)]
+    DeletePartition(#[n(0)] String),
+    /// A new one is answered by `Created`, and gets a name made up if this is empty.
+    #[n(40)]
+    SetReservation {
+        #[n(0)]
+        name: String,
+        #[n(1)]
+        settings: Vec<slalom_model::ReservationSetting>,
+        #[n(2)]
+        create: bool,
+    },
+    #[n(41)]
+    DeleteReservation(#[n(0)] String),
+    /// For the caller, unless it names a user. Answered by `Token`.
+    #[n(90)]
+    Token {
+        #[n(0)]
+        user: Option<String>,
+        #[n(1)]
+        lifespan_seconds: Option<u32>,
+    },
+    /// Ends every token that has been issued.
+    #[n(92)]
+    ReplaceTokenKey,
+    /// Answered by `Jobs` that lists none, once no later change can be missed; then by `ChangedJobs` after commits, and
+    /// by `Done` if the reader has fallen too far behind.
+    #[n(91)]
+    JobEvents,
+    /// Answered by `Diagnostics`.
+    #[n(110)]
+    Diagnostics,
+    #[n(111)]
+    ResetDiagnostics,
+    /// Each part's probe. Answered by `Health`.
+    #[n(112)]
+    Health,
+    /// Of these nodes' agents, or with none of the controller.
+    #[n(113)]
+    SetLogLevel {
+        #[n(0)]
+        level: u8,
+        #[n(1)]
+        nodes: Vec<String>,
+    },
+    /// Answered by `Switches`.
+    #[n(42)]
+    Topology,
+    #[n(17)]
+    Reconfigure,
+    #[n(18)]
+    Shutdown {
+        #[n(0)]
+        agents_too: bool,
+    },
+    /// Withdraws a certificate, after which that name may join again.
+    #[n(19)]
+    Revoke(#[n(0)] String),
+    /// Drops the stored environments of all ended jobs.
+    #[n(120)]
+    PurgeEnvironments,
+    /// Has the controller of that SlurmctldHost line lead, counting from 0. Answered once it does.
+    #[n(80)]
+    Takeover(#[n(0)] u32),
+    /// A step uses its job's published names. Answered by `Names`, once a lookup has waited as it asked to.
+    #[n(25)]
+    Names {
+        #[n(0)]
+        step: StepKey,
+        #[n(1)]
+        request: crate::NameRequest,
+    },
+    /// sattach. Answered by `Step` now and after changes, up to its end.
+    #[n(20)]
+    Attach {
+        #[n(0)]
+        step: StepKey,
+        /// For the supervisors. The controller forwards it unread.
+        #[n(1)]
+        invitation: Bytes,
+    },
+    #[n(30)]
+    Accounting(#[n(0)] Box<crate::AccountingRequest>),
+    #[n(60)]
+    SetTrigger(#[n(0)] slalom_model::TriggerSpec),
+    /// Answered by `Triggers`.
+    #[n(61)]
+    Triggers(#[n(0)] slalom_model::TriggerFilter),
+    #[n(62)]
+    ClearTriggers(#[n(0)] slalom_model::TriggerFilter),
+    /// Answered by `Crontab`.
+    #[n(63)]
+    Crontab {
+        #[n(0)]
+        uid: u32,
+    },
+    /// An empty text removes the table. Answered by `CrontabSet`.
+    #[n(64)]
+    SetCrontab {
+        #[n(0)]
+        uid: u32,
+        #[n(1)]
+        text: String,
+        #[n(2)]
+        jobs: Vec<CrontabJob>,
+    },
+}
+
+#[derive(Clone, Debug, Default, Encode, Decode)]
+pub struct Submit {
+    #[n(0)]
+    pub submission: Submission,
+    /// Both are for a batch job.
+    #[n(1)]
+    pub script: Bytes,
+    #[n(2)]
+    pub context: Context,
+    #[n(3)]
+    pub test_only: bool,
+    /// `--uid` and `--gid`, for root alone.
+    #[n(4)]
+    pub uid: Option<u32>,
+    #[n(5)]
+    pub gid: Option<u32>,
+    /// The later components of a heterogeneous job.
+    #[n(6)]
+    #[cbor(default)]
+    pub followers: Vec<Submission>,
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct CrontabJob {
+    /// As in [`slalom_model::CrontabEntry`].
+    #[n(0)]
+    pub lines: Vec<u32>,
+    #[n(1)]
+    pub submission: Submission,
+    #[n(2)]
+    pub script: Bytes,
+    #[n(3)]
+    pub context: Context,
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct RunStep {
+    /// Sent again with the same key, the request follows the step that it made.
+    #[n(0)]
+    pub retry_key: RetryKey,
+    /// One, unless the step is heterogeneous. The replies then show all as one step.
+    #[n(1)]
+    pub parts: Vec<StepPart>,
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct StepPart {
+    #[n(0)]
+    pub job: JobId,
+    #[n(1)]
+    pub spec: StepSpec,
+    /// For the supervisors. The controller keeps and forwards them unread.
+    #[n(2)]
+    pub instructions: Bytes,
+}
+
+impl Request {
+    /// Whether it can be sent again when it is not known to have arrived.
+    pub fn is_repeatable(&self) -> bool {
+        match self {
+            Self::Act { action, .. } => {
+                matches!(
+                    action,
+                    JobAction::Cancel | JobAction::Hold { .. } | JobAction::Release
+                )
+            }
+            Self::Accounting(request) => !matches!(
+                **request,
+                crate::AccountingRequest::Edit {
+                    is_trial: false,
+                    ..
+                }
+            ),
+            Self::ChangeNodes { .. }
+            | Self::SetPartition { .. }
+            | Self::DeletePartition(_)
+            | Self::SetReservation { .. }
+            | Self::DeleteReservation(_)
+            | Self::SetTrigger(_)
+            | Self::ClearTriggers(_)
+            | Self::Shutdown { .. }
+            | Self::Names { .. }
+            | Self::Revoke(_) => false,
+            _ => true,
+        }
+    }
+}

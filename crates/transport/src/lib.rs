@@ -1,0 +1,24 @@
+//! Connections between Slalom's programs, and the proof of who is at the other end.
+//!
+//! On one host that is a Unix socket, whose peer the kernel names ([`local`]). Between hosts it is
+//! mutual TLS under the controller's own [`Authority`], which an agent reaches through an
+//! [`Uplink`]. REST callers present tokens ([`Claims`]), and [`quota`] bounds each user's share of
+//! a daemon. What is sent is defined in `slalom-protocol`. Start reading at `uplink.rs`.
+
+pub mod async_frame;
+mod authority;
+mod credentials;
+pub mod local;
+mod lookout;
+mod membership;
+pub mod quota;
+mod secret;
+mod token;
+mod uplink;
+pub mod users;
+
+pub use authority::*;
+pub use credentials::*;
+pub use secret::*;
+pub use token::*;
+pub use uplink::*;

@@ -1,0 +1,132 @@
+//! Unix sockets, over which the kernel says who is at the other end.
+//!
+//! A cluster's are abstract and named after its state folder and port. So several clusters share a host, nothing is
+//! left after a kill, and no folder has to be open to every user. Anybody could take a free name, as they could
+//! Slurm's port, so a command checks who is listening. A personal cluster or a sandbox has a file in its private folder.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::path::Path;
+
+use nix::sys::socket::{
+    AddressFamily, SockFlag, SockType, UnixAddr, getsockopt, socket, sockopt::PeerCredentials,
+};
+use nix::unistd::{User, geteuid};
+use slalom_config::Contact;
+use slalom_protocol::Peer;
+
+use crate::digest_of;
+
+pub const PERSONAL_SOCKET: &str = "socket";
+
+pub fn peer(socket: &impl AsFd) -> io::Result<Peer> {
+    let credentials = getsockopt(socket, PeerCredentials)?;
+    Ok(Peer {
+        uid: credentials.uid(),
+        gid: credentials.gid(),
+    })
+}
+
+/// Who takes commands on this host.
+#[derive(Clone, Copy, Debug)]
+pub enum Door {
+    Controller,
+    /// An agent or sackd, which passes them on.
+    Relay,
+}
+
+fn abstract_address(contact: &Contact, door: Door) -> io::Result<SocketAddr> {
+    let identity = [
+        contact.state_dir.as_os_str().as_bytes(),
+        &contact.controller_port.to_be_bytes(),
+    ]
+    .concat();
+    SocketAddr::from_abstract_name(format!(
+        "slalom/{}/{door:?}",
+        hex::encode(digest_of(&identity).0)
+    ))
+}
+
+/// `AddrInUse` means that another daemon has that door. In personal mode the caller must hold the folder's lock.
+pub fn listen(contact: &Contact, door: Door) -> io::Result<UnixListener> {
+    match contact.site.private_folder() {
+        None => UnixListener::bind_addr(&abstract_address(contact, door)?),
+        Some(folder) => listen_in(folder, PERSONAL_SOCKET),
+    }
+}
+
+/// To the controller if it is on this host, else to a relay. On a host with no controller any user can take its name,
+/// so whoever has that is not waited for until the relay has been tried.
+pub fn connect(contact: &Contact) -> io::Result<UnixStream> {
+    if let Some(folder) = contact.site.private_folder() {
+        return checked(contact, connect_in(folder, PERSONAL_SOCKET)?);
+    }
+    let knock = |door| {
+        checked(
+            contact,
+            UnixStream::connect_addr(&abstract_address(contact, door)?)?,
+        )
+    };
+    let at_once = connect_at_once(&abstract_address(contact, Door::Controller)?);
+    at_once
+        .and_then(|stream| checked(contact, stream))
+        .or_else(|first| {
+            knock(Door::Relay).or_else(|second| match first.kind() {
+                io::ErrorKind::WouldBlock => knock(Door::Controller),
+                io::ErrorKind::PermissionDenied => Err(first),
+                _ => Err(second),
+            })
+        })
+}
+
+/// `WouldBlock` if the listener's backlog is full.
+fn connect_at_once(address: &SocketAddr) -> io::Result<UnixStream> {
+    let socket = socket(
+        AddressFamily::Unix,
+        SockType::Stream,
+        SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK,
+        None,
+    )?;
+    let address = UnixAddr::new_abstract(address.as_abstract_name().unwrap_or_default())?;
+    nix::sys::socket::connect(socket.as_raw_fd(), &address)?;
+    let stream = UnixStream::from(socket);
+    stream.set_nonblocking(false).map(|()| stream)
+}
+
+fn checked(contact: &Contact, stream: UnixStream) -> io::Result<UnixStream> {
+    let uid = peer(&stream)?.uid;
+    let is_named =
+        |name: &String| matches!(User::from_name(name), Ok(Some(user)) if user.uid.as_raw() == uid);
+    if uid == 0 || uid == geteuid().as_raw() || contact.daemon_users.iter().any(is_named) {
+        return Ok(stream);
+    }
+    let problem =
+        format!("the cluster's socket is held by uid {uid}, who is neither root nor SlurmUser");
+    Err(io::Error::new(io::ErrorKind::PermissionDenied, problem))
+}
+
+/// A socket's path may have only 108 bytes, so go through a descriptor of its folder.
+fn by_short_path<T>(
+    folder: &Path,
+    name: &str,
+    open: impl FnOnce(&str) -> io::Result<T>,
+) -> io::Result<T> {
+    let folder = File::open(folder)?;
+    open(&format!("/proc/self/fd/{}/{name}", folder.as_raw_fd()))
+}
+
+/// Replaces any socket of that name.
+pub fn listen_in(folder: &Path, name: &str) -> io::Result<UnixListener> {
+    by_short_path(folder, name, |path| {
+        let _ = fs::remove_file(path);
+        UnixListener::bind(path)
+    })
+}
+
+pub fn connect_in(folder: &Path, name: &str) -> io::Result<UnixStream> {
+    by_short_path(folder, name, |path| UnixStream::connect(path))
+}

@@ -1,0 +1,141 @@
+//! Tokens that stand for a user: JSON Web Tokens signed with HS256, whose `sun` claim is the user's name, as Slurm's.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use ring::hmac;
+use serde_json::{Value, json};
+
+/// Far above what an identity provider issues.
+const TOKEN_LIMIT_BYTES: usize = 16 << 10;
+const UNPRIVILEGED: &str = "slalom_unprivileged";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Claims {
+    pub user: String,
+    /// In seconds since the epoch.
+    pub expires_at: i64,
+    /// It was asked for from a host whose root is not trusted, so it carries no right to administer.
+    pub is_unprivileged: bool,
+}
+
+impl Claims {
+    pub fn sign(&self, key: &[u8], now_seconds: i64) -> String {
+        let mut claims = json!({"exp": self.expires_at, "iat": now_seconds, "sun": self.user});
+        if self.is_unprivileged {
+            claims[UNPRIVILEGED] = true.into();
+        }
+        signed(&json!({"alg": "HS256", "typ": "JWT"}), &claims, key)
+    }
+
+    /// `user_claim` is the site's own name for the claim that holds the user. An error is a sentence for the caller.
+    pub fn verify(
+        token: &str,
+        key: &[u8],
+        user_claim: Option<&str>,
+        now_seconds: i64,
+    ) -> Result<Self, String> {
+        let malformed =
+            || "the token is not a JSON Web Token; `scontrol token` prints one".to_owned();
+        let decode = |part: &str| URL_SAFE_NO_PAD.decode(part).map_err(|_| malformed());
+        let parse = |part| serde_json::from_slice::<Value>(&decode(part)?).map_err(|_| malformed());
+        let parts = token
+            .rsplit_once('.')
+            .filter(|_| token.len() <= TOKEN_LIMIT_BYTES);
+        let (message, signature) = parts.ok_or_else(malformed)?;
+        let (header, claims) = message.split_once('.').ok_or_else(malformed)?;
+        if parse(header)?["alg"] != "HS256" {
+            return Err(
+                "the token is not signed with HS256, the only algorithm that is accepted".into(),
+            );
+        }
+        hmac::verify(
+            &hmac::Key::new(hmac::HMAC_SHA256, key),
+            message.as_bytes(),
+            &decode(signature)?,
+        )
+        .map_err(|_| "the token was not signed with this cluster's key")?;
+        let claims = parse(claims)?;
+        let moment = |name: &str| claims[name].as_f64().map(|seconds| seconds as i64);
+        let expires_at = moment("exp").ok_or("the token has no exp claim")?;
+        if expires_at <= now_seconds {
+            return Err("the token has expired; `scontrol token` prints a new one".into());
+        }
+        if moment("nbf").is_some_and(|start| start > now_seconds) {
+            return Err("the token is not valid yet".into());
+        }
+        let user = ["sun", "username"]
+            .into_iter()
+            .chain(user_claim)
+            .find_map(|name| claims[name].as_str());
+        let user = user.ok_or("the token names no user")?.to_owned();
+        Ok(Self {
+            user,
+            expires_at,
+            is_unprivileged: claims[UNPRIVILEGED] == true,
+        })
+    }
+}
+
+fn signed(header: &Value, claims: &Value, key: &[u8]) -> String {
+    let message = [header, claims]
+        .map(|part| URL_SAFE_NO_PAD.encode(part.to_string()))
+        .join(".");
+    let signature = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), message.as_bytes());
+    format!("{message}.{}", URL_SAFE_NO_PAD.encode(signature))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_holds_only_under_its_key_and_until_it_expires() {
+        let claims = Claims {
+            user: "ann".into(),
+            expires_at: 100,
+            is_unprivileged: true,
+        };
+        let token = claims.sign(b"key", 40);
+        assert_eq!(Claims::verify(&token, b"key", None, 99), Ok(claims));
+        assert!(
+            Claims::verify(&token, b"key", None, 100)
+                .unwrap_err()
+                .contains("expired")
+        );
+        assert!(
+            Claims::verify(&token, b"other", None, 99)
+                .unwrap_err()
+                .contains("this cluster's key")
+        );
+        for end in 0..token.len() {
+            assert!(Claims::verify(&token[..end], b"key", None, 99).is_err());
+        }
+    }
+
+    #[test]
+    fn a_signature_alone_is_not_enough() {
+        let check = |algorithm: &str, claims: Value| {
+            Claims::verify(
+                &signed(&json!({"alg": algorithm}), &claims, b"key"),
+                b"key",
+                Some("sub"),
+                50,
+            )
+        };
+        assert_eq!(
+            check("HS256", json!({"exp": 60.5, "sub": "ann"}))
+                .unwrap()
+                .user,
+            "ann"
+        );
+        assert!(check("none", json!({"exp": 60, "sun": "ann"})).is_err());
+        for claims in [
+            json!({"sun": "ann"}),
+            json!({"exp": 60}),
+            json!({"exp": 60, "nbf": 55, "sun": "ann"}),
+            json!(1),
+        ] {
+            assert!(check("HS256", claims).is_err());
+        }
+    }
+}
