@@ -8,6 +8,7 @@ pub mod accounting;
 mod action;
 mod allocation;
 mod bytes;
+mod crontab;
 mod device;
 pub mod environment;
 mod filter;
@@ -31,14 +32,15 @@ mod reservation;
 mod resources;
 mod shared;
 mod spacing;
-mod standing;
 mod step;
 mod switch;
 pub mod syntax;
+mod trigger;
 
 pub use action::*;
 pub use allocation::*;
 pub use bytes::*;
+pub use crontab::*;
 pub use device::*;
 pub use filter::*;
 pub use heterogeneous::*;
@@ -58,10 +60,10 @@ pub use reservation::*;
 pub use resources::*;
 pub use shared::*;
 pub use spacing::*;
-pub use standing::*;
 pub use step::*;
 pub use switch::*;
 pub use syntax::*;
+pub use trigger::*;
 
 /// The Slurm release whose behaviour Slalom follows, as commands called by a Slurm name report it.
 pub const SLURM_VERSION: &str = "26.05.0";

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use slalom_model::accounting::{DEFAULT_QOS, Measure, NODE, QosFlag, ROOT};
 use slalom_model::{Allocation, Fault, Job, Partition, Refusal};
 
-use super::limits::{Breach, Company};
 use crate::Scheduler;
+use crate::accounting::limits::{Breach, Company};
 
 fn refusal(breach: &Breach) -> Refusal {
     Fault::ACCOUNTING_POLICY

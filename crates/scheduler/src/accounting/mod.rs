@@ -5,28 +5,24 @@
 //! no weights and has added no account keeps no books at all.
 
 mod admission;
-mod apply;
-mod editing;
-mod enrolment;
+mod edit;
 mod fair_share;
-mod ledger;
+mod in_use;
 mod limits;
+mod periodic;
 mod priority;
-mod review;
 mod rights;
-mod sentences;
-mod tally;
-mod terms;
+mod usage;
 
 use std::collections::BTreeMap;
 
-use ledger::Ledger;
+use in_use::{Scope, Tallies};
 pub(crate) use priority::Ranking;
 pub use rights::{Private, Rights};
 pub(crate) use rights::{may_edit, may_see};
 use slalom_model::accounting::{Consumption, Directory, Entry, Extent, Measure, Qos, UsedBy};
 use slalom_model::{Job, JobState, Shared, Timestamp};
-use tally::{Scope, Tallies};
+use usage::Ledger;
 
 use crate::records::is_queued;
 use crate::{Scheduler, Snapshot};
@@ -44,7 +40,7 @@ pub(crate) struct Books {
     has_run_minutes: bool,
     has_accrual_limits: bool,
     has_thresholds: bool,
-    review: review::Schedule,
+    review: periodic::Schedule,
     /// The directory's rows that this batch has changed, by key. `None` deletes one.
     changed: BTreeMap<String, Option<Entry>>,
     /// Until the first edit, the directory is the default one and has no rows.

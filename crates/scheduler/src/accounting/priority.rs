@@ -6,7 +6,7 @@ use slalom_config::PrioritySettings;
 use slalom_model::accounting::{Amounts, FairShare, PriorityFactors, PriorityWeights, RankedJob};
 use slalom_model::{Job, JobFilter, JobState, Partition, PendingReason, Timestamp, Totals};
 
-use super::tally::minutes_of;
+use crate::accounting::in_use::minutes_of;
 use crate::{Scheduler, Snapshot};
 
 /// What priorities depend on, besides the job and the directory. It changes only in a review, so that the order of the

@@ -1,6 +1,6 @@
-//! strigger: sets and clears triggers. `review.rs` sets them off.
+//! strigger: sets and clears triggers. `firing.rs` sets them off.
 
-mod review;
+mod firing;
 
 use std::collections::{BTreeMap, BTreeSet};
 

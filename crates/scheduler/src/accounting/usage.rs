@@ -10,8 +10,8 @@ use std::f64::consts::LN_2;
 use slalom_model::accounting::{BILLING, Directory, Entry, NO_RESOURCE, QosFlag, Used, UsedBy};
 use slalom_model::{Job, JobState, Timestamp};
 
-use super::tally::amounts_held;
 use crate::Scheduler;
+use crate::accounting::in_use::amounts_held;
 
 /// By resource.
 pub(super) type Rates = BTreeMap<String, f64>;

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use slalom_model::accounting::{Association, Measure, Shareholder, UsedBy};
 use slalom_model::{Ending, Job, JobState, Outcome, Shared, Timestamp};
 
-use super::terms::Bound;
 use crate::Scheduler;
+use crate::accounting::limits::in_force::Bound;
 use crate::timers::Timer;
 
 /// While nothing waits there is no order to disturb, so a new job is ranked by figures no older than this.

@@ -3,10 +3,10 @@
 use slalom_model::accounting::{Amounts, CPU, Extent, MEMORY, Measure, NO_RESOURCE, NODE};
 use slalom_model::{Job, PendingReason, duration};
 
-use super::limits::{Breach, Company};
-use super::tally::Tallies;
-use super::terms::{Bound, Holder};
 use crate::Scheduler;
+use crate::accounting::in_use::Tallies;
+use crate::accounting::limits::in_force::{Bound, Holder};
+use crate::accounting::limits::{Breach, Company};
 
 impl Bound<'_> {
     /// An amount of what it counts.
@@ -27,7 +27,7 @@ impl Bound<'_> {
     }
 
     /// `GrpTRES of account physics`.
-    pub(super) fn source(&self) -> String {
+    pub(in crate::accounting) fn source(&self) -> String {
         match self.holder {
             Holder::Qos(qos) => format!("{} of QOS {}", self.limit.name(), qos.name),
             Holder::Association(own) => format!("{} of {}", self.limit.name(), own.key),
@@ -37,7 +37,7 @@ impl Bound<'_> {
 
 impl Breach<'_> {
     /// A clause, without a capital or a full stop.
-    pub(super) fn sentence(&self) -> String {
+    pub(in crate::accounting) fn sentence(&self) -> String {
         let bound = &self.bound;
         let (source, value) = (bound.source(), bound.show(bound.value));
         let (in_use, asked) = (bound.show(self.in_use), bound.show(self.asked));

@@ -1,5 +1,8 @@
 //! sacctmgr's changes: all of them, or none.
 
+mod apply;
+mod new_user;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use slalom_model::accounting::{
@@ -7,9 +10,9 @@ use slalom_model::accounting::{
 };
 use slalom_model::{Fault, Refusal, Shared};
 
-use super::apply::apply;
-use super::ledger::Rates;
+use crate::accounting::usage::Rates;
 use crate::{Caller, Operation, Scheduler, authorize};
+use apply::apply;
 
 const DEPTH_LIMIT: usize = 64;
 /// For more than these, counting all jobs anew is cheaper than asking whether each edit calls for it.

@@ -3,14 +3,17 @@
 //! A job is checked twice: by its request before it is placed, and by what it would really be given, which can be
 //! more, just before it starts.
 
+mod explain;
+pub(super) mod in_force;
+
 use std::borrow::Cow;
 
 use slalom_model::accounting::{Amounts, BILLING, Extent, Measure, NO_RESOURCE, NODE, QosFlag};
 use slalom_model::{Allocation, Job, Partition, PendingReason, Shared, TimeLimit, Totals};
 
-use super::tally::{Holding, Tallies, Tally, minutes_of};
-use super::terms::{Bound, Terms};
 use crate::Scheduler;
+use crate::accounting::in_use::{Holding, Tallies, Tally, minutes_of};
+use crate::accounting::limits::in_force::{Bound, Terms};
 use crate::plan::Applicant;
 
 /// What a job would take.

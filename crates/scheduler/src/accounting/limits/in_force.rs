@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use slalom_model::Job;
 use slalom_model::accounting::{Association, Extent, Limit, Measure, Qos, QosFlag, UsedBy};
 
-use super::tally::Scope;
+use crate::accounting::in_use::Scope;
 use crate::{Scheduler, Snapshot};
 
-pub(super) struct Terms<'a> {
+pub(in crate::accounting) struct Terms<'a> {
     /// The job's association, then each one above it. Empty if it has none.
     pub lineage: Vec<&'a Association>,
     pub own_qos: Option<&'a Qos>,
@@ -17,14 +17,14 @@ pub(super) struct Terms<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Holder<'a> {
+pub(in crate::accounting) enum Holder<'a> {
     Qos(&'a Qos),
     Association(&'a Association),
 }
 
 /// One limit in force, for one resource.
 #[derive(Clone, Copy)]
-pub(super) struct Bound<'a> {
+pub(in crate::accounting) struct Bound<'a> {
     pub limit: Limit,
     pub resource: &'a str,
     pub value: u64,
@@ -171,12 +171,16 @@ impl<'a> Terms<'a> {
 }
 
 impl Snapshot {
-    pub(super) fn association_of(&self, job: &Job, partition: &str) -> Option<&Association> {
+    pub(in crate::accounting) fn association_of(
+        &self,
+        job: &Job,
+        partition: &str,
+    ) -> Option<&Association> {
         self.directory
             .find(job.spec.account.as_ref()?, &job.owner.user, partition)
     }
 
-    pub(super) fn qos_of(&self, job: &Job) -> Option<&Qos> {
+    pub(in crate::accounting) fn qos_of(&self, job: &Job) -> Option<&Qos> {
         self.directory
             .qos
             .get(job.spec.qos.as_ref()?)
@@ -190,7 +194,7 @@ impl Scheduler {
         self.view.qos_of(job)
     }
 
-    pub(super) fn terms(&self, job: &Job, partition: &str) -> Terms<'_> {
+    pub(in crate::accounting) fn terms(&self, job: &Job, partition: &str) -> Terms<'_> {
         let (directory, own_qos) = (&self.view.directory, self.qos_of(job));
         let lineage = self
             .view
