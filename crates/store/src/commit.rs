@@ -4,13 +4,15 @@ use minicbor::{Decode, Encode};
 use slalom_model::{Bytes, Digest, Job, Step};
 use slalom_scheduler::Changes;
 
-use crate::records::{ACCOUNTING, CREDENTIALS, MEMBERS, NODES, set};
-use crate::row::{
+use crate::purge::environments;
+use crate::sql::{Connection, values};
+use crate::tables::columns::{
     NEXT_JOB_ID, PARTITIONS, RESERVATIONS, SLEPT_SECONDS, TOKEN_KEY, array_or_leader, attempt_key,
     encode, step_number,
 };
-use crate::sql::{Connection, values};
-use crate::{EnvironmentAges, Error, Expired, FormerParent, Store, contents, environments};
+use crate::tables::contents;
+use crate::tables::records::{ACCOUNTING, CREDENTIALS, MEMBERS, NODES, set};
+use crate::{EnvironmentAges, Error, Expired, FormerParent, Store};
 
 #[derive(Clone, Default)]
 pub struct Commit {

@@ -5,31 +5,27 @@
 
 mod backup;
 mod commit;
-mod contents;
-mod environments;
 mod error;
 mod files;
-mod former_parents;
 mod lease;
 mod load;
 mod location;
 mod open;
 mod progress;
 mod purge;
-mod read;
-mod records;
-mod row;
+mod reader;
 mod sql;
 mod standing;
+mod tables;
 
 pub use backup::Backup;
 pub use commit::{Commit, Member};
-pub use environments::{Deadline, EnvironmentAges};
 pub use error::Error;
-pub use former_parents::FormerParent;
 pub use lease::Lease;
 pub use location::Location;
 pub use open::{MIGRATIONS, Store};
 pub use progress::report_progress_to;
 pub use purge::Expired;
-pub use read::Reader;
+pub use purge::environments::{Deadline, EnvironmentAges};
+pub use reader::Reader;
+pub use tables::former_parents::FormerParent;

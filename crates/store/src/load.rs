@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use slalom_model::{Bytes, Digest, Job, JobId, Likenesses, Partition, Shared, Timestamp};
 use slalom_scheduler::{KEYED_IDS, Saved};
 
-use crate::records::{ACCOUNTING, CREDENTIALS, MEMBERS, NODES};
-use crate::row::{
+use crate::sql::{Row, values};
+use crate::tables::columns::{
     NEXT_JOB_ID, PARTITIONS, RESERVATIONS, SLEPT_SECONDS, TOKEN_KEY, attempts_of, decode,
 };
-use crate::sql::{Row, values};
+use crate::tables::records::{ACCOUNTING, CREDENTIALS, MEMBERS, NODES};
 use crate::{Error, Member, Store};
 
 impl Store {

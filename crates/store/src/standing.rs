@@ -2,8 +2,8 @@
 
 use slalom_scheduler::StandingOrders;
 
-use crate::records::{CRONTABS, TRIGGERS, set};
 use crate::sql::Connection;
+use crate::tables::records::{CRONTABS, TRIGGERS, set};
 use crate::{Error, Reader};
 
 const LAST_TRIGGER_ID: &str = "last trigger id";

@@ -8,8 +8,8 @@ use slalom_model::{
 };
 
 use crate::files::FileId;
-use crate::row::{attempt_key, attempts_of, decode, step_number};
 use crate::sql::{Connection, Row, Value, values};
+use crate::tables::columns::{attempt_key, attempts_of, decode, step_number};
 use crate::{Error, Location};
 
 /// The attempts that were live between ?1 and ?2. All but a few had ended a week later, at ?3, and those few have an

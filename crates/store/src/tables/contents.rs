@@ -11,7 +11,7 @@ use std::collections::HashSet;
 
 use slalom_model::Digest;
 
-use crate::environments::expiring_environment;
+use crate::purge::environments::expiring_environment;
 use crate::sql::{Connection, values};
 use crate::{Commit, Error, Reader, Store};
 

@@ -2,9 +2,9 @@
 
 use slalom_model::Timestamp;
 
-use crate::records::FORMER_PARENTS;
-use crate::row::encode;
 use crate::sql::{Connection, values};
+use crate::tables::columns::encode;
+use crate::tables::records::FORMER_PARENTS;
 use crate::{Error, Reader};
 
 #[derive(Clone, Debug, PartialEq, Eq)]

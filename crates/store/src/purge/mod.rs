@@ -2,12 +2,14 @@
 //!
 //! A reader finds what has expired, which takes a scan of all jobs. The writer then deletes it a little at a time.
 
+pub(crate) mod environments;
+
 use std::collections::{HashMap, HashSet};
 
 use slalom_model::{Attempt, Digest, Job, JobId, Timestamp};
 
-use crate::row::{array_or_leader, attempt_key, decode};
 use crate::sql::{Connection, values};
+use crate::tables::columns::{array_or_leader, attempt_key, decode};
 use crate::{Commit, Deadline, Error, Reader, Store};
 
 /// The contents that were saved or used again while a scan ran, and that it may therefore think unused.

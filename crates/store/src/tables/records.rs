@@ -2,8 +2,8 @@
 
 use minicbor::{Decode, Encode};
 
-use crate::row::{decode, decode_at, encode};
 use crate::sql::{Connection, values};
+use crate::tables::columns::{decode, decode_at, encode};
 use crate::{Error, Reader};
 
 /// Its name is stored, so it never changes.

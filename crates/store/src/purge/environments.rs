@@ -12,9 +12,9 @@ use std::collections::HashSet;
 use minicbor::bytes::ByteVec;
 use slalom_model::{Digest, Job, JobId, Timestamp};
 
-use crate::records::ENVIRONMENT_DEADLINES;
-use crate::row::{decode, decode_at, encode};
 use crate::sql::{Connection, Row, values};
+use crate::tables::columns::{decode, decode_at, encode};
+use crate::tables::records::ENVIRONMENT_DEADLINES;
 use crate::{Error, Expired, Reader};
 
 /// Counted from the job's end.
