@@ -10,12 +10,12 @@ use slalom_store::{Location, Reader};
 use slalom_transport::quota::{self, Seats};
 use tokio::sync::{Notify, Semaphore, broadcast, oneshot, watch};
 
-use crate::agents::Measurements;
-use crate::attendance::Attendance;
+use crate::connections::agents::Measurements;
 use crate::engine::{Answer, Engine, Event, now, unreadable};
+use crate::identity::user_directory::People;
 use crate::monitoring::Monitor;
-use crate::people::People;
-use crate::steps::StepLines;
+use crate::requests::interactive_jobs::Attendance;
+use crate::requests::steps::StepLines;
 
 /// How many history queries run at once.
 const READERS_LIMIT: usize = 8;
@@ -32,12 +32,12 @@ pub(crate) struct Controller {
     pub seats: Seats,
     /// The names of members whose connections must end.
     pub revocations: broadcast::Sender<String>,
-    pub submit_hook: crate::submit_hook::SubmitHook,
+    pub submit_hook: crate::requests::submit_hook::SubmitHook,
     pub attendance: Attendance,
     pub measurements: Measurements,
     pub step_lines: StepLines,
-    pub names: crate::names::Names,
-    pub own_key: crate::tokens::OwnKey,
+    pub names: crate::requests::mpi_names::Names,
+    pub own_key: crate::identity::tokens::OwnKey,
     /// Each connected agent's task holds a receiver.
     pub connected: watch::Sender<()>,
     pub shutdown: Notify,

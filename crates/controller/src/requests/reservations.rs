@@ -9,7 +9,7 @@ use slalom_protocol::Reply;
 use slalom_transport::users;
 
 use crate::controller::{Controller, blocking};
-use crate::people::try_again;
+use crate::identity::user_directory::try_again;
 
 /// By name or by number.
 fn find_user(name: &str) -> Result<Option<User>, Refusal> {

@@ -1,5 +1,7 @@
 //! Deletes from the store, in commits small enough not to hold up the queue. PurgeJobAfter does so with old history.
 
+pub(crate) mod environments;
+
 use std::sync::Arc;
 use std::time::Duration;
 

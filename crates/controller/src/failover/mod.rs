@@ -4,6 +4,8 @@
 //! A term has a runtime of its own, so when it ends every task and connection of it is gone, as after a crash. Nothing
 //! rests on a leader noticing in time: the epoch fails its commits, and agents follow the higher one.
 
+pub(crate) mod standby;
+
 use std::net::TcpListener;
 use std::time::Duration;
 
@@ -18,8 +20,8 @@ use tokio::sync::oneshot;
 
 use crate::controller::Controller;
 use crate::engine::unreadable;
-use crate::standby::{Claim, await_lease, hold_callers};
-use crate::starting::Listening;
+use crate::failover::standby::{Claim, await_lease, hold_callers};
+use crate::startup::Listening;
 
 const BEAT_INTERVAL: Duration = Duration::from_millis(200);
 /// A standby that has missed more is taken to be down.
@@ -56,12 +58,12 @@ pub async fn take_turns(mut config: Config) -> anyhow::Result<()> {
         );
     }
     // Now, rather than in the middle of a takeover.
-    crate::submit_hook::load(&config).map_err(anyhow::Error::msg)?;
+    crate::requests::submit_hook::load(&config).map_err(anyhow::Error::msg)?;
     let _lock = location.lock()?;
     crate::monitoring::configure(&config);
     // A standby outlives the signal, and reads the configuration anew when it takes over.
     let _hangups = signal(SignalKind::hangup())?;
-    let port = crate::listen::bind(&config)?;
+    let port = crate::connections::listen::bind(&config)?;
     port.set_nonblocking(true)?;
     let mut has_led = false;
     loop {

@@ -14,7 +14,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use crate::controller::Controller;
-use crate::program::{self, Identity};
+use crate::programs::program::{self, Identity};
 
 pub(crate) const WAITING_LIMIT: usize = 100_000;
 const RUNNING_LIMIT: usize = 64;

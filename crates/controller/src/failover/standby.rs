@@ -11,8 +11,8 @@ use slalom_store::{Error, Location, Store};
 use tokio::net::TcpListener;
 use tokio::time::{Instant, timeout};
 
-use crate::credentials;
 use crate::engine::now;
+use crate::identity::authority;
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
@@ -114,7 +114,7 @@ fn watch(store: Store, config: &Config, name: &str) -> Result<Option<Claim>, Err
             store.enlist(name)?;
         }
         if is_news {
-            credentials::fetch(&store, &config.state_dir)?;
+            authority::fetch(&store, &config.state_dir)?;
         }
         if !store.report(name, &lease)? {
             return Ok(None);

@@ -16,7 +16,7 @@ use tokio::sync::watch;
 
 use crate::controller::Controller;
 use crate::engine::now;
-use crate::program::{self, Identity};
+use crate::programs::program::{self, Identity};
 
 /// A job has at most two hooks here, so `orders` needs no bound of its own.
 pub(crate) async fn obey_all(controller: Arc<Controller>, mut orders: UnboundedReceiver<Order>) {

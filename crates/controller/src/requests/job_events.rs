@@ -10,7 +10,7 @@ use slalom_transport::Stream;
 use tokio::sync::broadcast;
 
 use crate::controller::Controller;
-use crate::following::{send, unless_gone};
+use crate::requests::follow::{send, unless_gone};
 
 /// A reader that falls this many batches behind is told so, and dropped.
 const BATCHES_LIMIT: usize = 1024;

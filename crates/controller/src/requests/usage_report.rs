@@ -6,10 +6,10 @@ use slalom_model::accounting::{Amounts, AssociationKey, CPU, Report, ReportRow};
 use slalom_model::{HistoryFilter, Job, JobFilter, Phase, Refusal, Run, Timestamp};
 use slalom_scheduler::{Caller, Private};
 
-use crate::account_history::AccountHistory;
 use crate::controller::Controller;
 use crate::engine::now;
-use crate::reading::privacy::sees;
+use crate::requests::account_history::AccountHistory;
+use crate::requests::privacy::sees;
 
 impl Controller {
     pub(crate) async fn usage_report(

@@ -19,11 +19,11 @@ use tokio::io::BufReader;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-use crate::agents::config_files;
+use crate::connections::agents::config_files;
+use crate::connections::intake;
+use crate::connections::unauthenticated::Lobby;
 use crate::controller::Controller;
-use crate::intake;
-use crate::lobby::Lobby;
-use crate::members::Credential;
+use crate::identity::members::Credential;
 
 const LOBBY_LIMIT: usize = 10_000;
 /// After a failed accept, which mostly means that descriptors have run out.
@@ -35,7 +35,7 @@ pub(crate) fn bind(config: &Config) -> anyhow::Result<TcpListener> {
     let port = config.controller_port;
     let addresses: Vec<SocketAddr> = match config
         .controllers
-        .get(crate::leadership::own_rank(config).unwrap_or(0))
+        .get(crate::failover::own_rank(config).unwrap_or(0))
         .filter(|_| config.listen_on_own_address)
     {
         Some(host) => (host.address.as_str(), port)
@@ -65,14 +65,14 @@ async fn accepted<T>(controller: &Controller, result: io::Result<T>) -> Option<T
 pub(crate) async fn locally(controller: Arc<Controller>, listener: UnixListener) -> io::Result<()> {
     listener.set_nonblocking(true)?;
     let listener = tokio::net::UnixListener::from_std(listener)?;
-    let mut slept_seconds = crate::sleep::total_seconds();
+    let mut slept_seconds = crate::engine::sleep::total_seconds();
     loop {
         let Some((stream, _)) = accepted(&controller, listener.accept().await).await else {
             continue;
         };
         // Until the engine has had a batch since the machine woke, the snapshot shows the sleep as time spent running.
-        if crate::sleep::total_seconds() > slept_seconds {
-            slept_seconds = crate::sleep::total_seconds();
+        if crate::engine::sleep::total_seconds() > slept_seconds {
+            slept_seconds = crate::engine::sleep::total_seconds();
             let _ = timeout(WAKE_WITHIN, controller.decide(|_| Ok(()))).await;
         }
         let controller = controller.clone();

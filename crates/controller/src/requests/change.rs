@@ -8,7 +8,7 @@ use slalom_model::{Fault, JobAction, JobChange, JobFilter, NodeChange, Partition
 use slalom_protocol::{Acted, Reply, ToAgent};
 use slalom_scheduler::{Caller, Submitter};
 
-use crate::agents::config_files;
+use crate::connections::agents::config_files;
 use crate::controller::{Controller, blocking};
 
 const AGENTS_STOP_WITHIN: Duration = Duration::from_secs(2);
@@ -158,7 +158,7 @@ impl Controller {
             ));
         }
         let new = config.clone();
-        let script = blocking(move || crate::submit_hook::load(&new)).await?;
+        let script = blocking(move || crate::requests::submit_hook::load(&new)).await?;
         let script = script.map_err(|cause| Fault::INVALID_VALUE.because(cause))?;
         let new = config.clone();
         self.decide(move |engine| {

@@ -14,7 +14,7 @@ use slalom_transport::{Claims, random, users};
 
 use crate::controller::{Controller, blocking};
 use crate::engine::{Engine, now, unreadable};
-use crate::people::try_again;
+use crate::identity::user_directory::try_again;
 
 const USUAL_LIFESPAN_SECONDS: u32 = 1800;
 /// Where Slurm looks for the key, within StateSaveLocation.

@@ -4,6 +4,10 @@
 //! There is no save delay: a batch is whatever arrived during the commit before it. The clock and the disk come from its
 //! [`Surroundings`], so the same [`Engine::step`] runs in service and in the fault simulation.
 
+pub(crate) mod dispatch;
+pub(crate) mod owners;
+pub(crate) mod sleep;
+
 use std::collections::HashMap;
 use std::mem::take;
 use std::sync::Arc;
@@ -19,10 +23,10 @@ use slalom_store::{Commit, Error, Location, Store};
 use slalom_transport::digest_of;
 use tokio::sync::{Notify, mpsc, watch};
 
-use crate::agents::AgentLink;
-use crate::members::Members;
+use crate::connections::agents::AgentLink;
+use crate::engine::sleep::Sleep;
+use crate::identity::members::Members;
 use crate::monitoring::Recorder;
-use crate::sleep::Sleep;
 
 const BATCH_LIMIT: usize = 4096;
 /// The wall clock can jump or the host sleep, so a long wait is taken in parts.
@@ -73,7 +77,7 @@ impl Surroundings for InService<'_> {
     }
 
     fn slept_seconds(&self) -> Option<i64> {
-        Some(crate::sleep::total_seconds())
+        Some(crate::engine::sleep::total_seconds())
     }
 
     fn conclude(&mut self, scheduler: &mut Scheduler) -> Conclusion {
@@ -101,13 +105,13 @@ pub struct Engine {
     /// By node name.
     pub(crate) agents: HashMap<String, AgentLink>,
     pub(crate) members: Members,
-    pub(crate) owners: crate::owners::Owners,
+    pub(crate) owners: crate::engine::owners::Owners,
     /// What this batch saves besides the scheduler's changes.
     pub commit: Commit,
     /// Orders for the hooks that run on the controller itself.
     pub own_hooks: Option<mpsc::UnboundedSender<slalom_model::Order>>,
     pub firings: Option<mpsc::Sender<slalom_scheduler::Firing>>,
-    pub(crate) job_feed: crate::job_events::JobFeed,
+    pub(crate) job_feed: crate::requests::job_events::JobFeed,
     /// Notified after each commit in which a job or a step ended.
     pub(crate) ends: Arc<Notify>,
     pub(crate) sleep: Sleep,
@@ -320,7 +324,7 @@ impl Engine {
         let commit = Commit {
             changes: conclusion.changes,
             configuration: self.configuration,
-            environment_ages: crate::environments::ages(&self.config),
+            environment_ages: crate::purge::environments::ages(&self.config),
             ..take(&mut self.commit)
         };
         if let Err(refusal) = self.save(&commit, around)? {

@@ -5,10 +5,10 @@ use slalom_model::accounting::{Association, AssociationKey};
 use slalom_protocol::{AccountingReply, AccountingRequest, Reply, ShareListing};
 use slalom_scheduler::{Caller, Private};
 
-use crate::account_history::former_parents;
 use crate::controller::{Controller, blocking};
 use crate::engine::now;
-use crate::reading::privacy::{directory_shown_to, sees};
+use crate::requests::account_history::former_parents;
+use crate::requests::privacy::{directory_shown_to, sees};
 
 impl Controller {
     pub(crate) async fn accounting(

@@ -1,5 +1,22 @@
 //! Each request, with the operation that it must be authorised for and the function that serves it.
 
+pub(crate) mod account_history;
+pub(crate) mod accounting;
+pub(crate) mod attach;
+pub(crate) mod change;
+pub(crate) mod crontabs;
+pub(crate) mod follow;
+pub(crate) mod interactive_jobs;
+pub(crate) mod job_events;
+pub(crate) mod listings;
+pub(crate) mod mpi_names;
+pub(crate) mod privacy;
+pub(crate) mod reservations;
+pub(crate) mod steps;
+pub(crate) mod submit;
+pub(crate) mod submit_hook;
+pub(crate) mod usage_report;
+
 use std::io;
 use std::sync::Arc;
 
@@ -10,8 +27,8 @@ use slalom_transport::Stream;
 use tokio::io::AsyncWriteExt;
 
 use crate::controller::{Controller, blocking};
-use crate::reading::privacy::{jobs_shown_to, records_shown_to};
-use crate::tokens::Holder;
+use crate::identity::tokens::Holder;
+use crate::requests::privacy::{jobs_shown_to, records_shown_to};
 
 /// The reply to a listing of more jobs than this is put together off the connections' thread.
 const LONG_LISTING: usize = 200;
@@ -125,7 +142,7 @@ impl Controller {
             Request::Ping => Ok(Reply::Pong {
                 pid: std::process::id(),
                 started_at: self.started_at,
-                rank: crate::leadership::own_rank(&self.config()).unwrap_or(0) as u32,
+                rank: crate::failover::own_rank(&self.config()).unwrap_or(0) as u32,
                 standbys: self.standbys().await?,
                 now: Some(crate::engine::now()),
             }),

@@ -13,10 +13,11 @@ use slalom_transport::{Authority, quota};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{oneshot, watch};
 
+use crate::connections::listen;
 use crate::controller::Controller;
 use crate::engine::{Engine, now};
 use crate::monitoring::{self, Monitor, Recorder};
-use crate::{listen, mail};
+use crate::programs::mail;
 
 /// A stuck engine must not keep the controller from stopping.
 const LAST_CHECK_WITHIN: Duration = Duration::from_secs(4);
@@ -56,7 +57,7 @@ impl Drop for LastCheck {
 impl Listening {
     /// On the SQLite store in the state folder, which must exist.
     pub fn open(config: Config) -> anyhow::Result<Self> {
-        let is_backup = crate::leadership::own_rank(&config).is_some_and(|rank| rank > 0);
+        let is_backup = crate::failover::own_rank(&config).is_some_and(|rank| rank > 0);
         anyhow::ensure!(
             !is_backup,
             "this host is a backup controller, which needs PostgreSQL: set StoreUrl in slalom.conf"
@@ -83,11 +84,11 @@ impl Listening {
         progress: Progress,
     ) -> anyhow::Result<Self> {
         let _watched = watch_this_thread(&progress);
-        let script = crate::submit_hook::load(&config).map_err(anyhow::Error::msg)?;
+        let script = crate::requests::submit_hook::load(&config).map_err(anyhow::Error::msg)?;
         let location = Location::of(&config);
         let authority = port
             .as_ref()
-            .map(|_| crate::credentials::authority(&mut store, &config.state_dir));
+            .map(|_| crate::identity::authority::authority(&mut store, &config.state_dir));
         let remote = port.zip(
             authority
                 .transpose()
@@ -119,7 +120,7 @@ impl Listening {
         } = self;
         let (own_hooks, hook_orders) = tokio::sync::mpsc::unbounded_channel();
         engine.own_hooks = Some(own_hooks);
-        let (firings, fired) = tokio::sync::mpsc::channel(crate::triggers::WAITING_LIMIT);
+        let (firings, fired) = tokio::sync::mpsc::channel(crate::programs::triggers::WAITING_LIMIT);
         engine.firings = Some(firings);
         let owners_wanted = engine.owners.start_asking();
         quota::allow_all_descriptors();
@@ -152,12 +153,24 @@ impl Listening {
         // The first batch publishes the nodes. Whether it could be saved shows in the log.
         let _ = controller.decide(|_| Ok(())).await;
         controller.expect_attendants();
-        tokio::spawn(crate::hooks::obey_all(controller.clone(), hook_orders));
-        tokio::spawn(crate::owners::answer_all(controller.clone(), owners_wanted));
-        tokio::spawn(crate::health::order_checks(controller.clone()));
-        tokio::spawn(crate::triggers::run_all(controller.clone(), fired));
-        tokio::spawn(crate::purging::purge_history(controller.clone()));
-        tokio::spawn(crate::environments::drop_when_due(controller.clone(), ends));
+        tokio::spawn(crate::programs::hooks::obey_all(
+            controller.clone(),
+            hook_orders,
+        ));
+        tokio::spawn(crate::engine::owners::answer_all(
+            controller.clone(),
+            owners_wanted,
+        ));
+        tokio::spawn(crate::programs::health::order_checks(controller.clone()));
+        tokio::spawn(crate::programs::triggers::run_all(
+            controller.clone(),
+            fired,
+        ));
+        tokio::spawn(crate::purge::purge_history(controller.clone()));
+        tokio::spawn(crate::purge::environments::drop_when_due(
+            controller.clone(),
+            ends,
+        ));
         tokio::spawn(controller.clone().retry_store());
         tokio::spawn(mail::send_all(controller.clone(), outbox));
         tokio::spawn(listen::locally(controller.clone(), local));

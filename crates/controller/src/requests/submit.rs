@@ -8,9 +8,9 @@ use slalom_protocol::{Reply, Submit, frame};
 use slalom_scheduler::{Accepted, Caller, Operation, Submitter, authorize};
 use slalom_transport::digest_of;
 
-use crate::callers::host_of;
 use crate::controller::Controller;
 use crate::engine::{Engine, unreadable};
+use crate::identity::callers::host_of;
 
 /// For a job's description, which is kept in memory: its name, comment, paths, arguments and lists of nodes.
 const DESCRIPTION_LIMIT_BYTES: usize = 4 << 20;
@@ -132,7 +132,7 @@ impl Controller {
             check_size("the environment is", context.len(), ENVIRONMENT_LIMIT_BYTES)?;
             batch.environment_expires = !config.store.keeps_environments;
             batch.script = digest_of(&script);
-            batch.context = crate::environments::digest(&context, batch.environment_expires);
+            batch.context = crate::purge::environments::digest(&context, batch.environment_expires);
             contents.extend([(batch.script, script.0), (batch.context, context)]);
         }
         Ok(Prepared {

@@ -18,9 +18,9 @@ use slalom_store::Member;
 use slalom_transport::{Authority, LOGIN_PREFIX, key_in};
 use tokio::sync::{broadcast, oneshot};
 
-use crate::callers::{host_of, is_admin_member};
 use crate::controller::Controller;
 use crate::engine::{Engine, now};
+use crate::identity::callers::{host_of, is_admin_member};
 
 /// After the controller starts, an agent that is alive has this long to connect before another may take its name.
 const RECONNECT_SECONDS: i64 = 10;

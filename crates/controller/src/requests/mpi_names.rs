@@ -13,7 +13,7 @@ use slalom_transport::Stream;
 use tokio::sync::watch;
 
 use crate::controller::Controller;
-use crate::following::unless_gone;
+use crate::requests::follow::unless_gone;
 
 /// For all of one user's jobs together.
 const USER_LIMIT_BYTES: usize = 4 * Directory::LIMIT_BYTES;

@@ -49,7 +49,7 @@ pub(crate) async fn unless_gone<T>(
     stream: &mut Stream,
     event: impl Future<Output = T>,
 ) -> Result<T, Refusal> {
-    crate::intake::give_up_turn();
+    crate::connections::intake::give_up_turn();
     tokio::select! {
         value = event => Ok(value),
         // A command sends nothing after its request, so this is the end of the connection.

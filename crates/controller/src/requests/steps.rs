@@ -13,8 +13,8 @@ use slalom_transport::{Stream, digest_of};
 
 use crate::controller::Controller;
 use crate::engine::{Engine, unreadable};
-use crate::following::{Follower, unless_gone};
-use crate::submitting::{check_description, check_size};
+use crate::requests::follow::{Follower, unless_gone};
+use crate::requests::submit::{check_description, check_size};
 
 /// The largest environment, and the largest --multi-prog file.
 const INSTRUCTIONS_LIMIT_BYTES: usize = 16 << 20;

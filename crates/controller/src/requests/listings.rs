@@ -1,7 +1,5 @@
 //! Requests that only look. They read a snapshot and the store, so polling cannot delay scheduling.
 
-pub mod privacy;
-
 use std::collections::BTreeMap;
 
 use slalom_model::{Bytes, Fault, HistoryFilter, Job, JobFilter, JobRef, Refusal, Shared};
@@ -132,7 +130,7 @@ impl Controller {
     }
 
     /// Whole: [`Self::cluster_shown_to`] applies PrivateData.
-    fn cluster(&self) -> Cluster {
+    pub(super) fn cluster(&self) -> Cluster {
         let snapshot = self.snapshot();
         let (partitions, licenses) = (snapshot.partitions().to_vec(), snapshot.licenses().to_vec());
         Cluster {
