@@ -57,6 +57,11 @@ USES_PIDS = re.compile(r"/proc/\$|\.pid\b")
 Batch = tuple[type[Cluster], str, tuple[str, ...], list[Path]]
 
 
+def add_users() -> None:
+    for user, uid in USERS.items():
+        subprocess.run(["useradd", "--create-home", f"--uid={uid}", "--shell=/bin/bash", user], capture_output=True)
+
+
 def mask(text: str, work: str, root: str) -> str:
     ids: dict[str, str] = {}
     text = text.replace(work, "WORK").replace(root, "ROOT")
@@ -164,8 +169,7 @@ def main() -> int:
     if args.record and any(Path(args.bin).glob("slalom")):
         sys.exit("expected output comes from Slurm")
     if os.geteuid() == 0:
-        for user, uid in USERS.items():
-            subprocess.run(["useradd", "--create-home", f"--uid={uid}", "--shell=/bin/bash", user], capture_output=True)
+        add_users()
     skipped = {case: why for case in cases if (why := obstacle(case, args.skip, args.apart))}
     for case, why in skipped.items():
         print(f"SKIP {name(case)}: {why}", flush=True)
