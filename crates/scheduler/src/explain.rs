@@ -7,7 +7,7 @@ use slalom_model::{
 
 use crate::Scheduler;
 use crate::admit::describe;
-use crate::place::largest;
+use crate::placement::largest;
 
 /// `1 CPU`, `2 CPUs`.
 pub(crate) fn counted(count: u32, noun: &str) -> String {

@@ -11,9 +11,9 @@ use slalom_model::{
     JobRef, JobState, LicenseCount, Outcome, PendingReason, Refusal, Shared, Submission,
 };
 
-use crate::capacity::Arithmetic;
 use crate::inventory::Slot;
-use crate::place::{Offers, all_empty};
+use crate::placement::capacity::Arithmetic;
+use crate::placement::{Offers, all_empty};
 use crate::snapshot::license_count;
 use crate::{Accepted, Scheduler, Snapshot, Submitter, Trial};
 

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use slalom_model::{Capacity, GPU, GresShare, Job, JobState};
 
 use crate::Scheduler;
-use crate::capacity::Arithmetic;
 use crate::inventory::Slot;
-use crate::sharing::held_by_more_than;
+use crate::placement::capacity::Arithmetic;
+use crate::placement::sharing::held_by_more_than;
 
 impl Scheduler {
     /// The first rule that is broken.

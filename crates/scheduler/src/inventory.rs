@@ -10,8 +10,8 @@ use slalom_model::{
     NodeShare, NodeSpec, Shared, Timestamp,
 };
 
-use crate::capacity::Arithmetic;
-use crate::plan::{Amounts, release_time};
+use crate::placement::capacity::Arithmetic;
+use crate::planning::{Amounts, release_time};
 
 pub(crate) struct Slot {
     pub node: Node,

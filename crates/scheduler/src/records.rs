@@ -8,7 +8,7 @@ use slalom_model::{
 
 use crate::Scheduler;
 use crate::inventory::Holding;
-use crate::plan::release_time;
+use crate::planning::release_time;
 use crate::queue::Shape;
 use crate::timers::Timer;
 

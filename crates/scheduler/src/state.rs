@@ -10,16 +10,16 @@ use slalom_model::{
 };
 
 use crate::accounting::Books;
-use crate::adaptive::Habits;
 use crate::dependency::Recalled;
 use crate::inventory::Inventory;
 use crate::partitions::Reach;
 use crate::pass::Forecaster;
-use crate::place::Tree;
-use crate::preempt::Earmarks;
+use crate::placement::Tree;
+use crate::planning::adaptive::Habits;
+use crate::preemption::Earmarks;
 use crate::queue::{Queue, Shape};
 use crate::records::Interest;
-use crate::reservation::Calendar;
+use crate::reservations::Calendar;
 use crate::retry_keys::RetryKeys;
 use crate::singleton::Namesakes;
 use crate::timers::Timer;

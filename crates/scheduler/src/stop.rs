@@ -17,7 +17,7 @@ impl Scheduler {
         let preempted = job
             .run()
             .filter(|_| has_exited)
-            .and_then(|run| crate::preempt::as_victim(run, &outcome));
+            .and_then(|run| crate::preemption::as_victim(run, &outcome));
         let (outcome, requeue) = preempted.unwrap_or((outcome, requeue));
         let (id, attempt, ending) = (job.id, job.current_attempt(), outcome.ending.clone());
         match job.state.clone() {

@@ -7,7 +7,7 @@ use slalom_model::{
 
 use crate::Scheduler;
 use crate::admit::Occasion;
-use crate::place::all_empty;
+use crate::placement::all_empty;
 
 /// Whose job it will be, with the look-ups already done.
 #[derive(Clone, Debug, Default)]

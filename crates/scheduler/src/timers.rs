@@ -6,7 +6,7 @@ use slalom_model::{
 };
 
 use crate::Scheduler;
-use crate::preempt::cut_off_time;
+use crate::preemption::cut_off_time;
 
 /// A `--signal` warning is not sent until the job has run for this long, so that a script can set its trap.
 const EARLIEST_WARNING_SECONDS: i64 = 10;

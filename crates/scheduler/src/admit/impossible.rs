@@ -3,7 +3,7 @@
 use slalom_model::{Fault, GPU, GPU_PARTS, GresRequest, Job, Megabytes, MemoryRequest, Refusal};
 
 use crate::Scheduler;
-use crate::capacity::Arithmetic;
+use crate::placement::capacity::Arithmetic;
 
 impl Scheduler {
     /// Names the part of a request that no single node of the partition could meet.

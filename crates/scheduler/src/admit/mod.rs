@@ -15,7 +15,7 @@ use slalom_model::{
 
 use crate::Scheduler;
 use crate::inventory::Slot;
-use crate::place::all_empty;
+use crate::placement::all_empty;
 use crate::timers::latest_start;
 
 /// Why a job is being checked.

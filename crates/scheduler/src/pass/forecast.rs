@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use slalom_model::{PlannedStart, Timestamp, hostlist};
 
-use super::ahead::Ahead;
+use super::backfill::Ahead;
 use crate::Scheduler;
 use crate::timers::Timer;
 

@@ -1,22 +1,23 @@
 //! One pass over the queue: start every job that can start without delaying a job ahead of it.
 
-mod ahead;
+mod backfill;
 mod forecast;
-mod special;
-mod wishes;
+mod methods;
+mod requests;
+mod start;
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::mem::take;
 
-use ahead::{Ahead, is_for_nodes};
+use backfill::{Ahead, is_for_nodes};
 pub(crate) use forecast::Forecaster;
 use slalom_config::Strategy;
 use slalom_model::{Allocation, Job, JobId, PendingReason, Shared, TimeLimit, Timestamp};
 
 use crate::Scheduler;
-use crate::plan::{Applicant, Window};
+use crate::planning::{Applicant, Window};
 use crate::queue::{Place, Prospect, Shape};
 use crate::timers::Timer;
 
@@ -277,7 +278,7 @@ impl Scheduler {
         let least_time = applicant.jobs[0]
             .spec
             .time_min
-            .map(crate::plan::milliseconds);
+            .map(crate::planning::milliseconds);
         let window = Window::lasting(
             self.now,
             least_time

@@ -2,7 +2,7 @@
 
 use slalom_model::{Hardware, IndexSet, Spacing, rounded_up, thinned};
 
-use crate::place::{Care, within_any};
+use crate::placement::{Care, within_any};
 
 pub(super) struct StepCpus<'a> {
     pub hardware: &'a Hardware,

@@ -8,9 +8,9 @@ use slalom_model::{
 
 use super::cpus::StepCpus;
 use crate::Scheduler;
-use crate::capacity::{Arithmetic, including, scaled};
 use crate::explain::counted;
-use crate::place::{Care, DeviceNeed, cpus_near, deal, largest};
+use crate::placement::capacity::{Arithmetic, including, scaled};
+use crate::placement::{Care, DeviceNeed, cpus_near, deal, largest};
 
 type Layout = (Vec<StepNode>, Distribution);
 

@@ -12,7 +12,7 @@ use slalom_model::{
 pub use start::{StepRequest, StepStart};
 
 use crate::Scheduler;
-use crate::plan::release_time;
+use crate::planning::release_time;
 use crate::timers::Timer;
 
 impl Scheduler {

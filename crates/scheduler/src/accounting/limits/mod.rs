@@ -14,7 +14,7 @@ use slalom_model::{Allocation, Job, Partition, PendingReason, Shared, TimeLimit,
 use crate::Scheduler;
 use crate::accounting::in_use::{Holding, Tallies, Tally, minutes_of};
 use crate::accounting::limits::in_force::{Bound, Terms};
-use crate::plan::Applicant;
+use crate::planning::Applicant;
 
 /// What a job would take.
 pub(super) struct Ask<'a> {

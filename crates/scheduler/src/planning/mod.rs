@@ -4,6 +4,7 @@
 //! is cheap to find, so a job keeps the room that it had last time, and the dear search for a better one is made only
 //! while the caller has effort to spare. Plans therefore improve from pass to pass, and do not wander.
 
+pub(crate) mod adaptive;
 mod profile;
 mod timeline;
 
@@ -17,7 +18,7 @@ pub(crate) use timeline::Timeline;
 
 use crate::Scheduler;
 use crate::inventory::Slot;
-use crate::place::largest;
+use crate::placement::largest;
 
 /// The soonest that a running job without a time limit is taken to end: long after any that has one.
 pub(crate) const FAR_OFF: Timestamp = Timestamp(1 << 49);
@@ -114,7 +115,7 @@ pub(crate) fn release_time(job: &Job) -> Timestamp {
                 .map(|(at, paused)| Timestamp(at.0 + paused));
             limit
                 .unwrap_or_else(|| far_off(run))
-                .min(crate::preempt::cut_off_time(run).unwrap_or(Timestamp::NEVER))
+                .min(crate::preemption::cut_off_time(run).unwrap_or(Timestamp::NEVER))
         }
         _ => Timestamp(0),
     }

@@ -10,7 +10,7 @@ use slalom_model::{
 };
 
 use crate::Scheduler;
-use crate::plan::{Applicant, Window, milliseconds};
+use crate::planning::{Applicant, Window, milliseconds};
 use crate::snapshot::license_count;
 
 /// How many times of a recurring reservation are worked out. A job that fits between none of them has no planned start.
@@ -58,7 +58,7 @@ impl Scheduler {
             .take(PERIODS_LIMIT)
             .collect();
         if let Some(last) = periods.get_mut(PERIODS_LIMIT - 1) {
-            last.end = crate::plan::FAR_OFF;
+            last.end = crate::planning::FAR_OFF;
         }
         let nodes = self
             .inventory
@@ -182,7 +182,7 @@ impl Scheduler {
                 })
             });
             if let Some(start) =
-                next.map(|next| next.map_or(crate::plan::FAR_OFF, |period| period.start))
+                next.map(|next| next.map_or(crate::planning::FAR_OFF, |period| period.start))
                 && start > window.from
             {
                 return Some(start);

@@ -9,8 +9,8 @@ use slalom_model::{
 };
 
 use crate::Scheduler;
-use crate::capacity::{including, scaled};
 use crate::inventory::Slot;
+use crate::placement::capacity::{including, scaled};
 
 pub(crate) struct Demand<'a> {
     pub resources: &'a Resources,

@@ -5,17 +5,17 @@
 
 mod choice;
 mod edit;
-mod fence;
+mod windows;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
-pub(crate) use fence::Fence;
 use slalom_model::ReservationFlag::{Flexible, Maintenance, NoHoldAfter};
 use slalom_model::{
     Fault, Hold, Job, JobId, JobState, NodeReservation, PendingReason, Refusal, Reservation,
     Shared, Timestamp,
 };
+pub(crate) use windows::Fence;
 
 use crate::timers::Timer;
 use crate::{Scheduler, Snapshot};

@@ -8,7 +8,7 @@ use std::mem::take;
 
 use slalom_model::{Capacity, IndexSet, NodeShare};
 
-use crate::capacity::Arithmetic;
+use crate::placement::capacity::Arithmetic;
 use crate::queue::Shape;
 
 #[derive(Default)]

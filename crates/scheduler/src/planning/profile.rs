@@ -76,7 +76,7 @@ impl Amounts {
         let count = |amount: i64| amount.max(0) as u64;
         let first = |(own, amount): (&GresShare, &i64)| match own.is_never_used_up {
             true => own.clone(),
-            false => crate::capacity::first(own, own.count.min(count(*amount))),
+            false => crate::placement::capacity::first(own, own.count.min(count(*amount))),
         };
         Capacity {
             cpus: capacity.cpus.first_n(count(self.cpus) as u32),

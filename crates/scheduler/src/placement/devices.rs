@@ -9,7 +9,7 @@ use slalom_model::{
 
 use super::largest;
 use super::sockets::CpuNeed;
-use crate::capacity::{matches, pick_lowest};
+use crate::placement::capacity::{matches, pick_lowest};
 
 pub(crate) struct DeviceNeed<'a> {
     pub hardware: &'a Hardware,

@@ -3,11 +3,15 @@
 //! The caller says what each node offers: what is free now, what will be free later, or all that it has. So one
 //! function starts jobs, plans them, and tells whether a request could ever be met.
 
+pub(crate) mod capacity;
 mod demand;
 mod devices;
+mod feasibility;
+mod restriction;
 mod share;
+pub(crate) mod sharing;
 mod sockets;
-mod tree;
+mod switches;
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -16,7 +20,7 @@ pub(crate) use demand::Demand;
 pub(crate) use devices::{DeviceNeed, cpus_near, within_any};
 pub(crate) use share::Care;
 use slalom_model::{Capacity, Constraint, ConstraintPlan, Distribution, NodeShare};
-pub(crate) use tree::Tree;
+pub(crate) use switches::Tree;
 
 use crate::Scheduler;
 use crate::inventory::Slot;

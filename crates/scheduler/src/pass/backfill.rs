@@ -11,8 +11,8 @@ use slalom_model::{
 };
 
 use crate::Scheduler;
-use crate::adaptive::{promised_start, waiting_since};
-use crate::plan::{Applicant, Plan, Timeline, Window, milliseconds};
+use crate::planning::adaptive::{promised_start, waiting_since};
+use crate::planning::{Applicant, Plan, Timeline, Window, milliseconds};
 use crate::queue::{Place, Shape, Wish};
 use crate::records::fingerprint;
 
@@ -46,7 +46,7 @@ pub(super) struct Ahead {
     /// The job for which a promise was last planned in this pass.
     pub promised_to: Option<JobId>,
     /// Whom jobs could preempt, by their rights and nodes.
-    pub candidates: BTreeMap<u64, Shared<crate::preempt::Candidates>>,
+    pub candidates: BTreeMap<u64, Shared<crate::preemption::Candidates>>,
 }
 
 /// The adaptive policy's plan for the oldest job, which binds even the jobs that rank above it.

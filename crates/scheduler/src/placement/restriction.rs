@@ -6,7 +6,7 @@ use slalom_model::{Allocation, Capacity, Job, Shared, TimeLimit, Timestamp};
 
 use crate::Scheduler;
 use crate::inventory::Slot;
-use crate::plan::{Applicant, Window};
+use crate::planning::{Applicant, Window};
 use crate::queue::Shape;
 
 impl Scheduler {
@@ -67,7 +67,7 @@ impl Scheduler {
             .view
             .partitions
             .iter()
-            .any(|partition| crate::sharing::most_jobs_per_cpu(partition) > 1);
+            .any(|partition| crate::placement::sharing::most_jobs_per_cpu(partition) > 1);
         shares_cpus
             || self.policy.preemption.basis.is_some()
             || !self.view.reservations.is_empty()

@@ -6,8 +6,8 @@ use slalom_model::{Allocation, Capacity, IndexSet, Job, Oversubscribe, Partition
 
 use crate::Scheduler;
 use crate::inventory::Slot;
-use crate::place::largest;
-use crate::plan::Applicant;
+use crate::placement::largest;
+use crate::planning::Applicant;
 
 pub(crate) fn most_jobs_per_cpu(partition: &Partition) -> u16 {
     match partition.oversubscribe {

@@ -6,9 +6,9 @@
 use slalom_config::Strategy;
 use slalom_model::IndexSet;
 
-use super::ahead::Ahead;
+use super::backfill::Ahead;
 use crate::Scheduler;
-use crate::plan::Applicant;
+use crate::planning::Applicant;
 use crate::queue::{Line, Shape, Wish};
 use crate::records::fingerprint;
 

@@ -6,13 +6,13 @@ use slalom_config::Strategy;
 use slalom_model::{IndexSet, Job, PendingReason, PreemptMode, Preemption, Shared, TimeLimit};
 
 use super::Opening;
-use super::ahead::Ahead;
+use super::backfill::Ahead;
 use crate::Scheduler;
-use crate::plan::{Applicant, Timeline, Window};
-use crate::preempt::{Candidates, Choice, Victim};
+use crate::placement::sharing::jobs_per_cpu;
+use crate::planning::{Applicant, Timeline, Window};
+use crate::preemption::{Candidates, Choice, Victim};
 use crate::queue::{Place, Shape};
 use crate::records::fingerprint;
-use crate::sharing::jobs_per_cpu;
 use crate::timers::Timer;
 
 /// For how many jobs of one shape room is made at once, so that they do not wait out one grace time after another.

@@ -9,8 +9,8 @@ use slalom_model::{
 use super::Demand;
 use super::devices::{DeviceNeed, unshared};
 use super::sockets::CpuNeed;
-use crate::capacity::{including, scaled};
 use crate::inventory::Slot;
+use crate::placement::capacity::{including, scaled};
 
 /// Most shares are made only to see whether they fit, and then the lowest CPUs and devices will do.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use slalom_model::{Job, JobId, JobState, Link, PreemptMode, Shared, Timestamp};
 
 use crate::Scheduler;
-use crate::plan::Applicant;
+use crate::planning::Applicant;
 use crate::queue::Shape;
 
 /// After a restart, the room that a job needs may be on a node whose agent has yet to connect. It is given this long.

@@ -3,6 +3,8 @@
 //! If the first job of a shape cannot start, neither can the rest, so a pass looks at one job for each shape however
 //! long the queue is.
 
+mod rank;
+
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -10,7 +12,7 @@ use std::ops::Bound;
 use slalom_config::Policy;
 use slalom_model::{IndexSet, Job, JobId, PendingReason, Shared, TaskSet, Timestamp};
 
-use crate::plan::Room;
+use crate::planning::Room;
 use crate::records::fingerprint;
 
 /// A hash of all that decides whether a job can start, and of all but age that decides its priority.

@@ -8,9 +8,9 @@ use slalom_model::{
 };
 
 use super::Fence;
-use super::fence::PERIODS_LIMIT;
+use super::windows::PERIODS_LIMIT;
 use crate::Scheduler;
-use crate::place::deal;
+use crate::placement::deal;
 use crate::snapshot::license_count;
 
 /// What a reservation is chosen against.

@@ -8,8 +8,8 @@ use slalom_model::{
 
 use crate::Scheduler;
 use crate::inventory::Slot;
-use crate::place::{Demand, Offers, all_empty};
-use crate::plan::{Applicant, Room};
+use crate::placement::{Demand, Offers, all_empty};
+use crate::planning::{Applicant, Room};
 use crate::queue::Prospect;
 
 impl Scheduler {

@@ -3,11 +3,11 @@
 //! What is being done to a victim is in its record, so a restart neither forgets it nor picks another. Victims that
 //! must end are told first, and the room is earmarked until they have gone. Those to be suspended run until the start.
 
-mod earmarks;
+mod claims;
 mod search;
 mod victims;
 
-pub(crate) use earmarks::Earmarks;
+pub(crate) use claims::Earmarks;
 pub(crate) use search::Choice;
 use slalom_config::PreemptBasis;
 use slalom_model::accounting::{Qos, QosPreemption};

@@ -9,9 +9,9 @@ use slalom_model::{Allocation, Capacity, IndexSet, Job, PreemptMode};
 
 use super::{Candidates, Victim};
 use crate::Scheduler;
-use crate::capacity::Arithmetic;
 use crate::inventory::Slot;
-use crate::plan::{Amounts, Applicant};
+use crate::placement::capacity::Arithmetic;
+use crate::planning::{Amounts, Applicant};
 use crate::queue::Shape;
 
 pub(crate) struct Choice {

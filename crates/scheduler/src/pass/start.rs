@@ -56,8 +56,9 @@ impl Scheduler {
         let partition = self
             .partition(&allocation.partition)
             .filter(|_| self.index.has_special_rules);
-        let jobs_per_cpu =
-            partition.map_or(1, |partition| crate::sharing::jobs_per_cpu(&job, partition));
+        let jobs_per_cpu = partition.map_or(1, |partition| {
+            crate::placement::sharing::jobs_per_cpu(&job, partition)
+        });
         self.record_standing(job.edit(), Some(&allocation));
         let batch_host = allocation
             .nodes
