@@ -6,7 +6,7 @@ use slalom_model::{
 };
 
 use crate::Scheduler;
-use crate::admit::describe;
+use crate::admission::describe;
 use crate::placement::largest;
 
 /// `1 CPU`, `2 CPUs`.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use slalom_model::{Capacity, GPU, GresShare, Job, JobState};
 
 use crate::Scheduler;
-use crate::inventory::Slot;
+use crate::nodes::NodeState;
 use crate::placement::capacity::Arithmetic;
 use crate::placement::sharing::held_by_more_than;
 
@@ -160,7 +160,7 @@ impl Scheduler {
     }
 
     /// Jobs run on the same CPU only in one partition, and only as many as OverSubscribe allowed one of them.
-    fn shares_only_as_allowed(&self, slot: &Slot) -> bool {
+    fn shares_only_as_allowed(&self, slot: &NodeState) -> bool {
         let all = slot.jobs.iter().filter_map(|((_, id), holding)| {
             Some((self.view.jobs[id].run()?, &holding.share().cpus))
         });

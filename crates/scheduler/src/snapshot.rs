@@ -10,7 +10,7 @@ use slalom_model::{
 };
 
 use crate::Caller;
-use crate::family::{Family, reported_exit};
+use crate::arrays::{Family, reported_exit};
 use crate::queue::Shape;
 
 #[derive(Clone, Default)]

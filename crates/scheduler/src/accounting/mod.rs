@@ -24,7 +24,7 @@ use slalom_model::accounting::{Consumption, Directory, Entry, Extent, Measure, Q
 use slalom_model::{Job, JobState, Shared, Timestamp};
 use usage::Ledger;
 
-use crate::records::is_queued;
+use crate::jobs::is_queued;
 use crate::{Scheduler, Snapshot};
 
 #[derive(Default)]

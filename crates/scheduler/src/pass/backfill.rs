@@ -11,10 +11,10 @@ use slalom_model::{
 };
 
 use crate::Scheduler;
+use crate::jobs::fingerprint;
 use crate::planning::adaptive::{promised_start, waiting_since};
 use crate::planning::{Applicant, Plan, Timeline, Window, milliseconds};
 use crate::queue::{Place, Shape, Wish};
-use crate::records::fingerprint;
 
 /// Once this many of one user's shapes have found no nodes in a partition, a pass tries no more of them. That bounds
 /// its cost, and keeps nobody else waiting.
@@ -89,7 +89,7 @@ impl Ahead {
         scheduler: &Scheduler,
         applicant: Applicant,
     ) -> Result<(), PendingReason> {
-        let own = crate::heterogeneous::licenses_of(applicant.jobs);
+        let own = crate::jobs::licenses_of(applicant.jobs);
         if own.is_empty() {
             return Ok(());
         }
@@ -111,7 +111,7 @@ impl Ahead {
     }
 
     pub fn await_licenses(&mut self, scheduler: &Scheduler, applicant: Applicant) {
-        let own = crate::heterogeneous::licenses_of(applicant.jobs);
+        let own = crate::jobs::licenses_of(applicant.jobs);
         if !own.is_empty() {
             let from = scheduler
                 .shut_out_until(applicant, &own)

@@ -8,11 +8,11 @@ use slalom_model::{IndexSet, Job, PendingReason, PreemptMode, Preemption, Shared
 use super::Opening;
 use super::backfill::Ahead;
 use crate::Scheduler;
+use crate::jobs::fingerprint;
 use crate::placement::sharing::jobs_per_cpu;
 use crate::planning::{Applicant, Timeline, Window};
 use crate::preemption::{Candidates, Choice, Victim};
 use crate::queue::{Place, Shape};
-use crate::records::fingerprint;
 use crate::timers::Timer;
 
 /// For how many jobs of one shape room is made at once, so that they do not wait out one grace time after another.

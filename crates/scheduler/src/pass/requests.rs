@@ -8,9 +8,9 @@ use slalom_model::IndexSet;
 
 use super::backfill::Ahead;
 use crate::Scheduler;
+use crate::jobs::fingerprint;
 use crate::planning::Applicant;
 use crate::queue::{Line, Shape, Wish};
-use crate::records::fingerprint;
 
 impl Scheduler {
     /// The nodes that the line's first job waits for, if it is sure to find no room on them.

@@ -9,7 +9,7 @@ use slalom_model::{
 };
 
 use crate::Scheduler;
-use crate::inventory::Slot;
+use crate::nodes::NodeState;
 use crate::placement::capacity::{including, scaled};
 
 pub(crate) struct Demand<'a> {
@@ -182,7 +182,7 @@ impl Demand<'_> {
     }
 
     /// Whether the node is of the right kind, however busy it is.
-    pub fn suits(&self, index: usize, slot: &Slot) -> bool {
+    pub fn suits(&self, index: usize, slot: &NodeState) -> bool {
         let (hardware, wanted, index) = (&slot.node.spec.hardware, self.resources, index as u32);
         !self.excluded.contains(index)
             && self.pool.as_ref().is_none_or(|pool| pool.contains(index))
@@ -202,7 +202,7 @@ impl Demand<'_> {
     }
 
     /// The fewest and the most tasks that the node may run, if it is chosen.
-    pub fn tasks_on(&self, slot: &Slot) -> (u32, u32) {
+    pub fn tasks_on(&self, slot: &NodeState) -> (u32, u32) {
         let (spec, wanted) = (&slot.node.spec, self.resources);
         if self.is_arbitrary() {
             let count = wanted
@@ -242,7 +242,7 @@ impl Demand<'_> {
     }
 
     /// The least that would do, on nodes like `largest`.
-    pub fn totals(&self, largest: Option<&Slot>) -> Totals {
+    pub fn totals(&self, largest: Option<&NodeState>) -> Totals {
         let wanted = self.resources;
         let cpus_per_task = wanted.cpus_per_task.unwrap_or(1);
         let mut nodes = self.min_nodes;

@@ -7,7 +7,7 @@ use slalom_model::{
 };
 
 use crate::Scheduler;
-use crate::inventory::Slot;
+use crate::nodes::NodeState;
 use crate::placement::{Demand, Offers, all_empty};
 use crate::planning::{Applicant, Room};
 use crate::queue::Prospect;
@@ -38,7 +38,7 @@ impl Scheduler {
     pub(crate) fn allocate_all<'a>(
         &'a self,
         applicant: Applicant,
-        offers: impl Fn(&Job, TimeLimit, usize, &'a Slot) -> Option<Cow<'a, Capacity>>,
+        offers: impl Fn(&Job, TimeLimit, usize, &'a NodeState) -> Option<Cow<'a, Capacity>>,
     ) -> Option<Vec<Allocation>> {
         let [job] = applicant.jobs else {
             let longest = applicant.jobs.iter().map(|job| job.time_limit).max()?;
@@ -57,7 +57,7 @@ impl Scheduler {
     }
 
     /// Whether the job may go on the node now, if there is room.
-    pub(crate) fn is_open_to(&self, job: &Job, slot: &Slot) -> bool {
+    pub(crate) fn is_open_to(&self, job: &Job, slot: &NodeState) -> bool {
         let is_private = || self.may_keep_other_users_out(job);
         slot.node.takes_jobs()
             && !slot.free.cpus.is_empty()
@@ -66,7 +66,7 @@ impl Scheduler {
 
     /// What is free on a node now, if this job may go there.
     pub(crate) fn free_for<'a>(&'a self, job: &'a Job) -> impl Offers<'a> + use<'a> {
-        move |index, slot: &'a Slot| {
+        move |index, slot: &'a NodeState| {
             let free = self
                 .is_open_to(job, slot)
                 .then_some(Cow::Borrowed(&slot.free))?;

@@ -23,24 +23,24 @@ use slalom_model::{Capacity, Constraint, ConstraintPlan, Distribution, NodeShare
 pub(crate) use switches::Tree;
 
 use crate::Scheduler;
-use crate::inventory::Slot;
+use crate::nodes::NodeState;
 
 /// A job's nodes are chosen from this many more than it wants, if that will do. So the cost follows the job's size
 /// rather than the cluster's.
 const SPARE_CANDIDATES: usize = 64;
 
 /// What the node at a position offers, or `None` if it is not to be used.
-pub(crate) trait Offers<'a>: Fn(usize, &'a Slot) -> Option<Cow<'a, Capacity>> {}
-impl<'a, F: Fn(usize, &'a Slot) -> Option<Cow<'a, Capacity>>> Offers<'a> for F {}
+pub(crate) trait Offers<'a>: Fn(usize, &'a NodeState) -> Option<Cow<'a, Capacity>> {}
+impl<'a, F: Fn(usize, &'a NodeState) -> Option<Cow<'a, Capacity>>> Offers<'a> for F {}
 
 /// Every node, whatever its state, with nothing running.
-pub(crate) fn all_empty(_: usize, slot: &Slot) -> Option<Cow<'_, Capacity>> {
+pub(crate) fn all_empty(_: usize, slot: &NodeState) -> Option<Cow<'_, Capacity>> {
     Some(Cow::Borrowed(&slot.total))
 }
 
 struct Candidate<'a> {
     index: usize,
-    slot: &'a Slot,
+    slot: &'a NodeState,
     offer: Cow<'a, Capacity>,
     /// The most tasks that it has room for, and the most of each resource that is counted for the whole job.
     tasks: u32,
@@ -125,7 +125,7 @@ impl Scheduler {
 fn candidate<'a>(
     demand: &Demand,
     index: usize,
-    slot: &'a Slot,
+    slot: &'a NodeState,
     offer: Cow<'a, Capacity>,
 ) -> Option<Candidate<'a>> {
     let (least, most) = demand.tasks_on(slot);

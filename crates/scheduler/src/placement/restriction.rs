@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use slalom_model::{Allocation, Capacity, Job, Shared, TimeLimit, Timestamp};
 
 use crate::Scheduler;
-use crate::inventory::Slot;
+use crate::nodes::NodeState;
 use crate::planning::{Applicant, Window};
 use crate::queue::Shape;
 
@@ -15,7 +15,7 @@ impl Scheduler {
         &'a self,
         applicant: Applicant,
         (from, shortened): (Timestamp, Option<TimeLimit>),
-        offers: impl Fn(&Job, TimeLimit, usize, &'a Slot) -> Option<Cow<'a, Capacity>>,
+        offers: impl Fn(&Job, TimeLimit, usize, &'a NodeState) -> Option<Cow<'a, Capacity>>,
     ) -> Option<Vec<Allocation>> {
         if !self.index.has_special_rules {
             return self.allocate_all(applicant, offers);

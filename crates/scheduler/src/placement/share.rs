@@ -9,7 +9,7 @@ use slalom_model::{
 use super::Demand;
 use super::devices::{DeviceNeed, unshared};
 use super::sockets::CpuNeed;
-use crate::inventory::Slot;
+use crate::nodes::NodeState;
 use crate::placement::capacity::{including, scaled};
 
 /// Most shares are made only to see whether they fit, and then the lowest CPUs and devices will do.
@@ -34,7 +34,7 @@ impl Demand<'_> {
     }
 
     /// No share of the node has fewer, given that the whole job has at least `in_all`.
-    pub fn least_cpus_on(&self, slot: &Slot, in_all: u64) -> u64 {
+    pub fn least_cpus_on(&self, slot: &NodeState, in_all: u64) -> u64 {
         match self
             .resources
             .cpus_per_task
@@ -49,7 +49,7 @@ impl Demand<'_> {
     /// `per_job` is this node's part of each resource that is counted for the whole job.
     pub fn share(
         &self,
-        slot: &Slot,
+        slot: &NodeState,
         offer: &Capacity,
         tasks: u32,
         per_job: &[u64],

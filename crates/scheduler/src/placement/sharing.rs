@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use slalom_model::{Allocation, Capacity, IndexSet, Job, Oversubscribe, Partition, Sharing};
 
 use crate::Scheduler;
-use crate::inventory::Slot;
+use crate::nodes::NodeState;
 use crate::placement::largest;
 use crate::planning::Applicant;
 
@@ -44,7 +44,13 @@ pub(crate) fn held_by_more_than<'a>(
 
 impl Scheduler {
     /// Memory and devices are never shared.
-    fn shareable(&self, job: &Job, partition: &str, jobs: u16, slot: &Slot) -> Option<Capacity> {
+    fn shareable(
+        &self,
+        job: &Job,
+        partition: &str,
+        jobs: u16,
+        slot: &NodeState,
+    ) -> Option<Capacity> {
         let is_private = || self.keeps_other_users_out(job, partition);
         if !slot.node.takes_jobs() || slot.bars(job.owner.uid, is_private) {
             return None;

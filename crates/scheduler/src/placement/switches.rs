@@ -7,7 +7,7 @@ use slalom_model::{Allocation, Capacity, IndexSet, Job, NodeShare, Switch, Times
 
 use super::{Demand, Offers, largest};
 use crate::Scheduler;
-use crate::inventory::{Inventory, Slot};
+use crate::nodes::{Inventory, NodeState};
 
 #[derive(Default)]
 pub(crate) struct Tree {
@@ -100,7 +100,7 @@ impl Scheduler {
         };
         let cpus_in = |nodes: &IndexSet| nodes.iter().map(cpus_on).sum::<u64>();
         let within = |nodes: &IndexSet| {
-            let only = |index: usize, _: &'a Slot| {
+            let only = |index: usize, _: &'a NodeState| {
                 nodes
                     .contains(index as u32)
                     .then(|| offered[index].clone())?

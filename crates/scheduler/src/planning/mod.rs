@@ -17,7 +17,7 @@ use slalom_model::{
 pub(crate) use timeline::Timeline;
 
 use crate::Scheduler;
-use crate::inventory::Slot;
+use crate::nodes::NodeState;
 use crate::placement::largest;
 
 /// The soonest that a running job without a time limit is taken to end: long after any that has one.
@@ -122,7 +122,7 @@ pub(crate) fn release_time(job: &Job) -> Timestamp {
 }
 
 impl Scheduler {
-    pub(crate) fn amounts(&self, slot: &Slot, share: &NodeShare) -> Amounts {
+    pub(crate) fn amounts(&self, slot: &NodeState, share: &NodeShare) -> Amounts {
         let memory = Some(share.memory)
             .filter(|_| self.policy.memory_is_consumable)
             .unwrap_or_default();

@@ -7,7 +7,7 @@ use slalom_model::{Capacity, Timestamp};
 
 use super::Room;
 use super::profile::{Amounts, Profile, Window};
-use crate::inventory::{Inventory, Slot};
+use crate::nodes::{Inventory, NodeState};
 
 /// With more running jobs than this, the whole cluster's profile takes them in groups that end with their first. It
 /// then errs towards room, which the nodes' own profiles put right, and a booking costs the same on any cluster.
@@ -63,7 +63,12 @@ impl Timeline {
     }
 
     /// What the node has free throughout the window. If that begins now, these are CPUs and devices that really are.
-    pub fn offer<'a>(&self, index: usize, slot: &'a Slot, window: Window) -> Cow<'a, Capacity> {
+    pub fn offer<'a>(
+        &self,
+        index: usize,
+        slot: &'a NodeState,
+        window: Window,
+    ) -> Cow<'a, Capacity> {
         let is_present = window.from <= self.now;
         let least = match self.nodes.get(&index) {
             Some(profile) => profile.least(window),

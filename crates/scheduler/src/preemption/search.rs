@@ -9,7 +9,7 @@ use slalom_model::{Allocation, Capacity, IndexSet, Job, PreemptMode};
 
 use super::{Candidates, Victim};
 use crate::Scheduler;
-use crate::inventory::Slot;
+use crate::nodes::NodeState;
 use crate::placement::capacity::Arithmetic;
 use crate::planning::{Amounts, Applicant};
 use crate::queue::Shape;
@@ -52,7 +52,7 @@ impl Scheduler {
         let partition = applicant.partitions[0];
         let demand = (applicant.jobs.len() == 1)
             .then(|| self.demand(&applicant.jobs[0].spec.resources, partition));
-        let least = |(index, slot): (usize, &Slot)| match &demand {
+        let least = |(index, slot): (usize, &NodeState)| match &demand {
             _ if !slot.node.takes_jobs() => None,
             None => Some(1),
             Some(demand) => (self.reaches[partition].nodes.contains(index as u32)
@@ -165,7 +165,7 @@ impl<'a> Search<'a> {
         chosen: Chosen,
         job: &Job,
         index: usize,
-        slot: &'a Slot,
+        slot: &'a NodeState,
     ) -> Option<Cow<'a, Capacity>> {
         let scheduler = self.scheduler;
         let is_private = scheduler.may_keep_other_users_out(job);

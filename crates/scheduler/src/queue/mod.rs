@@ -12,8 +12,8 @@ use std::ops::Bound;
 use slalom_config::Policy;
 use slalom_model::{IndexSet, Job, JobId, PendingReason, Shared, TaskSet, Timestamp};
 
+use crate::jobs::fingerprint;
 use crate::planning::Room;
-use crate::records::fingerprint;
 
 /// A hash of all that decides whether a job can start, and of all but age that decides its priority.
 /// A collision would only make a job wait its turn.

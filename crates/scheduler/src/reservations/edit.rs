@@ -11,7 +11,7 @@ use slalom_model::{
 
 use super::no_such_reservation;
 use crate::Scheduler;
-use crate::node_change::unknown_node;
+use crate::nodes::unknown_node;
 
 /// Each costs every placement a little.
 const RESERVATIONS_LIMIT: usize = 1000;

@@ -372,7 +372,7 @@ impl Scheduler {
             }
             _ => format!(
                 "reservation {own:?} does not have {}",
-                crate::admit::describe(job)
+                crate::admission::describe(job)
             ),
         }
     }

@@ -10,7 +10,7 @@ use slalom_model::{
 };
 
 use crate::accounting::Private;
-use crate::node_change::unknown_node;
+use crate::nodes::unknown_node;
 use crate::{Caller, Operation, Scheduler, Snapshot, authorize};
 
 const PROGRAM_LIMIT_BYTES: usize = 8192;

@@ -6,7 +6,7 @@ use slalom_model::{
 };
 
 use crate::Scheduler;
-use crate::admit::Occasion;
+use crate::admission::Occasion;
 use crate::placement::all_empty;
 
 /// Whose job it will be, with the look-ups already done.

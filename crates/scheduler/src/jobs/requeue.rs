@@ -3,7 +3,7 @@
 use slalom_model::{Ending, Fault, Hold, Job, JobState, Outcome, PendingReason, Refusal, Shared};
 
 use crate::Scheduler;
-use crate::admit::Occasion;
+use crate::admission::Occasion;
 
 impl Scheduler {
     /// `groups` are the owner's, or `None` if an administrator vouches for the job.

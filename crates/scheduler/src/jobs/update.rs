@@ -6,7 +6,7 @@ use slalom_model::{
 };
 
 use crate::Scheduler;
-use crate::admit::{Occasion, check_mail_user};
+use crate::admission::{Occasion, check_mail_user};
 
 impl Scheduler {
     /// `groups` are the owner's, or `None` for an administrator.

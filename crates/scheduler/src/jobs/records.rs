@@ -7,7 +7,7 @@ use slalom_model::{
 };
 
 use crate::Scheduler;
-use crate::inventory::Holding;
+use crate::nodes::Holding;
 use crate::planning::release_time;
 use crate::queue::Shape;
 use crate::timers::Timer;

@@ -1,7 +1,5 @@
 //! An agent comes and goes. On connecting it reports all that it has, and whatever differs from the records is put right.
 
-mod hardware;
-
 use std::collections::BTreeSet;
 
 use slalom_model::{

@@ -1,12 +1,12 @@
 //! Checks a new or changed job against the cluster, and fills in what it left open.
 
-mod allowed;
-mod foreign;
+mod foreign_names;
 mod impossible;
+mod partition_access;
 
-use allowed::check_access;
-pub(crate) use allowed::check_mail_user;
 pub(crate) use impossible::describe;
+use partition_access::check_access;
+pub(crate) use partition_access::check_mail_user;
 use slalom_config::EnforceLimits;
 use slalom_model::{
     Constraint, Fault, GPU, Job, JobOptions, JobSpec, Megabytes, MemoryRequest, Partition,
@@ -14,7 +14,7 @@ use slalom_model::{
 };
 
 use crate::Scheduler;
-use crate::inventory::Slot;
+use crate::nodes::NodeState;
 use crate::placement::all_empty;
 use crate::timers::latest_start;
 
@@ -96,7 +96,7 @@ impl Scheduler {
         Ok(notes)
     }
 
-    fn nodes_of(&self, partition: usize) -> impl Iterator<Item = &Slot> + Clone {
+    fn nodes_of(&self, partition: usize) -> impl Iterator<Item = &NodeState> + Clone {
         self.reaches[partition]
             .by_weight
             .iter()

@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 
 use slalom_model::{Condition, Job, JobId};
 
-use crate::records::fingerprint;
+use crate::jobs::fingerprint;
 
 /// A live record. Those of one owner and name sort together, the oldest job first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

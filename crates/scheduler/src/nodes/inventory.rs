@@ -13,7 +13,7 @@ use slalom_model::{
 use crate::placement::capacity::Arithmetic;
 use crate::planning::{Amounts, release_time};
 
-pub(crate) struct Slot {
+pub(crate) struct NodeState {
     pub node: Node,
     /// As in slurm.conf, before any correction.
     pub configured: Shared<NodeSpec>,
@@ -52,7 +52,7 @@ impl Holding {
 
 #[derive(Default)]
 pub(crate) struct Inventory {
-    slots: Vec<Slot>,
+    slots: Vec<NodeState>,
     by_name: HashMap<String, usize>,
     unpublished: BTreeSet<usize>,
     /// Counts the edits that may have changed what could run where, as jobs that come and go do not.
@@ -66,7 +66,7 @@ pub(crate) struct Inventory {
     releases: BTreeMap<(Timestamp, JobId), u64>,
 }
 
-impl Slot {
+impl NodeState {
     fn occupy(
         &mut self,
         job: &Job,
@@ -206,7 +206,7 @@ impl Inventory {
             inventory.by_name.insert(spec.name.clone(), index);
             inventory.uncounted.insert(index);
             let (total, free, jobs, cpus_by_partition) = Default::default();
-            inventory.slots.push(Slot {
+            inventory.slots.push(NodeState {
                 node,
                 configured: spec,
                 total,
@@ -261,15 +261,15 @@ impl Inventory {
         &self.slots[index].node.spec.name
     }
 
-    pub fn slot(&self, index: usize) -> &Slot {
+    pub fn slot(&self, index: usize) -> &NodeState {
         &self.slots[index]
     }
 
-    pub fn slots(&self) -> &[Slot] {
+    pub fn slots(&self) -> &[NodeState] {
         &self.slots
     }
 
-    pub fn edit(&mut self, index: usize) -> &mut Slot {
+    pub fn edit(&mut self, index: usize) -> &mut NodeState {
         self.revision += 1;
         self.unpublished.insert(index);
         if self.uncounted.insert(index) {

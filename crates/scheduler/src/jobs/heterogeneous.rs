@@ -11,7 +11,7 @@ use slalom_model::{
     JobRef, JobState, LicenseCount, Outcome, PendingReason, Refusal, Shared, Submission,
 };
 
-use crate::inventory::Slot;
+use crate::nodes::NodeState;
 use crate::placement::capacity::Arithmetic;
 use crate::placement::{Offers, all_empty};
 use crate::snapshot::license_count;
@@ -226,13 +226,13 @@ impl Scheduler {
     pub(crate) fn allocate_each<'a>(
         &'a self,
         components: &[Shared<Job>],
-        offers: impl Fn(&Job, usize, &'a Slot) -> Option<Cow<'a, Capacity>>,
+        offers: impl Fn(&Job, usize, &'a NodeState) -> Option<Cow<'a, Capacity>>,
     ) -> Option<Vec<Allocation>> {
         let attempt = |order: &[usize]| {
             let (mut found, mut taken) = (BTreeMap::new(), BTreeMap::<usize, Capacity>::new());
             for (turn, offset) in order.iter().enumerate() {
                 let job = &components[*offset];
-                let left = |index: usize, slot: &'a Slot| {
+                let left = |index: usize, slot: &'a NodeState| {
                     let mut offer = offers(job, index, slot)?;
                     taken.get(&index).inspect(|gone| {
                         offer.to_mut().subtract(&gone.cpus, gone.memory, &gone.gres)

@@ -1,7 +1,5 @@
 //! How a job ends: its outcome is decided, its steps are told to end, and once they have it is ended or requeued.
 
-mod completing;
-
 use slalom_model::{
     Ending, ExitStatus, Fault, Hold, Hook, Job, JobId, JobState, MailEvents, Outcome,
     PendingReason, Refusal, Shared, StepEnd, Trouble,
@@ -52,7 +50,7 @@ impl Scheduler {
     }
 
     /// Nothing of a completing job is left on any node.
-    fn clear(&mut self, mut job: Shared<Job>) {
+    pub(super) fn clear(&mut self, mut job: Shared<Job>) {
         let JobState::Completing {
             mut run,
             outcome,

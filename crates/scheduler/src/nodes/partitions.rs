@@ -5,10 +5,10 @@ use slalom_model::{
 };
 
 use crate::Scheduler;
-use crate::inventory::Inventory;
-use crate::node_change::unknown_node;
+use crate::nodes::Inventory;
+use crate::nodes::unknown_node;
 
-pub(crate) struct Reach {
+pub(crate) struct PartitionNodes {
     pub nodes: IndexSet,
     /// The same nodes in the order that they are tried: the lightest first.
     pub by_weight: Vec<usize>,
@@ -19,7 +19,7 @@ pub(crate) struct Reach {
     pub largest: Option<usize>,
 }
 
-impl Reach {
+impl PartitionNodes {
     pub fn of(partition: &Partition, inventory: &Inventory) -> Self {
         let nodes = inventory.find_all(&partition.nodes);
         let mut by_weight: Vec<usize> = nodes.iter().map(|index| index as usize).collect();

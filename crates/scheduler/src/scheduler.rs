@@ -10,18 +10,18 @@ use slalom_model::{
 };
 
 use crate::accounting::Books;
-use crate::dependency::Recalled;
-use crate::inventory::Inventory;
-use crate::partitions::Reach;
+use crate::dependencies::Namesakes;
+use crate::dependencies::Recalled;
+use crate::jobs::Interest;
+use crate::jobs::RetryKeys;
+use crate::nodes::Inventory;
+use crate::nodes::PartitionNodes;
 use crate::pass::Forecaster;
 use crate::placement::Tree;
 use crate::planning::adaptive::Habits;
 use crate::preemption::Earmarks;
 use crate::queue::{Queue, Shape};
-use crate::records::Interest;
 use crate::reservations::Calendar;
-use crate::retry_keys::RetryKeys;
-use crate::singleton::Namesakes;
 use crate::timers::Timer;
 use crate::{Changes, Conclusion, Mail, Saved, Snapshot};
 
@@ -55,7 +55,7 @@ pub struct Scheduler {
     pub(crate) view: Snapshot,
     pub(crate) inventory: Inventory,
     /// Entry for entry as `view.partitions`.
-    pub(crate) reaches: Vec<Reach>,
+    pub(crate) reaches: Vec<PartitionNodes>,
     pub(crate) index: Indexes,
     pub(crate) retry_keys: RetryKeys,
     pub(crate) likenesses: Likenesses,
@@ -246,7 +246,7 @@ impl Scheduler {
             .view
             .partitions
             .iter()
-            .map(|partition| Reach::of(partition, &self.inventory))
+            .map(|partition| PartitionNodes::of(partition, &self.inventory))
             .collect();
         self.view.reset_licenses(&self.policy.licenses);
         self.index.tree = Tree::of(&self.policy.switches, &self.inventory);

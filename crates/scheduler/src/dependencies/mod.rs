@@ -1,5 +1,9 @@
 //! Dependencies: checked when they are given, and looked at again whenever a job that they name starts or ends.
 
+mod singleton;
+
+pub(crate) use singleton::Namesakes;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use slalom_model::{
@@ -8,8 +12,8 @@ use slalom_model::{
 };
 
 use crate::Scheduler;
-use crate::family::Family;
-use crate::records::{Interest, parents};
+use crate::arrays::Family;
+use crate::jobs::{Interest, parents};
 
 /// Jobs that have left memory, brought back from history for the length of one batch.
 #[derive(Default)]

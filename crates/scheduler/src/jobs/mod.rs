@@ -1,0 +1,24 @@
+//! A job's life, from its submission to its end.
+
+mod actions;
+mod completing;
+mod end;
+mod heterogeneous;
+mod hooks;
+mod mail;
+mod pending;
+mod records;
+mod requeue;
+mod retry_keys;
+mod sleep;
+mod submit;
+mod suspend;
+mod unallocated;
+mod update;
+
+pub(crate) use heterogeneous::licenses_of;
+pub(crate) use records::{Interest, fingerprint, is_queued, parents};
+pub use retry_keys::KEYED_IDS;
+pub(crate) use retry_keys::RetryKeys;
+pub use submit::{Accepted, Submitter, Trial};
+pub use update::change_spec;

@@ -1,0 +1,11 @@
+//! The nodes and the partitions that group them.
+
+mod connect;
+mod hardware;
+mod inventory;
+mod partitions;
+mod service;
+
+pub(crate) use inventory::{Holding, Inventory, NodeState};
+pub(crate) use partitions::PartitionNodes;
+pub(crate) use service::unknown_node;
