@@ -226,6 +226,11 @@ impl Run {
 }
 
 impl Job {
+    /// The partitions, account, QOS, reservation and resources that admission has settled on.
+    pub fn admitted(&self) -> &crate::JobOptions {
+        &self.spec.options
+    }
+
     pub fn run(&self) -> Option<&Run> {
         match &self.state {
             JobState::Pending { .. } => None,
@@ -331,7 +336,7 @@ impl Job {
     /// The partition that it runs in, or all those that it waits in.
     pub fn partitions(&self) -> &[String] {
         self.allocation()
-            .map_or(&self.spec.partitions, |allocation| {
+            .map_or(&self.admitted().partitions, |allocation| {
                 std::slice::from_ref(&allocation.partition)
             })
     }

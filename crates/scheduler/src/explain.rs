@@ -58,7 +58,7 @@ impl Scheduler {
             .as_ref()
             .filter(|_| job.folded_tasks().is_some())
             .map_or(job.label(), |array| array.id.to_string());
-        let name = job.spec.partitions.first().map_or("", String::as_str);
+        let name = job.admitted().partitions.first().map_or("", String::as_str);
         let Some(index) = self.find_partition(name) else {
             return format!(
                 "partition {name:?} no longer exists; move the job with `scontrol update JobId={label} Partition=NAME`"
@@ -100,11 +100,7 @@ impl Scheduler {
                 job.awaited
             ),
             PendingReason::ArrayTaskLimit => {
-                let most = job
-                    .array
-                    .as_ref()
-                    .and_then(|array| array.throttle)
-                    .unwrap_or(0);
+                let most = self.view.array_throttle(job).unwrap_or(0);
                 let raise = format!(
                     "`scontrol update JobId={} ArrayTaskThrottle=N` changes that",
                     job.family()
@@ -148,7 +144,7 @@ impl Scheduler {
             | PendingReason::UsageThreshold => self.explain_accounting(job, reason),
             PendingReason::BadConstraints => {
                 match job
-                    .spec
+                    .admitted()
                     .resources
                     .required_nodes
                     .iter()
@@ -185,7 +181,7 @@ impl Scheduler {
     }
 
     fn explain_licenses(&self, job: &Job) -> String {
-        let wanted = &job.spec.resources.licenses;
+        let wanted = &job.admitted().resources.licenses;
         if let Some((name, total)) = self.view.lacking_license(wanted) {
             format!("the cluster now has {total} licenses called {name:?}, which is too few")
         } else if let Some(license) = self.view.short_license(wanted) {
@@ -330,7 +326,7 @@ impl Scheduler {
     /// The least change to one option that fits in what is free.
     fn smaller_request(&self, job: &Job, partitions: &[usize]) -> Option<String> {
         type Shrink = fn(&mut Resources, u64);
-        let own = &job.spec.resources;
+        let own = &job.admitted().resources;
         let gpus =
             slalom_model::gpus_in(&own.gres_per_node).max(slalom_model::gpus_in(&own.gres_per_job));
         let memory = match own.memory {

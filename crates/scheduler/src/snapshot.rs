@@ -132,6 +132,11 @@ impl Snapshot {
             .collect()
     }
 
+    /// The most tasks of the job's array that may run at once.
+    pub(crate) fn array_throttle(&self, job: &Job) -> Option<u32> {
+        self.families.get(&job.array.as_ref()?.id)?.throttle
+    }
+
     pub fn step(&self, key: StepKey) -> Option<&Shared<Step>> {
         self.steps.get(&key)
     }

@@ -159,8 +159,11 @@ pub fn gpu_variables(devices: &IndexSet) -> Variables {
 
 /// What is the same on every node and in every step of a running job. Where a name comes twice the later one holds.
 pub fn job_variables(job: &Job, cluster_name: &str) -> Variables {
-    let (mut list, spec, resources) =
-        (List(Vec::with_capacity(48)), &job.spec, &job.spec.resources);
+    let (mut list, spec, resources) = (
+        List(Vec::with_capacity(48)),
+        &job.spec,
+        &job.admitted().resources,
+    );
     list.both(["SLURM_JOB_ID", "SLURM_JOBID"], job.id);
     list.set("SLURM_JOB_NAME", &spec.name);
     list.set("SLURM_CLUSTER_NAME", cluster_name);

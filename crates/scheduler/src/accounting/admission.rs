@@ -105,9 +105,9 @@ impl Scheduler {
         partition: &Partition,
     ) -> Result<(), Refusal> {
         let (directory, user, qos) = (&self.view.directory, &job.owner.user, self.qos_of(job));
-        if let Some(qos) = qos
-            .filter(|qos| qos.has(QosFlag::RequiresReservation) && job.spec.reservation.is_none())
-        {
+        if let Some(qos) = qos.filter(|qos| {
+            qos.has(QosFlag::RequiresReservation) && job.admitted().reservation.is_none()
+        }) {
             return Err(Fault::INVALID_QOS.because(format!(
                 "QOS {} is only for jobs with --reservation",
                 qos.name
@@ -122,7 +122,7 @@ impl Scheduler {
                 .keys()
                 .filter(|key| key.user == *user);
             let own: BTreeSet<_> = own.map(|key| key.account.as_str()).collect();
-            return Err(Fault::INVALID_ACCOUNT.because(match job.spec.account.as_deref() {
+            return Err(Fault::INVALID_ACCOUNT.because(match job.admitted().account.as_deref() {
                 _ if own.is_empty() => {
                     format!("{user} is in no account; an administrator or a coordinator can add them")
                 }
@@ -136,7 +136,7 @@ impl Scheduler {
         };
         let (allowed, name) = (
             directory.allowed_qos(association),
-            job.spec.qos.as_deref().unwrap_or_default(),
+            job.admitted().qos.as_deref().unwrap_or_default(),
         );
         // A QOS that does not exist would be a way round the limits of those that do.
         let is_made_up = self.policy.enforce.limits && qos.is_none() && name != DEFAULT_QOS;
@@ -222,7 +222,7 @@ impl Scheduler {
     pub(crate) fn record_standing(&self, job: &mut Job, allocation: Option<&Allocation>) {
         let Some(partition) = allocation
             .map(|own| &own.partition)
-            .or(job.spec.partitions.first())
+            .or(job.admitted().partitions.first())
             .cloned()
         else {
             return;

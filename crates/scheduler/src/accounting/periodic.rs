@@ -134,7 +134,7 @@ impl Scheduler {
         waiting.sort_by_key(|job| (job.eligible_at.max(job.standing.ages_from), job.id));
         let mut ageing = BTreeMap::new();
         for mut job in waiting {
-            let Some(partition) = job.spec.partitions.first() else {
+            let Some(partition) = job.admitted().partitions.first() else {
                 continue;
             };
             let bounds = self.terms(&job, partition).bounds().into_iter();

@@ -81,7 +81,7 @@ impl Snapshot {
         let weighed =
             |weight: u32, factor: &dyn Fn() -> f64| if weight == 0 { 0.0 } else { factor() };
         let asked = (!weights.resources.is_empty())
-            .then(|| Amounts::of(&job.requested, &job.spec.resources.licenses));
+            .then(|| Amounts::of(&job.requested, &job.admitted().resources.licenses));
         let resource = |(name, _): (&str, f64)| {
             let all = ranking
                 .partitions
@@ -130,7 +130,7 @@ impl Snapshot {
     fn partitions_of<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = &'a Partition> {
         self.partitions
             .iter()
-            .filter(|partition| job.spec.partitions.contains(&partition.name))
+            .filter(|partition| job.admitted().partitions.contains(&partition.name))
             .map(|own| &**own)
     }
 

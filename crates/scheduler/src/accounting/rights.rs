@@ -76,7 +76,7 @@ impl Caller {
 
     /// Whether they coordinate the job's account.
     pub fn coordinates(&self, job: &Job) -> bool {
-        let both = self.rights.as_ref().zip(job.spec.account.as_ref());
+        let both = self.rights.as_ref().zip(job.admitted().account.as_ref());
         both.is_some_and(|(rights, account)| rights.directory.coordinates(&rights.user, account))
     }
 }

@@ -9,7 +9,7 @@ impl Scheduler {
     /// Names the part of a request that no single node of the partition could meet.
     pub(super) fn check_one_node(&self, job: &Job, index: usize) -> Result<(), Refusal> {
         let (resources, name, nodes) = (
-            &job.spec.resources,
+            &job.admitted().resources,
             &self.view.partitions[index].name,
             self.nodes_of(index),
         );
@@ -116,7 +116,7 @@ impl Scheduler {
 
 /// The request in a few words: `2 nodes, 8 CPUs, 4G of memory, gpu:2, features amd&ib`.
 pub(crate) fn describe(job: &Job) -> String {
-    let (totals, resources) = (&job.requested, &job.spec.resources);
+    let (totals, resources) = (&job.requested, &job.admitted().resources);
     let mut parts = vec![
         crate::explain::counted(totals.nodes, "node"),
         crate::explain::counted(totals.cpus, "CPU"),

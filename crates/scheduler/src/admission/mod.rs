@@ -55,7 +55,7 @@ impl Scheduler {
             .largest
             .map(|index| self.inventory.slot(index));
         job.requested = self
-            .demand(&job.spec.resources, partitions[0])
+            .demand(&job.admitted().resources, partitions[0])
             .totals(largest)
             .into();
         self.set_time_limit(job, &self.view.partitions[partitions[0]])?;
@@ -281,10 +281,10 @@ impl Scheduler {
                 .because(format!("partition {:?} takes no new jobs", partition.name)));
         }
         check_access(job, partition, &self.view.directory, groups)?;
-        let demand = self.demand(&job.spec.resources, index);
+        let demand = self.demand(&job.admitted().resources, index);
         let asked = Megabytes(job.requested.memory.0 / u64::from(job.requested.nodes.max(1)));
         let is_exact = !matches!(
-            job.spec.resources.memory,
+            job.admitted().resources.memory,
             None | Some(MemoryRequest::PerNode(Megabytes(0)))
         );
         if let Some(most) = demand

@@ -371,7 +371,7 @@ impl Scheduler {
             other.is_pending()
                 && other.owner.uid == job.owner.uid
                 && other.id != job.id
-                && other.spec.partitions == job.spec.partitions
+                && other.admitted().partitions == job.admitted().partitions
         };
         let rivals: Vec<_> = self.view.jobs.values().filter(is_rival).cloned().collect();
         let least = rivals

@@ -44,7 +44,7 @@ impl Snapshot {
 pub(crate) fn licenses_of(components: &[Shared<Job>]) -> Vec<LicenseCount> {
     components
         .iter()
-        .flat_map(|job| job.spec.resources.licenses.clone())
+        .flat_map(|job| job.admitted().resources.licenses.clone())
         .collect()
 }
 
@@ -167,7 +167,7 @@ impl Scheduler {
             components.push(accepted.job);
             self.check_room(
                 &Vec::from_iter(components.iter().map(|job| &**job)),
-                &components[offset as usize].spec.partitions[0],
+                &components[offset as usize].admitted().partitions[0],
             )?;
         }
         let wanted = licenses_of(&components);
@@ -256,7 +256,13 @@ impl Scheduler {
             Ok(found.into_values().collect())
         };
         let mut order: Vec<usize> = (0..components.len()).collect();
-        order.sort_by_key(|offset| components[*offset].spec.resources.required_nodes.is_empty());
+        order.sort_by_key(|offset| {
+            components[*offset]
+                .admitted()
+                .resources
+                .required_nodes
+                .is_empty()
+        });
         for _ in 0..components.len().min(ORDERS_LIMIT) {
             match attempt(&order) {
                 Ok(allocations) => return Some(allocations),

@@ -97,7 +97,7 @@ impl Scheduler {
             Some(PendingReason::ArrayTaskLimit)
         } else if self
             .view
-            .lacking_license(&job.spec.resources.licenses)
+            .lacking_license(&job.admitted().resources.licenses)
             .is_some()
         {
             Some(PendingReason::Licenses)

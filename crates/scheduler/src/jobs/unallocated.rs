@@ -7,13 +7,15 @@ use crate::Scheduler;
 impl Scheduler {
     /// In place of admission: no partition's rule applies.
     pub(crate) fn admit_unallocated(&self, job: &mut Job) -> Result<(), Refusal> {
-        let names = &job.spec.resources.required_nodes;
+        let names = &job.admitted().resources.required_nodes;
         if names.is_empty() || job.spec.batch().is_some() {
             return Err(
                 Fault::NODE_CONFIGURATION.because("--no-allocate is for srun, with --nodelist")
             );
         }
-        if job.spec.resources.tasks == Some(0) || job.spec.resources.tasks_per_node == Some(0) {
+        if job.admitted().resources.tasks == Some(0)
+            || job.admitted().resources.tasks_per_node == Some(0)
+        {
             return Err(Fault::BAD_TASK_COUNT.into());
         }
         if job.hold.is_some() || job.spec.begin.is_some() || !job.awaited.is_met() {
@@ -41,9 +43,12 @@ impl Scheduler {
     }
 
     pub(crate) fn start_unallocated(&mut self, job: &Shared<Job>) {
-        let asked = &job.spec.resources;
+        let asked = &job.admitted().resources;
         let mut names = asked.required_nodes.clone();
-        names.sort_by_key(|name| self.inventory.find(name));
+        names.sort_by_key(|name| {
+            let index = self.inventory.find(name);
+            index.map(|index| self.inventory.position(index))
+        });
         names.dedup();
         let count = names.len() as u32;
         let tasks = asked
@@ -56,7 +61,7 @@ impl Scheduler {
         };
         let nodes = (0..tasks).zip(names).map(share).collect();
         let allocation = Allocation {
-            partition: job.spec.partitions.concat(),
+            partition: job.admitted().partitions.concat(),
             nodes,
             licenses: Vec::new(),
         };

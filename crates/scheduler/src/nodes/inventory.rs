@@ -257,6 +257,11 @@ impl Inventory {
             .collect()
     }
 
+    /// Where the node comes in slurm.conf.
+    pub fn position(&self, index: usize) -> usize {
+        index
+    }
+
     pub fn name(&self, index: usize) -> &str {
         &self.slots[index].node.spec.name
     }

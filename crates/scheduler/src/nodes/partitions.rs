@@ -57,7 +57,7 @@ impl Scheduler {
 
     pub(crate) fn tier_of(&self, job: &Job) -> u16 {
         let partitions = job
-            .spec
+            .admitted()
             .partitions
             .iter()
             .filter_map(|name| self.partition(name));
@@ -68,7 +68,7 @@ impl Scheduler {
     }
 
     pub(crate) fn keeps_other_users_out(&self, job: &Job, partition: &str) -> bool {
-        job.spec.resources.sharing == Sharing::ExclusiveUser
+        job.admitted().resources.sharing == Sharing::ExclusiveUser
             || self
                 .partition(partition)
                 .is_some_and(|partition| partition.exclusive_user)
@@ -76,7 +76,7 @@ impl Scheduler {
 
     /// Whether it would keep other users out in any of its partitions.
     pub(crate) fn may_keep_other_users_out(&self, job: &Job) -> bool {
-        job.spec
+        job.admitted()
             .partitions
             .iter()
             .any(|partition| self.keeps_other_users_out(job, partition))
@@ -86,11 +86,11 @@ impl Scheduler {
     pub(crate) fn exceeded_limit(&self, job: &Job, index: usize) -> Option<PendingReason> {
         let (partition, reach) = (&self.view.partitions[index], &self.reaches[index]);
         let most_nodes = job
-            .spec
+            .admitted()
             .resources
             .nodes
             .map_or(job.requested.nodes, |range| range.max);
-        let (fewest, most) = partition.node_range(&job.spec.resources);
+        let (fewest, most) = partition.node_range(&job.admitted().resources);
         let least_time = job.spec.time_min.or(job.spec.time_limit);
         if u64::from(job.requested.cpus) > reach.cpus {
             Some(PendingReason::PartitionConfig)
@@ -107,7 +107,7 @@ impl Scheduler {
     pub(crate) fn open_partitions(&self, job: &Job) -> Result<Vec<usize>, PendingReason> {
         let (mut open, mut closed) = (Vec::new(), None);
         for index in job
-            .spec
+            .admitted()
             .partitions
             .iter()
             .filter_map(|name| self.find_partition(name))

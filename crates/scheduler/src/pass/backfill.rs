@@ -330,5 +330,5 @@ pub(super) fn is_for_nodes(reason: &PendingReason) -> bool {
 }
 
 fn group(job: &Job) -> u64 {
-    fingerprint((job.owner.uid, &job.spec.partitions))
+    fingerprint((job.owner.uid, &job.admitted().partitions))
 }

@@ -205,7 +205,7 @@ impl Scheduler {
         );
         let theirs = applicant.jobs[1..]
             .iter()
-            .flat_map(|other| &other.spec.partitions);
+            .flat_map(|other| &other.admitted().partitions);
         let tiers = theirs
             .filter_map(|name| self.partition(name))
             .map(|own| own.priority_tier);
@@ -273,11 +273,8 @@ impl Scheduler {
     fn jobs_to_make_room_for(&self, applicant: Applicant, shape: Shape) -> u32 {
         let is_plain = |job: &&Shared<Job>| {
             job.components.is_none()
-                && job.spec.resources.licenses.is_empty()
-                && job
-                    .array
-                    .as_ref()
-                    .is_none_or(|array| array.throttle.is_none())
+                && job.admitted().resources.licenses.is_empty()
+                && self.view.array_throttle(job).is_none()
         };
         let line = self
             .index

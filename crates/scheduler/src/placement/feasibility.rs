@@ -22,7 +22,7 @@ impl Scheduler {
     ) -> Option<Allocation> {
         partitions
             .iter()
-            .find_map(|index| self.meet(&self.demand(&job.spec.resources, *index), offers))
+            .find_map(|index| self.meet(&self.demand(&job.admitted().resources, *index), offers))
     }
 
     fn meet<'a>(&'a self, demand: &Demand, offers: &impl Offers<'a>) -> Option<Allocation> {
@@ -48,7 +48,7 @@ impl Scheduler {
         };
         applicant.partitions.iter().find_map(|partition| {
             let limit = self.limit_under(job, &self.view.partitions[*partition]);
-            let mut demand = self.demand(&job.spec.resources, *partition);
+            let mut demand = self.demand(&job.admitted().resources, *partition);
             demand.only_vacant = applicant.only_vacant;
             Some(vec![self.meet(&demand, &|index, slot| {
                 offers(job, limit, index, slot)
@@ -120,7 +120,9 @@ impl Scheduler {
 
     /// The nodes that the job might run on.
     pub(crate) fn claim(&self, job: &Job, partitions: &[usize]) -> IndexSet {
-        let named = self.inventory.find_all(&job.spec.resources.required_nodes);
+        let named = self
+            .inventory
+            .find_all(&job.admitted().resources.required_nodes);
         if named.len() >= job.requested.nodes {
             return named;
         }

@@ -19,7 +19,7 @@ pub(crate) fn most_jobs_per_cpu(partition: &Partition) -> u16 {
 /// How many jobs, itself among them, may be on each of the job's CPUs.
 pub(crate) fn jobs_per_cpu(job: &Job, partition: &Partition) -> u16 {
     let is_forced = matches!(partition.oversubscribe, Oversubscribe::Force(_));
-    if is_forced || job.spec.resources.sharing == Sharing::Oversubscribe {
+    if is_forced || job.admitted().resources.sharing == Sharing::Oversubscribe {
         most_jobs_per_cpu(partition)
     } else {
         1
@@ -104,7 +104,7 @@ impl Scheduler {
 
     /// Placement cannot tell an idle CPU from a busy one. Where the job does not mind which it has, they are swapped.
     fn use_idle_cpus(&self, job: &Job, allocation: &mut Allocation) {
-        let wanted = &job.spec.resources;
+        let wanted = &job.admitted().resources;
         let is_choosy = wanted
             .tasks_per_socket
             .or(wanted.tasks_per_core)

@@ -180,7 +180,7 @@ impl Scheduler {
     /// Until when the job holds out for `--switches`.
     pub(crate) fn patience_ends_at(&self, job: &Job) -> Option<Timestamp> {
         let limit = job
-            .spec
+            .admitted()
             .resources
             .switches
             .filter(|limit| limit.count > 0 && !self.index.tree.is_flat())?;
@@ -208,6 +208,6 @@ impl Scheduler {
                 .inventory
                 .find_all(allocation.nodes.iter().map(|on| &on.node)),
         );
-        (leaves > job.spec.resources.switches?.count).then_some(until)
+        (leaves > job.admitted().resources.switches?.count).then_some(until)
     }
 }

@@ -78,7 +78,7 @@ impl<'a> Applicant<'a> {
     /// No placement would give it fewer.
     pub fn least_cpus(self) -> u64 {
         let least = |job: &Shared<Job>| {
-            if job.spec.partitions.len() == 1 {
+            if job.admitted().partitions.len() == 1 {
                 job.requested.cpus.into()
             } else {
                 1

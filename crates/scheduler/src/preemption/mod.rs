@@ -64,17 +64,15 @@ impl Scheduler {
                     .run()
                     .map_or_else(|| self.tier_of(other), |run| self.tier_of_run(run))
             }
-            Some(PreemptBasis::Qos) => {
-                self.qos_of(job)
-                    .zip(other.spec.qos.as_ref())
-                    .is_some_and(|(own, theirs)| match own.name == *theirs {
-                        true => {
-                            self.preempts_within(own)
-                                && self.priority_of(job) > self.priority_of(other)
-                        }
-                        false => own.preempts.contains(theirs),
-                    })
-            }
+            Some(PreemptBasis::Qos) => self
+                .qos_of(job)
+                .zip(other.admitted().qos.as_ref())
+                .is_some_and(|(own, theirs)| match own.name == *theirs {
+                    true => {
+                        self.preempts_within(own) && self.priority_of(job) > self.priority_of(other)
+                    }
+                    false => own.preempts.contains(theirs),
+                }),
         }
     }
 
@@ -195,7 +193,7 @@ impl Scheduler {
             return false;
         }
         let explanation = job
-            .spec
+            .admitted()
             .reservation
             .as_ref()
             .map(|name| format!("its reservation {name:?} was over"));

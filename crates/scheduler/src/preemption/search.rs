@@ -51,7 +51,7 @@ impl Scheduler {
     pub(crate) fn quest<'a>(&self, applicant: Applicant<'a>) -> Quest<'a> {
         let partition = applicant.partitions[0];
         let demand = (applicant.jobs.len() == 1)
-            .then(|| self.demand(&applicant.jobs[0].spec.resources, partition));
+            .then(|| self.demand(&applicant.jobs[0].admitted().resources, partition));
         let least = |(index, slot): (usize, &NodeState)| match &demand {
             _ if !slot.node.takes_jobs() => None,
             None => Some(1),

@@ -42,7 +42,7 @@ impl Scheduler {
             0
         };
         let priority = Reverse(self.priority_of(job) + merit);
-        let tier = Reverse((job.spec.reservation.is_some(), self.tier_of(job)));
+        let tier = Reverse((job.admitted().reservation.is_some(), self.tier_of(job)));
         Place {
             tier,
             priority,

@@ -75,7 +75,7 @@ impl Scheduler {
         let staying = slot.jobs.iter().filter(|((until, id), _)| {
             minds_jobs
                 && *until > new.period.start.max(self.now)
-                && self.view.jobs[id].spec.reservation.as_ref() != Some(&new.name)
+                && self.view.jobs[id].admitted().reservation.as_ref() != Some(&new.name)
         });
         let idle = staying.fold(unreserved.clone(), |left, (_, holding)| {
             left.difference(&holding.share().cpus)

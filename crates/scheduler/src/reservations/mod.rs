@@ -35,7 +35,12 @@ pub(crate) struct Calendar {
 
 impl Calendar {
     pub fn note_member(&mut self, job: &Job, arriving: bool) {
-        if let Some(key) = job.spec.reservation.clone().map(|name| (name, job.id)) {
+        if let Some(key) = job
+            .admitted()
+            .reservation
+            .clone()
+            .map(|name| (name, job.id))
+        {
             _ = if arriving {
                 self.members.insert(key)
             } else {
@@ -62,7 +67,7 @@ impl Snapshot {
     }
 
     pub(crate) fn reservation_of(&self, job: &Job) -> Option<&Shared<Reservation>> {
-        self.reservation(job.spec.reservation.as_ref()?)
+        self.reservation(job.admitted().reservation.as_ref()?)
     }
 }
 
@@ -242,7 +247,7 @@ impl Scheduler {
         groups: &[String],
     ) -> bool {
         let is_within = |top: &String| {
-            let account = job.spec.account.as_deref().unwrap_or_default();
+            let account = job.admitted().account.as_deref().unwrap_or_default();
             account.eq_ignore_ascii_case(top) || self.view.directory.is_under(account, top)
         };
         reservation.admits(job, groups, is_within)
@@ -254,7 +259,7 @@ impl Scheduler {
         job: &Job,
         groups: Option<&[String]>,
     ) -> Result<Option<String>, Refusal> {
-        let Some(name) = &job.spec.reservation else {
+        let Some(name) = &job.admitted().reservation else {
             return Ok(None);
         };
         let reservation = self
@@ -308,7 +313,7 @@ impl Scheduler {
 
     /// A waiting job whose reservation has gone is held, so that it does not run where its owner did not mean it to.
     pub(crate) fn outlive_reservation(&self, job: &mut Shared<Job>) {
-        if job.spec.reservation.is_some()
+        if job.admitted().reservation.is_some()
             && (job.spec.was_attracted || self.view.reservation_of(job).is_none())
         {
             let job = job.edit();
@@ -332,7 +337,7 @@ impl Scheduler {
     /// A clause for `slalom why`.
     pub(crate) fn explain_reserved(&self, job: &Job, reason: &PendingReason) -> String {
         let (own, stay) = (
-            job.spec.reservation.as_deref().unwrap_or_default(),
+            job.admitted().reservation.as_deref().unwrap_or_default(),
             self.stay_from(self.now, job.time_limit),
         );
         let claim = self.claim(job, &self.open_partitions(job).unwrap_or_default());

@@ -76,7 +76,7 @@ impl Scheduler {
     }
 
     fn own_fence(&self, job: &Job) -> Option<&Fence> {
-        let name = job.spec.reservation.as_ref()?;
+        let name = job.admitted().reservation.as_ref()?;
         self.calendar
             .fences
             .iter()
@@ -298,7 +298,7 @@ impl Scheduler {
         };
         let attracts = |own: &&Shared<Reservation>| {
             own.has(Magnetic)
-                && job.spec.reservation.is_none()
+                && job.admitted().reservation.is_none()
                 && own.period.contains(self.now)
                 && (own.has(Flexible)
                     || self.stay_from(self.now, job.time_limit).until <= own.period.end)

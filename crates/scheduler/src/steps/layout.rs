@@ -69,7 +69,7 @@ impl Scheduler {
             .iter()
             .filter(|share| job.spec.is_unallocated || !is_lost(share))
             .collect();
-        let need = Need::of(self, spec, &job.spec.resources, &pool)?;
+        let need = Need::of(self, spec, &job.admitted().resources, &pool)?;
         let mut offers: Vec<Capacity> =
             pool.iter().map(|share| Capacity::of_share(share)).collect();
         let idle = need
@@ -98,7 +98,7 @@ impl Scheduler {
                     .is_some_and(|memory| memory != MemoryRequest::PerNode(Megabytes(0)))
             });
             let holds_gres = asked.is_some_and(|asked| asked.all_gres().next().is_some())
-                || !job.spec.resources.gres_per_task.is_empty();
+                || !job.admitted().resources.gres_per_task.is_empty();
             for share in rival
                 .nodes
                 .iter()

@@ -216,7 +216,7 @@ impl Scheduler {
                 .find(|own| !directory.associations.contains_key(&own.key))
                 .map(|own| own.key.to_string());
             if let Some(lost) = lost.or_else(|| {
-                job.spec
+                job.admitted()
                     .qos
                     .as_ref()
                     .filter(is_gone)

@@ -177,13 +177,13 @@ impl Snapshot {
         partition: &str,
     ) -> Option<&Association> {
         self.directory
-            .find(job.spec.account.as_ref()?, &job.owner.user, partition)
+            .find(job.admitted().account.as_ref()?, &job.owner.user, partition)
     }
 
     pub(in crate::accounting) fn qos_of(&self, job: &Job) -> Option<&Qos> {
         self.directory
             .qos
-            .get(job.spec.qos.as_ref()?)
+            .get(job.admitted().qos.as_ref()?)
             .map(|qos| &**qos)
     }
 }
@@ -205,7 +205,7 @@ impl Scheduler {
             .partition(partition)
             .and_then(|partition| partition.qos.as_ref());
         let partition_qos = named
-            .filter(|name| Some(*name) != job.spec.qos.as_ref())
+            .filter(|name| Some(*name) != job.admitted().qos.as_ref())
             .and_then(|name| directory.qos.get(name));
         Terms {
             lineage: lineage.collect(),

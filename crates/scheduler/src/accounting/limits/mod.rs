@@ -48,7 +48,7 @@ impl Scheduler {
     /// In thousandths. `None` if the partition bills by CPUs.
     pub(crate) fn billed(&self, partition: &str, totals: &Totals, job: &Job) -> Option<u64> {
         let weights = &self.partition(partition)?.billing_weights;
-        let amounts = || Amounts::of(totals, &job.spec.resources.licenses);
+        let amounts = || Amounts::of(totals, &job.admitted().resources.licenses);
         (!weights.is_empty()).then(|| {
             (weights.billing(&amounts(), self.policy.priority.bills_largest) * 1000.0).round()
                 as u64
@@ -56,7 +56,7 @@ impl Scheduler {
     }
 
     fn amounts_in(&self, partition: &str, totals: &Totals, job: &Job) -> Amounts {
-        let mut amounts = Amounts::of(totals, &job.spec.resources.licenses);
+        let mut amounts = Amounts::of(totals, &job.admitted().resources.licenses);
         let billing = self
             .billed(partition, totals, job)
             .map_or(totals.cpus.into(), |billed| billed / 1000);
@@ -69,12 +69,12 @@ impl Scheduler {
         let nodes = u64::from(job.requested.nodes.max(1));
         // A job that may spread further could do with less on each node.
         let is_fixed = job
-            .spec
+            .admitted()
             .resources
             .nodes
             .is_some_and(|range| range.max == job.requested.nodes)
             || (job.requested.tasks <= job.requested.nodes
-                && job.spec.resources.gres_per_job.is_empty());
+                && job.admitted().resources.gres_per_job.is_empty());
         let each = amounts
             .iter()
             .filter(|_| is_fixed)
@@ -391,7 +391,12 @@ impl Scheduler {
 
     /// Whether a job that waits for resources may have them kept for it.
     pub(crate) fn may_reserve(&self, job: &Job) -> bool {
-        let Some(partition) = job.spec.partitions.first().filter(|_| self.books.are_kept) else {
+        let Some(partition) = job
+            .admitted()
+            .partitions
+            .first()
+            .filter(|_| self.books.are_kept)
+        else {
             return true;
         };
         let terms = self.terms(job, partition);
