@@ -9,8 +9,7 @@ use slalom_model::{
     Batch, Context, JobId, JobKind, JobOptions, JobSpec, NodeRange, Resources, Submission,
     TimeLimit,
 };
-use slalom_protocol::{Reply, Request, Submit};
-use slalom_transport::new_retry_key;
+use slalom_protocol::{Reply, Request, Submit, new_retry_key};
 
 use crate::controller::{Controller, NODE_CPUS};
 use crate::figures::note;

@@ -4,8 +4,10 @@ use std::rc::Rc;
 
 use minicbor::{Decode, Encode};
 use slalom_model::*;
-use slalom_node::step::{FromSrun, Greeting, Instructions, Invitation, Rendezvous, ToSrun};
-use slalom_pmi::{Answer, Asker, Call, Effect, Exchange, Host, Message, Session, World};
+use slalom_pmi::{Answer, Call, Effect, Exchange, Message, Session};
+use slalom_protocol::step::{
+    Asker, FromSrun, Greeting, Host, Instructions, Invitation, Rendezvous, ToSrun, World,
+};
 use slalom_protocol::{FromAgent, NameReply, Opening, Reply, ToAgent, frame};
 
 use super::Target;

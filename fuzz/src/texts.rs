@@ -8,7 +8,8 @@ use slalom_cli::fuzzing;
 use slalom_config::{COMPANION_FILES, Config};
 use slalom_model::accounting::{Factor, ResourceWeights};
 use slalom_model::*;
-use slalom_node::binding::{CpuBind, Frequency, GpuBind, MemoryBind};
+use slalom_protocol::step::binding::{CpuBind, GpuBind, MemoryBind};
+use slalom_protocol::step::frequency::Frequency;
 
 use super::{Target, bytes_of};
 

@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use slalom_model::{Bytes, Ending, StepSpec};
-use slalom_protocol::{Reply, Request, RunStep, StepPart, frame};
-use slalom_transport::new_retry_key;
+use slalom_protocol::{Reply, Request, RunStep, StepPart, frame, new_retry_key};
 
 use crate::Options;
 use crate::controller::{Controller, NODE_CPUS, explained};

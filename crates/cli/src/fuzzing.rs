@@ -94,7 +94,7 @@ pub fn multi_prog(text: &[u8]) {
             &programs,
             srun::programs::task_count(&programs).unwrap_or(8),
         );
-        slalom_node::step::words_for(&programs, 1);
+        slalom_protocol::step::words_for(&programs, 1);
     }
 }
 

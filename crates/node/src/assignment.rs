@@ -8,9 +8,6 @@ use minicbor::{Decode, Encode};
 use slalom_model::{Bytes, Order, Shared, StepEnd, StepKey, StepNode, Usage};
 use slalom_protocol::{Account, Launch};
 
-/// Names the step, and the spool that knows it, in every process of a job.
-pub const STEP_VARIABLE: &str = "SLALOM_STEP";
-
 #[derive(Debug, Encode, Decode)]
 pub enum ToSupervisor {
     /// The step's locked record travels with it.

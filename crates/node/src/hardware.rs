@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use nix::sys::statvfs::statvfs;
 use slalom_config::{Config, short_host_name};
-use slalom_model::{GpuStatus, Hardware, Megabytes, NodeSpec, Timestamp};
+use slalom_model::{GpuStatus, Hardware, Megabytes, NodeSpec};
 
 use crate::gpus::{HostGpus, NodeGpus, Rules};
 use crate::machine::{Machine, Topology};
@@ -147,10 +147,7 @@ pub(crate) fn load_hundredths() -> u32 {
     (figure::<f64>("/proc/loadavg", "").unwrap_or(0.0) * 100.0).round() as u32
 }
 
-pub fn booted_at() -> Timestamp {
-    Timestamp::from_seconds(figure("/proc/stat", "btime ").unwrap_or(0))
-}
-
 pub(crate) fn boot_id() -> String {
-    figure("/proc/sys/kernel/random/boot_id", "").unwrap_or_else(|| booted_at().0.to_string())
+    figure("/proc/sys/kernel/random/boot_id", "")
+        .unwrap_or_else(|| slalom_os::clock::booted_at().0.to_string())
 }

@@ -16,23 +16,17 @@ mod commands;
 mod enforcement;
 mod gpus;
 mod hardware;
-mod inbox;
 mod kernel;
 pub mod machine;
 mod spool;
-pub mod step;
 mod supervisor;
 
 pub use agent::{
     AgentOptions, ConfServer, roster, run_agent, run_all_agents, run_relay, run_standby_relay,
 };
-pub use gpus::VisibleGpus;
-pub use hardware::{booted_at, detect_hardware, hardware_without_gpus, inspect_node};
+pub use hardware::{detect_hardware, hardware_without_gpus, inspect_node};
 pub use kernel::fork_server::ForkServer;
-pub use kernel::inheritance::{Restrictions, reset_on_start};
-pub use kernel::open_files::{OpenFile, open_files_in};
-pub use kernel::processes::{Process, descendants};
-pub use kernel::spawn::{LIMITS, Reaped, own_niceness, reap};
+pub use kernel::spawn::{Reaped, reap};
 use slalom_model::{ExitStatus, StepEnd, Timestamp, Trouble, Usage};
 pub use spool::has_running_steps;
 

@@ -19,10 +19,10 @@ use std::sync::{Arc, Mutex};
 use nix::unistd::{Pid, Uid, User, geteuid};
 use slalom_daemon::lock;
 use slalom_model::{Attempt, Hook, StepEnd, StepId, StepKey};
+use slalom_os::open_files::open_files_in;
 use slalom_protocol::frame;
 use slalom_transport::local;
 
-use crate::kernel::open_files::open_files_in;
 use crate::supervisor::is_supervisor;
 
 /// The pid, as a frame with padding. The end follows as another frame.
@@ -204,7 +204,7 @@ impl Spool {
                 is_new: false,
             };
         }
-        let token = hex::encode(slalom_transport::random::<8>());
+        let token = hex::encode(slalom_protocol::random::<8>());
         // If it cannot be saved the next agent makes another, which errs on the safe side.
         let _ = fs::write(&path, format!("{boot_id} {token}\n"));
         Incarnation {

@@ -4,16 +4,6 @@ use minicbor::{Decode, Encode};
 use slalom_model::{Bytes, ExitStatus, IndexSet};
 use slalom_protocol::{NameReply, NameRequest, TypedValue};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
-pub enum Asker {
-    /// A PMI-1 or PMI-2 connection, on which there is one call at a time.
-    #[n(0)]
-    Pmi(#[n(0)] u32),
-    /// The PMIx server, with its number for the call.
-    #[n(1)]
-    Pmix(#[n(0)] u64),
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 #[cbor(index_only)]
 pub enum Scope {

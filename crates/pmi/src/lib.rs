@@ -14,10 +14,10 @@ mod directory;
 mod exchange;
 pub mod pmix;
 mod session;
-mod world;
+#[cfg(test)]
+mod world_tests;
 
 pub use call::*;
 pub use directory::Directory;
-pub use exchange::{Effect, Exchange, Failure, Fetch, Message, Urgency};
+pub use exchange::{Effect, Exchange, Fetch, Message};
 pub use session::Session;
-pub use world::{Host, World};

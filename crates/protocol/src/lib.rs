@@ -16,6 +16,8 @@ mod job_rows;
 mod names;
 mod reply;
 mod request;
+mod secret;
+pub mod step;
 
 pub use accounting::*;
 pub use agent::*;
@@ -25,3 +27,4 @@ pub use identity::*;
 pub use names::*;
 pub use reply::*;
 pub use request::*;
+pub use secret::*;

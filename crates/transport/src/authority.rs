@@ -16,10 +16,11 @@ use rustls::crypto::ring::kx_group::X25519;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
 use rustls::{ClientConfig, ConfigBuilder, RootCertStore, ServerConfig};
+use slalom_protocol::{random, same_secret};
 use tokio_rustls::TlsAcceptor;
 
+use crate::JOIN_FILE;
 use crate::credentials::{CONTROLLER_NAME, JoinFile, read_fields, write_fields};
-use crate::{JOIN_FILE, random, same_secret};
 
 pub const AUTHORITY_FILE: &str = "slalom.authority";
 const LABEL: &str = "slalom-authority-1";

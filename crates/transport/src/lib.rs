@@ -12,13 +12,12 @@ pub mod local;
 mod lookout;
 mod membership;
 pub mod quota;
-mod secret;
+pub mod step;
 mod token;
 mod uplink;
 pub mod users;
 
 pub use authority::*;
 pub use credentials::*;
-pub use secret::*;
 pub use token::*;
 pub use uplink::*;

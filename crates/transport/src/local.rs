@@ -18,8 +18,7 @@ use nix::sys::socket::{
 use nix::unistd::{User, geteuid};
 use slalom_config::Contact;
 use slalom_protocol::Peer;
-
-use crate::digest_of;
+use slalom_protocol::digest_of;
 
 pub const PERSONAL_SOCKET: &str = "socket";
 

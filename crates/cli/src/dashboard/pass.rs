@@ -11,8 +11,7 @@ use axum::response::Response;
 use slalom_client::Client;
 use slalom_config::Contact;
 use slalom_model::Refusal;
-use slalom_protocol::{Reply, unexpected_reply};
-use slalom_transport::{random, same_secret};
+use slalom_protocol::{Reply, random, same_secret, unexpected_reply};
 
 use crate::slurmrestd::{Problem, TOKEN_HEADER, USER_HEADER, blocking};
 

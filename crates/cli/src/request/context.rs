@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use nix::sys::resource::Resource;
 use slalom_model::environment::Environment;
 use slalom_model::{Bytes, Context, ProcessLimit};
-use slalom_node::LIMITS;
+use slalom_os::limits::LIMITS;
 
 use super::{Command, Invocation, Request};
 use crate::failure::Failure;

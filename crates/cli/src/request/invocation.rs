@@ -84,7 +84,7 @@ impl Invocation {
 
     pub fn niceness(&self) -> i32 {
         match self {
-            Self::ThisProcess => slalom_node::own_niceness(),
+            Self::ThisProcess => slalom_os::limits::own_niceness(),
             Self::Remote { .. } => 0,
         }
     }

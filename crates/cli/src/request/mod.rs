@@ -27,12 +27,11 @@ use slalom_model::{
     Resources, Submission,
 };
 
-pub use invocation::Invocation;
-pub use rows::rows;
-
 use crate::failure::Failure;
 use crate::options::{Given, Origin};
 use crate::{connect, output};
+pub use invocation::Invocation;
+pub use rows::rows;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Command {
@@ -157,7 +156,7 @@ impl Request {
             comment: self.spec.comment.clone(),
         };
         Ok(Submission {
-            retry_key: slalom_transport::new_retry_key(),
+            retry_key: slalom_protocol::new_retry_key(),
             spec,
             array: self.array.clone(),
             dependency: self.dependency.clone(),

@@ -109,9 +109,7 @@ fn gpu_variables(grant: &Grant, client: &Client) -> Result<Variables, Failure> {
         .first()
         .map(|node| node.spec.hardware.clone())
         .unwrap_or_default();
-    Ok(slalom_node::binding::personal_gpu_variables(
-        hardware, share,
-    ))
+    Ok(slalom_model::environment::Gpus::of(&hardware, share, false).job_variables(true))
 }
 
 fn spawn(
@@ -146,7 +144,7 @@ fn spawn(
         command
             .envs(component_variables(&grant.components, None))
             .envs(gpus.clone());
-        command.envs(slalom_node::step::launcher_variables(|name| {
+        command.envs(slalom_protocol::step::launcher_variables(|name| {
             Some(std::env::var_os(name)?.into_encoded_bytes())
         }));
         command.args(words.iter().skip(1)).spawn()

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use slalom_client::Client;
 use slalom_model::{Bytes, ExitStatus, Signal, Step, Trouble};
-use slalom_node::step::{FromSrun, Invitation, Party, Secret, TaskEvent};
+use slalom_protocol::step::{FromSrun, Invitation, Party, Secret, TaskEvent};
 use slalom_protocol::{Reply, Request, frame};
 use tokio::sync::mpsc::unbounded_channel;
 use tokio::time::{Instant, sleep_until};

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use nix::sys::signal::{SigSet, Signal};
-use slalom_node::step::CopyPlace;
+use slalom_protocol::step::CopyPlace;
 
 use crate::failure::Failure;
 
@@ -47,7 +47,7 @@ pub fn receive(arguments: Vec<OsString>) -> Result<u8, Failure> {
     }
     let partial = destination.with_file_name(format!(
         ".sbcast-{:x}",
-        u64::from_be_bytes(slalom_transport::random())
+        u64::from_be_bytes(slalom_protocol::random())
     ));
     let (endings, doomed) = (
         SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]),

@@ -144,7 +144,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let host = short_host_name();
     if options.show_hardware {
         output::line(node_line(&host, &detect_hardware()));
-        let seconds = connect::now().seconds() - slalom_node::booted_at().seconds();
+        let seconds = connect::now().seconds() - slalom_os::clock::booted_at().seconds();
         let (days, hours, minutes) = (seconds / 86_400, seconds / 3600 % 24, seconds / 60 % 60);
         output::line(format_args!(
             "UpTime={days}-{hours:02}:{minutes:02}:{:02}",

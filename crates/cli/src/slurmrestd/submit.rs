@@ -167,7 +167,7 @@ fn context(job: &Value, invocation: &Invocation) -> Result<Context, Problem> {
         ));
     }
     let mut limits = Vec::new();
-    for (name, _) in slalom_node::LIMITS {
+    for (name, _) in slalom_os::limits::LIMITS {
         let Some(text) = field::text(&job["rlimits"][name.to_lowercase()]) else {
             continue;
         };

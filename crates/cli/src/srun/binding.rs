@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStringExt;
 
 use slalom_model::environment::reports_binding;
 use slalom_model::{BindUnit, Job};
-use slalom_node::binding::{CpuBind, CpuKind, GpuBind, GpuKind, Request};
+use slalom_protocol::step::binding::{CpuBind, CpuKind, GpuBind, GpuKind, Request};
 
 use super::options::Options;
 use crate::failure::Failure;

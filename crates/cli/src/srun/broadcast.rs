@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use nix::unistd::{AccessFlags, access};
 use slalom_client::Client;
 use slalom_model::{Context, Job, StepKey, StepSpec};
-use slalom_node::step::CopyPlace;
+use slalom_protocol::step::CopyPlace;
 
 use super::options::{OnInterrupt, Options};
 use super::routes::Routes;

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicI32, AtomicPtr};
 
 use slalom_model::{IndexSet, Step, StepKey};
-use slalom_node::step::{Program, words_for};
+use slalom_protocol::step::{Program, words_for};
 
 const DEBUG_SPAWNED: c_int = 1;
 

@@ -11,11 +11,12 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::socket::{Backlog, listen};
 use slalom_config::Contact;
 use slalom_model::IndexSet;
-use slalom_node::step::{
-    Acceptor, FRAME_LIMIT_BYTES, Greeting, Inbox, Party, Rendezvous, Secret, TaskEvent, ToSrun,
-};
 use slalom_protocol::frame;
+use slalom_protocol::step::{
+    FRAME_LIMIT_BYTES, Greeting, Party, Rendezvous, Secret, TaskEvent, ToSrun,
+};
 use slalom_transport::Stream;
+use slalom_transport::step::{Acceptor, Inbox};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 
@@ -43,7 +44,7 @@ pub struct Arrival {
 pub enum HostEvent {
     Tasks(IndexSet, TaskEvent),
     Pids(Vec<(u32, i32)>),
-    Mpi(slalom_node::step::MpiNews),
+    Mpi(slalom_protocol::step::MpiNews),
     InputTaken(u64),
     Finished,
     Broken,
@@ -71,7 +72,7 @@ impl Listener {
     fn local() -> io::Result<(Self, Rendezvous)> {
         let name = format!(
             "slalom/srun/{:x}",
-            u128::from_be_bytes(slalom_transport::random())
+            u128::from_be_bytes(slalom_protocol::random())
         );
         let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
         listener.set_nonblocking(true)?;
@@ -117,7 +118,7 @@ impl Listener {
         };
         let (low, high) = contact.srun_ports.unwrap_or((0, 0));
         let first = low
-            + (u32::from_be_bytes(slalom_transport::random())
+            + (u32::from_be_bytes(slalom_protocol::random())
                 % (u32::from(high.saturating_sub(low)) + 1)) as u16;
         let mut ports = (first..=high)
             .chain(low..first)

@@ -8,7 +8,7 @@ use slalom_model::{
     Distribution, Fault, Job, JobFilter, JobId, JobRef, JobState, Resources, Shared, Sharing,
     Signal, SignalRelay, StepSpec,
 };
-use slalom_node::step::STEP_VARIABLE;
+use slalom_protocol::step::STEP_VARIABLE;
 
 use super::options::Options;
 use super::session::opening::PASSED_ON;

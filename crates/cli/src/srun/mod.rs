@@ -24,7 +24,7 @@ use std::path::Path;
 use slalom_client::Client;
 use slalom_model::environment::describes_a_job;
 use slalom_model::{Bytes, ExitStatus, Job, JobKind, Megabytes, MemoryRequest, Shared, StepSpec};
-use slalom_node::step::{Instructions, Program, Rendezvous, Secret};
+use slalom_protocol::step::{Instructions, Program, Rendezvous, Secret};
 use slalom_protocol::{RunStep, StepPart, frame};
 
 use self::hosts::Listener;
@@ -180,7 +180,7 @@ fn run_step(parts: &[Part], specs: Vec<StepSpec>, owns_job: bool) -> Result<Exit
         .zip(specs)
         .map(|(part, spec)| part.srun.step_part(part.job, spec, &rendezvous, &secret));
     let request = RunStep {
-        retry_key: slalom_transport::new_retry_key(),
+        retry_key: slalom_protocol::new_retry_key(),
         parts: asked.collect::<Result<_, _>>()?,
     };
     if is_broadcast {

@@ -28,7 +28,7 @@ pub struct Options {
     /// `--het-group`.
     pub components: Option<IndexSet>,
     pub relative: Option<u32>,
-    pub cpu_bind: slalom_node::binding::CpuBind,
+    pub cpu_bind: slalom_protocol::step::binding::CpuBind,
     pub exact: bool,
     pub overlap: bool,
     pub is_external_launcher: bool,

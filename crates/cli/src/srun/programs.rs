@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use slalom_model::{Bytes, IndexSet};
-use slalom_node::step::{Piece, Program};
+use slalom_protocol::step::{Piece, Program};
 
 use crate::failure::Failure;
 use crate::input::read_bounded;
@@ -153,7 +153,7 @@ fn split_words(mut rest: &[u8]) -> Option<Vec<Vec<Piece>>> {
 
 #[cfg(test)]
 mod tests {
-    use slalom_node::step::words_for;
+    use slalom_protocol::step::words_for;
 
     use super::*;
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use slalom_model::file_pattern::{self, Scope};
 use slalom_model::{Bytes, PatternValues};
-use slalom_node::step::{Route, Stdio, WindowSize};
+use slalom_protocol::step::{Route, Stdio};
 
 use super::options::Options;
 use crate::failure::Failure;
@@ -52,7 +52,10 @@ impl Routes {
             request.stdout.as_ref(),
             request.stderr.as_ref().or(request.stdout.as_ref()),
         ];
-        let terminal = options.pty.then(|| WindowSize::of(io::stdin())).flatten();
+        let terminal = options
+            .pty
+            .then(|| slalom_os::terminal::window_size(io::stdin()))
+            .flatten();
         if terminal.is_some() && names.iter().any(Option::is_some) {
             return Err(Failure::error(
                 "--input, --output and --error are incompatible with --pty",

@@ -18,9 +18,9 @@ use slalom_client::SLOW_FACTOR;
 use slalom_config::Config;
 use slalom_daemon::progress;
 use slalom_model::{Digest, Fault, Refusal, Timestamp};
+use slalom_protocol::digest_of;
 use slalom_scheduler::{Conclusion, Mail, Scheduler, Setup, Snapshot};
 use slalom_store::{Commit, Error, Location, Store};
-use slalom_transport::digest_of;
 use tokio::sync::{Notify, mpsc, watch};
 
 use crate::connections::agents::AgentLink;

@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use slalom_config::Config;
 use slalom_model::{Bytes, Fault, Refusal};
-use slalom_protocol::{Bearer, Peer, Reply, Request};
+use slalom_protocol::{Bearer, Peer, Reply, Request, random};
 use slalom_scheduler::{Caller, Operation, authorize};
-use slalom_transport::{Claims, random, users};
+use slalom_transport::{Claims, users};
 
 use crate::controller::{Controller, blocking};
 use crate::engine::{Engine, now, unreadable};

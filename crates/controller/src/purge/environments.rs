@@ -9,10 +9,9 @@ use std::time::Duration;
 
 use slalom_config::Config;
 use slalom_model::{Batch, Digest, Fault, JobAction, JobFilter, JobId, Refusal, Timestamp};
-use slalom_protocol::Acted;
+use slalom_protocol::{Acted, digest_of};
 use slalom_scheduler::{Caller, Operation, authorize};
 use slalom_store::{EnvironmentAges, Expired};
-use slalom_transport::digest_of;
 use tokio::sync::Notify;
 
 use crate::controller::{Controller, blocking};

@@ -1,9 +1,8 @@
 //! Shows and replaces users' crontabs.
 
 use slalom_model::{Crontab, Fault, Refusal};
-use slalom_protocol::{CrontabJob, Reply, Submit, frame};
+use slalom_protocol::{CrontabJob, Reply, Submit, digest_of, frame};
 use slalom_scheduler::{Caller, NewEntry, on_line};
-use slalom_transport::digest_of;
 
 use crate::controller::Controller;
 

@@ -7,9 +7,9 @@ use slalom_daemon::lock;
 use slalom_model::{
     Digest, Fault, JobId, Phase, Refusal, Resources, RetryKey, Shared, Step, StepKey,
 };
-use slalom_protocol::{Reply, RunStep, StepPart, frame};
+use slalom_protocol::{Reply, RunStep, StepPart, digest_of, frame};
 use slalom_scheduler::{Caller, Snapshot, StepRequest, StepStart};
-use slalom_transport::{Stream, digest_of};
+use slalom_transport::Stream;
 
 use crate::controller::Controller;
 use crate::engine::{Engine, unreadable};

@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use slalom_config::short_host_name;
 use slalom_model::{Dependency, Digest, Fault, JobKind, Phase, Refusal, Submission};
-use slalom_protocol::{Reply, Submit, frame};
+use slalom_protocol::{Reply, Submit, digest_of, frame};
 use slalom_scheduler::{Accepted, Caller, Operation, Submitter, authorize};
-use slalom_transport::digest_of;
 
 use crate::controller::Controller;
 use crate::engine::{Engine, unreadable};

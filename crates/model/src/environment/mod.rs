@@ -1,9 +1,11 @@
 //! A process's environment, and what a new job or step inherits of it.
 
+mod gpus;
 mod variables;
 
 use std::collections::BTreeMap;
 
+pub use gpus::Gpus;
 pub use variables::*;
 
 use crate::Bytes;

@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use slalom_model::NodeReport;
 use slalom_protocol::{FromAgent, Opening, Reply, ToAgent, frame};
+use slalom_transport::step::Inbox;
 use slalom_transport::{Stream, Uplink};
 use tokio::io::{AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::time::Instant;
 
 use super::probes::Vitals;
 use super::roster::Allegiance;
-use crate::inbox::Inbox;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);

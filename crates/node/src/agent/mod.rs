@@ -141,7 +141,7 @@ async fn run_on(
         booted_at: if options.claim_reboot {
             started_at
         } else {
-            hardware::booted_at()
+            slalom_os::clock::booted_at()
         },
         connection: Connection::new(uplink, node.clone(), vitals.clone()),
         vitals,

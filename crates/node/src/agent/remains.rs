@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use slalom_config::CLUSTER_VARIABLE;
 use slalom_model::{Shared, Signal, StepKey};
+use slalom_os::open_files::sees_same_folder;
+use slalom_os::processes::{self, Process};
+use slalom_protocol::step::STEP_VARIABLE;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use crate::assignment::{NodeSettings, STEP_VARIABLE};
-use crate::kernel::open_files::sees_same_folder;
-use crate::kernel::processes::{self, Process};
+use crate::assignment::NodeSettings;
 use crate::kernel::spawn::send_signal;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(5);

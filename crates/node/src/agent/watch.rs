@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use nix::unistd::Pid;
 use slalom_model::{ExitStatus, Order, Shared, Signal, StepEnd, StepKey, Trouble};
+use slalom_protocol::step::STEP_VARIABLE;
 use slalom_protocol::{Account, Launch, Measurement, frame};
+use slalom_transport::step::Inbox;
 use tokio::io::{AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
@@ -15,8 +17,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::accounts::Accounts;
 use super::remains;
-use crate::assignment::{Assignment, FromSupervisor, NodeSettings, STEP_VARIABLE, ToSupervisor};
-use crate::inbox::Inbox;
+use crate::assignment::{Assignment, FromSupervisor, NodeSettings, ToSupervisor};
 use crate::kernel::fork_server::Forks;
 use crate::kernel::{passing, spawn};
 use crate::spool::{Fate, Spool};

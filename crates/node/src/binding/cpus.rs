@@ -3,9 +3,9 @@
 //! Sets here hold places in [`Machine::threads`]. Only a map or a mask speaks in the kernel's numbers.
 
 use slalom_model::{BindUnit, Dealing, IndexSet, Spacing, rounded_down, rounded_up, thinned};
+use slalom_protocol::step::binding::{CpuKind, List};
 
 use super::mask;
-use super::request::{CpuKind, List};
 use crate::machine::Machine;
 
 /// A step's part of one node.

@@ -2,9 +2,9 @@
 
 use slalom_model::environment::Variables;
 use slalom_model::{BindUnit, Dealing, IndexSet, Job, Resources, Spacing, StepNode, StepSpec};
+use slalom_protocol::step::binding::{CpuKind, Request};
 
 use super::cpus::Layout;
-use super::request::{CpuKind, Request};
 use super::{Host, Report, mask, verbosity};
 
 /// The kernel starts no program that has a variable of twice this, so a longer list is left out.

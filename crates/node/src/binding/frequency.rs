@@ -5,22 +5,11 @@
 
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
-use std::{fmt, fs, io};
+use std::{fs, io};
 
-use minicbor::{Decode, Encode};
-use slalom_model::{IndexSet, StepKey, SyntaxError};
+use slalom_model::{IndexSet, StepKey};
+use slalom_protocol::step::frequency::{Frequency, Speed};
 
-/// Rising.
-const LEVELS: [&str; 4] = ["Low", "Medium", "Highm1", "High"];
-const GOVERNORS: [&str; 6] = [
-    "Conservative",
-    "OnDemand",
-    "Performance",
-    "PowerSave",
-    "SchedUtil",
-    "UserSpace",
-];
 /// The one governor that holds a speed.
 const FIXED: &str = "userspace";
 /// In the order of writing. The lower limit comes twice, since older kernels refuse one above the upper limit.
@@ -31,90 +20,6 @@ const SETTINGS: [&str; 5] = [
     "scaling_min_freq",
     "scaling_setspeed",
 ];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
-enum Speed {
-    #[n(0)]
-    Kilohertz(#[n(0)] u32),
-    /// A place in [`LEVELS`].
-    #[n(1)]
-    Level(#[n(0)] usize),
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
-pub struct Frequency {
-    /// None, one to hold, or the two ends of a range.
-    #[n(0)]
-    speeds: Vec<Speed>,
-    /// In the kernel's spelling.
-    #[n(1)]
-    pub governor: Option<String>,
-}
-
-impl FromStr for Frequency {
-    type Err = SyntaxError;
-
-    fn from_str(text: &str) -> Result<Self, SyntaxError> {
-        let governor = |text: &str| {
-            GOVERNORS
-                .iter()
-                .find(|name| name.eq_ignore_ascii_case(text))
-                .map(|name| name.to_lowercase())
-        };
-        let speed = |text: &str| {
-            let level = LEVELS
-                .iter()
-                .position(|name| name.eq_ignore_ascii_case(text));
-            level
-                .map(Speed::Level)
-                .or(text.parse().ok().map(Speed::Kilohertz))
-        };
-        let read = || {
-            if let governor @ Some(_) = governor(text) {
-                return Some(Self {
-                    speeds: Vec::new(),
-                    governor,
-                });
-            }
-            let (range, named) = text
-                .split_once(':')
-                .map_or((text, None), |(range, name)| (range, Some(name)));
-            let speeds: Vec<Speed> = range.split('-').map(speed).collect::<Option<_>>()?;
-            let is_sound = match speeds[..] {
-                [_] => named.is_none(),
-                [Speed::Level(low), Speed::Level(high)] => low <= high,
-                [Speed::Kilohertz(low), Speed::Kilohertz(high)] => low <= high,
-                ref others => others.len() == 2,
-            };
-            let governor = named.map_or(Some(None), |name| governor(name).map(Some))?;
-            is_sound.then_some(Self { speeds, governor })
-        };
-        let usage = "kilohertz, low, medium or high, a governor, or a rising range such as low-high:OnDemand";
-        read().ok_or_else(|| SyntaxError::not(text, usage))
-    }
-}
-
-/// As SLURM_CPU_FREQ_REQ spells it.
-impl fmt::Display for Frequency {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let spell = |speed: &Speed| match speed {
-            Speed::Kilohertz(count) => count.to_string(),
-            Speed::Level(level) => LEVELS[*level.min(&3)].to_owned(),
-        };
-        let speeds = self.speeds.iter().map(spell).collect::<Vec<_>>().join("-");
-        let governor = GOVERNORS.iter().find(|name| {
-            self.governor
-                .as_ref()
-                .is_some_and(|own| name.eq_ignore_ascii_case(own))
-        });
-        let colon = if speeds.is_empty() || governor.is_none() {
-            ""
-        } else {
-            ":"
-        };
-        write!(out, "{speeds}{colon}{}", governor.unwrap_or(&""))
-    }
-}
 
 fn read(folder: &Path, name: &str) -> io::Result<String> {
     Ok(fs::read_to_string(folder.join(name))?.trim().to_owned())
@@ -168,42 +73,36 @@ fn write_all(folder: &Path, values: &[&str]) -> io::Result<()> {
     outcome
 }
 
-impl Frequency {
-    /// The values for [`SETTINGS`]. A speed is held by its governor, or else by a range of one speed.
-    fn settings(&self, folder: &Path) -> io::Result<[String; 5]> {
-        let speeds = self
-            .speeds
-            .iter()
-            .map(|speed| kilohertz(*speed, folder))
-            .collect::<io::Result<Vec<_>>>()?;
-        let (governor, offered) = (
-            self.governor.clone().unwrap_or_default(),
-            read(folder, "scaling_available_governors")?,
-        );
-        let is_offered = |name: &str| offered.split_whitespace().any(|own| own == name);
-        if !governor.is_empty() && !is_offered(&governor) {
-            return Err(io::Error::other(format!(
-                "the kernel has only the governors {offered}"
-            )));
-        }
-        let (no, text) = (String::new, |speed: u32| speed.to_string());
-        Ok(match speeds[..] {
-            [] => [governor, no(), no(), no(), no()],
-            [speed] if is_offered(FIXED) => [FIXED.to_owned(), no(), no(), no(), text(speed)],
-            [speed] => [no(), text(speed), text(speed), text(speed), no()],
-            [low, high, ..] => [
-                governor,
-                text(low.min(high)),
-                text(high),
-                text(low.min(high)),
-                no(),
-            ],
-        })
+/// The values for [`SETTINGS`]. A speed is held by its governor, or else by a range of one speed.
+fn settings(frequency: &Frequency, folder: &Path) -> io::Result<[String; 5]> {
+    let speeds = frequency
+        .speeds
+        .iter()
+        .map(|speed| kilohertz(*speed, folder))
+        .collect::<io::Result<Vec<_>>>()?;
+    let (governor, offered) = (
+        frequency.governor.clone().unwrap_or_default(),
+        read(folder, "scaling_available_governors")?,
+    );
+    let is_offered = |name: &str| offered.split_whitespace().any(|own| own == name);
+    if !governor.is_empty() && !is_offered(&governor) {
+        return Err(io::Error::other(format!(
+            "the kernel has only the governors {offered}"
+        )));
     }
-
-    pub(super) fn is_range(&self) -> bool {
-        self.speeds.len() == 2
-    }
+    let (no, text) = (String::new, |speed: u32| speed.to_string());
+    Ok(match speeds[..] {
+        [] => [governor, no(), no(), no(), no()],
+        [speed] if is_offered(FIXED) => [FIXED.to_owned(), no(), no(), no(), text(speed)],
+        [speed] => [no(), text(speed), text(speed), text(speed), no()],
+        [low, high, ..] => [
+            governor,
+            text(low.min(high)),
+            text(high),
+            text(low.min(high)),
+            no(),
+        ],
+    })
 }
 
 /// The clocks of a host's CPUs.
@@ -229,7 +128,7 @@ impl Clocks {
         for folder in folders.map_err(|_| {
             io::Error::other("the kernel does not control the frequency of its CPUs")
         })? {
-            let wanted = frequency.settings(&folder)?;
+            let wanted = settings(frequency, &folder)?;
             let file = self.saved.join(folder.to_string_lossy().replace('/', "-"));
             // Only a governor that holds a speed has one to show; the others say `<unsupported>`.
             let value = |name: &str| {

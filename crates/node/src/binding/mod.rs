@@ -8,21 +8,19 @@ mod decision;
 mod frequency;
 mod gpus;
 mod memory;
-mod request;
 #[cfg(test)]
 mod tests;
 
 use minicbor::{Decode, Encode};
 use slalom_config::Config;
-use slalom_model::environment::{GPU_VARIABLES, Variables};
-use slalom_model::{BindUnit, Hardware, IndexSet, Job, NodeShare, Step, StepSpec};
+use slalom_model::environment::{GPU_VARIABLES, Gpus, Variables};
+use slalom_model::{BindUnit, IndexSet, Job, NodeShare, Step, StepSpec};
+use slalom_os::pinning::Pinning;
+use slalom_protocol::step::binding::Request;
+use slalom_protocol::step::frequency::Frequency;
 
 use self::decision::Decision;
 pub(crate) use self::frequency::Clocks;
-pub use self::frequency::Frequency;
-use self::gpus::Gpus;
-pub use self::request::{CpuBind, CpuKind, GpuBind, GpuKind, MemoryBind, Request};
-use crate::kernel::pinning::Pinning;
 use crate::machine::Machine;
 
 const NO_AFFINITY: &str = "has no effect: TaskPlugin in slurm.conf does not name task/affinity";
@@ -155,78 +153,16 @@ fn verbosity(is_verbose: bool) -> &'static str {
 }
 
 /// What the GPUs' drivers need besides the list of a task's own.
-fn gpu_surroundings(node: &Host, gpus: &Gpus) -> Variables {
-    let mut variables = device_order(node.machine);
-    let mut found = node
-        .machine
-        .hardware
-        .gpus()
-        .filter(|gpu| !gpu.is_missing)
-        .peekable();
-    // Nothing else keeps a job off the GPUs of others. If none was found, the user's own variables stay.
-    if node.is_personal && gpus.all().is_empty() && found.peek().is_some() {
-        let theirs = found.flat_map(|gpu| gpu.variables.iter().flatten().cloned());
-        variables.extend(
-            theirs
-                .chain([GPU_VARIABLES[0].into()])
-                .map(|name| (name, String::new())),
-        );
-    }
-    variables
-}
-
-/// Cards that were found are numbered by their place on the bus, where CUDA's own order is by speed.
-fn device_order(machine: &Machine) -> Variables {
-    if machine
-        .hardware
-        .gpus()
-        .any(|gpu| gpu.was_found() && !gpu.is_missing)
-    {
-        vec![("CUDA_DEVICE_ORDER".into(), "PCI_BUS_ID".into())]
-    } else {
-        Variables::new()
-    }
-}
-
 /// For the Prolog and the Epilog, which no cgroup confines.
 pub(crate) fn hook_gpu_variables(machine: &Machine, share: &NodeShare) -> Variables {
-    let gpus = Gpus::of(machine, share, false);
+    let gpus = Gpus::of(&machine.hardware, share, false);
     if gpus.all().is_empty() {
         return Variables::new();
     }
     let names = gpus.names(&gpus.all());
-    let mut variables = device_order(machine);
+    let mut variables = gpus.device_order();
     variables.extend(GPU_VARIABLES.map(|variable| (variable.to_owned(), names.clone())));
     variables
-}
-
-/// For salloc's command, which in a personal cluster runs on the job's node.
-pub fn personal_gpu_variables(hardware: Hardware, share: &NodeShare) -> Variables {
-    let (machine, settings) = (
-        &Machine {
-            hardware,
-            ..Machine::default()
-        },
-        &Settings::default(),
-    );
-    let node = Host {
-        name: "",
-        is_personal: true,
-        machine,
-        settings,
-        fences_cpus: false,
-        fences_devices: false,
-    };
-    job_gpu_variables(&node, share)
-}
-
-fn job_gpu_variables(node: &Host, share: &NodeShare) -> Variables {
-    let gpus = Gpus::of(node.machine, share, node.fences_devices);
-    [
-        gpu_surroundings(node, &gpus),
-        gpus.variables(&gpus.all(), "SLURM_JOB_GPUS"),
-    ]
-    .concat()
 }
 
 /// A batch script has all of its job's share of the node.
@@ -239,7 +175,8 @@ pub(crate) fn bind_script(node: &Host, job: &Job, share: &NodeShare) -> TaskBind
     let cpus = is_bound
         .then(|| node.machine.kernel_cpus(share))
         .filter(|cpus| !cpus.is_empty());
-    let variables = job_gpu_variables(node, share);
+    let variables = Gpus::of(&node.machine.hardware, share, node.fences_devices)
+        .job_variables(node.is_personal);
     TaskBinding {
         pinning: Pinning::new(cpus.as_ref(), None, false),
         cpus,
@@ -261,10 +198,12 @@ pub(crate) fn bind_step(
     let decision = Decision::new(node, job, spec, place, request)?;
     let memory = request.memory.as_ref().filter(|_| decision.is_offered);
     let memory_nodes = memory
-        .map(|memory| memory.nodes(machine, &machine.memory_nodes, &decision.places))
+        .map(|bind| memory::nodes(bind, machine, &machine.memory_nodes, &decision.places))
         .transpose()?;
-    let gpus = Gpus::of(machine, &place.share, node.fences_devices);
-    let shown = gpus.bind(
+    let gpus = Gpus::of(&machine.hardware, &place.share, node.fences_devices);
+    let shown = gpus::bind(
+        &gpus,
+        node.machine,
         request.gpus.kind.as_ref(),
         [&spec.resources, &*job.spec.resources],
         &decision.places,
@@ -275,8 +214,8 @@ pub(crate) fn bind_step(
         .map(|own| allowed_frequency(own, node))
         .transpose()?;
 
-    let mut common = [gpu_surroundings(node, &gpus), decision.variables()].concat();
-    common.extend(memory.iter().flat_map(|memory| memory.variables()));
+    let mut common = [gpus.surroundings(node.is_personal), decision.variables()].concat();
+    common.extend(memory.iter().flat_map(|bind| memory::variables(bind)));
     common.extend(
         request
             .frequency
@@ -293,9 +232,9 @@ pub(crate) fn bind_step(
         let name = format!("{}, task {rank:2} {local:2}", node.name);
         let reports = [
             decision.report(&name, local),
-            memory.and_then(|memory| memory.report(&name, nodes, machine)),
+            memory.and_then(|bind| memory::report(bind, &name, nodes, machine)),
             (request.gpus.is_verbose && !gpus.all().is_empty())
-                .then(|| Report::Plain(gpus.report(&shown[local]))),
+                .then(|| Report::Plain(gpus::report(&gpus, &shown[local]))),
         ];
         TaskBinding {
             pinning: Pinning::new(

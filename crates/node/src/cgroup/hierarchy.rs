@@ -7,11 +7,11 @@ use std::iter::successors;
 use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, Pid, eaccess};
+use slalom_os::processes::Process;
 
 use super::tree::{job_name, step_name};
 use super::{Cgroup, Controller, Place, Version, explain, write};
 use crate::kernel::joining::can_fork_into;
-use crate::kernel::processes::Process;
 use crate::spool::Spool;
 
 /// In v2 a cgroup holds processes or limited children, never both, so the daemons move into this child. An agent
@@ -109,7 +109,7 @@ fn own_cgroups(mount_point: &Path) -> [Cgroup; 2] {
 pub(super) fn root_name(spool: &Path) -> String {
     format!(
         "slalom-{}",
-        hex::encode(&slalom_transport::digest_of(spool.as_os_str().as_encoded_bytes()).0[..6])
+        hex::encode(&slalom_protocol::digest_of(spool.as_os_str().as_encoded_bytes()).0[..6])
     )
 }
 

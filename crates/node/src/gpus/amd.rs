@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::{Card, new_device, type_name};
 use crate::machine::read_line;
 
-pub const VARIABLE: &str = "ROCR_VISIBLE_DEVICES";
+pub const VARIABLE: &str = slalom_os::visible_gpus::AMD_VARIABLE;
 
 /// By PCI device id. Compute nodes often lack libdrm's list, or have one that is older than their cards.
 const INSTINCT_MODELS: [(&str, &[u64]); 10] = [

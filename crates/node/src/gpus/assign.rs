@@ -4,8 +4,9 @@ use std::path::Path;
 
 use slalom_config::{Config, Site};
 use slalom_model::{Device, GPU, GpuSource, GpuStatus, Hardware, NodeSpec};
+use slalom_os::visible_gpus::VisibleGpus;
 
-use super::{HostGpus, VisibleGpus};
+use super::{HostGpus, visible};
 use crate::cgroup;
 
 /// What the configuration says about a node's GPUs, beyond its own line.
@@ -54,7 +55,7 @@ impl NodeGpus {
         match node.gpu_source() {
             GpuSource::Host => {
                 hardware = hardware.with_gpus(gpus.devices().cloned());
-                let (shown, settings) = rules.visible.select(&gpus.cards);
+                let (shown, settings) = visible::select(&rules.visible, &gpus.cards);
                 if (shown.len() as usize) < gpus.cards.len() {
                     let (settings, all) = (settings.join(" "), gpus.cards.len());
                     status.restriction = Some(format!(

@@ -21,7 +21,6 @@ use slalom_model::{Device, GPU, IndexSet};
 
 pub use self::assign::{NodeGpus, Rules};
 pub use self::bus::BusCards;
-pub use self::visible::VisibleGpus;
 use crate::machine::{Topology, read_set};
 
 /// A GPU that a job can be given: a whole card, or a partition of one.

@@ -10,7 +10,7 @@ use super::{Card, HostGpus, new_device, type_name};
 use crate::kernel::mig;
 use crate::machine::read_line;
 
-pub const VARIABLE: &str = "CUDA_VISIBLE_DEVICES";
+pub const VARIABLE: &str = slalom_os::visible_gpus::NVIDIA_VARIABLE;
 const PCI_VENDOR: &str = "0x10de";
 const PCI_DISPLAY_CLASS: &str = "0x03";
 /// A card that one of these has is not meant for CUDA on this host.

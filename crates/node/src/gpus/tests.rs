@@ -2,6 +2,8 @@
 
 use nvml_wrapper::error::NvmlError;
 
+use slalom_os::visible_gpus::VisibleGpus;
+
 use super::*;
 use crate::machine::tests::{TWO_SOCKETS, root};
 
@@ -181,7 +183,9 @@ fn amds_variables_pick_among_each_other() {
         ("GPU_DEVICE_ORDINAL=0,3", "0,3"),
     ] {
         assert_eq!(
-            VisibleGpus::parse(variables).select(&cards).0.to_string(),
+            visible::select(&VisibleGpus::parse(variables), &cards)
+                .0
+                .to_string(),
             shown,
             "{variables}"
         );
@@ -214,7 +218,11 @@ fn a_cards_number_or_uuid_shows_all_its_mig_instances() {
         let variables = VisibleGpus::parse(&format!(
             "CUDA_VISIBLE_DEVICES={list}\nROCR_VISIBLE_DEVICES=\n"
         ));
-        assert_eq!(variables.select(&cards).0.to_string(), shown, "{list}");
+        assert_eq!(
+            visible::select(&variables, &cards).0.to_string(),
+            shown,
+            "{list}"
+        );
     }
 }
 

@@ -13,9 +13,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, SigmaskHow, sigprocmask};
 use nix::unistd::{self, ForkResult, fork};
+use slalom_os::inheritance::restore_default_action;
 use tokio::io::Interest;
 
-use super::inheritance::restore_default_action;
 use super::passing;
 use super::spawn::Spawner;
 use crate::supervisor;

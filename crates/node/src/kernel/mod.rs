@@ -2,13 +2,8 @@
 
 pub mod bpf;
 pub mod fork_server;
-pub mod inheritance;
 pub mod joining;
 pub mod mig;
-pub mod open_files;
 pub mod passing;
 pub mod peer;
-pub mod pinning;
-pub mod processes;
 pub mod spawn;
-pub mod terminal;

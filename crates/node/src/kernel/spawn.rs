@@ -23,20 +23,6 @@ const STACK_BYTES: usize = 64 << 10;
 const OWN_PID: &str = "SLURM_TASK_PID";
 const PID_DIGITS: usize = 10;
 
-/// The limits that a job can inherit, as `--propagate` spells them.
-pub const LIMITS: &[(&str, Resource)] = &[
-    ("AS", Resource::RLIMIT_AS),
-    ("CORE", Resource::RLIMIT_CORE),
-    ("CPU", Resource::RLIMIT_CPU),
-    ("DATA", Resource::RLIMIT_DATA),
-    ("FSIZE", Resource::RLIMIT_FSIZE),
-    ("MEMLOCK", Resource::RLIMIT_MEMLOCK),
-    ("NOFILE", Resource::RLIMIT_NOFILE),
-    ("NPROC", Resource::RLIMIT_NPROC),
-    ("RSS", Resource::RLIMIT_RSS),
-    ("STACK", Resource::RLIMIT_STACK),
-];
-
 pub struct Command<'a> {
     pub program: &'a [u8],
     /// With the program's own name first.
@@ -56,7 +42,7 @@ pub struct Command<'a> {
     /// Made its real, effective and saved ids.
     pub owner: Option<(Uid, Gid)>,
     pub cgroup: Option<&'a Entrance>,
-    pub pinning: &'a super::pinning::Pinning,
+    pub pinning: &'a slalom_os::pinning::Pinning,
 }
 
 pub struct Spawner {
@@ -269,11 +255,6 @@ impl Child<'_> {
             };
         }
     }
-}
-
-pub fn own_niceness() -> i32 {
-    // SAFETY: it takes only numbers, and cannot fail for the caller itself.
-    unsafe { libc::getpriority(libc::PRIO_PROCESS, 0) }
 }
 
 pub enum Reaped {

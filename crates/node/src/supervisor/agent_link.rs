@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use slalom_model::{StepEnd, StepKey};
 use slalom_protocol::frame;
+use slalom_transport::step::Inbox;
 
 use crate::assignment::{Assignment, FromSupervisor, ToSupervisor};
-use crate::inbox::Inbox;
 use crate::kernel::passing;
 use crate::spool::{Record, Spool};
 

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use slalom_model::environment::batch_variables;
 use slalom_model::{Bytes, Context, PatternValues};
+use slalom_protocol::step::pattern_values;
 
 use super::files::Files;
 use super::identity::Identity;
@@ -15,7 +16,6 @@ use super::plan::Plan;
 use super::task::{Stage, Task};
 use crate::assignment::Assignment;
 use crate::binding::bind_script;
-use crate::step::pattern_values;
 
 /// The job's copy of its script in the spool, which goes when this does.
 pub struct Script(PathBuf);

@@ -10,13 +10,14 @@ use nix::unistd::chdir;
 use slalom_config::find_programs;
 use slalom_daemon::Capture;
 use slalom_model::{ExitStatus, Hook, StepEnd, Trouble};
+use slalom_protocol::step::STEP_VARIABLE;
 
 use super::Supervisor;
 use super::identity::Identity;
 use super::plan::Plan;
 use super::supervision::Supervision;
 use super::task::{Stage, Task};
-use crate::assignment::{Assignment, STEP_VARIABLE};
+use crate::assignment::Assignment;
 use crate::spool::Spool;
 
 pub fn run(

@@ -32,6 +32,7 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{Pid, chdir, getuid, setsid};
 use slalom_model::{ExitStatus, StepEnd, Trouble};
+use slalom_os::processes::status_field;
 use slalom_protocol::Work;
 
 use self::agent_link::AgentLink;
@@ -39,7 +40,6 @@ use self::containment::Containment;
 use self::identity::Identity;
 use self::supervision::Supervision;
 use crate::assignment::Assignment;
-use crate::kernel::processes::status_field;
 use crate::kernel::spawn::Spawner;
 use crate::spool::{Record, Spool};
 

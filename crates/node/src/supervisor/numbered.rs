@@ -3,6 +3,9 @@
 use slalom_model::environment::{step_variables, task_variables};
 use slalom_model::{ExitStatus, PatternValues};
 use slalom_protocol::frame;
+use slalom_protocol::step::{
+    CopyPlace, Instructions, Rendezvous, TaskEvent, pattern_values, words_for,
+};
 
 use super::files::Files;
 use super::notice;
@@ -12,7 +15,6 @@ use super::streams::Wiring;
 use super::task::{Stage, Task};
 use crate::assignment::Assignment;
 use crate::binding::{StepBinding, bind_step};
-use crate::step::{CopyPlace, Instructions, Rendezvous, TaskEvent, pattern_values, words_for};
 
 pub fn plan(assignment: &Assignment, instructions: &[u8]) -> Result<Plan, String> {
     let (step, node) = (&assignment.launch.step, &assignment.node);

@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 
 use nix::poll::PollFlags;
 use slalom_protocol::frame;
+use slalom_protocol::step::{FromSrun, Invitation, TaskEvent, ToSrun};
 
 use super::notice;
 use super::srun_link::SrunLink;
 use super::streams::Streams;
 use super::task::Task;
-use crate::step::{FromSrun, Invitation, TaskEvent, ToSrun};
 
 const BACKLOG_LIMIT_BYTES: usize = 4 << 20;
 /// How much of the latest output a newcomer is shown.

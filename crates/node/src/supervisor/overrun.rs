@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use nix::unistd::Pid;
 use slalom_model::{Megabytes, MemoryRequest, NodeShare, Trouble};
+use slalom_os::processes::{Process, descendants};
 
 use super::notice;
 use crate::assignment::Assignment;
 use crate::cgroup::Shortage;
-use crate::kernel::processes::{Process, descendants};
 use crate::spool::Spool;
 
 const PERSONAL_INTERVAL_SECONDS: u32 = 1;

@@ -13,14 +13,15 @@ use slalom_model::environment::{
     Environment, component_variables, inherited_gpu_variables, job_variables,
 };
 use slalom_model::{Bytes, Context};
+use slalom_os::limits::{LIMITS, own_niceness};
+use slalom_protocol::step::STEP_VARIABLE;
 
 use super::files::describe;
 use super::srun_link::SrunLink;
 use super::streams::Streams;
 use super::task::Task;
 use super::{niceness, notice};
-use crate::assignment::{Assignment, STEP_VARIABLE};
-use crate::kernel::spawn::{LIMITS, own_niceness};
+use crate::assignment::Assignment;
 
 const FALLBACK_FOLDER: &str = "/tmp";
 
@@ -35,7 +36,10 @@ pub struct Plan {
     pub streams: Streams,
     pub mpi: super::mpi::Mpi,
     /// For the kernel's CPUs of these numbers.
-    pub frequency: Option<(slalom_model::IndexSet, crate::binding::Frequency)>,
+    pub frequency: Option<(
+        slalom_model::IndexSet,
+        slalom_protocol::step::frequency::Frequency,
+    )>,
     pub containment: super::containment::Containment,
     /// A numbered step's tasks start once srun has answered.
     pub srun: Option<SrunLink>,
@@ -125,7 +129,7 @@ impl Plan {
         }
         super::mpi::forget_surrounding_step(&mut environment);
         for (name, value) in
-            crate::step::launcher_variables(|name| environment.get(name).map(Vec::from))
+            slalom_protocol::step::launcher_variables(|name| environment.get(name).map(Vec::from))
         {
             environment.set(name, value);
         }

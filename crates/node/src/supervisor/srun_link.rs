@@ -10,14 +10,14 @@ use std::time::Duration;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::socket::{setsockopt, sockopt};
 use slalom_protocol::frame;
+use slalom_protocol::step::{
+    CHUNK_BYTES, FRAME_LIMIT_BYTES, FromSrun, Greeting, Party, Rendezvous, Secret, TaskEvent,
+    ToSrun,
+};
+use slalom_transport::step::{Inbox, StepSocket};
 
 use super::files::describe;
 use super::onlookers::Onlookers;
-use crate::inbox::Inbox;
-use crate::step::{
-    CHUNK_BYTES, FRAME_LIMIT_BYTES, FromSrun, Greeting, Party, Rendezvous, Secret, StepSocket,
-    TaskEvent, ToSrun,
-};
 
 /// With this much unsent, the tasks' output is left in their pipes.
 const OUTBOX_LIMIT_BYTES: usize = 4 * CHUNK_BYTES;

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use nix::unistd::Pid;
 use slalom_model::Signal;
+use slalom_os::processes::{Process, descendants, status_field};
 
-use crate::kernel::processes::{Process, descendants, status_field};
 use crate::kernel::spawn::send_signal;
 
 /// A tree that keeps forking is given up on after this many passes.

@@ -7,10 +7,10 @@ use std::collections::HashMap;
 
 use nix::unistd::Pid;
 use slalom_model::{Spread, Usage};
+use slalom_os::processes::{Process, descendants};
 
 use super::task::Task;
 use crate::cgroup::Consumption;
-use crate::kernel::processes::{Process, descendants};
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Counts {

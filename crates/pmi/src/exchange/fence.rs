@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use minicbor::{Decode, Encode};
 use slalom_model::{Bytes, IndexSet};
+use slalom_protocol::step::{Asker, World};
 
 use super::{Exchange, Message, Urgency};
-use crate::{Answer, Asker, Scope, World};
+use crate::{Answer, Scope};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
 pub struct FenceId {

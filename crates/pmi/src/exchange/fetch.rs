@@ -2,9 +2,10 @@
 
 use minicbor::{Decode, Encode};
 use slalom_model::Bytes;
+use slalom_protocol::step::{Asker, World};
 
 use super::{Effect, Exchange, Message};
-use crate::{Answer, Asker, Scope, World};
+use crate::{Answer, Scope};
 
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Fetch {

@@ -14,12 +14,14 @@ use std::rc::Rc;
 
 use minicbor::{Decode, Encode};
 use slalom_model::{Bytes, ExitStatus};
+use slalom_protocol::step::{Asker, World};
+use slalom_protocol::step::{Failure, Urgency};
 use slalom_protocol::{NameReply, NameRequest};
 
 use self::fence::{FenceId, Fences, Payload};
 pub use self::fetch::Fetch;
 use self::ranks::Life;
-use crate::{Answer, Asker, Call, Directory, Event, Scope, World};
+use crate::{Answer, Call, Directory, Event, Scope};
 
 /// For all that one host's ranks put.
 const PUT_LIMIT_BYTES: usize = 64 << 20;
@@ -68,30 +70,6 @@ pub enum Effect {
         hint: &'static str,
     },
     Fail(Failure),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
-pub struct Failure {
-    #[n(0)]
-    pub cause: String,
-    /// For the step.
-    #[n(1)]
-    pub exit: ExitStatus,
-    #[n(2)]
-    pub urgency: Urgency,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
-#[cbor(index_only)]
-pub enum Urgency {
-    #[n(0)]
-    Now,
-    /// No fence waits yet, so the other ranks get a moment to hear of it and to end by themselves.
-    #[n(1)]
-    Soon,
-    /// At once, because the tree is broken. srun may know better why.
-    #[n(2)]
-    CutOff,
 }
 
 pub struct Exchange {

@@ -1,9 +1,10 @@
 //! The beginnings and ends of ranks, and which of them the step cannot survive.
 
 use slalom_model::ExitStatus;
+use slalom_protocol::step::Asker;
 
 use super::{Exchange, Message, Urgency};
-use crate::{Asker, Event};
+use crate::Event;
 
 const ABORT_MESSAGE_LIMIT: usize = 1000;
 

@@ -3,6 +3,7 @@ use proptest::test_runner::RngSeed;
 use slalom_model::IndexSet;
 
 use super::*;
+use crate::world_tests::world_of;
 
 /// Every host's exchange, joined by links that keep their order and nothing more.
 struct Step {
@@ -18,7 +19,7 @@ struct Step {
 
 impl Step {
     fn new(ranks: &[&str]) -> Self {
-        let world = Rc::new(World::of(ranks));
+        let world = Rc::new(world_of(ranks));
         let hosts = (0..ranks.len())
             .map(|host| Exchange::new(world.clone(), host))
             .collect();

@@ -7,14 +7,13 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use slalom_model::{Bytes, IndexSet};
-use slalom_protocol::{Lifetime, Member, Name, NameRequest, TypedValue, frame};
-use slalom_transport::digest_of;
+use slalom_protocol::step::World;
+use slalom_protocol::{Lifetime, Member, Name, NameRequest, TypedValue, digest_of, frame};
 
 use super::abi::{self, Status};
 use super::bridge::lock;
 use super::namespace;
 use super::server::{Server, status_of};
-use crate::World;
 
 /// libpmix answers at once for a rank that has committed, and never for one that has not.
 pub const COMMIT_PATIENCE: Duration = Duration::from_millis(500);

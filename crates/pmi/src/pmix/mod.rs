@@ -16,9 +16,10 @@ mod server;
 use minicbor::{Decode, Encode};
 use slalom_model::environment::{Environment, Variables};
 use slalom_model::{Bytes, IndexSet};
+use slalom_protocol::step::World;
 
 pub use self::server::{serve, try_library};
-use crate::{Answer, Call, Event, World};
+use crate::{Answer, Call, Event};
 
 /// Called by this name, the program is the server. Its input is the way to the supervisor, and its output the port.
 pub const PROGRAM_NAME: &str = "slalom-pmix";

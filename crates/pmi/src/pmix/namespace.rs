@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use slalom_model::{Bytes, IndexSet};
+use slalom_protocol::step::World;
 
 use super::abi::Datum;
 use super::host_names;
-use crate::World;
 
 pub type Facts = Vec<(&'static str, Datum)>;
 

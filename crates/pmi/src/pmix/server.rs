@@ -17,6 +17,7 @@ use std::time::Duration;
 use nix::sys::signal::{SigSet, Signal, raise};
 use nix::unistd::geteuid;
 use slalom_model::{Bytes, IndexSet};
+use slalom_protocol::step::World;
 use slalom_protocol::{Member, Name, NameReply, frame};
 use slalom_transport::quota;
 
@@ -26,7 +27,7 @@ use super::library::Library;
 use super::meeting::COMMIT_PATIENCE;
 use super::namespace::{self, text};
 use super::{Setup, ToServer, host_names, relay, server_name};
-use crate::{Answer, Call, Event, World};
+use crate::{Answer, Call, Event};
 
 const SYSTEM_LIBRARY: &str = "libpmix.so.2";
 

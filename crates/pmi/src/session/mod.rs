@@ -9,9 +9,10 @@ mod tests;
 use std::rc::Rc;
 
 use slalom_model::{Bytes, IndexSet};
+use slalom_protocol::step::World;
 use slalom_protocol::{Lifetime, Member, Name, NameReply, NameRequest, TypedValue};
 
-use crate::{Answer, Call, Scope, World};
+use crate::{Answer, Call, Scope};
 
 /// Clients size their buffers by these, and split what is longer.
 const KEY_LIMIT_BYTES: usize = 64;

@@ -1,12 +1,14 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use slalom_protocol::step::Asker;
 
 use super::*;
-use crate::{Asker, Effect, Exchange};
+use crate::world_tests::world_of;
+use crate::{Effect, Exchange};
 
 /// All that the only rank of a world is told, and why its session failed if it did.
 fn converse(input: &[u8], piece_bytes: usize) -> (Vec<u8>, Option<String>) {
-    let world = Rc::new(World::of(&["0"]));
+    let world = Rc::new(world_of(&["0"]));
     let (mut session, mut exchange) = (Session::new(world.clone(), 0), Exchange::new(world, 0));
     for piece in input.chunks(piece_bytes) {
         session.receive(piece);

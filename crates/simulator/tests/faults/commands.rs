@@ -9,9 +9,8 @@ use slalom_model::{
     JobAction, JobFilter, JobId, JobKind, JobRef, Owner, Refusal, RetryKey, StepKey, StepSpec,
     Submission,
 };
-use slalom_protocol::frame;
+use slalom_protocol::{digest_of, frame};
 use slalom_scheduler::{Caller, StepRequest, StepStart, Submitter};
-use slalom_transport::digest_of;
 
 use crate::network::{End, Message, Peer};
 use crate::world::{SECOND, STORM_ENDS, World};

@@ -14,7 +14,7 @@ fn join(name: &str, token: Vec<u8>) -> Opening {
     Opening::Join {
         name: name.into(),
         token: Bytes(token),
-        public_key: Bytes(slalom_transport::random::<32>().into()),
+        public_key: Bytes(slalom_protocol::random::<32>().into()),
     }
 }
 

@@ -4,8 +4,8 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use slalom_model::Digest;
-use slalom_node::step::Greeting;
 use slalom_protocol::frame;
+use slalom_protocol::step::Greeting;
 
 use crate::harness::{Cluster, as_nobody};
 

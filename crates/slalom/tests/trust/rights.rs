@@ -9,9 +9,8 @@ use slalom_model::accounting::{
 use slalom_model::*;
 use slalom_protocol::Request::{self, *};
 use slalom_protocol::{
-    AccountingReply, AccountingRequest as Accounting, NameRequest, Reply, StepPart,
+    AccountingReply, AccountingRequest as Accounting, NameRequest, Reply, StepPart, new_retry_key,
 };
-use slalom_transport::new_retry_key;
 
 use super::peer::{self, Host};
 use crate::harness::Cluster;

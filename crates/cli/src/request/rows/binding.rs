@@ -1,7 +1,8 @@
 //! Options for how tasks are laid over nodes, cores, memory and GPUs.
 
 use slalom_model::{Dealing, Distribution};
-use slalom_node::binding::{Frequency, GpuBind, MemoryBind};
+use slalom_protocol::step::binding::{GpuBind, MemoryBind};
+use slalom_protocol::step::frequency::Frequency;
 
 use super::{Request, invalid, not_numeric, scaled};
 use crate::failure::Failure;

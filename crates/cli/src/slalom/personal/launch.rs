@@ -53,7 +53,8 @@ fn launch(contact: &Contact) -> anyhow::Result<()> {
         create_folder(folder)?;
         mention_earlier_folder(folder);
     }
-    slalom_node::VisibleGpus::save_own(folder).context("cannot note which GPUs are yours")?;
+    slalom_os::visible_gpus::VisibleGpus::save_own(folder)
+        .context("cannot note which GPUs are yours")?;
     let log = folder.join(LOG_FILE);
     if fs::metadata(&log).is_ok_and(|log| log.len() > LOG_LIMIT_BYTES) {
         // It fails if another command was quicker.
@@ -172,7 +173,7 @@ pub(super) fn spawn_daemon(program: &Path, folder: &Path) -> anyhow::Result<Chil
     for name in DROPPED_VARIABLES {
         command.env_remove(name);
     }
-    slalom_node::reset_on_start(&mut command);
+    slalom_os::inheritance::reset_on_start(&mut command);
     command
         .spawn()
         .with_context(|| format!("cannot run {}", program.display()))

@@ -11,7 +11,8 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use slalom_client::Client;
 use slalom_config::{Contact, DAEMON_LOCK_FILE, folder_served_by, has_daemon};
-use slalom_node::{Process, open_files_in};
+use slalom_os::open_files::open_files_in;
+use slalom_os::processes::Process;
 use slalom_protocol::Request;
 use slalom_transport::local::PERSONAL_SOCKET;
 

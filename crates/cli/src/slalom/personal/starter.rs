@@ -12,7 +12,9 @@ use nix::unistd::{Pid, getppid};
 use slalom_client::Starter;
 use slalom_config::{CLUSTER_VARIABLE, Contact, MachineIdentity, folder_served_by, has_daemon};
 use slalom_model::GPU;
-use slalom_node::{Process, Restrictions, VisibleGpus};
+use slalom_os::inheritance::Restrictions;
+use slalom_os::processes::Process;
+use slalom_os::visible_gpus::VisibleGpus;
 use slalom_protocol::Request;
 
 use super::launch::{self, lack_of_room};

@@ -30,7 +30,7 @@ pub fn is_stopping(folder: &Path) -> bool {
         return false;
     };
     written_at
-        >= UNIX_EPOCH + Duration::from_secs(slalom_node::booted_at().seconds().unsigned_abs())
+        >= UNIX_EPOCH + Duration::from_secs(slalom_os::clock::booted_at().seconds().unsigned_abs())
 }
 
 pub(super) fn is_stopped(folder: &Path) -> bool {
@@ -111,7 +111,7 @@ fn try_to_stop(contact: &Contact) -> anyhow::Result<Option<JobCounts>> {
     }
     // With no job left to keep to them, the next command's GPUs count, also if that is all of them.
     if !has_steps() && listed.is_ok_and(|counts| counts.running + counts.pending == 0) {
-        slalom_node::VisibleGpus::forget(folder);
+        slalom_os::visible_gpus::VisibleGpus::forget(folder);
     }
     // On a disk with no room even for that, the daemon is ended all the same.
     let noted = File::create(folder.join(STOPPING_FILE)).map(drop);

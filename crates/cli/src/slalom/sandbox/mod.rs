@@ -28,7 +28,7 @@ use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
 use slalom_config::{Blueprint, CLUSTER_VARIABLE, SANDBOX_PREFIX, Site};
-use slalom_node::step::STEP_VARIABLE;
+use slalom_protocol::step::STEP_VARIABLE;
 use tempfile::TempDir;
 
 use self::signals::Signals;

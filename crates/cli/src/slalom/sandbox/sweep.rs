@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use slalom_node::{Reaped, descendants, reap};
+use slalom_node::{Reaped, reap};
+use slalom_os::processes::descendants;
 
 use super::cluster;
 use crate::output;

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use slalom_model::{ExitStatus, IndexSet, Signal, StepEnd, StepKey, Trouble};
-use slalom_node::step::TaskEvent;
+use slalom_protocol::step::TaskEvent;
 
 use super::options::OnInterrupt;
 use super::wording;

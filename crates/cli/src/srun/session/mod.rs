@@ -12,7 +12,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use slalom_model::{ExitStatus, Job, JobAction, JobFilter, JobRef, Refusal, Signal, Step, StepKey};
-use slalom_node::step::{FromSrun, Party, Program, Secret, TaskEvent, WindowSize, pattern_values};
+use slalom_protocol::step::{FromSrun, Party, Program, Secret, TaskEvent, pattern_values};
 use slalom_protocol::{Reply, Request, RunStep};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::sleep_until;
@@ -39,7 +39,11 @@ pub enum Event {
     Arrived(Arrival),
     Host(usize, HostEvent),
     /// For that host.
-    Names(usize, slalom_pmi::Asker, slalom_protocol::NameReply),
+    Names(
+        usize,
+        slalom_protocol::step::Asker,
+        slalom_protocol::NameReply,
+    ),
     OutputFailed(io::Error),
 }
 
@@ -222,7 +226,7 @@ impl<'a> Session<'a> {
                     .routes
                     .stdio
                     .terminal
-                    .and_then(|_| WindowSize::of(io::stdin()));
+                    .and_then(|_| slalom_os::terminal::window_size(io::stdin()));
                 size.into_iter()
                     .for_each(|size| self.outbound.broadcast(&FromSrun::Resize(size)));
             }

@@ -6,8 +6,10 @@ use std::time::{Duration, Instant};
 
 use slalom_config::MpiOffer;
 use slalom_model::{ExitStatus, IndexSet, Step};
-use slalom_node::step::{FromSrun, MpiNews, MpiOrder, Offer, Program, Rendezvous, WORLD_PREFIX};
-use slalom_pmi::{Asker, Failure, Host, Urgency, World};
+use slalom_protocol::step::{
+    Asker, Failure, FromSrun, Host, MpiNews, MpiOrder, Offer, Program, Rendezvous, Urgency,
+    WORLD_PREFIX, World,
+};
 use slalom_protocol::{NameReply, NameRequest, Reply, Request};
 
 use super::{Event, Session};
@@ -48,7 +50,7 @@ fn world(step: &Step, hosts: &[Host], programs: &[Program]) -> World {
     let name = format!(
         "{WORLD_PREFIX}{}.{:016x}",
         step.key,
-        u64::from_be_bytes(slalom_transport::random())
+        u64::from_be_bytes(slalom_protocol::random())
     );
     World {
         name,
@@ -72,7 +74,11 @@ impl Session<'_> {
             ranks: node.ranks.clone(),
         });
         (self.mpi.hosts, self.mpi.addresses) = (hosts.collect(), vec![None; step.nodes.len()]);
-        let offer = Offer::of(choice, || world(step, &self.mpi.hosts, &self.programs));
+        let offer = (choice != MpiOffer::Nothing).then(|| Offer {
+            world: world(step, &self.mpi.hosts, &self.programs),
+            has_pmi: choice != MpiOffer::Pmix,
+            has_pmix: choice != MpiOffer::Pmi,
+        });
         self.outbound
             .broadcast(&FromSrun::Mpi(MpiOrder::Offer(offer)));
     }

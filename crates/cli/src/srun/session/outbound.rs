@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use slalom_model::Bytes;
-use slalom_node::step::{FromSrun, INPUT_WINDOW_BYTES};
 use slalom_protocol::frame;
+use slalom_protocol::step::{FromSrun, INPUT_WINDOW_BYTES};
 use tokio::sync::mpsc::{Receiver, UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 /// What a host says it has taken once it has no reader.

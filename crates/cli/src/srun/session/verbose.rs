@@ -2,7 +2,7 @@
 
 use slalom_model::environment::repeats;
 use slalom_model::{IndexSet, Job, Step};
-use slalom_node::step::TaskEvent;
+use slalom_protocol::step::TaskEvent;
 
 use crate::srun::wording;
 

@@ -6,10 +6,9 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::rc::Rc;
 
 use nix::poll::PollFlags;
+use slalom_transport::step::{Inbox, StepSocket};
 
 use super::Ready;
-use crate::inbox::Inbox;
-use crate::step::StepSocket;
 
 /// In one turn of the supervisor's loop. It is more than a socket holds, so all that was written before is seen.
 const READS_LIMIT: usize = 64;

@@ -14,7 +14,8 @@ use std::rc::Rc;
 use nix::poll::PollFlags;
 use nix::sys::socket::{Backlog, listen};
 use nix::unistd::geteuid;
-use slalom_pmi::{Answer, Asker, Call, Exchange, Session, World};
+use slalom_pmi::{Answer, Call, Exchange, Session};
+use slalom_protocol::step::{Asker, World};
 
 use super::{NOBODY, Ready};
 use crate::kernel::peer;

@@ -11,12 +11,14 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use nix::poll::PollFlags;
-use slalom_pmi::{Exchange, Message, World};
+use slalom_pmi::{Exchange, Message};
 use slalom_protocol::frame;
+use slalom_protocol::step::World;
+use slalom_protocol::step::{Greeting, Party, Rendezvous, Secret};
+use slalom_transport::step::{Acceptor, StepSocket};
 
 use super::Ready;
 use super::channel::Channel;
-use crate::step::{Acceptor, Greeting, Party, Rendezvous, Secret, StepSocket};
 use crate::supervisor::srun_link::dial;
 
 /// Connections that have not said who they are. One more takes the place of the oldest.
@@ -45,7 +47,7 @@ impl Listener {
         let (Rendezvous::Tcp { host, .. }, Some(own)) = (srun, own) else {
             let name = format!(
                 "slalom/tree/{:x}",
-                u128::from_be_bytes(slalom_transport::random())
+                u128::from_be_bytes(slalom_protocol::random())
             );
             let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
             return listener

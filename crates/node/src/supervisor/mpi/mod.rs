@@ -16,8 +16,10 @@ use std::rc::Rc;
 use nix::poll::PollFlags;
 use slalom_model::ExitStatus;
 use slalom_model::environment::Environment;
+use slalom_pmi::Exchange;
 use slalom_pmi::pmix::forget_variables;
-use slalom_pmi::{Asker, Exchange, World};
+use slalom_protocol::step::{Asker, World};
+use slalom_protocol::step::{Instructions, MpiOrder, Rendezvous, Secret, WORLD_PREFIX};
 
 use self::descriptor::Descriptors;
 use self::links::Links;
@@ -26,7 +28,6 @@ use super::files::describe;
 use super::srun_link::SrunLink;
 use super::task::{Launcher, Task};
 use crate::assignment::NodeSettings;
-use crate::step::{Instructions, MpiOrder, Rendezvous, Secret, WORLD_PREFIX};
 
 type Ready = HashSet<RawFd>;
 

@@ -12,9 +12,10 @@ use nix::poll::PollFlags;
 use nix::sys::socket::{Backlog, listen};
 use slalom_model::Bytes;
 use slalom_model::environment::{Environment, Variables};
+use slalom_pmi::Exchange;
 use slalom_pmi::pmix::{self, FromServer, Setup, ToServer};
-use slalom_pmi::{Asker, Exchange, World};
 use slalom_protocol::frame;
+use slalom_protocol::step::{Asker, World};
 
 use super::Ready;
 use super::channel::Channel;
@@ -55,7 +56,7 @@ impl Pmix {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         listen(&listener, Backlog::MAXALLOWABLE)?;
         let mut variables = pmix::task_variables(world, host, listener.local_addr()?.port());
-        let unique = hex::encode(slalom_transport::random::<8>());
+        let unique = hex::encode(slalom_protocol::random::<8>());
         let temporary = Bytes(job.get("TMPDIR").unwrap_or(b"/tmp").to_vec());
         let mut folders =
             vec![std::path::absolute(temporary.as_path())?.join(format!("slalom-pmix-{unique}"))];

@@ -4,14 +4,15 @@ use std::io;
 use std::rc::Rc;
 
 use slalom_pmi::pmix::ToServer;
-use slalom_pmi::{Answer, Asker, Call, Effect, Exchange, Urgency, World};
+use slalom_pmi::{Answer, Call, Effect, Exchange};
+use slalom_protocol::step::{Asker, Urgency, World};
+use slalom_protocol::step::{MpiNews, MpiOrder, Offer, ToSrun};
 
 use super::descriptor::Descriptors;
 use super::links::Links;
 use super::pmix::Pmix;
 use super::{Given, NOBODY, PMI_DESCRIPTOR, Ready, Service, segments};
 use crate::assignment::NodeSettings;
-use crate::step::{MpiNews, MpiOrder, Offer, ToSrun};
 use crate::supervisor::files::describe;
 use crate::supervisor::notice;
 use crate::supervisor::srun_link::SrunLink;

@@ -10,13 +10,14 @@ use std::rc::Rc;
 
 use nix::poll::PollFlags;
 use slalom_model::Bytes;
+use slalom_protocol::step::{
+    CHUNK_BYTES, Channel, INPUT_WINDOW_BYTES, Labeller, TaskEvent, ToSrun, WindowSize,
+};
 
 pub use self::wiring::Wiring;
 use super::files::describe;
 use super::notice;
 use super::srun_link::SrunLink;
-use crate::kernel::terminal::WindowSize;
-use crate::step::{CHUNK_BYTES, Channel, INPUT_WINDOW_BYTES, Labeller, TaskEvent, ToSrun};
 
 /// The character that ends the input of a terminal.
 const END_OF_TRANSMISSION: u8 = 4;
@@ -120,7 +121,7 @@ impl Streams {
     pub fn resize(&self, size: WindowSize) {
         self.terminal
             .iter()
-            .for_each(|terminal| size.apply(terminal));
+            .for_each(|terminal| slalom_os::terminal::set_window_size(terminal, size));
     }
 
     pub fn read_ready(&mut self, ready: &HashSet<RawFd>, srun: &mut SrunLink, buffer: &mut [u8]) {

@@ -8,10 +8,10 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::termios::{SetArg, cfmakeraw, tcgetattr, tcsetattr};
 use slalom_model::PatternValues;
 use slalom_model::file_pattern::{self, Scope};
+use slalom_os::terminal;
+use slalom_protocol::step::{Channel, Labeller, Route, Stdio, WindowSize};
 
 use super::{Inlet, Outlet, Streams};
-use crate::kernel::terminal::{self, WindowSize};
-use crate::step::{Channel, Labeller, Route, Stdio};
 use crate::supervisor::files::{Files, describe};
 
 pub struct Wiring<'a> {
@@ -81,7 +81,7 @@ impl<'a> Wiring<'a> {
 
     fn terminal(&mut self, size: WindowSize) -> io::Result<Rc<File>> {
         let (ours, theirs) = terminal::open()?;
-        size.apply(&ours);
+        terminal::set_window_size(&ours, size);
         let source = nonblocking(ours)?;
         self.streams.inlets.push(Inlet::new(0, source.clone()));
         self.streams.terminal = Some(source.clone());

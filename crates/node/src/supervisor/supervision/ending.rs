@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 use jiff::tz::TimeZone;
 use nix::unistd::Pid;
 use slalom_model::{Ending, ExitStatus, Signal};
+use slalom_os::processes::descendants;
 
 use super::Supervision;
 use super::signals::Target;
-use crate::kernel::processes::descendants;
 use crate::supervisor::task::Task;
 use crate::supervisor::{notice, usage};
 

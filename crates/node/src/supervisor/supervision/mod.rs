@@ -9,6 +9,7 @@ mod waiting;
 use std::time::Instant;
 
 use slalom_model::{ExitStatus, StepEnd, StepId, Trouble, Usage};
+use slalom_protocol::step::{CHUNK_BYTES, ToSrun};
 
 use self::signals::SignalQueue;
 use super::identity::Identity;
@@ -17,7 +18,6 @@ use super::srun_link::SrunLink;
 use super::task::Task;
 use super::{Supervisor, notice, usage};
 use crate::assignment::Assignment;
-use crate::step::{CHUNK_BYTES, ToSrun};
 
 pub struct Supervision<'a> {
     supervisor: &'a mut Supervisor,

@@ -3,11 +3,11 @@
 use std::time::Instant;
 
 use slalom_model::{Order, Signal};
+use slalom_protocol::step::FromSrun;
 
 use super::Supervision;
 use super::signals::Target;
 use crate::assignment::{FromSupervisor, ToSupervisor};
-use crate::step::FromSrun;
 use crate::supervisor::{notice, tree, usage};
 
 impl Supervision<'_> {

@@ -5,10 +5,10 @@ use std::os::fd::RawFd;
 use std::time::Instant;
 
 use slalom_model::Signal;
+use slalom_protocol::step::{MpiOrder, TaskEvent};
 
 use super::Supervision;
 use crate::kernel::spawn::{Reaped, reap};
-use crate::step::{MpiOrder, TaskEvent};
 use crate::supervisor::plan::Plan;
 use crate::supervisor::srun_link::SrunLink;
 use crate::supervisor::task::{Launcher, Task};

@@ -12,6 +12,8 @@ use std::time::{Duration, Instant};
 use nix::unistd::Pid;
 use slalom_model::environment::Environment;
 use slalom_model::{Bytes, ExitStatus, Signal};
+use slalom_os::pinning;
+use slalom_protocol::step::TaskEvent;
 
 pub use self::printed::plain_path_with_commands;
 pub use self::start::Launcher;
@@ -20,9 +22,7 @@ use super::usage::TaskUsage;
 use crate::assignment::Assignment;
 use crate::binding::TaskBinding;
 use crate::cgroup::Cgroup;
-use crate::kernel::pinning;
 use crate::kernel::spawn::send_signal;
-use crate::step::TaskEvent;
 
 const CAPTURE_LIMIT_BYTES: u64 = 16 << 20;
 

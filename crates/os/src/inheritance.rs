@@ -16,8 +16,8 @@ use nix::sys::stat::{Mode, umask};
 use nix::unistd::Pid;
 use slalom_model::IndexSet;
 
-use super::pinning::Pinning;
-use super::spawn::LIMITS;
+use crate::limits::LIMITS;
+use crate::pinning::Pinning;
 
 /// The soft limits of a fresh login. Every other is the same as its hard limit.
 const USUAL_SOFT_LIMITS: [(Resource, u64); 3] = [
@@ -116,7 +116,7 @@ fn reset_priorities() {
 }
 
 /// The C library refuses to do this for its own two signals, which its `posix_spawn` leaves ignored.
-pub(super) fn restore_default_action(signal: i32) {
+pub fn restore_default_action(signal: i32) {
     let (action, mask_bytes) = ([0_u64; 8], size_of::<u64>());
     // SAFETY: `action` is larger than the kernel's struct, in which all zeros mean SIG_DFL. KILL and STOP just fail.
     unsafe {
@@ -181,7 +181,7 @@ impl Restrictions {
         let is_sandboxed = if pid == Pid::this() {
             nix::sys::prctl::get_no_new_privs().ok()?
         } else {
-            super::processes::status_field(pid, "NoNewPrivs").is_some_and(|value| value == "1")
+            crate::processes::status_field(pid, "NoNewPrivs").is_some_and(|value| value == "1")
         };
         Some(Self {
             niceness,

@@ -4,27 +4,28 @@
 //! [`Greeting`], srun answers [`FromSrun::Welcome`], and only then do tasks start. Output is slowed by the connection
 //! itself. Input is held to [`INPUT_WINDOW_BYTES`], so that a signal never queues behind it.
 //!
-//! Over TCP all of that is inside TLS, which is keyed by the step's [`Secret`]: see [`tls`].
+//! Over TCP all of that is inside TLS, which is keyed by the step's [`Secret`]: see `slalom_transport::step`.
 
+pub mod binding;
+pub mod frequency;
 mod instructions;
 mod mpi;
-mod socket;
-mod tls;
+mod world;
 
 use minicbor::{Decode, Encode};
 use slalom_model::{Bytes, Digest, ExitStatus, IndexSet, Signal};
-use slalom_transport::{digest_of, same_secret};
 
 pub use self::instructions::{
     CopyPlace, Instructions, Piece, Program, Route, Stdio, pattern_values, words_for,
 };
-pub use self::mpi::{MpiNews, MpiOrder, Offer, WORLD_PREFIX, launcher_variables};
-pub(crate) use self::socket::StepSocket;
-pub use self::tls::Acceptor;
-pub use crate::assignment::STEP_VARIABLE;
-pub use crate::inbox::Inbox;
-pub use crate::kernel::terminal::WindowSize;
+pub use self::mpi::{
+    Asker, Failure, MpiNews, MpiOrder, Offer, Urgency, WORLD_PREFIX, launcher_variables,
+};
+pub use self::world::{Host, World};
+use crate::{digest_of, same_secret};
 
+/// Names the step, and the spool that knows it, in every process of a job.
+pub const STEP_VARIABLE: &str = "SLALOM_STEP";
 /// The most that one frame carries of input or output, and so the longest line that is sure to stay whole.
 pub const CHUNK_BYTES: usize = 64 << 10;
 /// Enough for a world of a million ranks, and for any published name.
@@ -59,6 +60,14 @@ impl Invitation {
     }
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct WindowSize {
+    #[n(0)]
+    pub rows: u16,
+    #[n(1)]
+    pub columns: u16,
+}
+
 /// Where srun listens.
 #[derive(Clone, Debug, Encode, Decode)]
 pub enum Rendezvous {
@@ -79,7 +88,7 @@ pub enum Rendezvous {
 
 #[derive(Clone, Debug, Encode, Decode)]
 #[cbor(transparent)]
-pub struct Secret(#[n(0)] Bytes);
+pub struct Secret(#[n(0)] pub Bytes);
 
 #[derive(Clone, Copy, Debug)]
 pub enum Party {
@@ -91,7 +100,7 @@ pub enum Party {
 
 impl Secret {
     pub fn random() -> Self {
-        Self(Bytes(slalom_transport::random::<32>().into()))
+        Self(Bytes(crate::random::<32>().into()))
     }
 
     /// It is good for one party on one node's connection, and srun takes each node only once.

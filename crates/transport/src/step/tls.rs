@@ -10,6 +10,7 @@
 use std::io;
 use std::sync::Arc;
 
+use crate::Stream;
 use ring::hmac;
 use rustls::client::Resumption;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -28,12 +29,11 @@ use rustls::{
     CertificateError, ClientConfig, ClientConnection, DigitallySignedStruct, ServerConfig,
     SignatureScheme,
 };
-use slalom_transport::Stream;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 
-use super::Secret;
+use slalom_protocol::step::Secret;
 
 /// TLS opens with this byte. A plain connection opens with 0, the high byte of a short frame's length.
 pub(super) const HANDSHAKE_RECORD: u8 = 22;
@@ -98,7 +98,7 @@ pub(super) fn client(secret: &Secret) -> io::Result<ClientConnection> {
 fn provider() -> Arc<CryptoProvider> {
     Arc::new(CryptoProvider {
         kx_groups: vec![X25519],
-        ..Arc::unwrap_or_clone(slalom_transport::provider())
+        ..Arc::unwrap_or_clone(crate::provider())
     })
 }
 

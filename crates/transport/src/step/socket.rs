@@ -8,8 +8,8 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use nix::poll::PollFlags;
 use rustls::{Connection, ServerConnection};
 
-use super::Secret;
 use super::tls::{self, Acceptor, HANDSHAKE_RECORD};
+use slalom_protocol::step::Secret;
 
 pub struct StepSocket {
     /// In non-blocking mode.

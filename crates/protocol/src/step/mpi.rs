@@ -1,11 +1,10 @@
 //! What srun and the supervisors say to each other about MPI. The ranks' data goes over the supervisors' own tree.
 
 use minicbor::{Decode, Encode};
-use slalom_config::MpiOffer;
-use slalom_pmi::{Asker, Failure, World};
-use slalom_protocol::{NameReply, NameRequest};
+use slalom_model::ExitStatus;
 
-use super::Rendezvous;
+use super::{Rendezvous, World};
+use crate::{NameReply, NameRequest};
 
 /// Every world's name starts with it, by which a nested step knows whose variables it has inherited.
 pub const WORLD_PREFIX: &str = "slalom.";
@@ -37,17 +36,6 @@ pub struct Offer {
     pub has_pmix: bool,
 }
 
-impl Offer {
-    pub fn of(choice: MpiOffer, world: impl FnOnce() -> World) -> Option<Self> {
-        let (has_pmi, has_pmix) = (choice != MpiOffer::Pmix, choice != MpiOffer::Pmi);
-        (choice != MpiOffer::Nothing).then(|| Self {
-            world: world(),
-            has_pmi,
-            has_pmix,
-        })
-    }
-}
-
 #[derive(Clone, Debug, Encode, Decode)]
 pub enum MpiNews {
     /// For its children in the tree.
@@ -57,6 +45,40 @@ pub enum MpiNews {
     Names(#[n(0)] Asker, #[n(1)] NameRequest),
     #[n(2)]
     Failed(#[n(0)] Failure),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub enum Asker {
+    /// A PMI-1 or PMI-2 connection, on which there is one call at a time.
+    #[n(0)]
+    Pmi(#[n(0)] u32),
+    /// The PMIx server, with its number for the call.
+    #[n(1)]
+    Pmix(#[n(0)] u64),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Failure {
+    #[n(0)]
+    pub cause: String,
+    /// For the step.
+    #[n(1)]
+    pub exit: ExitStatus,
+    #[n(2)]
+    pub urgency: Urgency,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
+pub enum Urgency {
+    #[n(0)]
+    Now,
+    /// No fence waits yet, so the other ranks get a moment to hear of it and to end by themselves.
+    #[n(1)]
+    Soon,
+    /// At once, because the tree is broken. srun may know better why.
+    #[n(2)]
+    CutOff,
 }
 
 /// What has mpirun and mpiexec start their daemons as a step that uses up nothing. A user's own values are kept, and

@@ -18,15 +18,12 @@ impl Inbox {
         &mut self.bytes
     }
 
-    pub(crate) fn extend(&mut self, bytes: &[u8]) {
+    pub fn extend(&mut self, bytes: &[u8]) {
         self.with_room().extend_from_slice(bytes);
     }
 
     /// The next whole frame, if there is one.
-    pub(crate) fn take<T: for<'b> Decode<'b, ()>>(
-        &mut self,
-        limit_bytes: u32,
-    ) -> io::Result<Option<T>> {
+    pub fn take<T: for<'b> Decode<'b, ()>>(&mut self, limit_bytes: u32) -> io::Result<Option<T>> {
         let Some((header, rest)) = self.bytes[self.taken..].split_first_chunk() else {
             return Ok(None);
         };

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::Pid;
 
-use super::processes::numbered_entries;
+use crate::processes::numbered_entries;
 
 /// What the kernel adds to the path of a file that no longer has a name.
 const DELETED_SUFFIX: &[u8] = b" (deleted)";

@@ -64,14 +64,14 @@ impl World {
     }
 
     /// The neighbour of `from` that is nearer to `to`, or `from` if they are the same.
-    pub(crate) fn next_hop(from: usize, to: usize) -> usize {
+    pub fn next_hop(from: usize, to: usize) -> usize {
         let mut ancestors = std::iter::successors(Some(to), |host| Self::parent(*host));
         let below = ancestors.find(|host| *host == from || Self::parent(*host) == Some(from));
         below.or(Self::parent(from)).unwrap_or(from)
     }
 
     /// `PMI_process_mapping`: blocks of first host, hosts, and ranks on each, which a reader repeats to the end.
-    pub(crate) fn process_mapping(&self) -> String {
+    pub fn process_mapping(&self) -> String {
         let mut hosts = vec![0; self.size() as usize];
         for (index, host) in self.hosts.iter().enumerate() {
             host.ranks.iter().for_each(|rank| {
@@ -98,51 +98,5 @@ impl World {
             .map(|(first, count, each)| format!(",({first},{count},{each})"))
             .collect();
         format!("(vector{blocks})")
-    }
-
-    #[cfg(test)]
-    pub(crate) fn of(ranks: &[&str]) -> Self {
-        let host = |(ranks, number): (&&str, u32)| Host {
-            node: format!("n{number}"),
-            ranks: ranks.parse().unwrap(),
-        };
-        Self {
-            name: "world".into(),
-            hosts: ranks.iter().zip(1..).map(host).collect(),
-            applications: Vec::new(),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_mapping_folds_what_repeats() {
-        assert_eq!(
-            World::of(&["0-1", "2-3"]).process_mapping(),
-            "(vector,(0,2,2))"
-        );
-        assert_eq!(
-            World::of(&["0,2,4", "1,3,5"]).process_mapping(),
-            "(vector,(0,2,1))"
-        );
-        assert_eq!(
-            World::of(&["0-2", "3", "4"]).process_mapping(),
-            "(vector,(0,1,3),(1,2,1))"
-        );
-    }
-
-    #[test]
-    fn a_route_climbs_only_as_far_as_it_must() {
-        let route = |from, to| {
-            let hops = std::iter::successors(Some(from), |at| {
-                (*at != to).then(|| World::next_hop(*at, to))
-            });
-            hops.collect::<Vec<_>>()
-        };
-        assert_eq!(route(5, 9), [5, 1, 0, 2, 9]);
-        assert_eq!(route(21, 6), [21, 5, 1, 6]);
     }
 }

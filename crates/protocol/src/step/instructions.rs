@@ -34,7 +34,7 @@ pub struct Instructions {
     #[n(9)]
     pub keep_job_size: bool,
     #[n(10)]
-    pub binding: crate::binding::Request,
+    pub binding: super::binding::Request,
     /// `--acctg-freq`, as typed.
     #[n(11)]
     pub usage_frequency: Option<String>,

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use minicbor::{Decode, Encode};
 use slalom_model::{BindUnit, IndexSet, SyntaxError};
 
-use super::Frequency;
+use super::frequency::Frequency;
 
 /// All that a step asks of binding, beyond its resources.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
@@ -105,14 +105,14 @@ pub enum GpuKind {
 }
 
 impl Request {
-    pub(super) fn binds_cpus(&self) -> bool {
+    pub fn binds_cpus(&self) -> bool {
         self.cpus
             .kind
             .as_ref()
             .is_some_and(|kind| *kind != CpuKind::Unit(BindUnit::None))
     }
 
-    pub(super) fn binds_memory(&self) -> bool {
+    pub fn binds_memory(&self) -> bool {
         self.memory
             .iter()
             .flat_map(|memory| &memory.kind)

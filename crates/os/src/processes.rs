@@ -109,7 +109,7 @@ pub fn status_field(pid: Pid, name: &str) -> Option<String> {
     Some(value.trim().to_owned())
 }
 
-pub(super) fn numbered_entries(folder: &str) -> impl Iterator<Item = Pid> + use<> {
+pub fn numbered_entries(folder: &str) -> impl Iterator<Item = Pid> + use<> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries
         .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
