@@ -6,9 +6,7 @@ use std::sync::LazyLock;
 use slalom_config::Config;
 use slalom_model::*;
 use slalom_protocol::{Request, RunStep, StepPart, Submit, frame};
-use slalom_scheduler::{
-    Caller, Operation, Saved, Scheduler, Setup, StepRequest, Submitter, authorize,
-};
+use slalom_scheduler::{Caller, Operation, Scheduler, Setup, StepRequest, Submitter, authorize};
 
 use super::Target;
 

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
 use slalom_config::Policy;
 use slalom_model::*;
-use slalom_scheduler::{Saved, Scheduler, Setup, Submitter};
+use slalom_scheduler::{Scheduler, Setup, Submitter};
 
 const SIZES: [u32; 2] = [1_000, 10_000];
 const CPUS: u32 = 32;

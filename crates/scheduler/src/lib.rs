@@ -36,11 +36,10 @@ mod triggers;
 
 pub use access::{Caller, Operation, authorize};
 pub use accounting::{Private, Rights};
-pub use changes::{Activity, Changes, Conclusion, Mail, Saved};
+pub use changes::{Activity, Conclusion, Mail};
 pub use crontabs::{NewEntry, on_line};
-pub use jobs::{Accepted, KEYED_IDS, Submitter, Trial, change_spec};
+pub use jobs::{Accepted, Submitter, Trial, change_spec};
 pub use scheduler::{Scheduler, Setup};
 pub use snapshot::Snapshot;
-pub use standing::StandingOrders;
 pub use steps::{StepRequest, StepStart};
 pub use triggers::Firing;

@@ -5,8 +5,8 @@ use std::mem::take;
 
 use slalom_config::Policy;
 use slalom_model::{
-    Job, JobId, Likenesses, NodeSpec, Order, Partition, Shared, Signal, Step, StepId, StepKey,
-    Timestamp,
+    Changes, Job, JobId, Likenesses, NodeSpec, Order, Partition, Saved, Shared, Signal, Step,
+    StepId, StepKey, Timestamp,
 };
 
 use crate::accounting::Books;
@@ -23,7 +23,7 @@ use crate::preemption::Earmarks;
 use crate::queue::{Queue, Shape};
 use crate::reservations::Calendar;
 use crate::timers::Timer;
-use crate::{Changes, Conclusion, Mail, Saved, Snapshot};
+use crate::{Conclusion, Mail, Snapshot};
 
 /// The part of the configuration that decisions depend on.
 #[derive(Clone, Debug)]
@@ -108,7 +108,7 @@ pub(crate) struct Batch {
     pub signalled: BTreeSet<(StepKey, Signal)>,
     pub mail: Vec<Mail>,
     pub activity: crate::Activity,
-    pub standing: crate::StandingOrders,
+    pub standing: slalom_model::TriggersAndCrontabs,
 }
 
 impl Scheduler {
@@ -184,7 +184,7 @@ impl Scheduler {
             scheduler.view.steps.insert(step.key, step);
         }
         scheduler.open_books(&saved.accounting);
-        scheduler.restore_standing(saved.standing);
+        scheduler.restore_standing(saved.triggers_and_crontabs);
         scheduler.reindex();
         scheduler.catch_up(&saved.accounting);
         scheduler.resume_controller_hooks();
@@ -301,7 +301,7 @@ impl Scheduler {
         let batch = take(&mut self.batch);
         let mut changes = Changes {
             finished: batch.finished,
-            standing: batch.standing,
+            triggers_and_crontabs: batch.standing,
             accounting: self.changed_entries(),
             steps: batch.steps.into_values().collect(),
             partitions: batch

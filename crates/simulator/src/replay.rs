@@ -8,9 +8,9 @@ use slalom_model::accounting::{AssociationKey, Edit, ROOT, Subject, Verb};
 use slalom_model::{
     Attempt, Batch, Ending, ExitStatus, Hardware, Job, JobKind, JobOptions, JobSpec, JobState,
     Megabytes, MemoryRequest, NodeReport, NodeSpec, Order, Owner, Partition, Resources, RetryKey,
-    Shared, StepEnd, StepId, StepKey, Submission, TimeLimit, Timestamp, Usage,
+    Saved, Shared, StepEnd, StepId, StepKey, Submission, TimeLimit, Timestamp, Usage,
 };
-use slalom_scheduler::{Caller, Saved, Scheduler, Setup, Submitter};
+use slalom_scheduler::{Caller, Scheduler, Setup, Submitter};
 
 use crate::{Skipped, Trace, TraceJob};
 

@@ -1,8 +1,7 @@
 //! Writes one batch in one transaction.
 
 use minicbor::{Decode, Encode};
-use slalom_model::{Bytes, Digest, Job, Step};
-use slalom_scheduler::Changes;
+use slalom_model::{Bytes, Changes, Digest, Job, Step};
 
 use crate::purge::environments;
 use crate::sql::{Connection, values};
@@ -97,7 +96,7 @@ fn save(sql: &Connection, commit: &Commit) -> Result<(), Error> {
         .steps
         .iter()
         .try_for_each(|step| save_step(sql, step))?;
-    crate::standing::save(sql, &changes.standing)?;
+    crate::standing::save(sql, &changes.triggers_and_crontabs)?;
     changes
         .nodes
         .iter()

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use slalom_model::{Bytes, Digest, Job, JobId, Likenesses, Partition, Shared, Timestamp};
-use slalom_scheduler::{KEYED_IDS, Saved};
+use slalom_model::{
+    Bytes, Digest, Job, JobId, KEYED_IDS, Likenesses, Partition, Saved, Shared, Timestamp,
+};
 
 use crate::sql::{Row, values};
 use crate::tables::columns::{
@@ -47,7 +48,7 @@ impl Store {
         let query = "SELECT record FROM job_history WHERE attempt >= ?1 ORDER BY attempt";
         Ok(Saved {
             last_submitted: reader.rows(query, values![first], &mut compact)?,
-            standing: crate::standing::load(reader)?,
+            triggers_and_crontabs: crate::standing::load(reader)?,
             verdicts: reader.verdicts(arrays)?,
             jobs,
             accounting: ACCOUNTING

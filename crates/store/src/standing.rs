@@ -1,14 +1,13 @@
 //! The rows of triggers and crontabs.
 
-use slalom_scheduler::StandingOrders;
-
 use crate::sql::Connection;
 use crate::tables::records::{CRONTABS, TRIGGERS, set};
 use crate::{Error, Reader};
+use slalom_model::TriggersAndCrontabs;
 
 const LAST_TRIGGER_ID: &str = "last trigger id";
 
-pub(crate) fn save(sql: &Connection, orders: &StandingOrders) -> Result<(), Error> {
+pub(crate) fn save(sql: &Connection, orders: &TriggersAndCrontabs) -> Result<(), Error> {
     orders
         .triggers
         .iter()
@@ -23,8 +22,8 @@ pub(crate) fn save(sql: &Connection, orders: &StandingOrders) -> Result<(), Erro
         .try_for_each(|id| set(sql, LAST_TRIGGER_ID, id))
 }
 
-pub(crate) fn load(reader: &Reader) -> Result<StandingOrders, Error> {
-    Ok(StandingOrders {
+pub(crate) fn load(reader: &Reader) -> Result<TriggersAndCrontabs, Error> {
+    Ok(TriggersAndCrontabs {
         triggers: TRIGGERS.load(reader)?.into_iter().collect(),
         crontabs: CRONTABS.load(reader)?.into_iter().collect(),
         last_trigger_id: reader.setting(LAST_TRIGGER_ID)?,

@@ -8,7 +8,6 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use slalom_model::*;
-use slalom_scheduler::Changes;
 use slalom_store::{
     Backup, Commit, EnvironmentAges, Error, Expired, Location, MIGRATIONS, Member, Reader, Store,
 };

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::mem::take;
 
-use slalom_model::{Ending, Job, Service, Shared};
-use slalom_scheduler::{Activity, Changes, Snapshot};
+use slalom_model::{Changes, Ending, Job, Service, Shared};
+use slalom_scheduler::{Activity, Snapshot};
 use tracing::{Level, field, info, warn};
 
 #[derive(Default)]

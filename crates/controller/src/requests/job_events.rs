@@ -3,9 +3,9 @@
 
 use std::sync::Arc;
 
-use slalom_model::{Job, Refusal, Shared};
+use slalom_model::{Changes, Job, Refusal, Shared};
 use slalom_protocol::{Listing, Reply};
-use slalom_scheduler::{Caller, Changes, Operation, Private, Snapshot, authorize};
+use slalom_scheduler::{Caller, Operation, Private, Snapshot, authorize};
 use slalom_transport::Stream;
 use tokio::sync::broadcast;
 

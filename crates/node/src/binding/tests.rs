@@ -5,9 +5,9 @@ use proptest::test_runner::RngSeed;
 use slalom_config::{AllocationUnit, Policy};
 use slalom_model::{
     Dealing, Digest, GresRequest, Hardware, JobKind, Megabytes, NodeReport, NodeSpec, Owner,
-    Partition, Resources, RetryKey, Shared, Sharing, Submission, Timestamp,
+    Partition, Resources, RetryKey, Saved, Shared, Sharing, Submission, Timestamp,
 };
-use slalom_scheduler::{Caller, Saved, Scheduler, Setup, StepRequest, StepStart, Submitter};
+use slalom_scheduler::{Caller, Scheduler, Setup, StepRequest, StepStart, Submitter};
 
 use super::*;
 use crate::machine::{Thread, Topology};

@@ -18,7 +18,6 @@ mod update;
 
 pub(crate) use heterogeneous::licenses_of;
 pub(crate) use records::{Interest, fingerprint, is_queued, parents};
-pub use retry_keys::KEYED_IDS;
 pub(crate) use retry_keys::RetryKeys;
 pub use submit::{Accepted, Submitter, Trial};
 pub use update::change_spec;

@@ -2,11 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use slalom_model::{Job, JobId, RetryKey, Shared, Timestamp};
-
-/// The submissions that got this many of the last ids are known by their keys however old they are, since a request
-/// can be held up for any time on its way, and a clock can jump.
-pub const KEYED_IDS: u32 = 1000;
+use slalom_model::{Job, JobId, KEYED_IDS, RetryKey, Shared, Timestamp};
 
 /// The recent submissions, by who made them and their keys.
 #[derive(Default)]

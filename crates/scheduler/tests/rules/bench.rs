@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use slalom_config::{AllocationUnit, Policy};
 use slalom_model::*;
 use slalom_scheduler::{
-    Caller, Mail, Saved, Scheduler, Setup, Snapshot, StepRequest, StepStart, Submitter,
+    Caller, Mail, Scheduler, Setup, Snapshot, StepRequest, StepStart, Submitter,
 };
 
 pub const ADMIN: Caller = Caller {
@@ -187,7 +187,7 @@ pub struct Bench {
     pub signals: Vec<(StepKey, Signal)>,
     pub mail: Vec<Mail>,
     pub firings: Vec<slalom_scheduler::Firing>,
-    standing: slalom_scheduler::StandingOrders,
+    standing: slalom_model::TriggersAndCrontabs,
     pub rows_written: usize,
     pub live: BTreeMap<JobId, Shared<Job>>,
     pub history: BTreeMap<Attempt, Shared<Job>>,
@@ -261,10 +261,14 @@ impl Bench {
         self.next_job_id = changes.next_job_id.unwrap_or(self.next_job_id);
         self.mail.extend(conclusion.mail);
         self.firings.extend(conclusion.firings);
-        self.standing.triggers.extend(changes.standing.triggers);
-        self.standing.crontabs.extend(changes.standing.crontabs);
+        self.standing
+            .triggers
+            .extend(changes.triggers_and_crontabs.triggers);
+        self.standing
+            .crontabs
+            .extend(changes.triggers_and_crontabs.crontabs);
         self.standing.last_trigger_id = changes
-            .standing
+            .triggers_and_crontabs
             .last_trigger_id
             .or(self.standing.last_trigger_id);
         self.snapshot = conclusion.snapshot;
@@ -432,7 +436,7 @@ impl Bench {
             |job: &&Shared<Job>| jobs.iter().any(|known| known.family() == job.family());
         let saved = Saved {
             last_submitted: self.history.values().cloned().collect(),
-            standing: self.standing.clone(),
+            triggers_and_crontabs: self.standing.clone(),
             verdicts: self
                 .history
                 .values()

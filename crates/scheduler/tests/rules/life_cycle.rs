@@ -189,7 +189,7 @@ fn a_submission_is_known_by_its_key_until_it_is_both_old_and_far_behind() {
     cluster.restart();
     cluster.submit("hold");
     assert_eq!(cluster.send(&ANN, submission.clone()), Ok(first));
-    cluster.setup.policy.first_job_id = 2 * slalom_scheduler::KEYED_IDS;
+    cluster.setup.policy.first_job_id = 2 * slalom_model::KEYED_IDS;
     cluster.scheduler.reconfigure(cluster.setup.clone());
     cluster.submit("hold");
     assert_ne!(cluster.send(&ANN, submission), Ok(first));
