@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use slalom_model::Timestamp;
+use slalom_model::{HistoryFilter, Job, Shared};
 
 use crate::Options;
 use crate::controller::Controller;
@@ -18,11 +18,11 @@ const KEPT_FOR: Duration = Duration::from_secs(70);
 fn check_saved(controller: &mut Controller, fleet: &Fleet) -> Result<()> {
     fleet.kill(controller)?;
     let (acknowledged, mut saved) = (fleet.saved_ends(), 0);
-    let count = |job: slalom_model::Job| saved += u32::from(job.succeeded());
+    let count = |job: Shared<Job>| saved += u32::from(job.succeeded());
     controller
         .open_store()?
         .reader
-        .each_finished(Timestamp(0), Timestamp::NEVER, count)?;
+        .each_finished(HistoryFilter::default(), count)?;
     ensure!(
         saved >= acknowledged,
         "{acknowledged} ends were acknowledged, and the store has {saved}"

@@ -6,7 +6,7 @@ use slalom_config::Config;
 use slalom_daemon::lock;
 use slalom_model::{Fault, Refusal, Timestamp};
 use slalom_scheduler::Snapshot;
-use slalom_store::{Location, Reader};
+use slalom_store::Reader;
 use slalom_transport::quota::{self, Seats};
 use tokio::sync::{Notify, Semaphore, broadcast, oneshot, watch};
 
@@ -129,7 +129,7 @@ impl Controller {
         let read = blocking(move || {
             let reader = match idle {
                 Some(reader) if !reader.is_outdated() => reader,
-                _ => Reader::open(Location::of(&config))?,
+                _ => Reader::open(crate::store_location(&config))?,
             };
             query(&reader).map(|result| (reader, result))
         });

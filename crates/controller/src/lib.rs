@@ -13,9 +13,11 @@ mod programs;
 mod purge;
 mod requests;
 mod startup;
+mod store_location;
 
 pub use connections::agents::AgentLink;
 pub use engine::{Engine, Event, Surroundings, decision, load};
 pub use failover::{own_name, own_rank, take_turns};
 pub use identity::members::is_compute_node;
 pub use startup::Listening;
+pub use store_location::{store_location, store_location_in};

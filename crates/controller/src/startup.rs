@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Context;
 use slalom_config::Config;
 use slalom_daemon::progress::{self, Progress, Watched};
-use slalom_store::{Location, Store};
+use slalom_store::Store;
 use slalom_transport::local::{self, Door};
 use slalom_transport::{Authority, quota};
 use tokio::signal::unix::{SignalKind, signal};
@@ -62,8 +62,9 @@ impl Listening {
             !is_backup,
             "this host is a backup controller, which needs PostgreSQL: set StoreUrl in slalom.conf"
         );
-        let cannot = |doing| format!("cannot {doing} {}", Location::of(&config));
-        let mut store = Store::open(&config.state_dir).with_context(|| cannot("open"))?;
+        let cannot = |doing| format!("cannot {doing} {}", crate::store_location(&config));
+        let mut store =
+            Store::open(crate::store_location(&config)).with_context(|| cannot("open"))?;
         let epoch = store
             .take_epoch(now().seconds().unsigned_abs())
             .with_context(|| cannot("write to"))?;
@@ -85,7 +86,7 @@ impl Listening {
     ) -> anyhow::Result<Self> {
         let _watched = watch_this_thread(&progress);
         let script = crate::requests::submit_hook::load(&config).map_err(anyhow::Error::msg)?;
-        let location = Location::of(&config);
+        let location = crate::store_location(&config);
         let authority = port
             .as_ref()
             .map(|_| crate::identity::authority::authority(&mut store, &config.state_dir));
@@ -148,7 +149,7 @@ impl Listening {
         let controller = Arc::new(Controller::new(
             epoch, config, snapshots, monitor, script, events,
         ));
-        let has_files = !Location::of(&controller.config()).is_shared();
+        let has_files = !crate::store_location(&controller.config()).is_shared();
         let _last_check = has_files.then(|| LastCheck(controller.clone()));
         // The first batch publishes the nodes. Whether it could be saved shows in the log.
         let _ = controller.decide(|_| Ok(())).await;

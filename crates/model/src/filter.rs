@@ -1,8 +1,10 @@
 //! Which jobs a query or a cancellation means. Within a list any entry may match; all lists that are not empty must.
 
+use std::collections::BTreeMap;
+
 use minicbor::{Decode, Encode};
 
-use crate::{ArrayTasks, Job, JobRef, Phase, Timestamp};
+use crate::{ArrayTasks, Job, JobId, JobRef, Phase, Timestamp};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 #[cbor(map)]
@@ -82,6 +84,26 @@ impl JobRef {
                 ArrayTasks::Folded(tasks) => !wanted.intersection(tasks).is_empty(),
             },
         }
+    }
+}
+
+/// A filter's list of jobs, indexed so that testing a record costs the same however long it is.
+pub struct NamedJobs(BTreeMap<JobId, Vec<JobRef>>);
+
+impl NamedJobs {
+    pub fn of(named: &[JobRef]) -> Self {
+        let mut by_id = BTreeMap::<JobId, Vec<JobRef>>::new();
+        for wanted in named {
+            by_id.entry(wanted.job).or_default().push(wanted.clone());
+        }
+        Self(by_id)
+    }
+
+    /// Whether the list names the record, or is empty.
+    pub fn admits(&self, job: &Job) -> bool {
+        let ids = [job.id, job.family(), job.leader()];
+        let mut candidates = ids.iter().filter_map(|id| self.0.get(id)).flatten();
+        self.0.is_empty() || candidates.any(|wanted| wanted.touches(job))
     }
 }
 

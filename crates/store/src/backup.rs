@@ -1,4 +1,7 @@
-//! A backup is a SQLite store in one file, whichever backend it came from. So restoring also moves between backends.
+//! Backs a store up, and restores it.
+//!
+//! A backup is a SQLite store in one file, whichever database it came from. So a restore also moves
+//! a store between SQLite and PostgreSQL.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -8,155 +11,80 @@ use std::time::Duration;
 use slalom_model::{Digest, Timestamp};
 
 use crate::error::about;
-use crate::location::create_private;
-use crate::open::{MIGRATIONS, migrate, unapplied};
-use crate::sql::{Connection, Sqlite, values};
+use crate::location::{
+    LOG_ENDING, SQLITE_ENDINGS, create_private, sync_folder, unused_old_name, with_ending,
+};
+use crate::migration::{MIGRATIONS, apply_missing, known_format, migrate};
+use crate::sql::{Connection, Sqlite, placeholders, values};
 use crate::{Error, Location, Reader, Store};
 
-/// What SQLite adds to a database's name for its log, and for the log's index.
-pub(crate) const LOG_ENDING: &str = "-wal";
-pub(crate) const LOG_INDEX_ENDING: &str = "-shm";
-const ENDINGS: [&str; 3] = ["", LOG_ENDING, LOG_INDEX_ENDING];
-
-/// A private file in the state folder, which goes when this is dropped.
-pub struct Backup(PathBuf);
-
-pub(crate) fn with_ending(path: &Path, ending: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(ending);
-    name.into()
-}
-
-/// The first of `FILE.old1`, `FILE.old2` and so on that no database has.
-pub(crate) fn unused_old_name(file: &Path) -> PathBuf {
-    let mut names = (1..).map(|number| with_ending(file, &format!(".old{number}")));
-    names
-        .find(|name| {
-            ENDINGS
-                .iter()
-                .all(|ending| !with_ending(name, ending).exists())
-        })
-        .unwrap_or_default()
-}
-
-/// Makes the names in the folder of `file` durable.
-pub(crate) fn sync_folder(file: &Path) -> Result<(), Error> {
-    let folder = file.parent().unwrap_or(file);
-    File::open(folder)
-        .and_then(|folder| folder.sync_all())
-        .map_err(about(folder))
-}
-
-/// Every table of `file` but those about who leads, which belong to the place and not to the data.
-fn tables(file: &Connection) -> Result<Vec<(String, usize)>, Error> {
-    let query = "SELECT name, ncol FROM pragma_table_list
-        WHERE schema = 'main' AND name NOT LIKE 'sqlite%' AND name NOT IN ('lease', 'standbys')";
-    let mut tables = Vec::new();
-    file.each(query, &[], |row| {
-        tables.push((row.get(0)?, row.get(1)?));
-        Ok(())
-    })?;
-    Ok(tables)
-}
-
-fn copy(tables: &[(String, usize)], from: &Connection, to: &Connection) -> Result<(), Error> {
-    for (table, columns) in tables {
-        let places: Vec<String> = (1..=*columns).map(|place| format!("?{place}")).collect();
-        let insert = format!("INSERT INTO \"{table}\" VALUES ({})", places.join(", "));
-        to.run(&format!("DELETE FROM \"{table}\""), &[])?;
-        from.each(&format!("SELECT * FROM \"{table}\""), &[], |row| {
-            to.run(
-                &insert,
-                &(0..*columns)
-                    .map(|column| row.value(column))
-                    .collect::<Result<Vec<_>, _>>()?,
-            )
-        })?;
-    }
-    Ok(())
+/// A private file in the state folder, which is deleted when this is dropped.
+pub struct Backup {
+    path: PathBuf,
 }
 
 impl Backup {
-    fn blank(beside: &Path) -> Self {
-        let draft = Self(beside.with_file_name(format!("slalom.draft-{}", std::process::id())));
-        draft.remove();
-        draft
-    }
-
-    fn remove(&self) {
-        ENDINGS
-            .iter()
-            .for_each(|ending| _ = fs::remove_file(with_ending(&self.0, ending)));
-    }
-
-    fn connect(&self) -> Result<Connection, Error> {
-        Ok(Connection::Sqlite(Sqlite::open(&self.0, true)?))
-    }
-
-    /// As the store was at one moment, in the format that it has. The controller may be running.
+    /// Copies the store as it is at one moment, in the format that it has. The controller may be
+    /// running.
     pub fn of(location: &Location) -> Result<Self, Error> {
         Self::beside(&location.file(), &Reader::open(location.clone())?)
     }
 
-    /// A copy of what `source` sees, in the folder of `file`.
+    /// Copies what `source` sees into the folder of `file`.
     pub(crate) fn beside(file: &Path, source: &Reader) -> Result<Self, Error> {
-        let (from, backup) = (&source.connection, Self::blank(file));
+        let backup = Self::empty_beside(file);
+        let from = &source.connection;
         from.read(|| {
-            let format = MIGRATIONS.len() - unapplied(from, MIGRATIONS)?.len();
+            let format = known_format(from, MIGRATIONS)?;
             if format == 0 {
                 return Err(Error::Sql("it is empty".into()));
             }
             let to = backup.connect()?;
             migrate(&to, &MIGRATIONS[..format], None)?;
             to.write(|| {
-                copy(&tables(&to)?, from, &to)?;
-                to.run(
-                    "UPDATE lease SET epoch = ?1",
-                    values![source.lease()?.epoch],
-                )
+                copy_tables(&data_tables(&to)?, from, &to)?;
+                let epoch = source.lease()?.epoch;
+                to.run("UPDATE lease SET epoch = ?1", values![epoch])
             })
         })?;
         Ok(backup)
     }
 
-    /// From the bytes of a backup, or of a stopped controller's database and its write-ahead log. It is checked, and
-    /// brought to this version's format.
+    /// Reads the bytes of a backup, or of a stopped controller's database and its write-ahead log.
+    /// The copy is checked, and migrated to this version's format.
     pub fn read(
         location: &Location,
         database: impl Read,
         log: Option<impl Read>,
     ) -> Result<Self, Error> {
-        let backup = Self::blank(&location.file());
-        let save = |mut bytes: &mut dyn Read, path: &Path| {
-            io::copy(&mut bytes, &mut create_private(path)?)
-                .map(drop)
-                .map_err(about(path))
-        };
-        save(&mut { database }, &backup.0)?;
-        log.map_or(Ok(()), |mut log| {
-            save(&mut log, &with_ending(&backup.0, LOG_ENDING))
-        })?;
+        let backup = Self::empty_beside(&location.file());
+        write_private(database, &backup.path)?;
+        if let Some(log) = log {
+            write_private(log, &with_ending(&backup.path, LOG_ENDING))?;
+        }
         let store = Store::on(backup.connect()?);
         if store.sql().format()? == 0 {
             return Err(Error::Damaged("it holds no store".into()));
         }
-        let findings: Vec<String> = store
-            .reader
-            .rows("PRAGMA integrity_check(1)", &[], |row| row.get(0))?;
+        let reader = &store.reader;
+        let findings: Vec<String> =
+            reader.rows("PRAGMA integrity_check(1)", &[], |row| row.get(0))?;
         if findings != ["ok"] {
             return Err(Error::Damaged(findings.concat().replace('\n', " ")));
         }
-        // Takes the log into the file, or fails.
-        store
-            .reader
-            .rows("PRAGMA journal_mode = DELETE", &[], |_| Ok(()))?;
+        // This takes the log into the file, or fails.
+        reader.row("PRAGMA journal_mode = DELETE", &[], |_| Ok(()))?;
         migrate(store.sql(), MIGRATIONS, None)?;
+        // A controller must be able to start from it.
         store.load(Timestamp(i64::MAX), Digest::default())?;
         Ok(backup)
     }
 
-    /// Makes it the store. The caller holds the folder's lock; a leader on another host shows within `quiet`.
-    /// PostgreSQL's rows are replaced only by `force`. The folder's own database is set aside, under the name returned.
+    /// Makes the backup the store. The caller holds the folder's lock.
+    ///
+    /// A PostgreSQL database is first watched for `quiet`, to see that no controller leads on
+    /// another host, and its rows are replaced only with `force`. A SQLite database in the folder
+    /// is set aside, under the name that is returned.
     pub fn restore(
         self,
         location: &Location,
@@ -165,82 +93,141 @@ impl Backup {
     ) -> Result<Option<PathBuf>, Error> {
         location.check_is_local()?;
         if location.is_shared() {
-            restore_rows(&Store::on(self.connect()?), location, force, quiet)?;
+            self.copy_to_server(location, force, quiet)?;
         }
-        // A mark without a database is refused, so a crash from here on is not taken for a new cluster.
-        location.note_store()?;
+        // A mark without a database is refused, so after a crash from here on the folder is not
+        // taken for a new cluster's.
+        location.mark_as_having_store()?;
         let file = location.file();
-        let aside = unused_old_name(&file);
-        let had_file = file.exists();
-        for ending in ENDINGS
-            .iter()
-            .filter(|ending| with_ending(&file, ending).exists())
-        {
-            fs::rename(with_ending(&file, ending), with_ending(&aside, ending))
-                .map_err(about(&file))?;
-        }
+        let set_aside = set_aside(&file)?;
         if !location.is_shared() {
             self.move_to(&file)?;
         }
         sync_folder(&file)?;
-        Ok(had_file.then_some(aside))
+        Ok(set_aside)
     }
 
-    /// The file appears whole or not at all.
+    fn copy_to_server(
+        &self,
+        location: &Location,
+        force: bool,
+        quiet: Duration,
+    ) -> Result<(), Error> {
+        let source = Store::on(self.connect()?);
+        let target = Store::on(location.connect_to_write()?);
+        let from = source.sql();
+        let to = target.sql();
+        to.make_durable()?;
+        let mut last_epoch = source.reader.lease()?.epoch;
+        if to.format()? > 0 {
+            let lease = target.reader.lease()?;
+            std::thread::sleep(quiet);
+            if target.reader.lease()? != lease {
+                return Err(Error::InUse("the database".into()));
+            }
+            if !force {
+                return Err(Error::NotEmpty);
+            }
+            last_epoch = last_epoch.max(lease.epoch);
+        }
+        // The schema is in the same transaction, so that no controller ever finds half a store.
+        to.write(|| {
+            to.lock_schema()?;
+            // The rows that are being replaced need no migration, and may be too damaged for one.
+            if to.format()? > 0 {
+                to.run("DELETE FROM jobs", &[])?;
+                to.run("DELETE FROM job_history", &[])?;
+            }
+            apply_missing(to, MIGRATIONS)?;
+            to.run(
+                "UPDATE lease SET epoch = ?1, holder = '', cluster = ''",
+                values![last_epoch + 1],
+            )?;
+            copy_tables(&data_tables(from)?, from, to)
+        })
+    }
+
+    /// Gives the backup a name of its own. The file appears whole or not at all.
     pub(crate) fn move_to(&self, file: &Path) -> Result<(), Error> {
-        self.open()?
-            .sync_all()
-            .and_then(|()| fs::rename(&self.0, file))
-            .map_err(about(file))
+        self.open()?.sync_all().map_err(about(file))?;
+        fs::rename(&self.path, file).map_err(about(file))
     }
 
     pub fn open(&self) -> Result<File, Error> {
-        File::open(&self.0).map_err(about(&self.0))
+        File::open(&self.path).map_err(about(&self.path))
+    }
+
+    fn empty_beside(file: &Path) -> Self {
+        let backup = Self {
+            path: file.with_file_name(format!("slalom.draft-{}", std::process::id())),
+        };
+        backup.remove_files();
+        backup
+    }
+
+    fn remove_files(&self) {
+        for ending in SQLITE_ENDINGS {
+            let _ = fs::remove_file(with_ending(&self.path, ending));
+        }
+    }
+
+    fn connect(&self) -> Result<Connection, Error> {
+        Ok(Connection::Sqlite(Sqlite::open_to_write(&self.path)?))
     }
 }
 
 impl Drop for Backup {
     fn drop(&mut self) {
-        self.remove();
+        self.remove_files();
     }
 }
 
-fn restore_rows(
-    source: &Store,
-    location: &Location,
-    force: bool,
-    quiet: Duration,
-) -> Result<(), Error> {
-    let (target, mut seen) = (Store::on(location.connect(true)?), None);
-    let (from, to) = (source.sql(), target.sql());
-    to.make_durable()?;
-    if to.format()? > 0 {
-        let lease = target.reader.lease()?;
-        std::thread::sleep(quiet);
-        seen = Some(lease.clone());
-        if target.reader.lease()? != lease {
-            return Err(Error::InUse("the database".into()));
-        } else if !force {
-            return Err(Error::NotEmpty);
+fn write_private(mut bytes: impl Read, path: &Path) -> Result<(), Error> {
+    io::copy(&mut bytes, &mut create_private(path)?).map_err(about(path))?;
+    Ok(())
+}
+
+/// Renames a SQLite database with its log, and gives the new name if there was a database.
+fn set_aside(file: &Path) -> Result<Option<PathBuf>, Error> {
+    let new_name = unused_old_name(file);
+    let had_file = file.exists();
+    for ending in SQLITE_ENDINGS {
+        let path = with_ending(file, ending);
+        if path.exists() {
+            fs::rename(path, with_ending(&new_name, ending)).map_err(about(file))?;
         }
     }
-    // One transaction with the schema, so that no controller ever finds a store that is only partly there.
-    let epoch = source
-        .reader
-        .lease()?
-        .epoch
-        .max(seen.map_or(0, |lease| lease.epoch))
-        + 1;
-    to.write(|| {
-        to.lock_schema()?;
-        unapplied(to, MIGRATIONS)?
-            .iter()
-            .try_for_each(|migration| to.script(migration))?;
-        to.set_format(MIGRATIONS.len())?;
-        to.run(
-            "UPDATE lease SET epoch = ?1, holder = '', cluster = ''",
-            values![epoch],
-        )?;
-        copy(&tables(from)?, from, to)
-    })
+    Ok(had_file.then_some(new_name))
+}
+
+struct Table {
+    name: String,
+    columns: usize,
+}
+
+/// Every table of a SQLite store but those that say who leads, which a restore must not bring back.
+fn data_tables(sqlite: &Connection) -> Result<Vec<Table>, Error> {
+    let query = "SELECT name, ncol FROM pragma_table_list
+        WHERE schema = 'main' AND name NOT LIKE 'sqlite%' AND name NOT IN ('lease', 'standbys')";
+    let mut tables = Vec::new();
+    sqlite.each(query, &[], |row| {
+        tables.push(Table {
+            name: row.get(0)?,
+            columns: row.get(1)?,
+        });
+        Ok(())
+    })?;
+    Ok(tables)
+}
+
+fn copy_tables(tables: &[Table], from: &Connection, to: &Connection) -> Result<(), Error> {
+    for Table { name, columns } in tables {
+        let insert = format!("INSERT INTO \"{name}\" VALUES ({})", placeholders(*columns));
+        to.run(&format!("DELETE FROM \"{name}\""), &[])?;
+        from.each(&format!("SELECT * FROM \"{name}\""), &[], |row| {
+            let values = (0..*columns).map(|column| row.value(column));
+            to.run(&insert, &values.collect::<Result<Vec<_>, _>>()?)
+        })?;
+    }
+    Ok(())
 }

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::location::FILE;
+use crate::location::DATABASE_FILE;
 
 const RESTORE: &str = "put a backup in its place with `slalom restore FILE`";
 
@@ -18,8 +18,8 @@ pub enum Error {
     #[error("it is damaged ({0}), and was not emptied; {RESTORE}")]
     Damaged(String),
     #[error(
-        "it is missing or empty, though this controller has had a store; {RESTORE} (which also moves a {FILE} into \
-         PostgreSQL), or to start with no jobs and no history, move {FILE}* out of {0}"
+        "it is missing or empty, though this controller has had a store; {RESTORE} (which also moves a {DATABASE_FILE} into \
+         PostgreSQL), or to start with no jobs and no history, move {DATABASE_FILE}* out of {0}"
     )]
     Vanished(PathBuf),
     #[error(
@@ -36,10 +36,11 @@ pub enum Error {
     /// The files that this controller has open are no longer the store.
     #[error("{0}; this controller stops, since nothing that it saved would last")]
     Displaced(String),
-    /// A commit that may have taken effect, or may yet: see [`crate::Commit::is_fence`].
+    /// A commit that may have taken effect, or may yet: see [`crate::Commit::barrier`].
     #[error("{0}")]
     InDoubt(String),
-    /// This connection is of no more use. What it was committing is settled by the next epoch.
+    /// This connection is of no more use. Once the next epoch has been taken, what it was
+    /// committing either can be read or is gone for good.
     #[error("no connection to the database: {0}")]
     Disconnected(String),
     /// Trying again will not help: a setting is wrong.
@@ -52,7 +53,7 @@ pub enum Error {
     #[error(
         "it is on a network file system ({kind}), where SQLite can lose or damage it; nothing was changed. Move {} to \
          a local disk, and name that as StateSaveLocation (a personal cluster's goes into /var/tmp/slalom-UID); or set \
-         StoreUrl, and move a {FILE} that is there into PostgreSQL with `slalom restore FILE`",
+         StoreUrl, and move a {DATABASE_FILE} that is there into PostgreSQL with `slalom restore FILE`",
         folder.display()
     )]
     OnNetwork { folder: PathBuf, kind: String },
@@ -64,7 +65,8 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether the controller can no longer tell that it leads, so that it must say and do nothing more.
+    /// Whether the controller can no longer tell that it leads, so that it must say and do nothing
+    /// more.
     pub fn ends_term(&self) -> bool {
         matches!(
             self,
@@ -73,6 +75,7 @@ impl Error {
     }
 }
 
+/// For `map_err`: adds the path to an error of the file system.
 pub(crate) fn about(path: &Path) -> impl FnOnce(io::Error) -> Error {
     move |cause| Error::File {
         path: path.to_owned(),

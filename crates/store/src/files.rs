@@ -1,27 +1,28 @@
 //! Checks, around each commit, that a SQLite store's files are still the ones on disk.
 //!
-//! SQLite goes on writing through its open descriptors after a file has been deleted or replaced, and reports success.
-//! Such a commit would be gone after a restart.
+//! SQLite goes on writing through its open descriptors after a file has been deleted or replaced,
+//! and reports success. Such a commit would be gone after a restart.
 //!
 //! | what has happened | the store |
 //! |---|---|
-//! | the database or its write-ahead log was deleted | writes itself anew from the open files, and goes on |
+//! | the database or its write-ahead log was deleted | recreates its files from the open ones, and goes on |
 //! | another database was put in its place | saves itself as `slalom.db.old1`, and fails with [`Error::Displaced`] |
 //! | a file was overwritten, or the folder deleted or moved | fails with [`Error::Displaced`] |
 
 use std::fs::{self, File, Metadata};
 use std::io;
+use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use crate::backup::{LOG_ENDING, LOG_INDEX_ENDING, sync_folder, unused_old_name, with_ending};
 use crate::error::about;
+use crate::location::{LOG_ENDING, LOG_INDEX_ENDING, sync_folder, unused_old_name, with_ending};
 use crate::{Backup, Error, Location, Reader, Store};
 
 /// The length of a SQLite database's header.
 const HEADER_BYTES: usize = 100;
 
-/// Tells a file from another of the same name. The number of a file that is still open is not given out again.
+/// Tells a file from another of the same name. The inode of an open file is never reused.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct FileId {
     device: u64,
@@ -40,14 +41,7 @@ impl FileId {
     pub fn at(path: &Path) -> Result<Option<Self>, Error> {
         match path.metadata() {
             Ok(metadata) => Ok(Some(Self::of(&metadata))),
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
-                ) =>
-            {
-                Ok(None)
-            }
+            Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
             Err(error) => Err(about(path)(error)),
         }
     }
@@ -71,7 +65,8 @@ pub(crate) struct OwnFiles {
 struct OpenFiles {
     /// With symbolic links followed, since SQLite keeps its log beside their target.
     path: PathBuf,
-    /// It stays open for as long as the connection, because closing it drops SQLite's locks on the file.
+    /// It stays open for as long as the connection, because closing it drops SQLite's locks on the
+    /// file.
     database: File,
     database_id: FileId,
     log: File,
@@ -81,7 +76,7 @@ struct OpenFiles {
 }
 
 impl OpenFiles {
-    /// The connection must have read something, which makes the log.
+    /// The connection must have read something, since the first read creates the log.
     fn of(location: &Location) -> Result<Self, Error> {
         let open = |path: &Path| {
             let file = File::open(path).map_err(about(path))?;
@@ -134,7 +129,7 @@ impl OpenFiles {
         for ending in [LOG_INDEX_ENDING, LOG_ENDING] {
             let path = with_ending(&self.path, ending);
             match fs::remove_file(&path) {
-                Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                Err(error) if error.kind() != NotFound => {
                     return Err(about(&path)(error));
                 }
                 _ => {}
@@ -144,17 +139,17 @@ impl OpenFiles {
     }
 }
 
-/// For a store that is about to be opened. SQLite would go on without a deleted log, and so without its commits.
+/// Refuses to open a store whose write-ahead log was deleted. SQLite would go on without the
+/// commits in it.
 ///
-/// It always removes a log's index before the log, so an index alone shows that someone else has been at work.
+/// SQLite always removes a log's index before the log, so an index alone shows that someone else
+/// deleted the log.
 pub(crate) fn check_log_is_there(location: &Location) -> Result<(), Error> {
     let Ok(path) = location.file().canonicalize() else {
         return Ok(());
     };
-    let (log, index) = (
-        with_ending(&path, LOG_ENDING),
-        with_ending(&path, LOG_INDEX_ENDING),
-    );
+    let log = with_ending(&path, LOG_ENDING);
+    let index = with_ending(&path, LOG_INDEX_ENDING);
     if index.exists() && !log.exists() {
         return Err(Error::LogLost { log, index });
     }
@@ -182,10 +177,10 @@ impl OwnFiles {
             return Err(Error::Displaced("another program has written to it".into()));
         }
         match FileId::at(&self.location.file())? {
-            Some(found) if found != self.open.database_id => Err(self.make_way(reader)),
+            Some(found) if found != self.open.database_id => Err(self.yield_to_replacement(reader)),
             Some(_) if self.open.has_log()? => Ok(()),
             _ => {
-                self.write_anew(reader)?;
+                self.recreate(reader)?;
                 tracing::warn!(
                     "{} or its write-ahead log was deleted; it has been written anew, whole",
                     self.location
@@ -195,8 +190,9 @@ impl OwnFiles {
         }
     }
 
-    /// Leaves the place to the database that someone has put there.
-    fn make_way(&self, reader: &Reader) -> Error {
+    /// Someone has put another database in the store's place. This saves the store under another
+    /// name, and gives the error that stops the controller.
+    fn yield_to_replacement(&self, reader: &Reader) -> Error {
         let aside = unused_old_name(&self.open.path);
         let save = || {
             Backup::beside(&aside, reader)?.move_to(&aside)?;
@@ -216,13 +212,15 @@ impl OwnFiles {
         })
     }
 
+    /// Copies the store to a new file, and connects `reader` to that.
+    ///
     /// After a failure the old connection stays, and the next commit tries again.
-    fn write_anew(&mut self, reader: &mut Reader) -> Result<(), Error> {
+    fn recreate(&mut self, reader: &mut Reader) -> Result<(), Error> {
         if !self.location.file().is_symlink() {
             self.open.path = self.location.file();
         }
         // First, so that a crash from here on is not taken for a new cluster.
-        self.location.note_store()?;
+        self.location.mark_as_having_store()?;
         let copy = Backup::beside(&self.open.path, reader)?;
         // The old connection would otherwise delete the new log when it closes.
         reader.connection.skip_checkpoint_on_close()?;
@@ -236,25 +234,26 @@ impl OwnFiles {
 }
 
 impl Store {
-    /// Replaces SQLite's file by a copy, which has nothing left of the rows that earlier releases deleted.
-    /// False if a reader is in the way.
+    /// Replaces SQLite's file by a copy, which has nothing left of the rows that earlier releases
+    /// deleted. False if a reader is in the way.
     pub fn compact(&mut self) -> Result<bool, Error> {
         // A crash in the middle may leave the old file without its log.
         if !self.clear_log()? {
             return Ok(false);
         }
         if let Some(files) = &mut self.files {
-            files.write_anew(&mut self.reader)?;
+            files.recreate(&mut self.reader)?;
         }
         Ok(true)
     }
 
-    /// Writes the store anew if its files have been deleted since the last commit.
+    /// Recreates the store's files if they have been deleted since the last commit.
     pub fn check_files(&mut self) -> Result<(), Error> {
         self.with_files_checked(|_| Ok(()))
     }
 
-    /// Runs `write` between two checks of the files. A store that controllers share has no files to check.
+    /// Runs `write` between two checks of the files. A store that controllers share has no files to
+    /// check.
     pub(crate) fn with_files_checked<T>(
         &mut self,
         write: impl FnOnce(&Self) -> Result<T, Error>,
@@ -263,7 +262,7 @@ impl Store {
             return write(self);
         };
         files.check(&mut self.reader)?;
-        // The write may change it, by a checkpoint.
+        // A checkpoint during the write changes the fingerprint.
         files.open.fingerprint = None;
         let written = write(self)?;
         if let Some(files) = &mut self.files {

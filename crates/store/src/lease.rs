@@ -1,62 +1,62 @@
 //! Which controller leads, and which stand by.
 //!
-//! The lease has no time in it, so no two clocks need agree. Its holder goes on raising the beat, and a standby that
-//! has seen the same beat for long enough by its own clock takes the next epoch.
+//! The *lease* is one row. It holds the *epoch*, which every new leader raises and every commit
+//! checks, and the *beat*, a counter that the leader keeps raising to show that it is alive. A
+//! standby that has seen the same beat for long enough, by its own clock, takes the next epoch. The
+//! row has no time in it, so no two clocks need agree.
 
-use crate::open::{MIGRATIONS, unapplied};
-use crate::sql::{Row, values};
+use crate::migration::{MIGRATIONS, known_format};
+use crate::sql::{Value, values};
 use crate::{Error, Reader, Store};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Lease {
     pub epoch: u64,
-    /// A host's name, or empty.
+    /// The leader's host, or empty.
     pub holder: String,
     pub beat: u64,
-    /// Whose store it is, or empty.
+    /// The cluster whose store this is, or empty.
     pub cluster: String,
 }
 
 impl Reader {
     pub fn lease(&self) -> Result<Lease, Error> {
-        let lease = |row: &Row| {
+        let query = "SELECT epoch, holder, beat, cluster FROM lease";
+        let lease = self.row(query, &[], |row| {
             Ok(Lease {
                 epoch: row.get(0)?,
                 holder: row.get(1)?,
                 beat: row.get(2)?,
                 cluster: row.get(3)?,
             })
-        };
-        let found = self
-            .rows("SELECT epoch, holder, beat, cluster FROM lease", &[], lease)?
-            .pop();
-        found.ok_or_else(|| Error::Damaged("it has no lease".into()))
+        })?;
+        lease.ok_or_else(|| Error::Damaged("it has no lease".into()))
     }
 
-    /// Those that have seen one of the last `beats`.
+    /// The standbys that have seen one of the last `beats`.
     pub fn standbys(&self, beats: u32) -> Result<Vec<String>, Error> {
         let query =
             "SELECT name FROM standbys, lease WHERE lease.beat - standbys.beat <= ?1 ORDER BY name";
         self.rows(query, values![beats], |row| row.get(0))
     }
-
-    fn changes_a_row(&self, statement: &str, values: &[crate::sql::Value]) -> Result<bool, Error> {
-        Ok(!self.rows(statement, values, |_| Ok(()))?.is_empty())
-    }
 }
 
 impl Store {
-    /// Claims the lease whoever holds it, and migrates.
+    /// Claims the lease whoever holds it, and migrates the store. See [`Self::claim`] for `floor`.
     pub fn take_epoch(&mut self, floor: u64) -> Result<u64, Error> {
-        let epoch = self
-            .claim(&self.reader.lease()?, "", "", floor)?
-            .ok_or(Error::Superseded)?;
-        self.migrate(MIGRATIONS).map(|()| epoch)
+        let lease = self.reader.lease()?;
+        let Some(epoch) = self.claim(&lease, "", "", floor)? else {
+            return Err(Error::Superseded);
+        };
+        self.migrate(MIGRATIONS)?;
+        Ok(epoch)
     }
 
-    /// Takes the next epoch, unless the lease has changed since it was `seen`. Whatever its last holder was committing
-    /// is then either in the store or gone for good. With the time as the `floor`, a store that was made anew still
-    /// outranks the one before it.
+    /// Takes the next epoch, or gives `None` if the lease has changed since it was `seen`.
+    ///
+    /// Whatever the last leader was committing is then either in the store or gone for good. The
+    /// epoch is at least `floor`. Controllers pass the time, so that a store that was made anew
+    /// still has a higher epoch than the one that it replaces.
     pub fn claim(
         &mut self,
         seen: &Lease,
@@ -65,41 +65,46 @@ impl Store {
         floor: u64,
     ) -> Result<Option<u64>, Error> {
         let epoch = floor.max(seen.epoch + 1);
-        let claim = "UPDATE lease SET epoch = ?1, holder = ?2, cluster = ?3, beat = beat + 1
+        let statement = "UPDATE lease SET epoch = ?1, holder = ?2, cluster = ?3, beat = beat + 1
             WHERE epoch = ?4 AND beat = ?5 RETURNING epoch";
         let values = values![epoch, holder, cluster, seen.epoch, seen.beat];
-        let is_won = self.with_files_checked(|store| {
-            store.sql().write_past_holder(|| {
-                let is_won = store.reader.changes_a_row(claim, values)?;
+        let is_claimed = self.with_files_checked(|store| {
+            store.sql().write_past_frozen_leader(|| {
+                let is_claimed = store.run_now(statement, values)?;
                 // A newer version may have migrated the store while this one stood by.
-                unapplied(store.sql(), MIGRATIONS).map(|_| is_won)
+                known_format(store.sql(), MIGRATIONS)?;
+                Ok(is_claimed)
             })
         })?;
-        if !is_won {
+        if !is_claimed {
             return Ok(None);
         }
         self.epoch = epoch;
         Ok(Some(epoch))
     }
 
-    /// For the holder of `epoch`, on a connection other than the one that commits, so that neither waits for the other.
+    /// Shows the standbys that the holder of `epoch` is alive.
+    ///
+    /// Call it on a connection other than the one that commits, so that neither waits for the
+    /// other.
     pub fn beat(&self, epoch: u64) -> Result<(), Error> {
         self.sql().check_fsync()?;
-        let beat = "UPDATE lease SET beat = beat + 1 WHERE epoch = ?1 RETURNING beat";
-        if self.reader.changes_a_row(beat, values![epoch])? {
-            Ok(())
-        } else {
-            Err(Error::Superseded)
+        let statement = "UPDATE lease SET beat = beat + 1 WHERE epoch = ?1 RETURNING beat";
+        if !self.run_now(statement, values![epoch])? {
+            return Err(Error::Superseded);
         }
+        Ok(())
     }
 
-    /// Like [`Self::beat`], but standbys see no sign of life.
+    /// Fails like [`Self::beat`] if the epoch has moved, but gives the standbys no sign of life.
     pub fn check_epoch(&self, epoch: u64) -> Result<(), Error> {
         self.sql().check_epoch(epoch)
     }
 
-    /// For a connection that only beats or stands by: a slow disk must not look like a dead controller.
-    /// So it waits for no sync, and its statements are quick. A server that leaves one unanswered is given up.
+    /// Prepares a connection that only beats or stands by.
+    ///
+    /// A slow disk must not look like a dead controller, so the connection waits for no sync. Its
+    /// statements are then quick, and a server that leaves one unanswered is given up.
     pub fn use_for_lease(&self) -> Result<(), Error> {
         self.sql().use_for_lease()
     }
@@ -108,38 +113,34 @@ impl Store {
     pub fn hand_over(&self, successor: &str) -> Result<(), Error> {
         let statement =
             "UPDATE lease SET epoch = epoch + 1, holder = ?1 WHERE epoch = ?2 RETURNING epoch";
-        let was_held = self
-            .reader
-            .changes_a_row(statement, values![successor, self.epoch])?;
-        if was_held {
-            Ok(())
-        } else {
-            Err(Error::Superseded)
+        if !self.run_now(statement, values![successor, self.epoch])? {
+            return Err(Error::Superseded);
         }
+        Ok(())
     }
 
-    pub fn enlist(&self, standby: &str) -> Result<(), Error> {
+    pub fn register_standby(&self, name: &str) -> Result<(), Error> {
         let statement = "INSERT INTO standbys SELECT ?1, beat FROM lease WHERE true
             ON CONFLICT (name) DO UPDATE SET beat = excluded.beat";
-        self.reader
-            .changes_a_row(statement, values![standby])
-            .map(drop)
+        self.run_now(statement, values![name])?;
+        Ok(())
     }
 
-    /// Shows that a standby is alive. False if it has been dismissed since it enlisted.
-    pub fn report(&self, standby: &str, seen: &Lease) -> Result<bool, Error> {
+    /// Shows that a standby is alive. False if it has been dismissed since it registered.
+    pub fn report_standby_alive(&self, name: &str, seen: &Lease) -> Result<bool, Error> {
         let statement = "UPDATE standbys SET beat = ?1 WHERE name = ?2 RETURNING beat";
-        self.reader
-            .changes_a_row(statement, values![seen.beat, standby])
+        self.run_now(statement, values![seen.beat, name])
     }
 
-    /// Tells one standby to stop, or all.
-    pub fn dismiss(&self, standby: Option<&str>) -> Result<(), Error> {
-        self.reader
-            .changes_a_row(
-                "DELETE FROM standbys WHERE name = coalesce(?1, name)",
-                values![standby],
-            )
-            .map(drop)
+    /// Tells one standby to stop, or with `None` all of them.
+    pub fn dismiss_standbys(&self, name: Option<&str>) -> Result<(), Error> {
+        let statement = "DELETE FROM standbys WHERE name = coalesce(?1, name)";
+        self.run_now(statement, values![name])?;
+        Ok(())
+    }
+
+    /// Runs a statement without queueing it, and says whether it returned a row.
+    fn run_now(&self, statement: &str, values: &[Value]) -> Result<bool, Error> {
+        self.reader.has_row(statement, values)
     }
 }

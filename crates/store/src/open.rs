@@ -1,82 +1,49 @@
-//! Opens a store, and brings it to this version's format.
-
-use std::path::Path;
+//! Opens a store for writing, and creates it if the cluster is new.
 
 use crate::files::{OwnFiles, check_log_is_there};
+use crate::migration::{MIGRATIONS, known_format, migrate};
+use crate::purge::PurgeGuard;
 use crate::sql::Connection;
 use crate::{Error, Location, Reader};
 
-/// The format's version is how many of these have been applied. A released one never changes.
-pub const MIGRATIONS: &[&str] = &[
-    include_str!("../migrations/001_first.sql"),
-    include_str!("../migrations/002_padded_secrets.sql"),
-];
-
+/// The connection that writes.
 pub struct Store {
     /// The writer's own connection, which sees what it has committed.
     pub reader: Reader,
-    /// What the lease must say for a commit to count.
+    /// A commit counts only while the lease has this epoch.
     pub(crate) epoch: u64,
-    pub(crate) purge: crate::purge::Sweep,
-    /// After `reader`, so that it is dropped after it.
+    pub(crate) purge: PurgeGuard,
+    /// `None` if other controllers may share the store. Declared after `reader`, because the files
+    /// must stay open until the connection has closed.
     pub(crate) files: Option<OwnFiles>,
 }
 
-/// Those of `migrations` that the store has not had.
-pub(crate) fn unapplied<'a>(
-    sql: &Connection,
-    migrations: &'a [&'a str],
-) -> Result<&'a [&'a str], Error> {
-    let found = sql.format()?;
-    migrations.get(found..).ok_or(Error::Newer {
-        found,
-        known: migrations.len(),
-    })
-}
-
-/// All or none. A store that controllers know of is migrated only by the holder of its epoch.
-pub(crate) fn migrate(
-    sql: &Connection,
-    migrations: &[&str],
-    epoch: Option<u64>,
-) -> Result<(), Error> {
-    if unapplied(sql, migrations)?.is_empty() {
-        return Ok(());
-    }
-    sql.write(|| {
-        epoch.map_or_else(|| sql.lock_schema(), |epoch| sql.hold_epoch(epoch))?;
-        unapplied(sql, migrations)?
-            .iter()
-            .try_for_each(|migration| sql.script(migration))?;
-        sql.set_format(migrations.len())
-    })
-}
-
 impl Store {
-    /// The SQLite store in a folder, alone.
-    pub fn open(folder: &Path) -> Result<Self, Error> {
-        let location = Location::from(folder);
+    /// Opens a SQLite store, and locks every other controller out of its folder.
+    pub fn open(location: impl Into<Location>) -> Result<Self, Error> {
+        let location = location.into();
         location.check_is_local()?;
         let lock = location.lock()?;
         check_log_is_there(&location)?;
-        let mut store = Self::open_unlocked(folder)?;
+        let mut store = Self::open_unlocked(location.clone())?;
         store.files = Some(OwnFiles::new(location, lock)?);
         Ok(store)
     }
 
-    /// Beside other controllers: only the epoch keeps them apart. An older format stays until an epoch is taken,
-    /// since its leader may still be running.
+    /// Opens a store that other controllers may have open too. Only the epoch keeps them apart.
+    ///
+    /// A store of an older format is not migrated here, since its leader may still be running.
     pub fn open_unlocked(location: impl Into<Location>) -> Result<Self, Error> {
         let location = location.into();
         let vanished = || Error::Vanished(location.folder.clone());
-        // SQLite would delete the log of an empty file, which may be all that is left.
-        let is_blank =
-            !location.is_shared() && !location.file().metadata().is_ok_and(|file| file.len() > 0);
-        if is_blank && location.has_had_store() {
+        // SQLite would delete the write-ahead log of an empty file, and that log may be all that
+        // is left. So this is checked before connecting.
+        let has_bytes = location.file().metadata().is_ok_and(|file| file.len() > 0);
+        if !location.is_shared() && !has_bytes && location.has_had_store() {
             return Err(vanished());
         }
-        let connection = location.connect(true)?;
-        let is_new = unapplied(&connection, MIGRATIONS)?.len() == MIGRATIONS.len();
+        let connection = location.connect_to_write()?;
+        let is_new = known_format(&connection, MIGRATIONS)? == 0;
         if is_new && location.has_had_store() {
             return Err(vanished());
         }
@@ -84,7 +51,7 @@ impl Store {
         if is_new {
             migrate(&connection, MIGRATIONS, None)?;
         }
-        location.note_store()?;
+        location.mark_as_having_store()?;
         Ok(Self::on(connection))
     }
 
@@ -95,17 +62,12 @@ impl Store {
                 file: None,
             },
             epoch: 0,
-            purge: Default::default(),
+            purge: PurgeGuard::default(),
             files: None,
         }
     }
 
     pub(crate) fn sql(&self) -> &Connection {
         &self.reader.connection
-    }
-
-    /// A controller does this with [`MIGRATIONS`], once it has claimed the lease.
-    pub fn migrate(&mut self, migrations: &[&str]) -> Result<(), Error> {
-        self.with_files_checked(|store| migrate(store.sql(), migrations, Some(store.epoch)))
     }
 }

@@ -1,4 +1,5 @@
-//! Tells a thread's watchdog of each statement and row, so that a long commit or load does not look like a hang.
+//! Tells a thread's watchdog of each statement and row, so that a long commit or load does not look
+//! like a hang.
 
 use std::cell::Cell;
 
@@ -6,12 +7,12 @@ thread_local! {
     static REPORT: Cell<Option<fn()>> = const { Cell::new(None) };
 }
 
-/// From now on `report` is called whenever the store gets on with some work of this thread's.
+/// Has `report` called for each statement that this thread runs, and each row that it reads.
 pub fn report_progress_to(report: fn()) {
     REPORT.set(Some(report));
 }
 
-pub(crate) fn note() {
+pub(crate) fn report() {
     if let Some(report) = REPORT.get() {
         report();
     }

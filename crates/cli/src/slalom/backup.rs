@@ -35,7 +35,11 @@ fn with_store<T>(
                 .mode(0o700)
                 .create(&folder)
                 .map_err(Failure::error)?;
-            return work(&Location::from(&folder), &StoreSettings::default()).map_err(failed);
+            return work(
+                &slalom_controller::store_location_in(&folder),
+                &StoreSettings::default(),
+            )
+            .map_err(failed);
         }
     };
     let is_entitled = geteuid().is_root()
@@ -44,7 +48,7 @@ fn with_store<T>(
         let (user, gid) = (prepare_state_folder(&config)?, getegid());
         user.iter()
             .try_for_each(|user| setegid(user.gid).and_then(|()| seteuid(user.uid)))?;
-        let done = work(&Location::of(&config), &config.store);
+        let done = work(&slalom_controller::store_location(&config), &config.store);
         user.iter()
             .try_for_each(|_| seteuid(Uid::from_raw(0)).and_then(|()| setegid(gid)))?;
         done

@@ -7,7 +7,6 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use slalom_config::{COMPANION_FILES, Finding, Report, Site, Status};
-use slalom_store::Location;
 
 use crate::failure::Failure;
 use crate::options::{Operands, Table, flag, standard};
@@ -75,7 +74,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         return Err(Failure::fatal("The job_submit.lua cannot be loaded").hint(cause));
     }
     // Only on the controller's host does StateSaveLocation mean the store's folder.
-    let store = Location::of(&config);
+    let store = slalom_controller::store_location(&config);
     if slalom_controller::own_rank(&config).is_some()
         && let Err(cause) = store.check_is_local()
     {

@@ -20,7 +20,7 @@ use slalom_daemon::progress;
 use slalom_model::{Digest, Fault, Refusal, Timestamp};
 use slalom_protocol::digest_of;
 use slalom_scheduler::{Conclusion, Mail, Scheduler, Setup, Snapshot};
-use slalom_store::{Commit, Error, Location, Store};
+use slalom_store::{Commit, Error, Store};
 use tokio::sync::{Notify, mpsc, watch};
 
 use crate::connections::agents::AgentLink;
@@ -239,13 +239,7 @@ impl Engine {
     ) -> Result<Option<Duration>, Error> {
         let (config, now) = (self.config.clone(), around.now());
         if self.doubt.is_some() {
-            match around.commit(
-                &mut self.store,
-                &Commit {
-                    is_fence: true,
-                    ..Commit::default()
-                },
-            ) {
+            match around.commit(&mut self.store, &Commit::barrier()) {
                 Ok(()) => {
                     self.doubt = None;
                     self.roll_back(config.clone(), now)?;
@@ -294,7 +288,7 @@ impl Engine {
         commit: &Commit,
         around: &mut impl Surroundings,
     ) -> Result<Result<(), Refusal>, Error> {
-        let store = || Location::of(&self.config);
+        let store = || crate::store_location(&self.config);
         if self.doubt.is_none() {
             let error = match around.commit(&mut self.store, commit) {
                 Ok(()) => return Ok(Ok(())),

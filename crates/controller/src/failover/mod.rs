@@ -14,7 +14,7 @@ use slalom_config::{Config, short_host_name};
 use slalom_daemon::pool;
 use slalom_daemon::progress::Progress;
 use slalom_model::{Fault, Refusal};
-use slalom_store::{Error, Location, MIGRATIONS, Store};
+use slalom_store::{Error, MIGRATIONS, Store};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
@@ -47,7 +47,7 @@ pub fn own_name(config: &Config) -> String {
 
 /// Until `scontrol shutdown`. The state folder must exist.
 pub async fn take_turns(mut config: Config) -> anyhow::Result<()> {
-    let (location, name) = (Location::of(&config), own_name(&config));
+    let (location, name) = (crate::store_location(&config), own_name(&config));
     ensure!(
         config.controllers.len() == 1 || own_rank(&config).is_some(),
         "no SlurmctldHost line names this host, {name}"
@@ -114,7 +114,7 @@ fn lead(config: Config, claim: Claim, port: TcpListener) -> anyhow::Result<()> {
             beating,
         },
         location,
-    ) = (claim, Location::of(&config));
+    ) = (claim, crate::store_location(&config));
     let (report_loss, lost) = oneshot::channel();
     let progress = Progress::default();
     let of_engine = progress.clone();
@@ -136,7 +136,7 @@ fn lead(config: Config, claim: Claim, port: TcpListener) -> anyhow::Result<()> {
     });
     runtime.shutdown_background();
     ended?;
-    let dismissed = Store::open_unlocked(location).and_then(|store| store.dismiss(None));
+    let dismissed = Store::open_unlocked(location).and_then(|store| store.dismiss_standbys(None));
     dismissed.map_err(|error| anyhow::anyhow!("cannot tell the standbys to stop: {error}"))
 }
 

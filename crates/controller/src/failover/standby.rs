@@ -7,7 +7,7 @@ use std::time::Duration;
 use slalom_config::Config;
 use slalom_daemon::probe;
 use slalom_protocol::health::State;
-use slalom_store::{Error, Location, Store};
+use slalom_store::{Error, Store};
 use tokio::net::TcpListener;
 use tokio::time::{Instant, timeout};
 
@@ -34,7 +34,10 @@ pub(crate) fn await_lease(
     mut has_connected: bool,
 ) -> Result<Option<Claim>, Error> {
     // The last error, which is the store's probe for as long as it is kept.
-    let (location, mut trouble) = (Location::of(config), None::<(String, probe::Registration)>);
+    let (location, mut trouble) = (
+        crate::store_location(config),
+        None::<(String, probe::Registration)>,
+    );
     loop {
         let watched = Store::open_unlocked(location.clone()).and_then(|store| {
             has_connected = true;
@@ -88,7 +91,7 @@ fn watch(store: Store, config: &Config, name: &str) -> Result<Option<Claim>, Err
         };
         // The folder's lock shows that this host's last controller is gone.
         if lease.holder.is_empty() || lease.holder == name || silence >= patience {
-            let mut own = Store::open_unlocked(Location::of(config))?;
+            let mut own = Store::open_unlocked(crate::store_location(config))?;
             if let Some(epoch) = own.claim(
                 &lease,
                 name,
@@ -101,7 +104,7 @@ fn watch(store: Store, config: &Config, name: &str) -> Result<Option<Claim>, Err
                         lease.holder
                     );
                 }
-                store.dismiss(Some(name))?;
+                store.dismiss_standbys(Some(name))?;
                 return Ok(Some(Claim {
                     epoch,
                     store: own,
@@ -111,12 +114,12 @@ fn watch(store: Store, config: &Config, name: &str) -> Result<Option<Claim>, Err
         }
         if last.is_none() {
             tracing::info!("standing by, while {} leads", lease.holder);
-            store.enlist(name)?;
+            store.register_standby(name)?;
         }
         if is_news {
             authority::fetch(&store, &config.state_dir)?;
         }
-        if !store.report(name, &lease)? {
+        if !store.report_standby_alive(name, &lease)? {
             return Ok(None);
         }
         last = Some(lease);

@@ -102,13 +102,7 @@ impl Controller {
             self.monitor.commit_failed.notified().await;
             tokio::time::sleep(RETRY_INTERVAL).await;
             if self.monitor.figures().commit_failure.is_some() {
-                let (monitor, fence) = (
-                    self.monitor.clone(),
-                    Commit {
-                        is_fence: true,
-                        ..Commit::default()
-                    },
-                );
+                let (monitor, fence) = (self.monitor.clone(), Commit::barrier());
                 self.tell(move |engine| drop(monitor.commit(&mut engine.store, &fence)));
             }
         }

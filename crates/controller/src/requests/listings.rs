@@ -79,23 +79,29 @@ impl Controller {
                 .filter(|job| filter.admits(job))
                 .map(|job| (job.current_attempt(), job))
                 .collect();
-            attempts.extend(reader.history(&filter)?);
+            reader.each_finished(filter.clone(), |job| {
+                attempts.insert(job.current_attempt(), job);
+            })?;
             let mut jobs: Vec<Shared<Job>> = attempts.into_values().rev().collect();
             if !filter.every_attempt {
                 jobs.dedup_by_key(|job| job.id);
             }
             jobs.reverse();
             let mut steps = BTreeMap::new();
-            for job in jobs
-                .iter()
-                .filter(|job| filter.with_steps && job.run().is_some())
-            {
-                let running = snapshot.steps_of(job.current_attempt()).cloned();
-                steps.extend(
-                    running
-                        .chain(reader.ended_steps(job.current_attempt())?)
-                        .map(|step| (step.key, step)),
-                );
+            if filter.with_steps {
+                for job in &jobs {
+                    let running = snapshot.steps_of(job.current_attempt());
+                    steps.extend(running.map(|step| (step.key, step.clone())));
+                }
+                let mut scan =
+                    slalom_store::StepScan::of(jobs.iter().map(|job| job.current_attempt()));
+                while !scan.is_finished() {
+                    steps.extend(
+                        scan.next_page(reader)?
+                            .into_iter()
+                            .map(|step| (step.key, step)),
+                    );
+                }
             }
             let unknown = filter.jobs.jobs.iter().filter(|wanted| {
                 filter.jobs.jobs.len() == 1 && !jobs.iter().any(|job| wanted.touches(job))

@@ -65,7 +65,13 @@ impl Engine {
         let verdicts = self
             .store
             .reader
-            .verdicts(self.scheduler.forgotten_parents(dependency))
+            .verdicts(
+                &self
+                    .scheduler
+                    .forgotten_parents(dependency)
+                    .into_iter()
+                    .collect(),
+            )
             .map_err(unreadable)?;
         self.scheduler.recall(&verdicts);
         Ok(())

@@ -34,7 +34,12 @@ impl Controller {
                 .into_iter()
                 .map(|job| (job.current_attempt(), job))
                 .collect();
-            reader.each_finished(sums.from, sums.until, |job| {
+            let period = HistoryFilter {
+                from: Some(sums.from),
+                until: Some(sums.until),
+                ..HistoryFilter::default()
+            };
+            reader.each_finished(period, |job| {
                 live.remove(&job.current_attempt());
                 sums.add(&job);
             })?;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use slalom_config::Strategy;
 use slalom_model::{
     Attempt, Ending, ExitStatus, Hook, IndexSet, Job, JobFilter, JobId, JobState, Link, Node,
-    PendingReason, Phase, Shared, StepId, StepKey, Timestamp,
+    PendingReason, Phase, Shared, StepId, StepKey,
 };
 use slalom_protocol::{Launch, Work};
 use slalom_scheduler::{Scheduler, Snapshot};
@@ -320,10 +320,12 @@ impl World {
 
     /// Once all has ended.
     pub fn audit_history(&mut self) {
-        let (mut history, ever) = (Vec::new(), Timestamp(i64::MAX));
+        let mut history = Vec::new();
         let reader = &self.controllers[&self.leader].engine.store.reader;
         reader
-            .each_finished(Timestamp(0), ever, |job| history.push(job))
+            .each_finished(slalom_model::HistoryFilter::default(), |job| {
+                history.push(job)
+            })
             .unwrap();
         for command in 0..self.commands.len() {
             let Request::Submit(parts) = self.commands[command].request.clone() else {

@@ -95,10 +95,10 @@ fn describe(commit: &Commit) -> String {
         .steps
         .iter()
         .map(|step| format!("{} {}", step.key, step.phase()));
-    let fence = commit.is_fence.then(|| "a fence".to_owned());
+    let barrier = commit.is_barrier.then(|| "a barrier".to_owned());
     jobs.chain(steps)
         .chain(nodes)
-        .chain(fence)
+        .chain(barrier)
         .collect::<Vec<_>>()
         .join(", ")
 }
@@ -116,7 +116,7 @@ impl Surroundings for Around<'_> {
 
     fn commit(&mut self, own: &mut Store, commit: &Commit) -> Result<(), Error> {
         let store = self.borrowed_epoch.as_deref_mut().unwrap_or(own);
-        if commit.changes.is_empty() && !commit.is_fence {
+        if commit.changes.is_empty() && !commit.is_barrier {
             return store.commit(commit);
         }
         let ailment = self.disk.ailment.map(|(ailment, _)| ailment);

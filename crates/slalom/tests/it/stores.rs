@@ -220,12 +220,8 @@ fn history_is_purged_only_once_that_is_configured() {
     cluster.kill_daemon(0);
     let mut store = Store::open(&cluster.path("../state")).unwrap();
     store.take_epoch(0).unwrap();
-    let (_, mut old) = store
-        .reader
-        .history(&HistoryFilter::default())
-        .unwrap()
-        .pop_first()
-        .unwrap();
+    let mut scan = slalom_store::HistoryScan::new(HistoryFilter::default());
+    let mut old = scan.next_page(&store.reader).unwrap().remove(0);
     let JobState::Ended { outcome, .. } = &mut old.edit().state else {
         panic!("it has ended")
     };

@@ -1,13 +1,19 @@
-//! The little that differs between SQLite and PostgreSQL.
+//! Runs a statement on SQLite or on PostgreSQL, and hides the little that differs between them.
 //!
-//! Statements are written in what the two have in common, with SQLite's `?1` for parameters and its names for types.
+//! Each statement of the store is written once, in the SQL that the two have in common, with
+//! SQLite's `?1` for parameters and its names for types. [`Value`]s go in and [`Row`]s come out.
+//! Start with [`Connection`]. `session.rs` and `tls.rs` only open a connection to PostgreSQL.
 
+mod key_list;
 mod postgres;
 mod session;
 mod sqlite;
 mod tls;
 mod value;
 
+use std::ops::ControlFlow;
+
+pub(crate) use key_list::{KeyList, placeholders};
 pub(crate) use postgres::Postgres;
 pub(crate) use session::describe;
 pub(crate) use sqlite::Sqlite;
@@ -20,6 +26,16 @@ pub(crate) enum Connection {
     Postgres(Box<Postgres>),
 }
 
+/// Takes a query's rows one at a time, and can end the query early.
+type Visitor<'a> = dyn FnMut(&Row) -> Result<ControlFlow<()>, Error> + 'a;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Access {
+    Read,
+    Write,
+}
+
+/// Calls the method of the same name on whichever database it is.
 macro_rules! either {
     ($connection:expr, $backend:ident => $work:expr) => {
         match $connection {
@@ -30,68 +46,113 @@ macro_rules! either {
 }
 
 impl Connection {
-    /// Within [`Self::write`]. It may only be queued, and its failure be that of whatever comes after it.
+    /// Runs a statement within [`Self::write`].
+    ///
+    /// On PostgreSQL it is only queued, so its failure may be reported by a later call.
     pub fn run(&self, statement: &str, values: &[Value]) -> Result<(), Error> {
-        progress::note();
+        progress::report();
         either!(self, backend => backend.run(statement, values))
     }
 
-    /// Holds one row at a time.
+    /// Visits a query's rows, holding one at a time. `visit` must not use this connection.
     pub fn each(
         &self,
         query: &str,
         values: &[Value],
         mut visit: impl FnMut(&Row) -> Result<(), Error>,
     ) -> Result<(), Error> {
+        self.each_until(query, values, |row| visit(row).map(ControlFlow::Continue))
+    }
+
+    /// Like [`Self::each`], until `visit` breaks.
+    pub fn each_until(
+        &self,
+        query: &str,
+        values: &[Value],
+        mut visit: impl FnMut(&Row) -> Result<ControlFlow<()>, Error>,
+    ) -> Result<(), Error> {
         let mut visit = |row: &Row| {
-            progress::note();
+            progress::report();
             visit(row)
         };
         either!(self, backend => backend.each(query, values, &mut visit))
     }
 
-    /// Statements that change the schema.
+    /// The lines of the database's plan for a query.
+    pub fn explain(&self, query: &str, values: &[Value]) -> Result<Vec<String>, Error> {
+        let (command, text_column) = match self {
+            Self::Sqlite(_) => ("EXPLAIN QUERY PLAN", 3),
+            Self::Postgres(_) => ("EXPLAIN", 0),
+        };
+        let mut lines = Vec::new();
+        self.each(&format!("{command} {query}"), values, |row| {
+            lines.push(row.get(text_column)?);
+            Ok(())
+        })?;
+        Ok(lines)
+    }
+
+    /// Runs statements that change the schema.
     pub fn script(&self, statements: &str) -> Result<(), Error> {
         either!(self, backend => backend.script(statements))
     }
 
-    /// One transaction.
+    /// Runs `body` as one transaction.
     pub fn write<T>(&self, body: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
-        self.transaction(true, body)
+        self.transaction(Access::Write, body)
     }
 
-    /// Its queries all see the same moment.
+    /// Runs `body` so that all its queries see the same moment.
     pub fn read<T>(&self, body: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
-        self.transaction(false, body)
+        self.transaction(Access::Read, body)
     }
 
     fn transaction<T>(
         &self,
-        writes: bool,
+        access: Access,
         body: impl FnOnce() -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let result = either!(self, backend => backend.begin(writes)).and_then(|()| body());
-        let result =
-            result.and_then(|value| either!(self, backend => backend.commit()).map(|()| value));
+        let attempt = || {
+            either!(self, backend => backend.begin(access))?;
+            let value = body()?;
+            either!(self, backend => backend.commit())?;
+            Ok(value)
+        };
+        let result = attempt();
         if result.is_err() {
             either!(self, backend => backend.roll_back());
         }
         result
     }
 
-    /// A transaction that changes the epoch, and does not wait for a frozen controller to finish its own.
-    pub fn write_past_holder<T>(&self, body: impl Fn() -> Result<T, Error>) -> Result<T, Error> {
+    /// Runs a transaction that changes the epoch.
+    ///
+    /// A leader that froze in the middle of a commit holds the epoch's lock for ever. So this waits
+    /// only briefly, then ends that leader's session and tries once more.
+    pub fn write_past_frozen_leader<T>(
+        &self,
+        body: impl Fn() -> Result<T, Error>,
+    ) -> Result<T, Error> {
         let Self::Postgres(postgres) = self else {
             return self.write(body);
         };
-        let impatiently = || self.write(|| postgres.limit_lock_wait().and_then(|()| body()));
-        match impatiently() {
-            Err(Error::InUse(_)) => postgres.end_lease_holders().and_then(|()| impatiently()),
+        let attempt = || {
+            self.write(|| {
+                postgres.limit_lock_wait()?;
+                body()
+            })
+        };
+        match attempt() {
+            Err(Error::InUse(_)) => {
+                postgres.end_lease_holders()?;
+                attempt()
+            }
             result => result,
         }
     }
 
-    /// Fails the transaction unless the lease has this epoch, and keeps that from changing until it ends.
+    /// Fails the transaction unless the lease has this epoch, and keeps that from changing until it
+    /// ends.
     pub fn hold_epoch(&self, epoch: u64) -> Result<(), Error> {
         match self {
             // A writer has the whole database to itself.
@@ -103,7 +164,8 @@ impl Connection {
     pub fn check_epoch(&self, epoch: u64) -> Result<(), Error> {
         let mut found = None;
         self.each("SELECT epoch FROM lease", &[], |row| {
-            row.get(0).map(|epoch: u64| found = Some(epoch))
+            found = Some(row.get::<u64>(0)?);
+            Ok(())
         })?;
         if found == Some(epoch) {
             Ok(())
@@ -112,7 +174,7 @@ impl Connection {
         }
     }
 
-    /// Zero if there is no store here.
+    /// The store's format, or zero if there is no store here.
     pub fn format(&self) -> Result<usize, Error> {
         either!(self, backend => backend.format())
     }
@@ -121,12 +183,12 @@ impl Connection {
         either!(self, backend => backend.set_format(format))
     }
 
-    /// Until the transaction ends, against another controller that starts at the same moment.
+    /// Until the transaction ends, keeps out another controller that would create the store at the
+    /// same moment.
     pub fn lock_schema(&self) -> Result<(), Error> {
-        if let Self::Postgres(postgres) = self {
-            postgres.lock_schema()
-        } else {
-            Ok(())
+        match self {
+            Self::Sqlite(_) => Ok(()),
+            Self::Postgres(postgres) => postgres.lock_schema(),
         }
     }
 
@@ -137,36 +199,34 @@ impl Connection {
 
     /// See [`crate::Store::clear_log`].
     pub fn clear_log(&self) -> Result<bool, Error> {
-        if let Self::Sqlite(sqlite) = self {
-            sqlite.clear_log()
-        } else {
-            Ok(true)
+        match self {
+            Self::Sqlite(sqlite) => sqlite.clear_log(),
+            Self::Postgres(_) => Ok(true),
         }
     }
 
     /// Closing the connection then leaves SQLite's files as they are.
     pub fn skip_checkpoint_on_close(&self) -> Result<(), Error> {
-        if let Self::Sqlite(sqlite) = self {
-            sqlite.skip_checkpoint_on_close()
-        } else {
-            Ok(())
+        match self {
+            Self::Sqlite(sqlite) => sqlite.skip_checkpoint_on_close(),
+            Self::Postgres(_) => Ok(()),
         }
     }
 
-    /// Fails if the server does not sync its commits. It can be told so while it runs.
+    /// Fails if the server does not sync its commits. That setting can change while the server
+    /// runs.
     pub fn check_fsync(&self) -> Result<(), Error> {
-        if let Self::Postgres(postgres) = self {
-            postgres.check_fsync()
-        } else {
-            Ok(())
+        match self {
+            Self::Sqlite(_) => Ok(()),
+            Self::Postgres(postgres) => postgres.check_fsync(),
         }
     }
 
+    /// See [`crate::Store::use_for_lease`].
     pub fn use_for_lease(&self) -> Result<(), Error> {
-        if let Self::Postgres(postgres) = self {
-            postgres.use_for_lease()
-        } else {
-            Ok(())
+        match self {
+            Self::Sqlite(_) => Ok(()),
+            Self::Postgres(postgres) => postgres.use_for_lease(),
         }
     }
 }

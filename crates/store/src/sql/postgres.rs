@@ -1,23 +1,26 @@
-//! A database on a server. A transaction's statements are queued and sent together, so a commit is one round trip.
+//! A connection to a PostgreSQL server.
+//!
+//! A transaction's statements are queued and sent together, so a commit is one round trip.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::future::poll_fn;
+use std::ops::ControlFlow;
 use std::pin::pin;
 use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
-use slalom_config::Database;
 use tokio::runtime::{Builder, Runtime};
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Statement};
 
-use super::{Row, Value, session, values};
-use crate::Error;
+use super::{Access, Row, Value, Visitor, session, values};
+use crate::{Database, Error, progress};
 
 /// A longer transaction is sent in parts, so that it is never all in memory.
 const QUEUE_LIMIT: usize = 2048;
-/// Any number would do that nothing else in the database locks.
+/// The advisory lock that guards the schema. Any number would do that nothing else locks.
 const SCHEMA_LOCK: i64 = 0x736c_616c_6f6d;
 
 type Parameters = Vec<Box<dyn ToSql + Send + Sync>>;
@@ -26,15 +29,17 @@ pub(crate) struct Postgres {
     client: Client,
     prepared: RefCell<HashMap<String, Statement>>,
     queue: RefCell<Vec<(Statement, Parameters)>>,
-    /// How long to wait for an answer. Most statements have no limit, since they may rightly take long.
+    /// How long to wait for an answer. Most statements have no limit, since they may rightly take
+    /// long.
     answer_limit: Cell<Option<Duration>>,
-    runtime: Detached,
+    runtime: OwnRuntime,
 }
 
-/// Unlike a bare runtime, it may be dropped by a task of another.
-struct Detached(Option<Runtime>);
+/// The runtime that drives one connection. Unlike a bare runtime, it may be dropped by a task of
+/// another.
+struct OwnRuntime(Option<Runtime>);
 
-impl Detached {
+impl OwnRuntime {
     fn wait<T>(&self, work: impl Future<Output = T>) -> T {
         self.0
             .as_ref()
@@ -43,12 +48,11 @@ impl Detached {
     }
 }
 
-impl Drop for Detached {
+impl Drop for OwnRuntime {
     fn drop(&mut self) {
-        self.0
-            .take()
-            .into_iter()
-            .for_each(Runtime::shutdown_background);
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_background();
+        }
     }
 }
 
@@ -67,12 +71,11 @@ fn parameters(statement: &Statement, values: &[Value]) -> Parameters {
 }
 
 impl Postgres {
-    pub fn connect(url: &str, database: &Database) -> Result<Self, Error> {
+    pub fn connect(database: &Database) -> Result<Self, Error> {
         let runtime = Builder::new_current_thread().enable_all().build();
-        let runtime = Detached(Some(
-            runtime.map_err(|error| Error::Disconnected(error.to_string()))?,
-        ));
-        let client = runtime.wait(session::connect(url, database))?;
+        let runtime = runtime.map_err(|error| Error::Disconnected(error.to_string()))?;
+        let runtime = OwnRuntime(Some(runtime));
+        let client = runtime.wait(session::connect(database))?;
         Ok(Self {
             client,
             prepared: RefCell::default(),
@@ -112,14 +115,14 @@ impl Postgres {
         let statement = self.prepare(statement)?;
         let parameters = parameters(&statement, values);
         self.queue.borrow_mut().push((statement, parameters));
-        if self.queue.borrow().len() < QUEUE_LIMIT {
-            Ok(())
-        } else {
-            self.flush()
+        if self.queue.borrow().len() >= QUEUE_LIMIT {
+            self.flush()?;
         }
+        Ok(())
     }
 
-    /// Sends all that is queued, and then waits for the answers. After one that fails, the server skips the rest.
+    /// Sends all that is queued, and then waits for the answers. After one that fails, the server
+    /// skips the rest.
     fn flush(&self) -> Result<(), Error> {
         let mut queue = self.queue.take();
         self.wait::<_, Error>(async {
@@ -129,28 +132,25 @@ impl Postgres {
                     self.client
                         .execute_raw(&*statement, std::mem::take(parameters)),
                 );
-                // The first poll sends it. If that fails, the COMMIT behind it must not be sent either.
-                match std::future::poll_fn(|context| Poll::Ready(answer.as_mut().poll(context)))
-                    .await
-                {
-                    Poll::Ready(done) => drop(done?),
+                // The first poll sends it. If that fails, the COMMIT behind it must not be sent
+                // either.
+                let first_poll = poll_fn(|context| Poll::Ready(answer.as_mut().poll(context)));
+                match first_poll.await {
+                    Poll::Ready(result) => {
+                        result?;
+                    }
                     Poll::Pending => answers.push(answer),
                 }
             }
             for answer in answers {
                 answer.await?;
-                crate::progress::note();
+                progress::report();
             }
             Ok(())
         })
     }
 
-    pub fn each(
-        &self,
-        query: &str,
-        values: &[Value],
-        visit: &mut dyn FnMut(&Row) -> Result<(), Error>,
-    ) -> Result<(), Error> {
+    pub fn each(&self, query: &str, values: &[Value], visit: &mut Visitor) -> Result<(), Error> {
         self.flush()?;
         let statement = self.prepare(query)?;
         self.wait::<_, Error>(async {
@@ -160,19 +160,22 @@ impl Postgres {
                     .await?
             );
             while let Some(row) = rows.try_next().await? {
-                visit(&Row::Postgres(&row))?;
+                if visit(&Row::Postgres(&row))?.is_break() {
+                    break;
+                }
             }
             Ok(())
         })
     }
 
-    fn now(&self, statements: &str) -> Result<(), Error> {
+    /// Runs statements that have no parameters, without queueing them.
+    fn run_now(&self, statements: &str) -> Result<(), Error> {
         self.flush()?;
         self.wait(self.client.batch_execute(statements))
     }
 
     pub fn script(&self, statements: &str) -> Result<(), Error> {
-        self.now(
+        self.run_now(
             &statements
                 .replace("INTEGER", "BIGINT")
                 .replace("BLOB", "BYTEA")
@@ -180,29 +183,27 @@ impl Postgres {
         )
     }
 
-    pub fn begin(&self, writes: bool) -> Result<(), Error> {
-        self.run(
-            if writes {
-                "BEGIN ISOLATION LEVEL READ COMMITTED"
-            } else {
-                "BEGIN ISOLATION LEVEL REPEATABLE READ"
-            },
-            &[],
-        )
+    pub fn begin(&self, access: Access) -> Result<(), Error> {
+        match access {
+            Access::Read => self.run("BEGIN ISOLATION LEVEL REPEATABLE READ", &[]),
+            Access::Write => self.run("BEGIN ISOLATION LEVEL READ COMMITTED", &[]),
+        }
     }
 
     pub fn commit(&self) -> Result<(), Error> {
-        self.run("COMMIT", &[]).and_then(|()| self.flush())
+        self.run("COMMIT", &[])?;
+        self.flush()
     }
 
-    /// It can only fail with the connection, which rolls back too.
+    /// Its error is ignored: it fails only if the connection breaks, which rolls back too.
     pub fn roll_back(&self) {
         self.queue.take();
-        let _ = self.now("ROLLBACK");
+        let _ = self.run_now("ROLLBACK");
     }
 
-    /// The COMMIT is on its way before any answer is read, so a wrong epoch has to be an error on the server: a
-    /// division by zero. The lock is on the row's key, the epoch, so it holds up a takeover but not the beat.
+    /// The COMMIT is on its way before any answer is read, so a wrong epoch has to be an error on
+    /// the server: a division by zero. The lock is on the row's key, the epoch, so it holds up a
+    /// takeover but not the beat.
     pub fn hold_epoch(&self, epoch: u64) -> Result<(), Error> {
         self.run(
             "SELECT 1 / count(*) FROM (SELECT FROM lease WHERE epoch = ?1 FOR KEY SHARE) AS held",
@@ -210,15 +211,17 @@ impl Postgres {
         )
     }
 
-    /// The server ends a claim that stalls, which would otherwise lock out a leader that has recovered.
+    /// Limits how long a claim of the lease waits for the lock, and how long it may hold it. A
+    /// claim that stalled would otherwise lock out a leader that has recovered.
     pub fn limit_lock_wait(&self) -> Result<(), Error> {
         self.run("SET LOCAL idle_in_transaction_session_timeout = '5s'", &[])?;
         self.run("SET LOCAL lock_timeout = '250ms'", &[])
     }
 
-    /// Those that hold it while they wait for their controller. A role may end its own sessions.
+    /// Ends the sessions that hold the lease's lock while they wait for their controller. A role
+    /// may end its own sessions, so this needs no privilege.
     pub fn end_lease_holders(&self) -> Result<(), Error> {
-        self.now(
+        self.run_now(
             "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
             WHERE relation = 'lease'::regclass AND datname = current_database() AND pid <> pg_backend_pid()
                 AND mode <> 'AccessShareLock' AND wait_event_type = 'Client'",
@@ -226,36 +229,38 @@ impl Postgres {
     }
 
     pub fn lock_schema(&self) -> Result<(), Error> {
-        self.now(&format!("SELECT pg_advisory_xact_lock({SCHEMA_LOCK})"))
+        self.run_now(&format!("SELECT pg_advisory_xact_lock({SCHEMA_LOCK})"))
     }
 
     pub fn format(&self) -> Result<usize, Error> {
-        let (mut has_table, mut format) = (false, 0);
+        let mut has_table = false;
         let query =
             "SELECT FROM pg_tables WHERE tablename = 'format' AND schemaname = current_schema()";
         self.each(query, &[], &mut |_| {
             has_table = true;
-            Ok(())
+            Ok(ControlFlow::Continue(()))
         })?;
+        let mut format = 0;
         if has_table {
             self.each("SELECT version FROM format", &[], &mut |row| {
-                row.get(0).map(|found| format = found)
+                format = row.get(0)?;
+                Ok(ControlFlow::Continue(()))
             })?;
         }
         Ok(format)
     }
 
     pub fn set_format(&self, format: usize) -> Result<(), Error> {
-        self.now(&format!(
+        self.run_now(&format!(
             "CREATE TABLE IF NOT EXISTS format (version BIGINT NOT NULL);
             DELETE FROM format; INSERT INTO format VALUES ({format})"
         ))
     }
 
-    /// Whatever the server's default, but a stronger one, which waits for replicas, stays.
+    /// Turns `synchronous_commit` on. A stronger setting, which waits for replicas, stays.
     pub fn make_durable(&self) -> Result<(), Error> {
         self.check_fsync()?;
-        self.now(
+        self.run_now(
             "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'",
         )
     }
@@ -270,6 +275,6 @@ impl Postgres {
 
     pub fn use_for_lease(&self) -> Result<(), Error> {
         self.answer_limit.set(Some(session::SILENCE_LIMIT));
-        self.now("SET synchronous_commit = off")
+        self.run_now("SET synchronous_commit = off")
     }
 }

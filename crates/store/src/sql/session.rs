@@ -1,4 +1,4 @@
-//! Reaches a PostgreSQL server: its addresses, the password, and how long to wait for it.
+//! Opens a session with a PostgreSQL server: its addresses, the password, and how long to wait.
 
 use std::error::Error as _;
 use std::fs;
@@ -7,7 +7,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
-use slalom_config::Database;
 use tokio::net::lookup_host;
 use tokio::time::timeout;
 use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
@@ -15,11 +14,12 @@ use tokio_postgres::error::{Severity, SqlState};
 use tokio_postgres::{Client, Config};
 
 use super::tls::{Tls, TlsParameters};
-use crate::Error;
+use crate::{Database, Error};
 
 const DEFAULT_PORT: u16 = 5432;
-/// For each address, from the first packet until the session is open, unless the URL has a `connect_timeout`.
-const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
+/// How long each address has, from the first packet until the session is open, unless the URL has a
+/// `connect_timeout`.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A server whose host has not acknowledged anything for this long is given up.
 pub(super) const SILENCE_LIMIT: Duration = Duration::from_secs(10);
 const PROBE_INTERVAL: Duration = Duration::from_secs(2);
@@ -56,7 +56,7 @@ impl From<tokio_postgres::Error> for Error {
     }
 }
 
-/// The hosts and the database, and nothing secret.
+/// Names a URL's hosts and database, and nothing secret.
 pub(crate) fn describe(url: &str) -> String {
     let Ok(config) = TlsParameters::take_from(url).0.parse::<Config>() else {
         return "PostgreSQL".into();
@@ -73,13 +73,15 @@ pub(crate) fn describe(url: &str) -> String {
     format!("the database {database:?} at {}", hosts.join(","))
 }
 
-fn password(file: &Path) -> Result<Vec<u8>, Error> {
-    let wrong = |problem: String| {
+const OPEN_TO_OTHERS: u32 = 0o007;
+
+fn read_password(file: &Path) -> Result<Vec<u8>, Error> {
+    let misconfigured = |problem: String| {
         Error::Misconfigured(format!("StorePasswordFile {}: {problem}", file.display()))
     };
-    let text = fs::read_to_string(file).map_err(|error| wrong(error.to_string()))?;
-    if fs::metadata(file).is_ok_and(|found| found.mode() & 0o007 != 0) {
-        return Err(wrong(
+    let text = fs::read_to_string(file).map_err(|error| misconfigured(error.to_string()))?;
+    if fs::metadata(file).is_ok_and(|found| found.mode() & OPEN_TO_OTHERS != 0) {
+        return Err(misconfigured(
             "it is open to every user; give it to SlurmUser, with mode 600".into(),
         ));
     }
@@ -91,23 +93,26 @@ fn password(file: &Path) -> Result<Vec<u8>, Error> {
 
 /// Tries each host in turn, and takes the first that can be written to.
 /// The connection makes progress only while the caller's runtime runs.
-pub(super) async fn connect(url: &str, database: &Database) -> Result<Client, Error> {
-    let wrong = |problem: &str| Error::Misconfigured(format!("StoreUrl: {problem}"));
-    let (url, tls_parameters) = TlsParameters::take_from(url);
-    let mut config: Config = url.parse().map_err(|error| wrong(&explain(&error)))?;
+pub(super) async fn connect(database: &Database) -> Result<Client, Error> {
+    let misconfigured = |problem: &str| Error::Misconfigured(format!("StoreUrl: {problem}"));
+    let (url, tls_parameters) = TlsParameters::take_from(&database.url);
+    let mut config: Config = url
+        .parse()
+        .map_err(|error| misconfigured(&explain(&error)))?;
     let tls = Tls::new(&tls_parameters, database.authority_file.as_deref())?;
     if let Some(file) = &database.password_file {
-        config.password(password(file)?);
+        config.password(read_password(file)?);
     }
     let hosts = config.get_hosts().len();
     if ![0, 1, hosts].contains(&config.get_ports().len())
         || ![0, hosts].contains(&config.get_hostaddrs().len())
     {
-        return Err(wrong(
+        return Err(misconfigured(
             "it has another number of ports or addresses than of hosts",
         ));
     }
-    let mut failure = wrong("it names no host; ?host=/run/postgresql is this host's socket");
+    let mut failure =
+        misconfigured("it names no host; ?host=/run/postgresql is this host's socket");
     for index in 0..hosts {
         match connect_to_host(&config, index, &tls).await {
             Ok(client) => return Ok(client),
@@ -117,8 +122,10 @@ pub(super) async fn connect(url: &str, database: &Database) -> Result<Client, Er
     Err(failure)
 }
 
-/// tokio-postgres limits only the TCP handshake. It would wait for ever on a server that accepts and then says nothing,
-/// and never try the next. So it is given one address at a time.
+/// Tries each address of the host at `index` in turn.
+///
+/// tokio-postgres limits only the TCP handshake. It would wait for ever on a server that accepts
+/// and then says nothing, and never try the next. So it is given one address at a time.
 async fn connect_to_host(config: &Config, index: usize, tls: &Tls) -> Result<Client, Error> {
     let ports = config.get_ports();
     let port = ports
@@ -126,20 +133,20 @@ async fn connect_to_host(config: &Config, index: usize, tls: &Tls) -> Result<Cli
         .or(ports.first())
         .copied()
         .unwrap_or(DEFAULT_PORT);
-    let patience = config
+    let limit = config
         .get_connect_timeout()
         .copied()
-        .unwrap_or(CONNECT_PATIENCE);
-    let silent = |_| Error::Disconnected(format!("no answer within {patience:?}"));
+        .unwrap_or(CONNECT_TIMEOUT);
+    let timed_out = |_| Error::Disconnected(format!("no answer within {limit:?}"));
     let mut session = session_settings(config);
     session.port(port);
     let name = match &config.get_hosts()[index] {
         Host::Tcp(name) => name,
         Host::Unix(folder) => {
             session.host_path(folder).ssl_mode(SslMode::Disable);
-            return Ok(timeout(patience, open(&session, tls))
+            return Ok(timeout(limit, open(&session, tls))
                 .await
-                .map_err(silent)??);
+                .map_err(timed_out)??);
         }
     };
     session.host(name).ssl_mode(tls.mode);
@@ -155,10 +162,10 @@ async fn connect_to_host(config: &Config, index: usize, tls: &Tls) -> Result<Cli
     for address in addresses {
         let mut session = session.clone();
         session.hostaddr(address);
-        match timeout(patience, open_with_fallback(session, tls)).await {
+        match timeout(limit, open_with_fallback(session, tls)).await {
             Ok(Ok(client)) => return Ok(client),
             Ok(Err(error)) => failure = error.into(),
-            Err(elapsed) => failure = silent(elapsed),
+            Err(elapsed) => failure = timed_out(elapsed),
         }
     }
     Err(failure)
@@ -221,7 +228,7 @@ async fn open_with_fallback(
     Ok(client)
 }
 
-/// A failed handshake, or no line in pg_hba.conf for an encrypted session.
+/// Whether the handshake failed, or there is no line in pg_hba.conf for an encrypted session.
 fn may_be_due_to_tls(error: &tokio_postgres::Error) -> bool {
     let cause = error
         .source()

@@ -1,4 +1,4 @@
-//! A database in a file, whose statements run as they come.
+//! A connection to a SQLite file. Each statement runs at once.
 
 use std::path::Path;
 use std::time::Duration;
@@ -7,12 +7,15 @@ use rusqlite::config::DbConfig;
 use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{ErrorCode, OpenFlags, ToSql, ffi, params_from_iter};
 
-use super::{Row, Value};
+use super::{Access, Row, Value, Visitor};
 use crate::Error;
 use crate::location::create_private;
 
 /// How long a statement waits for another connection's lock.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// More than the store has statements, so that each is prepared once.
+const PREPARED_STATEMENTS: usize = 96;
 
 pub(crate) struct Sqlite(rusqlite::Connection);
 
@@ -39,41 +42,40 @@ impl From<rusqlite::Error> for Error {
 }
 
 impl Sqlite {
-    pub fn open(path: &Path, may_write: bool) -> Result<Self, Error> {
-        // Closing a descriptor of the file would drop the locks of this process's other connections.
-        if may_write && !path.exists() {
+    pub fn open_to_read(path: &Path) -> Result<Self, Error> {
+        Self::open(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
+    }
+
+    pub fn open_to_write(path: &Path) -> Result<Self, Error> {
+        // A file that exists is not opened here. Closing that descriptor would drop the locks of
+        // this process's other connections.
+        if !path.exists() {
             create_private(path)?;
         }
-        let access = if may_write {
-            OpenFlags::SQLITE_OPEN_READ_WRITE
-        } else {
-            OpenFlags::SQLITE_OPEN_READ_ONLY
-        };
+        Self::open(path, OpenFlags::SQLITE_OPEN_READ_WRITE)
+    }
+
+    fn open(path: &Path, access: OpenFlags) -> Result<Self, Error> {
         let connection =
             rusqlite::Connection::open_with_flags(path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
         connection.busy_timeout(BUSY_TIMEOUT)?;
-        connection.set_prepared_statement_cache_capacity(48);
+        connection.set_prepared_statement_cache_capacity(PREPARED_STATEMENTS);
         Ok(Self(connection))
     }
 
     pub fn run(&self, statement: &str, values: &[Value]) -> Result<(), Error> {
-        Ok(self
-            .0
-            .prepare_cached(statement)?
-            .execute(params_from_iter(values))
-            .map(drop)?)
+        let mut statement = self.0.prepare_cached(statement)?;
+        statement.execute(params_from_iter(values))?;
+        Ok(())
     }
 
-    pub fn each(
-        &self,
-        query: &str,
-        values: &[Value],
-        visit: &mut dyn FnMut(&Row) -> Result<(), Error>,
-    ) -> Result<(), Error> {
+    pub fn each(&self, query: &str, values: &[Value], visit: &mut Visitor) -> Result<(), Error> {
         let mut statement = self.0.prepare_cached(query)?;
         let mut rows = statement.query(params_from_iter(values))?;
         while let Some(row) = rows.next()? {
-            visit(&Row::Sqlite(row))?;
+            if visit(&Row::Sqlite(row))?.is_break() {
+                break;
+            }
         }
         Ok(())
     }
@@ -82,22 +84,26 @@ impl Sqlite {
         Ok(self.0.execute_batch(statements)?)
     }
 
-    pub fn begin(&self, writes: bool) -> Result<(), Error> {
-        self.run(if writes { "BEGIN IMMEDIATE" } else { "BEGIN" }, &[])
+    pub fn begin(&self, access: Access) -> Result<(), Error> {
+        match access {
+            Access::Read => self.run("BEGIN", &[]),
+            Access::Write => self.run("BEGIN IMMEDIATE", &[]),
+        }
     }
 
     pub fn commit(&self) -> Result<(), Error> {
-        let committed = self.0.prepare_cached("COMMIT")?.execute([]).map(drop);
-        committed.map_err(
-            |error| match error.sqlite_error().map(|error| error.extended_code) {
-                Some(ffi::SQLITE_FULL | ffi::SQLITE_IOERR_WRITE) => error.into(),
-                // As after a failed sync: the log holds the whole transaction, and recovery after a crash would apply it.
-                _ => Error::InDoubt(error.to_string()),
-            },
-        )
+        let Err(error) = self.0.prepare_cached("COMMIT")?.execute([]) else {
+            return Ok(());
+        };
+        match error.sqlite_error().map(|error| error.extended_code) {
+            Some(ffi::SQLITE_FULL | ffi::SQLITE_IOERR_WRITE) => Err(error.into()),
+            // After a failed sync, say, the log holds the whole transaction, and recovery after a
+            // crash would apply it.
+            _ => Err(Error::InDoubt(error.to_string())),
+        }
     }
 
-    /// Some failures have done so already.
+    /// Its error is ignored, since some failures have rolled the transaction back already.
     pub fn roll_back(&self) {
         let _ = self.run("ROLLBACK", &[]);
     }
@@ -116,8 +122,9 @@ impl Sqlite {
         self.script(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON",
         )?;
-        // The first read makes the log.
-        self.format().map(drop)
+        // The first read creates the write-ahead log.
+        self.format()?;
+        Ok(())
     }
 
     pub fn clear_log(&self) -> Result<bool, Error> {

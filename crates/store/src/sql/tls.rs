@@ -1,4 +1,5 @@
-//! TLS to a PostgreSQL server: what libpq's `sslmode` and `sslrootcert` ask for, and the checks of the certificate.
+//! TLS to a PostgreSQL server: what libpq's `sslmode` and `sslrootcert` ask for, and the checks of
+//! the certificate.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -31,7 +32,7 @@ pub(super) struct TlsParameters {
 }
 
 impl TlsParameters {
-    /// Also gives the URL without them.
+    /// Gives the URL without these parameters, and the parameters.
     pub fn take_from(url: &str) -> (String, Self) {
         let mut found = Self::default();
         // A password may have a question mark in it.
@@ -59,7 +60,8 @@ pub(super) struct Tls {
 }
 
 impl Tls {
-    /// `authority_file` is StoreCAFile. Naming an authority makes TLS and the checks a must, whatever the mode.
+    /// `authority_file` is StoreCAFile. If an authority is named, TLS and the checks are required
+    /// in every mode.
     #[expect(
         deprecated,
         reason = "ring has no post-quantum key exchange, but it builds with a C compiler alone"
@@ -131,21 +133,24 @@ fn authorities_in(file: &Path) -> Result<RootCertStore, Error> {
     if file == Path::new(SYSTEM_AUTHORITIES) {
         return system_authorities();
     }
-    let wrong = |problem: String| {
+    let misconfigured = |problem: String| {
         Error::Misconfigured(format!("the CA file {}: {problem}", file.display()))
     };
     let certificates =
-        CertificateDer::pem_file_iter(file).map_err(|error| wrong(error.to_string()))?;
+        CertificateDer::pem_file_iter(file).map_err(|error| misconfigured(error.to_string()))?;
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(certificates.flatten());
     if roots.is_empty() {
-        return Err(wrong("it holds no certificate in PEM".into()));
+        return Err(misconfigured("it holds no certificate in PEM".into()));
     }
     Ok(roots)
 }
 
-/// rustls reads only certificates of X.509 version 3, and OpenSSL often makes version 1. Such a certificate cannot be
-/// verified, but it must not turn a connection that would have been encrypted into a plain one.
+/// The key in a certificate of any version.
+///
+/// rustls reads only certificates of X.509 version 3, and OpenSSL often makes version 1. Such a
+/// certificate cannot be verified, but it must not turn a connection that would have been encrypted
+/// into a plain one.
 fn public_key(
     certificate: &CertificateDer,
 ) -> Result<SubjectPublicKeyInfoDer<'static>, CertificateError> {

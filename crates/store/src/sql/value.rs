@@ -1,5 +1,6 @@
 //! Parameters and columns, in the four types that the store uses.
 
+use slalom_model::Digest;
 use tokio_postgres::types::Type;
 
 use crate::Error;
@@ -13,6 +14,7 @@ pub(crate) enum Value<'a> {
     Bytes(&'a [u8]),
 }
 
+/// A statement's parameters, from values of any type that has [`ToValue`].
 macro_rules! values {
     ($($value:expr),*) => { &[$($crate::sql::ToValue::to_value(&$value)),*] };
 }
@@ -38,7 +40,10 @@ parameters! {
     u32, number => Value::Integer((*number).into());
     u64, number => Value::Integer(number.cast_signed());
     str, text => Value::Text(text);
+    [u8], bytes => Value::Bytes(bytes);
     Vec<u8>, bytes => Value::Bytes(bytes);
+    Digest, digest => Value::Bytes(&digest.0);
+    Value<'_>, value => *value;
 }
 
 impl<const LENGTH: usize> ToValue for [u8; LENGTH] {
@@ -60,6 +65,7 @@ impl<T: ToValue> ToValue for Option<T> {
 }
 
 pub(crate) trait FromValue<'a>: Sized {
+    /// `None` if the value has another type.
     fn from_value(value: Value<'a>) -> Option<Self>;
 }
 
@@ -79,6 +85,16 @@ columns! {
     usize, Value::Integer(number) => number.try_into().ok();
     String, Value::Text(text) => Some(text.to_owned());
     &'a [u8], Value::Bytes(bytes) => Some(bytes);
+    Digest, Value::Bytes(bytes) => bytes.try_into().ok().map(Digest);
+}
+
+impl<'a, T: FromValue<'a>> FromValue<'a> for Option<T> {
+    fn from_value(value: Value<'a>) -> Option<Self> {
+        match value {
+            Value::Null => Some(None),
+            value => T::from_value(value).map(Some),
+        }
+    }
 }
 
 pub(crate) enum Row<'a> {
@@ -86,7 +102,7 @@ pub(crate) enum Row<'a> {
     Postgres(&'a tokio_postgres::Row),
 }
 
-fn misfit() -> Error {
+fn wrong_type() -> Error {
     Error::Damaged("a column holds a value of the wrong type".into())
 }
 
@@ -97,9 +113,11 @@ impl<'a> Row<'a> {
             Self::Sqlite(row) => match row.get_ref(column)? {
                 ValueRef::Null => Ok(Value::Null),
                 ValueRef::Integer(number) => Ok(Value::Integer(number)),
-                ValueRef::Text(text) => str::from_utf8(text).map(Value::Text).map_err(|_| misfit()),
+                ValueRef::Text(text) => str::from_utf8(text)
+                    .map(Value::Text)
+                    .map_err(|_| wrong_type()),
                 ValueRef::Blob(bytes) => Ok(Value::Bytes(bytes)),
-                ValueRef::Real(_) => Err(misfit()),
+                ValueRef::Real(_) => Err(wrong_type()),
             },
             Self::Postgres(row) => {
                 let value = match row.columns().get(column).map(|column| column.type_()) {
@@ -113,12 +131,12 @@ impl<'a> Row<'a> {
                         .try_get(column)
                         .map(|bytes: Option<_>| bytes.map(Value::Bytes)),
                 };
-                Ok(value.map_err(|_| misfit())?.unwrap_or(Value::Null))
+                Ok(value.map_err(|_| wrong_type())?.unwrap_or(Value::Null))
             }
         }
     }
 
     pub fn get<T: FromValue<'a>>(&self, column: usize) -> Result<T, Error> {
-        T::from_value(self.value(column)?).ok_or_else(misfit)
+        T::from_value(self.value(column)?).ok_or_else(wrong_type)
     }
 }

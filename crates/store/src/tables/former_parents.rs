@@ -1,4 +1,4 @@
-//! Where accounts were in the tree before they were moved or removed. Reports of past usage go by this.
+//! Where accounts were in the tree before they were moved or removed, for reports of past usage.
 
 use slalom_model::Timestamp;
 
@@ -7,6 +7,7 @@ use crate::tables::columns::encode;
 use crate::tables::records::FORMER_PARENTS;
 use crate::{Error, Reader};
 
+/// `account` was just below `parent` until that time.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FormerParent {
     pub account: String,
@@ -15,7 +16,7 @@ pub struct FormerParent {
 }
 
 impl FormerParent {
-    /// Of two moves in one millisecond, the first says where the account had been.
+    /// Of two moves in one millisecond the first is kept, since it says where the account had been.
     pub(crate) fn save(&self, sql: &Connection) -> Result<(), Error> {
         sql.run(
             "INSERT INTO records VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING",
@@ -29,7 +30,7 @@ impl FormerParent {
 }
 
 impl Reader {
-    /// By account, and then the earliest first.
+    /// Ordered by account, and then by time.
     pub fn former_parents(&self) -> Result<Vec<FormerParent>, Error> {
         let rows = FORMER_PARENTS.load(self)?;
         Ok(rows

@@ -1,17 +1,17 @@
-//! Everything that is only a key and a record shares one table, so a new kind needs no migration.
+//! The table `records`, which holds every value that has only a key and a record.
+//!
+//! Its rows are told apart by their kind, so a new kind of value needs no migration.
 
 use minicbor::{Decode, Encode};
 
+use super::columns::{decode, decode_at, encode};
 use crate::sql::{Connection, values};
-use crate::tables::columns::{decode, decode_at, encode};
 use crate::{Error, Reader};
 
-/// Its name is stored, so it never changes.
+/// A kind of row. Its name is stored, so it never changes.
 #[derive(Clone, Copy)]
 pub(crate) struct Kind(&'static str);
 
-/// By the setting's name.
-pub(crate) const SETTINGS: Kind = Kind("setting");
 pub(crate) const NODES: Kind = Kind("node");
 /// Accounts, users, associations and QOS, and what each association and QOS has used.
 pub(crate) const ACCOUNTING: Kind = Kind("accounting");
@@ -24,13 +24,25 @@ pub(crate) const CRONTABS: Kind = Kind("crontab");
 /// When each ended job stops keeping its environment.
 pub(crate) const ENVIRONMENT_DEADLINES: Kind = Kind("environment deadline");
 pub(crate) const FORMER_PARENTS: Kind = Kind("former parent");
+const SETTINGS: Kind = Kind("setting");
+
+/// A value of which there is only one. Its name is its key, so it never changes either.
+#[derive(Clone, Copy)]
+pub(crate) struct Setting(&'static str);
+
+pub(crate) const LAST_TRIGGER_ID: Setting = Setting("last trigger id");
+pub(crate) const NEXT_JOB_ID: Setting = Setting("next job id");
+pub(crate) const PARTITIONS: Setting = Setting("partitions");
+pub(crate) const RESERVATIONS: Setting = Setting("reservations");
+pub(crate) const SLEPT_SECONDS: Setting = Setting("slept seconds");
+pub(crate) const TOKEN_KEY: Setting = Setting("token key");
 
 impl Kind {
     pub fn name(self) -> &'static str {
         self.0
     }
 
-    /// `None` deletes.
+    /// Writes the row with that key, or deletes it if `record` is `None`.
     pub fn save(
         self,
         sql: &Connection,
@@ -39,40 +51,39 @@ impl Kind {
     ) -> Result<(), Error> {
         match record {
             Some(record) => sql.run(
-                "INSERT INTO records VALUES (?1, ?2, ?3) ON CONFLICT (kind, key) DO UPDATE SET record = excluded.record",
+                "INSERT INTO records VALUES (?1, ?2, ?3)
+                ON CONFLICT (kind, key) DO UPDATE SET record = excluded.record",
                 values![self.0, encode(key), encode(record)],
             ),
-            None => sql.run("DELETE FROM records WHERE kind = ?1 AND key = ?2", values![self.0, encode(key)]),
+            None => sql.run(
+                "DELETE FROM records WHERE kind = ?1 AND key = ?2",
+                values![self.0, encode(key)],
+            ),
         }
     }
 
-    /// In order of their keys.
+    /// All the rows of this kind, in the order of their keys.
     pub fn load<K, R>(self, reader: &Reader) -> Result<Vec<(K, R)>, Error>
     where
         K: for<'b> Decode<'b, ()> + Ord,
         R: for<'b> Decode<'b, ()>,
     {
         let query = "SELECT record, key FROM records WHERE kind = ?1";
-        let mut all: Vec<(K, R)> = reader.rows(query, values![self.0], |row| {
+        let mut rows: Vec<(K, R)> = reader.rows(query, values![self.0], |row| {
             Ok((decode_at(row, 1)?, decode(row)?))
         })?;
-        all.sort_by(|(one, _), (other, _)| one.cmp(other));
-        Ok(all)
+        rows.sort_by(|(left, _), (right, _)| left.cmp(right));
+        Ok(rows)
     }
 }
 
-pub(crate) fn set(sql: &Connection, name: &str, value: &impl Encode<()>) -> Result<(), Error> {
-    SETTINGS.save(sql, &name, Some(value))
-}
+impl Setting {
+    pub fn save(self, sql: &Connection, value: &impl Encode<()>) -> Result<(), Error> {
+        SETTINGS.save(sql, &self.0, Some(value))
+    }
 
-impl Reader {
-    pub(crate) fn setting<T: for<'b> Decode<'b, ()>>(
-        &self,
-        name: &str,
-    ) -> Result<Option<T>, Error> {
+    pub fn load<T: for<'b> Decode<'b, ()>>(self, reader: &Reader) -> Result<Option<T>, Error> {
         let query = "SELECT record FROM records WHERE kind = ?1 AND key = ?2";
-        Ok(self
-            .rows(query, values![SETTINGS.0, encode(&name)], decode)?
-            .pop())
+        reader.row(query, values![SETTINGS.0, encode(&self.0)], decode)
     }
 }

@@ -39,9 +39,13 @@ fn is_referred_to(
     now: Timestamp,
 ) -> anyhow::Result<bool> {
     let config = Config::personal(folder, name, "", hardware.clone());
-    let state = slalom_controller::load(&Store::open(folder)?, &config, now)?
-        .conclude()
-        .snapshot;
+    let state = slalom_controller::load(
+        &Store::open(slalom_controller::store_location(&config))?,
+        &config,
+        now,
+    )?
+    .conclude()
+    .snapshot;
     let names_node = |job: &Job| {
         let resources = &job.spec.resources;
         !job.is_pending()

@@ -1,2 +1,0 @@
--- The tables stay as they are, but a row of `contents` may now begin with padding (see src/contents.rs).
--- A controller that knows only format 1 would take that for damage, so it must refuse the store.

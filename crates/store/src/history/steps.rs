@@ -1,0 +1,76 @@
+//! The ended steps of some attempts, a page at a time. One job alone can have thousands.
+
+use std::collections::VecDeque;
+use std::ops::ControlFlow;
+
+use slalom_model::{Attempt, Shared, Step};
+
+use crate::sql::{KeyList, Value};
+use crate::tables::columns::decode;
+use crate::tables::jobs::{PAGE_BYTES, PAGE_ROWS};
+use crate::tables::keys::attempt_key;
+use crate::{Error, Reader};
+
+/// Most jobs have a few steps, so most pages of jobs need one page of steps.
+const STEPS_PER_PAGE: usize = 8 * PAGE_ROWS;
+
+/// A query of ended steps, and how far it has got.
+#[derive(Default)]
+pub struct StepScan {
+    /// The keys of the attempts that may have unread steps, in ascending order.
+    attempts: VecDeque<i64>,
+    /// The attempt's key and the number of the last step that was read.
+    last_read: Option<(i64, i64)>,
+}
+
+impl StepScan {
+    /// The attempts must be in ascending order.
+    pub fn of(attempts: impl IntoIterator<Item = Attempt>) -> Self {
+        Self {
+            attempts: attempts.into_iter().map(attempt_key).collect(),
+            last_read: None,
+        }
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.attempts.is_empty()
+    }
+
+    /// The next steps, by attempt and number.
+    pub fn next_page(&mut self, reader: &Reader) -> Result<Vec<Shared<Step>>, Error> {
+        let Some(keys) = KeyList::of(self.attempts.iter().copied().take(PAGE_ROWS)) else {
+            return Ok(Vec::new());
+        };
+        let mut values = keys.values();
+        let query = format!(
+            "SELECT record, attempt, number FROM step_history
+            WHERE attempt IN ({}) AND (attempt + 0 > ?{attempt} OR number + 0 > ?{number})
+            ORDER BY attempt, number LIMIT {STEPS_PER_PAGE}",
+            keys.placeholders(),
+            attempt = values.len() + 1,
+            number = values.len() + 2,
+        );
+        let (attempt, number) = self.last_read.unwrap_or((i64::MIN, i64::MIN));
+        values.extend([Value::Integer(attempt), Value::Integer(number)]);
+
+        let mut steps = Vec::new();
+        let mut bytes = 0;
+        reader.connection.each_until(&query, &values, |row| {
+            steps.push(decode(row)?);
+            self.last_read = Some((row.get(1)?, row.get(2)?));
+            bytes += row.get::<&[u8]>(0)?.len();
+            if bytes >= PAGE_BYTES {
+                return Ok(ControlFlow::Break(()));
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+
+        let is_full = steps.len() == STEPS_PER_PAGE || bytes >= PAGE_BYTES;
+        match self.last_read {
+            // The last attempt that was read may have more steps.
+            Some((attempt, _)) if is_full => self.attempts.retain(|key| *key >= attempt),
+            _ => self.attempts.retain(|key| *key > keys.last()),
+        }
+        Ok(steps)
+    }
+}
