@@ -15,6 +15,7 @@ mod accounting;
 mod admission;
 mod arrays;
 mod changes;
+mod cluster;
 mod crontabs;
 mod dependencies;
 mod explain;
