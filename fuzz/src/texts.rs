@@ -4,7 +4,7 @@ use std::fmt::{Debug, Display};
 use std::path::Path;
 use std::str::FromStr;
 
-use slalom_cli::fuzzing;
+use slalom_commands::fuzzing;
 use slalom_config::{COMPANION_FILES, Config};
 use slalom_model::accounting::{Factor, ResourceWeights};
 use slalom_model::*;
@@ -144,7 +144,7 @@ fn option_seeds() -> Vec<Vec<u8>> {
     ]);
     written
         .into_iter()
-        .chain(fuzzing::every_option().map(String::into_bytes))
+        .chain(every_option().map(String::into_bytes))
         .collect()
 }
 
@@ -191,3 +191,13 @@ pub const TRACES: Target = Target {
     run: |input| drop(slalom_simulator::Trace::read(input)),
     seeds: || bytes_of(TRACE_SEEDS),
 };
+
+/// A [`fuzzing::command_line`] for each option of each command.
+fn every_option() -> impl Iterator<Item = String> {
+    slalom_admin::catalog::SLURM_COMMANDS
+        .iter()
+        .flat_map(|command| {
+            let rows = (command.table)().rows.into_iter();
+            rows.map(|option| format!("{}\n--{}\n1", command.name, option.long))
+        })
+}

@@ -1,12 +1,16 @@
 //! How a command talks to its cluster: it sends a request and blocks for the reply.
 //!
+//! [`connect`] finds the cluster, and [`personal`] starts a user's own.
 //! A [`Client`] connects to the controller or to this host's relay, and tries again where that is
 //! safe ([`Tries`]). Whatever goes wrong comes back as a `Refusal` with a hint for the user. Start
 //! reading at `client.rs`.
 
 mod accounting;
 mod client;
+pub mod connect;
+pub mod personal;
 mod retry;
+pub mod systemd;
 
 pub use client::*;
 pub use retry::*;

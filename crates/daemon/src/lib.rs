@@ -9,6 +9,8 @@ pub mod log_file;
 pub mod pool;
 pub mod probe;
 pub mod progress;
+pub mod service_manager;
+pub mod startup;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -1,16 +1,15 @@
 //! The daemon's log file. It names users and their jobs, so it is closed to other users. It can be reopened by name
 //! once it has been rotated.
 
-use std::fs::{self, File, OpenOptions, Permissions};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
-use crate::lock;
+use slalom_os::private_file::{append_to, protect};
 
-const PRIVATE_MODE: u32 = 0o600;
-const OTHERS_BITS: u32 = 0o007;
+use crate::lock;
 
 static PATH: OnceLock<PathBuf> = OnceLock::new();
 static FILE: Mutex<Option<File>> = Mutex::new(None);
@@ -58,31 +57,10 @@ pub fn give_to(uid: u32) -> io::Result<()> {
     }
 }
 
-/// Opens a file for appending, and closes it to other users.
-pub fn append_to(path: &Path) -> io::Result<File> {
-    let file = OpenOptions::new()
-        .create(true)
-        .append(true)
-        .mode(PRIVATE_MODE)
-        .open(path)?;
-    // Only the owner can change the mode, and a log that another user owns is still better than none.
-    let _ = protect(&file);
-    Ok(file)
-}
-
 fn switch_to(path: &Path) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     let file = append_to(path)?;
     *lock(&FILE) = Some(file);
-    Ok(())
-}
-
-/// Leaves devices such as /dev/null alone, and a mode such as 0640 by which a site lets one group read.
-fn protect(file: &File) -> io::Result<()> {
-    let metadata = file.metadata()?;
-    if metadata.is_file() && metadata.mode() & OTHERS_BITS != 0 {
-        file.set_permissions(Permissions::from_mode(PRIVATE_MODE))?;
-    }
     Ok(())
 }
 

@@ -9,6 +9,7 @@ pub mod inheritance;
 pub mod limits;
 pub mod open_files;
 pub mod pinning;
+pub mod private_file;
 pub mod processes;
 pub mod terminal;
 pub mod visible_gpus;

@@ -1,0 +1,60 @@
+//! `sackd`: an agent for login hosts, which passes commands on to the controller and runs no jobs.
+
+use std::ffi::OsString;
+
+use slalom_config::{DaemonFiles, short_host_name};
+use slalom_console::Failure;
+use slalom_daemon::startup;
+use slalom_options::{Operands, Table, Takes, advisory, refused};
+use slalom_transport::LOGIN_PREFIX;
+
+use crate::slurmd::member::{self, Options};
+
+pub fn table() -> Table<Options> {
+    const CERTIFICATES: &str =
+        "a host is admitted by the join file, which `slalom join-file` prints";
+    let mut rows = member::rows();
+    rows.extend([
+        advisory(
+            "port",
+            Takes::Required("PORT"),
+            "sackd listens on no network port",
+        ),
+        refused(
+            "disable-reconfig",
+            Takes::Nothing,
+            "to keep a configuration as it is, name a copy with -f",
+        ),
+        refused("ca-cert-file", Takes::Required("FILE"), CERTIFICATES),
+        refused("jwks-file", Takes::Required("FILE"), CERTIFICATES),
+        refused("key-file", Takes::Required("FILE"), CERTIFICATES),
+    ]);
+    Table {
+        usage: "[OPTIONS]",
+        summary: "Passes this host's commands on to the controller, and vouches for who ran them.",
+        examples: &[
+            "sackd -D -f /etc/slurm/slurm.conf",
+            "sackd --conf-server head",
+        ],
+        operands: Operands::Mixed,
+        misuse_status: 1,
+        rows,
+    }
+}
+
+pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
+    let (options, operands) = table().parse(arguments)?;
+    member::refuse_operands(&operands)?;
+    let (config, conf_server) =
+        options.configuration(&format!("{LOGIN_PREFIX}{}", short_host_name()))?;
+    startup::start(
+        &options.daemon.files(&DaemonFiles {
+            log_level: config.agent.files.log_level,
+            ..Default::default()
+        }),
+        options.daemon.verbosity,
+        options.daemon.foreground,
+    )?;
+    startup::follow_log_level(&config, |config| config.agent.files.log_level);
+    startup::run(slalom_node::run_relay(config, conf_server))
+}

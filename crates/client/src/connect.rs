@@ -1,0 +1,58 @@
+//! Finds the cluster that a command should talk to.
+
+use std::path::Path;
+
+use slalom_config::{CLUSTER_VARIABLE, Contact, Site};
+use slalom_console::Failure;
+
+use crate::Client;
+use crate::personal::starter::PersonalStarter;
+
+/// On a host that has joined. Its slurm.conf is gone after each boot until it has been fetched again.
+pub const MEMBER_FILE: &str = "/etc/slurm/slalom.member";
+
+/// Nothing is contacted until the first request, which starts a personal cluster if that is the one and it is down.
+pub fn client() -> Result<Client, Failure> {
+    // `--gres=help` asks the cluster while options are read.
+    if cfg!(fuzzing) {
+        return Err(Failure::error("a fuzzer reaches no cluster"));
+    }
+    let contact = Contact::read(&Site::find(None)?)?;
+    let in_a_job = std::env::var_os(CLUSTER_VARIABLE).is_some();
+    if matches!(contact.site, Site::Cluster(_)) {
+        return Ok(Client::new(contact));
+    }
+    if !in_a_job && Path::new(MEMBER_FILE).exists() {
+        return Err(Failure::error(
+            "this host has joined a cluster, but has not fetched its configuration",
+        )
+        .hint(format_args!(
+            "`slalom doctor` says why; while {MEMBER_FILE} is there, no personal cluster starts"
+        )));
+    }
+    Ok(Client::new(contact).starting_with(PersonalStarter::default()))
+}
+
+/// With the value of `-M`, if it was given.
+pub fn client_for(clusters: Option<&str>) -> Result<Client, Failure> {
+    let client = client()?;
+    clusters
+        .map_or(Ok(()), |names| check_clusters(&client, names))
+        .map(|()| client)
+}
+
+/// For `-M`: only this cluster, or `all`, can be named.
+pub fn check_clusters(client: &Client, names: &str) -> Result<(), Failure> {
+    let own = &client.contact().cluster_name;
+    if names
+        .split(',')
+        .any(|name| name.eq_ignore_ascii_case("all") || name.eq_ignore_ascii_case(own))
+    {
+        return Ok(());
+    }
+    Err(
+        Failure::error(format_args!("No cluster '{names}' known by database.")).hint(format_args!(
+            "this cluster is called {own}, and Slalom reaches one cluster at a time"
+        )),
+    )
+}

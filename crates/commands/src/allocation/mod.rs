@@ -1,0 +1,225 @@
+//! Submits a job for srun or salloc, and waits until it runs.
+
+pub mod grant;
+pub mod status;
+
+use std::time::{Duration, Instant};
+
+use jiff::tz::TimeZone;
+use nix::sys::signal::Signal;
+use slalom_client::Client;
+use slalom_console::{Failure, output};
+use slalom_model::{Fault, Job, JobAction, JobFilter, JobId, JobState, PendingReason, Refusal};
+use slalom_options::request::{Command, Request};
+use slalom_protocol::{Reply, Submit};
+
+use crate::allocation::grant::{Event, Grant, Signals};
+use crate::allocation::status::{as_busy, as_error};
+
+/// While the job waits, any of these withdraws it.
+pub const ENDING_SIGNALS: [Signal; 6] = [
+    Signal::SIGHUP,
+    Signal::SIGINT,
+    Signal::SIGQUIT,
+    Signal::SIGTERM,
+    Signal::SIGUSR1,
+    Signal::SIGUSR2,
+];
+
+/// Submits the job and waits until it runs, with Slurm's messages. Call it before starting any thread, so that signals
+/// come here. It gives `None` for `--test-only`. Its failures already have the status that SLURM_EXIT_ERROR or
+/// SLURM_EXIT_IMMEDIATE asks for.
+pub fn allocate(
+    client: &Client,
+    request: &Request,
+    command: Command,
+    mut components: Vec<slalom_model::Submission>,
+) -> Result<Option<Grant>, Failure> {
+    let refused = |refusal: &Refusal| as_error(request.refused(command, refusal));
+    let submission = components.remove(0);
+    let message = Submit {
+        submission,
+        followers: components,
+        test_only: request.test_only,
+        ..Submit::default()
+    };
+    let reply = client
+        .call(slalom_protocol::Request::Submit(Box::new(message)))
+        .map_err(|refusal| refused(&refusal))?;
+    if let (
+        Reply::Submitted {
+            notes, messages, ..
+        }
+        | Reply::Trial {
+            notes, messages, ..
+        },
+        false,
+    ) = (&reply, request.quiet)
+    {
+        messages.iter().for_each(output::say);
+        notes.iter().for_each(output::hint);
+    }
+    let Reply::Submitted { job, .. } = reply else {
+        return report_trial(&reply).map(|()| None);
+    };
+
+    let signals = Signals::catch(ENDING_SIGNALS)?;
+    let mut grant = Grant::attend(client.clone(), job)?;
+    let mut narrator = Narrator {
+        command,
+        quiet: request.quiet,
+        said_queued: false,
+        said_held: false,
+    };
+    let deadline = request
+        .patience_seconds
+        .map(|seconds| Instant::now() + Duration::from_secs(seconds.into()));
+    let id = grant.job.id;
+    while grant.job.is_pending() || grant.job.is_being_prepared() {
+        let failure =
+            match grant.next_event(&signals, deadline.filter(|_| grant.job.is_pending()))? {
+                Event::Changed(job) if job.is_pending() && request.patience_seconds == Some(1) => {
+                    busy(&job)
+                }
+                Event::Changed(job) => {
+                    narrator.waits(&job);
+                    grant.job = job;
+                    continue;
+                }
+                Event::TimeUp => busy(&grant.job),
+                Event::Lost(refusal) => refused(&refusal),
+                Event::Signal(_) => {
+                    narrator.say(format_args!(
+                        "Job allocation {id} has been revoked{}",
+                        narrator.full_stop()
+                    ));
+                    as_error(Failure::silent(1))
+                }
+            };
+        // Another signal may end the command while the controller is away: it drops a job that nobody attends.
+        drop(signals);
+        withdraw(client, id);
+        return Err(failure);
+    }
+    if let Some(outcome) = grant.job.outcome() {
+        if command == Command::Salloc {
+            narrator.say(format_args!("Job allocation {id} has been revoked."));
+        }
+        narrator.say("Job has been cancelled");
+        let cause = outcome
+            .explanation
+            .clone()
+            .unwrap_or(format!("job {id} ended as {}", outcome.ending.phase()));
+        return Err(refused(&Fault::ALREADY_DONE.because(cause)));
+    }
+    if grant.job.components.is_some() {
+        grant.components = client
+            .jobs(JobFilter::of(id), false)
+            .map_err(|refusal| refused(&refusal))?
+            .jobs;
+    }
+    if narrator.said_queued {
+        narrator.say(format_args!("job {id} has been allocated resources"));
+    }
+    Ok(Some(grant))
+}
+
+/// Says when the job of a `--test-only` would start.
+pub fn report_trial(reply: &Reply) -> Result<(), Failure> {
+    let Reply::Trial {
+        job,
+        starts_at,
+        allocation,
+        ..
+    } = reply
+    else {
+        return Err(slalom_protocol::unexpected_reply().into());
+    };
+    output::say(format_args!(
+        "Job {job} to start at {} using {} processors on nodes {} in partition {}",
+        starts_at.iso(&TimeZone::system()),
+        allocation.totals().cpus,
+        allocation.node_list(),
+        allocation.partition,
+    ));
+    Ok(())
+}
+
+struct Narrator {
+    command: Command,
+    quiet: bool,
+    said_queued: bool,
+    said_held: bool,
+}
+
+impl Narrator {
+    fn say(&self, text: impl std::fmt::Display) {
+        if !self.quiet {
+            output::say(text);
+        }
+    }
+
+    fn full_stop(&self) -> &'static str {
+        if self.command == Command::Salloc {
+            "."
+        } else {
+            ""
+        }
+    }
+
+    fn waits(&mut self, job: &Job) {
+        use PendingReason::{
+            NodesUnavailable, PartitionConfig, PartitionNodeLimit, PartitionTimeLimit,
+        };
+        let (JobState::Pending { reason, .. }, id) = (&job.state, job.id) else {
+            return;
+        };
+        let (was_held, was_queued) = (self.said_held, self.said_queued);
+        (self.said_held, self.said_queued) = (job.hold.is_some(), true);
+        if was_queued {
+            if self.said_held && !was_held {
+                self.say(format_args!(
+                    "hint: job {id} has been put on hold; `scontrol release {id}` lets it go on"
+                ));
+            }
+            return;
+        }
+        match reason {
+            PendingReason::Held(_) => self.say("Job is in held state, pending scheduler release"),
+            PendingReason::PartitionDown => self.say(Fault::PARTITION_CONFIGURATION),
+            PartitionConfig | PartitionNodeLimit | PartitionTimeLimit => {
+                self.say(Fault::PARTITION_CONFIGURATION)
+            }
+            NodesUnavailable(_) => {
+                self.say("Required node not available (down, drained or reserved)")
+            }
+            _ => {}
+        }
+        if self.command == Command::Salloc {
+            self.say(format_args!("Pending job allocation {id}"));
+        }
+        self.say(format_args!("job {id} queued and waiting for resources"));
+    }
+}
+
+fn busy(job: &Job) -> Failure {
+    let mut failure = Failure::refused("Unable to allocate resources", &Fault::NODES_BUSY.into());
+    if let JobState::Pending { reason, .. } = &job.state {
+        failure = failure.hint(format_args!(
+            "--immediate gave up on job {}, whose reason was {reason}",
+            job.id
+        ));
+    }
+    as_busy(failure)
+}
+
+fn withdraw(client: &Client, job: JobId) {
+    let filter = Box::new(JobFilter {
+        jobs: vec![job.into()],
+        ..JobFilter::default()
+    });
+    let _ = client.call(slalom_protocol::Request::Act {
+        filter,
+        action: JobAction::Cancel,
+    });
+}

@@ -1,0 +1,234 @@
+//! `sacct --json`: a job and its steps.
+
+use serde_json::{Value, json};
+use slalom_model::paths::{self, Stream};
+use slalom_model::{Step, TimeLimit};
+use slalom_render::job::JobView;
+use slalom_render::json::{
+    exit_code, limit, moment, number, object, optional, seconds, text, unset,
+};
+use slalom_render::names;
+
+use super::fields;
+use super::record::Record;
+use super::usage::{GIVEN_OUT, Measure, Statistic, TAKEN_IN};
+
+pub fn job(record: &Record) -> Value {
+    let (job, queued) = (record.job, record.as_queued());
+    let (account, cluster) = (
+        text(job.spec.account.as_ref()),
+        &record.view.about.cluster_name,
+    );
+    let comments = json!({
+        "administrator": record.note("admin-comment"),
+        "job": text(job.spec.comment.as_ref()),
+        "system": text(queued.system_comment()),
+    });
+    let association = json!({"account": account, "cluster": cluster, "partition": "", "user": job.owner.user, "id": job.standing.association});
+    let reservation = fields::reservation(job);
+    let path =
+        |stream| text(paths::pattern(job, stream).and_then(|_| paths::expanded(job, stream)));
+    object([
+        ("account", account),
+        ("comment", comments),
+        (
+            "allocation_nodes",
+            json!(record.allocated().unwrap_or_default().nodes),
+        ),
+        ("array", array(queued)),
+        ("association", association),
+        ("block", json!("")),
+        ("cluster", json!(cluster)),
+        ("constraints", text(queued.features())),
+        ("container", json!(record.note("container"))),
+        ("sluid", json!(fields::sluid(fields::serial_number(job)))),
+        ("derived_exit_code", exit_code(queued.derived_exit())),
+        ("time", job_times(record)),
+        ("exclusive", json!(queued.exclusive())),
+        ("exit_code", exit_code(record.exit())),
+        ("extra", json!(record.note("extra"))),
+        ("failed_node", text(queued.failed_node())),
+        (
+            "flags",
+            json!(Vec::from_iter(job.run().map(|_| "START_RECEIVED"))),
+        ),
+        ("group", json!(job.owner.group)),
+        (
+            "het",
+            json!({"job_id": job.components.map_or(0, |all| all.leader.0), "job_offset": optional(job.component())}),
+        ),
+        ("job_id", json!(job.id.0)),
+        ("name", json!(job.spec.name)),
+        ("licenses", text(queued.licenses())),
+        ("mcs", json!({"label": record.note("mcs-label")})),
+        ("nodes", json!(record.node_list())),
+        ("oversubscribe", json!(fields::oversubscribe(job))),
+        ("partition", json!(queued.partition())),
+        ("hold", json!(job.hold.is_some())),
+        ("priority", number(job.priority())),
+        ("qos", json!(fields::qos(job))),
+        ("qosreq", json!(fields::qos(job))),
+        ("required", required(queued)),
+        ("kill_request_user", json!(canceller(record))),
+        ("restart_cnt", json!(job.attempt)),
+        (
+            "reservation",
+            json!({"id": 0, "name": reservation, "requested": reservation}),
+        ),
+        ("script", json!("")),
+        (
+            "segment_size",
+            json!(queued.noted_number("segment").unwrap_or(0)),
+        ),
+        ("original_sluid", json!(fields::sluid(job.id.0.into()))),
+        ("stdin_expanded", path(Stream::Input)),
+        ("stdout_expanded", path(Stream::Output)),
+        ("stderr_expanded", path(Stream::Error)),
+        ("stdout", text(paths::pattern(job, Stream::Output))),
+        ("stderr", text(paths::pattern(job, Stream::Error))),
+        ("stdin", text(paths::pattern(job, Stream::Input))),
+        (
+            "state",
+            json!({"current": [record.phase().name()], "reason": record.reason()}),
+        ),
+        (
+            "steps",
+            record
+                .steps
+                .iter()
+                .map(|one| step(&record.of_step(one), one))
+                .collect(),
+        ),
+        ("submit_line", json!(fields::submit_line(record))),
+        (
+            "tres",
+            json!({"allocated": record.allocated_tres().json(), "requested": record.requested_tres().json()}),
+        ),
+        ("used_gres", json!("")),
+        ("user", json!(job.owner.user)),
+        ("wckey", json!({"wckey": record.note("wckey"), "flags": []})),
+        ("working_directory", json!(job.spec.work_dir.to_string())),
+    ])
+}
+
+fn array(queued: JobView) -> Value {
+    json!({
+        "job_id": queued.job.array.as_ref().map_or(0, |array| array.id.0),
+        "limits": {"max": {"running": {"tasks": queued.throttle().unwrap_or(0)}}},
+        "task_id": optional(queued.task),
+        "task": text(queued.folded_tasks()),
+    })
+}
+
+fn required(queued: JobView) -> Value {
+    let (per_cpu, per_node) = queued.memory_per_cpu_and_node();
+    let cpus = queued.job.requested.cpus;
+    json!({"CPUs": cpus, "memory_per_cpu": optional(per_cpu), "memory_per_node": optional(per_node)})
+}
+
+fn job_times(record: &Record) -> Value {
+    let [system, total, user] = cpu_times(record);
+    json!({
+        "elapsed": record.elapsed_seconds(),
+        "eligible": seconds(record.eligible_at()),
+        "end": seconds(record.ended_at()),
+        "planned": number(record.planned_seconds()),
+        "start": seconds(record.started_at()),
+        "submission": record.submitted_at().seconds(),
+        "suspended": record.suspended_seconds(),
+        "system": system,
+        "limit": limit(record.job.time_limit),
+        "total": total,
+        "user": user,
+    })
+}
+
+fn step(record: &Record, step: &Step) -> Value {
+    let [system, total, user] = cpu_times(record);
+    let times = json!({
+        "elapsed": record.elapsed_seconds(),
+        "end": moment(record.ended_at()),
+        "start": moment(record.started_at()),
+        "suspended": record.suspended_seconds(),
+        "system": system,
+        "limit": limit(step.spec.as_ref().and_then(|spec| spec.time_limit).unwrap_or(TimeLimit::Unlimited)),
+        "total": total,
+        "user": user,
+    });
+    let identity = json!({
+        "id": step.key.to_string(), "name": step.name(),
+        "stderr": "", "stdin": "", "stdout": "", "stderr_expanded": "", "stdin_expanded": "", "stdout_expanded": "",
+    });
+    // "requested" and "consumed" are Slurm's names for the usage in, and out.
+    let tres = json!({
+        "requested": usage(record, TAKEN_IN),
+        "consumed": usage(record, GIVEN_OUT),
+        "allocated": record.allocated_tres().json(),
+    });
+    let nodes: Vec<_> = step.nodes.iter().map(|node| &node.share.node).collect();
+    object([
+        ("time", times),
+        ("exit_code", exit_code(record.exit())),
+        (
+            "nodes",
+            json!({"count": nodes.len(), "range": step.node_list(), "list": nodes}),
+        ),
+        ("tasks", json!({"count": fields::tasks(step)})),
+        (
+            "CPU",
+            json!({"requested_frequency": {"min": unset(), "max": unset()}, "governor": "Unknown"}),
+        ),
+        ("kill_request_user", json!(canceller(record))),
+        ("state", json!([record.phase().name()])),
+        (
+            "statistics",
+            json!({"CPU": {"actual_frequency": 0}, "energy": {"consumed": number(0)}}),
+        ),
+        ("step", identity),
+        ("submit_line", json!(fields::submit_line(record))),
+        ("task", json!({"distribution": fields::layout(step)})),
+        ("tres", tres),
+    ])
+}
+
+fn usage(record: &Record, resources: &[(&str, u32, Measure)]) -> Value {
+    let tally = record.tally();
+    let list = |statistic: Statistic| -> Value {
+        let entry = |(resource, id, measure): &(&str, u32, Measure)| {
+            let reading = tally.read(*measure, statistic)?;
+            let (kind, name) = resource.split_once('/').unwrap_or((resource, ""));
+            // Processor time is counted in milliseconds here.
+            let count = if *measure == Measure::Cpu {
+                reading.value / 1000
+            } else {
+                reading.value
+            };
+            let mut entry = json!({"type": kind, "name": name, "id": id, "count": count});
+            if !reading.node.is_empty() {
+                (entry["task"], entry["node"]) = (reading.rank.into(), reading.node.into());
+            }
+            Some(entry)
+        };
+        resources.iter().filter_map(entry).collect()
+    };
+    json!({
+        "max": list(Statistic::Max),
+        "min": list(Statistic::Min),
+        "average": list(Statistic::Average),
+        "total": list(Statistic::Total),
+    })
+}
+
+/// System, total and user time.
+fn cpu_times(record: &Record) -> [Value; 3] {
+    let tally = record.tally();
+    [tally.system_microseconds(), tally.cpu_microseconds(), tally.user_microseconds()]
+        .map(|microseconds| json!({"seconds": microseconds / 1_000_000, "microseconds": microseconds % 1_000_000}))
+}
+
+fn canceller(record: &Record) -> String {
+    record
+        .cancelled_by()
+        .map(names::user_name)
+        .unwrap_or_default()
+}

@@ -1,0 +1,216 @@
+//! The keys of `scontrol update JobId=`, one row each.
+
+use std::str::FromStr;
+
+use jiff::tz::TimeZone;
+use slalom_console::Failure;
+use slalom_model::JobChange::{self, Resources};
+use slalom_model::{
+    GresRequest, Lean, LicenseCount, MemoryRequest, NodeRange, ResourceChange, Sharing,
+    SyntaxError, TimeLimit, Timestamp, duration, hostlist,
+};
+use slalom_options::words::shortens;
+use slalom_os::clock;
+
+use super::assignment::{self, Assignment, Key, list, number};
+
+type Reader = fn(&str) -> Result<JobChange, SyntaxError>;
+
+const fn key(names: &'static [&'static str], read: Reader) -> Key<Reader> {
+    Key {
+        names,
+        effect: Ok(read),
+    }
+}
+
+const fn refused(names: &'static [&'static str], why: &'static str) -> Key<Reader> {
+    Key {
+        names,
+        effect: Err(why),
+    }
+}
+
+/// What `Nice` without a value means.
+const DEFAULT_NICE: i32 = 100;
+const RESUBMIT: &str = "it is fixed once the job is submitted";
+
+#[rustfmt::skip]
+pub const KEYS: &[Key<Reader>] = &[
+    key(&["Account"], |text| Ok(JobChange::Account(unless_empty(text)?))),
+    key(&["AdminComment"], |text| note("admin-comment", text)),
+    key(&["ArrayTaskThrottle"], |text| Ok(JobChange::ArrayThrottle(Some(number(text)?).filter(|limit| *limit > 0)))),
+    key(&["Comment"], |text| Ok(JobChange::Comment(unless_empty(text)?))),
+    key(&["Contiguous"], |text| Ok(Resources(ResourceChange::Contiguous(yes(text)?)))),
+    key(&["CPUsPerTask"], |text| Ok(Resources(ResourceChange::CpusPerTask(count(text)?)))),
+    key(&["Deadline"], |text| Ok(JobChange::Deadline((!text.is_empty()).then(|| moment(text)).transpose()?))),
+    key(&["Dependency"], |text| Ok(JobChange::Dependency(if text == "0" { "" } else { text }.parse()?))),
+    key(&["EndTime"], |text| Ok(JobChange::EndTime(moment(text)?))),
+    key(&["ExcNodeList"], |text| Ok(Resources(ResourceChange::ExcludedNodes(hostlist::expand(text)?)))),
+    key(&["Extra"], |text| note("extra", text)),
+    key(&["Features"], |text| Ok(Resources(ResourceChange::Constraint(unless_empty(text)?)))),
+    key(&["Gres", "TresPerNode"], |text| Ok(Resources(ResourceChange::GresPerNode(GresRequest::parse_list(text)?)))),
+    key(&["JobName", "Name"], |text| Ok(JobChange::Name(text.to_owned()))),
+    key(&["Licenses"], |text| Ok(Resources(ResourceChange::Licenses(LicenseCount::parse_list(text)?)))),
+    key(&["MailType"], |text| Ok(JobChange::MailEvents(text.parse()?))),
+    key(&["MailUser"], |text| Ok(JobChange::MailUser(unless_empty(text)?))),
+    key(&["MCSLabel"], |text| note("mcs-label", text)),
+    key(&["MinCPUsNode"], |text| Ok(Resources(ResourceChange::MinCpusPerNode(count(text)?)))),
+    key(&["MinMemoryCPU"], |text| Ok(Resources(ResourceChange::Memory(MemoryRequest::PerCpu(text.parse()?))))),
+    key(&["MinMemoryNode"], |text| Ok(Resources(ResourceChange::Memory(MemoryRequest::PerNode(text.parse()?))))),
+    key(&["MinTmpDiskNode"], |text| Ok(Resources(ResourceChange::TmpDisk(text.parse()?)))),
+    key(&["Nice"], |text| Ok(JobChange::Nice(if text.is_empty() { DEFAULT_NICE } else { number(text)? }))),
+    key(&["NumCPUs"], |text| Ok(Resources(ResourceChange::Cpus(text.parse::<NodeRange>()?.min)))),
+    key(&["NumNodes", "ReqNodes"], |text| Ok(Resources(ResourceChange::Nodes(text.parse()?)))),
+    key(&["NumTasks", "ReqProcs"], |text| Ok(Resources(ResourceChange::Tasks(count(text)?)))),
+    key(&["OverSubscribe", "Shared"], sharing),
+    key(&["Partition"], |text| Ok(JobChange::Partitions(list(text)))),
+    key(&["Prefer"], |text| Ok(Resources(ResourceChange::Prefer(unless_empty(text)?)))),
+    key(&["Priority"], |text| Ok(JobChange::Priority(number(text)?))),
+    key(&["QOS"], |text| Ok(JobChange::Qos(unless_empty(text)?))),
+    key(&["ReqNodeList"], |text| Ok(Resources(ResourceChange::RequiredNodes(hostlist::expand(text)?)))),
+    key(&["Requeue"], |text| Ok(JobChange::Requeue(yes(text)?))),
+    key(&["Switches"], |text| Ok(Resources(ResourceChange::Switches(text.parse()?)))),
+    key(&["wait-for-switch"], |text| Ok(Resources(ResourceChange::SwitchWait(number(text)?)))),
+    key(&["ReservationName"], |text| Ok(JobChange::Reservation(unless_empty(text)?))),
+    key(&["StartTime", "EligibleTime"], |text| Ok(JobChange::Begin(moment(text)?))),
+    key(&["StdErr"], |text| Ok(JobChange::Stderr(text.into()))),
+    key(&["StdIn"], |text| Ok(JobChange::Stdin(text.into()))),
+    key(&["StdOut"], |text| Ok(JobChange::Stdout(text.into()))),
+    key(&["SystemComment"], |text| note("system-comment", text)),
+    key(&["TasksPerNode"], |text| Ok(Resources(ResourceChange::TasksPerNode(count(text)?)))),
+    key(&["TimeLimit"], time_limit),
+    key(&["TimeMin"], |text| Ok(JobChange::TimeMin(unless_empty(text)?.filter(|min| *min != TimeLimit::Unlimited)))),
+    key(&["WCKey"], |text| note("wckey", text)),
+    key(&["WorkDir"], work_dir),
+    refused(&["BurstBuffer"], "Slalom has no burst buffers"),
+    refused(&["Clusters", "ClusterFeatures"], "Slalom has no federations"),
+    refused(&["CoreSpec", "ThreadSpec"], "Slalom sets no cores aside for the system"),
+    refused(&["DelayBoot", "Reboot"], "Slalom does not reboot nodes for a job"),
+    refused(&["NodeList"], "a running job cannot shrink; ReqNodeList chooses a waiting job's nodes"),
+    refused(&["ReqCores", "ReqSockets", "ReqThreads"], RESUBMIT),
+    refused(&["CpusPerTres", "MemPerTres", "TresPerJob", "TresPerSocket", "TresPerTask"], RESUBMIT),
+    refused(&["ResetAccrueTime", "SiteFactor"], "it cannot be set; Priority and Nice can"),
+    refused(&["UserID"], "it picks one user's jobs beside JobName=, and has no meaning beside JobId="),
+];
+
+pub fn change(assignment: Assignment) -> Result<JobChange, Failure> {
+    let stem = assignment.key.trim_end_matches(['+', '-']);
+    // `TimeLimit+=5` is another spelling of `TimeLimit=+5`.
+    if stem != assignment.key && shortens(stem, "TimeLimit", 5) {
+        let value = [&assignment.key[stem.len()..], assignment.value].concat();
+        return change(Assignment {
+            key: stem,
+            value: &value,
+        });
+    }
+    assignment::apply(KEYS, assignment, |read| read(assignment.value))
+}
+
+fn unless_empty<T: FromStr<Err: ToString>>(text: &str) -> Result<Option<T>, SyntaxError> {
+    (!text.is_empty())
+        .then(|| text.parse())
+        .transpose()
+        .map_err(|cause: T::Err| SyntaxError::new(cause.to_string()))
+}
+
+fn note(name: &str, text: &str) -> Result<JobChange, SyntaxError> {
+    Ok(JobChange::Note(name.to_owned(), unless_empty(text)?))
+}
+
+fn count(text: &str) -> Result<u32, SyntaxError> {
+    text.parse()
+        .ok()
+        .filter(|count| *count > 0)
+        .ok_or_else(|| SyntaxError::not(text, "a count of 1 or more"))
+}
+
+fn yes(text: &str) -> Result<bool, SyntaxError> {
+    match text.to_ascii_lowercase().as_str() {
+        "yes" | "y" | "1" => Ok(true),
+        "no" | "n" | "0" => Ok(false),
+        _ => Err(SyntaxError::not(text, "yes, no, 1 or 0")),
+    }
+}
+
+fn sharing(text: &str) -> Result<JobChange, SyntaxError> {
+    Ok(Resources(ResourceChange::Sharing(if yes(text)? {
+        Sharing::Oversubscribe
+    } else {
+        Sharing::Exclusive
+    })))
+}
+
+fn moment(text: &str) -> Result<Timestamp, SyntaxError> {
+    Timestamp::parse(text, clock::now(), &TimeZone::system(), Lean::Future)
+}
+
+fn work_dir(text: &str) -> Result<JobChange, SyntaxError> {
+    let path = std::path::absolute(text).map_err(|_| SyntaxError::not(text, "a folder"))?;
+    Ok(JobChange::WorkDir(path.into()))
+}
+
+fn time_limit(text: &str) -> Result<JobChange, SyntaxError> {
+    let (sign, length) = match text.split_at_checked(1) {
+        Some(("+", length)) => (1, length),
+        Some(("-", length)) => (-1, length),
+        _ => return Ok(JobChange::TimeLimit(text.parse()?)),
+    };
+    let seconds = duration::parse_seconds(length)?
+        .ok_or_else(|| SyntaxError::not(length, "a length to add or take"))?;
+    Ok(JobChange::TimeLimitBy(sign * ((seconds + 59) / 60)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(word: &str) -> Result<JobChange, String> {
+        change(Assignment::of(word)).map_err(|failure| failure.lines[0].clone())
+    }
+
+    #[test]
+    fn a_time_limit_is_set_or_moved() {
+        assert_eq!(
+            read("timelimit=2:00:00"),
+            Ok(JobChange::TimeLimit(TimeLimit::Minutes(120)))
+        );
+        assert_eq!(read("TimeLimit=+15"), Ok(JobChange::TimeLimitBy(15)));
+        assert_eq!(read("TimeLimit=-1"), Ok(JobChange::TimeLimitBy(-1)));
+        assert_eq!(read("TimeL-=1:00:00"), Ok(JobChange::TimeLimitBy(-60)));
+        assert!(read("TimeLimit=+UNLIMITED").is_err() && read("TimeLimit=é").is_err());
+    }
+
+    #[test]
+    fn an_empty_value_clears() {
+        assert_eq!(
+            read("Dependency="),
+            Ok(JobChange::Dependency(Default::default()))
+        );
+        assert_eq!(
+            read("Feature="),
+            Ok(Resources(ResourceChange::Constraint(None)))
+        );
+        assert_eq!(
+            read("ExcNodeList="),
+            Ok(Resources(ResourceChange::ExcludedNodes(Vec::new())))
+        );
+        assert_eq!(
+            read("Gres="),
+            Ok(Resources(ResourceChange::GresPerNode(Vec::new())))
+        );
+        assert_eq!(
+            read("ArrayTaskThrottle=0"),
+            Ok(JobChange::ArrayThrottle(None))
+        );
+    }
+
+    #[test]
+    fn a_key_that_is_unknown_ambiguous_or_refused_is_named() {
+        for word in ["Colour=red", "time=5", "BurstBuffer=x", "Nice+=1", "=1"] {
+            assert_eq!(
+                read(word),
+                Err(format!("Update of this parameter is not supported: {word}"))
+            );
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! `scontrol write batch_script`.
+
+use slalom_client::connect;
+use slalom_console::{Failure, output};
+use slalom_options::words::shortens;
+
+use super::jobs::job_id;
+use super::options::Options;
+
+pub fn write(options: &mut Options, words: &[String]) -> Result<u8, Failure> {
+    let (job, file) = match words {
+        [kind, ..] if shortens(kind, "config", 6) => {
+            return Err(Failure::error("write config is not supported").hint(
+                "`scontrol show config` and `scontrol show partition` print what is in force",
+            ));
+        }
+        [kind, ..] if !shortens(kind, "batch_script", 5) => {
+            return Err(Failure::bare(format_args!("invalid write argument:{kind}")));
+        }
+        [_, job, file @ ..] => (job_id(job)?, file.first()),
+        _ => return Err(Failure::bare("too few arguments for keyword:write").hint("name a job")),
+    };
+    let (script, _) = connect::client()?
+        .script(job.clone())
+        .map_err(|refusal| Failure::refused_bare("job script retrieval failed", &refusal))?;
+    let file = file.cloned().unwrap_or_else(|| format!("slurm-{job}.sh"));
+    if file == "-" {
+        output::print(&*script);
+        return Ok(0);
+    }
+    std::fs::write(&file, &*script)
+        .map_err(|cause| Failure::bare(format_args!("failed to open file `{file}`: {cause}")))?;
+    if !options.style.quiet {
+        output::line(format_args!("batch script for job {job} written to {file}"));
+    }
+    Ok(0)
+}

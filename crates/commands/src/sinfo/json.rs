@@ -1,0 +1,115 @@
+//! A line in the shape of `sinfo --json`.
+
+use serde_json::{Value, json};
+use slalom_console::Failure;
+use slalom_model::{Hardware, Node};
+use slalom_protocol::Cluster;
+use slalom_render::json::{self, Notation, infinite, number, optional, text};
+use slalom_render::node::{self, State};
+use slalom_render::partition::{self, PartitionView};
+use slalom_render::time::Clock;
+
+use super::fields::{FIELDS, free_memory, load};
+use super::lines::{self, Line};
+use super::options::Options;
+
+/// The columns by which nodes are merged: everything that a line gives only one value for.
+pub const MERGED_BY: &str = "Partition StateComplete Features Gres GresUsed AllocMem Comment Extra Reason TimeStamp \
+                             User CPUs SocketCoreThread Memory Disk Weight";
+
+pub fn print(
+    notation: Notation,
+    cluster: &Cluster,
+    options: &Options,
+    clock: &Clock,
+) -> Result<(), Failure> {
+    let partitions = partition::all(cluster);
+    let merged_by = MERGED_BY
+        .split_whitespace()
+        .filter_map(|name| FIELDS.named(name));
+    let lines = lines::merge(
+        &partitions,
+        &Vec::from_iter(merged_by.map(|field| &field.value)),
+        options,
+        clock,
+    );
+    // Describing a partition reads all its nodes, so it is done once rather than for each line.
+    let described: Vec<_> = partitions.iter().map(PartitionView::json).collect();
+    let describe = |line: &Line| describe(line, &described[line.of.position]);
+    json::print(
+        notation,
+        &cluster.about.cluster_name,
+        "sinfo",
+        &lines,
+        describe,
+        &[],
+    )
+}
+
+pub fn describe(line: &Line, partition: &Value) -> Value {
+    let first = line.first();
+    let bounds = |value: &dyn Fn(&Node) -> Option<u64>| {
+        let (minimum, maximum) = line.span(value).unwrap_or_default();
+        json!({"minimum": minimum, "maximum": maximum})
+    };
+    let hardware = |value: fn(&Hardware) -> u64| bounds(&|node| Some(value(&node.spec.hardware)));
+    let [nodes_allocated, nodes_idle, nodes_other, nodes] = line.node_counts();
+    let [cpus_allocated, cpus_idle, cpus_other, cpus] = line.cpu_counts();
+    let (cpus_each, memory) = (
+        hardware(|hardware| hardware.cpus.into()),
+        hardware(|hardware| hardware.memory.0),
+    );
+    let (least_free, most_free) = line.span(free_memory).unzip();
+    let features = text(first.map(|node| node.spec.features.join(",")));
+    let reason = first.and_then(|node| node.service.reason.as_ref());
+    json!({
+        "port": first.map_or(0, |node| node.spec.port),
+        "node": {"state": first.map_or(vec!["UNKNOWN"], |node| State::of(node).words())},
+        "nodes": {
+            "allocated": nodes_allocated,
+            "idle": nodes_idle,
+            "other": nodes_other,
+            "total": nodes,
+            "hostnames": [],
+            "addresses": [],
+            "nodes": line.nodes.iter().map(|node| node.spec.name.as_str()).collect::<Value>(),
+        },
+        "cpus": {
+            "allocated": cpus_allocated,
+            "idle": cpus_idle,
+            "other": cpus_other,
+            "total": cpus,
+            "minimum": cpus_each["minimum"],
+            "maximum": cpus_each["maximum"],
+            "load": bounds(&load),
+            "per_node": {"max": line.partition().max_cpus_per_node.map_or_else(infinite, number)},
+        },
+        "sockets": hardware(|hardware| hardware.sockets.into()),
+        "cores": hardware(|hardware| hardware.cores_per_socket.into()),
+        "threads": hardware(|hardware| hardware.threads_per_core.into()),
+        "disk": hardware(|hardware| hardware.tmp_disk.0),
+        "memory": {
+            "minimum": memory["minimum"],
+            "maximum": memory["maximum"],
+            "free": {"minimum": optional(least_free), "maximum": optional(most_free)},
+            "allocated": first.map_or(0, |node| node.used.memory.0),
+        },
+        "weight": bounds(&|node| Some(node.spec.weight.into())),
+        "features": {"total": features, "active": features},
+        "gres": {
+            "total": text(first.and_then(|node| node::gres(&node.spec.hardware))),
+            "used": text(first.and_then(node::gres_used)),
+        },
+        "cluster": "",
+        "comment": text(first.and_then(|node| node.service.comment.as_ref())),
+        "extra": text(first.and_then(|node| node.service.extra.as_ref())),
+        "reason": {
+            "description": text(reason.map(|reason| &reason.text)),
+            "time": json::seconds(reason.map(|reason| reason.at)),
+        },
+        "reservation": text(first.and_then(|node| Some(&node.reservation.as_ref()?.name))),
+        "reason_set_by_user": text(reason.map(|reason| &reason.user)),
+        "resource_spec": {"cpus": "", "memory": first.map_or(0, |node| node.spec.reserved_memory.0)},
+        "partition": partition,
+    })
+}

@@ -1,0 +1,232 @@
+//! sprio: the factors that make up each waiting job's priority.
+
+use std::ffi::OsString;
+
+use slalom_client::connect;
+use slalom_console::{Failure, output};
+use slalom_model::JobFilter;
+use slalom_model::accounting::{PriorityFactors, PriorityWeights, RankedJob};
+use slalom_options::{Operands, Table, Takes, advisory, flag, set, standard, valued};
+use slalom_protocol::{AccountingReply, AccountingRequest, unexpected_reply};
+use slalom_render::cell::Cell;
+use slalom_render::layout::{Field, Fields, Format, Layout};
+use slalom_render::names;
+use slalom_render::order::Order;
+use slalom_render::page::Page;
+
+use crate::sacct::job_list;
+
+#[derive(Default)]
+pub struct Options {
+    filter: JobFilter,
+    clusters: Option<String>,
+    format: Option<String>,
+    sort: Option<String>,
+    is_long: bool,
+    is_normalized: bool,
+    without_header: bool,
+    only_weights: bool,
+}
+
+const NO_FEDERATION: &str = "changes nothing, as there are no federations";
+
+#[rustfmt::skip]
+pub fn table() -> Table<Options> {
+    let rows = [
+        valued("clusters", "NAMES", "the cluster to ask, which must be this one",
+            |o: &mut Options, given| set(&mut o.clusters, Some(given.text()))).short('M').variables(&["SLURM_CLUSTERS"]),
+        valued("format", "FORMAT", "the columns, as in '%.10i %.10Y %.10F'",
+            |o: &mut Options, given| set(&mut o.format, Some(given.text()))).short('o').variables(&["SPRIO_FORMAT"]),
+        valued("jobs", "IDS", "only these jobs", |o: &mut Options, given| set(&mut o.filter.jobs, job_list(&given.text())?)).short('j'),
+        flag("long", "every factor", |o: &mut Options, _| set(&mut o.is_long, true)).short('l'),
+        flag("noheader", "no titles", |o: &mut Options, _| set(&mut o.without_header, true)).short('h'),
+        flag("norm", "the factors before their weights", |o: &mut Options, _| set(&mut o.is_normalized, true)).short('n'),
+        valued("partition", "NAMES", "only these partitions", |o: &mut Options, given| set(&mut o.filter.partitions, given.list())).short('p'),
+        valued("sort", "FIELDS", "the order, as in r,-y", |o: &mut Options, given| set(&mut o.sort, Some(given.text()))).short('S'),
+        valued("user", "NAMES", "only these users' jobs", |o: &mut Options, given| {
+            let id = |name: &String| names::user_id(name).ok_or_else(|| Failure::error(format_args!("Invalid user: {name}")));
+            set(&mut o.filter.users, given.list().iter().map(id).collect::<Result<_, _>>()?)
+        }).short('u').aliases(&["users"]),
+        flag("weights", "the weights, in place of jobs", |o: &mut Options, _| set(&mut o.only_weights, true)).short('w'),
+        flag("federation", NO_FEDERATION, |_, _| Ok(())),
+        flag("local", NO_FEDERATION, |_, _| Ok(())),
+        flag("sibling", NO_FEDERATION, |_, _| Ok(())),
+        advisory("verbose", Takes::Nothing, "there is nothing more to report").short('v'),
+    ];
+    Table {
+        usage: "[OPTIONS]",
+        summary: "Shows what the priority of each waiting job is made of.",
+        examples: &["sprio -S -y", "sprio -l -j 12"],
+        operands: Operands::Mixed,
+        misuse_status: 1,
+        rows: rows.into_iter().chain(standard(false)).collect(),
+    }
+}
+
+/// Without a job, it is the line of weights.
+#[derive(Clone, Copy)]
+struct Row<'a> {
+    ranked: Option<&'a RankedJob>,
+    weights: &'a PriorityWeights,
+    cluster: &'a str,
+}
+
+type Value = for<'a> fn(Row<'a>) -> Cell<'a>;
+
+impl<'a> Row<'a> {
+    fn of_job(self, value: impl FnOnce(&'a RankedJob) -> Cell<'a>) -> Cell<'a> {
+        self.ranked.map_or("".into(), value)
+    }
+
+    fn priority(self, ranked: &RankedJob) -> u32 {
+        self.weights.priority(&ranked.factors, ranked.job.spec.nice)
+    }
+
+    fn factor(
+        self,
+        weight: u32,
+        factor: fn(&PriorityFactors) -> f64,
+        is_weighted: bool,
+    ) -> Cell<'a> {
+        match self.ranked.map(|ranked| factor(&ranked.factors)) {
+            None => weight.into(),
+            Some(factor) if is_weighted => {
+                Cell::Number((factor * f64::from(weight)).round() as i64)
+            }
+            Some(factor) => Cell::ranked((factor * 1e9) as i64, format!("{factor:.7}")),
+        }
+    }
+
+    fn resources(self, is_weighted: bool) -> Cell<'a> {
+        let Some(ranked) = self.ranked else {
+            return self.weights.resources.to_string().into();
+        };
+        let each = self
+            .weights
+            .resources
+            .iter()
+            .zip(&ranked.factors.resources)
+            .filter(|(_, factor)| **factor != 0.0);
+        let each = each.map(|((name, weight), factor)| match is_weighted {
+            true => format!("{name}={:.0}", weight * factor),
+            false => format!("{name}={factor:.2}"),
+        });
+        each.collect::<Vec<_>>().join(",").into()
+    }
+}
+
+const fn field(letter: &'static str, title: &'static str, value: Value) -> Field<Value> {
+    Field {
+        letter,
+        names: "",
+        title,
+        value,
+    }
+}
+
+#[rustfmt::skip]
+const FIELDS: Fields<Value> = Fields {
+    unknown: "Invalid job format specification",
+    unknown_letter: None,
+    rows: &[
+        field("a", "AGE", |row| row.factor(row.weights.age, |own| own.age, false)),
+        field("A", "AGE", |row| row.factor(row.weights.age, |own| own.age, true)),
+        field("b", "ASSOC", |row| row.factor(row.weights.association, |own| own.association, false)),
+        field("B", "ASSOC", |row| row.factor(row.weights.association, |own| own.association, true)),
+        field("c", "CLUSTER", |row| row.cluster.into()),
+        field("f", "FAIRSHARE", |row| row.factor(row.weights.fair_share, |own| own.fair_share, false)),
+        field("F", "FAIRSHARE", |row| row.factor(row.weights.fair_share, |own| own.fair_share, true)),
+        field("i", "JOBID", |row| row.ranked.map_or("Weights".into(), |own| own.job.id.0.into())),
+        field("j", "JOBSIZE", |row| row.factor(row.weights.size, |own| own.size, false)),
+        field("J", "JOBSIZE", |row| row.factor(row.weights.size, |own| own.size, true)),
+        field("n", "QOSNAME", |row| row.of_job(|own| own.job.spec.qos.as_deref().unwrap_or_default().into())),
+        field("N", "NICE", |row| row.of_job(|own| Cell::Number(own.job.spec.nice.into()))),
+        field("o", "ACCOUNT", |row| row.of_job(|own| own.job.spec.account.as_deref().unwrap_or_default().into())),
+        field("p", "PARTITION", |row| row.factor(row.weights.partition, |own| own.partition, false)),
+        field("P", "PARTITION", |row| row.factor(row.weights.partition, |own| own.partition, true)),
+        field("q", "QOS", |row| row.factor(row.weights.qos, |own| own.qos, false)),
+        field("Q", "QOS", |row| row.factor(row.weights.qos, |own| own.qos, true)),
+        field("r", "PARTITION", |row| row.of_job(|own| own.partition.as_str().into())),
+        field("S", "SITE", |row| row.factor(1, |_| 0.0, true)),
+        field("t", "TRES", |row| row.resources(false)),
+        field("T", "TRES", |row| row.resources(true)),
+        field("u", "USER", |row| row.of_job(|own| own.job.owner.user.as_str().into())),
+        field("y", "PRIORITY", |row| row.of_job(|own| {
+            Cell::ranked(row.priority(own), format!("{:.14}", f64::from(row.priority(own)) / f64::from(u32::MAX)))
+        })),
+        field("Y", "PRIORITY", |row| row.of_job(|own| row.priority(own).into())),
+    ],
+};
+
+/// Without `--long`, only the factors that have a weight.
+fn default_format(options: &Options, weights: &PriorityWeights) -> String {
+    let (is_long, is_normalized) = (options.is_long, options.is_normalized);
+    let columns = [
+        ("%.15i %9r", "%.15i %9r", true),
+        ("%.8u %.8o", "%.8u %.8o", is_long),
+        ("%.10Y %.10S", "%10y", true),
+        ("%.10A", "%10a", is_long || weights.age > 0),
+        ("%.10B", "%10b", is_long || weights.association > 0),
+        ("%.10F", "%10f", is_long || weights.fair_share > 0),
+        ("%.10J", "%10j", is_long || weights.size > 0),
+        ("%.10P", "%10p", is_long || weights.partition > 0),
+        ("%.10n", "%10n", is_long),
+        ("%.10Q", "%10q", is_long || weights.qos > 0),
+        ("%.11N", "", is_long && !is_normalized),
+        ("%.20T", "%20t", is_long || !weights.resources.is_empty()),
+    ];
+    let shown = columns.into_iter().filter(|(.., is_shown)| *is_shown);
+    shown
+        .map(|(weighted, normalized, _)| if is_normalized { normalized } else { weighted })
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
+    let (mut options, operands) = table().parse(arguments)?;
+    for operand in operands {
+        options
+            .filter
+            .jobs
+            .extend(job_list(&operand.to_string_lossy())?);
+    }
+    let client = connect::client_for(options.clusters.as_deref())?;
+    let AccountingReply::Priorities(weights, jobs) =
+        client.accounting(AccountingRequest::Priorities(options.filter.clone()))?
+    else {
+        return Err(unexpected_reply().into());
+    };
+    let weights = weights.ok_or_else(|| {
+        Failure::bare("You are not running a supported priority plugin")
+            .then("(priority/basic).")
+            .then("Only 'priority/multifactor' is supported.")
+    })?;
+    if jobs.is_empty() && !options.only_weights && options.filter != JobFilter::default() {
+        output::line("Unable to find jobs matching user/id(s) specified");
+        return Ok(0);
+    }
+    let format = options
+        .format
+        .clone()
+        .unwrap_or_else(|| default_format(&options, &weights));
+    let layout = Layout::read(&Format::letters(&format), &FIELDS)?;
+    let order = Order::read(options.sort.as_deref().unwrap_or("i"), &FIELDS)?;
+    let row = |ranked| Row {
+        ranked,
+        weights: &weights,
+        cluster: &client.contact().cluster_name,
+    };
+    let mut rows: Vec<_> = if options.only_weights {
+        vec![row(None)]
+    } else {
+        jobs.iter().map(|own| row(Some(own))).collect()
+    };
+    rows.sort_by_cached_key(|row| order.keys(|value| value(*row)));
+    let mut page = Page::default();
+    if !options.without_header {
+        layout.header(&mut page);
+    }
+    rows.into_iter()
+        .for_each(|row| layout.line(&mut page, |field| (field.value)(row)));
+    Ok(0)
+}

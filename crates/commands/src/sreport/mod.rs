@@ -1,0 +1,180 @@
+//! sreport: history added up over a period, by account, user or size of job.
+
+mod question;
+mod reports;
+mod sheet;
+
+use std::ffi::OsString;
+
+use slalom_client::connect;
+use slalom_console::{Failure, output, prompt};
+use slalom_options::words::shortens;
+use slalom_options::{Operands, Table, Takes, advisory, flag, set, standard, valued};
+use slalom_protocol::{AccountingReply, AccountingRequest, unexpected_reply};
+use slalom_render::columns::{self, Layout};
+
+use question::Question;
+use sheet::Unit;
+
+#[derive(Default)]
+pub struct Options {
+    layout: Layout,
+    clusters: Option<String>,
+    unit: Unit,
+    resources: Vec<String>,
+    is_quiet: bool,
+}
+
+impl AsMut<Layout> for Options {
+    fn as_mut(&mut self) -> &mut Layout {
+        &mut self.layout
+    }
+}
+
+const ONE_CLUSTER: &str = "changes nothing, as there is one cluster";
+
+#[rustfmt::skip]
+pub fn table() -> Table<Options> {
+    let rows = [
+        flag("all_clusters", ONE_CLUSTER, |_, _| Ok(())).short('a'),
+        valued("cluster", "NAMES", "the cluster to ask, which must be this one",
+            |o: &mut Options, given| set(&mut o.clusters, Some(given.text()))).short('M').variables(&["SREPORT_CLUSTER"]),
+        flag("federation", ONE_CLUSTER, |_, _| Ok(())),
+        flag("local", ONE_CLUSTER, |_, _| Ok(())),
+        flag("quiet", "no hints", |o: &mut Options, _| set(&mut o.is_quiet, true)).short('Q'),
+        valued("time", "UNIT", "Seconds, Minutes, Hours, Percent, SecPer, MinPer or HourPer",
+            |o: &mut Options, given| set(&mut o.unit, Unit::named(&given.text())?)).short('t'),
+        valued("tres", "NAMES", "the resources to report, or ALL, in place of CPUs",
+            |o: &mut Options, given| set(&mut o.resources, given.list().iter().map(|name| name.to_lowercase()).collect()))
+            .short('T').variables(&["SREPORT_TRES"]),
+        advisory("verbose", Takes::Nothing, "there is nothing more to report").short('v'),
+    ];
+    Table {
+        usage: "[OPTIONS] cluster|user|job REPORT [Start=TIME] [End=TIME] [KEY=VALUE...]",
+        summary: "Adds up what was used in a period, by default yesterday.",
+        examples: &[
+            "sreport -t percent cluster Utilization Start=now-7days End=now",
+            "sreport -t hours -T gres/gpu cluster AccountUtilizationByUser Tree",
+            "sreport cluster UserUtilizationByAccount Accounts=physics",
+            "sreport user TopUsage TopCount=5",
+            "sreport job SizesByAccount Grouping=2,16,128",
+        ],
+        operands: Operands::Mixed,
+        misuse_status: 1,
+        rows: rows.into_iter().chain(columns::options()).chain(standard(true)).collect(),
+    }
+}
+
+const NO_WCKEYS: &str = "wckeys are not tracked";
+
+/// The kind of report, its name, and how many letters of that are enough.
+const REPORTS: &[(&str, &str, usize, Result<reports::Make, &str>)] = &[
+    (
+        "cluster",
+        "AccountUtilizationByUser",
+        1,
+        Ok(reports::by_account),
+    ),
+    (
+        "cluster",
+        "UserUtilizationByAccount UA",
+        2,
+        Ok(reports::by_user),
+    ),
+    ("cluster", "Utilization", 2, Ok(reports::utilization)),
+    (
+        "cluster",
+        "AccountUtilizationByQOS AQ",
+        2,
+        Err("usage is added up by account and user; `sacct --qos` lists the jobs"),
+    ),
+    (
+        "cluster",
+        "UserUtilizationByWckey UW WCKeyUtilizationByUser",
+        2,
+        Err(NO_WCKEYS),
+    ),
+    ("job", "SizesByAccount", 1, Ok(reports::sizes)),
+    (
+        "job",
+        "SizesByAccountAndWckey SizesByWckey",
+        8,
+        Err(NO_WCKEYS),
+    ),
+    (
+        "reservation resv",
+        "Utilization",
+        1,
+        Err("past reservations are not recorded"),
+    ),
+    ("user", "TopUsage", 1, Ok(reports::top)),
+];
+
+pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
+    let (mut options, operands) = table().parse(arguments)?;
+    let words: Vec<_> = operands
+        .iter()
+        .map(|word| word.to_string_lossy().into_owned())
+        .collect();
+    match words.split_first() {
+        Some((kind, rest)) => run(&mut options, kind, rest),
+        None => Ok(prompt::converse(prompt::is_exit, |kind, rest| {
+            run(&mut options, kind, rest)
+        })),
+    }
+}
+
+fn run(options: &mut Options, kind: &str, words: &[String]) -> Result<u8, Failure> {
+    let (name, words) = words
+        .split_first()
+        .map_or(("", words), |(name, rest)| (name.as_str(), rest));
+    let of_kind: Vec<_> = REPORTS
+        .iter()
+        .filter(|report| shortens(kind, report.0, 1))
+        .collect();
+    if of_kind.is_empty() {
+        match kind {
+            _ if shortens(kind, "time", 1) => options.unit = Unit::named(name)?,
+            _ if shortens(kind, "help", 2) => output::print(table().help()),
+            _ if shortens(kind, "version", 4) => {
+                output::line(format_args!("slurm {}", slalom_model::SLURM_VERSION))
+            }
+            _ => {
+                return Err(Failure::bare(format_args!("invalid keyword: {kind}"))
+                    .hint("a report is of cluster, user or job"));
+            }
+        }
+        return Ok(0);
+    }
+    let make = match of_kind
+        .iter()
+        .find(|(_, names, least, _)| shortens(name, names, *least))
+        .map(|report| report.3)
+    {
+        Some(Ok(make)) => make,
+        Some(Err(why)) => {
+            return Err(Failure::error(format_args!("{kind} {name} is not supported")).hint(why));
+        }
+        None => {
+            let names: Vec<_> = of_kind
+                .iter()
+                .filter_map(|report| report.3.ok().and(report.1.split(' ').next()))
+                .collect();
+            return Err(Failure::bare(format_args!("Not valid report {name}"))
+                .hint(format_args!("there are: {}", names.join(", "))));
+        }
+    };
+    let client = connect::client()?;
+    let (directory, about) = client.directory()?;
+    let question = Question::read(options, words, &about)?;
+    question
+        .clusters
+        .iter()
+        .try_for_each(|names| connect::check_clusters(&client, names))?;
+    let AccountingReply::Report(report) =
+        client.accounting(AccountingRequest::Report(question.filter()))?
+    else {
+        return Err(unexpected_reply().into());
+    };
+    make(&question, &report, &directory).print(&question)
+}

@@ -1,0 +1,191 @@
+//! sshare: each association's shares, what it has used, and the fair share that follows.
+
+use std::ffi::OsString;
+
+use nix::unistd::getuid;
+use slalom_client::connect;
+use slalom_console::Failure;
+use slalom_model::accounting::{BILLING, Limit, Shareholder};
+use slalom_options::{Operands, Table, Takes, advisory, flag, refused, set, standard, valued};
+use slalom_protocol::{About, ShareListing};
+use slalom_render::columns::{self, Field, Layout, Overflow};
+use slalom_render::page::Page;
+use slalom_render::tres::every_resource;
+use slalom_render::{names, tree};
+
+#[derive(Default)]
+pub struct Options {
+    layout: Layout,
+    accounts: Vec<String>,
+    users: Vec<String>,
+    all_users: bool,
+    only_users: bool,
+    clusters: Option<String>,
+    format: Option<String>,
+    is_long: bool,
+    with_partitions: bool,
+    lists_fields: bool,
+}
+
+impl AsMut<Layout> for Options {
+    fn as_mut(&mut self) -> &mut Layout {
+        &mut self.layout
+    }
+}
+
+#[rustfmt::skip]
+pub fn table() -> Table<Options> {
+    let rows = [
+        valued("accounts", "NAMES", "only these accounts", |o: &mut Options, given| {
+            o.accounts.extend(given.list().iter().map(|name| name.to_lowercase()));
+            Ok(())
+        }).short('A'),
+        flag("all", "every user, not only you", |o: &mut Options, _| set(&mut o.all_users, true)).short('a'),
+        valued("clusters", "NAMES", "the cluster to ask, which must be this one",
+            |o: &mut Options, given| set(&mut o.clusters, Some(given.text()))).short('M'),
+        valued("format", "FIELDS", "the columns, each as NAME or NAME%WIDTH",
+            |o: &mut Options, given| set(&mut o.format, Some(given.text()))).short('o'),
+        flag("helpformat", "list the fields", |o: &mut Options, _| set(&mut o.lists_fields, true)).short('e'),
+        flag("long", "more columns", |o: &mut Options, _| set(&mut o.is_long, true)).short('l'),
+        flag("partition", "a column for the partition", |o: &mut Options, _| set(&mut o.with_partitions, true)).short('m'),
+        valued("users", "NAMES", "these users, in place of you", |o: &mut Options, given| {
+            o.all_users |= given.text() == "-1";
+            o.users.extend(given.list().into_iter().map(|name| name.parse().map_or(name, names::user_name)));
+            Ok(())
+        }).short('u'),
+        flag("Users", "no lines for accounts", |o: &mut Options, _| set(&mut o.only_users, true)).short('U'),
+        advisory("verbose", Takes::Nothing, "there is nothing more to report").short('v'),
+        refused("json", Takes::Optional("VERSION"), "use --parsable2"),
+        refused("yaml", Takes::Optional("VERSION"), "use --parsable2"),
+    ];
+    Table {
+        usage: "[OPTIONS]",
+        summary: "Shows the shares of accounts and users, what they have used, and their fair share.",
+        examples: &["sshare -U", "sshare -a -l -A physics"],
+        operands: Operands::Mixed,
+        misuse_status: 1,
+        rows: rows.into_iter().chain(columns::options()).chain(standard(false)).collect(),
+    }
+}
+
+struct Row<'a> {
+    holder: &'a Shareholder,
+    about: &'a About,
+    indent: usize,
+}
+
+impl Row<'_> {
+    /// Nothing for root, which has no siblings to be compared with.
+    fn below_root(&self, value: impl ToString) -> String {
+        self.holder
+            .association
+            .parent
+            .as_ref()
+            .map(|_| value.to_string())
+            .unwrap_or_default()
+    }
+
+    fn each_resource(&self, count: impl Fn(&str) -> u64) -> String {
+        every_resource(self.about)
+            .map(|name| format!("{name}={}", count(name)))
+            .collect::<Vec<_>>()
+            .join(",")
+    }
+}
+
+type Value = fn(&Row) -> String;
+
+const fn field(name: &'static str, width: i16, overflow: Overflow, value: Value) -> Field<Value> {
+    Field {
+        name,
+        width,
+        overflow,
+        value,
+    }
+}
+
+fn fraction(number: f64) -> String {
+    format!("{number:.6}")
+}
+
+#[rustfmt::skip]
+const FIELDS: &[Field<Value>] = &[
+    field("Account", -20, Overflow::Marked, |row| " ".repeat(row.indent) + &row.holder.association.key.account),
+    field("Cluster", 10, Overflow::Marked, |row| row.about.cluster_name.clone()),
+    field("EffectvUsage", 13, Overflow::Whole, |row| fraction(row.holder.share.usage)),
+    field("FairShare", 10, Overflow::Whole, |row| row.holder.share.factor.map(fraction).unwrap_or_default()),
+    field("GrpTRESMins", 30, Overflow::Marked, |row| {
+        let budgets = row.holder.association.limits.of(Limit::GrpTresMins).into_iter().flat_map(|own| own.iter());
+        budgets.map(|(name, count)| format!("{name}={count}")).collect::<Vec<_>>().join(",")
+    }),
+    field("GrpTRESRaw", 30, Overflow::Marked, |row| row.each_resource(|name| (row.holder.consumption.used.get(name) / 60.0) as u64)),
+    field("ID", 6, Overflow::Whole, |row| row.holder.association.id.to_string()),
+    field("LevelFS", 10, Overflow::Whole, |row| row.holder.share.level.map(fraction).unwrap_or_default()),
+    field("NormShares", 11, Overflow::Whole, |row| fraction(row.holder.share.shares)),
+    field("NormUsage", 11, Overflow::Whole, |row| row.below_root(fraction(row.holder.share.usage_overall))),
+    field("Partition", 12, Overflow::Marked, |row| row.holder.association.key.partition.clone()),
+    field("RawShares", 10, Overflow::Whole, |row| row.below_root(row.holder.association.shares)),
+    field("RawUsage", 11, Overflow::Whole, |row| (row.holder.consumption.used.get(BILLING) as u64).to_string()),
+    field("TRESRunMins", 30, Overflow::Marked, |row| row.each_resource(|name| row.holder.consumption.minutes_left.get(name))),
+    field("User", 10, Overflow::Marked, |row| row.holder.association.key.user.clone()),
+];
+
+fn default_format(options: &Options, is_fair_tree: bool) -> String {
+    let columns = [
+        ("Account,User", true),
+        ("Partition", options.with_partitions),
+        ("RawShares,NormShares,RawUsage", true),
+        ("NormUsage", options.is_long),
+        ("EffectvUsage,FairShare", true),
+        ("LevelFS", options.is_long && is_fair_tree),
+        ("GrpTRESMins,TRESRunMins", options.is_long),
+    ];
+    columns
+        .into_iter()
+        .filter(|(_, is_shown)| *is_shown)
+        .map(|(names, _)| names)
+        .collect::<Vec<_>>()
+        .join(",")
+}
+
+pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
+    let options = table().parse_without_operands(arguments)?;
+    if options.lists_fields {
+        columns::list(FIELDS);
+        return Ok(0);
+    }
+    let client = connect::client_for(options.clusters.as_deref())?;
+    let users = match options.users.as_slice() {
+        _ if options.all_users => Vec::new(),
+        [] => vec![names::user_name(getuid().as_raw())],
+        named => named.to_vec(),
+    };
+    let ShareListing {
+        mut holders,
+        is_fair_tree,
+        about,
+        ..
+    } = client.shares(options.accounts.clone(), users)?;
+    holders.retain(|holder| !options.only_users || holder.association.key.is_user());
+    let columns = columns::choose(
+        FIELDS,
+        &options
+            .format
+            .clone()
+            .unwrap_or_else(|| default_format(&options, is_fair_tree)),
+    )?;
+    let mut page = Page::default();
+    options.layout.header(&columns, &mut page);
+    for (holder, indent) in holders.iter().zip(tree::depths(
+        holders.iter().map(|holder| &*holder.association),
+    )) {
+        page.push(options.layout.row(&columns, |value| {
+            value(&Row {
+                holder,
+                about: &about,
+                indent,
+            })
+        }));
+    }
+    Ok(0)
+}

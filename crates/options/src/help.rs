@@ -1,0 +1,64 @@
+//! `--help`, from the table.
+
+use std::fmt::Write;
+
+use slalom_console::output;
+
+use super::{Effect, Row, Table, Takes};
+
+const COLUMN: usize = 34;
+
+impl<T> Row<T> {
+    /// `-J, --job-name=NAME`.
+    pub fn spelling(&self) -> String {
+        let short = self
+            .short
+            .map_or("    ".to_owned(), |letter| format!("-{letter}, "));
+        match self.takes {
+            Takes::Nothing => format!("{short}--{}", self.long),
+            Takes::Required(value) => format!("{short}--{}={value}", self.long),
+            Takes::Optional(value) => format!("{short}--{}[={value}]", self.long),
+        }
+    }
+
+    /// Unless the option simply works, its status. Its `help` is then the reason.
+    pub fn limit(&self) -> Option<&'static str> {
+        match self.effect {
+            Effect::Advisory => Some("advisory"),
+            Effect::Refused => Some("refused"),
+            Effect::Works(_) | Effect::Help | Effect::Version => None,
+        }
+    }
+}
+
+impl<T> Table<T> {
+    pub fn help(&self) -> String {
+        let mut text = format!(
+            "Usage: {} {}\n\n{}\n\nOptions:\n",
+            output::name(),
+            self.usage,
+            self.summary
+        );
+        let (mut advisory, mut refused) = (Vec::new(), Vec::new());
+        for row in &self.rows {
+            match row.effect {
+                Effect::Advisory => advisory.push(format!("--{}", row.long)),
+                Effect::Refused => refused.push(format!("--{}", row.long)),
+                Effect::Works(_) | Effect::Help | Effect::Version => {
+                    let _ = writeln!(text, "  {:COLUMN$} {}", row.spelling(), row.help);
+                }
+            }
+        }
+        for (title, names) in [
+            ("Accepted without effect", advisory),
+            ("Not supported", refused),
+        ] {
+            if !names.is_empty() {
+                let lines: Vec<_> = names.chunks(5).map(|names| names.join(" ")).collect();
+                let _ = writeln!(text, "\n{title}:\n  {}", lines.join("\n  "));
+            }
+        }
+        let _ = writeln!(text, "\nExamples:\n  {}", self.examples.join("\n  "));
+        text
+    }
+}

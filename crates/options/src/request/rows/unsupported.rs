@@ -1,0 +1,94 @@
+//! Options for what Slalom does not do. Those that a job can do without draw a warning, and the rest are refused.
+
+use super::Request;
+use crate::Takes::{Nothing, Optional, Required};
+use crate::{Row, advisory, refused};
+
+const NO_BURST_BUFFERS: &str = "Slalom has no burst buffers; copy the files in the job itself";
+const NO_CONTAINERS: &str =
+    "Slalom starts no containers; run apptainer or podman in the job itself";
+const NO_RESERVED_CORES: &str = "a job cannot set cores aside for the system";
+const NO_BLOCKS: &str = "Slalom does not place jobs by network blocks";
+
+pub fn rows() -> Vec<Row<Request>> {
+    vec![
+        advisory(
+            "batch",
+            Required("FEATURES"),
+            "the script runs on the job's first node",
+        ),
+        advisory("consolidate-segments", Nothing, NO_BLOCKS),
+        advisory("core-spec", Required("COUNT"), NO_RESERVED_CORES).short('S'),
+        advisory("cpu-bind", Required("KIND"), "it is an option of srun").aliases(&["cpu_bind"]),
+        advisory(
+            "delay-boot",
+            Required("MINUTES"),
+            "nodes are never rebooted to change their features",
+        ),
+        advisory(
+            "gpu-freq",
+            Required("FREQUENCY"),
+            "Slalom leaves the clocks of GPUs alone",
+        ),
+        advisory(
+            "mem-update",
+            Required("MARGIN@DELAY"),
+            "a job keeps its memory until it ends",
+        ),
+        advisory(
+            "network",
+            Required("OPTIONS"),
+            "Slalom does not set up network hardware",
+        ),
+        advisory(
+            "oom-kill-step",
+            Optional("0|1"),
+            "a step that runs out of memory always ends whole",
+        ),
+        advisory("power", Required("FLAGS"), "Slalom does not cap power"),
+        advisory(
+            "profile",
+            Required("KINDS"),
+            "Slalom records each step's totals, not a time series",
+        ),
+        advisory(
+            "reboot",
+            Nothing,
+            "nodes are rebooted only by `scontrol reboot`",
+        ),
+        advisory("segment", Required("SIZE"), NO_BLOCKS),
+        advisory(
+            "resv-ports",
+            Optional("COUNT"),
+            "no ports are reserved; MPI programs find free ones",
+        ),
+        advisory("spread-segments", Nothing, NO_BLOCKS),
+        advisory("stepmgr", Nothing, "the controller manages every step"),
+        advisory("thread-spec", Required("COUNT"), NO_RESERVED_CORES),
+        refused("bb", Required("SPECIFICATION"), NO_BURST_BUFFERS),
+        refused("bbf", Required("FILE"), NO_BURST_BUFFERS),
+        refused(
+            "cluster-constraint",
+            Required("FEATURES"),
+            "Slalom has no federations of clusters",
+        ),
+        refused("container", Required("BUNDLE"), NO_CONTAINERS),
+        refused("container-id", Required("ID"), NO_CONTAINERS),
+        refused("container-type", Required("TYPE"), NO_CONTAINERS),
+        refused(
+            "mcs-label",
+            Required("LABEL"),
+            "Slalom has no security labels; --exclusive=user keeps others off",
+        ),
+        refused(
+            "resources",
+            Required("LIST"),
+            "Slalom has no hierarchical resources; licenses are counted",
+        ),
+        refused(
+            "x11",
+            Optional("NODES"),
+            "Slalom does not forward X11; use ssh -X to the job's node",
+        ),
+    ]
+}

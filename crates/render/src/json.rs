@@ -1,0 +1,249 @@
+//! `--json` and `--yaml`: the envelope round every answer, and the small objects that recur in them.
+
+use std::path::Path;
+
+use serde::ser::{Serialize, SerializeMap, Serializer};
+use serde_json::{Value, json};
+use slalom_console::{Failure, output};
+use slalom_model::{ExitStatus, SLURM_VERSION, Signal, TimeLimit, Timestamp};
+use slalom_options::Given;
+
+use super::page::Page;
+
+/// The version of Slurm's data parser whose shapes these are.
+const PARSER: &str = "v0.0.45";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Notation {
+    Json,
+    Yaml,
+}
+
+impl Notation {
+    /// From `--json` or `--yaml`.
+    pub fn chosen(given: &Given) -> Result<Self, Failure> {
+        check_parser(given).map(|()| {
+            if given.long == "yaml" {
+                Self::Yaml
+            } else {
+                Self::Json
+            }
+        })
+    }
+}
+
+/// For the optional value of `--json` and `--yaml`, which names a version of the shapes.
+pub fn check_parser(given: &Given) -> Result<(), Failure> {
+    match given.text().trim_start_matches("data_parser/") {
+        "" | "latest" | PARSER => Ok(()),
+        other if other.starts_with("v0.0.") => {
+            output::hint(given.locate(format_args!(
+                "the output has the shape of {PARSER}, the only one on offer"
+            )));
+            Ok(())
+        }
+        _ => Err(given.invalid(format_args!("the only shape on offer is {PARSER}"))),
+    }
+}
+
+/// Prints `{LIST: [...], MORE..., "meta": ..., "errors": [], "warnings": []}`, making each item only as it is written.
+pub fn print<T>(
+    notation: Notation,
+    cluster: &str,
+    list: &str,
+    items: &[T],
+    describe: impl Fn(&T) -> Value,
+    more: &[(&str, Value)],
+) -> Result<(), Failure> {
+    write(
+        notation,
+        Document {
+            cluster,
+            list,
+            items: Items(items, describe),
+            more,
+        },
+    )
+}
+
+/// For an answer that is one object rather than a list.
+pub fn print_one(
+    notation: Notation,
+    cluster: &str,
+    name: &str,
+    one: Value,
+    more: &[(&str, Value)],
+) -> Result<(), Failure> {
+    write(
+        notation,
+        Document {
+            cluster,
+            list: name,
+            items: one,
+            more,
+        },
+    )
+}
+
+fn write(notation: Notation, document: impl Serialize) -> Result<(), Failure> {
+    let unwritten = |cause: &dyn std::error::Error| {
+        Failure::error(format_args!("cannot write the output: {cause}"))
+    };
+    let mut page = Page::default();
+    match notation {
+        Notation::Json => {
+            serde_json::to_writer_pretty(&mut page, &document)
+                .map_err(|cause| unwritten(&cause))?;
+            page.push("\n");
+        }
+        Notation::Yaml => {
+            serde_norway::to_writer(&mut page, &document).map_err(|cause| unwritten(&cause))?
+        }
+    }
+    Ok(())
+}
+
+struct Document<'a, I> {
+    cluster: &'a str,
+    list: &'a str,
+    items: I,
+    more: &'a [(&'a str, Value)],
+}
+
+struct Items<'a, T, F>(&'a [T], F);
+
+impl<T, F: Fn(&T) -> Value> Serialize for Items<'_, T, F> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.iter().map(&self.1))
+    }
+}
+
+impl<I: Serialize> Serialize for Document<'_, I> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry(self.list, &self.items)?;
+        let closing = [
+            ("meta", meta(self.cluster)),
+            ("errors", json!([])),
+            ("warnings", json!([])),
+        ];
+        self.more
+            .iter()
+            .chain(&closing)
+            .try_for_each(|(key, value)| map.serialize_entry(key, value))?;
+        map.end()
+    }
+}
+
+fn meta(cluster: &str) -> Value {
+    let mut words = std::env::args_os();
+    let program = words
+        .next()
+        .and_then(|path| Some(Path::new(&path).file_name()?.to_owned()));
+    let command: Vec<_> = program
+        .into_iter()
+        .chain(words)
+        .map(|word| word.to_string_lossy().into_owned())
+        .collect();
+    json!({"command": command, "slurm": release(cluster)})
+}
+
+pub fn release(cluster: &str) -> Value {
+    let part = |place| SLURM_VERSION.split('.').nth(place);
+    let version = json!({"major": part(0), "micro": part(2), "minor": part(1)});
+    json!({"version": version, "release": SLURM_VERSION, "cluster": cluster})
+}
+
+/// For an object with more keys than `json!` can take.
+pub fn object<const KEYS: usize>(pairs: [(&str, Value); KEYS]) -> Value {
+    pairs.into_iter().collect()
+}
+
+/// Text that is not set is empty.
+pub fn text(text: Option<impl ToString>) -> Value {
+    text.map(|text| text.to_string()).unwrap_or_default().into()
+}
+
+/// `{"set": true, "infinite": false, "number": N}`.
+pub fn number(value: impl Into<Value>) -> Value {
+    json!({"set": true, "infinite": false, "number": value.into()})
+}
+
+pub fn unset() -> Value {
+    json!({"set": false, "infinite": false, "number": 0})
+}
+
+pub fn infinite() -> Value {
+    json!({"set": false, "infinite": true, "number": 0})
+}
+
+pub fn optional(value: Option<impl Into<Value>>) -> Value {
+    value.map_or_else(unset, number)
+}
+
+/// In minutes.
+pub fn limit(limit: TimeLimit) -> Value {
+    limit.minutes().map_or_else(infinite, number)
+}
+
+/// Seconds since the epoch, and zero for a moment that is not known.
+pub fn seconds(at: Option<Timestamp>) -> i64 {
+    at.filter(|at| *at != Timestamp::NEVER)
+        .map_or(0, Timestamp::seconds)
+}
+
+/// [`seconds`] as a [`number`].
+pub fn moment(at: Option<Timestamp>) -> Value {
+    number(seconds(at))
+}
+
+pub fn exit_code(exit: ExitStatus) -> Value {
+    let (status, code, signal) = match exit {
+        ExitStatus { code: 0, signal: 0 } => ("SUCCESS", Some(0), None),
+        ExitStatus { code, signal: 0 } => ("ERROR", Some(code), None),
+        ExitStatus { signal, .. } => ("SIGNALED", None, Some(signal)),
+    };
+    let name = signal
+        .map(|signal| Signal(signal.into()).to_string())
+        .unwrap_or_default();
+    json!({"status": [status], "return_code": optional(code), "signal": {"id": optional(signal), "name": name}})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use slalom_test_data::{assert_same_shape, recorded_json};
+
+    #[test]
+    fn the_envelope_is_the_recorded_one_in_either_notation() {
+        let more = [("last_update", moment(None))];
+        let document = Document {
+            cluster: "kit",
+            list: "nodes",
+            items: Items(&[] as &[Value], Clone::clone),
+            more: &more,
+        };
+        let as_json = serde_json::to_value(&document).unwrap();
+        assert_same_shape(&as_json, &recorded_json("node"), "");
+        assert_eq!(
+            serde_norway::from_str::<Value>(&serde_norway::to_string(&document).unwrap()).unwrap(),
+            as_json
+        );
+    }
+
+    #[test]
+    fn an_exit_is_a_code_or_a_signal() {
+        let (failed, killed) = (
+            exit_code(ExitStatus::code(3)),
+            exit_code(ExitStatus::signal(9)),
+        );
+        assert_eq!(
+            [&failed["status"], &failed["return_code"]],
+            [&json!(["ERROR"]), &number(3)]
+        );
+        assert_eq!(
+            [&killed["return_code"], &killed["signal"]],
+            [&unset(), &json!({"id": number(9), "name": "KILL"})]
+        );
+    }
+}

@@ -1,0 +1,405 @@
+//! The column formats of squeue and sinfo: `-o '%.18i %j'` and `-O jobid:.18,name`.
+
+use std::io::Write;
+
+use slalom_console::{Failure, output};
+use slalom_options::{Given, Origin, words};
+
+use super::cell::Cell;
+
+const NAMED_WIDTH: usize = 20;
+const MIN_FITTED_WIDTH: usize = 9;
+const MAX_WIDTH: usize = 1 << 16;
+
+/// A row in a command's table of fields. `V` says how to get its value.
+pub struct Field<V> {
+    /// For `-o` and `-S`; empty if it has none.
+    pub letter: &'static str,
+    /// For `-O` and `-S`, with blanks between them.
+    pub names: &'static str,
+    pub title: &'static str,
+    pub value: V,
+}
+
+pub struct Fields<V: 'static> {
+    pub rows: &'static [Field<V>],
+    /// Slurm's words before a letter or a name that is not in the table.
+    pub unknown: &'static str,
+    /// Where it has a line of another form for a letter.
+    pub unknown_letter: Option<&'static str>,
+}
+
+impl<V> Fields<V> {
+    pub fn lettered(&self, letter: char) -> Option<&'static Field<V>> {
+        self.rows
+            .iter()
+            .find(|field| field.letter.starts_with(letter))
+    }
+
+    pub fn named(&self, name: &str) -> Option<&'static Field<V>> {
+        self.rows.iter().find(|field| {
+            field
+                .names
+                .split_whitespace()
+                .any(|own| own.eq_ignore_ascii_case(name))
+        })
+    }
+
+    /// Like Slurm, the command complains and goes on with the other fields.
+    fn complain(&self, name: &str) {
+        let names = self
+            .rows
+            .iter()
+            .flat_map(|field| field.names.split_whitespace());
+        if let Some(near) = words::nearest(name, names).filter(|_| (3..40).contains(&name.len())) {
+            output::hint(format_args!("did you mean {near}?"));
+        }
+        output::error(format_args!("{}: {name}", self.unknown));
+    }
+}
+
+/// The value of `-o` or of `-O`, not yet read: which fields there are depends on other options.
+#[derive(Clone, Debug)]
+pub struct Format {
+    text: String,
+    pub by_name: bool,
+    /// On the command line, rather than in a variable.
+    pub typed: bool,
+}
+
+impl Format {
+    pub fn letters(text: &str) -> Self {
+        Self {
+            text: text.to_owned(),
+            by_name: false,
+            typed: false,
+        }
+    }
+
+    /// Takes `-o` or `-O`. Either replaces a variable's format, but they cannot both be typed.
+    pub fn choose(chosen: &mut Option<Self>, given: &Given) -> Result<(), Failure> {
+        let format = Self {
+            text: given.text(),
+            by_name: given.long == "Format",
+            typed: given.origin == Origin::CommandLine,
+        };
+        match chosen
+            .as_ref()
+            .filter(|earlier| earlier.by_name != format.by_name)
+        {
+            Some(earlier) if earlier.typed => {
+                return Err(Failure::error(
+                    "-O (--Format) is incompatible with -o (--format)",
+                ));
+            }
+            Some(_) if !format.typed => {}
+            _ => *chosen = Some(format),
+        }
+        Ok(())
+    }
+}
+
+pub struct Layout<V: 'static> {
+    columns: Vec<Column<V>>,
+}
+
+struct Column<V: 'static> {
+    /// `None` for text alone.
+    field: Option<&'static Field<V>>,
+    /// Zero takes what the value needs. Any other width pads or cuts.
+    width: usize,
+    /// `%#P`: as wide as the widest value.
+    fitted: bool,
+    right: bool,
+    suffix: String,
+}
+
+impl<V> Column<V> {
+    fn text(text: String) -> Self {
+        Self {
+            field: None,
+            width: 0,
+            fitted: false,
+            right: false,
+            suffix: text,
+        }
+    }
+
+    /// Reads `[.][WIDTH]`, and gives the rest too.
+    fn sized(text: &str) -> Result<(Self, &str), Failure> {
+        let (right, text) = text
+            .strip_prefix('.')
+            .map_or((false, text), |rest| (true, rest));
+        let (digits, rest) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
+        let width = if digits.is_empty() {
+            Some(0)
+        } else {
+            digits.parse().ok().filter(|width| *width <= MAX_WIDTH)
+        };
+        let width = width.ok_or_else(|| {
+            Failure::error(format_args!("Invalid field width: {digits}")).hint(format_args!(
+                "a column may be at most {MAX_WIDTH} characters wide"
+            ))
+        })?;
+        Ok((
+            Self {
+                width,
+                right,
+                ..Self::text(String::new())
+            },
+            rest,
+        ))
+    }
+
+    fn write(&self, line: &mut Vec<u8>, cell: &Cell) {
+        let text = cell.text();
+        let text = &*output::printable(&text);
+        if self.width == 0
+            || (self.right && matches!(cell, Cell::Length(_)) && text.len() > self.width)
+        {
+            return line.extend_from_slice(text.as_bytes());
+        }
+        let end = (text.len() > self.width)
+            .then(|| text.char_indices().nth(self.width))
+            .flatten();
+        let kept = end.map_or(text, |(end, _)| &text[..end]);
+        let padding = self.width - kept.chars().count();
+        let (before, after) = if self.right {
+            (padding, 0)
+        } else {
+            (0, padding)
+        };
+        line.resize(line.len() + before, b' ');
+        line.extend_from_slice(kept.as_bytes());
+        line.resize(line.len() + after, b' ');
+    }
+}
+
+impl<V> Layout<V> {
+    pub fn read(format: &Format, fields: &Fields<V>) -> Result<Self, Failure> {
+        let columns = match (format.by_name, format.text.as_str()) {
+            (false, all) if all.eq_ignore_ascii_case("%all") => every_letter(fields),
+            (true, all) if all.eq_ignore_ascii_case("all") => every_letter(fields),
+            (false, text) => by_letter(text, fields)?,
+            (true, text) => by_name(text, fields)?,
+        };
+        Ok(Self { columns })
+    }
+
+    pub fn fields(&self) -> impl Iterator<Item = &'static Field<V>> + '_ {
+        self.columns.iter().filter_map(|column| column.field)
+    }
+
+    /// Sets the width of each `%#` column, given the longest of a field's values.
+    pub fn fit(&mut self, longest: impl Fn(&V) -> usize) {
+        for column in self.columns.iter_mut().filter(|column| column.fitted) {
+            column.width = column
+                .field
+                .map_or(0, |field| longest(&field.value).max(MIN_FITTED_WIDTH));
+        }
+    }
+
+    pub fn header(&self, out: &mut impl Write) {
+        self.line(out, |field| field.title.into());
+    }
+
+    /// Values are made printable. The text round them is the reader's own, and passes as it is.
+    pub fn line<'a>(&self, out: &mut impl Write, value: impl Fn(&Field<V>) -> Cell<'a>) {
+        let mut line = Vec::with_capacity(128);
+        for column in &self.columns {
+            if let Some(field) = column.field {
+                column.write(&mut line, &value(field));
+            }
+            line.extend_from_slice(column.suffix.as_bytes());
+        }
+        line.push(b'\n');
+        let _ = out.write_all(&line);
+    }
+}
+
+fn every_letter<V>(fields: &Fields<V>) -> Vec<Column<V>> {
+    let lettered = ('a'..='z')
+        .chain('A'..='Z')
+        .filter_map(|letter| fields.lettered(letter));
+    let mut columns: Vec<_> = lettered
+        .map(|field| Column {
+            field: Some(field),
+            ..Column::text("|".into())
+        })
+        .collect();
+    columns
+        .last_mut()
+        .into_iter()
+        .for_each(|last| last.suffix.clear());
+    columns
+}
+
+fn by_letter<V>(format: &str, fields: &Fields<V>) -> Result<Vec<Column<V>>, Failure> {
+    let mut pieces = format.split('%');
+    let mut columns = vec![Column::text(pieces.next().unwrap_or_default().to_owned())];
+    for piece in pieces.filter(|piece| !piece.is_empty()) {
+        let (column, rest) = Column::sized(piece)?;
+        let (fitted, rest) = rest
+            .strip_prefix('#')
+            .map_or((false, rest), |rest| (true, rest));
+        let (letter, suffix) = rest.split_at(rest.chars().next().map_or(0, char::len_utf8));
+        columns.push(
+            match letter.chars().find_map(|letter| fields.lettered(letter)) {
+                Some(field) => Column {
+                    field: Some(field),
+                    fitted,
+                    suffix: suffix.to_owned(),
+                    ..column
+                },
+                None => {
+                    match fields.unknown_letter {
+                        Some(words) => output::complain(format_args!("{words}: {letter}")),
+                        None => fields.complain(letter),
+                    }
+                    Column::text(format!("%{piece}"))
+                }
+            },
+        );
+    }
+    Ok(columns)
+}
+
+fn by_name<V>(format: &str, fields: &Fields<V>) -> Result<Vec<Column<V>>, Failure> {
+    let mut columns = Vec::new();
+    for item in format.split(',').filter(|item| !item.is_empty()) {
+        let (name, column) = match item.split_once(':') {
+            None => (
+                item,
+                Column {
+                    width: NAMED_WIDTH,
+                    ..Column::text(String::new())
+                },
+            ),
+            // A negative width means the whole value and a blank.
+            Some((name, size)) if size.parse::<i64>().is_ok_and(|width| width < 0) => {
+                (name, Column::text(" ".into()))
+            }
+            Some((name, size)) => {
+                let (column, suffix) = Column::sized(size)?;
+                (
+                    name,
+                    Column {
+                        suffix: suffix.to_owned(),
+                        ..column
+                    },
+                )
+            }
+        };
+        match fields.named(name.trim()) {
+            Some(field) => columns.push(Column {
+                field: Some(field),
+                ..column
+            }),
+            None => fields.complain(name),
+        }
+    }
+    Ok(columns)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::super::order::Order;
+    use super::*;
+
+    const FIELDS: Fields<&str> = Fields {
+        rows: &[
+            Field {
+                letter: "j",
+                names: "Name JobName",
+                title: "NAME",
+                value: "潮汐 model",
+            },
+            Field {
+                letter: "k",
+                names: "Comment",
+                title: "COMMENT",
+                value: "a\x1b[2J\nb",
+            },
+        ],
+        unknown: "Invalid job format specification",
+        unknown_letter: None,
+    };
+
+    fn shown(text: &str, by_name: bool) -> String {
+        let mut layout = Layout::read(
+            &Format {
+                text: text.into(),
+                by_name,
+                typed: true,
+            },
+            &FIELDS,
+        )
+        .unwrap();
+        let mut out = Vec::new();
+        layout.fit(|value| value.chars().count());
+        layout.header(&mut out);
+        layout.line(&mut out, |field| field.value.into());
+        String::from_utf8(out).unwrap()
+    }
+
+    #[test]
+    fn widths_count_characters() {
+        assert_eq!(
+            shown("[%3j][%.9j][%#j]", false),
+            "[NAM][     NAME][NAME     ]\n[潮汐 ][ 潮汐 model][潮汐 model ]\n"
+        );
+    }
+
+    #[test]
+    fn the_readers_separators_pass_and_the_owners_control_characters_do_not() {
+        assert_eq!(
+            shown("comment:\x1f,NAME:.2", true),
+            "COMMENT\x1fNA\na\\u{1b}[2J\\nb\x1f潮汐\n"
+        );
+    }
+
+    #[test]
+    fn names_are_twenty_wide_unless_a_colon_follows() {
+        assert_eq!(
+            shown("jobname,name:-1,nothing,name:", true).lines().next(),
+            Some("NAME                NAME NAME")
+        );
+    }
+
+    #[test]
+    fn stray_percent_signs_are_dropped_and_unknown_letters_kept() {
+        assert_eq!(
+            shown("%%j %é|%5%", false).lines().next(),
+            Some("NAME %é|%5")
+        );
+        assert_eq!(shown("%all", false).lines().next(), Some("NAME|COMMENT"));
+    }
+
+    #[test]
+    fn a_huge_width_is_refused() {
+        assert!(Layout::read(&Format::letters("%99999999999999999999999j"), &FIELDS).is_err());
+    }
+
+    fn seeded() -> ProptestConfig {
+        ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn any_format_gives_a_line_a_row(text in "(%|%\\.|[0-9]|[jk#é:, -]|name|comment){0,8}", by_name: bool) {
+            if Layout::read(&Format { text: text.clone(), by_name, typed: true }, &FIELDS).is_ok() {
+                prop_assert_eq!(shown(&text, by_name).matches('\n').count(), 2);
+            }
+            let _ = Order::read(&text, &FIELDS);
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! What squeue and sinfo do round their tables: the lines above them, and `--iterate`.
+
+use std::time::Duration;
+
+use slalom_console::{Failure, output};
+use slalom_options::Given;
+
+use super::layout::Format;
+use super::time::Clock;
+
+#[derive(Default)]
+pub struct Frame {
+    pub no_header: bool,
+    pub long: bool,
+    /// The value of `-M`.
+    pub clusters: Option<String>,
+    interval: Option<Duration>,
+}
+
+impl Frame {
+    pub fn iterate(&mut self, given: &Given) -> Result<(), Failure> {
+        let seconds = given
+            .text()
+            .parse::<u32>()
+            .ok()
+            .filter(|seconds| *seconds > 0)
+            .ok_or_else(|| {
+                Failure::error(format_args!("--iterate={}", given.text()))
+                    .hint("--iterate takes a number of seconds")
+            })?;
+        self.interval = Some(Duration::from_secs(seconds.into()));
+        Ok(())
+    }
+
+    pub fn check(&self, format: Option<&Format>) -> Result<(), Failure> {
+        if self.long && format.is_some_and(|format| format.typed && !format.by_name) {
+            return Err(Failure::fatal(
+                "Options -o(--format) and -l(--long) are mutually exclusive. Please remove one and retry.",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Reports once, or again and again until the command is interrupted.
+    pub fn repeat(&self, mut report: impl FnMut() -> Result<(), Failure>) -> Result<u8, Failure> {
+        loop {
+            report()?;
+            let Some(interval) = self.interval else {
+                return Ok(0);
+            };
+            output::line("");
+            std::thread::sleep(interval);
+        }
+    }
+
+    pub fn open_table(&self, clock: &Clock, cluster: &str) {
+        if !self.no_header && (self.long || self.interval.is_some()) {
+            output::line(clock.banner());
+        }
+        if !self.no_header && self.clusters.is_some() {
+            output::line(format_args!("CLUSTER: {cluster}"));
+        }
+    }
+}

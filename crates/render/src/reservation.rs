@@ -1,0 +1,196 @@
+//! A reservation in Slurm's words: the parts of its record, its line in `sinfo -T`, and its JSON.
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+use slalom_console::{Failure, output};
+use slalom_model::{Hardware, IndexSet, Reservation, ReservedNode, Timestamp, duration, hostlist};
+use slalom_protocol::Cluster;
+
+use super::cell::joined;
+use super::json::{self, Notation, moment, optional, text};
+use super::time::Clock;
+
+pub struct ReservationView<'a> {
+    pub reservation: &'a Reservation,
+    /// Those that still exist.
+    nodes: Vec<(&'a ReservedNode, &'a Hardware)>,
+}
+
+pub fn all(cluster: &Cluster) -> Vec<ReservationView<'_>> {
+    let hardware: HashMap<_, _> = cluster
+        .nodes
+        .iter()
+        .map(|node| (&node.spec.name, &node.spec.hardware))
+        .collect();
+    let mut views = Vec::new();
+    for reservation in &cluster.reservations {
+        let nodes = reservation
+            .nodes
+            .iter()
+            .filter_map(|on| Some((on, *hardware.get(&on.name)?)))
+            .collect();
+        views.push(ReservationView { reservation, nodes });
+    }
+    views
+}
+
+fn cpus((on, hardware): &(&ReservedNode, &Hardware)) -> u32 {
+    on.cpus.as_ref().map_or(hardware.cpus, IndexSet::len)
+}
+
+impl ReservationView<'_> {
+    pub fn node_list(&self) -> Option<String> {
+        (!self.nodes.is_empty()).then(|| hostlist::fold(self.nodes.iter().map(|(on, _)| &on.name)))
+    }
+
+    pub fn node_count(&self) -> u32 {
+        self.nodes.len() as u32
+    }
+
+    pub fn core_count(&self) -> u32 {
+        self.nodes
+            .iter()
+            .map(|node| cpus(node) / node.1.cpus_per_core())
+            .sum()
+    }
+
+    /// The cores' numbers, for each node that it has only part of.
+    pub fn cores(&self) -> impl Iterator<Item = (&str, IndexSet)> {
+        self.nodes.iter().filter_map(|(on, hardware)| {
+            Some((
+                on.name.as_str(),
+                on.cpus
+                    .as_ref()?
+                    .iter()
+                    .map(|cpu| cpu / hardware.cpus_per_core())
+                    .collect(),
+            ))
+        })
+    }
+
+    pub fn tres(&self) -> Option<String> {
+        let cpus = Some(self.nodes.iter().map(cpus).sum::<u32>())
+            .filter(|count| *count > 0)
+            .map(|count| format!("cpu={count}"));
+        let licenses = self
+            .reservation
+            .licenses
+            .iter()
+            .map(|own| format!("license/{}={}", own.name, own.count));
+        joined(cpus.into_iter().chain(licenses))
+    }
+
+    pub fn flags(&self) -> String {
+        let purge = self
+            .reservation
+            .purge_seconds
+            .map(|seconds| format!("PURGE_COMP={}", duration::long(seconds.into())));
+        joined(
+            self.reservation
+                .flags
+                .iter()
+                .map(|flag| flag.name().to_owned())
+                .chain(purge),
+        )
+        .unwrap_or_default()
+    }
+
+    pub fn state(&self, now: Timestamp) -> &'static str {
+        if self.reservation.period.contains(now) {
+            "ACTIVE"
+        } else {
+            "INACTIVE"
+        }
+    }
+
+    pub fn json(&self) -> Value {
+        let own = self.reservation;
+        let flags = own
+            .flags
+            .iter()
+            .map(|flag| flag.name().trim_end_matches("_END"));
+        let cores = self
+            .cores()
+            .map(|(node, cores)| json!({"node": node, "core": cores.to_string()}));
+        json!({
+            "accounts": text(joined(own.accounts.signed())),
+            "burst_buffer": "",
+            "core_count": self.core_count(),
+            "core_specializations": cores.collect::<Value>(),
+            "end_time": moment(Some(own.period.end)),
+            "features": text(own.features.as_ref()),
+            "flags": flags.chain(own.purge_seconds.map(|_| "PURGE_COMP")).collect::<Value>(),
+            "groups": own.groups.join(","),
+            "licenses": text(joined(&own.licenses)),
+            "max_start_delay": 0,
+            "name": own.name,
+            "node_count": self.node_count(),
+            "node_list": text(self.node_list()),
+            "partition": text(own.partition.as_ref()),
+            "purge_completed": {"time": optional(own.purge_seconds)},
+            "start_time": moment(Some(own.period.start)),
+            "tres": text(self.tres()),
+            "users": text(joined(own.users.signed())),
+        })
+    }
+}
+
+pub fn print_json(
+    notation: Notation,
+    cluster: &Cluster,
+    views: &[ReservationView],
+    now: Timestamp,
+) -> Result<(), Failure> {
+    let times = [("last_update", moment(Some(now)))];
+    json::print(
+        notation,
+        &cluster.about.cluster_name,
+        "reservations",
+        views,
+        ReservationView::json,
+        &times,
+    )
+}
+
+/// `sinfo -T`.
+pub fn print_table(views: &[ReservationView], has_header: bool, clock: &Clock) {
+    if views.is_empty() {
+        return output::line("No reservations in the system");
+    }
+    let width = views
+        .iter()
+        .map(|view| view.reservation.name.chars().count())
+        .fold("RESV_NAME".len(), usize::max);
+    let line = |[name, state, start, end, length, nodes]: [&str; 6]| {
+        output::line(format_args!(
+            "{name:width$}  {state:>8}  {start:>19}  {end:>19}  {length:>11}  {nodes}"
+        ));
+    };
+    if has_header {
+        line([
+            "RESV_NAME",
+            "STATE",
+            "START_TIME",
+            "END_TIME",
+            "DURATION",
+            "NODELIST",
+        ]);
+    }
+    for view in views {
+        let (own, nodes) = (
+            view.reservation,
+            view.node_list()
+                .unwrap_or_else(|| super::cell::NULL.to_owned()),
+        );
+        let [start, end] = [own.period.start, own.period.end].map(|at| clock.show(at));
+        line([
+            &own.name,
+            view.state(clock.now),
+            &start,
+            &end,
+            &duration::long(own.period.seconds()),
+            &nodes,
+        ]);
+    }
+}

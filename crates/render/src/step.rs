@@ -1,0 +1,150 @@
+//! Running steps, for `squeue --steps` and `scontrol show step`.
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+use slalom_console::Failure;
+use slalom_model::{Distribution, Job, JobId, JobRef, Resources, Step, StepSpec, TimeLimit};
+use slalom_protocol::Listing;
+
+use super::job::{self, JobView, Scene};
+use super::job_json::step_id;
+use super::json::{self, Notation, moment, number, optional, text};
+use super::tres::{BILLING, Tres};
+
+#[derive(Clone, Copy)]
+pub struct StepView<'a> {
+    pub step: &'a Step,
+    pub of: JobView<'a>,
+}
+
+/// The listing's steps that `wanted` names, or all of them if it is empty.
+pub fn select<'a>(listing: &'a Listing, wanted: &[JobRef], scene: &'a Scene) -> Vec<StepView<'a>> {
+    let jobs: HashMap<JobId, &Job> = listing.jobs.iter().map(|job| (job.id, &**job)).collect();
+    let views = listing.steps.iter().filter_map(|step| {
+        let job = jobs.get(&step.key.attempt.job)?;
+        Some(StepView {
+            step,
+            of: JobView::new(job, scene),
+        })
+    });
+    let is_named = |view: &StepView| {
+        wanted.iter().any(|name| {
+            name.touches(view.of.job) && name.step.is_none_or(|step| step == view.step.key.step)
+        })
+    };
+    // The controller has already picked the jobs.
+    let whole_jobs = wanted.iter().all(|name| name.step.is_none());
+    views.filter(|view| whole_jobs || is_named(view)).collect()
+}
+
+/// What to ask the controller for, in order to find these steps.
+pub fn jobs_of(steps: &[JobRef]) -> Vec<JobRef> {
+    steps
+        .iter()
+        .map(|step| JobRef {
+            step: None,
+            ..step.clone()
+        })
+        .collect()
+}
+
+pub fn distribution_name(step: &Step) -> &'static str {
+    match step.distribution {
+        Distribution::Block => "Block",
+        Distribution::Cyclic => "Cyclic",
+        Distribution::Plane(_) => "Plane",
+        Distribution::Arbitrary => "Arbitrary",
+    }
+}
+
+impl<'a> StepView<'a> {
+    /// `12.0`, or `12_3.batch` in an array. A heterogeneous job's component goes by its own id here.
+    pub fn label(self) -> String {
+        match self.of.job.components {
+            Some(_) => self.step.key.to_string(),
+            None => format!("{}.{}", self.of.label(), self.step.key.step),
+        }
+    }
+
+    pub fn spec(self) -> Option<&'a StepSpec> {
+        self.step.spec.as_deref()
+    }
+
+    /// Something that srun asked for. The batch step asks for nothing.
+    pub fn asked(self, request: impl Fn(&Resources) -> Option<String>) -> Option<String> {
+        request(&self.spec()?.resources)
+    }
+
+    pub fn time_limit(self) -> TimeLimit {
+        self.spec()
+            .and_then(|spec| spec.time_limit)
+            .unwrap_or_default()
+    }
+
+    pub fn elapsed_seconds(self) -> i64 {
+        self.step.elapsed_seconds(self.of.scene.clock.now)
+    }
+
+    pub fn tres(self) -> String {
+        let scene = self.of.scene;
+        Tres::of(&self.step.totals(), &[], &scene.about.tracked_resources)
+            .without(BILLING)
+            .by_name(scene.sizes)
+    }
+
+    pub fn distribution(self) -> &'static str {
+        distribution_name(self.step)
+    }
+
+    fn json(self) -> Value {
+        let (step, job, totals) = (self.step, self.of.job, self.step.totals());
+        let asked = |request: fn(&Resources) -> Option<String>| text(self.asked(request));
+        json!({
+            "array": {"job_id": job.array.as_ref().map_or(0, |array| array.id.0), "task_id": optional(self.of.task)},
+            "cluster": self.of.scene.about.cluster_name,
+            "cpus_per_tres": asked(job::cpus_per_tres),
+            "id": step.key.to_string(),
+            "step_id": step_id(job, Some(step)),
+            "job_name": job.spec.name,
+            "mem_per_tres": asked(job::memory_per_tres),
+            "name": step.name(),
+            "nodes": step.node_list(),
+            "number_cpus": totals.cpus,
+            "number_tasks": totals.tasks,
+            "partition": self.of.partition(),
+            "time_running": number(self.elapsed_seconds()),
+            "srun": {
+                "host": text(self.spec().map(|spec| &spec.submit_host)),
+                "pid": self.spec().map_or(0, |spec| spec.submit_pid),
+            },
+            "start_time": moment(Some(step.started_at)),
+            "state": [step.phase().name()],
+            "submit_line": text(self.spec().map(|spec| &spec.submit_line)),
+            "task": {"distribution": self.distribution()},
+            "time_limit": json::limit(self.time_limit()),
+            "tres": {
+                "allocation": self.tres(),
+                "per": {
+                    "step": asked(|resources| job::gres_list(&resources.gres_per_job)),
+                    "node": asked(|resources| job::gres_list(&resources.gres_per_node)),
+                    "socket": asked(|resources| job::gres_list(&resources.gres_per_socket)),
+                    "task": asked(job::tres_per_task),
+                },
+            },
+            "user": job.owner.user,
+        })
+    }
+}
+
+pub fn print_json(notation: Notation, steps: &[StepView], scene: &Scene) -> Result<(), Failure> {
+    let times = [("last_update", moment(Some(scene.clock.now)))];
+    json::print(
+        notation,
+        &scene.about.cluster_name,
+        "steps",
+        steps,
+        |step| step.json(),
+        &times,
+    )
+}

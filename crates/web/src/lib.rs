@@ -1,0 +1,7 @@
+//! The HTTP servers: Slurm's REST interface, and the dashboard that is served on top of it.
+//!
+//! Both are clients of the controller like any command, and pass on their caller's token. HTTP
+//! requests come in, and JSON goes out. Start reading at `slurmrestd/routes.rs`.
+
+pub mod dashboard;
+pub mod slurmrestd;
