@@ -115,6 +115,22 @@ impl JobFilter {
         }
     }
 
+    /// How many values [`Self::admits`] may have to compare one job with.
+    pub fn value_count(&self) -> usize {
+        self.users.len()
+            + self.groups.len()
+            + self.names.len()
+            + self.partitions.len()
+            + self.accounts.len()
+            + self.qos.len()
+            + self.phases.len()
+            + self.nodes.len()
+            + self.reservations.len()
+            + self.licenses.len()
+            + self.notes.len()
+            + self.associations.len()
+    }
+
     /// Everything but `jobs`, which callers answer from an index.
     pub fn admits(&self, job: &Job) -> bool {
         let holds = |node: &String| {

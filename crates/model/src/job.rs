@@ -63,6 +63,14 @@ pub struct Owner {
     pub group: String,
 }
 
+/// What can be changed of an array as a whole. It is stored once, not in each task's record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct ArraySettings {
+    /// The most tasks that may run at once.
+    #[n(0)]
+    pub throttle: Option<u32>,
+}
+
 /// A record's place in its array.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct ArrayPart {
@@ -71,6 +79,8 @@ pub struct ArrayPart {
     pub id: JobId,
     #[n(1)]
     pub tasks: ArrayTasks,
+    /// A copy of [`ArraySettings::throttle`] in a job that is shown or is in history. It is `None` in
+    /// the scheduler's own records.
     #[n(2)]
     pub throttle: Option<u32>,
     /// These four describe the array as it was submitted.
@@ -288,6 +298,16 @@ impl Job {
         matches!(self.state, JobState::Pending { .. })
     }
 
+    /// Whether it is completing, and will wait again afterwards.
+    pub fn is_being_requeued(&self) -> bool {
+        matches!(self.state, JobState::Completing { requeue: true, .. })
+    }
+
+    /// Whether it may be run again, as after the failure of a node.
+    pub fn may_requeue(&self) -> bool {
+        self.spec.requeue == Some(true)
+    }
+
     pub fn is_ended(&self) -> bool {
         matches!(self.state, JobState::Ended { .. })
     }
@@ -346,6 +366,14 @@ impl Job {
         match self.array.as_ref()?.tasks {
             ArrayTasks::One(task) => Some(task),
             ArrayTasks::Folded(_) => None,
+        }
+    }
+
+    /// The index of a single task, or the lowest of those that are folded in the record.
+    pub fn first_array_task(&self) -> Option<u32> {
+        match &self.array.as_ref()?.tasks {
+            ArrayTasks::One(task) => Some(*task),
+            ArrayTasks::Folded(tasks) => tasks.first(),
         }
     }
 

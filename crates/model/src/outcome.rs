@@ -80,6 +80,14 @@ impl Outcome {
         }
     }
 
+    /// With a sentence on what went wrong.
+    pub fn explained(ending: Ending, at: Timestamp, explanation: impl Into<String>) -> Self {
+        Self {
+            explanation: Some(explanation.into()),
+            ..Self::new(ending, at)
+        }
+    }
+
     /// The word in Slurm's `Reason` field.
     pub fn reason(&self) -> &'static str {
         match self.ending {

@@ -1,10 +1,11 @@
 //! What keeps a job waiting.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 
 use minicbor::{Decode, Encode};
 
-use crate::{Condition, Timestamp};
+use crate::{Condition, Job, JobId, Timestamp};
 
 /// Displays as Slurm's `Reason`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
@@ -145,6 +146,67 @@ pub struct AwaitedCondition {
     /// For `after:JOB+MINUTES` once that job has started.
     #[n(3)]
     pub met_at: Option<Timestamp>,
+}
+
+/// One of a job's conditions, by its position in the list that the job's record has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub struct ConditionKey {
+    #[n(0)]
+    pub job: JobId,
+    #[n(1)]
+    pub position: u32,
+}
+
+/// What has become of one condition since the job's record was written.
+///
+/// It is stored by itself, so that a job with many conditions is not rewritten for each of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub enum ConditionUpdate {
+    #[n(0)]
+    Met,
+    #[n(1)]
+    Failed,
+    /// See [`AwaitedCondition::met_at`].
+    #[n(2)]
+    MetAt(#[n(0)] Timestamp),
+}
+
+impl ConditionKey {
+    pub const MIN: Self = Self {
+        job: JobId(0),
+        position: 0,
+    };
+    pub const MAX: Self = Self {
+        job: JobId(u32::MAX),
+        position: u32::MAX,
+    };
+
+    /// The range in which all the keys of one job lie.
+    pub fn all_of(job: JobId) -> RangeInclusive<Self> {
+        Self { job, ..Self::MIN }..=Self { job, ..Self::MAX }
+    }
+
+    /// The key of each condition in the job's record.
+    pub fn each_of(job: &Job) -> impl Iterator<Item = Self> {
+        let positions = 0..job.awaited.conditions.len() as u32;
+        positions.map(|position| Self {
+            job: job.id,
+            position,
+        })
+    }
+}
+
+impl AwaitedCondition {
+    /// The condition after an update. `None` if it has been met.
+    pub fn updated(&self, update: ConditionUpdate) -> Option<Self> {
+        let mut condition = self.clone();
+        match update {
+            ConditionUpdate::Met => return None,
+            ConditionUpdate::Failed => condition.failed = true,
+            ConditionUpdate::MetAt(at) => condition.met_at = Some(at),
+        }
+        Some(condition)
+    }
 }
 
 impl Awaited {

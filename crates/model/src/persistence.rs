@@ -4,7 +4,10 @@
 use std::collections::BTreeMap;
 
 use crate::accounting::Entry;
-use crate::{Crontab, Job, JobId, Partition, Reservation, Service, Shared, Step, Trigger, Verdict};
+use crate::{
+    ArraySettings, ConditionKey, ConditionUpdate, Crontab, Job, JobId, Partition, Reservation,
+    Service, Shared, Step, Trigger, Verdict,
+};
 
 /// The submissions that got this many of the last job ids are known by their retry keys however old
 /// they are, since a request can be held up for any time on its way, and a clock can jump.
@@ -19,6 +22,10 @@ pub struct Changes {
     pub retired: Vec<JobId>,
     /// Attempts that have ended, for history.
     pub finished: Vec<Shared<Job>>,
+    /// By the array's id. `None` deletes the row.
+    pub arrays: Vec<(JobId, Option<ArraySettings>)>,
+    /// `None` deletes the row.
+    pub conditions: Vec<(ConditionKey, Option<ConditionUpdate>)>,
     /// Running and ended.
     pub steps: Vec<Shared<Step>>,
     pub nodes: Vec<(String, Shared<Service>)>,
@@ -36,6 +43,8 @@ impl Changes {
     pub fn is_empty(&self) -> bool {
         self.live.is_empty()
             && self.finished.is_empty()
+            && self.arrays.is_empty()
+            && self.conditions.is_empty()
             && self.steps.is_empty()
             && self.triggers_and_crontabs.is_empty()
             && self.nodes.is_empty()
@@ -55,6 +64,9 @@ pub struct Saved {
     pub last_submitted: Vec<Shared<Job>>,
     /// For every array among `jobs`, how its finished tasks ended.
     pub verdicts: Vec<Verdict>,
+    pub arrays: Vec<(JobId, ArraySettings)>,
+    /// What has become of waiting jobs' conditions since their records were written.
+    pub conditions: Vec<(ConditionKey, ConditionUpdate)>,
     /// The steps that still run.
     pub steps: Vec<Shared<Step>>,
     pub nodes: Vec<(String, Shared<Service>)>,

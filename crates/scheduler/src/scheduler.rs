@@ -10,9 +10,10 @@ use slalom_model::{
 };
 
 use crate::accounting::Books;
-use crate::dependencies::Namesakes;
-use crate::dependencies::Recalled;
-use crate::jobs::Interest;
+
+use crate::arrays::ThrottledTasks;
+use crate::dependencies::Dependencies;
+
 use crate::jobs::RetryKeys;
 use crate::nodes::Inventory;
 use crate::nodes::PartitionNodes;
@@ -59,7 +60,8 @@ pub struct Scheduler {
     pub(crate) index: Indexes,
     pub(crate) retry_keys: RetryKeys,
     pub(crate) likenesses: Likenesses,
-    pub(crate) recalled: Recalled,
+    pub(crate) dependencies: Dependencies,
+    pub(crate) throttled_tasks: ThrottledTasks,
     /// Pending jobs whose reason for waiting may have changed, and leaders whose components have.
     pub(crate) stale: BTreeSet<JobId>,
     /// Something has happened that may let a job start.
@@ -76,9 +78,6 @@ pub struct Scheduler {
 pub(crate) struct Indexes {
     pub queue: Queue,
     pub timers: BTreeSet<(Timestamp, Timer)>,
-    /// A job or array, and a job that waits on it.
-    pub dependents: BTreeSet<(JobId, Interest, JobId)>,
-    pub namesakes: Namesakes,
     pub live_records: u32,
     /// The running jobs that keep other users off their nodes.
     pub private_jobs: u32,
@@ -97,6 +96,7 @@ pub(crate) struct Indexes {
 pub(crate) struct Batch {
     pub jobs: BTreeSet<JobId>,
     pub finished: Vec<Shared<Job>>,
+    pub arrays: BTreeMap<JobId, Option<slalom_model::ArraySettings>>,
     pub steps: BTreeMap<StepKey, Shared<Step>>,
     pub services: BTreeSet<usize>,
     pub partitions_changed: bool,
@@ -112,7 +112,7 @@ pub(crate) struct Batch {
 }
 
 impl Scheduler {
-    pub fn restore(setup: Setup, saved: Saved, now: Timestamp) -> Self {
+    pub fn restore(setup: Setup, mut saved: Saved, now: Timestamp) -> Self {
         let mut scheduler = Self {
             now,
             policy: setup.policy.clone(),
@@ -125,7 +125,8 @@ impl Scheduler {
             index: Indexes::default(),
             retry_keys: RetryKeys::default(),
             likenesses: Likenesses::default(),
-            recalled: Recalled::default(),
+            dependencies: Dependencies::restored(saved.conditions),
+            throttled_tasks: ThrottledTasks::default(),
             stale: BTreeSet::new(),
             needs_pass: true,
             forecaster: Forecaster::default(),
@@ -146,6 +147,7 @@ impl Scheduler {
                 scheduler.amend_node(index);
             }
         }
+        scheduler.restore_array_settings(&saved.arrays, &mut saved.jobs);
         for job in saved.last_submitted.iter().chain(&saved.jobs) {
             scheduler.retry_keys.remember(job, now, saved.next_job_id);
         }
@@ -160,14 +162,7 @@ impl Scheduler {
             }
         }
         for verdict in &saved.verdicts {
-            if let Some((array, _)) = &verdict.array {
-                scheduler
-                    .view
-                    .families
-                    .entry(*array)
-                    .or_default()
-                    .recall(verdict);
-            }
+            scheduler.view.arrays.add_from_history(verdict);
         }
         for mut step in saved.steps {
             // The first release stored a suspension only in the job's record.
@@ -186,6 +181,11 @@ impl Scheduler {
         scheduler.open_books(&saved.accounting);
         scheduler.restore_standing(saved.triggers_and_crontabs);
         scheduler.reindex();
+        // An array's last records may have grown too old for memory while no controller ran.
+        for (array, _) in saved.arrays {
+            scheduler.forget_array_if_unused(array);
+        }
+        scheduler.view.condition_updates = scheduler.dependencies.updates();
         scheduler.catch_up(&saved.accounting);
         scheduler.resume_controller_hooks();
         scheduler
@@ -252,12 +252,9 @@ impl Scheduler {
         self.index.tree = Tree::of(&self.policy.switches, &self.inventory);
         self.index_reservations();
         self.index.has_special_rules = self.find_special_rules();
-        self.view.families = self
-            .view
-            .families
-            .iter()
-            .map(|(id, family)| (*id, family.without_records()))
-            .collect();
+        self.view.arrays.clear_records();
+        self.dependencies.clear_records();
+        self.throttled_tasks = ThrottledTasks::default();
         let jobs = self.view.jobs.clone();
         for job in jobs.values() {
             self.enter(job, None);
@@ -294,13 +291,19 @@ impl Scheduler {
         self.review_if_due();
         self.schedule();
         self.schedule_review();
-        self.recalled = Recalled::default();
+
         self.reboot_idle_nodes();
         let firings = self.review_triggers();
         self.inventory.publish(&mut self.view.nodes);
-        let batch = take(&mut self.batch);
+        self.view.condition_updates = self.dependencies.updates();
+        let mut batch = take(&mut self.batch);
+        for job in &mut batch.finished {
+            self.view.arrays.fill_in_throttle(job);
+        }
         let mut changes = Changes {
             finished: batch.finished,
+            arrays: batch.arrays.into_iter().collect(),
+            conditions: self.dependencies.conclude(),
             triggers_and_crontabs: batch.standing,
             accounting: self.changed_entries(),
             steps: batch.steps.into_values().collect(),
@@ -333,6 +336,12 @@ impl Scheduler {
             activity: batch.activity,
             firings,
         }
+    }
+
+    /// Makes jobs that only history knows available as parents of new dependencies, until the end of
+    /// the batch. See [`Snapshot::forgotten_parents`]. Give earlier attempts first.
+    pub fn recall(&mut self, verdicts: &[slalom_model::Verdict]) {
+        self.dependencies.recall(verdicts);
     }
 
     /// The state as of the latest event. Its nodes are as of the last conclusion.

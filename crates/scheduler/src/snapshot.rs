@@ -10,14 +10,17 @@ use slalom_model::{
 };
 
 use crate::Caller;
-use crate::arrays::{Family, reported_exit};
+use crate::arrays::{Arrays, reported_exit};
+use crate::dependencies::ConditionUpdates;
 use crate::queue::Shape;
 
 #[derive(Clone, Default)]
 pub struct Snapshot {
     /// The live jobs, and those that ended within MinJobAge.
     pub(crate) jobs: OrdMap<JobId, Shared<Job>>,
-    pub(crate) families: OrdMap<JobId, Family>,
+    pub(crate) arrays: Arrays,
+    /// As of the last conclusion.
+    pub(crate) condition_updates: ConditionUpdates,
     /// The running ones.
     pub(crate) steps: OrdMap<StepKey, Shared<Step>>,
     pub(crate) nodes: Vector<Shared<Node>>,
@@ -53,11 +56,11 @@ impl Snapshot {
         if priority != job.standing.priority {
             job.edit().standing.priority = priority;
         }
-        if let JobState::Pending {
-            reason: PendingReason::None,
-            ..
-        } = job.state
-        {
+        self.arrays.fill_in_throttle(&mut job);
+        if let Some(awaited) = self.condition_updates.updated(&job) {
+            job.edit().awaited = awaited;
+        }
+        if self.waits_for_its_turn(&job) {
             let expected_start = self.forecast.get(&job.id).cloned();
             let reason = match self.blocked.get(&Shape::of(&job)) {
                 Some((first, PendingReason::Resources)) if *first != job.leader() => {
@@ -76,11 +79,26 @@ impl Snapshot {
         job
     }
 
+    /// Whether the job is queued, or is a deferred task of an array that is below its throttle.
+    fn waits_for_its_turn(&self, job: &Job) -> bool {
+        match &job.state {
+            JobState::Pending {
+                reason: PendingReason::None,
+                ..
+            } => true,
+            JobState::Pending {
+                reason: PendingReason::ArrayTaskLimit,
+                ..
+            } => self.arrays.of(job).and_then(|array| array.free_slots()) != Some(0),
+            _ => false,
+        }
+    }
+
     /// The records that an id names, wholly or in part.
     pub fn resolve(&self, wanted: &JobRef) -> Vec<JobId> {
-        let candidates = match (self.families.get(&wanted.job), &wanted.tasks) {
-            (Some(family), Some(tasks)) => family.records_near(tasks),
-            (Some(family), None) => family.records().collect(),
+        let candidates = match (self.arrays.get(wanted.job), &wanted.tasks) {
+            (Some(array), Some(tasks)) => array.records_near(tasks),
+            (Some(array), None) => array.records(),
             (None, _) => match self.jobs.get(&wanted.job).and_then(|job| job.components) {
                 Some(all) => all.ids().collect(),
                 None => vec![wanted.job],
@@ -134,7 +152,7 @@ impl Snapshot {
 
     /// The most tasks of the job's array that may run at once.
     pub(crate) fn array_throttle(&self, job: &Job) -> Option<u32> {
-        self.families.get(&job.array.as_ref()?.id)?.throttle
+        self.arrays.of(job)?.throttle()
     }
 
     pub fn step(&self, key: StepKey) -> Option<&Shared<Step>> {
@@ -186,8 +204,8 @@ impl Snapshot {
 
     /// `None` if nothing by that id is in memory.
     pub fn progress(&self, wanted: &JobRef) -> Option<Progress> {
-        if let (Some(family), None) = (self.families.get(&wanted.job), &wanted.tasks) {
-            return Some(family.progress());
+        if let (Some(array), None) = (self.arrays.get(wanted.job), &wanted.tasks) {
+            return Some(array.progress());
         }
         let ids = self.resolve(wanted);
         (!ids.is_empty()).then(|| Self::progress_of(ids.iter().map(|id| &*self.jobs[id]), wanted))
@@ -221,7 +239,7 @@ impl Snapshot {
             filter
                 .jobs
                 .iter()
-                .any(|wanted| self.families.contains_key(&wanted.job))
+                .any(|wanted| self.arrays.get(wanted.job).is_some())
         };
         self.jobs.len() < FEW || ((1..FEW).contains(&filter.jobs.len()) && !names_an_array())
     }

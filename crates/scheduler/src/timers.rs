@@ -99,7 +99,7 @@ impl Scheduler {
     /// The clock never goes back, whatever the host's does.
     pub fn advance(&mut self, now: Timestamp) {
         self.now = self.now.max(now);
-        while self.next_wake().is_some_and(|at| at <= self.now) {
+        while self.next_timer().is_some_and(|at| at <= self.now) {
             match self.index.timers.pop_first().map(|(_, timer)| timer) {
                 Some(Timer::Job(id)) => self.wake_job(id),
                 Some(Timer::Step(key)) => self.end_step(key, &Ending::TimedOut),
@@ -112,7 +112,13 @@ impl Scheduler {
         }
     }
 
+    /// When something will next be due, if no event comes before.
     pub fn next_wake(&self) -> Option<Timestamp> {
+        let times = [self.next_timer(), self.dependencies.next_wake()];
+        times.into_iter().flatten().min()
+    }
+
+    fn next_timer(&self) -> Option<Timestamp> {
         self.index.timers.first().map(|(at, _)| *at)
     }
 
@@ -132,13 +138,8 @@ impl Scheduler {
                     .spec
                     .begin
                     .filter(|_| *reason == PendingReason::BeginTime);
-                let delays = job
-                    .awaited
-                    .conditions
-                    .iter()
-                    .filter_map(|awaited| awaited.met_at);
-                delays
-                    .chain(begin)
+                begin
+                    .into_iter()
                     .chain(latest_start(job).map(|at| at.plus_seconds(1)))
                     .min()
             }

@@ -6,8 +6,8 @@ use slalom_model::{Bytes, Changes, Digest};
 use crate::purge::environments;
 use crate::sql::Connection;
 use crate::tables::records::{
-    ACCOUNTING, CREDENTIALS, CRONTABS, LAST_TRIGGER_ID, MEMBERS, NEXT_JOB_ID, NODES, PARTITIONS,
-    RESERVATIONS, SLEPT_SECONDS, TOKEN_KEY, TRIGGERS,
+    ACCOUNTING, ARRAYS, CONDITIONS, CREDENTIALS, CRONTABS, LAST_TRIGGER_ID, MEMBERS, NEXT_JOB_ID,
+    NODES, PARTITIONS, RESERVATIONS, SLEPT_SECONDS, TOKEN_KEY, TRIGGERS,
 };
 use crate::tables::{contents, jobs, steps};
 use crate::{EnvironmentAges, Error, Expired, FormerParent, Store};
@@ -110,6 +110,12 @@ fn save_jobs_and_steps(sql: &Connection, commit: &Commit) -> Result<(), Error> {
 
 fn save_scheduler_records(sql: &Connection, commit: &Commit) -> Result<(), Error> {
     let changes = &commit.changes;
+    for (array, settings) in &changes.arrays {
+        ARRAYS.save(sql, array, settings.as_ref())?;
+    }
+    for (key, update) in &changes.conditions {
+        CONDITIONS.save(sql, key, update.as_ref())?;
+    }
     for (name, service) in &changes.nodes {
         NODES.save(sql, name, Some(service))?;
     }

@@ -13,8 +13,8 @@ use crate::tables::columns::decode;
 use crate::tables::jobs::StoredJob;
 use crate::tables::keys::attempts_of;
 use crate::tables::records::{
-    ACCOUNTING, CREDENTIALS, CRONTABS, LAST_TRIGGER_ID, MEMBERS, NEXT_JOB_ID, NODES, PARTITIONS,
-    RESERVATIONS, SLEPT_SECONDS, TOKEN_KEY, TRIGGERS,
+    ACCOUNTING, ARRAYS, CONDITIONS, CREDENTIALS, CRONTABS, LAST_TRIGGER_ID, MEMBERS, NEXT_JOB_ID,
+    NODES, PARTITIONS, RESERVATIONS, SLEPT_SECONDS, TOKEN_KEY, TRIGGERS,
 };
 use crate::tables::requests::RequestCache;
 use crate::{Error, Member, Reader, Store};
@@ -65,6 +65,8 @@ impl Store {
             last_submitted: loader.load(ENDED_FROM_KEY, values![first_keyed_attempt])?,
             verdicts: reader.verdicts(&arrays)?,
             steps: reader.rows(running_steps, &[], decode)?,
+            arrays: ARRAYS.load(reader)?,
+            conditions: CONDITIONS.load(reader)?,
             nodes: NODES.load(reader)?,
             partitions: self.changed_partitions(configuration)?,
             next_job_id,

@@ -68,6 +68,7 @@ impl Engine {
             .verdicts(
                 &self
                     .scheduler
+                    .view()
                     .forgotten_parents(dependency)
                     .into_iter()
                     .collect(),

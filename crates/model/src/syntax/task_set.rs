@@ -144,7 +144,11 @@ impl TaskSet {
             .unwrap_or(1)
     }
 
+    /// Its cost follows the set with fewer runs.
     pub fn intersection(&self, other: &Self) -> Self {
+        if self.runs.len() > other.runs.len() {
+            return other.intersection(self);
+        }
         Self {
             runs: self
                 .runs

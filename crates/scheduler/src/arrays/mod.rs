@@ -1,31 +1,47 @@
-//! An array's records, and a tally of its tasks that outlives the records of those that have ended.
+//! Job arrays: what is known of each as a whole.
+//!
+//! An array is submitted as one *folded* job record that stands for all its tasks. A task gets a
+//! record of its own when it starts, or when something is done to it alone (`split.rs`). [`Arrays`]
+//! finds an array's records by task, counts its tasks, and holds its throttle, the `%4` of
+//! `--array=1-100%4`. `throttle.rs` applies that throttle to the queue.
+//!
+//! Start with [`Array`].
+
+mod settings;
+mod split;
+mod task_index;
+mod throttle;
 
 use imbl::{OrdMap, OrdSet};
 use slalom_model::{
-    ArrayTasks, ExitStatus, Job, JobId, JobState, Progress, Shared, TaskSet, Timestamp, Verdict,
+    ArraySettings, ExitStatus, Job, JobId, JobState, Progress, TaskSet, Timestamp, Verdict,
 };
 
-use crate::Scheduler;
+pub(crate) use settings::take_throttle;
+use task_index::TaskIndex;
+pub(crate) use throttle::ThrottledTasks;
 
+/// The arrays that have a record in memory, by the id that sbatch printed.
 #[derive(Clone, Default)]
-pub(crate) struct Family {
-    singles: OrdMap<u32, JobId>,
-    folded: OrdSet<JobId>,
-    /// The pending records.
-    pub waiting: OrdSet<JobId>,
-    /// These two count tasks.
-    pub pending: u32,
-    pub running: u32,
-    /// The most tasks that may run at once. Each live record stores a copy, from which a restart takes it.
-    pub throttle: Option<u32>,
-    pub succeeded: OrdSet<u32>,
-    pub failed: OrdSet<u32>,
-    worst_exit: ExitStatus,
-    /// When the latest task started, or ended without starting.
-    pub last_began_at: Timestamp,
+pub(crate) struct Arrays {
+    by_id: OrdMap<JobId, Array>,
 }
 
-/// What a waiting command exits with for a job that failed: never success.
+/// One array. It remembers how each task ended for as long as any task has a record in memory.
+#[derive(Clone, Default)]
+pub(crate) struct Array {
+    /// `None` if it has never had a throttle, and so has no row in the store.
+    settings: Option<ArraySettings>,
+    records: TaskIndex,
+    pending_tasks: u32,
+    running_tasks: u32,
+    succeeded: OrdSet<u32>,
+    failed: OrdSet<u32>,
+    worst_exit: ExitStatus,
+    last_began_at: Timestamp,
+}
+
+/// What a command that waits for a job exits with if the job failed. It is never success.
 pub(crate) fn reported_exit(exit: ExitStatus) -> ExitStatus {
     if exit.is_success() {
         ExitStatus::code(1)
@@ -34,217 +50,182 @@ pub(crate) fn reported_exit(exit: ExitStatus) -> ExitStatus {
     }
 }
 
-impl Family {
-    pub fn records(&self) -> impl Iterator<Item = JobId> {
-        self.singles.values().chain(&self.folded).copied()
+impl Arrays {
+    pub fn get(&self, id: JobId) -> Option<&Array> {
+        self.by_id.get(&id)
+    }
+
+    /// The array that the job is part of.
+    pub fn of(&self, job: &Job) -> Option<&Array> {
+        self.get(job.array.as_ref()?.id)
+    }
+
+    /// Counts a new record. It does nothing for a job that is not part of an array.
+    pub fn add(&mut self, job: &Job) {
+        if let Some(part) = &job.array {
+            self.by_id.entry(part.id).or_default().add(job);
+        }
+    }
+
+    /// Undoes [`Self::add`], except that how a task ended stays known.
+    pub fn remove(&mut self, job: &Job) {
+        let Some(part) = &job.array else {
+            return;
+        };
+        if let Some(array) = self.by_id.get_mut(&part.id) {
+            array.remove(job);
+        }
+    }
+
+    /// Notes how tasks ended whose records are only in history. Give earlier attempts first.
+    pub fn add_from_history(&mut self, verdict: &Verdict) {
+        if let Some((id, _)) = &verdict.array {
+            self.by_id.entry(*id).or_default().note_end(verdict);
+        }
+    }
+
+    pub fn set_settings(&mut self, id: JobId, settings: ArraySettings) {
+        self.by_id.entry(id).or_default().settings = Some(settings);
+    }
+
+    /// Forgets the array if none of its records is left in memory, and then returns it.
+    pub fn take_if_unused(&mut self, id: JobId) -> Option<Array> {
+        if !self.get(id)?.records.is_empty() {
+            return None;
+        }
+        self.by_id.remove(&id)
+    }
+
+    /// Undoes every [`Self::add`], before the records are counted again.
+    pub fn clear_records(&mut self) {
+        let ids: Vec<JobId> = self.by_id.keys().copied().collect();
+        for id in ids {
+            let array = &mut self.by_id[&id];
+            array.records = TaskIndex::default();
+            array.pending_tasks = 0;
+            array.running_tasks = 0;
+        }
+    }
+}
+
+impl Array {
+    pub fn settings(&self) -> Option<ArraySettings> {
+        self.settings
+    }
+
+    /// The most tasks that may run at once.
+    pub fn throttle(&self) -> Option<u32> {
+        self.settings?.throttle
+    }
+
+    /// How many more tasks the throttle lets start. `None` without a throttle.
+    pub fn free_slots(&self) -> Option<u32> {
+        Some(self.throttle()?.saturating_sub(self.running_tasks))
+    }
+
+    /// Those of single tasks by index, then the folded ones by id.
+    pub fn records(&self) -> Vec<JobId> {
+        self.records.all()
     }
 
     pub fn record_count(&self) -> usize {
-        self.singles.len() + self.folded.len()
+        self.records.len()
     }
 
-    /// At least the records that hold any of these tasks.
+    /// The records that hold any of these tasks, and perhaps a few that do not.
     pub fn records_near(&self, tasks: &TaskSet) -> Vec<JobId> {
-        if tasks.len() as usize > self.singles.len() {
-            return self.records().collect();
-        }
-        tasks
-            .iter()
-            .filter_map(|task| self.singles.get(&task))
-            .chain(&self.folded)
-            .copied()
-            .collect()
+        self.records.near(tasks)
     }
 
-    pub fn has_records(&self) -> bool {
-        !(self.singles.is_empty() && self.folded.is_empty())
+    /// Whether the task succeeded. `None` until it has ended.
+    pub fn task_succeeded(&self, task: u32) -> Option<bool> {
+        if self.succeeded.contains(&task) {
+            Some(true)
+        } else if self.failed.contains(&task) {
+            Some(false)
+        } else {
+            None
+        }
     }
 
-    pub fn without_records(&self) -> Self {
-        let (singles, folded, waiting) = Default::default();
-        Self {
-            singles,
-            folded,
-            waiting,
-            pending: 0,
-            running: 0,
-            ..self.clone()
-        }
+    pub fn succeeded_tasks(&self) -> TaskSet {
+        self.succeeded.iter().copied().collect()
+    }
+
+    pub fn failed_tasks(&self) -> TaskSet {
+        self.failed.iter().copied().collect()
+    }
+
+    /// When the latest task started, or ended without starting.
+    pub fn last_began_at(&self) -> Timestamp {
+        self.last_began_at
     }
 
     pub fn progress(&self) -> Progress {
-        let (succeeded, failed) = (self.succeeded.len() as u32, self.failed.len() as u32);
-        let worst_exit = if failed == 0 {
-            ExitStatus::default()
-        } else {
-            self.worst_exit
+        let mut progress = Progress {
+            pending: self.pending_tasks,
+            running: self.running_tasks,
+            succeeded: self.succeeded.len() as u32,
+            failed: self.failed.len() as u32,
+            worst_exit: ExitStatus::default(),
         };
-        Progress {
-            pending: self.pending,
-            running: self.running,
-            succeeded,
-            failed,
-            worst_exit,
+        // The tasks that failed may all have been requeued since.
+        if progress.failed > 0 {
+            progress.worst_exit = self.worst_exit;
         }
+        progress
     }
 
-    pub fn add(&mut self, job: &Job) {
-        // The copy in a task that has ended may be out of date, and so may that in one that runs.
-        let has_latest_throttle = match job.state {
-            JobState::Pending { .. } => true,
-            JobState::Running { .. } | JobState::Completing { .. } => self.pending == 0,
-            JobState::Ended { .. } => self.pending == 0 && self.running == 0,
-        };
-        if has_latest_throttle {
-            self.throttle = job.array.as_ref().and_then(|array| array.throttle);
+    fn add(&mut self, job: &Job) {
+        self.records.insert(job);
+        if let Some(verdict) = job.verdict() {
+            self.note_end(&verdict);
+            return;
         }
-        match job.array_task() {
-            Some(task) => drop(self.singles.insert(task, job.id)),
-            None => drop(self.folded.insert(job.id)),
-        }
-        match &job.state {
-            JobState::Pending { .. } => {
-                self.pending += job.count();
-                self.waiting.insert(job.id);
-            }
-            JobState::Running { run } | JobState::Completing { run, .. } => {
-                self.running += 1;
+        match job.run() {
+            None => self.pending_tasks += job.count(),
+            Some(run) => {
+                self.running_tasks += 1;
                 self.last_began_at = self.last_began_at.max(run.started_at);
             }
-            JobState::Ended { .. } => {
-                return job
-                    .verdict()
-                    .iter()
-                    .for_each(|verdict| self.recall(verdict));
-            }
         }
-        // A finished task may have been requeued.
-        if let Some(task) = job.array_task().filter(|_| job.attempt > 0) {
+        // A requeued task no longer counts as ended.
+        if job.attempt > 0
+            && let Some(task) = job.array_task()
+        {
             self.succeeded.remove(&task);
             self.failed.remove(&task);
         }
     }
 
-    pub fn remove(&mut self, job: &Job) {
-        match job.array_task() {
-            Some(task) => drop(self.singles.remove(&task)),
-            None => drop(self.folded.remove(&job.id)),
-        }
+    fn remove(&mut self, job: &Job) {
+        self.records.remove(job);
         match job.state {
-            JobState::Pending { .. } => {
-                self.pending -= job.count();
-                self.waiting.remove(&job.id);
-            }
-            JobState::Running { .. } | JobState::Completing { .. } => self.running -= 1,
+            JobState::Pending { .. } => self.pending_tasks -= job.count(),
+            JobState::Running { .. } | JobState::Completing { .. } => self.running_tasks -= 1,
             JobState::Ended { .. } => {}
         }
     }
 
-    /// A later verdict on a task replaces an earlier one.
-    pub fn recall(&mut self, verdict: &Verdict) {
+    /// The end of a task's later attempt replaces that of an earlier one.
+    fn note_end(&mut self, verdict: &Verdict) {
         let Some((_, tasks)) = &verdict.array else {
             return;
         };
-        let (into, from) = match verdict.succeeded {
-            true => (&mut self.succeeded, &mut self.failed),
-            false => (&mut self.failed, &mut self.succeeded),
+        let (same_end, other_end) = if verdict.succeeded {
+            (&mut self.succeeded, &mut self.failed)
+        } else {
+            (&mut self.failed, &mut self.succeeded)
         };
         for task in tasks.to_set().iter() {
-            into.insert(task);
+            same_end.insert(task);
             if verdict.attempt.number > 0 {
-                from.remove(&task);
+                other_end.remove(&task);
             }
         }
         if !verdict.succeeded {
             self.worst_exit = self.worst_exit.worst(reported_exit(verdict.exit));
         }
         self.last_began_at = self.last_began_at.max(verdict.began_at);
-    }
-}
-
-impl Scheduler {
-    /// Takes some tasks out of a folded record, and gives a record of just those, which the caller must `put`.
-    /// The last tasks keep the old record's id. `None` if it has none of them.
-    pub(crate) fn split_off(&mut self, job: &Shared<Job>, wanted: &TaskSet) -> Option<Shared<Job>> {
-        let Some(tasks) = job.folded_tasks() else {
-            return Some(job.clone());
-        };
-        let taken = tasks.intersection(wanted);
-        let with_tasks = |tasks| {
-            let mut job = job.clone();
-            job.edit()
-                .array
-                .iter_mut()
-                .zip([tasks])
-                .for_each(|(array, tasks)| array.tasks = tasks);
-            job
-        };
-        let left = tasks.difference(&taken);
-        let first = taken.first()?;
-        let mut part = with_tasks(if taken.len() == 1 {
-            ArrayTasks::One(first)
-        } else {
-            ArrayTasks::Folded(taken)
-        });
-        if !left.is_empty() {
-            let fresh = part.edit();
-            (fresh.id, fresh.retry_key) = (self.take_job_id(), None);
-            self.put(with_tasks(ArrayTasks::Folded(left)));
-            // The part has the old record's reason to wait, which an earlier event of this batch may have outdated.
-            if self.stale.contains(&job.id) {
-                self.stale.insert(part.id);
-            }
-        }
-        Some(part)
-    }
-
-    /// A throttle is the whole array's, whichever of its tasks an update names.
-    pub(crate) fn set_throttle(&mut self, array: JobId, throttle: Option<u32>) {
-        let Some(family) = self
-            .view
-            .families
-            .get_mut(&array)
-            .filter(|family| family.throttle != throttle)
-        else {
-            return;
-        };
-        family.throttle = throttle;
-        self.stale.extend(&family.waiting);
-        for id in Vec::from_iter(family.records()) {
-            let mut job = self.view.jobs[&id].clone();
-            if !job.is_ended() {
-                set_own_throttle(&mut job, throttle);
-                self.put(job);
-            }
-        }
-    }
-
-    /// Gives a waiting task its array's throttle, which may have changed since the task last ran.
-    pub(crate) fn take_array_throttle(&self, job: &mut Shared<Job>) {
-        if let Some(family) = job
-            .array
-            .as_ref()
-            .and_then(|array| self.view.families.get(&array.id))
-        {
-            set_own_throttle(job, family.throttle);
-        }
-    }
-
-    pub(crate) fn take_job_id(&mut self) -> JobId {
-        self.batch.ids_taken = true;
-        self.view.next_job_id += 1;
-        JobId(self.view.next_job_id - 1)
-    }
-}
-
-/// Leaves the record shared if it has that throttle already.
-fn set_own_throttle(job: &mut Shared<Job>, throttle: Option<u32>) {
-    if job
-        .array
-        .as_ref()
-        .is_some_and(|array| array.throttle != throttle)
-        && let Some(array) = &mut job.edit().array
-    {
-        array.throttle = throttle;
     }
 }

@@ -1,365 +1,314 @@
-//! Dependencies: checked when they are given, and looked at again whenever a job that they name starts or ends.
+//! `--dependency`: which waiting jobs depend on which others, and how much of that is still unmet.
+//!
+//! A job's record lists the conditions that it waits for. The jobs that those name are its
+//! *parents*. When a parent starts or ends, only the conditions that name it are checked again, and
+//! the job's counts of unmet and failed conditions say whether that decides anything. If it does
+//! not, the record stays as it is, and the news is stored as one small [`ConditionUpdate`]. So a
+//! parent's end costs the same however many other parents the job has. Updates are folded into the
+//! record when it is next written.
+//!
+//! | file | its job |
+//! |---|---|
+//! | `parents.rs` | says how far a parent has got, and so whether a condition is met |
+//! | `validate.rs` | checks a dependency when it is given |
+//! | `waiters.rs` | finds the conditions that a parent's start or end concerns |
+//! | `singleton.rs` | `--dependency=singleton` |
+//! | `aftercorr.rs` | splits an array whose tasks wait for those of another |
+//!
+//! Start with [`Dependencies::check_due_conditions`].
 
+mod aftercorr;
+mod parents;
 mod singleton;
-
-pub(crate) use singleton::Namesakes;
+mod validate;
+mod waiters;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
 
+use imbl::OrdMap;
 use slalom_model::{
-    Awaited, AwaitedCondition, Condition, Dependency, DependencyKind, Fault, Job, JobId, JobRef,
-    Refusal, Shared, TaskSet, Timestamp, Verdict,
+    Awaited, AwaitedCondition, Condition, ConditionKey, ConditionUpdate, Job, JobId, Shared,
+    Timestamp, Verdict,
 };
 
-use crate::Scheduler;
-use crate::arrays::Family;
-use crate::jobs::{Interest, parents};
+use crate::Snapshot;
+pub(crate) use parents::{Parents, RecalledJobs};
+use singleton::JobsByName;
+use waiters::Waiters;
 
-/// Jobs that have left memory, brought back from history for the length of one batch.
 #[derive(Default)]
-pub(crate) struct Recalled {
-    jobs: BTreeMap<JobId, Standing>,
-    families: BTreeMap<JobId, Family>,
+pub(crate) struct Dependencies {
+    updates: ConditionUpdates,
+    /// The updates to store at the end of the batch. `None` deletes one.
+    unsaved: BTreeMap<ConditionKey, Option<ConditionUpdate>>,
+    /// For each pending job that still has conditions.
+    counts: BTreeMap<JobId, Counts>,
+    waiters: Waiters,
+    /// The conditions whose parents have started or ended since they were last checked.
+    due: BTreeSet<ConditionKey>,
+    jobs_by_name: JobsByName,
+    recalled: RecalledJobs,
 }
 
-/// How far a job, a task or a whole array has got.
-#[derive(Clone, Copy)]
-struct Standing {
-    began_at: Option<Timestamp>,
-    /// Once it has ended.
-    succeeded: Option<bool>,
+/// What has happened to jobs' conditions since their records were written. A copy is cheap.
+#[derive(Clone, Default)]
+pub(crate) struct ConditionUpdates(OrdMap<ConditionKey, ConditionUpdate>);
+
+/// How many of a job's conditions may yet be met, and how many never will be.
+#[derive(Clone, Copy, Default)]
+struct Counts {
+    unmet: u32,
+    failed: u32,
 }
 
-enum Status {
-    Met,
-    MetAt(Timestamp),
-    Unmet,
-    Failed,
+impl Counts {
+    /// Whether the update makes the whole dependency met, or impossible to meet.
+    fn is_decided_by(self, update: ConditionUpdate, one_is_enough: bool) -> bool {
+        match (update, one_is_enough) {
+            (ConditionUpdate::Met, true) => true,
+            (ConditionUpdate::Met, false) => self.unmet == 1 && self.failed == 0,
+            (ConditionUpdate::Failed, true) => self.unmet == 1,
+            (ConditionUpdate::Failed, false) => self.failed == 0,
+            (ConditionUpdate::MetAt(_), _) => false,
+        }
+    }
 }
 
-impl Scheduler {
-    /// The jobs named here that only history knows. Pass their verdicts to [`Self::recall`] first.
-    pub fn forgotten_parents(&self, dependency: &Dependency) -> Vec<JobId> {
-        let named = dependency
-            .conditions
-            .iter()
-            .filter_map(|condition| match condition {
-                Condition::On { job, .. } => Some(*job),
-                Condition::Singleton => None,
-            });
-        named
-            .filter(|job| {
-                !self.view.jobs.contains_key(job) && !self.view.families.contains_key(job)
-            })
-            .collect()
+impl ConditionUpdates {
+    /// The record's conditions that have not been met, as they stand now.
+    fn current<'a>(
+        &'a self,
+        record: &'a Job,
+    ) -> impl Iterator<Item = (ConditionKey, AwaitedCondition)> + 'a {
+        let keys = (0..).map(|position| ConditionKey {
+            job: record.id,
+            position,
+        });
+        let conditions = keys.zip(&record.awaited.conditions);
+        conditions.filter_map(|(key, condition)| Some((key, self.applied(key, condition)?)))
     }
 
-    /// In the order of their attempts.
-    pub fn recall(&mut self, verdicts: &[Verdict]) {
-        for verdict in verdicts {
-            let standing = Standing {
-                began_at: Some(verdict.began_at),
-                succeeded: Some(verdict.succeeded),
-            };
-            self.recalled.jobs.insert(verdict.attempt.job, standing);
-            if let Some((array, _)) = &verdict.array {
-                self.recalled
-                    .families
-                    .entry(*array)
-                    .or_default()
-                    .recall(verdict);
-            }
+    /// `None` if the condition has been met.
+    fn applied(&self, key: ConditionKey, condition: &AwaitedCondition) -> Option<AwaitedCondition> {
+        match self.0.get(&key) {
+            Some(update) => condition.updated(*update),
+            None => Some(condition.clone()),
         }
     }
 
-    fn family(&self, id: JobId) -> Option<&Family> {
-        self.view
-            .families
-            .get(&id)
-            .or_else(|| self.recalled.families.get(&id))
+    /// What is left of the record's dependency, if that differs from what the record says.
+    pub fn updated(&self, record: &Job) -> Option<Awaited> {
+        if record.awaited.is_met() {
+            return None;
+        }
+        self.0.range(ConditionKey::all_of(record.id)).next()?;
+        let conditions = self.current(record).map(|(_, condition)| condition);
+        Some(Awaited {
+            any: record.awaited.any,
+            conditions: conditions.collect(),
+        })
     }
+}
 
-    fn standing(&self, id: JobId, task: Option<u32>) -> Option<Standing> {
-        let of_record = |job: &Shared<Job>| {
-            let ended_at = job.outcome().map(|outcome| outcome.at);
-            let began_at = job.run().map(|run| run.started_at).or(ended_at);
-            Standing {
-                began_at,
-                succeeded: job.is_ended().then(|| job.succeeded()),
-            }
-        };
-        match (self.family(id), task) {
-            (None, None) => self
-                .view
-                .jobs
-                .get(&id)
-                .map(of_record)
-                .or_else(|| self.recalled.jobs.get(&id).copied()),
-            (None, Some(_)) => None,
-            (Some(family), None) => Some(Standing {
-                began_at: (family.pending == 0).then_some(family.last_began_at),
-                succeeded: family
-                    .progress()
-                    .is_over()
-                    .then_some(family.failed.is_empty()),
-            }),
-            (Some(family), Some(task)) => {
-                let wanted = JobRef {
-                    tasks: Some(TaskSet::single(task)),
-                    ..id.into()
-                };
-                let record = self
-                    .view
-                    .resolve(&wanted)
-                    .first()
-                    .map(|id| of_record(&self.view.jobs[id]));
-                let succeeded = family.succeeded.contains(&task);
-                let is_over = succeeded || family.failed.contains(&task);
-                record.or(is_over.then_some(Standing {
-                    began_at: Some(family.last_began_at),
-                    succeeded: Some(succeeded),
-                }))
-            }
+impl Dependencies {
+    /// With the stored updates, and no jobs yet.
+    pub fn restored(updates: Vec<(ConditionKey, ConditionUpdate)>) -> Self {
+        Self {
+            updates: ConditionUpdates(updates.into_iter().collect()),
+            ..Self::default()
         }
     }
 
-    /// `waiter` is the job that the dependency is being given to, if it exists already.
-    pub(crate) fn check_dependency(
-        &self,
-        dependency: &Dependency,
-        waiter: Option<&Job>,
-    ) -> Result<Awaited, Refusal> {
-        let mut conditions = Vec::new();
-        for condition in &dependency.conditions {
-            let mut whole_array = false;
-            if let Condition::On { job, task, .. } = condition {
-                if self.standing(*job, *task).is_none() {
-                    let name = task.map_or(job.to_string(), |task| format!("{job}_{task}"));
-                    return Err(
-                        Fault::DEPENDENCY.because(format!("there has never been a job {name}"))
-                    );
-                }
-                whole_array = task.is_none() && self.family(*job).is_some();
-            }
-            conditions.push(AwaitedCondition {
-                condition: *condition,
-                failed: false,
-                whole_array,
-                met_at: None,
-            });
-        }
-        let awaited = Awaited {
-            any: dependency.any,
-            conditions,
-        };
-        match waiter.filter(|waiter| self.leads_back_to(&awaited, waiter)) {
-            Some(waiter) => Err(Fault::CIRCULAR_DEPENDENCY
-                .because(format!("job {} would wait for itself", waiter.label()))),
-            None => Ok(awaited),
-        }
+    /// Undoes every [`Self::add`], before the records are entered again.
+    pub fn clear_records(&mut self) {
+        self.counts.clear();
+        self.waiters = Waiters::default();
+        self.due.clear();
+        self.jobs_by_name = JobsByName::default();
     }
 
-    fn leads_back_to(&self, awaited: &Awaited, waiter: &Job) -> bool {
-        let named = |awaited: &Awaited| -> Vec<JobRef> {
-            let conditions =
-                awaited
-                    .conditions
-                    .iter()
-                    .filter_map(|awaited| match awaited.condition {
-                        Condition::On { job, task, .. } => Some(JobRef {
-                            tasks: task.map(TaskSet::single),
-                            ..job.into()
-                        }),
-                        Condition::Singleton => None,
-                    });
-            conditions.collect()
-        };
-        let (mut seen, mut next) = (BTreeSet::new(), named(awaited));
-        while let Some(wanted) = next.pop() {
-            if wanted.touches(waiter) {
-                return true;
-            }
-            for id in self
-                .view
-                .resolve(&wanted)
-                .into_iter()
-                .filter(|id| seen.insert(*id))
-            {
-                next.extend(named(&self.view.jobs[&id].awaited));
-            }
+    /// Enters the record of a job that has not ended.
+    pub fn add(&mut self, job: &Job) {
+        self.jobs_by_name.add(job);
+        if !job.is_pending() || job.awaited.is_met() {
+            return;
         }
-        false
-    }
-
-    fn status(&self, waiter: &Job, awaited: &AwaitedCondition) -> Status {
-        let Condition::On {
-            kind,
-            job,
-            task,
-            delay_minutes,
-        } = awaited.condition
-        else {
-            return if self.index.namesakes.holds_back(waiter) {
-                Status::Unmet
+        let mut counts = Counts::default();
+        for (key, condition) in self.updates.current(job) {
+            if condition.failed {
+                counts.failed += 1;
             } else {
-                Status::Met
-            };
-        };
-        // The tasks of a folded record all have counterparts that stand alike: see `follow_counterparts`.
-        let own_task = waiter
-            .array_task()
-            .or_else(|| waiter.folded_tasks()?.first());
-        let counterpart = own_task
-            .filter(|_| kind == DependencyKind::AfterCorr)
-            .and_then(|own| self.standing(job, Some(own)));
-        let standing = counterpart.or_else(|| self.standing(job, task));
-        // The clock may have been set back since.
-        let began_at = standing
-            .and_then(|standing| standing.began_at)
-            .map(|at| at.min(self.now));
-        let due = awaited
-            .met_at
-            .or_else(|| Some(began_at?.plus_seconds(i64::from(delay_minutes) * 60)));
-        match (kind, standing.map(|standing| standing.succeeded)) {
-            (DependencyKind::After, _) if due.is_some_and(|at| at <= self.now) => Status::Met,
-            (DependencyKind::After, _) => due.map_or(Status::Unmet, Status::MetAt),
-            (_, None) => Status::Failed,
-            (_, Some(None)) => Status::Unmet,
-            (DependencyKind::AfterOk | DependencyKind::AfterCorr, Some(Some(false))) => {
-                Status::Failed
+                counts.unmet += 1;
+                self.waiters.add(job, key, &condition);
             }
-            (DependencyKind::AfterNotOk, Some(Some(true))) => Status::Failed,
-            (_, Some(Some(_))) => Status::Met,
+        }
+        self.counts.insert(job.id, counts);
+    }
+
+    /// Undoes [`Self::add`], and drops the record's updates. The record that replaces it must have
+    /// been through [`Self::bring_up_to_date`].
+    pub fn remove(&mut self, job: &Job) {
+        self.jobs_by_name.remove(job);
+        if self.counts.remove(&job.id).is_none() {
+            return;
+        }
+        for (key, condition) in self.updates.current(job) {
+            self.waiters.remove(job, key, &condition);
+        }
+        for key in ConditionKey::each_of(job) {
+            self.due.remove(&key);
+            if self.updates.0.remove(&key).is_some() {
+                self.unsaved.insert(key, None);
+            }
         }
     }
 
-    /// What is left of the job's dependency, if that has changed.
-    pub(crate) fn review_dependency(&self, job: &Job) -> Option<Awaited> {
+    /// Folds the updates into a changed copy of a record, unless it has another dependency by now.
+    pub fn bring_up_to_date(&self, job: &mut Shared<Job>, records: &Snapshot) {
+        if let Some(awaited) = self.updated(job, records) {
+            job.edit().awaited = awaited;
+        }
+    }
+
+    fn updated(&self, job: &Job, records: &Snapshot) -> Option<Awaited> {
         if job.awaited.is_met() {
             return None;
         }
+        let record = records.jobs.get(&job.id)?;
+        if record.awaited != job.awaited {
+            return None;
+        }
+        self.updates.updated(record)
+    }
+
+    /// Whether a parent of the job has started or ended, and that has yet to be looked at.
+    pub fn has_due_conditions(&self, job: JobId) -> bool {
+        self.due.range(ConditionKey::all_of(job)).next().is_some()
+    }
+
+    /// Notes that `parent` has started or ended. Gives the folded records that wait for it with
+    /// `aftercorr`, which may have to be split.
+    pub fn parent_changed(&mut self, parent: &Job, records: &Snapshot) -> Vec<JobId> {
+        let array = records.arrays.get(parent.family());
+        self.due.extend(self.waiters.concerned_by(parent, array));
+        self.waiters.following_each_task_of(parent.family())
+    }
+
+    /// The singletons that have nothing left to wait for, now that the record `old` is replaced.
+    pub fn freed_singletons(&self, old: &Job) -> Vec<JobId> {
+        self.jobs_by_name.freed_singletons(old)
+    }
+
+    /// When the next `after:JOB+MINUTES` is met.
+    pub fn next_wake(&self) -> Option<Timestamp> {
+        self.waiters.next_delay_end()
+    }
+
+    /// Checks the conditions whose parents have changed, or whose delays are over. Gives the jobs
+    /// whose dependencies that decides, one way or the other: their records must be rewritten.
+    pub fn check_due_conditions(&mut self, records: &Snapshot, now: Timestamp) -> Vec<JobId> {
+        self.due.extend(self.waiters.take_ended_delays(now));
+        let mut decided = Vec::new();
+        for key in take(&mut self.due) {
+            let job = &records.jobs[&key.job];
+            let stored = &job.awaited.conditions[key.position as usize];
+            let Some(condition) = self.updates.applied(key, stored) else {
+                continue;
+            };
+            let Some(update) = self.check(job, &condition, records, now) else {
+                continue;
+            };
+            if self.counts[&job.id].is_decided_by(update, job.awaited.any) {
+                decided.push(job.id);
+            } else {
+                self.apply(job, key, &condition, update);
+            }
+        }
+        decided
+    }
+
+    fn apply(
+        &mut self,
+        job: &Job,
+        key: ConditionKey,
+        condition: &AwaitedCondition,
+        update: ConditionUpdate,
+    ) {
+        self.updates.0.insert(key, update);
+        self.unsaved.insert(key, Some(update));
+        self.waiters.remove(job, key, condition);
+        let counts = self.counts.entry(job.id).or_default();
+        counts.unmet -= 1;
+        match condition.updated(update) {
+            None => {}
+            Some(condition) if condition.failed => counts.failed += 1,
+            Some(condition) => {
+                counts.unmet += 1;
+                self.waiters.add(job, key, &condition);
+            }
+        }
+    }
+
+    /// Checks every condition of the job. Gives what is left of its dependency, if that has changed.
+    pub fn review(&self, job: &Job, records: &Snapshot, now: Timestamp) -> Option<Awaited> {
+        if job.awaited.is_met() {
+            return None;
+        }
+        let updated = self.updated(job, records);
+        let before = updated.as_ref().unwrap_or(&job.awaited);
         let mut left = Awaited {
-            any: job.awaited.any,
+            any: before.any,
             conditions: Vec::new(),
         };
-        for awaited in &job.awaited.conditions {
-            match if awaited.failed {
-                Status::Failed
-            } else {
-                self.status(job, awaited)
-            } {
-                Status::Met if left.any => return Some(Awaited::default()),
-                Status::Met => {}
-                Status::MetAt(at) => left.conditions.push(AwaitedCondition {
-                    met_at: Some(at),
-                    ..awaited.clone()
-                }),
-                Status::Unmet => left.conditions.push(awaited.clone()),
-                Status::Failed => left.conditions.push(AwaitedCondition {
-                    failed: true,
-                    ..awaited.clone()
-                }),
+        for condition in &before.conditions {
+            match self.check(job, condition, records, now) {
+                Some(ConditionUpdate::Met) if before.any => return Some(Awaited::default()),
+                Some(update) => left.conditions.extend(condition.updated(update)),
+                None => left.conditions.push(condition.clone()),
             }
         }
-        (left != job.awaited).then_some(left)
+        if left == *before { None } else { Some(left) }
     }
 
-    /// The job has started or ended.
-    pub(crate) fn wake_dependents(&mut self, job: &Job) {
-        let tasks = job
-            .array
-            .as_ref()
-            .map(|array| array.tasks.to_set())
-            .unwrap_or_default();
-        let family = self.view.families.get(&job.family());
-        let is_last = family.is_none_or(|family| {
-            family.pending == 0 && (family.running == 0 || !job.is_ended() || job.run().is_none())
-        });
-        let spans = [
-            (job.id != job.family()).then_some((job.id, Interest::Whole, Interest::Each)),
-            is_last.then_some((job.family(), Interest::Whole, Interest::Whole)),
-            tasks
-                .first()
-                .zip(tasks.last())
-                .map(|(first, last)| (job.family(), Interest::Task(first), Interest::Task(last))),
-            Some((job.family(), Interest::Each, Interest::Each)),
-        ];
-        let waiting = |(parent, first, last)| {
-            self.index
-                .dependents
-                .range((parent, first, JobId(0))..=(parent, last, JobId(u32::MAX)))
-        };
-        for waiter in spans
-            .into_iter()
-            .flatten()
-            .flat_map(waiting)
-            .map(|(.., waiter)| *waiter)
-            .collect::<Vec<_>>()
-        {
-            if job.is_ended() {
-                self.split_counterparts(waiter, job.family(), &tasks);
-            }
-            self.stale.insert(waiter);
+    /// What has become of one condition. `None` if it stands as it did.
+    fn check(
+        &self,
+        job: &Job,
+        condition: &AwaitedCondition,
+        records: &Snapshot,
+        now: Timestamp,
+    ) -> Option<ConditionUpdate> {
+        if condition.failed {
+            return None;
+        }
+        if condition.condition != Condition::Singleton {
+            return self.parents(records).check(job, condition, now);
+        }
+        if self.jobs_by_name.holds_back(job) {
+            None
+        } else {
+            Some(ConditionUpdate::Met)
         }
     }
 
-    /// Adds a pending record whose dependency is new. Its `aftercorr` tasks whose counterparts have already ended
-    /// get records of their own.
-    pub(crate) fn follow_counterparts(&mut self, mut job: Shared<Job>) {
-        let arrays: BTreeSet<JobId> = parents(&job)
-            .map(|(parent, _)| parent)
-            .filter(|parent| follows(&job, *parent))
-            .collect();
-        if arrays.is_empty() {
-            return self.put_pending(job);
-        }
-        // It stays out of the queue until its tasks have been told apart.
-        let reason = slalom_model::PendingReason::Dependency;
-        job.edit().state = slalom_model::JobState::Pending {
-            reason,
-            expected_start: None,
-        };
-        let mut records = vec![job.id];
-        self.put(job);
-        for array in arrays {
-            let ended = self.family(array).map(|family| {
-                [&family.succeeded, &family.failed].map(|set| set.iter().copied().collect())
-            });
-            for tasks in ended.iter().flatten() {
-                let parts: Vec<_> = records
-                    .iter()
-                    .filter_map(|id| self.split_counterparts(*id, array, tasks))
-                    .collect();
-                records.extend(parts);
-            }
-        }
-        self.stale.extend(records);
+    pub fn parents<'a>(&'a self, records: &'a Snapshot) -> Parents<'a> {
+        Parents::new(records, &self.recalled)
     }
 
-    fn split_counterparts(
-        &mut self,
-        waiter: JobId,
-        array: JobId,
-        ended: &TaskSet,
-    ) -> Option<JobId> {
-        let record = self
-            .view
-            .jobs
-            .get(&waiter)
-            .filter(|job| follows(job, array))?
-            .clone();
-        let part = self.split_off(&record, ended)?;
-        let id = part.id;
-        self.put(part);
-        self.stale.insert(id);
-        (id != waiter).then_some(id)
+    /// Makes jobs that only history knows available as parents, until the end of the batch.
+    pub fn recall(&mut self, verdicts: &[Verdict]) {
+        self.recalled.extend(verdicts);
     }
-}
 
-/// Whether the record folds tasks that each wait for their counterpart in that array.
-fn follows(job: &Job, array: JobId) -> bool {
-    let is_on_array = |awaited: &AwaitedCondition| matches!(awaited.condition, Condition::On { kind: DependencyKind::AfterCorr, job, .. } if job == array);
-    job.is_pending()
-        && job.folded_tasks().is_some()
-        && job.awaited.conditions.iter().any(is_on_array)
+    /// For the snapshot.
+    pub fn updates(&self) -> ConditionUpdates {
+        self.updates.clone()
+    }
+
+    /// Ends the batch, and gives the rows to store.
+    pub fn conclude(&mut self) -> Vec<(ConditionKey, Option<ConditionUpdate>)> {
+        self.recalled = RecalledJobs::default();
+        take(&mut self.unsaved).into_iter().collect()
+    }
 }

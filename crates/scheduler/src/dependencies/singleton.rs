@@ -1,4 +1,5 @@
-//! `--dependency=singleton`: a job waits while another of its owner's jobs with the same name runs, or is older.
+//! `--dependency=singleton`: a job waits while another of its owner's jobs with the same name runs,
+//! or is older.
 //!
 //! The tasks of one array, and the components of one heterogeneous job, count as one job here.
 
@@ -28,31 +29,26 @@ impl Entry {
     }
 
     /// All entries with this owner and name.
-    fn namesakes(self) -> RangeInclusive<Self> {
-        let first = Self {
-            whole_job: JobId(0),
-            record: JobId(0),
+    fn same_name(self) -> RangeInclusive<Self> {
+        let with_id = |id| Self {
+            whole_job: id,
+            record: id,
             ..self
         };
-        let last = Self {
-            whole_job: JobId(u32::MAX),
-            record: JobId(u32::MAX),
-            ..self
-        };
-        first..=last
+        with_id(JobId(0))..=with_id(JobId(u32::MAX))
     }
 }
 
 /// The live jobs, by owner and name.
 #[derive(Default)]
-pub(crate) struct Namesakes {
+pub(super) struct JobsByName {
     started: BTreeSet<Entry>,
     pending: BTreeSet<Entry>,
     /// The pending records that still wait for their `singleton`.
     singletons: BTreeSet<Entry>,
 }
 
-impl Namesakes {
+impl JobsByName {
     pub fn add(&mut self, job: &Job) {
         let entry = Entry::of(job);
         if !job.is_pending() {
@@ -60,12 +56,8 @@ impl Namesakes {
             return;
         }
         self.pending.insert(entry);
-        if job
-            .awaited
-            .conditions
-            .iter()
-            .any(|awaited| awaited.condition == Condition::Singleton)
-        {
+        let mut conditions = job.awaited.conditions.iter();
+        if conditions.any(|awaited| awaited.condition == Condition::Singleton) {
             self.singletons.insert(entry);
         }
     }
@@ -82,19 +74,19 @@ impl Namesakes {
         self.is_behind_another(Entry::of(job))
     }
 
-    fn is_behind_another(&self, own: Entry) -> bool {
+    fn is_behind_another(&self, entry: Entry) -> bool {
         // They are sorted by job, so if any belongs to another job, the first or the last does.
-        let mut started = self.started.range(own.namesakes());
+        let mut started = self.started.range(entry.same_name());
         for other in [started.next(), started.next_back()].into_iter().flatten() {
-            if other.whole_job != own.whole_job {
+            if other.whole_job != entry.whole_job {
                 return true;
             }
         }
-        let oldest = self.pending.range(own.namesakes()).next();
-        oldest.is_some_and(|other| other.whole_job < own.whole_job)
+        let oldest = self.pending.range(entry.same_name()).next();
+        oldest.is_some_and(|other| other.whole_job < entry.whole_job)
     }
 
-    /// The singletons that have nothing left to wait for, now that the record `old` has been replaced.
+    /// The singletons that have nothing left to wait for, now that the record `old` is replaced.
     pub fn freed_singletons(&self, old: &Job) -> Vec<JobId> {
         let entry = Entry::of(old);
         let old_set = if old.is_pending() {
@@ -102,12 +94,12 @@ impl Namesakes {
         } else {
             &self.started
         };
-        // A job that kept its name and its stage frees nobody. Otherwise each of an array's freed records would list
-        // all the others again as it is settled.
+        // A job that kept its name and its stage frees nobody. Without this test, each freed record
+        // of an array would list all the others again as it is reviewed.
         if old_set.contains(&entry) {
             return Vec::new();
         }
-        let singletons = self.singletons.range(entry.namesakes());
+        let singletons = self.singletons.range(entry.same_name());
         let free = singletons.take_while(|entry| !self.is_behind_another(**entry));
         free.map(|entry| entry.record).collect()
     }

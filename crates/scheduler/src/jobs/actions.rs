@@ -1,5 +1,7 @@
-//! What scancel and scontrol do to jobs.
+//! What scancel and scontrol do to jobs: find the records that a request names, check the caller's
+//! right to each, and apply the action.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use slalom_model::{
@@ -7,18 +9,100 @@ use slalom_model::{
     Refusal, Shared, Signal, StepId, StepKey, TaskSet,
 };
 
-use crate::{Caller, Operation, Scheduler, Submitter, authorize};
+use crate::{Caller, Operation, Scheduler, Snapshot, Submitter, authorize};
 
-/// It is kept in the job's record.
+/// The longest `scontrol notify` text that is kept in a job's record.
 const NOTICE_LIMIT_CHARACTERS: usize = 4096;
-/// How many more records a request may name than there are, since it may name one array again and again.
+/// How many more records a request may name than there are. It may name one array again and again.
 const SURPLUS_LIMIT: usize = 300_000;
-/// Records times the names, users and nodes to compare each with.
+/// The most records times the names, users and nodes to compare each with.
 const COMPARISONS_LIMIT: usize = 100_000_000;
 
+/// One request of scancel or scontrol.
+struct ActionRequest<'a> {
+    caller: &'a Caller,
+    owners: &'a [Arc<Submitter>],
+    filter: &'a JobFilter,
+    action: &'a JobAction,
+}
+
+impl<'a> ActionRequest<'a> {
+    /// `None` if the caller is an operator, who vouches for the job.
+    fn groups_of_owner(&self, job: &Job) -> Option<&'a [String]> {
+        if self.caller.is_operator() {
+            return None;
+        }
+        let mut owners = self.owners.iter();
+        let owner = owners.find(|known| known.owner.uid == job.owner.uid);
+        Some(owner.map_or(&[], |owner| &owner.groups))
+    }
+
+    /// Whether a request that names no job ids is meant for this job.
+    fn finds(&self, job: &Job) -> bool {
+        let caller = self.caller;
+        !job.is_ended()
+            && self.filter.admits(job)
+            && (caller.is_operator() || job.owner.uid == caller.uid || caller.oversees(job))
+    }
+
+    /// A heterogeneous job is suspended, resumed or requeued only as a whole, so the caller needs
+    /// the right to all of it. Root on one of its nodes has that.
+    fn authorize(&self, job: &Shared<Job>, records: &Snapshot) -> Result<(), Refusal> {
+        let may_act_on = |job: &Shared<Job>| {
+            let operation = Operation::Act(&records.shown(job), self.action);
+            authorize(self.caller, operation)
+        };
+        let is_for_whole_job = matches!(
+            self.action,
+            JobAction::Suspend | JobAction::Resume | JobAction::Requeue { .. }
+        );
+        if job.components.is_none() || !is_for_whole_job {
+            return may_act_on(job);
+        }
+        let components = records.components(job);
+        match components.iter().find(|job| self.caller.hosts(job)) {
+            Some(hosted) => may_act_on(hosted),
+            None => components.iter().try_for_each(may_act_on),
+        }
+    }
+}
+
+/// Whether the filter is small enough. Nobody's job starts while the scheduler works through it.
+fn is_affordable(filter: &JobFilter, records: &Snapshot) -> bool {
+    let known = records.jobs.len();
+    let mut named = if filter.jobs.is_empty() { known } else { 0 };
+    for wanted in &filter.jobs {
+        let array = records.arrays.get(wanted.job);
+        let all = array.map_or(1, |array| array.record_count());
+        named += match &wanted.tasks {
+            Some(tasks) => all.min(tasks.len() as usize),
+            None => all,
+        };
+    }
+    let comparisons = named.saturating_mul(filter.value_count());
+    named <= known + SURPLUS_LIMIT && comparisons <= COMPARISONS_LIMIT
+}
+
+/// Drops each set whose range of indices overlaps that of a lower one. The order is kept.
+fn without_overlaps(sets: Vec<&TaskSet>) -> Vec<&TaskSet> {
+    let mut by_first: Vec<(usize, &TaskSet)> = sets.into_iter().enumerate().collect();
+    by_first.sort_by_key(|(_, set)| set.first());
+    let mut kept: Vec<(usize, &TaskSet)> = Vec::new();
+    for (position, set) in by_first {
+        let highest_so_far = kept.last().and_then(|(_, previous)| previous.last());
+        if set.first() > highest_so_far {
+            kept.push((position, set));
+        }
+    }
+    kept.sort_by_key(|(position, _)| *position);
+    kept.into_iter().map(|(_, set)| set).collect()
+}
+
 impl Scheduler {
-    /// One result for each id that the filter names or, if it names none, for each live job that it finds.
-    /// `owners` has the groups of the jobs' owners, for the changes that admission has a say in.
+    /// Gives one result for each id that the filter names or, if it names none, for each live job
+    /// that it finds.
+    ///
+    /// `owners` has the groups of the jobs' owners, for the changes that go through admission.
     pub fn act(
         &mut self,
         caller: &Caller,
@@ -26,165 +110,123 @@ impl Scheduler {
         filter: &JobFilter,
         action: &JobAction,
     ) -> Vec<(String, Result<(), Refusal>)> {
-        if !caller.is_operator() && !self.is_affordable(filter) {
-            let cause = "the request names too many jobs, or has too much to compare them with; make it in parts";
-            let first = filter
-                .jobs
-                .first()
-                .map(JobRef::to_string)
-                .unwrap_or_default();
-            return vec![(first, Err(Fault::TOO_LONG.because(cause)))];
+        if !caller.is_operator() && !is_affordable(filter, &self.view) {
+            let cause = "the request names too many jobs, or has too much to compare them with; \
+                make it in parts";
+            let first = filter.jobs.first().map(JobRef::to_string);
+            let refusal = Fault::TOO_LONG.because(cause);
+            return vec![(first.unwrap_or_default(), Err(refusal))];
         }
-        let act = Act {
+        let request = ActionRequest {
             caller,
             owners,
+            filter,
             action,
-            cancels_cron_jobs: filter.cancels_cron_jobs,
         };
+        let mut results = Vec::new();
         if filter.jobs.is_empty() {
-            let is_meant = |job: &&Shared<Job>| {
-                !job.is_ended()
-                    && filter.admits(job)
-                    && (caller.is_operator() || job.owner.uid == caller.uid || caller.oversees(job))
-            };
-            let meant: Vec<_> = self
-                .view
-                .jobs
-                .values()
-                .filter(is_meant)
-                .map(|job| (job.id, job.label()))
-                .collect();
-            return meant
-                .into_iter()
-                .map(|(id, label)| (label, self.act_on(&act, id, None, None)))
-                .collect();
+            let found = self.view.jobs.values().filter(|job| request.finds(job));
+            let found: Vec<_> = found.map(|job| self.view.shown(job)).collect();
+            for job in found {
+                results.push((job.label(), self.act_on(&request, job.id, None, None)));
+            }
+        } else {
+            self.split_named_tasks(&request);
+            for wanted in &filter.jobs {
+                results.push((wanted.to_string(), self.act_on_named(&request, wanted)));
+            }
         }
-        filter
-            .jobs
-            .iter()
-            .map(|wanted| (wanted.to_string(), self.act_on_named(&act, filter, wanted)))
-            .collect()
+        results
     }
 
-    /// Nobody's job starts while the scheduler works through a request.
-    fn is_affordable(&self, filter: &JobFilter) -> bool {
-        let named = |wanted: &JobRef| {
-            let all = self
-                .view
-                .families
-                .get(&wanted.job)
-                .map_or(1, |family| family.record_count());
-            wanted
-                .tasks
-                .as_ref()
-                .map_or(all, |tasks| all.min(tasks.len() as usize))
-        };
-        let known = self.view.jobs.len();
-        let records = if filter.jobs.is_empty() {
-            known
-        } else {
-            filter.jobs.iter().map(named).sum()
-        };
-        let JobFilter {
-            users,
-            groups,
-            names,
-            partitions,
-            accounts,
-            qos,
-            nodes,
-            reservations,
-            licenses,
-            ..
-        } = filter;
-        let words = [
-            names,
-            partitions,
-            accounts,
-            qos,
-            nodes,
-            reservations,
-            licenses,
-        ]
-        .map(Vec::len);
-        let others = [
-            users.len(),
-            groups.len(),
-            filter.associations.len(),
-            filter.phases.len(),
-            filter.notes.len(),
-        ];
-        let terms = words.iter().chain(&others).sum();
-        records <= known + SURPLUS_LIMIT && records.saturating_mul(terms) <= COMPARISONS_LIMIT
+    /// Gives the waiting tasks that the request names records of their own, all in one go.
+    fn split_named_tasks(&mut self, request: &ActionRequest) {
+        let mut named_in: BTreeMap<JobId, Vec<&TaskSet>> = BTreeMap::new();
+        for wanted in &request.filter.jobs {
+            let Some(tasks) = &wanted.tasks else {
+                continue;
+            };
+            for id in self.view.resolve(wanted) {
+                if self.view.jobs[&id].folded_tasks().is_some() {
+                    named_in.entry(id).or_default().push(tasks);
+                }
+            }
+        }
+        for (id, named) in named_in {
+            let job = self.view.jobs[&id].clone();
+            if job.is_pending()
+                && request.filter.admits(&job)
+                && request.authorize(&job, &self.view).is_ok()
+            {
+                self.split_off_each(&job, &without_overlaps(named));
+            }
+        }
     }
 
     /// Acting on an array succeeds if it does for any task, since some will have ended already.
-    fn act_on_named(
-        &mut self,
-        act: &Act,
-        filter: &JobFilter,
-        wanted: &JobRef,
-    ) -> Result<(), Refusal> {
-        let mut ids = self.targets(wanted, act.action)?;
+    fn act_on_named(&mut self, request: &ActionRequest, wanted: &JobRef) -> Result<(), Refusal> {
+        let mut ids = self.targets(wanted, request.action)?;
         if ids.is_empty() {
             return Err(Fault::INVALID_JOB.into());
         }
-        ids.retain(|id| filter.admits(&self.view.jobs[id]));
-        // The live ones first, so that it is their refusal that is reported.
+        ids.retain(|id| request.filter.admits(&self.view.jobs[id]));
+        // The live ones go first, so that it is their refusal that is reported.
         ids.sort_by_key(|id| self.view.jobs[id].is_ended());
-        let live_components = ids
-            .iter()
-            .map(|id| &self.view.jobs[id])
-            .filter(|job| job.components.is_some() && !job.is_ended())
-            .count();
-        let results: Vec<_> = ids
-            .into_iter()
-            .map(|id| self.act_on(act, id, wanted.tasks.as_ref(), wanted.step))
-            .collect();
-        if let JobAction::Update(_) = act.action {
-            results
-                .iter()
-                .take(live_components)
-                .cloned()
-                .collect::<Result<(), _>>()?;
-        }
-        if let JobAction::Requeue { .. } = act.action {
-            // A task that has not run needs no requeueing, but one that is turned away must not go unmentioned.
-            let has_not_run = |refusal: &Refusal| {
-                [Fault::JOB_PENDING, Fault::JOB_FINISHED].contains(&refusal.fault)
+        let is_live_component = |id: &JobId| {
+            let job = &self.view.jobs[id];
+            job.components.is_some() && !job.is_ended()
+        };
+        let are_live_components: Vec<bool> = ids.iter().map(is_live_component).collect();
+
+        let mut has_succeeded = false;
+        let mut first_refusal = None;
+        let mut decisive_refusal = None;
+        for (id, is_live_component) in ids.into_iter().zip(are_live_components) {
+            let Err(refusal) = self.act_on(request, id, wanted.tasks.as_ref(), wanted.step) else {
+                has_succeeded = true;
+                continue;
             };
-            if let Some(refused) = results
-                .iter()
-                .find(|result| result.as_ref().is_err_and(|why| !has_not_run(why)))
-            {
-                return refused.clone();
+            let is_decisive = match request.action {
+                JobAction::Update(_) => is_live_component,
+                // A task that has not run needs no requeueing, but one that admission turns away
+                // must not go unmentioned.
+                JobAction::Requeue { .. } => {
+                    ![Fault::JOB_PENDING, Fault::JOB_FINISHED].contains(&refusal.fault)
+                }
+                _ => false,
+            };
+            if is_decisive {
+                decisive_refusal.get_or_insert(refusal);
+            } else {
+                first_refusal.get_or_insert(refusal);
             }
         }
-        if results.iter().any(Result::is_ok) {
-            Ok(())
-        } else {
-            results.into_iter().next().unwrap_or(Ok(()))
+        match (decisive_refusal, first_refusal) {
+            (Some(refusal), _) => Err(refusal),
+            (None, Some(refusal)) if !has_succeeded => Err(refusal),
+            (None, _) => Ok(()),
         }
     }
 
+    /// Acts on one record, or on those of its waiting tasks that are among `tasks`.
     fn act_on(
         &mut self,
-        act: &Act,
+        request: &ActionRequest,
         id: JobId,
         tasks: Option<&TaskSet>,
         step: Option<StepId>,
     ) -> Result<(), Refusal> {
         let mut job = self.view.jobs.get(&id).cloned().ok_or(Fault::INVALID_JOB)?;
-        self.authorize_act(act, &job)?;
-        if let Some(tasks) = tasks.filter(|_| job.is_pending() && job.folded_tasks().is_some()) {
+        request.authorize(&job, &self.view)?;
+        if let Some(tasks) = tasks
+            && job.is_pending()
+            && job.folded_tasks().is_some()
+        {
             job = self.split_off(&job, tasks).ok_or(Fault::INVALID_JOB)?;
             self.put(job.clone());
         }
-        let cancelled = Ending::Cancelled {
-            by: Some(act.caller.uid),
-        };
-        let groups = act.groups_of_owner(&job);
-        match act.action {
+        let groups = request.groups_of_owner(&job);
+        match request.action {
             JobAction::Requeue { hold } if self.recurs(&job) => self.skip_run(job, *hold),
             JobAction::Requeue { hold } => self.requeue(job, *hold, groups)?,
             JobAction::Update(changes) => self.update(job, changes, groups)?,
@@ -192,219 +234,181 @@ impl Scheduler {
                 return Err(Fault::ALREADY_DONE.into());
             }
             _ if job.is_ended() => return Err(Fault::JOB_FINISHED.into()),
-            JobAction::Cancel => match step.filter(|step| *step != StepId::Batch) {
-                Some(step) => self.end_step(self.running_step(&job, step)?, &cancelled),
-                None => self.cancel(job, cancelled, act)?,
-            },
-            JobAction::Signal {
-                signal: Signal::KILL,
-                reach,
-            } if step.is_none() && *reach != Reach::BatchShell => {
-                self.check_cron_guard(&job, act.cancels_cron_jobs)?;
-                self.signal_job(&job, None, Signal::KILL, Reach::Everything);
-                self.cancel(job, cancelled, act)?;
-            }
-            JobAction::Signal { .. } | JobAction::Notify(_) if job.is_pending() => {
-                return Err(Fault::JOB_PENDING.into());
-            }
+            JobAction::Cancel => self.cancel(request, job, step)?,
             JobAction::Signal { signal, reach } => {
-                step.map(|step| self.running_step(&job, step)).transpose()?;
-                // The sender should know that it would not arrive now.
-                let mut nodes = self
-                    .view
-                    .steps_of(job.current_attempt())
-                    .flat_map(|step| &step.nodes);
-                if let Some(node) =
-                    nodes.find(|node| node.end.is_none() && !self.inventory.is_up(&node.share.node))
-                {
-                    let node = &node.share.node;
-                    return Err(Fault::DISABLED.because(format!(
-                        "the agent on {node} is not connected; nothing was sent"
-                    )));
-                }
-                drop(nodes);
-                self.signal_job(&job, step, *signal, *reach);
+                self.signal(request, job, step, *signal, *reach)?;
             }
-            JobAction::Hold { as_user } => {
-                let by_admin = act.caller.is_operator() && !as_user && !self.policy.lenient;
-                let stays_admin = job.hold == Some(Hold::Admin) && !act.caller.is_operator();
-                self.set_hold(
-                    job,
-                    Some(if by_admin || stays_admin {
-                        Hold::Admin
-                    } else {
-                        Hold::User
-                    }),
-                );
-            }
-            JobAction::Release => self.release(job, act.caller),
+            JobAction::Hold { as_user } => self.hold(job, request.caller, *as_user),
+            JobAction::Release => self.release(job, request.caller),
             JobAction::Suspend => self.suspend(job, true)?,
             JobAction::Resume => self.suspend(job, false)?,
-            JobAction::Notify(text) => {
-                let step = self.view.steps_of(job.current_attempt()).next().cloned();
-                if let Some((step, node)) = step
-                    .as_ref()
-                    .and_then(|step| Some((step.key, step.nodes.first()?)))
-                {
-                    self.order(
-                        &node.share.node,
-                        Order::Notify {
-                            step,
-                            text: text.clone(),
-                        },
-                    );
-                } else {
-                    self.notify_attendant(job, text);
-                }
-            }
+            JobAction::Notify(text) => self.notify(job, text)?,
             JobAction::Top => self.top(job)?,
         }
         Ok(())
     }
 
-    /// A heterogeneous job is suspended, resumed or requeued only whole, so the caller needs the right to all of it.
-    /// Root on one of its nodes has that.
-    fn authorize_act(&self, act: &Act, job: &Shared<Job>) -> Result<(), Refusal> {
-        let may_act_on = |job: &Shared<Job>| {
-            authorize(
-                act.caller,
-                Operation::Act(&self.view.shown(job), act.action),
-            )
+    /// Cancels the step if one is named, and otherwise the job. The batch step stands for the job.
+    fn cancel(
+        &mut self,
+        request: &ActionRequest,
+        mut job: Shared<Job>,
+        step: Option<StepId>,
+    ) -> Result<(), Refusal> {
+        let ending = Ending::Cancelled {
+            by: Some(request.caller.uid),
         };
-        let is_for_whole_job = matches!(
-            act.action,
-            JobAction::Suspend | JobAction::Resume | JobAction::Requeue { .. }
-        );
-        if job.components.is_none() || !is_for_whole_job {
-            return may_act_on(job);
-        }
-        let components = self.view.components(job);
-        match components
-            .iter()
-            .find(|component| act.caller.hosts(component))
+        if let Some(step) = step
+            && step != StepId::Batch
         {
-            Some(hosted) => may_act_on(hosted),
-            None => components.iter().try_for_each(may_act_on),
+            self.end_step(self.running_step(&job, step)?, &ending);
+            return Ok(());
         }
+        self.check_may_cancel(&job)?;
+        self.check_cron_guard(&job, request.filter.cancels_cron_jobs)?;
+        self.disable_entry(&job);
+        let outcome = Outcome::new(ending, self.now);
+        if job.is_being_requeued() {
+            self.cancel_requeue(&mut job, outcome);
+        } else {
+            self.stop(job, outcome, false);
+        }
+        Ok(())
     }
 
-    fn notify_attendant(&mut self, mut job: Shared<Job>, text: &str) {
-        let JobState::Running { run } = &mut job.edit().state else {
-            return;
-        };
-        let number = run
-            .notice
-            .as_ref()
-            .map_or(0, |notice| notice.0.wrapping_add(1));
-        run.notice = Some(Shared::new((
-            number,
-            text.chars().take(NOTICE_LIMIT_CHARACTERS).collect(),
-        )));
-        self.put(job);
+    fn signal(
+        &mut self,
+        request: &ActionRequest,
+        job: Shared<Job>,
+        step: Option<StepId>,
+        signal: Signal,
+        reach: Reach,
+    ) -> Result<(), Refusal> {
+        // KILL for the whole job is a cancellation that leaves its processes no time.
+        if signal == Signal::KILL && step.is_none() && reach != Reach::BatchShell {
+            self.check_cron_guard(&job, request.filter.cancels_cron_jobs)?;
+            self.signal_job(&job, None, Signal::KILL, Reach::Everything);
+            return self.cancel(request, job, None);
+        }
+        if job.is_pending() {
+            return Err(Fault::JOB_PENDING.into());
+        }
+        if let Some(step) = step {
+            self.running_step(&job, step)?;
+        }
+        // The sender should know if the signal would not arrive now.
+        for step in self.view.steps_of(job.current_attempt()) {
+            for part in &step.nodes {
+                let node = &part.share.node;
+                if part.end.is_none() && !self.inventory.is_up(node) {
+                    let cause = format!("the agent on {node} is not connected; nothing was sent");
+                    return Err(Fault::DISABLED.because(cause));
+                }
+            }
+        }
+        self.signal_job(&job, step, signal, reach);
+        Ok(())
     }
 
     fn running_step(&self, job: &Job, step: StepId) -> Result<StepKey, Refusal> {
-        let found = self
-            .view
-            .step(StepKey {
-                attempt: job.current_attempt(),
-                step,
-            })
-            .map(|step| step.key);
-        let found = found.filter(|_| !matches!(step, StepId::Hook(_)));
-        found.ok_or_else(|| {
-            Fault::INVALID_JOB.because(format!("job {} has no running step {step}", job.label()))
-        })
+        let key = StepKey {
+            attempt: job.current_attempt(),
+            step,
+        };
+        if self.view.step(key).is_none() || matches!(step, StepId::Hook(_)) {
+            let cause = format!("job {} has no running step {step}", job.label());
+            return Err(Fault::INVALID_JOB.because(cause));
+        }
+        Ok(key)
     }
 
-    fn cancel(&mut self, mut job: Shared<Job>, ending: Ending, act: &Act) -> Result<(), Refusal> {
-        self.check_may_cancel(&job)?;
-        self.check_cron_guard(&job, act.cancels_cron_jobs)?;
-        self.disable_entry(&job);
-        let outcome = Outcome::new(ending, self.now);
-        match job.state.clone() {
-            JobState::Completing {
-                run, requeue: true, ..
-            } => {
-                job.edit().state = JobState::Completing {
-                    run,
-                    outcome,
-                    requeue: false,
-                };
-                self.put(job);
-            }
-            _ => self.stop(job, outcome, false),
+    /// `scontrol notify`: the text goes to the job's first step or, if it has none, into its record,
+    /// where salloc finds it.
+    fn notify(&mut self, mut job: Shared<Job>, text: &str) -> Result<(), Refusal> {
+        if job.is_pending() {
+            return Err(Fault::JOB_PENDING.into());
+        }
+        let first_step = self.view.steps_of(job.current_attempt()).next().cloned();
+        if let Some(step) = first_step
+            && let Some(part) = step.nodes.first()
+        {
+            let order = Order::Notify {
+                step: step.key,
+                text: text.to_owned(),
+            };
+            self.order(&part.share.node, order);
+        } else if let JobState::Running { run } = &mut job.edit().state {
+            let previous_number = run.notice.as_ref().map(|notice| notice.0);
+            let number = previous_number.map_or(0, |number| number.wrapping_add(1));
+            let text = text.chars().take(NOTICE_LIMIT_CHARACTERS).collect();
+            run.notice = Some(Shared::new((number, text)));
+            self.put(job);
         }
         Ok(())
+    }
+
+    /// An operator's hold can be lifted only by an operator, unless `as_user` (`scontrol uhold`).
+    fn hold(&mut self, job: Shared<Job>, caller: &Caller, as_user: bool) {
+        let is_admin_hold = if caller.is_operator() {
+            !as_user && !self.policy.lenient
+        } else {
+            job.hold == Some(Hold::Admin)
+        };
+        let hold = if is_admin_hold {
+            Hold::Admin
+        } else {
+            Hold::User
+        };
+        self.set_hold(job, Some(hold));
+    }
+
+    /// Releasing a held job also undoes a priority that was set, if the caller could have set it.
+    fn release(&mut self, mut job: Shared<Job>, caller: &Caller) {
+        let has_set_priority = job.spec.priority.is_some() || job.spec.priority_ceiling.is_some();
+        if job.hold.is_some() && has_set_priority {
+            let request = job.edit().spec.edit();
+            request.priority_ceiling = None;
+            if caller.is_operator() {
+                request.priority = None;
+            }
+        }
+        self.set_hold(job, None);
     }
 
     /// A hold on a running job takes effect if it is requeued.
     fn set_hold(&mut self, mut job: Shared<Job>, hold: Option<Hold>) {
         job.edit().hold = hold;
         if job.is_pending() {
-            self.put_pending(job)
+            self.put_pending(job);
         } else {
-            self.put(job)
+            self.put(job);
         }
     }
 
-    /// Releasing a held job also undoes a priority that was set, as far as the caller could have set it.
-    fn release(&mut self, mut job: Shared<Job>, caller: &Caller) {
-        if job.hold.is_some()
-            && (job.spec.priority.is_some() || job.spec.priority_ceiling.is_some())
-        {
-            let spec = job.edit().spec.edit();
-            spec.priority_ceiling = None;
-            if caller.is_operator() {
-                spec.priority = None;
-            }
-        }
-        self.set_hold(job, None);
-    }
-
-    /// The owner's other jobs step back, so that nobody else's is overtaken.
+    /// `scontrol top`: the owner's other jobs are made nicer, so that nobody else's is overtaken.
     fn top(&mut self, job: Shared<Job>) -> Result<(), Refusal> {
         if !job.is_pending() {
             return Err(Fault::JOB_NOT_PENDING.into());
         }
-        let is_rival = |other: &&Shared<Job>| {
+        let competes = |other: &&Shared<Job>| {
             other.is_pending()
                 && other.owner.uid == job.owner.uid
                 && other.id != job.id
                 && other.admitted().partitions == job.admitted().partitions
         };
-        let rivals: Vec<_> = self.view.jobs.values().filter(is_rival).cloned().collect();
-        let least = rivals
-            .iter()
-            .map(|rival| rival.spec.nice)
-            .min()
-            .unwrap_or(i32::MAX);
-        let shift = job.spec.nice.saturating_sub(least).saturating_add(1);
-        for mut rival in rivals.into_iter().filter(|_| shift > 0) {
-            rival.edit().spec.edit().nice = rival.spec.nice.saturating_add(shift);
-            self.put_pending(rival);
+        let others: Vec<_> = self.view.jobs.values().filter(competes).cloned().collect();
+        let Some(lowest_nice) = others.iter().map(|other| other.spec.nice).min() else {
+            return Ok(());
+        };
+        let shift = job.spec.nice.saturating_sub(lowest_nice).saturating_add(1);
+        if shift <= 0 {
+            return Ok(());
+        }
+        for mut other in others {
+            let request = other.edit().spec.edit();
+            request.nice = request.nice.saturating_add(shift);
+            self.put_pending(other);
         }
         Ok(())
-    }
-}
-
-struct Act<'a> {
-    caller: &'a Caller,
-    owners: &'a [Arc<Submitter>],
-    action: &'a JobAction,
-    cancels_cron_jobs: bool,
-}
-
-impl<'a> Act<'a> {
-    /// `None` if the caller is an operator, who vouches for the job.
-    fn groups_of_owner(&self, job: &Job) -> Option<&'a [String]> {
-        if self.caller.is_operator() {
-            return None;
-        }
-        let owner = self
-            .owners
-            .iter()
-            .find(|known| known.owner.uid == job.owner.uid);
-        Some(owner.map_or(&[], |owner| &owner.groups))
     }
 }

@@ -79,7 +79,7 @@ impl Scheduler {
             }
         }
         if steps.is_empty() && epilog_is_due.is_empty() {
-            return self.clear(job);
+            return self.finish_completing(job);
         }
         self.release_nodes(id, &done.into_iter().collect());
         self.start_hook(

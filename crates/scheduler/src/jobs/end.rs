@@ -1,56 +1,73 @@
-//! How a job ends: its outcome is decided, its steps are told to end, and once they have it is ended or requeued.
+//! How a job ends.
+//!
+//! First its outcome is decided ([`Scheduler::stop`]), and its steps are told to end. It is then
+//! *completing* (`completing.rs`). Once nothing of it is left on any node, it is ended or requeued.
 
 use slalom_model::{
     Ending, ExitStatus, Fault, Hold, Hook, Job, JobId, JobState, MailEvents, Outcome,
-    PendingReason, Refusal, Shared, StepEnd, Trouble,
+    PendingReason, Refusal, Run, Shared, StepEnd, StepKey, Trouble,
 };
 
 use crate::{Caller, Operation, Scheduler, authorize};
 
 impl Scheduler {
-    /// A running job keeps each node until that confirms that its processes are gone.
-    pub(crate) fn stop(&mut self, mut job: Shared<Job>, outcome: Outcome, requeue: bool) {
-        // However a job exits in its grace time, it has been preempted.
-        let has_exited = matches!(outcome.ending, Ending::Completed | Ending::Failed);
-        let preempted = job
-            .run()
-            .filter(|_| has_exited)
-            .and_then(|run| crate::preemption::as_victim(run, &outcome));
-        let (outcome, requeue) = preempted.unwrap_or((outcome, requeue));
-        let (id, attempt, ending) = (job.id, job.current_attempt(), outcome.ending.clone());
+    /// Decides how a job ends. With `requeue` it waits again afterwards, as its next attempt.
+    ///
+    /// It does nothing to a job whose end is decided already.
+    pub(crate) fn stop(&mut self, job: Shared<Job>, outcome: Outcome, requeue: bool) {
         match job.state.clone() {
-            JobState::Pending { .. } => self.end(job, JobState::Ended { run: None, outcome }),
-            JobState::Running { mut run } => {
-                self.set_clocks_stopped(attempt, &mut run, false);
-                let steps: Vec<_> = self
-                    .view
-                    .hooks_of(attempt)
-                    .chain(self.view.steps_of(attempt))
-                    .map(|step| step.key)
-                    .collect();
-                job.edit().state = JobState::Completing {
-                    run,
-                    outcome,
-                    requeue,
-                };
-                let has_epilogs = self.has_epilog(&job, Hook::Epilog)
-                    || self.has_epilog(&job, Hook::EpilogSlurmctld);
-                if steps.is_empty() && !has_epilogs {
-                    return self.clear(job);
+            JobState::Pending { .. } => self.end(job, None, outcome),
+            JobState::Running { run } => {
+                // However a job exits in its grace time, it has been preempted.
+                let has_exited = matches!(outcome.ending, Ending::Completed | Ending::Failed);
+                if has_exited
+                    && let Some((outcome, requeue)) = crate::preemption::as_victim(&run, &outcome)
+                {
+                    self.begin_completing(job, run, outcome, requeue);
+                } else {
+                    self.begin_completing(job, run, outcome, requeue);
                 }
-                self.put(job);
-                steps
-                    .into_iter()
-                    .for_each(|key| self.end_step(key, &ending));
-                self.start_controller_epilog_if_due(attempt);
-                self.advance_completion(id);
             }
             JobState::Completing { .. } | JobState::Ended { .. } => {}
         }
     }
 
-    /// Nothing of a completing job is left on any node.
-    pub(super) fn clear(&mut self, mut job: Shared<Job>) {
+    fn begin_completing(
+        &mut self,
+        mut job: Shared<Job>,
+        mut run: Box<Run>,
+        outcome: Outcome,
+        requeue: bool,
+    ) {
+        let attempt = job.current_attempt();
+        let ending = outcome.ending.clone();
+        self.set_clocks_stopped(attempt, &mut run, false);
+        job.edit().state = JobState::Completing {
+            run,
+            outcome,
+            requeue,
+        };
+        let running = self
+            .view
+            .hooks_of(attempt)
+            .chain(self.view.steps_of(attempt));
+        let steps: Vec<StepKey> = running.map(|step| step.key).collect();
+        let has_epilogs =
+            self.has_epilog(&job, Hook::Epilog) || self.has_epilog(&job, Hook::EpilogSlurmctld);
+        if steps.is_empty() && !has_epilogs {
+            self.finish_completing(job);
+            return;
+        }
+        self.put(job);
+        for step in steps {
+            self.end_step(step, &ending);
+        }
+        self.start_controller_epilog_if_due(attempt);
+        self.advance_completion(attempt.job);
+    }
+
+    /// Ends or requeues a completing job of which nothing is left on any node.
+    pub(super) fn finish_completing(&mut self, mut job: Shared<Job>) {
         let JobState::Completing {
             mut run,
             outcome,
@@ -61,20 +78,19 @@ impl Scheduler {
         };
         // An ended job shows all the nodes that it had.
         run.released_nodes = Default::default();
-        let ended = JobState::Ended {
-            run: Some(run),
-            outcome,
-        };
-        if !requeue {
-            return self.end(job, ended);
+        let run = Some(run);
+        if requeue {
+            job.edit().state = JobState::Ended { run, outcome };
+            self.batch.finished.push(job.clone());
+            self.wait_again(job);
+        } else {
+            self.end(job, run, outcome);
         }
-        job.edit().state = ended;
-        self.batch.finished.push(job.clone());
-        self.wait_again(job);
     }
 
-    fn end(&mut self, mut job: Shared<Job>, state: JobState) {
-        job.edit().state = state;
+    fn end(&mut self, mut job: Shared<Job>, run: Option<Box<Run>>, outcome: Outcome) {
+        job.edit().state = JobState::Ended { run, outcome };
+        // The job of a crontab's entry waits for its next time instead.
         if self.recur(&job) {
             return;
         }
@@ -82,31 +98,42 @@ impl Scheduler {
         self.mail_end(&job);
     }
 
-    /// The next attempt of a job whose last has ended.
+    /// Makes a completing job that was to be requeued end for good, with another outcome.
+    pub(super) fn cancel_requeue(&mut self, job: &mut Shared<Job>, new_outcome: Outcome) {
+        if let JobState::Completing {
+            outcome, requeue, ..
+        } = &mut job.edit().state
+        {
+            *outcome = new_outcome;
+            *requeue = false;
+            self.put(job.clone());
+        }
+    }
+
+    /// Queues the next attempt of a job whose last attempt has ended.
     pub(crate) fn wait_again(&mut self, mut job: Shared<Job>) {
         let attempt = self.next_attempt(&job);
-        let was_lost = job
-            .outcome()
-            .is_some_and(|outcome| matches!(outcome.ending, Ending::NodeFailed { .. }));
+        let ending = job.outcome().map(|outcome| &outcome.ending);
+        let node_has_failed = matches!(ending, Some(Ending::NodeFailed { .. }));
         let next = job.edit();
         next.attempt = attempt;
         // As in Slurm, any other requeue starts the output files afresh.
-        next.follows_lost_run &= was_lost;
+        next.follows_lost_run &= node_has_failed;
         // What it depends on is judged anew, since that may have been requeued too.
-        next.awaited
-            .conditions
-            .iter_mut()
-            .for_each(|awaited| awaited.failed = false);
+        for awaited in &mut next.awaited.conditions {
+            awaited.failed = false;
+        }
         next.state = JobState::Pending {
             reason: PendingReason::None,
             expected_start: None,
         };
-        (next.submitted_at, next.eligible_at) = (self.now, None);
+        next.submitted_at = self.now;
+        next.eligible_at = None;
         self.mail(&job, MailEvents::REQUEUE);
         self.put_pending(job);
     }
 
-    /// The batch script has ended of its own accord.
+    /// The batch script has ended without having been told to.
     pub(crate) fn script_ended(
         &mut self,
         mut job: Shared<Job>,
@@ -117,53 +144,60 @@ impl Scheduler {
         if !matches!(job.state, JobState::Running { .. }) {
             return;
         }
-        let may_requeue = job.spec.requeue == Some(true);
-        let exits_with = |codes: &[u8]| end.exit.signal == 0 && codes.contains(&end.exit.code);
-        let requeue = match &end.trouble {
-            Some(Trouble::Lost(cause)) => return self.lose_run(job, node, cause, may_requeue),
-            // Nothing ran, so trying again is safe even with --no-requeue.
-            Some(Trouble::NodeUnfit(cause)) => {
-                return self.node_failed_under(job, node, cause, true);
+        match &end.trouble {
+            Some(Trouble::Lost(cause)) => {
+                let requeue = job.may_requeue();
+                self.lose_run(job, node, cause, requeue);
             }
-            Some(Trouble::LaunchFailed(_) | Trouble::HookFailed(_)) => false,
-            Some(Trouble::OutOfMemory(_) | Trouble::StepOutOfMemory(_)) => false,
+            // Nothing ran, so trying again is safe even with --no-requeue.
+            Some(Trouble::NodeUnfit(cause)) => self.node_failed_under(job, node, cause, true),
+            Some(
+                Trouble::LaunchFailed(_)
+                | Trouble::HookFailed(_)
+                | Trouble::OutOfMemory(_)
+                | Trouble::StepOutOfMemory(_),
+            ) => self.stop(job, outcome, false),
             None => {
                 outcome.ending = if end.exit.is_success() {
                     Ending::Completed
                 } else {
                     Ending::Failed
                 };
-                let holds = exits_with(&self.policy.requeue_hold_exit_codes);
-                if holds {
+                let exits_with =
+                    |codes: &[u8]| end.exit.signal == 0 && codes.contains(&end.exit.code);
+                let is_held = exits_with(&self.policy.requeue_hold_exit_codes);
+                let requeue = is_held || exits_with(&self.policy.requeue_exit_codes);
+                if is_held {
                     job.edit().hold.get_or_insert(Hold::Requeued);
                 }
-                holds || exits_with(&self.policy.requeue_exit_codes)
+                self.stop(job, outcome, requeue);
             }
-        };
-        self.stop(job, outcome, requeue);
+        }
     }
 
-    /// A step has found its job over its memory limit. If the script or srun has ended first, this is why.
+    /// A step has found its job over its memory limit. If the script or srun has ended first, that
+    /// was the cause, and the job's outcome is corrected.
     pub(crate) fn ran_out_of_memory(&mut self, id: JobId, end: &StepEnd) {
-        let (Some(mut job), Some(Trouble::OutOfMemory(cause))) =
-            (self.view.jobs.get(&id).cloned(), &end.trouble)
-        else {
+        let Some(Trouble::OutOfMemory(cause)) = &end.trouble else {
             return;
         };
-        let found = Outcome {
+        let Some(mut job) = self.view.jobs.get(&id).cloned() else {
+            return;
+        };
+        let out_of_memory = Outcome {
             ending: Ending::OutOfMemory,
             exit: end.exit,
             at: end.at,
             explanation: Some(cause.clone()),
         };
         match &mut job.edit().state {
-            JobState::Running { .. } => self.stop(job, found, false),
+            JobState::Running { .. } => self.stop(job, out_of_memory, false),
             JobState::Completing { outcome, .. }
                 if matches!(outcome.ending, Ending::Completed | Ending::Failed) =>
             {
                 *outcome = Outcome {
                     at: outcome.at,
-                    ..found
+                    ..out_of_memory
                 };
                 self.put(job);
             }
@@ -178,6 +212,7 @@ impl Scheduler {
         self.node_failed_under(job, node, cause, requeue);
     }
 
+    /// Ends the job as NODE_FAIL. One that has been requeued too often is held as well.
     pub(crate) fn node_failed_under(
         &mut self,
         mut job: Shared<Job>,
@@ -185,56 +220,46 @@ impl Scheduler {
         cause: &str,
         requeue: bool,
     ) {
-        // An entry of a crontab waits for its next time instead.
+        // The job of a crontab's entry waits for its next time instead.
         let requeue = requeue && job.spec.cron.is_none();
         if requeue && job.attempt >= self.policy.requeues_before_hold {
             job.edit().hold.get_or_insert(Hold::LaunchFailed);
         }
-        let outcome = Outcome::new(
-            Ending::NodeFailed {
-                node: node.to_owned(),
-            },
-            self.now,
-        );
-        self.stop(
-            job,
-            Outcome {
-                explanation: Some(cause.to_owned()),
-                ..outcome
-            },
-            requeue,
-        );
+        let ending = Ending::NodeFailed {
+            node: node.to_owned(),
+        };
+        let outcome = Outcome::explained(ending, self.now, cause);
+        self.stop(job, outcome, requeue);
     }
 
-    /// One of the job's nodes is out of service. If its agent cannot be asked, the steps there are given up for lost.
+    /// One of the job's nodes is out of service. If its agent cannot be asked, the steps there are
+    /// given up for lost.
     pub(crate) fn lose_job_on(&mut self, id: JobId, node: &str, cause: &str) {
         let Some(job) = self.view.jobs.get(&id).cloned() else {
             return;
         };
+        let attempt = job.current_attempt();
         if let JobState::Running { run } = &job.state {
-            let is_batch = job.spec.batch().is_some();
-            let is_vital = run.allocation.nodes.len() == 1
-                || (job.runs_script() && run.allocation.nodes[0].node == node);
-            if is_vital || !job.spec.survives_node_failure {
-                self.lose_run(
-                    job.clone(),
-                    node,
-                    cause,
-                    is_batch && job.spec.requeue == Some(true),
-                );
+            let nodes = &run.allocation.nodes;
+            let is_batch_host = job.runs_script() && nodes[0].node == node;
+            let survives = job.spec.survives_node_failure && nodes.len() > 1 && !is_batch_host;
+            if !survives {
+                let requeue = job.spec.batch().is_some() && job.may_requeue();
+                self.lose_run(job.clone(), node, cause, requeue);
             }
         }
+        let is_connected = self.inventory.is_up(node);
         let ending = Ending::NodeFailed {
             node: node.to_owned(),
         };
-        for key in self.steps_running_on(job.current_attempt(), node) {
-            self.end_step(key, &ending);
-            if !self.inventory.is_up(node) {
-                self.lose_step(key, node, cause);
+        for step in self.steps_running_on(attempt, node) {
+            self.end_step(step, &ending);
+            if !is_connected {
+                self.lose_step(step, node, cause);
             }
         }
-        if !self.inventory.is_up(node) {
-            self.lose_hooks_on(job.current_attempt(), node, cause);
+        if !is_connected {
+            self.lose_hooks_on(attempt, node, cause);
         }
     }
 
@@ -242,39 +267,33 @@ impl Scheduler {
     pub fn finish(&mut self, caller: &Caller, id: JobId, exit: ExitStatus) -> Result<(), Refusal> {
         let job = self.view.jobs.get(&id).cloned().ok_or(Fault::INVALID_JOB)?;
         authorize(caller, Operation::UseJob(&job))?;
-        let ending = match job.state {
-            _ if job.spec.batch().is_some() => {
-                return Err(Fault::DISABLED.because("a batch job ends with its script"));
-            }
-            JobState::Pending { .. } => Ending::Cancelled {
+        if job.spec.batch().is_some() {
+            return Err(Fault::DISABLED.because("a batch job ends with its script"));
+        }
+        let ending = if job.is_pending() {
+            Ending::Cancelled {
                 by: Some(caller.uid),
-            },
-            _ if exit.is_success() => Ending::Completed,
-            _ => Ending::Failed,
+            }
+        } else if exit.is_success() {
+            Ending::Completed
+        } else {
+            Ending::Failed
         };
-        self.stop(
-            job,
-            Outcome {
-                exit,
-                ..Outcome::new(ending, self.now)
-            },
-            false,
-        );
+        let outcome = Outcome {
+            exit,
+            ..Outcome::new(ending, self.now)
+        };
+        self.stop(job, outcome, false);
         Ok(())
     }
 
-    /// The command that made an attended job has gone without giving it back.
+    /// The srun or salloc that made the job has gone without giving it back.
     pub fn abandon(&mut self, id: JobId) {
-        if let Some(job) = self.view.jobs.get(&id).cloned() {
-            let explanation = Some("the srun or salloc that it belonged to went away".to_owned());
-            self.stop(
-                job,
-                Outcome {
-                    explanation,
-                    ..Outcome::new(Ending::Cancelled { by: None }, self.now)
-                },
-                false,
-            );
-        }
+        let Some(job) = self.view.jobs.get(&id).cloned() else {
+            return;
+        };
+        let cause = "the srun or salloc that it belonged to went away";
+        let outcome = Outcome::explained(Ending::Cancelled { by: None }, self.now, cause);
+        self.stop(job, outcome, false);
     }
 }

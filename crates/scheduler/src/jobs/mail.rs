@@ -1,59 +1,59 @@
-//! Decides which events are mailed. An array sends one mail for all its tasks unless it asks for ARRAY_TASKS.
+//! Decides which of a job's events are mailed.
+//!
+//! An array sends one mail for all its tasks, unless it asks for ARRAY_TASKS.
 
-use slalom_model::{Ending, Job, MailEvents, Shared};
+use slalom_model::{Ending, Job, MailEvents, Progress, Shared};
 
-use crate::{Mail, Scheduler};
+use crate::{Mail, Scheduler, Snapshot};
+
+/// How far the job's array has got, if one mail speaks for all its tasks.
+fn array_summary(job: &Job, records: &Snapshot) -> Option<Progress> {
+    if job.spec.mail_events.contains(MailEvents::ARRAY_TASKS) {
+        return None;
+    }
+    Some(records.arrays.of(job)?.progress())
+}
 
 impl Scheduler {
+    /// Sends mail about one event, if the job asked for it.
     pub(crate) fn mail(&mut self, job: &Shared<Job>, event: MailEvents) {
         if !job.spec.mail_events.contains(event) || job.is_follower() {
             return;
         }
-        let progress = self.summarised(job);
-        let is_first = progress
-            .is_none_or(|progress| progress.running + progress.succeeded + progress.failed == 1);
-        if event != MailEvents::BEGIN || is_first {
-            let is_summary = progress.is_some()
-                && [MailEvents::BEGIN, MailEvents::END, MailEvents::FAIL].contains(&event);
-            self.batch.mail.push(Mail {
-                job: job.clone(),
-                event,
-                is_summary,
-            });
+        let mut is_summary = false;
+        if let Some(array) = array_summary(job, &self.view) {
+            let begun_tasks = array.running + array.succeeded + array.failed;
+            if event == MailEvents::BEGIN && begun_tasks != 1 {
+                return;
+            }
+            is_summary = [MailEvents::BEGIN, MailEvents::END, MailEvents::FAIL].contains(&event);
         }
+        self.batch.mail.push(Mail {
+            job: job.clone(),
+            event,
+            is_summary,
+        });
     }
 
+    /// Sends the mail that a job's end calls for: TIME_LIMIT, and one of FAIL and END.
     pub(crate) fn mail_end(&mut self, job: &Shared<Job>) {
         let wanted = job.spec.mail_events;
         if wanted.is_empty() {
             return;
         }
-        if job
-            .outcome()
-            .is_some_and(|outcome| outcome.ending == Ending::TimedOut)
-        {
+        let ending = job.outcome().map(|outcome| &outcome.ending);
+        if ending == Some(&Ending::TimedOut) {
             self.mail(job, MailEvents::TIME_LIMIT);
         }
-        let failed = match self.summarised(job) {
-            Some(progress) if !progress.is_over() => return,
-            Some(progress) => progress.failed > 0,
+        let has_failed = match array_summary(job, &self.view) {
+            Some(array) if !array.is_over() => return,
+            Some(array) => array.failed > 0,
             None => !job.succeeded(),
         };
-        self.mail(
-            job,
-            if failed && wanted.contains(MailEvents::FAIL) {
-                MailEvents::FAIL
-            } else {
-                MailEvents::END
-            },
-        );
-    }
-
-    fn summarised(&self, job: &Job) -> Option<slalom_model::Progress> {
-        let array = job
-            .array
-            .as_ref()
-            .filter(|_| !job.spec.mail_events.contains(MailEvents::ARRAY_TASKS))?;
-        Some(self.view.families.get(&array.id)?.progress())
+        if has_failed && wanted.contains(MailEvents::FAIL) {
+            self.mail(job, MailEvents::FAIL);
+        } else {
+            self.mail(job, MailEvents::END);
+        }
     }
 }

@@ -17,7 +17,7 @@ mod unallocated;
 mod update;
 
 pub(crate) use heterogeneous::licenses_of;
-pub(crate) use records::{Interest, fingerprint, is_queued, parents};
+pub(crate) use records::{fingerprint, is_queued};
 pub(crate) use retry_keys::RetryKeys;
 pub use submit::{Accepted, Submitter, Trial};
 pub use update::change_spec;

@@ -1,4 +1,8 @@
-//! Works out what, besides resources, keeps a pending job waiting. A job with no such reason is in the queue.
+//! Works out what keeps a pending job waiting, other than resources. A job with no such reason is in
+//! the queue.
+//!
+//! An event does not do this itself. It marks the jobs that it concerns as *stale*, and those are
+//! reviewed before the next scheduling pass, so a job is reviewed once however many events concern it.
 
 use slalom_model::{
     Ending, Job, JobState, MailEvents, Outcome, PendingReason, PlannedStart, Shared,
@@ -7,21 +11,25 @@ use slalom_model::{
 use crate::Scheduler;
 
 impl Scheduler {
+    /// Reviews every stale job. That can make others stale, as when a job is cancelled because its
+    /// dependency has failed, and those are reviewed too.
     pub(crate) fn settle_stale(&mut self) {
-        while let Some(id) = self.stale.pop_first() {
+        loop {
+            let decided = self.dependencies.check_due_conditions(&self.view, self.now);
+            self.stale.extend(decided);
+            let Some(id) = self.stale.pop_first() else {
+                return;
+            };
             self.keep_together(id);
-            let Some(job) = self
-                .view
-                .jobs
-                .get(&id)
-                .filter(|job| job.is_pending())
-                .cloned()
-            else {
+            let Some(job) = self.view.jobs.get(&id).cloned() else {
                 continue;
             };
-            let settled = self.settled(job.clone());
-            if !settled.is(&job) {
-                self.put_settled(settled, job.awaited.is_hopeless());
+            if !job.is_pending() {
+                continue;
+            }
+            let reviewed = self.settled(job.clone());
+            if !reviewed.is(&job) {
+                self.put_reviewed(reviewed, job.awaited.is_hopeless());
             }
         }
     }
@@ -29,80 +37,81 @@ impl Scheduler {
     /// `put` for a pending job that has been changed.
     pub(crate) fn put_pending(&mut self, job: Shared<Job>) {
         let was_hopeless = job.awaited.is_hopeless();
-        self.put_settled(self.settled(job), was_hopeless);
+        self.put_reviewed(self.settled(job), was_hopeless);
     }
 
-    fn put_settled(&mut self, job: Shared<Job>, was_hopeless: bool) {
+    fn put_reviewed(&mut self, job: Shared<Job>, was_hopeless: bool) {
         self.put(job.clone());
-        if job.awaited.is_hopeless() && !was_hopeless {
-            self.mail(&job, MailEvents::INVALID_DEPEND);
-            if job
-                .spec
-                .kill_on_invalid_dependency
-                .unwrap_or(self.policy.kill_invalid_dependency)
-            {
-                self.stop(job, Outcome::new(Ending::DependencyFailed, self.now), false);
-            }
+        if was_hopeless || !job.awaited.is_hopeless() {
+            return;
+        }
+        self.mail(&job, MailEvents::INVALID_DEPEND);
+        let asked = job.spec.kill_on_invalid_dependency;
+        if asked.unwrap_or(self.policy.kill_invalid_dependency) {
+            let outcome = Outcome::new(Ending::DependencyFailed, self.now);
+            self.stop(job, outcome, false);
         }
     }
 
-    /// The very same record if nothing has changed.
+    /// The job with its dependency, its reason to wait and its eligible time brought up to date.
+    /// It is the very same record if nothing has changed.
     pub(crate) fn settled(&self, mut job: Shared<Job>) -> Shared<Job> {
-        if let Some(awaited) = self.review_dependency(&job) {
+        if let Some(awaited) = self.dependencies.review(&job, &self.view, self.now) {
             job.edit().awaited = awaited;
         }
         self.outlive_reservation(&mut job);
-        self.take_array_throttle(&mut job);
-        let reason = self.reason_to_wait(&job).unwrap_or_default();
-        let begin = job
-            .spec
-            .begin
-            .filter(|begin| *begin > self.now)
-            .max(self.reserved_start(&job));
-        let eligible_at = match job.hold.is_none() && job.awaited.is_met() {
-            true => begin
-                .or(job.eligible_at.filter(|at| *at <= self.now))
-                .or(Some(self.now)),
-            false => None,
-        };
-        let expected_start = begin
-            .filter(|_| eligible_at.is_some())
-            .map(|at| PlannedStart {
+
+        let asked_begin = job.spec.begin.filter(|begin| *begin > self.now);
+        let begin = asked_begin.max(self.reserved_start(&job));
+        let mut eligible_at = None;
+        let mut expected_start = None;
+        if job.hold.is_none() && job.awaited.is_met() {
+            let eligible_since = job.eligible_at.filter(|at| *at <= self.now);
+            eligible_at = Some(begin.or(eligible_since).unwrap_or(self.now));
+            expected_start = begin.map(|at| PlannedStart {
                 at: Some(at),
                 nodes: None,
             });
+        }
         let state = JobState::Pending {
-            reason,
+            reason: self.reason_to_wait(&job),
             expected_start,
         };
-        if (&state, eligible_at) != (&job.state, job.eligible_at) {
+        if state != job.state || eligible_at != job.eligible_at {
             let changed = job.edit();
-            (changed.state, changed.eligible_at) = (state, eligible_at);
+            changed.state = state;
+            changed.eligible_at = eligible_at;
         }
         job
     }
 
-    fn reason_to_wait(&self, job: &Job) -> Option<PendingReason> {
+    /// The first reason that applies, or [`PendingReason::None`].
+    fn reason_to_wait(&self, job: &Job) -> PendingReason {
         if let Some(hold) = job.hold {
-            Some(PendingReason::Held(hold))
-        } else if job.awaited.is_hopeless() {
-            Some(PendingReason::DependencyNeverSatisfied)
-        } else if !job.awaited.is_met() {
-            Some(PendingReason::Dependency)
-        } else if job.spec.begin.is_some_and(|begin| begin > self.now) {
-            Some(PendingReason::BeginTime)
-        } else if self.reserved_start(job).is_some() {
-            Some(PendingReason::Reservation)
-        } else if self.is_throttled(job) {
-            Some(PendingReason::ArrayTaskLimit)
-        } else if self
-            .view
-            .lacking_license(&job.admitted().resources.licenses)
-            .is_some()
-        {
-            Some(PendingReason::Licenses)
-        } else {
-            self.open_partitions(job).err()
+            return PendingReason::Held(hold);
         }
+        if job.awaited.is_hopeless() {
+            return PendingReason::DependencyNeverSatisfied;
+        }
+        if !job.awaited.is_met() {
+            return PendingReason::Dependency;
+        }
+        if job.spec.begin.is_some_and(|begin| begin > self.now) {
+            return PendingReason::BeginTime;
+        }
+        if self.reserved_start(job).is_some() {
+            return PendingReason::Reservation;
+        }
+        let licenses = &job.admitted().resources.licenses;
+        if self.view.lacking_license(licenses).is_some() {
+            return PendingReason::Licenses;
+        }
+        if let Err(reason) = self.open_partitions(job) {
+            return reason;
+        }
+        if self.throttled_tasks.defers(job, &self.view.arrays) {
+            return PendingReason::ArrayTaskLimit;
+        }
+        PendingReason::None
     }
 }

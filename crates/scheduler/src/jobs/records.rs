@@ -2,9 +2,7 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use slalom_model::{
-    Condition, DependencyKind, IndexSet, Job, JobId, JobState, PendingReason, Shared,
-};
+use slalom_model::{IndexSet, Job, JobId, JobState, PendingReason, Shared};
 
 use crate::Scheduler;
 use crate::nodes::Holding;
@@ -27,34 +25,6 @@ pub(crate) fn is_queued(job: &Job) -> bool {
     ) && !job.is_follower()
 }
 
-/// Which of an array's tasks a waiting job needs to hear of.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Interest {
-    /// Only the last to start and the last to end. A job that is no array is its own last.
-    Whole,
-    Task(u32),
-    Each,
-}
-
-/// The jobs whose start or end this one still waits on.
-pub(crate) fn parents(job: &Job) -> impl Iterator<Item = (JobId, Interest)> {
-    job.awaited
-        .conditions
-        .iter()
-        .filter(|awaited| !awaited.failed)
-        .filter_map(|awaited| match awaited.condition {
-            Condition::On {
-                job,
-                kind: DependencyKind::AfterCorr,
-                ..
-            } => Some((job, Interest::Each)),
-            Condition::On { job, task, .. } => {
-                Some((job, task.map_or(Interest::Whole, Interest::Task)))
-            }
-            Condition::Singleton => None,
-        })
-}
-
 /// Whether the nodes that `other` still holds see no difference between the two.
 fn occupies_alike(one: &Job, other: &Job) -> bool {
     match (&one.state, &other.state) {
@@ -75,8 +45,11 @@ fn occupies_alike(one: &Job, other: &Job) -> bool {
 
 impl Scheduler {
     /// Adds or replaces a record.
-    pub(crate) fn put(&mut self, job: Shared<Job>) {
-        let was_throttled = self.is_throttled(&job);
+    pub(crate) fn put(&mut self, mut job: Shared<Job>) {
+        self.dependencies.bring_up_to_date(&mut job, &self.view);
+        if self.dependencies.has_due_conditions(job.id) {
+            self.stale.insert(job.id);
+        }
         let old = self.view.jobs.insert(job.id, job.clone());
         if let Some(old) = &old {
             self.leave(old, Some(&job));
@@ -97,16 +70,16 @@ impl Scheduler {
                 .and_modify(|line| line.prospect = None);
             self.needs_pass |= job.is_pending();
         }
-        if self.is_throttled(&job) != was_throttled {
-            self.stale
-                .extend(&self.view.families[&job.family()].waiting);
+        if let Some(array) = &job.array {
+            let misplaced = self.throttled_tasks.misplaced(array.id, &self.view.arrays);
+            self.stale.extend(misplaced);
         }
         let stage = |job: &Job| (job.is_pending(), job.is_ended());
         if old.as_deref().map_or((true, false), stage) != stage(&job) {
             self.wake_dependents(&job);
         }
         if let Some(old) = &old {
-            let freed = self.index.namesakes.freed_singletons(old);
+            let freed = self.dependencies.freed_singletons(old);
             self.stale.extend(freed);
         }
     }
@@ -117,20 +90,11 @@ impl Scheduler {
             return;
         };
         self.leave(&job, None);
-        if self
-            .view
-            .families
-            .get(&job.family())
-            .is_some_and(|family| !family.has_records())
-        {
-            self.view.families.remove(&job.family());
-        }
+        self.forget_array_if_unused(job.family());
     }
 
     pub(crate) fn enter(&mut self, job: &Shared<Job>, replaced: Option<&Job>) {
-        if let Some(array) = &job.array {
-            self.view.families.entry(array.id).or_default().add(job);
-        }
+        self.view.arrays.add(job);
         self.index
             .timers
             .extend(self.wake_time(job).map(|at| (at, Timer::Job(job.id))));
@@ -139,12 +103,9 @@ impl Scheduler {
         }
         self.index.live_records += 1;
         self.calendar.note_member(job, true);
-        self.index.namesakes.add(job);
-        if job.is_pending() {
-            self.index
-                .dependents
-                .extend(parents(job).map(|(parent, interest)| (parent, interest, job.id)));
-        } else if !replaced.is_some_and(|old| occupies_alike(old, job)) {
+        self.dependencies.add(job);
+        self.throttled_tasks.add(job, &self.view.arrays);
+        if !job.is_pending() && !replaced.is_some_and(|old| occupies_alike(old, job)) {
             self.occupy(job, true);
         }
         if is_queued(job) {
@@ -155,13 +116,7 @@ impl Scheduler {
     }
 
     fn leave(&mut self, job: &Job, replacement: Option<&Job>) {
-        if let Some(family) = job
-            .array
-            .as_ref()
-            .and_then(|array| self.view.families.get_mut(&array.id))
-        {
-            family.remove(job);
-        }
+        self.view.arrays.remove(job);
         if let Some(at) = self.wake_time(job) {
             self.index.timers.remove(&(at, Timer::Job(job.id)));
         }
@@ -170,14 +125,11 @@ impl Scheduler {
         }
         self.index.live_records -= 1;
         self.calendar.note_member(job, false);
-        self.index.namesakes.remove(job);
-        if job.is_pending() {
-            parents(job).for_each(|(parent, interest)| {
-                _ = self.index.dependents.remove(&(parent, interest, job.id))
-            });
-        } else if let Some(new) = replacement.filter(|new| occupies_alike(job, new)) {
+        self.dependencies.remove(job);
+        self.throttled_tasks.remove(job);
+        if let Some(new) = replacement.filter(|new| occupies_alike(job, new)) {
             self.leave_released_nodes(job, new);
-        } else {
+        } else if !job.is_pending() {
             self.occupy(job, false);
             self.needs_pass = true;
         }
@@ -267,12 +219,10 @@ impl Scheduler {
         }
     }
 
-    /// Whether the job's array runs as many tasks as it may.
-    pub(crate) fn is_throttled(&self, job: &Job) -> bool {
-        let family = job
-            .array
-            .as_ref()
-            .and_then(|array| self.view.families.get(&array.id));
-        family.is_some_and(|family| family.throttle.is_some_and(|most| family.running >= most))
+    pub(crate) fn take_job_id(&mut self) -> JobId {
+        let id = JobId(self.view.next_job_id);
+        self.view.next_job_id += 1;
+        self.batch.ids_taken = true;
+        id
     }
 }

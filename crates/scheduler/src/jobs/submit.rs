@@ -43,10 +43,12 @@ impl Scheduler {
         let Accepted { mut job, notes } = self.draft(submitter, submission)?;
         self.likenesses.share(job.edit());
         let id = self.take_job_id();
+        let throttle = crate::arrays::take_throttle(&mut job);
+        self.set_throttle(id, throttle);
         if job.spec.is_unallocated {
             self.start_unallocated(&job);
         } else {
-            self.follow_counterparts(job);
+            self.put_with_new_dependency(job);
         }
         let job = self.view.jobs[&id].clone();
         self.batch.activity.submitted.push(job.clone());
@@ -161,7 +163,10 @@ impl Scheduler {
             time_limit: TimeLimit::Unlimited,
             requested: Shared::default(),
             hold: submission.hold.then_some(Hold::User),
-            awaited: self.check_dependency(&submission.dependency, None)?,
+            awaited: self
+                .dependencies
+                .parents(&self.view)
+                .validate(&submission.dependency, None)?,
             retry_key: Some(submission.retry_key),
             components: None,
             standing: Default::default(),

@@ -54,15 +54,17 @@ impl Scheduler {
                 },
             )?;
         }
-        if changes
-            .iter()
-            .any(|change| matches!(change, JobChange::ArrayThrottle(_)))
-            && let Some(array) = &job.array
-        {
-            self.set_throttle(array.id, array.throttle);
+        for change in changes {
+            if let JobChange::ArrayThrottle(throttle) = change {
+                self.set_throttle(job.family(), throttle.filter(|most| *most > 0));
+            }
+        }
+        if new_dependency {
+            // Folds the old dependency's updates away, so that they cannot be taken for the new one's.
+            self.put(self.view.jobs[&job.id].clone());
         }
         match job.is_pending() {
-            true if new_dependency => self.follow_counterparts(job),
+            true if new_dependency => self.put_with_new_dependency(job),
             true => self.put_pending(job),
             false => self.put(job),
         }
@@ -102,7 +104,10 @@ impl Scheduler {
                 );
             }
             JobChange::Dependency(dependency) => {
-                job.awaited = self.check_dependency(&dependency, Some(job))?
+                job.awaited = self
+                    .dependencies
+                    .parents(&self.view)
+                    .validate(&dependency, Some(job))?
             }
             JobChange::Priority(0) if by_admin => job.hold = Some(Hold::Admin),
             JobChange::Priority(0) => job.hold = job.hold.or(Some(Hold::User)),
@@ -113,12 +118,8 @@ impl Scheduler {
                 spec.priority_ceiling = None;
             }
             JobChange::Priority(priority) => job.spec.edit().priority_ceiling = Some(priority),
-            JobChange::ArrayThrottle(throttle) => {
-                let array = job
-                    .array
-                    .as_mut()
-                    .ok_or_else(|| Fault::INVALID_ARRAY.because("the job is not an array"))?;
-                array.throttle = throttle.filter(|most| *most > 0);
+            JobChange::ArrayThrottle(_) if job.array.is_none() => {
+                return Err(Fault::INVALID_ARRAY.because("the job is not an array"));
             }
             change => return change_spec(job.spec.edit(), change),
         }

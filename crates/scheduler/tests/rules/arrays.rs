@@ -1,6 +1,6 @@
 //! Job arrays, and dependencies between jobs.
 
-use slalom_model::{ExitStatus, Fault, JobAction, JobChange, StepId, StepKey};
+use slalom_model::{ExitStatus, Fault, JobAction, JobChange, JobFilter, JobRef, StepId, StepKey};
 
 use crate::bench::*;
 
@@ -227,4 +227,143 @@ fn a_task_that_a_refused_request_names_is_woken_with_the_rest_of_its_array() {
             "{dependency}"
         );
     }
+}
+
+#[test]
+fn a_throttle_is_stored_once_and_goes_with_its_array() {
+    let mut cluster = Bench::new(cluster(1));
+    let array = cluster.submit("array=1-6%4");
+    let copies = cluster
+        .live
+        .values()
+        .filter_map(|job| job.array.as_ref()?.throttle);
+    assert_eq!(copies.count(), 0);
+
+    // Only the one record that the update names is written, not those of the running tasks.
+    let written = cluster.rows_written;
+    set_throttle(&mut cluster, "1_[5-6]", 3);
+    assert_eq!(cluster.rows_written - written, 1);
+    assert_eq!(cluster.arrays[&array].throttle, Some(3));
+    assert_eq!(cluster.job("1_5").label(), "1_[5-6%3]");
+
+    cluster.act(&ANN, array, JobAction::Cancel).unwrap();
+    let in_history = |job: &slalom_model::Job| job.array.as_ref().unwrap().throttle;
+    assert!(
+        cluster
+            .history
+            .values()
+            .all(|job| in_history(job) == Some(3))
+    );
+    cluster.wait_minutes(60);
+    assert!(cluster.arrays.is_empty());
+}
+
+#[test]
+fn a_throttle_that_was_lifted_stays_lifted_after_a_restart() {
+    let mut cluster = Bench::new(cluster(1));
+    cluster.submit("array=1-20%1");
+    cluster.exit("1_1", 0);
+    set_throttle(&mut cluster, "1", 0);
+    cluster.restart();
+    cluster.connect_all();
+    cluster.exit("1_2", 0);
+    assert_eq!(running_tasks(&cluster).len(), 8);
+}
+
+#[test]
+fn a_store_of_format_1_gives_the_throttle_from_a_waiting_task() {
+    let mut cluster = Bench::new(cluster(1));
+    let array = cluster.submit("array=1-9%2");
+    cluster.arrays.clear();
+    for job in cluster.live.values_mut() {
+        let copy = if job.is_pending() { 3 } else { 2 };
+        job.edit().array.as_mut().unwrap().throttle = Some(copy);
+    }
+    cluster.restart();
+    cluster.connect_all();
+    assert_eq!(running_tasks(&cluster), [1, 2, 3]);
+    assert_eq!(cluster.arrays[&array].throttle, Some(3));
+}
+
+#[test]
+fn the_end_of_a_throttled_task_does_not_rewrite_those_that_wait() {
+    let mut cluster = Bench::new(cluster(1));
+    cluster.submit("array=1-60");
+    let second = cluster.submit("array=1-60%2 after=aftercorr:1 hold");
+    for task in 1..=60 {
+        cluster.exit(format!("1_{task}"), 0);
+    }
+    cluster.act(&ANN, second, JobAction::Release).unwrap();
+    for task in 1..=50 {
+        let mut running = running_tasks(&cluster);
+        running.sort();
+        assert_eq!(running, [task, task + 1]);
+        assert_eq!(cluster.state(format!("{second}_60")), "JobArrayTaskLimit");
+        let written = cluster.rows_written;
+        cluster.exit(format!("{second}_{task}"), 0);
+        assert_eq!(cluster.rows_written - written, 2);
+    }
+}
+
+#[test]
+fn a_task_that_was_made_smaller_passes_others_of_its_throttled_array() {
+    let mut cluster = Bench::new(cluster(1));
+    cluster.submit("cpus=4");
+    cluster.submit("array=1-4%1 cpus=8");
+    let hold = JobAction::Hold { as_user: true };
+    for task in ["2_2", "2_3"] {
+        cluster.act(&ANN, task, hold.clone()).unwrap();
+        cluster.act(&ANN, task, JobAction::Release).unwrap();
+    }
+    assert_eq!(
+        ["2_2", "2_3"].map(|task| cluster.state(task)),
+        ["Priority"; 2]
+    );
+    let smaller = vec![
+        JobChange::Resources(slalom_model::ResourceChange::CpusPerTask(1)),
+        JobChange::TimeLimit("1".parse().unwrap()),
+    ];
+    cluster
+        .act(&ANN, "2_3", JobAction::Update(smaller))
+        .unwrap();
+    assert_eq!(cluster.state("2_3"), "RUNNING");
+    assert_eq!(cluster.state("2_1"), "JobArrayTaskLimit");
+}
+
+#[test]
+fn one_request_may_name_scattered_overlapping_and_missing_tasks() {
+    let mut cluster = Bench::new(cluster(1));
+    let array = cluster.submit("array=1-20 hold");
+    let named = "1_9 1_1 1_[3-4] 1_[4-6] 1_9 1_30 1_[10-20:5]";
+    let filter = JobFilter {
+        jobs: JobRef::parse_list(named).unwrap(),
+        ..JobFilter::default()
+    };
+    let results = cluster
+        .scheduler
+        .act(&ANN, &[], &filter, &JobAction::Cancel);
+    cluster.conclude();
+    let faults: Vec<_> = results
+        .into_iter()
+        .map(|(_, result)| result.err().map(|refusal| refusal.fault))
+        .collect();
+    let (twice, missing) = (Some(Fault::ALREADY_DONE), Some(Fault::INVALID_JOB));
+    assert_eq!(faults, [None, None, None, None, twice, missing, None]);
+    assert_eq!(cluster.job("1_2").label(), "1_[2,7-8,11-14,16-19]");
+    assert_eq!(cluster.job("1_2").id, array);
+    assert_eq!(cluster.snapshot.progress(&array.into()).unwrap().failed, 9);
+    for task in [1, 3, 4, 5, 6, 9, 10, 15, 20] {
+        assert_eq!(cluster.state(format!("1_{task}")), "CANCELLED");
+    }
+}
+
+#[test]
+fn a_refused_request_splits_no_tasks_off() {
+    let mut cluster = Bench::new(cluster(1));
+    cluster.submit("array=1-20 hold");
+    assert_eq!(
+        cluster.act(&BOB, "1_3", JobAction::Cancel),
+        Err(Fault::ACCESS_DENIED)
+    );
+    assert_eq!(cluster.live.len(), 1);
 }

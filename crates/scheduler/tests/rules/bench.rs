@@ -167,6 +167,16 @@ pub fn at_minute(minute: i64) -> Timestamp {
     Timestamp::from_seconds(1_000_000 + minute * 60)
 }
 
+/// `None` deletes a row.
+fn save_rows<K: Ord, R>(table: &mut BTreeMap<K, R>, rows: Vec<(K, Option<R>)>) {
+    for (key, row) in rows {
+        match row {
+            Some(row) => table.insert(key, row),
+            None => table.remove(&key),
+        };
+    }
+}
+
 #[derive(Default)]
 pub struct Agent {
     pub running: BTreeMap<StepKey, Option<Ending>>,
@@ -192,6 +202,8 @@ pub struct Bench {
     pub live: BTreeMap<JobId, Shared<Job>>,
     pub history: BTreeMap<Attempt, Shared<Job>>,
     pub steps: BTreeMap<StepKey, Shared<Step>>,
+    pub arrays: BTreeMap<JobId, ArraySettings>,
+    pub conditions: BTreeMap<ConditionKey, ConditionUpdate>,
     services: BTreeMap<String, Shared<Service>>,
     reservations: Vec<Shared<Reservation>>,
     pub accounting: BTreeMap<String, Option<accounting::Entry>>,
@@ -221,6 +233,8 @@ impl Bench {
             live: BTreeMap::new(),
             history: BTreeMap::new(),
             steps: BTreeMap::new(),
+            arrays: BTreeMap::new(),
+            conditions: BTreeMap::new(),
             services: BTreeMap::new(),
             reservations: Vec::new(),
             accounting: BTreeMap::new(),
@@ -252,6 +266,8 @@ impl Bench {
         );
         self.steps
             .extend(changes.steps.into_iter().map(|step| (step.key, step)));
+        save_rows(&mut self.arrays, changes.arrays);
+        save_rows(&mut self.conditions, changes.conditions);
         self.services.extend(changes.nodes);
         changes
             .reservations
@@ -450,6 +466,8 @@ impl Bench {
                 .filter(|step| step.outcome.is_none())
                 .cloned()
                 .collect(),
+            arrays: self.arrays.clone().into_iter().collect(),
+            conditions: self.conditions.clone().into_iter().collect(),
             nodes: self.services.clone().into_iter().collect(),
             partitions: None,
             reservations: self.reservations.clone(),
@@ -479,7 +497,10 @@ impl Bench {
     }
 
     pub fn send(&mut self, caller: &Caller, submission: Submission) -> Result<JobId, Refusal> {
-        let forgotten = self.scheduler.forgotten_parents(&submission.dependency);
+        let forgotten = self
+            .scheduler
+            .view()
+            .forgotten_parents(&submission.dependency);
         let is_parent =
             |job: &&Shared<Job>| forgotten.contains(&job.id) || forgotten.contains(&job.family());
         self.scheduler.recall(

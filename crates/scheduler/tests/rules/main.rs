@@ -5,6 +5,7 @@ mod arrays;
 mod backfill;
 mod bench;
 mod completing;
+mod dependencies;
 mod gpus;
 mod heterogeneous;
 mod life_cycle;

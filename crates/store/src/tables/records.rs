@@ -19,6 +19,10 @@ pub(crate) const ACCOUNTING: Kind = Kind("accounting");
 pub(crate) const MEMBERS: Kind = Kind("member");
 /// Files that every controller must have: the certificate authority and the join file.
 pub(crate) const CREDENTIALS: Kind = Kind("credential");
+/// The throttles of the arrays that are in the scheduler's memory.
+pub(crate) const ARRAYS: Kind = Kind("array");
+/// The conditions of waiting jobs that have been met, or have failed, since the job was written.
+pub(crate) const CONDITIONS: Kind = Kind("condition");
 pub(crate) const TRIGGERS: Kind = Kind("trigger");
 pub(crate) const CRONTABS: Kind = Kind("crontab");
 /// When each ended job stops keeping its environment.

@@ -156,7 +156,7 @@ fn play(cluster: &mut Bench, site: Site, event: Event) -> Option<JobId> {
         }
     }
     check_idle_cluster(cluster);
-    let summary = |job: &Shared<Job>| (job.label(), job.attempt, job.phase());
+    let summary = |job: &Shared<Job>| (job.reference(), job.attempt, job.phase());
     assert_eq!(
         Vec::from_iter(jobs.iter().map(summary)),
         Vec::from_iter(cluster.live.values().map(summary))
