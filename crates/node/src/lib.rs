@@ -12,7 +12,7 @@ mod agent;
 mod assignment;
 pub mod binding;
 mod cgroup;
-mod commands;
+mod command_links;
 mod enforcement;
 mod gpus;
 mod hardware;
@@ -22,7 +22,7 @@ mod spool;
 mod supervisor;
 
 pub use agent::{
-    AgentOptions, ConfServer, roster, run_agent, run_all_agents, run_relay, run_standby_relay,
+    AgentOptions, ConfServer, run_agent, run_all_agents, run_relay, run_standby_relay, step_table,
 };
 pub use hardware::{detect_hardware, hardware_without_gpus, inspect_node};
 pub use kernel::fork_server::ForkServer;

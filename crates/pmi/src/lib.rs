@@ -10,14 +10,14 @@
 //! [`pmix::serve`] in a process of its own when a task first connects.
 
 mod call;
-mod directory;
 mod exchange;
 pub mod pmix;
+mod published_names;
 mod session;
 #[cfg(test)]
 mod world_tests;
 
 pub use call::*;
-pub use directory::Directory;
 pub use exchange::{Effect, Exchange, Fetch, Message};
+pub use published_names::Directory;
 pub use session::Session;

@@ -1,19 +1,19 @@
 //! The node agent: it keeps in touch with the controller, and hands steps to supervisors.
 
-mod accounts;
-mod connection;
-mod crowd;
-mod fetch;
+mod conf_server;
+mod controller_link;
+mod gpu_scanner;
 mod gpus;
-mod health;
+mod orphans;
 mod probes;
 mod relay;
-mod remains;
-pub mod roster;
+mod sandbox;
 mod settings;
+mod site_programs;
+mod step_monitor;
+pub mod step_table;
 mod steps;
-mod surveys;
-mod watch;
+mod user_lookup;
 
 use std::io;
 use std::sync::Arc;
@@ -29,15 +29,15 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
-use self::connection::Connection;
-pub use self::crowd::run_all_agents;
-pub use self::fetch::ConfServer;
+pub use self::conf_server::ConfServer;
+use self::controller_link::Connection;
+use self::gpu_scanner::Surveys;
 use self::probes::Vitals;
 pub use self::relay::{run_relay, run_standby_relay};
+pub use self::sandbox::run_all_agents;
 use self::settings::node_settings;
 use self::steps::Steps;
-use self::surveys::Surveys;
-use crate::commands::CommandLinks;
+use crate::command_links::CommandLinks;
 use crate::gpus::Rules;
 use crate::hardware::HostHardware;
 use crate::kernel::fork_server::Forks;
@@ -126,10 +126,10 @@ async fn run_on(
     let steps = Steps::recover(spool.clone(), forks, node_settings.clone()).await?;
     if incarnation.is_new && !is_sandboxed {
         let (running, _) = steps.report();
-        remains::kill_unrecorded(node_settings, &running).await;
+        orphans::kill_unrecorded(node_settings, &running).await;
     }
     // Before the node is offered any job.
-    health::check(&config, &node).await;
+    site_programs::check(&config, &node).await;
     let started_at = crate::now();
     let agent = Agent {
         hardware,
@@ -230,10 +230,10 @@ impl Agent {
                 },
                 () = &mut forks_gone => return Err(anyhow!("the fork server has died; running jobs go on")),
                 event = self.connection.next() => match event {
-                    connection::Event::Connected => self.connection.introduce(self.report()?),
-                    connection::Event::Message(ToAgent::Shutdown) => return Ok(()),
-                    connection::Event::Message(ToAgent::Reconfigure { files }) => self.reconfigure(Some(&files))?,
-                    connection::Event::Message(message) => self.obey(message),
+                    controller_link::Event::Connected => self.connection.introduce(self.report()?),
+                    controller_link::Event::Message(ToAgent::Shutdown) => return Ok(()),
+                    controller_link::Event::Message(ToAgent::Reconfigure { files }) => self.reconfigure(Some(&files))?,
+                    controller_link::Event::Message(message) => self.obey(message),
                 },
             }
         }
@@ -407,7 +407,7 @@ impl Agent {
             .as_ref()
             .is_none_or(|check| check.is_finished())
         {
-            self.health_check = Some(tokio::spawn(health::check(&self.config, &self.node)));
+            self.health_check = Some(tokio::spawn(site_programs::check(&self.config, &self.node)));
         }
     }
 
@@ -416,6 +416,6 @@ impl Agent {
             return tracing::error!("told to reboot, but there is no RebootProgram");
         };
         tracing::info!("rebooting with {line}");
-        tokio::spawn(health::reboot(line.clone(), self.node.clone()));
+        tokio::spawn(site_programs::reboot(line.clone(), self.node.clone()));
     }
 }

@@ -12,8 +12,8 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::roster::{Duty, Roster};
-use super::watch::{Event, Means, Spare, Watch};
+use super::step_monitor::{Event, Means, Spare, Watch};
+use super::step_table::{Duty, Roster};
 use crate::assignment::{NodeSettings, ToSupervisor};
 use crate::kernel::fork_server::Forks;
 use crate::spool::{Fate, Spool};
@@ -114,7 +114,10 @@ impl Steps {
         let count = end.usage.unkillable_processes;
         if count > 0 {
             tracing::error!(job = %step.attempt.job, "step {step} has left {count} processes that cannot be killed");
-            tokio::spawn(super::health::report_unkillable(self.node.clone(), step));
+            tokio::spawn(super::site_programs::report_unkillable(
+                self.node.clone(),
+                step,
+            ));
         }
         self.known.note_ended(step, end);
     }

@@ -3,8 +3,8 @@
 //! With a slurm.conf, tasks are bound only under `TaskPlugin=task/affinity`. In a personal cluster they are bound only
 //! if their job or step says how many CPUs it wants, or how to lay tasks over them.
 
-mod cpus;
-mod decision;
+mod cpu_binding;
+mod cpu_layout;
 mod frequency;
 mod gpus;
 mod memory;
@@ -19,7 +19,7 @@ use slalom_os::pinning::Pinning;
 use slalom_protocol::step::binding::Request;
 use slalom_protocol::step::frequency::Frequency;
 
-use self::decision::Decision;
+use self::cpu_binding::Decision;
 pub(crate) use self::frequency::Clocks;
 use crate::machine::Machine;
 

@@ -7,11 +7,11 @@
 //! The hash is that of the spool's path, so that agents can share a host. Supervisors stay outside, where no limit of
 //! a job's can kill them. Nobody owns the upper levels: each step makes what it lacks, and removes what is empty.
 
+mod agent;
 mod devices;
-mod hierarchy;
 mod memory;
 mod processes;
-mod tree;
+mod step;
 
 use std::fmt::{self, Display};
 use std::fs::{self, File};
@@ -21,11 +21,11 @@ use std::path::{Path, PathBuf};
 use minicbor::{Decode, Encode};
 use slalom_model::{Bytes, IndexSet};
 
+pub use self::agent::{claim, remove_leftovers};
 pub use self::devices::Device;
-pub use self::hierarchy::{claim, remove_leftovers};
 pub use self::memory::{MemoryLimit, Shortage};
 pub use self::processes::Consumption;
-pub use self::tree::{StepCgroups, StepLimits};
+pub use self::step::{StepCgroups, StepLimits};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 #[cbor(index_only)]

@@ -12,7 +12,7 @@ use slalom_model::Signal;
 
 use super::Controller::{Cpuacct, Freezer, Memory};
 use super::{Cgroup, Version};
-use crate::kernel::joining::Entrance;
+use crate::kernel::cgroup_entry::Entrance;
 use crate::kernel::spawn::send_signal;
 
 /// A process that waits for a disk cannot be frozen, and cannot fork either.

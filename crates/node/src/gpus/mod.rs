@@ -8,8 +8,8 @@
 mod amd;
 mod assign;
 mod bus;
-mod memory;
 mod nvidia;
+mod stable_index;
 #[cfg(test)]
 mod tests;
 mod visible;

@@ -16,7 +16,7 @@ use nix::unistd::{self, ForkResult, fork};
 use slalom_os::inheritance::restore_default_action;
 use tokio::io::Interest;
 
-use super::passing;
+use super::fd_passing;
 use super::spawn::Spawner;
 use crate::supervisor;
 
@@ -56,7 +56,7 @@ impl Forks {
         let (ours, theirs) = UnixStream::pair()?;
         self.0
             .async_io(Interest::WRITABLE, || {
-                passing::send(self.0.as_fd(), &[0], theirs.as_fd())
+                fd_passing::send(self.0.as_fd(), &[0], theirs.as_fd())
             })
             .await?;
         ours.set_nonblocking(true)?;
@@ -86,7 +86,7 @@ fn serve(requests: &UnixStream, null: &File, after_agent: impl FnOnce()) -> io::
     // SAFETY: SIG_IGN is no handler. With it the kernel reaps the supervisors.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
     let mut has_agent = false;
-    while let (1.., channel) = passing::receive(requests.as_fd(), &mut [0])? {
+    while let (1.., channel) = fd_passing::receive(requests.as_fd(), &mut [0])? {
         has_agent = true;
         let Some(channel) = channel else { continue };
         // SAFETY: this process has one thread.

@@ -16,7 +16,7 @@ use nix::unistd::{Gid, Pid, Uid};
 use slalom_model::environment::Environment;
 use slalom_model::{Bytes, ExitStatus};
 
-use super::joining::{Entrance, fork_into};
+use super::cgroup_entry::{Entrance, fork_into};
 
 const STACK_BYTES: usize = 64 << 10;
 /// Only the child knows its value in time.

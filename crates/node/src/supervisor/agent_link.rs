@@ -10,7 +10,7 @@ use slalom_protocol::frame;
 use slalom_transport::step::Inbox;
 
 use crate::assignment::{Assignment, FromSupervisor, ToSupervisor};
-use crate::kernel::passing;
+use crate::kernel::fd_passing;
 use crate::spool::{Record, Spool};
 
 /// How often a supervisor with no agent makes sure of its socket. The spool may be full, or have been deleted.
@@ -101,7 +101,7 @@ impl AgentLink {
             self.inbox = Inbox::default();
             return;
         };
-        match passing::receive(channel.as_fd(), &mut self.buffer) {
+        match fd_passing::receive(channel.as_fd(), &mut self.buffer) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             Ok((0, _)) | Err(_) => self.channel = None,
             Ok((count, passed)) => {

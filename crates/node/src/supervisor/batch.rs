@@ -9,10 +9,10 @@ use slalom_model::environment::batch_variables;
 use slalom_model::{Bytes, Context, PatternValues};
 use slalom_protocol::step::pattern_values;
 
+use super::diagnostics;
 use super::files::Files;
 use super::identity::Identity;
-use super::notice;
-use super::plan::Plan;
+use super::prepared::Plan;
 use super::task::{Stage, Task};
 use crate::assignment::Assignment;
 use crate::binding::bind_script;
@@ -94,10 +94,12 @@ pub fn plan(
         Some(name) => files.input(name, &values),
         None => files.nothing(),
     };
-    let input = input.inspect_err(|cause| notice::write(&error, &notice::error(cause)))?;
+    let input =
+        input.inspect_err(|cause| diagnostics::write(&error, &diagnostics::error(cause)))?;
 
     if job.follows_lost_run {
-        plan.notices.push(notice::rerun(job, append == Some(true)));
+        plan.notices
+            .push(diagnostics::rerun(job, append == Some(true)));
     }
     let mut environment = plan.enter(assignment, context, job.spec.work_dir.as_path());
     environment.set_all(batch_variables(job, &place.share));

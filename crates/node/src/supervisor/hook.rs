@@ -14,8 +14,8 @@ use slalom_protocol::step::STEP_VARIABLE;
 
 use super::Supervisor;
 use super::identity::Identity;
-use super::plan::Plan;
-use super::supervision::Supervision;
+use super::prepared::Plan;
+use super::step_loop::Supervision;
 use super::task::{Stage, Task};
 use crate::assignment::Assignment;
 use crate::spool::Spool;

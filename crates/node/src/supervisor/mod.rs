@@ -4,24 +4,24 @@
 //! Under root it acts as the job's owner from before it touches any of the job's paths until the step is over.
 
 mod agent_link;
+mod attached;
 mod batch;
-mod containment;
+mod confinement;
+mod cpu_frequency;
+mod diagnostics;
 mod files;
 mod hook;
 mod identity;
+mod memory_limit;
 mod mpi;
 mod niceness;
-mod notice;
-mod numbered;
-mod onlookers;
-mod overrun;
-mod plan;
+mod prepared;
+mod process_tree;
 mod srun_link;
+mod srun_step;
+mod step_loop;
 mod streams;
-mod supervision;
 mod task;
-mod tree;
-mod tuning;
 mod usage;
 
 use std::io;
@@ -36,9 +36,9 @@ use slalom_os::processes::status_field;
 use slalom_protocol::Work;
 
 use self::agent_link::AgentLink;
-use self::containment::Containment;
+use self::confinement::Containment;
 use self::identity::Identity;
-use self::supervision::Supervision;
+use self::step_loop::Supervision;
 use crate::assignment::Assignment;
 use crate::kernel::spawn::Spawner;
 use crate::spool::{Record, Spool};
@@ -123,12 +123,12 @@ impl Supervisor {
                 script: text,
                 context,
             } => batch::plan(assignment, &spool.script(launch.step.key), text, context),
-            Work::Tasks { instructions } => numbered::plan(assignment, instructions),
+            Work::Tasks { instructions } => srun_step::plan(assignment, instructions),
             Work::Hook { .. } => Err("a hook does not run as the job's owner".into()),
         };
         let plan = plan.map(|plan| containment.take_on(plan));
         let end = plan.map(|mut plan| {
-            let _tuned = tuning::begin(&mut plan, assignment, &identity);
+            let _tuned = cpu_frequency::begin(&mut plan, assignment, &identity);
             Supervision::new(self, assignment, &identity, plan).run()
         });
         let _ = chdir("/");

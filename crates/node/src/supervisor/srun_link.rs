@@ -16,8 +16,8 @@ use slalom_protocol::step::{
 };
 use slalom_transport::step::{Inbox, StepSocket};
 
+use super::attached::Onlookers;
 use super::files::describe;
-use super::onlookers::Onlookers;
 
 /// With this much unsent, the tasks' output is left in their pipes.
 const OUTBOX_LIMIT_BYTES: usize = 4 * CHUNK_BYTES;

@@ -5,10 +5,10 @@
 //! turns libpmix's callbacks into calls on the exchange.
 
 mod abi;
-mod bridge;
 mod callbacks;
+mod connect;
+mod exchange_client;
 mod library;
-mod meeting;
 mod namespace;
 mod relay;
 mod server;

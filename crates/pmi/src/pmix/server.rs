@@ -22,9 +22,9 @@ use slalom_protocol::{Member, Name, NameReply, frame};
 use slalom_transport::quota;
 
 use super::abi::{self, Arena, Datum, Info, Status};
-use super::bridge::Bridge;
+use super::connect::COMMIT_PATIENCE;
+use super::exchange_client::Bridge;
 use super::library::Library;
-use super::meeting::COMMIT_PATIENCE;
 use super::namespace::{self, text};
 use super::{Setup, ToServer, host_names, relay, server_name};
 use crate::{Answer, Call, Event};

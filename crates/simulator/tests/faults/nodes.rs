@@ -7,7 +7,7 @@ use slalom_model::{
     ExitStatus, Hardware, Megabytes, NodeReport, NodeSpec, Order, StepEnd, StepId, StepKey,
     Timestamp, Trouble, Usage,
 };
-use slalom_node::roster::{Allegiance, Duty, Roster};
+use slalom_node::step_table::{Allegiance, Duty, Roster};
 use slalom_protocol::{FromAgent, Launch, ToAgent};
 
 use crate::network::{End, Message, Peer};

@@ -3,11 +3,11 @@
 //! Tasks get a port for each interface. The PMIx server and the links to other nodes come only when a rank needs them.
 
 mod channel;
-mod descriptor;
 mod links;
+mod pmi;
 mod pmix;
-mod segments;
 mod service;
+mod shared_memory;
 
 use std::collections::HashSet;
 use std::os::fd::{BorrowedFd, RawFd};
@@ -21,8 +21,8 @@ use slalom_pmi::pmix::forget_variables;
 use slalom_protocol::step::{Asker, World};
 use slalom_protocol::step::{Instructions, MpiOrder, Rendezvous, Secret, WORLD_PREFIX};
 
-use self::descriptor::Descriptors;
 use self::links::Links;
+use self::pmi::Descriptors;
 use self::pmix::{MEMORY_FOLDER_PREFIX, MEMORY_FOLDER_VARIABLES, Pmix};
 use super::files::describe;
 use super::srun_link::SrunLink;

@@ -21,7 +21,7 @@ use super::Ready;
 use super::channel::Channel;
 use crate::assignment::NodeSettings;
 use crate::kernel::spawn::Command;
-use crate::supervisor::containment::spawn_in;
+use crate::supervisor::confinement::spawn_in;
 use crate::supervisor::task::{Launcher, Task};
 
 /// Open MPI names its shared memory after the host, so nodes that share a host each need a folder of their own.

@@ -8,13 +8,13 @@ use slalom_pmi::{Answer, Call, Effect, Exchange};
 use slalom_protocol::step::{Asker, Urgency, World};
 use slalom_protocol::step::{MpiNews, MpiOrder, Offer, ToSrun};
 
-use super::descriptor::Descriptors;
 use super::links::Links;
+use super::pmi::Descriptors;
 use super::pmix::Pmix;
-use super::{Given, NOBODY, PMI_DESCRIPTOR, Ready, Service, segments};
+use super::{Given, NOBODY, PMI_DESCRIPTOR, Ready, Service, shared_memory};
 use crate::assignment::NodeSettings;
+use crate::supervisor::diagnostics;
 use crate::supervisor::files::describe;
-use crate::supervisor::notice;
 use crate::supervisor::srun_link::SrunLink;
 use crate::supervisor::task::{Launcher, Task};
 
@@ -26,7 +26,7 @@ const LOG_BACKLOG_BYTES: usize = 4 << 20;
 impl Drop for Service {
     fn drop(&mut self) {
         if self.exchange.has_begun() {
-            segments::remove(&self.world.name);
+            shared_memory::remove(&self.world.name);
         }
     }
 }
@@ -271,9 +271,9 @@ impl Service {
                     text.lines()
                         .for_each(|line| srun.send(&ToSrun::Notice(format!("{line:.60000}\n"))));
                 }
-                Effect::Error { text, hint } => {
-                    srun.send(&ToSrun::Notice(notice::error(text) + &notice::hint(hint)))
-                }
+                Effect::Error { text, hint } => srun.send(&ToSrun::Notice(
+                    diagnostics::error(text) + &diagnostics::hint(hint),
+                )),
                 Effect::Fail(_) if self.is_ending || self.failure.is_some() => {}
                 Effect::Fail(failure) => {
                     self.failure = Some(failure.exit).filter(|_| failure.urgency != Urgency::Soon);

@@ -1,6 +1,6 @@
 //! The supervisor's ends of its tasks' pipes and terminals: output goes on by whole lines, and input to each task.
 
-mod wiring;
+mod builder;
 
 use std::collections::{HashSet, VecDeque};
 use std::fs::File;
@@ -14,9 +14,9 @@ use slalom_protocol::step::{
     CHUNK_BYTES, Channel, INPUT_WINDOW_BYTES, Labeller, TaskEvent, ToSrun, WindowSize,
 };
 
-pub use self::wiring::Wiring;
+pub use self::builder::Wiring;
+use super::diagnostics;
 use super::files::describe;
-use super::notice;
 use super::srun_link::SrunLink;
 
 /// The character that ends the input of a terminal.
@@ -287,7 +287,7 @@ impl Outlet {
             .write_all(&bytes)
             .map_err(|error| describe(&error));
         let complain = |cause| {
-            notice::error(format_args!(
+            diagnostics::error(format_args!(
                 "cannot write the output of task {}: {cause}",
                 self.rank
             ))

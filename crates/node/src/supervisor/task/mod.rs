@@ -1,6 +1,6 @@
 //! One task: its program, and the helpers that run before and after it, one at a time.
 
-mod printed;
+mod environment;
 mod start;
 
 use std::collections::VecDeque;
@@ -15,9 +15,9 @@ use slalom_model::{Bytes, ExitStatus, Signal};
 use slalom_os::pinning;
 use slalom_protocol::step::TaskEvent;
 
-pub use self::printed::plain_path_with_commands;
+pub use self::environment::plain_path_with_commands;
 pub use self::start::Launcher;
-use super::notice;
+use super::diagnostics;
 use super::usage::TaskUsage;
 use crate::assignment::Assignment;
 use crate::binding::TaskBinding;
@@ -211,7 +211,7 @@ impl Task {
                     ));
                 }
                 (Err(error), Stage::Epilog(path)) => {
-                    self.say(&notice::error(format_args!(
+                    self.say(&diagnostics::error(format_args!(
                         "cannot run the task epilog {path}: {}",
                         error.desc()
                     )));
@@ -219,7 +219,7 @@ impl Task {
                 (Err(error), Stage::Site { path, .. }) => {
                     event = Some(self.fail(format!("cannot run {path}: {}", error.desc()), 1));
                 }
-                (Err(error), Stage::Print(_)) => self.say(&notice::error(format_args!(
+                (Err(error), Stage::Print(_)) => self.say(&diagnostics::error(format_args!(
                     "cannot run cat: {}",
                     error.desc()
                 ))),
@@ -277,7 +277,7 @@ impl Task {
             Stage::Site { path, .. } => {
                 return Some(self.fail(format!("{path} {}", how()), exit.shell_status()));
             }
-            Stage::Epilog(path) if is_overdue => self.say(&notice::error(format_args!(
+            Stage::Epilog(path) if is_overdue => self.say(&diagnostics::error(format_args!(
                 "the task epilog {path} {}",
                 how()
             ))),
@@ -295,11 +295,11 @@ impl Task {
     fn say(&self, line: &str) {
         self.stdio
             .iter()
-            .for_each(|[_, _, error]| notice::write(error, line));
+            .for_each(|[_, _, error]| diagnostics::write(error, line));
     }
 
     pub fn fail(&mut self, cause: String, code: u8) -> TaskEvent {
-        self.say(&notice::error(&cause));
+        self.say(&diagnostics::error(&cause));
         self.stages.clear();
         self.failure = Some(cause);
         TaskEvent::NotStarted(*self.exit.insert(ExitStatus::code(code)))

@@ -11,11 +11,11 @@ use nix::sys::resource::Resource;
 use nix::unistd::Pid;
 use slalom_model::Bytes;
 
-use super::printed::{LOGIN_MARK, plain_login};
+use super::environment::{LOGIN_MARK, plain_login};
 use super::{Stage, Task};
 use crate::assignment::Assignment;
 use crate::kernel::spawn::{Command, Spawner};
-use crate::supervisor::containment::spawn_in;
+use crate::supervisor::confinement::spawn_in;
 use crate::supervisor::identity::Identity;
 use crate::supervisor::mpi::PMI_DESCRIPTOR;
 

@@ -13,12 +13,12 @@ use nix::unistd::Pid;
 use slalom_model::{ExitStatus, Megabytes, NodeShare, Signal, StepId, Trouble};
 
 use super::identity::Identity;
-use super::overrun::{Allowance, MemoryPoll, Overrun};
-use super::plan::Plan;
+use super::memory_limit::{Allowance, MemoryPoll, Overrun};
+use super::prepared::Plan;
 use super::task::Task;
 use crate::assignment::Assignment;
 use crate::cgroup::{Cgroup, Device, MemoryLimit, Shortage, StepCgroups, StepLimits};
-use crate::kernel::joining::Entrance;
+use crate::kernel::cgroup_entry::Entrance;
 
 #[derive(Default)]
 pub struct Containment {

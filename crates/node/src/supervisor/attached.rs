@@ -9,7 +9,7 @@ use nix::poll::PollFlags;
 use slalom_protocol::frame;
 use slalom_protocol::step::{FromSrun, Invitation, TaskEvent, ToSrun};
 
-use super::notice;
+use super::diagnostics;
 use super::srun_link::SrunLink;
 use super::streams::Streams;
 use super::task::Task;
@@ -63,7 +63,7 @@ impl Onlooker {
                     let text = format_args!(
                         "sattach fell behind the step, and missed {missed} bytes of output"
                     );
-                    self.link.send(&ToSrun::Notice(notice::error(text)));
+                    self.link.send(&ToSrun::Notice(diagnostics::error(text)));
                 }
                 self.link.send(message);
             }

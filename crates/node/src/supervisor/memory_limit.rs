@@ -6,7 +6,7 @@ use nix::unistd::Pid;
 use slalom_model::{Megabytes, MemoryRequest, NodeShare, Trouble};
 use slalom_os::processes::{Process, descendants};
 
-use super::notice;
+use super::diagnostics;
 use crate::assignment::Assignment;
 use crate::cgroup::Shortage;
 use crate::spool::Spool;
@@ -69,7 +69,8 @@ impl Overrun {
             let cause = format!(
                 "{node} itself ran out of memory, and killed a process; the job's peak was {peak}"
             );
-            let lines = notice::error(&cause) + &notice::hint("the job was within its own limit");
+            let lines =
+                diagnostics::error(&cause) + &diagnostics::hint("the job was within its own limit");
             return (Trouble::OutOfMemory(cause), lines);
         }
         let of_step = step
@@ -101,7 +102,7 @@ impl Overrun {
             _ => format!("--mem={}M", more(limit)),
         };
         let cause = format!("{kind} {id} had a limit of {limit} on {node}, and a peak of {peak}");
-        let error = notice::error(format_args!("Exceeded {kind} memory limit: {cause}"));
+        let error = diagnostics::error(format_args!("Exceeded {kind} memory limit: {cause}"));
         let origin = if is_default {
             "that limit is the cluster's default; "
         } else {
@@ -109,7 +110,7 @@ impl Overrun {
         };
         (
             trouble(cause),
-            error + &notice::hint(format_args!("{origin}ask for more, as with {option}")),
+            error + &diagnostics::hint(format_args!("{origin}ask for more, as with {option}")),
         )
     }
 }

@@ -8,7 +8,7 @@ use slalom_protocol::step::FromSrun;
 use super::Supervision;
 use super::signals::Target;
 use crate::assignment::{FromSupervisor, ToSupervisor};
-use crate::supervisor::{notice, tree, usage};
+use crate::supervisor::{diagnostics, process_tree, usage};
 
 impl Supervision<'_> {
     pub(super) fn obey(&mut self, message: ToSupervisor) {
@@ -27,13 +27,13 @@ impl Supervision<'_> {
             }) if self.kill_at.is_none() => {
                 self.suspended_since.get_or_insert_with(Instant::now);
                 self.identity
-                    .with_privilege(|| self.plan.containment.without_forks(tree::stop_all));
+                    .with_privilege(|| self.plan.containment.without_forks(process_tree::stop_all));
             }
             ToSupervisor::Order(Order::Suspend {
                 suspended: false, ..
             }) => self.end_suspension(),
             ToSupervisor::Order(Order::Notify { text, .. }) if self.speaks_for_step() => {
-                self.say(notice::error(text))
+                self.say(diagnostics::error(text))
             }
             ToSupervisor::Order(Order::Attach { invitation, .. }) => {
                 self.plan.srun.iter_mut().for_each(|srun| {

@@ -15,11 +15,11 @@ use tokio::net::UnixStream;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::accounts::Accounts;
-use super::remains;
+use super::orphans;
+use super::user_lookup::Accounts;
 use crate::assignment::{Assignment, FromSupervisor, NodeSettings, ToSupervisor};
 use crate::kernel::fork_server::Forks;
-use crate::kernel::{passing, spawn};
+use crate::kernel::{fd_passing, spawn};
 use crate::spool::{Fate, Spool};
 
 /// How long after KillWait and UnkillableStepTimeout a supervisor may take to end its step, before it is taken to be
@@ -190,7 +190,7 @@ impl Watch {
             .map_err(|error| format!("cannot write in {}: {error}", spool.folder().display()))?;
         // If this fails the supervisor has died, which the next read shows.
         let first = channel.async_io(Interest::WRITABLE, || {
-            passing::send(channel.as_fd(), start, record.0.as_fd())
+            fd_passing::send(channel.as_fd(), start, record.0.as_fd())
         });
         if let Ok(sent) = first.await {
             let _ = channel.write_all(&start[sent..]).await;
@@ -331,7 +331,7 @@ impl Watch {
         let spool = self.means.spool.clone();
         let _ = slalom_daemon::pool::run(move || crate::cgroup::remove_leftovers(&spool)).await;
         let mark = self.node.mark(self.step);
-        let unkillable = remains::kill_all(self.node.unkillable_timeout(), move |process| {
+        let unkillable = orphans::kill_all(self.node.unkillable_timeout(), move |process| {
             Some(process.session) == session
                 || process.environment().get(STEP_VARIABLE) == Some(mark.as_bytes())
         })

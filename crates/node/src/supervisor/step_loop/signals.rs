@@ -12,8 +12,8 @@ use slalom_model::Signal;
 
 use super::Supervision;
 use crate::kernel::spawn::send_signal;
+use crate::supervisor::process_tree::{self, Handling};
 use crate::supervisor::task::Task;
-use crate::supervisor::tree::{self, Handling};
 
 /// The least time between a signal that is caught and the next.
 const HANDLER_TIME: Duration = Duration::from_millis(100);
@@ -50,7 +50,7 @@ impl SignalQueue {
         if sent_at.elapsed() >= LONGEST_WAIT {
             return false;
         }
-        match tree::handling_of(signal) {
+        match process_tree::handling_of(signal) {
             Handling::NotCaught => false,
             Handling::Delivered => sent_at.elapsed() < HANDLER_TIME,
             Handling::Pending => true,
@@ -103,7 +103,7 @@ impl Supervision<'_> {
                 if signal == Signal::KILL {
                     self.plan.containment.kill();
                 }
-                tree::signal_all(&tasks, signal);
+                process_tree::signal_all(&tasks, signal);
             }
         });
     }

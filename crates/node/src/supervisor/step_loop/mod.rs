@@ -13,10 +13,10 @@ use slalom_protocol::step::{CHUNK_BYTES, ToSrun};
 
 use self::signals::SignalQueue;
 use super::identity::Identity;
-use super::plan::Plan;
+use super::prepared::Plan;
 use super::srun_link::SrunLink;
 use super::task::Task;
-use super::{Supervisor, notice, usage};
+use super::{Supervisor, diagnostics, usage};
 use crate::assignment::Assignment;
 
 pub struct Supervision<'a> {
@@ -166,7 +166,7 @@ impl<'a> Supervision<'a> {
     fn say(&mut self, line: String) {
         match (&mut self.plan.srun, &self.plan.error_file) {
             (Some(srun), _) => srun.send(&ToSrun::Notice(line)),
-            (None, Some(file)) => notice::write(file, &line),
+            (None, Some(file)) => diagnostics::write(file, &line),
             (None, None) => {}
         }
     }

@@ -7,9 +7,9 @@ use slalom_protocol::step::{
     CopyPlace, Instructions, Rendezvous, TaskEvent, pattern_values, words_for,
 };
 
+use super::diagnostics;
 use super::files::Files;
-use super::notice;
-use super::plan::Plan;
+use super::prepared::Plan;
 use super::srun_link::SrunLink;
 use super::streams::Wiring;
 use super::task::{Stage, Task};
@@ -48,7 +48,7 @@ pub fn plan(assignment: &Assignment, instructions: &[u8]) -> Result<Plan, String
     );
     if let Err(cause) = add_tasks(&mut plan, assignment, &instructions, index, binding) {
         plan.tasks.clear();
-        plan.notices.push(notice::error(&cause));
+        plan.notices.push(diagnostics::error(&cause));
         step.nodes[index]
             .ranks
             .iter()
@@ -79,7 +79,8 @@ fn add_tasks(
         &instructions.stdio,
         instructions.work_dir.as_path(),
     );
-    plan.notices.extend(binding.hints.iter().map(notice::hint));
+    plan.notices
+        .extend(binding.hints.iter().map(diagnostics::hint));
     plan.frequency = binding.frequency;
     let mut shared = plan.enter(assignment, &instructions.context, work_dir);
     let variables = step_variables(step, index, instructions.keep_job_size);

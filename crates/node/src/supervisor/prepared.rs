@@ -20,7 +20,7 @@ use super::files::describe;
 use super::srun_link::SrunLink;
 use super::streams::Streams;
 use super::task::Task;
-use super::{niceness, notice};
+use super::{diagnostics, niceness};
 use crate::assignment::Assignment;
 
 const FALLBACK_FOLDER: &str = "/tmp";
@@ -40,7 +40,7 @@ pub struct Plan {
         slalom_model::IndexSet,
         slalom_protocol::step::frequency::Frequency,
     )>,
-    pub containment: super::containment::Containment,
+    pub containment: super::confinement::Containment,
     /// A numbered step's tasks start once srun has answered.
     pub srun: Option<SrunLink>,
     /// A script's error output, for notices.
@@ -96,7 +96,7 @@ impl Plan {
         let mut folder = work_dir;
         if let Err(error) = chdir(work_dir) {
             let (missing, cause) = (work_dir.display(), error.desc());
-            self.notices.push(notice::error(format_args!(
+            self.notices.push(diagnostics::error(format_args!(
                 "couldn't chdir to `{missing}': {cause}: going to /tmp instead"
             )));
             folder = Path::new(FALLBACK_FOLDER);
@@ -112,11 +112,12 @@ impl Plan {
         match temporary.map(|path| (fs::create_dir_all(path.as_path()), path)) {
             Some((Ok(()), _)) => {}
             Some((Err(error), path)) => {
-                self.notices.push(notice::error(format_args!(
+                self.notices.push(diagnostics::error(format_args!(
                     "Unable to create TMPDIR [{path}]: {}",
                     describe(&error)
                 )));
-                self.notices.push(notice::error("Setting TMPDIR to /tmp"));
+                self.notices
+                    .push(diagnostics::error("Setting TMPDIR to /tmp"));
                 environment.set("TMPDIR", FALLBACK_FOLDER);
             }
             None => environment.set("TMPDIR", FALLBACK_FOLDER),

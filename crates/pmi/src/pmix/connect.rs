@@ -11,7 +11,7 @@ use slalom_protocol::step::World;
 use slalom_protocol::{Lifetime, Member, Name, NameRequest, TypedValue, digest_of, frame};
 
 use super::abi::{self, Status};
-use super::bridge::lock;
+use super::exchange_client::lock;
 use super::namespace;
 use super::server::{Server, status_of};
 

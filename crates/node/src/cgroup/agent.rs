@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use nix::unistd::{AccessFlags, Pid, eaccess};
 use slalom_os::processes::Process;
 
-use super::tree::{job_name, step_name};
+use super::step::{job_name, step_name};
 use super::{Cgroup, Controller, Place, Version, explain, write};
-use crate::kernel::joining::can_fork_into;
+use crate::kernel::cgroup_entry::can_fork_into;
 use crate::spool::Spool;
 
 /// In v2 a cgroup holds processes or limited children, never both, so the daemons move into this child. An agent

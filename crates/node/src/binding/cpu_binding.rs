@@ -4,7 +4,7 @@ use slalom_model::environment::Variables;
 use slalom_model::{BindUnit, Dealing, IndexSet, Job, Resources, Spacing, StepNode, StepSpec};
 use slalom_protocol::step::binding::{CpuKind, Request};
 
-use super::cpus::Layout;
+use super::cpu_layout::Layout;
 use super::{Host, Report, mask, verbosity};
 
 /// The kernel starts no program that has a variable of twice this, so a longer list is left out.

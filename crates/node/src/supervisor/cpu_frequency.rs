@@ -4,9 +4,9 @@ use std::path::Path;
 
 use slalom_model::StepKey;
 
+use super::diagnostics;
 use super::identity::Identity;
-use super::notice;
-use super::plan::Plan;
+use super::prepared::Plan;
 use crate::assignment::Assignment;
 use crate::binding::Clocks;
 
@@ -29,7 +29,7 @@ pub fn begin<'a>(
         assignment.launch.step.key,
     );
     if let Err(cause) = identity.with_privilege(|| clocks.set(step, &cpus, &frequency)) {
-        plan.notices.push(notice::hint(format_args!(
+        plan.notices.push(diagnostics::hint(format_args!(
             "--cpu-freq has no effect on {}: {cause}",
             assignment.node.name
         )));

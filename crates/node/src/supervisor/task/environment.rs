@@ -9,8 +9,8 @@ use slalom_model::environment::Environment;
 use super::start::scratch_file;
 use super::{Stage, Task};
 use crate::assignment::{Assignment, NodeSettings};
-use crate::commands;
-use crate::supervisor::notice;
+use crate::command_links;
+use crate::supervisor::diagnostics;
 
 const PLAIN_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 /// It parts the variables from whatever the profile prints.
@@ -27,7 +27,7 @@ impl Task {
             let problem = format!(
                 "the login shell {shell} failed, or took more than {seconds} s (GetEnvTimeout)"
             );
-            self.say(&notice::hint(format_args!(
+            self.say(&diagnostics::hint(format_args!(
                 "{problem}; the job runs without its variables"
             )));
         }
@@ -53,7 +53,7 @@ impl Task {
         };
         match (!text.is_empty()).then(saved) {
             Some(Ok(file)) => self.stages.push_front(Stage::Print(file)),
-            Some(Err(error)) => self.say(&notice::error(format_args!(
+            Some(Err(error)) => self.say(&diagnostics::error(format_args!(
                 "cannot print for the task prolog: {error}"
             ))),
             None => {}
@@ -66,7 +66,7 @@ fn path_with_commands(path: &[u8], node: &NodeSettings) -> Vec<u8> {
     match Site::Cluster(node.site.as_path().into()).sandbox() {
         // Commands also know their sandbox by this entry.
         Some(sandbox) => [sandbox.as_os_str().as_encoded_bytes(), b"/bin:", path].concat(),
-        None => commands::put_on_path(&commands::folder_in(node.spool.as_path()), path),
+        None => command_links::put_on_path(&command_links::folder_in(node.spool.as_path()), path),
     }
 }
 

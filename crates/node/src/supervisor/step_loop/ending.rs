@@ -10,7 +10,7 @@ use slalom_os::processes::descendants;
 use super::Supervision;
 use super::signals::Target;
 use crate::supervisor::task::Task;
-use crate::supervisor::{notice, usage};
+use crate::supervisor::{diagnostics, usage};
 
 /// Between passes of killing, each of which may miss a process that is being forked.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(200);
@@ -29,7 +29,7 @@ impl Supervision<'_> {
         let is_listed = self.assignment.launch.step.key.step.is_listed();
         if is_listed && self.speaks_for_step() && !self.plan.tasks.iter().all(Task::is_done) {
             let (step, node) = (self.assignment.launch.step.key, &self.assignment.node.name);
-            self.say(notice::ended(
+            self.say(diagnostics::ended(
                 step,
                 node,
                 ending,
@@ -135,7 +135,7 @@ impl Supervision<'_> {
             .map(|process| process.pid.to_string())
             .collect();
         let (step, node) = (self.assignment.launch.step.key, &self.assignment.node.name);
-        self.say(notice::error(format_args!(
+        self.say(diagnostics::error(format_args!(
             "step {step} cannot be killed on {node}: pid {}",
             pids.join(", ")
         )));

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use slalom_model::{Attempt, IndexSet, StepId, StepKey};
 
-use super::hierarchy::root_name;
+use super::agent::root_name;
 use super::memory::Alarms;
 use super::{Cgroup, Controller, Device, MemoryLimit, Place, Shortage, Version};
 

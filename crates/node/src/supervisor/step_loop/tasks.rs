@@ -9,7 +9,7 @@ use slalom_protocol::step::{MpiOrder, TaskEvent};
 
 use super::Supervision;
 use crate::kernel::spawn::{Reaped, reap};
-use crate::supervisor::plan::Plan;
+use crate::supervisor::prepared::Plan;
 use crate::supervisor::srun_link::SrunLink;
 use crate::supervisor::task::{Launcher, Task};
 use crate::supervisor::usage;
@@ -76,7 +76,10 @@ impl Supervision<'_> {
             self.kill_at = self.kill_at.or(self.has_children.then(Instant::now));
             // If TERM was fatal to all that is left, nothing is being saved, and the wait for stuck processes begins.
             let is_first_look = !std::mem::replace(&mut self.has_seen_leftovers, true);
-            if is_first_look && self.has_children && crate::supervisor::tree::are_all_dying() {
+            if is_first_look
+                && self.has_children
+                && crate::supervisor::process_tree::are_all_dying()
+            {
                 self.kill_at = Some(Instant::now());
             }
         }

@@ -18,7 +18,7 @@ use slalom_pmi::{Answer, Call, Exchange, Session};
 use slalom_protocol::step::{Asker, World};
 
 use super::{NOBODY, Ready};
-use crate::kernel::peer;
+use crate::kernel::tcp_peer;
 use crate::supervisor::files::describe;
 
 pub struct Descriptors {
@@ -85,7 +85,7 @@ impl Descriptors {
         };
         listener.set_nonblocking(true)?;
         let (stream, caller) = listener.accept()?;
-        if peer::owner(caller, listener.local_addr()?)? == Some(geteuid()) {
+        if tcp_peer::owner(caller, listener.local_addr()?)? == Some(geteuid()) {
             stream.set_nonblocking(true).and(stream.set_nodelay(true))?;
             self.add(
                 stream.into(),
