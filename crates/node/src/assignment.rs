@@ -50,12 +50,12 @@ pub struct Assignment {
 
 impl Assignment {
     /// This node's part of the step.
-    pub fn place(&self) -> Option<&StepNode> {
+    pub fn step_node(&self) -> Option<&StepNode> {
         self.launch
             .step
             .nodes
             .iter()
-            .find(|place| place.share.node == self.node.name)
+            .find(|step_node| step_node.share.node == self.node.name)
     }
 }
 
@@ -117,14 +117,14 @@ pub struct NodeSettings {
 }
 
 impl NodeSettings {
-    pub fn for_binding(&self) -> crate::binding::Host<'_> {
-        crate::binding::Host {
+    pub fn binding_context(&self) -> crate::binding::BindingContext<'_> {
+        crate::binding::BindingContext {
             name: &self.name,
             is_personal: self.is_personal,
             machine: &self.machine,
             settings: &self.binding,
-            fences_cpus: self.enforcement.cpus,
-            fences_devices: self.enforcement.devices,
+            confines_cpus: self.enforcement.cpus,
+            confines_devices: self.enforcement.devices,
         }
     }
 
@@ -142,12 +142,12 @@ impl NodeSettings {
     }
 
     /// For connecting to srun or to another supervisor.
-    pub fn patience(&self) -> Duration {
+    pub fn connect_timeout(&self) -> Duration {
         Duration::from_secs(self.message_timeout_seconds.max(1).into())
     }
 
     /// The value of [`STEP_VARIABLE`]: `JOB.STEP`, a space, and what makes it unique on this host.
-    pub fn mark(&self, step: StepKey) -> String {
+    pub fn step_tag(&self, step: StepKey) -> String {
         format!("{step} {} {}", step.attempt.number, self.incarnation)
     }
 }

@@ -43,9 +43,9 @@ pub struct Enforcement {
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct MemoryRule {
     #[n(0)]
-    ram: Portion,
+    ram: CappedPercent,
     #[n(1)]
-    swap: Option<Portion>,
+    swap: Option<CappedPercent>,
     /// Without ConstrainRAMSpace, what is allowed as swap may be taken as RAM too.
     #[n(2)]
     limits_only_the_sum: bool,
@@ -56,7 +56,7 @@ pub struct MemoryRule {
 }
 
 #[derive(Clone, Copy, Debug, Encode, Decode)]
-struct Portion {
+struct CappedPercent {
     #[n(0)]
     percent_hundredths: u32,
     #[n(1)]
@@ -72,7 +72,7 @@ fn part(size: Megabytes, percent_hundredths: u32) -> u64 {
 
 impl MemoryRule {
     fn new(limits: &Limits, node: Megabytes) -> Option<Self> {
-        let portion = |allowed: Percent, most: Percent| Portion {
+        let portion = |allowed: Percent, most: Percent| CappedPercent {
             percent_hundredths: allowed.hundredths,
             most_bytes: part(node, most.hundredths),
         };
@@ -96,7 +96,7 @@ impl MemoryRule {
 
     /// Where memory is not a consumable resource a job is allocated none, and may have the most.
     pub fn limit(&self, allocated: Megabytes) -> MemoryLimit {
-        let bytes = |portion: Portion| match allocated {
+        let bytes = |portion: CappedPercent| match allocated {
             Megabytes(0) => portion.most_bytes,
             _ => part(allocated, portion.percent_hundredths).min(portion.most_bytes),
         };
@@ -118,7 +118,7 @@ impl MemoryRule {
 
 impl Enforcement {
     /// A personal cluster does with what it finds. With a slurm.conf, what is asked for is had or is an error.
-    pub fn establish(config: &Config, machine: &Machine, spool: &Path) -> anyhow::Result<Self> {
+    pub fn set_up(config: &Config, machine: &Machine, spool: &Path) -> anyhow::Result<Self> {
         let limits = &config.agent.limits;
         if let Site::Personal(_) = config.site {
             let wanted = Limits {
@@ -173,7 +173,7 @@ impl Enforcement {
             .into_iter()
             .filter_map(|(is_on, own)| is_on.then_some(own))
             .collect();
-        let own = cgroup::claim(version, &limits.mount_point, &needed)?;
+        let own = cgroup::prepare_agent_cgroup(version, &limits.mount_point, &needed)?;
 
         let mut denied_devices = Vec::new();
         for device in machine.hardware.devices.iter().filter(|_| devices) {

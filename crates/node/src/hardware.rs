@@ -9,11 +9,11 @@ use nix::sys::statvfs::statvfs;
 use slalom_config::{Config, short_host_name};
 use slalom_model::{GpuStatus, Hardware, Megabytes, NodeSpec};
 
-use crate::gpus::{HostGpus, NodeGpus, Rules};
+use crate::gpus::{GpuRules, HostGpus, NodeGpus};
 use crate::machine::{Machine, Topology};
 
 /// How long anything waits for the GPUs' driver.
-pub(crate) const SURVEY_PATIENCE: Duration = Duration::from_secs(25);
+pub(crate) const GPU_SCAN_TIMEOUT: Duration = Duration::from_secs(25);
 
 /// The host apart from its GPUs. Looking at it wakes no driver.
 #[derive(Clone)]
@@ -48,8 +48,8 @@ pub fn inspect_node(config: &Config, node: &NodeSpec) -> Hardware {
         .for_node(&node.name, &short_host_name())
         .spool_dir;
     let mut gpus = host.find_gpus();
-    gpus.remember(&HostGpus::load(&spool, &boot_id()));
-    NodeGpus::assign(node, &host.hardware, &gpus, &Rules::of(config)).reported
+    gpus.keep_indexes(&HostGpus::load(&spool, &boot_id()));
+    NodeGpus::assign(node, &host.hardware, &gpus, &GpuRules::of(config)).reported
 }
 
 impl HostHardware {
@@ -71,9 +71,9 @@ impl HostHardware {
             .spawn(move || _ = sender.send(HostGpus::find(Path::new("/"), &topology)));
         let silent = |_| HostGpus {
             cards: Vec::new(),
-            fault: Some(silent_driver()),
+            fault: Some(driver_timeout_fault()),
         };
-        result.recv_timeout(SURVEY_PATIENCE).unwrap_or_else(silent)
+        result.recv_timeout(GPU_SCAN_TIMEOUT).unwrap_or_else(silent)
     }
 
     /// The node as its supervisors see it, and the hardware that its agent reports.
@@ -81,7 +81,7 @@ impl HostHardware {
         &self,
         node: Option<&NodeSpec>,
         gpus: &HostGpus,
-        rules: &Rules,
+        rules: &GpuRules,
     ) -> (Machine, Hardware) {
         let Some(node) = node else {
             return (
@@ -107,10 +107,10 @@ impl HostHardware {
     }
 }
 
-pub(crate) fn silent_driver() -> String {
+pub(crate) fn driver_timeout_fault() -> String {
     format!(
         "the GPUs' driver has not answered for {} s",
-        SURVEY_PATIENCE.as_secs()
+        GPU_SCAN_TIMEOUT.as_secs()
     )
 }
 

@@ -26,7 +26,7 @@ use slalom_transport::local;
 use crate::supervisor::is_supervisor;
 
 /// The pid, as a frame with padding. The end follows as another frame.
-const MARK_BYTES: usize = 16;
+const PID_BYTES: usize = 16;
 
 #[derive(Clone)]
 pub struct Spool {
@@ -43,9 +43,9 @@ pub struct Incarnation {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum RecordState {
     /// A supervisor has it, and has not yet said whether it will start.
-    Undecided,
+    Starting,
     Running(Pid),
     NeverStarted,
     Ended(Box<StepEnd>),
@@ -59,12 +59,12 @@ pub struct Record(pub File);
 impl Record {
     pub fn mark_started(&self) -> io::Result<()> {
         let mut mark = frame::encode(&Pid::this().as_raw());
-        mark.resize(MARK_BYTES, 0);
+        mark.resize(PID_BYTES, 0);
         self.0.write_all_at(&mark, 0)
     }
 
     pub fn write_end(&self, end: &StepEnd) -> io::Result<()> {
-        self.0.write_all_at(&frame::encode(end), MARK_BYTES as u64)
+        self.0.write_all_at(&frame::encode(end), PID_BYTES as u64)
     }
 }
 
@@ -216,7 +216,7 @@ impl Spool {
     pub fn check_writable(&self) -> io::Result<()> {
         self.make_folders()?;
         let probe = self.steps().join("probe");
-        fs::write(&probe, [0; MARK_BYTES]).and(fs::remove_file(&probe))
+        fs::write(&probe, [0; PID_BYTES]).and(fs::remove_file(&probe))
     }
 
     pub fn create_record(&self, step: StepKey) -> io::Result<Record> {
@@ -271,7 +271,7 @@ impl Spool {
         }
     }
 
-    pub fn fate(&self, step: StepKey) -> io::Result<Fate> {
+    pub fn record_state(&self, step: StepKey) -> io::Result<RecordState> {
         let mut file = File::open(self.record(step))?;
         let is_held = match file.try_lock_shared() {
             Ok(()) => false,
@@ -280,32 +280,32 @@ impl Spool {
         };
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
-        let pid = frame::read(&mut &bytes[..], MARK_BYTES as u32)
+        let pid = frame::read(&mut &bytes[..], PID_BYTES as u32)
             .ok()
             .filter(|pid| *pid > 1)
             .map(Pid::from_raw);
         let end = frame::read(
-            &mut bytes.get(MARK_BYTES..).unwrap_or_default(),
+            &mut bytes.get(PID_BYTES..).unwrap_or_default(),
             frame::NO_LIMIT,
         )
         .ok();
         Ok(match (pid, end) {
-            (None, _) if is_held => Fate::Undecided,
-            (None, _) => Fate::NeverStarted,
-            (Some(pid), _) if is_held => Fate::Running(pid),
-            (Some(_), Some(end)) => Fate::Ended(end),
-            (Some(pid), None) => Fate::Lost(pid),
+            (None, _) if is_held => RecordState::Starting,
+            (None, _) => RecordState::NeverStarted,
+            (Some(pid), _) if is_held => RecordState::Running(pid),
+            (Some(_), Some(end)) => RecordState::Ended(end),
+            (Some(pid), None) => RecordState::Lost(pid),
         })
     }
 
-    /// `None` unless the step is running. Unlike [`Self::fate`] it leaves a record alone that is yet to be locked.
+    /// `None` unless the step is running. Unlike [`Self::record_state`] it leaves a record alone that is yet to be locked.
     pub fn supervisor_of(&self, step: StepKey) -> io::Result<Option<Pid>> {
-        let fate = fs::metadata(self.record(step)).and_then(|record| match record.len() {
-            0 => Ok(Fate::Undecided),
-            _ => self.fate(step),
+        let record_state = fs::metadata(self.record(step)).and_then(|record| match record.len() {
+            0 => Ok(RecordState::Starting),
+            _ => self.record_state(step),
         });
-        match fate {
-            Ok(Fate::Running(supervisor)) => Ok(Some(supervisor)),
+        match record_state {
+            Ok(RecordState::Running(supervisor)) => Ok(Some(supervisor)),
             Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
             _ => Ok(None),
         }
@@ -315,21 +315,21 @@ impl Spool {
         lock(&self.deleted_records).remove(&step);
         let _ = fs::remove_file(self.record(step));
         if let StepId::Hook(_) = step.step {
-            let _ = fs::remove_file(self.remark_file(step));
+            let _ = fs::remove_file(self.hook_output_file(step));
         }
     }
 
-    fn remark_file(&self, step: StepKey) -> PathBuf {
+    fn hook_output_file(&self, step: StepKey) -> PathBuf {
         self.steps().join(format!("{}.output", name(step)))
     }
 
     /// What a failed hook printed. Its supervisor has no log, so it leaves that for the agent's.
-    pub fn leave_hook_remark(&self, step: StepKey, remark: &str) {
-        let _ = fs::write(self.remark_file(step), remark);
+    pub fn save_hook_output(&self, step: StepKey, remark: &str) {
+        let _ = fs::write(self.hook_output_file(step), remark);
     }
 
-    pub fn hook_remark(&self, step: StepKey) -> String {
-        fs::read_to_string(self.remark_file(step)).unwrap_or_default()
+    pub fn hook_output(&self, step: StepKey) -> String {
+        fs::read_to_string(self.hook_output_file(step)).unwrap_or_default()
     }
 
     /// A supervisor listens only once its agent has gone, so an ordinary step costs no socket file.
@@ -365,11 +365,16 @@ mod tests {
     };
 
     /// A process that another test is starting holds our descriptors for a moment.
-    fn once_free(spool: &Spool) -> Fate {
-        let fates = std::iter::repeat_with(|| spool.fate(STEP).unwrap());
+    fn once_free(spool: &Spool) -> RecordState {
+        let fates = std::iter::repeat_with(|| spool.record_state(STEP).unwrap());
         fates
             .into_iter()
-            .find(|fate| !matches!(fate, Fate::Undecided | Fate::Running(_)))
+            .find(|record_state| {
+                !matches!(
+                    record_state,
+                    RecordState::Starting | RecordState::Running(_)
+                )
+            })
             .unwrap()
     }
 
@@ -380,16 +385,19 @@ mod tests {
         let _lock = spool.claim().unwrap();
         let end = crate::end_now(ExitStatus::code(3), None);
         let cases = [
-            Fate::NeverStarted,
-            Fate::Lost(Pid::this()),
-            Fate::Ended(Box::new(end.clone())),
+            RecordState::NeverStarted,
+            RecordState::Lost(Pid::this()),
+            RecordState::Ended(Box::new(end.clone())),
         ];
         for (writes, expected) in cases.into_iter().enumerate() {
             let record = spool.create_record(STEP).unwrap();
-            assert_eq!(spool.fate(STEP).unwrap(), Fate::Undecided);
+            assert_eq!(spool.record_state(STEP).unwrap(), RecordState::Starting);
             if writes > 0 {
                 record.mark_started().unwrap();
-                assert_eq!(spool.fate(STEP).unwrap(), Fate::Running(Pid::this()));
+                assert_eq!(
+                    spool.record_state(STEP).unwrap(),
+                    RecordState::Running(Pid::this())
+                );
             }
             if writes > 1 {
                 record.write_end(&end).unwrap();

@@ -14,8 +14,8 @@ use slalom_transport::{Stream, Uplink};
 use tokio::io::{AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::time::Instant;
 
-use super::probes::Vitals;
-use super::step_table::Allegiance;
+use super::probes::SharedStatus;
+use super::step_table::NewestEpoch;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -23,18 +23,18 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const SILENCE_LIMIT: Duration = Duration::from_secs(20);
 
 pub enum Event {
-    /// Answer with [`Connection::introduce`].
+    /// Answer with [`ControllerLink::introduce`].
     Connected,
     Message(ToAgent),
 }
 
-pub struct Connection {
+pub struct ControllerLink {
     uplink: Arc<Uplink>,
     node: String,
     state: State,
-    allegiance: Allegiance,
+    newest_epoch: NewestEpoch,
     pause: Duration,
-    vitals: Vitals,
+    status: SharedStatus,
 }
 
 enum State {
@@ -61,16 +61,16 @@ fn dial(uplink: Arc<Uplink>, after: Duration) -> State {
     }))
 }
 
-impl Connection {
-    pub fn new(uplink: Arc<Uplink>, node: String, vitals: Vitals) -> Self {
+impl ControllerLink {
+    pub fn new(uplink: Arc<Uplink>, node: String, status: SharedStatus) -> Self {
         let state = dial(uplink.clone(), Duration::ZERO);
         Self {
             uplink,
             node,
             state,
-            allegiance: Allegiance::default(),
+            newest_epoch: NewestEpoch::default(),
             pause: FIRST_PAUSE,
-            vitals,
+            status,
         }
     }
 
@@ -141,15 +141,15 @@ impl Connection {
             }
         };
         if let ToAgent::Welcome { epoch } = message {
-            if let Err(newest) = self.allegiance.admit(epoch) {
+            if let Err(newest) = self.newest_epoch.admit(epoch) {
                 let advice = "if its state was replaced on purpose, restart this agent";
                 return Err(io::Error::other(format!(
                     "it is older than the one of epoch {newest}; {advice}"
                 )));
             }
             tracing::info!("{} is connected to the controller", self.node);
-            let signs = &mut *self.vitals.signs();
-            (self.pause, signs.is_connected, signs.connection_failure) = (FIRST_PAUSE, true, None);
+            let signs = &mut *self.status.lock();
+            (self.pause, signs.is_connected, signs.controller_failure) = (FIRST_PAUSE, true, None);
         }
         Ok(Event::Message(message))
     }
@@ -159,11 +159,11 @@ impl Connection {
             io::ErrorKind::UnexpectedEof => "it closed the connection".to_owned(),
             _ => error.to_string(),
         };
-        let signs = &mut *self.vitals.signs();
+        let signs = &mut *self.status.lock();
         signs.is_connected = false;
-        if signs.connection_failure.as_ref() != Some(&text) {
+        if signs.controller_failure.as_ref() != Some(&text) {
             tracing::warn!("no controller, trying again: {text}");
-            signs.connection_failure = Some(text);
+            signs.controller_failure = Some(text);
         }
         self.state = dial(self.uplink.clone(), self.pause);
         self.pause = (self.pause * 5 / 4).min(LONGEST_PAUSE);

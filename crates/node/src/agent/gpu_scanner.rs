@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use crate::gpus::{BusCards, HostGpus};
-use crate::hardware::{self, SURVEY_PATIENCE};
+use crate::hardware::{self, GPU_SCAN_TIMEOUT};
 use crate::machine::Topology;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
@@ -17,7 +17,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// The least time between surveys that nothing has called for.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(60);
 
-pub struct Surveys {
+pub struct GpuScanner {
     /// `None` in a sandbox, whose GPUs are made up.
     topology: Option<Topology>,
     spool: PathBuf,
@@ -36,10 +36,10 @@ struct Running {
     deadline: Option<Instant>,
 }
 
-impl Surveys {
+impl GpuScanner {
     /// Returns after the first survey.
     pub async fn start(topology: Option<Topology>, spool: &Path) -> Self {
-        let mut surveys = Self {
+        let mut gpu_scanner = Self {
             topology,
             spool: spool.to_owned(),
             latest: HostGpus::default(),
@@ -49,12 +49,12 @@ impl Surveys {
             due_at: None,
             pause: FIRST_PAUSE,
         };
-        if surveys.topology.is_some() {
-            surveys.latest.cards = HostGpus::load(&surveys.spool, &hardware::boot_id());
-            surveys.request();
-            surveys.next().await;
+        if gpu_scanner.topology.is_some() {
+            gpu_scanner.latest.cards = HostGpus::load(&gpu_scanner.spool, &hardware::boot_id());
+            gpu_scanner.request();
+            gpu_scanner.next().await;
         }
-        surveys
+        gpu_scanner
     }
 
     pub fn latest(&self) -> &HostGpus {
@@ -79,7 +79,7 @@ impl Surveys {
     /// Whether the PCI bus shows that no card has come or gone since the latest survey.
     pub fn is_confirmed_by_bus(&self) -> bool {
         let bus = BusCards::read(Path::new("/"));
-        bus == self.latest_bus && bus.include(&self.latest)
+        bus == self.latest_bus && bus.includes_all(&self.latest)
     }
 
     /// Whether a survey that is requested now can be expected to end.
@@ -119,7 +119,7 @@ impl Surveys {
         let Ok(result) = result else {
             // The driver may only be slow, so the cards are taken to be there still.
             running.deadline = None;
-            self.latest.fault = Some(hardware::silent_driver());
+            self.latest.fault = Some(hardware::driver_timeout_fault());
             return self.latest.distrust_numbers();
         };
         self.running = None;
@@ -129,7 +129,7 @@ impl Surveys {
             fault: Some("the survey of GPUs could not run".to_owned()),
         };
         let (bus, mut found) = result.unwrap_or_else(|_| (BusCards::default(), failed()));
-        found.remember(&self.latest.cards);
+        found.keep_indexes(&self.latest.cards);
         if let Err(error) = found.save(&self.spool, &hardware::boot_id()) {
             tracing::error!(
                 "cannot save the list of GPUs in {}: {error}",
@@ -153,6 +153,6 @@ fn begin(topology: Topology) -> Running {
         });
     Running {
         result,
-        deadline: Some(Instant::now() + SURVEY_PATIENCE),
+        deadline: Some(Instant::now() + GPU_SCAN_TIMEOUT),
     }
 }

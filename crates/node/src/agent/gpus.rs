@@ -11,26 +11,26 @@ impl Agent {
     pub(super) fn machine(&self) -> (Machine, Hardware) {
         self.found.machine(
             self.config.node(&self.node),
-            self.surveys.latest(),
+            self.gpu_scanner.latest(),
             &self.gpu_rules,
         )
     }
 
     /// It fails only for a limit that cannot be enforced.
-    pub(super) fn take_in_survey(&mut self) -> anyhow::Result<()> {
+    pub(super) fn apply_gpu_scan(&mut self) -> anyhow::Result<()> {
         let (machine, hardware) = self.machine();
         if machine != self.steps.settings().machine || hardware != self.hardware {
             self.renew_settings()?;
         }
         self.steps.release_held();
-        self.retry_survey_if_faulty();
+        self.rescan_gpus_if_faulty();
         Ok(())
     }
 
-    pub(super) fn retry_survey_if_faulty(&mut self) {
+    pub(super) fn rescan_gpus_if_faulty(&mut self) {
         let status = &self.steps.settings().machine.gpu_status;
         if status.fault.is_some() || status.unfit.is_some() {
-            self.surveys.retry_later();
+            self.gpu_scanner.retry_later();
         }
     }
 
@@ -41,34 +41,37 @@ impl Agent {
     ///
     /// A survey takes seconds where the driver has no persistence mode, so it is waited for only if the PCI bus
     /// leaves that in doubt.
-    pub(super) fn survey_before(&mut self, launch: &Launch) -> bool {
+    pub(super) fn request_gpu_scan_for(&mut self, launch: &Launch) -> bool {
         let settings = self.steps.settings();
-        let can_shift = self.surveys.latest().cards.len() > 1 && !settings.enforcement.devices;
-        if !can_shift || matches!(launch.work, Work::Hook { .. }) || !self.surveys.is_responsive() {
+        let can_shift = self.gpu_scanner.latest().cards.len() > 1 && !settings.enforcement.devices;
+        if !can_shift
+            || matches!(launch.work, Work::Hook { .. })
+            || !self.gpu_scanner.is_responsive()
+        {
             return false;
         }
-        let Some(place) = launch
+        let Some(step_node) = launch
             .step
             .nodes
             .iter()
-            .find(|place| place.share.node == self.node)
+            .find(|step_node| step_node.share.node == self.node)
         else {
             return false;
         };
         if !settings
             .machine
             .hardware
-            .devices_of(&place.share)
+            .devices_of(&step_node.share)
             .any(Device::was_found)
         {
             return false;
         }
-        if self.surveys.is_confirmed_by_bus() {
+        if self.gpu_scanner.is_confirmed_by_bus() {
             // A card or its driver can also fail in ways that the bus does not show. Later steps will know.
-            self.surveys.refresh();
+            self.gpu_scanner.refresh();
             return false;
         }
-        self.surveys.request();
+        self.gpu_scanner.request();
         true
     }
 }

@@ -30,24 +30,24 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 pub use self::conf_server::ConfServer;
-use self::controller_link::Connection;
-use self::gpu_scanner::Surveys;
-use self::probes::Vitals;
+use self::controller_link::ControllerLink;
+use self::gpu_scanner::GpuScanner;
+use self::probes::SharedStatus;
 pub use self::relay::{run_relay, run_standby_relay};
 pub use self::sandbox::run_all_agents;
 use self::settings::node_settings;
 use self::steps::Steps;
 use crate::command_links::CommandLinks;
-use crate::gpus::Rules;
+use crate::gpus::GpuRules;
 use crate::hardware::HostHardware;
-use crate::kernel::fork_server::Forks;
+use crate::kernel::fork_server::ForkClient;
 use crate::spool::Spool;
 use crate::{ForkServer, hardware};
 
 /// How often a node that cannot start jobs looks whether it can again.
 const UNFIT_INTERVAL: Duration = Duration::from_secs(2);
 /// An agent that was just killed may hold the spool for a moment more.
-const CLAIM_PATIENCE: Duration = Duration::from_secs(1);
+const CLAIM_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct AgentOptions {
@@ -80,7 +80,7 @@ pub async fn run_agent(
 async fn run_on(
     config: Config,
     node: String,
-    forks: Arc<Forks>,
+    forks: Arc<ForkClient>,
     mut found: HostHardware,
     options: AgentOptions,
 ) -> anyhow::Result<()> {
@@ -97,8 +97,8 @@ async fn run_on(
         Some(server) => server.uplink(),
         None => Arc::new(Uplink::new(config.contact(), &node, spool.folder())),
     };
-    let (mut background, vitals) = (JoinSet::new(), Vitals::default());
-    let _probe = (!is_sandboxed).then(|| vitals.register());
+    let (mut background, status) = (JoinSet::new(), SharedStatus::default());
+    let _probe = (!is_sandboxed).then(|| status.register());
     if config.site.private_folder().is_none() {
         slalom_daemon::pool::configure(settings.pool);
         background.spawn(probes::serve(&config, &node, uplink.clone()));
@@ -106,13 +106,13 @@ async fn run_on(
     }
     let incarnation = spool.incarnation(&hardware::boot_id());
     found.hardware.tmp_disk = hardware::disk_size(&settings.tmp_dir);
-    let surveys = Surveys::start(
+    let gpu_scanner = GpuScanner::start(
         (!is_sandboxed).then(|| found.topology.clone()),
         spool.folder(),
     )
     .await;
-    let gpu_rules = Rules::of(&config);
-    let (machine, hardware) = found.machine(config.node(&node), surveys.latest(), &gpu_rules);
+    let gpu_rules = GpuRules::of(&config);
+    let (machine, hardware) = found.machine(config.node(&node), gpu_scanner.latest(), &gpu_rules);
     gpus::log_status(&hardware);
     let node_settings = node_settings(
         &config,
@@ -133,7 +133,7 @@ async fn run_on(
     let started_at = crate::now();
     let agent = Agent {
         hardware,
-        surveys,
+        gpu_scanner,
         gpu_rules,
         found,
         command_links: CommandLinks::new(spool.folder(), options.commands)?,
@@ -143,8 +143,8 @@ async fn run_on(
         } else {
             slalom_os::clock::booted_at()
         },
-        connection: Connection::new(uplink, node.clone(), vitals.clone()),
-        vitals,
+        controller: ControllerLink::new(uplink, node.clone(), status.clone()),
+        status,
         conf_server: options.conf_server,
         fetches: JoinSet::new(),
         health_check: None,
@@ -167,8 +167,7 @@ async fn claim(spool: &Spool, config: &Config) -> anyhow::Result<std::fs::File> 
     loop {
         match spool.claim() {
             Err(error)
-                if error.kind() == io::ErrorKind::WouldBlock
-                    && began.elapsed() < CLAIM_PATIENCE =>
+                if error.kind() == io::ErrorKind::WouldBlock && began.elapsed() < CLAIM_TIMEOUT =>
             {
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
@@ -199,14 +198,14 @@ struct Agent {
     /// As it is reported to the controller.
     hardware: Hardware,
     found: HostHardware,
-    surveys: Surveys,
-    gpu_rules: Rules,
+    gpu_scanner: GpuScanner,
+    gpu_rules: GpuRules,
     enforced: String,
     booted_at: Timestamp,
     started_at: Timestamp,
     steps: Steps,
-    connection: Connection,
-    vitals: Vitals,
+    controller: ControllerLink,
+    status: SharedStatus,
     alive_at: Instant,
 }
 
@@ -216,21 +215,21 @@ impl Agent {
         let forks = self.steps.forks();
         let forks_gone = forks.gone();
         tokio::pin!(forks_gone);
-        self.retry_survey_if_faulty();
+        self.rescan_gpus_if_faulty();
         loop {
             // Sending comes last, so that all that is ready goes in one write.
             tokio::select! {
                 biased;
                 message = self.steps.next() => self.tell(&message),
                 () = sleep_until(self.alive_at) => self.say_alive(),
-                () = self.surveys.next() => self.take_in_survey()?,
+                () = self.gpu_scanner.next() => self.apply_gpu_scan()?,
                 _ = hangups.recv() => self.reconfigure(None)?,
                 Some(fetched) = self.fetches.join_next() => if let Ok(true) = fetched {
                     self.reconfigure(None)?;
                 },
                 () = &mut forks_gone => return Err(anyhow!("the fork server has died; running jobs go on")),
-                event = self.connection.next() => match event {
-                    controller_link::Event::Connected => self.connection.introduce(self.report()?),
+                event = self.controller.next() => match event {
+                    controller_link::Event::Connected => self.controller.introduce(self.report()?),
                     controller_link::Event::Message(ToAgent::Shutdown) => return Ok(()),
                     controller_link::Event::Message(ToAgent::Reconfigure { files }) => self.reconfigure(Some(&files))?,
                     controller_link::Event::Message(message) => self.obey(message),
@@ -258,7 +257,8 @@ impl Agent {
     fn tell(&mut self, message: &FromAgent) {
         if let FromAgent::StepEnded { step, end } = message {
             if let Some(Trouble::Lost(_)) = end.trouble {
-                crate::binding::Clocks::new("/".as_ref(), self.spool.folder()).restore(*step);
+                crate::binding::CpuFrequencies::new("/".as_ref(), self.spool.folder())
+                    .restore(*step);
             }
             let job = step.attempt.job;
             match &end.trouble {
@@ -273,12 +273,12 @@ impl Agent {
                     tracing::warn!(%job, "step {step}: {}", cause.escape_debug());
                 }
                 Some(Trouble::HookFailed(cause)) => {
-                    tracing::error!(%job, "{step} failed: {cause}{}", self.spool.hook_remark(*step));
+                    tracing::error!(%job, "{step} failed: {cause}{}", self.spool.hook_output(*step));
                 }
                 None => tracing::debug!(%job, "step {step} ended with {}", end.exit),
             }
         }
-        self.connection.send(message);
+        self.controller.send(message);
     }
 
     fn obey(&mut self, message: ToAgent) {
@@ -296,13 +296,13 @@ impl Agent {
                         self.spool.folder().display()
                     );
                 }
-                let awaits_survey = self.survey_before(&launch);
+                let awaits_survey = self.request_gpu_scan_for(&launch);
                 self.steps.launch(launch, awaits_survey)
             }
             ToAgent::LogLevel(level) => return slalom_daemon::log::set(level),
             ToAgent::Order(Order::Reboot) => return self.reboot(),
             ToAgent::Order(Order::CheckHealth) => return self.check_health(),
-            ToAgent::Order(Order::SurveyGpus) => return self.surveys.request(),
+            ToAgent::Order(Order::SurveyGpus) => return self.gpu_scanner.request(),
             ToAgent::Order(order) => self.steps.order(order),
             ToAgent::Measure { ticket, step } => self.steps.measure(ticket, step),
             ToAgent::Welcome { .. } => {
@@ -325,10 +325,10 @@ impl Agent {
         };
         let failure = checked.err().map(|error| error.to_string());
         let can_launch = failure.is_none();
-        self.vitals.signs().spool_failure = failure;
+        self.status.lock().spool_failure = failure;
         let (load_hundredths, free_memory) = (hardware::load_hundredths(), hardware::free_memory());
         let enforced = Some(self.enforced.clone());
-        self.connection.probe(&FromAgent::Alive {
+        self.controller.probe(&FromAgent::Alive {
             load_hundredths,
             free_memory,
             can_launch,
@@ -348,7 +348,7 @@ impl Agent {
 
     /// The spool stays where it is, since it holds the running jobs. It fails only for a limit that cannot be enforced.
     fn reconfigure(&mut self, files: Option<&[(String, Bytes)]>) -> anyhow::Result<()> {
-        self.surveys.request();
+        self.gpu_scanner.request();
         // Each of a sandbox's many agents would read, and keep, all the nodes.
         let (Site::Cluster(path), None) = (&self.config.site, self.config.site.sandbox()) else {
             return Ok(());
@@ -364,7 +364,7 @@ impl Agent {
                 self.settings = config.agent.for_node(&self.node, &short_host_name());
                 slalom_daemon::pool::configure(self.settings.pool);
                 slalom_daemon::log::configure(self.settings.files.log_level);
-                self.gpu_rules = Rules::of(&config);
+                self.gpu_rules = GpuRules::of(&config);
                 self.config = config;
                 self.renew_settings()?;
                 tracing::info!("read the configuration again");
@@ -394,7 +394,7 @@ impl Agent {
         self.steps.reconfigure(node_settings);
         if hardware != self.hardware {
             gpus::log_status(&hardware);
-            self.connection
+            self.controller
                 .send(&FromAgent::Surveyed(Box::new(hardware.clone())));
             self.hardware = hardware;
         }

@@ -26,38 +26,38 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 static CHECKS: Semaphore = Semaphore::const_new(1);
 
 #[derive(Clone, Default)]
-pub struct Vitals(Arc<Mutex<Signs>>);
+pub struct SharedStatus(Arc<Mutex<Status>>);
 
 #[derive(Default)]
-pub struct Signs {
+pub struct Status {
     pub is_connected: bool,
-    pub connection_failure: Option<String>,
+    pub controller_failure: Option<String>,
     pub spool_failure: Option<String>,
 }
 
-impl Vitals {
-    pub fn signs(&self) -> MutexGuard<'_, Signs> {
+impl SharedStatus {
+    pub fn lock(&self) -> MutexGuard<'_, Status> {
         slalom_daemon::lock(&self.0)
     }
 
     pub fn register(&self) -> Registration {
-        let vitals = self.clone();
-        probe::register("agent", move || match &*vitals.signs() {
-            Signs {
+        let status = self.clone();
+        probe::register("agent", move || match &*status.lock() {
+            Status {
                 spool_failure: Some(cause),
                 ..
             } => (
                 State::Unknown,
                 format!("cannot write to the spool: {cause}"),
             ),
-            Signs {
+            Status {
                 is_connected: true, ..
             } => (State::Ready, "connected to the controller".into()),
-            Signs {
-                connection_failure: Some(cause),
+            Status {
+                controller_failure: Some(cause),
                 ..
             } => (State::Online, format!("no controller: {cause}")),
-            Signs { .. } => (State::Online, "starting".into()),
+            Status { .. } => (State::Online, "starting".into()),
         })
     }
 }

@@ -26,7 +26,7 @@ pub fn node_settings(
         spool: spool.folder().to_owned().into(),
         incarnation: incarnation.to_owned(),
         binding: crate::binding::Settings::of(config, node),
-        enforcement: Enforcement::establish(config, &machine, spool.folder())?,
+        enforcement: Enforcement::set_up(config, &machine, spool.folder())?,
         machine,
         kill_wait_seconds: own.kill_wait_seconds,
         unkillable_timeout_seconds: own.unkillable_timeout_seconds,

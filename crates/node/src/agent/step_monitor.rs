@@ -16,24 +16,24 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::orphans;
-use super::user_lookup::Accounts;
+use super::user_lookup::UserLookups;
 use crate::assignment::{Assignment, FromSupervisor, NodeSettings, ToSupervisor};
-use crate::kernel::fork_server::Forks;
+use crate::kernel::fork_server::ForkClient;
 use crate::kernel::{fd_passing, spawn};
-use crate::spool::{Fate, Spool};
+use crate::spool::{RecordState, Spool};
 
 /// How long after KillWait and UnkillableStepTimeout a supervisor may take to end its step, before it is taken to be
 /// stuck itself and is killed.
 const STUCK_AFTER: Duration = Duration::from_secs(20);
 /// How long a step waits for this host's user directory, before the node is taken to be at fault.
-const DIRECTORY_PATIENCE: Duration = Duration::from_secs(60);
-const DIRECTORY_PAUSE: Duration = Duration::from_secs(1);
+const USER_LOOKUP_TIMEOUT: Duration = Duration::from_secs(60);
+const USER_LOOKUP_PAUSE: Duration = Duration::from_secs(1);
 
 /// What all watches share.
-pub struct Means {
+pub struct MonitorContext {
     pub spool: Spool,
-    pub forks: Arc<Forks>,
-    pub accounts: Accounts,
+    pub forks: Arc<ForkClient>,
+    pub user_lookups: UserLookups,
     pub events: UnboundedSender<Event>,
 }
 
@@ -41,7 +41,7 @@ pub enum Event {
     Ended {
         step: StepKey,
         end: StepEnd,
-        spare: Option<Spare>,
+        spare: Option<IdleSupervisor>,
     },
     Measured {
         ticket: u64,
@@ -50,14 +50,14 @@ pub enum Event {
 }
 
 /// An idle supervisor. Its memory has held one user's jobs, so it runs no other's.
-pub struct Spare {
+pub struct IdleSupervisor {
     pub uid: u32,
     pub channel: UnixStream,
 }
 
-pub struct Watch {
+pub struct StepMonitor {
     step: StepKey,
-    means: Arc<Means>,
+    context: Arc<MonitorContext>,
     node: Shared<NodeSettings>,
     orders: UnboundedReceiver<ToSupervisor>,
     outbox: Vec<u8>,
@@ -73,16 +73,16 @@ fn unfit(cause: String) -> StepEnd {
     crate::end_now(ExitStatus::code(1), Some(Trouble::NodeUnfit(cause)))
 }
 
-impl Watch {
+impl StepMonitor {
     pub fn new(
         step: StepKey,
-        means: Arc<Means>,
+        context: Arc<MonitorContext>,
         node: Shared<NodeSettings>,
         orders: UnboundedReceiver<ToSupervisor>,
     ) -> Self {
         Self {
             step,
-            means,
+            context,
             node,
             orders,
             outbox: Vec::new(),
@@ -124,7 +124,7 @@ impl Watch {
             if let Ok(end) = self.converse(&mut channel).await {
                 // A supervisor that has processes left would take them for its next step's.
                 let is_clean = end.usage.unkillable_processes == 0;
-                return self.report(end, is_clean.then_some(Spare { uid, channel }));
+                return self.report(end, is_clean.then_some(IdleSupervisor { uid, channel }));
             }
             drop(channel);
             match self.settle(true).await {
@@ -139,10 +139,10 @@ impl Watch {
 
     /// Asks again while the user directory fails, so that a short outage drains no node. The error is the step's end.
     async fn await_account(&mut self, launch: &Launch) -> Result<Shared<Account>, Box<StepEnd>> {
-        let give_up_at = Instant::now() + DIRECTORY_PATIENCE;
+        let give_up_at = Instant::now() + USER_LOOKUP_TIMEOUT;
         let mut has_warned = false;
         loop {
-            let cause = match self.means.accounts.of(launch).await {
+            let cause = match self.context.user_lookups.of(launch).await {
                 Ok(account) => return Ok(account),
                 Err(cause) => cause,
             };
@@ -153,7 +153,7 @@ impl Watch {
                 tracing::warn!("step {} waits for the user directory: {cause}", self.step);
                 has_warned = true;
             }
-            sleep(DIRECTORY_PAUSE).await;
+            sleep(USER_LOOKUP_PAUSE).await;
             while let Ok(order) = self.orders.try_recv() {
                 self.take(&order);
             }
@@ -177,7 +177,7 @@ impl Watch {
         start: &[u8],
         spare: Option<UnixStream>,
     ) -> Result<UnixStream, String> {
-        let (spool, forks) = (&self.means.spool, &self.means.forks);
+        let (spool, forks) = (&self.context.spool, &self.context.forks);
         let mut channel = match spare {
             Some(channel) => channel,
             None => forks
@@ -218,7 +218,7 @@ impl Watch {
                     Ok(FromSupervisor::Measured { ticket, usage, pids }) => {
                         self.unanswered.retain(|open| *open != ticket);
                         let measurement = Some(Measurement { node: self.node.name.clone(), usage, pids });
-                        let _ = self.means.events.send(Event::Measured { ticket, measurement });
+                        let _ = self.context.events.send(Event::Measured { ticket, measurement });
                     }
                 },
                 written = writer.write(&self.outbox), if !self.outbox.is_empty() => match written {
@@ -242,7 +242,7 @@ impl Watch {
         }
         self.has_killed_supervisor = true;
         self.stuck_at = Some(Instant::now() + self.node.unkillable_timeout());
-        if let Ok(Fate::Running(supervisor)) = self.means.spool.fate(self.step) {
+        if let Ok(RecordState::Running(supervisor)) = self.context.spool.record_state(self.step) {
             tracing::error!(
                 "the supervisor of step {} is stuck, and is killed",
                 self.step
@@ -272,15 +272,15 @@ impl Watch {
 
     /// Follows a step without a channel to its end. `None` if it never started.
     async fn settle(&mut self, mut was_just_alive: bool) -> Option<StepEnd> {
-        let (spool, mut pause) = (self.means.spool.clone(), Duration::from_millis(1));
+        let (spool, mut pause) = (self.context.spool.clone(), Duration::from_millis(1));
         let end = loop {
-            match spool.fate(self.step) {
-                Ok(Fate::Ended(end)) => break Some(*end),
-                Ok(Fate::NeverStarted) => {
+            match spool.record_state(self.step) {
+                Ok(RecordState::Ended(end)) => break Some(*end),
+                Ok(RecordState::NeverStarted) => {
                     spool.forget(self.step);
                     break None;
                 }
-                Ok(Fate::Lost(supervisor)) => {
+                Ok(RecordState::Lost(supervisor)) => {
                     let unkillable = self
                         .kill_remains(was_just_alive.then_some(supervisor))
                         .await;
@@ -293,7 +293,7 @@ impl Watch {
                     let unkillable = self.kill_remains(None).await;
                     break Some(lost("its record is gone", unkillable));
                 }
-                Ok(Fate::Running(_)) => {
+                Ok(RecordState::Running(_)) => {
                     was_just_alive = true;
                     let connected = spool.connect(self.step).and_then(|channel| {
                         channel.set_nonblocking(true)?;
@@ -315,7 +315,7 @@ impl Watch {
                         break Some(end);
                     }
                 }
-                Ok(Fate::Undecided) | Err(_) => {}
+                Ok(RecordState::Starting) | Err(_) => {}
             }
             sleep(pause).await;
             pause = (pause * 2).min(Duration::from_secs(1));
@@ -328,32 +328,32 @@ impl Watch {
     /// Its `session` counts too, but only while that number cannot have been given out again.
     /// Gives how many of them cannot be killed.
     async fn kill_remains(&self, session: Option<Pid>) -> u32 {
-        let spool = self.means.spool.clone();
+        let spool = self.context.spool.clone();
         let _ = slalom_daemon::pool::run(move || crate::cgroup::remove_leftovers(&spool)).await;
-        let mark = self.node.mark(self.step);
+        let mark = self.node.step_tag(self.step);
         let unkillable = orphans::kill_all(self.node.unkillable_timeout(), move |process| {
             Some(process.session) == session
                 || process.environment().get(STEP_VARIABLE) == Some(mark.as_bytes())
         })
         .await;
         if self.step.step == slalom_model::StepId::Batch {
-            let _ = std::fs::remove_file(self.means.spool.script(self.step));
+            let _ = std::fs::remove_file(self.context.spool.script(self.step));
         }
         unkillable
     }
 
-    fn report(mut self, end: StepEnd, spare: Option<Spare>) {
+    fn report(mut self, end: StepEnd, spare: Option<IdleSupervisor>) {
         self.orders.close();
         while let Ok(order) = self.orders.try_recv() {
             self.take(&order);
         }
         for ticket in self.unanswered {
-            let _ = self.means.events.send(Event::Measured {
+            let _ = self.context.events.send(Event::Measured {
                 ticket,
                 measurement: None,
             });
         }
-        let _ = self.means.events.send(Event::Ended {
+        let _ = self.context.events.send(Event::Ended {
             step: self.step,
             end,
             spare,

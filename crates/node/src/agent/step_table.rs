@@ -6,9 +6,9 @@ use slalom_model::{ExitStatus, Order, Signal, StepEnd, StepKey, Timestamp, Usage
 
 /// The newest epoch that the agent has obeyed.
 #[derive(Default)]
-pub struct Allegiance(u64);
+pub struct NewestEpoch(u64);
 
-impl Allegiance {
+impl NewestEpoch {
     /// Fails with the newer epoch that rules this one out.
     pub fn admit(&mut self, epoch: u64) -> Result<(), u64> {
         self.0 = self.0.max(epoch);
@@ -22,23 +22,23 @@ enum Known<Handle> {
 }
 
 /// The steps that run, each with a handle on it, and those whose end the controller has yet to commit.
-pub struct Roster<Handle>(BTreeMap<StepKey, Known<Handle>>);
+pub struct StepTable<Handle>(BTreeMap<StepKey, Known<Handle>>);
 
 /// What an order comes to.
-pub enum Duty<'a, Handle> {
+pub enum Action<'a, Handle> {
     Start,
     PassOn(&'a Handle),
     Report(Box<StepEnd>),
     DeleteRecord,
 }
 
-impl<Handle> Default for Roster<Handle> {
+impl<Handle> Default for StepTable<Handle> {
     fn default() -> Self {
         Self(BTreeMap::new())
     }
 }
 
-impl<Handle> Roster<Handle> {
+impl<Handle> StepTable<Handle> {
     pub fn note_running(&mut self, step: StepKey, handle: Handle) {
         self.0.insert(step, Known::Running(handle));
     }
@@ -69,7 +69,7 @@ impl<Handle> Roster<Handle> {
         &mut self,
         order: &Order,
         now: Timestamp,
-    ) -> Option<(StepKey, Duty<'_, Handle>)> {
+    ) -> Option<(StepKey, Action<'_, Handle>)> {
         let step = match *order {
             Order::Launch(step) | Order::Signal { step, .. } | Order::End { step, .. } => step,
             Order::Suspend { step, .. }
@@ -77,23 +77,23 @@ impl<Handle> Roster<Handle> {
             | Order::Attach { step, .. } => step,
             Order::Forget(step) if matches!(self.0.get(&step), Some(Known::Ended(_))) => {
                 self.0.remove(&step);
-                return Some((step, Duty::DeleteRecord));
+                return Some((step, Action::DeleteRecord));
             }
             Order::Forget(_) | Order::Reboot | Order::CheckHealth | Order::SurveyGpus => {
                 return None;
             }
         };
         let duty = match (order, self.0.get(&step)) {
-            (Order::Launch(_), None) => Duty::Start,
+            (Order::Launch(_), None) => Action::Start,
             (Order::Launch(_), Some(Known::Running(_))) => return None,
-            (_, Some(Known::Running(handle))) => Duty::PassOn(handle),
+            (_, Some(Known::Running(handle))) => Action::PassOn(handle),
             (Order::Launch(_) | Order::End { .. }, Some(Known::Ended(end))) => {
-                Duty::Report(end.clone())
+                Action::Report(end.clone())
             }
             // The controller keeps the resources until it hears of an end.
             (Order::End { .. }, None) => {
                 let exit = ExitStatus::signal(Signal::KILL.0 as u8);
-                Duty::Report(Box::new(StepEnd {
+                Action::Report(Box::new(StepEnd {
                     exit,
                     at: now,
                     usage: Usage::default(),

@@ -12,25 +12,25 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::step_monitor::{Event, Means, Spare, Watch};
-use super::step_table::{Duty, Roster};
+use super::step_monitor::{Event, IdleSupervisor, MonitorContext, StepMonitor};
+use super::step_table::{Action, StepTable};
 use crate::assignment::{NodeSettings, ToSupervisor};
-use crate::kernel::fork_server::Forks;
-use crate::spool::{Fate, Spool};
+use crate::kernel::fork_server::ForkClient;
+use crate::spool::{RecordState, Spool};
 
 /// A supervisor that is done waits this long for its owner's next step. In a stream of short jobs that saves the
 /// fork, which would be most of the node's cost.
 const SPARE_LIFETIME: Duration = Duration::from_secs(1);
 
 pub struct Steps {
-    known: Roster<UnboundedSender<ToSupervisor>>,
-    means: Arc<Means>,
+    known: StepTable<UnboundedSender<ToSupervisor>>,
+    context: Arc<MonitorContext>,
     node: Shared<NodeSettings>,
     /// Each step has a bounded number of events, and of orders, so these queues need no bound of their own.
     events: UnboundedReceiver<Event>,
     watches: JoinSet<()>,
     /// The oldest first.
-    spares: Vec<(Instant, Spare)>,
+    spares: Vec<(Instant, IdleSupervisor)>,
     /// Launches that wait for a survey of the GPUs.
     held: Vec<oneshot::Sender<Shared<NodeSettings>>>,
 }
@@ -39,19 +39,19 @@ impl Steps {
     /// Takes over whatever an earlier agent left in the spool.
     pub async fn recover(
         spool: Spool,
-        forks: Arc<Forks>,
+        forks: Arc<ForkClient>,
         node: Shared<NodeSettings>,
     ) -> anyhow::Result<Self> {
         let (sender, events) = unbounded_channel();
-        let means = Arc::new(Means {
+        let context = Arc::new(MonitorContext {
             spool: spool.clone(),
             forks,
-            accounts: Default::default(),
+            user_lookups: Default::default(),
             events: sender,
         });
         let mut steps = Self {
-            known: Roster::default(),
-            means,
+            known: StepTable::default(),
+            context,
             node,
             events,
             watches: JoinSet::new(),
@@ -64,19 +64,19 @@ impl Steps {
         for step in spool.recorded_steps().context("cannot read the spool")? {
             loop {
                 match spool
-                    .fate(step)
+                    .record_state(step)
                     .with_context(|| format!("cannot read the record of step {step}"))?
                 {
-                    Fate::Undecided => {
+                    RecordState::Starting => {
                         sleep(Duration::from_millis(1)).await;
                         continue;
                     }
-                    Fate::NeverStarted => spool.forget(step),
-                    Fate::Ended(end) => {
+                    RecordState::NeverStarted => spool.forget(step),
+                    RecordState::Ended(end) => {
                         spool.remove_socket(step);
                         steps.note_ended(step, *end);
                     }
-                    Fate::Running(_) | Fate::Lost(_) => {
+                    RecordState::Running(_) | RecordState::Lost(_) => {
                         let watch = steps.watch(step);
                         steps.watches.spawn(watch.adopt());
                     }
@@ -87,8 +87,8 @@ impl Steps {
         Ok(steps)
     }
 
-    pub fn forks(&self) -> Arc<Forks> {
-        self.means.forks.clone()
+    pub fn forks(&self) -> Arc<ForkClient> {
+        self.context.forks.clone()
     }
 
     pub fn reconfigure(&mut self, node: Shared<NodeSettings>) {
@@ -122,10 +122,10 @@ impl Steps {
         self.known.note_ended(step, end);
     }
 
-    fn watch(&mut self, step: StepKey) -> Watch {
+    fn watch(&mut self, step: StepKey) -> StepMonitor {
         let (sender, orders) = unbounded_channel();
         self.known.note_running(step, sender);
-        Watch::new(step, self.means.clone(), self.node.clone(), orders)
+        StepMonitor::new(step, self.context.clone(), self.node.clone(), orders)
     }
 
     /// This and the next two give the answer to the controller, if there is one at once.
@@ -136,9 +136,9 @@ impl Steps {
             .known
             .consider(&Order::Launch(launch.step.key), crate::now())?
         {
-            (step, Duty::Report(end)) => Some(FromAgent::StepEnded { step, end: *end }),
-            (_, Duty::PassOn(_) | Duty::DeleteRecord) => None,
-            (step, Duty::Start) => {
+            (step, Action::Report(end)) => Some(FromAgent::StepEnded { step, end: *end }),
+            (_, Action::PassOn(_) | Action::DeleteRecord) => None,
+            (step, Action::Start) => {
                 // A spare has the groups of its last job, which a hook must not inherit.
                 let is_hook = matches!(step.step, slalom_model::StepId::Hook(_));
                 let spare = if is_hook {
@@ -166,10 +166,10 @@ impl Steps {
 
     pub fn order(&mut self, order: Order) -> Option<FromAgent> {
         match self.known.consider(&order, crate::now())? {
-            (step, Duty::Report(end)) => return Some(FromAgent::StepEnded { step, end: *end }),
-            (_, Duty::PassOn(watch)) => drop(watch.send(ToSupervisor::Order(order))),
-            (step, Duty::DeleteRecord) => self.means.spool.forget(step),
-            (_, Duty::Start) => {}
+            (step, Action::Report(end)) => return Some(FromAgent::StepEnded { step, end: *end }),
+            (_, Action::PassOn(watch)) => drop(watch.send(ToSupervisor::Order(order))),
+            (step, Action::DeleteRecord) => self.context.spool.forget(step),
+            (_, Action::Start) => {}
         }
         None
     }

@@ -18,9 +18,9 @@ const LIFETIME: Duration = Duration::from_secs(5);
 type Entry = (Instant, Arc<OnceCell<Shared<Account>>>);
 
 #[derive(Default)]
-pub struct Accounts(Mutex<HashMap<(u32, u32), Entry>>);
+pub struct UserLookups(Mutex<HashMap<(u32, u32), Entry>>);
 
-impl Accounts {
+impl UserLookups {
     /// Steps that start together share one look-up. It fails with a sentence if the directory does not answer.
     pub async fn of(&self, launch: &Launch) -> Result<Shared<Account>, String> {
         let (uid, gid) = (launch.job.owner.uid, launch.job.owner.gid);

@@ -5,12 +5,12 @@ use slalom_model::{BindUnit, Dealing, IndexSet, Job, Resources, Spacing, StepNod
 use slalom_protocol::step::binding::{CpuKind, Request};
 
 use super::cpu_layout::Layout;
-use super::{Host, Report, mask, verbosity};
+use super::{BindingContext, VerboseLine, mask, verbosity};
 
 /// The kernel starts no program that has a variable of twice this, so a longer list is left out.
 const LIST_LIMIT_BYTES: usize = 64 << 10;
 
-pub struct Decision {
+pub struct CpuBinding {
     /// The node binds tasks, at least those that ask.
     pub is_offered: bool,
     is_bound: bool,
@@ -32,28 +32,28 @@ fn asks_for_binding(resources: &Resources) -> bool {
         || resources.over_sockets.or(resources.over_cores).is_some()
 }
 
-impl Decision {
+impl CpuBinding {
     pub fn new(
-        node: &Host,
+        node: &BindingContext,
         job: &Job,
         spec: &StepSpec,
-        place: &StepNode,
+        step_node: &StepNode,
         request: &Request,
     ) -> Result<Self, String> {
-        let (machine, settings, tasks) = (node.machine, node.settings, place.ranks.len());
+        let (machine, settings, tasks) = (node.machine, node.settings, step_node.ranks.len());
         let requests = [&spec.resources, &*job.spec.resources];
         let mut spacing = Spacing::of(spec, &job.spec.resources);
         if requests.iter().any(|asked| asked.cpus_per_gpu.is_some())
             && spec.resources.cpus_per_task.is_none()
         {
-            spacing.cpus_per_task = (place.share.cpus.len() / tasks.max(1)).max(1);
+            spacing.cpus_per_task = (step_node.share.cpus.len() / tasks.max(1)).max(1);
         }
         spacing.over_sockets = spacing
             .over_sockets
             .or(settings.fills_sockets.then_some(Dealing::Block));
         let layout = Layout {
             machine,
-            places: machine.places_of(&place.share.cpus),
+            places: machine.threads_of(&step_node.share.cpus),
             tasks,
             spacing,
         };
@@ -81,13 +81,16 @@ impl Decision {
         let (places, numbers) = match &kind {
             None | Some(CpuKind::Unit(BindUnit::None)) => (
                 vec![layout.places.clone(); tasks as usize],
-                vec![machine.numbers(&layout.places); tasks as usize],
+                vec![machine.kernel_numbers(&layout.places); tasks as usize],
             ),
             Some(kind) => {
                 let places = layout.bind(kind)?;
                 (
                     places.clone(),
-                    places.iter().map(|own| machine.numbers(own)).collect(),
+                    places
+                        .iter()
+                        .map(|own| machine.kernel_numbers(own))
+                        .collect(),
                 )
             }
         };
@@ -146,7 +149,7 @@ impl Decision {
             .into()
     }
 
-    pub fn report(&self, task: &str, local: usize) -> Option<Report> {
+    pub fn report(&self, task: &str, local: usize) -> Option<VerboseLine> {
         let title = || match &self.kind {
             Some(CpuKind::Unit(BindUnit::None)) => "NONE".into(),
             Some(CpuKind::Rank) => "RANK".into(),
@@ -157,7 +160,7 @@ impl Decision {
         };
         let is_set = self.kind != Some(CpuKind::Unit(BindUnit::None));
         self.is_verbose.then(|| {
-            Report::of_mask(
+            VerboseLine::of_mask(
                 &format!("cpu-bind={}", title()),
                 task,
                 &self.numbers[local],

@@ -30,8 +30,8 @@ impl Layout<'_> {
         (self.machine.threads.len() as u32 / self.machine.hardware.cpus.max(1)).max(1)
     }
 
-    fn domain(&self, place: u32) -> u32 {
-        self.machine.threads[place as usize].domain
+    fn numa_node(&self, place: u32) -> u32 {
+        self.machine.threads[place as usize].numa_node
     }
 
     /// What the options about threads, cores and sockets imply.
@@ -87,8 +87,12 @@ impl Layout<'_> {
         let numbered = |numbers: &IndexSet| {
             having(&|place| numbers.contains(machine.threads[place as usize].number))
         };
-        let in_domains = |domains: &IndexSet| having(&|place| domains.contains(self.domain(place)));
-        let (numbers, domains) = (machine.numbers(&self.places), self.domains_of(&self.places));
+        let in_domains =
+            |domains: &IndexSet| having(&|place| domains.contains(self.numa_node(place)));
+        let (numbers, domains) = (
+            machine.kernel_numbers(&self.places),
+            self.domains_of(&self.places),
+        );
         let in_turn = |all: &IndexSet| {
             all.iter()
                 .cycle()
@@ -127,7 +131,7 @@ impl Layout<'_> {
     }
 
     fn domains_of(&self, places: &IndexSet) -> IndexSet {
-        places.iter().map(|place| self.domain(place)).collect()
+        places.iter().map(|place| self.numa_node(place)).collect()
     }
 
     fn bind_to(&self, unit: BindUnit) -> Vec<IndexSet> {
@@ -153,7 +157,7 @@ impl Layout<'_> {
         let socket_of = |place| {
             (
                 place / socket_size,
-                (unit == BindUnit::Domains).then(|| self.domain(place)),
+                (unit == BindUnit::Domains).then(|| self.numa_node(place)),
             )
         };
         let dealt = spacing.deal(
@@ -171,7 +175,7 @@ impl Layout<'_> {
                 let domains = self.domains_of(own);
                 allowed
                     .iter()
-                    .filter(|place| domains.contains(self.domain(*place)))
+                    .filter(|place| domains.contains(self.numa_node(*place)))
                     .collect()
             }
         };

@@ -106,12 +106,12 @@ fn settings(frequency: &Frequency, folder: &Path) -> io::Result<[String; 5]> {
 }
 
 /// The clocks of a host's CPUs.
-pub struct Clocks {
+pub struct CpuFrequencies {
     cpus: PathBuf,
     saved: PathBuf,
 }
 
-impl Clocks {
+impl CpuFrequencies {
     pub fn new(root: &Path, spool: &Path) -> Self {
         Self {
             cpus: root.join("sys/devices/system/cpu"),
@@ -231,7 +231,7 @@ mod tests {
         {
             fs::write(folder.join(name), value).unwrap();
         }
-        let clocks = Clocks::new(root.path(), root.path());
+        let clocks = CpuFrequencies::new(root.path(), root.path());
         let step = |number| StepKey {
             attempt: Attempt {
                 job: JobId(1),

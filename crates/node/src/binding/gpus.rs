@@ -43,7 +43,7 @@ pub fn bind(
     let near: Vec<_> = gpus
         .devices
         .iter()
-        .map(|gpu| machine.places_of(&hardware.cpus_near(gpu)))
+        .map(|gpu| machine.threads_of(&hardware.cpus_near(gpu)))
         .collect();
     let is_near = |gpu: u32, task: &IndexSet| !near[gpu as usize].intersection(task).is_empty();
     // Each task takes the GPUs that have been through the fewest rounds of tasks, and of those the near ones.

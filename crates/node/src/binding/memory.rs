@@ -4,7 +4,7 @@ use slalom_model::IndexSet;
 use slalom_model::environment::Variables;
 use slalom_protocol::step::binding::{MemoryBind, MemoryKind};
 
-use super::{Report, verbosity};
+use super::{VerboseLine, verbosity};
 use crate::machine::Machine;
 
 /// For tasks that run on `places`, of a job that may use `all`. `None` leaves a task to the kernel's default.
@@ -82,14 +82,14 @@ pub(super) fn report(
     task: &str,
     nodes: Option<&IndexSet>,
     machine: &Machine,
-) -> Option<Report> {
+) -> Option<VerboseLine> {
     let title = format!(
         "mem-bind{}{}",
         if bind.is_preference { " PREFER " } else { "=" },
         words(bind).2
     );
     bind.is_verbose.then(|| {
-        Report::of_mask(
+        VerboseLine::of_mask(
             &title,
             task,
             nodes.unwrap_or(&machine.memory_nodes),

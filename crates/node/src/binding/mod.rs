@@ -19,8 +19,8 @@ use slalom_os::pinning::Pinning;
 use slalom_protocol::step::binding::Request;
 use slalom_protocol::step::frequency::Frequency;
 
-use self::cpu_binding::Decision;
-pub(crate) use self::frequency::Clocks;
+use self::cpu_binding::CpuBinding;
+pub(crate) use self::frequency::CpuFrequencies;
 use crate::machine::Machine;
 
 const NO_AFFINITY: &str = "has no effect: TaskPlugin in slurm.conf does not name task/affinity";
@@ -79,14 +79,14 @@ impl Settings {
 }
 
 /// All that binding depends on, of a node.
-pub(crate) struct Host<'a> {
+pub(crate) struct BindingContext<'a> {
     pub name: &'a str,
     pub is_personal: bool,
     pub machine: &'a Machine,
     pub settings: &'a Settings,
     /// Cgroups keep a step to its CPUs, and from other steps' devices.
-    pub fences_cpus: bool,
-    pub fences_devices: bool,
+    pub confines_cpus: bool,
+    pub confines_devices: bool,
 }
 
 #[derive(Debug, Default)]
@@ -95,12 +95,12 @@ pub(crate) struct TaskBinding {
     pub cpus: Option<IndexSet>,
     pub pinning: Pinning,
     pub variables: Variables,
-    pub reports: Vec<Report>,
+    pub verbose_lines: Vec<VerboseLine>,
 }
 
 /// A line for a task's error output, once it has started.
 #[derive(Debug)]
-pub(crate) enum Report {
+pub(crate) enum VerboseLine {
     Plain(String),
     AroundPid(String, String),
 }
@@ -114,7 +114,7 @@ pub(crate) struct StepBinding {
     pub hints: Vec<String>,
 }
 
-impl Report {
+impl VerboseLine {
     fn of_mask(title: &str, task: &str, set: &IndexSet, is_set: bool) -> Self {
         Self::AroundPid(
             format!("{title} - {task} ["),
@@ -166,7 +166,7 @@ pub(crate) fn hook_gpu_variables(machine: &Machine, share: &NodeShare) -> Variab
 }
 
 /// A batch script has all of its job's share of the node.
-pub(crate) fn bind_script(node: &Host, job: &Job, share: &NodeShare) -> TaskBinding {
+pub(crate) fn bind_script(node: &BindingContext, job: &Job, share: &NodeShare) -> TaskBinding {
     let is_bound = if node.is_personal {
         job.spec.resources.names_cpus()
     } else {
@@ -175,19 +175,19 @@ pub(crate) fn bind_script(node: &Host, job: &Job, share: &NodeShare) -> TaskBind
     let cpus = is_bound
         .then(|| node.machine.kernel_cpus(share))
         .filter(|cpus| !cpus.is_empty());
-    let variables = Gpus::of(&node.machine.hardware, share, node.fences_devices)
+    let variables = Gpus::of(&node.machine.hardware, share, node.confines_devices)
         .job_variables(node.is_personal);
     TaskBinding {
         pinning: Pinning::new(cpus.as_ref(), None, false),
         cpus,
         variables,
-        reports: Vec::new(),
+        verbose_lines: Vec::new(),
     }
 }
 
 /// For the step's node number `index`. The error says why no task may start.
 pub(crate) fn bind_step(
-    node: &Host,
+    node: &BindingContext,
     job: &Job,
     step: &Step,
     index: usize,
@@ -195,12 +195,12 @@ pub(crate) fn bind_step(
 ) -> Result<StepBinding, String> {
     let (place, machine, nothing) = (&step.nodes[index], node.machine, StepSpec::default());
     let spec = step.spec.as_deref().unwrap_or(&nothing);
-    let decision = Decision::new(node, job, spec, place, request)?;
+    let decision = CpuBinding::new(node, job, spec, place, request)?;
     let memory = request.memory.as_ref().filter(|_| decision.is_offered);
     let memory_nodes = memory
         .map(|bind| memory::nodes(bind, machine, &machine.memory_nodes, &decision.places))
         .transpose()?;
-    let gpus = Gpus::of(&machine.hardware, &place.share, node.fences_devices);
+    let gpus = Gpus::of(&machine.hardware, &place.share, node.confines_devices);
     let shown = gpus::bind(
         &gpus,
         node.machine,
@@ -230,11 +230,11 @@ pub(crate) fn bind_step(
                 .and_then(|nodes| nodes[local].as_ref()),
         );
         let name = format!("{}, task {rank:2} {local:2}", node.name);
-        let reports = [
+        let verbose_lines = [
             decision.report(&name, local),
             memory.and_then(|bind| memory::report(bind, &name, nodes, machine)),
             (request.gpus.is_verbose && !gpus.all().is_empty())
-                .then(|| Report::Plain(gpus::report(&gpus, &shown[local]))),
+                .then(|| VerboseLine::Plain(gpus::report(&gpus, &shown[local]))),
         ];
         TaskBinding {
             pinning: Pinning::new(
@@ -248,10 +248,10 @@ pub(crate) fn bind_step(
                 gpus.variables(&shown[local], "SLURM_STEP_GPUS"),
             ]
             .concat(),
-            reports: reports.into_iter().flatten().collect(),
+            verbose_lines: verbose_lines.into_iter().flatten().collect(),
         }
     };
-    let is_confined = decision.is_offered || node.fences_cpus;
+    let is_confined = decision.is_offered || node.confines_cpus;
     let idle = [
         ("--cpu-bind", request.binds_cpus() && !decision.is_offered),
         ("--mem-bind", request.binds_memory() && !decision.is_offered),
@@ -269,7 +269,7 @@ pub(crate) fn bind_step(
     })
 }
 
-fn allowed_frequency(asked: &Frequency, node: &Host) -> Result<Frequency, String> {
+fn allowed_frequency(asked: &Frequency, node: &BindingContext) -> Result<Frequency, String> {
     let (mut frequency, settings) = (asked.clone(), node.settings);
     if let Some(governor) = asked
         .governor

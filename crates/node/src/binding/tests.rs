@@ -20,7 +20,7 @@ type Shape = [u32; 4];
 /// Numbered in order, or as Linux often does, with the threads of a core far apart.
 fn machine([sockets, cores, threads, domains]: Shape, is_scattered: bool) -> Machine {
     let core = |socket: u32, core: u32| {
-        let (place, domain) = (
+        let (place, numa_node) = (
             socket * cores + core,
             socket * domains + core * domains / cores,
         );
@@ -34,7 +34,7 @@ fn machine([sockets, cores, threads, domains]: Shape, is_scattered: bool) -> Mac
         (0..threads)
             .map(|thread| Thread {
                 number: number(thread),
-                domain,
+                numa_node,
             })
             .collect()
     };
@@ -89,7 +89,7 @@ fn read(options: &str) -> (Resources, Request) {
 struct Node {
     machine: Machine,
     settings: Settings,
-    fences_devices: bool,
+    confines_devices: bool,
     scheduler: Scheduler,
     submitted: u128,
 }
@@ -136,7 +136,7 @@ impl Node {
         Self {
             machine,
             settings,
-            fences_devices: false,
+            confines_devices: false,
             scheduler,
             submitted: 0,
         }
@@ -213,15 +213,15 @@ impl Node {
         let step = self.scheduler.view().step(key).unwrap();
         let (held, own) = (&job.allocation().unwrap().nodes[0], &step.nodes[0].share);
         assert!(own.cpus.difference(&held.cpus).is_empty(), "{options}");
-        let (machine, settings, fences_devices) =
-            (&self.machine, &self.settings, self.fences_devices);
-        let host = Host {
+        let (machine, settings, confines_devices) =
+            (&self.machine, &self.settings, self.confines_devices);
+        let host = BindingContext {
             name: "n1",
             is_personal: false,
             machine,
             settings,
-            fences_cpus: false,
-            fences_devices,
+            confines_cpus: false,
+            confines_devices,
         };
         Some((
             own.clone(),
@@ -356,7 +356,7 @@ fn memory_follows_the_tasks_cpus_or_the_list() {
         ("map_mem:0,2", "refused"),
     ] {
         let show = |task: &TaskBinding| {
-            task.reports[0]
+            task.verbose_lines[0]
                 .line(1)
                 .split(' ')
                 .nth_back(1)
@@ -408,7 +408,7 @@ fn tasks_are_shown_the_gpus_near_their_cpus() {
 #[test]
 fn behind_a_fence_gpus_are_counted_as_their_driver_will() {
     let mut node = Node {
-        fences_devices: true,
+        confines_devices: true,
         ..with_four_gpus()
     };
     let (share, tasks) = node.srun("-n2 --gpus-per-task=1", false).unwrap();
@@ -432,9 +432,9 @@ fn behind_a_fence_gpus_are_counted_as_their_driver_will() {
 
 #[test]
 fn a_gpu_is_named_by_its_drivers_number_and_by_uuid_where_that_is_in_doubt() {
-    let shown = |fences_devices, numbers: [Option<u32>; 4]| {
+    let shown = |confines_devices, numbers: [Option<u32>; 4]| {
         let mut node = Node {
-            fences_devices,
+            confines_devices,
             ..with_four_gpus()
         };
         for (gpu, number) in node.machine.hardware.devices.iter_mut().zip(numbers) {

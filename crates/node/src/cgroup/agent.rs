@@ -10,7 +10,7 @@ use nix::unistd::{AccessFlags, Pid, eaccess};
 use slalom_os::processes::Process;
 
 use super::step::{job_name, step_name};
-use super::{Cgroup, Controller, Place, Version, explain, write};
+use super::{Cgroup, Controller, Folder, Version, explain, write};
 use crate::kernel::cgroup_entry::can_fork_into;
 use crate::spool::Spool;
 
@@ -23,7 +23,7 @@ const SLICE: &str = "slalom.slice";
 
 /// The agent's own cgroup, in each hierarchy that is mounted at or below `mount_point`.
 fn locate(mounts: &str, memberships: &str, mount_point: &Path) -> [Cgroup; 2] {
-    let (mut v1, mut v2) = (Vec::<Place>::new(), Vec::new());
+    let (mut v1, mut v2) = (Vec::<Folder>::new(), Vec::new());
     for membership in memberships.lines() {
         let [_, names, path] = membership.splitn(3, ':').collect::<Vec<_>>()[..] else {
             continue;
@@ -40,7 +40,7 @@ fn locate(mounts: &str, memberships: &str, mount_point: &Path) -> [Cgroup; 2] {
                 .parent()
                 .filter(|parent| folder.ends_with(DAEMONS) || parent.ends_with(SLICE))
                 .unwrap_or(&folder);
-            v2.push(Place {
+            v2.push(Folder {
                 folder: given.to_owned().into(),
                 controllers: Controller::ALL.into(),
             });
@@ -48,7 +48,7 @@ fn locate(mounts: &str, memberships: &str, mount_point: &Path) -> [Cgroup; 2] {
             let is_there =
                 |controller: &Controller| names.split(',').any(|name| name == controller.name());
             let controllers = Controller::ALL.into_iter().filter(is_there).collect();
-            v1.push(Place {
+            v1.push(Folder {
                 folder: folder.into(),
                 controllers,
             });
@@ -58,11 +58,11 @@ fn locate(mounts: &str, memberships: &str, mount_point: &Path) -> [Cgroup; 2] {
     [
         Cgroup {
             version: Version::V2,
-            places: v2,
+            folders: v2,
         },
         Cgroup {
             version: Version::V1,
-            places: v1,
+            folders: v1,
         },
     ]
 }
@@ -114,7 +114,7 @@ pub(super) fn root_name(spool: &Path) -> String {
 }
 
 /// Readies the agent's own cgroup for children with the `needed` controllers, or says why it cannot have them.
-pub fn claim(
+pub fn prepare_agent_cgroup(
     version: Option<Version>,
     mount_point: &Path,
     needed: &[Controller],
@@ -123,7 +123,7 @@ pub fn claim(
     let offered = v2
         .read(Controller::Freezer, "cgroup.controllers")
         .unwrap_or_default();
-    for place in &mut v2.places {
+    for place in &mut v2.folders {
         let is_offered =
             |own: &Controller| offered.split_whitespace().any(|name| name == own.name());
         place
@@ -136,7 +136,7 @@ pub fn claim(
         None if needed.iter().any(|controller| v1.has(*controller)) => v1,
         Some(Version::V2) | None => v2,
     };
-    if own.places.is_empty() {
+    if own.folders.is_empty() {
         let wanted = version.map_or("cgroup hierarchy".to_owned(), |version| version.to_string());
         return Err(io::Error::other(format!(
             "no {wanted} is mounted under {}",
@@ -156,7 +156,7 @@ pub fn claim(
         ));
     }
     // The freezer and the account of CPU time are welcome, but a step can do without them.
-    for place in &mut own.places {
+    for place in &mut own.folders {
         let is_ours = eaccess(place.folder.as_path(), AccessFlags::W_OK).is_ok();
         let is_welcome =
             |own: &Controller| is_ours && matches!(own, Controller::Freezer | Controller::Cpuacct);
@@ -164,7 +164,7 @@ pub fn claim(
             .controllers
             .retain(|own| needed.contains(own) || is_welcome(own));
     }
-    own.places.retain(|place| !place.controllers.is_empty());
+    own.folders.retain(|place| !place.controllers.is_empty());
     for folder in own.folders() {
         let check = |path: &Path| {
             eaccess(path, AccessFlags::W_OK)
@@ -175,10 +175,10 @@ pub fn claim(
             check(&folder.join("cgroup.procs"))?;
         }
     }
-    match own.pass_controllers_on() {
+    match own.enable_controllers_for_children() {
         Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
             own.folders().try_for_each(step_aside)?;
-            own.pass_controllers_on()?;
+            own.enable_controllers_for_children()?;
         }
         passed => passed?,
     }

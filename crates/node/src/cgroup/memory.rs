@@ -20,7 +20,7 @@ pub struct MemoryLimit {
 
 /// What had no more memory to give.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shortage {
+pub enum OomScope {
     Node,
     Job,
     Step,
@@ -75,12 +75,12 @@ impl Cgroup {
     }
 
     /// In v2: whether its own limit was the cause, rather than one above or below it.
-    pub(super) fn has_run_out(&self) -> bool {
+    pub(super) fn has_reached_limit(&self) -> bool {
         self.counts(Memory, "memory.events.local", ["oom"])
             .is_some_and(|[count]| count > 0)
     }
 
-    pub(super) fn memory_kills(&self) -> u64 {
+    pub(super) fn oom_kills(&self) -> u64 {
         let file = if self.version == Version::V1 {
             "memory.oom_control"
         } else {
@@ -93,12 +93,12 @@ impl Cgroup {
 
 /// v1 kills only one process, and rings in the cgroup that ran out and then in each below it. So a limit was reached
 /// where it has rung more often than one level up.
-pub(super) struct Alarms {
+pub(super) struct OomNotifiers {
     /// For the agent's jobs together, the job and the step, each with its count so far.
     levels: [(EventFd, u64); 3],
 }
 
-impl Alarms {
+impl OomNotifiers {
     pub fn set(cgroups: [&Cgroup; 3]) -> io::Result<Self> {
         let [all, job, step] = cgroups.map(|cgroup| {
             let alarm = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
@@ -117,15 +117,15 @@ impl Alarms {
         self.levels[2].0.as_fd()
     }
 
-    pub fn shortage(&mut self) -> Option<Shortage> {
+    pub fn oom_scope(&mut self) -> Option<OomScope> {
         // From below, so that no ring is counted at one level and missed at the one above.
         self.levels
             .iter_mut()
             .rev()
             .for_each(|(alarm, count)| *count += alarm.read().unwrap_or(0));
         match self.levels.each_ref().map(|(_, count)| *count) {
-            [all, job, _] if job > all => Some(Shortage::Job),
-            [_, job, step] => (step > job).then_some(Shortage::Step),
+            [all, job, _] if job > all => Some(OomScope::Job),
+            [_, job, step] => (step > job).then_some(OomScope::Step),
         }
     }
 }

@@ -21,10 +21,10 @@ use std::path::{Path, PathBuf};
 use minicbor::{Decode, Encode};
 use slalom_model::{Bytes, IndexSet};
 
-pub use self::agent::{claim, remove_leftovers};
+pub use self::agent::{prepare_agent_cgroup, remove_leftovers};
 pub use self::devices::Device;
-pub use self::memory::{MemoryLimit, Shortage};
-pub use self::processes::Consumption;
+pub use self::memory::{MemoryLimit, OomScope};
+pub use self::processes::CgroupUsage;
 pub use self::step::{StepCgroups, StepLimits};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
@@ -58,11 +58,11 @@ pub struct Cgroup {
     #[n(0)]
     pub version: Version,
     #[n(1)]
-    places: Vec<Place>,
+    folders: Vec<Folder>,
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
-struct Place {
+struct Folder {
     #[n(0)]
     folder: Bytes,
     #[n(1)]
@@ -98,7 +98,7 @@ impl Controller {
     }
 }
 
-impl Place {
+impl Folder {
     fn child(&self, name: &str) -> Self {
         Self {
             folder: self.folder.as_path().join(name).into(),
@@ -130,23 +130,23 @@ impl Cgroup {
     fn child(&self, name: &str) -> Self {
         Self {
             version: self.version,
-            places: self.places.iter().map(|place| place.child(name)).collect(),
+            folders: self.folders.iter().map(|place| place.child(name)).collect(),
         }
     }
 
     fn folders(&self) -> impl Iterator<Item = &Path> {
-        self.places.iter().map(|place| place.folder.as_path())
+        self.folders.iter().map(|place| place.folder.as_path())
     }
 
     fn has(&self, controller: Controller) -> bool {
-        self.places
+        self.folders
             .iter()
             .any(|place| place.controllers.contains(&controller))
     }
 
     fn path(&self, controller: Controller, file: &str) -> io::Result<PathBuf> {
         let place = self
-            .places
+            .folders
             .iter()
             .find(|place| place.controllers.contains(&controller));
         let missing = || {
@@ -202,7 +202,7 @@ impl Cgroup {
     }
 
     /// Lets its children be limited. In v2 it can then hold no process itself.
-    fn pass_controllers_on(&self) -> io::Result<()> {
+    fn enable_controllers_for_children(&self) -> io::Result<()> {
         let wanted = Controller::ALL
             .into_iter()
             .filter(|own| own.must_be_enabled() && self.has(*own));

@@ -12,17 +12,17 @@ use slalom_model::Signal;
 
 use super::Controller::{Cpuacct, Freezer, Memory};
 use super::{Cgroup, Version};
-use crate::kernel::cgroup_entry::Entrance;
+use crate::kernel::cgroup_entry::CgroupEntry;
 use crate::kernel::spawn::send_signal;
 
 /// A process that waits for a disk cannot be frozen, and cannot fork either.
-const FREEZE_PATIENCE: Duration = Duration::from_millis(100);
+const FREEZE_TIMEOUT: Duration = Duration::from_millis(100);
 /// For killed processes to leave. What is still there then is removed when an agent next starts.
-const REMOVAL_PATIENCE: Duration = Duration::from_secs(10);
+const REMOVAL_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What a cgroup's controllers have counted.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Consumption {
+pub struct CgroupUsage {
     /// In user mode and in the system, by its ended processes too.
     pub cpu_microseconds: Option<[u64; 2]>,
     /// Now, with each shared page once, and without the page cache.
@@ -30,11 +30,11 @@ pub struct Consumption {
 }
 
 /// Gives up after `patience`.
-fn wait_until(patience: Duration, mut is_done: impl FnMut() -> bool) {
+fn wait_until(timeout: Duration, mut is_done: impl FnMut() -> bool) {
     let (began, mut pause) = (Instant::now(), Duration::from_micros(200));
-    while !is_done() && began.elapsed() < patience {
+    while !is_done() && began.elapsed() < timeout {
         sleep(pause);
-        pause = (pause * 2).min(patience / 20);
+        pause = (pause * 2).min(timeout / 20);
     }
 }
 
@@ -54,7 +54,7 @@ fn with_descendants(folder: &Path) -> Vec<PathBuf> {
 }
 
 impl Cgroup {
-    pub fn entrance(&self) -> Result<Entrance, Errno> {
+    pub fn open_entry(&self) -> Result<CgroupEntry, Errno> {
         // A thread that moves itself through `tasks` is spared the lock on every fork that `cgroup.procs` takes.
         let open_list = |folder: &Path| File::options().write(true).open(folder.join("tasks"));
         let opened = match self.version {
@@ -62,16 +62,16 @@ impl Cgroup {
                 .folders()
                 .map(open_list)
                 .collect::<io::Result<_>>()
-                .map(Entrance::Lists),
+                .map(CgroupEntry::TaskFiles),
             Version::V2 => self
                 .path(Freezer, "")
                 .and_then(File::open)
-                .map(Entrance::Folder),
+                .map(CgroupEntry::Folder),
         };
         opened.map_err(|error| Errno::try_from(error).unwrap_or(Errno::EIO))
     }
 
-    pub fn consumption(&self) -> Consumption {
+    pub fn usage(&self) -> CgroupUsage {
         let (cpu_microseconds, keys) = match self.version {
             Version::V1 => (
                 self.v1_cpu_microseconds(),
@@ -85,7 +85,7 @@ impl Cgroup {
         let resident_bytes = self
             .counts(Memory, "memory.stat", keys)
             .map(|[own, mapped]| own + mapped);
-        Consumption {
+        CgroupUsage {
             cpu_microseconds,
             resident_bytes,
         }
@@ -117,7 +117,7 @@ impl Cgroup {
             Version::V2 => ("cgroup.freeze", "1", "0", "cgroup.events", "frozen 1"),
         };
         if self.write(Freezer, file, freeze).is_ok() {
-            wait_until(FREEZE_PATIENCE, || {
+            wait_until(FREEZE_TIMEOUT, || {
                 self.read(Freezer, report)
                     .map_or(true, |state| state.contains(frozen))
             });
@@ -150,7 +150,7 @@ impl Cgroup {
 
     /// Removes it with all below it, and kills what is in the way.
     pub(super) fn destroy(&self) {
-        wait_until(REMOVAL_PATIENCE, || {
+        wait_until(REMOVAL_TIMEOUT, || {
             let is_busy = |folder: &PathBuf| {
                 fs::remove_dir(folder)
                     .is_err_and(|error| error.kind() == io::ErrorKind::ResourceBusy)

@@ -7,8 +7,8 @@ use std::path::Path;
 use slalom_model::{Attempt, IndexSet, StepId, StepKey};
 
 use super::agent::root_name;
-use super::memory::Alarms;
-use super::{Cgroup, Controller, Device, MemoryLimit, Place, Shortage, Version};
+use super::memory::OomNotifiers;
+use super::{Cgroup, Controller, Device, Folder, MemoryLimit, OomScope, Version};
 
 /// What is not named here is not limited.
 #[derive(Default)]
@@ -26,7 +26,7 @@ pub struct StepCgroups {
     pub job: Cgroup,
     pub step: Cgroup,
     ranks: IndexSet,
-    alarms: Option<Alarms>,
+    oom_notifiers: Option<OomNotifiers>,
 }
 
 pub(super) fn job_name(attempt: Attempt) -> String {
@@ -56,7 +56,7 @@ impl StepCgroups {
             root,
             job,
             ranks,
-            alarms: None,
+            oom_notifiers: None,
         };
         let Self {
             root, job, step, ..
@@ -64,7 +64,7 @@ impl StepCgroups {
         step.create()?;
         [root, job, step]
             .into_iter()
-            .try_for_each(Cgroup::pass_controllers_on)?;
+            .try_for_each(Cgroup::enable_controllers_for_children)?;
         if own.has(Controller::Cpuset) {
             made.place(own, limits)?;
         }
@@ -81,7 +81,7 @@ impl StepCgroups {
             .iter()
             .try_for_each(|rank| made.task(rank).create())?;
         if own.version == Version::V1 && own.has(Controller::Memory) {
-            made.alarms = Some(Alarms::set([root, job, step])?);
+            made.oom_notifiers = Some(OomNotifiers::set([root, job, step])?);
         }
         Ok(made)
     }
@@ -111,14 +111,14 @@ impl StepCgroups {
 
     /// A task has a cgroup only so that its usage is counted, so in v1's other hierarchies it is in the step's.
     pub fn task(&self, rank: u32) -> Cgroup {
-        let counts = |place: &Place| {
+        let counts = |place: &Folder| {
             self.step.version == Version::V2
                 || place
                     .controllers
                     .iter()
                     .any(|own| matches!(own, Controller::Memory | Controller::Cpuacct))
         };
-        let own = |place: &Place| {
+        let own = |place: &Folder| {
             if counts(place) {
                 place.child(&format!("task_{rank}"))
             } else {
@@ -127,29 +127,29 @@ impl StepCgroups {
         };
         Cgroup {
             version: self.step.version,
-            places: self.step.places.iter().map(own).collect(),
+            folders: self.step.folders.iter().map(own).collect(),
         }
     }
 
-    /// Readable when [`Self::shortage`] may have news. Under v2 the kernel kills the tasks, which is news enough.
-    pub fn alarm(&self) -> Option<BorrowedFd<'_>> {
-        self.alarms.as_ref().map(Alarms::descriptor)
+    /// Readable when [`Self::oom_scope`] may have news. Under v2 the kernel kills the tasks, which is news enough.
+    pub fn oom_descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.oom_notifiers.as_ref().map(OomNotifiers::descriptor)
     }
 
     /// Which limit, if any, has left a process without the memory that it needed.
-    pub fn shortage(&mut self) -> Option<Shortage> {
-        match &mut self.alarms {
-            Some(alarms) => alarms.shortage(),
-            None if self.job.has_run_out() => Some(Shortage::Job),
-            None => self.step.has_run_out().then_some(Shortage::Step),
+    pub fn oom_scope(&mut self) -> Option<OomScope> {
+        match &mut self.oom_notifiers {
+            Some(oom_notifiers) => oom_notifiers.oom_scope(),
+            None if self.job.has_reached_limit() => Some(OomScope::Job),
+            None => self.step.has_reached_limit().then_some(OomScope::Step),
         }
     }
 
     /// Whether the kernel has killed one of its processes for memory, whoever was short of it.
-    pub fn has_lost_a_process(&self) -> bool {
+    pub fn had_oom_kill(&self) -> bool {
         self.ranks
             .iter()
-            .any(|rank| self.task(rank).memory_kills() > 0)
+            .any(|rank| self.task(rank).oom_kills() > 0)
     }
 }
 

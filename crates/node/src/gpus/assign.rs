@@ -11,7 +11,7 @@ use crate::cgroup;
 
 /// What the configuration says about a node's GPUs, beyond its own line.
 #[derive(Clone, Default)]
-pub struct Rules {
+pub struct GpuRules {
     /// ConstrainDevices is in force.
     pub confines_devices: bool,
     /// `SlurmdParameters=config_overrides`: GPUs that are not found are taken to be there.
@@ -19,7 +19,7 @@ pub struct Rules {
     pub visible: VisibleGpus,
 }
 
-impl Rules {
+impl GpuRules {
     pub fn of(config: &Config) -> Self {
         let limits = &config.agent.limits;
         Self {
@@ -45,7 +45,7 @@ pub struct NodeGpus {
 
 impl NodeGpus {
     /// `host` is the host's hardware apart from its GPUs.
-    pub fn assign(node: &NodeSpec, host: &Hardware, gpus: &HostGpus, rules: &Rules) -> Self {
+    pub fn assign(node: &NodeSpec, host: &Hardware, gpus: &HostGpus, rules: &GpuRules) -> Self {
         let mut reported = host.with_gpus(gpus.devices().cloned());
         let mut hardware = node.hardware.clone();
         let mut status = GpuStatus {
@@ -105,7 +105,7 @@ impl NodeGpus {
 }
 
 /// Gives a GPU of gres.conf the UUID and the number of the card behind its files. A file's own number is not CUDA's.
-fn identify(listed: &mut Device, gpus: &HostGpus, rules: &Rules) {
+fn identify(listed: &mut Device, gpus: &HostGpus, rules: &GpuRules) {
     let is_meant = |card: &&Device| {
         if listed.files.is_empty() {
             // `Gres=` alone means the host's first cards, unless the node is made up.

@@ -34,7 +34,7 @@ impl BusCards {
     }
 
     /// Whether every card that a survey found is here. None is under WSL, which has no PCI bus for GPUs.
-    pub fn include(&self, gpus: &HostGpus) -> bool {
+    pub fn includes_all(&self, gpus: &HostGpus) -> bool {
         gpus.cards
             .iter()
             .all(|card| card.device.is_missing || self.0.contains(&card.address))

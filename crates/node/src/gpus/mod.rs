@@ -19,7 +19,7 @@ use std::path::Path;
 use minicbor::{Decode, Encode};
 use slalom_model::{Device, GPU, IndexSet};
 
-pub use self::assign::{NodeGpus, Rules};
+pub use self::assign::{GpuRules, NodeGpus};
 pub use self::bus::BusCards;
 use crate::machine::{Topology, read_set};
 
@@ -43,7 +43,7 @@ pub struct Card {
 /// The result of one survey.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct HostGpus {
-    /// By index. After [`HostGpus::remember`] it includes those that have gone missing.
+    /// By index. After [`HostGpus::keep_indexes`] it includes those that have gone missing.
     pub cards: Vec<Card>,
     /// Why there may be more GPUs than were found.
     pub fault: Option<String>,
@@ -56,12 +56,12 @@ impl HostGpus {
     }
 
     /// Beside NVIDIA's GPUs, AMD's are the graphics of the processor. They must not stand in for cards that fail.
-    fn choose(nvidia: nvidia::Answer, amd: Vec<Card>) -> Self {
+    fn choose(nvidia: nvidia::Outcome, amd: Vec<Card>) -> Self {
         match nvidia {
-            nvidia::Answer::Surveyed(found) if !found.cards.is_empty() || found.fault.is_some() => {
+            nvidia::Outcome::Scanned(found) if !found.cards.is_empty() || found.fault.is_some() => {
                 found
             }
-            nvidia::Answer::NotInstalled { fault } if amd.is_empty() => Self {
+            nvidia::Outcome::NotInstalled { fault } if amd.is_empty() => Self {
                 cards: Vec::new(),
                 fault,
             },

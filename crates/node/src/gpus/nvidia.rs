@@ -16,34 +16,34 @@ const PCI_DISPLAY_CLASS: &str = "0x03";
 /// A card that one of these has is not meant for CUDA on this host.
 const OTHER_DRIVERS: [&str; 4] = ["nouveau", "NovaCore", "vfio-pci", "pci-stub"];
 
-pub enum Answer {
-    Surveyed(HostGpus),
+pub enum Outcome {
+    Scanned(HostGpus),
     /// This host is not set up for CUDA. `fault` is there if it seems that it should be.
     NotInstalled {
         fault: Option<String>,
     },
 }
 
-pub fn find(root: &Path) -> Answer {
+pub fn find(root: &Path) -> Outcome {
     match Nvml::init() {
-        Ok(library) => Answer::Surveyed(survey(&library, root)),
+        Ok(library) => Outcome::Scanned(scan(&library, root)),
         Err(error) => explain_failure(&error, root),
     }
 }
 
-pub(super) fn explain_failure(error: &NvmlError, root: &Path) -> Answer {
+pub(super) fn explain_failure(error: &NvmlError, root: &Path) -> Outcome {
     let has_cards = has_cards_on_bus(root);
     match error {
         NvmlError::LibloadingError(_) => {
             let fault = "the PCI bus has an NVIDIA card, but libnvidia-ml.so.1 does not load";
-            Answer::NotInstalled {
+            Outcome::NotInstalled {
                 fault: has_cards.then(|| fault.to_owned()),
             }
         }
-        NvmlError::DriverNotLoaded if !has_cards => Answer::NotInstalled {
+        NvmlError::DriverNotLoaded if !has_cards => Outcome::NotInstalled {
             fault: Some(failure(error)),
         },
-        _ => Answer::Surveyed(HostGpus {
+        _ => Outcome::Scanned(HostGpus {
             cards: Vec::new(),
             fault: Some(failure(error)),
         }),
@@ -70,7 +70,7 @@ fn has_cards_on_bus(root: &Path) -> bool {
     devices.any(|device| is_card(&device.path()))
 }
 
-fn survey(library: &Nvml, root: &Path) -> HostGpus {
+fn scan(library: &Nvml, root: &Path) -> HostGpus {
     let count = match library.device_count() {
         Ok(count) => count,
         Err(error) => {

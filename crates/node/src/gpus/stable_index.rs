@@ -29,7 +29,7 @@ impl Card {
 
 impl HostGpus {
     /// Gives the cards the indexes that they have in `known`, and adds those of `known` that were not found.
-    pub fn remember(&mut self, known: &[Card]) {
+    pub fn keep_indexes(&mut self, known: &[Card]) {
         let mut unmatched = known.to_vec();
         let mut newcomers = Vec::new();
         for mut card in std::mem::take(&mut self.cards) {

@@ -134,7 +134,7 @@ fn amd_partitions_that_share_an_id_are_told_apart_and_keep_their_numbers() {
         }
     };
     let mut later = find(&[0, 2]);
-    later.remember(&find(&[0, 1, 2]).cards);
+    later.keep_indexes(&find(&[0, 1, 2]).cards);
     let found: Vec<_> = later
         .devices()
         .map(|gpu| (gpu.index, gpu.number, gpu.uuid.clone()))
@@ -152,7 +152,7 @@ fn a_card_keeps_its_index_as_others_go_and_come() {
         (&[1, 2, 3, 4], "0:2:1 1:3:2 2:4:3 3:1:0"),
     ] {
         let mut found = amd_cards(present);
-        found.remember(&known.cards);
+        found.keep_indexes(&known.cards);
         assert_eq!(summary(&found), expected);
         assert_eq!(found.fault.is_some(), expected.contains("missing"));
         known = found;
@@ -267,16 +267,16 @@ fn the_bus_shows_the_cards_that_have_a_driver_and_answer() {
         config(2)
     ));
     let before = BusCards::read(root.path());
-    assert!(before.include(&amd_cards(&[1, 2])));
-    assert!(!before.include(&amd_cards(&[1, 2, 3])));
+    assert!(before.includes_all(&amd_cards(&[1, 2])));
+    assert!(!before.includes_all(&amd_cards(&[1, 2, 3])));
 
     std::fs::write(root.path().join(config(2)), [0xff; 64]).unwrap();
     let after = BusCards::read(root.path());
-    assert!(!after.include(&amd_cards(&[1, 2])));
+    assert!(!after.includes_all(&amd_cards(&[1, 2])));
     let mut left = amd_cards(&[1]);
-    left.remember(&amd_cards(&[1, 2]).cards);
+    left.keep_indexes(&amd_cards(&[1, 2]).cards);
     assert!(
-        after.include(&left),
+        after.includes_all(&left),
         "a card that is known to be missing is not looked for"
     );
 

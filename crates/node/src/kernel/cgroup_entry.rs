@@ -14,11 +14,11 @@ const CLONE_INTO_CGROUP: u64 = 1 << 33;
 /// Above every place to which a child moves the descriptors for its program.
 const FIRST_SAFE_DESCRIPTOR: i32 = 16;
 
-pub enum Entrance {
+pub enum CgroupEntry {
     /// v2: the process is born there, since a move stalls for milliseconds.
     Folder(File),
     /// v1: the process writes itself into each hierarchy's list.
-    Lists(Vec<File>),
+    TaskFiles(Vec<File>),
 }
 
 /// The kernel's `clone_args`.
@@ -32,12 +32,12 @@ struct CloneArguments {
     cgroup: u64,
 }
 
-impl Entrance {
+impl CgroupEntry {
     /// For the child. It only makes system calls.
-    pub fn pass(&self) -> Result<(), Errno> {
+    pub fn enter(&self) -> Result<(), Errno> {
         match self {
             Self::Folder(_) => Ok(()),
-            Self::Lists(lists) => lists
+            Self::TaskFiles(lists) => lists
                 .iter()
                 .try_for_each(|list| write(list, b"0").map(drop)),
         }

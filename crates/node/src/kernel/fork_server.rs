@@ -40,17 +40,17 @@ impl ForkServer {
     }
 
     /// Call it inside the runtime.
-    pub(crate) fn attach(self) -> io::Result<Forks> {
+    pub(crate) fn attach(self) -> io::Result<ForkClient> {
         unistd::write(&self.0, &[0])?;
         self.0.set_nonblocking(true)?;
-        tokio::net::UnixStream::from_std(self.0).map(Forks)
+        tokio::net::UnixStream::from_std(self.0).map(ForkClient)
     }
 }
 
 /// The agent's end of the fork server.
-pub struct Forks(tokio::net::UnixStream);
+pub struct ForkClient(tokio::net::UnixStream);
 
-impl Forks {
+impl ForkClient {
     /// The way to a new supervisor. If the fork fails, the socket just closes.
     pub async fn supervisor(&self) -> io::Result<tokio::net::UnixStream> {
         let (ours, theirs) = UnixStream::pair()?;

@@ -16,7 +16,7 @@ use nix::unistd::{Gid, Pid, Uid};
 use slalom_model::environment::Environment;
 use slalom_model::{Bytes, ExitStatus};
 
-use super::cgroup_entry::{Entrance, fork_into};
+use super::cgroup_entry::{CgroupEntry, fork_into};
 
 const STACK_BYTES: usize = 64 << 10;
 /// Only the child knows its value in time.
@@ -41,7 +41,7 @@ pub struct Command<'a> {
     pub niceness: Option<i32>,
     /// Made its real, effective and saved ids.
     pub owner: Option<(Uid, Gid)>,
-    pub cgroup: Option<&'a Entrance>,
+    pub cgroup: Option<&'a CgroupEntry>,
     pub pinning: &'a slalom_os::pinning::Pinning,
 }
 
@@ -128,7 +128,7 @@ impl Spawner {
             .map_addr(|address| address & !15);
         let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
         let pid = match command.cgroup {
-            Some(Entrance::Folder(cgroup)) => {
+            Some(CgroupEntry::Folder(cgroup)) => {
                 fork_into(cgroup, || child.become_program())?.as_raw()
             }
             // SAFETY: CLONE_VFORK holds this thread until the child has called execve or ended, so the stack, `child`
@@ -181,7 +181,7 @@ impl Child<'_> {
     fn become_program(&self) -> Result<Infallible, Errno> {
         let command = self.command;
         // First, since a cpuset resets the affinity of what enters it.
-        command.cgroup.map_or(Ok(()), Entrance::pass)?;
+        command.cgroup.map_or(Ok(()), CgroupEntry::enter)?;
         for (place, descriptor) in (0..).zip(command.descriptors) {
             // SAFETY: the child has its own table of descriptors, in which nothing owns these places.
             Errno::result(unsafe { libc::dup2(descriptor.as_raw_fd(), place) })?;

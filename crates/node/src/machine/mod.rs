@@ -46,7 +46,7 @@ impl Machine {
     }
 
     /// The places in `threads` that the scheduler's CPUs stand for. A CPU may be a whole core or socket.
-    pub fn places_of(&self, cpus: &IndexSet) -> IndexSet {
+    pub fn threads_of(&self, cpus: &IndexSet) -> IndexSet {
         let (count, each) = (
             self.threads.len() as u32,
             (self.threads.len() as u32 / self.hardware.cpus.max(1)).max(1),
@@ -59,7 +59,7 @@ impl Machine {
     }
 
     /// The kernel's numbers for places in `threads`.
-    pub fn numbers(&self, places: &IndexSet) -> IndexSet {
+    pub fn kernel_numbers(&self, places: &IndexSet) -> IndexSet {
         places
             .iter()
             .map(|place| self.threads[place as usize].number)
@@ -70,7 +70,7 @@ impl Machine {
     pub fn memory_near(&self, places: &IndexSet) -> IndexSet {
         let domains: IndexSet = places
             .iter()
-            .map(|place| self.threads[place as usize].domain)
+            .map(|place| self.threads[place as usize].numa_node)
             .collect();
         let local = domains.intersection(&self.memory_nodes);
         if local.is_empty() {
@@ -82,7 +82,7 @@ impl Machine {
 
     /// A share's CPUs, by the kernel's numbers.
     pub fn kernel_cpus(&self, share: &NodeShare) -> IndexSet {
-        self.numbers(&self.places_of(&share.cpus))
+        self.kernel_numbers(&self.threads_of(&share.cpus))
     }
 
     /// A file that several devices have in common, as a card's MIG instances do, goes with any one of them.

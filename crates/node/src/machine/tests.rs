@@ -76,7 +76,7 @@ fn a_nodes_cpus_stand_for_the_hosts_socket_by_socket() {
         format!(
             "{} on {}",
             machine.kernel_cpus(&share),
-            machine.memory_near(&machine.places_of(&share.cpus))
+            machine.memory_near(&machine.threads_of(&share.cpus))
         )
     };
     let host = topology("", "");

@@ -15,7 +15,7 @@ pub struct Thread {
     pub number: u32,
     /// Its NUMA node.
     #[n(1)]
-    pub domain: u32,
+    pub numa_node: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -68,15 +68,15 @@ impl Topology {
                 read_line(folder.join("physical_package_id")).and_then(|id| id.parse::<i64>().ok());
             let core = read_set(folder.join("thread_siblings_list"))
                 .and_then(|threads| threads.iter().next());
-            let domain = domains
+            let numa_node = domains
                 .iter()
                 .find(|(_, cpus)| cpus.contains(number))
                 .map_or(0, |(id, _)| *id);
             let cores = sockets.entry(socket).or_default();
             cores
-                .entry((domain, core.unwrap_or(number)))
+                .entry((numa_node, core.unwrap_or(number)))
                 .or_default()
-                .push(Thread { number, domain });
+                .push(Thread { number, numa_node });
         }
         Self {
             sockets: sockets

@@ -20,20 +20,20 @@ const RECENT_LIMIT_BYTES: usize = 16 << 10;
 /// One more takes the place of the oldest.
 const COUNT_LIMIT: usize = 16;
 /// Short, because the step's output waits meanwhile.
-const DIAL_PATIENCE: Duration = Duration::from_secs(2);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long the record of a finished step may wait for its last output to be fetched.
 const PARTING_GRACE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub struct Onlookers {
-    all: Vec<Onlooker>,
+pub struct AttachedClients {
+    all: Vec<AttachedClient>,
     recent: VecDeque<ToSrun>,
     recent_bytes: usize,
     /// Set once the step has finished.
     part_at: Option<Instant>,
 }
 
-struct Onlooker {
+struct AttachedClient {
     link: SrunLink,
     invitation: Invitation,
     input_given: u64,
@@ -49,7 +49,7 @@ fn output_bytes(message: &ToSrun) -> usize {
     }
 }
 
-impl Onlooker {
+impl AttachedClient {
     fn pass_on(&mut self, message: &ToSrun) {
         let is_behind = self.link.backlog_bytes() > BACKLOG_LIMIT_BYTES;
         match message {
@@ -73,7 +73,7 @@ impl Onlooker {
     }
 }
 
-impl Onlookers {
+impl AttachedClients {
     /// sattach notices by itself that a node has not come.
     pub fn invite(&mut self, invitation: &[u8], node: &str) {
         let (Ok(invitation), None) = (frame::from_bytes::<Invitation>(invitation), self.part_at)
@@ -84,14 +84,14 @@ impl Onlookers {
             &invitation.rendezvous,
             &invitation.secret,
             node,
-            DIAL_PATIENCE,
+            CONNECT_TIMEOUT,
         ) else {
             return;
         };
         if self.all.len() == COUNT_LIMIT {
             self.all.remove(0);
         }
-        self.all.push(Onlooker {
+        self.all.push(AttachedClient {
             link,
             invitation,
             input_given: 0,
@@ -108,7 +108,7 @@ impl Onlookers {
     pub fn overhear(&mut self, message: &ToSrun) {
         self.all
             .iter_mut()
-            .filter(|own| own.link.is_trusted())
+            .filter(|own| own.link.is_authenticated())
             .for_each(|own| own.pass_on(message));
         match (message, output_bytes(message)) {
             (ToSrun::Finished, _) => self.part_at = Some(Instant::now() + PARTING_GRACE),
@@ -170,11 +170,11 @@ impl Onlookers {
             {
                 return true;
             }
-            let was_trusted = own.link.is_trusted();
+            let was_trusted = own.link.is_authenticated();
             let Ok(messages) = own.link.receive(buffer) else {
                 return false;
             };
-            if own.link.is_trusted() && !was_trusted {
+            if own.link.is_authenticated() && !was_trusted {
                 self.recent.iter().for_each(|message| own.pass_on(message));
                 for task in tasks {
                     task.exit

@@ -10,9 +10,9 @@ use slalom_model::{Bytes, Context, PatternValues};
 use slalom_protocol::step::pattern_values;
 
 use super::diagnostics;
-use super::files::Files;
+use super::files::JobFiles;
 use super::identity::Identity;
-use super::prepared::Plan;
+use super::prepared::PreparedStep;
 use super::task::{Stage, Task};
 use crate::assignment::Assignment;
 use crate::binding::bind_script;
@@ -51,21 +51,21 @@ impl Drop for Script {
     }
 }
 
-pub fn plan(
+pub fn prepare(
     assignment: &Assignment,
     script: &Path,
     text: &[u8],
     context: &Context,
-) -> Result<Plan, String> {
+) -> Result<PreparedStep, String> {
     let (job, step, node) = (
         &assignment.launch.job,
         &assignment.launch.step,
         &assignment.node,
     );
-    let (Some(batch), Some(place)) = (job.spec.batch(), step.nodes.first()) else {
+    let (Some(batch), Some(step_node)) = (job.spec.batch(), step.nodes.first()) else {
         return Err("the controller sent a script for a job that has none".into());
     };
-    let mut plan = Plan::new(assignment, context, None);
+    let mut prepared = PreparedStep::new(assignment, context, None);
     let values = pattern_values(job, step.key.step);
     let values = PatternValues {
         node_name: Some(&node.name),
@@ -81,7 +81,7 @@ pub fn plan(
     let append = batch
         .append
         .or((node.append_output || job.follows_lost_run).then_some(true));
-    let mut files = Files::new(job.spec.work_dir.as_path(), append == Some(true));
+    let mut files = JobFiles::new(job.spec.work_dir.as_path(), append == Some(true));
     let output = files.output(
         batch.stdout.as_ref().map_or(default_name, |name| name),
         &values,
@@ -92,17 +92,18 @@ pub fn plan(
         .map_or_else(|| Ok(output.clone()), |name| files.output(name, &values))?;
     let input = match &batch.stdin {
         Some(name) => files.input(name, &values),
-        None => files.nothing(),
+        None => files.null_device(),
     };
     let input =
         input.inspect_err(|cause| diagnostics::write(&error, &diagnostics::error(cause)))?;
 
     if job.follows_lost_run {
-        plan.notices
+        prepared
+            .diagnostics
             .push(diagnostics::rerun(job, append == Some(true)));
     }
-    let mut environment = plan.enter(assignment, context, job.spec.work_dir.as_path());
-    environment.set_all(batch_variables(job, &place.share));
+    let mut environment = prepared.enter(assignment, context, job.spec.work_dir.as_path());
+    environment.set_all(batch_variables(job, &step_node.share));
     // Its steps open their files in the same way, which keeps the output of a job's earlier attempts.
     if let Some(append) = append {
         environment.set("SLURM_OPEN_MODE", if append { "a" } else { "t" });
@@ -118,8 +119,8 @@ pub fn plan(
         .map(|line| Bytes(line.trim_ascii().into()));
     let login = context.on_login_environment.then_some(Stage::Login);
     let (prolog, epilog) = (
-        node.task_prolog.clone().map(Stage::Prolog),
-        node.task_epilog.clone().map(Stage::Epilog),
+        node.task_prolog.clone().map(Stage::TaskProlog),
+        node.task_epilog.clone().map(Stage::TaskEpilog),
     );
     let program = Stage::Program {
         words,
@@ -127,15 +128,15 @@ pub fn plan(
         on_terminal: false,
     };
     let stages = [login, prolog, Some(program), epilog].into_iter().flatten();
-    plan.tasks = vec![
+    prepared.tasks = vec![
         Task::new(
             0,
             stages.collect(),
             environment,
             [input, output, error.clone()],
         )
-        .bound(bind_script(&node.for_binding(), job, &place.share)),
+        .bound(bind_script(&node.binding_context(), job, &step_node.share)),
     ];
-    plan.error_file = Some(error);
-    Ok(plan)
+    prepared.error_file = Some(error);
+    Ok(prepared)
 }

@@ -13,24 +13,24 @@ use nix::unistd::Pid;
 use slalom_model::{ExitStatus, Megabytes, NodeShare, Signal, StepId, Trouble};
 
 use super::identity::Identity;
-use super::memory_limit::{Allowance, MemoryPoll, Overrun};
-use super::prepared::Plan;
+use super::memory_limit::{EnforcedMemory, MemoryPoller, OutOfMemory};
+use super::prepared::PreparedStep;
 use super::task::Task;
 use crate::assignment::Assignment;
-use crate::cgroup::{Cgroup, Device, MemoryLimit, Shortage, StepCgroups, StepLimits};
-use crate::kernel::cgroup_entry::Entrance;
+use crate::cgroup::{Cgroup, Device, MemoryLimit, OomScope, StepCgroups, StepLimits};
+use crate::kernel::cgroup_entry::CgroupEntry;
 
 #[derive(Default)]
-pub struct Containment {
+pub struct Confinement {
     cgroups: Option<StepCgroups>,
     limits: StepLimits,
-    poll: Option<MemoryPoll>,
+    poll: Option<MemoryPoller>,
     /// Set once memory has run out.
     trouble: Option<Trouble>,
     is_over: bool,
 }
 
-impl Containment {
+impl Confinement {
     /// Call it with privilege.
     pub fn prepare(assignment: &Assignment) -> io::Result<Self> {
         let (launch, node) = (&assignment.launch, &assignment.node);
@@ -38,12 +38,12 @@ impl Containment {
             .job
             .allocation()
             .and_then(|held| held.share_on(&node.name));
-        let (Some(job), Some(place)) = (job, assignment.place()) else {
+        let (Some(job), Some(step_node)) = (job, assignment.step_node()) else {
             return Ok(Self::default());
         };
-        check_gpus(assignment, &place.share).map_err(io::Error::other)?;
-        let allowance = Allowance::of(assignment, job, &place.share);
-        let poll = MemoryPoll::start(assignment, allowance);
+        check_gpus(assignment, &step_node.share).map_err(io::Error::other)?;
+        let allowance = EnforcedMemory::of(assignment, job, &step_node.share);
+        let poll = MemoryPoller::start(assignment, allowance);
         let Some(own) = &node.enforcement.cgroup else {
             return Ok(Self {
                 poll,
@@ -53,14 +53,14 @@ impl Containment {
         if node.is_personal && allowance.job.or(allowance.step).is_none() {
             return Ok(Self::default());
         }
-        let limits = limits_of(assignment, job, &place.share, allowance)?;
+        let limits = limits_of(assignment, job, &step_node.share, allowance)?;
         // The umask is still that of the supervisor's last job, and runtimes such as Java read their limits.
         umask(Mode::from_bits_truncate(0o022));
         let cgroups = StepCgroups::create(
             own,
             node.spool.as_path(),
             launch.step.key,
-            place.ranks.clone(),
+            step_node.ranks.clone(),
             &limits,
         )?;
         Ok(Self {
@@ -72,24 +72,25 @@ impl Containment {
     }
 
     /// Moves into the plan. Without a plan it stays where it is, to be dropped once privilege has returned.
-    pub fn take_on(&mut self, mut plan: Plan) -> Plan {
+    pub fn take_on(&mut self, mut prepared: PreparedStep) -> PreparedStep {
         if let Some(cgroups) = &self.cgroups {
-            plan.tasks
+            prepared
+                .tasks
                 .iter_mut()
                 .for_each(|task| task.cgroup = Some(cgroups.task(task.rank)));
         }
-        Plan {
-            containment: std::mem::take(self),
-            ..plan
+        PreparedStep {
+            confinement: std::mem::take(self),
+            ..prepared
         }
     }
 
     /// When it is readable or due, call [`Self::check`].
-    pub fn alarm(&self) -> Option<BorrowedFd<'_>> {
+    pub fn oom_descriptor(&self) -> Option<BorrowedFd<'_>> {
         self.cgroups
             .as_ref()
             .filter(|_| self.trouble.is_none())?
-            .alarm()
+            .oom_descriptor()
     }
 
     pub fn deadline(&self) -> Option<Instant> {
@@ -104,12 +105,12 @@ impl Containment {
         if self.trouble.is_some() {
             return None;
         }
-        let shortage = self
+        let oom_scope = self
             .cgroups
             .as_mut()
             .filter(|_| assignment.node.enforcement.memory.is_some());
-        let overrun = match shortage.and_then(StepCgroups::shortage) {
-            Some(shortage) => self.overrun(shortage)?,
+        let overrun = match oom_scope.and_then(StepCgroups::oom_scope) {
+            Some(oom_scope) => self.overrun(oom_scope)?,
             None => {
                 let poll = self
                     .poll
@@ -128,27 +129,27 @@ impl Containment {
         }
         self.poll = None;
         self.check(assignment, identity).or_else(|| {
-            let was_hit = self.trouble.is_none() && self.cgroups.as_ref()?.has_lost_a_process();
-            let overrun = was_hit.then(|| self.overrun(Shortage::Node))??;
+            let was_hit = self.trouble.is_none() && self.cgroups.as_ref()?.had_oom_kill();
+            let overrun = was_hit.then(|| self.overrun(OomScope::Node))??;
             Some(self.conclude(&overrun, assignment))
         })
     }
 
-    fn overrun(&self, shortage: Shortage) -> Option<Overrun> {
+    fn overrun(&self, oom_scope: OomScope) -> Option<OutOfMemory> {
         let cgroups = self.cgroups.as_ref()?;
-        let (cgroup, limit) = match shortage {
-            Shortage::Step => (&cgroups.step, self.limits.step_memory),
-            Shortage::Job | Shortage::Node => (&cgroups.job, self.limits.job_memory),
+        let (cgroup, limit) = match oom_scope {
+            OomScope::Step => (&cgroups.step, self.limits.step_memory),
+            OomScope::Job | OomScope::Node => (&cgroups.job, self.limits.job_memory),
         };
         let limit_bytes = limit.map_or(0, |limit| limit.ram_bytes);
-        Some(Overrun {
-            shortage,
+        Some(OutOfMemory {
+            oom_scope,
             limit_bytes,
             peak_bytes: cgroup.peak_bytes().unwrap_or(limit_bytes),
         })
     }
 
-    fn conclude(&mut self, overrun: &Overrun, assignment: &Assignment) -> String {
+    fn conclude(&mut self, overrun: &OutOfMemory, assignment: &Assignment) -> String {
         let (trouble, lines) = overrun.explain(assignment);
         self.trouble = Some(trouble);
         lines
@@ -181,7 +182,7 @@ impl Containment {
             for task in tasks {
                 task.cgroup
                     .iter()
-                    .for_each(|cgroup| task.usage.add_consumption(cgroup.consumption()));
+                    .for_each(|cgroup| task.usage.add_cgroup_usage(cgroup.usage()));
             }
             identity.with_privilege(|| drop(cgroups));
         }
@@ -193,12 +194,12 @@ impl Containment {
 pub fn spawn_in(
     cgroup: Option<&Cgroup>,
     identity: &Identity,
-    spawn: impl FnOnce(Option<&Entrance>) -> Result<Pid, Errno>,
+    spawn: impl FnOnce(Option<&CgroupEntry>) -> Result<Pid, Errno>,
 ) -> Result<Pid, Errno> {
     let Some(cgroup) = cgroup else {
         return spawn(None);
     };
-    identity.with_privilege(|| spawn(Some(&cgroup.entrance()?)))
+    identity.with_privilege(|| spawn(Some(&cgroup.open_entry()?)))
 }
 
 /// The controller may have sent the step before it heard of the last survey.
@@ -216,7 +217,7 @@ fn limits_of(
     assignment: &Assignment,
     job: &NodeShare,
     step: &NodeShare,
-    allowance: Allowance,
+    allowance: EnforcedMemory,
 ) -> io::Result<StepLimits> {
     let (enforcement, machine) = (&assignment.node.enforcement, &assignment.node.machine);
     let limit = |size: Option<Megabytes>| -> Option<MemoryLimit> {

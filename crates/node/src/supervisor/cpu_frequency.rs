@@ -6,42 +6,42 @@ use slalom_model::StepKey;
 
 use super::diagnostics;
 use super::identity::Identity;
-use super::prepared::Plan;
+use super::prepared::PreparedStep;
 use crate::assignment::Assignment;
-use crate::binding::Clocks;
+use crate::binding::CpuFrequencies;
 
 /// The CPUs are as they were once this is dropped.
-pub struct Tuned<'a> {
-    clocks: Clocks,
+pub struct FrequencyGuard<'a> {
+    clocks: CpuFrequencies,
     step: StepKey,
     identity: &'a Identity,
 }
 
 /// A frequency is only a request: a step that cannot have it is told so, and runs.
 pub fn begin<'a>(
-    plan: &mut Plan,
+    prepared: &mut PreparedStep,
     assignment: &Assignment,
     identity: &'a Identity,
-) -> Option<Tuned<'a>> {
-    let (cpus, frequency) = plan.frequency.take()?;
+) -> Option<FrequencyGuard<'a>> {
+    let (cpus, frequency) = prepared.frequency.take()?;
     let (clocks, step) = (
-        Clocks::new(Path::new("/"), assignment.node.spool.as_path()),
+        CpuFrequencies::new(Path::new("/"), assignment.node.spool.as_path()),
         assignment.launch.step.key,
     );
     if let Err(cause) = identity.with_privilege(|| clocks.set(step, &cpus, &frequency)) {
-        plan.notices.push(diagnostics::hint(format_args!(
+        prepared.diagnostics.push(diagnostics::hint(format_args!(
             "--cpu-freq has no effect on {}: {cause}",
             assignment.node.name
         )));
     }
-    Some(Tuned {
+    Some(FrequencyGuard {
         clocks,
         step,
         identity,
     })
 }
 
-impl Drop for Tuned<'_> {
+impl Drop for FrequencyGuard<'_> {
     fn drop(&mut self) {
         self.identity
             .with_privilege(|| self.clocks.restore(self.step));

@@ -11,7 +11,7 @@ use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use slalom_model::{Bytes, PatternValues, file_pattern};
 
-const NOTHING: &str = "/dev/null";
+const NULL_DEVICE: &str = "/dev/null";
 
 /// The system's own words, without the number that Rust adds.
 pub fn describe(error: &io::Error) -> String {
@@ -21,14 +21,14 @@ pub fn describe(error: &io::Error) -> String {
     )
 }
 
-pub struct Files<'a> {
+pub struct JobFiles<'a> {
     folder: &'a Path,
     append: bool,
     /// A file that is named twice is opened, and emptied, once.
     outputs: HashMap<PathBuf, Rc<File>>,
 }
 
-impl<'a> Files<'a> {
+impl<'a> JobFiles<'a> {
     pub fn new(folder: &'a Path, append: bool) -> Self {
         Self {
             folder,
@@ -39,15 +39,15 @@ impl<'a> Files<'a> {
 
     fn path(&self, pattern: &[u8], values: &PatternValues) -> PathBuf {
         if pattern.eq_ignore_ascii_case(b"none") {
-            return NOTHING.into();
+            return NULL_DEVICE.into();
         }
         self.folder
             .join(Bytes(file_pattern::expand(pattern, values)).as_path())
     }
 
     /// Reads as empty, and swallows what is written.
-    pub fn nothing(&mut self) -> Result<Rc<File>, String> {
-        self.shared(NOTHING.into(), |path| {
+    pub fn null_device(&mut self) -> Result<Rc<File>, String> {
+        self.shared(NULL_DEVICE.into(), |path| {
             File::options().read(true).write(true).open(path)
         })
     }
@@ -63,8 +63,8 @@ impl<'a> Files<'a> {
     /// Every write goes to the end, so that writers which share a file never overwrite each other.
     pub fn output(&mut self, pattern: &[u8], values: &PatternValues) -> Result<Rc<File>, String> {
         let path = self.path(pattern, values);
-        if path == Path::new(NOTHING) {
-            return self.nothing();
+        if path == Path::new(NULL_DEVICE) {
+            return self.null_device();
         }
         let flags = if self.append {
             OFlag::O_APPEND

@@ -14,8 +14,8 @@ use slalom_protocol::step::STEP_VARIABLE;
 
 use super::Supervisor;
 use super::identity::Identity;
-use super::prepared::Plan;
-use super::step_loop::Supervision;
+use super::prepared::PreparedStep;
+use super::step_loop::StepLoop;
 use super::task::{Stage, Task};
 use crate::assignment::Assignment;
 use crate::spool::Spool;
@@ -34,13 +34,13 @@ pub fn run(
     if programs.is_empty() {
         return Ok(crate::end_now(ExitStatus::default(), None));
     }
-    let share = assignment.place().map(|place| &place.share);
+    let share = assignment.step_node().map(|step_node| &step_node.share);
     let mut environment = hook.environment(&launch.job, &node.cluster_name, share);
     if let Some(share) = share {
         environment.set_all(crate::binding::hook_gpu_variables(&node.machine, share));
     }
     environment.set("SLURM_CONF", &node.site[..]);
-    environment.set(STEP_VARIABLE, node.mark(launch.step.key));
+    environment.set(STEP_VARIABLE, node.step_tag(launch.step.key));
     umask(Mode::from_bits_truncate(0o022));
     let _ = chdir("/");
     let nothing = File::open("/dev/null");
@@ -55,23 +55,23 @@ pub fn run(
         timeout_seconds.map(|seconds| Instant::now() + Duration::from_secs(seconds.into()));
     let stages = programs
         .into_iter()
-        .map(|path| Stage::Site {
+        .map(|path| Stage::NodeHook {
             path: path.into(),
             deadline,
         })
         .collect();
     let task = Task::new(0, stages, environment, [nothing, writer.clone(), writer]);
-    let plan = Plan {
+    let prepared = PreparedStep {
         tasks: vec![task],
-        ..Plan::default()
+        ..PreparedStep::default()
     };
     // A daemon that the hook starts for the job, in a session of its own, is to outlive it.
     let _ = set_child_subreaper(false);
-    let end = Supervision::new(supervisor, assignment, &Identity { owner: None }, plan).run();
+    let end = StepLoop::new(supervisor, assignment, &Identity { owner: None }, prepared).run();
     let _ = set_child_subreaper(true);
     if let Some(Trouble::HookFailed(_)) = end.trouble {
         // Users can read the step's end, and root's output is not for them. So it goes to the agent's log alone.
-        Spool::at(node.spool.as_path()).leave_hook_remark(launch.step.key, &output.remark());
+        Spool::at(node.spool.as_path()).save_hook_output(launch.step.key, &output.remark());
     }
     Ok(end)
 }

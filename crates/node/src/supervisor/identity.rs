@@ -14,7 +14,7 @@ pub struct Identity {
 }
 
 /// Privilege returns when this is dropped.
-pub struct Acting<'a>(&'a Identity);
+pub struct OwnerGuard<'a>(&'a Identity);
 
 /// On a host that dumps the cores of such processes, the owner would otherwise own our files under /proc.
 fn change_to(uid: Uid) -> nix::Result<()> {
@@ -51,7 +51,7 @@ impl Identity {
         )))
     }
 
-    pub fn assume(&self, account: &Account) -> Result<Acting<'_>, Trouble> {
+    pub fn assume(&self, account: &Account) -> Result<OwnerGuard<'_>, Trouble> {
         if let Some((uid, gid)) = self.owner {
             let groups: Vec<Gid> = account.groups.iter().copied().map(Gid::from_raw).collect();
             // Root in a user namespace may be denied groups, which matters only for other users' jobs.
@@ -64,7 +64,7 @@ impl Identity {
                 Trouble::LaunchFailed(format!("cannot become uid {uid}: {}", error.desc()))
             })?;
         }
-        Ok(Acting(self))
+        Ok(OwnerGuard(self))
     }
 
     /// For the spool and for signals, while acting as the owner. Never for a path that a user chose.
@@ -79,7 +79,7 @@ impl Identity {
     }
 }
 
-impl Drop for Acting<'_> {
+impl Drop for OwnerGuard<'_> {
     fn drop(&mut self) {
         if self.0.owner.is_some() {
             act_as(Uid::from_raw(0));

@@ -8,7 +8,7 @@ use slalom_os::processes::{Process, descendants};
 
 use super::diagnostics;
 use crate::assignment::Assignment;
-use crate::cgroup::Shortage;
+use crate::cgroup::OomScope;
 use crate::spool::Spool;
 
 const PERSONAL_INTERVAL_SECONDS: u32 = 1;
@@ -17,13 +17,13 @@ const SLOWEST_INTERVAL_SECONDS: u32 = 30;
 
 /// The memory on this node that is enforced. Zero is all of it.
 #[derive(Clone, Copy)]
-pub struct Allowance {
+pub struct EnforcedMemory {
     pub job: Option<Megabytes>,
     /// Only if the job's does not say it all.
     pub step: Option<Megabytes>,
 }
 
-impl Allowance {
+impl EnforcedMemory {
     /// A personal cluster enforces only what was asked for. srun repeats its job's default, which is not asking.
     pub fn of(assignment: &Assignment, job: &NodeShare, step: &NodeShare) -> Self {
         let (launch, wanted) = (&assignment.launch, &assignment.launch.job.spec.resources);
@@ -49,13 +49,13 @@ impl Allowance {
 
 const ALL_MEMORY: MemoryRequest = MemoryRequest::PerNode(Megabytes(0));
 
-pub struct Overrun {
-    pub shortage: Shortage,
+pub struct OutOfMemory {
+    pub oom_scope: OomScope,
     pub limit_bytes: u64,
     pub peak_bytes: u64,
 }
 
-impl Overrun {
+impl OutOfMemory {
     /// For the record, and for the error output.
     pub fn explain(&self, assignment: &Assignment) -> (Trouble, String) {
         let (job, step, node) = (
@@ -65,7 +65,7 @@ impl Overrun {
         );
         let [limit, peak] =
             [self.limit_bytes, self.peak_bytes].map(|bytes| Megabytes(bytes.div_ceil(1 << 20)));
-        if self.shortage == Shortage::Node {
+        if self.oom_scope == OomScope::Node {
             let cause = format!(
                 "{node} itself ran out of memory, and killed a process; the job's peak was {peak}"
             );
@@ -78,8 +78,8 @@ impl Overrun {
             .as_ref()
             .and_then(|spec| spec.resources.memory)
             .filter(|own| *own != ALL_MEMORY);
-        let (kind, id, request, trouble): (_, _, _, fn(_) -> _) = match self.shortage {
-            Shortage::Step => (
+        let (kind, id, request, trouble): (_, _, _, fn(_) -> _) = match self.oom_scope {
+            OomScope::Step => (
                 "step",
                 step.key.to_string(),
                 of_step,
@@ -115,22 +115,22 @@ impl Overrun {
     }
 }
 
-pub struct MemoryPoll {
-    allowance: Allowance,
+pub struct MemoryPoller {
+    allowance: EnforcedMemory,
     interval: Duration,
     pub due_at: Instant,
 }
 
-impl MemoryPoll {
+impl MemoryPoller {
     /// The interval is the node's, so that `--acctg-freq` is no way around a limit.
-    pub fn start(assignment: &Assignment, allowance: Allowance) -> Option<Self> {
+    pub fn start(assignment: &Assignment, allowance: EnforcedMemory) -> Option<Self> {
         let node = &assignment.node;
         let seconds = match node.usage_interval_seconds {
             _ if node.is_personal => PERSONAL_INTERVAL_SECONDS,
             0 => SLOWEST_INTERVAL_SECONDS,
             seconds => seconds,
         };
-        let allowance = Allowance {
+        let allowance = EnforcedMemory {
             job: allowance.job.filter(|size| size.0 > 0),
             ..allowance
         };
@@ -145,13 +145,13 @@ impl MemoryPoll {
 
     /// Call it with privilege. The first of a job's steps on this node measures them all, so a script is killed
     /// before it can go on without one of its steps.
-    pub fn measure(&mut self, assignment: &Assignment) -> Option<Overrun> {
+    pub fn measure(&mut self, assignment: &Assignment) -> Option<OutOfMemory> {
         self.due_at = Instant::now() + self.interval;
         let (key, mut processes) = (assignment.launch.step.key, descendants(Pid::this()));
         if let Some(overrun) = self
             .allowance
             .step
-            .and_then(|limit| excess(&processes, limit, Shortage::Step))
+            .and_then(|limit| excess(&processes, limit, OomScope::Step))
         {
             return Some(overrun);
         }
@@ -173,21 +173,21 @@ impl MemoryPoll {
             }
             processes.extend(descendants(supervisor));
         }
-        excess(&processes, limit, Shortage::Job)
+        excess(&processes, limit, OomScope::Job)
     }
 }
 
 /// The sum of resident sizes is quick to have, but counts a page once for each process that shares it, and counts
 /// files that the kernel could drop. So it only says when to look closely.
-fn excess(processes: &[Process], limit: Megabytes, shortage: Shortage) -> Option<Overrun> {
+fn excess(processes: &[Process], limit: Megabytes, oom_scope: OomScope) -> Option<OutOfMemory> {
     let limit_bytes = limit.0.saturating_mul(1 << 20);
     let over = |size: fn(&Process) -> u64| {
         Some(processes.iter().map(size).fold(0, u64::saturating_add))
             .filter(|total| *total > limit_bytes)
     };
     over(|process| process.resident_bytes)?;
-    over(Process::own_bytes).map(|peak_bytes| Overrun {
-        shortage,
+    over(Process::own_bytes).map(|peak_bytes| OutOfMemory {
+        oom_scope,
         limit_bytes,
         peak_bytes,
     })

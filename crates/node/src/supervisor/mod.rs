@@ -36,9 +36,9 @@ use slalom_os::processes::status_field;
 use slalom_protocol::Work;
 
 use self::agent_link::AgentLink;
-use self::confinement::Containment;
+use self::confinement::Confinement;
 use self::identity::Identity;
-use self::step_loop::Supervision;
+use self::step_loop::StepLoop;
 use crate::assignment::Assignment;
 use crate::kernel::spawn::Spawner;
 use crate::spool::{Record, Spool};
@@ -115,21 +115,21 @@ impl Supervisor {
             ),
             Work::Tasks { .. } | Work::Hook { .. } => None,
         };
-        let mut containment = Containment::prepare(assignment)
+        let mut confinement = Confinement::prepare(assignment)
             .map_err(|error| Trouble::NodeUnfit(error.to_string()))?;
         let acting = identity.assume(&assignment.account)?;
-        let plan = match &launch.work {
+        let prepared = match &launch.work {
             Work::Script {
                 script: text,
                 context,
-            } => batch::plan(assignment, &spool.script(launch.step.key), text, context),
-            Work::Tasks { instructions } => srun_step::plan(assignment, instructions),
+            } => batch::prepare(assignment, &spool.script(launch.step.key), text, context),
+            Work::Tasks { instructions } => srun_step::prepare(assignment, instructions),
             Work::Hook { .. } => Err("a hook does not run as the job's owner".into()),
         };
-        let plan = plan.map(|plan| containment.take_on(plan));
-        let end = plan.map(|mut plan| {
-            let _tuned = cpu_frequency::begin(&mut plan, assignment, &identity);
-            Supervision::new(self, assignment, &identity, plan).run()
+        let prepared = prepared.map(|prepared| confinement.take_on(prepared));
+        let end = prepared.map(|mut prepared| {
+            let _tuned = cpu_frequency::begin(&mut prepared, assignment, &identity);
+            StepLoop::new(self, assignment, &identity, prepared).run()
         });
         let _ = chdir("/");
         drop((acting, script));

@@ -26,7 +26,7 @@ use crate::assignment::Assignment;
 const FALLBACK_FOLDER: &str = "/tmp";
 
 #[derive(Default)]
-pub struct Plan {
+pub struct PreparedStep {
     pub tasks: Vec<Task>,
     pub limits: Vec<(Resource, u64)>,
     pub niceness: Option<i32>,
@@ -40,18 +40,18 @@ pub struct Plan {
         slalom_model::IndexSet,
         slalom_protocol::step::frequency::Frequency,
     )>,
-    pub containment: super::confinement::Containment,
+    pub confinement: super::confinement::Confinement,
     /// A numbered step's tasks start once srun has answered.
     pub srun: Option<SrunLink>,
     /// A script's error output, for notices.
     pub error_file: Option<Rc<File>>,
     /// For the error output, before anything runs.
-    pub notices: Vec<String>,
+    pub diagnostics: Vec<String>,
     /// Why nothing can run, where srun is still to be told.
     pub failure: Option<String>,
 }
 
-impl Plan {
+impl PreparedStep {
     /// Also takes on the submitter's umask.
     pub fn new(assignment: &Assignment, context: &Context, usage_frequency: Option<&str>) -> Self {
         umask(Mode::from_bits_truncate(context.umask));
@@ -96,7 +96,7 @@ impl Plan {
         let mut folder = work_dir;
         if let Err(error) = chdir(work_dir) {
             let (missing, cause) = (work_dir.display(), error.desc());
-            self.notices.push(diagnostics::error(format_args!(
+            self.diagnostics.push(diagnostics::error(format_args!(
                 "couldn't chdir to `{missing}': {cause}: going to /tmp instead"
             )));
             folder = Path::new(FALLBACK_FOLDER);
@@ -112,11 +112,11 @@ impl Plan {
         match temporary.map(|path| (fs::create_dir_all(path.as_path()), path)) {
             Some((Ok(()), _)) => {}
             Some((Err(error), path)) => {
-                self.notices.push(diagnostics::error(format_args!(
+                self.diagnostics.push(diagnostics::error(format_args!(
                     "Unable to create TMPDIR [{path}]: {}",
                     describe(&error)
                 )));
-                self.notices
+                self.diagnostics
                     .push(diagnostics::error("Setting TMPDIR to /tmp"));
                 environment.set("TMPDIR", FALLBACK_FOLDER);
             }
@@ -136,7 +136,7 @@ impl Plan {
         }
         environment.set("SLURM_PRIO_PROCESS", context.niceness.to_string());
         environment.set(CLUSTER_VARIABLE, &node.site[..]);
-        environment.set(STEP_VARIABLE, node.mark(launch.step.key));
+        environment.set(STEP_VARIABLE, node.step_tag(launch.step.key));
         environment.set_all(job_variables(&launch.job, &node.cluster_name));
         environment.set_all(component_variables(&launch.components, Some(&launch.step)));
         environment
@@ -146,8 +146,10 @@ impl Plan {
 /// VSizeFactor's limit, which comes last and so replaces the submitter's.
 fn address_space(assignment: &Assignment) -> Option<(Resource, u64)> {
     let (step, node) = (&assignment.launch.step, &assignment.node);
-    let place = assignment.place().filter(|_| step.key.step.is_listed())?;
-    let bytes = place
+    let step_node = assignment
+        .step_node()
+        .filter(|_| step.key.step.is_listed())?;
+    let bytes = step_node
         .share
         .memory
         .0

@@ -16,7 +16,7 @@ use slalom_protocol::step::{
 };
 use slalom_transport::step::{Inbox, StepSocket};
 
-use super::attached::Onlookers;
+use super::attached::AttachedClients;
 use super::files::describe;
 
 /// With this much unsent, the tasks' output is left in their pipes.
@@ -24,7 +24,7 @@ const OUTBOX_LIMIT_BYTES: usize = 4 * CHUNK_BYTES;
 /// After this much silence the kernel starts to ask whether srun's host is still there.
 const KEEPALIVE_SECONDS: u32 = 60;
 /// How long to wait for srun's part of the TLS handshake before the tasks are prepared.
-const HANDSHAKE_PATIENCE_MILLISECONDS: u16 = 2000;
+const HANDSHAKE_TIMEOUT_MILLISECONDS: u16 = 2000;
 
 #[derive(Default)]
 pub struct SrunLink {
@@ -36,16 +36,12 @@ pub struct SrunLink {
     outbox: Vec<u8>,
     events: Vec<(TaskEvent, Vec<u32>)>,
     pids: Vec<(u32, i32)>,
-    pub onlookers: Onlookers,
+    pub attached: AttachedClients,
 }
 
 /// Calls srun, sattach or another supervisor, with TLS if the rendezvous says so. It never falls back from that.
-pub fn dial(
-    rendezvous: &Rendezvous,
-    secret: &Secret,
-    patience: Duration,
-) -> io::Result<StepSocket> {
-    let socket = open_socket(rendezvous, patience)?;
+pub fn dial(rendezvous: &Rendezvous, secret: &Secret, timeout: Duration) -> io::Result<StepSocket> {
+    let socket = open_socket(rendezvous, timeout)?;
     match rendezvous {
         Rendezvous::Tcp {
             takes_tls: true, ..
@@ -54,7 +50,7 @@ pub fn dial(
     }
 }
 
-fn open_socket(rendezvous: &Rendezvous, patience: Duration) -> io::Result<OwnedFd> {
+fn open_socket(rendezvous: &Rendezvous, timeout: Duration) -> io::Result<OwnedFd> {
     match rendezvous {
         Rendezvous::Local(name) => {
             let socket = UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?)?;
@@ -63,7 +59,7 @@ fn open_socket(rendezvous: &Rendezvous, patience: Duration) -> io::Result<OwnedF
         Rendezvous::Tcp { host, port, .. } => {
             let mut connected = Err(io::ErrorKind::AddrNotAvailable.into());
             for address in (host.as_str(), *port).to_socket_addrs()? {
-                connected = connected.or_else(|_| TcpStream::connect_timeout(&address, patience));
+                connected = connected.or_else(|_| TcpStream::connect_timeout(&address, timeout));
             }
             let socket = connected?;
             socket.set_nodelay(true)?;
@@ -79,9 +75,9 @@ impl SrunLink {
         rendezvous: &Rendezvous,
         secret: &Secret,
         node: &str,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Self, String> {
-        let socket = dial(rendezvous, secret, patience).map_err(|error| match rendezvous {
+        let socket = dial(rendezvous, secret, timeout).map_err(|error| match rendezvous {
             Rendezvous::Tcp { host, port, .. } => {
                 format!("cannot reach srun at {host}:{port}: {}", describe(&error))
             }
@@ -115,7 +111,7 @@ impl SrunLink {
             let (descriptor, flags) = socket.interest(false);
             if poll(
                 &mut [PollFd::new(descriptor, flags)],
-                HANDSHAKE_PATIENCE_MILLISECONDS,
+                HANDSHAKE_TIMEOUT_MILLISECONDS,
             ) != Ok(1)
             {
                 return;
@@ -147,7 +143,7 @@ impl SrunLink {
         (self.socket, self.outbox) = Default::default();
     }
 
-    pub fn is_trusted(&self) -> bool {
+    pub fn is_authenticated(&self) -> bool {
         self.doubt.is_none()
     }
 
@@ -163,7 +159,7 @@ impl SrunLink {
         if let ToSrun::Finished = message {
             self.queue_events();
         }
-        self.onlookers.overhear(message);
+        self.attached.overhear(message);
         frame::append(&mut self.outbox, message);
     }
 

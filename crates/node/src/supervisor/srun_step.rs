@@ -8,26 +8,26 @@ use slalom_protocol::step::{
 };
 
 use super::diagnostics;
-use super::files::Files;
-use super::prepared::Plan;
+use super::files::JobFiles;
+use super::prepared::PreparedStep;
 use super::srun_link::SrunLink;
-use super::streams::Wiring;
+use super::streams::StreamsBuilder;
 use super::task::{Stage, Task};
 use crate::assignment::Assignment;
 use crate::binding::{StepBinding, bind_step};
 
-pub fn plan(assignment: &Assignment, instructions: &[u8]) -> Result<Plan, String> {
+pub fn prepare(assignment: &Assignment, instructions: &[u8]) -> Result<PreparedStep, String> {
     let (step, node) = (&assignment.launch.step, &assignment.node);
     let instructions: Instructions = frame::from_bytes(instructions)
         .map_err(|_| "this srun's instructions are for another version of Slalom")?;
     let index = step
         .nodes
         .iter()
-        .position(|place| place.share.node == node.name);
+        .position(|step_node| step_node.share.node == node.name);
     let index = index.ok_or("the controller sent a step that has no task here")?;
     // Before connecting, by which srun knows that this node has accepted it.
     let binding = bind_step(
-        &node.for_binding(),
+        &node.binding_context(),
         &assignment.launch.job,
         step,
         index,
@@ -38,32 +38,32 @@ pub fn plan(assignment: &Assignment, instructions: &[u8]) -> Result<Plan, String
         &instructions.rendezvous,
         &instructions.secret,
         &name,
-        node.patience(),
+        node.connect_timeout(),
     )?;
     srun.finish_handshake();
-    let mut plan = Plan::new(
+    let mut prepared = PreparedStep::new(
         assignment,
         &instructions.context,
         instructions.usage_frequency.as_deref(),
     );
-    if let Err(cause) = add_tasks(&mut plan, assignment, &instructions, index, binding) {
-        plan.tasks.clear();
-        plan.notices.push(diagnostics::error(&cause));
+    if let Err(cause) = add_tasks(&mut prepared, assignment, &instructions, index, binding) {
+        prepared.tasks.clear();
+        prepared.diagnostics.push(diagnostics::error(&cause));
         step.nodes[index]
             .ranks
             .iter()
             .for_each(|rank| srun.note(rank, TaskEvent::NotStarted(ExitStatus::code(1))));
-        plan.failure = Some(cause);
+        prepared.failure = Some(cause);
     }
-    Ok(Plan {
+    Ok(PreparedStep {
         srun: Some(srun),
         search_path: instructions.search_path,
-        ..plan
+        ..prepared
     })
 }
 
 fn add_tasks(
-    plan: &mut Plan,
+    prepared: &mut PreparedStep,
     assignment: &Assignment,
     instructions: &Instructions,
     index: usize,
@@ -74,15 +74,16 @@ fn add_tasks(
         &assignment.launch.step,
         &assignment.node,
     );
-    let (place, stdio, work_dir) = (
+    let (step_node, stdio, work_dir) = (
         &step.nodes[index],
         &instructions.stdio,
         instructions.work_dir.as_path(),
     );
-    plan.notices
+    prepared
+        .diagnostics
         .extend(binding.hints.iter().map(diagnostics::hint));
-    plan.frequency = binding.frequency;
-    let mut shared = plan.enter(assignment, &instructions.context, work_dir);
+    prepared.frequency = binding.frequency;
+    let mut shared = prepared.enter(assignment, &instructions.context, work_dir);
     let variables = step_variables(step, index, instructions.keep_job_size);
     // A step's own request for memory replaces the job's, which may be of another kind.
     if variables
@@ -126,8 +127,8 @@ fn add_tasks(
             .for_each(|port| shared.set(name, port.to_string()));
     }
 
-    let files = Files::new(work_dir, stdio.append.unwrap_or(node.append_output));
-    let mut wiring = Wiring::new(stdio, files, step.world_size());
+    let files = JobFiles::new(work_dir, stdio.append.unwrap_or(node.append_output));
+    let mut wiring = StreamsBuilder::new(stdio, files, step.world_size());
     let values = pattern_values(job, step.key.step);
     let world = step.world();
     let position = world
@@ -139,14 +140,14 @@ fn add_tasks(
     let before = world.hosts[position]
         .1
         .iter()
-        .take_while(|rank| !place.ranks.contains(*rank))
+        .take_while(|rank| !step_node.ranks.contains(*rank))
         .count();
     let values = PatternValues {
         node_name: Some(&node.name),
         node_index: u32::try_from(position).ok(),
         ..values
     };
-    for ((local_index, rank), binding) in place.ranks.iter().enumerate().zip(binding.tasks) {
+    for ((local_index, rank), binding) in step_node.ranks.iter().enumerate().zip(binding.tasks) {
         let mut environment = shared.clone();
         environment.set_all(task_variables(rank, before + local_index));
         let words = words_for(&instructions.programs, rank).filter(|words| !words.is_empty());
@@ -169,14 +170,14 @@ fn add_tasks(
             node.task_prolog
                 .clone()
                 .filter(|_| step.key.step.is_listed())
-                .map(Stage::Prolog),
-            prolog.map(Stage::Prolog),
+                .map(Stage::TaskProlog),
+            prolog.map(Stage::TaskProlog),
             Some(program),
-            epilog.map(Stage::Epilog),
+            epilog.map(Stage::TaskEpilog),
             node.task_epilog
                 .clone()
                 .filter(|_| step.key.step.is_listed())
-                .map(Stage::Epilog),
+                .map(Stage::TaskEpilog),
         ];
         let ends = wiring.connect(
             rank,
@@ -185,7 +186,7 @@ fn add_tasks(
                 ..values
             },
         )?;
-        plan.tasks.push(
+        prepared.tasks.push(
             Task::new(
                 rank,
                 stages.into_iter().flatten().collect(),
@@ -195,10 +196,11 @@ fn add_tasks(
             .bound(binding),
         );
     }
-    plan.tasks
+    prepared
+        .tasks
         .iter_mut()
         .for_each(|task| task.starts_stopped = instructions.starts_stopped);
-    plan.streams = wiring.finish();
-    plan.mpi = super::mpi::Mpi::expect(instructions, shared);
+    prepared.streams = wiring.finish();
+    prepared.mpi = super::mpi::Mpi::expect(instructions, shared);
     Ok(())
 }

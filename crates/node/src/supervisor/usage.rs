@@ -10,7 +10,7 @@ use slalom_model::{Spread, Usage};
 use slalom_os::processes::{Process, descendants};
 
 use super::task::Task;
-use crate::cgroup::Consumption;
+use crate::cgroup::CgroupUsage;
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Counts {
@@ -59,14 +59,14 @@ impl TaskUsage {
         self.resident_bytes = self.resident_bytes.max(count(usage.ru_maxrss) << 10);
     }
 
-    pub fn add_consumption(&mut self, consumption: Consumption) {
+    pub fn add_cgroup_usage(&mut self, consumption: CgroupUsage) {
         self.cgroup_microseconds = consumption.cpu_microseconds.or(self.cgroup_microseconds);
         self.resident_bytes = self
             .resident_bytes
             .max(consumption.resident_bytes.unwrap_or(0));
     }
 
-    fn add_sample(&mut self, processes: &[&Process], mut consumption: Consumption) {
+    fn add_sample(&mut self, processes: &[&Process], mut consumption: CgroupUsage) {
         let counts = processes.iter().map(|process| {
             let (read_bytes, written_bytes) = process.traffic().unwrap_or_default();
             let Process {
@@ -92,7 +92,7 @@ impl TaskUsage {
         consumption
             .resident_bytes
             .get_or_insert_with(|| total(|process| process.resident_bytes));
-        self.add_consumption(consumption);
+        self.add_cgroup_usage(consumption);
         self.virtual_bytes = self
             .virtual_bytes
             .max(total(|process| process.virtual_bytes));
@@ -134,7 +134,7 @@ pub fn sample(tasks: &mut [Task]) -> Vec<u32> {
             &share,
             task.cgroup
                 .as_ref()
-                .map(|cgroup| cgroup.consumption())
+                .map(|cgroup| cgroup.usage())
                 .unwrap_or_default(),
         );
     }

@@ -30,7 +30,7 @@ impl Exchange {
     }
 
     pub(super) fn fetch(&mut self, asker: Asker, owner: u32, key: Option<Bytes>) {
-        self.fetches_out += 1;
+        self.unanswered_fetches += 1;
         self.route_fetch(Fetch {
             origin: self.host,
             asker,
@@ -62,7 +62,12 @@ impl Exchange {
 
     pub(super) fn ask_for_supply(&mut self, rank: u32) {
         let has_ended = self.ended.contains_key(&rank);
-        if has_ended && !self.lives.get(&rank).is_some_and(|life| life.uses_pmix) {
+        if has_ended
+            && !self
+                .rank_states
+                .get(&rank)
+                .is_some_and(|state| state.uses_pmix)
+        {
             self.supply(rank, None);
         } else if self
             .awaited_supplies
@@ -89,7 +94,7 @@ impl Exchange {
                 Message::Fetched(fetch, value),
             );
         }
-        self.fetches_out = self.fetches_out.saturating_sub(1);
+        self.unanswered_fetches = self.unanswered_fetches.saturating_sub(1);
         self.values
             .extend(fetch.key.map(|key| (Scope::World, key)).zip(value.clone()));
         self.answer(fetch.asker, value.map_or(Answer::Missing, Answer::Value));

@@ -20,7 +20,7 @@ use slalom_protocol::{NameReply, NameRequest};
 
 use self::fence::{FenceId, Fences, Payload};
 pub use self::fetch::Fetch;
-use self::ranks::Life;
+use self::ranks::RankState;
 use crate::{Answer, Call, Directory, Event, Scope};
 
 /// For all that one host's ranks put.
@@ -82,17 +82,17 @@ pub struct Exchange {
     unshared: Vec<(Bytes, Bytes)>,
     awaited_keys: Vec<(Asker, Bytes)>,
     fences: Fences,
-    fetches_out: usize,
+    unanswered_fetches: usize,
     awaited_supplies: Vec<Fetch>,
     /// Of the ranks here that have ever begun.
-    lives: BTreeMap<u32, Life>,
+    rank_states: BTreeMap<u32, RankState>,
     /// The ranks here and below in the tree.
     ended: BTreeMap<u32, ExitStatus>,
     /// The first rank, anywhere, that failed without finalizing.
     first_death: Option<(u32, ExitStatus)>,
     is_linked: bool,
     /// Why the tree is of no more use.
-    cut: Option<String>,
+    break_tree: Option<String>,
     effects: VecDeque<Effect>,
 }
 
@@ -106,13 +106,13 @@ impl Exchange {
             unshared: Vec::new(),
             awaited_keys: Vec::new(),
             fences: Fences::default(),
-            fetches_out: 0,
+            unanswered_fetches: 0,
             awaited_supplies: Vec::new(),
-            lives: BTreeMap::new(),
+            rank_states: BTreeMap::new(),
             ended: BTreeMap::new(),
             first_death: None,
             is_linked: false,
-            cut: None,
+            break_tree: None,
             effects: VecDeque::new(),
         }
     }
@@ -124,7 +124,7 @@ impl Exchange {
     /// Whether other hosts may still need this one, even if its own ranks have ended. The root is the first to know
     /// that they do not, and the others learn it from their links closing.
     pub fn is_needed(&self) -> bool {
-        self.is_linked && self.cut.is_none() && self.ended.len() < self.world.size() as usize
+        self.is_linked && self.break_tree.is_none() && self.ended.len() < self.world.size() as usize
     }
 
     pub fn call(&mut self, asker: Asker, call: Call) {
@@ -190,7 +190,7 @@ impl Exchange {
     /// A rank here or elsewhere has begun. Until then nothing is sent.
     pub fn link(&mut self) {
         if self.world.hosts.len() > 1
-            && self.cut.is_none()
+            && self.break_tree.is_none()
             && !std::mem::replace(&mut self.is_linked, true)
         {
             self.effects.push_back(Effect::Link);
@@ -202,16 +202,16 @@ impl Exchange {
     }
 
     /// A link is gone or cannot be made. That is a failure only once a rank here waits for another host.
-    pub fn cut(&mut self, cause: String) {
-        self.cut.get_or_insert(cause);
+    pub fn break_tree(&mut self, cause: String) {
+        self.break_tree.get_or_insert(cause);
         self.check_cut();
     }
 
     fn check_cut(&mut self) {
         if let Some(cause) = self
-            .cut
+            .break_tree
             .clone()
-            .filter(|_| self.fetches_out > 0 || self.fences.waits_for_others())
+            .filter(|_| self.unanswered_fetches > 0 || self.fences.waits_for_others())
         {
             self.fail(cause, ExitStatus::default(), Urgency::CutOff);
         }
@@ -257,7 +257,7 @@ impl Exchange {
 
     fn send(&mut self, neighbours: Vec<usize>, message: Message) {
         self.link();
-        if self.cut.is_none() && !neighbours.is_empty() {
+        if self.break_tree.is_none() && !neighbours.is_empty() {
             self.effects.push_back(Effect::Send(neighbours, message));
         }
     }

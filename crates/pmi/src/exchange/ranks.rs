@@ -9,7 +9,7 @@ use crate::Event;
 const ABORT_MESSAGE_LIMIT: usize = 1000;
 
 #[derive(Default)]
-pub struct Life {
+pub struct RankState {
     /// How many programs of the task have begun.
     programs: u32,
     is_within_program: bool,
@@ -19,14 +19,14 @@ pub struct Life {
 impl Exchange {
     /// Whether any rank here has ever used MPI.
     pub fn has_begun(&self) -> bool {
-        !self.lives.is_empty()
+        !self.rank_states.is_empty()
     }
 
     pub(super) fn begin(&mut self, rank: u32, asker: Asker) {
-        let life = self.lives.entry(rank).or_default();
-        life.programs = life.programs.saturating_add(1);
-        life.is_within_program = true;
-        life.uses_pmix |= matches!(asker, Asker::Pmix(_));
+        let state = self.rank_states.entry(rank).or_default();
+        state.programs = state.programs.saturating_add(1);
+        state.is_within_program = true;
+        state.uses_pmix |= matches!(asker, Asker::Pmix(_));
         self.link();
         let here = &self.world.hosts[self.host].ranks;
         let mut ended_here = self
@@ -40,9 +40,9 @@ impl Exchange {
     }
 
     pub(super) fn finalize(&mut self, rank: u32) {
-        self.lives
+        self.rank_states
             .entry(rank)
-            .and_modify(|life| life.is_within_program = false);
+            .and_modify(|state| state.is_within_program = false);
     }
 
     pub(super) fn abort(&mut self, rank: u32, code: i32, message: &str) {
@@ -65,8 +65,8 @@ impl Exchange {
 
     /// The task of a rank here has ended, and all that it said has been passed on.
     pub fn task_ended(&mut self, rank: u32, exit: ExitStatus) {
-        let life = self.lives.get_mut(&rank);
-        let has_died = life.is_some_and(|life| std::mem::take(&mut life.is_within_program));
+        let state = self.rank_states.get_mut(&rank);
+        let has_died = state.is_some_and(|state| std::mem::take(&mut state.is_within_program));
         if has_died && !exit.is_success() {
             self.fail_death(rank, exit, Urgency::Soon);
         }
@@ -74,7 +74,11 @@ impl Exchange {
             self.announce(Event::Death { rank, exit }, self.host);
         }
         self.note_end(rank, exit);
-        if self.lives.keys().any(|other| self.strands(rank, *other)) {
+        if self
+            .rank_states
+            .keys()
+            .any(|other| self.strands(rank, *other))
+        {
             self.fail_awaited(rank, Urgency::Soon);
         }
         self.ask_for_supply(rank);
@@ -94,9 +98,12 @@ impl Exchange {
     /// libpmix shows a fence only once all of this host's ranks have come, so one that waits for a rank that never
     /// connected has to be inferred.
     fn strands(&self, ended: u32, other: u32) -> bool {
-        let programs = self.lives.get(&ended).map_or(0, |life| life.programs);
-        self.lives.get(&other).is_some_and(|life| {
-            life.uses_pmix && life.is_within_program && life.programs > programs
+        let programs = self
+            .rank_states
+            .get(&ended)
+            .map_or(0, |state| state.programs);
+        self.rank_states.get(&other).is_some_and(|state| {
+            state.uses_pmix && state.is_within_program && state.programs > programs
         })
     }
 

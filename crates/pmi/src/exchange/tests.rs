@@ -263,7 +263,7 @@ fn a_rank_that_only_forgets_to_finalize_harms_nobody() {
 #[test]
 fn a_broken_tree_matters_only_to_a_rank_that_waits_for_another_host() {
     let mut step = Step::new(&["0-1", "2"]);
-    step.on(0, |exchange| exchange.cut("gone".into()));
+    step.on(0, |exchange| exchange.break_tree("gone".into()));
     (0..2).for_each(|rank| drop(step.call(rank, fence("0-1", true))));
     assert_eq!(step.failures, []);
     (0..2).for_each(|rank| drop(step.call(rank, fence("0-2", true))));

@@ -106,12 +106,12 @@ fn timeout_seconds(infos: &[Info]) -> Option<u32> {
 
 /// The supervisor can read this before the client goes on, and so before the client's task ends.
 extern "C" fn connected(client: &Proc, _: *const c_void, _: Done, _: Token) -> Status {
-    server().bridge.call(Call::Begin(client.rank));
+    server().exchange.call(Call::Begin(client.rank));
     abi::DONE_ALREADY
 }
 
 extern "C" fn finalized(client: &Proc, _: *const c_void, _: Done, _: Token) -> Status {
-    server().bridge.call(Call::Finalize(client.rank));
+    server().exchange.call(Call::Finalize(client.rank));
     abi::DONE_ALREADY
 }
 
@@ -127,7 +127,7 @@ unsafe extern "C" fn abort(
 ) -> Status {
     // SAFETY: libpmix passes a string or null.
     let message = unsafe { abi::text(message) }.to_string();
-    server().bridge.call(Call::Abort {
+    server().exchange.call(Call::Abort {
         rank: client.rank,
         code,
         message,
@@ -166,25 +166,27 @@ unsafe extern "C" fn fence(
             finish_with_data(
                 done,
                 token,
-                server.meet(&members, timeout).map(|()| Bytes::default()),
+                server
+                    .barrier_across_worlds(&members, timeout)
+                    .map(|()| Bytes::default()),
             );
         });
     }
     // The call is made here, so that fences reach the exchange in the order in which they were entered.
     let ranks = server().ranks_among(&members, &server().world);
-    let answer = server().bridge.call(Call::Fence {
+    let answer = server().exchange.call(Call::Fence {
         ranks,
         arrivals: None,
         collect: true,
         attachment: data,
     });
-    let patience = timeout.map_or(Duration::MAX, |seconds| Duration::from_secs(seconds.into()));
+    let timeout = timeout.map_or(Duration::MAX, |seconds| Duration::from_secs(seconds.into()));
     in_background(move |_| {
         finish_with_data(
             done,
             token,
             answer
-                .recv_timeout(patience)
+                .recv_timeout(timeout)
                 .or(Err(abi::TIMED_OUT))
                 .and_then(super::server::data),
         );
@@ -268,7 +270,7 @@ fn change_names(request: NameRequest, done: Done, token: Token) -> Status {
         finish(
             done,
             token,
-            status_of(server.bridge.ask_names(request)).map(drop),
+            status_of(server.exchange.ask_names(request)).map(drop),
         )
     })
 }
@@ -298,7 +300,7 @@ unsafe extern "C" fn look_up(
     };
     in_background(move |server| {
         let (reply, mut arena): (NameReply, _) =
-            (server.bridge.ask_names(request), Arena::default());
+            (server.exchange.ask_names(request), Arena::default());
         let published = |Name {
                              key,
                              value,
@@ -333,7 +335,7 @@ extern "C" fn spawn(
     _: Done,
     _: Token,
 ) -> Status {
-    server().bridge.call(Call::Spawn(client.rank));
+    server().exchange.call(Call::Spawn(client.rank));
     abi::NOT_SUPPORTED
 }
 
@@ -356,7 +358,9 @@ unsafe extern "C" fn connect(
         members.iter().map(Proc::member).collect(),
         timeout_seconds(infos),
     );
-    in_background(move |server| finish(done, token, server.meet(&members, timeout)))
+    in_background(move |server| {
+        finish(done, token, server.barrier_across_worlds(&members, timeout))
+    })
 }
 
 use connect as disconnect;
@@ -390,7 +394,7 @@ unsafe extern "C" fn notify(
                 server.library.typed(&info.value).ok()?,
             ))
         });
-        server.bridge.call(Call::Notify(Event::Raised {
+        server.exchange.call(Call::Notify(Event::Raised {
             rank,
             code,
             details: details.collect(),
@@ -413,7 +417,7 @@ unsafe extern "C" fn log(
         .iter()
         .filter_map(|info| info.value.as_text())
     {
-        server().bridge.call(Call::Log(text.to_string()));
+        server().exchange.call(Call::Log(text.to_string()));
     }
     in_background(move |_| finish(done, token, Ok(())));
 }

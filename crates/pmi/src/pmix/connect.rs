@@ -16,7 +16,7 @@ use super::namespace;
 use super::server::{Server, status_of};
 
 /// libpmix answers at once for a rank that has committed, and never for one that has not.
-pub const COMMIT_PATIENCE: Duration = Duration::from_millis(500);
+pub const COMMIT_TIMEOUT: Duration = Duration::from_millis(500);
 
 fn world_key(world: &str) -> Bytes {
     format!("pmix.world/{world}").into()
@@ -38,7 +38,7 @@ impl Server {
             publisher,
             lifetime,
         };
-        status_of(self.bridge.ask_names(NameRequest::Publish {
+        status_of(self.exchange.ask_names(NameRequest::Publish {
             names: vec![name],
             replace: true,
         }))
@@ -51,7 +51,7 @@ impl Server {
         wanted: u32,
         timeout_seconds: Option<u32>,
     ) -> Result<Bytes, Status> {
-        let mut names = status_of(self.bridge.ask_names(NameRequest::Lookup {
+        let mut names = status_of(self.exchange.ask_names(NameRequest::Lookup {
             keys,
             wanted,
             timeout_seconds,
@@ -62,7 +62,11 @@ impl Server {
     }
 
     /// Another step's world, which libpmix then knows too.
-    fn acquaint(&self, name: &str, timeout_seconds: Option<u32>) -> Result<World, Status> {
+    fn register_other_world(
+        &self,
+        name: &str,
+        timeout_seconds: Option<u32>,
+    ) -> Result<World, Status> {
         if let Some(world) = lock(&self.other_worlds).get(name) {
             return Ok(world.clone());
         }
@@ -91,7 +95,11 @@ impl Server {
         self.learn(vec![committed_key(member)], 0, None)
     }
 
-    pub fn meet(&self, members: &[Member], timeout_seconds: Option<u32>) -> Result<(), Status> {
+    pub fn barrier_across_worlds(
+        &self,
+        members: &[Member],
+        timeout_seconds: Option<u32>,
+    ) -> Result<(), Status> {
         self.share(
             world_key(&self.world.name),
             frame::to_bytes(&self.world),
@@ -104,7 +112,7 @@ impl Server {
             .iter()
             .map(|rank| (rank, self.library.committed(&self.member(rank))))
             .collect();
-        let give_up_at = std::time::Instant::now() + COMMIT_PATIENCE;
+        let give_up_at = std::time::Instant::now() + COMMIT_TIMEOUT;
         for (rank, committed) in asked {
             if let Ok(data) = committed
                 .recv_timeout(give_up_at.saturating_duration_since(std::time::Instant::now()))
@@ -121,7 +129,7 @@ impl Server {
             let world = if name == self.world.name {
                 self.world.clone()
             } else {
-                self.acquaint(name, timeout_seconds)?
+                self.register_other_world(name, timeout_seconds)?
             };
             let ranks = self.ranks_among(members, &world);
             let involved = (0..)
@@ -131,7 +139,7 @@ impl Server {
             parties.push((name, ranks));
         }
         let signature = u128::from_be_bytes(digest_of(&frame::to_bytes(&parties)).0);
-        let number = *lock(&self.meetings)
+        let number = *lock(&self.barrier_counts)
             .entry(signature)
             .and_modify(|count| *count += 1)
             .or_default();

@@ -10,7 +10,7 @@ use slalom_protocol::{NameReply, NameRequest, frame};
 use super::FromServer;
 use crate::{Answer, Call};
 
-pub struct Bridge {
+pub struct ExchangeClient {
     /// With the number of the last call.
     socket: Mutex<(UnixStream, u64)>,
     waiting: Mutex<HashMap<u64, Sender<Answer>>>,
@@ -22,7 +22,7 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
         .unwrap_or_else(|poisoned| poisoned.into_inner())
 }
 
-impl Bridge {
+impl ExchangeClient {
     pub fn new(socket: UnixStream) -> Self {
         Self {
             socket: Mutex::new((socket, 0)),

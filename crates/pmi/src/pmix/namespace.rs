@@ -8,7 +8,7 @@ use slalom_protocol::step::World;
 use super::abi::Datum;
 use super::host_names;
 
-pub type Facts = Vec<(&'static str, Datum)>;
+pub type InfoList = Vec<(&'static str, Datum)>;
 
 pub fn text(text: impl Into<Bytes>) -> Datum {
     Datum::Text(text.into())
@@ -27,7 +27,7 @@ fn first(ranks: &IndexSet) -> Datum {
 }
 
 /// What every server says of it. `own` has more to say of some ranks.
-pub fn of_world(world: &World, mut own: HashMap<u32, Facts>) -> Facts {
+pub fn of_world(world: &World, mut own: HashMap<u32, InfoList>) -> InfoList {
     let names = host_names(world);
     let ranks: Vec<String> = world.hosts.iter().map(|host| listed(&host.ranks)).collect();
     let mut facts = vec![
@@ -81,7 +81,7 @@ pub fn of_world(world: &World, mut own: HashMap<u32, Facts>) -> Facts {
     facts
 }
 
-pub fn of_host(ranks: &IndexSet, folder: &Bytes) -> Facts {
+pub fn of_host(ranks: &IndexSet, folder: &Bytes) -> InfoList {
     vec![
         ("pmix.local.size", Datum::U32(ranks.len())),
         ("pmix.node.size", Datum::U32(ranks.len())),

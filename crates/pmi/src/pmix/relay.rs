@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 const OPENING_LIMIT_BYTES: usize = 4096;
-const OPENING_PATIENCE: Duration = Duration::from_secs(30);
+const OPENING_TIMEOUT: Duration = Duration::from_secs(30);
 /// After running out of descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
@@ -34,7 +34,7 @@ fn serve(
     target: &impl Fn() -> Option<SocketAddr>,
 ) -> io::Result<()> {
     let (mut opening, mut length) = ([0; OPENING_LIMIT_BYTES], 0);
-    task.set_read_timeout(Some(OPENING_PATIENCE))?;
+    task.set_read_timeout(Some(OPENING_TIMEOUT))?;
     while !opening[..length]
         .windows(world.len())
         .any(|window| window == world.as_bytes())

@@ -22,8 +22,8 @@ use slalom_protocol::{Member, Name, NameReply, frame};
 use slalom_transport::quota;
 
 use super::abi::{self, Arena, Datum, Info, Status};
-use super::connect::COMMIT_PATIENCE;
-use super::exchange_client::Bridge;
+use super::connect::COMMIT_TIMEOUT;
+use super::exchange_client::ExchangeClient;
 use super::library::Library;
 use super::namespace::{self, text};
 use super::{Setup, ToServer, host_names, relay, server_name};
@@ -33,12 +33,12 @@ const SYSTEM_LIBRARY: &str = "libpmix.so.2";
 
 pub struct Server {
     pub library: Library,
-    pub bridge: Arc<Bridge>,
+    pub exchange: Arc<ExchangeClient>,
     pub world: World,
     pub host: usize,
     pub other_worlds: Mutex<HashMap<String, World>>,
     /// How often each set of ranks has met before.
-    pub meetings: Mutex<HashMap<u128, u64>>,
+    pub barrier_counts: Mutex<HashMap<u128, u64>>,
 }
 
 /// libpmix gives its callbacks no argument of ours.
@@ -66,11 +66,11 @@ pub fn serve() -> io::Result<()> {
     quota::allow_all_descriptors();
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let listener = TcpListener::from(io::stdout().as_fd().try_clone_to_owned()?);
-    let (mut input, bridge) = (
+    let (mut input, exchange) = (
         BufReader::new(socket.try_clone()?),
-        Arc::new(Bridge::new(socket)),
+        Arc::new(ExchangeClient::new(socket)),
     );
-    let (setup, shared): (Setup, _) = (frame::read(&mut input, frame::NO_LIMIT)?, bridge.clone());
+    let (setup, shared): (Setup, _) = (frame::read(&mut input, frame::NO_LIMIT)?, exchange.clone());
     let world = setup.world.name.clone();
     let address = move || {
         *ADDRESS.get_or_init(|| {
@@ -88,7 +88,7 @@ pub fn serve() -> io::Result<()> {
     })?;
     while let Ok(message) = frame::read(&mut input, frame::NO_LIMIT) {
         match message {
-            ToServer::Answer(number, answer) => bridge.deliver(number, answer),
+            ToServer::Answer(number, answer) => exchange.deliver(number, answer),
             ToServer::Supply { rank, has_ended } => {
                 drop(Builder::new().spawn(move || started().supply(rank, has_ended))?)
             }
@@ -100,7 +100,7 @@ pub fn serve() -> io::Result<()> {
 }
 
 /// An error is the cause for which the step fails.
-fn start(setup: &Setup, bridge: &Arc<Bridge>) -> Result<SocketAddr, String> {
+fn start(setup: &Setup, exchange: &Arc<ExchangeClient>) -> Result<SocketAddr, String> {
     let (world, host, node) = (
         setup.world.clone(),
         setup.host,
@@ -112,14 +112,14 @@ fn start(setup: &Setup, bridge: &Arc<Bridge>) -> Result<SocketAddr, String> {
              install it (libpmix2 on Debian), or give its path as PmixLibrary in slalom.conf"
         )
     })?;
-    let (bridge, (other_worlds, meetings)) = (bridge.clone(), Default::default());
+    let (exchange, (other_worlds, barrier_counts)) = (exchange.clone(), Default::default());
     let server = SERVER.get_or_init(|| Server {
         library,
-        bridge,
+        exchange,
         world,
         host,
         other_worlds,
-        meetings,
+        barrier_counts,
     });
     server.start(setup).map_err(|status| {
         format!("the PMIx server on {node} could not start: libpmix gave error {status}")
@@ -262,24 +262,24 @@ impl Server {
     }
 
     fn supply(&self, rank: u32, has_ended: bool) {
-        let patience = if has_ended {
-            COMMIT_PATIENCE
+        let timeout = if has_ended {
+            COMMIT_TIMEOUT
         } else {
             Duration::MAX
         };
         let committed = self
             .library
             .committed(&self.member(rank))
-            .recv_timeout(patience)
+            .recv_timeout(timeout)
             .ok();
-        self.bridge.call(Call::Supply { rank, committed });
+        self.exchange.call(Call::Supply { rank, committed });
     }
 
     pub fn committed_elsewhere(&self, owner: &Member) -> Result<Bytes, Status> {
         if owner.world != self.world.name {
             return self.committed_in_other_world(owner);
         }
-        self.bridge
+        self.exchange
             .call(Call::GetCommitted(owner.rank))
             .recv()
             .or(Err(abi::UNREACHABLE))

@@ -21,9 +21,9 @@ const MESSAGE_LIMIT_BYTES: usize = 16 << 10;
 const MAPPING_KEY: &[u8] = b"PMI_process_mapping";
 
 pub struct Session {
-    seat: Seat,
+    client: Client,
     /// The host whose port was called, until the caller has said which rank it is.
-    stranger_on: Option<usize>,
+    unidentified_on: Option<usize>,
     is_within_program: bool,
     input: Vec<u8>,
     taken: usize,
@@ -33,7 +33,7 @@ pub struct Session {
     pub output: Vec<u8>,
 }
 
-struct Seat {
+struct Client {
     world: Rc<World>,
     rank: u32,
     /// Put before each key. The only task of a step may run several programs at once, each a world of its own.
@@ -53,7 +53,7 @@ struct Request {
 }
 
 /// How a request comes by its answer.
-enum Course {
+enum Dispatch {
     Ask(Call),
     Known(Answer),
 }
@@ -63,8 +63,8 @@ type Parsed = Result<Option<(Request, usize)>, String>;
 
 impl Session {
     pub fn new(world: Rc<World>, rank: u32) -> Self {
-        let (seat, (input, output)) = (
-            Seat {
+        let (client, (input, output)) = (
+            Client {
                 world,
                 rank,
                 key_prefix: Vec::new(),
@@ -72,8 +72,8 @@ impl Session {
             Default::default(),
         );
         Self {
-            seat,
-            stranger_on: None,
+            client,
+            unidentified_on: None,
             is_within_program: false,
             input,
             taken: 0,
@@ -90,12 +90,12 @@ impl Session {
             Vec::new()
         };
         let mut session = Self::new(world, 0);
-        (session.stranger_on, session.seat.key_prefix) = (Some(host), key_prefix);
+        (session.unidentified_on, session.client.key_prefix) = (Some(host), key_prefix);
         session
     }
 
     pub fn rank(&self) -> Option<u32> {
-        self.stranger_on.is_none().then_some(self.seat.rank)
+        self.unidentified_on.is_none().then_some(self.client.rank)
     }
 
     /// Between a program's init and its finalize.
@@ -117,9 +117,9 @@ impl Session {
     /// It must be answered before there is another. An error is the cause for which the step fails.
     pub fn next_call(&mut self) -> Result<Option<Call>, String> {
         self.advance().map_err(|problem| {
-            let sender = match self.stranger_on {
-                Some(host) => format!("a task on {}", self.seat.world.hosts[host].node),
-                None => self.seat.world.describe(self.seat.rank),
+            let sender = match self.unidentified_on {
+                Some(host) => format!("a task on {}", self.client.world.hosts[host].node),
+                None => self.client.world.describe(self.client.rank),
             };
             format!("{sender} sent a PMI message that {problem}")
         })
@@ -127,7 +127,7 @@ impl Session {
 
     /// A caller gives its `PMI_ID` first, or right after it has asked for PMI-2.
     fn identify(&mut self, request: &Request) -> Result<(), String> {
-        let Some(host) = self.stranger_on else {
+        let Some(host) = self.unidentified_on else {
             return Ok(());
         };
         let rank = match request.command() {
@@ -136,8 +136,8 @@ impl Session {
             b"fullinit" => request.number("srcid").or(request.number("pmirank")),
             _ => None,
         };
-        let rank = rank.filter(|rank| self.seat.world.host_of(*rank) == Some(host));
-        (self.seat.rank, self.stranger_on) = (
+        let rank = rank.filter(|rank| self.client.world.host_of(*rank) == Some(host));
+        (self.client.rank, self.unidentified_on) = (
             rank.ok_or("does not give the PMI_ID of a task there")?,
             None,
         );
@@ -160,21 +160,21 @@ impl Session {
             };
             self.taken += length;
             self.identify(&request)?;
-            let course = if is_second {
-                pmi2::course(&request, &self.seat)
+            let dispatch = if is_second {
+                pmi2::dispatch(&request, &self.client)
             } else {
-                pmi1::course(&request, &self.seat)
+                pmi1::dispatch(&request, &self.client)
             };
-            let course = course?;
+            let dispatch = dispatch?;
             self.pending = Some(request);
-            match course {
-                Course::Ask(call) => {
+            match dispatch {
+                Dispatch::Ask(call) => {
                     if let Call::Begin(_) | Call::Finalize(_) = call {
                         self.is_within_program = matches!(call, Call::Begin(_));
                     }
                     return Ok(Some(call));
                 }
-                Course::Known(answer) => self.answer(answer),
+                Dispatch::Known(answer) => self.answer(answer),
             }
         }
         Ok(None)
@@ -186,8 +186,8 @@ impl Session {
         };
         let outcome = outcome(answer);
         self.output.extend(match request.version {
-            Version::One => pmi1::reply(&request, &self.seat, outcome),
-            Version::Two => pmi2::reply(&request, &self.seat, outcome),
+            Version::One => pmi1::reply(&request, &self.client, outcome),
+            Version::Two => pmi2::reply(&request, &self.client, outcome),
         });
     }
 }
@@ -266,35 +266,35 @@ impl Request {
 }
 
 /// The calls that both versions make.
-impl Seat {
+impl Client {
     fn own(&self, key: Bytes) -> Bytes {
         Bytes([&self.key_prefix, &key[..]].concat())
     }
 
-    fn put(&self, scope: Scope, key: Bytes, value: Bytes) -> Course {
+    fn put(&self, scope: Scope, key: Bytes, value: Bytes) -> Dispatch {
         match key.len() <= KEY_LIMIT_BYTES && value.len() <= VALUE_LIMIT_BYTES {
-            true => Course::Ask(Call::Put {
+            true => Dispatch::Ask(Call::Put {
                 scope,
                 key: self.own(key),
                 value,
             }),
-            false => Course::Known(Answer::OverLimit),
+            false => Dispatch::Known(Answer::OverLimit),
         }
     }
 
-    fn get(&self, key: Bytes, owner: Option<u32>) -> Course {
+    fn get(&self, key: Bytes, owner: Option<u32>) -> Dispatch {
         match &key[..] {
-            MAPPING_KEY => Course::Known(Answer::Value(self.world.process_mapping().into())),
-            _ => Course::Ask(Call::Get {
+            MAPPING_KEY => Dispatch::Known(Answer::Value(self.world.process_mapping().into())),
+            _ => Dispatch::Ask(Call::Get {
                 key: self.own(key),
                 owner,
             }),
         }
     }
 
-    fn fence(&self) -> Course {
+    fn fence(&self) -> Dispatch {
         let ranks = IndexSet::below(self.world.size());
-        Course::Ask(Call::Fence {
+        Dispatch::Ask(Call::Fence {
             ranks,
             arrivals: Some(1),
             collect: true,
@@ -302,9 +302,9 @@ impl Seat {
         })
     }
 
-    fn abort(&self, code: Option<i32>, message: Option<&[u8]>) -> Course {
+    fn abort(&self, code: Option<i32>, message: Option<&[u8]>) -> Dispatch {
         let message = String::from_utf8_lossy(message.unwrap_or_default()).into_owned();
-        Course::Ask(Call::Abort {
+        Dispatch::Ask(Call::Abort {
             rank: self.rank,
             code: code.unwrap_or(1),
             message,
@@ -318,9 +318,9 @@ impl Seat {
         }
     }
 
-    fn publish(&self, key: Bytes, port: Bytes) -> Course {
+    fn publish(&self, key: Bytes, port: Bytes) -> Dispatch {
         if key.len().max(port.len()) > VALUE_LIMIT_BYTES {
-            return Course::Known(Answer::OverLimit);
+            return Dispatch::Known(Answer::OverLimit);
         }
         let name = Name {
             key,
@@ -328,22 +328,22 @@ impl Seat {
             publisher: self.member(),
             lifetime: Lifetime::Job,
         };
-        Course::Ask(Call::Names(NameRequest::Publish {
+        Dispatch::Ask(Call::Names(NameRequest::Publish {
             names: vec![name],
             replace: false,
         }))
     }
 
-    fn look_up(&self, key: Bytes) -> Course {
-        Course::Ask(Call::Names(NameRequest::Lookup {
+    fn look_up(&self, key: Bytes) -> Dispatch {
+        Dispatch::Ask(Call::Names(NameRequest::Lookup {
             keys: vec![key],
             wanted: 0,
             timeout_seconds: None,
         }))
     }
 
-    fn unpublish(&self, key: Bytes) -> Course {
-        Course::Ask(Call::Names(NameRequest::Unpublish {
+    fn unpublish(&self, key: Bytes) -> Dispatch {
+        Dispatch::Ask(Call::Names(NameRequest::Unpublish {
             keys: vec![key],
             by: self.member(),
         }))

@@ -2,7 +2,7 @@
 //! of its line. A spawn alone has a line for each field, from `mcmd=spawn` to `endcmd`.
 
 use super::{
-    Course, KEY_LIMIT_BYTES, MESSAGE_LIMIT_BYTES, Outcome, Parsed, Request, Seat,
+    Client, Dispatch, KEY_LIMIT_BYTES, MESSAGE_LIMIT_BYTES, Outcome, Parsed, Request,
     VALUE_LIMIT_BYTES, Version, quoted, split_field, too_long,
 };
 use crate::{Answer, Call, Scope};
@@ -55,40 +55,42 @@ fn is_last_spawn(request: &Request) -> bool {
     request.get("spawnssofar") == request.get("totspawns")
 }
 
-pub fn course(request: &Request, seat: &Seat) -> Result<Course, String> {
+pub fn dispatch(request: &Request, client: &Client) -> Result<Dispatch, String> {
     Ok(match request.command() {
-        b"init" if request.number("pmi_version") == Some(1) => Course::Ask(Call::Begin(seat.rank)),
-        b"init" if request.number("pmi_version") == Some(2) => Course::Known(Answer::Done),
-        b"init" => Course::Known(Answer::Unsupported),
-        b"initack" | b"get_maxes" | b"get_appnum" | b"get_my_kvsname" | b"get_universe_size" => {
-            Course::Known(Answer::Done)
+        b"init" if request.number("pmi_version") == Some(1) => {
+            Dispatch::Ask(Call::Begin(client.rank))
         }
-        b"put" => seat.put(
+        b"init" if request.number("pmi_version") == Some(2) => Dispatch::Known(Answer::Done),
+        b"init" => Dispatch::Known(Answer::Unsupported),
+        b"initack" | b"get_maxes" | b"get_appnum" | b"get_my_kvsname" | b"get_universe_size" => {
+            Dispatch::Known(Answer::Done)
+        }
+        b"put" => client.put(
             Scope::World,
             request.require("key")?,
             request.require("value")?,
         ),
-        b"get" => seat.get(request.require("key")?, None),
-        b"barrier_in" => seat.fence(),
-        b"publish_name" => seat.publish(request.require("service")?, request.require("port")?),
-        b"lookup_name" => seat.look_up(request.require("service")?),
-        b"unpublish_name" => seat.unpublish(request.require("service")?),
-        b"spawn" if is_last_spawn(request) => Course::Ask(Call::Spawn(seat.rank)),
-        b"spawn" => Course::Known(Answer::Done),
-        b"abort" => seat.abort(
+        b"get" => client.get(request.require("key")?, None),
+        b"barrier_in" => client.fence(),
+        b"publish_name" => client.publish(request.require("service")?, request.require("port")?),
+        b"lookup_name" => client.look_up(request.require("service")?),
+        b"unpublish_name" => client.unpublish(request.require("service")?),
+        b"spawn" if is_last_spawn(request) => Dispatch::Ask(Call::Spawn(client.rank)),
+        b"spawn" => Dispatch::Known(Answer::Done),
+        b"abort" => client.abort(
             request.number("exitcode"),
             request.get("message").or(request.get("error_msg")),
         ),
-        b"finalize" => Course::Ask(Call::Finalize(seat.rank)),
+        b"finalize" => Dispatch::Ask(Call::Finalize(client.rank)),
         _ => return Err(request.unknown()),
     })
 }
 
-pub fn reply(request: &Request, seat: &Seat, outcome: Outcome) -> Vec<u8> {
-    let world = &seat.world;
+pub fn reply(request: &Request, client: &Client, outcome: Outcome) -> Vec<u8> {
+    let world = &client.world;
     let (name, tail, holds_value) = match request.command() {
         b"initack" => {
-            let (size, rank) = (world.size(), seat.rank);
+            let (size, rank) = (world.size(), client.rank);
             return format!(
                 "cmd=initack\ncmd=set size={size}\ncmd=set rank={rank}\ncmd=set debug=0\n"
             )
@@ -114,7 +116,7 @@ pub fn reply(request: &Request, seat: &Seat, outcome: Outcome) -> Vec<u8> {
         }
         b"get_appnum" => (
             "appnum",
-            format!(" appnum={}", world.application_of(seat.rank)),
+            format!(" appnum={}", world.application_of(client.rank)),
             false,
         ),
         b"get_my_kvsname" => ("my_kvsname", format!(" kvsname={}", world.name), false),

@@ -4,8 +4,8 @@
 use slalom_model::Bytes;
 
 use super::{
-    Course, MAPPING_KEY, MESSAGE_LIMIT_BYTES, NOT_FOUND, Outcome, Parsed, Request, Seat, Version,
-    quoted, split_field, too_long,
+    Client, Dispatch, MAPPING_KEY, MESSAGE_LIMIT_BYTES, NOT_FOUND, Outcome, Parsed, Request,
+    Version, quoted, split_field, too_long,
 };
 use crate::{Answer, Call, Scope};
 
@@ -47,42 +47,44 @@ pub fn parse(input: &[u8]) -> Parsed {
     )))
 }
 
-pub fn course(request: &Request, seat: &Seat) -> Result<Course, String> {
+pub fn dispatch(request: &Request, client: &Client) -> Result<Dispatch, String> {
     let key = || request.require("key");
     Ok(match request.command() {
-        b"fullinit" => Course::Ask(Call::Begin(seat.rank)),
-        b"job-getid" => Course::Known(Answer::Done),
-        b"kvs-put" => seat.put(Scope::World, key()?, request.require("value")?),
-        b"kvs-get" => seat.get(key()?, request.number("srcid")),
-        b"kvs-fence" => seat.fence(),
-        b"info-putnodeattr" => seat.put(Scope::Host, key()?, request.require("value")?),
+        b"fullinit" => Dispatch::Ask(Call::Begin(client.rank)),
+        b"job-getid" => Dispatch::Known(Answer::Done),
+        b"kvs-put" => client.put(Scope::World, key()?, request.require("value")?),
+        b"kvs-get" => client.get(key()?, request.number("srcid")),
+        b"kvs-fence" => client.fence(),
+        b"info-putnodeattr" => client.put(Scope::Host, key()?, request.require("value")?),
         b"info-getnodeattr" => {
             let wait = request
                 .get("wait")
                 .is_some_and(|wait| wait.eq_ignore_ascii_case(b"true"));
-            Course::Ask(Call::GetOnHost {
-                key: seat.own(key()?),
+            Dispatch::Ask(Call::GetOnHost {
+                key: client.own(key()?),
                 wait,
             })
         }
         b"info-getjobattr" => match &key()?[..] {
-            MAPPING_KEY => seat.get(key()?, None),
-            b"universeSize" => Course::Known(Answer::Value(seat.world.size().to_string().into())),
-            _ => Course::Known(Answer::Missing),
+            MAPPING_KEY => client.get(key()?, None),
+            b"universeSize" => {
+                Dispatch::Known(Answer::Value(client.world.size().to_string().into()))
+            }
+            _ => Dispatch::Known(Answer::Missing),
         },
-        b"name-publish" => seat.publish(request.require("name")?, request.require("port")?),
-        b"name-lookup" => seat.look_up(request.require("name")?),
-        b"name-unpublish" => seat.unpublish(request.require("name")?),
-        b"spawn" => Course::Ask(Call::Spawn(seat.rank)),
-        b"job-connect" | b"job-disconnect" | b"ring" => Course::Known(Answer::Unsupported),
-        b"abort" => seat.abort(request.number("exitcode"), request.get("msg")),
-        b"finalize" => Course::Ask(Call::Finalize(seat.rank)),
+        b"name-publish" => client.publish(request.require("name")?, request.require("port")?),
+        b"name-lookup" => client.look_up(request.require("name")?),
+        b"name-unpublish" => client.unpublish(request.require("name")?),
+        b"spawn" => Dispatch::Ask(Call::Spawn(client.rank)),
+        b"job-connect" | b"job-disconnect" | b"ring" => Dispatch::Known(Answer::Unsupported),
+        b"abort" => client.abort(request.number("exitcode"), request.get("msg")),
+        b"finalize" => Dispatch::Ask(Call::Finalize(client.rank)),
         _ => return Err(request.unknown()),
     })
 }
 
-pub fn reply(request: &Request, seat: &Seat, outcome: Outcome) -> Vec<u8> {
-    let (command, world) = (request.command(), &seat.world);
+pub fn reply(request: &Request, client: &Client, outcome: Outcome) -> Vec<u8> {
+    let (command, world) = (request.command(), &client.world);
     let text = |value: &dyn ToString| Bytes::from(value.to_string());
     let is_get = matches!(
         command,
@@ -108,9 +110,9 @@ pub fn reply(request: &Request, seat: &Seat, outcome: Outcome) -> Vec<u8> {
         (b"fullinit", _) => fields.extend([
             ("pmi-version", text(&2)),
             ("pmi-subversion", text(&0)),
-            ("rank", text(&seat.rank)),
+            ("rank", text(&client.rank)),
             ("size", text(&world.size())),
-            ("appnum", text(&world.application_of(seat.rank))),
+            ("appnum", text(&world.application_of(client.rank))),
             ("debugged", "FALSE".into()),
             ("pmiverbose", "FALSE".into()),
         ]),

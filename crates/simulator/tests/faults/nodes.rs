@@ -7,7 +7,7 @@ use slalom_model::{
     ExitStatus, Hardware, Megabytes, NodeReport, NodeSpec, Order, StepEnd, StepId, StepKey,
     Timestamp, Trouble, Usage,
 };
-use slalom_node::step_table::{Allegiance, Duty, Roster};
+use slalom_node::step_table::{Action, NewestEpoch, StepTable};
 use slalom_protocol::{FromAgent, Launch, ToAgent};
 
 use crate::network::{End, Message, Peer};
@@ -22,8 +22,8 @@ pub struct Process {
 
 struct Agent {
     /// The handle says whether the step has been told to end, which may be before its process exists.
-    roster: Roster<Cell<bool>>,
-    allegiance: Allegiance,
+    step_table: StepTable<Cell<bool>>,
+    newest_epoch: NewestEpoch,
     link: Option<usize>,
     pause: i64,
     started_at: Timestamp,
@@ -77,17 +77,17 @@ impl World {
         if host.agent.is_some() || host.is_scrapped {
             return;
         }
-        let (mut roster, mut lost) = (Roster::default(), Vec::new());
+        let (mut step_table, mut lost) = (StepTable::default(), Vec::new());
         for (step, end) in &host.spool {
             match end {
-                Some(end) => roster.note_ended(*step, end.clone()),
-                None => roster.note_running(*step, Cell::default()),
+                Some(end) => step_table.note_ended(*step, end.clone()),
+                None => step_table.note_running(*step, Cell::default()),
             }
             lost.extend((end.is_none() && !host.processes.contains_key(step)).then_some(*step));
         }
         host.agent = Some(Agent {
-            roster,
-            allegiance: Allegiance::default(),
+            step_table,
+            newest_epoch: NewestEpoch::default(),
             link: None,
             pause: 50,
             started_at,
@@ -160,7 +160,7 @@ impl World {
             return self.agent_hears(node, Message::Closed);
         };
         let agent = self.agent(node);
-        let ((running, ended), started_at) = (agent.roster.report(), agent.started_at);
+        let ((running, ended), started_at) = (agent.step_table.report(), agent.started_at);
         agent.link = Some(link);
         let controller = self.links[link].controller;
         self.note(format_args!(
@@ -201,7 +201,7 @@ impl World {
         let agent = self.agent(node);
         match message {
             Message::ToAgent(ToAgent::Welcome { epoch }) => {
-                match (agent.allegiance.admit(epoch), agent.link) {
+                match (agent.newest_epoch.admit(epoch), agent.link) {
                     (Err(_), Some(link)) => self.hang_up(link, End::Peer),
                     _ => {
                         agent.pause = 50;
@@ -224,27 +224,27 @@ impl World {
 
     fn obey(&mut self, node: usize, order: &Order, launch: Option<Box<Launch>>) {
         let now = self.clock(self.nodes[node].skew);
-        let roster = &mut self.agent(node).roster;
-        match (roster.consider(order, now), order, launch) {
-            (Some((step, Duty::Start)), _, Some(launch)) => {
-                roster.note_running(step, Cell::default());
+        let step_table = &mut self.agent(node).step_table;
+        match (step_table.consider(order, now), order, launch) {
+            (Some((step, Action::Start)), _, Some(launch)) => {
+                step_table.note_running(step, Cell::default());
                 self.agent_will(node, 200, move |world| world.spawn(node, launch));
             }
-            (Some((step, Duty::PassOn(handle))), Order::End { .. }, _) => {
+            (Some((step, Action::PassOn(handle))), Order::End { .. }, _) => {
                 handle.set(true);
                 self.terminate(node, step);
             }
-            (Some((step, Duty::PassOn(_))), Order::Suspend { suspended, .. }, _) => {
+            (Some((step, Action::PassOn(_))), Order::Suspend { suspended, .. }, _) => {
                 if *suspended {
                     self.nodes[node].suspended.insert(step);
                 } else {
                     self.nodes[node].suspended.remove(&step);
                 }
             }
-            (Some((step, Duty::Report(end))), ..) => {
+            (Some((step, Action::Report(end))), ..) => {
                 self.say(node, FromAgent::StepEnded { step, end: *end })
             }
-            (Some((step, Duty::DeleteRecord)), ..) => drop(self.nodes[node].spool.remove(&step)),
+            (Some((step, Action::DeleteRecord)), ..) => drop(self.nodes[node].spool.remove(&step)),
             _ => {}
         }
     }
@@ -296,7 +296,12 @@ impl World {
                 boots,
             },
         );
-        if self.agent(node).roster.handle(step).is_some_and(Cell::get) {
+        if self
+            .agent(node)
+            .step_table
+            .handle(step)
+            .is_some_and(Cell::get)
+        {
             self.terminate(node, step);
         }
     }
@@ -361,7 +366,7 @@ impl World {
         self.nodes[node]
             .agent
             .iter_mut()
-            .for_each(|agent| agent.roster.note_ended(step, end.clone()));
+            .for_each(|agent| agent.step_table.note_ended(step, end.clone()));
         self.say(
             node,
             FromAgent::StepEnded {

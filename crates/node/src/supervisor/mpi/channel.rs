@@ -14,7 +14,7 @@ use super::Ready;
 const READS_LIMIT: usize = 64;
 
 #[derive(Default)]
-pub struct Channel {
+pub struct FrameChannel {
     pub socket: Option<StepSocket>,
     pub inbox: Inbox,
     pub outbox: VecDeque<Rc<[u8]>>,
@@ -22,7 +22,7 @@ pub struct Channel {
     written: usize,
 }
 
-impl Channel {
+impl FrameChannel {
     pub fn over(socket: impl Into<OwnedFd>) -> Self {
         Self::on(StepSocket::plain(socket.into()))
     }

@@ -18,22 +18,22 @@ use slalom_protocol::step::{Greeting, Party, Rendezvous, Secret};
 use slalom_transport::step::{Acceptor, StepSocket};
 
 use super::Ready;
-use super::channel::Channel;
+use super::channel::FrameChannel;
 use crate::supervisor::srun_link::dial;
 
 /// Connections that have not said who they are. One more takes the place of the oldest.
 const STRANGERS_LIMIT: usize = 32;
 const FRAME_LIMIT_BYTES: u32 = 1 << 30;
 
-pub struct Links {
+pub struct TreeLinks {
     host: usize,
     secret: Secret,
     /// Until every child has come.
     listener: Option<Listener>,
-    strangers: VecDeque<Channel>,
+    strangers: VecDeque<FrameChannel>,
     /// The parent, until it has proved itself.
-    called: Option<Channel>,
-    neighbours: BTreeMap<usize, Channel>,
+    called: Option<FrameChannel>,
+    neighbours: BTreeMap<usize, FrameChannel>,
 }
 
 enum Listener {
@@ -103,7 +103,7 @@ impl Listener {
     }
 }
 
-impl Links {
+impl TreeLinks {
     pub fn open(
         world: &World,
         host: usize,
@@ -115,7 +115,7 @@ impl Links {
         let neighbours = world
             .children(host)
             .chain(World::parent(host))
-            .map(|other| (other, Channel::default()));
+            .map(|other| (other, FrameChannel::default()));
         let listener = Some(listener).filter(|_| !world.children(host).is_empty());
         let (neighbours, strangers) = (neighbours.collect(), VecDeque::new());
         Ok((
@@ -143,11 +143,11 @@ impl Links {
         .into()
     }
 
-    pub fn call_parent(&mut self, address: &Rendezvous, patience: Duration) -> io::Result<()> {
+    pub fn call_parent(&mut self, address: &Rendezvous, timeout: Duration) -> io::Result<()> {
         let Some(parent) = World::parent(self.host) else {
             return Ok(());
         };
-        let mut channel = Channel::on(dial(address, &self.secret, patience)?);
+        let mut channel = FrameChannel::on(dial(address, &self.secret, timeout)?);
         channel.outbox.push_back(self.greeting(parent));
         self.called = Some(channel);
         Ok(())
@@ -167,7 +167,7 @@ impl Links {
             .values_mut()
             .chain(&mut self.strangers)
             .chain(&mut self.called)
-            .for_each(Channel::flush);
+            .for_each(FrameChannel::flush);
     }
 
     pub fn interests(&self) -> impl Iterator<Item = (BorrowedFd<'_>, PollFlags)> {
@@ -180,7 +180,7 @@ impl Links {
                 .values()
                 .chain(&self.strangers)
                 .chain(&self.called)
-                .filter_map(Channel::interest),
+                .filter_map(FrameChannel::interest),
         )
     }
 
@@ -198,7 +198,7 @@ impl Links {
         if let Some(Ok(socket)) = listener.map(|listener| listener.accept(&self.secret)) {
             self.strangers
                 .drain(..self.strangers.len().saturating_sub(STRANGERS_LIMIT));
-            self.strangers.push_back(Channel::on(socket));
+            self.strangers.push_back(FrameChannel::on(socket));
         }
         for stranger in std::mem::take(&mut self.strangers) {
             let unheard = self.hear(stranger, ready, buffer);
@@ -225,7 +225,12 @@ impl Links {
     }
 
     /// Gives it back if its greeting is still to come.
-    fn hear(&mut self, mut channel: Channel, ready: &Ready, buffer: &mut [u8]) -> Option<Channel> {
+    fn hear(
+        &mut self,
+        mut channel: FrameChannel,
+        ready: &Ready,
+        buffer: &mut [u8],
+    ) -> Option<FrameChannel> {
         let is_open = !channel.is_among(ready) || channel.fill(buffer);
         let Some(greeting) = channel.inbox.take(frame::STRANGER_LIMIT_BYTES).ok()? else {
             return is_open.then_some(channel);
@@ -234,7 +239,7 @@ impl Links {
         None
     }
 
-    fn admit(&mut self, mut channel: Channel, Greeting { node, proof }: &Greeting) {
+    fn admit(&mut self, mut channel: FrameChannel, Greeting { node, proof }: &Greeting) {
         let is_proven =
             self.secret
                 .accepts(*proof, Party::Neighbour, &format!("{node} {}", self.host));

@@ -21,9 +21,9 @@ use slalom_pmi::pmix::forget_variables;
 use slalom_protocol::step::{Asker, World};
 use slalom_protocol::step::{Instructions, MpiOrder, Rendezvous, Secret, WORLD_PREFIX};
 
-use self::links::Links;
-use self::pmi::Descriptors;
-use self::pmix::{MEMORY_FOLDER_PREFIX, MEMORY_FOLDER_VARIABLES, Pmix};
+use self::links::TreeLinks;
+use self::pmi::PmiConnections;
+use self::pmix::{MEMORY_FOLDER_PREFIX, MEMORY_FOLDER_VARIABLES, PmixServer};
 use super::files::describe;
 use super::srun_link::SrunLink;
 use super::task::{Launcher, Task};
@@ -41,11 +41,11 @@ pub enum Mpi {
     #[default]
     Off,
     /// Tasks wait for srun to say what they are offered.
-    Expected(Given),
+    Expected(StepContext),
     On(Box<Service>),
 }
 
-pub struct Given {
+pub struct StepContext {
     secret: Secret,
     srun: Rendezvous,
     /// What all tasks here have in common.
@@ -53,13 +53,13 @@ pub struct Given {
 }
 
 pub struct Service {
-    given: Given,
+    given: StepContext,
     world: Rc<World>,
     host: usize,
     exchange: Exchange,
-    descriptors: Descriptors,
-    pmix: Option<Pmix>,
-    links: Option<Links>,
+    descriptors: PmiConnections,
+    pmix: Option<PmixServer>,
+    links: Option<TreeLinks>,
     /// For each task, whether the exchange knows that it has ended.
     reported: Vec<bool>,
     is_ending: bool,
@@ -95,7 +95,7 @@ pub fn forget_surrounding_step(environment: &mut Environment) {
 
 impl Mpi {
     pub fn expect(instructions: &Instructions, environment: Environment) -> Self {
-        Self::Expected(Given {
+        Self::Expected(StepContext {
             secret: instructions.secret.clone(),
             srun: instructions.rendezvous.clone(),
             environment,
@@ -143,8 +143,8 @@ impl Mpi {
              }| {
                 let own = descriptors
                     .interests()
-                    .chain(pmix.iter().filter_map(Pmix::interest));
-                own.chain(links.iter().flat_map(Links::interests))
+                    .chain(pmix.iter().filter_map(PmixServer::interest));
+                own.chain(links.iter().flat_map(TreeLinks::interests))
             },
         )
     }

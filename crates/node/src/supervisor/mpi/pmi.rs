@@ -21,22 +21,22 @@ use super::{NOBODY, Ready};
 use crate::kernel::tcp_peer;
 use crate::supervisor::files::describe;
 
-pub struct Descriptors {
+pub struct PmiConnections {
     world: Rc<World>,
     host: usize,
     listener: Option<TcpListener>,
     /// By the numbers under which they ask the exchange.
-    open: BTreeMap<u32, Descriptor>,
+    open: BTreeMap<u32, PmiConnection>,
     count: u32,
 }
 
-struct Descriptor {
+struct PmiConnection {
     /// Until the task has closed its end, or has sent what is not PMI.
     socket: Option<File>,
     session: Session,
 }
 
-impl Descriptors {
+impl PmiConnections {
     pub fn new(world: Rc<World>, host: usize) -> Self {
         Self {
             world,
@@ -70,7 +70,7 @@ impl Descriptors {
     fn add(&mut self, socket: OwnedFd, session: Session) {
         self.open.insert(
             self.count,
-            Descriptor {
+            PmiConnection {
                 socket: Some(socket.into()),
                 session,
             },
@@ -100,7 +100,7 @@ impl Descriptors {
             .listener
             .iter()
             .map(|listener| (listener.as_fd(), PollFlags::POLLIN));
-        listener.chain(self.open.values().filter_map(Descriptor::interest))
+        listener.chain(self.open.values().filter_map(PmiConnection::interest))
     }
 
     pub fn read(&mut self, ready: &Ready, buffer: &mut [u8], exchange: &mut Exchange) {
@@ -179,7 +179,7 @@ impl Descriptors {
     }
 }
 
-impl Descriptor {
+impl PmiConnection {
     fn interest(&self) -> Option<(BorrowedFd<'_>, PollFlags)> {
         let mut flags = PollFlags::empty();
         flags.set(PollFlags::POLLIN, self.session.has_room());

@@ -18,7 +18,7 @@ use slalom_protocol::frame;
 use slalom_protocol::step::{Asker, World};
 
 use super::Ready;
-use super::channel::Channel;
+use super::channel::FrameChannel;
 use crate::assignment::NodeSettings;
 use crate::kernel::spawn::Command;
 use crate::supervisor::confinement::spawn_in;
@@ -36,16 +36,16 @@ const FRAME_LIMIT_BYTES: u32 = 1 << 30;
 /// Messages that are kept for a server that has not started, and may never.
 const BACKLOG_LIMIT: usize = 4096;
 
-pub struct Pmix {
+pub struct PmixServer {
     /// Until the server has it.
     listener: Option<TcpListener>,
-    channel: Channel,
+    channel: FrameChannel,
     /// The server's own comes first.
     folders: Vec<PathBuf>,
     folders_made: usize,
 }
 
-impl Pmix {
+impl PmixServer {
     /// Also gives the variables that lead every task here to it.
     pub fn open(
         world: &World,
@@ -77,7 +77,7 @@ impl Pmix {
         Ok((
             Self {
                 listener: Some(listener),
-                channel: Channel::default(),
+                channel: FrameChannel::default(),
                 folders,
                 folders_made: 0,
             },
@@ -160,7 +160,7 @@ impl Pmix {
             },
         )?;
         self.channel.outbox.push_front(frame::encode(&setup).into());
-        self.channel.socket = Channel::over(ours).socket;
+        self.channel.socket = FrameChannel::over(ours).socket;
         Ok(())
     }
 
@@ -203,7 +203,7 @@ impl Pmix {
 }
 
 /// The supervisor still acts as the job's owner, and the step's processes are gone.
-impl Drop for Pmix {
+impl Drop for PmixServer {
     fn drop(&mut self) {
         self.folders[..self.folders_made]
             .iter()

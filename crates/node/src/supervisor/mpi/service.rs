@@ -8,10 +8,10 @@ use slalom_pmi::{Answer, Call, Effect, Exchange};
 use slalom_protocol::step::{Asker, Urgency, World};
 use slalom_protocol::step::{MpiNews, MpiOrder, Offer, ToSrun};
 
-use super::links::Links;
-use super::pmi::Descriptors;
-use super::pmix::Pmix;
-use super::{Given, NOBODY, PMI_DESCRIPTOR, Ready, Service, shared_memory};
+use super::links::TreeLinks;
+use super::pmi::PmiConnections;
+use super::pmix::PmixServer;
+use super::{NOBODY, PMI_DESCRIPTOR, Ready, Service, StepContext, shared_memory};
 use crate::assignment::NodeSettings;
 use crate::supervisor::diagnostics;
 use crate::supervisor::files::describe;
@@ -33,7 +33,7 @@ impl Drop for Service {
 
 impl Service {
     pub(super) fn open(
-        given: Given,
+        given: StepContext,
         offer: Offer,
         tasks: &mut [Task],
         node: &NodeSettings,
@@ -45,10 +45,10 @@ impl Service {
             .ok_or(io::ErrorKind::NotFound)?;
         let opened = offer
             .has_pmix
-            .then(|| Pmix::open(&world, host, node, &given.environment))
+            .then(|| PmixServer::open(&world, host, node, &given.environment))
             .transpose()?;
         let (pmix, variables) = opened.unzip();
-        let (mut descriptors, size) = (Descriptors::new(world.clone(), host), world.size());
+        let (mut descriptors, size) = (PmiConnections::new(world.clone(), host), world.size());
         // Clients take a descriptor before a port, so only a step that names PMI gets one.
         let port = (offer.has_pmi && offer.has_pmix)
             .then(|| descriptors.listen())
@@ -94,8 +94,8 @@ impl Service {
     }
 
     /// The neighbours learn it from their links closing.
-    fn cut(&mut self, cause: String) {
-        self.exchange.cut(cause);
+    fn break_tree(&mut self, cause: String) {
+        self.exchange.break_tree(cause);
         self.links = None;
     }
 
@@ -106,17 +106,19 @@ impl Service {
                 if let Some(Err(error)) = self
                     .links
                     .as_mut()
-                    .map(|links| links.call_parent(&address, node.patience()))
+                    .map(|links| links.call_parent(&address, node.connect_timeout()))
                 {
                     let (own, parent) =
                         (&node.name, self.node(World::parent(self.host).unwrap_or(0)));
-                    self.cut(format!(
+                    self.break_tree(format!(
                         "{own} cannot reach {parent} for the ranks' exchange: {}",
                         describe(&error)
                     ));
                 }
             }
-            MpiOrder::Disband => self.cut("a node's ranks ended while others wait for them".into()),
+            MpiOrder::Disband => {
+                self.break_tree("a node's ranks ended while others wait for them".into())
+            }
             MpiOrder::Names(asker, reply) => self.answer(asker, Answer::Names(reply)),
             MpiOrder::Offer(_) => {}
         }
@@ -137,7 +139,7 @@ impl Service {
             .as_mut()
             .map(|links| links.read(ready, buffer, &mut self.exchange))
         {
-            self.cut(format!(
+            self.break_tree(format!(
                 "{} lost its connection to the ranks on {}",
                 self.node(self.host),
                 self.node(gone)
@@ -195,16 +197,16 @@ impl Service {
             self.exchange.task_ended(task.rank, exit);
             self.carry_out(srun);
         }
-        self.links.iter_mut().for_each(Links::flush);
-        self.pmix.iter_mut().for_each(Pmix::flush);
+        self.links.iter_mut().for_each(TreeLinks::flush);
+        self.pmix.iter_mut().for_each(PmixServer::flush);
         if self.reported.contains(&false) {
             return;
         }
         self.descriptors.stop_listening();
-        self.pmix.iter_mut().for_each(Pmix::stop_listening);
+        self.pmix.iter_mut().for_each(PmixServer::stop_listening);
         if self.is_ending || !self.exchange.is_needed() {
-            self.pmix.iter_mut().for_each(Pmix::close);
-            self.cut(String::new());
+            self.pmix.iter_mut().for_each(PmixServer::close);
+            self.break_tree(String::new());
             self.is_ending = true;
         }
     }
@@ -221,12 +223,12 @@ impl Service {
     }
 
     fn link(&mut self, srun: &mut SrunLink) {
-        let Given {
+        let StepContext {
             secret,
             srun: rendezvous,
             ..
         } = &self.given;
-        match Links::open(
+        match TreeLinks::open(
             &self.world,
             self.host,
             secret.clone(),

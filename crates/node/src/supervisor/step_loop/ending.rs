@@ -7,7 +7,7 @@ use nix::unistd::Pid;
 use slalom_model::{Ending, ExitStatus, Signal};
 use slalom_os::processes::descendants;
 
-use super::Supervision;
+use super::StepLoop;
 use super::signals::Target;
 use crate::supervisor::task::Task;
 use crate::supervisor::{diagnostics, usage};
@@ -19,7 +19,7 @@ const OUTPUT_GRACE: Duration = Duration::from_secs(5);
 /// How many unkillable processes are named in the job's output.
 const LISTED_PIDS: usize = 10;
 
-impl Supervision<'_> {
+impl StepLoop<'_> {
     pub(super) fn end_on_order(&mut self, ending: &Ending) {
         if self.abandon_srun_at.is_some() {
             return;
@@ -27,7 +27,7 @@ impl Supervision<'_> {
         self.abandon_srun_at =
             Some(Instant::now() + self.assignment.node.kill_wait() + OUTPUT_GRACE);
         let is_listed = self.assignment.launch.step.key.step.is_listed();
-        if is_listed && self.speaks_for_step() && !self.plan.tasks.iter().all(Task::is_done) {
+        if is_listed && self.speaks_for_step() && !self.prepared.tasks.iter().all(Task::is_done) {
             let (step, node) = (self.assignment.launch.step.key, &self.assignment.node.name);
             self.say(diagnostics::ended(
                 step,
@@ -44,8 +44,8 @@ impl Supervision<'_> {
     }
 
     fn abandon_tasks(&mut self, chosen: fn(&Task) -> bool, signal: Signal) {
-        for index in 0..self.plan.tasks.len() {
-            let task = &mut self.plan.tasks[index];
+        for index in 0..self.prepared.tasks.len() {
+            let task = &mut self.prepared.tasks[index];
             let (rank, event) = (
                 task.rank,
                 chosen(task).then(|| task.abandon(signal)).flatten(),
@@ -60,10 +60,10 @@ impl Supervision<'_> {
         }
         self.kill_at = Some(Instant::now() + self.assignment.node.kill_wait());
         self.end_suspension();
-        self.plan.mpi.step_is_ending();
+        self.prepared.mpi.step_is_ending();
         self.abandon_tasks(|task| task.group.is_none(), Signal::TERM);
         if self.has_children {
-            usage::sample(&mut self.plan.tasks);
+            usage::sample(&mut self.prepared.tasks);
         }
         self.signal(Signal::CONT);
         self.signal(Signal::TERM);
@@ -73,23 +73,23 @@ impl Supervision<'_> {
         let now = Instant::now();
         let is_due = |deadline: Option<Instant>| deadline.is_some_and(|deadline| deadline <= now);
         if !self.is_suspended() {
-            self.plan
+            self.prepared
                 .tasks
                 .iter_mut()
                 .for_each(|task| task.enforce_deadline(now));
         }
         self.send_waiting_signals();
         if is_due(self.sample_at) {
-            usage::sample(&mut self.plan.tasks);
-            self.sample_at = self.plan.usage_interval.map(|interval| now + interval);
+            usage::sample(&mut self.prepared.tasks);
+            self.sample_at = self.prepared.usage_interval.map(|interval| now + interval);
         }
-        if is_due(self.plan.containment.deadline()) {
+        if is_due(self.prepared.confinement.deadline()) {
             self.check_memory();
         }
         if is_due(self.kill_at) {
             self.first_killed_at.get_or_insert(now);
             self.end_suspension();
-            self.plan.mpi.step_is_ending();
+            self.prepared.mpi.step_is_ending();
             self.abandon_tasks(|_| true, Signal::KILL);
             self.send_now(Target::AllProcesses, Signal::KILL);
             self.kill_at = Some(now + SWEEP_INTERVAL).filter(|_| self.has_children);
@@ -112,7 +112,7 @@ impl Supervision<'_> {
             return None;
         }
         let killed_at = self
-            .plan
+            .prepared
             .tasks
             .iter()
             .filter_map(Task::killed_at)
@@ -141,10 +141,10 @@ impl Supervision<'_> {
         )));
         self.unkillable_processes = (left.len() as u32).max(1);
 
-        self.plan.mpi.step_is_ending();
+        self.prepared.mpi.step_is_ending();
         let killed = ExitStatus::signal(Signal::KILL.0 as u8);
-        for index in 0..self.plan.tasks.len() {
-            let task = &mut self.plan.tasks[index];
+        for index in 0..self.prepared.tasks.len() {
+            let task = &mut self.prepared.tasks[index];
             let (rank, event) = (task.rank, task.stage_ended(killed, self.assignment));
             self.tell_srun(rank, event);
         }
@@ -154,9 +154,9 @@ impl Supervision<'_> {
 
     /// Without srun the tasks end.
     pub(super) fn lose_srun(&mut self) {
-        if let Some(srun) = self.plan.srun.as_mut().filter(|srun| srun.is_open()) {
+        if let Some(srun) = self.prepared.srun.as_mut().filter(|srun| srun.is_open()) {
             srun.close();
-            self.plan.streams.hang_up();
+            self.prepared.streams.hang_up();
             self.terminate();
         }
     }

@@ -13,17 +13,17 @@ use slalom_protocol::step::{CHUNK_BYTES, ToSrun};
 
 use self::signals::SignalQueue;
 use super::identity::Identity;
-use super::prepared::Plan;
+use super::prepared::PreparedStep;
 use super::srun_link::SrunLink;
 use super::task::Task;
 use super::{Supervisor, diagnostics, usage};
 use crate::assignment::Assignment;
 
-pub struct Supervision<'a> {
+pub struct StepLoop<'a> {
     supervisor: &'a mut Supervisor,
     assignment: &'a Assignment,
     identity: &'a Identity,
-    plan: Plan,
+    prepared: PreparedStep,
     /// For reading from srun and the tasks.
     buffer: Vec<u8>,
     has_begun: bool,
@@ -42,22 +42,29 @@ pub struct Supervision<'a> {
     abandon_srun_at: Option<Instant>,
 }
 
-impl<'a> Supervision<'a> {
+impl<'a> StepLoop<'a> {
     pub fn new(
         supervisor: &'a mut Supervisor,
         assignment: &'a Assignment,
         identity: &'a Identity,
-        plan: Plan,
+        prepared: PreparedStep,
     ) -> Self {
         Self {
-            buffer: vec![0; if plan.srun.is_some() { CHUNK_BYTES } else { 0 }],
-            sample_at: plan
+            buffer: vec![
+                0;
+                if prepared.srun.is_some() {
+                    CHUNK_BYTES
+                } else {
+                    0
+                }
+            ],
+            sample_at: prepared
                 .usage_interval
                 .map(|interval| Instant::now() + interval),
             supervisor,
             assignment,
             identity,
-            plan,
+            prepared,
             has_begun: false,
             has_children: false,
             suspended_since: None,
@@ -73,7 +80,7 @@ impl<'a> Supervision<'a> {
 
     /// Returns when every process is gone, and srun has all the output.
     pub fn run(mut self) -> StepEnd {
-        std::mem::take(&mut self.plan.notices)
+        std::mem::take(&mut self.prepared.diagnostics)
             .into_iter()
             .for_each(|line| self.say(line));
         loop {
@@ -84,22 +91,25 @@ impl<'a> Supervision<'a> {
             self.meet_deadlines();
             if self.is_over() {
                 let lines = self
-                    .plan
-                    .containment
+                    .prepared
+                    .confinement
                     .last_check(self.assignment, self.identity);
                 lines.into_iter().for_each(|lines| self.say(lines));
             }
             self.write_to_srun();
-            self.plan
+            self.prepared
                 .srun
                 .iter_mut()
-                .for_each(|srun| srun.onlookers.flush(&self.plan.streams));
+                .for_each(|srun| srun.attached.flush(&self.prepared.streams));
             let is_watched = self
-                .plan
+                .prepared
                 .srun
                 .as_ref()
-                .is_some_and(|srun| !srun.onlookers.is_empty());
-            if self.is_over() && !self.has_srun() && !is_watched && !self.plan.streams.has_output()
+                .is_some_and(|srun| !srun.attached.is_empty());
+            if self.is_over()
+                && !self.has_srun()
+                && !is_watched
+                && !self.prepared.streams.has_output()
             {
                 return self.end();
             }
@@ -109,8 +119,8 @@ impl<'a> Supervision<'a> {
 
     fn is_over(&self) -> bool {
         !self.has_children
-            && self.plan.tasks.iter().all(Task::is_done)
-            && !self.plan.mpi.is_needed()
+            && self.prepared.tasks.iter().all(Task::is_done)
+            && !self.prepared.mpi.is_needed()
     }
 
     fn is_suspended(&self) -> bool {
@@ -118,18 +128,18 @@ impl<'a> Supervision<'a> {
     }
 
     fn has_srun(&self) -> bool {
-        self.plan.srun.as_ref().is_some_and(SrunLink::is_open)
+        self.prepared.srun.as_ref().is_some_and(SrunLink::is_open)
     }
 
     fn end(self) -> StepEnd {
-        let Plan {
+        let PreparedStep {
             mut tasks,
             failure,
-            containment,
+            confinement,
             mpi,
             ..
-        } = self.plan;
-        let shortage = containment.finish(&mut tasks, self.identity);
+        } = self.prepared;
+        let oom_scope = confinement.finish(&mut tasks, self.identity);
         let worst = tasks
             .iter()
             .filter_map(|task| task.exit)
@@ -152,7 +162,7 @@ impl<'a> Supervision<'a> {
         });
         let end = crate::end_now(
             worst.unwrap_or(ExitStatus::code(1)),
-            shortage.or(failure.map(trouble)),
+            oom_scope.or(failure.map(trouble)),
         );
         StepEnd {
             usage: Usage {
@@ -164,7 +174,7 @@ impl<'a> Supervision<'a> {
     }
 
     fn say(&mut self, line: String) {
-        match (&mut self.plan.srun, &self.plan.error_file) {
+        match (&mut self.prepared.srun, &self.prepared.error_file) {
             (Some(srun), _) => srun.send(&ToSrun::Notice(line)),
             (None, Some(file)) => diagnostics::write(file, &line),
             (None, None) => {}
@@ -174,7 +184,8 @@ impl<'a> Supervision<'a> {
     fn write_to_srun(&mut self) {
         loop {
             let owes_last_words = self.is_over() && !self.has_said_finished;
-            let (Some(srun), streams) = (&mut self.plan.srun, &mut self.plan.streams) else {
+            let (Some(srun), streams) = (&mut self.prepared.srun, &mut self.prepared.streams)
+            else {
                 return;
             };
             if owes_last_words {

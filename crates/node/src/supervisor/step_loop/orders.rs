@@ -5,12 +5,12 @@ use std::time::Instant;
 use slalom_model::{Order, Signal};
 use slalom_protocol::step::FromSrun;
 
-use super::Supervision;
+use super::StepLoop;
 use super::signals::Target;
 use crate::assignment::{FromSupervisor, ToSupervisor};
 use crate::supervisor::{diagnostics, process_tree, usage};
 
-impl Supervision<'_> {
+impl StepLoop<'_> {
     pub(super) fn obey(&mut self, message: ToSupervisor) {
         match message {
             ToSupervisor::Order(Order::Signal {
@@ -26,8 +26,11 @@ impl Supervision<'_> {
                 suspended: true, ..
             }) if self.kill_at.is_none() => {
                 self.suspended_since.get_or_insert_with(Instant::now);
-                self.identity
-                    .with_privilege(|| self.plan.containment.without_forks(process_tree::stop_all));
+                self.identity.with_privilege(|| {
+                    self.prepared
+                        .confinement
+                        .without_forks(process_tree::stop_all)
+                });
             }
             ToSupervisor::Order(Order::Suspend {
                 suspended: false, ..
@@ -36,14 +39,14 @@ impl Supervision<'_> {
                 self.say(diagnostics::error(text))
             }
             ToSupervisor::Order(Order::Attach { invitation, .. }) => {
-                self.plan.srun.iter_mut().for_each(|srun| {
-                    srun.onlookers
+                self.prepared.srun.iter_mut().for_each(|srun| {
+                    srun.attached
                         .invite(&invitation, &self.assignment.node.name)
                 });
             }
             ToSupervisor::Measure { ticket } => {
-                let pids = usage::sample(&mut self.plan.tasks);
-                let usage = usage::summarise(&self.plan.tasks);
+                let pids = usage::sample(&mut self.prepared.tasks);
+                let usage = usage::summarise(&self.prepared.tasks);
                 self.supervisor.agent.send(&FromSupervisor::Measured {
                     ticket,
                     usage,
@@ -60,14 +63,14 @@ impl Supervision<'_> {
             return;
         };
         self.signals.put_first(Signal::CONT);
-        for task in &mut self.plan.tasks {
+        for task in &mut self.prepared.tasks {
             task.postpone_deadline(since.elapsed());
         }
     }
 
     pub(super) fn obey_srun(&mut self, message: FromSrun) {
         match message {
-            FromSrun::Input(bytes) => self.plan.streams.add_input(&bytes),
+            FromSrun::Input(bytes) => self.prepared.streams.add_input(&bytes),
             FromSrun::Signal(signal) => {
                 // It may have come in one read with the welcome, and is meant for running tasks.
                 if !self.has_begun {
@@ -76,7 +79,7 @@ impl Supervision<'_> {
                 self.signal(signal);
             }
             FromSrun::Terminate => self.terminate(),
-            FromSrun::Resize(size) => self.plan.streams.resize(size),
+            FromSrun::Resize(size) => self.prepared.streams.resize(size),
             FromSrun::Mpi(order) => self.obey_mpi(order),
             FromSrun::Welcome(_) => {}
         }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use nix::unistd::Pid;
 use slalom_model::Signal;
 
-use super::Supervision;
+use super::StepLoop;
 use crate::kernel::spawn::send_signal;
 use crate::supervisor::process_tree::{self, Handling};
 use crate::supervisor::task::Task;
@@ -58,7 +58,7 @@ impl SignalQueue {
     }
 }
 
-impl Supervision<'_> {
+impl StepLoop<'_> {
     pub(super) fn signal(&mut self, signal: Signal) {
         self.signal_to(Target::AllProcesses, signal);
     }
@@ -95,13 +95,13 @@ impl Supervision<'_> {
         if !self.has_children {
             return;
         }
-        let tasks: Vec<Pid> = self.plan.tasks.iter().filter_map(Task::pid).collect();
+        let tasks: Vec<Pid> = self.prepared.tasks.iter().filter_map(Task::pid).collect();
         self.identity.with_privilege(|| match target {
             // A batch step has one task.
             Target::BatchShell => tasks.iter().for_each(|shell| send_signal(*shell, signal)),
             Target::AllProcesses => {
                 if signal == Signal::KILL {
-                    self.plan.containment.kill();
+                    self.prepared.confinement.kill();
                 }
                 process_tree::signal_all(&tasks, signal);
             }

@@ -7,26 +7,28 @@ use std::time::Instant;
 use slalom_model::Signal;
 use slalom_protocol::step::{MpiOrder, TaskEvent};
 
-use super::Supervision;
+use super::StepLoop;
 use crate::kernel::spawn::{Reaped, reap};
-use crate::supervisor::prepared::Plan;
+use crate::supervisor::prepared::PreparedStep;
 use crate::supervisor::srun_link::SrunLink;
 use crate::supervisor::task::{Launcher, Task};
 use crate::supervisor::usage;
 
-impl Supervision<'_> {
+impl StepLoop<'_> {
     pub(super) fn tell_srun(&mut self, rank: u32, event: Option<TaskEvent>) {
-        let (Some(srun), Some(event)) = (&mut self.plan.srun, event) else {
+        let (Some(srun), Some(event)) = (&mut self.prepared.srun, event) else {
             return;
         };
         if event != TaskEvent::Started {
-            self.plan.streams.read_rank(rank, srun, &mut self.buffer);
+            self.prepared
+                .streams
+                .read_rank(rank, srun, &mut self.buffer);
         } else {
-            let task = self.plan.tasks.iter().find(|task| task.rank == rank);
+            let task = self.prepared.tasks.iter().find(|task| task.rank == rank);
             task.and_then(|task| task.group)
                 .into_iter()
                 .for_each(|pid| srun.note_pid(rank, pid));
-            if !self.plan.streams.has_output_of(rank) {
+            if !self.prepared.streams.has_output_of(rank) {
                 srun.note(rank, TaskEvent::Drained);
             }
         }
@@ -34,20 +36,24 @@ impl Supervision<'_> {
     }
 
     pub(super) fn advance_tasks(&mut self) {
-        let is_welcome = self.plan.srun.as_ref().is_none_or(SrunLink::is_trusted)
-            && !self.plan.mpi.is_expected();
+        let is_welcome = self
+            .prepared
+            .srun
+            .as_ref()
+            .is_none_or(SrunLink::is_authenticated)
+            && !self.prepared.mpi.is_expected();
         if self.is_suspended() || !is_welcome {
             return;
         }
         self.has_begun = true;
-        for index in 0..self.plan.tasks.len() {
-            let Plan {
+        for index in 0..self.prepared.tasks.len() {
+            let PreparedStep {
                 tasks,
                 limits,
                 niceness,
                 search_path,
                 ..
-            } = &mut self.plan;
+            } = &mut self.prepared;
             let task = &mut tasks[index];
             self.has_children |= !task.is_done();
             let (spawner, assignment, identity) =
@@ -67,8 +73,8 @@ impl Supervision<'_> {
         }
         self.serve_mpi(&HashSet::new());
         if self.has_children
-            && self.plan.tasks.iter().all(Task::is_done)
-            && !self.plan.mpi.is_needed()
+            && self.prepared.tasks.iter().all(Task::is_done)
+            && !self.prepared.mpi.is_needed()
         {
             // What the tasks left behind goes with them. What has been sent TERM keeps the rest of its KillWait,
             // since a shell dies of it at once while the program under it saves its work.
@@ -86,7 +92,7 @@ impl Supervision<'_> {
     }
 
     pub(super) fn serve_mpi(&mut self, ready: &HashSet<RawFd>) {
-        let Plan {
+        let PreparedStep {
             mpi,
             tasks,
             limits,
@@ -94,7 +100,7 @@ impl Supervision<'_> {
             search_path,
             srun: Some(srun),
             ..
-        } = &mut self.plan
+        } = &mut self.prepared
         else {
             return;
         };
@@ -112,24 +118,28 @@ impl Supervision<'_> {
     }
 
     pub(super) fn obey_mpi(&mut self, order: MpiOrder) {
-        let Err(cause) = self
-            .plan
-            .mpi
-            .obey(order, &mut self.plan.tasks, &self.assignment.node)
+        let Err(cause) =
+            self.prepared
+                .mpi
+                .obey(order, &mut self.prepared.tasks, &self.assignment.node)
         else {
             return;
         };
-        for index in 0..self.plan.tasks.len() {
-            let event = self.plan.tasks[index].fail(cause.clone(), 1);
-            self.tell_srun(self.plan.tasks[index].rank, Some(event));
+        for index in 0..self.prepared.tasks.len() {
+            let event = self.prepared.tasks[index].fail(cause.clone(), 1);
+            self.tell_srun(self.prepared.tasks[index].rank, Some(event));
         }
     }
 
     pub(super) fn check_memory(&mut self) {
-        if let Some(lines) = self.plan.containment.check(self.assignment, self.identity) {
+        if let Some(lines) = self
+            .prepared
+            .confinement
+            .check(self.assignment, self.identity)
+        {
             self.identity
-                .with_privilege(|| self.plan.containment.kill());
-            usage::sample(&mut self.plan.tasks);
+                .with_privilege(|| self.prepared.confinement.kill());
+            usage::sample(&mut self.prepared.tasks);
             self.signal(Signal::KILL);
             self.say(lines);
         }
@@ -141,15 +151,15 @@ impl Supervision<'_> {
             match reap() {
                 Reaped::Child { pid, exit, usage } => {
                     let index = self
-                        .plan
+                        .prepared
                         .tasks
                         .iter()
                         .position(|task| task.pid() == Some(pid));
-                    let Some(task) = self.plan.tasks.get_mut(index.unwrap_or(0)) else {
+                    let Some(task) = self.prepared.tasks.get_mut(index.unwrap_or(0)) else {
                         continue;
                     };
                     task.usage.add_reaped(&usage);
-                    let exit = self.plan.containment.judge(exit);
+                    let exit = self.prepared.confinement.judge(exit);
                     let (rank, event) = (
                         task.rank,
                         index.and_then(|_| task.stage_ended(exit, self.assignment)),

@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use super::Supervision;
+use super::StepLoop;
 use crate::supervisor::agent_link::LISTEN_INTERVAL;
 use crate::supervisor::task::Task;
 
-impl Supervision<'_> {
+impl StepLoop<'_> {
     fn next_deadline(&self) -> Option<Instant> {
         let hooks = self
-            .plan
+            .prepared
             .tasks
             .iter()
             .filter(|_| !self.is_suspended())
@@ -22,13 +22,13 @@ impl Supervision<'_> {
             (!self.supervisor.agent.is_connected()).then(|| Instant::now() + LISTEN_INTERVAL);
         let abandon = self.abandon_srun_at.filter(|_| self.has_srun());
         let parting = self
-            .plan
+            .prepared
             .srun
             .as_ref()
-            .and_then(|srun| srun.onlookers.deadline());
+            .and_then(|srun| srun.attached.deadline());
         [
             self.sample_at,
-            self.plan.containment.deadline(),
+            self.prepared.confinement.deadline(),
             self.kill_at,
             abandon,
             parting,
@@ -46,26 +46,26 @@ impl Supervision<'_> {
         let own = [
             Some(self.supervisor.child_exits.as_fd()),
             self.supervisor.agent.descriptor(),
-            self.plan.containment.alarm(),
+            self.prepared.confinement.oom_descriptor(),
         ];
         let own = own
             .into_iter()
             .flatten()
             .map(|descriptor| (descriptor, PollFlags::POLLIN));
         let stdio = self
-            .plan
+            .prepared
             .srun
             .iter()
-            .flat_map(|srun| self.plan.streams.interests(srun).chain(srun.interest()));
+            .flat_map(|srun| self.prepared.streams.interests(srun).chain(srun.interest()));
         let stdio = stdio.chain(
-            self.plan
+            self.prepared
                 .srun
                 .iter()
-                .flat_map(|srun| srun.onlookers.interests()),
+                .flat_map(|srun| srun.attached.interests()),
         );
         let mut watched: Vec<PollFd> = own
             .chain(stdio)
-            .chain(self.plan.mpi.interests())
+            .chain(self.prepared.mpi.interests())
             .map(|(descriptor, flags)| PollFd::new(descriptor, flags))
             .collect();
         let timeout = self.next_deadline().map_or(PollTimeout::NONE, |deadline| {
@@ -84,9 +84,9 @@ impl Supervision<'_> {
     pub(super) fn wait_and_read(&mut self) {
         let ready = self.wait();
         if self
-            .plan
-            .containment
-            .alarm()
+            .prepared
+            .confinement
+            .oom_descriptor()
             .is_some_and(|alarm| ready.contains(&alarm.as_raw_fd()))
         {
             self.check_memory();
@@ -99,14 +99,16 @@ impl Supervision<'_> {
         {
             self.supervisor.agent.receive();
         }
-        if let Some(srun) = &mut self.plan.srun {
-            srun.onlookers.receive(
+        if let Some(srun) = &mut self.prepared.srun {
+            srun.attached.receive(
                 &ready,
-                &mut self.plan.streams,
-                &self.plan.tasks,
+                &mut self.prepared.streams,
+                &self.prepared.tasks,
                 &mut self.buffer,
             );
-            self.plan.streams.read_ready(&ready, srun, &mut self.buffer);
+            self.prepared
+                .streams
+                .read_ready(&ready, srun, &mut self.buffer);
             let has_news = srun
                 .interest()
                 .is_some_and(|(socket, _)| ready.contains(&socket.as_raw_fd()));

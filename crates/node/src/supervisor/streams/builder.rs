@@ -11,12 +11,12 @@ use slalom_model::file_pattern::{self, Scope};
 use slalom_os::terminal;
 use slalom_protocol::step::{Channel, Labeller, Route, Stdio, WindowSize};
 
-use super::{Inlet, Outlet, Streams};
-use crate::supervisor::files::{Files, describe};
+use super::{Streams, TaskInput, TaskOutput};
+use crate::supervisor::files::{JobFiles, describe};
 
-pub struct Wiring<'a> {
+pub struct StreamsBuilder<'a> {
     stdio: &'a Stdio,
-    files: Files<'a>,
+    files: JobFiles<'a>,
     task_count: u32,
     streams: Streams,
 }
@@ -48,8 +48,8 @@ fn unwired(error: io::Error) -> String {
     )
 }
 
-impl<'a> Wiring<'a> {
-    pub fn new(stdio: &'a Stdio, files: Files<'a>, task_count: u32) -> Self {
+impl<'a> StreamsBuilder<'a> {
+    pub fn new(stdio: &'a Stdio, files: JobFiles<'a>, task_count: u32) -> Self {
         Self {
             stdio,
             files,
@@ -66,7 +66,7 @@ impl<'a> Wiring<'a> {
         let stdio = self.stdio;
         let whole = match stdio.terminal {
             Some(size) if rank == 0 => self.terminal(size).map_err(unwired)?,
-            Some(_) => self.files.nothing()?,
+            Some(_) => self.files.null_device()?,
             None => {
                 let output = self.output(&stdio.output, rank, Channel::Output, values)?;
                 let error = match &stdio.error {
@@ -83,10 +83,10 @@ impl<'a> Wiring<'a> {
         let (ours, theirs) = terminal::open()?;
         terminal::set_window_size(&ours, size);
         let source = nonblocking(ours)?;
-        self.streams.inlets.push(Inlet::new(0, source.clone()));
+        self.streams.inputs.push(TaskInput::new(0, source.clone()));
         self.streams.terminal = Some(source.clone());
         let (channel, unfinished) = (Channel::Output, Vec::new());
-        self.streams.outlets.push_back(Outlet {
+        self.streams.outputs.push_back(TaskOutput {
             rank: 0,
             channel,
             source,
@@ -100,14 +100,14 @@ impl<'a> Wiring<'a> {
     fn input(&mut self, rank: u32, values: &PatternValues) -> Result<Rc<File>, String> {
         match &self.stdio.input {
             Route::Files(pattern) => return self.files.input(pattern, values),
-            Route::Nowhere => return self.files.nothing(),
-            Route::Rank(chosen) if *chosen != rank => return self.files.nothing(),
+            Route::Nowhere => return self.files.null_device(),
+            Route::Rank(chosen) if *chosen != rank => return self.files.null_device(),
             Route::Srun | Route::Rank(_) => {}
         }
         let (theirs, ours) = pipe().map_err(unwired)?;
         self.streams
-            .inlets
-            .push(Inlet::new(rank, nonblocking(ours).map_err(unwired)?));
+            .inputs
+            .push(TaskInput::new(rank, nonblocking(ours).map_err(unwired)?));
         Ok(Rc::new(theirs))
     }
 
@@ -131,8 +131,8 @@ impl<'a> Wiring<'a> {
                 self.files.output(pattern, values)?,
                 label.then(|| Labeller::new(rank, self.task_count)),
             )),
-            Route::Nowhere => return self.files.nothing(),
-            Route::Rank(chosen) if *chosen != rank => return self.files.nothing(),
+            Route::Nowhere => return self.files.null_device(),
+            Route::Rank(chosen) if *chosen != rank => return self.files.null_device(),
             Route::Srun | Route::Rank(_) => None,
         };
         let ends = if unbuffered && channel == Channel::Output {
@@ -148,7 +148,7 @@ impl<'a> Wiring<'a> {
             _ => b"\n",
         };
         let source = nonblocking(ours).map_err(unwired)?;
-        self.streams.outlets.push_back(Outlet {
+        self.streams.outputs.push_back(TaskOutput {
             rank,
             channel,
             source,

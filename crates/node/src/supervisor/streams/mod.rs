@@ -14,7 +14,7 @@ use slalom_protocol::step::{
     CHUNK_BYTES, Channel, INPUT_WINDOW_BYTES, Labeller, TaskEvent, ToSrun, WindowSize,
 };
 
-pub use self::builder::Wiring;
+pub use self::builder::StreamsBuilder;
 use super::diagnostics;
 use super::files::describe;
 use super::srun_link::SrunLink;
@@ -24,8 +24,8 @@ const END_OF_TRANSMISSION: u8 = 4;
 
 #[derive(Default)]
 pub struct Streams {
-    outlets: VecDeque<Outlet>,
-    inlets: Vec<Inlet>,
+    outputs: VecDeque<TaskOutput>,
+    inputs: Vec<TaskInput>,
     terminal: Option<Rc<File>>,
     /// What some task has yet to take, and how much came before it.
     input: VecDeque<u8>,
@@ -34,7 +34,7 @@ pub struct Streams {
     input_has_ended: bool,
 }
 
-struct Outlet {
+struct TaskOutput {
     rank: u32,
     channel: Channel,
     source: Rc<File>,
@@ -45,7 +45,7 @@ struct Outlet {
     file: Option<(Rc<File>, Option<Labeller>)>,
 }
 
-struct Inlet {
+struct TaskInput {
     rank: u32,
     sink: Rc<File>,
     taken: u64,
@@ -55,7 +55,7 @@ struct Inlet {
     side_bytes: u64,
 }
 
-impl Inlet {
+impl TaskInput {
     fn new(rank: u32, sink: Rc<File>) -> Self {
         Self {
             rank,
@@ -89,32 +89,32 @@ impl Inlet {
 
 impl Streams {
     pub fn has_output(&self) -> bool {
-        !self.outlets.is_empty()
+        !self.outputs.is_empty()
     }
 
     pub fn has_output_of(&self, rank: u32) -> bool {
-        self.outlets.iter().any(|outlet| outlet.rank == rank)
+        self.outputs.iter().any(|outlet| outlet.rank == rank)
     }
 
     pub fn interests(&self, srun: &SrunLink) -> impl Iterator<Item = (BorrowedFd<'_>, PollFlags)> {
         let (has_room, input_end) = (srun.has_room(), self.input_taken + self.input.len() as u64);
-        let outlets = self
-            .outlets
+        let outputs = self
+            .outputs
             .iter()
             .filter(move |_| has_room)
             .map(|outlet| (outlet.source.as_fd(), PollFlags::POLLIN));
         let behind = self
-            .inlets
+            .inputs
             .iter()
             .filter(move |inlet| inlet.taken < input_end || inlet.side_bytes > 0);
-        outlets.chain(behind.map(|inlet| (inlet.sink.as_fd(), PollFlags::POLLOUT)))
+        outputs.chain(behind.map(|inlet| (inlet.sink.as_fd(), PollFlags::POLLOUT)))
     }
 
     /// The input ends, and a terminal is hung up.
     pub fn hang_up(&mut self) {
-        self.inlets.clear();
+        self.inputs.clear();
         if self.terminal.take().is_some() {
-            self.outlets.clear();
+            self.outputs.clear();
         }
     }
 
@@ -148,18 +148,18 @@ impl Streams {
     /// Outlets take turns, so that a slow reader starves none.
     fn read_where(
         &mut self,
-        chosen: impl Fn(&Outlet) -> bool,
+        chosen: impl Fn(&TaskOutput) -> bool,
         is_last: bool,
         srun: &mut SrunLink,
         buffer: &mut [u8],
     ) {
-        for _ in 0..self.outlets.len() {
-            let Some(mut outlet) = srun.has_room().then(|| self.outlets.pop_front()).flatten()
+        for _ in 0..self.outputs.len() {
+            let Some(mut outlet) = srun.has_room().then(|| self.outputs.pop_front()).flatten()
             else {
                 return;
             };
             if !chosen(&outlet) || outlet.read(is_last, srun, buffer) {
-                self.outlets.push_back(outlet);
+                self.outputs.push_back(outlet);
             } else if !self.has_output_of(outlet.rank) {
                 srun.note(outlet.rank, TaskEvent::Drained);
             }
@@ -181,9 +181,10 @@ impl Streams {
     /// For the tasks that still read srun's input. False if too much is waiting already.
     pub fn add_side_input(&mut self, rank: Option<u32>, bytes: &[u8]) -> bool {
         let piece = Rc::<[u8]>::from(bytes);
-        let is_meant =
-            |inlet: &&mut Inlet| !bytes.is_empty() && rank.is_none_or(|rank| rank == inlet.rank);
-        self.inlets.iter_mut().filter(is_meant).all(|inlet| {
+        let is_meant = |inlet: &&mut TaskInput| {
+            !bytes.is_empty() && rank.is_none_or(|rank| rank == inlet.rank)
+        };
+        self.inputs.iter_mut().filter(is_meant).all(|inlet| {
             let has_room = inlet.side_bytes <= 2 * INPUT_WINDOW_BYTES;
             if has_room {
                 inlet.side_bytes += bytes.len() as u64;
@@ -194,14 +195,14 @@ impl Streams {
     }
 
     pub fn has_side_input(&self) -> bool {
-        self.inlets.iter().any(|inlet| inlet.side_bytes > 0)
+        self.inputs.iter().any(|inlet| inlet.side_bytes > 0)
     }
 
     /// A task that has closed its input holds nobody up.
     pub fn write_input(&mut self, srun: &mut SrunLink) {
         let (start, input_end) = (self.input_taken, self.input_taken + self.input.len() as u64);
         let (front, back) = self.input.as_slices();
-        self.inlets.retain_mut(|inlet| {
+        self.inputs.retain_mut(|inlet| {
             let offset = (inlet.taken - start) as usize;
             let next = if offset < front.len() {
                 &front[offset..]
@@ -217,14 +218,14 @@ impl Streams {
                 && (!self.input_has_ended || inlet.taken < input_end || inlet.side_bytes > 0)
         });
         self.input_taken = self
-            .inlets
+            .inputs
             .iter()
             .map(|inlet| inlet.taken)
             .min()
             .unwrap_or(input_end);
         self.input.drain(..(self.input_taken - start) as usize);
         // With no reader here at all, this node stops counting.
-        let taken = if self.inlets.is_empty() {
+        let taken = if self.inputs.is_empty() {
             u64::MAX
         } else {
             self.input_taken
@@ -236,7 +237,7 @@ impl Streams {
     }
 }
 
-impl Outlet {
+impl TaskOutput {
     /// False at the end of the stream, which a terminal shows as an error.
     fn read(&mut self, is_last: bool, srun: &mut SrunLink, buffer: &mut [u8]) -> bool {
         let count = match (&*self.source).read(buffer) {

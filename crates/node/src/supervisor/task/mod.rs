@@ -29,7 +29,7 @@ const CAPTURE_LIMIT_BYTES: u64 = 16 << 20;
 pub enum Stage {
     /// The owner's login shell, whose variables go under the task's.
     Login,
-    Prolog(Bytes),
+    TaskProlog(Bytes),
     /// Copies a prolog's `print` lines to the task's output. That may block, so the supervisor does not do it itself.
     Print(File),
     Program {
@@ -38,9 +38,9 @@ pub enum Stage {
         interpreter: Option<Bytes>,
         on_terminal: bool,
     },
-    Epilog(Bytes),
+    TaskEpilog(Bytes),
     /// One program of the node's Prolog or Epilog, which share a deadline.
-    Site {
+    NodeHook {
         path: Bytes,
         deadline: Option<Instant>,
     },
@@ -166,7 +166,7 @@ impl Task {
                     if let Stage::Program { .. } = stage {
                         (self.group, self.pmi, event) = (Some(pid), None, Some(TaskEvent::Started));
                         self.binding
-                            .reports
+                            .verbose_lines
                             .iter()
                             .for_each(|report| self.say(&report.line(pid.as_raw())));
                     }
@@ -204,19 +204,19 @@ impl Task {
                     };
                     event = Some(self.fail(cause, error as u8));
                 }
-                (Err(error), Stage::Prolog(path)) => {
+                (Err(error), Stage::TaskProlog(path)) => {
                     event = Some(self.fail(
                         format!("cannot run the task prolog {path}: {}", error.desc()),
                         1,
                     ));
                 }
-                (Err(error), Stage::Epilog(path)) => {
+                (Err(error), Stage::TaskEpilog(path)) => {
                     self.say(&diagnostics::error(format_args!(
                         "cannot run the task epilog {path}: {}",
                         error.desc()
                     )));
                 }
-                (Err(error), Stage::Site { path, .. }) => {
+                (Err(error), Stage::NodeHook { path, .. }) => {
                     event = Some(self.fail(format!("cannot run {path}: {}", error.desc()), 1));
                 }
                 (Err(error), Stage::Print(_)) => self.say(&diagnostics::error(format_args!(
@@ -231,7 +231,7 @@ impl Task {
             && !matches!(
                 self.running,
                 Some(Running {
-                    stage: Stage::Epilog(_),
+                    stage: Stage::TaskEpilog(_),
                     ..
                 })
             )
@@ -258,7 +258,7 @@ impl Task {
                 format!("ended with status {}", exit.shell_status())
             }
         };
-        if let Stage::Site { .. } = stage {
+        if let Stage::NodeHook { .. } = stage {
             send_signal(Pid::from_raw(-pid.as_raw()), Signal::KILL);
         }
         let mut printed = Vec::new();
@@ -270,24 +270,24 @@ impl Task {
         match stage {
             Stage::Program { .. } => return Some(TaskEvent::Exited(*self.exit.insert(exit))),
             // It was told to end, which is no fault of its own.
-            Stage::Site { .. } if self.exit.is_some() => {}
-            Stage::Site { .. } if exit.is_success() => {
+            Stage::NodeHook { .. } if self.exit.is_some() => {}
+            Stage::NodeHook { .. } if exit.is_success() => {
                 self.exit = self.stages.is_empty().then_some(exit)
             }
-            Stage::Site { path, .. } => {
+            Stage::NodeHook { path, .. } => {
                 return Some(self.fail(format!("{path} {}", how()), exit.shell_status()));
             }
-            Stage::Epilog(path) if is_overdue => self.say(&diagnostics::error(format_args!(
+            Stage::TaskEpilog(path) if is_overdue => self.say(&diagnostics::error(format_args!(
                 "the task epilog {path} {}",
                 how()
             ))),
             _ if self.stages.is_empty() => {}
             Stage::Login => self.take_login(&printed, assignment),
-            Stage::Prolog(path) if !exit.is_success() => {
+            Stage::TaskProlog(path) if !exit.is_success() => {
                 return Some(self.fail(format!("the task prolog {path} {}", how()), 1));
             }
-            Stage::Prolog(_) => self.obey_prolog(&printed),
-            Stage::Print(_) | Stage::Epilog(_) => {}
+            Stage::TaskProlog(_) => self.obey_prolog(&printed),
+            Stage::Print(_) | Stage::TaskEpilog(_) => {}
         }
         None
     }

@@ -46,7 +46,7 @@ impl Task {
             .each_ref()
             .map(|file| file.as_fd());
         let (environment, assignment) = (&self.environment, launcher.assignment);
-        let nothing = || {
+        let null_device = || {
             File::options()
                 .read(true)
                 .write(true)
@@ -95,7 +95,7 @@ impl Task {
         };
         let (null, captured, login, own);
         Ok(match stage {
-            Stage::Site { path, deadline } => {
+            Stage::NodeHook { path, deadline } => {
                 let pid = run(
                     path,
                     std::slice::from_ref(path),
@@ -124,7 +124,8 @@ impl Task {
                 (start_found(&words[0], paths, start)?, None, None)
             }
             Stage::Login => {
-                (null, captured, login) = (nothing()?, scratch_file()?, plain_login(assignment));
+                (null, captured, login) =
+                    (null_device()?, scratch_file()?, plain_login(assignment));
                 let shell = &assignment.account.shell;
                 let name = format!(
                     "-{}",
@@ -151,8 +152,9 @@ impl Task {
                     )),
                 )
             }
-            Stage::Prolog(path) => {
-                (null, captured, own) = (nothing()?, scratch_file()?, in_context("prolog_task"));
+            Stage::TaskProlog(path) => {
+                (null, captured, own) =
+                    (null_device()?, scratch_file()?, in_context("prolog_task"));
                 let descriptors = [null.as_fd(), captured.as_fd(), error];
                 let pid = start_found(path, paths, |found| {
                     run(found, std::slice::from_ref(path), &own, &descriptors, false)
@@ -174,8 +176,8 @@ impl Task {
                 None,
                 None,
             ),
-            Stage::Epilog(path) => {
-                (null, own) = (nothing()?, in_context("epilog_task"));
+            Stage::TaskEpilog(path) => {
+                (null, own) = (null_device()?, in_context("epilog_task"));
                 let descriptors = [null.as_fd(), output, error];
                 let pid = start_found(path, paths, |found| {
                     run(found, std::slice::from_ref(path), &own, &descriptors, false)
