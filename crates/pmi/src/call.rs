@@ -1,9 +1,10 @@
-//! What any of the three interfaces asks of the exchange. Every call gets one answer.
+//! What PMI-1, PMI-2 and PMIx ask of the exchange. Every call gets one answer.
 
 use minicbor::{Decode, Encode};
 use slalom_model::{Bytes, ExitStatus, IndexSet};
 use slalom_protocol::{NameReply, NameRequest, TypedValue};
 
+/// Which ranks can get a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 #[cbor(index_only)]
 pub enum Scope {
@@ -15,12 +16,14 @@ pub enum Scope {
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub enum Call {
-    /// A task may run several programs in turn, each from `Begin` to `Finalize`.
+    /// A rank has called MPI_Init. A task may run several programs in turn, each from `Begin` to
+    /// `Finalize`.
     #[n(0)]
     Begin(#[n(0)] u32),
     #[n(1)]
     Finalize(#[n(0)] u32),
-    /// Puts and commits: this host sees it now, and the others after a fence that collects, or by asking.
+    /// Puts and commits a value. This host sees it at once, and the others after a fence that
+    /// collects, or by asking.
     #[n(2)]
     Put {
         #[n(0)]
@@ -30,7 +33,8 @@ pub enum Call {
         #[n(2)]
         value: Bytes,
     },
-    /// What this host does not have is fetched from the owner's, if that rank is given. It never waits for a put.
+    /// Gets a value of the world's. If this host does not have it and `owner` is given, it is
+    /// fetched from that rank's host. It never waits for a put.
     #[n(3)]
     Get {
         #[n(0)]
@@ -38,6 +42,7 @@ pub enum Call {
         #[n(1)]
         owner: Option<u32>,
     },
+    /// Gets a value of this host's. With `wait`, it is answered only once that has been put.
     #[n(4)]
     GetOnHost {
         #[n(0)]
@@ -45,7 +50,7 @@ pub enum Call {
         #[n(1)]
         wait: bool,
     },
-    /// Answered, once all `ranks` have come, with every host's attachment end to end.
+    /// It is answered, once all `ranks` have come, with every host's attachment end to end.
     #[n(5)]
     Fence {
         #[n(0)]
@@ -53,15 +58,18 @@ pub enum Call {
         /// How many of this host's ranks the call stands for. `None` is all that take part.
         #[n(1)]
         arrivals: Option<u32>,
+        /// Whether the values that have been put are shared too.
         #[n(2)]
         collect: bool,
+        /// Opaque data, as libpmix gives it for this host's ranks.
         #[n(3)]
         attachment: Bytes,
     },
-    /// All that a rank has committed to its PMIx server. It waits for the first commit.
+    /// Gets all that a rank has committed to its PMIx server (PMIx's "direct modex"). It waits for
+    /// the first commit.
     #[n(6)]
     GetCommitted(#[n(0)] u32),
-    /// Follows [`crate::Effect::Supply`].
+    /// The PMIx server's answer to [`crate::Effect::Supply`].
     #[n(7)]
     Supply {
         #[n(0)]
@@ -69,9 +77,10 @@ pub enum Call {
         #[n(1)]
         committed: Option<Bytes>,
     },
+    /// MPI_Publish_name and its companions, which the controller serves.
     #[n(8)]
     Names(#[n(0)] NameRequest),
-    /// For the other hosts.
+    /// Passes an event to the ranks on the other hosts.
     #[n(9)]
     Notify(#[n(0)] Event),
     #[n(10)]
@@ -83,6 +92,7 @@ pub enum Call {
         #[n(2)]
         message: String,
     },
+    /// This rank has called MPI_Comm_spawn, which is refused.
     #[n(11)]
     Spawn(#[n(0)] u32),
     /// For the step's error output.
@@ -119,6 +129,7 @@ pub enum Event {
         #[n(1)]
         exit: ExitStatus,
     },
+    /// A rank has called PMIx_Notify_event.
     #[n(1)]
     Raised {
         #[n(0)]

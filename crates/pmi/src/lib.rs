@@ -1,4 +1,5 @@
-//! PMI-1, PMI-2 and PMIx servers over one key-value exchange. Internal to Slalom: no stable interface.
+//! What MPI libraries need from their launcher: PMI-1, PMI-2 and PMIx servers, over one key-value
+//! exchange. Internal to Slalom: no stable interface.
 //!
 //! ```text
 //! task ─── PMI ────▶ Session ──┐                    ┌──▶ the Exchanges of other hosts, along a tree
@@ -6,8 +7,13 @@
 //! task ── TCP ──▶ pmix::serve ─┘                    └──▶ srun ──▶ the controller's Directory of names
 //! ```
 //!
-//! [`Session`], [`Exchange`] and [`Directory`] do no I/O. The supervisor drives the first two, and starts
-//! [`pmix::serve`] in a process of its own when a task first connects.
+//! The ranks of an MPI program find each other by putting their addresses under keys, waiting at a
+//! *fence* (a barrier that also shares what was put), and getting the others'. All three interfaces
+//! turn their requests into [`Call`]s, and each call gets an [`Answer`]. Start at [`Call`], and
+//! then read [`Exchange`].
+//!
+//! [`Session`], [`Exchange`] and [`Directory`] do no I/O. The supervisor drives the first two, and
+//! starts [`pmix::serve`] in a process of its own when a task first connects.
 
 mod call;
 mod exchange;

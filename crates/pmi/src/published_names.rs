@@ -1,4 +1,8 @@
-//! One job's published names. The caller keeps the time, and asks again when a lookup that waits may be met.
+//! The names that one job's ranks have published, as with MPI_Publish_name. The controller keeps
+//! them.
+//!
+//! There is no clock here. The caller times a lookup that waits, and repeats it when a name has
+//! been published.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,6 +11,7 @@ use slalom_protocol::{Lifetime, Member, Name, NameReply, NameRequest};
 
 #[derive(Default)]
 pub struct Directory {
+    /// By key, each with the step that published it.
     names: BTreeMap<Bytes, (StepKey, Name)>,
     size_bytes: usize,
 }
@@ -14,6 +19,7 @@ pub struct Directory {
 impl Directory {
     /// For a request, and for its reply.
     pub const MESSAGE_LIMIT_BYTES: usize = 4 << 20;
+    /// For all the names of one job.
     pub const LIMIT_BYTES: usize = 64 << 20;
 
     pub fn size_bytes(&self) -> usize {
@@ -30,7 +36,8 @@ impl Directory {
         size_bytes <= Self::MESSAGE_LIMIT_BYTES
     }
 
-    /// `None` is for a lookup that must wait.
+    /// Carries out a request of `step`. `runs` says whether a step is still running. `None` is for
+    /// a lookup that must wait.
     pub fn serve(
         &mut self,
         step: StepKey,
@@ -49,11 +56,13 @@ impl Directory {
         }
     }
 
+    /// Returns whether it was there.
     fn remove(&mut self, key: &Bytes) -> bool {
-        self.names
-            .remove(key)
-            .map(|(_, name)| self.size_bytes -= name.size_bytes())
-            .is_some()
+        let Some((_, name)) = self.names.remove(key) else {
+            return false;
+        };
+        self.size_bytes -= name.size_bytes();
+        true
     }
 
     fn remove_where(&mut self, is_chosen: impl Fn(StepKey, &Name) -> bool) {
@@ -69,13 +78,12 @@ impl Directory {
         replace: bool,
         runs: &impl Fn(StepKey) -> bool,
     ) -> NameReply {
-        if !replace
-            && names.iter().any(|name| {
-                self.names
-                    .get(&name.key)
-                    .is_some_and(|(owner, _)| runs(*owner))
-            })
-        {
+        let is_taken = |name: &Name| {
+            self.names
+                .get(&name.key)
+                .is_some_and(|(owner, _)| runs(*owner))
+        };
+        if !replace && names.iter().any(is_taken) {
             return NameReply::Taken;
         }
         let added_bytes: usize = names.iter().map(Name::size_bytes).sum();
@@ -93,6 +101,7 @@ impl Directory {
         NameReply::Done
     }
 
+    /// `None` if fewer than `wanted` of the keys are there yet.
     fn look_up(
         &mut self,
         keys: &[Bytes],
@@ -127,12 +136,16 @@ impl Directory {
         })
     }
 
+    /// With no keys, it removes all that `by` has published.
     fn unpublish(&mut self, keys: &[Bytes], by: &Member) -> NameReply {
         if keys.is_empty() {
             self.remove_where(|_, name| name.publisher == *by);
         }
-        let missing = keys.iter().filter(|key| !self.remove(key)).count();
-        if missing == 0 {
+        let mut were_all_found = true;
+        for key in keys {
+            were_all_found &= self.remove(key);
+        }
+        if were_all_found {
             NameReply::Done
         } else {
             NameReply::NotFound

@@ -1,7 +1,11 @@
-//! One host's share of a step's key-value exchange: a state machine that takes calls from the ranks here and messages
-//! from its neighbours in the tree, and queues what must be done about them.
+//! One host's part of a step's key-value exchange, as a state machine with no I/O.
 //!
-//! Links keep their order, and the reasoning about dead ranks rests on that.
+//! [`Call`]s from the ranks here and [`Message`]s from the neighbours in the tree go in, and
+//! [`Effect`]s come out for the supervisor to carry out. Start at [`Exchange::call`]. [`fence`] and
+//! [`fetch`] are the two ways in which values reach another host, and [`ranks`] decides when a
+//! rank's end fails the step.
+//!
+//! Each link delivers its messages in order, and the reasoning about ended ranks rests on that.
 
 mod fence;
 mod fetch;
@@ -14,8 +18,7 @@ use std::rc::Rc;
 
 use minicbor::{Decode, Encode};
 use slalom_model::{Bytes, ExitStatus};
-use slalom_protocol::step::{Asker, World};
-use slalom_protocol::step::{Failure, Urgency};
+use slalom_protocol::step::{Asker, Failure, Urgency, World};
 use slalom_protocol::{NameReply, NameRequest};
 
 use self::fence::{FenceId, Fences, Payload};
@@ -25,6 +28,9 @@ use crate::{Answer, Call, Directory, Event, Scope};
 
 /// For all that one host's ranks put.
 const PUT_LIMIT_BYTES: usize = 64 << 20;
+/// The most fences, fetches or gets of this host's ranks that may wait, of each kind. One more is
+/// answered with [`Answer::OverLimit`].
+const WAITING_CALL_LIMIT: usize = 1 << 16;
 const SPAWN_HINT: &str = "srun cannot add ranks to a step; start the program with mpirun inside the job, \
                           or start a second srun and use MPI_Comm_connect";
 
@@ -41,28 +47,30 @@ pub enum Message {
     Fetch(#[n(0)] Fetch),
     #[n(3)]
     Fetched(#[n(0)] Fetch, #[n(1)] Option<Bytes>),
-    /// Upwards.
+    /// Upwards: the task of this rank has ended.
     #[n(4)]
     Ended(#[n(0)] u32, #[n(1)] ExitStatus),
-    /// Outwards.
+    /// To every neighbour but the one that it came from.
     #[n(5)]
     Event(#[n(0)] Event),
 }
 
+/// Something for the supervisor to do.
 #[derive(Debug)]
 pub enum Effect {
     Answer(Asker, Answer),
     /// The links to the neighbours are needed from now on. It comes before any `Send`.
     Link,
     Send(Vec<usize>, Message),
-    /// The PMIx server is to make a [`Call::Supply`]. For a rank that has ended it must not wait for a commit.
+    /// Ask the PMIx server for what the rank has committed, which it gives with [`Call::Supply`].
+    /// For a rank that has ended it must not wait for a commit.
     Supply {
         rank: u32,
         has_ended: bool,
     },
     /// For the ranks here.
     Event(Event),
-    /// Whoever carries it out also answers the asker.
+    /// Pass it to the controller. The supervisor then answers the asker itself.
     Names(Asker, NameRequest),
     Log(String),
     Error {
@@ -75,24 +83,30 @@ pub enum Effect {
 pub struct Exchange {
     world: Rc<World>,
     host: usize,
-    /// What was put here, and the cache of what was put elsewhere.
+    /// What was put here, and the cache of what was put elsewhere. [`PUT_LIMIT_BYTES`] bounds each
+    /// host's part.
     values: HashMap<(Scope, Bytes), Bytes>,
     put_bytes: usize,
-    /// Put here since the last fence that collected.
+    /// What was put here since the last fence of the whole world that collected.
     unshared: Vec<(Bytes, Bytes)>,
+    /// The gets that wait for a value of this host's.
     awaited_keys: Vec<(Asker, Bytes)>,
     fences: Fences,
+    /// How many fetches of this host's ranks are under way.
     unanswered_fetches: usize,
+    /// The fetches, from any host, that wait for the PMIx server here. Each counts at its origin as
+    /// unanswered.
     awaited_supplies: Vec<Fetch>,
-    /// Of the ranks here that have ever begun.
+    /// The ranks here that have ever begun.
     rank_states: BTreeMap<u32, RankState>,
-    /// The ranks here and below in the tree.
+    /// The ranks here and below in the tree whose tasks have ended.
     ended: BTreeMap<u32, ExitStatus>,
     /// The first rank, anywhere, that failed without finalizing.
     first_death: Option<(u32, ExitStatus)>,
     is_linked: bool,
     /// Why the tree is of no more use.
-    break_tree: Option<String>,
+    tree_fault: Option<String>,
+    /// The supervisor takes them all in each round of its loop.
     effects: VecDeque<Effect>,
 }
 
@@ -112,7 +126,7 @@ impl Exchange {
             ended: BTreeMap::new(),
             first_death: None,
             is_linked: false,
-            break_tree: None,
+            tree_fault: None,
             effects: VecDeque::new(),
         }
     }
@@ -121,15 +135,17 @@ impl Exchange {
         self.effects.pop_front()
     }
 
-    /// Whether other hosts may still need this one, even if its own ranks have ended. The root is the first to know
-    /// that they do not, and the others learn it from their links closing.
+    /// Whether other hosts may still need this one, even if its own ranks have ended. The root is
+    /// the first to know that they do not, and the others learn it from their links closing.
     pub fn is_needed(&self) -> bool {
-        self.is_linked && self.break_tree.is_none() && self.ended.len() < self.world.size() as usize
+        self.is_linked && self.tree_fault.is_none() && self.ended.len() < self.world.size() as usize
     }
 
+    /// Takes a call from a rank on this host. Its answer comes as an effect, at once or later.
     pub fn call(&mut self, asker: Asker, call: Call) {
         let mut answer = Answer::Done;
         match call {
+            // These give their answers themselves.
             Call::Fence {
                 ranks,
                 arrivals,
@@ -140,14 +156,11 @@ impl Exchange {
             }
             Call::Get { key, owner } => return self.get(asker, key, owner),
             Call::GetCommitted(rank) => return self.fetch(asker, rank, None),
-            Call::GetOnHost { key, wait } => match self.values.get(&(Scope::Host, key.clone())) {
-                Some(value) => answer = Answer::Value(value.clone()),
-                None if wait => return self.awaited_keys.push((asker, key)),
-                None => answer = Answer::Missing,
-            },
+            Call::GetOnHost { key, wait } => return self.get_on_host(asker, key, wait),
             Call::Names(request) if Directory::is_within_limit(&request) => {
                 return self.effects.push_back(Effect::Names(asker, request));
             }
+
             Call::Names(_) => answer = Answer::Names(NameReply::OverLimit),
             Call::Begin(rank) => self.begin(rank, asker),
             Call::Finalize(rank) => self.finalize(rank),
@@ -176,6 +189,17 @@ impl Exchange {
         self.answer(asker, answer);
     }
 
+    fn get_on_host(&mut self, asker: Asker, key: Bytes, wait: bool) {
+        match self.values.get(&(Scope::Host, key.clone())) {
+            Some(value) => self.answer(asker, Answer::Value(value.clone())),
+            None if !wait => self.answer(asker, Answer::Missing),
+            None if self.awaited_keys.len() >= WAITING_CALL_LIMIT => {
+                self.answer(asker, Answer::OverLimit)
+            }
+            None => self.awaited_keys.push((asker, key)),
+        }
+    }
+
     pub fn receive(&mut self, neighbour: usize, message: Message) {
         match message {
             Message::Arrived(id, payload) => self.arrive(id, neighbour, payload),
@@ -187,33 +211,31 @@ impl Exchange {
         }
     }
 
-    /// A rank here or elsewhere has begun. Until then nothing is sent.
+    /// Asks for the links to the neighbours, once a rank here or elsewhere has begun. Until then
+    /// nothing is sent.
     pub fn link(&mut self) {
-        if self.world.hosts.len() > 1
-            && self.break_tree.is_none()
-            && !std::mem::replace(&mut self.is_linked, true)
-        {
-            self.effects.push_back(Effect::Link);
-            self.ended
-                .clone()
-                .into_iter()
-                .for_each(|(rank, exit)| self.send_up(Message::Ended(rank, exit)));
+        if self.is_linked || self.world.hosts.len() <= 1 || self.tree_fault.is_some() {
+            return;
+        }
+        self.is_linked = true;
+        self.effects.push_back(Effect::Link);
+        for (rank, exit) in self.ended.clone() {
+            self.send_up(Message::Ended(rank, exit));
         }
     }
 
-    /// A link is gone or cannot be made. That is a failure only once a rank here waits for another host.
+    /// Notes that a link is gone or cannot be made. That fails the step only once a rank here waits
+    /// for another host.
     pub fn break_tree(&mut self, cause: String) {
-        self.break_tree.get_or_insert(cause);
-        self.check_cut();
+        self.tree_fault.get_or_insert(cause);
+        self.fail_if_cut_off();
     }
 
-    fn check_cut(&mut self) {
-        if let Some(cause) = self
-            .break_tree
-            .clone()
-            .filter(|_| self.unanswered_fetches > 0 || self.fences.waits_for_others())
+    fn fail_if_cut_off(&mut self) {
+        if let Some(cause) = &self.tree_fault
+            && (self.unanswered_fetches > 0 || self.fences.waits_for_other_hosts())
         {
-            self.fail(cause, ExitStatus::default(), Urgency::CutOff);
+            self.fail(cause.clone(), ExitStatus::default(), Urgency::CutOff);
         }
     }
 
@@ -229,9 +251,10 @@ impl Exchange {
                 let met = self
                     .awaited_keys
                     .extract_if(.., |(_, awaited)| *awaited == key);
-                self.effects.extend(
-                    met.map(|(asker, _)| Effect::Answer(asker, Answer::Value(value.clone()))),
-                );
+                for (asker, _) in met {
+                    self.effects
+                        .push_back(Effect::Answer(asker, Answer::Value(value.clone())));
+                }
             }
         }
         self.values.insert((scope, key), value);
@@ -242,6 +265,7 @@ impl Exchange {
         self.effects.push_back(Effect::Answer(asker, answer));
     }
 
+    /// Fails the step, with exit code 1 if `exit` is a success.
     fn fail(&mut self, cause: String, exit: ExitStatus, urgency: Urgency) {
         let exit = if exit.is_success() {
             ExitStatus::code(1)
@@ -257,7 +281,7 @@ impl Exchange {
 
     fn send(&mut self, neighbours: Vec<usize>, message: Message) {
         self.link();
-        if self.break_tree.is_none() && !neighbours.is_empty() {
+        if self.tree_fault.is_none() && !neighbours.is_empty() {
             self.effects.push_back(Effect::Send(neighbours, message));
         }
     }
@@ -266,16 +290,18 @@ impl Exchange {
         self.send(World::parent(self.host).into_iter().collect(), message);
     }
 
+    /// Gives an event to the ranks here, and passes it on.
     fn announce(&mut self, event: Event, from: usize) {
-        if let Event::Death { rank, exit } = event {
-            self.first_death = self
-                .first_death
-                .or((!exit.is_success()).then_some((rank, exit)));
+        if let Event::Death { rank, exit } = event
+            && !exit.is_success()
+        {
+            self.first_death.get_or_insert((rank, exit));
         }
         self.effects.push_back(Effect::Event(event.clone()));
         self.spread(event, from);
     }
 
+    /// Sends an event to every neighbour but `from`.
     fn spread(&mut self, event: Event, from: usize) {
         let neighbours = self
             .world

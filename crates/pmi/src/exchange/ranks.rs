@@ -1,4 +1,4 @@
-//! The beginnings and ends of ranks, and which of them the step cannot survive.
+//! Follows each rank from MPI_Init to its task's end, and decides which ends fail the step.
 
 use slalom_model::ExitStatus;
 use slalom_protocol::step::Asker;
@@ -6,12 +6,14 @@ use slalom_protocol::step::Asker;
 use super::{Exchange, Message, Urgency};
 use crate::Event;
 
+/// In characters.
 const ABORT_MESSAGE_LIMIT: usize = 1000;
 
 #[derive(Default)]
 pub struct RankState {
     /// How many programs of the task have begun.
     programs: u32,
+    /// Between `Begin` and `Finalize`.
     is_within_program: bool,
     pub uses_pmix: bool,
 }
@@ -34,21 +36,22 @@ impl Exchange {
             .keys()
             .copied()
             .filter(|ended| here.contains(*ended));
-        if let Some(ended) = ended_here.find(|ended| self.strands(*ended, rank)) {
+        if let Some(ended) = ended_here.find(|ended| self.waits_in_vain(rank, *ended)) {
             self.fail_awaited(ended, Urgency::Soon);
         }
     }
 
     pub(super) fn finalize(&mut self, rank: u32) {
-        self.rank_states
-            .entry(rank)
-            .and_modify(|state| state.is_within_program = false);
+        if let Some(state) = self.rank_states.get_mut(&rank) {
+            state.is_within_program = false;
+        }
     }
 
     pub(super) fn abort(&mut self, rank: u32, code: i32, message: &str) {
         // Open MPI aborts on hearing of a death, and that may reach srun before the death does.
         if let Some((dead, exit)) = self.first_death {
-            return self.fail_death(dead, exit, Urgency::Now);
+            self.fail_death(dead, exit, Urgency::Now);
+            return;
         }
         let printable = message
             .trim()
@@ -63,31 +66,34 @@ impl Exchange {
         self.fail(cause, ExitStatus::code(code as u8), Urgency::Now);
     }
 
-    /// The task of a rank here has ended, and all that it said has been passed on.
+    /// Call it when the task of a rank here has ended, and all its calls have been made.
     pub fn task_ended(&mut self, rank: u32, exit: ExitStatus) {
         let state = self.rank_states.get_mut(&rank);
         let has_died = state.is_some_and(|state| std::mem::take(&mut state.is_within_program));
-        if has_died && !exit.is_success() {
-            self.fail_death(rank, exit, Urgency::Soon);
-        }
         if has_died {
+            if !exit.is_success() {
+                self.fail_death(rank, exit, Urgency::Soon);
+            }
             self.announce(Event::Death { rank, exit }, self.host);
         }
         self.note_end(rank, exit);
         if self
             .rank_states
             .keys()
-            .any(|other| self.strands(rank, *other))
+            .any(|other| self.waits_in_vain(*other, rank))
         {
             self.fail_awaited(rank, Urgency::Soon);
         }
         self.ask_for_supply(rank);
     }
 
-    /// A fence is released on its way down before any of its ranks can end, so one that is still open was not met.
+    /// Notes the end of a rank here or below, and passes it up the tree.
+    ///
+    /// A fence is released on its way down before any of its ranks can end. So one that is still
+    /// open can never be met, and needs no time-out.
     pub(super) fn note_end(&mut self, rank: u32, exit: ExitStatus) {
         self.ended.insert(rank, exit);
-        if self.fences.needs(rank) {
+        if self.fences.waits_for(rank) {
             self.fail_awaited(rank, Urgency::Now);
         }
         if self.is_linked {
@@ -95,14 +101,16 @@ impl Exchange {
         }
     }
 
-    /// libpmix shows a fence only once all of this host's ranks have come, so one that waits for a rank that never
-    /// connected has to be inferred.
-    fn strands(&self, ended: u32, other: u32) -> bool {
+    /// Whether `rank` is in a PMIx program that `ended` never began.
+    ///
+    /// libpmix shows a fence only once all of this host's ranks have come, so one that waits for a
+    /// rank that never connected has to be inferred.
+    fn waits_in_vain(&self, rank: u32, ended: u32) -> bool {
         let programs = self
             .rank_states
             .get(&ended)
             .map_or(0, |state| state.programs);
-        self.rank_states.get(&other).is_some_and(|state| {
+        self.rank_states.get(&rank).is_some_and(|state| {
             state.uses_pmix && state.is_within_program && state.programs > programs
         })
     }
@@ -115,6 +123,7 @@ impl Exchange {
         );
     }
 
+    /// Fails the step for a rank that has ended while others wait for it.
     pub(super) fn fail_awaited(&mut self, rank: u32, urgency: Urgency) {
         let cause = format!(
             "{} ended while other ranks wait for it",

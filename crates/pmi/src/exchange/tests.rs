@@ -1,3 +1,5 @@
+//! Whole steps of exchanges, joined in memory.
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use slalom_model::IndexSet;
@@ -36,12 +38,13 @@ impl Step {
         }
     }
 
-    /// A rank for each.
+    /// With one rank on each.
     fn of_hosts(count: u32) -> Self {
         let ranks: Vec<String> = (0..count).map(|rank| rank.to_string()).collect();
         Self::new(&ranks.iter().map(String::as_str).collect::<Vec<_>>())
     }
 
+    /// Runs `work` on one host's exchange, and collects its effects.
     fn on(&mut self, host: usize, work: impl FnOnce(&mut Exchange)) {
         work(&mut self.hosts[host]);
         while let Some(effect) = self.hosts[host].next_effect() {
@@ -77,7 +80,8 @@ impl Step {
         true
     }
 
-    fn begin(&mut self, rank: u32, call: Call) {
+    /// Makes a rank's call, and delivers no message.
+    fn start_call(&mut self, rank: u32, call: Call) {
         self.on(self.world.host_of(rank).unwrap(), |exchange| {
             exchange.call(Asker::Pmi(rank), call)
         });
@@ -91,8 +95,10 @@ impl Step {
         Some(self.answers.remove(index).1)
     }
 
+    /// Makes a rank's call, and delivers all messages. Returns the answer, unless the rank must
+    /// wait.
     fn call(&mut self, rank: u32, call: Call) -> Option<Answer> {
-        self.begin(rank, call);
+        self.start_call(rank, call);
         while self.deliver_one(0) {}
         self.answer_for(rank)
     }
@@ -145,7 +151,9 @@ fn value(text: &str) -> Option<Answer> {
 #[test]
 fn a_step_that_uses_no_mpi_sends_nothing_and_waits_for_nobody() {
     let mut step = Step::of_hosts(3);
-    (0..3).for_each(|rank| step.end(rank, rank as u8));
+    for rank in 0..3 {
+        step.end(rank, rank as u8);
+    }
     assert_eq!((step.messages, step.failures.len()), (0, 0));
     assert!(!step.hosts.iter().any(Exchange::is_needed));
 }
@@ -154,7 +162,9 @@ fn a_step_that_uses_no_mpi_sends_nothing_and_waits_for_nobody() {
 fn after_a_fence_without_data_a_value_is_fetched_once_for_a_host() {
     let mut step = Step::new(&["0", "1", "2-3"]);
     step.call(1, put("card", "one"));
-    (0..4).for_each(|rank| drop(step.call(rank, fence("0-3", false))));
+    for rank in 0..4 {
+        step.call(rank, fence("0-3", false));
+    }
     step.answers.clear();
     assert_eq!(step.call(2, get("card", None)), Some(Answer::Missing));
     assert_eq!(step.call(2, get("card", Some(1))), value("one"));
@@ -210,10 +220,16 @@ fn what_a_rank_has_committed_comes_from_its_own_server() {
 fn a_rank_that_ends_before_a_fence_fails_the_step_in_either_order() {
     for ends_first in [true, false] {
         let mut step = Step::of_hosts(7);
-        (0..7).for_each(|host| step.on(host, Exchange::link));
-        ends_first.then(|| step.end(6, 3));
+        for host in 0..7 {
+            step.on(host, Exchange::link);
+        }
+        if ends_first {
+            step.end(6, 3);
+        }
         step.call(2, fence("0-6", true));
-        (!ends_first).then(|| step.end(6, 3));
+        if !ends_first {
+            step.end(6, 3);
+        }
         assert_eq!(
             step.first_failure(),
             (
@@ -255,7 +271,9 @@ fn every_host_hears_once_of_a_rank_that_dies() {
 #[test]
 fn a_rank_that_only_forgets_to_finalize_harms_nobody() {
     let mut step = Step::new(&["0-1"]);
-    (0..2).for_each(|rank| drop(step.call(rank, Call::Begin(rank))));
+    for rank in 0..2 {
+        step.call(rank, Call::Begin(rank));
+    }
     step.end(1, 0);
     assert_eq!(step.failures, []);
 }
@@ -264,14 +282,18 @@ fn a_rank_that_only_forgets_to_finalize_harms_nobody() {
 fn a_broken_tree_matters_only_to_a_rank_that_waits_for_another_host() {
     let mut step = Step::new(&["0-1", "2"]);
     step.on(0, |exchange| exchange.break_tree("gone".into()));
-    (0..2).for_each(|rank| drop(step.call(rank, fence("0-1", true))));
+    for rank in 0..2 {
+        step.call(rank, fence("0-1", true));
+    }
     assert_eq!(step.failures, []);
-    (0..2).for_each(|rank| drop(step.call(rank, fence("0-2", true))));
+    for rank in 0..2 {
+        step.call(rank, fence("0-2", true));
+    }
     assert_eq!(step.first_failure(), ("gone", 1, Urgency::CutOff));
 }
 
 #[test]
-fn a_host_takes_only_so_much() {
+fn a_put_over_the_hosts_limit_is_refused() {
     let mut step = Step::of_hosts(1);
     let large = || Call::Put {
         scope: Scope::World,
@@ -284,6 +306,24 @@ fn a_host_takes_only_so_much() {
     );
 }
 
+#[test]
+fn a_call_that_would_wait_beyond_the_limit_is_refused() {
+    let get_on_host = Call::GetOnHost {
+        key: "never".into(),
+        wait: true,
+    };
+    for call in [fence("0-1", true), get("never", Some(1)), get_on_host] {
+        // No message is delivered, so every call waits.
+        let mut step = Step::of_hosts(2);
+        for _ in 0..WAITING_CALL_LIMIT {
+            step.start_call(0, call.clone());
+        }
+        assert_eq!(step.answer_for(0), None, "{call:?}");
+        step.start_call(0, call.clone());
+        assert_eq!(step.answer_for(0), Some(Answer::OverLimit), "{call:?}");
+    }
+}
+
 fn seeded() -> ProptestConfig {
     ProptestConfig {
         cases: 64,
@@ -293,47 +333,98 @@ fn seeded() -> ProptestConfig {
     }
 }
 
+/// Where a rank runs, and whether it takes part in the fences.
+#[derive(Clone, Copy, Debug)]
+struct Placement {
+    host: usize,
+    is_member: bool,
+}
+
+const HOST_COUNT: usize = 24;
+
+fn placements() -> impl Strategy<Value = Vec<Placement>> {
+    let placement = (0..HOST_COUNT, prop::bool::weighted(0.8))
+        .prop_map(|(host, is_member)| Placement { host, is_member });
+    prop::collection::vec(placement, 1..40)
+}
+
+fn ranks_where(placements: &[Placement], is_chosen: impl Fn(&Placement) -> bool) -> IndexSet {
+    let chosen = (0..)
+        .zip(placements)
+        .filter(|(_, placement)| is_chosen(placement));
+    chosen.map(|(rank, _)| rank).collect()
+}
+
+/// A rank's calls, each with its right answer. A member runs two rounds of put, fence and gets.
+fn script_of(rank: u32, members: &IndexSet) -> VecDeque<(Call, Option<Answer>)> {
+    let mut script = VecDeque::new();
+    if !members.contains(rank) {
+        return script;
+    }
+    for round in 0..2 {
+        let card = |rank: u32| format!("{round}/{rank}");
+        script.push_back((put(&card(rank), &card(rank)), Some(Answer::Done)));
+        script.push_back((fence(&members.to_string(), true), value("")));
+        for peer in members.iter() {
+            script.push_back((get(&card(peer), None), value(&card(peer))));
+        }
+    }
+    script
+}
+
+/// Runs every rank's script and ends it. `choices` decide in which order ranks and messages move.
+fn run_scripts(placements: &[Placement], choices: &[u16]) {
+    let layout: Vec<String> = (0..HOST_COUNT)
+        .map(|host| ranks_where(placements, |placement| placement.host == host))
+        .filter(|ranks| !ranks.is_empty())
+        .map(|ranks| ranks.to_string())
+        .collect();
+    let mut step = Step::new(&layout.iter().map(String::as_str).collect::<Vec<_>>());
+    for host in 0..layout.len() {
+        step.on(host, Exchange::link);
+    }
+    let members = ranks_where(placements, |placement| placement.is_member);
+    let mut running: Vec<_> = (0..step.world.size())
+        .map(|rank| (rank, script_of(rank, &members), None))
+        .collect();
+    let mut choices = choices
+        .iter()
+        .cycle()
+        .zip(0..100_000)
+        .map(|(choice, turn)| usize::from(*choice) + turn / 64);
+    while !running.is_empty() {
+        let choice = choices.next().expect("the ranks are stuck");
+        step.deliver_one(choice / 7);
+        let index = choice % running.len();
+        let (rank, script, expected) = &mut running[index];
+        if expected.is_some() {
+            let Some(answer) = step.answer_for(*rank) else {
+                continue;
+            };
+            assert_eq!(Some(answer), expected.take());
+        }
+        if let Some((call, answer)) = script.pop_front() {
+            *expected = answer;
+            step.start_call(*rank, call);
+        } else {
+            let (rank, ..) = running.remove(index);
+            step.on(step.world.host_of(rank).unwrap(), |exchange| {
+                exchange.task_ended(rank, ExitStatus::default())
+            });
+        }
+    }
+    while step.deliver_one(0) {}
+    assert!(step.failures.is_empty() && !step.hosts[0].is_needed());
+}
+
 proptest! {
     #![proptest_config(seeded())]
 
-    /// Some of the ranks run rounds of put, fence and get, and end, while messages and ranks move in any order.
     #[test]
     fn fences_share_every_value_whatever_the_layout_and_the_timing(
-        places in prop::collection::vec((0..24_usize, prop::bool::weighted(0.8)), 1..40),
+        placements in placements(),
         choices in prop::collection::vec(any::<u16>(), 64),
     ) {
-        let on_host = |host| (0..).zip(&places).filter(|(_, place)| place.0 == host).map(|(rank, _)| rank).collect();
-        let used = (0..24).map(on_host).filter(|ranks: &IndexSet| !ranks.is_empty());
-        let layout: Vec<String> = used.map(|ranks| ranks.to_string()).collect();
-        let mut step = Step::new(&layout.iter().map(String::as_str).collect::<Vec<_>>());
-        (0..layout.len()).for_each(|host| step.on(host, Exchange::link));
-        let members: IndexSet = (0..).zip(&places).filter(|(_, place)| place.1).map(|(rank, _)| rank).collect();
-        let script = |rank: u32| (0..2).flat_map(|round| {
-            let card = move |rank| format!("{round}/{rank}");
-            let together = (fence(&members.to_string(), true), value(""));
-            let own = [(put(&card(rank), &card(rank)), Some(Answer::Done)), together];
-            own.into_iter().chain(members.iter().map(move |peer| (get(&card(peer), None), value(&card(peer)))))
-        }).filter(|_| members.contains(rank)).collect::<VecDeque<_>>();
-        let mut running: Vec<_> = (0..step.world.size()).map(|rank| (rank, script(rank), None)).collect();
-        let mut choices = choices.iter().cycle().zip(0..100_000).map(|(choice, turn)| usize::from(*choice) + turn / 64);
-        while !running.is_empty() {
-            let choice = choices.next().expect("the ranks are stuck");
-            step.deliver_one(choice / 7);
-            let index = choice % running.len();
-            let (rank, script, expected) = &mut running[index];
-            if expected.is_some() {
-                let Some(answer) = step.answer_for(*rank) else { continue };
-                prop_assert_eq!(Some(answer), expected.take());
-            }
-            if let Some((call, answer)) = script.pop_front() {
-                *expected = answer;
-                step.begin(*rank, call);
-            } else {
-                let (rank, ..) = running.remove(index);
-                step.on(step.world.host_of(rank).unwrap(), |exchange| exchange.task_ended(rank, ExitStatus::default()));
-            }
-        }
-        while step.deliver_one(0) {}
-        prop_assert!(step.failures.is_empty() && !step.hosts[0].is_needed());
+        run_scripts(&placements, &choices);
     }
 }

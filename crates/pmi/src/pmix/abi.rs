@@ -1,4 +1,5 @@
-//! The layouts and numbers that the PMIx standard's ABI fixes, and the way between them and safe values.
+//! The structures and numbers that the PMIx standard's ABI fixes, and conversions between them and
+//! safe values.
 #![allow(unsafe_code)]
 
 use std::any::Any;
@@ -28,6 +29,8 @@ pub const SPECIAL_RANKS: u32 = u32::MAX - 50;
 pub const RANGE_NODE: u8 = 2;
 pub const RANGE_PROCESS: u8 = 7;
 
+// The types of a `Value`.
+const UNDEFINED: u16 = 0;
 const BOOL: u16 = 1;
 const STRING: u16 = 3;
 const SIZE: u16 = 4;
@@ -44,6 +47,7 @@ const PERSISTENCE: u16 = 30;
 const DATA_ARRAY: u16 = 39;
 const RANK: u16 = 40;
 
+/// `pmix_proc_t`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Proc {
@@ -59,6 +63,7 @@ pub struct Value {
     data: [usize; 3],
 }
 
+/// `pmix_info_t`.
 #[repr(C)]
 pub struct Info {
     key: [u8; 512],
@@ -74,6 +79,7 @@ pub struct Published {
     pub value: Value,
 }
 
+/// `pmix_data_array_t`.
 #[repr(C)]
 struct DataArray {
     kind: u16,
@@ -81,6 +87,7 @@ struct DataArray {
     items: *const c_void,
 }
 
+/// `pmix_data_buffer_t`.
 #[repr(C)]
 pub struct DataBuffer {
     pub base: *mut u8,
@@ -90,7 +97,7 @@ pub struct DataBuffer {
     pub used_bytes: usize,
 }
 
-/// What we give to libpmix.
+/// A value for libpmix in safe form. An [`Arena`] turns it into a [`Value`].
 pub enum Datum {
     Flag(bool),
     Text(Bytes),
@@ -102,13 +109,14 @@ pub enum Datum {
     List(Vec<(&'static str, Datum)>),
 }
 
-/// Keeps alive what values point to.
+/// Keeps alive what [`Value`]s point to.
 #[derive(Default)]
 pub struct Arena(Vec<Box<dyn Any>>);
 
-/// Cut so that it ends in NUL.
+/// The text in a field of fixed size, cut so that it ends in NUL.
 pub fn padded<const LENGTH: usize>(text: &[u8]) -> [u8; LENGTH] {
-    let (mut field, length) = ([0; LENGTH], text.len().min(LENGTH - 1));
+    let mut field = [0; LENGTH];
+    let length = text.len().min(LENGTH - 1);
     field[..length].copy_from_slice(&text[..length]);
     field
 }
@@ -121,22 +129,20 @@ fn unpadded(field: &[u8]) -> &[u8] {
 /// `items` is null, or points to `count` values that outlive `'a`.
 pub unsafe fn slice<'a, T>(items: *const T, count: usize) -> &'a [T] {
     if items.is_null() {
-        &[]
-    } else {
-        // SAFETY: as the caller promises.
-        unsafe { std::slice::from_raw_parts(items, count) }
+        return &[];
     }
+    // SAFETY: as the caller promises.
+    unsafe { std::slice::from_raw_parts(items, count) }
 }
 
 /// # Safety
 /// `text` is null, or ends in NUL.
 pub unsafe fn text(text: *const c_char) -> Bytes {
-    Bytes(if text.is_null() {
-        Vec::new()
-    } else {
-        // SAFETY: as the caller promises.
-        unsafe { CStr::from_ptr(text) }.to_bytes().to_vec()
-    })
+    if text.is_null() {
+        return Bytes::default();
+    }
+    // SAFETY: as the caller promises.
+    Bytes(unsafe { CStr::from_ptr(text) }.to_bytes().to_vec())
 }
 
 /// # Safety
@@ -178,9 +184,12 @@ impl Value {
     }
 
     pub fn as_text(&self) -> Option<Bytes> {
-        // SAFETY: a value of this type holds a string or null, whether libpmix made it or an `Arena` that still lives.
-        (self.kind == STRING)
-            .then(|| unsafe { text(std::ptr::with_exposed_provenance(self.data[0])) })
+        if self.kind != STRING {
+            return None;
+        }
+        // SAFETY: a value of this type holds a string or null, whether libpmix made it or an
+        // `Arena` that still lives.
+        Some(unsafe { text(std::ptr::with_exposed_provenance(self.data[0])) })
     }
 
     /// A value of no type is a flag that is set.
@@ -188,7 +197,7 @@ impl Value {
         let bytes = self.data[0].to_ne_bytes();
         let four = [bytes[0], bytes[1], bytes[2], bytes[3]];
         match self.kind {
-            0 => Some(1),
+            UNDEFINED => Some(1),
             BOOL | UINT8 | PERSISTENCE => Some(bytes[0].into()),
             UINT16 => Some(u16::from_ne_bytes([bytes[0], bytes[1]]).into()),
             INT | INT32 => Some(i32::from_ne_bytes(four).into()),
@@ -199,7 +208,7 @@ impl Value {
     }
 
     pub fn is_flag(&self) -> bool {
-        matches!(self.kind, 0 | BOOL)
+        matches!(self.kind, UNDEFINED | BOOL)
     }
 }
 
@@ -268,7 +277,7 @@ impl Arena {
             .collect()
     }
 
-    /// For something of libpmix's that is freed by being dropped.
+    /// Keeps something of libpmix's that is freed by being dropped.
     pub fn adopt(&mut self, owner: impl Any) {
         self.0.push(Box::new(owner));
     }

@@ -1,7 +1,8 @@
 //! What libpmix calls, on its own thread, when a client needs more than this host knows.
 //!
-//! Each callback copies its arguments, which libpmix lends for the call alone. One that must wait does so on a thread
-//! of its own, and then calls the function that it was given, which libpmix allows from any thread.
+//! Each callback copies its arguments, which libpmix lends for the call alone. One that must wait
+//! does so on a thread of its own, and then calls the function that it was given, which libpmix
+//! allows from any thread.
 #![allow(unsafe_code)]
 
 use std::ffi::{c_char, c_int, c_void};
@@ -9,11 +10,16 @@ use std::ptr::{null, null_mut};
 use std::time::Duration;
 
 use slalom_model::Bytes;
-use slalom_protocol::{Lifetime, Member, Name, NameReply, NameRequest};
+use slalom_protocol::{Lifetime, Member, Name, NameRequest};
 
 use super::abi::{self, Arena, Info, Proc, Published, Status, find};
-use super::server::{Server, server, status_of};
+use super::server::{Server, data_of, names_of, server};
 use crate::{Call, Event};
+
+// Values of `pmix.persist`.
+const PERSIST_FIRST_READ: i64 = 1;
+const PERSIST_PROCESS: i64 = 2;
+const PERSIST_APPLICATION: i64 = 3;
 
 /// libpmix's own record of the request, to be handed back.
 #[repr(transparent)]
@@ -29,7 +35,8 @@ type DoneWithData = unsafe extern "C" fn(Status, *const u8, usize, Token, Releas
 type DoneWithNames = unsafe extern "C" fn(Status, *const Published, usize, Token);
 type Keys = *const *const c_char;
 
-/// `pmix_server_module_t`, with room for the entries of later versions. libpmix refuses what has no entry.
+/// `pmix_server_module_t`, with room for the entries of later versions. libpmix refuses what has no
+/// entry.
 #[repr(C)]
 pub struct Table([*const (); 64]);
 
@@ -63,9 +70,10 @@ fn in_background(work: impl FnOnce(&'static Server) + Send + 'static) -> Status 
 }
 
 fn finish(done: Done, token: Token, result: Result<(), Status>) {
-    // SAFETY: the function and its token came together, and are used once.
-    done.into_iter()
-        .for_each(|done| unsafe { done(result.err().unwrap_or(abi::SUCCESS), token) });
+    if let Some(done) = done {
+        // SAFETY: the function and its token came together, and are used once.
+        unsafe { done(result.err().unwrap_or(abi::SUCCESS), token) };
+    }
 }
 
 fn finish_with_data(done: DoneWithData, token: Token, result: Result<Bytes, Status>) {
@@ -75,14 +83,12 @@ fn finish_with_data(done: DoneWithData, token: Token, result: Result<Bytes, Stat
     }
     let status = result.as_ref().err().copied().unwrap_or(abi::SUCCESS);
     let data = Box::new(result.unwrap_or_default());
-    let (first, length) = (
-        if data.is_empty() {
-            null()
-        } else {
-            data.as_ptr()
-        },
-        data.len(),
-    );
+    let first = if data.is_empty() {
+        null()
+    } else {
+        data.as_ptr()
+    };
+    let length = data.len();
     // SAFETY: the function and its token came together, and the data last until they are released.
     unsafe {
         done(
@@ -104,7 +110,8 @@ fn timeout_seconds(infos: &[Info]) -> Option<u32> {
         .filter(|seconds| *seconds > 0)
 }
 
-/// The supervisor can read this before the client goes on, and so before the client's task ends.
+/// The call is written before the client goes on, so the supervisor can read it before the client's
+/// task ends.
 extern "C" fn connected(client: &Proc, _: *const c_void, _: Done, _: Token) -> Status {
     server().exchange.call(Call::Begin(client.rank));
     abi::DONE_ALREADY
@@ -153,10 +160,8 @@ unsafe extern "C" fn fence(
             abi::slice(data, data_bytes),
         )
     };
-    let (members, data): (Vec<Member>, _) = (
-        members.iter().map(Proc::member).collect(),
-        Bytes(data.to_vec()),
-    );
+    let members: Vec<Member> = members.iter().map(Proc::member).collect();
+    let data = Bytes(data.to_vec());
     let timeout = timeout_seconds(infos);
     if members
         .iter()
@@ -172,7 +177,8 @@ unsafe extern "C" fn fence(
             );
         });
     }
-    // The call is made here, so that fences reach the exchange in the order in which they were entered.
+    // The call is made here, so that fences reach the exchange in the order in which they were
+    // entered.
     let ranks = server().ranks_among(&members, &server().world);
     let answer = server().exchange.call(Call::Fence {
         ranks,
@@ -182,14 +188,8 @@ unsafe extern "C" fn fence(
     });
     let timeout = timeout.map_or(Duration::MAX, |seconds| Duration::from_secs(seconds.into()));
     in_background(move |_| {
-        finish_with_data(
-            done,
-            token,
-            answer
-                .recv_timeout(timeout)
-                .or(Err(abi::TIMED_OUT))
-                .and_then(super::server::data),
-        );
+        let answer = answer.recv_timeout(timeout).or(Err(abi::TIMED_OUT));
+        finish_with_data(done, token, answer.and_then(data_of));
     })
 }
 
@@ -214,12 +214,12 @@ unsafe extern "C" fn publish(
     // SAFETY: the pointer comes with its length.
     let infos = unsafe { abi::slice(infos, count) };
     let lifetime = match find(infos, "pmix.persist").and_then(abi::Value::as_number) {
-        Some(1) => Lifetime::Reads(1),
-        Some(2 | 3) => Lifetime::Step,
+        Some(PERSIST_FIRST_READ) => Lifetime::Reads(1),
+        Some(PERSIST_PROCESS | PERSIST_APPLICATION) => Lifetime::Step,
         _ => Lifetime::Job,
     };
     let name = |info: &Info| {
-        let value = server().library.typed(&info.value)?;
+        let value = server().library.pack_value(&info.value)?;
         Ok(Name {
             key: Bytes(info.key().to_vec()),
             value,
@@ -227,13 +227,11 @@ unsafe extern "C" fn publish(
             lifetime,
         })
     };
-    // Keys that start like this are directions, which the standard keeps for itself.
-    match infos
+    // Keys that start like this are directives, which the standard keeps for itself.
+    let names = infos
         .iter()
-        .filter(|info| !info.key().starts_with(b"pmix."))
-        .map(name)
-        .collect()
-    {
+        .filter(|info| !info.key().starts_with(b"pmix."));
+    match names.map(name).collect() {
         Ok(names) => change_names(
             NameRequest::Publish {
                 names,
@@ -254,10 +252,11 @@ unsafe extern "C" fn unpublish(
     done: Done,
     token: Token,
 ) -> Status {
+    // SAFETY: the keys are null, or end in a null pointer.
+    let keys = unsafe { abi::texts(keys) };
     change_names(
         NameRequest::Unpublish {
-            // SAFETY: the keys are null, or end in a null pointer.
-            keys: unsafe { abi::texts(keys) },
+            keys,
             by: client.member(),
         },
         done,
@@ -270,9 +269,23 @@ fn change_names(request: NameRequest, done: Done, token: Token) -> Status {
         finish(
             done,
             token,
-            status_of(server.exchange.ask_names(request)).map(drop),
+            names_of(server.exchange.ask_names(request)).map(drop),
         )
     })
+}
+
+/// How many of a lookup's keys it waits for. `pmix.wait` is a flag, or a count in which 0 stands
+/// for all.
+fn wanted_count(infos: &[Info]) -> u32 {
+    const ALL: u32 = u32::MAX;
+    let Some(wait) = find(infos, "pmix.wait") else {
+        return 0;
+    };
+    match wait.as_number().unwrap_or(0) {
+        0 if wait.is_flag() => 0,
+        count @ 1.. if !wait.is_flag() => count.try_into().unwrap_or(ALL),
+        _ => ALL,
+    }
 }
 
 unsafe extern "C" fn look_up(
@@ -285,38 +298,25 @@ unsafe extern "C" fn look_up(
 ) -> Status {
     // SAFETY: the keys end in a null pointer, and the infos come with their length.
     let (keys, infos) = unsafe { (abi::texts(keys), abi::slice(infos, count)) };
-    // It is a flag, or a count in which 0 stands for all.
-    let wanted = match find(infos, "pmix.wait")
-        .map(|wait| (wait.is_flag(), wait.as_number().unwrap_or(0)))
-    {
-        None | Some((true, 0)) => 0,
-        Some((false, count @ 1..)) => count.try_into().unwrap_or(u32::MAX),
-        Some(_) => u32::MAX,
-    };
     let request = NameRequest::Lookup {
         keys,
-        wanted,
+        wanted: wanted_count(infos),
         timeout_seconds: timeout_seconds(infos),
     };
     in_background(move |server| {
-        let (reply, mut arena): (NameReply, _) =
-            (server.exchange.ask_names(request), Arena::default());
-        let published = |Name {
-                             key,
-                             value,
-                             publisher,
-                             ..
-                         }| {
-            let value = server.library.untyped(value, &mut arena)?;
+        let reply = server.exchange.ask_names(request);
+        let mut arena = Arena::default();
+        let published = |name: Name| {
             Ok(Published {
-                publisher: Proc::new(&publisher),
-                key: abi::padded(&key),
-                value,
+                publisher: Proc::new(&name.publisher),
+                key: abi::padded(&name.key),
+                value: server.library.unpack_value(name.value, &mut arena)?,
             })
         };
         let found: Result<Vec<Published>, Status> =
-            status_of(reply).and_then(|names| names.into_iter().map(published).collect());
-        // SAFETY: the function and its token came together, and it copies the names before it returns.
+            names_of(reply).and_then(|names| names.into_iter().map(published).collect());
+        // SAFETY: the function and its token came together, and it copies the names before it
+        // returns.
         unsafe {
             match found {
                 Ok(found) => done(abi::SUCCESS, found.as_ptr(), found.len(), token),
@@ -354,10 +354,8 @@ unsafe extern "C" fn connect(
             abi::slice(infos, info_count),
         )
     };
-    let (members, timeout): (Vec<Member>, _) = (
-        members.iter().map(Proc::member).collect(),
-        timeout_seconds(infos),
-    );
+    let members: Vec<Member> = members.iter().map(Proc::member).collect();
+    let timeout = timeout_seconds(infos);
     in_background(move |server| {
         finish(done, token, server.barrier_across_worlds(&members, timeout))
     })
@@ -379,8 +377,10 @@ unsafe extern "C" fn notify(
     _: Done,
     _: Token,
 ) -> Status {
-    let (server, Member { world, rank }) = (server(), source.member());
-    // libpmix reports a lost connection by itself, and the exchange will say more when the task has ended.
+    let server = server();
+    let Member { world, rank } = source.member();
+    // libpmix reports a lost connection by itself, and the exchange will say more when the task has
+    // ended.
     let is_for_others = ![abi::RANGE_NODE, abi::RANGE_PROCESS].contains(&range)
         && code != abi::ENDED_WITHOUT_FINALIZING;
     if is_for_others && world == server.world.name {
@@ -391,7 +391,7 @@ unsafe extern "C" fn notify(
         let details = infos.filter_map(|info| {
             Some((
                 Bytes(info.key().to_vec()),
-                server.library.typed(&info.value).ok()?,
+                server.library.pack_value(&info.value).ok()?,
             ))
         });
         server.exchange.call(Call::Notify(Event::Raised {

@@ -1,10 +1,12 @@
-//! Ranks of several steps connect, fence or disconnect, as MPI_Comm_connect has them do.
+//! A barrier among ranks of several steps, for the connect, fence and disconnect of
+//! MPI_Comm_connect.
 //!
-//! Their trees are apart, so they meet among the job's names. Each server publishes its world and what its ranks have
-//! committed, learns the other worlds, and then publishes a token and waits for those of all other servers.
+//! Each step has its own tree, so the servers go through the job's published names. Each publishes
+//! its world and what its ranks have committed, and looks up the other worlds. It then publishes a
+//! token, and waits for those of all the other servers.
 
 use std::collections::{BTreeSet, HashMap};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use slalom_model::{Bytes, IndexSet};
 use slalom_protocol::step::World;
@@ -13,7 +15,7 @@ use slalom_protocol::{Lifetime, Member, Name, NameRequest, TypedValue, digest_of
 use super::abi::{self, Status};
 use super::exchange_client::lock;
 use super::namespace;
-use super::server::{Server, status_of};
+use super::server::{Server, names_of};
 
 /// libpmix answers at once for a rank that has committed, and never for one that has not.
 pub const COMMIT_TIMEOUT: Duration = Duration::from_millis(500);
@@ -27,7 +29,7 @@ fn committed_key(member: &Member) -> Bytes {
 }
 
 impl Server {
-    fn share(&self, key: Bytes, value: Vec<u8>, lifetime: Lifetime) -> Result<(), Status> {
+    fn publish(&self, key: Bytes, value: Vec<u8>, lifetime: Lifetime) -> Result<(), Status> {
         let publisher = Member {
             world: self.world.name.clone(),
             rank: abi::ALL_RANKS,
@@ -38,20 +40,22 @@ impl Server {
             publisher,
             lifetime,
         };
-        status_of(self.exchange.ask_names(NameRequest::Publish {
+        let request = NameRequest::Publish {
             names: vec![name],
             replace: true,
-        }))
-        .map(drop)
+        };
+        names_of(self.exchange.ask_names(request))?;
+        Ok(())
     }
 
-    fn learn(
+    /// Waits until `wanted` of the keys are published, and returns the value of the last.
+    fn look_up(
         &self,
         keys: Vec<Bytes>,
         wanted: u32,
         timeout_seconds: Option<u32>,
     ) -> Result<Bytes, Status> {
-        let mut names = status_of(self.exchange.ask_names(NameRequest::Lookup {
+        let mut names = names_of(self.exchange.ask_names(NameRequest::Lookup {
             keys,
             wanted,
             timeout_seconds,
@@ -61,7 +65,7 @@ impl Server {
         Ok(value)
     }
 
-    /// Another step's world, which libpmix then knows too.
+    /// Looks up another step's world, and tells libpmix of it the first time.
     fn register_other_world(
         &self,
         name: &str,
@@ -70,17 +74,15 @@ impl Server {
         if let Some(world) = lock(&self.other_worlds).get(name) {
             return Ok(world.clone());
         }
-        let world: World =
-            frame::from_bytes(&self.learn(vec![world_key(name)], 1, timeout_seconds)?)
-                .or(Err(abi::BAD_PARAMETER))?;
+        let encoded = self.look_up(vec![world_key(name)], 1, timeout_seconds)?;
+        let world: World = frame::from_bytes(&encoded).or(Err(abi::BAD_PARAMETER))?;
         let mut known = lock(&self.other_worlds);
         if !known.contains_key(name) {
             // Ranks of two steps share no server, so they must not take each other for neighbours.
             let mut apart = world.clone();
-            apart
-                .hosts
-                .iter_mut()
-                .for_each(|host| host.node.push_str("-other"));
+            for host in &mut apart.hosts {
+                host.node.push_str("-other");
+            }
             self.library.register(
                 name,
                 &IndexSet::default(),
@@ -92,19 +94,11 @@ impl Server {
     }
 
     pub fn committed_in_other_world(&self, member: &Member) -> Result<Bytes, Status> {
-        self.learn(vec![committed_key(member)], 0, None)
+        self.look_up(vec![committed_key(member)], 0, None)
     }
 
-    pub fn barrier_across_worlds(
-        &self,
-        members: &[Member],
-        timeout_seconds: Option<u32>,
-    ) -> Result<(), Status> {
-        self.share(
-            world_key(&self.world.name),
-            frame::to_bytes(&self.world),
-            Lifetime::Step,
-        )?;
+    /// Publishes what those of `members` that run here have committed.
+    fn publish_committed(&self, members: &[Member]) -> Result<(), Status> {
         let here = self
             .ranks_among(members, &self.world)
             .intersection(&self.world.hosts[self.host].ranks);
@@ -112,20 +106,35 @@ impl Server {
             .iter()
             .map(|rank| (rank, self.library.committed(&self.member(rank))))
             .collect();
-        let give_up_at = std::time::Instant::now() + COMMIT_TIMEOUT;
+        let give_up_at = Instant::now() + COMMIT_TIMEOUT;
         for (rank, committed) in asked {
-            if let Ok(data) = committed
-                .recv_timeout(give_up_at.saturating_duration_since(std::time::Instant::now()))
+            if let Ok(data) =
+                committed.recv_timeout(give_up_at.saturating_duration_since(Instant::now()))
             {
-                self.share(committed_key(&self.member(rank)), data.0, Lifetime::Step)?;
+                self.publish(committed_key(&self.member(rank)), data.0, Lifetime::Step)?;
             }
         }
-        let (mut parties, mut servers) = (Vec::new(), Vec::new());
-        for name in members
-            .iter()
-            .map(|member| member.world.as_str())
-            .collect::<BTreeSet<_>>()
-        {
+        Ok(())
+    }
+
+    /// Returns when the servers of all `members` have called it.
+    pub fn barrier_across_worlds(
+        &self,
+        members: &[Member],
+        timeout_seconds: Option<u32>,
+    ) -> Result<(), Status> {
+        self.publish(
+            world_key(&self.world.name),
+            frame::to_bytes(&self.world),
+            Lifetime::Step,
+        )?;
+        self.publish_committed(members)?;
+
+        let mut ranks_by_world = Vec::new();
+        let mut servers = Vec::new();
+        let world_names: BTreeSet<&str> =
+            members.iter().map(|member| member.world.as_str()).collect();
+        for name in world_names {
             let world = if name == self.world.name {
                 self.world.clone()
             } else {
@@ -136,9 +145,11 @@ impl Server {
                 .zip(&world.hosts)
                 .filter(|(_, host)| !host.ranks.intersection(&ranks).is_empty());
             servers.extend(involved.map(|(host, _)| (name, host)));
-            parties.push((name, ranks));
+            ranks_by_world.push((name, ranks));
         }
-        let signature = u128::from_be_bytes(digest_of(&frame::to_bytes(&parties)).0);
+
+        // Every server comes to the same signature and number for this barrier.
+        let signature = u128::from_be_bytes(digest_of(&frame::to_bytes(&ranks_by_world)).0);
         let number = *lock(&self.barrier_counts)
             .entry(signature)
             .and_modify(|count| *count += 1)
@@ -146,16 +157,13 @@ impl Server {
         let token = |(world, host): (&str, usize)| {
             Bytes::from(format!("pmix.met/{signature:x}/{number}/{world}/{host}"))
         };
-        self.share(
-            token((&self.world.name, self.host)),
-            Vec::new(),
-            Lifetime::Reads(servers.len() as u32),
-        )?;
-        self.learn(
+        let our_token = token((&self.world.name, self.host));
+        self.publish(our_token, Vec::new(), Lifetime::Reads(servers.len() as u32))?;
+        self.look_up(
             servers.into_iter().map(token).collect(),
             u32::MAX,
             timeout_seconds,
-        )
-        .map(drop)
+        )?;
+        Ok(())
     }
 }

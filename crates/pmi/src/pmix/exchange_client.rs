@@ -1,4 +1,5 @@
-//! The server's way to the exchange. Any thread may call and wait; the main thread hands out the answers.
+//! The PMIx server's connection to the exchange in the supervisor. Any thread may call and wait,
+//! and the main thread hands out the answers.
 
 use std::collections::HashMap;
 use std::os::unix::net::UnixStream;
@@ -11,9 +12,15 @@ use super::FromServer;
 use crate::{Answer, Call};
 
 pub struct ExchangeClient {
-    /// With the number of the last call.
-    socket: Mutex<(UnixStream, u64)>,
+    sending: Mutex<Sending>,
+    /// By the call's number. The exchange bounds the calls that wait, and answers all others at
+    /// once.
     waiting: Mutex<HashMap<u64, Sender<Answer>>>,
+}
+
+struct Sending {
+    socket: UnixStream,
+    last_number: u64,
 }
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -25,18 +32,23 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl ExchangeClient {
     pub fn new(socket: UnixStream) -> Self {
         Self {
-            socket: Mutex::new((socket, 0)),
+            sending: Mutex::new(Sending {
+                socket,
+                last_number: 0,
+            }),
             waiting: Mutex::default(),
         }
     }
 
     /// The call is written when this returns. Its answer need not be waited for.
     pub fn call(&self, call: Call) -> Receiver<Answer> {
-        let ((sender, answer), (socket, number)) = (channel(), &mut *lock(&self.socket));
-        *number += 1;
-        lock(&self.waiting).insert(*number, sender);
+        let (sender, answer) = channel();
+        let mut sending = lock(&self.sending);
+        sending.last_number += 1;
+        let number = sending.last_number;
+        lock(&self.waiting).insert(number, sender);
         // If the supervisor has gone, the main thread is ending the process.
-        let _ = frame::write(socket, &FromServer(*number, call));
+        let _ = frame::write(&mut sending.socket, &FromServer(number, call));
         answer
     }
 

@@ -1,4 +1,5 @@
-//! libpmix, loaded at run time, behind safe functions. Those that wait must not be called on libpmix's own thread.
+//! libpmix, loaded at run time, behind safe functions. Those that wait must not be called on
+//! libpmix's own thread.
 #![allow(unsafe_code)]
 
 use std::ffi::{CString, OsStr, c_char, c_int, c_void};
@@ -36,14 +37,15 @@ pub struct Library {
     destruct: Option<unsafe extern "C" fn(*mut Value)>,
 }
 
+/// A value that libpmix has made, and the function that frees it.
 struct Unpacked(Value, Option<unsafe extern "C" fn(*mut Value)>);
 
 impl Drop for Unpacked {
     fn drop(&mut self) {
-        // SAFETY: libpmix made this value, and this is its only owner.
-        self.1
-            .into_iter()
-            .for_each(|destruct| unsafe { destruct(&mut self.0) });
+        if let Some(destruct) = self.1 {
+            // SAFETY: libpmix made this value, and this is its only owner.
+            unsafe { destruct(&mut self.0) };
+        }
     }
 }
 
@@ -58,8 +60,9 @@ fn checked(status: Status) -> Result<(), Status> {
 impl Library {
     /// One older than version 4 lacks a function, and is refused for that.
     pub fn load(path: &OsStr) -> Result<Self, libloading::Error> {
-        // SAFETY: this process has only the rights of the user whose library it is. The types are those of
-        // pmix_server.h, and the library is never unloaded. Its plugins need its symbols to be global.
+        // SAFETY: this process has only the rights of the user whose library it is. The types are
+        // those of pmix_server.h, and the library is never unloaded. Its plugins need its symbols
+        // to be global.
         unsafe {
             let loaded = Loaded::open(Some(path), RTLD_LAZY)?;
             let library = Self {
@@ -93,14 +96,17 @@ impl Library {
         checked(unsafe { (self.init)(&callbacks::TABLE, infos.as_ptr(), infos.len()) })
     }
 
+    /// Tells libpmix of a world, and of those of its ranks that run `here`.
     pub fn register(
         &self,
         world: &str,
         here: &IndexSet,
-        facts: Vec<(&'static str, Datum)>,
+        infos: Vec<(&'static str, Datum)>,
     ) -> Result<(), Status> {
-        let (mut arena, name) = (Arena::default(), abi::padded::<256>(world.as_bytes()));
-        let (infos, count) = (arena.infos(facts), here.len() as c_int);
+        let name = abi::padded::<256>(world.as_bytes());
+        let mut arena = Arena::default();
+        let infos = arena.infos(infos);
+        let count = here.len() as c_int;
         // SAFETY: without a callback it returns only when it has copied the infos.
         checked(unsafe {
             (self.register_namespace)(
@@ -112,7 +118,7 @@ impl Library {
                 null(),
             )
         })?;
-        here.iter().try_for_each(|rank| {
+        for rank in here.iter() {
             let client = Proc {
                 namespace: name,
                 rank,
@@ -127,14 +133,16 @@ impl Library {
                     null(),
                     null(),
                 )
-            })
-        })
+            })?;
+        }
+        Ok(())
     }
 
     /// Where libpmix listens, which it shows in the variables that it would give a task.
     pub fn address(&self, member: &Member) -> Option<SocketAddr> {
         let mut variables = null();
-        // SAFETY: it makes a list of strings that ends in a null pointer, which is read once and never freed.
+        // SAFETY: it makes a list of strings that ends in a null pointer, which is read once and
+        // never freed.
         let variables = unsafe {
             checked((self.setup_fork)(&Proc::new(member), &mut variables)).ok()?;
             abi::texts(variables)
@@ -152,14 +160,17 @@ impl Library {
             length: usize,
             sender: *mut c_void,
         ) {
-            // SAFETY: it is called once, with the box made below and with data that last for the call.
+            // SAFETY: it is called once, with the box made below and with data that last for the
+            // call.
             let (sender, data) = unsafe {
                 (
                     Box::from_raw(sender.cast::<Sender<Bytes>>()),
                     abi::slice(data, length),
                 )
             };
-            let _ = checked(status).map(|()| sender.send(Bytes(data.to_vec())));
+            if checked(status).is_ok() {
+                let _ = sender.send(Bytes(data.to_vec()));
+            }
         }
         let (sender, committed) = channel::<Bytes>();
         let sender = Box::into_raw(Box::new(sender));
@@ -173,7 +184,7 @@ impl Library {
         committed
     }
 
-    /// To the clients here alone.
+    /// Gives an event to the clients on this host alone.
     pub fn notify(&self, code: Status, source: &Member, infos: &[Info]) {
         let first = if infos.is_empty() {
             null()
@@ -194,10 +205,14 @@ impl Library {
         };
     }
 
-    /// Which caches, cores and packages these CPUs are in, as MPI libraries compare it between ranks.
+    /// Which caches, cores and packages these CPUs are in, as MPI libraries compare it between
+    /// ranks.
     pub fn locality(&self, cpus: &str) -> Option<Bytes> {
-        let (cpus, mut set, mut locality) = (CString::new(cpus).ok()?, [null_mut(); 2], null());
-        // SAFETY: both write through the pointers given. What they allocate, once for each rank, is never freed.
+        let cpus = CString::new(cpus).ok()?;
+        let mut set = [null_mut(); 2];
+        let mut locality = null();
+        // SAFETY: both write through the pointers given. What they allocate, once for each rank, is
+        // never freed.
         unsafe {
             checked(self.parse_cpus?(cpus.as_ptr(), &mut set)).ok()?;
             checked((self.locality)(&set, &mut locality)).ok()?;
@@ -205,12 +220,14 @@ impl Library {
         }
     }
 
-    pub fn typed(&self, value: &Value) -> Result<TypedValue, Status> {
+    /// A value in a form that can be sent: its text, or else as libpmix packs it.
+    pub fn pack_value(&self, value: &Value) -> Result<TypedValue, Status> {
         if let Some(text) = value.as_text() {
             return Ok(TypedValue::Text(text));
         }
         let mut buffer = DataBuffer::over(&mut []);
-        // SAFETY: packing into an empty buffer gives it memory from malloc, which is copied and then freed.
+        // SAFETY: packing into an empty buffer gives it memory from malloc, which is copied and
+        // then freed.
         unsafe {
             let status = (self.pack)(null(), &mut buffer, value, 1, abi::VALUE);
             let packed = Bytes(abi::slice(buffer.base, buffer.used_bytes).to_vec());
@@ -219,14 +236,15 @@ impl Library {
         }
     }
 
-    /// The value lasts as long as the arena.
-    pub fn untyped(&self, typed: TypedValue, arena: &mut Arena) -> Result<Value, Status> {
+    /// The reverse of [`Self::pack_value`]. The value lasts as long as the arena.
+    pub fn unpack_value(&self, typed: TypedValue, arena: &mut Arena) -> Result<Value, Status> {
         let mut packed = match typed {
             TypedValue::Text(text) => return Ok(arena.value(Datum::Text(text))),
             TypedValue::Packed(packed) => packed.0,
         };
-        let (mut buffer, mut value, mut count) =
-            (DataBuffer::over(&mut packed), Value::default(), 1);
+        let mut buffer = DataBuffer::over(&mut packed);
+        let mut value = Value::default();
+        let mut count = 1;
         // SAFETY: unpacking only reads the buffer, and writes one value.
         checked(unsafe { (self.unpack)(null(), &mut buffer, &mut value, &mut count, abi::VALUE) })?;
         arena.adopt(Unpacked(value, self.destruct));
@@ -236,14 +254,12 @@ impl Library {
 
 impl DataBuffer {
     fn over(bytes: &mut [u8]) -> Self {
-        let (base, length) = (
-            if bytes.is_empty() {
-                null_mut()
-            } else {
-                bytes.as_mut_ptr()
-            },
-            bytes.len(),
-        );
+        let length = bytes.len();
+        let base = if bytes.is_empty() {
+            null_mut()
+        } else {
+            bytes.as_mut_ptr()
+        };
         Self {
             base,
             pack_at: base.wrapping_add(length),

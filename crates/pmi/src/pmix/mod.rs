@@ -1,8 +1,12 @@
 //! The PMIx server: the real libpmix, in a process that runs wholly as the job's user.
 //!
-//! Tasks find a server by their variables alone. So the supervisor opens the port and sets the variables itself, and
-//! starts this process only when a task connects. It relays the connections to the port that libpmix chooses, and
-//! turns libpmix's callbacks into calls on the exchange.
+//! Tasks find a server by their variables alone. So the supervisor opens the port and sets the
+//! variables itself, and starts this process only when a task connects. It relays the connections
+//! to the port that libpmix chooses, and turns libpmix's callbacks into calls on the exchange.
+//!
+//! Start at [`serve`], the process's main function. [`library`] has our calls into libpmix, and
+//! [`callbacks`] its calls to us. This file has what the supervisor needs: the messages, and the
+//! tasks' variables.
 
 mod abi;
 mod callbacks;
@@ -11,6 +15,7 @@ mod exchange_client;
 mod library;
 mod namespace;
 mod relay;
+mod search;
 mod server;
 
 use minicbor::{Decode, Encode};
@@ -18,10 +23,12 @@ use slalom_model::environment::{Environment, Variables};
 use slalom_model::{Bytes, IndexSet};
 use slalom_protocol::step::World;
 
-pub use self::server::{serve, try_library};
+pub use self::search::try_library;
+pub use self::server::serve;
 use crate::{Answer, Call, Event};
 
-/// Called by this name, the program is the server. Its input is the way to the supervisor, and its output the port.
+/// Called by this name, the program is the server. Its standard input is the socket to the
+/// supervisor, and its standard output the listening port.
 pub const PROGRAM_NAME: &str = "slalom-pmix";
 
 /// Where libpmix's clients of various ages look.
@@ -52,8 +59,10 @@ pub struct Setup {
 
 #[derive(Debug, Encode, Decode)]
 pub enum ToServer {
+    /// With the number of the call.
     #[n(0)]
     Answer(#[n(0)] u64, #[n(1)] Answer),
+    /// See [`crate::Effect::Supply`].
     #[n(1)]
     Supply {
         #[n(0)]
@@ -65,6 +74,7 @@ pub enum ToServer {
     Event(#[n(0)] Event),
 }
 
+/// A call, and the number that its answer will have.
 #[derive(Debug, Encode, Decode)]
 pub struct FromServer(#[n(0)] pub u64, #[n(1)] pub Call);
 
@@ -72,7 +82,8 @@ fn server_name(world: &World) -> String {
     format!("{}.server", world.name)
 }
 
-/// PMIx takes ranks of one host name to share a server, so the second supervisor on a node goes by another.
+/// Each host's name for PMIx. PMIx takes ranks of one name to share a server, so the second
+/// supervisor on a node goes by another.
 fn host_names(world: &World) -> Vec<String> {
     let mut seen = std::collections::HashSet::new();
     let nodes = world.hosts.iter().map(|host| &host.node).enumerate();
@@ -87,7 +98,7 @@ fn host_names(world: &World) -> Vec<String> {
         .collect()
 }
 
-/// What libpmix would give every task here, but for `PMIX_RANK`.
+/// The variables that libpmix would give every task here, except `PMIX_RANK`.
 pub fn task_variables(world: &World, host: usize, port: u16) -> Variables {
     let address = format!("{}.{host};tcp4://127.0.0.1:{port}", server_name(world));
     let plain = [
@@ -118,12 +129,12 @@ pub fn forget_variables(environment: &mut Environment) {
         "GDS_MODULE",
         "BFROP_BUFFER_TYPE",
     ];
-    others
-        .iter()
-        .for_each(|name| environment.unset(format!("PMIX_{name}")));
-    ADDRESS_VARIABLES
-        .iter()
-        .for_each(|name| environment.unset(name));
+    for name in others {
+        environment.unset(format!("PMIX_{name}"));
+    }
+    for name in ADDRESS_VARIABLES {
+        environment.unset(name);
+    }
 }
 
 /// Turns the job's environment into the server's.

@@ -1,4 +1,5 @@
-//! A world, as the facts that PMIx clients ask their server for. The keys are the standard's.
+//! Describes a world to libpmix, which answers its clients' questions from that. The keys are the
+//! standard's.
 
 use std::collections::HashMap;
 
@@ -26,11 +27,11 @@ fn first(ranks: &IndexSet) -> Datum {
     Datum::Rank(ranks.iter().next().unwrap_or(0))
 }
 
-/// What every server says of it. `own` has more to say of some ranks.
-pub fn of_world(world: &World, mut own: HashMap<u32, InfoList>) -> InfoList {
+/// What every server says of the world. `more_by_rank` is added for some ranks.
+pub fn of_world(world: &World, mut more_by_rank: HashMap<u32, InfoList>) -> InfoList {
     let names = host_names(world);
     let ranks: Vec<String> = world.hosts.iter().map(|host| listed(&host.ranks)).collect();
-    let mut facts = vec![
+    let mut infos = vec![
         ("pmix.jobid", text(world.name.as_str())),
         ("pmix.univ.size", Datum::U32(world.size())),
         ("pmix.job.size", Datum::U32(world.size())),
@@ -45,7 +46,8 @@ pub fn of_world(world: &World, mut own: HashMap<u32, InfoList>) -> InfoList {
         ("pmix.nmap", text(format!("raw:{}", names.join(",")))),
         ("pmix.pmap", text(format!("raw:{}", ranks.join(";")))),
     ];
-    let mut places = HashMap::new();
+    // For each rank: its application, and its rank within that.
+    let mut application_ranks = HashMap::new();
     for (number, ranks) in (0..).zip(&world.applications) {
         let size = Datum::U32(ranks.len());
         let application = vec![
@@ -53,34 +55,33 @@ pub fn of_world(world: &World, mut own: HashMap<u32, InfoList>) -> InfoList {
             ("pmix.app.size", size),
             ("pmix.aldr", first(ranks)),
         ];
-        facts.push(("pmix.app.arr", Datum::List(application)));
-        places.extend(
-            ranks
-                .iter()
-                .zip(0..)
-                .map(|(rank, place)| (rank, (number, place))),
-        );
+        infos.push(("pmix.app.arr", Datum::List(application)));
+        for (rank, application_rank) in ranks.iter().zip(0..) {
+            application_ranks.insert(rank, (number, application_rank));
+        }
     }
     for ((index, host), name) in (0..).zip(&world.hosts).zip(&names) {
         for (rank, local) in host.ranks.iter().zip(0..=u16::MAX) {
-            let (application, place) = places.get(&rank).copied().unwrap_or((0, rank));
+            let (application, application_rank) =
+                application_ranks.get(&rank).copied().unwrap_or((0, rank));
             let mut of_rank = vec![
                 ("pmix.rank", Datum::Rank(rank)),
                 ("pmix.grank", Datum::Rank(rank)),
-                ("pmix.apprank", Datum::Rank(place)),
+                ("pmix.apprank", Datum::Rank(application_rank)),
                 ("pmix.appnum", Datum::U32(application)),
                 ("pmix.lrank", Datum::U16(local)),
                 ("pmix.nrank", Datum::U16(local)),
                 ("pmix.nodeid", Datum::U32(index)),
                 ("pmix.hname", text(name.as_str())),
             ];
-            of_rank.extend(own.remove(&rank).unwrap_or_default());
-            facts.push(("pmix.pdata", Datum::List(of_rank)));
+            of_rank.extend(more_by_rank.remove(&rank).unwrap_or_default());
+            infos.push(("pmix.pdata", Datum::List(of_rank)));
         }
     }
-    facts
+    infos
 }
 
+/// What a server says of its own host, which has these ranks and this temporary folder.
 pub fn of_host(ranks: &IndexSet, folder: &Bytes) -> InfoList {
     vec![
         ("pmix.local.size", Datum::U32(ranks.len())),

@@ -1,7 +1,7 @@
-//! Carries the tasks' connections from the port that they were promised to the one that libpmix chose.
+//! Relays the tasks' connections from the port in their variables to the one that libpmix chose.
 //!
-//! Anybody on the host can reach that port. A client's first message names its world, which only the step knows, so
-//! a connection without the name neither starts libpmix nor reaches it.
+//! Anybody on the host can reach that port. A client's first message names its world, which only
+//! the step knows, so a connection without the name neither starts libpmix nor reaches it.
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
@@ -13,8 +13,12 @@ const OPENING_LIMIT_BYTES: usize = 4096;
 const OPENING_TIMEOUT: Duration = Duration::from_secs(30);
 /// After running out of descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+const COPY_BUFFER_BYTES: usize = 32 << 10;
 
-/// `target` is asked only for a connection that has named the world.
+/// Never returns. `target` is called only for a connection that has named the world.
+///
+/// Each connection has a thread. The open-file limit bounds them, and one that says nothing is
+/// closed after [`OPENING_TIMEOUT`].
 pub fn run(listener: &TcpListener, world: &str, target: impl Fn() -> Option<SocketAddr> + Sync) {
     std::thread::scope(|scope| {
         for accepted in listener.incoming() {
@@ -33,17 +37,17 @@ fn serve(
     world: &str,
     target: &impl Fn() -> Option<SocketAddr>,
 ) -> io::Result<()> {
-    let (mut opening, mut length) = ([0; OPENING_LIMIT_BYTES], 0);
+    let mut opening = [0; OPENING_LIMIT_BYTES];
+    let mut length = 0;
     task.set_read_timeout(Some(OPENING_TIMEOUT))?;
     while !opening[..length]
         .windows(world.len())
         .any(|window| window == world.as_bytes())
     {
-        match if length < OPENING_LIMIT_BYTES {
-            task.read(&mut opening[length..])?
-        } else {
-            0
-        } {
+        if length == OPENING_LIMIT_BYTES {
+            return Ok(());
+        }
+        match task.read(&mut opening[length..])? {
             0 => return Ok(()),
             count => length += count,
         }
@@ -52,19 +56,22 @@ fn serve(
     let mut server = TcpStream::connect(target().ok_or(io::ErrorKind::NotConnected)?)?;
     task.set_nodelay(true).and(server.set_nodelay(true))?;
     server.write_all(&opening[..length])?;
-    let ends = Arc::new((task, server));
-    let same = ends.clone();
-    std::thread::Builder::new().spawn(move || carry(&same.1, &same.0))?;
-    carry(&ends.0, &ends.1);
+    let task = Arc::new(task);
+    let server = Arc::new(server);
+    let (from, to) = (server.clone(), task.clone());
+    std::thread::Builder::new().spawn(move || copy(&from, &to))?;
+    copy(&task, &server);
     Ok(())
 }
 
-fn carry(mut from: &TcpStream, mut to: &TcpStream) {
-    let mut buffer = vec![0; 32 << 10];
+/// Copies until either end closes, and then shuts `to` down.
+fn copy(mut from: &TcpStream, mut to: &TcpStream) {
+    let mut buffer = vec![0; COPY_BUFFER_BYTES];
     while let Ok(count @ 1..) = from.read(&mut buffer)
         && to.write_all(&buffer[..count]).is_ok()
     {
-        // libpmix leaves Nagle's algorithm on, so a delayed acknowledgement would hold its next message for 40 ms.
+        // libpmix leaves Nagle's algorithm on, so a delayed acknowledgement would hold its next
+        // message for 40 ms.
         let _ = from.set_quickack(true);
     }
     let _ = to.shutdown(Shutdown::Both);

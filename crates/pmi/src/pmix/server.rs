@@ -1,21 +1,17 @@
-//! The server's process: finds and starts libpmix, and then obeys the supervisor until that closes the connection.
+//! The server's process: it starts libpmix, and serves the supervisor's messages until that closes
+//! the connection.
 
-use std::collections::{BTreeSet, HashMap};
-use std::ffi::OsString;
-use std::fs;
+use std::collections::HashMap;
 use std::io::{self, BufReader};
 use std::net::{SocketAddr, TcpListener};
 use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
 use std::sync::mpsc::channel;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::Builder;
 use std::time::Duration;
 
 use nix::sys::signal::{SigSet, Signal, raise};
-use nix::unistd::geteuid;
 use slalom_model::{Bytes, IndexSet};
 use slalom_protocol::step::World;
 use slalom_protocol::{Member, Name, NameReply, frame};
@@ -26,10 +22,9 @@ use super::connect::COMMIT_TIMEOUT;
 use super::exchange_client::ExchangeClient;
 use super::library::Library;
 use super::namespace::{self, text};
+use super::search::find_library;
 use super::{Setup, ToServer, host_names, relay, server_name};
 use crate::{Answer, Call, Event};
-
-const SYSTEM_LIBRARY: &str = "libpmix.so.2";
 
 pub struct Server {
     pub library: Library,
@@ -37,7 +32,7 @@ pub struct Server {
     pub world: World,
     pub host: usize,
     pub other_worlds: Mutex<HashMap<String, World>>,
-    /// How often each set of ranks has met before.
+    /// How many barriers with other worlds each set of ranks has had, by the digest of that set.
     pub barrier_counts: Mutex<HashMap<u128, u64>>,
 }
 
@@ -58,7 +53,7 @@ fn started() -> &'static Server {
     server()
 }
 
-/// Call it before any thread exists. It returns only with an error.
+/// The process's main function. Call it before any thread exists. It returns only with an error.
 pub fn serve() -> io::Result<()> {
     // A signal for the step reaches all of its processes, and the ranks may go on after it.
     SigSet::all().thread_block()?;
@@ -66,128 +61,80 @@ pub fn serve() -> io::Result<()> {
     quota::allow_all_descriptors();
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let listener = TcpListener::from(io::stdout().as_fd().try_clone_to_owned()?);
-    let (mut input, exchange) = (
-        BufReader::new(socket.try_clone()?),
-        Arc::new(ExchangeClient::new(socket)),
-    );
-    let (setup, shared): (Setup, _) = (frame::read(&mut input, frame::NO_LIMIT)?, exchange.clone());
+    let mut input = BufReader::new(socket.try_clone()?);
+    let exchange = Arc::new(ExchangeClient::new(socket));
+    let setup: Setup = frame::read(&mut input, frame::NO_LIMIT)?;
     let world = setup.world.name.clone();
+    let exchange_for_start = exchange.clone();
+    // libpmix is started by the first connection that names the world.
     let address = move || {
-        *ADDRESS.get_or_init(|| {
-            start(&setup, &shared)
-                .map_err(|cause| shared.call(Call::Fail(cause)))
-                .ok()
+        *ADDRESS.get_or_init(|| match start(&setup, &exchange_for_start) {
+            Ok(address) => Some(address),
+            Err(cause) => {
+                exchange_for_start.call(Call::Fail(cause));
+                None
+            }
         })
     };
     Builder::new().spawn(move || relay::run(&listener, &world, address))?;
+    // Events wait here, in order, until libpmix has started and has taken those before. This is a
+    // process of the job's, in its first task's cgroup, so the job's own memory limit is the bound.
     let (events, queued) = channel();
     Builder::new().spawn(move || {
-        queued
-            .into_iter()
-            .for_each(|event| started().announce(event))
+        for event in queued {
+            started().announce(event);
+        }
     })?;
     while let Ok(message) = frame::read(&mut input, frame::NO_LIMIT) {
         match message {
             ToServer::Answer(number, answer) => exchange.deliver(number, answer),
             ToServer::Supply { rank, has_ended } => {
-                drop(Builder::new().spawn(move || started().supply(rank, has_ended))?)
+                Builder::new().spawn(move || started().supply(rank, has_ended))?;
             }
-            ToServer::Event(event) => drop(events.send(event)),
+            ToServer::Event(event) => {
+                let _ = events.send(event);
+            }
         }
     }
-    // An ordinary exit would run libpmix's destructors under its running threads. The supervisor removes its files.
+    // An ordinary exit would run libpmix's destructors under its running threads. The supervisor
+    // removes its files.
     Ok(raise(Signal::SIGKILL)?)
 }
 
-/// An error is the cause for which the step fails.
+/// Loads and starts libpmix, and returns where it listens. An error is the cause for which the step
+/// fails.
 fn start(setup: &Setup, exchange: &Arc<ExchangeClient>) -> Result<SocketAddr, String> {
-    let (world, host, node) = (
-        setup.world.clone(),
-        setup.host,
-        &setup.world.hosts[setup.host].node,
-    );
+    let node = &setup.world.hosts[setup.host].node;
     let library = find_library(setup).map_err(|cause| {
         format!(
             "the program uses PMIx, and {node} has no libpmix of version 4 or later ({cause}); \
              install it (libpmix2 on Debian), or give its path as PmixLibrary in slalom.conf"
         )
     })?;
-    let (exchange, (other_worlds, barrier_counts)) = (exchange.clone(), Default::default());
     let server = SERVER.get_or_init(|| Server {
         library,
-        exchange,
-        world,
-        host,
-        other_worlds,
-        barrier_counts,
+        exchange: exchange.clone(),
+        world: setup.world.clone(),
+        host: setup.host,
+        other_worlds: Mutex::default(),
+        barrier_counts: Mutex::default(),
     });
     server.start(setup).map_err(|status| {
         format!("the PMIx server on {node} could not start: libpmix gave error {status}")
     })
 }
 
-/// Loads the library that a server would try first. Gives its name, or why it does not load.
-pub fn try_library(configured: Option<&std::path::Path>) -> Result<String, String> {
-    let path = configured.unwrap_or(SYSTEM_LIBRARY.as_ref());
-    Library::load(path.as_os_str())
-        .map(|_| path.display().to_string())
-        .map_err(|error| error.to_string())
-}
-
-/// The configured one if there is one. Otherwise the system's, and then one that a task has loaded, which is how the
-/// library of a conda prefix or a wheel is found.
-fn find_library(setup: &Setup) -> Result<Library, libloading::Error> {
-    if let Some(path) = &setup.library {
-        return Library::load(path.as_os_str());
-    }
-    Library::load(SYSTEM_LIBRARY.as_ref()).or_else(|error| {
-        let mark = format!("PMIX_NAMESPACE={}", setup.world.name);
-        let is_task = |process: &PathBuf| {
-            let variables = fs::read(process.join("environ")).unwrap_or_default();
-            variables
-                .split(|byte| *byte == 0)
-                .any(|variable| variable == mark.as_bytes())
-        };
-        let is_own = |entry: &fs::DirEntry| {
-            entry
-                .metadata()
-                .is_ok_and(|facts| facts.uid() == geteuid().as_raw())
-        };
-        let processes = fs::read_dir("/proc")
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter(is_own)
-            .map(|entry| entry.path());
-        let maps = processes
-            .filter(is_task)
-            .filter_map(|task| fs::read_to_string(task.join("maps")).ok());
-        let libraries = |maps: String| -> BTreeSet<OsString> {
-            let paths = maps
-                .lines()
-                .filter_map(|line| Some(&line[line.find('/')?..]));
-            let is_pmix = |path: &&str| {
-                path.rsplit('/')
-                    .next()
-                    .is_some_and(|name| name.starts_with("libpmix"))
-            };
-            paths.filter(is_pmix).map(OsString::from).collect()
-        };
-        maps.flat_map(libraries)
-            .find_map(|path| Library::load(&path).ok())
-            .ok_or(error)
-    })
-}
-
-pub fn data(answer: Answer) -> Result<Bytes, Status> {
-    if let Answer::Value(data) = answer {
-        Ok(data)
-    } else {
-        Err(abi::NOT_FOUND)
+/// The data in an answer, or the status that libpmix is given in their place.
+pub fn data_of(answer: Answer) -> Result<Bytes, Status> {
+    match answer {
+        Answer::Value(data) => Ok(data),
+        Answer::OverLimit => Err(abi::OUT_OF_RESOURCE),
+        _ => Err(abi::NOT_FOUND),
     }
 }
 
-pub fn status_of(reply: NameReply) -> Result<Vec<Name>, Status> {
+/// The names in a reply, or the status that libpmix is given in their place.
+pub fn names_of(reply: NameReply) -> Result<Vec<Name>, Status> {
     match reply {
         NameReply::Done => Ok(Vec::new()),
         NameReply::Found(names) => Ok(names),
@@ -207,6 +154,8 @@ impl Server {
         }
     }
 
+    /// Which ranks of `world` are among `members`. A special rank stands for all of them, or else
+    /// for this host's.
     pub fn ranks_among(&self, members: &[Member], world: &World) -> IndexSet {
         let ranks = || {
             members
@@ -238,29 +187,26 @@ impl Server {
             ("pmix.srvr.tmpdir", text(folder.clone())),
             ("pmix.sys.tmpdir", text(folder.clone())),
         ])?;
-        let place = |(rank, cpus): &(u32, IndexSet)| {
+        let mut binding_infos = HashMap::new();
+        for (rank, cpus) in bindings {
             let cpus = format!("hwloc:{cpus}");
-            let locality = self
-                .library
-                .locality(&cpus)
-                .map(|locality| ("pmix.locstr", text(locality)));
-            (
-                *rank,
-                locality
-                    .into_iter()
-                    .chain([("pmix.cpuset", text(cpus))])
-                    .collect(),
-            )
-        };
+            let mut infos = Vec::new();
+            if let Some(locality) = self.library.locality(&cpus) {
+                infos.push(("pmix.locstr", text(locality)));
+            }
+            infos.push(("pmix.cpuset", text(cpus)));
+            binding_infos.insert(*rank, infos);
+        }
         let here = &self.world.hosts[self.host].ranks;
-        let mut facts = namespace::of_world(&self.world, bindings.iter().map(place).collect());
-        facts.extend(namespace::of_host(here, folder));
-        self.library.register(&self.world.name, here, facts)?;
+        let mut infos = namespace::of_world(&self.world, binding_infos);
+        infos.extend(namespace::of_host(here, folder));
+        self.library.register(&self.world.name, here, infos)?;
         self.library
             .address(&self.member(here.iter().next().unwrap_or(0)))
             .ok_or(abi::UNREACHABLE)
     }
 
+    /// Gives the exchange what a rank here has committed.
     fn supply(&self, rank: u32, has_ended: bool) {
         let timeout = if has_ended {
             COMMIT_TIMEOUT
@@ -283,9 +229,10 @@ impl Server {
             .call(Call::GetCommitted(owner.rank))
             .recv()
             .or(Err(abi::UNREACHABLE))
-            .and_then(data)
+            .and_then(data_of)
     }
 
+    /// Gives an event to the clients here.
     fn announce(&self, event: Event) {
         let mut arena = Arena::default();
         match event {
@@ -309,7 +256,7 @@ impl Server {
                 let info = |(key, value): (Bytes, _)| {
                     Some(Info::new(
                         &key,
-                        self.library.untyped(value, &mut arena).ok()?,
+                        self.library.unpack_value(value, &mut arena).ok()?,
                     ))
                 };
                 self.library.notify(

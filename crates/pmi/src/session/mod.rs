@@ -1,6 +1,13 @@
-//! The server's end of one connection from a task. Each message shows by its first byte whether it is PMI-1 or PMI-2,
-//! so programs of both kinds can follow each other on it.
+//! The server's end of one PMI-1 or PMI-2 connection from a task, with no I/O.
+//!
+//! Bytes go in at [`Session::receive`], calls for the exchange come out of [`Session::next_call`],
+//! and their answers become bytes in [`Session::output`]. [`pmi1`] and [`pmi2`] each parse,
+//! dispatch and reply for their version, and [`client`] makes the calls that both share.
+//!
+//! Each message shows by its first byte which version it is, so programs of both kinds can follow
+//! each other on one connection.
 
+mod client;
 mod pmi1;
 mod pmi2;
 #[cfg(test)]
@@ -8,36 +15,35 @@ mod tests;
 
 use std::rc::Rc;
 
-use slalom_model::{Bytes, IndexSet};
+use slalom_model::Bytes;
 use slalom_protocol::step::World;
-use slalom_protocol::{Lifetime, Member, Name, NameReply, NameRequest, TypedValue};
+use slalom_protocol::{NameReply, TypedValue};
 
-use crate::{Answer, Call, Scope};
+use self::client::Client;
+use crate::{Answer, Call};
 
 /// Clients size their buffers by these, and split what is longer.
 const KEY_LIMIT_BYTES: usize = 64;
 const VALUE_LIMIT_BYTES: usize = 1024;
 const MESSAGE_LIMIT_BYTES: usize = 16 << 10;
+/// The key whose value says which host each rank is on. Nobody puts it.
 const MAPPING_KEY: &[u8] = b"PMI_process_mapping";
+/// How much of a bad message is shown.
+const QUOTED_LIMIT_BYTES: usize = 60;
 
 pub struct Session {
     client: Client,
     /// The host whose port was called, until the caller has said which rank it is.
     unidentified_on: Option<usize>,
     is_within_program: bool,
+    /// [`Self::has_room`] bounds this and `output`.
     input: Vec<u8>,
+    /// How much of `input` has been parsed.
     taken: usize,
-    /// Its call has not been answered.
+    /// The request whose call has not been answered.
     pending: Option<Request>,
     /// For the task. The caller removes what it has written.
     pub output: Vec<u8>,
-}
-
-struct Client {
-    world: Rc<World>,
-    rank: u32,
-    /// Put before each key. The only task of a step may run several programs at once, each a world of its own.
-    key_prefix: Vec<u8>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,33 +58,33 @@ struct Request {
     fields: Vec<(Vec<u8>, Vec<u8>)>,
 }
 
-/// How a request comes by its answer.
+/// How a request gets its answer.
 enum Dispatch {
+    /// From the exchange.
     Ask(Call),
+    /// Without the exchange.
     Known(Answer),
 }
 
-/// A request and how many bytes it took, unless more must come first. An error says what is wrong with it.
+/// A request and how many bytes it took, unless more must come first. An error says what is wrong
+/// with it.
 type Parsed = Result<Option<(Request, usize)>, String>;
 
 impl Session {
+    /// For the connection that the task of this rank inherits as `PMI_FD`.
     pub fn new(world: Rc<World>, rank: u32) -> Self {
-        let (client, (input, output)) = (
-            Client {
+        Self {
+            client: Client {
                 world,
                 rank,
                 key_prefix: Vec::new(),
             },
-            Default::default(),
-        );
-        Self {
-            client,
             unidentified_on: None,
             is_within_program: false,
-            input,
+            input: Vec::new(),
             taken: 0,
             pending: None,
-            output,
+            output: Vec::new(),
         }
     }
 
@@ -90,7 +96,8 @@ impl Session {
             Vec::new()
         };
         let mut session = Self::new(world, 0);
-        (session.unidentified_on, session.client.key_prefix) = (Some(host), key_prefix);
+        session.unidentified_on = Some(host);
+        session.client.key_prefix = key_prefix;
         session
     }
 
@@ -98,9 +105,13 @@ impl Session {
         self.unidentified_on.is_none().then_some(self.client.rank)
     }
 
-    /// Between a program's init and its finalize.
+    /// The rank, between its program's init and finalize.
     pub fn running_rank(&self) -> Option<u32> {
-        self.rank().filter(|_| self.is_within_program)
+        if self.is_within_program {
+            self.rank()
+        } else {
+            None
+        }
     }
 
     pub fn receive(&mut self, bytes: &[u8]) {
@@ -108,13 +119,15 @@ impl Session {
         self.input.extend_from_slice(bytes);
     }
 
-    /// False while a task sends without waiting for its answers, or without reading them.
+    /// Whether more may be read. It is false while a task sends without waiting for its answers, or
+    /// without reading them.
     pub fn has_room(&self) -> bool {
         self.output.len() <= MESSAGE_LIMIT_BYTES
             && (self.pending.is_none() || self.input.len() - self.taken <= MESSAGE_LIMIT_BYTES)
     }
 
-    /// It must be answered before there is another. An error is the cause for which the step fails.
+    /// The next call, which must be answered before there is another. An error is the cause for
+    /// which the step fails.
     pub fn next_call(&mut self) -> Result<Option<Call>, String> {
         self.advance().map_err(|problem| {
             let sender = match self.unidentified_on {
@@ -125,7 +138,8 @@ impl Session {
         })
     }
 
-    /// A caller gives its `PMI_ID` first, or right after it has asked for PMI-2.
+    /// Learns the rank of a connection to `PMI_PORT`. It gives its `PMI_ID` first, or right after
+    /// it has asked for PMI-2.
     fn identify(&mut self, request: &Request) -> Result<(), String> {
         let Some(host) = self.unidentified_on else {
             return Ok(());
@@ -137,20 +151,19 @@ impl Session {
             _ => None,
         };
         let rank = rank.filter(|rank| self.client.world.host_of(*rank) == Some(host));
-        (self.client.rank, self.unidentified_on) = (
-            rank.ok_or("does not give the PMI_ID of a task there")?,
-            None,
-        );
+        self.client.rank = rank.ok_or("does not give the PMI_ID of a task there")?;
+        self.unidentified_on = None;
         Ok(())
     }
 
     fn advance(&mut self) -> Result<Option<Call>, String> {
         while self.pending.is_none() {
             let input = &self.input[self.taken..];
-            let is_second = input
+            // A message of PMI-2 starts with its length.
+            let is_pmi2 = input
                 .first()
                 .is_some_and(|first| first.is_ascii_digit() || *first == b' ');
-            let parsed = if is_second {
+            let parsed = if is_pmi2 {
                 pmi2::parse(input)
             } else {
                 pmi1::parse(input)
@@ -160,12 +173,10 @@ impl Session {
             };
             self.taken += length;
             self.identify(&request)?;
-            let dispatch = if is_second {
-                pmi2::dispatch(&request, &self.client)
-            } else {
-                pmi1::dispatch(&request, &self.client)
+            let dispatch = match request.version {
+                Version::One => pmi1::dispatch(&request, &self.client)?,
+                Version::Two => pmi2::dispatch(&request, &self.client)?,
             };
-            let dispatch = dispatch?;
             self.pending = Some(request);
             match dispatch {
                 Dispatch::Ask(call) => {
@@ -224,7 +235,10 @@ fn outcome(answer: Answer) -> Outcome {
 
 /// The start of some bytes, safe for a terminal.
 fn quoted(bytes: &[u8]) -> String {
-    format!("\"{}\"", bytes[..bytes.len().min(60)].escape_ascii())
+    format!(
+        "\"{}\"",
+        bytes[..bytes.len().min(QUOTED_LIMIT_BYTES)].escape_ascii()
+    )
 }
 
 fn too_long() -> String {
@@ -262,90 +276,5 @@ impl Request {
 
     fn unknown(&self) -> String {
         format!("has the unknown command {}", quoted(self.command()))
-    }
-}
-
-/// The calls that both versions make.
-impl Client {
-    fn own(&self, key: Bytes) -> Bytes {
-        Bytes([&self.key_prefix, &key[..]].concat())
-    }
-
-    fn put(&self, scope: Scope, key: Bytes, value: Bytes) -> Dispatch {
-        match key.len() <= KEY_LIMIT_BYTES && value.len() <= VALUE_LIMIT_BYTES {
-            true => Dispatch::Ask(Call::Put {
-                scope,
-                key: self.own(key),
-                value,
-            }),
-            false => Dispatch::Known(Answer::OverLimit),
-        }
-    }
-
-    fn get(&self, key: Bytes, owner: Option<u32>) -> Dispatch {
-        match &key[..] {
-            MAPPING_KEY => Dispatch::Known(Answer::Value(self.world.process_mapping().into())),
-            _ => Dispatch::Ask(Call::Get {
-                key: self.own(key),
-                owner,
-            }),
-        }
-    }
-
-    fn fence(&self) -> Dispatch {
-        let ranks = IndexSet::below(self.world.size());
-        Dispatch::Ask(Call::Fence {
-            ranks,
-            arrivals: Some(1),
-            collect: true,
-            attachment: Bytes::default(),
-        })
-    }
-
-    fn abort(&self, code: Option<i32>, message: Option<&[u8]>) -> Dispatch {
-        let message = String::from_utf8_lossy(message.unwrap_or_default()).into_owned();
-        Dispatch::Ask(Call::Abort {
-            rank: self.rank,
-            code: code.unwrap_or(1),
-            message,
-        })
-    }
-
-    fn member(&self) -> Member {
-        Member {
-            world: self.world.name.clone(),
-            rank: self.rank,
-        }
-    }
-
-    fn publish(&self, key: Bytes, port: Bytes) -> Dispatch {
-        if key.len().max(port.len()) > VALUE_LIMIT_BYTES {
-            return Dispatch::Known(Answer::OverLimit);
-        }
-        let name = Name {
-            key,
-            value: TypedValue::Text(port),
-            publisher: self.member(),
-            lifetime: Lifetime::Job,
-        };
-        Dispatch::Ask(Call::Names(NameRequest::Publish {
-            names: vec![name],
-            replace: false,
-        }))
-    }
-
-    fn look_up(&self, key: Bytes) -> Dispatch {
-        Dispatch::Ask(Call::Names(NameRequest::Lookup {
-            keys: vec![key],
-            wanted: 0,
-            timeout_seconds: None,
-        }))
-    }
-
-    fn unpublish(&self, key: Bytes) -> Dispatch {
-        Dispatch::Ask(Call::Names(NameRequest::Unpublish {
-            keys: vec![key],
-            by: self.member(),
-        }))
     }
 }

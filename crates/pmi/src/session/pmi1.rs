@@ -1,5 +1,6 @@
-//! PMI-1: a message is a line of `KEY=VALUE` words, the first of them `cmd`. A value to put, or a message, is the rest
-//! of its line. A spawn alone has a line for each field, from `mcmd=spawn` to `endcmd`.
+//! PMI-1: a message is a line of `KEY=VALUE` words, the first of them `cmd`. A value to put, or a
+//! message, is the rest of its line. A spawn alone has a line for each field, from `mcmd=spawn` to
+//! `endcmd`.
 
 use super::{
     Client, Dispatch, KEY_LIMIT_BYTES, MESSAGE_LIMIT_BYTES, Outcome, Parsed, Request,
@@ -27,7 +28,8 @@ pub fn parse(input: &[u8]) -> Parsed {
             Ok(None)
         };
     };
-    let (mut rest, mut fields) = (&input[..length], Vec::new());
+    let mut rest = &input[..length];
+    let mut fields = Vec::new();
     while !rest.is_empty() {
         let is_last = [&b"value="[..], b"message=", b"error_msg="]
             .iter()
@@ -88,59 +90,51 @@ pub fn dispatch(request: &Request, client: &Client) -> Result<Dispatch, String> 
 
 pub fn reply(request: &Request, client: &Client, outcome: Outcome) -> Vec<u8> {
     let world = &client.world;
-    let (name, tail, holds_value) = match request.command() {
+    // The reply's command, and the fields that it has if all went well.
+    let (name, fields) = match request.command() {
         b"initack" => {
-            let (size, rank) = (world.size(), client.rank);
+            let size = world.size();
+            let rank = client.rank;
             return format!(
                 "cmd=initack\ncmd=set size={size}\ncmd=set rank={rank}\ncmd=set debug=0\n"
             )
             .into_bytes();
         }
-        b"init" if request.number("pmi_version") == Some(2) => (
-            "response_to_init",
-            " pmi_version=2 pmi_subversion=0".into(),
-            false,
-        ),
-        b"init" => (
-            "response_to_init",
-            " pmi_version=1 pmi_subversion=1".into(),
-            false,
-        ),
-        b"get_maxes" => {
-            let (name, key, value) = (WORLD_NAME_LIMIT_BYTES, KEY_LIMIT_BYTES, VALUE_LIMIT_BYTES);
-            (
-                "maxes",
-                format!(" kvsname_max={name} keylen_max={key} vallen_max={value}"),
-                false,
-            )
+        b"init" if request.number("pmi_version") == Some(2) => {
+            ("response_to_init", " pmi_version=2 pmi_subversion=0".into())
         }
+        b"init" => ("response_to_init", " pmi_version=1 pmi_subversion=1".into()),
+        b"get_maxes" => (
+            "maxes",
+            format!(
+                " kvsname_max={WORLD_NAME_LIMIT_BYTES} keylen_max={KEY_LIMIT_BYTES} \
+                 vallen_max={VALUE_LIMIT_BYTES}"
+            ),
+        ),
         b"get_appnum" => (
             "appnum",
             format!(" appnum={}", world.application_of(client.rank)),
-            false,
         ),
-        b"get_my_kvsname" => ("my_kvsname", format!(" kvsname={}", world.name), false),
-        b"get_universe_size" => ("universe_size", format!(" size={}", world.size()), false),
-        b"put" => ("put_result", String::new(), false),
-        b"get" => ("get_result", " value=".into(), true),
-        b"barrier_in" => ("barrier_out", String::new(), false),
-        b"publish_name" => ("publish_result", " info=ok".into(), false),
-        b"lookup_name" => ("lookup_result", " info=ok port=".into(), true),
-        b"unpublish_name" => ("unpublish_result", " info=ok".into(), false),
-        b"spawn" if is_last_spawn(request) => ("spawn_result", String::new(), false),
-        b"finalize" => ("finalize_ack", String::new(), false),
+        b"get_my_kvsname" => ("my_kvsname", format!(" kvsname={}", world.name)),
+        b"get_universe_size" => ("universe_size", format!(" size={}", world.size())),
+        b"put" => ("put_result", String::new()),
+        b"get" => ("get_result", " value=".into()),
+        b"barrier_in" => ("barrier_out", String::new()),
+        b"publish_name" => ("publish_result", " info=ok".into()),
+        b"lookup_name" => ("lookup_result", " info=ok port=".into()),
+        b"unpublish_name" => ("unpublish_result", " info=ok".into()),
+        b"spawn" if is_last_spawn(request) => ("spawn_result", String::new()),
+        b"finalize" => ("finalize_ack", String::new()),
         _ => return Vec::new(),
     };
-    let value = outcome.map(|value| if holds_value { value.0 } else { Vec::new() });
-    // It came through another interface, and would end the line.
-    match value.and_then(|value| {
-        if value.contains(&b'\n') {
-            Err("not_text")
-        } else {
-            Ok(value)
-        }
-    }) {
-        Ok(value) => [format!("cmd={name} rc=0{tail}").as_bytes(), &value, b"\n"].concat(),
-        Err(word) => format!("cmd={name} rc=1 msg={word}\n").into_bytes(),
-    }
+    let ends_with_value = matches!(request.command(), b"get" | b"lookup_name");
+    let failure = |word: &str| format!("cmd={name} rc=1 msg={word}\n").into_bytes();
+    let value = match outcome {
+        Err(word) => return failure(word),
+        Ok(_) if !ends_with_value => Vec::new(),
+        // It came through another interface, and would end the line.
+        Ok(value) if value.contains(&b'\n') => return failure("not_text"),
+        Ok(value) => value.0,
+    };
+    [format!("cmd={name} rc=0{fields}").as_bytes(), &value, b"\n"].concat()
 }

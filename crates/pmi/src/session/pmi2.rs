@@ -1,5 +1,5 @@
-//! PMI-2: a message is its length in six characters, and then `KEY=VALUE;` fields in which a semicolon is doubled.
-//! A client first asks for it with a PMI-1 `init`.
+//! PMI-2: a message is its length in six characters, and then `KEY=VALUE;` fields in which a
+//! semicolon is doubled. A client first asks for it with a PMI-1 `init`.
 
 use slalom_model::Bytes;
 
@@ -26,8 +26,9 @@ pub fn parse(input: &[u8]) -> Parsed {
     let Some(body) = rest.get(..length) else {
         return Ok(None);
     };
-    let (mut bytes, mut field, mut fields) =
-        (body.iter().copied().peekable(), Vec::new(), Vec::new());
+    let mut bytes = body.iter().copied().peekable();
+    let mut field = Vec::new();
+    let mut fields = Vec::new();
     while let Some(byte) = bytes.next() {
         if byte != b';' || bytes.next_if_eq(&b';').is_some() {
             field.push(byte);
@@ -61,7 +62,7 @@ pub fn dispatch(request: &Request, client: &Client) -> Result<Dispatch, String> 
                 .get("wait")
                 .is_some_and(|wait| wait.eq_ignore_ascii_case(b"true"));
             Dispatch::Ask(Call::GetOnHost {
-                key: client.own(key()?),
+                key: client.prefixed(key()?),
                 wait,
             })
         }
@@ -84,26 +85,22 @@ pub fn dispatch(request: &Request, client: &Client) -> Result<Dispatch, String> 
 }
 
 pub fn reply(request: &Request, client: &Client, outcome: Outcome) -> Vec<u8> {
-    let (command, world) = (request.command(), &client.world);
+    let command = request.command();
+    let world = &client.world;
     let text = |value: &dyn ToString| Bytes::from(value.to_string());
     let is_get = matches!(
         command,
         b"kvs-get" | b"info-getnodeattr" | b"info-getjobattr"
     );
     let mut fields = vec![("cmd", Bytes([command, b"-response"].concat()))];
-    fields.extend(
-        request
-            .get("thrid")
-            .map(|thread| ("thrid", Bytes(thread.to_vec()))),
-    );
-    fields.push((
-        "rc",
-        text(&u8::from(
-            outcome
-                .as_ref()
-                .is_err_and(|word| !is_get || *word != NOT_FOUND),
-        )),
-    ));
+    if let Some(thread) = request.get("thrid") {
+        fields.push(("thrid", Bytes(thread.to_vec())));
+    }
+    // A get that finds nothing has not failed.
+    let has_failed = outcome
+        .as_ref()
+        .is_err_and(|word| !is_get || *word != NOT_FOUND);
+    fields.push(("rc", text(&u8::from(has_failed))));
     match (command, outcome) {
         (b"abort", _) => return Vec::new(),
         (_, Err(word)) => fields.extend([("found", "FALSE".into()), ("errmsg", word.into())]),
@@ -126,14 +123,19 @@ pub fn reply(request: &Request, client: &Client, outcome: Outcome) -> Vec<u8> {
         (_, Ok(value)) if is_get => fields.extend([("found", "TRUE".into()), ("value", value)]),
         (_, Ok(_)) => {}
     }
+    encode(fields)
+}
+
+fn encode(fields: Vec<(&str, Bytes)>) -> Vec<u8> {
     let mut body = Vec::new();
     for (key, value) in fields {
         body.extend(key.bytes().chain([b'=']));
-        body.extend(
-            value
-                .iter()
-                .flat_map(|byte| std::iter::repeat_n(*byte, 1 + usize::from(*byte == b';'))),
-        );
+        for &byte in value.iter() {
+            body.push(byte);
+            if byte == b';' {
+                body.push(byte);
+            }
+        }
         body.push(b';');
     }
     [format!("{:<HEADER_BYTES$}", body.len()).into_bytes(), body].concat()

@@ -1,3 +1,5 @@
+//! Sessions of both versions, fed with bytes and answered by a real exchange.
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use slalom_protocol::step::Asker;
@@ -9,7 +11,8 @@ use crate::{Effect, Exchange};
 /// All that the only rank of a world is told, and why its session failed if it did.
 fn converse(input: &[u8], piece_bytes: usize) -> (Vec<u8>, Option<String>) {
     let world = Rc::new(world_of(&["0"]));
-    let (mut session, mut exchange) = (Session::new(world.clone(), 0), Exchange::new(world, 0));
+    let mut session = Session::new(world.clone(), 0);
+    let mut exchange = Exchange::new(world, 0);
     for piece in input.chunks(piece_bytes) {
         session.receive(piece);
         loop {
@@ -155,8 +158,8 @@ proptest! {
         piece_bytes in 1..50_usize,
     ) {
         let mut input = dialogue();
-        for (place, removed, added) in &changes {
-            let at = place.index(input.len() - removed);
+        for (position, removed, added) in &changes {
+            let at = position.index(input.len() - removed);
             input.splice(at..at + removed, *added);
         }
         let (whole, cut) = (converse(&input, usize::MAX), converse(&input, piece_bytes));
