@@ -1,4 +1,5 @@
-//! `--conf-server`: the configuration comes from the controller, and is kept where this host's commands look for it.
+//! `--conf-server`: the configuration comes from the controller, and is kept where this host's
+//! commands look for it.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -12,9 +13,9 @@ use slalom_protocol::{Opening, Reply, unexpected_reply};
 use slalom_transport::Uplink;
 
 const DEFAULT_PORT: u16 = 6817;
-const USUAL_FOLDER: &str = "/run/slurm/conf";
-/// Keys must outlast a reboot, which the usual folder does not.
-const USUAL_KEYS: &str = "/var/lib/slalom";
+const DEFAULT_FOLDER: &str = "/run/slurm/conf";
+/// Keys must outlast a reboot, which the default folder does not.
+const DEFAULT_KEYS_FOLDER: &str = "/var/lib/slalom";
 const JOIN_FOLDER: &str = "/etc/slurm";
 
 #[derive(Clone)]
@@ -23,7 +24,8 @@ pub struct ConfServer {
     uplink: Arc<Uplink>,
 }
 
-/// `HOST`, `HOST:PORT` or `[ADDRESS]:PORT`. Of a list, the first, whose port is that of all.
+/// Reads `HOST`, `HOST:PORT` or `[ADDRESS]:PORT`. Of a list it reads the first, whose port is that
+/// of all.
 fn host_and_port(servers: &str) -> Option<(&str, u16)> {
     let server = servers.split(',').next()?.trim();
     let (host, port) = match server.rsplit_once(':') {
@@ -36,19 +38,17 @@ fn host_and_port(servers: &str) -> Option<(&str, u16)> {
 }
 
 impl ConfServer {
-    /// `member` is the name to join under. A `folder` of the user's choice holds the keys too, and may hold the join
-    /// file.
+    /// `member` is the name to join under. A `folder` of the user's choice holds the keys too, and
+    /// may hold the join file.
     pub fn new(servers: &str, folder: Option<&Path>, member: &str) -> anyhow::Result<Self> {
         let (_, port) = host_and_port(servers)
             .with_context(|| format!("{servers:?} is not HOST or HOST:PORT"))?;
         let hosts = servers.split(',').filter_map(host_and_port);
         let keys = folder
-            .unwrap_or(Path::new(USUAL_KEYS))
+            .unwrap_or(Path::new(DEFAULT_KEYS_FOLDER))
             .join(format!("keys-{member}"));
-        let (keys, folder) = (
-            std::path::absolute(keys)?,
-            std::path::absolute(folder.unwrap_or(Path::new(USUAL_FOLDER)))?,
-        );
+        let keys = std::path::absolute(keys)?;
+        let folder = std::path::absolute(folder.unwrap_or(Path::new(DEFAULT_FOLDER)))?;
         for needed in [&folder, &keys] {
             fs::create_dir_all(needed)
                 .with_context(|| format!("cannot create {}", needed.display()))?;
@@ -86,7 +86,7 @@ impl ConfServer {
         self.uplink.clone()
     }
 
-    /// One try.
+    /// Fetches and saves the configuration, in one try.
     pub async fn fetch(&self) -> anyhow::Result<()> {
         match self.uplink.open(&Opening::Configuration).await? {
             (_, Reply::Files(files)) => self.save(&files),
@@ -94,15 +94,17 @@ impl ConfServer {
         }
     }
 
-    /// Whether it worked.
+    /// Like [`Self::fetch`], but a failure is only logged. Returns whether it worked.
     pub(super) async fn refresh(&self) -> bool {
-        self.fetch()
-            .await
-            .map_err(|error| tracing::debug!("cannot fetch the configuration: {error:#}"))
-            .is_ok()
+        let fetched = self.fetch().await;
+        if let Err(error) = &fetched {
+            tracing::debug!("cannot fetch the configuration: {error:#}");
+        }
+        fetched.is_ok()
     }
 
-    /// A command never sees half a file.
+    /// Writes the files that have changed, each by a rename, so that a command never sees half of
+    /// one.
     pub(super) fn save(&self, files: &[(String, Bytes)]) -> anyhow::Result<()> {
         for (name, content) in files {
             if !Path::new(name)

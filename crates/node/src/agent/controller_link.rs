@@ -1,6 +1,7 @@
 //! The agent's connection to the controller, which it makes again whenever it breaks.
 //!
-//! What is sent while there is none is dropped: the report that opens the next one makes it good.
+//! What is sent while there is no connection is dropped. Nothing is lost by that, since each
+//! connection opens with a report of all steps.
 
 use std::io;
 use std::pin::Pin;
@@ -21,6 +22,9 @@ const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// The least time that the controller gets to answer an `Alive`.
 const SILENCE_LIMIT: Duration = Duration::from_secs(20);
+/// With more than this unsent, the controller is taken to have stopped reading, and the connection
+/// is made again.
+const OUTBOX_LIMIT_BYTES: usize = 64 << 20;
 
 pub enum Event {
     /// Answer with [`ControllerLink::introduce`].
@@ -33,6 +37,7 @@ pub struct ControllerLink {
     node: String,
     state: State,
     newest_epoch: NewestEpoch,
+    /// The wait before the next try to connect. It grows with each failure.
     pause: Duration,
     status: SharedStatus,
 }
@@ -48,7 +53,9 @@ struct Open {
     inbox: Inbox,
     outbox: Vec<u8>,
     is_flushed: bool,
+    /// The controller has replied to the report with `Done`.
     is_accepted: bool,
+    /// When the first `Alive` was sent after which nothing has come.
     unanswered_since: Option<Instant>,
 }
 
@@ -74,6 +81,7 @@ impl ControllerLink {
         }
     }
 
+    /// Queues the report with which a connection opens.
     pub fn introduce(&mut self, report: NodeReport) {
         if let State::Open(open) = &mut self.state {
             open.outbox = frame::encode(&Opening::Agent {
@@ -84,28 +92,28 @@ impl ControllerLink {
     }
 
     pub fn send(&mut self, message: &FromAgent) {
-        if let State::Open(open) = &mut self.state {
-            frame::append(&mut open.outbox, message);
+        if let State::Open(open) = &mut self.state
+            && let Err(error) = open.queue(message)
+        {
+            self.reconnect(&error);
         }
     }
 
-    /// Sends a message that the controller answers, or gives up on one that has not answered the last.
-    pub fn probe(&mut self, message: &FromAgent) {
+    /// Sends an `Alive`, which the controller answers. If it has long been silent, connects again
+    /// instead.
+    pub fn send_heartbeat(&mut self, message: &FromAgent) {
         let State::Open(open) = &mut self.state else {
             return;
         };
-        if open
-            .unanswered_since
-            .get_or_insert_with(Instant::now)
-            .elapsed()
-            > SILENCE_LIMIT
-        {
-            return self.fail(&io::Error::other("it has stopped answering"));
+        let unanswered_since = open.unanswered_since.get_or_insert_with(Instant::now);
+        if unanswered_since.elapsed() > SILENCE_LIMIT {
+            self.reconnect(&io::Error::other("it has stopped answering"));
+        } else {
+            self.send(message);
         }
-        self.send(message);
     }
 
-    /// Also writes what is queued. It may be dropped at any point.
+    /// Waits for a connection or a message, and meanwhile writes what is queued. It is cancel safe.
     pub async fn next(&mut self) -> Event {
         loop {
             match self.advance().await {
@@ -116,7 +124,7 @@ impl ControllerLink {
                 {
                     tracing::warn!("skipped a message of a newer version: {error}");
                 }
-                Err(error) => self.fail(&error),
+                Err(error) => self.reconnect(&error),
             }
         }
     }
@@ -125,18 +133,8 @@ impl ControllerLink {
         let message = match &mut self.state {
             State::Open(open) => open.receive().await?,
             State::Dialling(dialling) => {
-                let (reader, writer) = tokio::io::split(dialling.await?);
-                let (inbox, outbox) = Default::default();
-                let open = Open {
-                    reader,
-                    writer,
-                    inbox,
-                    outbox,
-                    is_flushed: true,
-                    is_accepted: false,
-                    unanswered_since: None,
-                };
-                self.state = State::Open(Box::new(open));
+                let stream = dialling.await?;
+                self.state = State::Open(Box::new(Open::new(stream)));
                 return Ok(Event::Connected);
             }
         };
@@ -148,22 +146,26 @@ impl ControllerLink {
                 )));
             }
             tracing::info!("{} is connected to the controller", self.node);
-            let signs = &mut *self.status.lock();
-            (self.pause, signs.is_connected, signs.controller_failure) = (FIRST_PAUSE, true, None);
+            self.pause = FIRST_PAUSE;
+            let mut status = self.status.lock();
+            status.is_connected = true;
+            status.connection_failure = None;
         }
         Ok(Event::Message(message))
     }
 
-    fn fail(&mut self, error: &io::Error) {
+    /// Drops the connection and starts to make another. A failure is logged unless it is the same
+    /// as the last.
+    fn reconnect(&mut self, error: &io::Error) {
         let text = match error.kind() {
             io::ErrorKind::UnexpectedEof => "it closed the connection".to_owned(),
             _ => error.to_string(),
         };
-        let signs = &mut *self.status.lock();
-        signs.is_connected = false;
-        if signs.controller_failure.as_ref() != Some(&text) {
+        let mut status = self.status.lock();
+        status.is_connected = false;
+        if status.connection_failure.as_ref() != Some(&text) {
             tracing::warn!("no controller, trying again: {text}");
-            signs.controller_failure = Some(text);
+            status.connection_failure = Some(text);
         }
         self.state = dial(self.uplink.clone(), self.pause);
         self.pause = (self.pause * 5 / 4).min(LONGEST_PAUSE);
@@ -171,12 +173,33 @@ impl ControllerLink {
 }
 
 impl Open {
+    fn new(stream: Stream) -> Self {
+        let (reader, writer) = tokio::io::split(stream);
+        Self {
+            reader,
+            writer,
+            inbox: Inbox::default(),
+            outbox: Vec::new(),
+            is_flushed: true,
+            is_accepted: false,
+            unanswered_since: None,
+        }
+    }
+
+    fn queue(&mut self, message: &FromAgent) -> io::Result<()> {
+        if self.outbox.len() > OUTBOX_LIMIT_BYTES {
+            return Err(io::Error::other("it has stopped reading"));
+        }
+        frame::append(&mut self.outbox, message);
+        Ok(())
+    }
+
     async fn receive(&mut self) -> io::Result<ToAgent> {
         loop {
             let has_output = !self.outbox.is_empty() || !self.is_flushed;
             let reading = async {
                 if !self.is_accepted {
-                    accepted(
+                    check_accepted(
                         self.inbox
                             .receive(&mut self.reader, frame::NO_LIMIT)
                             .await?,
@@ -193,7 +216,9 @@ impl Open {
                         written => drop(self.outbox.drain(..written)),
                     }
                 }
-                self.writer.flush().await.map(|()| self.is_flushed = true)
+                self.writer.flush().await?;
+                self.is_flushed = true;
+                io::Result::Ok(())
             };
             tokio::select! {
                 biased;
@@ -207,7 +232,7 @@ impl Open {
     }
 }
 
-fn accepted(reply: Reply) -> io::Result<()> {
+fn check_accepted(reply: Reply) -> io::Result<()> {
     match reply {
         Reply::Done => Ok(()),
         Reply::Refused(refusal) => Err(io::Error::other(format!(
@@ -215,5 +240,28 @@ fn accepted(reply: Reply) -> io::Result<()> {
             refusal.hint.unwrap_or_else(|| refusal.fault.to_string())
         ))),
         _ => Err(io::Error::other(slalom_protocol::unexpected_reply())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use slalom_model::Megabytes;
+
+    use super::*;
+
+    #[test]
+    fn a_controller_that_leaves_too_much_unread_is_given_up_on() {
+        let (ours, _controller) = tokio::io::duplex(1);
+        let mut open = Open::new(Box::new(ours));
+        let message = FromAgent::Alive {
+            load_hundredths: 0,
+            free_memory: Megabytes(0),
+            can_launch: true,
+            enforced: Some("x".repeat(1 << 20)),
+        };
+        for _ in 0..OUTBOX_LIMIT_BYTES >> 20 {
+            open.queue(&message).unwrap();
+        }
+        assert!(open.queue(&message).is_err());
     }
 }

@@ -1,6 +1,8 @@
-//! Surveys the host's GPUs in the background: when asked to, and again and again while something is wrong with them.
+//! Scans the host's GPUs in the background: on request, and repeatedly while something is wrong
+//! with them.
 //!
-//! A failing driver can block a call for good, so each survey has a thread of its own, and only one runs at a time.
+//! A failing driver can block a call for good, so each scan has a thread of its own, and only one
+//! runs at a time.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -14,7 +16,7 @@ use crate::machine::Topology;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
-/// The least time between surveys that nothing has called for.
+/// The least time between scans that nothing has called for.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(60);
 
 pub struct GpuScanner {
@@ -22,24 +24,26 @@ pub struct GpuScanner {
     topology: Option<Topology>,
     spool: PathBuf,
     latest: HostGpus,
-    /// The PCI bus as it was just before the latest survey.
+    /// The PCI bus as it was just before the latest scan.
     latest_bus: BusCards,
     ended_at: Instant,
-    running: Option<Running>,
+    running: Option<RunningScan>,
+    /// When the next scan starts, if one is wanted.
     due_at: Option<Instant>,
+    /// The wait before the next retry. It doubles with each.
     pause: Duration,
 }
 
-struct Running {
+struct RunningScan {
     result: oneshot::Receiver<(BusCards, HostGpus)>,
-    /// `None` once it has passed.
+    /// `None` once the scan is overdue.
     deadline: Option<Instant>,
 }
 
 impl GpuScanner {
-    /// Returns after the first survey.
+    /// Returns after the first scan.
     pub async fn start(topology: Option<Topology>, spool: &Path) -> Self {
-        let mut gpu_scanner = Self {
+        let mut scanner = Self {
             topology,
             spool: spool.to_owned(),
             latest: HostGpus::default(),
@@ -49,12 +53,12 @@ impl GpuScanner {
             due_at: None,
             pause: FIRST_PAUSE,
         };
-        if gpu_scanner.topology.is_some() {
-            gpu_scanner.latest.cards = HostGpus::load(&gpu_scanner.spool, &hardware::boot_id());
-            gpu_scanner.request();
-            gpu_scanner.next().await;
+        if scanner.topology.is_some() {
+            scanner.latest.cards = HostGpus::load(&scanner.spool, &hardware::boot_id());
+            scanner.request();
+            scanner.next().await;
         }
-        gpu_scanner
+        scanner
     }
 
     pub fn latest(&self) -> &HostGpus {
@@ -66,7 +70,7 @@ impl GpuScanner {
         self.pause = FIRST_PAUSE;
     }
 
-    /// Requests a survey, unless there has just been one or one is coming.
+    /// Requests a scan, unless there has just been one or one is coming.
     pub fn refresh(&mut self) {
         if self.running.is_none()
             && self.due_at.is_none()
@@ -76,20 +80,20 @@ impl GpuScanner {
         }
     }
 
-    /// Whether the PCI bus shows that no card has come or gone since the latest survey.
+    /// Whether the PCI bus shows that no card has come or gone since the latest scan.
     pub fn is_confirmed_by_bus(&self) -> bool {
         let bus = BusCards::read(Path::new("/"));
         bus == self.latest_bus && bus.includes_all(&self.latest)
     }
 
-    /// Whether a survey that is requested now can be expected to end.
+    /// Whether a scan that is requested now can be expected to end.
     pub fn is_responsive(&self) -> bool {
         self.running
             .as_ref()
             .is_none_or(|running| running.deadline.is_some())
     }
 
-    /// Call it after each survey that leaves something wrong.
+    /// Call it after each scan that leaves something wrong.
     pub fn retry_later(&mut self) {
         if self.due_at.is_none() {
             self.due_at = Some(Instant::now() + self.pause);
@@ -97,7 +101,7 @@ impl GpuScanner {
         }
     }
 
-    /// Returns when a survey has ended or is overdue. It may be dropped at any point.
+    /// Returns when a scan has ended or is overdue. It is cancel safe.
     pub async fn next(&mut self) {
         let running = match &mut self.running {
             Some(running) => running,
@@ -109,7 +113,7 @@ impl GpuScanner {
                     sleep_until(due_at).await;
                 }
                 self.due_at = None;
-                self.running.insert(begin(topology.clone()))
+                self.running.insert(start_scan(topology.clone()))
             }
         };
         let result = match running.deadline {
@@ -120,7 +124,8 @@ impl GpuScanner {
             // The driver may only be slow, so the cards are taken to be there still.
             running.deadline = None;
             self.latest.fault = Some(hardware::driver_timeout_fault());
-            return self.latest.distrust_numbers();
+            self.latest.distrust_numbers();
+            return;
         };
         self.running = None;
         self.ended_at = Instant::now();
@@ -141,17 +146,18 @@ impl GpuScanner {
     }
 }
 
-fn begin(topology: Topology) -> Running {
+fn start_scan(topology: Topology) -> RunningScan {
     let (sender, result) = oneshot::channel();
     // If no thread can be had the sender is dropped, which the receiver sees.
     let _ = std::thread::Builder::new()
-        .name("gpu-survey".into())
+        .name("gpu-scan".into())
         .spawn(move || {
-            // The bus comes first, so that a card which is lost during the survey shows as a change to it.
+            // The bus comes first, so that a card which is lost during the scan shows as a change
+            // to it.
             let bus = BusCards::read(Path::new("/"));
             let _ = sender.send((bus, HostGpus::find(Path::new("/"), &topology)));
         });
-    Running {
+    RunningScan {
         result,
         deadline: Some(Instant::now() + GPU_SCAN_TIMEOUT),
     }

@@ -1,4 +1,4 @@
-//! When the agent surveys its GPUs, and what it does with the result.
+//! When the agent scans its GPUs, and what it does with the result.
 
 use slalom_model::{Device, Hardware};
 use slalom_protocol::{Launch, Work};
@@ -9,20 +9,20 @@ use crate::machine::Machine;
 impl Agent {
     /// The node as its supervisors are to see it, and the hardware to report.
     pub(super) fn machine(&self) -> (Machine, Hardware) {
-        self.found.machine(
+        self.host.machine(
             self.config.node(&self.node),
             self.gpu_scanner.latest(),
             &self.gpu_rules,
         )
     }
 
-    /// It fails only for a limit that cannot be enforced.
+    /// Call it after each scan. It fails only for a limit that cannot be enforced.
     pub(super) fn apply_gpu_scan(&mut self) -> anyhow::Result<()> {
         let (machine, hardware) = self.machine();
         if machine != self.steps.settings().machine || hardware != self.hardware {
             self.renew_settings()?;
         }
-        self.steps.release_held();
+        self.steps.resume_after_gpu_scan();
         self.rescan_gpus_if_faulty();
         Ok(())
     }
@@ -34,13 +34,13 @@ impl Agent {
         }
     }
 
-    /// Requests a survey if the launch must wait for one, and says so.
+    /// Requests a scan if the launch must wait for one, and returns whether it must.
     ///
-    /// Without ConstrainDevices only a variable leads a step to its GPU. Since the last survey that card may have been
-    /// lost, or the loss of another may have shifted its number.
+    /// Without ConstrainDevices only a variable leads a step to its GPU. Since the last scan that
+    /// card may have been lost, or the loss of another may have shifted its number.
     ///
-    /// A survey takes seconds where the driver has no persistence mode, so it is waited for only if the PCI bus
-    /// leaves that in doubt.
+    /// A scan takes seconds where the driver has no persistence mode, so it is waited for only if
+    /// the PCI bus leaves that in doubt.
     pub(super) fn request_gpu_scan_for(&mut self, launch: &Launch) -> bool {
         let settings = self.steps.settings();
         let can_shift = self.gpu_scanner.latest().cards.len() > 1 && !settings.enforcement.devices;
@@ -67,7 +67,8 @@ impl Agent {
             return false;
         }
         if self.gpu_scanner.is_confirmed_by_bus() {
-            // A card or its driver can also fail in ways that the bus does not show. Later steps will know.
+            // A card or its driver can also fail in ways that the bus does not show. Later steps
+            // will know.
             self.gpu_scanner.refresh();
             return false;
         }

@@ -1,4 +1,4 @@
-//! How the agent is, and the port on which it says so. Nothing else uses that port.
+//! The agent's health probes, and the HTTP port that serves them. Nothing else uses that port.
 
 use std::collections::VecDeque;
 use std::io;
@@ -12,26 +12,26 @@ use slalom_daemon::probe::{self, Registration};
 use slalom_model::Fault;
 use slalom_protocol::health::State;
 use slalom_protocol::{Bearer, Opening, Peer, Reply, Request, frame};
-use slalom_transport::Uplink;
-use slalom_transport::async_frame;
+use slalom_transport::{Uplink, async_frame};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::task::{AbortHandle, JoinSet};
 
-/// One more takes the place of the oldest, so that callers who stall keep nobody out.
+/// One more connection replaces the oldest, so that callers who stall keep nobody out.
 const CALLERS_LIMIT: usize = 64;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// Anyone can make the agent ask the controller about a token, so it asks about one at a time.
-static CHECKS: Semaphore = Semaphore::const_new(1);
+static TOKEN_CHECKS: Semaphore = Semaphore::const_new(1);
 
+/// The agent updates it, and probes read it.
 #[derive(Clone, Default)]
 pub struct SharedStatus(Arc<Mutex<Status>>);
 
 #[derive(Default)]
 pub struct Status {
     pub is_connected: bool,
-    pub controller_failure: Option<String>,
+    pub connection_failure: Option<String>,
     pub spool_failure: Option<String>,
 }
 
@@ -54,7 +54,7 @@ impl SharedStatus {
                 is_connected: true, ..
             } => (State::Ready, "connected to the controller".into()),
             Status {
-                controller_failure: Some(cause),
+                connection_failure: Some(cause),
                 ..
             } => (State::Online, format!("no controller: {cause}")),
             Status { .. } => (State::Online, "starting".into()),
@@ -64,13 +64,15 @@ impl SharedStatus {
 
 /// Jobs do not need the port, so the agent goes on if it is taken. Port 0 asks for none.
 pub fn serve(config: &Config, node: &str, uplink: Arc<Uplink>) -> impl Future<Output = ()> + use<> {
-    let own = config
+    let address_and_port = config
         .node(node)
-        .filter(|own| own.port > 0)
-        .map(|own| (own.address.clone(), own.port));
+        .filter(|spec| spec.port > 0)
+        .map(|spec| (spec.address.clone(), spec.port));
     let is_on_own_address = config.agent.listens_on_own_address;
     async move {
-        let Some((address, port)) = own else { return };
+        let Some((address, port)) = address_and_port else {
+            return;
+        };
         match bind(is_on_own_address.then_some(address), port).await {
             Ok(listener) => answer_all(listener, uplink).await,
             Err(error) => {
@@ -93,7 +95,8 @@ async fn bind(address: Option<String>, port: u16) -> io::Result<TcpListener> {
 }
 
 async fn answer_all(listener: TcpListener, uplink: Arc<Uplink>) {
-    let (mut callers, mut by_age) = (JoinSet::new(), VecDeque::<AbortHandle>::new());
+    let mut callers = JoinSet::new();
+    let mut by_age = VecDeque::<AbortHandle>::new();
     loop {
         let Ok((socket, _)) = listener.accept().await else {
             tokio::time::sleep(ACCEPT_PAUSE).await;
@@ -101,8 +104,10 @@ async fn answer_all(listener: TcpListener, uplink: Arc<Uplink>) {
         };
         while callers.try_join_next().is_some() {}
         by_age.retain(|caller| !caller.is_finished());
-        if by_age.len() >= CALLERS_LIMIT {
-            by_age.pop_front().inspect(AbortHandle::abort);
+        if by_age.len() >= CALLERS_LIMIT
+            && let Some(oldest) = by_age.pop_front()
+        {
+            oldest.abort();
         }
         let uplink = uplink.clone();
         by_age.push_back(callers.spawn(http::serve(socket, move |question| {
@@ -117,9 +122,10 @@ async fn answer_all(listener: TcpListener, uplink: Arc<Uplink>) {
     }
 }
 
-/// Only the controller has the key. Whoever may see its probes may see the agent's.
+/// Asks the controller, which alone has the key, whether the token's holder may see its probes.
+/// Whoever may, may see the agent's too.
 async fn check_reader(uplink: Arc<Uplink>, bearer: Bearer) -> Result<(), Answer> {
-    let _turn = CHECKS.acquire().await;
+    let _permit = TOKEN_CHECKS.acquire().await;
     let asked = async {
         let mut controller = uplink.connect().await?;
         async_frame::send(

@@ -8,10 +8,9 @@ use anyhow::Context;
 use slalom_config::{Config, Contact, short_host_name};
 use slalom_model::{Fault, Refusal};
 use slalom_protocol::{Opening, Peer, Reply};
-use slalom_transport::async_frame;
 use slalom_transport::local::{self, Door};
 use slalom_transport::quota::{self, Chore, OPENING_PATIENCE, Seat, Seats};
-use slalom_transport::{LOGIN_PREFIX, STANDBY_PREFIX, Uplink};
+use slalom_transport::{LOGIN_PREFIX, STANDBY_PREFIX, Uplink, async_frame};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
@@ -19,8 +18,11 @@ use tokio::time::{sleep, timeout};
 
 use super::ConfServer;
 
-/// How often to look whether another agent of this host has given up the door.
-const DOOR_INTERVAL: Duration = Duration::from_secs(3);
+/// How often to try again for the relay's socket, while another agent of this host has it.
+const LISTEN_INTERVAL: Duration = Duration::from_secs(3);
+/// After running out of descriptors.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+const FIRST_RENEWAL_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_RENEWAL_PAUSE: Duration = Duration::from_secs(300);
 /// How often a relay fetches the configuration, since the controller does not tell it of changes.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(60);
@@ -47,7 +49,8 @@ pub async fn run_relay(config: Config, conf_server: Option<ConfServer>) -> anyho
     Ok(())
 }
 
-/// Passes on the commands of the controller's host called `host` while that controller does not lead. Never returns.
+/// Passes on the commands of the controller's host called `host` while that controller does not
+/// lead. Never returns.
 pub async fn run_standby_relay(contact: Contact, host: &str) {
     quota::allow_all_descriptors();
     let uplink = Uplink::new(
@@ -58,7 +61,7 @@ pub async fn run_standby_relay(contact: Contact, host: &str) {
     serve(contact, Arc::new(uplink)).await;
 }
 
-/// Never returns. It also keeps the host's certificate fresh.
+/// Relays commands, and keeps the host's certificate fresh. Never returns.
 pub async fn serve(contact: Contact, uplink: Arc<Uplink>) {
     tokio::join!(
         take_commands(contact, uplink.clone()),
@@ -75,7 +78,7 @@ async fn keep_renewing(uplink: &Uplink) {
                 sleep(wait).await;
             }
             Err(error) => {
-                pause = (pause * 2).clamp(Duration::from_millis(250), LONGEST_RENEWAL_PAUSE);
+                pause = (pause * 2).clamp(FIRST_RENEWAL_PAUSE, LONGEST_RENEWAL_PAUSE);
                 if pause == LONGEST_RENEWAL_PAUSE {
                     tracing::warn!("cannot renew this host's certificate: {error}");
                 }
@@ -94,7 +97,7 @@ async fn take_commands(contact: Contact, uplink: Arc<Uplink>) {
     let listener = loop {
         match open() {
             Ok(listener) => break listener,
-            Err(_) => sleep(DOOR_INTERVAL).await,
+            Err(_) => sleep(LISTEN_INTERVAL).await,
         }
     };
     tracing::info!("relaying this host's commands");
@@ -105,7 +108,7 @@ async fn take_commands(contact: Contact, uplink: Arc<Uplink>) {
             accepted = listener.accept() => match accepted {
                 Ok((command, _)) => drop(commands.spawn(admit(command, seats.clone(), uplink.clone()))),
                 // Out of descriptors: the command waits in the backlog.
-                Err(_) => sleep(Duration::from_millis(100)).await,
+                Err(_) => sleep(ACCEPT_PAUSE).await,
             },
             Some(_) = commands.join_next() => {}
         }
@@ -124,7 +127,8 @@ async fn admit(mut command: UnixStream, seats: Seats, uplink: Arc<Uplink>) -> io
     async_frame::send(&mut command, &Reply::Refused(refusal)).await
 }
 
-/// A command that says nothing costs the controller nothing, and one user's handshakes are made a few at a time.
+/// A command that says nothing costs the controller nothing, and one user's handshakes are made a
+/// few at a time.
 async fn relay(
     command: &mut UnixStream,
     peer: Peer,

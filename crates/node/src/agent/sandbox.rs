@@ -1,4 +1,5 @@
-//! The agents of all of a sandbox's nodes, as tasks of one process that share a fork server.
+//! Runs the agents of all of a sandbox's nodes, as tokio tasks of one process that share a fork
+//! server.
 
 use std::sync::Arc;
 
@@ -6,25 +7,28 @@ use slalom_config::Config;
 use slalom_transport::quota;
 use tokio::task::JoinSet;
 
-use super::{AgentOptions, run_on};
+use super::AgentOptions;
+use super::startup::start_and_run;
 use crate::ForkServer;
 use crate::hardware::HostHardware;
 
 /// Returns when all have been told to shut down, or one has failed.
 pub async fn run_all_agents(config: Config, forks: ForkServer) -> anyhow::Result<()> {
     quota::allow_all_descriptors();
-    let (forks, found) = (Arc::new(forks.attach()?), HostHardware::detect());
+    let forks = Arc::new(forks.attach()?);
+    let host = HostHardware::detect();
     let mut agents = JoinSet::new();
     for config in config.for_each_node() {
         let node = config.nodes[0].name.clone();
-        agents.spawn(run_on(
+        agents.spawn(start_and_run(
             config,
             node,
             forks.clone(),
-            found.clone(),
+            host.clone(),
             AgentOptions::default(),
         ));
-        // A user has only so many connections that are still to say what they are.
+        // Lets this agent connect first: a user may have only so many connections that have not
+        // sent their opening.
         tokio::task::yield_now().await;
     }
     while let Some(ended) = agents.join_next().await {

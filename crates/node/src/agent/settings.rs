@@ -1,4 +1,5 @@
-//! Boils the configuration and the host's hardware down to what supervisors are told.
+//! Makes the [`NodeSettings`] that supervisors are sent, from the configuration and the host's
+//! hardware.
 
 use slalom_config::{AgentSettings, Config, Site, short_host_name};
 use slalom_model::{Bytes, Shared};
@@ -11,7 +12,7 @@ use crate::spool::Spool;
 /// It fails only for a limit that cannot be enforced.
 pub fn node_settings(
     config: &Config,
-    own: &AgentSettings,
+    agent: &AgentSettings,
     node: &str,
     spool: &Spool,
     incarnation: &str,
@@ -28,14 +29,14 @@ pub fn node_settings(
         binding: crate::binding::Settings::of(config, node),
         enforcement: Enforcement::set_up(config, &machine, spool.folder())?,
         machine,
-        kill_wait_seconds: own.kill_wait_seconds,
-        unkillable_timeout_seconds: own.unkillable_timeout_seconds,
-        unkillable_program: own.unkillable_program.clone().map(Bytes::from),
-        append_output: own.append_output,
-        pmix_library: own.pmix_library.clone().map(Bytes::from),
-        propagated_limits: own.propagated_limits.clone(),
-        login_timeout_seconds: own.login_timeout_seconds,
-        usage_interval_seconds: own.usage_interval_seconds,
+        kill_wait_seconds: agent.kill_wait_seconds,
+        unkillable_timeout_seconds: agent.unkillable_timeout_seconds,
+        unkillable_program: agent.unkillable_program.clone().map(Bytes::from),
+        append_output: agent.append_output,
+        pmix_library: agent.pmix_library.clone().map(Bytes::from),
+        propagated_limits: agent.propagated_limits.clone(),
+        login_timeout_seconds: agent.login_timeout_seconds,
+        usage_interval_seconds: agent.usage_interval_seconds,
         message_timeout_seconds: config.message_timeout_seconds,
         niceness_rule: config.policy.launching.niceness_rule,
         address_space_percent: config.policy.launching.address_space_percent,

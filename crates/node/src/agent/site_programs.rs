@@ -1,4 +1,5 @@
-//! Runs the site's programs that look after a node: HealthCheckProgram, UnkillableStepProgram and RebootProgram.
+//! Runs the site's programs that look after a node: HealthCheckProgram, UnkillableStepProgram and
+//! RebootProgram.
 //!
 //! A failure is only logged. What they find is for them to act on, with scontrol.
 

@@ -1,4 +1,8 @@
-//! The agent's side of one step: handing it to a supervisor, passing on orders, and learning its end.
+//! The agent's side of one step: a tokio task that hands it to a supervisor, passes on orders, and
+//! learns its end.
+//!
+//! The end usually comes over the supervisor's socket. If that breaks, or an earlier agent started
+//! the step, it is found from the step's record in the spool.
 
 use std::io;
 use std::os::fd::AsFd;
@@ -6,15 +10,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nix::unistd::Pid;
-use slalom_model::{ExitStatus, Order, Shared, Signal, StepEnd, StepKey, Trouble};
+use slalom_model::{ExitStatus, Shared, Signal, StepEnd, StepId, StepKey, Trouble};
 use slalom_protocol::step::STEP_VARIABLE;
 use slalom_protocol::{Account, Launch, Measurement, frame};
 use slalom_transport::step::Inbox;
 use tokio::io::{AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::order_queue::OrderQueue;
 use super::orphans;
 use super::user_lookup::UserLookups;
 use crate::assignment::{Assignment, FromSupervisor, NodeSettings, ToSupervisor};
@@ -22,14 +28,17 @@ use crate::kernel::fork_server::ForkClient;
 use crate::kernel::{fd_passing, spawn};
 use crate::spool::{RecordState, Spool};
 
-/// How long after KillWait and UnkillableStepTimeout a supervisor may take to end its step, before it is taken to be
-/// stuck itself and is killed.
+/// How long after KillWait and UnkillableStepTimeout a supervisor may take to end its step, before
+/// it is taken to be stuck itself and is killed.
 const STUCK_AFTER: Duration = Duration::from_secs(20);
 /// How long a step waits for this host's user directory, before the node is taken to be at fault.
 const USER_LOOKUP_TIMEOUT: Duration = Duration::from_secs(60);
 const USER_LOOKUP_PAUSE: Duration = Duration::from_secs(1);
+/// A record is read again after this long, and then after twice as long, up to the longest.
+const FIRST_RECORD_PAUSE: Duration = Duration::from_millis(1);
+const LONGEST_RECORD_PAUSE: Duration = Duration::from_secs(1);
 
-/// What all watches share.
+/// What all monitors share.
 pub struct MonitorContext {
     pub spool: Spool,
     pub forks: Arc<ForkClient>,
@@ -41,7 +50,7 @@ pub enum Event {
     Ended {
         step: StepKey,
         end: StepEnd,
-        spare: Option<IdleSupervisor>,
+        idle_supervisor: Option<IdleSupervisor>,
     },
     Measured {
         ticket: u64,
@@ -49,7 +58,8 @@ pub enum Event {
     },
 }
 
-/// An idle supervisor. Its memory has held one user's jobs, so it runs no other's.
+/// A supervisor that has finished its step. Its memory has held one user's jobs, so it runs no
+/// other's.
 pub struct IdleSupervisor {
     pub uid: u32,
     pub channel: UnixStream,
@@ -59,18 +69,32 @@ pub struct StepMonitor {
     step: StepKey,
     context: Arc<MonitorContext>,
     node: Shared<NodeSettings>,
-    orders: UnboundedReceiver<ToSupervisor>,
+    orders: Arc<OrderQueue>,
+    /// What is being written to the supervisor. More is taken from `orders` only when this is
+    /// empty.
     outbox: Vec<u8>,
-    /// The order to end the step, as a frame, which is repeated after a broken channel.
-    end_order: Vec<u8>,
+    /// The tickets of the measurements that have been taken from `orders` and not answered. A
+    /// supervisor answers each as it reads it, so they fit in `outbox` and the socket.
     unanswered: Vec<u64>,
-    /// When to kill the supervisor or, once that has been done, to give up on it.
+    /// Set once the step is ordered to end: when to kill the supervisor or, after that, to give up
+    /// on it.
     stuck_at: Option<Instant>,
     has_killed_supervisor: bool,
 }
 
+/// The end of a step that could not start through this node's fault.
 fn unfit(cause: String) -> StepEnd {
     crate::end_now(ExitStatus::code(1), Some(Trouble::NodeUnfit(cause)))
+}
+
+/// The end of a step whose supervisor did not give one.
+fn lost(cause: &str, unkillable_processes: u32) -> StepEnd {
+    let mut end = crate::end_now(
+        ExitStatus::signal(Signal::KILL.0 as u8),
+        Some(Trouble::Lost(cause.to_owned())),
+    );
+    end.usage.unkillable_processes = unkillable_processes;
+    end
 }
 
 impl StepMonitor {
@@ -78,7 +102,7 @@ impl StepMonitor {
         step: StepKey,
         context: Arc<MonitorContext>,
         node: Shared<NodeSettings>,
-        orders: UnboundedReceiver<ToSupervisor>,
+        orders: Arc<OrderQueue>,
     ) -> Self {
         Self {
             step,
@@ -86,24 +110,21 @@ impl StepMonitor {
             node,
             orders,
             outbox: Vec::new(),
-            end_order: Vec::new(),
             unanswered: Vec::new(),
             stuck_at: None,
             has_killed_supervisor: false,
         }
     }
 
-    /// Waits for the settings that a survey of the GPUs will bring. Orders queue up meanwhile.
-    pub async fn await_settings(
-        &mut self,
-        settings: tokio::sync::oneshot::Receiver<Shared<NodeSettings>>,
-    ) {
+    /// Waits for the settings that a scan of the GPUs will bring. Orders queue up meanwhile.
+    pub async fn await_settings(&mut self, settings: oneshot::Receiver<Shared<NodeSettings>>) {
         if let Ok(node) = settings.await {
             self.node = node;
         }
     }
 
-    pub async fn start(mut self, launch: Box<Launch>, mut spare: Option<UnixStream>) {
+    /// Runs a new step to its end, under `idle_supervisor` or else a new one.
+    pub async fn start(mut self, launch: Box<Launch>, mut idle_supervisor: Option<UnixStream>) {
         let uid = launch.job.owner.uid;
         let account = match self.await_account(&launch).await {
             Ok(account) => account,
@@ -114,20 +135,21 @@ impl StepMonitor {
             account,
             node: self.node.clone(),
         }));
-        // A spare may have been killed while it waited, in which case a new supervisor gets the step.
+        // An idle supervisor may have been killed while it waited, in which case a new one gets the
+        // step.
         loop {
-            let is_last_try = spare.is_none();
-            let mut channel = match self.hand_over(&start, spare.take()).await {
+            let is_last_try = idle_supervisor.is_none();
+            let mut channel = match self.hand_over(&start, idle_supervisor.take()).await {
                 Ok(channel) => channel,
                 Err(cause) => return self.report(unfit(cause), None),
             };
-            if let Ok(end) = self.converse(&mut channel).await {
+            if let Ok(end) = self.follow_channel(&mut channel).await {
                 // A supervisor that has processes left would take them for its next step's.
                 let is_clean = end.usage.unkillable_processes == 0;
                 return self.report(end, is_clean.then_some(IdleSupervisor { uid, channel }));
             }
             drop(channel);
-            match self.settle(true).await {
+            match self.follow_record(true).await {
                 Some(end) => return self.report(end, None),
                 None if is_last_try => {
                     return self.report(unfit("cannot fork a supervisor".into()), None);
@@ -137,7 +159,8 @@ impl StepMonitor {
         }
     }
 
-    /// Asks again while the user directory fails, so that a short outage drains no node. The error is the step's end.
+    /// Looks up the owner's groups, home and shell. It asks again while the user directory fails,
+    /// so that a short outage drains no node. The error is the step's end.
     async fn await_account(&mut self, launch: &Launch) -> Result<Shared<Account>, Box<StepEnd>> {
         let give_up_at = Instant::now() + USER_LOOKUP_TIMEOUT;
         let mut has_warned = false;
@@ -154,33 +177,34 @@ impl StepMonitor {
                 has_warned = true;
             }
             sleep(USER_LOOKUP_PAUSE).await;
-            while let Ok(order) = self.orders.try_recv() {
-                self.take(&order);
-            }
-            if !self.end_order.is_empty() {
+            if self.orders.end_order().is_some() {
                 return Err(crate::end_now(ExitStatus::signal(Signal::KILL.0 as u8), None).into());
             }
         }
     }
 
-    /// For a step that an earlier agent started.
+    /// Follows a step that an earlier agent started to its end.
     pub async fn adopt(mut self) {
         let end = self
-            .settle(false)
+            .follow_record(false)
             .await
             .unwrap_or_else(|| lost("its record is gone", 0));
         self.report(end, None);
     }
 
+    /// Creates the step's record, and sends it to a supervisor with the frame `start`. Returns the
+    /// channel to that supervisor.
     async fn hand_over(
         &self,
         start: &[u8],
-        spare: Option<UnixStream>,
+        idle_supervisor: Option<UnixStream>,
     ) -> Result<UnixStream, String> {
-        let (spool, forks) = (&self.context.spool, &self.context.forks);
-        let mut channel = match spare {
+        let spool = &self.context.spool;
+        let mut channel = match idle_supervisor {
             Some(channel) => channel,
-            None => forks
+            None => self
+                .context
+                .forks
                 .supervisor()
                 .await
                 .map_err(|error| format!("cannot fork a supervisor: {error}"))?,
@@ -198,16 +222,26 @@ impl StepMonitor {
         Ok(channel)
     }
 
-    async fn converse(&mut self, channel: &mut UnixStream) -> io::Result<StepEnd> {
+    /// Passes on orders and measurements until the supervisor sends the step's end. Fails if the
+    /// channel breaks.
+    async fn follow_channel(&mut self, channel: &mut UnixStream) -> io::Result<StepEnd> {
         let mut inbox = Inbox::default();
         let (mut reader, mut writer) = channel.split();
         loop {
+            self.start_stuck_timer_if_ending();
+            if self.outbox.is_empty() {
+                let batch = self.orders.take();
+                self.outbox = batch.frames;
+                self.unanswered.extend(batch.tickets);
+            }
             let stuck_at = self.stuck_at;
             tokio::select! {
                 biased;
                 message = inbox.receive(&mut reader, frame::NO_LIMIT) => match message {
                     Err(error) => {
-                        self.outbox = self.end_order.clone();
+                        // The supervisor may have missed the order to end, so the next channel
+                        // repeats it.
+                        self.outbox = self.orders.end_order().unwrap_or_default();
                         return Err(error);
                     }
                     Ok(FromSupervisor::Ended(end)) => {
@@ -225,7 +259,7 @@ impl StepMonitor {
                     Ok(count) => drop(self.outbox.drain(..count)),
                     Err(_) => self.outbox.clear(),
                 },
-                Some(order) = self.orders.recv() => self.take(&order),
+                () = self.orders.changed() => {}
                 () = async { sleep_until(stuck_at.unwrap_or_else(Instant::now)).await }, if stuck_at.is_some() => {
                     if let Some(end) = self.deal_with_stuck_supervisor() {
                         return Ok(end);
@@ -235,7 +269,15 @@ impl StepMonitor {
         }
     }
 
-    /// The first call kills it. If it has outlived that too, the second gives the step's end.
+    fn start_stuck_timer_if_ending(&mut self) {
+        if self.stuck_at.is_none() && self.orders.end_order().is_some() {
+            let longest = self.node.kill_wait() + self.node.unkillable_timeout() + STUCK_AFTER;
+            self.stuck_at = Some(Instant::now() + longest);
+        }
+    }
+
+    /// The first call kills the supervisor. If it has outlived that too, the second returns the
+    /// step's end.
     fn deal_with_stuck_supervisor(&mut self) -> Option<StepEnd> {
         if self.has_killed_supervisor {
             return Some(lost("its supervisor cannot be killed", 1));
@@ -252,27 +294,13 @@ impl StepMonitor {
         None
     }
 
-    /// Queues it for whichever channel is or will be open.
-    fn take(&mut self, order: &ToSupervisor) {
-        match order {
-            ToSupervisor::Measure { ticket } => self.unanswered.push(*ticket),
-            ToSupervisor::Order(Order::End { .. }) if self.end_order.is_empty() => {
-                self.end_order = frame::encode(order);
-                self.stuck_at = Some(
-                    Instant::now()
-                        + self.node.kill_wait()
-                        + self.node.unkillable_timeout()
-                        + STUCK_AFTER,
-                );
-            }
-            _ => {}
-        }
-        frame::append(&mut self.outbox, order);
-    }
-
-    /// Follows a step without a channel to its end. `None` if it never started.
-    async fn settle(&mut self, mut was_just_alive: bool) -> Option<StepEnd> {
-        let (spool, mut pause) = (self.context.spool.clone(), Duration::from_millis(1));
+    /// Follows a step to its end by its record, and connects to its supervisor if that still runs.
+    /// `None` if the step never started.
+    ///
+    /// `was_just_alive` says that the supervisor's pid cannot yet have gone to another process.
+    async fn follow_record(&mut self, mut was_just_alive: bool) -> Option<StepEnd> {
+        let spool = self.context.spool.clone();
+        let mut pause = FIRST_RECORD_PAUSE;
         let end = loop {
             match spool.record_state(self.step) {
                 Ok(RecordState::Ended(end)) => break Some(*end),
@@ -282,7 +310,7 @@ impl StepMonitor {
                 }
                 Ok(RecordState::Lost(supervisor)) => {
                     let unkillable = self
-                        .kill_remains(was_just_alive.then_some(supervisor))
+                        .kill_orphans(was_just_alive.then_some(supervisor))
                         .await;
                     break Some(lost(
                         "its supervisor was killed, or the node restarted",
@@ -290,63 +318,70 @@ impl StepMonitor {
                     ));
                 }
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                    let unkillable = self.kill_remains(None).await;
+                    let unkillable = self.kill_orphans(None).await;
                     break Some(lost("its record is gone", unkillable));
                 }
                 Ok(RecordState::Running(_)) => {
                     was_just_alive = true;
-                    let connected = spool.connect(self.step).and_then(|channel| {
-                        channel.set_nonblocking(true)?;
-                        UnixStream::from_std(channel)
-                    });
-                    if let Ok(mut channel) = connected
-                        && let Ok(end) = self.converse(&mut channel).await
-                    {
-                        break Some(end);
-                    }
-                    while let Ok(order) = self.orders.try_recv() {
-                        self.take(&order);
-                    }
-                    if self
-                        .stuck_at
-                        .is_some_and(|deadline| deadline <= Instant::now())
-                        && let Some(end) = self.deal_with_stuck_supervisor()
-                    {
+                    if let Some(end) = self.follow_running_supervisor().await {
                         break Some(end);
                     }
                 }
                 Ok(RecordState::Starting) | Err(_) => {}
             }
             sleep(pause).await;
-            pause = (pause * 2).min(Duration::from_secs(1));
+            pause = (pause * 2).min(LONGEST_RECORD_PAUSE);
         };
         spool.remove_socket(self.step);
         end
     }
 
-    /// Without their supervisor, a step's processes are known by its cgroup, its variable and descent from those.
-    /// Its `session` counts too, but only while that number cannot have been given out again.
-    /// Gives how many of them cannot be killed.
-    async fn kill_remains(&self, session: Option<Pid>) -> u32 {
+    /// Makes one try to connect to the supervisor's socket in the spool, and to hear the step's end
+    /// there.
+    async fn follow_running_supervisor(&mut self) -> Option<StepEnd> {
+        let connected = self.context.spool.connect(self.step).and_then(|channel| {
+            channel.set_nonblocking(true)?;
+            UnixStream::from_std(channel)
+        });
+        if let Ok(mut channel) = connected
+            && let Ok(end) = self.follow_channel(&mut channel).await
+        {
+            return Some(end);
+        }
+        self.start_stuck_timer_if_ending();
+        if self
+            .stuck_at
+            .is_some_and(|deadline| deadline <= Instant::now())
+        {
+            return self.deal_with_stuck_supervisor();
+        }
+        None
+    }
+
+    /// Kills the processes of a step whose supervisor has died. Returns how many cannot be killed.
+    ///
+    /// They are known by the step's cgroup, by its variable, and by descent from those. The
+    /// supervisor's `session` counts too, but pass it only while that number cannot have been given
+    /// out again.
+    async fn kill_orphans(&self, session: Option<Pid>) -> u32 {
         let spool = self.context.spool.clone();
         let _ = slalom_daemon::pool::run(move || crate::cgroup::remove_leftovers(&spool)).await;
-        let mark = self.node.step_tag(self.step);
+        let tag = self.node.step_tag(self.step);
         let unkillable = orphans::kill_all(self.node.unkillable_timeout(), move |process| {
             Some(process.session) == session
-                || process.environment().get(STEP_VARIABLE) == Some(mark.as_bytes())
+                || process.environment().get(STEP_VARIABLE) == Some(tag.as_bytes())
         })
         .await;
-        if self.step.step == slalom_model::StepId::Batch {
+        if self.step.step == StepId::Batch {
             let _ = std::fs::remove_file(self.context.spool.script(self.step));
         }
         unkillable
     }
 
-    fn report(mut self, end: StepEnd, spare: Option<IdleSupervisor>) {
-        self.orders.close();
-        while let Ok(order) = self.orders.try_recv() {
-            self.take(&order);
-        }
+    /// Gives the agent's loop the step's end, after an empty answer to each measurement that is
+    /// still open.
+    fn report(mut self, end: StepEnd, idle_supervisor: Option<IdleSupervisor>) {
+        self.unanswered.extend(self.orders.close().tickets);
         for ticket in self.unanswered {
             let _ = self.context.events.send(Event::Measured {
                 ticket,
@@ -356,16 +391,7 @@ impl StepMonitor {
         let _ = self.context.events.send(Event::Ended {
             step: self.step,
             end,
-            spare,
+            idle_supervisor,
         });
     }
-}
-
-fn lost(cause: &str, unkillable_processes: u32) -> StepEnd {
-    let mut end = crate::end_now(
-        ExitStatus::signal(Signal::KILL.0 as u8),
-        Some(Trouble::Lost(cause.to_owned())),
-    );
-    end.usage.unkillable_processes = unkillable_processes;
-    end
 }

@@ -1,38 +1,44 @@
 //! The steps that this node runs, and those whose end the controller has yet to commit.
+//!
+//! It carries out what the [`StepTable`] decides, and keeps a [`StepMonitor`] for each running
+//! step.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use slalom_model::{Order, Shared, StepEnd, StepKey};
+use slalom_model::{Order, Shared, StepEnd, StepId, StepKey};
 use slalom_protocol::{FromAgent, Launch};
 use tokio::net::UnixStream;
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::order_queue::OrderQueue;
 use super::step_monitor::{Event, IdleSupervisor, MonitorContext, StepMonitor};
 use super::step_table::{Action, StepTable};
 use crate::assignment::{NodeSettings, ToSupervisor};
 use crate::kernel::fork_server::ForkClient;
 use crate::spool::{RecordState, Spool};
 
-/// A supervisor that is done waits this long for its owner's next step. In a stream of short jobs that saves the
-/// fork, which would be most of the node's cost.
-const SPARE_LIFETIME: Duration = Duration::from_secs(1);
+/// A supervisor that is done waits this long for its owner's next step. In a stream of short jobs
+/// that saves the fork, which would be most of the node's cost.
+const IDLE_LIFETIME: Duration = Duration::from_secs(1);
 
 pub struct Steps {
-    known: StepTable<UnboundedSender<ToSupervisor>>,
+    table: StepTable<Arc<OrderQueue>>,
     context: Arc<MonitorContext>,
     node: Shared<NodeSettings>,
-    /// Each step has a bounded number of events, and of orders, so these queues need no bound of their own.
+    /// A step sends one event for its end, and one for each measurement that its [`OrderQueue`]
+    /// accepted. The agent's loop empties this before it reads another order, so it needs no bound
+    /// of its own.
     events: UnboundedReceiver<Event>,
-    watches: JoinSet<()>,
-    /// The oldest first.
-    spares: Vec<(Instant, IdleSupervisor)>,
-    /// Launches that wait for a survey of the GPUs.
-    held: Vec<oneshot::Sender<Shared<NodeSettings>>>,
+    monitors: JoinSet<()>,
+    /// Each with the time at which it is let go, the oldest first.
+    idle_supervisors: Vec<(Instant, IdleSupervisor)>,
+    /// One for each launch that waits for a scan of the GPUs.
+    awaiting_gpu_scan: Vec<oneshot::Sender<Shared<NodeSettings>>>,
 }
 
 impl Steps {
@@ -50,41 +56,46 @@ impl Steps {
             events: sender,
         });
         let mut steps = Self {
-            known: StepTable::default(),
+            table: StepTable::default(),
             context,
             node,
             events,
-            watches: JoinSet::new(),
-            spares: Vec::new(),
-            held: Vec::new(),
+            monitors: JoinSet::new(),
+            idle_supervisors: Vec::new(),
+            awaiting_gpu_scan: Vec::new(),
         };
         if !spool.folder().exists() {
             return Ok(steps);
         }
         for step in spool.recorded_steps().context("cannot read the spool")? {
-            loop {
-                match spool
-                    .record_state(step)
-                    .with_context(|| format!("cannot read the record of step {step}"))?
-                {
-                    RecordState::Starting => {
-                        sleep(Duration::from_millis(1)).await;
-                        continue;
-                    }
-                    RecordState::NeverStarted => spool.forget(step),
-                    RecordState::Ended(end) => {
-                        spool.remove_socket(step);
-                        steps.note_ended(step, *end);
-                    }
-                    RecordState::Running(_) | RecordState::Lost(_) => {
-                        let watch = steps.watch(step);
-                        steps.watches.spawn(watch.adopt());
-                    }
-                }
-                break;
-            }
+            steps
+                .recover_step(step)
+                .await
+                .with_context(|| format!("cannot read the record of step {step}"))?;
         }
         Ok(steps)
+    }
+
+    async fn recover_step(&mut self, step: StepKey) -> std::io::Result<()> {
+        loop {
+            match self.context.spool.record_state(step)? {
+                // Its supervisor is about to write its pid, or to find that its agent has gone.
+                RecordState::Starting => {
+                    sleep(Duration::from_millis(1)).await;
+                    continue;
+                }
+                RecordState::NeverStarted => self.context.spool.forget(step),
+                RecordState::Ended(end) => {
+                    self.context.spool.remove_socket(step);
+                    self.note_ended(step, *end);
+                }
+                RecordState::Running(_) | RecordState::Lost(_) => {
+                    let monitor = self.add_running(step);
+                    self.monitors.spawn(monitor.adopt());
+                }
+            }
+            return Ok(());
+        }
     }
 
     pub fn forks(&self) -> Arc<ForkClient> {
@@ -99,15 +110,16 @@ impl Steps {
         &self.node
     }
 
-    /// Lets the launches go on that have waited for a survey.
-    pub fn release_held(&mut self) {
-        for launch in self.held.drain(..) {
+    /// Lets the launches go on that have waited for a scan of the GPUs, with the settings that it
+    /// has led to.
+    pub fn resume_after_gpu_scan(&mut self) {
+        for launch in self.awaiting_gpu_scan.drain(..) {
             let _ = launch.send(self.node.clone());
         }
     }
 
     pub fn report(&self) -> (Vec<StepKey>, Vec<(StepKey, StepEnd)>) {
-        self.known.report()
+        self.table.report()
     }
 
     fn note_ended(&mut self, step: StepKey, end: StepEnd) {
@@ -119,64 +131,75 @@ impl Steps {
                 step,
             ));
         }
-        self.known.note_ended(step, end);
+        self.table.note_ended(step, end);
     }
 
-    fn watch(&mut self, step: StepKey) -> StepMonitor {
-        let (sender, orders) = unbounded_channel();
-        self.known.note_running(step, sender);
+    fn add_running(&mut self, step: StepKey) -> StepMonitor {
+        let orders = Arc::new(OrderQueue::default());
+        self.table.note_running(step, orders.clone());
         StepMonitor::new(step, self.context.clone(), self.node.clone(), orders)
     }
 
-    /// This and the next two give the answer to the controller, if there is one at once.
+    /// Starts a step, unless it has been started before. Returns its end, if it has one already.
     ///
-    /// A launch that `awaits_survey` goes on at [`Self::release_held`].
-    pub fn launch(&mut self, launch: Box<Launch>, awaits_survey: bool) -> Option<FromAgent> {
+    /// A launch that `awaits_gpu_scan` goes on at [`Self::resume_after_gpu_scan`].
+    pub fn launch(&mut self, launch: Box<Launch>, awaits_gpu_scan: bool) -> Option<FromAgent> {
         match self
-            .known
+            .table
             .consider(&Order::Launch(launch.step.key), crate::now())?
         {
-            (step, Action::Report(end)) => Some(FromAgent::StepEnded { step, end: *end }),
-            (_, Action::PassOn(_) | Action::DeleteRecord) => None,
-            (step, Action::Start) => {
-                // A spare has the groups of its last job, which a hook must not inherit.
-                let is_hook = matches!(step.step, slalom_model::StepId::Hook(_));
-                let spare = if is_hook {
-                    None
-                } else {
-                    self.take_spare(launch.job.owner.uid)
-                };
-                let mut watch = self.watch(step);
-                let mut settings = None;
-                if awaits_survey {
-                    let (sender, receiver) = oneshot::channel();
-                    self.held.push(sender);
-                    settings = Some(receiver);
-                }
-                self.watches.spawn(async move {
-                    if let Some(settings) = settings {
-                        watch.await_settings(settings).await;
-                    }
-                    watch.start(launch, spare).await;
-                });
-                None
-            }
+            (_, Action::Start) => self.start(launch, awaits_gpu_scan),
+            (step, Action::Report(end)) => return Some(FromAgent::StepEnded { step, end: *end }),
+            (_, Action::PassOn(_) | Action::DeleteRecord) => {}
         }
+        None
     }
 
+    fn start(&mut self, launch: Box<Launch>, awaits_gpu_scan: bool) {
+        let step = launch.step.key;
+        let idle_supervisor = match step.step {
+            // An idle supervisor has the groups of its last job, which a hook must not inherit.
+            StepId::Hook(_) => None,
+            _ => self.take_idle_supervisor(launch.job.owner.uid),
+        };
+        let mut monitor = self.add_running(step);
+        let mut settings = None;
+        if awaits_gpu_scan {
+            let (sender, receiver) = oneshot::channel();
+            self.awaiting_gpu_scan.push(sender);
+            settings = Some(receiver);
+        }
+        self.monitors.spawn(async move {
+            if let Some(settings) = settings {
+                monitor.await_settings(settings).await;
+            }
+            monitor.start(launch, idle_supervisor).await;
+        });
+    }
+
+    /// Carries out an order for a step. Returns the answer to the controller, if there is one at
+    /// once.
     pub fn order(&mut self, order: Order) -> Option<FromAgent> {
-        match self.known.consider(&order, crate::now())? {
+        match self.table.consider(&order, crate::now())? {
             (step, Action::Report(end)) => return Some(FromAgent::StepEnded { step, end: *end }),
-            (_, Action::PassOn(watch)) => drop(watch.send(ToSupervisor::Order(order))),
+            (step, Action::PassOn(orders)) => {
+                if !orders.push(&ToSupervisor::Order(order)) {
+                    tracing::debug!(
+                        "dropped an order for step {step}, whose supervisor takes no more"
+                    );
+                }
+            }
             (step, Action::DeleteRecord) => self.context.spool.forget(step),
             (_, Action::Start) => {}
         }
         None
     }
 
+    /// Asks the step's supervisor for its usage. Returns an empty answer at once if it cannot be
+    /// asked.
     pub fn measure(&mut self, ticket: u64, step: StepKey) -> Option<FromAgent> {
-        match self.known.handle(step) {
-            Some(watch) if watch.send(ToSupervisor::Measure { ticket }).is_ok() => None,
+        match self.table.handle(step) {
+            Some(orders) if orders.push(&ToSupervisor::Measure { ticket }) => None,
             _ => Some(FromAgent::Measured {
                 ticket,
                 measurement: None,
@@ -184,23 +207,25 @@ impl Steps {
         }
     }
 
-    fn take_spare(&mut self, uid: u32) -> Option<UnixStream> {
+    fn take_idle_supervisor(&mut self, uid: u32) -> Option<UnixStream> {
         let newest = self
-            .spares
+            .idle_supervisors
             .iter()
-            .rposition(|(_, spare)| spare.uid == uid)?;
-        Some(self.spares.remove(newest).1.channel)
+            .rposition(|(_, idle)| idle.uid == uid)?;
+        let (_, idle) = self.idle_supervisors.remove(newest);
+        Some(idle.channel)
     }
 
-    /// The next thing to tell the controller. It may be dropped at any point.
+    /// Waits for the next thing to tell the controller. It is cancel safe.
     pub async fn next(&mut self) -> FromAgent {
         loop {
-            let expiry = self.spares.first().map(|(expiry, _)| *expiry);
+            let expiry = self.idle_supervisors.first().map(|(expiry, _)| *expiry);
             let event = tokio::select! {
                 biased;
                 Some(event) = self.events.recv() => event,
                 () = async { sleep_until(expiry.unwrap_or_else(Instant::now)).await }, if expiry.is_some() => {
-                    self.spares.retain(|(expiry, _)| *expiry > Instant::now());
+                    // A supervisor exits when its channel is closed.
+                    self.idle_supervisors.retain(|(expiry, _)| *expiry > Instant::now());
                     continue;
                 }
             };
@@ -214,10 +239,16 @@ impl Steps {
                         measurement,
                     };
                 }
-                Event::Ended { step, end, spare } => {
-                    while self.watches.try_join_next().is_some() {}
-                    self.spares
-                        .extend(spare.map(|spare| (Instant::now() + SPARE_LIFETIME, spare)));
+                Event::Ended {
+                    step,
+                    end,
+                    idle_supervisor,
+                } => {
+                    while self.monitors.try_join_next().is_some() {}
+                    if let Some(idle) = idle_supervisor {
+                        self.idle_supervisors
+                            .push((Instant::now() + IDLE_LIFETIME, idle));
+                    }
                     self.note_ended(step, end.clone());
                     return FromAgent::StepEnded { step, end };
                 }
