@@ -1,6 +1,7 @@
-//! What an agent and a supervisor say to each other.
+//! The messages between an agent and a supervisor.
 //!
-//! A supervisor may outlive its agent and meet a newer one, so these follow the wire's rules for numbering.
+//! A supervisor may outlive its agent and meet a newer one, so these follow the protocol's rules:
+//! no field or variant is ever renumbered or reused.
 
 use std::time::Duration;
 
@@ -10,11 +11,12 @@ use slalom_protocol::{Account, Launch};
 
 #[derive(Debug, Encode, Decode)]
 pub enum ToSupervisor {
-    /// The step's locked record travels with it.
+    /// The descriptor of the step's locked spool record is sent with it.
     #[n(0)]
     Start(#[n(0)] Assignment),
     #[n(1)]
     Order(#[n(0)] Order),
+    /// Asks for the step's usage so far, for sstat. The answer repeats the ticket.
     #[n(2)]
     Measure {
         #[n(0)]
@@ -38,10 +40,12 @@ pub enum FromSupervisor {
     },
 }
 
+/// All that a supervisor needs to run a step.
 #[derive(Debug, Encode, Decode)]
 pub struct Assignment {
     #[n(0)]
     pub launch: Box<Launch>,
+    /// The owner's groups, home and shell.
     #[n(1)]
     pub account: Shared<Account>,
     #[n(2)]
@@ -63,8 +67,10 @@ impl Assignment {
 #[derive(Debug, Encode, Decode)]
 #[cbor(map)]
 pub struct NodeSettings {
+    /// The node's name in slurm.conf.
     #[n(0)]
     pub name: String,
+    /// The host's short name.
     #[n(1)]
     pub host: String,
     #[n(2)]
@@ -76,6 +82,7 @@ pub struct NodeSettings {
     pub is_personal: bool,
     #[n(5)]
     pub spool: Bytes,
+    /// See [`crate::spool::Incarnation`].
     #[n(6)]
     pub incarnation: String,
     #[n(8)]
@@ -90,8 +97,10 @@ pub struct NodeSettings {
     pub usage_interval_seconds: u32,
     #[n(13)]
     pub message_timeout_seconds: u32,
+    /// `PropagatePrioProcess`.
     #[cbor(n(14), default)]
     pub niceness_rule: u32,
+    /// `VSizeFactor`.
     #[cbor(n(15), default)]
     pub address_space_percent: u32,
     #[n(20)]
@@ -146,7 +155,8 @@ impl NodeSettings {
         Duration::from_secs(self.message_timeout_seconds.max(1).into())
     }
 
-    /// The value of [`STEP_VARIABLE`]: `JOB.STEP`, a space, and what makes it unique on this host.
+    /// The value of [`STEP_VARIABLE`]: `JOB.STEP ATTEMPT INCARNATION`, which is unique on this
+    /// host.
     pub fn step_tag(&self, step: StepKey) -> String {
         format!("{step} {} {}", step.attempt.number, self.incarnation)
     }

@@ -1,8 +1,9 @@
 //! Puts Slalom's commands within reach of a job that starts from a login environment.
 //!
-//! Such a job (`--export=NONE`, scrontab) has the PATH of a login, which may lead to another Slurm's commands, or to
-//! none. The agent keeps links to its own program in the spool, and the supervisor puts that folder first. It holds
-//! nothing else, so it hides none of the user's programs.
+//! Such a job (`--export=NONE`, scrontab) has the PATH of a login, which may lead to another
+//! Slurm's commands, or to none. The agent keeps links to its own program in the spool, and the
+//! supervisor puts that folder first. It holds nothing else, so it hides none of the user's
+//! programs.
 
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
@@ -11,7 +12,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-/// It stands for all the commands when a PATH is searched.
+/// A PATH is searched for this command alone, which stands for all.
 const SAMPLE_COMMAND: &str = "srun";
 
 pub fn folder_in(spool: &Path) -> PathBuf {
@@ -21,7 +22,8 @@ pub fn folder_in(spool: &Path) -> PathBuf {
 /// The links that an agent keeps.
 pub struct CommandLinks {
     folder: PathBuf,
-    /// As it was at the agent's start. After an upgrade the kernel calls the running program deleted.
+    /// As it was at the agent's start. After an upgrade the kernel calls the running program
+    /// deleted.
     program: PathBuf,
     names: Vec<&'static str>,
 }
@@ -35,7 +37,7 @@ impl CommandLinks {
         })
     }
 
-    /// Makes those that are missing, or that lead to another copy of the program.
+    /// Makes the links that are missing, or that lead to another copy of the program.
     pub fn make(&self) -> io::Result<()> {
         for name in &self.names {
             let link = self.folder.join(name);
@@ -54,13 +56,13 @@ impl CommandLinks {
     }
 }
 
-/// `path` with `folder` in front, unless it leads to the same commands already. A script that comes before those is a
-/// site's wrapper for them, and stays in front.
+/// `path` with `folder` in front, unless it leads to the same commands already. A script that comes
+/// before those is a site's wrapper for them, and stays in front.
 pub fn put_on_path(folder: &Path, path: &[u8]) -> Vec<u8> {
-    let own = fs::canonicalize(folder.join(SAMPLE_COMMAND)).ok();
+    let our_program = fs::canonicalize(folder.join(SAMPLE_COMMAND)).ok();
     let folders = std::env::split_paths(OsStr::from_bytes(path));
     let mut found = folders.filter_map(|folder| fs::canonicalize(folder.join(SAMPLE_COMMAND)).ok());
-    if own.is_none() || found.find(|program| !is_script(program)) == own {
+    if our_program.is_none() || found.find(|program| !is_script(program)) == our_program {
         return path.to_vec();
     }
     [folder.as_os_str().as_bytes(), path].join(&b':')

@@ -1,4 +1,5 @@
-//! What this node holds its jobs to, and by what means. The agent settles it, and supervisors apply it.
+//! Which limits this node enforces, and by what means. The agent works that out from the
+//! configuration, and supervisors apply it.
 
 use std::path::Path;
 
@@ -13,8 +14,8 @@ use crate::cgroup::{
 use crate::hardware;
 use crate::machine::Machine;
 
-/// No job has this id.
-const TRIAL: StepKey = StepKey {
+/// The step whose cgroups are made and removed as a test. No job has this id.
+const TRIAL_STEP: StepKey = StepKey {
     attempt: Attempt {
         job: JobId(0),
         number: 0,
@@ -28,10 +29,13 @@ pub struct Enforcement {
     /// The agent's own cgroup, if any of the next three is wanted.
     #[n(0)]
     pub cgroup: Option<Cgroup>,
+    /// `ConstrainCores`.
     #[n(1)]
     pub cpus: bool,
+    /// `ConstrainDevices`.
     #[n(2)]
     pub devices: bool,
+    /// `ConstrainRAMSpace` and `ConstrainSwapSpace`.
     #[n(3)]
     pub memory: Option<MemoryRule>,
     /// Supervisors measure their steps' memory, and end what has too much.
@@ -49,67 +53,78 @@ pub struct MemoryRule {
     /// Without ConstrainRAMSpace, what is allowed as swap may be taken as RAM too.
     #[n(2)]
     limits_only_the_sum: bool,
+    /// `MinRAMSpace`.
     #[n(3)]
-    least_bytes: u64,
+    min_bytes: u64,
     #[n(4)]
     swappiness: Option<u8>,
 }
 
+/// A percentage of a job's allocation (`AllowedRAMSpace`, `AllowedSwapSpace`), up to a size
+/// (`MaxRAMPercent`, `MaxSwapPercent`).
 #[derive(Clone, Copy, Debug, Encode, Decode)]
 struct CappedPercent {
     #[n(0)]
     percent_hundredths: u32,
     #[n(1)]
-    most_bytes: u64,
+    max_bytes: u64,
 }
 
-fn part(size: Megabytes, percent_hundredths: u32) -> u64 {
+/// Small enough for the kernel to take the sum of two.
+const LARGEST_LIMIT_BYTES: u128 = 1 << 60;
+
+fn percent_in_bytes(size: Megabytes, percent_hundredths: u32) -> u64 {
     let bytes = (u128::from(size.0) << 20) * u128::from(percent_hundredths)
         / u128::from(Percent::ALL.hundredths);
-    // Small enough for the kernel to take the sum of two.
-    bytes.min(1 << 60) as u64
+    bytes.min(LARGEST_LIMIT_BYTES) as u64
 }
 
 impl MemoryRule {
-    fn new(limits: &Limits, node: Megabytes) -> Option<Self> {
-        let portion = |allowed: Percent, most: Percent| CappedPercent {
+    /// `None` if cgroup.conf limits neither RAM nor swap.
+    fn new(limits: &Limits, node_memory: Megabytes) -> Option<Self> {
+        if !limits.constrain_ram && !limits.constrain_swap {
+            return None;
+        }
+        let capped = |allowed: Percent, max: Percent| CappedPercent {
             percent_hundredths: allowed.hundredths,
-            most_bytes: part(node, most.hundredths),
+            max_bytes: percent_in_bytes(node_memory, max.hundredths),
         };
-        (limits.constrain_ram || limits.constrain_swap).then(|| Self {
-            ram: portion(
-                if limits.constrain_ram {
-                    limits.allowed_ram
-                } else {
-                    Percent::ALL
-                },
-                limits.max_ram,
-            ),
-            swap: limits
-                .constrain_swap
-                .then(|| portion(limits.allowed_swap, limits.max_swap)),
+        let allowed_ram = if limits.constrain_ram {
+            limits.allowed_ram
+        } else {
+            Percent::ALL
+        };
+        let mut rule = Self {
+            ram: capped(allowed_ram, limits.max_ram),
+            swap: None,
             limits_only_the_sum: !limits.constrain_ram,
-            least_bytes: part(limits.min_ram, Percent::ALL.hundredths),
-            swappiness: limits.swappiness.filter(|_| limits.constrain_swap),
-        })
+            min_bytes: percent_in_bytes(limits.min_ram, Percent::ALL.hundredths),
+            swappiness: None,
+        };
+        if limits.constrain_swap {
+            rule.swap = Some(capped(limits.allowed_swap, limits.max_swap));
+            rule.swappiness = limits.swappiness;
+        }
+        Some(rule)
     }
 
-    /// Where memory is not a consumable resource a job is allocated none, and may have the most.
+    /// The limit for an allocation. Where memory is not a consumable resource a job is allocated
+    /// none, and may have the maximum.
     pub fn limit(&self, allocated: Megabytes) -> MemoryLimit {
-        let bytes = |portion: CappedPercent| match allocated {
-            Megabytes(0) => portion.most_bytes,
-            _ => part(allocated, portion.percent_hundredths).min(portion.most_bytes),
+        let bytes = |allowed: CappedPercent| match allocated {
+            Megabytes(0) => allowed.max_bytes,
+            _ => percent_in_bytes(allocated, allowed.percent_hundredths).min(allowed.max_bytes),
         };
         // MaxSwapPercent bounds the sum of the two.
-        let ram = bytes(self.ram).min(self.swap.map_or(u64::MAX, |swap| swap.most_bytes));
-        let swap = self.swap.map(|swap| bytes(swap).min(swap.most_bytes - ram));
+        let ram = bytes(self.ram).min(self.swap.map_or(u64::MAX, |swap| swap.max_bytes));
+        let swap = self.swap.map(|swap| bytes(swap).min(swap.max_bytes - ram));
         let (ram, swap_bytes) = if self.limits_only_the_sum {
             (ram + swap.unwrap_or(0), Some(0))
         } else {
             (ram, swap)
         };
         MemoryLimit {
-            ram_bytes: ram.max(self.least_bytes),
+            ram_bytes: ram.max(self.min_bytes),
             swap_bytes,
             swappiness: self.swappiness,
         }
@@ -117,7 +132,10 @@ impl MemoryRule {
 }
 
 impl Enforcement {
-    /// A personal cluster does with what it finds. With a slurm.conf, what is asked for is had or is an error.
+    /// Works out what can be enforced, and prepares the agent's cgroup for it.
+    ///
+    /// A personal cluster makes do with what it finds. With a slurm.conf, a limit that cannot be
+    /// enforced is an error.
     pub fn set_up(config: &Config, machine: &Machine, spool: &Path) -> anyhow::Result<Self> {
         let limits = &config.agent.limits;
         if let Site::Personal(_) = config.site {
@@ -126,30 +144,29 @@ impl Enforcement {
                 constrain_swap: true,
                 ..limits.clone()
             };
-            let found = Self::by_cgroups(&wanted, machine, spool, false);
-            let found = found
-                .inspect_err(|cause| tracing::info!("memory is limited by polling: {cause:#}"));
-            return Ok(found.unwrap_or(Self {
-                polls_memory: true,
-                ..Self::default()
-            }));
+            return match Self::by_cgroups(&wanted, machine, spool, false) {
+                Ok(enforcement) => Ok(enforcement),
+                Err(cause) => {
+                    tracing::info!("memory is limited by polling: {cause:#}");
+                    Ok(Self {
+                        polls_memory: true,
+                        ..Self::default()
+                    })
+                }
+            };
         }
-        let keys: Vec<&str> = limits
-            .constraints()
-            .filter(|_| limits.uses_cgroups)
-            .collect();
-        let enforcement = match keys.is_empty() {
-            true => Self::default(),
-            false => Self::by_cgroups(limits, machine, spool, hardware::has_swap())
-                .with_context(|| format!("cannot enforce {} of cgroup.conf", keys.join(", ")))?,
-        };
-        Ok(Self {
-            polls_memory: limits.over_memory_kill,
-            ..enforcement
-        })
+        let keys: Vec<&str> = limits.constraints().collect();
+        let mut enforcement = Self::default();
+        if limits.uses_cgroups && !keys.is_empty() {
+            enforcement = Self::by_cgroups(limits, machine, spool, hardware::has_swap())
+                .with_context(|| format!("cannot enforce {} of cgroup.conf", keys.join(", ")))?;
+        }
+        enforcement.polls_memory = limits.over_memory_kill;
+        Ok(enforcement)
     }
 
-    /// Makes and removes a step with every limit, so that a fault stops the agent rather than each job.
+    /// Tests the cgroups by making and removing a step with every limit, so that a fault stops the
+    /// agent rather than each job.
     fn by_cgroups(
         limits: &Limits,
         machine: &Machine,
@@ -162,7 +179,8 @@ impl Enforcement {
             CgroupPlugin::V2 => Some(Version::V2),
             CgroupPlugin::Disabled => bail!("CgroupPlugin is disabled"),
         };
-        let (cpus, devices) = (limits.constrain_cores, limits.constrain_devices);
+        let cpus = limits.constrain_cores;
+        let devices = limits.constrain_devices;
         let memory = MemoryRule::new(limits, machine.hardware.memory);
         let wanted = [
             (cpus, Controller::Cpuset),
@@ -171,34 +189,29 @@ impl Enforcement {
         ];
         let needed: Vec<Controller> = wanted
             .into_iter()
-            .filter_map(|(is_on, own)| is_on.then_some(own))
+            .filter_map(|(is_on, controller)| is_on.then_some(controller))
             .collect();
-        let own = cgroup::prepare_agent_cgroup(version, &limits.mount_point, &needed)?;
+        let agent_cgroup = cgroup::prepare_agent_cgroup(version, &limits.mount_point, &needed)?;
 
-        let mut denied_devices = Vec::new();
-        for device in machine.hardware.devices.iter().filter(|_| devices) {
-            for file in &device.files {
-                match Device::at(Path::new(file)) {
-                    Ok(found) => denied_devices.push(found),
-                    // Its driver may yet make it. The node is out of service until then.
-                    Err(_) if device.name == GPU => {}
-                    Err(error) => return Err(error.into()),
-                }
-            }
-        }
+        let denied_devices = if devices {
+            all_devices(machine)?
+        } else {
+            Vec::new()
+        };
         let trial = StepLimits {
             job_memory: memory.as_ref().map(|rule| rule.limit(Megabytes(0))),
             denied_devices,
             ..StepLimits::default()
         };
-        let made = StepCgroups::create(&own, spool, TRIAL, IndexSet::below(1), &trial)?;
+        let made =
+            StepCgroups::create(&agent_cgroup, spool, TRIAL_STEP, IndexSet::below(1), &trial)?;
         let lacks_swap = limits.constrain_swap && must_limit_swap && !made.job.can_limit_swap();
         ensure!(
             !lacks_swap,
             "the kernel keeps no account of swap; start it with swapaccount=1"
         );
         Ok(Self {
-            cgroup: Some(own),
+            cgroup: Some(agent_cgroup),
             cpus,
             devices,
             memory,
@@ -206,7 +219,7 @@ impl Enforcement {
         })
     }
 
-    /// For `slalom status`.
+    /// One line for `slalom status`, such as `CPUs by affinity; memory by cgroup v2`.
     pub fn describe(&self, config: &Config) -> String {
         let is_personal = matches!(config.site, Site::Personal(_));
         let swap = self.memory.as_ref().is_some_and(|rule| rule.swap.is_some()) && !is_personal;
@@ -220,22 +233,41 @@ impl Enforcement {
             .into_iter()
             .filter_map(|(is_on, name)| is_on.then_some(name))
             .collect();
-        let parts = [
-            (!self.cpus && (is_personal || config.agent.binding.is_on))
-                .then(|| "CPUs by affinity".to_owned()),
-            self.cgroup
-                .as_ref()
-                .map(|own| format!("{} by {}", limited.join(", "), own.version)),
-            self.polls_memory.then(|| "memory by polling".to_owned()),
-            is_personal.then(|| "only where a job asks".to_owned()),
-        ];
-        let parts: Vec<String> = parts.into_iter().flatten().collect();
+        let mut parts = Vec::new();
+        if !self.cpus && (is_personal || config.agent.binding.is_on) {
+            parts.push("CPUs by affinity".to_owned());
+        }
+        if let Some(cgroup) = &self.cgroup {
+            parts.push(format!("{} by {}", limited.join(", "), cgroup.version));
+        }
+        if self.polls_memory {
+            parts.push("memory by polling".to_owned());
+        }
+        if is_personal {
+            parts.push("only where a job asks".to_owned());
+        }
         if parts.is_empty() {
             "nothing".to_owned()
         } else {
             parts.join("; ")
         }
     }
+}
+
+/// The kernel's device behind each of the node's device files.
+fn all_devices(machine: &Machine) -> anyhow::Result<Vec<Device>> {
+    let mut devices = Vec::new();
+    for device in &machine.hardware.devices {
+        for file in &device.files {
+            match Device::at(Path::new(file)) {
+                Ok(found) => devices.push(found),
+                // A GPU's driver may yet make the file. The node is out of service until then.
+                Err(_) if device.name == GPU => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+    Ok(devices)
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! What this host has, and how it is doing.
+//! Detects this host's CPUs, memory, disk and GPUs, and reads its load.
 
 use std::fs;
 use std::path::Path;
@@ -15,14 +15,15 @@ use crate::machine::{Machine, Topology};
 /// How long anything waits for the GPUs' driver.
 pub(crate) const GPU_SCAN_TIMEOUT: Duration = Duration::from_secs(25);
 
-/// The host apart from its GPUs. Looking at it wakes no driver.
+/// The host apart from its GPUs. Detecting it wakes no driver.
 #[derive(Clone)]
 pub struct HostHardware {
     pub topology: Topology,
     pub hardware: Hardware,
 }
 
-/// Only the CPUs that this process may run on count. It starts threads, so call it after [`crate::ForkServer::start`].
+/// The host's hardware, as `slurmd -C` prints it. Only the CPUs that this process may run on count.
+/// It starts threads, so call it after [`crate::ForkServer::start`].
 pub fn detect_hardware() -> Hardware {
     let host = HostHardware::detect();
     let gpus = host.find_gpus();
@@ -40,7 +41,8 @@ pub fn hardware_without_gpus() -> Hardware {
     HostHardware::detect().hardware
 }
 
-/// What an agent that started now would report for `node`. It starts threads, like [`detect_hardware`].
+/// What an agent that started now would report for `node`. It starts threads, like
+/// [`detect_hardware`].
 pub fn inspect_node(config: &Config, node: &NodeSpec) -> Hardware {
     let host = HostHardware::detect();
     let spool = config
@@ -55,28 +57,31 @@ pub fn inspect_node(config: &Config, node: &NodeSpec) -> Hardware {
 impl HostHardware {
     pub fn detect() -> Self {
         let topology = Topology::read(Path::new("/"));
-        let (memory, tmp_disk) = (memory_figure("MemTotal:"), disk_size(Path::new("/tmp")));
         let hardware = Hardware {
-            memory,
-            tmp_disk,
+            memory: meminfo_size("MemTotal:"),
+            tmp_disk: disk_size(Path::new("/tmp")),
             ..topology.shape()
         };
         Self { topology, hardware }
     }
 
+    /// Scans on a thread of its own, since a failing driver can block for good.
     fn find_gpus(&self) -> HostGpus {
         let (sender, result) = mpsc::channel();
         let topology = self.topology.clone();
         let _ = std::thread::Builder::new()
             .spawn(move || _ = sender.send(HostGpus::find(Path::new("/"), &topology)));
-        let silent = |_| HostGpus {
+        let timed_out = |_| HostGpus {
             cards: Vec::new(),
             fault: Some(driver_timeout_fault()),
         };
-        result.recv_timeout(GPU_SCAN_TIMEOUT).unwrap_or_else(silent)
+        result
+            .recv_timeout(GPU_SCAN_TIMEOUT)
+            .unwrap_or_else(timed_out)
     }
 
-    /// The node as its supervisors see it, and the hardware that its agent reports.
+    /// Returns the node as its supervisors see it, and the hardware that its agent reports. `node`
+    /// is its line in slurm.conf, if it has one.
     pub fn machine(
         &self,
         node: Option<&NodeSpec>,
@@ -114,7 +119,8 @@ pub(crate) fn driver_timeout_fault() -> String {
     )
 }
 
-fn figure<T: std::str::FromStr>(file: &str, label: &str) -> Option<T> {
+/// The first word after `label`, on the first line of `file` that has one of this type there.
+fn read_field<T: std::str::FromStr>(file: &str, label: &str) -> Option<T> {
     let text = fs::read_to_string(file).ok()?;
     text.lines().find_map(|line| {
         line.strip_prefix(label)?
@@ -125,8 +131,8 @@ fn figure<T: std::str::FromStr>(file: &str, label: &str) -> Option<T> {
     })
 }
 
-fn memory_figure(label: &str) -> Megabytes {
-    Megabytes(figure::<u64>("/proc/meminfo", label).unwrap_or(0) >> 10)
+fn meminfo_size(label: &str) -> Megabytes {
+    Megabytes(read_field::<u64>("/proc/meminfo", label).unwrap_or(0) >> 10)
 }
 
 pub(crate) fn disk_size(folder: &Path) -> Megabytes {
@@ -136,18 +142,18 @@ pub(crate) fn disk_size(folder: &Path) -> Megabytes {
 }
 
 pub(crate) fn has_swap() -> bool {
-    memory_figure("SwapTotal:").0 > 0
+    meminfo_size("SwapTotal:").0 > 0
 }
 
 pub(crate) fn free_memory() -> Megabytes {
-    memory_figure("MemAvailable:")
+    meminfo_size("MemAvailable:")
 }
 
 pub(crate) fn load_hundredths() -> u32 {
-    (figure::<f64>("/proc/loadavg", "").unwrap_or(0.0) * 100.0).round() as u32
+    (read_field::<f64>("/proc/loadavg", "").unwrap_or(0.0) * 100.0).round() as u32
 }
 
 pub(crate) fn boot_id() -> String {
-    figure("/proc/sys/kernel/random/boot_id", "")
+    read_field("/proc/sys/kernel/random/boot_id", "")
         .unwrap_or_else(|| slalom_os::clock::booted_at().0.to_string())
 }

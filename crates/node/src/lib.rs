@@ -1,4 +1,5 @@
-//! The node agent and the supervisors that run jobs. Internal to Slalom: no stable interface.
+//! What runs on a compute node: the agent (Slurm's slurmd) and the supervisors (its slurmstepd).
+//! Internal to Slalom: no stable interface.
 //!
 //! ```text
 //! controller ◀──▶ agent ──▶ fork server ──▶ supervisor ──▶ tasks
@@ -6,7 +7,24 @@
 //!                   └──── spool ◀────────────┘    └──▶ srun
 //! ```
 //!
-//! The agent may die at any moment: jobs belong to their supervisors, and all that it knows of them is in the spool.
+//! Launches and orders come in from the controller, and each step's end goes back. The agent may
+//! die at any moment: steps belong to their supervisors, and all that it knows of them is in the
+//! spool.
+//!
+//! Start at `agent`, and follow a launch from there into `supervisor`.
+//!
+//! | module | its job |
+//! |---|---|
+//! | `agent` | keeps in touch with the controller, and hands each step to a supervisor |
+//! | `assignment` | the messages between an agent and a supervisor |
+//! | `supervisor` | runs one step's tasks, and records their end |
+//! | `spool` | a locked file for each step, from which a new agent learns its state |
+//! | `hardware`, `gpus` | detect the host's CPUs, memory and GPUs |
+//! | `machine` | maps the scheduler's numbers for CPUs and devices to the kernel's |
+//! | `binding` | each task's CPUs, memory nodes and GPUs, and variables such as `CUDA_VISIBLE_DEVICES` |
+//! | `enforcement`, `cgroup` | which limits this node enforces, and the cgroups that do it |
+//! | `command_links` | puts Slalom's commands on the PATH of a job that starts from a login |
+//! | `kernel` | the system calls that need `unsafe`: forking, spawning, BPF |
 
 mod agent;
 mod assignment;
@@ -34,6 +52,7 @@ fn now() -> Timestamp {
     Timestamp(jiff::Timestamp::now().as_millisecond())
 }
 
+/// A step's end at this moment, with no usage.
 fn end_now(exit: ExitStatus, trouble: Option<Trouble>) -> StepEnd {
     StepEnd {
         exit,

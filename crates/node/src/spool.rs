@@ -1,11 +1,22 @@
-//! What a node keeps on disk, by which a new agent knows each step as running, ended, lost or never started.
+//! The node's folder on disk, from which a new agent knows each step as running, ended, lost or
+//! never started.
 //!
-//! A step has one file, its record. The agent creates and locks it, and passes the descriptor on, so the lock is held
-//! without a gap until the supervisor is done. The supervisor writes its pid before it starts anything, which also
-//! reserves the room for the step's end. Once the lock is free the content is final. Nothing is synced: what a crash
-//! of the host loses is covered by a new incarnation.
+//! ```text
+//! agent.lock                       held by the agent that uses this spool
+//! steps/JOB.ATTEMPT.STEP           a step's record
+//! steps/JOB.ATTEMPT.STEP.socket    where its supervisor waits for a new agent
+//! steps/JOB.ATTEMPT.STEP.output    what a failed Prolog or Epilog printed
+//! steps/incarnation                see `Incarnation`
+//! scripts/                         the scripts of running batch jobs
+//! ```
 //!
-//! If the spool is deleted, the supervisors that still run keep their records open, and the agent reads them through /proc.
+//! The agent creates and locks a step's record, and passes the descriptor on, so the lock is held
+//! without a gap until the supervisor is done. The supervisor writes its pid before it starts
+//! anything, which also reserves the room for the step's end. Once the lock is free the content is
+//! final. Nothing is synced: what a crash of the host loses is covered by a new incarnation.
+//!
+//! If the spool is deleted, the supervisors that still run keep their records open, and the agent
+//! reads them through /proc.
 
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
@@ -25,7 +36,8 @@ use slalom_transport::local;
 
 use crate::supervisor::is_supervisor;
 
-/// The pid, as a frame with padding. The end follows as another frame.
+/// A record starts with its supervisor's pid, as a frame padded to this size. The step's end
+/// follows as another frame.
 const PID_BYTES: usize = 16;
 
 #[derive(Clone)]
@@ -35,18 +47,21 @@ pub struct Spool {
     deleted_records: Arc<Mutex<BTreeMap<StepKey, File>>>,
 }
 
-/// What tells a node from its earlier self, whose records are lost.
+/// A random token that changes whenever the records may have been lost. By it the controller knows
+/// whether a step that the agent does not report was never received, or was lost.
 pub struct Incarnation {
     pub token: String,
     /// The host has booted, or the spool was lost, since an agent last ran.
     pub is_new: bool,
 }
 
+/// What a step's record says of it.
 #[derive(Debug, PartialEq, Eq)]
 pub enum RecordState {
-    /// A supervisor has it, and has not yet said whether it will start.
+    /// The record is locked, but no supervisor has written its pid yet.
     Starting,
     Running(Pid),
+    /// The record is unlocked and has no pid, so nothing ran and the step may be launched again.
     NeverStarted,
     Ended(Box<StepEnd>),
     /// Its supervisor, which had this pid, died.
@@ -57,10 +72,11 @@ pub enum RecordState {
 pub struct Record(pub File);
 
 impl Record {
+    /// Writes this process's pid. A supervisor does so before it starts anything.
     pub fn mark_started(&self) -> io::Result<()> {
-        let mut mark = frame::encode(&Pid::this().as_raw());
-        mark.resize(PID_BYTES, 0);
-        self.0.write_all_at(&mark, 0)
+        let mut pid = frame::encode(&Pid::this().as_raw());
+        pid.resize(PID_BYTES, 0);
+        self.0.write_all_at(&pid, 0)
     }
 
     pub fn write_end(&self, end: &StepEnd) -> io::Result<()> {
@@ -68,14 +84,15 @@ impl Record {
     }
 }
 
-fn name(step: StepKey) -> String {
+fn record_name(step: StepKey) -> String {
     format!("{}.{}.{}", step.attempt.job, step.attempt.number, step.step)
 }
 
 fn socket_name(step: StepKey) -> String {
-    format!("{}.socket", name(step))
+    format!("{}.socket", record_name(step))
 }
 
+/// The reverse of [`record_name`]. `None` for any other file's name.
 fn step_named(name: &str) -> Option<StepKey> {
     let [job, number, step] = name.split('.').collect::<Vec<_>>()[..] else {
         return None;
@@ -122,10 +139,11 @@ impl Spool {
         self.folder.join("steps")
     }
 
+    /// A path by which the record can be opened, even if it has been deleted.
     fn record(&self, step: StepKey) -> PathBuf {
         match lock(&self.deleted_records).get(&step) {
             Some(record) => format!("/proc/self/fd/{}", record.as_raw_fd()).into(),
-            None => self.steps().join(name(step)),
+            None => self.steps().join(record_name(step)),
         }
     }
 
@@ -136,14 +154,16 @@ impl Spool {
         ))
     }
 
-    /// Owners must be able to reach their scripts, whatever the agent's umask.
+    /// Makes what is missing, with fixed modes: owners must be able to reach their scripts,
+    /// whatever the agent's umask.
     pub fn make_folders(&self) -> io::Result<()> {
         let missing: Vec<&Path> = self
             .folder
             .ancestors()
             .take_while(|folder| !folder.exists())
             .collect();
-        let (steps, scripts) = (self.steps(), self.folder.join("scripts"));
+        let steps = self.steps();
+        let scripts = self.folder.join("scripts");
         let wanted = missing.into_iter().rev().map(|folder| (folder, 0o755));
         for (folder, mode) in wanted.chain([(&*steps, 0o700), (&*scripts, 0o711)]) {
             DirBuilder::new()
@@ -155,13 +175,15 @@ impl Spool {
         Ok(())
     }
 
-    /// Whoever can write to the folder could lay links in it for root to follow. SlurmUser is trusted as root is.
+    /// Fails if an untrusted user owns the folder, or anyone can write to it. They could put links
+    /// there for root to follow. SlurmUser is trusted as root is.
     pub fn check_private(&self, slurm_user: &str) -> io::Result<()> {
         let is_slurm_user =
             |uid| matches!(User::from_name(slurm_user), Ok(Some(user)) if user.uid == uid);
         let is_trusted = |uid: Uid| uid.is_root() || uid == geteuid() || is_slurm_user(uid);
         let is_open = |found: &fs::Metadata| {
-            !is_trusted(found.uid().into()) || found.is_dir() && found.mode() & 2 != 0
+            let is_world_writable = found.is_dir() && found.mode() & libc::S_IWOTH != 0;
+            is_world_writable || !is_trusted(found.uid().into())
         };
         if ![self.folder.symlink_metadata(), self.folder.metadata()]
             .iter()
@@ -177,7 +199,8 @@ impl Spool {
         )))
     }
 
-    /// Makes the spool this agent's for as long as the file is open. `WouldBlock` means that it is another's.
+    /// Makes the spool this agent's for as long as the file is open. `WouldBlock` means that it is
+    /// another's.
     pub fn claim(&self) -> io::Result<File> {
         self.make_folders()?;
         let lock = File::options()
@@ -190,7 +213,8 @@ impl Spool {
         Ok(lock)
     }
 
-    /// It is kept among the records, so that whatever loses them loses it too.
+    /// Reads the incarnation, or makes a new one if there is none for this boot. It is kept among
+    /// the records, so that whatever loses them loses it too.
     pub fn incarnation(&self, boot_id: &str) -> Incarnation {
         let path = self.steps().join("incarnation");
         let kept = fs::read_to_string(&path).unwrap_or_default();
@@ -219,6 +243,7 @@ impl Spool {
         fs::write(&probe, [0; PID_BYTES]).and(fs::remove_file(&probe))
     }
 
+    /// Creates and locks the step's record. It fails if there is one already.
     pub fn create_record(&self, step: StepKey) -> io::Result<Record> {
         let create = || {
             File::options()
@@ -237,6 +262,8 @@ impl Spool {
         Ok(Record(file))
     }
 
+    /// The steps that have a record, in order, including deleted records that a supervisor still
+    /// has open.
     pub fn recorded_steps(&self) -> io::Result<Vec<StepKey>> {
         self.find_deleted_records();
         let mut steps: Vec<StepKey> = lock(&self.deleted_records).keys().copied().collect();
@@ -263,7 +290,8 @@ impl Spool {
             if found.is_deleted
                 && let Some(step) = step
                 && let Ok(record) = File::open(found.path_in_proc())
-                // The supervisor may have closed it meanwhile, and used the descriptor for another file.
+                // The supervisor may have closed it meanwhile, and used the descriptor for another
+                // file.
                 && record.metadata().is_ok_and(|file| file.is_file() && file.nlink() == 0)
             {
                 lock(&self.deleted_records).entry(step).or_insert(record);
@@ -273,7 +301,7 @@ impl Spool {
 
     pub fn record_state(&self, step: StepKey) -> io::Result<RecordState> {
         let mut file = File::open(self.record(step))?;
-        let is_held = match file.try_lock_shared() {
+        let is_locked = match file.try_lock_shared() {
             Ok(()) => false,
             Err(TryLockError::WouldBlock) => true,
             Err(TryLockError::Error(error)) => return Err(error),
@@ -290,27 +318,31 @@ impl Spool {
         )
         .ok();
         Ok(match (pid, end) {
-            (None, _) if is_held => RecordState::Starting,
+            (None, _) if is_locked => RecordState::Starting,
             (None, _) => RecordState::NeverStarted,
-            (Some(pid), _) if is_held => RecordState::Running(pid),
+            (Some(pid), _) if is_locked => RecordState::Running(pid),
             (Some(_), Some(end)) => RecordState::Ended(end),
             (Some(pid), None) => RecordState::Lost(pid),
         })
     }
 
-    /// `None` unless the step is running. Unlike [`Self::record_state`] it leaves a record alone that is yet to be locked.
+    /// The pid of the step's supervisor, if it is running.
+    ///
+    /// Unlike [`Self::record_state`] it never locks an empty record, which the agent may be about
+    /// to lock.
     pub fn supervisor_of(&self, step: StepKey) -> io::Result<Option<Pid>> {
-        let record_state = fs::metadata(self.record(step)).and_then(|record| match record.len() {
+        let state = fs::metadata(self.record(step)).and_then(|record| match record.len() {
             0 => Ok(RecordState::Starting),
             _ => self.record_state(step),
         });
-        match record_state {
+        match state {
             Ok(RecordState::Running(supervisor)) => Ok(Some(supervisor)),
             Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
             _ => Ok(None),
         }
     }
 
+    /// Deletes the step's record.
     pub fn forget(&self, step: StepKey) {
         lock(&self.deleted_records).remove(&step);
         let _ = fs::remove_file(self.record(step));
@@ -320,12 +352,12 @@ impl Spool {
     }
 
     fn hook_output_file(&self, step: StepKey) -> PathBuf {
-        self.steps().join(format!("{}.output", name(step)))
+        self.steps().join(format!("{}.output", record_name(step)))
     }
 
-    /// What a failed hook printed. Its supervisor has no log, so it leaves that for the agent's.
-    pub fn save_hook_output(&self, step: StepKey, remark: &str) {
-        let _ = fs::write(self.hook_output_file(step), remark);
+    /// Keeps what a failed hook printed. Its supervisor has no log, so the agent logs it.
+    pub fn save_hook_output(&self, step: StepKey, output: &str) {
+        let _ = fs::write(self.hook_output_file(step), output);
     }
 
     pub fn hook_output(&self, step: StepKey) -> String {
@@ -364,22 +396,19 @@ mod tests {
         step: StepId::Numbered(3),
     };
 
-    /// A process that another test is starting holds our descriptors for a moment.
+    /// The state once the lock is free. A process that another test is starting holds our
+    /// descriptors for a moment.
     fn once_free(spool: &Spool) -> RecordState {
-        let fates = std::iter::repeat_with(|| spool.record_state(STEP).unwrap());
-        fates
-            .into_iter()
-            .find(|record_state| {
-                !matches!(
-                    record_state,
-                    RecordState::Starting | RecordState::Running(_)
-                )
-            })
-            .unwrap()
+        loop {
+            match spool.record_state(STEP).unwrap() {
+                RecordState::Starting | RecordState::Running(_) => {}
+                state => return state,
+            }
+        }
     }
 
     #[test]
-    fn a_record_tells_the_fate_of_its_step_wherever_its_supervisor_stopped() {
+    fn a_record_tells_the_state_of_its_step_wherever_its_supervisor_stopped() {
         let folder = tempfile::tempdir().unwrap();
         let spool = Spool::at(folder.path());
         let _lock = spool.claim().unwrap();

@@ -1,4 +1,5 @@
-//! Finds AMD's GPUs in sysfs, where kfd, the kernel's compute driver, lists them in the order that ROCm follows.
+//! Finds AMD's GPUs in sysfs, where kfd, the kernel's compute driver, lists them in the order that
+//! ROCm follows.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,7 +9,8 @@ use crate::machine::read_line;
 
 pub const VARIABLE: &str = slalom_os::visible_gpus::AMD_VARIABLE;
 
-/// By PCI device id. Compute nodes often lack libdrm's list, or have one that is older than their cards.
+/// By PCI device id. Compute nodes often lack libdrm's list, or have one that is older than their
+/// cards.
 const INSTINCT_MODELS: [(&str, &[u64]); 10] = [
     ("mi100", &[0x738c, 0x738e]),
     ("mi210", &[0x740f]),
@@ -22,7 +24,8 @@ const INSTINCT_MODELS: [(&str, &[u64]); 10] = [
     ("mi350x", &[0x75a0, 0x75b0]),
     ("mi355x", &[0x75a3, 0x75b3]),
 ];
-/// Lines such as `744C,<tab>C8,<tab>AMD Radeon RX 7900 XTX`: the device id, the revision and the product.
+/// Lines such as `744C,<tab>C8,<tab>AMD Radeon RX 7900 XTX`: the device id, the revision and the
+/// product.
 const LIBDRM_LISTS: [&str; 2] = [
     "opt/amdgpu/share/libdrm/amdgpu.ids",
     "usr/share/libdrm/amdgpu.ids",
@@ -31,7 +34,8 @@ const LIBDRM_LISTS: [&str; 2] = [
 pub fn find(root: &Path) -> Vec<Card> {
     let mut cards = Vec::new();
     for node in kfd_nodes(root) {
-        // Processors are listed too, under the id 0. A GPU that this process may not open cannot be read.
+        // Processors are listed too, under the id 0. A GPU that this process may not open cannot be
+        // read.
         if read_line(node.join("gpu_id")).is_none_or(|id| id == "0") {
             continue;
         }
@@ -43,7 +47,8 @@ pub fn find(root: &Path) -> Vec<Card> {
                 .lines()
                 .find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
         };
-        // A bus, a device and a function. A partitioned card has the partition in place of the function.
+        // A bus, a device and a function. A partitioned card has the partition in place of the
+        // function.
         let location = property("location_id").unwrap_or(0);
         let domain = property("domain").unwrap_or(0);
         let address = format!(
@@ -86,22 +91,22 @@ fn kfd_nodes(root: &Path) -> Vec<PathBuf> {
     nodes.into_iter().map(|(_, path)| path).collect()
 }
 
-/// Older kernels give every partition its card's id, and ROCm refuses a UUID that several GPUs have.
+/// Older kernels give every partition its card's id, and ROCm refuses a UUID that several GPUs
+/// have.
 fn drop_shared_uuids(cards: &mut [Card]) {
     let uuids: Vec<Option<String>> = cards.iter().map(|card| card.device.uuid.clone()).collect();
     for card in cards {
-        if uuids
+        let sharers = uuids
             .iter()
             .filter(|uuid| **uuid == card.device.uuid)
-            .count()
-            > 1
-        {
+            .count();
+        if sharers > 1 {
             card.device.uuid = None;
         }
     }
 }
 
-/// `mi300x` or `radeon_rx_7900_xtx`.
+/// The card's type for `Gres=`, such as `mi300x` or `radeon_rx_7900_xtx`.
 fn product(root: &Path, address: &str, device_id: Option<u64>) -> Option<String> {
     let pci = root.join("sys/bus/pci/devices").join(address);
     let hexadecimal =
@@ -125,7 +130,8 @@ fn product(root: &Path, address: &str, device_id: Option<u64>) -> Option<String>
     instinct_model(&name).or_else(|| type_name(name.trim_start_matches("AMD ")))
 }
 
-/// For a product that no list knows: `navi10`, or `gfx1201` for the recent chips, which kfd all calls `ip discovery`.
+/// For a product that no list knows: `navi10`, or `gfx1201` for the recent chips, which kfd all
+/// calls `ip discovery`.
 fn chip(node: &Path, gfx_version: Option<u64>) -> Option<String> {
     let name = read_line(node.join("name")).filter(|name| name != "ip discovery");
     let target = |version: u64| {

@@ -1,4 +1,5 @@
-//! Settles which of the host's cards are the node's GPUs, and whether the node can run jobs with them.
+//! Works out which of the host's cards are the node's GPUs, and whether the node can run jobs with
+//! them.
 
 use std::path::Path;
 
@@ -36,10 +37,11 @@ impl GpuRules {
 pub struct NodeGpus {
     /// The node as configured, with a card behind each of its GPUs as far as they are known.
     ///
-    /// Its devices include cards that the scheduler does not hand out. Jobs are kept from those too, and one that was
-    /// given such a card earlier keeps it.
+    /// Its devices include cards that the scheduler does not hand out. Jobs are kept from those
+    /// too, and one that was given such a card earlier keeps it.
     pub hardware: Hardware,
-    /// What the controller is told: the host, with the cards that the node may have and their status.
+    /// What the controller is told: the host, with the cards that the node may have and their
+    /// status.
     pub reported: Hardware,
 }
 
@@ -53,11 +55,13 @@ impl NodeGpus {
             ..GpuStatus::default()
         };
         match node.gpu_source() {
+            // A personal cluster takes the host's GPUs, as far as its user's variables show them.
             GpuSource::Host => {
                 hardware = hardware.with_gpus(gpus.devices().cloned());
                 let (shown, settings) = visible::select(&rules.visible, &gpus.cards);
                 if (shown.len() as usize) < gpus.cards.len() {
-                    let (settings, all) = (settings.join(" "), gpus.cards.len());
+                    let settings = settings.join(" ");
+                    let all = gpus.cards.len();
                     status.restriction = Some(format!(
                         "{settings} leaves {} of this machine's {all}",
                         shown.len()
@@ -70,6 +74,7 @@ impl NodeGpus {
             }
             // The image of a node without GPUs often has the library too.
             _ if hardware.gpus().next().is_none() => status.fault = None,
+            // slurm.conf gives a count, and the cards that were found fill it.
             GpuSource::Detected => match hardware.adopt_gpus(&reported) {
                 Err(_) if rules.believes_configuration => hardware = node.hardware.clone(),
                 adopted => {
@@ -84,6 +89,7 @@ impl NodeGpus {
                     hardware.devices.extend(spare);
                 }
             },
+            // gres.conf names each GPU's files.
             GpuSource::Listed => {
                 for listed in hardware
                     .devices
@@ -104,7 +110,8 @@ impl NodeGpus {
     }
 }
 
-/// Gives a GPU of gres.conf the UUID and the number of the card behind its files. A file's own number is not CUDA's.
+/// Gives a GPU of gres.conf the UUID and the number of the card behind its files. A file's own
+/// number is not CUDA's.
 fn identify(listed: &mut Device, gpus: &HostGpus, rules: &GpuRules) {
     let is_meant = |card: &&Device| {
         if listed.files.is_empty() {

@@ -1,4 +1,5 @@
-//! Which GPUs answer on the PCI bus. The kernel says so at once, where a survey through NVML can take seconds.
+//! Which GPUs answer on the PCI bus. The kernel says so at once, where a scan through NVML can take
+//! seconds.
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
@@ -8,7 +9,8 @@ use super::HostGpus;
 use crate::machine::read_line;
 
 const DRIVERS: [&str; 2] = ["nvidia", "amdgpu"];
-/// Where a device's configuration space has its revision and class, which are never all ones. Any user may read them.
+/// Where a device's configuration space has its revision and class, which are never all ones. Any
+/// user may read them.
 const CLASS_OFFSET: u64 = 8;
 
 /// The sorted addresses of the cards that have a GPU driver and answer.
@@ -33,7 +35,8 @@ impl BusCards {
         Self(addresses)
     }
 
-    /// Whether every card that a survey found is here. None is under WSL, which has no PCI bus for GPUs.
+    /// Whether every card that a scan found is here. None is under WSL, which has no PCI bus for
+    /// GPUs.
     pub fn includes_all(&self, gpus: &HostGpus) -> bool {
         gpus.cards
             .iter()

@@ -1,9 +1,12 @@
-//! The GPUs of this host: finding them, and knowing each again at the next survey.
+//! Finds this host's GPUs, and recognises each again at the next scan.
 //!
-//! [`HostGpus::find`] asks NVIDIA's library (`nvidia`) and AMD's sysfs (`amd`). A driver's numbers shift when a card is
-//! lost, so `memory` keeps each card under the index that it first had, which is what the scheduler gives to jobs.
-//! `assign` then settles which of the cards are the node's, and `visible` which of them a personal cluster may use.
-//! `bus` is a quick way to see that no card has come or gone since.
+//! Start at [`HostGpus::find`], which asks NVIDIA's library ([`nvidia`]) and AMD's sysfs ([`amd`])
+//! for the cards and their device files. A driver's numbers shift when a card is lost, so
+//! [`stable_index`] keeps each card under the index that it first had, which is what the scheduler
+//! gives to jobs. [`assign`] then works out which of the cards are the node's. [`bus`] is a quick
+//! way to see that no card has come or gone since a scan.
+//!
+//! The scheduler chooses a step's GPUs, and [`crate::binding`] names them to its tasks.
 
 mod amd;
 mod assign;
@@ -40,7 +43,7 @@ pub struct Card {
     parent_uuid: Option<String>,
 }
 
-/// The result of one survey.
+/// The result of one scan.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct HostGpus {
     /// By index. After [`HostGpus::keep_indexes`] it includes those that have gone missing.
@@ -55,7 +58,8 @@ impl HostGpus {
         Self::choose(nvidia::find(root), amd::find(root)).with_cores(root, topology)
     }
 
-    /// Beside NVIDIA's GPUs, AMD's are the graphics of the processor. They must not stand in for cards that fail.
+    /// Picks one vendor's cards. Beside NVIDIA's GPUs, AMD's are the graphics of the processor, and
+    /// must not stand in for cards that fail.
     fn choose(nvidia: nvidia::Outcome, amd: Vec<Card>) -> Self {
         match nvidia {
             nvidia::Outcome::Scanned(found) if !found.cards.is_empty() || found.fault.is_some() => {
@@ -72,6 +76,7 @@ impl HostGpus {
         }
     }
 
+    /// Notes the cores that each card is near. A card that is as near to all gets none.
     fn with_cores(mut self, root: &Path, topology: &Topology) -> Self {
         for card in &mut self.cards {
             let list = root.join(format!(
@@ -105,7 +110,7 @@ impl HostGpus {
     }
 }
 
-/// What the vendors' GPUs have in common. `variable` names one to a program.
+/// A GPU with the fields that all vendors' have. `variable` is the one that names it to a program.
 fn new_device(position: u32, variable: &str) -> Device {
     Device {
         name: GPU.to_owned(),
@@ -116,7 +121,8 @@ fn new_device(position: u32, variable: &str) -> Device {
     }
 }
 
-/// A product's name as a type for `Gres=`, where blanks, colons, commas and brackets would be misread.
+/// A product's name as a type for `Gres=`, where blanks, colons, commas and brackets would be
+/// misread.
 fn type_name(product: &str) -> Option<String> {
     let product = product.to_lowercase();
     let words = product.split(|letter: char| letter.is_whitespace() || ":,()/".contains(letter));

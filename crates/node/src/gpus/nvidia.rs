@@ -13,7 +13,7 @@ use crate::machine::read_line;
 pub const VARIABLE: &str = slalom_os::visible_gpus::NVIDIA_VARIABLE;
 const PCI_VENDOR: &str = "0x10de";
 const PCI_DISPLAY_CLASS: &str = "0x03";
-/// A card that one of these has is not meant for CUDA on this host.
+/// A card that is bound to one of these drivers is not meant for CUDA on this host.
 const OTHER_DRIVERS: [&str; 4] = ["nouveau", "NovaCore", "vfio-pci", "pci-stub"];
 
 pub enum Outcome {
@@ -108,14 +108,16 @@ fn scan(library: &Nvml, root: &Path) -> HostGpus {
         }
     }
     number_in_bus_order(&mut found.cards);
-    // CUDA has no numbers for MIG instances, nor reliable ones for the cards beside them or beside a failing card.
+    // CUDA has no numbers for MIG instances, nor reliable ones for the cards beside them or beside
+    // a failing card.
     if has_mig || found.fault.is_some() {
         found.distrust_numbers();
     }
     found
 }
 
-/// As CUDA does under `CUDA_DEVICE_ORDER=PCI_BUS_ID`. Neither NVML's order nor the minor numbers promise that.
+/// As CUDA does under `CUDA_DEVICE_ORDER=PCI_BUS_ID`. Neither NVML's order nor the minor numbers
+/// promise that.
 fn number_in_bus_order(cards: &mut [Card]) {
     let mut ordered: Vec<&mut Card> = cards.iter_mut().collect();
     // A PCI domain may have more than four digits.
@@ -127,8 +129,7 @@ fn number_in_bus_order(cards: &mut [Card]) {
 
 /// The card itself, or its MIG instances.
 fn read_card(handle: &nvml_wrapper::Device, mig_minors: &str) -> Result<Vec<Card>, NvmlError> {
-    let place = optional(handle.pci_info())?;
-    let address = place
+    let address = optional(handle.pci_info())?
         .map(|at| format!("{:04x}:{:02x}:{:02x}.0", at.domain, at.bus, at.device))
         .unwrap_or_default();
     let minor = optional(handle.minor_number())?;
@@ -158,8 +159,8 @@ fn read_card(handle: &nvml_wrapper::Device, mig_minors: &str) -> Result<Vec<Card
         };
         let mut card = describe(&instance)?;
         card.parent_uuid = whole.device.uuid.clone();
-        let own_files = minor.zip(mig::instance_ids(&instance));
-        match own_files.and_then(|(minor, ids)| instance_files(mig_minors, minor, ids)) {
+        let minor_and_ids = minor.zip(mig::instance_ids(&instance));
+        match minor_and_ids.and_then(|(minor, ids)| instance_files(mig_minors, minor, ids)) {
             Some(files) => card.device.files.extend(files),
             // The card's file alone would not keep a job from the other instances.
             None => card.device.files.clear(),
@@ -169,7 +170,8 @@ fn read_card(handle: &nvml_wrapper::Device, mig_minors: &str) -> Result<Vec<Card
     Ok(instances)
 }
 
-/// `None` where the card or an old library has no answer to the question. Other errors mean that something is broken.
+/// `None` where the card or an old library has no answer to the question. Other errors mean that
+/// something is broken.
 fn optional<T>(answer: Result<T, NvmlError>) -> Result<Option<T>, NvmlError> {
     match answer {
         Ok(value) => Ok(Some(value)),
@@ -182,7 +184,8 @@ fn optional<T>(answer: Result<T, NvmlError>) -> Result<Option<T>, NvmlError> {
     }
 }
 
-/// What opens a GPU instance and its compute instance, from the driver's table of `minors`.
+/// The device files of a GPU instance and of its compute instance, from the driver's table of
+/// `minors`.
 pub(super) fn instance_files(
     minors: &str,
     card: u32,

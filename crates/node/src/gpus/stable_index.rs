@@ -1,6 +1,7 @@
 //! Keeps each card under the index that it first had, until the host reboots.
 //!
-//! A job's allocation names its GPUs by index. So the list is kept in the spool, where the next agent finds it.
+//! A job's allocation names its GPUs by index. So the list is kept in the spool, where the next
+//! agent finds it.
 
 use std::path::Path;
 use std::{fs, io};
@@ -17,8 +18,9 @@ impl Card {
         self.parent_uuid.is_some() || self.partition > 0
     }
 
-    /// A card that has no UUID is known by its place on the bus, or else by its files.
-    fn is(&self, other: &Self) -> bool {
+    /// Whether both are the same GPU. One that has no UUID is known by its address on the bus, or
+    /// else by its files.
+    fn is_same_as(&self, other: &Self) -> bool {
         match (&self.device.uuid, &other.device.uuid) {
             (Some(uuid), Some(other_uuid)) => uuid == other_uuid,
             _ if self.address.is_empty() => self.device.files == other.device.files,
@@ -28,24 +30,25 @@ impl Card {
 }
 
 impl HostGpus {
-    /// Gives the cards the indexes that they have in `known`, and adds those of `known` that were not found.
+    /// Gives the cards the indexes that they have in `known`, and adds those of `known` that were
+    /// not found.
     pub fn keep_indexes(&mut self, known: &[Card]) {
         let mut unmatched = known.to_vec();
         let mut newcomers = Vec::new();
         for mut card in std::mem::take(&mut self.cards) {
-            match unmatched.iter().position(|old| old.is(&card)) {
-                Some(place) => {
-                    card.device.index = unmatched.remove(place).device.index;
+            match unmatched.iter().position(|old| old.is_same_as(&card)) {
+                Some(position) => {
+                    card.device.index = unmatched.remove(position).device.index;
                     self.cards.push(card);
                 }
                 None => newcomers.push(card),
             }
         }
         // A card that was replaced or partitioned anew is not waited for.
-        let is_at =
+        let has_address_of =
             |cards: &[Card], old: &Card| cards.iter().any(|card| card.address == old.address);
-        unmatched.retain(|old| !is_at(&newcomers, old));
-        unmatched.retain(|old| !(old.is_partition() && is_at(&self.cards, old)));
+        unmatched.retain(|old| !has_address_of(&newcomers, old));
+        unmatched.retain(|old| !(old.is_partition() && has_address_of(&self.cards, old)));
         for mut card in unmatched {
             card.device.is_missing = true;
             self.fault

@@ -1,7 +1,7 @@
-//! GPUs in made-up sysfs trees. What needs a stand-in for NVML is in the tests through real processes.
+//! GPUs in made-up sysfs trees. What needs a stand-in for NVML is in the tests through real
+//! processes.
 
 use nvml_wrapper::error::NvmlError;
-
 use slalom_os::visible_gpus::VisibleGpus;
 
 use super::*;
@@ -170,7 +170,7 @@ fn the_saved_cards_hold_for_one_boot_and_a_damaged_file_is_passed_over() {
 }
 
 #[test]
-fn amds_variables_pick_among_each_other() {
+fn amds_variables_narrow_each_other_in_turn() {
     let cards = amd_cards(&[0xa, 0xb, 0xc, 0xd]).cards;
     for (variables, shown) in [
         ("", "0-3"),

@@ -43,9 +43,11 @@ pub(super) fn select(visible: &VisibleGpus, cards: &[Card]) -> (IndexSet, Vec<St
     )
 }
 
-/// What each number stands for: a GPU, all the MIG instances of a card, or nothing for a card that cannot be read.
+/// What each number stands for: a GPU, all the MIG instances of a card, or nothing for a card that
+/// cannot be read.
 ///
-/// It goes by index, and not by the driver's present numbers, so that a lost card does not bring in somebody else's.
+/// It goes by index, and not by the driver's present numbers, so that a lost card does not bring in
+/// somebody else's.
 fn by_number(cards: &[Card]) -> Vec<Vec<&Card>> {
     if cards.iter().any(|card| card.parent_uuid.is_some()) {
         let mut ordered: Vec<&Card> = cards.iter().collect();
@@ -70,7 +72,8 @@ fn by_number(cards: &[Card]) -> Vec<Vec<&Card>> {
         .collect()
 }
 
-/// As the vendors' runtimes read `list`: it ends at the first item that names nothing, such as `-1`.
+/// As the vendors' runtimes read `list`: it ends at the first item that names nothing, such as
+/// `-1`.
 fn pick<'a>(numbered: &[Vec<&'a Card>], list: &str) -> Vec<Vec<&'a Card>> {
     let named = |item: &str| match item.parse::<usize>() {
         Ok(number) => numbered.get(number).cloned(),

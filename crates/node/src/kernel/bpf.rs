@@ -42,16 +42,16 @@ impl Instruction {
 
 /// The beginning of `bpf_attr` for [`PROG_LOAD`]. The kernel takes the rest as zeros.
 #[repr(C)]
-struct Load {
+struct LoadAttributes {
     kind: u32,
     count: u32,
     instructions: u64,
     license: u64,
 }
 
-/// The cgroup keeps the program for as long as it exists.
+/// Loads the program and attaches it to the cgroup, which keeps it for as long as it exists.
 pub fn attach_device_filter(cgroup: BorrowedFd, program: &[Instruction]) -> io::Result<()> {
-    let load = Load {
+    let load = LoadAttributes {
         kind: PROG_TYPE_CGROUP_DEVICE,
         count: program.len().try_into().map_err(|_| Errno::E2BIG)?,
         instructions: program.as_ptr().expose_provenance() as u64,
@@ -59,7 +59,12 @@ pub fn attach_device_filter(cgroup: BorrowedFd, program: &[Instruction]) -> io::
     };
     // SAFETY: the kernel only reads `load`, and the instructions and the string that it points to.
     let loaded = Errno::result(unsafe {
-        libc::syscall(libc::SYS_bpf, PROG_LOAD, &raw const load, size_of::<Load>())
+        libc::syscall(
+            libc::SYS_bpf,
+            PROG_LOAD,
+            &raw const load,
+            size_of::<LoadAttributes>(),
+        )
     })?;
     // SAFETY: the call made this descriptor, and nothing else owns it.
     let loaded = unsafe { OwnedFd::from_raw_fd(loaded as c_int) };
@@ -69,7 +74,8 @@ pub fn attach_device_filter(cgroup: BorrowedFd, program: &[Instruction]) -> io::
         ATTACH_CGROUP_DEVICE,
         ALLOW_MULTI,
     ];
-    // SAFETY: the kernel only reads `attach`, which is the beginning of `bpf_attr` for this command.
+    // SAFETY: the kernel only reads `attach`, which is the beginning of `bpf_attr` for this
+    // command.
     Errno::result(unsafe {
         libc::syscall(
             libc::SYS_bpf,

@@ -1,4 +1,4 @@
-//! How a new process comes to be in its cgroup before it runs anything.
+//! Puts a new process in its cgroup before it runs anything.
 #![allow(unsafe_code)]
 
 use std::convert::Infallible;
@@ -10,14 +10,17 @@ use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::unistd::{Pid, pipe2, write};
 
+use super::spawn::NOT_STARTED_STATUS;
+
 const CLONE_INTO_CGROUP: u64 = 1 << 33;
-/// Above every place to which a child moves the descriptors for its program.
+/// Above the numbers to which a child moves its program's standard streams.
 const FIRST_SAFE_DESCRIPTOR: i32 = 16;
 
+/// The open files through which a process enters a cgroup.
 pub enum CgroupEntry {
-    /// v2: the process is born there, since a move stalls for milliseconds.
+    /// v2: the cgroup's folder. The process is created there, since a move stalls for milliseconds.
     Folder(File),
-    /// v1: the process writes itself into each hierarchy's list.
+    /// v1: the `tasks` file in each hierarchy, to which the process adds itself.
     TaskFiles(Vec<File>),
 }
 
@@ -33,25 +36,27 @@ struct CloneArguments {
 }
 
 impl CgroupEntry {
-    /// For the child. It only makes system calls.
+    /// Call it in the child. It only makes system calls.
     pub fn enter(&self) -> Result<(), Errno> {
-        match self {
-            Self::Folder(_) => Ok(()),
-            Self::TaskFiles(lists) => lists
-                .iter()
-                .try_for_each(|list| write(list, b"0").map(drop)),
+        if let Self::TaskFiles(files) = self {
+            for file in files {
+                // 0 stands for the writer.
+                write(file, b"0")?;
+            }
         }
+        Ok(())
     }
 }
 
 /// Runs `become_program`, which returns only with a failure, in a child in that cgroup.
 ///
-/// This child has a copy of our memory. If it borrowed it, the kernel would kill us with the rest of a cgroup that
-/// runs out of memory before the child has reached `execve`.
+/// This child has a copy of our memory. If it borrowed it, the kernel would kill us with the rest
+/// of a cgroup that runs out of memory before the child has reached `execve`.
 pub fn fork_into(
     cgroup: &File,
     become_program: impl FnOnce() -> Result<Infallible, Errno>,
 ) -> Result<Pid, Errno> {
+    // The child writes its errno to this pipe. A successful `execve` just closes it.
     let (failures, low) = pipe2(OFlag::O_CLOEXEC)?;
     let high = fcntl(low, FcntlArg::F_DUPFD_CLOEXEC(FIRST_SAFE_DESCRIPTOR))?;
     // SAFETY: the call made this descriptor, and nothing else owns it.
@@ -62,7 +67,8 @@ pub fn fork_into(
         cgroup: cgroup.as_raw_fd() as u64,
         ..CloneArguments::default()
     };
-    // SAFETY: without CLONE_VM and a stack this is `fork`. The caller has one thread, and the child never returns.
+    // SAFETY: without CLONE_VM and a stack this is `fork`. The caller has one thread, and the child
+    // never returns.
     let pid = unsafe {
         libc::syscall(
             libc::SYS_clone3,
@@ -74,7 +80,7 @@ pub fn fork_into(
         let Err(failure) = become_program();
         let _ = write(&report, &(failure as i32).to_ne_bytes());
         // SAFETY: `_exit` has no preconditions.
-        unsafe { libc::_exit(127) }
+        unsafe { libc::_exit(NOT_STARTED_STATUS) }
     }
     drop(report);
     let mut failure = [0; 4];
@@ -84,7 +90,8 @@ pub fn fork_into(
     }
 }
 
-/// A kernel that knows the call objects to a folder that is no cgroup, and so starts nothing.
+/// Whether the kernel has `CLONE_INTO_CGROUP`. One that does refuses a folder that is no cgroup
+/// with `EBADF`, so the test starts nothing.
 pub fn can_fork_into() -> bool {
     File::open("/proc")
         .is_ok_and(|folder| fork_into(&folder, || Err(Errno::ECANCELED)) == Err(Errno::EBADF))

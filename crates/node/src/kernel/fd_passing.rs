@@ -1,4 +1,4 @@
-//! Descriptors that travel with bytes over a Unix socket.
+//! Sends and receives a descriptor together with bytes, over a Unix socket.
 #![allow(unsafe_code)]
 
 use std::io::{self, IoSlice, IoSliceMut};
@@ -6,7 +6,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
 use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
 
-/// Gives how many of the bytes went. The descriptor goes with the first.
+/// Returns how many of the bytes were sent. The descriptor goes with the first.
 pub fn send(socket: BorrowedFd, bytes: &[u8], passed: BorrowedFd) -> io::Result<usize> {
     let rights = [ControlMessage::ScmRights(&[passed.as_raw_fd()])];
     Ok(sendmsg::<()>(
@@ -18,8 +18,10 @@ pub fn send(socket: BorrowedFd, bytes: &[u8], passed: BorrowedFd) -> io::Result<
     )?)
 }
 
+/// Returns how many bytes were received, and the descriptor that came with them, if one did.
 pub fn receive(socket: BorrowedFd, buffer: &mut [u8]) -> io::Result<(usize, Option<OwnedFd>)> {
-    let (mut parts, mut space) = ([IoSliceMut::new(buffer)], nix::cmsg_space!(RawFd));
+    let mut parts = [IoSliceMut::new(buffer)];
+    let mut space = nix::cmsg_space!(RawFd);
     let message = recvmsg::<()>(
         socket.as_raw_fd(),
         &mut parts,
@@ -31,8 +33,6 @@ pub fn receive(socket: BorrowedFd, buffer: &mut [u8]) -> io::Result<(usize, Opti
         _ => None,
     });
     // SAFETY: the kernel has just opened this descriptor for us, and nothing else knows its number.
-    Ok((
-        message.bytes,
-        passed.map(|number| unsafe { OwnedFd::from_raw_fd(number) }),
-    ))
+    let passed = passed.map(|number| unsafe { OwnedFd::from_raw_fd(number) });
+    Ok((message.bytes, passed))
 }

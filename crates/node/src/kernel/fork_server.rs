@@ -1,7 +1,9 @@
-//! A small, single-threaded process that forks supervisors, because forking the agent would be slow and unsafe.
+//! A small, single-threaded process that forks supervisors, because forking the agent would be slow
+//! and unsafe.
 //!
-//! A request is one byte and a socket, on which the new supervisor then waits for its work. The server never sees a
-//! job, so a supervisor's memory holds nothing of other users'. A byte alone says that the agent has started.
+//! A request is one byte and a socket, on which the new supervisor then waits for its work. The
+//! server never sees a job, so a supervisor's memory holds nothing of other users'. A byte alone
+//! says that the agent has started.
 #![allow(unsafe_code)]
 
 use std::fs::{self, File};
@@ -28,18 +30,20 @@ impl ForkServer {
         Self::start_then(|| {})
     }
 
-    /// The server calls `after_agent` before it ends, if an agent ran and is now gone, however that came about.
+    /// The server calls `after_agent` before it ends, if an agent ran and is now gone, however that
+    /// came about.
     pub fn start_then(after_agent: impl FnOnce()) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
         let null = File::options().read(true).write(true).open("/dev/null")?;
         // SAFETY: the caller has no other thread, so the child may do all that its parent could.
         match unsafe { fork() }? {
             ForkResult::Parent { .. } => Ok(Self(ours)),
-            ForkResult::Child => leave_after(|| serve(&theirs, &null, after_agent)),
+            ForkResult::Child => exit_after(|| serve(&theirs, &null, after_agent)),
         }
     }
 
-    /// Call it inside the runtime.
+    /// Tells the server that an agent has started, and returns the agent's end. Call it inside the
+    /// tokio runtime.
     pub(crate) fn attach(self) -> io::Result<ForkClient> {
         unistd::write(&self.0, &[0])?;
         self.0.set_nonblocking(true)?;
@@ -51,7 +55,8 @@ impl ForkServer {
 pub struct ForkClient(tokio::net::UnixStream);
 
 impl ForkClient {
-    /// The way to a new supervisor. If the fork fails, the socket just closes.
+    /// Has a supervisor forked, and returns the channel to it. If the fork fails, the channel just
+    /// closes.
     pub async fn supervisor(&self) -> io::Result<tokio::net::UnixStream> {
         let (ours, theirs) = UnixStream::pair()?;
         self.0
@@ -72,15 +77,16 @@ impl ForkClient {
     }
 }
 
-/// A forked process must never return into its parent's code, nor run its destructors.
-fn leave_after(work: impl FnOnce() -> io::Result<()>) -> ! {
+/// Runs `work` and exits. A forked process must never return into its parent's code, nor run its
+/// destructors.
+fn exit_after(work: impl FnOnce() -> io::Result<()>) -> ! {
     let succeeded = matches!(catch_unwind(AssertUnwindSafe(work)), Ok(Ok(())));
     // SAFETY: `_exit` has no preconditions.
     unsafe { libc::_exit(i32::from(!succeeded)) }
 }
 
 fn serve(requests: &UnixStream, null: &File, after_agent: impl FnOnce()) -> io::Result<()> {
-    shed_inheritance(requests.as_raw_fd(), null)?;
+    reset_inherited_state(requests.as_raw_fd(), null)?;
     let _ = prctl::set_name(c"slalom-forks");
     let spawner = Spawner::new()?;
     // SAFETY: SIG_IGN is no handler. With it the kernel reaps the supervisors.
@@ -91,7 +97,7 @@ fn serve(requests: &UnixStream, null: &File, after_agent: impl FnOnce()) -> io::
         let Some(channel) = channel else { continue };
         // SAFETY: this process has one thread.
         if let Ok(ForkResult::Child) = unsafe { fork() } {
-            leave_after(|| {
+            exit_after(|| {
                 unistd::close(requests.as_raw_fd())?;
                 restore_default_action(libc::SIGCHLD);
                 supervisor::serve(channel.into(), spawner)
@@ -104,11 +110,13 @@ fn serve(requests: &UnixStream, null: &File, after_agent: impl FnOnce()) -> io::
     Ok(())
 }
 
-/// Leaves no descriptor, terminal, folder or ignored signal of whoever started the agent. Every signal stays blocked
-/// here and in the supervisors, so that only KILL parts a job from its record.
-fn shed_inheritance(kept: RawFd, null: &File) -> io::Result<()> {
+/// Leaves no descriptor, terminal, folder or ignored signal of whoever started the agent. Every
+/// signal stays blocked here and in the supervisors, so that only KILL parts a job from its record.
+fn reset_inherited_state(kept: RawFd, null: &File) -> io::Result<()> {
     sigprocmask(SigmaskHow::SIG_SETMASK, Some(&SigSet::all()), None)?;
-    (1..=libc::SIGRTMAX()).for_each(restore_default_action);
+    for signal in 1..=libc::SIGRTMAX() {
+        restore_default_action(signal);
+    }
     unistd::setsid()?;
     unistd::chdir("/")?;
     unistd::dup2_stdin(null)
@@ -116,12 +124,11 @@ fn shed_inheritance(kept: RawFd, null: &File) -> io::Result<()> {
         .and(unistd::dup2_stderr(null))?;
     let number = |entry: io::Result<fs::DirEntry>| entry.ok()?.file_name().to_str()?.parse().ok();
     let open: Vec<RawFd> = fs::read_dir("/proc/self/fd")?.filter_map(number).collect();
-    for descriptor in open
-        .into_iter()
-        .filter(|descriptor| *descriptor > 2 && *descriptor != kept)
-    {
-        // Their owners are in frames that this process never returns to.
-        let _ = unistd::close(descriptor);
+    for descriptor in open {
+        if descriptor > libc::STDERR_FILENO && descriptor != kept {
+            // Their owners are in frames that this process never returns to.
+            let _ = unistd::close(descriptor);
+        }
     }
     Ok(())
 }

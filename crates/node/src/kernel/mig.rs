@@ -1,4 +1,4 @@
-//! The two questions to NVML for which its wrapper has no safe form.
+//! The two NVML calls for which its wrapper has no safe form.
 #![allow(unsafe_code)]
 
 use nvml_wrapper::Device;
@@ -10,10 +10,12 @@ pub fn instance_ids(device: &Device) -> Option<[u32; 2]> {
         &library.nvmlDeviceGetGpuInstanceId,
         &library.nvmlDeviceGetComputeInstanceId,
     ]
-    .map(|ask| {
-        let (ask, mut id) = (ask.as_ref().ok()?, 0);
+    .map(|function| {
+        let function = function.as_ref().ok()?;
+        let mut id = 0;
         // SAFETY: the handle is this library's own and outlives the call, which writes one number.
-        (unsafe { ask(device.handle(), &mut id) } == 0).then_some(id)
+        let status = unsafe { function(device.handle(), &mut id) };
+        (status == 0).then_some(id)
     });
     Some([gpu?, compute?])
 }

@@ -1,7 +1,8 @@
-//! Starts a program without copying the supervisor, and collects it when it ends.
+//! Starts a program without copying the supervisor's memory.
 //!
-//! The child borrows its parent's memory until `execve`, as with `vfork`, so it only makes system calls on values
-//! that were prepared for it.
+//! The child borrows its parent's memory until `execve`, as with `vfork`. So it must not allocate,
+//! and only makes system calls on values that were prepared for it. Everything in `impl Child` runs
+//! there.
 #![allow(unsafe_code)]
 
 use std::convert::Infallible;
@@ -19,16 +20,20 @@ use slalom_model::{Bytes, ExitStatus};
 use super::cgroup_entry::{CgroupEntry, fork_into};
 
 const STACK_BYTES: usize = 64 << 10;
-/// Only the child knows its value in time.
-const OWN_PID: &str = "SLURM_TASK_PID";
+/// The variable with the program's pid. Only the child knows that in time, so it writes the digits
+/// itself.
+const PID_VARIABLE: &str = "SLURM_TASK_PID";
 const PID_DIGITS: usize = 10;
+/// What a child exits with if `execve` was not reached or failed, as in a shell.
+pub(super) const NOT_STARTED_STATUS: c_int = 127;
 
 pub struct Command<'a> {
     pub program: &'a [u8],
     /// With the program's own name first.
     pub arguments: &'a [Bytes],
     pub environment: &'a Environment,
-    /// These become 0, 1, 2 and so on, so none may have the number of an earlier place.
+    /// These become 0, 1, 2 and so on, in order. None may already have a number that an earlier one
+    /// gets.
     pub descriptors: &'a [BorrowedFd<'a>],
     /// One more, with the number that it gets.
     pub extra: Option<(BorrowedFd<'a>, c_int)>,
@@ -46,12 +51,14 @@ pub struct Command<'a> {
 }
 
 pub struct Spawner {
+    /// The child's, until `execve`.
     stack: Vec<u8>,
-    /// What programs get. A supervisor takes the hard limit for itself, since every task costs it three pipes.
+    /// The soft limit that programs get. A supervisor takes the hard limit for itself, since every
+    /// task costs it three pipes.
     open_files_limit: u64,
 }
 
-/// Strings as `execve` takes them.
+/// Strings as `execve` takes them: each ends in NUL, and a null pointer ends their list.
 #[derive(Default)]
 struct Strings {
     bytes: Vec<u8>,
@@ -59,11 +66,12 @@ struct Strings {
 }
 
 impl Strings {
+    /// Adds one string, made of `parts`.
     fn push(&mut self, parts: &[&[u8]]) {
         self.starts.push(self.bytes.len());
-        parts
-            .iter()
-            .for_each(|part| self.bytes.extend_from_slice(part));
+        for part in parts {
+            self.bytes.extend_from_slice(part);
+        }
         self.bytes.push(0);
     }
 
@@ -81,9 +89,10 @@ struct Child<'a> {
     command: &'a Command<'a>,
     /// The program's path, then its arguments.
     words: &'a [*mut c_char],
-    /// The first is [`OWN_PID`], with room for its digits.
+    /// The first is [`PID_VARIABLE`], with room for its digits.
     variables: &'a [*mut c_char],
     open_files_limit: u64,
+    /// The child writes this in its parent's memory.
     failure: Option<Errno>,
 }
 
@@ -97,30 +106,31 @@ impl Spawner {
         })
     }
 
-    /// The caller has every signal blocked. A child that failed is still there to be reaped.
+    /// Returns once the child has called `execve`, or has failed. The caller must have every signal
+    /// blocked. A child that failed is still there to be reaped.
     pub fn spawn(&mut self, command: &Command) -> Result<Pid, Errno> {
-        let (mut words, mut variables) = (Strings::default(), Strings::default());
+        let mut words = Strings::default();
         words.push(&[command.program]);
-        command
-            .arguments
-            .iter()
-            .for_each(|argument| words.push(&[argument]));
-        variables.push(&[OWN_PID.as_bytes(), b"=", &[0; PID_DIGITS]]);
-        for (name, value) in command
-            .environment
-            .iter()
-            .filter(|(name, _)| *name != OWN_PID.as_bytes())
-        {
-            variables.push(&[name, b"=", value]);
+        for argument in command.arguments {
+            words.push(&[argument]);
         }
-        let (words, variables) = (&words.pointers(), &variables.pointers());
+        let mut variables = Strings::default();
+        variables.push(&[PID_VARIABLE.as_bytes(), b"=", &[0; PID_DIGITS]]);
+        for (name, value) in command.environment.iter() {
+            if name != PID_VARIABLE.as_bytes() {
+                variables.push(&[name, b"=", value]);
+            }
+        }
+        let word_pointers = words.pointers();
+        let variable_pointers = variables.pointers();
         let mut child = Child {
             command,
-            words,
-            variables,
+            words: &word_pointers,
+            variables: &variable_pointers,
             open_files_limit: self.open_files_limit,
             failure: None,
         };
+        // A stack grows down from its top, which must be a multiple of 16.
         let top = self
             .stack
             .as_mut_ptr()
@@ -131,8 +141,9 @@ impl Spawner {
             Some(CgroupEntry::Folder(cgroup)) => {
                 fork_into(cgroup, || child.become_program())?.as_raw()
             }
-            // SAFETY: CLONE_VFORK holds this thread until the child has called execve or ended, so the stack, `child`
-            // and the strings outlive its use of them and nothing else touches them. No signal handler can run in it.
+            // SAFETY: CLONE_VFORK holds this thread until the child has called execve or ended, so
+            // the stack, `child` and the strings outlive its use of them and nothing else touches
+            // them. No signal handler can run in it.
             _ => Errno::result(unsafe {
                 libc::clone(run_child, top.cast(), flags, (&raw mut child).cast())
             })?,
@@ -146,14 +157,14 @@ impl Spawner {
 
 /// A traced child halts once `execve` is through. It is let go with STOP in place of that trap.
 fn leave_stopped(pid: libc::pid_t) {
-    // SAFETY: `siginfo_t` is plain numbers, and the pointer is to a live one. WNOWAIT leaves a child that has died to
-    // `reap`. PTRACE_DETACH takes the signal as a number.
+    // SAFETY: `siginfo_t` is plain numbers, and the pointer is to a live one. WNOWAIT leaves a
+    // child that has died to `reap`. PTRACE_DETACH takes the signal as a number.
     unsafe {
-        let mut news: libc::siginfo_t = mem::zeroed();
+        let mut info: libc::siginfo_t = mem::zeroed();
         libc::waitid(
             libc::P_PID,
             pid.cast_unsigned(),
-            &mut news,
+            &mut info,
             libc::WEXITED | libc::WSTOPPED | libc::WNOWAIT,
         );
         libc::ptrace(libc::PTRACE_DETACH, pid, 0_usize, libc::SIGSTOP as usize);
@@ -165,10 +176,11 @@ extern "C" fn run_child(child: *mut c_void) -> c_int {
     let child = unsafe { &mut *child.cast::<Child>() };
     let Err(failure) = child.become_program();
     child.failure = Some(failure);
-    127
+    NOT_STARTED_STATUS
 }
 
-fn limit(resource: Resource, soft: u64) -> nix::Result<()> {
+/// Sets a soft limit, up to the hard one. It runs in the child.
+fn set_soft_limit(resource: Resource, soft: u64) -> nix::Result<()> {
     let (present, hard) = getrlimit(resource)?;
     if present == soft {
         Ok(())
@@ -178,19 +190,24 @@ fn limit(resource: Resource, soft: u64) -> nix::Result<()> {
 }
 
 impl Child<'_> {
+    /// Returns only with a failure.
     fn become_program(&self) -> Result<Infallible, Errno> {
         let command = self.command;
         // First, since a cpuset resets the affinity of what enters it.
-        command.cgroup.map_or(Ok(()), CgroupEntry::enter)?;
-        for (place, descriptor) in (0..).zip(command.descriptors) {
-            // SAFETY: the child has its own table of descriptors, in which nothing owns these places.
-            Errno::result(unsafe { libc::dup2(descriptor.as_raw_fd(), place) })?;
+        if let Some(cgroup) = command.cgroup {
+            cgroup.enter()?;
         }
-        if let Some((descriptor, place)) = command.extra {
-            // SAFETY: likewise. If it had that number already, `dup2` has left it to be closed by `execve`.
-            Errno::result(unsafe {
-                libc::dup2(descriptor.as_raw_fd(), place).min(libc::fcntl(place, libc::F_SETFD, 0))
-            })?;
+        for (number, descriptor) in (0..).zip(command.descriptors) {
+            // SAFETY: the child has its own table of descriptors, in which nothing owns these
+            // numbers.
+            Errno::result(unsafe { libc::dup2(descriptor.as_raw_fd(), number) })?;
+        }
+        if let Some((descriptor, number)) = command.extra {
+            // SAFETY: likewise.
+            Errno::result(unsafe { libc::dup2(descriptor.as_raw_fd(), number) })?;
+            // If it had that number already, `dup2` has left it to be closed by `execve`.
+            // SAFETY: F_SETFD takes only numbers.
+            Errno::result(unsafe { libc::fcntl(number, libc::F_SETFD, 0) })?;
         }
         if command.on_terminal {
             nix::unistd::setsid()?;
@@ -204,14 +221,14 @@ impl Child<'_> {
             .iter()
             .any(|(resource, _)| *resource == Resource::RLIMIT_NOFILE)
         {
-            limit(Resource::RLIMIT_NOFILE, self.open_files_limit)?;
+            set_soft_limit(Resource::RLIMIT_NOFILE, self.open_files_limit)?;
         }
-        command
-            .limits
-            .iter()
-            .try_for_each(|(resource, soft)| limit(*resource, *soft))?;
+        for (resource, soft) in command.limits {
+            set_soft_limit(*resource, *soft)?;
+        }
         if let Some(niceness) = command.niceness {
-            // SAFETY: it takes only numbers. If the kernel will not have it, the program is as nice as the agent.
+            // SAFETY: it takes only numbers. If the kernel will not have it, the program is as nice
+            // as the agent.
             unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, niceness) };
         }
         if let Some((uid, gid)) = command.owner {
@@ -219,7 +236,8 @@ impl Child<'_> {
                 (libc::SYS_setresgid, gid.as_raw()),
                 (libc::SYS_setresuid, uid.as_raw()),
             ] {
-                // SAFETY: both take three numbers. The C library's own versions would act on the parent's threads.
+                // SAFETY: both take three numbers. The C library's own versions would act on the
+                // parent's threads.
                 Errno::result(unsafe { libc::syscall(call, id, id, id) })?;
             }
         }
@@ -230,7 +248,8 @@ impl Child<'_> {
             // SAFETY: PTRACE_TRACEME looks at no argument.
             Errno::result(unsafe { libc::ptrace(libc::PTRACE_TRACEME, 0, 0_usize, 0_usize) })?;
         }
-        // SAFETY: both lists end in a null pointer, and every other entry points to a string that ends in NUL.
+        // SAFETY: both lists end in a null pointer, and every other entry points to a string that
+        // ends in NUL.
         unsafe {
             libc::execve(
                 self.words[0],
@@ -241,16 +260,18 @@ impl Child<'_> {
         Err(Errno::last())
     }
 
+    /// Writes the digits by hand, since formatting might allocate.
     fn write_pid(&self) {
         let pid = nix::unistd::getpid().as_raw().unsigned_abs();
         let digits = pid.checked_ilog10().unwrap_or(0) + 1;
-        for place in 0..digits {
-            let digit = b'0' + (pid / 10_u32.pow(digits - 1 - place) % 10) as u8;
-            // SAFETY: the first variable has PID_DIGITS bytes after its `=`, which is enough for any u32.
+        for index in 0..digits {
+            let digit = b'0' + (pid / 10_u32.pow(digits - 1 - index) % 10) as u8;
+            // SAFETY: the first variable has PID_DIGITS bytes after its `=`, which is enough for
+            // any u32.
             unsafe {
                 self.variables[0]
                     .cast::<u8>()
-                    .add(OWN_PID.len() + 1 + place as usize)
+                    .add(PID_VARIABLE.len() + 1 + index as usize)
                     .write(digit)
             };
         }
@@ -267,10 +288,11 @@ pub enum Reaped {
     NoneLeft,
 }
 
-/// Never waits.
+/// Reaps one child that has ended, if there is one. It never waits.
 pub fn reap() -> Reaped {
+    let mut status = 0;
     // SAFETY: `rusage` is plain numbers, for which zero is valid.
-    let (mut status, mut usage) = (0, unsafe { mem::zeroed() });
+    let mut usage = unsafe { mem::zeroed() };
     // SAFETY: both pointers are to live values of the right types.
     let pid = unsafe { libc::wait4(-1, &mut status, libc::WNOHANG | libc::__WALL, &mut usage) };
     let exit = match pid {
