@@ -1,4 +1,4 @@
-//! Holds a new process to some CPUs and NUMA nodes.
+//! Binds a new process to some CPUs and NUMA nodes.
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_ulong};
@@ -6,26 +6,25 @@ use std::ffi::{c_int, c_ulong};
 use nix::errno::Errno;
 use slalom_model::IndexSet;
 
-/// Stands for any failure to pin, since nothing else in starting a program gives it.
+/// The error for any failure to pin. Nothing else in starting a program gives it, so the parent can
+/// tell the cause.
 pub const REFUSED: Errno = Errno::EDOM;
 
-/// Prepared ahead, since the process that applies it may not allocate.
+/// The masks for sched_setaffinity(2) and set_mempolicy(2). They are prepared ahead, since the
+/// process that applies it may not allocate.
 #[derive(Debug, Default)]
 pub struct Pinning {
     cpus: Option<Vec<c_ulong>>,
+    /// The policy, and its NUMA nodes.
     memory: Option<(c_int, Vec<c_ulong>)>,
 }
 
 fn bits(set: &IndexSet) -> Vec<c_ulong> {
-    let mut words = vec![
-        0;
-        set.iter()
-            .next_back()
-            .map_or(0, |last| last / c_ulong::BITS) as usize
-            + 1
-    ];
-    set.iter()
-        .for_each(|bit| words[(bit / c_ulong::BITS) as usize] |= 1 << (bit % c_ulong::BITS));
+    let highest = set.iter().next_back().unwrap_or(0);
+    let mut words = vec![0; (highest / c_ulong::BITS) as usize + 1];
+    for bit in set.iter() {
+        words[(bit / c_ulong::BITS) as usize] |= 1 << (bit % c_ulong::BITS);
+    }
     words
 }
 
@@ -47,7 +46,8 @@ impl Pinning {
         }
     }
 
-    /// For the calling process, after it has joined its cgroups: joining a cpuset undoes it.
+    /// Binds the calling process. Call it after joining the cgroups, since joining a cpuset undoes
+    /// it.
     pub fn apply(&self) -> Result<(), Errno> {
         let checked = |result| Errno::result(result).or(Err(REFUSED));
         if let Some(cpus) = &self.cpus {
@@ -63,7 +63,8 @@ impl Pinning {
         }
         if let Some((mode, nodes)) = &self.memory {
             let count = size_of_val(&nodes[..]) * 8 + 1;
-            // SAFETY: the kernel reads one bit fewer than it is told, which is as many as the vector has.
+            // SAFETY: the kernel reads one bit fewer than it is told, which is as many as the
+            // vector has.
             checked(unsafe {
                 libc::syscall(libc::SYS_set_mempolicy, *mode, nodes.as_ptr(), count)
             })?;

@@ -60,7 +60,7 @@ impl Process {
     }
 
     /// Bytes read and written, through files, pipes and sockets alike.
-    pub fn traffic(&self) -> Option<(u64, u64)> {
+    pub fn bytes_read_and_written(&self) -> Option<(u64, u64)> {
         let text = fs::read_to_string(format!("/proc/{}/io", self.pid)).ok()?;
         let count = |name| {
             text.lines()
@@ -69,8 +69,8 @@ impl Process {
         Some((count("rchar:")?, count("wchar:")?))
     }
 
-    /// What only its end or swap would free, with its part of each page that it shares.
-    pub fn own_bytes(&self) -> u64 {
+    /// The memory that only its end or swap would free. A page that it shares counts in part.
+    pub fn unreclaimable_bytes(&self) -> u64 {
         let text = match fs::read_to_string(format!("/proc/{}/smaps_rollup", self.pid)) {
             Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
                 return self.resident_bytes;

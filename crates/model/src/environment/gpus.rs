@@ -1,17 +1,17 @@
-//! The variables that tell a process which GPUs are its own.
+//! The variables, such as `CUDA_VISIBLE_DEVICES`, that tell a process which GPUs it may use.
 
 use std::collections::BTreeMap;
 
 use super::{GPU_VARIABLES, Variables};
 use crate::{Device, GPU, Hardware, IndexSet, MPS, NodeShare, SHARD};
 
-/// The GPUs that a step holds on a node, or holds parts of. Sets here hold places among them.
+/// The GPUs that a step holds on a node, or holds parts of. Sets here hold positions in `devices`.
 pub struct Gpus<'a> {
     hardware: &'a Hardware,
     share: &'a NodeShare,
     pub devices: Vec<&'a Device>,
-    /// The step cannot open the node's other GPUs.
-    pub is_fenced: bool,
+    /// A cgroup keeps the step from opening the node's other GPUs.
+    pub is_confined: bool,
 }
 
 fn joined(items: impl Iterator<Item = impl ToString>) -> String {
@@ -22,7 +22,7 @@ fn joined(items: impl Iterator<Item = impl ToString>) -> String {
 }
 
 impl<'a> Gpus<'a> {
-    pub fn of(hardware: &'a Hardware, share: &'a NodeShare, is_fenced: bool) -> Self {
+    pub fn of(hardware: &'a Hardware, share: &'a NodeShare, is_confined: bool) -> Self {
         let devices = hardware
             .devices_of(share)
             .filter(|device| device.name == GPU)
@@ -31,7 +31,7 @@ impl<'a> Gpus<'a> {
             hardware,
             share,
             devices,
-            is_fenced,
+            is_confined,
         }
     }
 
@@ -39,6 +39,7 @@ impl<'a> Gpus<'a> {
         IndexSet::below(self.devices.len() as u32)
     }
 
+    /// The step's shards or MPS units, whichever `names` has.
     pub fn parts(&self, names: &[&str]) -> IndexSet {
         let shares = self
             .share
@@ -48,9 +49,10 @@ impl<'a> Gpus<'a> {
         shares.fold(IndexSet::default(), |all, gres| all.union(&gres.devices))
     }
 
-    /// A GPU's number, since many programs take nothing else, or its UUID where the number is in doubt.
-    fn name(&self, place: u32) -> String {
-        let device = self.devices[place as usize];
+    /// What a program calls the GPU: its number, since many take nothing else, or its UUID where
+    /// the number is in doubt.
+    fn name(&self, position: u32) -> String {
+        let device = self.devices[position as usize];
         if let (None, Some(uuid)) = (device.number, &device.uuid) {
             return uuid.clone();
         }
@@ -58,7 +60,7 @@ impl<'a> Gpus<'a> {
         let number = |gpu: &Device| gpu.number.unwrap_or(gpu.index);
         // A driver numbers only the GPUs that it can open.
         let is_hidden = |other: &&Device| {
-            self.is_fenced
+            self.is_confined
                 && !other.is_missing
                 && !other.files.is_empty()
                 && !self.devices.contains(other)
@@ -71,24 +73,27 @@ impl<'a> Gpus<'a> {
     }
 
     pub fn names(&self, shown: &IndexSet) -> String {
-        joined(shown.iter().map(|place| self.name(place)))
+        joined(shown.iter().map(|position| self.name(position)))
     }
 
-    /// For a process that is shown the GPUs at `shown`. `own_name` is the variable with the node's numbers for them.
-    pub fn variables(&self, shown: &IndexSet, own_name: &str) -> Variables {
+    /// The variables for a process that is shown the GPUs at `shown`. Each vendor's variable gets
+    /// their names, and `index_variable`, such as `SLURM_STEP_GPUS`, their indexes on the node.
+    pub fn variables(&self, shown: &IndexSet, index_variable: &str) -> Variables {
         let mut lists = BTreeMap::<&str, Vec<String>>::new();
-        for (place, device) in (0..).zip(&self.devices) {
-            let is_for = |name: &&str| {
-                device
+        for (position, device) in (0..).zip(&self.devices) {
+            for variable in GPU_VARIABLES {
+                let applies = device
                     .variables
                     .as_ref()
-                    .is_none_or(|own| own.iter().any(|own| own == name))
-            };
-            for name in GPU_VARIABLES.into_iter().filter(is_for) {
-                lists
-                    .entry(name)
-                    .or_default()
-                    .extend(shown.contains(place).then(|| self.name(place)));
+                    .is_none_or(|names| names.iter().any(|name| name == variable));
+                if !applies {
+                    continue;
+                }
+                // The variable is set even if it stays empty, which hides the step's other GPUs.
+                let list = lists.entry(variable).or_default();
+                if shown.contains(position) {
+                    list.push(self.name(position));
+                }
             }
         }
         let mut variables: Variables = lists
@@ -97,12 +102,19 @@ impl<'a> Gpus<'a> {
             .collect();
         if !self.devices.is_empty() {
             variables.push((
-                own_name.into(),
-                joined(shown.iter().map(|place| self.devices[place as usize].index)),
+                index_variable.into(),
+                joined(
+                    shown
+                        .iter()
+                        .map(|position| self.devices[position as usize].index),
+                ),
             ));
         }
-        let (shards, units) = (self.parts(&[SHARD]).len(), self.parts(&[MPS]).len());
-        variables.extend((shards > 0).then(|| ("SLURM_SHARDS_ON_NODE".into(), shards.to_string())));
+        let shards = self.parts(&[SHARD]).len();
+        if shards > 0 {
+            variables.push(("SLURM_SHARDS_ON_NODE".into(), shards.to_string()));
+        }
+        let units = self.parts(&[MPS]).len();
         if units > 0 && self.share.gpus().is_empty() {
             let all: u32 = self.devices.iter().map(|device| device.parts.len()).sum();
             let percent = (u64::from(units) * 100 / u64::from(all.max(1))).max(1);
@@ -114,15 +126,16 @@ impl<'a> Gpus<'a> {
         variables
     }
 
-    /// What a job is told whichever GPUs it is shown.
-    pub fn surroundings(&self, is_personal: bool) -> Variables {
+    /// The variables for the GPUs' drivers that are the same whichever GPUs a process is shown.
+    pub fn driver_variables(&self, is_personal: bool) -> Variables {
         let mut variables = self.device_order();
         let mut found = self
             .hardware
             .gpus()
             .filter(|gpu| !gpu.is_missing)
             .peekable();
-        // Nothing else keeps a job off the GPUs of others. If none was found, the user's own variables stay.
+        // A personal cluster's job without GPUs gets empty lists, since nothing else keeps it off
+        // the GPUs of others. If none was found, the user's own variables stay.
         if is_personal && self.all().is_empty() && found.peek().is_some() {
             let theirs = found.flat_map(|gpu| gpu.variables.iter().flatten().cloned());
             variables.extend(
@@ -134,7 +147,8 @@ impl<'a> Gpus<'a> {
         variables
     }
 
-    /// Cards that were found are numbered by their place on the bus, where CUDA's own order is by speed.
+    /// Cards that were found are numbered by their address on the bus, where CUDA's own order is by
+    /// speed.
     pub fn device_order(&self) -> Variables {
         if self
             .hardware
@@ -150,7 +164,7 @@ impl<'a> Gpus<'a> {
     /// For a process that has all of the job's share, such as a batch script.
     pub fn job_variables(&self, is_personal: bool) -> Variables {
         [
-            self.surroundings(is_personal),
+            self.driver_variables(is_personal),
             self.variables(&self.all(), "SLURM_JOB_GPUS"),
         ]
         .concat()

@@ -1,24 +1,27 @@
-//! Whether and how a step's tasks on one node are bound to CPUs, and how they are told.
+//! Decides whether and by what rule a step's tasks on one node are bound to CPUs, and makes the
+//! variables that say so. [`super::cpu_layout`] applies the rule.
 
 use slalom_model::environment::Variables;
 use slalom_model::{BindUnit, Dealing, IndexSet, Job, Resources, Spacing, StepNode, StepSpec};
 use slalom_protocol::step::binding::{CpuKind, Request};
 
+use super::BindingContext;
 use super::cpu_layout::Layout;
-use super::{BindingContext, VerboseLine, mask, verbosity};
+use super::verbose::{VerboseLine, mask, verbosity};
 
 /// The kernel starts no program that has a variable of twice this, so a longer list is left out.
 const LIST_LIMIT_BYTES: usize = 64 << 10;
 
 pub struct CpuBinding {
     /// The node binds tasks, at least those that ask.
-    pub is_offered: bool,
+    pub is_enabled: bool,
     is_bound: bool,
     is_verbose: bool,
     /// `None` if no rule applies, and each task has all the step's CPUs.
     kind: Option<CpuKind>,
-    /// Each task's places in [`crate::machine::Machine::threads`], and the same in the kernel's numbers.
-    pub places: Vec<IndexSet>,
+    /// Each task's thread indexes.
+    pub threads: Vec<IndexSet>,
+    /// The same, by the kernel's numbers.
     numbers: Vec<IndexSet>,
 }
 
@@ -40,77 +43,76 @@ impl CpuBinding {
         step_node: &StepNode,
         request: &Request,
     ) -> Result<Self, String> {
-        let (machine, settings, tasks) = (node.machine, node.settings, step_node.ranks.len());
-        let requests = [&spec.resources, &*job.spec.resources];
-        let mut spacing = Spacing::of(spec, &job.spec.resources);
+        let machine = node.machine;
+        let settings = node.settings;
+        let task_count = step_node.ranks.len();
+        let requests = [&spec.resources, &*job.admitted().resources];
+        let mut spacing = Spacing::of(spec, &job.admitted().resources);
         if requests.iter().any(|asked| asked.cpus_per_gpu.is_some())
             && spec.resources.cpus_per_task.is_none()
         {
-            spacing.cpus_per_task = (step_node.share.cpus.len() / tasks.max(1)).max(1);
+            spacing.cpus_per_task = (step_node.share.cpus.len() / task_count.max(1)).max(1);
         }
-        spacing.over_sockets = spacing
-            .over_sockets
-            .or(settings.fills_sockets.then_some(Dealing::Block));
+        if settings.fills_sockets {
+            spacing.over_sockets.get_or_insert(Dealing::Block);
+        }
         let layout = Layout {
             machine,
-            places: machine.threads_of(&step_node.share.cpus),
-            tasks,
+            threads: machine.threads_of(&step_node.share.cpus),
+            task_count,
             spacing,
         };
 
-        let asks =
+        let has_asked =
             request.binds_cpus() || request.is_hinted || requests.into_iter().any(asks_for_binding);
-        let is_offered = (node.is_personal || settings.is_on) && !layout.places.is_empty();
-        let is_bound = is_offered && (asks || !node.is_personal);
-        let partition = job
-            .allocation()
-            .map_or("", |allocation| &allocation.partition);
-        let unasked = || {
+        let is_enabled = (node.is_personal || settings.is_on) && !layout.threads.is_empty();
+        let is_bound = is_enabled && (has_asked || !node.is_personal);
+        let kind = if !is_bound {
+            Some(CpuKind::Unit(BindUnit::None))
+        } else if request.cpus.kind.is_some() {
+            request.cpus.kind.clone()
+        } else {
+            let partition = job
+                .allocation()
+                .map_or("", |allocation| &allocation.partition);
             let unit = layout
                 .implied_unit(request.is_hinted)
-                .or(settings.unit(partition));
-            unit.or_else(|| layout.matching_unit())
-                .or(settings.last_resort)
-                .map(CpuKind::Unit)
+                .or(settings.unit(partition))
+                .or_else(|| layout.matching_unit())
+                .or(settings.last_resort);
+            unit.map(CpuKind::Unit)
         };
-        let kind = if is_bound {
-            request.cpus.kind.clone().or_else(unasked)
-        } else {
-            Some(CpuKind::Unit(BindUnit::None))
-        };
-        let (places, numbers) = match &kind {
+        let (threads, numbers) = match &kind {
             None | Some(CpuKind::Unit(BindUnit::None)) => (
-                vec![layout.places.clone(); tasks as usize],
-                vec![machine.kernel_numbers(&layout.places); tasks as usize],
+                vec![layout.threads.clone(); task_count as usize],
+                vec![machine.kernel_numbers(&layout.threads); task_count as usize],
             ),
             Some(kind) => {
-                let places = layout.bind(kind)?;
-                (
-                    places.clone(),
-                    places
-                        .iter()
-                        .map(|own| machine.kernel_numbers(own))
-                        .collect(),
-                )
+                let threads = layout.bind(kind)?;
+                let numbers = threads
+                    .iter()
+                    .map(|task| machine.kernel_numbers(task))
+                    .collect();
+                (threads, numbers)
             }
         };
-        let is_verbose = is_offered && request.cpus.is_verbose.unwrap_or(settings.is_verbose);
         Ok(Self {
-            is_offered,
+            is_enabled,
             is_bound,
-            is_verbose,
+            is_verbose: is_enabled && request.cpus.is_verbose.unwrap_or(settings.is_verbose),
             kind,
-            places,
+            threads,
             numbers,
         })
     }
 
-    /// For the node's task number `local`, if it is bound.
+    /// The kernel's numbers for the CPUs of the node's task number `local`, if it is bound.
     pub fn cpus(&self, local: usize) -> Option<&IndexSet> {
         self.is_bound.then(|| &self.numbers[local])
     }
 
-    /// What was worked out is given as masks.
+    /// `SLURM_CPU_BIND` and its companions. A binding by unit is given as the masks that it came
+    /// to.
     pub fn variables(&self) -> Variables {
         if !self.is_bound {
             return Variables::new();
@@ -130,14 +132,12 @@ impl CpuBinding {
                 self.numbers.first().map(mask).unwrap_or_default(),
             ),
         };
-        let (verbosity, list) = (
-            verbosity(self.is_verbose),
-            if list.len() <= LIST_LIMIT_BYTES {
-                &list[..]
-            } else {
-                ""
-            },
-        );
+        let verbosity = verbosity(self.is_verbose);
+        let list = if list.len() <= LIST_LIMIT_BYTES {
+            &list[..]
+        } else {
+            ""
+        };
         let values = [
             ("", &*format!("{verbosity},{kind}{list}")),
             ("_LIST", list),
@@ -149,8 +149,11 @@ impl CpuBinding {
             .into()
     }
 
-    pub fn report(&self, task: &str, local: usize) -> Option<VerboseLine> {
-        let title = || match &self.kind {
+    pub fn verbose_line(&self, task: &str, local: usize) -> Option<VerboseLine> {
+        if !self.is_verbose {
+            return None;
+        }
+        let title: String = match &self.kind {
             Some(CpuKind::Unit(BindUnit::None)) => "NONE".into(),
             Some(CpuKind::Rank) => "RANK".into(),
             Some(CpuKind::DomainRank) => "LDRANK".into(),
@@ -159,13 +162,11 @@ impl CpuBinding {
             Some(CpuKind::Unit(_)) | None => "MASK".into(),
         };
         let is_set = self.kind != Some(CpuKind::Unit(BindUnit::None));
-        self.is_verbose.then(|| {
-            VerboseLine::of_mask(
-                &format!("cpu-bind={}", title()),
-                task,
-                &self.numbers[local],
-                is_set,
-            )
-        })
+        Some(VerboseLine::of_mask(
+            &format!("cpu-bind={title}"),
+            task,
+            &self.numbers[local],
+            is_set,
+        ))
     }
 }

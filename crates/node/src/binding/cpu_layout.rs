@@ -1,22 +1,24 @@
-//! The CPUs of each task, as a pure function of the machine, the step's share of it and the options.
+//! The CPUs of each task, as a pure function of the machine, the step's share of it and the rule.
 //!
-//! Sets here hold places in [`Machine::threads`]. Only a map or a mask speaks in the kernel's numbers.
+//! Sets here hold thread indexes (see [`crate::machine`]). Only a user's map or mask has the
+//! kernel's numbers.
 
 use slalom_model::{BindUnit, Dealing, IndexSet, Spacing, rounded_down, rounded_up, thinned};
 use slalom_protocol::step::binding::{CpuKind, List};
 
-use super::mask;
+use super::verbose::mask;
 use crate::machine::Machine;
 
 /// A step's part of one node.
 pub struct Layout<'a> {
     pub machine: &'a Machine,
-    pub places: IndexSet,
-    pub tasks: u32,
+    pub threads: IndexSet,
+    pub task_count: u32,
     pub spacing: Spacing,
 }
 
 impl Layout<'_> {
+    /// In threads, like the next.
     fn core_size(&self) -> u32 {
         self.machine.hardware.threads_per_core.max(1)
     }
@@ -25,159 +27,155 @@ impl Layout<'_> {
         self.machine.hardware.cores_per_socket.max(1) * self.core_size()
     }
 
-    /// Where a CPU is a whole core, a task that asks for one gets all its threads.
-    fn cpu_size(&self) -> u32 {
-        (self.machine.threads.len() as u32 / self.machine.hardware.cpus.max(1)).max(1)
+    fn numa_node(&self, thread: u32) -> u32 {
+        self.machine.threads[thread as usize].numa_node
     }
 
-    fn numa_node(&self, place: u32) -> u32 {
-        self.machine.threads[place as usize].numa_node
-    }
-
-    /// What the options about threads, cores and sockets imply.
+    /// The unit that the options about threads, cores and sockets imply.
     pub fn implied_unit(&self, is_hinted: bool) -> Option<BindUnit> {
-        match self.spacing {
-            Spacing {
-                tasks_per_core: Some(1),
-                threads_per_core: None,
-                ..
-            } => Some(BindUnit::Cores),
-            Spacing {
-                tasks_per_core: Some(_),
-                ..
-            }
-            | Spacing {
-                threads_per_core: Some(_),
-                ..
-            } => Some(BindUnit::Threads),
-            _ if is_hinted => Some(BindUnit::Threads),
-            Spacing {
-                tasks_per_socket: Some(_),
-                ..
-            } => Some(BindUnit::Sockets),
-            _ => None,
+        let spacing = &self.spacing;
+        if spacing.tasks_per_core == Some(1) && spacing.threads_per_core.is_none() {
+            Some(BindUnit::Cores)
+        } else if spacing.tasks_per_core.is_some()
+            || spacing.threads_per_core.is_some()
+            || is_hinted
+        {
+            Some(BindUnit::Threads)
+        } else if spacing.tasks_per_socket.is_some() {
+            Some(BindUnit::Sockets)
+        } else {
+            None
         }
     }
 
-    /// The unit of which the step has exactly as many as its tasks have CPUs.
+    /// Automatic binding: the unit of which the step has exactly as many as its tasks have CPUs.
     pub fn matching_unit(&self) -> Option<BindUnit> {
-        let wanted = u64::from(self.tasks) * u64::from(self.spacing.cpus_per_task);
+        let wanted = u64::from(self.task_count) * u64::from(self.spacing.cpus_per_task);
         let matches = |size: u32| {
-            wanted * u64::from(size) == u64::from(self.places.len())
-                && rounded_down(&self.places, size) == self.places
+            wanted * u64::from(size) == u64::from(self.threads.len())
+                && rounded_down(&self.threads, size) == self.threads
         };
         // Several CPUs of a task are not several sockets, unless those are no larger than cores.
-        let sockets =
-            (self.spacing.cpus_per_task == 1).then_some((BindUnit::Sockets, self.socket_size()));
-        let mut units = sockets
-            .into_iter()
-            .chain([(BindUnit::Cores, self.core_size()), (BindUnit::Threads, 1)]);
-        units.find(|(_, size)| matches(*size)).map(|(unit, _)| unit)
+        if self.spacing.cpus_per_task == 1 && matches(self.socket_size()) {
+            Some(BindUnit::Sockets)
+        } else if matches(self.core_size()) {
+            Some(BindUnit::Cores)
+        } else if matches(1) {
+            Some(BindUnit::Threads)
+        } else {
+            None
+        }
     }
 
-    /// One set for each task, none of them empty or outside the step's own.
+    /// One set for each task, none of them empty or outside the step's threads.
     pub fn bind(&self, kind: &CpuKind) -> Result<Vec<IndexSet>, String> {
-        let (tasks, machine) = (self.tasks as usize, self.machine);
-        let having = |test: &dyn Fn(u32) -> bool| {
-            self.places
-                .iter()
-                .filter(|place| test(*place))
-                .collect::<IndexSet>()
+        let step_numbers = self.machine.kernel_numbers(&self.threads);
+        let step_nodes = self.machine.numa_nodes_of(&self.threads);
+        let with_numbers = |numbers: &IndexSet| -> IndexSet {
+            let is_named =
+                |thread: &u32| numbers.contains(self.machine.threads[*thread as usize].number);
+            self.threads.iter().filter(is_named).collect()
         };
-        let numbered = |numbers: &IndexSet| {
-            having(&|place| numbers.contains(machine.threads[place as usize].number))
-        };
-        let in_domains =
-            |domains: &IndexSet| having(&|place| domains.contains(self.numa_node(place)));
-        let (numbers, domains) = (
-            machine.kernel_numbers(&self.places),
-            self.domains_of(&self.places),
-        );
-        let in_turn = |all: &IndexSet| {
-            all.iter()
-                .cycle()
-                .take(tasks)
-                .map(|one| (one..one + 1).into())
-                .collect::<Vec<_>>()
-        };
-        let checked = |list: &List, own: &IndexSet, what: &str| {
-            let sets: Vec<IndexSet> = list.for_tasks().take(tasks).cloned().collect();
-            match sets
-                .iter()
-                .position(|set| set.is_empty() || !set.difference(own).is_empty())
-            {
-                Some(task) => Err(format!(
-                    "CPU binding outside of job step allocation, allocated CPUs are: {}. \
-                     Unable to satisfy cpu bind request: task {task} asks for {what} [{}], and the step has [{own}]",
-                    mask(&numbers),
-                    sets[task]
-                )),
-                None => Ok(sets),
-            }
-        };
+        let in_nodes = |nodes: &IndexSet| self.in_numa_nodes(&self.threads, nodes);
         Ok(match kind {
             CpuKind::Unit(unit) => self.bind_to(*unit),
-            CpuKind::Rank => in_turn(&numbers).iter().map(numbered).collect(),
-            CpuKind::DomainRank => in_turn(&domains).iter().map(in_domains).collect(),
-            CpuKind::Cpus(list) => checked(list, &numbers, "CPUs")?
+            CpuKind::Rank => self
+                .one_each(&step_numbers)
                 .iter()
-                .map(numbered)
+                .map(with_numbers)
                 .collect(),
-            CpuKind::Domains(list) => checked(list, &domains, "NUMA nodes")?
+            CpuKind::DomainRank => self.one_each(&step_nodes).iter().map(in_nodes).collect(),
+            CpuKind::Cpus(list) => self
+                .listed(list, &step_numbers, "CPUs")?
                 .iter()
-                .map(in_domains)
+                .map(with_numbers)
+                .collect(),
+            CpuKind::Domains(list) => self
+                .listed(list, &step_nodes, "NUMA nodes")?
+                .iter()
+                .map(in_nodes)
                 .collect(),
         })
     }
 
-    fn domains_of(&self, places: &IndexSet) -> IndexSet {
-        places.iter().map(|place| self.numa_node(place)).collect()
+    /// Those of `threads` that are in one of `nodes`.
+    fn in_numa_nodes(&self, threads: &IndexSet, nodes: &IndexSet) -> IndexSet {
+        threads
+            .iter()
+            .filter(|thread| nodes.contains(self.numa_node(*thread)))
+            .collect()
     }
 
+    /// Gives each task the next member of `all`, starting again after the last.
+    fn one_each(&self, all: &IndexSet) -> Vec<IndexSet> {
+        let members = all.iter().cycle().take(self.task_count as usize);
+        members.map(|member| (member..member + 1).into()).collect()
+    }
+
+    /// Each task's item of a map or a list of masks. It fails for one that is empty or not within
+    /// `allowed`.
+    fn listed(&self, list: &List, allowed: &IndexSet, what: &str) -> Result<Vec<IndexSet>, String> {
+        let sets: Vec<IndexSet> = list
+            .for_tasks()
+            .take(self.task_count as usize)
+            .cloned()
+            .collect();
+        for (task, set) in sets.iter().enumerate() {
+            if set.is_empty() || !set.difference(allowed).is_empty() {
+                return Err(format!(
+                    "CPU binding outside of job step allocation, allocated CPUs are: {}. \
+                     Unable to satisfy cpu bind request: task {task} asks for {what} [{set}], \
+                     and the step has [{allowed}]",
+                    mask(&self.machine.kernel_numbers(&self.threads)),
+                ));
+            }
+        }
+        Ok(sets)
+    }
+
+    /// Deals the CPUs to the tasks as the scheduler does, and then widens each task's to whole
+    /// units.
     fn bind_to(&self, unit: BindUnit) -> Vec<IndexSet> {
-        let (core_size, socket_size, cpu_size) =
-            (self.core_size(), self.socket_size(), self.cpu_size());
+        let core_size = self.core_size();
+        let socket_size = self.socket_size();
+        // Where a CPU is a whole core, a task that asks for one gets all its threads.
+        let cpu_size = self.machine.threads_per_cpu();
         let mut spacing = self.spacing;
         let allowed = thinned(
-            &self.places,
+            &self.threads,
             core_size,
             spacing.threads_per_core.unwrap_or(core_size).max(1),
         );
         // Each CPU is dealt as its first thread.
-        let cpus = thinned(&self.places, cpu_size, 1);
-        let mut threads = spacing.working_threads(core_size);
+        let cpus = thinned(&self.threads, cpu_size, 1);
+        let mut threads_per_core = spacing.working_threads(core_size);
         if unit == BindUnit::Cores {
             // Tasks share cores only if they must.
-            let wanted = self.tasks.saturating_mul(spacing.cpus_per_task);
-            threads = (1..threads)
+            let wanted = self.task_count.saturating_mul(spacing.cpus_per_task);
+            threads_per_core = (1..threads_per_core)
                 .find(|each| thinned(&cpus, core_size, *each).len() >= wanted)
-                .unwrap_or(threads);
+                .unwrap_or(threads_per_core);
             spacing.over_cores = spacing.over_cores.or(Some(Dealing::Cyclic));
         }
-        let socket_of = |place| {
+        // When binding to NUMA nodes, each of them counts as a socket.
+        let socket_of = |thread| {
             (
-                place / socket_size,
-                (unit == BindUnit::Domains).then(|| self.numa_node(place)),
+                thread / socket_size,
+                (unit == BindUnit::Domains).then(|| self.numa_node(thread)),
             )
         };
         let dealt = spacing.deal(
-            &thinned(&cpus, core_size, threads),
-            self.tasks,
+            &thinned(&cpus, core_size, threads_per_core),
+            self.task_count,
             core_size,
             socket_of,
         );
-        let widen = |own: &IndexSet| match unit {
-            BindUnit::None => self.places.clone(),
-            BindUnit::Threads => own.clone(),
-            BindUnit::Cores => rounded_up(own, core_size.max(cpu_size)).intersection(&allowed),
-            BindUnit::Sockets => rounded_up(own, socket_size).intersection(&allowed),
-            BindUnit::Domains => {
-                let domains = self.domains_of(own);
-                allowed
-                    .iter()
-                    .filter(|place| domains.contains(self.numa_node(*place)))
-                    .collect()
-            }
+        let widen = |task: &IndexSet| match unit {
+            BindUnit::None => self.threads.clone(),
+            BindUnit::Threads => task.clone(),
+            BindUnit::Cores => rounded_up(task, core_size.max(cpu_size)).intersection(&allowed),
+            BindUnit::Sockets => rounded_up(task, socket_size).intersection(&allowed),
+            BindUnit::Domains => self.in_numa_nodes(&allowed, &self.machine.numa_nodes_of(task)),
         };
         dealt.iter().map(widen).collect()
     }

@@ -1,160 +1,195 @@
 //! Gives each task its CPUs, memory nodes and GPUs, and the variables that say which.
 //!
-//! With a slurm.conf, tasks are bound only under `TaskPlugin=task/affinity`. In a personal cluster they are bound only
-//! if their job or step says how many CPUs it wants, or how to lay tasks over them.
+//! The scheduler has chosen the step's share of the node. This divides that share among the tasks,
+//! as a pure function of the [`Machine`], the share and srun's options. Start at [`bind_step`],
+//! which calls [`cpu_binding`], [`memory`] and [`gpus`] in turn, and returns a [`TaskBinding`] for
+//! each task. Only [`frequency`], for `--cpu-freq`, does I/O.
+//!
+//! With a slurm.conf, tasks are bound only under `TaskPlugin=task/affinity`. In a personal cluster
+//! they are bound only if their job or step says how many CPUs it wants, or how to lay tasks over
+//! them.
 
 mod cpu_binding;
 mod cpu_layout;
 mod frequency;
 mod gpus;
 mod memory;
+mod settings;
 #[cfg(test)]
 mod tests;
+mod verbose;
 
-use minicbor::{Decode, Encode};
-use slalom_config::Config;
 use slalom_model::environment::{GPU_VARIABLES, Gpus, Variables};
-use slalom_model::{BindUnit, IndexSet, Job, NodeShare, Step, StepSpec};
+use slalom_model::{IndexSet, Job, NodeShare, Step, StepSpec};
 use slalom_os::pinning::Pinning;
 use slalom_protocol::step::binding::Request;
 use slalom_protocol::step::frequency::Frequency;
 
 use self::cpu_binding::CpuBinding;
-pub(crate) use self::frequency::CpuFrequencies;
+pub use self::frequency::CpuFrequencies;
+pub use self::settings::Settings;
+use self::verbose::VerboseLine;
 use crate::machine::Machine;
 
 const NO_AFFINITY: &str = "has no effect: TaskPlugin in slurm.conf does not name task/affinity";
 
-/// What slurm.conf says about binding on one node.
-#[derive(Clone, Debug, Default, Encode, Decode)]
-#[cbor(map)]
-pub(crate) struct Settings {
-    #[n(0)]
-    is_on: bool,
-    /// The node's CpuBind, then the partitions', then TaskPluginParam. Each is for one partition, or for all.
-    #[n(1)]
-    units: Vec<(Option<String>, BindUnit)>,
-    #[n(2)]
-    last_resort: Option<BindUnit>,
-    #[n(3)]
-    is_verbose: bool,
-    #[n(4)]
-    fills_sockets: bool,
-    #[n(5)]
-    governor: Option<String>,
-    #[n(6)]
-    governors: Vec<String>,
-}
-
-impl Settings {
-    pub fn of(config: &Config, node: &str) -> Self {
-        let (binding, node) = (&config.agent.binding, config.node(node));
-        let partitions = config
-            .partitions
-            .iter()
-            .map(|partition| (Some(partition.name.clone()), partition.cpu_bind));
-        let units = [(None, node.and_then(|node| node.cpu_bind))]
-            .into_iter()
-            .chain(partitions);
-        Self {
-            is_on: binding.is_on,
-            units: units
-                .chain([(None, binding.unit)])
-                .filter_map(|(name, unit)| Some((name, unit?)))
-                .collect(),
-            last_resort: binding.last_resort,
-            is_verbose: binding.is_verbose,
-            fills_sockets: config.policy.fills_sockets,
-            governor: binding.governor.clone(),
-            governors: binding.governors.clone(),
-        }
-    }
-
-    fn unit(&self, partition: &str) -> Option<BindUnit> {
-        self.units
-            .iter()
-            .find(|(own, _)| own.as_ref().is_none_or(|own| own == partition))
-            .map(|(_, unit)| *unit)
-    }
-}
-
-/// All that binding depends on, of a node.
-pub(crate) struct BindingContext<'a> {
+/// All that binding needs to know of a node.
+pub struct BindingContext<'a> {
     pub name: &'a str,
     pub is_personal: bool,
     pub machine: &'a Machine,
     pub settings: &'a Settings,
-    /// Cgroups keep a step to its CPUs, and from other steps' devices.
+    /// A cgroup keeps a step to its CPUs.
     pub confines_cpus: bool,
+    /// A cgroup keeps a step from other steps' devices.
     pub confines_devices: bool,
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct TaskBinding {
+pub struct TaskBinding {
     /// The kernel's numbers for the CPUs that it is held to. `None` if it is not bound.
     pub cpus: Option<IndexSet>,
     pub pinning: Pinning,
     pub variables: Variables,
+    /// For the task's error output, once it has started.
     pub verbose_lines: Vec<VerboseLine>,
-}
-
-/// A line for a task's error output, once it has started.
-#[derive(Debug)]
-pub(crate) enum VerboseLine {
-    Plain(String),
-    AroundPid(String, String),
 }
 
 /// A step's tasks on one node.
 #[derive(Debug, Default)]
-pub(crate) struct StepBinding {
+pub struct StepBinding {
     pub tasks: Vec<TaskBinding>,
-    /// For the kernel's CPUs of these numbers.
+    /// `--cpu-freq`, and the CPUs that it is for, by the kernel's numbers.
     pub frequency: Option<(IndexSet, Frequency)>,
+    /// They name the options that have no effect here.
     pub hints: Vec<String>,
 }
 
-impl VerboseLine {
-    fn of_mask(title: &str, task: &str, set: &IndexSet, is_set: bool) -> Self {
-        Self::AroundPid(
-            format!("{title} - {task} ["),
-            format!(
-                "]: mask {}{}\n",
-                mask(set),
-                if is_set { " set" } else { "" }
-            ),
-        )
+/// Binds the tasks of the step's node number `index`. The error says why no task may start.
+pub fn bind_step(
+    node: &BindingContext,
+    job: &Job,
+    step: &Step,
+    index: usize,
+    request: &Request,
+) -> Result<StepBinding, String> {
+    let step_node = &step.nodes[index];
+    let machine = node.machine;
+    let default_spec = StepSpec::default();
+    let spec = step.spec.as_deref().unwrap_or(&default_spec);
+
+    let cpu_binding = CpuBinding::new(node, job, spec, step_node, request)?;
+    let memory_bind = if cpu_binding.is_enabled {
+        request.memory.as_ref()
+    } else {
+        None
+    };
+    let memory_nodes = match memory_bind {
+        Some(bind) => memory::nodes_for_tasks(bind, machine, &cpu_binding.threads)?,
+        None => None,
+    };
+    let gpus = Gpus::of(&machine.hardware, &step_node.share, node.confines_devices);
+    let requests = [&spec.resources, &*job.admitted().resources];
+    let gpus_by_task = gpus::bind(
+        &gpus,
+        machine,
+        request.gpus.kind.as_ref(),
+        requests,
+        &cpu_binding.threads,
+    )?;
+    let frequency = match &request.frequency {
+        Some(asked) => Some(allowed_frequency(asked, node)?),
+        None => None,
+    };
+
+    let mut step_variables = gpus.driver_variables(node.is_personal);
+    step_variables.extend(cpu_binding.variables());
+    if let Some(bind) = memory_bind {
+        step_variables.extend(memory::variables(bind));
+    }
+    if let Some(asked) = &request.frequency {
+        step_variables.push(("SLURM_CPU_FREQ_REQ".into(), asked.to_string()));
     }
 
-    pub fn line(&self, pid: i32) -> String {
-        match self {
-            Self::Plain(line) => line.clone(),
-            Self::AroundPid(before, after) => format!("{before}{pid}{after}"),
+    let mut tasks = Vec::new();
+    for (local, rank) in step_node.ranks.iter().enumerate() {
+        let cpus = cpu_binding.cpus(local);
+        let nodes = memory_nodes.as_ref().map(|nodes| &nodes[local]);
+        let task_gpus = &gpus_by_task[local];
+        let mut variables = step_variables.clone();
+        variables.extend(gpus.variables(task_gpus, "SLURM_STEP_GPUS"));
+
+        let name = format!("{}, task {rank:2} {local:2}", node.name);
+        let mut verbose_lines = Vec::new();
+        verbose_lines.extend(cpu_binding.verbose_line(&name, local));
+        if let Some(bind) = memory_bind
+            && bind.is_verbose
+        {
+            verbose_lines.push(memory::verbose_line(bind, &name, nodes, machine));
+        }
+        if request.gpus.is_verbose && !gpus.devices.is_empty() {
+            verbose_lines.push(gpus::verbose_line(&gpus, task_gpus));
+        }
+        tasks.push(TaskBinding {
+            pinning: Pinning::new(
+                cpus,
+                nodes,
+                memory_bind.is_some_and(|bind| bind.is_preference),
+            ),
+            cpus: cpus.cloned(),
+            variables,
+            verbose_lines,
+        });
+    }
+
+    // A frequency is set only for tasks that cannot leave their CPUs.
+    let stays_on_cpus = cpu_binding.is_enabled || node.confines_cpus;
+    let mut hints = Vec::new();
+    let options = [
+        ("--cpu-bind", request.binds_cpus(), cpu_binding.is_enabled),
+        ("--mem-bind", request.binds_memory(), cpu_binding.is_enabled),
+        ("--cpu-freq", frequency.is_some(), stays_on_cpus),
+    ];
+    for (option, is_given, has_effect) in options {
+        // Only the step's first node says so.
+        if is_given && !has_effect && index == 0 {
+            hints.push(format!("{option} {NO_AFFINITY}"));
         }
     }
-}
-
-/// `0x3`, of any length.
-fn mask(set: &IndexSet) -> String {
-    let digit = |place: u32| {
-        (0..4)
-            .filter(|bit| set.contains(place * 4 + bit))
-            .map(|bit| 1 << bit)
-            .sum::<u32>()
+    let frequency = match frequency {
+        Some(frequency) if stays_on_cpus => {
+            Some((machine.kernel_cpus(&step_node.share), frequency))
+        }
+        _ => None,
     };
-    let places = (0..=set.iter().next_back().unwrap_or(0) / 4).rev();
-    "0x".chars()
-        .chain(places.filter_map(|place| char::from_digit(digit(place), 16)))
-        .collect()
+    Ok(StepBinding {
+        tasks,
+        frequency,
+        hints,
+    })
 }
 
-fn verbosity(is_verbose: bool) -> &'static str {
-    if is_verbose { "verbose" } else { "quiet" }
+/// Binds a batch script, which has all of its job's share of the node.
+pub fn bind_script(node: &BindingContext, job: &Job, share: &NodeShare) -> TaskBinding {
+    let is_bound = if node.is_personal {
+        job.admitted().resources.names_cpus()
+    } else {
+        node.settings.is_on
+    };
+    let cpus = is_bound
+        .then(|| node.machine.kernel_cpus(share))
+        .filter(|cpus| !cpus.is_empty());
+    let gpus = Gpus::of(&node.machine.hardware, share, node.confines_devices);
+    TaskBinding {
+        pinning: Pinning::new(cpus.as_ref(), None, false),
+        cpus,
+        variables: gpus.job_variables(node.is_personal),
+        verbose_lines: Vec::new(),
+    }
 }
 
-/// What the GPUs' drivers need besides the list of a task's own.
-/// For the Prolog and the Epilog, which no cgroup confines.
-pub(crate) fn hook_gpu_variables(machine: &Machine, share: &NodeShare) -> Variables {
+/// The variables that name the job's GPUs to the Prolog and the Epilog, which no cgroup confines.
+pub fn hook_gpu_variables(machine: &Machine, share: &NodeShare) -> Variables {
     let gpus = Gpus::of(&machine.hardware, share, false);
     if gpus.all().is_empty() {
         return Variables::new();
@@ -165,124 +200,21 @@ pub(crate) fn hook_gpu_variables(machine: &Machine, share: &NodeShare) -> Variab
     variables
 }
 
-/// A batch script has all of its job's share of the node.
-pub(crate) fn bind_script(node: &BindingContext, job: &Job, share: &NodeShare) -> TaskBinding {
-    let is_bound = if node.is_personal {
-        job.spec.resources.names_cpus()
-    } else {
-        node.settings.is_on
-    };
-    let cpus = is_bound
-        .then(|| node.machine.kernel_cpus(share))
-        .filter(|cpus| !cpus.is_empty());
-    let variables = Gpus::of(&node.machine.hardware, share, node.confines_devices)
-        .job_variables(node.is_personal);
-    TaskBinding {
-        pinning: Pinning::new(cpus.as_ref(), None, false),
-        cpus,
-        variables,
-        verbose_lines: Vec::new(),
-    }
-}
-
-/// For the step's node number `index`. The error says why no task may start.
-pub(crate) fn bind_step(
-    node: &BindingContext,
-    job: &Job,
-    step: &Step,
-    index: usize,
-    request: &Request,
-) -> Result<StepBinding, String> {
-    let (place, machine, nothing) = (&step.nodes[index], node.machine, StepSpec::default());
-    let spec = step.spec.as_deref().unwrap_or(&nothing);
-    let decision = CpuBinding::new(node, job, spec, place, request)?;
-    let memory = request.memory.as_ref().filter(|_| decision.is_offered);
-    let memory_nodes = memory
-        .map(|bind| memory::nodes(bind, machine, &machine.memory_nodes, &decision.places))
-        .transpose()?;
-    let gpus = Gpus::of(&machine.hardware, &place.share, node.confines_devices);
-    let shown = gpus::bind(
-        &gpus,
-        node.machine,
-        request.gpus.kind.as_ref(),
-        [&spec.resources, &*job.spec.resources],
-        &decision.places,
-    )?;
-    let frequency = request
-        .frequency
-        .as_ref()
-        .map(|own| allowed_frequency(own, node))
-        .transpose()?;
-
-    let mut common = [gpus.surroundings(node.is_personal), decision.variables()].concat();
-    common.extend(memory.iter().flat_map(|bind| memory::variables(bind)));
-    common.extend(
-        request
-            .frequency
-            .iter()
-            .map(|frequency| ("SLURM_CPU_FREQ_REQ".into(), frequency.to_string())),
-    );
-    let task = |(local, rank): (usize, u32)| {
-        let (cpus, nodes) = (
-            decision.cpus(local),
-            memory_nodes
-                .as_ref()
-                .and_then(|nodes| nodes[local].as_ref()),
-        );
-        let name = format!("{}, task {rank:2} {local:2}", node.name);
-        let verbose_lines = [
-            decision.report(&name, local),
-            memory.and_then(|bind| memory::report(bind, &name, nodes, machine)),
-            (request.gpus.is_verbose && !gpus.all().is_empty())
-                .then(|| VerboseLine::Plain(gpus::report(&gpus, &shown[local]))),
-        ];
-        TaskBinding {
-            pinning: Pinning::new(
-                cpus,
-                nodes,
-                memory.is_some_and(|memory| memory.is_preference),
-            ),
-            cpus: cpus.cloned(),
-            variables: [
-                common.clone(),
-                gpus.variables(&shown[local], "SLURM_STEP_GPUS"),
-            ]
-            .concat(),
-            verbose_lines: verbose_lines.into_iter().flatten().collect(),
-        }
-    };
-    let is_confined = decision.is_offered || node.confines_cpus;
-    let idle = [
-        ("--cpu-bind", request.binds_cpus() && !decision.is_offered),
-        ("--mem-bind", request.binds_memory() && !decision.is_offered),
-        ("--cpu-freq", frequency.is_some() && !is_confined),
-    ];
-    let idle = idle.iter().filter(|(_, is_idle)| *is_idle && index == 0);
-    Ok(StepBinding {
-        tasks: place.ranks.iter().enumerate().map(task).collect(),
-        frequency: frequency
-            .filter(|_| is_confined)
-            .map(|own| (machine.kernel_cpus(&place.share), own)),
-        hints: idle
-            .map(|(name, _)| format!("{name} {NO_AFFINITY}"))
-            .collect(),
-    })
-}
-
+/// Checks the governor against `CpuFreqGovernors`. A range that names none gets the site's default.
 fn allowed_frequency(asked: &Frequency, node: &BindingContext) -> Result<Frequency, String> {
-    let (mut frequency, settings) = (asked.clone(), node.settings);
-    if let Some(governor) = asked
-        .governor
-        .as_ref()
-        .filter(|own| !node.is_personal && !settings.governors.contains(own))
+    let settings = node.settings;
+    if let Some(governor) = &asked.governor
+        && !node.is_personal
+        && !settings.governors.contains(governor)
     {
         let allowed = settings.governors.join(", ");
         return Err(format!(
             "governor of {governor} is not allowed in slurm.conf, whose CpuFreqGovernors has: {allowed}"
         ));
     }
-    frequency.governor = frequency
-        .governor
-        .or(settings.governor.clone().filter(|_| asked.is_range()));
+    let mut frequency = asked.clone();
+    if frequency.governor.is_none() && frequency.is_range() {
+        frequency.governor = settings.governor.clone();
+    }
     Ok(frequency)
 }

@@ -4,11 +4,12 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use slalom_config::{AllocationUnit, Policy};
 use slalom_model::{
-    Dealing, Digest, GresRequest, Hardware, JobKind, Megabytes, NodeReport, NodeSpec, Owner,
-    Partition, Resources, RetryKey, Saved, Shared, Sharing, Submission, Timestamp,
+    BindUnit, Dealing, Digest, GresRequest, Hardware, JobKind, Megabytes, NodeReport, NodeSpec,
+    Owner, Partition, Resources, RetryKey, Saved, Shared, Sharing, Submission, Timestamp,
 };
 use slalom_scheduler::{Caller, Scheduler, Setup, StepRequest, StepStart, Submitter};
 
+use super::verbose::mask;
 use super::*;
 use crate::machine::{Thread, Topology};
 

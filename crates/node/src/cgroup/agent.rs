@@ -1,29 +1,34 @@
-//! Finds the cgroup that the agent is in. Slalom makes cgroups only beneath that one, or beneath a parent that is
-//! Slalom's own.
+//! Finds the cgroup that the agent is in, and prepares it to hold jobs. Slalom makes cgroups only
+//! beneath that one, or beneath a parent that is Slalom's own.
 
-use std::fs;
-use std::io;
 use std::iter::successors;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use nix::unistd::{AccessFlags, Pid, eaccess};
 use slalom_os::processes::Process;
 
-use super::step::{job_name, step_name};
 use super::{Cgroup, Controller, Folder, Version, explain, write};
 use crate::kernel::cgroup_entry::can_fork_into;
-use crate::spool::Spool;
 
-/// In v2 a cgroup holds processes or limited children, never both, so the daemons move into this child. An agent
-/// that is started in it has been given the parent.
+/// In v2 a cgroup holds processes or limited children, never both, so the daemons move into a child
+/// of this name. An agent that is started in that child uses the parent.
 const DAEMONS: &str = "slalom-daemons";
-/// So has one whose systemd unit is in this slice. systemd before 254 can start a unit only in the unit's own cgroup,
-/// which it could not do again while that had jobs beneath it.
+/// An agent whose systemd unit is in this slice uses the slice. systemd before 254 can start a unit
+/// only in the unit's own cgroup, which it could not do again while that had jobs beneath it.
 const SLICE: &str = "slalom.slice";
 
-/// The agent's own cgroup, in each hierarchy that is mounted at or below `mount_point`.
-fn locate(mounts: &str, memberships: &str, mount_point: &Path) -> [Cgroup; 2] {
-    let (mut v1, mut v2) = (Vec::<Folder>::new(), Vec::new());
+/// The agent's cgroup in each version. One that the host lacks has no folders.
+pub(super) struct CurrentCgroups {
+    pub v1: Cgroup,
+    pub v2: Cgroup,
+}
+
+/// Finds the agent's cgroup in each hierarchy that is mounted at or below `mount_point`. `mounts`
+/// is the text of /proc/self/mountinfo, and `memberships` that of /proc/self/cgroup.
+fn locate(mounts: &str, memberships: &str, mount_point: &Path) -> CurrentCgroups {
+    let mut v1 = Vec::<Folder>::new();
+    let mut v2 = Vec::new();
     for membership in memberships.lines() {
         let [_, names, path] = membership.splitn(3, ':').collect::<Vec<_>>()[..] else {
             continue;
@@ -35,13 +40,14 @@ fn locate(mounts: &str, memberships: &str, mount_point: &Path) -> [Cgroup; 2] {
         else {
             continue;
         };
+        // The line for v2 names no controllers.
         if names.is_empty() {
             let given = folder
                 .parent()
                 .filter(|parent| folder.ends_with(DAEMONS) || parent.ends_with(SLICE))
                 .unwrap_or(&folder);
             v2.push(Folder {
-                folder: given.to_owned().into(),
+                path: given.to_owned().into(),
                 controllers: Controller::ALL.into(),
             });
         } else {
@@ -49,29 +55,29 @@ fn locate(mounts: &str, memberships: &str, mount_point: &Path) -> [Cgroup; 2] {
                 |controller: &Controller| names.split(',').any(|name| name == controller.name());
             let controllers = Controller::ALL.into_iter().filter(is_there).collect();
             v1.push(Folder {
-                folder: folder.into(),
+                path: folder.into(),
                 controllers,
             });
         }
     }
-    v1.retain(|place| !place.controllers.is_empty());
-    [
-        Cgroup {
-            version: Version::V2,
-            folders: v2,
-        },
-        Cgroup {
+    v1.retain(|folder| !folder.controllers.is_empty());
+    CurrentCgroups {
+        v1: Cgroup {
             version: Version::V1,
             folders: v1,
         },
-    ]
+        v2: Cgroup {
+            version: Version::V2,
+            folders: v2,
+        },
+    }
 }
 
-/// Where a line of mountinfo shows the cgroup `path` of the hierarchy with these controllers. In a container the
-/// mount's own root may be that very cgroup.
+/// Where a line of mountinfo shows the cgroup `path` of the hierarchy with these controllers. In a
+/// container the mount's own root may be that very cgroup.
 fn folder_in(mount: &str, controllers: &str, path: &str, mount_point: &Path) -> Option<PathBuf> {
-    let (place, source) = mount.split_once(" - ")?;
-    let [kind, _, options] = source.split(' ').collect::<Vec<_>>()[..] else {
+    let (mount_fields, filesystem_fields) = mount.split_once(" - ")?;
+    let [kind, _, options] = filesystem_fields.split(' ').collect::<Vec<_>>()[..] else {
         return None;
     };
     let has_all = || {
@@ -84,20 +90,21 @@ fn folder_in(mount: &str, controllers: &str, path: &str, mount_point: &Path) -> 
     } else {
         kind == "cgroup" && has_all()
     };
-    let mut paths = place
+    let mut paths = mount_fields
         .split(' ')
         .skip(3)
         .map(|path| path.replace("\\040", " ").replace("\\134", "\\"));
-    let (root, at) = (paths.next()?, PathBuf::from(paths.next()?));
+    let root = paths.next()?;
+    let mounted_at = PathBuf::from(paths.next()?);
     let below = Path::new(path)
         .strip_prefix(root)
         .ok()
         .filter(|below| !below.starts_with(".."))?;
-    (is_wanted && at.starts_with(mount_point))
-        .then(|| at.components().chain(below.components()).collect())
+    (is_wanted && mounted_at.starts_with(mount_point))
+        .then(|| mounted_at.components().chain(below.components()).collect())
 }
 
-fn own_cgroups(mount_point: &Path) -> [Cgroup; 2] {
+pub(super) fn current_cgroups(mount_point: &Path) -> CurrentCgroups {
     let read = |file| String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).into_owned();
     locate(
         &read("/proc/self/mountinfo"),
@@ -106,87 +113,98 @@ fn own_cgroups(mount_point: &Path) -> [Cgroup; 2] {
     )
 }
 
-pub(super) fn root_name(spool: &Path) -> String {
-    format!(
-        "slalom-{}",
-        hex::encode(&slalom_protocol::digest_of(spool.as_os_str().as_encoded_bytes()).0[..6])
-    )
-}
-
-/// Readies the agent's own cgroup for children with the `needed` controllers, or says why it cannot have them.
+/// Prepares the agent's cgroup for children with the `needed` controllers, or says why it cannot
+/// have them.
 pub fn prepare_agent_cgroup(
     version: Option<Version>,
     mount_point: &Path,
     needed: &[Controller],
 ) -> io::Result<Cgroup> {
-    let [mut v2, v1] = own_cgroups(mount_point);
+    let mut cgroup = choose_version(version, mount_point, needed)?;
+    // The freezer and the count of CPU time are useful, but a step can do without them.
+    for folder in &mut cgroup.folders {
+        let is_writable = eaccess(folder.path.as_path(), AccessFlags::W_OK).is_ok();
+        folder.controllers.retain(|controller| {
+            let is_useful = matches!(controller, Controller::Freezer | Controller::Cpuacct);
+            needed.contains(controller) || (is_useful && is_writable)
+        });
+    }
+    cgroup
+        .folders
+        .retain(|folder| !folder.controllers.is_empty());
+    for folder in cgroup.folders() {
+        check_writable(folder)?;
+        if cgroup.version == Version::V2 {
+            check_writable(&folder.join("cgroup.procs"))?;
+        }
+    }
+    match cgroup.enable_controllers_for_children() {
+        Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
+            for folder in cgroup.folders() {
+                move_daemons_to_child(folder)?;
+            }
+            cgroup.enable_controllers_for_children()?;
+        }
+        enabled => enabled?,
+    }
+    Ok(cgroup)
+}
+
+/// The agent's cgroup in the `version` that is configured, or else in the one that has the
+/// controllers.
+fn choose_version(
+    version: Option<Version>,
+    mount_point: &Path,
+    needed: &[Controller],
+) -> io::Result<Cgroup> {
+    let CurrentCgroups { v1, mut v2 } = current_cgroups(mount_point);
     let offered = v2
-        .read(Controller::Freezer, "cgroup.controllers")
+        .v2_path("cgroup.controllers")
+        .and_then(fs::read_to_string)
         .unwrap_or_default();
-    for place in &mut v2.folders {
-        let is_offered =
-            |own: &Controller| offered.split_whitespace().any(|name| name == own.name());
-        place
-            .controllers
-            .retain(|own| !own.must_be_enabled() || is_offered(own));
+    for folder in &mut v2.folders {
+        folder.controllers.retain(|controller| {
+            !controller.must_be_enabled()
+                || offered
+                    .split_whitespace()
+                    .any(|name| name == controller.name())
+        });
     }
     // A host with both has its controllers in v1.
-    let mut own = match version {
+    let cgroup = match version {
         Some(Version::V1) => v1,
         None if needed.iter().any(|controller| v1.has(*controller)) => v1,
         Some(Version::V2) | None => v2,
     };
-    if own.folders.is_empty() {
+    if cgroup.folders.is_empty() {
         let wanted = version.map_or("cgroup hierarchy".to_owned(), |version| version.to_string());
         return Err(io::Error::other(format!(
             "no {wanted} is mounted under {}",
             mount_point.display()
         )));
     }
-    if let Some(missing) = needed.iter().find(|controller| !own.has(**controller)) {
+    if let Some(missing) = needed.iter().find(|controller| !cgroup.has(**controller)) {
         return Err(io::Error::other(format!(
             "{} offers the agent no {} controller",
-            own.version,
+            cgroup.version,
             missing.name()
         )));
     }
-    if own.version == Version::V2 && !can_fork_into() {
+    if cgroup.version == Version::V2 && !can_fork_into() {
         return Err(io::Error::other(
             "cgroup v2 takes the clone3 of Linux 5.7, which is missing or forbidden here",
         ));
     }
-    // The freezer and the account of CPU time are welcome, but a step can do without them.
-    for place in &mut own.folders {
-        let is_ours = eaccess(place.folder.as_path(), AccessFlags::W_OK).is_ok();
-        let is_welcome =
-            |own: &Controller| is_ours && matches!(own, Controller::Freezer | Controller::Cpuacct);
-        place
-            .controllers
-            .retain(|own| needed.contains(own) || is_welcome(own));
-    }
-    own.folders.retain(|place| !place.controllers.is_empty());
-    for folder in own.folders() {
-        let check = |path: &Path| {
-            eaccess(path, AccessFlags::W_OK)
-                .map_err(|error| explain("write in", path)(error.into()))
-        };
-        check(folder)?;
-        if own.version == Version::V2 {
-            check(&folder.join("cgroup.procs"))?;
-        }
-    }
-    match own.enable_controllers_for_children() {
-        Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
-            own.folders().try_for_each(step_aside)?;
-            own.enable_controllers_for_children()?;
-        }
-        passed => passed?,
-    }
-    Ok(own)
+    Ok(cgroup)
 }
 
-/// Moves Slalom's processes, and the jobs that they started without limits, into [`DAEMONS`], if there are no others.
-fn step_aside(folder: &Path) -> io::Result<()> {
+fn check_writable(path: &Path) -> io::Result<()> {
+    eaccess(path, AccessFlags::W_OK).map_err(|error| explain("write in", path)(error.into()))
+}
+
+/// Moves Slalom's processes, and the jobs that they started without limits, into [`DAEMONS`]. It
+/// fails if the cgroup has any other process.
+fn move_daemons_to_child(folder: &Path) -> io::Result<()> {
     let program = |pid: Pid| {
         let path = fs::read_link(format!("/proc/{pid}/exe")).ok()?;
         Some(
@@ -195,15 +213,13 @@ fn step_aside(folder: &Path) -> io::Result<()> {
                 .to_owned(),
         )
     };
-    let (listed, own) = (
-        fs::read_to_string(folder.join("cgroup.procs"))?,
-        program(Pid::this()),
-    );
+    let listed = fs::read_to_string(folder.join("cgroup.procs"))?;
+    let our_program = program(Pid::this());
     let is_foreign = |process: &Process| {
-        let mut line = successors(Some(process.clone()), |process| {
+        let mut ancestors = successors(Some(process.clone()), |process| {
             Process::read(process.parent)
         });
-        !process.is_zombie && !line.any(|process| program(process.pid) == own)
+        !process.is_zombie && !ancestors.any(|process| program(process.pid) == our_program)
     };
     let mut processes = listed
         .lines()
@@ -216,52 +232,12 @@ fn step_aside(folder: &Path) -> io::Result<()> {
     }
     let daemons = folder.join(DAEMONS);
     fs::create_dir_all(&daemons).map_err(explain("create", &daemons))?;
-    // One that has ended needs no move, and any other failure shows when the controllers are enabled.
-    listed
-        .lines()
-        .for_each(|pid| drop(write(&daemons.join("cgroup.procs"), pid)));
-    Ok(())
-}
-
-/// Kills and removes the cgroups of the spool's steps that have no supervisor. It needs no configuration, so it also
-/// finds what was made under an earlier one.
-pub fn remove_leftovers(spool: &Spool) {
-    let children = |cgroup: &Cgroup| {
-        let entries = cgroup.folders().flat_map(fs::read_dir).flatten().flatten();
-        let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-        let mut names: Vec<String> = folders
-            .flat_map(|entry| entry.file_name().into_string())
-            .collect();
-        names.sort_unstable();
-        names.dedup();
-        names
-    };
-    let roots = own_cgroups(Path::new("/")).map(|own| own.child(&root_name(spool.folder())));
-    let found = roots.each_ref().map(|root| {
-        children(root)
-            .into_iter()
-            .map(|job| (children(&root.child(&job)), job))
-            .collect::<Vec<_>>()
-    });
-    // Asked only now, so that a step that has begun meanwhile is not among those found.
-    let Ok(mut living) = spool.recorded_steps() else {
-        return;
-    };
-    living.retain(|key| !matches!(spool.supervisor_of(*key), Ok(None)));
-    let living: Vec<_> = living
-        .into_iter()
-        .map(|key| (job_name(key.attempt), step_name(key.step)))
-        .collect();
-    for (root, jobs) in roots.iter().zip(found) {
-        for (steps, job) in jobs {
-            let dead = steps
-                .iter()
-                .filter(|step| !living.iter().any(|own| own.0 == job && own.1 == **step));
-            dead.for_each(|step| root.child(&job).child(step).destroy());
-            root.child(&job).remove_if_empty();
-        }
-        root.remove_if_empty();
+    for pid in listed.lines() {
+        // One that has ended needs no move, and any other failure shows when the controllers are
+        // enabled.
+        let _ = write(&daemons.join("cgroup.procs"), pid);
     }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -270,7 +246,7 @@ mod tests {
 
     fn folders(mounts: &str, memberships: &str) -> [Vec<String>; 2] {
         let found = locate(mounts, memberships, Path::new("/sys/fs/cgroup"));
-        found.map(|cgroup| {
+        [found.v2, found.v1].map(|cgroup| {
             cgroup
                 .folders()
                 .map(|folder| folder.display().to_string())
@@ -298,21 +274,21 @@ mod tests {
 
     #[test]
     fn v2_gives_the_agents_own_cgroup_and_nothing_above_it() {
-        let own = |path: &str| {
+        let of_agent_in = |path: &str| {
             folders(
                 "1 0 0:1 / /sys/fs/cgroup rw - cgroup2 none rw\n",
                 &format!("0::{path}\n"),
             )
         };
-        assert_eq!(own("/a.service")[0], ["/sys/fs/cgroup/a.service"]);
+        assert_eq!(of_agent_in("/a.service")[0], ["/sys/fs/cgroup/a.service"]);
         assert_eq!(
-            own("/a.service/slalom-daemons")[0],
+            of_agent_in("/a.service/slalom-daemons")[0],
             ["/sys/fs/cgroup/a.service"]
         );
         assert_eq!(
-            own("/slalom.slice/slurmd.service")[0],
+            of_agent_in("/slalom.slice/slurmd.service")[0],
             ["/sys/fs/cgroup/slalom.slice"]
         );
-        assert!(own("/../outside")[0].is_empty());
+        assert!(of_agent_in("/../outside")[0].is_empty());
     }
 }

@@ -18,7 +18,7 @@ pub struct MemoryLimit {
     pub swappiness: Option<u8>,
 }
 
-/// What had no more memory to give.
+/// Whose memory ran out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OomScope {
     Node,
@@ -42,29 +42,42 @@ impl Cgroup {
     }
 
     pub(super) fn limit_memory(&self, limit: &MemoryLimit) -> io::Result<()> {
-        let swap_bytes = limit.swap_bytes.filter(|_| self.can_limit_swap());
+        let swap_bytes = match limit.swap_bytes {
+            Some(bytes) if self.can_limit_swap() => Some(bytes),
+            _ => None,
+        };
         if self.version == Version::V2 {
             self.write(Memory, "memory.max", limit.ram_bytes)?;
-            swap_bytes
-                .iter()
-                .try_for_each(|bytes| self.write(Memory, self.swap_file(), bytes))?;
-            // All its processes die together, so that no script goes on without the stage that failed.
+            if let Some(bytes) = swap_bytes {
+                self.write(Memory, self.swap_file(), bytes)?;
+            }
+            // All its processes die together, so that no script goes on without the stage that
+            // failed.
             return self.write(Memory, "memory.oom.group", 1);
         }
-        // The sum may at no time be below the RAM, and a job's later step may bring a new configuration.
+        // v1 limits RAM, and the sum of RAM and swap. The sum may at no time be below the RAM, and
+        // a job's later step may bring a new configuration. So RAM is tried before the sum, and
+        // again after it.
         let set_ram = || self.write(Memory, "memory.limit_in_bytes", limit.ram_bytes);
-        let sum = swap_bytes.map(|bytes| bytes.saturating_add(limit.ram_bytes));
         let first_try = set_ram();
-        sum.iter()
-            .try_for_each(|bytes| self.write(Memory, self.swap_file(), bytes))?;
-        first_try.or_else(|_| set_ram())?;
-        limit
-            .swappiness
-            .iter()
-            .try_for_each(|value| self.write(Memory, "memory.swappiness", value))
+        if let Some(bytes) = swap_bytes {
+            self.write(
+                Memory,
+                self.swap_file(),
+                bytes.saturating_add(limit.ram_bytes),
+            )?;
+        }
+        if first_try.is_err() {
+            set_ram()?;
+        }
+        if let Some(swappiness) = limit.swappiness {
+            self.write(Memory, "memory.swappiness", swappiness)?;
+        }
+        Ok(())
     }
 
-    /// With the page cache. Before Linux 5.19, v2 keeps none.
+    /// The most memory that it has held, with the page cache. Before Linux 5.19, v2 does not keep
+    /// that.
     pub fn peak_bytes(&self) -> Option<u64> {
         let file = if self.version == Version::V1 {
             "memory.max_usage_in_bytes"
@@ -74,7 +87,8 @@ impl Cgroup {
         self.read(Memory, file).ok()?.trim().parse().ok()
     }
 
-    /// In v2: whether its own limit was the cause, rather than one above or below it.
+    /// In v2: whether it ran out of memory for its own limit, rather than for one above or below
+    /// it.
     pub(super) fn has_reached_limit(&self) -> bool {
         self.counts(Memory, "memory.events.local", ["oom"])
             .is_some_and(|[count]| count > 0)
@@ -91,41 +105,61 @@ impl Cgroup {
     }
 }
 
-/// v1 kills only one process, and rings in the cgroup that ran out and then in each below it. So a limit was reached
-/// where it has rung more often than one level up.
+/// Tells under v1 whose limit was reached.
+///
+/// v1 kills only one process. It notifies the cgroup that ran out, and then each below it. So a
+/// limit was reached in the cgroup that has been notified more often than its parent.
 pub(super) struct OomNotifiers {
-    /// For the agent's jobs together, the job and the step, each with its count so far.
-    levels: [(EventFd, u64); 3],
+    all_jobs: OomNotifier,
+    job: OomNotifier,
+    step: OomNotifier,
+}
+
+struct OomNotifier {
+    event: EventFd,
+    count: u64,
+}
+
+impl OomNotifier {
+    fn register(cgroup: &Cgroup) -> io::Result<Self> {
+        let event = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
+        let control = File::open(cgroup.path(Memory, "memory.oom_control")?)?;
+        let request = format!("{} {}", event.as_raw_fd(), control.as_raw_fd());
+        cgroup.write(Memory, "cgroup.event_control", request)?;
+        Ok(Self { event, count: 0 })
+    }
+
+    /// How often it has been notified so far.
+    fn count(&mut self) -> u64 {
+        self.count += self.event.read().unwrap_or(0);
+        self.count
+    }
 }
 
 impl OomNotifiers {
-    pub fn set(cgroups: [&Cgroup; 3]) -> io::Result<Self> {
-        let [all, job, step] = cgroups.map(|cgroup| {
-            let alarm = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
-            let control = File::open(cgroup.path(Memory, "memory.oom_control")?)?;
-            let request = format!("{} {}", alarm.as_raw_fd(), control.as_raw_fd());
-            cgroup
-                .write(Memory, "cgroup.event_control", request)
-                .map(|()| (alarm, 0))
-        });
+    pub fn register(all_jobs: &Cgroup, job: &Cgroup, step: &Cgroup) -> io::Result<Self> {
         Ok(Self {
-            levels: [all?, job?, step?],
+            all_jobs: OomNotifier::register(all_jobs)?,
+            job: OomNotifier::register(job)?,
+            step: OomNotifier::register(step)?,
         })
     }
 
     pub fn descriptor(&self) -> BorrowedFd<'_> {
-        self.levels[2].0.as_fd()
+        self.step.event.as_fd()
     }
 
     pub fn oom_scope(&mut self) -> Option<OomScope> {
-        // From below, so that no ring is counted at one level and missed at the one above.
-        self.levels
-            .iter_mut()
-            .rev()
-            .for_each(|(alarm, count)| *count += alarm.read().unwrap_or(0));
-        match self.levels.each_ref().map(|(_, count)| *count) {
-            [all, job, _] if job > all => Some(OomScope::Job),
-            [_, job, step] => (step > job).then_some(OomScope::Step),
+        // From below, so that no notification is counted at one level and missed at the one above.
+        let step = self.step.count();
+        let job = self.job.count();
+        let all_jobs = self.all_jobs.count();
+        if job > all_jobs {
+            Some(OomScope::Job)
+        } else if step > job {
+            Some(OomScope::Step)
+        } else {
+            None
         }
     }
 }

@@ -1,14 +1,21 @@
-//! Cgroups v2 and v1 behind one interface.
+//! Cgroups v2 and v1 behind one interface, for limiting a step's CPUs, memory and devices.
 //!
 //! ```text
 //! the agent's own cgroup / slalom-HASH / job_12 / step_0 / task_3
 //! ```
 //!
-//! The hash is that of the spool's path, so that agents can share a host. Supervisors stay outside, where no limit of
-//! a job's can kill them. Nobody owns the upper levels: each step makes what it lacks, and removes what is empty.
+//! The hash is that of the spool's path, so that agents can share a host. Supervisors stay outside,
+//! where no limit of a job's can kill them. Nobody owns the upper levels: each step makes what it
+//! lacks, and removes what is empty.
+//!
+//! Start at [`StepCgroups::create`], which a supervisor calls with the step's limits. The agent has
+//! prepared its own cgroup for that ([`agent`]), and removes the [`leftovers`] of supervisors that
+//! die. This file reads and writes a cgroup's files, and [`memory`], [`devices`] and [`processes`]
+//! know which files those are.
 
 mod agent;
 mod devices;
+mod leftovers;
 mod memory;
 mod processes;
 mod step;
@@ -21,11 +28,12 @@ use std::path::{Path, PathBuf};
 use minicbor::{Decode, Encode};
 use slalom_model::{Bytes, IndexSet};
 
-pub use self::agent::{prepare_agent_cgroup, remove_leftovers};
+pub use self::agent::prepare_agent_cgroup;
 pub use self::devices::Device;
+pub use self::leftovers::remove_leftovers;
 pub use self::memory::{MemoryLimit, OomScope};
-pub use self::processes::CgroupUsage;
-pub use self::step::{StepCgroups, StepLimits};
+pub use self::processes::{CgroupUsage, CpuTime};
+pub use self::step::{CpuSets, StepCgroups, StepLimits};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 #[cbor(index_only)]
@@ -52,7 +60,8 @@ pub enum Controller {
     Cpuacct,
 }
 
-/// One cgroup, which need not exist: a folder in v2, and in v1 a folder in each hierarchy that is used.
+/// One cgroup, which need not exist: a folder in v2, and in v1 a folder in each hierarchy that is
+/// used.
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Cgroup {
     #[n(0)]
@@ -61,20 +70,20 @@ pub struct Cgroup {
     folders: Vec<Folder>,
 }
 
+/// A cgroup's folder in one hierarchy, and the controllers that are used there.
 #[derive(Clone, Debug, Encode, Decode)]
 struct Folder {
     #[n(0)]
-    folder: Bytes,
+    path: Bytes,
     #[n(1)]
     controllers: Vec<Controller>,
 }
 
 impl Display for Version {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(if *self == Self::V1 {
-            "cgroup v1"
-        } else {
-            "cgroup v2"
+        out.write_str(match self {
+            Self::V1 => "cgroup v1",
+            Self::V2 => "cgroup v2",
         })
     }
 }
@@ -89,7 +98,13 @@ impl Controller {
     ];
 
     fn name(self) -> &'static str {
-        ["cpuset", "memory", "devices", "freezer", "cpuacct"][self as usize]
+        match self {
+            Self::Cpuset => "cpuset",
+            Self::Memory => "memory",
+            Self::Devices => "devices",
+            Self::Freezer => "freezer",
+            Self::Cpuacct => "cpuacct",
+        }
     }
 
     /// In v2, only a cgroup whose parent has enabled it has such a controller.
@@ -101,13 +116,13 @@ impl Controller {
 impl Folder {
     fn child(&self, name: &str) -> Self {
         Self {
-            folder: self.folder.as_path().join(name).into(),
+            path: self.path.as_path().join(name).into(),
             controllers: self.controllers.clone(),
         }
     }
 }
 
-/// Keeps the kind, and says what was tried.
+/// Adds to an error what was tried, and keeps its kind.
 fn explain(action: impl Display, path: &Path) -> impl FnOnce(io::Error) -> io::Error {
     move |error| {
         io::Error::new(
@@ -126,29 +141,51 @@ fn write(path: &Path, value: impl Display) -> io::Result<()> {
     written.map_err(explain(format_args!("write {text:?} to"), path))
 }
 
+/// Makes a folder and its parents. A step that ends meanwhile may remove an empty parent again, so
+/// that is retried.
+fn create_folder(folder: &Path) -> io::Result<()> {
+    const RETRIES: usize = 100;
+    for _ in 0..RETRIES {
+        match fs::create_dir_all(folder) {
+            Err(error)
+                if matches!(
+                    error.raw_os_error(),
+                    Some(libc::ENOENT | libc::ENODEV | libc::EEXIST)
+                ) => {}
+            created => return created,
+        }
+    }
+    fs::create_dir_all(folder)
+}
+
 impl Cgroup {
     fn child(&self, name: &str) -> Self {
         Self {
             version: self.version,
-            folders: self.folders.iter().map(|place| place.child(name)).collect(),
+            folders: self
+                .folders
+                .iter()
+                .map(|folder| folder.child(name))
+                .collect(),
         }
     }
 
     fn folders(&self) -> impl Iterator<Item = &Path> {
-        self.folders.iter().map(|place| place.folder.as_path())
+        self.folders.iter().map(|folder| folder.path.as_path())
     }
 
     fn has(&self, controller: Controller) -> bool {
         self.folders
             .iter()
-            .any(|place| place.controllers.contains(&controller))
+            .any(|folder| folder.controllers.contains(&controller))
     }
 
+    /// The path of one of the controller's files.
     fn path(&self, controller: Controller, file: &str) -> io::Result<PathBuf> {
-        let place = self
+        let folder = self
             .folders
             .iter()
-            .find(|place| place.controllers.contains(&controller));
+            .find(|folder| folder.controllers.contains(&controller));
         let missing = || {
             io::Error::other(format!(
                 "{} has no {} controller here",
@@ -156,7 +193,12 @@ impl Cgroup {
                 controller.name()
             ))
         };
-        Ok(place.ok_or_else(missing)?.folder.as_path().join(file))
+        Ok(folder.ok_or_else(missing)?.path.as_path().join(file))
+    }
+
+    /// The path of a file of v2 that belongs to no controller. Every cgroup of v2 has the freezer.
+    fn v2_path(&self, file: &str) -> io::Result<PathBuf> {
+        self.path(Controller::Freezer, file)
     }
 
     fn write(&self, controller: Controller, file: &str, value: impl Display) -> io::Result<()> {
@@ -168,7 +210,7 @@ impl Cgroup {
         fs::read_to_string(&path).map_err(explain("read", &path))
     }
 
-    /// From a file of lines such as `oom_kill 2`.
+    /// The numbers for `keys` in a file of lines such as `oom_kill 2`. A missing key counts as 0.
     fn counts<const N: usize>(
         &self,
         controller: Controller,
@@ -183,40 +225,25 @@ impl Cgroup {
         Some(keys.map(|key| count(key).unwrap_or(0)))
     }
 
-    /// With whatever is missing above it. A step that ends meanwhile may take that away again, but only until this
-    /// cgroup is there.
+    /// Makes it, with whatever is missing above it.
     fn create(&self) -> io::Result<()> {
-        const TRIES: usize = 100;
-        self.folders().try_for_each(|folder| {
-            let was_overtaken = |made: &io::Result<()>| {
-                let causes = [libc::ENOENT, libc::ENODEV, libc::EEXIST];
-                made.as_ref()
-                    .is_err_and(|error| causes.contains(&error.raw_os_error().unwrap_or(0)))
-            };
-            let made = (0..TRIES)
-                .map(|_| fs::create_dir_all(folder))
-                .find(|made| !was_overtaken(made));
-            made.unwrap_or_else(|| fs::create_dir_all(folder))
-                .map_err(explain("create", folder))
-        })
+        for folder in self.folders() {
+            create_folder(folder).map_err(explain("create", folder))?;
+        }
+        Ok(())
     }
 
     /// Lets its children be limited. In v2 it can then hold no process itself.
     fn enable_controllers_for_children(&self) -> io::Result<()> {
-        let wanted = Controller::ALL
+        let words: Vec<String> = Controller::ALL
             .into_iter()
-            .filter(|own| own.must_be_enabled() && self.has(*own));
-        let words: Vec<String> = wanted
+            .filter(|controller| controller.must_be_enabled() && self.has(*controller))
             .map(|controller| format!("+{}", controller.name()))
             .collect();
-        match self.version {
-            Version::V2 if !words.is_empty() => self.write(
-                Controller::Freezer,
-                "cgroup.subtree_control",
-                words.join(" "),
-            ),
-            _ => Ok(()),
+        if self.version == Version::V1 || words.is_empty() {
+            return Ok(());
         }
+        write(&self.v2_path("cgroup.subtree_control")?, words.join(" "))
     }
 
     /// The CPUs and the memory nodes that it has to give.

@@ -6,27 +6,38 @@ use std::path::Path;
 
 use slalom_model::{Attempt, IndexSet, StepId, StepKey};
 
-use super::agent::root_name;
 use super::memory::OomNotifiers;
-use super::{Cgroup, Controller, Device, Folder, MemoryLimit, OomScope, Version};
+use super::{Cgroup, Controller, Device, MemoryLimit, OomScope, Version};
 
 /// What is not named here is not limited.
 #[derive(Default)]
 pub struct StepLimits {
-    /// The job's and the step's, by the kernel's numbers.
-    pub cpus: Option<(IndexSet, IndexSet)>,
+    pub cpus: Option<CpuSets>,
     pub job_memory: Option<MemoryLimit>,
     pub step_memory: Option<MemoryLimit>,
     pub denied_devices: Vec<Device>,
 }
 
-/// Dropping it kills whatever is inside.
+/// By the kernel's numbers.
+pub struct CpuSets {
+    pub job: IndexSet,
+    pub step: IndexSet,
+}
+
+/// Dropping it kills whatever is inside, and removes the cgroups.
 pub struct StepCgroups {
+    /// The parent of all this agent's jobs.
     root: Cgroup,
     pub job: Cgroup,
     pub step: Cgroup,
     ranks: IndexSet,
+    /// Only under v1.
     oom_notifiers: Option<OomNotifiers>,
+}
+
+pub(super) fn root_name(spool: &Path) -> String {
+    let digest = slalom_protocol::digest_of(spool.as_os_str().as_encoded_bytes());
+    format!("slalom-{}", hex::encode(&digest.0[..6]))
 }
 
 pub(super) fn job_name(attempt: Attempt) -> String {
@@ -41,15 +52,16 @@ pub(super) fn step_name(step: StepId) -> String {
 }
 
 impl StepCgroups {
-    /// `own` is the agent's cgroup. Steps of one job may do this at the same time, since they write the same values.
+    /// Makes the cgroups of the job, the step and its tasks below the agent's, and sets their
+    /// limits. Steps of one job may do this at the same time, since they write the same values.
     pub fn create(
-        own: &Cgroup,
+        agent: &Cgroup,
         spool: &Path,
         key: StepKey,
         ranks: IndexSet,
         limits: &StepLimits,
     ) -> io::Result<Self> {
-        let root = own.child(&root_name(spool));
+        let root = agent.child(&root_name(spool));
         let job = root.child(&job_name(key.attempt));
         let mut made = Self {
             step: job.child(&step_name(key.step)),
@@ -62,39 +74,38 @@ impl StepCgroups {
             root, job, step, ..
         } = &made;
         step.create()?;
-        [root, job, step]
-            .into_iter()
-            .try_for_each(Cgroup::enable_controllers_for_children)?;
-        if own.has(Controller::Cpuset) {
-            made.place(own, limits)?;
+        for cgroup in [root, job, step] {
+            cgroup.enable_controllers_for_children()?;
         }
-        limits
-            .job_memory
-            .iter()
-            .try_for_each(|limit| job.limit_memory(limit))?;
-        limits
-            .step_memory
-            .iter()
-            .try_for_each(|limit| step.limit_memory(limit))?;
+        if agent.has(Controller::Cpuset) {
+            made.limit_cpus(agent, limits)?;
+        }
+        if let Some(limit) = &limits.job_memory {
+            job.limit_memory(limit)?;
+        }
+        if let Some(limit) = &limits.step_memory {
+            step.limit_memory(limit)?;
+        }
         step.deny(&limits.denied_devices)?;
-        made.ranks
-            .iter()
-            .try_for_each(|rank| made.task(rank).create())?;
-        if own.version == Version::V1 && own.has(Controller::Memory) {
-            made.oom_notifiers = Some(OomNotifiers::set([root, job, step])?);
+        for rank in made.ranks.iter() {
+            made.task(rank).create()?;
+        }
+        if agent.version == Version::V1 && agent.has(Controller::Memory) {
+            made.oom_notifiers = Some(OomNotifiers::register(root, job, step)?);
         }
         Ok(made)
     }
 
-    /// Memory nodes are never narrowed: a GPU's memory can be a NUMA node without CPUs, and CUDA fails if it is left out.
-    fn place(&self, own: &Cgroup, limits: &StepLimits) -> io::Result<()> {
-        let (all_cpus, all_nodes) = own.cpuset()?;
-        let (job_cpus, step_cpus) = limits
-            .cpus
-            .as_ref()
-            .map_or((&all_cpus, &all_cpus), |(job, step)| (job, step));
+    /// Sets the cpusets. Memory nodes are never narrowed: a GPU's memory can be a NUMA node without
+    /// CPUs, and CUDA fails if it is left out.
+    fn limit_cpus(&self, agent: &Cgroup, limits: &StepLimits) -> io::Result<()> {
+        let (all_cpus, all_nodes) = agent.cpuset()?;
+        let (job_cpus, step_cpus) = match &limits.cpus {
+            Some(cpus) => (&cpus.job, &cpus.step),
+            None => (&all_cpus, &all_cpus),
+        };
         // A new cpuset of v1 is empty, where one of v2 follows its parent.
-        if own.version == Version::V1 {
+        if agent.version == Version::V1 {
             self.root
                 .write(Controller::Cpuset, "cpuset.cpus", &all_cpus)?;
             for cgroup in [&self.root, &self.job, &self.step] {
@@ -109,29 +120,23 @@ impl StepCgroups {
             .write(Controller::Cpuset, "cpuset.cpus", step_cpus)
     }
 
-    /// A task has a cgroup only so that its usage is counted, so in v1's other hierarchies it is in the step's.
+    /// The cgroup of one task. It exists only so that the task's usage is counted, so in v1's other
+    /// hierarchies the task is in the step's.
     pub fn task(&self, rank: u32) -> Cgroup {
-        let counts = |place: &Folder| {
-            self.step.version == Version::V2
-                || place
-                    .controllers
-                    .iter()
-                    .any(|own| matches!(own, Controller::Memory | Controller::Cpuacct))
-        };
-        let own = |place: &Folder| {
-            if counts(place) {
-                place.child(&format!("task_{rank}"))
-            } else {
-                place.clone()
+        let mut task = self.step.clone();
+        for folder in &mut task.folders {
+            let counts_usage = |controller: &Controller| {
+                matches!(controller, Controller::Memory | Controller::Cpuacct)
+            };
+            if task.version == Version::V2 || folder.controllers.iter().any(counts_usage) {
+                *folder = folder.child(&format!("task_{rank}"));
             }
-        };
-        Cgroup {
-            version: self.step.version,
-            folders: self.step.folders.iter().map(own).collect(),
         }
+        task
     }
 
-    /// Readable when [`Self::oom_scope`] may have news. Under v2 the kernel kills the tasks, which is news enough.
+    /// Readable when [`Self::oom_scope`] may have changed. v2 needs none: there the kernel kills
+    /// the tasks, which wakes the supervisor.
     pub fn oom_descriptor(&self) -> Option<BorrowedFd<'_>> {
         self.oom_notifiers.as_ref().map(OomNotifiers::descriptor)
     }
@@ -139,13 +144,13 @@ impl StepCgroups {
     /// Which limit, if any, has left a process without the memory that it needed.
     pub fn oom_scope(&mut self) -> Option<OomScope> {
         match &mut self.oom_notifiers {
-            Some(oom_notifiers) => oom_notifiers.oom_scope(),
+            Some(notifiers) => notifiers.oom_scope(),
             None if self.job.has_reached_limit() => Some(OomScope::Job),
             None => self.step.has_reached_limit().then_some(OomScope::Step),
         }
     }
 
-    /// Whether the kernel has killed one of its processes for memory, whoever was short of it.
+    /// Whether the kernel has killed one of its processes for memory, whoever's ran out.
     pub fn had_oom_kill(&self) -> bool {
         self.ranks
             .iter()

@@ -1,4 +1,14 @@
-//! What a node's CPU numbers and devices stand for on this host.
+//! Maps the scheduler's numbers for a node's CPUs and devices to what they are on this host.
+//!
+//! A [`Machine`] joins the node's line in slurm.conf with the [`Topology`] that sysfs shows. A
+//! step's share of the node goes in, and kernel CPU numbers, NUMA nodes and device files come out.
+//! There are three ways to number a CPU:
+//!
+//! | name | what it is |
+//! |---|---|
+//! | CPU | the scheduler's number. One CPU is a thread, or a whole core or socket. |
+//! | thread index | a position in [`Machine::threads`], which goes socket by socket and core by core |
+//! | kernel number | what affinity masks and cpusets take |
 
 #[cfg(test)]
 pub(crate) mod tests;
@@ -28,7 +38,7 @@ pub struct Machine {
     pub gpu_status: GpuStatus,
 }
 
-/// The files of the node's devices, parted into those that a share may open and the rest.
+/// The files of the node's devices, divided into those that a share may open and the rest.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct DeviceFiles {
     pub allowed: Vec<String>,
@@ -45,34 +55,42 @@ impl Machine {
         }
     }
 
-    /// The places in `threads` that the scheduler's CPUs stand for. A CPU may be a whole core or socket.
+    /// How many threads each of the scheduler's CPUs stands for.
+    pub fn threads_per_cpu(&self) -> u32 {
+        (self.threads.len() as u32 / self.hardware.cpus.max(1)).max(1)
+    }
+
+    /// The thread indexes of the scheduler's `cpus`.
     pub fn threads_of(&self, cpus: &IndexSet) -> IndexSet {
-        let (count, each) = (
-            self.threads.len() as u32,
-            (self.threads.len() as u32 / self.hardware.cpus.max(1)).max(1),
-        );
-        // A job may be older than a configuration with fewer CPUs.
+        let count = self.threads.len() as u32;
+        let each = self.threads_per_cpu();
+        // They wrap around, since a job may be older than a configuration with fewer CPUs.
         cpus.iter()
             .flat_map(|cpu| cpu * each..(cpu + 1) * each)
-            .filter_map(|place| place.checked_rem(count))
+            .filter_map(|thread| thread.checked_rem(count))
             .collect()
     }
 
-    /// The kernel's numbers for places in `threads`.
-    pub fn kernel_numbers(&self, places: &IndexSet) -> IndexSet {
-        places
+    /// The kernel's numbers for these thread indexes.
+    pub fn kernel_numbers(&self, threads: &IndexSet) -> IndexSet {
+        threads
             .iter()
-            .map(|place| self.threads[place as usize].number)
+            .map(|thread| self.threads[thread as usize].number)
             .collect()
     }
 
-    /// A CPU whose own NUMA node has no memory is as near to one as to another.
-    pub fn memory_near(&self, places: &IndexSet) -> IndexSet {
-        let domains: IndexSet = places
+    /// The NUMA nodes that these thread indexes are in.
+    pub fn numa_nodes_of(&self, threads: &IndexSet) -> IndexSet {
+        threads
             .iter()
-            .map(|place| self.threads[place as usize].numa_node)
-            .collect();
-        let local = domains.intersection(&self.memory_nodes);
+            .map(|thread| self.threads[thread as usize].numa_node)
+            .collect()
+    }
+
+    /// The NUMA nodes whose memory is nearest to these thread indexes. If their own have no memory,
+    /// all are as near.
+    pub fn memory_near(&self, threads: &IndexSet) -> IndexSet {
+        let local = self.numa_nodes_of(threads).intersection(&self.memory_nodes);
         if local.is_empty() {
             self.memory_nodes.clone()
         } else {
@@ -85,7 +103,8 @@ impl Machine {
         self.kernel_numbers(&self.threads_of(&share.cpus))
     }
 
-    /// A file that several devices have in common, as a card's MIG instances do, goes with any one of them.
+    /// Which device files the share may open. A file that several devices have in common, as a
+    /// card's MIG instances do, goes with any one of them.
     pub fn device_files(&self, share: &NodeShare) -> DeviceFiles {
         let allowed: BTreeSet<_> = self
             .hardware
@@ -94,16 +113,13 @@ impl Machine {
             .collect();
         let mut denied = BTreeSet::new();
         for device in &self.hardware.devices {
-            // A missing card is denied in case it comes back, unless its file has gone with it.
-            let is_there = |file: &&String| !device.is_missing || Path::new(file).exists();
-            denied.extend(
-                device
-                    .files
-                    .iter()
-                    .filter(is_there)
-                    .filter(|file| !allowed.contains(*file))
-                    .cloned(),
-            );
+            for file in &device.files {
+                // A missing card is denied in case it comes back, unless its file has gone with it.
+                let exists = !device.is_missing || Path::new(file).exists();
+                if exists && !allowed.contains(file) {
+                    denied.insert(file.clone());
+                }
+            }
         }
         DeviceFiles {
             denied: denied.into_iter().collect(),
@@ -111,7 +127,8 @@ impl Machine {
         }
     }
 
-    /// Fails unless the host has every GPU of the share. A step must not run on another card, or on none.
+    /// Fails unless the host has every GPU of the share. A step must not run on another card, or on
+    /// none.
     pub fn check_gpus(&self, share: &NodeShare) -> Result<(), String> {
         let cause = self
             .gpu_status

@@ -1,11 +1,11 @@
-//! A supervisor's way to its agent, and to the next agent when that one dies.
+//! A supervisor's connection to its agent, and to the next agent when that one dies.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::Duration;
 
-use slalom_model::{StepEnd, StepKey};
+use slalom_model::StepKey;
 use slalom_protocol::frame;
 use slalom_transport::step::Inbox;
 
@@ -13,32 +13,38 @@ use crate::assignment::{Assignment, FromSupervisor, ToSupervisor};
 use crate::kernel::fd_passing;
 use crate::spool::{Record, Spool};
 
-/// How often a supervisor with no agent makes sure of its socket. The spool may be full, or have been deleted.
+/// How often a supervisor with no agent makes sure of its socket. The spool may be full, or have
+/// been deleted.
 pub const LISTEN_INTERVAL: Duration = Duration::from_secs(1);
+const READ_BYTES: usize = 16 << 10;
 
 pub struct AgentLink {
     channel: Option<UnixStream>,
+    /// The step's socket in the spool, made only once the agent has gone.
     listener: Option<UnixListener>,
+    /// It holds at most one read and one unfinished frame, since whole frames are taken before the
+    /// next read.
     inbox: Inbox,
     buffer: Vec<u8>,
-    passed: Option<OwnedFd>,
+    /// The descriptor that came with the first bytes of an assignment.
+    passed_record: Option<OwnedFd>,
     step: Option<(Spool, StepKey)>,
 }
 
 impl AgentLink {
     pub fn new(channel: UnixStream) -> Self {
-        let buffer = vec![0; 16 << 10];
         Self {
             channel: Some(channel),
             listener: None,
             inbox: Inbox::default(),
-            buffer,
-            passed: None,
+            buffer: vec![0; READ_BYTES],
+            passed_record: None,
             step: None,
         }
     }
 
-    /// `None` when the agent has closed the channel, even in the middle of an assignment.
+    /// Waits for a step to run. `None` when the agent has closed the channel, even in the middle of
+    /// an assignment.
     pub fn next_assignment(&mut self) -> Option<(Assignment, Record)> {
         self.listener = None;
         loop {
@@ -48,7 +54,7 @@ impl AgentLink {
                         Spool::at(assignment.node.spool.as_path()),
                         assignment.launch.step.key,
                     ));
-                    return Some((assignment, Record(self.passed.take()?.into())));
+                    return Some((assignment, Record(self.passed_record.take()?.into())));
                 }
                 // It was meant for the step before.
                 Some(_) => {}
@@ -58,7 +64,8 @@ impl AgentLink {
         }
     }
 
-    /// One that has already arrived. What a newer agent says and we do not understand is skipped.
+    /// A message that has already arrived. One of a newer agent's that cannot be decoded is
+    /// skipped.
     pub fn next_message(&mut self) -> Option<ToSupervisor> {
         loop {
             if let Ok(message) = self.inbox.take(frame::NO_LIMIT) {
@@ -106,20 +113,26 @@ impl AgentLink {
             Ok((0, _)) | Err(_) => self.channel = None,
             Ok((count, passed)) => {
                 self.inbox.extend(&self.buffer[..count]);
-                self.passed = passed.or(self.passed.take());
+                if passed.is_some() {
+                    self.passed_record = passed;
+                }
             }
         }
     }
 
+    /// Returns false if no agent is connected, or if it has just gone.
     pub fn send(&mut self, message: &FromSupervisor) -> bool {
-        self.channel
-            .take_if(|channel| frame::write(channel, message).is_err());
+        if let Some(channel) = &mut self.channel
+            && frame::write(channel, message).is_err()
+        {
+            self.channel = None;
+        }
         self.channel.is_some()
     }
 
-    pub fn report(&mut self, end: StepEnd, must_be_heard: bool) {
-        let message = FromSupervisor::Ended(end);
-        while !self.send(&message) && must_be_heard {
+    /// Like [`Self::send`], but waits for the next agent if there is none.
+    pub fn send_to_any_agent(&mut self, message: &FromSupervisor) {
+        while !self.send(message) {
             if self.listener.is_none() {
                 std::thread::sleep(LISTEN_INTERVAL);
                 self.listen();

@@ -1,5 +1,6 @@
 //! Prepares a batch script: a step of one task, whose streams are files.
 
+use std::collections::VecDeque;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, fchown};
@@ -17,7 +18,7 @@ use super::task::{Stage, Task};
 use crate::assignment::Assignment;
 use crate::binding::bind_script;
 
-/// The job's copy of its script in the spool, which goes when this does.
+/// The job's copy of its script in the spool. Dropping it removes the file.
 pub struct Script(PathBuf);
 
 impl Script {
@@ -30,11 +31,14 @@ impl Script {
                 .mode(0o700)
                 .open(&script.0)
         };
-        let mut file = create().or_else(|error| {
-            fs::remove_file(&script.0)
-                .or(Err(error))
-                .and_then(|()| create())
-        })?;
+        let mut file = match create() {
+            Ok(file) => file,
+            // A supervisor that was killed may have left its copy.
+            Err(error) => {
+                fs::remove_file(&script.0).or(Err(error))?;
+                create()?
+            }
+        };
         file.write_all(text)?;
         // The umask is still that of the supervisor's last job.
         file.set_permissions(Permissions::from_mode(0o700))?;
@@ -51,45 +55,42 @@ impl Drop for Script {
     }
 }
 
+/// Opens the job's files and makes its one task. `script` is the path of the copy of `text`.
 pub fn prepare(
     assignment: &Assignment,
     script: &Path,
     text: &[u8],
     context: &Context,
 ) -> Result<PreparedStep, String> {
-    let (job, step, node) = (
-        &assignment.launch.job,
-        &assignment.launch.step,
-        &assignment.node,
-    );
+    let job = &assignment.launch.job;
+    let step = &assignment.launch.step;
+    let node = &assignment.node;
     let (Some(batch), Some(step_node)) = (job.spec.batch(), step.nodes.first()) else {
         return Err("the controller sent a script for a job that has none".into());
     };
     let mut prepared = PreparedStep::new(assignment, context, None);
-    let values = pattern_values(job, step.key.step);
     let values = PatternValues {
         node_name: Some(&node.name),
         node_index: Some(0),
         task_rank: Some(0),
-        ..values
+        ..pattern_values(job, step.key.step)
     };
     let default_name: &[u8] = if job.array.is_some() {
         b"slurm-%A_%a.out"
     } else {
         b"slurm-%j.out"
     };
-    let append = batch
-        .append
-        .or((node.append_output || job.follows_lost_run).then_some(true));
+    let appends_by_default = node.append_output || job.follows_lost_run;
+    let append = batch.append.or(appends_by_default.then_some(true));
     let mut files = JobFiles::new(job.spec.work_dir.as_path(), append == Some(true));
-    let output = files.output(
-        batch.stdout.as_ref().map_or(default_name, |name| name),
-        &values,
-    )?;
-    let error = batch
-        .stderr
-        .as_ref()
-        .map_or_else(|| Ok(output.clone()), |name| files.output(name, &values))?;
+    let output = match &batch.stdout {
+        Some(name) => files.output(name, &values)?,
+        None => files.output(default_name, &values)?,
+    };
+    let error = match &batch.stderr {
+        Some(name) => files.output(name, &values)?,
+        None => output.clone(),
+    };
     let input = match &batch.stdin {
         Some(name) => files.input(name, &values),
         None => files.null_device(),
@@ -102,9 +103,10 @@ pub fn prepare(
             .diagnostics
             .push(diagnostics::rerun(job, append == Some(true)));
     }
-    let mut environment = prepared.enter(assignment, context, job.spec.work_dir.as_path());
+    let mut environment = prepared.enter_job(assignment, context, job.spec.work_dir.as_path());
     environment.set_all(batch_variables(job, &step_node.share));
-    // Its steps open their files in the same way, which keeps the output of a job's earlier attempts.
+    // Its steps open their files in the same way, which keeps the output of a job's earlier
+    // attempts.
     if let Some(append) = append {
         environment.set("SLURM_OPEN_MODE", if append { "a" } else { "t" });
     }
@@ -117,26 +119,21 @@ pub fn prepare(
     let interpreter = first_line
         .strip_prefix(b"#!")
         .map(|line| Bytes(line.trim_ascii().into()));
-    let login = context.on_login_environment.then_some(Stage::Login);
-    let (prolog, epilog) = (
-        node.task_prolog.clone().map(Stage::TaskProlog),
-        node.task_epilog.clone().map(Stage::TaskEpilog),
-    );
-    let program = Stage::Program {
+    let mut stages = VecDeque::new();
+    if context.on_login_environment {
+        stages.push_back(Stage::Login);
+    }
+    stages.extend(node.task_prolog.clone().map(Stage::TaskProlog));
+    stages.push_back(Stage::Program {
         words,
         interpreter,
         on_terminal: false,
-    };
-    let stages = [login, prolog, Some(program), epilog].into_iter().flatten();
-    prepared.tasks = vec![
-        Task::new(
-            0,
-            stages.collect(),
-            environment,
-            [input, output, error.clone()],
-        )
-        .bound(bind_script(&node.binding_context(), job, &step_node.share)),
-    ];
+    });
+    stages.extend(node.task_epilog.clone().map(Stage::TaskEpilog));
+
+    let binding = bind_script(&node.binding_context(), job, &step_node.share);
+    let task = Task::new(0, stages, environment, [input, output, error.clone()]);
+    prepared.tasks = vec![task.with_binding(binding)];
     prepared.error_file = Some(error);
     Ok(prepared)
 }

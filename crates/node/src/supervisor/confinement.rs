@@ -1,4 +1,5 @@
-//! Holds a step to its share of the node, and notices when it or its job has run out of memory.
+//! Confines a step to its CPUs, memory and devices, and detects that it or its job has run out of
+//! memory.
 //!
 //! A step for which nothing is enforced has no cgroup and no timer, and costs no system call here.
 
@@ -13,51 +14,53 @@ use nix::unistd::Pid;
 use slalom_model::{ExitStatus, Megabytes, NodeShare, Signal, StepId, Trouble};
 
 use super::identity::Identity;
-use super::memory_limit::{EnforcedMemory, MemoryPoller, OutOfMemory};
-use super::prepared::PreparedStep;
+use super::memory_limit::{EnforcedMemory, MemoryPoller};
+use super::out_of_memory::OutOfMemory;
 use super::task::Task;
 use crate::assignment::Assignment;
-use crate::cgroup::{Cgroup, Device, MemoryLimit, OomScope, StepCgroups, StepLimits};
+use crate::cgroup::{Cgroup, CpuSets, Device, MemoryLimit, OomScope, StepCgroups, StepLimits};
 use crate::kernel::cgroup_entry::CgroupEntry;
 
 #[derive(Default)]
 pub struct Confinement {
     cgroups: Option<StepCgroups>,
     limits: StepLimits,
-    poll: Option<MemoryPoller>,
+    poller: Option<MemoryPoller>,
     /// Set once memory has run out.
-    trouble: Option<Trouble>,
-    is_over: bool,
+    oom_trouble: Option<Trouble>,
+    has_checked_at_end: bool,
 }
 
 impl Confinement {
-    /// Call it with privilege.
+    /// Makes the step's cgroups, if it needs any. Call it with privilege.
     pub fn prepare(assignment: &Assignment) -> io::Result<Self> {
-        let (launch, node) = (&assignment.launch, &assignment.node);
-        let job = launch
+        let launch = &assignment.launch;
+        let node = &assignment.node;
+        let job_share = launch
             .job
             .allocation()
-            .and_then(|held| held.share_on(&node.name));
-        let (Some(job), Some(step_node)) = (job, assignment.step_node()) else {
+            .and_then(|allocation| allocation.share_on(&node.name));
+        let (Some(job_share), Some(step_node)) = (job_share, assignment.step_node()) else {
             return Ok(Self::default());
         };
         check_gpus(assignment, &step_node.share).map_err(io::Error::other)?;
-        let allowance = EnforcedMemory::of(assignment, job, &step_node.share);
-        let poll = MemoryPoller::start(assignment, allowance);
-        let Some(own) = &node.enforcement.cgroup else {
+        let memory = EnforcedMemory::of(assignment, job_share, &step_node.share);
+        let poller = MemoryPoller::start(assignment, memory);
+        let Some(agent_cgroup) = &node.enforcement.cgroup else {
             return Ok(Self {
-                poll,
+                poller,
                 ..Self::default()
             });
         };
-        if node.is_personal && allowance.job.or(allowance.step).is_none() {
+        if node.is_personal && memory.is_unlimited() {
             return Ok(Self::default());
         }
-        let limits = limits_of(assignment, job, &step_node.share, allowance)?;
-        // The umask is still that of the supervisor's last job, and runtimes such as Java read their limits.
+        let limits = limits_of(assignment, job_share, &step_node.share, memory)?;
+        // The umask is still that of the supervisor's last job. The cgroup's files must be
+        // readable, since runtimes such as Java read their limits.
         umask(Mode::from_bits_truncate(0o022));
         let cgroups = StepCgroups::create(
-            own,
+            agent_cgroup,
             node.spool.as_path(),
             launch.step.key,
             step_node.ranks.clone(),
@@ -66,131 +69,138 @@ impl Confinement {
         Ok(Self {
             cgroups: Some(cgroups),
             limits,
-            poll,
+            poller,
             ..Self::default()
         })
     }
 
-    /// Moves into the plan. Without a plan it stays where it is, to be dropped once privilege has returned.
-    pub fn take_on(&mut self, mut prepared: PreparedStep) -> PreparedStep {
-        if let Some(cgroups) = &self.cgroups {
-            prepared
-                .tasks
-                .iter_mut()
-                .for_each(|task| task.cgroup = Some(cgroups.task(task.rank)));
-        }
-        PreparedStep {
-            confinement: std::mem::take(self),
-            ..prepared
-        }
+    /// The cgroup for the task of this rank, if the step has cgroups.
+    pub fn task_cgroup(&self, rank: u32) -> Option<Cgroup> {
+        Some(self.cgroups.as_ref()?.task(rank))
     }
 
-    /// When it is readable or due, call [`Self::check`].
+    /// Call [`Self::check_memory`] when this is readable.
     pub fn oom_descriptor(&self) -> Option<BorrowedFd<'_>> {
-        self.cgroups
-            .as_ref()
-            .filter(|_| self.trouble.is_none())?
-            .oom_descriptor()
-    }
-
-    pub fn deadline(&self) -> Option<Instant> {
-        self.poll
-            .as_ref()
-            .filter(|_| self.trouble.is_none())
-            .map(|poll| poll.due_at)
-    }
-
-    /// Gives the lines to say, once, when the step must be killed for its memory.
-    pub fn check(&mut self, assignment: &Assignment, identity: &Identity) -> Option<String> {
-        if self.trouble.is_some() {
+        if self.oom_trouble.is_some() {
             return None;
         }
-        let oom_scope = self
-            .cgroups
-            .as_mut()
-            .filter(|_| assignment.node.enforcement.memory.is_some());
-        let overrun = match oom_scope.and_then(StepCgroups::oom_scope) {
-            Some(oom_scope) => self.overrun(oom_scope)?,
-            None => {
-                let poll = self
-                    .poll
-                    .as_mut()
-                    .filter(|poll| poll.due_at <= Instant::now())?;
-                identity.with_privilege(|| poll.measure(assignment))?
-            }
+        self.cgroups.as_ref()?.oom_descriptor()
+    }
+
+    /// Call [`Self::check_memory`] at this time.
+    pub fn next_memory_poll(&self) -> Option<Instant> {
+        if self.oom_trouble.is_some() {
+            return None;
+        }
+        Some(self.poller.as_ref()?.due_at)
+    }
+
+    /// Returns lines for the error output if the step must be killed for its memory. It does so
+    /// only once.
+    pub fn check_memory(&mut self, assignment: &Assignment, identity: &Identity) -> Option<String> {
+        if self.oom_trouble.is_some() {
+            return None;
+        }
+        let oom = if assignment.node.enforcement.memory.is_some()
+            && let Some(cgroups) = &mut self.cgroups
+            && let Some(scope) = cgroups.oom_scope()
+        {
+            self.cgroup_oom(scope)?
+        } else if let Some(poller) = &mut self.poller
+            && poller.due_at <= Instant::now()
+        {
+            identity.with_privilege(|| poller.measure(assignment))?
+        } else {
+            return None;
         };
-        Some(self.conclude(&overrun, assignment))
+        Some(self.record_oom(&oom, assignment))
     }
 
-    /// Like [`Self::check`], when every process is gone. It also finds a kill that was not for a limit of ours.
-    pub fn last_check(&mut self, assignment: &Assignment, identity: &Identity) -> Option<String> {
-        if std::mem::replace(&mut self.is_over, true) {
+    /// Like [`Self::check_memory`], for when every process is gone. It also finds a process that
+    /// the kernel killed because the node itself ran out.
+    pub fn check_memory_at_end(
+        &mut self,
+        assignment: &Assignment,
+        identity: &Identity,
+    ) -> Option<String> {
+        if self.has_checked_at_end {
             return None;
         }
-        self.poll = None;
-        self.check(assignment, identity).or_else(|| {
-            let was_hit = self.trouble.is_none() && self.cgroups.as_ref()?.had_oom_kill();
-            let overrun = was_hit.then(|| self.overrun(OomScope::Node))??;
-            Some(self.conclude(&overrun, assignment))
-        })
+        self.has_checked_at_end = true;
+        self.poller = None;
+        if let Some(lines) = self.check_memory(assignment, identity) {
+            return Some(lines);
+        }
+        if self.oom_trouble.is_some() || !self.cgroups.as_ref()?.had_oom_kill() {
+            return None;
+        }
+        let oom = self.cgroup_oom(OomScope::Node)?;
+        Some(self.record_oom(&oom, assignment))
     }
 
-    fn overrun(&self, oom_scope: OomScope) -> Option<OutOfMemory> {
+    /// Reads the limit and the peak of the cgroup that ran out.
+    fn cgroup_oom(&self, scope: OomScope) -> Option<OutOfMemory> {
         let cgroups = self.cgroups.as_ref()?;
-        let (cgroup, limit) = match oom_scope {
+        let (cgroup, limit) = match scope {
             OomScope::Step => (&cgroups.step, self.limits.step_memory),
             OomScope::Job | OomScope::Node => (&cgroups.job, self.limits.job_memory),
         };
         let limit_bytes = limit.map_or(0, |limit| limit.ram_bytes);
         Some(OutOfMemory {
-            oom_scope,
+            scope,
             limit_bytes,
             peak_bytes: cgroup.peak_bytes().unwrap_or(limit_bytes),
         })
     }
 
-    fn conclude(&mut self, overrun: &OutOfMemory, assignment: &Assignment) -> String {
-        let (trouble, lines) = overrun.explain(assignment);
-        self.trouble = Some(trouble);
+    /// Keeps the cause for the step's end, and returns the lines for its error output.
+    fn record_oom(&mut self, oom: &OutOfMemory, assignment: &Assignment) -> String {
+        let (trouble, lines) = oom.explain(assignment);
+        self.oom_trouble = Some(trouble);
         lines
     }
 
-    /// A shell may have ended well, in the moment between its child's death and its own.
-    pub fn judge(&self, exit: ExitStatus) -> ExitStatus {
-        if self.trouble.is_some() && exit.is_success() {
+    /// Turns a success into KILL once memory has run out. A shell can exit with 0 in the moment
+    /// between its child's death and its own.
+    pub fn exit_after_oom(&self, exit: ExitStatus) -> ExitStatus {
+        if self.oom_trouble.is_some() && exit.is_success() {
             ExitStatus::signal(Signal::KILL.0 as u8)
         } else {
             exit
         }
     }
 
-    /// Call this and the next with privilege.
+    /// Kills everything in the step's cgroup. Call it with privilege.
     pub fn kill(&self) {
-        self.cgroups.iter().for_each(|cgroups| cgroups.step.kill());
+        if let Some(cgroups) = &self.cgroups {
+            cgroups.step.kill();
+        }
     }
 
-    pub fn without_forks(&self, work: impl FnOnce()) {
+    /// Runs `work` while no process in the step's cgroup can fork. Call it with privilege.
+    pub fn while_frozen(&self, work: impl FnOnce()) {
         match &self.cgroups {
             Some(cgroups) => cgroups.step.while_frozen(work),
             None => work(),
         }
     }
 
-    /// Takes the last account of the tasks, and removes the cgroups.
+    /// Reads the tasks' final usage and removes the cgroups. Returns how memory ran out, if it did.
     pub fn finish(self, tasks: &mut [Task], identity: &Identity) -> Option<Trouble> {
         if let Some(cgroups) = self.cgroups {
             for task in tasks {
-                task.cgroup
-                    .iter()
-                    .for_each(|cgroup| task.usage.add_cgroup_usage(cgroup.usage()));
+                if let Some(cgroup) = &task.cgroup {
+                    task.usage.add_cgroup_usage(cgroup.usage());
+                }
             }
             identity.with_privilege(|| drop(cgroups));
         }
-        self.trouble
+        self.oom_trouble
     }
 }
 
-/// Starts a process in its task's cgroup. Entering takes privilege, which the child sheds before it touches a path.
+/// Starts a process in its task's cgroup. Entering takes privilege, which the child sheds before it
+/// touches a path.
 pub fn spawn_in(
     cgroup: Option<&Cgroup>,
     identity: &Identity,
@@ -202,39 +212,52 @@ pub fn spawn_in(
     identity.with_privilege(|| spawn(Some(&cgroup.open_entry()?)))
 }
 
-/// The controller may have sent the step before it heard of the last survey.
+/// Fails if the step's GPUs are unusable. The controller may have sent the step before it heard of
+/// the last GPU scan.
 fn check_gpus(assignment: &Assignment, step: &NodeShare) -> Result<(), String> {
     let machine = &assignment.node.machine;
     match (&machine.gpu_status.unfit, assignment.launch.step.key.step) {
-        // No job begins on such a node, but those that run go on with the GPUs that they still have.
+        // No job begins on such a node, but those that run go on with the GPUs that they still
+        // have.
         (Some(problem), StepId::Batch) => Err(problem.clone()),
         (_, StepId::Broadcast(_)) => Ok(()),
         _ => machine.check_gpus(step),
     }
 }
 
+/// Turns the job's and the step's shares of this node into cgroup limits.
+///
+/// This is where a step's GPUs become device files: it is denied those of all the node's others.
 fn limits_of(
     assignment: &Assignment,
     job: &NodeShare,
     step: &NodeShare,
-    allowance: EnforcedMemory,
+    memory: EnforcedMemory,
 ) -> io::Result<StepLimits> {
-    let (enforcement, machine) = (&assignment.node.enforcement, &assignment.node.machine);
+    let enforcement = &assignment.node.enforcement;
+    let machine = &assignment.node.machine;
     let limit = |size: Option<Megabytes>| -> Option<MemoryLimit> {
         Some(enforcement.memory.as_ref()?.limit(size?))
     };
-    let (job_memory, step_memory) = (limit(allowance.job), limit(allowance.step));
+    let job_memory = limit(memory.job);
+    let step_memory = limit(memory.step)
+        .filter(|step| job_memory.is_none_or(|job| step.ram_bytes < job.ram_bytes));
     let denied = if enforcement.devices {
         machine.device_files(step).denied
     } else {
         Vec::new()
     };
+    let mut cpus = None;
+    if enforcement.cpus && !step.cpus.is_empty() {
+        cpus = Some(CpuSets {
+            job: machine.kernel_cpus(job),
+            step: machine.kernel_cpus(step),
+        });
+    }
     Ok(StepLimits {
-        cpus: (enforcement.cpus && !step.cpus.is_empty())
-            .then(|| (machine.kernel_cpus(job), machine.kernel_cpus(step))),
+        cpus,
         job_memory,
-        step_memory: step_memory
-            .filter(|step| job_memory.is_none_or(|job| step.ram_bytes < job.ram_bytes)),
+        step_memory,
         denied_devices: denied
             .iter()
             .map(|file| Device::at(Path::new(file)))

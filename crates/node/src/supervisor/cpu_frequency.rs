@@ -1,4 +1,4 @@
-//! Holds a step's CPUs at the frequency that it asked for, while it runs.
+//! Holds a step's CPUs at the frequency that `--cpu-freq` asked for, while the step runs.
 
 use std::path::Path;
 
@@ -10,32 +10,30 @@ use super::prepared::PreparedStep;
 use crate::assignment::Assignment;
 use crate::binding::CpuFrequencies;
 
-/// The CPUs are as they were once this is dropped.
+/// Dropping it restores the CPUs' earlier settings.
 pub struct FrequencyGuard<'a> {
-    clocks: CpuFrequencies,
+    frequencies: CpuFrequencies,
     step: StepKey,
     identity: &'a Identity,
 }
 
-/// A frequency is only a request: a step that cannot have it is told so, and runs.
-pub fn begin<'a>(
+/// Sets the step's frequency, if it asked for one. A step that cannot have it is told so, and runs.
+pub fn set<'a>(
     prepared: &mut PreparedStep,
     assignment: &Assignment,
     identity: &'a Identity,
 ) -> Option<FrequencyGuard<'a>> {
     let (cpus, frequency) = prepared.frequency.take()?;
-    let (clocks, step) = (
-        CpuFrequencies::new(Path::new("/"), assignment.node.spool.as_path()),
-        assignment.launch.step.key,
-    );
-    if let Err(cause) = identity.with_privilege(|| clocks.set(step, &cpus, &frequency)) {
+    let frequencies = CpuFrequencies::new(Path::new("/"), assignment.node.spool.as_path());
+    let step = assignment.launch.step.key;
+    if let Err(cause) = identity.with_privilege(|| frequencies.set(step, &cpus, &frequency)) {
         prepared.diagnostics.push(diagnostics::hint(format_args!(
             "--cpu-freq has no effect on {}: {cause}",
             assignment.node.name
         )));
     }
     Some(FrequencyGuard {
-        clocks,
+        frequencies,
         step,
         identity,
     })
@@ -44,6 +42,6 @@ pub fn begin<'a>(
 impl Drop for FrequencyGuard<'_> {
     fn drop(&mut self) {
         self.identity
-            .with_privilege(|| self.clocks.restore(self.step));
+            .with_privilege(|| self.frequencies.restore(self.step));
     }
 }

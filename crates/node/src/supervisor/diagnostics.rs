@@ -1,4 +1,4 @@
-//! The lines that a supervisor adds to a job's error output.
+//! The lines that a supervisor adds to a job's error output, in slurmstepd's form.
 
 use std::fmt::Display;
 use std::fs::File;
@@ -17,7 +17,14 @@ pub fn hint(text: impl Display) -> String {
     format!("slurmstepd: hint: {text}\n")
 }
 
-pub fn ended(step: StepKey, node: &str, ending: &Ending, at: Timestamp, zone: &TimeZone) -> String {
+/// Says that the controller has ended the job or step, and why.
+pub fn cancelled(
+    step: StepKey,
+    node: &str,
+    ending: &Ending,
+    at: Timestamp,
+    zone: &TimeZone,
+) -> String {
     let subject = match step.step {
         StepId::Batch => format!("JOB {}", step.attempt.job),
         _ => format!("STEP {step}"),
@@ -35,7 +42,7 @@ pub fn ended(step: StepKey, node: &str, ending: &Ending, at: Timestamp, zone: &T
     ))
 }
 
-/// For a job whose last run was lost.
+/// Says why a job whose last run was lost with its node starts again.
 pub fn rerun(job: &Job, has_kept_output: bool) -> String {
     let output = if has_kept_output {
         "any output above is from before"
@@ -49,13 +56,10 @@ pub fn rerun(job: &Job, has_kept_output: bool) -> String {
     ))
 }
 
-/// A notice is not worth waiting for: one for a full pipe is dropped.
+/// Writes `line` if that does not block. A line for a full pipe is dropped.
 pub fn write(mut file: &File, line: &str) {
-    if poll(
-        &mut [PollFd::new(file.as_fd(), PollFlags::POLLOUT)],
-        PollTimeout::ZERO,
-    ) == Ok(1)
-    {
+    let mut writable = [PollFd::new(file.as_fd(), PollFlags::POLLOUT)];
+    if poll(&mut writable, PollTimeout::ZERO) == Ok(1) {
         let _ = file.write(&line.as_bytes()[..line.len().min(libc::PIPE_BUF)]);
     }
 }
@@ -73,7 +77,7 @@ mod tests {
             number: 0,
         };
         let line = |step, ending| {
-            ended(
+            cancelled(
                 StepKey { attempt, step },
                 "n1",
                 &ending,

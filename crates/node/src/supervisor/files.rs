@@ -1,4 +1,5 @@
-//! Opens the files that a job names, as its owner.
+//! Opens the files of `--input`, `--output` and `--error`. The supervisor acts as the job's owner
+//! meanwhile.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -13,7 +14,7 @@ use slalom_model::{Bytes, PatternValues, file_pattern};
 
 const NULL_DEVICE: &str = "/dev/null";
 
-/// The system's own words, without the number that Rust adds.
+/// The error as strerror(3) gives it, without the number that Rust adds.
 pub fn describe(error: &io::Error) -> String {
     error.raw_os_error().map_or_else(
         || error.to_string(),
@@ -22,6 +23,7 @@ pub fn describe(error: &io::Error) -> String {
 }
 
 pub struct JobFiles<'a> {
+    /// Relative names start from here.
     folder: &'a Path,
     append: bool,
     /// A file that is named twice is opened, and emptied, once.
@@ -45,9 +47,8 @@ impl<'a> JobFiles<'a> {
             .join(Bytes(file_pattern::expand(pattern, values)).as_path())
     }
 
-    /// Reads as empty, and swallows what is written.
     pub fn null_device(&mut self) -> Result<Rc<File>, String> {
-        self.shared(NULL_DEVICE.into(), |path| {
+        self.open_once(NULL_DEVICE.into(), |path| {
             File::options().read(true).write(true).open(path)
         })
     }
@@ -60,7 +61,8 @@ impl<'a> JobFiles<'a> {
             .map_err(|error| format!("cannot read {}: {}", path.display(), describe(&error)))
     }
 
-    /// Every write goes to the end, so that writers which share a file never overwrite each other.
+    /// Creates the file and its missing folders. Every write goes to the end, so that writers which
+    /// share a file never overwrite each other.
     pub fn output(&mut self, pattern: &[u8], values: &PatternValues) -> Result<Rc<File>, String> {
         let path = self.path(pattern, values);
         if path == Path::new(NULL_DEVICE) {
@@ -71,7 +73,7 @@ impl<'a> JobFiles<'a> {
         } else {
             OFlag::O_APPEND | OFlag::O_TRUNC
         };
-        self.shared(path, |path| {
+        self.open_once(path, |path| {
             let create = || open(File::options().write(true).create(true), path, flags);
             create().or_else(|error| match path.parent() {
                 Some(folder) if error.kind() == io::ErrorKind::NotFound => {
@@ -82,7 +84,7 @@ impl<'a> JobFiles<'a> {
         })
     }
 
-    fn shared(
+    fn open_once(
         &mut self,
         path: PathBuf,
         open: impl FnOnce(&Path) -> io::Result<File>,
@@ -96,7 +98,8 @@ impl<'a> JobFiles<'a> {
     }
 }
 
-/// Neither waits for the other end of a FIFO, which would leave the step deaf to orders, nor adopts a terminal.
+/// Opens without waiting for the other end of a FIFO, during which the step could take no orders,
+/// and without adopting a terminal. The file is then put back in blocking mode.
 fn open(options: &mut fs::OpenOptions, path: &Path, flags: OFlag) -> io::Result<File> {
     let file = options
         .custom_flags((flags | OFlag::O_NONBLOCK | OFlag::O_NOCTTY).bits())

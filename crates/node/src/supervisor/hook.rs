@@ -1,4 +1,5 @@
-//! Runs the site's Prolog or Epilog: a step of one task, with the agent's own identity and nothing of its environment.
+//! Runs the site's Prolog or Epilog: a step of one task, with the agent's own identity and nothing
+//! of its environment.
 
 use std::fs::File;
 use std::rc::Rc;
@@ -20,6 +21,7 @@ use super::task::{Stage, Task};
 use crate::assignment::Assignment;
 use crate::spool::Spool;
 
+/// Runs the programs that `patterns` match, one after another, until one fails.
 pub fn run(
     supervisor: &mut Supervisor,
     assignment: &Assignment,
@@ -27,9 +29,10 @@ pub fn run(
     patterns: &[String],
     timeout_seconds: Option<u32>,
 ) -> Result<StepEnd, Trouble> {
-    let (launch, node) = (&assignment.launch, &assignment.node);
-    let own = |pattern: &String| pattern.replace("%n", &node.name).replace("%h", &node.host);
-    let programs = find_programs(&patterns.iter().map(own).collect::<Vec<_>>())
+    let launch = &assignment.launch;
+    let node = &assignment.node;
+    let expand = |pattern: &String| pattern.replace("%n", &node.name).replace("%h", &node.host);
+    let programs = find_programs(&patterns.iter().map(expand).collect::<Vec<_>>())
         .map_err(Trouble::HookFailed)?;
     if programs.is_empty() {
         return Ok(crate::end_now(ExitStatus::default(), None));
@@ -43,10 +46,8 @@ pub fn run(
     environment.set(STEP_VARIABLE, node.step_tag(launch.step.key));
     umask(Mode::from_bits_truncate(0o022));
     let _ = chdir("/");
-    let nothing = File::open("/dev/null");
-    let nothing = Rc::new(
-        nothing.map_err(|error| Trouble::HookFailed(format!("cannot open /dev/null: {error}")))?,
-    );
+    let null = File::open("/dev/null")
+        .map_err(|error| Trouble::HookFailed(format!("cannot open /dev/null: {error}")))?;
     let cannot_capture =
         |error| Trouble::HookFailed(format!("cannot make a file for its output: {error}"));
     let output = Capture::new().map_err(cannot_capture)?;
@@ -60,7 +61,12 @@ pub fn run(
             deadline,
         })
         .collect();
-    let task = Task::new(0, stages, environment, [nothing, writer.clone(), writer]);
+    let task = Task::new(
+        0,
+        stages,
+        environment,
+        [Rc::new(null), writer.clone(), writer],
+    );
     let prepared = PreparedStep {
         tasks: vec![task],
         ..PreparedStep::default()
@@ -70,7 +76,8 @@ pub fn run(
     let end = StepLoop::new(supervisor, assignment, &Identity { owner: None }, prepared).run();
     let _ = set_child_subreaper(true);
     if let Some(Trouble::HookFailed(_)) = end.trouble {
-        // Users can read the step's end, and root's output is not for them. So it goes to the agent's log alone.
+        // Users can read the step's end, and root's output is not for them. So it goes to the
+        // agent's log alone.
         Spool::at(node.spool.as_path()).save_hook_output(launch.step.key, &output.remark());
     }
     Ok(end)

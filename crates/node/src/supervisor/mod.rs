@@ -1,7 +1,19 @@
-//! A supervisor: the process that starts one step's tasks on one node, outlives the agent, and records their end.
+//! The supervisor: the process that runs one step on one node, as slurmstepd does in Slurm.
 //!
-//! It has one thread and no log. It is a subreaper, so whatever its tasks leave behind stays among its descendants.
-//! Under root it acts as the job's owner from before it touches any of the job's paths until the step is over.
+//! It gets an [`Assignment`] and the step's locked spool record from the agent. It starts the
+//! tasks, carries their input and output, and obeys the agent and srun. At last it writes a
+//! [`StepEnd`] to the record, and sends it to the agent. It outlives the agent.
+//!
+//! A supervisor has one thread and no log. It is a subreaper, so whatever its tasks leave behind
+//! stays among its descendants. Under root it acts as the job's owner from before it touches any of
+//! the job's paths until the step is over.
+//!
+//! Start at [`Supervisor::supervise`], which goes through these parts in order:
+//!
+//! 1. [`confinement`] makes the step's cgroups, and [`identity`] changes to the job's owner.
+//! 2. [`batch`], [`srun_step`] or [`hook`] turns the assignment into a [`prepared::PreparedStep`]:
+//!    a [`task::Task`] for each rank, with its environment and its files or [`streams`].
+//! 3. [`step_loop`] runs that until every process has gone.
 
 mod agent_link;
 mod attached;
@@ -15,6 +27,7 @@ mod identity;
 mod memory_limit;
 mod mpi;
 mod niceness;
+mod out_of_memory;
 mod prepared;
 mod process_tree;
 mod srun_link;
@@ -39,7 +52,7 @@ use self::agent_link::AgentLink;
 use self::confinement::Confinement;
 use self::identity::Identity;
 use self::step_loop::StepLoop;
-use crate::assignment::Assignment;
+use crate::assignment::{Assignment, FromSupervisor};
 use crate::kernel::spawn::Spawner;
 use crate::spool::{Record, Spool};
 
@@ -50,8 +63,9 @@ const PROCESS_NAME: &std::ffi::CStr = c"slalom-step";
 pub fn is_supervisor(pid: Pid) -> bool {
     let name = std::fs::read(format!("/proc/{pid}/comm")).unwrap_or_default();
     // Anyone can take the name, but not the real user id, which comes first.
-    let is_own = |ids: String| ids.split_whitespace().next() == Some(&getuid().to_string());
-    name.trim_ascii_end() == PROCESS_NAME.to_bytes() && status_field(pid, "Uid").is_some_and(is_own)
+    let has_our_uid = |ids: String| ids.split_whitespace().next() == Some(&getuid().to_string());
+    name.trim_ascii_end() == PROCESS_NAME.to_bytes()
+        && status_field(pid, "Uid").is_some_and(has_our_uid)
 }
 
 /// What lasts from one step to the next.
@@ -61,7 +75,8 @@ struct Supervisor {
     child_exits: SignalFd,
 }
 
-/// Runs one step after another, until the agent has no more.
+/// The supervisor's main function. It runs one step after another, until the agent closes
+/// `channel`.
 pub fn serve(channel: UnixStream, spawner: Spawner) -> io::Result<()> {
     setsid()?;
     prctl::set_child_subreaper(true)?;
@@ -79,19 +94,26 @@ pub fn serve(channel: UnixStream, spawner: Spawner) -> io::Result<()> {
         let end = supervisor
             .supervise(&assignment, &record)
             .unwrap_or_else(|trouble| crate::end_now(ExitStatus::code(1), Some(trouble)));
-        // An end that did not fit on the disk is kept in memory, and the lock with it, until an agent has heard it.
-        let unsaved = record.write_end(&end).is_err().then_some(record);
-        supervisor.agent.report(end, unsaved.is_some());
+        if record.write_end(&end).is_ok() {
+            // Closing the record unlocks it, which tells any agent that its content is final.
+            drop(record);
+            supervisor.agent.send(&FromSupervisor::Ended(end));
+        } else {
+            // The end did not fit on the disk. The record stays locked until an agent has been sent
+            // the end.
+            supervisor
+                .agent
+                .send_to_any_agent(&FromSupervisor::Ended(end));
+        }
     }
     Ok(())
 }
 
 impl Supervisor {
+    /// Runs one step to its end. An error says why it could not be started.
     fn supervise(&mut self, assignment: &Assignment, record: &Record) -> Result<StepEnd, Trouble> {
-        let (launch, spool) = (
-            &assignment.launch,
-            Spool::at(assignment.node.spool.as_path()),
-        );
+        let launch = &assignment.launch;
+        let spool = Spool::at(assignment.node.spool.as_path());
         let unfit = |error| {
             Trouble::NodeUnfit(format!(
                 "cannot write in {}: {error}",
@@ -117,7 +139,7 @@ impl Supervisor {
         };
         let mut confinement = Confinement::prepare(assignment)
             .map_err(|error| Trouble::NodeUnfit(error.to_string()))?;
-        let acting = identity.assume(&assignment.account)?;
+        let as_owner = identity.assume(&assignment.account)?;
         let prepared = match &launch.work {
             Work::Script {
                 script: text,
@@ -126,13 +148,17 @@ impl Supervisor {
             Work::Tasks { instructions } => srun_step::prepare(assignment, instructions),
             Work::Hook { .. } => Err("a hook does not run as the job's owner".into()),
         };
-        let prepared = prepared.map(|prepared| confinement.take_on(prepared));
         let end = prepared.map(|mut prepared| {
-            let _tuned = cpu_frequency::begin(&mut prepared, assignment, &identity);
+            // If preparing failed, the confinement stays here, to be dropped once privilege has
+            // returned.
+            prepared.confine(std::mem::take(&mut confinement));
+            let _frequency = cpu_frequency::set(&mut prepared, assignment, &identity);
             StepLoop::new(self, assignment, &identity, prepared).run()
         });
         let _ = chdir("/");
-        drop((acting, script));
+        // In this order: removing the script takes privilege.
+        drop(as_owner);
+        drop(script);
         end.map_err(Trouble::LaunchFailed)
     }
 }

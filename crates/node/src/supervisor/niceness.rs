@@ -1,6 +1,9 @@
 //! `PropagatePrioProcess`: how nice a step's tasks are.
 
-/// `None` leaves them as the agent is. Only root's tasks can be less nice than that.
+/// The tasks' nice value, from the submitter's and the agent's. `None` leaves them as the agent is.
+///
+/// `rule` is the key's value: 0 propagates nothing, 1 the submitter's value, and 2 that value but
+/// at least one more than the agent's. Only root's tasks can be less nice than the agent.
 pub fn for_tasks(rule: u32, submitter: i32, agent: i32, is_root: bool) -> Option<i32> {
     match rule {
         0 => None,

@@ -1,4 +1,4 @@
-//! What a step will run, and the preparations that scripts and numbered steps share.
+//! A step that is ready to run, and the preparations that batch scripts and srun's steps share.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -16,6 +16,7 @@ use slalom_model::{Bytes, Context};
 use slalom_os::limits::{LIMITS, own_niceness};
 use slalom_protocol::step::STEP_VARIABLE;
 
+use super::confinement::Confinement;
 use super::files::describe;
 use super::srun_link::SrunLink;
 use super::streams::Streams;
@@ -23,11 +24,13 @@ use super::task::Task;
 use super::{diagnostics, niceness};
 use crate::assignment::Assignment;
 
+/// Replaces a working or temporary folder that this node lacks, as in Slurm.
 const FALLBACK_FOLDER: &str = "/tmp";
 
 #[derive(Default)]
 pub struct PreparedStep {
     pub tasks: Vec<Task>,
+    /// The tasks' soft resource limits. Of two for one resource, the later counts.
     pub limits: Vec<(Resource, u64)>,
     pub niceness: Option<i32>,
     /// Searched for a program after the task's own PATH.
@@ -35,43 +38,45 @@ pub struct PreparedStep {
     pub usage_interval: Option<Duration>,
     pub streams: Streams,
     pub mpi: super::mpi::Mpi,
-    /// For the kernel's CPUs of these numbers.
+    /// `--cpu-freq`, and the CPUs that it is for, by the kernel's numbers.
     pub frequency: Option<(
         slalom_model::IndexSet,
         slalom_protocol::step::frequency::Frequency,
     )>,
-    pub confinement: super::confinement::Confinement,
-    /// A numbered step's tasks start once srun has answered.
+    pub confinement: Confinement,
+    /// `None` for a batch script or a hook.
     pub srun: Option<SrunLink>,
-    /// A script's error output, for notices.
+    /// A batch script's error output, for diagnostics.
     pub error_file: Option<Rc<File>>,
-    /// For the error output, before anything runs.
+    /// Lines for the error output, to be printed before anything runs.
     pub diagnostics: Vec<String>,
-    /// Why nothing can run, where srun is still to be told.
+    /// Why no task can run. The step's loop still runs, to tell srun.
     pub failure: Option<String>,
 }
 
 impl PreparedStep {
-    /// Also takes on the submitter's umask.
+    /// A step with no tasks yet. This also sets the supervisor's umask to the submitter's.
     pub fn new(assignment: &Assignment, context: &Context, usage_frequency: Option<&str>) -> Self {
         umask(Mode::from_bits_truncate(context.umask));
         let node = &assignment.node;
-        let wanted = context.limits.iter().filter(|limit| {
-            context.limits_are_chosen || node.propagated_limits.contains(&limit.name)
-        });
-        let limits = wanted.filter_map(|limit| {
-            Some((
-                LIMITS.iter().find(|(name, _)| *name == limit.name)?.1,
-                limit.soft,
-            ))
-        });
+        let mut limits = Vec::new();
+        for limit in &context.limits {
+            let is_propagated =
+                context.limits_are_chosen || node.propagated_limits.contains(&limit.name);
+            if is_propagated
+                && let Some((_, resource)) = LIMITS.iter().find(|(name, _)| *name == limit.name)
+            {
+                limits.push((*resource, limit.soft));
+            }
+        }
+        limits.extend(address_space_limit(assignment));
         let frequency = usage_frequency.or(assignment.launch.job.spec.note("acctg-freq"));
         let seconds = frequency
             .and_then(task_interval_seconds)
             .unwrap_or(node.usage_interval_seconds);
         let is_root = assignment.launch.job.owner.uid == 0;
         Self {
-            limits: limits.chain(address_space(assignment)).collect(),
+            limits,
             niceness: niceness::for_tasks(
                 node.niceness_rule,
                 context.niceness,
@@ -83,47 +88,33 @@ impl PreparedStep {
         }
     }
 
-    /// Goes to the working directory, and gives the variables that every step of the job has. A working or temporary
-    /// folder that this node lacks is replaced, as in Slurm.
-    pub fn enter(
+    /// Gives each task its cgroup, and keeps the confinement until the step's end.
+    pub fn confine(&mut self, confinement: Confinement) {
+        for task in &mut self.tasks {
+            task.cgroup = confinement.task_cgroup(task.rank);
+        }
+        self.confinement = confinement;
+    }
+
+    /// Changes to the working directory, and returns the variables that every step of the job has.
+    pub fn enter_job(
         &mut self,
         assignment: &Assignment,
         context: &Context,
         work_dir: &Path,
     ) -> Environment {
-        let (launch, node) = (&assignment.launch, &assignment.node);
+        let launch = &assignment.launch;
+        let node = &assignment.node;
         let mut environment = Environment::inherited(&context.environment);
-        let mut folder = work_dir;
-        if let Err(error) = chdir(work_dir) {
-            let (missing, cause) = (work_dir.display(), error.desc());
-            self.diagnostics.push(diagnostics::error(format_args!(
-                "couldn't chdir to `{missing}': {cause}: going to /tmp instead"
-            )));
-            folder = Path::new(FALLBACK_FOLDER);
-            let _ = chdir(folder);
-        }
+        let folder = self.change_directory(work_dir);
         if environment.get("PWD").is_some() {
             environment.set("PWD", folder.as_os_str().as_encoded_bytes());
         }
-        let temporary = environment
-            .get("TMPDIR")
-            .filter(|path| !path.is_empty())
-            .map(|path| Bytes(path.into()));
-        match temporary.map(|path| (fs::create_dir_all(path.as_path()), path)) {
-            Some((Ok(()), _)) => {}
-            Some((Err(error), path)) => {
-                self.diagnostics.push(diagnostics::error(format_args!(
-                    "Unable to create TMPDIR [{path}]: {}",
-                    describe(&error)
-                )));
-                self.diagnostics
-                    .push(diagnostics::error("Setting TMPDIR to /tmp"));
-                environment.set("TMPDIR", FALLBACK_FOLDER);
-            }
-            None => environment.set("TMPDIR", FALLBACK_FOLDER),
-        }
+        self.make_temporary_folder(&mut environment);
         if node.machine.hardware.gpus().any(|gpu| !gpu.is_missing) {
-            inherited_gpu_variables().for_each(|name| environment.unset(name));
+            for name in inherited_gpu_variables() {
+                environment.unset(name);
+            }
         }
         if !node.is_personal {
             environment.set("SLURM_CONF", &node.site[..]);
@@ -141,15 +132,46 @@ impl PreparedStep {
         environment.set_all(component_variables(&launch.components, Some(&launch.step)));
         environment
     }
+
+    /// Returns the folder that it has changed to.
+    fn change_directory<'a>(&mut self, work_dir: &'a Path) -> &'a Path {
+        let Err(error) = chdir(work_dir) else {
+            return work_dir;
+        };
+        self.diagnostics.push(diagnostics::error(format_args!(
+            "couldn't chdir to `{}': {}: going to /tmp instead",
+            work_dir.display(),
+            error.desc()
+        )));
+        let _ = chdir(FALLBACK_FOLDER);
+        Path::new(FALLBACK_FOLDER)
+    }
+
+    /// Leaves `TMPDIR` set to a folder that exists.
+    fn make_temporary_folder(&mut self, environment: &mut Environment) {
+        let path = Bytes(environment.get("TMPDIR").unwrap_or_default().into());
+        if path.is_empty() {
+            environment.set("TMPDIR", FALLBACK_FOLDER);
+        } else if let Err(error) = fs::create_dir_all(path.as_path()) {
+            self.diagnostics.push(diagnostics::error(format_args!(
+                "Unable to create TMPDIR [{path}]: {}",
+                describe(&error)
+            )));
+            self.diagnostics
+                .push(diagnostics::error("Setting TMPDIR to /tmp"));
+            environment.set("TMPDIR", FALLBACK_FOLDER);
+        }
+    }
 }
 
-/// VSizeFactor's limit, which comes last and so replaces the submitter's.
-fn address_space(assignment: &Assignment) -> Option<(Resource, u64)> {
-    let (step, node) = (&assignment.launch.step, &assignment.node);
-    let step_node = assignment
-        .step_node()
-        .filter(|_| step.key.step.is_listed())?;
-    let bytes = step_node
+/// The limit that VSizeFactor sets. It comes last, and so replaces the submitter's.
+fn address_space_limit(assignment: &Assignment) -> Option<(Resource, u64)> {
+    if !assignment.launch.step.key.step.is_listed() {
+        return None;
+    }
+    let node = &assignment.node;
+    let bytes = assignment
+        .step_node()?
         .share
         .memory
         .0
@@ -158,7 +180,7 @@ fn address_space(assignment: &Assignment) -> Option<(Resource, u64)> {
     (bytes > 0).then_some((Resource::RLIMIT_AS, bytes))
 }
 
-/// From `30` or `energy=10,task=30`.
+/// The tasks' sampling interval in an `--acctg-freq` such as `30` or `energy=10,task=30`.
 fn task_interval_seconds(frequency: &str) -> Option<u32> {
     let frequency = frequency.to_ascii_lowercase();
     frequency

@@ -1,4 +1,4 @@
-//! Signals for every process of a step, which are all of the supervisor's descendants.
+//! Signals and inspects all the processes of a step, which are the supervisor's descendants.
 
 use std::collections::HashSet;
 
@@ -11,8 +11,10 @@ use crate::kernel::spawn::send_signal;
 /// A tree that keeps forking is given up on after this many passes.
 const STOP_PASSES: usize = 16;
 
-/// Each process gets the signal once. `groups` are those that unreaped children lead: a group's signal is not
-/// missed by a process that is being forked.
+/// Sends the signal once to each process.
+///
+/// `groups` are the process groups that unreaped children lead. They are signalled as groups, since
+/// a group's signal is not missed by a process that is being forked.
 pub fn signal_all(groups: &[Pid], signal: Signal) {
     let grouped: HashSet<&Pid> = groups.iter().collect();
     let strays = descendants(Pid::this())
@@ -46,7 +48,8 @@ fn is_in_mask(process: &Process, mask_name: &str, signal: Signal) -> bool {
     mask.zip(bit).is_some_and(|(mask, bit)| mask & bit != 0)
 }
 
-/// Whether none of them will run its own code again. The kernel turns a fatal signal into a pending KILL.
+/// Whether no process will run its own code again. The kernel turns a fatal signal into a pending
+/// KILL.
 pub fn are_all_dying() -> bool {
     descendants(Pid::this())
         .iter()
@@ -67,16 +70,15 @@ pub fn handling_of(signal: Signal) -> Handling {
     handling
 }
 
-/// Goes on until a pass finds no process that an earlier one did not stop.
+/// Sends STOP to every process, and goes on until a pass finds none that is new.
 pub fn stop_all() {
     let mut stopped = HashSet::new();
     for _ in 0..STOP_PASSES {
         let before = stopped.len();
-        for process in descendants(Pid::this())
-            .into_iter()
-            .filter(|process| stopped.insert(process.pid))
-        {
-            send_signal(process.pid, Signal::STOP);
+        for process in descendants(Pid::this()) {
+            if stopped.insert(process.pid) {
+                send_signal(process.pid, Signal::STOP);
+            }
         }
         if stopped.len() == before {
             return;

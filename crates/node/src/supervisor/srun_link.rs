@@ -1,8 +1,9 @@
-//! A supervisor's connection to srun. Once made, it never blocks.
+//! A supervisor's connection to srun, or to an sattach. Once made, it never blocks.
 
+use std::collections::HashSet;
 use std::io;
 use std::net::{TcpStream, ToSocketAddrs};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::time::Duration;
@@ -20,7 +21,10 @@ use super::attached::AttachedClients;
 use super::files::describe;
 
 /// With this much unsent, the tasks' output is left in their pipes.
-const OUTBOX_LIMIT_BYTES: usize = 4 * CHUNK_BYTES;
+const OUTPUT_PAUSE_BYTES: usize = 4 * CHUNK_BYTES;
+/// With more than this unsent, srun counts as gone. Only messages that cannot be left in a pipe get
+/// that far, such as an endless series of `scontrol notify` while srun reads nothing.
+const OUTBOX_LIMIT_BYTES: usize = 256 << 20;
 /// After this much silence the kernel starts to ask whether srun's host is still there.
 const KEEPALIVE_SECONDS: u32 = 60;
 /// How long to wait for srun's part of the TLS handshake before the tasks are prepared.
@@ -28,18 +32,22 @@ const HANDSHAKE_TIMEOUT_MILLISECONDS: u16 = 2000;
 
 #[derive(Default)]
 pub struct SrunLink {
-    /// Once srun has gone, what is sent is dropped. The tasks may have last words, which must not kill them.
+    /// `None` once srun has gone. What is sent is then dropped, so that the tasks can still write
+    /// their last output without being killed for it.
     socket: Option<StepSocket>,
-    /// Until srun has proved itself.
-    doubt: Option<(Secret, String)>,
+    /// The secret and the node's name that srun's proof must fit. `None` once it has.
+    awaited_proof: Option<(Secret, String)>,
     inbox: Inbox,
     outbox: Vec<u8>,
+    /// The ranks to which each event has happened since the last flush, to be sent as one message.
     events: Vec<(TaskEvent, Vec<u32>)>,
+    /// The rank and pid of each task that has started since the last flush.
     pids: Vec<(u32, i32)>,
     pub attached: AttachedClients,
 }
 
-/// Calls srun, sattach or another supervisor, with TLS if the rendezvous says so. It never falls back from that.
+/// Connects to srun, sattach or another supervisor, with TLS if the rendezvous says so. It never
+/// falls back from that.
 pub fn dial(rendezvous: &Rendezvous, secret: &Secret, timeout: Duration) -> io::Result<StepSocket> {
     let socket = open_socket(rendezvous, timeout)?;
     match rendezvous {
@@ -87,10 +95,9 @@ impl SrunLink {
             node: node.to_owned(),
             proof: secret.proof(Party::Supervisor, node),
         });
-        let doubt = Some((secret.clone(), node.to_owned()));
         let mut link = Self {
             socket: Some(socket),
-            doubt,
+            awaited_proof: Some((secret.clone(), node.to_owned())),
             outbox,
             ..Self::default()
         };
@@ -99,14 +106,12 @@ impl SrunLink {
         Ok(link)
     }
 
-    /// Gets the greeting out now, because preparing the tasks can block for longer than srun waits for it. If srun
-    /// is busy or the handshake fails, the supervisor's loop takes over.
+    /// Gets the greeting out now, because preparing the tasks can block for longer than srun waits
+    /// for it. If srun is busy or the handshake fails, the supervisor's loop takes over.
     pub fn finish_handshake(&mut self) {
         let mut buffer = [0; 4096];
-        while let Some(socket) = self
-            .socket
-            .as_mut()
-            .filter(|socket| socket.is_handshaking())
+        while let Some(socket) = &mut self.socket
+            && socket.is_handshaking()
         {
             let (descriptor, flags) = socket.interest(false);
             if poll(
@@ -129,8 +134,14 @@ impl SrunLink {
         Some(self.socket.as_ref()?.interest(!self.outbox.is_empty()))
     }
 
-    /// From which this host reaches srun, unless that is by a Unix socket.
-    pub fn own_address(&self) -> Option<std::net::IpAddr> {
+    pub fn is_among(&self, ready: &HashSet<RawFd>) -> bool {
+        self.socket
+            .as_ref()
+            .is_some_and(|socket| ready.contains(&socket.as_fd().as_raw_fd()))
+    }
+
+    /// The address from which this host reaches srun, unless that is by a Unix socket.
+    pub fn local_address(&self) -> Option<std::net::IpAddr> {
         let copy = TcpStream::from(self.socket.as_ref()?.as_fd().try_clone_to_owned().ok()?);
         copy.local_addr().ok().map(|address| address.ip())
     }
@@ -140,41 +151,44 @@ impl SrunLink {
     }
 
     pub fn close(&mut self) {
-        (self.socket, self.outbox) = Default::default();
+        self.socket = None;
+        self.outbox = Vec::new();
     }
 
     pub fn is_authenticated(&self) -> bool {
-        self.doubt.is_none()
+        self.awaited_proof.is_none()
     }
 
     pub fn backlog_bytes(&self) -> usize {
         self.outbox.len()
     }
 
+    /// Whether more of the tasks' output may be read.
     pub fn has_room(&self) -> bool {
-        self.outbox.len() < OUTBOX_LIMIT_BYTES
+        self.outbox.len() < OUTPUT_PAUSE_BYTES
     }
 
+    /// Queues a message for [`Self::flush`], and a copy for each sattach.
     pub fn send(&mut self, message: &ToSrun) {
         if let ToSrun::Finished = message {
-            self.queue_events();
+            self.send_queued_events();
         }
-        self.attached.overhear(message);
+        self.attached.copy(message);
         frame::append(&mut self.outbox, message);
     }
 
-    pub fn note(&mut self, rank: u32, event: TaskEvent) {
+    pub fn queue_event(&mut self, rank: u32, event: TaskEvent) {
         match self.events.iter_mut().find(|(same, _)| *same == event) {
             Some((_, ranks)) => ranks.push(rank),
             None => self.events.push((event, vec![rank])),
         }
     }
 
-    pub fn note_pid(&mut self, rank: u32, pid: nix::unistd::Pid) {
+    pub fn queue_pid(&mut self, rank: u32, pid: nix::unistd::Pid) {
         self.pids.push((rank, pid.as_raw()));
     }
 
-    fn queue_events(&mut self) {
+    fn send_queued_events(&mut self) {
         if !self.pids.is_empty() {
             frame::append(
                 &mut self.outbox,
@@ -189,9 +203,9 @@ impl SrunLink {
         }
     }
 
-    /// Sends as much as the connection takes.
+    /// Sends as much as the connection takes. An error means that srun has gone.
     pub fn flush(&mut self) -> io::Result<()> {
-        self.queue_events();
+        self.send_queued_events();
         self.write()
     }
 
@@ -200,6 +214,9 @@ impl SrunLink {
             self.outbox.clear();
             return Ok(());
         };
+        if self.outbox.len() > OUTBOX_LIMIT_BYTES {
+            return Err(io::Error::other("srun has stopped reading"));
+        }
         let taken = socket.write(&self.outbox)?;
         self.outbox.drain(..taken);
         Ok(())
@@ -215,16 +232,37 @@ impl SrunLink {
         }
         let mut messages = Vec::new();
         while let Some(message) = self.inbox.take(FRAME_LIMIT_BYTES)? {
-            match (&self.doubt, &message) {
+            match (&self.awaited_proof, &message) {
                 (None, _) => messages.push(message),
                 (Some((secret, node)), FromSrun::Welcome(proof))
                     if secret.accepts(*proof, Party::Srun, node) =>
                 {
-                    self.doubt = None
+                    self.awaited_proof = None
                 }
                 (Some(_), _) => return Err(io::ErrorKind::PermissionDenied.into()),
             }
         }
         Ok(messages)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_srun_that_leaves_too_much_unread_counts_as_gone() {
+        let (ours, _srun) = UnixStream::pair().unwrap();
+        ours.set_nonblocking(true).unwrap();
+        let mut link = SrunLink {
+            socket: Some(StepSocket::plain(ours.into())),
+            ..SrunLink::default()
+        };
+        let line = ToSrun::Notice("x".repeat(4 << 20));
+        while link.backlog_bytes() <= OUTBOX_LIMIT_BYTES {
+            link.flush().unwrap();
+            link.send(&line);
+        }
+        assert!(link.flush().is_err());
     }
 }

@@ -1,7 +1,9 @@
-//! Prepares the tasks that an srun asked for on this node.
+//! Prepares the tasks that an srun asked for on this node, and connects to that srun.
 
-use slalom_model::environment::{step_variables, task_variables};
-use slalom_model::{ExitStatus, PatternValues};
+use std::collections::VecDeque;
+
+use slalom_model::environment::{Environment, step_variables, task_variables};
+use slalom_model::{ExitStatus, PatternValues, Step};
 use slalom_protocol::frame;
 use slalom_protocol::step::{
     CopyPlace, Instructions, Rendezvous, TaskEvent, pattern_values, words_for,
@@ -12,12 +14,15 @@ use super::files::JobFiles;
 use super::prepared::PreparedStep;
 use super::srun_link::SrunLink;
 use super::streams::StreamsBuilder;
-use super::task::{Stage, Task};
+use super::task::{Stage, Task, minimal_path_with_commands};
 use crate::assignment::Assignment;
 use crate::binding::{StepBinding, bind_step};
 
+/// An error is one that srun cannot be told of, since it has not been reached. Later failures are
+/// in [`PreparedStep::failure`].
 pub fn prepare(assignment: &Assignment, instructions: &[u8]) -> Result<PreparedStep, String> {
-    let (step, node) = (&assignment.launch.step, &assignment.node);
+    let step = &assignment.launch.step;
+    let node = &assignment.node;
     let instructions: Instructions = frame::from_bytes(instructions)
         .map_err(|_| "this srun's instructions are for another version of Slalom")?;
     let index = step
@@ -25,7 +30,8 @@ pub fn prepare(assignment: &Assignment, instructions: &[u8]) -> Result<PreparedS
         .iter()
         .position(|step_node| step_node.share.node == node.name);
     let index = index.ok_or("the controller sent a step that has no task here")?;
-    // Before connecting, by which srun knows that this node has accepted it.
+    // This comes first, since srun takes a connection to mean that the node has accepted the
+    // binding.
     let binding = bind_step(
         &node.binding_context(),
         &assignment.launch.job,
@@ -49,10 +55,9 @@ pub fn prepare(assignment: &Assignment, instructions: &[u8]) -> Result<PreparedS
     if let Err(cause) = add_tasks(&mut prepared, assignment, &instructions, index, binding) {
         prepared.tasks.clear();
         prepared.diagnostics.push(diagnostics::error(&cause));
-        step.nodes[index]
-            .ranks
-            .iter()
-            .for_each(|rank| srun.note(rank, TaskEvent::NotStarted(ExitStatus::code(1))));
+        for rank in step.nodes[index].ranks.iter() {
+            srun.queue_event(rank, TaskEvent::NotStarted(ExitStatus::code(1)));
+        }
         prepared.failure = Some(cause);
     }
     Ok(PreparedStep {
@@ -62,6 +67,7 @@ pub fn prepare(assignment: &Assignment, instructions: &[u8]) -> Result<PreparedS
     })
 }
 
+/// Makes a task for each rank that the step's node number `index` has.
 fn add_tasks(
     prepared: &mut PreparedStep,
     assignment: &Assignment,
@@ -69,138 +75,160 @@ fn add_tasks(
     index: usize,
     binding: StepBinding,
 ) -> Result<(), String> {
-    let (job, step, node) = (
-        &assignment.launch.job,
-        &assignment.launch.step,
-        &assignment.node,
-    );
-    let (step_node, stdio, work_dir) = (
-        &step.nodes[index],
-        &instructions.stdio,
-        instructions.work_dir.as_path(),
-    );
+    let job = &assignment.launch.job;
+    let step = &assignment.launch.step;
+    let node = &assignment.node;
+    let stdio = &instructions.stdio;
+    let work_dir = instructions.work_dir.as_path();
     prepared
         .diagnostics
         .extend(binding.hints.iter().map(diagnostics::hint));
     prepared.frequency = binding.frequency;
-    let mut shared = prepared.enter(assignment, &instructions.context, work_dir);
+    let mut step_environment = prepared.enter_job(assignment, &instructions.context, work_dir);
+    add_step_variables(&mut step_environment, assignment, instructions, index);
+
+    let files = JobFiles::new(work_dir, stdio.append.unwrap_or(node.append_output));
+    let mut streams = StreamsBuilder::new(stdio, files, step.world_size());
+    let position = WorldPosition::of(step, index);
+    let values = PatternValues {
+        node_name: Some(&node.name),
+        node_index: u32::try_from(position.node_index).ok(),
+        ..pattern_values(job, step.key.step)
+    };
+    let ranks = step.nodes[index].ranks.iter();
+    for ((local_index, rank), binding) in ranks.enumerate().zip(binding.tasks) {
+        let mut environment = step_environment.clone();
+        environment.set_all(task_variables(rank, position.earlier_tasks + local_index));
+        let stages = stages_of(rank, assignment, instructions)?;
+        let task_values = PatternValues {
+            task_rank: Some(rank),
+            ..values
+        };
+        let task_stdio = streams.connect(rank, &task_values)?;
+        let mut task = Task::new(rank, stages, environment, task_stdio).with_binding(binding);
+        task.starts_stopped = instructions.starts_stopped;
+        prepared.tasks.push(task);
+    }
+    prepared.streams = streams.finish();
+    prepared.mpi = super::mpi::Mpi::awaiting_offer(instructions, step_environment);
+    Ok(())
+}
+
+/// Where this node's tasks are among those of all the steps that one `srun a : b` starts.
+struct WorldPosition {
+    node_index: usize,
+    /// How many tasks an earlier one of those steps has on this node.
+    earlier_tasks: usize,
+}
+
+impl WorldPosition {
+    fn of(step: &Step, index: usize) -> Self {
+        let step_node = &step.nodes[index];
+        let world = step.world();
+        let node_index = world
+            .hosts
+            .iter()
+            .position(|(name, _)| *name == step_node.share.node)
+            .unwrap_or(index);
+        let (_, ranks_on_node) = &world.hosts[node_index];
+        let earlier_tasks = ranks_on_node
+            .iter()
+            .take_while(|rank| !step_node.ranks.contains(*rank))
+            .count();
+        Self {
+            node_index,
+            earlier_tasks,
+        }
+    }
+}
+
+/// Adds the variables that are the same for all of the step's tasks on this node.
+fn add_step_variables(
+    environment: &mut Environment,
+    assignment: &Assignment,
+    instructions: &Instructions,
+    index: usize,
+) {
+    let step = &assignment.launch.step;
+    let node = &assignment.node;
     let variables = step_variables(step, index, instructions.keep_job_size);
     // A step's own request for memory replaces the job's, which may be of another kind.
     if variables
         .iter()
         .any(|(name, _)| name.starts_with("SLURM_MEM_PER_"))
     {
-        [
+        for name in [
             "SLURM_MEM_PER_CPU",
             "SLURM_MEM_PER_GPU",
             "SLURM_MEM_PER_NODE",
-        ]
-        .iter()
-        .for_each(|name| shared.unset(name));
+        ] {
+            environment.unset(name);
+        }
     }
-    shared.set_all(variables);
-    if let Some(copy) = instructions.copy.as_ref().filter(|copy| copy.has_libraries) {
+    environment.set_all(variables);
+    if let Some(copy) = &instructions.copy
+        && copy.has_libraries
+    {
         let folder = CopyPlace::libraries_of(&copy.file(step.key, &node.name));
-        let others = shared
-            .get("LD_LIBRARY_PATH")
-            .filter(|others| !others.is_empty());
-        let folders: Vec<_> = [folder.as_os_str().as_encoded_bytes()]
-            .into_iter()
-            .chain(others)
-            .collect();
-        shared.set("LD_LIBRARY_PATH", folders.join(&b':'));
+        let mut folders = vec![folder.as_os_str().as_encoded_bytes()];
+        folders.extend(
+            environment
+                .get("LD_LIBRARY_PATH")
+                .filter(|others| !others.is_empty()),
+        );
+        environment.set("LD_LIBRARY_PATH", folders.join(&b':'));
     }
-    // With no PATH, programs search the system's folders, and a personal cluster's commands are rarely there.
-    if node.is_personal && shared.get("PATH").is_none() {
-        shared.set("PATH", super::task::plain_path_with_commands(node));
+    // With no PATH, programs search the system's folders, and a personal cluster's commands are
+    // rarely there.
+    if node.is_personal && environment.get("PATH").is_none() {
+        environment.set("PATH", minimal_path_with_commands(node));
     }
-    shared.set("SLURM_UMASK", format!("{:04o}", instructions.context.umask));
+    environment.set("SLURM_UMASK", format!("{:04o}", instructions.context.umask));
     let (host, port) = match &instructions.rendezvous {
         Rendezvous::Tcp { host, port, .. } => (host.as_str(), Some(port)),
         Rendezvous::Local(_) => ("127.0.0.1", None),
     };
-    ["SLURM_LAUNCH_NODE_IPADDR", "SLURM_SRUN_COMM_HOST"]
-        .into_iter()
-        .for_each(|name| shared.set(name, host));
-    for name in ["SLURM_SRUN_COMM_PORT", "SLURM_STEP_LAUNCHER_PORT"] {
-        port.iter()
-            .for_each(|port| shared.set(name, port.to_string()));
+    for name in ["SLURM_LAUNCH_NODE_IPADDR", "SLURM_SRUN_COMM_HOST"] {
+        environment.set(name, host);
     }
+    if let Some(port) = port {
+        for name in ["SLURM_SRUN_COMM_PORT", "SLURM_STEP_LAUNCHER_PORT"] {
+            environment.set(name, port.to_string());
+        }
+    }
+}
 
-    let files = JobFiles::new(work_dir, stdio.append.unwrap_or(node.append_output));
-    let mut wiring = StreamsBuilder::new(stdio, files, step.world_size());
-    let values = pattern_values(job, step.key.step);
-    let world = step.world();
-    let position = world
-        .hosts
-        .iter()
-        .position(|(name, _)| *name == node.name)
-        .unwrap_or(index);
-    // Those of an earlier part of the step that shares this node.
-    let before = world.hosts[position]
-        .1
-        .iter()
-        .take_while(|rank| !step_node.ranks.contains(*rank))
-        .count();
-    let values = PatternValues {
-        node_name: Some(&node.name),
-        node_index: u32::try_from(position).ok(),
-        ..values
-    };
-    for ((local_index, rank), binding) in step_node.ranks.iter().enumerate().zip(binding.tasks) {
-        let mut environment = shared.clone();
-        environment.set_all(task_variables(rank, before + local_index));
-        let words = words_for(&instructions.programs, rank).filter(|words| !words.is_empty());
-        let mut words =
-            words.ok_or_else(|| format!("No executable program specified for task {rank}"))?;
-        instructions
-            .copy
-            .iter()
-            .for_each(|copy| words[0] = copy.file(step.key, &node.name).into());
-        let program = Stage::Program {
-            words,
-            interpreter: None,
-            on_terminal: stdio.terminal.is_some() && rank == 0,
-        };
-        let (prolog, epilog) = (
-            instructions.task_prolog.clone(),
-            instructions.task_epilog.clone(),
-        );
-        let stages = [
-            node.task_prolog
-                .clone()
-                .filter(|_| step.key.step.is_listed())
-                .map(Stage::TaskProlog),
-            prolog.map(Stage::TaskProlog),
-            Some(program),
-            epilog.map(Stage::TaskEpilog),
-            node.task_epilog
-                .clone()
-                .filter(|_| step.key.step.is_listed())
-                .map(Stage::TaskEpilog),
-        ];
-        let ends = wiring.connect(
-            rank,
-            &PatternValues {
-                task_rank: Some(rank),
-                ..values
-            },
-        )?;
-        prepared.tasks.push(
-            Task::new(
-                rank,
-                stages.into_iter().flatten().collect(),
-                environment,
-                ends,
-            )
-            .bound(binding),
-        );
+/// The site's TaskProlog and srun's, the program, and then srun's TaskEpilog and the site's.
+fn stages_of(
+    rank: u32,
+    assignment: &Assignment,
+    instructions: &Instructions,
+) -> Result<VecDeque<Stage>, String> {
+    let key = assignment.launch.step.key;
+    let node = &assignment.node;
+    let mut words = words_for(&instructions.programs, rank)
+        .filter(|words| !words.is_empty())
+        .ok_or_else(|| format!("No executable program specified for task {rank}"))?;
+    if let Some(copy) = &instructions.copy {
+        words[0] = copy.file(key, &node.name).into();
     }
-    prepared
-        .tasks
-        .iter_mut()
-        .for_each(|task| task.starts_stopped = instructions.starts_stopped);
-    prepared.streams = wiring.finish();
-    prepared.mpi = super::mpi::Mpi::expect(instructions, shared);
-    Ok(())
+    // sbcast's copies are steps too, but no listing shows them and they run none of the site's
+    // hooks.
+    let runs_site_hooks = key.step.is_listed();
+
+    let mut stages = VecDeque::new();
+    if runs_site_hooks {
+        stages.extend(node.task_prolog.clone().map(Stage::TaskProlog));
+    }
+    stages.extend(instructions.task_prolog.clone().map(Stage::TaskProlog));
+    stages.push_back(Stage::Program {
+        words,
+        interpreter: None,
+        on_terminal: instructions.stdio.terminal.is_some() && rank == 0,
+    });
+    stages.extend(instructions.task_epilog.clone().map(Stage::TaskEpilog));
+    if runs_site_hooks {
+        stages.extend(node.task_epilog.clone().map(Stage::TaskEpilog));
+    }
+    Ok(stages)
 }

@@ -1,7 +1,8 @@
-//! What tasks have used: the kernel's account of each process that ends, and samples of the living tree.
+//! Measures what tasks use, for sstat and sacct.
 //!
-//! The account is exact for CPU time and for one process's peak. Only a sample sees processes that are large together.
-//! A task's cgroup, where it has one, knows better: it misses no process, and counts a shared page once.
+//! There are three sources. The `rusage` of each reaped process is exact for CPU time and for that
+//! one process's peak. Only a sample of the living processes sees those that are large together. A
+//! task's cgroup, where it has one, is best: it misses no process, and counts a shared page once.
 
 use std::collections::HashMap;
 
@@ -10,8 +11,12 @@ use slalom_model::{Spread, Usage};
 use slalom_os::processes::{Process, descendants};
 
 use super::task::Task;
-use crate::cgroup::CgroupUsage;
+use crate::cgroup::{CgroupUsage, CpuTime};
 
+/// The unit of `ru_inblock` and `ru_oublock`.
+const BLOCK_BYTES: u64 = 512;
+
+/// The figures that only grow while a process lives.
 #[derive(Clone, Copy, Debug, Default)]
 struct Counts {
     user_microseconds: u64,
@@ -26,7 +31,8 @@ pub struct TaskUsage {
     reaped: Counts,
     /// What had been reaped and what was alive, at the sample where each count was highest.
     sampled: Counts,
-    cgroup_microseconds: Option<[u64; 2]>,
+    cgroup_cpu_time: Option<CpuTime>,
+    /// The peak, like `virtual_bytes`.
     resident_bytes: u64,
     virtual_bytes: u64,
 }
@@ -52,91 +58,78 @@ impl TaskUsage {
             user_microseconds: microseconds(usage.ru_utime),
             system_microseconds: microseconds(usage.ru_stime),
             major_faults: count(usage.ru_majflt),
-            read_bytes: count(usage.ru_inblock) * 512,
-            written_bytes: count(usage.ru_oublock) * 512,
+            read_bytes: count(usage.ru_inblock) * BLOCK_BYTES,
+            written_bytes: count(usage.ru_oublock) * BLOCK_BYTES,
         };
         self.reaped = self.reaped.merge(counts, u64::saturating_add);
         self.resident_bytes = self.resident_bytes.max(count(usage.ru_maxrss) << 10);
     }
 
-    pub fn add_cgroup_usage(&mut self, consumption: CgroupUsage) {
-        self.cgroup_microseconds = consumption.cpu_microseconds.or(self.cgroup_microseconds);
-        self.resident_bytes = self
-            .resident_bytes
-            .max(consumption.resident_bytes.unwrap_or(0));
+    pub fn add_cgroup_usage(&mut self, usage: CgroupUsage) {
+        self.cgroup_cpu_time = usage.cpu_time.or(self.cgroup_cpu_time);
+        self.resident_bytes = self.resident_bytes.max(usage.resident_bytes.unwrap_or(0));
     }
 
-    fn add_sample(&mut self, processes: &[&Process], mut consumption: CgroupUsage) {
-        let counts = processes.iter().map(|process| {
-            let (read_bytes, written_bytes) = process.traffic().unwrap_or_default();
-            let Process {
-                user_microseconds,
-                system_microseconds,
-                major_faults,
-                ..
-            } = **process;
-            Counts {
-                user_microseconds,
-                system_microseconds,
-                major_faults,
+    fn add_sample(&mut self, processes: &[&Process], mut cgroup_usage: CgroupUsage) {
+        let mut so_far = self.reaped;
+        for process in processes {
+            let (read_bytes, written_bytes) = process.bytes_read_and_written().unwrap_or_default();
+            let counts = Counts {
+                user_microseconds: process.user_microseconds,
+                system_microseconds: process.system_microseconds,
+                major_faults: process.major_faults,
                 read_bytes,
                 written_bytes,
-            }
-        });
-        let so_far = counts.fold(self.reaped, |sum, counts| {
-            sum.merge(counts, u64::saturating_add)
-        });
+            };
+            so_far = so_far.merge(counts, u64::saturating_add);
+        }
         self.sampled = self.sampled.merge(so_far, u64::max);
         let total =
             |size: fn(&&Process) -> u64| processes.iter().map(size).fold(0, u64::saturating_add);
-        consumption
-            .resident_bytes
-            .get_or_insert_with(|| total(|process| process.resident_bytes));
-        self.add_cgroup_usage(consumption);
+        if cgroup_usage.resident_bytes.is_none() {
+            cgroup_usage.resident_bytes = Some(total(|process| process.resident_bytes));
+        }
+        self.add_cgroup_usage(cgroup_usage);
         self.virtual_bytes = self
             .virtual_bytes
             .max(total(|process| process.virtual_bytes));
     }
 
     fn counts(&self) -> Counts {
-        let counts = self.reaped.merge(self.sampled, u64::max);
-        let exact = |[user_microseconds, system_microseconds]: [u64; 2]| Counts {
-            user_microseconds,
-            system_microseconds,
-            ..counts
-        };
-        self.cgroup_microseconds.map_or(counts, exact)
+        let mut counts = self.reaped.merge(self.sampled, u64::max);
+        if let Some(exact) = self.cgroup_cpu_time {
+            counts.user_microseconds = exact.user_microseconds;
+            counts.system_microseconds = exact.system_microseconds;
+        }
+        counts
     }
 }
 
-/// Gives the step's pids. An orphan counts for the task whose process group it is in, or else for the first.
+/// Adds a sample of the living processes to each task's usage, and returns all their pids.
+///
+/// An orphan counts for the task whose process group it is in, or else for the first.
 pub fn sample(tasks: &mut [Task]) -> Vec<u32> {
     let processes = descendants(Pid::this());
-    let known = tasks.iter().enumerate().flat_map(|(index, task)| {
-        [task.pid(), task.group]
-            .into_iter()
-            .flatten()
-            .map(move |pid| (pid, index))
-    });
-    let mut owners: HashMap<Pid, usize> = known.collect();
-    let mut shares = vec![Vec::new(); tasks.len().max(1)];
+    let mut task_by_pid: HashMap<Pid, usize> = HashMap::new();
+    for (index, task) in tasks.iter().enumerate() {
+        for pid in [task.pid(), task.group].into_iter().flatten() {
+            task_by_pid.insert(pid, index);
+        }
+    }
+    let mut processes_by_task = vec![Vec::new(); tasks.len().max(1)];
     for process in &processes {
-        let owner = [process.pid, process.parent, process.group]
+        let index = [process.pid, process.parent, process.group]
             .iter()
-            .find_map(|pid| owners.get(pid))
+            .find_map(|pid| task_by_pid.get(pid))
             .copied()
             .unwrap_or(0);
-        owners.insert(process.pid, owner);
-        shares[owner].push(process);
+        task_by_pid.insert(process.pid, index);
+        processes_by_task[index].push(process);
     }
-    for (task, share) in tasks.iter_mut().zip(shares) {
-        task.usage.add_sample(
-            &share,
-            task.cgroup
-                .as_ref()
-                .map(|cgroup| cgroup.usage())
-                .unwrap_or_default(),
-        );
+    for (task, task_processes) in tasks.iter_mut().zip(processes_by_task) {
+        let cgroup_usage = task.cgroup.as_ref().map(|cgroup| cgroup.usage());
+        task.usage
+            .add_sample(&task_processes, cgroup_usage.unwrap_or_default());
     }
     processes
         .iter()
@@ -144,6 +137,8 @@ pub fn sample(tasks: &mut [Task]) -> Vec<u32> {
         .collect()
 }
 
+/// The total, the highest and the lowest of each figure over the tasks. A tie goes to the lowest
+/// rank.
 pub fn summarise(tasks: &[Task]) -> Usage {
     let spread = |measure: fn(&TaskUsage) -> u64| {
         let values = || tasks.iter().map(|task| (measure(&task.usage), task.rank));

@@ -1,5 +1,5 @@
-//! A supervisor's connections with its parent and its children in the step's tree. Each end first proves itself with
-//! the step's secret, and over TCP they use TLS.
+//! A supervisor's connections with its parent and its children in the step's tree. Each end first
+//! proves itself with the step's secret, and over TCP they use TLS.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
@@ -13,28 +13,31 @@ use std::time::Duration;
 use nix::poll::PollFlags;
 use slalom_pmi::{Exchange, Message};
 use slalom_protocol::frame;
-use slalom_protocol::step::World;
-use slalom_protocol::step::{Greeting, Party, Rendezvous, Secret};
+use slalom_protocol::step::{Greeting, Party, Rendezvous, Secret, World};
 use slalom_transport::step::{Acceptor, StepSocket};
 
 use super::Ready;
-use super::channel::FrameChannel;
+use super::channel::{FRAME_LIMIT_BYTES, FrameChannel};
 use crate::supervisor::srun_link::dial;
 
-/// Connections that have not said who they are. One more takes the place of the oldest.
-const STRANGERS_LIMIT: usize = 32;
-const FRAME_LIMIT_BYTES: u32 = 1 << 30;
+/// The most connections that have not said who they are. One more replaces the oldest.
+const UNAUTHENTICATED_LIMIT: usize = 32;
 
 pub struct TreeLinks {
     host: usize,
     secret: Secret,
-    /// Until every child has come.
+    /// Open until every child has connected.
     listener: Option<Listener>,
-    strangers: VecDeque<FrameChannel>,
-    /// The parent, until it has proved itself.
-    called: Option<FrameChannel>,
+    /// Accepted connections whose greeting has not come.
+    unauthenticated: VecDeque<FrameChannel>,
+    /// The connection to the parent, until its greeting has come.
+    unauthenticated_parent: Option<FrameChannel>,
+    /// By host. Each is here from the start, so that frames can be queued before it is connected.
     neighbours: BTreeMap<usize, FrameChannel>,
 }
+
+/// The host whose link has broken.
+pub struct LostNeighbour(pub usize);
 
 enum Listener {
     Local(UnixListener),
@@ -42,29 +45,30 @@ enum Listener {
 }
 
 impl Listener {
-    /// `own` is the address from which this host reaches srun.
-    fn bind(srun: &Rendezvous, own: Option<IpAddr>) -> io::Result<(Self, Rendezvous)> {
-        let (Rendezvous::Tcp { host, .. }, Some(own)) = (srun, own) else {
+    /// `local` is the address from which this host reaches srun.
+    fn bind(srun: &Rendezvous, local: Option<IpAddr>) -> io::Result<(Self, Rendezvous)> {
+        let (Rendezvous::Tcp { host, .. }, Some(local)) = (srun, local) else {
             let name = format!(
                 "slalom/tree/{:x}",
                 u128::from_be_bytes(slalom_protocol::random())
             );
             let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
-            return listener
-                .set_nonblocking(true)
-                .map(|()| (Self::Local(listener), Rendezvous::Local(name)));
+            listener.set_nonblocking(true)?;
+            return Ok((Self::Local(listener), Rendezvous::Local(name)));
         };
-        // This is srun's host, whose name stands for loopback here and for its real address on the others.
-        let is_named = own.is_loopback() && host != "localhost" && host.parse::<IpAddr>().is_err();
-        let any = if own.is_ipv4() {
+        // On srun's own host, its name may stand for loopback, and for its real address on the
+        // others.
+        let is_known_by_name =
+            local.is_loopback() && host != "localhost" && host.parse::<IpAddr>().is_err();
+        let any = if local.is_ipv4() {
             IpAddr::from(Ipv4Addr::UNSPECIFIED)
         } else {
             Ipv6Addr::UNSPECIFIED.into()
         };
-        let (bound, host) = if is_named {
+        let (bound, host) = if is_known_by_name {
             (any, host.clone())
         } else {
-            (own, own.to_string())
+            (local, local.to_string())
         };
         let listener = TcpListener::bind((bound, 0))?;
         listener.set_nonblocking(true)?;
@@ -104,34 +108,32 @@ impl Listener {
 }
 
 impl TreeLinks {
+    /// Starts to listen for this host's children. Also returns the address for them.
     pub fn open(
         world: &World,
         host: usize,
         secret: Secret,
         srun: &Rendezvous,
-        own: Option<IpAddr>,
+        local: Option<IpAddr>,
     ) -> io::Result<(Self, Rendezvous)> {
-        let (listener, address) = Listener::bind(srun, own)?;
+        let (listener, address) = Listener::bind(srun, local)?;
         let neighbours = world
             .children(host)
             .chain(World::parent(host))
             .map(|other| (other, FrameChannel::default()));
-        let listener = Some(listener).filter(|_| !world.children(host).is_empty());
-        let (neighbours, strangers) = (neighbours.collect(), VecDeque::new());
-        Ok((
-            Self {
-                host,
-                secret,
-                listener,
-                strangers,
-                called: None,
-                neighbours,
-            },
-            address,
-        ))
+        let has_children = !world.children(host).is_empty();
+        let links = Self {
+            host,
+            secret,
+            listener: has_children.then_some(listener),
+            unauthenticated: VecDeque::new(),
+            unauthenticated_parent: None,
+            neighbours: neighbours.collect(),
+        };
+        Ok((links, address))
     }
 
-    /// A proof serves one direction of one link.
+    /// The first frame for host `to`. Its proof serves only that direction of that link.
     fn greeting(&self, to: usize) -> Rc<[u8]> {
         let proof = self
             .secret
@@ -143,31 +145,41 @@ impl TreeLinks {
         .into()
     }
 
-    pub fn call_parent(&mut self, address: &Rendezvous, timeout: Duration) -> io::Result<()> {
+    pub fn connect_to_parent(&mut self, address: &Rendezvous, timeout: Duration) -> io::Result<()> {
         let Some(parent) = World::parent(self.host) else {
             return Ok(());
         };
-        let mut channel = FrameChannel::on(dial(address, &self.secret, timeout)?);
-        channel.outbox.push_back(self.greeting(parent));
-        self.called = Some(channel);
+        let mut channel = FrameChannel::new(dial(address, &self.secret, timeout)?);
+        channel.queue(self.greeting(parent));
+        self.unauthenticated_parent = Some(channel);
         Ok(())
     }
 
     pub fn send(&mut self, neighbours: &[usize], message: &Message) {
         let frame: Rc<[u8]> = frame::encode(message).into();
-        let chosen = self
-            .neighbours
-            .iter_mut()
-            .filter(|(neighbour, _)| neighbours.contains(neighbour));
-        chosen.for_each(|(_, channel)| channel.outbox.push_back(frame.clone()));
+        for neighbour in neighbours {
+            if let Some(channel) = self.neighbours.get_mut(neighbour) {
+                channel.queue(frame.clone());
+            }
+        }
     }
 
-    pub fn flush(&mut self) {
-        self.neighbours
-            .values_mut()
-            .chain(&mut self.strangers)
-            .chain(&mut self.called)
-            .for_each(FrameChannel::flush);
+    /// Fails for a neighbour that has stopped reading.
+    pub fn flush(&mut self) -> Result<(), LostNeighbour> {
+        for (neighbour, channel) in &mut self.neighbours {
+            channel.flush();
+            if channel.is_over_limit() {
+                return Err(LostNeighbour(*neighbour));
+            }
+        }
+        for channel in self
+            .unauthenticated
+            .iter_mut()
+            .chain(&mut self.unauthenticated_parent)
+        {
+            channel.flush();
+        }
+        Ok(())
     }
 
     pub fn interests(&self) -> impl Iterator<Item = (BorrowedFd<'_>, PollFlags)> {
@@ -178,54 +190,60 @@ impl TreeLinks {
         listener.chain(
             self.neighbours
                 .values()
-                .chain(&self.strangers)
-                .chain(&self.called)
+                .chain(&self.unauthenticated)
+                .chain(&self.unauthenticated_parent)
                 .filter_map(FrameChannel::interest),
         )
     }
 
-    /// An error names the neighbour that has gone.
+    /// Accepts and authenticates connections, and passes the neighbours' messages to the exchange.
     pub fn read(
         &mut self,
         ready: &Ready,
         buffer: &mut [u8],
         exchange: &mut Exchange,
-    ) -> Result<(), usize> {
-        let listener = self
-            .listener
-            .as_ref()
-            .filter(|listener| ready.contains(&listener.descriptor().as_raw_fd()));
-        if let Some(Ok(socket)) = listener.map(|listener| listener.accept(&self.secret)) {
-            self.strangers
-                .drain(..self.strangers.len().saturating_sub(STRANGERS_LIMIT));
-            self.strangers.push_back(FrameChannel::on(socket));
-        }
-        for stranger in std::mem::take(&mut self.strangers) {
-            let unheard = self.hear(stranger, ready, buffer);
-            self.strangers.extend(unheard);
-        }
-        if let (Some(called), Some(parent)) = (self.called.take(), World::parent(self.host)) {
-            self.called = self.hear(called, ready, buffer);
-            if self.called.is_none() && self.neighbours[&parent].socket.is_none() {
-                return Err(parent);
-            }
-        }
-        for (neighbour, channel) in self
-            .neighbours
-            .iter_mut()
-            .filter(|(_, channel)| channel.is_among(ready))
+    ) -> Result<(), LostNeighbour> {
+        if let Some(listener) = &self.listener
+            && ready.contains(&listener.descriptor().as_raw_fd())
+            && let Ok(socket) = listener.accept(&self.secret)
         {
-            let is_open = channel.fill(buffer);
-            while let Some(message) = channel.inbox.take(FRAME_LIMIT_BYTES).or(Err(*neighbour))? {
-                exchange.receive(*neighbour, message);
+            let excess = self
+                .unauthenticated
+                .len()
+                .saturating_sub(UNAUTHENTICATED_LIMIT);
+            self.unauthenticated.drain(..excess);
+            self.unauthenticated.push_back(FrameChannel::new(socket));
+        }
+        for channel in std::mem::take(&mut self.unauthenticated) {
+            let still_waiting = self.read_greeting(channel, ready, buffer);
+            self.unauthenticated.extend(still_waiting);
+        }
+        if let Some(channel) = self.unauthenticated_parent.take()
+            && let Some(parent) = World::parent(self.host)
+        {
+            self.unauthenticated_parent = self.read_greeting(channel, ready, buffer);
+            if self.unauthenticated_parent.is_none() && self.neighbours[&parent].socket.is_none() {
+                return Err(LostNeighbour(parent));
             }
-            is_open.then_some(()).ok_or(*neighbour)?;
+        }
+        for (&neighbour, channel) in &mut self.neighbours {
+            if !channel.is_among(ready) {
+                continue;
+            }
+            let is_open = channel.fill(buffer);
+            loop {
+                match channel.inbox.take(FRAME_LIMIT_BYTES) {
+                    Ok(Some(message)) => exchange.receive(neighbour, message),
+                    Ok(None) if is_open => break,
+                    Ok(None) | Err(_) => return Err(LostNeighbour(neighbour)),
+                }
+            }
         }
         Ok(())
     }
 
-    /// Gives it back if its greeting is still to come.
-    fn hear(
+    /// Returns the channel if its greeting is still to come.
+    fn read_greeting(
         &mut self,
         mut channel: FrameChannel,
         ready: &Ready,
@@ -235,34 +253,35 @@ impl TreeLinks {
         let Some(greeting) = channel.inbox.take(frame::STRANGER_LIMIT_BYTES).ok()? else {
             return is_open.then_some(channel);
         };
-        self.admit(channel, &greeting);
+        self.authenticate(channel, &greeting);
         None
     }
 
-    fn admit(&mut self, mut channel: FrameChannel, Greeting { node, proof }: &Greeting) {
-        let is_proven =
-            self.secret
-                .accepts(*proof, Party::Neighbour, &format!("{node} {}", self.host));
-        let Some(neighbour) = node.parse().ok().filter(|_| is_proven) else {
+    /// Makes `channel` a neighbour's link, if the greeting proves that it is from one that has none
+    /// yet.
+    fn authenticate(&mut self, mut channel: FrameChannel, Greeting { node, proof }: &Greeting) {
+        let direction = format!("{node} {}", self.host);
+        if !self.secret.accepts(*proof, Party::Neighbour, &direction) {
+            return;
+        }
+        let Ok(neighbour) = node.parse::<usize>() else {
             return;
         };
+        // A child has a higher number than its parent, and greets first.
         if neighbour > self.host {
-            channel.outbox.push_back(self.greeting(neighbour));
+            channel.queue(self.greeting(neighbour));
         }
-        let Some(place) = self
+        let Some(link) = self
             .neighbours
             .get_mut(&neighbour)
-            .filter(|place| place.socket.is_none())
+            .filter(|link| link.socket.is_none())
         else {
             return;
         };
-        channel.outbox.append(&mut place.outbox);
-        *place = channel;
-        if self
-            .neighbours
-            .range(self.host..)
-            .all(|(_, child)| child.socket.is_some())
-        {
+        channel.queue_all_of(std::mem::take(link));
+        *link = channel;
+        let mut children = self.neighbours.range(self.host..);
+        if children.all(|(_, child)| child.socket.is_some()) {
             self.listener = None;
         }
     }

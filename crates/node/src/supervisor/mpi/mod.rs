@@ -1,6 +1,11 @@
-//! The I/O around a step's key-value exchange on this node.
+//! The sockets and processes around a step's MPI key-value exchange on this node.
 //!
-//! Tasks get a port for each interface. The PMIx server and the links to other nodes come only when a rank needs them.
+//! The logic is in the `slalom-pmi` crate, which does no I/O. Here, tasks reach it through [`pmi`]
+//! or [`pmix`], other nodes through [`links`], and [`service`] carries messages between them all.
+//! Start at [`Mpi::serve`].
+//!
+//! Tasks get a port for each interface. The PMIx server and the links to other nodes come only when
+//! a rank needs them.
 
 mod channel;
 mod links;
@@ -18,8 +23,9 @@ use slalom_model::ExitStatus;
 use slalom_model::environment::Environment;
 use slalom_pmi::Exchange;
 use slalom_pmi::pmix::forget_variables;
-use slalom_protocol::step::{Asker, World};
-use slalom_protocol::step::{Instructions, MpiOrder, Rendezvous, Secret, WORLD_PREFIX};
+use slalom_protocol::step::{
+    Asker, Instructions, MpiOrder, Rendezvous, Secret, WORLD_PREFIX, World,
+};
 
 use self::links::TreeLinks;
 use self::pmi::PmiConnections;
@@ -29,22 +35,24 @@ use super::srun_link::SrunLink;
 use super::task::{Launcher, Task};
 use crate::assignment::NodeSettings;
 
+/// The descriptors that the last poll found ready.
 type Ready = HashSet<RawFd>;
 
-/// Well above those that shell scripts open for themselves.
+/// The number in `PMI_FD`. It is well above those that shell scripts open for themselves.
 pub const PMI_DESCRIPTOR: RawFd = 27;
-/// The supervisor's own calls, whose answers nobody waits for.
-const NOBODY: Asker = Asker::Pmi(u32::MAX);
+/// The asker of the supervisor's own calls, whose answers nobody waits for.
+const SUPERVISOR: Asker = Asker::Pmi(u32::MAX);
 
 #[derive(Default)]
 pub enum Mpi {
     #[default]
     Off,
-    /// Tasks wait for srun to say what they are offered.
-    Expected(StepContext),
+    /// Tasks wait for srun to say which interfaces they are offered.
+    AwaitingOffer(StepContext),
     On(Box<Service>),
 }
 
+/// What is known of the step before srun's offer.
 pub struct StepContext {
     secret: Secret,
     srun: Rendezvous,
@@ -53,15 +61,16 @@ pub struct StepContext {
 }
 
 pub struct Service {
-    given: StepContext,
+    context: StepContext,
     world: Rc<World>,
+    /// This supervisor's index in the world's hosts.
     host: usize,
     exchange: Exchange,
-    descriptors: PmiConnections,
+    pmi: PmiConnections,
     pmix: Option<PmixServer>,
     links: Option<TreeLinks>,
     /// For each task, whether the exchange knows that it has ended.
-    reported: Vec<bool>,
+    is_end_reported: Vec<bool>,
     is_ending: bool,
     failure: Option<ExitStatus>,
 }
@@ -73,9 +82,9 @@ pub fn forget_surrounding_step(environment: &mut Environment) {
         .or(environment.get("PMI_PORT"))
         .is_some()
     {
-        ["PMI_FD", "PMI_PORT", "PMI_ID", "PMI_RANK", "PMI_SIZE"]
-            .iter()
-            .for_each(|name| environment.unset(name));
+        for name in ["PMI_FD", "PMI_PORT", "PMI_ID", "PMI_RANK", "PMI_SIZE"] {
+            environment.unset(name);
+        }
     }
     if environment
         .get("PMIX_NAMESPACE")
@@ -94,8 +103,8 @@ pub fn forget_surrounding_step(environment: &mut Environment) {
 }
 
 impl Mpi {
-    pub fn expect(instructions: &Instructions, environment: Environment) -> Self {
-        Self::Expected(StepContext {
+    pub fn awaiting_offer(instructions: &Instructions, environment: Environment) -> Self {
+        Self::AwaitingOffer(StepContext {
             secret: instructions.secret.clone(),
             srun: instructions.rendezvous.clone(),
             environment,
@@ -110,8 +119,8 @@ impl Mpi {
         }
     }
 
-    pub fn is_expected(&self) -> bool {
-        matches!(self, Self::Expected(_))
+    pub fn is_awaiting_offer(&self) -> bool {
+        matches!(self, Self::AwaitingOffer(_))
     }
 
     /// Whether ranks elsewhere may still need this node, though its own have ended.
@@ -120,12 +129,12 @@ impl Mpi {
             .is_some_and(|service| !service.is_ending && service.exchange.is_needed())
     }
 
-    /// The step has failed, whatever its tasks say.
+    /// The step's exit status if the exchange has failed it, whatever its tasks exit with.
     pub fn failure(&self) -> Option<ExitStatus> {
         self.service()?.failure
     }
 
-    /// Ranks may still finalize, but what befalls them now is not news.
+    /// Ranks may still finalize after this, but their failures are no longer reported.
     pub fn step_is_ending(&mut self) {
         match self {
             Self::On(service) => service.is_ending = true,
@@ -134,45 +143,38 @@ impl Mpi {
     }
 
     pub fn interests(&self) -> impl Iterator<Item = (BorrowedFd<'_>, PollFlags)> {
-        self.service().into_iter().flat_map(
-            |Service {
-                 descriptors,
-                 pmix,
-                 links,
-                 ..
-             }| {
-                let own = descriptors
-                    .interests()
-                    .chain(pmix.iter().filter_map(PmixServer::interest));
-                own.chain(links.iter().flat_map(TreeLinks::interests))
-            },
-        )
+        self.service().into_iter().flat_map(|service| {
+            let pmix = service.pmix.iter().filter_map(PmixServer::interest);
+            let links = service.links.iter().flat_map(TreeLinks::interests);
+            service.pmi.interests().chain(pmix).chain(links)
+        })
     }
 
-    /// An error is why the tasks cannot start. [`Self::serve`] carries out what follows from the order.
-    pub fn obey(
+    /// An error is why the tasks cannot start. [`Self::serve`] carries out what follows from the
+    /// order.
+    pub fn handle_order(
         &mut self,
         order: MpiOrder,
         tasks: &mut [Task],
         node: &NodeSettings,
     ) -> Result<(), String> {
         match (std::mem::take(self), order) {
-            (Self::Expected(given), MpiOrder::Offer(Some(offer))) => {
-                let service = Service::open(given, offer, tasks, node);
-                *self =
-                    Self::On(Box::new(service.map_err(|error| {
-                        format!("cannot offer PMI: {}", describe(&error))
-                    })?));
+            (Self::AwaitingOffer(context), MpiOrder::Offer(Some(offer))) => {
+                let service = Service::open(context, offer, tasks, node)
+                    .map_err(|error| format!("cannot offer PMI: {}", describe(&error)))?;
+                *self = Self::On(Box::new(service));
             }
             (Self::On(mut service), order) => {
-                service.obey(order, node);
+                service.handle_order(order, node);
                 *self = Self::On(service);
             }
+            // With no offer, MPI is off.
             _ => {}
         }
         Ok(())
     }
 
+    /// Reads what is `ready` into the exchange, and carries out what the exchange then asks for.
     pub fn serve(
         &mut self,
         ready: &Ready,
@@ -183,8 +185,10 @@ impl Mpi {
     ) {
         if let Self::On(service) = self {
             service.read(ready, tasks, launcher, buffer);
-            service.carry_out(srun);
-            service.note_ends(tasks, srun, buffer);
+            service.apply_effects(srun);
+            service.report_ended_tasks(tasks, srun, buffer);
+            service.flush(srun);
+            service.close_if_done();
         }
     }
 }

@@ -1,7 +1,8 @@
 //! The supervisor's ends of the connections on which tasks speak PMI-1 and PMI-2.
 //!
-//! A task either inherits one as `PMI_FD`, or each of its programs makes its own to `PMI_PORT`. Only the port serves a
-//! program whose parent closed its descriptors, or that follows one of MPICH 4, which shuts its socket down for good.
+//! A task either inherits one as `PMI_FD`, or each of its programs makes its own to `PMI_PORT`.
+//! Only the port serves a program whose parent closed its descriptors, or that follows one of MPICH
+//! 4, which shuts its socket down for good.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -17,7 +18,7 @@ use nix::unistd::geteuid;
 use slalom_pmi::{Answer, Call, Exchange, Session};
 use slalom_protocol::step::{Asker, World};
 
-use super::{NOBODY, Ready};
+use super::{Ready, SUPERVISOR};
 use crate::kernel::tcp_peer;
 use crate::supervisor::files::describe;
 
@@ -25,9 +26,10 @@ pub struct PmiConnections {
     world: Rc<World>,
     host: usize,
     listener: Option<TcpListener>,
-    /// By the numbers under which they ask the exchange.
+    /// By the numbers under which they ask the exchange. Each holds a descriptor, so the open-file
+    /// limit bounds them.
     open: BTreeMap<u32, PmiConnection>,
-    count: u32,
+    next_number: u32,
 }
 
 struct PmiConnection {
@@ -43,11 +45,11 @@ impl PmiConnections {
             host,
             listener: None,
             open: BTreeMap::new(),
-            count: 0,
+            next_number: 0,
         }
     }
 
-    /// Gives the task's end.
+    /// Makes a connection for `PMI_FD`, and returns the task's end.
     pub fn open_for(&mut self, rank: u32) -> io::Result<OwnedFd> {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_nonblocking(true)?;
@@ -55,6 +57,7 @@ impl PmiConnections {
         Ok(theirs.into())
     }
 
+    /// Opens the port for `PMI_PORT`, and returns its address.
     pub fn listen(&mut self) -> io::Result<SocketAddr> {
         let listener = self
             .listener
@@ -69,16 +72,17 @@ impl PmiConnections {
 
     fn add(&mut self, socket: OwnedFd, session: Session) {
         self.open.insert(
-            self.count,
+            self.next_number,
             PmiConnection {
                 socket: Some(socket.into()),
                 session,
             },
         );
-        self.count += 1;
+        self.next_number += 1;
     }
 
-    /// Anybody on the host can reach the port, so the kernel is asked who has. The supervisor acts as the job's owner.
+    /// Anybody on the host can reach the port, so only a connection whose other end is the job
+    /// owner's is kept. The supervisor acts as that owner.
     fn accept(&mut self) -> io::Result<()> {
         let Some(listener) = &self.listener else {
             return Ok(());
@@ -89,7 +93,7 @@ impl PmiConnections {
             stream.set_nonblocking(true).and(stream.set_nodelay(true))?;
             self.add(
                 stream.into(),
-                Session::of_caller(self.world.clone(), self.host, self.count),
+                Session::of_caller(self.world.clone(), self.host, self.next_number),
             );
         }
         Ok(())
@@ -103,40 +107,32 @@ impl PmiConnections {
         listener.chain(self.open.values().filter_map(PmiConnection::interest))
     }
 
+    /// Passes the calls of the connections that are `ready` to the exchange, and accepts a new one.
     pub fn read(&mut self, ready: &Ready, buffer: &mut [u8], exchange: &mut Exchange) {
-        let mut begun = Vec::new();
-        for (number, descriptor) in self
-            .open
-            .iter_mut()
-            .filter(|(_, descriptor)| descriptor.is_among(ready))
-        {
-            let before = descriptor.session.running_rank();
-            descriptor.read(*number, buffer, exchange);
-            begun.extend(
-                descriptor
-                    .session
-                    .running_rank()
-                    .filter(|_| before.is_none()),
-            );
+        let mut begun_ranks = Vec::new();
+        for (number, connection) in &mut self.open {
+            if !connection.is_among(ready) {
+                continue;
+            }
+            let was_running = connection.session.running_rank().is_some();
+            connection.read(*number, buffer, exchange);
+            if !was_running {
+                begun_ranks.extend(connection.session.running_rank());
+            }
         }
         self.open
-            .retain(|_, descriptor| descriptor.socket.is_some());
-        // A fence could not tell which of them belongs with which program of another rank.
-        let programs = |rank: u32| {
-            self.open
-                .values()
-                .filter(|own| own.session.running_rank() == Some(rank))
-                .count()
-        };
-        if let Some(rank) = begun
-            .into_iter()
-            .find(|rank| self.world.size() > 1 && programs(*rank) > 1)
+            .retain(|_, connection| connection.socket.is_some());
+        // A fence could not tell which of a rank's programs belongs with which of another rank's.
+        if self.world.size() > 1
+            && let Some(rank) = begun_ranks
+                .into_iter()
+                .find(|rank| self.running_programs(*rank) > 1)
         {
             let rank = self.world.describe(rank);
             let cause = format!(
                 "{rank} runs two MPI programs at once; with --mpi=none each would run alone"
             );
-            exchange.call(NOBODY, Call::Fail(cause));
+            exchange.call(SUPERVISOR, Call::Fail(cause));
         }
         if self
             .listener
@@ -149,32 +145,40 @@ impl PmiConnections {
             )
         {
             self.stop_listening();
-            let (node, cause) = (&self.world.hosts[self.host].node, describe(&error));
+            let node = &self.world.hosts[self.host].node;
+            let cause = describe(&error);
             let cause = format!(
                 "{node} cannot take a connection to PMI_PORT ({cause}); --mpi=pmi2 needs none"
             );
-            exchange.call(NOBODY, Call::Fail(cause));
+            exchange.call(SUPERVISOR, Call::Fail(cause));
         }
     }
 
-    /// Hears the last words of a task that has ended.
+    fn running_programs(&self, rank: u32) -> usize {
+        let connections = self.open.values();
+        connections
+            .filter(|connection| connection.session.running_rank() == Some(rank))
+            .count()
+    }
+
+    /// Reads what a task sent before it ended.
     pub fn drain(&mut self, rank: u32, buffer: &mut [u8], exchange: &mut Exchange) {
-        let own = self
-            .open
-            .iter_mut()
-            .filter(|(_, descriptor)| descriptor.session.rank() == Some(rank));
-        own.for_each(|(number, descriptor)| descriptor.read(*number, buffer, exchange));
+        for (number, connection) in &mut self.open {
+            if connection.session.rank() == Some(rank) {
+                connection.read(*number, buffer, exchange);
+            }
+        }
     }
 
     pub fn close(&mut self, rank: u32) {
         self.open
-            .retain(|_, descriptor| descriptor.session.rank() != Some(rank));
+            .retain(|_, connection| connection.session.rank() != Some(rank));
     }
 
     pub fn answer(&mut self, number: u32, answer: Answer, exchange: &mut Exchange) {
-        if let Some(descriptor) = self.open.get_mut(&number) {
-            descriptor.session.answer(answer);
-            descriptor.advance(number, exchange);
+        if let Some(connection) = self.open.get_mut(&number) {
+            connection.session.answer(answer);
+            connection.advance(number, exchange);
         }
     }
 }
@@ -184,7 +188,10 @@ impl PmiConnection {
         let mut flags = PollFlags::empty();
         flags.set(PollFlags::POLLIN, self.session.has_room());
         flags.set(PollFlags::POLLOUT, !self.session.output.is_empty());
-        Some((self.socket.as_ref()?.as_fd(), flags)).filter(|_| !flags.is_empty())
+        if flags.is_empty() {
+            return None;
+        }
+        Some((self.socket.as_ref()?.as_fd(), flags))
     }
 
     fn is_among(&self, ready: &Ready) -> bool {
@@ -194,38 +201,40 @@ impl PmiConnection {
     }
 
     fn read(&mut self, number: u32, buffer: &mut [u8], exchange: &mut Exchange) {
-        match self
-            .socket
-            .as_mut()
-            .filter(|_| self.session.has_room())
-            .map(|socket| socket.read(buffer))
+        if let Some(socket) = &mut self.socket
+            && self.session.has_room()
         {
-            Some(Ok(count @ 1..)) => self.session.receive(&buffer[..count]),
-            Some(Err(error)) if error.kind() == ErrorKind::WouldBlock => {}
-            Some(_) => self.socket = None,
-            None => {}
+            match socket.read(buffer) {
+                Ok(count @ 1..) => self.session.receive(&buffer[..count]),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                Ok(0) | Err(_) => self.socket = None,
+            }
         }
         self.advance(number, exchange);
     }
 
+    /// Passes the session's next call to the exchange, and writes its replies to the task.
     fn advance(&mut self, number: u32, exchange: &mut Exchange) {
         let Some(socket) = &mut self.socket else {
             return;
         };
         match self.session.next_call() {
-            Ok(call) => call
-                .into_iter()
-                .for_each(|call| exchange.call(Asker::Pmi(number), call)),
+            Ok(Some(call)) => exchange.call(Asker::Pmi(number), call),
+            Ok(None) => {}
             Err(cause) => {
                 self.socket = None;
-                return exchange.call(NOBODY, Call::Fail(cause));
+                exchange.call(SUPERVISOR, Call::Fail(cause));
+                return;
             }
         }
         let output = &mut self.session.output;
-        match (!output.is_empty()).then(|| socket.write(output)) {
-            Some(Ok(written)) => drop(output.drain(..written)),
-            Some(Err(error)) if error.kind() != ErrorKind::WouldBlock => output.clear(),
-            Some(Err(_)) | None => {}
+        if output.is_empty() {
+            return;
+        }
+        match socket.write(output) {
+            Ok(written) => drop(output.drain(..written)),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+            Err(_) => output.clear(),
         }
     }
 }

@@ -1,4 +1,5 @@
-//! The port that tasks take for their PMIx server's, and the process that is started behind it at the first connection.
+//! The supervisor's side of the PMIx server: the port that tasks are given, and the process that is
+//! started behind it at the first connection.
 
 use std::fs::{self, DirBuilder, File};
 use std::io;
@@ -16,15 +17,17 @@ use slalom_pmi::Exchange;
 use slalom_pmi::pmix::{self, FromServer, Setup, ToServer};
 use slalom_protocol::frame;
 use slalom_protocol::step::{Asker, World};
+use slalom_transport::step::StepSocket;
 
 use super::Ready;
-use super::channel::FrameChannel;
+use super::channel::{FRAME_LIMIT_BYTES, FrameChannel};
 use crate::assignment::NodeSettings;
 use crate::kernel::spawn::Command;
 use crate::supervisor::confinement::spawn_in;
 use crate::supervisor::task::{Launcher, Task};
 
-/// Open MPI names its shared memory after the host, so nodes that share a host each need a folder of their own.
+/// Open MPI names its shared memory after the host, so nodes that share a host each need a folder
+/// of their own.
 pub const MEMORY_FOLDER_VARIABLES: [&str; 4] = [
     "OMPI_MCA_btl_vader_backing_directory",
     "OMPI_MCA_btl_sm_backing_directory",
@@ -32,21 +35,22 @@ pub const MEMORY_FOLDER_VARIABLES: [&str; 4] = [
     "OMPI_MCA_osc_rdma_backing_directory",
 ];
 pub const MEMORY_FOLDER_PREFIX: &str = "/dev/shm/slalom-pmix-";
-const FRAME_LIMIT_BYTES: u32 = 1 << 30;
-/// Messages that are kept for a server that has not started, and may never.
-const BACKLOG_LIMIT: usize = 4096;
+/// Events are dropped while this many messages wait for the server, which has not started and may
+/// never.
+const EVENT_BACKLOG_LIMIT: usize = 4096;
 
 pub struct PmixServer {
-    /// Until the server has it.
+    /// The port, until the server's process has it.
     listener: Option<TcpListener>,
     channel: FrameChannel,
-    /// The server's own comes first.
+    /// The server's temporary folder, and then one for Open MPI's shared memory if that is needed.
     folders: Vec<PathBuf>,
+    /// How many of `folders` have been made, and so must be removed.
     folders_made: usize,
 }
 
 impl PmixServer {
-    /// Also gives the variables that lead every task here to it.
+    /// Opens the port. Also returns the variables that lead every task here to it.
     pub fn open(
         world: &World,
         host: usize,
@@ -60,13 +64,13 @@ impl PmixServer {
         let temporary = Bytes(job.get("TMPDIR").unwrap_or(b"/tmp").to_vec());
         let mut folders =
             vec![std::path::absolute(temporary.as_path())?.join(format!("slalom-pmix-{unique}"))];
-        let is_twice = world
+        let supervisors_on_node = world
             .hosts
             .iter()
             .filter(|other| other.node == node.name)
-            .count()
-            > 1;
-        if is_twice || world.hosts.len() > 1 && node.name != node.host {
+            .count();
+        let may_share_host = world.hosts.len() > 1 && node.name != node.host;
+        if supervisors_on_node > 1 || may_share_host {
             let folder = format!("{MEMORY_FOLDER_PREFIX}{unique}");
             let unset = MEMORY_FOLDER_VARIABLES
                 .into_iter()
@@ -92,7 +96,8 @@ impl PmixServer {
             .or(self.channel.interest())
     }
 
-    pub fn is_called(&self, ready: &Ready) -> bool {
+    /// Whether a task has connected to the port, so that the server must be started.
+    pub fn is_wanted(&self, ready: &Ready) -> bool {
         self.listener
             .as_ref()
             .is_some_and(|listener| ready.contains(&listener.as_raw_fd()))
@@ -102,10 +107,12 @@ impl PmixServer {
         self.channel.is_among(ready)
     }
 
-    /// It joins the first task's cgroup, and so counts towards the step's limits.
+    /// Starts the server's process. It joins the first task's cgroup, and so counts towards the
+    /// step's limits.
     pub fn start(
         &mut self,
-        (world, host): (&World, usize),
+        world: &World,
+        host: usize,
         job: &Environment,
         tasks: &[Task],
         launcher: &mut Launcher,
@@ -133,12 +140,10 @@ impl PmixServer {
         };
         let mut environment = job.clone();
         pmix::set_server_variables(&mut environment);
-        let ((ours, theirs), nothing) = (
-            UnixStream::pair()?,
-            File::options().write(true).open("/dev/null")?,
-        );
+        let (ours, theirs) = UnixStream::pair()?;
+        let null = File::options().write(true).open("/dev/null")?;
         ours.set_nonblocking(true)?;
-        let descriptors = [theirs.as_fd(), listener.as_fd(), nothing.as_fd()];
+        let descriptors = [theirs.as_fd(), listener.as_fd(), null.as_fd()];
         spawn_in(
             tasks.first().and_then(|task| task.cgroup.as_ref()),
             launcher.identity,
@@ -159,24 +164,30 @@ impl PmixServer {
                 })
             },
         )?;
-        self.channel.outbox.push_front(frame::encode(&setup).into());
-        self.channel.socket = FrameChannel::over(ours).socket;
+        let mut channel = FrameChannel::new(StepSocket::plain(ours.into()));
+        channel.queue(frame::encode(&setup).into());
+        channel.queue_all_of(std::mem::take(&mut self.channel));
+        self.channel = channel;
         Ok(())
     }
 
     pub fn send(&mut self, message: &ToServer) {
-        let is_dispensable =
-            matches!(message, ToServer::Event(_)) && self.channel.outbox.len() >= BACKLOG_LIMIT;
+        let is_dispensable = matches!(message, ToServer::Event(_))
+            && self.channel.queued_frames() >= EVENT_BACKLOG_LIMIT;
         if !is_dispensable {
-            self.channel.outbox.push_back(frame::encode(message).into());
+            self.channel.queue(frame::encode(message).into());
         }
+    }
+
+    pub fn has_stopped_reading(&self) -> bool {
+        self.channel.is_over_limit()
     }
 
     pub fn flush(&mut self) {
         self.channel.flush();
     }
 
-    /// False once the server has gone.
+    /// Passes the server's calls to the exchange. Returns false once the server has gone.
     pub fn read(&mut self, buffer: &mut [u8], exchange: &mut Exchange) -> bool {
         let is_open = self.channel.fill(buffer);
         loop {
@@ -198,15 +209,16 @@ impl PmixServer {
 
     /// The server ends when it sees this.
     pub fn close(&mut self) {
-        (self.listener, self.channel) = Default::default();
+        self.listener = None;
+        self.channel = FrameChannel::default();
     }
 }
 
 /// The supervisor still acts as the job's owner, and the step's processes are gone.
 impl Drop for PmixServer {
     fn drop(&mut self) {
-        self.folders[..self.folders_made]
-            .iter()
-            .for_each(|folder| drop(fs::remove_dir_all(folder)));
+        for folder in &self.folders[..self.folders_made] {
+            let _ = fs::remove_dir_all(folder);
+        }
     }
 }

@@ -1,27 +1,29 @@
-//! Carries messages between the exchange and all that it serves: tasks, the PMIx server, other nodes and srun.
+//! Carries messages between the exchange and all that it serves: tasks, the PMIx server, other
+//! nodes and srun.
 
 use std::io;
 use std::rc::Rc;
 
 use slalom_pmi::pmix::ToServer;
 use slalom_pmi::{Answer, Call, Effect, Exchange};
-use slalom_protocol::step::{Asker, Urgency, World};
-use slalom_protocol::step::{MpiNews, MpiOrder, Offer, ToSrun};
+use slalom_protocol::step::{Asker, MpiNews, MpiOrder, Offer, ToSrun, Urgency, World};
 
-use super::links::TreeLinks;
+use super::links::{LostNeighbour, TreeLinks};
 use super::pmi::PmiConnections;
 use super::pmix::PmixServer;
-use super::{NOBODY, PMI_DESCRIPTOR, Ready, Service, StepContext, shared_memory};
+use super::{PMI_DESCRIPTOR, Ready, SUPERVISOR, Service, StepContext, shared_memory};
 use crate::assignment::NodeSettings;
 use crate::supervisor::diagnostics;
 use crate::supervisor::files::describe;
 use crate::supervisor::srun_link::SrunLink;
 use crate::supervisor::task::{Launcher, Task};
 
-/// MPICH 5 takes PMIx when it sees both, and then fails.
-const MPICH_CHOICE: &str = "MPIR_CVAR_PMI_VERSION";
+/// Set to make MPICH use PMI. MPICH 5 takes PMIx when it sees both, and then fails.
+const MPICH_PMI_VARIABLE: &str = "MPIR_CVAR_PMI_VERSION";
 /// With more than this unsent, what ranks log is dropped.
 const LOG_BACKLOG_BYTES: usize = 4 << 20;
+/// A longer line that a rank logs is cut to this many characters.
+const LOG_LINE_LIMIT: usize = 60_000;
 
 impl Drop for Service {
     fn drop(&mut self) {
@@ -32,8 +34,10 @@ impl Drop for Service {
 }
 
 impl Service {
+    /// Opens what `offer` names, and puts the variables that lead there into each task's
+    /// environment.
     pub(super) fn open(
-        given: StepContext,
+        context: StepContext,
         offer: Offer,
         tasks: &mut [Task],
         node: &NodeSettings,
@@ -43,20 +47,25 @@ impl Service {
             .first()
             .and_then(|task| world.host_of(task.rank))
             .ok_or(io::ErrorKind::NotFound)?;
-        let opened = offer
-            .has_pmix
-            .then(|| PmixServer::open(&world, host, node, &given.environment))
-            .transpose()?;
-        let (pmix, variables) = opened.unzip();
-        let (mut descriptors, size) = (PmiConnections::new(world.clone(), host), world.size());
-        // Clients take a descriptor before a port, so only a step that names PMI gets one.
-        let port = (offer.has_pmi && offer.has_pmix)
-            .then(|| descriptors.listen())
-            .transpose()?;
+        let mut pmix = None;
+        let mut pmix_variables = Vec::new();
+        if offer.has_pmix {
+            let (server, variables) = PmixServer::open(&world, host, node, &context.environment)?;
+            pmix = Some(server);
+            pmix_variables = variables;
+        }
+        let mut pmi = PmiConnections::new(world.clone(), host);
+        // Clients take a descriptor before a port, so only a step that asks for PMI alone gets one.
+        let mut port = None;
+        if offer.has_pmi && offer.has_pmix {
+            port = Some(pmi.listen()?);
+        }
+        let size = world.size();
         for task in tasks.iter_mut() {
-            let (rank, environment) = (task.rank, &mut task.environment);
-            if let Some(variables) = &variables {
-                environment.set_all(variables.clone());
+            let rank = task.rank;
+            let environment = &mut task.environment;
+            if offer.has_pmix {
+                environment.set_all(pmix_variables.clone());
                 environment.set("PMIX_RANK", rank.to_string());
             }
             if offer.has_pmi {
@@ -65,25 +74,24 @@ impl Service {
                     environment.set("PMI_ID", rank.to_string());
                 } else {
                     environment.set("PMI_FD", PMI_DESCRIPTOR.to_string());
-                    task.pmi = Some(descriptors.open_for(rank)?);
+                    task.pmi = Some(pmi.open_for(rank)?);
                 }
                 environment.set("PMI_RANK", rank.to_string());
                 environment.set("PMI_SIZE", size.to_string());
-                if offer.has_pmix && environment.get(MPICH_CHOICE).is_none() {
-                    environment.set(MPICH_CHOICE, "1");
+                if offer.has_pmix && environment.get(MPICH_PMI_VARIABLE).is_none() {
+                    environment.set(MPICH_PMI_VARIABLE, "1");
                 }
             }
         }
-        let (exchange, reported) = (Exchange::new(world.clone(), host), vec![false; tasks.len()]);
         Ok(Self {
-            given,
+            context,
+            exchange: Exchange::new(world.clone(), host),
             world,
             host,
-            exchange,
-            descriptors,
+            pmi,
             pmix,
             links: None,
-            reported,
+            is_end_reported: vec![false; tasks.len()],
             is_ending: false,
             failure: None,
         })
@@ -93,25 +101,35 @@ impl Service {
         &self.world.hosts[host].node
     }
 
-    /// The neighbours learn it from their links closing.
+    fn fail_step(&mut self, cause: String) {
+        self.exchange.call(SUPERVISOR, Call::Fail(cause));
+    }
+
+    /// Leaves the tree. The neighbours learn it from their links closing.
     fn break_tree(&mut self, cause: String) {
         self.exchange.break_tree(cause);
         self.links = None;
     }
 
-    pub(super) fn obey(&mut self, order: MpiOrder, node: &NodeSettings) {
+    fn lose_neighbour(&mut self, LostNeighbour(neighbour): LostNeighbour) {
+        self.break_tree(format!(
+            "{} lost its connection to the ranks on {}",
+            self.node(self.host),
+            self.node(neighbour)
+        ));
+    }
+
+    pub(super) fn handle_order(&mut self, order: MpiOrder, node: &NodeSettings) {
         match order {
             MpiOrder::Link => self.exchange.link(),
             MpiOrder::Parent(address) => {
-                if let Some(Err(error)) = self
-                    .links
-                    .as_mut()
-                    .map(|links| links.call_parent(&address, node.connect_timeout()))
+                if let Some(links) = &mut self.links
+                    && let Err(error) = links.connect_to_parent(&address, node.connect_timeout())
                 {
-                    let (own, parent) =
-                        (&node.name, self.node(World::parent(self.host).unwrap_or(0)));
+                    let parent = self.node(World::parent(self.host).unwrap_or(0));
                     self.break_tree(format!(
-                        "{own} cannot reach {parent} for the ranks' exchange: {}",
+                        "{} cannot reach {parent} for the ranks' exchange: {}",
+                        node.name,
                         describe(&error)
                     ));
                 }
@@ -134,22 +152,18 @@ impl Service {
         if ready.is_empty() {
             return;
         }
-        if let Some(Err(gone)) = self
-            .links
-            .as_mut()
-            .map(|links| links.read(ready, buffer, &mut self.exchange))
+        if let Some(links) = &mut self.links
+            && let Err(lost) = links.read(ready, buffer, &mut self.exchange)
         {
-            self.break_tree(format!(
-                "{} lost its connection to the ranks on {}",
-                self.node(self.host),
-                self.node(gone)
-            ));
+            self.lose_neighbour(lost);
         }
-        self.descriptors.read(ready, buffer, &mut self.exchange);
-        if let Some(pmix) = self.pmix.as_mut().filter(|pmix| pmix.is_called(ready))
+        self.pmi.read(ready, buffer, &mut self.exchange);
+        if let Some(pmix) = &mut self.pmix
+            && pmix.is_wanted(ready)
             && let Err(error) = pmix.start(
-                (&self.world, self.host),
-                &self.given.environment,
+                &self.world,
+                self.host,
+                &self.context.environment,
                 tasks,
                 launcher,
             )
@@ -159,7 +173,7 @@ impl Service {
                 self.node(self.host),
                 describe(&error)
             );
-            self.exchange.call(NOBODY, Call::Fail(cause));
+            self.fail_step(cause);
         }
         if self.pmix.as_ref().is_some_and(|pmix| pmix.is_among(ready)) {
             self.read_pmix(buffer);
@@ -167,73 +181,100 @@ impl Service {
     }
 
     fn read_pmix(&mut self, buffer: &mut [u8]) {
-        if self
-            .pmix
-            .as_mut()
-            .is_some_and(|pmix| !pmix.read(buffer, &mut self.exchange))
+        if let Some(pmix) = &mut self.pmix
+            && !pmix.read(buffer, &mut self.exchange)
         {
-            self.exchange.call(
-                NOBODY,
-                Call::Fail(format!(
-                    "the PMIx server on {} has died",
-                    self.node(self.host)
-                )),
-            );
+            self.fail_step(format!(
+                "the PMIx server on {} has died",
+                self.node(self.host)
+            ));
         }
     }
 
-    /// What a task said before it ended is heard first.
-    pub(super) fn note_ends(&mut self, tasks: &[Task], srun: &mut SrunLink, buffer: &mut [u8]) {
+    /// Tells the exchange of the tasks that have ended. What a task sent before that is read first.
+    pub(super) fn report_ended_tasks(
+        &mut self,
+        tasks: &[Task],
+        srun: &mut SrunLink,
+        buffer: &mut [u8],
+    ) {
         for (index, task) in tasks.iter().enumerate() {
-            let Some(exit) = task.exit.filter(|_| !self.reported[index]) else {
-                continue;
-            };
-            self.reported[index] = true;
-            self.descriptors
-                .drain(task.rank, buffer, &mut self.exchange);
-            self.read_pmix(buffer);
-            self.carry_out(srun);
-            self.descriptors.close(task.rank);
-            self.exchange.task_ended(task.rank, exit);
-            self.carry_out(srun);
+            if let Some(exit) = task.exit
+                && !self.is_end_reported[index]
+            {
+                self.is_end_reported[index] = true;
+                self.pmi.drain(task.rank, buffer, &mut self.exchange);
+                self.read_pmix(buffer);
+                self.apply_effects(srun);
+                self.pmi.close(task.rank);
+                self.exchange.task_ended(task.rank, exit);
+                self.apply_effects(srun);
+            }
         }
-        self.links.iter_mut().for_each(TreeLinks::flush);
-        self.pmix.iter_mut().for_each(PmixServer::flush);
-        if self.reported.contains(&false) {
+    }
+
+    /// Writes to the neighbours and the PMIx server, and gives up on any that has stopped reading.
+    pub(super) fn flush(&mut self, srun: &mut SrunLink) {
+        if let Some(links) = &mut self.links
+            && let Err(lost) = links.flush()
+        {
+            self.lose_neighbour(lost);
+            self.apply_effects(srun);
+        }
+        if let Some(pmix) = &mut self.pmix {
+            pmix.flush();
+            if pmix.has_stopped_reading() {
+                pmix.close();
+                self.fail_step(format!(
+                    "the PMIx server on {} has stopped reading",
+                    self.node(self.host)
+                ));
+                self.apply_effects(srun);
+            }
+        }
+    }
+
+    /// Closes the ports once every task here has ended, and the rest once no other node needs this
+    /// one.
+    pub(super) fn close_if_done(&mut self) {
+        if self.is_end_reported.contains(&false) {
             return;
         }
-        self.descriptors.stop_listening();
-        self.pmix.iter_mut().for_each(PmixServer::stop_listening);
+        self.pmi.stop_listening();
+        if let Some(pmix) = &mut self.pmix {
+            pmix.stop_listening();
+        }
         if self.is_ending || !self.exchange.is_needed() {
-            self.pmix.iter_mut().for_each(PmixServer::close);
+            if let Some(pmix) = &mut self.pmix {
+                pmix.close();
+            }
             self.break_tree(String::new());
             self.is_ending = true;
         }
     }
 
     fn tell_pmix(&mut self, message: &ToServer) {
-        self.pmix.iter_mut().for_each(|pmix| pmix.send(message));
+        if let Some(pmix) = &mut self.pmix {
+            pmix.send(message);
+        }
     }
 
     fn answer(&mut self, asker: Asker, answer: Answer) {
         match asker {
             Asker::Pmix(number) => self.tell_pmix(&ToServer::Answer(number, answer)),
-            Asker::Pmi(number) => self.descriptors.answer(number, answer, &mut self.exchange),
+            Asker::Pmi(number) => self.pmi.answer(number, answer, &mut self.exchange),
         }
     }
 
-    fn link(&mut self, srun: &mut SrunLink) {
-        let StepContext {
-            secret,
-            srun: rendezvous,
-            ..
-        } = &self.given;
+    /// Listens for this host's children, and tells srun where.
+    fn open_links(&mut self, srun: &mut SrunLink) {
+        let secret = self.context.secret.clone();
         match TreeLinks::open(
             &self.world,
             self.host,
-            secret.clone(),
-            rendezvous,
-            srun.own_address(),
+            secret,
+            &self.context.srun,
+            srun.local_address(),
         ) {
             Ok((links, address)) => {
                 self.links = Some(links);
@@ -245,20 +286,21 @@ impl Service {
                     self.node(self.host),
                     describe(&error)
                 );
-                self.exchange.call(NOBODY, Call::Fail(cause));
+                self.fail_step(cause);
             }
         }
     }
 
-    pub(super) fn carry_out(&mut self, srun: &mut SrunLink) {
+    /// Does all that the exchange has asked for.
+    pub(super) fn apply_effects(&mut self, srun: &mut SrunLink) {
         while let Some(effect) = self.exchange.next_effect() {
             match effect {
                 Effect::Answer(asker, answer) => self.answer(asker, answer),
-                Effect::Link => self.link(srun),
+                Effect::Link => self.open_links(srun),
                 Effect::Send(neighbours, message) => {
-                    self.links
-                        .iter_mut()
-                        .for_each(|links| links.send(&neighbours, &message));
+                    if let Some(links) = &mut self.links {
+                        links.send(&neighbours, &message);
+                    }
                 }
                 Effect::Supply { rank, has_ended } => {
                     self.tell_pmix(&ToServer::Supply { rank, has_ended })
@@ -270,15 +312,18 @@ impl Service {
                 Effect::Log(_) | Effect::Error { .. }
                     if srun.backlog_bytes() > LOG_BACKLOG_BYTES => {}
                 Effect::Log(text) => {
-                    text.lines()
-                        .for_each(|line| srun.send(&ToSrun::Notice(format!("{line:.60000}\n"))));
+                    for line in text.lines() {
+                        srun.send(&ToSrun::Notice(format!("{line:.LOG_LINE_LIMIT$}\n")));
+                    }
                 }
                 Effect::Error { text, hint } => srun.send(&ToSrun::Notice(
                     diagnostics::error(text) + &diagnostics::hint(hint),
                 )),
                 Effect::Fail(_) if self.is_ending || self.failure.is_some() => {}
                 Effect::Fail(failure) => {
-                    self.failure = Some(failure.exit).filter(|_| failure.urgency != Urgency::Soon);
+                    if failure.urgency != Urgency::Soon {
+                        self.failure = Some(failure.exit);
+                    }
                     srun.send(&ToSrun::Mpi(MpiNews::Failed(failure)));
                 }
             }

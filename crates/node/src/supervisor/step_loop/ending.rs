@@ -1,4 +1,5 @@
-//! The deadlines by which a step that is ending goes from TERM to KILL, and at last gives up.
+//! Ends a step: TERM, then KILL after KillWait, and at last giving up on processes that survive it.
+//! The loop's other deadlines are met here too.
 
 use std::time::{Duration, Instant};
 
@@ -12,14 +13,15 @@ use super::signals::Target;
 use crate::supervisor::task::Task;
 use crate::supervisor::{diagnostics, usage};
 
-/// Between passes of killing, each of which may miss a process that is being forked.
-const SWEEP_INTERVAL: Duration = Duration::from_millis(200);
+/// The time between rounds of KILL, each of which may miss a process that is being forked.
+const KILL_INTERVAL: Duration = Duration::from_millis(200);
 /// How long after KillWait an ended step's last output may wait for a reader.
 const OUTPUT_GRACE: Duration = Duration::from_secs(5);
 /// How many unkillable processes are named in the job's output.
 const LISTED_PIDS: usize = 10;
 
 impl StepLoop<'_> {
+    /// The controller has ended the step. Only the first such order counts.
     pub(super) fn end_on_order(&mut self, ending: &Ending) {
         if self.abandon_srun_at.is_some() {
             return;
@@ -27,9 +29,10 @@ impl StepLoop<'_> {
         self.abandon_srun_at =
             Some(Instant::now() + self.assignment.node.kill_wait() + OUTPUT_GRACE);
         let is_listed = self.assignment.launch.step.key.step.is_listed();
-        if is_listed && self.speaks_for_step() && !self.prepared.tasks.iter().all(Task::is_done) {
-            let (step, node) = (self.assignment.launch.step.key, &self.assignment.node.name);
-            self.say(diagnostics::ended(
+        if is_listed && self.is_first_node() && !self.are_tasks_done() {
+            let step = self.assignment.launch.step.key;
+            let node = &self.assignment.node.name;
+            self.print_diagnostic(diagnostics::cancelled(
                 step,
                 node,
                 ending,
@@ -43,17 +46,17 @@ impl StepLoop<'_> {
         }
     }
 
-    fn abandon_tasks(&mut self, chosen: fn(&Task) -> bool, signal: Signal) {
+    fn abandon_tasks(&mut self, is_chosen: fn(&Task) -> bool, signal: Signal) {
         for index in 0..self.prepared.tasks.len() {
             let task = &mut self.prepared.tasks[index];
-            let (rank, event) = (
-                task.rank,
-                chosen(task).then(|| task.abandon(signal)).flatten(),
-            );
-            self.tell_srun(rank, event);
+            if is_chosen(task) {
+                let event = task.abandon(signal);
+                self.tell_srun(index, event);
+            }
         }
     }
 
+    /// Sends CONT and TERM, and schedules KILL. A task whose program has not started never will.
     pub(super) fn terminate(&mut self) {
         if self.kill_at.is_some() {
             return;
@@ -73,17 +76,16 @@ impl StepLoop<'_> {
         let now = Instant::now();
         let is_due = |deadline: Option<Instant>| deadline.is_some_and(|deadline| deadline <= now);
         if !self.is_suspended() {
-            self.prepared
-                .tasks
-                .iter_mut()
-                .for_each(|task| task.enforce_deadline(now));
+            for task in &mut self.prepared.tasks {
+                task.enforce_deadline(now);
+            }
         }
         self.send_waiting_signals();
         if is_due(self.sample_at) {
             usage::sample(&mut self.prepared.tasks);
             self.sample_at = self.prepared.usage_interval.map(|interval| now + interval);
         }
-        if is_due(self.prepared.confinement.deadline()) {
+        if is_due(self.prepared.confinement.next_memory_poll()) {
             self.check_memory();
         }
         if is_due(self.kill_at) {
@@ -92,13 +94,13 @@ impl StepLoop<'_> {
             self.prepared.mpi.step_is_ending();
             self.abandon_tasks(|_| true, Signal::KILL);
             self.send_now(Target::AllProcesses, Signal::KILL);
-            self.kill_at = Some(now + SWEEP_INTERVAL).filter(|_| self.has_children);
+            self.kill_at = self.has_children.then_some(now + KILL_INTERVAL);
         }
         if is_due(self.give_up_at()) {
             self.give_up_on_unkillable();
         }
         if is_due(self.abandon_srun_at) {
-            self.lose_srun();
+            self.disconnect_srun();
         }
         if !self.supervisor.agent.is_connected() {
             self.identity
@@ -121,7 +123,8 @@ impl StepLoop<'_> {
         Some(killed_at + self.assignment.node.unkillable_timeout())
     }
 
-    /// Ends the step without them. They have KILL pending, so they will never run the job's code again.
+    /// Ends the step without them. They have KILL pending, so they will never run the job's code
+    /// again.
     fn give_up_on_unkillable(&mut self) {
         self.send_now(Target::AllProcesses, Signal::KILL);
         self.reap_children();
@@ -134,8 +137,9 @@ impl StepLoop<'_> {
             .take(LISTED_PIDS)
             .map(|process| process.pid.to_string())
             .collect();
-        let (step, node) = (self.assignment.launch.step.key, &self.assignment.node.name);
-        self.say(diagnostics::error(format_args!(
+        let step = self.assignment.launch.step.key;
+        let node = &self.assignment.node.name;
+        self.print_diagnostic(diagnostics::error(format_args!(
             "step {step} cannot be killed on {node}: pid {}",
             pids.join(", ")
         )));
@@ -144,17 +148,19 @@ impl StepLoop<'_> {
         self.prepared.mpi.step_is_ending();
         let killed = ExitStatus::signal(Signal::KILL.0 as u8);
         for index in 0..self.prepared.tasks.len() {
-            let task = &mut self.prepared.tasks[index];
-            let (rank, event) = (task.rank, task.stage_ended(killed, self.assignment));
-            self.tell_srun(rank, event);
+            let event = self.prepared.tasks[index].stage_ended(killed, self.assignment);
+            self.tell_srun(index, event);
         }
         self.abandon_tasks(|_| true, Signal::KILL);
         self.has_children = false;
     }
 
-    /// Without srun the tasks end.
-    pub(super) fn lose_srun(&mut self) {
-        if let Some(srun) = self.prepared.srun.as_mut().filter(|srun| srun.is_open()) {
+    /// Closes the connection to srun, which has gone or is no longer waited for, and ends the
+    /// tasks.
+    pub(super) fn disconnect_srun(&mut self) {
+        if let Some(srun) = &mut self.prepared.srun
+            && srun.is_open()
+        {
             srun.close();
             self.prepared.streams.hang_up();
             self.terminate();

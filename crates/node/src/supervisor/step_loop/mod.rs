@@ -1,4 +1,8 @@
-//! The life of a step on one node: one loop over child exits, orders, srun, the tasks' streams and deadlines.
+//! The event loop that runs a prepared step on one node, and returns its [`StepEnd`].
+//!
+//! Start at [`StepLoop::run`]. Each round handles [`orders`] from the agent, starts and reaps
+//! [`tasks`], sends the [`signals`] and kills ([`ending`]) that are due, and writes to srun. It
+//! then sleeps in [`waiting`] until a child exits, a socket or pipe is ready, or a deadline comes.
 
 mod ending;
 mod orders;
@@ -26,16 +30,19 @@ pub struct StepLoop<'a> {
     prepared: PreparedStep,
     /// For reading from srun and the tasks.
     buffer: Vec<u8>,
-    has_begun: bool,
+    has_started_tasks: bool,
+    /// A process has been started since the kernel last said that no child is left.
     has_children: bool,
     suspended_since: Option<Instant>,
     signals: SignalQueue,
-    has_said_finished: bool,
+    /// [`ToSrun::Finished`] has been queued.
+    has_sent_finished: bool,
+    /// When usage is next sampled.
     sample_at: Option<Instant>,
     /// Set once the step is ending: when KILL is next sent.
     kill_at: Option<Instant>,
     /// Whether it has looked at the processes that outlive the tasks.
-    has_seen_leftovers: bool,
+    has_checked_leftovers: bool,
     first_killed_at: Option<Instant>,
     unkillable_processes: u32,
     /// Set once the controller has ended the step: when srun is no longer waited for.
@@ -65,13 +72,13 @@ impl<'a> StepLoop<'a> {
             assignment,
             identity,
             prepared,
-            has_begun: false,
+            has_started_tasks: false,
             has_children: false,
             suspended_since: None,
             signals: SignalQueue::default(),
-            has_said_finished: false,
+            has_sent_finished: false,
             kill_at: None,
-            has_seen_leftovers: false,
+            has_checked_leftovers: false,
             first_killed_at: None,
             unkillable_processes: 0,
             abandon_srun_at: None,
@@ -80,47 +87,47 @@ impl<'a> StepLoop<'a> {
 
     /// Returns when every process is gone, and srun has all the output.
     pub fn run(mut self) -> StepEnd {
-        std::mem::take(&mut self.prepared.diagnostics)
-            .into_iter()
-            .for_each(|line| self.say(line));
+        for line in std::mem::take(&mut self.prepared.diagnostics) {
+            self.print_diagnostic(line);
+        }
         loop {
             while let Some(message) = self.supervisor.agent.next_message() {
-                self.obey(message);
+                self.handle_agent_message(message);
             }
             self.advance_tasks();
             self.meet_deadlines();
-            if self.is_over() {
-                let lines = self
-                    .prepared
-                    .confinement
-                    .last_check(self.assignment, self.identity);
-                lines.into_iter().for_each(|lines| self.say(lines));
+            if self.is_work_done() {
+                let confinement = &mut self.prepared.confinement;
+                if let Some(lines) = confinement.check_memory_at_end(self.assignment, self.identity)
+                {
+                    self.print_diagnostic(lines);
+                }
             }
             self.write_to_srun();
-            self.prepared
-                .srun
-                .iter_mut()
-                .for_each(|srun| srun.attached.flush(&self.prepared.streams));
-            let is_watched = self
-                .prepared
-                .srun
-                .as_ref()
-                .is_some_and(|srun| !srun.attached.is_empty());
-            if self.is_over()
-                && !self.has_srun()
-                && !is_watched
-                && !self.prepared.streams.has_output()
-            {
-                return self.end();
+            if let Some(srun) = &mut self.prepared.srun {
+                srun.attached.flush(&self.prepared.streams);
+            }
+            if self.is_work_done() && self.is_output_done() {
+                return self.finish();
             }
             self.wait_and_read();
         }
     }
 
-    fn is_over(&self) -> bool {
-        !self.has_children
-            && self.prepared.tasks.iter().all(Task::is_done)
-            && !self.prepared.mpi.is_needed()
+    fn are_tasks_done(&self) -> bool {
+        self.prepared.tasks.iter().all(Task::is_done)
+    }
+
+    /// No process is left or still to start, and no other node's ranks need this one.
+    fn is_work_done(&self) -> bool {
+        !self.has_children && self.are_tasks_done() && !self.prepared.mpi.is_needed()
+    }
+
+    /// The tasks' output has been read to its end, and srun and every sattach have gone.
+    fn is_output_done(&self) -> bool {
+        let srun = self.prepared.srun.as_ref();
+        let has_attached = srun.is_some_and(|srun| !srun.attached.is_empty());
+        !self.has_srun() && !has_attached && !self.prepared.streams.has_output()
     }
 
     fn is_suspended(&self) -> bool {
@@ -131,7 +138,8 @@ impl<'a> StepLoop<'a> {
         self.prepared.srun.as_ref().is_some_and(SrunLink::is_open)
     }
 
-    fn end(self) -> StepEnd {
+    /// Removes the cgroups, and sums up the tasks' exits and usage.
+    fn finish(self) -> StepEnd {
         let PreparedStep {
             mut tasks,
             failure,
@@ -139,30 +147,23 @@ impl<'a> StepLoop<'a> {
             mpi,
             ..
         } = self.prepared;
-        let oom_scope = confinement.finish(&mut tasks, self.identity);
+        let out_of_memory = confinement.finish(&mut tasks, self.identity);
         let worst = tasks
             .iter()
             .filter_map(|task| task.exit)
             .chain(mpi.failure())
             .reduce(ExitStatus::worst);
-        // srun shows a task that could not start as one that failed, and so does the record of its step.
-        let step = self.assignment.launch.step.key.step;
-        let (is_script, is_hook) = (step == StepId::Batch, matches!(step, StepId::Hook(_)));
-        let trouble = if is_hook {
-            Trouble::HookFailed
-        } else {
-            Trouble::LaunchFailed
+        let task_failure = || tasks.first()?.failure.clone();
+        let not_started = match self.assignment.launch.step.key.step {
+            StepId::Hook(_) => failure.or_else(task_failure).map(Trouble::HookFailed),
+            StepId::Batch => failure.or_else(task_failure).map(Trouble::LaunchFailed),
+            // srun shows a task that could not start as one that failed, and so does the record of
+            // its step.
+            _ => failure.map(Trouble::LaunchFailed),
         };
-        let failure = failure.or_else(|| {
-            tasks
-                .first()
-                .filter(|_| is_script || is_hook)?
-                .failure
-                .clone()
-        });
         let end = crate::end_now(
             worst.unwrap_or(ExitStatus::code(1)),
-            oom_scope.or(failure.map(trouble)),
+            out_of_memory.or(not_started),
         );
         StepEnd {
             usage: Usage {
@@ -173,7 +174,8 @@ impl<'a> StepLoop<'a> {
         }
     }
 
-    fn say(&mut self, line: String) {
+    /// Adds a line to the step's error output: srun's, or a batch script's file.
+    fn print_diagnostic(&mut self, line: String) {
         match (&mut self.prepared.srun, &self.prepared.error_file) {
             (Some(srun), _) => srun.send(&ToSrun::Notice(line)),
             (None, Some(file)) => diagnostics::write(file, &line),
@@ -181,24 +183,28 @@ impl<'a> StepLoop<'a> {
         }
     }
 
+    /// Passes input on to the tasks, and sends srun what is queued. Once the work is done, it sends
+    /// the rest of the output and then [`ToSrun::Finished`].
     fn write_to_srun(&mut self) {
         loop {
-            let owes_last_words = self.is_over() && !self.has_said_finished;
-            let (Some(srun), streams) = (&mut self.prepared.srun, &mut self.prepared.streams)
-            else {
+            let is_finishing = self.is_work_done() && !self.has_sent_finished;
+            let Some(srun) = &mut self.prepared.srun else {
                 return;
             };
-            if owes_last_words {
-                streams.read_remains(srun, &mut self.buffer);
-                self.has_said_finished = !streams.has_output();
-                self.has_said_finished.then(|| srun.send(&ToSrun::Finished));
-            } else if !self.has_said_finished {
+            let streams = &mut self.prepared.streams;
+            if is_finishing {
+                streams.read_to_end(srun, &mut self.buffer);
+                if !streams.has_output() {
+                    srun.send(&ToSrun::Finished);
+                    self.has_sent_finished = true;
+                }
+            } else if !self.has_sent_finished {
                 streams.write_input(srun);
             }
-            match srun.flush() {
-                Err(_) => self.lose_srun(),
-                Ok(()) if owes_last_words && srun.has_room() => {}
-                Ok(()) => return,
+            if srun.flush().is_err() {
+                self.disconnect_srun();
+            } else if !is_finishing || !srun.has_room() {
+                return;
             }
         }
     }

@@ -1,4 +1,4 @@
-//! What the agent and srun ask of a running step.
+//! Handles the messages that the agent and srun send to a running step.
 
 use std::time::Instant;
 
@@ -11,39 +11,9 @@ use crate::assignment::{FromSupervisor, ToSupervisor};
 use crate::supervisor::{diagnostics, process_tree, usage};
 
 impl StepLoop<'_> {
-    pub(super) fn obey(&mut self, message: ToSupervisor) {
+    pub(super) fn handle_agent_message(&mut self, message: ToSupervisor) {
         match message {
-            ToSupervisor::Order(Order::Signal {
-                signal,
-                shell_only: true,
-                ..
-            }) => {
-                self.signal_to(Target::BatchShell, signal);
-            }
-            ToSupervisor::Order(Order::Signal { signal, .. }) => self.signal(signal),
-            ToSupervisor::Order(Order::End { ending, .. }) => self.end_on_order(&ending),
-            ToSupervisor::Order(Order::Suspend {
-                suspended: true, ..
-            }) if self.kill_at.is_none() => {
-                self.suspended_since.get_or_insert_with(Instant::now);
-                self.identity.with_privilege(|| {
-                    self.prepared
-                        .confinement
-                        .without_forks(process_tree::stop_all)
-                });
-            }
-            ToSupervisor::Order(Order::Suspend {
-                suspended: false, ..
-            }) => self.end_suspension(),
-            ToSupervisor::Order(Order::Notify { text, .. }) if self.speaks_for_step() => {
-                self.say(diagnostics::error(text))
-            }
-            ToSupervisor::Order(Order::Attach { invitation, .. }) => {
-                self.prepared.srun.iter_mut().for_each(|srun| {
-                    srun.attached
-                        .invite(&invitation, &self.assignment.node.name)
-                });
-            }
+            ToSupervisor::Order(order) => self.handle_order(order),
             ToSupervisor::Measure { ticket } => {
                 let pids = usage::sample(&mut self.prepared.tasks);
                 let usage = usage::summarise(&self.prepared.tasks);
@@ -53,11 +23,52 @@ impl StepLoop<'_> {
                     pids,
                 });
             }
-            ToSupervisor::Order(_) | ToSupervisor::Start(_) => {}
+            ToSupervisor::Start(_) => {}
         }
     }
 
-    /// Continues the processes. A task's prolog, epilog or login shell gets back the time for which it was stopped.
+    fn handle_order(&mut self, order: Order) {
+        match order {
+            Order::Signal {
+                signal,
+                shell_only: true,
+                ..
+            } => self.signal_to(Target::BatchShell, signal),
+            Order::Signal { signal, .. } => self.signal(signal),
+            Order::End { ending, .. } => self.end_on_order(&ending),
+            Order::Suspend {
+                suspended: true, ..
+            } => self.suspend(),
+            Order::Suspend {
+                suspended: false, ..
+            } => self.end_suspension(),
+            Order::Notify { text, .. } if self.is_first_node() => {
+                self.print_diagnostic(diagnostics::error(text))
+            }
+            Order::Attach { invitation, .. } => {
+                if let Some(srun) = &mut self.prepared.srun {
+                    srun.attached
+                        .connect(&invitation, &self.assignment.node.name);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Stops the processes, unless the step is ending.
+    fn suspend(&mut self) {
+        if self.kill_at.is_none() {
+            self.suspended_since.get_or_insert_with(Instant::now);
+            self.identity.with_privilege(|| {
+                self.prepared
+                    .confinement
+                    .while_frozen(process_tree::stop_all)
+            });
+        }
+    }
+
+    /// Continues the processes. A task's prolog, epilog or login shell gets back the time for which
+    /// it was stopped.
     pub(super) fn end_suspension(&mut self) {
         let Some(since) = self.suspended_since.take() else {
             return;
@@ -68,25 +79,25 @@ impl StepLoop<'_> {
         }
     }
 
-    pub(super) fn obey_srun(&mut self, message: FromSrun) {
+    pub(super) fn handle_srun_message(&mut self, message: FromSrun) {
         match message {
             FromSrun::Input(bytes) => self.prepared.streams.add_input(&bytes),
             FromSrun::Signal(signal) => {
                 // It may have come in one read with the welcome, and is meant for running tasks.
-                if !self.has_begun {
+                if !self.has_started_tasks {
                     self.advance_tasks();
                 }
                 self.signal(signal);
             }
             FromSrun::Terminate => self.terminate(),
             FromSrun::Resize(size) => self.prepared.streams.resize(size),
-            FromSrun::Mpi(order) => self.obey_mpi(order),
+            FromSrun::Mpi(order) => self.handle_mpi_order(order),
             FromSrun::Welcome(_) => {}
         }
     }
 
-    /// What concerns the whole step is said by its first node alone.
-    pub(super) fn speaks_for_step(&self) -> bool {
+    /// Only the step's first node prints the lines that concern the whole step.
+    pub(super) fn is_first_node(&self) -> bool {
         self.assignment
             .launch
             .step

@@ -1,8 +1,9 @@
 //! Sends signals to a step's processes, one at a time.
 //!
-//! When bash gets two trapped signals together during `wait`, it runs only one of the traps. So a signal waits until
-//! the processes that catch the one before it have had time for that. Signals also wait out a suspension, after which
-//! they would all arrive together with its CONT. KILL waits for nothing.
+//! When bash gets two trapped signals together during `wait`, it runs only one of the traps. So a
+//! signal waits until the processes that catch the one before it have had time for that. Signals
+//! also wait out a suspension, after which they would all arrive together with its CONT. KILL waits
+//! for nothing.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -17,7 +18,7 @@ use crate::supervisor::task::Task;
 
 /// The least time between a signal that is caught and the next.
 const HANDLER_TIME: Duration = Duration::from_millis(100);
-/// The most, however long a process leaves the signal pending.
+/// The most time between two signals, however long a process leaves the first pending.
 const LONGEST_WAIT: Duration = Duration::from_millis(500);
 const RETRY_INTERVAL: Duration = Duration::from_millis(25);
 
@@ -29,13 +30,22 @@ pub enum Target {
 
 #[derive(Default)]
 pub struct SignalQueue {
-    /// As in the kernel, a signal that is waiting already is not added again.
+    /// As in the kernel, a signal that is waiting already is not added again. So it holds each of
+    /// the kernel's signals at most once for each target.
     waiting: VecDeque<(Signal, Target)>,
     last_sent: Option<(Signal, Instant)>,
     pub retry_at: Option<Instant>,
 }
 
 impl SignalQueue {
+    fn push(&mut self, signal: Signal, target: Target) {
+        // The number comes from srun. The kernel would refuse any other.
+        let exists = (0..=libc::SIGRTMAX()).contains(&signal.0);
+        if exists && !self.waiting.contains(&(signal, target)) {
+            self.waiting.push_back((signal, target));
+        }
+    }
+
     /// For the CONT that ends a suspension.
     pub fn put_first(&mut self, signal: Signal) {
         let entry = (signal, Target::AllProcesses);
@@ -43,6 +53,7 @@ impl SignalQueue {
         self.waiting.push_front(entry);
     }
 
+    /// Whether a process may still be handling the last signal.
     fn must_wait(&self) -> bool {
         let Some((signal, sent_at)) = self.last_sent else {
             return false;
@@ -68,9 +79,7 @@ impl StepLoop<'_> {
             (Signal::KILL, Target::AllProcesses) => self.kill_at = Some(Instant::now()),
             (Signal::KILL, Target::BatchShell) => self.send_now(target, signal),
             _ => {
-                if !self.signals.waiting.contains(&(signal, target)) {
-                    self.signals.waiting.push_back((signal, target));
-                }
+                self.signals.push(signal, target);
                 self.send_waiting_signals();
             }
         }
@@ -98,7 +107,11 @@ impl StepLoop<'_> {
         let tasks: Vec<Pid> = self.prepared.tasks.iter().filter_map(Task::pid).collect();
         self.identity.with_privilege(|| match target {
             // A batch step has one task.
-            Target::BatchShell => tasks.iter().for_each(|shell| send_signal(*shell, signal)),
+            Target::BatchShell => {
+                for shell in &tasks {
+                    send_signal(*shell, signal);
+                }
+            }
             Target::AllProcesses => {
                 if signal == Signal::KILL {
                     self.prepared.confinement.kill();
@@ -106,5 +119,20 @@ impl StepLoop<'_> {
                 process_tree::signal_all(&tasks, signal);
             }
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_queue_holds_each_of_the_kernels_signals_once() {
+        let mut queue = SignalQueue::default();
+        for number in (-1000..1000).chain(-1000..1000) {
+            queue.push(Signal(number), Target::AllProcesses);
+        }
+        let waiting: Vec<i32> = queue.waiting.iter().map(|(signal, _)| signal.0).collect();
+        assert_eq!(waiting, Vec::from_iter(0..=libc::SIGRTMAX()));
     }
 }

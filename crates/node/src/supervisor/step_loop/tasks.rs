@@ -1,4 +1,4 @@
-//! Moves the tasks along, reaps them, and tells srun what became of each.
+//! Starts the tasks' stages, reaps them, and tells srun what became of each task.
 
 use std::collections::HashSet;
 use std::os::fd::RawFd;
@@ -9,165 +9,156 @@ use slalom_protocol::step::{MpiOrder, TaskEvent};
 
 use super::StepLoop;
 use crate::kernel::spawn::{Reaped, reap};
-use crate::supervisor::prepared::PreparedStep;
 use crate::supervisor::srun_link::SrunLink;
-use crate::supervisor::task::{Launcher, Task};
-use crate::supervisor::usage;
+use crate::supervisor::task::Launcher;
+use crate::supervisor::{process_tree, usage};
 
 impl StepLoop<'_> {
-    pub(super) fn tell_srun(&mut self, rank: u32, event: Option<TaskEvent>) {
+    /// Queues for srun what has happened to the task at `index`, if anything has.
+    pub(super) fn tell_srun(&mut self, index: usize, event: Option<TaskEvent>) {
         let (Some(srun), Some(event)) = (&mut self.prepared.srun, event) else {
             return;
         };
-        if event != TaskEvent::Started {
-            self.prepared
-                .streams
-                .read_rank(rank, srun, &mut self.buffer);
-        } else {
-            let task = self.prepared.tasks.iter().find(|task| task.rank == rank);
-            task.and_then(|task| task.group)
-                .into_iter()
-                .for_each(|pid| srun.note_pid(rank, pid));
-            if !self.prepared.streams.has_output_of(rank) {
-                srun.note(rank, TaskEvent::Drained);
+        let task = &self.prepared.tasks[index];
+        let streams = &mut self.prepared.streams;
+        if event == TaskEvent::Started {
+            if let Some(pid) = task.group {
+                srun.queue_pid(task.rank, pid);
             }
+            if !streams.has_output_of(task.rank) {
+                srun.queue_event(task.rank, TaskEvent::Drained);
+            }
+        } else {
+            // A task's last output goes before the news of its exit.
+            streams.read_rank(task.rank, srun, &mut self.buffer);
         }
-        srun.note(rank, event);
+        srun.queue_event(task.rank, event);
     }
 
+    /// Starts the next stage of each task that has none running.
+    ///
+    /// Nothing starts until srun has proved itself and has said what MPI the tasks are offered.
     pub(super) fn advance_tasks(&mut self) {
-        let is_welcome = self
+        let is_srun_ready = self
             .prepared
             .srun
             .as_ref()
             .is_none_or(SrunLink::is_authenticated)
-            && !self.prepared.mpi.is_expected();
-        if self.is_suspended() || !is_welcome {
+            && !self.prepared.mpi.is_awaiting_offer();
+        if self.is_suspended() || !is_srun_ready {
             return;
         }
-        self.has_begun = true;
+        self.has_started_tasks = true;
         for index in 0..self.prepared.tasks.len() {
-            let PreparedStep {
-                tasks,
-                limits,
-                niceness,
-                search_path,
-                ..
-            } = &mut self.prepared;
-            let task = &mut tasks[index];
+            let task = &mut self.prepared.tasks[index];
             self.has_children |= !task.is_done();
-            let (spawner, assignment, identity) =
-                (&mut self.supervisor.spawner, self.assignment, self.identity);
-            let (rank, event) = (
-                task.rank,
-                task.advance(&mut Launcher {
-                    spawner,
-                    assignment,
-                    identity,
-                    limits,
-                    niceness: *niceness,
-                    search_path,
-                }),
-            );
-            self.tell_srun(rank, event);
+            let event = task.advance(&mut Launcher {
+                spawner: &mut self.supervisor.spawner,
+                assignment: self.assignment,
+                identity: self.identity,
+                limits: &self.prepared.limits,
+                niceness: self.prepared.niceness,
+                search_path: &self.prepared.search_path,
+            });
+            self.tell_srun(index, event);
         }
         self.serve_mpi(&HashSet::new());
-        if self.has_children
-            && self.prepared.tasks.iter().all(Task::is_done)
-            && !self.prepared.mpi.is_needed()
-        {
-            // What the tasks left behind goes with them. What has been sent TERM keeps the rest of its KillWait,
-            // since a shell dies of it at once while the program under it saves its work.
-            self.reap_children();
-            self.kill_at = self.kill_at.or(self.has_children.then(Instant::now));
-            // If TERM was fatal to all that is left, nothing is being saved, and the wait for stuck processes begins.
-            let is_first_look = !std::mem::replace(&mut self.has_seen_leftovers, true);
-            if is_first_look
-                && self.has_children
-                && crate::supervisor::process_tree::are_all_dying()
-            {
-                self.kill_at = Some(Instant::now());
-            }
+        if self.has_children && self.are_tasks_done() && !self.prepared.mpi.is_needed() {
+            self.schedule_kill_of_leftovers();
+        }
+    }
+
+    /// The processes that the tasks left behind end with them.
+    ///
+    /// If they have been sent TERM they keep the rest of KillWait, since a shell dies of TERM at
+    /// once while the program under it saves its work.
+    fn schedule_kill_of_leftovers(&mut self) {
+        self.reap_children();
+        let is_first_check = !self.has_checked_leftovers;
+        self.has_checked_leftovers = true;
+        if !self.has_children {
+            return;
+        }
+        self.kill_at.get_or_insert_with(Instant::now);
+        // If TERM was fatal to all that is left, nothing is being saved, and the wait for stuck
+        // processes begins.
+        if is_first_check && process_tree::are_all_dying() {
+            self.kill_at = Some(Instant::now());
         }
     }
 
     pub(super) fn serve_mpi(&mut self, ready: &HashSet<RawFd>) {
-        let PreparedStep {
-            mpi,
-            tasks,
-            limits,
-            niceness,
-            search_path,
-            srun: Some(srun),
-            ..
-        } = &mut self.prepared
-        else {
+        let prepared = &mut self.prepared;
+        let Some(srun) = &mut prepared.srun else {
             return;
         };
-        let (spawner, assignment, identity) =
-            (&mut self.supervisor.spawner, self.assignment, self.identity);
-        let launcher = &mut Launcher {
-            spawner,
-            assignment,
-            identity,
-            limits,
-            niceness: *niceness,
-            search_path,
+        let mut launcher = Launcher {
+            spawner: &mut self.supervisor.spawner,
+            assignment: self.assignment,
+            identity: self.identity,
+            limits: &prepared.limits,
+            niceness: prepared.niceness,
+            search_path: &prepared.search_path,
         };
-        mpi.serve(ready, tasks, launcher, srun, &mut self.buffer);
+        prepared.mpi.serve(
+            ready,
+            &prepared.tasks,
+            &mut launcher,
+            srun,
+            &mut self.buffer,
+        );
     }
 
-    pub(super) fn obey_mpi(&mut self, order: MpiOrder) {
-        let Err(cause) =
-            self.prepared
-                .mpi
-                .obey(order, &mut self.prepared.tasks, &self.assignment.node)
-        else {
-            return;
-        };
-        for index in 0..self.prepared.tasks.len() {
-            let event = self.prepared.tasks[index].fail(cause.clone(), 1);
-            self.tell_srun(self.prepared.tasks[index].rank, Some(event));
+    /// If MPI cannot be set up as srun says, every task fails.
+    pub(super) fn handle_mpi_order(&mut self, order: MpiOrder) {
+        let prepared = &mut self.prepared;
+        let handled = prepared
+            .mpi
+            .handle_order(order, &mut prepared.tasks, &self.assignment.node);
+        if let Err(cause) = handled {
+            for index in 0..self.prepared.tasks.len() {
+                let event = self.prepared.tasks[index].fail(cause.clone(), 1);
+                self.tell_srun(index, Some(event));
+            }
         }
     }
 
+    /// Kills the step if it, or its job, is over its memory limit.
     pub(super) fn check_memory(&mut self) {
         if let Some(lines) = self
             .prepared
             .confinement
-            .check(self.assignment, self.identity)
+            .check_memory(self.assignment, self.identity)
         {
             self.identity
                 .with_privilege(|| self.prepared.confinement.kill());
             usage::sample(&mut self.prepared.tasks);
             self.signal(Signal::KILL);
-            self.say(lines);
+            self.print_diagnostic(lines);
         }
     }
 
+    /// Reaps every child that has ended, without waiting.
     pub(super) fn reap_children(&mut self) {
         self.check_memory();
         loop {
-            match reap() {
-                Reaped::Child { pid, exit, usage } => {
-                    let index = self
-                        .prepared
-                        .tasks
-                        .iter()
-                        .position(|task| task.pid() == Some(pid));
-                    let Some(task) = self.prepared.tasks.get_mut(index.unwrap_or(0)) else {
-                        continue;
-                    };
-                    task.usage.add_reaped(&usage);
-                    let exit = self.prepared.confinement.judge(exit);
-                    let (rank, event) = (
-                        task.rank,
-                        index.and_then(|_| task.stage_ended(exit, self.assignment)),
-                    );
-                    self.tell_srun(rank, event);
-                }
+            let (pid, exit, usage) = match reap() {
+                Reaped::Child { pid, exit, usage } => (pid, exit, usage),
                 Reaped::OthersRun => return,
-                Reaped::NoneLeft => return self.has_children = false,
+                Reaped::NoneLeft => {
+                    self.has_children = false;
+                    return;
+                }
+            };
+            let tasks = &mut self.prepared.tasks;
+            if let Some(index) = tasks.iter().position(|task| task.pid() == Some(pid)) {
+                tasks[index].usage.add_reaped(&usage);
+                let exit = self.prepared.confinement.exit_after_oom(exit);
+                let event = tasks[index].stage_ended(exit, self.assignment);
+                self.tell_srun(index, event);
+            } else if let Some(first) = tasks.first_mut() {
+                // What an orphan has used counts for the first task.
+                first.usage.add_reaped(&usage);
             }
         }
     }

@@ -1,7 +1,7 @@
-//! The one place where a supervisor sleeps, and what it reads on waking.
+//! The one poll(2) in which the step's loop sleeps, and what it reads on waking.
 
 use std::collections::HashSet;
-use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -12,63 +12,48 @@ use crate::supervisor::task::Task;
 
 impl StepLoop<'_> {
     fn next_deadline(&self) -> Option<Instant> {
-        let hooks = self
-            .prepared
-            .tasks
-            .iter()
-            .filter(|_| !self.is_suspended())
-            .filter_map(Task::deadline);
-        let listen =
-            (!self.supervisor.agent.is_connected()).then(|| Instant::now() + LISTEN_INTERVAL);
-        let abandon = self.abandon_srun_at.filter(|_| self.has_srun());
-        let parting = self
-            .prepared
-            .srun
-            .as_ref()
-            .and_then(|srun| srun.attached.deadline());
-        [
-            self.sample_at,
-            self.prepared.confinement.deadline(),
-            self.kill_at,
-            abandon,
-            parting,
-            listen,
-        ]
-        .into_iter()
-        .flatten()
-        .chain(hooks)
-        .chain(self.give_up_at())
-        .chain(self.signals.retry_at)
-        .min()
+        let prepared = &self.prepared;
+        let mut earliest = None;
+        let mut consider = |deadline: Option<Instant>| {
+            earliest = deadline.into_iter().chain(earliest).min();
+        };
+        consider(self.sample_at);
+        consider(prepared.confinement.next_memory_poll());
+        consider(self.kill_at);
+        consider(self.give_up_at());
+        consider(self.signals.retry_at);
+        if !self.is_suspended() {
+            consider(prepared.tasks.iter().filter_map(Task::deadline).min());
+        }
+        if !self.supervisor.agent.is_connected() {
+            consider(Some(Instant::now() + LISTEN_INTERVAL));
+        }
+        if self.has_srun() {
+            consider(self.abandon_srun_at);
+        }
+        if let Some(srun) = &prepared.srun {
+            consider(srun.attached.deadline());
+        }
+        earliest
     }
 
+    /// Sleeps until a descriptor is ready or a deadline has come. Returns the ready descriptors.
     fn wait(&self) -> HashSet<RawFd> {
-        let own = [
-            Some(self.supervisor.child_exits.as_fd()),
-            self.supervisor.agent.descriptor(),
-            self.prepared.confinement.oom_descriptor(),
-        ];
-        let own = own
-            .into_iter()
-            .flatten()
-            .map(|descriptor| (descriptor, PollFlags::POLLIN));
-        let stdio = self
-            .prepared
-            .srun
-            .iter()
-            .flat_map(|srun| self.prepared.streams.interests(srun).chain(srun.interest()));
-        let stdio = stdio.chain(
-            self.prepared
-                .srun
-                .iter()
-                .flat_map(|srun| srun.attached.interests()),
-        );
-        let mut watched: Vec<PollFd> = own
-            .chain(stdio)
-            .chain(self.prepared.mpi.interests())
-            .map(|(descriptor, flags)| PollFd::new(descriptor, flags))
-            .collect();
+        let prepared = &self.prepared;
+        let readable = |descriptor| PollFd::new(descriptor, PollFlags::POLLIN);
+        let entry = |(descriptor, flags)| PollFd::new(descriptor, flags);
+        let mut watched = vec![readable(self.supervisor.child_exits.as_fd())];
+        watched.extend(self.supervisor.agent.descriptor().map(readable));
+        watched.extend(prepared.confinement.oom_descriptor().map(readable));
+        if let Some(srun) = &prepared.srun {
+            watched.extend(prepared.streams.interests(srun).map(entry));
+            watched.extend(srun.interest().map(entry));
+            watched.extend(srun.attached.interests().map(entry));
+        }
+        watched.extend(prepared.mpi.interests().map(entry));
+
         let timeout = self.next_deadline().map_or(PollTimeout::NONE, |deadline| {
+            // poll counts whole milliseconds, and must not return before the deadline.
             let left =
                 deadline.saturating_duration_since(Instant::now()) + Duration::from_millis(1);
             left.try_into().unwrap_or(PollTimeout::MAX)
@@ -83,20 +68,16 @@ impl StepLoop<'_> {
 
     pub(super) fn wait_and_read(&mut self) {
         let ready = self.wait();
+        let is_ready = |descriptor: BorrowedFd| ready.contains(&descriptor.as_raw_fd());
         if self
             .prepared
             .confinement
             .oom_descriptor()
-            .is_some_and(|alarm| ready.contains(&alarm.as_raw_fd()))
+            .is_some_and(is_ready)
         {
             self.check_memory();
         }
-        if self
-            .supervisor
-            .agent
-            .descriptor()
-            .is_some_and(|agent| ready.contains(&agent.as_raw_fd()))
-        {
+        if self.supervisor.agent.descriptor().is_some_and(is_ready) {
             self.supervisor.agent.receive();
         }
         if let Some(srun) = &mut self.prepared.srun {
@@ -109,19 +90,19 @@ impl StepLoop<'_> {
             self.prepared
                 .streams
                 .read_ready(&ready, srun, &mut self.buffer);
-            let has_news = srun
-                .interest()
-                .is_some_and(|(socket, _)| ready.contains(&socket.as_raw_fd()));
-            match has_news.then(|| srun.receive(&mut self.buffer)) {
-                Some(Ok(messages)) => messages
-                    .into_iter()
-                    .for_each(|message| self.obey_srun(message)),
-                Some(Err(_)) => self.lose_srun(),
-                None => {}
+            if srun.is_among(&ready) {
+                match srun.receive(&mut self.buffer) {
+                    Ok(messages) => {
+                        for message in messages {
+                            self.handle_srun_message(message);
+                        }
+                    }
+                    Err(_) => self.disconnect_srun(),
+                }
             }
         }
         self.serve_mpi(&ready);
-        if ready.contains(&self.supervisor.child_exits.as_raw_fd()) {
+        if is_ready(self.supervisor.child_exits.as_fd()) {
             let _ = self.supervisor.child_exits.read_signal();
             self.reap_children();
         }

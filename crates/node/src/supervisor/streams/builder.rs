@@ -11,7 +11,9 @@ use slalom_model::file_pattern::{self, Scope};
 use slalom_os::terminal;
 use slalom_protocol::step::{Channel, Labeller, Route, Stdio, WindowSize};
 
-use super::{Streams, TaskInput, TaskOutput};
+use super::Streams;
+use super::input::TaskInput;
+use super::output::{Destination, TaskOutput};
 use crate::supervisor::files::{JobFiles, describe};
 
 pub struct StreamsBuilder<'a> {
@@ -41,7 +43,7 @@ fn raw_terminal() -> io::Result<(File, File)> {
     Ok((ours, theirs))
 }
 
-fn unwired(error: io::Error) -> String {
+fn cannot_connect(error: io::Error) -> String {
     format!(
         "cannot connect a task's input and output: {}",
         describe(&error)
@@ -62,21 +64,23 @@ impl<'a> StreamsBuilder<'a> {
         self.streams
     }
 
+    /// Returns the input, output and error for the task of this rank.
     pub fn connect(&mut self, rank: u32, values: &PatternValues) -> Result<[Rc<File>; 3], String> {
         let stdio = self.stdio;
-        let whole = match stdio.terminal {
-            Some(size) if rank == 0 => self.terminal(size).map_err(unwired)?,
-            Some(_) => self.files.null_device()?,
-            None => {
-                let output = self.output(&stdio.output, rank, Channel::Output, values)?;
-                let error = match &stdio.error {
-                    Route::Files(_) if stdio.error == stdio.output => output.clone(),
-                    route => self.output(route, rank, Channel::Error, values)?,
-                };
-                return Ok([self.input(rank, values)?, output, error]);
-            }
+        if let Some(size) = stdio.terminal {
+            let file = if rank == 0 {
+                self.terminal(size).map_err(cannot_connect)?
+            } else {
+                self.files.null_device()?
+            };
+            return Ok([file.clone(), file.clone(), file]);
+        }
+        let output = self.output(&stdio.output, rank, Channel::Output, values)?;
+        let error = match &stdio.error {
+            Route::Files(_) if stdio.error == stdio.output => output.clone(),
+            route => self.output(route, rank, Channel::Error, values)?,
         };
-        Ok([whole.clone(), whole.clone(), whole])
+        Ok([self.input(rank, values)?, output, error])
     }
 
     fn terminal(&mut self, size: WindowSize) -> io::Result<Rc<File>> {
@@ -85,14 +89,13 @@ impl<'a> StreamsBuilder<'a> {
         let source = nonblocking(ours)?;
         self.streams.inputs.push(TaskInput::new(0, source.clone()));
         self.streams.terminal = Some(source.clone());
-        let (channel, unfinished) = (Channel::Output, Vec::new());
         self.streams.outputs.push_back(TaskOutput {
             rank: 0,
-            channel,
+            channel: Channel::Output,
             source,
             line_ends: b"",
-            unfinished,
-            file: None,
+            unfinished: Vec::new(),
+            destination: Destination::Srun,
         });
         Ok(Rc::new(theirs))
     }
@@ -104,10 +107,9 @@ impl<'a> StreamsBuilder<'a> {
             Route::Rank(chosen) if *chosen != rank => return self.files.null_device(),
             Route::Srun | Route::Rank(_) => {}
         }
-        let (theirs, ours) = pipe().map_err(unwired)?;
-        self.streams
-            .inputs
-            .push(TaskInput::new(rank, nonblocking(ours).map_err(unwired)?));
+        let (theirs, ours) = pipe().map_err(cannot_connect)?;
+        let sink = nonblocking(ours).map_err(cannot_connect)?;
+        self.streams.inputs.push(TaskInput::new(rank, sink));
         Ok(Rc::new(theirs))
     }
 
@@ -121,40 +123,41 @@ impl<'a> StreamsBuilder<'a> {
         let Stdio {
             label, unbuffered, ..
         } = *self.stdio;
-        let file = match route {
+        let destination = match route {
+            // A task that has a file to itself writes there directly.
             Route::Files(pattern)
                 if !label && !unbuffered && file_pattern::scope(pattern) == Scope::Task =>
             {
                 return self.files.output(pattern, values);
             }
-            Route::Files(pattern) => Some((
+            Route::Files(pattern) => Destination::File(
                 self.files.output(pattern, values)?,
                 label.then(|| Labeller::new(rank, self.task_count)),
-            )),
+            ),
             Route::Nowhere => return self.files.null_device(),
             Route::Rank(chosen) if *chosen != rank => return self.files.null_device(),
-            Route::Srun | Route::Rank(_) => None,
+            Route::Srun | Route::Rank(_) => Destination::Srun,
         };
         let ends = if unbuffered && channel == Channel::Output {
             raw_terminal().or_else(|_| pipe())
         } else {
             pipe()
         };
-        let (ours, theirs) = ends.map_err(unwired)?;
+        let (ours, theirs) = ends.map_err(cannot_connect)?;
         let line_ends: &[u8] = match self.task_count {
             _ if unbuffered => b"",
             // A lone task's progress bar cannot tear another's line.
             1 => b"\n\r",
             _ => b"\n",
         };
-        let source = nonblocking(ours).map_err(unwired)?;
+        let source = nonblocking(ours).map_err(cannot_connect)?;
         self.streams.outputs.push_back(TaskOutput {
             rank,
             channel,
             source,
             line_ends,
             unfinished: Vec::new(),
-            file,
+            destination,
         });
         Ok(Rc::new(theirs))
     }

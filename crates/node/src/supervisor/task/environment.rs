@@ -1,4 +1,4 @@
-//! What a task takes from the output of its owner's login shell and of its prologs.
+//! How the output of the owner's login shell, and of task prologs, changes a task's environment.
 
 use std::fs::File;
 use std::io::{self, Seek, Write};
@@ -6,36 +6,35 @@ use std::io::{self, Seek, Write};
 use slalom_config::Site;
 use slalom_model::environment::Environment;
 
-use super::start::scratch_file;
+use super::start::memory_file;
 use super::{Stage, Task};
 use crate::assignment::{Assignment, NodeSettings};
 use crate::command_links;
 use crate::supervisor::diagnostics;
 
-const PLAIN_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
-/// It parts the variables from whatever the profile prints.
+const MINIMAL_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+/// Separates the login shell's variables from whatever its profile printed before them.
 pub(super) const LOGIN_MARK: &str = "SLALOM_LOGIN=";
 
 impl Task {
-    pub(super) fn take_login(&mut self, printed: &[u8], assignment: &Assignment) {
+    /// Adds the variables that the login shell printed, except those that the task has already.
+    pub(super) fn apply_login_output(&mut self, printed: &[u8], assignment: &Assignment) {
         let mut entries = printed.split(|byte| *byte == 0);
         if !entries.any(|entry| entry == LOGIN_MARK.as_bytes()) {
-            let (shell, seconds) = (
-                &assignment.account.shell,
-                assignment.node.login_timeout_seconds,
-            );
+            let shell = &assignment.account.shell;
+            let seconds = assignment.node.login_timeout_seconds;
             let problem = format!(
                 "the login shell {shell} failed, or took more than {seconds} s (GetEnvTimeout)"
             );
-            self.say(&diagnostics::hint(format_args!(
+            self.print_diagnostic(&diagnostics::hint(format_args!(
                 "{problem}; the job runs without its variables"
             )));
         }
         let mut login = Environment::parse(entries);
-        ["PWD", "SHLVL", "_"]
-            .iter()
-            .for_each(|name| login.unset(name));
-        login.underlay(plain_login(assignment));
+        for name in ["PWD", "SHLVL", "_"] {
+            login.unset(name);
+        }
+        login.underlay(minimal_login_environment(assignment));
         login.set(
             "PATH",
             path_with_commands(login.get("PATH").unwrap_or_default(), &assignment.node),
@@ -43,25 +42,29 @@ impl Task {
         self.environment.underlay(login);
     }
 
-    pub(super) fn obey_prolog(&mut self, printed: &[u8]) {
+    /// Carries out the `export`, `unset` and `print` lines that a task prolog printed.
+    pub(super) fn apply_prolog_output(&mut self, printed: &[u8]) {
         let text = apply_prolog(printed, &mut self.environment);
-        let saved = || -> io::Result<File> {
-            let mut file = scratch_file()?;
-            file.write_all(&text)
-                .and_then(|()| file.rewind())
-                .map(|()| file)
-        };
-        match (!text.is_empty()).then(saved) {
-            Some(Ok(file)) => self.stages.push_front(Stage::Print(file)),
-            Some(Err(error)) => self.say(&diagnostics::error(format_args!(
+        if text.is_empty() {
+            return;
+        }
+        match file_with(&text) {
+            Ok(file) => self.stages.push_front(Stage::Print(file)),
+            Err(error) => self.print_diagnostic(&diagnostics::error(format_args!(
                 "cannot print for the task prolog: {error}"
             ))),
-            None => {}
         }
     }
 }
 
-/// A login's PATH may lead to another Slurm's commands, or to none.
+fn file_with(text: &[u8]) -> io::Result<File> {
+    let mut file = memory_file()?;
+    file.write_all(text)?;
+    file.rewind()?;
+    Ok(file)
+}
+
+/// Puts this cluster's commands on `path`. A login's PATH may lead to another Slurm's, or to none.
 fn path_with_commands(path: &[u8], node: &NodeSettings) -> Vec<u8> {
     match Site::Cluster(node.site.as_path().into()).sandbox() {
         // Commands also know their sandbox by this entry.
@@ -70,23 +73,24 @@ fn path_with_commands(path: &[u8], node: &NodeSettings) -> Vec<u8> {
     }
 }
 
-pub fn plain_path_with_commands(node: &NodeSettings) -> Vec<u8> {
-    path_with_commands(PLAIN_PATH.as_bytes(), node)
+pub fn minimal_path_with_commands(node: &NodeSettings) -> Vec<u8> {
+    path_with_commands(MINIMAL_PATH.as_bytes(), node)
 }
 
-/// What `login` itself sets.
-pub(super) fn plain_login(assignment: &Assignment) -> Environment {
-    let (account, mut environment) = (&assignment.account, Environment::default());
-    ["USER", "LOGNAME"]
-        .into_iter()
-        .for_each(|name| environment.set(name, assignment.launch.job.owner.user.as_str()));
+/// The variables that login(1) itself sets.
+pub(super) fn minimal_login_environment(assignment: &Assignment) -> Environment {
+    let account = &assignment.account;
+    let mut environment = Environment::default();
+    for name in ["USER", "LOGNAME"] {
+        environment.set(name, assignment.launch.job.owner.user.as_str());
+    }
     environment.set("HOME", &account.home[..]);
     environment.set("SHELL", &account.shell[..]);
-    environment.set("PATH", PLAIN_PATH);
+    environment.set("PATH", MINIMAL_PATH);
     environment
 }
 
-/// Carries out `export` and `unset` lines, and gives the text of the `print` lines.
+/// Applies `export` and `unset` lines to `environment`, and returns the text of the `print` lines.
 fn apply_prolog(printed: &[u8], environment: &mut Environment) -> Vec<u8> {
     let mut text = Vec::new();
     for line in printed
@@ -98,9 +102,9 @@ fn apply_prolog(printed: &[u8], environment: &mut Environment) -> Vec<u8> {
         } else if let Some(name) = line.strip_prefix(b"unset ") {
             environment.unset(name.trim_ascii());
         } else if let Some(entry) = line.strip_prefix(b"export ") {
-            Environment::parse([entry])
-                .iter()
-                .for_each(|(name, value)| environment.set(name.trim_ascii(), value));
+            for (name, value) in Environment::parse([entry]).iter() {
+                environment.set(name.trim_ascii(), value);
+            }
         }
     }
     text

@@ -1,4 +1,9 @@
-//! One task: its program, and the helpers that run before and after it, one at a time.
+//! One task of a step: its program, and the helpers that run before and after it.
+//!
+//! A task is a queue of [`Stage`]s, each of them a process, of which one runs at a time. The step's
+//! loop calls [`Task::advance`] to start the next, and [`Task::stage_ended`] when it has reaped
+//! one. Both return the [`TaskEvent`] for srun, if there is one. [`start`] makes the processes, and
+//! [`environment`] applies what the helpers printed.
 
 mod environment;
 mod start;
@@ -9,14 +14,16 @@ use std::io::{Read, Seek};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use nix::errno::Errno;
 use nix::unistd::Pid;
 use slalom_model::environment::Environment;
 use slalom_model::{Bytes, ExitStatus, Signal};
 use slalom_os::pinning;
 use slalom_protocol::step::TaskEvent;
 
-pub use self::environment::plain_path_with_commands;
+pub use self::environment::minimal_path_with_commands;
 pub use self::start::Launcher;
+use self::start::Started;
 use super::diagnostics;
 use super::usage::TaskUsage;
 use crate::assignment::Assignment;
@@ -24,13 +31,16 @@ use crate::binding::TaskBinding;
 use crate::cgroup::Cgroup;
 use crate::kernel::spawn::send_signal;
 
+/// The most that is read of a login shell's or a prolog's output.
 const CAPTURE_LIMIT_BYTES: u64 = 16 << 20;
 
+/// In the order in which they run. A node hook has only stages of the last kind.
 pub enum Stage {
-    /// The owner's login shell, whose variables go under the task's.
+    /// The owner's login shell, which supplies the variables that the task lacks.
     Login,
     TaskProlog(Bytes),
-    /// Copies a prolog's `print` lines to the task's output. That may block, so the supervisor does not do it itself.
+    /// Copies a prolog's `print` lines to the task's output. That may block, so the supervisor does
+    /// not do it itself.
     Print(File),
     Program {
         words: Vec<Bytes>,
@@ -62,7 +72,8 @@ pub struct Task {
     pub environment: Environment,
     /// The program's end of its `PMI_FD`.
     pub pmi: Option<std::os::fd::OwnedFd>,
-    /// Closed once the last stage has them, so that the task's pipes end when it does.
+    /// Input, output and error. They are closed here once the last stage has them, so that the
+    /// task's pipes end when it does.
     stdio: Option<[Rc<File>; 3]>,
     /// The program's pid, which is also its process group.
     pub group: Option<Pid>,
@@ -83,13 +94,12 @@ impl Task {
         environment: Environment,
         stdio: [Rc<File>; 3],
     ) -> Self {
-        let (stdio, usage) = (Some(stdio), TaskUsage::default());
         Self {
             rank,
             stages,
             running: None,
             environment,
-            stdio,
+            stdio: Some(stdio),
             pmi: None,
             group: None,
             exit: None,
@@ -97,16 +107,17 @@ impl Task {
             cgroup: None,
             binding: TaskBinding::default(),
             starts_stopped: false,
-            usage,
+            usage: TaskUsage::default(),
         }
     }
 
-    pub fn bound(mut self, mut binding: TaskBinding) -> Self {
+    pub fn with_binding(mut self, mut binding: TaskBinding) -> Self {
         self.environment
             .set_all(std::mem::take(&mut binding.variables));
         Self { binding, ..self }
     }
 
+    /// The pid of the running stage.
     pub fn pid(&self) -> Option<Pid> {
         self.running.as_ref().map(|running| running.pid)
     }
@@ -134,6 +145,7 @@ impl Task {
         }
     }
 
+    /// Kills the running stage's process group, if the stage is past its deadline.
     pub fn enforce_deadline(&mut self, now: Instant) {
         if let Some(running) = &mut self.running
             && running
@@ -150,9 +162,12 @@ impl Task {
     pub fn abandon(&mut self, signal: Signal) -> Option<TaskEvent> {
         self.stages.clear();
         self.stdio = None;
+        if self.group.is_some() || self.exit.is_some() {
+            return None;
+        }
         let exit = ExitStatus::signal(signal.0 as u8);
-        (self.group.is_none() && self.exit.is_none())
-            .then(|| TaskEvent::Exited(*self.exit.insert(exit)))
+        self.exit = Some(exit);
+        Some(TaskEvent::Exited(exit))
     }
 
     /// Starts the next stage, if none is running.
@@ -161,87 +176,103 @@ impl Task {
         while self.running.is_none()
             && let Some(stage) = self.stages.pop_front()
         {
-            match (self.start(&stage, launcher), &stage) {
-                (Ok((pid, captured, limit)), _) => {
-                    if let Stage::Program { .. } = stage {
-                        (self.group, self.pmi, event) = (Some(pid), None, Some(TaskEvent::Started));
-                        self.binding
-                            .verbose_lines
-                            .iter()
-                            .for_each(|report| self.say(&report.line(pid.as_raw())));
-                    }
-                    self.running = Some(Running {
-                        pid,
-                        stage,
-                        captured,
-                        killed_at: None,
-                        deadline: limit.map(|limit| Instant::now() + limit),
-                    });
-                }
-                (Err(pinning::REFUSED), _) => {
-                    let cpus = self
-                        .binding
-                        .cpus
-                        .as_ref()
-                        .map_or(String::new(), |cpus| format!(" CPUs {cpus} or its"));
-                    let cause = format!(
-                        "the kernel will not bind the task to its{cpus} memory nodes: the job has no such"
-                    );
-                    event = Some(self.fail(cause, 1));
-                }
-                (
-                    Err(error),
-                    Stage::Program {
-                        words, interpreter, ..
-                    },
-                ) => {
-                    let cause = match interpreter {
-                        Some(line) => format!(
-                            "cannot run the script with its interpreter, {line}: {}",
-                            error.desc()
-                        ),
-                        None => format!("execve(): {}: {}", words[0], error.desc()),
-                    };
-                    event = Some(self.fail(cause, error as u8));
-                }
-                (Err(error), Stage::TaskProlog(path)) => {
-                    event = Some(self.fail(
-                        format!("cannot run the task prolog {path}: {}", error.desc()),
-                        1,
-                    ));
-                }
-                (Err(error), Stage::TaskEpilog(path)) => {
-                    self.say(&diagnostics::error(format_args!(
-                        "cannot run the task epilog {path}: {}",
-                        error.desc()
-                    )));
-                }
-                (Err(error), Stage::NodeHook { path, .. }) => {
-                    event = Some(self.fail(format!("cannot run {path}: {}", error.desc()), 1));
-                }
-                (Err(error), Stage::Print(_)) => self.say(&diagnostics::error(format_args!(
-                    "cannot run cat: {}",
-                    error.desc()
-                ))),
-                (Err(_), Stage::Login) => self.take_login(&[], launcher.assignment),
-            }
+            let latest = match self.start(&stage, launcher) {
+                Ok(started) => self.stage_started(stage, started),
+                Err(error) => self.stage_not_started(&stage, error, launcher.assignment),
+            };
+            event = latest.or(event);
         }
-        // An epilog may yet have to be reported as overdue.
-        if self.stages.is_empty()
-            && !matches!(
-                self.running,
-                Some(Running {
-                    stage: Stage::TaskEpilog(_),
-                    ..
-                })
-            )
-        {
-            (self.stdio, self.environment) = Default::default();
+        // An epilog that runs out of time is reported on the error output, so that stays open.
+        let is_in_epilog = matches!(
+            self.running,
+            Some(Running {
+                stage: Stage::TaskEpilog(_),
+                ..
+            })
+        );
+        if self.stages.is_empty() && !is_in_epilog {
+            self.stdio = None;
+            self.environment = Environment::default();
         }
         event
     }
 
-    /// The running stage has been reaped.
+    fn stage_started(&mut self, stage: Stage, started: Started) -> Option<TaskEvent> {
+        let mut event = None;
+        if let Stage::Program { .. } = stage {
+            self.group = Some(started.pid);
+            self.pmi = None;
+            for line in &self.binding.verbose_lines {
+                self.print_diagnostic(&line.line(started.pid.as_raw()));
+            }
+            event = Some(TaskEvent::Started);
+        }
+        self.running = Some(Running {
+            pid: started.pid,
+            stage,
+            captured: started.captured,
+            killed_at: None,
+            deadline: started.time_limit.map(|limit| Instant::now() + limit),
+        });
+        event
+    }
+
+    /// The task fails, unless it can do without the stage.
+    fn stage_not_started(
+        &mut self,
+        stage: &Stage,
+        error: Errno,
+        assignment: &Assignment,
+    ) -> Option<TaskEvent> {
+        if error == pinning::REFUSED {
+            let cpus = match &self.binding.cpus {
+                Some(cpus) => format!(" CPUs {cpus} or its"),
+                None => String::new(),
+            };
+            let cause = format!(
+                "the kernel will not bind the task to its{cpus} memory nodes: the job has no such"
+            );
+            return Some(self.fail(cause, 1));
+        }
+        let reason = error.desc();
+        match stage {
+            Stage::Login => {
+                self.apply_login_output(&[], assignment);
+                None
+            }
+            Stage::TaskProlog(path) => {
+                Some(self.fail(format!("cannot run the task prolog {path}: {reason}"), 1))
+            }
+            Stage::Print(_) => {
+                self.print_diagnostic(&diagnostics::error(format_args!(
+                    "cannot run cat: {reason}"
+                )));
+                None
+            }
+            Stage::Program {
+                words, interpreter, ..
+            } => {
+                let cause = match interpreter {
+                    Some(line) => {
+                        format!("cannot run the script with its interpreter, {line}: {reason}")
+                    }
+                    None => format!("execve(): {}: {reason}", words[0]),
+                };
+                Some(self.fail(cause, error as u8))
+            }
+            Stage::TaskEpilog(path) => {
+                self.print_diagnostic(&diagnostics::error(format_args!(
+                    "cannot run the task epilog {path}: {reason}"
+                )));
+                None
+            }
+            Stage::NodeHook { path, .. } => {
+                Some(self.fail(format!("cannot run {path}: {reason}"), 1))
+            }
+        }
+    }
+
+    /// Call it when the running stage has been reaped.
     pub fn stage_ended(&mut self, exit: ExitStatus, assignment: &Assignment) -> Option<TaskEvent> {
         let Running {
             pid,
@@ -262,10 +293,10 @@ impl Task {
             send_signal(Pid::from_raw(-pid.as_raw()), Signal::KILL);
         }
         let mut printed = Vec::new();
-        if let Some(mut file) = captured {
-            let _ = file
-                .rewind()
-                .and_then(|()| file.take(CAPTURE_LIMIT_BYTES).read_to_end(&mut printed));
+        if let Some(mut file) = captured
+            && file.rewind().is_ok()
+        {
+            let _ = file.take(CAPTURE_LIMIT_BYTES).read_to_end(&mut printed);
         }
         match stage {
             Stage::Program { .. } => return Some(TaskEvent::Exited(*self.exit.insert(exit))),
@@ -277,29 +308,30 @@ impl Task {
             Stage::NodeHook { path, .. } => {
                 return Some(self.fail(format!("{path} {}", how()), exit.shell_status()));
             }
-            Stage::TaskEpilog(path) if is_overdue => self.say(&diagnostics::error(format_args!(
-                "the task epilog {path} {}",
-                how()
-            ))),
+            Stage::TaskEpilog(path) if is_overdue => self.print_diagnostic(&diagnostics::error(
+                format_args!("the task epilog {path} {}", how()),
+            )),
+            // The task is over or abandoned, so a helper's result no longer matters.
             _ if self.stages.is_empty() => {}
-            Stage::Login => self.take_login(&printed, assignment),
+            Stage::Login => self.apply_login_output(&printed, assignment),
             Stage::TaskProlog(path) if !exit.is_success() => {
                 return Some(self.fail(format!("the task prolog {path} {}", how()), 1));
             }
-            Stage::TaskProlog(_) => self.obey_prolog(&printed),
+            Stage::TaskProlog(_) => self.apply_prolog_output(&printed),
             Stage::Print(_) | Stage::TaskEpilog(_) => {}
         }
         None
     }
 
-    fn say(&self, line: &str) {
-        self.stdio
-            .iter()
-            .for_each(|[_, _, error]| diagnostics::write(error, line));
+    fn print_diagnostic(&self, line: &str) {
+        if let Some([_, _, error]) = &self.stdio {
+            diagnostics::write(error, line);
+        }
     }
 
+    /// Ends the task with exit code `code` before its program has run, and prints why.
     pub fn fail(&mut self, cause: String, code: u8) -> TaskEvent {
-        self.say(&diagnostics::error(&cause));
+        self.print_diagnostic(&diagnostics::error(&cause));
         self.stages.clear();
         self.failure = Some(cause);
         TaskEvent::NotStarted(*self.exit.insert(ExitStatus::code(code)))

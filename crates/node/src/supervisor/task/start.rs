@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
@@ -10,8 +10,9 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::Resource;
 use nix::unistd::Pid;
 use slalom_model::Bytes;
+use slalom_model::environment::Environment;
 
-use super::environment::{LOGIN_MARK, plain_login};
+use super::environment::{LOGIN_MARK, minimal_login_environment};
 use super::{Stage, Task};
 use crate::assignment::Assignment;
 use crate::kernel::spawn::{Command, Spawner};
@@ -22,185 +23,213 @@ use crate::supervisor::mpi::PMI_DESCRIPTOR;
 /// For a task's prolog or epilog, unless slurm.conf sets a limit.
 const HOOK_TIMEOUT_SECONDS: u32 = 600;
 
-/// What starting any of a step's processes takes.
+/// What is needed to start any of a step's processes.
 pub struct Launcher<'a> {
     pub spawner: &'a mut Spawner,
     pub assignment: &'a Assignment,
     pub identity: &'a Identity,
     pub limits: &'a [(Resource, u64)],
     pub niceness: Option<i32>,
+    /// srun's own PATH, which is searched after the task's.
     pub search_path: &'a [u8],
 }
 
+/// A stage's process, just started.
+pub(super) struct Started {
+    pub pid: Pid,
+    /// The file that its output goes to, if the supervisor is to read that.
+    pub captured: Option<File>,
+    pub time_limit: Option<Duration>,
+}
+
+/// What differs from stage to stage in starting a process.
+#[derive(Clone, Copy)]
+struct Invocation<'a> {
+    stage: &'a Stage,
+    /// With the program's own name first.
+    arguments: &'a [Bytes],
+    environment: &'a Environment,
+    stdio: [BorrowedFd<'a>; 3],
+}
+
 impl Task {
-    /// Gives the process, the file that catches its output, and how long it may take.
-    pub(super) fn start(
-        &self,
-        stage: &Stage,
-        launcher: &mut Launcher,
-    ) -> Result<(Pid, Option<File>, Option<Duration>), Errno> {
-        let [input, output, error] = self
-            .stdio
-            .as_ref()
-            .ok_or(Errno::EBADF)?
-            .each_ref()
-            .map(|file| file.as_fd());
-        let (environment, assignment) = (&self.environment, launcher.assignment);
-        let null_device = || {
-            File::options()
-                .read(true)
-                .write(true)
-                .open("/dev/null")
-                .map_err(errno)
+    pub(super) fn start(&self, stage: &Stage, launcher: &mut Launcher) -> Result<Started, Errno> {
+        let files = self.stdio.as_ref().ok_or(Errno::EBADF)?;
+        let [input, output, error] = files.each_ref().map(|file| file.as_fd());
+        let assignment = launcher.assignment;
+        let usual = Invocation {
+            stage,
+            arguments: &[],
+            environment: &self.environment,
+            stdio: [input, output, error],
         };
-        let paths = [
-            environment.get("PATH").unwrap_or_default(),
-            launcher.search_path,
-        ];
-        let pmi = self
-            .pmi
-            .as_ref()
-            .filter(|_| matches!(stage, Stage::Program { .. }));
-        let mut run =
-            |program: &[u8], arguments: &[Bytes], environment, descriptors: &[_], on_terminal| {
-                let (limits, niceness, owner) =
-                    (launcher.limits, launcher.niceness, launcher.identity.owner);
-                spawn_in(self.cgroup.as_ref(), launcher.identity, |cgroup| {
-                    launcher.spawner.spawn(&Command {
-                        program,
-                        arguments,
-                        environment,
-                        descriptors,
-                        extra: pmi.map(|pmi| (pmi.as_fd(), PMI_DESCRIPTOR)),
-                        on_terminal,
-                        starts_stopped: self.starts_stopped
-                            && matches!(stage, Stage::Program { .. }),
-                        limits,
-                        niceness,
-                        owner,
-                        cgroup,
-                        pinning: &self.binding.pinning,
-                    })
-                })
-            };
-        let in_context = |context: &str| {
-            let mut own = environment.clone();
-            own.set("SLURM_SCRIPT_CONTEXT", context);
-            own
-        };
-        let limit = |seconds: Option<u32>| {
-            Some(Duration::from_secs(
-                seconds.unwrap_or(HOOK_TIMEOUT_SECONDS).into(),
-            ))
-        };
-        let (null, captured, login, own);
-        Ok(match stage {
-            Stage::NodeHook { path, deadline } => {
-                let pid = run(
-                    path,
-                    std::slice::from_ref(path),
-                    environment,
-                    &[input, output, error],
-                    false,
-                )?;
-                (
-                    pid,
-                    None,
-                    deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())),
-                )
-            }
-            Stage::Program {
-                words, on_terminal, ..
-            } => {
-                let start = |found: &Bytes| {
-                    run(
-                        found,
-                        words,
-                        environment,
-                        &[input, output, error],
-                        *on_terminal,
-                    )
-                };
-                (start_found(&words[0], paths, start)?, None, None)
-            }
+        match stage {
             Stage::Login => {
-                (null, captured, login) =
-                    (null_device()?, scratch_file()?, plain_login(assignment));
+                let null = null_device()?;
+                let captured = memory_file()?;
                 let shell = &assignment.account.shell;
-                let name = format!(
-                    "-{}",
-                    shell
-                        .as_path()
-                        .file_name()
-                        .unwrap_or_default()
-                        .to_string_lossy()
-                );
+                let shell_name = shell.as_path().file_name().unwrap_or_default();
+                // A shell whose name starts with a dash reads the profile.
+                let name = format!("-{}", shell_name.to_string_lossy());
                 let script = format!("/usr/bin/printf '\\0{LOGIN_MARK}\\0'; /usr/bin/env -0");
-                let descriptors = [null.as_fd(), captured.as_fd(), null.as_fd()];
-                let pid = run(
-                    shell,
-                    &[name.into(), "-c".into(), script.into()],
-                    &login,
-                    &descriptors,
-                    false,
-                )?;
-                (
-                    pid,
-                    Some(captured),
-                    Some(Duration::from_secs(
-                        assignment.node.login_timeout_seconds.max(1).into(),
-                    )),
-                )
+                let invocation = Invocation {
+                    stage,
+                    arguments: &[name.into(), "-c".into(), script.into()],
+                    environment: &minimal_login_environment(assignment),
+                    stdio: [null.as_fd(), captured.as_fd(), null.as_fd()],
+                };
+                let seconds = assignment.node.login_timeout_seconds.max(1);
+                Ok(Started {
+                    pid: self.spawn(shell, invocation, launcher)?,
+                    captured: Some(captured),
+                    time_limit: Some(Duration::from_secs(seconds.into())),
+                })
             }
             Stage::TaskProlog(path) => {
-                (null, captured, own) =
-                    (null_device()?, scratch_file()?, in_context("prolog_task"));
-                let descriptors = [null.as_fd(), captured.as_fd(), error];
-                let pid = start_found(path, paths, |found| {
-                    run(found, std::slice::from_ref(path), &own, &descriptors, false)
-                })?;
-                (
-                    pid,
-                    Some(captured),
-                    limit(assignment.node.prolog_timeout_seconds),
-                )
+                let null = null_device()?;
+                let captured = memory_file()?;
+                let invocation = Invocation {
+                    stage,
+                    arguments: std::slice::from_ref(path),
+                    environment: &self.hook_environment("prolog_task"),
+                    stdio: [null.as_fd(), captured.as_fd(), error],
+                };
+                Ok(Started {
+                    pid: self.find_and_spawn(invocation, launcher)?,
+                    captured: Some(captured),
+                    time_limit: Some(hook_time_limit(assignment.node.prolog_timeout_seconds)),
+                })
             }
-            Stage::Print(text) => (
-                run(
-                    b"/bin/cat",
-                    &["cat".into()],
-                    environment,
-                    &[text.as_fd(), output, error],
-                    false,
-                )?,
-                None,
-                None,
-            ),
+            Stage::Print(text) => {
+                let invocation = Invocation {
+                    arguments: &["cat".into()],
+                    stdio: [text.as_fd(), output, error],
+                    ..usual
+                };
+                Ok(Started {
+                    pid: self.spawn(b"/bin/cat", invocation, launcher)?,
+                    captured: None,
+                    time_limit: None,
+                })
+            }
+            Stage::Program { words, .. } => {
+                let invocation = Invocation {
+                    arguments: words,
+                    ..usual
+                };
+                Ok(Started {
+                    pid: self.find_and_spawn(invocation, launcher)?,
+                    captured: None,
+                    time_limit: None,
+                })
+            }
             Stage::TaskEpilog(path) => {
-                (null, own) = (null_device()?, in_context("epilog_task"));
-                let descriptors = [null.as_fd(), output, error];
-                let pid = start_found(path, paths, |found| {
-                    run(found, std::slice::from_ref(path), &own, &descriptors, false)
-                })?;
-                (pid, None, limit(assignment.node.epilog_timeout_seconds))
+                let null = null_device()?;
+                let invocation = Invocation {
+                    stage,
+                    arguments: std::slice::from_ref(path),
+                    environment: &self.hook_environment("epilog_task"),
+                    stdio: [null.as_fd(), output, error],
+                };
+                Ok(Started {
+                    pid: self.find_and_spawn(invocation, launcher)?,
+                    captured: None,
+                    time_limit: Some(hook_time_limit(assignment.node.epilog_timeout_seconds)),
+                })
             }
+            Stage::NodeHook { path, deadline } => {
+                let invocation = Invocation {
+                    arguments: std::slice::from_ref(path),
+                    ..usual
+                };
+                Ok(Started {
+                    pid: self.spawn(path, invocation, launcher)?,
+                    captured: None,
+                    time_limit: deadline
+                        .map(|deadline| deadline.saturating_duration_since(Instant::now())),
+                })
+            }
+        }
+    }
+
+    fn hook_environment(&self, script_context: &str) -> Environment {
+        let mut environment = self.environment.clone();
+        environment.set("SLURM_SCRIPT_CONTEXT", script_context);
+        environment
+    }
+
+    /// Starts the program that the first argument names, searching the task's PATH and then srun's.
+    fn find_and_spawn(
+        &self,
+        invocation: Invocation,
+        launcher: &mut Launcher,
+    ) -> Result<Pid, Errno> {
+        let paths = [
+            self.environment.get("PATH").unwrap_or_default(),
+            launcher.search_path,
+        ];
+        start_found(&invocation.arguments[0], paths, |program| {
+            self.spawn(program, invocation, launcher)
+        })
+    }
+
+    /// Every stage has the task's cgroup, limits and binding. Only the task's own program gets its
+    /// PMI descriptor and its terminal, or waits for a debugger.
+    fn spawn(
+        &self,
+        program: &[u8],
+        invocation: Invocation,
+        launcher: &mut Launcher,
+    ) -> Result<Pid, Errno> {
+        let is_program = matches!(invocation.stage, Stage::Program { .. });
+        let extra = match &self.pmi {
+            Some(pmi) if is_program => Some((pmi.as_fd(), PMI_DESCRIPTOR)),
+            _ => None,
+        };
+        spawn_in(self.cgroup.as_ref(), launcher.identity, |cgroup| {
+            launcher.spawner.spawn(&Command {
+                program,
+                arguments: invocation.arguments,
+                environment: invocation.environment,
+                descriptors: &invocation.stdio,
+                extra,
+                on_terminal: matches!(
+                    invocation.stage,
+                    Stage::Program {
+                        on_terminal: true,
+                        ..
+                    }
+                ),
+                starts_stopped: self.starts_stopped && is_program,
+                limits: launcher.limits,
+                niceness: launcher.niceness,
+                owner: launcher.identity.owner,
+                cgroup,
+                pinning: &self.binding.pinning,
+            })
         })
     }
 }
 
-fn errno(error: io::Error) -> Errno {
-    Errno::try_from(error).unwrap_or(Errno::EIO)
+fn hook_time_limit(configured_seconds: Option<u32>) -> Duration {
+    Duration::from_secs(configured_seconds.unwrap_or(HOOK_TIMEOUT_SECONDS).into())
 }
 
-pub(super) fn scratch_file() -> Result<File, Errno> {
+fn null_device() -> Result<File, Errno> {
+    let opened = File::options().read(true).write(true).open("/dev/null");
+    opened.map_err(|error: io::Error| Errno::try_from(error).unwrap_or(Errno::EIO))
+}
+
+/// A file with no name, in memory.
+pub(super) fn memory_file() -> Result<File, Errno> {
     memfd_create(c"slalom", MFdFlags::MFD_CLOEXEC).map(File::from)
 }
 
-/// Calls `start` with the program that `name` stands for. A bare name is looked for along `paths`, and last in the
-/// working directory.
+/// Calls `start` with the program that `name` stands for. A bare name is looked for along `paths`,
+/// and last in the working directory.
 ///
-/// As in a shell, a file that may not be run is passed over. Only trying tells: an ACL, a mount option or a file server
-/// may allow or forbid what the mode bits do not.
+/// As in a shell, a file that may not be run is passed over. Only trying tells: an ACL, a mount
+/// option or a file server may allow or forbid what the mode bits do not.
 fn start_found<T>(
     name: &Bytes,
     paths: [&[u8]; 2],
