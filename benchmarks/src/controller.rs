@@ -10,7 +10,8 @@ use nix::unistd::{User, geteuid};
 use slalom_client::Client;
 use slalom_config::{Config, short_host_name};
 use slalom_model::Refusal;
-use slalom_protocol::{Diagnostics, Reply, Request};
+use slalom_protocol::Diagnostics;
+use slalom_protocol::calls::{self, Call};
 use slalom_store::Store;
 use tempfile::TempDir;
 
@@ -122,7 +123,7 @@ impl Controller {
 
     fn await_answer(&mut self) -> Result<()> {
         let began = Instant::now();
-        while self.client.call_once(Request::Ping).is_err() {
+        while self.client.call_once(calls::ping()).is_err() {
             if let Some(status) = self.process.try_wait()? {
                 bail!("slurmctld ended with {status}");
             }
@@ -153,15 +154,12 @@ impl Controller {
         Ok(Store::open(&self.config.state_dir)?)
     }
 
-    pub fn call(&self, request: Request) -> Result<Reply> {
-        self.client.call(request).map_err(explained)
+    pub fn call<Answer>(&self, call: Call<Answer>) -> Result<Answer> {
+        self.client.call(call).map_err(explained)
     }
 
     pub fn diagnostics(&self) -> Result<Box<Diagnostics>> {
-        let Reply::Diagnostics(all) = self.call(Request::Diagnostics)? else {
-            bail!("there are no diagnostics")
-        };
-        Ok(all)
+        self.call(calls::diagnostics())
     }
 
     pub fn check_pending(&self, wanted: u32) -> Result<()> {
@@ -176,12 +174,7 @@ impl Controller {
     /// `DOWN` takes jobs in and starts none.
     pub fn set_partition(&self, state: &str) -> Result<()> {
         let settings = vec![("State".to_owned(), state.to_owned())];
-        self.call(Request::SetPartition {
-            name: PARTITION.to_owned(),
-            settings,
-            create: false,
-        })
-        .map(drop)
+        self.call(calls::update_partition(PARTITION.to_owned(), settings))
     }
 
     /// Without the pages of the program's file.

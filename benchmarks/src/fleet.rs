@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use slalom_model::{NodeReport, StepKey};
+use slalom_protocol::calls;
 use slalom_transport::Uplink;
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
@@ -130,7 +131,11 @@ impl Fleet {
         );
         self.note_failures();
         all?;
-        let nodes = controller.client.cluster().map_err(explained)?.nodes;
+        let nodes = controller
+            .client
+            .call(calls::cluster())
+            .map_err(explained)?
+            .nodes;
         let in_service = nodes.iter().filter(|node| node.takes_jobs()).count();
         ensure!(
             in_service == self.agents.len(),

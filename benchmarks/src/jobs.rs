@@ -4,12 +4,13 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Instant;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use slalom_model::{
     Batch, Context, JobId, JobKind, JobOptions, JobSpec, NodeRange, Resources, Submission,
     TimeLimit,
 };
-use slalom_protocol::{Reply, Request, Submit, new_retry_key};
+use slalom_protocol::calls;
+use slalom_protocol::{Submit, new_retry_key};
 
 use crate::controller::{Controller, NODE_CPUS};
 use crate::figures::note;
@@ -103,10 +104,8 @@ pub fn mixed(number: u32, cluster_nodes: u32) -> Submit {
 }
 
 pub fn submit(controller: &Controller, job: Submit) -> Result<JobId> {
-    match controller.call(Request::Submit(Box::new(job)))? {
-        Reply::Submitted { job, .. } => Ok(job.id),
-        reply => bail!("a submission was answered by {reply:?}"),
-    }
+    let (job, _) = controller.call(calls::submit(job))?;
+    Ok(job.id)
 }
 
 /// Has each of the submitters do `work`.

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use slalom_model::accounting::{AssociationKey, Edit, Subject, Verb};
 use slalom_model::{JobFilter, Phase};
+use slalom_protocol::calls;
 
 use crate::Options;
 use crate::controller::{Controller, explained};
@@ -49,7 +50,7 @@ fn add_users(controller: &Controller) -> Result<()> {
     });
     controller
         .client
-        .edit_directory(edits.collect(), false)
+        .call(calls::edit_directory(edits.collect(), false))
         .map_err(explained)
 }
 
@@ -114,7 +115,7 @@ fn refill(controller: &Controller, fleet: &Fleet, freed: &[Launched]) -> Result<
     note(format!("{samples}; {cpu_times}"));
     let idle = controller
         .client
-        .cluster()
+        .call(calls::cluster())
         .map_err(explained)?
         .nodes
         .iter()
@@ -136,7 +137,12 @@ fn list_once_each(controller: &Controller, interval: Duration) -> Result<Vec<(us
             phases: Phase::LIVE.to_vec(),
             ..JobFilter::default()
         };
-        let (listing, took) = timed(|| controller.client.jobs(filter, false).map_err(explained))?;
+        let (listing, took) = timed(|| {
+            controller
+                .client
+                .call(calls::jobs(filter, false))
+                .map_err(explained)
+        })?;
         ensure!(
             listing
                 .jobs

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use slalom_model::{JobAction, JobFilter};
+use slalom_protocol::calls;
 
 use crate::Options;
 use crate::controller::{Controller, explained};
@@ -26,7 +27,7 @@ fn probe(controller: &Controller, count: u32) -> Result<[Samples; 2]> {
         let (listing, lookup) = timed(|| {
             controller
                 .client
-                .jobs(JobFilter::of(id), false)
+                .call(calls::jobs(JobFilter::of(id), false))
                 .map_err(explained)
         })?;
         ensure!(
@@ -35,7 +36,7 @@ fn probe(controller: &Controller, count: u32) -> Result<[Samples; 2]> {
         );
         controller
             .client
-            .act(JobFilter::of(id), JobAction::Cancel)
+            .call(calls::act(JobFilter::of(id), JobAction::Cancel))
             .map_err(explained)?;
         submissions.push(submission);
         lookups.push(lookup);

@@ -7,7 +7,7 @@ use slalom_client::connect;
 use slalom_config::{Contact, Site};
 use slalom_console::{Failure, output};
 use slalom_options::Table;
-use slalom_protocol::Request;
+use slalom_protocol::calls;
 use slalom_transport::{JOIN_FILE, join_file_text_for};
 
 pub fn join_file_table() -> Table<()> {
@@ -62,7 +62,7 @@ pub fn revoke(arguments: Vec<OsString>) -> Result<u8, Failure> {
     }
     let client = connect::client()?;
     for name in names {
-        client.call(Request::Revoke(name.to_string_lossy().into_owned()))?;
+        client.call(calls::revoke(name.to_string_lossy().into_owned()))?;
     }
     Ok(0)
 }

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use slalom_client::connect;
 use slalom_console::{Failure, output};
 use slalom_options::Table;
-use slalom_protocol::Request;
+use slalom_protocol::calls;
 
 pub fn table() -> Table<()> {
     let summary = "Drops the stored environment of every job that has ended, whatever its age and whichever release stored\n\
@@ -22,7 +22,7 @@ pub fn table() -> Table<()> {
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     table().parse_without_operands(arguments)?;
     // A long history takes longer than MessageTimeout.
-    connect::client()?.follow(Request::PurgeEnvironments, ControlFlow::Break)?;
+    connect::client()?.follow(calls::purge_environments(), ControlFlow::Break)?;
     output::line("Dropped the environments of all ended jobs. Backups still hold them.");
     Ok(0)
 }

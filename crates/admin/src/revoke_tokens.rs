@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use slalom_client::connect;
 use slalom_console::Failure;
 use slalom_options::Table;
-use slalom_protocol::Request;
+use slalom_protocol::calls;
 
 pub fn table() -> Table<()> {
     let summary = "Replaces the key that signs tokens, so that every token from `scontrol token` stops working at once.\n\
@@ -15,6 +15,6 @@ pub fn table() -> Table<()> {
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     table().parse_without_operands(arguments)?;
-    connect::client()?.call(Request::ReplaceTokenKey)?;
+    connect::client()?.call(calls::replace_token_key())?;
     Ok(0)
 }

@@ -11,7 +11,7 @@ use slalom_console::{Failure, output};
 use slalom_model::{Link, Megabytes, Node, Shared, duration, gpus_in, hostlist};
 use slalom_options::Table;
 use slalom_os::clock::now;
-use slalom_protocol::{Reply, Request};
+use slalom_protocol::calls::{self, Pong};
 
 use super::personal::stop::{self, JobCounts};
 
@@ -63,9 +63,9 @@ pub fn status(arguments: Vec<OsString>) -> Result<u8, Failure> {
         }
         Site::Cluster(file) => row("config", file.display().to_string()),
     };
-    let (pid, started_at) = match (client.call_once(Request::Ping), &contact.site) {
+    let (pid, started_at) = match (client.call_once(calls::ping()), &contact.site) {
         (
-            Ok(Reply::Pong {
+            Ok(Pong {
                 pid, started_at, ..
             }),
             _,
@@ -103,7 +103,7 @@ pub fn status(arguments: Vec<OsString>) -> Result<u8, Failure> {
     }
     let up_for = duration::short(now().seconds() - started_at.seconds());
     output::line(format_args!("{title} is running (pid {pid}, up {up_for})."));
-    let cluster = client.cluster()?;
+    let cluster = client.call(calls::cluster())?;
     if cluster.hides_node_states {
         row("nodes", "hidden by PrivateData".to_owned());
     } else {
@@ -194,7 +194,7 @@ pub fn stop(arguments: Vec<OsString>) -> Result<u8, Failure> {
         .and_then(|site| Contact::read(&site).ok())
         .map(Client::new);
     let client = hidden
-        .filter(|hidden| hidden.call_once(Request::Ping).is_ok())
+        .filter(|hidden| hidden.call_once(calls::ping()).is_ok())
         .unwrap_or(client);
     if let Site::Cluster(_) = client.contact().site {
         return Err(Failure::error("this is not a personal cluster")

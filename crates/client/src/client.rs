@@ -8,11 +8,10 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use slalom_config::{Contact, Site};
-use slalom_model::{Bytes, Context, Fault, HistoryFilter, JobAction, JobFilter, JobRef, Refusal};
-
-use slalom_protocol::{
-    Acted, Bearer, Cluster, Listing, Opening, Reply, Request, frame, unexpected_reply,
-};
+use slalom_model::{Fault, HistoryFilter, Refusal};
+use slalom_protocol::calls;
+use slalom_protocol::calls::Call;
+use slalom_protocol::{Bearer, Listing, Opening, Reply, Request, frame, unexpected_reply};
 use slalom_transport::local;
 
 use crate::{Break, Persistence, Tries};
@@ -72,26 +71,38 @@ impl Client {
         &self.contact
     }
 
-    /// One request and its reply. It rides out a restart of the controller.
-    pub fn call(&self, request: Request) -> Result<Reply, Refusal> {
-        self.exchange(request, false, ControlFlow::Break)
+    /// One request and its answer. It rides out a restart of the controller.
+    pub fn call<Answer>(&self, call: Call<Answer>) -> Result<Answer, Refusal> {
+        let persistence = if call.is_repeatable {
+            Persistence::Repeatable
+        } else {
+            Persistence::Once
+        };
+        let reply = self.exchange(call.request, persistence, ControlFlow::Break)?;
+        call.reader.read(reply)
     }
 
-    /// A request with a stream of replies, until `on_reply` breaks. It waits for a lost controller without end, and
-    /// then asks again, so replies may repeat.
-    pub fn follow<T>(
+    /// A request with a stream of answers, until `on_answer` breaks. It waits for a lost controller
+    /// without end, and then asks again, so answers may repeat.
+    pub fn follow<Answer, T>(
         &self,
-        request: Request,
-        on_reply: impl FnMut(Reply) -> ControlFlow<T>,
+        call: Call<Answer>,
+        mut on_answer: impl FnMut(Answer) -> ControlFlow<T>,
     ) -> Result<T, Refusal> {
-        self.exchange(request, true, on_reply)
+        let on_reply = |reply| match call.reader.read(reply) {
+            Ok(answer) => on_answer(answer).map_break(Ok),
+            Err(refusal) => ControlFlow::Break(Err(refusal)),
+        };
+        self.exchange(call.request, Persistence::Endless, on_reply)?
     }
 
     /// One try, which neither waits for a controller nor starts one.
-    pub fn call_once(&self, request: Request) -> Result<Reply, Refusal> {
-        let opening = self.opening(request);
-        self.converse(&opening, Some(self.patience()), &mut ControlFlow::Break)
-            .map_err(|end| self.explain(end))
+    pub fn call_once<Answer>(&self, call: Call<Answer>) -> Result<Answer, Refusal> {
+        let opening = self.opening(call.request);
+        let reply = self
+            .converse(&opening, Some(self.patience()), &mut ControlFlow::Break)
+            .map_err(|end| self.explain(end))?;
+        call.reader.read(reply)
     }
 
     /// One try too, whose replies are the caller's to read.
@@ -102,60 +113,9 @@ impl Client {
         Ok(stream)
     }
 
-    pub fn jobs(&self, filter: JobFilter, with_steps: bool) -> Result<Listing, Refusal> {
-        self.listing(Request::Jobs {
-            filter: Box::new(filter),
-            with_steps,
-        })
-    }
-
+    /// The stored jobs that the filter picks, ordered by id and attempt.
     pub fn history(&self, filter: HistoryFilter) -> Result<Listing, Refusal> {
-        self.listing(Request::History(Box::new(filter)))
-    }
-
-    pub fn cluster(&self) -> Result<Cluster, Refusal> {
-        match self.call(Request::Cluster)? {
-            Reply::Cluster(cluster) => Ok(cluster),
-            _ => Err(unexpected_reply()),
-        }
-    }
-
-    pub fn act(&self, filter: JobFilter, action: JobAction) -> Result<Vec<Acted>, Refusal> {
-        match self.call(Request::Act {
-            filter: Box::new(filter),
-            action,
-        })? {
-            Reply::Acted(results) => Ok(results),
-            _ => Err(unexpected_reply()),
-        }
-    }
-
-    pub fn script(&self, job: JobRef) -> Result<(Bytes, Option<Context>), Refusal> {
-        match self.call(Request::Script(job))? {
-            Reply::Script {
-                script,
-                is_context_dropped: true,
-                ..
-            } => Ok((script, None)),
-            Reply::Script {
-                script, context, ..
-            } => Ok((script, Some(context))),
-            _ => Err(unexpected_reply()),
-        }
-    }
-
-    pub fn settings(&self) -> Result<Vec<(String, String)>, Refusal> {
-        match self.call(Request::Settings)? {
-            Reply::Settings(settings) => Ok(settings),
-            _ => Err(unexpected_reply()),
-        }
-    }
-
-    fn listing(&self, request: Request) -> Result<Listing, Refusal> {
-        match self.call(request)? {
-            Reply::Jobs(listing) => Ok(listing),
-            _ => Err(unexpected_reply()),
-        }
+        self.call(calls::history(filter))
     }
 
     fn opening(&self, request: Request) -> Vec<u8> {
@@ -172,14 +132,10 @@ impl Client {
     fn exchange<T>(
         &self,
         request: Request,
-        streams: bool,
+        persistence: Persistence,
         mut on_reply: impl FnMut(Reply) -> ControlFlow<T>,
     ) -> Result<T, Refusal> {
-        let persistence = match streams {
-            true => Persistence::Endless,
-            false if request.is_repeatable() => Persistence::Repeatable,
-            false => Persistence::Once,
-        };
+        let streams = persistence == Persistence::Endless;
         if let Some(starter) = &self.starter {
             starter.before_request(&self.contact, &request);
         }

@@ -5,7 +5,6 @@
 //! safe ([`Tries`]). Whatever goes wrong comes back as a `Refusal` with a hint for the user. Start
 //! reading at `client.rs`.
 
-mod accounting;
 mod client;
 pub mod connect;
 pub mod personal;

@@ -13,7 +13,7 @@ use slalom_model::{
     duration,
 };
 use slalom_options::Table;
-use slalom_protocol::{Reply, Request, unexpected_reply};
+use slalom_protocol::calls;
 use slalom_render::time::Clock;
 
 use super::{logs, why_ended};
@@ -92,9 +92,7 @@ pub fn sentences(client: &Client, job: &Job) -> Result<Vec<String>, Failure> {
     let (verdict, mut sentences) = match &job.state {
         JobState::Pending { .. } => {
             let waited = duration::short(clock.now.seconds() - job.submitted_at.seconds());
-            let Reply::Sentences(reasons) = client.call(Request::Explain(job.id))? else {
-                return Err(unexpected_reply().into());
-            };
+            let reasons = client.call(calls::explain(job.id))?;
             (format!("has been waiting for {waited}"), reasons)
         }
         JobState::Running { run } => running(job, run, &clock),

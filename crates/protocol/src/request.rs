@@ -291,34 +291,64 @@ pub struct StepPart {
     pub instructions: Bytes,
 }
 
+/// What a request costs the controller, which bounds how many of each class a user may have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RequestClass {
+    /// Little work, and a prompt answer.
+    Ordinary,
+    /// Work in proportion to the queue, the cluster or the accounts.
+    Listing,
+    /// A search of the stored jobs.
+    History,
+    /// It holds its connection for as long as a job or a step lasts.
+    Watch,
+    /// The same for srun's own step, which is served longer when connections run short.
+    Step,
+}
+
 impl Request {
-    /// Whether it can be sent again when it is not known to have arrived.
-    pub fn is_repeatable(&self) -> bool {
+    pub fn class(&self) -> RequestClass {
         match self {
-            Self::Act { action, .. } => {
-                matches!(
-                    action,
-                    JobAction::Cancel | JobAction::Hold { .. } | JobAction::Release
-                )
+            Self::Wait(_) | Self::Attend(_) | Self::Attach { .. } | Self::JobEvents => {
+                RequestClass::Watch
             }
-            Self::Accounting(request) => !matches!(
-                **request,
-                crate::AccountingRequest::Edit {
-                    is_trial: false,
-                    ..
-                }
-            ),
-            Self::ChangeNodes { .. }
+            Self::RunStep(_) => RequestClass::Step,
+            Self::History { .. } => RequestClass::History,
+            Self::Accounting(request) => match **request {
+                crate::AccountingRequest::Report(_) => RequestClass::History,
+                _ => RequestClass::Listing,
+            },
+            Self::Jobs { .. } | Self::Cluster | Self::Measure(_) => RequestClass::Listing,
+            Self::Ping
+            | Self::Submit(_)
+            | Self::Settings
+            | Self::Script(_)
+            | Self::Act { .. }
+            | Self::Finish { .. }
+            | Self::Explain(_)
+            | Self::ChangeNodes { .. }
             | Self::SetPartition { .. }
             | Self::DeletePartition(_)
             | Self::SetReservation { .. }
             | Self::DeleteReservation(_)
-            | Self::SetTrigger(_)
-            | Self::ClearTriggers(_)
+            | Self::Token { .. }
+            | Self::ReplaceTokenKey
+            | Self::Diagnostics
+            | Self::ResetDiagnostics
+            | Self::Health
+            | Self::SetLogLevel { .. }
+            | Self::Topology
+            | Self::Reconfigure
             | Self::Shutdown { .. }
+            | Self::Revoke(_)
+            | Self::PurgeEnvironments
+            | Self::Takeover(_)
             | Self::Names { .. }
-            | Self::Revoke(_) => false,
-            _ => true,
+            | Self::SetTrigger(_)
+            | Self::Triggers(_)
+            | Self::ClearTriggers(_)
+            | Self::Crontab { .. }
+            | Self::SetCrontab { .. } => RequestClass::Ordinary,
         }
     }
 }

@@ -10,6 +10,7 @@ use slalom_model::{
     TaskSet, Timestamp, Totals, duration,
 };
 use slalom_protocol::About;
+use slalom_protocol::calls;
 
 use super::cell::joined;
 use super::time::Clock;
@@ -438,7 +439,10 @@ pub fn is_unheard_of(client: &Client, unmatched: &JobRef) -> Result<bool, Refusa
         phases: vec![Phase::Revoked],
         ..JobFilter::of(unmatched.job)
     };
-    Ok(!client.jobs(whole_array, false)?.unknown.is_empty())
+    Ok(!client
+        .call(calls::jobs(whole_array, false))?
+        .unknown
+        .is_empty())
 }
 
 /// The controller sends a record of folded tasks whole. This leaves in it only the tasks that were asked for.

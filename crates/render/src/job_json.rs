@@ -9,6 +9,7 @@ use slalom_model::paths::{self, Stream};
 use slalom_model::{
     Allocation, Hardware, Job, NodeShare, Refusal, Sharing, Step, TimeLimit, hostlist,
 };
+use slalom_protocol::calls;
 
 use super::job::{self, JobView, Scene};
 use super::json::{self, Notation, infinite, moment, number, optional, text, unset};
@@ -48,12 +49,12 @@ impl Machines {
     }
 
     pub fn load(client: &Client) -> Result<Self, Refusal> {
-        let nodes = client.cluster()?.nodes;
+        let nodes = client.call(calls::cluster())?.nodes;
         let hardware = nodes
             .iter()
             .map(|node| (node.spec.name.clone(), node.spec.hardware.clone()))
             .collect();
-        let settings = client.settings()?;
+        let settings = client.call(calls::settings())?;
         let selection = settings
             .iter()
             .filter(|(key, _)| key == "SelectTypeParameters");

@@ -7,7 +7,7 @@ use std::time::Duration;
 use slalom_client::Client;
 use slalom_config::{Contact, Site};
 use slalom_model::{JobFilter, Phase};
-use slalom_protocol::Request;
+use slalom_protocol::calls;
 
 /// A controller that is slower than this must not hold up the keyboard.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -61,7 +61,7 @@ fn from_the_cluster(ask: fn(&Client) -> Option<Values>) -> Values {
     let (sender, answer) = mpsc::channel();
     let running = || {
         let client = Client::new(Contact::read(&Site::find(None).ok()?).ok()?);
-        client.call_once(Request::Ping).ok().map(|_| client)
+        client.call_once(calls::ping()).ok().map(|_| client)
     };
     let _ = thread::Builder::new()
         .spawn(move || _ = sender.send(running().and_then(|client| ask(&client))));
@@ -73,7 +73,7 @@ fn from_the_cluster(ask: fn(&Client) -> Option<Values>) -> Values {
 }
 
 fn partitions(client: &Client) -> Option<Values> {
-    let partitions = client.cluster().ok()?.partitions;
+    let partitions = client.call(calls::cluster()).ok()?.partitions;
     Some(Values::words(
         partitions
             .iter()
@@ -85,14 +85,14 @@ fn partitions(client: &Client) -> Option<Values> {
 fn own_jobs(client: &Client) -> Option<Values> {
     let users = vec![nix::unistd::getuid().as_raw()];
     let jobs = client
-        .jobs(
+        .call(calls::jobs(
             JobFilter {
                 users,
                 phases: Phase::LIVE.to_vec(),
                 ..JobFilter::default()
             },
             false,
-        )
+        ))
         .ok()?
         .jobs;
     Some(Values::words(

@@ -5,7 +5,7 @@ use slalom_client::personal::unit::Unit;
 use slalom_config::Config;
 use slalom_model::{Link, Node, Refusal, Shared, hostlist};
 use slalom_os::clock::now;
-use slalom_protocol::{Reply, Request, unexpected_reply};
+use slalom_protocol::calls;
 
 use super::{Finding, Patient, fault, unknown, warning, well};
 
@@ -26,12 +26,9 @@ impl Heard {
     pub fn from(config: &Config) -> Result<Self, String> {
         let client = Client::new(config.contact());
         let ask = || -> Result<Self, Refusal> {
-            let (before, pong, after) = (now(), client.call_once(Request::Ping)?, now());
-            let (Reply::Pong { now: theirs, .. }, Reply::Cluster(cluster)) =
-                (pong, client.call_once(Request::Cluster)?)
-            else {
-                return Err(unexpected_reply());
-            };
+            let (before, pong, after) = (now(), client.call_once(calls::ping())?, now());
+            let theirs = pong.now;
+            let cluster = client.call_once(calls::cluster())?;
             let skew_milliseconds =
                 theirs.map(|theirs| theirs.0.max(before.0).min(after.0) - theirs.0);
             let hides_node_states = cluster.hides_node_states && cluster.own_nodes.is_empty();

@@ -11,7 +11,7 @@ use slalom_client::systemd;
 use slalom_config::{Contact, Site};
 use slalom_console::{Failure, output};
 use slalom_options::Table;
-use slalom_protocol::Request;
+use slalom_protocol::calls;
 
 use super::logind;
 use super::personal::{self, stop};
@@ -116,7 +116,7 @@ pub fn disable(arguments: Vec<OsString>) -> Result<u8, Failure> {
         output::line("Your personal cluster is not enabled.");
         return Ok(0);
     };
-    let was_running = client.call_once(Request::Ping).is_ok();
+    let was_running = client.call_once(calls::ping()).is_ok();
     unit.remove().map_err(failed)?;
     if hidden.is_some() {
         stop::stop(client.contact())?;

@@ -20,7 +20,7 @@ use slalom_config::{COMPANION_FILES, Contact, Site, short_host_name};
 use slalom_console::{Failure, output};
 use slalom_node::ConfServer;
 use slalom_options::{Given, Operands, Table, flag, set, standard, valued};
-use slalom_protocol::{Reply, Request};
+use slalom_protocol::calls;
 use slalom_transport::{JOIN_FILE, LOGIN_PREFIX};
 
 pub use self::units::Daemon;
@@ -383,7 +383,7 @@ impl Installation {
 }
 
 fn is_serving(client: &Client, node: Option<&str>) -> Result<(), String> {
-    let Ok(Reply::Cluster(cluster)) = client.call_once(Request::Cluster) else {
+    let Ok(cluster) = client.call_once(calls::cluster()) else {
         return Err("the controller does not answer".to_owned());
     };
     match cluster

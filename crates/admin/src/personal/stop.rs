@@ -14,7 +14,7 @@ use slalom_client::personal::{launch, lock, starter};
 use slalom_config::{Contact, has_daemon};
 use slalom_console::Failure;
 use slalom_model::{JobFilter, Phase, Refusal};
-use slalom_protocol::{Reply, Request, unexpected_reply};
+use slalom_protocol::calls;
 
 /// How often a stopping daemon looks whether its jobs have ended.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -31,17 +31,11 @@ impl JobCounts {
     }
 
     fn in_phases(client: &Client, phases: Vec<Phase>) -> Result<Self, Refusal> {
-        let filter = Box::new(JobFilter {
+        let filter = JobFilter {
             phases,
             ..JobFilter::default()
-        });
-        let Reply::Jobs(listing) = client.call_once(Request::Jobs {
-            filter,
-            with_steps: false,
-        })?
-        else {
-            return Err(unexpected_reply());
         };
+        let listing = client.call_once(calls::jobs(filter, false))?;
         let mut counts = Self::default();
         for job in listing.jobs {
             let count = if job.is_pending() {

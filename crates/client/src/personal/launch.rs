@@ -15,7 +15,7 @@ use slalom_config::DAEMON_COMMAND;
 use slalom_config::{Contact, MachineIdentity, has_daemon};
 use slalom_console::output;
 use slalom_model::Link;
-use slalom_protocol::{Reply, Request};
+use slalom_protocol::calls;
 use slalom_transport::local;
 
 use super::LOG_FILE;
@@ -64,7 +64,7 @@ fn launch(contact: &Contact) -> anyhow::Result<()> {
         let _ = fs::rename(&log, log.with_extension("log.old"));
     }
     let client = Client::new(contact.clone());
-    let answers = || client.call_once(Request::Ping).is_ok();
+    let answers = || client.call_once(calls::ping()).is_ok();
     // If systemd fails to start it, it runs without, or says why it cannot.
     if !Unit::find(folder).is_some_and(|unit| unit.start(answers)) {
         start_until_answered(contact)?;
@@ -82,7 +82,7 @@ fn start_until_answered(contact: &Contact) -> anyhow::Result<()> {
     let began = Instant::now();
     let mut daemon = spawn_daemon(&own_program()?, folder)?;
     let mut starts = 1;
-    while client.call_once(Request::Ping).is_err() {
+    while client.call_once(calls::ping()).is_err() {
         if began.elapsed() > START_WITHIN {
             bail!(
                 "it did not come up; see {}",
@@ -184,7 +184,7 @@ pub fn spawn_daemon(program: &Path, folder: &Path) -> anyhow::Result<Child> {
 
 /// Whether every node's agent is connected.
 pub fn is_up(client: &Client) -> bool {
-    let Ok(Reply::Cluster(cluster)) = client.call_once(Request::Cluster) else {
+    let Ok(cluster) = client.call_once(calls::cluster()) else {
         return false;
     };
     cluster.nodes.iter().all(|node| node.link == Link::Up)

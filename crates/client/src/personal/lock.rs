@@ -13,7 +13,7 @@ use slalom_config::{Contact, DAEMON_LOCK_FILE, folder_served_by, has_daemon};
 use slalom_os::open_files::open_files_in;
 use slalom_os::private_file::append_to;
 use slalom_os::processes::Process;
-use slalom_protocol::Request;
+use slalom_protocol::calls;
 use slalom_transport::local::PERSONAL_SOCKET;
 
 use crate::Client;
@@ -35,7 +35,7 @@ pub fn acquire(contact: &Contact) -> anyhow::Result<Option<File>> {
     let began = Instant::now();
     while lock.try_lock().is_err() {
         if Client::new(contact.clone())
-            .call_once(Request::Ping)
+            .call_once(calls::ping())
             .is_ok()
         {
             return Ok(None);
@@ -103,7 +103,7 @@ pub fn end_daemon(contact: &Contact) -> anyhow::Result<()> {
         return Ok(());
     }
     // The daemon is out of sight, as from inside a container.
-    let _ = Client::new(contact.clone()).call_once(Request::Shutdown { agents_too: true });
+    let _ = Client::new(contact.clone()).call_once(calls::shut_down(true));
     if !wait_until(|| !has_daemon(folder)) {
         bail!(
             "another process holds {} and does not answer",

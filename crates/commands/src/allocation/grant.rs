@@ -13,7 +13,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use slalom_client::Client;
 use slalom_console::Failure;
 use slalom_model::{ExitStatus, Fault, Job, Refusal, Shared};
-use slalom_protocol::Reply;
+use slalom_protocol::calls;
 
 /// A running job, which lasts until [`Grant::finish`] or the end of this process.
 pub struct Grant {
@@ -73,10 +73,7 @@ impl Grant {
                 let _ = sender.send(update);
                 let _ = rope.write(&[0]);
             };
-            let end = attendant.follow(slalom_protocol::Request::Attend(id), |reply| {
-                let Reply::Job(job) = reply else {
-                    return ControlFlow::Continue(());
-                };
+            let end = attendant.follow(calls::attend(id), |job| {
                 let has_ended = job.is_ended();
                 tell(Ok(job));
                 if has_ended {
@@ -139,10 +136,7 @@ impl Grant {
     /// Gives the resources back. The job ends with this status, unless it has ended already.
     pub fn finish(self, exit: ExitStatus) {
         let job = self.job.id;
-        match self
-            .client
-            .call(slalom_protocol::Request::Finish { job, exit })
-        {
+        match self.client.call(calls::finish(job, exit)) {
             Err(refusal) if refusal.fault != Fault::ALREADY_DONE => {
                 Failure::refused(
                     format_args!("Unable to clean up job allocation {job}"),

@@ -11,7 +11,8 @@ use slalom_client::Client;
 use slalom_console::{Failure, output};
 use slalom_model::{Fault, Job, JobAction, JobFilter, JobId, JobState, PendingReason, Refusal};
 use slalom_options::request::{Command, Request};
-use slalom_protocol::{Reply, Submit};
+use slalom_protocol::Submit;
+use slalom_protocol::calls::{self, Remarks, Trial};
 
 use crate::allocation::grant::{Event, Grant, Signals};
 use crate::allocation::status::{as_busy, as_error};
@@ -40,28 +41,26 @@ pub fn allocate(
     let message = Submit {
         submission,
         followers: components,
-        test_only: request.test_only,
         ..Submit::default()
     };
-    let reply = client
-        .call(slalom_protocol::Request::Submit(Box::new(message)))
-        .map_err(|refusal| refused(&refusal))?;
-    if let (
-        Reply::Submitted {
-            notes, messages, ..
+    let show = |remarks: Remarks| {
+        if !request.quiet {
+            remarks.messages.iter().for_each(output::say);
+            remarks.notes.iter().for_each(output::hint);
         }
-        | Reply::Trial {
-            notes, messages, ..
-        },
-        false,
-    ) = (&reply, request.quiet)
-    {
-        messages.iter().for_each(output::say);
-        notes.iter().for_each(output::hint);
-    }
-    let Reply::Submitted { job, .. } = reply else {
-        return report_trial(&reply).map(|()| None);
     };
+    if request.test_only {
+        let (trial, remarks) = client
+            .call(calls::test_submission(message))
+            .map_err(|refusal| refused(&refusal))?;
+        show(remarks);
+        report_trial(&trial);
+        return Ok(None);
+    }
+    let (job, remarks) = client
+        .call(calls::submit(message))
+        .map_err(|refusal| refused(&refusal))?;
+    show(remarks);
 
     let signals = Signals::catch(ENDING_SIGNALS)?;
     let mut grant = Grant::attend(client.clone(), job)?;
@@ -114,7 +113,7 @@ pub fn allocate(
     }
     if grant.job.components.is_some() {
         grant.components = client
-            .jobs(JobFilter::of(id), false)
+            .call(calls::jobs(JobFilter::of(id), false))
             .map_err(|refusal| refused(&refusal))?
             .jobs;
     }
@@ -125,16 +124,12 @@ pub fn allocate(
 }
 
 /// Says when the job of a `--test-only` would start.
-pub fn report_trial(reply: &Reply) -> Result<(), Failure> {
-    let Reply::Trial {
+pub fn report_trial(trial: &Trial) {
+    let Trial {
         job,
         starts_at,
         allocation,
-        ..
-    } = reply
-    else {
-        return Err(slalom_protocol::unexpected_reply().into());
-    };
+    } = trial;
     output::say(format_args!(
         "Job {job} to start at {} using {} processors on nodes {} in partition {}",
         starts_at.iso(&TimeZone::system()),
@@ -142,7 +137,6 @@ pub fn report_trial(reply: &Reply) -> Result<(), Failure> {
         allocation.node_list(),
         allocation.partition,
     ));
-    Ok(())
 }
 
 struct Narrator {
@@ -214,12 +208,9 @@ fn busy(job: &Job) -> Failure {
 }
 
 fn withdraw(client: &Client, job: JobId) {
-    let filter = Box::new(JobFilter {
+    let filter = JobFilter {
         jobs: vec![job.into()],
         ..JobFilter::default()
-    });
-    let _ = client.call(slalom_protocol::Request::Act {
-        filter,
-        action: JobAction::Cancel,
-    });
+    };
+    let _ = client.call(calls::act(filter, JobAction::Cancel));
 }

@@ -5,6 +5,7 @@ use std::io::IsTerminal;
 use slalom_client::Client;
 use slalom_console::{Failure, output};
 use slalom_model::{Job, JobRef, Shared};
+use slalom_protocol::calls;
 
 #[derive(Clone, Copy)]
 pub enum Stored {
@@ -37,7 +38,11 @@ fn print_one(client: &Client, stored: Stored, tasks: &[Shared<Job>]) -> Result<(
         tasks: task,
         ..keeper.family().into()
     };
-    let found = job.spec.batch().map(|_| client.script(name)).transpose();
+    let found = job
+        .spec
+        .batch()
+        .map(|_| client.call(calls::script(name)))
+        .transpose();
     let found =
         found.map_err(|refusal| Failure::refused(format_args!("job {}", job.label()), &refusal))?;
     let text = match (found, stored) {

@@ -27,6 +27,7 @@ use slalom_model::accounting::{self, Directory, Edit, Setting, Subject};
 use slalom_options::words::{self, Word};
 use slalom_options::{Operands, Table, Takes, advisory, flag, refused, set, standard};
 use slalom_protocol::About;
+use slalom_protocol::calls;
 use slalom_render::columns::{self, Layout};
 
 use self::entity::Entity;
@@ -173,7 +174,7 @@ fn run(options: &Options, verb: &str, words: &[String]) -> Result<u8, Failure> {
         .find(|(names, least, _)| words::shortens(verb, names, *least))
     {
         let client = connect::client()?;
-        let (directory, about) = client.directory()?;
+        let (directory, about) = client.call(calls::directory())?;
         return run(
             &Session {
                 options,
@@ -238,7 +239,9 @@ impl Session<'_> {
         self.warn_of_idle_limits(&edits)?;
         let send = |edits, is_trial| {
             let refused = |refusal| Failure::refused_bare(" Error with request", &refusal);
-            self.client.edit_directory(edits, is_trial).map_err(refused)
+            self.client
+                .call(calls::edit_directory(edits, is_trial))
+                .map_err(refused)
         };
         let describe = || {
             summary
@@ -265,7 +268,7 @@ impl Session<'_> {
             key == "AccountingStorageEnforce" && value.contains("limits")
         };
         if edits.iter().flat_map(|edit| &edit.settings).any(sets_one)
-            && !self.client.settings()?.iter().any(enforces)
+            && !self.client.call(calls::settings())?.iter().any(enforces)
         {
             output::hint(
                 "limits have no effect until slurm.conf has AccountingStorageEnforce=limits",

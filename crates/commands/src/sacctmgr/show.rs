@@ -6,6 +6,7 @@ use slalom_console::{Failure, output};
 use slalom_model::accounting::BUILT_IN_RESOURCES;
 use slalom_options::words::{Word, items};
 use slalom_os::clock;
+use slalom_protocol::calls;
 use slalom_render::page::Page;
 use slalom_render::tres::FIRST_CONFIGURED;
 use slalom_render::{names, tree};
@@ -184,7 +185,7 @@ fn configuration(session: &Session) -> Result<u8, Failure> {
     ));
     for (key, value) in session
         .client
-        .settings()?
+        .call(calls::settings())?
         .into_iter()
         .filter(|(key, _)| is_relevant(key))
     {

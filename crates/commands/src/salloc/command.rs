@@ -13,6 +13,7 @@ use slalom_config::{CLUSTER_VARIABLE, Contact, Site};
 use slalom_console::{Failure, output};
 use slalom_model::environment::{Variables, component_variables, describes_a_job, job_variables};
 use slalom_model::{Ending, ExitStatus};
+use slalom_protocol::calls;
 
 use super::Options;
 use crate::allocation::ENDING_SIGNALS;
@@ -103,7 +104,7 @@ fn gpu_variables(grant: &Grant, client: &Client) -> Result<Variables, Failure> {
         return Ok(Variables::new());
     };
     let hardware = client
-        .cluster()?
+        .call(calls::cluster())?
         .nodes
         .first()
         .map(|node| node.spec.hardware.clone())

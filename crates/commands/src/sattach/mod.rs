@@ -10,6 +10,7 @@ use slalom_console::{Failure, output};
 use slalom_model::{Fault, JobFilter, JobRef, Refusal, Shared, Step, StepId};
 use slalom_options::Takes::Nothing;
 use slalom_options::{Operands, Table, advisory, flag, set, standard, valued};
+use slalom_protocol::calls;
 
 use crate::allocation::status::as_error;
 
@@ -125,13 +126,13 @@ fn run(arguments: Vec<OsString>) -> Result<u8, Failure> {
 
 fn find(client: &Client, wanted: &JobRef) -> Result<Shared<Step>, Refusal> {
     let steps = client
-        .jobs(
+        .call(calls::jobs(
             JobFilter::of(JobRef {
                 step: None,
                 ..wanted.clone()
             }),
             true,
-        )?
+        ))?
         .steps;
     // An array's id also names the one task that has it for its own.
     let is_wanted = |step: &Shared<Step>| {

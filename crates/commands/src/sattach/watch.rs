@@ -8,8 +8,9 @@ use std::time::Duration;
 use slalom_client::Client;
 use slalom_console::{Failure, output};
 use slalom_model::{Bytes, ExitStatus, Signal, Step, Trouble};
+use slalom_protocol::calls::{self, StepNews};
+use slalom_protocol::frame;
 use slalom_protocol::step::{FromSrun, Invitation, Party, Secret, TaskEvent};
-use slalom_protocol::{Reply, Request, frame};
 use tokio::sync::mpsc::unbounded_channel;
 use tokio::time::{Instant, sleep_until};
 
@@ -71,10 +72,7 @@ async fn watch(
         output_rank,
         error_rank,
     };
-    let request = Request::Attach {
-        step: step.key,
-        invitation: Bytes(frame::to_bytes(&invitation)),
-    };
+    let request = calls::attach(step.key, Bytes(frame::to_bytes(&invitation)));
     opening::follow(client.clone(), request, sender.clone()).map_err(cannot_attach)?;
 
     let raw = (options.pty && io::stdin().is_terminal())
@@ -136,7 +134,7 @@ async fn watch(
             }
         };
         match event {
-            Event::Controller(Ok(Reply::Step { step, .. })) => {
+            Event::Controller(Ok(StepNews::Changed { step, .. })) => {
                 ends = step.nodes.iter().map(|node| node.end.clone()).collect();
             }
             Event::Controller(Err(refusal)) if !hosts.contains(&Host::Connected) => {

@@ -16,7 +16,8 @@ use slalom_console::{Failure, output};
 use slalom_model::{Batch, Bytes, JobId, JobKind};
 use slalom_options::request::{self, Command, Invocation, components};
 use slalom_options::{Given, Table};
-use slalom_protocol::{Reply, Request, Submit};
+use slalom_protocol::Submit;
+use slalom_protocol::calls::{self, Remarks};
 
 pub use self::directives::words;
 pub use self::options::{Options, table};
@@ -184,60 +185,58 @@ fn submit(arguments: Vec<OsString>) -> Result<(Options, Client, Option<JobId>), 
         gid: options.gid,
     };
     let client = request.client()?;
-    let reply = client.call(Request::Submit(Box::new(message)));
-    let job = announce(&mut options, &client, reply)?;
-    Ok((options, client, job))
+    if request.test_only {
+        let answer = client.call(calls::test_submission(message));
+        crate::allocation::report_trial(&show_remarks(&mut options, answer)?);
+        return Ok((options, client, None));
+    }
+    let job = show_remarks(&mut options, client.call(calls::submit(message)))?.family();
+    announce(&options, &client, job);
+    Ok((options, client, Some(job)))
 }
 
-fn announce(
+/// Prints the controller's remarks and the options' warnings, which come before a refusal too.
+fn show_remarks<T>(
     options: &mut Options,
-    client: &Client,
-    reply: Result<Reply, slalom_model::Refusal>,
-) -> Result<Option<JobId>, Failure> {
+    answer: Result<(T, Remarks), slalom_model::Refusal>,
+) -> Result<T, Failure> {
     let request = &mut options.request;
-    if let Ok(
-        Reply::Submitted {
-            notes, messages, ..
+    if let Ok((_, remarks)) = &answer {
+        if !request.quiet {
+            remarks.messages.iter().for_each(output::say);
         }
-        | Reply::Trial {
-            notes, messages, ..
-        },
-    ) = &reply
-    {
-        messages
-            .iter()
-            .filter(|_| !request.quiet)
-            .for_each(output::say);
-        request.hints.extend_from_slice(notes);
+        request.hints.extend_from_slice(&remarks.notes);
         // Tools that ask for the bare id often read both streams as one.
         if options.parsable && !std::io::stderr().is_terminal() {
             request.hints.clear();
         }
     }
     request.warn();
-    match reply.map_err(|refusal| request.refused(Command::Sbatch, &refusal))? {
-        Reply::Submitted { job, .. } => {
-            let (id, cluster) = (job.family(), &client.contact().cluster_name);
-            match (options.parsable, request.given("clusters")) {
-                _ if request.quiet => {}
-                (true, None) => output::line(id),
-                (true, Some(_)) => output::line(format_args!("{id};{cluster}")),
-                (false, None) => output::line(format_args!("Submitted batch job {id}")),
-                (false, Some(_)) => output::line(format_args!(
-                    "Submitted batch job {id} on cluster {cluster}"
-                )),
-            }
-            Ok(Some(id))
-        }
-        trial => crate::allocation::report_trial(&trial).map(|()| None),
+    let (value, _) = answer.map_err(|refusal| request.refused(Command::Sbatch, &refusal))?;
+    Ok(value)
+}
+
+fn announce(options: &Options, client: &Client, id: JobId) {
+    let cluster = &client.contact().cluster_name;
+    match (options.parsable, options.request.given("clusters")) {
+        _ if options.request.quiet => {}
+        (true, None) => output::line(id),
+        (true, Some(_)) => output::line(format_args!("{id};{cluster}")),
+        (false, None) => output::line(format_args!("Submitted batch job {id}")),
+        (false, Some(_)) => output::line(format_args!(
+            "Submitted batch job {id} on cluster {cluster}"
+        )),
     }
 }
 
 /// The job's exit code, or the highest of an array's. Any other way of failing is 1.
 fn wait(client: &Client, job: JobId) -> Result<u8, Failure> {
-    let end = client.follow(Request::Wait(job.into()), |reply| match reply {
-        Reply::Progress(progress) if progress.is_over() => ControlFlow::Break(progress),
-        _ => ControlFlow::Continue(()),
+    let end = client.follow(calls::wait(job.into()), |progress| {
+        if progress.is_over() {
+            ControlFlow::Break(progress)
+        } else {
+            ControlFlow::Continue(())
+        }
     });
     let end = end
         .map_err(|refusal| Failure::refused(format_args!("Job {job} no longer found"), &refusal))?;

@@ -13,6 +13,7 @@ use slalom_console::{Failure, output};
 use slalom_model::{Fault, Job, JobFilter, JobRef, Shared, hostlist};
 use slalom_options::Takes::{Nothing, Optional, Required};
 use slalom_options::{Operands, Table, advisory, flag, optional, refused, set, standard, valued};
+use slalom_protocol::calls;
 
 pub use self::libraries::Libraries;
 pub use self::receiver::{Delivery, RECEIVER, receive};
@@ -196,13 +197,13 @@ fn find(client: &Client, wanted: &JobRef, chosen: &[String]) -> Result<Vec<Recip
         )
     };
     let listing = client
-        .jobs(
+        .call(calls::jobs(
             JobFilter::of(JobRef {
                 step: None,
                 ..wanted.clone()
             }),
             true,
-        )
+        ))
         .map_err(failed)?;
     let is_meant = |job: &&Shared<Job>| {
         wanted.tasks.is_some() || job.id == wanted.job || job.components.is_some()

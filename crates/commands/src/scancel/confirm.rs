@@ -5,11 +5,12 @@ use std::io::{self, BufRead};
 use slalom_client::Client;
 use slalom_console::{Failure, output};
 use slalom_model::{Job, JobFilter, JobRef};
+use slalom_protocol::calls;
 
 /// The jobs and steps that the user said yes to, and the ids that name nothing.
 pub fn ask(client: &Client, filter: &JobFilter) -> Result<Vec<JobRef>, Failure> {
     let listing = client
-        .jobs(filter.clone(), false)
+        .call(calls::jobs(filter.clone(), false))
         .map_err(|refusal| Failure::refused("slurm_load_jobs", &refusal))?;
     let mut chosen = listing.unknown;
     for job in listing.jobs.iter().filter(|job| !job.is_ended()) {

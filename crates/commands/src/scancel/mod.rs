@@ -9,6 +9,7 @@ use slalom_client::connect;
 use slalom_console::{Failure, output};
 use slalom_model::{Fault, JobAction, JobFilter, JobRef, Reach, Signal};
 use slalom_protocol::Acted;
+use slalom_protocol::calls;
 
 pub use options::{Options, table};
 
@@ -39,7 +40,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     options.filter.cancels_cron_jobs = options.cron;
     let action = action(&options);
     let results = client
-        .act(options.filter.clone(), action.clone())
+        .call(calls::act(options.filter.clone(), action.clone()))
         .map_err(|refusal| Failure::refused("Kill job error", &refusal))?;
     if results.is_empty() && options.verbose {
         output::error("No active jobs match ALL job filters");

@@ -11,7 +11,7 @@ use slalom_client::personal::launch::own_program;
 use slalom_config::{Contact, Site};
 use slalom_console::{Failure, output};
 use slalom_options::words::shortens;
-use slalom_protocol::{Reply, Request};
+use slalom_protocol::calls::{self, Pong};
 use slalom_render::json;
 
 use super::options::Options;
@@ -26,7 +26,7 @@ pub struct Standing {
 }
 
 impl Standing {
-    pub fn of(contact: &Contact, pong: Option<&Reply>) -> Vec<Self> {
+    pub fn of(contact: &Contact, pong: Option<&Pong>) -> Vec<Self> {
         let describe = |(place, host): (u32, &slalom_config::ControllerHost)| Self {
             name: host.name.clone(),
             mode: match (place, contact.controllers.len()) {
@@ -34,7 +34,8 @@ impl Standing {
                 (_, 2) => "backup".into(),
                 _ => format!("backup{place}"),
             },
-            is_up: matches!(pong, Some(Reply::Pong { rank, standbys, .. }) if *rank == place || standbys.contains(&host.name)),
+            is_up: pong
+                .is_some_and(|pong| pong.rank == place || pong.standbys.contains(&host.name)),
         };
         (0..).zip(&contact.controllers).map(describe).collect()
     }
@@ -68,8 +69,8 @@ pub fn ping(options: &mut Options, _: &[String]) -> Result<u8, Failure> {
     let (contact, began) = (client.contact(), Instant::now());
     let answer = match contact.site {
         // A personal cluster is there whenever it is asked for.
-        Site::Personal(_) => client.call(Request::Ping),
-        Site::Cluster(_) => client.call_once(Request::Ping),
+        Site::Personal(_) => client.call(calls::ping()),
+        Site::Cluster(_) => client.call_once(calls::ping()),
     };
     let latency = began.elapsed();
     answer
@@ -92,7 +93,7 @@ pub fn ping(options: &mut Options, _: &[String]) -> Result<u8, Failure> {
     } else {
         hosts.iter().for_each(output::line);
     }
-    if let Ok(Reply::Pong { rank, .. }) = answer
+    if let Ok(Pong { rank, .. }) = answer
         && let Some(leader) = hosts.get(rank as usize).filter(|_| hosts.len() > 1)
     {
         output::hint(format_args!("{} leads", leader.name));
@@ -105,11 +106,11 @@ pub fn take_over(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
     let rank = index
         .parse()
         .map_err(|_| Failure::error(format_args!("Invalid backup index {index:?}")))?;
-    order("slurm_takeover error", Request::Takeover(rank))
+    order("slurm_takeover error", calls::take_over(rank))
 }
 
 pub fn reconfigure(_: &mut Options, _: &[String]) -> Result<u8, Failure> {
-    order("slurm_reconfigure error", Request::Reconfigure)
+    order("slurm_reconfigure error", calls::reconfigure())
 }
 
 pub fn set_log_level(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
@@ -130,10 +131,7 @@ pub fn set_log_level(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
     });
     order(
         "slurm_set_debug_level error",
-        Request::SetLogLevel {
-            level,
-            nodes: nodes.transpose()?.unwrap_or_default(),
-        },
+        calls::set_log_level(level, nodes.transpose()?.unwrap_or_default()),
     )
 }
 
@@ -149,12 +147,7 @@ pub fn shut_down(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
     if let Site::Personal(_) = client.contact().site {
         return stop_personal_cluster();
     }
-    order(
-        "slurm_shutdown error",
-        Request::Shutdown {
-            agents_too: words.is_empty(),
-        },
-    )
+    order("slurm_shutdown error", calls::shut_down(words.is_empty()))
 }
 
 /// Runs `slalom stop`, which reads the node's spool to learn whether jobs still need a daemon.

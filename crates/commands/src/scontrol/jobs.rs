@@ -5,7 +5,8 @@ use std::ops::ControlFlow;
 use slalom_client::connect;
 use slalom_console::{Failure, output};
 use slalom_model::{Fault, JobAction, JobFilter, JobRef, JobState, Phase, Refusal, duration};
-use slalom_protocol::{Acted, Reply, Request};
+use slalom_protocol::Acted;
+use slalom_protocol::calls;
 use slalom_render::names;
 use slalom_render::time::Clock;
 
@@ -65,7 +66,7 @@ fn selections(words: &[String]) -> Result<Vec<JobFilter>, Failure> {
 }
 
 fn send(filter: JobFilter, action: JobAction) -> Result<Vec<Acted>, Failure> {
-    Ok(connect::client()?.act(filter, action)?)
+    Ok(connect::client()?.call(calls::act(filter, action))?)
 }
 
 fn report(options: &Options, results: &[Acted]) -> u8 {
@@ -229,11 +230,12 @@ pub fn update_by_name(
 
 pub fn wait_until_running(options: &mut Options, words: &[String]) -> Result<u8, Failure> {
     let job = job_id(&words[0])?;
-    let is_running = connect::client()?.follow(Request::Wait(job.clone()), |reply| match reply {
-        Reply::Progress(progress) if progress.running > 0 || progress.is_over() => {
+    let is_running = connect::client()?.follow(calls::wait(job.clone()), |progress| {
+        if progress.running > 0 || progress.is_over() {
             ControlFlow::Break(progress.running > 0)
+        } else {
+            ControlFlow::Continue(())
         }
-        _ => ControlFlow::Continue(()),
     });
     match is_running {
         Ok(true) if options.style.quiet => {}
@@ -259,7 +261,7 @@ pub fn list_completing(_: &mut Options, _: &[String]) -> Result<u8, Failure> {
         ..JobFilter::default()
     };
     let clock = Clock::read();
-    let listing = connect::client()?.jobs(filter, false)?;
+    let listing = connect::client()?.call(calls::jobs(filter, false))?;
     for job in &listing.jobs {
         let JobState::Completing { outcome, .. } = &job.state else {
             continue;

@@ -18,7 +18,7 @@ use std::ffi::OsString;
 
 use slalom_client::connect;
 use slalom_console::Failure;
-use slalom_protocol::Request;
+use slalom_protocol::calls::Call;
 
 pub use assignment::Assignment;
 pub use daemons::Standing;
@@ -47,9 +47,9 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
 }
 
 /// Sends a request that has no answer but success. A refusal reads `DOING: FAULT`.
-fn order(doing: &str, request: Request) -> Result<u8, Failure> {
-    match connect::client()?.call(request) {
-        Ok(_) => Ok(0),
+fn order(doing: &str, call: Call<()>) -> Result<u8, Failure> {
+    match connect::client()?.call(call) {
+        Ok(()) => Ok(0),
         Err(refusal) => Err(Failure::refused_bare(doing, &refusal)),
     }
 }

@@ -4,7 +4,7 @@ use slalom_client::connect;
 use slalom_console::Failure;
 use slalom_model::{Fault, NodeChange, NodeTransition, SyntaxError, hostlist};
 use slalom_options::words::shortens;
-use slalom_protocol::Request;
+use slalom_protocol::calls;
 
 use super::assignment::{self, Assignment, Key, list, number};
 use super::options::Options;
@@ -124,7 +124,7 @@ fn send(doing: &str, names: &str, change: NodeChange) -> Result<u8, Failure> {
     let invalid = || Failure::bare(format_args!("{doing}: {}", Fault::INVALID_NODE));
     let nodes: Vec<_> = if names.eq_ignore_ascii_case("all") {
         connect::client()?
-            .cluster()?
+            .call(calls::cluster())?
             .nodes
             .iter()
             .map(|node| node.spec.name.clone())
@@ -135,7 +135,7 @@ fn send(doing: &str, names: &str, change: NodeChange) -> Result<u8, Failure> {
     if nodes.is_empty() {
         Err(invalid())
     } else {
-        order(doing, Request::ChangeNodes { nodes, change })
+        order(doing, calls::change_nodes(nodes, change))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use slalom_console::Failure;
 use slalom_model::hostlist;
-use slalom_protocol::Request;
+use slalom_protocol::calls;
 
 use super::assignment::Assignment;
 use super::order;
@@ -21,13 +21,8 @@ fn settings(assignment: &Assignment) -> Vec<(String, String)> {
     steps.unwrap_or_else(|| vec![(key.to_owned(), value.to_owned())])
 }
 
-fn request(name: &str, assignments: &[Assignment], create: bool) -> Request {
-    let settings = assignments.iter().flat_map(settings).collect();
-    Request::SetPartition {
-        name: name.to_owned(),
-        settings,
-        create,
-    }
+fn all_settings(assignments: &[Assignment]) -> Vec<(String, String)> {
+    assignments.iter().flat_map(settings).collect()
 }
 
 pub fn create(name: &str, assignments: &[Assignment]) -> Result<u8, Failure> {
@@ -39,19 +34,22 @@ pub fn create(name: &str, assignments: &[Assignment]) -> Result<u8, Failure> {
     }
     order(
         "Error creating the partition",
-        request(name, assignments, true),
+        calls::create_partition(name.to_owned(), all_settings(assignments)),
     )
 }
 
 pub fn update(name: &str, assignments: &[Assignment]) -> Result<u8, Failure> {
-    order("slurm_update error", request(name, assignments, false))
+    order(
+        "slurm_update error",
+        calls::update_partition(name.to_owned(), all_settings(assignments)),
+    )
 }
 
 /// `typed` is how the user named it, which the error line repeats.
 pub fn delete(name: &str, typed: &str) -> Result<u8, Failure> {
     order(
         &format!("delete_partition {typed}"),
-        Request::DeletePartition(name.to_owned()),
+        calls::delete_partition(name.to_owned()),
     )
 }
 

@@ -9,7 +9,7 @@ use slalom_model::{
     hostlist,
 };
 use slalom_options::words::shortens;
-use slalom_protocol::{Reply, Request};
+use slalom_protocol::calls;
 use slalom_render::time::Clock;
 
 use super::assignment::{Assignment, list, number};
@@ -387,26 +387,16 @@ pub fn create(name: &str, assignments: &[Assignment]) -> Result<u8, Failure> {
             .to_owned(),
         of_new(&rest)?,
     );
-    let reply = connect::client()?.call(Request::SetReservation {
-        name,
-        settings,
-        create: true,
-    });
-    let reply = reply
+    let name = connect::client()?
+        .call(calls::create_reservation(name, settings))
         .map_err(|refusal| Failure::refused_bare("Error creating the reservation", &refusal))?;
-    if let Reply::Created(name) = reply {
-        output::line(format_args!("Reservation created: {name}"));
-    }
+    output::line(format_args!("Reservation created: {name}"));
     Ok(0)
 }
 
 pub fn update(name: &str, assignments: &[Assignment]) -> Result<u8, Failure> {
     let settings = changes(assignments)?;
-    let reply = connect::client()?.call(Request::SetReservation {
-        name: name.to_owned(),
-        settings,
-        create: false,
-    });
+    let reply = connect::client()?.call(calls::update_reservation(name.to_owned(), settings));
     reply.map_err(|refusal| {
         let failure = Failure::refused_bare("Error updating the reservation", &refusal);
         failure.then(format_args!("slurm_update error: {refusal}"))
@@ -419,6 +409,6 @@ pub fn update(name: &str, assignments: &[Assignment]) -> Result<u8, Failure> {
 pub fn delete(name: &str, typed: &str) -> Result<u8, Failure> {
     order(
         &format!("delete_reservation {typed}"),
-        Request::DeleteReservation(name.to_owned()),
+        calls::delete_reservation(name.to_owned()),
     )
 }

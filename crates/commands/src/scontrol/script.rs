@@ -3,6 +3,7 @@
 use slalom_client::connect;
 use slalom_console::{Failure, output};
 use slalom_options::words::shortens;
+use slalom_protocol::calls;
 
 use super::jobs::job_id;
 use super::options::Options;
@@ -21,7 +22,7 @@ pub fn write(options: &mut Options, words: &[String]) -> Result<u8, Failure> {
         _ => return Err(Failure::bare("too few arguments for keyword:write").hint("name a job")),
     };
     let (script, _) = connect::client()?
-        .script(job.clone())
+        .call(calls::script(job.clone()))
         .map_err(|refusal| Failure::refused_bare("job script retrieval failed", &refusal))?;
     let file = file.cloned().unwrap_or_else(|| format!("slurm-{job}.sh"));
     if file == "-" {

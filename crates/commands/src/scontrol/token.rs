@@ -2,7 +2,7 @@
 
 use slalom_client::connect;
 use slalom_console::{Failure, output};
-use slalom_protocol::{Reply, Request};
+use slalom_protocol::calls;
 
 use super::assignment::Assignment;
 use super::options::Options;
@@ -22,15 +22,9 @@ pub fn print(_: &mut Options, words: &[String]) -> Result<u8, Failure> {
             }
         }
     }
-    let reply = connect::client()?.call(Request::Token {
-        user,
-        lifespan_seconds,
-    });
-    let Reply::Token(token) =
-        reply.map_err(|refusal| Failure::refused("Error fetching token", &refusal))?
-    else {
-        return Err(slalom_protocol::unexpected_reply().into());
-    };
+    let token = connect::client()?
+        .call(calls::token(user, lifespan_seconds))
+        .map_err(|refusal| Failure::refused("Error fetching token", &refusal))?;
     output::line(format_args!("SLURM_JWT={token}"));
     Ok(0)
 }

@@ -12,7 +12,7 @@ use slalom_client::connect;
 use slalom_console::{Failure, input, output};
 use slalom_model::{Crontab, Refusal};
 use slalom_options::{Operands, Table, flag, set, standard, valued};
-use slalom_protocol::{Reply, Request, unexpected_reply};
+use slalom_protocol::calls;
 use slalom_render::names;
 
 use crate::sbatch;
@@ -137,10 +137,7 @@ fn decode(bytes: io::Result<Vec<u8>>, path: &Path) -> Result<String, Failure> {
 }
 
 fn fetch(client: &Client, uid: u32) -> Result<Option<String>, Refusal> {
-    match client.call(Request::Crontab { uid })? {
-        Reply::Crontab(text) => Ok(text),
-        _ => Err(unexpected_reply()),
-    }
+    client.call(calls::crontab(uid))
 }
 
 fn home_of(uid: u32) -> PathBuf {
@@ -153,13 +150,11 @@ fn home_of(uid: u32) -> PathBuf {
 
 fn install(client: &Client, uid: u32, text: String) -> Result<(), Failure> {
     let jobs = entries::read(&text, &home_of(uid))?;
-    let reply = client.call(Request::SetCrontab { uid, text, jobs });
-    if let Reply::CrontabSet { notes, messages } =
-        reply.map_err(|cause| Failure::refused("The crontab was not changed", &cause))?
-    {
-        messages.iter().for_each(output::say);
-        notes.iter().for_each(output::hint);
-    }
+    let remarks = client
+        .call(calls::set_crontab(uid, text, jobs))
+        .map_err(|cause| Failure::refused("The crontab was not changed", &cause))?;
+    remarks.messages.iter().for_each(output::say);
+    remarks.notes.iter().for_each(output::hint);
     Ok(())
 }
 

@@ -9,7 +9,8 @@ use std::ffi::OsString;
 use slalom_client::connect;
 use slalom_console::{Failure, output};
 use slalom_options::{Operands, Table, flag, optional, set, standard, valued};
-use slalom_protocol::{Calls, Reply, Request, unexpected_reply};
+use slalom_protocol::Calls;
+use slalom_protocol::calls;
 use slalom_render::json::{Notation, print_one};
 
 #[derive(Clone, Copy, Default)]
@@ -56,28 +57,21 @@ pub fn table() -> Table<Options> {
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let options = table().parse_without_operands(arguments)?;
     let client = connect::client_for(options.cluster.as_deref())?;
-    let ask = |doing: &str, request| {
-        client
-            .call(request)
-            .map_err(|refusal| Failure::refused_bare(doing, &refusal))
-    };
     if options.resets {
-        ask("slurm_reset_statistics", Request::ResetDiagnostics)?;
+        client
+            .call(calls::reset_diagnostics())
+            .map_err(|refusal| Failure::refused_bare("slurm_reset_statistics", &refusal))?;
         output::line("Reset scheduling statistics");
         return Ok(0);
     }
-    let Reply::Diagnostics(mut seen) = ask("slurm_get_statistics", Request::Diagnostics)? else {
-        return Err(unexpected_reply().into());
-    };
+    let mut seen = client
+        .call(calls::diagnostics())
+        .map_err(|refusal| Failure::refused_bare("slurm_get_statistics", &refusal))?;
     for calls in [&mut seen.counts.by_kind, &mut seen.counts.by_user] {
         sort(calls, options.sorting);
     }
     // The probes' details are not for everyone.
-    let parts = if let Ok(Reply::Health(parts)) = client.call_once(Request::Health) {
-        parts
-    } else {
-        Vec::new()
-    };
+    let parts = client.call_once(calls::health()).unwrap_or_default();
     match options.notation {
         Some(notation) => {
             let own = [("slalom", json::own(&seen, &parts))];

@@ -14,6 +14,7 @@ use std::io::Write;
 use slalom_client::connect;
 use slalom_console::{Failure, output};
 use slalom_protocol::Cluster;
+use slalom_protocol::calls;
 use slalom_render::layout::{Format, Layout};
 use slalom_render::order::Order;
 use slalom_render::page::Page;
@@ -43,7 +44,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let client = connect::client_for(options.frame.clusters.as_deref())?;
     options.frame.repeat(|| {
         let mut cluster = client
-            .cluster()
+            .call(calls::cluster())
             .map_err(|refusal| Failure::refused_bare("slurm_load_partitions", &refusal))?;
         if !options.reservations {
             cluster

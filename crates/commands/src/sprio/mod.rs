@@ -7,7 +7,7 @@ use slalom_console::{Failure, output};
 use slalom_model::JobFilter;
 use slalom_model::accounting::{PriorityFactors, PriorityWeights, RankedJob};
 use slalom_options::{Operands, Table, Takes, advisory, flag, set, standard, valued};
-use slalom_protocol::{AccountingReply, AccountingRequest, unexpected_reply};
+use slalom_protocol::calls;
 use slalom_render::cell::Cell;
 use slalom_render::layout::{Field, Fields, Format, Layout};
 use slalom_render::names;
@@ -191,11 +191,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
             .extend(job_list(&operand.to_string_lossy())?);
     }
     let client = connect::client_for(options.clusters.as_deref())?;
-    let AccountingReply::Priorities(weights, jobs) =
-        client.accounting(AccountingRequest::Priorities(options.filter.clone()))?
-    else {
-        return Err(unexpected_reply().into());
-    };
+    let (weights, jobs) = client.call(calls::priorities(options.filter.clone()))?;
     let weights = weights.ok_or_else(|| {
         Failure::bare("You are not running a supported priority plugin")
             .then("(priority/basic).")

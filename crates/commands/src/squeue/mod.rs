@@ -17,6 +17,7 @@ use slalom_config::short_host_name;
 use slalom_console::Failure;
 use slalom_model::{Fault, Job, JobFilter, Phase, Refusal, SizeStyle};
 use slalom_protocol::Listing;
+use slalom_protocol::calls;
 use slalom_render::job::{self, JobView, Scene};
 use slalom_render::layout::{Format, Layout};
 use slalom_render::order::Order;
@@ -176,7 +177,7 @@ fn load(client: &Client, options: &Options) -> Result<(Listing, Scene), Failure>
     let filter = filter(client, options)?;
     let names_them = !filter.jobs.is_empty() || !filter.partitions.is_empty();
     let mut listing = client
-        .jobs(filter, options.steps.is_some())
+        .call(calls::jobs(filter, options.steps.is_some()))
         .map_err(|refusal| not_loaded(options, &refusal))?;
     let scene = Scene {
         sizes: if options.unconverted {
@@ -234,7 +235,7 @@ fn filter(client: &Client, options: &Options) -> Result<JobFilter, Failure> {
 /// `-w` takes the name of a node or of its host.
 fn node_names(client: &Client, options: &Options) -> Result<Vec<String>, Failure> {
     let nodes = client
-        .cluster()
+        .call(calls::cluster())
         .map_err(|refusal| not_loaded(options, &refusal))?
         .nodes;
     let own_host = short_host_name();

@@ -10,7 +10,7 @@ use slalom_client::connect;
 use slalom_console::{Failure, output, prompt};
 use slalom_options::words::shortens;
 use slalom_options::{Operands, Table, Takes, advisory, flag, set, standard, valued};
-use slalom_protocol::{AccountingReply, AccountingRequest, unexpected_reply};
+use slalom_protocol::calls;
 use slalom_render::columns::{self, Layout};
 
 use question::Question;
@@ -165,16 +165,12 @@ fn run(options: &mut Options, kind: &str, words: &[String]) -> Result<u8, Failur
         }
     };
     let client = connect::client()?;
-    let (directory, about) = client.directory()?;
+    let (directory, about) = client.call(calls::directory())?;
     let question = Question::read(options, words, &about)?;
     question
         .clusters
         .iter()
         .try_for_each(|names| connect::check_clusters(&client, names))?;
-    let AccountingReply::Report(report) =
-        client.accounting(AccountingRequest::Report(question.filter()))?
-    else {
-        return Err(unexpected_reply().into());
-    };
+    let report = client.call(calls::usage_report(question.filter()))?;
     make(&question, &report, &directory).print(&question)
 }

@@ -10,6 +10,7 @@ use slalom_model::{
     Signal, SignalRelay, StepSpec,
 };
 use slalom_options::{Given, Origin};
+use slalom_protocol::calls;
 use slalom_protocol::step::STEP_VARIABLE;
 
 use super::options::Options;
@@ -24,13 +25,13 @@ pub fn find(client: &Client, id: JobId) -> Result<Shared<Job>, Failure> {
     };
     let stale = "if the job is over, unset SLURM_JOB_ID and srun makes one of its own";
     let listing = client
-        .jobs(
+        .call(calls::jobs(
             JobFilter {
                 jobs: vec![id.into()],
                 ..JobFilter::default()
             },
             false,
-        )
+        ))
         .map_err(unconfirmed)?;
     let job = listing
         .jobs

@@ -7,6 +7,7 @@ use slalom_client::connect;
 use slalom_console::Failure;
 use slalom_model::accounting::{BILLING, Limit, Shareholder};
 use slalom_options::{Operands, Table, Takes, advisory, flag, refused, set, standard, valued};
+use slalom_protocol::calls;
 use slalom_protocol::{About, ShareListing};
 use slalom_render::columns::{self, Field, Layout, Overflow};
 use slalom_render::page::Page;
@@ -165,7 +166,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         is_fair_tree,
         about,
         ..
-    } = client.shares(options.accounts.clone(), users)?;
+    } = client.call(calls::shares(options.accounts.clone(), users))?;
     holders.retain(|holder| !options.only_users || holder.association.key.is_user());
     let columns = columns::choose(
         FIELDS,

@@ -7,7 +7,7 @@ use slalom_client::connect;
 use slalom_console::{Failure, output};
 use slalom_model::{JobFilter, JobRef, Shared, SizeStyle, Step, StepId};
 use slalom_options::{Given, Operands, Table, flag, set, standard, valued};
-use slalom_protocol::{Reply, Request, unexpected_reply};
+use slalom_protocol::calls;
 use slalom_render::columns::{self, Layout};
 use slalom_render::job::Scene;
 use slalom_render::page::Page;
@@ -158,13 +158,13 @@ fn report(
     columns: &[Field],
     name: &JobRef,
 ) -> Result<(), Failure> {
-    let listing = client.jobs(
+    let listing = client.call(calls::jobs(
         JobFilter::of(JobRef {
             step: None,
             ..name.clone()
         }),
         true,
-    )?;
+    ))?;
     let view = View::new(Scene {
         sizes: options.sizes,
         ..Scene::new(listing.about)
@@ -179,11 +179,7 @@ fn report(
             let refused = |refusal| {
                 Failure::refused(format_args!("problem getting step {}", step.key), &refusal)
             };
-            let Reply::Measured(measured) =
-                client.call(Request::Measure(step.key)).map_err(refused)?
-            else {
-                return Err(unexpected_reply().into());
-            };
+            let measured = client.call(calls::measure(step.key)).map_err(refused)?;
             for measured in measured.chunks(if options.by_node { 1 } else { usize::MAX }) {
                 let record = Record {
                     measured,

@@ -8,7 +8,7 @@ use std::path::Path;
 use slalom_client::connect;
 use slalom_console::{Failure, output};
 use slalom_model::{Fault, Refusal, Trigger, TriggerSpec, hostlist};
-use slalom_protocol::{Reply, Request};
+use slalom_protocol::calls;
 
 pub use options::table;
 use options::{Mode, Options};
@@ -17,41 +17,58 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let mut options = table().parse_without_operands(arguments)?;
     options.modes.dedup();
     let filter = options.filter.clone();
-    let (doing, request) = match options.modes[..] {
-        [Mode::Set] => ("slurm_set_trigger", Request::SetTrigger(spec(&options)?)),
-        [Mode::Get] => ("slurm_get_triggers", Request::Triggers(filter)),
+    let client = || connect::client_for(options.clusters.as_deref());
+    let confirm = |text| {
+        if options.verbose {
+            output::say(text);
+        }
+    };
+    let (doing, outcome) = match options.modes[..] {
+        [Mode::Set] => {
+            let call = calls::set_trigger(spec(&options)?);
+            (
+                "slurm_set_trigger",
+                client()?.call(call).map(|()| confirm("trigger set")),
+            )
+        }
+        [Mode::Get] => {
+            let found = client()?.call(calls::triggers(filter));
+            (
+                "slurm_get_triggers",
+                found.map(|triggers| list(&triggers, &options)),
+            )
+        }
         [Mode::Clear] if filter.id.or(filter.user).is_none() && filter.job.is_none() => {
             return Err(Failure::error(
                 "You must specify a --id, --jobid, or --user to clear",
             ));
         }
-        [Mode::Clear] => ("slurm_clear_trigger", Request::ClearTriggers(filter)),
+        [Mode::Clear] => {
+            let cleared = client()?.call(calls::clear_triggers(filter));
+            ("slurm_clear_trigger", cleared.map(|()| confirm("cleared")))
+        }
         _ => {
             return Err(Failure::error(
                 "You must use exactly one of the following options: --set, --get or --clear",
             ));
         }
     };
-    let client = connect::client_for(options.clusters.as_deref())?;
-    match client.call(request) {
-        Ok(Reply::Triggers(triggers)) => {
-            if !options.without_header {
-                row([
-                    "TRIG_ID", "RES_TYPE", "RES_ID", "TYPE", "OFFSET", "USER", "FLAGS", "PROGRAM",
-                ]);
-            }
-            triggers.iter().for_each(|trigger| show(trigger));
-        }
-        Ok(_) if options.verbose => output::say(if options.modes[0] == Mode::Set {
-            "trigger set"
-        } else {
-            "cleared"
-        }),
-        Ok(_) => {}
-        Err(Refusal { fault, .. }) if options.quiet && fault == Fault::NO_SUCH_TRIGGER => {}
-        Err(refusal) => return Err(Failure::refused_bare(doing, &refusal)),
+    match outcome {
+        Ok(()) => Ok(0),
+        Err(Refusal { fault, .. }) if options.quiet && fault == Fault::NO_SUCH_TRIGGER => Ok(0),
+        Err(refusal) => Err(Failure::refused_bare(doing, &refusal)),
     }
-    Ok(0)
+}
+
+fn list(triggers: &[slalom_model::Shared<Trigger>], options: &Options) {
+    if !options.without_header {
+        row([
+            "TRIG_ID", "RES_TYPE", "RES_ID", "TYPE", "OFFSET", "USER", "FLAGS", "PROGRAM",
+        ]);
+    }
+    for trigger in triggers {
+        show(trigger);
+    }
 }
 
 fn spec(options: &Options) -> Result<TriggerSpec, Failure> {

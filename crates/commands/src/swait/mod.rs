@@ -14,6 +14,7 @@ use slalom_client::connect;
 use slalom_console::{Failure, output};
 use slalom_model::{JobFilter, JobId, JobKind, JobRef, Step, StepId};
 use slalom_options::{Operands, Table, flag, set, standard, valued};
+use slalom_protocol::calls;
 
 use bar::Bar;
 use watch::Watch;
@@ -143,7 +144,7 @@ impl Waiter {
             phases: vec![slalom_model::Phase::Running],
             ..JobFilter::of(name.clone())
         };
-        let running = self.client.jobs(running, false)?.jobs;
+        let running = self.client.call(calls::jobs(running, false))?.jobs;
         let endless = running
             .iter()
             .find(|job| Some(job.id) == own || job.spec.kind == JobKind::Detached);
@@ -205,7 +206,7 @@ impl Waiter {
         let mut pause = Duration::from_millis(5);
         while self
             .client
-            .jobs(JobFilter::of(job), true)?
+            .call(calls::jobs(JobFilter::of(job), true))?
             .steps
             .iter()
             .any(|step| is_awaited(step))

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use slalom_client::Client;
 use slalom_model::{JobRef, Progress, Refusal};
-use slalom_protocol::{Reply, Request, unexpected_reply};
+use slalom_protocol::calls;
+use slalom_protocol::unexpected_reply;
 
 pub struct Watch(Receiver<Result<Progress, Refusal>>);
 
@@ -14,15 +15,14 @@ impl Watch {
     pub fn start(client: &Client, job: JobRef) -> Self {
         let (client, (sender, receiver)) = (client.clone(), mpsc::channel());
         std::thread::spawn(move || {
-            let end = client.follow(Request::Wait(job), |reply| match reply {
-                Reply::Progress(progress) if progress.is_over() => ControlFlow::Break(Ok(progress)),
-                Reply::Progress(progress) => {
-                    let _ = sender.send(Ok(progress));
-                    ControlFlow::Continue(())
+            let end = client.follow(calls::wait(job), |progress| {
+                if progress.is_over() {
+                    return ControlFlow::Break(progress);
                 }
-                _ => ControlFlow::Break(Err(unexpected_reply())),
+                let _ = sender.send(Ok(progress));
+                ControlFlow::Continue(())
             });
-            let _ = sender.send(end.flatten());
+            let _ = sender.send(end);
         });
         Self(receiver)
     }

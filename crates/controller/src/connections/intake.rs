@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use slalom_model::{Fault, Refusal};
 use slalom_protocol::frame::{self, REQUEST_LIMIT_BYTES};
-use slalom_protocol::{AccountingRequest, Opening, Peer, Reply, Request};
+use slalom_protocol::{AccountingRequest, Opening, Peer, Reply, Request, RequestClass};
 use slalom_transport::Stream;
 use slalom_transport::async_frame;
 use slalom_transport::quota::{Chore, OPENING_PATIENCE, Seat, Turn};
@@ -96,18 +96,13 @@ fn weigh(request: &Request, bytes: u32, seat: &Seat) -> Result<Chore, Refusal> {
             PLAIN_LIMIT_BYTES >> 20
         )));
     }
-    match (request, accounting) {
+    match request.class() {
         // What waits leaves room for the steps that it waits for, and they leave room for an scancel.
-        (
-            Request::Wait(_) | Request::Attend(_) | Request::Attach { .. } | Request::JobEvents,
-            _,
-        ) => seat.check_leaves(2).map(|()| Chore::Ordinary),
-        (Request::RunStep(_), _) => seat.check_leaves(1).map(|()| Chore::Ordinary),
-        (Request::History(_), _) | (_, Some(AccountingRequest::Report(_))) => Ok(Chore::History),
-        (Request::Jobs { .. } | Request::Cluster | Request::Measure(_), _) | (_, Some(_)) => {
-            Ok(Chore::Listing)
-        }
-        _ => Ok(Chore::Ordinary),
+        RequestClass::Watch => seat.check_leaves(2).map(|()| Chore::Ordinary),
+        RequestClass::Step => seat.check_leaves(1).map(|()| Chore::Ordinary),
+        RequestClass::History => Ok(Chore::History),
+        RequestClass::Listing => Ok(Chore::Listing),
+        RequestClass::Ordinary => Ok(Chore::Ordinary),
     }
 }
 

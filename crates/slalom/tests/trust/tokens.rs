@@ -2,7 +2,8 @@
 
 use slalom_client::Client;
 use slalom_model::Fault;
-use slalom_protocol::{Bearer, Request};
+use slalom_protocol::Bearer;
+use slalom_protocol::calls;
 
 use crate::harness::{Cluster, as_nobody};
 use crate::peer;
@@ -40,13 +41,8 @@ fn a_token_is_never_exchanged_for_another() {
     let token = cluster.output("scontrol token lifespan=60 | cut -d= -f2");
     let client =
         Client::new(peer::contact(&cluster, "../slurm.conf")).bearing(Bearer { token, user: None });
-    client.call(Request::Ping).unwrap();
-    let refusal = client
-        .call(Request::Token {
-            user: None,
-            lifespan_seconds: Some(120),
-        })
-        .unwrap_err();
+    client.call(calls::ping()).unwrap();
+    let refusal = client.call(calls::token(None, Some(120))).unwrap_err();
     assert_eq!(refusal.fault, Fault::ACCESS_DENIED);
 }
 

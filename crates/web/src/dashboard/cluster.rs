@@ -8,6 +8,7 @@ use nix::unistd::getuid;
 use serde_json::{Value, json};
 use slalom_model::accounting::{BILLING, Shareholder};
 use slalom_model::{GPU, GresShare, Node, Reservation};
+use slalom_protocol::calls;
 use slalom_render::node::State;
 use slalom_render::time::Clock;
 use slalom_render::{names, tree};
@@ -24,7 +25,7 @@ pub async fn overview(
     link: Option<Extension<ByLink>>,
 ) -> Result<Response, Problem> {
     reply(move || {
-        let (cluster, clock) = (client.cluster()?, Clock::read());
+        let (cluster, clock) = (client.call(calls::cluster())?, Clock::read());
         let mut partitions = HashMap::<&str, Vec<&str>>::new();
         for partition in cluster.partitions.iter().filter(|partition| !partition.hidden) {
             partition.nodes.iter().for_each(|name| partitions.entry(name).or_default().push(&partition.name));
@@ -78,7 +79,7 @@ fn reservation(reservation: &Reservation, clock: &Clock) -> Value {
 
 pub async fn shares(Authenticated(client): Authenticated) -> Result<Response, Problem> {
     reply(move || {
-        let holders = client.shares(Vec::new(), Vec::new())?.holders;
+        let holders = client.call(calls::shares(Vec::new(), Vec::new()))?.holders;
         Ok(holders
             .iter()
             .zip(tree::depths(

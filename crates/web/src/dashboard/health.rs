@@ -6,8 +6,9 @@ use axum::response::Response;
 use serde_json::{Value, json};
 use slalom_model::duration;
 use slalom_os::clock::now;
+use slalom_protocol::calls::{self, Pong};
 use slalom_protocol::health::{Part, State};
-use slalom_protocol::{BOUNDS_MICROSECONDS, Histogram, Reply, Request, unexpected_reply};
+use slalom_protocol::{BOUNDS_MICROSECONDS, Histogram};
 
 use super::reply;
 use crate::slurmrestd::{Authenticated, Problem};
@@ -36,14 +37,11 @@ fn timing((_, name, times): (&str, &str, &Histogram)) -> Value {
 pub async fn show(Authenticated(client): Authenticated) -> Result<Response, Problem> {
     reply(move || {
         let began = Instant::now();
-        let Reply::Pong {
+        let Pong {
             started_at,
             standbys,
             ..
-        } = client.call(Request::Ping)?
-        else {
-            return Err(unexpected_reply().into());
-        };
+        } = client.call(calls::ping())?;
         let up_for = duration::short(now().seconds() - started_at.seconds());
         let detail = format!(
             "for {up_for}; it answered in {:.1} ms",
@@ -55,9 +53,8 @@ pub async fn show(Authenticated(client): Authenticated) -> Result<Response, Prob
                 .iter()
                 .map(|host| check("standby", "up", "good", host)),
         );
-        match client.call(Request::Health) {
-            Ok(Reply::Health(parts)) => checks.extend(parts.iter().map(probed)),
-            Ok(_) => return Err(unexpected_reply().into()),
+        match client.call(calls::health()) {
+            Ok(parts) => checks.extend(parts.iter().map(probed)),
             Err(refusal) => checks.push(check(
                 "its parts",
                 "not shown",
@@ -65,9 +62,9 @@ pub async fn show(Authenticated(client): Authenticated) -> Result<Response, Prob
                 &refusal.hint.unwrap_or(refusal.fault.to_string()),
             )),
         }
-        let timings = match client.call(Request::Diagnostics) {
-            Ok(Reply::Diagnostics(figures)) => figures.histograms().map(timing).to_vec(),
-            _ => Vec::new(),
+        let timings = match client.call(calls::diagnostics()) {
+            Ok(figures) => figures.histograms().map(timing).to_vec(),
+            Err(_) => Vec::new(),
         };
         Ok(json!({"checks": checks, "timings": timings, "bounds": BOUNDS_MICROSECONDS}))
     })

@@ -9,7 +9,8 @@ use slalom_commands::sacct::record::{Record, View, steps_of};
 use slalom_commands::sacct::usage::{Measure, Statistic};
 use slalom_commands::{seff, why};
 use slalom_model::{Fault, HistoryFilter, Job, JobAction, JobFilter, JobId, Shared, Step};
-use slalom_protocol::{About, Listing, Reply, Request};
+use slalom_protocol::calls;
+use slalom_protocol::{About, Listing};
 use slalom_render::job::{JobView, Scene};
 
 use super::{output, queue, reply};
@@ -24,7 +25,7 @@ pub fn find(client: &Client, id: &str) -> Result<(Shared<Job>, About), Problem> 
         .map_err(|cause| Fault::INVALID_JOB.because(cause.to_string()))?;
     let pick =
         |Listing { jobs, about, .. }| Some((jobs.into_iter().find(|job| job.id == id)?, about));
-    let found = match pick(client.jobs(JobFilter::of(id), false)?) {
+    let found = match pick(client.call(calls::jobs(JobFilter::of(id), false))?) {
         None => pick(client.history(HistoryFilter {
             jobs: JobFilter::of(id),
             ..HistoryFilter::default()
@@ -83,10 +84,8 @@ struct Reading {
 fn read(client: &Client, job: Record, step: &Shared<Step>, may_measure: bool) -> Option<Reading> {
     let measured = match step.outcome {
         Some(_) => Vec::new(),
-        None => match may_measure.then(|| client.call_once(Request::Measure(step.key)))? {
-            Ok(Reply::Measured(measured)) => measured,
-            _ => return None,
-        },
+        None if may_measure => client.call_once(calls::measure(step.key)).ok()?,
+        None => return None,
     };
     let tally = Record {
         measured: &measured,
@@ -167,7 +166,10 @@ pub async fn act(
         }
     };
     reply(move || {
-        let results = client.act(JobFilter::of(find(&client, &id)?.0.reference()), action)?;
+        let results = client.call(calls::act(
+            JobFilter::of(find(&client, &id)?.0.reference()),
+            action,
+        ))?;
         results
             .into_iter()
             .find_map(|result| result.refusal)

@@ -11,7 +11,8 @@ use axum::response::Response;
 use slalom_client::Client;
 use slalom_config::Contact;
 use slalom_model::Refusal;
-use slalom_protocol::{Reply, random, same_secret, unexpected_reply};
+use slalom_protocol::calls;
+use slalom_protocol::{random, same_secret, unexpected_reply};
 
 use crate::slurmrestd::{Problem, TOKEN_HEADER, USER_HEADER, blocking};
 
@@ -29,16 +30,9 @@ pub struct Pass {
 pub struct ByLink;
 
 fn fetch(client: &Client) -> Result<(HeaderValue, SystemTime), Refusal> {
-    match client.call(slalom_protocol::Request::Token {
-        user: None,
-        lifespan_seconds: None,
-    })? {
-        Reply::Token(token) => Ok((
-            token.try_into().map_err(|_| unexpected_reply())?,
-            SystemTime::now(),
-        )),
-        _ => Err(unexpected_reply()),
-    }
+    let token = client.call(calls::token(None, None))?;
+    let header = token.try_into().map_err(|_| unexpected_reply())?;
+    Ok((header, SystemTime::now()))
 }
 
 impl Pass {

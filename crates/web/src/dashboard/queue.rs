@@ -4,6 +4,7 @@ use axum::response::Response;
 use serde_json::{Value, json};
 use slalom_model::{Job, JobFilter, Timestamp, gpus_in, hostlist};
 use slalom_protocol::Listing;
+use slalom_protocol::calls;
 use slalom_render::job::{JobView, Scene};
 
 use crate::slurmrestd::{Answer, Authenticated, Problem, blocking, events};
@@ -12,7 +13,7 @@ const TASK_LIST_BYTES: usize = 64;
 
 pub async fn list(Authenticated(client): Authenticated) -> Result<Response, Problem> {
     let Listing { jobs, about, .. } =
-        blocking(move || Ok(client.jobs(JobFilter::default(), false)?)).await?;
+        blocking(move || Ok(client.call(calls::jobs(JobFilter::default(), false))?)).await?;
     let scene = Scene::new(about);
     let now = scene.clock.now.seconds();
     let rows = Answer::listing("rows", move |sink| {

@@ -5,7 +5,7 @@ use std::time::Instant;
 use serde_json::{Value, json};
 use slalom_commands::scontrol;
 use slalom_model::{Fault, hostlist};
-use slalom_protocol::{Reply, Request, unexpected_reply};
+use slalom_protocol::calls;
 use slalom_render::{node, partition, reservation};
 
 use super::answer::Answer;
@@ -58,7 +58,7 @@ pub const RESERVATION_BODY: &[Field] = &[
 
 pub fn ping(call: Call) -> Result<Answer, Problem> {
     let began = Instant::now();
-    let pong = match call.client.call_once(Request::Ping) {
+    let pong = match call.client.call_once(calls::ping()) {
         Err(refusal)
             if refusal.fault == Fault::UNREACHABLE || refusal.fault == Fault::TIMED_OUT =>
         {
@@ -80,9 +80,7 @@ pub fn ping(call: Call) -> Result<Answer, Problem> {
 }
 
 pub fn statistics(call: Call) -> Result<Answer, Problem> {
-    let Reply::Diagnostics(seen) = call.client.call(Request::Diagnostics)? else {
-        return Err(unexpected_reply().into());
-    };
+    let seen = call.client.call(calls::diagnostics())?;
     Ok(Answer::default().with(
         "statistics",
         slalom_commands::sdiag::json::statistics(&seen),
@@ -106,7 +104,7 @@ fn chooser(
 }
 
 pub fn nodes(call: Call) -> Result<Answer, Problem> {
-    let (mut cluster, is_named) = (call.client.cluster()?, call.subject.is_some());
+    let (mut cluster, is_named) = (call.client.call(calls::cluster())?, call.subject.is_some());
     cluster.drop_private_nodes()?;
     let is_chosen = chooser(
         call.subject,
@@ -132,13 +130,13 @@ pub fn update_node(call: Call) -> Result<Answer, Problem> {
         return Err(Problem::unusable("body", "it names nothing to change"));
     }
     done(
-        call.client.call(Request::ChangeNodes { nodes, change }),
+        call.client.call(calls::change_nodes(nodes, change)),
         Fault::INVALID_NODE,
     )
 }
 
 pub fn partitions(call: Call) -> Result<Answer, Problem> {
-    let cluster = call.client.cluster()?;
+    let cluster = call.client.call(calls::cluster())?;
     cluster.check_partitions()?;
     let names = cluster
         .partitions
@@ -156,7 +154,7 @@ pub fn partitions(call: Call) -> Result<Answer, Problem> {
 }
 
 pub fn reservations(call: Call) -> Result<Answer, Problem> {
-    let cluster = call.client.cluster()?;
+    let cluster = call.client.call(calls::cluster())?;
     let names = cluster
         .reservations
         .iter()
@@ -182,7 +180,7 @@ pub fn set_reservation(call: Call) -> Result<Answer, Problem> {
     let name = call.body["name"].as_str().unwrap_or_default().to_owned();
     let create = !call
         .client
-        .cluster()?
+        .call(calls::cluster())?
         .reservations
         .iter()
         .any(|reservation| reservation.name == name);
@@ -192,14 +190,15 @@ pub fn set_reservation(call: Call) -> Result<Answer, Problem> {
         scontrol::reservation_changes
     };
     let settings = field::with_assignments(RESERVATION_BODY, &call.body, read)?;
-    match call.client.call(Request::SetReservation {
-        name: name.clone(),
-        settings,
-        create,
-    })? {
-        Reply::Created(name) => Ok(reserved(name)),
-        _ => Ok(reserved(name)),
+    if create {
+        return Ok(reserved(
+            call.client
+                .call(calls::create_reservation(name, settings))?,
+        ));
     }
+    call.client
+        .call(calls::update_reservation(name.clone(), settings))?;
+    Ok(reserved(name))
 }
 
 pub fn reserved(name: String) -> Answer {
@@ -209,13 +208,13 @@ pub fn reserved(name: String) -> Answer {
 pub fn delete_reservation(call: Call) -> Result<Answer, Problem> {
     done(
         call.client
-            .call(Request::DeleteReservation(call.subject.unwrap_or_default())),
+            .call(calls::delete_reservation(call.subject.unwrap_or_default())),
         Fault::INVALID_RESERVATION,
     )
 }
 
 /// `missing` is the fault for a name in the path that names nothing.
-fn done(reply: Result<Reply, slalom_model::Refusal>, missing: Fault) -> Result<Answer, Problem> {
+fn done(reply: Result<(), slalom_model::Refusal>, missing: Fault) -> Result<Answer, Problem> {
     match reply {
         Ok(_) => Ok(Answer::default()),
         Err(refusal) if refusal.fault == missing => {

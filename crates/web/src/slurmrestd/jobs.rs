@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use slalom_commands::scancel;
 use slalom_model::{Fault, JobAction, JobFilter, JobRef, Refusal};
+use slalom_protocol::calls;
 use slalom_protocol::{About, Acted, Listing};
 use slalom_render::job::{JobView, Scene, narrow};
 use slalom_render::job_json::{self, Machines};
@@ -58,13 +59,13 @@ pub fn job_ids(text: &str) -> Result<Vec<JobRef>, Problem> {
 
 fn find(call: &Call, ids: Option<&str>) -> Result<Listing, Problem> {
     let wanted = ids.map(job_ids).transpose()?.unwrap_or_default();
-    let mut listing = call.client.jobs(
+    let mut listing = call.client.call(calls::jobs(
         JobFilter {
             jobs: wanted.clone(),
             ..JobFilter::default()
         },
         false,
-    )?;
+    ))?;
     narrow(&mut listing.jobs, &wanted);
     Ok(listing)
 }
@@ -108,13 +109,13 @@ pub fn update(call: Call) -> Result<Answer, Problem> {
     ];
     let (mut results, mut messages) = (Vec::new(), Vec::new());
     for action in actions.into_iter().flatten() {
-        results = call.client.act(
+        results = call.client.call(calls::act(
             JobFilter {
                 jobs: jobs.clone(),
                 ..JobFilter::default()
             },
             action,
-        )?;
+        ))?;
         if let Some(refusal) = results.iter().find_map(|result| result.refusal.clone()) {
             return Err(refusal.into());
         }
@@ -227,11 +228,11 @@ fn send_cancel(call: &Call, fields: &Value, jobs: Vec<JobRef>) -> Result<Vec<Act
             "name jobs by id, or give a filter such as user_name",
         ));
     }
-    Ok(call.client.act(
+    Ok(call.client.call(calls::act(
         JobFilter {
             cancels_cron_jobs: options.cron,
             ..filter
         },
         scancel::action(&options),
-    )?)
+    ))?)
 }

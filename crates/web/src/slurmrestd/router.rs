@@ -12,6 +12,7 @@ use serde_json::Value;
 use slalom_client::Client;
 use slalom_model::Fault;
 use slalom_protocol::Bearer;
+use slalom_protocol::calls;
 use slalom_transport::quota::OPENING_PATIENCE;
 
 use super::answer::{self, HEADERS};
@@ -43,12 +44,7 @@ impl FromRequestParts<Client> for Authenticated {
 
     async fn from_request_parts(parts: &mut Parts, client: &Client) -> Result<Self, Problem> {
         let client = client.clone().bearing(bearer(&parts.headers)?);
-        blocking(move || {
-            Ok(client
-                .call(slalom_protocol::Request::Ping)
-                .map(|_| Self(client))?)
-        })
-        .await
+        blocking(move || Ok(client.call(calls::ping()).map(|_| Self(client))?)).await
     }
 }
 

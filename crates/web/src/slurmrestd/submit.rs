@@ -5,7 +5,8 @@ use slalom_client::connect;
 use slalom_commands::sbatch::{self, Options};
 use slalom_model::{Bytes, Context, JobKind, ProcessLimit, Submission};
 use slalom_options::request::{Command, Invocation, components};
-use slalom_protocol::{Reply, Request, Submit};
+use slalom_protocol::Submit;
+use slalom_protocol::calls;
 
 use super::answer::Answer;
 use super::description::{self, FIELDS};
@@ -75,16 +76,10 @@ pub fn submit(call: Call) -> Result<Answer, Problem> {
         uid,
         gid,
     };
-    match call.client.call(Request::Submit(Box::new(message)))? {
-        Reply::Submitted {
-            job,
-            notes,
-            messages,
-        } => Ok(submitted(job.family().0, &messages)
-            .warn(warnings)
-            .warn(notes)),
-        _ => Err(slalom_protocol::unexpected_reply().into()),
-    }
+    let (job, remarks) = call.client.call(calls::submit(message))?;
+    Ok(submitted(job.family().0, &remarks.messages)
+        .warn(warnings)
+        .warn(remarks.notes))
 }
 
 /// `messages` are from the site's submit hook.

@@ -8,6 +8,7 @@ use slalom_model::accounting::{
 };
 use slalom_options::words::{Word, items};
 use slalom_protocol::About;
+use slalom_protocol::calls;
 use slalom_render::names;
 use slalom_render::tres::every_resource;
 
@@ -199,8 +200,10 @@ pub fn show(words: &[String], is_one_line: bool) -> Result<u8, Failure> {
     }
     let [users, accounts, qos_names, flags] = lists;
     let client = connect::client()?;
-    let ((directory, about), listing) =
-        (client.directory()?, client.shares(accounts, users.clone())?);
+    let ((directory, about), listing) = (
+        client.call(calls::directory())?,
+        client.call(calls::shares(accounts, users.clone()))?,
+    );
     let allows = |list: &[String], name: &String| list.is_empty() || list.contains(name);
     let of_users = directory
         .users

@@ -6,7 +6,7 @@ use slalom_config::short_host_name;
 use slalom_console::{Failure, output};
 use slalom_model::{License, hostlist};
 use slalom_os::clock;
-use slalom_protocol::{Reply, Request};
+use slalom_protocol::calls;
 use slalom_render::json::{self, moment};
 use slalom_render::page::Page;
 use slalom_render::time::Clock;
@@ -18,7 +18,7 @@ use super::{Style, load_cluster, not_loaded};
 pub fn config(key: Option<&str>, _: &Style) -> Result<u8, Failure> {
     let (client, clock) = (connect::client()?, Clock::read());
     let settings = client
-        .settings()
+        .call(calls::settings())
         .map_err(|refusal| not_loaded("slurm_load_ctl_conf", &refusal))?;
     let start = key.unwrap_or_default().to_lowercase();
     let mut page = Page::default();
@@ -33,7 +33,7 @@ pub fn config(key: Option<&str>, _: &Style) -> Result<u8, Failure> {
         page.push(format!("{key:23} = {}\n", output::printable(value)));
     }
     if key.is_none() {
-        let pong = client.call(slalom_protocol::Request::Ping).ok();
+        let pong = client.call(calls::ping()).ok();
         page.push("\n");
         for host in crate::scontrol::daemons::Standing::of(client.contact(), pong.as_ref()) {
             page.push(format!("{host}\n"));
@@ -100,14 +100,9 @@ pub fn licenses(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
 
 /// With a name, that switch, or the switches above that node.
 pub fn topology(name: Option<&str>, _: &Style) -> Result<u8, Failure> {
-    let reply = connect::client()?
-        .call(Request::Topology)
+    let mut switches = connect::client()?
+        .call(calls::topology())
         .map_err(|refusal| not_loaded("slurm_load_topo", &refusal))?;
-    let mut switches = if let Reply::Switches(switches) = reply {
-        switches
-    } else {
-        Vec::new()
-    };
     if switches.is_empty() {
         output::error("No topology information available");
         return Ok(0);

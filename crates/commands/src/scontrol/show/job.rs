@@ -5,6 +5,7 @@ use slalom_client::connect;
 use slalom_console::Failure;
 use slalom_model::paths::{self, Stream};
 use slalom_model::{Fault, Job, JobFilter, JobRef, MemoryRequest, NodeShare, duration, hostlist};
+use slalom_protocol::calls;
 use slalom_render::cell::{NULL, joined};
 use slalom_render::job::{self, JobView, Scene, count_or_any, gres_list};
 use slalom_render::{job_json, node};
@@ -25,7 +26,7 @@ pub fn show(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
         ..JobFilter::default()
     };
     let mut listing = client
-        .jobs(filter, false)
+        .call(calls::jobs(filter, false))
         .map_err(|refusal| not_loaded("slurm_load_jobs", &refusal))?;
     job::narrow(&mut listing.jobs, &wanted);
     let hidden = &listing.about.hidden_partitions;

@@ -17,6 +17,7 @@ use slalom_console::{Failure, output};
 use slalom_model::Refusal;
 use slalom_options::words::shortens;
 use slalom_protocol::Cluster;
+use slalom_protocol::calls;
 use slalom_render::json::Notation;
 
 /// What scontrol's options say about the output.
@@ -131,7 +132,7 @@ fn not_loaded(call: &str, refusal: &Refusal) -> Failure {
 
 fn load_cluster(call: &str) -> Result<Cluster, Failure> {
     connect::client()?
-        .cluster()
+        .call(calls::cluster())
         .map_err(|refusal| not_loaded(call, &refusal))
 }
 

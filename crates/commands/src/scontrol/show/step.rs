@@ -3,6 +3,7 @@
 use slalom_client::connect;
 use slalom_console::Failure;
 use slalom_model::{Fault, JobFilter, JobRef};
+use slalom_protocol::calls;
 use slalom_render::cell::NULL;
 use slalom_render::job::{self, Scene, gres_list};
 use slalom_render::step::{self, StepView};
@@ -20,7 +21,7 @@ pub fn show(name: Option<&str>, style: &Style) -> Result<u8, Failure> {
         ..JobFilter::default()
     };
     let listing = connect::client()?
-        .jobs(filter, true)
+        .call(calls::jobs(filter, true))
         .map_err(|refusal| not_loaded(CALL, &refusal))?;
     if !listing.unknown.is_empty() {
         return Err(not_loaded(CALL, &Fault::INVALID_JOB.into()));

@@ -13,8 +13,9 @@ use std::time::{Duration, Instant};
 
 use slalom_console::{Failure, output};
 use slalom_model::{ExitStatus, Job, JobAction, JobFilter, JobRef, Refusal, Signal, Step, StepKey};
+use slalom_protocol::RunStep;
+use slalom_protocol::calls::{self, StepNews};
 use slalom_protocol::step::{FromSrun, Party, Program, Secret, TaskEvent, pattern_values};
-use slalom_protocol::{Reply, Request, RunStep};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::sleep_until;
 
@@ -33,7 +34,7 @@ const LAUNCH_TIMEOUT_FACTOR: u32 = 6;
 const PARTING_PAUSE: Duration = Duration::from_millis(20);
 
 pub enum Event {
-    Controller(Result<Reply, Refusal>),
+    Controller(Result<StepNews, Refusal>),
     Signal(Signal),
     Arrived(Arrival),
     Host(usize, HostEvent),
@@ -89,7 +90,7 @@ impl<'a> Session<'a> {
         runtime.block_on(async {
             let ((sender, mut events), srun, id) = (unbounded_channel(), parts[0].srun, parts[0].job.id);
             opening::catch_signals(&srun.options.ignored_signals, &sender).map_err(cannot_run)?;
-            opening::follow(srun.client.clone(), Request::RunStep(Box::new(request)), sender.clone())
+            opening::follow(srun.client.clone(), calls::run_step(request), sender.clone())
                 .map_err(cannot_run)?;
             let (job, step) = opening::await_step(&srun.options.request, id, &mut events).await?;
 
@@ -215,8 +216,10 @@ impl<'a> Session<'a> {
 
     fn take(&mut self, event: Event) {
         match event {
-            Event::Controller(Ok(Reply::Step { job, step })) => self.step_changed(&job, &step),
-            Event::Controller(Ok(_)) => {}
+            Event::Controller(Ok(StepNews::Changed { job, step })) => {
+                self.step_changed(&job, &step)
+            }
+            Event::Controller(Ok(StepNews::Waits(_))) => {}
             // The step ended while the controller was away. Its nodes still say how.
             Event::Controller(Err(_)) => self.is_recorded = true,
             Event::Signal(Signal(libc::SIGWINCH)) => {
@@ -356,17 +359,12 @@ impl<'a> Session<'a> {
         } else {
             self.keys.iter().map(part).collect()
         };
-        let filter = Box::new(JobFilter {
+        let filter = JobFilter {
             jobs,
             ..JobFilter::default()
-        });
-        let (client, request) = (
-            self.srun.client.clone(),
-            Request::Act {
-                filter,
-                action: JobAction::Cancel,
-            },
-        );
+        };
+        let client = self.srun.client.clone();
+        let request = calls::act(filter, JobAction::Cancel);
         self.cancellation = std::thread::Builder::new()
             .spawn(move || drop(client.call_once(request)))
             .ok();

@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use slalom_config::MpiOffer;
 use slalom_model::{ExitStatus, IndexSet, Step};
+use slalom_protocol::calls;
 use slalom_protocol::step::{
     Asker, Failure, FromSrun, Host, MpiNews, MpiOrder, Offer, Program, Rendezvous, Urgency,
     WORLD_PREFIX, World,
 };
-use slalom_protocol::{NameReply, NameRequest, Reply, Request};
+use slalom_protocol::{NameReply, NameRequest};
 
 use super::{Event, Session};
 use crate::srun::wording;
@@ -123,15 +124,11 @@ impl Session<'_> {
 
     fn ask_for_names(&mut self, host: usize, asker: Asker, request: NameRequest) {
         let (client, events) = (self.srun.client.clone(), self.sender.clone());
-        let request = Request::Names {
-            step: self.keys[0],
-            request,
-        };
+        let request = calls::mpi_names(self.keys[0], request);
         let ask = move || {
-            let reply = match client.follow(request, ControlFlow::Break) {
-                Ok(Reply::Names(reply)) => reply,
-                _ => NameReply::Unavailable,
-            };
+            let reply = client
+                .follow(request, ControlFlow::Break)
+                .unwrap_or(NameReply::Unavailable);
             let _ = events.send(Event::Names(host, asker, reply));
         };
         self.mpi.name_requests += 1;

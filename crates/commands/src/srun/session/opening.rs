@@ -8,7 +8,7 @@ use slalom_client::Client;
 use slalom_console::{Failure, output};
 use slalom_model::{Fault, Job, JobId, Shared, Signal, Step};
 use slalom_options::request::Request;
-use slalom_protocol::Reply;
+use slalom_protocol::calls::{Call, StepNews};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::time::{Instant, timeout_at};
@@ -61,12 +61,13 @@ pub fn catch_signals(ignored: &[Signal], events: &UnboundedSender<Event>) -> io:
 /// Asks for the step, and passes on what the controller says of it up to its end.
 pub fn follow(
     client: Client,
-    request: slalom_protocol::Request,
+    call: Call<StepNews>,
     events: UnboundedSender<Event>,
 ) -> io::Result<()> {
     let follow = move || {
-        let ended = client.follow(request, |reply| {
-            let is_last = matches!(&reply, Reply::Step { step, .. } if step.outcome.is_some());
+        let ended = client.follow(call, |reply| {
+            let is_last =
+                matches!(&reply, StepNews::Changed { step, .. } if step.outcome.is_some());
             match events.send(Event::Controller(Ok(reply))) {
                 Ok(()) if !is_last => ControlFlow::Continue(()),
                 _ => ControlFlow::Break(()),
@@ -101,13 +102,13 @@ pub async fn await_step(
             _ => events.recv().await,
         };
         match event {
-            Some(Event::Controller(Ok(Reply::Step { job, step }))) => {
+            Some(Event::Controller(Ok(StepNews::Changed { job, step }))) => {
                 if obstacle.is_some() && !request.quiet {
                     output::say(format_args!("Step created for StepId={}", step.key));
                 }
                 return Ok((job, step));
             }
-            Some(Event::Controller(Ok(Reply::StepWaits(sentence)))) => {
+            Some(Event::Controller(Ok(StepNews::Waits(sentence)))) => {
                 if obstacle.is_none() && !request.quiet && patience != Some(Duration::ZERO) {
                     output::hint(&sentence);
                     output::say(format_args!(

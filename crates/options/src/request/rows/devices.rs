@@ -3,6 +3,7 @@
 use slalom_client::connect;
 use slalom_console::{Failure, output};
 use slalom_model::{Fault, GPU, GresRequest, LicenseCount, SyntaxError};
+use slalom_protocol::calls;
 
 use super::{Request, count, scaled, set};
 use crate::{Given, Row, valued};
@@ -117,7 +118,7 @@ fn gres(job: &mut Request, given: &Given) -> Result<(), Failure> {
 }
 
 fn list_kinds() -> Result<Failure, Failure> {
-    let settings = connect::client()?.settings()?;
+    let settings = connect::client()?.call(calls::settings())?;
     output::line("Valid gres options are:");
     let lists = settings
         .iter()
