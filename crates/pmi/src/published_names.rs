@@ -226,7 +226,8 @@ mod tests {
 
     #[test]
     fn a_name_is_its_publishers_only_while_that_step_runs() {
-        let (mut directory, request) = (Directory::default(), publish("port", 1, Lifetime::Job));
+        let mut directory = Directory::default();
+        let request = publish("port", 1, Lifetime::Job);
         let replies =
             [true, true, false].map(|runs| directory.serve(STEP, &request, |_| runs).unwrap());
         assert_eq!(

@@ -131,7 +131,7 @@ impl GpuScanner {
         self.ended_at = Instant::now();
         let failed = || HostGpus {
             cards: Vec::new(),
-            fault: Some("the survey of GPUs could not run".to_owned()),
+            fault: Some("the scan of GPUs could not run".to_owned()),
         };
         let (bus, mut found) = result.unwrap_or_else(|_| (BusCards::default(), failed()));
         found.keep_indexes(&self.latest.cards);

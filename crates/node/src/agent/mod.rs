@@ -33,7 +33,7 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::anyhow;
+use anyhow::bail;
 use nix::sys::utsname::uname;
 use slalom_config::{AgentSettings, Config};
 use slalom_model::{Hardware, NodeReport, Order, StepEnd, StepKey, Timestamp, Trouble};
@@ -110,11 +110,13 @@ impl Agent {
                 Some(fetched) = self.config_fetches.join_next() => if let Ok(true) = fetched {
                     self.reconfigure(None)?;
                 },
-                () = &mut forks_gone => return Err(anyhow!("the fork server has died; running jobs go on")),
+                () = &mut forks_gone => bail!("the fork server has died; running jobs go on"),
                 event = self.controller.next() => match event {
                     Event::Connected => self.controller.introduce(self.report()?),
                     Event::Message(ToAgent::Shutdown) => return Ok(()),
-                    Event::Message(ToAgent::Reconfigure { files }) => self.reconfigure(Some(&files))?,
+                    Event::Message(ToAgent::Reconfigure { files }) => {
+                        self.reconfigure(Some(&files))?;
+                    }
                     Event::Message(message) => self.handle_message(message),
                 },
             }
@@ -267,5 +269,13 @@ impl Agent {
         };
         tracing::info!("rebooting with {line}");
         tokio::spawn(site_programs::reboot(line.clone(), self.node.clone()));
+    }
+}
+
+/// Sleeps until `deadline`, or for ever if there is none.
+async fn sleep_until_some(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => sleep_until(deadline).await,
+        None => std::future::pending().await,
     }
 }

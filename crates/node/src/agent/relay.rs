@@ -102,11 +102,14 @@ async fn take_commands(contact: Contact, uplink: Arc<Uplink>) {
     };
     tracing::info!("relaying this host's commands");
     // A command takes two descriptors, and half of all stay for the node's steps.
-    let (mut commands, seats) = (JoinSet::new(), Seats::new(quota::descriptors() / 4));
+    let seats = Seats::new(quota::descriptors() / 4);
+    let mut commands = JoinSet::new();
     loop {
         tokio::select! {
             accepted = listener.accept() => match accepted {
-                Ok((command, _)) => drop(commands.spawn(admit(command, seats.clone(), uplink.clone()))),
+                Ok((command, _)) => {
+                    commands.spawn(admit(command, seats.clone(), uplink.clone()));
+                }
                 // Out of descriptors: the command waits in the backlog.
                 Err(_) => sleep(ACCEPT_PAUSE).await,
             },
@@ -115,6 +118,7 @@ async fn take_commands(contact: Contact, uplink: Arc<Uplink>) {
     }
 }
 
+/// Relays one command, or tells it why not.
 async fn admit(mut command: UnixStream, seats: Seats, uplink: Arc<Uplink>) -> io::Result<()> {
     let peer = local::peer(&command)?;
     let refusal = match seats.take(peer.uid) {
@@ -127,6 +131,9 @@ async fn admit(mut command: UnixStream, seats: Seats, uplink: Arc<Uplink>) -> io
     async_frame::send(&mut command, &Reply::Refused(refusal)).await
 }
 
+/// Connects the command to the controller, and copies until either closes. The inner error is for
+/// the command, if the controller cannot be reached.
+///
 /// A command that says nothing costs the controller nothing, and one user's handshakes are made a
 /// few at a time.
 async fn relay(

@@ -18,11 +18,11 @@ use tokio::io::{AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep};
 
 use super::order_queue::OrderQueue;
-use super::orphans;
 use super::user_lookup::UserLookups;
+use super::{orphans, sleep_until_some};
 use crate::assignment::{Assignment, FromSupervisor, NodeSettings, ToSupervisor};
 use crate::kernel::fork_server::ForkClient;
 use crate::kernel::{fd_passing, spawn};
@@ -251,7 +251,8 @@ impl StepMonitor {
                     }
                     Ok(FromSupervisor::Measured { ticket, usage, pids }) => {
                         self.unanswered.retain(|open| *open != ticket);
-                        let measurement = Some(Measurement { node: self.node.name.clone(), usage, pids });
+                        let node = self.node.name.clone();
+                        let measurement = Some(Measurement { node, usage, pids });
                         let _ = self.context.events.send(Event::Measured { ticket, measurement });
                     }
                 },
@@ -260,7 +261,7 @@ impl StepMonitor {
                     Err(_) => self.outbox.clear(),
                 },
                 () = self.orders.changed() => {}
-                () = async { sleep_until(stuck_at.unwrap_or_else(Instant::now)).await }, if stuck_at.is_some() => {
+                () = sleep_until_some(stuck_at) => {
                     if let Some(end) = self.deal_with_stuck_supervisor() {
                         return Ok(end);
                     }

@@ -13,9 +13,10 @@ use tokio::net::UnixStream;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep};
 
 use super::order_queue::OrderQueue;
+use super::sleep_until_some;
 use super::step_monitor::{Event, IdleSupervisor, MonitorContext, StepMonitor};
 use super::step_table::{Action, StepTable};
 use crate::assignment::{NodeSettings, ToSupervisor};
@@ -125,7 +126,10 @@ impl Steps {
     fn note_ended(&mut self, step: StepKey, end: StepEnd) {
         let count = end.usage.unkillable_processes;
         if count > 0 {
-            tracing::error!(job = %step.attempt.job, "step {step} has left {count} processes that cannot be killed");
+            tracing::error!(
+                job = %step.attempt.job,
+                "step {step} has left {count} processes that cannot be killed"
+            );
             tokio::spawn(super::site_programs::report_unkillable(
                 self.node.clone(),
                 step,
@@ -223,7 +227,7 @@ impl Steps {
             let event = tokio::select! {
                 biased;
                 Some(event) = self.events.recv() => event,
-                () = async { sleep_until(expiry.unwrap_or_else(Instant::now)).await }, if expiry.is_some() => {
+                () = sleep_until_some(expiry) => {
                     // A supervisor exits when its channel is closed.
                     self.idle_supervisors.retain(|(expiry, _)| *expiry > Instant::now());
                     continue;

@@ -176,9 +176,10 @@ pub fn bind_script(node: &BindingContext, job: &Job, share: &NodeShare) -> TaskB
     } else {
         node.settings.is_on
     };
-    let cpus = is_bound
-        .then(|| node.machine.kernel_cpus(share))
-        .filter(|cpus| !cpus.is_empty());
+    let mut cpus = None;
+    if is_bound {
+        cpus = Some(node.machine.kernel_cpus(share)).filter(|cpus| !cpus.is_empty());
+    }
     let gpus = Gpus::of(&node.machine.hardware, share, node.confines_devices);
     TaskBinding {
         pinning: Pinning::new(cpus.as_ref(), None, false),

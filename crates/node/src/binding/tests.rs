@@ -9,6 +9,7 @@ use slalom_model::{
 };
 use slalom_scheduler::{Caller, Scheduler, Setup, StepRequest, StepStart, Submitter};
 
+use self::Context::{OwnJob, WithinJob};
 use super::verbose::mask;
 use super::*;
 use crate::machine::{Thread, Topology};
@@ -18,18 +19,17 @@ const MASKS: &str = include_str!("../../../../tests/data/cpu_masks.tsv");
 /// Sockets, cores of a socket, threads of a core, and NUMA nodes of a socket.
 type Shape = [u32; 4];
 
-/// Numbered in order, or as Linux often does, with the threads of a core far apart.
+/// A machine whose threads are numbered in order. If `is_scattered`, those of a core are far apart,
+/// as Linux often numbers them.
 fn machine([sockets, cores, threads, domains]: Shape, is_scattered: bool) -> Machine {
     let core = |socket: u32, core: u32| {
-        let (place, numa_node) = (
-            socket * cores + core,
-            socket * domains + core * domains / cores,
-        );
+        let core_index = socket * cores + core;
+        let numa_node = socket * domains + core * domains / cores;
         let number = |thread| {
             if is_scattered {
-                thread * sockets * cores + place
+                thread * sockets * cores + core_index
             } else {
-                place * threads + thread
+                core_index * threads + thread
             }
         };
         (0..threads)
@@ -41,7 +41,7 @@ fn machine([sockets, cores, threads, domains]: Shape, is_scattered: bool) -> Mac
     };
     let topology = Topology {
         sockets: (0..sockets)
-            .map(|socket| (0..cores).map(|place| core(socket, place)).collect())
+            .map(|socket| (0..cores).map(|index| core(socket, index)).collect())
             .collect(),
         memory_nodes: IndexSet::below(sockets * domains),
     };
@@ -54,9 +54,10 @@ fn machine([sockets, cores, threads, domains]: Shape, is_scattered: bool) -> Mac
     )
 }
 
-/// From srun's options.
-fn read(options: &str) -> (Resources, Request) {
-    let (mut resources, mut request) = (Resources::default(), Request::default());
+/// What srun makes of these options.
+fn parse_options(options: &str) -> (Resources, Request) {
+    let mut resources = Resources::default();
+    let mut request = Request::default();
     for option in options.replace("-m ", "-m=").split_whitespace() {
         let (name, value) = option.split_once('=').unwrap_or_else(|| option.split_at(2));
         let dealing = |level| match value.split(':').nth(level)? {
@@ -73,8 +74,8 @@ fn read(options: &str) -> (Resources, Request) {
             "--ntasks-per-core" => resources.tasks_per_core = value.parse().ok(),
             "--ntasks-per-socket" => resources.tasks_per_socket = value.parse().ok(),
             "--hint" => {
-                (request.is_hinted, resources.threads_per_core) =
-                    (true, (value != "multithread").then_some(1))
+                request.is_hinted = true;
+                resources.threads_per_core = (value != "multithread").then_some(1);
             }
             "--gres" => resources.gres_per_node = GresRequest::parse_list(value).unwrap(),
             "--gpus-per-task" => resources.gres_per_task = GresRequest::parse_gpus(value).unwrap(),
@@ -87,6 +88,16 @@ fn read(options: &str) -> (Resources, Request) {
     (resources, request)
 }
 
+/// How a test's srun is run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Context {
+    /// As a step of a job that has the whole node.
+    WithinJob,
+    /// As the one step of a job that it makes itself.
+    OwnJob,
+}
+
+/// A cluster of one node, with the real scheduler.
 struct Node {
     machine: Machine,
     settings: Settings,
@@ -97,7 +108,9 @@ struct Node {
 
 impl Node {
     fn new(machine: Machine, allocation_unit: AllocationUnit) -> Self {
-        let (name, hardware, now) = ("n1".to_owned(), machine.hardware.clone(), Timestamp(1));
+        let name = "n1".to_owned();
+        let hardware = machine.hardware.clone();
+        let now = Timestamp(1);
         let setup = Setup {
             policy: Policy {
                 allocation_unit,
@@ -167,31 +180,27 @@ impl Node {
             .filter(|job| job.run().is_some())
     }
 
-    /// As a step of a job that has the whole node, or as the one step of its own job.
+    /// The step's share of the node, and its tasks' bindings. `None` if it cannot run now.
     fn srun(
         &mut self,
         options: &str,
-        is_step: bool,
+        context: Context,
     ) -> Option<(NodeShare, Result<Vec<TaskBinding>, String>)> {
-        let ((asked, request), whole) = (
-            read(options),
-            Resources {
-                sharing: Sharing::Exclusive,
-                ..Resources::default()
-            },
-        );
-        let (of_job, resources) = if is_step {
+        let (asked, request) = parse_options(options);
+        let whole = Resources {
+            sharing: Sharing::Exclusive,
+            ..Resources::default()
+        };
+        let (of_job, resources) = if context == WithinJob {
             (whole, asked)
         } else {
             (asked, Resources::default())
         };
-        let (job, spec) = (
-            self.allocate(of_job)?,
-            StepSpec {
-                resources,
-                ..StepSpec::default()
-            },
-        );
+        let job = self.allocate(of_job)?;
+        let spec = StepSpec {
+            resources,
+            ..StepSpec::default()
+        };
         let part = StepRequest {
             job: job.id,
             spec,
@@ -208,24 +217,29 @@ impl Node {
             RetryKey::default(),
         );
         let Ok(StepStart::Started(key)) = started else {
-            assert!(is_step, "a job had no room for its own tasks: {options}");
+            assert_eq!(
+                context, WithinJob,
+                "a job had no room for its own tasks: {options}"
+            );
             return None;
         };
         let step = self.scheduler.view().step(key).unwrap();
-        let (held, own) = (&job.allocation().unwrap().nodes[0], &step.nodes[0].share);
-        assert!(own.cpus.difference(&held.cpus).is_empty(), "{options}");
-        let (machine, settings, confines_devices) =
-            (&self.machine, &self.settings, self.confines_devices);
+        let job_share = &job.allocation().unwrap().nodes[0];
+        let step_share = &step.nodes[0].share;
+        assert!(
+            step_share.cpus.difference(&job_share.cpus).is_empty(),
+            "{options}"
+        );
         let host = BindingContext {
             name: "n1",
             is_personal: false,
-            machine,
-            settings,
+            machine: &self.machine,
+            settings: &self.settings,
             confines_cpus: false,
-            confines_devices,
+            confines_devices: self.confines_devices,
         };
         Some((
-            own.clone(),
+            step_share.clone(),
             bind_step(&host, &job, step, 0, &request).map(|step| step.tasks),
         ))
     }
@@ -233,11 +247,11 @@ impl Node {
     fn each_task(
         &mut self,
         options: &str,
-        is_step: bool,
+        context: Context,
         show: impl Fn(&TaskBinding) -> String,
     ) -> String {
         match self
-            .srun(options, is_step)
+            .srun(options, context)
             .unwrap_or_else(|| panic!("{options} does not run"))
             .1
         {
@@ -246,8 +260,8 @@ impl Node {
         }
     }
 
-    fn masks(&mut self, options: &str, is_step: bool) -> String {
-        self.each_task(options, is_step, |task| mask(task.cpus.as_ref().unwrap()))
+    fn masks(&mut self, options: &str, context: Context) -> String {
+        self.each_task(options, context, |task| mask(task.cpus.as_ref().unwrap()))
     }
 
     fn gpus(&mut self, options: &str) -> String {
@@ -259,7 +273,7 @@ impl Node {
                 .1
                 .clone()
         };
-        self.each_task(options, false, value)
+        self.each_task(options, OwnJob, value)
     }
 }
 
@@ -274,8 +288,10 @@ fn every_task_gets_the_mask_that_slurm_gives() {
         .filter(|row: &Vec<&str>| !row[3].starts_with("odd"))
         .collect();
     assert_eq!(rows.len(), 105);
-    let found =
-        |row: &Vec<&str>| Node::of(machine([2, 4, 2, 1], false)).masks(row[1], row[0] == "step");
+    let found = |row: &Vec<&str>| {
+        let context = if row[0] == "step" { WithinJob } else { OwnJob };
+        Node::of(machine([2, 4, 2, 1], false)).masks(row[1], context)
+    };
     let wrong: Vec<_> = rows
         .iter()
         .map(|row| (row, found(row)))
@@ -309,7 +325,7 @@ fn masks_are_in_the_kernels_numbers_and_know_numa_nodes() {
         ),
     ] {
         assert_eq!(
-            Node::of(machine([2, 4, 2, 2], true)).masks(options, true),
+            Node::of(machine([2, 4, 2, 2], true)).masks(options, WithinJob),
             masks,
             "{options}"
         );
@@ -320,8 +336,8 @@ fn masks_are_in_the_kernels_numbers_and_know_numa_nodes() {
 fn a_cpu_that_is_a_whole_core_has_all_its_threads() {
     let mut machine = machine([2, 2, 2, 1], false);
     machine.hardware.cpus = 4;
-    assert_eq!(Node::of(machine.clone()).masks("-n2", false), "0x3 0x30");
-    assert_eq!(Node::of(machine).masks("-n1 -c2", false), "0xf");
+    assert_eq!(Node::of(machine.clone()).masks("-n2", OwnJob), "0x3 0x30");
+    assert_eq!(Node::of(machine).masks("-n1 -c2", OwnJob), "0xf");
 }
 
 #[test]
@@ -333,7 +349,7 @@ fn the_sites_default_comes_after_the_steps_options_and_before_automatic_binding(
             .map(|(name, unit)| (name.map(str::to_owned), *unit))
             .collect();
         node.settings.last_resort = last_resort;
-        node.masks(options, true)
+        node.masks(options, WithinJob)
     };
     let units = [
         (Some("other"), BindUnit::None),
@@ -366,7 +382,7 @@ fn memory_follows_the_tasks_cpus_or_the_list() {
         };
         let options = format!("-n2 --mem-bind=verbose,{bind}");
         assert_eq!(
-            Node::of(machine([2, 2, 1, 1], false)).each_task(&options, true, show),
+            Node::of(machine([2, 2, 1, 1], false)).each_task(&options, WithinJob, show),
             nodes,
             "{bind}"
         );
@@ -407,12 +423,12 @@ fn tasks_are_shown_the_gpus_near_their_cpus() {
 }
 
 #[test]
-fn behind_a_fence_gpus_are_counted_as_their_driver_will() {
+fn a_confined_steps_gpus_are_numbered_as_their_driver_will() {
     let mut node = Node {
         confines_devices: true,
         ..with_four_gpus()
     };
-    let (share, tasks) = node.srun("-n2 --gpus-per-task=1", false).unwrap();
+    let (share, tasks) = node.srun("-n2 --gpus-per-task=1", OwnJob).unwrap();
     let files = node.machine.device_files(&share);
     assert_eq!(
         [files.allowed, files.denied],
@@ -468,31 +484,57 @@ fn options() -> impl Strategy<Value = String> {
     parts.prop_map(|parts| parts.into_iter().flatten().collect::<Vec<_>>().join(" "))
 }
 
+/// Runs each srun that fits beside those before it.
+fn check_tasks_stay_within_their_steps(mut node: Node, commands: &[String], context: Context) {
+    let mut taken = IndexSet::default();
+    for options in commands {
+        let Some((share, tasks)) = node.srun(options, context) else {
+            continue;
+        };
+        let step_cpus = node.machine.kernel_cpus(&share);
+        assert!(step_cpus.intersection(&taken).is_empty());
+        taken = taken.union(&step_cpus);
+        assert!(tasks.is_ok() || options.contains("map_") || options.contains("mask_"));
+        for task in tasks.unwrap_or_default() {
+            let cpus = task.cpus.unwrap();
+            assert!(
+                !cpus.is_empty() && cpus.difference(&step_cpus).is_empty(),
+                "{options}: {cpus} of {step_cpus}"
+            );
+        }
+    }
+}
+
+fn seeded() -> ProptestConfig {
+    ProptestConfig {
+        cases: 1000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
+}
+
+const UNITS: &[AllocationUnit] = &[
+    AllocationUnit::Cpu,
+    AllocationUnit::Core,
+    AllocationUnit::Socket,
+];
+
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
-    })]
+    #![proptest_config(seeded())]
 
     #[test]
     fn no_task_is_bound_outside_its_allocation(
         shape in [1..4_u32, 1..6, 1..4, 1..3],
-        (is_scattered, counts_cores, is_step) in any::<(bool, bool, bool)>(),
-        unit in proptest::sample::select(&[AllocationUnit::Cpu, AllocationUnit::Core, AllocationUnit::Socket][..]),
+        (is_scattered, has_cpu_per_core, is_within_job) in any::<(bool, bool, bool)>(),
+        unit in proptest::sample::select(UNITS),
         commands in proptest::collection::vec(options(), 1..6),
     ) {
         let mut machine = machine(shape, is_scattered);
-        machine.hardware.cpus /= if counts_cores { shape[2] } else { 1 };
-        let (mut node, mut taken) = (Node::new(machine, unit), IndexSet::default());
-        for options in commands {
-            let Some((share, tasks)) = node.srun(&options, is_step) else { continue };
-            let own = node.machine.kernel_cpus(&share);
-            prop_assert!(own.intersection(&taken).is_empty());
-            taken = taken.union(&own);
-            prop_assert!(tasks.is_ok() || options.contains("map_") || options.contains("mask_"));
-            for task in tasks.unwrap_or_default() {
-                let cpus = task.cpus.unwrap();
-                prop_assert!(!cpus.is_empty() && cpus.difference(&own).is_empty(), "{options}: {cpus} of {own}");
-            }
+        if has_cpu_per_core {
+            machine.hardware.cpus /= machine.hardware.threads_per_core;
         }
+        let context = if is_within_job { WithinJob } else { OwnJob };
+        check_tasks_stay_within_their_steps(Node::new(machine, unit), &commands, context);
     }
 }

@@ -3,8 +3,9 @@
 //! Start at [`HostGpus::find`], which asks NVIDIA's library ([`nvidia`]) and AMD's sysfs ([`amd`])
 //! for the cards and their device files. A driver's numbers shift when a card is lost, so
 //! [`stable_index`] keeps each card under the index that it first had, which is what the scheduler
-//! gives to jobs. [`assign`] then works out which of the cards are the node's. [`bus`] is a quick
-//! way to see that no card has come or gone since a scan.
+//! gives to jobs. [`assign`] then works out which of the cards are the node's, and [`visible`]
+//! which of them a personal cluster may use. [`bus`] is a quick way to see that no card has come or
+//! gone since a scan.
 //!
 //! The scheduler chooses a step's GPUs, and [`crate::binding`] names them to its tasks.
 

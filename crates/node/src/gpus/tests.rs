@@ -161,7 +161,8 @@ fn a_card_keeps_its_index_as_others_go_and_come() {
 
 #[test]
 fn the_saved_cards_hold_for_one_boot_and_a_damaged_file_is_passed_over() {
-    let (spool, gpus) = (root(""), amd_cards(&(1..=80).collect::<Vec<_>>()));
+    let spool = root("");
+    let gpus = amd_cards(&(1..=80).collect::<Vec<_>>());
     gpus.save(spool.path(), "first boot").unwrap();
     assert_eq!(HostGpus::load(spool.path(), "first boot"), gpus.cards);
     assert_eq!(HostGpus::load(spool.path(), "second boot"), []);

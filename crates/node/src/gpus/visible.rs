@@ -13,34 +13,24 @@ pub(super) fn select(visible: &VisibleGpus, cards: &[Card]) -> (IndexSet, Vec<St
         .iter()
         .flat_map(|card| card.device.variables.iter().flatten())
         .any(|name| name == amd::VARIABLE);
-    let mut names = vec![if is_amd {
-        amd::VARIABLE
+    let names = if is_amd {
+        let hip_variable = HIP_VARIABLES
+            .into_iter()
+            .find(|name| visible.get(name).is_some());
+        [Some(amd::VARIABLE), hip_variable]
     } else {
-        nvidia::VARIABLE
-    }];
-    if is_amd {
-        names.extend(
-            HIP_VARIABLES
-                .into_iter()
-                .find(|name| visible.get(name).is_some()),
-        );
-    }
+        [Some(nvidia::VARIABLE), None]
+    };
     let mut shown = by_number(cards);
     let mut settings = Vec::new();
-    for name in names {
+    for name in names.into_iter().flatten() {
         if let Some(list) = visible.get(name) {
             shown = pick(&shown, list);
             settings.push(format!("{name}={list}"));
         }
     }
-    (
-        shown
-            .into_iter()
-            .flatten()
-            .map(|card| card.device.index)
-            .collect(),
-        settings,
-    )
+    let indexes = shown.into_iter().flatten().map(|card| card.device.index);
+    (indexes.collect(), settings)
 }
 
 /// What each number stands for: a GPU, all the MIG instances of a card, or nothing for a card that
@@ -72,8 +62,8 @@ fn by_number(cards: &[Card]) -> Vec<Vec<&Card>> {
         .collect()
 }
 
-/// As the vendors' runtimes read `list`: it ends at the first item that names nothing, such as
-/// `-1`.
+/// Picks the entries that `list` names. As in the vendors' runtimes, it ends at the first item that
+/// names nothing, such as `-1`.
 fn pick<'a>(numbered: &[Vec<&'a Card>], list: &str) -> Vec<Vec<&'a Card>> {
     let named = |item: &str| match item.parse::<usize>() {
         Ok(number) => numbered.get(number).cloned(),
@@ -82,7 +72,7 @@ fn pick<'a>(numbered: &[Vec<&'a Card>], list: &str) -> Vec<Vec<&'a Card>> {
     list.split(',').map(str::trim).map_while(named).collect()
 }
 
-/// The start of a UUID is enough, if no other starts so.
+/// The GPUs that a UUID names. Its start is enough, if no other starts so.
 fn by_uuid<'a>(numbered: &[Vec<&'a Card>], start: &str) -> Option<Vec<&'a Card>> {
     let start = start.to_lowercase();
     if !start.starts_with("gpu-") && !start.starts_with("mig-") {

@@ -1,4 +1,4 @@
-//! Reading hosts from trees of files, each kept as lines of `PATH = TEXT`.
+//! Hosts that are read from made-up sysfs trees, each kept as lines of `PATH = TEXT`.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -9,6 +9,7 @@ use super::*;
 
 pub const TWO_SOCKETS: &str = include_str!("trees/two_sockets.txt");
 
+/// Writes a tree's files into a temporary folder, which stands for `/`.
 pub fn root(tree: &str) -> TempDir {
     let root = tempfile::tempdir().unwrap();
     for (path, line) in tree
@@ -30,7 +31,7 @@ pub fn root(tree: &str) -> TempDir {
     root
 }
 
-/// With one line of the tree replaced.
+/// The host with two sockets, with one line of its tree replaced.
 fn topology(old: &str, new: &str) -> Topology {
     assert!(TWO_SOCKETS.contains(old));
     Topology::read(root(&TWO_SOCKETS.replace(old, new)).path())

@@ -162,7 +162,8 @@ proptest! {
             let at = position.index(input.len() - removed);
             input.splice(at..at + removed, *added);
         }
-        let (whole, cut) = (converse(&input, usize::MAX), converse(&input, piece_bytes));
+        let whole = converse(&input, usize::MAX);
+        let cut = converse(&input, piece_bytes);
         prop_assert_eq!((&whole.0, whole.1.is_some()), (&cut.0, cut.1.is_some()));
         prop_assert!(!changes.is_empty() || whole.0.ends_with(b"cmd=finalize-response;rc=0;"));
     }
