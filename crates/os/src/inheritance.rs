@@ -1,7 +1,8 @@
 //! What a process inherits from whoever starts it, and how a daemon gets rid of that.
 //!
-//! Most of it can be undone: [`reset_on_start`] does so. A nice value, hard limits and a sandbox's filters cannot be
-//! undone without privilege. Those are the [`Restrictions`], which only a start from a freer process lifts.
+//! Most of it can be undone: [`reset_on_start`] does so. A nice value, hard limits and a sandbox's
+//! filters cannot be undone without privilege. Those are the [`Restrictions`], which only a start
+//! from a freer process lifts.
 #![allow(unsafe_code)]
 
 use std::ffi::c_ulong;
@@ -38,7 +39,8 @@ const IOPRIO_WHO_PROCESS: i32 = 1;
 /// SCHED_IDLE yields more than any nice value does.
 const IDLE_NICENESS: i32 = 20;
 
-/// Gives the program the CPUs, priorities, soft limits, umask and signals of a fresh login, as far as the kernel allows.
+/// Gives the program the CPUs, priorities, soft limits, umask and signals of a fresh login, as far
+/// as the kernel allows.
 pub fn reset_on_start(command: &mut Command) {
     let pinning = Pinning::new(ordinary_cpus().as_ref(), None, false);
     let reset = move || {
@@ -47,14 +49,17 @@ pub fn reset_on_start(command: &mut Command) {
         reset_soft_limits();
         reset_priorities();
         umask(Mode::S_IWGRP | Mode::S_IWOTH);
-        (1..=libc::SIGRTMAX()).for_each(restore_default_action);
+        for signal in 1..=libc::SIGRTMAX() {
+            restore_default_action(signal);
+        }
         Ok(SigSet::empty().thread_set_mask()?)
     };
-    // SAFETY: between fork and exec, `reset` only makes system calls, on values that were prepared for it.
+    // SAFETY: between fork and exec, `reset` only makes system calls, on values that were prepared
+    // for it.
     unsafe { command.pre_exec(reset) };
 }
 
-/// All but those that `isolcpus` keeps for special work.
+/// All CPUs but those that `isolcpus` keeps for special work.
 fn ordinary_cpus() -> Option<IndexSet> {
     let read = |name| {
         fs::read_to_string(format!("/sys/devices/system/cpu/{name}"))
@@ -92,8 +97,8 @@ fn reset_soft_limits() {
 
 /// Each call may be refused, which leaves that attribute as it was.
 fn reset_priorities() {
-    // SAFETY: the calls take numbers, a null pointer where the kernel allows one, and a pointer to a live
-    // `sched_param`, for which zero is valid.
+    // SAFETY: the calls take numbers, a null pointer where the kernel allows one, and a pointer to
+    // a live `sched_param`, for which zero is valid.
     unsafe {
         libc::sched_setscheduler(0, libc::SCHED_OTHER, &std::mem::zeroed());
         libc::setpriority(libc::PRIO_PROCESS, 0, 0);
@@ -115,10 +120,13 @@ fn reset_priorities() {
     }
 }
 
-/// The C library refuses to do this for its own two signals, which its `posix_spawn` leaves ignored.
+/// Sets a signal to SIG_DFL by the raw system call. The C library refuses to do this for its own
+/// two signals, which its `posix_spawn` leaves ignored.
 pub fn restore_default_action(signal: i32) {
-    let (action, mask_bytes) = ([0_u64; 8], size_of::<u64>());
-    // SAFETY: `action` is larger than the kernel's struct, in which all zeros mean SIG_DFL. KILL and STOP just fail.
+    let action = [0_u64; 8];
+    let mask_bytes = size_of::<u64>();
+    // SAFETY: `action` is larger than the kernel's struct, in which all zeros mean SIG_DFL. KILL
+    // and STOP just fail.
     unsafe {
         libc::syscall(
             libc::SYS_rt_sigaction,
@@ -135,7 +143,8 @@ pub fn restore_default_action(signal: i32) {
 pub struct Restrictions {
     /// Never below 0, since a daemon does not keep a negative one.
     niceness: i32,
-    /// It has `no_new_privs`, which every unprivileged seccomp or Landlock sandbox needs, and which breaks `sudo`.
+    /// It has `no_new_privs`, which every unprivileged seccomp or Landlock sandbox needs, and which
+    /// breaks `sudo`.
     is_sandboxed: bool,
     /// In the order of [`LIMITS`].
     limits: Vec<Limit>,
@@ -202,7 +211,7 @@ impl Restrictions {
                 .limits
                 .iter()
                 .zip(&other.limits)
-                .all(|(own, theirs)| own.hard >= theirs.hard)
+                .all(|(ours, theirs)| ours.hard >= theirs.hard)
     }
 
     /// Whether a child of `parent` would have to do with less than this process is using.
@@ -215,7 +224,7 @@ impl Restrictions {
                 .limits
                 .iter()
                 .zip(&parent.limits)
-                .any(|(own, theirs)| own.soft > theirs.hard)
+                .any(|(ours, theirs)| ours.soft > theirs.hard)
     }
 }
 

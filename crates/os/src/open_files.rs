@@ -1,7 +1,7 @@
 //! The files that other processes have open, as /proc shows them.
 //!
-//! A file that was deleted lives on while a process has it open. So a daemon's lock, or a step's record, can be found
-//! again after a cleaner or an `rm -r` has removed it.
+//! A file that was deleted lives on while a process has it open. So a daemon's lock, or a step's
+//! record, can be found again after a cleaner or an `rm -r` has removed it.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -76,10 +76,11 @@ fn without_links(path: &Path) -> PathBuf {
     }
 }
 
-/// Whether the path means the same to that process as to this one. In a container it may name another cluster's folder.
+/// Whether the path means the same to that process as to this one. In a container it may name
+/// another cluster's folder.
 ///
-/// Their mount namespaces say nothing: a sandboxed terminal, or a login with a private /tmp, has its own too.
-/// A folder that was deleted is judged by what is left above it.
+/// Their mount namespaces say nothing: a sandboxed terminal, or a login with a private /tmp, has
+/// its own too. A folder that was deleted is judged by what is left above it.
 pub fn sees_same_folder(pid: Pid, folder: &Path) -> bool {
     let identity = |pid: Pid, path: &Path| {
         let found = fs::metadata(

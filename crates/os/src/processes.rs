@@ -27,7 +27,8 @@ impl Process {
         Self::parse(pid, &fs::read(format!("/proc/{pid}/stat")).ok()?)
     }
 
-    /// The name in brackets may hold any bytes, brackets too. Fields are numbered as in proc(5).
+    /// Reads /proc/PID/stat. The name in brackets may hold any bytes, brackets too. Fields are
+    /// numbered as in proc(5).
     fn parse(pid: Pid, stat: &[u8]) -> Option<Self> {
         let after_name = stat.rsplit(|byte| *byte == b')').next()?;
         let fields: Vec<&str> = std::str::from_utf8(after_name)
@@ -134,20 +135,27 @@ fn children_of(pid: Pid) -> Vec<Process> {
         .collect()
 }
 
-/// Parents come before their children. The cost follows the size of the tree, on a kernel that lists children.
+fn all_by_parent() -> HashMap<Pid, Vec<Process>> {
+    let mut by_parent = HashMap::<Pid, Vec<Process>>::new();
+    for process in all() {
+        by_parent.entry(process.parent).or_default().push(process);
+    }
+    by_parent
+}
+
+/// All the processes below `root`, parents before their children. The cost follows the size of the
+/// tree, on a kernel that lists children.
 pub fn descendants(root: Pid) -> Vec<Process> {
-    let mut by_parent = (!Path::new("/proc/thread-self/children").exists()).then(|| {
-        let mut by_parent = HashMap::<Pid, Vec<Process>>::new();
-        all()
-            .into_iter()
-            .for_each(|process| by_parent.entry(process.parent).or_default().push(process));
-        by_parent
-    });
+    let mut by_parent = None;
+    if !Path::new("/proc/thread-self/children").exists() {
+        by_parent = Some(all_by_parent());
+    }
     let mut children = |pid| match &mut by_parent {
         Some(by_parent) => by_parent.remove(&pid).unwrap_or_default(),
         None => children_of(pid),
     };
-    let (mut found, mut visited) = (children(root), 0);
+    let mut found = children(root);
+    let mut visited = 0;
     while let Some(process) = found.get(visited) {
         found.extend(children(process.pid));
         visited += 1;

@@ -24,7 +24,8 @@ pub struct Request {
     pub is_hinted: bool,
 }
 
-/// A map, whose items each name one number, or a list of masks. A node's tasks take the items in turn.
+/// A map, whose items each name one number, or a list of masks. A node's tasks take the items in
+/// turn.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct List {
     #[n(0)]
@@ -200,7 +201,8 @@ impl Word<'_> {
     }
 }
 
-/// A list goes on over the commas that also part the words.
+/// Splits an option's value into its words. Commas separate both words and a list's items, so what
+/// follows a list and is a valid item belongs to it.
 fn words<'a>(text: &'a str, option: &str) -> Result<Vec<Word<'a>>, SyntaxError> {
     let mut words: Vec<Word> = Vec::new();
     for item in text

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use minicbor::{Decode, Encode};
 use slalom_model::SyntaxError;
 
-/// Rising.
+/// From the slowest to the fastest.
 const LEVELS: [&str; 4] = ["Low", "Medium", "Highm1", "High"];
 const GOVERNORS: [&str; 6] = [
     "Conservative",
@@ -21,7 +21,7 @@ const GOVERNORS: [&str; 6] = [
 pub enum Speed {
     #[n(0)]
     Kilohertz(#[n(0)] u32),
-    /// A place in [`LEVELS`].
+    /// A position in [`LEVELS`].
     #[n(1)]
     Level(#[n(0)] usize),
 }
@@ -36,46 +36,53 @@ pub struct Frequency {
     pub governor: Option<String>,
 }
 
+/// In the kernel's spelling.
+fn parse_governor(text: &str) -> Option<String> {
+    let name = GOVERNORS
+        .iter()
+        .find(|name| name.eq_ignore_ascii_case(text))?;
+    Some(name.to_lowercase())
+}
+
+fn parse_speed(text: &str) -> Option<Speed> {
+    match LEVELS
+        .iter()
+        .position(|name| name.eq_ignore_ascii_case(text))
+    {
+        Some(level) => Some(Speed::Level(level)),
+        None => text.parse().ok().map(Speed::Kilohertz),
+    }
+}
+
+/// Reads `GOVERNOR`, `SPEED`, `LOW-HIGH` or `LOW-HIGH:GOVERNOR`.
+fn parse_frequency(text: &str) -> Option<Frequency> {
+    if let Some(governor) = parse_governor(text) {
+        return Some(Frequency {
+            speeds: Vec::new(),
+            governor: Some(governor),
+        });
+    }
+    let (range, governor) = match text.split_once(':') {
+        Some((range, name)) => (range, Some(parse_governor(name)?)),
+        None => (text, None),
+    };
+    let speeds: Vec<Speed> = range.split('-').map(parse_speed).collect::<Option<_>>()?;
+    let is_valid = match speeds[..] {
+        [_] => governor.is_none(),
+        [Speed::Level(low), Speed::Level(high)] => low <= high,
+        [Speed::Kilohertz(low), Speed::Kilohertz(high)] => low <= high,
+        [_, _] => true,
+        _ => false,
+    };
+    is_valid.then_some(Frequency { speeds, governor })
+}
+
 impl FromStr for Frequency {
     type Err = SyntaxError;
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
-        let governor = |text: &str| {
-            GOVERNORS
-                .iter()
-                .find(|name| name.eq_ignore_ascii_case(text))
-                .map(|name| name.to_lowercase())
-        };
-        let speed = |text: &str| {
-            let level = LEVELS
-                .iter()
-                .position(|name| name.eq_ignore_ascii_case(text));
-            level
-                .map(Speed::Level)
-                .or(text.parse().ok().map(Speed::Kilohertz))
-        };
-        let read = || {
-            if let governor @ Some(_) = governor(text) {
-                return Some(Self {
-                    speeds: Vec::new(),
-                    governor,
-                });
-            }
-            let (range, named) = text
-                .split_once(':')
-                .map_or((text, None), |(range, name)| (range, Some(name)));
-            let speeds: Vec<Speed> = range.split('-').map(speed).collect::<Option<_>>()?;
-            let is_sound = match speeds[..] {
-                [_] => named.is_none(),
-                [Speed::Level(low), Speed::Level(high)] => low <= high,
-                [Speed::Kilohertz(low), Speed::Kilohertz(high)] => low <= high,
-                ref others => others.len() == 2,
-            };
-            let governor = named.map_or(Some(None), |name| governor(name).map(Some))?;
-            is_sound.then_some(Self { speeds, governor })
-        };
         let usage = "kilohertz, low, medium or high, a governor, or a rising range such as low-high:OnDemand";
-        read().ok_or_else(|| SyntaxError::not(text, usage))
+        parse_frequency(text).ok_or_else(|| SyntaxError::not(text, usage))
     }
 }
 
@@ -84,13 +91,13 @@ impl fmt::Display for Frequency {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let spell = |speed: &Speed| match speed {
             Speed::Kilohertz(count) => count.to_string(),
-            Speed::Level(level) => LEVELS[*level.min(&3)].to_owned(),
+            Speed::Level(level) => LEVELS[(*level).min(LEVELS.len() - 1)].to_owned(),
         };
         let speeds = self.speeds.iter().map(spell).collect::<Vec<_>>().join("-");
         let governor = GOVERNORS.iter().find(|name| {
             self.governor
                 .as_ref()
-                .is_some_and(|own| name.eq_ignore_ascii_case(own))
+                .is_some_and(|governor| name.eq_ignore_ascii_case(governor))
         });
         let colon = if speeds.is_empty() || governor.is_none() {
             ""

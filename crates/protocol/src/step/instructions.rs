@@ -1,4 +1,5 @@
-//! What srun asks of its supervisors: the programs, their surroundings, and where their streams lead.
+//! What srun asks of its supervisors: the programs, their surroundings, and where their streams
+//! lead.
 
 use std::path::{Path, PathBuf};
 

@@ -1,10 +1,12 @@
 //! What srun tells the supervisors of its step, and what they say to each other while it runs.
 //!
-//! The [`Instructions`] go through the controller. Each supervisor then connects to srun and sends its
-//! [`Greeting`], srun answers [`FromSrun::Welcome`], and only then do tasks start. Output is slowed by the connection
-//! itself. Input is held to [`INPUT_WINDOW_BYTES`], so that a signal never queues behind it.
+//! The [`Instructions`] go through the controller. Each supervisor then connects to srun and sends
+//! its [`Greeting`], srun answers [`FromSrun::Welcome`], and only then do tasks start. Output is
+//! slowed by the connection itself. Input is held to [`INPUT_WINDOW_BYTES`], so that a signal never
+//! queues behind it.
 //!
-//! Over TCP all of that is inside TLS, which is keyed by the step's [`Secret`]: see `slalom_transport::step`.
+//! Over TCP all of that is inside TLS, which is keyed by the step's [`Secret`]: see
+//! `slalom_transport::step`.
 
 pub mod binding;
 pub mod frequency;
@@ -26,7 +28,8 @@ use crate::{digest_of, same_secret};
 
 /// Names the step, and the spool that knows it, in every process of a job.
 pub const STEP_VARIABLE: &str = "SLALOM_STEP";
-/// The most that one frame carries of input or output, and so the longest line that is sure to stay whole.
+/// The most that one frame carries of input or output, and so the longest line that is sure to stay
+/// whole.
 pub const CHUNK_BYTES: usize = 64 << 10;
 /// Enough for a world of a million ranks, and for any published name.
 pub const FRAME_LIMIT_BYTES: u32 = 16 << 20;
@@ -103,7 +106,8 @@ impl Secret {
         Self(Bytes(crate::random::<32>().into()))
     }
 
-    /// It is good for one party on one node's connection, and srun takes each node only once.
+    /// Shows knowledge of the secret without giving it away. It is good for one party on one node's
+    /// connection, and srun takes each node only once.
     pub fn proof(&self, party: Party, node: &str) -> Digest {
         digest_of(&[&self.0[..], &[party as u8], node.as_bytes()].concat())
     }
@@ -162,7 +166,7 @@ pub enum ToSrun {
     /// A whole line of the supervisor's own, for the error output.
     #[n(1)]
     Notice(#[n(0)] String),
-    /// Tasks to which the same happened at once come together.
+    /// What has happened to some tasks. Those to which the same happened at once share a message.
     #[n(2)]
     Tasks {
         #[n(0)]
@@ -173,7 +177,8 @@ pub enum ToSrun {
     /// How much input every task here has taken, in all.
     #[n(3)]
     InputTaken(#[n(0)] u64),
-    /// The last frame. The supervisor waits for srun to close, because closing first could discard output.
+    /// The last frame. The supervisor waits for srun to close, because closing first could discard
+    /// output.
     #[n(4)]
     Finished,
     /// Each rank's pid. They come before the news that those tasks have started.
@@ -214,9 +219,10 @@ impl Labeller {
     pub fn label(&mut self, bytes: &[u8]) -> Vec<u8> {
         let mut labelled = Vec::with_capacity(bytes.len() + self.label.len());
         for line in bytes.split_inclusive(|byte| *byte == b'\n') {
-            if !std::mem::replace(&mut self.within_line, !line.ends_with(b"\n")) {
+            if !self.within_line {
                 labelled.extend_from_slice(self.label.as_bytes());
             }
+            self.within_line = !line.ends_with(b"\n");
             labelled.extend_from_slice(line);
         }
         labelled

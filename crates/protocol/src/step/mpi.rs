@@ -1,4 +1,5 @@
-//! What srun and the supervisors say to each other about MPI. The ranks' data goes over the supervisors' own tree.
+//! What srun and the supervisors say to each other about MPI. The ranks' data goes over the
+//! supervisors' own tree.
 
 use minicbor::{Decode, Encode};
 use slalom_model::ExitStatus;
@@ -6,7 +7,8 @@ use slalom_model::ExitStatus;
 use super::{Rendezvous, World};
 use crate::{NameReply, NameRequest};
 
-/// Every world's name starts with it, by which a nested step knows whose variables it has inherited.
+/// Every world's name starts with it, by which a nested step knows whose variables it has
+/// inherited.
 pub const WORLD_PREFIX: &str = "slalom.";
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -38,7 +40,7 @@ pub struct Offer {
 
 #[derive(Clone, Debug, Encode, Decode)]
 pub enum MpiNews {
-    /// For its children in the tree.
+    /// Where the supervisor listens for its children in the tree.
     #[n(0)]
     Listening(#[n(0)] Rendezvous),
     #[n(1)]
@@ -81,8 +83,9 @@ pub enum Urgency {
     CutOff,
 }
 
-/// What has mpirun and mpiexec start their daemons as a step that uses up nothing. A user's own values are kept, and
-/// one who has chosen another launcher for Hydra does not get srun's option for it.
+/// The variables that make mpirun and mpiexec start their daemons as a step that uses up nothing. A
+/// user's own values are kept, and one who has chosen another launcher for Hydra does not get
+/// srun's option for it.
 pub fn launcher_variables(
     present: impl Fn(&str) -> Option<Vec<u8>>,
 ) -> Vec<(&'static str, &'static str)> {

@@ -3,6 +3,7 @@
 use minicbor::{Decode, Encode};
 use slalom_model::IndexSet;
 
+/// The most children that a host has in the tree. Host 0 is the root.
 const TREE_WIDTH: usize = 4;
 
 /// The ranks that MPI_COMM_WORLD will hold. They count from 0 through all hosts.
@@ -70,16 +71,16 @@ impl World {
         below.or(Self::parent(from)).unwrap_or(from)
     }
 
-    /// `PMI_process_mapping`: blocks of first host, hosts, and ranks on each, which a reader repeats to the end.
+    /// `PMI_process_mapping`: blocks of first host, hosts, and ranks on each, which a reader
+    /// repeats to the end.
     pub fn process_mapping(&self) -> String {
         let mut hosts = vec![0; self.size() as usize];
         for (index, host) in self.hosts.iter().enumerate() {
-            host.ranks.iter().for_each(|rank| {
-                hosts
-                    .get_mut(rank as usize)
-                    .into_iter()
-                    .for_each(|slot| *slot = index)
-            });
+            for rank in host.ranks.iter() {
+                if let Some(slot) = hosts.get_mut(rank as usize) {
+                    *slot = index;
+                }
+            }
         }
         let mut blocks: Vec<(usize, usize, usize)> = Vec::new();
         for run in hosts.chunk_by(|one, next| one == next) {

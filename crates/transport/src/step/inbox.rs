@@ -9,17 +9,19 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 #[derive(Default)]
 pub struct Inbox {
     bytes: Vec<u8>,
+    /// How much of `bytes` has been returned as frames.
     taken: usize,
 }
 
 impl Inbox {
-    fn with_room(&mut self) -> &mut Vec<u8> {
+    /// Drops the frames that have been taken, and returns the buffer to add to.
+    fn compacted(&mut self) -> &mut Vec<u8> {
         self.bytes.drain(..std::mem::take(&mut self.taken));
         &mut self.bytes
     }
 
     pub fn extend(&mut self, bytes: &[u8]) {
-        self.with_room().extend_from_slice(bytes);
+        self.compacted().extend_from_slice(bytes);
     }
 
     /// The next whole frame, if there is one.
@@ -41,7 +43,7 @@ impl Inbox {
         frame::from_bytes(body).map(Some)
     }
 
-    /// Loses nothing if it is dropped part-way, so it may race in a `select!`.
+    /// Reads until there is a whole frame. It is cancel safe.
     pub async fn receive<T: for<'b> Decode<'b, ()>>(
         &mut self,
         input: &mut (impl AsyncRead + Unpin),
@@ -51,7 +53,7 @@ impl Inbox {
             if let Some(message) = self.take(limit_bytes)? {
                 return Ok(message);
             }
-            let bytes = self.with_room();
+            let bytes = self.compacted();
             bytes.reserve(1024);
             if input.read_buf(bytes).await? == 0 {
                 return Err(io::ErrorKind::UnexpectedEof.into());
@@ -68,7 +70,8 @@ mod tests {
     fn frames_come_out_whole_wherever_the_bytes_are_cut() {
         let bytes = [frame::encode(&"first"), frame::encode(&"second")].concat();
         for piece_bytes in 1..=bytes.len() {
-            let (mut inbox, mut found) = (Inbox::default(), Vec::new());
+            let mut inbox = Inbox::default();
+            let mut found = Vec::new();
             for piece in bytes.chunks(piece_bytes) {
                 inbox.extend(piece);
                 found.extend(std::iter::from_fn(|| inbox.take::<String>(64).unwrap()));

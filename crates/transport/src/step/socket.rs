@@ -1,5 +1,5 @@
-//! A supervisor's end of one of its step's connections, plain or under [`tls`]. It suits a loop around poll(2):
-//! no call blocks, and no input is held back where poll would not report it.
+//! A supervisor's end of one of its step's connections, plain or under [`tls`]. It suits a loop
+//! around poll(2): no call blocks, and no input is held back where poll would not report it.
 
 use std::fs::File;
 use std::io::{self, BufRead, ErrorKind, Read, Write};
@@ -65,8 +65,8 @@ impl StepSocket {
         (self.socket.as_fd(), flags)
     }
 
-    /// Reads the socket once, and passes what that brings to `deliver`. It fails with `WouldBlock` if nothing has
-    /// come, and with `UnexpectedEof` once the other end has closed.
+    /// Reads the socket once, and passes what that brings to `deliver`. It fails with `WouldBlock`
+    /// if nothing has come, and with `UnexpectedEof` once the other end has closed.
     pub fn read(&mut self, buffer: &mut [u8], mut deliver: impl FnMut(&[u8])) -> io::Result<()> {
         let count = self.socket.read(buffer)?;
         if count == 0 {
@@ -92,8 +92,8 @@ impl StepSocket {
         }
     }
 
-    /// Gives how many of the bytes it has taken, which may be none. Call it after each poll, even with no bytes: it
-    /// also sends the handshake, and what it has taken earlier.
+    /// Returns how many of the bytes it has taken, which may be none. Call it after each poll, even
+    /// with no bytes: it also sends the handshake, and what it has taken earlier.
     pub fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let mut taken = 0;
         let outcome = match &mut self.layer {
@@ -137,7 +137,8 @@ fn decrypt(
     Ok(())
 }
 
-/// Takes more only when all before it has gone to the socket, so a slow reader holds back the writer.
+/// Takes more only when all before it has gone to the socket, so a slow reader holds back the
+/// writer.
 fn encrypt(
     tls: &mut Connection,
     socket: &mut File,
@@ -167,25 +168,28 @@ mod tests {
         Secret("the step's secret".into())
     }
 
-    /// One end, with the far side of its socket, from which the test carries bytes to the other end.
+    /// One end, with the far side of its socket, from which the test carries bytes to the other
+    /// end.
     struct End {
         socket: StepSocket,
         wire: UnixStream,
         unsent: Vec<u8>,
         received: Vec<u8>,
-        /// All that this end has put on the wire, and how much of that the other end has been given.
+        /// All that this end has put on the wire, and how much of that the other end has been
+        /// given.
         recorded: Vec<u8>,
         carried: usize,
     }
 
     impl End {
         fn new(wrap: impl FnOnce(OwnedFd) -> StepSocket, unsent: Vec<u8>) -> Self {
-            let (own, wire) = UnixStream::pair().unwrap();
-            own.set_nonblocking(true)
+            let (socket, wire) = UnixStream::pair().unwrap();
+            socket
+                .set_nonblocking(true)
                 .and(wire.set_nonblocking(true))
                 .unwrap();
             Self {
-                socket: wrap(own.into()),
+                socket: wrap(socket.into()),
                 wire,
                 unsent,
                 received: Vec::new(),
@@ -208,7 +212,7 @@ mod tests {
             )
         }
 
-        /// Carries at most 9,999 bytes, so records arrive in pieces. Gives whether any moved.
+        /// Carries at most 9,999 bytes, so records arrive in pieces. Returns whether any moved.
         fn send_to(&mut self, other: &mut Self) -> io::Result<bool> {
             let taken = self.socket.write(&self.unsent)?;
             self.unsent.drain(..taken);

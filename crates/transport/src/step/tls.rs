@@ -1,11 +1,14 @@
-//! TLS 1.3 for a step's own connections: from its supervisors to srun or sattach, and from one supervisor to another.
+//! TLS 1.3 for a step's own connections: from its supervisors to srun or sattach, and from one
+//! supervisor to another.
 //!
-//! Both ends have the step's secret, which came through the controller. They derive the same Ed25519 key from it. The
-//! listener presents that as a raw public key (RFC 7250), and the caller accepts no other. The caller then proves
-//! itself in its first message, inside the encrypted connection.
+//! Both ends have the step's secret, which came through the controller. They derive the same
+//! Ed25519 key from it. The listener presents that as a raw public key (RFC 7250), and the caller
+//! accepts no other. The caller then proves itself in its first message, inside the encrypted
+//! connection.
 //!
-//! A listener also takes plain connections, because a supervisor of release 0.1.0 makes no other. That allows no
-//! downgrade: a plain caller needs the same proof, and one that was told to use TLS never sends its proof without.
+//! A listener also takes plain connections, because a supervisor of release 0.1.0 makes no other.
+//! That allows no downgrade: a plain caller needs the same proof, and one that was told to use TLS
+//! never sends its proof without.
 
 use std::io;
 use std::sync::Arc;
@@ -35,7 +38,8 @@ use tokio_rustls::TlsAcceptor;
 
 use slalom_protocol::step::Secret;
 
-/// TLS opens with this byte. A plain connection opens with 0, the high byte of a short frame's length.
+/// TLS opens with this byte. A plain connection opens with 0, the high byte of a short frame's
+/// length.
 pub(super) const HANDSHAKE_RECORD: u8 = 22;
 /// What precedes the 32 bytes of an Ed25519 key in PKCS #8 (RFC 8410).
 const PKCS8_PREFIX: [u8; 16] = [
