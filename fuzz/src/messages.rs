@@ -63,7 +63,7 @@ fn frame_seeds() -> Vec<Vec<u8>> {
         frame::to_bytes(&agent),
         frame::to_bytes(&FromAgent::StepEnded { step, end }),
         frame::to_bytes(&Reply::Refused(Fault::INVALID_JOB.because("none"))),
-        frame::to_bytes(&ToSrun::Notice("words".into())),
+        frame::to_bytes(&ToSrun::Diagnostic("words".into())),
         frame::to_bytes(&(Rendezvous::Local("name".into()), Bytes::from("secret"))),
         frame::to_bytes(&Call::Get {
             key: "key".into(),

@@ -41,7 +41,7 @@ pub struct Device {
     /// What CUDA or ROCm numbers it now, among all the host's GPUs. `None` if that is unknown or may change.
     #[n(8)]
     pub number: Option<u32>,
-    /// It is configured or was found before, and the last survey did not find it.
+    /// It is configured or was found before, and the last scan did not find it.
     #[cbor(n(9), default)]
     pub is_missing: bool,
 }
@@ -50,7 +50,7 @@ pub struct Device {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 #[cbor(map)]
 pub struct GpuStatus {
-    /// What went wrong in the last survey, such as an error of NVML.
+    /// What went wrong in the last scan, such as an error of NVML.
     #[n(0)]
     pub fault: Option<String>,
     /// Why the node must not be given jobs.

@@ -62,7 +62,7 @@ pub enum Order {
     },
     /// Look for the GPUs again.
     #[n(12)]
-    SurveyGpus,
+    ScanGpus,
 }
 
 /// What an agent says first on every connection.

@@ -4,7 +4,7 @@
 //! ```text
 //! task ─── PMI ────▶ Session ──┐                    ┌──▶ the Exchanges of other hosts, along a tree
 //!                              ├─ Call ─▶ Exchange ─┤
-//! task ── TCP ──▶ pmix::serve ─┘                    └──▶ srun ──▶ the controller's Directory of names
+//! task ── TCP ──▶ pmix::serve ─┘                    └──▶ srun ──▶ the controller's PublishedNames
 //! ```
 //!
 //! The ranks of an MPI program find each other by putting their addresses under keys, waiting at a
@@ -12,7 +12,7 @@
 //! turn their requests into [`Call`]s, and each call gets an [`Answer`]. Start at [`Call`], and
 //! then read [`Exchange`].
 //!
-//! [`Session`], [`Exchange`] and [`Directory`] do no I/O. The supervisor drives the first two, and
+//! [`Session`], [`Exchange`] and [`PublishedNames`] do no I/O. The supervisor drives the first two, and
 //! starts [`pmix::serve`] in a process of its own when a task first connects.
 
 mod call;
@@ -25,5 +25,5 @@ mod world_tests;
 
 pub use call::*;
 pub use exchange::{Effect, Exchange, Fetch, Message};
-pub use published_names::Directory;
+pub use published_names::PublishedNames;
 pub use session::Session;

@@ -10,13 +10,13 @@ use slalom_model::{Bytes, StepKey};
 use slalom_protocol::{Lifetime, Member, Name, NameReply, NameRequest};
 
 #[derive(Default)]
-pub struct Directory {
+pub struct PublishedNames {
     /// By key, each with the step that published it.
     names: BTreeMap<Bytes, (StepKey, Name)>,
     size_bytes: usize,
 }
 
-impl Directory {
+impl PublishedNames {
     /// For a request, and for its reply.
     pub const MESSAGE_LIMIT_BYTES: usize = 4 << 20;
     /// For all the names of one job.
@@ -184,13 +184,13 @@ mod tests {
 
     /// How many were found, unless it must wait.
     fn look_up(
-        directory: &mut Directory,
+        published: &mut PublishedNames,
         keys: &[&str],
         wanted: u32,
         step_runs: bool,
     ) -> Option<usize> {
         let keys = keys.iter().map(|key| Bytes::from(*key)).collect();
-        match directory.serve(
+        match published.serve(
             STEP,
             &NameRequest::Lookup {
                 keys,
@@ -206,45 +206,45 @@ mod tests {
 
     #[test]
     fn a_lookup_that_waits_uses_up_nothing_until_it_is_met() {
-        let mut directory = Directory::default();
-        directory.serve(STEP, &publish("once", 1, Lifetime::Reads(1)), |_| true);
-        assert_eq!(look_up(&mut directory, &["once", "later"], 2, true), None);
-        directory.serve(STEP, &publish("later", 1, Lifetime::Step), |_| true);
+        let mut published = PublishedNames::default();
+        published.serve(STEP, &publish("once", 1, Lifetime::Reads(1)), |_| true);
+        assert_eq!(look_up(&mut published, &["once", "later"], 2, true), None);
+        published.serve(STEP, &publish("later", 1, Lifetime::Step), |_| true);
         assert_eq!(
-            look_up(&mut directory, &["once", "later"], 2, true),
+            look_up(&mut published, &["once", "later"], 2, true),
             Some(2)
         );
         assert_eq!(
-            look_up(&mut directory, &["once", "later"], 0, true),
+            look_up(&mut published, &["once", "later"], 0, true),
             Some(1)
         );
         assert_eq!(
-            look_up(&mut directory, &["once", "later"], 0, false),
+            look_up(&mut published, &["once", "later"], 0, false),
             Some(0)
         );
     }
 
     #[test]
     fn a_name_is_its_publishers_only_while_that_step_runs() {
-        let mut directory = Directory::default();
+        let mut published = PublishedNames::default();
         let request = publish("port", 1, Lifetime::Job);
         let replies =
-            [true, true, false].map(|runs| directory.serve(STEP, &request, |_| runs).unwrap());
+            [true, true, false].map(|runs| published.serve(STEP, &request, |_| runs).unwrap());
         assert_eq!(
             replies,
             [NameReply::Done, NameReply::Taken, NameReply::Done]
         );
-        assert_eq!(look_up(&mut directory, &["port"], 0, false), Some(1));
+        assert_eq!(look_up(&mut published, &["port"], 0, false), Some(1));
     }
 
     #[test]
     fn what_is_over_a_limit_is_refused_and_room_comes_back() {
-        let mut directory = Directory::default();
-        let mut serve = |request| directory.serve(STEP, &request, |_| true).unwrap();
+        let mut published = PublishedNames::default();
+        let mut serve = |request| published.serve(STEP, &request, |_| true).unwrap();
         assert_eq!(
             serve(publish(
                 "large",
-                Directory::MESSAGE_LIMIT_BYTES,
+                PublishedNames::MESSAGE_LIMIT_BYTES,
                 Lifetime::Job
             )),
             NameReply::OverLimit
@@ -260,6 +260,6 @@ mod tests {
             }),
             NameReply::Done
         );
-        assert_eq!(directory.size_bytes(), 0);
+        assert_eq!(published.size_bytes(), 0);
     }
 }

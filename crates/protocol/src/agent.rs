@@ -122,7 +122,7 @@ pub enum FromAgent {
         #[n(1)]
         measurement: Option<Measurement>,
     },
-    /// A survey of the GPUs has changed the hardware that the agent reported.
+    /// A scan of the GPUs has changed the hardware that the agent reported.
     #[n(6)]
-    Surveyed(#[n(0)] Box<Hardware>),
+    HardwareChanged(#[n(0)] Box<Hardware>),
 }

@@ -258,7 +258,7 @@ impl Arrival {
                         channel,
                         bytes,
                     }) => console.output(rank, channel, bytes.0).await,
-                    Ok(ToSrun::Notice(line)) => console.notice(line),
+                    Ok(ToSrun::Diagnostic(line)) => console.notice(line),
                     Ok(ToSrun::Tasks { ranks, event }) => {
                         ranks
                             .iter()

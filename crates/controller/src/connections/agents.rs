@@ -185,7 +185,7 @@ impl Controller {
                             .node_alive(&node, load_hundredths, free_memory, can_launch)
                     });
                 }
-                FromAgent::Surveyed(hardware) => {
+                FromAgent::HardwareChanged(hardware) => {
                     self.tell(move |engine| engine.scheduler.node_surveyed(&node, *hardware))
                 }
                 FromAgent::Measured {

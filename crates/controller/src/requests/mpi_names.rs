@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use slalom_daemon::lock;
 use slalom_model::{Attempt, Fault, JobState, Refusal, StepKey};
-use slalom_pmi::Directory;
+use slalom_pmi::PublishedNames;
 use slalom_protocol::{NameReply, NameRequest};
 use slalom_scheduler::{Caller, Operation, Snapshot, authorize};
 use slalom_transport::Stream;
@@ -16,14 +16,14 @@ use crate::controller::Controller;
 use crate::requests::follow::unless_gone;
 
 /// For all of one user's jobs together.
-const USER_LIMIT_BYTES: usize = 4 * Directory::LIMIT_BYTES;
+const USER_LIMIT_BYTES: usize = 4 * PublishedNames::LIMIT_BYTES;
 
 #[derive(Default)]
 pub(crate) struct Names(Mutex<HashMap<Attempt, OfJob>>);
 
 struct OfJob {
     uid: u32,
-    directory: Directory,
+    directory: PublishedNames,
     published: watch::Sender<()>,
 }
 
@@ -101,7 +101,7 @@ impl Controller {
             tokio::spawn(self.clone().forget_names_after(attempt));
             OfJob {
                 uid,
-                directory: Directory::default(),
+                directory: PublishedNames::default(),
                 published: watch::Sender::new(()),
             }
         });

@@ -146,7 +146,7 @@ impl Agent {
             ToAgent::Launch(launch) => self.launch(launch),
             ToAgent::Order(Order::Reboot) => self.reboot(),
             ToAgent::Order(Order::CheckHealth) => self.check_health(),
-            ToAgent::Order(Order::SurveyGpus) => self.gpu_scanner.request(),
+            ToAgent::Order(Order::ScanGpus) => self.gpu_scanner.request(),
             ToAgent::Order(order) => {
                 if let Some(answer) = self.steps.order(order) {
                     self.tell_controller(&answer);

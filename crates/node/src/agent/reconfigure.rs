@@ -62,7 +62,7 @@ impl Agent {
         if hardware != self.hardware {
             gpus::log_status(&hardware);
             self.controller
-                .send(&FromAgent::Surveyed(Box::new(hardware.clone())));
+                .send(&FromAgent::HardwareChanged(Box::new(hardware.clone())));
             self.hardware = hardware;
         }
         Ok(())

@@ -87,7 +87,7 @@ impl<Handle> StepTable<Handle> {
                 self.0.remove(&step);
                 return Some((step, Action::DeleteRecord));
             }
-            Order::Forget(_) | Order::Reboot | Order::CheckHealth | Order::SurveyGpus => {
+            Order::Forget(_) | Order::Reboot | Order::CheckHealth | Order::ScanGpus => {
                 return None;
             }
         };

@@ -57,16 +57,17 @@ impl AttachedClient {
         let is_behind = self.link.backlog_bytes() > BACKLOG_LIMIT_BYTES;
         match message {
             ToSrun::Output { rank, channel, .. } if !self.invitation.shows(*rank, *channel) => {}
-            ToSrun::Output { .. } | ToSrun::Notice(_) if is_behind => {
+            ToSrun::Output { .. } | ToSrun::Diagnostic(_) if is_behind => {
                 self.missed_bytes += output_bytes(message)
             }
-            ToSrun::Output { .. } | ToSrun::Notice(_) | ToSrun::Finished => {
+            ToSrun::Output { .. } | ToSrun::Diagnostic(_) | ToSrun::Finished => {
                 let missed = std::mem::take(&mut self.missed_bytes);
                 if missed > 0 {
                     let text = format_args!(
                         "sattach fell behind the step, and missed {missed} bytes of output"
                     );
-                    self.link.send(&ToSrun::Notice(diagnostics::error(text)));
+                    self.link
+                        .send(&ToSrun::Diagnostic(diagnostics::error(text)));
                 }
                 self.link.send(message);
             }

@@ -258,7 +258,7 @@ mod tests {
             socket: Some(StepSocket::plain(ours.into())),
             ..SrunLink::default()
         };
-        let line = ToSrun::Notice("x".repeat(4 << 20));
+        let line = ToSrun::Diagnostic("x".repeat(4 << 20));
         while link.backlog_bytes() <= OUTBOX_LIMIT_BYTES {
             link.flush().unwrap();
             link.send(&line);

@@ -24,7 +24,7 @@ use slalom_protocol::{NameReply, NameRequest};
 use self::fence::{FenceId, Fences, Payload};
 pub use self::fetch::Fetch;
 use self::ranks::RankState;
-use crate::{Answer, Call, Directory, Event, Scope};
+use crate::{Answer, Call, Event, PublishedNames, Scope};
 
 /// For all that one host's ranks put.
 const PUT_LIMIT_BYTES: usize = 64 << 20;
@@ -157,7 +157,7 @@ impl Exchange {
             Call::Get { key, owner } => return self.get(asker, key, owner),
             Call::GetCommitted(rank) => return self.fetch(asker, rank, None),
             Call::GetOnHost { key, wait } => return self.get_on_host(asker, key, wait),
-            Call::Names(request) if Directory::is_within_limit(&request) => {
+            Call::Names(request) if PublishedNames::is_within_limit(&request) => {
                 return self.effects.push_back(Effect::Names(asker, request));
             }
 

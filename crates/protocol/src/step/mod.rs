@@ -165,7 +165,7 @@ pub enum ToSrun {
     },
     /// A whole line of the supervisor's own, for the error output.
     #[n(1)]
-    Notice(#[n(0)] String),
+    Diagnostic(#[n(0)] String),
     /// What has happened to some tasks. Those to which the same happened at once share a message.
     #[n(2)]
     Tasks {

@@ -105,7 +105,7 @@ impl Scheduler {
         // An agent that reports no status is older than this order.
         if node.gpu_status().is_some() {
             let name = node.spec.name.clone();
-            self.order(&name, Order::SurveyGpus);
+            self.order(&name, Order::ScanGpus);
         }
     }
 }

@@ -125,7 +125,7 @@ fn while_nvml_fails_the_error_is_shown_and_nothing_is_hidden() {
 }
 
 #[test]
-fn reconfigure_surveys_again_and_waiting_jobs_outlast_a_failing_driver() {
+fn reconfigure_scans_again_and_waiting_jobs_outlast_a_failing_driver() {
     let Some(cluster) = workstation("sinfo") else {
         return;
     };
@@ -302,7 +302,7 @@ fn a_listed_file_is_given_cudas_number_for_its_card() {
 }
 
 #[test]
-fn resume_surveys_again_and_cannot_lift_a_missing_card() {
+fn resume_scans_again_and_cannot_lift_a_missing_card() {
     let mut cluster = Cluster::start();
     equip(&mut cluster, "gpu:3", "AutoDetect=nvml\n", "");
     cluster.output("scontrol update NodeName=n2 State=DRAIN Reason=repair; touch gone1");

@@ -313,10 +313,10 @@ impl Service {
                     if srun.backlog_bytes() > LOG_BACKLOG_BYTES => {}
                 Effect::Log(text) => {
                     for line in text.lines() {
-                        srun.send(&ToSrun::Notice(format!("{line:.LOG_LINE_LIMIT$}\n")));
+                        srun.send(&ToSrun::Diagnostic(format!("{line:.LOG_LINE_LIMIT$}\n")));
                     }
                 }
-                Effect::Error { text, hint } => srun.send(&ToSrun::Notice(
+                Effect::Error { text, hint } => srun.send(&ToSrun::Diagnostic(
                     diagnostics::error(text) + &diagnostics::hint(hint),
                 )),
                 Effect::Fail(_) if self.is_ending || self.failure.is_some() => {}

@@ -177,7 +177,7 @@ impl<'a> StepLoop<'a> {
     /// Adds a line to the step's error output: srun's, or a batch script's file.
     fn print_diagnostic(&mut self, line: String) {
         match (&mut self.prepared.srun, &self.prepared.error_file) {
-            (Some(srun), _) => srun.send(&ToSrun::Notice(line)),
+            (Some(srun), _) => srun.send(&ToSrun::Diagnostic(line)),
             (None, Some(file)) => diagnostics::write(file, &line),
             (None, None) => {}
         }

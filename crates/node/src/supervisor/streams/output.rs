@@ -149,7 +149,7 @@ impl TaskOutput {
             }
         }
         if let Err(error) = (&**file).write_all(&bytes) {
-            srun.send(&ToSrun::Notice(diagnostics::error(format_args!(
+            srun.send(&ToSrun::Diagnostic(diagnostics::error(format_args!(
                 "cannot write the output of task {}: {}",
                 self.rank,
                 describe(&error)
