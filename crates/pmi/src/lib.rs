@@ -12,8 +12,8 @@
 //! turn their requests into [`Call`]s, and each call gets an [`Answer`]. Start at [`Call`], and
 //! then read [`Exchange`].
 //!
-//! [`Session`], [`Exchange`] and [`PublishedNames`] do no I/O. The supervisor drives the first two, and
-//! starts [`pmix::serve`] in a process of its own when a task first connects.
+//! [`Session`], [`Exchange`] and [`PublishedNames`] do no I/O. The supervisor drives the first two,
+//! and starts [`pmix::serve`] in a process of its own when a task first connects.
 
 mod call;
 mod exchange;

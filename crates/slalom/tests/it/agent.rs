@@ -2,9 +2,9 @@
 
 use crate::harness::Cluster;
 
-const N1: usize = 1;
 const UNTIL_GO: &str = "until [ -e go ]; do sleep 0.02; done";
 
+/// Waits until the process whose pid is in the file has ended.
 fn await_gone(cluster: &Cluster, pid_file: &str) {
     cluster.await_success(&format!(
         "test -s {pid_file} && ! grep -qs '^State:.[^Z]' /proc/$(cat {pid_file})/status"
@@ -24,11 +24,11 @@ fn jobs_run_once_and_keep_their_results_across_a_killed_agent() {
         script("third", "never")
     ));
     cluster.await_success("test -s first -a -s second -a -s third");
-    cluster.kill_daemon(N1);
+    cluster.kill_agent("n1");
     cluster.output(&format!("touch soon; scancel {cancelled}"));
     await_gone(&cluster, "first");
 
-    cluster.start_daemon("slurmd -D -N n1");
+    cluster.start_agent("n1");
     cluster.await_state(&ends_meanwhile, "FAILED");
     cluster.await_state(&cancelled, "CANCELLED");
     assert!(
@@ -54,10 +54,10 @@ fn every_task_of_an_array_runs_once_however_often_the_agent_is_killed() {
     let mut cluster = Cluster::start();
     let job =
         cluster.submit("-w n1 -a 1-300 -o /dev/null --wrap 'echo $SLURM_ARRAY_TASK_ID >> ran'");
-    for (round, agent) in [N1, 3, 4, 5, 6].into_iter().enumerate() {
+    for round in 0..5 {
         cluster.await_success(&format!("test $(wc -l < ran) -gt {}", round * 40));
-        cluster.kill_daemon(agent);
-        cluster.start_daemon("slurmd -D -N n1");
+        cluster.kill_agent("n1");
+        cluster.start_agent("n1");
     }
     cluster.await_state(&job, "COMPLETED");
     assert_eq!(cluster.output("sort -n ran"), cluster.output("seq 300"));
@@ -66,19 +66,26 @@ fn every_task_of_an_array_runs_once_however_often_the_agent_is_killed() {
 #[test]
 fn a_killed_supervisor_is_a_lost_step_whose_processes_are_killed() {
     let mut cluster = Cluster::start();
-    cluster.write("job", "#!/bin/sh\nsetsid sh -c \"echo \\$\\$ > daemon.$1; exec sleep 600\" &\necho $PPID > supervisor.$1\nsleep 600\n");
-    let [watched, unwatched] =
+    cluster.write(
+        "job",
+        r#"#!/bin/sh
+setsid sh -c "echo \$\$ > daemon.$1; exec sleep 600" &
+echo $PPID > supervisor.$1
+sleep 600
+"#,
+    );
+    let [with_agent, without_agent] =
         ["a", "b"].map(|name| cluster.submit(&format!("-w n1 --no-requeue job {name}")));
     cluster.await_success("test -s daemon.a -a -s daemon.b -a -s supervisor.a -a -s supervisor.b");
     cluster.output("kill -KILL $(cat supervisor.a)");
-    cluster.await_state(&watched, "NODE_FAIL");
+    cluster.await_state(&with_agent, "NODE_FAIL");
     await_gone(&cluster, "daemon.a");
-    assert_eq!(cluster.field(&unwatched, "JobState"), "RUNNING");
+    assert_eq!(cluster.field(&without_agent, "JobState"), "RUNNING");
 
-    cluster.kill_daemon(N1);
+    cluster.kill_agent("n1");
     cluster.output("kill -KILL $(cat supervisor.b)");
-    cluster.start_daemon("slurmd -D -N n1");
-    cluster.await_state(&unwatched, "NODE_FAIL");
+    cluster.start_agent("n1");
+    cluster.await_state(&without_agent, "NODE_FAIL");
     await_gone(&cluster, "daemon.b");
 }
 
@@ -95,7 +102,7 @@ fn a_job_ends_only_when_what_it_left_behind_is_gone() {
 #[test]
 fn a_job_inherits_from_its_submitter_and_nothing_from_the_agent_or_the_job_before() {
     let mut cluster = Cluster::start();
-    cluster.kill_daemon(N1);
+    cluster.kill_agent("n1");
     cluster.start_daemon(
         "env --ignore-signal=HUP,PIPE --block-signal=USR1 slurmd -D -N n1 7< /dev/null",
     );
@@ -142,10 +149,8 @@ fn a_node_whose_spool_fails_runs_nothing_until_it_is_mended() {
     cluster.await_state(&running, "FAILED");
     cluster.output("rm ../spool/n1/scripts");
     cluster.await_state(&waiting, "COMPLETED");
-    assert_eq!(
-        (cluster.read("ran"), cluster.field(&running, "ExitCode")),
-        ("once".into(), "4:0".into())
-    );
+    assert_eq!(cluster.read("ran"), "once");
+    assert_eq!(cluster.field(&running, "ExitCode"), "4:0");
 }
 
 #[test]
@@ -160,7 +165,8 @@ fn a_spool_has_one_agent() {
 #[test]
 fn an_agent_can_fetch_its_configuration() {
     let mut cluster = Cluster::start();
-    cluster.output("echo NodeName=n3 >> $SLURM_CONF; sed -i 's/n\\[1-2\\]/n[1-3]/' $SLURM_CONF; scontrol reconfigure");
+    cluster.output("echo NodeName=n3 >> $SLURM_CONF");
+    cluster.output("sed -i 's/n\\[1-2\\]/n[1-3]/' $SLURM_CONF; scontrol reconfigure");
     cluster.output("mkdir fetched; slalom join-file n3 > fetched/slalom.join");
     let port = cluster.output("sed -n 's/SlurmctldPort=//p' $SLURM_CONF");
     cluster.start_daemon(&format!(
@@ -178,8 +184,10 @@ fn an_agent_can_fetch_its_configuration() {
 #[test]
 fn a_login_host_reaches_the_cluster_through_sackd() {
     let mut cluster = Cluster::start();
-    // With another state folder, commands cannot find the controller's own socket, as on another host.
-    cluster.output("mkdir login; sed 's,/state$,/elsewhere,' $SLURM_CONF > login/slurm.conf; cp ../gres.conf login");
+    // With another state folder, commands cannot find the controller's own socket, as on another
+    // host.
+    cluster.output("mkdir login; sed 's,/state$,/elsewhere,' $SLURM_CONF > login/slurm.conf");
+    cluster.output("cp ../gres.conf login");
     cluster.output("slalom join-file $(uname -n | cut -d. -f1) > login/slalom.join");
     cluster.start_daemon("sackd -D -f login/slurm.conf");
     assert_eq!(
@@ -195,19 +203,14 @@ fn jobs_outlive_a_deleted_spool_and_can_still_be_cancelled() {
     let [kept, cancelled] = [cluster.submit(&script), cluster.submit(&script)];
     cluster.await_output("wc -l < ran", "2");
     cluster.output("rm -r ../spool/n1/{steps,scripts}");
-    cluster.kill_daemon(N1);
-    cluster.start_daemon("slurmd -D -N n1");
+    cluster.kill_agent("n1");
+    cluster.start_agent("n1");
     cluster.output(&format!("scancel {cancelled}"));
     cluster.await_state(&cancelled, "CANCELLED");
     cluster.output("touch go");
     cluster.await_state(&kept, "FAILED");
-    assert_eq!(
-        (
-            cluster.field(&kept, "ExitCode"),
-            cluster.output("wc -l < ran")
-        ),
-        ("3:0".into(), "2".into())
-    );
+    assert_eq!(cluster.field(&kept, "ExitCode"), "3:0");
+    assert_eq!(cluster.output("wc -l < ran"), "2");
 }
 
 #[test]
@@ -218,11 +221,11 @@ fn a_job_that_a_failed_node_sends_elsewhere_keeps_its_output_unless_told_otherwi
     let jobs = ["-o kept", "-o dropped --open-mode=truncate"]
         .map(|options| cluster.submit(&format!("{options} {script}")));
     cluster.await_success("test -s kept -a -s dropped");
-    cluster.output(
-        "scontrol update NodeName=n1 State=DOWN Reason=smoke; scontrol update NodeName=n2 State=RESUME; touch go",
-    );
-    jobs.iter()
-        .for_each(|job| cluster.await_state(job, "COMPLETED"));
+    cluster.output("scontrol update NodeName=n1 State=DOWN Reason=smoke");
+    cluster.output("scontrol update NodeName=n2 State=RESUME; touch go");
+    for job in &jobs {
+        cluster.await_state(job, "COMPLETED");
+    }
     assert_eq!(
         cluster.output("grep ^on kept dropped"),
         "kept:on n1\nkept:on n2\ndropped:on n2"

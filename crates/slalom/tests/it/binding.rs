@@ -3,10 +3,10 @@
 use crate::gpus::{WITH_NVML, build_nvml, uuid};
 use crate::harness::Cluster;
 
-const OWN_CPUS: &str = "grep Cpus_allowed_list /proc/self/status | cut -f2";
+const PRINT_CPUS: &str = "grep Cpus_allowed_list /proc/self/status | cut -f2";
 
-/// A value from the environment of a batch script.
-fn in_job(cluster: &Cluster, options: &str, text: &str) -> String {
+/// What `text` expands to in a batch script that is submitted with these options.
+fn echo_in_job(cluster: &Cluster, options: &str, text: &str) -> String {
     cluster.output(&format!(
         "{WITH_NVML} sbatch -Q --wait -o out {options} --wrap 'echo \"{text}\"' && cat out"
     ))
@@ -20,8 +20,8 @@ fn a_personal_job_is_pinned_only_if_it_says_how_many_cpus_it_wants() {
     let all = cluster.output("nproc");
     assert_eq!(
         [
-            in_job(&cluster, "", "$(nproc)"),
-            in_job(&cluster, "-c1", "$(nproc)")
+            echo_in_job(&cluster, "", "$(nproc)"),
+            echo_in_job(&cluster, "-c1", "$(nproc)")
         ],
         [&all, "1"]
     );
@@ -37,8 +37,8 @@ fn a_personal_job_is_pinned_only_if_it_says_how_many_cpus_it_wants() {
 #[test]
 fn without_task_affinity_a_binding_draws_a_hint_and_nothing_else() {
     let cluster = Cluster::start();
-    let ran = cluster.run(&format!("srun -Q --cpu-bind=cores sh -c '{OWN_CPUS}'"));
-    assert_eq!(ran.stdout.trim(), cluster.output(OWN_CPUS));
+    let ran = cluster.run(&format!("srun -Q --cpu-bind=cores sh -c '{PRINT_CPUS}'"));
+    assert_eq!(ran.stdout.trim(), cluster.output(PRINT_CPUS));
     assert!(
         ran.stderr.contains("hint: --cpu-bind has no effect"),
         "{ran:?}"
@@ -139,19 +139,19 @@ fn a_workstations_gpus_need_no_configuration() {
         "$CUDA_DEVICE_ORDER ${CUDA_VISIBLE_DEVICES-unset}/${ROCR_VISIBLE_DEVICES-unset} $(nproc)";
     let all = cluster.output("nproc");
     assert_eq!(
-        in_job(&cluster, "--gpus=1", text),
+        echo_in_job(&cluster, "--gpus=1", text),
         format!("PCI_BUS_ID 0/unset {all}")
     );
     assert_eq!(
-        in_job(&cluster, "--gpus=nvidia_a100-pcie-40gb:2", text),
+        echo_in_job(&cluster, "--gpus=nvidia_a100-pcie-40gb:2", text),
         format!("PCI_BUS_ID 1,2/unset {all}")
     );
     assert_eq!(
-        in_job(&cluster, "", text),
+        echo_in_job(&cluster, "", text),
         format!("PCI_BUS_ID /unset {all}")
     );
     assert_eq!(
-        in_job(&cluster, "--gpus=A100:1", "$CUDA_VISIBLE_DEVICES"),
+        echo_in_job(&cluster, "--gpus=A100:1", "$CUDA_VISIBLE_DEVICES"),
         "1"
     );
     assert!(
@@ -181,7 +181,7 @@ fn mig_instances_are_gpus_and_all_are_named_by_uuid() {
         kinds
     );
     assert_eq!(
-        in_job(
+        echo_in_job(
             &cluster,
             "--gpus=4",
             "$CUDA_VISIBLE_DEVICES $SLURM_JOB_GPUS"
@@ -205,11 +205,11 @@ fn autodetect_matches_types_by_part_of_the_name_and_drains_a_node_that_has_too_f
         "sinfo -h -n n2 -o %E",
         "gres/gpu:a100 count reported lower than configured (0 < 2)",
     );
-    cluster.kill_daemon(2);
+    cluster.kill_agent("n2");
     cluster.start_daemon(&format!("env {WITH_NVML} slurmd -D -N n2"));
     cluster.await_output("sinfo -h -n n2 -o %T", "idle");
     let seen = ["a100:2", "t4:1"]
-        .map(|gpus| in_job(&cluster, &format!("--gpus={gpus}"), "$CUDA_VISIBLE_DEVICES"));
+        .map(|gpus| echo_in_job(&cluster, &format!("--gpus={gpus}"), "$CUDA_VISIBLE_DEVICES"));
     assert_eq!(seen, ["1,2", "0"]);
 }
 
@@ -244,14 +244,15 @@ fn shards_and_mps_name_the_gpu_that_they_are_part_of() {
     cluster.await_state(&first, "RUNNING");
     let text = "$CUDA_VISIBLE_DEVICES $SLURM_SHARDS_ON_NODE";
     assert_eq!(
-        ["--gres=shard:1", "--gres=shard:2", "--gpus=1"].map(|asked| in_job(&cluster, asked, text)),
+        ["--gres=shard:1", "--gres=shard:2", "--gpus=1"]
+            .map(|asked| echo_in_job(&cluster, asked, text)),
         ["0 1", "1 2", "1"]
     );
     cluster.output(&format!("scancel {first}"));
     cluster.await_state(&first, "CANCELLED");
     divide("mps:400");
     assert_eq!(
-        in_job(
+        echo_in_job(
             &cluster,
             "--gres=mps:50",
             "$CUDA_VISIBLE_DEVICES $CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"

@@ -1,16 +1,18 @@
-//! GPUs that fail, vanish or belong to others, through real processes. nvml.c and cuda.c stand in for NVIDIA's driver.
+//! GPUs that fail, vanish or belong to others, through real processes. nvml.c and cuda.c stand in
+//! for NVIDIA's driver.
 
 use std::fs;
 
 use crate::harness::Cluster;
 
+/// Put before a command, it has that load the stand-in.
 pub const WITH_NVML: &str = "LD_LIBRARY_PATH=$PWD";
-const SHOW: &str = "sh -c 'echo \"${CUDA_VISIBLE_DEVICES-unset}\"'";
-const STATE: &str = "sinfo -h -n n2 -o '%T %E'";
-const N2: usize = 2;
+const PRINT_GPUS: &str = "sh -c 'echo \"${CUDA_VISIBLE_DEVICES-unset}\"'";
+const PRINT_STATE: &str = "sinfo -h -n n2 -o '%T %E'";
 
-/// The stand-in's flags are files in the working folder.
-fn build(cluster: &Cluster, source: &str, library: &str, options: &str) {
+/// Compiles a stand-in for one of NVIDIA's libraries. Files in the working folder, such as
+/// `mismatch` or `gone0`, then make it fail in that way.
+fn build_stand_in(cluster: &Cluster, source: &str, library: &str, options: &str) {
     cluster.write("nvml.c", include_str!("nvml.c"));
     cluster.write("cuda.c", include_str!("cuda.c"));
     cluster.output(&format!(
@@ -19,7 +21,7 @@ fn build(cluster: &Cluster, source: &str, library: &str, options: &str) {
 }
 
 pub fn build_nvml(cluster: &Cluster, options: &str) {
-    build(cluster, "nvml.c", "libnvidia-ml.so.1", options);
+    build_stand_in(cluster, "nvml.c", "libnvidia-ml.so.1", options);
 }
 
 /// The whole of a UUID of the stand-in's, from a start such as `GPU-1`.
@@ -35,25 +37,27 @@ fn workstation(first: &str) -> Option<Cluster> {
     Some(cluster)
 }
 
-/// Restarts the agent of n2 on the stand-in, with this `Gres=` and gres.conf. `launcher` goes before `slurmd`.
-fn equip(cluster: &mut Cluster, gres: &str, gres_conf: &str, launcher: &str) {
+/// Restarts the agent of n2 on the stand-in, with this `Gres=` and gres.conf. `launcher` goes
+/// before `slurmd`.
+fn give_n2_gpus(cluster: &mut Cluster, gres: &str, gres_conf: &str, launcher: &str) {
     build_nvml(cluster, "");
-    cluster.kill_daemon(N2);
+    cluster.kill_agent("n2");
     cluster.write("../gres.conf", gres_conf);
     cluster.output(&format!(
         "sed -i '/config_overrides/d; s/CPUs=4 RealMemory=8000/CPUs=1 RealMemory=500/; \
          s/^NodeName=n2 .*/NodeName=n2 Gres={gres}/' $SLURM_CONF && scontrol reconfigure"
     ));
-    start_agent(cluster, launcher);
+    start_n2_agent(cluster, launcher);
 }
 
-fn start_agent(cluster: &mut Cluster, launcher: &str) {
+fn start_n2_agent(cluster: &mut Cluster, launcher: &str) {
     cluster.start_daemon(&format!("env {WITH_NVML} {launcher} slurmd -D -N n2"));
     cluster.await_success("slalom status | grep '2 connected'");
 }
 
-/// With ConstrainDevices, and a launcher under which /dev is the folder `dev`, which has no GPU's file yet.
-fn confining() -> Option<(Cluster, &'static str)> {
+/// A cluster with ConstrainDevices, and a launcher under which /dev is the folder `dev`, which has
+/// no GPU's file yet.
+fn with_confined_devices() -> Option<(Cluster, &'static str)> {
     let can_write = |name| {
         fs::File::options()
             .write(true)
@@ -91,14 +95,17 @@ const MAKE_FILES: &str =
     "for n in 0 1 2; do mknod -m 666 dev/nvidia$n c 1 $((n == 2 ? 5 : 7 + n)); done";
 
 #[test]
-fn while_nvml_fails_the_error_is_shown_and_nothing_is_hidden() {
+fn while_nvml_fails_the_error_is_shown_and_no_gpu_is_hidden() {
     let Some(cluster) = workstation("touch mismatch; sinfo") else {
         return;
     };
-    let own = "CUDA_VISIBLE_DEVICES=1";
+    let users_variable = "CUDA_VISIBLE_DEVICES=1";
     for command in ["srun -Q", "salloc -Q"] {
-        assert_eq!(cluster.output(&format!("{own} {command} {SHOW}")), "1");
-        assert_eq!(cluster.output(&format!("{command} {SHOW}")), "unset");
+        assert_eq!(
+            cluster.output(&format!("{users_variable} {command} {PRINT_GPUS}")),
+            "1"
+        );
+        assert_eq!(cluster.output(&format!("{command} {PRINT_GPUS}")), "unset");
     }
     assert_eq!(cluster.run("srun printenv CUDA_DEVICE_ORDER").stdout, "");
     for line in [
@@ -115,7 +122,7 @@ fn while_nvml_fails_the_error_is_shown_and_nothing_is_hidden() {
     }
 
     cluster.output("rm mismatch");
-    cluster.await_output(&format!("srun -Q --gpus=3 {SHOW}"), "0,1,2");
+    cluster.await_output(&format!("srun -Q --gpus=3 {PRINT_GPUS}"), "0,1,2");
     assert!(!cluster.output("slalom status").contains("FAULT"));
     assert!(
         cluster
@@ -134,7 +141,7 @@ fn reconfigure_scans_again_and_waiting_jobs_outlast_a_failing_driver() {
     cluster.await_success("slalom status | grep 'GPUs *0 of 0'");
     cluster.output(&format!("scontrol release {job}"));
     assert_eq!(
-        cluster.output(&format!("CUDA_VISIBLE_DEVICES=1 srun -Q {SHOW}")),
+        cluster.output(&format!("CUDA_VISIBLE_DEVICES=1 srun -Q {PRINT_GPUS}")),
         "1"
     );
     assert_eq!(cluster.field(&job, "JobState"), "PENDING");
@@ -153,7 +160,7 @@ fn a_personal_cluster_hands_out_only_the_gpus_that_its_user_was_given() {
         ));
         let count = shown.split_terminator(',').count();
         assert_eq!(
-            cluster.output(&format!("srun -Q --gpus={count} {SHOW}")),
+            cluster.output(&format!("srun -Q --gpus={count} {PRINT_GPUS}")),
             shown
         );
         let refused = cluster.run(&format!("sbatch --gpus={} --wrap true", count + 1));
@@ -174,7 +181,7 @@ fn waiting_jobs_keep_to_the_given_gpus_when_a_command_without_the_variable_start
     };
     assert_eq!(
         cluster.output(&format!(
-            "slalom stop >&2; {WITH_NVML} srun -Q --gpus=1 {SHOW}"
+            "slalom stop >&2; {WITH_NVML} srun -Q --gpus=1 {PRINT_GPUS}"
         )),
         "2"
     );
@@ -189,7 +196,7 @@ fn waiting_jobs_keep_to_the_given_gpus_when_a_command_without_the_variable_start
     cluster.await_output("squeue -h", "");
     assert_eq!(
         cluster.output(&format!(
-            "slalom stop >&2; {WITH_NVML} srun -Q --gpus=3 {SHOW}"
+            "slalom stop >&2; {WITH_NVML} srun -Q --gpus=3 {PRINT_GPUS}"
         )),
         "0,1,2"
     );
@@ -213,7 +220,7 @@ fn a_job_keeps_its_card_when_an_earlier_one_goes_and_the_daemon_restarts() {
     };
     let job = cluster.submit("--gpus=a100:1 --wrap 'sleep 600'");
     cluster.await_state(&job, "RUNNING");
-    let step = format!("srun -Q --jobid={job} --overlap {SHOW}");
+    let step = format!("srun -Q --jobid={job} --overlap {PRINT_GPUS}");
     assert_eq!(cluster.output(&step), "1");
 
     // Nothing tells the agent. The number 1 now means the other A100.
@@ -260,10 +267,11 @@ fn a_step_waits_for_the_driver_only_when_the_bus_has_changed() {
         "for n in 0 1 2; do mkdir -p {folder}; head -c 64 /dev/zero > {folder}/config; done"
     ));
     if cluster.run(&format!("{launcher} true")).status != 0 {
-        return eprintln!("skipped: it needs a PCI bus, and to make mount namespaces");
+        eprintln!("skipped: it needs a PCI bus, and to make mount namespaces");
+        return;
     }
-    equip(&mut cluster, "gpu:a100:2", "AutoDetect=nvml\n", launcher);
-    let step = format!("srun -Q --gpus=2 {SHOW}");
+    give_n2_gpus(&mut cluster, "gpu:a100:2", "AutoDetect=nvml\n", launcher);
+    let step = format!("srun -Q --gpus=2 {PRINT_GPUS}");
     // A step that waited would get UUIDs, once the agent had given up on the driver.
     cluster.output("touch hang");
     assert_eq!(cluster.output(&step), "1,2");
@@ -288,7 +296,7 @@ fn a_listed_file_is_given_cudas_number_for_its_card() {
         ),
     );
     cluster.output("echo Prolog=$PWD/prolog >> $SLURM_CONF");
-    equip(
+    give_n2_gpus(
         &mut cluster,
         "gpu:1",
         "NodeName=n2 Name=gpu File=/dev/nvidia0\n",
@@ -302,37 +310,40 @@ fn a_listed_file_is_given_cudas_number_for_its_card() {
 }
 
 #[test]
-fn resume_scans_again_and_cannot_lift_a_missing_card() {
+fn resume_scans_again_and_leaves_a_node_with_a_missing_card_drained() {
     let mut cluster = Cluster::start();
-    equip(&mut cluster, "gpu:3", "AutoDetect=nvml\n", "");
+    give_n2_gpus(&mut cluster, "gpu:3", "AutoDetect=nvml\n", "");
     cluster.output("scontrol update NodeName=n2 State=DRAIN Reason=repair; touch gone1");
     cluster.output("scontrol update NodeName=n2 State=RESUME");
     let drained = format!(
         "drained gres/gpu count reported lower than configured (2 < 3); GPU 1 ({}) is no longer found",
         uuid("GPU-1")
     );
-    cluster.await_output(STATE, &drained);
+    cluster.await_output(PRINT_STATE, &drained);
     assert_eq!(
         cluster.output(&format!(
-            "scontrol update NodeName=n2 State=RESUME; {STATE}"
+            "scontrol update NodeName=n2 State=RESUME; {PRINT_STATE}"
         )),
         drained
     );
     cluster.output("rm gone1");
-    assert_eq!(cluster.output(&format!("srun -Q --gpus=3 {SHOW}")), "0,1,2");
+    assert_eq!(
+        cluster.output(&format!("srun -Q --gpus=3 {PRINT_GPUS}")),
+        "0,1,2"
+    );
 }
 
 #[test]
 fn a_node_whose_gpus_cannot_be_confined_stays_out_of_service_until_they_can() {
-    let Some((mut cluster, launcher)) = confining() else {
+    let Some((mut cluster, launcher)) = with_confined_devices() else {
         return;
     };
-    equip(&mut cluster, "gpu:2", "", launcher);
+    give_n2_gpus(&mut cluster, "gpu:2", "", launcher);
     let waiting = cluster.submit("-w n2 -o out opens");
     let stays_out = |reason: &str| {
-        cluster.await_success(&format!("{STATE} | grep '^drained .*{reason}'"));
+        cluster.await_success(&format!("{PRINT_STATE} | grep '^drained .*{reason}'"));
         let state = cluster.output(&format!(
-            "scontrol update NodeName=n2 State=RESUME; {STATE}"
+            "scontrol update NodeName=n2 State=RESUME; {PRINT_STATE}"
         ));
         assert!(state.starts_with("drained"), "{state}");
         assert_eq!(cluster.field(&waiting, "JobState"), "PENDING");
@@ -363,11 +374,11 @@ fn a_node_whose_gpus_cannot_be_confined_stays_out_of_service_until_they_can() {
 
 #[test]
 fn a_job_is_confined_to_its_own_card_through_a_loss_and_a_restart() {
-    let Some((mut cluster, launcher)) = confining() else {
+    let Some((mut cluster, launcher)) = with_confined_devices() else {
         return;
     };
     cluster.output(MAKE_FILES);
-    equip(
+    give_n2_gpus(
         &mut cluster,
         "gpu:t4:1,gpu:a100:2",
         "AutoDetect=nvml\n",
@@ -379,9 +390,11 @@ fn a_job_is_confined_to_its_own_card_through_a_loss_and_a_restart() {
     assert_eq!(cluster.output(&step), "1=0");
 
     cluster.output("touch gone0; rm dev/nvidia2");
-    cluster.kill_daemon(N2 + 1);
-    start_agent(&mut cluster, launcher);
-    cluster.await_success(&format!("{STATE} | grep '^draining gres/gpu:t4 count'"));
+    cluster.kill_agent("n2");
+    start_n2_agent(&mut cluster, launcher);
+    cluster.await_success(&format!(
+        "{PRINT_STATE} | grep '^draining gres/gpu:t4 count'"
+    ));
     assert_eq!(cluster.output(&step), format!("1={}", uuid("GPU-1")));
 }
 
@@ -395,10 +408,11 @@ fn the_kits_gpu_check_passes_on_a_sound_driver_fails_on_a_broken_one_and_skips_w
         .status
         != 0
     {
-        return eprintln!("skipped: it needs Python 3.10");
+        eprintln!("skipped: it needs Python 3.10");
+        return;
     }
     build_nvml(&cluster, "");
-    build(&cluster, "cuda.c", "libcuda.so.1", "");
+    build_stand_in(&cluster, "cuda.c", "libcuda.so.1", "");
     cluster.write("gpu.py", include_str!("../../../../tests/kit/gpu.py"));
     cluster.write(
         "gpu_probe.py",

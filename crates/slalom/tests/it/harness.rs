@@ -46,7 +46,13 @@ PartitionName=main Nodes=n[1-2] Default=YES MaxTime=INFINITE State=UP
 pub struct Cluster {
     root: TempDir,
     /// Of a cluster with a slurm.conf. A personal one starts its own.
-    daemons: Vec<Child>,
+    daemons: Vec<Daemon>,
+}
+
+struct Daemon {
+    /// The line of bash that started it.
+    line: String,
+    process: Child,
 }
 
 #[derive(Debug)]
@@ -95,9 +101,9 @@ impl Cluster {
         );
         cluster.start_daemon("slurmctld -D");
         cluster.await_success("sinfo");
-        NODES
-            .iter()
-            .for_each(|node| cluster.start_daemon(&format!("slurmd -D -N {node}")));
+        for node in NODES {
+            cluster.start_agent(node);
+        }
         cluster.await_output("sinfo -h -o %T", "idle");
         cluster
     }
@@ -139,8 +145,31 @@ impl Cluster {
 
     /// With `kill -9`. They count from the controller, which is 0, in the order in which they were started.
     pub fn kill_daemon(&mut self, index: usize) {
-        self.daemons[index].kill().unwrap();
-        self.daemons[index].wait().unwrap();
+        let process = &mut self.daemons[index].process;
+        process.kill().unwrap();
+        process.wait().unwrap();
+    }
+
+    /// Kills the controller that was started last, with `kill -9`.
+    pub fn kill_controller(&mut self) {
+        self.kill_latest("slurmctld -D");
+    }
+
+    /// Kills the agent that was started last for this node, with `kill -9`.
+    pub fn kill_agent(&mut self, node: &str) {
+        self.kill_latest(&format!("slurmd -D -N {node}"));
+    }
+
+    fn kill_latest(&mut self, command: &str) {
+        let index = self
+            .daemons
+            .iter()
+            .rposition(|daemon| daemon.line.contains(command));
+        self.kill_daemon(index.unwrap_or_else(|| panic!("`{command}` was never started")));
+    }
+
+    pub fn start_agent(&mut self, node: &str) {
+        self.start_daemon(&format!("slurmd -D -N {node}"));
     }
 
     /// Ends the test's daemons without asking them to cancel jobs, which they no longer could.
@@ -150,7 +179,7 @@ impl Cluster {
     }
 
     pub fn daemon_pid(&self, index: usize) -> u32 {
-        self.daemons[index].id()
+        self.daemons[index].process.id()
     }
 
     pub fn start_daemon(&mut self, line: &str) {
@@ -160,13 +189,11 @@ impl Cluster {
             .open(self.root.path().join("daemons.log"))
             .unwrap();
         let mut command = self.command(&format!("exec {line}"));
-        self.daemons.push(
-            command
-                .stdout(log.try_clone().unwrap())
-                .stderr(log)
-                .spawn()
-                .unwrap(),
-        );
+        command.stdout(log.try_clone().unwrap()).stderr(log);
+        self.daemons.push(Daemon {
+            line: line.to_owned(),
+            process: command.spawn().unwrap(),
+        });
     }
 
     /// A line of bash, to be run in the working folder with nothing of the caller's environment.
@@ -290,7 +317,10 @@ impl Drop for Cluster {
         if is_personal {
             self.run("slalom stop");
         }
-        for daemon in self.daemons.iter_mut().rev() {
+        for Daemon {
+            process: daemon, ..
+        } in self.daemons.iter_mut().rev()
+        {
             let _ = daemon.kill();
             let _ = daemon.wait();
         }

@@ -2,7 +2,8 @@
 
 use crate::harness::{Cluster, as_nobody};
 
-/// Rank 0 ends at once with this status, and rank 1 when the shell condition holds.
+/// An srun whose rank 0 ends at once with this status, and whose rank 1 ends when the shell
+/// condition holds.
 fn two_tasks(options: &str, status: u8, condition: &str) -> String {
     format!(
         "srun -n2 {options} sh -c 'test $SLURM_PROCID = 0 && exit {status}; until {condition}; do sleep 0.02; done'"
@@ -75,8 +76,9 @@ fn a_job_outlasts_its_salloc_by_the_inactive_limit() {
     let line = "exec salloc -Q sh -c 'touch up; until [ -e go ]; do sleep 0.02; done'";
     let mut salloc = cluster.command(line).spawn().unwrap();
     cluster.await_success("test -e up");
-    cluster.kill_daemon(0);
-    salloc.kill().and_then(|()| salloc.wait()).unwrap();
+    cluster.kill_controller();
+    salloc.kill().unwrap();
+    salloc.wait().unwrap();
     cluster.output("touch go");
     cluster.start_daemon("slurmctld -D");
     cluster.await_state("1", "CANCELLED");
@@ -139,7 +141,7 @@ fn a_verbose_srun_names_its_job_its_step_and_their_nodes() {
 }
 
 #[test]
-fn a_step_that_is_left_no_node_is_told_so() {
+fn a_step_whose_options_leave_it_no_node_is_told_so() {
     let errors = Cluster::start().run("salloc -Q -N2 srun -r2 true").stderr;
     assert!(
         errors.contains("--relative or --exclude leaves none of the job's 2 nodes"),
@@ -148,7 +150,7 @@ fn a_step_that_is_left_no_node_is_told_so() {
 }
 
 #[test]
-fn a_system_error_is_given_in_words_alone() {
+fn a_system_error_is_printed_without_its_number() {
     let errors = Cluster::start().run("salloc -Q sbcast absent copy").stderr;
     assert_eq!(
         errors.trim_end(),
@@ -187,12 +189,10 @@ fn an_acl_decides_which_program_on_the_path_runs() {
             &format!("#!/bin/sh\necho {folder}\n"),
         );
     }
-    if cluster
-        .run("setfacl -m u:65534:- denied/tool && setfacl -m o::-,u:65534:rx allowed/tool")
-        .status
-        != 0
-    {
-        return eprintln!("skipped: it needs setfacl, and a file system with ACLs");
+    let set_acls = "setfacl -m u:65534:- denied/tool && setfacl -m o::-,u:65534:rx allowed/tool";
+    if cluster.run(set_acls).status != 0 {
+        eprintln!("skipped: it needs setfacl, and a file system with ACLs");
+        return;
     }
     let line = format!("PATH=$PWD/denied:$PWD/allowed:$PATH {nobody} srun --task-epilog=tool tool");
     assert_eq!(cluster.output(&line), "allowed\nallowed");

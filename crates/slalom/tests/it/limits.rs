@@ -1,15 +1,18 @@
-//! What jobs are held to: by cgroup v1 where this host has it, and by polling. tests/kit/guest.py has v2.
+//! Limits on CPUs, memory and devices: by cgroup v1 where this host has it, and by polling.
+//! tests/kit/guest.py has v2.
 
 use std::fs;
 
 use crate::harness::Cluster;
 
-const N1: usize = 1;
-/// It fills 200 MB, and keeps them while nobody reads.
-const HOG: &str = "dd if=/dev/zero bs=200M count=1 | sleep 600";
-const MEMORY: &str = "ConstrainRAMSpace=yes\nConstrainSwapSpace=yes\n";
+/// A command that fills 200 MB, and keeps them while nobody reads.
+const FILL_MEMORY: &str = "dd if=/dev/zero bs=200M count=1 | sleep 600";
+/// For cgroup.conf.
+const CONSTRAIN_MEMORY: &str = "ConstrainRAMSpace=yes\nConstrainSwapSpace=yes\n";
+/// For slurm.conf.
 const POLLING: &str = "JobAcctGatherParams=OverMemoryKill\nJobAcctGatherFrequency=task=1";
 
+/// A cluster with these lines in cgroup.conf. `None` if this host cannot have one.
 fn with_cgroups(keys: &str) -> Option<Cluster> {
     let can_write = |name| {
         fs::File::options()
@@ -32,8 +35,9 @@ fn with_cgroups(keys: &str) -> Option<Cluster> {
     Some(cluster)
 }
 
-/// `listing` holds a /proc/PID/cgroup. Gives a command that prints whatever is left of that agent's cgroups.
-fn remains(cluster: &Cluster, listing: &str) -> String {
+/// `listing` holds a /proc/PID/cgroup. Returns a command that prints whatever is left of that
+/// agent's cgroups.
+fn list_leftover_cgroups(cluster: &Cluster, listing: &str) -> String {
     let roots = cluster.output(&format!(
         r"sed -En 's|^[0-9]+:([^:]+):(.*/slalom-[0-9a-f]+)/.*|\1\2|p' {listing}"
     ));
@@ -44,14 +48,15 @@ fn remains(cluster: &Cluster, listing: &str) -> String {
     )
 }
 
-fn await_ending(cluster: &Cluster, job: &str, states: &str) {
+/// Waits until the job and its steps have these states in sacct.
+fn await_states(cluster: &Cluster, job: &str, states: &str) {
     cluster.await_output(&format!("sacct -n -P -j {job} -o State | xargs"), states);
 }
 
 #[test]
 fn a_task_is_in_its_step_and_job_with_their_cpus_and_devices() {
     let Some(cluster) = with_cgroups(&format!(
-        "{MEMORY}ConstrainCores=yes\nConstrainDevices=yes\n"
+        "{CONSTRAIN_MEMORY}ConstrainCores=yes\nConstrainDevices=yes\n"
     )) else {
         return;
     };
@@ -80,34 +85,36 @@ fn a_task_is_in_its_step_and_job_with_their_cpus_and_devices() {
             .output("srun -w n1 -c1 sh -c 'taskset -pc $(nproc --all --ignore=1),0 $$ >&-; nproc'"),
         "1"
     );
-    cluster.await_output(&remains(&cluster, "listing"), "");
+    cluster.await_output(&list_leftover_cgroups(&cluster, "listing"), "");
 }
 
 #[test]
 fn a_job_over_its_cgroups_limit_ends_whole_and_says_what_to_change() {
-    let Some(cluster) = with_cgroups(MEMORY) else {
+    let Some(cluster) = with_cgroups(CONSTRAIN_MEMORY) else {
         return;
     };
-    let job = cluster.submit(&format!("-w n1 -o out --mem-per-cpu=50 --wrap '{HOG}'"));
-    await_ending(&cluster, &job, "OUT_OF_MEMORY OUT_OF_MEMORY");
-    let said = cluster.read("out");
+    let job = cluster.submit(&format!(
+        "-w n1 -o out --mem-per-cpu=50 --wrap '{FILL_MEMORY}'"
+    ));
+    await_states(&cluster, &job, "OUT_OF_MEMORY OUT_OF_MEMORY");
+    let output = cluster.read("out");
     assert!(
-        said.contains(&format!(
+        output.contains(&format!(
             "job {job} had a limit of 50M on n1, and a peak of 5"
         )),
-        "{said}"
+        "{output}"
     );
     assert!(
-        said.contains("hint: ask for more, as with --mem-per-cpu=100M"),
-        "{said}"
+        output.contains("hint: ask for more, as with --mem-per-cpu=100M"),
+        "{output}"
     );
 
-    let elsewhere = format!("srun -N1 -w n2 sh -c \"{HOG}\"; sleep 600");
+    let elsewhere = format!("srun -N1 -w n2 sh -c \"{FILL_MEMORY}\"; sleep 600");
     let job = cluster.submit(&format!("-N2 -o out --mem=50 --wrap '{elsewhere}'"));
     cluster.await_state(&job, "OUT_OF_MEMORY");
     assert!(cluster.read("out").contains("limit of 50M on n2"));
 
-    let ran = cluster.run(&format!("srun -J alone --mem=50 sh -c '{HOG}'"));
+    let ran = cluster.run(&format!("srun -J alone --mem=50 sh -c '{FILL_MEMORY}'"));
     assert!(
         ran.status != 0 && ran.stderr.contains("--mem=100M"),
         "{ran:?}"
@@ -117,14 +124,17 @@ fn a_job_over_its_cgroups_limit_ends_whole_and_says_what_to_change() {
 
 #[test]
 fn a_step_over_a_lower_limit_of_its_own_ends_alone() {
-    for cluster in [with_cgroups(MEMORY), Some(Cluster::with_settings(POLLING))]
-        .into_iter()
-        .flatten()
+    for cluster in [
+        with_cgroups(CONSTRAIN_MEMORY),
+        Some(Cluster::with_settings(POLLING)),
+    ]
+    .into_iter()
+    .flatten()
     {
         let job = cluster.submit(&format!(
-            "-o out --mem=1000 --wrap 'srun --mem=50 sh -c \"{HOG}\"; true'"
+            "-o out --mem=1000 --wrap 'srun --mem=50 sh -c \"{FILL_MEMORY}\"; true'"
         ));
-        await_ending(&cluster, &job, "COMPLETED COMPLETED OUT_OF_MEMORY");
+        await_states(&cluster, &job, "COMPLETED COMPLETED OUT_OF_MEMORY");
         assert!(
             cluster
                 .read("out")
@@ -134,8 +144,8 @@ fn a_step_over_a_lower_limit_of_its_own_ends_alone() {
 }
 
 #[test]
-fn the_page_cache_is_no_overrun_and_usage_comes_from_the_cgroup() {
-    let Some(cluster) = with_cgroups(MEMORY) else {
+fn the_page_cache_does_not_exceed_a_limit_and_usage_comes_from_the_cgroup() {
+    let Some(cluster) = with_cgroups(CONSTRAIN_MEMORY) else {
         return;
     };
     // Nobody waits for a child whose parent ignores its end, so only a cgroup knows its time.
@@ -155,7 +165,7 @@ fn the_page_cache_is_no_overrun_and_usage_comes_from_the_cgroup() {
 
 #[test]
 fn a_suspended_job_is_stopped_but_not_frozen() {
-    let Some(cluster) = with_cgroups(MEMORY) else {
+    let Some(cluster) = with_cgroups(CONSTRAIN_MEMORY) else {
         return;
     };
     let job = cluster.submit("--wrap 'echo $$ > pid; while :; do sleep 0.01; done'");
@@ -172,44 +182,47 @@ fn a_suspended_job_is_stopped_but_not_frozen() {
 
 #[test]
 fn nothing_is_left_whichever_of_agent_and_supervisor_is_killed() {
-    let Some(mut cluster) = with_cgroups(MEMORY) else {
+    let Some(mut cluster) = with_cgroups(CONSTRAIN_MEMORY) else {
         return;
     };
     // Only its cgroup ties this daemon to the job.
     let daemon = "(setsid env -i sh -c \"echo \\$\\$ > daemon.$1; exec sleep 600\" &)";
     let rest = "cat /proc/self/cgroup > listing; echo $PPID > supervisor.$1; until [ -e go ]; do sleep 0.02; done";
     cluster.write("job", &format!("#!/bin/sh\n{daemon}\n{rest}\n"));
-    let begin = |cluster: &Cluster, name: &str| {
+    let start_job = |cluster: &Cluster, name: &str| {
         cluster.submit(&format!("-w n1 --no-requeue job {name}"));
         cluster.await_success(&format!("test -s daemon.{name} -a -s supervisor.{name}"));
     };
     let await_clean = |cluster: &Cluster, name: &str| {
-        cluster.await_output(&remains(cluster, "listing"), "");
+        cluster.await_output(&list_leftover_cgroups(cluster, "listing"), "");
         cluster.await_success(&format!(
             "! grep -qs '^State:.[^Z]' /proc/$(cat daemon.{name})/status"
         ));
     };
-    begin(&cluster, "a");
+    start_job(&cluster, "a");
     cluster.output("kill -KILL $(cat supervisor.a)");
     await_clean(&cluster, "a");
 
-    begin(&cluster, "b");
-    cluster.kill_daemon(N1);
+    start_job(&cluster, "b");
+    cluster.kill_agent("n1");
     cluster.output("kill -KILL $(cat supervisor.b)");
-    assert_ne!(cluster.output(&remains(&cluster, "listing")), "");
-    cluster.start_daemon("slurmd -D -N n1");
+    assert_ne!(
+        cluster.output(&list_leftover_cgroups(&cluster, "listing")),
+        ""
+    );
+    cluster.start_agent("n1");
     await_clean(&cluster, "b");
 
-    begin(&cluster, "c");
-    cluster.kill_daemon(3);
+    start_job(&cluster, "c");
+    cluster.kill_agent("n1");
     cluster.output("touch go");
     await_clean(&cluster, "c");
-    cluster.start_daemon("slurmd -D -N n1");
+    cluster.start_agent("n1");
 }
 
 #[test]
 fn steps_that_come_and_go_together_all_get_their_cgroups() {
-    let Some(cluster) = with_cgroups(&format!("{MEMORY}ConstrainCores=yes\n")) else {
+    let Some(cluster) = with_cgroups(&format!("{CONSTRAIN_MEMORY}ConstrainCores=yes\n")) else {
         return;
     };
     let job =
@@ -219,13 +232,13 @@ fn steps_that_come_and_go_together_all_get_their_cgroups() {
         cluster.output("cat listing.* | grep -c ':memory:.*/job_[0-9]*/step_batch/task_0'"),
         "100"
     );
-    cluster.await_output(&remains(&cluster, "listing.1"), "");
+    cluster.await_output(&list_leftover_cgroups(&cluster, "listing.1"), "");
 }
 
 #[test]
 fn a_limit_that_cannot_be_enforced_stops_the_agent_with_the_reason() {
     let mut cluster = Cluster::with_settings("TaskPlugin=task/cgroup");
-    cluster.kill_daemon(N1);
+    cluster.kill_agent("n1");
     for (key, reason) in [
         ("CgroupMountpoint=/absent", "mounted under /absent"),
         ("CgroupPlugin=disabled", "disabled"),
@@ -243,7 +256,7 @@ fn a_limit_that_cannot_be_enforced_stops_the_agent_with_the_reason() {
 #[test]
 fn without_task_cgroup_nothing_is_enforced_and_check_says_so() {
     let cluster = Cluster::start();
-    cluster.write("../cgroup.conf", MEMORY);
+    cluster.write("../cgroup.conf", CONSTRAIN_MEMORY);
     cluster.output("scontrol reconfigure");
     assert!(
         cluster
@@ -268,7 +281,7 @@ fn polling_adds_up_a_jobs_steps_and_counts_shared_pages_once() {
     let sharing = cluster.submit("--mem=200 forks");
     cluster.await_success("test -e forked");
 
-    let step = format!("srun --overlap sh -c \"{HOG}\"");
+    let step = format!("srun --overlap sh -c \"{FILL_MEMORY}\"");
     let job = cluster.submit(&format!(
         "-o out --mem=300 --acctg-freq=0 --wrap '{step} & {step}; touch went_on'"
     ));
@@ -287,7 +300,7 @@ fn a_personal_cluster_enforces_only_memory_that_was_asked_for() {
     cluster.output("sbatch --wait -o listing --wrap 'srun cat /proc/self/cgroup'");
     assert!(!cluster.read("listing").contains("/job_1/"));
     cluster.await_success("slalom status | grep 'enforced .*memory by .*only where a job asks'");
-    let job = cluster.submit(&format!("-o out --mem=50 --wrap '{HOG}'"));
+    let job = cluster.submit(&format!("-o out --mem=50 --wrap '{FILL_MEMORY}'"));
     cluster.await_state(&job, "OUT_OF_MEMORY");
     assert!(cluster.read("out").contains("had a limit of 50M"));
 }

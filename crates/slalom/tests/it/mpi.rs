@@ -2,7 +2,8 @@
 
 use crate::harness::{Cluster, as_nobody};
 
-/// `rank SCRIPT` begins, and then runs the script, in which `ask` sends a line and prints the reply.
+/// `rank SCRIPT` sends PMI's init, and then runs the script, in which `ask` sends a line and prints
+/// the reply.
 const RANK: &str = r#"#!/bin/bash
 if [ "$PMI_PORT" ]; then
     exec {PMI_FD}<> /dev/tcp/${PMI_PORT/://}
@@ -14,8 +15,8 @@ ask init pmi_version=1 pmi_subversion=1 > /dev/null
 eval "$1"
 "#;
 
-fn with_rank(settings: &str) -> Cluster {
-    let cluster = Cluster::with_settings(settings);
+fn with_rank_script() -> Cluster {
+    let cluster = Cluster::start();
     cluster.write("rank", RANK);
     cluster
 }
@@ -24,7 +25,7 @@ fn with_rank(settings: &str) -> Cluster {
 fn ranks_on_two_nodes_read_each_others_values_after_a_barrier() {
     let script = "{ ask put key=$PMI_RANK value=$SLURMD_NODENAME; ask barrier_in; } > /dev/null; \
                   ask get key=$(((PMI_RANK + 1) % PMI_SIZE))";
-    let printed = with_rank("").output(&format!(
+    let printed = with_rank_script().output(&format!(
         "srun -l -N2 -n3 ./rank '{script}' | sort | cut -d= -f4 | xargs"
     ));
     assert_eq!(printed, "n1 n2 n1");
@@ -32,8 +33,8 @@ fn ranks_on_two_nodes_read_each_others_values_after_a_barrier() {
 
 #[test]
 fn an_abort_ends_the_step_with_its_code_and_names_the_rank() {
-    let ran =
-        with_rank("").run("srun -N2 -n2 ./rank '((PMI_RANK)) && ask abort exitcode=42; sleep 600'");
+    let ran = with_rank_script()
+        .run("srun -N2 -n2 ./rank '((PMI_RANK)) && ask abort exitcode=42; sleep 600'");
     assert_eq!(ran.status, 42);
     assert!(
         ran.stderr
@@ -44,7 +45,7 @@ fn an_abort_ends_the_step_with_its_code_and_names_the_rank() {
 
 #[test]
 fn a_rank_that_never_comes_to_a_barrier_ends_the_step() {
-    let cluster = with_rank("");
+    let cluster = with_rank_script();
     for (nodes, node) in [(1, "n1"), (2, "n2")] {
         let ran = cluster.run(&format!(
             "srun -N{nodes} -n2 bash -c '((PMI_RANK)) && exit 3; ./rank \"ask barrier_in\"'"
@@ -60,8 +61,8 @@ fn a_rank_that_never_comes_to_a_barrier_ends_the_step() {
 }
 
 #[test]
-fn a_rank_that_fails_takes_the_others_along_unless_they_are_spared() {
-    let cluster = with_rank("");
+fn a_rank_that_fails_ends_the_others_unless_kill_on_bad_exit_is_off() {
+    let cluster = with_rank_script();
     let ran =
         cluster.run("srun -N2 -n2 ./rank 'ask barrier_in; ((PMI_RANK)) && exit 5; sleep 600'");
     assert_eq!(ran.status, 5);
@@ -70,13 +71,14 @@ fn a_rank_that_fails_takes_the_others_along_unless_they_are_spared() {
             .contains("rank 1 on n2 failed before MPI_Finalize"),
         "{ran:?}"
     );
-    let ran = cluster.run("srun -K0 -N2 -n2 ./rank 'ask barrier_in; ((PMI_RANK)) && exit 5; sleep 2.5; echo outlived'");
+    let script = "ask barrier_in; ((PMI_RANK)) && exit 5; sleep 2.5; echo outlived";
+    let ran = cluster.run(&format!("srun -K0 -N2 -n2 ./rank '{script}'"));
     assert!(ran.stdout.contains("outlived"), "{ran:?}");
 }
 
 #[test]
 fn a_malformed_message_fails_its_step_and_no_other() {
-    let cluster = with_rank("");
+    let cluster = with_rank_script();
     let ran = cluster.run("srun -n1 --mpi=pmi2 bash -c 'echo nonsense >&$PMI_FD'");
     assert_eq!(ran.status, 1);
     assert!(
@@ -98,7 +100,7 @@ fn a_malformed_message_fails_its_step_and_no_other() {
 
 #[test]
 fn a_task_may_run_programs_in_turn_and_at_once_only_if_it_is_alone() {
-    let cluster = with_rank("");
+    let cluster = with_rank_script();
     let program = "./rank 'ask barrier_in; ask finalize > /dev/null'";
     assert_eq!(
         cluster.output(&format!(
@@ -124,7 +126,7 @@ fn a_task_may_run_programs_in_turn_and_at_once_only_if_it_is_alone() {
 
 #[test]
 fn the_pmi_port_serves_only_the_jobs_owner_and_the_ranks_of_its_node() {
-    let cluster = with_rank("");
+    let cluster = with_rank_script();
     let ran = cluster.run("srun -N2 -n2 env PMI_ID=0 ./rank 'sleep 600'");
     assert!(
         ran.stderr
@@ -146,7 +148,7 @@ fn the_pmi_port_serves_only_the_jobs_owner_and_the_ranks_of_its_node() {
 
 #[test]
 fn a_published_name_is_seen_by_the_jobs_later_steps_and_by_no_other_job() {
-    let cluster = with_rank("");
+    let cluster = with_rank_script();
     let look_up = "srun -n1 ./rank 'ask lookup_name service=sea'";
     cluster.write(
         "job",
@@ -167,7 +169,7 @@ fn a_published_name_is_seen_by_the_jobs_later_steps_and_by_no_other_job() {
 
 #[test]
 fn the_components_of_a_job_share_their_names() {
-    let cluster = with_rank("");
+    let cluster = with_rank_script();
     let publish = "srun --het-group=1 ./rank 'ask publish_name service=sea port=pier'";
     cluster.write(
         "job",
@@ -180,7 +182,7 @@ fn the_components_of_a_job_share_their_names() {
     );
 }
 
-/// Connects as a client would, and leaves the connection as its input.
+/// Connects to the PMIx port as a client would, and makes the connection the shell's input.
 const CONNECT: &str = "exec <> /dev/tcp/127.0.0.1/${PMIX_SERVER_URI4##*:}";
 
 #[test]
@@ -214,8 +216,8 @@ fn a_missing_libpmix_matters_only_to_a_client_that_knows_its_world() {
 }
 
 #[test]
-fn each_program_of_a_step_has_its_number() {
-    let cluster = with_rank("");
+fn each_program_of_a_step_has_its_own_appnum() {
+    let cluster = with_rank_script();
     cluster.write(
         "programs",
         "* ./rank 'ask get_appnum'\n1 ./rank 'ask get_appnum'\n",
@@ -234,7 +236,7 @@ fn each_program_of_a_step_has_its_number() {
 }
 
 #[test]
-fn a_step_is_offered_what_was_chosen_and_inherits_nothing() {
+fn a_step_is_offered_the_interfaces_that_were_chosen_and_inherits_none() {
     let offered = |cluster: &Cluster, command: &str| {
         cluster.output(&format!(
             "{command} env | grep -oE '^(PMI_FD|PMI_PORT|PMIX_RANK)' | LC_ALL=C sort | xargs"

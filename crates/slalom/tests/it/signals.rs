@@ -2,17 +2,19 @@
 
 use crate::harness::Cluster;
 
-/// Notes each signal in a file. It spends its time in `wait`, where bash can lose one of two traps.
-const NOTING_SCRIPT: &str = r#"#!/bin/bash
+/// Logs each signal in the file `seen`. It spends its time in `wait`, where bash can lose one of
+/// two traps.
+const LOGGING_SCRIPT: &str = r#"#!/bin/bash
 for name in CONT USR1 USR2 XCPU; do trap "echo $name >> seen" $name; done
 trap 'echo TERM >> seen; exit' TERM
 touch ready
 while :; do sleep 0.1 & wait $!; done
 "#;
 
-fn start(cluster: &Cluster, arguments: &str) -> String {
+/// Submits a job with these arguments, which run the script as `logger`, and waits for its traps.
+fn start_logger(cluster: &Cluster, arguments: &str) -> String {
     cluster.output("rm -f ready seen");
-    cluster.write("noting", NOTING_SCRIPT);
+    cluster.write("logger", LOGGING_SCRIPT);
     let job = cluster.submit(arguments);
     cluster.await_success("test -e ready");
     job
@@ -21,9 +23,9 @@ fn start(cluster: &Cluster, arguments: &str) -> String {
 #[test]
 fn scancel_full_reaches_a_task_once_however_deep_its_srun() {
     let cluster = Cluster::start();
-    let job = start(
+    let job = start_logger(
         &cluster,
-        "--wrap 'trap : USR1 USR2 XCPU; srun srun ./noting & while :; do wait; done'",
+        "--wrap 'trap : USR1 USR2 XCPU; srun srun ./logger & while :; do wait; done'",
     );
     let mut expected = Vec::new();
     for (option, name) in [
@@ -48,7 +50,7 @@ fn scancel_full_reaches_a_task_once_however_deep_its_srun() {
 fn a_cancelled_script_runs_its_traps_for_both_cont_and_term() {
     let cluster = Cluster::start();
     for _ in 0..4 {
-        let job = start(&cluster, "noting");
+        let job = start_logger(&cluster, "logger");
         cluster.output(&format!("scancel {job}"));
         cluster.await_state(&job, "CANCELLED");
         assert_eq!(cluster.output("xargs < seen"), "CONT TERM");
@@ -58,7 +60,7 @@ fn a_cancelled_script_runs_its_traps_for_both_cont_and_term() {
 #[test]
 fn signals_for_a_suspended_job_wait_until_it_goes_on_or_is_ended() {
     let cluster = Cluster::start();
-    let job = start(&cluster, "noting");
+    let job = start_logger(&cluster, "logger");
     cluster.output(&format!(
         "scontrol suspend {job} && scancel -f -s CONT {job} && scancel -b -s USR1 {job}"
     ));

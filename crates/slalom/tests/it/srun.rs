@@ -1,4 +1,5 @@
-//! srun with real supervisors: its streams, and what happens when a part of the cluster dies under it.
+//! srun with real supervisors: its streams, and what happens when a part of the cluster dies under
+//! it.
 
 use crate::harness::Cluster;
 
@@ -15,12 +16,12 @@ fn tasks_and_their_output_go_on_while_controller_and_agent_restart() {
         .spawn()
         .unwrap();
     cluster.await_output("grep -c before out", "2");
-    cluster.kill_daemon(0);
-    cluster.kill_daemon(1);
+    cluster.kill_controller();
+    cluster.kill_agent("n1");
     cluster.output("touch go");
     cluster.await_output("grep -c between out", "2");
     cluster.start_daemon("slurmctld -D");
-    cluster.start_daemon("slurmd -D -N n1");
+    cluster.start_agent("n1");
     cluster.output("touch end");
     assert_eq!(srun.wait().unwrap().code(), Some(3));
     assert_eq!(
@@ -42,7 +43,8 @@ fn tasks_end_when_srun_is_killed() {
         format!("exec srun --jobid={job} sh -c 'trap \"\" TERM; echo $$ >> pids; sleep 600'");
     let mut srun = cluster.command(&line).spawn().unwrap();
     cluster.await_output("wc -l < pids", "2");
-    srun.kill().and_then(|()| srun.wait()).unwrap();
+    srun.kill().unwrap();
+    srun.wait().unwrap();
     cluster.await_success("for pid in $(cat pids); do test ! -e /proc/$pid || exit; done");
     assert_eq!(
         cluster.output(&format!("srun -Q --jobid={job} echo next | wc -l")),
@@ -51,13 +53,13 @@ fn tasks_end_when_srun_is_killed() {
 }
 
 #[test]
-fn tasks_have_kill_wait_for_their_last_words_even_without_srun() {
+fn tasks_have_kill_wait_to_handle_term_even_without_srun() {
     let cluster = Cluster::with_settings("KillWait=50");
-    let last_words =
+    let on_term =
         format!("echo stopping; touch stopping; {UNTIL_GO}; echo saved; touch saved; exit");
     cluster.write(
         "task",
-        &format!("#!/bin/sh\ntrap '{last_words}' TERM\ntouch up\nwhile :; do sleep 0.02; done\n"),
+        &format!("#!/bin/sh\ntrap '{on_term}' TERM\ntouch up\nwhile :; do sleep 0.02; done\n"),
     );
 
     let job = cluster.submit("-o out --wrap 'srun ./task; true'");
@@ -72,7 +74,8 @@ fn tasks_have_kill_wait_for_their_last_words_even_without_srun() {
 
     let mut srun = cluster.command("exec srun ./task").spawn().unwrap();
     cluster.await_success("test -e up");
-    srun.kill().and_then(|()| srun.wait()).unwrap();
+    srun.kill().unwrap();
+    srun.wait().unwrap();
     cluster.await_success("test -e stopping && touch go");
     cluster.await_success("test -e saved");
 }
@@ -92,13 +95,13 @@ fn a_node_that_does_not_answer_is_given_up_on() {
     let mut cluster = Cluster::start();
     let job = cluster.submit("-N2 --wrap 'sleep 600'");
     cluster.await_state(&job, "RUNNING");
-    cluster.kill_daemon(2);
+    cluster.kill_agent("n2");
     let ran = cluster.run(&format!("srun --jobid={job} --msg-timeout=1 true"));
     assert!(
         ran.status != 0 && ran.stderr.contains("n2: task 1: the node did not answer"),
         "{ran:?}"
     );
-    cluster.start_daemon("slurmd -D -N n2");
+    cluster.start_agent("n2");
     assert_eq!(
         cluster.output(&format!("srun -Q --jobid={job} echo next | wc -l")),
         "2"
@@ -116,7 +119,7 @@ fn every_line_of_many_tasks_arrives_once_and_whole() {
 }
 
 #[test]
-fn more_than_a_window_of_any_bytes_goes_in_and_comes_back() {
+fn binary_input_larger_than_the_input_window_comes_back_unchanged() {
     let cluster = Cluster::start();
     cluster.output("head -c 20000000 /dev/urandom > blob");
     cluster.output("set -o pipefail; srun cat < blob | cmp - blob");
@@ -124,9 +127,10 @@ fn more_than_a_window_of_any_bytes_goes_in_and_comes_back() {
 }
 
 #[test]
-fn a_reader_that_waits_holds_up_the_writer_but_not_a_signal() {
+fn a_slow_reader_holds_up_the_tasks_output_but_not_a_signal() {
     let cluster = Cluster::start();
-    let task = "trap \"touch heard\" USR1; (trap \"\" USR1; touch up; head -c 99000000 /dev/zero; touch written) & wait; wait";
+    let task = "trap \"touch heard\" USR1; \
+                (trap \"\" USR1; touch up; head -c 99000000 /dev/zero; touch written) & wait; wait";
     let line = format!("(srun sh -c '{task}' & echo $! > pid; wait) | ({UNTIL_GO}; wc -c > count)");
     let mut pipeline = cluster.command(&line).spawn().unwrap();
     cluster
@@ -144,7 +148,7 @@ fn a_reader_that_waits_holds_up_the_writer_but_not_a_signal() {
 }
 
 #[test]
-fn a_reader_that_leaves_ends_the_step() {
+fn closing_sruns_output_ends_the_step() {
     assert_eq!(Cluster::start().output("srun yes | head -1"), "y");
 }
 
