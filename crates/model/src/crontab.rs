@@ -9,7 +9,7 @@ use crate::{Digest, JobId};
 pub struct Crontab {
     #[n(0)]
     pub text: String,
-    /// Those whose jobs still recur.
+    /// The entries whose jobs still recur.
     #[n(1)]
     pub entries: Vec<CrontabEntry>,
 }
@@ -18,10 +18,11 @@ pub struct Crontab {
 pub struct CrontabEntry {
     #[n(0)]
     pub job: JobId,
-    /// The numbers of its `#SCRON` lines, and last of its own.
+    /// The numbers of its `#SCRON` lines, then that of its own line.
     #[n(1)]
     pub lines: Vec<u32>,
-    /// Of all that the job was made from, so that an edit elsewhere in the table leaves the job alone.
+    /// A hash of all that the job was made from. An edit elsewhere in the table leaves it, and so
+    /// the job, alone.
     #[n(2)]
     pub digest: Digest,
 }
@@ -39,16 +40,13 @@ impl Crontab {
         let Some(entry) = self.entries.extract_if(.., |entry| entry.job == job).next() else {
             return;
         };
-        let mark = |number| {
+        let mut text = String::new();
+        for (number, line) in (1..).zip(self.text.split_inclusive('\n')) {
             if entry.lines.binary_search(&number).is_ok() {
-                "#DISABLED: "
-            } else {
-                ""
+                text.push_str("#DISABLED: ");
             }
-        };
-        let lines = (1..).zip(self.text.split_inclusive('\n'));
-        self.text = lines
-            .flat_map(|(number, line)| [mark(number), line])
-            .collect();
+            text.push_str(line);
+        }
+        self.text = text;
     }
 }

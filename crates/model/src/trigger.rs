@@ -81,7 +81,8 @@ pub struct Trigger {
     pub owner: Shared<Owner>,
     #[n(2)]
     pub spec: TriggerSpec,
-    /// The runs whose event has happened, while their offset passes, each with the program's last argument.
+    /// The runs whose event has happened and whose offset has not yet passed: when each is due, and
+    /// the program's last argument.
     #[n(3)]
     pub due: Vec<(Timestamp, String)>,
     /// It waits for no more events, and goes once nothing is due.

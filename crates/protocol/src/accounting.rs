@@ -2,7 +2,8 @@
 
 use minicbor::{Decode, Encode};
 use slalom_model::accounting::{
-    Consumption, Directory, Edit, PriorityWeights, Qos, RankedJob, Report, Shareholder,
+    Consumption, Directory, DirectoryFilter, Edit, PriorityWeights, Qos, RankedJob, Report,
+    Shareholder,
 };
 use slalom_model::{HistoryFilter, JobFilter, Shared};
 
@@ -12,7 +13,11 @@ use crate::About;
 #[derive(Clone, Debug, Encode, Decode)]
 pub enum AccountingRequest {
     #[n(0)]
-    Directory,
+    Directory {
+        /// `None` asks for all of it, which is also what an earlier release sends back.
+        #[n(0)]
+        filter: Option<DirectoryFilter>,
+    },
     /// Answered by `Reply::Done`.
     #[n(1)]
     Edit {

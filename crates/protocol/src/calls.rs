@@ -4,7 +4,9 @@
 //! request may be sent twice. To add a request, give it a variant of [`Request`], a line in
 //! [`Request::class`], and a function here.
 
-use slalom_model::accounting::{Directory, Edit, PriorityWeights, RankedJob, Report};
+use slalom_model::accounting::{
+    Directory, DirectoryFilter, Edit, PriorityWeights, RankedJob, Report,
+};
 use slalom_model::{
     Allocation, Bytes, Context, ExitStatus, HistoryFilter, Job, JobAction, JobFilter, JobId,
     JobRef, NodeChange, Progress, Refusal, ReservationSetting, Shared, Step, StepKey, Switch,
@@ -313,10 +315,10 @@ fn accounting(request: AccountingRequest) -> Request {
     Request::Accounting(Box::new(request))
 }
 
-/// The accounts, users, associations and QOS.
-pub fn directory() -> Call<(Shared<Directory>, About)> {
+/// The accounts, users, associations and QOS: at least those that a filter chooses, or else all.
+pub fn directory(filter: Option<DirectoryFilter>) -> Call<(Shared<Directory>, About)> {
     let reader = accounting_answer!(AccountingReply::Directory(all, about) => (all, about));
-    Call::new(accounting(AccountingRequest::Directory), reader).repeatable()
+    Call::new(accounting(AccountingRequest::Directory { filter }), reader).repeatable()
 }
 
 /// With `is_trial`, nothing changes, and the answer says only whether the edits would be refused.

@@ -141,7 +141,7 @@ impl Scheduler {
             PendingReason::Limit(_)
             | PendingReason::InvalidAccount
             | PendingReason::InvalidQos
-            | PendingReason::UsageThreshold => self.explain_accounting(job, reason),
+            | PendingReason::UsageThreshold => self.cluster().explain_accounting(job, reason),
             PendingReason::BadConstraints => {
                 match job
                     .admitted()

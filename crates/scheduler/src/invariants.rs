@@ -114,7 +114,9 @@ impl Scheduler {
             )?;
         }
         ensure(
-            self.books_are_in_step(),
+            self.view
+                .accounting
+                .indexes_match(self.view.jobs.values(), &self.view.partitions),
             "what accounts and QOS hold is not what their jobs do".to_owned(),
         )?;
         for id in &self.index.displaced {

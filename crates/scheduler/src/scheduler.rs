@@ -9,7 +9,7 @@ use slalom_model::{
     StepId, StepKey, Timestamp,
 };
 
-use crate::accounting::Books;
+use crate::accounting::AccountingState;
 
 use crate::arrays::ThrottledTasks;
 use crate::dependencies::Dependencies;
@@ -69,7 +69,7 @@ pub struct Scheduler {
     pub(crate) forecaster: Forecaster,
     pub(crate) habits: Habits,
     pub(crate) calendar: Calendar,
-    pub(crate) books: Books,
+
     pub(crate) watches: crate::triggers::Watches,
     pub(crate) batch: Batch,
 }
@@ -132,7 +132,7 @@ impl Scheduler {
             forecaster: Forecaster::default(),
             habits: Habits::default(),
             calendar: Calendar::default(),
-            books: Books::default(),
+
             watches: Default::default(),
             batch: Batch::default(),
         };
@@ -178,7 +178,7 @@ impl Scheduler {
             }
             scheduler.view.steps.insert(step.key, step);
         }
-        scheduler.open_books(&saved.accounting);
+        scheduler.view.accounting = AccountingState::restore(&saved.accounting);
         scheduler.restore_standing(saved.triggers_and_crontabs);
         scheduler.reindex();
         // An array's last records may have grown too old for memory while no controller ran.
@@ -186,7 +186,7 @@ impl Scheduler {
             scheduler.forget_array_if_unused(array);
         }
         scheduler.view.condition_updates = scheduler.dependencies.updates();
-        scheduler.catch_up(&saved.accounting);
+        scheduler.charge_for_downtime(&saved.accounting);
         scheduler.resume_controller_hooks();
         scheduler
     }
@@ -264,7 +264,7 @@ impl Scheduler {
                 self.index.completing_with_news.insert(job.id);
             }
         }
-        self.recount();
+        self.recount_accounting();
         for step in self.view.steps.clone().values() {
             self.index.timers.extend(Timer::of_step(step));
         }
@@ -288,9 +288,9 @@ impl Scheduler {
             self.tend_reservations();
         }
         self.settle_stale();
-        self.review_if_due();
+        self.run_accounting_period_if_due();
         self.schedule();
-        self.schedule_review();
+        self.set_accounting_timer();
 
         self.reboot_idle_nodes();
         let firings = self.review_triggers();
@@ -305,7 +305,7 @@ impl Scheduler {
             arrays: batch.arrays.into_iter().collect(),
             conditions: self.dependencies.conclude(),
             triggers_and_crontabs: batch.standing,
-            accounting: self.changed_entries(),
+            accounting: self.view.accounting.take_unsaved_rows(),
             steps: batch.steps.into_values().collect(),
             partitions: batch
                 .partitions_changed

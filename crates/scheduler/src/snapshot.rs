@@ -28,8 +28,7 @@ pub struct Snapshot {
     pub(crate) licenses: Vec<License>,
     pub(crate) reservations: Arc<[Shared<slalom_model::Reservation>]>,
     pub(crate) next_job_id: u32,
-    pub(crate) directory: Shared<slalom_model::accounting::Directory>,
-    pub(crate) ranking: Arc<crate::accounting::Ranking>,
+    pub(crate) accounting: crate::accounting::AccountingState,
     /// Why the first job of each shape did not start in the last pass. Kept here rather than in each record, so that
     /// a pass writes nothing for jobs that go on waiting.
     pub(crate) blocked: OrdMap<Shape, (JobId, PendingReason)>,

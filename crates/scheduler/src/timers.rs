@@ -30,8 +30,8 @@ pub(crate) enum Timer {
     Pass,
     /// It only wakes the driver, whose conclusion reviews the triggers.
     Trigger,
-    /// Of priorities and budgets.
-    Review,
+    /// Priorities and budgets are due to be looked at.
+    AccountingPeriod,
 }
 
 impl Timer {
@@ -106,7 +106,7 @@ impl Scheduler {
                 Some(Timer::Calendar) => self.turn_calendar(),
                 Some(Timer::Pass) => self.needs_pass = true,
                 Some(Timer::Silence(index)) => self.give_up_on_silent(index),
-                Some(Timer::Review) => self.review(),
+                Some(Timer::AccountingPeriod) => self.run_accounting_period(),
                 Some(Timer::Trigger | Timer::Forecast) | None => {}
             }
         }

@@ -174,7 +174,7 @@ fn run(options: &Options, verb: &str, words: &[String]) -> Result<u8, Failure> {
         .find(|(names, least, _)| words::shortens(verb, names, *least))
     {
         let client = connect::client()?;
-        let (directory, about) = client.call(calls::directory())?;
+        let (directory, about) = client.call(calls::directory(None))?;
         return run(
             &Session {
                 options,

@@ -165,7 +165,7 @@ fn run(options: &mut Options, kind: &str, words: &[String]) -> Result<u8, Failur
         }
     };
     let client = connect::client()?;
-    let (directory, about) = client.call(calls::directory())?;
+    let (directory, about) = client.call(calls::directory(None))?;
     let question = Question::read(options, words, &about)?;
     question
         .clusters

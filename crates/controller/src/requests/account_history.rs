@@ -1,17 +1,26 @@
 //! The tree of accounts as it was at any past time, so that moving or removing an account changes no past report.
 
+use std::collections::BTreeSet;
+
 use slalom_model::Timestamp;
-use slalom_model::accounting::{Directory, ROOT};
+use slalom_model::accounting::{Directory, Edit, ROOT, Subject};
 use slalom_store::FormerParent;
 
-/// What to store of the accounts that an edit has moved or removed.
+/// What to store of the accounts that these edits have moved or removed.
 pub(crate) fn former_parents(
+    edits: &[Edit],
     old: &Directory,
     new: &Directory,
     now: Timestamp,
 ) -> Vec<FormerParent> {
+    let mut accounts = BTreeSet::new();
+    for edit in edits {
+        if let Subject::Account(name) = &edit.subject {
+            accounts.insert(name);
+        }
+    }
     let mut found = Vec::new();
-    for account in old.accounts.keys() {
+    for account in accounts {
         if let Some(parent) = parent_in(old, account)
             && parent_in(new, account) != Some(parent)
         {

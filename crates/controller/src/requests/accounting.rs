@@ -28,7 +28,7 @@ impl Controller {
                     engine
                         .commit
                         .former_parents
-                        .extend(former_parents(&old, new, now()));
+                        .extend(former_parents(&edits, &old, new, now()));
                     Ok(edits)
                 });
                 for edit in made.await?.iter().filter(|_| !is_trial) {
@@ -42,30 +42,34 @@ impl Controller {
                 }
                 return Ok(Reply::Done);
             }
-            AccountingRequest::Directory => AccountingReply::Directory(
-                blocking(move || directory_shown_to(&caller, snapshot.directory())).await?,
-                about,
-            ),
+            AccountingRequest::Directory { filter } => {
+                let shown = blocking(move || match filter {
+                    Some(filter) => {
+                        directory_shown_to(&caller, &snapshot.directory().filtered(&filter).into())
+                    }
+                    None => directory_shown_to(&caller, snapshot.directory()),
+                });
+                AccountingReply::Directory(shown.await?, about)
+            }
             AccountingRequest::Shares { accounts, users } => {
-                let viewer = caller.clone();
-                let shown =
-                    blocking(move || directory_shown_to(&viewer, snapshot.directory())).await?;
-                let listing = self.decide(move |engine| {
+                let is_fair_tree = self.config().policy.priority.is_fair_tree;
+                let listing = blocking(move || {
+                    let shown = directory_shown_to(&caller, snapshot.directory());
                     let is_wanted = |Association { key, .. }: &Association| {
                         (accounts.is_empty() || accounts.contains(&key.account))
                             && (users.is_empty() || !key.is_user() || users.contains(&key.user))
                             && shown.associations.contains_key(key)
                             && sees(&caller, Private::Usage(key))
                     };
-                    let holders = engine.scheduler.shareholders(is_wanted);
-                    let mut qos = engine.scheduler.consumption_by_qos();
+                    let holders = snapshot.shares(now(), is_wanted);
+                    let mut qos = snapshot.consumption_by_qos(now());
                     qos.retain(|_| sees(&caller, Private::Usage(&AssociationKey::default())));
-                    Ok(ShareListing {
+                    ShareListing {
                         holders,
                         qos,
-                        is_fair_tree: engine.config.policy.priority.is_fair_tree,
+                        is_fair_tree,
                         about,
-                    })
+                    }
                 });
                 AccountingReply::Shares(listing.await?)
             }

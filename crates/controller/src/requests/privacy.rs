@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use slalom_model::accounting::Directory;
+use slalom_model::accounting::{Directory, Entry};
 use slalom_model::{Job, JobRef, Link, Node, Refusal, Service, Shared, Timestamp};
 use slalom_protocol::{Cluster, Listing};
 use slalom_scheduler::{Caller, Operation, Private, authorize};
@@ -165,36 +165,34 @@ pub(crate) fn directory_shown_to(caller: &Caller, whole: &Shared<Directory>) -> 
     {
         return whole.clone();
     }
-    let mut directory = (**whole).clone();
-    let shown = whole
-        .associations
-        .values()
-        .filter(|own| match own.key.is_user() {
-            true => sees(caller, Private::Association(&own.key)),
-            false => sees(caller, Private::Account(&own.key.account)),
-        });
-    let shown: BTreeSet<u32> = shown
-        .flat_map(|own| whole.lineage(own))
-        .map(|own| own.id)
-        .collect();
-    directory
-        .associations
-        .retain(|_, own| shown.contains(&own.id));
-    directory
-        .accounts
-        .retain(|name, _| sees(caller, Private::Account(name)));
-    directory
-        .users
-        .retain(|name, _| sees(caller, Private::User(name)));
-    for account in directory
-        .accounts
-        .values_mut()
-        .filter(|account| !account.coordinators.is_empty())
-    {
-        account
-            .edit()
-            .coordinators
-            .retain(|name| directory.users.contains_key(name));
+    let mut rows = vec![Entry::LastIds(whole.last_ids)];
+    rows.extend(whole.qos.values().cloned().map(Entry::Qos));
+    let mut shown = BTreeSet::new();
+    for (key, association) in &whole.associations {
+        let private = if key.is_user() {
+            Private::Association(key)
+        } else {
+            Private::Account(&key.account)
+        };
+        if sees(caller, private) {
+            shown.extend(whole.lineage(association).map(|above| &above.key));
+        }
     }
-    directory.into()
+    for key in shown {
+        rows.push(Entry::Association(whole.associations[key].clone()));
+    }
+    for (name, user) in &whole.users {
+        if sees(caller, Private::User(name)) {
+            rows.push(Entry::User(user.clone()));
+        }
+    }
+    for (name, account) in &whole.accounts {
+        if sees(caller, Private::Account(name)) {
+            let mut account = account.clone();
+            let coordinators = &mut account.edit().coordinators;
+            coordinators.retain(|name| sees(caller, Private::User(name)));
+            rows.push(Entry::Account(account));
+        }
+    }
+    Directory::of(rows).into()
 }

@@ -18,7 +18,7 @@ pub const BUILT_IN_RESOURCES: [&str; 8] = [
     CPU, MEMORY, "energy", NODE, BILLING, "fs/disk", "vmem", "pages",
 ];
 
-/// Memory is in megabytes.
+/// A count of each trackable resource (TRES), by name. Memory is in megabytes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 #[cbor(transparent)]
 pub struct Amounts(#[n(0)] pub BTreeMap<String, u64>);
@@ -34,9 +34,9 @@ impl Amounts {
         for gres in &totals.gres {
             let name = format!("gres/{}", gres.name).to_lowercase();
             amounts.add(&name, gres.count);
-            gres.kind.iter().for_each(|kind| {
-                amounts.add(&format!("{name}:{}", kind.to_lowercase()), gres.count)
-            });
+            if let Some(kind) = &gres.kind {
+                amounts.add(&format!("{name}:{}", kind.to_lowercase()), gres.count);
+            }
         }
         for license in licenses {
             amounts.add(
@@ -54,7 +54,9 @@ impl Amounts {
     pub fn add(&mut self, resource: &str, count: u64) {
         match self.0.get_mut(resource) {
             Some(sum) => *sum = sum.saturating_add(count),
-            None => drop(self.0.insert(resource.to_owned(), count)),
+            None => {
+                self.0.insert(resource.to_owned(), count);
+            }
         }
     }
 
@@ -91,6 +93,11 @@ pub struct Factor(#[n(0)] pub f64);
 
 impl Eq for Factor {}
 
+impl Factor {
+    /// Keeps the sums of weighted amounts finite.
+    const LARGEST: f64 = 1e12;
+}
+
 impl FromStr for Factor {
     type Err = SyntaxError;
 
@@ -99,7 +106,7 @@ impl FromStr for Factor {
             .trim()
             .parse::<f64>()
             .ok()
-            .filter(|number| number.abs() <= 1e12);
+            .filter(|number| number.abs() <= Self::LARGEST);
         number
             .map(Self)
             .ok_or_else(|| SyntaxError::not(text, "a number, such as 0.5"))
@@ -126,67 +133,67 @@ impl ResourceWeights {
             .map(|(resource, weight)| (resource.as_str(), weight.0))
     }
 
-    /// Without weights, that is the CPUs. With `by_largest` (MAX_TRES), only the dearest of a node's resources counts.
+    /// What these amounts are billed. Without weights, that is the CPUs.
+    ///
+    /// With `by_largest` (MAX_TRES), only the dearest of a node's resources counts.
     pub fn billing(&self, amounts: &Amounts, by_largest: bool) -> f64 {
         if self.is_empty() {
             return amounts.get(CPU) as f64;
         }
-        let (mut on_nodes, mut others) = (0.0_f64, 0.0);
+        let mut on_nodes = 0.0_f64;
+        let mut others = 0.0;
         for (resource, weight) in self.iter().filter(|(resource, _)| *resource != BILLING) {
             let cost = weight * amounts.get(resource) as f64;
-            match by_largest && !resource.starts_with("license/") {
-                true => on_nodes = on_nodes.max(cost),
-                false => others += cost,
+            if by_largest && !resource.starts_with("license/") {
+                on_nodes = on_nodes.max(cost);
+            } else {
+                others += cost;
             }
         }
         (on_nodes + others).max(0.0)
     }
 }
 
-/// A unit after a weight says how much of the resource it is for: `Mem=0.25G` is a quarter for each gigabyte.
 impl FromStr for ResourceWeights {
     type Err = SyntaxError;
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
+        const EXPECTED: &str =
+            "a resource and its weight, such as CPU=1.0, Mem=0.25G or GRES/gpu=2";
         let mut weights = Vec::new();
-        for item in text
-            .split(',')
-            .map(str::trim)
-            .filter(|item| !item.is_empty())
-        {
-            let wrong = || {
-                SyntaxError::not(
-                    item,
-                    "a resource and its weight, such as CPU=1.0, Mem=0.25G or GRES/gpu=2",
-                )
-            };
-            let (resource, value) = item.rsplit_once('=').ok_or_else(wrong)?;
-            let resource = resource.trim().to_lowercase();
-            if !BUILT_IN_RESOURCES.contains(&resource.as_str()) && !resource.contains('/') {
-                return Err(wrong());
+        for item in text.split(',').map(str::trim) {
+            if !item.is_empty() {
+                weights.push(parse_weight(item).ok_or_else(|| SyntaxError::not(item, EXPECTED))?);
             }
-            let number = value.trim_end_matches(char::is_alphabetic);
-            let base = if resource == MEMORY {
-                SizeUnit::Mega
-            } else {
-                SizeUnit::Bytes
-            };
-            let unit = if number == value {
-                base
-            } else {
-                value[number.len()..].parse().map_err(|_| wrong())?
-            };
-            let weight = number.parse::<Factor>().map_err(|_| wrong())?.0;
-            weights.push((
-                resource,
-                Factor(weight * base.bytes() as f64 / unit.bytes() as f64),
-            ));
         }
         Ok(Self {
             text: text.to_owned(),
             weights,
         })
     }
+}
+
+/// A unit after a weight says how much of the resource it is for: `Mem=0.25G` is a quarter for each
+/// gigabyte.
+fn parse_weight(item: &str) -> Option<(String, Factor)> {
+    let (resource, value) = item.rsplit_once('=')?;
+    let resource = resource.trim().to_lowercase();
+    if !BUILT_IN_RESOURCES.contains(&resource.as_str()) && !resource.contains('/') {
+        return None;
+    }
+    let counted_in = if resource == MEMORY {
+        SizeUnit::Mega
+    } else {
+        SizeUnit::Bytes
+    };
+    let number = value.trim_end_matches(char::is_alphabetic);
+    let unit = match &value[number.len()..] {
+        "" => counted_in,
+        suffix => suffix.parse().ok()?,
+    };
+    let Factor(weight) = number.parse().ok()?;
+    let weight = weight * counted_in.bytes() as f64 / unit.bytes() as f64;
+    Some((resource, Factor(weight)))
 }
 
 impl fmt::Display for ResourceWeights {

@@ -48,7 +48,7 @@ pub enum AdminLevel {
     Administrator,
 }
 
-/// An account's own association has no user, and one for every partition has no partition.
+/// An account's own association has an empty user. One for every partition has an empty partition.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct AssociationKey {
     #[n(0)]
@@ -59,10 +59,11 @@ pub struct AssociationKey {
     pub partition: String,
 }
 
-/// Byte by byte, since most keys have an empty name, on which glibc's memcmp is a hundred times slower than on others.
+/// Compares byte by byte. Most keys have an empty name, on which glibc's memcmp is a hundred times
+/// slower than on others.
 impl Ord for AssociationKey {
     fn cmp(&self, other: &Self) -> Ordering {
-        let order = |own: &String, others: &String| own.bytes().cmp(others.bytes());
+        let order = |left: &String, right: &String| left.bytes().cmp(right.bytes());
         order(&self.account, &other.account)
             .then_with(|| order(&self.user, &other.user))
             .then_with(|| order(&self.partition, &other.partition))
@@ -75,6 +76,7 @@ impl PartialOrd for AssociationKey {
     }
 }
 
+/// An account, or one user in an account, with its shares and limits.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 #[cbor(map)]
 pub struct Association {
@@ -83,7 +85,7 @@ pub struct Association {
     pub id: u32,
     #[n(1)]
     pub key: AssociationKey,
-    /// The account whose association is above this one: for a user, their own. Only root's has none.
+    /// The account whose association is above this one. Only the account root has none.
     #[n(2)]
     pub parent: Option<String>,
     #[n(3)]
@@ -104,12 +106,13 @@ pub struct Association {
 pub enum Shares {
     #[n(0)]
     Own(#[n(0)] u32),
-    /// A user has their account's standing. An account's children compete as children of its parent.
+    /// A user gets their account's fair share. An account's children compete as its parent's.
     #[n(1)]
     Parent,
 }
 
-/// The QOS that an association may use: a list of its own, or else its parent's with some added and some removed.
+/// The QOS that an association may use: a list of its own, or else its parent's with some added and
+/// some removed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct QosList {
     #[n(0)]
@@ -154,11 +157,10 @@ impl fmt::Display for AssociationKey {
             write!(out, "user {} in ", self.user)?;
         }
         write!(out, "account {}", self.account)?;
-        if self.partition.is_empty() {
-            Ok(())
-        } else {
-            write!(out, " on partition {}", self.partition)
+        if !self.partition.is_empty() {
+            write!(out, " on partition {}", self.partition)?;
         }
+        Ok(())
     }
 }
 

@@ -30,13 +30,13 @@ pub enum Verb {
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub enum Subject {
-    /// With its own association.
+    /// An account, with its own association.
     #[n(0)]
     Account(#[n(0)] String),
     /// A user exists for as long as they have an association, so is only ever changed.
     #[n(1)]
     User(#[n(0)] String),
-    /// Of a user.
+    /// A user's association.
     #[n(2)]
     Association(#[n(0)] AssociationKey),
     #[n(3)]
@@ -102,6 +102,19 @@ pub enum Setting {
     GraceSeconds(#[n(0)] u32),
     #[n(20)]
     PreemptExemptSeconds(#[n(0)] Option<u32>),
+}
+
+impl Edit {
+    /// The account that it puts its subject under, if it names one.
+    pub fn new_parent(&self) -> Option<&str> {
+        self.settings
+            .iter()
+            .rev()
+            .find_map(|setting| match setting {
+                Setting::Parent(name) => Some(name.as_str()),
+                _ => None,
+            })
+    }
 }
 
 impl Subject {

@@ -7,7 +7,7 @@ use minicbor::{Decode, Encode};
 use super::{Amounts, CPU, MEMORY, NODE};
 use crate::duration;
 
-/// Whose jobs are added up.
+/// Whose jobs a limit adds up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Extent {
     /// None: it is about the job alone.
@@ -20,12 +20,14 @@ pub enum Extent {
     Account,
 }
 
+/// What a limit counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Measure {
+    /// Running jobs.
     Running,
-    /// Pending or running.
+    /// Pending or running jobs.
     Submitted,
-    /// Pending, and gaining priority with age.
+    /// Pending jobs that gain priority with age.
     Accruing,
     /// Minutes: a job's time limit, or what a group's jobs have used.
     Wall,
@@ -73,6 +75,8 @@ macro_rules! limits {
     };
 }
 
+// The stored number, the variant, sacctmgr's name, the extent, the measure, and the pattern of the
+// reason for waiting.
 limits! {
     0 MaxWall "MaxWall" Job Wall "MaxWallDurationPerJobLimit",
     1 MaxTresMins "MaxTRESMins" Job Minutes "Max*MinutesPerJob",
@@ -134,6 +138,11 @@ impl Limit {
         )
     }
 
+    /// Whether it bounds what a group's jobs have used over time: GrpWall or GrpTRESMins.
+    pub fn is_budget(self) -> bool {
+        self.extent() == Extent::Group && matches!(self.measure(), Measure::Wall | Measure::Minutes)
+    }
+
     pub fn is_only_for_qos(self) -> bool {
         self.extent() == Extent::Account
             || matches!(
@@ -142,7 +151,8 @@ impl Limit {
             )
     }
 
-    /// An association without a value has its parent's. A group's limit is instead shared with all below it.
+    /// Whether an association without a value has its parent's. A group's limit is instead shared
+    /// with all below it.
     pub fn is_inherited(self) -> bool {
         self.extent() != Extent::Group
     }
@@ -160,15 +170,17 @@ impl Limit {
             "license" => "License",
             _ => "Unknown",
         };
-        let holder = match of_qos {
-            _ if self.extent() == Extent::Account || self == Self::MaxTresRunMinsPerUser => "",
-            true => "QOS",
-            false => "Assoc",
+        let prefix = if self.extent() == Extent::Account || self == Self::MaxTresRunMinsPerUser {
+            ""
+        } else if of_qos {
+            "QOS"
+        } else {
+            "Assoc"
         };
-        let regular = format!("{holder}{}", self.reason_pattern().replace('*', word));
+        let regular = format!("{prefix}{}", self.reason_pattern().replace('*', word));
         IRREGULAR_REASONS
             .iter()
-            .find(|(own, _)| *own == regular)
+            .find(|(by_pattern, _)| *by_pattern == regular)
             .map_or(regular, |(_, spelled)| (*spelled).to_owned())
     }
 
@@ -192,6 +204,10 @@ pub const NO_RESOURCE: &str = "";
 pub struct Limits(#[n(0)] BTreeMap<Limit, Amounts>);
 
 impl Limits {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn of(&self, limit: Limit) -> Option<&Amounts> {
         self.0.get(&limit)
     }
@@ -208,9 +224,9 @@ impl Limits {
     pub fn set(&mut self, limit: Limit, resource: &str, value: Option<u64>) {
         let amounts = &mut self.0.entry(limit).or_default().0;
         match value {
-            Some(value) => drop(amounts.insert(resource.to_owned(), value)),
-            None => drop(amounts.remove(resource)),
-        }
+            Some(value) => amounts.insert(resource.to_owned(), value),
+            None => amounts.remove(resource),
+        };
         if amounts.is_empty() {
             self.0.remove(&limit);
         }

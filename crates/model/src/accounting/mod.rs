@@ -1,4 +1,8 @@
 //! Who may use the cluster, within what limits, and how their jobs are ranked.
+//!
+//! These are the types that sacctmgr, sshare, sprio and sreport exchange with the controller, and
+//! that the store keeps. The scheduler's `accounting` folder makes the decisions. Start with
+//! `association.rs` and `directory/`.
 
 mod amounts;
 mod association;

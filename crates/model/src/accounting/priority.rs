@@ -5,12 +5,13 @@ use minicbor::{Decode, Encode};
 use super::ResourceWeights;
 use crate::{Job, Shared, Timestamp, Totals};
 
-/// What accounting has settled about a job.
+/// What accounting records about a job.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct Standing {
-    /// Both are ids, and zero if the job has none.
+    /// The id of its association, or zero if it has none.
     #[n(0)]
     pub association: u32,
+    /// The id of its QOS, or zero if it has none.
     #[n(1)]
     pub qos: u32,
     /// From the weighted factors: as it was when the job started or, in a listing, as it is now.
@@ -19,7 +20,8 @@ pub struct Standing {
     /// What its allocation is billed, in thousandths, if the partition has TRESBillingWeights.
     #[n(3)]
     pub billed_thousandths: Option<u64>,
-    /// A limit kept it from gaining priority with age until then: [`Timestamp::NEVER`] while that lasts.
+    /// When it began to gain priority with age, if a limit held that up. [`Timestamp::NEVER`] while
+    /// the limit still does.
     #[n(4)]
     pub ages_from: Option<Timestamp>,
 }

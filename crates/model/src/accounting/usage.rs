@@ -10,7 +10,7 @@ use minicbor::{Decode, Encode};
 use super::{Amounts, Association};
 use crate::{Shared, Timestamp};
 
-/// By id.
+/// Whose usage is meant: an association or a QOS, by id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
 pub enum UsedBy {
     #[n(0)]
@@ -19,7 +19,8 @@ pub enum UsedBy {
     Qos(#[n(0)] u32),
 }
 
-/// Seconds of each resource, decayed up to a moment. Those of [`super::NO_RESOURCE`] are the time that jobs ran.
+/// Seconds of each resource, decayed up to a moment. Those of [`super::NO_RESOURCE`] are the time
+/// that jobs ran.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub struct Used {
     #[n(0)]
@@ -34,12 +35,13 @@ impl Used {
     }
 }
 
-/// An association's place in fair share.
+/// An association's figures in the fair-share calculation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
 pub struct FairShare {
-    /// Its part of the shares, then of the usage: among its siblings under Fair Tree, otherwise in the whole cluster.
+    /// Its part of the shares: among its siblings under Fair Tree, otherwise in the whole cluster.
     #[n(0)]
     pub shares: f64,
+    /// Its part of the usage, likewise.
     #[n(1)]
     pub usage: f64,
     /// Its part of all the cluster's usage.
@@ -68,6 +70,7 @@ pub struct Consumption {
     pub minutes_left: Amounts,
 }
 
+/// One row of sshare.
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Shareholder {
     #[n(0)]
@@ -86,9 +89,10 @@ pub struct Report {
     /// Seconds of each resource that all jobs held, the caller's to see or not.
     #[n(1)]
     pub allocated: Amounts,
-    /// CPU seconds that eligible jobs waited for: those that were idle meanwhile, then the rest.
+    /// CPU seconds that eligible jobs waited for, and that were idle meanwhile.
     #[n(2)]
     pub planned: u64,
+    /// The other CPU seconds that they waited for.
     #[n(3)]
     pub overcommitted: u64,
     /// What the cluster has now.
@@ -112,7 +116,8 @@ pub struct ReportRow {
     pub jobs: u64,
     #[n(4)]
     pub seconds: Amounts,
-    /// From root down to the account, as the tree was when the jobs started. An earlier release sends none.
+    /// From root down to the account, as the tree was when the jobs started. An earlier release
+    /// sends none.
     #[cbor(n(5), default)]
     pub path: Vec<String>,
 }
@@ -144,10 +149,8 @@ impl UsageReset {
 
     /// The midnight at which the period that holds `now` began.
     pub fn latest(&self, now: Timestamp) -> Option<Timestamp> {
-        let today = self
-            .zone
-            .to_datetime(jiff::Timestamp::from_second(now.seconds()).ok()?)
-            .date();
+        let now = jiff::Timestamp::from_second(now.seconds()).ok()?;
+        let today = self.zone.to_datetime(now).date();
         let first = match self.period {
             ResetPeriod::Daily => today,
             ResetPeriod::Weekly => today
@@ -159,12 +162,7 @@ impl UsageReset {
             }
             ResetPeriod::Yearly => today.first_of_year(),
         };
-        Some(Timestamp::from_seconds(
-            first
-                .to_zoned(self.zone.clone())
-                .ok()?
-                .timestamp()
-                .as_second(),
-        ))
+        let midnight = first.to_zoned(self.zone.clone()).ok()?;
+        Some(Timestamp::from_seconds(midnight.timestamp().as_second()))
     }
 }

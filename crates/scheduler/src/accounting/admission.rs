@@ -1,101 +1,137 @@
-//! A job's account and QOS: filled in and checked when it is submitted or changed, and recorded when it starts.
+//! A job's account and QOS: chosen and checked when it is submitted or changed, and recorded again
+//! when it starts.
 
 use std::collections::BTreeSet;
 
-use slalom_model::accounting::{DEFAULT_QOS, Measure, NODE, QosFlag, ROOT};
-use slalom_model::{Allocation, Fault, Job, Partition, Refusal};
+use slalom_model::accounting::{Association, DEFAULT_QOS, Measure, NODE, QosFlag, ROOT};
+use slalom_model::{Allocation, Fault, Job, Owner, Partition, Refusal};
 
-use crate::Scheduler;
-use crate::accounting::limits::{Breach, Company};
+use super::limits::{ExceededLimit, OtherJobs};
+use crate::cluster::ClusterView;
 
-fn refusal(breach: &Breach) -> Refusal {
+/// How many accounts or QOS a hint lists.
+const NAMES_LISTED: usize = 20;
+
+/// The account and QOS that a job runs under.
+pub(crate) struct AccountAndQos {
+    pub account: Option<String>,
+    pub qos: String,
+    /// For the submitter, if the account is not the one that they named.
+    pub note: Option<String>,
+}
+
+fn refusal_for(exceeded: &ExceededLimit) -> Refusal {
     Fault::ACCOUNTING_POLICY
-        .because(breach.sentence())
-        .prefaced(breach.bound.reason())
+        .because(exceeded.sentence())
+        .prefaced(exceeded.limit.reason())
 }
 
-fn listed<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
-    names.into_iter().take(20).collect::<Vec<_>>().join(", ")
+fn listed(names: BTreeSet<&str>) -> String {
+    Vec::from_iter(names.into_iter().take(NAMES_LISTED)).join(", ")
 }
 
-impl Scheduler {
-    /// Fills in the defaults, and what the QOS means for the job's number of nodes. It may give a note.
-    pub(crate) fn choose_terms(&self, job: &mut Job, partition: &str) -> Option<String> {
-        let (directory, user) = (&self.view.directory, &job.owner.user);
-        let default = || {
-            directory
-                .users
-                .get(user)
-                .map(|user| user.default_account.clone())
-        };
-        let spec = job.spec.edit();
-        spec.account = spec
-            .account
-            .take()
-            .or_else(default)
-            .or_else(|| (job.owner.uid == 0).then(|| ROOT.to_owned()));
-        // Names are kept in lower case. One that means nothing here stays as it was typed.
-        let known = |name: &Option<String>, is_known: &dyn Fn(&String) -> bool| {
-            name.as_ref()
-                .map(|name| name.to_lowercase())
-                .filter(is_known)
-                .or_else(|| name.clone())
-        };
-        spec.account = known(&spec.account, &|name| directory.accounts.contains_key(name));
-        let find = |account: &Option<String>| directory.find(account.as_ref()?, user, partition);
-        let (mut association, mut note) = (find(&spec.account), None);
-        // Where nothing is enforced, naming somebody else's account must not leave the job uncharged.
+/// Names are kept in lower case. One that means nothing here stays as it was typed.
+fn in_stored_case(typed: &str, exists: impl Fn(&String) -> bool) -> String {
+    let lower = typed.to_lowercase();
+    if exists(&lower) {
+        lower
+    } else {
+        typed.to_owned()
+    }
+}
+
+impl ClusterView<'_> {
+    /// From the account and QOS that the job names, or else its owner's defaults.
+    pub(crate) fn choose_account_and_qos(
+        &self,
+        owner: &Owner,
+        named_account: Option<&str>,
+        named_qos: Option<&str>,
+        partition: &str,
+    ) -> AccountAndQos {
+        let accounting = self.accounting();
+        let directory = &accounting.directory;
+        let user = &owner.user;
+        let association_with = |account: Option<&str>| directory.find(account?, user, partition);
+
+        let listed_user = directory.users.get(user);
+        let default_account = listed_user.map(|user| user.default_account.as_str());
+        let mut account = named_account
+            .or(default_account)
+            .or((owner.uid == 0).then_some(ROOT))
+            .map(|name| in_stored_case(name, |name| directory.accounts.contains_key(name)));
+        let mut association = association_with(account.as_deref());
+
+        // Where nothing is enforced, naming somebody else's account must not leave a job uncharged.
+        let mut note = None;
         if association.is_none()
-            && self.books.is_stored
+            && accounting.is_directory_stored
             && !self.policy.enforce.associations
             && !self.policy.lenient
-            && let Some(own) = find(&default())
+            && let Some(default) = association_with(default_account)
         {
-            let named = spec
-                .account
-                .replace(own.key.account.clone())
-                .unwrap_or_default();
+            let charged = &default.key.account;
+            let named = account.replace(charged.clone()).unwrap_or_default();
             note = Some(format!(
-                "{user} is not in account {named:?}, so the job is charged to {}",
-                own.key.account
+                "{user} is not in account {named:?}, so the job is charged to {charged}"
             ));
-            association = Some(own);
+            association = Some(default);
         }
-        spec.qos = known(&spec.qos, &|name| directory.qos.contains_key(name)).or_else(|| {
-            let only = |allowed: BTreeSet<&str>| {
-                allowed
-                    .first()
-                    .filter(|_| allowed.len() == 1)
-                    .map(|own| (*own).to_owned())
-            };
-            let own = association.and_then(|own| {
-                directory
-                    .default_qos(own)
-                    .map(str::to_owned)
-                    .or_else(|| only(directory.allowed_qos(own)))
-            });
-            Some(own.unwrap_or_else(|| DEFAULT_QOS.to_owned()))
-        });
-        let has = |flag| self.qos_of(job).is_some_and(|qos| qos.has(flag));
-        let exempt = (
-            has(QosFlag::PartitionMaxNodes),
-            has(QosFlag::PartitionMinNodes),
-        );
-        let most_nodes = self.policy.enforce.limits.then(|| {
-            let bounds = self.terms(job, partition).bounds().into_iter();
-            bounds
-                .filter(|own| own.resource == NODE && own.limit.measure() == Measure::Resources)
-                .map(|own| own.value)
-                .min()
-        });
+
+        let qos = match named_qos {
+            Some(name) => in_stored_case(name, |name| directory.qos.contains_key(name)),
+            None => self.default_qos_of(association).to_owned(),
+        };
+        AccountAndQos { account, qos, note }
+    }
+
+    /// The association's DefaultQOS, or else the only QOS that it may use, or else `normal`.
+    fn default_qos_of<'a>(&'a self, association: Option<&'a Association>) -> &'a str {
+        let directory = &self.accounting().directory;
+        let Some(association) = association else {
+            return DEFAULT_QOS;
+        };
+        if let Some(default) = directory.default_qos(association) {
+            return default;
+        }
+        let allowed = directory.allowed_qos(association);
+        match allowed.first() {
+            Some(only) if allowed.len() == 1 => only,
+            _ => DEFAULT_QOS,
+        }
+    }
+
+    /// The lowest of the limits on nodes that apply to the job in that partition.
+    pub(crate) fn most_nodes_by_limits(&self, job: &Job, partition: &str) -> Option<u32> {
+        if !self.policy.enforce.limits {
+            return None;
+        }
+        let limits = self.job_association(job, partition).limits().into_iter();
+        limits
+            .filter(|limit| limit.resource == NODE && limit.kind.measure() == Measure::Resources)
+            .map(|limit| limit.value.try_into().unwrap_or(u32::MAX))
+            .min()
+    }
+
+    /// Fills in the job's account and QOS, and what they mean for its number of nodes. It may give
+    /// a note for the submitter.
+    pub(crate) fn apply_account_and_qos(&self, job: &mut Job, partition: &str) -> Option<String> {
+        let account = job.spec.account.as_deref();
+        let qos = job.spec.qos.as_deref();
+        let chosen = self.choose_account_and_qos(&job.owner, account, qos, partition);
+        let spec = job.spec.edit();
+        spec.account = chosen.account;
+        spec.qos = Some(chosen.qos);
+
+        let qos = self.qos_of(job);
+        let most_nodes = self.most_nodes_by_limits(job, partition);
         let resources = job.spec.edit().resources.edit();
-        (resources.beyond_max_nodes, resources.below_min_nodes) = exempt;
-        if let Some((range, most)) = resources.nodes.as_mut().zip(most_nodes.flatten()) {
-            range.max = range
-                .max
-                .min(most.try_into().unwrap_or(u32::MAX).max(range.min));
+        resources.beyond_max_nodes = qos.is_some_and(|qos| qos.has(QosFlag::PartitionMaxNodes));
+        resources.below_min_nodes = qos.is_some_and(|qos| qos.has(QosFlag::PartitionMinNodes));
+        if let (Some(range), Some(most)) = (&mut resources.nodes, most_nodes) {
+            range.max = range.max.min(most.max(range.min));
         }
-        note
+        chosen.note
     }
 
     /// Whether the job's owner may use its account and QOS in that partition.
@@ -104,52 +140,54 @@ impl Scheduler {
         job: &Job,
         partition: &Partition,
     ) -> Result<(), Refusal> {
-        let (directory, user, qos) = (&self.view.directory, &job.owner.user, self.qos_of(job));
-        if let Some(qos) = qos.filter(|qos| {
-            qos.has(QosFlag::RequiresReservation) && job.admitted().reservation.is_none()
-        }) {
-            return Err(Fault::INVALID_QOS.because(format!(
-                "QOS {} is only for jobs with --reservation",
-                qos.name
-            )));
+        let qos = self.qos_of(job);
+        if let Some(qos) = qos
+            && qos.has(QosFlag::RequiresReservation)
+            && job.admitted().reservation.is_none()
+        {
+            let cause = format!("QOS {} is only for jobs with --reservation", qos.name);
+            return Err(Fault::INVALID_QOS.because(cause));
         }
-        if !self.policy.enforce.associations {
+        let enforce = &self.policy.enforce;
+        if !enforce.associations {
             return Ok(());
         }
-        let Some(association) = self.view.association_of(job, &partition.name) else {
-            let own = directory
-                .associations
-                .keys()
-                .filter(|key| key.user == *user);
-            let own: BTreeSet<_> = own.map(|key| key.account.as_str()).collect();
-            return Err(Fault::INVALID_ACCOUNT.because(match job.admitted().account.as_deref() {
-                _ if own.is_empty() => {
-                    format!("{user} is in no account; an administrator or a coordinator can add them")
-                }
-                Some(account) if own.contains(account) => {
-                    format!("{user} is in account {account} only for other partitions than {:?}", partition.name)
-                }
-                account => {
-                    format!("{user} is not in account {:?}, but in: {}", account.unwrap_or_default(), listed(own))
-                }
-            }));
+        let Some(association) = self.accounting().association_of(job, &partition.name) else {
+            return Err(Fault::INVALID_ACCOUNT.because(self.why_no_association(job, partition)));
         };
-        let (allowed, name) = (
-            directory.allowed_qos(association),
-            job.admitted().qos.as_deref().unwrap_or_default(),
-        );
+
+        let allowed = self.accounting().directory.allowed_qos(association);
+        let name = job.admitted().qos.as_deref().unwrap_or_default();
         // A QOS that does not exist would be a way round the limits of those that do.
-        let is_made_up = self.policy.enforce.limits && qos.is_none() && name != DEFAULT_QOS;
-        if is_made_up || (self.policy.enforce.qos && !allowed.contains(name)) {
-            let (key, allowed) = (&association.key, listed(allowed));
-            return Err(Fault::INVALID_QOS
-                .because(format!("{key} may not use QOS {name:?}, only: {allowed}")));
+        let is_made_up = enforce.limits && qos.is_none() && name != DEFAULT_QOS;
+        if is_made_up || (enforce.qos && !allowed.contains(name)) {
+            return Err(Fault::INVALID_QOS.because(format!(
+                "{} may not use QOS {name:?}, only: {}",
+                association.key,
+                listed(allowed)
+            )));
         }
         Ok(())
     }
 
-    /// Refuses a job that is one too many, or that could not start even alone and whose QOS has DenyOnLimit.
-    /// Otherwise it gives a note on what the job would wait for.
+    fn why_no_association(&self, job: &Job, partition: &Partition) -> String {
+        let user = &job.owner.user;
+        let named = job.admitted().account.as_deref().unwrap_or_default();
+        let keys = self.accounting().directory.associations_of_user(user);
+        let accounts: BTreeSet<&str> = keys.map(|key| key.account.as_str()).collect();
+        if accounts.is_empty() {
+            format!("{user} is in no account; an administrator or a coordinator can add them")
+        } else if accounts.contains(named) {
+            let partition = &partition.name;
+            format!("{user} is in account {named} only for other partitions than {partition:?}")
+        } else {
+            let accounts = listed(accounts);
+            format!("{user} is not in account {named:?}, but in: {accounts}")
+        }
+    }
+
+    /// Refuses a job that is one too many, or that could not start even alone and whose QOS has
+    /// DenyOnLimit. Otherwise it may give a note on what the job would wait for.
     pub(crate) fn check_limits(
         &self,
         job: &Job,
@@ -158,58 +196,64 @@ impl Scheduler {
         if !self.policy.enforce.limits {
             return Ok(None);
         }
-        let terms = self.terms(job, &partition.name);
-        self.check_room(&[job], &partition.name)?;
-        if terms.has(QosFlag::DenyOnLimit)
-            && let Some(breach) = self.budget_too_small(job, &terms, &partition.name)
+        self.check_submit_limits(&[job], &partition.name)?;
+
+        let association = self.job_association(job, &partition.name);
+        let denies = association.has_flag(QosFlag::DenyOnLimit);
+        if denies
+            && let Some(exceeded) = self.first_budget_too_small(job, &association, &partition.name)
         {
-            return Err(refusal(&breach));
+            return Err(refusal_for(&exceeded));
         }
-        match self.breach(
-            &terms,
-            &self.ask_by_request(job, &partition.name),
-            Company::Nobody,
-        ) {
-            Some(breach) if terms.has(QosFlag::DenyOnLimit) => Err(refusal(&breach)),
-            Some(breach) => Ok(Some(format!("the job will wait: {}", breach.sentence()))),
-            None => {
-                let missing = partition
-                    .qos
-                    .as_ref()
-                    .filter(|name| !self.view.directory.qos.contains_key(*name));
-                Ok(missing.map(|name| {
-                    format!("the partition's QOS {name:?} does not exist, so it sets no limits")
-                }))
+        let wanted = self.wanted_by_request(job, &partition.name);
+        if let Some(exceeded) = self.first_exceeded_limit(&association, &wanted, OtherJobs::None) {
+            if denies {
+                return Err(refusal_for(&exceeded));
             }
+            return Ok(Some(format!("the job will wait: {}", exceeded.sentence())));
         }
+
+        if let Some(name) = &partition.qos
+            && !self.accounting().directory.qos.contains_key(name)
+        {
+            let note = format!("the partition's QOS {name:?} does not exist, so it sets no limits");
+            return Ok(Some(note));
+        }
+        Ok(None)
     }
 
-    /// Whether the last of these jobs, which are submitted together, keeps within MaxSubmitJobs and its kin.
-    pub(crate) fn check_room(&self, jobs: &[&Job], partition: &str) -> Result<(), Refusal> {
-        let Some(job) = jobs.last().filter(|_| self.policy.enforce.limits) else {
+    /// Whether the last of these jobs, which are submitted together, keeps within MaxSubmitJobs and
+    /// its kin.
+    pub(crate) fn check_submit_limits(
+        &self,
+        jobs: &[&Job],
+        partition: &str,
+    ) -> Result<(), Refusal> {
+        if !self.policy.enforce.limits {
+            return Ok(());
+        }
+        let Some(job) = jobs.last() else {
             return Ok(());
         };
-        // A job that is only being changed has its place already.
-        let in_queue = self.view.jobs.get(&job.id).filter(|old| !old.is_ended());
-        let counted = in_queue.map(|old| self.scopes_of(old)).unwrap_or_default();
-        for bound in self.terms(job, partition).bounds() {
-            let is_new =
-                |scope: &_| bound.limit.measure() == Measure::Submitted && !counted.contains(scope);
-            let Some(scope) = bound.scope.filter(is_new) else {
+        let accounting = self.accounting();
+        let groups_of = |job: &Job| accounting.groups_of(job, &self.records.partitions);
+        // A job that is only being changed is counted in these already.
+        let old_groups = match self.records.jobs.get(&job.id) {
+            Some(old) if !old.is_ended() => groups_of(old),
+            _ => BTreeSet::new(),
+        };
+        for limit in self.job_association(job, partition).limits() {
+            let Some(group) = limit.group else { continue };
+            if limit.kind.measure() != Measure::Submitted || old_groups.contains(&group) {
                 continue;
-            };
-            let in_use = self
-                .books
-                .tallies
-                .get(scope)
-                .map_or(0, |tally| tally.submitted);
-            let alike = jobs
-                .iter()
-                .filter(|other| self.scopes_of(other).contains(&scope));
-            let asked = alike.map(|other| u64::from(other.count())).sum();
-            if in_use + asked > bound.value {
-                return Err(refusal(&Breach {
-                    bound,
+            }
+            let in_use = accounting.in_use.get(group);
+            let in_use = in_use.map_or(0, |in_use| in_use.submitted_jobs);
+            let joining = jobs.iter().filter(|job| groups_of(job).contains(&group));
+            let asked = joining.map(|job| u64::from(job.count())).sum();
+            if in_use + asked > limit.value {
+                return Err(refusal_for(&ExceededLimit {
+                    limit,
                     in_use,
                     asked,
                 }));
@@ -218,34 +262,34 @@ impl Scheduler {
         Ok(())
     }
 
-    /// At submission, and again with the allocation that the job starts on.
-    pub(crate) fn record_standing(&self, job: &mut Job, allocation: Option<&Allocation>) {
-        let Some(partition) = allocation
-            .map(|own| &own.partition)
-            .or(job.admitted().partitions.first())
-            .cloned()
-        else {
+    /// Writes into the job's record its association, QOS, priority and billing: at submission, and
+    /// again with the allocation that it starts on.
+    pub(crate) fn record_accounting(&self, job: &mut Job, allocation: Option<&Allocation>) {
+        let partition = match allocation {
+            Some(allocation) => Some(&allocation.partition),
+            None => job.admitted().partitions.first(),
+        };
+        let Some(partition) = partition.cloned() else {
             return;
         };
-        job.standing.association = self
-            .view
-            .association_of(job, &partition)
-            .map_or(0, |own| own.id);
+        let association = self.accounting().association_of(job, &partition);
+        job.standing.association = association.map_or(0, |association| association.id);
         job.standing.qos = self.qos_of(job).map_or(0, |qos| qos.id);
-        job.standing.priority = self.view.weighted_priority(job);
-        let bills = self
+        job.standing.priority = self.records.weighted_priority(job);
+
+        let has_weights = self
             .partition(&partition)
-            .is_some_and(|own| !own.billing_weights.is_empty());
+            .is_some_and(|partition| !partition.billing_weights.is_empty());
         match allocation {
-            Some(own) => {
-                job.standing.billed_thousandths = bills
-                    .then(|| self.billed(&partition, &own.totals(), job))
-                    .flatten()
+            // Adding up an allocation is not worth it where there is nothing to bill.
+            Some(_) if !has_weights => job.standing.billed_thousandths = None,
+            Some(allocation) => {
+                let totals = allocation.totals();
+                job.standing.billed_thousandths = self.billed(&partition, &totals, job);
             }
             None => {
-                job.requested.edit().billing = self
-                    .billed(&partition, &job.requested, job)
-                    .map(|billed| billed / 1000)
+                let billed = self.billed(&partition, &job.requested, job);
+                job.requested.edit().billing = billed.map(|thousandths| thousandths / 1000);
             }
         }
     }

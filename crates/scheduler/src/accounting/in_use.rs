@@ -1,55 +1,189 @@
 //! What the live jobs of each association and QOS hold now.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use slalom_model::accounting::{Amounts, Consumption, NO_RESOURCE, NODE};
-use slalom_model::{Allocation, Job, TimeLimit, Timestamp};
+use imbl::OrdMap;
+use slalom_model::accounting::{Amounts, NO_RESOURCE, NODE};
+use slalom_model::{Allocation, Shared, TimeLimit, Timestamp};
 
-use crate::Scheduler;
-
-/// What a job without a time limit counts as having left when it starts.
+/// How long a job without a time limit is taken to run.
 const UNLIMITED_MINUTES: u64 = 365 * 24 * 60;
+/// A QOS's UsageFactor is kept in thousandths.
+const FACTOR_SCALE: i128 = 1000;
+/// Larger amounts count as this, so that their product with a time and a factor cannot overflow.
+const LARGEST_AMOUNT: u64 = 1 << 48;
 
-/// A set of jobs that some limit could be about, by ids.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Scope {
-    Association(u32),
-    Qos(u32),
-    UserInQos { qos: u32, uid: u32 },
-    AccountInQos { qos: u32, account: u32 },
+/// Whether something is being counted, or taken out of the count again.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Change {
+    Add,
+    Remove,
 }
 
-/// What one running job holds.
-pub(super) struct Holding<'a> {
+impl Change {
+    pub fn sign(self) -> i32 {
+        match self {
+            Self::Add => 1,
+            Self::Remove => -1,
+        }
+    }
+
+    pub fn apply(self, count: &mut u32) {
+        *count = count.saturating_add_signed(self.sign());
+    }
+}
+
+/// A set of jobs that a limit can be about. The numbers are ids.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum JobGroup {
+    /// With all the associations below it.
+    Association(u32),
+    Qos(u32),
+    UserInQos {
+        qos: u32,
+        uid: u32,
+    },
+    AccountInQos {
+        qos: u32,
+        account: u32,
+    },
+}
+
+/// What one running job holds, and until when.
+pub(super) struct HeldResources<'a> {
     pub amounts: Amounts,
     pub allocation: &'a Allocation,
     pub ends_at: Timestamp,
     pub usage_factor: f64,
 }
 
-/// Amounts (in thousandths) times the seconds at which they are given back, and the amounts alone. What is left at any
-/// moment follows from the two, and whole numbers make taking a job out exact.
+/// The two sums from which the time left of one resource follows, at any moment.
+///
+/// The sum of `amount * (end - now)` over some jobs is `amount_times_end - amount * now`. Amounts
+/// are scaled by each job's usage factor. Whole numbers make taking a job out exact.
 #[derive(Clone, Copy, Default, PartialEq)]
-struct Line {
-    by_end: i128,
+struct TimeLeft {
+    amount_times_end: i128,
     amount: i128,
 }
 
-#[derive(Default, PartialEq)]
-pub(super) struct Tally {
-    pub submitted: u64,
-    pub running: u64,
-    held: BTreeMap<String, i128>,
-    /// How many of the jobs are on each. A node counts once, however many share it.
-    pub nodes: BTreeMap<String, i128>,
-    lines: BTreeMap<String, Line>,
+/// What the jobs of one [`JobGroup`] hold.
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct InUse {
+    /// Pending or running.
+    pub submitted_jobs: u64,
+    pub running_jobs: u64,
+    /// Shared with earlier snapshots until a job starts or ends.
+    resources: Shared<ResourcesInUse>,
 }
 
-#[derive(Default, PartialEq)]
-pub(super) struct Tallies(BTreeMap<Scope, Tally>);
+#[derive(Clone, Default, PartialEq)]
+struct ResourcesInUse {
+    amounts: BTreeMap<String, i128>,
+    time_left: BTreeMap<String, TimeLeft>,
+    /// A node counts once, however many of the group's jobs share it.
+    jobs_by_node: OrdMap<Arc<str>, u32>,
+}
 
-/// An entry that comes back to nothing is removed.
-fn change<V: Default + PartialEq>(
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct InUseByGroup(OrdMap<JobGroup, InUse>);
+
+impl InUseByGroup {
+    /// `None` if the group has no live jobs.
+    pub fn get(&self, group: JobGroup) -> Option<&InUse> {
+        self.0.get(&group)
+    }
+
+    /// Counts one record, which stands for `jobs` jobs, in each of the groups.
+    pub fn count(
+        &mut self,
+        groups: &BTreeSet<JobGroup>,
+        jobs: u32,
+        held: Option<&HeldResources>,
+        change: Change,
+    ) {
+        let sign = i64::from(change.sign());
+        for group in groups {
+            let in_use = self.0.entry(*group).or_default();
+            in_use.submitted_jobs = in_use
+                .submitted_jobs
+                .saturating_add_signed(sign * i64::from(jobs));
+            if let Some(held) = held {
+                in_use.running_jobs = in_use.running_jobs.saturating_add_signed(sign);
+                in_use.resources.edit().count(held, change);
+            }
+            if in_use.submitted_jobs == 0 {
+                self.0.remove(group);
+            }
+        }
+    }
+}
+
+impl InUse {
+    /// The names of the resources of which some are held.
+    pub fn resource_names(&self) -> impl Iterator<Item = &str> {
+        self.resources.amounts.keys().map(String::as_str)
+    }
+
+    pub fn amount(&self, resource: &str) -> u64 {
+        if resource == NODE {
+            return self.resources.jobs_by_node.len() as u64;
+        }
+        let amount = self.resources.amounts.get(resource).copied().unwrap_or(0);
+        amount.try_into().unwrap_or(u64::MAX)
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = &str> {
+        self.resources.jobs_by_node.keys().map(|name| &**name)
+    }
+
+    pub fn is_on(&self, node: &str) -> bool {
+        self.resources.jobs_by_node.contains_key(node)
+    }
+
+    /// The resource times the minutes that each job has left. For `NO_RESOURCE`, just the minutes.
+    pub fn minutes_left(&self, resource: &str, now: Timestamp) -> u64 {
+        let Some(sums) = self.resources.time_left.get(resource) else {
+            return 0;
+        };
+        let scaled_seconds = sums.amount_times_end - sums.amount * i128::from(now.seconds());
+        let minutes = scaled_seconds.max(0) / (60 * FACTOR_SCALE);
+        minutes.try_into().unwrap_or(u64::MAX)
+    }
+}
+
+impl ResourcesInUse {
+    fn count(&mut self, held: &HeldResources, change: Change) {
+        let sign = i128::from(change.sign());
+        for (resource, count) in held.amounts.iter() {
+            update(&mut self.amounts, resource, |amount| {
+                *amount += sign * i128::from(count);
+            });
+        }
+
+        let factor = (held.usage_factor * FACTOR_SCALE as f64).round() as i128;
+        for (resource, count) in held.amounts.iter().chain([(NO_RESOURCE, 1)]) {
+            let amount = sign * i128::from(count.min(LARGEST_AMOUNT)) * factor;
+            update(&mut self.time_left, resource, |sums| {
+                sums.amount += amount;
+                sums.amount_times_end += amount * i128::from(held.ends_at.seconds());
+            });
+        }
+
+        for share in &held.allocation.nodes {
+            let node = share.node.as_str();
+            let jobs = self.jobs_by_node.entry(node.into()).or_default();
+            change.apply(jobs);
+            if *jobs == 0 {
+                self.jobs_by_node.remove(node);
+            }
+        }
+    }
+}
+
+/// Changes one entry, and removes it if it comes back to zero.
+fn update<V: Default + PartialEq>(
     map: &mut BTreeMap<String, V>,
     key: &str,
     change: impl FnOnce(&mut V),
@@ -64,128 +198,10 @@ fn change<V: Default + PartialEq>(
     }
 }
 
-impl Tally {
-    pub fn held(&self, resource: &str) -> u64 {
-        match resource {
-            NODE => self.nodes.len() as u64,
-            _ => self
-                .held
-                .get(resource)
-                .map_or(0, |count| (*count).try_into().unwrap_or(u64::MAX)),
-        }
-    }
-
-    /// The resource times the minutes that each job has left. With no resource, just the minutes.
-    pub fn minutes_left(&self, resource: &str, now: Timestamp) -> u64 {
-        let line = self.lines.get(resource).copied().unwrap_or_default();
-        ((line.by_end - line.amount * i128::from(now.seconds())).max(0) / 60_000)
-            .try_into()
-            .unwrap_or(u64::MAX)
-    }
-
-    pub fn consumption(&self, now: Timestamp) -> Consumption {
-        let each = |value: &dyn Fn(&str) -> u64| {
-            Amounts(
-                self.held
-                    .keys()
-                    .map(|own| (own.clone(), value(own)))
-                    .collect(),
-            )
-        };
-        let (held, minutes_left) = (
-            each(&|own| self.held(own)),
-            each(&|own| self.minutes_left(own, now)),
-        );
-        Consumption {
-            submitted: self.submitted,
-            running: self.running,
-            held,
-            minutes_left,
-            ..Consumption::default()
-        }
-    }
-
-    fn hold(&mut self, holding: &Holding, sign: i128) {
-        let thousandths = (holding.usage_factor * 1000.0).round() as i128;
-        for (resource, count) in holding.amounts.iter() {
-            change(&mut self.held, resource, |held| {
-                *held += sign * i128::from(count)
-            });
-        }
-        for (resource, count) in holding.amounts.iter().chain([(NO_RESOURCE, 1)]) {
-            let amount = sign * i128::from(count.min(1 << 48)) * thousandths;
-            change(&mut self.lines, resource, |line| {
-                line.amount += amount;
-                line.by_end += amount * i128::from(holding.ends_at.seconds());
-            });
-        }
-        holding
-            .allocation
-            .nodes
-            .iter()
-            .for_each(|share| change(&mut self.nodes, &share.node, |jobs| *jobs += sign));
-    }
-}
-
-impl Tallies {
-    pub fn get(&self, scope: Scope) -> Option<&Tally> {
-        self.0.get(&scope)
-    }
-
-    pub fn count(
-        &mut self,
-        scopes: &BTreeSet<Scope>,
-        jobs: u32,
-        holding: Option<&Holding>,
-        arriving: bool,
-    ) {
-        let sign: i64 = if arriving { 1 } else { -1 };
-        for scope in scopes {
-            let tally = self.0.entry(*scope).or_default();
-            tally.submitted = tally
-                .submitted
-                .saturating_add_signed(sign * i64::from(jobs));
-            if let Some(holding) = holding {
-                tally.running = tally.running.saturating_add_signed(sign);
-                tally.hold(holding, sign.into());
-            }
-            if tally.submitted == 0 {
-                self.0.remove(scope);
-            }
-        }
-    }
-}
-
-pub(super) fn amounts_held(job: &Job) -> Option<Amounts> {
-    Some(Amounts::of(&job.allocated()?, &job.allocation()?.licenses))
-}
-
+/// A time limit in whole minutes, as limits and priorities count it.
 pub(super) fn minutes_of(limit: TimeLimit) -> u64 {
-    limit.seconds().map_or(UNLIMITED_MINUTES, |seconds| {
-        seconds.unsigned_abs().div_ceil(60)
-    })
-}
-
-impl Scheduler {
-    /// A waiting job counts in those of all its partitions.
-    pub(super) fn scopes_of(&self, job: &Job) -> BTreeSet<Scope> {
-        job.partitions()
-            .iter()
-            .flat_map(|partition| self.terms(job, partition).scopes())
-            .collect()
-    }
-
-    pub(super) fn holding_of<'a>(&self, job: &'a Job) -> Option<Holding<'a>> {
-        let run = job.run()?;
-        let ends_at = run
-            .started_at
-            .plus_seconds(run.suspended_seconds + minutes_of(job.time_limit) as i64 * 60);
-        let usage_factor = self.qos_of(job).map_or(1.0, |qos| qos.usage_factor());
-        Some(Holding {
-            amounts: amounts_held(job)?,
-            allocation: &run.allocation,
-            ends_at,
-            usage_factor,
-        })
+    match limit.seconds() {
+        Some(seconds) => seconds.unsigned_abs().div_ceil(60),
+        None => UNLIMITED_MINUTES,
     }
 }

@@ -1,290 +1,132 @@
 //! Accounts and QOS: their limits, what they have used, and the priority that follows.
 //!
-//! The directory and what has been used are stored. What is in use now is an index, which `put` keeps in step with
-//! the jobs' records, so checking a job costs the depth of the account tree. A cluster that enforces no limits, has
-//! no weights and has added no account keeps no books at all.
+//! [`AccountingState`] holds it all. In come sacctmgr's edits and every change to a job's record.
+//! Out go the rows to store, and answers to questions such as whether a job may start. Start with
+//! `events.rs`, which has every way in.
+//!
+//! | file | its job |
+//! |---|---|
+//! | `edit/` | sacctmgr's changes to the directory of accounts, users, associations and QOS |
+//! | `rights.rs` | who may make those changes, and who may see what |
+//! | `job_association.rs` | the association and QOS that a job runs under |
+//! | `admission.rs` | choosing and checking those when a job is submitted or changed |
+//! | `tracking.rs` | entering each job into the next two |
+//! | `in_use.rs` | what live jobs hold now; an index, rebuilt after a restart |
+//! | `usage.rs` | what jobs have used, with decay; stored |
+//! | `limits/` | whether a job would exceed a limit |
+//! | `fair_share.rs`, `priority.rs` | the fair-share factor, and multifactor priority |
+//! | `periodic.rs` | the work done once in each PriorityCalcPeriod |
+//! | `listing.rs` | what sshare and sprio show |
+//!
+//! Checking a job costs the depth of the account tree. A cluster that enforces no limits, has no
+//! priority weights and has added no account tracks no jobs at all.
 
 mod admission;
 mod edit;
+mod events;
 mod fair_share;
 mod in_use;
+mod job_association;
 mod limits;
+mod listing;
 mod periodic;
 mod priority;
 mod rights;
+mod summary;
+mod tracking;
 mod usage;
 
 use std::collections::BTreeMap;
+use std::mem::take;
+use std::sync::Arc;
 
-use in_use::{Scope, Tallies};
-pub(crate) use priority::Ranking;
-pub use rights::{Private, Rights};
-pub(crate) use rights::{may_edit, may_see};
-use slalom_model::accounting::{Consumption, Directory, Entry, Extent, Measure, Qos, UsedBy};
-use slalom_model::{Job, JobState, Shared, Timestamp};
-use usage::Ledger;
+use imbl::OrdMap;
+use slalom_config::Policy;
+use slalom_model::accounting::{Directory, Entry};
+use slalom_model::{Job, JobId, Partition, Shared, Timestamp};
 
-use crate::jobs::is_queued;
-use crate::{Scheduler, Snapshot};
+use self::in_use::InUseByGroup;
+use self::periodic::Schedule;
+use self::priority::PriorityBasis;
+pub use self::rights::{Private, Rights};
+pub(crate) use self::rights::{may_edit, may_see};
+use self::summary::DirectorySummary;
+use self::usage::{Decay, UsageCounters};
 
-#[derive(Default)]
-pub(crate) struct Books {
-    are_kept: bool,
-    ledger: Ledger,
-    tallies: Tallies,
-    /// Records in the queue, and jobs that hold resources.
-    queued: u32,
-    running: u32,
-    /// Which kinds of limit are set anywhere, that time alone can lift or reach.
-    has_budgets: bool,
-    has_run_minutes: bool,
-    has_accrual_limits: bool,
-    has_thresholds: bool,
-    review: periodic::Schedule,
+/// It is part of each snapshot, so a copy shares its structure with the original.
+#[derive(Clone, Default)]
+pub(crate) struct AccountingState {
+    directory: Shared<Directory>,
+    /// Until the first edit, the directory is the default one and has no rows in the store.
+    is_directory_stored: bool,
+    summary: DirectorySummary,
+    /// Whether jobs are entered into the next four fields.
+    tracks_jobs: bool,
+    usage: UsageCounters,
+    in_use: InUseByGroup,
+    /// The records that wait only for resources or limits.
+    queued_records: u32,
+    /// The jobs that hold resources.
+    running_jobs: u32,
+    priority_basis: Arc<PriorityBasis>,
+    schedule: Schedule,
+    revision: u64,
     /// The directory's rows that this batch has changed, by key. `None` deletes one.
-    changed: BTreeMap<String, Option<Entry>>,
-    /// Until the first edit, the directory is the default one and has no rows.
-    is_stored: bool,
+    unsaved_rows: BTreeMap<String, Option<Entry>>,
 }
 
-/// Whether the books see no difference between the two.
-fn counts_alike(one: &Job, other: &Job) -> bool {
-    match (&one.state, &other.state) {
-        (JobState::Running { run }, JobState::Running { run: later }) => {
-            run.allocation.is(&later.allocation)
-                && (run.suspended_since, run.suspended_seconds, one.time_limit)
-                    == (
-                        later.suspended_since,
-                        later.suspended_seconds,
-                        other.time_limit,
-                    )
-        }
-        _ => false,
+/// What a change to [`AccountingState`] reads from the rest of the scheduler.
+#[derive(Clone, Copy)]
+struct Context<'a> {
+    now: Timestamp,
+    policy: &'a Policy,
+    partitions: &'a [Shared<Partition>],
+    jobs: &'a OrdMap<JobId, Shared<Job>>,
+}
+
+impl Context<'_> {
+    fn decay(&self) -> Decay {
+        Decay::new(&self.policy.priority, self.now)
     }
 }
 
-impl Snapshot {
+impl AccountingState {
+    /// From the stored rows. No job is tracked until [`Self::track_all_jobs`].
+    pub fn restore(entries: &[Entry]) -> Self {
+        let is_directory_stored = entries
+            .iter()
+            .any(|entry| matches!(entry, Entry::LastIds(_)));
+        let directory = if is_directory_stored {
+            Directory::of(entries.iter().cloned())
+        } else {
+            Directory::default()
+        };
+        Self {
+            summary: DirectorySummary::of(&directory),
+            directory: directory.into(),
+            is_directory_stored,
+            usage: UsageCounters::restore(entries),
+            ..Self::default()
+        }
+    }
+
     pub fn directory(&self) -> &Shared<Directory> {
         &self.directory
     }
-}
 
-impl Scheduler {
-    /// Before any job is entered.
-    pub(crate) fn open_books(&mut self, entries: &[Entry]) {
-        self.books.is_stored = entries
-            .iter()
-            .any(|entry| matches!(entry, Entry::LastIds(_)));
-        if self.books.is_stored {
-            self.view.directory = Directory::of(entries.iter().cloned()).into();
-        }
-        self.books.ledger = Ledger::of(entries);
+    /// Raised whenever the priority or the limits of a job may have changed, though its record has
+    /// not. What was worked out from either is out of date then.
+    #[allow(dead_code)]
+    pub fn revision(&self) -> u64 {
+        self.revision
     }
 
-    /// Charges the jobs that ran on while there was no controller.
-    pub(crate) fn catch_up(&mut self, entries: &[Entry]) {
-        let saved_at = |entry: &Entry| {
-            if let Entry::Used(by, used) = entry {
-                Some((*by, used.at))
-            } else {
-                None
-            }
-        };
-        let saved_at: BTreeMap<UsedBy, Timestamp> = entries.iter().filter_map(saved_at).collect();
-        let decay = self.decay();
-        for job in self
-            .view
-            .jobs
-            .clone()
-            .values()
-            .filter(|_| self.books.are_kept)
-            .collect::<Vec<_>>()
-        {
-            let Some((run, charge)) = job.run().zip(self.charge_for(job)) else {
-                continue;
-            };
-            for by in &charge.payers {
-                let since = saved_at
-                    .get(by)
-                    .map_or(run.started_at, |at| run.started_at.max(*at));
-                self.books
-                    .ledger
-                    .charge_past(*by, &charge.rates, since, 1.0, decay);
-            }
+    /// The rows for this batch's commit, by key. `None` deletes one.
+    pub fn take_unsaved_rows(&mut self) -> Vec<(String, Option<Entry>)> {
+        let mut rows = Vec::from_iter(take(&mut self.unsaved_rows));
+        for entry in self.usage.take_unsaved() {
+            rows.push((entry.key(), Some(entry)));
         }
-        self.rank_anew();
-    }
-
-    /// For each record that `put` replaces.
-    pub(crate) fn keep_books(&mut self, old: Option<&Job>, new: &Job) {
-        if !self.books.are_kept || old.is_some_and(|old| counts_alike(old, new)) {
-            return;
-        }
-        if let Some(old) = old {
-            self.count(old, false);
-            // An end may be reported long after it happened.
-            if let Some((outcome, charge)) = new
-                .outcome()
-                .filter(|end| end.at < self.now)
-                .zip(self.charge_for(old))
-            {
-                let (decay, since) = (
-                    self.decay(),
-                    old.run()
-                        .map_or(outcome.at, |run| run.started_at.max(outcome.at)),
-                );
-                charge.payers.iter().for_each(|by| {
-                    self.books
-                        .ledger
-                        .charge_past(*by, &charge.rates, since, -1.0, decay)
-                });
-            }
-        }
-        self.count(new, true);
-    }
-
-    fn count(&mut self, job: &Job, arriving: bool) {
-        if job.is_ended() {
-            return;
-        }
-        let by = if arriving { 1 } else { -1 };
-        self.books.queued = self
-            .books
-            .queued
-            .saturating_add_signed(by * i32::from(is_queued(job)));
-        self.books.running = self
-            .books
-            .running
-            .saturating_add_signed(by * i32::from(!job.is_pending()));
-        let (scopes, holding) = (self.scopes_of(job), self.holding_of(job));
-        self.books
-            .tallies
-            .count(&scopes, job.count(), holding.as_ref(), arriving);
-        if let Some(charge) = self.charge_for(job) {
-            let decay = self.decay();
-            charge.payers.iter().for_each(|by| {
-                self.books
-                    .ledger
-                    .switch(*by, &charge.rates, arriving, decay)
-            });
-        }
-    }
-
-    fn should_keep_books(&self) -> bool {
-        let policy = &self.policy;
-        policy.enforce.limits
-            || policy.priority.weighs()
-            || (policy.priority.is_multifactor && self.books.is_stored)
-    }
-
-    /// Builds the index anew, after a change to the directory, the partitions or the configuration.
-    pub(crate) fn recount(&mut self) {
-        let (directory, decay, are_kept) = (
-            self.view.directory.clone(),
-            self.decay(),
-            self.should_keep_books(),
-        );
-        let books = &mut self.books;
-        books.ledger.stop_all(&directory, decay);
-        (books.tallies, books.queued, books.running, books.are_kept) =
-            (Tallies::default(), 0, 0, are_kept);
-        if are_kept {
-            self.view
-                .jobs
-                .clone()
-                .values()
-                .for_each(|job| self.count(job, true));
-        }
-        self.note_kinds_of_limit();
-        self.rank_anew();
-    }
-
-    fn note_kinds_of_limit(&mut self) {
-        let (directory, books, is_enforced) = (
-            &self.view.directory,
-            &mut self.books,
-            self.policy.enforce.limits,
-        );
-        let sets = directory.associations.values().map(|own| &own.limits);
-        let sets = sets
-            .chain(directory.qos.values().map(|qos| &qos.limits))
-            .filter(|_| is_enforced);
-        (
-            books.has_budgets,
-            books.has_run_minutes,
-            books.has_accrual_limits,
-        ) = (false, false, false);
-        for (limit, _) in sets.flat_map(|limits| limits.iter()) {
-            match (limit.extent(), limit.measure()) {
-                (Extent::Group, Measure::Wall | Measure::Minutes) => books.has_budgets = true,
-                (_, Measure::MinutesLeft) => books.has_run_minutes = true,
-                (_, Measure::Accruing) => books.has_accrual_limits = true,
-                _ => {}
-            }
-        }
-        books.has_thresholds = is_enforced
-            && directory
-                .qos
-                .values()
-                .any(|qos| qos.usage_threshold.is_some());
-    }
-
-    /// The rows for this batch's commit.
-    pub(crate) fn changed_entries(&mut self) -> Vec<(String, Option<Entry>)> {
-        let used = self
-            .books
-            .ledger
-            .take_changed()
-            .map(|entry| (entry.key(), Some(entry)))
-            .collect::<Vec<_>>();
-        std::mem::take(&mut self.books.changed)
-            .into_iter()
-            .chain(used)
-            .collect()
-    }
-
-    fn consumption(&self, by: UsedBy) -> Consumption {
-        let scope = match by {
-            UsedBy::Association(id) => Scope::Association(id),
-            UsedBy::Qos(id) => Scope::Qos(id),
-        };
-        let held = self
-            .books
-            .tallies
-            .get(scope)
-            .map(|tally| tally.consumption(self.now))
-            .unwrap_or_default();
-        Consumption {
-            used: self.books.ledger.used(by, self.decay()),
-            ..held
-        }
-    }
-
-    pub fn consumption_by_qos(&self) -> Vec<(Shared<Qos>, Consumption)> {
-        self.view
-            .directory
-            .qos
-            .values()
-            .map(|qos| (qos.clone(), self.consumption(UsedBy::Qos(qos.id))))
-            .collect()
-    }
-
-    /// For `check_invariants`: the index is what counting the records afresh would give.
-    pub(crate) fn books_are_in_step(&self) -> bool {
-        let mut tallies = Tallies::default();
-        for job in self
-            .view
-            .jobs
-            .values()
-            .filter(|job| self.books.are_kept && !job.is_ended())
-        {
-            tallies.count(
-                &self.scopes_of(job),
-                job.count(),
-                self.holding_of(job).as_ref(),
-                true,
-            );
-        }
-        tallies == self.books.tallies
+        rows
     }
 }

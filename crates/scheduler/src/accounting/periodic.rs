@@ -1,192 +1,208 @@
-//! What time alone changes: ages, fair shares and budgets. They are looked at once every PriorityCalcPeriod, and only
-//! while there is a job that they could matter to.
+//! What time alone changes: jobs' ages, fair shares, and what is left of budgets.
+//!
+//! They are looked at once in each PriorityCalcPeriod, and only while there is a job that they could
+//! matter to, so an idle cluster does not wake.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use slalom_model::accounting::{Association, Measure, Shareholder, UsedBy};
-use slalom_model::{Ending, Job, JobState, Outcome, Shared, Timestamp};
+use slalom_config::Policy;
+use slalom_model::accounting::Measure;
+use slalom_model::{Job, JobId, Shared, Timestamp};
 
-use crate::Scheduler;
-use crate::accounting::limits::in_force::Bound;
-use crate::timers::Timer;
+use super::fair_share::fair_shares;
+use super::in_use::JobGroup;
+use super::priority::{Maxima, PriorityBasis};
+use super::{AccountingState, Context};
 
-/// While nothing waits there is no order to disturb, so a new job is ranked by figures no older than this.
+/// How far fair shares may lag, where there is no reason to wait for PriorityCalcPeriod.
 const FRESH_SECONDS: u32 = 5;
+/// With at most this many associations, calculating fair shares costs no more than a commit.
+const SMALL_DIRECTORY: usize = 1000;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Schedule {
-    /// As of the last conclusion.
-    jobs_wait: bool,
-    timer: Option<Timestamp>,
+    /// As of the end of the last batch.
+    were_jobs_queued: bool,
+    /// When the fair shares must be calculated again, because the directory has changed.
+    fair_shares_due_at: Option<Timestamp>,
+    /// The time for which the scheduler's timer is set.
+    pub timer: Option<Timestamp>,
 }
 
-impl Scheduler {
-    fn next_review(&self, is_idle: bool) -> Timestamp {
-        let seconds =
-            self.policy
-                .priority
-                .period_seconds
-                .min(if is_idle { FRESH_SECONDS } else { u32::MAX });
-        self.view.ranking.at.plus_seconds(seconds.into())
+/// When a new [`PriorityBasis`] gets new fair shares.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum FairShareUpdate {
+    Now,
+    /// At once if the directory is small, and otherwise within [`FRESH_SECONDS`].
+    ///
+    /// Fair shares depend on every association, so a run of edits shares one calculation.
+    Soon,
+}
+
+impl AccountingState {
+    fn next_calculation(&self) -> Timestamp {
+        let basis = &self.priority_basis;
+        let mut seconds = basis.settings.period_seconds;
+        // While nothing waits there is no order to disturb, so a new job gets fresh figures.
+        if !self.schedule.were_jobs_queued {
+            seconds = seconds.min(FRESH_SECONDS);
+        }
+        let periodic = basis.calculated_at.plus_seconds(seconds.into());
+        periodic.min(self.schedule.fair_shares_due_at.unwrap_or(periodic))
     }
 
-    fn time_matters_to_the_queue(&self) -> bool {
-        let (settings, books) = (&self.policy.priority, &self.books);
-        let shifts =
-            settings.weighs() && (settings.weights.age > 0 || settings.weights.fair_share > 0);
-        books.queued > 0
-            && (shifts || books.has_budgets || books.has_run_minutes || books.has_thresholds)
+    pub(super) fn are_fair_shares_current(&self, now: Timestamp) -> bool {
+        self.schedule.fair_shares_due_at.is_none() && now < self.next_calculation()
     }
 
-    fn budgets_can_run_out(&self) -> bool {
-        self.books.has_budgets && self.books.running > 0 && !self.policy.enforce.safe
+    fn time_matters_to_queue(&self, policy: &Policy) -> bool {
+        let weights = &policy.priority.weights;
+        let priorities_change =
+            policy.priority.weighs() && (weights.age > 0 || weights.fair_share > 0);
+        let limits_change = policy.enforce.limits
+            && (self.summary.has_budgets()
+                || self.summary.has_run_minute_limits()
+                || self.summary.has_usage_thresholds());
+        self.queued_records > 0 && (priorities_change || limits_change)
     }
 
-    /// Before a pass.
-    pub(crate) fn review_if_due(&mut self) {
-        if self.time_matters_to_the_queue()
-            && self.next_review(!self.books.review.jobs_wait) <= self.now
+    /// With `AccountingStorageEnforce=safe` no job starts that its budget cannot cover.
+    fn budgets_can_run_out(&self, policy: &Policy) -> bool {
+        policy.enforce.limits
+            && !policy.enforce.safe
+            && self.summary.has_budgets()
+            && self.running_jobs > 0
+    }
+
+    /// Whether the periodic work must be done before the next scheduling pass.
+    pub(super) fn is_calculation_due(&self, policy: &Policy, now: Timestamp) -> bool {
+        self.time_matters_to_queue(policy) && self.next_calculation() <= now
+    }
+
+    /// Decides, at the end of a batch, when to wake for the periodic work.
+    pub(super) fn plan_next_calculation(&mut self, policy: &Policy) -> Option<Timestamp> {
+        self.schedule.were_jobs_queued = self.queued_records > 0;
+        self.schedule.timer = if self.time_matters_to_queue(policy) {
+            Some(self.next_calculation())
+        } else if self.budgets_can_run_out(policy) {
+            let period = policy.priority.period_seconds.into();
+            Some(self.priority_basis.calculated_at.plus_seconds(period))
+        } else {
+            None
+        };
+        self.schedule.timer
+    }
+
+    pub(super) fn renew_priority_basis(
+        &mut self,
+        maxima: Maxima,
+        update: FairShareUpdate,
+        context: Context,
+    ) {
+        let policy = context.policy;
+        let settings = &policy.priority;
+        let needs_fair_shares = (settings.weighs() && settings.weights.fair_share > 0)
+            || (policy.enforce.limits && self.summary.has_usage_thresholds());
+        let old = &self.priority_basis;
+        let keeps_old_shares = update == FairShareUpdate::Soon
+            && self.directory.associations.len() > SMALL_DIRECTORY
+            && old.fair_shares.is_some()
+            && old.settings == *settings;
+
+        let due_at = self.schedule.fair_shares_due_at.take();
+        let fair_shares = if !needs_fair_shares {
+            None
+        } else if keeps_old_shares {
+            let soon = context.now.plus_seconds(FRESH_SECONDS.into());
+            let due_at = due_at.unwrap_or(soon).min(self.next_calculation());
+            self.schedule.fair_shares_due_at = Some(due_at);
+            self.priority_basis.fair_shares.clone()
+        } else {
+            Some(fair_shares(&self.directory, &self.usage, settings, context.decay()).into())
+        };
+        self.priority_basis = Arc::new(PriorityBasis {
+            calculated_at: context.now,
+            settings: settings.clone(),
+            fair_shares,
+            maxima,
+        });
+        self.revision += 1;
+    }
+
+    /// The running jobs that draw on a budget that is used up, each with a sentence that says which.
+    pub(super) fn jobs_over_budget(&self, context: Context) -> Vec<(JobId, String)> {
+        let mut found = Vec::new();
+        if !self.budgets_can_run_out(context.policy) {
+            return found;
+        }
+        let decay = context.decay();
+        for job in context.jobs.values() {
+            let (Some(allocation), Some(charge)) =
+                (job.allocation(), self.charge_for(job, context.partitions))
+            else {
+                continue;
+            };
+            let association = self.job_association(job, &allocation.partition, context.partitions);
+            for limit in association.limits() {
+                if let Some(payer) = limit.budget()
+                    && self.usage.minutes(payer, limit.resource, decay) >= limit.value as f64
+                    && charge.rates.get(limit.resource) > Some(&0.0)
+                {
+                    found.push((job.id, format!("{} is used up", limit.source())));
+                    break;
+                }
+            }
+        }
+        found
+    }
+
+    /// Applies MaxJobsAccrue and its kin, and gives the records that this changes.
+    ///
+    /// Only so many of the oldest eligible jobs gain priority with age. Each of the others begins to
+    /// when one of those has left the queue.
+    pub(super) fn limit_accrual(&self, context: Context) -> Vec<Shared<Job>> {
+        let mut changed = Vec::new();
+        let policy = context.policy;
+        if !policy.enforce.limits
+            || !self.summary.has_accrual_limits()
+            || policy.priority.weights.age == 0
         {
-            self.review();
+            return changed;
         }
-    }
-
-    /// After the last pass of a batch.
-    pub(crate) fn schedule_review(&mut self) {
-        if let Some(at) = self.books.review.timer.take() {
-            self.index.timers.remove(&(at, Timer::Review));
-        }
-        let timer = (self.time_matters_to_the_queue() || self.budgets_can_run_out())
-            .then(|| self.next_review(false));
-        self.books.review = Schedule {
-            jobs_wait: self.books.queued > 0,
-            timer,
-        };
-        self.index
-            .timers
-            .extend(timer.map(|at| (at, Timer::Review)));
-    }
-
-    pub(crate) fn review(&mut self) {
-        if self.budgets_can_run_out() {
-            self.end_jobs_over_budget();
-        }
-        if self.books.has_accrual_limits && self.policy.priority.weights.age > 0 {
-            self.limit_accrual();
-        }
-        self.rank_anew();
-    }
-
-    pub(super) fn rank_anew(&mut self) {
-        self.view.ranking = Arc::new(self.ranking_now());
-        if self.books.are_kept {
-            self.rerank();
-            self.index.queue.forget_wishes();
-            self.needs_pass = true;
-        }
-    }
-
-    fn end_jobs_over_budget(&mut self) {
-        let decay = self.decay();
-        let running = self
-            .view
+        let mut eligible: Vec<&Shared<Job>> = context
             .jobs
             .values()
-            .filter(|job| matches!(job.state, JobState::Running { .. }));
-        let over_budget = |job: &Shared<Job>| {
-            let rates = self.charge_for(job)?.rates;
-            let is_spent = |bound: &Bound| {
-                let spent = bound
-                    .budget()
-                    .map(|meter| self.books.ledger.reading(meter, bound.resource, decay) / 60.0);
-                spent.is_some_and(|spent| spent >= bound.value as f64)
-                    && rates.get(bound.resource) > Some(&0.0)
-            };
-            let bound = self
-                .terms(job, &job.allocation()?.partition)
-                .bounds()
-                .into_iter()
-                .find(is_spent)?;
-            Some((job.id, format!("{} is used up", bound.source())))
-        };
-        for (id, cause) in running.filter_map(over_budget).collect::<Vec<_>>() {
-            let outcome = Outcome {
-                explanation: Some(cause),
-                ..Outcome::new(Ending::TimedOut, self.now)
-            };
-            self.stop(self.view.jobs[&id].clone(), outcome, false);
-        }
-    }
-
-    /// Only so many of the oldest eligible jobs go on ageing. The others begin to when their turn comes.
-    fn limit_accrual(&mut self) {
-        let is_eligible = |job: &&Shared<Job>| {
-            job.is_pending() && job.eligible_at.is_some_and(|at| at <= self.now)
-        };
-        let mut waiting: Vec<_> = self
-            .view
-            .jobs
-            .values()
-            .filter(is_eligible)
-            .cloned()
+            .filter(|job| job.is_pending() && job.eligible_at.is_some_and(|at| at <= context.now))
             .collect();
-        waiting.sort_by_key(|job| (job.eligible_at.max(job.standing.ages_from), job.id));
-        let mut ageing = BTreeMap::new();
-        for mut job in waiting {
+        eligible.sort_by_key(|job| (job.eligible_at.max(job.standing.ages_from), job.id));
+
+        let mut accruing: BTreeMap<JobGroup, u64> = BTreeMap::new();
+        for job in eligible {
             let Some(partition) = job.admitted().partitions.first() else {
                 continue;
             };
-            let bounds = self.terms(&job, partition).bounds().into_iter();
-            let is_full = |bound: Bound| {
-                bound.limit.measure() == Measure::Accruing
-                    && bound.scope.is_some_and(|scope| {
-                        ageing.get(&scope).copied().unwrap_or(0) >= bound.value
-                    })
-            };
-            let is_barred = bounds.into_iter().any(is_full);
+            let association = self.job_association(job, partition, context.partitions);
+            let is_barred = association.limits().iter().any(|limit| {
+                let is_full = |group| accruing.get(&group).copied().unwrap_or(0) >= limit.value;
+                limit.kind.measure() == Measure::Accruing && limit.group.is_some_and(is_full)
+            });
             if !is_barred {
-                self.scopes_of(&job)
-                    .into_iter()
-                    .for_each(|scope| *ageing.entry(scope).or_insert(0_u64) += 1);
+                for group in self.groups_of(job, context.partitions) {
+                    *accruing.entry(group).or_default() += 1;
+                }
             }
-            if is_barred != (job.standing.ages_from == Some(Timestamp::NEVER)) {
+            let was_barred = job.standing.ages_from == Some(Timestamp::NEVER);
+            if is_barred != was_barred {
+                let mut job = job.clone();
                 job.edit().standing.ages_from = Some(if is_barred {
                     Timestamp::NEVER
                 } else {
-                    self.now
+                    context.now
                 });
-                self.put(job);
+                changed.push(job);
             }
         }
-    }
-
-    /// In the order of the tree. Usage is as of now, and fair shares are those that rank the queue.
-    pub fn shareholders(&mut self, is_wanted: impl Fn(&Association) -> bool) -> Vec<Shareholder> {
-        if self.next_review(!self.books.review.jobs_wait) <= self.now {
-            self.review();
-        }
-        if self.view.ranking.shares.is_empty() {
-            let shares = self.fair_shares();
-            Arc::make_mut(&mut self.view.ranking).shares = shares;
-        }
-        let directory = &self.view.directory;
-        let holder = |(_, own): (usize, &Association)| Shareholder {
-            association: directory.associations[&own.key].clone(),
-            share: self
-                .view
-                .ranking
-                .shares
-                .get(&own.id)
-                .copied()
-                .unwrap_or_default(),
-            consumption: self.consumption(UsedBy::Association(own.id)),
-        };
-        directory
-            .tree()
-            .into_iter()
-            .filter(|(_, own)| is_wanted(own))
-            .map(holder)
-            .collect()
+        changed
     }
 }

@@ -1,54 +1,102 @@
 //! Multifactor priority. It is worked out when it is wanted, so time passing rewrites no job.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use slalom_config::PrioritySettings;
-use slalom_model::accounting::{Amounts, FairShare, PriorityFactors, PriorityWeights, RankedJob};
-use slalom_model::{Job, JobFilter, JobState, Partition, PendingReason, Timestamp, Totals};
+use slalom_model::accounting::{Amounts, PriorityFactors};
+use slalom_model::{Hardware, Job, License, Partition, Shared, Timestamp, Totals};
 
-use crate::accounting::in_use::minutes_of;
-use crate::{Scheduler, Snapshot};
+use super::AccountingState;
+use super::fair_share::FairShares;
+use super::in_use::minutes_of;
+use crate::Snapshot;
+use crate::cluster::ClusterView;
 
-/// What priorities depend on, besides the job and the directory. It changes only in a review, so that the order of the
-/// queue holds in between.
+/// What priorities depend on, besides the job and the directory.
+///
+/// `periodic.rs` replaces it from time to time. In between, the order of the queue holds.
 #[derive(Clone, Default)]
-pub(crate) struct Ranking {
-    pub(super) at: Timestamp,
-    settings: PrioritySettings,
-    /// By association. Empty until something needs it.
-    pub(super) shares: BTreeMap<u32, FairShare>,
-    highest_association: u32,
-    highest_partition: u16,
-    highest_qos: u32,
-    cluster: Totals,
-    partitions: BTreeMap<String, Amounts>,
+pub(super) struct PriorityBasis {
+    /// Jobs' ages are as of this moment.
+    pub calculated_at: Timestamp,
+    pub settings: PrioritySettings,
+    /// `None` if neither priorities nor limits depend on them.
+    pub fair_shares: Option<Arc<FairShares>>,
+    pub maxima: Maxima,
 }
 
-impl Ranking {
-    pub(super) fn fair_share(&self, association: u32) -> f64 {
-        self.shares
-            .get(&association)
-            .and_then(|share| share.factor)
+/// What each factor is divided by, to bring it between 0 and 1.
+#[derive(Clone, Default)]
+pub(super) struct Maxima {
+    association_priority: u32,
+    partition_priority: u16,
+    qos_priority: u32,
+    cluster: Totals,
+    /// By partition. Empty unless there is a PriorityWeightTRES.
+    resources: BTreeMap<String, Amounts>,
+}
+
+impl Maxima {
+    pub fn of(cluster: &ClusterView) -> Self {
+        let settings = &cluster.policy.priority;
+        if !settings.weighs() {
+            return Self::default();
+        }
+        let accounting = cluster.accounting();
+        let partitions = &cluster.records.partitions;
+        let hardware = |index: usize| &cluster.nodes.slot(index).node.spec.hardware;
+
+        let mut resources = BTreeMap::new();
+        if !settings.weights.resources.is_empty() {
+            for (partition, members) in partitions.iter().zip(cluster.partition_nodes) {
+                let totals = totals_of(members.nodes.iter().map(|index| hardware(index as usize)));
+                let amounts = with_licenses(&totals, &cluster.records.licenses);
+                resources.insert(partition.name.clone(), amounts);
+            }
+        }
+        let partition_priorities = partitions
+            .iter()
+            .map(|partition| partition.priority_job_factor);
+        let qos_priorities = accounting.directory.qos.values().map(|qos| qos.priority);
+        Self {
+            association_priority: accounting.summary.highest_association_priority(),
+            partition_priority: partition_priorities.max().unwrap_or(0),
+            qos_priority: qos_priorities.max().unwrap_or(0),
+            cluster: totals_of((0..cluster.nodes.len()).map(hardware)),
+            resources,
+        }
+    }
+}
+
+impl PriorityBasis {
+    pub fn fair_share_factor(&self, association: u32) -> f64 {
+        self.fair_shares
+            .as_ref()
+            .and_then(|shares| shares.get(&association)?.factor)
             .unwrap_or(0.0)
     }
 
-    fn age(&self, job: &Job) -> f64 {
-        let since = match self.settings.always_accrues {
-            true => Some(job.submitted_at),
-            false => job
-                .eligible_at
-                .map(|at| at.max(job.standing.ages_from.unwrap_or(at))),
+    fn age_factor(&self, job: &Job) -> f64 {
+        let since = if self.settings.always_accrues {
+            job.submitted_at
+        } else if let Some(eligible_at) = job.eligible_at {
+            eligible_at.max(job.standing.ages_from.unwrap_or(eligible_at))
+        } else {
+            return 0.0;
         };
-        let seconds = since.map_or(0, |since| (self.at.seconds() - since.seconds()).max(0));
+        let seconds = (self.calculated_at.seconds() - since.seconds()).max(0);
         (seconds as f64 / f64::from(self.settings.max_age_seconds.max(1))).min(1.0)
     }
 
-    fn size(&self, job: &Job) -> f64 {
-        let part = |own: u32, all: u32| (f64::from(own) / f64::from(all.max(1))).min(1.0);
-        let cpus = part(job.requested.cpus, self.cluster.cpus);
-        let size = match self.settings.size_by_time {
-            true => cpus / minutes_of(job.time_limit).max(1) as f64,
-            false => (cpus + part(job.requested.nodes, self.cluster.nodes)) / 2.0,
+    fn size_factor(&self, job: &Job) -> f64 {
+        let fraction = |part: u32, all: u32| (f64::from(part) / f64::from(all.max(1))).min(1.0);
+        let cluster = &self.maxima.cluster;
+        let cpus = fraction(job.requested.cpus, cluster.cpus);
+        let size = if self.settings.size_by_time {
+            cpus / minutes_of(job.time_limit).max(1) as f64
+        } else {
+            (cpus + fraction(job.requested.nodes, cluster.nodes)) / 2.0
         };
         if self.settings.favors_small {
             1.0 - size
@@ -56,215 +104,134 @@ impl Ranking {
             size
         }
     }
+
+    /// One for each weight of PriorityWeightTRES.
+    fn resource_factors(&self, job: &Job, partition: &Partition) -> Vec<f64> {
+        let weights = &self.settings.weights.resources;
+        if weights.is_empty() {
+            return Vec::new();
+        }
+        let requested = Amounts::of(&job.requested, &job.admitted().resources.licenses);
+        let in_partition = self.maxima.resources.get(&partition.name);
+        let factor = |(resource, _)| {
+            normalize(
+                requested.get(resource) as f64,
+                in_partition.map_or(0, |amounts| amounts.get(resource)) as f64,
+                self.settings.normalized.resources,
+            )
+        };
+        weights.iter().map(factor).collect()
+    }
 }
 
-fn scaled(value: f64, highest: f64, is_normalized: bool) -> f64 {
-    match is_normalized {
-        true if highest == 0.0 => 0.0,
-        true => value / highest,
-        false => value,
+/// PriorityFlags can turn the division off for each factor.
+fn normalize(value: f64, maximum: f64, is_normalized: bool) -> f64 {
+    if !is_normalized {
+        value
+    } else if maximum == 0.0 {
+        0.0
+    } else {
+        value / maximum
+    }
+}
+
+impl AccountingState {
+    /// A factor without a weight is left at zero.
+    pub(super) fn priority_factors(&self, job: &Job, partition: &Partition) -> PriorityFactors {
+        let basis = &*self.priority_basis;
+        let weights = &basis.settings.weights;
+        let normalized = basis.settings.normalized;
+        let association = self.association_of(job, &partition.name);
+
+        let mut factors = PriorityFactors {
+            resources: basis.resource_factors(job, partition),
+            ..PriorityFactors::default()
+        };
+        if weights.age > 0 {
+            factors.age = basis.age_factor(job);
+        }
+        if weights.association > 0
+            && let Some(association) = association
+        {
+            let priority = self
+                .directory
+                .inherited(association, |source| source.priority);
+            factors.association = normalize(
+                priority.unwrap_or(0).into(),
+                basis.maxima.association_priority.into(),
+                normalized.association,
+            );
+        }
+        if weights.fair_share > 0
+            && let Some(association) = association
+        {
+            factors.fair_share = basis.fair_share_factor(association.id);
+        }
+        if weights.size > 0 {
+            factors.size = basis.size_factor(job);
+        }
+        if weights.partition > 0 {
+            factors.partition = normalize(
+                partition.priority_job_factor.into(),
+                basis.maxima.partition_priority.into(),
+                normalized.partition,
+            );
+        }
+        if weights.qos > 0
+            && let Some(qos) = self.qos_of(job)
+        {
+            factors.qos = normalize(
+                qos.priority.into(),
+                basis.maxima.qos_priority.into(),
+                normalized.qos,
+            );
+        }
+        factors
     }
 }
 
 impl Snapshot {
-    /// `None` under priority/basic.
-    pub fn weights(&self) -> Option<&PriorityWeights> {
-        let settings = &self.ranking.settings;
-        settings.is_multifactor.then_some(&settings.weights)
-    }
-
-    /// A factor without a weight is left at zero.
-    fn factors(&self, job: &Job, partition: &Partition) -> PriorityFactors {
-        let ranking = &*self.ranking;
-        let (weights, normalized) = (&ranking.settings.weights, ranking.settings.normalized);
-        let association = self.association_of(job, &partition.name);
-        let weighed =
-            |weight: u32, factor: &dyn Fn() -> f64| if weight == 0 { 0.0 } else { factor() };
-        let asked = (!weights.resources.is_empty())
-            .then(|| Amounts::of(&job.requested, &job.admitted().resources.licenses));
-        let resource = |(name, _): (&str, f64)| {
-            let all = ranking
-                .partitions
-                .get(&partition.name)
-                .map_or(0, |all| all.get(name));
-            scaled(
-                asked.as_ref().map_or(0, |asked| asked.get(name)) as f64,
-                all as f64,
-                normalized.resources,
-            )
-        };
-        PriorityFactors {
-            age: weighed(weights.age, &|| ranking.age(job)),
-            association: weighed(weights.association, &|| {
-                let own = association
-                    .and_then(|own| self.directory.inherited(own, |own| own.priority))
-                    .unwrap_or(0);
-                scaled(
-                    own.into(),
-                    ranking.highest_association.into(),
-                    normalized.association,
-                )
-            }),
-            fair_share: weighed(weights.fair_share, &|| {
-                association.map_or(0.0, |own| ranking.fair_share(own.id))
-            }),
-            size: weighed(weights.size, &|| ranking.size(job)),
-            partition: weighed(weights.partition, &|| {
-                scaled(
-                    partition.priority_job_factor.into(),
-                    ranking.highest_partition.into(),
-                    normalized.partition,
-                )
-            }),
-            qos: weighed(weights.qos, &|| {
-                scaled(
-                    self.qos_of(job).map_or(0, |qos| qos.priority).into(),
-                    ranking.highest_qos.into(),
-                    normalized.qos,
-                )
-            }),
-            resources: weights.resources.iter().map(resource).collect(),
-        }
-    }
-
-    fn partitions_of<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = &'a Partition> {
-        self.partitions
-            .iter()
-            .filter(|partition| job.admitted().partitions.contains(&partition.name))
-            .map(|own| &**own)
-    }
-
-    /// The highest that the job has in any of its partitions. `None` if nothing has a weight.
+    /// The highest priority that the job has in any of its partitions. `None` if no factor has a
+    /// weight.
     pub(crate) fn weighted_priority(&self, job: &Job) -> Option<u32> {
-        let settings = Some(&self.ranking.settings).filter(|settings| settings.weighs())?;
-        self.partitions_of(job)
-            .map(|own| {
-                settings
-                    .weights
-                    .priority(&self.factors(job, own), job.spec.nice)
-            })
-            .max()
-    }
-
-    /// The jobs that may start and whose priority is computed.
-    pub fn ranked(&self, filter: &JobFilter) -> Vec<RankedJob> {
-        let mut ranked = Vec::new();
-        for job in self.select(filter).0 {
-            let is_early = matches!(
-                job.state,
-                JobState::Pending {
-                    reason: PendingReason::BeginTime,
-                    ..
-                }
-            );
-            if job.is_pending()
-                && job.eligible_at.is_some()
-                && !is_early
-                && job.spec.priority.is_none()
-            {
-                let is_meant = |own: &&Partition| {
-                    filter.partitions.is_empty() || filter.partitions.contains(&own.name)
-                };
-                ranked.extend(
-                    self.partitions_of(&job)
-                        .filter(is_meant)
-                        .map(|own| RankedJob {
-                            job: job.clone(),
-                            partition: own.name.clone(),
-                            factors: self.factors(&job, own),
-                        }),
-                );
-            }
+        let settings = &self.accounting.priority_basis.settings;
+        if !settings.weighs() {
+            return None;
         }
-        ranked
-    }
-
-    /// All that the cluster has.
-    pub fn capacity(&self) -> Amounts {
-        self.with_licenses(&totals_of(
-            self.nodes.iter().map(|node| &node.spec.hardware),
-        ))
-    }
-
-    fn with_licenses(&self, totals: &Totals) -> Amounts {
-        let mut amounts = Amounts::of(totals, &[]);
-        self.licenses.iter().for_each(|own| {
-            amounts.add(
-                &format!("license/{}", own.name).to_lowercase(),
-                own.total.into(),
-            )
-        });
-        amounts
+        partitions_of(job, &self.partitions)
+            .map(|partition| self.accounting.priority_factors(job, partition))
+            .map(|factors| settings.weights.priority(&factors, job.spec.nice))
+            .max()
     }
 }
 
-fn totals_of<'a>(nodes: impl Iterator<Item = &'a slalom_model::Hardware>) -> Totals {
+pub(super) fn partitions_of<'a>(
+    job: &'a Job,
+    partitions: &'a [Shared<Partition>],
+) -> impl Iterator<Item = &'a Shared<Partition>> {
+    partitions
+        .iter()
+        .filter(|partition| job.admitted().partitions.contains(&partition.name))
+}
+
+pub(super) fn totals_of<'a>(nodes: impl Iterator<Item = &'a Hardware>) -> Totals {
     let mut totals = Totals::default();
     for hardware in nodes {
-        (totals.nodes, totals.cpus) = (totals.nodes + 1, totals.cpus.saturating_add(hardware.cpus));
+        totals.nodes += 1;
+        totals.cpus = totals.cpus.saturating_add(hardware.cpus);
         totals.memory.0 = totals.memory.0.saturating_add(hardware.memory.0);
-        hardware
-            .gres
-            .iter()
-            .for_each(|gres| totals.add_gres(&gres.name, &gres.kind, gres.count));
+        for gres in &hardware.gres {
+            totals.add_gres(&gres.name, &gres.kind, gres.count);
+        }
     }
     totals
 }
 
-impl Scheduler {
-    pub(super) fn ranking_now(&self) -> Ranking {
-        let (settings, directory) = (self.policy.priority.clone(), &self.view.directory);
-        let needs_shares =
-            (settings.weighs() && settings.weights.fair_share > 0) || self.books.has_thresholds;
-        let shares = if needs_shares {
-            self.fair_shares()
-        } else {
-            BTreeMap::new()
-        };
-        if !settings.weighs() {
-            return Ranking {
-                at: self.now,
-                settings,
-                shares,
-                ..Ranking::default()
-            };
-        }
-        let hardware = |index: usize| &self.inventory.slot(index).node.spec.hardware;
-        let partitions = self
-            .view
-            .partitions
-            .iter()
-            .zip(&self.reaches)
-            .filter(|_| !settings.weights.resources.is_empty());
-        let partitions = partitions.map(|(partition, reach)| {
-            let totals = totals_of(reach.nodes.iter().map(|index| hardware(index as usize)));
-            (partition.name.clone(), self.view.with_licenses(&totals))
-        });
-        Ranking {
-            at: self.now,
-            shares,
-            highest_association: directory
-                .associations
-                .values()
-                .filter_map(|own| own.priority)
-                .max()
-                .unwrap_or(0),
-            highest_partition: self
-                .view
-                .partitions
-                .iter()
-                .map(|own| own.priority_job_factor)
-                .max()
-                .unwrap_or(0),
-            highest_qos: directory
-                .qos
-                .values()
-                .map(|qos| qos.priority)
-                .max()
-                .unwrap_or(0),
-            cluster: totals_of((0..self.inventory.len()).map(hardware)),
-            partitions: partitions.collect(),
-            settings,
-        }
+pub(super) fn with_licenses(totals: &Totals, licenses: &[License]) -> Amounts {
+    let mut amounts = Amounts::of(totals, &[]);
+    for license in licenses {
+        let resource = format!("license/{}", license.name).to_lowercase();
+        amounts.add(&resource, license.total.into());
     }
+    amounts
 }

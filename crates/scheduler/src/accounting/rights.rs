@@ -1,4 +1,6 @@
-//! What the directory entitles a caller to, and what PrivateData keeps from them. `authorize` goes by it.
+//! What the directory entitles a caller to, and what PrivateData hides from them.
+//!
+//! `authorize` asks [`may_see`] and [`may_edit`].
 
 use slalom_config::Privacy;
 use slalom_model::accounting::{
@@ -29,11 +31,11 @@ pub enum Private<'a> {
     ReportedUsage(&'a AssociationKey),
     Account(&'a str),
     User(&'a str),
-    /// Of a user.
+    /// A user's association.
     Association(&'a AssociationKey),
-    /// Those of all nodes.
+    /// The states of all nodes.
     NodeStates,
-    /// All of them.
+    /// All partitions.
     Partitions,
     /// With the caller's name and groups.
     Reservation(&'a Reservation, &'a Submitter),
@@ -41,11 +43,12 @@ pub enum Private<'a> {
 
 impl Caller {
     pub fn level(&self) -> AdminLevel {
-        match &self.rights {
-            _ if self.is_admin => AdminLevel::Administrator,
-            Some(rights) => rights.level,
-            None => AdminLevel::None,
+        if self.is_admin {
+            return AdminLevel::Administrator;
         }
+        self.rights
+            .as_ref()
+            .map_or(AdminLevel::None, |rights| rights.level)
     }
 
     pub fn is_operator(&self) -> bool {
@@ -62,193 +65,173 @@ impl Caller {
         let Some(allocation) = job.allocation() else {
             return false;
         };
-        !job.is_ended()
-            && self
-                .own_nodes()
-                .iter()
-                .any(|node| allocation.share_on(node).is_some())
+        let is_on = |node: &String| allocation.share_on(node).is_some();
+        !job.is_ended() && self.own_nodes().iter().any(is_on)
     }
 
-    /// Whether they may see and act on the job although it is another user's, short of being an operator.
+    /// Whether the caller may see and act on another user's job, without being an operator.
     pub fn oversees(&self, job: &Job) -> bool {
         self.coordinates(job) || self.hosts(job)
     }
 
-    /// Whether they coordinate the job's account.
+    /// Whether the caller coordinates the job's account.
     pub fn coordinates(&self, job: &Job) -> bool {
-        let both = self.rights.as_ref().zip(job.admitted().account.as_ref());
-        both.is_some_and(|(rights, account)| rights.directory.coordinates(&rights.user, account))
+        let (Some(rights), Some(account)) = (&self.rights, &job.admitted().account) else {
+            return false;
+        };
+        rights.directory.coordinates(&rights.user, account)
     }
 }
 
 pub(crate) fn may_see(caller: &Caller, thing: Private) -> bool {
-    let Some(Rights {
-        user,
-        directory,
-        privacy,
-        ..
-    }) = caller.rights.as_ref().filter(|_| !caller.is_operator())
-    else {
+    if caller.is_operator() {
+        return true;
+    }
+    // Rights are looked up whenever PrivateData hides anything.
+    let Some(rights) = &caller.rights else {
         return true;
     };
-    let is_theirs =
-        |key: &AssociationKey| key.user == *user || directory.coordinates(user, &key.account);
+    let privacy = rights.privacy;
+    let coordinates = |account: &str| rights.directory.coordinates(&rights.user, account);
+    let is_theirs = |key: &AssociationKey| key.user == rights.user || coordinates(&key.account);
     let is_their_job = |job: &Job| job.owner.uid == caller.uid || caller.oversees(job);
     match thing {
         Private::Job(job) => !privacy.jobs || is_their_job(job),
         Private::JobRecord(job) => !(privacy.jobs || privacy.history) || is_their_job(job),
         Private::Usage(key) => !privacy.usage || is_theirs(key),
         Private::ReportedUsage(key) => !(privacy.usage || privacy.reports) || is_theirs(key),
-        Private::Account(name) => !privacy.accounts || directory.coordinates(user, name),
-        Private::User(name) => !privacy.users || name == user,
+        Private::Account(name) => !privacy.accounts || coordinates(name),
+        Private::User(name) => !privacy.users || name == rights.user,
         Private::Association(key) => !privacy.users || is_theirs(key),
         Private::NodeStates => !privacy.nodes,
         Private::Partitions => !privacy.partitions,
         Private::Reservation(reservation, person) => {
-            !privacy.reservations || may_use(reservation, person, directory)
+            !privacy.reservations || may_use(reservation, person, &rights.directory)
         }
     }
 }
 
-/// Whether a job of theirs could run in the reservation, under any of their accounts.
+/// Whether a job of the person's could run in the reservation, under any of their accounts.
 fn may_use(reservation: &Reservation, person: &Submitter, directory: &Directory) -> bool {
     let admits_under = |account: &str| {
         let is_within =
             |top: &String| account.eq_ignore_ascii_case(top) || directory.is_under(account, top);
         reservation.admits_user(&person.owner, &person.groups, is_within)
     };
-    if reservation.accounts.names.is_empty() {
+    let user = &person.owner.user;
+    if reservation.accounts.names.is_empty() || !directory.users.contains_key(user) {
         return admits_under("");
     }
-    let mut associations = directory
-        .associations
-        .keys()
-        .filter(|key| key.user == person.owner.user)
-        .peekable();
-    if associations.peek().is_none() {
-        return admits_under("");
-    }
-    associations.any(|key| admits_under(&key.account))
+    directory
+        .associations_of_user(user)
+        .any(|key| admits_under(&key.account))
 }
 
-/// The error is what only somebody else may do.
+/// The error is a sentence that says who else could make the edit.
 pub(crate) fn may_edit(caller: &Caller, directory: &Directory, edit: &Edit) -> Result<(), String> {
-    let Edit {
-        verb,
-        subject,
-        settings,
-    } = edit;
-    let level_of = |name: &str| {
-        directory
-            .users
-            .get(name)
-            .map_or(AdminLevel::None, |user| user.level)
-    };
-    let needed = match subject {
-        Subject::User(name) => {
-            let granted = settings.iter().filter_map(|own| {
-                if let Setting::Level(level) = own {
-                    Some(*level)
-                } else {
-                    None
-                }
-            });
-            granted.max().map(|level| level.max(level_of(name)))
-        }
-        Subject::Association(key) if *verb == Verb::Remove => Some(level_of(&key.user)),
-        _ => None,
-    };
-    if let Some(needed) = needed.filter(|needed| *needed > caller.level()) {
-        return Err(format!(
-            "only an {} may do that to {subject}",
-            needed.to_string().to_lowercase()
-        ));
+    let needed = level_needed(directory, edit);
+    if needed > caller.level() {
+        let level = needed.to_string().to_lowercase();
+        return Err(format!("only an {level} may do that to {}", edit.subject));
     }
     if caller.is_operator() {
         return Ok(());
     }
-    let user = caller
-        .rights
-        .as_ref()
-        .map_or("", |rights| rights.user.as_str());
-    let coordinates = |account: &str| match directory.coordinates(user, account) {
-        true => Ok(()),
-        false => Err(format!(
-            "only an operator or a coordinator of account {account} may change {subject}"
-        )),
+    let user = caller.rights.as_ref().map_or("", |rights| &rights.user);
+    may_edit_as_coordinator(user, directory, edit)
+}
+
+/// Nobody grants a level above their own, or demotes or removes a user who has one.
+fn level_needed(directory: &Directory, edit: &Edit) -> AdminLevel {
+    let level_of = |name: &str| {
+        let user = directory.users.get(name);
+        user.map_or(AdminLevel::None, |user| user.level)
     };
-    let new_parent = settings.iter().rev().find_map(|own| {
-        if let Setting::Parent(name) = own {
-            Some(&**name)
-        } else {
-            None
+    match &edit.subject {
+        Subject::User(name) => {
+            let mut needed = AdminLevel::None;
+            for setting in &edit.settings {
+                if let Setting::Level(granted) = setting {
+                    needed = needed.max(*granted).max(level_of(name));
+                }
+            }
+            needed
         }
-    });
-    let above = match (subject, settings.as_slice()) {
-        (Subject::Qos(_), _) => return Err("only an operator may change a QOS".to_owned()),
-        (Subject::User(name), [Setting::DefaultAccount(_)])
-            if name == user && *verb == Verb::Change =>
-        {
-            return Ok(());
-        }
-        (Subject::User(name), _) => {
-            let accounts = directory
-                .associations
-                .keys()
-                .filter(|key| key.user == *name);
-            return accounts
-                .map(|key| coordinates(&key.account))
-                .reduce(Result::and)
-                .unwrap_or_else(|| coordinates(ROOT));
-        }
-        (Subject::Account(name), [Setting::Coordinators(..)]) if *verb == Verb::Change => {
-            return coordinates(name);
-        }
-        (Subject::Account(_), _) if *verb == Verb::Add => new_parent.unwrap_or(ROOT),
-        (Subject::Account(name), _) => {
-            let parent = directory
-                .of_account(name)
-                .and_then(|own| own.parent.as_deref());
-            let parent = parent.ok_or_else(|| format!("only an operator may change {subject}"))?;
-            coordinates(parent)?;
-            new_parent.unwrap_or(parent)
-        }
-        (Subject::Association(key), _) => &key.account,
-    };
-    coordinates(above)?;
-    match settings
-        .iter()
-        .find_map(|setting| beyond(directory, above, setting))
-    {
-        Some(what) => Err(format!("a coordinator may not {what}")),
-        None => Ok(()),
+        Subject::Association(key) if edit.verb == Verb::Remove => level_of(&key.user),
+        _ => AdminLevel::None,
     }
 }
 
-/// What the setting would do, if it gives more than the account above has.
-fn beyond(directory: &Directory, account: &str, setting: &Setting) -> Option<String> {
-    let above = directory.of_account(account)?;
+/// What a user who is no operator may edit: what lies below the accounts that they coordinate, and
+/// their own default account.
+fn may_edit_as_coordinator(user: &str, directory: &Directory, edit: &Edit) -> Result<(), String> {
+    let subject = &edit.subject;
+    let check_coordinates = |account: &str| {
+        if directory.coordinates(user, account) {
+            return Ok(());
+        }
+        Err(format!(
+            "only an operator or a coordinator of account {account} may change {subject}"
+        ))
+    };
+    let is_change = edit.verb == Verb::Change;
+
+    // The account that the subject will be directly below.
+    let parent = match (subject, edit.settings.as_slice()) {
+        (Subject::Qos(_), _) => return Err("only an operator may change a QOS".to_owned()),
+        (Subject::User(name), [Setting::DefaultAccount(_)]) if is_change && name == user => {
+            return Ok(());
+        }
+        (Subject::User(name), _) if directory.associations_of_user(name).next().is_none() => {
+            return check_coordinates(ROOT);
+        }
+        (Subject::User(name), _) => {
+            let mut keys = directory.associations_of_user(name);
+            return keys.try_for_each(|key| check_coordinates(&key.account));
+        }
+        (Subject::Account(name), [Setting::Coordinators(..)]) if is_change => {
+            return check_coordinates(name);
+        }
+        (Subject::Account(_), _) if edit.verb == Verb::Add => edit.new_parent().unwrap_or(ROOT),
+        (Subject::Account(name), _) => {
+            let old_parent = directory
+                .of_account(name)
+                .and_then(|association| association.parent.as_deref())
+                .ok_or_else(|| format!("only an operator may change {subject}"))?;
+            check_coordinates(old_parent)?;
+            edit.new_parent().unwrap_or(old_parent)
+        }
+        (Subject::Association(key), _) => &key.account,
+    };
+    check_coordinates(parent)?;
+    for setting in &edit.settings {
+        if let Some(excess) = excess_over(directory, parent, setting) {
+            return Err(format!("a coordinator may not {excess}"));
+        }
+    }
+    Ok(())
+}
+
+/// What the setting would do, if that gives more than the account has itself.
+fn excess_over(directory: &Directory, account: &str, setting: &Setting) -> Option<String> {
+    let of_account = directory.of_account(account)?;
     match setting {
         Setting::RawUsage(_) => Some("change what has been used".to_owned()),
         Setting::Limit(limit, values) if limit.is_inherited() => {
-            let most = directory.limit(above, *limit);
-            let is_over = |(resource, value): &(String, Option<u64>)| {
-                most.0
-                    .get(resource)
-                    .is_some_and(|most| *value > Some(*most))
-            };
-            values
-                .iter()
-                .any(is_over)
-                .then(|| format!("raise {} above that of account {account}", limit.name()))
+            let ceilings = directory.limit(of_account, *limit);
+            let is_raised = values.iter().any(|(resource, value)| {
+                let ceiling = ceilings.0.get(resource);
+                ceiling.is_some_and(|ceiling| *value > Some(*ceiling))
+            });
+            is_raised.then(|| format!("raise {} above that of account {account}", limit.name()))
         }
-        Setting::Priority(Some(priority))
-            if *priority > directory.inherited(above, |own| own.priority).unwrap_or(0) =>
-        {
-            Some(format!("give a higher priority than account {account} has"))
+        Setting::Priority(Some(priority)) => {
+            let ceiling = directory.inherited(of_account, |source| source.priority);
+            (*priority > ceiling.unwrap_or(0))
+                .then(|| format!("give a higher priority than account {account} has"))
         }
         Setting::Qos(ListChange::Set | ListChange::Add, names) => {
-            let allowed = directory.allowed_qos(above);
+            let allowed = directory.allowed_qos(of_account);
             let name = names.iter().find(|name| !allowed.contains(name.as_str()))?;
             Some(format!(
                 "give QOS {name}, which account {account} does not have"

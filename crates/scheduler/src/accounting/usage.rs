@@ -1,252 +1,240 @@
 //! What each association and QOS has used, with decay.
 //!
-//! A meter holds an amount as of some moment, and the rate at which running jobs add to it. Its reading at any later
-//! time follows from a formula, so it is written only when a job starts or stops, and nothing wakes to decay it.
-//! An account's meter counts everything below it, and keeps what users who have since left it used.
+//! A counter holds an amount as of some moment, and the rate at which running jobs add to it. Its
+//! value at any later time follows from a formula, so it is written only when a job starts or stops,
+//! and nothing wakes to decay it. An account's counter includes everything below the account, and
+//! keeps the usage of users who have since left it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::f64::consts::LN_2;
+use std::mem::take;
 
-use slalom_model::accounting::{BILLING, Directory, Entry, NO_RESOURCE, QosFlag, Used, UsedBy};
-use slalom_model::{Job, JobState, Timestamp};
+use imbl::{OrdMap, OrdSet};
+use slalom_config::PrioritySettings;
+use slalom_model::accounting::{Directory, Entry, QosFlag, Used, UsedBy};
+use slalom_model::{Shared, Timestamp};
 
-use crate::Scheduler;
-use crate::accounting::in_use::amounts_held;
+use super::in_use::Change;
 
-/// By resource.
-pub(super) type Rates = BTreeMap<String, f64>;
+/// Seconds of each resource, or the rate at which they grow.
+pub(super) type ByResource = BTreeMap<String, f64>;
 
-/// What a running job adds each second, and to whose meters.
+/// What a running job adds each second, and to whose counters.
 pub(super) struct Charge {
     pub payers: Vec<UsedBy>,
-    pub rates: Rates,
+    pub rates: ByResource,
 }
 
+/// How usage has decayed up to one moment.
 #[derive(Clone, Copy)]
 pub(super) struct Decay {
     now: Timestamp,
-    /// Zero for none.
+    /// Zero for no decay.
     half_life_seconds: f64,
+    /// When PriorityUsageResetPeriod last cleared all usage.
     reset_at: Option<Timestamp>,
 }
 
+/// What has become of a counter since some moment.
+struct Elapsed {
+    /// The fraction that is left of what it held then.
+    fraction_left: f64,
+    /// What a rate of one has added since.
+    decayed_seconds: f64,
+}
+
 impl Decay {
-    /// What is left now of an amount from that moment, and what a rate of one has added since.
-    fn since(self, then: Timestamp) -> (f64, f64) {
-        let reset_at = self.reset_at.filter(|at| *at > then);
-        let seconds = (self.now.0 - reset_at.unwrap_or(then).0).max(0) as f64 / 1000.0;
-        let survives = if reset_at.is_some() { 0.0 } else { 1.0 };
-        if self.half_life_seconds == 0.0 {
-            return (survives, seconds);
-        }
-        let pace = LN_2 / self.half_life_seconds;
-        (
-            survives * (-pace * seconds).exp(),
-            -(-pace * seconds).exp_m1() / pace,
-        )
-    }
-}
-
-#[derive(Default)]
-struct Meter {
-    used: Used,
-    rates: Rates,
-    /// Once it is zero so are the rates, whatever rounding has left of them.
-    jobs: u32,
-}
-
-#[derive(Default)]
-pub(super) struct Ledger {
-    meters: BTreeMap<UsedBy, Meter>,
-    /// The QOS with NoDecay.
-    lasting: BTreeSet<UsedBy>,
-    changed: BTreeSet<UsedBy>,
-}
-
-fn add(sums: &mut Rates, amounts: &Rates, times: f64) {
-    for (resource, amount) in amounts {
-        match sums.get_mut(resource) {
-            Some(sum) => *sum = (*sum + amount * times).max(0.0),
-            None => drop(sums.insert(resource.clone(), (amount * times).max(0.0))),
-        }
-    }
-}
-
-impl Ledger {
-    pub fn of(entries: &[Entry]) -> Self {
-        let meter = |entry: &Entry| match entry {
-            Entry::Used(by, used) => Some((
-                *by,
-                Meter {
-                    used: used.clone(),
-                    ..Meter::default()
-                },
-            )),
-            _ => None,
-        };
+    pub fn new(settings: &PrioritySettings, now: Timestamp) -> Self {
         Self {
-            meters: entries.iter().filter_map(meter).collect(),
-            ..Self::default()
+            now,
+            half_life_seconds: settings.half_life_seconds.into(),
+            reset_at: settings.reset.as_ref().and_then(|reset| reset.latest(now)),
         }
     }
 
-    fn decay_of(&self, by: UsedBy, decay: Decay) -> Decay {
-        if self.lasting.contains(&by) {
-            Decay {
-                half_life_seconds: 0.0,
-                reset_at: None,
-                ..decay
+    fn since(self, then: Timestamp) -> Elapsed {
+        let (start, fraction_kept) = match self.reset_at {
+            Some(reset_at) if reset_at > then => (reset_at, 0.0),
+            _ => (then, 1.0),
+        };
+        let seconds = (self.now.0 - start.0).max(0) as f64 / 1000.0;
+        if self.half_life_seconds == 0.0 {
+            return Elapsed {
+                fraction_left: fraction_kept,
+                decayed_seconds: seconds,
+            };
+        }
+        let decay_rate = LN_2 / self.half_life_seconds;
+        Elapsed {
+            fraction_left: fraction_kept * (-decay_rate * seconds).exp(),
+            decayed_seconds: -(-decay_rate * seconds).exp_m1() / decay_rate,
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+struct Counter {
+    used: Used,
+    rates: ByResource,
+    running_jobs: u32,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct UsageCounters {
+    counters: OrdMap<UsedBy, Shared<Counter>>,
+    /// Those that running jobs add to.
+    growing: OrdSet<UsedBy>,
+    /// The QOS with the flag NoDecay.
+    without_decay: OrdSet<UsedBy>,
+    /// Those that this batch has changed.
+    unsaved: BTreeSet<UsedBy>,
+}
+
+/// Adds `amounts` times `factor` to `sums`, none of which goes below zero.
+fn add_scaled(sums: &mut ByResource, amounts: &ByResource, factor: f64) {
+    for (resource, amount) in amounts {
+        let sum = match sums.get_mut(resource) {
+            Some(sum) => sum,
+            None => sums.entry(resource.clone()).or_default(),
+        };
+        *sum = (*sum + amount * factor).max(0.0);
+    }
+}
+
+impl UsageCounters {
+    pub fn restore(entries: &[Entry]) -> Self {
+        let mut usage = Self::default();
+        for entry in entries {
+            if let Entry::Used(payer, used) = entry {
+                let counter = Counter {
+                    used: used.clone(),
+                    ..Counter::default()
+                };
+                usage.counters.insert(*payer, counter.into());
             }
-        } else {
-            decay
         }
+        usage
     }
 
-    /// Seconds of one resource.
-    pub fn reading(&self, by: UsedBy, resource: &str, decay: Decay) -> f64 {
-        let Some(meter) = self.meters.get(&by) else {
+    fn elapsed(&self, payer: UsedBy, since: Timestamp, mut decay: Decay) -> Elapsed {
+        if self.without_decay.contains(&payer) {
+            decay.half_life_seconds = 0.0;
+            decay.reset_at = None;
+        }
+        decay.since(since)
+    }
+
+    /// The decayed usage of one resource.
+    pub fn seconds(&self, payer: UsedBy, resource: &str, decay: Decay) -> f64 {
+        let Some(counter) = self.counters.get(&payer) else {
             return 0.0;
         };
-        let (left, added) = self.decay_of(by, decay).since(meter.used.at);
-        meter.used.get(resource) * left + meter.rates.get(resource).unwrap_or(&0.0) * added
+        let elapsed = self.elapsed(payer, counter.used.at, decay);
+        let rate = counter.rates.get(resource).copied().unwrap_or(0.0);
+        counter.used.get(resource) * elapsed.fraction_left + rate * elapsed.decayed_seconds
     }
 
-    pub fn used(&self, by: UsedBy, decay: Decay) -> Used {
-        let mut used = Used {
+    pub fn minutes(&self, payer: UsedBy, resource: &str, decay: Decay) -> f64 {
+        self.seconds(payer, resource, decay) / 60.0
+    }
+
+    /// The decayed usage of every resource.
+    pub fn used(&self, payer: UsedBy, decay: Decay) -> Used {
+        let mut seconds = ByResource::new();
+        if let Some(counter) = self.counters.get(&payer) {
+            let elapsed = self.elapsed(payer, counter.used.at, decay);
+            add_scaled(&mut seconds, &counter.used.seconds, elapsed.fraction_left);
+            add_scaled(&mut seconds, &counter.rates, elapsed.decayed_seconds);
+        }
+        Used {
             at: decay.now,
-            ..Used::default()
+            seconds,
+        }
+    }
+
+    /// The counter, brought up to the present and marked for saving.
+    fn edit(&mut self, payer: UsedBy, decay: Decay) -> &mut Counter {
+        let brought_up = match self.counters.get(&payer) {
+            Some(counter) if counter.used.at == decay.now => None,
+            _ => Some(self.used(payer, decay)),
         };
-        if let Some(meter) = self.meters.get(&by) {
-            let (left, added) = self.decay_of(by, decay).since(meter.used.at);
-            add(&mut used.seconds, &meter.used.seconds, left);
-            add(&mut used.seconds, &meter.rates, added);
+        self.unsaved.insert(payer);
+        let counter = self.counters.entry(payer).or_default().edit();
+        if let Some(used) = brought_up {
+            counter.used = used;
         }
-        used
+        counter
     }
 
-    /// The meter, brought up to the present.
-    fn settled(&mut self, by: UsedBy, decay: Decay) -> &mut Meter {
-        let is_behind = self
-            .meters
-            .get(&by)
-            .is_none_or(|meter| meter.used.at != decay.now);
-        let used = is_behind.then(|| self.used(by, decay));
-        self.changed.insert(by);
-        let meter = self.meters.entry(by).or_default();
-        if let Some(used) = used {
-            meter.used = used;
-        }
-        meter
-    }
-
-    /// A job starts or stops running.
-    pub fn switch(&mut self, by: UsedBy, rates: &Rates, is_on: bool, decay: Decay) {
-        let meter = self.settled(by, decay);
-        meter.jobs = if is_on {
-            meter.jobs + 1
-        } else {
-            meter.jobs.saturating_sub(1)
-        };
-        match meter.jobs {
-            0 => meter.rates.clear(),
-            _ => add(&mut meter.rates, rates, if is_on { 1.0 } else { -1.0 }),
+    /// Starts or stops charging for a running job.
+    pub fn count_job(&mut self, charge: &Charge, change: Change, decay: Decay) {
+        for &payer in &charge.payers {
+            let counter = self.edit(payer, decay);
+            change.apply(&mut counter.running_jobs);
+            if counter.running_jobs == 0 {
+                // Subtracting would leave rounding errors behind.
+                counter.rates.clear();
+                self.growing.remove(&payer);
+                continue;
+            }
+            add_scaled(&mut counter.rates, &charge.rates, change.sign().into());
+            if counter.running_jobs == 1 {
+                self.growing.insert(payer);
+            }
         }
     }
 
-    /// Adds (with a `sign` of 1) or takes back (-1) what a job would have used between then and now.
-    pub fn charge_past(
+    /// Adds or takes back what a job with these rates would have used between `since` and now.
+    pub fn count_past(
         &mut self,
-        by: UsedBy,
-        rates: &Rates,
+        payer: UsedBy,
+        rates: &ByResource,
         since: Timestamp,
-        sign: f64,
+        change: Change,
         decay: Decay,
     ) {
-        let (_, added) = self.decay_of(by, decay).since(since);
-        self.adjust(by, rates, sign * added, decay);
+        let factor = self.elapsed(payer, since, decay).decayed_seconds * f64::from(change.sign());
+        add_scaled(&mut self.edit(payer, decay).used.seconds, rates, factor);
     }
 
-    pub fn adjust(&mut self, by: UsedBy, seconds: &Rates, times: f64, decay: Decay) {
-        add(&mut self.settled(by, decay).used.seconds, seconds, times);
+    /// Adds or takes back so many seconds.
+    pub fn adjust(&mut self, payer: UsedBy, seconds: &ByResource, change: Change, decay: Decay) {
+        let used = &mut self.edit(payer, decay).used;
+        add_scaled(&mut used.seconds, seconds, change.sign().into());
     }
 
-    pub fn set(&mut self, by: UsedBy, seconds: Rates, decay: Decay) {
-        self.settled(by, decay).used.seconds = seconds;
+    pub fn set(&mut self, payer: UsedBy, seconds: ByResource, decay: Decay) {
+        self.edit(payer, decay).used.seconds = seconds;
     }
 
-    pub fn forget(&mut self, by: UsedBy) {
-        self.meters.remove(&by);
-        self.changed.remove(&by);
+    pub fn remove(&mut self, payer: UsedBy) {
+        self.counters.remove(&payer);
+        self.growing.remove(&payer);
+        self.unsaved.remove(&payer);
     }
 
-    /// Before the running jobs are counted anew.
-    pub fn stop_all(&mut self, directory: &Directory, decay: Decay) {
-        let running: Vec<_> = self
-            .meters
-            .iter()
-            .filter(|(_, meter)| meter.jobs > 0)
-            .map(|(by, _)| *by)
-            .collect();
-        for by in running {
-            let meter = self.settled(by, decay);
-            (meter.rates, meter.jobs) = (Rates::new(), 0);
+    /// Stops charging for every job, before the running jobs are counted again.
+    pub fn stop_all(&mut self, decay: Decay) {
+        for payer in take(&mut self.growing) {
+            let counter = self.edit(payer, decay);
+            counter.rates.clear();
+            counter.running_jobs = 0;
         }
-        let lasting = directory
+    }
+
+    /// Takes note of which QOS have the flag NoDecay.
+    pub fn read_qos_flags(&mut self, directory: &Directory) {
+        self.without_decay = directory
             .qos
             .values()
-            .filter(|qos| qos.has(QosFlag::NoDecay));
-        self.lasting = lasting.map(|qos| UsedBy::Qos(qos.id)).collect();
-    }
-
-    pub fn take_changed(&mut self) -> impl Iterator<Item = Entry> {
-        std::mem::take(&mut self.changed)
-            .into_iter()
-            .map(|by| Entry::Used(by, self.meters[&by].used.clone()))
-    }
-}
-
-impl Scheduler {
-    pub(super) fn decay(&self) -> Decay {
-        let settings = &self.policy.priority;
-        let reset_at = settings
-            .reset
-            .as_ref()
-            .and_then(|reset| reset.latest(self.now));
-        Decay {
-            now: self.now,
-            half_life_seconds: settings.half_life_seconds.into(),
-            reset_at,
-        }
-    }
-
-    /// `None` unless its clock is running.
-    pub(super) fn charge_for(&self, job: &Job) -> Option<Charge> {
-        let JobState::Running { run } = &job.state else {
-            return None;
-        };
-        if run.suspended_since.is_some() {
-            return None;
-        }
-        let terms = self.terms(job, &run.allocation.partition);
-        let factor = terms.usage_factor();
-        let mut rates: Rates = amounts_held(job)?
-            .0
-            .into_iter()
-            .map(|(name, count)| (name, count as f64))
+            .filter(|qos| qos.has(QosFlag::NoDecay))
+            .map(|qos| UsedBy::Qos(qos.id))
             .collect();
-        rates.extend(
-            job.standing
-                .billed_thousandths
-                .map(|billed| (BILLING.to_owned(), billed as f64 / 1000.0)),
-        );
-        rates.insert(NO_RESOURCE.to_owned(), 1.0);
-        rates.values_mut().for_each(|rate| *rate *= factor);
-        let associations = terms.lineage.iter().map(|own| UsedBy::Association(own.id));
-        Some(Charge {
-            payers: associations
-                .chain(terms.qos().map(|qos| UsedBy::Qos(qos.id)))
-                .collect(),
-            rates,
-        })
+    }
+
+    pub fn take_unsaved(&mut self) -> impl Iterator<Item = Entry> {
+        take(&mut self.unsaved)
+            .into_iter()
+            .map(|payer| Entry::Used(payer, self.counters[&payer].used.clone()))
     }
 }

@@ -38,12 +38,12 @@ impl Scheduler {
             _ = keep(
                 "account",
                 name,
-                self.view.directory.accounts.contains_key(name),
+                self.view.directory().accounts.contains_key(name),
             )
         });
         spec.qos
             .iter()
-            .for_each(|name| _ = keep("QOS", name, self.view.directory.qos.contains_key(name)));
+            .for_each(|name| _ = keep("QOS", name, self.view.directory().qos.contains_key(name)));
         spec.reservation
             .take_if(|name| !keep("reservation", name, self.view.reservation(name).is_some()));
         let resources = spec.resources.edit();

@@ -50,7 +50,10 @@ impl Scheduler {
         let partitions = self.choose_partitions(spec, occasion)?;
         self.check_names(spec)?;
         self.settle_memory(spec, &self.view.partitions[partitions[0]]);
-        notes.extend(self.choose_terms(job, &self.view.partitions[partitions[0]].name));
+        notes.extend(
+            self.cluster()
+                .apply_account_and_qos(job, &self.view.partitions[partitions[0]].name),
+        );
         let largest = self.reaches[partitions[0]]
             .largest
             .map(|index| self.inventory.slot(index));
@@ -63,9 +66,9 @@ impl Scheduler {
         notes.extend(self.check_reservation(job, groups)?);
         let check = |index: &usize| {
             let partition = &self.view.partitions[*index];
-            self.check_association(job, partition)?;
+            self.cluster().check_association(job, partition)?;
             self.check_in(job, *index, groups, occasion)?;
-            self.check_limits(job, partition)
+            self.cluster().check_limits(job, partition)
         };
         let mut verdicts: Vec<_> = partitions.iter().map(check).collect();
         let must_suit_all = self.policy.enforce_partition_limits == EnforceLimits::All;
@@ -83,7 +86,7 @@ impl Scheduler {
         job.spec.edit().partitions = suited
             .map(|(index, _)| self.view.partitions[*index].name.clone())
             .collect();
-        self.record_standing(job, None);
+        self.cluster().record_accounting(job, None);
         if let Some(Ok(note)) = verdicts.into_iter().find(Result::is_ok) {
             notes.extend(note);
         }
@@ -245,7 +248,7 @@ impl Scheduler {
             partition
                 .default_time
                 .unwrap_or_default()
-                .min(self.longest_time(job, partition))
+                .min(self.cluster().longest_time(job, partition))
         };
         job.time_limit = job.spec.time_limit.unwrap_or_else(default);
         if job
@@ -280,7 +283,7 @@ impl Scheduler {
             return Err(Fault::PARTITION_UNAVAILABLE
                 .because(format!("partition {:?} takes no new jobs", partition.name)));
         }
-        check_access(job, partition, &self.view.directory, groups)?;
+        check_access(job, partition, self.view.directory(), groups)?;
         let demand = self.demand(&job.admitted().resources, index);
         let asked = Megabytes(job.requested.memory.0 / u64::from(job.requested.nodes.max(1)));
         let is_exact = !matches!(

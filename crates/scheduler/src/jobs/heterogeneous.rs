@@ -165,7 +165,7 @@ impl Scheduler {
                     .map(|note| format!("component {offset}: {note}")),
             );
             components.push(accepted.job);
-            self.check_room(
+            self.cluster().check_submit_limits(
                 &Vec::from_iter(components.iter().map(|job| &**job)),
                 &components[offset as usize].admitted().partitions[0],
             )?;

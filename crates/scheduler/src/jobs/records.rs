@@ -55,7 +55,7 @@ impl Scheduler {
             self.leave(old, Some(&job));
         }
         self.enter(&job, old.as_deref());
-        self.keep_books(old.as_deref(), &job);
+        self.account_for_job(old.as_deref(), &job);
         self.batch.jobs.insert(job.id);
         if job.is_ended() {
             self.batch.finished.push(job.clone());

@@ -70,7 +70,7 @@ impl Scheduler {
             self.admit(part.edit(), groups, Occasion::Requeued)?;
             let partition = part.spec.partitions[0].clone();
             admitted.push(part);
-            self.check_room(
+            self.cluster().check_submit_limits(
                 &Vec::from_iter(admitted.iter().map(|part| &**part)),
                 &partition,
             )?;

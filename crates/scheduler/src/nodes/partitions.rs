@@ -98,7 +98,7 @@ impl Scheduler {
             Some(PendingReason::PartitionNodeLimit)
         } else {
             least_time
-                .filter(|time| *time > self.max_time_in(job, partition))
+                .filter(|time| *time > self.cluster().max_time_in(job, partition))
                 .map(|_| PendingReason::PartitionTimeLimit)
         }
     }
@@ -148,7 +148,7 @@ impl Scheduler {
             .qos
             .as_ref()
             .filter(is_new)
-            .filter(|qos| !self.view.directory.qos.contains_key(*qos))
+            .filter(|qos| !self.view.directory().qos.contains_key(*qos))
         {
             return Err(Fault::INVALID_QOS.because(format!("there is no QOS {qos:?}")));
         }

@@ -246,7 +246,7 @@ impl Scheduler {
                     .zip(&choice.allocations)
                     .map(|(job, own)| self.limit_in(job, &own.partition)),
             );
-            match self.check_start(&jobs, &given, &limits) {
+            match self.cluster().check_start(&jobs, &given, &limits) {
                 Err(reason) if turn == 0 => return Err(reason),
                 Err(_) => break,
                 Ok(()) => {}

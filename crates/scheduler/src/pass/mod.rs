@@ -202,7 +202,7 @@ impl Scheduler {
             None => Cow::Owned(self.open_partitions(job)?),
         };
         // A job that its own limits hold back claims no licenses either.
-        let allowed = self.allowed_by_limits(Applicant::new(&jobs, &partitions))?;
+        let allowed = self.cluster().allowed_by_limits(&jobs, &partitions)?;
         let applicant = Applicant::new(&jobs, &allowed);
         let known = known.as_ref().filter(|known| known.allowed == *allowed);
         // A job that is short of licenses claims no nodes and gets no planned start.
@@ -236,9 +236,10 @@ impl Scheduler {
             let limit =
                 |(job, own): (&Shared<Job>, &Allocation)| self.limit_in(job, &own.partition);
             let limits: Vec<_> = jobs.iter().zip(&room.allocations).map(limit).collect();
-            self.check_start(&jobs, &room.allocations, &limits)?;
+            self.cluster()
+                .check_start(&jobs, &room.allocations, &limits)?;
         }
-        if !self.may_reserve(job) {
+        if !self.cluster().may_reserve(job) {
             return licenses.and(Err(PendingReason::Resources));
         }
         ahead.await_licenses(self, applicant);
@@ -336,7 +337,7 @@ impl Scheduler {
             .zip(&allocations)
             .map(|(job, own)| limit(job, own))
             .collect();
-        self.check_start(jobs, &allocations, &limits)?;
+        self.cluster().check_start(jobs, &allocations, &limits)?;
         if ahead.timeline().is_some() && ahead.claims_any_of(self, &allocations) {
             self.batch.activity.backfilled += jobs.len() as u64;
             self.batch.activity.backfilled_components +=

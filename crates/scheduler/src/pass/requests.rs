@@ -68,7 +68,9 @@ impl Scheduler {
             || spec.deadline.is_some()
             || !spec.resources.licenses.is_empty()
             || applicant.partitions != open
-            || open.iter().any(|index| self.is_under_limits(job, *index))
+            || open
+                .iter()
+                .any(|index| self.cluster().is_under_limits(job, *index))
             || self.may_keep_other_users_out(job);
         let limits =
             || Vec::from_iter(partitions.map(|partition| self.limit_under(job, partition)));

@@ -20,7 +20,7 @@ impl Scheduler {
             .time_limit
             .or(partition.default_time)
             .unwrap_or_default()
-            .min(self.longest_time(job, partition));
+            .min(self.cluster().longest_time(job, partition));
         let minutes_left = job
             .spec
             .deadline
@@ -59,7 +59,8 @@ impl Scheduler {
         let jobs_per_cpu = partition.map_or(1, |partition| {
             crate::placement::sharing::jobs_per_cpu(&job, partition)
         });
-        self.record_standing(job.edit(), Some(&allocation));
+        self.cluster()
+            .record_accounting(job.edit(), Some(&allocation));
         let batch_host = allocation
             .nodes
             .first()

@@ -45,7 +45,8 @@ pub(crate) fn as_victim(run: &Run, outcome: &Outcome) -> Option<(Outcome, bool)>
 
 impl Scheduler {
     fn deciding_qos(&self, job: &Job) -> Option<&Qos> {
-        self.qos_of(job)
+        self.cluster()
+            .qos_of(job)
             .filter(|_| self.policy.preemption.basis == Some(PreemptBasis::Qos))
     }
 
@@ -65,6 +66,7 @@ impl Scheduler {
                     .map_or_else(|| self.tier_of(other), |run| self.tier_of_run(run))
             }
             Some(PreemptBasis::Qos) => self
+                .cluster()
                 .qos_of(job)
                 .zip(other.admitted().qos.as_ref())
                 .is_some_and(|(own, theirs)| match own.name == *theirs {
@@ -100,6 +102,7 @@ impl Scheduler {
                     && lower.preempt_mode.unwrap_or(rules.mode) != PreemptMode::Off
             }),
             Some(PreemptBasis::Qos) => self
+                .cluster()
                 .qos_of(job)
                 .is_some_and(|own| !own.preempts.is_empty() || self.preempts_within(own)),
         }
@@ -129,7 +132,10 @@ impl Scheduler {
 
     /// When the job will have run for PreemptExemptTime. Before that it can only be suspended.
     fn exempt_until(&self, job: &Job, run: &Run) -> Timestamp {
-        let own = self.qos_of(job).and_then(|qos| qos.preempt_exempt_seconds);
+        let own = self
+            .cluster()
+            .qos_of(job)
+            .and_then(|qos| qos.preempt_exempt_seconds);
         let seconds = i64::from(own.unwrap_or(self.policy.preemption.exempt_seconds));
         if run.suspended_since.is_some() && run.elapsed_seconds(self.now) < seconds {
             return Timestamp::NEVER;

@@ -192,7 +192,7 @@ impl Scheduler {
                     .map_err(|cause| Fault::INVALID_USER.because(cause))?;
             }
             Accounts(change, names) => {
-                let is_known = |name: &&String| self.view.directory.accounts.contains_key(*name);
+                let is_known = |name: &&String| self.view.directory().accounts.contains_key(*name);
                 let must_exist = self.policy.enforce.associations && change != ListChange::Remove;
                 if let Some(name) = names.iter().find(|name| must_exist && !is_known(name)) {
                     return Err(

@@ -248,7 +248,7 @@ impl Scheduler {
     ) -> bool {
         let is_within = |top: &String| {
             let account = job.admitted().account.as_deref().unwrap_or_default();
-            account.eq_ignore_ascii_case(top) || self.view.directory.is_under(account, top)
+            account.eq_ignore_ascii_case(top) || self.view.directory().is_under(account, top)
         };
         reservation.admits(job, groups, is_within)
     }

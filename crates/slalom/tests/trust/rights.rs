@@ -139,7 +139,7 @@ table! {
         Shutdown { .. } => "ar", Nothing, |_| Shutdown { agents_too: false };
     }
     accounting {
-        Accounting::Directory => "oucparhn", Nothing, |_| Accounting::Directory;
+        Accounting::Directory { .. } => "oucparhn", Nothing, |_| Accounting::Directory { filter: None };
         Accounting::Shares { .. } => "oucparhn", Nothing, |_| Accounting::Shares { accounts: vec![], users: vec![] };
         Accounting::Report(_) => "oucparhn", Nothing, |_| Accounting::Report(HistoryFilter::default());
         Accounting::Priorities(_) => "ocpar", Waiting, |job| Accounting::Priorities(only(job));

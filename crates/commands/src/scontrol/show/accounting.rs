@@ -201,7 +201,7 @@ pub fn show(words: &[String], is_one_line: bool) -> Result<u8, Failure> {
     let [users, accounts, qos_names, flags] = lists;
     let client = connect::client()?;
     let ((directory, about), listing) = (
-        client.call(calls::directory())?,
+        client.call(calls::directory(None))?,
         client.call(calls::shares(accounts, users.clone()))?,
     );
     let allows = |list: &[String], name: &String| list.is_empty() || list.contains(name);

@@ -1,60 +1,65 @@
-//! A limit that is in the way, in plain words.
+//! Says in plain words which limit holds a job back, and by how much.
 
 use slalom_model::accounting::{Amounts, CPU, Extent, MEMORY, Measure, NO_RESOURCE, NODE};
 use slalom_model::{Job, PendingReason, duration};
 
-use crate::Scheduler;
-use crate::accounting::in_use::Tallies;
-use crate::accounting::limits::in_force::{Bound, Holder};
-use crate::accounting::limits::{Breach, Company};
+use super::compare::{ExceededLimit, OtherJobs};
+use super::in_force::{LimitInForce, SetBy};
+use crate::cluster::ClusterView;
 
-impl Bound<'_> {
-    /// An amount of what it counts.
+impl LimitInForce<'_> {
+    /// An amount of what it counts, with the unit.
     fn show(&self, count: u64) -> String {
-        let counted = |noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-        match (self.limit.measure(), self.resource) {
+        let plural = if count == 1 { "" } else { "s" };
+        match (self.kind.measure(), self.resource) {
             (Measure::Wall, _) => duration::long((count as i64).saturating_mul(60)),
-            (_, NO_RESOURCE) => counted("job"),
-            (Measure::Minutes | Measure::MinutesLeft, MEMORY) => counted("megabyte-minute"),
-            (Measure::Minutes | Measure::MinutesLeft, resource) => {
-                counted(&format!("{resource}-minute"))
+            (_, NO_RESOURCE) => format!("{count} job{plural}"),
+            (Measure::Minutes | Measure::MinutesLeft, MEMORY) => {
+                format!("{count} megabyte-minute{plural}")
             }
-            (_, CPU) => counted("CPU"),
-            (_, NODE) => counted("node"),
+            (Measure::Minutes | Measure::MinutesLeft, resource) => {
+                format!("{count} {resource}-minute{plural}")
+            }
+            (_, CPU) => format!("{count} CPU{plural}"),
+            (_, NODE) => format!("{count} node{plural}"),
             (_, MEMORY) => format!("{} of memory", Amounts::show_one(MEMORY, count)),
             (_, resource) => format!("{count} {resource}"),
         }
     }
 
-    /// `GrpTRES of account physics`.
-    pub(in crate::accounting) fn source(&self) -> String {
-        match self.holder {
-            Holder::Qos(qos) => format!("{} of QOS {}", self.limit.name(), qos.name),
-            Holder::Association(own) => format!("{} of {}", self.limit.name(), own.key),
+    /// Such as `GrpTRES of account physics`.
+    pub fn source(&self) -> String {
+        let name = self.kind.name();
+        match self.set_by {
+            SetBy::Qos(qos) => format!("{name} of QOS {}", qos.name),
+            SetBy::Association(association) => format!("{name} of {}", association.key),
         }
     }
 }
 
-impl Breach<'_> {
+impl ExceededLimit<'_> {
     /// A clause, without a capital or a full stop.
-    pub(in crate::accounting) fn sentence(&self) -> String {
-        let bound = &self.bound;
-        let (source, value) = (bound.source(), bound.show(bound.value));
-        let (in_use, asked) = (bound.show(self.in_use), bound.show(self.asked));
-        let whom = match bound.limit.extent() {
+    pub fn sentence(&self) -> String {
+        let limit = &self.limit;
+        let source = limit.source();
+        let value = limit.show(limit.value);
+        let in_use = limit.show(self.in_use);
+        let asked = limit.show(self.asked);
+        let whom = match limit.kind.extent() {
             Extent::Job => "a job",
             Extent::Group => "all its jobs together",
             Extent::User => "each user",
             Extent::Account => "each account",
         };
         let allows = format!("{source} allows {whom} {value}");
-        match bound.limit.measure() {
-            _ if bound.budget().is_some() && self.in_use >= bound.value => {
+        if limit.kind.is_budget() {
+            return if self.in_use >= limit.value {
                 format!("{allows}, and that is used up")
-            }
-            _ if bound.budget().is_some() => {
+            } else {
                 format!("it could use {asked}; {allows}, with {in_use} used or promised")
-            }
+            };
+        }
+        match limit.kind.measure() {
             Measure::Running => {
                 format!("{source} lets {whom} run {value} at a time, with {in_use} running now")
             }
@@ -73,14 +78,12 @@ impl Breach<'_> {
     }
 }
 
-impl Scheduler {
-    /// For the reasons that accounts and QOS give.
+impl ClusterView<'_> {
+    /// Explains one of the reasons for waiting that accounts and QOS give.
     pub(crate) fn explain_accounting(&self, job: &Job, reason: &PendingReason) -> String {
-        let (user, spec) = (&job.owner.user, &job.spec);
-        let (account, qos) = (
-            spec.account.as_deref().unwrap_or_default(),
-            spec.qos.as_deref().unwrap_or_default(),
-        );
+        let user = &job.owner.user;
+        let account = job.admitted().account.as_deref().unwrap_or_default();
+        let qos = job.admitted().qos.as_deref().unwrap_or_default();
         match reason {
             PendingReason::InvalidAccount => format!(
                 "{user} has no association with account {account:?} there; `scontrol update JobId={} Account=NAME` moves it",
@@ -89,39 +92,35 @@ impl Scheduler {
             PendingReason::InvalidQos => {
                 format!("{user} may no longer use QOS {qos:?} in account {account:?}")
             }
-            PendingReason::UsageThreshold => {
-                format!(
-                    "the fair share of {user} is below the UsageThreshold of QOS {qos}; `sshare -U` shows it"
-                )
-            }
+            PendingReason::UsageThreshold => format!(
+                "the fair share of {user} is below the UsageThreshold of QOS {qos}; `sshare -U` shows it"
+            ),
             _ => self
-                .breach_now(job)
+                .explain_exceeded_limit(job)
                 .unwrap_or_else(|| format!("it is held back by the limit {reason}")),
         }
     }
 
-    fn breach_now(&self, job: &Job) -> Option<String> {
-        let (partitions, starting) = (self.open_partitions(job).ok()?, Tallies::default());
-        let name = &self.view.partitions[*partitions.first()?].name;
-        if let Some(breach) = self.breach(
-            &self.terms(job, name),
-            &self.ask_by_request(job, name),
-            Company::Running(&starting),
-        ) {
-            return Some(breach.sentence());
+    /// Repeats both checks of a scheduling pass: by the request, and by where the job would be put.
+    fn explain_exceeded_limit(&self, job: &Job) -> Option<String> {
+        let partitions = self.open_partitions(job).ok()?;
+        let partition = &self.records.partitions[*partitions.first()?].name;
+        let association = self.job_association(job, partition);
+        let wanted = self.wanted_by_request(job, partition);
+        if let Some(exceeded) = self.first_exceeded_limit(&association, &wanted, OtherJobs::Running)
+        {
+            return Some(exceeded.sentence());
         }
+
         let allocation = self.allocate(job, &partitions, &self.free_for(job))?;
-        let ask =
-            self.ask_by_allocation(job, &allocation, self.limit_in(job, &allocation.partition));
-        let breach = self.breach(
-            &self.terms(job, &allocation.partition),
-            &ask,
-            Company::Running(&starting),
-        )?;
+        let association = self.job_association(job, &allocation.partition);
+        let time_limit = self.limit_in(job, &allocation.partition);
+        let wanted = self.wanted_by_allocation(job, &allocation, time_limit);
+        let exceeded = self.first_exceeded_limit(&association, &wanted, OtherJobs::Running)?;
         Some(format!(
             "as placed on {}, {}",
             allocation.node_list(),
-            breach.sentence()
+            exceeded.sentence()
         ))
     }
 }

@@ -1,217 +1,129 @@
-//! The association and the QOS under which a job would run in one partition, and which of their limits hold.
+//! Which limits apply to a job, out of all that its QOS and associations set.
 
 use std::collections::BTreeSet;
 
-use slalom_model::Job;
-use slalom_model::accounting::{Association, Extent, Limit, Measure, Qos, QosFlag, UsedBy};
+use slalom_model::accounting::{Association, Extent, Limit, Limits, Measure, Qos, UsedBy};
 
-use crate::accounting::in_use::Scope;
-use crate::{Scheduler, Snapshot};
-
-pub(in crate::accounting) struct Terms<'a> {
-    /// The job's association, then each one above it. Empty if it has none.
-    pub lineage: Vec<&'a Association>,
-    pub own_qos: Option<&'a Qos>,
-    partition_qos: Option<&'a Qos>,
-    uid: u32,
-}
+use crate::accounting::in_use::JobGroup;
+use crate::accounting::job_association::JobAssociation;
 
 #[derive(Clone, Copy)]
-pub(in crate::accounting) enum Holder<'a> {
+pub(in crate::accounting) enum SetBy<'a> {
     Qos(&'a Qos),
     Association(&'a Association),
 }
 
-/// One limit in force, for one resource.
-#[derive(Clone, Copy)]
-pub(in crate::accounting) struct Bound<'a> {
-    pub limit: Limit,
-    pub resource: &'a str,
-    pub value: u64,
-    /// Who set it.
-    pub holder: Holder<'a>,
-    /// The jobs that count against it.
-    pub scope: Option<Scope>,
-}
-
-impl Bound<'_> {
-    pub fn reason(&self) -> String {
-        self.limit
-            .reason(matches!(self.holder, Holder::Qos(_)), self.resource)
-    }
-
-    /// The meter that a budget is read from.
-    pub fn budget(&self) -> Option<UsedBy> {
-        match (self.limit.extent(), self.limit.measure(), self.holder) {
-            (Extent::Group, Measure::Wall | Measure::Minutes, Holder::Qos(qos)) => {
-                Some(UsedBy::Qos(qos.id))
-            }
-            (Extent::Group, Measure::Wall | Measure::Minutes, Holder::Association(own)) => {
-                Some(UsedBy::Association(own.id))
-            }
-            _ => None,
+impl<'a> SetBy<'a> {
+    fn limits(self) -> &'a Limits {
+        match self {
+            Self::Qos(qos) => &qos.limits,
+            Self::Association(association) => &association.limits,
         }
     }
 }
 
-impl<'a> Terms<'a> {
-    /// The one that prevails comes first.
-    pub fn qos(&self) -> impl Iterator<Item = &'a Qos> + use<'a> {
-        let (own, other) = (self.own_qos, self.partition_qos);
-        let both = if own.is_some_and(|qos| qos.has(QosFlag::OverPartQOS)) {
-            [own, other]
-        } else {
-            [other, own]
-        };
-        both.into_iter().flatten()
+/// One limit that applies to a job, for one resource.
+#[derive(Clone, Copy)]
+pub(in crate::accounting) struct LimitInForce<'a> {
+    pub kind: Limit,
+    pub resource: &'a str,
+    pub value: u64,
+    pub set_by: SetBy<'a>,
+    /// The jobs that count against it. `None` if it is about the job alone.
+    pub group: Option<JobGroup>,
+}
+
+impl LimitInForce<'_> {
+    /// Slurm's `Reason` for a job that it holds back.
+    pub fn reason(&self) -> String {
+        let is_of_qos = matches!(self.set_by, SetBy::Qos(_));
+        self.kind.reason(is_of_qos, self.resource)
     }
 
-    /// In either QOS.
-    pub fn has(&self, flag: QosFlag) -> bool {
-        self.qos().any(|qos| qos.has(flag))
+    /// If it is a budget (GrpWall or GrpTRESMins), whose usage counts against it.
+    pub fn budget(&self) -> Option<UsedBy> {
+        if !self.kind.is_budget() {
+            return None;
+        }
+        Some(match self.set_by {
+            SetBy::Qos(qos) => UsedBy::Qos(qos.id),
+            SetBy::Association(association) => UsedBy::Association(association.id),
+        })
+    }
+}
+
+impl<'a> JobAssociation<'a> {
+    /// In order of precedence: the two QOS, then the associations on the way up.
+    fn limit_setters(&self) -> impl Iterator<Item = SetBy<'a>> {
+        let associations = self.lineage.iter().copied().map(SetBy::Association);
+        self.qos().map(SetBy::Qos).chain(associations)
     }
 
     pub fn has_limits(&self) -> bool {
-        let sets = self
-            .qos()
-            .map(|qos| &qos.limits)
-            .chain(self.lineage.iter().map(|own| &own.limits));
-        sets.flat_map(|limits| limits.iter()).next().is_some()
+        self.limit_setters()
+            .any(|set_by| !set_by.limits().is_empty())
     }
 
-    pub fn usage_factor(&self) -> f64 {
-        self.own_qos.map_or(1.0, Qos::usage_factor)
-    }
-
-    fn scope_in(&self, qos: &Qos, extent: Extent) -> Option<Scope> {
-        match extent {
-            Extent::Job => None,
-            Extent::Group => Some(Scope::Qos(qos.id)),
-            Extent::User => Some(Scope::UserInQos {
-                qos: qos.id,
-                uid: self.uid,
-            }),
-            Extent::Account => Some(Scope::AccountInQos {
-                qos: qos.id,
-                account: self.lineage.get(1)?.id,
-            }),
-        }
-    }
-
-    pub fn scopes(&self) -> Vec<Scope> {
-        let extents = [Extent::Group, Extent::User, Extent::Account];
-        let of_qos = self
-            .qos()
-            .flat_map(|qos| extents.map(|extent| self.scope_in(qos, extent)))
-            .flatten();
-        self.lineage
-            .iter()
-            .map(|own| Scope::Association(own.id))
-            .chain(of_qos)
-            .collect()
-    }
-
-    /// For each limit and resource, the first to set it prevails: the two QOS, then the associations on the way up.
-    /// But if it is an association that first sets a group's limit, those above it hold as well.
-    pub fn bounds(&self) -> Vec<Bound<'a>> {
-        let (mut bounds, mut settled) = (Vec::new(), BTreeSet::new());
-        let scale = self.qos().find_map(|qos| qos.limit_factor);
-        for holder in self
-            .qos()
-            .map(Holder::Qos)
-            .chain(self.lineage.iter().map(|own| Holder::Association(own)))
-        {
-            let limits = match holder {
-                Holder::Qos(qos) => &qos.limits,
-                Holder::Association(own) => &own.limits,
-            };
-            for (limit, amounts) in limits.iter() {
-                let (scope, is_last, scale) = match (holder, limit.extent()) {
-                    (Holder::Qos(qos), extent) => (self.scope_in(qos, extent), true, None),
-                    (Holder::Association(own), Extent::Group) => {
-                        (Some(Scope::Association(own.id)), false, scale)
-                    }
-                    (Holder::Association(_), Extent::Job) => (None, true, scale),
-                    (Holder::Association(_), _) => {
-                        (Some(Scope::Association(self.lineage[0].id)), true, scale)
-                    }
-                };
-                let scale = scale.filter(|_| {
-                    matches!(
-                        limit.measure(),
-                        Measure::Resources | Measure::ResourcesOnOneNode
-                    )
-                });
+    /// The limits in force, in the order in which they are checked.
+    ///
+    /// For each limit and resource, the first to set it prevails. The exception is an association's
+    /// limit for a group (`Grp...`), beside which those of the associations above it hold as well.
+    pub fn limits(&self) -> Vec<LimitInForce<'a>> {
+        let mut in_force = Vec::new();
+        let mut decided = BTreeSet::new();
+        for set_by in self.limit_setters() {
+            for (kind, amounts) in set_by.limits().iter() {
+                let overrides_later =
+                    matches!(set_by, SetBy::Qos(_)) || kind.extent() != Extent::Group;
                 for (resource, value) in amounts.iter() {
-                    let is_first = if is_last {
-                        settled.insert((limit, resource))
-                    } else {
-                        !settled.contains(&(limit, resource))
-                    };
-                    let value = scale.map_or(value, |factor| (value as f64 * factor.0) as u64);
-                    bounds.extend(is_first.then_some(Bound {
-                        limit,
+                    if decided.contains(&(kind, resource)) {
+                        continue;
+                    }
+                    if overrides_later {
+                        decided.insert((kind, resource));
+                    }
+                    in_force.push(LimitInForce {
+                        kind,
                         resource,
-                        value,
-                        holder,
-                        scope,
-                    }));
+                        value: self.scaled(value, kind, set_by),
+                        set_by,
+                        group: self.group_for(kind, set_by),
+                    });
                 }
             }
         }
-        // What the job asks for by itself is named before what others are using, and devices last.
-        bounds.sort_by_key(|bound| {
-            (
-                bound.limit.extent() != Extent::Job,
-                bound.resource.contains('/'),
-            )
+        // A job's reason names what it asks for by itself before what others use, and GRES last.
+        in_force.sort_by_key(|limit| {
+            let counts_other_jobs = limit.kind.extent() != Extent::Job;
+            (counts_other_jobs, limit.resource.contains('/'))
         });
-        bounds
-    }
-}
-
-impl Snapshot {
-    pub(in crate::accounting) fn association_of(
-        &self,
-        job: &Job,
-        partition: &str,
-    ) -> Option<&Association> {
-        self.directory
-            .find(job.admitted().account.as_ref()?, &job.owner.user, partition)
+        in_force
     }
 
-    pub(in crate::accounting) fn qos_of(&self, job: &Job) -> Option<&Qos> {
-        self.directory
-            .qos
-            .get(job.admitted().qos.as_ref()?)
-            .map(|qos| &**qos)
+    /// A QOS's LimitFactor scales the associations' limits on resources.
+    fn scaled(&self, value: u64, kind: Limit, set_by: SetBy) -> u64 {
+        let is_on_resources = matches!(
+            kind.measure(),
+            Measure::Resources | Measure::ResourcesOnOneNode
+        );
+        if is_on_resources
+            && matches!(set_by, SetBy::Association(_))
+            && let Some(factor) = self.qos().find_map(|qos| qos.limit_factor)
+        {
+            return (value as f64 * factor.0) as u64;
+        }
+        value
     }
-}
 
-impl Scheduler {
-    /// The job's own, not its partition's.
-    pub(crate) fn qos_of(&self, job: &Job) -> Option<&Qos> {
-        self.view.qos_of(job)
-    }
-
-    pub(in crate::accounting) fn terms(&self, job: &Job, partition: &str) -> Terms<'_> {
-        let (directory, own_qos) = (&self.view.directory, self.qos_of(job));
-        let lineage = self
-            .view
-            .association_of(job, partition)
-            .into_iter()
-            .flat_map(|own| directory.lineage(own));
-        let named = self
-            .partition(partition)
-            .and_then(|partition| partition.qos.as_ref());
-        let partition_qos = named
-            .filter(|name| Some(*name) != job.admitted().qos.as_ref())
-            .and_then(|name| directory.qos.get(name));
-        Terms {
-            lineage: lineage.collect(),
-            own_qos,
-            partition_qos: partition_qos.map(|qos| &**qos),
-            uid: job.owner.uid,
+    fn group_for(&self, kind: Limit, set_by: SetBy) -> Option<JobGroup> {
+        match (set_by, kind.extent()) {
+            (SetBy::Qos(qos), extent) => self.group_in(qos, extent),
+            (SetBy::Association(_), Extent::Job) => None,
+            (SetBy::Association(setter), Extent::Group) => Some(JobGroup::Association(setter.id)),
+            // Wherever it is inherited from, it counts the jobs of the user's own association.
+            (SetBy::Association(_), Extent::User | Extent::Account) => {
+                Some(JobGroup::Association(self.lineage[0].id))
+            }
         }
     }
 }

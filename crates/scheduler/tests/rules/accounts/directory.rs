@@ -8,10 +8,8 @@ use super::*;
 
 /// As the controller would find them now.
 fn with_rights(cluster: &Bench, caller: Caller) -> Caller {
-    let (directory, user) = (
-        cluster.snapshot.directory().clone(),
-        format!("user{}", caller.uid),
-    );
+    let directory = cluster.snapshot.directory().clone();
+    let user = format!("user{}", caller.uid);
     let privacy = Privacy {
         jobs: true,
         ..Privacy::default()
@@ -126,24 +124,14 @@ fn a_made_up_account_or_qos_is_no_way_round_charges_or_limits() {
 #[test]
 fn a_list_of_edits_is_made_whole_or_not_at_all() {
     let mut cluster = lab(enforcing(1));
-    let (before, add) = (cluster.snapshot.directory().clone(), |subject| Edit {
-        verb: Verb::Add,
-        subject,
-        settings: Vec::new(),
-    });
-    assert!(
-        cluster
-            .scheduler
-            .edit_directory(
-                &ADMIN,
-                &[add(account("arts")), add(member("nowhere", 1))],
-                false
-            )
-            .is_err()
-    );
+    let before = cluster.snapshot.directory().clone();
+    let valid = edit(Verb::Add, account("arts"), []);
+    let invalid = edit(Verb::Add, member("nowhere", 1), []);
+    assert!(cluster.edit_all(&ADMIN, &[valid.clone(), invalid]).is_err());
+    let is_trial = true;
     cluster
         .scheduler
-        .edit_directory(&ADMIN, &[add(account("arts"))], true)
+        .edit_directory(&ADMIN, &[valid], is_trial)
         .unwrap();
     cluster.conclude();
     assert_eq!(*cluster.snapshot.directory(), before);

@@ -1,8 +1,10 @@
 //! Accounts and QOS, and terse ways to set them up.
 
 mod directory;
+mod large_directory;
 mod limits;
 mod priority;
+mod random_edits;
 mod random_limits;
 mod requeue;
 
@@ -51,6 +53,14 @@ fn flag(flag: QosFlag) -> Setting {
     Setting::Flags(ListChange::Add, vec![flag])
 }
 
+fn edit(verb: Verb, subject: Subject, settings: impl Into<Vec<Setting>>) -> Edit {
+    Edit {
+        verb,
+        subject,
+        settings: settings.into(),
+    }
+}
+
 /// Ann and Bob in the account lab, which is in the account science. The administrator is in root.
 pub fn lab(setup: Setup) -> Bench {
     let mut cluster = Bench::new(setup);
@@ -70,15 +80,11 @@ impl Bench {
         subject: Subject,
         settings: impl Into<Vec<Setting>>,
     ) -> Result<(), Refusal> {
-        let result = self.scheduler.edit_directory(
-            by,
-            &[Edit {
-                verb,
-                subject,
-                settings: settings.into(),
-            }],
-            false,
-        );
+        self.edit_all(by, &[edit(verb, subject, settings)])
+    }
+
+    fn edit_all(&mut self, by: &Caller, edits: &[Edit]) -> Result<(), Refusal> {
+        let result = self.scheduler.edit_directory(by, edits, false);
         self.conclude();
         result
     }
@@ -104,14 +110,16 @@ impl Bench {
         self.try_submit_as(caller, options).unwrap()
     }
 
-    fn holder(&mut self, subject: Subject) -> Shareholder {
-        self.scheduler
-            .shareholders(|own| Some(&own.key) == subject.association().as_ref())
+    /// Its row of sshare.
+    fn holder(&self, subject: Subject) -> Shareholder {
+        let key = subject.association().unwrap();
+        self.snapshot
+            .shares(self.now, |association| association.key == key)
             .remove(0)
     }
 
     /// In billed seconds.
-    fn usage(&mut self, subject: Subject) -> i64 {
+    fn usage(&self, subject: Subject) -> i64 {
         self.holder(subject).consumption.used.get(BILLING).round() as i64
     }
 }

@@ -57,7 +57,7 @@ fn worked_tree(setup: Setup) -> (Bench, [Subject; 5]) {
     )
 }
 
-fn sixths(cluster: &mut Bench, users: &[Subject; 5]) -> [i64; 5] {
+fn sixths(cluster: &Bench, users: &[Subject; 5]) -> [i64; 5] {
     users
         .clone()
         .map(|user| (cluster.holder(user).share.factor.unwrap() * 6.0).round() as i64)
@@ -69,7 +69,7 @@ fn fair_tree_ranks_all_of_a_less_served_account_before_any_of_a_better_served_on
     let levels = ["arts", "science", "lab"]
         .map(|name| format!("{:.3}", cluster.holder(account(name)).share.level.unwrap()));
     assert_eq!(levels, ["0.833", "0.893", "0.538"]);
-    assert_eq!(sixths(&mut cluster, &users), [1, 2, 5, 3, 4]);
+    assert_eq!(sixths(&cluster, &users), [1, 2, 5, 3, 4]);
     let job = cluster.submit_as(&BOB, "hold");
     cluster.act(&BOB, job, JobAction::Release).unwrap();
     assert_eq!(cluster.job(job).priority(), 2000);
@@ -79,7 +79,7 @@ fn fair_tree_ranks_all_of_a_less_served_account_before_any_of_a_better_served_on
 fn the_children_of_an_account_without_shares_compete_a_level_up_and_equals_tie() {
     let (mut cluster, users) = worked_tree(by_fair_share());
     cluster.set(account("lab"), [Setting::Shares(Shares::Parent)]);
-    assert_eq!(sixths(&mut cluster, &users), [1, 2, 5, 3, 5]);
+    assert_eq!(sixths(&cluster, &users), [1, 2, 5, 3, 5]);
 }
 
 #[test]
@@ -88,14 +88,14 @@ fn accounts_that_tie_are_ranked_as_one() {
     cluster.set(account("science"), [shares(2)]);
     cluster.set(users[3].clone(), [Setting::RawUsage(200)]);
     // Among the four children: user3 at 3.0, user2 at 1.125, user1 at 0.75 and lab at 0.6.
-    assert_eq!(sixths(&mut cluster, &users), [3, 4, 5, 1, 2]);
+    assert_eq!(sixths(&cluster, &users), [3, 4, 5, 1, 2]);
 }
 
 #[test]
 fn the_classic_formula_makes_a_user_answer_for_part_of_their_siblings_usage() {
     let mut setup = by_fair_share();
     setup.policy.priority.is_fair_tree = false;
-    let (mut cluster, users) = worked_tree(setup);
+    let (cluster, users) = worked_tree(setup);
     // Shares 1/4 of 2/8; usage 0.1 + (0.3 - 0.1) / 4; so 2 to the power of -0.15 / 0.0625.
     assert_eq!(
         format!(
@@ -128,7 +128,7 @@ fn usage_counts_while_a_job_runs_then_halves_each_half_life_with_nothing_awake()
     let stored = cluster.accounting.clone();
     cluster.wait_minutes(60);
     assert_eq!(
-        [member("lab", 1), member("lab", 2), account(ROOT)].map(|own| cluster.usage(own)),
+        [member("lab", 1), member("lab", 2), account(ROOT)].map(|subject| cluster.usage(subject)),
         [2597, 0, 2597]
     );
     assert_eq!(
@@ -371,16 +371,16 @@ fn a_priority_that_the_owner_sets_does_not_escape_fair_share() {
 fn a_release_undoes_the_priority_that_the_caller_could_have_set() {
     let mut cluster = lab(by_fair_share());
     cluster.submit("exclusive");
-    let [plain, own, imposed] = [(); 3].map(|()| cluster.submit("exclusive"));
+    let [plain, lowered, imposed] = [(); 3].map(|()| cluster.submit("exclusive"));
     let computed = cluster.job(plain).priority();
-    set_priority(&mut cluster, &ANN, own, 7);
+    set_priority(&mut cluster, &ANN, lowered, 7);
     set_priority(&mut cluster, &ADMIN, imposed, 5);
     assert_eq!(
-        [own, imposed].map(|job| cluster.job(job).priority()),
+        [lowered, imposed].map(|job| cluster.job(job).priority()),
         [7, 5]
     );
     for (by, job, expected) in [
-        (ANN, own, computed),
+        (ANN, lowered, computed),
         (ANN, imposed, 5),
         (ADMIN, imposed, computed),
     ] {

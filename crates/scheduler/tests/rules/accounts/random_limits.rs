@@ -31,31 +31,31 @@ enum Event {
 }
 
 /// Limits of which none overrides another, each with the jobs that it counts along with a given one.
-type Kin = fn(&Job, &Job) -> bool;
-fn rules() -> [(Subject, Limit, &'static str, Kin); 7] {
+type CountsWith = fn(&Job, &Job) -> bool;
+fn rules() -> [(Subject, Limit, &'static str, CountsWith); 7] {
     [
         (account("science"), Limit::GrpTres, CPU, |_, _| true),
         (account("science"), Limit::GrpTres, NODE, |_, _| true),
-        (account("lab"), Limit::GrpJobs, NO_RESOURCE, |own, other| {
-            own.owner.uid < 3 && other.owner.uid < 3
+        (account("lab"), Limit::GrpJobs, NO_RESOURCE, |job, other| {
+            job.owner.uid < 3 && other.owner.uid < 3
         }),
         (
             account("science"),
             Limit::MaxJobs,
             NO_RESOURCE,
-            |own, other| own.owner == other.owner,
+            |job, other| job.owner == other.owner,
         ),
-        (member("lab", 1), Limit::GrpTres, CPU, |own, other| {
-            own.owner.uid == 1 && other.owner.uid == 1
+        (member("lab", 1), Limit::GrpTres, CPU, |job, other| {
+            job.owner.uid == 1 && other.owner.uid == 1
         }),
         (
             qos("high"),
             Limit::MaxTresPerUser,
             "gres/gpu",
-            |own, other| is_high(own) && is_high(other) && own.owner == other.owner,
+            |job, other| is_high(job) && is_high(other) && job.owner == other.owner,
         ),
-        (qos("high"), Limit::MaxTresPerAccount, CPU, |own, other| {
-            is_high(own) && is_high(other) && own.spec.account == other.spec.account
+        (qos("high"), Limit::MaxTresPerAccount, CPU, |job, other| {
+            is_high(job) && is_high(other) && job.spec.account == other.spec.account
         }),
     ]
 }
@@ -90,13 +90,15 @@ fn held<'a>(jobs: impl Iterator<Item = &'a Shared<Job>>, resource: &str) -> u64 
         NO_RESOURCE => allocations.count() as u64,
         NODE => BTreeSet::from_iter(
             allocations
-                .flat_map(|own| &own.nodes)
+                .flat_map(|allocation| &allocation.nodes)
                 .map(|share| &share.node),
         )
         .len() as u64,
-        CPU => allocations.map(|own| u64::from(own.totals().cpus)).sum(),
+        CPU => allocations
+            .map(|allocation| u64::from(allocation.totals().cpus))
+            .sum(),
         _ => allocations
-            .map(|own| slalom_model::gpus_in(&own.totals().gres))
+            .map(|allocation| slalom_model::gpus_in(&allocation.totals().gres))
             .sum(),
     }
 }
@@ -148,12 +150,12 @@ proptest! {
             let now = running(&cluster);
             for started in now.iter().filter(|job| !before.contains(&job.current_attempt())) {
                 for (rule, most) in values.iter().filter_map(|(rule, value)| Some((*rule, (*value)?))) {
-                    let (_, limit, resource, is_kin) = rules()[rule];
-                    let kin = || now.iter().filter(|other| is_kin(started, other));
+                    let (_, limit, resource, counts_with) = rules()[rule];
+                    let counted = || now.iter().filter(|other| counts_with(started, other));
                     // A limit may have been lowered under jobs that were running, but then no more may be added.
-                    let earlier = held(kin().filter(|job| before.contains(&job.current_attempt())), resource);
+                    let earlier = held(counted().filter(|job| before.contains(&job.current_attempt())), resource);
                     let adds = held([started].into_iter(), resource) > 0;
-                    prop_assert!(!adds || held(kin(), resource) <= most.max(earlier), "job {} passed {limit:?}", started.id);
+                    prop_assert!(!adds || held(counted(), resource) <= most.max(earlier), "job {} passed {limit:?}", started.id);
                 }
             }
         }

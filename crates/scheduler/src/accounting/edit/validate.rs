@@ -1,0 +1,160 @@
+//! What must hold of the directory once all of a request's edits are made.
+//!
+//! It held before them, so each check looks only at the rows that they touched.
+
+use std::collections::BTreeSet;
+
+use slalom_model::accounting::{Association, AssociationKey, Directory, Edit, Setting, Verb};
+use slalom_model::{Fault, Refusal};
+
+use super::draft::Draft;
+use crate::accounting::Context;
+
+/// How many accounts there may be above an association.
+const DEPTH_LIMIT: usize = 64;
+
+/// An error is a sentence that says what is wrong.
+pub(super) fn check_consistency(draft: &Draft, edits: &[Edit]) -> Result<(), String> {
+    check_parents_exist(draft)?;
+    check_depth(draft)?;
+    check_default_accounts(draft)?;
+    for edit in edits {
+        check_default_qos(draft.new_directory(), edit)?;
+    }
+    if draft.touches_qos() {
+        check_preemption_has_no_loop(draft.new_directory())?;
+    }
+    Ok(())
+}
+
+fn check_parents_exist(draft: &Draft) -> Result<(), String> {
+    let orphan = draft
+        .removed_accounts()
+        .filter_map(|account| draft.new_directory().subaccounts(account).next())
+        .min();
+    match orphan.map(|account| AssociationKey::of_account(account)) {
+        Some(key) => Err(format!("{key} would be left without its parent")),
+        None => Ok(()),
+    }
+}
+
+fn check_depth(draft: &Draft) -> Result<(), String> {
+    let depth_in = |directory: &Directory, association: &Association| {
+        directory.lineage(association).count() - 1
+    };
+    let too_deep = |key| {
+        Err(format!(
+            "{key} would be more than {DEPTH_LIMIT} accounts deep"
+        ))
+    };
+    let directory = draft.new_directory();
+    for association in draft.added_associations() {
+        if depth_in(directory, association) > DEPTH_LIMIT {
+            return too_deep(&association.key);
+        }
+    }
+    for (old, new) in draft.replaced_associations() {
+        let depth = depth_in(directory, new);
+        if new.key.is_user() || depth <= depth_in(draft.old_directory(), old) {
+            continue;
+        }
+        for (depth_below, below) in directory.subtree(&new.key.account) {
+            if depth + depth_below > DEPTH_LIMIT {
+                return too_deep(&below.key);
+            }
+        }
+    }
+    Ok(())
+}
+
+fn check_default_accounts(draft: &Draft) -> Result<(), String> {
+    let directory = draft.new_directory();
+    for name in draft.touched_users() {
+        if let Some(user) = directory.users.get(name)
+            && !directory.is_member(name, &user.default_account)
+        {
+            return Err(format!(
+                "{name} would not be in their default account {}; set a DefaultAccount that they are in",
+                user.default_account
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// An association whose QOS list or DefaultQOS is changed must be allowed its DefaultQOS.
+fn check_default_qos(directory: &Directory, edit: &Edit) -> Result<(), String> {
+    let sets_qos = |setting: &Setting| matches!(setting, Setting::Qos(..) | Setting::DefaultQos(_));
+    if edit.verb == Verb::Change
+        && edit.settings.iter().any(sets_qos)
+        && let Some(key) = edit.subject.association()
+        && let Some(association) = directory.association(&key)
+        && let Some(default) = directory.default_qos(association)
+        && !directory.allowed_qos(association).contains(default)
+    {
+        return Err(format!(
+            "{key} would not be allowed its DefaultQOS, which is {default}"
+        ));
+    }
+    Ok(())
+}
+
+/// No QOS may preempt itself by way of others.
+///
+/// It sets aside, round by round, those that preempt no other that remains. Only loops are left.
+fn check_preemption_has_no_loop(directory: &Directory) -> Result<(), String> {
+    let mut remaining: BTreeSet<&String> = directory.qos.keys().collect();
+    while let Some(&first) = remaining.first() {
+        let preempts_another = |name: &&String| {
+            let mut victims = directory.qos[*name].preempts.iter();
+            victims.any(|victim| victim != *name && remaining.contains(victim))
+        };
+        let next: BTreeSet<&String> = remaining.iter().copied().filter(preempts_another).collect();
+        if next.len() == remaining.len() {
+            return Err(format!("the QOS that {first} preempts would form a loop"));
+        }
+        remaining = next;
+    }
+    Ok(())
+}
+
+/// Nothing is removed from under a partition or a live job.
+pub(super) fn check_nothing_in_use_is_removed(
+    draft: &Draft,
+    context: Context,
+) -> Result<(), Refusal> {
+    let old = draft.old_directory();
+    let new = draft.new_directory();
+    let is_qos_removed = |name: &String| old.qos.contains_key(name) && !new.qos.contains_key(name);
+    for partition in context.partitions {
+        if let Some(qos) = &partition.qos
+            && is_qos_removed(qos)
+        {
+            let cause = format!("QOS {qos} is that of partition {:?}", partition.name);
+            return Err(Fault::INVALID_VALUE.because(cause));
+        }
+    }
+    let touched_users = draft.touched_users();
+    for job in context.jobs.values().filter(|job| !job.is_ended()) {
+        let belongs_to = |what: String| {
+            Err(Fault::JOBS_ACTIVE.because(format!("job {} belongs to {what}", job.label())))
+        };
+        if let Some(account) = &job.admitted().account
+            && touched_users.contains(&job.owner.user)
+        {
+            for partition in job.partitions() {
+                if let Some(association) = old.find(account, &job.owner.user, partition)
+                    && !new.associations.contains_key(&association.key)
+                {
+                    return belongs_to(association.key.to_string());
+                }
+            }
+        }
+        if let Some(qos) = &job.admitted().qos
+            && is_qos_removed(qos)
+        {
+            return belongs_to(format!("QOS {qos}"));
+        }
+    }
+    Ok(())
+}
