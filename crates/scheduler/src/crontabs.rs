@@ -1,12 +1,22 @@
-//! scrontab. An entry is one job, which waits again for its next time when a run ends, so it never overlaps itself.
+//! scrontab's tables.
+//!
+//! Each entry of a table is one job. When a run ends, the job waits again under the same id for its
+//! next time, so it never overlaps itself. [`Crontabs`] holds the tables. The methods of
+//! [`Scheduler`] here are those that also submit, requeue or cancel the entries' jobs.
 
+use std::collections::BTreeMap;
+use std::mem::take;
+
+use imbl::OrdMap;
+use slalom_config::Policy;
 use slalom_model::{
-    Crontab, CrontabEntry, Digest, Ending, Fault, Hold, Job, JobId, JobState, Outcome,
-    PendingReason, Refusal, Shared, Submission,
+    Crontab, CrontabEntry, Digest, Ending, Fault, Hold, Job, JobState, Outcome, PendingReason,
+    Refusal, Shared, Submission, Timestamp, TriggersAndCrontabs,
 };
 
 use crate::{Caller, Scheduler, Snapshot, Submitter};
 
+/// An entry of a table that is being installed.
 pub struct NewEntry {
     /// As in [`CrontabEntry`].
     pub lines: Vec<u32>,
@@ -14,24 +24,131 @@ pub struct NewEntry {
     pub submission: Submission,
 }
 
-/// The refusal of the entry on these lines, with its place in the hint.
+/// The refusal of the entry on these lines, with its line number in the hint.
 pub fn on_line(lines: &[u32], refusal: Refusal) -> Refusal {
     let cause = refusal.hint.clone().unwrap_or_else(|| refusal.to_string());
     Refusal {
-        hint: Some(format!("line {}: {cause}", lines.last().unwrap_or(&0))),
+        hint: Some(with_line_number(lines, &cause)),
         ..refusal
     }
 }
 
-impl Snapshot {
-    pub fn crontab(&self, uid: u32) -> Option<&Shared<Crontab>> {
-        self.crontabs.get(&uid)
+fn with_line_number(lines: &[u32], text: &str) -> String {
+    format!("line {}: {text}", lines.last().unwrap_or(&0))
+}
+
+/// It is part of each snapshot, so a copy shares its structure with the original.
+#[derive(Clone, Default)]
+pub(crate) struct Crontabs {
+    by_uid: OrdMap<u32, Shared<Crontab>>,
+    /// What this batch has changed. `None` is a table that has gone.
+    unsaved: BTreeMap<u32, Option<Shared<Crontab>>>,
+}
+
+impl Crontabs {
+    pub fn restore(saved: &TriggersAndCrontabs) -> Self {
+        let mut crontabs = Self::default();
+        for (uid, table) in &saved.crontabs {
+            if let Some(table) = table {
+                crontabs.by_uid.insert(*uid, table.clone());
+            }
+        }
+        crontabs
+    }
+
+    /// Moves what this batch has changed into the rows for its commit.
+    pub fn take_unsaved(&mut self, rows: &mut TriggersAndCrontabs) {
+        rows.crontabs = take(&mut self.unsaved);
+    }
+
+    /// Whether the job is that of an entry which is still in force.
+    pub fn has_entry_for(&self, job: &Job) -> bool {
+        job.spec.cron.is_some()
+            && self
+                .by_uid
+                .get(&job.owner.uid)
+                .is_some_and(|table| table.has(job.id))
+    }
+
+    /// Where the site wants that, scancel ends an entry's job only `with_cron_option`.
+    pub fn check_may_cancel(
+        &self,
+        job: &Job,
+        with_cron_option: bool,
+        policy: &Policy,
+    ) -> Result<(), Refusal> {
+        if policy.hooks.guards_cron_jobs && !with_cron_option && self.has_entry_for(job) {
+            return Err(Fault::CRON_JOB
+                .because("with --cron, scancel ends the job and comments out its entry"));
+        }
+        Ok(())
+    }
+
+    /// Comments out the job's entry, if it has one.
+    pub fn disable_entry_of(&mut self, job: &Job) {
+        if self.has_entry_for(job) {
+            let mut table = Crontab::clone(&self.by_uid[&job.owner.uid]);
+            table.disable(job.id);
+            self.put(job.owner.uid, table);
+        }
+    }
+
+    /// A table without text is removed.
+    fn put(&mut self, uid: u32, table: Crontab) {
+        if table.text.is_empty() {
+            self.by_uid.remove(&uid);
+            self.unsaved.insert(uid, None);
+        } else {
+            let table = Shared::new(table);
+            self.by_uid.insert(uid, table.clone());
+            self.unsaved.insert(uid, Some(table));
+        }
+    }
+
+    /// Compares a user's new entries with those of their present table.
+    fn compare(&self, uid: u32, entries: Vec<NewEntry>) -> Differences {
+        let mut differences = Differences::default();
+        if let Some(table) = self.by_uid.get(&uid) {
+            differences.dropped.clone_from(&table.entries);
+        }
+        for entry in entries {
+            let mut old = differences.dropped.iter();
+            match old.position(|old| old.digest == entry.digest) {
+                Some(position) => differences.kept.push(CrontabEntry {
+                    lines: entry.lines,
+                    ..differences.dropped.remove(position)
+                }),
+                None => differences.added.push(entry),
+            }
+        }
+        differences
     }
 }
 
+#[derive(Default)]
+struct Differences {
+    /// With their new line numbers.
+    kept: Vec<CrontabEntry>,
+    added: Vec<NewEntry>,
+    dropped: Vec<CrontabEntry>,
+}
+
+impl Snapshot {
+    pub fn crontab(&self, uid: u32) -> Option<&Shared<Crontab>> {
+        self.crontabs.by_uid.get(&uid)
+    }
+}
+
+/// When the job's schedule next comes round after that moment.
+fn next_run(job: &Job, after: Timestamp, policy: &Policy) -> Option<Timestamp> {
+    job.spec.cron.as_ref()?.next(after, &policy.zone)
+}
+
 impl Scheduler {
-    /// All of it, or none. An entry that is as it was keeps its job. Of the other old jobs, those that run are left to
-    /// finish. An empty text removes the table. Gives notes for hint lines.
+    /// Installs all of a user's table, or none of it, and gives notes for hint lines.
+    ///
+    /// An entry that is as it was keeps its job. Of the other old jobs, those that run are left to
+    /// finish. An empty text removes the table.
     pub fn set_crontab(
         &mut self,
         caller: &Caller,
@@ -40,157 +157,84 @@ impl Scheduler {
         entries: Vec<NewEntry>,
     ) -> Result<Vec<String>, Refusal> {
         let uid = submitter.owner.uid;
-        let mut old = self
-            .view
-            .crontab(uid)
-            .map(|table| table.entries.clone())
-            .unwrap_or_default();
-        let (mut table, mut fresh, mut notes) = (
-            Crontab {
-                text,
-                entries: Vec::new(),
-            },
-            Vec::new(),
-            Vec::new(),
-        );
-        for mut entry in entries {
-            match old.iter().position(|known| known.digest == entry.digest) {
-                Some(index) => table.entries.push(CrontabEntry {
-                    lines: entry.lines,
-                    ..old.remove(index)
-                }),
-                None => {
-                    self.check_entry(submitter, &mut entry.submission)
-                        .map_err(|cause| on_line(&entry.lines, cause))?;
-                    fresh.push(entry);
-                }
-            }
+        let Differences {
+            kept,
+            mut added,
+            dropped,
+        } = self.view.crontabs.compare(uid, entries);
+        for entry in &mut added {
+            self.prepare_entry(submitter, &mut entry.submission)
+                .map_err(|refusal| on_line(&entry.lines, refusal))?;
         }
-        self.check_queue_takes(fresh.len() as u32, fresh.len() as u32)?;
-        let kept = table.entries.len();
-        for NewEntry {
-            lines,
-            digest,
-            submission,
-        } in fresh
-        {
-            match self.submit(submitter, submission) {
-                Ok(accepted) => {
-                    let line = lines.last().unwrap_or(&0);
-                    notes.extend(
-                        accepted
-                            .notes
-                            .iter()
-                            .map(|note| format!("line {line}: {note}")),
-                    );
-                    table.entries.push(CrontabEntry {
-                        job: accepted.job.id,
-                        lines,
-                        digest,
-                    });
-                }
-                // Each fitted alone, but together they pass a limit.
+        self.check_queue_takes(added.len() as u32, added.len() as u32)?;
+
+        let mut submitted = Vec::new();
+        let mut notes = Vec::new();
+        for entry in added {
+            let accepted = match self.submit(submitter, entry.submission) {
+                Ok(accepted) => accepted,
+                // Each was acceptable alone, but together they exceed a limit.
                 Err(refusal) => {
-                    table.entries[kept..]
-                        .iter()
-                        .for_each(|entry| self.withdraw(entry.job, caller));
-                    return Err(on_line(&lines, refusal));
+                    self.cancel_waiting_entries(&submitted, caller);
+                    return Err(on_line(&entry.lines, refusal));
                 }
+            };
+            for note in &accepted.notes {
+                notes.push(with_line_number(&entry.lines, note));
             }
+            submitted.push(CrontabEntry {
+                job: accepted.job.id,
+                lines: entry.lines,
+                digest: entry.digest,
+            });
         }
-        self.put_crontab(
-            uid,
-            Some(table)
-                .filter(|table| !table.text.is_empty())
-                .map(Shared::new),
-        );
-        old.iter()
-            .for_each(|entry| self.withdraw(entry.job, caller));
+
+        let entries = [kept, submitted].concat();
+        self.view.crontabs.put(uid, Crontab { text, entries });
+        self.cancel_waiting_entries(&dropped, caller);
         Ok(notes)
     }
 
-    fn check_entry(
+    /// Sets the time of the entry's first run, and checks that its job would be accepted.
+    fn prepare_entry(
         &self,
         submitter: &Submitter,
         submission: &mut Submission,
     ) -> Result<(), Refusal> {
         let spec = &mut submission.spec;
-        spec.begin = spec
-            .cron
-            .as_ref()
-            .and_then(|schedule| schedule.next(self.now, &self.policy.zone));
+        let schedule = spec.cron.as_ref();
+        spec.begin = schedule.and_then(|schedule| schedule.next(self.now, &self.policy.zone));
         if spec.begin.is_none() || spec.batch().is_none() || submission.array.is_some() {
             return Err(Fault::INVALID_VALUE
                 .because("an entry is one batch job, and no array, with a time to come"));
         }
-        self.draft(submitter, submission.clone()).map(drop)
+        self.draft(submitter, submission.clone())?;
+        Ok(())
     }
 
-    fn withdraw(&mut self, id: JobId, caller: &Caller) {
-        if let Some(job) = self
-            .view
-            .jobs
-            .get(&id)
-            .filter(|job| job.is_pending())
-            .cloned()
-        {
-            self.stop(
-                job,
-                Outcome::new(
-                    Ending::Cancelled {
-                        by: Some(caller.uid),
-                    },
-                    self.now,
-                ),
-                false,
-            );
+    fn cancel_waiting_entries(&mut self, entries: &[CrontabEntry], caller: &Caller) {
+        for entry in entries {
+            if let Some(job) = self.view.jobs.get(&entry.job).cloned()
+                && job.is_pending()
+            {
+                let by = Some(caller.uid);
+                self.stop(job, Outcome::new(Ending::Cancelled { by }, self.now), false);
+            }
         }
     }
 
-    fn put_crontab(&mut self, uid: u32, table: Option<Shared<Crontab>>) {
-        match &table {
-            Some(table) => self.view.crontabs.insert(uid, table.clone()),
-            None => self.view.crontabs.remove(&uid),
-        };
-        self.batch.standing.crontabs.insert(uid, table);
-    }
-
-    pub(crate) fn recurs(&self, job: &Job) -> bool {
-        job.spec.cron.is_some()
-            && self
-                .view
-                .crontab(job.owner.uid)
-                .is_some_and(|table| table.has(job.id))
-    }
-
-    pub(crate) fn check_cron_guard(&self, job: &Job, is_explicit: bool) -> Result<(), Refusal> {
-        match self.policy.hooks.guards_cron_jobs && !is_explicit && self.recurs(job) {
-            true => Err(Fault::CRON_JOB
-                .because("with --cron, scancel ends the job and comments out its entry")),
-            false => Ok(()),
-        }
-    }
-
-    pub(crate) fn disable_entry(&mut self, job: &Job) {
-        if self.recurs(job) {
-            let mut table = self.view.crontabs[&job.owner.uid].clone();
-            table.edit().disable(job.id);
-            self.put_crontab(job.owner.uid, Some(table));
-        }
-    }
-
-    /// Whether the job that has just ended now waits for its next time. If it does not, its entry is disabled.
-    pub(crate) fn recur(&mut self, ended: &Shared<Job>) -> bool {
-        let schedule = ended
-            .spec
-            .cron
-            .as_ref()
-            .filter(|_| ended.run().is_some() && self.recurs(ended));
-        let Some(begin) = schedule.and_then(|schedule| schedule.next(self.now, &self.policy.zone))
-        else {
-            self.disable_entry(ended);
+    /// If a job that has just ended is an entry's, makes it wait for its next run, and says so.
+    ///
+    /// An entry whose job ended without running, or that has no next run, is disabled instead.
+    pub(crate) fn requeue_if_cron_job(&mut self, ended: &Shared<Job>) -> bool {
+        if !self.view.crontabs.has_entry_for(ended) {
             return false;
-        };
+        }
+        let begin = next_run(ended, self.now, &self.policy);
+        if begin.is_none() || ended.run().is_none() {
+            self.view.crontabs.disable_entry_of(ended);
+            return false;
+        }
         self.batch.finished.push(ended.clone());
         self.mail_end(ended);
         let mut job = ended.clone();
@@ -200,30 +244,28 @@ impl Scheduler {
             reason: PendingReason::None,
             expected_start: None,
         };
-        (next.submitted_at, next.eligible_at, next.spec.edit().begin) =
-            (self.now, None, Some(begin));
+        next.submitted_at = self.now;
+        next.eligible_at = None;
+        next.spec.edit().begin = begin;
         self.put_pending(job);
         true
     }
 
-    /// `scontrol requeue`: gives up the run that is under way, or else the next.
-    pub(crate) fn skip_run(&mut self, mut job: Shared<Job>, hold: bool) {
+    /// `scontrol requeue` on an entry's job: gives up the run that is under way, or else the next.
+    pub(crate) fn skip_cron_run(&mut self, mut job: Shared<Job>, hold: bool) {
         if hold {
             job.edit().hold.get_or_insert(Hold::Requeued);
         }
         match job.state {
             JobState::Pending { .. } => {
-                let after = job.spec.begin.map_or(self.now, |begin| begin.max(self.now));
-                let next = job
-                    .spec
-                    .cron
-                    .as_ref()
-                    .and_then(|schedule| schedule.next(after, &self.policy.zone));
-                job.edit().spec.edit().begin = next.or(job.spec.begin);
+                let skipped = job.spec.begin.map_or(self.now, |begin| begin.max(self.now));
+                if let Some(begin) = next_run(&job, skipped, &self.policy) {
+                    job.edit().spec.edit().begin = Some(begin);
+                }
                 self.put_pending(job);
             }
             JobState::Running { .. } => {
-                self.stop(job, Outcome::new(Ending::Requeued, self.now), false)
+                self.stop(job, Outcome::new(Ending::Requeued, self.now), false);
             }
             JobState::Completing { .. } | JobState::Ended { .. } => self.put(job),
         }

@@ -30,7 +30,7 @@ mod queue;
 mod reservations;
 mod scheduler;
 mod snapshot;
-mod standing;
+
 mod steps;
 mod timers;
 mod triggers;

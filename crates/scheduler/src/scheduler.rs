@@ -12,6 +12,7 @@ use slalom_model::{
 use crate::accounting::AccountingState;
 
 use crate::arrays::ThrottledTasks;
+use crate::crontabs::Crontabs;
 use crate::dependencies::Dependencies;
 
 use crate::jobs::RetryKeys;
@@ -24,6 +25,7 @@ use crate::preemption::Earmarks;
 use crate::queue::{Queue, Shape};
 use crate::reservations::Calendar;
 use crate::timers::Timer;
+use crate::triggers::Triggers;
 use crate::{Conclusion, Mail, Snapshot};
 
 /// The part of the configuration that decisions depend on.
@@ -70,7 +72,7 @@ pub struct Scheduler {
     pub(crate) habits: Habits,
     pub(crate) calendar: Calendar,
 
-    pub(crate) watches: crate::triggers::Watches,
+    pub(crate) triggers: Triggers,
     pub(crate) batch: Batch,
 }
 
@@ -108,7 +110,6 @@ pub(crate) struct Batch {
     pub signalled: BTreeSet<(StepKey, Signal)>,
     pub mail: Vec<Mail>,
     pub activity: crate::Activity,
-    pub standing: slalom_model::TriggersAndCrontabs,
 }
 
 impl Scheduler {
@@ -133,7 +134,7 @@ impl Scheduler {
             habits: Habits::default(),
             calendar: Calendar::default(),
 
-            watches: Default::default(),
+            triggers: Triggers::default(),
             batch: Batch::default(),
         };
         scheduler.configure(setup);
@@ -179,7 +180,8 @@ impl Scheduler {
             scheduler.view.steps.insert(step.key, step);
         }
         scheduler.view.accounting = AccountingState::restore(&saved.accounting);
-        scheduler.restore_standing(saved.triggers_and_crontabs);
+        scheduler.view.crontabs = Crontabs::restore(&saved.triggers_and_crontabs);
+        scheduler.restore_triggers(&saved.triggers_and_crontabs);
         scheduler.reindex();
         // An array's last records may have grown too old for memory while no controller ran.
         for (array, _) in saved.arrays {
@@ -208,7 +210,7 @@ impl Scheduler {
             });
         }
         self.batch.partitions_changed = true;
-        self.watches.was_reconfigured = true;
+        self.triggers.note_reconfiguration();
         self.reindex();
     }
 
@@ -293,7 +295,7 @@ impl Scheduler {
         self.set_accounting_timer();
 
         self.reboot_idle_nodes();
-        let firings = self.review_triggers();
+        let firings = self.fire_triggers();
         self.inventory.publish(&mut self.view.nodes);
         self.view.condition_updates = self.dependencies.updates();
         let mut batch = take(&mut self.batch);
@@ -304,7 +306,7 @@ impl Scheduler {
             finished: batch.finished,
             arrays: batch.arrays.into_iter().collect(),
             conditions: self.dependencies.conclude(),
-            triggers_and_crontabs: batch.standing,
+
             accounting: self.view.accounting.take_unsaved_rows(),
             steps: batch.steps.into_values().collect(),
             partitions: batch
@@ -315,6 +317,11 @@ impl Scheduler {
             next_job_id: batch.ids_taken.then_some(self.view.next_job_id),
             ..Changes::default()
         };
+        self.triggers
+            .take_unsaved(&mut changes.triggers_and_crontabs);
+        self.view
+            .crontabs
+            .take_unsaved(&mut changes.triggers_and_crontabs);
         for id in batch.jobs {
             match self.view.jobs.get(&id).filter(|job| !job.is_ended()) {
                 Some(job) => changes.live.push(job.clone()),

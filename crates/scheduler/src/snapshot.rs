@@ -34,9 +34,9 @@ pub struct Snapshot {
     pub(crate) blocked: OrdMap<Shape, (JobId, PendingReason)>,
     /// The planned starts, kept here for the same reason.
     pub(crate) forecast: Arc<std::collections::BTreeMap<JobId, slalom_model::PlannedStart>>,
+    /// As of the last conclusion.
     pub(crate) triggers: OrdMap<u32, Shared<slalom_model::Trigger>>,
-    /// By uid.
-    pub(crate) crontabs: OrdMap<u32, Shared<slalom_model::Crontab>>,
+    pub(crate) crontabs: crate::crontabs::Crontabs,
 }
 
 impl Snapshot {

@@ -227,7 +227,9 @@ impl Scheduler {
         }
         let groups = request.groups_of_owner(&job);
         match request.action {
-            JobAction::Requeue { hold } if self.recurs(&job) => self.skip_run(job, *hold),
+            JobAction::Requeue { hold } if self.view.crontabs.has_entry_for(&job) => {
+                self.skip_cron_run(job, *hold)
+            }
             JobAction::Requeue { hold } => self.requeue(job, *hold, groups)?,
             JobAction::Update(changes) => self.update(job, changes, groups)?,
             JobAction::Cancel | JobAction::Signal { .. } if job.is_ended() => {
@@ -265,8 +267,12 @@ impl Scheduler {
             return Ok(());
         }
         self.check_may_cancel(&job)?;
-        self.check_cron_guard(&job, request.filter.cancels_cron_jobs)?;
-        self.disable_entry(&job);
+        self.view.crontabs.check_may_cancel(
+            &job,
+            request.filter.cancels_cron_jobs,
+            &self.policy,
+        )?;
+        self.view.crontabs.disable_entry_of(&job);
         let outcome = Outcome::new(ending, self.now);
         if job.is_being_requeued() {
             self.cancel_requeue(&mut job, outcome);
@@ -286,7 +292,11 @@ impl Scheduler {
     ) -> Result<(), Refusal> {
         // KILL for the whole job is a cancellation that leaves its processes no time.
         if signal == Signal::KILL && step.is_none() && reach != Reach::BatchShell {
-            self.check_cron_guard(&job, request.filter.cancels_cron_jobs)?;
+            self.view.crontabs.check_may_cancel(
+                &job,
+                request.filter.cancels_cron_jobs,
+                &self.policy,
+            )?;
             self.signal_job(&job, None, Signal::KILL, Reach::Everything);
             return self.cancel(request, job, None);
         }

@@ -91,7 +91,7 @@ impl Scheduler {
     fn end(&mut self, mut job: Shared<Job>, run: Option<Box<Run>>, outcome: Outcome) {
         job.edit().state = JobState::Ended { run, outcome };
         // The job of a crontab's entry waits for its next time instead.
-        if self.recur(&job) {
+        if self.requeue_if_cron_job(&job) {
             return;
         }
         self.put(job.clone());

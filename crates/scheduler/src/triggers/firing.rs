@@ -1,42 +1,35 @@
-//! Sets triggers off. Nothing else knows of them: at the end of a batch, the jobs and nodes that it touched are
-//! compared with what the triggers wait for.
+//! Sets triggers off at the end of a batch, and fires those whose offset has passed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
-use slalom_model::{
-    Ending, JobId, Node, Phase, Shared, Timestamp, Trigger, TriggerEvent, TriggerSpec, hostlist,
-};
+use slalom_model::{Ending, Job, JobId, Phase, Shared, Timestamp, Trigger, TriggerEvent, hostlist};
 
-use super::Firing;
-use crate::Scheduler;
-use crate::timers::Timer;
+use super::node_events::{NodeEvents, is_idle};
+use super::{Triggers, is_job_over};
+use crate::Snapshot;
+use crate::nodes::Inventory;
 
-/// What has happened to the node of that name.
-type NodeEvent = (String, TriggerEvent);
-
-fn is_idle(node: &Node) -> bool {
-    node.jobs == 0 && node.takes_jobs()
+/// A program to run, once the batch is on disk.
+#[derive(Debug)]
+pub struct Firing {
+    pub trigger: Shared<Trigger>,
+    /// A job's id, a host list or `reconfig`.
+    pub argument: String,
 }
 
-/// For each event, whether the node is in the state that the event begins.
-fn conditions(node: &Node) -> [(TriggerEvent, bool); 6] {
-    let service = &node.service;
-    [
-        (TriggerEvent::Down, service.down),
-        (TriggerEvent::Drained, service.drain && node.jobs == 0),
-        (TriggerEvent::Draining, service.drain && node.jobs > 0),
-        (TriggerEvent::Failing, service.failing),
-        (TriggerEvent::Up, !service.down),
-        (
-            TriggerEvent::Resumed,
-            !(service.down || service.drain || service.failing),
-        ),
-    ]
+/// The cluster at the end of a batch.
+pub(super) struct BatchView<'a> {
+    pub now: Timestamp,
+    /// Its nodes are still those of the batch before.
+    pub records: &'a Snapshot,
+    pub nodes: &'a Inventory,
+    pub changed_jobs: &'a BTreeSet<JobId>,
+    pub ended_attempts: &'a [Shared<Job>],
 }
 
-fn set_off(trigger: &mut Shared<Trigger>, at: Timestamp, argument: String) {
-    let trigger = trigger.edit();
+/// Notes that the trigger's program is to run at that time.
+fn set_off(trigger: &mut Trigger, at: Timestamp, argument: String) {
     let run = (at, argument);
     if !trigger.is_spent && trigger.due.last() != Some(&run) {
         trigger.due.push(run);
@@ -44,217 +37,200 @@ fn set_off(trigger: &mut Shared<Trigger>, at: Timestamp, argument: String) {
     }
 }
 
-impl Scheduler {
-    /// Call it before the nodes are published.
-    pub(crate) fn review_triggers(&mut self) -> Vec<Firing> {
-        let was_reconfigured = take(&mut self.watches.was_reconfigured);
-        if self.view.triggers.is_empty() {
-            self.watches.wakes.clear();
-            return Vec::new();
-        }
-        let (events, has_idle_changed) = self.node_events();
-        let mut concerned = BTreeSet::new();
-        if was_reconfigured || !events.is_empty() {
-            concerned.extend(&self.watches.on_nodes);
-        } else if has_idle_changed {
-            let waits_for_idle = |id: &&u32| {
-                self.view.triggers[*id]
-                    .spec
-                    .events
-                    .contains(&TriggerEvent::Idle)
-            };
-            concerned.extend(self.watches.on_nodes.iter().filter(waits_for_idle));
-        }
-        let jobs = self
-            .batch
-            .jobs
-            .iter()
-            .filter_map(|id| self.view.jobs.get(id));
-        for job in jobs.flat_map(|job| [job.id, job.family(), job.leader()]) {
-            concerned.extend(
-                self.watches
-                    .by_job
-                    .range((job, 0)..=(job, u32::MAX))
-                    .map(|(_, id)| *id),
-            );
-        }
-        while self
-            .watches
-            .wakes
-            .first()
-            .is_some_and(|(at, _)| *at <= self.now)
-        {
-            concerned.extend(self.watches.wakes.pop_first().map(|(_, id)| id));
-        }
+/// When the trigger's program runs for an event at that time.
+fn with_offset(trigger: &Trigger, event_at: Timestamp) -> Timestamp {
+    event_at.plus_seconds(trigger.spec.offset_seconds.into())
+}
+
+impl Triggers {
+    pub(super) fn fire(&mut self, batch: &BatchView) -> Vec<Firing> {
+        let was_reconfigured = take(&mut self.was_reconfigured);
         let mut firings = Vec::new();
-        for id in concerned {
-            if let Some(trigger) = self.view.triggers.get(&id).cloned() {
-                self.review_trigger(trigger, &events, was_reconfigured, &mut firings);
-            }
+        if self.by_id.is_empty() {
+            self.next_looks.clear();
+            return firings;
         }
-        self.index.timers.extend(
-            self.watches
-                .wakes
-                .first()
-                .map(|(at, _)| (*at, Timer::Trigger)),
-        );
+        let node_events = if self.watch_nodes() {
+            NodeEvents::since(&batch.records.nodes, batch.nodes)
+        } else {
+            NodeEvents::default()
+        };
+        // For --reconfig, a change in any node's state counts too.
+        let has_cluster_changed = was_reconfigured || !node_events.events.is_empty();
+
+        for id in self.take_concerned(batch, &node_events, has_cluster_changed) {
+            let Some(old) = self.by_id.get(&id).cloned() else {
+                continue;
+            };
+            let mut trigger = Trigger::clone(&old);
+            // The nodes that have had one of the trigger's events.
+            let mut nodes = BTreeSet::new();
+            for (node, event) in &node_events.events {
+                if old.spec.events.contains(event) && old.spec.watches(node) {
+                    nodes.insert(node);
+                }
+            }
+            match old.spec.job {
+                Some(job) => self.watch_job(&mut trigger, job, &nodes, batch),
+                None => self.watch_cluster(&mut trigger, &nodes, has_cluster_changed, batch),
+            }
+            for (_, argument) in trigger.due.extract_if(.., |(at, _)| *at <= batch.now) {
+                let trigger = old.clone();
+                firings.push(Firing { trigger, argument });
+            }
+            self.keep_or_remove(trigger, &old);
+        }
         firings
     }
 
-    /// Also says whether any node has begun or ceased to be idle.
-    fn node_events(&self) -> (Vec<NodeEvent>, bool) {
-        let (mut events, mut has_idle_changed) = (Vec::new(), false);
-        if self.watches.on_nodes.is_empty() {
-            return (events, false);
-        }
-        for index in self.inventory.touched() {
-            let (node, published) = (&self.inventory.slot(index).node, &self.view.nodes);
-            let name = &node.spec.name;
-            // A new configuration may have moved it.
-            let moved = || {
-                published
-                    .binary_search_by(|old| hostlist::natural_order(&old.spec.name, name))
-                    .ok()
-            };
-            let old = published
-                .get(index)
-                .filter(|old| old.spec.name == *name)
-                .or_else(|| published.get(moved()?));
-            let Some(old) = old else { continue };
-            has_idle_changed |= is_idle(old) != is_idle(node)
-                || (is_idle(node) && old.last_busy_at != node.last_busy_at);
-            let begun = conditions(node)
-                .into_iter()
-                .zip(conditions(old))
-                .filter(|((_, is), (_, was))| *is && !was);
-            events.extend(begun.map(|((event, _), _)| (name.clone(), event)));
-        }
-        (events, has_idle_changed)
-    }
-
-    fn review_trigger(
+    /// The ids of the triggers that this batch may have set off, or whose time has come.
+    fn take_concerned(
         &mut self,
-        old: Shared<Trigger>,
-        events: &[NodeEvent],
-        was_reconfigured: bool,
-        firings: &mut Vec<Firing>,
-    ) {
-        let (mut trigger, spec) = (old.clone(), &old.spec);
-        let at = self.now.plus_seconds(spec.offset_seconds.into());
-        let awaited = events
-            .iter()
-            .filter(|(node, event)| spec.events.contains(event) && spec.watches(node));
-        let nodes: BTreeSet<&String> = awaited.map(|(node, _)| node).collect();
-        if let Some(job) = spec.job {
-            self.review_job_trigger(&mut trigger, job, &nodes);
-        } else {
-            if !nodes.is_empty() {
-                set_off(&mut trigger, at, hostlist::fold(nodes));
-            }
-            if spec.events.contains(&TriggerEvent::Reconfigured)
-                && (was_reconfigured || !events.is_empty())
-            {
-                set_off(&mut trigger, at, "reconfig".to_owned());
-            }
-            if let Some(nodes) = self.newly_idle(old.id, spec) {
-                set_off(&mut trigger, self.now, nodes);
+        batch: &BatchView,
+        node_events: &NodeEvents,
+        has_cluster_changed: bool,
+    ) -> BTreeSet<u32> {
+        let mut ids = BTreeSet::new();
+        if has_cluster_changed {
+            ids.extend(&self.on_nodes);
+        } else if node_events.has_idleness_changed {
+            for id in &self.on_nodes {
+                if self.by_id[id].spec.events.contains(&TriggerEvent::Idle) {
+                    ids.insert(*id);
+                }
             }
         }
-        for (_, argument) in trigger.edit().due.extract_if(.., |(at, _)| *at <= self.now) {
-            firings.push(Firing {
-                trigger: old.clone(),
-                argument,
-            });
-        }
-        self.watches
-            .wakes
-            .extend(trigger.due.iter().map(|(at, _)| (*at, old.id)).min());
-        if trigger.is_spent && trigger.due.is_empty() {
-            self.drop_trigger(&trigger);
-        } else if trigger != old {
-            self.view.triggers.insert(old.id, trigger.clone());
-            self.batch.standing.triggers.insert(old.id, Some(trigger));
-        }
-    }
-
-    /// `nodes` are those that have had one of the trigger's events.
-    fn review_job_trigger(
-        &mut self,
-        trigger: &mut Shared<Trigger>,
-        id: JobId,
-        nodes: &BTreeSet<&String>,
-    ) {
-        let (offset, events) = (
-            i64::from(trigger.spec.offset_seconds),
-            trigger.spec.events.clone(),
-        );
-        // The event may have requeued the job already.
-        let attempts = self
-            .batch
-            .finished
-            .iter()
-            .filter(|job| job.id == id)
-            .chain(self.view.jobs.get(&id));
-        for (job, run) in attempts.filter_map(|job| Some((job, job.run()?))) {
-            if run
-                .allocation
-                .nodes
-                .iter()
-                .any(|share| nodes.contains(&share.node))
-            {
-                set_off(trigger, self.now.plus_seconds(offset), id.to_string());
-            }
-            let is_awaited = events.contains(&TriggerEvent::TimeLimit)
-                && trigger.timed_attempt < Some(job.attempt);
-            let Some(limit) = run.limit_reached_at(job.time_limit).filter(|_| is_awaited) else {
+        for id in batch.changed_jobs {
+            let Some(job) = batch.records.jobs.get(id) else {
                 continue;
             };
-            let (at, is_running) = (
-                limit.plus_seconds(offset),
-                matches!(job.phase(), Phase::Running | Phase::Configuring),
-            );
-            if job
-                .outcome()
-                .is_some_and(|outcome| outcome.ending == Ending::TimedOut)
-                || (is_running && at <= self.now)
-            {
-                trigger.edit().timed_attempt = Some(job.attempt);
-                set_off(trigger, at, id.to_string());
-            } else if is_running {
-                self.watches.wakes.insert((at, trigger.id));
+            for watched in [job.id, job.family(), job.leader()] {
+                let of_job = self.by_job.range((watched, 0)..=(watched, u32::MAX));
+                ids.extend(of_job.map(|(_, trigger)| *trigger));
             }
         }
-        if self.is_over(id) {
-            if events.contains(&TriggerEvent::Finished) {
-                set_off(trigger, self.now.plus_seconds(offset), id.to_string());
-            }
-            trigger.edit().is_spent = true;
+        while let Some(&(at, id)) = self.next_looks.first()
+            && at <= batch.now
+        {
+            self.next_looks.pop_first();
+            ids.insert(id);
+        }
+        ids
+    }
+
+    fn keep_or_remove(&mut self, trigger: Trigger, old: &Trigger) {
+        if let Some(next_run) = trigger.due.iter().map(|(at, _)| *at).min() {
+            self.next_looks.insert((next_run, trigger.id));
+        }
+        if trigger.is_spent && trigger.due.is_empty() {
+            self.remove(&trigger);
+        } else if trigger != *old {
+            let trigger = Shared::new(trigger);
+            self.by_id.insert(old.id, trigger.clone());
+            self.unsaved.insert(old.id, Some(trigger));
         }
     }
 
-    /// The nodes that have now been idle for the trigger's offset, and have not yet set it off in this spell.
-    fn newly_idle(&mut self, id: u32, spec: &TriggerSpec) -> Option<String> {
-        if !spec.events.contains(&TriggerEvent::Idle) {
-            return None;
+    /// For a trigger without a job. `nodes` are those that have had one of its events.
+    fn watch_cluster(
+        &mut self,
+        trigger: &mut Trigger,
+        nodes: &BTreeSet<&String>,
+        has_cluster_changed: bool,
+        batch: &BatchView,
+    ) {
+        let run_at = with_offset(trigger, batch.now);
+        if !nodes.is_empty() {
+            set_off(trigger, run_at, hostlist::fold(nodes.iter().copied()));
         }
-        let nodes = self.inventory.slots().iter().map(|slot| &slot.node);
-        let due_at = |node: &Node| node.last_busy_at.plus_seconds(spec.offset_seconds.into());
-        let idle = nodes.filter(|node| is_idle(node) && spec.watches(&node.spec.name));
-        let (due, early): (Vec<_>, Vec<_>) = idle.partition(|node| due_at(node) <= self.now);
-        self.watches
-            .wakes
-            .extend(early.iter().map(|node| (due_at(node), id)).min());
-        let spells = due
-            .iter()
-            .map(|node| (node.spec.name.clone(), node.last_busy_at));
-        let reported = self
-            .watches
-            .reported_idle
-            .insert(id, spells.collect())
-            .unwrap_or_default();
-        let new = due
-            .iter()
-            .filter(|node| reported.get(&node.spec.name) != Some(&node.last_busy_at));
-        Some(hostlist::fold(new.map(|node| &node.spec.name))).filter(|list| !list.is_empty())
+        if has_cluster_changed && trigger.spec.events.contains(&TriggerEvent::Reconfigured) {
+            set_off(trigger, run_at, "reconfig".to_owned());
+        }
+        if trigger.spec.events.contains(&TriggerEvent::Idle) {
+            self.watch_idle_nodes(trigger, batch);
+        }
+    }
+
+    /// A node sets the trigger off once in each idle spell, when that has lasted for the offset.
+    fn watch_idle_nodes(&mut self, trigger: &mut Trigger, batch: &BatchView) {
+        let reported = self.reported_idle.remove(&trigger.id).unwrap_or_default();
+        let mut long_idle = BTreeMap::new();
+        let mut newly_idle = Vec::new();
+        let mut not_yet_due = Vec::new();
+        for node in batch.nodes.slots().iter().map(|state| &state.node) {
+            let name = &node.spec.name;
+            if !is_idle(node) || !trigger.spec.watches(name) {
+                continue;
+            }
+            let due_at = with_offset(trigger, node.last_busy_at);
+            if due_at > batch.now {
+                not_yet_due.push(due_at);
+                continue;
+            }
+            if reported.get(name) != Some(&node.last_busy_at) {
+                newly_idle.push(name);
+            }
+            long_idle.insert(name.clone(), node.last_busy_at);
+        }
+        self.reported_idle.insert(trigger.id, long_idle);
+        if let Some(at) = not_yet_due.into_iter().min() {
+            self.next_looks.insert((at, trigger.id));
+        }
+        if !newly_idle.is_empty() {
+            set_off(trigger, batch.now, hostlist::fold(newly_idle));
+        }
+    }
+
+    /// For a trigger on a job. `nodes` are those that have had one of its events.
+    fn watch_job(
+        &mut self,
+        trigger: &mut Trigger,
+        id: JobId,
+        nodes: &BTreeSet<&String>,
+        batch: &BatchView,
+    ) {
+        let run_at = with_offset(trigger, batch.now);
+        // A node's failure may have requeued the job already, so its ended attempts count too.
+        let ended = batch.ended_attempts.iter().filter(|job| job.id == id);
+        for job in ended.chain(batch.records.jobs.get(&id)) {
+            let Some(run) = job.run() else { continue };
+            let mut shares = run.allocation.nodes.iter();
+            if shares.any(|share| nodes.contains(&share.node)) {
+                set_off(trigger, run_at, id.to_string());
+            }
+            if trigger.spec.events.contains(&TriggerEvent::TimeLimit)
+                && trigger.timed_attempt < Some(job.attempt)
+                && let Some(limit_at) = run.limit_reached_at(job.time_limit)
+            {
+                self.watch_time_limit(trigger, job, limit_at, batch.now);
+            }
+        }
+        if is_job_over(batch.records, id) {
+            if trigger.spec.events.contains(&TriggerEvent::Finished) {
+                set_off(trigger, run_at, id.to_string());
+            }
+            trigger.is_spent = true;
+        }
+    }
+
+    /// A negative offset sets the trigger off while the job still runs.
+    fn watch_time_limit(
+        &mut self,
+        trigger: &mut Trigger,
+        job: &Job,
+        limit_at: Timestamp,
+        now: Timestamp,
+    ) {
+        let run_at = with_offset(trigger, limit_at);
+        let is_running = matches!(job.phase(), Phase::Running | Phase::Configuring);
+        let has_timed_out = job
+            .outcome()
+            .is_some_and(|outcome| outcome.ending == Ending::TimedOut);
+        if has_timed_out || (is_running && run_at <= now) {
+            trigger.timed_attempt = Some(job.attempt);
+            set_off(trigger, run_at, job.id.to_string());
+        } else if is_running {
+            self.next_looks.insert((run_at, trigger.id));
+        }
     }
 }

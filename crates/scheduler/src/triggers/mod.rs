@@ -1,76 +1,216 @@
-//! strigger: sets and clears triggers. `firing.rs` sets them off.
+//! strigger's triggers, each of which runs a program when something happens to a job or a node.
+//!
+//! [`Triggers`] holds them, and this file sets and clears them. No other code knows of them: at the
+//! end of each batch, `firing.rs` compares the jobs and nodes that it touched with what the triggers
+//! wait for, and gives the programs to run. `node_events.rs` finds what happened to the nodes.
 
 mod firing;
+mod node_events;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
 
+use imbl::OrdMap;
 use slalom_model::{
     Fault, JobId, Owner, Refusal, Shared, Timestamp, Trigger, TriggerEvent, TriggerFilter,
-    TriggerSpec,
+    TriggerSpec, TriggersAndCrontabs,
 };
 
+use self::firing::BatchView;
+pub use self::firing::Firing;
 use crate::accounting::Private;
-use crate::nodes::unknown_node;
+use crate::nodes::{Inventory, unknown_node};
+use crate::timers::Timer;
 use crate::{Caller, Operation, Scheduler, Snapshot, authorize};
 
 const PROGRAM_LIMIT_BYTES: usize = 8192;
 
-/// A program to run, once the batch is on disk.
-#[derive(Debug)]
-pub struct Firing {
-    pub trigger: Shared<Trigger>,
-    /// A job's id, a host list or `reconfig`.
-    pub argument: String,
-}
-
-/// Indexes of the triggers, which let a batch look only at those that it concerns.
+/// The triggers, with indexes that let a batch look only at those that it concerns.
 #[derive(Default)]
-pub(crate) struct Watches {
+pub(crate) struct Triggers {
+    by_id: OrdMap<u32, Shared<Trigger>>,
     last_id: u32,
     by_job: BTreeSet<(JobId, u32)>,
+    /// Those that wait for something to happen to a node, or for a reconfiguration.
     on_nodes: BTreeSet<u32>,
     /// When to look at a trigger again. Looking too often does no harm.
-    wakes: BTreeSet<(Timestamp, u32)>,
+    next_looks: BTreeSet<(Timestamp, u32)>,
     /// For each trigger, the idle nodes that have set it off, with when they were last busy.
     reported_idle: BTreeMap<u32, BTreeMap<String, Timestamp>>,
-    pub was_reconfigured: bool,
+    /// In this batch.
+    was_reconfigured: bool,
+    /// What this batch has changed. `None` is a trigger that has gone.
+    unsaved: BTreeMap<u32, Option<Shared<Trigger>>>,
+    unsaved_last_id: Option<u32>,
+}
+
+impl Triggers {
+    fn restore(saved: &TriggersAndCrontabs, now: Timestamp) -> Self {
+        let mut triggers = Self {
+            last_id: saved.last_trigger_id.unwrap_or(0),
+            ..Self::default()
+        };
+        for trigger in saved.triggers.values().flatten() {
+            triggers.insert(trigger.clone(), now);
+        }
+        triggers
+    }
+
+    fn watch_nodes(&self) -> bool {
+        !self.on_nodes.is_empty()
+    }
+
+    pub fn note_reconfiguration(&mut self) {
+        self.was_reconfigured = true;
+    }
+
+    /// Moves what this batch has changed into the rows for its commit.
+    pub fn take_unsaved(&mut self, rows: &mut TriggersAndCrontabs) {
+        rows.triggers = take(&mut self.unsaved);
+        rows.last_trigger_id = self.unsaved_last_id.take();
+    }
+
+    /// `limit` is how many triggers there may be.
+    fn add(
+        &mut self,
+        owner: Shared<Owner>,
+        spec: TriggerSpec,
+        limit: u32,
+        now: Timestamp,
+    ) -> Result<(), Refusal> {
+        for other in self.by_id.values() {
+            if !other.is_spent && other.owner.uid == owner.uid && other.spec == spec {
+                let cause = format!("trigger {} is the same", other.id);
+                return Err(Fault::DUPLICATE_TRIGGER.because(cause));
+            }
+        }
+        if self.by_id.len() >= limit as usize || self.last_id == u32::MAX {
+            return Err(Fault::QUEUE_FULL.because(format!("MaxJobCount allows {limit} triggers")));
+        }
+        self.last_id += 1;
+        self.unsaved_last_id = Some(self.last_id);
+        let trigger = Shared::new(Trigger {
+            id: self.last_id,
+            owner,
+            spec,
+            due: Vec::new(),
+            is_spent: false,
+            timed_attempt: None,
+        });
+        self.unsaved.insert(trigger.id, Some(trigger.clone()));
+        self.insert(trigger, now);
+        Ok(())
+    }
+
+    /// Removes all that the filter names and the caller may clear. It fails if that is none.
+    fn clear(&mut self, caller: &Caller, filter: &TriggerFilter) -> Result<(), Refusal> {
+        let mut result =
+            Err(Fault::NO_SUCH_TRIGGER.because("no trigger matches; one that has run is gone"));
+        for trigger in matching(&self.by_id, filter) {
+            match authorize(caller, Operation::ClearTrigger(&trigger)) {
+                Ok(()) => {
+                    self.remove(&trigger);
+                    result = Ok(());
+                }
+                Err(refusal) if result.is_err() => result = Err(refusal),
+                Err(_) => {}
+            }
+        }
+        result
+    }
+
+    fn insert(&mut self, trigger: Shared<Trigger>, now: Timestamp) {
+        if let Some(job) = trigger.spec.job {
+            self.by_job.insert((job, trigger.id));
+        }
+        if trigger.spec.events.iter().any(|event| !event.needs_job()) {
+            self.on_nodes.insert(trigger.id);
+        }
+        self.next_looks.insert((now, trigger.id));
+        self.by_id.insert(trigger.id, trigger);
+    }
+
+    fn remove(&mut self, trigger: &Trigger) {
+        if let Some(job) = trigger.spec.job {
+            self.by_job.remove(&(job, trigger.id));
+        }
+        self.on_nodes.remove(&trigger.id);
+        self.reported_idle.remove(&trigger.id);
+        self.by_id.remove(&trigger.id);
+        self.unsaved.insert(trigger.id, None);
+    }
+}
+
+fn matching(all: &OrdMap<u32, Shared<Trigger>>, filter: &TriggerFilter) -> Vec<Shared<Trigger>> {
+    let admitted = all.values().filter(|trigger| filter.admits(trigger));
+    admitted.cloned().collect()
+}
+
+/// For an array or a heterogeneous job, whether all of it is.
+fn is_job_over(records: &Snapshot, job: JobId) -> bool {
+    let progress = records.progress(&job.into());
+    progress.is_none_or(|progress| progress.is_over())
+}
+
+fn check_spec(
+    spec: &TriggerSpec,
+    caller: &Caller,
+    records: &Snapshot,
+    nodes: &Inventory,
+) -> Result<(), Refusal> {
+    if spec.events.is_empty()
+        || !spec.program.starts_with('/')
+        || spec.program.len() > PROGRAM_LIMIT_BYTES
+    {
+        return Err(Fault::INVALID_VALUE
+            .because("a trigger has an event, and a program's full path of up to 8 kB"));
+    }
+    if let Some(name) = spec.nodes.iter().find(|name| nodes.find(name).is_none()) {
+        return Err(unknown_node(name));
+    }
+    for event in &spec.events {
+        let name = event.name();
+        if spec.job.is_none() && event.needs_job() {
+            return Err(Fault::INVALID_VALUE.because(format!("--{name} needs --jobid")));
+        }
+        if spec.job.is_some() && matches!(event, TriggerEvent::Idle | TriggerEvent::Reconfigured) {
+            return Err(Fault::INVALID_VALUE.because(format!("--{name} does not go with --jobid")));
+        }
+    }
+    if let Some(id) = spec.job {
+        let job = records.jobs.get(&id).ok_or(Fault::INVALID_JOB)?;
+        authorize(caller, Operation::UseJob(job))?;
+        if is_job_over(records, id) {
+            return Err(Fault::ALREADY_DONE.into());
+        }
+    }
+    Ok(())
 }
 
 impl Snapshot {
     pub fn triggers(&self, filter: &TriggerFilter) -> Vec<Shared<Trigger>> {
-        self.triggers
-            .values()
-            .filter(|trigger| filter.admits(trigger))
-            .cloned()
-            .collect()
+        matching(&self.triggers, filter)
     }
 
     /// Without those of jobs that PrivateData hides from the caller.
     pub fn triggers_for(&self, caller: &Caller, filter: &TriggerFilter) -> Vec<Shared<Trigger>> {
-        let may_see = |trigger: &Shared<Trigger>| {
+        let mut triggers = self.triggers(filter);
+        triggers.retain(|trigger| {
             let job = trigger.spec.job.and_then(|id| self.jobs.get(&id));
             job.is_none_or(|job| authorize(caller, Operation::See(Private::Job(job))).is_ok())
-        };
-        self.triggers(filter).into_iter().filter(may_see).collect()
+        });
+        triggers
     }
 }
 
 impl Scheduler {
-    pub(crate) fn restore_triggers(
-        &mut self,
-        triggers: impl Iterator<Item = Shared<Trigger>>,
-        last_id: u32,
-    ) {
-        triggers.for_each(|trigger| self.watch(trigger));
-        self.watches.last_id = last_id;
-        if !self.watches.on_nodes.is_empty() {
+    pub(crate) fn restore_triggers(&mut self, saved: &TriggersAndCrontabs) {
+        self.triggers = Triggers::restore(saved, self.now);
+        self.view.triggers = self.triggers.by_id.clone();
+        if self.triggers.watch_nodes() {
             // The first batch needs something to compare the nodes with.
-            self.view.nodes = self
-                .inventory
-                .slots()
-                .iter()
-                .map(|slot| slot.node.clone().into())
-                .collect();
+            let nodes = self.inventory.slots().iter();
+            self.view.nodes = nodes.map(|state| state.node.clone().into()).collect();
         }
     }
 
@@ -85,121 +225,33 @@ impl Scheduler {
         spec.events.dedup();
         spec.nodes.sort();
         spec.nodes.dedup();
-        self.check_trigger(caller, &spec)?;
-        let is_same = |other: &&Shared<Trigger>| {
-            !other.is_spent && other.owner.uid == owner.uid && other.spec == spec
-        };
-        if let Some(same) = self.view.triggers.values().find(is_same) {
-            return Err(
-                Fault::DUPLICATE_TRIGGER.because(format!("trigger {} is the same", same.id))
-            );
-        }
-        let limit = self.policy.max_job_count;
-        let id = self
-            .watches
-            .last_id
-            .checked_add(1)
-            .filter(|_| self.view.triggers.len() < limit as usize);
-        let id = id.ok_or_else(|| {
-            Fault::QUEUE_FULL.because(format!("MaxJobCount allows {limit} triggers"))
-        })?;
-        let trigger = Shared::new(Trigger {
-            id,
-            owner,
-            spec,
-            due: Vec::new(),
-            is_spent: false,
-            timed_attempt: None,
-        });
-        (self.watches.last_id, self.batch.standing.last_trigger_id) = (id, Some(id));
-        self.batch
-            .standing
-            .triggers
-            .insert(id, Some(trigger.clone()));
-        self.watch(trigger);
-        Ok(())
+        check_spec(&spec, caller, &self.view, &self.inventory)?;
+        self.triggers
+            .add(owner, spec, self.policy.max_job_count, self.now)
     }
 
-    fn check_trigger(&self, caller: &Caller, spec: &TriggerSpec) -> Result<(), Refusal> {
-        if spec.events.is_empty()
-            || !spec.program.starts_with('/')
-            || spec.program.len() > PROGRAM_LIMIT_BYTES
-        {
-            return Err(Fault::INVALID_VALUE
-                .because("a trigger has an event, and a program's full path of up to 8 kB"));
-        }
-        if let Some(name) = spec
-            .nodes
-            .iter()
-            .find(|name| self.inventory.find(name).is_none())
-        {
-            return Err(unknown_node(name));
-        }
-        let misfits = |event: &&TriggerEvent| match spec.job {
-            Some(_) => matches!(event, TriggerEvent::Idle | TriggerEvent::Reconfigured),
-            None => event.needs_job(),
-        };
-        if let Some(event) = spec.events.iter().find(misfits) {
-            let verb = if spec.job.is_some() {
-                "does not go with"
-            } else {
-                "needs"
-            };
-            return Err(Fault::INVALID_VALUE.because(format!("--{} {verb} --jobid", event.name())));
-        }
-        let Some(id) = spec.job else { return Ok(()) };
-        let job = self.view.jobs.get(&id).ok_or(Fault::INVALID_JOB)?;
-        authorize(caller, Operation::UseJob(job))?;
-        if self.is_over(id) {
-            Err(Fault::ALREADY_DONE.into())
-        } else {
-            Ok(())
-        }
-    }
-
-    /// Of those that the filter names, it clears all that the caller may.
+    /// Of the triggers that the filter names, it clears all that the caller may.
     pub fn clear_triggers(
         &mut self,
         caller: &Caller,
         filter: &TriggerFilter,
     ) -> Result<(), Refusal> {
-        let mut result =
-            Err(Fault::NO_SUCH_TRIGGER.because("no trigger matches; one that has run is gone"));
-        for trigger in self.view.triggers(filter) {
-            let decision = authorize(caller, Operation::ClearTrigger(&trigger));
-            if decision.is_ok() {
-                self.drop_trigger(&trigger);
-            }
-            result = result.or(decision);
-        }
-        result
+        self.triggers.clear(caller, filter)
     }
 
-    fn watch(&mut self, trigger: Shared<Trigger>) {
-        self.watches
-            .by_job
-            .extend(trigger.spec.job.map(|job| (job, trigger.id)));
-        if !trigger.spec.events.iter().all(|event| event.needs_job()) {
-            self.watches.on_nodes.insert(trigger.id);
+    /// At the end of a batch, before its nodes are published.
+    pub(crate) fn fire_triggers(&mut self) -> Vec<Firing> {
+        let firings = self.triggers.fire(&BatchView {
+            now: self.now,
+            records: &self.view,
+            nodes: &self.inventory,
+            changed_jobs: &self.batch.jobs,
+            ended_attempts: &self.batch.finished,
+        });
+        if let Some((at, _)) = self.triggers.next_looks.first() {
+            self.index.timers.insert((*at, Timer::Trigger));
         }
-        self.watches.wakes.insert((self.now, trigger.id));
-        self.view.triggers.insert(trigger.id, trigger);
-    }
-
-    fn drop_trigger(&mut self, trigger: &Trigger) {
-        if let Some(job) = trigger.spec.job {
-            self.watches.by_job.remove(&(job, trigger.id));
-        }
-        self.watches.on_nodes.remove(&trigger.id);
-        self.watches.reported_idle.remove(&trigger.id);
-        self.view.triggers.remove(&trigger.id);
-        self.batch.standing.triggers.insert(trigger.id, None);
-    }
-
-    /// For an array or a heterogeneous job, all of it.
-    fn is_over(&self, job: JobId) -> bool {
-        self.view
-            .progress(&job.into())
-            .is_none_or(|progress| progress.is_over())
+        self.view.triggers = self.triggers.by_id.clone();
+        firings
     }
 }

@@ -1,13 +1,12 @@
-//! Triggers and crontabs.
+//! When a trigger runs its program, and who may set and clear it.
 
 use std::mem::take;
 
 use slalom_model::TriggerEvent::*;
 use slalom_model::{
-    CronSchedule, Digest, Fault, JobAction, JobId, NodeTransition, Owner, RetryKey, TriggerEvent,
-    TriggerFilter, TriggerSpec,
+    Fault, JobAction, NodeTransition, Owner, TriggerEvent, TriggerFilter, TriggerSpec,
 };
-use slalom_scheduler::{Caller, NewEntry, Operation, Submitter, authorize};
+use slalom_scheduler::{Caller, Operation, authorize};
 
 use crate::bench::*;
 
@@ -36,47 +35,13 @@ impl Bench {
         result.map_err(|refusal| refusal.fault)
     }
 
-    /// Since it was last asked.
+    /// The programs that have been run since it was last asked, with their arguments.
     fn fired(&mut self) -> String {
         let firings = take(&mut self.firings).into_iter();
         firings
             .map(|run| format!("{} {}", run.trigger.spec.program, run.argument))
             .collect::<Vec<_>>()
             .join(", ")
-    }
-
-    /// Ann's table, from a schedule and options for each line. Gives the jobs.
-    fn set_table(&mut self, lines: &[(&str, &str)]) -> Result<Vec<JobId>, String> {
-        let entry = |(number, (schedule, options)): (u32, &(&str, &str))| {
-            let mut submission = job(options);
-            submission.spec.cron = Some(schedule.parse::<CronSchedule>().unwrap().into());
-            submission.retry_key =
-                RetryKey([(self.snapshot.next_job_id() * 10 + number) as u8; 16]);
-            NewEntry {
-                lines: vec![number],
-                digest: Digest([schedule.len() as u8; 16]),
-                submission,
-            }
-        };
-        let entries = (1..).zip(lines).map(entry).collect();
-        let text = lines
-            .iter()
-            .flat_map(|(schedule, _)| [schedule, "\n"])
-            .collect();
-        let submitter = Submitter {
-            owner: owner(&ANN).into(),
-            groups: Vec::new(),
-        };
-        let result = self.scheduler.set_crontab(&ANN, &submitter, text, entries);
-        self.conclude();
-        result.map_err(|refusal| refusal.hint.unwrap())?;
-        Ok(self
-            .snapshot
-            .crontab(ANN.uid)
-            .iter()
-            .flat_map(|table| &table.entries)
-            .map(|entry| entry.job)
-            .collect())
     }
 }
 
@@ -199,7 +164,7 @@ fn a_permanent_idle_trigger_runs_once_for_each_idle_spell() {
 }
 
 #[test]
-fn triggers_and_crontabs_are_their_owners() {
+fn a_trigger_is_its_owners() {
     let mut bench = Bench::new(cluster(1));
     let remote_root = Caller {
         is_admin: false,
@@ -215,7 +180,7 @@ fn triggers_and_crontabs_are_their_owners() {
             may
         );
     }
-    assert!(authorize(&BOB, Operation::UseCrontab(ANN.uid)).is_err());
+
     let spec = TriggerSpec {
         job: Some(bench.submit("")),
         ..on(Finished)
@@ -230,7 +195,7 @@ fn triggers_and_crontabs_are_their_owners() {
         bench
             .scheduler
             .clear_triggers(caller, &TriggerFilter::default())
-            .map_err(|no| no.fault)
+            .map_err(|refusal| refusal.fault)
     };
     assert_eq!(
         [&BOB, &ANN, &ANN].map(&mut clear),
@@ -240,62 +205,4 @@ fn triggers_and_crontabs_are_their_owners() {
             Err(Fault::NO_SUCH_TRIGGER)
         ]
     );
-}
-
-#[test]
-fn an_entry_recurs_under_one_id_and_never_overlaps_itself() {
-    let mut bench = Bench::new(cluster(1));
-    let job = bench.set_table(&[("* * * * *", "")]).unwrap()[0];
-    bench.wait_minutes(1);
-    bench.wait_minutes(3);
-    assert_eq!(bench.launches.len(), 1);
-    bench.exit(job, 1);
-    bench.restart();
-    bench.connect_all();
-    let next = bench.job(job).spec.begin.unwrap();
-    assert!(bench.job(job).is_pending() && next > bench.now && next <= bench.now.plus_seconds(60));
-    bench
-        .act(&ANN, job, JobAction::Requeue { hold: false })
-        .unwrap();
-    bench.wait_minutes(1);
-    assert_eq!(bench.launches.len(), 1, "requeue skips a run");
-    bench.wait_minutes(1);
-    assert_eq!(
-        (
-            bench.launches.len(),
-            bench.job(job).attempt,
-            bench.history.len()
-        ),
-        (2, 1, 1)
-    );
-    bench.act(&ANN, job, JobAction::Cancel).unwrap();
-    assert!(bench.job(job).is_ended());
-    assert_eq!(
-        bench.snapshot.crontab(ANN.uid).unwrap().text,
-        "#DISABLED: * * * * *\n"
-    );
-}
-
-#[test]
-fn a_new_table_keeps_unchanged_entries_and_lets_running_jobs_finish() {
-    let mut bench = Bench::new(cluster(1));
-    let jobs = bench
-        .set_table(&[("* * * * *", ""), ("@yearly", ""), ("@monthly", "")])
-        .unwrap();
-    bench.wait_minutes(1);
-    let refused = bench
-        .set_table(&[("@daily", ""), ("0 0 1 1 mon", "nodes=1 mem=9T")])
-        .unwrap_err();
-    assert!(refused.starts_with("line 2: "), "{refused}");
-    assert_eq!(
-        (
-            bench.live.len(),
-            bench.snapshot.crontab(ANN.uid).unwrap().entries.len()
-        ),
-        (3, 3)
-    );
-    assert_eq!(bench.set_table(&[("@monthly", "")]).unwrap(), [jobs[2]]);
-    assert!(bench.job(jobs[1]).is_ended() && !bench.job(jobs[0]).is_ended());
-    bench.exit(jobs[0], 0);
-    assert!(bench.job(jobs[0]).succeeded());
 }
