@@ -92,6 +92,6 @@ impl fmt::Debug for Bytes {
 pub struct Digest(#[cbor(n(0), with = "minicbor::bytes")] pub [u8; 16]);
 
 /// Chosen at random by a client, so that a request that it has to send again takes effect once.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
 #[cbor(transparent)]
 pub struct RetryKey(#[cbor(n(0), with = "minicbor::bytes")] pub [u8; 16]);

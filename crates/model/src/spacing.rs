@@ -1,7 +1,7 @@
 //! How a step's tasks are spaced over a node's sockets and cores. The scheduler chooses a step's CPUs by it, and the
 //! node binds each task by it.
 
-use crate::{Dealing, IndexSet, Resources, StepSpec};
+use crate::{Dealing, IndexSet};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Spacing {
@@ -68,23 +68,6 @@ fn first_from<T>(start: usize, items: &[T], suits: impl Fn(&T) -> bool) -> Optio
 }
 
 impl Spacing {
-    /// What the step leaves open is as its job has it.
-    pub fn of(step: &StepSpec, job: &Resources) -> Self {
-        let own = &step.resources;
-        Self {
-            cpus_per_task: own
-                .cpus_per_task
-                .or(job.cpus_per_task.filter(|_| step.parent.is_none()))
-                .unwrap_or(1)
-                .max(1),
-            threads_per_core: own.threads_per_core.or(job.threads_per_core),
-            tasks_per_core: own.tasks_per_core.or(job.tasks_per_core),
-            tasks_per_socket: own.tasks_per_socket.or(job.tasks_per_socket),
-            over_sockets: own.over_sockets.or(job.over_sockets),
-            over_cores: own.over_cores.or(job.over_cores),
-        }
-    }
-
     /// How many of a core's `threads` are given to tasks.
     pub fn working_threads(&self, threads: u32) -> u32 {
         let for_tasks = self

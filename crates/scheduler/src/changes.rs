@@ -1,6 +1,6 @@
 //! What a batch gives its driver: rows to commit, and what to do once they are committed.
 
-use slalom_model::{Changes, Job, MailEvents, Order, Shared};
+use slalom_model::{Changes, Job, MailEvents, Order, Refusal, RetryKey, Shared, StepKey};
 
 use crate::Snapshot;
 
@@ -12,6 +12,8 @@ pub struct Conclusion {
     pub orders: Vec<(String, Order)>,
     pub mail: Vec<Mail>,
     pub firings: Vec<crate::Firing>,
+    /// The steps that waited, and have now started or been refused.
+    pub decided_steps: Vec<(RetryKey, Result<StepKey, Refusal>)>,
     pub activity: Activity,
 }
 

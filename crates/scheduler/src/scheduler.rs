@@ -24,6 +24,7 @@ use crate::planning::adaptive::Habits;
 use crate::preemption::Earmarks;
 use crate::queue::{Queue, Shape};
 use crate::reservations::Calendar;
+use crate::steps::WaitingSteps;
 use crate::timers::Timer;
 use crate::triggers::Triggers;
 use crate::{Conclusion, Mail, Snapshot};
@@ -73,6 +74,7 @@ pub struct Scheduler {
     pub(crate) calendar: Calendar,
 
     pub(crate) triggers: Triggers,
+    pub(crate) waiting_steps: WaitingSteps,
     pub(crate) batch: Batch,
 }
 
@@ -135,6 +137,7 @@ impl Scheduler {
             calendar: Calendar::default(),
 
             triggers: Triggers::default(),
+            waiting_steps: WaitingSteps::default(),
             batch: Batch::default(),
         };
         scheduler.configure(setup);
@@ -293,6 +296,7 @@ impl Scheduler {
         self.run_accounting_period_if_due();
         self.schedule();
         self.set_accounting_timer();
+        let decided_steps = self.start_waiting_steps();
 
         self.reboot_idle_nodes();
         let firings = self.fire_triggers();
@@ -342,6 +346,7 @@ impl Scheduler {
             mail: batch.mail,
             activity: batch.activity,
             firings,
+            decided_steps,
         }
     }
 

@@ -72,14 +72,7 @@ impl Broadcast<'_> {
             ..Options::default()
         };
         (options.request.directory, options.request.quiet) = (Some("/".into()), true);
-        let mut spec = StepSpec {
-            name: "sbcast".into(),
-            overlap: true,
-            is_broadcast: true,
-            ..StepSpec::default()
-        };
-        (spec.resources.tasks_per_node, spec.resources.overcommit) = (Some(1), true);
-        (spec.resources.required_nodes, spec.without_gres) = (self.nodes.clone(), true);
+        let spec = StepSpec::broadcast(self.nodes.clone());
         let (programs, routes) = (programs::single(&words), Routes::reading(source));
         let srun = Srun {
             options,

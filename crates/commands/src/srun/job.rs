@@ -6,8 +6,7 @@ use slalom_client::Client;
 use slalom_console::Failure;
 use slalom_model::environment::{describes_a_job, job_variables};
 use slalom_model::{
-    Distribution, Fault, Job, JobFilter, JobId, JobRef, JobState, Resources, Shared, Sharing,
-    Signal, SignalRelay, StepSpec,
+    Fault, Job, JobFilter, JobId, JobRef, JobState, Shared, Sharing, Signal, SignalRelay, StepSpec,
 };
 use slalom_options::{Given, Origin};
 use slalom_protocol::calls;
@@ -98,12 +97,7 @@ fn parent_in(job: &Job) -> Option<u32> {
 pub fn step_within(job: &Job, options: &Options, name: String) -> Result<StepSpec, Failure> {
     let (request, resources) = (&options.request, &options.request.resources);
     if options.is_interactive {
-        return Ok(StepSpec {
-            name: "interactive".into(),
-            overlap: true,
-            is_interactive: true,
-            ..StepSpec::default()
-        });
+        return Ok(StepSpec::interactive());
     }
     let allocated = job
         .allocation()
@@ -128,14 +122,12 @@ pub fn step_within(job: &Job, options: &Options, name: String) -> Result<StepSpe
         return Err(Failure::error("--test-only is not supported inside a job")
             .hint("it tries out a new job"));
     }
-    // A count of CPUs for each task implies --exact, also when it is the job's.
-    let counts_cpus = (var_os("SLURM_CPUS_PER_TASK").is_some() || job.is_follower())
-        && job.spec.resources.cpus_per_task.is_some();
+    let inherits_exact = StepSpec::inherits_exact(job, var_os("SLURM_CPUS_PER_TASK").is_some());
     Ok(StepSpec {
         name,
         resources: resources.clone(),
         relative: options.relative,
-        exact: options.exact || counts_cpus || resources.sharing == Sharing::Exclusive,
+        exact: options.exact || inherits_exact || resources.sharing == Sharing::Exclusive,
         overlap: options.overlap,
         without_gres: request.without_gres,
         parent: parent_in(job),
@@ -143,24 +135,4 @@ pub fn step_within(job: &Job, options: &Options, name: String) -> Result<StepSpe
         time_limit: request.spec.time_limit,
         ..StepSpec::default()
     })
-}
-
-/// The one step of a job that srun made for it.
-pub fn step_filling(job: &Job) -> StepSpec {
-    let (asked, mut resources) = (&job.spec.resources, Resources::default());
-    if asked.distribution == Some(Distribution::Arbitrary) {
-        (resources.distribution, resources.required_nodes) =
-            (asked.distribution, asked.required_nodes.clone());
-    }
-    if asked.sharing == Sharing::Exclusive {
-        // The job has every device of its nodes, and the step those that were asked for.
-        (resources.gres_per_job, resources.gres_per_node) =
-            (asked.gres_per_job.clone(), asked.gres_per_node.clone());
-        resources.gres_per_task.clone_from(&asked.gres_per_task);
-    }
-    StepSpec {
-        name: job.spec.name.clone(),
-        resources,
-        ..StepSpec::default()
-    }
 }

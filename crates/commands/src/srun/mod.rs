@@ -24,7 +24,7 @@ use std::path::Path;
 use slalom_client::Client;
 use slalom_console::Failure;
 use slalom_model::environment::describes_a_job;
-use slalom_model::{Bytes, ExitStatus, Job, JobKind, Megabytes, MemoryRequest, Shared, StepSpec};
+use slalom_model::{Bytes, ExitStatus, Job, JobKind, Shared, StepKind, StepSpec};
 use slalom_options::request::{Command, Invocation, components};
 use slalom_options::{Given, Origin};
 use slalom_protocol::step::{Instructions, Program, Rendezvous, Secret};
@@ -88,7 +88,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         .collect();
     let exit = run_step(
         &parts,
-        jobs.iter().map(|job| job::step_filling(job)).collect(),
+        jobs.iter().map(|job| StepSpec::filling(job)).collect(),
         true,
     );
     grant.finish(*exit.as_ref().unwrap_or(&ExitStatus::code(1)));
@@ -173,7 +173,8 @@ fn read(arguments: Vec<OsString>) -> Result<(Vec<Srun>, Vec<Shared<Job>>), Failu
 
 /// `specs` has what each part asks of its job.
 fn run_step(parts: &[Part], specs: Vec<StepSpec>, owns_job: bool) -> Result<ExitStatus, Failure> {
-    let (secret, is_broadcast) = (Secret::random(), specs[0].is_broadcast);
+    let secret = Secret::random();
+    let is_broadcast = specs[0].kind == StepKind::Broadcast;
     let (listener, rendezvous) =
         Listener::bind(parts[0].srun.client.contact()).map_err(as_error)?;
     let asked = parts
@@ -269,7 +270,7 @@ impl Srun {
             task_prolog: options.task_prolog.clone().map(Bytes::from),
             task_epilog: options.task_epilog.clone().map(Bytes::from),
             keep_job_size: options.keep_job_size,
-            starts_stopped: debugger::is_present() && !spec.is_broadcast,
+            starts_stopped: debugger::is_present() && spec.kind != StepKind::Broadcast,
             copy: self
                 .program_copy()
                 .map_err(as_error)?
@@ -278,9 +279,7 @@ impl Srun {
             usage_frequency: note("acctg-freq").map(str::to_owned),
         };
         if options.is_external_launcher {
-            (spec.overlap, spec.exact, spec.resources.overcommit) = (true, false, true);
-            (spec.resources.cpus_per_task, spec.resources.cpus_per_gpu) = (None, None);
-            spec.resources.memory = Some(MemoryRequest::PerNode(Megabytes(0)));
+            spec.make_external_launcher();
         }
         (spec.submit_line, spec.submit_pid) =
             (Invocation::ThisProcess.command_line(), std::process::id());

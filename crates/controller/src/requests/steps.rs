@@ -75,6 +75,8 @@ impl Engine {
             return Ok(StepStart::Started(step.key));
         }
         let start = self.scheduler.run_step(caller, parts, retry_key)?;
+        // A step that waits is asked for again, with its contents.
+        self.scheduler.withdraw_step(retry_key);
         if matches!(start, StepStart::Started(key) if self.scheduler.view().step(key).is_some()) {
             self.commit.contents.extend_from_slice(contents);
         }

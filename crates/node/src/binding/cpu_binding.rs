@@ -2,7 +2,7 @@
 //! variables that say so. [`super::cpu_layout`] applies the rule.
 
 use slalom_model::environment::Variables;
-use slalom_model::{BindUnit, Dealing, IndexSet, Job, Resources, Spacing, StepNode, StepSpec};
+use slalom_model::{BindUnit, Dealing, EffectiveStepSpec, IndexSet, Job, StepNode, StepSpec};
 use slalom_protocol::step::binding::{CpuKind, Request};
 
 use super::BindingContext;
@@ -25,16 +25,6 @@ pub struct CpuBinding {
     numbers: Vec<IndexSet>,
 }
 
-fn asks_for_binding(resources: &Resources) -> bool {
-    let counts = resources
-        .threads_per_core
-        .or(resources.tasks_per_core)
-        .or(resources.tasks_per_socket);
-    resources.names_cpus()
-        || counts.is_some()
-        || resources.over_sockets.or(resources.over_cores).is_some()
-}
-
 impl CpuBinding {
     pub fn new(
         node: &BindingContext,
@@ -46,11 +36,9 @@ impl CpuBinding {
         let machine = node.machine;
         let settings = node.settings;
         let task_count = step_node.ranks.len();
-        let requests = [&spec.resources, &*job.admitted().resources];
-        let mut spacing = Spacing::of(spec, &job.admitted().resources);
-        if requests.iter().any(|asked| asked.cpus_per_gpu.is_some())
-            && spec.resources.cpus_per_task.is_none()
-        {
+        let spec = EffectiveStepSpec::new(spec, job);
+        let mut spacing = spec.spacing();
+        if spec.counts_cpus_by_gpu() {
             spacing.cpus_per_task = (step_node.share.cpus.len() / task_count.max(1)).max(1);
         }
         if settings.fills_sockets {
@@ -63,8 +51,7 @@ impl CpuBinding {
             spacing,
         };
 
-        let has_asked =
-            request.binds_cpus() || request.is_hinted || requests.into_iter().any(asks_for_binding);
+        let has_asked = request.binds_cpus() || request.is_hinted || spec.implies_cpu_binding();
         let is_enabled = (node.is_personal || settings.is_on) && !layout.threads.is_empty();
         let is_bound = is_enabled && (has_asked || !node.is_personal);
         let kind = if !is_bound {

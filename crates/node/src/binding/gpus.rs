@@ -4,7 +4,7 @@
 //! [`Gpus::variables`] turns a task's set into `CUDA_VISIBLE_DEVICES` and its companions.
 
 use slalom_model::environment::Gpus;
-use slalom_model::{GPU_PARTS, GresRequest, IndexSet, Resources, gpus_in};
+use slalom_model::{GPU_PARTS, IndexSet, Resources, gpus_in};
 use slalom_protocol::step::binding::{GpuKind, List};
 
 use super::verbose::{VerboseLine, mask};
@@ -12,23 +12,19 @@ use crate::machine::Machine;
 
 /// The GPUs for each of the tasks that run on `task_threads`.
 ///
-/// `chosen` is the value of `--gpu-bind`. Without one, the first of `requests` that mentions
-/// generic resources implies it. They are the step's and then the job's.
+/// `chosen` is the value of `--gpu-bind`. Without one, `request` implies it.
 pub fn bind(
     gpus: &Gpus,
     machine: &Machine,
     chosen: Option<&GpuKind>,
-    requests: [&Resources; 2],
+    request: &Resources,
     task_threads: &[IndexSet],
 ) -> Result<Vec<IndexSet>, String> {
     let task_count = task_threads.len();
     if gpus.devices.is_empty() {
         return Ok(vec![IndexSet::default(); task_count]);
     }
-    let request = requests
-        .into_iter()
-        .find(|request| request.tasks_per_gpu.is_some() || request.all_gres().next().is_some());
-    let per_task: &[GresRequest] = request.map_or(&[], |request| &request.gres_per_task);
+    let per_task = &request.gres_per_task;
     if chosen.is_none()
         && let Some(parts) = per_task
             .iter()
@@ -40,10 +36,7 @@ pub fn bind(
             task_count,
         ));
     }
-    let implied = match (
-        gpus_in(per_task),
-        request.and_then(|request| request.tasks_per_gpu),
-    ) {
+    let implied = match (gpus_in(per_task), request.tasks_per_gpu) {
         (count @ 1.., _) => GpuKind::GpusPerTask(count.try_into().unwrap_or(u32::MAX)),
         (0, Some(count)) => GpuKind::TasksPerGpu(count),
         (0, None) => GpuKind::All,

@@ -20,7 +20,7 @@ mod tests;
 mod verbose;
 
 use slalom_model::environment::{GPU_VARIABLES, Gpus, Variables};
-use slalom_model::{IndexSet, Job, NodeShare, Step, StepSpec};
+use slalom_model::{EffectiveStepSpec, IndexSet, Job, NodeShare, Step, StepSpec};
 use slalom_os::pinning::Pinning;
 use slalom_protocol::step::binding::Request;
 use slalom_protocol::step::frequency::Frequency;
@@ -89,12 +89,12 @@ pub fn bind_step(
         None => None,
     };
     let gpus = Gpus::of(&machine.hardware, &step_node.share, node.confines_devices);
-    let requests = [&spec.resources, &*job.admitted().resources];
+
     let gpus_by_task = gpus::bind(
         &gpus,
         machine,
         request.gpus.kind.as_ref(),
-        requests,
+        EffectiveStepSpec::new(spec, job).gpu_binding_request(),
         &cpu_binding.threads,
     )?;
     let frequency = match &request.frequency {

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use nix::unistd::Pid;
-use slalom_model::{Megabytes, MemoryRequest, NodeShare};
+use slalom_model::{Megabytes, NodeShare};
 use slalom_os::processes::{Process, descendants};
 
 use super::out_of_memory::OutOfMemory;
@@ -14,9 +14,6 @@ use crate::spool::Spool;
 const PERSONAL_INTERVAL_SECONDS: u32 = 1;
 /// For a cluster that takes no samples of usage.
 const SLOWEST_INTERVAL_SECONDS: u32 = 30;
-
-/// `--mem=0`.
-pub const ALL_MEMORY: MemoryRequest = MemoryRequest::PerNode(Megabytes(0));
 
 /// The memory limits on this node. `None` is no limit, and zero is all of the node's memory.
 #[derive(Clone, Copy)]
@@ -33,13 +30,8 @@ impl EnforcedMemory {
         let launch = &assignment.launch;
         let wanted = &launch.job.admitted().resources;
         if assignment.node.is_personal && (wanted.memory.is_none() || wanted.memory_is_default) {
-            let step_request = launch
-                .step
-                .spec
-                .as_ref()
-                .and_then(|spec| spec.resources.memory);
-            let has_asked = step_request
-                .is_some_and(|request| Some(request) != wanted.memory && request != ALL_MEMORY);
+            let step_request = launch.step.spec.as_ref().and_then(|spec| spec.own_memory());
+            let has_asked = step_request.is_some_and(|request| Some(request) != wanted.memory);
             return Self {
                 job: None,
                 step: has_asked.then_some(step.memory),

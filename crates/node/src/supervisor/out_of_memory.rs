@@ -3,7 +3,7 @@
 use slalom_model::{Megabytes, MemoryRequest, Trouble};
 
 use super::diagnostics;
-use super::memory_limit::ALL_MEMORY;
+
 use crate::assignment::Assignment;
 use crate::cgroup::OomScope;
 
@@ -41,10 +41,7 @@ impl OutOfMemory {
 
         let wanted = &job.admitted().resources;
         let step_request = match &step.spec {
-            Some(spec) if is_step_limit => spec
-                .resources
-                .memory
-                .filter(|request| *request != ALL_MEMORY),
+            Some(spec) if is_step_limit => spec.own_memory(),
             _ => None,
         };
         let is_default = wanted.memory_is_default

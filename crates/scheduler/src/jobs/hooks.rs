@@ -6,9 +6,9 @@
 use std::collections::BTreeSet;
 
 use slalom_model::{
-    Allocation, Attempt, CONTROLLER_PLACE, Cause, Distribution, Ending, ExitStatus, Hold, Hook,
-    IndexSet, Job, JobId, JobState, NodeShare, Order, Outcome, Preparation, Shared, Step, StepEnd,
-    StepId, StepKey, StepNode, Trouble,
+    Allocation, Attempt, CONTROLLER_PLACE, Cause, Ending, ExitStatus, Hold, Hook, IndexSet, Job,
+    JobId, JobState, NodeShare, Order, Outcome, Preparation, Shared, Step, StepEnd, StepId,
+    StepKey, StepNode, Trouble,
 };
 
 use crate::Scheduler;
@@ -128,23 +128,8 @@ impl Scheduler {
         if shares.is_empty() {
             return;
         }
-        let mut step = self.view.step(key).cloned().unwrap_or_else(|| {
-            Shared::new(Step {
-                key,
-                spec: None,
-                nodes: Vec::new(),
-                distribution: Distribution::Block,
-                started_at: self.now,
-                ending: None,
-                outcome: None,
-                instructions: None,
-                retry_key: None,
-                world: None,
-                suspended_since: None,
-                suspended_seconds: 0,
-                missed_signals: Vec::new(),
-            })
-        });
+        let running = self.view.step(key).cloned();
+        let mut step = running.unwrap_or_else(|| Step::new(key, Vec::new(), self.now).into());
         for share in shares {
             self.order(&share.node, Order::Launch(key));
             step.edit().nodes.push(StepNode {

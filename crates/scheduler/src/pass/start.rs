@@ -1,8 +1,8 @@
 //! Starts a job on the resources that a pass has found.
 
 use slalom_model::{
-    Allocation, Distribution, ExitStatus, IndexSet, Job, JobState, MailEvents, NodeShare,
-    Partition, Run, Shared, Step, StepId, StepKey, StepNode, TaskSet, TimeLimit,
+    Allocation, ExitStatus, IndexSet, Job, JobState, MailEvents, Partition, Run, Shared, Step,
+    StepId, StepKey, StepNode, TaskSet, TimeLimit,
 };
 
 use crate::Scheduler;
@@ -93,28 +93,15 @@ impl Scheduler {
         self.batch.activity.started.push(job.clone());
         self.mail(&job, MailEvents::BEGIN);
         if let Some(share) = batch_host {
-            self.launch(Step {
-                key: StepKey {
-                    attempt: job.current_attempt(),
-                    step: StepId::Batch,
-                },
-                spec: None,
-                nodes: vec![StepNode {
-                    share: NodeShare { tasks: 1, ..share },
-                    ranks: IndexSet::below(1),
-                    end: None,
-                }],
-                distribution: Distribution::Block,
-                started_at: self.now,
-                ending: None,
-                outcome: None,
-                instructions: None,
-                retry_key: None,
-                world: None,
-                suspended_since: None,
-                suspended_seconds: 0,
-                missed_signals: Vec::new(),
-            });
+            let key = StepKey {
+                attempt: job.current_attempt(),
+                step: StepId::Batch,
+            };
+            self.launch(Step::new(
+                key,
+                vec![StepNode::single_task(&share)],
+                self.now,
+            ));
         }
         self.start_prologs(job.id);
     }

@@ -29,7 +29,7 @@ impl Scheduler {
             .filter(|step| is_meant(step.key.step))
             .cloned()
             .collect();
-        // A step comes after the one in which its srun runs.
+        // In this order, a step comes after the one in which its srun runs.
         for step in steps {
             let shell_only = step.key.step == StepId::Batch && reach != Reach::Everything;
             if !shell_only {
@@ -62,86 +62,86 @@ impl Scheduler {
         let Some(job) = self.view.jobs.get(&relay.job) else {
             return false;
         };
-        let surrounding = StepKey {
+        let step_of_srun = StepKey {
             attempt: job.current_attempt(),
             step: relay.step,
         };
-        surrounding != step.key
+        step_of_srun != step.key
             && relay.signals.contains(&signal)
-            && self.batch.signalled.contains(&(surrounding, signal))
+            && self.batch.signalled.contains(&(step_of_srun, signal))
     }
 
+    /// For the nodes that are not connected, the step's record keeps the signal.
     fn send_signal(&mut self, mut step: Shared<Step>, signal: Signal, shell_only: bool) {
+        let order = Order::Signal {
+            step: step.key,
+            signal,
+            shell_only,
+        };
         let mut unreachable = Vec::new();
-        for (position, node) in (0..)
-            .zip(&step.nodes)
-            .filter(|(_, node)| node.end.is_none())
-        {
-            if self.inventory.is_up(&node.share.node) {
-                self.order(
-                    &node.share.node,
-                    Order::Signal {
-                        step: step.key,
-                        signal,
-                        shell_only,
-                    },
-                );
+        for (position, part) in (0..).zip(&step.nodes) {
+            if part.end.is_some() {
+                continue;
+            }
+            if self.inventory.is_up(&part.share.node) {
+                self.order(&part.share.node, order.clone());
             } else {
                 unreachable.push(position);
             }
         }
-        if unreachable.is_empty() {
-            return;
-        }
-        let nodes = IndexSet::from_iter(unreachable);
-        let missed = &mut step.edit().missed_signals;
-        match missed
-            .iter_mut()
-            .find(|earlier| (earlier.signal, earlier.shell_only) == (signal, shell_only))
-        {
-            Some(earlier) => earlier.nodes = earlier.nodes.union(&nodes),
-            None => missed.push(MissedSignal {
+        if !unreachable.is_empty() {
+            let missed = MissedSignal {
                 signal,
                 shell_only,
-                nodes,
-            }),
+                nodes: IndexSet::from_iter(unreachable),
+            };
+            keep_missed_signal(step.edit(), missed);
+            self.put_step(step);
         }
-        self.put_step(step);
     }
 
     /// The node's agent has connected again.
     pub(crate) fn send_missed_signals(&mut self, key: StepKey, node: &str) {
-        let Some(step) = self
-            .view
-            .steps
-            .get(&key)
-            .filter(|step| !step.missed_signals.is_empty())
-        else {
-            return;
-        };
-        let Some(position) = self.running_part(step, node) else {
-            return;
-        };
-        let position = position as u32;
-        let mut orders = Vec::new();
-        self.edit_step(key, |step| {
-            for missed in step
-                .missed_signals
-                .iter_mut()
-                .filter(|missed| missed.nodes.contains(position))
-            {
-                missed.nodes = missed.nodes.difference(&(position..position + 1).into());
-                orders.push(Order::Signal {
-                    step: key,
-                    signal: missed.signal,
-                    shell_only: missed.shell_only,
-                });
+        if let Some(step) = self.view.steps.get(&key)
+            && !step.missed_signals.is_empty()
+            && let Some(position) = self.running_part(step, node)
+        {
+            let mut orders = Vec::new();
+            self.edit_step(key, |step| {
+                orders = take_missed_signals(step, position as u32);
+            });
+            for order in orders {
+                self.order(node, order);
             }
-            step.missed_signals
-                .retain(|missed| !missed.nodes.is_empty());
-        });
-        for order in orders {
-            self.order(node, order);
         }
     }
+}
+
+/// A node gets a signal once, however often it has missed it.
+fn keep_missed_signal(step: &mut Step, missed: MissedSignal) {
+    for earlier in &mut step.missed_signals {
+        if earlier.signal == missed.signal && earlier.shell_only == missed.shell_only {
+            earlier.nodes = earlier.nodes.union(&missed.nodes);
+            return;
+        }
+    }
+    step.missed_signals.push(missed);
+}
+
+/// The orders that the step's node at this position has missed, which the record then forgets.
+fn take_missed_signals(step: &mut Step, position: u32) -> Vec<Order> {
+    let mut orders = Vec::new();
+    for missed in &mut step.missed_signals {
+        if missed.nodes.contains(position) {
+            missed.nodes = missed.nodes.difference(&(position..position + 1).into());
+            orders.push(Order::Signal {
+                step: step.key,
+                signal: missed.signal,
+                shell_only: missed.shell_only,
+            });
+        }
+    }
+    step.missed_signals
+        .retain(|missed| !missed.nodes.is_empty());
+    orders
 }

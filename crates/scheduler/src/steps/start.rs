@@ -1,259 +1,158 @@
-//! Starts what one srun asks for: a step, or all the parts of a heterogeneous step or none.
+//! Starts what one srun asks for, now or when there is room: all the parts of its step, or none.
+
+use std::collections::BTreeSet;
 
 use slalom_model::{
-    COMPONENTS_LIMIT, Digest, Distribution, Fault, IndexSet, Job, JobId, JobState, NodeRange,
-    NodeShare, Refusal, RetryKey, Run, Step, StepId, StepKey, StepNode, StepSpec, World,
+    Attempt, COMPONENTS_LIMIT, Fault, JobId, JobState, Refusal, RetryKey, Step, StepId, StepKey,
 };
 
-use crate::{Caller, Operation, Scheduler, authorize};
-
-#[derive(Clone)]
-pub struct StepRequest {
-    pub job: JobId,
-    pub spec: StepSpec,
-    pub instructions: Digest,
-}
-
-pub enum StepStart {
-    /// With the first part.
-    Started(StepKey),
-    /// With a sentence that names what is in the way. Ask again when the job or its steps change.
-    Waits(String),
-}
+use super::draft::draft_steps;
+use super::waiting::WaitingStep;
+use super::{Obstacle, StepRequest, StepStart};
+use crate::{Caller, Operation, Scheduler, Snapshot, authorize};
 
 impl Scheduler {
     /// The parts are in one job, or in components of one.
+    ///
+    /// A request that is sent again gives the same step, or keeps its position in the queue. One
+    /// whose step ended in an earlier batch is the driver's to find, in the store.
     pub fn run_step(
         &mut self,
         caller: &Caller,
         parts: &[StepRequest],
         retry_key: RetryKey,
     ) -> Result<StepStart, Refusal> {
-        let jobs = parts.iter().map(|part| {
-            self.view
-                .jobs
-                .get(&part.job)
-                .cloned()
-                .ok_or(Fault::INVALID_JOB)
-        });
-        let jobs: Vec<_> = jobs.collect::<Result<_, _>>()?;
-        jobs.iter()
-            .try_for_each(|job| authorize(caller, Operation::UseJob(job)))?;
-        if !(1..=COMPONENTS_LIMIT).contains(&jobs.len())
-            || jobs.iter().any(|job| job.leader() != jobs[0].leader())
-        {
-            return Err(Fault::INVALID_VALUE.because(format!(
-                "a step has up to {COMPONENTS_LIMIT} parts, in one job"
-            )));
+        let (leader, attempt) = check_parts(&self.view, caller, parts)?;
+        if let Some(key) = self.step_started_by(attempt, retry_key) {
+            return Ok(StepStart::Started(key));
         }
-        let attempt = jobs[0].current_attempt();
-        // One that ended in an earlier batch is the driver's to find, in the store.
-        let mut known = self.view.steps_of(attempt).chain(self.batch.steps.values());
-        if let Some(step) =
-            known.find(|step| step.retry_key == Some(retry_key) && step.key.attempt == attempt)
-        {
-            return Ok(StepStart::Started(step.key));
-        }
-        drop(known);
-        let mut steps: Vec<Step> = Vec::new();
-        for (position, (job, part)) in jobs.iter().zip(parts).enumerate() {
-            match self.draft_step(job, part, &steps, &parts[position + 1..])? {
-                Ok(step) => steps.push(step),
-                Err(sentence) => return Ok(StepStart::Waits(sentence)),
-            }
-        }
-        let (first, world) = (
-            steps[0].key,
-            (steps.len() > 1).then(|| World::of(&steps).into()),
-        );
-        steps[0].retry_key = Some(retry_key);
-        for step in steps {
-            let mut job = self.view.jobs[&step.key.attempt.job].clone();
-            match (&mut job.edit().state, step.key.step) {
-                (JobState::Running { run }, StepId::Broadcast(number)) => {
-                    run.broadcasts_started = number + 1
-                }
-                (JobState::Running { run }, StepId::Numbered(number)) => {
-                    run.steps_started = number + 1
-                }
-                (JobState::Running { run }, StepId::Interactive) => {
-                    run.has_started_interactive_step = true
-                }
-                _ => {}
-            }
-            self.put(job);
-            self.launch(Step {
-                world: world.clone(),
-                ..step
-            });
-        }
-        Ok(StepStart::Started(first))
-    }
-
-    /// The inner error says what the step must wait for.
-    fn draft_step(
-        &self,
-        job: &Job,
-        part: &StepRequest,
-        earlier: &[Step],
-        later: &[StepRequest],
-    ) -> Result<Result<Step, String>, Refusal> {
-        let run = match &job.state {
-            JobState::Pending { .. } => return Err(Fault::JOB_PENDING.into()),
-            JobState::Running { run } if run.suspended_since.is_some() => {
-                return Ok(Err("the job is suspended".into()));
-            }
-            JobState::Running { run } => run,
-            JobState::Completing { .. } | JobState::Ended { .. } => {
-                return Err(Fault::ALREADY_DONE.into());
-            }
-        };
-        let beside: Vec<&Step> = earlier
-            .iter()
-            .filter(|step| step.key.attempt.job == job.id)
-            .collect();
-        // The components count their steps together, so that a step has the same number in each.
-        let started = self
-            .view
-            .components(job)
-            .iter()
-            .filter_map(|other| Some(other.run()?.steps_started))
-            .max();
-        let started = if part.spec.is_broadcast {
-            run.broadcasts_started
-        } else {
-            started.unwrap_or(run.steps_started)
-        };
-        let number = started + beside.len() as u32;
-        if number >= self.policy.max_step_count {
-            return Err(Fault::STEP_LIMIT
-                .because(format!("MaxStepCount is {}", self.policy.max_step_count)));
-        }
-        let to_come: Vec<&StepSpec> = later
-            .iter()
-            .filter(|other| other.job == job.id)
-            .map(|other| &other.spec)
-            .collect();
-        let apart = keep_apart(&part.spec, &beside, &to_come, run.allocation.nodes.len())?;
-        let layout = match part.spec.is_interactive {
-            true if !(earlier.is_empty() && later.is_empty()) => {
-                return Err(Fault::DISABLED.because("an interactive step has only one part"));
-            }
-            true => Ok(interactive_layout(run)?),
-            false => self.lay_out(job, run, apart.as_ref().unwrap_or(&part.spec))?,
-        };
-        let (mut nodes, distribution) = match layout {
-            Ok(layout) => layout,
-            Err(sentence) => return Ok(Err(sentence)),
-        };
-        let first_rank: u32 = earlier.iter().map(Step::world_size).sum();
-        for node in nodes.iter_mut().filter(|_| first_rank > 0) {
-            node.ranks = node.ranks.iter().map(|rank| rank + first_rank).collect();
-        }
-        let step = match part.spec {
-            StepSpec {
-                is_interactive: true,
-                ..
-            } => StepId::Interactive,
-            StepSpec {
-                is_broadcast: true, ..
-            } => StepId::Broadcast(number),
-            _ => StepId::Numbered(number),
-        };
-        Ok(Ok(Step {
-            key: StepKey {
-                attempt: job.current_attempt(),
-                step,
+        // Behind an equal request that waits there is no room either, and no right to go first.
+        let sentence = match self.waiting_steps.obstacle_for(leader, parts) {
+            Some(sentence) => sentence.to_owned(),
+            None => match self.start_step(parts, retry_key) {
+                Ok(key) => return Ok(StepStart::Started(key)),
+                Err(Obstacle::Refused(refusal)) => return Err(refusal),
+                Err(Obstacle::Busy(sentence)) => sentence,
             },
-            spec: Some(Box::new(part.spec.clone())),
-            nodes,
-            distribution,
-            started_at: self.now,
-            ending: None,
-            outcome: None,
-            instructions: Some(part.instructions),
-            retry_key: None,
-            world: None,
-            suspended_since: None,
-            suspended_seconds: 0,
-            missed_signals: Vec::new(),
-        }))
+        };
+        let step = WaitingStep {
+            retry_key,
+            attempt,
+            parts: parts.to_vec(),
+        };
+        self.waiting_steps
+            .push(leader, step, &sentence, self.policy.max_step_count)?;
+        Ok(StepStart::Waits(sentence))
+    }
+
+    /// Takes a step out of the queue, because its srun has gone.
+    pub fn withdraw_step(&mut self, retry_key: RetryKey) {
+        self.waiting_steps.remove(retry_key);
+    }
+
+    /// Tries again the waiting steps of the jobs that this batch has changed. It gives those that
+    /// started, and those that never will.
+    pub(crate) fn start_waiting_steps(&mut self) -> Vec<(RetryKey, Result<StepKey, Refusal>)> {
+        let mut decided = Vec::new();
+        if self.waiting_steps.is_empty() {
+            return decided;
+        }
+        for leader in self.leaders_of_changed_jobs() {
+            // The first of each line, the oldest first.
+            let mut to_try = self.waiting_steps.first_of_each_line(leader);
+            while let Some((_, step)) = to_try.pop_first() {
+                let result = match self.start_waiting_step(&step) {
+                    Ok(key) => Ok(key),
+                    Err(Obstacle::Refused(refusal)) => Err(refusal),
+                    Err(Obstacle::Busy(sentence)) => {
+                        self.waiting_steps.set_obstacle(step.retry_key, sentence);
+                        continue;
+                    }
+                };
+                decided.push((step.retry_key, result));
+                to_try.extend(self.waiting_steps.remove(step.retry_key));
+            }
+        }
+        decided
+    }
+
+    /// Of the jobs whose record or steps this batch has changed. An ordinary job leads itself.
+    fn leaders_of_changed_jobs(&self) -> BTreeSet<JobId> {
+        let of_steps = self.batch.steps.keys().map(|key| key.attempt.job);
+        let changed = self.batch.jobs.iter().copied().chain(of_steps);
+        changed
+            .map(|id| self.view.jobs.get(&id).map_or(id, |job| job.leader()))
+            .collect()
+    }
+
+    fn start_waiting_step(&mut self, step: &WaitingStep) -> Result<StepKey, Obstacle> {
+        // A job may be requeued and start again within one batch.
+        if let Some(job) = self.view.jobs.get(&step.attempt.job)
+            && job.current_attempt() != step.attempt
+        {
+            return Err(Obstacle::Refused(Fault::ALREADY_DONE.into()));
+        }
+        self.start_step(&step.parts, step.retry_key)
+    }
+
+    /// The step that this key has started, if it is running or has ended in this batch.
+    fn step_started_by(&self, attempt: Attempt, retry_key: RetryKey) -> Option<StepKey> {
+        self.view
+            .steps_of(attempt)
+            .chain(self.batch.steps.values())
+            .find(|step| step.retry_key == Some(retry_key) && step.key.attempt == attempt)
+            .map(|step| step.key)
+    }
+
+    /// Gives the first part.
+    fn start_step(
+        &mut self,
+        parts: &[StepRequest],
+        retry_key: RetryKey,
+    ) -> Result<StepKey, Obstacle> {
+        let steps = draft_steps(&self.cluster(), parts, retry_key)?;
+        let first = steps[0].key;
+        for step in steps {
+            self.count_step_in_job(&step);
+            self.launch(step);
+        }
+        Ok(first)
+    }
+
+    /// Notes in the job's record that the step's id is taken.
+    fn count_step_in_job(&mut self, step: &Step) {
+        let mut job = self.view.jobs[&step.key.attempt.job].clone();
+        if let JobState::Running { run } = &mut job.edit().state {
+            match step.key.step {
+                StepId::Numbered(number) => run.steps_started = number + 1,
+                StepId::Broadcast(number) => run.broadcasts_started = number + 1,
+                StepId::Interactive => run.has_started_interactive_step = true,
+                StepId::Batch | StepId::Extern | StepId::Hook(_) => {}
+            }
+        }
+        self.put(job);
     }
 }
 
-fn interactive_layout(run: &Run) -> Result<(Vec<StepNode>, Distribution), Refusal> {
-    if run.has_started_interactive_step {
-        return Err(Fault::DISABLED
-            .because("a job has one interactive step; `srun --overlap --pty` opens more shells"));
+/// Checks that the caller may use the parts' jobs, and that those are components of one job. It
+/// gives that job's leader, and the attempt of the first part's job.
+fn check_parts(
+    records: &Snapshot,
+    caller: &Caller,
+    parts: &[StepRequest],
+) -> Result<(JobId, Attempt), Refusal> {
+    let mut jobs = Vec::new();
+    for part in parts {
+        jobs.push(records.jobs.get(&part.job).ok_or(Fault::INVALID_JOB)?);
     }
-    let whole = |share: &NodeShare| NodeShare {
-        tasks: 1,
-        ..share.clone()
-    };
-    let first = run.allocation.nodes.iter().take(1);
-    let nodes = first.map(|share| StepNode {
-        share: whole(share),
-        ranks: IndexSet::below(1),
-        end: None,
-    });
-    Ok((nodes.collect(), Distribution::Block))
-}
-
-/// Parts in the same job have nodes of their own, so each leaves some for those to come. `None` if it is alone there.
-fn keep_apart(
-    spec: &StepSpec,
-    beside: &[&Step],
-    to_come: &[&StepSpec],
-    nodes: usize,
-) -> Result<Option<StepSpec>, Refusal> {
-    if beside.is_empty() && to_come.is_empty() {
-        return Ok(None);
+    for job in &jobs {
+        authorize(caller, Operation::UseJob(job))?;
     }
-    let least = |spec: &StepSpec| {
-        let named = spec
-            .resources
-            .required_nodes
-            .iter()
-            .collect::<std::collections::BTreeSet<_>>()
-            .len();
-        spec.resources
-            .nodes
-            .map_or(named, |range| range.min as usize)
-            .max(1)
-    };
-    let taken: Vec<String> = beside
-        .iter()
-        .flat_map(|step| &step.nodes)
-        .map(|node| node.share.node.clone())
-        .collect();
-    let most =
-        nodes.saturating_sub(taken.len() + to_come.iter().map(|other| least(other)).sum::<usize>());
-    let mut spec = spec.clone();
-    let named_later = to_come
-        .iter()
-        .flat_map(|other| other.resources.required_nodes.clone());
-    let others: Vec<String> = taken.into_iter().chain(named_later).collect();
-    if most < least(&spec)
-        || spec
-            .resources
-            .required_nodes
-            .iter()
-            .any(|name| others.contains(name))
+    if !(1..=COMPONENTS_LIMIT).contains(&jobs.len())
+        || jobs.iter().any(|job| job.leader() != jobs[0].leader())
     {
-        let cause = "in an ordinary job, each part of a heterogeneous step needs nodes of its own";
-        return Err(Fault::NODE_CONFIGURATION.because(cause));
+        let cause = format!("a step has up to {COMPONENTS_LIMIT} parts, in one job");
+        return Err(Fault::INVALID_VALUE.because(cause));
     }
-    let own = &mut spec.resources;
-    own.excluded_nodes.extend(others);
-    if own.required_nodes.is_empty() {
-        let NodeRange { min, max } = own.nodes.unwrap_or(NodeRange {
-            min: 1,
-            max: u32::MAX,
-        });
-        own.nodes = Some(NodeRange {
-            min,
-            max: max.min(most as u32),
-        });
-    }
-    Ok(Some(spec))
+    Ok((jobs[0].leader(), jobs[0].current_attempt()))
 }

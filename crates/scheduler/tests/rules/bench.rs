@@ -197,6 +197,7 @@ pub struct Bench {
     pub signals: Vec<(StepKey, Signal)>,
     pub mail: Vec<Mail>,
     pub firings: Vec<slalom_scheduler::Firing>,
+    pub decided_steps: Vec<(RetryKey, Result<StepKey, Refusal>)>,
     standing: slalom_model::TriggersAndCrontabs,
     pub rows_written: usize,
     pub live: BTreeMap<JobId, Shared<Job>>,
@@ -228,6 +229,7 @@ impl Bench {
             signals: Vec::new(),
             mail: Vec::new(),
             firings: Vec::new(),
+            decided_steps: Vec::new(),
             standing: Default::default(),
             rows_written: 0,
             live: BTreeMap::new(),
@@ -277,6 +279,7 @@ impl Bench {
         self.next_job_id = changes.next_job_id.unwrap_or(self.next_job_id);
         self.mail.extend(conclusion.mail);
         self.firings.extend(conclusion.firings);
+        self.decided_steps.extend(conclusion.decided_steps);
         self.standing
             .triggers
             .extend(changes.triggers_and_crontabs.triggers);
@@ -582,7 +585,7 @@ impl Bench {
         result
     }
 
-    /// `Ok(Err(..))` says what the step waits for.
+    /// `Ok(Err(..))` says what the step would wait for. It is not left waiting.
     pub fn step(
         &mut self,
         job: JobId,
@@ -609,6 +612,7 @@ impl Bench {
             .scheduler
             .run_step(&ANN, &parts, key)
             .map_err(|refusal| refusal.fault);
+        self.scheduler.withdraw_step(key);
         self.conclude();
         Ok(match start? {
             StepStart::Started(key) => Ok(self.steps[&key].clone()),

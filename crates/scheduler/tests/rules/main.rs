@@ -24,3 +24,4 @@ mod steps;
 mod suspension;
 mod switches;
 mod triggers;
+mod waiting_steps;

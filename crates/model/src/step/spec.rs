@@ -1,0 +1,207 @@
+//! What a command asks for when it starts a step.
+
+use std::borrow::Cow;
+
+use minicbor::{Decode, Decoder, Encode, Encoder, decode, encode};
+
+use super::{ALL_MEMORY, StepKind};
+use crate::{Bytes, JobId, Resources, Signal, StepId, TimeLimit};
+
+/// What srun asks of its job. [`super::EffectiveStepSpec`] takes from the job what it leaves open.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct StepSpec {
+    pub kind: StepKind,
+    pub name: String,
+    pub resources: Resources,
+    /// `--relative`: the position in the job's node list to start from.
+    pub relative: Option<u32>,
+    /// Only the CPUs that the tasks need, rather than all the job's on each node.
+    pub exact: bool,
+    /// It holds nothing against other steps, and waits for none.
+    pub overlap: bool,
+    /// `--gres=none`.
+    pub without_gres: bool,
+    /// The numbered step whose task ran this srun. The new step runs on that one's resources.
+    pub parent: Option<u32>,
+    pub time_limit: Option<TimeLimit>,
+    pub submit_line: Bytes,
+    pub submit_host: String,
+    pub submit_pid: u32,
+    /// Set if srun is itself a process of a step.
+    pub relay: Option<SignalRelay>,
+}
+
+/// The signals that srun passes on to its tasks, and the step among whose processes it gets them.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct SignalRelay {
+    #[n(0)]
+    pub job: JobId,
+    #[n(1)]
+    pub step: StepId,
+    #[n(2)]
+    pub signals: Vec<Signal>,
+}
+
+impl StepSpec {
+    pub fn interactive() -> Self {
+        Self {
+            kind: StepKind::Interactive,
+            name: "interactive".to_owned(),
+            overlap: true,
+            ..Self::default()
+        }
+    }
+
+    /// One receiving task on each of `nodes`, or of the job's nodes if that is empty.
+    pub fn broadcast(nodes: Vec<String>) -> Self {
+        Self {
+            kind: StepKind::Broadcast,
+            name: "sbcast".to_owned(),
+            resources: Resources {
+                tasks_per_node: Some(1),
+                overcommit: true,
+                required_nodes: nodes,
+                ..Resources::default()
+            },
+            overlap: true,
+            without_gres: true,
+            ..Self::default()
+        }
+    }
+
+    /// `--external-launcher`: the tasks start the real ones, so they get all the job's CPUs and
+    /// memory on their nodes, and hold none of it against other steps.
+    pub fn make_external_launcher(&mut self) {
+        self.overlap = true;
+        self.exact = false;
+        self.resources.overcommit = true;
+        self.resources.cpus_per_task = None;
+        self.resources.cpus_per_gpu = None;
+        self.resources.memory = Some(ALL_MEMORY);
+    }
+}
+
+/// A [`StepSpec`] as it is stored and sent, where the kind is two flags.
+#[derive(Encode, Decode)]
+#[cbor(map)]
+struct Encoded<'a> {
+    #[n(0)]
+    name: String,
+    #[n(1)]
+    resources: Cow<'a, Resources>,
+    #[n(2)]
+    relative: Option<u32>,
+    #[n(3)]
+    exact: bool,
+    #[n(4)]
+    overlap: bool,
+    #[n(5)]
+    without_gres: bool,
+    #[n(6)]
+    parent: Option<u32>,
+    #[n(7)]
+    time_limit: Option<TimeLimit>,
+    #[n(8)]
+    submit_line: Cow<'a, Bytes>,
+    #[n(9)]
+    submit_host: String,
+    #[n(10)]
+    submit_pid: u32,
+    #[cbor(n(11), default)]
+    is_broadcast: bool,
+    #[cbor(n(12), default)]
+    is_interactive: bool,
+    #[n(13)]
+    relay: Option<SignalRelay>,
+}
+
+impl<C> Encode<C> for StepSpec {
+    fn encode<W: encode::Write>(
+        &self,
+        out: &mut Encoder<W>,
+        context: &mut C,
+    ) -> Result<(), encode::Error<W::Error>> {
+        let encoded = Encoded {
+            name: self.name.clone(),
+            resources: Cow::Borrowed(&self.resources),
+            relative: self.relative,
+            exact: self.exact,
+            overlap: self.overlap,
+            without_gres: self.without_gres,
+            parent: self.parent,
+            time_limit: self.time_limit,
+            submit_line: Cow::Borrowed(&self.submit_line),
+            submit_host: self.submit_host.clone(),
+            submit_pid: self.submit_pid,
+            is_broadcast: self.kind == StepKind::Broadcast,
+            is_interactive: self.kind == StepKind::Interactive,
+            relay: self.relay.clone(),
+        };
+        encoded.encode(out, context)
+    }
+}
+
+impl<'b, C> Decode<'b, C> for StepSpec {
+    fn decode(input: &mut Decoder<'b>, context: &mut C) -> Result<Self, decode::Error> {
+        let encoded = Encoded::decode(input, context)?;
+        let kind = if encoded.is_interactive {
+            StepKind::Interactive
+        } else if encoded.is_broadcast {
+            StepKind::Broadcast
+        } else {
+            StepKind::Tasks
+        };
+        Ok(Self {
+            kind,
+            name: encoded.name,
+            resources: encoded.resources.into_owned(),
+            relative: encoded.relative,
+            exact: encoded.exact,
+            overlap: encoded.overlap,
+            without_gres: encoded.without_gres,
+            parent: encoded.parent,
+            time_limit: encoded.time_limit,
+            submit_line: encoded.submit_line.into_owned(),
+            submit_host: encoded.submit_host,
+            submit_pid: encoded.submit_pid,
+            relay: encoded.relay,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A spec with only the fields that release 0.1.0 requires, and one of its flags set.
+    fn encoded_with_flag(flag: u8) -> Vec<u8> {
+        let mut out = Encoder::new(Vec::new());
+        out.map(9).unwrap();
+        out.u8(0).unwrap().str("name").unwrap();
+        out.u8(1).unwrap().encode(Resources::default()).unwrap();
+        for field in [3, 4, 5] {
+            out.u8(field).unwrap().bool(false).unwrap();
+        }
+        out.u8(8).unwrap().encode(Bytes::default()).unwrap();
+        out.u8(9).unwrap().str("host").unwrap();
+        out.u8(10).unwrap().u32(1).unwrap();
+        out.u8(flag).unwrap().bool(true).unwrap();
+        out.into_writer()
+    }
+
+    #[test]
+    fn a_kind_is_read_from_and_written_as_the_first_releases_flags() {
+        const UNKNOWN_FIELD: u8 = 99;
+        for (flag, kind) in [
+            (11, StepKind::Broadcast),
+            (12, StepKind::Interactive),
+            (UNKNOWN_FIELD, StepKind::Tasks),
+        ] {
+            let spec: StepSpec = minicbor::decode(&encoded_with_flag(flag)).unwrap();
+            assert_eq!(spec.kind, kind);
+            let mut bytes = Vec::new();
+            minicbor::encode(&spec, &mut bytes).unwrap();
+            assert_eq!(minicbor::decode::<StepSpec>(&bytes).unwrap(), spec);
+        }
+    }
+}

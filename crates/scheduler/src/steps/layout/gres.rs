@@ -1,0 +1,76 @@
+//! Which of its job's GPUs and other generic resources (GRES) a step gets.
+
+use slalom_model::{GresRequest, GresShare};
+
+use super::need::Need;
+use super::nodes::Candidate;
+use super::offers::Offer;
+use crate::placement::capacity::{Arithmetic, including, scaled};
+use crate::placement::{DeviceNeed, deal};
+
+/// Divides what the step asks for in total, as with `--gpus`, evenly among its nodes. It gives each
+/// node's part, or `None` if they have too few free.
+pub(super) fn divide_totals(need: &Need, nodes: &[Candidate]) -> Option<Vec<Vec<GresRequest>>> {
+    let mut parts = vec![Vec::new(); nodes.len()];
+    for total in &need.asked.gres_per_job {
+        let free: Vec<u64> = nodes
+            .iter()
+            .map(|node| node.offer.free.count(total))
+            .collect();
+        let counts = deal(total.count, &free, Some(1))?;
+        for (part, count) in parts.iter_mut().zip(counts) {
+            part.push(GresRequest {
+                count,
+                ..total.clone()
+            });
+        }
+    }
+    Some(parts)
+}
+
+/// How many of each GRES the step wants on a node where it has so many tasks.
+///
+/// A total is met by the counts for each node or task where there are any. Otherwise the node's
+/// `part_of_totals` applies.
+pub(super) fn wanted_on_node(
+    need: &Need,
+    tasks: u32,
+    part_of_totals: &[GresRequest],
+) -> Option<Vec<GresRequest>> {
+    let for_tasks = scaled(need.spec.gres_per_task(), tasks);
+    let mut wanted = including(need.asked.gres_per_node.clone(), for_tasks)?;
+    let counted_by_node_or_task = wanted.len();
+    for part in part_of_totals {
+        let mut counted = wanted[..counted_by_node_or_task].iter();
+        if counted.all(|gres| gres.name != part.name) {
+            wanted.push(part.clone());
+        }
+    }
+    Some(wanted)
+}
+
+/// The very devices that the step gets on one node. `None` if too few are free.
+///
+/// A step that wants none in particular shares all of the job's, unless it has `--gres=none`.
+/// Otherwise they are picked from the job's free ones, by the rules that picked the job's.
+pub(super) fn choose_gres(
+    need: &Need,
+    offer: &Offer,
+    tasks: u32,
+    wanted: &[GresRequest],
+) -> Option<Vec<GresShare>> {
+    if wanted.is_empty() && !need.spec.step.without_gres {
+        return Some(offer.whole.gres.clone());
+    }
+    let one_task_per_gpu = need.spec.one_task_per_gpu();
+    let keeps_tasks_apart = one_task_per_gpu.unwrap_or(need.policy.one_task_per_gpu)
+        && !need.spec.gres_per_task().is_empty();
+    let devices = DeviceNeed {
+        hardware: offer.hardware?,
+        policy: need.policy,
+        wanted,
+        spans_gpus: true,
+        separate_tasks: keeps_tasks_apart.then_some(tasks),
+    };
+    devices.pick(&offer.free.gres)
+}

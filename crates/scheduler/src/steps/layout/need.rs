@@ -1,0 +1,105 @@
+//! What a step needs: its request made definite, with a number of tasks and a range of nodes.
+
+use slalom_config::Policy;
+use slalom_model::{
+    Dealing, EffectiveStepSpec, Fault, NodeRange, Refusal, Resources, Spacing, StepSpec,
+};
+
+use super::offers::Offer;
+use crate::cluster::ClusterView;
+use crate::explain::counted;
+
+pub(super) struct Need<'a> {
+    pub policy: &'a Policy,
+    pub spec: EffectiveStepSpec<'a>,
+    /// What srun asked for itself, with nothing inherited.
+    pub asked: &'a Resources,
+    pub tasks: u32,
+    pub nodes: NodeRange,
+    /// With the cluster's defaults filled in.
+    pub spacing: Spacing,
+}
+
+impl<'a> Need<'a> {
+    pub fn new(
+        cluster: &ClusterView<'a>,
+        spec: EffectiveStepSpec<'a>,
+        offers: &[Offer],
+    ) -> Result<Self, Refusal> {
+        let nodes = node_range(spec.step, offers)?;
+        let spans_job = nodes.max as usize == offers.len();
+        let job_tasks = spans_job.then(|| offers.iter().map(|offer| offer.whole.tasks).sum());
+        let tasks = spec.tasks(nodes.max, job_tasks);
+        if tasks == 0 {
+            return Err(Fault::BAD_TASK_COUNT.because("the step would have no tasks"));
+        }
+
+        let policy = cluster.policy;
+        let mut spacing = spec.spacing();
+        if policy.one_task_per_core {
+            spacing.tasks_per_core.get_or_insert(1);
+        }
+        if policy.fills_sockets {
+            spacing.over_sockets.get_or_insert(Dealing::Block);
+        }
+        Ok(Self {
+            policy,
+            spec,
+            asked: &spec.step.resources,
+            tasks,
+            // Each node gets at least one task.
+            nodes: NodeRange {
+                min: nodes.min.clamp(1, tasks),
+                max: nodes.max.min(tasks),
+            },
+            spacing,
+        })
+    }
+}
+
+/// The offers that `--relative` and `--exclude` leave.
+pub(super) fn usable<'a, 'b>(
+    spec: &StepSpec,
+    offers: &'a [Offer<'b>],
+) -> impl Iterator<Item = &'a Offer<'b>> {
+    offers
+        .iter()
+        .skip(spec.relative.unwrap_or(0) as usize)
+        .filter(|offer| !spec.resources.excluded_nodes.contains(&offer.whole.node))
+}
+
+/// How many of the offers `--nodelist` names.
+pub(super) fn count_named(asked: &Resources, offers: &[Offer]) -> u32 {
+    let is_named = |offer: &&Offer| asked.required_nodes.contains(&offer.whole.node);
+    offers.iter().filter(is_named).count() as u32
+}
+
+/// Without `--nodes`, the step takes the nodes that it names, or else as many as it can.
+fn node_range(spec: &StepSpec, offers: &[Offer]) -> Result<NodeRange, Refusal> {
+    let refuse = |cause: String| Err(Fault::NODE_CONFIGURATION.because(cause));
+    let asked = &spec.resources;
+    for name in &asked.required_nodes {
+        if offers.iter().all(|offer| offer.whole.node != *name) {
+            return refuse(format!("{name} is not one of the job's nodes"));
+        }
+    }
+    let usable = usable(spec, offers).count() as u32;
+    let named = count_named(asked, offers);
+    match asked.nodes {
+        Some(NodeRange { min, .. }) if min > usable => refuse(format!(
+            "the step asks for {min} nodes and can have {usable}"
+        )),
+        _ if usable == 0 => refuse(format!(
+            "--relative or --exclude leaves none of the job's {}",
+            counted(offers.len() as u32, "node")
+        )),
+        Some(NodeRange { min, max }) => Ok(NodeRange {
+            min,
+            max: max.min(usable),
+        }),
+        None => Ok(NodeRange {
+            min: named,
+            max: if named > 0 { named } else { usable },
+        }),
+    }
+}

@@ -1,0 +1,80 @@
+//! Which ranks run on each of a step's nodes: the first level of `--distribution`.
+
+use slalom_model::{Distribution, IndexSet};
+
+use super::need::Need;
+use super::nodes::Candidate;
+use crate::placement::deal;
+
+/// If neither step nor job names one, it is block, or cyclic where each node has just one task.
+pub(super) fn distribution(need: &Need, nodes: usize) -> Distribution {
+    match need.spec.distribution() {
+        Some(distribution) => distribution,
+        None if need.tasks as usize > nodes => Distribution::Block,
+        None => Distribution::Cyclic,
+    }
+}
+
+/// The ranks of each node. `None` if the nodes have room for too few tasks.
+pub(super) fn assign_ranks(
+    need: &Need,
+    nodes: &[Candidate],
+    distribution: Distribution,
+) -> Option<Vec<IndexSet>> {
+    if need.spec.names_node_of_each_task() {
+        let names = &need.asked.required_nodes;
+        return Some(nodes.iter().map(|node| ranks_named(names, node)).collect());
+    }
+    // How many ranks in a row a node gets, before the next node has its turn.
+    let run_length = match distribution {
+        Distribution::Cyclic => 1,
+        Distribution::Plane(size) => u64::from(size.max(1)),
+        Distribution::Block | Distribution::Arbitrary => u64::MAX,
+    };
+    let mut tasks_left = tasks_on_each(need, nodes, distribution)?;
+    let mut ranks = vec![Vec::new(); nodes.len()];
+    let mut next_rank = 0;
+    while next_rank < need.tasks {
+        for (on_node, left) in ranks.iter_mut().zip(&mut tasks_left) {
+            let count = run_length.min(*left) as u32;
+            on_node.extend(next_rank..next_rank + count);
+            next_rank += count;
+            *left -= u64::from(count);
+        }
+    }
+    Some(ranks.into_iter().map(IndexSet::from_iter).collect())
+}
+
+/// `names` has the node of each rank.
+fn ranks_named(names: &[String], node: &Candidate) -> IndexSet {
+    (0..)
+        .zip(names)
+        .filter(|(_, name)| **name == node.offer.whole.node)
+        .map(|(rank, _)| rank)
+        .collect()
+}
+
+/// How many tasks each node gets.
+fn tasks_on_each(need: &Need, nodes: &[Candidate], distribution: Distribution) -> Option<Vec<u64>> {
+    let tasks = u64::from(need.tasks);
+    let room: Vec<u64> = nodes.iter().map(|node| node.most_tasks).collect();
+    let packs_nodes = need.spec.packs_nodes().unwrap_or(need.policy.packs_nodes);
+    match distribution {
+        Distribution::Block if packs_nodes => deal(tasks, &room, None),
+        Distribution::Plane(size) => deal(tasks, &room, Some(size.max(1).into())),
+        _ => as_in_job(tasks, nodes).or_else(|| deal(tasks, &room, Some(1))),
+    }
+}
+
+/// A step with as many tasks as its job has on these nodes has them where the job does.
+fn as_in_job(tasks: u64, nodes: &[Candidate]) -> Option<Vec<u64>> {
+    let mut counts = Vec::new();
+    for node in nodes {
+        let count = u64::from(node.offer.whole.tasks);
+        if count > node.most_tasks {
+            return None;
+        }
+        counts.push(count);
+    }
+    (counts.iter().sum::<u64>() == tasks).then_some(counts)
+}

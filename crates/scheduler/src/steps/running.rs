@@ -1,0 +1,107 @@
+//! A running step: its launch, changes to its record, and the order to end.
+
+use slalom_model::{Attempt, Ending, Order, Shared, Step, StepKey};
+
+use crate::Scheduler;
+use crate::planning::release_time;
+use crate::timers::Timer;
+
+impl Scheduler {
+    pub(crate) fn launch(&mut self, step: Step) {
+        let job = step.key.attempt.job;
+        for node in &step.nodes {
+            self.order_launch(step.key, &node.share.node);
+        }
+        self.put_step(step.into());
+        self.start_prologs(job);
+    }
+
+    /// Adds or replaces a step's record, and with it the timer for its time limit.
+    pub(crate) fn put_step(&mut self, step: Shared<Step>) {
+        if let Some(old) = self.view.steps.get(&step.key)
+            && let Some(timer) = Timer::of_step(old)
+        {
+            self.index.timers.remove(&timer);
+        }
+        self.batch.steps.insert(step.key, step.clone());
+        if step.outcome.is_none() {
+            self.index.timers.extend(Timer::of_step(&step));
+            self.view.steps.insert(step.key, step);
+        } else {
+            self.view.steps.remove(&step.key);
+        }
+    }
+
+    /// Changes one node's part of a running step, and gives the new record.
+    ///
+    /// The record is edited in place while nothing else points to it. So a step on many nodes is
+    /// copied once in a batch, and not once for each node's report.
+    pub(super) fn edit_step(
+        &mut self,
+        key: StepKey,
+        change: impl FnOnce(&mut Step),
+    ) -> Shared<Step> {
+        self.batch.steps.remove(&key);
+        let step = &mut self.view.steps[&key];
+        change(step.edit());
+        self.batch.steps.insert(key, step.clone());
+        step.clone()
+    }
+
+    /// Sends the order to each node on which the step still runs.
+    pub(crate) fn order_step(&mut self, step: &Step, order: &Order) {
+        for node in step.nodes.iter().filter(|node| node.end.is_none()) {
+            self.order(&node.share.node, order.clone());
+        }
+    }
+
+    /// Tells the step to end, unless it has been told. It is over once each node has reported.
+    pub(crate) fn end_step(&mut self, key: StepKey, ending: &Ending) {
+        let Some(mut step) = self.view.steps.get(&key).cloned() else {
+            return;
+        };
+        if step.ending.is_some() {
+            return;
+        }
+        let ending = match ending {
+            // A step that outlasts its job's script is cancelled, however the script did.
+            Ending::Completed | Ending::Failed | Ending::LaunchFailed => {
+                Ending::Cancelled { by: None }
+            }
+            ending => ending.clone(),
+        };
+        step.edit().ending = Some(ending.clone());
+        self.order_step(&step, &Order::End { step: key, ending });
+        self.put_step(step);
+    }
+
+    pub(crate) fn steps_running_on(&self, attempt: Attempt, node: &str) -> Vec<StepKey> {
+        self.view
+            .steps_of(attempt)
+            .filter(|step| self.running_part(step, node).is_some())
+            .map(|step| step.key)
+            .collect()
+    }
+
+    /// The node's position among the step's nodes, if the step still runs there.
+    pub(crate) fn running_part(&self, step: &Step, node: &str) -> Option<usize> {
+        let runs_at = |position: &usize| {
+            let part = step.nodes.get(*position);
+            part.is_some_and(|part| part.share.node == node && part.end.is_none())
+        };
+        // A step on many nodes mostly has all of its job's, which saves a search for each report.
+        if step.nodes.len() > 1
+            && let Some(position) = self.position_in_job(step.key.attempt, node)
+            && runs_at(&position)
+        {
+            return Some(position);
+        }
+        (0..step.nodes.len()).find(runs_at)
+    }
+
+    fn position_in_job(&self, attempt: Attempt, node: &str) -> Option<usize> {
+        let job = self.view.jobs.get(&attempt.job)?;
+        let node = self.inventory.slot(self.inventory.find(node)?);
+        Some(node.jobs.get(&(release_time(job), job.id))?.position)
+    }
+}
