@@ -3,8 +3,8 @@
 use slalom_model::accounting::{ResetPeriod, UsageReset};
 use slalom_model::duration;
 
-use crate::table::{Key, Table, field, setter, word};
-use crate::value::{number, seconds};
+use crate::keys::table::{Key, Table, field, setter, word};
+use crate::keys::value::{number, seconds};
 use crate::{Config, Enforcement, Normalized};
 
 type Row = Key<Config>;

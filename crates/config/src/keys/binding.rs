@@ -2,8 +2,9 @@
 
 use slalom_model::{BindUnit, SyntaxError};
 
-use crate::table::{Key, setter, word};
-use crate::{Config, value};
+use crate::Config;
+use crate::keys::table::{Key, setter, word};
+use crate::keys::value;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Binding {

@@ -4,7 +4,7 @@ use slalom_model::hostlist;
 
 use super::unsupported::TOPOLOGY;
 use crate::Config;
-use crate::table::{Key, Table, field};
+use crate::keys::table::{Key, Table, field};
 
 type Row = Key<Config>;
 
@@ -21,17 +21,17 @@ pub(crate) const SLALOM: Table<Config> = Table {
     sections: &[
         super::store::KEYS,
         &[
-            Row::honoured("AcceptUnsupported", crate::protections::accept).repeated(),
+            Row::honoured("AcceptUnsupported", crate::load::protections::accept).repeated(),
             field!("AdminHosts", admin_hosts, hostlist::expand),
             field!(
                 "CertificateLifetime",
                 certificate_seconds,
-                crate::value::lifetime_seconds
+                crate::keys::value::lifetime_seconds
             ),
             field!(
                 "NewUserAccount",
                 policy.new_user_account,
-                crate::value::account
+                crate::keys::value::account
             ),
             field!("PmixLibrary", agent.pmix_library),
             super::monitoring::LIMIT,

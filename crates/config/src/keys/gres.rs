@@ -2,7 +2,7 @@
 
 use slalom_model::{GresRequest, IndexSet, SyntaxError, hostlist};
 
-use crate::table::{Key, Table, field, setter, word};
+use crate::keys::table::{Key, Table, field, setter, word};
 
 #[derive(Default)]
 pub(crate) struct GresLine {

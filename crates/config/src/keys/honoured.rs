@@ -5,9 +5,9 @@ use slalom_model::accounting::BUILT_IN_RESOURCES;
 use slalom_model::{SyntaxError, TaskSet, TimeLimit};
 
 use super::parameters;
-use crate::defaults::RESOURCE_LIMITS;
-use crate::table::{Key, field, setter, word};
-use crate::value::{self, Form, Value, number, set_memory};
+use crate::keys::table::{Key, field, setter, word};
+use crate::keys::value::{self, Form, Value, number, set_memory};
+use crate::settings::defaults::RESOURCE_LIMITS;
 use crate::{Config, ControllerHost, EnforceLimits};
 
 type Row = Key<Config>;

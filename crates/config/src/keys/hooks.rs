@@ -3,8 +3,8 @@
 use slalom_model::SyntaxError;
 
 use crate::Config;
-use crate::table::{Key, field, setter, word};
-use crate::value::number;
+use crate::keys::table::{Key, field, setter, word};
+use crate::keys::value::number;
 
 type Row = Key<Config>;
 

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use slalom_model::SyntaxError;
 
 use crate::Config;
-use crate::table::{Key, field, word};
-use crate::value::{items, number};
+use crate::keys::table::{Key, field, word};
+use crate::keys::value::{items, number};
 
 type Row = Key<Config>;
 

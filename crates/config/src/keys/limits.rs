@@ -1,8 +1,8 @@
 //! The keys of cgroup.conf, and the one of slurm.conf that limits memory without cgroups.
 
-use crate::table::{Key, Table, field, setter, word};
-use crate::value::Form::{Number, YesOrNo};
-use crate::value::number;
+use crate::keys::table::{Key, Table, field, setter, word};
+use crate::keys::value::Form::{Number, YesOrNo};
+use crate::keys::value::number;
 use crate::{CgroupPlugin, Config};
 
 type Row = Key<Config>;

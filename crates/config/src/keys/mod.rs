@@ -1,5 +1,8 @@
 //! Every key that Slalom knows, in one table for each kind of file or line.
 
+pub(crate) mod table;
+pub(crate) mod value;
+
 mod accounting;
 mod binding;
 mod companions;
@@ -35,8 +38,8 @@ use slalom_model::SyntaxError;
 pub use store::{Database, StoreSettings};
 pub use tokens::TokenSettings;
 
-use crate::table::{Key, Table};
-use crate::topology::SWITCH;
+use crate::keys::table::{Key, Table};
+use crate::load::topology::SWITCH;
 use crate::{Config, Status};
 
 pub(crate) const SLURM: Table<Config> = Table {

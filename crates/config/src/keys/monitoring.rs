@@ -3,8 +3,8 @@
 use slalom_model::SyntaxError;
 
 use crate::Config;
-use crate::table::{Key, setter, word};
-use crate::value::{self, number};
+use crate::keys::table::{Key, setter, word};
+use crate::keys::value::{self, number};
 
 type Row = Key<Config>;
 

@@ -1,7 +1,7 @@
 //! Which interfaces srun offers to MPI programs, as `MpiDefault` and `--mpi` name them.
 
 use crate::Config;
-use crate::table::{Key, word};
+use crate::keys::table::{Key, word};
 
 type Row = Key<Config>;
 

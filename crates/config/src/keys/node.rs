@@ -3,9 +3,9 @@
 use slalom_model::{BindUnit, Megabytes, SyntaxError, hostlist};
 
 use super::unsupported::{POWER, TOPOLOGY};
-use crate::gres::{self, Declared};
-use crate::table::{Key, Table, field, setter, word};
-use crate::value::{self, Form};
+use crate::keys::table::{Key, Table, field, setter, word};
+use crate::keys::value::{self, Form};
+use crate::load::gres::{self, Declared};
 
 /// What a line says, on top of what DEFAULT lines have said. `None` is left to be inferred.
 #[derive(Clone, Default)]

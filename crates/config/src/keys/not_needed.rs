@@ -1,8 +1,8 @@
 //! The keys of slurm.conf that choose or tune a part of Slurm for which Slalom needs no setting.
 
 use crate::Config;
-use crate::table::Key;
-use crate::value::Form;
+use crate::keys::table::Key;
+use crate::keys::value::Form;
 
 type Row = Key<Config>;
 

@@ -5,7 +5,7 @@ use slalom_model::SyntaxError;
 use super::monitoring::{is_enabled, threads};
 use super::preemption::ALWAYS_SPARED;
 use crate::AllocationUnit::{self, Core, Cpu, Node, Socket};
-use crate::table::{Key, field, setter, word};
+use crate::keys::table::{Key, field, setter, word};
 use crate::{Config, Strategy};
 
 type Row = Key<Config>;

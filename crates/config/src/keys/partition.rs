@@ -4,8 +4,8 @@ use slalom_model::MemoryRequest::{PerCpu, PerNode};
 use slalom_model::{Oversubscribe, Partition, PartitionState, SyntaxError, hostlist};
 
 use super::unsupported::{POWER, TOPOLOGY};
-use crate::table::{Key, Table, field, setter, word};
-use crate::value::{self, Form, Value, set_memory};
+use crate::keys::table::{Key, Table, field, setter, word};
+use crate::keys::value::{self, Form, Value, set_memory};
 
 type Row = Key<Partition>;
 

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use slalom_model::{Partition, PreemptMode, SyntaxError, duration};
 
+use crate::keys::table::{Key, setter, word};
+use crate::keys::value;
 use crate::report::{Findings, Line};
-use crate::table::{Key, setter, word};
-use crate::{Config, Status, value};
+use crate::{Config, Status};
 
 type Row = Key<Config>;
 

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use slalom_model::SyntaxError;
 
 use crate::Config;
-use crate::table::{Key, setter};
-use crate::value::{absolute_path, number};
+use crate::keys::table::{Key, setter};
+use crate::keys::value::{absolute_path, number};
 
 type Row = Key<Config>;
 

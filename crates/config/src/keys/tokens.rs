@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use crate::Config;
-use crate::table::{Key, setter, word};
-use crate::value::{absolute_path, number};
+use crate::keys::table::{Key, setter, word};
+use crate::keys::value::{absolute_path, number};
 
 type Row = Key<Config>;
 

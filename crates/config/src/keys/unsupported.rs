@@ -4,8 +4,8 @@
 
 use super::parameters;
 use crate::Config;
-use crate::table::Key;
-use crate::value::Form::{Number, YesOrNo};
+use crate::keys::table::Key;
+use crate::keys::value::Form::{Number, YesOrNo};
 
 type Row = Key<Config>;
 
@@ -123,7 +123,7 @@ pub(super) const KEYS: &[Row] = &[
 ];
 
 const TOPOLOGIES: &[Row] = &[
-    crate::table::word!("topology/tree", follows_switches = true),
+    crate::keys::table::word!("topology/tree", follows_switches = true),
     Row::not_needed("topology/default", "the network is taken to be flat"),
     Row::not_needed("topology/flat", "the network is taken to be flat"),
     Row::not_needed("topology/none", "the network is taken to be flat"),

@@ -1,5 +1,8 @@
 //! Finds the cluster that a command or daemon belongs to.
 
+pub(crate) mod file_systems;
+pub(crate) mod personal_folder;
+
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::lexer;
+use crate::files::lexer;
 use crate::report::{Findings, Line, Status};
 
 /// The most text that all the files together may hold.

@@ -8,8 +8,8 @@ use slalom_model::{
     Cause, Hardware, Megabytes, NodeReason, NodeSpec, Service, SyntaxError, Timestamp, hostlist,
 };
 
-use crate::gres::{self, Devices};
 use crate::keys::{DOWN_NODES, InitialState, NODE, NODE_SET, NodeLine};
+use crate::load::gres::{self, Devices};
 use crate::report::{Findings, Line, Status};
 use crate::{AgentSettings, Config, DaemonFiles};
 

@@ -8,9 +8,9 @@ use slalom_model::{
     hostlist,
 };
 
+use crate::keys::value;
 use crate::keys::{GRES, GresLine};
 use crate::report::{Findings, Line, Status};
-use crate::value;
 
 /// The most shards, or units of MPS, of one type on a node.
 const MAX_PARTS: u64 = 1 << 20;

@@ -5,10 +5,12 @@ use std::collections::BTreeSet;
 
 use slalom_model::SyntaxError;
 
+use crate::files::lexer;
+use crate::files::reader::{Reader, Source};
 use crate::keys::SLURM;
-use crate::reader::{Reader, Source};
+use crate::keys::value;
 use crate::report::{Finding, Findings};
-use crate::{Config, ConfigError, Status, lexer, value};
+use crate::{Config, ConfigError, Status};
 
 const SPANK_KEY: &str = "PlugStackConfig";
 const USUAL_SPANK_FILE: &str = "plugstack.conf";

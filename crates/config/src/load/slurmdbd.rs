@@ -4,10 +4,11 @@
 
 use std::sync::Arc;
 
+use crate::files::lexer;
+use crate::files::reader::{Reader, Source};
 use crate::keys::SLURMDBD;
-use crate::reader::{Reader, Source};
 use crate::report::{Finding, Findings, Line};
-use crate::{Config, Status, lexer};
+use crate::{Config, Status};
 
 const FILE: &str = "slurmdbd.conf";
 const KEY: &str = "PrivateData";

@@ -1,5 +1,11 @@
 //! The validated configuration that the daemons run on.
 
+pub(crate) mod accounting;
+pub(crate) mod defaults;
+pub(crate) mod hooks;
+pub(crate) mod limits;
+pub(crate) mod shown;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 

@@ -12,8 +12,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use crate::file_systems::is_open_to_other_kernels;
 use crate::short_host_name;
+use crate::site::file_systems::is_open_to_other_kernels;
 
 /// The word after `slalom` that runs the daemon. It is not for people, so help leaves it out.
 pub const DAEMON_COMMAND: &str = "personal-daemon";

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use slalom_model::{Megabytes, SyntaxError};
 
+use crate::keys::value::Value;
 use crate::report::{Findings, Line, Status};
-use crate::value::Value;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Limits {

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use slalom_model::SyntaxError;
 
-use crate::lexer::Pair;
+use crate::files::lexer::Pair;
+use crate::keys::value::{self, Form, NULL};
 use crate::report::{Findings, Line, Status};
-use crate::value::{self, Form, NULL};
 
 const DONE_ANYWAY: &str = "this value is what Slalom does anyway";
 
@@ -42,11 +42,11 @@ pub(crate) enum Shown<T> {
 /// A row that reads and shows one field, by its type or with the reader given. `Row` is the table's kind of [`Key`].
 macro_rules! field {
     ($name:literal, $($field:ident).+) => {
-        field!($name, $($field).+, $crate::value::Value::read)
+        field!($name, $($field).+, $crate::keys::value::Value::read)
     };
     ($name:literal, $($field:ident).+, $read:expr) => {
-        $crate::table::setter!($name, $($field).+, $read)
-            .shows(|target| Some($crate::value::Value::show(&target.$($field).+)))
+        $crate::keys::table::setter!($name, $($field).+, $read)
+            .shows(|target| Some($crate::keys::value::Value::show(&target.$($field).+)))
     };
 }
 
@@ -287,7 +287,7 @@ impl<T> Table<T> {
         let mut given = Vec::new();
         for line in lines {
             for pair in findings
-                .accept(line, "", crate::lexer::pairs(&line.text))
+                .accept(line, "", crate::files::lexer::pairs(&line.text))
                 .unwrap_or_default()
             {
                 if findings.have_given_up() {

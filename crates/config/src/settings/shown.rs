@@ -2,9 +2,9 @@
 
 use slalom_model::SLURM_VERSION;
 
+use crate::keys::table::Shown;
+use crate::keys::value::NULL;
 use crate::keys::{CGROUP, SLURM};
-use crate::table::Shown;
-use crate::value::NULL;
 use crate::{Config, Site};
 
 impl Config {

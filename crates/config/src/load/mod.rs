@@ -1,18 +1,23 @@
 //! From files to a [`Config`]: settings first, then nodes, then everything that names nodes.
 
+pub(crate) mod gres;
+pub(crate) mod nodes;
+pub(crate) mod partitions;
+pub(crate) mod protections;
+pub(crate) mod slurmdbd;
+pub(crate) mod topology;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::hooks::SUBMIT_SCRIPT;
+use crate::files::lexer;
+use crate::files::reader::{NamedFile, Reader, Source};
+use crate::keys::value::is_any_of;
 use crate::keys::{CGROUP, SLALOM, SLURM, UNREAD_FILES};
-use crate::reader::{NamedFile, Reader, Source};
 use crate::report::{Finding, Findings, Line};
-use crate::value::is_any_of;
-use crate::{
-    Config, ConfigError, Contact, Report, Site, Status, Totals, gres, lexer, nodes, partitions,
-    protections, site, slurmdbd,
-};
+use crate::settings::hooks::SUBMIT_SCRIPT;
+use crate::{Config, ConfigError, Contact, Report, Site, Status, Totals, site};
 
 /// What a configuration was made from.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -145,7 +150,7 @@ impl<'a> Loader<'a> {
         SLALOM.apply(config, &slalom_lines, findings);
         CGROUP.apply(config, &cgroup_lines, findings);
         config.agent.limits.doubt_idle_keys(&cgroup_lines, findings);
-        crate::topology::define(config, &switch_lines, findings);
+        crate::load::topology::define(config, &switch_lines, findings);
         for (name, instead) in UNREAD_FILES
             .into_iter()
             .filter(|(name, _)| source.has(name))

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::files::lexer::{self, Pair};
+use crate::files::reader::{NamedFile, Reader, Source};
 use crate::keys::SLURM;
-use crate::lexer::{self, Pair};
+use crate::keys::value::is_any_of;
 use crate::load::{DESCRIPTIONS, folder_of};
-use crate::reader::{NamedFile, Reader, Source};
 use crate::report::{Findings, Line};
-use crate::value::is_any_of;
 use crate::{Config, ConfigError, Finding, Report, Status, short_host_name, site};
 
 /// A made-up node's memory, and what a job gets unless it asks, for each CPU.

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use slalom_model::{Switch, hostlist};
 
+use crate::keys::table::{Key, Table, setter};
+use crate::keys::value::Value;
 use crate::report::{Findings, Line};
-use crate::table::{Key, Table, setter};
-use crate::value::Value;
 use crate::{Config, Status};
 
 /// No real network is deeper, so only switches that lie below themselves get this far.
