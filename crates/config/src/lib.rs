@@ -1,7 +1,23 @@
-//! slurm.conf and its companions, to one validated value. Internal to Slalom: no stable interface.
+//! Reads slurm.conf and the files beside it into one validated value, [`Config`].
 //!
-//! `reader` turns files into lines, `lexer` lines into pairs, and the tables in `keys` pairs into a [`Config`].
-//! To honour a new key, give `Config` a field and move the key's row to the file of its topic in `keys`.
+//! The daemons call [`Config::load`]. Commands call the cheaper [`Contact::read`], which skips
+//! nodes and partitions. `slalom check` calls [`Report::of`], which says what became of every line.
+//! All three run the same code:
+//!
+//! ```text
+//! site       finds slurm.conf, or decides that this is a personal cluster
+//! files      file -> lines, with includes followed -> Key=Value pairs
+//! keys       pairs -> fields, by tables with one row for each key
+//! load       runs those in order, then checks what spans lines: nodes, partitions, GRES, switches
+//! settings   the result: `Config`, its parts and their defaults
+//! report     what was found on the way: warnings, mistakes, and the error that stops a daemon
+//! ```
+//!
+//! `sandbox` goes the other way, and writes the files of a throw-away cluster.
+//!
+//! Start reading at `load/mod.rs`. To add a key, see `keys/mod.rs`.
+//!
+//! The crate is internal to Slalom, and has no stable interface.
 
 mod files;
 mod keys;
@@ -11,20 +27,13 @@ mod sandbox;
 mod settings;
 mod site;
 
-pub use files::reader::NamedFile;
-pub use keys::{
-    Binding, Database, KeyInfo, Launching, MetricsSettings, MpiOffer, PoolSettings, PreemptBasis,
-    PreemptionRules, StoreSettings, TokenSettings, keys, log_level,
-};
+pub use files::NamedFile;
+pub use keys::{KeyInfo, keys, log_level};
 pub use load::COMPANION_FILES;
 pub use report::{ConfigError, Finding, Line, Report, Status, Totals};
 pub use sandbox::Blueprint;
-pub use settings::accounting::{Enforcement, Normalized, PrioritySettings, Privacy};
-pub use settings::hooks::{HealthCheck, Hooks, find_programs};
-pub use settings::limits::{CgroupPlugin, Limits, Percent};
 pub use settings::*;
-pub use site::file_systems::network_file_system;
-pub use site::personal_folder::{
-    DAEMON_COMMAND, DAEMON_LOCK_FILE, MachineIdentity, folder_served_by, has_daemon,
+pub use site::{
+    CLUSTER_VARIABLE, DAEMON_COMMAND, DAEMON_LOCK_FILE, MachineIdentity, SANDBOX_PREFIX, Site,
+    folder_served_by, has_daemon, network_file_system, short_host_name,
 };
-pub use site::{CLUSTER_VARIABLE, SANDBOX_PREFIX, short_host_name};

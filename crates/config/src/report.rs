@@ -1,4 +1,8 @@
-//! What became of each line of a configuration, and the error that a wrong one gives.
+//! What became of each line of a configuration.
+//!
+//! Loading never stops at a mistake. It adds a [`Finding`] for every key to [`Findings`], and goes
+//! on. `slalom check` prints them all as a [`Report`]. A daemon logs the warnings, and stops with
+//! the first mistake as a [`ConfigError`].
 
 use std::fmt;
 use std::path::Path;
@@ -8,9 +12,16 @@ use slalom_model::GPU;
 
 use crate::Config;
 
+/// After this many mistakes the rest is not checked. Such a file is no configuration at all, and
+/// looking for the nearest key to each of its lines would be slow.
+const MAX_MISTAKES: usize = 100;
+/// How much of a wrong line an error quotes.
+const MAX_QUOTED_CHARACTERS: usize = 200;
+
 /// What Slalom does with a key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Status {
+    /// It works.
     Honoured,
     /// It tunes or selects something that Slalom does without being told.
     NotNeeded,
@@ -20,188 +31,16 @@ pub enum Status {
     Unsupported,
     /// It is used, but probably not as its author meant.
     Doubtful,
-    /// It is unsupported and would protect users, so daemons refuse to run without it unless it is accepted by name.
+    /// It is unsupported and would protect users. The daemons do not start until slalom.conf's
+    /// AcceptUnsupported names it.
     Refused,
-    /// The configuration cannot be used.
+    /// It is a mistake, and the configuration cannot be used.
     Wrong,
-}
-
-/// A line of a file, with its continuations joined and its comment gone.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Line {
-    /// As [`Config::files`] names it.
-    pub file: Arc<str>,
-    /// Where the line begins, counting from 1; 0 stands for the file as a whole.
-    pub number: usize,
-    pub text: String,
-    /// Its place among all the lines read, in whatever file.
-    pub(crate) order: usize,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Finding {
-    pub line: Arc<Line>,
-    pub status: Status,
-    /// The key, or `Key=word` for one word of a list. Empty if the line could not be split into keys.
-    pub subject: String,
-    /// Why, in a few words. Empty for a key that is honoured.
-    pub note: String,
-}
-
-/// Everything that `slalom check` has to say.
-#[derive(Clone, Debug)]
-pub struct Report {
-    /// In the order of the lines.
-    pub findings: Vec<Finding>,
-    /// What the sound lines add up to.
-    pub totals: Totals,
-    /// What a daemon would stop with.
-    pub error: Option<ConfigError>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Totals {
-    pub nodes: usize,
-    pub cpus: u64,
-    pub gpus: u64,
-    /// Sorted.
-    pub partitions: Vec<String>,
-}
-
-/// Displays as Slurm's error line.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{slurm_line}")]
-pub struct ConfigError {
-    slurm_line: String,
-    hint: String,
-}
-
-/// Past this many, the file is not a configuration at all, and looking for the nearest key of each line is a waste.
-const MAX_MISTAKES: usize = 100;
-
-#[derive(Default)]
-pub(crate) struct Findings {
-    pub(crate) all: Vec<Finding>,
-    pub(crate) mistakes: usize,
-}
-
-impl Findings {
-    pub(crate) fn add(
-        &mut self,
-        line: &Arc<Line>,
-        status: Status,
-        subject: &str,
-        note: impl ToString,
-    ) {
-        if self.have_given_up() {
-            return;
-        }
-        self.mistakes += usize::from(status == Status::Wrong);
-        let last_words = if self.have_given_up() {
-            "; with so many mistakes, the rest is not checked"
-        } else {
-            ""
-        };
-        let note = note.to_string() + last_words;
-        self.all.push(Finding {
-            line: line.clone(),
-            status,
-            subject: subject.to_owned(),
-            note,
-        });
-    }
-
-    pub(crate) fn have_given_up(&self) -> bool {
-        self.mistakes >= MAX_MISTAKES
-    }
-
-    pub(crate) fn first_wrong(&self) -> Option<&Finding> {
-        self.all
-            .iter()
-            .filter(|finding| finding.status == Status::Wrong)
-            .min_by_key(|finding| finding.line.order)
-    }
-
-    /// The value, or else nothing and a finding that the line is wrong.
-    pub(crate) fn accept<T>(
-        &mut self,
-        line: &Arc<Line>,
-        subject: &str,
-        result: Result<T, impl ToString>,
-    ) -> Option<T> {
-        result
-            .map_err(|error| self.add(line, Status::Wrong, subject, error))
-            .ok()
-    }
 }
 
 impl Status {
     pub fn is_warning(self) -> bool {
         matches!(self, Self::Unsupported | Self::Doubtful)
-    }
-}
-
-impl Totals {
-    pub fn of(config: &Config) -> Self {
-        let hardware = || config.nodes.iter().map(|node| &node.hardware);
-        let gpus = hardware()
-            .flat_map(|hardware| &hardware.gres)
-            .filter(|gres| gres.name == GPU);
-        let mut partitions: Vec<String> = config
-            .partitions
-            .iter()
-            .map(|partition| partition.name.clone())
-            .collect();
-        partitions.sort();
-        Self {
-            nodes: config.nodes.len(),
-            cpus: hardware().map(|hardware| u64::from(hardware.cpus)).sum(),
-            gpus: gpus.map(|gres| gres.count).sum(),
-            partitions,
-        }
-    }
-}
-
-impl ConfigError {
-    pub(crate) fn unusable(hint: String) -> Self {
-        Self {
-            slurm_line: "Unable to process configuration file".to_owned(),
-            hint,
-        }
-    }
-
-    pub(crate) fn of(finding: &Finding, folder: &Path) -> Self {
-        let Finding {
-            line,
-            subject,
-            note,
-            ..
-        } = finding;
-        let path = folder.join(&*line.file);
-        let cause = if subject.is_empty() {
-            note.clone()
-        } else {
-            format!("{subject}: {note}")
-        };
-        if line.number == 0 {
-            return Self::unusable(format!("{}: {cause}", path.display()));
-        }
-        // A URL may hold a password.
-        let shown = line
-            .text
-            .split_once("://")
-            .map_or(line.text.to_string(), |(start, _)| format!("{start}://..."));
-        let text: String = shown.chars().take(200).collect();
-        let place = format!("{} line {}", path.display(), line.number);
-        Self {
-            slurm_line: format!("Parse error in file {place}: \"{text}\""),
-            hint: format!("{place}: {cause}"),
-        }
-    }
-
-    /// The file, the line and the cause.
-    pub fn hint(&self) -> String {
-        self.hint.clone()
     }
 }
 
@@ -219,6 +58,18 @@ impl fmt::Display for Status {
     }
 }
 
+/// A line of a file, with its continuations joined and its comment removed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Line {
+    /// The file's name, as in [`Config::files`].
+    pub file: Arc<str>,
+    /// Where the line begins, counting from 1. Zero stands for the file as a whole.
+    pub number: usize,
+    pub text: String,
+    /// Its position among the lines of all files, in the order in which they were read.
+    pub(crate) order: usize,
+}
+
 /// `slurm.conf:12`, as editors take it.
 impl fmt::Display for Line {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -229,28 +80,201 @@ impl fmt::Display for Line {
     }
 }
 
+/// What became of one key, or of one word in a key's value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub line: Arc<Line>,
+    pub status: Status,
+    /// The key, or `Key=word` for one word of a list. Empty if the finding is about no one key.
+    pub subject: String,
+    /// Why it has that status, in a few words. Empty for a key that is honoured.
+    pub note: String,
+}
+
+/// `slurm.conf:12: unsupported: X11Parameters: X11 is not forwarded`.
 impl fmt::Display for Finding {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}: {}", self.line, self.status)?;
-        [&self.subject, &self.note]
+        for part in [&self.subject, &self.note] {
+            if !part.is_empty() {
+                write!(formatter, ": {part}")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Collects the findings while a configuration is loaded.
+#[derive(Default)]
+pub(crate) struct Findings {
+    pub all: Vec<Finding>,
+    /// How many of them are [`Status::Wrong`].
+    pub mistakes: usize,
+}
+
+impl Findings {
+    pub fn add(&mut self, line: &Arc<Line>, status: Status, subject: &str, note: impl ToString) {
+        if self.has_too_many_mistakes() {
+            return;
+        }
+        if status == Status::Wrong {
+            self.mistakes += 1;
+        }
+        let mut note = note.to_string();
+        if self.has_too_many_mistakes() {
+            note.push_str("; with so many mistakes, the rest is not checked");
+        }
+        self.all.push(Finding {
+            line: line.clone(),
+            status,
+            subject: subject.to_owned(),
+            note,
+        });
+    }
+
+    pub fn wrong(&mut self, line: &Arc<Line>, subject: &str, note: impl ToString) {
+        self.add(line, Status::Wrong, subject, note);
+    }
+
+    pub fn doubtful(&mut self, line: &Arc<Line>, subject: &str, note: impl ToString) {
+        self.add(line, Status::Doubtful, subject, note);
+    }
+
+    /// Returns the result's value, or records its error as a mistake in the line.
+    pub fn ok_or_wrong<T>(
+        &mut self,
+        line: &Arc<Line>,
+        subject: &str,
+        result: Result<T, impl ToString>,
+    ) -> Option<T> {
+        match result {
+            Ok(value) => Some(value),
+            Err(error) => {
+                self.wrong(line, subject, error);
+                None
+            }
+        }
+    }
+
+    pub fn has_too_many_mistakes(&self) -> bool {
+        self.mistakes >= MAX_MISTAKES
+    }
+
+    /// The mistake that comes first in the files, whichever was found first.
+    pub fn first_mistake(&self) -> Option<&Finding> {
+        self.all
             .iter()
-            .filter(|part| !part.is_empty())
-            .try_for_each(|part| write!(formatter, ": {part}"))
+            .filter(|finding| finding.status == Status::Wrong)
+            .min_by_key(|finding| finding.line.order)
+    }
+}
+
+/// Everything that `slalom check` has to say.
+#[derive(Clone, Debug)]
+pub struct Report {
+    /// In the order of the lines.
+    pub findings: Vec<Finding>,
+    /// What the lines without mistakes add up to.
+    pub totals: Totals,
+    /// What a daemon would stop with.
+    pub error: Option<ConfigError>,
+}
+
+/// The size of a cluster, for its administrator to compare with what they expect.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Totals {
+    pub nodes: usize,
+    pub cpus: u64,
+    pub gpus: u64,
+    /// The partitions' names, sorted.
+    pub partitions: Vec<String>,
+}
+
+impl Totals {
+    pub fn of(config: &Config) -> Self {
+        let mut cpus = 0;
+        let mut gpus = 0;
+        for node in &config.nodes {
+            cpus += u64::from(node.hardware.cpus);
+            for gres in &node.hardware.gres {
+                if gres.name == GPU {
+                    gpus += gres.count;
+                }
+            }
+        }
+        let mut partitions: Vec<String> = config
+            .partitions
+            .iter()
+            .map(|partition| partition.name.clone())
+            .collect();
+        partitions.sort();
+        Self {
+            nodes: config.nodes.len(),
+            cpus,
+            gpus,
+            partitions,
+        }
     }
 }
 
 impl fmt::Display for Totals {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            nodes,
-            cpus,
-            gpus,
-            partitions,
-        } = self;
         write!(
             formatter,
-            "nodes={nodes} cpus={cpus} gpus={gpus} partitions={}",
-            partitions.join(",")
+            "nodes={} cpus={} gpus={} partitions={}",
+            self.nodes,
+            self.cpus,
+            self.gpus,
+            self.partitions.join(",")
         )
+    }
+}
+
+/// Why a configuration cannot be used. It displays as the error line that Slurm prints, and
+/// [`Self::hint`] has the cause.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{slurm_line}")]
+pub struct ConfigError {
+    slurm_line: String,
+    hint: String,
+}
+
+impl ConfigError {
+    /// An error that is about no one line.
+    pub(crate) fn unusable(hint: String) -> Self {
+        Self {
+            slurm_line: "Unable to process configuration file".to_owned(),
+            hint,
+        }
+    }
+
+    /// `folder` is the one that holds slurm.conf.
+    pub(crate) fn from_mistake(mistake: &Finding, folder: &Path) -> Self {
+        let line = &mistake.line;
+        let path = folder.join(&*line.file);
+        let cause = if mistake.subject.is_empty() {
+            mistake.note.clone()
+        } else {
+            format!("{}: {}", mistake.subject, mistake.note)
+        };
+        if line.number == 0 {
+            return Self::unusable(format!("{}: {cause}", path.display()));
+        }
+        // The line is cut at a URL, which may hold a password.
+        let quoted = match line.text.split_once("://") {
+            Some((start, _)) => format!("{start}://..."),
+            None => line.text.clone(),
+        };
+        let quoted: String = quoted.chars().take(MAX_QUOTED_CHARACTERS).collect();
+        let location = format!("{} line {}", path.display(), line.number);
+        Self {
+            slurm_line: format!("Parse error in file {location}: \"{quoted}\""),
+            hint: format!("{location}: {cause}"),
+        }
+    }
+
+    /// The file, the line and the cause.
+    pub fn hint(&self) -> String {
+        self.hint.clone()
     }
 }

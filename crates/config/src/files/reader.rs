@@ -1,105 +1,28 @@
-//! Turns a file and all that it includes into lines, from disk or from a set of files in memory.
+//! Turns a file into lines, following its Include lines, within limits on size and depth.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::files::lexer;
+use super::{NamedFile, Source, is_glob_pattern, lexer};
 use crate::report::{Findings, Line, Status};
 
 /// The most text that all the files together may hold.
-const MAX_BYTES: usize = 32 << 20;
+const MAX_MEGABYTES: usize = 32;
+const MAX_BYTES: usize = MAX_MEGABYTES * 1024 * 1024;
 /// The most files that may be read, counting each time that one is included.
 const MAX_FILES: usize = 4096;
 const MAX_INCLUDE_DEPTH: usize = 16;
 
-/// A file's name is relative to slurm.conf's folder, unless an Include line gave it in full.
-pub type NamedFile = (String, Vec<u8>);
-
-#[derive(Clone, Copy)]
-pub(crate) enum Source<'a> {
-    Folder(&'a Path),
-    Memory(&'a [NamedFile]),
-}
-
-impl Source<'_> {
-    fn read(self, name: &str, max_bytes: usize) -> io::Result<Vec<u8>> {
-        match self {
-            Self::Folder(folder) => {
-                let mut bytes = Vec::with_capacity(8192);
-                File::open(folder.join(name))?
-                    .take(max_bytes as u64)
-                    .read_to_end(&mut bytes)?;
-                Ok(bytes)
-            }
-            Self::Memory(files) => {
-                let file = files.iter().find(|(own, _)| own == name);
-                file.map(|(_, bytes)| bytes.clone())
-                    .ok_or(io::ErrorKind::NotFound.into())
-            }
-        }
-    }
-
-    pub(crate) fn has(self, name: &str) -> bool {
-        !self
-            .read(name, 0)
-            .is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
-    }
-
-    /// Sorted, and without hidden files, as a shell gives them.
-    fn matching(self, pattern: &str) -> Result<Vec<String>, glob::PatternError> {
-        let options = glob::MatchOptions {
-            case_sensitive: true,
-            require_literal_separator: true,
-            require_literal_leading_dot: true,
-        };
-        let mut names: Vec<String> = match self {
-            Self::Folder(folder) => {
-                let base = if pattern.starts_with('/') {
-                    Path::new("")
-                } else {
-                    folder
-                };
-                let rooted =
-                    Path::new(&glob::Pattern::escape(&base.to_string_lossy())).join(pattern);
-                let paths = glob::glob_with(&rooted.to_string_lossy(), options)?
-                    .flatten()
-                    .filter(|path| path.is_file());
-                paths
-                    .map(|path| {
-                        path.strip_prefix(base)
-                            .unwrap_or(&path)
-                            .to_string_lossy()
-                            .into_owned()
-                    })
-                    .collect()
-            }
-            Self::Memory(files) => {
-                let pattern = glob::Pattern::new(pattern)?;
-                files
-                    .iter()
-                    .map(|(name, _)| name)
-                    .filter(|name| pattern.matches_with(name, options))
-                    .cloned()
-                    .collect()
-            }
-        };
-        names.sort();
-        Ok(names)
-    }
-}
-
 pub(crate) struct Reader<'a> {
     pub source: Source<'a>,
-    /// Each file once, in the order first read.
+    /// Each file that has been read, once, in the order first read.
     pub files: Vec<NamedFile>,
-    /// The chain of files whose Include lines are being followed.
-    open: Vec<String>,
-    /// For `%c`.
+    /// The file being read, after those that include it.
+    include_stack: Vec<String>,
+    /// What `%c` stands for in an Include line.
     cluster_name: Option<String>,
-    /// The files have been copied from another host, on which an Include line's full path held.
-    is_copy: bool,
+    /// See [`Self::for_copied_files`].
+    reads_copied_files: bool,
     lines_read: usize,
     files_read: usize,
     bytes_read: usize,
@@ -110,36 +33,38 @@ impl<'a> Reader<'a> {
         Self {
             source,
             files: Vec::new(),
-            open: Vec::new(),
+            include_stack: Vec::new(),
             cluster_name: None,
-            is_copy: false,
+            reads_copied_files: false,
             lines_read: 0,
             files_read: 0,
             bytes_read: 0,
         }
     }
 
-    pub fn of_copy(source: Source<'a>) -> Self {
+    /// A reader for files that were copied from another host, so that the full paths in their
+    /// Include lines may lead nowhere here.
+    pub fn for_copied_files(source: Source<'a>) -> Self {
         Self {
-            is_copy: true,
+            reads_copied_files: true,
             ..Self::new(source)
         }
     }
 
-    /// The lines of a file, with each Include line replaced by what it names.
+    /// The lines of a file, with each Include line replaced by the lines that it includes.
     pub fn lines(&mut self, name: &str, findings: &mut Findings) -> Vec<Arc<Line>> {
         let mut lines = Vec::new();
-        let outcome = self.append(name, &mut lines, findings);
-        findings.accept(&self.whole_file(name), "", outcome);
+        let outcome = self.append_file(name, &mut lines, findings);
+        findings.ok_or_wrong(&self.whole_file(name), "", outcome);
         lines
     }
 
-    /// Stands for the file in a finding that is about no one line.
+    /// A stand-in line, for a finding about a file as a whole.
     pub fn whole_file(&mut self, name: &str) -> Arc<Line> {
-        self.line(name.into(), 0, String::new())
+        self.new_line(name.into(), 0, String::new())
     }
 
-    fn line(&mut self, file: Arc<str>, number: usize, text: String) -> Arc<Line> {
+    fn new_line(&mut self, file: Arc<str>, number: usize, text: String) -> Arc<Line> {
         self.lines_read += 1;
         Arc::new(Line {
             file,
@@ -149,38 +74,39 @@ impl<'a> Reader<'a> {
         })
     }
 
-    fn append(
+    fn append_file(
         &mut self,
         name: &str,
         lines: &mut Vec<Arc<Line>>,
         findings: &mut Findings,
     ) -> Result<(), String> {
-        let text = self.text(name)?;
+        let text = self.read_text(name)?;
         let file: Arc<str> = name.into();
-        self.open.push(name.to_owned());
+        self.include_stack.push(name.to_owned());
         for (number, text) in lexer::logical_lines(&text) {
-            let line = self.line(file.clone(), number, text);
+            let line = self.new_line(file.clone(), number, text);
             let key = lexer::first_key(&line.text);
             if key.eq_ignore_ascii_case("Include") {
-                let outcome = self.include(&line, lines, findings);
-                if findings.accept(&line, "Include", outcome).is_some() {
-                    findings.add(&line, Status::Honoured, "Include", "");
+                match self.append_included(&line, lines, findings) {
+                    Ok(()) => findings.add(&line, Status::Honoured, "Include", ""),
+                    Err(cause) => findings.wrong(&line, "Include", cause),
                 }
                 continue;
             }
             if key.eq_ignore_ascii_case("ClusterName") {
-                self.cluster_name = lexer::pairs(&line.text)
-                    .ok()
-                    .map(|pairs| pairs[0].value.to_lowercase());
+                let pairs = lexer::pairs(&line.text).ok();
+                self.cluster_name = pairs.map(|pairs| pairs[0].value.to_lowercase());
             }
             lines.push(line);
         }
-        self.open.pop();
+        self.include_stack.pop();
         Ok(())
     }
 
-    fn text(&mut self, name: &str) -> Result<String, String> {
-        if self.open.iter().any(|open| open == name) || self.open.len() > MAX_INCLUDE_DEPTH {
+    /// Reads one file, counts it against the limits, and remembers it in `files`.
+    fn read_text(&mut self, name: &str) -> Result<String, String> {
+        let includes_itself = self.include_stack.iter().any(|outer| outer == name);
+        if includes_itself || self.include_stack.len() > MAX_INCLUDE_DEPTH {
             return Err(format!(
                 "it includes itself, or lies more than {MAX_INCLUDE_DEPTH} includes deep"
             ));
@@ -191,16 +117,16 @@ impl<'a> Reader<'a> {
                 "a configuration may read at most {MAX_FILES} files"
             ));
         }
-        let room = MAX_BYTES.saturating_sub(self.bytes_read);
+        let bytes_left = MAX_BYTES.saturating_sub(self.bytes_read);
+        // One byte more than is allowed shows whether the file is too long.
         let bytes = self
             .source
-            .read(name, room + 1)
+            .read(name, bytes_left + 1)
             .map_err(|error| format!("it cannot be read: {error}"))?;
         self.bytes_read += bytes.len();
-        if bytes.len() > room {
+        if bytes.len() > bytes_left {
             return Err(format!(
-                "a configuration may hold at most {} MB",
-                MAX_BYTES >> 20
+                "a configuration may hold at most {MAX_MEGABYTES} MB"
             ));
         }
         if bytes.contains(&0) {
@@ -213,31 +139,21 @@ impl<'a> Reader<'a> {
         Ok(text)
     }
 
-    /// The longest end of a full path that leads to something from slurm.conf's folder, if the whole does not.
-    fn as_copied(&self, name: String) -> String {
-        if !self.is_copy || !name.starts_with('/') {
-            return name;
-        }
-        let ends = name.match_indices('/').map(|(at, _)| &name[at + 1..]);
-        // A bare pattern would match slurm.conf and its companions.
-        let ends = ends.filter(|end| end.contains('/') || !end.starts_with('*'));
-        let is_there = |end: &&str| {
-            self.source.has(end) || self.source.matching(end).is_ok_and(|all| !all.is_empty())
-        };
-        [name.as_str()]
-            .into_iter()
-            .chain(ends)
-            .find(is_there)
-            .unwrap_or(&name)
-            .to_owned()
-    }
-
-    fn include(
+    fn append_included(
         &mut self,
-        line: &Line,
+        include_line: &Line,
         lines: &mut Vec<Arc<Line>>,
         findings: &mut Findings,
     ) -> Result<(), String> {
+        for name in self.included_files(include_line)? {
+            self.append_file(&name, lines, findings)
+                .map_err(|cause| format!("{name}: {cause}"))?;
+        }
+        Ok(())
+    }
+
+    /// The files that an Include line names. A pattern may match none.
+    fn included_files(&self, line: &Line) -> Result<Vec<String>, String> {
         let typed = line.text.trim()["Include".len()..]
             .trim()
             .trim_matches('"')
@@ -245,33 +161,53 @@ impl<'a> Reader<'a> {
         if typed.is_empty() || typed.starts_with('=') || typed.contains(char::is_control) {
             return Err("write Include, a space and a file name".to_owned());
         }
-        let name = match &self.cluster_name {
-            Some(cluster) => typed.replace("%c", cluster),
+        let mut name = match &self.cluster_name {
+            Some(cluster_name) => typed.replace("%c", cluster_name),
             None if typed.contains("%c") => {
                 return Err("%c needs a ClusterName line above it".to_owned());
             }
             None => typed.to_owned(),
         };
-        let name = self.as_copied(name);
+        if self.reads_copied_files && name.starts_with('/') {
+            name = self.find_among_copies(&name).to_owned();
+        }
+
         // A name is looked for beside slurm.conf, and then beside the file that includes it.
-        let beside_includer = Path::new(&*line.file)
-            .with_file_name(&name)
-            .to_string_lossy()
-            .into_owned();
-        let names = match [&name, &beside_includer]
-            .into_iter()
-            .find(|name| self.source.has(name))
-        {
-            Some(found) => vec![found.clone()],
-            None if name.contains(['*', '?', '[']) => self
+        if self.source.has(&name) {
+            return Ok(vec![name]);
+        }
+        let beside_includer = Path::new(&*line.file).with_file_name(&name);
+        let beside_includer = beside_includer.to_string_lossy().into_owned();
+        if self.source.has(&beside_includer) {
+            return Ok(vec![beside_includer]);
+        }
+        if is_glob_pattern(&name) {
+            return self
                 .source
                 .matching(&name)
-                .map_err(|error| error.to_string())?,
-            None => vec![name.clone()],
+                .map_err(|error| error.to_string());
+        }
+        // Reading it reports that it is missing.
+        Ok(vec![name])
+    }
+
+    /// Drops leading folders from a full path until it names something in slurm.conf's folder:
+    /// `/etc/slurm/conf.d/*` becomes `conf.d/*`. A path that works as it is, or never, stays.
+    fn find_among_copies<'p>(&self, full_path: &'p str) -> &'p str {
+        let exists = |name: &str| {
+            self.source.has(name) || self.source.matching(name).is_ok_and(|all| !all.is_empty())
         };
-        names.iter().try_for_each(|name| {
-            self.append(name, lines, findings)
-                .map_err(|cause| format!("{name}: {cause}"))
-        })
+        if exists(full_path) {
+            return full_path;
+        }
+        for (slash, _) in full_path.match_indices('/') {
+            let shortened = &full_path[slash + 1..];
+            // `*.conf` alone would match slurm.conf itself, and the files beside it.
+            let is_bare_pattern = shortened.starts_with('*') && !shortened.contains('/');
+            if !is_bare_pattern && exists(shortened) {
+                return shortened;
+            }
+        }
+        full_path
     }
 }

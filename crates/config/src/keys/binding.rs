@@ -1,41 +1,10 @@
-//! The keys of slurm.conf for binding tasks to CPUs, and for those CPUs' frequencies.
+//! The keys of slurm.conf about binding tasks to CPUs, and about those CPUs' frequencies.
 
 use slalom_model::{BindUnit, SyntaxError};
 
+use super::row::{Key, setter, word};
+use super::value;
 use crate::Config;
-use crate::keys::table::{Key, setter, word};
-use crate::keys::value;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Binding {
-    /// TaskPlugin names task/affinity.
-    pub is_on: bool,
-    /// For steps that do not say.
-    pub unit: Option<BindUnit>,
-    /// For those of them whose tasks match no count of sockets, cores or threads.
-    pub last_resort: Option<BindUnit>,
-    pub is_verbose: bool,
-    /// CpuFreqDef, in the kernel's spelling.
-    pub governor: Option<String>,
-    /// CpuFreqGovernors, in the same.
-    pub governors: Vec<String>,
-}
-
-impl Default for Binding {
-    fn default() -> Self {
-        let governors = ["ondemand", "performance", "userspace"]
-            .map(str::to_owned)
-            .into();
-        Self {
-            is_on: false,
-            unit: None,
-            last_resort: None,
-            is_verbose: false,
-            governor: None,
-            governors,
-        }
-    }
-}
 
 type Row = Key<Config>;
 
@@ -48,38 +17,22 @@ const GOVERNORS: &[&str] = &[
     "UserSpace",
 ];
 
+#[rustfmt::skip]
 pub(super) const KEYS: &[Row] = &[
-    Row::unsupported("CpuFreqDef", "only a governor can be the default")
-        .except(DEFAULT_GOVERNORS)
-        .default("Unknown"),
-    setter!("CpuFreqGovernors", agent.binding.governors, governors)
-        .default("OnDemand,Performance,UserSpace"),
-    Row::choice("TaskPlugin", PLUGINS).null(),
+    Row::unsupported("CpuFreqDef", "only a governor can be the default").except(DEFAULT_GOVERNORS).default("Unknown"),
+    setter!("CpuFreqGovernors", agent.binding.governors, parse_governors).default("OnDemand,Performance,UserSpace"),
+    Row::choice("TaskPlugin", PLUGINS).null_default(),
     Row::choice("TaskPluginParam", PARAMETERS).default("(null type)"),
 ];
 
+#[rustfmt::skip]
 const DEFAULT_GOVERNORS: &[Row] = &[
-    word!(
-        "Conservative",
-        agent.binding.governor = Some("conservative".into())
-    ),
+    word!("Conservative", agent.binding.governor = Some("conservative".into())),
     word!("OnDemand", agent.binding.governor = Some("ondemand".into())),
-    word!(
-        "Performance",
-        agent.binding.governor = Some("performance".into())
-    ),
-    word!(
-        "PowerSave",
-        agent.binding.governor = Some("powersave".into())
-    ),
-    word!(
-        "SchedUtil",
-        agent.binding.governor = Some("schedutil".into())
-    ),
-    word!(
-        "UserSpace",
-        agent.binding.governor = Some("userspace".into())
-    ),
+    word!("Performance", agent.binding.governor = Some("performance".into())),
+    word!("PowerSave", agent.binding.governor = Some("powersave".into())),
+    word!("SchedUtil", agent.binding.governor = Some("schedutil".into())),
+    word!("UserSpace", agent.binding.governor = Some("userspace".into())),
     Row::not_needed("Unknown", "there is no default governor"),
 ];
 
@@ -95,7 +48,7 @@ const PARAMETERS: &[Row] = &[
     word!("Sockets", agent.binding.unit = Some(BindUnit::Sockets)),
     word!("Cores", agent.binding.unit = Some(BindUnit::Cores)),
     word!("Threads", agent.binding.unit = Some(BindUnit::Threads)),
-    setter!("Autobind", agent.binding.last_resort, unit),
+    setter!("Autobind", agent.binding.last_resort, parse_bind_unit),
     word!("Verbose", agent.binding.is_verbose = true),
     Row::unsupported("OOMKillStep", "a job that runs out of memory ends whole"),
     Row::unsupported("SlurmdOffSpec", "no cores are set aside"),
@@ -105,30 +58,28 @@ const PARAMETERS: &[Row] = &[
     Row::retired("Sched"),
 ];
 
-pub(super) fn unit(text: &str) -> Result<Option<BindUnit>, SyntaxError> {
-    Ok(Some(
-        match text.to_ascii_lowercase().trim_end_matches('s') {
-            "" | "off" => return Ok(None),
-            "none" => BindUnit::None,
-            "socket" => BindUnit::Sockets,
-            "ldom" => BindUnit::Domains,
-            "core" => BindUnit::Cores,
-            "thread" => BindUnit::Threads,
-            _ => return Err(SyntaxError::not(text, "none, socket, ldom, core or thread")),
-        },
-    ))
+/// A unit in the singular or the plural, as Autobind and CpuBind take it. `off` leaves it unset.
+pub(super) fn parse_bind_unit(text: &str) -> Result<Option<BindUnit>, SyntaxError> {
+    match text.to_ascii_lowercase().trim_end_matches('s') {
+        "" | "off" => Ok(None),
+        "none" => Ok(Some(BindUnit::None)),
+        "socket" => Ok(Some(BindUnit::Sockets)),
+        "ldom" => Ok(Some(BindUnit::Domains)),
+        "core" => Ok(Some(BindUnit::Cores)),
+        "thread" => Ok(Some(BindUnit::Threads)),
+        _ => Err(SyntaxError::not(text, "none, socket, ldom, core or thread")),
+    }
 }
 
-fn governors(text: &str) -> Result<Vec<String>, SyntaxError> {
-    let governor = |item: &str| match value::is_any_of(item, GOVERNORS) {
-        true => Ok(item.to_ascii_lowercase()),
-        false => Err(SyntaxError::not(
-            item,
-            format_args!("one of {}", GOVERNORS.join(", ")),
-        )),
-    };
-    value::items(text)
-        .filter(|item| !value::is_any_of(item, &["Unknown"]))
-        .map(governor)
-        .collect()
+/// The governors in a list, in lower case as the kernel spells them.
+fn parse_governors(text: &str) -> Result<Vec<String>, SyntaxError> {
+    let mut governors = Vec::new();
+    for item in value::list_items(text) {
+        if value::is_any_of(item, GOVERNORS) {
+            governors.push(item.to_ascii_lowercase());
+        } else if !item.eq_ignore_ascii_case("Unknown") {
+            return Err(value::not_one_of(item, GOVERNORS));
+        }
+    }
+    Ok(governors)
 }

@@ -1,59 +1,75 @@
-//! Every key that Slalom knows, in one table for each kind of file or line.
-
-pub(crate) mod table;
-pub(crate) mod value;
+//! Every key that Slalom knows, as tables with one row for each.
+//!
+//! There is a [`Table`] for each kind of file or line. A row says what the key sets, what
+//! `slalom check` reports for it, and what `scontrol show config` prints. The compatibility page is
+//! made from the same rows, through [`keys`].
+//!
+//! `row.rs` explains how a row is written, `table.rs` how lines are applied, and `value.rs` has the
+//! common parsers. Every other file holds the rows of one topic.
+//!
+//! To honour another of Slurm's keys:
+//!
+//! 1. Add a field, with its default, in `settings/`.
+//! 2. Delete the key's row from `unsupported.rs` or `not_needed.rs`.
+//! 3. Add a row such as `field!("KillWait", agent.kill_wait_seconds)` to the file of its topic.
 
 mod accounting;
+mod agent;
 mod binding;
-mod companions;
+mod cgroup;
+mod controller;
 mod gres;
-mod honoured;
 mod hooks;
 mod launching;
-mod limits;
 mod monitoring;
 mod mpi;
 mod node;
 mod not_needed;
-mod parameters;
 mod partition;
 mod preemption;
-mod store;
+mod priority;
+mod row;
+mod scheduling;
+mod selection;
+mod slalom;
+mod table;
 mod tokens;
+mod topology;
 mod unsupported;
+pub(crate) mod value;
 
 pub(crate) use accounting::SLURMDBD;
-pub use binding::Binding;
-pub(crate) use companions::{SLALOM, UNREAD_FILES};
+pub(crate) use cgroup::CGROUP;
+pub use controller::log_level;
 pub(crate) use gres::{GRES, GresLine};
-pub use honoured::log_level;
-pub use launching::Launching;
-pub(crate) use limits::CGROUP;
-pub use monitoring::{MetricsSettings, PoolSettings};
-pub use mpi::MpiOffer;
-pub(crate) use node::{DOWN_NODES, InitialState, NODE, NODE_SET, NodeLine};
+pub(crate) use node::{DOWN_NODES, DeclaredGres, InitialState, NODE, NODE_SET, NodeLine};
 pub(crate) use partition::PARTITION;
-pub use preemption::{PreemptBasis, PreemptionRules};
+pub(crate) use preemption::NO_TIME_SLICING;
+pub(crate) use row::Shown;
+pub(crate) use slalom::SLALOM;
 use slalom_model::SyntaxError;
-pub use store::{Database, StoreSettings};
-pub use tokens::TokenSettings;
+pub(crate) use topology::SWITCH;
+pub(crate) use unsupported::{POWER, UNREAD_FILES};
 
-use crate::keys::table::{Key, Table};
-use crate::load::topology::SWITCH;
+use self::row::Key;
+use self::table::Table;
 use crate::{Config, Status};
 
+/// The settings in slurm.conf. Its lines about nodes and partitions have tables of their own.
 pub(crate) const SLURM: Table<Config> = Table {
-    place: "slurm.conf",
-    has_defaults: false,
+    location: "slurm.conf",
+    has_default_lines: false,
     sections: &[
-        honoured::CONTROLLER,
+        controller::KEYS,
         mpi::KEYS,
-        honoured::POLICY,
-        honoured::AGENT,
+        scheduling::KEYS,
+        selection::KEYS,
+        agent::KEYS,
         accounting::KEYS,
+        priority::KEYS,
         hooks::KEYS,
         launching::KEYS,
-        limits::KEYS,
+        cgroup::SLURM_KEYS,
         binding::KEYS,
         monitoring::KEYS,
         preemption::KEYS,
@@ -67,76 +83,78 @@ pub(crate) const SLURM: Table<Config> = Table {
 /// A row of a table, for documentation.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KeyInfo {
-    /// Where it is written: `slurm.conf`, `a NodeName line`, `gres.conf`.
+    /// Where the key is written: `slurm.conf`, `a NodeName line`, `gres.conf`.
     pub place: &'static str,
     pub name: &'static str,
-    /// For a key with `words`, the status of a word that is not among them; if it is honoured there are no others.
+    /// For a key with `words`, this is the status of any other word. If it is
+    /// [`Status::Honoured`], the key takes no others.
     pub status: Status,
     pub note: &'static str,
     pub words: Vec<KeyInfo>,
 }
 
-/// Every key of every file, place by place.
-pub fn keys() -> Vec<KeyInfo> {
-    fn describe<T>(key: &Key<T>, place: &'static str) -> KeyInfo {
-        let words = key.words.iter().map(|word| describe(word, place)).collect();
-        KeyInfo {
+impl KeyInfo {
+    fn of_key<T>(key: &Key<T>, place: &'static str) -> Self {
+        let words = key.words.iter().map(|word| Self::of_key(word, place));
+        Self {
             place,
             name: key.name,
             status: key.status,
             note: key.note,
-            words,
+            words: words.collect(),
         }
     }
-    fn rows<T>(table: Table<T>) -> Vec<KeyInfo> {
-        table.keys().map(|key| describe(key, table.place)).collect()
+
+    fn of_table<T>(table: Table<T>) -> Vec<Self> {
+        let keys = table.keys().map(|key| Self::of_key(key, table.location));
+        keys.collect()
     }
-    let of_slurm_conf = [
-        rows(SLURM),
-        rows(NODE),
-        rows(PARTITION),
-        rows(NODE_SET),
-        rows(DOWN_NODES),
-    ];
-    let companions = [
-        rows(GRES),
-        rows(CGROUP),
-        rows(SWITCH),
-        rows(SLURMDBD),
-        rows(SLALOM),
-    ];
-    of_slurm_conf
-        .into_iter()
-        .chain(companions)
-        .flatten()
-        .collect()
 }
 
-/// Says where the key does belong, or else which key it is probably a slip for.
-pub(crate) fn unknown(typed: &str, place: &str) -> SyntaxError {
-    const LONGEST_SLIP_BYTES: usize = 40;
+/// Every key of every file, table by table.
+pub fn keys() -> Vec<KeyInfo> {
+    let tables = [
+        KeyInfo::of_table(SLURM),
+        KeyInfo::of_table(NODE),
+        KeyInfo::of_table(PARTITION),
+        KeyInfo::of_table(NODE_SET),
+        KeyInfo::of_table(DOWN_NODES),
+        KeyInfo::of_table(GRES),
+        KeyInfo::of_table(CGROUP),
+        KeyInfo::of_table(SWITCH),
+        KeyInfo::of_table(SLURMDBD),
+        KeyInfo::of_table(SLALOM),
+    ];
+    tables.into_iter().flatten().collect()
+}
+
+/// The error for a key that is not in the table for `location`. It says where the key does belong,
+/// or else which key was probably meant.
+fn unknown_key(typed: &str, location: &str) -> SyntaxError {
     let keys = keys();
-    let lower = typed.to_lowercase();
-    let nearest = || {
-        let usable = keys
-            .iter()
-            .filter(|key| key.place == place && key.status != Status::Retired);
-        let distances = usable.map(|key| {
-            (
-                strsim::osa_distance(&lower, &key.name.to_lowercase()),
-                key.name,
-            )
-        });
-        distances
-            .min()
-            .filter(|(distance, _)| *distance <= 1 + typed.len() / 4)
+    let advice = if let Some(key) = keys.iter().find(|key| key.name.eq_ignore_ascii_case(typed)) {
+        format!("; it belongs in {}", key.place)
+    } else if let Some(name) = similar_key(typed, location, &keys) {
+        format!("; did you mean {name}?")
+    } else {
+        String::new()
     };
-    let advice = match keys.iter().find(|key| key.name.eq_ignore_ascii_case(typed)) {
-        Some(key) => format!("; it belongs in {}", key.place),
-        None if typed.len() > LONGEST_SLIP_BYTES => String::new(),
-        None => nearest()
-            .map(|(_, name)| format!("; did you mean {name}?"))
-            .unwrap_or_default(),
-    };
-    SyntaxError::not(typed, format_args!("a key of {place}{advice}"))
+    SyntaxError::not(typed, format_args!("a key of {location}{advice}"))
+}
+
+/// The key of `location` that is spelled most like the typed one, if it is close enough for a typo.
+fn similar_key(typed: &str, location: &str, keys: &[KeyInfo]) -> Option<&'static str> {
+    const LONGEST_TYPO_BYTES: usize = 40;
+    if typed.len() > LONGEST_TYPO_BYTES {
+        return None;
+    }
+    let max_edits = 1 + typed.len() / 4;
+    let typed = typed.to_lowercase();
+    let edits_to = |name: &str| strsim::osa_distance(&typed, &name.to_lowercase());
+    let (edits, name) = keys
+        .iter()
+        .filter(|key| key.place == location && key.status != Status::Retired)
+        .map(|key| (edits_to(key.name), key.name))
+        .min()?;
+    (edits <= max_edits).then_some(name)
 }

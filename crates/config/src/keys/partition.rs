@@ -1,98 +1,72 @@
-//! The keys of a PartitionName line, which `scontrol create` and `scontrol update` share.
+//! The keys of a PartitionName line. `scontrol create` and `scontrol update` use them too.
 
 use slalom_model::MemoryRequest::{PerCpu, PerNode};
-use slalom_model::{Oversubscribe, Partition, PartitionState, SyntaxError, hostlist};
+use slalom_model::{Oversubscribe, Partition, PartitionState, PreemptMode, SyntaxError, hostlist};
 
+use super::binding::parse_bind_unit;
+use super::preemption::NO_TIME_SLICING;
+use super::row::{Key, field, setter, word};
+use super::table::Table;
 use super::unsupported::{POWER, TOPOLOGY};
-use crate::keys::table::{Key, Table, field, setter, word};
-use crate::keys::value::{self, Form, Value, set_memory};
+use super::value::{self, Form, Value, set_memory};
 
 type Row = Key<Partition>;
 
+/// For OverSubscribe=YES or FORCE without a number.
+const DEFAULT_JOBS_PER_CPU: u16 = 4;
+
 pub(crate) const PARTITION: Table<Partition> = Table {
-    place: "a PartitionName line",
-    has_defaults: true,
+    location: "a PartitionName line",
+    has_default_lines: true,
     sections: &[KEYS],
 };
 
-/// For OverSubscribe=YES or FORCE without a number.
-const JOBS_PER_CPU: u16 = 4;
-
+#[rustfmt::skip]
 const KEYS: &[Row] = &[
-    setter!("PartitionName", name, name),
+    setter!("PartitionName", name, parse_name),
     field!("Nodes", nodes, hostlist::expand),
     field!("Default", is_default),
     Row::choice("State", STATES),
     field!("Hidden", hidden),
     field!("MaxTime", max_time),
-    field!("DefaultTime", default_time, |text| unless_none(
-        text,
-        str::parse
-    )),
-    field!("OverTimeLimit", over_time_limit, |text| unless_none(
-        text,
-        value::grace_minutes
-    )),
+    field!("DefaultTime", default_time, |text| unless_none(text, str::parse)),
+    field!("OverTimeLimit", over_time_limit, |text| unless_none(text, value::grace_minutes)),
     field!("MinNodes", min_nodes),
-    field!("MaxNodes", max_nodes, limit),
-    field!("MaxCPUsPerNode", max_cpus_per_node, limit),
-    Row::honoured("DefMemPerCPU", |partition, text| {
-        set_memory(&mut partition.default_memory, PerCpu, text)
-    }),
-    Row::honoured("DefMemPerNode", |partition, text| {
-        set_memory(&mut partition.default_memory, PerNode, text)
-    }),
-    Row::honoured("MaxMemPerCPU", |partition, text| {
-        set_memory(&mut partition.max_memory, PerCpu, text)
-    }),
-    Row::honoured("MaxMemPerNode", |partition, text| {
-        set_memory(&mut partition.max_memory, PerNode, text)
-    }),
+    field!("MaxNodes", max_nodes, parse_limit),
+    field!("MaxCPUsPerNode", max_cpus_per_node, parse_limit),
+    Row::honoured("DefMemPerCPU", |partition, text| set_memory(&mut partition.default_memory, PerCpu, text)),
+    Row::honoured("DefMemPerNode", |partition, text| set_memory(&mut partition.default_memory, PerNode, text)),
+    Row::honoured("MaxMemPerCPU", |partition, text| set_memory(&mut partition.max_memory, PerCpu, text)),
+    Row::honoured("MaxMemPerNode", |partition, text| set_memory(&mut partition.max_memory, PerNode, text)),
     field!("DefCpuPerGPU", default_cpus_per_gpu, value::optional_count),
     field!("DefMemPerGPU", default_memory_per_gpu, value::optional_size),
-    Row::honoured("Priority", |partition, text| {
-        partition.priority_tier = u16::read(text)?;
-        partition.priority_job_factor = partition.priority_tier;
-        Ok(())
-    }),
+    Row::honoured("Priority", set_tier_and_factor),
     field!("PriorityTier", priority_tier),
     field!("PriorityJobFactor", priority_job_factor),
-    Row::choice("Shared", SHARING),
-    Row::choice("OverSubscribe", SHARING),
+    Row::choice("Shared", OVERSUBSCRIBE),
+    Row::choice("OverSubscribe", OVERSUBSCRIBE),
     field!("ExclusiveUser", exclusive_user),
-    Row::choice("Exclusive", EXCLUSIVITY),
+    Row::choice("Exclusive", EXCLUSIVE),
     field!("LLN", least_loaded),
     field!("RootOnly", root_only),
     field!("DisableRootJobs", disable_root_jobs),
-    field!("AllowGroups", allow_groups, allowed),
-    field!("AllowAccounts", allow_accounts, allowed),
+    field!("AllowGroups", allow_groups, |text| unless_all(text, Value::parse)),
+    field!("AllowAccounts", allow_accounts, |text| unless_all(text, Value::parse)),
     field!("DenyAccounts", deny_accounts),
-    field!("AllowQos", allow_qos, allowed),
+    field!("AllowQos", allow_qos, |text| unless_all(text, Value::parse)),
     field!("DenyQos", deny_qos),
-    field!("AllocNodes", submit_hosts, |text| if is_all(text) {
-        Ok(Vec::new())
-    } else {
-        hostlist::expand(text)
-    }),
-    field!("Alternate", alternate, |text| unless_none(
-        text,
-        String::read
-    )),
-    field!("QOS", qos, |text| unless_none(text, |name| Ok(
-        name.to_lowercase()
-    ))),
+    field!("AllocNodes", submit_hosts, |text| unless_all(text, hostlist::expand)),
+    field!("Alternate", alternate, |text| unless_none(text, String::parse)),
+    field!("QOS", qos, |text| unless_none(text, |name| Ok(name.to_lowercase()))),
     field!("GraceTime", grace_seconds),
-    setter!("CpuBind", cpu_bind, super::binding::unit),
+    setter!("CpuBind", cpu_bind, parse_bind_unit),
     Row::unsupported("ExclusiveTopo", TOPOLOGY).form(Form::YesOrNo),
-    Row::unsupported("MaxCPUsPerSocket", "only MaxCPUsPerNode limits CPUs").number("UNLIMITED"),
+    Row::unsupported("MaxCPUsPerSocket", "only MaxCPUsPerNode limits CPUs").number_default("UNLIMITED"),
     Row::unsupported("PowerDownOnIdle", POWER).form(Form::YesOrNo),
-    Row::choice("PreemptMode", super::preemption::PARTITION_MODES),
+    Row::choice("PreemptMode", PREEMPT_MODES),
     field!("ReqResv", needs_reservation),
     Row::unsupported("ResumeTimeout", POWER).form(Form::Number),
-    Row::unsupported(
-        "SelectTypeParameters",
-        "the cluster's own SelectTypeParameters hold",
-    ),
+    Row::unsupported("SelectTypeParameters", "the cluster's own SelectTypeParameters hold"),
     Row::unsupported("SuspendTime", POWER).default("INFINITE"),
     Row::unsupported("SuspendTimeout", POWER).form(Form::Number),
     Row::unsupported("Topology", TOPOLOGY),
@@ -106,59 +80,82 @@ const STATES: &[Row] = &[
     word!("INACTIVE", state = PartitionState::Inactive),
 ];
 
-const SHARING: &[Row] = &[
+#[rustfmt::skip]
+const OVERSUBSCRIBE: &[Row] = &[
     word!("NO", oversubscribe = Oversubscribe::No),
     word!("EXCLUSIVE", oversubscribe = Oversubscribe::Exclusive),
-    setter!("YES", oversubscribe, |text| jobs_per_cpu(text)
-        .map(Oversubscribe::Yes)),
-    setter!("FORCE", oversubscribe, |text| jobs_per_cpu(text)
-        .map(Oversubscribe::Force)),
+    setter!("YES", oversubscribe, |text| jobs_per_cpu(text).map(Oversubscribe::Yes)),
+    setter!("FORCE", oversubscribe, |text| jobs_per_cpu(text).map(Oversubscribe::Force)),
 ];
 
-const EXCLUSIVITY: &[Row] = &[
+const EXCLUSIVE: &[Row] = &[
     word!("NO", exclusive_user = false),
     word!("NODE", oversubscribe = Oversubscribe::Exclusive),
     word!("USER", exclusive_user = true),
     Row::unsupported("TOPO", TOPOLOGY),
 ];
 
-fn name(text: &str) -> Result<String, SyntaxError> {
-    let is_usable = !text.is_empty()
-        && !text.contains(|character: char| character == ',' || character.is_whitespace());
-    is_usable
-        .then(|| text.to_owned())
-        .ok_or_else(|| SyntaxError::not(text, "a name: one word, without commas"))
+#[rustfmt::skip]
+const PREEMPT_MODES: &[Row] = &[
+    word!("OFF", preempt_mode = Some(PreemptMode::Off)),
+    word!("CLUSTER", preempt_mode = None),
+    word!("CANCEL", preempt_mode = Some(PreemptMode::Cancel)),
+    word!("REQUEUE", preempt_mode = Some(PreemptMode::Requeue)),
+    word!("SUSPEND", preempt_mode = Some(PreemptMode::Suspend)),
+    word!("ON", preempt_mode = Some(PreemptMode::Suspend)),
+    Row::unsupported("GANG", NO_TIME_SLICING),
+    Row::unsupported("PRIORITY", "a job's own priority gives it no right to preempt"),
+    Row::retired("CHECKPOINT"),
+];
+
+fn parse_name(text: &str) -> Result<String, SyntaxError> {
+    if text.is_empty() || text.contains(',') || text.contains(char::is_whitespace) {
+        return Err(SyntaxError::not(text, "a name: one word, without commas"));
+    }
+    Ok(text.to_owned())
+}
+
+/// `Priority` is the old key for both.
+fn set_tier_and_factor(partition: &mut Partition, text: &str) -> Result<(), SyntaxError> {
+    let priority = u16::parse(text)?;
+    partition.priority_tier = priority;
+    partition.priority_job_factor = priority;
+    Ok(())
 }
 
 fn jobs_per_cpu(text: &str) -> Result<u16, SyntaxError> {
     if text.is_empty() {
-        Ok(JOBS_PER_CPU)
-    } else {
-        value::number(text, 1, u16::MAX)
+        return Ok(DEFAULT_JOBS_PER_CPU);
+    }
+    value::number(text, 1, u16::MAX)
+}
+
+/// A number, or `None` for UNLIMITED.
+fn parse_limit(text: &str) -> Result<Option<u32>, SyntaxError> {
+    match u32::parse(text)? {
+        u32::MAX => Ok(None),
+        limit => Ok(Some(limit)),
     }
 }
 
-fn limit(text: &str) -> Result<Option<u32>, SyntaxError> {
-    Ok(Some(u32::read(text)?).filter(|count| *count != u32::MAX))
-}
-
+/// Parses the text, unless it is empty or `NONE`.
 fn unless_none<T>(
     text: &str,
-    read: fn(&str) -> Result<T, SyntaxError>,
+    parse: fn(&str) -> Result<T, SyntaxError>,
 ) -> Result<Option<T>, SyntaxError> {
-    (!value::is_any_of(text, &["", "NONE"]))
-        .then(|| read(text))
-        .transpose()
-}
-
-fn is_all(text: &str) -> bool {
-    text.eq_ignore_ascii_case("ALL")
-}
-
-fn allowed(text: &str) -> Result<Vec<String>, SyntaxError> {
-    if is_all(text) {
-        Ok(Vec::new())
-    } else {
-        Value::read(text)
+    if value::is_any_of(text, &["", "NONE"]) {
+        return Ok(None);
     }
+    parse(text).map(Some)
+}
+
+/// Parses a list of those who are allowed. `ALL` is kept as the empty list.
+fn unless_all(
+    text: &str,
+    parse: fn(&str) -> Result<Vec<String>, SyntaxError>,
+) -> Result<Vec<String>, SyntaxError> {
+    if text.eq_ignore_ascii_case("ALL") {
+        return Ok(Vec::new());
+    }
+    parse(text)
 }

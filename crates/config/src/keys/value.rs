@@ -1,148 +1,201 @@
-//! How the values of keys are read and shown.
+//! Parses and shows the kinds of value that keys of several topics share.
 
+use std::mem::discriminant;
 use std::path::PathBuf;
 
-use slalom_model::{LicenseCount, Megabytes, MemoryRequest, SyntaxError, TimeLimit, duration};
+use slalom_model::{
+    IndexSet, LicenseCount, Megabytes, MemoryRequest, SyntaxError, TimeLimit, duration,
+};
 
-/// A type that a key can set directly.
-pub(crate) trait Value: Sized {
-    fn read(text: &str) -> Result<Self, SyntaxError>;
-    /// As `scontrol show config` prints it.
-    fn show(&self) -> String;
-}
+use crate::Percent;
 
+/// How Slurm shows a key that is not set.
 pub(crate) const NULL: &str = "(null)";
 
 pub(crate) fn is_any_of(text: &str, words: &[&str]) -> bool {
     words.iter().any(|word| word.eq_ignore_ascii_case(text))
 }
 
-fn is_unlimited(text: &str) -> bool {
-    is_any_of(text, &["UNLIMITED", "INFINITE", "-1"])
+/// Whether the typed text is this word, in any case. A plugin may be named without its kind:
+/// `affinity` for `task/affinity`.
+pub(crate) fn matches_word(typed: &str, word: &str) -> bool {
+    typed.eq_ignore_ascii_case(word)
+        || word
+            .split_once('/')
+            .is_some_and(|(_, name)| typed.eq_ignore_ascii_case(name))
 }
 
-/// The items of a list, without empty ones.
-pub(crate) fn items(text: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn not_one_of(text: &str, words: &[&str]) -> SyntaxError {
+    SyntaxError::not(text, format_args!("one of {}", words.join(", ")))
+}
+
+/// The items between commas, without empty ones.
+pub(crate) fn list_items(text: &str) -> impl Iterator<Item = &str> {
     text.split(',')
         .map(str::trim)
         .filter(|item| !item.is_empty())
 }
 
-/// Slurm lets any number be UNLIMITED, which is `most`, or end in `k` for 1024.
+fn is_unlimited(text: &str) -> bool {
+    is_any_of(text, &["UNLIMITED", "INFINITE", "-1"])
+}
+
+/// A whole number from `min` to `max`. As in Slurm, UNLIMITED means `max`, and a `k` at the end
+/// multiplies by 1024.
 pub(crate) fn number<T: TryFrom<u64> + Into<u64> + Copy>(
     text: &str,
-    least: T,
-    most: T,
+    min: T,
+    max: T,
 ) -> Result<T, SyntaxError> {
     if is_unlimited(text) {
-        return Ok(most);
+        return Ok(max);
     }
-    let (digits, multiplier) = text
-        .strip_suffix(['k', 'K'])
-        .map_or((text, 1), |digits| (digits, 1024));
-    let (least, most) = (least.into(), most.into());
-    let number = digits
-        .parse::<u64>()
-        .ok()
-        .and_then(|number| number.checked_mul(multiplier));
-    let number = number
-        .filter(|number| (least..=most).contains(number))
-        .and_then(|number| number.try_into().ok());
-    number.ok_or_else(|| {
-        SyntaxError::not(text, format_args!("a whole number from {least} to {most}"))
-    })
+    let (digits, multiplier) = match text.strip_suffix(['k', 'K']) {
+        Some(digits) => (digits, 1024),
+        None => (text, 1),
+    };
+    let (min, max) = (min.into(), max.into());
+    if let Ok(number) = digits.parse::<u64>()
+        && let Some(number) = number.checked_mul(multiplier)
+        && (min..=max).contains(&number)
+        && let Ok(number) = T::try_from(number)
+    {
+        return Ok(number);
+    }
+    let expected = format_args!("a whole number from {min} to {max}");
+    Err(SyntaxError::not(text, expected))
 }
 
 /// A count for which zero and UNLIMITED both mean that there is none.
 pub(crate) fn optional_count(text: &str) -> Result<Option<u32>, SyntaxError> {
-    Ok(Some(u32::read(text)?).filter(|count| !matches!(*count, 0 | u32::MAX)))
+    match number(text, 0, u32::MAX)? {
+        0 | u32::MAX => Ok(None),
+        count => Ok(Some(count)),
+    }
 }
 
 /// A size for which zero and UNLIMITED both mean that there is none.
 pub(crate) fn optional_size(text: &str) -> Result<Option<Megabytes>, SyntaxError> {
-    Ok(if is_unlimited(text) {
-        None
-    } else {
-        Some(Megabytes::read(text)?).filter(|size| size.0 > 0)
-    })
-}
-
-/// One of the two keys, per CPU and per node, that share a field. Turning one off leaves the other in force.
-pub(crate) fn set_memory(
-    field: &mut Option<MemoryRequest>,
-    per: fn(Megabytes) -> MemoryRequest,
-    text: &str,
-) -> Result<(), SyntaxError> {
-    let is_other = |old: &MemoryRequest| {
-        std::mem::discriminant(old) != std::mem::discriminant(&per(Megabytes(0)))
-    };
-    *field = optional_size(text)?.map(per).or(field.filter(is_other));
-    Ok(())
-}
-
-/// Minutes past a job's limit. Unlike in a time limit, zero means zero.
-pub(crate) fn grace_minutes(text: &str) -> Result<TimeLimit, SyntaxError> {
-    Ok(if duration::parse_seconds(text)? == Some(0) {
-        TimeLimit::Minutes(0)
-    } else {
-        text.parse()?
-    })
-}
-
-/// A length of time. UNLIMITED is over a century.
-pub(crate) fn seconds(text: &str) -> Result<u32, SyntaxError> {
-    Ok(duration::parse_seconds(text)?
-        .map_or(u32::MAX, |seconds| seconds.try_into().unwrap_or(u32::MAX)))
-}
-
-/// Long enough to renew within.
-pub(crate) fn lifetime_seconds(text: &str) -> Result<u32, SyntaxError> {
-    let seconds = seconds(text)?;
-    if seconds >= 3 {
-        Ok(seconds)
-    } else {
-        Err(SyntaxError::not(
-            text,
-            "a time of 3 seconds or more, such as 90-0",
-        ))
+    if is_unlimited(text) {
+        return Ok(None);
+    }
+    match Megabytes::parse(text)? {
+        Megabytes(0) => Ok(None),
+        size => Ok(Some(size)),
     }
 }
 
-/// Accounts' names are kept in lower case.
-pub(crate) fn account(text: &str) -> Result<Option<String>, SyntaxError> {
-    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_-.".contains(letter);
-    match (1..=128).contains(&text.len()) && text.chars().all(is_plain) && !text.starts_with('-') {
-        true => Ok(Some(text.to_lowercase())),
-        false => Err(SyntaxError::not(
+/// Applies one of two keys that share a field, such as DefMemPerCPU and DefMemPerNode. `kind` says
+/// which. Turning one key off leaves the other's value in force.
+pub(crate) fn set_memory(
+    field: &mut Option<MemoryRequest>,
+    kind: fn(Megabytes) -> MemoryRequest,
+    text: &str,
+) -> Result<(), SyntaxError> {
+    let this_kind = discriminant(&kind(Megabytes(0)));
+    if let Some(size) = optional_size(text)? {
+        *field = Some(kind(size));
+    } else if field.is_some_and(|memory| discriminant(&memory) == this_kind) {
+        *field = None;
+    }
+    Ok(())
+}
+
+/// How long a job may run past its end. Zero means zero here, while in a time limit it means
+/// UNLIMITED.
+pub(crate) fn grace_minutes(text: &str) -> Result<TimeLimit, SyntaxError> {
+    if duration::parse_seconds(text)? == Some(0) {
+        return Ok(TimeLimit::Minutes(0));
+    }
+    text.parse()
+}
+
+/// Shows what [`grace_minutes`] parsed.
+pub(crate) fn show_grace_minutes(grace: TimeLimit) -> Option<String> {
+    match grace.minutes() {
+        Some(minutes) => Some(format!("{minutes} min")),
+        None => Some("UNLIMITED".to_owned()),
+    }
+}
+
+/// A length of time, in seconds. UNLIMITED is `u32::MAX`, which is over a century.
+pub(crate) fn seconds(text: &str) -> Result<u32, SyntaxError> {
+    match duration::parse_seconds(text)? {
+        Some(seconds) => Ok(seconds.try_into().unwrap_or(u32::MAX)),
+        None => Ok(u32::MAX),
+    }
+}
+
+/// `7-00:00:00`.
+pub(crate) fn show_seconds(seconds: u32) -> Option<String> {
+    Some(duration::long(seconds.into()))
+}
+
+/// Slurm shows some flags like this, and others as `1` or `0`.
+pub(crate) fn show_yes_or_no(flag: bool) -> Option<String> {
+    let word = if flag { "yes" } else { "no" };
+    Some(word.to_owned())
+}
+
+pub(crate) fn absolute_path(text: &str) -> Result<Option<PathBuf>, SyntaxError> {
+    if !text.starts_with('/') {
+        return Err(SyntaxError::not(text, "an absolute path"));
+    }
+    Ok(Some(text.into()))
+}
+
+/// The first and the last port of a range. One port alone is both.
+pub(crate) fn port_range(text: &str) -> Result<(u16, u16), SyntaxError> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    match (first.parse(), last.parse()) {
+        (Ok(first), Ok(last)) if first <= last => Ok((first, last)),
+        _ => Err(SyntaxError::not(
             text,
-            "an account's name, of letters, digits and any of _ - .",
+            "a port, or a range of ports such as 60001-63000",
         )),
     }
 }
 
-pub(crate) fn absolute_path(text: &str) -> Result<Option<PathBuf>, SyntaxError> {
-    if text.starts_with('/') {
-        Ok(Some(text.into()))
-    } else {
-        Err(SyntaxError::not(text, "an absolute path"))
+/// What the value of a key that sets nothing must look like. Checking it finds slips that Slurm
+/// would refuse.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Form {
+    Text,
+    Number,
+    YesOrNo,
+}
+
+impl Form {
+    pub fn check(self, text: &str) -> Result<(), SyntaxError> {
+        match self {
+            Self::Text => Ok(()),
+            Self::Number => number(text, 0, u64::MAX).map(drop),
+            Self::YesOrNo => bool::parse(text).map(drop),
+        }
     }
 }
 
-/// One port, or a range of them.
-pub(crate) fn port_range(text: &str) -> Result<(u16, u16), SyntaxError> {
-    let (first, last) = text.split_once('-').unwrap_or((text, text));
-    let ports = first
-        .parse()
-        .ok()
-        .zip(last.parse().ok())
-        .filter(|(first, last)| first <= last);
-    ports.ok_or_else(|| SyntaxError::not(text, "a port, or a range of ports such as 60001-63000"))
+/// Checks that each item of a list is one of these words.
+pub(crate) fn check_words(text: &str, words: &[&str]) -> Result<(), SyntaxError> {
+    for item in list_items(text) {
+        if !is_any_of(item, words) {
+            return Err(not_one_of(item, words));
+        }
+    }
+    Ok(())
 }
 
-macro_rules! whole_numbers {
+/// The type of a field that `field!` can set with no parser of the row's own.
+pub(crate) trait Value: Sized {
+    fn parse(text: &str) -> Result<Self, SyntaxError>;
+    /// As `scontrol show config` prints it.
+    fn show(&self) -> String;
+}
+
+macro_rules! impl_value_for_numbers {
     ($($type:ty),*) => {$(
         impl Value for $type {
-            fn read(text: &str) -> Result<Self, SyntaxError> {
+            fn parse(text: &str) -> Result<Self, SyntaxError> {
                 number(text, 0, Self::MAX)
             }
 
@@ -153,14 +206,17 @@ macro_rules! whole_numbers {
     )*};
 }
 
-whole_numbers!(u16, u32);
+impl_value_for_numbers!(u8, u16, u32);
 
 impl Value for bool {
-    fn read(text: &str) -> Result<Self, SyntaxError> {
-        let is_yes = is_any_of(text, &["yes", "true", "up", "1"]);
-        (is_yes || is_any_of(text, &["no", "false", "down", "0"]))
-            .then_some(is_yes)
-            .ok_or_else(|| SyntaxError::not(text, "YES or NO"))
+    fn parse(text: &str) -> Result<Self, SyntaxError> {
+        if is_any_of(text, &["yes", "true", "up", "1"]) {
+            Ok(true)
+        } else if is_any_of(text, &["no", "false", "down", "0"]) {
+            Ok(false)
+        } else {
+            Err(SyntaxError::not(text, "YES or NO"))
+        }
     }
 
     fn show(&self) -> String {
@@ -169,7 +225,7 @@ impl Value for bool {
 }
 
 impl Value for String {
-    fn read(text: &str) -> Result<Self, SyntaxError> {
+    fn parse(text: &str) -> Result<Self, SyntaxError> {
         Ok(text.to_owned())
     }
 
@@ -179,7 +235,7 @@ impl Value for String {
 }
 
 impl Value for PathBuf {
-    fn read(text: &str) -> Result<Self, SyntaxError> {
+    fn parse(text: &str) -> Result<Self, SyntaxError> {
         Ok(text.into())
     }
 
@@ -189,8 +245,8 @@ impl Value for PathBuf {
 }
 
 impl Value for Megabytes {
-    fn read(text: &str) -> Result<Self, SyntaxError> {
-        // 64.000 is sixty-four thousand in much of the world.
+    fn parse(text: &str) -> Result<Self, SyntaxError> {
+        // A fraction needs a unit, since 64.000 is sixty-four thousand in much of the world.
         if text.contains('.') && text.ends_with(|last: char| last.is_ascii_digit()) {
             return Err(SyntaxError::not(text, "a whole number of megabytes"));
         }
@@ -203,7 +259,7 @@ impl Value for Megabytes {
 }
 
 impl Value for TimeLimit {
-    fn read(text: &str) -> Result<Self, SyntaxError> {
+    fn parse(text: &str) -> Result<Self, SyntaxError> {
         text.parse()
     }
 
@@ -212,27 +268,51 @@ impl Value for TimeLimit {
     }
 }
 
-impl<T: Value> Value for Option<T> {
-    fn read(text: &str) -> Result<Self, SyntaxError> {
-        (!text.is_empty()).then(|| T::read(text)).transpose()
+impl Value for Percent {
+    fn parse(text: &str) -> Result<Self, SyntaxError> {
+        match text.parse::<f64>() {
+            Ok(percent) if (0.0..=1e6).contains(&percent) => Ok(Self {
+                hundredths: (percent * 100.0).round() as u32,
+            }),
+            _ => Err(SyntaxError::not(
+                text,
+                "a percentage from 0 to 1000000, such as 101.5",
+            )),
+        }
     }
 
     fn show(&self) -> String {
-        self.as_ref().map_or_else(|| NULL.to_owned(), T::show)
+        format!("{:.1}%", f64::from(self.hundredths) / 100.0)
     }
 }
 
-fn show_list<T: ToString>(list: &[T]) -> String {
-    if list.is_empty() {
-        NULL.to_owned()
-    } else {
-        list.iter().map(T::to_string).collect::<Vec<_>>().join(",")
+/// An empty value is `None`.
+impl<T: Value> Value for Option<T> {
+    fn parse(text: &str) -> Result<Self, SyntaxError> {
+        if text.is_empty() {
+            return Ok(None);
+        }
+        T::parse(text).map(Some)
     }
+
+    fn show(&self) -> String {
+        match self {
+            Some(value) => value.show(),
+            None => NULL.to_owned(),
+        }
+    }
+}
+
+pub(crate) fn show_list<T: ToString>(list: &[T]) -> String {
+    if list.is_empty() {
+        return NULL.to_owned();
+    }
+    list.iter().map(T::to_string).collect::<Vec<_>>().join(",")
 }
 
 impl Value for Vec<String> {
-    fn read(text: &str) -> Result<Self, SyntaxError> {
-        Ok(items(text).map(str::to_owned).collect())
+    fn parse(text: &str) -> Result<Self, SyntaxError> {
+        Ok(list_items(text).map(str::to_owned).collect())
     }
 
     fn show(&self) -> String {
@@ -241,7 +321,7 @@ impl Value for Vec<String> {
 }
 
 impl Value for Vec<LicenseCount> {
-    fn read(text: &str) -> Result<Self, SyntaxError> {
+    fn parse(text: &str) -> Result<Self, SyntaxError> {
         LicenseCount::parse_list(text)
     }
 
@@ -252,51 +332,16 @@ impl Value for Vec<LicenseCount> {
 
 /// Exit codes: `1-9,18`.
 impl Value for Vec<u8> {
-    fn read(text: &str) -> Result<Self, SyntaxError> {
-        let codes = text.parse::<slalom_model::IndexSet>().ok();
-        let codes = codes.and_then(|codes| codes.iter().map(|code| code.try_into().ok()).collect());
+    fn parse(text: &str) -> Result<Self, SyntaxError> {
+        let wrong = || SyntaxError::not(text, "a list of exit codes up to 255, such as 1-9,18");
+        let codes: IndexSet = text.parse().map_err(|_| wrong())?;
         codes
-            .ok_or_else(|| SyntaxError::not(text, "a list of exit codes up to 255, such as 1-9,18"))
+            .iter()
+            .map(|code| u8::try_from(code).map_err(|_| wrong()))
+            .collect()
     }
 
     fn show(&self) -> String {
         show_list(self)
     }
-}
-
-/// What a value must look like when nothing is set from it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Form {
-    Text,
-    Number,
-    YesOrNo,
-    /// A list of some of these words.
-    Words(&'static [&'static str]),
-}
-
-impl Form {
-    pub(crate) fn check(self, text: &str) -> Result<(), SyntaxError> {
-        match self {
-            Self::Text => Ok(()),
-            Self::Number => number(text, 0, u64::MAX).map(drop),
-            Self::YesOrNo => bool::read(text).map(drop),
-            Self::Words(words) => {
-                match items(text).find(|item| !words.iter().any(|word| names_word(item, word))) {
-                    Some(stranger) => Err(SyntaxError::not(
-                        stranger,
-                        format_args!("one of {}", words.join(", ")),
-                    )),
-                    None => Ok(()),
-                }
-            }
-        }
-    }
-}
-
-/// A plugin may be named without its kind: `affinity` for `task/affinity`.
-pub(crate) fn names_word(typed: &str, word: &str) -> bool {
-    typed.eq_ignore_ascii_case(word)
-        || word
-            .split_once('/')
-            .is_some_and(|(_, name)| typed.eq_ignore_ascii_case(name))
 }

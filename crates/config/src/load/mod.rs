@@ -1,40 +1,34 @@
-//! From files to a [`Config`]: settings first, then nodes, then everything that names nodes.
+//! Builds a [`Config`] from slurm.conf and the files beside it.
+//!
+//! [`Loader::load_all`] is the whole procedure, and the place to start reading. It applies the
+//! settings first, then defines the nodes, and then all that names nodes. The other files here
+//! check and combine what the tables in `keys/` have parsed from single lines.
+//!
+//! Loading goes on past a mistake, so that one report can name them all.
 
-pub(crate) mod gres;
-pub(crate) mod nodes;
-pub(crate) mod partitions;
-pub(crate) mod protections;
-pub(crate) mod slurmdbd;
-pub(crate) mod topology;
+mod gres;
+mod ineffective;
+mod nodes;
+mod partitions;
+mod protections;
+mod slurmdbd;
+mod topology;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use crate::files::lexer;
-use crate::files::reader::{NamedFile, Reader, Source};
+use crate::files::{NamedFile, Reader, Source, lexer};
 use crate::keys::value::is_any_of;
-use crate::keys::{CGROUP, SLALOM, SLURM, UNREAD_FILES};
-use crate::report::{Finding, Findings, Line};
-use crate::settings::hooks::SUBMIT_SCRIPT;
-use crate::{Config, ConfigError, Contact, Report, Site, Status, Totals, site};
+use crate::keys::{CGROUP, POWER, SLALOM, SLURM};
+use crate::report::{Findings, Line};
+use crate::{Config, ConfigError, Contact, Report, Site, Status, Totals, short_host_name, site};
 
-/// What a configuration was made from.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Origin {
-    files: Vec<NamedFile>,
-    warnings: Vec<String>,
-    /// The value that slurm.conf gives each key.
-    pub written: BTreeMap<&'static str, String>,
-    /// The keys that slalom.conf's AcceptUnsupported names.
-    pub accepted: BTreeSet<&'static str>,
-}
-
-/// The files that are read from slurm.conf's folder if they are there.
+/// The files that are read from slurm.conf's folder, if they are there.
 pub const COMPANION_FILES: [&str; 4] = ["gres.conf", "cgroup.conf", "topology.conf", "slalom.conf"];
 
-/// Lines that begin with these describe things, where the others hold settings.
-pub(crate) const DESCRIPTIONS: [&str; 6] = [
+/// A line of slurm.conf that begins with one of these keys defines something, such as nodes or a
+/// partition. Any other line holds settings.
+pub(crate) const DEFINITION_KEYS: [&str; 6] = [
     "NodeName",
     "NodeSet",
     "DownNodes",
@@ -43,180 +37,54 @@ pub(crate) const DESCRIPTIONS: [&str; 6] = [
     "FrontendName",
 ];
 
-/// A configuration being read. It goes on past a wrong line, so that one report can name them all.
-struct Loader<'a> {
-    config: Config,
-    reader: Reader<'a>,
-    findings: Findings,
-    descriptions: Vec<Arc<Line>>,
+impl Config {
+    /// Reads a slurm.conf, what it includes, and the files beside it. It looks up no host or user
+    /// names.
+    pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        let path = site::absolute(path)?;
+        Loader::load_all(&path, Source::Folder(folder_of(&path))).into_daemon_config()
+    }
+
+    /// Like [`Self::load`], but a protection that Slalom lacks is no error. It is for tools that
+    /// run no jobs.
+    pub fn load_for_tool(path: &Path) -> Result<Self, ConfigError> {
+        let path = site::absolute(path)?;
+        let loader = Loader::load_all(&path, Source::Folder(folder_of(&path)));
+        loader.check_mistakes()?;
+        Ok(loader.into_config())
+    }
+
+    /// Loads what [`Self::files`] returned, as if it lay in `folder`. Nothing is read from disk.
+    pub fn from_files(folder: &Path, files: &[NamedFile]) -> Result<Self, ConfigError> {
+        let name = files.first().map_or("slurm.conf", |(name, _)| name);
+        Loader::load_all(&folder.join(name), Source::Memory(files)).into_daemon_config()
+    }
 }
 
-impl<'a> Loader<'a> {
-    /// Reads slurm.conf and what it includes, and applies the settings.
-    fn settings(path: &Path, source: Source<'a>) -> Self {
-        let mut config = Config::unset(Site::Cluster(path.to_owned()));
-        let (mut reader, mut findings) = (Reader::new(source), Findings::default());
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let lines = reader.lines(&name, &mut findings);
-        let (descriptions, settings): (Vec<_>, Vec<_>) = lines
-            .into_iter()
-            .partition(|line| is_any_of(lexer::first_key(&line.text), &DESCRIPTIONS));
-        let written = SLURM.apply(&mut config, &settings, &mut findings);
-        config
-            .policy
-            .preemption
-            .doubt_idle_words(&settings, &mut findings);
-        config.origin.written = written
-            .into_iter()
-            .map(|(key, value)| (key, value.to_owned()))
-            .collect();
-
-        // A key that seems to be missing may be on a line that is wrong.
-        if findings.mistakes == 0 {
-            for (key, is_missing) in [
-                ("ClusterName", config.cluster_name.is_empty()),
-                ("SlurmctldHost", config.controllers.is_empty()),
-            ] {
-                if is_missing {
-                    findings.add(
-                        &reader.whole_file(&name),
-                        Status::Wrong,
-                        key,
-                        "this key is required",
-                    );
-                }
+impl Contact {
+    /// Every command calls this as it starts, so it reads only slurm.conf's settings.
+    pub fn read(site: &Site) -> Result<Self, ConfigError> {
+        match site {
+            Site::Cluster(path) => {
+                let loader = Loader::load_settings(path, Source::Folder(folder_of(path)));
+                loader.check_mistakes()?;
+                Ok(loader.config.contact())
+            }
+            Site::Personal(folder) => {
+                Ok(Config::personal_settings(folder, &short_host_name()).contact())
             }
         }
-        // Every command derives the controller's socket from the state folder, wherever it is run from.
-        config.state_dir = folder_of(path).join(&config.state_dir);
-        config.agent.spool_dir = folder_of(path).join(&config.agent.spool_dir);
-        Self {
-            config,
-            reader,
-            findings,
-            descriptions,
-        }
+    }
+}
+
+impl Report {
+    /// Reads what [`Config::load`] would, and says what became of every line.
+    pub fn of(path: &Path) -> Self {
+        Loader::load_all(path, Source::Folder(folder_of(path))).into_report()
     }
 
-    fn everything(path: &Path, source: Source<'a>) -> Self {
-        let mut loader = Self::settings(path, source);
-        let [gres_lines, cgroup_lines, switch_lines, slalom_lines] =
-            COMPANION_FILES.map(|name| loader.companion(name));
-        let Self {
-            config,
-            reader,
-            findings,
-            descriptions,
-        } = &mut loader;
-        let [
-            node_lines,
-            set_lines,
-            down_lines,
-            partition_lines,
-            power_lines,
-            front_end_lines,
-        ] = DESCRIPTIONS.map(|kind| {
-            let is_of_kind =
-                |line: &&Arc<Line>| lexer::first_key(&line.text).eq_ignore_ascii_case(kind);
-            descriptions
-                .iter()
-                .filter(is_of_kind)
-                .cloned()
-                .collect::<Vec<_>>()
-        });
-
-        let devices = gres::Devices::read(&gres_lines, findings);
-        nodes::define(config, &node_lines, &devices, findings);
-        nodes::define_sets(config, &set_lines, findings);
-        nodes::take_down(config, &down_lines, findings);
-        partitions::define(config, &partition_lines, findings);
-        for line in &power_lines {
-            findings.add(
-                line,
-                Status::Unsupported,
-                "PowerAction",
-                "nodes are not powered down or up",
-            );
-        }
-        for line in &front_end_lines {
-            findings.add(
-                line,
-                Status::Retired,
-                "FrontendName",
-                "current Slurm has no front-end nodes",
-            );
-        }
-
-        SLALOM.apply(config, &slalom_lines, findings);
-        CGROUP.apply(config, &cgroup_lines, findings);
-        config.agent.limits.doubt_idle_keys(&cgroup_lines, findings);
-        crate::load::topology::define(config, &switch_lines, findings);
-        for (name, instead) in UNREAD_FILES
-            .into_iter()
-            .filter(|(name, _)| source.has(name))
-        {
-            findings.add(&reader.whole_file(name), Status::Unsupported, "", instead);
-        }
-        if source.has(SUBMIT_SCRIPT) && !config.policy.hooks.runs_submit_script {
-            findings.add(
-                &reader.whole_file(SUBMIT_SCRIPT),
-                Status::Doubtful,
-                "",
-                "it needs JobSubmitPlugins=lua",
-            );
-        }
-        findings.all.sort_by_key(|finding| finding.line.order);
-        slurmdbd::add_private_data(config, source, findings);
-        protections::check_spank_plugins(config, source, findings);
-        protections::apply_acceptance(config, findings);
-        loader
-    }
-
-    fn companion(&mut self, name: &str) -> Vec<Arc<Line>> {
-        if self.reader.source.has(name) {
-            self.reader.lines(name, &mut self.findings)
-        } else {
-            Vec::new()
-        }
-    }
-
-    fn error(&self) -> Option<ConfigError> {
-        self.mistake()
-            .or_else(|| protections::refusal(&self.findings))
-    }
-
-    fn mistake(&self) -> Option<ConfigError> {
-        self.findings
-            .first_wrong()
-            .map(|wrong| ConfigError::of(wrong, folder_of(self.config.site.path())))
-    }
-
-    /// It has no mistake, though it may ask for a protection that Slalom lacks.
-    fn usable(self) -> Result<Self, ConfigError> {
-        self.mistake().map_or(Ok(self), Err)
-    }
-
-    fn finish(self) -> Result<Config, ConfigError> {
-        match self.error() {
-            Some(error) => Err(error),
-            None => Ok(self.into_config()),
-        }
-    }
-
-    fn into_config(self) -> Config {
-        let Self {
-            mut config,
-            reader,
-            findings,
-            ..
-        } = self;
-        let warnings = findings
-            .all
-            .iter()
-            .filter(|finding| finding.status.is_warning());
-        config.origin.warnings = warnings.map(Finding::to_string).collect();
-        config.origin.files = reader.files;
-        config
+    pub(crate) fn of_files(files: &[NamedFile]) -> Self {
+        Loader::load_all(Path::new("/slurm.conf"), Source::Memory(files)).into_report()
     }
 }
 
@@ -224,90 +92,147 @@ pub(crate) fn folder_of(file: &Path) -> &Path {
     file.parent().unwrap_or(file)
 }
 
-impl Config {
-    /// Reads a slurm.conf, what it includes, and the files beside it. It looks up no host or user names.
-    pub fn load(path: &Path) -> Result<Self, ConfigError> {
-        let path = site::absolute(path)?;
-        Loader::everything(&path, Source::Folder(folder_of(&path))).finish()
-    }
+/// A configuration while it is being loaded.
+struct Loader<'a> {
+    config: Config,
+    reader: Reader<'a>,
+    findings: Findings,
+    /// The lines that begin with one of [`DEFINITION_KEYS`].
+    definitions: Vec<Arc<Line>>,
+}
 
-    /// Like [`Self::load`], for a tool that runs no job, to which an unsupported protection does not matter.
-    pub fn load_for_tool(path: &Path) -> Result<Self, ConfigError> {
-        let path = site::absolute(path)?;
-        Ok(Loader::everything(&path, Source::Folder(folder_of(&path)))
-            .usable()?
-            .into_config())
-    }
+impl<'a> Loader<'a> {
+    /// Reads slurm.conf and what it includes. It applies the settings, and sets the other lines
+    /// aside.
+    fn load_settings(path: &Path, source: Source<'a>) -> Self {
+        let mut config = Config::defaults(Site::Cluster(path.to_owned()));
+        let mut reader = Reader::new(source);
+        let mut findings = Findings::default();
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let (definitions, settings): (Vec<_>, Vec<_>) = reader
+            .lines(&name, &mut findings)
+            .into_iter()
+            .partition(|line| is_any_of(lexer::first_key(&line.text), &DEFINITION_KEYS));
 
-    /// Reads what [`Self::files`] gave, as if it lay in `folder`. Nothing is read from disk.
-    pub fn from_files(folder: &Path, files: &[NamedFile]) -> Result<Self, ConfigError> {
-        let path: PathBuf = folder.join(files.first().map_or("slurm.conf", |(name, _)| name));
-        Loader::everything(&path, Source::Memory(files)).finish()
-    }
+        for (key, value) in SLURM.apply(&mut config, &settings, &mut findings) {
+            config.origin.written_values.insert(key, value.to_owned());
+        }
+        ineffective::check_preempt_mode(&config, &settings, &mut findings);
 
-    /// Every file that was read, slurm.conf first.
-    pub fn files(&self) -> Vec<NamedFile> {
-        self.origin.files.clone()
-    }
-
-    /// A line for each key that is unsupported or doubtful, for a daemon to log as it starts.
-    pub fn warnings(&self) -> Vec<String> {
-        self.origin.warnings.clone()
-    }
-
-    pub fn contact(&self) -> Contact {
-        Contact {
-            hooks: self.policy.hooks.clone(),
-            launching: self.policy.launching.clone(),
-            site: self.site.clone(),
-            cluster_name: self.cluster_name.clone(),
-            controllers: self.controllers.clone(),
-            controller_port: self.controller_port,
-            state_dir: self.state_dir.clone(),
-            daemon_users: match self.site {
-                Site::Cluster(_) => vec![self.slurm_user.clone(), self.agent.user.clone()],
-                Site::Personal(_) => Vec::new(),
-            },
-            message_timeout_seconds: self.message_timeout_seconds,
-            srun_ports: self.agent.srun_ports,
-            mpi_default: self.agent.mpi_default,
+        // After a mistake, a key that seems to be missing may be on the line that is wrong.
+        if findings.mistakes == 0 {
+            const REQUIRED: &str = "this key is required";
+            if config.cluster_name.is_empty() {
+                findings.wrong(&reader.whole_file(&name), "ClusterName", REQUIRED);
+            }
+            if config.controllers.is_empty() {
+                findings.wrong(&reader.whole_file(&name), "SlurmctldHost", REQUIRED);
+            }
+        }
+        // These are relative to slurm.conf, not to the working directory: every command derives the
+        // controller's socket from the state folder, wherever it is run.
+        config.state_dir = folder_of(path).join(&config.state_dir);
+        config.agent.spool_dir = folder_of(path).join(&config.agent.spool_dir);
+        Self {
+            config,
+            reader,
+            findings,
+            definitions,
         }
     }
-}
 
-impl Contact {
-    /// Every command calls this, so it leaves nodes, partitions and the other files unread.
-    pub fn read(site: &Site) -> Result<Self, ConfigError> {
-        Ok(match site {
-            Site::Cluster(path) => Loader::settings(path, Source::Folder(folder_of(path)))
-                .usable()?
-                .config
-                .contact(),
-            Site::Personal(folder) => {
-                Config::personal_settings(folder, &site::short_host_name()).contact()
+    fn load_all(path: &Path, source: Source<'a>) -> Self {
+        let mut loader = Self::load_settings(path, source);
+        let [gres_conf, cgroup_conf, topology_conf, slalom_conf] =
+            COMPANION_FILES.map(|name| loader.lines_if_present(name));
+        let [
+            nodes,
+            node_sets,
+            down_nodes,
+            partitions,
+            power_actions,
+            front_ends,
+        ] = DEFINITION_KEYS.map(|key| loader.definitions_of(key));
+        let config = &mut loader.config;
+        let findings = &mut loader.findings;
+
+        let gres_conf = gres::GresConf::parse(&gres_conf, findings);
+        nodes::define_nodes(config, &nodes, &gres_conf, findings);
+        nodes::define_node_sets(config, &node_sets, findings);
+        nodes::apply_down_nodes(config, &down_nodes, findings);
+        partitions::define_partitions(config, &partitions, findings);
+        for line in &power_actions {
+            findings.add(line, Status::Unsupported, "PowerAction", POWER);
+        }
+        for line in &front_ends {
+            let note = "current Slurm has no front-end nodes";
+            findings.add(line, Status::Retired, "FrontendName", note);
+        }
+
+        SLALOM.apply(config, &slalom_conf, findings);
+        CGROUP.apply(config, &cgroup_conf, findings);
+        ineffective::check_cgroup_keys(config, &cgroup_conf, findings);
+        topology::define_switches(config, &topology_conf, findings);
+        ineffective::check_unread_files(config, &mut loader.reader, findings);
+        findings.all.sort_by_key(|finding| finding.line.order);
+
+        // These two use readers of their own, whose lines cannot be sorted among the others.
+        slurmdbd::apply_private_data(config, source, findings);
+        protections::check_spank_plugins(config, source, findings);
+        protections::apply_accept_unsupported(config, findings);
+        loader
+    }
+
+    fn lines_if_present(&mut self, name: &str) -> Vec<Arc<Line>> {
+        if !self.reader.source.has(name) {
+            return Vec::new();
+        }
+        self.reader.lines(name, &mut self.findings)
+    }
+
+    fn definitions_of(&self, key: &str) -> Vec<Arc<Line>> {
+        self.definitions
+            .iter()
+            .filter(|line| lexer::first_key(&line.text).eq_ignore_ascii_case(key))
+            .cloned()
+            .collect()
+    }
+
+    fn check_mistakes(&self) -> Result<(), ConfigError> {
+        let folder = folder_of(self.config.site.path());
+        match self.findings.first_mistake() {
+            Some(mistake) => Err(ConfigError::from_mistake(mistake, folder)),
+            None => Ok(()),
+        }
+    }
+
+    /// A daemon also refuses to run without a protection that the configuration asks for.
+    fn check_for_daemon(&self) -> Result<(), ConfigError> {
+        self.check_mistakes()?;
+        protections::check_none_refused(&self.findings)
+    }
+
+    fn into_daemon_config(self) -> Result<Config, ConfigError> {
+        self.check_for_daemon()?;
+        Ok(self.into_config())
+    }
+
+    fn into_config(mut self) -> Config {
+        let origin = &mut self.config.origin;
+        origin.files = self.reader.files;
+        for finding in &self.findings.all {
+            if finding.status.is_warning() {
+                origin.warnings.push(finding.to_string());
             }
-        })
-    }
-}
-
-impl Report {
-    /// Reads what [`Config::load`] would, and says what became of every line.
-    pub fn of(path: &Path) -> Self {
-        Self::from(Loader::everything(path, Source::Folder(folder_of(path))))
+        }
+        self.config
     }
 
-    pub(crate) fn of_files(files: &[NamedFile]) -> Self {
-        Self::from(Loader::everything(
-            Path::new("/slurm.conf"),
-            Source::Memory(files),
-        ))
-    }
-
-    fn from(loader: Loader) -> Self {
-        Self {
-            error: loader.error(),
-            totals: Totals::of(&loader.config),
-            findings: loader.findings.all,
+    fn into_report(self) -> Report {
+        Report {
+            error: self.check_for_daemon().err(),
+            totals: Totals::of(&self.config),
+            findings: self.findings.all,
         }
     }
 }

@@ -1,75 +1,71 @@
-//! NodeName, NodeSet and DownNodes lines, to nodes.
+//! Turns NodeName, NodeSet and DownNodes lines into nodes.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use slalom_model::{
-    Cause, Hardware, Megabytes, NodeReason, NodeSpec, Service, SyntaxError, Timestamp, hostlist,
+    Cause, Hardware, Megabytes, NodeReason, NodeSpec, Service, Timestamp, hostlist,
 };
 
+use super::gres::GresConf;
+use crate::Config;
 use crate::keys::{DOWN_NODES, InitialState, NODE, NODE_SET, NodeLine};
-use crate::load::gres::{self, Devices};
-use crate::report::{Findings, Line, Status};
-use crate::{AgentSettings, Config, DaemonFiles};
+use crate::report::{Findings, Line};
 
 const MAX_NODES: usize = 131_072;
 const MAX_CPUS_PER_NODE: u32 = 65_535;
 
-pub(crate) fn define(
+pub(super) fn define_nodes(
     config: &mut Config,
     lines: &[Arc<Line>],
-    devices: &Devices,
+    gres_conf: &GresConf,
     findings: &mut Findings,
 ) {
     let mut defaults = NodeLine::default();
-    let mut defined_on: HashMap<String, &Line> = HashMap::new();
+    let mut defining_lines: HashMap<String, &Line> = HashMap::new();
     for line in lines {
-        let (mut said, earlier_mistakes) = (defaults.clone(), findings.mistakes);
-        NODE.apply(&mut said, [line], findings);
-        let names = std::mem::take(&mut said.names);
+        let earlier_mistakes = findings.mistakes;
+        let mut parsed = defaults.clone();
+        NODE.apply(&mut parsed, [line], findings);
+        let names = std::mem::take(&mut parsed.names);
         if matches!(&names[..], [name] if name.eq_ignore_ascii_case("DEFAULT")) {
-            defaults = said;
+            defaults = parsed;
             continue;
         }
         if names.is_empty() && findings.mistakes > earlier_mistakes {
+            // The reason has been reported already.
             continue;
         }
-        let usable = check_names(&names, &said, defined_on.len())
-            .and_then(|()| hardware(&said, line, findings));
-        let Some(hardware) = findings.accept(line, "NodeName", usable) else {
+        let hardware = check_names(&names, &parsed, defining_lines.len())
+            .and_then(|()| infer_hardware(&parsed, line, findings));
+        let Some(hardware) = findings.ok_or_wrong(line, "NodeName", hardware) else {
             continue;
         };
-        gres::review(&said.gres, &names, devices, line, findings);
-        for (place, name) in names.into_iter().enumerate() {
-            if let Some(earlier) = defined_on.insert(name.clone(), line) {
-                findings.add(
-                    line,
-                    Status::Wrong,
-                    "NodeName",
-                    format_args!("{name} is already defined at {earlier}"),
-                );
+        gres_conf.check_declared(&parsed.gres, &names, line, findings);
+
+        let state = parsed.state.unwrap_or(InitialState::InService);
+        let initial = initial_service(state, parsed.reason.as_deref(), &config.slurm_user);
+        for (index, name) in names.into_iter().enumerate() {
+            if let Some(earlier) = defining_lines.insert(name.clone(), line) {
+                let note = format_args!("{name} is already defined at {earlier}");
+                findings.wrong(line, "NodeName", note);
                 break;
             }
-            let host = own(&said.hosts, place).unwrap_or(&name).clone();
+            let host = value_for_node(&parsed.hosts, index).unwrap_or_else(|| name.clone());
+            let mut hardware = hardware.clone();
+            gres_conf.add_to_hardware(&name, &parsed.gres, &mut hardware);
             config.nodes.push(NodeSpec {
-                address: own(&said.addresses, place).unwrap_or(&host).clone(),
-                port: own(&said.ports, place)
-                    .copied()
-                    .unwrap_or(config.agent.port),
-                hardware: devices.equip(&name, &said.gres, hardware.clone()),
-                gpus_are_detected: devices.are_detected(&name),
+                address: value_for_node(&parsed.addresses, index).unwrap_or_else(|| host.clone()),
+                port: value_for_node(&parsed.ports, index).unwrap_or(config.agent.port),
+                hardware,
+                gpus_are_detected: gres_conf.auto_detects(&name),
                 takes_host_gpus: false,
-                cpu_bind: said.cpu_bind,
-                memory_is_detected: said.memory.is_none(),
-                reserved_memory: said.reserved_memory,
-                weight: said.weight.unwrap_or(1),
-                features: said.features.clone(),
-                initial: service(
-                    said.state.unwrap_or(InitialState::InService),
-                    said.reason.as_deref(),
-                    &config.slurm_user,
-                ),
+                cpu_bind: parsed.cpu_bind,
+                memory_is_detected: parsed.memory.is_none(),
+                reserved_memory: parsed.reserved_memory,
+                weight: parsed.weight.unwrap_or(1),
+                features: parsed.features.clone(),
+                initial: initial.clone(),
                 name,
                 host,
             });
@@ -78,242 +74,156 @@ pub(crate) fn define(
     config
         .nodes
         .sort_by(|left, right| hostlist::natural_order(&left.name, &right.name));
-    config.list_gres_types();
+    add_unlisted_gres_types(config);
 }
 
-/// A list beside NodeName has one value for all the nodes, or one for each.
-fn own<T>(values: &[T], place: usize) -> Option<&T> {
-    values.get(place).or(values.first())
+/// NodeHostname, NodeAddr and Port have one value for each of a line's nodes, or one for them all.
+fn value_for_node<T: Clone>(values: &[T], index: usize) -> Option<T> {
+    values.get(index).or(values.first()).cloned()
 }
 
-fn check_names(names: &[String], said: &NodeLine, nodes_so_far: usize) -> Result<(), String> {
+fn check_names(names: &[String], parsed: &NodeLine, nodes_so_far: usize) -> Result<(), String> {
     if names.is_empty() {
         return Err("the line names no node".to_owned());
     }
     if nodes_so_far + names.len() > MAX_NODES {
         return Err(format!("a cluster has at most {MAX_NODES} nodes"));
     }
-    // A node's name becomes part of paths, by way of %n.
-    if let Some(name) = names
-        .iter()
-        .find(|name| name.eq_ignore_ascii_case("ALL") || name.contains('/') || *name == "..")
-    {
-        return Err(format!("{name} cannot be the name of a node"));
+    for name in names {
+        // A node's name becomes part of paths, by way of %n.
+        if name.eq_ignore_ascii_case("ALL") || name.contains('/') || name == ".." {
+            return Err(format!("{name} cannot be the name of a node"));
+        }
     }
-    let counts = [
-        ("NodeHostname", said.hosts.len()),
-        ("NodeAddr", said.addresses.len()),
-        ("Port", said.ports.len()),
-    ];
-    match counts
-        .into_iter()
-        .find(|(_, count)| (2..names.len()).contains(count))
-    {
-        Some((key, count)) => Err(format!(
-            "it names {} nodes, but {key} has only {count} values",
-            names.len()
-        )),
-        None => Ok(()),
+    for (key, count) in [
+        ("NodeHostname", parsed.hosts.len()),
+        ("NodeAddr", parsed.addresses.len()),
+        ("Port", parsed.ports.len()),
+    ] {
+        let nodes = names.len();
+        if count > 1 && count < nodes {
+            return Err(format!(
+                "it names {nodes} nodes, but {key} has only {count} values"
+            ));
+        }
     }
+    Ok(())
 }
 
-/// Fills in the counts that the line leaves out, as Slurm does.
-fn hardware(
-    said: &NodeLine,
+/// A node's hardware without its GRES. Counts that the line leaves out are inferred as in Slurm.
+fn infer_hardware(
+    parsed: &NodeLine,
     line: &Arc<Line>,
     findings: &mut Findings,
 ) -> Result<Hardware, String> {
-    let [boards, cores_per_socket, threads_per_core] =
-        [said.boards, said.cores_per_socket, said.threads_per_core].map(|count| count.unwrap_or(1));
-    let sockets = match (said.sockets_per_board, said.cpus) {
-        (Some(per_board), _) => boards * per_board,
-        (None, Some(cpus)) => (cpus / (cores_per_socket * threads_per_core)).max(boards),
+    let boards = parsed.boards.unwrap_or(1);
+    let cores_per_socket = parsed.cores_per_socket.unwrap_or(1);
+    let threads_per_core = parsed.threads_per_core.unwrap_or(1);
+    let threads_per_socket = cores_per_socket * threads_per_core;
+    let sockets = match (parsed.sockets_per_board, parsed.cpus) {
+        (Some(sockets_per_board), _) => boards * sockets_per_board,
+        (None, Some(cpus)) => (cpus / threads_per_socket).max(boards),
         (None, None) => boards,
     };
-    let threads = sockets
-        .checked_mul(cores_per_socket * threads_per_core)
-        .filter(|threads| *threads <= MAX_CPUS_PER_NODE);
-    let threads = threads.ok_or_else(|| format!("a node has at most {MAX_CPUS_PER_NODE} CPUs"))?;
-    let mut cpus = said.cpus.unwrap_or(threads);
-    if ![sockets, sockets * cores_per_socket, threads].contains(&cpus) {
+    let threads = sockets.saturating_mul(threads_per_socket);
+    if threads > MAX_CPUS_PER_NODE {
+        return Err(format!("a node has at most {MAX_CPUS_PER_NODE} CPUs"));
+    }
+    let cores = sockets * cores_per_socket;
+    let mut cpus = parsed.cpus.unwrap_or(threads);
+    if ![sockets, cores, threads].contains(&cpus) {
         let note = format_args!(
             "{cpus} is not the number of sockets, cores or threads, so each node has {threads} CPUs"
         );
-        findings.add(line, Status::Doubtful, "CPUs", note);
+        findings.doubtful(line, "CPUs", note);
         cpus = threads;
     }
-    if said
-        .memory
-        .is_some_and(|memory| said.reserved_memory >= memory && said.reserved_memory.0 > 0)
+    if let Some(memory) = parsed.memory
+        && parsed.reserved_memory > Megabytes(0)
+        && parsed.reserved_memory >= memory
     {
         return Err("MemSpecLimit leaves no memory for jobs".to_owned());
     }
-    let memory = said.memory.unwrap_or(Megabytes(1));
     Ok(Hardware {
         cpus,
         boards,
         sockets,
         cores_per_socket,
         threads_per_core,
-        memory,
-        tmp_disk: said.tmp_disk,
+        memory: parsed.memory.unwrap_or(Megabytes(1)),
+        tmp_disk: parsed.tmp_disk,
         ..Hardware::default()
     })
 }
 
-fn service(state: InitialState, reason: Option<&str>, user: &str) -> Service {
-    let is_out = matches!(
-        state,
-        InitialState::Down | InitialState::Drain | InitialState::Fail
-    );
+/// What `State=` and `Reason=` make of a node that the controller sees for the first time.
+fn initial_service(state: InitialState, reason: Option<&str>, slurm_user: &str) -> Service {
+    let reason = match state {
+        InitialState::InService | InitialState::Future => None,
+        InitialState::Down | InitialState::Drain | InitialState::Fail => Some(NodeReason {
+            text: reason.unwrap_or("Set in slurm.conf").to_owned(),
+            user: slurm_user.to_owned(),
+            uid: 0,
+            at: Timestamp::default(),
+            cause: Cause::Administrator,
+        }),
+    };
     Service {
         down: state == InitialState::Down,
         drain: state == InitialState::Drain,
         failing: state == InitialState::Fail,
         future: state == InitialState::Future,
-        reason: is_out.then(|| NodeReason {
-            text: reason.unwrap_or("Set in slurm.conf").to_owned(),
-            user: user.to_owned(),
-            uid: 0,
-            at: Timestamp::default(),
-            cause: Cause::Administrator,
-        }),
+        reason,
         ..Service::default()
     }
 }
 
-pub(crate) fn define_sets(config: &mut Config, lines: &[Arc<Line>], findings: &mut Findings) {
+/// A job can ask for any GRES that a node has, whether or not GresTypes lists it.
+fn add_unlisted_gres_types(config: &mut Config) {
+    let types = &mut config.policy.gres_types;
+    for gres in config.nodes.iter().flat_map(|node| &node.hardware.gres) {
+        if !types.contains(&gres.name) {
+            types.push(gres.name.clone());
+        }
+    }
+}
+
+/// A set holds the nodes that its line names, and those with any of its line's features.
+pub(super) fn define_node_sets(config: &mut Config, lines: &[Arc<Line>], findings: &mut Findings) {
     for line in lines {
-        let mut said = NodeLine::default();
-        NODE_SET.apply(&mut said, [line], findings);
-        let name = said.set_name;
+        let mut parsed = NodeLine::default();
+        NODE_SET.apply(&mut parsed, [line], findings);
+        let name = parsed.set_name;
         if config.node(&name).is_some() || config.node_sets.contains_key(&name) {
-            findings.add(
-                line,
-                Status::Wrong,
-                "NodeSet",
-                format_args!("{name} is already the name of a node or a set"),
-            );
+            let note = format_args!("{name} is already the name of a node or a set");
+            findings.wrong(line, "NodeSet", note);
         }
-        let featured = config
-            .nodes
-            .iter()
-            .filter(|node| node.features.iter().any(|own| said.features.contains(own)));
-        said.names.extend(featured.map(|node| node.name.clone()));
-        let members = findings
-            .accept(line, "Nodes", config.resolve_nodes(&said.names))
-            .unwrap_or_default();
-        config.node_sets.insert(name, members);
-    }
-}
-
-pub(crate) fn take_down(config: &mut Config, lines: &[Arc<Line>], findings: &mut Findings) {
-    for line in lines {
-        let mut said = NodeLine::default();
-        DOWN_NODES.apply(&mut said, [line], findings);
-        let initial = service(
-            said.state.unwrap_or(InitialState::Down),
-            said.reason.as_deref(),
-            &config.slurm_user,
-        );
-        for name in &said.names {
-            match config.place_of_node(name) {
-                Some(place) => config.nodes[place].initial = initial.clone(),
-                None => findings.add(
-                    line,
-                    Status::Doubtful,
-                    "DownNodes",
-                    format_args!("there is no node {name}"),
-                ),
-            }
-        }
-    }
-}
-
-impl Config {
-    pub fn node(&self, name: &str) -> Option<&NodeSpec> {
-        self.place_of_node(name).map(|place| &self.nodes[place])
-    }
-
-    /// The node that an agent on this host is, unless it is told. Host names match in any case, and without a domain.
-    pub fn node_on_host(&self, host: &str) -> Option<&NodeSpec> {
-        fn short(name: &str) -> &str {
-            name.split('.').next().unwrap_or(name)
-        }
-        let find = |is_it: &dyn Fn(&NodeSpec) -> bool| self.nodes.iter().find(|node| is_it(node));
-        find(&|node| node.host.eq_ignore_ascii_case(host))
-            .or_else(|| find(&|node| short(&node.host).eq_ignore_ascii_case(short(host))))
-            .or_else(|| self.node(short(host)))
-            .or_else(|| find(&|node| node.host == "localhost"))
-    }
-
-    fn place_of_node(&self, name: &str) -> Option<usize> {
-        self.nodes
-            .binary_search_by(|node| hostlist::natural_order(&node.name, name))
-            .ok()
-    }
-
-    /// The nodes that these names of nodes, of node sets, or `ALL` stand for, each once and in natural order.
-    pub fn resolve_nodes(&self, names: &[String]) -> Result<Vec<String>, SyntaxError> {
-        let mut is_named = vec![false; self.nodes.len()];
-        let mut unknown = Vec::new();
-        for name in names {
-            if name.eq_ignore_ascii_case("ALL") {
-                is_named.fill(true);
-                continue;
-            }
-            for name in self
-                .node_sets
-                .get(name)
-                .map_or(std::slice::from_ref(name), Vec::as_slice)
+        let mut members = parsed.names;
+        for node in &config.nodes {
+            if node
+                .features
+                .iter()
+                .any(|feature| parsed.features.contains(feature))
             {
-                match self.place_of_node(name) {
-                    Some(place) => is_named[place] = true,
-                    None => unknown.push(name),
-                }
+                members.push(node.name.clone());
             }
         }
-        if !unknown.is_empty() {
-            return Err(SyntaxError::not(
-                &hostlist::fold(unknown),
-                "defined by any NodeName line",
-            ));
-        }
-        Ok(self
-            .nodes
-            .iter()
-            .zip(is_named)
-            .filter(|(_, is_named)| *is_named)
-            .map(|(node, _)| node.name.clone())
-            .collect())
-    }
-
-    /// A resource that a node has can be asked for, whether or not GresTypes lists it.
-    pub(crate) fn list_gres_types(&mut self) {
-        for gres in self.nodes.iter().flat_map(|node| &node.hardware.gres) {
-            if !self.policy.gres_types.contains(&gres.name) {
-                self.policy.gres_types.push(gres.name.clone());
-            }
-        }
+        let members = findings.ok_or_wrong(line, "Nodes", config.resolve_nodes(&members));
+        config.node_sets.insert(name, members.unwrap_or_default());
     }
 }
 
-impl AgentSettings {
-    /// With `%n` and `%h` in every path replaced by the node's name and its host's.
-    pub fn for_node(&self, node: &str, host: &str) -> Self {
-        let fill = |path: &Path| match path.to_str() {
-            Some(text) => PathBuf::from(text.replace("%n", node).replace("%h", host)),
-            None => path.to_owned(),
-        };
-        Self {
-            spool_dir: fill(&self.spool_dir),
-            tmp_dir: fill(&self.tmp_dir),
-            files: DaemonFiles {
-                pid_file: self.files.pid_file.as_deref().map(fill),
-                log_file: self.files.log_file.as_deref().map(fill),
-                log_level: self.files.log_level,
-            },
-            ..self.clone()
+pub(super) fn apply_down_nodes(config: &mut Config, lines: &[Arc<Line>], findings: &mut Findings) {
+    for line in lines {
+        let mut parsed = NodeLine::default();
+        DOWN_NODES.apply(&mut parsed, [line], findings);
+        let state = parsed.state.unwrap_or(InitialState::Down);
+        let initial = initial_service(state, parsed.reason.as_deref(), &config.slurm_user);
+        for name in &parsed.names {
+            match config.node_position(name) {
+                Some(position) => config.nodes[position].initial = initial.clone(),
+                None => findings.doubtful(line, "DownNodes", format!("there is no node {name}")),
+            }
         }
     }
 }

@@ -1,15 +1,15 @@
-//! PartitionName lines to partitions, and the changes that scontrol makes to one.
+//! Turns PartitionName lines into partitions, and applies scontrol's changes with the same keys.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use slalom_model::{Partition, SyntaxError};
+use slalom_model::{Partition, SyntaxError, hostlist};
 
 use crate::Config;
 use crate::keys::PARTITION;
 use crate::report::{Findings, Line, Status};
 
-pub(crate) fn define(config: &mut Config, lines: &[Arc<Line>], findings: &mut Findings) {
+pub(super) fn define_partitions(config: &mut Config, lines: &[Arc<Line>], findings: &mut Findings) {
     let mut defaults = Partition {
         disable_root_jobs: config.disable_root_jobs,
         ..Partition::named("")
@@ -18,136 +18,113 @@ pub(crate) fn define(config: &mut Config, lines: &[Arc<Line>], findings: &mut Fi
         let mut partition = defaults.clone();
         PARTITION.apply(&mut partition, [line], findings);
         if partition.name.eq_ignore_ascii_case("DEFAULT") {
-            defaults = Partition {
-                name: String::new(),
-                ..partition
-            };
+            defaults = partition;
+            defaults.name.clear();
             continue;
         }
         if partition.name.is_empty() {
+            // The name was wrong, which has been reported.
             continue;
         }
-        partition.nodes = findings
-            .accept(line, "Nodes", config.resolve_nodes(&partition.nodes))
-            .unwrap_or_default();
-        if partition
-            .default_time
-            .is_some_and(|time| time > partition.max_time)
-        {
-            findings.add(
-                line,
-                Status::Doubtful,
-                "DefaultTime",
-                "it is longer than MaxTime, which is used instead",
-            );
+        let nodes = findings.ok_or_wrong(line, "Nodes", config.resolve_nodes(&partition.nodes));
+        partition.nodes = nodes.unwrap_or_default();
+        if partition.default_time > Some(partition.max_time) {
+            let note = "it is longer than MaxTime, which is used instead";
+            findings.doubtful(line, "DefaultTime", note);
             partition.default_time = None;
         }
-        if let Some(earlier) = config
-            .partitions
-            .iter()
-            .position(|earlier| earlier.name == partition.name)
-        {
-            findings.add(
-                line,
-                Status::Doubtful,
-                "PartitionName",
-                "it replaces an earlier partition of this name",
-            );
-            config.partitions.remove(earlier);
+
+        let others = &mut config.partitions;
+        if let Some(position) = others.iter().position(|other| other.name == partition.name) {
+            let note = "it replaces an earlier partition of this name";
+            findings.doubtful(line, "PartitionName", note);
+            others.remove(position);
         }
-        if let Some(earlier) = config
-            .partitions
-            .iter_mut()
-            .find(|earlier| earlier.is_default && partition.is_default)
+        if partition.is_default
+            && let Some(earlier_default) = others.iter_mut().find(|other| other.is_default)
         {
-            findings.add(
-                line,
-                Status::Doubtful,
-                "Default",
-                format_args!("it takes the place of {}", earlier.name),
-            );
-            earlier.is_default = false;
+            let note = format!("it takes the place of {}", earlier_default.name);
+            findings.doubtful(line, "Default", note);
+            earlier_default.is_default = false;
         }
-        config.partitions.push(partition);
+        others.push(partition);
     }
 }
 
-/// The values that `+=` and `-=` can change.
-fn lists(partition: &mut Partition) -> [&mut Vec<String>; 7] {
-    let Partition {
-        nodes,
-        allow_groups,
-        allow_accounts,
-        deny_accounts,
-        allow_qos,
-        deny_qos,
-        submit_hosts,
-        ..
-    } = partition;
-    [
-        nodes,
-        allow_groups,
-        allow_accounts,
-        deny_accounts,
-        allow_qos,
-        deny_qos,
-        submit_hosts,
-    ]
-}
-
 impl Config {
-    /// One key of `scontrol create|update PartitionName=`. A list's key may end in `+` or `-`, as in `Nodes+=n3`.
-    /// After an error the partition is as it was.
+    /// Applies one key of `scontrol create` or `scontrol update` to a partition. After an error the
+    /// partition is as it was.
+    ///
+    /// The key of a list may end in `+` or `-`, as in `Nodes+=n3`.
     pub fn change_partition(
         &self,
         partition: &mut Partition,
         key: &str,
         value: &str,
     ) -> Result<(), SyntaxError> {
-        let name = key.trim_end_matches(['+', '-']);
-        if name == key {
-            *partition = self.with_key(partition.clone(), name, value)?;
+        let plain_key = key.trim_end_matches(['+', '-']);
+        if plain_key == key {
+            *partition = self.with_key(partition.clone(), key, value)?;
             return Ok(());
         }
-        let mut named = self.with_key(Partition::named(&partition.name), name, value)?;
-        let changes = lists(&mut named).map(std::mem::take);
-        if named != Partition::named(&partition.name) || changes.iter().all(Vec::is_empty) {
-            return Err(SyntaxError::not(
-                &format!("{key}={value}"),
-                "a list of names to add or remove",
-            ));
+
+        // Applying the key to a blank partition shows which list it sets, and to which names.
+        let blank = Partition::named(&partition.name);
+        let mut probe = self.with_key(blank.clone(), plain_key, value)?;
+        let names_by_list = changeable_lists(&mut probe).map(std::mem::take);
+        let sets_something_else = probe != blank;
+        if sets_something_else || names_by_list.iter().all(Vec::is_empty) {
+            let typed = format!("{key}={value}");
+            return Err(SyntaxError::not(&typed, "a list of names to add or remove"));
         }
-        for (list, change) in lists(partition).into_iter().zip(changes) {
-            let named: HashSet<&String> = change.iter().collect();
-            list.retain(|name| !named.contains(name));
+        for (list, names) in changeable_lists(partition).into_iter().zip(names_by_list) {
+            // Names that are to be added are removed first, so that none is listed twice.
+            let to_remove: HashSet<&String> = names.iter().collect();
+            list.retain(|name| !to_remove.contains(name));
             if key.ends_with('+') {
-                list.extend(change);
+                list.extend(names);
             }
         }
         partition
             .nodes
-            .sort_by(|left, right| slalom_model::hostlist::natural_order(left, right));
+            .sort_by(|left, right| hostlist::natural_order(left, right));
         Ok(())
     }
 
+    /// The partition with one key applied. An unsupported key is an error here, where in slurm.conf
+    /// it draws a warning.
     fn with_key(
         &self,
         mut partition: Partition,
-        name: &str,
+        key: &str,
         value: &str,
     ) -> Result<Partition, SyntaxError> {
-        let (_, key) = PARTITION.find(name)?;
-        let mut refusal = None;
+        let key = PARTITION.find(key)?;
+        let mut unsupported = None;
         key.apply(&mut partition, value, &mut |status, subject, note| {
             if status == Status::Unsupported {
-                refusal = Some(SyntaxError::new(format!(
-                    "{subject} is not supported: {note}"
-                )));
+                unsupported = Some(format!("{subject} is not supported: {note}"));
             }
         })?;
+        if let Some(sentence) = unsupported {
+            return Err(SyntaxError::new(sentence));
+        }
         if key.name == "Nodes" {
             partition.nodes = self.resolve_nodes(&partition.nodes)?;
         }
-        refusal.map_or(Ok(partition), Err)
+        Ok(partition)
     }
+}
+
+/// The lists that `+=` and `-=` can change.
+fn changeable_lists(partition: &mut Partition) -> [&mut Vec<String>; 7] {
+    [
+        &mut partition.nodes,
+        &mut partition.allow_groups,
+        &mut partition.allow_accounts,
+        &mut partition.deny_accounts,
+        &mut partition.allow_qos,
+        &mut partition.deny_qos,
+        &mut partition.submit_hosts,
+    ]
 }

@@ -1,58 +1,58 @@
-//! PrivateData from a slurmdbd.conf that lies beside slurm.conf.
+//! Reads PrivateData from a slurmdbd.conf that lies beside slurm.conf.
 //!
-//! That file also holds a database password. So nothing else of it is kept, shown in an error or sent to the nodes.
+//! That file also holds a database password. So nothing else of it is kept, shown in an error or
+//! sent to the nodes.
 
 use std::sync::Arc;
 
-use crate::files::lexer;
-use crate::files::reader::{Reader, Source};
+use crate::Config;
+use crate::files::{Reader, Source, lexer};
 use crate::keys::SLURMDBD;
-use crate::report::{Finding, Findings, Line};
-use crate::{Config, Status};
+use crate::report::{Findings, Line};
 
 const FILE: &str = "slurmdbd.conf";
 const KEY: &str = "PrivateData";
 
-/// Adds what the file makes private. If it cannot be read, all that it could make private is.
-pub(crate) fn add_private_data(config: &mut Config, source: Source, findings: &mut Findings) {
+/// Hides what the file makes private. If it cannot be read, all that it could make private is
+/// hidden.
+pub(super) fn apply_private_data(config: &mut Config, source: Source, findings: &mut Findings) {
     if !source.has(FILE) {
         return;
     }
     let mut read_errors = Findings::default();
-    let mut settings = Vec::new();
-    for line in Reader::new(source).lines(FILE, &mut read_errors) {
-        if !line
-            .text
-            .to_ascii_lowercase()
-            .contains(&KEY.to_ascii_lowercase())
-        {
-            continue;
-        }
-        let Ok(pairs) = lexer::pairs(&line.text) else {
-            read_errors.add(
-                &line,
-                Status::Wrong,
-                "",
-                "this line is not of the form Key=Value",
-            );
-            continue;
-        };
-        for pair in pairs
-            .iter()
-            .filter(|pair| pair.key.eq_ignore_ascii_case(KEY))
-        {
-            settings.push(with_text(&line, format!("{KEY}=\"{}\"", pair.value)));
-        }
-    }
-    SLURMDBD.apply(config, &settings, findings);
+    let lines = private_data_lines(source, &mut read_errors);
+    SLURMDBD.apply(config, &lines, findings);
 
-    if let Some(Finding { line, note, .. }) = read_errors.first_wrong() {
+    if let Some(error) = read_errors.first_mistake() {
         config.policy.private.hide_accounting();
         let note = format!(
-            "{note}; so accounts, jobs, usage and users are taken to be private in accounting"
+            "{}; so accounts, jobs, usage and users are taken to be private in accounting",
+            error.note
         );
-        findings.add(&with_text(line, String::new()), Status::Doubtful, KEY, note);
+        findings.doubtful(&with_text(&error.line, String::new()), KEY, note);
     }
+}
+
+/// A line for each PrivateData pair in the file, with that pair alone as its text.
+fn private_data_lines(source: Source, read_errors: &mut Findings) -> Vec<Arc<Line>> {
+    let lower_key = KEY.to_ascii_lowercase();
+    let mut lines = Vec::new();
+    for line in Reader::new(source).lines(FILE, read_errors) {
+        if !line.text.to_ascii_lowercase().contains(&lower_key) {
+            continue;
+        }
+        // The lexer's own error would quote the line.
+        let Ok(pairs) = lexer::pairs(&line.text) else {
+            read_errors.wrong(&line, "", "this line is not of the form Key=Value");
+            continue;
+        };
+        for pair in pairs {
+            if pair.key.eq_ignore_ascii_case(KEY) {
+                lines.push(with_text(&line, format!("{KEY}=\"{}\"", pair.value)));
+            }
+        }
+    }
+    lines
 }
 
 fn with_text(line: &Line, text: String) -> Arc<Line> {

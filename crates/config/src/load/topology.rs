@@ -1,146 +1,137 @@
-//! topology.conf: the tree of switches above the nodes.
+//! Joins the lines of topology.conf into a tree of switches, with the nodes as its leaves.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use slalom_model::{Switch, hostlist};
 
-use crate::keys::table::{Key, Table, setter};
-use crate::keys::value::Value;
+use crate::Config;
+use crate::keys::SWITCH;
 use crate::report::{Findings, Line};
-use crate::{Config, Status};
 
-/// No real network is deeper, so only switches that lie below themselves get this far.
-const LEVELS_LIMIT: u32 = 32;
-const ONLY_TREES: &str = "only a tree of switches is followed";
+/// No real network is this deep, so a switch reaches this level only if there is a loop below it.
+const LOOP_LEVEL: u32 = 32;
 
-type Row = Key<Switch>;
-
-pub(crate) const SWITCH: Table<Switch> = Table {
-    place: "topology.conf",
-    has_defaults: false,
-    sections: &[&[
-        setter!("SwitchName", name, Value::read),
-        setter!("Nodes", nodes, hostlist::expand),
-        setter!("Switches", switches, hostlist::expand),
-        setter!("LinkSpeed", link_speed, Value::read),
-        Row::unsupported("BlockName", ONLY_TREES),
-        Row::unsupported("BlockSizes", ONLY_TREES),
-        Row::unsupported("RingName", ONLY_TREES),
-    ]],
-};
-
-pub(crate) fn define(config: &mut Config, lines: &[Arc<Line>], findings: &mut Findings) {
-    let (mut switches, mut origins, mut positions) = (Vec::new(), Vec::new(), HashMap::new());
+pub(super) fn define_switches(config: &mut Config, lines: &[Arc<Line>], findings: &mut Findings) {
+    let mut tree = Tree::default();
     for line in lines {
         let mut switch = Switch {
             link_speed: 1,
             ..Switch::default()
         };
-        let mistakes = findings.mistakes;
+        let earlier_mistakes = findings.mistakes;
         SWITCH.apply(&mut switch, [line], findings);
-        if switch.name.is_empty() || findings.mistakes > mistakes || !config.follows_switches {
-            continue;
+        let is_usable = !switch.name.is_empty() && findings.mistakes == earlier_mistakes;
+        if is_usable && config.follows_switches {
+            tree.add(switch, line, config, findings);
         }
+    }
+    if !config.follows_switches
+        && let Some(line) = lines.first()
+    {
+        let note = "this file has no effect until TopologyPlugin is topology/tree";
+        findings.doubtful(line, "", note);
+    }
+    let Some(children) = tree.find_children(findings) else {
+        return;
+    };
+    tree.set_levels(&children);
+    let is_above_loop = |switch: &Switch| switch.level == LOOP_LEVEL;
+    if let Some(position) = tree.switches.iter().position(is_above_loop) {
+        let note = "the switches below this one form a loop";
+        findings.wrong(tree.lines[position], "Switches", note);
+        return;
+    }
+    tree.add_nodes_from_below(&children);
+    config.policy.switches = tree.switches;
+}
+
+/// The switches so far. Each is known by its position in `switches`.
+#[derive(Default)]
+struct Tree<'a> {
+    switches: Vec<Switch>,
+    /// The line that defines each switch.
+    lines: Vec<&'a Arc<Line>>,
+    positions_by_name: HashMap<String, usize>,
+}
+
+impl<'a> Tree<'a> {
+    fn add(
+        &mut self,
+        mut switch: Switch,
+        line: &'a Arc<Line>,
+        config: &Config,
+        findings: &mut Findings,
+    ) {
         if switch.nodes.is_empty() == switch.switches.is_empty() {
-            findings.add(
-                line,
-                Status::Wrong,
-                "SwitchName",
-                "a switch has either Nodes or Switches",
-            );
-        } else if positions
-            .insert(switch.name.clone(), switches.len())
-            .is_some()
-        {
-            findings.add(
-                line,
-                Status::Wrong,
-                "SwitchName",
-                format_args!("{} is described twice", switch.name),
-            );
+            findings.wrong(line, "SwitchName", "a switch has either Nodes or Switches");
+        } else {
+            let position = self.switches.len();
+            let earlier = self.positions_by_name.insert(switch.name.clone(), position);
+            if earlier.is_some() {
+                findings.wrong(
+                    line,
+                    "SwitchName",
+                    format!("{} is described twice", switch.name),
+                );
+            }
         }
         let (known, unknown): (Vec<_>, Vec<_>) = switch
             .nodes
             .into_iter()
             .partition(|name| config.node(name).is_some());
         if !unknown.is_empty() {
-            let names = hostlist::fold(&unknown);
-            findings.add(
-                line,
-                Status::Doubtful,
-                "Nodes",
-                format_args!("slurm.conf has no {names}"),
-            );
+            let note = format!("slurm.conf has no {}", hostlist::fold(&unknown));
+            findings.doubtful(line, "Nodes", note);
         }
-        switches.push(Switch {
-            nodes: known,
-            ..switch
-        });
-        origins.push(line);
+        switch.nodes = known;
+        self.switches.push(switch);
+        self.lines.push(line);
     }
-    if let Some(line) = lines.first().filter(|_| !config.follows_switches) {
-        findings.add(
-            line,
-            Status::Doubtful,
-            "",
-            "this file has no effect until TopologyPlugin is topology/tree",
-        );
-    }
-    let mut children = Vec::new();
-    for (switch, line) in switches.iter().zip(&origins) {
-        if let Some(name) = switch
-            .switches
-            .iter()
-            .find(|name| !positions.contains_key(*name))
-        {
-            return findings.add(
-                line,
-                Status::Wrong,
-                "Switches",
-                format_args!("there is no switch {name:?}"),
-            );
+
+    /// For each switch, the positions of those directly below it. `None` if one does not exist.
+    fn find_children(&self, findings: &mut Findings) -> Option<Vec<Vec<usize>>> {
+        let mut children = Vec::new();
+        for (switch, line) in self.switches.iter().zip(&self.lines) {
+            let mut positions = Vec::new();
+            for name in &switch.switches {
+                let Some(position) = self.positions_by_name.get(name) else {
+                    findings.wrong(line, "Switches", format!("there is no switch {name:?}"));
+                    return None;
+                };
+                positions.push(*position);
+            }
+            children.push(positions);
         }
-        children.push(
-            switch
-                .switches
-                .iter()
-                .map(|name| positions[name])
-                .collect::<Vec<_>>(),
-        );
+        Some(children)
     }
-    for level in 0..LEVELS_LIMIT {
-        for (position, below) in children.iter().enumerate() {
-            if below.iter().any(|child| switches[*child].level >= level) {
-                switches[position].level = level + 1;
+
+    /// Puts each switch one level above its highest child. A switch with only nodes is at level 0.
+    fn set_levels(&mut self, children: &[Vec<usize>]) {
+        for level in 0..LOOP_LEVEL {
+            for (parent, children) in children.iter().enumerate() {
+                if children
+                    .iter()
+                    .any(|child| self.switches[*child].level >= level)
+                {
+                    self.switches[parent].level = level + 1;
+                }
             }
         }
     }
-    if let Some(position) = switches
-        .iter()
-        .position(|switch| switch.level == LEVELS_LIMIT)
-    {
-        return findings.add(
-            origins[position],
-            Status::Wrong,
-            "Switches",
-            "the switches below this one form a loop",
-        );
+
+    /// Makes each switch's `nodes` all the nodes below it, once each and in natural order.
+    fn add_nodes_from_below(&mut self, children: &[Vec<usize>]) {
+        let mut lowest_first: Vec<usize> = (0..self.switches.len()).collect();
+        lowest_first.sort_by_key(|position| self.switches[*position].level);
+        for parent in lowest_first {
+            let mut nodes = std::mem::take(&mut self.switches[parent].nodes);
+            for child in &children[parent] {
+                nodes.extend_from_slice(&self.switches[*child].nodes);
+            }
+            nodes.sort_by(|left, right| hostlist::natural_order(left, right));
+            nodes.dedup();
+            self.switches[parent].nodes = nodes;
+        }
     }
-    let mut upwards: Vec<usize> = (0..switches.len()).collect();
-    upwards.sort_by_key(|position| switches[*position].level);
-    for position in upwards {
-        let below = children[position]
-            .iter()
-            .chain([&position])
-            .flat_map(|own| &switches[*own].nodes);
-        let mut nodes: Vec<_> = below
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .cloned()
-            .collect();
-        nodes.sort_by(|left, right| hostlist::natural_order(left, right));
-        switches[position].nodes = nodes;
-    }
-    config.policy.switches = switches;
 }

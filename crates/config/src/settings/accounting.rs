@@ -1,18 +1,22 @@
-//! What is enforced of accounts and QOS, what is private, and how priority is worked out.
+//! What accounting enforces, what it keeps private, and how priority is computed.
 
 use slalom_model::accounting::{PriorityWeights, UsageReset};
 
-/// AccountingStorageEnforce.
+use super::WEEK_SECONDS;
+
+/// The words of AccountingStorageEnforce.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Enforcement {
     pub associations: bool,
     pub limits: bool,
     pub qos: bool,
-    /// A job starts only if what is left of its budgets covers its time limit, and is never ended for them.
+    /// A job starts only if what is left of its budgets, such as GrpTRESMins, covers its time
+    /// limit. It is then never ended for running over one.
     pub safe: bool,
 }
 
-/// PrivateData, of slurm.conf and slurmdbd.conf together.
+/// The words of PrivateData, in slurm.conf and slurmdbd.conf together. Each hides something from
+/// ordinary users.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Privacy {
     pub accounts: bool,
@@ -32,49 +36,50 @@ impl Privacy {
     /// `all` in slurm.conf.
     pub(crate) fn hide_all(&mut self) {
         self.hide_accounting();
-        *self = Self {
-            jobs: true,
-            usage: true,
-            nodes: true,
-            partitions: true,
-            reservations: true,
-            ..*self
-        };
+        self.jobs = true;
+        self.usage = true;
+        self.nodes = true;
+        self.partitions = true;
+        self.reservations = true;
     }
 
     /// `all` in slurmdbd.conf.
     pub(crate) fn hide_accounting(&mut self) {
-        *self = Self {
-            accounts: true,
-            history: true,
-            reports: true,
-            users: true,
-            ..*self
-        };
+        self.accounts = true;
+        self.history = true;
+        self.reports = true;
+        self.users = true;
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PrioritySettings {
-    /// False for priority/basic.
+    /// PriorityType. False for priority/basic.
     pub is_multifactor: bool,
     pub weights: PriorityWeights,
+    /// PriorityCalcPeriod.
     pub period_seconds: u32,
-    /// Zero means that usage never decays.
+    /// PriorityDecayHalfLife. Zero means that usage never decays.
     pub half_life_seconds: u32,
+    /// PriorityUsageResetPeriod.
     pub reset: Option<UsageReset>,
     pub max_age_seconds: u32,
     pub favors_small: bool,
+    /// FairShareDampeningFactor.
     pub dampening: u16,
-    /// The rest are PriorityFlags.
+    /// False under PriorityFlags=NO_FAIR_TREE.
     pub is_fair_tree: bool,
+    /// PriorityFlags=ACCRUE_ALWAYS: a job gains age also while it is held or has a dependency.
     pub always_accrues: bool,
+    /// PriorityFlags=SMALL_RELATIVE_TO_TIME: the size factor is divided by the time limit.
     pub size_by_time: bool,
+    /// PriorityFlags=MAX_TRES: a job is billed for its largest weighted resource, not their sum.
     pub bills_largest: bool,
     pub normalized: Normalized,
 }
 
-/// Which factors are divided by the highest that there is.
+/// Which priority factors are divided by the highest in the cluster. PriorityFlags=NO_NORMAL_...
+/// turns one off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Normalized {
     pub association: bool,
@@ -84,18 +89,18 @@ pub struct Normalized {
 }
 
 impl Normalized {
-    pub const fn all(are: bool) -> Self {
+    pub const fn all(is_normalized: bool) -> Self {
         Self {
-            association: are,
-            partition: are,
-            qos: are,
-            resources: are,
+            association: is_normalized,
+            partition: is_normalized,
+            qos: is_normalized,
+            resources: is_normalized,
         }
     }
 }
 
 impl PrioritySettings {
-    /// Otherwise jobs go in the order of their submission.
+    /// Whether priority is a weighted sum of factors. If not, jobs go in the order of submission.
     pub fn weighs(&self) -> bool {
         self.is_multifactor && !self.weights.are_all_zero()
     }
@@ -103,7 +108,6 @@ impl PrioritySettings {
 
 impl Default for PrioritySettings {
     fn default() -> Self {
-        const WEEK_SECONDS: u32 = 7 * 86_400;
         Self {
             is_multifactor: true,
             weights: PriorityWeights::default(),

@@ -4,14 +4,20 @@ use std::path::PathBuf;
 
 use slalom_model::Hook;
 
+use super::Config;
+use crate::files::is_glob_pattern;
+
 pub(crate) const SUBMIT_SCRIPT: &str = "job_submit.lua";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Hooks {
-    /// These four hold a path or a pattern for each line of slurm.conf: see [`find_programs`].
+    /// A path or a pattern for each Prolog line. [`find_programs`] expands them, as it does those
+    /// of the next three fields.
     pub prolog: Vec<String>,
     pub epilog: Vec<String>,
+    /// PrologSlurmctld.
     pub controller_prolog: Vec<String>,
+    /// EpilogSlurmctld.
     pub controller_epilog: Vec<String>,
     pub srun_prolog: Option<PathBuf>,
     pub srun_epilog: Option<PathBuf>,
@@ -19,10 +25,13 @@ pub struct Hooks {
     pub task_epilog: Option<PathBuf>,
     pub prolog_timeout_seconds: Option<u32>,
     pub epilog_timeout_seconds: Option<u32>,
-    /// The PrologFlags Alloc, NoHold, DeferBatch and ForceRequeueOnFail.
+    /// PrologFlags=Alloc.
     pub at_allocation: bool,
+    /// PrologFlags=NoHold.
     pub never_holds_allocation: bool,
+    /// PrologFlags=DeferBatch.
     pub defers_batch: bool,
+    /// PrologFlags=ForceRequeueOnFail.
     pub forces_requeue: bool,
     /// SchedulerParameters=nohold_on_prolog_fail.
     pub requeues_without_hold: bool,
@@ -31,33 +40,38 @@ pub struct Hooks {
     pub runs_submit_script: bool,
     /// SlurmctldParameters=allow_user_triggers.
     pub allows_user_triggers: bool,
-    /// ScronParameters: enable and explicit_scancel.
+    /// ScronParameters=enable.
     pub enables_crontabs: bool,
+    /// ScronParameters=explicit_scancel.
     pub guards_cron_jobs: bool,
 }
 
+/// HealthCheckProgram and its keys. Each flag is a word of HealthCheckNodeState. If none of the
+/// `on_` flags is set, a node is checked in any state.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct HealthCheck {
     pub program: Option<PathBuf>,
-    /// Zero means only when an agent starts.
+    /// Zero means that it runs only when an agent starts.
     pub interval_seconds: u32,
-    /// HealthCheckNodeState. With none of the first five, any node is checked.
     pub on_any: bool,
     pub on_allocated: bool,
     pub on_mixed: bool,
     pub on_idle: bool,
+    /// NONDRAINED_IDLE.
     pub on_undrained_idle: bool,
+    /// CYCLE: the nodes are checked in groups, spread over the interval.
     pub cycles: bool,
+    /// START_ONLY.
     pub only_at_start: bool,
 }
 
-impl crate::Config {
+impl Config {
     /// Where job_submit.lua is, if it is to be run.
     pub fn submit_script(&self) -> Option<PathBuf> {
-        self.policy
-            .hooks
-            .runs_submit_script
-            .then(|| self.site.path().with_file_name(SUBMIT_SCRIPT))
+        if !self.policy.hooks.runs_submit_script {
+            return None;
+        }
+        Some(self.site.path().with_file_name(SUBMIT_SCRIPT))
     }
 }
 
@@ -71,7 +85,7 @@ impl Hooks {
         }
     }
 
-    /// For all of the hook's programs together.
+    /// The time limit for all of the hook's programs together.
     pub fn timeout_seconds(&self, hook: Hook) -> Option<u32> {
         if hook.is_prolog() {
             self.prolog_timeout_seconds
@@ -81,8 +95,10 @@ impl Hooks {
     }
 }
 
-/// In the order in which they run: line by line, and as in Slurm a pattern's matches from z to a. A plain path is
-/// given even if it is missing, so that the hook fails.
+/// Expands a hook's patterns to its programs, in the order in which they run: line by line, and
+/// each pattern's matches from z to a, as in Slurm.
+///
+/// A plain path is returned even if it is missing, so that the hook fails.
 pub fn find_programs(patterns: &[String]) -> Result<Vec<PathBuf>, String> {
     let options = glob::MatchOptions {
         require_literal_leading_dot: true,
@@ -90,13 +106,12 @@ pub fn find_programs(patterns: &[String]) -> Result<Vec<PathBuf>, String> {
     };
     let mut programs = Vec::new();
     for pattern in patterns {
-        if !pattern.contains(['*', '?', '[']) {
+        if !is_glob_pattern(pattern) {
             programs.push(pattern.into());
             continue;
         }
-        let matches =
-            glob::glob_with(pattern, options).map_err(|error| format!("{pattern}: {error}"))?;
-        let matches: Vec<PathBuf> = matches
+        let matches: Vec<PathBuf> = glob::glob_with(pattern, options)
+            .map_err(|error| format!("{pattern}: {error}"))?
             .collect::<Result<_, _>>()
             .map_err(|error| error.to_string())?;
         programs.extend(matches.into_iter().rev().filter(|path| !path.is_dir()));

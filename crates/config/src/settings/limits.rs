@@ -1,69 +1,32 @@
-//! What a node holds its jobs to: cgroup.conf, and the words of slurm.conf that switch it on.
+//! The limits that a node enforces on its jobs: cgroup.conf, and two words of slurm.conf.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use slalom_model::{Megabytes, SyntaxError};
-
-use crate::keys::value::Value;
-use crate::report::{Findings, Line, Status};
+use slalom_model::Megabytes;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Limits {
-    /// TaskPlugin has task/cgroup, without which none of the four below is in force.
+    /// TaskPlugin names task/cgroup. Without it, the `constrain_` flags have no effect.
     pub uses_cgroups: bool,
     pub constrain_cores: bool,
     pub constrain_devices: bool,
     pub constrain_ram: bool,
     pub constrain_swap: bool,
-    /// These two are parts of a job's memory, and the next two parts of its node's.
+    /// AllowedRAMSpace, as a share of the job's memory.
     pub allowed_ram: Percent,
+    /// AllowedSwapSpace, as a share of the job's memory.
     pub allowed_swap: Percent,
+    /// MaxRAMPercent, as a share of the node's memory.
     pub max_ram: Percent,
+    /// MaxSwapPercent, as a share of the node's memory.
     pub max_swap: Percent,
     pub min_ram: Megabytes,
     pub swappiness: Option<u8>,
     pub plugin: CgroupPlugin,
-    /// Only hierarchies that are mounted here or below are used.
+    /// CgroupMountpoint. Only hierarchies that are mounted here or below are used.
     pub mount_point: PathBuf,
     /// JobAcctGatherParams=OverMemoryKill.
     pub over_memory_kill: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CgroupPlugin {
-    Autodetect,
-    V1,
-    V2,
-    Disabled,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Percent {
-    pub hundredths: u32,
-}
-
-impl Percent {
-    pub const ALL: Self = Self { hundredths: 10_000 };
-}
-
-impl Value for Percent {
-    fn read(text: &str) -> Result<Self, SyntaxError> {
-        let percent = text
-            .parse::<f64>()
-            .ok()
-            .filter(|percent| (0.0..=1e6).contains(percent));
-        let percent = percent.ok_or_else(|| {
-            SyntaxError::not(text, "a percentage from 0 to 1000000, such as 101.5")
-        })?;
-        Ok(Self {
-            hundredths: (percent * 100.0).round() as u32,
-        })
-    }
-
-    fn show(&self) -> String {
-        format!("{:.1}%", f64::from(self.hundredths) / 100.0)
-    }
 }
 
 impl Default for Limits {
@@ -88,7 +51,7 @@ impl Default for Limits {
 }
 
 impl Limits {
-    /// The keys of cgroup.conf that say yes.
+    /// The names of the `Constrain...` keys that are set to yes.
     pub fn constraints(&self) -> impl Iterator<Item = &'static str> + use<> {
         let keys = [
             ("ConstrainCores", self.constrain_cores),
@@ -97,22 +60,27 @@ impl Limits {
             ("ConstrainSwapSpace", self.constrain_swap),
         ];
         keys.into_iter()
-            .filter_map(|(key, is_on)| is_on.then_some(key))
+            .filter(|(_, is_set)| *is_set)
+            .map(|(key, _)| key)
     }
+}
 
-    pub(crate) fn doubt_idle_keys(&self, lines: &[Arc<Line>], findings: &mut Findings) {
-        for key in self.constraints().filter(|_| !self.uses_cgroups) {
-            if let Some(line) = lines
-                .iter()
-                .rfind(|line| line.text.to_lowercase().contains(&key.to_lowercase()))
-            {
-                findings.add(
-                    line,
-                    Status::Doubtful,
-                    key,
-                    "it has no effect until TaskPlugin names task/cgroup",
-                );
-            }
-        }
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CgroupPlugin {
+    Autodetect,
+    V1,
+    V2,
+    Disabled,
+}
+
+/// A percentage with two decimals.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Percent {
+    /// Hundredths of one percent.
+    pub hundredths: u32,
+}
+
+impl Percent {
+    /// 100%.
+    pub const ALL: Self = Self { hundredths: 10_000 };
 }

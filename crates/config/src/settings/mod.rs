@@ -1,255 +1,231 @@
-//! The validated configuration that the daemons run on.
+//! The validated configuration that the daemons run on: [`Config`] and its parts.
+//!
+//! These are plain values, each with Slurm's defaults beside it. `keys/` fills them in. A field's
+//! comment names its key where the field's name does not. The two large parts are [`Policy`], which
+//! is all that the scheduler sees, and [`AgentSettings`], for a node's agent.
 
-pub(crate) mod accounting;
-pub(crate) mod defaults;
-pub(crate) mod hooks;
-pub(crate) mod limits;
-pub(crate) mod shown;
+mod accounting;
+mod agent;
+mod contact;
+mod daemon;
+mod hooks;
+mod launching;
+mod limits;
+mod personal;
+mod policy;
+mod preemption;
+mod shown;
+mod store;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use slalom_model::{LicenseCount, Megabytes, MemoryRequest, NodeSpec, Partition, TimeLimit};
+pub use accounting::{Enforcement, Normalized, PrioritySettings, Privacy};
+pub(crate) use agent::RESOURCE_LIMITS;
+pub use agent::{AgentSettings, Binding, MpiOffer};
+pub use contact::Contact;
+pub use daemon::{DaemonFiles, MetricsSettings, PoolSettings, TokenSettings};
+pub(crate) use hooks::SUBMIT_SCRIPT;
+pub use hooks::{HealthCheck, Hooks, find_programs};
+pub use launching::Launching;
+pub use limits::{CgroupPlugin, Limits, Percent};
+pub use policy::{AllocationUnit, EnforceLimits, Policy, Strategy};
+pub use preemption::{PreemptBasis, PreemptionRules};
+use slalom_model::{NodeSpec, Partition, SyntaxError, hostlist};
+pub use store::{Database, StoreSettings};
 
-use crate::load::Origin;
+use crate::{NamedFile, Site};
+
+const DAY_SECONDS: u32 = 86_400;
+const WEEK_SECONDS: u32 = 7 * DAY_SECONDS;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
     /// Where it came from.
     pub site: Site,
     pub cluster_name: String,
-    /// The primary first.
+    /// SlurmctldHost: the primary, and then the standbys.
     pub controllers: Vec<ControllerHost>,
     pub controller_port: u16,
-    /// NoCtldInAddrAny: listen only on the controller's own address.
+    /// NoCtldInAddrAny: the controller listens only on its own address.
     pub listen_on_own_address: bool,
     pub slurm_user: String,
+    /// StateSaveLocation, as a full path.
     pub state_dir: PathBuf,
-    pub store: crate::StoreSettings,
-    pub tokens: crate::TokenSettings,
+    pub store: StoreSettings,
+    pub tokens: TokenSettings,
     pub controller_files: DaemonFiles,
-    /// The controller's.
-    pub pool: crate::PoolSettings,
-    pub metrics: crate::MetricsSettings,
+    /// The controller's thread pool.
+    pub pool: PoolSettings,
+    pub metrics: MetricsSettings,
     pub message_timeout_seconds: u32,
     pub mail_program: Option<PathBuf>,
     pub mail_domain: Option<String>,
-    /// slalom.conf's AdminHosts: besides the controllers', the nodes whose root may administer the cluster.
+    /// slalom.conf's AdminHosts: the hosts, besides the controllers', whose root may administer the
+    /// cluster.
     pub admin_hosts: Vec<String>,
     /// slalom.conf's CertificateLifetime.
     pub certificate_seconds: u32,
-    /// AccountingStorageTRES beyond the built-in ones: `gres/gpu`.
+    /// AccountingStorageTRES, without the built-in ones: `gres/gpu`.
     pub tracked_resources: Vec<String>,
     pub policy: Policy,
     pub agent: AgentSettings,
-    /// In natural order of their names.
+    /// In the natural order of their names, in which n2 comes before n10.
     pub nodes: Vec<NodeSpec>,
     /// In the order of the file.
     pub partitions: Vec<Partition>,
     /// The names of each NodeSet's nodes.
     pub node_sets: BTreeMap<String, Vec<String>>,
-    /// What a partition's own DisableRootJobs starts as.
+    /// DisableRootJobs, for each partition that does not say.
     pub disable_root_jobs: bool,
     /// TopologyPlugin=topology/tree.
     pub follows_switches: bool,
     pub(crate) origin: Origin,
 }
 
-/// Which cluster a command or daemon belongs to.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Site {
-    /// The absolute path of slurm.conf.
-    Cluster(PathBuf),
-    /// One user's own cluster, by its state folder.
-    Personal(PathBuf),
-}
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ControllerHost {
     pub name: String,
-    /// The name again if no address was given.
+    /// The same as the name, if no address was given.
     pub address: String,
 }
 
-/// For an agent these may hold `%n` and `%h`: see [`AgentSettings::for_node`].
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct DaemonFiles {
-    pub pid_file: Option<PathBuf>,
-    pub log_file: Option<PathBuf>,
-    /// SlurmctldDebug or SlurmdDebug, from 0 (quiet) through 3 (info) to 9 (debug5).
-    pub log_level: u8,
+/// What a configuration was made from.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Origin {
+    pub files: Vec<NamedFile>,
+    pub warnings: Vec<String>,
+    /// The value that slurm.conf gives each key, as it was typed.
+    pub written_values: BTreeMap<&'static str, String>,
+    /// The keys that slalom.conf's AcceptUnsupported names.
+    pub accepted_keys: BTreeSet<&'static str>,
 }
 
-/// What the scheduler decides by.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Policy {
-    /// Personal mode: a partition, account, QOS, reservation, feature or license that does not exist here is dropped
-    /// with a note, and a job that names no memory counts as its CPUs' share.
-    pub lenient: bool,
-    /// `false` in a personal cluster that was stopped, and only sees its running jobs to their end.
-    pub starts_jobs: bool,
-    pub first_job_id: u32,
-    pub max_array_size: u32,
-    pub max_job_count: u32,
-    pub max_step_count: u32,
-    pub min_job_age_seconds: u32,
-    pub max_script_bytes: u32,
-    /// SlurmdTimeout; zero means never.
-    pub node_timeout_seconds: u32,
-    pub return_to_service: u8,
-    /// SlurmdParameters=config_overrides.
-    pub believe_configured_hardware: bool,
-    /// JobRequeue.
-    pub requeue: bool,
-    /// MaxBatchRequeue: a job that has been requeued this often is held at the next failure, of which it may be the cause.
-    pub requeues_before_hold: u32,
-    /// RequeueExit and RequeueExitHold.
-    pub requeue_exit_codes: Vec<u8>,
-    pub requeue_hold_exit_codes: Vec<u8>,
-    pub kill_invalid_dependency: bool,
-    /// Cancelling, holding or releasing a component by its own id does so to all of a heterogeneous job.
-    pub whole_heterogeneous_jobs: bool,
-    pub over_time_limit: TimeLimit,
-    pub enforce_partition_limits: EnforceLimits,
-    pub strategy: Strategy,
-    /// bf_max_job_test: under [`Strategy::Slurm`], how many waiting jobs hold a planned start.
-    pub planned_jobs: u32,
-    pub allocation_unit: AllocationUnit,
-    /// SelectTypeParameters ends in `_Memory`.
-    pub memory_is_consumable: bool,
-    /// CR_LLN.
-    pub least_loaded: bool,
-    /// CR_ONE_TASK_PER_CORE.
-    pub one_task_per_core: bool,
-    /// CR_CORE_DEFAULT_DIST_BLOCK.
-    pub fills_sockets: bool,
-    /// CR_Pack_Nodes.
-    pub packs_nodes: bool,
-    /// ENFORCE_BINDING_GRES.
-    pub cpus_near_gpus: bool,
-    /// LL_SHARED_GRES.
-    pub shares_least_loaded_gpu: bool,
-    /// MULTIPLE_SHARING_GRES_PJ.
-    pub shards_span_gpus: bool,
-    /// ONE_TASK_PER_SHARING_GRES.
-    pub one_task_per_gpu: bool,
-    /// DefMemPerCPU or DefMemPerNode, then MaxMemPerCPU or MaxMemPerNode.
-    pub default_memory: Option<MemoryRequest>,
-    pub max_memory: Option<MemoryRequest>,
-    pub default_cpus_per_gpu: Option<u32>,
-    pub default_memory_per_gpu: Option<Megabytes>,
-    pub gres_types: Vec<String>,
-    pub licenses: Vec<LicenseCount>,
-    pub preemption: crate::PreemptionRules,
-    /// ResvOverRun.
-    pub reservation_overrun: TimeLimit,
-    /// In the order of topology.conf. Without any, the network is flat.
-    pub switches: Vec<slalom_model::Switch>,
-    pub max_switch_wait_seconds: u32,
-    pub hooks: crate::Hooks,
-    pub launching: crate::Launching,
-    /// Of the times in crontabs. It is UTC until the controller puts in its own.
-    pub zone: slalom_model::TimeZone,
-    pub enforce: crate::Enforcement,
-    /// slalom.conf's NewUserAccount.
-    pub new_user_account: Option<String>,
-    pub private: crate::Privacy,
-    pub priority: crate::PrioritySettings,
-}
-
-/// slalom.conf's SchedulingPolicy, or else what SchedulerType comes to: which jobs may overtake which.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Strategy {
-    /// None.
-    Fcfs,
-    /// Any that does not delay the first in line.
-    Easy,
-    /// Any that delays no job with a planned start.
-    Slurm,
-    /// Short and small jobs go first, within a bound on waiting.
-    Adaptive,
-}
-
-impl Strategy {
-    pub const ALL: [Self; 4] = [Self::Fcfs, Self::Easy, Self::Slurm, Self::Adaptive];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Fcfs => "fcfs",
-            Self::Easy => "easy",
-            Self::Slurm => "slurm",
-            Self::Adaptive => "adaptive",
+impl Config {
+    /// What an empty slurm.conf would give.
+    pub(crate) fn defaults(site: Site) -> Self {
+        Self {
+            site,
+            cluster_name: String::new(),
+            controllers: Vec::new(),
+            controller_port: 6817,
+            listen_on_own_address: false,
+            slurm_user: "root".to_owned(),
+            state_dir: "/var/spool".into(),
+            store: StoreSettings::default(),
+            tokens: TokenSettings::default(),
+            controller_files: DaemonFiles::at_default_level(),
+            pool: PoolSettings::default(),
+            metrics: MetricsSettings::default(),
+            message_timeout_seconds: 10,
+            mail_program: Some("/bin/mail".into()),
+            mail_domain: None,
+            admin_hosts: Vec::new(),
+            certificate_seconds: 90 * DAY_SECONDS,
+            tracked_resources: Vec::new(),
+            policy: Policy::default(),
+            agent: AgentSettings::default(),
+            nodes: Vec::new(),
+            partitions: Vec::new(),
+            node_sets: BTreeMap::new(),
+            disable_root_jobs: false,
+            follows_switches: false,
+            origin: Origin::default(),
         }
     }
-}
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum EnforceLimits {
-    No,
-    Any,
-    All,
-}
+    /// Every file that was read, slurm.conf first. [`Self::from_files`] loads them again.
+    pub fn files(&self) -> Vec<NamedFile> {
+        self.origin.files.clone()
+    }
 
-/// The smallest part of a node that a job is given.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum AllocationUnit {
-    Cpu,
-    Core,
-    Socket,
-    /// select/linear.
-    Node,
-}
+    /// A line for each key that is unsupported or doubtful, for a daemon to log as it starts.
+    pub fn warnings(&self) -> Vec<String> {
+        self.origin.warnings.clone()
+    }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct AgentSettings {
-    /// SlurmdUser.
-    pub user: String,
-    /// SlurmdPort: the port of a node whose line gives none.
-    pub port: u16,
-    /// NoInAddrAny.
-    pub listens_on_own_address: bool,
-    pub pool: crate::PoolSettings,
-    pub spool_dir: PathBuf,
-    pub tmp_dir: PathBuf,
-    pub files: DaemonFiles,
-    pub kill_wait_seconds: u32,
-    /// UnkillableStepTimeout: how long a process may outlive SIGKILL. Zero means the default.
-    pub unkillable_timeout_seconds: u32,
-    pub unkillable_program: Option<PathBuf>,
-    /// JobFileAppend.
-    pub append_output: bool,
-    /// The names that PropagateResourceLimits and its Except twin leave: `NOFILE`, `STACK`, ...
-    pub propagated_limits: Vec<String>,
-    /// GetEnvTimeout.
-    pub login_timeout_seconds: u32,
-    /// JobAcctGatherFrequency for tasks; zero means only at the end.
-    pub usage_interval_seconds: u32,
-    pub reboot_program: Option<String>,
-    pub binding: crate::Binding,
-    pub limits: crate::Limits,
-    pub mpi_default: crate::MpiOffer,
-    pub pmix_library: Option<PathBuf>,
-    /// SrunPortRange.
-    pub srun_ports: Option<(u16, u16)>,
-}
+    /// Whether this moves the store or the port, which a running controller cannot do.
+    pub fn needs_restart_after(&self, old: &Self) -> bool {
+        self.state_dir != old.state_dir
+            || self.controller_port != old.controller_port
+            || self.store.database != old.store.database
+    }
 
-/// The little that a command needs in order to reach its cluster, read without expanding nodes or partitions.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Contact {
-    pub site: Site,
-    pub cluster_name: String,
-    pub controllers: Vec<ControllerHost>,
-    pub controller_port: u16,
-    pub state_dir: PathBuf,
-    /// Besides root, who may be listening: SlurmUser and SlurmdUser.
-    pub daemon_users: Vec<String>,
-    pub message_timeout_seconds: u32,
-    pub srun_ports: Option<(u16, u16)>,
-    pub mpi_default: crate::MpiOffer,
-    pub hooks: crate::Hooks,
-    pub launching: crate::Launching,
-}
+    pub fn node(&self, name: &str) -> Option<&NodeSpec> {
+        Some(&self.nodes[self.node_position(name)?])
+    }
 
-impl AgentSettings {
-    pub const DEFAULT_UNKILLABLE_TIMEOUT_SECONDS: u32 = 60;
+    pub(crate) fn node_position(&self, name: &str) -> Option<usize> {
+        self.nodes
+            .binary_search_by(|node| hostlist::natural_order(&node.name, name))
+            .ok()
+    }
+
+    /// The node that an agent on this host serves, unless `-N` names one.
+    ///
+    /// It is the first node with this NodeHostname, or else with it but for the domain, or else
+    /// with it as its name, or else on `localhost`. Host names match in any case.
+    pub fn node_on_host(&self, host: &str) -> Option<&NodeSpec> {
+        fn without_domain(host: &str) -> &str {
+            host.split('.').next().unwrap_or(host)
+        }
+        let short_host = without_domain(host);
+        let has_host = |node: &&NodeSpec| node.host.eq_ignore_ascii_case(host);
+        let has_short_host =
+            |node: &&NodeSpec| without_domain(&node.host).eq_ignore_ascii_case(short_host);
+        self.nodes
+            .iter()
+            .find(has_host)
+            .or_else(|| self.nodes.iter().find(has_short_host))
+            .or_else(|| self.node(short_host))
+            .or_else(|| self.nodes.iter().find(|node| node.host == "localhost"))
+    }
+
+    /// Expands names of nodes, names of node sets and `ALL` to nodes, each once and in natural
+    /// order.
+    pub fn resolve_nodes(&self, names: &[String]) -> Result<Vec<String>, SyntaxError> {
+        let mut is_named = vec![false; self.nodes.len()];
+        let mut unknown = Vec::new();
+        for name in names {
+            if name.eq_ignore_ascii_case("ALL") {
+                is_named.fill(true);
+                continue;
+            }
+            let members = match self.node_sets.get(name) {
+                Some(members) => members.as_slice(),
+                None => std::slice::from_ref(name),
+            };
+            for member in members {
+                match self.node_position(member) {
+                    Some(position) => is_named[position] = true,
+                    None => unknown.push(member),
+                }
+            }
+        }
+        if !unknown.is_empty() {
+            let unknown = hostlist::fold(unknown);
+            return Err(SyntaxError::not(&unknown, "defined by any NodeName line"));
+        }
+        let mut resolved = Vec::new();
+        for (node, is_named) in self.nodes.iter().zip(is_named) {
+            if is_named {
+                resolved.push(node.name.clone());
+            }
+        }
+        Ok(resolved)
+    }
+
+    /// A configuration for each node's agent, without the other nodes, the partitions or the
+    /// switches. With these a sandbox fits thousands of agents in one process.
+    pub fn for_each_node(mut self) -> impl Iterator<Item = Self> {
+        let nodes = std::mem::take(&mut self.nodes);
+        self.partitions.clear();
+        self.node_sets.clear();
+        self.policy.switches.clear();
+        self.origin = Origin::default();
+        nodes.into_iter().map(move |node| Self {
+            nodes: vec![node],
+            ..self.clone()
+        })
+    }
 }

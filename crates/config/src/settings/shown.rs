@@ -1,75 +1,64 @@
-//! The lines of `scontrol show config`.
+//! The lines of `scontrol show config`, from the rows in `keys/`.
 
 use slalom_model::SLURM_VERSION;
 
-use crate::keys::table::Shown;
-use crate::keys::value::NULL;
-use crate::keys::{CGROUP, SLURM};
+use crate::keys::value::{NULL, show_list};
+use crate::keys::{CGROUP, SLURM, Shown};
 use crate::{Config, Site};
 
 impl Config {
     /// Each key and the value in force, in Slurm's spelling and in alphabetical order.
     pub fn shown(&self) -> Vec<(String, String)> {
-        let file = match &self.site {
+        let slurm_conf = match &self.site {
             Site::Cluster(file) => file.display().to_string(),
             Site::Personal(_) => NULL.to_owned(),
         };
-        let facts = [
-            ("JobDefaults", self.job_defaults()),
-            ("SLURM_CONF", file),
-            ("SLURM_VERSION", SLURM_VERSION.into()),
+        let mut lines = vec![
+            ("JobDefaults".to_owned(), self.show_job_defaults()),
+            ("SLURM_CONF".to_owned(), slurm_conf),
+            ("SLURM_VERSION".to_owned(), SLURM_VERSION.to_owned()),
         ];
-        let mut lines: Vec<(String, String)> =
-            facts.map(|(name, value)| (name.to_owned(), value)).into();
-        for key in SLURM
-            .keys()
-            .chain(CGROUP.keys().filter(|_| self.agent.limits.uses_cgroups))
-        {
-            let value = match key.shown {
-                Shown::Never => None,
-                Shown::Written(default) => Some(
-                    self.origin
-                        .written
-                        .get(key.name)
-                        .map_or(default, String::as_str)
-                        .into(),
-                ),
-                Shown::Fixed(in_force) => Some(in_force.to_owned()),
-                Shown::Computed(show) => show(self),
+        let mut keys: Vec<_> = SLURM.keys().collect();
+        if self.agent.limits.uses_cgroups {
+            keys.extend(CGROUP.keys());
+        }
+        for key in keys {
+            let mut value = match key.shown {
+                Shown::Never => continue,
+                Shown::AsWrittenOr(default) => match self.origin.written_values.get(key.name) {
+                    Some(written) => written.clone(),
+                    None => default.to_owned(),
+                },
+                Shown::Fixed(in_force) => in_force.to_owned(),
+                Shown::Computed(show) => match show(self) {
+                    Some(value) => value,
+                    None => continue,
+                },
                 Shown::Numbered(show) => {
-                    lines.extend(
-                        (0..)
-                            .zip(show(self))
-                            .map(|(place, value)| (format!("{}[{place}]", key.name), value)),
-                    );
-                    None
+                    for (index, value) in show(self).into_iter().enumerate() {
+                        lines.push((format!("{}[{index}]", key.name), value));
+                    }
+                    continue;
                 }
             };
-            let with_unit = |value: String| {
-                if key.unit.is_empty() {
-                    value
-                } else {
-                    format!("{value} {}", key.unit)
-                }
-            };
-            lines.extend(value.map(|value| (key.name.to_owned(), with_unit(value))));
+            if !key.unit.is_empty() {
+                value = format!("{value} {}", key.unit);
+            }
+            lines.push((key.name.to_owned(), value));
         }
         lines.sort_by_cached_key(|(name, _)| name.to_ascii_lowercase());
         lines
     }
 
-    fn job_defaults(&self) -> String {
-        let cpus = self
-            .policy
-            .default_cpus_per_gpu
-            .map(|cpus| format!("DefCpuPerGPU={cpus}"));
-        let memory = self
-            .policy
-            .default_memory_per_gpu
-            .map(|size| format!("DefMemPerGPU={}", size.0));
-        cpus.into_iter()
-            .chain(memory)
-            .reduce(|cpus, memory| format!("{cpus},{memory}"))
-            .unwrap_or_else(|| NULL.into())
+    /// Slurm shows DefCpuPerGPU and DefMemPerGPU together, on one line.
+    fn show_job_defaults(&self) -> String {
+        let mut defaults = Vec::new();
+        if let Some(cpus) = self.policy.default_cpus_per_gpu {
+            defaults.push(format!("DefCpuPerGPU={cpus}"));
+        }
+        if let Some(memory) = self.policy.default_memory_per_gpu {
+            defaults.push(format!("DefMemPerGPU={}", memory.0));
+        }
+        show_list(&defaults)
     }
 }

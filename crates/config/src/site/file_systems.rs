@@ -1,6 +1,7 @@
 //! Tells whether a path is on a network file system.
 //!
-//! SQLite's write-ahead log needs locks and shared memory that only one host's kernel keeps right.
+//! SQLite is not safe on one: its write-ahead log needs locks and shared memory, which work only
+//! within one kernel.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -8,8 +9,8 @@ use std::path::Path;
 use nix::libc::{major, minor};
 use nix::sys::statfs::statfs;
 
-/// By the number that statfs gives. 9p and virtiofs are left out: they are how a sandbox or a virtual machine sees a
-/// local disk.
+/// By the type number that statfs(2) gives. 9p and virtiofs are left out, since they are how a
+/// container or a virtual machine sees a local disk.
 const NETWORK_FILE_SYSTEMS: [(u32, &str); 12] = [
     (0x6969, "NFS"),
     (0x517b, "SMB"),
@@ -39,51 +40,56 @@ const NETWORK_FUSE_NAMES: [&str; 9] = [
     "sshfs",
 ];
 
-/// How a virtual machine sees a folder of its host's, as FUSE's virtiofs is too.
+/// 9p, through which a virtual machine sees a folder of its host. virtiofs does the same by FUSE.
 const NINE_P: u32 = 0x0102_1997;
-
-/// The nearest folder of the path that exists, and the number of its file system's type.
-fn file_system_of(path: &Path) -> Option<(&Path, u32)> {
-    path.ancestors()
-        .find_map(|path| Some((path, statfs(path).ok()?.filesystem_type().0 as u32)))
-}
 
 /// The name of the network file system that the path is on, or would be on if it were made.
 pub fn network_file_system(path: &Path) -> Option<&'static str> {
-    let (existing, number) = file_system_of(path)?;
-    if number == FUSE {
+    let (existing, type_number) = file_system_of(path)?;
+    if type_number == FUSE {
         return network_fuse_name(&mount_type(existing)?);
     }
-    NETWORK_FILE_SYSTEMS
+    let (_, name) = NETWORK_FILE_SYSTEMS
         .iter()
-        .find(|(known, _)| *known == number)
-        .map(|(_, name)| *name)
+        .find(|(number, _)| *number == type_number)?;
+    Some(name)
 }
 
 /// Whether other machines, real or virtual, may see the same files.
-pub(crate) fn is_open_to_other_kernels(path: &Path) -> bool {
-    match file_system_of(path) {
+pub(super) fn may_be_shared_with_other_machines(path: &Path) -> bool {
+    let is_from_virtual_machine_host = match file_system_of(path) {
         Some((_, NINE_P)) => true,
-        Some((existing, FUSE)) if mount_type(existing).is_some_and(|kind| kind == "virtiofs") => {
-            true
-        }
-        _ => network_file_system(path).is_some(),
-    }
+        Some((existing, FUSE)) => mount_type(existing).as_deref() == Some("virtiofs"),
+        _ => false,
+    };
+    is_from_virtual_machine_host || network_file_system(path).is_some()
 }
 
+/// The nearest ancestor of the path that exists, and the type number of its file system.
+fn file_system_of(path: &Path) -> Option<(&Path, u32)> {
+    for ancestor in path.ancestors() {
+        if let Ok(file_system) = statfs(ancestor) {
+            return Some((ancestor, file_system.filesystem_type().0 as u32));
+        }
+    }
+    None
+}
+
+/// The type that the mount table gives for a path's file system: `fuse.sshfs`.
 fn mount_type(existing: &Path) -> Option<String> {
     let device = existing.metadata().ok()?.dev();
-    let mounts = std::fs::read("/proc/self/mountinfo").ok()?;
     let device = format!("{}:{}", major(device), minor(device));
+    let mounts = std::fs::read("/proc/self/mountinfo").ok()?;
     type_of_device(&String::from_utf8_lossy(&mounts), &device).map(str::to_owned)
 }
 
-/// In mountinfo the third field is the device, and the type follows a lone hyphen.
+/// In a line of mountinfo the third field is the device, and the type follows a lone hyphen.
 fn type_of_device<'a>(mounts: &'a str, device: &str) -> Option<&'a str> {
     let mount = mounts
         .lines()
         .find(|line| line.split(' ').nth(2) == Some(device))?;
-    mount.split_once(" - ")?.1.split(' ').next()
+    let (_, from_type) = mount.split_once(" - ")?;
+    from_type.split(' ').next()
 }
 
 fn network_fuse_name(mount_type: &str) -> Option<&'static str> {

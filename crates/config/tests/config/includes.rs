@@ -1,8 +1,8 @@
-//! Include lines.
+//! Which files an Include line reads, and what stops one from reading too many.
 
 use slalom_config::Config;
 
-use crate::{HEAD, load_with, write};
+use crate::{REQUIRED_LINES, error_hint, load_with, write};
 
 #[test]
 fn patterns_are_read_in_order_from_disk_and_from_memory() {
@@ -13,7 +13,7 @@ fn patterns_are_read_in_order_from_disk_and_from_memory() {
     write(
         folder.path(),
         "slurm.conf",
-        format!("{HEAD}INCLUDE \"./%c.d/*.conf\"\nInclude empty/*"),
+        format!("{REQUIRED_LINES}INCLUDE \"./%c.d/*.conf\"\nInclude empty/*"),
     );
     write(
         folder.path(),
@@ -51,12 +51,7 @@ fn a_mistake_is_reported_in_the_file_that_holds_it() {
 
 #[test]
 fn missing_files_and_loops_are_refused() {
-    assert!(
-        load_with("Include gone", &[])
-            .unwrap_err()
-            .hint()
-            .contains("line 3: Include: gone: it cannot be read")
-    );
+    assert!(error_hint("Include gone", &[]).contains("line 3: Include: gone: it cannot be read"));
     let error = load_with("Include a", &[("a", "Include b"), ("b", "Include a")]).unwrap_err();
     assert!(
         error
@@ -67,23 +62,15 @@ fn missing_files_and_loops_are_refused() {
 
 #[test]
 fn includes_that_multiply_are_cut_short() {
-    let files: Vec<_> = (0..12)
-        .map(|level| {
-            (
-                level.to_string(),
-                format!("Include {}\n", level + 1).repeat(9),
-            )
-        })
-        .collect();
-    let files: Vec<_> = files
+    // Each of the files 0 to 11 includes the next one nine times.
+    let mut files = vec![("12".to_owned(), String::new())];
+    for level in 0..12 {
+        let text = format!("Include {}\n", level + 1).repeat(9);
+        files.push((level.to_string(), text));
+    }
+    let files: Vec<(&str, &str)> = files
         .iter()
         .map(|(name, text)| (&**name, &**text))
-        .chain([("12", "")])
         .collect();
-    assert!(
-        load_with("Include 0", &files)
-            .unwrap_err()
-            .hint()
-            .contains("at most 4096 files")
-    );
+    assert!(error_hint("Include 0", &files).contains("at most 4096 files"));
 }

@@ -1,4 +1,6 @@
-//! Configurations as sites write them, and as they get them wrong.
+//! Loads configurations as sites write them, and as they get them wrong.
+//!
+//! Most tests give a few lines to [`load`], in memory. `../sites` holds whole sample sites.
 
 mod includes;
 mod mistakes;
@@ -13,22 +15,27 @@ use std::path::Path;
 use slalom_config::{Config, ConfigError};
 
 /// The two lines that every slurm.conf needs.
-const HEAD: &str = "ClusterName=test\nSlurmctldHost=head\n";
+const REQUIRED_LINES: &str = "ClusterName=test\nSlurmctldHost=head\n";
 
-/// Loads [`HEAD`] and `text` as /etc/test/slurm.conf, with these files beside it.
+/// Loads [`REQUIRED_LINES`] and `text` as /etc/test/slurm.conf, with these files beside it.
 fn load_with(text: &str, others: &[(&str, &str)]) -> Result<Config, ConfigError> {
-    let main = format!("{HEAD}{text}");
-    let files = [("slurm.conf", main.as_str())]
-        .into_iter()
-        .chain(others.iter().copied());
-    Config::from_files(
-        Path::new("/etc/test"),
-        &files
-            .map(|(name, text)| (name.into(), text.into()))
-            .collect::<Vec<_>>(),
-    )
+    let mut files = vec![(
+        "slurm.conf".into(),
+        format!("{REQUIRED_LINES}{text}").into(),
+    )];
+    for (name, text) in others {
+        files.push((name.to_string(), text.as_bytes().to_vec()));
+    }
+    Config::from_files(Path::new("/etc/test"), &files)
 }
 
+/// Asserts that loading fails, and returns the error's hint.
+#[track_caller]
+fn error_hint(text: &str, others: &[(&str, &str)]) -> String {
+    load_with(text, others).expect_err(text).hint()
+}
+
+/// Like [`load_with`], for a slurm.conf alone that must load.
 #[track_caller]
 fn load(text: &str) -> Config {
     load_with(text, &[]).map_err(|error| error.hint()).unwrap()

@@ -2,55 +2,42 @@
 
 use slalom_config::{Config, Contact, Report, Site, Status};
 
-use crate::{HEAD, load_with, write};
+use crate::{REQUIRED_LINES, error_hint, write};
+
+/// A wrong line, and words that its hint must have.
+#[rustfmt::skip]
+const WRONG_LINES: &[(&str, &str)] = &[
+    ("KilWait=5", "did you mean KillWait?"),
+    ("RealMemory=5", "it belongs in a NodeName line"),
+    ("KillWait=-5", "KillWait: \"-5\" is not a whole number"),
+    ("KillWait 5", "is not of the form Key=Value"),
+    ("ReturnToService=3", "from 0 to 2"),
+    ("PriorityMaxAge=a week", "needs quotes"),
+    ("PriorityWeightAge=lots", "is not a whole number"),
+    ("SchedulerType=sched/wiki", "one of sched/backfill, sched/builtin"),
+    ("MailProg=\"/bin/mail", "never closed"),
+    ("MailProg=“/bin/mail”", "typographic quotes"),
+    ("MailProg=a\x1b[2J", "control character"),
+    ("NodeName=n Feature= CPUs=4", "Feature has no value before CPUs"),
+    ("NodeName=n RealMemory=64.000", "whole number of megabytes"),
+    ("NodeName=n[1-3] NodeAddr=a,b", "3 nodes, but NodeAddr has only 2"),
+    ("NodeName=n,n", "n is already defined"),
+    ("NodeName=\"\"", "names no node"),
+    ("NodeName=n[1-999999999]", "more than 1048576 hosts"),
+    ("NodeName=n[1-200000]", "at most 131072 nodes"),
+    ("NodeName=n Sockets=65535 CoresPerSocket=65535 ThreadsPerCore=65535", "at most 65535 CPUs"),
+    ("NodeName=n Gres=gpu:no_consume:1", "no_consume is not for GPUs"),
+    ("NodeName=n Gres=gpu:4G", "at most 1024 GPUs"),
+    ("PartitionName=p Nodes=n[1-2]", "\"n[1-2]\" is not defined"),
+    ("PartitionName=p State=sideways", "one of UP, DOWN"),
+];
 
 #[test]
 fn the_hint_names_the_line_and_the_cause() {
-    for (line, cause) in [
-        ("KilWait=5", "did you mean KillWait?"),
-        ("RealMemory=5", "it belongs in a NodeName line"),
-        ("KillWait=-5", "KillWait: \"-5\" is not a whole number"),
-        ("KillWait 5", "is not of the form Key=Value"),
-        ("ReturnToService=3", "from 0 to 2"),
-        ("PriorityMaxAge=a week", "needs quotes"),
-        ("PriorityWeightAge=lots", "is not a whole number"),
-        (
-            "SchedulerType=sched/wiki",
-            "one of sched/backfill, sched/builtin",
-        ),
-        ("MailProg=\"/bin/mail", "never closed"),
-        ("MailProg=“/bin/mail”", "typographic quotes"),
-        ("MailProg=a\x1b[2J", "control character"),
-        (
-            "NodeName=n Feature= CPUs=4",
-            "Feature has no value before CPUs",
-        ),
-        ("NodeName=n RealMemory=64.000", "whole number of megabytes"),
-        (
-            "NodeName=n[1-3] NodeAddr=a,b",
-            "3 nodes, but NodeAddr has only 2",
-        ),
-        ("NodeName=n,n", "n is already defined"),
-        ("NodeName=\"\"", "names no node"),
-        ("NodeName=n[1-999999999]", "more than 1048576 hosts"),
-        ("NodeName=n[1-200000]", "at most 131072 nodes"),
-        (
-            "NodeName=n Sockets=65535 CoresPerSocket=65535 ThreadsPerCore=65535",
-            "at most 65535 CPUs",
-        ),
-        (
-            "NodeName=n Gres=gpu:no_consume:1",
-            "no_consume is not for GPUs",
-        ),
-        ("NodeName=n Gres=gpu:4G", "at most 1024 GPUs"),
-        ("PartitionName=p Nodes=n[1-2]", "\"n[1-2]\" is not defined"),
-        ("PartitionName=p State=sideways", "one of UP, DOWN"),
-    ] {
-        let hint = load_with(line, &[]).expect_err(line).hint();
-        assert!(
-            hint.starts_with("/etc/test/slurm.conf line 3: ") && hint.contains(cause),
-            "{hint}"
-        );
+    for (line, cause) in WRONG_LINES {
+        let hint = error_hint(line, &[]);
+        assert!(hint.starts_with("/etc/test/slurm.conf line 3: "), "{hint}");
+        assert!(hint.contains(cause), "{hint}");
     }
 }
 
@@ -62,12 +49,7 @@ fn the_files_beside_slurm_conf_are_checked_too() {
         ("topology.conf", "SwitchName=s Nodes=n[1"),
         ("slalom.conf", "AdminHost=a"),
     ] {
-        assert!(
-            load_with("", &[(name, line)])
-                .expect_err(line)
-                .hint()
-                .starts_with(&format!("/etc/test/{name} line 1: "))
-        );
+        assert!(error_hint("", &[(name, line)]).starts_with(&format!("/etc/test/{name} line 1: ")));
     }
 }
 
@@ -78,7 +60,7 @@ fn a_file_that_is_missing_empty_or_not_text_says_so() {
     write(
         folder.path(),
         "wide",
-        format!("\u{feff}{HEAD}")
+        format!("\u{feff}{REQUIRED_LINES}")
             .encode_utf16()
             .flat_map(u16::to_le_bytes)
             .collect::<Vec<_>>(),
@@ -103,7 +85,7 @@ fn a_report_names_every_wrong_line() {
     write(
         folder.path(),
         "slurm.conf",
-        format!("{HEAD}NodeName=n \\\n CPUs=many\n\nColour=red\nFastSchedule=1"),
+        format!("{REQUIRED_LINES}NodeName=n \\\n CPUs=many\n\nColour=red\nFastSchedule=1"),
     );
     let report = Report::of(&folder.path().join("slurm.conf"));
     let others = report

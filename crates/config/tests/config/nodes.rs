@@ -22,15 +22,9 @@ fn missing_counts_are_inferred_and_impossible_ones_corrected() {
     ] {
         let config = load(&format!("NodeName=n {counts}"));
         let hardware = &config.nodes[0].hardware;
-        assert_eq!(
-            (
-                hardware.cpus,
-                hardware.sockets,
-                !config.warnings().is_empty()
-            ),
-            (cpus, sockets, is_doubtful),
-            "{counts}"
-        );
+        assert_eq!(hardware.cpus, cpus, "{counts}");
+        assert_eq!(hardware.sockets, sockets, "{counts}");
+        assert_eq!(!config.warnings().is_empty(), is_doubtful, "{counts}");
     }
 }
 
@@ -169,15 +163,16 @@ fn defaults_for_binding_come_from_the_node_the_partition_and_the_plugin() {
         "TaskPlugin=affinity\nTaskPluginParam=sched,verbose,Cores,autobind=threads\nCpuFreqDef=OnDemand\n\
          NodeName=n CpuBind=ldom\nPartitionName=p Nodes=n CpuBind=Socket",
     );
-    let own = &config.agent.binding;
+    let binding = &config.agent.binding;
     let units = [
-        own.unit,
-        own.last_resort,
+        binding.unit,
+        binding.last_resort,
         config.nodes[0].cpu_bind,
         config.partitions[0].cpu_bind,
     ];
     assert_eq!(units, [Cores, Threads, Domains, Sockets].map(Some));
-    assert!(own.is_on && own.is_verbose && own.governor.as_deref() == Some("ondemand"));
+    assert!(binding.is_on && binding.is_verbose);
+    assert_eq!(binding.governor.as_deref(), Some("ondemand"));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use slalom_config::{Config, Contact, Privacy, Report, Site};
 
-use crate::{HEAD, load, load_with, write};
+use crate::{REQUIRED_LINES, error_hint, load, load_with, write};
 
 #[test]
 fn an_unsupported_protection_is_refused_until_its_key_is_accepted() {
@@ -17,7 +17,7 @@ fn an_unsupported_protection_is_refused_until_its_key_is_accepted() {
         "SwitchType=switch/hpe_slingshot",
     ] {
         let key = line.split_once('=').unwrap().0.to_lowercase();
-        let hint = load_with(line, &[]).unwrap_err().hint().to_lowercase();
+        let hint = error_hint(line, &[]).to_lowercase();
         assert!(
             hint.starts_with("slurm.conf:3: ")
                 && hint.contains(&format!("acceptunsupported={key} ")),
@@ -40,9 +40,7 @@ fn an_unsupported_protection_is_refused_until_its_key_is_accepted() {
 #[test]
 fn one_error_names_every_key_that_is_still_to_be_accepted() {
     let text = "MCSPlugin=mcs/user\nUsePAM=1\nSwitchType=switch/nvidia_imex";
-    let hint = load_with(text, &[("slalom.conf", "AcceptUnsupported=UsePAM")])
-        .unwrap_err()
-        .hint();
+    let hint = error_hint(text, &[("slalom.conf", "AcceptUnsupported=UsePAM")]);
     assert!(
         hint.contains("AcceptUnsupported=MCSPlugin,SwitchType "),
         "{hint}"
@@ -50,9 +48,7 @@ fn one_error_names_every_key_that_is_still_to_be_accepted() {
     let accepted = "AcceptUnsupported=UsePAM\nAcceptUnsupported=MCSPlugin,SwitchType";
     assert!(load_with(text, &[("slalom.conf", accepted)]).is_ok());
 
-    let hint = load_with("", &[("slalom.conf", "AcceptUnsupported=MCSPlugn")])
-        .unwrap_err()
-        .hint();
+    let hint = error_hint("", &[("slalom.conf", "AcceptUnsupported=MCSPlugn")]);
     assert!(hint.contains("did you mean MCSPlugin?"), "{hint}");
 }
 
@@ -90,9 +86,7 @@ fn a_required_spank_plugin_is_found_wherever_it_is_listed() {
         "plugstack.conf.d/b.conf",
         "\r\nREQUIRED\tprivate-tmp.so base=/tmp\r\n",
     );
-    let hint = load_with("", &[stack, optional, required])
-        .unwrap_err()
-        .hint();
+    let hint = error_hint("", &[stack, optional, required]);
     assert!(hint.starts_with("plugstack.conf.d/b.conf:2: "), "{hint}");
     assert!(
         load_with(
@@ -118,7 +112,11 @@ fn a_required_spank_plugin_is_found_wherever_it_is_listed() {
 #[test]
 fn commands_and_tools_work_while_a_protection_is_refused() {
     let folder = tempfile::tempdir().unwrap();
-    write(folder.path(), "slurm.conf", format!("{HEAD}UsePAM=1"));
+    write(
+        folder.path(),
+        "slurm.conf",
+        format!("{REQUIRED_LINES}UsePAM=1"),
+    );
     let path = folder.path().join("slurm.conf");
     assert!(Config::load(&path).is_err() && Report::of(&path).error.is_some());
     assert!(Config::load_for_tool(&path).is_ok());

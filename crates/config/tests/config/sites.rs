@@ -41,7 +41,8 @@ fn each_site_has_its_expected_totals() {
 #[test]
 fn saving_on_windows_changes_nothing() {
     for site in sites() {
-        let (clean, folder) = (load(&site), tempfile::tempdir().unwrap());
+        let clean = load(&site);
+        let folder = tempfile::tempdir().unwrap();
         for (name, bytes) in clean.files() {
             let lines: Vec<&str> = str::from_utf8(&bytes).unwrap().lines().collect();
             crate::write(
@@ -74,7 +75,7 @@ fn the_files_that_were_read_are_enough_to_load_again() {
 }
 
 #[test]
-fn commands_and_daemons_agree_on_how_to_meet() {
+fn a_command_reads_the_same_contact_as_a_daemon() {
     for site in sites() {
         let config = load(&site);
         assert_eq!(Contact::read(&config.site), Ok(config.contact()));

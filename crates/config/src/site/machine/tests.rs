@@ -1,4 +1,10 @@
-use super::*;
+//! Which state folder each machine gets, as machines are renamed, rebooted and cloned.
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+
+use super::MachineIdentity;
+use crate::site::personal::{DAEMON_LOCK_FILE, STORE_FILE};
 
 fn machine(machine_id: &str, boot_id: &str, host_name: &str) -> MachineIdentity {
     MachineIdentity {
@@ -17,6 +23,7 @@ fn container(machine_id: &str, boot_id: &str, host_name: &str) -> MachineIdentit
     }
 }
 
+/// A home that several machines may use.
 struct Home {
     parent: tempfile::TempDir,
     is_shared_disk: bool,
@@ -43,7 +50,7 @@ impl Home {
             .to_owned()
     }
 
-    /// The daemon runs for as long as the file is open.
+    /// Acts as a daemon starting on that machine. It runs for as long as the file is open.
     fn start(&self, machine: &MachineIdentity) -> File {
         let folder = self.path_for(machine);
         fs::create_dir_all(&folder).unwrap();
