@@ -1,4 +1,4 @@
-//! The value of `--array`: indices, and after `%` how many may run at once.
+//! The value of `--array`: task indices, and after `%` how many tasks may run at once: `1-9,15%2`.
 
 use std::fmt;
 use std::str::FromStr;
@@ -12,11 +12,13 @@ use super::{SyntaxError, TaskSet};
 pub struct ArraySpec {
     #[n(0)]
     pub tasks: TaskSet,
+    /// How many tasks may run at once.
     #[n(1)]
     pub throttle: Option<u32>,
 }
 
-/// Brackets may stand round the whole or round the indices. The throttle may follow any item, and `%0` means none.
+/// Brackets may enclose the whole or the indices alone. The throttle may follow any item, as in
+/// `1-9%2,15`, and `%0` means that there is none.
 impl FromStr for ArraySpec {
     type Err = SyntaxError;
 
@@ -26,14 +28,14 @@ impl FromStr for ArraySpec {
             .strip_prefix('[')
             .and_then(|text| text.strip_suffix(']'))
             .unwrap_or(text);
-        let (tasks, rest) = text.split_once('%').unwrap_or((text, "0"));
+        let (first_tasks, rest) = text.split_once('%').unwrap_or((text, "0"));
         let (throttle, more_tasks) = rest.split_at(rest.find(',').unwrap_or(rest.len()));
-        let tasks = [tasks, more_tasks].concat();
-        let throttle: u32 = digits(throttle).ok_or_else(|| {
-            SyntaxError::not(throttle, "a number of tasks to run at once, as in 1-9%2")
-        })?;
+        let Some(throttle) = digits::<u32>(throttle) else {
+            let expected = "a number of tasks to run at once, as in 1-9%2";
+            return Err(SyntaxError::not(throttle, expected));
+        };
         Ok(Self {
-            tasks: tasks.parse()?,
+            tasks: [first_tasks, more_tasks].concat().parse()?,
             throttle: (throttle > 0).then_some(throttle),
         })
     }
@@ -42,7 +44,9 @@ impl FromStr for ArraySpec {
 impl fmt::Display for ArraySpec {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}", self.tasks)?;
-        self.throttle
-            .map_or(Ok(()), |throttle| write!(formatter, "%{throttle}"))
+        if let Some(throttle) = self.throttle {
+            write!(formatter, "%{throttle}")?;
+        }
+        Ok(())
     }
 }

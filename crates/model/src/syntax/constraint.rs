@@ -1,6 +1,14 @@
 //! The value of `--constraint`: `(amd&ib)|intel`, `[rack1|rack2]`, `[a*2&b*4]`.
 //!
-//! `&` (or `,`) and `|` bind alike, from left to right.
+//! | written | means |
+//! |---|---|
+//! | `a&b` or `a,b` | each node has both features |
+//! | `a\|b` | each node has at least one of them |
+//! | `[a\|b]` | all the job's nodes have `a`, or all have `b` |
+//! | `a*2` | at least two of the job's nodes have `a` |
+//!
+//! `&` and `|` have the same precedence, and apply from left to right. Parsing multiplies the
+//! choices out into a list of alternatives, so that the scheduler need only try each in turn.
 
 use std::fmt;
 use std::str::FromStr;
@@ -12,28 +20,29 @@ use super::number::split_digits;
 
 const MAX_BYTES: usize = 16 * 1024;
 const MAX_DEPTH: usize = 16;
-const MAX_PLANS: usize = 256;
-const MARKS: [char; 8] = ['&', ',', '|', '(', ')', '[', ']', '*'];
+const MAX_ALTERNATIVES: usize = 256;
+/// The characters that end a feature's name.
+const PUNCTUATION: [char; 8] = ['&', ',', '|', '(', ')', '[', ']', '*'];
 
 /// It is shown and stored as it was typed. The default asks for nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Constraint {
     text: String,
-    plans: Vec<ConstraintPlan>,
+    alternatives: Vec<ConstraintPlan>,
 }
 
-/// One way to satisfy a constraint with a whole job.
+/// One alternative: a way for a whole job to satisfy a constraint.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ConstraintPlan {
     every_node: FeatureTest,
-    /// At least this many of the job's nodes pass each test.
+    /// Tests, each with how many of the job's nodes must pass it.
     pub counts: Vec<(FeatureTest, u32)>,
 }
 
-/// A question about one node's features. The default admits every node.
+/// A condition on one node's features. The default admits every node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct FeatureTest {
-    /// Postfix, so that a long chain needs no recursion.
+    /// In postfix order, so that a long chain needs no recursion: `a&b` is `a`, `b`, `And`.
     program: Vec<Operation>,
 }
 
@@ -44,57 +53,79 @@ enum Operation {
     Or,
 }
 
-impl FeatureTest {
-    pub fn admits(&self, features: &[String]) -> bool {
-        // One bit for each pending answer: there is at most one for each level of nesting, and one more.
-        let answers = self
-            .program
-            .iter()
-            .fold(1u64, |answers, operation| match operation {
-                Operation::Has(name) => answers << 1 | u64::from(features.contains(name)),
-                Operation::And => (answers >> 1) & (answers | !1),
-                Operation::Or => (answers >> 1) | (answers & 1),
-            });
-        answers & 1 == 1
+/// A stack of up to 64 booleans that needs no allocation. The top is the lowest bit.
+struct BitStack(u64);
+
+impl BitStack {
+    fn push(&mut self, value: bool) {
+        self.0 = self.0 << 1 | u64::from(value);
     }
 
-    fn join(&mut self, other: &Self, operation: Operation) {
-        let needs_operation = !self.program.is_empty() && !other.program.is_empty();
+    fn pop(&mut self) -> bool {
+        let top = self.0 & 1 == 1;
+        self.0 >>= 1;
+        top
+    }
+}
+
+impl FeatureTest {
+    pub fn admits(&self, features: &[String]) -> bool {
+        if self.program.is_empty() {
+            return true;
+        }
+        // The stack holds at most one value for each level of nesting and two more, so it fits.
+        let mut stack = BitStack(0);
+        for operation in &self.program {
+            let value = match operation {
+                Operation::Has(name) => features.contains(name),
+                Operation::And => stack.pop() & stack.pop(),
+                Operation::Or => stack.pop() | stack.pop(),
+            };
+            stack.push(value);
+        }
+        stack.pop()
+    }
+
+    /// Makes this test `self OPERATION other`. If one of them is empty, it becomes the other.
+    fn combine(&mut self, operation: Operation, other: &Self) {
+        let has_two_operands = !self.program.is_empty() && !other.program.is_empty();
         self.program.extend_from_slice(&other.program);
-        self.program.extend(needs_operation.then_some(operation));
+        if has_two_operands {
+            self.program.push(operation);
+        }
     }
 }
 
 impl ConstraintPlan {
-    /// What every node of the job must satisfy.
+    /// Whether a node with these features may be one of the job's. `counts` are not looked at.
     pub fn admits(&self, features: &[String]) -> bool {
         self.every_node.admits(features)
     }
 
-    fn require(&mut self, other: &Self) {
-        self.every_node.join(&other.every_node, Operation::And);
+    fn also_require(&mut self, other: &Self) {
+        self.every_node.combine(Operation::And, &other.every_node);
         self.counts.extend_from_slice(&other.counts);
     }
 }
 
 impl Constraint {
-    /// The names used, each once, in the order typed.
+    /// The names of the features that it mentions, each once, in the order typed.
     pub fn features(&self) -> Vec<&str> {
         let mut names = Vec::new();
-        let mut follows_star = false;
-        for piece in self.text.split_inclusive(MARKS) {
-            let name = piece.trim_end_matches(MARKS).trim();
-            if !follows_star && !name.is_empty() && !names.contains(&name) {
+        let mut is_count = false;
+        for piece in self.text.split_inclusive(PUNCTUATION) {
+            let name = piece.trim_end_matches(PUNCTUATION).trim();
+            if !is_count && !name.is_empty() && !names.contains(&name) {
                 names.push(name);
             }
-            follows_star = piece.ends_with('*');
+            is_count = piece.ends_with('*');
         }
         names
     }
 
     /// The alternatives, of which one must hold for the whole job. There is at least one.
     pub fn plans(&self) -> Vec<ConstraintPlan> {
-        self.plans.clone()
+        self.alternatives.clone()
     }
 }
 
@@ -102,65 +133,51 @@ impl Default for Constraint {
     fn default() -> Self {
         Self {
             text: String::new(),
-            plans: vec![ConstraintPlan::default()],
+            alternatives: vec![ConstraintPlan::default()],
         }
     }
 }
 
+/// The alternatives that a part of the text comes to, or why it is wrong.
 type Parsed = Result<Vec<ConstraintPlan>, String>;
 
+/// What `|` chooses for.
+#[derive(Clone, Copy, PartialEq)]
+enum Choice {
+    EachNode,
+    /// Directly inside square brackets.
+    WholeJob,
+}
+
+/// A recursive descent parser for:
+///
+/// ```text
+/// expression = term { ("&" | "," | "|") term }
+/// term       = (NAME | "(" expression ")" | "[" expression "]") [ "*" COUNT ]
+/// ```
 struct Parser<'a> {
     rest: &'a str,
 }
 
-/// The test that the plans come to, if they are just one test of every node.
-fn plain(plans: &mut [ConstraintPlan]) -> Option<&mut FeatureTest> {
-    match plans {
-        [plan] if plan.counts.is_empty() => Some(&mut plan.every_node),
-        _ => None,
-    }
-}
-
 impl Parser<'_> {
-    fn take(&mut self, marks: &[char]) -> bool {
-        self.rest
-            .trim_start()
-            .strip_prefix(marks)
-            .map(|rest| self.rest = rest)
-            .is_some()
+    /// Consumes this character, if it is the next after any white space.
+    fn take(&mut self, character: char) -> bool {
+        let Some(rest) = self.rest.trim_start().strip_prefix(character) else {
+            return false;
+        };
+        self.rest = rest;
+        true
     }
 
-    /// Directly inside square brackets, `|` chooses once for the whole job instead of node by node.
-    fn chain(&mut self, depth: usize, in_brackets: bool) -> Parsed {
-        let mut plans = self.term(depth)?;
-        let too_many = || format!("it has more than {MAX_PLANS} alternatives");
+    fn expression(&mut self, depth: usize, choice: Choice) -> Parsed {
+        let mut alternatives = self.term(depth)?;
         loop {
-            if self.take(&['&', ',']) {
-                match &self.term(depth)?[..] {
-                    [only] => plans.iter_mut().for_each(|plan| plan.require(only)),
-                    choices if plans.len() * choices.len() > MAX_PLANS => return Err(too_many()),
-                    choices => {
-                        plans = plans
-                            .iter()
-                            .flat_map(|plan| vec![plan.clone(); choices.len()])
-                            .collect();
-                        plans
-                            .iter_mut()
-                            .zip(choices.iter().cycle())
-                            .for_each(|(plan, choice)| plan.require(choice));
-                    }
-                }
-            } else if self.take(&['|']) {
-                let mut others = self.term(depth)?;
-                match (plain(&mut plans), plain(&mut others)) {
-                    (Some(test), Some(other)) if !in_brackets => test.join(other, Operation::Or),
-                    _ => plans.append(&mut others),
-                }
-                if plans.len() > MAX_PLANS {
-                    return Err(too_many());
-                }
+            if self.take('&') || self.take(',') {
+                alternatives = both(alternatives, &self.term(depth)?)?;
+            } else if self.take('|') {
+                alternatives = either(alternatives, self.term(depth)?, choice)?;
             } else {
-                return Ok(plans);
+                return Ok(alternatives);
             }
         }
     }
@@ -169,48 +186,97 @@ impl Parser<'_> {
         if depth > MAX_DEPTH {
             return Err(format!("it nests more than {MAX_DEPTH} deep"));
         }
-        let mut plans = match [('(', ')'), ('[', ']')]
-            .into_iter()
-            .find(|(open, _)| self.take(&[*open]))
-        {
-            Some((open, close)) => {
-                let plans = self.chain(depth + 1, open == '[')?;
-                self.take(&[close])
-                    .then_some(plans)
-                    .ok_or_else(|| format!("a {open} is never closed"))?
+        let mut alternatives;
+        if self.take('(') {
+            alternatives = self.expression(depth + 1, Choice::EachNode)?;
+            if !self.take(')') {
+                return Err("a ( is never closed".to_owned());
             }
-            None => {
-                let (name, rest) = self
-                    .rest
-                    .split_at(self.rest.find(MARKS).unwrap_or(self.rest.len()));
-                self.rest = rest;
-                if name.split_whitespace().count() != 1 {
-                    return Err("each & or | needs one feature name on either side".to_owned());
-                }
-                let every_node = FeatureTest {
-                    program: vec![Operation::Has(name.trim().to_owned())],
-                };
-                vec![ConstraintPlan {
-                    every_node,
-                    counts: Vec::new(),
-                }]
+        } else if self.take('[') {
+            alternatives = self.expression(depth + 1, Choice::WholeJob)?;
+            if !self.take(']') {
+                return Err("a [ is never closed".to_owned());
             }
-        };
-        if self.take(&['*']) {
-            let (count, rest) = split_digits(self.rest.trim_start());
-            self.rest = rest;
-            let count = count
-                .parse()
-                .ok()
-                .filter(|count| *count > 0)
-                .ok_or("a number of nodes must follow *")?;
-            let test = std::mem::take(
-                plain(&mut plans).ok_or("a count cannot apply to counts or to [a|b]")?,
-            );
-            plans[0].counts.push((test, count));
+        } else {
+            alternatives = self.feature()?;
         }
-        Ok(plans)
+        if self.take('*') {
+            let count = self.count()?;
+            let test =
+                only_test(&mut alternatives).ok_or("a count cannot apply to counts or to [a|b]")?;
+            let test = std::mem::take(test);
+            alternatives[0].counts.push((test, count));
+        }
+        Ok(alternatives)
     }
+
+    fn feature(&mut self) -> Parsed {
+        let end = self.rest.find(PUNCTUATION).unwrap_or(self.rest.len());
+        let (name, rest) = self.rest.split_at(end);
+        self.rest = rest;
+        if name.split_whitespace().count() != 1 {
+            return Err("each & or | needs one feature name on either side".to_owned());
+        }
+        Ok(vec![ConstraintPlan {
+            every_node: FeatureTest {
+                program: vec![Operation::Has(name.trim().to_owned())],
+            },
+            counts: Vec::new(),
+        }])
+    }
+
+    fn count(&mut self) -> Result<u32, String> {
+        let (digits, rest) = split_digits(self.rest.trim_start());
+        self.rest = rest;
+        match digits.parse() {
+            Ok(count) if count > 0 => Ok(count),
+            _ => Err("a number of nodes must follow *".to_owned()),
+        }
+    }
+}
+
+/// The test that every node must pass, if the alternatives say no more than that.
+fn only_test(alternatives: &mut [ConstraintPlan]) -> Option<&mut FeatureTest> {
+    match alternatives {
+        [only] if only.counts.is_empty() => Some(&mut only.every_node),
+        _ => None,
+    }
+}
+
+/// `left & right`: each alternative on the left, combined with each on the right.
+fn both(left: Vec<ConstraintPlan>, right: &[ConstraintPlan]) -> Parsed {
+    check_alternatives(left.len() * right.len())?;
+    let mut combinations = Vec::new();
+    for alternative in left {
+        // The last copy is the original, so a long chain such as `a&b&c` clones nothing.
+        let copies = std::iter::repeat_n(alternative, right.len());
+        for (mut combination, other) in copies.zip(right) {
+            combination.also_require(other);
+            combinations.push(combination);
+        }
+    }
+    Ok(combinations)
+}
+
+/// `left | right`: one test for each node where that can express it, and else more alternatives.
+fn either(mut left: Vec<ConstraintPlan>, mut right: Vec<ConstraintPlan>, choice: Choice) -> Parsed {
+    if choice == Choice::EachNode
+        && let Some(left_test) = only_test(&mut left)
+        && let Some(right_test) = only_test(&mut right)
+    {
+        left_test.combine(Operation::Or, right_test);
+    } else {
+        left.append(&mut right);
+    }
+    check_alternatives(left.len())?;
+    Ok(left)
+}
+
+fn check_alternatives(count: usize) -> Result<(), String> {
+    if count > MAX_ALTERNATIVES {
+        return Err(format!("it has more than {MAX_ALTERNATIVES} alternatives"));
+    }
+    Ok(())
 }
 
 impl FromStr for Constraint {
@@ -230,14 +296,14 @@ impl FromStr for Constraint {
             return Err(wrong(format!("it is longer than {MAX_BYTES} bytes")));
         }
         let mut parser = Parser { rest: text };
-        let plans = parser.chain(0, false).map_err(wrong)?;
-        match parser.rest.trim().chars().next() {
-            Some(stray) => Err(wrong(format!("{stray:?} is out of place"))),
-            None => Ok(Self {
-                text: text.to_owned(),
-                plans,
-            }),
+        let alternatives = parser.expression(0, Choice::EachNode).map_err(wrong)?;
+        if let Some(stray) = parser.rest.trim().chars().next() {
+            return Err(wrong(format!("{stray:?} is out of place")));
         }
+        Ok(Self {
+            text: text.to_owned(),
+            alternatives,
+        })
     }
 }
 

@@ -1,4 +1,5 @@
-//! When an entry of a crontab runs: five fields such as `*/15 8-17 * * mon-fri`, or a word such as `@daily`.
+//! When an entry of a crontab runs: five fields such as `*/15 8-17 * * mon-fri`, or a shorthand
+//! such as `@daily`.
 
 use std::fmt;
 use std::str::FromStr;
@@ -11,7 +12,7 @@ use minicbor::{Decode, Encode};
 use super::number::digits;
 use super::{SyntaxError, Timestamp};
 
-const WORDS: [(&str, &str); 10] = [
+const SHORTHANDS: [(&str, &str); 10] = [
     ("@yearly", "0 0 1 1 *"),
     ("@annually", "0 0 1 1 *"),
     ("@monthly", "0 0 1 * *"),
@@ -24,17 +25,43 @@ const WORDS: [(&str, &str); 10] = [
     ("@teatime", "0 16 * * *"),
 ];
 
-const MONTHS: &str =
-    "january february march april may june july august september october november december";
-const WEEKDAYS: &str = "sunday monday tuesday wednesday thursday friday saturday";
-
-/// The 29th of February falls on each day of the week within this long.
+/// The 29th of February falls on each day of the week within this long. So a schedule that has no
+/// time within it never has one.
 const HORIZON_DAYS: usize = 41 * 366;
 /// More than clocks are ever put forward or back.
-const CLOCK_CHANGE: SignedDuration = SignedDuration::from_hours(3);
+const MAX_CLOCK_CHANGE: SignedDuration = SignedDuration::from_hours(3);
 const EVERY_HOUR: u64 = (1 << 24) - 1;
 
-/// Each field is a set, with bit N for the value N.
+/// One of the five fields: which values it takes.
+#[derive(PartialEq)]
+struct Field {
+    /// For errors.
+    description: &'static str,
+    min: usize,
+    max: usize,
+    /// Names for the values from `min` on. The first three letters of one will do.
+    names: &'static [&'static str],
+}
+
+const MINUTE: Field = Field::new("a minute", 0, 59, &[]);
+const HOUR: Field = Field::new("an hour", 0, 23, &[]);
+const DAY: Field = Field::new("a day of the month", 1, 31, &[]);
+const MONTH: Field = Field::new("a month", 1, 12, &MONTH_NAMES);
+const WEEKDAY: Field = Field::new("a day of the week", 0, SECOND_SUNDAY, &WEEKDAY_NAMES);
+
+/// Sunday may be written as 0 or as 7.
+const SECOND_SUNDAY: usize = 7;
+#[rustfmt::skip]
+const MONTH_NAMES: [&str; 12] = [
+    "january", "february", "march", "april", "may", "june",
+    "july", "august", "september", "october", "november", "december",
+];
+#[rustfmt::skip]
+const WEEKDAY_NAMES: [&str; 7] = [
+    "sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday",
+];
+
+/// Each of the five fields is kept as a set, in which bit N stands for the value N.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 pub struct CronSchedule {
     #[n(0)]
@@ -50,111 +77,135 @@ pub struct CronSchedule {
     /// Sunday is 0.
     #[n(5)]
     weekdays: u64,
-    /// Neither field for days starts with `*`, so a day needs to be in only one of them.
+    /// As in cron: if neither field for days starts with `*`, a day needs to match only one of
+    /// them.
     #[n(6)]
     takes_either_day: bool,
 }
 
-fn has(set: u64, value: i8) -> bool {
+fn contains(set: u64, value: i8) -> bool {
     set >> value & 1 == 1
 }
 
-/// `names` stand for the values from `least` on.
-fn field(
-    text: &str,
-    what: &str,
-    least: usize,
-    most: usize,
-    names: &str,
-) -> Result<u64, SyntaxError> {
-    let value = |word: &str| {
-        let is_named =
-            |name: &str| word.eq_ignore_ascii_case(name) || word.eq_ignore_ascii_case(&name[..3]);
-        let named = || {
-            names
-                .split_whitespace()
-                .position(is_named)
-                .map(|index| least + index)
-        };
-        digits::<usize>(word)
-            .or_else(named)
-            .filter(|value| (least..=most).contains(value))
-    };
-    let item = |item: &str| {
-        let (range, step) = item
-            .split_once('/')
-            .map_or((item, None), |(range, step)| (range, Some(step)));
-        let (first, last) = match range.split_once('-') {
-            _ if range == "*" => (least, most),
-            // As in fri-sun.
-            Some((first, last)) if names == WEEKDAYS && value(first)? > 0 && value(last)? == 0 => {
-                (value(first)?, most)
+impl Field {
+    const fn new(
+        description: &'static str,
+        min: usize,
+        max: usize,
+        names: &'static [&'static str],
+    ) -> Self {
+        Self {
+            description,
+            min,
+            max,
+            names,
+        }
+    }
+
+    /// Parses a list of items into a set.
+    fn parse(&self, text: &str) -> Result<u64, SyntaxError> {
+        let mut set = 0;
+        for item in text.split(',') {
+            let Some(values) = self.parse_item(item) else {
+                let Self {
+                    description,
+                    min,
+                    max,
+                    ..
+                } = self;
+                let expected =
+                    format_args!("{description} from {min} to {max}, a rising range of them, or *");
+                return Err(SyntaxError::not(item, expected));
+            };
+            for value in values {
+                set |= 1 << value;
             }
-            Some((first, last)) => (value(first)?, value(last)?),
-            None => (
-                value(range)?,
-                if step.is_some() { most } else { value(range)? },
-            ),
+        }
+        Ok(set)
+    }
+
+    /// `*`, `N` or `N-M`, each with an optional `/STEP`. `N/STEP` goes on to the largest value.
+    fn parse_item(&self, item: &str) -> Option<impl Iterator<Item = usize>> {
+        let (range, step) = match item.split_once('/') {
+            Some((range, step)) => (range, Some(digits::<usize>(step)?)),
+            None => (item, None),
         };
-        let step = step
-            .map_or(Some(1), digits::<usize>)
-            .filter(|step| *step > 0 && first <= last)?;
-        Some(
-            (first..=last)
-                .step_by(step)
-                .fold(0, |set, value| set | 1_u64 << value),
-        )
-    };
-    let wrong = |item| {
-        SyntaxError::not(
-            item,
-            format_args!("{what} from {least} to {most}, a rising range of them, or *"),
-        )
-    };
-    text.split(',').try_fold(0, |set, part| {
-        Ok(set | item(part).ok_or_else(|| wrong(part))?)
-    })
+        let (first, mut last) = if range == "*" {
+            (self.min, self.max)
+        } else if let Some((first, last)) = range.split_once('-') {
+            (self.parse_value(first)?, self.parse_value(last)?)
+        } else if step.is_some() {
+            (self.parse_value(range)?, self.max)
+        } else {
+            let value = self.parse_value(range)?;
+            (value, value)
+        };
+        // As in `fri-sun`.
+        if *self == WEEKDAY && first > 0 && last == 0 {
+            last = SECOND_SUNDAY;
+        }
+        if first > last || step == Some(0) {
+            return None;
+        }
+        Some((first..=last).step_by(step.unwrap_or(1)))
+    }
+
+    fn parse_value(&self, word: &str) -> Option<usize> {
+        let is_named =
+            |name: &&str| word.eq_ignore_ascii_case(name) || word.eq_ignore_ascii_case(&name[..3]);
+        let value = match self.names.iter().position(is_named) {
+            Some(index) => self.min + index,
+            None => digits(word)?,
+        };
+        (self.min..=self.max).contains(&value).then_some(value)
+    }
 }
 
 impl CronSchedule {
-    fn falls_on(&self, date: Date) -> bool {
-        let (day, weekday) = (
-            has(self.days, date.day()),
-            has(self.weekdays, date.weekday().to_sunday_zero_offset()),
-        );
-        has(self.months, date.month())
-            && if self.takes_either_day {
-                day || weekday
-            } else {
-                day && weekday
-            }
+    fn runs_on(&self, date: Date) -> bool {
+        if !contains(self.months, date.month()) {
+            return false;
+        }
+        let matches_day = contains(self.days, date.day());
+        let matches_weekday = contains(self.weekdays, date.weekday().to_sunday_zero_offset());
+        if self.takes_either_day {
+            matches_day || matches_weekday
+        } else {
+            matches_day && matches_weekday
+        }
     }
 
-    fn clock_times(&self, from: DateTime) -> impl Iterator<Item = DateTime> {
-        let dates = std::iter::successors(Some(from.date()), |date| date.tomorrow().ok())
-            .take(HORIZON_DAYS);
-        let times = dates
-            .filter(|date| self.falls_on(*date))
-            .flat_map(move |date| {
-                (0..24)
-                    .filter(|hour| has(self.hours, *hour))
-                    .flat_map(move |hour| {
-                        (0..60)
-                            .filter(|minute| has(self.minutes, *minute))
-                            .map(move |minute| date.at(hour, minute, 0, 0))
-                    })
-            });
-        times.skip_while(move |time| *time < from)
+    fn times_on(&self, date: Date) -> impl Iterator<Item = DateTime> {
+        let hours = (0..24).filter(|hour| contains(self.hours, *hour));
+        hours.flat_map(move |hour| {
+            let minutes = (0..60).filter(|minute| contains(self.minutes, *minute));
+            minutes.map(move |minute| date.at(hour, minute, 0, 0))
+        })
     }
 
-    /// The first time later than `after`. A time that the clocks skip comes as much later as they were put forward.
-    /// One that they repeat counts once, unless the schedule is for every hour.
+    /// The times on the clock that match, in order, from `start` to the horizon.
+    fn clock_times(&self, start: DateTime) -> impl Iterator<Item = DateTime> {
+        std::iter::successors(Some(start.date()), |date| date.tomorrow().ok())
+            .take(HORIZON_DAYS)
+            .filter(|date| self.runs_on(*date))
+            .flat_map(|date| self.times_on(date))
+            .skip_while(move |time| *time < start)
+    }
+
+    /// The first run that is later than `after`.
+    ///
+    /// A time that the clocks skip runs as much later as they were put forward. A time that they
+    /// repeat runs once, unless the schedule is for every hour.
     pub fn next(&self, after: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
         let after = jiff::Timestamp::from_millisecond(after.0).ok()?;
-        let mut found: Option<(jiff::Timestamp, DateTime)> = None;
-        // Around a change of the clocks, their times are not in the order of the moments that they stand for.
-        for time in self.clock_times(zone.to_datetime(after).saturating_sub(CLOCK_CHANGE)) {
-            if found.is_some_and(|(_, best)| time > best.saturating_add(CLOCK_CHANGE)) {
+        // Around a change of the clocks, a later clock time can be an earlier moment. So the search
+        // begins that much before `after`, and goes on for that much past the best so far.
+        let start = zone.to_datetime(after).saturating_sub(MAX_CLOCK_CHANGE);
+        let mut best: Option<(jiff::Timestamp, DateTime)> = None;
+        for time in self.clock_times(start) {
+            if let Some((_, best_time)) = best
+                && time > best_time.saturating_add(MAX_CLOCK_CHANGE)
+            {
                 break;
             }
             let offsets = match zone.to_ambiguous_timestamp(time).offset() {
@@ -165,16 +216,16 @@ impl CronSchedule {
                 | AmbiguousOffset::Gap { before: offset, .. }
                 | AmbiguousOffset::Unambiguous { offset } => [offset; 2],
             };
-            let moments = offsets
-                .into_iter()
-                .filter_map(|offset| offset.to_timestamp(time).ok());
-            found = moments
-                .filter(|moment| *moment > after)
-                .map(|moment| (moment, time))
-                .chain(found)
-                .min();
+            for offset in offsets {
+                if let Ok(moment) = offset.to_timestamp(time)
+                    && moment > after
+                    && best.is_none_or(|(best_moment, _)| moment < best_moment)
+                {
+                    best = Some((moment, time));
+                }
+            }
         }
-        found.map(|(moment, _)| Timestamp(moment.as_millisecond()))
+        best.map(|(moment, _)| Timestamp(moment.as_millisecond()))
     }
 }
 
@@ -183,35 +234,33 @@ impl FromStr for CronSchedule {
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
         let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
-        let word = WORDS
+        let shorthand = SHORTHANDS
             .iter()
             .find(|(word, _)| word.eq_ignore_ascii_case(&text));
-        let fields: Vec<_> = word
-            .map_or(&*text, |(_, fields)| fields)
-            .split(' ')
-            .collect();
-        let [minutes, hours, days, months, weekdays] = fields[..] else {
-            let words = WORDS.map(|(word, _)| word).join(", ");
-            return Err(SyntaxError::not(
-                &text,
-                format_args!("five fields for the time, or one of {words}"),
-            ));
+        let fields: Vec<&str> = match shorthand {
+            Some((_, fields)) => fields.split(' ').collect(),
+            None => text.split(' ').collect(),
         };
-        let schedule = Self {
-            minutes: field(minutes, "a minute", 0, 59, "")?,
-            hours: field(hours, "an hour", 0, 23, "")?,
-            days: field(days, "a day of the month", 1, 31, "")?,
-            months: field(months, "a month", 1, 12, MONTHS)?,
-            weekdays: field(weekdays, "a day of the week", 0, 7, WEEKDAYS)
-                .map(|set| set | set >> 7)?,
+        let [minutes, hours, days, months, weekdays] = fields[..] else {
+            let words = SHORTHANDS.map(|(word, _)| word).join(", ");
+            let expected = format_args!("five fields for the time, or one of {words}");
+            return Err(SyntaxError::not(&text, expected));
+        };
+        let mut schedule = Self {
+            minutes: MINUTE.parse(minutes)?,
+            hours: HOUR.parse(hours)?,
+            days: DAY.parse(days)?,
+            months: MONTH.parse(months)?,
+            weekdays: WEEKDAY.parse(weekdays)?,
             takes_either_day: !days.starts_with('*') && !weekdays.starts_with('*'),
             text: text.clone(),
         };
-        if schedule
-            .clock_times(jiff::civil::datetime(2000, 1, 1, 0, 0, 0, 0))
-            .next()
-            .is_none()
-        {
+        // Sunday as 7 is Sunday as 0.
+        schedule.weekdays |= schedule.weekdays >> SECOND_SUNDAY;
+
+        // This refuses the 30th of February. Any start will do.
+        let start = jiff::civil::datetime(2000, 1, 1, 0, 0, 0, 0);
+        if schedule.clock_times(start).next().is_none() {
             return Err(SyntaxError::not(&text, "a date that ever comes"));
         }
         Ok(schedule)

@@ -10,7 +10,7 @@ use super::{JobId, SyntaxError};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
 pub struct Dependency {
-    /// One condition is enough (`?`), where otherwise all must hold (`,`).
+    /// Whether one condition is enough (`?`). Otherwise all must hold (`,`).
     #[n(0)]
     pub any: bool,
     #[n(1)]
@@ -22,15 +22,17 @@ pub enum Condition {
     /// Every earlier job of the same name and user has ended.
     #[n(0)]
     Singleton,
+    /// Another job, or one task of an array, has started or ended in the way that `kind` says.
     #[n(1)]
     On {
         #[n(0)]
         kind: DependencyKind,
         #[n(1)]
         job: JobId,
-        /// `None` is the whole of an array.
+        /// `None` means the whole job, with every task if it is an array.
         #[n(2)]
         task: Option<u32>,
+        /// The delay after `+`, as in `after:12+5`.
         #[n(3)]
         delay_minutes: u32,
     },
@@ -79,16 +81,14 @@ impl FromStr for DependencyKind {
     type Err = SyntaxError;
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
-        Self::ALL
-            .into_iter()
-            .find(|kind| kind.name().eq_ignore_ascii_case(text))
-            .ok_or_else(|| {
-                let names = Self::ALL.map(Self::name).join(", ");
-                SyntaxError::not(
-                    text,
-                    format_args!("a kind of dependency: write {names} or singleton"),
-                )
-            })
+        for kind in Self::ALL {
+            if kind.name().eq_ignore_ascii_case(text) {
+                return Ok(kind);
+            }
+        }
+        let names = Self::ALL.map(Self::name).join(", ");
+        let expected = format_args!("a kind of dependency: write {names} or singleton");
+        Err(SyntaxError::not(text, expected))
     }
 }
 
@@ -99,8 +99,8 @@ impl fmt::Display for DependencyKind {
 }
 
 impl Condition {
-    /// `JOB[_TASK][+MINUTES]`.
-    fn on(kind: DependencyKind, text: &str) -> Option<Self> {
+    /// Parses `JOB[_TASK][+MINUTES]`.
+    fn parse_target(kind: DependencyKind, text: &str) -> Option<Self> {
         let (target, delay) = text.split_once('+').unwrap_or((text, "0"));
         let (job, task) = target.split_once('_').unwrap_or((target, "*"));
         let task = if task == "*" {
@@ -129,12 +129,13 @@ impl fmt::Display for Condition {
             return formatter.write_str("singleton");
         };
         write!(formatter, "{kind}:{job}")?;
-        task.map_or(Ok(()), |task| write!(formatter, "_{task}"))?;
-        if *delay_minutes > 0 {
-            write!(formatter, "+{delay_minutes}")
-        } else {
-            Ok(())
+        if let Some(task) = task {
+            write!(formatter, "_{task}")?;
         }
+        if *delay_minutes > 0 {
+            write!(formatter, "+{delay_minutes}")?;
+        }
+        Ok(())
     }
 }
 
@@ -160,27 +161,24 @@ impl FromStr for Dependency {
             ));
         }
         let mut conditions = Vec::new();
-        // As in Slurm, a bare id means afterany even after another kind, as the 2 does in `afterok:1,2`.
         for item in text.split_terminator([',', '?']).map(str::trim) {
             if item.eq_ignore_ascii_case("singleton") {
                 conditions.push(Condition::Singleton);
                 continue;
             }
-            let (kind, jobs) = match item.starts_with(|first: char| first.is_ascii_digit()) {
-                true => (DependencyKind::AfterAny, item),
-                false => {
-                    let (kind, jobs) = item.split_once(':').unwrap_or((item, ""));
-                    (kind.parse()?, jobs)
-                }
+            // As in Slurm, a bare id means afterany, even the 2 in `afterok:1,2`.
+            let (kind, targets) = if item.starts_with(|first: char| first.is_ascii_digit()) {
+                (DependencyKind::AfterAny, item)
+            } else {
+                let (kind, targets) = item.split_once(':').unwrap_or((item, ""));
+                (kind.parse()?, targets)
             };
-            for job in jobs.split(':') {
-                let wrong = || {
-                    SyntaxError::not(
-                        item,
-                        format_args!("a dependency: write job ids, as in {kind}:12:13"),
-                    )
+            for target in targets.split(':') {
+                let Some(condition) = Condition::parse_target(kind, target) else {
+                    let expected = format_args!("a dependency: write job ids, as in {kind}:12:13");
+                    return Err(SyntaxError::not(item, expected));
                 };
-                conditions.push(Condition::on(kind, job).ok_or_else(wrong)?);
+                conditions.push(condition);
             }
         }
         Ok(Self {
@@ -193,6 +191,7 @@ impl FromStr for Dependency {
 impl fmt::Display for Dependency {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let conditions: Vec<String> = self.conditions.iter().map(Condition::to_string).collect();
-        formatter.write_str(&conditions.join(if self.any { "?" } else { "," }))
+        let separator = if self.any { "?" } else { "," };
+        formatter.write_str(&conditions.join(separator))
     }
 }

@@ -2,7 +2,7 @@
 
 use minicbor::{Decode, Encode};
 
-/// One plain sentence that names what is wrong with a piece of text and what is expected instead.
+/// One sentence that says what is wrong with a piece of text, and what is expected instead.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode, thiserror::Error)]
 #[cbor(transparent)]
 #[error("{0}")]
@@ -13,11 +13,12 @@ impl SyntaxError {
         Self(sentence.into())
     }
 
-    /// `"TEXT" is not WHAT`. The text is escaped and cut short, so the sentence is safe on a terminal.
-    pub fn not(text: &str, what: impl std::fmt::Display) -> Self {
+    /// The sentence `"TEXT" is not EXPECTED`. The text is escaped and cut short, so that it is safe
+    /// to print on a terminal.
+    pub fn not(text: &str, expected: impl std::fmt::Display) -> Self {
         const SHOWN_CHARACTERS: usize = 60;
         let shown: String = text.chars().take(SHOWN_CHARACTERS).collect();
-        let cut = if shown.len() < text.len() { "..." } else { "" };
-        Self(format!("{shown:?}{cut} is not {what}"))
+        let ellipsis = if shown.len() < text.len() { "..." } else { "" };
+        Self(format!("{shown:?}{ellipsis} is not {expected}"))
     }
 }

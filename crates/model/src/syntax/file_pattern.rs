@@ -25,7 +25,7 @@ pub struct PatternValues<'a> {
     pub job_name: Option<&'a str>,
 }
 
-/// Who shares one file.
+/// Which tasks share one file: all those of the step, those on one node, or none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Scope {
     Step,
@@ -33,12 +33,14 @@ pub enum Scope {
     Task,
 }
 
-/// What Slurm prints for the index of a job that is no array task.
+/// What Slurm prints as the array index of a job that is not in an array.
 pub const NO_ARRAY_TASK: u32 = u32::MAX - 1;
+/// A number is padded to at most this many digits, whatever the pattern says.
 const MAX_WIDTH: usize = 10;
 
 enum Piece<'a> {
     Literal(&'a [u8]),
+    /// `%`, an optional width, and a letter: `%3a`.
     Field {
         typed: &'a [u8],
         width: usize,
@@ -48,37 +50,41 @@ enum Piece<'a> {
 
 fn pieces(mut rest: &[u8]) -> impl Iterator<Item = Piece<'_>> {
     std::iter::from_fn(move || {
-        let literal_bytes = rest.iter().take_while(|byte| **byte != b'%').count();
-        if literal_bytes > 0 {
-            return rest.split_off(..literal_bytes).map(Piece::Literal);
-        }
-        let digits = rest
-            .get(1..)?
-            .iter()
-            .take_while(|byte| byte.is_ascii_digit());
-        let width = digits.clone().fold(0, |width, digit| {
-            (width * 10 + usize::from(digit - b'0')).min(MAX_WIDTH)
-        });
-        Some(match rest.split_off(..digits.count() + 2) {
-            Some(typed) => Piece::Field {
-                typed,
-                width,
-                letter: typed[typed.len() - 1],
-            },
-            None => Piece::Literal(std::mem::take(&mut rest)),
-        })
+        let (piece, length) = first_piece(rest)?;
+        rest = &rest[length..];
+        Some(piece)
     })
 }
 
-/// A backslash anywhere turns every replacement off, and is dropped unless it follows another.
+/// The piece with which the pattern begins, and its length in bytes.
+fn first_piece(pattern: &[u8]) -> Option<(Piece<'_>, usize)> {
+    if *pattern.first()? != b'%' {
+        let length = pattern.iter().take_while(|byte| **byte != b'%').count();
+        return Some((Piece::Literal(&pattern[..length]), length));
+    }
+    let mut width = 0;
+    for (index, &byte) in pattern.iter().enumerate().skip(1) {
+        if !byte.is_ascii_digit() {
+            let typed = &pattern[..=index];
+            return Some((
+                Piece::Field {
+                    typed,
+                    width,
+                    letter: byte,
+                },
+                typed.len(),
+            ));
+        }
+        width = (width * 10 + usize::from(byte - b'0')).min(MAX_WIDTH);
+    }
+    // The pattern ends before the letter.
+    Some((Piece::Literal(pattern), pattern.len()))
+}
+
+/// Replaces each field in the pattern. As in Slurm, a backslash anywhere turns all replacing off.
 pub fn expand(pattern: &[u8], values: &PatternValues) -> Vec<u8> {
     if pattern.contains(&b'\\') {
-        let mut is_escaped = false;
-        let keeps = |byte: &u8| {
-            is_escaped = *byte == b'\\' && !is_escaped;
-            !is_escaped
-        };
-        return pattern.iter().copied().filter(keeps).collect();
+        return without_backslashes(pattern);
     }
     let mut name = Vec::with_capacity(pattern.len());
     for piece in pieces(pattern) {
@@ -88,14 +94,24 @@ pub fn expand(pattern: &[u8], values: &PatternValues) -> Vec<u8> {
                 typed,
                 width,
                 letter,
-            } => {
-                name.extend_from_slice(
-                    values
-                        .field(letter, width)
-                        .as_ref()
-                        .map_or(typed, String::as_bytes),
-                );
-            }
+            } => match values.value_of(letter, width) {
+                Some(value) => name.extend_from_slice(value.as_bytes()),
+                None => name.extend_from_slice(typed),
+            },
+        }
+    }
+    name
+}
+
+/// Drops each backslash, but keeps one of a pair.
+fn without_backslashes(pattern: &[u8]) -> Vec<u8> {
+    let mut name = Vec::with_capacity(pattern.len());
+    let mut bytes = pattern.iter().copied();
+    while let Some(byte) = bytes.next() {
+        if byte == b'\\' {
+            name.extend(bytes.next());
+        } else {
+            name.push(byte);
         }
     }
     name
@@ -103,24 +119,29 @@ pub fn expand(pattern: &[u8], values: &PatternValues) -> Vec<u8> {
 
 /// Whether the pattern names one file for the step, one on each node, or one for each task.
 pub fn scope(pattern: &[u8]) -> Scope {
-    let scopes = pieces(pattern).map(|piece| match piece {
-        Piece::Field { letter: b't', .. } => Scope::Task,
-        Piece::Field {
-            letter: b'n' | b'N',
-            ..
-        } => Scope::Node,
-        _ => Scope::Step,
-    });
-    scopes
-        .max()
-        .filter(|_| !pattern.contains(&b'\\'))
-        .unwrap_or(Scope::Step)
+    if pattern.contains(&b'\\') {
+        return Scope::Step;
+    }
+    let mut scope = Scope::Step;
+    for piece in pieces(pattern) {
+        if let Piece::Field { letter, .. } = piece {
+            match letter {
+                b't' => return Scope::Task,
+                b'n' | b'N' => scope = Scope::Node,
+                _ => {}
+            }
+        }
+    }
+    scope
 }
 
 impl PatternValues<'_> {
-    fn field(&self, letter: u8, width: usize) -> Option<String> {
+    fn value_of(&self, letter: u8, width: usize) -> Option<String> {
         let padded = |number: u32| format!("{number:0width$}");
-        let array_task = self.array_task.or(self.job.map(|_| NO_ARRAY_TASK));
+        let array_task = match (self.array_task, self.job) {
+            (None, Some(_)) => Some(NO_ARRAY_TASK),
+            (array_task, _) => array_task,
+        };
         Some(match letter {
             b'%' => "%".to_owned(),
             b'A' => padded(self.array_job.or(self.job)?.0),

@@ -1,4 +1,4 @@
-//! Requests for generic resources: `gpu`, `gpu:a100:2,scratch:10G`.
+//! Requests for generic resources (GRES): `gpu`, `gpu:a100:2,scratch:10G`.
 
 use std::fmt;
 use std::str::FromStr;
@@ -20,7 +20,7 @@ pub struct GresRequest {
 }
 
 impl GresRequest {
-    /// The value of `--gres`. `none` asks for nothing.
+    /// Parses the value of `--gres`. `none` asks for nothing.
     pub fn parse_list(text: &str) -> Result<Vec<Self>, SyntaxError> {
         items(text)
             .filter(|item| !item.eq_ignore_ascii_case("none"))
@@ -28,7 +28,7 @@ impl GresRequest {
             .collect()
     }
 
-    /// The value of `--gpus` and its relatives: `2` or `a100:2,v100:1`.
+    /// Parses the value of `--gpus` or one of its relatives: `2` or `a100:2,v100:1`.
     pub fn parse_gpus(text: &str) -> Result<Vec<Self>, SyntaxError> {
         let wrong = |item| SyntaxError::not(item, "a number of GPUs such as 2 or a100:2");
         items(text)
@@ -36,31 +36,27 @@ impl GresRequest {
             .collect()
     }
 
+    /// Parses `NAME[:TYPE][:COUNT]`. `=` may stand for `:`.
     fn from_fields(text: &str) -> Option<Self> {
-        // A type may begin with a digit, as 2080ti and 1g.5gb do; a number that is negative or too large is no type.
-        let is_name = |field: &&str| {
-            !field
-                .trim_matches(|character: char| {
-                    character.is_ascii_digit() || "+-.".contains(character)
-                })
-                .is_empty()
-                && !field
-                    .contains(|character: char| character.is_whitespace() || character.is_control())
-        };
-        let (name, kind, count) = match text.split([':', '=']).collect::<Vec<_>>()[..] {
-            // Printed, it would read as the prefix that scontrol puts in front.
-            [name, ..] if name == "gres" || name.starts_with("gres/") => return None,
-            [name] => (name, None, 1),
-            [name, last] => {
-                scaled_count(last).map_or((name, Some(last), 1), |count| (name, None, count))
+        let fields: Vec<&str> = text.split([':', '=']).collect();
+        let (&name, rest) = fields.split_first()?;
+        // Once printed, such a name would be taken for the prefix that scontrol adds.
+        if !is_name(name) || name == "gres" || name.starts_with("gres/") {
+            return None;
+        }
+        match *rest {
+            [] => Some(Self::new(name, None, 1)),
+            [count_or_kind] => match scaled_count(count_or_kind) {
+                Some(count) => Some(Self::new(name, None, count)),
+                None if is_name(count_or_kind) => Some(Self::new(name, Some(count_or_kind), 1)),
+                None => None,
+            },
+            // With a count after it, even a number can be a type, as in `gpu:3090:2`.
+            [kind, count] if is_name(kind) || scaled_count(kind).is_some() => {
+                Some(Self::new(name, Some(kind), scaled_count(count)?))
             }
-            [name, kind, count] if !kind.is_empty() && scaled_count(kind).is_some() => {
-                return is_name(&name).then_some(Self::new(name, Some(kind), scaled_count(count)?));
-            }
-            [name, kind, count] => (name, Some(kind), scaled_count(count)?),
-            _ => return None,
-        };
-        (is_name(&name) && kind.iter().all(is_name)).then(|| Self::new(name, kind, count))
+            _ => None,
+        }
     }
 
     pub fn new(name: &str, kind: Option<&str>, count: u64) -> Self {
@@ -72,29 +68,34 @@ impl GresRequest {
     }
 }
 
+/// Whether a field can be a name or a type. It may begin with a digit, as `2080ti` and `1g.5gb` do.
+/// But one that only looks like a number, such as `-1`, is a wrong count and no type.
+fn is_name(field: &str) -> bool {
+    let looks_like_number = field
+        .chars()
+        .all(|character| character.is_ascii_digit() || "+-.".contains(character));
+    let is_printable = !field.contains(char::is_whitespace) && !field.contains(char::is_control);
+    is_printable && !looks_like_number
+}
+
 fn items(text: &str) -> impl Iterator<Item = &str> {
     text.split(',')
         .map(str::trim)
         .filter(|item| !item.is_empty())
 }
 
-/// scontrol prints a request with `gres/` in front (once `gres:`), and that can be pasted back.
+/// scontrol prints a request with `gres/` in front, and older Slurm with `gres:`. Both can be
+/// pasted back.
 impl FromStr for GresRequest {
     type Err = SyntaxError;
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
-        Self::from_fields(
-            ["gres/", "gres:"]
-                .iter()
-                .find_map(|prefix| text.strip_prefix(prefix))
-                .unwrap_or(text),
-        )
-        .ok_or_else(|| {
-            SyntaxError::not(
-                text,
-                "a resource request: write NAME[:TYPE][:COUNT], such as gpu:a100:2",
-            )
-        })
+        let without_prefix = text
+            .strip_prefix("gres/")
+            .or_else(|| text.strip_prefix("gres:"));
+        let expected = "a resource request: write NAME[:TYPE][:COUNT], such as gpu:a100:2";
+        Self::from_fields(without_prefix.unwrap_or(text))
+            .ok_or_else(|| SyntaxError::not(text, expected))
     }
 }
 

@@ -13,7 +13,10 @@ use super::number::digits;
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode)]
 #[cbor(transparent)]
 pub struct IndexSet {
-    /// Where membership flips, strictly rising: the start of a range, one past its end, the next start, and so on.
+    /// The numbers at which membership changes, strictly rising: the start of a range, one past its
+    /// end, the start of the next, and so on. `0-3,7` is `[0, 4, 7, 8]`.
+    ///
+    /// So a number is in the set if an odd count of edges are at or below it.
     #[n(0)]
     edges: Vec<u32>,
 }
@@ -45,15 +48,18 @@ impl IndexSet {
     }
 
     /// The lowest `count` indices, or all of them if there are fewer.
-    pub fn first_n(&self, mut count: u32) -> Self {
-        let taken = self.ranges().map_while(|range| {
-            let size = count.min(range.end - range.start);
-            count -= size;
-            (size > 0).then_some([range.start, range.start + size])
-        });
-        Self {
-            edges: taken.flatten().collect(),
+    pub fn first_n(&self, count: u32) -> Self {
+        let mut edges = Vec::new();
+        let mut missing = count;
+        for range in self.ranges() {
+            if missing == 0 {
+                break;
+            }
+            let taken = missing.min(range.end - range.start);
+            edges.extend([range.start, range.start + taken]);
+            missing -= taken;
         }
+        Self { edges }
     }
 
     pub fn union(&self, other: &Self) -> Self {
@@ -68,36 +74,42 @@ impl IndexSet {
         self.combine(other, |in_self, in_other| in_self && in_other)
     }
 
-    /// With `by` added to each index. `None` if one would be too large.
-    pub fn shifted(&self, by: u32) -> Option<Self> {
+    /// The set with `offset` added to each index. `None` if one would be too large.
+    pub fn shifted(&self, offset: u32) -> Option<Self> {
+        let edges = self.edges.iter().map(|edge| edge.checked_add(offset));
         Some(Self {
-            edges: self
-                .edges
-                .iter()
-                .map(|edge| edge.checked_add(by))
-                .collect::<Option<_>>()?,
+            edges: edges.collect::<Option<_>>()?,
         })
     }
 
-    /// Sweeps over both sets' edges. Having passed an odd number of a set's edges means being inside it.
+    /// The indices for which `keeps(in_self, in_other)` holds. It walks both sets' edges in order.
     fn combine(&self, other: &Self, keeps: impl Fn(bool, bool) -> bool) -> Self {
-        let (mut mine, mut theirs, mut edges) = (0, 0, Vec::new());
-        while let Some(edge) = self
-            .edges
-            .get(mine)
-            .into_iter()
-            .chain(other.edges.get(theirs))
-            .min()
-        {
-            mine += usize::from(self.edges.get(mine) == Some(edge));
-            theirs += usize::from(other.edges.get(theirs) == Some(edge));
-            if keeps(mine % 2 == 1, theirs % 2 == 1) != (edges.len() % 2 == 1) {
+        let is_inside = |edges_passed: usize| edges_passed % 2 == 1;
+        let mut edges = Vec::new();
+        let mut passed_in_self = 0;
+        let mut passed_in_other = 0;
+        loop {
+            let next_in_self = self.edges.get(passed_in_self);
+            let next_in_other = other.edges.get(passed_in_other);
+            let edge = match (next_in_self, next_in_other) {
+                (Some(left), Some(right)) => left.min(right),
+                (Some(edge), None) | (None, Some(edge)) => edge,
+                (None, None) => return Self { edges },
+            };
+            if next_in_self == Some(edge) {
+                passed_in_self += 1;
+            }
+            if next_in_other == Some(edge) {
+                passed_in_other += 1;
+            }
+            let is_kept = keeps(is_inside(passed_in_self), is_inside(passed_in_other));
+            if is_kept != is_inside(edges.len()) {
                 edges.push(*edge);
             }
         }
-        Self { edges }
     }
 
+    /// The ranges may be in any order, and may overlap.
     pub(crate) fn from_ranges(mut ranges: Vec<Range<u32>>) -> Self {
         ranges.sort_unstable_by_key(|range| range.start);
         let mut edges: Vec<u32> = Vec::new();
@@ -132,26 +144,25 @@ impl FromStr for IndexSet {
     type Err = SyntaxError;
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
-        let range = |item: &str| {
+        let parse_range = |item: &str| {
             let (first, last) = item.split_once('-').unwrap_or((item, item));
-            Some(digits(first)?..digits::<u32>(last)?.checked_add(1)?)
-                .filter(|range| !range.is_empty())
+            let range = digits(first)?..digits::<u32>(last)?.checked_add(1)?;
+            (!range.is_empty()).then_some(range)
         };
-        let ranges = text
-            .trim()
-            .split_terminator(',')
-            .map(range)
-            .collect::<Option<_>>();
-        ranges
-            .map(Self::from_ranges)
-            .ok_or_else(|| SyntaxError::not(text, "a list of indices such as 0-3,7"))
+        match text.trim().split_terminator(',').map(parse_range).collect() {
+            Some(ranges) => Ok(Self::from_ranges(ranges)),
+            None => Err(SyntaxError::not(text, "a list of indices such as 0-3,7")),
+        }
     }
 }
 
 impl fmt::Display for IndexSet {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (place, Range { start, end }) in self.ranges().enumerate() {
-            write!(formatter, "{}{start}", if place == 0 { "" } else { "," })?;
+        for (position, Range { start, end }) in self.ranges().enumerate() {
+            if position > 0 {
+                formatter.write_str(",")?;
+            }
+            write!(formatter, "{start}")?;
             if end - start > 1 {
                 write!(formatter, "-{}", end - 1)?;
             }
@@ -163,10 +174,9 @@ impl fmt::Display for IndexSet {
 impl<'b, C> Decode<'b, C> for IndexSet {
     fn decode(decoder: &mut Decoder<'b>, context: &mut C) -> Result<Self, decode::Error> {
         let edges: Vec<u32> = decoder.decode_with(context)?;
-        let is_sound =
-            edges.len().is_multiple_of(2) && edges.is_sorted_by(|left, right| left < right);
-        is_sound
-            .then_some(Self { edges })
-            .ok_or_else(|| decode::Error::message("index ranges are out of order"))
+        if !edges.len().is_multiple_of(2) || !edges.is_sorted_by(|left, right| left < right) {
+            return Err(decode::Error::message("index ranges are out of order"));
+        }
+        Ok(Self { edges })
     }
 }

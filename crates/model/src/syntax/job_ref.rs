@@ -1,4 +1,5 @@
-//! Ways to name a job, some of an array's tasks, or a step: `12`, `12_[1-3,7]`, `12+1`, `12_3.batch`.
+//! The ways to name a job, some of an array's tasks, a component or a step: `12`, `12_[1-3,7]`,
+//! `12+1`, `12_3.batch`.
 
 use std::fmt;
 use std::str::FromStr;
@@ -12,10 +13,10 @@ use super::{ArraySpec, SyntaxError, TaskSet, hostlist};
 #[cbor(transparent)]
 pub struct JobId(#[n(0)] pub u32);
 
-/// Ordered as sacct lists a job's steps.
+/// Which step of a job. The order is that in which sacct lists them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
 pub enum StepId {
-    /// No command can name one.
+    /// A prolog or an epilog. No command can name one.
     #[n(4)]
     Hook(#[n(0)] crate::Hook),
     #[n(0)]
@@ -24,13 +25,15 @@ pub enum StepId {
     Extern,
     #[n(2)]
     Interactive,
+    /// A step of srun.
     #[n(3)]
     Numbered(#[n(0)] u32),
-    /// A copy by sbcast. These are counted apart, and no listing shows them.
+    /// A copy by sbcast. These are numbered apart from the others, and no listing shows them.
     #[n(5)]
     Broadcast(#[n(0)] u32),
 }
 
+/// A job as a user names it to a command: `JOB[_TASKS][+COMPONENT][.STEP]`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 pub struct JobRef {
     #[n(0)]
@@ -65,16 +68,16 @@ impl FromStr for StepId {
     type Err = SyntaxError;
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
-        let mut named = [Self::Batch, Self::Extern, Self::Interactive].into_iter();
-        digits(text)
-            .map(Self::Numbered)
-            .or_else(|| named.find(|step| step.to_string().eq_ignore_ascii_case(text)))
-            .ok_or_else(|| {
-                SyntaxError::not(
-                    text,
-                    "a step: write its number, batch, extern or interactive",
-                )
-            })
+        if let Some(number) = digits(text) {
+            return Ok(Self::Numbered(number));
+        }
+        for step in [Self::Batch, Self::Extern, Self::Interactive] {
+            if step.to_string().eq_ignore_ascii_case(text) {
+                return Ok(step);
+            }
+        }
+        let expected = "a step: write its number, batch, extern or interactive";
+        Err(SyntaxError::not(text, expected))
     }
 }
 
@@ -92,13 +95,14 @@ impl fmt::Display for StepId {
 }
 
 impl StepId {
+    /// Whether squeue, sacct and the like show the step.
     pub fn is_listed(self) -> bool {
         !matches!(self, Self::Hook(_) | Self::Broadcast(_))
     }
 }
 
 impl JobRef {
-    /// Commas outside brackets, and white space, separate the items.
+    /// Parses a list whose items are separated by white space, or by commas outside brackets.
     pub fn parse_list(text: &str) -> Result<Vec<Self>, SyntaxError> {
         hostlist::split(text).map(str::parse).collect()
     }
@@ -119,27 +123,33 @@ impl FromStr for JobRef {
     type Err = SyntaxError;
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
-        fn cut(text: &str, mark: char) -> (&str, Option<&str>) {
-            text.split_once(mark)
-                .map_or((text, None), |(before, after)| (before, Some(after)))
-        }
         let wrong = || SyntaxError::not(text, "a job id such as 12, 12_3, 12_[1-5] or 12.0");
-        let (rest, step) = cut(text.trim(), '.');
-        let (rest, component) = cut(rest, '+');
-        let (job, tasks) = cut(rest, '_');
-        Ok(Self {
-            job: JobId(digits(job).ok_or_else(wrong)?),
-            // What squeue prints can be pasted back, throttle and all.
-            tasks: tasks
-                .filter(|tasks| *tasks != "*")
-                .map(ArraySpec::from_str)
-                .transpose()?
-                .map(|array| array.tasks),
-            component: component
-                .map(|offset| digits(offset).ok_or_else(wrong))
-                .transpose()?,
-            step: step.map(str::parse).transpose()?,
-        })
+        let (rest, step) = split_suffix(text.trim(), '.');
+        let (rest, component) = split_suffix(rest, '+');
+        let (job, tasks) = split_suffix(rest, '_');
+
+        let mut job_ref = Self::from(JobId(digits(job).ok_or_else(wrong)?));
+        if let Some(tasks) = tasks
+            && tasks != "*"
+        {
+            // As an array, so that what squeue prints can be pasted back with its throttle.
+            job_ref.tasks = Some(ArraySpec::from_str(tasks)?.tasks);
+        }
+        if let Some(component) = component {
+            job_ref.component = Some(digits(component).ok_or_else(wrong)?);
+        }
+        if let Some(step) = step {
+            job_ref.step = Some(step.parse()?);
+        }
+        Ok(job_ref)
+    }
+}
+
+/// The text before the first `separator`, and the text after it if there is one.
+fn split_suffix(text: &str, separator: char) -> (&str, Option<&str>) {
+    match text.split_once(separator) {
+        Some((before, after)) => (before, Some(after)),
+        None => (text, None),
     }
 }
 
@@ -151,9 +161,12 @@ impl fmt::Display for JobRef {
             Some(tasks) => write!(formatter, "_[{tasks}]")?,
             None => {}
         }
-        self.component
-            .map_or(Ok(()), |offset| write!(formatter, "+{offset}"))?;
-        self.step
-            .map_or(Ok(()), |step| write!(formatter, ".{step}"))
+        if let Some(component) = self.component {
+            write!(formatter, "+{component}")?;
+        }
+        if let Some(step) = self.step {
+            write!(formatter, ".{step}")?;
+        }
+        Ok(())
     }
 }

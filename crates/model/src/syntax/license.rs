@@ -1,5 +1,6 @@
 //! Lists of licenses: `solver:2,other`.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
@@ -14,30 +15,29 @@ pub struct LicenseCount {
     pub name: String,
     #[n(1)]
     pub count: u32,
-    /// It was written without a count, and is shown so.
+    /// Whether it was written without a count. It is then shown without one too.
     #[n(2)]
     #[cbor(default)]
     pub is_bare: bool,
 }
 
 impl LicenseCount {
-    /// The counts of a name that is given twice add up.
+    /// Parses a list. The counts of a name that is given twice are added up.
     pub fn parse_list(text: &str) -> Result<Vec<Self>, SyntaxError> {
         let mut licenses: Vec<Self> = Vec::new();
-        let mut places = std::collections::BTreeMap::new();
-        for item in text
-            .split([',', ';'])
-            .map(str::trim)
-            .filter(|item| !item.is_empty())
-        {
-            let own: Self = item.parse()?;
-            let place = *places.entry(own.name.clone()).or_insert(licenses.len());
-            match licenses.get_mut(place) {
-                Some(earlier) => {
-                    (earlier.count, earlier.is_bare) =
-                        (earlier.count.saturating_add(own.count), false)
-                }
-                None => licenses.push(own),
+        let mut positions: BTreeMap<String, usize> = BTreeMap::new();
+        for item in text.split([',', ';']).map(str::trim) {
+            if item.is_empty() {
+                continue;
+            }
+            let license: Self = item.parse()?;
+            if let Some(&position) = positions.get(&license.name) {
+                let earlier = &mut licenses[position];
+                earlier.count = earlier.count.saturating_add(license.count);
+                earlier.is_bare = false;
+            } else {
+                positions.insert(license.name.clone(), licenses.len());
+                licenses.push(license);
             }
         }
         Ok(licenses)
@@ -55,15 +55,18 @@ impl FromStr for LicenseCount {
             ));
         }
         let (name, count) = text.split_once([':', '*', '=']).unwrap_or((text, "1"));
-        let count =
-            digits(count).filter(|_| !name.is_empty() && !name.contains(char::is_whitespace));
-        let count =
-            count.ok_or_else(|| SyntaxError::not(text, "a license: write NAME or NAME:COUNT"))?;
-        Ok(Self {
-            name: name.to_owned(),
-            count,
-            is_bare: name == text,
-        })
+        let is_name = !name.is_empty() && !name.contains(char::is_whitespace);
+        match digits(count) {
+            Some(count) if is_name => Ok(Self {
+                name: name.to_owned(),
+                count,
+                is_bare: name == text,
+            }),
+            _ => Err(SyntaxError::not(
+                text,
+                "a license: write NAME or NAME:COUNT",
+            )),
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use minicbor::{Decode, Encode};
 
 use super::SyntaxError;
 
-/// The events about which a job's owner wants mail.
+/// The events about which a job's owner wants mail, as a set of bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
 #[cbor(transparent)]
 pub struct MailEvents(#[n(0)] u16);
@@ -61,39 +61,34 @@ impl MailEvents {
     pub const fn is_empty(self) -> bool {
         self.0 == 0
     }
+
+    fn parse_word(word: &str) -> Result<Self, SyntaxError> {
+        let groups = [("ALL", Self::ALL), ("NONE", Self::NONE)];
+        for (name, events) in NAMES.into_iter().chain(groups) {
+            if name.eq_ignore_ascii_case(word) {
+                return Ok(events);
+            }
+        }
+        let names = NAMES.map(|(name, _)| name).join(", ");
+        let expected = format_args!("a mail type: write NONE, ALL or some of {names}");
+        Err(SyntaxError::not(word, expected))
+    }
 }
 
-/// `NONE` anywhere in the list silences all of it.
+/// `NONE` anywhere in the list overrides all the rest.
 impl FromStr for MailEvents {
     type Err = SyntaxError;
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
-        let event = |typed: &str| {
-            let mut known = NAMES
-                .into_iter()
-                .chain([("ALL", Self::ALL), ("NONE", Self::NONE)]);
-            known
-                .find(|(name, _)| name.eq_ignore_ascii_case(typed))
-                .map(|(_, event)| event)
-                .ok_or_else(|| {
-                    let names = NAMES.map(|(name, _)| name).join(", ");
-                    SyntaxError::not(
-                        typed,
-                        format_args!("a mail type: write NONE, ALL or some of {names}"),
-                    )
-                })
-        };
-        let events = text
+        let words = text
             .split(',')
             .map(str::trim)
-            .filter(|typed| !typed.is_empty())
-            .map(event);
-        let events = events.collect::<Result<Vec<_>, _>>()?;
-        Ok(if events.contains(&Self::NONE) {
-            Self::NONE
-        } else {
-            events.into_iter().fold(Self::NONE, Self::union)
-        })
+            .filter(|word| !word.is_empty());
+        let events: Vec<Self> = words.map(Self::parse_word).collect::<Result<_, _>>()?;
+        if events.contains(&Self::NONE) {
+            return Ok(Self::NONE);
+        }
+        Ok(events.into_iter().fold(Self::NONE, Self::union))
     }
 }
 

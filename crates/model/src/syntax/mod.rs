@@ -1,6 +1,10 @@
-//! Slurm's small languages, one to a file.
+//! The small languages in which Slurm's options and keys are written, one to a file: host lists,
+//! time limits, dependencies, array indices and so on.
 //!
-//! `FromStr` takes every spelling that Slurm does, and `Display` gives the one that Slurm prints.
+//! Text comes in, and a typed value or a [`SyntaxError`] goes out. `FromStr` takes every spelling
+//! that Slurm does, and `Display` gives the one that Slurm prints. Nothing here knows a cluster, so
+//! whether a node or a job exists is checked elsewhere. The files do not build on each other much;
+//! `license.rs` is a short one to read first.
 
 mod array;
 mod constraint;

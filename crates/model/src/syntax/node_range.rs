@@ -10,18 +10,14 @@ impl FromStr for NodeRange {
     type Err = SyntaxError;
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
-        let count = |text: &str| {
-            u32::try_from(scaled_count(text.trim())?)
-                .ok()
-                .filter(|count| *count > 0)
-        };
+        let parse_count = |text: &str| u32::try_from(scaled_count(text.trim())?).ok();
         let (min, max) = text.split_once('-').unwrap_or((text, text));
-        let range = count(min)
-            .zip(count(max))
-            .filter(|(min, max)| min <= max)
-            .map(|(min, max)| Self { min, max });
-        range.ok_or_else(|| {
-            SyntaxError::not(text, "a count above zero, or a rising range such as 2-4")
-        })
+        match (parse_count(min), parse_count(max)) {
+            (Some(min), Some(max)) if 0 < min && min <= max => Ok(Self { min, max }),
+            _ => Err(SyntaxError::not(
+                text,
+                "a count above zero, or a rising range such as 2-4",
+            )),
+        }
     }
 }

@@ -2,11 +2,13 @@
 
 use std::str::FromStr;
 
-/// Digits only: `str::parse` would also take a sign, and `+` means something else in several of the languages.
+/// Parses a number that is digits alone. `str::parse` would also take a sign, and `+` means
+/// something else in several of the languages.
 pub(super) fn digits<T: FromStr>(text: &str) -> Option<T> {
-    text.bytes()
-        .all(|byte| byte.is_ascii_digit())
-        .then(|| text.parse().ok())?
+    if !text.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    text.parse().ok()
 }
 
 /// The leading digits, and the rest.
@@ -14,7 +16,7 @@ pub(super) fn split_digits(text: &str) -> (&str, &str) {
     text.split_at(text.bytes().take_while(u8::is_ascii_digit).count())
 }
 
-/// A count with an optional binary multiplier, such as `10G`.
+/// Parses a count that may end in a power of 1024: `4`, `1k`, `10G`.
 pub(super) fn scaled_count(text: &str) -> Option<u64> {
     let (number, suffix) = split_digits(text);
     let multiplier = if suffix.is_empty() {

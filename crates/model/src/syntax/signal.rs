@@ -13,17 +13,20 @@ use super::number::digits;
 pub struct Signal(#[n(0)] pub i32);
 
 const HIGHEST_NUMBER: i32 = 64;
+/// For `--signal` without `@`.
+const DEFAULT_SECONDS_BEFORE: &str = "60";
 
 macro_rules! named_signals {
     ($($name:ident)*) => { &[$((stringify!($name), libc::$name)),*] };
 }
 
 const NAMES: &[(&str, i32)] = named_signals! {
-    SIGHUP SIGINT SIGQUIT SIGILL SIGTRAP SIGABRT SIGBUS SIGFPE SIGKILL SIGUSR1 SIGSEGV SIGUSR2 SIGPIPE SIGALRM SIGTERM
-    SIGCHLD SIGCONT SIGSTOP SIGTSTP SIGTTIN SIGTTOU SIGURG SIGXCPU SIGXFSZ SIGVTALRM SIGPROF SIGWINCH SIGIO
-    SIGPWR SIGSYS
+    SIGHUP SIGINT SIGQUIT SIGILL SIGTRAP SIGABRT SIGBUS SIGFPE SIGKILL SIGUSR1 SIGSEGV SIGUSR2
+    SIGPIPE SIGALRM SIGTERM SIGCHLD SIGCONT SIGSTOP SIGTSTP SIGTTIN SIGTTOU SIGURG SIGXCPU SIGXFSZ
+    SIGVTALRM SIGPROF SIGWINCH SIGIO SIGPWR SIGSYS
 };
 
+/// Each name without its `SIG`, and its number.
 fn names() -> impl Iterator<Item = (&'static str, i32)> {
     NAMES
         .iter()
@@ -43,21 +46,15 @@ impl FromStr for Signal {
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
         let upper = text.trim().to_ascii_uppercase();
+        if let Some(number @ 1..=HIGHEST_NUMBER) = digits(&upper) {
+            return Ok(Self(number));
+        }
         let typed = upper.strip_prefix("SIG").unwrap_or(&upper);
-        digits(&upper)
-            .filter(|number| (1..=HIGHEST_NUMBER).contains(number))
-            .or_else(|| {
-                names()
-                    .find(|(name, _)| *name == typed)
-                    .map(|(_, number)| number)
-            })
-            .map(Self)
-            .ok_or_else(|| {
-                SyntaxError::not(
-                    text,
-                    "a signal: write a name such as USR1, or a number from 1 to 64",
-                )
-            })
+        if let Some((_, number)) = names().find(|(name, _)| *name == typed) {
+            return Ok(Self(number));
+        }
+        let expected = "a signal: write a name such as USR1, or a number from 1 to 64";
+        Err(SyntaxError::not(text, expected))
     }
 }
 
@@ -77,7 +74,7 @@ pub struct WarningSignal {
     pub signal: Signal,
     #[n(1)]
     pub seconds_before: u32,
-    /// `B`: the batch shell gets it, and not the steps.
+    /// `B`: only the batch shell gets it, and not the steps.
     #[n(2)]
     pub batch_only: bool,
     /// `R`: the job may overlap a reservation, whose start then ends it.
@@ -97,7 +94,9 @@ impl FromStr for WarningSignal {
         };
         let upper = text.trim().to_ascii_uppercase();
         let (flags, rest) = upper.rsplit_once(':').unwrap_or(("", &upper));
-        let (signal, seconds) = rest.split_once('@').unwrap_or((rest, "60"));
+        let (signal, seconds) = rest
+            .split_once('@')
+            .unwrap_or((rest, DEFAULT_SECONDS_BEFORE));
         if !flags.chars().all(|flag| "BR:".contains(flag)) {
             return Err(wrong());
         }

@@ -8,7 +8,7 @@ use minicbor::{Decode, Encode};
 use super::SyntaxError;
 use super::number::split_digits;
 
-/// Units of 1,048,576 bytes.
+/// A size in units of 1,048,576 bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
 #[cbor(transparent)]
 pub struct Megabytes(#[n(0)] pub u64);
@@ -71,13 +71,13 @@ impl FromStr for SizeUnit {
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
         let upper = text.to_ascii_uppercase();
-        let spelled =
-            |unit: &&Self| matches!(upper.strip_prefix(unit.letter()), Some("" | "B" | "IB"));
-        Self::ALL[1..]
-            .iter()
-            .find(spelled)
-            .copied()
-            .ok_or_else(|| SyntaxError::not(text, "a unit: K, M, G, T or P"))
+        for unit in Self::ALL {
+            let after_letter = upper.strip_prefix(unit.letter());
+            if unit != Self::Bytes && matches!(after_letter, Some("" | "B" | "IB")) {
+                return Ok(unit);
+            }
+        }
+        Err(SyntaxError::not(text, "a unit: K, M, G, T or P"))
     }
 }
 
@@ -88,19 +88,24 @@ impl SizeStyle {
             return "0".to_owned();
         }
         let bytes = u128::from(count) * u128::from(unit.bytes());
-        let fits = |larger: &SizeUnit| {
-            let size = u128::from(larger.bytes());
-            *larger > unit && bytes >= size && bytes % (size / 2) == 0
+        let is_whole_or_half_number_of = |larger: &SizeUnit| {
+            let unit_bytes = u128::from(larger.bytes());
+            *larger > unit && bytes >= unit_bytes && bytes % (unit_bytes / 2) == 0
         };
-        let unit = match self {
-            Self::Exact => SizeUnit::ALL.into_iter().rfind(fits).unwrap_or(unit),
+        let shown_unit = match self {
+            Self::Exact => SizeUnit::ALL
+                .into_iter()
+                .rfind(is_whole_or_half_number_of)
+                .unwrap_or(unit),
             Self::In(chosen) => chosen,
             Self::Unconverted => unit,
         };
-        let size = u128::from(unit.bytes());
-        match bytes % size {
-            0 => format!("{}{}", bytes / size, unit.letter()),
-            _ => format!("{:.2}{}", bytes as f64 / size as f64, unit.letter()),
+        let unit_bytes = u128::from(shown_unit.bytes());
+        let letter = shown_unit.letter();
+        if bytes % unit_bytes == 0 {
+            format!("{}{letter}", bytes / unit_bytes)
+        } else {
+            format!("{:.2}{letter}", bytes as f64 / unit_bytes as f64)
         }
     }
 
@@ -123,7 +128,7 @@ impl Megabytes {
     }
 }
 
-/// A part of a megabyte rounds up, because 0 means all of a node's memory.
+/// A part of a megabyte is rounded up, because 0 would mean all of a node's memory.
 impl FromStr for Megabytes {
     type Err = SyntaxError;
 
@@ -141,26 +146,23 @@ impl FromStr for Megabytes {
         } else {
             suffix.parse().map_err(|_| wrong())?
         };
-        let numerator: u128 = [whole, fraction].concat().parse().map_err(|_| wrong())?;
-        let megabytes = || {
-            let denominator = 10u128
-                .checked_pow(fraction.len().try_into().ok()?)?
-                .checked_mul(1 << 20)?;
-            u64::try_from(
-                numerator
-                    .checked_mul(unit.bytes().into())?
-                    .div_ceil(denominator),
-            )
-            .ok()
-        };
-        let size = megabytes().map(Self).filter(|size| *size <= Self::MAX);
-        size.ok_or_else(|| {
-            SyntaxError::not(
+        let all_digits = [whole, fraction].concat().parse().map_err(|_| wrong())?;
+        match megabytes_rounded_up(all_digits, fraction.len(), unit) {
+            Some(size) if size <= Self::MAX => Ok(size),
+            _ => Err(SyntaxError::not(
                 text,
                 format_args!("a usable size: the largest is {}", Self::MAX),
-            )
-        })
+            )),
+        }
     }
+}
+
+/// Converts a decimal number exactly, without floating point: `1.5G` is 15 with one decimal.
+fn megabytes_rounded_up(all_digits: u128, decimals: usize, unit: SizeUnit) -> Option<Megabytes> {
+    let numerator = all_digits.checked_mul(unit.bytes().into())?;
+    let scale = 10u128.checked_pow(decimals.try_into().ok()?)?;
+    let denominator = scale.checked_mul(SizeUnit::Mega.bytes().into())?;
+    Some(Megabytes(numerator.div_ceil(denominator).try_into().ok()?))
 }
 
 impl fmt::Display for Megabytes {

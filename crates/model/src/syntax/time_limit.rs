@@ -19,11 +19,11 @@ pub enum TimeLimit {
     Seconds(#[n(0)] u32),
 }
 
+/// By length, with [`TimeLimit::Unlimited`] last.
 impl Ord for TimeLimit {
     fn cmp(&self, other: &Self) -> std::cmp::Ordering {
-        self.seconds()
-            .unwrap_or(i64::MAX)
-            .cmp(&other.seconds().unwrap_or(i64::MAX))
+        let length = |limit: &Self| limit.seconds().unwrap_or(i64::MAX);
+        length(self).cmp(&length(other))
     }
 }
 
@@ -34,6 +34,7 @@ impl PartialOrd for TimeLimit {
 }
 
 impl TimeLimit {
+    /// A limit of this many seconds, which is not rounded up to minutes.
     pub fn exactly(seconds: u32) -> Self {
         if seconds.is_multiple_of(60) {
             Self::Minutes(seconds / 60)
@@ -42,7 +43,7 @@ impl TimeLimit {
         }
     }
 
-    /// Rounded up.
+    /// The length in minutes, rounded up. `None` if it is unlimited.
     pub fn minutes(self) -> Option<u32> {
         self.seconds().map(|seconds| ((seconds + 59) / 60) as u32)
     }
@@ -61,13 +62,16 @@ impl FromStr for TimeLimit {
     type Err = SyntaxError;
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
-        match duration::parse_seconds(text)? {
-            None | Some(0) => Ok(Self::Unlimited),
-            Some(seconds) => u32::try_from((seconds + 59) / 60)
-                .map(Self::Minutes)
-                .map_err(|_| {
-                    SyntaxError::not(text, "a usable time limit: it is too long; write UNLIMITED")
-                }),
+        let seconds = match duration::parse_seconds(text)? {
+            None | Some(0) => return Ok(Self::Unlimited),
+            Some(seconds) => seconds,
+        };
+        match u32::try_from((seconds + 59) / 60) {
+            Ok(minutes) => Ok(Self::Minutes(minutes)),
+            Err(_) => Err(SyntaxError::not(
+                text,
+                "a usable time limit: it is too long; write UNLIMITED",
+            )),
         }
     }
 }

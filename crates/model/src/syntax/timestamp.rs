@@ -12,7 +12,8 @@ use super::number::{digits, split_digits};
 #[cbor(transparent)]
 pub struct Timestamp(#[n(0)] pub i64);
 
-/// Which way to look from now for a time that names no day, or a day that names no year.
+/// Whether to look forward or back from now, for a time that names no day or a day that names no
+/// year. `--begin` looks forward, and sacct looks back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 #[cbor(index_only)]
 pub enum Lean {
@@ -29,6 +30,8 @@ const NAMED_HOURS: [(&str, i8); 5] = [
     ("fika", 15),
     ("teatime", 16),
 ];
+
+/// The units of an offset. Any beginning of a name will do, and no name at all is seconds.
 const UNIT_SECONDS: [(&str, i64); 5] = [
     ("seconds", 1),
     ("minutes", 60),
@@ -36,6 +39,11 @@ const UNIT_SECONDS: [(&str, i64); 5] = [
     ("days", 86_400),
     ("weeks", 604_800),
 ];
+
+/// The longest wait for a 29th of February.
+const MAX_YEARS_BETWEEN_LEAP_DAYS: i16 = 8;
+/// Real input has at most five characters that could separate the day from the time.
+const MAX_SEPARATORS_TRIED: usize = 8;
 
 impl Timestamp {
     pub const NEVER: Self = Self(i64::MAX);
@@ -52,7 +60,8 @@ impl Timestamp {
         Self(self.0.saturating_add(seconds.saturating_mul(1000)))
     }
 
-    /// `2099-03-04T05:06:07`, or `Unknown` outside the calendar, where [`Self::NEVER`] lies.
+    /// Shows it as `2099-03-04T05:06:07`. One beyond the calendar, such as [`Self::NEVER`], is
+    /// `Unknown`.
     pub fn iso(self, zone: &TimeZone) -> String {
         match jiff::Timestamp::from_second(self.seconds()) {
             Ok(moment) => zone.to_datetime(moment).to_string(),
@@ -60,6 +69,8 @@ impl Timestamp {
         }
     }
 
+    /// Parses `now` with an optional offset, `uts` with seconds since the epoch, or a day and a
+    /// time of day.
     pub fn parse(
         text: &str,
         now: Timestamp,
@@ -72,25 +83,27 @@ impl Timestamp {
         } else if let Some(seconds) = lower.strip_prefix("uts") {
             digits(seconds).map(Self::from_seconds)
         } else {
-            on_the_calendar(&lower, now, zone, lean)
+            parse_day_and_time(&lower, now, zone, lean)
         };
-        moment
-            .filter(|moment| jiff::Timestamp::from_millisecond(moment.0).is_ok())
-            .ok_or_else(|| {
-                SyntaxError::not(
-                    text,
-                    "a date or time: write YYYY-MM-DD[THH:MM[:SS]], HH:MM, tomorrow or now+2hours",
-                )
-            })
+        match moment {
+            Some(moment) if jiff::Timestamp::from_millisecond(moment.0).is_ok() => Ok(moment),
+            _ => Err(SyntaxError::not(
+                text,
+                "a date or time: write YYYY-MM-DD[THH:MM[:SS]], HH:MM, tomorrow or now+2hours",
+            )),
+        }
     }
 }
 
-/// What follows `now`: nothing, `+90` or `-1hour`.
+/// Parses what follows `now`: nothing, `+90` or `-1hour`.
 fn offset_seconds(text: &str) -> Option<i64> {
-    let (sign, rest) = match text.split_at_checked(1) {
-        Some(("+", rest)) => (1, rest),
-        Some(("-", rest)) => (-1, rest),
-        _ => return text.is_empty().then_some(0),
+    if text.is_empty() {
+        return Some(0);
+    }
+    let (sign, rest) = match text.split_at_checked(1)? {
+        ("+", rest) => (1, rest),
+        ("-", rest) => (-1, rest),
+        _ => return None,
     };
     let (count, unit) = split_digits(rest.trim_start());
     let (_, unit_seconds) = UNIT_SECONDS
@@ -99,79 +112,124 @@ fn offset_seconds(text: &str) -> Option<i64> {
     count.parse::<i64>().ok()?.checked_mul(sign * unit_seconds)
 }
 
-/// A day, a time of day, or both.
-fn on_the_calendar(text: &str, now: Timestamp, zone: &TimeZone, lean: Lean) -> Option<Timestamp> {
+/// Parses a day, a time of day, or both in either order.
+fn parse_day_and_time(
+    text: &str,
+    now: Timestamp,
+    zone: &TimeZone,
+    lean: Lean,
+) -> Option<Timestamp> {
     let now = zone.to_datetime(jiff::Timestamp::from_second(now.seconds()).ok()?);
-    let day = |text: &str| date(text.trim(), now.date(), lean);
-    let moment = if let Some(time) = time_of_day(text) {
-        let has_passed = lean == Lean::Future && time < now.time();
-        (if has_passed {
-            now.date().tomorrow().ok()?
+    let today = now.date();
+    let (day, time) = if let Some(time) = parse_time_of_day(text) {
+        if lean == Lean::Future && time < now.time() {
+            (today.tomorrow().ok()?, time)
         } else {
-            now.date()
-        })
-        .to_datetime(time)
-    } else if let Some(date) = day(text) {
-        date.to_datetime(Time::midnight())
+            (today, time)
+        }
+    } else if let Some(day) = parse_day(text.trim(), today, lean) {
+        (day, Time::midnight())
     } else {
-        // Each joiner may also occur inside a day or a time, so try every place. Real input has at most five.
-        let mut halves = text
-            .match_indices(['t', '-', ' '])
-            .take(8)
-            .map(|(at, _)| (&text[..at], &text[at + 1..]));
-        let both = |date: &str, time: &str| Some(day(date)?.to_datetime(time_of_day(time.trim())?));
-        halves.find_map(|(left, right)| both(left, right).or_else(|| both(right, left)))?
+        split_day_and_time(text, today, lean)?
     };
-    Some(Timestamp(zone.to_timestamp(moment).ok()?.as_millisecond()))
+    let moment = zone.to_timestamp(day.to_datetime(time)).ok()?;
+    Some(Timestamp(moment.as_millisecond()))
 }
 
-fn time_of_day(text: &str) -> Option<Time> {
+/// `T`, `-` or a space separates the two. Each may also occur inside a day or a time, so every
+/// position is tried.
+fn split_day_and_time(text: &str, today: Date, lean: Lean) -> Option<(Date, Time)> {
+    for (at, _) in text
+        .match_indices(['t', '-', ' '])
+        .take(MAX_SEPARATORS_TRIED)
+    {
+        let (left, right) = (text[..at].trim(), text[at + 1..].trim());
+        for (day, time) in [(left, right), (right, left)] {
+            if let Some(day) = parse_day(day, today, lean)
+                && let Some(time) = parse_time_of_day(time)
+            {
+                return Some((day, time));
+            }
+        }
+    }
+    None
+}
+
+/// Parses `16:30`, `16:30:05`, `4pm`, `4:30 pm` or `teatime`.
+fn parse_time_of_day(text: &str) -> Option<Time> {
     if let Some((_, hour)) = NAMED_HOURS.iter().find(|(name, _)| *name == text) {
         return Time::new(*hour, 0, 0, 0).ok();
     }
-    let half_day = [("am", 0), ("pm", 12)]
-        .iter()
-        .find_map(|(mark, hours)| Some((text.strip_suffix(mark)?, *hours)));
-    let clock = half_day.map_or(text, |(clock, _)| clock.trim_end());
-    let (hour, minute, second) = match clock.split(':').map(digits).collect::<Option<Vec<i8>>>()?[..]
-    {
-        [hour] if half_day.is_some() => (hour, 0, 0),
+    let (clock, start_of_half_day) = if let Some(clock) = text.strip_suffix("am") {
+        (clock.trim_end(), Some(0))
+    } else if let Some(clock) = text.strip_suffix("pm") {
+        (clock.trim_end(), Some(12))
+    } else {
+        (text, None)
+    };
+    let fields: Vec<i8> = clock.split(':').map(digits).collect::<Option<_>>()?;
+    let (mut hour, minute, second) = match fields[..] {
+        [hour] if start_of_half_day.is_some() => (hour, 0, 0),
         [hour, minute] => (hour, minute, 0),
         [hour, minute, second] => (hour, minute, second),
         _ => return None,
     };
-    let hour = match half_day {
-        Some((_, hours)) => (hour <= 12).then_some(hour % 12 + hours)?,
-        None => hour,
-    };
+    if let Some(start) = start_of_half_day {
+        if hour > 12 {
+            return None;
+        }
+        hour = start + hour % 12;
+    }
     Time::new(hour, minute, second, 0).ok()
 }
 
-fn date(text: &str, today: Date, lean: Lean) -> Option<Date> {
-    let fields: Vec<&str> = match text {
+/// Parses `YYYY-MM-DD`, `MM/DD[/YY]`, `MM.DD[.YY]`, `MMDD[YY]` or a word such as `tomorrow`.
+fn parse_day(text: &str, today: Date, lean: Lean) -> Option<Date> {
+    match text {
         "today" => return Some(today),
         "tomorrow" => return today.tomorrow().ok(),
         "yesterday" => return today.yesterday().ok(),
-        _ if matches!(text.len(), 4 | 6) && digits::<u32>(text).is_some() => (0..text.len())
+        _ => {}
+    }
+    let is_pairs_of_digits = matches!(text.len(), 4 | 6) && digits::<u32>(text).is_some();
+    let fields: Vec<&str> = if is_pairs_of_digits {
+        (0..text.len())
             .step_by(2)
             .map(|at| &text[at..at + 2])
-            .collect(),
-        _ => text.split(['/', '.', '-']).collect(),
+            .collect()
+    } else {
+        text.split(['/', '.', '-']).collect()
     };
-    let in_year =
-        |year: i16, month: &str, day: &str| Date::new(year, digits(month)?, digits(day)?).ok();
-    match fields[..] {
-        [year, month, day] if year.len() == 4 => in_year(digits(year)?, month, day),
-        _ if text.contains('-') => None,
-        [month, day, year] if year.len() == 4 => in_year(digits(year)?, month, day),
-        [month, day, year] if year.len() == 2 => in_year(2000 + digits::<i16>(year)?, month, day),
-        // Eight years is the longest wait for a 29 February.
-        [month, day] => (0..=8).find_map(|years| match lean {
-            Lean::Future => in_year(today.year() + years, month, day).filter(|date| *date >= today),
+    let (year, month, day) = match fields[..] {
+        [year, month, day] if year.len() == 4 => (digits(year)?, month, day),
+        // With hyphens, the year must come first.
+        _ if text.contains('-') => return None,
+        [month, day, year] if year.len() == 4 => (digits(year)?, month, day),
+        [month, day, year] if year.len() == 2 => (2000 + digits::<i16>(year)?, month, day),
+        [month, day] => return nearest_date(digits(month)?, digits(day)?, today, lean),
+        _ => return None,
+    };
+    Date::new(year, digits(month)?, digits(day)?).ok()
+}
+
+/// The next or the last date with this month and day.
+fn nearest_date(month: i8, day: i8, today: Date, lean: Lean) -> Option<Date> {
+    for years in 0..=MAX_YEARS_BETWEEN_LEAP_DAYS {
+        let year = match lean {
+            Lean::Future => today.year() + years,
+            Lean::Past => today.year() - years,
+        };
+        let Ok(date) = Date::new(year, month, day) else {
+            continue;
+        };
+        let is_on_right_side = match lean {
+            Lean::Future => date >= today,
             // A later day of this month is a common end for a report, so it stays in this year.
-            Lean::Past => in_year(today.year() - years, month, day)
-                .filter(|date| *date <= today.last_of_month()),
-        }),
-        _ => None,
+            Lean::Past => date <= today.last_of_month(),
+        };
+        if is_on_right_side {
+            return Some(date);
+        }
     }
+    None
 }
