@@ -51,7 +51,8 @@ pub(super) const KEYS: &[Row] = &[
     Row::not_needed("PluginDir", NO_PLUGINS).null_default(),
     Row::not_needed("PrEpParameters", NO_PLUGINS).null_default(),
     Row::not_needed("PrEpPlugins", NO_PLUGINS).default("prep/script"),
-    Row::not_needed("ProctrackType", "a supervisor keeps track of each job's processes").always_shows("proctrack/linuxproc"),
+    Row::not_needed("ProctrackType", "a supervisor keeps track of each job's processes")
+        .always_shows("proctrack/linuxproc"),
     Row::not_needed("RoutePlugin", OWN_PROTOCOL),
     Row::not_needed("SlurmctldSyslogDebug", LOGGING).null_default(),
     Row::not_needed("SlurmctldTimeout", "a standby takes over after LeaseTime, in slalom.conf")

@@ -70,7 +70,8 @@ pub(super) const KEYS: &[Row] = &[
     Row::unsupported("ResvProlog", RESERVATION_HOOKS).null_default(),
     Row::unsupported("SchedulerTimeSlice", "jobs do not take turns on a CPU").number_default("30").unit("sec"),
     Row::unsupported("SlurmctldAddr", TAKEOVER).null_default(),
-    Row::unsupported("SlurmctldParameters", "the controller has no such option").except(controller::PARAMETERS).null_default(),
+    Row::unsupported("SlurmctldParameters", "the controller has no such option")
+        .except(controller::PARAMETERS).null_default(),
     Row::unsupported("SlurmctldPrimaryOffProg", TAKEOVER).null_default(),
     Row::unsupported("SlurmctldPrimaryOnProg", TAKEOVER).null_default(),
     Row::unsupported("SuspendExcNodes", POWER).null_default(),

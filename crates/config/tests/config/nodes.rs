@@ -118,7 +118,8 @@ fn gres_conf_says_which_device_is_of_which_type() {
 #[test]
 fn gres_conf_gives_each_gpu_its_cores_parts_and_variables() {
     let gres_conf = "AutoDetect=nvml\nNodeName=m AutoDetect=off\n\
-        Name=gpu File=/dev/nvidia0 Cores=0-3,8-11 Flags=nvidia_gpu_env\nName=gpu MultipleFiles=/dev/a,/dev/b Cores=4-7\n\
+        Name=gpu File=/dev/nvidia0 Cores=0-3,8-11 Flags=nvidia_gpu_env\n\
+        Name=gpu MultipleFiles=/dev/a,/dev/b Cores=4-7\n\
         NodeName=m Name=shard File=/dev/nvidia0 Count=4\nNodeName=m Name=shard MultipleFiles=/dev/a,/dev/b Count=1";
     let config = load_with(
         "NodeName=m,n CPUs=8 Gres=gpu:2,shard:5",

@@ -7,8 +7,8 @@ use slalom_config::{Status, keys};
 
 use crate::load_with;
 
-/// Up to three pairs, of keys that are honoured in this file or line. Most values are small numbers.
-/// The rest are extremes, special words and stray punctuation.
+/// Up to three pairs, of keys that are honoured in this file or line. Most values are small
+/// numbers. The rest are extremes, special words and stray punctuation.
 fn pairs(place: &'static str) -> impl Strategy<Value = String> {
     let keys = keys()
         .into_iter()
