@@ -178,9 +178,9 @@ fn text(directory: &Directory, cluster: &str) -> String {
         .fold(HEADING.to_owned(), |text, line| text + &line + "\n")
 }
 
-pub(super) fn dump(session: &Session, words: &[String]) -> Result<u8, Failure> {
+pub(super) fn dump(session: &Session, words: &[Word]) -> Result<u8, Failure> {
     let (cluster, mut path) = (&session.about.cluster_name, None);
-    for word in words.iter().map(|word| Word::of(word)) {
+    for word in words {
         match (
             word.of_key("File", 1),
             word.of_key("Cluster", 1)

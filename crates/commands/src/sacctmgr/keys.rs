@@ -134,12 +134,12 @@ pub fn limits() -> impl Iterator<Item = (&'static str, Limit, Option<&'static st
 }
 
 /// Reads the words that set things, and gathers the warnings that they draw.
-pub struct Settler<'a> {
+pub struct SettingReader<'a> {
     about: &'a About,
     warnings: std::collections::BTreeSet<String>,
 }
 
-impl<'a> Settler<'a> {
+impl<'a> SettingReader<'a> {
     pub fn new(about: &'a About) -> Self {
         Self {
             about,
@@ -153,13 +153,13 @@ impl<'a> Settler<'a> {
         entity: Entity,
         words: &[Word],
     ) -> Result<Vec<Setting>, Failure> {
-        let (mut settler, mut settings) = (Self::new(about), Vec::new());
+        let (mut setting_reader, mut settings) = (Self::new(about), Vec::new());
         for word in words {
             let unknown =
                 |cause| Failure::bare(format_args!(" Unknown option: {}", word.text)).hint(cause);
-            settings.extend(settler.read(entity, word).map_err(unknown)?);
+            settings.extend(setting_reader.read(entity, word).map_err(unknown)?);
         }
-        settler.warn();
+        setting_reader.warn();
         Ok(settings)
     }
 

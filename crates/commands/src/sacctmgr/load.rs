@@ -13,12 +13,12 @@ use slalom_protocol::About;
 use super::Session;
 use super::add::user_name;
 use super::entity::Entity;
-use super::keys::{Settler, is_about_user};
+use super::keys::{SettingReader, is_about_user};
 
 struct Loader<'a> {
     directory: &'a Directory,
     about: &'a About,
-    settler: Settler<'a>,
+    setting_reader: SettingReader<'a>,
     /// `Cluster=` has said that the file is meant for this one.
     is_renamed: bool,
     /// What the file leaves out is removed.
@@ -96,11 +96,11 @@ fn cleared(own: &Association) -> Vec<Setting> {
 impl<'a> Loader<'a> {
     fn new(directory: &'a Directory, about: &'a About) -> Self {
         let (new_qos, edits, users, coordinators, seen, needed) = Default::default();
-        let (settler, parent) = (Settler::new(about), ROOT.to_owned());
+        let (setting_reader, parent) = (SettingReader::new(about), ROOT.to_owned());
         Self {
             directory,
             about,
-            settler,
+            setting_reader,
             is_renamed: false,
             is_clean: false,
             parent,
@@ -145,7 +145,7 @@ impl<'a> Loader<'a> {
                 "{path} has no accounts to load"
             )));
         }
-        self.settler.warn();
+        self.setting_reader.warn();
         Ok(self.finish())
     }
 
@@ -207,7 +207,7 @@ impl<'a> Loader<'a> {
     ) -> Result<Vec<Setting>, String> {
         let settings = words
             .iter()
-            .map(|word| self.settler.read(entity, word))
+            .map(|word| self.setting_reader.read(entity, word))
             .collect::<Result<Vec<_>, _>>()?
             .concat();
         for setting in &settings {
@@ -444,10 +444,10 @@ pub fn read_into_empty(text: &str) -> Result<Vec<Edit>, Failure> {
     .read("dump", text)
 }
 
-pub(super) fn load(session: &Session, words: &[String]) -> Result<u8, Failure> {
+pub(super) fn load(session: &Session, words: &[Word]) -> Result<u8, Failure> {
     let mut loader = Loader::new(&session.directory, &session.about);
     let mut path = None;
-    for word in words.iter().map(|word| Word::of(word)) {
+    for word in words {
         match (
             word.of_key("Cluster", 2),
             word.of_key("File", 1)

@@ -1,38 +1,31 @@
 //! sacctmgr: accounts, users, associations and QOS.
 //!
-//! A command fetches the directory, works out which edits its words mean, says so, and sends them. The controller
-//! makes all of them or none.
+//! A command fetches what it needs of the directory (`fetch.rs`), works out which edits its words
+//! mean (`add.rs`, `change.rs`, `load.rs`), says so, and sends them (`session.rs`). The controller
+//! makes all of them or none. `keys.rs` has what can be set, and `fields.rs` what can be shown.
 
 mod add;
 mod change;
 mod dump;
 mod entity;
+mod fetch;
 mod fields;
 mod keys;
 pub mod load;
 mod selection;
+mod session;
 mod show;
 mod summary;
 
 use std::ffi::OsString;
-use std::io::{self, IsTerminal};
-use std::os::fd::AsFd;
 
-use nix::poll::{PollFd, PollFlags, poll};
-use slalom_client::Client;
-use slalom_client::connect;
 use slalom_console::{Failure, output, prompt};
-use slalom_model::Shared;
-use slalom_model::accounting::{self, Directory, Edit, Setting, Subject};
 use slalom_options::words::{self, Word};
 use slalom_options::{Operands, Table, Takes, advisory, flag, refused, set, standard};
-use slalom_protocol::About;
-use slalom_protocol::calls;
 use slalom_render::columns::{self, Layout};
 
 use self::entity::Entity;
-
-const ANSWER_MILLISECONDS: u16 = 30_000;
+use self::session::Session;
 
 #[derive(Default)]
 pub struct Options {
@@ -99,50 +92,26 @@ impl AsMut<Layout> for Options {
     }
 }
 
-/// What one command works with.
-struct Session<'a> {
-    options: &'a Options,
-    client: Client,
-    directory: Shared<Directory>,
-    about: About,
+#[derive(Clone, Copy)]
+enum Verb {
+    Add,
+    Modify,
+    Delete,
+    Show,
+    Dump,
+    Load,
+    Ping,
 }
-
-type Verb = fn(&Session, &[String]) -> Result<u8, Failure>;
 
 /// The spellings of each, and how many letters of one are enough.
 const VERBS: &[(&str, usize, Verb)] = &[
-    ("add create", 3, |session, words| {
-        with_entity("add", words, |entity, words| {
-            add::add(session, entity, words)
-        })
-    }),
-    ("modify update", 1, |session, words| {
-        with_entity("modify", words, |entity, words| {
-            change::modify(session, entity, words)
-        })
-    }),
-    ("delete remove", 3, |session, words| {
-        with_entity("delete", words, |entity, words| {
-            change::delete(session, entity, words)
-        })
-    }),
-    ("show list", 3, |session, words| {
-        with_entity("list", words, |entity, words| {
-            show::show(session, entity, words)
-        })
-    }),
-    ("dump", 3, dump::dump),
-    ("load", 2, load::load),
-    ("ping", 4, |session, _| {
-        let host = session
-            .client
-            .contact()
-            .controllers
-            .first()
-            .map_or("", |host| &host.name);
-        output::line(format_args!("slurmdbd(primary) at {host} is UP"));
-        Ok(0)
-    }),
+    ("add create", 3, Verb::Add),
+    ("modify update", 1, Verb::Modify),
+    ("delete remove", 3, Verb::Delete),
+    ("show list", 3, Verb::Show),
+    ("dump", 3, Verb::Dump),
+    ("load", 2, Verb::Load),
+    ("ping", 4, Verb::Ping),
 ];
 
 const NO_DAEMON: &str = "the controller keeps the accounts itself; see scontrol";
@@ -168,162 +137,64 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     }
 }
 
-fn run(options: &Options, verb: &str, words: &[String]) -> Result<u8, Failure> {
-    if let Some((_, _, run)) = VERBS
+fn run(options: &Options, typed_verb: &str, typed: &[String]) -> Result<u8, Failure> {
+    let is_meant = |names, least| words::shortens(typed_verb, names, least);
+    if let Some((_, _, verb)) = VERBS
         .iter()
-        .find(|(names, least, _)| words::shortens(verb, names, *least))
+        .find(|(names, least, _)| is_meant(names, *least))
     {
-        let client = connect::client()?;
-        let (directory, about) = client.call(calls::directory(None))?;
-        return run(
-            &Session {
-                options,
-                client,
-                directory,
-                about,
-            },
-            words,
-        );
+        let words: Vec<Word> = typed.iter().map(|word| Word::of(word)).collect();
+        return run_verb(options, *verb, &words);
     }
-    match UNSUPPORTED_VERBS
-        .iter()
-        .find(|(name, _)| words::shortens(verb, name, 4))
-    {
-        Some((name, why)) => {
-            return Err(Failure::error(format_args!("{name} is not supported")).hint(why));
-        }
-        None if words::shortens(verb, "help", 2) => output::print(table().help()),
-        None if words::shortens(verb, "version", 4) => {
-            output::line(format_args!("slurm {}", slalom_model::SLURM_VERSION))
-        }
-        None => {
-            return Err(Failure::bare(format_args!("invalid keyword: {verb}"))
-                .hint("the commands are add, modify, delete, show, dump and load"));
-        }
+    if let Some((name, why)) = UNSUPPORTED_VERBS.iter().find(|(name, _)| is_meant(name, 4)) {
+        return Err(Failure::error(format_args!("{name} is not supported")).hint(why));
+    }
+    if is_meant("help", 2) {
+        output::print(table().help());
+    } else if is_meant("version", 4) {
+        output::line(format_args!("slurm {}", slalom_model::SLURM_VERSION));
+    } else {
+        return Err(Failure::bare(format_args!("invalid keyword: {typed_verb}"))
+            .hint("the commands are add, modify, delete, show, dump and load"));
     }
     Ok(0)
 }
 
-fn with_entity(
-    verb: &str,
-    words: &[String],
-    run: impl FnOnce(Entity, &[Word]) -> Result<u8, Failure>,
-) -> Result<u8, Failure> {
-    let entity = Entity::named(words.first().map_or("", String::as_str), verb)?;
-    run(
-        entity,
-        &Vec::from_iter(words[1..].iter().map(|word| Word::of(word))),
-    )
-}
-
-impl Session<'_> {
-    fn check_cluster(&self, name: &str) -> Result<(), Failure> {
-        let own = &self.about.cluster_name;
-        match name.eq_ignore_ascii_case(own) {
-            true => Ok(()),
-            false => Err(
-                Failure::bare(format_args!(" This cluster '{name}' doesn't exist.")).hint(
-                    format_args!(
-                        "this controller keeps the accounts of one cluster, which is {own}"
-                    ),
-                ),
-            ),
+fn run_verb(options: &Options, verb: Verb, words: &[Word]) -> Result<u8, Failure> {
+    let open = |filter| Session::open(options, filter);
+    match verb {
+        Verb::Add => {
+            let (entity, words) = split_entity("add", words)?;
+            add::add(&open(fetch::for_add(entity, words))?, entity, words)
         }
-    }
-
-    /// Prints what the edits do and, unless `--immediate`, asks first.
-    fn commit(&self, edits: Vec<Edit>, summary: &[String]) -> Result<u8, Failure> {
-        if self.options.is_read_only {
-            return Err(Failure::bare("Can't run this command in readonly mode."));
+        Verb::Modify => {
+            let (entity, words) = split_entity("modify", words)?;
+            change::modify(&open(fetch::for_modify(entity, words))?, entity, words)
         }
-        self.warn_of_idle_limits(&edits)?;
-        let send = |edits, is_trial| {
-            let refused = |refusal| Failure::refused_bare(" Error with request", &refusal);
-            self.client
-                .call(calls::edit_directory(edits, is_trial))
-                .map_err(refused)
-        };
-        let describe = || {
-            summary
-                .iter()
-                .for_each(|line| output::line(output::printable(line)))
-        };
-        if self.options.is_immediate {
-            send(edits, false)?;
-            (!self.options.is_quiet).then(describe);
-            return Ok(0);
+        Verb::Delete => {
+            let (entity, words) = split_entity("delete", words)?;
+            change::delete(&open(fetch::for_delete(entity, words))?, entity, words)
         }
-        send(edits.clone(), true)?;
-        describe();
-        match self.confirm("Would you like to commit changes?") {
-            true => send(edits, false)?,
-            false => output::line(" Changes Discarded"),
+        Verb::Show => {
+            let (entity, words) = split_entity("list", words)?;
+            show::show(&open(None)?, entity, words)
         }
-        Ok(0)
-    }
-
-    fn warn_of_idle_limits(&self, edits: &[Edit]) -> Result<(), Failure> {
-        let sets_one = |own: &Setting| matches!(own, Setting::Limit(_, values) if values.iter().any(|own| own.1.is_some()));
-        let enforces = |(key, value): &(String, String)| {
-            key == "AccountingStorageEnforce" && value.contains("limits")
-        };
-        if edits.iter().flat_map(|edit| &edit.settings).any(sets_one)
-            && !self.client.call(calls::settings())?.iter().any(enforces)
-        {
-            output::hint(
-                "limits have no effect until slurm.conf has AccountingStorageEnforce=limits",
-            );
-        }
-        Ok(())
-    }
-
-    fn confirm(&self, question: &str) -> bool {
-        output::line(format_args!("{question} (You have 30 seconds to decide)"));
-        loop {
-            output::print("(N/y): ");
-            let input = io::stdin();
-            let is_silent = input.is_terminal()
-                && poll(
-                    &mut [PollFd::new(input.as_fd(), PollFlags::POLLIN)],
-                    ANSWER_MILLISECONDS,
-                ) == Ok(0);
-            let answer = if is_silent { None } else { prompt::read_line() };
-            if !input.is_terminal() || answer.is_none() {
-                output::line("");
-            }
-            match answer.map(|answer| answer.trim().to_lowercase().chars().next()) {
-                Some(Some('y')) => return true,
-                Some(Some('n') | None) => return false,
-                Some(Some(_)) => output::line("Y or N please"),
-                None => {
-                    output::hint("nobody answered; --immediate changes things without asking");
-                    return false;
-                }
-            }
+        Verb::Dump => dump::dump(&open(None)?, words),
+        Verb::Load => load::load(&open(None)?, words),
+        Verb::Ping => {
+            let session = open(fetch::least())?;
+            let controllers = &session.client.contact().controllers;
+            let host = controllers.first().map_or("", |host| &host.name);
+            output::line(format_args!("slurmdbd(primary) at {host} is UP"));
+            Ok(0)
         }
     }
 }
 
-/// The same edit to each.
-fn edits(
-    verb: accounting::Verb,
-    subjects: impl IntoIterator<Item = Subject>,
-    settings: &[Setting],
-) -> Vec<Edit> {
-    subjects
-        .into_iter()
-        .map(|subject| Edit {
-            verb,
-            subject,
-            settings: settings.to_vec(),
-        })
-        .collect()
-}
-
-/// Slurm says so on standard output, and fails.
-fn nothing(words: &str) -> Result<u8, Failure> {
-    output::line(words);
-    Ok(1)
+/// The kind of thing that the first word names, and the words after it.
+fn split_entity<'a>(verb: &str, words: &'a [Word]) -> Result<(Entity, &'a [Word<'a>]), Failure> {
+    let (first, rest) = words.split_first().ok_or_else(|| Entity::invalid(verb))?;
+    Ok((Entity::named(first.text, verb)?, rest))
 }
 
 #[cfg(test)]

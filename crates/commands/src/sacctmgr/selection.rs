@@ -1,7 +1,7 @@
 //! Which rows a command means: names, and conditions on columns.
 
 use slalom_console::Failure;
-use slalom_model::accounting::Association;
+use slalom_model::accounting::{Association, DirectoryFilter};
 use slalom_options::words::{Word, items};
 
 use super::entity::Entity;
@@ -27,15 +27,26 @@ type Effect = fn(&mut Selection);
 /// The words without a value, and how many letters of each are enough.
 const FLAGS: &[(&str, usize, Effect)] = &[
     ("where", 5, |_| {}),
-    ("WithAssociations", 5, |own| own.with_associations = true),
-    ("WithCoordinators", 5, |own| own.with_coordinators = true),
-    ("WithSubAccounts", 5, |own| own.with_subaccounts = true),
-    ("WithRawQOSLevel", 5, |own| own.inherits_qos = false),
-    ("WOPLimits", 4, |own| {
-        (own.inherits_limits, own.inherits_qos) = (false, false)
+    ("WithAssociations", 5, |selection| {
+        selection.with_associations = true
     }),
-    ("OnlyDefaults", 5, |own| own.only_defaults = true),
-    ("Tree", 4, |own| own.as_tree = true),
+    ("WithCoordinators", 5, |selection| {
+        selection.with_coordinators = true
+    }),
+    ("WithSubAccounts", 5, |selection| {
+        selection.with_subaccounts = true
+    }),
+    ("WithRawQOSLevel", 5, |selection| {
+        selection.inherits_qos = false
+    }),
+    ("WOPLimits", 4, |selection| {
+        selection.inherits_limits = false;
+        selection.inherits_qos = false;
+    }),
+    ("OnlyDefaults", 5, |selection| {
+        selection.only_defaults = true
+    }),
+    ("Tree", 4, |selection| selection.as_tree = true),
     // Nothing is kept of what has been deleted, and the rest only spare Slurm some work.
     ("WithDeleted WOPInfo WOLimits", 5, |_| {}),
 ];
@@ -55,15 +66,15 @@ impl Selection {
             inherits_qos: true,
         };
         for word in words {
-            match (
-                FLAGS
-                    .iter()
-                    .find(|(names, least, _)| word.is(names, *least)),
-                word.of_key("Format", 2),
-            ) {
-                (Some((_, _, set)), _) => set(&mut selection),
-                (_, Some(format)) => selection.format.extend(items(format).map(str::to_owned)),
-                _ => selection.add_condition(word)?,
+            let flag = FLAGS
+                .iter()
+                .find(|(names, least, _)| word.is(names, *least));
+            if let Some((_, _, effect)) = flag {
+                effect(&mut selection);
+            } else if let Some(format) = word.of_key("Format", 2) {
+                selection.format.extend(items(format).map(str::to_owned));
+            } else {
+                selection.add_condition(word)?;
             }
         }
         Ok(selection)
@@ -109,7 +120,7 @@ impl Selection {
         match self
             .conditions
             .iter_mut()
-            .find(|(own, _)| own.name == field.name)
+            .find(|(earlier, _)| earlier.name == field.name)
         {
             Some((_, earlier)) => earlier.extend(values),
             None => self.conditions.push((field, values)),
@@ -121,83 +132,116 @@ impl Selection {
         !self.conditions.is_empty()
     }
 
-    pub fn admits(&self, row: &Row) -> bool {
-        self.conditions.iter().all(|(field, wanted)| {
-            let text = row.text(field.value);
-            let is_wanted = |text: &str| {
-                wanted
-                    .iter()
-                    .any(|wanted| wanted.eq_ignore_ascii_case(text))
-            };
-            match (field.name, row.association) {
-                ("Account", Some(own)) if self.with_subaccounts => row
-                    .session
-                    .directory
-                    .lineage(own)
-                    .any(|above| is_wanted(&above.key.account)),
-                ("Cluster", None) => is_wanted(&row.session.about.cluster_name),
-                _ => is_wanted(&text) || text.split(',').any(is_wanted),
-            }
+    /// The values that a column must have one of, if there is a condition on it.
+    fn values_for(&self, column: &str) -> Option<&Vec<String>> {
+        let condition = self
+            .conditions
+            .iter()
+            .find(|(field, _)| field.name == column);
+        condition.map(|(_, values)| values)
+    }
+
+    /// A part of the directory that has every row that it means. `None` if only the whole has.
+    pub fn directory_filter(&self) -> Option<DirectoryFilter> {
+        // That column's text comes from accounts anywhere in the tree.
+        if self.values_for("Coord Accounts").is_some() {
+            return None;
+        }
+        let accounts = self.values_for("Account").cloned().unwrap_or_default();
+        let mut users = self.values_for("User").cloned().unwrap_or_default();
+        // An empty user means the accounts' own associations.
+        if users.iter().any(String::is_empty) {
+            users.clear();
+        }
+        if accounts.is_empty() && users.is_empty() {
+            return None;
+        }
+        Some(DirectoryFilter {
+            with_subaccounts: self.with_subaccounts,
+            with_members: users.is_empty() && self.entity != Entity::Account,
+            accounts,
+            users,
         })
     }
 
-    pub(super) fn blank<'a>(&self, session: &'a Session) -> Row<'a> {
-        let (inherits_limits, inherits_qos) = (self.inherits_limits, self.inherits_qos);
-        let (account, user, association, qos, resource) = Default::default();
+    pub fn admits(&self, row: &Row) -> bool {
+        self.conditions
+            .iter()
+            .all(|(field, values)| self.meets(row, field, values))
+    }
+
+    fn meets(&self, row: &Row, field: &Field, values: &[String]) -> bool {
+        let is_wanted = |text: &str| values.iter().any(|value| value.eq_ignore_ascii_case(text));
+        match (field.name, row.association) {
+            ("Account", Some(association)) if self.with_subaccounts => {
+                let mut lineage = row.session.directory.lineage(association);
+                lineage.any(|above| is_wanted(&above.key.account))
+            }
+            ("Cluster", None) => is_wanted(&row.session.about.cluster_name),
+            _ => {
+                let text = row.text(field.value);
+                is_wanted(&text) || text.split(',').any(is_wanted)
+            }
+        }
+    }
+
+    pub(super) fn blank_row<'a>(&self, session: &'a Session) -> Row<'a> {
         Row {
             session,
-            account,
-            user,
-            association,
-            qos,
-            resource,
+            account: None,
+            user: None,
+            association: None,
+            qos: None,
+            resource: None,
             problem: "",
             indent: 0,
-            inherits_limits,
-            inherits_qos,
+            inherits_limits: self.inherits_limits,
+            inherits_qos: self.inherits_qos,
         }
     }
 
     /// The associations that it means, in the order of the tree, each with its account or its user.
     pub(super) fn associations<'a>(&self, session: &'a Session) -> Vec<Row<'a>> {
         let directory = &session.directory;
-        let row = |own: &'a Association| {
-            let account = directory
-                .accounts
-                .get(&own.key.account)
-                .filter(|_| self.entity != Entity::User);
-            let user = directory.users.get(&own.key.user);
-            Row {
-                association: Some(own),
-                account: account.map(|own| &**own),
-                user: user.map(|own| &**own),
-                ..self.blank(session)
+        let mut rows = Vec::new();
+        for (_, association) in directory.tree() {
+            let key = &association.key;
+            let mut row = self.blank_row(session);
+            row.association = Some(association);
+            row.user = directory.users.get(&key.user).map(|user| &**user);
+            if self.entity != Entity::User {
+                row.account = directory
+                    .accounts
+                    .get(&key.account)
+                    .map(|account| &**account);
             }
-        };
-        let is_of_kind = |row: &Row| match self.entity {
-            _ if self.only_defaults
-                && row.user.map(|user| &user.default_account)
-                    != row.association.map(|own| &own.key.account) =>
-            {
-                false
+            if self.is_of_wanted_kind(&row, association) && self.admits(&row) {
+                rows.push(row);
             }
-            Entity::User => row.user.is_some(),
-            Entity::Account => row.account.is_some(),
-            Entity::Cluster => row.association.is_some_and(|own| own.parent.is_none()),
-            _ => true,
-        };
-        directory
-            .tree()
-            .into_iter()
-            .map(|(_, own)| row(own))
-            .filter(|row| is_of_kind(row) && self.admits(row))
-            .collect()
+        }
+        rows
     }
 
+    fn is_of_wanted_kind(&self, row: &Row, association: &Association) -> bool {
+        let is_default = row
+            .user
+            .is_some_and(|user| user.default_account == association.key.account);
+        if self.only_defaults && !is_default {
+            return false;
+        }
+        match self.entity {
+            Entity::User => row.user.is_some(),
+            Entity::Account => row.account.is_some(),
+            Entity::Cluster => association.parent.is_none(),
+            _ => true,
+        }
+    }
+
+    /// The QOS that it means, in the order in which they were added.
     pub(super) fn qos<'a>(&self, session: &'a Session) -> Vec<Row<'a>> {
         let all = session.directory.qos.values().map(|qos| Row {
             qos: Some(qos),
-            ..self.blank(session)
+            ..self.blank_row(session)
         });
         let mut rows: Vec<_> = all.filter(|row| self.admits(row)).collect();
         rows.sort_by_key(|row| row.qos.map(|qos| qos.id));

@@ -138,7 +138,7 @@ fn resources<'a>(session: &'a Session, selection: &Selection) -> Vec<Row<'a>> {
         .chain(configured)
         .map(|own| Row {
             resource: Some(own),
-            ..selection.blank(session)
+            ..selection.blank_row(session)
         });
     rows.filter(|row| selection.admits(row)).collect()
 }
