@@ -125,7 +125,7 @@ fn serve(input: &[u8]) {
         let _ = apply(&mut scheduler, request);
         scheduler.conclude();
     }
-    let _ = [2, 3].map(|job| scheduler.explain(JobId(job)));
+    let _ = [2, 3].map(|job| scheduler.view().explain(JobId(job), NOW));
     scheduler.advance(NOW.plus_seconds(600));
     scheduler.conclude();
     scheduler.check_invariants().unwrap();

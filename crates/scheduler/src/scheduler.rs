@@ -18,11 +18,9 @@ use crate::dependencies::Dependencies;
 use crate::jobs::RetryKeys;
 use crate::nodes::Inventory;
 use crate::nodes::PartitionNodes;
-use crate::pass::Forecaster;
-use crate::placement::Tree;
-use crate::planning::adaptive::Habits;
-use crate::preemption::Earmarks;
-use crate::queue::{Queue, Shape};
+use crate::pass::Passes;
+use crate::placement::SwitchTree;
+use crate::queue::Queue;
 use crate::reservations::Calendar;
 use crate::steps::WaitingSteps;
 use crate::timers::Timer;
@@ -54,7 +52,8 @@ impl Setup {
 
 pub struct Scheduler {
     pub(crate) now: Timestamp,
-    pub(crate) policy: Policy,
+    /// Each snapshot has the same.
+    pub(crate) policy: Shared<Policy>,
     /// The records. Change a job only through `put`.
     pub(crate) view: Snapshot,
     pub(crate) inventory: Inventory,
@@ -69,8 +68,7 @@ pub struct Scheduler {
     pub(crate) stale: BTreeSet<JobId>,
     /// Something has happened that may let a job start.
     pub(crate) needs_pass: bool,
-    pub(crate) forecaster: Forecaster,
-    pub(crate) habits: Habits,
+    pub(crate) passes: Passes,
     pub(crate) calendar: Calendar,
 
     pub(crate) triggers: Triggers,
@@ -83,12 +81,7 @@ pub(crate) struct Indexes {
     pub queue: Queue,
     pub timers: BTreeSet<(Timestamp, Timer)>,
     pub live_records: u32,
-    /// The running jobs that keep other users off their nodes.
-    pub private_jobs: u32,
-    /// There are reservations, preemption, oversubscription or switches. A pass tests nothing else of them without it.
-    pub has_special_rules: bool,
-    pub tree: Tree,
-    pub earmarks: Earmarks,
+    pub switches: SwitchTree,
     /// The jobs that are suspended for more urgent ones.
     pub displaced: BTreeSet<JobId>,
     /// The jobs that may have nodes to give back, if they are completing.
@@ -105,8 +98,6 @@ pub(crate) struct Batch {
     pub services: BTreeSet<usize>,
     pub partitions_changed: bool,
     pub ids_taken: bool,
-    /// The shapes for which the adaptive policy kept nodes, though something else held them back.
-    pub forfeited_promises: BTreeSet<Shape>,
     pub orders: Vec<(String, Order)>,
     /// The steps all of whose processes get a signal.
     pub signalled: BTreeSet<(StepKey, Signal)>,
@@ -118,7 +109,7 @@ impl Scheduler {
     pub fn restore(setup: Setup, mut saved: Saved, now: Timestamp) -> Self {
         let mut scheduler = Self {
             now,
-            policy: setup.policy.clone(),
+            policy: Shared::default(),
             view: Snapshot {
                 next_job_id: saved.next_job_id,
                 ..Snapshot::default()
@@ -132,8 +123,7 @@ impl Scheduler {
             throttled_tasks: ThrottledTasks::default(),
             stale: BTreeSet::new(),
             needs_pass: true,
-            forecaster: Forecaster::default(),
-            habits: Habits::default(),
+            passes: Passes::default(),
             calendar: Calendar::default(),
 
             triggers: Triggers::default(),
@@ -223,7 +213,8 @@ impl Scheduler {
             .into_iter()
             .map(|at| self.inventory.name(at).to_owned())
             .collect();
-        self.policy = setup.policy;
+        self.policy = setup.policy.into();
+        self.view.policy = self.policy.clone();
         self.view.next_job_id = self.view.next_job_id.max(self.policy.first_job_id).max(1);
         self.retry_keys.seconds = setup.retry_seconds;
         self.inventory = take(&mut self.inventory).reconfigured(setup.nodes, self.now);
@@ -241,10 +232,8 @@ impl Scheduler {
 
     /// Builds every index anew from the records.
     pub(crate) fn reindex(&mut self) {
-        self.index = Indexes {
-            queue: Queue::under(&self.policy),
-            ..Indexes::default()
-        };
+        self.index = Indexes::default();
+        self.view.preemption_claims = Shared::default();
         self.view.blocked.clear();
         self.inventory.vacate();
         self.reaches = self
@@ -254,9 +243,8 @@ impl Scheduler {
             .map(|partition| PartitionNodes::of(partition, &self.inventory))
             .collect();
         self.view.reset_licenses(&self.policy.licenses);
-        self.index.tree = Tree::of(&self.policy.switches, &self.inventory);
+        self.index.switches = SwitchTree::new(&self.policy.switches, &self.inventory);
         self.index_reservations();
-        self.index.has_special_rules = self.find_special_rules();
         self.view.arrays.clear_records();
         self.dependencies.clear_records();
         self.throttled_tasks = ThrottledTasks::default();
@@ -289,9 +277,7 @@ impl Scheduler {
 
     pub fn conclude(&mut self) -> Conclusion {
         self.advance_completions();
-        if !self.view.reservations.is_empty() {
-            self.tend_reservations();
-        }
+        self.maintain_reservations();
         self.settle_stale();
         self.run_accounting_period_if_due();
         self.schedule();
@@ -316,7 +302,9 @@ impl Scheduler {
             partitions: batch
                 .partitions_changed
                 .then(|| self.view.partitions.to_vec()),
-            reservations: take(&mut self.calendar.is_changed)
+            reservations: self
+                .calendar
+                .take_unsaved_changes()
                 .then(|| self.view.reservations.to_vec()),
             next_job_id: batch.ids_taken.then_some(self.view.next_job_id),
             ..Changes::default()

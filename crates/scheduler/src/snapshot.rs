@@ -16,6 +16,7 @@ use crate::queue::Shape;
 
 #[derive(Clone, Default)]
 pub struct Snapshot {
+    pub(crate) policy: Shared<slalom_config::Policy>,
     /// The live jobs, and those that ended within MinJobAge.
     pub(crate) jobs: OrdMap<JobId, Shared<Job>>,
     pub(crate) arrays: Arrays,
@@ -35,6 +36,10 @@ pub struct Snapshot {
     /// The planned starts, kept here for the same reason.
     pub(crate) forecast: Arc<std::collections::BTreeMap<JobId, slalom_model::PlannedStart>>,
     /// As of the last conclusion.
+    /// What preemption is clearing for which waiting jobs.
+    pub(crate) preemption_claims: Shared<crate::preemption::Claims>,
+    /// What the adaptive policy has learned from the jobs that have ended.
+    pub(crate) run_history: crate::planning::RunHistory,
     pub(crate) triggers: OrdMap<u32, Shared<slalom_model::Trigger>>,
     pub(crate) crontabs: crate::crontabs::Crontabs,
 }

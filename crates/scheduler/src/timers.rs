@@ -103,7 +103,7 @@ impl Scheduler {
             match self.index.timers.pop_first().map(|(_, timer)| timer) {
                 Some(Timer::Job(id)) => self.wake_job(id),
                 Some(Timer::Step(key)) => self.end_step(key, &Ending::TimedOut),
-                Some(Timer::Calendar) => self.turn_calendar(),
+                Some(Timer::Calendar) => self.advance_reservations(),
                 Some(Timer::Pass) => self.needs_pass = true,
                 Some(Timer::Silence(index)) => self.give_up_on_silent(index),
                 Some(Timer::AccountingPeriod) => self.run_accounting_period(),
@@ -124,6 +124,7 @@ impl Scheduler {
 
     fn kill_time(&self, job: &Job, run: &Run) -> Option<Timestamp> {
         let partition = self
+            .view
             .partition(&run.allocation.partition)
             .and_then(|partition| partition.over_time_limit);
         let grace = partition.unwrap_or(self.policy.over_time_limit).seconds()?;

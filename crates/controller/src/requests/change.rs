@@ -125,7 +125,7 @@ impl Controller {
                 }
                 (None, true) => Partition::named(&name),
                 (Some(partition), false) => (**partition).clone(),
-                (None, false) => return Err(engine.scheduler.no_such_partition(&name)),
+                (None, false) => return Err(engine.scheduler.view().no_such_partition(&name)),
             };
             for (key, value) in &settings {
                 let changed = engine.config.change_partition(&mut partition, key, value);

@@ -165,8 +165,9 @@ impl Controller {
             Request::Script(job) => self.script(&caller, job).await,
             Request::Explain(job) => {
                 self.check_visible(&caller, job.into()).await?;
-                self.decide(move |engine| engine.scheduler.explain(job))
-                    .await
+                let snapshot = self.snapshot();
+                blocking(move || snapshot.explain(job, crate::engine::now()))
+                    .await?
                     .map(Reply::Sentences)
             }
             Request::Measure(key) => {

@@ -113,8 +113,6 @@ impl Scheduler {
         let (accounting, context) = self.accounting_mut();
         accounting.renew_priority_basis(maxima, update, context);
         self.needs_pass = true;
-        self.rerank();
-        self.index.queue.forget_wishes();
     }
 
     fn accounting_mut(&mut self) -> (&mut AccountingState, Context<'_>) {

@@ -116,7 +116,6 @@ impl AccountingState {
 
     /// Raised whenever the priority or the limits of a job may have changed, though its record has
     /// not. What was worked out from either is out of date then.
-    #[allow(dead_code)]
     pub fn revision(&self) -> u64 {
         self.revision
     }

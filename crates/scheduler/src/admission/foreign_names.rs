@@ -33,7 +33,7 @@ impl Scheduler {
             exists
         };
         spec.partitions
-            .retain(|name| keep("partition", name, self.partition(name).is_some()));
+            .retain(|name| keep("partition", name, self.view.partition(name).is_some()));
         spec.account.iter().for_each(|name| {
             _ = keep(
                 "account",
@@ -52,7 +52,9 @@ impl Scheduler {
                 !keep(
                     "feature",
                     &own.to_string(),
-                    own.features().iter().all(|name| self.has_feature(name)),
+                    own.features()
+                        .iter()
+                        .all(|name| self.cluster().has_feature(name)),
                 )
             });
         }

@@ -14,8 +14,11 @@ use slalom_model::{
 };
 
 use crate::Scheduler;
+use crate::cluster::ClusterView;
+use crate::explain::explain_reason;
 use crate::nodes::NodeState;
-use crate::placement::all_empty;
+use crate::placement::{Demand, all_empty, select_nodes};
+use crate::reservations;
 use crate::timers::latest_start;
 
 /// Why a job is being checked.
@@ -27,6 +30,15 @@ pub(crate) enum Occasion {
     Changed,
     /// After it had ended.
     Requeued,
+}
+
+impl ClusterView<'_> {
+    pub(crate) fn has_feature(&self, feature: &str) -> bool {
+        self.nodes
+            .slots()
+            .iter()
+            .any(|slot| slot.node.spec.features.iter().any(|own| own == feature))
+    }
 }
 
 impl Scheduler {
@@ -57,13 +69,16 @@ impl Scheduler {
         let largest = self.reaches[partitions[0]]
             .largest
             .map(|index| self.inventory.slot(index));
-        job.requested = self
-            .demand(&job.admitted().resources, partitions[0])
+        job.requested = Demand::new(&self.cluster(), &job.admitted().resources, partitions[0])
             .totals(largest)
             .into();
         self.set_time_limit(job, &self.view.partitions[partitions[0]])?;
 
-        notes.extend(self.check_reservation(job, groups)?);
+        notes.extend(reservations::check_membership(
+            &self.cluster(),
+            job,
+            groups,
+        )?);
         let check = |index: &usize| {
             let partition = &self.view.partitions[*index];
             self.cluster().check_association(job, partition)?;
@@ -90,10 +105,10 @@ impl Scheduler {
         if let Some(Ok(note)) = verdicts.into_iter().find(Result::is_ok) {
             notes.extend(note);
         }
-        if let Err(reason) = self.open_partitions(job) {
+        if let Err(reason) = self.cluster().open_partitions(job) {
             notes.push(format!(
                 "the job will wait: {}",
-                self.explain_reason(job, &reason)
+                explain_reason(&self.cluster(), job, &reason)
             ));
         }
         Ok(notes)
@@ -104,13 +119,6 @@ impl Scheduler {
             .by_weight
             .iter()
             .map(|index| self.inventory.slot(*index))
-    }
-
-    pub(crate) fn has_feature(&self, feature: &str) -> bool {
-        self.inventory
-            .slots()
-            .iter()
-            .any(|slot| slot.node.spec.features.iter().any(|own| own == feature))
     }
 
     fn choose_partitions(
@@ -145,16 +153,17 @@ impl Scheduler {
         let mut chosen = Vec::new();
         for name in &spec.partitions {
             let unknown = || {
-                self.no_such_partition(name)
+                self.view
+                    .no_such_partition(name)
                     .prefaced(format!("invalid partition specified: {name}"))
             };
-            let mut index = self.find_partition(name).ok_or_else(unknown)?;
+            let mut index = self.cluster().find_partition(name).ok_or_else(unknown)?;
             let partition = &self.view.partitions[index];
             if turns_away(partition, occasion) {
                 index = partition
                     .alternate
                     .as_ref()
-                    .and_then(|other| self.find_partition(other))
+                    .and_then(|other| self.cluster().find_partition(other))
                     .unwrap_or(index);
             }
             if !chosen.contains(&index) {
@@ -180,7 +189,7 @@ impl Scheduler {
             .iter()
             .chain(&resources.prefer)
             .flat_map(Constraint::features);
-        if let Some(name) = features.find(|name| !self.has_feature(name)) {
+        if let Some(name) = features.find(|name| !self.cluster().has_feature(name)) {
             return Err(Fault::INVALID_FEATURE.because(format!(
                 "no node has the feature {name:?}; `sinfo -o '%N %f'` lists them"
             )));
@@ -284,7 +293,7 @@ impl Scheduler {
                 .because(format!("partition {:?} takes no new jobs", partition.name)));
         }
         check_access(job, partition, self.view.directory(), groups)?;
-        let demand = self.demand(&job.admitted().resources, index);
+        let demand = Demand::new(&self.cluster(), &job.admitted().resources, index);
         let asked = Megabytes(job.requested.memory.0 / u64::from(job.requested.nodes.max(1)));
         let is_exact = !matches!(
             job.admitted().resources.memory,
@@ -293,18 +302,18 @@ impl Scheduler {
         if let Some(most) = demand
             .max_memory_per_node()
             .filter(|most| is_exact && asked > *most)
-            && self.place(&demand, all_empty).is_none()
+            && select_nodes(&self.cluster(), &demand, all_empty).is_none()
         {
             return Err(Fault::MEMORY_UNAVAILABLE.because(format!(
                 "{asked} on one node is over MaxMemPerNode, which is {most}"
             )));
         }
-        let exceeded = self.exceeded_limit(job, index);
+        let exceeded = self.cluster().exceeded_limit(job, index);
         let is_too_wide = matches!(
             exceeded,
             Some(PendingReason::PartitionConfig | PendingReason::PartitionNodeLimit)
         );
-        if is_too_wide || self.place(&demand, all_empty).is_none() {
+        if is_too_wide || select_nodes(&self.cluster(), &demand, all_empty).is_none() {
             self.check_one_node(job, index)?;
             if !is_too_wide {
                 let name = &partition.name;
@@ -324,7 +333,7 @@ impl Scheduler {
             PendingReason::PartitionNodeLimit => Fault::INVALID_NODE_COUNT,
             _ => Fault::TOO_MANY_CPUS,
         };
-        Err(fault.because(self.explain_reason(job, &reason)))
+        Err(fault.because(explain_reason(&self.cluster(), job, &reason)))
     }
 }
 

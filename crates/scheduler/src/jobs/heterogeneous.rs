@@ -3,22 +3,14 @@
 //! Only the leader is queued. Whenever a component's record changes, [`Scheduler::keep_together`] brings the others
 //! into line in the same batch, so a restart finds nothing half done.
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
-
 use slalom_model::{
-    Allocation, COMPONENTS_LIMIT, Capacity, Components, Ending, Fault, Job, JobAction, JobId,
-    JobRef, JobState, LicenseCount, Outcome, PendingReason, Refusal, Shared, Submission,
+    COMPONENTS_LIMIT, Components, Ending, Fault, Job, JobAction, JobId, JobRef, JobState, Outcome,
+    PendingReason, Refusal, Shared, Submission,
 };
 
-use crate::nodes::NodeState;
-use crate::placement::capacity::Arithmetic;
-use crate::placement::{Offers, all_empty};
+use crate::placement::{Applicant, all_empty, allocate_together, free_for};
 use crate::snapshot::license_count;
 use crate::{Accepted, Scheduler, Snapshot, Submitter, Trial};
-
-/// How many orders of its components are tried for one job.
-const ORDERS_LIMIT: usize = 8;
 
 impl Snapshot {
     /// All the components of the job that this is one of, in order. An ordinary job has none.
@@ -30,6 +22,16 @@ impl Snapshot {
             .collect()
     }
 
+    /// The job alone, or those of its components that are still running.
+    pub(crate) fn running_components(&self, job: &Shared<Job>) -> Vec<Shared<Job>> {
+        let mut components = match job.components {
+            Some(_) => self.components(job),
+            None => vec![job.clone()],
+        };
+        components.retain(|component| matches!(component.state, JobState::Running { .. }));
+        components
+    }
+
     /// What keeps the job's leader out of the queue.
     pub(crate) fn reason_of_leader(&self, job: &Job) -> Option<PendingReason> {
         match &self.jobs.get(&job.leader())?.state {
@@ -39,13 +41,6 @@ impl Snapshot {
             _ => None,
         }
     }
-}
-
-pub(crate) fn licenses_of(components: &[Shared<Job>]) -> Vec<LicenseCount> {
-    components
-        .iter()
-        .flat_map(|job| job.admitted().resources.licenses.clone())
-        .collect()
 }
 
 fn in_component(offset: u32, refusal: Refusal) -> Refusal {
@@ -95,8 +90,9 @@ impl Scheduler {
             .into_iter()
             .map(|part| self.trial(submitter, part))
             .collect::<Result<_, _>>()?;
-        let free = self.allocate_together(&components, &self.free_for(&components[0]));
-        let found = free.or_else(|| self.allocate_together(&components, &all_empty));
+        let cluster = self.cluster();
+        let free = allocate_together(&cluster, &components, &free_for(&cluster, &components[0]));
+        let found = free.or_else(|| allocate_together(&cluster, &components, &all_empty));
         let mut allocations = found.ok_or(Fault::NODE_CONFIGURATION)?;
         let mut allocation = allocations.remove(0);
         for share in allocations.into_iter().flat_map(|other| other.nodes) {
@@ -170,7 +166,7 @@ impl Scheduler {
                 &components[offset as usize].admitted().partitions[0],
             )?;
         }
-        let wanted = licenses_of(&components);
+        let wanted = Applicant::new(&components, &[]).licenses();
         if let Some(short) = self
             .view
             .licenses
@@ -186,91 +182,13 @@ impl Scheduler {
         // One that is over a partition's limits may wait for those to change, as any job does.
         let are_open = components
             .iter()
-            .all(|job| self.open_partitions(job).is_ok());
-        if are_open && self.allocate_together(&components, &all_empty).is_none() {
+            .all(|job| self.cluster().open_partitions(job).is_ok());
+        if are_open && allocate_together(&self.cluster(), &components, &all_empty).is_none() {
             let cause =
                 "each component would fit by itself, but the nodes cannot hold them all at once";
             return Err(Fault::NODE_CONFIGURATION.because(cause));
         }
         Ok((components, notes))
-    }
-
-    /// The components of a queued leader, unless one of them waits for something other than resources.
-    pub(crate) fn ready_components(&self, leader: &Job) -> Result<Vec<Shared<Job>>, PendingReason> {
-        let components = self.view.components(leader);
-        for job in &components {
-            match &job.state {
-                JobState::Pending {
-                    reason: PendingReason::None,
-                    ..
-                } => {}
-                JobState::Pending { reason, .. } => return Err(reason.clone()),
-                // It is still leaving the nodes of its last attempt.
-                _ => return Err(PendingReason::Resources),
-            }
-        }
-        Ok(components)
-    }
-
-    /// An allocation for each, out of the same offers.
-    fn allocate_together<'a>(
-        &'a self,
-        components: &[Shared<Job>],
-        offers: &impl Offers<'a>,
-    ) -> Option<Vec<Allocation>> {
-        self.allocate_each(components, |_, index, slot| offers(index, slot))
-    }
-
-    /// As [`Self::allocate_together`], where what a node offers depends on the component. Components may share a
-    /// node. One that finds no room goes first in the next try, since an earlier one may have had a choice.
-    pub(crate) fn allocate_each<'a>(
-        &'a self,
-        components: &[Shared<Job>],
-        offers: impl Fn(&Job, usize, &'a NodeState) -> Option<Cow<'a, Capacity>>,
-    ) -> Option<Vec<Allocation>> {
-        let attempt = |order: &[usize]| {
-            let (mut found, mut taken) = (BTreeMap::new(), BTreeMap::<usize, Capacity>::new());
-            for (turn, offset) in order.iter().enumerate() {
-                let job = &components[*offset];
-                let left = |index: usize, slot: &'a NodeState| {
-                    let mut offer = offers(job, index, slot)?;
-                    taken.get(&index).inspect(|gone| {
-                        offer.to_mut().subtract(&gone.cpus, gone.memory, &gone.gres)
-                    });
-                    Some(offer)
-                };
-                let partitions = self.open_partitions(job).unwrap_or_default();
-                let allocation = self.allocate(job, &partitions, &left).ok_or(turn)?;
-                for (index, share) in allocation
-                    .nodes
-                    .iter()
-                    .filter_map(|on| Some((self.inventory.find(&on.node)?, on)))
-                {
-                    let gone = taken
-                        .entry(index)
-                        .or_insert_with(|| self.inventory.slot(index).total.emptied());
-                    gone.add(&share.cpus, share.memory, &share.gres);
-                }
-                found.insert(*offset, allocation);
-            }
-            Ok(found.into_values().collect())
-        };
-        let mut order: Vec<usize> = (0..components.len()).collect();
-        order.sort_by_key(|offset| {
-            components[*offset]
-                .admitted()
-                .resources
-                .required_nodes
-                .is_empty()
-        });
-        for _ in 0..components.len().min(ORDERS_LIMIT) {
-            match attempt(&order) {
-                Ok(allocations) => return Some(allocations),
-                Err(0) => break,
-                Err(turn) => order[..=turn].rotate_right(1),
-            }
-        }
-        None
     }
 
     /// Followers end, and are requeued, with their leader. One that is requeued or can never start takes it along.

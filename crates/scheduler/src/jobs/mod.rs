@@ -16,7 +16,6 @@ mod suspend;
 mod unallocated;
 mod update;
 
-pub(crate) use heterogeneous::licenses_of;
 pub(crate) use records::{fingerprint, is_queued};
 pub(crate) use retry_keys::RetryKeys;
 pub use submit::{Accepted, Submitter, Trial};

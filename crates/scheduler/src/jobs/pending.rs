@@ -8,7 +8,7 @@ use slalom_model::{
     Ending, Job, JobState, MailEvents, Outcome, PendingReason, PlannedStart, Shared,
 };
 
-use crate::Scheduler;
+use crate::{Scheduler, reservations};
 
 impl Scheduler {
     /// Reviews every stale job. That can make others stale, as when a job is cancelled because its
@@ -59,10 +59,10 @@ impl Scheduler {
         if let Some(awaited) = self.dependencies.review(&job, &self.view, self.now) {
             job.edit().awaited = awaited;
         }
-        self.outlive_reservation(&mut job);
+        reservations::leave_ended_reservation(&self.cluster(), &mut job);
 
         let asked_begin = job.spec.begin.filter(|begin| *begin > self.now);
-        let begin = asked_begin.max(self.reserved_start(&job));
+        let begin = asked_begin.max(reservations::job_waits_until(&self.cluster(), &job));
         let mut eligible_at = None;
         let mut expected_start = None;
         if job.hold.is_none() && job.awaited.is_met() {
@@ -99,14 +99,14 @@ impl Scheduler {
         if job.spec.begin.is_some_and(|begin| begin > self.now) {
             return PendingReason::BeginTime;
         }
-        if self.reserved_start(job).is_some() {
+        if reservations::job_waits_until(&self.cluster(), job).is_some() {
             return PendingReason::Reservation;
         }
         let licenses = &job.admitted().resources.licenses;
         if self.view.lacking_license(licenses).is_some() {
             return PendingReason::Licenses;
         }
-        if let Err(reason) = self.open_partitions(job) {
+        if let Err(reason) = self.cluster().open_partitions(job) {
             return reason;
         }
         if self.throttled_tasks.defers(job, &self.view.arrays) {

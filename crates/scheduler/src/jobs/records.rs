@@ -2,12 +2,10 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use slalom_model::{IndexSet, Job, JobId, JobState, PendingReason, Shared};
+use slalom_model::{Job, JobId, JobState, PendingReason, Shared};
 
 use crate::Scheduler;
-use crate::nodes::Holding;
 use crate::planning::release_time;
-use crate::queue::Shape;
 use crate::timers::Timer;
 
 /// The same on every run, unlike a hash map's.
@@ -59,15 +57,10 @@ impl Scheduler {
         self.batch.jobs.insert(job.id);
         if job.is_ended() {
             self.batch.finished.push(job.clone());
-            self.learn_from(&job);
+            self.view.run_history.learn(&self.policy, &job, self.now);
         }
         if let Some(all) = job.components {
             self.stale.insert(all.leader);
-            self.index
-                .queue
-                .lines
-                .entry(Shape::of(&job))
-                .and_modify(|line| line.prospect = None);
             self.needs_pass |= job.is_pending();
         }
         if let Some(array) = &job.array {
@@ -102,16 +95,14 @@ impl Scheduler {
             return;
         }
         self.index.live_records += 1;
-        self.calendar.note_member(job, true);
+        self.calendar.add_job(job);
         self.dependencies.add(job);
         self.throttled_tasks.add(job, &self.view.arrays);
         if !job.is_pending() && !replaced.is_some_and(|old| occupies_alike(old, job)) {
             self.occupy(job, true);
         }
         if is_queued(job) {
-            self.needs_pass |=
-                self.index.queue.insert(Shape::of(job), job) || !self.index.earmarks.is_empty();
-            self.forecaster.is_stale = true;
+            self.enqueue(job);
         }
     }
 
@@ -124,7 +115,7 @@ impl Scheduler {
             return;
         }
         self.index.live_records -= 1;
-        self.calendar.note_member(job, false);
+        self.calendar.remove_job(job);
         self.dependencies.remove(job);
         self.throttled_tasks.remove(job);
         if let Some(new) = replacement.filter(|new| occupies_alike(job, new)) {
@@ -134,12 +125,7 @@ impl Scheduler {
             self.needs_pass = true;
         }
         if is_queued(job) {
-            let shape = Shape::of(job);
-            self.needs_pass |= self.index.queue.remove(shape, job);
-            self.forecaster.is_stale = true;
-            if !self.index.queue.lines.contains_key(&shape) {
-                self.view.blocked.remove(&shape);
-            }
+            self.dequeue(job);
         }
     }
 
@@ -154,14 +140,9 @@ impl Scheduler {
                 self.index.displaced.remove(&job.id)
             };
         }
-        if self.keeps_other_users_out(job, &allocation.partition) {
-            self.index.private_jobs = if arriving {
-                self.index.private_jobs + 1
-            } else {
-                self.index.private_jobs - 1
-            };
-        }
-        self.occupy_nodes(job, &run.held_positions(), arriving);
+        let positions = run.held_positions();
+        self.inventory
+            .occupy(&self.view, job, &positions, arriving, self.now);
         for held in &allocation.licenses {
             for license in self
                 .view
@@ -184,38 +165,9 @@ impl Scheduler {
         };
         let released = after.released_nodes.difference(&before.released_nodes);
         if !released.is_empty() {
-            self.occupy_nodes(old, &released, false);
+            self.inventory
+                .occupy(&self.view, old, &released, false, self.now);
             self.needs_pass = true;
-        }
-    }
-
-    /// `positions` are in the job's allocation.
-    fn occupy_nodes(&mut self, job: &Job, positions: &IndexSet, arriving: bool) {
-        let Some((run, allocation)) = job.run().map(|run| (run, &run.allocation)) else {
-            return;
-        };
-        let (holds_cpus, shares_cpus) = (
-            run.holds_cpus(),
-            run.jobs_per_cpu > 1 && !run.is_displaced(),
-        );
-        let is_private = self.keeps_other_users_out(job, &allocation.partition);
-        for position in positions.iter().map(|position| position as usize) {
-            let share = &allocation.nodes[position];
-            if let Some(index) = self.inventory.find(&share.node) {
-                let amounts = self.amounts(self.inventory.slot(index), share);
-                let (owner, allocation) = (job.owner.uid, allocation.clone());
-                let holding = Holding {
-                    owner,
-                    amounts,
-                    is_private,
-                    allocation,
-                    position,
-                    holds_cpus,
-                    shares_cpus,
-                };
-                self.inventory
-                    .occupy(index, job, share, holding, arriving, self.now);
-            }
         }
     }
 

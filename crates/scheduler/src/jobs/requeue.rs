@@ -2,8 +2,8 @@
 
 use slalom_model::{Ending, Fault, Hold, Job, JobState, Outcome, PendingReason, Refusal, Shared};
 
-use crate::Scheduler;
 use crate::admission::Occasion;
+use crate::{Scheduler, reservations};
 
 impl Scheduler {
     /// `groups` are the owner's, or `None` if an administrator vouches for the job.
@@ -66,7 +66,7 @@ impl Scheduler {
             if groups.is_some() && part.spec.priority.is_some() {
                 part.edit().spec.edit().priority = None;
             }
-            self.outlive_reservation(&mut part);
+            reservations::leave_ended_reservation(&self.cluster(), &mut part);
             self.admit(part.edit(), groups, Occasion::Requeued)?;
             let partition = part.spec.partitions[0].clone();
             admitted.push(part);

@@ -7,7 +7,10 @@ use slalom_model::{
 
 use crate::Scheduler;
 use crate::admission::Occasion;
-use crate::placement::all_empty;
+use crate::explain::explain_reason;
+use crate::placement::{all_empty, allocate};
+use crate::planning::plan_alone;
+use crate::reservations;
 
 /// Whose job it will be, with the look-ups already done.
 #[derive(Clone, Debug, Default)]
@@ -69,18 +72,19 @@ impl Scheduler {
             }
         })?;
         let job = &accepted.job;
+        let cluster = self.cluster();
         let unavailable = |reason: PendingReason| {
-            Fault::PARTITION_CONFIGURATION.because(self.explain_reason(job, &reason))
+            Fault::PARTITION_CONFIGURATION.because(explain_reason(&cluster, job, &reason))
         };
-        let partitions = self.open_partitions(job).map_err(unavailable)?;
-        let (starts_at, allocation) = match self.plan_alone(job) {
+        let partitions = cluster.open_partitions(job).map_err(unavailable)?;
+        let (starts_at, allocation) = match plan_alone(&cluster, job) {
             Some(plan) => (
                 plan.start().unwrap_or(Timestamp::NEVER),
-                plan.room.allocations[0].clone(),
+                plan.footprint.allocations[0].clone(),
             ),
             None => (
                 Timestamp::NEVER,
-                self.allocate(job, &partitions, &all_empty)
+                allocate(&cluster, job, &partitions, &all_empty)
                     .ok_or(Fault::NODE_CONFIGURATION)?,
             ),
         };
@@ -88,7 +92,7 @@ impl Scheduler {
         let starts_at = starts_at.min(self.now.plus_seconds(365 * 86_400)).max(
             job.spec
                 .begin
-                .max(self.reserved_start(job))
+                .max(reservations::job_waits_until(&cluster, job))
                 .unwrap_or(self.now),
         );
         Ok(Trial {

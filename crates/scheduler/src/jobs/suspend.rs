@@ -7,6 +7,7 @@ use slalom_model::{
 };
 
 use crate::Scheduler;
+use crate::preemption::{outranks, tier_of_run};
 
 impl Scheduler {
     /// Stops or restarts the clock of `run`, and those of the job's steps.
@@ -95,24 +96,14 @@ impl Scheduler {
         self.set_suspended(job, run, true);
     }
 
-    /// The job alone, or those components that are still running.
-    pub(crate) fn running_parts(&self, job: &Shared<Job>) -> Vec<Shared<Job>> {
-        let mut parts = if job.components.is_some() {
-            self.view.components(job)
-        } else {
-            vec![job.clone()]
-        };
-        parts.retain(|part| matches!(part.state, JobState::Running { .. }));
-        parts
-    }
-
     /// Whether another job has its CPUs, other than by sharing them. Of two that are displaced, the later goes on first.
     fn is_kept_off(&self, job: &Job, run: &Run) -> bool {
         let age = |job: &Job, run: &Run| -> (Timestamp, JobId) { (run.started_at, job.leader()) };
+        let cluster = self.cluster();
         let keeps_off = |other: &Job, theirs: &Run| {
             let shares = run.jobs_per_cpu.min(theirs.jobs_per_cpu) > 1
                 && run.allocation.partition == theirs.allocation.partition
-                && !self.outranks(other, self.tier_of_run(theirs), job);
+                && !outranks(&cluster, other, tier_of_run(&cluster, theirs), job);
             let waits_behind = theirs.is_displaced()
                 && theirs.suspended_since.is_some()
                 && age(other, theirs) <= age(job, run);
@@ -135,7 +126,7 @@ impl Scheduler {
 
     /// The displaced parts of the job, if all can go on.
     pub(crate) fn ready_to_resume(&self, id: JobId) -> Option<Vec<Shared<Job>>> {
-        let mut parts = self.running_parts(&self.view.jobs[&id]);
+        let mut parts = self.view.running_components(&self.view.jobs[&id]);
         parts.retain(|part| part.run().is_some_and(Run::is_displaced));
         let is_ready =
             |part: &Shared<Job>| part.run().is_some_and(|run| !self.is_kept_off(part, run));

@@ -10,6 +10,7 @@ use slalom_model::{
     NodeShare, NodeSpec, Shared, Timestamp,
 };
 
+use crate::Snapshot;
 use crate::placement::capacity::Arithmetic;
 use crate::planning::{Amounts, release_time};
 
@@ -31,6 +32,7 @@ pub(crate) struct NodeState {
     held_gpus: IndexSet,
 }
 
+#[derive(PartialEq)]
 pub(crate) struct Holding {
     pub owner: u32,
     pub amounts: Amounts,
@@ -64,6 +66,8 @@ pub(crate) struct Inventory {
     uncounted: BTreeSet<usize>,
     /// The CPUs of each running job, by when it will have left.
     releases: BTreeMap<(Timestamp, JobId), u64>,
+    /// How many holdings, on all nodes together, keep other users out.
+    private_holdings: usize,
 }
 
 impl NodeState {
@@ -179,7 +183,7 @@ impl Inventory {
     /// Nodes that stay keep their service, their link and what their agent has said.
     pub fn reconfigured(self, specs: Vec<NodeSpec>, now: Timestamp) -> Self {
         let mut inventory = Self::default();
-        for (index, spec) in specs.into_iter().map(Shared::new).enumerate() {
+        for spec in specs.into_iter().map(Shared::new) {
             let mut node = self
                 .find(&spec.name)
                 .map(|old| self.slots[old].node.clone())
@@ -202,28 +206,50 @@ impl Inventory {
                 }
                 .into();
             }
-            node.spec = spec.clone();
-            inventory.by_name.insert(spec.name.clone(), index);
-            inventory.uncounted.insert(index);
-            let (total, free, jobs, cpus_by_partition) = Default::default();
-            inventory.slots.push(NodeState {
-                node,
-                configured: spec,
-                total,
-                free,
-                jobs,
-                private_jobs: 0,
-                cpus_by_partition,
-                is_stacked: false,
-                held_gpus: IndexSet::default(),
-            });
+            node.spec = spec;
+            inventory.push(node);
         }
         inventory
+    }
+
+    /// The snapshot's nodes, with its jobs on them.
+    pub fn from_snapshot(snapshot: &Snapshot, now: Timestamp) -> Self {
+        let mut inventory = Self::default();
+        for node in snapshot.nodes() {
+            inventory.push(Node::clone(node));
+        }
+        inventory.vacate();
+        for job in snapshot.jobs.values().filter(|job| !job.is_ended()) {
+            if let Some(run) = job.run() {
+                inventory.occupy(snapshot, job, &run.held_positions(), true, now);
+            }
+        }
+        inventory.count_free_cpus();
+        inventory
+    }
+
+    /// Adds a node, which has no capacity until [`Self::vacate`].
+    fn push(&mut self, node: Node) {
+        let index = self.slots.len();
+        self.by_name.insert(node.spec.name.clone(), index);
+        self.uncounted.insert(index);
+        self.slots.push(NodeState {
+            configured: node.spec.clone(),
+            node,
+            total: Capacity::default(),
+            free: Capacity::default(),
+            jobs: BTreeMap::new(),
+            private_jobs: 0,
+            cpus_by_partition: BTreeMap::new(),
+            is_stacked: false,
+            held_gpus: IndexSet::default(),
+        });
     }
 
     /// Marks every node as having no jobs.
     pub fn vacate(&mut self) {
         self.releases.clear();
+        self.private_holdings = 0;
         for index in 0..self.len() {
             let slot = self.edit(index);
             slot.recount();
@@ -289,7 +315,46 @@ impl Inventory {
         self.slots[index].node.host.edit()
     }
 
+    /// Enters a job on the nodes at these positions of its allocation, or takes it off them.
     pub fn occupy(
+        &mut self,
+        records: &Snapshot,
+        job: &Job,
+        positions: &IndexSet,
+        arriving: bool,
+        now: Timestamp,
+    ) {
+        let Some(run) = job.run() else { return };
+        let is_private = records.keeps_other_users_out(job, &run.allocation.partition);
+        for position in positions.iter().map(|position| position as usize) {
+            let share = &run.allocation.nodes[position];
+            let Some(index) = self.find(&share.node) else {
+                continue;
+            };
+            let holding = Holding {
+                owner: job.owner.uid,
+                amounts: Amounts::of_share(&records.policy, &self.slots[index].total, share),
+                is_private,
+                allocation: run.allocation.clone(),
+                position,
+                holds_cpus: run.holds_cpus(),
+                shares_cpus: run.jobs_per_cpu > 1 && !run.is_displaced(),
+            };
+            self.occupy_node(index, job, share, holding, arriving, now);
+            if arriving {
+                self.private_holdings += usize::from(is_private);
+            } else {
+                self.private_holdings -= usize::from(is_private);
+            }
+        }
+    }
+
+    /// Whether any running job keeps other users off its nodes.
+    pub fn has_private_jobs(&self) -> bool {
+        self.private_holdings > 0
+    }
+
+    fn occupy_node(
         &mut self,
         index: usize,
         job: &Job,

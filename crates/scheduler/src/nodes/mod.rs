@@ -6,6 +6,6 @@ mod inventory;
 mod partitions;
 mod service;
 
-pub(crate) use inventory::{Holding, Inventory, NodeState};
+pub(crate) use inventory::{Inventory, NodeState};
 pub(crate) use partitions::PartitionNodes;
 pub(crate) use service::unknown_node;

@@ -4,10 +4,12 @@ use slalom_model::{
     Fault, IndexSet, Job, Partition, PartitionState, PendingReason, Refusal, Shared, Sharing,
 };
 
-use crate::Scheduler;
+use crate::cluster::ClusterView;
 use crate::nodes::Inventory;
 use crate::nodes::unknown_node;
+use crate::{Scheduler, Snapshot};
 
+#[derive(PartialEq)]
 pub(crate) struct PartitionNodes {
     pub nodes: IndexSet,
     /// The same nodes in the order that they are tried: the lightest first.
@@ -42,17 +44,41 @@ impl PartitionNodes {
     }
 }
 
-impl Scheduler {
-    pub(crate) fn find_partition(&self, name: &str) -> Option<usize> {
-        self.view
-            .partitions
-            .iter()
-            .position(|partition| partition.name == name)
+impl Snapshot {
+    pub(crate) fn partition(&self, name: &str) -> Option<&Partition> {
+        let mut partitions = self.partitions.iter().map(|partition| &**partition);
+        partitions.find(|partition| partition.name == name)
     }
 
-    pub(crate) fn partition(&self, name: &str) -> Option<&Partition> {
-        self.find_partition(name)
-            .map(|index| &*self.view.partitions[index])
+    /// Whether the job, in that partition, keeps other users off its nodes.
+    pub(crate) fn keeps_other_users_out(&self, job: &Job, partition: &str) -> bool {
+        job.admitted().resources.sharing == Sharing::ExclusiveUser
+            || self
+                .partition(partition)
+                .is_some_and(|partition| partition.exclusive_user)
+    }
+
+    pub fn no_such_partition(&self, name: &str) -> Refusal {
+        if self.policy.private.partitions {
+            return Fault::INVALID_PARTITION.because(format!("there is no partition {name:?}"));
+        }
+        let shown = self.partitions.iter().filter(|partition| !partition.hidden);
+        let names: Vec<_> = shown.map(|partition| partition.name.as_str()).collect();
+        Fault::INVALID_PARTITION.because(format!(
+            "there is no partition {name:?}; there are: {}",
+            names.join(", ")
+        ))
+    }
+}
+
+impl<'a> ClusterView<'a> {
+    pub(crate) fn find_partition(&self, name: &str) -> Option<usize> {
+        let mut partitions = self.records.partitions.iter();
+        partitions.position(|partition| partition.name == name)
+    }
+
+    pub(crate) fn partition(&self, name: &str) -> Option<&'a Partition> {
+        self.records.partition(name)
     }
 
     pub(crate) fn tier_of(&self, job: &Job) -> u16 {
@@ -67,24 +93,20 @@ impl Scheduler {
             .unwrap_or(0)
     }
 
-    pub(crate) fn keeps_other_users_out(&self, job: &Job, partition: &str) -> bool {
-        job.admitted().resources.sharing == Sharing::ExclusiveUser
-            || self
-                .partition(partition)
-                .is_some_and(|partition| partition.exclusive_user)
-    }
-
     /// Whether it would keep other users out in any of its partitions.
     pub(crate) fn may_keep_other_users_out(&self, job: &Job) -> bool {
         job.admitted()
             .partitions
             .iter()
-            .any(|partition| self.keeps_other_users_out(job, partition))
+            .any(|partition| self.records.keeps_other_users_out(job, partition))
     }
 
     /// The limit of this partition that the job is over, if any.
     pub(crate) fn exceeded_limit(&self, job: &Job, index: usize) -> Option<PendingReason> {
-        let (partition, reach) = (&self.view.partitions[index], &self.reaches[index]);
+        let (partition, reach) = (
+            &self.records.partitions[index],
+            &self.partition_nodes[index],
+        );
         let most_nodes = job
             .admitted()
             .resources
@@ -98,7 +120,7 @@ impl Scheduler {
             Some(PendingReason::PartitionNodeLimit)
         } else {
             least_time
-                .filter(|time| *time > self.cluster().max_time_in(job, partition))
+                .filter(|time| *time > self.max_time_in(job, partition))
                 .map(|_| PendingReason::PartitionTimeLimit)
         }
     }
@@ -112,7 +134,7 @@ impl Scheduler {
             .iter()
             .filter_map(|name| self.find_partition(name))
         {
-            let reason = match self.view.partitions[index].state {
+            let reason = match self.records.partitions[index].state {
                 _ if !self.policy.starts_jobs => Some(PendingReason::PartitionDown),
                 PartitionState::Down => Some(PendingReason::PartitionDown),
                 PartitionState::Inactive => Some(PendingReason::PartitionInactive),
@@ -123,14 +145,16 @@ impl Scheduler {
                 reason => closed = closed.or(reason),
             }
         }
-        open.sort_by_key(|index| std::cmp::Reverse(self.view.partitions[*index].priority_tier));
+        open.sort_by_key(|index| std::cmp::Reverse(self.records.partitions[*index].priority_tier));
         if open.is_empty() {
             Err(closed.unwrap_or(PendingReason::PartitionConfig))
         } else {
             Ok(open)
         }
     }
+}
 
+impl Scheduler {
     /// Adds the partition, or replaces the one of its name.
     pub fn set_partition(&mut self, partition: Partition) -> Result<(), Refusal> {
         if let Some(missing) = partition
@@ -141,7 +165,8 @@ impl Scheduler {
             return Err(unknown_node(missing));
         }
         let is_new = |qos: &&String| {
-            self.partition(&partition.name)
+            self.view
+                .partition(&partition.name)
                 .is_none_or(|old| old.qos.as_ref() != Some(qos))
         };
         if let Some(qos) = partition
@@ -158,7 +183,7 @@ impl Scheduler {
                 .iter_mut()
                 .for_each(|other| other.edit().is_default = false);
         }
-        match self.find_partition(&partition.name) {
+        match self.cluster().find_partition(&partition.name) {
             Some(index) => partitions[index] = partition.into(),
             None => partitions.push(partition.into()),
         }
@@ -168,8 +193,9 @@ impl Scheduler {
 
     pub fn delete_partition(&mut self, name: &str) -> Result<(), Refusal> {
         let index = self
+            .cluster()
             .find_partition(name)
-            .ok_or_else(|| self.no_such_partition(name))?;
+            .ok_or_else(|| self.view.no_such_partition(name))?;
         let uses_it =
             |job: &&Shared<Job>| !job.is_ended() && job.partitions().iter().any(|own| own == name);
         if let Some(job) = self.view.jobs.values().find(uses_it) {
@@ -179,22 +205,6 @@ impl Scheduler {
         partitions.remove(index);
         self.replace_partitions(partitions);
         Ok(())
-    }
-
-    pub fn no_such_partition(&self, name: &str) -> Refusal {
-        if self.policy.private.partitions {
-            return Fault::INVALID_PARTITION.because(format!("there is no partition {name:?}"));
-        }
-        let shown = self
-            .view
-            .partitions
-            .iter()
-            .filter(|partition| !partition.hidden);
-        let names: Vec<_> = shown.map(|partition| partition.name.as_str()).collect();
-        Fault::INVALID_PARTITION.because(format!(
-            "there is no partition {name:?}; there are: {}",
-            names.join(", ")
-        ))
     }
 
     fn replace_partitions(&mut self, partitions: Vec<Shared<Partition>>) {

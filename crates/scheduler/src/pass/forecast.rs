@@ -1,80 +1,86 @@
 //! Publishes planned starts, for `squeue --start` and `slalom why`.
 //!
-//! A forecast is a pass that goes on to make every plan. It follows a change at once, unless there has just been one:
-//! the pause after each grows with its cost, so that forecasts take a small share of the scheduler's time.
+//! A *forecast* is a pass that goes on to make every plan. It follows a change at once, unless there
+//! has just been one: the pause after each grows with its cost, so that forecasts take a small share
+//! of the scheduler's time.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use slalom_model::{PlannedStart, Timestamp, hostlist};
 
-use super::backfill::Ahead;
 use crate::Scheduler;
+use crate::planning::Planner;
 use crate::timers::Timer;
 
-/// How many nodes a forecast may look at in search of earlier plans.
-const EFFORT: isize = 50_000;
-/// Looking at this many takes some 3 µs, so fewer than one start in a hundred waits for a forecast.
-const EFFORT_PER_MILLISECOND_OF_PAUSE: usize = 6;
-const LEAST_PAUSE_MILLISECONDS: usize = 20;
+/// A forecast's cost is counted in nodes looked at. A line counts as one, and a plan as this many.
+const COST_OF_A_PLAN: usize = 4;
+/// That much takes some 3 µs, so fewer than one start in a hundred waits for a forecast.
+const COST_PER_MS_OF_PAUSE: usize = 6;
+const LEAST_PAUSE_MS: usize = 20;
 
+/// When the next forecast is to be made.
 #[derive(Default)]
-pub(crate) struct Forecaster {
+pub(super) struct Forecaster {
+    is_off: bool,
     /// Something has changed since the last one.
-    pub is_stale: bool,
-    pub is_off: bool,
-    next_at: Timestamp,
+    is_outdated: bool,
+    not_before: Timestamp,
+}
+
+impl Forecaster {
+    pub fn note_change(&mut self) {
+        self.is_outdated = true;
+    }
+
+    pub fn is_on(&self) -> bool {
+        !self.is_off
+    }
+
+    pub fn is_due(&self, now: Timestamp) -> bool {
+        self.next_at().is_some_and(|at| at <= now)
+    }
+
+    fn next_at(&self) -> Option<Timestamp> {
+        (self.is_on() && self.is_outdated).then_some(self.not_before)
+    }
 }
 
 impl Scheduler {
     /// For a driver that shows planned starts to nobody.
     pub fn make_no_forecasts(&mut self) {
-        self.forecaster.is_off = true;
+        self.passes.forecaster.is_off = true;
     }
 
-    pub(super) fn forecast_is_due(&self) -> bool {
-        let forecaster = &self.forecaster;
-        !forecaster.is_off
-            && (forecaster.is_stale || self.needs_pass)
-            && forecaster.next_at <= self.now
-    }
-
-    pub(super) fn put_off_forecast(&mut self, has_passed: bool) {
-        let forecaster = &mut self.forecaster;
-        forecaster.is_stale |= has_passed;
-        if forecaster.is_stale && !forecaster.is_off {
-            self.index
-                .timers
-                .insert((forecaster.next_at, Timer::Forecast));
+    /// Has the driver come back when a forecast that is wanted may be made.
+    pub(super) fn wake_for_forecast(&mut self) {
+        if let Some(at) = self.passes.forecaster.next_at() {
+            self.index.timers.insert((at, Timer::Forecast));
         }
     }
 
-    pub(super) fn forecast(&mut self, mut ahead: Ahead) {
-        ahead.effort = EFFORT;
-        while ahead.plan_next(self, None) {}
-        self.count_plans(&ahead);
-        if !self.index.queue.lines.is_empty() {
-            let spent = EFFORT.abs_diff(ahead.effort)
-                + 4 * ahead.plans.len()
-                + self.index.queue.lines.len();
-            let pause = (spent / EFFORT_PER_MILLISECOND_OF_PAUSE).max(LEAST_PAUSE_MILLISECONDS);
-            self.forecaster.next_at = Timestamp(self.now.0 + pause as i64);
+    /// After a pass over the whole queue.
+    pub(super) fn publish_forecast(&mut self, planner: &mut Planner) {
+        let all = planner.plan_all(&self.cluster(), &self.index.queue);
+        let mut planned_starts = BTreeMap::new();
+        for (job, plan) in all.plans {
+            let shares = &plan.footprint.allocations[0].nodes;
+            let start = PlannedStart {
+                at: plan.start(),
+                nodes: Some(hostlist::fold(shares.iter().map(|share| &share.node))),
+            };
+            planned_starts.insert(*job, start);
         }
-        let planned = ahead.plans.into_iter().map(|(id, plan)| {
-            let nodes = plan
-                .room
-                .allocations
-                .iter()
-                .take(1)
-                .flat_map(|own| &own.nodes);
-            (
-                id,
-                PlannedStart {
-                    at: plan.start(),
-                    nodes: Some(hostlist::fold(nodes.map(|share| &share.node))),
-                },
-            )
-        });
-        self.view.forecast = Arc::new(planned.collect());
-        self.forecaster.is_stale = false;
+        self.view.forecast = Arc::new(planned_starts);
+
+        let lines = self.index.queue.line_count();
+        let forecaster = &mut self.passes.forecaster;
+        forecaster.is_outdated = false;
+        if lines > 0 {
+            let cost = all.nodes_looked_at + COST_OF_A_PLAN * all.plans.len() + lines;
+            let pause_ms = (cost / COST_PER_MS_OF_PAUSE).max(LEAST_PAUSE_MS);
+            forecaster.not_before = Timestamp(self.now.0 + pause_ms as i64);
+        }
+        self.count_plans(planner);
     }
 }

@@ -1,342 +1,165 @@
-//! A job's turn on a cluster with reservations, oversubscription, preemption or switches: the ways to start, in order.
+//! The ways to start a job. Every job tries them in the same order, and each begins with a cheap
+//! test of whether it applies.
 
-use std::borrow::Cow;
+use slalom_model::{IndexSet, Job, PendingReason, Shared, TimeLimit};
 
-use slalom_config::Strategy;
-use slalom_model::{IndexSet, Job, PendingReason, PreemptMode, Preemption, Shared, TimeLimit};
+use super::{LineFront, Pass};
+use crate::cluster::ClusterView;
+use crate::placement::sharing::{allocate_shared, may_share};
+use crate::placement::{Applicant, switch_wait_ends_at};
+use crate::planning::{Opening, time_limits_for};
+use crate::{preemption, reservations};
 
-use super::Opening;
-use super::backfill::Ahead;
-use crate::Scheduler;
-use crate::jobs::fingerprint;
-use crate::placement::sharing::jobs_per_cpu;
-use crate::planning::{Applicant, Timeline, Window};
-use crate::preemption::{Candidates, Choice, Victim};
-use crate::queue::{Place, Shape};
-use crate::timers::Timer;
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum StartOutcome {
+    Started,
+    /// It will start once the jobs that it preempts have left.
+    Preempting,
+    NoResources,
+}
 
-/// For how many jobs of one shape room is made at once, so that they do not wait out one grace time after another.
-const EARMARKS_LIMIT: u32 = 64;
+/// It fails if it finds resources, but the job would pass a limit by having them.
+pub(super) type StartResult = Result<StartOutcome, PendingReason>;
 
-impl Scheduler {
-    /// Whether it has started.
-    pub(super) fn start_under_special_rules(
-        &mut self,
-        applicant: Applicant,
-        (place, shape): (Place, Shape),
-        ahead: &mut Ahead,
-    ) -> Result<bool, PendingReason> {
-        for inside in self.attracted(applicant) {
-            let jobs = std::slice::from_ref(&inside);
-            if let Some(opening) = self.find_opening(Applicant { jobs, ..applicant }, place, ahead)
-            {
-                return self.start_in(opening, jobs, ahead).map(|()| true);
+const START_METHODS: [fn(&mut Pass, LineFront) -> StartResult; 5] = [
+    in_magnetic_reservation,
+    on_idle_cpus,
+    before_reservation,
+    on_shared_cpus,
+    super::preempt::by_preemption,
+];
+
+/// Whether only [`on_idle_cpus`] and [`before_reservation`] apply to the applicant.
+pub(super) fn has_only_idle_cpus_to_hope_for(cluster: &ClusterView, applicant: Applicant) -> bool {
+    let may_preempt_in = |index: &usize| {
+        let tier = cluster.records.partitions[*index].priority_tier;
+        preemption::may_preempt(cluster, applicant.leader(), tier)
+    };
+    reservations::in_magnetic_reservations(cluster, applicant).is_empty()
+        && !may_share(cluster, applicant)
+        && !applicant.partitions.iter().any(may_preempt_in)
+}
+
+/// A MAGNETIC reservation takes in its users' jobs, though they do not name it.
+fn in_magnetic_reservation(pass: &mut Pass, front: LineFront) -> StartResult {
+    for job in reservations::in_magnetic_reservations(&pass.scheduler.cluster(), front.applicant) {
+        let applicant = Applicant::new(std::slice::from_ref(&job), front.applicant.partitions);
+        if on_idle_cpus(pass, LineFront { applicant, ..front })? == StartOutcome::Started {
+            return Ok(StartOutcome::Started);
+        }
+    }
+    Ok(StartOutcome::NoResources)
+}
+
+/// The usual way, which includes backfill.
+fn on_idle_cpus(pass: &mut Pass, front: LineFront) -> StartResult {
+    let cluster = pass.scheduler.cluster();
+    let queue = &pass.scheduler.index.queue;
+    match (pass.planner).find_opening(&cluster, queue, front.applicant, front.rank) {
+        Some(opening) => pass.start_in(opening, front.applicant.jobs),
+        None => Ok(StartOutcome::NoResources),
+    }
+}
+
+/// `--time-min` may let a job end before a reservation begins.
+fn before_reservation(pass: &mut Pass, front: LineFront) -> StartResult {
+    let cluster = pass.scheduler.cluster();
+    let queue = &pass.scheduler.index.queue;
+    let planner = &mut pass.planner;
+    match planner.find_opening_before_reservation(&cluster, queue, front.applicant, front.rank) {
+        Some(opening) => pass.start_in(opening, front.applicant.jobs),
+        None => Ok(StartOutcome::NoResources),
+    }
+}
+
+/// OverSubscribe lets a job join others on their CPUs.
+fn on_shared_cpus(pass: &mut Pass, front: LineFront) -> StartResult {
+    let cluster = pass.scheduler.cluster();
+    let applicant = front.applicant;
+    if !may_share(&cluster, applicant) || !pass.planner.may_try(applicant.leader()) {
+        return Ok(StartOutcome::NoResources);
+    }
+    // No plans are made for a job that would not fit anyway.
+    if allocate_shared(&cluster, applicant, &IndexSet::default()).is_none() {
+        pass.planner.note_failure(applicant.leader());
+        return Ok(StartOutcome::NoResources);
+    }
+    let queue = &pass.scheduler.index.queue;
+    let closed_nodes =
+        (pass.planner).nodes_closed_to_sharing(&cluster, queue, applicant, front.rank);
+    match allocate_shared(&cluster, applicant, &closed_nodes) {
+        Some(allocations) => pass.start_on_busy_cpus(allocations.into(), applicant.jobs),
+        None => Ok(StartOutcome::NoResources),
+    }
+}
+
+impl Pass<'_> {
+    /// Tries one way after another, until one finds resources.
+    pub(super) fn try_start_methods(&mut self, front: LineFront) -> StartResult {
+        let mut result = Ok(StartOutcome::NoResources);
+        for method in START_METHODS {
+            result = method(self, front);
+            if result != Ok(StartOutcome::NoResources) {
+                break;
             }
         }
-        let opening = self.find_opening(applicant, place, ahead);
-        if let Some(opening) =
-            opening.or_else(|| self.opening_before_reservation(applicant, place, ahead))
-        {
-            return self.start_in(opening, applicant.jobs, ahead).map(|()| true);
+        if result != Ok(StartOutcome::Started) {
+            self.try_again_after_switch_wait(front.applicant);
         }
-        if let Some(opening) = self.shared_opening(applicant, place, ahead) {
-            return self
-                .start_on_busy_cpus(opening, applicant.jobs, ahead)
-                .map(|()| true);
+        result
+    }
+
+    fn try_again_after_switch_wait(&mut self, applicant: Applicant) {
+        let cluster = self.scheduler.cluster();
+        let ends = (applicant.jobs.iter()).filter_map(|job| switch_wait_ends_at(&cluster, job));
+        if let Some(at) = ends.filter(|at| *at > cluster.now).min() {
+            self.scheduler.ask_for_pass_at(at);
         }
-        let impatient = applicant
-            .jobs
-            .iter()
-            .filter_map(|job| self.patience_ends_at(job))
-            .filter(|at| *at > self.now);
-        self.index
-            .timers
-            .extend(impatient.min().map(|at| (at, Timer::Pass)));
-        // Room that is being made already is looked at first, so that no victims are chosen in another partition.
-        let (earmarked, under_way_in) = self.index.earmarks.take(shape);
-        let mut partitions = applicant.partitions.to_vec();
-        partitions.sort_by_key(|partition| Some(*partition) != under_way_in);
-        for partition in partitions {
-            let applicant = Applicant {
-                partitions: &[partition],
-                ..applicant
-            };
-            let has_started = self.preempt_for(applicant, (place, shape), &earmarked, ahead);
-            if has_started != Ok(None) {
-                self.index.earmarks.wants_pass |= has_started.is_err() && !earmarked.is_empty();
-                return Ok(has_started? == Some(true));
+    }
+
+    /// Starts the jobs, unless they would pass a limit by having those resources.
+    fn start_in(&mut self, opening: Opening, jobs: &[Shared<Job>]) -> StartResult {
+        let cluster = self.scheduler.cluster();
+        let allocations = opening.allocations;
+        let mut limits = time_limits_for(&cluster, jobs, &allocations);
+        if let Some(shortened) = opening.shortened_limit {
+            for limit in &mut limits {
+                *limit = shortened.min(*limit);
             }
         }
-        self.index.earmarks.wants_pass |= !earmarked.is_empty();
-        Ok(false)
-    }
+        cluster.check_start(jobs, &allocations, &limits)?;
 
-    /// `--time-min` may let a job end before a reservation begins.
-    fn opening_before_reservation(
-        &mut self,
-        applicant: Applicant,
-        place: Place,
-        ahead: &mut Ahead,
-    ) -> Option<Opening> {
-        let least = applicant.jobs[0]
-            .spec
-            .time_min
-            .filter(|_| !self.calendar.fences.is_empty())?;
-        let given = self.allocate_at(applicant, (self.now, Some(least)), |job, _, _, slot| {
-            self.is_open_to(job, slot)
-                .then_some(Cow::Borrowed(&slot.free))
-        })?;
-        if self.policy.strategy == Strategy::Fcfs && ahead.claims_any_of(self, &given) {
-            return None;
+        let is_backfilled =
+            self.planner.has_timeline() && self.planner.contests_any_of(&cluster, &allocations);
+        let longest = limits.iter().copied().max().unwrap_or(TimeLimit::Unlimited);
+        self.planner
+            .note_start(&cluster, jobs, &allocations, longest);
+        self.preemptions.forget_candidates();
+        if is_backfilled {
+            let activity = &mut self.scheduler.batch.activity;
+            activity.backfilled += jobs.len() as u64;
+            if jobs.len() > 1 {
+                activity.backfilled_components += jobs.len() as u64;
+            }
         }
-        while ahead.plan_next(self, Some(place)) {}
-        self.backfill(
-            applicant,
-            ahead
-                .timeline()
-                .unwrap_or(&Timeline::new(&self.inventory, self.now)),
-        )
-    }
-
-    /// The nodes on which jobs ahead, other than those that `gives_way`, are planned to start while this one would run.
-    fn spoken_for(
-        &mut self,
-        applicant: Applicant,
-        place: Place,
-        ahead: &mut Ahead,
-        gives_way: impl Fn(&Self, &Job) -> bool,
-    ) -> IndexSet {
-        while ahead.plan_next(self, Some(place)) {}
-        let until = Window::lasting(self.now, self.shortest_stay(applicant)).until;
-        let binding = ahead.all_plans().filter(|(id, plan)| {
-            plan.window.from < until
-                && self
-                    .view
-                    .jobs
-                    .get(id)
-                    .is_some_and(|job| job.is_pending() && !gives_way(self, job))
-        });
-        let shares = binding
-            .flat_map(|(_, plan)| &plan.room.allocations)
-            .flat_map(|own| &own.nodes);
-        self.inventory.find_all(shares.map(|share| &share.node))
-    }
-
-    fn shared_opening(
-        &mut self,
-        applicant: Applicant,
-        place: Place,
-        ahead: &mut Ahead,
-    ) -> Option<Opening> {
-        let job = &applicant.jobs[0];
-        let shares = applicant
-            .partitions
-            .iter()
-            .any(|index| jobs_per_cpu(job, &self.view.partitions[*index]) > 1);
-        if !shares || !ahead.may_try(job) {
-            return None;
-        } else if self
-            .allocate_shared(applicant, &IndexSet::default())
-            .is_none()
-        {
-            ahead.note_failure(job);
-            return None;
+        for ((job, allocation), limit) in jobs.iter().zip(allocations).zip(limits) {
+            self.scheduler.start(job, allocation, limit);
         }
-        let closed = match self.policy.strategy {
-            Strategy::Fcfs => (0..self.inventory.len())
-                .filter(|index| ahead.claims(*index))
-                .map(|index| index as u32)
-                .collect(),
-            _ => self.spoken_for(applicant, place, ahead, |_, other| other.id == job.id),
-        };
-        Some((self.allocate_shared(applicant, &closed)?, None))
+        Ok(StartOutcome::Started)
     }
 
-    /// Starts a job on CPUs that other jobs hold too.
+    /// Starts the jobs on CPUs that other jobs hold too.
     ///
-    /// The timeline then counts those CPUs twice, so another pass must make its plans anew. That pass is asked for only
-    /// once the job has started: if a limit refuses the start, the next pass would only do the same again.
-    fn start_on_busy_cpus(
+    /// The timeline then counts those CPUs twice, so another pass must make its plans anew. That pass
+    /// is asked for only once the jobs have started: if a limit refuses the start, the next pass
+    /// would only do the same again.
+    pub(super) fn start_on_busy_cpus(
         &mut self,
         opening: Opening,
         jobs: &[Shared<Job>],
-        ahead: &mut Ahead,
-    ) -> Result<(), PendingReason> {
-        self.start_in(opening, jobs, ahead)?;
-        self.index.earmarks.wants_pass |= ahead.timeline().is_some();
-        Ok(())
-    }
-
-    /// Jobs with the same rights on the same nodes have the same candidates, until a job starts or is preempted.
-    fn candidates_in(
-        &mut self,
-        applicant: Applicant,
-        tier: u16,
-        ahead: &mut Ahead,
-    ) -> Shared<Candidates> {
-        let rights: Vec<_> = applicant
-            .jobs
-            .iter()
-            .map(|job| self.rights_of(job))
-            .collect();
-        let key = fingerprint((tier, rights, self.claim_of_all(applicant)));
-        let candidates = ahead
-            .candidates
-            .entry(key)
-            .or_insert_with(|| self.candidates(applicant, tier).into());
-        self.index
-            .timers
-            .extend(candidates.next_at.map(|at| (at, Timer::Pass)));
-        candidates.clone()
-    }
-
-    /// `None` if preemption is of no use in that partition; else whether the job has started, or room is being made.
-    fn preempt_for(
-        &mut self,
-        applicant: Applicant,
-        (place, shape): (Place, Shape),
-        earmarked: &IndexSet,
-        ahead: &mut Ahead,
-    ) -> Result<Option<bool>, PendingReason> {
-        let (job, partition, is_under_way) = (
-            &applicant.jobs[0],
-            applicant.partitions[0],
-            !earmarked.is_empty(),
-        );
-        let theirs = applicant.jobs[1..]
-            .iter()
-            .flat_map(|other| &other.admitted().partitions);
-        let tiers = theirs
-            .filter_map(|name| self.partition(name))
-            .map(|own| own.priority_tier);
-        let tier = tiers.fold(self.view.partitions[partition].priority_tier, u16::min);
-        if !self.may_preempt(job, tier) || !(is_under_way || ahead.may_try(job)) {
-            return Ok(None);
-        }
-        let mut candidates = self.candidates_in(applicant, tier, ahead);
-        if applicant.least_cpus() > self.inventory.free_cpus() + candidates.cpus {
-            return Ok(None);
-        }
-        let mut quest = self.quest(applicant);
-        if !self.preemption_would_help(&quest, &candidates) {
-            ahead.note_failure(job);
-            return Ok(None);
-        }
-        let gives_way = |scheduler: &Self, other: &Job| {
-            other.id == job.id
-                || scheduler.outranks(job, tier, other)
-                || scheduler.index.earmarks.has(Shape::of(other))
-        };
-        quest.keep_off(
-            &self
-                .spoken_for(applicant, place, ahead, gives_way)
-                .difference(earmarked),
-        );
-        let (mut jobs, mut given, mut limits) = (Vec::new(), Vec::new(), Vec::new());
-        for turn in 0..self.jobs_to_make_room_for(applicant, shape) {
-            let Some(choice) = self.choose_victims(&quest, &candidates, is_under_way) else {
-                break;
-            };
-            jobs.extend_from_slice(applicant.jobs);
-            given.extend_from_slice(&choice.allocations);
-            limits.extend(
-                applicant
-                    .jobs
-                    .iter()
-                    .zip(&choice.allocations)
-                    .map(|(job, own)| self.limit_in(job, &own.partition)),
-            );
-            match self.cluster().check_start(&jobs, &given, &limits) {
-                Err(reason) if turn == 0 => return Err(reason),
-                Err(_) => break,
-                Ok(()) => {}
-            }
-            if turn == 0
-                && choice
-                    .victims
-                    .iter()
-                    .all(|victim| victim.mode == PreemptMode::Suspend)
-            {
-                return self
-                    .start_over(choice, applicant.jobs, &limits, ahead)
-                    .map(|()| Some(true));
-            }
-            for victim in self.make_room(choice, job, (shape, partition)) {
-                ahead.candidates.clear();
-                candidates.edit().note_eviction(&victim);
-            }
-        }
-        Ok(self.index.earmarks.has(shape).then_some(false))
-    }
-
-    /// The first of the line, and those behind it that nothing else is known to hold back.
-    fn jobs_to_make_room_for(&self, applicant: Applicant, shape: Shape) -> u32 {
-        let is_plain = |job: &&Shared<Job>| {
-            job.components.is_none()
-                && job.admitted().resources.licenses.is_empty()
-                && self.view.array_throttle(job).is_none()
-        };
-        let line = self
-            .index
-            .queue
-            .lines
-            .get(&shape)
-            .filter(|_| applicant.jobs.len() == 1);
-        let members = line
-            .into_iter()
-            .flat_map(|line| line.members.values())
-            .take(EARMARKS_LIMIT as usize);
-        members
-            .take_while(is_plain)
-            .map(|job| job.count().min(EARMARKS_LIMIT))
-            .sum::<u32>()
-            .clamp(1, EARMARKS_LIMIT)
-    }
-
-    /// Gives the victims that it has told to leave.
-    fn make_room(
-        &mut self,
-        choice: Choice,
-        job: &Job,
-        (shape, partition): (Shape, usize),
-    ) -> Vec<Victim> {
-        for share in choice.allocations.into_iter().flat_map(|own| own.nodes) {
-            if let Some(index) = self.inventory.find(&share.node) {
-                self.index.earmarks.add((shape, partition), index, share);
-            }
-        }
-        let mut leaving = choice.victims;
-        leaving.retain(|victim| !victim.is_preempted && victim.mode != PreemptMode::Suspend);
-        leaving.iter().for_each(|victim| self.evict(victim, job.id));
-        self.settle_stale();
-        self.index.earmarks.wants_pass |= !leaving.is_empty();
-        leaving
-    }
-
-    /// Suspends the victims and starts the job on their CPUs.
-    fn start_over(
-        &mut self,
-        choice: Choice,
-        jobs: &[Shared<Job>],
-        limits: &[TimeLimit],
-        ahead: &mut Ahead,
-    ) -> Result<(), PendingReason> {
-        let until = limits
-            .iter()
-            .max()
-            .and_then(|limit| limit.seconds())
-            .map(|seconds| self.now.plus_seconds(seconds));
-        let preemption = Preemption {
-            mode: PreemptMode::Suspend,
-            by: jobs[0].id,
-            at: self.now,
-            until,
-        };
-        choice
-            .victims
-            .iter()
-            .flat_map(|victim| &victim.parts)
-            .for_each(|part| self.displace(part.id, preemption));
-        self.start_on_busy_cpus((choice.allocations, None), jobs, ahead)
+    ) -> StartResult {
+        let outcome = self.start_in(opening, jobs)?;
+        self.needs_another |= self.planner.has_timeline();
+        Ok(outcome)
     }
 }

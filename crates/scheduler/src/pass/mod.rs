@@ -1,357 +1,320 @@
-//! One pass over the queue: start every job that can start without delaying a job ahead of it.
+//! The scheduling pass: it goes down the queue, and starts every job that can start without delaying
+//! a job ahead of it.
+//!
+//! This folder is the coordinator, and the only part of scheduling that changes jobs. It asks
+//! [`crate::queue`] who is next, accounting whether limits allow the job, [`crate::planning`] whether
+//! it may have resources now, and [`crate::preemption`] whom it could displace.
+//!
+//! | file | what it does |
+//! |---|---|
+//! | `schedule.rs` | decides which passes a batch needs, and bounds their number |
+//! | this one | one pass: each line's first job in order, until it starts or is told why not |
+//! | `shortcut.rs` | spares a pass the lines that it can tell will not start |
+//! | `methods.rs` | the ways to start a job, in the order that they are tried |
+//! | `preempt.rs` | the last of those ways |
+//! | `start.rs` | turns a waiting job into a running one |
+//! | `forecast.rs` | publishes the planned starts |
+//!
+//! Start reading at [`Pass::go_through`].
 
-mod backfill;
 mod forecast;
 mod methods;
-mod requests;
+mod preempt;
+mod schedule;
+mod shortcut;
 mod start;
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::mem::take;
 
-use backfill::{Ahead, is_for_nodes};
-pub(crate) use forecast::Forecaster;
-use slalom_config::Strategy;
-use slalom_model::{Allocation, Job, JobId, PendingReason, Shared, TimeLimit, Timestamp};
+pub(crate) use schedule::Passes;
+pub(crate) use shortcut::request_key;
+use slalom_model::{Job, JobId, PendingReason, Shared};
 
+use self::methods::StartOutcome;
+use self::preempt::Preemptions;
+use self::shortcut::FailedRequests;
 use crate::Scheduler;
-use crate::planning::{Applicant, Window};
-use crate::queue::{Place, Prospect, Shape};
-use crate::timers::Timer;
+use crate::cluster::ClusterView;
+use crate::placement::sharing::most_jobs_per_cpu;
+use crate::placement::{Applicant, Feasibility};
+use crate::planning::{Planner, time_limits_for, waits_for_nodes};
+use crate::queue::{KnownFeasibility, QueueRank, Shape, ready_components};
+use crate::reservations;
 
-/// With more than this, a pass ends once no CPU is free, and leaves the others' reasons for waiting to the next forecast.
-const FEW_SHAPES: usize = 200;
+/// With more lines than this, a pass does only what may start a job. The next forecast brings the
+/// other lines' reasons for waiting up to date.
+const FEW_LINES: usize = 200;
 
-/// The most passes in one batch. The rest wait for a later batch, so requests are answered whatever the queue holds.
-/// Only a long chain of jobs that each wait for the start of another should come near it.
-const PASSES_LIMIT: u32 = 100;
-/// How long those wait.
-const PAUSE_MILLISECONDS: i64 = 50;
+/// Which lines a pass looks at.
+enum Scope {
+    WholeQueue,
+    /// The whole queue, even if nothing more can start, since every plan is to be made.
+    Forecast,
+    /// These lines, which are new. Nothing else has changed since the last pass.
+    Arrivals(Vec<Shape>),
+}
 
-/// Allocations for each component, and the shorter time limit that they hold for, if any.
-type Opening = (Vec<Allocation>, Option<TimeLimit>);
+/// One pass.
+struct Pass<'a> {
+    scheduler: &'a mut Scheduler,
+    planner: &'a mut Planner,
+    failed_requests: FailedRequests,
+    preemptions: Preemptions,
+    /// It has done something that may let a job start which it has already left waiting.
+    needs_another: bool,
+}
 
-impl Scheduler {
-    /// Passes, until one changes nothing that could let another job start, or the batch has had its share of them.
-    pub(crate) fn schedule(&mut self) {
-        let wants_forecast = self.forecast_is_due();
-        self.needs_pass |= wants_forecast;
-        let mut last = None;
-        let mut passes = 0;
-        while take(&mut self.needs_pass) {
-            let started_before = self.batch.activity.started.len();
-            last = Some(self.pass(wants_forecast));
-            passes += 1;
-            let is_last = passes == PASSES_LIMIT;
-            if (is_last || !self.needs_pass) && !self.index.displaced.is_empty() {
-                self.resume_displaced();
-            }
-            if is_last && take(&mut self.needs_pass) {
-                self.batch.activity.is_spinning =
-                    self.batch.activity.started.len() == started_before;
-                self.index
-                    .timers
-                    .insert((Timestamp(self.now.0 + PAUSE_MILLISECONDS), Timer::Pass));
-            }
+/// The first job of a line, as the pass comes to it.
+#[derive(Clone, Copy)]
+struct LineFront<'a> {
+    applicant: Applicant<'a>,
+    rank: QueueRank,
+    shape: Shape,
+}
+
+impl<'a> Pass<'a> {
+    /// Runs a pass. True if there must be another.
+    fn run(scheduler: &'a mut Scheduler, planner: &'a mut Planner, scope: &Scope) -> bool {
+        scheduler.inventory.count_free_cpus();
+        let record_count = scheduler.index.queue.record_count();
+        let activity = &mut scheduler.batch.activity;
+        activity.queue_length.get_or_insert(record_count);
+
+        let mut pass = Self {
+            scheduler,
+            planner,
+            failed_requests: FailedRequests::default(),
+            preemptions: Preemptions::default(),
+            needs_another: false,
+        };
+        pass.go_through(scope);
+        if !matches!(scope, Scope::Arrivals(_)) {
+            pass.drop_lapsed_claims();
         }
-        match last {
-            Some(ahead) if wants_forecast => self.forecast(ahead),
-            _ => self.put_off_forecast(last.is_some()),
-        }
+        pass.needs_another
     }
 
-    fn pass(&mut self, is_forecast: bool) -> Ahead {
-        if self.policy.strategy == Strategy::Adaptive {
-            self.rerank();
-        }
-        self.inventory.count_free_cpus();
-        if self.index.has_special_rules {
-            self.forget_rooms_if_idle();
-        }
-        let lines = self.index.queue.lines.values();
-        self.batch
-            .activity
-            .queue_length
-            .get_or_insert_with(|| lines.map(|line| line.members.len() as u64).sum());
-        let mut fronts = self.fronts();
-        let (mut ahead, mut again) = (Ahead::new(self), false);
-        let may_end_early =
-            !is_forecast && !self.index.has_special_rules && fronts.len() > FEW_SHAPES;
-        while let Some(Reverse((place, shape))) = fronts.pop() {
-            if may_end_early && self.inventory.free_cpus() == 0 {
+    /// Tries the first job of each line, best first. When one starts, the next of its line takes
+    /// its place among the rest.
+    fn go_through(&mut self, scope: &Scope) {
+        let mut fronts = self.begin(scope);
+        let may_end_early = !matches!(scope, Scope::Forecast)
+            && self.scheduler.index.queue.line_count() > FEW_LINES
+            && every_start_needs_idle_cpus(&self.scheduler.cluster());
+
+        while let Some(Reverse((rank, shape))) = fronts.pop() {
+            if may_end_early && self.scheduler.inventory.free_cpus() == 0 {
                 break;
             }
-            // A start may have taken it out of the queue: its array is throttled, say.
-            let Some(line) = self.index.queue.lines.get(&shape) else {
-                continue;
-            };
-            if let Some(claim) = self.claim_if_hopeless(line, &ahead) {
-                let blocked = (place.turn.id, ahead.await_nodes(place, shape, claim));
-                if line.blocked.as_ref() != Some(&blocked) {
-                    self.publish_reason(shape, blocked);
-                }
-                continue;
+            if matches!(scope, Scope::Arrivals(_)) {
+                self.planner.move_to(rank);
             }
-            let (job, prospect) = (line.first().clone(), line.prospect.clone());
-            let prospect = prospect.filter(|known| known.revision == self.inventory.revision());
-            self.batch.activity.jobs_tried += 1;
-            match self.try_to_start(&job, (place, shape), prospect, &mut ahead) {
-                Ok(()) => {
-                    // This loop sees to the job that is now first in that line, but not to those that a start frees.
-                    self.needs_pass = false;
-                    self.settle_stale();
-                    again |= self.needs_pass;
-                    let next = self
-                        .index
-                        .queue
-                        .lines
-                        .get(&shape)
-                        .map(|line| self.place_of(line.first()));
-                    fronts.extend(next.map(|place| Reverse((place, shape))));
-                }
-                Err(reason) => {
-                    // The jobs before it have kept off nodes that it turns out to have no use for.
-                    if ahead.promised_to == Some(job.id) && !is_for_nodes(&reason) {
-                        again |= self.batch.forfeited_promises.insert(shape);
-                    }
-                    self.publish_reason(shape, (job.id, reason));
-                }
-            }
-        }
-        self.needs_pass = again | (self.index.has_special_rules && self.index.earmarks.sweep());
-        self.count_plans(&ahead);
-        ahead
-    }
-
-    /// Kept rooms were chosen to avoid running jobs. Once those have gone, a job that waits out a reservation might go on
-    /// claiming the only nodes that others could use.
-    fn forget_rooms_if_idle(&mut self) {
-        let has_rooms = self
-            .index
-            .queue
-            .lines
-            .values()
-            .any(|line| !line.rooms.is_empty());
-        if has_rooms
-            && (0..self.inventory.len()).all(|index| self.inventory.slot(index).jobs.is_empty())
-        {
-            for line in self.index.queue.lines.values_mut() {
-                line.rooms.clear();
+            if self.visit_line(rank, shape) == StartOutcome::Started
+                && let Some(line) = self.scheduler.index.queue.line(shape)
+            {
+                fronts.push(Reverse((line.rank(&self.scheduler.cluster()), shape)));
             }
         }
     }
 
-    fn count_plans(&mut self, ahead: &Ahead) {
-        self.batch.activity.plans = self.batch.activity.plans.max(ahead.plans.len() as u64);
-    }
-
-    /// The first job of each shape.
-    fn fronts(&mut self) -> BinaryHeap<Reverse<(Place, Shape)>> {
-        let mut lines = take(&mut self.index.queue.lines);
-        let fronts = lines.iter_mut().map(|(shape, line)| {
-            let place = line.place.unwrap_or_else(|| self.place_of(line.first()));
-            Reverse((*line.place.insert(place), *shape))
-        });
-        let fronts = fronts.collect();
-        self.index.queue.lines = lines;
-        fronts
-    }
-
-    fn publish_reason(&mut self, shape: Shape, blocked: (JobId, PendingReason)) {
-        if let Some(line) = self
-            .index
-            .queue
-            .lines
-            .get_mut(&shape)
-            .filter(|line| line.blocked.as_ref() != Some(&blocked))
-        {
-            self.view
-                .blocked
-                .insert(shape, line.blocked.insert(blocked).clone());
+    /// Prepares the planner, and gives the lines to look at.
+    fn begin(&mut self, scope: &Scope) -> BinaryHeap<Reverse<(QueueRank, Shape)>> {
+        let cluster = self.scheduler.cluster();
+        let queue = &self.scheduler.index.queue;
+        if let Scope::Arrivals(shapes) = scope {
+            self.planner.begin_arrivals_pass(&cluster);
+            let front_of = |shape: &Shape| Some((queue.line(*shape)?.rank(&cluster), *shape));
+            return shapes.iter().filter_map(front_of).map(Reverse).collect();
         }
+        self.planner.begin_full_pass(&cluster, queue);
+        queue
+            .lines()
+            .map(|(shape, line)| Reverse((line.rank(&cluster), shape)))
+            .collect()
     }
 
-    /// The job alone, or all the components that it leads.
-    fn with_components<'a>(
-        &self,
-        job: &'a Shared<Job>,
-    ) -> Result<Cow<'a, [Shared<Job>]>, PendingReason> {
-        Ok(match job.components {
-            None => Cow::Borrowed(std::slice::from_ref(job)),
-            Some(_) => Cow::Owned(self.ready_components(job)?),
-        })
+    /// Starts the line's first job, or publishes why it waits.
+    fn visit_line(&mut self, rank: QueueRank, shape: Shape) -> StartOutcome {
+        let cluster = self.scheduler.cluster();
+        // A start may have taken it out of the queue: its array is throttled, say.
+        let Some(line) = self.scheduler.index.queue.line(shape) else {
+            return StartOutcome::NoResources;
+        };
+        if let Some(failure) = self.failed_requests.foresee(&cluster, line) {
+            let reason = wait_for_nodes(
+                &cluster,
+                self.planner,
+                (rank, shape),
+                failure.feasibility,
+                failure.reserved,
+            );
+            if line.is_new_outcome(rank.job(), &reason) {
+                self.publish_reason(shape, rank.job(), reason);
+            }
+            return StartOutcome::NoResources;
+        }
+
+        let job = line.first().clone();
+        let known = line.feasibility(&cluster).cloned();
+        self.scheduler.batch.activity.jobs_tried += 1;
+        let Err(reason) = self.try_to_start(&job, rank, shape, known) else {
+            // This pass sees to the job that is now first in that line, but not to the jobs that
+            // the start has made eligible.
+            self.scheduler.take_pass_requests();
+            self.scheduler.settle_stale();
+            self.needs_another |= self.scheduler.take_pass_requests();
+            return StartOutcome::Started;
+        };
+        if !waits_for_nodes(&reason) {
+            self.needs_another |= self.planner.forfeit_promise(&job, shape);
+        }
+        self.publish_reason(shape, job.id, reason);
+        StartOutcome::NoResources
     }
 
+    /// Starts the job, or gives the reason why it waits. `known` is what its line remembers.
     fn try_to_start(
         &mut self,
         job: &Shared<Job>,
-        (place, shape): (Place, Shape),
-        known: Option<Shared<Prospect>>,
-        ahead: &mut Ahead,
+        rank: QueueRank,
+        shape: Shape,
+        known: Option<Shared<Feasibility>>,
     ) -> Result<(), PendingReason> {
-        let jobs = self.with_components(job)?;
-        let partitions = match &known {
-            Some(known) => match &known.room {
-                Err(reason) if known.allowed.len() == known.partitions.len() => {
-                    return Err(reason.clone());
+        let cluster = self.scheduler.cluster();
+        let jobs = ready_components(&cluster, job)?;
+        let open_partitions = match &known {
+            Some(known) => {
+                // It fits in none of its partitions, so no limit that is lifted could help.
+                if known.allowed_partitions == known.open_partitions {
+                    known.footprint.as_ref().map_err(Clone::clone)?;
                 }
-                _ => Cow::Borrowed(&known.partitions[..]),
-            },
-            None => Cow::Owned(self.open_partitions(job)?),
-        };
-        // A job that its own limits hold back claims no licenses either.
-        let allowed = self.cluster().allowed_by_limits(&jobs, &partitions)?;
-        let applicant = Applicant::new(&jobs, &allowed);
-        let known = known.as_ref().filter(|known| known.allowed == *allowed);
-        // A job that is short of licenses claims no nodes and gets no planned start.
-        let licenses = ahead.set_licenses_aside(self, applicant);
-        if licenses.is_ok() && self.index.has_special_rules {
-            if self.start_under_special_rules(applicant, (place, shape), ahead)? {
-                return Ok(());
+                Cow::Borrowed(&known.open_partitions[..])
             }
-        } else if licenses.is_ok()
-            && let Some(opening) = self.find_opening(applicant, place, ahead)
-        {
-            return self.start_in(opening, &jobs, ahead);
+            None => Cow::Owned(cluster.open_partitions(job)?),
+        };
+        // A job that its limits hold back has neither nodes nor licenses kept for it.
+        let allowed_partitions = cluster.allowed_by_limits(&jobs, &open_partitions)?;
+        let applicant = Applicant::new(&jobs, &allowed_partitions);
+        let front = LineFront {
+            applicant,
+            rank,
+            shape,
+        };
+
+        let has_licenses = self.planner.leaves_licenses_for(&cluster, applicant);
+        if has_licenses && self.try_start_methods(front)? == StartOutcome::Started {
+            return Ok(());
         }
-        let prospect = known
-            .cloned()
-            .unwrap_or_else(|| self.prospect(applicant, &partitions).into());
-        if let Some(line) = self
-            .index
-            .queue
-            .lines
-            .get_mut(&shape)
-            .filter(|_| known.is_none())
-        {
-            (line.prospect, line.rooms, line.wish) =
-                (Some(prospect.clone()), Default::default(), None);
-        }
-        let room = prospect.room.as_ref().map_err(Clone::clone)?;
-        // Whole nodes or cores, or components together, may pass a limit that each request keeps within.
-        // To empty nodes for such a job would be in vain.
-        if self.policy.enforce.limits && (room.cpus > applicant.least_cpus() || jobs.len() > 1) {
-            let limit =
-                |(job, own): (&Shared<Job>, &Allocation)| self.limit_in(job, &own.partition);
-            let limits: Vec<_> = jobs.iter().zip(&room.allocations).map(limit).collect();
-            self.cluster()
-                .check_start(&jobs, &room.allocations, &limits)?;
-        }
-        if !self.cluster().may_reserve(job) {
-            return licenses.and(Err(PendingReason::Resources));
-        }
-        ahead.await_licenses(self, applicant);
-        licenses?;
-        self.note_vain_wish(applicant, &partitions, shape, ahead);
-        Err(
-            match self
-                .index
-                .has_special_rules
-                .then(|| self.reserved_against(applicant))
-                .flatten()
-            {
-                // Without backfill it would hold up every job that could end in time.
-                Some(reserved) if self.policy.strategy == Strategy::Fcfs => reserved,
-                reserved => reserved.unwrap_or(ahead.await_nodes(place, shape, &prospect.claim)),
-            },
-        )
+
+        let feasibility = match &known {
+            Some(known) if known.allowed_partitions == *allowed_partitions => known.clone(),
+            _ => self.find_feasibility(front, &open_partitions),
+        };
+        Err(self.leave_waiting(front, &feasibility, has_licenses))
     }
 
-    /// Each test is dearer than the one before, and most waiting jobs fail the first.
-    fn find_opening(
+    /// Works out where the job could run on an empty cluster, and has its line remember that.
+    fn find_feasibility(
         &mut self,
-        applicant: Applicant,
-        place: Place,
-        ahead: &mut Ahead,
-    ) -> Option<Opening> {
-        let (applicant, cpus) = (
-            Applicant {
-                only_vacant: true,
-                ..applicant
-            },
-            applicant.least_cpus(),
-        );
-        if cpus > self.inventory.free_cpus() {
-            return None;
+        front: LineFront,
+        open_partitions: &[usize],
+    ) -> Shared<Feasibility> {
+        let cluster = self.scheduler.cluster();
+        let feasibility = Shared::new(Feasibility::new(&cluster, front.applicant, open_partitions));
+        let known = KnownFeasibility::new(&cluster, front.applicant.jobs, feasibility.clone());
+        if let Some(line) = self.scheduler.index.queue.line_mut(front.shape) {
+            line.remember_feasibility(known);
         }
-        let least_time = applicant.jobs[0]
-            .spec
-            .time_min
-            .map(crate::planning::milliseconds);
-        let window = Window::lasting(
-            self.now,
-            least_time
-                .unwrap_or(i64::MAX)
-                .min(self.shortest_stay(applicant)),
-        );
-        ahead.begin_turn(self, &applicant.jobs[0], place);
-        if !ahead.may_hold(window, cpus) || !ahead.may_try(&applicant.jobs[0]) {
-            return None;
-        }
-        let free = |job: &Job, slot| {
-            self.is_open_to(job, slot)
-                .then_some(Cow::Borrowed(&slot.free))
-        };
-        let Some(allocations) = self.allocate_at(applicant, (self.now, None), |job, _, _, slot| {
-            free(job, slot)
-        }) else {
-            ahead.note_failure(&applicant.jobs[0]);
-            return None;
-        };
-        if !ahead.claims_any_of(self, &allocations) {
-            return Some((allocations, None));
-        }
-        if self.policy.strategy == Strategy::Fcfs {
-            let unclaimed =
-                |job: &Job, _, index, slot| free(job, slot).filter(|_| !ahead.claims(index));
-            return Some((
-                self.allocate_at(applicant, (self.now, None), unclaimed)?,
-                None,
-            ));
-        }
-        while ahead.plan_next(self, Some(place)) {
-            if !ahead.may_hold(window, cpus) {
-                return None;
-            }
-        }
-        match ahead.timeline() {
-            Some(timeline) => self.backfill(applicant, timeline),
-            None => Some((allocations, None)),
-        }
+        feasibility
     }
 
-    fn start_in(
+    /// Keeps for a job that has not started what it waits for, and gives the reason to show.
+    fn leave_waiting(
         &mut self,
-        (allocations, shortened): Opening,
-        jobs: &[Shared<Job>],
-        ahead: &mut Ahead,
-    ) -> Result<(), PendingReason> {
-        let limit = |job: &Job, own: &Allocation| {
-            self.limit_in(job, &own.partition)
-                .min(shortened.unwrap_or_default())
-        };
-        let limits: Vec<_> = jobs
-            .iter()
-            .zip(&allocations)
-            .map(|(job, own)| limit(job, own))
-            .collect();
-        self.cluster().check_start(jobs, &allocations, &limits)?;
-        if ahead.timeline().is_some() && ahead.claims_any_of(self, &allocations) {
-            self.batch.activity.backfilled += jobs.len() as u64;
-            self.batch.activity.backfilled_components +=
-                if jobs.len() > 1 { jobs.len() as u64 } else { 0 };
+        front: LineFront,
+        feasibility: &Feasibility,
+        has_licenses: bool,
+    ) -> PendingReason {
+        let cluster = self.scheduler.cluster();
+        let applicant = front.applicant;
+        if let Err(reason) = check_could_ever_start(&cluster, applicant, feasibility) {
+            return reason;
         }
-        ahead.note_start(
-            self,
-            jobs,
-            &allocations,
-            limits.iter().copied().max().unwrap_or_default(),
+        let may_reserve = cluster.may_reserve(applicant.leader());
+        if may_reserve {
+            self.planner
+                .keep_licenses_for(&cluster, applicant, front.rank);
+        }
+        // A job that is short of licenses has no nodes kept for it, and gets no planned start.
+        if !has_licenses {
+            return PendingReason::Licenses;
+        }
+        if !may_reserve {
+            return PendingReason::Resources;
+        }
+        let reserved = reservations::reason_if_shut_out(&cluster, applicant);
+        let reason = wait_for_nodes(
+            &cluster,
+            self.planner,
+            (front.rank, front.shape),
+            feasibility,
+            reserved.clone(),
         );
-        for ((job, allocation), limit) in jobs.iter().zip(allocations).zip(limits) {
-            self.start(job, allocation, limit);
-        }
-        Ok(())
+        self.note_failed_request(front, feasibility, reserved);
+        reason
     }
+
+    /// Reasons are kept beside the records, so a pass rewrites no job that goes on waiting.
+    fn publish_reason(&mut self, shape: Shape, job: JobId, reason: PendingReason) {
+        if let Some(line) = self.scheduler.index.queue.line_mut(shape)
+            && line.is_new_outcome(job, &reason)
+        {
+            line.set_outcome(job, reason.clone());
+            self.scheduler.view.blocked.insert(shape, (job, reason));
+        }
+    }
+}
+
+/// Tells the planner that the line waits for nodes, and gives the reason to show. `reserved` is that
+/// reason if reservations would keep the job out even of empty nodes.
+fn wait_for_nodes(
+    cluster: &ClusterView,
+    planner: &mut Planner,
+    (rank, shape): (QueueRank, Shape),
+    feasibility: &Feasibility,
+    reserved: Option<PendingReason>,
+) -> PendingReason {
+    match reserved {
+        // Without backfill, it would hold up every job that could end before the reservation.
+        Some(reason) if !cluster.scheduling_policy().backfills() => reason,
+        _ => {
+            let reason = planner.note_waiting(rank, shape, &feasibility.usable_nodes);
+            reserved.unwrap_or(reason)
+        }
+    }
+}
+
+/// Fails if it would be in vain to empty nodes for the applicant.
+fn check_could_ever_start(
+    cluster: &ClusterView,
+    applicant: Applicant,
+    feasibility: &Feasibility,
+) -> Result<(), PendingReason> {
+    let footprint = feasibility.footprint.as_ref().map_err(Clone::clone)?;
+    // Whole nodes or cores, or components together, may pass a limit that each request keeps within.
+    let takes_more = footprint.cpus > applicant.least_cpus() || applicant.jobs.len() > 1;
+    if cluster.policy.enforce.limits && takes_more {
+        let limits = time_limits_for(cluster, applicant.jobs, &footprint.allocations);
+        cluster.check_start(applicant.jobs, &footprint.allocations, &limits)?;
+    }
+    Ok(())
+}
+
+/// False if the cluster lets jobs share CPUs or preempt.
+fn every_start_needs_idle_cpus(cluster: &ClusterView) -> bool {
+    let mut partitions = cluster.records.partitions.iter();
+    cluster.policy.preemption.basis.is_none()
+        && partitions.all(|partition| most_jobs_per_cpu(partition) <= 1)
 }

@@ -1,258 +1,302 @@
-//! A request with its many spellings boiled down: how many nodes, tasks and GPUs, in one partition.
+//! Reduces a request's many options to numbers of nodes, tasks and GPUs, for one partition.
 
 use std::collections::BTreeSet;
 
 use slalom_config::Policy;
 use slalom_model::{
-    Distribution, GPU, GresRequest, IndexSet, Megabytes, MemoryRequest, Partition, Resources,
-    Totals, gpus_in,
+    ConstraintPlan, Distribution, GPU, GresRequest, IndexSet, Megabytes, MemoryRequest, NodeRange,
+    Partition, Resources, Totals, gpus_in,
 };
 
-use crate::Scheduler;
-use crate::nodes::NodeState;
-use crate::placement::capacity::{including, scaled};
+use super::capacity::{including, scaled};
+use crate::cluster::ClusterView;
+use crate::nodes::{Inventory, NodeState};
 
+/// What a job needs in one partition.
 pub(crate) struct Demand<'a> {
-    pub resources: &'a Resources,
-    pub policy: &'a Policy,
-    pub partition: &'a Partition,
-    pub partition_index: usize,
+    pub(super) resources: &'a Resources,
+    pub(super) policy: &'a Policy,
+    pub(super) partition: &'a Partition,
+    pub(super) partition_index: usize,
     /// The offers are of CPUs that are free now, so full nodes need not be asked.
-    pub only_vacant: bool,
-    pub min_nodes: u32,
-    pub max_nodes: u32,
-    /// How many to take if that many are to be had.
-    pub wanted_nodes: u32,
+    pub(super) only_vacant_nodes: bool,
+    pub(super) min_nodes: u32,
+    pub(super) max_nodes: u32,
+    /// How many nodes to take, if that many are to be had.
+    pub(super) wanted_nodes: u32,
     /// Without a total, each node runs `tasks_per_node`; with one, at most that many.
-    pub tasks: Option<u32>,
+    pub(super) tasks: Option<u32>,
     tasks_per_node: Option<u32>,
-    pub gres_per_job: Vec<GresRequest>,
-    /// With what its sockets need.
-    pub gres_per_node: Vec<GresRequest>,
-    pub required: IndexSet,
-    /// `--nodelist` with more names than `--nodes` is a list to choose from.
+    /// What is counted for the whole job, and so must be divided among its nodes.
+    pub(super) gres_per_job: Vec<GresRequest>,
+    /// With what the node's sockets need.
+    pub(super) gres_per_node: Vec<GresRequest>,
+    /// The nodes that the job must have.
+    pub(super) required: IndexSet,
+    /// The only nodes that it may have.
     pool: Option<IndexSet>,
     excluded: IndexSet,
 }
 
-fn narrow(count: u64) -> u32 {
+fn saturating_u32(count: u64) -> u32 {
     count.try_into().unwrap_or(u32::MAX)
 }
 
-impl Scheduler {
-    pub(crate) fn demand<'a>(
-        &'a self,
-        resources: &'a Resources,
-        partition_index: usize,
-    ) -> Demand<'a> {
-        let partition = &*self.view.partitions[partition_index];
-        let (mut tasks, mut tasks_per_node) = (resources.tasks, resources.tasks_per_node);
-        let mut gres_per_job = resources.gres_per_job.clone();
-        let for_sockets = scaled(
-            &resources.gres_per_socket,
-            resources.sockets_per_node.unwrap_or(1),
-        );
-        let gres_per_node =
-            including(resources.gres_per_node.clone(), for_sockets.clone()).unwrap_or(for_sockets);
-        if resources.distribution == Some(Distribution::Arbitrary)
-            && !resources.required_nodes.is_empty()
-        {
-            tasks = Some(resources.required_nodes.len() as u32);
-        }
-        if let Some(per_gpu) = resources.tasks_per_gpu.map(|count| u64::from(count.max(1))) {
-            match (gpus_in(&gres_per_job), gpus_in(&gres_per_node), tasks) {
-                (0, 0, Some(tasks)) => gres_per_job.push(GresRequest::new(
-                    GPU,
-                    None,
-                    u64::from(tasks).div_ceil(per_gpu),
-                )),
-                (0, 0, None) => {}
-                (0, per_node, _) => tasks_per_node = Some(narrow(per_node.saturating_mul(per_gpu))),
-                (gpus, ..) => tasks = tasks.or(Some(narrow(gpus.saturating_mul(per_gpu)))),
-            }
-        }
-        // A total of GPUs with a number for each task fixes the tasks, and is then met by them.
-        if let Some(implied) = gpus_in(&gres_per_job).checked_div(gpus_in(&resources.gres_per_task))
-        {
-            tasks = tasks.or(Some(narrow(implied)).filter(|tasks| *tasks > 0));
-            gres_per_job.retain(|gres| gres.name != GPU);
-        }
-        // So does the number on a node.
-        if let Some(implied @ 1..) =
-            gpus_in(&gres_per_node).checked_div(gpus_in(&resources.gres_per_task))
-        {
-            tasks_per_node = tasks_per_node.or(Some(narrow(implied)));
-        }
-        let mut nodes = resources.nodes.map(|range| (range.min, range.max));
-        if let Some(implied) = gpus_in(&gres_per_job).checked_div(gpus_in(&gres_per_node)) {
-            nodes = nodes.or(Some((narrow(implied), narrow(implied))).filter(|_| implied > 0));
-            gres_per_job.retain(|gres| gres.name != GPU);
-        }
-        gres_per_job.retain(|gres| gres.count > 0);
-        let (required, pool) =
-            self.required_and_pool(&resources.required_nodes, nodes.map(|(_, max)| max));
-        let plans = resources
-            .constraint
-            .iter()
-            .flat_map(|constraint| constraint.plans());
-        let counted = plans
-            .map(|plan| {
-                plan.counts
-                    .iter()
-                    .fold(0_u32, |sum, (_, count)| sum.saturating_add(*count))
-            })
-            .min();
-        let for_tasks = tasks
-            .zip(tasks_per_node)
-            .map_or(1, |(tasks, each)| tasks.div_ceil(each.max(1)));
-        let can_grow = tasks.is_some() || !gres_per_job.is_empty();
-        let (min_nodes, max_nodes) = match nodes {
-            Some((min, max)) => (min.max(required.len()).max(1), max),
-            None => {
-                let min = required
-                    .len()
-                    .max(for_tasks)
-                    .max(counted.unwrap_or(1))
-                    .max(1);
-                (min, if can_grow { u32::MAX } else { min })
-            }
+/// The counts that a request gives, with those that its GPU options imply.
+struct Counts {
+    nodes: Option<NodeRange>,
+    tasks: Option<u32>,
+    tasks_per_node: Option<u32>,
+    gres_per_job: Vec<GresRequest>,
+    gres_per_node: Vec<GresRequest>,
+}
+
+impl Counts {
+    fn of(resources: &Resources) -> Self {
+        let sockets = resources.sockets_per_node.unwrap_or(1);
+        let for_sockets = scaled(&resources.gres_per_socket, sockets);
+        let mut counts = Self {
+            nodes: resources.nodes,
+            tasks: resources.tasks,
+            tasks_per_node: resources.tasks_per_node,
+            gres_per_job: resources.gres_per_job.clone(),
+            gres_per_node: including(resources.gres_per_node.clone(), for_sockets.clone())
+                .unwrap_or(for_sockets),
         };
-        // Every node runs a task, and has some of each resource that is counted for the whole job.
-        let min_nodes = min_nodes.min(tasks.unwrap_or(u32::MAX).max(required.len()).max(1));
-        let tasks = tasks.map(|tasks| tasks.max(min_nodes));
-        let (fewest, most) = partition.node_range(resources);
-        let limits = gres_per_job
-            .iter()
-            .map(|gres| narrow(gres.count))
-            .chain(tasks)
-            .chain([most]);
-        let max_nodes = limits.fold(max_nodes, u32::min);
-        let as_many_as_possible = resources.spread || (nodes.is_some() && !resources.fewest_nodes);
-        let min_nodes = min_nodes.max(fewest.min(max_nodes));
-        Demand {
-            resources,
-            policy: &self.policy,
-            partition,
-            partition_index,
-            only_vacant: false,
-            min_nodes,
-            max_nodes,
-            wanted_nodes: if as_many_as_possible {
-                max_nodes.max(min_nodes)
-            } else {
-                min_nodes
-            },
-            tasks,
-            tasks_per_node,
-            gres_per_job,
-            gres_per_node,
-            required,
-            pool,
-            excluded: self.inventory.find_all(&resources.excluded_nodes),
+        let is_arbitrary = resources.distribution == Some(Distribution::Arbitrary);
+        if is_arbitrary && !resources.required_nodes.is_empty() {
+            counts.tasks = Some(resources.required_nodes.len() as u32);
+        }
+        if let Some(tasks_per_gpu) = resources.tasks_per_gpu {
+            counts.apply_tasks_per_gpu(tasks_per_gpu.max(1).into());
+        }
+        counts.apply_gpus_per_task(gpus_in(&resources.gres_per_task));
+        counts.apply_gpus_per_node();
+        counts.gres_per_job.retain(|gres| gres.count > 0);
+        counts
+    }
+
+    /// `--ntasks-per-gpu` gives the tasks from the GPUs, or else the GPUs from the tasks.
+    fn apply_tasks_per_gpu(&mut self, tasks_per_gpu: u64) {
+        let tasks_for = |gpus: u64| saturating_u32(gpus.saturating_mul(tasks_per_gpu));
+        let total_gpus = gpus_in(&self.gres_per_job);
+        let gpus_per_node = gpus_in(&self.gres_per_node);
+        if total_gpus > 0 {
+            self.tasks.get_or_insert(tasks_for(total_gpus));
+        } else if gpus_per_node > 0 {
+            self.tasks_per_node = Some(tasks_for(gpus_per_node));
+        } else if let Some(tasks) = self.tasks {
+            let gpus = u64::from(tasks).div_ceil(tasks_per_gpu);
+            self.gres_per_job.push(GresRequest::new(GPU, None, gpus));
         }
     }
 
-    /// What `--nodelist` means for a job of at most so many nodes: those that it must have, and those to choose from.
-    fn required_and_pool(
-        &self,
-        names: &[String],
-        most: Option<u32>,
-    ) -> (IndexSet, Option<IndexSet>) {
-        let existing = self.inventory.find_all(names);
-        // A node may have been removed from the configuration since the job was accepted.
-        let removed = BTreeSet::from_iter(
-            names
-                .iter()
-                .filter(|name| self.inventory.find(name).is_none()),
-        );
-        if most.is_some_and(|most| existing.len() + removed.len() as u32 > most) {
-            (IndexSet::default(), Some(existing))
-        } else if removed.is_empty() {
-            (existing, None)
-        } else {
-            // No other node can stand in for it, so there is nothing to choose from.
-            (existing, Some(IndexSet::default()))
+    /// With a number of GPUs for each task, the GPUs of the job or of a node fix its tasks. The
+    /// job's total is then met by giving each task its own.
+    fn apply_gpus_per_task(&mut self, gpus_per_task: u64) {
+        if gpus_per_task == 0 {
+            return;
         }
+        let tasks = gpus_in(&self.gres_per_job) / gpus_per_task;
+        if tasks > 0 {
+            self.tasks.get_or_insert(saturating_u32(tasks));
+        }
+        self.gres_per_job.retain(|gres| gres.name != GPU);
+        let tasks_per_node = gpus_in(&self.gres_per_node) / gpus_per_task;
+        if tasks_per_node > 0 {
+            self.tasks_per_node
+                .get_or_insert(saturating_u32(tasks_per_node));
+        }
+    }
+
+    /// With a number of GPUs for each node, the job's total fixes the nodes, and is met by them.
+    fn apply_gpus_per_node(&mut self) {
+        let gpus_per_node = gpus_in(&self.gres_per_node);
+        if gpus_per_node == 0 {
+            return;
+        }
+        let nodes = saturating_u32(gpus_in(&self.gres_per_job) / gpus_per_node);
+        if nodes > 0 {
+            self.nodes.get_or_insert(NodeRange {
+                min: nodes,
+                max: nodes,
+            });
+        }
+        self.gres_per_job.retain(|gres| gres.name != GPU);
+    }
+
+    /// The fewest and the most nodes, going by the request alone. It names `named_nodes` of them.
+    fn node_range(&self, resources: &Resources, named_nodes: u32) -> (u32, u32) {
+        let least = named_nodes.max(1);
+        if let Some(range) = self.nodes {
+            return (range.min.max(least), range.max);
+        }
+        let for_tasks = match (self.tasks, self.tasks_per_node) {
+            (Some(tasks), Some(each)) => tasks.div_ceil(each.max(1)),
+            _ => 1,
+        };
+        let min = least.max(for_tasks).max(nodes_for_features(resources));
+        let can_grow = self.tasks.is_some() || !self.gres_per_job.is_empty();
+        (min, if can_grow { u32::MAX } else { min })
     }
 }
 
-impl Demand<'_> {
-    pub fn is_arbitrary(&self) -> bool {
+/// The fewest nodes that counted features, such as `[fast*2&big*1]`, ask for.
+fn nodes_for_features(resources: &Resources) -> u32 {
+    let Some(constraint) = &resources.constraint else {
+        return 1;
+    };
+    let nodes_in = |plan: &ConstraintPlan| {
+        let counts = plan.counts.iter().map(|(_, count)| *count);
+        counts.fold(0, u32::saturating_add)
+    };
+    constraint.plans().iter().map(nodes_in).min().unwrap_or(1)
+}
+
+/// What `--nodelist` means: the nodes that the job must have, and the only ones that it may have.
+fn required_and_pool(
+    nodes: &Inventory,
+    names: &[String],
+    max_nodes: Option<u32>,
+) -> (IndexSet, Option<IndexSet>) {
+    let existing = nodes.find_all(names);
+    // A node may have been removed from the configuration since the job was accepted.
+    let removed = BTreeSet::from_iter(names.iter().filter(|name| nodes.find(name).is_none()));
+    if max_nodes.is_some_and(|max| existing.len() + removed.len() as u32 > max) {
+        // More names than nodes make a list to choose from.
+        (IndexSet::default(), Some(existing))
+    } else if removed.is_empty() {
+        (existing, None)
+    } else {
+        // No other node can stand in for a removed one, so there is nothing to choose from.
+        (existing, Some(IndexSet::default()))
+    }
+}
+
+impl<'a> Demand<'a> {
+    pub fn new(
+        cluster: &ClusterView<'a>,
+        resources: &'a Resources,
+        partition_index: usize,
+    ) -> Self {
+        let partition = &*cluster.records.partitions[partition_index];
+        let counts = Counts::of(resources);
+        let (required, pool) = required_and_pool(
+            cluster.nodes,
+            &resources.required_nodes,
+            counts.nodes.map(|range| range.max),
+        );
+        let (mut min_nodes, mut max_nodes) = counts.node_range(resources, required.len());
+
+        // Every node runs a task, and has some of each GRES that is counted for the whole job.
+        let mut tasks = counts.tasks;
+        if let Some(tasks) = &mut tasks {
+            min_nodes = min_nodes.min((*tasks).max(required.len()).max(1));
+            *tasks = min_nodes.max(*tasks);
+            max_nodes = max_nodes.min(*tasks);
+        }
+        for gres in &counts.gres_per_job {
+            max_nodes = max_nodes.min(saturating_u32(gres.count));
+        }
+
+        let (partition_min, partition_max) = partition.node_range(resources);
+        max_nodes = max_nodes.min(partition_max);
+        min_nodes = min_nodes.max(partition_min.min(max_nodes));
+
+        let wants_many = resources.spread || (counts.nodes.is_some() && !resources.fewest_nodes);
+        let wanted_nodes = if wants_many {
+            max_nodes.max(min_nodes)
+        } else {
+            min_nodes
+        };
+        Self {
+            resources,
+            policy: cluster.policy,
+            partition,
+            partition_index,
+            only_vacant_nodes: false,
+            min_nodes,
+            max_nodes,
+            wanted_nodes,
+            tasks,
+            tasks_per_node: counts.tasks_per_node,
+            gres_per_job: counts.gres_per_job,
+            gres_per_node: counts.gres_per_node,
+            required,
+            pool,
+            excluded: cluster.nodes.find_all(&resources.excluded_nodes),
+        }
+    }
+
+    pub fn min_nodes(&self) -> u32 {
+        self.min_nodes
+    }
+
+    /// Whether `--nodelist` names a node for each task.
+    pub(super) fn is_arbitrary(&self) -> bool {
         self.resources.distribution == Some(Distribution::Arbitrary) && !self.required.is_empty()
     }
 
     /// Whether the node is of the right kind, however busy it is.
-    pub fn suits(&self, index: usize, slot: &NodeState) -> bool {
-        let (hardware, wanted, index) = (&slot.node.spec.hardware, self.resources, index as u32);
+    pub fn suits(&self, index: usize, node: &NodeState) -> bool {
+        let index = index as u32;
+        let hardware = &node.node.spec.hardware;
+        let wanted = self.resources;
+        let has_disk = wanted.tmp_disk.is_none_or(|size| hardware.tmp_disk >= size);
         !self.excluded.contains(index)
             && self.pool.as_ref().is_none_or(|pool| pool.contains(index))
             && (!self.is_arbitrary() || self.required.contains(index))
-            && wanted
-                .sockets_per_node
-                .is_none_or(|least| hardware.sockets >= least)
-            && wanted
-                .cores_per_socket
-                .is_none_or(|least| hardware.cores_per_socket >= least)
-            && wanted
-                .threads_per_core
-                .is_none_or(|least| hardware.threads_per_core >= least)
-            && wanted
-                .tmp_disk
-                .is_none_or(|least| self.policy.lenient || hardware.tmp_disk >= least)
+            && hardware.sockets >= wanted.sockets_per_node.unwrap_or(0)
+            && hardware.cores_per_socket >= wanted.cores_per_socket.unwrap_or(0)
+            && hardware.threads_per_core >= wanted.threads_per_core.unwrap_or(0)
+            && (has_disk || self.policy.lenient)
     }
 
     /// The fewest and the most tasks that the node may run, if it is chosen.
-    pub fn tasks_on(&self, slot: &NodeState) -> (u32, u32) {
-        let (spec, wanted) = (&slot.node.spec, self.resources);
+    pub(super) fn tasks_on(&self, node: &NodeState) -> (u32, u32) {
+        let spec = &node.node.spec;
+        let wanted = self.resources;
         if self.is_arbitrary() {
-            let count = wanted
-                .required_nodes
-                .iter()
-                .filter(|name| **name == spec.name)
-                .count() as u32;
+            let names = wanted.required_nodes.iter();
+            let count = names.filter(|name| **name == spec.name).count() as u32;
             return (count, count);
         }
         let sockets = wanted.sockets_per_node.unwrap_or(spec.hardware.sockets);
         let by_sockets = wanted
             .tasks_per_socket
             .map_or(u32::MAX, |each| each.saturating_mul(sockets));
+        let sockets_fix_tasks =
+            wanted.sockets_per_node.is_some() && wanted.tasks_per_socket.is_some();
         match (self.tasks, self.tasks_per_node) {
             (Some(tasks), each) => (1, tasks.min(each.unwrap_or(u32::MAX)).min(by_sockets)),
             (None, Some(each)) => (each, each.min(by_sockets)),
-            (None, None)
-                if wanted
-                    .sockets_per_node
-                    .and(wanted.tasks_per_socket)
-                    .is_some() =>
-            {
-                (by_sockets, by_sockets)
-            }
+            (None, None) if sockets_fix_tasks => (by_sockets, by_sockets),
             (None, None) => (1, 1),
         }
     }
 
-    pub fn cpus_per_gpu(&self) -> Option<u32> {
-        let default = self
-            .partition
-            .default_cpus_per_gpu
-            .or(self.policy.default_cpus_per_gpu);
-        self.resources
-            .cpus_per_gpu
-            .or(default.filter(|_| self.resources.cpus_per_task.is_none()))
+    /// The CPUs that each GPU brings with it, or 0. `--cpus-per-task` turns the defaults off.
+    pub(super) fn cpus_per_gpu(&self) -> u32 {
+        if let Some(cpus) = self.resources.cpus_per_gpu {
+            return cpus;
+        }
+        if self.resources.cpus_per_task.is_some() {
+            return 0;
+        }
+        let default = self.partition.default_cpus_per_gpu;
+        default.or(self.policy.default_cpus_per_gpu).unwrap_or(0)
     }
 
-    /// The least that would do, on nodes like `largest`.
-    pub fn totals(&self, largest: Option<&NodeState>) -> Totals {
+    /// The least that would do for the whole job, on nodes like the partition's largest.
+    pub fn totals(&self, largest_node: Option<&NodeState>) -> Totals {
         let wanted = self.resources;
         let cpus_per_task = wanted.cpus_per_task.unwrap_or(1);
         let mut nodes = self.min_nodes;
-        if let (None, Some(slot)) = (wanted.nodes, largest) {
-            let each = (slot.total.cpus.len() / cpus_per_task.max(1)).max(1);
-            nodes = nodes.max(
-                self.tasks
-                    .filter(|_| !wanted.overcommit)
-                    .map_or(1, |tasks| tasks.div_ceil(each)),
-            );
+        if let (None, Some(node), Some(tasks)) = (wanted.nodes, largest_node, self.tasks)
+            && !wanted.overcommit
+        {
+            let tasks_per_node = (node.total.cpus.len() / cpus_per_task.max(1)).max(1);
+            nodes = nodes.max(tasks.div_ceil(tasks_per_node));
         }
         let tasks = self
             .tasks
@@ -262,21 +306,24 @@ impl Demand<'_> {
             tasks,
             ..Totals::default()
         };
+
         let for_tasks = scaled(&wanted.gres_per_task, tasks);
         let on_nodes =
             including(scaled(&self.gres_per_node, nodes), for_tasks.clone()).unwrap_or(for_tasks);
-        on_nodes
-            .iter()
-            .chain(&self.gres_per_job)
-            .for_each(|gres| totals.add_gres(&gres.name, &gres.kind, gres.count));
+        for gres in on_nodes.iter().chain(&self.gres_per_job) {
+            totals.add_gres(&gres.name, &gres.kind, gres.count);
+        }
         let gpus = gpus_in(&totals.gres);
-        totals.cpus = (if wanted.overcommit { nodes } else { tasks })
+
+        let tasks_with_cpus = if wanted.overcommit { nodes } else { tasks };
+        totals.cpus = tasks_with_cpus
             .saturating_mul(cpus_per_task)
-            .max(narrow(gpus).saturating_mul(self.cpus_per_gpu().unwrap_or(0)))
+            .max(saturating_u32(gpus).saturating_mul(self.cpus_per_gpu()))
             .max(nodes.saturating_mul(wanted.min_cpus_per_node.unwrap_or(0)));
-        let whole = largest.map_or(Megabytes(0), |slot| slot.node.spec.hardware.memory);
+
+        let whole_node = largest_node.map_or(Megabytes(0), |node| node.node.spec.hardware.memory);
         let (each, times) = match wanted.memory {
-            None | Some(MemoryRequest::PerNode(Megabytes(0))) => (whole, nodes.into()),
+            None | Some(MemoryRequest::PerNode(Megabytes(0))) => (whole_node, nodes.into()),
             Some(MemoryRequest::PerNode(size)) => (size, nodes.into()),
             Some(MemoryRequest::PerCpu(size)) => (size, totals.cpus.into()),
             Some(MemoryRequest::PerGpu(size)) => (size, gpus),

@@ -1,136 +1,108 @@
-//! Where a job could run: among given offers, now, and once every running job has ended.
+//! Where a job could run once every running job has ended.
 
-use std::borrow::Cow;
+use slalom_model::{IndexSet, Job, PendingReason, Shared, hostlist};
 
-use slalom_model::{
-    Allocation, Capacity, IndexSet, Job, PendingReason, Shared, TimeLimit, hostlist,
-};
+use super::{Applicant, all_empty, allocate_all};
+use crate::cluster::ClusterView;
+use crate::planning::Footprint;
+use crate::reservations;
 
-use crate::Scheduler;
-use crate::nodes::NodeState;
-use crate::placement::{Demand, Offers, all_empty};
-use crate::planning::{Applicant, Room};
-use crate::queue::Prospect;
+/// What holds for a request however busy the nodes are. The queue keeps it for each line.
+pub(crate) struct Feasibility {
+    /// The partitions that would start the job, best first.
+    pub open_partitions: Vec<usize>,
+    /// Those of them in which no limit holds it back. The fields below are about these alone.
+    pub allowed_partitions: Vec<usize>,
+    /// The nodes that it might run on.
+    pub usable_nodes: IndexSet,
+    /// Where it would run if those nodes were all empty, or why it could not even then.
+    pub footprint: Result<Shared<Footprint>, PendingReason>,
+}
 
-impl Scheduler {
-    /// In the first of the job's partitions where the offers are enough.
-    pub(crate) fn allocate<'a>(
-        &'a self,
-        job: &Job,
-        partitions: &[usize],
-        offers: &impl Offers<'a>,
-    ) -> Option<Allocation> {
-        partitions
-            .iter()
-            .find_map(|index| self.meet(&self.demand(&job.admitted().resources, *index), offers))
-    }
-
-    fn meet<'a>(&'a self, demand: &Demand, offers: &impl Offers<'a>) -> Option<Allocation> {
-        let nodes = self.place(demand, offers)?;
-        Some(Allocation {
-            partition: demand.partition.name.clone(),
-            nodes,
-            licenses: demand.resources.licenses.clone(),
-        })
-    }
-
-    /// One for each component. What a node offers may depend on the job and on how long it would stay.
-    pub(crate) fn allocate_all<'a>(
-        &'a self,
-        applicant: Applicant,
-        offers: impl Fn(&Job, TimeLimit, usize, &'a NodeState) -> Option<Cow<'a, Capacity>>,
-    ) -> Option<Vec<Allocation>> {
-        let [job] = applicant.jobs else {
-            let longest = applicant.jobs.iter().map(|job| job.time_limit).max()?;
-            return self.allocate_each(applicant.jobs, |job, index, slot| {
-                offers(job, longest, index, slot)
-            });
-        };
-        applicant.partitions.iter().find_map(|partition| {
-            let limit = self.limit_under(job, &self.view.partitions[*partition]);
-            let mut demand = self.demand(&job.admitted().resources, *partition);
-            demand.only_vacant = applicant.only_vacant;
-            Some(vec![self.meet(&demand, &|index, slot| {
-                offers(job, limit, index, slot)
-            })?])
-        })
-    }
-
-    /// Whether the job may go on the node now, if there is room.
-    pub(crate) fn is_open_to(&self, job: &Job, slot: &NodeState) -> bool {
-        let is_private = || self.may_keep_other_users_out(job);
-        slot.node.takes_jobs()
-            && !slot.free.cpus.is_empty()
-            && !slot.bars(job.owner.uid, is_private)
-    }
-
-    /// What is free on a node now, if this job may go there.
-    pub(crate) fn free_for<'a>(&'a self, job: &'a Job) -> impl Offers<'a> + use<'a> {
-        move |index, slot: &'a NodeState| {
-            let free = self
-                .is_open_to(job, slot)
-                .then_some(Cow::Borrowed(&slot.free))?;
-            self.restrict(job, self.stay_from(self.now, job.time_limit), index, free)
+impl Feasibility {
+    /// The applicant's partitions are those of `open_partitions` that its limits allow.
+    pub fn new(cluster: &ClusterView, applicant: Applicant, open_partitions: &[usize]) -> Self {
+        Self {
+            open_partitions: open_partitions.to_vec(),
+            allowed_partitions: applicant.partitions.to_vec(),
+            usable_nodes: usable_nodes_of_all(cluster, applicant),
+            footprint: footprint_when_empty(cluster, applicant),
         }
     }
 
-    /// The applicant has those of the `open` partitions that its limits allow.
-    pub(crate) fn prospect(&self, applicant: Applicant, open: &[usize]) -> Prospect {
-        Prospect {
-            revision: self.inventory.revision(),
-            partitions: open.to_vec(),
-            allowed: applicant.partitions.to_vec(),
-            claim: self.claim_of_all(applicant),
-            room: self.room_in_service(applicant),
+    /// Their footprints may be on different nodes, since which are best depends on their load.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        self.open_partitions == other.open_partitions
+            && self.allowed_partitions == other.allowed_partitions
+            && self.usable_nodes == other.usable_nodes
+            && self.footprint.as_ref().err() == other.footprint.as_ref().err()
+    }
+}
+
+/// Where the applicant would run if no other job did, or why it could not start even then.
+pub(crate) fn footprint_when_empty(
+    cluster: &ClusterView,
+    applicant: Applicant,
+) -> Result<Shared<Footprint>, PendingReason> {
+    let within_reservation = |job: &Job, _, index, node| {
+        reservations::confine_offer(cluster, job, index, all_empty(index, node)?)
+    };
+    let in_service = allocate_all(cluster, applicant, |job, limit, index, node| {
+        if !node.node.takes_jobs() {
+            return None;
         }
+        within_reservation(job, limit, index, node)
+    });
+    if let Some(allocations) = in_service {
+        return Ok(Footprint::new(cluster, applicant.jobs, allocations).into());
     }
 
-    /// Fails if the job could not start even when every running job has ended.
-    pub(crate) fn room_in_service(
-        &self,
-        applicant: Applicant,
-    ) -> Result<Shared<Room>, PendingReason> {
-        let whole = |job: &Job, _, index, slot| self.confine(job, index, all_empty(index, slot)?);
-        let in_service = self.allocate_all(applicant, |job, limit, index, slot| {
-            whole(job, limit, index, slot).filter(|_| slot.node.takes_jobs())
-        });
-        if let Some(allocations) = in_service {
-            return Ok(self.room(applicant.jobs, allocations).into());
-        }
-        self.allocate_all(applicant, |_, _, index, slot| all_empty(index, slot))
-            .ok_or(PendingReason::BadConstraints)?;
-        self.allocate_all(applicant, whole)
-            .ok_or(PendingReason::Reservation)?;
-        let claim = self.claim_of_all(applicant);
-        let out = claim
-            .iter()
-            .map(|index| self.inventory.slot(index as usize))
-            .filter(|slot| !slot.node.takes_jobs());
-        Err(PendingReason::NodesUnavailable(hostlist::fold(
-            out.map(|slot| &slot.node.spec.name),
-        )))
+    // Lift one condition after another to find which is to blame.
+    if allocate_all(cluster, applicant, |_, _, index, node| {
+        all_empty(index, node)
+    })
+    .is_none()
+    {
+        return Err(PendingReason::BadConstraints);
     }
-
-    pub(crate) fn claim_of_all(&self, applicant: Applicant) -> IndexSet {
-        applicant.jobs[1..].iter().fold(
-            self.claim(&applicant.jobs[0], applicant.partitions),
-            |all, job| all.union(&self.claim(job, &self.open_partitions(job).unwrap_or_default())),
-        )
+    if allocate_all(cluster, applicant, within_reservation).is_none() {
+        return Err(PendingReason::Reservation);
     }
+    let usable = usable_nodes_of_all(cluster, applicant);
+    let out_of_service = usable
+        .iter()
+        .map(|index| &cluster.nodes.slot(index as usize).node)
+        .filter(|node| !node.takes_jobs())
+        .map(|node| &node.spec.name);
+    Err(PendingReason::NodesUnavailable(hostlist::fold(
+        out_of_service,
+    )))
+}
 
-    /// The nodes that the job might run on.
-    pub(crate) fn claim(&self, job: &Job, partitions: &[usize]) -> IndexSet {
-        let named = self
-            .inventory
-            .find_all(&job.admitted().resources.required_nodes);
-        if named.len() >= job.requested.nodes {
-            return named;
-        }
-        let all = partitions.iter().fold(IndexSet::default(), |all, index| {
-            all.union(&self.reaches[*index].nodes)
-        });
-        self.confinement(job)
-            .map(|reserved| all.intersection(reserved))
-            .unwrap_or(all)
+/// The nodes that any of the applicant's jobs might run on.
+pub(crate) fn usable_nodes_of_all(cluster: &ClusterView, applicant: Applicant) -> IndexSet {
+    let mut nodes = usable_nodes(cluster, applicant.leader(), applicant.partitions);
+    for job in applicant.followers() {
+        let partitions = cluster.open_partitions(job).unwrap_or_default();
+        nodes = nodes.union(&usable_nodes(cluster, job, &partitions));
+    }
+    nodes
+}
+
+/// The nodes that the job might run on, going by `--nodelist`, its partitions and its reservation.
+pub(crate) fn usable_nodes(cluster: &ClusterView, job: &Job, partitions: &[usize]) -> IndexSet {
+    let named = cluster
+        .nodes
+        .find_all(&job.admitted().resources.required_nodes);
+    if named.len() >= job.requested.nodes {
+        return named;
+    }
+    let mut nodes = IndexSet::default();
+    for partition in partitions {
+        nodes = nodes.union(&cluster.partition_nodes[*partition].nodes);
+    }
+    match cluster.calendar.nodes_confining(job) {
+        Some(reserved) => nodes.intersection(reserved),
+        None => nodes,
     }
 }

@@ -1,4 +1,4 @@
-//! What some of a job's tasks take from one node.
+//! What some of a job's tasks take from one node: how many CPUs, how much memory, which devices.
 
 use slalom_config::AllocationUnit;
 use slalom_model::{
@@ -7,19 +7,22 @@ use slalom_model::{
 };
 
 use super::Demand;
-use super::devices::{DeviceNeed, unshared};
-use super::sockets::CpuNeed;
+use super::capacity::{including, scaled};
+use super::devices::{DeviceNeed, GpusPerSocket, without_conflicting_gpus};
+use super::sockets::{CpuNeed, Nearness};
 use crate::nodes::NodeState;
-use crate::placement::capacity::{including, scaled};
 
-/// Most shares are made only to see whether they fit, and then the lowest CPUs and devices will do.
+/// How carefully CPUs and devices are chosen.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Care {
+    /// The share is made only to see whether it fits, so the lowest numbers will do.
     Any,
+    /// The share may be used, so sockets and the nearness of devices count.
     Best,
 }
 
 impl Demand<'_> {
+    /// `MaxMemPerNode`, of the partition or else of the cluster.
     pub fn max_memory_per_node(&self) -> Option<Megabytes> {
         match self.partition.max_memory.or(self.policy.max_memory) {
             Some(MemoryRequest::PerNode(most @ Megabytes(1..))) => Some(most),
@@ -27,99 +30,61 @@ impl Demand<'_> {
         }
     }
 
-    pub fn takes_whole_nodes(&self) -> bool {
+    fn takes_whole_nodes(&self) -> bool {
         self.resources.sharing == Sharing::Exclusive
             || self.partition.oversubscribe == Oversubscribe::Exclusive
             || self.policy.allocation_unit == AllocationUnit::Node
     }
 
-    /// No share of the node has fewer, given that the whole job has at least `in_all`.
-    pub fn least_cpus_on(&self, slot: &NodeState, in_all: u64) -> u64 {
-        match self
-            .resources
-            .cpus_per_task
-            .filter(|_| !self.resources.overcommit)
-        {
-            _ if self.takes_whole_nodes() => slot.total.cpus.len().into(),
-            _ if self.max_nodes == 1 => in_all,
-            each => each.unwrap_or(1).into(),
+    /// The fewest CPUs in any share of the node, given that the whole job has at least `job_cpus`.
+    pub fn least_cpus_on(&self, node: &NodeState, job_cpus: u64) -> u64 {
+        if self.takes_whole_nodes() {
+            node.total.cpus.len().into()
+        } else if self.max_nodes == 1 {
+            job_cpus
+        } else if self.resources.overcommit {
+            1
+        } else {
+            self.resources.cpus_per_task.unwrap_or(1).into()
         }
     }
 
-    /// `per_job` is this node's part of each resource that is counted for the whole job.
-    pub fn share(
+    /// What that many tasks would take out of the node's offer, if it is enough.
+    ///
+    /// `job_gres_counts` is this node's part of each of [`Demand::gres_per_job`].
+    pub(super) fn share(
         &self,
-        slot: &NodeState,
+        node: &NodeState,
         offer: &Capacity,
         tasks: u32,
-        per_job: &[u64],
+        job_gres_counts: &[u64],
         care: Care,
     ) -> Option<NodeShare> {
-        let wanted = self.resources;
-        let mut gres = including(
-            self.gres_per_node.clone(),
-            scaled(&wanted.gres_per_task, tasks),
-        )?;
-        let per_job = self.gres_per_job.iter().zip(per_job);
-        gres.extend(per_job.map(|(gres, count)| GresRequest {
-            count: *count,
-            ..gres.clone()
-        }));
-        let gpus = gpus_in(&gres);
-        let need = self.cpu_need(&slot.node.spec.hardware, tasks, gpus)?;
-        let (mut cpus, mut gres) = self.pick(&need, offer, &gres, care)?;
-        let mut working_cpus = match wanted.threads_per_core.is_some() && need.unit > 1 {
-            true => cpus.len() / need.hardware.cpus_per_core() * need.working_threads,
-            false => cpus.len(),
-        };
+        let wanted_gres = self.gres_on_one_node(tasks, job_gres_counts)?;
+        let gpus = gpus_in(&wanted_gres);
+        let need = self.cpu_need(&node.node.spec.hardware, tasks, gpus)?;
+        let (mut cpus, mut gres) = self.pick_cpus_and_devices(&need, offer, &wanted_gres, care)?;
+
+        // --mem-per-cpu does not count the threads that --threads-per-core leaves idle.
+        let mut working_cpus = cpus.len();
+        if self.resources.threads_per_core.is_some() && need.unit > 1 {
+            working_cpus = cpus.len() / need.hardware.cpus_per_core() * need.working_threads;
+        }
         if self.takes_whole_nodes() {
-            if offer.cpus.len() < slot.total.cpus.len() {
+            if offer.cpus.len() < node.total.cpus.len() {
                 return None;
             }
-            (cpus, working_cpus) = (offer.cpus.clone(), offer.cpus.len());
-            gres = offer
-                .gres
-                .iter()
-                .filter(|gres| gres.count > 0)
-                .cloned()
-                .collect();
+            cpus = offer.cpus.clone();
+            working_cpus = cpus.len();
+            gres = offer.gres.clone();
+            gres.retain(|gres| gres.count > 0);
         }
-        if let Some(most) = self.partition.max_cpus_per_node {
-            // The offer may count on some of the partition's jobs having ended.
-            let held = slot
-                .cpus_by_partition
-                .get(&self.partition.name)
-                .map(|held| held.difference(&offer.cpus));
-            if cpus.len() + held.map_or(0, |held| held.len()) > most {
-                return None;
-            }
+        if self.exceeds_max_cpus_per_node(node, offer, &cpus) {
+            return None;
         }
-        let all = slot
-            .total
-            .memory
-            .min(self.max_memory_per_node().unwrap_or(Megabytes::MAX));
-        let memory = match wanted.memory {
-            None if !self.policy.memory_is_consumable => Megabytes(0),
-            None
-            | Some(MemoryRequest::PerNode(Megabytes(0)) | MemoryRequest::PerCpu(Megabytes(0))) => {
-                all
-            }
-            Some(MemoryRequest::PerNode(size)) => size,
-            Some(MemoryRequest::PerCpu(size)) => {
-                Megabytes(size.0.saturating_mul(working_cpus.into()))
-            }
-            Some(MemoryRequest::PerGpu(size)) => Megabytes(size.0.saturating_mul(gpus)),
-        };
-        // A default must not be what keeps a job off a node.
-        let memory = if wanted.memory_is_default {
-            memory.min(all)
-        } else {
-            memory
-        };
-        let has_room =
-            memory <= all && (memory <= offer.memory || !self.policy.memory_is_consumable);
-        has_room.then(|| NodeShare {
-            node: slot.node.spec.name.clone(),
+        let memory = self.memory_on(node, offer, working_cpus, gpus)?;
+        Some(NodeShare {
+            node: node.node.spec.name.clone(),
             cpus,
             memory,
             gres,
@@ -128,63 +93,138 @@ impl Demand<'_> {
         })
     }
 
-    fn pick(
+    fn gres_on_one_node(&self, tasks: u32, job_gres_counts: &[u64]) -> Option<Vec<GresRequest>> {
+        let for_tasks = scaled(&self.resources.gres_per_task, tasks);
+        let mut wanted = including(self.gres_per_node.clone(), for_tasks)?;
+        for (gres, count) in self.gres_per_job.iter().zip(job_gres_counts) {
+            wanted.push(GresRequest {
+                count: *count,
+                ..gres.clone()
+            });
+        }
+        Some(wanted)
+    }
+
+    /// Whether the partition's jobs would then hold more of the node than `MaxCPUsPerNode`.
+    fn exceeds_max_cpus_per_node(
+        &self,
+        node: &NodeState,
+        offer: &Capacity,
+        cpus: &IndexSet,
+    ) -> bool {
+        let Some(most) = self.partition.max_cpus_per_node else {
+            return false;
+        };
+        // The offer may count on some of the partition's jobs having ended.
+        let still_held = match node.cpus_by_partition.get(&self.partition.name) {
+            Some(held) => held.difference(&offer.cpus).len(),
+            None => 0,
+        };
+        cpus.len() + still_held > most
+    }
+
+    /// The memory that goes with those CPUs and GPUs. `None` if the node cannot give that much.
+    fn memory_on(
+        &self,
+        node: &NodeState,
+        offer: &Capacity,
+        working_cpus: u32,
+        gpus: u64,
+    ) -> Option<Megabytes> {
+        let allowed = self.max_memory_per_node().unwrap_or(Megabytes::MAX);
+        let most = node.total.memory.min(allowed);
+        let mut memory = match self.resources.memory {
+            None if !self.policy.memory_is_consumable => Megabytes(0),
+            None
+            | Some(MemoryRequest::PerNode(Megabytes(0)) | MemoryRequest::PerCpu(Megabytes(0))) => {
+                most
+            }
+            Some(MemoryRequest::PerNode(size)) => size,
+            Some(MemoryRequest::PerCpu(size)) => {
+                Megabytes(size.0.saturating_mul(working_cpus.into()))
+            }
+            Some(MemoryRequest::PerGpu(size)) => Megabytes(size.0.saturating_mul(gpus)),
+        };
+        // A default must not be what keeps a job off a node.
+        if self.resources.memory_is_default {
+            memory = memory.min(most);
+        }
+        let is_offered = memory <= offer.memory || !self.policy.memory_is_consumable;
+        (memory <= most && is_offered).then_some(memory)
+    }
+
+    fn pick_cpus_and_devices(
         &self,
         need: &CpuNeed,
         offer: &Capacity,
-        wanted: &[GresRequest],
+        wanted_gres: &[GresRequest],
         care: Care,
     ) -> Option<(IndexSet, Vec<GresShare>)> {
-        let (resources, policy, hardware) = (self.resources, self.policy, need.hardware);
-        let whole_units = (need.unit > 1).then(|| rounded_down(&offer.cpus, need.unit));
-        let free = Some(whole_units.as_ref().unwrap_or(&offer.cpus))
-            .filter(|free| free.len() >= need.count)?;
-        let is_choosy = care == Care::Best || need.tasks_per_socket.is_some();
-        let cpus = || match is_choosy && !need.is_indifferent() {
-            true => need.pick(free, &[], false),
-            false => Some(free.first_n(need.count)),
+        let whole_units;
+        let free_cpus = if need.unit > 1 {
+            whole_units = rounded_down(&offer.cpus, need.unit);
+            &whole_units
+        } else {
+            &offer.cpus
         };
-        if wanted.is_empty() {
-            return Some((cpus()?, Vec::new()));
+        if free_cpus.len() < need.count {
+            return None;
         }
-        let is_separate = resources
-            .one_task_per_gpu
-            .unwrap_or(policy.one_task_per_gpu)
-            && !resources.gres_per_task.is_empty();
-        let separate_tasks = is_separate.then_some(need.tasks);
-        let devices = DeviceNeed {
-            hardware,
-            policy,
-            wanted,
-            spans_gpus: policy.shards_span_gpus,
-            separate_tasks,
-        };
-        let offered = unshared(hardware, &offer.gres);
-        let insists = resources
-            .cpus_near_gpus
-            .or(policy.cpus_near_gpus.then_some(true));
-        let per_socket = Some(&resources.gres_per_socket[..]).filter(|each| !each.is_empty());
-        let per_socket = per_socket.map(|each| (each, resources.sockets_per_node.unwrap_or(1)));
-        let is_choosy = insists.unwrap_or(is_choosy) || per_socket.is_some();
-        match is_choosy && !self.takes_whole_nodes() && devices.has_affinity() {
-            true => {
-                devices.pick_with_cpus(&offered, (need, free), per_socket, insists == Some(true))
+        let minds_sockets = care == Care::Best || need.tasks_per_socket.is_some();
+        let cpus_alone = || {
+            if minds_sockets && !need.is_indifferent() {
+                need.pick(free_cpus, &[], Nearness::Preferred)
+            } else {
+                Some(free_cpus.first_n(need.count))
             }
-            false => Some((cpus()?, devices.pick(&offered)?)),
+        };
+        if wanted_gres.is_empty() {
+            return Some((cpus_alone()?, Vec::new()));
         }
+
+        let resources = self.resources;
+        let one_task_per_gpu = resources
+            .one_task_per_gpu
+            .unwrap_or(self.policy.one_task_per_gpu);
+        let has_separate_tasks = one_task_per_gpu && !resources.gres_per_task.is_empty();
+        let devices = DeviceNeed {
+            hardware: need.hardware,
+            policy: self.policy,
+            wanted: wanted_gres,
+            spans_gpus: self.policy.shards_span_gpus,
+            separate_tasks: has_separate_tasks.then_some(need.tasks),
+        };
+        let free_gres = without_conflicting_gpus(need.hardware, &offer.gres);
+
+        let per_socket = GpusPerSocket::of(resources);
+        let must_be_near = resources
+            .cpus_near_gpus
+            .unwrap_or(self.policy.cpus_near_gpus);
+        let prefers_near = minds_sockets && resources.cpus_near_gpus != Some(false);
+        let minds_nearness = must_be_near || prefers_near || per_socket.is_some();
+        if !minds_nearness || self.takes_whole_nodes() || !devices.has_affinity() {
+            return Some((cpus_alone()?, devices.pick(&free_gres)?));
+        }
+        let nearness = if must_be_near {
+            Nearness::Required
+        } else {
+            Nearness::Preferred
+        };
+        devices.pick_with_cpus(&free_gres, need, free_cpus, per_socket, nearness)
     }
 
+    /// How many CPUs those tasks and GPUs need on such a node. `None` if the count overflows.
     fn cpu_need<'h>(&self, hardware: &'h Hardware, tasks: u32, gpus: u64) -> Option<CpuNeed<'h>> {
-        let (wanted, threads) = (self.resources, hardware.cpus_per_core());
+        let wanted = self.resources;
         let cpus_per_task = wanted.cpus_per_task.unwrap_or(1).max(1);
-        let needed = (if wanted.overcommit { 1 } else { tasks })
-            .checked_mul(cpus_per_task)?
-            .max(
-                u32::try_from(gpus)
-                    .ok()?
-                    .checked_mul(self.cpus_per_gpu().unwrap_or(0))?,
-            )
+        let tasks_with_cpus = if wanted.overcommit { 1 } else { tasks };
+        let for_tasks = tasks_with_cpus.checked_mul(cpus_per_task)?;
+        let for_gpus = u32::try_from(gpus).ok()?.checked_mul(self.cpus_per_gpu())?;
+        let working_cpus = for_tasks
+            .max(for_gpus)
             .max(wanted.min_cpus_per_node.unwrap_or(1));
+
+        let threads = hardware.cpus_per_core();
         let tasks_per_core = wanted
             .tasks_per_core
             .or(self.policy.one_task_per_core.then_some(1));
@@ -197,13 +237,11 @@ impl Demand<'_> {
             AllocationUnit::Cpu if working_threads == threads => 1,
             AllocationUnit::Cpu | AllocationUnit::Core | AllocationUnit::Node => threads,
         };
-        let is_dealt = wanted
-            .over_sockets
-            .map_or(!self.policy.fills_sockets, |dealing| {
-                dealing != Dealing::Block
-            });
-        // As in Slurm, tasks of one CPU take the sockets in turn, and the CPUs of wider ones are kept together.
-        let spreads = is_dealt && cpus_per_task == 1 && needed == tasks;
+
+        let is_cyclic = match wanted.over_sockets {
+            Some(dealing) => dealing != Dealing::Block,
+            None => !self.policy.fills_sockets,
+        };
         let mut need = CpuNeed {
             hardware,
             unit,
@@ -212,17 +250,14 @@ impl Demand<'_> {
             cpus_per_task,
             working_threads,
             tasks_per_socket: None,
-            spreads,
+            // As in Slurm, tasks of one CPU take the sockets in turn, and the CPUs of wider tasks
+            // are kept together.
+            spreads: is_cyclic && cpus_per_task == 1 && working_cpus == tasks,
         };
-        need.count = need.allocated_for(needed)?;
-        let fits_a_socket = |_: &u32| {
-            need.allocated_for(cpus_per_task)
-                .is_some_and(|one| one <= hardware.cpus_per_socket())
-        };
-        need.tasks_per_socket = wanted
-            .tasks_per_socket
-            .filter(|_| !wanted.overcommit)
-            .filter(fits_a_socket);
+        need.count = need.allocated_for(working_cpus)?;
+        if wanted.tasks_per_socket.is_some() && !wanted.overcommit && need.task_fits_in_a_socket() {
+            need.tasks_per_socket = wanted.tasks_per_socket;
+        }
         Some(need)
     }
 }

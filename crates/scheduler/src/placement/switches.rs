@@ -1,213 +1,238 @@
-//! topology/tree: a job goes under the lowest switch that has room for it, and there on as few leaves as will do.
+//! topology/tree: a job goes under the lowest switch where it fits, and there on as few leaf
+//! switches as will do.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use slalom_model::{Allocation, Capacity, IndexSet, Job, NodeShare, Switch, Timestamp};
 
+use super::selection::select_anywhere;
 use super::{Demand, Offers, largest};
-use crate::Scheduler;
+use crate::cluster::ClusterView;
 use crate::nodes::{Inventory, NodeState};
 
-#[derive(Default)]
-pub(crate) struct Tree {
-    /// Each switch's level, and the nodes below it.
-    switches: Vec<(u32, IndexSet)>,
+/// The switches of topology.conf.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct SwitchTree {
+    /// The lowest first.
+    switches: Vec<Subtree>,
     /// For each node, the switches above it from the top down: `spine.leaf2`.
     paths: Vec<Option<String>>,
 }
 
-impl Tree {
-    pub fn of(switches: &[Switch], inventory: &Inventory) -> Self {
-        let mut upwards: Vec<_> = switches.iter().collect();
-        upwards.sort_by_key(|switch| switch.level);
-        let switches: Vec<_> = upwards
-            .iter()
-            .map(|own| (own.level, inventory.find_all(&own.nodes)))
-            .collect();
-        let mut paths = vec![
-            None::<(u32, String)>;
-            if switches.is_empty() {
-                0
-            } else {
-                inventory.len()
-            }
-        ];
-        for (switch, (level, nodes)) in upwards.iter().zip(&switches) {
-            for index in nodes.iter() {
-                let path = &mut paths[index as usize];
-                *path = match path.take() {
-                    Some((top, below)) if top < *level => {
-                        Some((*level, format!("{}.{below}", switch.name)))
-                    }
-                    known => known.or(Some((*level, switch.name.clone()))),
-                };
-            }
+/// A switch, with all the nodes below it.
+#[derive(Debug, PartialEq)]
+struct Subtree {
+    /// 0 for a leaf.
+    level: u32,
+    nodes: IndexSet,
+}
+
+impl SwitchTree {
+    pub fn new(configured: &[Switch], inventory: &Inventory) -> Self {
+        let mut tree = Self::default();
+        if configured.is_empty() {
+            return tree;
         }
-        Self {
-            switches,
-            paths: paths.into_iter().map(|path| Some(path?.1)).collect(),
+        let mut lowest_first: Vec<&Switch> = configured.iter().collect();
+        lowest_first.sort_by_key(|switch| switch.level);
+        tree.paths = vec![None; inventory.len()];
+        // A node that hangs on several switches of one level has only the first in its path.
+        let mut top_levels = vec![None; inventory.len()];
+        for switch in lowest_first {
+            let nodes = inventory.find_all(&switch.nodes);
+            for index in nodes.iter().map(|index| index as usize) {
+                if top_levels[index] == Some(switch.level) {
+                    continue;
+                }
+                top_levels[index] = Some(switch.level);
+                tree.paths[index] = Some(match &tree.paths[index] {
+                    Some(below) => format!("{}.{below}", switch.name),
+                    None => switch.name.clone(),
+                });
+            }
+            tree.switches.push(Subtree {
+                level: switch.level,
+                nodes,
+            });
         }
+        tree
     }
 
     pub fn is_flat(&self) -> bool {
         self.switches.is_empty()
     }
 
-    fn leaves(&self) -> impl Iterator<Item = &IndexSet> {
-        self.switches
-            .iter()
-            .take_while(|(level, _)| *level == 0)
-            .map(|(_, nodes)| nodes)
+    /// The node's `SLURM_TOPOLOGY_ADDR`, if it is under any switch.
+    pub fn path_to(&self, index: usize) -> Option<&String> {
+        self.paths.get(index)?.as_ref()
     }
 
-    /// A node may hang on several, so the fullest are counted first.
-    fn leaves_under(&self, nodes: &IndexSet) -> u32 {
-        let mut parts: Vec<_> = self.leaves().map(|leaf| leaf.intersection(nodes)).collect();
+    /// The part of `nodes` that is under each leaf, where there is any.
+    fn split_by_leaf(&self, nodes: &IndexSet) -> Vec<IndexSet> {
+        self.switches
+            .iter()
+            .take_while(|switch| switch.level == 0)
+            .map(|leaf| leaf.nodes.intersection(nodes))
+            .filter(|part| !part.is_empty())
+            .collect()
+    }
+
+    /// How many leaves the nodes span. A node may hang on several, so the fullest count first.
+    fn count_leaves(&self, nodes: &IndexSet) -> u32 {
+        let mut parts = self.split_by_leaf(nodes);
         parts.sort_by_key(|part| Reverse(part.len()));
-        let mut seen = IndexSet::default();
-        let adds_a_node = |part: &&IndexSet| {
-            let before = seen.len();
-            seen = seen.union(part);
-            seen.len() > before
-        };
-        parts.iter().filter(adds_a_node).count() as u32
+        let mut covered = IndexSet::default();
+        let mut leaves = 0;
+        for part in &parts {
+            if !part.difference(&covered).is_empty() {
+                covered = covered.union(part);
+                leaves += 1;
+            }
+        }
+        leaves
     }
 }
 
-impl Scheduler {
-    /// Nodes that no switch joins cannot serve one job, unless topology.conf names none of them.
-    pub(super) fn place_in_tree<'a>(
-        &'a self,
-        demand: &Demand,
-        offers: &impl Offers<'a>,
-    ) -> Option<Vec<NodeShare>> {
-        let (tree, anywhere) = (&self.index.tree, self.place_anywhere(demand, offers)?);
-        if anywhere.len() == 1 {
-            return Some(anywhere);
+/// Selects nodes that one switch joins. Nodes that none joins cannot serve one job, unless
+/// topology.conf names none of them.
+pub(super) fn select_under_one_switch<'a>(
+    cluster: &ClusterView<'a>,
+    demand: &Demand,
+    offers: &impl Offers<'a>,
+) -> Option<Vec<NodeShare>> {
+    let anywhere = select_anywhere(cluster, demand, offers)?;
+    if anywhere.len() == 1 {
+        return Some(anywhere);
+    }
+    let search = SwitchSearch::new(cluster, demand, offers);
+    let wanted_nodes = anywhere.len().min(demand.wanted_nodes as usize);
+    let mut found = search.lowest_switch(wanted_nodes);
+    if found.is_none() && wanted_nodes > demand.min_nodes as usize {
+        found = search.lowest_switch(1);
+    }
+    let Some((switch, shares)) = found else {
+        let is_in_tree = |share: &NodeShare| {
+            let index = cluster.nodes.find(&share.node);
+            index.is_some_and(|index| cluster.switches.path_to(index).is_some())
+        };
+        return (!anywhere.iter().any(is_in_tree)).then_some(anywhere);
+    };
+    if switch.level == 0 {
+        return Some(shares);
+    }
+    let least_nodes = shares.len().min(wanted_nodes);
+    Some(search.fewest_leaves(switch, least_nodes).unwrap_or(shares))
+}
+
+/// Tries one demand on several parts of the tree, and asks each node for its offer only once.
+struct SwitchSearch<'s, 'a> {
+    cluster: &'s ClusterView<'a>,
+    demand: &'s Demand<'s>,
+    /// By the node's index.
+    offers: Vec<Option<Cow<'a, Capacity>>>,
+}
+
+impl<'s, 'a> SwitchSearch<'s, 'a> {
+    fn new(cluster: &'s ClusterView<'a>, demand: &'s Demand<'s>, offers: &impl Offers<'a>) -> Self {
+        let mut by_index = vec![None; cluster.nodes.len()];
+        for index in &cluster.partition_nodes[demand.partition_index].by_weight {
+            let node = cluster.nodes.slot(*index);
+            if demand.suits(*index, node) {
+                by_index[*index] = offers(*index, node);
+            }
         }
-        let reach = &self.reaches[demand.partition_index].nodes;
-        let offered: Vec<Option<Cow<'a, Capacity>>> = (self.inventory.slots().iter().enumerate())
-            .map(|(index, slot)| {
-                (reach.contains(index as u32) && demand.suits(index, slot))
-                    .then(|| offers(index, slot))?
-            })
-            .collect();
-        let cpus_on = |index: u32| {
-            offered[index as usize]
-                .as_ref()
-                .map_or(0, |offer| u64::from(offer.cpus.len()))
-        };
-        let cpus_in = |nodes: &IndexSet| nodes.iter().map(cpus_on).sum::<u64>();
-        let within = |nodes: &IndexSet| {
-            let only = |index: usize, _: &'a NodeState| {
-                nodes
-                    .contains(index as u32)
-                    .then(|| offered[index].clone())?
-            };
-            let may_do =
-                nodes.len() >= demand.min_nodes && demand.required.difference(nodes).is_empty();
-            may_do.then(|| self.place_anywhere(demand, &only))?
-        };
-        // The switch with the least to spare goes first, which leaves the emptier ones to larger jobs.
-        let mut switches: Vec<_> = tree
-            .switches
-            .iter()
-            .map(|(level, nodes)| (*level, cpus_in(nodes), nodes))
-            .collect();
-        switches.retain(|(_, cpus, _)| *cpus >= demand.min_nodes.into());
-        switches.sort_by_key(|(level, cpus, _)| (*level, *cpus));
-        let wanted = anywhere.len().min(demand.wanted_nodes as usize);
-        let lowest = |least: usize| {
-            switches.iter().find_map(|(level, _, nodes)| {
-                Some((
-                    *level,
-                    *nodes,
-                    within(nodes).filter(|own| own.len() >= least)?,
-                ))
-            })
-        };
-        let Some((level, nodes, shares)) =
-            lowest(wanted).or_else(|| (wanted > demand.min_nodes as usize).then(|| lowest(1))?)
-        else {
-            let is_listed = |on: &NodeShare| {
-                self.inventory
-                    .find(&on.node)
-                    .is_some_and(|index| tree.paths[index].is_some())
-            };
-            return (!anywhere.iter().any(is_listed)).then_some(anywhere);
-        };
-        if level == 0 {
-            return Some(shares);
+        Self {
+            cluster,
+            demand,
+            offers: by_index,
         }
-        let mut leaves: Vec<_> = tree
-            .leaves()
-            .map(|leaf| leaf.intersection(nodes))
-            .filter(|leaf| !leaf.is_empty())
-            .collect();
+    }
+
+    fn offered_cpus(&self, nodes: &IndexSet) -> u64 {
+        let offers = nodes.iter().flat_map(|index| &self.offers[index as usize]);
+        offers.map(|offer| u64::from(offer.cpus.len())).sum()
+    }
+
+    /// Shares on at least `least_nodes` of those nodes, and on no others.
+    fn select_within(&self, nodes: &IndexSet, least_nodes: usize) -> Option<Vec<NodeShare>> {
+        let demand = self.demand;
+        if nodes.len() < demand.min_nodes || !demand.required.difference(nodes).is_empty() {
+            return None;
+        }
+        let offers = |index: usize, _: &'a NodeState| {
+            if nodes.contains(index as u32) {
+                self.offers[index].clone()
+            } else {
+                None
+            }
+        };
+        select_anywhere(self.cluster, demand, &offers).filter(|shares| shares.len() >= least_nodes)
+    }
+
+    /// The lowest switch under which the job gets that many nodes. Within a level, the one with the
+    /// least to spare goes first, which leaves the emptier ones to larger jobs.
+    fn lowest_switch(&self, least_nodes: usize) -> Option<(&'a Subtree, Vec<NodeShare>)> {
+        let mut switches = Vec::new();
+        for switch in &self.cluster.switches.switches {
+            let cpus = self.offered_cpus(&switch.nodes);
+            if cpus >= self.demand.min_nodes.into() {
+                switches.push((switch, cpus));
+            }
+        }
+        switches.sort_by_key(|(switch, cpus)| (switch.level, *cpus));
+        switches
+            .into_iter()
+            .find_map(|(switch, _)| Some((switch, self.select_within(&switch.nodes, least_nodes)?)))
+    }
+
+    /// Shares on as few of the switch's leaves as will do: those with nodes that the job names,
+    /// then those that offer the most.
+    fn fewest_leaves(&self, switch: &Subtree, least_nodes: usize) -> Option<Vec<NodeShare>> {
+        let mut leaves = self.cluster.switches.split_by_leaf(&switch.nodes);
         leaves.sort_by_cached_key(|leaf| {
-            (
-                leaf.intersection(&demand.required).is_empty(),
-                Reverse(cpus_in(leaf)),
-            )
+            let is_optional = leaf.intersection(&self.demand.required).is_empty();
+            (is_optional, Reverse(self.offered_cpus(leaf)))
         });
-        let without = |spared: u64| {
-            let kept = leaves[..leaves.len() - spared as usize]
-                .iter()
-                .fold(IndexSet::default(), |all, leaf| all.union(leaf));
-            within(&kept).filter(|own| own.len() >= shares.len().min(wanted))
+        let select_without_last = |count: u64| {
+            let mut nodes = IndexSet::default();
+            for leaf in &leaves[..leaves.len() - count as usize] {
+                nodes = nodes.union(leaf);
+            }
+            self.select_within(&nodes, least_nodes)
         };
-        without(largest(0, leaves.len() as u64, |spared| {
-            without(spared).is_some()
-        }))
-        .or(Some(shares))
+        let spare = largest(0, leaves.len() as u64, |count| {
+            select_without_last(count).is_some()
+        });
+        select_without_last(spare)
     }
+}
 
-    /// For `SLURM_TOPOLOGY_ADDR`.
-    pub(crate) fn note_switches(&self, allocation: &mut Allocation) {
-        for share in allocation
-            .nodes
-            .iter_mut()
-            .filter(|_| !self.index.tree.is_flat())
-        {
-            share.switches = self
-                .inventory
-                .find(&share.node)
-                .and_then(|index| self.index.tree.paths[index].clone());
-        }
+/// Until when the job holds out for `--switches`. `None` if it does not ask for that.
+pub(crate) fn switch_wait_ends_at(cluster: &ClusterView, job: &Job) -> Option<Timestamp> {
+    let wanted = job.admitted().resources.switches?;
+    if wanted.count == 0 || cluster.switches.is_flat() {
+        return None;
     }
+    let seconds = wanted
+        .wait_seconds
+        .unwrap_or(u32::MAX)
+        .min(cluster.policy.max_switch_wait_seconds);
+    let since = job.eligible_at.unwrap_or(cluster.now);
+    Some(since.plus_seconds(seconds.into()))
+}
 
-    /// Until when the job holds out for `--switches`.
-    pub(crate) fn patience_ends_at(&self, job: &Job) -> Option<Timestamp> {
-        let limit = job
-            .admitted()
-            .resources
-            .switches
-            .filter(|limit| limit.count > 0 && !self.index.tree.is_flat())?;
-        let seconds = limit
-            .wait_seconds
-            .unwrap_or(u32::MAX)
-            .min(self.policy.max_switch_wait_seconds);
-        Some(
-            job.eligible_at
-                .unwrap_or(self.now)
-                .plus_seconds(seconds.into()),
-        )
-    }
-
-    /// When the job would accept the allocation, if that is later than `from`.
-    pub(crate) fn too_scattered_until(
-        &self,
-        job: &Job,
-        allocation: &Allocation,
-        from: Timestamp,
-    ) -> Option<Timestamp> {
-        let until = self.patience_ends_at(job).filter(|until| *until > from)?;
-        let leaves = self.index.tree.leaves_under(
-            &self
-                .inventory
-                .find_all(allocation.nodes.iter().map(|on| &on.node)),
-        );
-        (leaves > job.admitted().resources.switches?.count).then_some(until)
-    }
+/// When the job would accept an allocation on too many leaves, if that is later than `start`.
+pub(super) fn too_scattered_until(
+    cluster: &ClusterView,
+    job: &Job,
+    allocation: &Allocation,
+    start: Timestamp,
+) -> Option<Timestamp> {
+    let until = switch_wait_ends_at(cluster, job).filter(|until| *until > start)?;
+    let names = allocation.nodes.iter().map(|share| &share.node);
+    let leaves = cluster
+        .switches
+        .count_leaves(&cluster.nodes.find_all(names));
+    (leaves > job.admitted().resources.switches?.count).then_some(until)
 }

@@ -1,115 +1,160 @@
-//! What will be free on each node, if running jobs take all their time and planned jobs start as planned.
+//! What will be free on each node, if running jobs take all their time and plans are kept.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use slalom_model::{Capacity, Timestamp};
 
-use super::Room;
-use super::profile::{Amounts, Profile, Window};
+use super::profile::{Profile, Step};
+use super::{Amounts, Footprint, Window};
+use crate::cluster::ClusterView;
 use crate::nodes::{Inventory, NodeState};
 
-/// With more running jobs than this, the whole cluster's profile takes them in groups that end with their first. It
-/// then errs towards room, which the nodes' own profiles put right, and a booking costs the same on any cluster.
-const MOMENTS_LIMIT: usize = 512;
+/// With more running jobs than this, the whole cluster's profile takes them in groups, each of which
+/// ends with its first job. It then shows too much as free, which the nodes' own profiles put right,
+/// and a booking costs the same on any cluster.
+const CLUSTER_STEPS_LIMIT: usize = 512;
 
-pub(crate) struct Timeline {
+pub(super) struct Timeline {
     now: Timestamp,
     /// The CPUs of all nodes together. What does not fit here fits nowhere, and that is cheap to tell.
-    pub(super) whole: Profile,
-    /// Only the nodes that planning has touched.
+    cluster_cpus: Profile,
+    /// By the node's index, and only for those that planning has touched.
     nodes: BTreeMap<usize, Profile>,
 }
 
 impl Timeline {
-    pub fn new(inventory: &Inventory, now: Timestamp) -> Self {
-        let group = inventory.releases().len().div_ceil(MOMENTS_LIMIT);
-        let mut grouped: Vec<(Timestamp, u64)> =
-            Vec::with_capacity(inventory.releases().len().min(MOMENTS_LIMIT));
-        for (count, (at, cpus)) in inventory.releases().enumerate() {
-            match grouped.last_mut().filter(|_| count % group > 0) {
-                Some((_, sum)) => *sum += cpus,
-                None => grouped.push((at, cpus)),
+    /// A timeline with the running jobs, and no plans.
+    pub fn new(cluster: &ClusterView) -> Self {
+        let releases = cluster.nodes.releases();
+        let group_size = releases.len().div_ceil(CLUSTER_STEPS_LIMIT);
+        let mut groups: Vec<(Timestamp, u64)> =
+            Vec::with_capacity(releases.len().min(CLUSTER_STEPS_LIMIT));
+        for (count, (at, cpus)) in releases.enumerate() {
+            match groups.last_mut() {
+                Some((_, sum)) if count % group_size > 0 => *sum += cpus,
+                _ => groups.push((at, cpus)),
             }
         }
-        let releases = grouped
+        let free = Amounts::of_cpus(cluster.nodes.free_cpus());
+        let releases = groups
             .into_iter()
             .map(|(at, cpus)| (at, Amounts::of_cpus(cpus)));
-        let whole = Profile::new(now, Amounts::of_cpus(inventory.free_cpus()), releases);
         Self {
-            now,
-            whole,
+            now: cluster.now,
+            cluster_cpus: Profile::new(cluster.now, free, releases),
             nodes: BTreeMap::new(),
         }
     }
 
-    fn node(&mut self, inventory: &Inventory, index: usize) -> &mut Profile {
-        let slot = inventory.slot(index);
+    fn profile_of(&mut self, inventory: &Inventory, index: usize) -> &mut Profile {
         self.nodes.entry(index).or_insert_with(|| {
-            let releases = slot
+            let node = inventory.slot(index);
+            let releases = node
                 .jobs
                 .iter()
                 .map(|((at, _), holding)| (*at, holding.amounts.clone()));
-            Profile::new(
-                self.now,
-                Amounts::of_capacity(&slot.total, &slot.free),
-                releases,
-            )
+            let free = Amounts::of_capacity(&node.total, &node.free);
+            Profile::new(self.now, free, releases)
         })
     }
 
-    pub fn may_hold(&self, window: Window, cpus: u64) -> bool {
-        self.whole.fits(window, &Amounts::of_cpus(cpus))
+    /// Whether the whole cluster may have that many CPUs free throughout the window.
+    pub fn may_have_cpus(&self, window: Window, cpus: u64) -> bool {
+        self.cluster_cpus.fits(window, &Amounts::of_cpus(cpus))
     }
 
-    /// What the node has free throughout the window. If that begins now, these are CPUs and devices that really are.
+    /// When the whole cluster may first have that many CPUs free for that long.
+    pub fn earliest_with_cpus(
+        &self,
+        from: Timestamp,
+        duration_ms: i64,
+        cpus: u64,
+    ) -> Option<Timestamp> {
+        self.cluster_cpus
+            .earliest(from, duration_ms, &Amounts::of_cpus(cpus))
+    }
+
+    /// The changes in the whole cluster within the window, after its first moment.
+    pub fn changes_within(&self, window: Window) -> &[Step] {
+        self.cluster_cpus.steps_within(window)
+    }
+
+    /// Makes a moment at which no job starts or ends count among [`Self::changes_within`].
+    pub fn mark_change(&mut self, at: Timestamp) {
+        self.cluster_cpus.split_at(at);
+    }
+
+    /// What the node has free throughout the window. If that begins now, these are CPUs and devices
+    /// that really are free. For a later window only their number counts.
     pub fn offer<'a>(
         &self,
         index: usize,
-        slot: &'a NodeState,
+        node: &'a NodeState,
         window: Window,
     ) -> Cow<'a, Capacity> {
-        let is_present = window.from <= self.now;
+        let begins_now = window.from <= self.now;
         let least = match self.nodes.get(&index) {
             Some(profile) => profile.least(window),
-            None if is_present => return Cow::Borrowed(&slot.free),
-            None => {
-                let mut free = Amounts::of_capacity(&slot.total, &slot.free);
-                let released = slot
-                    .jobs
-                    .iter()
-                    .take_while(|((at, _), _)| *at <= window.from);
-                released.for_each(|(_, holding)| free.add(&holding.amounts, 1));
-                free
-            }
+            // With no plans on the node, what is free only grows.
+            None if begins_now => return Cow::Borrowed(&node.free),
+            None => free_at(node, window.from),
         };
-        Cow::Owned(least.taken_from(if is_present { &slot.free } else { &slot.total }))
+        let source = if begins_now { &node.free } else { &node.total };
+        Cow::Owned(least.taken_from(source))
     }
 
-    /// When all of the room is first free together, for that long.
+    /// When all of the footprint is first free together for that long, no sooner than `from`.
     pub fn earliest(
         &mut self,
         inventory: &Inventory,
-        room: &Room,
+        footprint: &Footprint,
         from: Timestamp,
-        length: i64,
+        duration_ms: i64,
     ) -> Option<Timestamp> {
-        let (mut start, mut agreeing) = (from, 0);
-        for (index, need) in room.nodes.iter().cycle() {
-            let own = self.node(inventory, *index).earliest(start, length, need)?;
-            (start, agreeing) = (own, if own == start { agreeing + 1 } else { 1 });
-            if agreeing == room.nodes.len() {
+        // Go round the nodes, each of which may put the start off, until all agree. The start only
+        // moves to later steps, of which there are finitely many.
+        let mut start = from;
+        let mut agreeing_nodes = 0;
+        for (index, need) in footprint.nodes.iter().cycle() {
+            let profile = self.profile_of(inventory, *index);
+            let start_on_node = profile.earliest(start, duration_ms, need)?;
+            if start_on_node != start {
+                start = start_on_node;
+                agreeing_nodes = 0;
+            }
+            agreeing_nodes += 1;
+            if agreeing_nodes == footprint.nodes.len() {
                 break;
             }
         }
         Some(start)
     }
 
-    /// A job that starts is booked just before it does. A negative `times` takes a booking back.
-    pub fn book(&mut self, inventory: &Inventory, room: &Room, window: Window, times: i64) {
-        self.whole.book(window, &Amounts::of_cpus(room.cpus), times);
-        room.nodes
-            .iter()
-            .for_each(|(index, amounts)| self.node(inventory, *index).book(window, amounts, times));
+    /// Books a plan, or a job that is about to start and so is not yet on the nodes.
+    pub fn book(&mut self, inventory: &Inventory, footprint: &Footprint, window: Window) {
+        self.cluster_cpus
+            .book(window, &Amounts::of_cpus(footprint.cpus));
+        for (index, amounts) in &footprint.nodes {
+            self.profile_of(inventory, *index).book(window, amounts);
+        }
     }
+
+    /// Undoes [`Self::book`].
+    pub fn unbook(&mut self, inventory: &Inventory, footprint: &Footprint, window: Window) {
+        self.cluster_cpus
+            .unbook(window, &Amounts::of_cpus(footprint.cpus));
+        for (index, amounts) in &footprint.nodes {
+            self.profile_of(inventory, *index).unbook(window, amounts);
+        }
+    }
+}
+
+/// What the node's running jobs leave free at a later moment.
+fn free_at(node: &NodeState, moment: Timestamp) -> Amounts {
+    let mut free = Amounts::of_capacity(&node.total, &node.free);
+    for (_, holding) in node.jobs.iter().take_while(|((at, _), _)| *at <= moment) {
+        free.add(&holding.amounts);
+    }
+    free
 }

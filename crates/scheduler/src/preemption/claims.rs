@@ -1,95 +1,88 @@
-//! The room that victims are leaving, kept for the jobs that it is being made for.
+//! The resources that victims are leaving, kept for the lines that preempted them.
 //!
-//! Nothing here is stored. A shape's earmarks are made anew at its turn in each pass, or else lapse with that pass.
+//! Claims are not stored. A line makes its own anew in each pass, or else they lapse with that pass.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
-use std::mem::take;
 
-use slalom_model::{Capacity, IndexSet, NodeShare};
+use slalom_model::{Capacity, IndexSet, Job, JobId, NodeShare};
 
+use crate::cluster::ClusterView;
 use crate::placement::capacity::Arithmetic;
 use crate::queue::Shape;
 
-#[derive(Default)]
-pub(crate) struct Earmarks {
-    by_node: BTreeMap<usize, Vec<(Shape, NodeShare)>>,
-    /// Each shape that has any, with the partition that they are in.
-    partitions: BTreeMap<Shape, usize>,
-    renewed: BTreeSet<Shape>,
-    /// Something was done that the rest of this pass does not take into account.
-    pub wants_pass: bool,
+#[derive(Clone)]
+struct Claim {
+    claimant: Shape,
+    share: NodeShare,
 }
 
-impl Earmarks {
-    pub fn is_empty(&self) -> bool {
-        self.by_node.is_empty()
+#[derive(Clone, Default)]
+pub(crate) struct Claims {
+    /// By the node's index. No list is empty.
+    by_node: BTreeMap<usize, Vec<Claim>>,
+    /// Each line that has any, with the partition that they are in.
+    partitions: BTreeMap<Shape, usize>,
+}
+
+impl Claims {
+    pub fn add(&mut self, claimant: Shape, partition: usize, node: usize, share: NodeShare) {
+        self.partitions.insert(claimant, partition);
+        let claims = self.by_node.entry(node).or_default();
+        claims.push(Claim { claimant, share });
     }
 
-    pub fn add(&mut self, (shape, partition): (Shape, usize), index: usize, share: NodeShare) {
-        self.partitions.insert(shape, partition);
-        self.by_node.entry(index).or_default().push((shape, share));
-        self.renewed.insert(shape);
-    }
-
-    pub fn nodes_of(&self, shape: Shape) -> IndexSet {
-        let own = self
-            .by_node
-            .iter()
-            .filter(|(_, marks)| marks.iter().any(|(own, _)| *own == shape));
-        own.map(|(index, _)| *index as u32).collect()
-    }
-
-    pub fn are_on(&self, index: usize) -> bool {
-        self.by_node.contains_key(&index)
-    }
-
-    pub fn has(&self, shape: Shape) -> bool {
-        self.partitions.contains_key(&shape)
-    }
-
-    /// Removes the shape's, and gives their nodes and partition.
-    pub fn take(&mut self, shape: Shape) -> (IndexSet, Option<usize>) {
-        let Some(partition) = self.partitions.remove(&shape) else {
-            return Default::default();
-        };
-        let nodes = self.nodes_of(shape);
-        self.by_node.retain(|_, marks| {
-            marks.retain(|(own, _)| *own != shape);
-            !marks.is_empty()
+    /// Removes all of the line's.
+    pub fn remove(&mut self, claimant: Shape) {
+        self.partitions.remove(&claimant);
+        self.by_node.retain(|_, claims| {
+            claims.retain(|claim| claim.claimant != claimant);
+            !claims.is_empty()
         });
-        (nodes, Some(partition))
     }
 
-    pub fn withhold(
-        &self,
-        index: usize,
-        offer: &mut Cow<Capacity>,
-        is_meant: impl Fn(Shape) -> bool,
-    ) {
-        for (_, share) in self
-            .by_node
-            .get(&index)
-            .into_iter()
-            .flatten()
-            .filter(|(shape, _)| is_meant(*shape))
-        {
-            offer
-                .to_mut()
-                .subtract(&share.cpus, share.memory, &share.gres);
+    pub fn claimants(&self) -> impl Iterator<Item = Shape> {
+        self.partitions.keys().copied()
+    }
+
+    pub fn has(&self, claimant: Shape) -> bool {
+        self.partitions.contains_key(&claimant)
+    }
+
+    pub fn partition_of(&self, claimant: Shape) -> Option<usize> {
+        self.partitions.get(&claimant).copied()
+    }
+
+    pub fn nodes_of(&self, claimant: Shape) -> IndexSet {
+        self.by_node
+            .iter()
+            .filter(|(_, claims)| claims.iter().any(|claim| claim.claimant == claimant))
+            .map(|(node, _)| *node as u32)
+            .collect()
+    }
+
+    pub fn are_on(&self, node: usize) -> bool {
+        self.by_node.contains_key(&node)
+    }
+
+    /// Takes out of the node's offer what is claimed by the lines that `counts`.
+    pub fn withhold(&self, node: usize, offer: &mut Cow<Capacity>, counts: impl Fn(Shape) -> bool) {
+        for Claim { claimant, share } in self.by_node.get(&node).into_iter().flatten() {
+            if counts(*claimant) {
+                let offer = offer.to_mut();
+                offer.subtract(&share.cpus, share.memory, &share.gres);
+            }
         }
     }
+}
 
-    /// At the end of a pass. Whether there must be another.
-    pub fn sweep(&mut self) -> bool {
-        let renewed = take(&mut self.renewed);
-        let lapsed: Vec<_> = self
-            .partitions
-            .keys()
-            .copied()
-            .filter(|shape| !renewed.contains(shape))
-            .collect();
-        lapsed.iter().for_each(|shape| drop(self.take(*shape)));
-        take(&mut self.wants_pass) || !lapsed.is_empty()
-    }
+/// The jobs that are in their grace time on the nodes that this job's line has claimed.
+pub(crate) fn jobs_leaving_for(cluster: &ClusterView, job: &Job) -> Vec<JobId> {
+    let nodes = cluster.records.preemption_claims.nodes_of(Shape::of(job));
+    let mut on_those_nodes: BTreeSet<JobId> = cluster.jobs_on_any_of(&nodes);
+    on_those_nodes.retain(|id| {
+        let run = cluster.records.jobs[id].run();
+        run.is_some_and(|run| run.grace_ends_at().is_some())
+    });
+    on_those_nodes.into_iter().collect()
 }

@@ -1,4 +1,9 @@
-//! Chooses the jobs to preempt: those of the lowest rank, as few as can be found, and none that is not needed.
+//! Chooses the jobs to preempt: those of the lowest rank, as few as can be found, and none that is
+//! not needed.
+//!
+//! The candidates are put in an order. The search finds the shortest front of that order with which
+//! the applicant fits, and then spares every victim that it can do without. It does so for up to two
+//! orders, and keeps the choice that does the least harm.
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -7,178 +12,192 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use slalom_model::{Allocation, Capacity, IndexSet, Job, PreemptMode};
 
-use super::{Candidates, Victim};
-use crate::Scheduler;
+use super::candidates::{Candidates, Victim};
+use crate::cluster::ClusterView;
 use crate::nodes::NodeState;
 use crate::placement::capacity::Arithmetic;
-use crate::planning::{Amounts, Applicant};
+use crate::placement::{Applicant, Demand, allocate_at, restrict};
+use crate::planning::{Amounts, Window};
 use crate::queue::Shape;
 
+/// A number of victims that is never reached.
+const NEVER: usize = usize::MAX;
+
+/// Victims, and the allocations that the applicant would have once they have given way.
 pub(crate) struct Choice {
     pub allocations: Vec<Allocation>,
     pub victims: Vec<Victim>,
 }
 
-/// What stays the same while room is made for one job of a shape after another, in one partition.
-pub(crate) struct Quest<'a> {
-    applicant: Applicant<'a>,
-    /// For each node, the fewest CPUs that would be of use there. `None` if it is not to be used.
-    least_cpus: Vec<Option<u64>>,
-    least_nodes: u32,
-    /// The orders in which to take the candidates, by their positions.
-    orders: OnceCell<Vec<Vec<usize>>>,
-}
+impl Choice {
+    pub fn only_suspends(&self) -> bool {
+        (self.victims.iter()).all(|victim| victim.mode == PreemptMode::Suspend)
+    }
 
-/// Whether the candidate at a position gives way.
-type Chosen<'a> = &'a dyn Fn(usize) -> bool;
-
-/// One search for room.
-struct Search<'a> {
-    scheduler: &'a Scheduler,
-    quest: &'a Quest<'a>,
-    candidates: &'a Candidates,
-}
-
-impl Quest<'_> {
-    pub fn keep_off(&mut self, nodes: &IndexSet) {
-        nodes
-            .iter()
-            .for_each(|index| self.least_cpus[index as usize] = None);
+    /// The highest rank, the number and the CPUs of the jobs that it newly preempts.
+    fn harm(&self) -> (Option<u32>, usize, u64) {
+        let harmed = self.victims.iter().filter(|victim| !victim.is_preempted);
+        (
+            harmed.clone().map(|victim| victim.rank).max(),
+            harmed.clone().count(),
+            harmed.map(|victim| victim.cpus).sum(),
+        )
     }
 }
 
-impl Scheduler {
-    pub(crate) fn quest<'a>(&self, applicant: Applicant<'a>) -> Quest<'a> {
+/// What stays the same while victims are chosen for one job of a line after another, in one partition.
+pub(crate) struct PreemptionSearch<'a> {
+    applicant: Applicant<'a>,
+    /// Victims were chosen for this line in an earlier pass.
+    is_under_way: bool,
+    /// For each node, the fewest CPUs that would be of use there. `None` if it is not to be used.
+    least_useful_cpus: Vec<Option<u64>>,
+    least_nodes: u32,
+    /// The orders in which to take the candidates, as their positions.
+    orders: OnceCell<Vec<Vec<usize>>>,
+}
+
+/// The search for one job's victims.
+struct Round<'r, 'a> {
+    cluster: &'r ClusterView<'a>,
+    search: &'r PreemptionSearch<'r>,
+    candidates: &'r Candidates,
+}
+
+/// What counting CPUs, which is cheap, tells about one order of the candidates.
+struct CpuBounds {
+    /// No fewer victims from the front of the order could be enough.
+    least_victims: usize,
+    /// For each node, how many it takes before the node is of any use.
+    useful_from: Vec<usize>,
+}
+
+/// By the node's index: what the applicant needs there, and one of its jobs that goes there.
+type Needs<'a> = BTreeMap<usize, (Amounts, &'a Job)>;
+
+impl<'a> PreemptionSearch<'a> {
+    /// The applicant has one partition.
+    pub fn new(cluster: &ClusterView, applicant: Applicant<'a>, is_under_way: bool) -> Self {
         let partition = applicant.partitions[0];
-        let demand = (applicant.jobs.len() == 1)
-            .then(|| self.demand(&applicant.jobs[0].admitted().resources, partition));
-        let least = |(index, slot): (usize, &NodeState)| match &demand {
-            _ if !slot.node.takes_jobs() => None,
-            None => Some(1),
-            Some(demand) => (self.reaches[partition].nodes.contains(index as u32)
-                && demand.suits(index, slot))
-            .then(|| demand.least_cpus_on(slot, applicant.least_cpus()).max(1)),
+        let demand = match applicant.jobs {
+            [job] => Some(Demand::new(cluster, &job.admitted().resources, partition)),
+            _ => None,
         };
-        Quest {
+        let least_useful_cpus_on = |index: usize| {
+            let node = cluster.nodes.slot(index);
+            if !node.node.takes_jobs() {
+                return None;
+            }
+            // Components may be in any partition, and of any size.
+            let Some(demand) = &demand else {
+                return Some(1);
+            };
+            let is_in_partition = cluster.partition_nodes[partition]
+                .nodes
+                .contains(index as u32);
+            if !is_in_partition || !demand.suits(index, node) {
+                return None;
+            }
+            Some(demand.least_cpus_on(node, applicant.least_cpus()).max(1))
+        };
+        Self {
             applicant,
-            least_cpus: self
-                .inventory
-                .slots()
-                .iter()
-                .enumerate()
-                .map(least)
-                .collect(),
-            least_nodes: demand.as_ref().map_or(1, |demand| demand.min_nodes),
+            is_under_way,
+            least_useful_cpus: (0..cluster.nodes.len()).map(least_useful_cpus_on).collect(),
+            least_nodes: demand.as_ref().map_or(1, Demand::min_nodes),
             orders: OnceCell::new(),
         }
     }
 
-    /// Whether the applicant would fit if every candidate gave way.
-    pub(crate) fn preemption_would_help(&self, quest: &Quest, candidates: &Candidates) -> bool {
-        Search {
-            scheduler: self,
-            quest,
-            candidates,
+    /// Keeps the applicant off these nodes.
+    pub fn exclude(&mut self, nodes: &IndexSet) {
+        for index in nodes.iter() {
+            self.least_useful_cpus[index as usize] = None;
         }
-        .allocate(&|_| true, |_| true)
-        .is_some()
     }
 
-    /// The smallest first, and then the smallest that would do alone or else the largest.
-    fn orders_of(&self, all: &[Victim], needed: u64) -> Vec<Vec<usize>> {
-        let sizes: [&dyn Fn(u64) -> u64; 2] = [&|cpus| cpus, &|cpus| {
-            if cpus >= needed {
-                cpus
-            } else {
-                u64::MAX - cpus
-            }
-        }];
-        let sizes: &[&dyn Fn(u64) -> u64] = if self.policy.preemption.youngest_first {
-            &[&|_| 0]
-        } else {
-            &sizes
+    /// Whether the applicant would fit if every candidate gave way.
+    pub fn could_succeed(&self, cluster: &ClusterView, candidates: &Candidates) -> bool {
+        let round = Round {
+            cluster,
+            search: self,
+            candidates,
         };
-        let by = |size: &&dyn Fn(u64) -> u64| {
-            let mut order: Vec<_> = (0..all.len()).collect();
-            order.sort_by_cached_key(|at| {
-                (
-                    all[*at].rank,
-                    size(all[*at].cpus),
-                    Reverse((all[*at].started_at, *at)),
-                )
-            });
-            order
-        };
-        let mut orders: Vec<_> = sizes.iter().map(by).collect();
-        orders.dedup();
-        orders
+        round.allocate(&|_| true, |_| true).is_some()
     }
 
-    /// Room away from every earmark. With `is_under_way`, room has been made for it before.
-    pub(crate) fn choose_victims(
-        &self,
-        quest: &Quest,
-        candidates: &Candidates,
-        is_under_way: bool,
-    ) -> Option<Choice> {
-        let (search, all) = (
-            Search {
-                scheduler: self,
-                quest,
-                candidates,
-            },
-            &candidates.all,
-        );
-        let spare = search.spare_cpus();
-        let best_of = |is_fit: &dyn Fn(&Victim) -> bool| {
-            let orders = quest
-                .orders
-                .get_or_init(|| self.orders_of(all, quest.applicant.least_cpus()));
-            let choices = orders.iter().filter_map(|order| {
-                let order = order
-                    .iter()
-                    .copied()
-                    .filter(|at| !all[*at].is_preempted && is_fit(&all[*at]));
-                search.fewest(&spare, &order.collect::<Vec<_>>())
-            });
-            choices.min_by_key(|choice| {
-                let harmed = || choice.victims.iter().filter(|victim| !victim.is_preempted);
-                (
-                    harmed().map(|victim| victim.rank).max(),
-                    harmed().count(),
-                    harmed().map(|victim| victim.cpus).sum::<u64>(),
-                )
-            })
+    /// Victims for one more job, whose resources are apart from every claim.
+    pub fn choose_victims(&self, cluster: &ClusterView, candidates: &Candidates) -> Option<Choice> {
+        let round = Round {
+            cluster,
+            search: self,
+            candidates,
         };
-        (search.fewest(&spare, &[]))
-            .or_else(|| {
-                is_under_way.then(|| best_of(&|victim| victim.mode == PreemptMode::Suspend))?
-            })
-            .or_else(|| best_of(&|_| true))
+        let spare_cpus = round.spare_cpus();
+        // The jobs that are leaving anyway may be enough.
+        if let Some(choice) = round.fewest_victims(&spare_cpus, &[]) {
+            return Some(choice);
+        }
+        // The earlier choice may have included jobs to suspend, which have not been touched yet.
+        if self.is_under_way
+            && let Some(choice) =
+                round.least_harmful(&spare_cpus, |victim| victim.mode == PreemptMode::Suspend)
+        {
+            return Some(choice);
+        }
+        round.least_harmful(&spare_cpus, |_| true)
     }
 }
 
-impl<'a> Search<'a> {
-    /// What the node would have free. A suspended job keeps its memory and devices.
+/// The orders to try. In each, the lowest rank goes first, then by size, and then the youngest.
+fn orders_of(cluster: &ClusterView, victims: &[Victim], needed_cpus: u64) -> Vec<Vec<usize>> {
+    let order_by = |size: &dyn Fn(u64) -> u64| {
+        let mut order: Vec<usize> = (0..victims.len()).collect();
+        order.sort_by_cached_key(|position| {
+            let victim = &victims[*position];
+            let age = Reverse((victim.started_at, *position));
+            (victim.rank, size(victim.cpus), age)
+        });
+        order
+    };
+    if cluster.policy.preemption.youngest_first {
+        return vec![order_by(&|_| 0)];
+    }
+    let smallest_first = order_by(&|cpus| cpus);
+    // The smallest that would do alone, or else the largest.
+    let best_fit_first = order_by(&|cpus| {
+        if cpus >= needed_cpus {
+            cpus
+        } else {
+            u64::MAX - cpus
+        }
+    });
+    let mut orders = vec![smallest_first, best_fit_first];
+    orders.dedup();
+    orders
+}
+
+impl<'r, 'a> Round<'r, 'a> {
+    /// What the node would have free for the job, if the candidates gave way whose positions
+    /// `gives_way`. A suspended job keeps its memory and devices.
     fn offer(
         &self,
-        chosen: Chosen,
+        gives_way: &dyn Fn(usize) -> bool,
         job: &Job,
         index: usize,
-        slot: &'a NodeState,
+        node: &NodeState,
     ) -> Option<Cow<'a, Capacity>> {
-        let scheduler = self.scheduler;
-        let is_private = scheduler.may_keep_other_users_out(job);
+        let is_private = self.cluster.may_keep_other_users_out(job);
         let mut offer = Capacity {
-            cpus: slot.total.cpus.clone(),
-            ..slot.free.clone()
+            cpus: node.total.cpus.clone(),
+            ..node.free.clone()
         };
-        for ((_, id), holding) in &slot.jobs {
-            let position = self.candidates.positions.get(id).filter(|at| chosen(**at));
-            let (mode, share) = (
-                position.map(|at| self.candidates.all[*at].mode),
-                holding.share(),
-            );
+        for ((_, id), holding) in &node.jobs {
+            let position = self.candidates.positions.get(id).copied();
+            let mode = position
+                .filter(|position| gives_way(*position))
+                .map(|position| self.candidates.victims[position].mode);
+            let share = holding.share();
             if mode.is_some_and(|mode| mode != PreemptMode::Suspend) {
                 offer.add(&IndexSet::default(), share.memory, &share.gres);
             } else if (is_private || holding.is_private) && holding.owner != job.owner.uid {
@@ -187,176 +206,249 @@ impl<'a> Search<'a> {
                 offer.cpus = offer.cpus.difference(&share.cpus);
             }
         }
+        // What its own line has claimed is for the jobs before it. `restrict` sees to other lines.
         let mut offer = Cow::Owned(offer);
-        if scheduler.index.earmarks.are_on(index) {
-            let own = Shape::of(job);
-            scheduler
-                .index
-                .earmarks
-                .withhold(index, &mut offer, |shape| shape == own);
+        let claims = &self.cluster.records.preemption_claims;
+        if claims.are_on(index) {
+            let shape = Shape::of(job);
+            claims.withhold(index, &mut offer, |claimant| claimant == shape);
         }
         Some(offer)
     }
 
+    /// Places the applicant on the nodes that it `may_use`, as if those candidates had given way.
     fn allocate(
         &self,
-        chosen: Chosen,
-        is_meant: impl Fn(usize) -> bool,
+        gives_way: &dyn Fn(usize) -> bool,
+        may_use: impl Fn(usize) -> bool,
     ) -> Option<Vec<Allocation>> {
-        let scheduler = self.scheduler;
-        scheduler.allocate_at(
-            self.quest.applicant,
-            (scheduler.now, None),
-            |job, _, index, slot| {
-                (is_meant(index) && self.quest.least_cpus[index].is_some())
-                    .then(|| self.offer(chosen, job, index, slot))?
+        let cluster = self.cluster;
+        let applicant = self.search.applicant;
+        allocate_at(
+            cluster,
+            applicant,
+            cluster.now,
+            None,
+            |job, _, index, node| {
+                if !may_use(index) || self.search.least_useful_cpus[index].is_none() {
+                    return None;
+                }
+                self.offer(gives_way, job, index, node)
             },
         )
     }
 
-    /// For each node, the most CPUs that it could have for the applicant if nobody more were preempted.
+    /// For each node, the most CPUs that the applicant could have there if nobody more were preempted.
     fn spare_cpus(&self) -> Vec<u64> {
-        let (inventory, all) = (&self.scheduler.inventory, &self.candidates.all);
-        let mut spare: Vec<u64> = inventory
-            .slots()
-            .iter()
-            .map(|slot| slot.free.cpus.len().into())
+        let nodes = self.cluster.nodes;
+        let victims = &self.candidates.victims;
+        let mut spare_cpus: Vec<u64> = (0..nodes.len())
+            .map(|index| nodes.slot(index).free.cpus.len().into())
             .collect();
-        let mut is_done = vec![false; spare.len()];
-        for (index, _) in all
+        let nodes_being_left: BTreeSet<usize> = victims
             .iter()
             .filter(|victim| victim.is_preempted)
-            .flat_map(|victim| &victim.nodes)
-        {
-            if !std::mem::replace(&mut is_done[*index], true) {
-                let slot = inventory.slot(*index);
-                let offer = self.offer(
-                    &|at| all[at].is_preempted,
-                    &self.quest.applicant.jobs[0],
-                    *index,
-                    slot,
-                );
-                spare[*index] = offer
-                    .map_or(slot.total.cpus.len(), |offer| offer.cpus.len())
-                    .into();
-            }
+            .flat_map(|victim| victim.nodes.iter().map(|(index, _)| *index))
+            .collect();
+        let is_preempted = |position: usize| victims[position].is_preempted;
+        for index in nodes_being_left {
+            let node = nodes.slot(index);
+            let offer = self.offer(&is_preempted, self.search.applicant.leader(), index, node);
+            let cpus = offer.map_or(node.total.cpus.len(), |offer| offer.cpus.len());
+            spare_cpus[index] = cpus.into();
         }
-        spare
+        spare_cpus
     }
 
-    /// Counting only CPUs, which is cheap: the shortest start of `order` that could be enough, and for each node the
-    /// shortest that could make it of use.
-    fn thresholds(&self, spare: &[u64], order: &[usize]) -> Option<(usize, Vec<usize>)> {
-        let (quest, needed) = (self.quest, self.quest.applicant.least_cpus());
-        let (mut gathered, mut opens_at) = (vec![0; spare.len()], vec![usize::MAX; spare.len()]);
-        let (mut nodes, mut cpus, mut least) = (0, 0, None);
-        let mut gather = |count: usize, index: usize, more: u64| {
-            gathered[index] += more;
-            if opens_at[index] <= count {
-                cpus += more;
-            } else if quest.least_cpus[index].is_some_and(|least| gathered[index] >= least) {
-                (opens_at[index], nodes, cpus) = (count, nodes + 1, cpus + gathered[index]);
-            }
-            if least.is_none() && nodes >= quest.least_nodes && cpus >= needed {
-                least = Some(count);
-            }
-        };
-        spare
-            .iter()
-            .enumerate()
-            .for_each(|(index, more)| gather(0, index, *more));
-        for (before, at) in order.iter().enumerate() {
-            self.candidates.all[*at]
-                .nodes
-                .iter()
-                .for_each(|(index, more)| gather(before + 1, *index, *more));
-        }
-        Some((least?, opens_at))
+    /// The best choice that newly preempts only candidates that `may_take`.
+    fn least_harmful(
+        &self,
+        spare_cpus: &[u64],
+        may_take: impl Fn(&Victim) -> bool,
+    ) -> Option<Choice> {
+        let victims = &self.candidates.victims;
+        let needed_cpus = self.search.applicant.least_cpus();
+        let orders =
+            (self.search.orders).get_or_init(|| orders_of(self.cluster, victims, needed_cpus));
+        let choices = orders.iter().filter_map(|order| {
+            let mut order = order.clone();
+            order.retain(|position| {
+                !victims[*position].is_preempted && may_take(&victims[*position])
+            });
+            self.fewest_victims(spare_cpus, &order)
+        });
+        choices.min_by_key(Choice::harm)
     }
 
-    /// Takes the shortest start of `order` that is enough, and then spares whom it can.
-    fn fewest(&self, spare: &[u64], order: &[usize]) -> Option<Choice> {
-        let (scheduler, inventory, all) = (
-            self.scheduler,
-            &self.scheduler.inventory,
-            &self.candidates.all,
-        );
-        let (mut least, opens_at) = self.thresholds(spare, order)?;
-        let mut turns = vec![usize::MAX; all.len()];
-        order
+    /// Takes the shortest front of `order` that is enough, and then spares whom it can. Jobs that are
+    /// preempted already count as coming before the order.
+    fn fewest_victims(&self, spare_cpus: &[u64], order: &[usize]) -> Option<Choice> {
+        let victims = &self.candidates.victims;
+        let bounds = self.cpu_bounds(spare_cpus, order)?;
+        // For each candidate, how long a front of the order must be to include it.
+        let mut taken_from: Vec<usize> = victims
             .iter()
-            .enumerate()
-            .for_each(|(before, at)| turns[*at] = before + 1);
-        let turn = |at: usize| if all[at].is_preempted { 0 } else { turns[at] };
-        let with_first =
-            |count: usize| self.allocate(&|at| turn(at) <= count, |index| opens_at[index] <= count);
-        // That is enough unless something other than CPUs is short, and then the strides double until it is.
-        let (mut most, mut stride) = (least, 1);
-        let mut rough = loop {
-            match with_first(most) {
-                Some(allocations) => break allocations,
-                None if most == order.len() => return None,
-                None => {
-                    (least, most, stride) = (most + 1, (most + stride).min(order.len()), 2 * stride)
-                }
-            }
-        };
-        while least < most {
-            let middle = least.midpoint(most);
-            match with_first(middle) {
-                Some(allocations) => (most, rough) = (middle, allocations),
-                None => least = middle + 1,
-            }
+            .map(|victim| if victim.is_preempted { 0 } else { NEVER })
+            .collect();
+        for (before, position) in order.iter().enumerate() {
+            taken_from[*position] = before + 1;
         }
-        let mut needs: BTreeMap<usize, (Amounts, &Job)> = BTreeMap::new();
-        for (job, allocation) in self.quest.applicant.jobs.iter().zip(&rough) {
-            for (index, share) in allocation
-                .nodes
+        let (count, allocations) = shortest_front(bounds.least_victims, order.len(), |count| {
+            self.allocate(&|position| taken_from[position] <= count, |node| {
+                bounds.useful_from[node] <= count
+            })
+        })?;
+
+        let needs = self.needs_of(&allocations);
+        let on_those_nodes: BTreeSet<usize> = needs
+            .keys()
+            .flat_map(|index| self.cluster.nodes.slot(*index).jobs.keys())
+            .filter_map(|(_, id)| self.candidates.positions.get(id).copied())
+            .filter(|position| taken_from[*position] <= count)
+            .collect();
+        let needed = self.spare_the_unneeded(&on_those_nodes, &taken_from, &needs);
+
+        // Sparing went by counts, which say nothing of where the CPUs and devices lie.
+        let with_needed_only = self.allocate(&|position| needed.contains(&position), |node| {
+            needs.contains_key(&node)
+        });
+        let (allocations, chosen) = match with_needed_only {
+            Some(allocations) => (allocations, needed),
+            None => (allocations, on_those_nodes),
+        };
+        Some(Choice {
+            allocations,
+            victims: chosen
                 .iter()
-                .filter_map(|on| Some((inventory.find(&on.node)?, on)))
+                .map(|position| victims[*position].clone())
+                .collect(),
+        })
+    }
+
+    /// `None` if even all of `order` has too few CPUs.
+    fn cpu_bounds(&self, spare_cpus: &[u64], order: &[usize]) -> Option<CpuBounds> {
+        let search = self.search;
+        let needed_cpus = search.applicant.least_cpus();
+        // Each gain is a number of victims, a node, and the CPUs that the last of them frees there.
+        let without_victims = (spare_cpus.iter().enumerate()).map(|(node, cpus)| (0, node, *cpus));
+        let from_victims = order.iter().enumerate().flat_map(|(before, position)| {
+            let nodes = self.candidates.victims[*position].nodes.iter();
+            nodes.map(move |(node, cpus)| (before + 1, *node, *cpus))
+        });
+
+        let mut cpus_by_node = vec![0; spare_cpus.len()];
+        let mut useful_from = vec![NEVER; spare_cpus.len()];
+        let mut useful_nodes = 0;
+        let mut useful_cpus = 0;
+        let mut least_victims = None;
+        for (victims, node, cpus) in without_victims.chain(from_victims) {
+            cpus_by_node[node] += cpus;
+            if useful_from[node] != NEVER {
+                useful_cpus += cpus;
+            } else if search.least_useful_cpus[node]
+                .is_some_and(|least| cpus_by_node[node] >= least)
             {
-                let amounts = scheduler.amounts(inventory.slot(index), share);
+                useful_from[node] = victims;
+                useful_nodes += 1;
+                useful_cpus += cpus_by_node[node];
+            }
+            if useful_nodes >= search.least_nodes && useful_cpus >= needed_cpus {
+                least_victims.get_or_insert(victims);
+            }
+        }
+        Some(CpuBounds {
+            least_victims: least_victims?,
+            useful_from,
+        })
+    }
+
+    fn needs_of(&self, allocations: &[Allocation]) -> Needs<'r> {
+        let cluster = self.cluster;
+        let mut needs = Needs::new();
+        for (job, allocation) in self.search.applicant.jobs.iter().zip(allocations) {
+            for (index, share) in cluster.indexed_shares(allocation) {
+                let total = &cluster.nodes.slot(index).total;
+                let amounts = Amounts::of_share(cluster.policy, total, share);
                 needs
                     .entry(index)
-                    .and_modify(|(sum, _)| sum.add(&amounts, 1))
+                    .and_modify(|(sum, _)| sum.add(&amounts))
                     .or_insert((amounts, job));
             }
         }
-        let holders = needs
-            .keys()
-            .flat_map(|index| inventory.slot(*index).jobs.keys());
-        let positions = holders.filter_map(|(_, id)| self.candidates.positions.get(id).copied());
-        let near: BTreeSet<usize> = positions.filter(|at| turn(*at) <= most).collect();
-        let (mut chosen, mut last_first) = (near.clone(), Vec::from_iter(near.iter().copied()));
-        last_first.sort_by_key(|at| Reverse(turn(*at)));
-        for at in last_first {
-            chosen.remove(&at);
-            let has_room = |(index, (need, job)): (&usize, &(Amounts, &Job))| {
-                let (slot, window) = (
-                    inventory.slot(*index),
-                    scheduler.stay_from(scheduler.now, job.time_limit),
-                );
-                let offer = self.offer(&|at| chosen.contains(&at), job, *index, slot);
-                let offer = offer.and_then(|all| scheduler.restrict(job, window, *index, all));
-                offer.is_some_and(|offer| Amounts::of_capacity(&slot.total, &offer).covers(need))
-            };
-            if !all[at]
-                .nodes
-                .iter()
-                .filter_map(|(index, _)| needs.get_key_value(index))
-                .all(has_room)
-            {
-                chosen.insert(at);
+        needs
+    }
+
+    /// Those of `chosen` without which the needs are not met. The last in the order is spared first.
+    fn spare_the_unneeded(
+        &self,
+        chosen: &BTreeSet<usize>,
+        taken_from: &[usize],
+        needs: &Needs,
+    ) -> BTreeSet<usize> {
+        let mut last_first: Vec<usize> = chosen.iter().copied().collect();
+        last_first.sort_by_key(|position| Reverse(taken_from[*position]));
+        let mut needed = chosen.clone();
+        for position in last_first {
+            needed.remove(&position);
+            let mut nodes = self.candidates.victims[position].nodes.iter();
+            let can_be_spared = nodes.all(|(index, _)| match needs.get(index) {
+                Some((need, job)) => self.meets_need(&needed, *index, need, job),
+                None => true,
+            });
+            if !can_be_spared {
+                needed.insert(position);
             }
         }
-        // Sparing went by counts, which say nothing of where the CPUs and devices lie.
-        let exact = self.allocate(&|at| chosen.contains(&at), |index| {
-            needs.contains_key(&index)
-        });
-        let (allocations, chosen) = exact.map_or((rough, near), |own| (own, chosen));
-        Some(Choice {
-            allocations,
-            victims: chosen.into_iter().map(|at| all[at].clone()).collect(),
-        })
+        needed
     }
+
+    /// Whether the node would have those amounts for the job, if the chosen candidates gave way.
+    fn meets_need(
+        &self,
+        chosen: &BTreeSet<usize>,
+        index: usize,
+        need: &Amounts,
+        job: &Job,
+    ) -> bool {
+        let node = self.cluster.nodes.slot(index);
+        let window = Window::for_limit(self.cluster.now, job.time_limit);
+        self.offer(&|position| chosen.contains(&position), job, index, node)
+            .and_then(|offer| restrict(self.cluster, job, window, index, offer))
+            .is_some_and(|offer| Amounts::of_capacity(&node.total, &offer).covers(need))
+    }
+}
+
+/// The least count from `least` to `most` for which `attempt` succeeds, and what it gives then.
+///
+/// `least` itself succeeds unless something other than CPUs is short. So the search begins there,
+/// doubles its stride until it succeeds, and then bisects.
+fn shortest_front<T>(
+    mut least: usize,
+    most: usize,
+    attempt: impl Fn(usize) -> Option<T>,
+) -> Option<(usize, T)> {
+    let mut enough = least;
+    let mut stride = 1;
+    let mut found = loop {
+        if let Some(found) = attempt(enough) {
+            break found;
+        }
+        if enough == most {
+            return None;
+        }
+        least = enough + 1;
+        enough = (enough + stride).min(most);
+        stride *= 2;
+    };
+    while least < enough {
+        let middle = least.midpoint(enough);
+        match attempt(middle) {
+            Some(with_fewer) => {
+                enough = middle;
+                found = with_fewer;
+            }
+            None => least = middle + 1,
+        }
+    }
+    Some((enough, found))
 }

@@ -1,52 +1,92 @@
-//! The order of the queue: by partition tier, then priority, then submission.
+//! The order of the queue: jobs in a reservation, then partition tier, priority and submission.
 
 use std::cmp::Reverse;
 
-use slalom_config::Strategy;
-use slalom_model::Job;
+use slalom_config::Policy;
+use slalom_model::{Job, JobId, TaskSet, Timestamp};
 
-use crate::Scheduler;
-use crate::queue::Place;
+use crate::cluster::ClusterView;
 
-impl Scheduler {
-    /// The higher goes first. The queue keeps it for the first job of each shape until [`Self::rerank`].
-    pub(crate) fn priority_of(&self, job: &Job) -> i64 {
-        let priority = job
-            .spec
-            .priority
-            .or_else(|| self.view.weighted_priority(job));
-        let priority = priority.map_or(1 - i64::from(job.spec.nice), i64::from);
-        priority.min(job.spec.priority_ceiling.map_or(i64::MAX, i64::from))
-    }
+/// A job's position in the whole queue. The least goes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct QueueRank {
+    has_reservation: Reverse<bool>,
+    tier: Reverse<u16>,
+    priority: Reverse<i64>,
+    pub(super) order: OrderInLine,
+}
 
-    /// For when something other than a job's own record has changed its priority.
-    pub(crate) fn rerank(&mut self) {
-        self.index
-            .queue
-            .lines
-            .values_mut()
-            .for_each(|line| line.place = None);
-        self.needs_pass = true;
-    }
-
-    pub(crate) fn learn_from(&mut self, ended: &Job) {
-        if self.policy.strategy == Strategy::Adaptive && ended.run().is_some() {
-            self.habits.learn(ended, self.now);
+impl QueueRank {
+    pub fn of(cluster: &ClusterView, job: &Job) -> Self {
+        let bonus = cluster.scheduling_policy().priority_bonus(job, cluster.now);
+        Self {
+            has_reservation: Reverse(job.admitted().reservation.is_some()),
+            tier: Reverse(cluster.tier_of(job)),
+            priority: Reverse(priority_of(cluster, job) + bonus),
+            order: OrderInLine::of(cluster.policy, job),
         }
     }
 
-    pub(crate) fn place_of(&self, job: &Job) -> Place {
-        let merit = if self.policy.strategy == Strategy::Adaptive {
-            self.habits.merit(job, self.now)
-        } else {
-            0
-        };
-        let priority = Reverse(self.priority_of(job) + merit);
-        let tier = Reverse((job.admitted().reservation.is_some(), self.tier_of(job)));
-        Place {
-            tier,
-            priority,
-            turn: self.index.queue.turn_of(job),
+    pub fn job(self) -> JobId {
+        self.order.job
+    }
+}
+
+/// The job's priority, before any bonus from the scheduling policy. The higher goes first.
+pub(crate) fn priority_of(cluster: &ClusterView, job: &Job) -> i64 {
+    let set_or_weighted = job
+        .spec
+        .priority
+        .or_else(|| cluster.records.weighted_priority(job));
+    let priority = match set_or_weighted {
+        Some(priority) => i64::from(priority),
+        None => 1 - i64::from(job.spec.nice),
+    };
+    match job.spec.priority_ceiling {
+        Some(ceiling) => priority.min(ceiling.into()),
+        None => priority,
+    }
+}
+
+/// A job's position in its line, and among any jobs of equal priority. The least goes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct OrderInLine {
+    /// Where age counts towards priority, this keeps a line in order of priority.
+    ageing_since: Option<Timestamp>,
+    /// The id of its array, or else its own.
+    array: JobId,
+    task: u32,
+    job: JobId,
+}
+
+impl OrderInLine {
+    pub fn of(policy: &Policy, job: &Job) -> Self {
+        let task = job
+            .array_task()
+            .or_else(|| job.folded_tasks().and_then(TaskSet::first));
+        Self {
+            ageing_since: ageing_since(policy, job),
+            array: job.family(),
+            task: task.unwrap_or(0),
+            job: job.id,
         }
+    }
+}
+
+/// When the job began to gain priority with age. `None` if no job gains any, or all do from their
+/// submission on.
+fn ageing_since(policy: &Policy, job: &Job) -> Option<Timestamp> {
+    let settings = &policy.priority;
+    if !settings.weighs() || settings.always_accrues {
+        return None;
+    }
+    let max_age_ms = i64::from(settings.max_age_seconds) * 1000;
+    let ms_per_point = max_age_ms.checked_div(settings.weights.age.into())?;
+    // A delay too short to cost a point does not cost the job its position either.
+    match job.eligible_at.max(job.standing.ages_from) {
+        Some(at) if job.spec.priority.is_none() && at.0 - job.submitted_at.0 >= ms_per_point => {
+            Some(at)
+        }
+        _ => Some(job.submitted_at),
     }
 }

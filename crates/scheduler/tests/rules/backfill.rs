@@ -120,7 +120,7 @@ fn a_waiting_job_is_told_what_is_in_its_way_and_what_would_fit() {
     cluster.submit("name=big cpus=5 time=90");
     let waiting = cluster.submit("cpus=4");
     assert_eq!(
-        cluster.scheduler.explain(waiting).unwrap(),
+        cluster.explain(waiting),
         [
             "It needs 1 node, 4 CPUs, 400M of memory.",
             "What it needs on n1 is held by 1 (big, user1).",
@@ -139,6 +139,44 @@ fn with_strategy(nodes: u32, strategy: Strategy) -> Bench {
     let mut setup = cluster(nodes);
     setup.policy.strategy = strategy;
     Bench::new(setup)
+}
+
+/// The example at the top of `src/planning/mod.rs`.
+#[test]
+fn a_job_starts_ahead_of_its_turn_in_a_gap_that_the_plans_leave() {
+    let mut cluster = Bench::new(cluster(3));
+    let [a, b, c, d, e] = [
+        "exclusive time=30",
+        "exclusive time=10",
+        "exclusive time=10 nodes=3",
+        "exclusive time=40",
+        "exclusive time=20",
+    ]
+    .map(|options| cluster.submit(options));
+    assert_eq!(
+        [a, b, c, d, e].map(|job| cluster.state(job)),
+        ["RUNNING", "RUNNING", "Resources", "Priority", "RUNNING"]
+    );
+    assert_eq!(cluster.layout(e), "n3:0-7");
+    cluster.wait_seconds(1);
+    assert_eq!(
+        [c, d].map(|job| planned_minute(&cluster, job)),
+        [Some(30), Some(40)]
+    );
+
+    // B and E end, and leave gaps that are still too short for D.
+    cluster.wait_seconds(20 * 60 - 1);
+    assert_eq!(
+        [c, d].map(|job| cluster.state(job)),
+        ["Resources", "Priority"]
+    );
+    cluster.wait_minutes(10);
+    assert_eq!(
+        [c, d].map(|job| cluster.state(job)),
+        ["RUNNING", "Resources"]
+    );
+    cluster.wait_minutes(10);
+    assert_eq!(cluster.state(d), "RUNNING");
 }
 
 #[test]
@@ -174,7 +212,7 @@ fn waiting_jobs_are_shown_when_and_where_they_will_start() {
         jobs.map(|job| cluster.job(job).planned_nodes().unwrap().clone())[..3],
         ["n2", "n[1-2]", "n2"]
     );
-    let sentences = cluster.scheduler.explain(jobs[1]).unwrap();
+    let sentences = cluster.explain(jobs[1]);
     assert!(
         sentences.contains(
             &"By the time limits of those before it, it starts 29:59 from now.".to_owned()

@@ -150,7 +150,7 @@ pub fn job(options: &str) -> Submission {
 }
 
 /// Ann is user1 and Bob is user2. Neither is in any group.
-fn submitter(caller: &Caller) -> Submitter {
+pub fn submitter(caller: &Caller) -> Submitter {
     let owner = Owner {
         uid: caller.uid,
         gid: caller.gid,
@@ -494,7 +494,7 @@ impl Bench {
         self.wait_seconds(minutes * 60);
     }
 
-    fn fresh_key(&mut self) -> RetryKey {
+    pub fn fresh_key(&mut self) -> RetryKey {
         self.keys += 1;
         RetryKey(self.keys.to_be_bytes())
     }
@@ -634,6 +634,11 @@ impl Bench {
             JobState::Pending { reason, .. } => reason.to_string(),
             _ => job.phase().to_string(),
         }
+    }
+
+    /// What `slalom why` says.
+    pub fn explain(&self, job: JobId) -> Vec<String> {
+        self.snapshot.explain(job, self.now).unwrap()
     }
 
     pub fn node(&self, name: &str) -> Shared<Node> {

@@ -110,7 +110,7 @@ fn a_component_that_is_held_or_waits_for_licenses_keeps_all_back() {
     let job = cluster.submit("licenses=solver : licenses=solver hold");
     assert_eq!(states(&cluster, job), "JobHeldUser JobHeldUser");
     assert_eq!(
-        cluster.scheduler.explain(job).unwrap(),
+        cluster.explain(job),
         ["It starts together with 2+1, which is not ready."]
     );
     cluster.act(&ANN, "2+1", JobAction::Release).unwrap();

@@ -226,10 +226,7 @@ fn a_job_waits_for_a_named_node_or_a_license_that_has_left_the_configuration() {
         ["BadConstraints", "BadConstraints", "Licenses", "RUNNING"]
     );
     assert_eq!(cluster.layout(jobs[3]), "n2:0");
-    assert!(
-        cluster.scheduler.explain(jobs[0]).unwrap()[0]
-            .starts_with("It asks for n3, which is no longer")
-    );
+    assert!(cluster.explain(jobs[0])[0].starts_with("It asks for n3, which is no longer"));
     cluster.reconfigure(crate::bench::cluster(3));
     cluster.connect("n3");
     assert_eq!(jobs.map(|job| cluster.state(job)), ["RUNNING"; 4]);

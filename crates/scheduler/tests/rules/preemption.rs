@@ -110,10 +110,7 @@ fn room_is_kept_and_no_more_are_chosen_while_the_victims_leave_even_across_a_res
     cluster.restart();
     cluster.connect_all();
     assert!(cluster.job(small).is_pending());
-    assert!(
-        cluster.scheduler.explain(urgent).unwrap()[1]
-            .contains(&format!("waits for {} to end", leaving[1]))
-    );
+    assert!(cluster.explain(urgent)[1].contains(&format!("waits for {} to end", leaving[1])));
     cluster.exit(leaving[1], 0);
     assert_eq!(cluster.state(urgent), "RUNNING");
     assert_eq!(

@@ -130,7 +130,7 @@ fn before_maintenance_only_jobs_that_end_in_time_start_and_the_rest_are_planned_
     );
     assert_eq!(cluster.job(elastic).time_limit, TimeLimit::Minutes(30));
     assert_eq!(cluster.planned_at(long), Some(at_minute(90)));
-    assert!(cluster.scheduler.explain(long).unwrap()[0].contains("--time=29"));
+    assert!(cluster.explain(long)[0].contains("--time=29"));
     cluster.restart();
     cluster.connect_all();
     cluster.wait_minutes(89);

@@ -6,6 +6,8 @@ use slalom_model::{Job, PendingReason, duration};
 use super::compare::{ExceededLimit, OtherJobs};
 use super::in_force::{LimitInForce, SetBy};
 use crate::cluster::ClusterView;
+use crate::placement::{allocate, free_for};
+use crate::planning::time_limit_in;
 
 impl LimitInForce<'_> {
     /// An amount of what it counts, with the unit.
@@ -112,9 +114,9 @@ impl ClusterView<'_> {
             return Some(exceeded.sentence());
         }
 
-        let allocation = self.allocate(job, &partitions, &self.free_for(job))?;
+        let allocation = allocate(self, job, &partitions, &free_for(self, job))?;
         let association = self.job_association(job, &allocation.partition);
-        let time_limit = self.limit_in(job, &allocation.partition);
+        let time_limit = time_limit_in(self, job, &allocation.partition);
         let wanted = self.wanted_by_allocation(job, &allocation, time_limit);
         let exceeded = self.first_exceeded_limit(&association, &wanted, OtherJobs::Running)?;
         Some(format!(

@@ -22,6 +22,7 @@ pub(super) use self::compare::{ExceededLimit, OtherJobs};
 use super::in_use::{Change, HeldResources, InUseByGroup};
 use super::job_association::JobAssociation;
 use crate::cluster::ClusterView;
+use crate::queue::priority_of;
 
 impl ClusterView<'_> {
     /// Those of `partitions` in which no limit holds the job back.
@@ -154,6 +155,6 @@ impl ClusterView<'_> {
         let limits = association.limits().into_iter();
         limits
             .filter(|limit| limit.kind.measure() == Measure::Threshold)
-            .all(|threshold| self.priority_of(job).max(1).unsigned_abs() >= threshold.value)
+            .all(|threshold| priority_of(self, job).max(1).unsigned_abs() >= threshold.value)
     }
 }

@@ -5,6 +5,7 @@ use slalom_model::{Allocation, Job, TimeLimit, Totals};
 
 use crate::accounting::in_use::minutes_of;
 use crate::cluster::ClusterView;
+use crate::planning::time_limit_in;
 
 pub(in crate::accounting) struct Wanted<'a> {
     pub amounts: Amounts,
@@ -72,7 +73,7 @@ impl ClusterView<'_> {
 
         let least_time = match job.spec.time_min.or(job.spec.time_limit) {
             Some(time) => time,
-            None => self.limit_in(job, partition),
+            None => time_limit_in(self, job, partition),
         };
         Wanted {
             amounts,

@@ -153,10 +153,7 @@ fn a_limit_on_running_jobs_holds_the_next_one_back_until_one_ends() {
             [cluster.state(first), cluster.state(second)],
             ["RUNNING", reason]
         );
-        assert!(
-            cluster.scheduler.explain(second).unwrap()[0].contains(kind.name()),
-            "{reason}"
-        );
+        assert!(cluster.explain(second)[0].contains(kind.name()), "{reason}");
         if owner == ANN {
             let other = cluster.submit_as(&BOB, options);
             assert_eq!(cluster.state(other), "RUNNING", "{reason}");

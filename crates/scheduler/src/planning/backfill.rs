@@ -1,0 +1,199 @@
+//! Whether a job may start now on idle CPUs, given the jobs that wait ahead of it.
+
+use slalom_model::{Allocation, IndexSet, TimeLimit};
+
+use super::plan::allocate_in_gap;
+use super::time::planned_duration_ms;
+use super::timeline::Timeline;
+use super::{Planner, Window, shortest_duration_ms};
+use crate::cluster::ClusterView;
+use crate::placement::{Applicant, allocate_at, free_now, largest};
+use crate::queue::{Queue, QueueRank};
+
+/// Resources on which a job may start now.
+pub(crate) struct Opening {
+    /// One for each component.
+    pub allocations: Vec<Allocation>,
+    /// The job may start only with this shorter time limit, which its `--time-min` allows.
+    pub shortened_limit: Option<TimeLimit>,
+}
+
+impl From<Vec<Allocation>> for Opening {
+    fn from(allocations: Vec<Allocation>) -> Self {
+        Self {
+            allocations,
+            shortened_limit: None,
+        }
+    }
+}
+
+impl Planner {
+    /// Idle resources on which the applicant may start now, without delaying a job ahead of it.
+    ///
+    /// Each step costs more than the one before, and most waiting jobs fail the first.
+    pub fn find_opening(
+        &mut self,
+        cluster: &ClusterView,
+        queue: &Queue,
+        applicant: Applicant,
+        rank: QueueRank,
+    ) -> Option<Opening> {
+        let job = applicant.leader();
+        let applicant = Applicant {
+            only_vacant_nodes: true,
+            ..applicant
+        };
+
+        // 1. Has the whole cluster enough CPUs, now and beside the plans made so far?
+        let cpus = applicant.least_cpus();
+        if cpus > cluster.nodes.free_cpus() {
+            return None;
+        }
+        let shortest_run = shortest_run(cluster, applicant);
+        self.prepare_promise(cluster, queue, job, rank);
+        if !self.may_leave_cpus(shortest_run, cpus) || !self.may_try(job) {
+            return None;
+        }
+
+        // 2. Does the job fit in what is free now?
+        let Some(allocations) = allocate_now(cluster, applicant, None, |_| true) else {
+            self.note_failure(job);
+            return None;
+        };
+
+        // 3. If no job ahead could use those nodes, it delays none.
+        if !self.contests_any_of(cluster, &allocations) {
+            return Some(allocations.into());
+        }
+        if !cluster.scheduling_policy().backfills() {
+            let is_uncontested = |node| !self.is_contested(node);
+            return allocate_now(cluster, applicant, None, is_uncontested).map(Opening::from);
+        }
+
+        // 4. Plan for the jobs ahead, in order. Stop as soon as their plans leave too few CPUs.
+        while self.plan_next(cluster, queue, Some(rank)) {
+            if !self.may_leave_cpus(shortest_run, cpus) {
+                return None;
+            }
+        }
+
+        // 5. Backfill: place the job again, on what the plans leave free for as long as it runs.
+        match &self.schedule.timeline {
+            Some(timeline) => fill_gap(cluster, applicant, timeline),
+            None => Some(allocations.into()),
+        }
+    }
+
+    /// For a job with `--time-min` that a coming reservation keeps from its full time limit: idle
+    /// resources on which it may start now with a shorter one.
+    pub fn find_opening_before_reservation(
+        &mut self,
+        cluster: &ClusterView,
+        queue: &Queue,
+        applicant: Applicant,
+        rank: QueueRank,
+    ) -> Option<Opening> {
+        let least_limit = applicant.leader().spec.time_min?;
+        if cluster.calendar.is_empty() {
+            return None;
+        }
+        let allocations = allocate_now(cluster, applicant, Some(least_limit), |_| true)?;
+        if !cluster.scheduling_policy().backfills() && self.contests_any_of(cluster, &allocations) {
+            return None;
+        }
+        self.plan_all_ahead_of(cluster, queue, rank);
+        match &self.schedule.timeline {
+            Some(timeline) => fill_gap(cluster, applicant, timeline),
+            None => fill_gap(cluster, applicant, &Timeline::new(cluster)),
+        }
+    }
+
+    /// The nodes on which the applicant may not share busy CPUs, for the sake of the jobs ahead.
+    pub fn nodes_closed_to_sharing(
+        &mut self,
+        cluster: &ClusterView,
+        queue: &Queue,
+        applicant: Applicant,
+        rank: QueueRank,
+    ) -> IndexSet {
+        if cluster.scheduling_policy().backfills() {
+            return self.nodes_planned_for_others(cluster, queue, applicant, rank, |_| false);
+        }
+        let all = 0..cluster.nodes.len() as u32;
+        all.filter(|node| self.is_contested(*node as usize))
+            .collect()
+    }
+
+    /// Whether a job ahead could use any node of these allocations.
+    pub fn contests_any_of(&self, cluster: &ClusterView, allocations: &[Allocation]) -> bool {
+        allocations
+            .iter()
+            .flat_map(|allocation| cluster.indexed_shares(allocation))
+            .any(|(node, _)| self.is_contested(node))
+    }
+
+    fn is_contested(&self, node: usize) -> bool {
+        self.waiting.contests(node) || self.is_promised(node)
+    }
+
+    /// False if the plans made so far leave too few CPUs in the whole cluster.
+    fn may_leave_cpus(&self, window: Window, cpus: u64) -> bool {
+        let timeline = self.schedule.timeline.as_ref();
+        timeline.is_none_or(|timeline| timeline.may_have_cpus(window, cpus))
+    }
+}
+
+/// The least time that the applicant would run for, if it started now.
+fn shortest_run(cluster: &ClusterView, applicant: Applicant) -> Window {
+    let mut duration_ms = shortest_duration_ms(cluster, applicant);
+    if let Some(time_min) = applicant.leader().spec.time_min {
+        duration_ms = duration_ms.min(planned_duration_ms(time_min));
+    }
+    Window::lasting(cluster.now, duration_ms)
+}
+
+/// Allocations out of what is free now on the nodes that `may_use`, whatever is planned there.
+fn allocate_now(
+    cluster: &ClusterView,
+    applicant: Applicant,
+    shortened_limit: Option<TimeLimit>,
+    may_use: impl Fn(usize) -> bool,
+) -> Option<Vec<Allocation>> {
+    allocate_at(
+        cluster,
+        applicant,
+        cluster.now,
+        shortened_limit,
+        |job, _, index, node| {
+            if may_use(index) {
+                free_now(cluster, job, node)
+            } else {
+                None
+            }
+        },
+    )
+}
+
+/// An opening that begins now and overlaps no plan. If the job's own limit is too long for that,
+/// and it has `--time-min`, it gets the longest limit that fits.
+fn fill_gap(cluster: &ClusterView, applicant: Applicant, timeline: &Timeline) -> Option<Opening> {
+    let opening_with = |shortened_limit| {
+        let allocations =
+            allocate_in_gap(cluster, applicant, timeline, cluster.now, shortened_limit)?;
+        Some(Opening {
+            allocations,
+            shortened_limit,
+        })
+    };
+    if let Some(opening) = opening_with(None) {
+        return Some(opening);
+    }
+    let [job] = applicant.jobs else { return None };
+    let least_minutes = u64::from(job.spec.time_min?.minutes()?);
+    let opening_for = |minutes: u64| opening_with(Some(TimeLimit::Minutes(minutes as u32)));
+    opening_for(least_minutes)?;
+    let most_minutes = largest(least_minutes, u32::MAX.into(), |minutes| {
+        opening_for(minutes).is_some()
+    });
+    opening_for(most_minutes)
+}

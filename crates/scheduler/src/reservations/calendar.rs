@@ -1,0 +1,214 @@
+//! When and where each reservation is in force, and which jobs are in it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use slalom_config::Policy;
+use slalom_model::ReservationFlag::{AnyNodes, Flexible, Maintenance, Overlap};
+use slalom_model::{IndexSet, Job, JobId, Period, Reservation, Shared, Timestamp};
+
+use crate::nodes::Inventory;
+use crate::planning::{FAR_OFF, Window};
+
+/// How many periods of a recurring reservation are worked out. A job that fits between none of them
+/// has no planned start.
+pub(super) const PERIODS_LIMIT: usize = 400;
+
+/// One reservation, in the form that placement needs.
+pub(crate) struct ReservedWindow {
+    pub reservation: Shared<Reservation>,
+    /// By index.
+    pub(super) nodes: IndexSet,
+    /// On the nodes that it has only part of.
+    cpus: BTreeMap<usize, IndexSet>,
+    /// The present or next one, and those after it.
+    periods: Vec<Period>,
+}
+
+/// What a reservation has of one node.
+#[derive(Clone, Copy)]
+pub(super) enum ReservedPart<'a> {
+    Nothing,
+    Cpus(&'a IndexSet),
+    WholeNode,
+}
+
+impl ReservedWindow {
+    fn new(
+        reservation: &Shared<Reservation>,
+        inventory: &Inventory,
+        policy: &Policy,
+        now: Timestamp,
+    ) -> Self {
+        let mut periods: Vec<Period> = reservation
+            .periods(now, &policy.zone)
+            .take(PERIODS_LIMIT)
+            .collect();
+        // The last stands for all that have not been worked out.
+        if let Some(last) = periods.get_mut(PERIODS_LIMIT - 1) {
+            last.end = FAR_OFF;
+        }
+        let partly_reserved = (reservation.nodes.iter())
+            .filter_map(|node| Some((inventory.find(&node.name)?, node.cpus.clone()?)));
+        Self {
+            reservation: reservation.clone(),
+            nodes: inventory.find_all(reservation.nodes.iter().map(|node| &node.name)),
+            cpus: partly_reserved.collect(),
+            periods,
+        }
+    }
+
+    /// The first of its periods that reaches into the window.
+    pub fn period_during(&self, window: Window) -> Option<Period> {
+        let over = self
+            .periods
+            .partition_point(|period| period.end <= window.from);
+        let next = *self.periods.get(over)?;
+        (next.start < window.until).then_some(next)
+    }
+
+    pub(super) fn part_of(&self, node: usize) -> ReservedPart<'_> {
+        if !self.nodes.contains(node as u32) {
+            return ReservedPart::Nothing;
+        }
+        match self.cpus.get(&node) {
+            Some(cpus) => ReservedPart::Cpus(cpus),
+            None => ReservedPart::WholeNode,
+        }
+    }
+
+    /// Whether its jobs may run nowhere else.
+    pub(super) fn confines_its_jobs(&self) -> bool {
+        !self.reservation.has(Flexible) && !self.reservation.has(AnyNodes)
+    }
+
+    /// Whether its jobs may use what the other has, because it was allowed to overlap that.
+    fn overrides(&self, other: &Self) -> bool {
+        let is_stronger = self.reservation.has(Maintenance)
+            || (self.reservation.has(Overlap) && !other.reservation.has(Maintenance));
+        is_stronger && self.confines_its_jobs()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Calendar {
+    /// Entry for entry as the reservations.
+    pub(super) windows: Vec<ReservedWindow>,
+    /// Each live job that names a reservation, with that name.
+    members: BTreeSet<(String, JobId)>,
+    /// For those with PURGE_COMP. After a restart the count starts again.
+    pub(super) idle_since: BTreeMap<String, Timestamp>,
+    /// The nodes' revision when the reservations were last checked against them.
+    pub(super) checked_nodes_revision: u64,
+    pub(super) has_unsaved_changes: bool,
+}
+
+impl Calendar {
+    /// Indexes these reservations in place of the earlier ones. Their jobs must then be added.
+    pub fn set_reservations(
+        &mut self,
+        reservations: &[Shared<Reservation>],
+        inventory: &Inventory,
+        policy: &Policy,
+        now: Timestamp,
+    ) {
+        self.members.clear();
+        self.idle_since
+            .retain(|name, _| reservations.iter().any(|kept| kept.name == *name));
+        self.windows = reservations
+            .iter()
+            .map(|reservation| ReservedWindow::new(reservation, inventory, policy, now))
+            .collect();
+    }
+
+    /// Whether the reservations have changed since this was last called.
+    pub fn take_unsaved_changes(&mut self) -> bool {
+        std::mem::take(&mut self.has_unsaved_changes)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.windows.is_empty()
+    }
+
+    /// For every job that has not ended.
+    pub fn add_job(&mut self, job: &Job) {
+        if let Some(name) = &job.admitted().reservation {
+            self.members.insert((name.clone(), job.id));
+        }
+    }
+
+    pub fn remove_job(&mut self, job: &Job) {
+        if let Some(name) = &job.admitted().reservation {
+            self.members.remove(&(name.clone(), job.id));
+        }
+    }
+
+    pub(super) fn members_of(&self, name: &str) -> impl Iterator<Item = JobId> + use<'_> {
+        let first = (name.to_owned(), JobId(0));
+        let last = (name.to_owned(), JobId(u32::MAX));
+        self.members.range(first..=last).map(|(_, id)| *id)
+    }
+
+    /// Whether both have the same jobs, and the same resources for each reservation.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        let is_same = |(one, other): (&ReservedWindow, &ReservedWindow)| {
+            one.reservation.is(&other.reservation)
+                && one.nodes == other.nodes
+                && one.cpus == other.cpus
+        };
+        self.members == other.members
+            && self.windows.len() == other.windows.len()
+            && self.windows.iter().zip(&other.windows).all(is_same)
+    }
+
+    /// That of the reservation which the job is in.
+    pub(super) fn window_of(&self, job: &Job) -> Option<&ReservedWindow> {
+        let name = job.admitted().reservation.as_ref()?;
+        let mut windows = self.windows.iter();
+        windows.find(|window| window.reservation.name == *name)
+    }
+
+    /// The only nodes that the job may have, if its reservation says so.
+    pub fn nodes_confining(&self, job: &Job) -> Option<&IndexSet> {
+        let window = self.window_of(job)?;
+        window.confines_its_jobs().then_some(&window.nodes)
+    }
+
+    /// The reservations that keep the job out at some time in the window, each with its first
+    /// period there.
+    pub(super) fn closed_to<'a>(
+        &'a self,
+        job: &Job,
+        window: Window,
+    ) -> impl Iterator<Item = (&'a ReservedWindow, Period)> + Clone + use<'a> {
+        let of_job = self.window_of(job);
+        let is_open = move |other: &ReservedWindow| {
+            of_job.is_some_and(|of_job| {
+                of_job.reservation.is(&other.reservation) || of_job.overrides(other)
+            })
+        };
+        self.windows
+            .iter()
+            .filter(move |other| !is_open(other))
+            .filter_map(move |other| Some((other, other.period_during(window)?)))
+    }
+
+    /// Those of [`Self::closed_to`] that have any of these nodes.
+    pub fn in_the_way<'a>(
+        &'a self,
+        job: &Job,
+        nodes: &'a IndexSet,
+        window: Window,
+    ) -> impl Iterator<Item = (&'a ReservedWindow, Period)> + use<'a> {
+        self.closed_to(job, window)
+            .filter(|(reserved, _)| !reserved.nodes.intersection(nodes).is_empty())
+    }
+
+    /// The next moment at which each reservation gives its nodes back.
+    pub fn next_ends(&self) -> impl Iterator<Item = Timestamp> {
+        let periods = self
+            .windows
+            .iter()
+            .filter_map(|window| window.periods.first());
+        periods.map(|period| period.end)
+    }
+}

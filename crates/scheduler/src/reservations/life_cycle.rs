@@ -1,0 +1,230 @@
+//! Creates, changes, repairs and ends reservations.
+
+use slalom_model::ReservationFlag::{Flexible, Maintenance, NoHoldAfter};
+use slalom_model::{
+    Fault, JobId, JobState, NodeReservation, Refusal, Reservation, ReservationSetting, Shared,
+    Timestamp,
+};
+
+use super::{job_ends_at, no_such_reservation, selection, settings};
+use crate::Scheduler;
+use crate::timers::Timer;
+
+/// scontrol's commands. Each takes all of its settings, or none.
+impl Scheduler {
+    /// Gives the reservation's name, which it makes up if `name` is empty.
+    pub fn create_reservation(
+        &mut self,
+        name: &str,
+        settings: &[ReservationSetting],
+    ) -> Result<String, Refusal> {
+        let reservation = settings::new_reservation(&self.cluster(), name, settings)?;
+        let name = reservation.name.clone();
+        let mut all = self.view.reservations.to_vec();
+        all.push(reservation.into());
+        self.replace_reservations(all);
+        Ok(name)
+    }
+
+    pub fn update_reservation(
+        &mut self,
+        name: &str,
+        settings: &[ReservationSetting],
+    ) -> Result<(), Refusal> {
+        let Some(old) = self.view.reservation(name) else {
+            return Err(no_such_reservation(name));
+        };
+        let old_end = old.period.end;
+        let new = settings::changed_reservation(&self.cluster(), old, settings)?;
+        self.replace_reservation(new);
+        if !settings.contains(&ReservationSetting::Skip) {
+            self.move_job_ends(name, old_end);
+        }
+        // Its end may now be past.
+        self.advance(self.now);
+        Ok(())
+    }
+
+    pub fn delete_reservation(&mut self, name: &str) -> Result<(), Refusal> {
+        if self.view.reservation(name).is_none() {
+            return Err(no_such_reservation(name));
+        }
+        if let Some(id) = self.calendar.members_of(name).next() {
+            let job = self.view.jobs[&id].label();
+            let cause = format!("job {job} is in it; `squeue -R {name}` lists them all");
+            return Err(Fault::RESERVATION_IN_USE.because(cause));
+        }
+        let mut all = self.view.reservations.to_vec();
+        all.retain(|reservation| reservation.name != name);
+        self.replace_reservations(all);
+        Ok(())
+    }
+
+    /// In place of the one of its name.
+    fn replace_reservation(&mut self, new: Reservation) {
+        let mut all = self.view.reservations.to_vec();
+        if let Some(old) = all.iter_mut().find(|old| old.name == new.name) {
+            *old = new.into();
+        }
+        self.replace_reservations(all);
+    }
+
+    fn replace_reservations(&mut self, all: Vec<Shared<Reservation>>) {
+        self.view.reservations = all.into();
+        self.calendar.has_unsaved_changes = true;
+        self.reindex();
+    }
+
+    /// Has the reservation's running jobs end with it. Those from an earlier period are left alone.
+    fn move_job_ends(&mut self, name: &str, old_end: Timestamp) {
+        let members: Vec<JobId> = self.calendar.members_of(name).collect();
+        for id in members {
+            let mut job = self.view.jobs[&id].clone();
+            let new_end = job_ends_at(&self.cluster(), &job);
+            if let JobState::Running { run } = &mut job.edit().state
+                && run.reservation_ends_at.is_none_or(|at| at >= old_end)
+                && run.reservation_ends_at != new_end
+            {
+                run.reservation_ends_at = new_end;
+                self.put(job);
+            }
+        }
+    }
+}
+
+/// What happens by itself.
+impl Scheduler {
+    /// Part of building the indexes anew, before any job is entered.
+    pub(crate) fn index_reservations(&mut self) {
+        let reservations = &self.view.reservations;
+        (self.calendar).set_reservations(reservations, &self.inventory, &self.policy, self.now);
+        for reservation in reservations.iter() {
+            let period = reservation.period;
+            let next_change = if period.start > self.now {
+                period.start
+            } else {
+                period.end
+            };
+            self.index.timers.insert((next_change, Timer::Calendar));
+        }
+        self.show_reservations_on_nodes();
+    }
+
+    /// A node shows the first reservation that has all of it now, unless one is for maintenance.
+    fn show_reservations_on_nodes(&mut self) {
+        for index in 0..self.inventory.len() {
+            self.inventory.edit(index).node.reservation = None;
+        }
+        for window in &self.calendar.windows {
+            let reservation = &window.reservation;
+            let is_maintenance = reservation.has(Maintenance);
+            let has_whole_nodes = reservation.core_counts.is_empty();
+            if !reservation.period.contains(self.now) || !(is_maintenance || has_whole_nodes) {
+                continue;
+            }
+            let label = NodeReservation {
+                name: reservation.name.clone(),
+                is_maintenance,
+            };
+            for index in window.nodes.iter() {
+                let shown = &mut self.inventory.edit(index as usize).node.reservation;
+                if shown.is_none() || is_maintenance {
+                    *shown = Some(label.clone().into());
+                }
+            }
+        }
+    }
+
+    /// For when a reservation has begun, ended or been idle for too long. One that is over moves on
+    /// to its next period, if it recurs, and is else removed.
+    pub(crate) fn advance_reservations(&mut self) {
+        let mut kept = Vec::new();
+        for mut reservation in self.view.reservations.clone().iter().cloned() {
+            let end = reservation.period.end;
+            let is_purged = self
+                .purge_time(&reservation)
+                .is_some_and(|at| at <= self.now);
+            if end > self.now && !is_purged {
+                kept.push(reservation);
+                continue;
+            }
+            self.calendar.idle_since.remove(&reservation.name);
+            let next_period = reservation
+                .periods(end.max(self.now), &self.policy.zone)
+                .next();
+            if let Some(period) = next_period {
+                reservation.edit().period = period;
+                kept.push(reservation);
+            } else if reservation.has(NoHoldAfter) || reservation.has(Flexible) {
+                self.let_jobs_run_outside(&reservation.name);
+            }
+        }
+        self.replace_reservations(kept);
+    }
+
+    /// Takes the waiting jobs out of a reservation that is ending, so that they are not held.
+    fn let_jobs_run_outside(&mut self, name: &str) {
+        let members: Vec<JobId> = self.calendar.members_of(name).collect();
+        for id in members {
+            let mut job = self.view.jobs[&id].clone();
+            if job.is_pending() {
+                job.edit().spec.edit().reservation = None;
+                self.put(job);
+            }
+        }
+    }
+
+    /// At the end of every batch.
+    pub(crate) fn maintain_reservations(&mut self) {
+        if self.calendar.is_empty() {
+            return;
+        }
+        if self.calendar.checked_nodes_revision != self.inventory.revision() {
+            self.repair_reservations();
+            self.calendar.checked_nodes_revision = self.inventory.revision();
+        }
+        self.time_idle_reservations();
+    }
+
+    /// Gives other nodes to the reservations that need them. They are repaired one at a time, so
+    /// that two cannot take the same spare node.
+    fn repair_reservations(&mut self) {
+        // A repaired reservation needs no second repair.
+        for _ in 0..self.view.reservations.len() {
+            let cluster = self.cluster();
+            let mut all = self.view.reservations.iter();
+            let Some(repaired) = all.find_map(|old| selection::repaired(&cluster, old)) else {
+                return;
+            };
+            self.replace_reservation(repaired);
+        }
+    }
+
+    /// For PURGE_COMP: notes since when each such reservation has had no jobs.
+    fn time_idle_reservations(&mut self) {
+        for reservation in self.view.reservations.clone().iter() {
+            if reservation.purge_seconds.is_none() {
+                continue;
+            }
+            let name = &reservation.name;
+            let has_jobs = self.calendar.members_of(name).next().is_some();
+            if has_jobs || !reservation.period.contains(self.now) {
+                self.calendar.idle_since.remove(name);
+                continue;
+            }
+            self.calendar
+                .idle_since
+                .entry(name.clone())
+                .or_insert(self.now);
+            if let Some(at) = self.purge_time(reservation) {
+                self.index.timers.insert((at, Timer::Calendar));
+            }
+        }
+    }
+
+    /// When the reservation will have been idle for too long.
+    fn purge_time(&self, reservation: &Reservation) -> Option<Timestamp> {
+        let idle_since = self.calendar.idle_since.get(&reservation.name)?;
+        Some(idle_since.plus_seconds(reservation.purge_seconds?.into()))
+    }
+}
