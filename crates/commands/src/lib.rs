@@ -5,8 +5,10 @@
 //! to read first, and [`allocation`] is what salloc and srun share.
 
 pub mod allocation;
+mod exit_status;
 pub mod fuzzing;
 pub mod logs;
+mod progress_watcher;
 pub mod sacct;
 pub mod sacctmgr;
 pub mod salloc;
@@ -28,4 +30,3 @@ pub mod sstat;
 pub mod strigger;
 pub mod swait;
 pub mod why;
-mod why_ended;

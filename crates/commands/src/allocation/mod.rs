@@ -1,7 +1,6 @@
 //! Submits a job for srun or salloc, and waits until it runs.
 
-pub mod grant;
-pub mod status;
+pub mod granted_job;
 
 use std::time::{Duration, Instant};
 
@@ -14,8 +13,8 @@ use slalom_options::request::{Command, Request};
 use slalom_protocol::Submit;
 use slalom_protocol::calls::{self, Remarks, Trial};
 
-use crate::allocation::grant::{Event, Grant, Signals};
-use crate::allocation::status::{as_busy, as_error};
+use crate::allocation::granted_job::{Event, Grant, Signals};
+use crate::exit_status::{as_busy, as_error};
 
 /// While the job waits, any of these withdraws it.
 pub const ENDING_SIGNALS: [Signal; 6] = [

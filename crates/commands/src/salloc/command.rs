@@ -17,7 +17,7 @@ use slalom_protocol::calls;
 
 use super::Options;
 use crate::allocation::ENDING_SIGNALS;
-use crate::allocation::grant::{Event, Grant, Signals};
+use crate::allocation::granted_job::{Event, Grant, Signals};
 
 pub struct End {
     pub exit: ExitStatus,

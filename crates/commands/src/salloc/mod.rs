@@ -12,7 +12,7 @@ use slalom_options::request::{self, Command, Invocation, Request, components};
 use slalom_options::{Given, Operands, Row, Table, flag, optional, standard};
 
 use crate::allocation;
-use crate::allocation::status::as_error;
+use crate::exit_status::as_error;
 
 /// After a wait this long the user has probably turned to something else.
 const BELL_AFTER: Duration = Duration::from_secs(10);

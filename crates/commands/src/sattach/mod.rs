@@ -1,6 +1,6 @@
 //! `sattach`: joins the input and output of a running step. Leaving does nothing to the step.
 
-mod watch;
+mod session;
 
 use std::ffi::OsString;
 
@@ -12,7 +12,7 @@ use slalom_options::Takes::Nothing;
 use slalom_options::{Operands, Table, advisory, flag, set, standard, valued};
 use slalom_protocol::calls;
 
-use crate::allocation::status::as_error;
+use crate::exit_status::as_error;
 
 #[derive(Default)]
 pub struct Options {
@@ -121,7 +121,7 @@ fn run(arguments: Vec<OsString>) -> Result<u8, Failure> {
             ),
         );
     }
-    watch::run(&client, &options, &step, task_count)
+    session::run(&client, &options, &step, task_count)
 }
 
 fn find(client: &Client, wanted: &JobRef) -> Result<Shared<Step>, Refusal> {

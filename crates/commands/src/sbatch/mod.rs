@@ -1,9 +1,9 @@
 //! `sbatch`: submits a script, with options from its `#SBATCH` lines, then variables, then the command line.
 
-mod advice;
 mod directives;
-mod foreign;
+mod lint;
 mod options;
+mod pbs_lsf;
 mod script;
 
 use std::ffi::OsString;
@@ -23,7 +23,7 @@ pub use self::directives::words;
 pub use self::options::{Options, table};
 use self::script::Script;
 pub use self::script::{as_unix_saves_it, checked};
-use crate::allocation::status::as_error;
+use crate::exit_status::as_error;
 
 /// SchedulerParameters=max_script_size, unless a site sets it.
 const USUAL_SCRIPT_LIMIT_BYTES: usize = 4 << 20;
@@ -74,7 +74,7 @@ fn gather(
     typed: &[Vec<Given>],
 ) -> Result<(Options, Vec<Options>), Failure> {
     let header = directives::read(table, script)?;
-    let mut hints = advice::on(&script.text, &header);
+    let mut hints = lint::on(&script.text, &header);
     let mut all = header
         .options
         .iter()
@@ -82,7 +82,7 @@ fn gather(
         .chain(typed.iter().flatten());
     let mut directives = header.components();
     if !all.any(|given| given.long == "ignore-pbs") {
-        directives[0].splice(..0, foreign::translate(&script.text, &mut hints));
+        directives[0].splice(..0, pbs_lsf::translate(&script.text, &mut hints));
     }
     let later = directives
         .iter()

@@ -36,7 +36,7 @@ pub use self::options::table;
 use self::routes::Routes;
 use self::session::Session;
 use crate::allocation;
-use crate::allocation::status::as_error;
+use crate::exit_status::as_error;
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let (sruns, jobs) = read(arguments).map_err(as_error)?;

@@ -3,8 +3,7 @@
 //! Slurm's swait only ever waits for steps. That is kept wherever the job itself would never end meanwhile: for the
 //! caller's own job, and for an allocation that nothing is attached to.
 
-mod bar;
-pub mod watch;
+mod progress_bar;
 
 use std::ffi::OsString;
 use std::time::{Duration, Instant};
@@ -16,8 +15,8 @@ use slalom_model::{JobFilter, JobId, JobKind, JobRef, Step, StepId};
 use slalom_options::{Operands, Table, flag, set, standard, valued};
 use slalom_protocol::calls;
 
-use bar::Bar;
-use watch::Watch;
+use crate::progress_watcher::Watch;
+use progress_bar::Bar;
 
 /// Apart from 1, which means that the time ran out.
 const ERROR_STATUS: u8 = 2;

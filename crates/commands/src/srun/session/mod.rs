@@ -26,7 +26,7 @@ use super::debugger::{self, ProcessTable};
 use super::hosts::{Arrival, HostEvent, Listener};
 use super::progress::{Action, Progress, Rules};
 use super::{Part, Srun, programs};
-use crate::allocation::status::as_error;
+use crate::exit_status::as_error;
 
 /// A node gets this many times MessageTimeout to answer, which rides out a restart of its agent.
 const LAUNCH_TIMEOUT_FACTOR: u32 = 6;

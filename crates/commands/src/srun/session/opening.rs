@@ -14,7 +14,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::time::{Instant, timeout_at};
 
 use super::Event;
-use crate::allocation::status::{as_busy, as_error};
+use crate::exit_status::{as_busy, as_error};
 
 /// The signals that the tasks get when srun does. TERM also ends the step.
 pub const PASSED_ON: [i32; 5] = [

@@ -1,5 +1,7 @@
 //! `slalom why`: in a few sentences, why a job waits or how it came to end.
 
+mod ended;
+
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
@@ -16,7 +18,7 @@ use slalom_options::Table;
 use slalom_protocol::calls;
 use slalom_render::time::Clock;
 
-use super::{logs, why_ended};
+use crate::logs;
 use crate::sacct::lookup;
 use crate::sacct::record::steps_of;
 
@@ -97,11 +99,11 @@ pub fn sentences(client: &Client, job: &Job) -> Result<Vec<String>, Failure> {
         }
         JobState::Running { run } => running(job, run, &clock),
         JobState::Completing { outcome, .. } | JobState::Ended { outcome, .. } => {
-            let mut sentences = why_ended::causes(job, outcome);
+            let mut sentences = ended::causes(job, outcome);
             sentences.extend(
                 (!job.is_ended()).then(|| "Its processes are still being stopped.".to_owned()),
             );
-            (why_ended::verdict(job, outcome, &clock), sentences)
+            (ended::verdict(job, outcome, &clock), sentences)
         }
     };
     sentences.extend(background(client, job, &clock)?);
@@ -194,7 +196,7 @@ fn background(client: &Client, job: &Job, clock: &Clock) -> Result<Vec<String>, 
         ..HistoryFilter::default()
     };
     let past = client.history(past)?;
-    let mut sentences = Vec::from_iter(why_ended::failed_step(job, steps_of(job, &past.steps)));
+    let mut sentences = Vec::from_iter(ended::failed_step(job, steps_of(job, &past.steps)));
     let earlier = past
         .jobs
         .iter()
@@ -203,7 +205,7 @@ fn background(client: &Client, job: &Job, clock: &Clock) -> Result<Vec<String>, 
     if let Some((earlier, outcome)) =
         earlier.and_then(|earlier| Some((earlier, earlier.outcome()?)))
     {
-        let verdict = why_ended::verdict(earlier, outcome, clock);
+        let verdict = ended::verdict(earlier, outcome, clock);
         sentences.push(format!(
             "This is attempt {}; the one before {verdict}.",
             job.attempt + 1

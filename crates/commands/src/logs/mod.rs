@@ -15,8 +15,8 @@ use slalom_model::paths::{self, Stream};
 use slalom_model::{Bytes, Job, JobRef, Shared, TaskSet};
 use slalom_options::{Operands, Table, flag, set, standard};
 
+use crate::progress_watcher::Watch;
 use crate::sacct::lookup;
-use crate::swait::watch::Watch;
 
 /// How often a followed file is looked at. Nothing announces a write on another host of a shared file system.
 const GLANCE: Duration = Duration::from_millis(100);
