@@ -1,4 +1,4 @@
-//! `scancel -i`: a question for each job.
+//! `scancel -i`: asks about each job before it is cancelled.
 
 use std::io::{self, BufRead};
 
@@ -7,7 +7,14 @@ use slalom_console::{Failure, output};
 use slalom_model::{Job, JobFilter, JobRef};
 use slalom_protocol::calls;
 
-/// The jobs and steps that the user said yes to, and the ids that name nothing.
+enum Answer {
+    Yes,
+    No,
+    EndOfInput,
+}
+
+/// Returns the jobs and steps that the user said yes to. It also returns the ids that name nothing,
+/// so that they are reported as they would be without `-i`.
 pub fn ask(client: &Client, filter: &JobFilter) -> Result<Vec<JobRef>, Failure> {
     let listing = client
         .call(calls::jobs(filter.clone(), false))
@@ -15,58 +22,56 @@ pub fn ask(client: &Client, filter: &JobFilter) -> Result<Vec<JobRef>, Failure> 
     let mut chosen = listing.unknown;
     for job in listing.jobs.iter().filter(|job| !job.is_ended()) {
         for target in targets(job, &filter.jobs) {
-            let kind = if target.step.is_some() {
-                "step_id"
-            } else {
-                "job_id"
-            };
-            let question = format!(
-                "Cancel {kind}={target} name={} partition={} [y/n]? ",
-                job.spec.name,
-                job.partitions().join(",")
-            );
-            match answer(&question, &mut io::stdin().lock()) {
-                Some(true) => chosen.push(target),
-                Some(false) => {}
-                None => return Ok(chosen),
+            match read_answer(&question(job, &target), &mut io::stdin().lock()) {
+                Answer::Yes => chosen.push(target),
+                Answer::No => {}
+                Answer::EndOfInput => return Ok(chosen),
             }
         }
     }
     Ok(chosen)
 }
 
-/// What `named` means of this record. Tasks go by index, because an array's id would mean all the others too.
-fn targets(job: &Job, named: &[JobRef]) -> Vec<JobRef> {
+/// The parts of this job's record that the typed ids name: the job, some tasks, or steps.
+///
+/// Array tasks are named by their indices, because the array's id would mean all its other tasks too.
+fn targets(job: &Job, typed_ids: &[JobRef]) -> Vec<JobRef> {
     let whole = job.reference();
-    if named.is_empty() {
+    if typed_ids.is_empty() {
         return vec![whole];
     }
-    let narrowed = |name: &JobRef| {
-        let shared = whole
-            .tasks
-            .as_ref()
-            .zip(name.tasks.as_ref())
-            .map(|(all, wanted)| all.intersection(wanted));
-        JobRef {
-            tasks: shared.or_else(|| whole.tasks.clone()),
-            step: name.step,
-            ..whole.clone()
+    let mut targets = Vec::new();
+    for id in typed_ids.iter().filter(|id| id.touches(job)) {
+        let mut target = whole.clone();
+        target.step = id.step;
+        if let (Some(all), Some(wanted)) = (&whole.tasks, &id.tasks) {
+            target.tasks = Some(all.intersection(wanted));
         }
-    };
-    named
-        .iter()
-        .filter(|name| name.touches(job))
-        .map(narrowed)
-        .collect()
+        targets.push(target);
+    }
+    targets
 }
 
-/// `None` once there is nobody to answer.
-fn answer(question: &str, input: &mut impl BufRead) -> Option<bool> {
+fn question(job: &Job, target: &JobRef) -> String {
+    let kind = match target.step {
+        Some(_) => "step_id",
+        None => "job_id",
+    };
+    let name = &job.spec.name;
+    let partitions = job.partitions().join(",");
+    format!("Cancel {kind}={target} name={name} partition={partitions} [y/n]? ")
+}
+
+/// Repeats the question until a line starts with y or n.
+fn read_answer(question: &str, input: &mut impl BufRead) -> Answer {
     loop {
         output::print(output::printable(question).as_bytes());
-        match input.split(b'\n').next()?.ok()?.trim_ascii().first() {
-            Some(b'y' | b'Y') => return Some(true),
-            Some(b'n' | b'N') => return Some(false),
+        let Some(Ok(line)) = input.split(b'\n').next() else {
+            return Answer::EndOfInput;
+        };
+        match line.trim_ascii().first() {
+            Some(b'y' | b'Y') => return Answer::Yes,
+            Some(b'n' | b'N') => return Answer::No,
             _ => {}
         }
     }

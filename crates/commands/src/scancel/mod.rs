@@ -1,4 +1,8 @@
-//! scancel: ends or signals jobs, array tasks and steps.
+//! `scancel`: ends or signals jobs, array tasks and steps.
+//!
+//! The ids and the filtering options make one `JobFilter` (`options.rs`), which `-i` narrows by
+//! asking about each job (`confirm.rs`). [`main`] sends the filter with one [`action`]. The
+//! controller picks the jobs, and answers with a result for each.
 
 mod confirm;
 mod options;
@@ -16,10 +20,8 @@ pub use options::{Options, table};
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let (mut options, operands) = table().parse(arguments)?;
     for operand in operands {
-        options
-            .filter
-            .jobs
-            .extend(job_ids(&operand.to_string_lossy())?);
+        let ids = parse_job_ids(&operand.to_string_lossy())?;
+        options.filter.jobs.extend(ids);
     }
     if options.filter == JobFilter::default() {
         return Err(Failure::error("No job identification provided")
@@ -45,70 +47,67 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     if results.is_empty() && options.verbose {
         output::error("No active jobs match ALL job filters");
     }
-    Ok(results
-        .iter()
-        .map(|result| report(result, &action, &options))
-        .max()
-        .unwrap_or(0))
+    let mut status = 0;
+    for result in &results {
+        status = status.max(report(result, &action, &options));
+    }
+    Ok(status)
 }
 
-fn job_ids(text: &str) -> Result<Vec<JobRef>, Failure> {
+fn parse_job_ids(text: &str) -> Result<Vec<JobRef>, Failure> {
     let invalid = || Failure::error(format_args!("Invalid job id {text}"));
     let ids = JobRef::parse_list(text).map_err(|cause| invalid().hint(cause))?;
-    // An empty operand must not leave the other filters to choose alone.
+    // An empty operand, as from an unset shell variable, must not leave the choice of jobs to the
+    // other filters alone.
     if ids.is_empty() || ids.iter().any(|id| id.job.0 == 0) {
-        Err(invalid())
-    } else {
-        Ok(ids)
+        return Err(invalid());
     }
+    Ok(ids)
 }
 
+/// What `--signal`, `--batch` and `--full` ask to be done to each job.
 pub fn action(options: &Options) -> JobAction {
-    let reach = match (options.full, options.batch) {
-        (true, _) => Reach::Everything,
-        (false, true) => Reach::BatchShell,
-        (false, false) => Reach::Steps,
+    let reach = if options.full {
+        Reach::Everything
+    } else if options.batch {
+        Reach::BatchShell
+    } else {
+        Reach::Steps
     };
-    match (options.signal, reach) {
-        // Slurm's manual says that KILL spares the job, but Slurm cancels it, and scripts count on that.
-        (None | Some(Signal::KILL), Reach::Steps | Reach::Everything) => JobAction::Cancel,
-        (signal, reach) => JobAction::Signal {
-            signal: signal.unwrap_or(Signal::KILL),
-            reach,
-        },
+    let signal = options.signal.unwrap_or(Signal::KILL);
+    // Slurm's manual says that KILL spares the job, but Slurm cancels it, and scripts count on that.
+    if signal == Signal::KILL && reach != Reach::BatchShell {
+        return JobAction::Cancel;
     }
+    JobAction::Signal { signal, reach }
 }
 
-/// Prints what there is to say about one job, and gives its exit status.
+/// Prints what there is to say about one job or step, and returns its exit status.
 fn report(result: &Acted, action: &JobAction, options: &Options) -> u8 {
-    let is_step = result.job.contains('.');
-    let kind = if is_step { "step" } else { "job" };
-    match action {
-        _ if !options.verbose => {}
-        JobAction::Signal { signal, .. } => {
-            output::say(format_args!("Signal {} to {kind} {}", signal.0, result.job))
-        }
-        _ => output::say(format_args!("Terminating {kind} {}", result.job)),
+    let id = &result.job;
+    let is_step = id.contains('.');
+    if options.verbose {
+        let kind = if is_step { "step" } else { "job" };
+        output::say(match action {
+            JobAction::Signal { signal, .. } => format!("Signal {} to {kind} {id}", signal.0),
+            _ => format!("Terminating {kind} {id}"),
+        });
     }
     let Some(refusal) = &result.refusal else {
         return 0;
     };
-    let is_gone = [Fault::INVALID_JOB, Fault::ALREADY_DONE].contains(&refusal.fault);
-    // A job that is gone is what a cancellation wanted, but a signal that reached nobody is a failure.
-    let is_harmless = is_gone
-        && *action == JobAction::Cancel
-        && !(is_step && refusal.fault == Fault::INVALID_JOB);
+
+    let is_unknown = refusal.fault == Fault::INVALID_JOB;
+    let is_gone = is_unknown || refusal.fault == Fault::ALREADY_DONE;
+    // A job that is gone is what a cancellation wanted. But a signal that reached nobody is a
+    // failure, and so is a step that does not exist.
+    let is_harmless = is_gone && *action == JobAction::Cancel && !(is_step && is_unknown);
     if (is_harmless && !options.verbose) || (is_gone && options.quiet) {
         return 0;
     }
-    let doing = format!(
-        "Kill job error on job {}id {}",
-        if is_step { "step " } else { "" },
-        result.job
-    );
-    Failure::refused(doing, refusal)
-        .status((!is_harmless).into())
-        .report()
+    let kind = if is_step { "job step" } else { "job" };
+    let failure = Failure::refused(format_args!("Kill job error on {kind} id {id}"), refusal);
+    failure.status(if is_harmless { 0 } else { 1 }).report()
 }
 
 #[cfg(test)]
@@ -165,6 +164,6 @@ mod tests {
         for option in ["--nodelist=", "--state=", "--user="] {
             assert!(table().parse(vec![option.into()]).is_err(), "{option}");
         }
-        assert!(job_ids("").is_err());
+        assert!(parse_job_ids("").is_err());
     }
 }

@@ -1,11 +1,13 @@
 //! scancel's options.
 
-use slalom_console::Failure;
+use slalom_console::{Failure, input};
 use slalom_model::{JobFilter, Signal, hostlist};
 use slalom_options::{
     Given, Operands, Row, Table, Takes, advisory, flag, refused, set, standard, valued,
 };
 use slalom_render::names;
+
+const NODE_FILE_LIMIT_BYTES: u64 = 32 << 20;
 
 #[derive(Default)]
 pub struct Options {
@@ -21,9 +23,13 @@ pub struct Options {
 }
 
 pub fn table() -> Table<Options> {
+    let mut rows = filter_rows();
+    rows.extend(action_rows());
+    rows.extend(standard(false));
     Table {
         usage: "[OPTIONS] [JOB[_TASKS][.STEP]...]",
-        summary: "Ends jobs, array tasks or steps, or sends them a signal. A job must match every filter given.",
+        summary: "Ends jobs, array tasks or steps, or sends them a signal. A job must match every \
+                  filter given.",
         examples: &[
             "scancel 12 13_[4-9] 14.0",
             "scancel --me --state=PENDING",
@@ -31,16 +37,13 @@ pub fn table() -> Table<Options> {
         ],
         operands: Operands::Mixed,
         misuse_status: 1,
-        rows: filters()
-            .into_iter()
-            .chain(manners())
-            .chain(standard(false))
-            .collect(),
+        rows,
     }
 }
 
-/// An empty value, as from an unset shell variable, matches no job: it must never widen what is cancelled.
-fn filters() -> Vec<Row<Options>> {
+/// The options that choose jobs. An empty value, as from an unset shell variable, matches no job:
+/// it must never widen what is cancelled.
+fn filter_rows() -> Vec<Row<Options>> {
     vec![
         valued(
             "account",
@@ -59,12 +62,7 @@ fn filters() -> Vec<Row<Options>> {
         .short('n')
         .aliases(&["name"])
         .variables(&["SCANCEL_NAME"]),
-        flag("me", "only your own jobs", |options: &mut Options, _| {
-            set(
-                &mut options.filter.users,
-                vec![nix::unistd::getuid().as_raw()],
-            )
-        }),
+        flag("me", "only your own jobs", me),
         valued(
             "nodelist",
             "NODES",
@@ -76,12 +74,7 @@ fn filters() -> Vec<Row<Options>> {
             "partition",
             "NAMES",
             "only jobs in these partitions",
-            |options: &mut Options, given| {
-                set(
-                    &mut options.filter.partitions,
-                    given.text().split(',').map(str::to_owned).collect(),
-                )
-            },
+            partitions,
         )
         .short('p')
         .variables(&["SCANCEL_PARTITION"]),
@@ -110,37 +103,16 @@ fn filters() -> Vec<Row<Options>> {
         )
         .short('t')
         .variables(&["SCANCEL_STATE"]),
-        valued(
-            "user",
-            "USER",
-            "only this user's jobs",
-            |options: &mut Options, given| {
-                let unknown =
-                    || Failure::error(format_args!("Invalid user name: {}", given.text()));
-                set(
-                    &mut options.filter.users,
-                    vec![names::user_id(&given.text()).ok_or_else(unknown)?],
-                )
-            },
-        )
-        .short('u')
-        .variables(&["SCANCEL_USER"]),
-        valued(
-            "wckey",
-            "KEY",
-            "only jobs with this workload key",
-            |options: &mut Options, given| {
-                set(
-                    &mut options.filter.notes,
-                    vec![("wckey".to_owned(), given.text())],
-                )
-            },
-        )
-        .variables(&["SCANCEL_WCKEY"]),
+        valued("user", "USER", "only this user's jobs", user)
+            .short('u')
+            .variables(&["SCANCEL_USER"]),
+        valued("wckey", "KEY", "only jobs with this workload key", wckey)
+            .variables(&["SCANCEL_WCKEY"]),
     ]
 }
 
-fn manners() -> Vec<Row<Options>> {
+/// The options that say what is done to the jobs, and how.
+fn action_rows() -> Vec<Row<Options>> {
     vec![
         valued(
             "signal",
@@ -224,44 +196,64 @@ fn manners() -> Vec<Row<Options>> {
     ]
 }
 
+fn me(options: &mut Options, _: &Given) -> Result<(), Failure> {
+    let uid = nix::unistd::getuid().as_raw();
+    set(&mut options.filter.users, vec![uid])
+}
+
+fn user(options: &mut Options, given: &Given) -> Result<(), Failure> {
+    let name = given.text();
+    let Some(uid) = names::user_id(&name) else {
+        return Err(Failure::error(format_args!("Invalid user name: {name}")));
+    };
+    set(&mut options.filter.users, vec![uid])
+}
+
+/// Empty names are kept, so that an empty value matches no job.
+fn partitions(options: &mut Options, given: &Given) -> Result<(), Failure> {
+    let names = given.text().split(',').map(str::to_owned).collect();
+    set(&mut options.filter.partitions, names)
+}
+
+fn wckey(options: &mut Options, given: &Given) -> Result<(), Failure> {
+    let note = ("wckey".to_owned(), given.text());
+    set(&mut options.filter.notes, vec![note])
+}
+
 fn signal(options: &mut Options, given: &Given) -> Result<(), Failure> {
-    let unknown =
-        |cause| Failure::bare(format_args!("Unknown job signal: {}", given.text())).hint(cause);
-    set(
-        &mut options.signal,
-        Some(given.text().parse().map_err(unknown)?),
-    )
+    let text = given.text();
+    match text.parse() {
+        Ok(signal) => set(&mut options.signal, Some(signal)),
+        Err(cause) => Err(Failure::bare(format_args!("Unknown job signal: {text}")).hint(cause)),
+    }
 }
 
 fn states(options: &mut Options, given: &Given) -> Result<(), Failure> {
-    let unknown = |_| {
-        Failure::bare(format_args!(
-            "Invalid job state specified: {}",
-            given.text()
-        ))
-        .then("Valid job states are PENDING, RUNNING, and SUSPENDED")
+    let text = given.text();
+    let Ok(phases) = text.split(',').map(str::parse).collect() else {
+        let failure = Failure::bare(format_args!("Invalid job state specified: {text}"));
+        return Err(failure.then("Valid job states are PENDING, RUNNING, and SUSPENDED"));
     };
-    let phases = given
-        .text()
-        .split(',')
-        .map(str::parse)
-        .collect::<Result<_, _>>();
-    set(&mut options.filter.phases, phases.map_err(unknown)?)
+    set(&mut options.filter.phases, phases)
 }
 
-const NODE_FILE_LIMIT_BYTES: u64 = 32 << 20;
-
 fn nodes(options: &mut Options, given: &Given) -> Result<(), Failure> {
-    let mut list = given.text();
-    if list.contains('/') {
-        let file = slalom_console::input::read_bounded(given.raw().as_ref(), NODE_FILE_LIMIT_BYTES);
-        let file = file.map_err(|cause| given.invalid(format_args!("{list}: {cause}")))?;
-        list = String::from_utf8_lossy(&file)
-            .trim_start_matches('\u{feff}')
-            .to_owned();
+    let text = given.text();
+    let list = if text.contains('/') {
+        read_node_file(given)?
+    } else {
+        text
+    };
+    let names = hostlist::expand(&list).map_err(|cause| given.invalid(cause))?;
+    if names.is_empty() {
+        return Err(given.invalid("it names no node"));
     }
-    match hostlist::expand(&list).map_err(|cause| given.invalid(cause))? {
-        nodes if nodes.is_empty() => Err(given.invalid("it names no node")),
-        nodes => set(&mut options.filter.nodes, nodes),
-    }
+    set(&mut options.filter.nodes, names)
+}
+
+fn read_node_file(given: &Given) -> Result<String, Failure> {
+    let bytes = input::read_bounded(given.raw().as_ref(), NODE_FILE_LIMIT_BYTES)
+        .map_err(|cause| given.invalid(format_args!("{}: {cause}", given.text())))?;
+    let text = String::from_utf8_lossy(&bytes);
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }

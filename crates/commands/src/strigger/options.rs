@@ -2,6 +2,7 @@
 
 use slalom_console::Failure;
 use slalom_model::{JobId, TriggerEvent, TriggerFilter, hostlist};
+use slalom_options::words::shortens;
 use slalom_options::{
     Given, Operands, Row, Table, Takes, flag, optional, refused, set, standard, valued,
 };
@@ -20,8 +21,9 @@ pub enum Mode {
 
 #[derive(Default)]
 pub struct Options {
+    /// Each mode that was given. There must be exactly one.
     pub modes: Vec<Mode>,
-    /// For `--set`, what the trigger is to watch.
+    /// Picks the triggers for `--get` and `--clear`. For `--set`, it says what to watch.
     pub filter: TriggerFilter,
     pub offset_seconds: i32,
     pub program: Option<String>,
@@ -32,6 +34,8 @@ pub struct Options {
     pub clusters: Option<String>,
 }
 
+// These two make rows. They are macros because a row's setter is a plain `fn`, which cannot capture
+// the mode or the event.
 macro_rules! mode {
     ($long:literal, $mode:ident, $help:literal) => {
         flag($long, $help, |options: &mut Options, _| {
@@ -55,10 +59,13 @@ macro_rules! event {
 }
 
 pub fn table() -> Table<Options> {
+    let mut rows = rows();
+    rows.extend(unsupported_events());
+    rows.extend(standard(false));
     Table {
         usage: "--set|--get|--clear [OPTIONS]",
-        summary: "Sets, lists and clears triggers, which run a program on the controller's host when something \
-                  happens to a job or a node.",
+        summary: "Sets, lists and clears triggers, which run a program on the controller's host \
+                  when something happens to a job or a node.",
         examples: &[
             "strigger --set --node --down --flags=PERM --program=/usr/local/sbin/notify",
             "strigger --set --jobid=12 --time --offset=-600 --program=/home/ann/tidy",
@@ -66,11 +73,7 @@ pub fn table() -> Table<Options> {
         ],
         operands: Operands::Mixed,
         misuse_status: 1,
-        rows: rows()
-            .into_iter()
-            .chain(events_that_never_happen())
-            .chain(standard(false))
-            .collect(),
+        rows,
     }
 }
 
@@ -114,37 +117,8 @@ fn rows() -> Vec<Row<Options>> {
             },
         )
         .short('j'),
-        optional(
-            "node",
-            "NODES",
-            "the nodes to watch, if not all",
-            |options: &mut Options, given| {
-                let nodes = given
-                    .value
-                    .as_ref()
-                    .map(|_| hostlist::expand(&given.text()))
-                    .transpose();
-                set(
-                    &mut options.filter.nodes,
-                    Some(
-                        nodes
-                            .map_err(|cause| given.invalid(cause))?
-                            .unwrap_or_default(),
-                    ),
-                )
-            },
-        )
-        .short('n'),
-        valued(
-            "user",
-            "USER",
-            "whose triggers to list or clear",
-            |options, given| {
-                let uid = names::user_id(&given.text())
-                    .ok_or_else(|| given.invalid("there is no such user"))?;
-                set(&mut options.filter.user, Some(uid))
-            },
-        ),
+        optional("node", "NODES", "the nodes to watch, if not all", nodes).short('n'),
+        valued("user", "USER", "whose triggers to list or clear", user),
         valued(
             "offset",
             "SECONDS",
@@ -190,8 +164,9 @@ fn rows() -> Vec<Row<Options>> {
     ]
 }
 
-fn events_that_never_happen() -> Vec<Row<Options>> {
-    let lettered = [
+/// Slurm's events that cannot happen in Slalom.
+fn unsupported_events() -> Vec<Row<Options>> {
+    let with_letter = [
         ("backup_slurmctld_assumed_control", 'C', ONE_CONTROLLER),
         ("backup_slurmctld_failure", 'B', ONE_CONTROLLER),
         ("backup_slurmctld_resumed_operation", 'c', ONE_CONTROLLER),
@@ -204,35 +179,49 @@ fn events_that_never_happen() -> Vec<Row<Options>> {
         ("primary_slurmdbd_failure", 'g', NO_DATABASE),
         ("primary_slurmdbd_resumed_operation", 'G', NO_DATABASE),
     ];
-    let others = [
+    let without_letter = [
         ("burst_buffer", "there are no burst buffers"),
         ("front_end", "there are no front-end nodes"),
     ];
-    let lettered =
-        lettered.map(|(long, letter, why)| refused(long, Takes::Nothing, why).short(letter));
-    lettered
-        .into_iter()
-        .chain(others.map(|(long, why)| refused(long, Takes::Nothing, why)))
-        .collect()
+    let mut rows = Vec::new();
+    for (long, letter, why) in with_letter {
+        rows.push(refused(long, Takes::Nothing, why).short(letter));
+    }
+    for (long, why) in without_letter {
+        rows.push(refused(long, Takes::Nothing, why));
+    }
+    rows
+}
+
+/// `--node` without a value gives an empty list, which means all nodes.
+fn nodes(options: &mut Options, given: &Given) -> Result<(), Failure> {
+    let names = match given.value {
+        Some(_) => hostlist::expand(&given.text()).map_err(|cause| given.invalid(cause))?,
+        None => Vec::new(),
+    };
+    set(&mut options.filter.nodes, Some(names))
+}
+
+fn user(options: &mut Options, given: &Given) -> Result<(), Failure> {
+    let uid =
+        names::user_id(&given.text()).ok_or_else(|| given.invalid("there is no such user"))?;
+    set(&mut options.filter.user, Some(uid))
 }
 
 fn offset(options: &mut Options, given: &Given) -> Result<(), Failure> {
-    let seconds: i64 = given.parse()?;
-    let within = i32::try_from(seconds)
-        .ok()
-        .filter(|seconds| (-OFFSET_LIMIT_SECONDS..=OFFSET_LIMIT_SECONDS).contains(seconds));
-    let beyond = || {
-        Failure::error(format_args!(
+    let allowed = -OFFSET_LIMIT_SECONDS..=OFFSET_LIMIT_SECONDS;
+    match i32::try_from(given.parse::<i64>()?) {
+        Ok(seconds) if allowed.contains(&seconds) => set(&mut options.offset_seconds, seconds),
+        _ => Err(Failure::error(format_args!(
             "The --offset parameter must be between +/-{OFFSET_LIMIT_SECONDS}"
-        ))
-    };
-    set(&mut options.offset_seconds, within.ok_or_else(beyond)?)
+        ))),
+    }
 }
 
 fn flags(options: &mut Options, given: &Given) -> Result<(), Failure> {
-    let is_known =
-        |word: &String| word.len() >= 4 && "PERMANENT".starts_with(&word.to_ascii_uppercase());
-    if given.list().is_empty() || !given.list().iter().all(is_known) {
+    let words = given.list();
+    let means_permanent = |word: &String| shortens(word, "PERMANENT", "PERM".len());
+    if words.is_empty() || !words.iter().all(means_permanent) {
         return Err(given.invalid("the only flag is PERM"));
     }
     set(&mut options.is_permanent, true)
