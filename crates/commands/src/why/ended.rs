@@ -1,76 +1,47 @@
-//! A job's end in plain words, and what such an end usually means.
+//! Describes how a job ended, and what such an end usually means.
 
 use slalom_model::{Ending, ExitStatus, Job, Outcome, Shared, Signal, Step, TimeLimit, duration};
 use slalom_render::names;
 use slalom_render::time::Clock;
 
-/// What shells make of these statuses.
-const STATUSES: &[(u8, &str)] = &[
-    (
-        2,
-        "That is often a mistake in a command's arguments, or in the script's syntax.",
-    ),
-    (
-        124,
-        "That usually means that the `timeout` command ended something.",
-    ),
-    (
-        126,
-        "That usually means that a file could not be executed: check its permissions, and that it is for this machine.",
-    ),
-    (
-        127,
-        "That usually means that a command was not found: check its spelling, PATH and the modules loaded.",
-    ),
+/// A shell reports a command that a signal killed by this number plus the signal's.
+const SHELL_SIGNAL_BASE: u8 = 128;
+
+/// What these exit codes mean when a shell gives them.
+#[rustfmt::skip]
+const CODE_MEANINGS: &[(u8, &str)] = &[
+    (2, "That is often a mistake in a command's arguments, or in the script's syntax."),
+    (124, "That usually means that the `timeout` command ended something."),
+    (126, "That usually means that a file could not be executed: check its permissions, and that \
+           it is for this machine."),
+    (127, "That usually means that a command was not found: check its spelling, PATH and the \
+           modules loaded."),
 ];
 
-const SIGNALS: &[(i32, &str)] = &[
-    (
-        libc::SIGHUP,
-        "The terminal or connection that it depended on was closed.",
-    ),
+#[rustfmt::skip]
+const SIGNAL_MEANINGS: &[(i32, &str)] = &[
+    (libc::SIGHUP, "The terminal or connection that it depended on was closed."),
     (libc::SIGINT, "Someone interrupted it, as Ctrl-C does."),
-    (
-        libc::SIGILL,
-        "The program was probably built for a newer processor than this node's.",
-    ),
-    (
-        libc::SIGABRT,
-        "The program gave up by itself, as after a failed assertion or an uncaught exception.",
-    ),
-    (
-        libc::SIGBUS,
-        "A file that it had mapped probably shrank, or a disk or /dev/shm filled up.",
-    ),
-    (
-        libc::SIGFPE,
-        "The program probably divided an integer by zero.",
-    ),
-    (
-        libc::SIGKILL,
-        "That is usually the kernel, when memory runs out: `seff` shows the peak, and --mem asks for more.",
-    ),
+    (libc::SIGILL, "The program was probably built for a newer processor than this node's."),
+    (libc::SIGABRT, "The program gave up by itself, as after a failed assertion or an uncaught \
+                     exception."),
+    (libc::SIGBUS, "A file that it had mapped probably shrank, or a disk or /dev/shm filled up."),
+    (libc::SIGFPE, "The program probably divided an integer by zero."),
+    (libc::SIGKILL, "That is usually the kernel, when memory runs out: `seff` shows the peak, and \
+                     --mem asks for more."),
     (libc::SIGUSR1, UNHANDLED),
     (libc::SIGUSR2, UNHANDLED),
-    (
-        libc::SIGSEGV,
-        "The program used memory that is not its own: a bug in it, or a stack that is too small.",
-    ),
+    (libc::SIGSEGV, "The program used memory that is not its own: a bug in it, or a stack that is \
+                     too small."),
     (libc::SIGPIPE, "It wrote to a pipe whose reader had gone."),
     (libc::SIGTERM, "Another process asked it to stop."),
-    (
-        libc::SIGXCPU,
-        "It used more processor time than `ulimit -t` allows.",
-    ),
-    (
-        libc::SIGXFSZ,
-        "It wrote a larger file than `ulimit -f` allows.",
-    ),
+    (libc::SIGXCPU, "It used more processor time than `ulimit -t` allows."),
+    (libc::SIGXFSZ, "It wrote a larger file than `ulimit -f` allows."),
 ];
 const UNHANDLED: &str =
     "That signal, as from --signal or scancel, ends a program that has no handler for it.";
 
-/// What follows the job's name in a sentence.
+/// What follows the job's name in the first sentence.
 pub fn verdict(job: &Job, outcome: &Outcome, clock: &Clock) -> String {
     let what = match &outcome.ending {
         Ending::Completed => "succeeded".to_owned(),
@@ -92,20 +63,16 @@ pub fn verdict(job: &Job, outcome: &Outcome, clock: &Clock) -> String {
         Ending::Requeued => "was sent back to the queue".to_owned(),
         Ending::Preempted => "was preempted".to_owned(),
     };
-    let course = match job.run() {
-        Some(run) if outcome.ending == Ending::LaunchFailed => {
-            format!("on {}", run.allocation.node_list())
-        }
-        Some(run) => {
-            format!(
-                "after {} on {}",
-                duration::short(run.elapsed_seconds(outcome.at)),
-                run.allocation.node_list()
-            )
-        }
-        None => "before it started".to_owned(),
+    let ended_at = clock.show(outcome.at);
+    let Some(run) = job.run() else {
+        return format!("{what} before it started, at {ended_at}");
     };
-    format!("{what} {course}, at {}", clock.show(outcome.at))
+    let nodes = run.allocation.node_list();
+    if outcome.ending == Ending::LaunchFailed {
+        return format!("{what} on {nodes}, at {ended_at}");
+    }
+    let elapsed = duration::short(run.elapsed_seconds(outcome.at));
+    format!("{what} after {elapsed} on {nodes}, at {ended_at}")
 }
 
 fn describe(exit: ExitStatus) -> String {
@@ -115,111 +82,121 @@ fn describe(exit: ExitStatus) -> String {
     }
 }
 
+/// `SIGTERM`, or `signal 40` for one that has no name.
 fn signal_name(number: u8) -> String {
-    match Signal(number.into()).to_string() {
-        name if name == number.to_string() => format!("signal {number}"),
-        name => format!("SIG{name}"),
+    let name = Signal(number.into()).to_string();
+    if name == number.to_string() {
+        format!("signal {number}")
+    } else {
+        format!("SIG{name}")
     }
 }
 
-/// What the node or the scheduler recorded, then what to make of it.
-pub fn causes(job: &Job, outcome: &Outcome) -> Vec<String> {
-    let advice = match (&outcome.ending, job.time_limit) {
-        (Ending::Failed, _) => meaning(outcome.exit),
-        (Ending::TimedOut, limit @ TimeLimit::Minutes(minutes))
-            if outcome.explanation.is_none() =>
-        {
-            Some(format!(
-                "Its limit was {limit}{}; ask for more, as with --time={}.",
-                if job.spec.time_limit.is_none() {
-                    ", the partition's default"
-                } else {
-                    ""
-                },
-                TimeLimit::Minutes(minutes.saturating_mul(2)),
-            ))
-        }
-        (Ending::OutOfMemory, _) => {
-            Some("A job asks for more with --mem or --mem-per-cpu.".to_owned())
-        }
-        (Ending::NodeFailed { .. }, _) if job.spec.requeue == Some(false) => Some(
+/// The cause that the node or the scheduler recorded, and then what to do about it.
+pub fn details(job: &Job, outcome: &Outcome) -> Vec<String> {
+    let mut sentences = Vec::new();
+    sentences.extend(outcome.explanation.as_deref().map(as_sentence));
+    sentences.extend(advice(job, outcome));
+    if !job.is_ended() {
+        sentences.push("Its processes are still being stopped.".to_owned());
+    }
+    sentences
+}
+
+/// With a capital letter and one full stop.
+fn as_sentence(text: &str) -> String {
+    let mut letters = text.trim_end_matches('.').chars();
+    match letters.next() {
+        Some(first) => format!("{}{}.", first.to_uppercase(), letters.as_str()),
+        None => ".".to_owned(),
+    }
+}
+
+fn advice(job: &Job, outcome: &Outcome) -> Option<String> {
+    let text = match &outcome.ending {
+        Ending::Failed => meaning(outcome.exit)?,
+        Ending::TimedOut if outcome.explanation.is_none() => time_limit_advice(job)?,
+        Ending::OutOfMemory => "A job asks for more with --mem or --mem-per-cpu.".to_owned(),
+        Ending::NodeFailed { .. } if job.spec.requeue == Some(false) => {
             "That is not the job's fault. With --requeue it would have started again by itself."
-                .to_owned(),
-        ),
-        (Ending::MissedDeadline, _) => {
-            Some("It could no longer finish by its --deadline within its --time.".to_owned())
+                .to_owned()
         }
-        (Ending::DependencyFailed, _) => Some(format!(
-            "Its dependency could never be met: {}.",
-            job.awaited
-        )),
-        _ => None,
+        Ending::MissedDeadline => {
+            "It could no longer finish by its --deadline within its --time.".to_owned()
+        }
+        Ending::DependencyFailed => format!("Its dependency could never be met: {}.", job.awaited),
+        _ => return None,
     };
-    let recorded = outcome.explanation.as_deref().map(|text| {
-        let mut letters = text.trim_end_matches('.').chars();
-        letters
-            .next()
-            .into_iter()
-            .flat_map(char::to_uppercase)
-            .chain(letters)
-            .chain(['.'])
-            .collect()
-    });
-    recorded.into_iter().chain(advice).collect()
+    Some(text)
 }
 
+fn time_limit_advice(job: &Job) -> Option<String> {
+    let limit = job.time_limit;
+    let TimeLimit::Minutes(minutes) = limit else {
+        return None;
+    };
+    let source = match job.spec.time_limit {
+        Some(_) => "",
+        None => ", the partition's default",
+    };
+    let doubled = TimeLimit::Minutes(minutes.saturating_mul(2));
+    Some(format!(
+        "Its limit was {limit}{source}; ask for more, as with --time={doubled}."
+    ))
+}
+
+/// What an exit status usually means. A code that a program chose for itself has no meaning here.
 fn meaning(exit: ExitStatus) -> Option<String> {
-    let of_signal = |number: u8| {
-        SIGNALS
-            .iter()
-            .find(|(signal, _)| *signal == i32::from(number))
-            .map(|(_, text)| *text)
-    };
-    match exit {
-        ExitStatus {
-            signal: 0,
-            code: code @ 129..,
-        } => {
-            let text = of_signal(code - 128)?;
-            Some(format!(
-                "Status {code} is how a shell reports a command that {} killed. {text}",
-                signal_name(code - 128)
-            ))
-        }
-        ExitStatus { signal: 0, code } => STATUSES
-            .iter()
-            .find(|(status, _)| *status == code)
-            .map(|(_, text)| (*text).into()),
-        ExitStatus { signal, .. } => of_signal(signal).map(str::to_owned),
+    let ExitStatus { code, signal } = exit;
+    if signal != 0 {
+        return signal_meaning(signal).map(str::to_owned);
     }
+    if code > SHELL_SIGNAL_BASE {
+        let signal = code - SHELL_SIGNAL_BASE;
+        let name = signal_name(signal);
+        let text = signal_meaning(signal)?;
+        return Some(format!(
+            "Status {code} is how a shell reports a command that {name} killed. {text}"
+        ));
+    }
+    let (_, text) = CODE_MEANINGS.iter().find(|(known, _)| *known == code)?;
+    Some((*text).to_owned())
 }
 
-/// A script goes on after a step fails, so a job can succeed although its work did not.
-pub fn failed_step(job: &Job, steps: &[Shared<Step>]) -> Option<String> {
-    let (step, outcome) = steps
+fn signal_meaning(number: u8) -> Option<&'static str> {
+    SIGNAL_MEANINGS
         .iter()
-        .filter(|step| step.spec.is_some())
-        .find_map(|step| {
-            let outcome = step.outcome.as_ref()?;
-            matches!(
-                outcome.ending,
-                Ending::Failed | Ending::OutOfMemory | Ending::LaunchFailed
-            )
-            .then_some((step, outcome))
-        })?;
+        .find(|(signal, _)| *signal == i32::from(number))
+        .map(|(_, text)| *text)
+}
+
+/// Describes the first of srun's steps that failed. A script goes on after a step fails, so a job
+/// can succeed although its work did not.
+pub fn failed_step(job: &Job, steps: &[Shared<Step>]) -> Option<String> {
+    let step = steps
+        .iter()
+        .find(|step| step.spec.is_some() && step.outcome.as_ref().is_some_and(is_failure))?;
+    let outcome = step.outcome.as_ref()?;
     let what = if outcome.ending == Ending::OutOfMemory {
         "ran out of memory".to_owned()
     } else {
         describe(outcome.exit)
     };
     let sentence = format!("Its step {} ({}) {what}.", step.key.step, step.name());
-    let is_news = job
+    // If the job ended with the step's status, the job's own sentences have explained it.
+    let is_explained = job
         .outcome()
-        .is_none_or(|own| own.exit.shell_status() != outcome.exit.shell_status());
-    Some(
-        meaning(outcome.exit)
-            .filter(|_| is_news)
-            .map_or(sentence.clone(), |meaning| format!("{sentence} {meaning}")),
+        .is_some_and(|job_end| job_end.exit.shell_status() == outcome.exit.shell_status());
+    match meaning(outcome.exit) {
+        Some(meaning) if !is_explained => Some(format!("{sentence} {meaning}")),
+        _ => Some(sentence),
+    }
+}
+
+fn is_failure(outcome: &Outcome) -> bool {
+    matches!(
+        outcome.ending,
+        Ending::Failed | Ending::OutOfMemory | Ending::LaunchFailed
     )
 }
 

@@ -1,30 +1,31 @@
-//! `slalom why`: in a few sentences, why a job waits or how it came to end.
+//! `slalom why`: says in a few sentences why a job waits, or how it came to end.
+//!
+//! [`sentences`] builds the text, which the dashboard shows too. The reasons of a pending job come
+//! from the controller. `running.rs` and `ended.rs` describe the other states from the job's
+//! record, and `error_tail.rs` adds the end of a failed job's error output. An array gets a summary,
+//! and then one task that failed and one that waits.
 
 mod ended;
+mod error_tail;
+mod running;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 
-use slalom_client::Client;
-use slalom_client::connect;
+use slalom_client::{Client, connect};
 use slalom_console::{Failure, output};
-use slalom_model::paths::{self, Stream};
 use slalom_model::{
-    Ending, HistoryFilter, Job, JobFilter, JobRef, JobState, Outcome, Phase, Run, Shared, TaskSet,
-    duration,
+    Ending, HistoryFilter, Job, JobFilter, JobRef, JobState, Phase, Shared, TaskSet, duration,
 };
 use slalom_options::Table;
 use slalom_protocol::calls;
 use slalom_render::time::Clock;
 
-use crate::logs;
 use crate::sacct::lookup;
 use crate::sacct::record::steps_of;
 
-const TAIL_BYTES: u64 = 16 << 10;
-const TAIL_LINES: usize = 10;
-const TAIL_LINE_CHARACTERS: usize = 300;
+const MAX_INDEX_LIST_CHARACTERS: usize = 200;
 
 pub fn table() -> Table<()> {
     let summary = "Says why a job waits and when it should start, or why it ended as it did.";
@@ -32,256 +33,163 @@ pub fn table() -> Table<()> {
 }
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
-    let (name, client) = (
-        lookup::operand(&table().parse(arguments)?.1)?,
-        connect::client()?,
-    );
+    let ((), operands) = table().parse(arguments)?;
+    let name = lookup::operand(&operands)?;
+    let client = connect::client()?;
     let jobs = lookup::find(&client, &name, false)?.jobs;
-    if jobs.len() == 1 || jobs[0].components.is_some() {
-        return jobs
-            .iter()
-            .try_for_each(|job| explain(&client, job))
-            .map(|()| 0);
-    }
-    output::line(output::printable(&summary(&jobs)));
-    let failed = jobs.iter().filter(|job| job.is_ended() && !job.succeeded());
-    // A task that failed by itself says more than one that was cancelled.
-    let failed = failed.min_by_key(|job| job.phase() == Phase::Cancelled);
-    for job in failed
-        .into_iter()
-        .chain(jobs.iter().find(|job| job.is_pending()))
-    {
-        output::line("");
-        explain(&client, job)?;
+    let is_heterogeneous = jobs[0].components.is_some();
+    if jobs.len() == 1 || is_heterogeneous {
+        for job in &jobs {
+            explain_job(&client, job)?;
+        }
+    } else {
+        explain_array(&client, &jobs)?;
     }
     Ok(0)
 }
 
-fn summary(tasks: &[Shared<Job>]) -> String {
-    let mut counts = BTreeMap::<Phase, u32>::new();
-    tasks
-        .iter()
-        .for_each(|job| *counts.entry(job.accounted_phase()).or_default() += job.count());
-    let parts: Vec<_> = counts
-        .iter()
-        .map(|(phase, count)| format!("{count} {}", phase.name().to_lowercase().replace('_', " ")))
-        .collect();
-    let (first, total) = (&tasks[0], counts.values().sum::<u32>());
-    let sentence = format!(
-        "Array {} ({}) has {total} tasks: {}.",
-        first.family(),
-        first.spec.name,
-        parts.join(", ")
-    );
-    let unlucky = tasks
-        .iter()
-        .filter(|job| job.is_ended() && !job.succeeded() && job.run().is_some());
-    match unlucky
-        .filter_map(|job| job.array_task())
-        .collect::<TaskSet>()
-    {
-        indices if indices.len() < 2 => sentence,
-        indices => format!(
-            "{sentence} These ran and did not succeed: {}.",
-            indices.abridged(200)
-        ),
-    }
-}
-
-/// The first is the headline.
+/// All that there is to say about one job. The first sentence is the headline.
 pub fn sentences(client: &Client, job: &Job) -> Result<Vec<String>, Failure> {
     let clock = Clock::read();
-    let (verdict, mut sentences) = match &job.state {
+    let (verdict, details) = match &job.state {
         JobState::Pending { .. } => {
             let waited = duration::short(clock.now.seconds() - job.submitted_at.seconds());
             let reasons = client.call(calls::explain(job.id))?;
             (format!("has been waiting for {waited}"), reasons)
         }
-        JobState::Running { run } => running(job, run, &clock),
-        JobState::Completing { outcome, .. } | JobState::Ended { outcome, .. } => {
-            let mut sentences = ended::causes(job, outcome);
-            sentences.extend(
-                (!job.is_ended()).then(|| "Its processes are still being stopped.".to_owned()),
-            );
-            (ended::verdict(job, outcome, &clock), sentences)
-        }
+        JobState::Running { run } => (
+            running::verdict(run, &clock),
+            running::details(job, run, &clock),
+        ),
+        JobState::Completing { outcome, .. } | JobState::Ended { outcome, .. } => (
+            ended::verdict(job, outcome, &clock),
+            ended::details(job, outcome),
+        ),
     };
-    sentences.extend(background(client, job, &clock)?);
-    sentences.insert(
-        0,
-        format!("Job {} ({}) {verdict}.", job.label(), job.spec.name),
-    );
-    Ok(sentences)
+    let headline = format!("Job {} ({}) {verdict}.", job.label(), job.spec.name);
+    let history = sentences_from_history(client, job, &clock)?;
+    Ok([vec![headline], details, history].concat())
 }
 
-fn explain(client: &Client, job: &Job) -> Result<(), Failure> {
+fn explain_job(client: &Client, job: &Job) -> Result<(), Failure> {
     let sentences = sentences(client, job)?;
-    output::line(painted(&output::printable(&sentences[0]), job.phase()));
-    sentences[1..]
-        .iter()
-        .for_each(|sentence| output::line(output::printable(sentence)));
-    let went_wrong =
-        |outcome: &Outcome| !matches!(outcome.ending, Ending::Completed | Ending::LaunchFailed);
-    if job.run().is_some() && job.outcome().is_some_and(went_wrong) {
-        print_last_errors(job);
+    output::line(coloured(&output::printable(&sentences[0]), job.phase()));
+    for sentence in &sentences[1..] {
+        output::line(output::printable(sentence));
+    }
+    if job.run().is_some()
+        && let Some(outcome) = job.outcome()
+        && !matches!(outcome.ending, Ending::Completed | Ending::LaunchFailed)
+    {
+        error_tail::print(job);
     }
     Ok(())
 }
 
-fn running(job: &Job, run: &Run, clock: &Clock) -> (String, Vec<String>) {
-    let (elapsed, nodes) = (
-        duration::short(run.elapsed_seconds(clock.now)),
-        run.allocation.node_list(),
-    );
-    if run.suspended_since.is_some() {
-        let resume = match run.preemption.filter(|_| run.is_displaced()) {
-            Some(preemption) => format!(
-                "Job {} has preempted it; it goes on when its CPUs are free.",
-                preemption.by
-            ),
-            None => format!(
-                "An administrator can continue it with `scontrol resume {}`.",
-                job.label()
-            ),
-        };
-        return (
-            format!("is suspended after running for {elapsed} on {nodes}"),
-            vec![resume],
-        );
+fn explain_array(client: &Client, tasks: &[Shared<Job>]) -> Result<(), Failure> {
+    output::line(output::printable(&array_summary(tasks)));
+    // A task that failed by itself says more than one that was cancelled.
+    let failed = tasks
+        .iter()
+        .filter(|task| has_failed(task))
+        .min_by_key(|task| task.phase() == Phase::Cancelled);
+    let pending = tasks.iter().find(|task| task.is_pending());
+    for task in [failed, pending].into_iter().flatten() {
+        output::line("");
+        explain_job(client, task)?;
     }
-    let limit = run.limit_reached_at(job.time_limit);
-    let limit = limit.map(|at| {
-        format!(
-            "Its time limit of {} ends at {}.",
-            job.time_limit,
-            clock.show(at)
-        )
-    });
-    let reserved = run
-        .reservation_ends_at
-        .map(|at| format!("Its reservation lets it run until {}.", clock.show(at)));
-    let grace = run.grace_ends_at().map(|at| {
-        format!(
-            "It has been preempted, and will be ended at {}.",
-            clock.show(at)
-        )
-    });
-    let follow = job
-        .runs_script()
-        .then(|| format!("`slalom logs -f {}` follows its output.", job.label()));
-    (
-        format!("has been running for {elapsed} on {nodes}"),
-        limit
-            .into_iter()
-            .chain(reserved)
-            .chain(grace)
-            .chain(follow)
-            .collect(),
-    )
+    Ok(())
 }
 
-/// What the job's own record does not tell: the first step that went wrong, and how the attempt before ended.
-fn background(client: &Client, job: &Job, clock: &Clock) -> Result<Vec<String>, Failure> {
+fn has_failed(job: &Job) -> bool {
+    job.is_ended() && !job.succeeded()
+}
+
+fn array_summary(tasks: &[Shared<Job>]) -> String {
+    let mut counts = BTreeMap::<Phase, u32>::new();
+    for task in tasks {
+        *counts.entry(task.accounted_phase()).or_default() += task.count();
+    }
+    let total: u32 = counts.values().sum();
+    let by_state: Vec<_> = counts
+        .iter()
+        .map(|(phase, count)| format!("{count} {}", phase.name().to_lowercase().replace('_', " ")))
+        .collect();
+    let summary = format!(
+        "Array {} ({}) has {total} tasks: {}.",
+        tasks[0].family(),
+        tasks[0].spec.name,
+        by_state.join(", ")
+    );
+
+    let failed_indices: TaskSet = tasks
+        .iter()
+        .filter(|task| has_failed(task) && task.run().is_some())
+        .filter_map(|task| task.array_task())
+        .collect();
+    if failed_indices.len() < 2 {
+        return summary;
+    }
+    let indices = failed_indices.abridged(MAX_INDEX_LIST_CHARACTERS);
+    format!("{summary} These ran and did not succeed: {indices}.")
+}
+
+/// What the job's record does not tell: the first step that failed, and the previous attempt's end.
+fn sentences_from_history(
+    client: &Client,
+    job: &Job,
+    clock: &Clock,
+) -> Result<Vec<String>, Failure> {
+    if job.run().is_none() && job.attempt == 0 {
+        return Ok(Vec::new());
+    }
     let name = JobRef {
         tasks: job.array_task().map(TaskSet::single),
         ..job.reference()
     };
-    if job.run().is_none() && job.attempt == 0 {
-        return Ok(Vec::new());
-    }
-    let past = HistoryFilter {
+    let history = client.history(HistoryFilter {
         jobs: JobFilter::of(name),
         every_attempt: true,
         with_steps: true,
         ..HistoryFilter::default()
-    };
-    let past = client.history(past)?;
-    let mut sentences = Vec::from_iter(ended::failed_step(job, steps_of(job, &past.steps)));
-    let earlier = past
+    })?;
+
+    let mut sentences = Vec::new();
+    sentences.extend(ended::failed_step(job, steps_of(job, &history.steps)));
+    let previous = history
         .jobs
         .iter()
         .filter(|earlier| earlier.attempt < job.attempt)
         .max_by_key(|earlier| earlier.attempt);
-    if let Some((earlier, outcome)) =
-        earlier.and_then(|earlier| Some((earlier, earlier.outcome()?)))
+    if let Some(previous) = previous
+        && let Some(outcome) = previous.outcome()
     {
-        let verdict = ended::verdict(earlier, outcome, clock);
+        let number = job.attempt + 1;
+        let verdict = ended::verdict(previous, outcome, clock);
         sentences.push(format!(
-            "This is attempt {}; the one before {verdict}.",
-            job.attempt + 1
+            "This is attempt {number}; the one before {verdict}."
         ));
     }
     Ok(sentences)
 }
 
-fn painted(text: &str, phase: Phase) -> String {
-    let colour = match phase {
-        Phase::Completed => "32",
-        Phase::Running => "36",
-        Phase::Pending | Phase::Suspended | Phase::Completing => "33",
-        _ => "31",
-    };
-    let is_plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
+/// In bold and in the colour of the job's state, if the output is a terminal that wants colour.
+fn coloured(text: &str, phase: Phase) -> String {
+    const RED: u8 = 31;
+    const GREEN: u8 = 32;
+    const YELLOW: u8 = 33;
+    const CYAN: u8 = 36;
+
+    let is_colour_off = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
         || std::env::var_os("TERM").is_some_and(|name| name == "dumb");
-    if is_plain || !io::stdout().is_terminal() {
-        text.to_owned()
-    } else {
-        format!("\x1b[1;{colour}m{text}\x1b[0m")
+    if is_colour_off || !io::stdout().is_terminal() {
+        return text.to_owned();
     }
-}
-
-fn print_last_errors(job: &Job) {
-    let Some(path) = paths::expanded(job, Stream::Error) else {
-        return;
+    let colour = match phase {
+        Phase::Completed => GREEN,
+        Phase::Running => CYAN,
+        Phase::Pending | Phase::Suspended | Phase::Completing => YELLOW,
+        _ => RED,
     };
-    let tail = logs::tail(job, path.as_path(), TAIL_BYTES).map(|(text, _)| last_lines(&text));
-    let path = output::printable(&path.to_string()).into_owned();
-    match tail {
-        Ok(lines) if lines.is_empty() => output::line(format_args!("It wrote nothing to {path}.")),
-        Ok(lines) => output::line(format_args!(
-            "\nThe end of {path}:\n    {}",
-            lines.join("\n    ")
-        )),
-        Err(cause) => output::line(format_args!(
-            "Its error output, {path}, cannot be read here: {cause}."
-        )),
-    }
-}
-
-/// As a terminal would have left them, where a progress bar has drawn over itself, but unable to move the cursor.
-fn last_lines(text: &str) -> Vec<String> {
-    let lines: Vec<_> = text.trim_end().lines().collect();
-    let shown = |line: &&str| {
-        let last_drawn = line
-            .rsplit('\r')
-            .find(|part| !part.is_empty())
-            .unwrap_or_default();
-        output::printable_line(
-            &last_drawn
-                .chars()
-                .take(TAIL_LINE_CHARACTERS)
-                .collect::<String>(),
-        )
-    };
-    lines[lines.len().saturating_sub(TAIL_LINES)..]
-        .iter()
-        .map(shown)
-        .collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn output_cannot_move_the_cursor() {
-        let lines = last_lines("10%\r100%\r\n\x1b[2Ja\tb\u{9b}\x08\n\n");
-        assert_eq!(lines, ["100%", "\\u{1b}[2Ja\tb\\u{9b}\\u{8}"]);
-    }
-
-    #[test]
-    fn only_the_end_is_shown() {
-        let text: String = (1..=50).map(|number| format!("{number}\n")).collect();
-        assert_eq!(last_lines(&text).join(" "), "41 42 43 44 45 46 47 48 49 50");
-    }
+    format!("\x1b[1;{colour}m{text}\x1b[0m")
 }
