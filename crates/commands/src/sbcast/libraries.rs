@@ -9,15 +9,15 @@ use slalom_config::Launching;
 use slalom_console::Failure;
 use slalom_options::{Given, set};
 
-/// What is left open is as the site has it.
+/// `--send-libs` and `--exclude`. Where one was not given, the site's setting holds.
 #[derive(Default)]
-pub struct Libraries {
+pub struct LibraryOptions {
     are_sent: Option<bool>,
-    excluded: Option<Vec<String>>,
+    excluded_folders: Option<Vec<String>>,
 }
 
-impl Libraries {
-    pub fn send(&mut self, given: &Given) -> Result<(), Failure> {
+impl LibraryOptions {
+    pub fn set_sending(&mut self, given: &Given) -> Result<(), Failure> {
         match given.text().to_ascii_lowercase().as_str() {
             "" | "yes" | "y" => set(&mut self.are_sent, Some(true)),
             "no" | "n" => set(&mut self.are_sent, Some(false)),
@@ -25,48 +25,51 @@ impl Libraries {
         }
     }
 
-    pub fn exclude(&mut self, given: &Given) -> Result<(), Failure> {
-        set(
-            &mut self.excluded,
-            Some(Launching::read_folders(&given.text()).map_err(|cause| given.invalid(cause))?),
-        )
+    pub fn set_excluded(&mut self, given: &Given) -> Result<(), Failure> {
+        let folders =
+            Launching::read_folders(&given.text()).map_err(|cause| given.invalid(cause))?;
+        set(&mut self.excluded_folders, Some(folders))
     }
 
     pub fn are_sent(&self, site: &Launching) -> bool {
         self.are_sent.unwrap_or(site.sends_libraries)
     }
 
-    /// A file that is not a dynamically linked program has none.
-    pub fn of(&self, program: &Path, site: &Launching) -> Result<Vec<PathBuf>, Failure> {
+    /// The libraries to send with a file. One that is not a dynamically linked program has none.
+    pub fn libraries_of(&self, program: &Path, site: &Launching) -> Result<Vec<PathBuf>, Failure> {
         if !self.are_sent(site) {
             return Ok(Vec::new());
         }
-        let listing = Command::new("ldd")
-            .arg("--")
-            .arg(program)
-            .output()
-            .map_err(|error| {
-                Failure::error(format_args!("cannot run ldd: {error}"))
-                    .hint("it finds the libraries for --send-libs")
-            })?;
-        let excluded = self.excluded.as_ref().unwrap_or(&site.library_folders);
-        let is_wanted =
-            |library: &&Path| !excluded.iter().any(|folder| library.starts_with(folder));
-        Ok(listing
-            .stdout
-            .split(|byte| *byte == b'\n')
-            .filter_map(found_at)
-            .filter(is_wanted)
-            .map(Into::into)
-            .collect())
+        let ldd = Command::new("ldd").arg("--").arg(program).output();
+        let ldd = ldd.map_err(|error| {
+            Failure::error(format_args!("cannot run ldd: {error}"))
+                .hint("it finds the libraries for --send-libs")
+        })?;
+        let excluded = self
+            .excluded_folders
+            .as_ref()
+            .unwrap_or(&site.library_folders);
+        let mut libraries = Vec::new();
+        for line in ldd.stdout.split(|byte| *byte == b'\n') {
+            if let Some(library) = path_in_ldd_line(line)
+                && !excluded.iter().any(|folder| library.starts_with(folder))
+            {
+                libraries.push(library.to_owned());
+            }
+        }
+        Ok(libraries)
     }
 }
 
-/// From ldd's `NAME => PATH (ADDRESS)`. The loader, the kernel's own library and a missing one have other lines.
-fn found_at(line: &[u8]) -> Option<&Path> {
-    let start = line.windows(4).position(|window| window == b" => ")? + 4;
-    let end = line.windows(4).rposition(|window| window == b" (0x")?;
-    Some(Path::new(OsStr::from_bytes(
-        line.get(start..end).filter(|path| !path.is_empty())?,
-    )))
+/// Reads `NAME => PATH (ADDRESS)`. The lines of the loader, the vDSO and a missing library have
+/// other forms, and give `None`.
+fn path_in_ldd_line(line: &[u8]) -> Option<&Path> {
+    const BEFORE: &[u8] = b" => ";
+    const AFTER: &[u8] = b" (0x";
+    let start = line.windows(BEFORE.len()).position(|text| text == BEFORE)? + BEFORE.len();
+    let end = line.windows(AFTER.len()).rposition(|text| text == AFTER)?;
+    if start >= end {
+        return None;
+    }
+    Some(Path::new(OsStr::from_bytes(&line[start..end])))
 }

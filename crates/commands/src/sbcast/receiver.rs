@@ -1,4 +1,7 @@
-//! A broadcast's task on one node: it writes its input under a hidden name, and names it once all is there.
+//! The task that receives a copy on one node.
+//!
+//! It writes its standard input to a hidden file beside the destination, and gives that file its
+//! real name only when it is complete. So a failed copy leaves nothing behind.
 
 use std::ffi::OsString;
 use std::fs::{self, File, FileTimes, Permissions};
@@ -11,65 +14,69 @@ use nix::sys::signal::{SigSet, Signal};
 use slalom_console::Failure;
 use slalom_protocol::step::CopyPlace;
 
-/// On a node this is the supervisor's own program, wherever that is installed. Called so, Slalom runs [`receive`].
+/// The task's program: on a node, that is the supervisor's own binary, wherever it is installed.
+/// When Slalom is started by this name, it runs [`receive`].
 pub const RECEIVER: &str = "/proc/self/exe";
 
-/// The first argument, in JSON. The second is the destination, and a third names a library of the program there.
+/// What the receiver must know about the file that it gets.
 pub struct Delivery {
     pub size_bytes: u64,
     pub mode: u32,
+    /// The times to set, for `--preserve`.
     pub accessed_and_modified: Option<(SystemTime, SystemTime)>,
     pub force: bool,
+    /// Whether the node's name is appended to the destination.
     pub ends_with_node: bool,
 }
 
+/// The arguments are a [`Delivery`] in JSON, the destination, and perhaps a library's name. With
+/// that name, the file is a library of the program at the destination.
 pub fn receive(arguments: Vec<OsString>) -> Result<u8, Failure> {
-    let misunderstood = || Failure::error("this sbcast is from another version of Slalom");
+    let wrong_version = || Failure::error("this sbcast is from another version of Slalom");
     let [delivery, destination, library @ ..] = &arguments[..] else {
-        return Err(misunderstood());
+        return Err(wrong_version());
     };
     let delivery =
-        Delivery::from_argument(delivery.as_encoded_bytes()).ok_or_else(misunderstood)?;
-    let (node, mut destination) = (
-        std::env::var("SLURMD_NODENAME").unwrap_or_default(),
-        destination.clone(),
-    );
+        Delivery::from_argument(delivery.as_encoded_bytes()).ok_or_else(wrong_version)?;
+    let node = std::env::var("SLURMD_NODENAME").unwrap_or_default();
+    let mut destination = destination.clone();
     if delivery.ends_with_node {
         destination.push(&node);
     }
     let mut destination = PathBuf::from(destination);
     if let [name] = library {
         let folder = CopyPlace::libraries_of(&destination);
-        // If it cannot be made, storing the file says why.
+        // If the folder cannot be made, storing the file fails and says why.
         let _ = fs::create_dir(&folder);
         destination = folder.join(name);
     }
-    let partial = destination.with_file_name(format!(
-        ".sbcast-{:x}",
-        u64::from_be_bytes(slalom_protocol::random())
-    ));
-    let (endings, doomed) = (
-        SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]),
-        partial.clone(),
-    );
-    let _ = endings.thread_block();
+
+    let suffix = u64::from_be_bytes(slalom_protocol::random());
+    let partial = destination.with_file_name(format!(".sbcast-{suffix:x}"));
+    remove_on_signal(partial.clone());
+    let result = delivery.store(&partial, &destination);
+    let _ = fs::remove_file(partial);
+    let Err(error) = result else {
+        return Ok(0);
+    };
+    let line = format!("{node}: cannot write {}: {error}", destination.display());
+    let mut failure = Failure::error(line);
+    if error.kind() == io::ErrorKind::AlreadyExists {
+        failure = failure.hint("--force replaces the file");
+    }
+    Err(failure)
+}
+
+/// If the task is told to end, it removes the file and exits.
+fn remove_on_signal(path: PathBuf) {
+    let signals = SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]);
+    let _ = signals.thread_block();
     std::thread::spawn(move || {
-        let _ = endings.wait().map(|_| fs::remove_file(doomed));
+        if signals.wait().is_ok() {
+            let _ = fs::remove_file(path);
+        }
         std::process::exit(1);
     });
-    let stored = delivery.store(&partial, &destination);
-    let _ = fs::remove_file(partial);
-    stored.map(|()| 0).map_err(|error| {
-        let failure = Failure::error(format_args!(
-            "{node}: cannot write {}: {error}",
-            destination.display()
-        ));
-        if error.kind() == io::ErrorKind::AlreadyExists {
-            failure.hint("--force replaces the file")
-        } else {
-            failure
-        }
-    })
 }
 
 impl Delivery {
@@ -107,20 +114,17 @@ impl Delivery {
             .create_new(true)
             .mode(0o600)
             .open(partial)?;
-        let arrived = io::copy(&mut io::stdin().lock(), &mut file)?;
-        if arrived != self.size_bytes {
-            return Err(io::Error::other(format!(
-                "{arrived} bytes came in place of {}",
-                self.size_bytes
-            )));
+        let received = io::copy(&mut io::stdin().lock(), &mut file)?;
+        if received != self.size_bytes {
+            let cause = format!("{received} bytes came in place of {}", self.size_bytes);
+            return Err(io::Error::other(cause));
         }
         file.set_permissions(Permissions::from_mode(self.mode))?;
         if let Some((accessed, modified)) = self.accessed_and_modified {
-            file.set_times(
-                FileTimes::new()
-                    .set_accessed(accessed)
-                    .set_modified(modified),
-            )?;
+            let times = FileTimes::new()
+                .set_accessed(accessed)
+                .set_modified(modified);
+            file.set_times(times)?;
         }
         // A network file system may report a full disk only now.
         file.sync_data()?;
@@ -129,6 +133,7 @@ impl Delivery {
         if self.force {
             fs::rename(partial, destination)
         } else {
+            // Unlike a rename, this fails if the destination has appeared meanwhile.
             fs::hard_link(partial, destination)
         }
     }

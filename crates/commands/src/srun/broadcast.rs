@@ -19,12 +19,12 @@ use slalom_protocol::step::CopyPlace;
 use super::options::{OnInterrupt, Options};
 use super::routes::Routes;
 use super::{Part, Srun, programs, run_step};
-use crate::sbcast::{Delivery, Libraries, RECEIVER};
+use crate::sbcast::{Delivery, LibraryOptions, RECEIVER};
 
 pub struct Broadcast<'a> {
     pub source: &'a Path,
     pub destination: &'a Path,
-    pub libraries: &'a Libraries,
+    pub libraries: &'a LibraryOptions,
     /// Each node adds its own name to the destination.
     pub ends_with_node: bool,
     /// An empty list means all of the job's.
@@ -39,7 +39,7 @@ impl Broadcast<'_> {
         self.send_file(self.source, None, client, job)?;
         let libraries = self
             .libraries
-            .of(self.source, &client.contact().launching)?;
+            .libraries_of(self.source, &client.contact().launching)?;
         libraries
             .iter()
             .try_for_each(|library| self.send_file(library, library.file_name(), client, job))

@@ -50,7 +50,7 @@ pub struct Options {
     pub task_epilog: Option<OsString>,
     /// `--bcast`. Empty for the working directory.
     pub broadcast_to: Option<OsString>,
-    pub libraries: sbcast::Libraries,
+    pub libraries: sbcast::LibraryOptions,
 }
 
 /// What a single Ctrl-C does.
@@ -279,14 +279,14 @@ fn running() -> Vec<Row<Options>> {
             "send-libs",
             "yes|no",
             "with --bcast, also copy and use its shared libraries",
-            |srun: &mut O, given| srun.libraries.send(given),
+            |srun: &mut O, given| srun.libraries.set_sending(given),
         )
         .variables(&["SLURM_SEND_LIBS"]),
         valued(
             "bcast-exclude",
             "PATHS",
             "send no library from under these",
-            |srun: &mut O, given| srun.libraries.exclude(given),
+            |srun: &mut O, given| srun.libraries.set_excluded(given),
         )
         .variables(&["SLURM_BCAST_EXCLUDE"]),
         valued(
