@@ -1,4 +1,4 @@
-//! The commands' parsers, for the targets in `fuzz/`. None of these reaches a cluster, and none may panic.
+//! The commands' parsers, for the targets in `fuzz/`. None reaches a cluster, and none may panic.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
@@ -10,61 +10,68 @@ use slalom_render::layout::{Format, Layout};
 use slalom_render::order::Order;
 use slalom_render::time::Clock;
 
-use crate::{sacct, sacctmgr, salloc, sbatch, scrontab, squeue, srun};
+use crate::{
+    sacct, sacctmgr, salloc, sattach, sbatch, sbcast, scancel, scontrol, scrontab, sinfo, sprio,
+    squeue, sreport, srun, sshare, sstat, strigger, swait,
+};
 
-/// Every option that is accepted is applied, even after one that is not.
-fn apply<T: Default>(table: &Table<T>, words: Vec<OsString>) -> T {
+/// `text` is a command's name and then its arguments, one to a line.
+pub fn command_line(text: &[u8]) {
+    let mut lines = text.split(|byte| *byte == b'\n');
+    let name = lines.next().unwrap_or_default();
+    let words = lines.map(|word| OsString::from_vec(word.into())).collect();
+    match name {
+        b"sbatch" => build_request(&sbatch::table(), Command::Sbatch, words),
+        b"salloc" => build_request(&salloc::table(), Command::Salloc, words),
+        b"srun" => build_request(&srun::table(), Command::Srun, words),
+        b"sacct" => parse(&sacct::table(), words),
+        b"sacctmgr" => parse(&sacctmgr::table(), words),
+        b"sattach" => parse(&sattach::table(), words),
+        b"sbcast" => parse(&sbcast::table(), words),
+        b"scancel" => parse(&scancel::table(), words),
+        b"scontrol" => parse(&scontrol::table(), words),
+        b"sinfo" => parse(&sinfo::table(), words),
+        b"sprio" => parse(&sprio::table(), words),
+        b"squeue" => parse(&squeue::table(), words),
+        b"sreport" => parse(&sreport::table(), words),
+        b"sshare" => parse(&sshare::table(), words),
+        b"sstat" => parse(&sstat::table(), words),
+        b"strigger" => parse(&strigger::table(), words),
+        b"swait" => parse(&swait::table(), words),
+        _ => {}
+    }
+}
+
+fn parse<T: Default>(table: &Table<T>, words: Vec<OsString>) {
+    apply_each(table, words);
+}
+
+fn build_request<T>(table: &Table<T>, command: Command, words: Vec<OsString>)
+where
+    T: Default + AsMut<Request>,
+{
+    let _ = components::lex(table, words.clone());
+    let mut options = apply_each(table, words);
+    let _ = options.as_mut().settle(command, &Invocation::ThisProcess);
+}
+
+/// Applies every option, even after one that fails, except those that print.
+fn apply_each<T: Default>(table: &Table<T>, words: Vec<OsString>) -> T {
     let mut target = T::default();
     let (options, _) = table.lex(words, Origin::CommandLine).unwrap_or_default();
-    let is_quiet = |given: &_| {
-        !matches!(
-            given,
-            slalom_options::Given {
-                long: "help" | "usage" | "version",
-                ..
-            }
-        )
-    };
-    options
-        .into_iter()
-        .filter(is_quiet)
-        .for_each(|given| drop(table.apply(&mut target, &[given])));
-    target
-}
-
-fn ask<T: Default + AsMut<Request>>(table: &Table<T>, command: Command, words: Vec<OsString>) {
-    let _ = components::lex(table, words.clone());
-    let _ = apply(table, words)
-        .as_mut()
-        .settle(command, &Invocation::ThisProcess);
-}
-
-/// A command's name and then its arguments, one to a line.
-pub fn command_line(text: &[u8]) {
-    let mut words = text.split(|byte| *byte == b'\n');
-    let (name, words) = (
-        words.next(),
-        words.map(|word| OsString::from_vec(word.into())).collect(),
-    );
-    macro_rules! commands {
-        ($($plain:ident)*) => {
-            match name.unwrap_or_default() {
-                b"sbatch" => ask(&sbatch::table(), Command::Sbatch, words),
-                b"salloc" => ask(&salloc::table(), Command::Salloc, words),
-                b"srun" => ask(&srun::table(), Command::Srun, words),
-                $(name if name == stringify!($plain).as_bytes() => drop(apply(&crate::$plain::table(), words)),)*
-                _ => {}
-            }
-        };
+    for given in options {
+        if !matches!(given.long, "help" | "usage" | "version") {
+            let _ = table.apply(&mut target, &[given]);
+        }
     }
-    commands!(sacct sacctmgr sattach sbcast scancel scontrol sinfo sprio squeue sreport sshare sstat strigger swait);
+    target
 }
 
 pub fn batch_script(text: &[u8]) {
     let _ = sbatch::read_options(text.into());
 }
 
-/// As `-o`, `-O`, `-S`, `--format` and SLURM_TIME_FORMAT.
+/// Reads `text` as the value of `-o`, `-O`, `-S`, `--format` and SLURM_TIME_FORMAT.
 pub fn format(text: &str) {
     for by_name in [false, true] {
         let mut format = Format::letters(text);
@@ -81,10 +88,8 @@ pub fn format(text: &str) {
 
 pub fn multi_prog(text: &[u8]) {
     if let Ok(programs) = srun::programs::parse(text) {
-        srun::programs::ranks_without_program(
-            &programs,
-            srun::programs::task_count(&programs).unwrap_or(8),
-        );
+        let task_count = srun::programs::task_count(&programs).unwrap_or(8);
+        srun::programs::ranks_without_program(&programs, task_count);
         slalom_protocol::step::words_for(&programs, 1);
     }
 }

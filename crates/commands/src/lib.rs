@@ -1,10 +1,24 @@
 //! The commands that users run: Slurm's, and `slalom logs` and `slalom why`.
 //!
-//! Each is a module with an option `table` and a `main`, which turns arguments into requests to the
-//! controller and prints the replies. Nothing here depends on a daemon's code. `swait` is a short one
-//! to read first, and [`allocation`] is what salloc and srun share.
+//! Each command is a module with two entry points. `table()` lists its options, from which parsing,
+//! help, the manual page and the completions follow. `main(arguments)` turns the arguments into
+//! calls to the controller, prints the answers, and returns an exit status or a `Failure` for its
+//! caller to print. The list of all commands is in the `admin` crate. Nothing here depends on a
+//! daemon's code.
+//!
+//! | to | modules |
+//! |---|---|
+//! | start work | [`sbatch`], [`salloc`], [`srun`], [`scrontab`] |
+//! | deal with work that runs | [`sattach`], [`sbcast`], [`scancel`], [`swait`] |
+//! | look at the queue and the cluster | [`squeue`], [`sinfo`], [`sprio`], [`sstat`], [`sdiag`] |
+//! | look into one job | [`why`], [`logs`], [`seff`] |
+//! | read history and manage accounts | [`sacct`], [`sreport`], [`sshare`], [`sacctmgr`] |
+//! | change jobs and the cluster | [`scontrol`], [`strigger`] |
+//!
+//! [`scancel`] is a short one to read first. The options that sbatch, salloc and srun share are in
+//! `slalom_options::request`, and the way that salloc and srun get a job is in `allocation`.
 
-pub mod allocation;
+mod allocation;
 mod exit_status;
 pub mod fuzzing;
 pub mod logs;

@@ -1,4 +1,4 @@
-//! A job's progress as it is reported, for a command that has a clock to mind as well.
+//! Follows the progress of a job or an array on a thread, for a command that also needs a timeout.
 
 use std::ops::ControlFlow;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
@@ -6,31 +6,33 @@ use std::time::Duration;
 
 use slalom_client::Client;
 use slalom_model::{JobRef, Progress, Refusal};
-use slalom_protocol::calls;
-use slalom_protocol::unexpected_reply;
+use slalom_protocol::{calls, unexpected_reply};
 
-pub struct Watch(Receiver<Result<Progress, Refusal>>);
+pub struct ProgressWatcher {
+    updates: Receiver<Result<Progress, Refusal>>,
+}
 
-impl Watch {
+impl ProgressWatcher {
     pub fn start(client: &Client, job: JobRef) -> Self {
-        let (client, (sender, receiver)) = (client.clone(), mpsc::channel());
+        let client = client.clone();
+        let (sender, updates) = mpsc::channel();
         std::thread::spawn(move || {
-            let end = client.follow(calls::wait(job), |progress| {
+            let last = client.follow(calls::wait(job), |progress| {
                 if progress.is_over() {
                     return ControlFlow::Break(progress);
                 }
                 let _ = sender.send(Ok(progress));
                 ControlFlow::Continue(())
             });
-            let _ = sender.send(end);
+            let _ = sender.send(last);
         });
-        Self(receiver)
+        Self { updates }
     }
 
-    /// `None` if nothing changed within `patience`. Nothing follows a progress that is over.
-    pub fn next(&self, patience: Duration) -> Result<Option<Progress>, Refusal> {
-        match self.0.recv_timeout(patience) {
-            Ok(news) => news.map(Some),
+    /// The next report, or `None` if none came in time. Do not call it after one that `is_over`.
+    pub fn next(&self, timeout: Duration) -> Result<Option<Progress>, Refusal> {
+        match self.updates.recv_timeout(timeout) {
+            Ok(update) => update.map(Some),
             Err(RecvTimeoutError::Timeout) => Ok(None),
             Err(RecvTimeoutError::Disconnected) => Err(unexpected_reply()),
         }

@@ -1,30 +1,37 @@
-//! The job of an srun or salloc: attended while the command runs, and given back.
+//! The job of an srun or salloc, from its submission until its resources are given back.
+//!
+//! A thread *attends* the job: it keeps a connection to the controller, which sends each change of
+//! the job on it, and which ends the job if the command is gone.
 
 use std::io::{Read, Write};
 use std::ops::ControlFlow;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::sync::mpsc::{Receiver, channel};
+use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
+use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::signal::{SigSet, SigmaskHow, Signal};
-use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::signal::{SigSet, Signal};
 use slalom_client::Client;
 use slalom_console::Failure;
-use slalom_model::{ExitStatus, Fault, Job, Refusal, Shared};
+use slalom_model::{ExitStatus, Fault, Job, JobId, Refusal, Shared};
 use slalom_protocol::calls;
 
-/// A running job, which lasts until [`Grant::finish`] or the end of this process.
-pub struct Grant {
-    /// As it was when it started.
+use super::{Signals, cannot_wait};
+
+type Update = Result<Shared<Job>, Refusal>;
+
+/// A job that lasts until [`GrantedJob::finish`] or the end of this process.
+pub struct GrantedJob {
+    /// The job as it was when it started.
     pub job: Shared<Job>,
-    /// If it leads a heterogeneous job, all the components.
+    /// All the components if the job leads a heterogeneous job, and otherwise empty.
     pub components: Vec<Shared<Job>>,
     client: Client,
-    /// From the attending thread, which writes a byte to `bell` after each.
-    updates: Receiver<Result<Shared<Job>, Refusal>>,
-    bell: UnixStream,
+    updates: Receiver<Update>,
+    /// Gets a byte after each update, because `poll` cannot wait for a channel.
+    wakeups: UnixStream,
 }
 
 pub enum Event {
@@ -32,73 +39,30 @@ pub enum Event {
     /// The controller no longer knows the job.
     Lost(Refusal),
     Signal(Signal),
-    TimeUp,
+    DeadlinePassed,
 }
 
-/// Signals as events. They are blocked in this thread, and so in any thread or child that it starts, until the drop.
-pub struct Signals {
-    pending: SignalFd,
-    earlier_mask: SigSet,
-}
-
-impl Signals {
-    pub fn catch(signals: impl IntoIterator<Item = Signal>) -> Result<Self, Failure> {
-        let set: SigSet = signals.into_iter().collect();
-        let pending = SignalFd::with_flags(&set, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)
-            .map_err(cannot_wait)?;
-        Ok(Self {
-            pending,
-            earlier_mask: set
-                .thread_swap_mask(SigmaskHow::SIG_BLOCK)
-                .map_err(cannot_wait)?,
-        })
-    }
-}
-
-impl Drop for Signals {
-    fn drop(&mut self) {
-        let _ = self.earlier_mask.thread_set_mask();
-    }
-}
-
-impl Grant {
+impl GrantedJob {
     pub(super) fn attend(client: Client, job: Shared<Job>) -> Result<Self, Failure> {
         let (sender, updates) = channel();
-        let (bell, mut rope) = UnixStream::pair().map_err(cannot_wait)?;
-        rope.set_nonblocking(true).map_err(cannot_wait)?;
-        let (attendant, id) = (client.clone(), job.id);
-        let attend = move || {
-            let _ = SigSet::all().thread_block();
-            let mut tell = |update| {
-                let _ = sender.send(update);
-                let _ = rope.write(&[0]);
-            };
-            let end = attendant.follow(calls::attend(id), |job| {
-                let has_ended = job.is_ended();
-                tell(Ok(job));
-                if has_ended {
-                    ControlFlow::Break(())
-                } else {
-                    ControlFlow::Continue(())
-                }
-            });
-            if let Err(refusal) = end {
-                tell(Err(refusal));
-            }
-        };
+        let (wakeups, waker) = UnixStream::pair().map_err(cannot_wait)?;
+        waker.set_nonblocking(true).map_err(cannot_wait)?;
+        let thread_client = client.clone();
+        let id = job.id;
         std::thread::Builder::new()
             .name("attend".into())
-            .spawn(attend)
+            .spawn(move || forward_updates(&thread_client, id, &sender, waker))
             .map_err(cannot_wait)?;
         Ok(Self {
             job,
             components: Vec::new(),
             client,
             updates,
-            bell,
+            wakeups,
         })
     }
 
+    /// Blocks until the job changes, one of the signals arrives, or the deadline passes.
     pub fn next_event(
         &self,
         signals: &Signals,
@@ -106,49 +70,72 @@ impl Grant {
     ) -> Result<Event, Failure> {
         let mut is_attending = true;
         loop {
-            if let Ok(update) = self.updates.try_recv() {
-                return Ok(update.map_or_else(Event::Lost, Event::Changed));
+            match self.updates.try_recv() {
+                Ok(Ok(job)) => return Ok(Event::Changed(job)),
+                Ok(Err(refusal)) => return Ok(Event::Lost(refusal)),
+                Err(_) => {}
             }
-            if let Some(caught) = signals.pending.read_signal().map_err(cannot_wait)? {
-                return Signal::try_from(caught.ssi_signo.cast_signed())
-                    .map(Event::Signal)
-                    .map_err(cannot_wait);
+            if let Some(signal) = signals.take().map_err(cannot_wait)? {
+                return Ok(Event::Signal(signal));
             }
-            let timeout =
-                match deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())) {
-                    Some(Duration::ZERO) => return Ok(Event::TimeUp),
-                    Some(left) => PollTimeout::try_from(left + Duration::from_millis(1))
-                        .unwrap_or(PollTimeout::MAX),
-                    None => PollTimeout::NONE,
-                };
-            let mut sources = [signals.pending.as_fd(), self.bell.as_fd()]
-                .map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-            match poll(&mut sources[..1 + usize::from(is_attending)], timeout) {
-                Ok(_) | Err(nix::errno::Errno::EINTR) => {}
+            let mut timeout = PollTimeout::NONE;
+            if let Some(deadline) = deadline {
+                let left = deadline.saturating_duration_since(Instant::now());
+                if left.is_zero() {
+                    return Ok(Event::DeadlinePassed);
+                }
+                // `poll` counts whole milliseconds, so round up.
+                let left = left + Duration::from_millis(1);
+                timeout = PollTimeout::try_from(left).unwrap_or(PollTimeout::MAX);
+            }
+
+            let mut sources = [
+                PollFd::new(signals.as_fd(), PollFlags::POLLIN),
+                PollFd::new(self.wakeups.as_fd(), PollFlags::POLLIN),
+            ];
+            // After the thread has ended, its closed socket would wake `poll` again and again.
+            let source_count = if is_attending { 2 } else { 1 };
+            match poll(&mut sources[..source_count], timeout) {
+                Ok(_) | Err(Errno::EINTR) => {}
                 Err(error) => return Err(cannot_wait(error)),
             }
             if sources[1].any() == Some(true) {
-                is_attending = (&self.bell).read(&mut [0; 64]).map_err(cannot_wait)? > 0;
+                let byte_count = (&self.wakeups).read(&mut [0; 64]).map_err(cannot_wait)?;
+                is_attending = byte_count > 0;
             }
         }
     }
 
     /// Gives the resources back. The job ends with this status, unless it has ended already.
     pub fn finish(self, exit: ExitStatus) {
-        let job = self.job.id;
-        match self.client.call(calls::finish(job, exit)) {
-            Err(refusal) if refusal.fault != Fault::ALREADY_DONE => {
-                Failure::refused(
-                    format_args!("Unable to clean up job allocation {job}"),
-                    &refusal,
-                )
-                .report();
-            }
-            _ => {}
+        let id = self.job.id;
+        if let Err(refusal) = self.client.call(calls::finish(id, exit))
+            && refusal.fault != Fault::ALREADY_DONE
+        {
+            let doing = format!("Unable to clean up job allocation {id}");
+            Failure::refused(doing, &refusal).report();
         }
     }
 }
 
-fn cannot_wait(error: impl std::fmt::Display) -> Failure {
-    Failure::error(format_args!("cannot wait for the job: {error}"))
+/// The attending thread. It runs until the job has ended or the controller no longer knows it.
+fn forward_updates(client: &Client, id: JobId, updates: &Sender<Update>, mut waker: UnixStream) {
+    // Signals are for the main thread.
+    let _ = SigSet::all().thread_block();
+    let mut forward = |update| {
+        let _ = updates.send(update);
+        let _ = waker.write(&[0]);
+    };
+    let result = client.follow(calls::attend(id), |job| {
+        let has_ended = job.is_ended();
+        forward(Ok(job));
+        if has_ended {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    });
+    if let Err(refusal) = result {
+        forward(Err(refusal));
+    }
 }

@@ -1,202 +1,89 @@
-//! `salloc`: gets resources, runs a command here with the job's variables, and gives the resources back.
+//! `salloc`: gets an allocation, runs a command on this host, and gives the allocation back.
+//!
+//! [`main`] reads the options (`options.rs`) and waits for the job through `crate::allocation`.
+//! `spawn.rs` starts the command, or the user's shell, with the job's variables, and `supervise.rs`
+//! waits for it while watching signals and the job. salloc exits with the command's code.
 
-mod command;
+mod options;
+mod spawn;
+mod supervise;
 
 use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
 use slalom_console::{Failure, output};
-use slalom_model::{ExitStatus, JobKind, Signal};
-use slalom_options::request::{self, Command, Invocation, Request, components};
-use slalom_options::{Given, Operands, Row, Table, flag, optional, standard};
+use slalom_model::{ExitStatus, JobKind, Signal, Submission};
+use slalom_options::request::{Command, Invocation};
 
+use self::options::Arguments;
+pub use self::options::{Options, table};
 use crate::allocation;
-use crate::exit_status::as_error;
+use crate::exit_status::with_error_status;
 
-/// After a wait this long the user has probably turned to something else.
+/// The bell rings after a wait this long, because the user has probably turned to something else.
 const BELL_AFTER: Duration = Duration::from_secs(10);
 
-#[derive(Default)]
-pub struct Options {
-    request: Request,
-    bell: Option<bool>,
-    no_shell: bool,
-    /// For the command, if the job ends first.
-    kill_signal: Option<Signal>,
-}
-
-impl AsMut<Request> for Options {
-    fn as_mut(&mut self) -> &mut Request {
-        &mut self.request
-    }
-}
-
-pub fn table() -> Table<Options> {
-    let mut rows = request::rows(Command::Salloc);
-    rows.extend(own_rows());
-    rows.extend(standard(true));
-    Table {
-        usage: "[OPTIONS] [COMMAND [ARGUMENTS]]",
-        summary: "Waits for resources, then runs a command or your shell on this host, where srun starts tasks on them.\n\
-                  The resources are given back when the command ends.",
-        examples: &[
-            "salloc --nodes=2 --time=30",
-            "salloc --ntasks=8 mpirun ./solver",
-            "salloc --no-shell --gpus=1",
-        ],
-        operands: Operands::EndOptions,
-        misuse_status: 255,
-        rows,
-    }
-}
-
-fn own_rows() -> Vec<Row<Options>> {
-    vec![
-        flag(
-            "no-shell",
-            "run nothing, and leave the job for `srun --jobid`",
-            |options, _| {
-                options.no_shell = true;
-                Ok(())
-            },
-        ),
-        optional(
-            "kill-command",
-            "SIGNAL",
-            "signal the command if the job ends first",
-            kill_command,
-        )
-        .short('K')
-        .variables(&["SALLOC_KILL_CMD"]),
-        flag(
-            "bell",
-            "ring the terminal's bell when the job starts",
-            |options: &mut Options, _| {
-                options.bell = Some(true);
-                Ok(())
-            },
-        )
-        .variables(&["SALLOC_BELL"]),
-        flag(
-            "no-bell",
-            "never ring it, not even after a long wait",
-            |options: &mut Options, _| {
-                options.bell = Some(false);
-                Ok(())
-            },
-        )
-        .variables(&["SALLOC_NO_BELL"]),
-    ]
-}
-
-fn kill_command(options: &mut Options, given: &Given) -> Result<(), Failure> {
-    options.kill_signal = Some(match given.value {
-        Some(_) => given.parse().map_err(|failure| failure.status(255))?,
-        // An interactive shell ignores SIGTERM.
-        None if std::io::stdin().is_terminal() => Signal(libc::SIGHUP),
-        None => Signal::TERM,
-    });
-    Ok(())
-}
-
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
-    let (options, followers, words) = read(arguments).map_err(as_error)?;
+    let arguments = Arguments::read(arguments).map_err(with_error_status)?;
+    let options = &arguments.leader;
     let request = &options.request;
-    let (kind, name) = if options.no_shell {
-        (JobKind::Detached, "no-shell")
-    } else {
-        (JobKind::Attended, "interactive")
-    };
-    let submission = |part: &Options| {
-        part.request.submission(
-            &Invocation::ThisProcess,
-            kind.clone(),
-            name,
-            words.first().cloned().map(Into::into),
-        )
-    };
-    let parts = [&options]
-        .into_iter()
-        .chain(&followers)
-        .map(submission)
-        .collect::<Result<_, _>>()
-        .map_err(as_error)?;
-    let client = request.client().map_err(as_error)?;
+    let submissions = submissions(&arguments).map_err(with_error_status)?;
+    let client = request.client().map_err(with_error_status)?;
 
-    let began = Instant::now();
-    let Some(grant) = allocation::allocate(&client, request, Command::Salloc, parts)? else {
+    let asked_at = Instant::now();
+    let Some(granted) = allocation::allocate(&client, request, Command::Salloc, submissions)?
+    else {
         return Ok(0);
     };
-    let (id, say) = (grant.job.id, |text: String| {
-        if !request.quiet {
-            output::say(text)
-        }
-    });
-    say(format!("Granted job allocation {id}"));
-    if options.bell.unwrap_or(began.elapsed() > BELL_AFTER) && std::io::stdout().is_terminal() {
+    let id = granted.job.id;
+    options.say(format_args!("Granted job allocation {id}"));
+    let rings_bell = options.bell.unwrap_or(asked_at.elapsed() > BELL_AFTER);
+    if rings_bell && std::io::stdout().is_terminal() {
         output::print("\x07");
     }
     if options.no_shell {
         return Ok(0);
     }
-    let end = command::run(&words, &options, &grant, &client);
-    if !matches!(
-        end,
-        Ok(command::End {
-            job_is_over: true,
-            ..
-        })
-    ) {
-        say(format!("Relinquishing job allocation {id}"));
-        grant.finish(end.as_ref().map_or(ExitStatus::code(1), |end| end.exit));
+
+    let result = spawn::start(&arguments.command, options, &granted, &client)
+        .and_then(|child| supervise::wait_for(child, options, &granted));
+    let job_has_ended = result.as_ref().is_ok_and(|end| end.job_has_ended);
+    if !job_has_ended {
+        options.say(format_args!("Relinquishing job allocation {id}"));
+        granted.finish(result.as_ref().map_or(ExitStatus::code(1), |end| end.exit));
     }
-    let exit = end?.exit;
-    match i32::from(exit.signal) {
-        // These are how a person ends a session.
-        0 | libc::SIGHUP | libc::SIGINT | libc::SIGQUIT | libc::SIGKILL => Ok(exit.code),
-        signal => Err(Failure::silent(1).hint(format_args!(
-            "the command was ended by signal {}",
-            Signal(signal)
-        ))),
-    }
+    exit_code(result?.exit)
 }
 
-/// Gives the options of the job or its first component, those of any later components, and the command.
-fn read(arguments: Vec<OsString>) -> Result<(Options, Vec<Options>, Vec<OsString>), Failure> {
-    let table = table();
-    let (typed, words) = components::lex(&table, arguments)?;
-    let mut parts = Vec::new();
-    for given in components::spread(&[], &table.given_by_variables(), &typed) {
-        let mut options = Options::default();
-        let advisory = table.apply(&mut options, &given)?;
-        options.request.hints.extend(advisory);
-        options
-            .request
-            .settle(Command::Salloc, &Invocation::ThisProcess)?;
-        parts.push(options);
+/// One for each component of the job.
+fn submissions(arguments: &Arguments) -> Result<Vec<Submission>, Failure> {
+    let (kind, default_name) = if arguments.leader.no_shell {
+        (JobKind::Detached, "no-shell")
+    } else {
+        (JobKind::Attended, "interactive")
+    };
+    let mut submissions = Vec::new();
+    for component in std::iter::once(&arguments.leader).chain(&arguments.followers) {
+        let program = arguments.command.first().cloned().map(Into::into);
+        submissions.push(component.request.submission(
+            &Invocation::ThisProcess,
+            kind.clone(),
+            default_name,
+            program,
+        )?);
     }
-    let mut options = parts.remove(0);
-    parts
-        .iter_mut()
-        .for_each(|part| options.request.take_warnings(&mut part.request));
-    if options.no_shell && !words.is_empty() {
-        options
-            .request
-            .hints
-            .push("with --no-shell the command is not run".into());
+    Ok(submissions)
+}
+
+fn exit_code(exit: ExitStatus) -> Result<u8, Failure> {
+    match i32::from(exit.signal) {
+        0 => Ok(exit.code),
+        // These are how a person ends a session, so they are no failure.
+        libc::SIGHUP | libc::SIGINT | libc::SIGQUIT | libc::SIGKILL => Ok(exit.code),
+        number => {
+            let hint = format!("the command was ended by signal {}", Signal(number));
+            Err(Failure::silent(1).hint(hint))
+        }
     }
-    options.request.warn();
-    if let Some(folder) = options
-        .request
-        .directory
-        .as_ref()
-        .filter(|folder| !folder.is_dir())
-    {
-        return Err(Failure::error(format_args!(
-            "chdir({}): No such file or directory",
-            folder.display()
-        )));
-    }
-    Ok((options, parts, words))
 }

@@ -5,109 +5,132 @@ use slalom_options::Given;
 use super::directives::{self, Header, TYPOGRAPHIC_QUOTES};
 use super::script;
 
-/// Of one kind; a generated script may repeat a mistake on every line.
-const MOST_WARNINGS: usize = 10;
+/// A generated script may repeat a mistake on every line.
+const MAX_WARNINGS_OF_A_KIND: usize = 10;
 
-pub fn on(text: &[u8], header: &Header) -> Vec<String> {
+/// What people write for `#SBATCH`, in any case. `##SBATCH` and `# SBATCH` are not here, because
+/// they are how people switch a line off.
+const NEAR_MISSES: [&[u8]; 6] = [
+    b"#SBATCH",
+    b"#!SBATCH",
+    b"#SBACTH",
+    b"#SBTACH",
+    b"#SBATH",
+    b"#BATCH",
+];
+
+pub fn warnings(text: &[u8], header: &Header) -> Vec<String> {
     let misspelt =
         script::header_lines(text).filter_map(|(number, line)| misspelt_marker(number, line));
-    let mut hints: Vec<_> = misspelt.take(MOST_WARNINGS).collect();
-    hints.extend(
-        header
-            .options
-            .iter()
-            .filter_map(unexpanded)
-            .take(MOST_WARNINGS),
-    );
-    hints.extend(late_directives(text, header.length));
-    hints
+    let options = header.components.iter().flatten();
+    let literal = options.filter_map(value_taken_literally);
+
+    let mut warnings = Vec::new();
+    warnings.extend(misspelt.take(MAX_WARNINGS_OF_A_KIND));
+    warnings.extend(literal.take(MAX_WARNINGS_OF_A_KIND));
+    warnings.extend(late_directives(text, header.line_count));
+    warnings
 }
 
-/// `##SBATCH` and `# SBATCH` are how people switch a line off, so they draw no warning.
+/// Warns of a line that looks like a directive and is only a comment.
 fn misspelt_marker(number: usize, line: &[u8]) -> Option<String> {
     let trimmed = line.trim_ascii_start();
-    let (marker, rest) = trimmed.split_at(trimmed.iter().position(u8::is_ascii_whitespace)?);
-    let is_near = [
-        &b"#SBATCH"[..],
-        b"#!SBATCH",
-        b"#SBACTH",
-        b"#SBTACH",
-        b"#SBATH",
-        b"#BATCH",
-    ]
-    .iter()
-    .any(|near| near.eq_ignore_ascii_case(marker));
-    (is_near && rest.trim_ascii_start().starts_with(b"-") && directives::directive(line).is_none())
-        .then(|| format!("line {number} is ignored: a directive starts with #SBATCH, in capitals and not indented"))
+    let marker_length = trimmed.iter().position(u8::is_ascii_whitespace)?;
+    let (marker, rest) = trimmed.split_at(marker_length);
+    let is_near_miss = NEAR_MISSES
+        .iter()
+        .any(|spelling| spelling.eq_ignore_ascii_case(marker));
+    if !is_near_miss || !starts_with_option(rest) || directives::strip_marker(line).is_some() {
+        return None;
+    }
+    Some(format!(
+        "line {number} is ignored: a directive starts with #SBATCH, in capitals and not indented"
+    ))
 }
 
-fn unexpanded(given: &Given) -> Option<String> {
+fn starts_with_option(text: &[u8]) -> bool {
+    text.trim_ascii_start().starts_with(b"-")
+}
+
+/// Warns of `$NAME`, `~` and typographic quotes in a value, which all stay as they are written.
+fn value_taken_literally(given: &Given) -> Option<String> {
     let value = given.text();
-    let starts_name = |rest: &str| {
-        rest.starts_with(|next: char| next.is_ascii_alphanumeric() || "{(_".contains(next))
-    };
-    let is_path = matches!(
-        given.long,
-        "output" | "error" | "input" | "chdir" | "export-file" | "nodefile"
-    );
-    if value.split('$').skip(1).any(starts_name) || (is_path && value.starts_with('~')) {
-        let other_way = match given.long {
-            "output" | "error" | "input" => {
-                "use %j, %x, %a or %u, or give the option on the command line"
-            }
-            _ => "give the option on the command line instead",
+    let is_job_stream = matches!(given.long, "output" | "error" | "input");
+    let is_path = is_job_stream || matches!(given.long, "chdir" | "export-file" | "nodefile");
+    if has_shell_expansion(&value) || (is_path && value.starts_with('~')) {
+        let remedy = if is_job_stream {
+            "use %j, %x, %a or %u, or give the option on the command line"
+        } else {
+            "give the option on the command line instead"
         };
-        return Some(given.locate(format_args!(
-            "no shell reads this line, so {value} stays as it is; {other_way}"
-        )));
+        let warning = format!("no shell reads this line, so {value} stays as it is; {remedy}");
+        return Some(given.locate(warning));
     }
-    let is_quoted = value.starts_with(TYPOGRAPHIC_QUOTES) && value.ends_with(TYPOGRAPHIC_QUOTES);
-    is_quoted.then(|| {
-        given.locate(format_args!(
-            "the typographic quotes in {value} are part of the value"
-        ))
+    if value.starts_with(TYPOGRAPHIC_QUOTES) && value.ends_with(TYPOGRAPHIC_QUOTES) {
+        let warning = format!("the typographic quotes in {value} are part of the value");
+        return Some(given.locate(warning));
+    }
+    None
+}
+
+/// Whether the text has `$NAME`, `${` or `$(`.
+fn has_shell_expansion(text: &str) -> bool {
+    let starts_expansion = |next: char| next.is_ascii_alphanumeric() || "{(_".contains(next);
+    let mut after_dollars = text.split('$').skip(1);
+    after_dollars.any(|rest| rest.starts_with(starts_expansion))
+}
+
+/// Warns of directives after the first command.
+fn late_directives(text: &[u8], header_line_count: usize) -> Option<String> {
+    let numbers = late_directive_lines(text, header_line_count);
+    let (first, others) = numbers.split_first()?;
+    let first_command = header_line_count + 1;
+    let cause =
+        format!("#SBATCH counts only before the first command, which is on line {first_command}");
+    Some(match others.len() {
+        0 => format!("line {first} is ignored: {cause}"),
+        count => format!("line {first} and {count} more like it are ignored: {cause}"),
     })
 }
 
-/// Directives after the first command, apart from those in another script that this one writes.
-fn late_directives(text: &[u8], header_length: usize) -> Option<String> {
-    let (mut late, mut document_end, mut in_inner_header) = (Vec::new(), None, false);
-    for (number, line) in script::lines(text).skip(header_length) {
-        let trimmed = line.trim_ascii();
-        if let Some(end) = document_end {
-            document_end = Some(end).filter(|end| *end != trimmed);
-        } else if let Some(rest) = directives::directive(line) {
-            late.extend(
-                (!in_inner_header && rest.trim_ascii_start().starts_with(b"-")).then_some(number),
-            );
-        } else if trimmed.windows(3).any(|bytes| bytes == b"#!/") {
-            (in_inner_header, document_end) = (true, here_document_end(line));
-        } else if !matches!(trimmed, [] | [b'#', ..]) {
-            (in_inner_header, document_end) = (false, here_document_end(line));
+/// It leaves out the directives of another script that this one writes: those in a here-document,
+/// and those that follow a second `#!/`.
+fn late_directive_lines(text: &[u8], header_line_count: usize) -> Vec<usize> {
+    let mut numbers = Vec::new();
+    let mut open_delimiter = None;
+    let mut is_in_inner_header = false;
+    for (number, line) in script::lines(text).skip(header_line_count) {
+        if let Some(delimiter) = open_delimiter {
+            if line.trim_ascii() == delimiter {
+                open_delimiter = None;
+            }
+        } else if let Some(rest) = directives::strip_marker(line) {
+            if !is_in_inner_header && starts_with_option(rest) {
+                numbers.push(number);
+            }
+        } else {
+            let has_shebang = line.windows(3).any(|bytes| bytes == b"#!/");
+            if has_shebang || script::is_command(line) {
+                is_in_inner_header = has_shebang;
+                open_delimiter = here_document_delimiter(line);
+            }
         }
     }
-    let cause = format!(
-        "#SBATCH counts only before the first command, which is on line {}",
-        header_length + 1
-    );
-    match late[..] {
-        [] => None,
-        [only] => Some(format!("line {only} is ignored: {cause}")),
-        [first, ref more @ ..] => Some(format!(
-            "line {first} and {} more like it are ignored: {cause}",
-            more.len()
-        )),
-    }
+    numbers
 }
 
-/// The word that ends the here-document which the line starts.
-fn here_document_end(line: &[u8]) -> Option<&[u8]> {
-    let after = &line[line.windows(2).position(|bytes| bytes == b"<<")? + 2..];
-    let word = &after[after.iter().position(|byte| !b"- \t'\"\\".contains(byte))?..];
-    let word = word.split(|byte| b" \t'\";|&<>)".contains(byte)).next()?;
-    word.first()
-        .is_some_and(|first| !first.is_ascii_digit())
-        .then_some(word)
+/// If the line starts a here-document, the word that will end it.
+fn here_document_delimiter(line: &[u8]) -> Option<&[u8]> {
+    let operator = line.windows(2).position(|bytes| bytes == b"<<")?;
+    let rest = &line[operator + 2..];
+    let start = rest.iter().position(|byte| !b"- \t'\"\\".contains(byte))?;
+    let ends_word = |byte: &u8| b" \t'\";|&<>)".contains(byte);
+    let word = rest[start..].split(ends_word).next()?;
+    // `1 << 2` is arithmetic.
+    if word.first()?.is_ascii_digit() {
+        return None;
+    }
+    Some(word)
 }
 
 #[cfg(test)]

@@ -1,7 +1,16 @@
-//! `sbatch`: submits a script, with options from its `#SBATCH` lines, then variables, then the command line.
+//! `sbatch`: submits a batch script.
+//!
+//! The script comes from a file, standard input or `--wrap` (`script.rs`). Its `#SBATCH` lines
+//! (`directives.rs`) and its `#PBS` and `#BSUB` lines (`pbs_lsf.rs`) are merged with the `SBATCH_*`
+//! variables and the command line (`merge.rs`), and `lint.rs` warns of likely mistakes. The result
+//! goes to the controller as one `Submit`, and the job's id is printed. Start reading at [`main`].
+//!
+//! `options.rs` has only the options that sbatch does not share with salloc and srun. The others
+//! are in `slalom_options::request`.
 
 mod directives;
 mod lint;
+mod merge;
 mod options;
 mod pbs_lsf;
 mod script;
@@ -13,115 +22,63 @@ use std::path::Path;
 
 use slalom_client::Client;
 use slalom_console::{Failure, output};
-use slalom_model::{Batch, Bytes, JobId, JobKind};
-use slalom_options::request::{self, Command, Invocation, components};
+use slalom_model::{Batch, Bytes, JobId, JobKind, Refusal};
+use slalom_options::request::{Command, Invocation, Request, components};
 use slalom_options::{Given, Table};
 use slalom_protocol::Submit;
 use slalom_protocol::calls::{self, Remarks};
 
-pub use self::directives::words;
+pub use self::directives::split_words;
+use self::merge::{JobOptions, merge_options};
 pub use self::options::{Options, table};
 use self::script::Script;
-pub use self::script::{as_unix_saves_it, checked};
-use crate::exit_status::as_error;
+pub use self::script::{checked, normalize_text};
+use crate::allocation::report_test_only;
+use crate::exit_status::with_error_status;
 
-/// SchedulerParameters=max_script_size, unless a site sets it.
-const USUAL_SCRIPT_LIMIT_BYTES: usize = 4 << 20;
-
-/// Options that mean nothing in the later components of a heterogeneous job.
-#[rustfmt::skip]
-const FOR_THE_SCRIPT: &[&str] = &[
-    "error", "export", "export-file", "get-user-env", "input", "mail-type", "mail-user", "open-mode", "output",
-];
+/// The default of SchedulerParameters=max_script_size.
+const DEFAULT_SCRIPT_LIMIT_BYTES: usize = 4 << 20;
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
-    let (options, client, job) = submit(arguments).map_err(as_error)?;
-    match job {
-        Some(job) if options.wait => wait(&client, job),
-        _ => Ok(0),
+    let (mut options, message) = prepare(arguments).map_err(with_error_status)?;
+    let client = options.request.client().map_err(with_error_status)?;
+    if options.request.test_only {
+        let answer = client.call(calls::test_submission(message));
+        let trial = show_remarks(&mut options, answer).map_err(with_error_status)?;
+        report_test_only(&trial);
+        return Ok(0);
     }
-}
-
-/// Prints the warnings and errors that sbatch would give for the script, as far as they need no cluster.
-pub fn check_script(path: &Path) -> Result<u8, Failure> {
-    let script = Script::from_file(path, None)?;
-    let (mut options, _) = gather(&table(), &script, &[], &[])?;
-    if script.text.len() > USUAL_SCRIPT_LIMIT_BYTES {
-        options.request.hints.push(
-            "the script is over 4 MB, which needs SchedulerParameters=max_script_size".into(),
-        );
+    let answer = client.call(calls::submit(message));
+    let job = show_remarks(&mut options, answer).map_err(with_error_status)?;
+    let id = job.family();
+    print_job_id(&options, &client, id);
+    if options.wait {
+        return wait_for_end(&client, id);
     }
-    options.request.quiet = false;
-    options.request.warn();
     Ok(0)
 }
 
-/// Those of the job or its first component, from a script alone.
+/// For `slalom check`: prints those of sbatch's warnings and errors that need no cluster.
+pub fn check_script(path: &Path) -> Result<u8, Failure> {
+    let script = Script::from_file(path, None)?;
+    let mut request = merge_options(&table(), &script, &[], &[])?.leader.request;
+    if script.text.len() > DEFAULT_SCRIPT_LIMIT_BYTES {
+        let hint = "the script is over 4 MB, which needs SchedulerParameters=max_script_size";
+        request.hints.push(hint.into());
+    }
+    request.quiet = false;
+    request.warn();
+    Ok(0)
+}
+
+/// The options that a script alone gives to its job, or to the job's first component.
 pub fn read_options(text: Vec<u8>) -> Result<Options, Failure> {
-    let script = Script {
-        text: script::checked(text)?,
-        job_name: "sbatch".into(),
-        path: None,
-    };
-    Ok(gather(&table(), &script, &[], &[])?.0)
+    let script = Script::unnamed(text)?;
+    Ok(merge_options(&table(), &script, &[], &[])?.leader)
 }
 
-/// Gives the options of the job or its first component, with the warnings of all, and those of any later components.
-fn gather(
-    table: &Table<Options>,
-    script: &Script,
-    variables: &[Given],
-    typed: &[Vec<Given>],
-) -> Result<(Options, Vec<Options>), Failure> {
-    let header = directives::read(table, script)?;
-    let mut hints = lint::on(&script.text, &header);
-    let mut all = header
-        .options
-        .iter()
-        .chain(variables)
-        .chain(typed.iter().flatten());
-    let mut directives = header.components();
-    if !all.any(|given| given.long == "ignore-pbs") {
-        directives[0].splice(..0, pbs_lsf::translate(&script.text, &mut hints));
-    }
-    let later = directives
-        .iter()
-        .skip(1)
-        .chain(typed.iter().skip(1))
-        .flatten();
-    let idle = later.filter(|given| FOR_THE_SCRIPT.contains(&given.long));
-    hints.extend(idle.map(|given| {
-        given.locate("it has an effect only in the first component, which runs the script")
-    }));
-
-    let mut parts = Vec::new();
-    for given in components::spread(&directives, variables, typed) {
-        let mut options = Options::default();
-        let outcome = table
-            .apply(&mut options, &given)
-            .map(|advisory| hints.extend(advisory));
-        let outcome = outcome.and_then(|()| {
-            options
-                .request
-                .settle(Command::Sbatch, &Invocation::ThisProcess)
-        });
-        hints.append(&mut options.request.hints);
-        // A warning, such as that a variable stays as it is, may be the very cause.
-        outcome.map_err(|failure| Failure {
-            hints: [hints.clone(), failure.hints].concat(),
-            ..failure
-        })?;
-        parts.push(options);
-    }
-    let mut first = parts.remove(0);
-    first.request.hints = hints;
-    parts
-        .iter_mut()
-        .for_each(|part| first.request.take_warnings(&mut part.request));
-    Ok((first, parts))
-}
-
-pub fn batch(request: &request::Request, arguments: Vec<Bytes>) -> Batch {
+/// What only a batch job has: its script's arguments and files.
+pub fn batch(request: &Request, arguments: Vec<Bytes>) -> Batch {
     let file = |pattern: &Option<Bytes>| match pattern {
         Some(name) if name.eq_ignore_ascii_case(b"none") => Some("/dev/null".into()),
         _ => pattern.clone(),
@@ -136,74 +93,74 @@ pub fn batch(request: &request::Request, arguments: Vec<Bytes>) -> Batch {
     }
 }
 
-/// Gives no job for `--test-only`.
-fn submit(arguments: Vec<OsString>) -> Result<(Options, Client, Option<JobId>), Failure> {
+/// Reads the arguments and the script. It returns the options of the job or its first component,
+/// and the message for the controller.
+fn prepare(arguments: Vec<OsString>) -> Result<(Options, Submit), Failure> {
     let table = table();
-    let (typed, operands) = components::lex(&table, arguments)?;
-    // Help and mistakes come before a script is awaited on standard input, and two options say where the script is.
-    let mut early = Options::default();
-    table.apply(&mut early, &components::spread(&[], &[], &typed)[0])?;
-    let script = match (&early.wrap, operands.first()) {
-        (Some(_), Some(_)) => {
-            return Err(
-                Failure::error("Script arguments not permitted with --wrap option")
-                    .hint("put the whole command in quotes, as in --wrap 'echo hello'"),
-            );
-        }
-        (Some(command), None) => Script::wrapping(command),
-        (None, Some(name)) => {
-            Script::from_file(Path::new(name), early.request.directory.as_deref())?
-        }
-        (None, None) => Script::from_standard_input()?,
-    };
-    let (mut options, followers) = gather(&table, &script, &table.given_by_variables(), &typed)?;
+    let (command_line, operands) = components::lex(&table, arguments)?;
+    let script = load_script(&table, &command_line, operands.first())?;
+    let variables = table.given_by_variables();
+    let JobOptions { leader, followers } =
+        merge_options(&table, &script, &variables, &command_line)?;
 
-    let request = &mut options.request;
-    let batch = batch(
-        request,
-        operands.into_iter().skip(1).map(Bytes::from).collect(),
-    );
-    let (kind, path) = (JobKind::Batch(batch), script.path.map(Bytes::from));
-    let submission = |request: &request::Request| {
-        request.submission(
-            &Invocation::ThisProcess,
-            kind.clone(),
-            &script.job_name,
-            path.clone(),
-        )
+    let script_arguments = operands.into_iter().skip(1).map(Bytes::from).collect();
+    let kind = JobKind::Batch(batch(&leader.request, script_arguments));
+    let script_path = script.path.map(Bytes::from);
+    let invocation = Invocation::ThisProcess;
+    let submission_of = |component: &Options| {
+        let name = &script.job_name;
+        let request = &component.request;
+        request.submission(&invocation, kind.clone(), name, script_path.clone())
     };
     let message = Submit {
-        submission: submission(request)?,
+        submission: submission_of(&leader)?,
         followers: followers
             .iter()
-            .map(|options| submission(&options.request))
+            .map(submission_of)
             .collect::<Result<_, _>>()?,
         script: Bytes(script.text),
-        context: request.context(Command::Sbatch, &Invocation::ThisProcess)?,
-        test_only: request.test_only,
-        uid: options.uid,
-        gid: options.gid,
+        context: leader.request.context(Command::Sbatch, &invocation)?,
+        test_only: leader.request.test_only,
+        uid: leader.uid,
+        gid: leader.gid,
     };
-    let client = request.client()?;
-    if request.test_only {
-        let answer = client.call(calls::test_submission(message));
-        crate::allocation::report_trial(&show_remarks(&mut options, answer)?);
-        return Ok((options, client, None));
-    }
-    let job = show_remarks(&mut options, client.call(calls::submit(message)))?.family();
-    announce(&options, &client, job);
-    Ok((options, client, Some(job)))
+    Ok((leader, message))
 }
 
-/// Prints the controller's remarks and the options' warnings, which come before a refusal too.
+fn load_script(
+    table: &Table<Options>,
+    command_line: &[Vec<Given>],
+    file_name: Option<&OsString>,
+) -> Result<Script, Failure> {
+    // The command line is applied once by itself first: --wrap and --chdir say where the script
+    // is, and help or a mistake must be printed before sbatch waits for its standard input.
+    let mut options = Options::default();
+    table.apply(&mut options, &components::spread(&[], &[], command_line)[0])?;
+    match (&options.wrap, file_name) {
+        (Some(_), Some(_)) => Err(Failure::error(
+            "Script arguments not permitted with --wrap option",
+        )
+        .hint("put the whole command in quotes, as in --wrap 'echo hello'")),
+        (Some(command), None) => Ok(Script::wrapping(command)),
+        (None, Some(name)) => {
+            Script::from_file(Path::new(name), options.request.directory.as_deref())
+        }
+        (None, None) => Script::from_standard_input(),
+    }
+}
+
+/// Prints the controller's remarks and the options' warnings, and returns the rest of the answer.
+/// The warnings are printed before a refusal too.
 fn show_remarks<T>(
     options: &mut Options,
-    answer: Result<(T, Remarks), slalom_model::Refusal>,
+    answer: Result<(T, Remarks), Refusal>,
 ) -> Result<T, Failure> {
     let request = &mut options.request;
     if let Ok((_, remarks)) = &answer {
         if !request.quiet {
-            remarks.messages.iter().for_each(output::say);
+            for message in &remarks.messages {
+                output::say(message);
+            }
         }
         request.hints.extend_from_slice(&remarks.notes);
         // Tools that ask for the bare id often read both streams as one.
@@ -212,33 +169,37 @@ fn show_remarks<T>(
         }
     }
     request.warn();
-    let (value, _) = answer.map_err(|refusal| request.refused(Command::Sbatch, &refusal))?;
-    Ok(value)
-}
-
-fn announce(options: &Options, client: &Client, id: JobId) {
-    let cluster = &client.contact().cluster_name;
-    match (options.parsable, options.request.given("clusters")) {
-        _ if options.request.quiet => {}
-        (true, None) => output::line(id),
-        (true, Some(_)) => output::line(format_args!("{id};{cluster}")),
-        (false, None) => output::line(format_args!("Submitted batch job {id}")),
-        (false, Some(_)) => output::line(format_args!(
-            "Submitted batch job {id} on cluster {cluster}"
-        )),
+    match answer {
+        Ok((value, _)) => Ok(value),
+        Err(refusal) => Err(request.refused(Command::Sbatch, &refusal)),
     }
 }
 
-/// The job's exit code, or the highest of an array's. Any other way of failing is 1.
-fn wait(client: &Client, job: JobId) -> Result<u8, Failure> {
-    let end = client.follow(calls::wait(job.into()), |progress| {
+fn print_job_id(options: &Options, client: &Client, id: JobId) {
+    if options.request.quiet {
+        return;
+    }
+    let cluster = &client.contact().cluster_name;
+    let names_cluster = options.request.given("clusters").is_some();
+    output::line(match (options.parsable, names_cluster) {
+        (true, false) => id.to_string(),
+        (true, true) => format!("{id};{cluster}"),
+        (false, false) => format!("Submitted batch job {id}"),
+        (false, true) => format!("Submitted batch job {id} on cluster {cluster}"),
+    });
+}
+
+/// `--wait`: returns the job's exit code, or the highest of an array's. Any other failure is 1.
+fn wait_for_end(client: &Client, id: JobId) -> Result<u8, Failure> {
+    let result = client.follow(calls::wait(id.into()), |progress| {
         if progress.is_over() {
             ControlFlow::Break(progress)
         } else {
             ControlFlow::Continue(())
         }
     });
-    let end = end
-        .map_err(|refusal| Failure::refused(format_args!("Job {job} no longer found"), &refusal))?;
-    Ok(end.worst_exit.code.max((end.failed > 0).into()))
+    let end = result
+        .map_err(|refusal| Failure::refused(format_args!("Job {id} no longer found"), &refusal))?;
+    let has_failed = end.failed > 0;
+    Ok(end.worst_exit.code.max(has_failed.into()))
 }

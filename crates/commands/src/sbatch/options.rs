@@ -5,7 +5,10 @@ use std::ffi::OsString;
 use nix::unistd::{Group, User};
 use slalom_console::Failure;
 use slalom_options::request::{self, Command, Request};
-use slalom_options::{Given, Operands, Origin, Row, Table, flag, optional, standard, valued};
+use slalom_options::{Given, Operands, Origin, Row, Table, flag, optional, set, standard, valued};
+
+/// Slurm's exit status for a mistake in the options.
+pub(super) const MISUSE_STATUS: u8 = 255;
 
 #[derive(Default)]
 pub struct Options {
@@ -25,12 +28,14 @@ impl AsMut<Request> for Options {
 
 pub fn table() -> Table<Options> {
     let mut rows = request::rows(Command::Sbatch);
-    rows.extend(own_rows());
+    rows.extend(sbatch_rows());
     rows.extend(standard(true));
     Table {
         usage: "[OPTIONS] [SCRIPT [ARGUMENTS]]",
-        summary: "Submits a script, from a file or standard input, to run when its resources are free.\n\
-                  The command line overrides SBATCH_* variables, which override the script's #SBATCH lines.",
+        summary: "Submits a script, from a file or standard input, to run when its resources are \
+                  free.\n\
+                  The command line overrides SBATCH_* variables, which override the script's \
+                  #SBATCH lines.",
         examples: &[
             "sbatch job.sh",
             "sbatch --cpus-per-task=4 --mem=8G --time=2:00:00 --wrap 'make -j4'",
@@ -38,12 +43,12 @@ pub fn table() -> Table<Options> {
             "sbatch --dependency=afterok:$(sbatch --parsable first.sh) second.sh",
         ],
         operands: Operands::EndOptions,
-        misuse_status: 255,
+        misuse_status: MISUSE_STATUS,
         rows,
     }
 }
 
-fn own_rows() -> Vec<Row<Options>> {
+fn sbatch_rows() -> Vec<Row<Options>> {
     vec![
         valued(
             "wrap",
@@ -54,16 +59,12 @@ fn own_rows() -> Vec<Row<Options>> {
         flag(
             "wait",
             "stay until the job ends, and give its exit code",
-            |options: &mut Options, _| {
-                options.wait = true;
-                Ok(())
-            },
+            |options: &mut Options, _| set(&mut options.wait, true),
         )
         .short('W')
         .variables(&["SBATCH_WAIT"]),
         flag("parsable", "print only the job's id", |options, _| {
-            options.parsable = true;
-            Ok(())
+            set(&mut options.parsable, true)
         }),
         optional(
             "requeue",
@@ -75,75 +76,60 @@ fn own_rows() -> Vec<Row<Options>> {
         flag(
             "no-requeue",
             "never run the job again",
-            |options: &mut Options, _| {
-                options.request.spec.requeue = Some(false);
-                Ok(())
-            },
+            |options: &mut Options, _| set(&mut options.request.spec.requeue, Some(false)),
         )
         .variables(&["SBATCH_NO_REQUEUE"]),
-        // It decides which lines are read, so it is looked for before any option is applied.
+        // It decides which lines are read, so `merge_options` looks for it before applying any.
         flag("ignore-pbs", "do not read #PBS and #BSUB lines", |_, _| {
             Ok(())
         })
         .variables(&["SBATCH_IGNORE_PBS"]),
-        valued(
-            "uid",
-            "USER",
-            "submit as this user (root only)",
-            |options, given| {
-                options.uid = Some(id(given, |name| {
-                    Some(User::from_name(name).ok()??.uid.as_raw())
-                })?);
-                Ok(())
-            },
-        ),
-        valued(
-            "gid",
-            "GROUP",
-            "submit with this group (root only)",
-            |options, given| {
-                options.gid = Some(id(given, |name| {
-                    Some(Group::from_name(name).ok()??.gid.as_raw())
-                })?);
-                Ok(())
-            },
-        ),
+        valued("uid", "USER", "submit as this user (root only)", uid),
+        valued("gid", "GROUP", "submit with this group (root only)", gid),
     ]
 }
 
 fn wrap(options: &mut Options, given: &Given) -> Result<(), Failure> {
-    match given.origin {
-        Origin::Line(_) => options
-            .request
-            .hints
-            .push(given.locate("it has no effect inside a script")),
-        Origin::CommandLine | Origin::Variable(_) => options.wrap = given.value.clone(),
+    if matches!(given.origin, Origin::Line(_)) {
+        let hint = given.locate("it has no effect inside a script");
+        options.request.hints.push(hint);
+    } else {
+        options.wrap = given.value.clone();
     }
     Ok(())
 }
 
-/// Every requeued job may start again at once, which is what `expedited` asks for.
+/// `expedited` changes nothing, because every requeued job may start again at once.
 fn requeue(options: &mut Options, given: &Given) -> Result<(), Failure> {
-    match (&*given.text().to_ascii_lowercase(), given.origin) {
-        ("0" | "no" | "false", Origin::Variable(_)) => {}
-        ("" | "expedite" | "expedited", _) | (_, Origin::Variable(_)) => {
-            options.request.spec.requeue = Some(true)
+    let value = given.text().to_ascii_lowercase();
+    if matches!(given.origin, Origin::Variable(_)) {
+        if matches!(value.as_str(), "0" | "no" | "false") {
+            return Ok(());
         }
-        _ => {
-            return Err(given
-                .invalid("it needs no value; its opposite is --no-requeue")
-                .status(255));
-        }
+    } else if !matches!(value.as_str(), "" | "expedite" | "expedited") {
+        let failure = given.invalid("it needs no value; its opposite is --no-requeue");
+        return Err(failure.status(MISUSE_STATUS));
     }
-    Ok(())
+    set(&mut options.request.spec.requeue, Some(true))
 }
 
-fn id(given: &Given, look_up: fn(&str) -> Option<u32>) -> Result<u32, Failure> {
+fn uid(options: &mut Options, given: &Given) -> Result<(), Failure> {
+    let look_up = |name: &str| Some(User::from_name(name).ok()??.uid.as_raw());
+    set(&mut options.uid, Some(number_or_name(given, look_up)?))
+}
+
+fn gid(options: &mut Options, given: &Given) -> Result<(), Failure> {
+    let look_up = |name: &str| Some(Group::from_name(name).ok()??.gid.as_raw());
+    set(&mut options.gid, Some(number_or_name(given, look_up)?))
+}
+
+fn number_or_name(given: &Given, look_up: fn(&str) -> Option<u32>) -> Result<u32, Failure> {
     let name = given.text();
-    let found = name.parse().ok().or_else(|| look_up(&name));
-    found.ok_or_else(|| {
-        given
-            .invalid(format_args!("{name:?} is not known on this host"))
-            .status(255)
+    if let Ok(number) = name.parse() {
+        return Ok(number);
+    }
+    look_up(&name).ok_or_else(|| {
+        let failure = given.invalid(format_args!("{name:?} is not known on this host"));
+        failure.status(MISUSE_STATUS)
     })
 }

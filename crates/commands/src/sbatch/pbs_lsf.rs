@@ -1,16 +1,22 @@
-//! `#PBS` and `#BSUB` lines, from scripts written for PBS, Torque and LSF, as sbatch's own options.
+//! Translates `#PBS` and `#BSUB` lines, from scripts for PBS, Torque and LSF, to sbatch's options.
+
+use std::ffi::OsString;
 
 use slalom_options::{Given, Origin};
 
 use super::{directives, script};
 
-/// Long names and values; `None` for what has no counterpart.
+/// The long names and values of sbatch's options, or `None` if sbatch has nothing like it.
 type Translation = Option<Vec<(&'static str, Option<String>)>>;
 
 struct Dialect {
     marker: &'static str,
     /// The options that take no value.
     flags: &'static [&'static str],
+    /// The options whose value is a comma-separated list. Each item is translated by itself, so
+    /// that an unknown one does not lose the rest.
+    lists: &'static [&'static str],
+    /// Takes an option's name and value.
     translate: fn(&str, &str) -> Translation,
 }
 
@@ -18,61 +24,78 @@ const DIALECTS: [Dialect; 2] = [
     Dialect {
         marker: "#PBS",
         flags: &["-h", "-V", "-I", "-X", "-z", "-f", "-n"],
+        lists: &["-l"],
         translate: pbs,
     },
     Dialect {
         marker: "#BSUB",
         flags: &["-x", "-B", "-N", "-H", "-r", "-rn", "-K", "-I"],
+        lists: &[],
         translate: lsf,
     },
 ];
 
-/// Whatever cannot be translated gets a hint.
-pub fn translate(text: &[u8], hints: &mut Vec<String>) -> Vec<Given> {
+/// The options in a script's header. Whatever cannot be translated adds a hint.
+pub fn translate(script_text: &[u8], hints: &mut Vec<String>) -> Vec<Given> {
     let mut options = Vec::new();
-    for (number, line) in script::header_lines(text) {
+    for (number, line) in script::header_lines(script_text) {
         for dialect in &DIALECTS {
-            let rest = line.strip_prefix(dialect.marker.as_bytes());
-            let Some(rest) = rest.filter(|rest| rest.trim_ascii_start().starts_with(b"-")) else {
-                continue;
-            };
-            let mut ignore = |what: &str| {
-                hints.push(format!(
-                    "line {number}: {} {what} is ignored: sbatch has nothing like it",
-                    dialect.marker
-                ));
-            };
-            let Ok(words) = directives::words(rest) else {
-                ignore("with an open quote");
-                continue;
-            };
-            let mut words = words.iter().map(|word| word.to_string_lossy().into_owned());
-            while let Some(name) = words.next() {
-                let value = if dialect.flags.contains(&&*name) {
-                    None
-                } else {
-                    words.next()
-                }
-                .unwrap_or_default();
-                // PBS lists many resources in one option, and one unknown resource should not lose the rest.
-                let is_list = dialect.marker == "#PBS" && name == "-l";
-                for part in value.split(|character| is_list && character == ',') {
-                    let Some(translated) = (dialect.translate)(&name, part) else {
-                        ignore(format!("{name} {part}").trim_end());
-                        continue;
-                    };
-                    let origin = Origin::Line(number);
-                    let given = |(long, value): (_, Option<String>)| Given {
-                        long,
-                        value: value.map(Into::into),
-                        origin,
-                    };
-                    options.extend(translated.into_iter().map(given));
-                }
+            if let Some(text) = line.strip_prefix(dialect.marker.as_bytes())
+                && text.trim_ascii_start().starts_with(b"-")
+            {
+                options.extend(dialect.translate_line(number, text, hints));
             }
         }
     }
     options
+}
+
+impl Dialect {
+    /// `text` is what follows the marker.
+    fn translate_line(&self, number: usize, text: &[u8], hints: &mut Vec<String>) -> Vec<Given> {
+        let marker = self.marker;
+        let ignored = |what: &str| {
+            format!("line {number}: {marker} {what} is ignored: sbatch has nothing like it")
+        };
+        let Ok(words) = directives::split_words(text) else {
+            hints.push(ignored("with an open quote"));
+            return Vec::new();
+        };
+        let mut options = Vec::new();
+        for (name, value) in self.names_and_values(&words) {
+            let Some(translated) = (self.translate)(&name, &value) else {
+                hints.push(ignored(format!("{name} {value}").trim_end()));
+                continue;
+            };
+            for (long, value) in translated {
+                options.push(Given {
+                    long,
+                    value: value.map(Into::into),
+                    origin: Origin::Line(number),
+                });
+            }
+        }
+        options
+    }
+
+    /// A flag gets an empty value, and a list gives one pair for each of its items.
+    fn names_and_values(&self, words: &[OsString]) -> Vec<(String, String)> {
+        let mut pairs = Vec::new();
+        let mut words = words.iter().map(|word| word.to_string_lossy().into_owned());
+        while let Some(name) = words.next() {
+            if self.flags.contains(&name.as_str()) {
+                pairs.push((name, String::new()));
+                continue;
+            }
+            let value = words.next().unwrap_or_default();
+            if self.lists.contains(&name.as_str()) {
+                pairs.extend(value.split(',').map(|item| (name.clone(), item.to_owned())));
+            } else {
+                pairs.push((name, value));
+            }
+        }
+        pairs
+    }
 }
 
 fn valued(long: &'static str, value: &str) -> Translation {
@@ -94,38 +117,37 @@ fn pbs(name: &str, value: &str) -> Translation {
         ("-o", _) => valued("output", value),
         ("-q", _) => valued("partition", value),
         ("-v", _) => valued("export", &format!("ALL,{value}")),
-        ("-p", _) => valued(
-            "nice",
-            &value.parse::<i32>().ok()?.checked_neg()?.to_string(),
-        ),
+        ("-p", _) => {
+            let priority: i32 = value.parse().ok()?;
+            valued("nice", &priority.checked_neg()?.to_string())
+        }
         ("-W", _) => valued("dependency", value.strip_prefix("depend=")?),
         ("-h", _) => flag("hold"),
         ("-r", "y") => flag("requeue"),
         ("-r", "n") => flag("no-requeue"),
         // Passing on every variable and joining the two streams is what happens anyway.
         ("-V", _) | ("-j", "oe" | "eo") => Some(Vec::new()),
-        ("-m", _) => {
-            let events = [('a', "FAIL"), ('b', "BEGIN"), ('e', "END"), ('n', "NONE")];
-            let event = |letter| {
-                events
-                    .iter()
-                    .find(|(known, _)| *known == letter)
-                    .map(|(_, event)| *event)
-            };
-            valued(
-                "mail-type",
-                &value
-                    .chars()
-                    .map(event)
-                    .collect::<Option<Vec<_>>>()?
-                    .join(","),
-            )
-        }
+        ("-m", _) => pbs_mail_events(value),
         ("-l", _) => pbs_resource(value),
         _ => None,
     }
 }
 
+fn pbs_mail_events(letters: &str) -> Translation {
+    let mut events = Vec::new();
+    for letter in letters.chars() {
+        events.push(match letter {
+            'a' => "FAIL",
+            'b' => "BEGIN",
+            'e' => "END",
+            'n' => "NONE",
+            _ => return None,
+        });
+    }
+    valued("mail-type", &events.join(","))
+}
+
+/// One item of `-l`, such as `walltime=1:00:00` or `nodes=2:ppn=8`.
 fn pbs_resource(resource: &str) -> Translation {
     let (name, value) = resource.split_once('=')?;
     match name {
@@ -142,7 +164,8 @@ fn pbs_resource(resource: &str) -> Translation {
         "nice" => valued("nice", value),
         "nodes" | "select" => {
             let mut parts = value.split(':');
-            let mut options = valued("nodes", &parts.next()?.parse::<u32>().ok()?.to_string())?;
+            let node_count: u32 = parts.next()?.parse().ok()?;
+            let mut options = valued("nodes", &node_count.to_string())?;
             for part in parts {
                 options.extend(pbs_resource(part)?);
             }
@@ -174,16 +197,7 @@ fn lsf(name: &str, value: &str) -> Translation {
         // LSF writes hours and minutes.
         "-W" if value.contains(':') => valued("time", &format!("{value}:00")),
         "-W" => valued("time", value),
-        "-J" => match value.split_once('[') {
-            Some((name, indices)) => Some(
-                [
-                    valued("job-name", name)?,
-                    valued("array", &format!("[{indices}"))?,
-                ]
-                .concat(),
-            ),
-            None => valued("job-name", value),
-        },
+        "-J" => lsf_job_name(value),
         "-x" => flag("exclusive"),
         "-H" => flag("hold"),
         "-r" => flag("requeue"),
@@ -192,25 +206,32 @@ fn lsf(name: &str, value: &str) -> Translation {
     }
 }
 
+/// `name[1-10]` also makes the job an array.
+fn lsf_job_name(value: &str) -> Translation {
+    let Some(bracket) = value.find('[') else {
+        return valued("job-name", value);
+    };
+    let (name, indices) = value.split_at(bracket);
+    Some([valued("job-name", name)?, valued("array", indices)?].concat())
+}
+
 #[cfg(test)]
 mod tests {
     fn translate(header: &str) -> (String, Vec<String>) {
         let mut hints = Vec::new();
         let options = super::translate(header.as_bytes(), &mut hints);
-        (
-            options
-                .iter()
-                .map(|given| format!("{}={} ", given.long, given.text()))
-                .collect(),
-            hints,
-        )
+        let pairs = options
+            .iter()
+            .map(|given| format!("{}={} ", given.long, given.text()));
+        (pairs.collect(), hints)
     }
 
     #[test]
     fn known_options_are_translated_and_others_named() {
         let (options, hints) =
             translate("#PBS -V -l nodes=2:ppn=3,arch=x,walltime=90 -m be\n#BSUB -W 1:30 -J a[1-3]");
-        let expected = "nodes=2 ntasks-per-node=3 time=0:90 mail-type=BEGIN,END time=1:30:00 job-name=a array=[1-3] ";
+        let expected = "nodes=2 ntasks-per-node=3 time=0:90 mail-type=BEGIN,END \
+                        time=1:30:00 job-name=a array=[1-3] ";
         assert_eq!(options, expected);
         assert_eq!(
             hints,

@@ -1,4 +1,4 @@
-//! The batch script: where it comes from, and whether it is one.
+//! Reads the batch script from a file, standard input or `--wrap`, and checks that it is one.
 
 use std::ffi::OsStr;
 use std::io::{self, IsTerminal};
@@ -9,7 +9,7 @@ use slalom_console::{Failure, input, output};
 use slalom_model::Fault;
 use slalom_protocol::frame::REQUEST_LIMIT_BYTES;
 
-/// What a request can carry. The controller holds scripts to the site's own limit.
+/// The most that a request can carry. The controller enforces the site's own, lower limit.
 const LIMIT_BYTES: u64 = REQUEST_LIMIT_BYTES as u64;
 
 pub struct Script {
@@ -35,30 +35,15 @@ impl Script {
         }
     }
 
-    /// A relative name is looked for in the job's `directory`, then here, then on PATH.
-    pub fn from_file(name: &Path, directory: Option<&Path>) -> Result<Self, Failure> {
-        let on_path = std::env::var_os("PATH")
-            .filter(|_| name.components().count() == 1)
-            .unwrap_or_default();
-        let folders = directory
-            .map(Path::to_owned)
-            .into_iter()
-            .chain([PathBuf::new()]);
-        let mut places = folders
-            .chain(std::env::split_paths(&on_path))
-            .map(|folder| folder.join(name));
-        let path = places
-            .find(|path| path.metadata().is_ok_and(|file| !file.is_dir()))
-            .unwrap_or(name.to_owned());
+    /// A relative name is looked for in the job's `--chdir` folder, then here, then on PATH.
+    pub fn from_file(name: &Path, job_folder: Option<&Path>) -> Result<Self, Failure> {
+        let path = find_file(name, job_folder).unwrap_or_else(|| name.to_owned());
         let text =
             input::read_bounded(&path, LIMIT_BYTES).map_err(|error| unreadable(name, &error))?;
+        let file_name = name.file_name().unwrap_or_default();
         Ok(Self {
             text: checked(text)?,
-            job_name: name
-                .file_name()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into_owned(),
+            job_name: file_name.to_string_lossy().into_owned(),
             path: Some(std::path::absolute(&path).unwrap_or(path)),
         })
     }
@@ -69,6 +54,11 @@ impl Script {
         }
         let text = input::read_all(io::stdin(), LIMIT_BYTES)
             .map_err(|error| unreadable(Path::new("-"), &error))?;
+        Self::unnamed(text)
+    }
+
+    /// A script that has no file.
+    pub fn unnamed(text: Vec<u8>) -> Result<Self, Failure> {
         Ok(Self {
             text: checked(text)?,
             job_name: "sbatch".into(),
@@ -77,31 +67,49 @@ impl Script {
     }
 }
 
-/// Each line with its number.
+fn find_file(name: &Path, job_folder: Option<&Path>) -> Option<PathBuf> {
+    let mut folders = Vec::new();
+    folders.extend(job_folder.map(Path::to_owned));
+    folders.push(PathBuf::new());
+    if name.components().count() == 1
+        && let Some(search_path) = std::env::var_os("PATH")
+    {
+        folders.extend(std::env::split_paths(&search_path));
+    }
+    folders
+        .iter()
+        .map(|folder| folder.join(name))
+        .find(|path| path.metadata().is_ok_and(|file| !file.is_dir()))
+}
+
+/// Each line with its number, counted from 1.
 pub fn lines(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
     (1..).zip(text.split(|byte| *byte == b'\n'))
 }
 
-/// The lines before the first command.
+/// The lines before the first command. Only these can hold directives.
 pub fn header_lines(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
-    lines(text).take_while(|(_, line)| matches!(line.trim_ascii_start(), [] | [b'#', ..]))
+    lines(text).take_while(|(_, line)| !is_command(line))
+}
+
+/// Whether the line is neither blank nor a comment.
+pub fn is_command(line: &[u8]) -> bool {
+    !matches!(line.trim_ascii_start(), [] | [b'#', ..])
 }
 
 fn unreadable(name: &Path, error: &io::Error) -> Failure {
-    match error.kind() {
-        io::ErrorKind::FileTooLarge => Failure::refused(
-            "Batch job submission failed",
-            &Fault::TOO_LONG.because(format!(
-                "the script is too large: {error}; keep data in files of its own"
-            )),
-        ),
-        _ => Failure::error(format_args!("Unable to open file {}", name.display()))
-            .hint(format_args!("{}: {error}", name.display())),
+    if error.kind() == io::ErrorKind::FileTooLarge {
+        let cause = format!("the script is too large: {error}; keep data in files of its own");
+        let refusal = Fault::TOO_LONG.because(cause);
+        return Failure::refused("Batch job submission failed", &refusal);
     }
+    Failure::error(format_args!("Unable to open file {}", name.display()))
+        .hint(format_args!("{}: {error}", name.display()))
 }
 
+/// Normalizes a script's text, and fails in Slurm's words if it is not a batch script.
 pub fn checked(text: Vec<u8>) -> Result<Vec<u8>, Failure> {
-    let text = as_unix_saves_it(text);
+    let text = normalize_text(text);
     if text.is_empty() {
         return Err(Failure::error("Batch script is empty!"));
     }
@@ -109,48 +117,47 @@ pub fn checked(text: Vec<u8>) -> Result<Vec<u8>, Failure> {
         return Err(Failure::error("Batch script contains only whitespace!"));
     }
     if !text.starts_with(b"#!") {
-        let misplaced = lines(&text).find(|(_, line)| line.trim_ascii_start().starts_with(b"#!"));
-        let cause = match (&text[..], misplaced) {
-            ([0xff, 0xfe, ..] | [0xfe, 0xff, ..], _) => {
-                "the file is saved as UTF-16; save it as UTF-8".to_owned()
-            }
-            ([0x7f, b'E', b'L', b'F', ..], _) => {
-                "that is a program, not a script; submit it with --wrap".to_owned()
-            }
-            (_, Some((number, _))) => {
-                format!("line {number}: nothing may come before #!, not even a blank")
-            }
-            (_, None) => "line 1: add a first line such as #!/bin/bash".to_owned(),
-        };
-        return Err(
-            Failure::error("This does not look like a batch script.  The first")
-                .then_error("line must start with #! followed by the path to an interpreter.")
-                .then_error("For instance: #!/bin/sh")
-                .hint(cause),
-        );
+        let failure = Failure::error("This does not look like a batch script.  The first")
+            .then_error("line must start with #! followed by the path to an interpreter.")
+            .then_error("For instance: #!/bin/sh")
+            .hint(missing_shebang_hint(&text));
+        return Err(failure);
     }
-    let with_nul = text
-        .contains(&0)
-        .then(|| lines(&text).find(|(_, line)| line.contains(&0)))
-        .flatten();
-    match with_nul {
-        Some((number, _)) => Err(Failure::error(
-            "The Slurm controller does not allow scripts that",
-        )
-        .then_error("contain a NULL character '\\0'.")
-        .hint(format_args!("line {number} has the first one"))),
-        None => Ok(text),
+    if text.contains(&0) {
+        let lines_before = lines(&text).take_while(|(_, line)| !line.contains(&0));
+        let number = lines_before.count() + 1;
+        let failure = Failure::error("The Slurm controller does not allow scripts that")
+            .then_error("contain a NULL character '\\0'.")
+            .hint(format_args!("line {number} has the first one"));
+        return Err(failure);
+    }
+    Ok(text)
+}
+
+fn missing_shebang_hint(text: &[u8]) -> String {
+    if text.starts_with(b"\xff\xfe") || text.starts_with(b"\xfe\xff") {
+        return "the file is saved as UTF-16; save it as UTF-8".to_owned();
+    }
+    if text.starts_with(b"\x7fELF") {
+        return "that is a program, not a script; submit it with --wrap".to_owned();
+    }
+    match lines(text).find(|(_, line)| line.trim_ascii_start().starts_with(b"#!")) {
+        Some((number, _)) => format!("line {number}: nothing may come before #!, not even a blank"),
+        None => "line 1: add a first line such as #!/bin/bash".to_owned(),
     }
 }
 
-pub fn as_unix_saves_it(mut text: Vec<u8>) -> Vec<u8> {
-    if text.starts_with("\u{feff}".as_bytes()) {
-        text.drain(..3);
+/// Removes a byte-order mark, and turns the line ends of Windows and old Macs into line feeds.
+pub fn normalize_text(mut text: Vec<u8>) -> Vec<u8> {
+    const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+    if text.starts_with(BYTE_ORDER_MARK) {
+        text.drain(..BYTE_ORDER_MARK.len());
     }
     if !text.contains(&b'\r') {
         return text;
     }
-    // A file with no line feed at all ends its lines with a bare return. In any other, a bare return is data.
+    // A file with no line feed at all ends its lines with a carriage return. In any other file, a
+    // carriage return within a line is data.
     let line_end = if text.contains(&b'\n') { b'\n' } else { b'\r' };
     let mut clean = Vec::with_capacity(text.len());
     for line in text.split(|byte| *byte == line_end) {
@@ -172,10 +179,10 @@ mod tests {
             clean.replace('\n', "\r\n"),
             clean.replace('\n', "\r"),
         ] {
-            assert_eq!(super::as_unix_saves_it(saved.into()), clean.as_bytes());
+            assert_eq!(super::normalize_text(saved.into()), clean.as_bytes());
         }
         assert_eq!(
-            super::as_unix_saves_it(b"#!/bin/sh\r\ntr -d '\r'".into()),
+            super::normalize_text(b"#!/bin/sh\r\ntr -d '\r'".into()),
             b"#!/bin/sh\ntr -d '\r'"
         );
     }

@@ -36,10 +36,10 @@ pub use self::options::table;
 use self::routes::Routes;
 use self::session::Session;
 use crate::allocation;
-use crate::exit_status::as_error;
+use crate::exit_status::with_error_status;
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
-    let (sruns, jobs) = read(arguments).map_err(as_error)?;
+    let (sruns, jobs) = read(arguments).map_err(with_error_status)?;
     if !jobs.is_empty() {
         let parts: Vec<_> = sruns
             .iter()
@@ -51,7 +51,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
             .map(|part| job::step_within(part.job, &part.srun.options, part.srun.name()));
         return run_step(
             &parts,
-            specs.collect::<Result<_, _>>().map_err(as_error)?,
+            specs.collect::<Result<_, _>>().map_err(with_error_status)?,
             false,
         )
         .map(ExitStatus::shell_status);
@@ -68,7 +68,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         .iter()
         .map(submission)
         .collect::<Result<_, _>>()
-        .map_err(as_error)?;
+        .map_err(with_error_status)?;
     let Srun {
         client, options, ..
     } = &sruns[0];
@@ -176,7 +176,7 @@ fn run_step(parts: &[Part], specs: Vec<StepSpec>, owns_job: bool) -> Result<Exit
     let secret = Secret::random();
     let is_broadcast = specs[0].kind == StepKind::Broadcast;
     let (listener, rendezvous) =
-        Listener::bind(parts[0].srun.client.contact()).map_err(as_error)?;
+        Listener::bind(parts[0].srun.client.contact()).map_err(with_error_status)?;
     let asked = parts
         .iter()
         .zip(specs)
@@ -191,7 +191,7 @@ fn run_step(parts: &[Part], specs: Vec<StepSpec>, owns_job: bool) -> Result<Exit
     parts
         .iter()
         .try_for_each(|part| part.srun.run_prolog(part.job))
-        .map_err(as_error)?;
+        .map_err(with_error_status)?;
     let exit = Session::run(parts, request, listener, secret, owns_job);
     parts.iter().for_each(|part| part.srun.run_epilog(part.job));
     exit
@@ -262,7 +262,7 @@ impl Srun {
             work_dir: options
                 .request
                 .work_dir(&Invocation::ThisProcess)
-                .map_err(as_error)?
+                .map_err(with_error_status)?
                 .into(),
             search_path: std::env::var_os("PATH").unwrap_or_default().into(),
             programs: self.programs.clone(),
@@ -273,7 +273,7 @@ impl Srun {
             starts_stopped: debugger::is_present() && spec.kind != StepKind::Broadcast,
             copy: self
                 .program_copy()
-                .map_err(as_error)?
+                .map_err(with_error_status)?
                 .map(|(_, place)| place),
             binding: binding::request(options, job),
             usage_frequency: note("acctg-freq").map(str::to_owned),

@@ -4,30 +4,34 @@ use std::io::{self, IsTerminal, Write};
 
 use slalom_model::Progress;
 
-const WIDTH: u64 = 24;
+const CELL_COUNT: u64 = 24;
+const CLEAR_TO_END_OF_LINE: &str = "\x1b[K";
 
-pub struct Bar {
-    is_wanted: bool,
+/// Dropping it ends its line.
+pub struct ProgressBar {
+    is_enabled: bool,
     is_drawn: bool,
 }
 
-impl Bar {
+impl ProgressBar {
     pub fn new(quiet: bool) -> Self {
         Self {
-            is_wanted: !quiet && io::stderr().is_terminal(),
+            is_enabled: !quiet && io::stderr().is_terminal(),
             is_drawn: false,
         }
     }
 
     pub fn draw(&mut self, progress: &Progress) {
-        if let Some(line) = line(progress).filter(|_| self.is_wanted) {
-            let _ = write!(io::stderr(), "\r{line}\x1b[K");
+        if self.is_enabled
+            && let Some(line) = line(progress)
+        {
+            let _ = write!(io::stderr(), "\r{line}{CLEAR_TO_END_OF_LINE}");
             self.is_drawn = true;
         }
     }
 }
 
-impl Drop for Bar {
+impl Drop for ProgressBar {
     fn drop(&mut self) {
         if self.is_drawn {
             let _ = writeln!(io::stderr());
@@ -35,7 +39,7 @@ impl Drop for Bar {
     }
 }
 
-/// `None` for a single job.
+/// The bar's text. A single job has none.
 fn line(progress: &Progress) -> Option<String> {
     let Progress {
         pending,
@@ -45,16 +49,12 @@ fn line(progress: &Progress) -> Option<String> {
         ..
     } = *progress;
     let ended = u64::from(succeeded) + u64::from(failed);
-    let total = Some(ended + u64::from(pending) + u64::from(running)).filter(|total| *total > 1)?;
-    let cells: String = (1..=WIDTH)
-        .map(|cell| {
-            if cell * total <= ended * WIDTH {
-                '#'
-            } else {
-                '.'
-            }
-        })
-        .collect();
+    let total = ended + u64::from(pending) + u64::from(running);
+    if total <= 1 {
+        return None;
+    }
+    let filled = ended * CELL_COUNT / total;
+    let cells = "#".repeat(filled as usize) + &".".repeat((CELL_COUNT - filled) as usize);
     Some(format!(
         "[{cells}] {ended}/{total} ended, {failed} failed, {running} running"
     ))
@@ -76,20 +76,19 @@ mod tests {
             line(&nearly).unwrap(),
             "[#######################.] 999/1000 ended, 2 failed, 1 running"
         );
+        let finished = Progress {
+            running: 0,
+            ..nearly
+        };
         assert!(
-            line(&Progress {
-                running: 0,
-                ..nearly
-            })
-            .unwrap()
-            .starts_with("[########################]")
+            line(&finished)
+                .unwrap()
+                .starts_with("[########################]")
         );
-        assert_eq!(
-            line(&Progress {
-                running: 1,
-                ..Progress::default()
-            }),
-            None
-        );
+        let single_job = Progress {
+            running: 1,
+            ..Progress::default()
+        };
+        assert_eq!(line(&single_job), None);
     }
 }

@@ -26,7 +26,7 @@ use super::debugger::{self, ProcessTable};
 use super::hosts::{Arrival, HostEvent, Listener};
 use super::progress::{Action, Progress, Rules};
 use super::{Part, Srun, programs};
-use crate::exit_status::as_error;
+use crate::exit_status::with_error_status;
 
 /// A node gets this many times MessageTimeout to answer, which rides out a restart of its agent.
 const LAUNCH_TIMEOUT_FACTOR: u32 = 6;
@@ -99,19 +99,19 @@ impl<'a> Session<'a> {
             if !missing.is_empty() {
                 let hint =
                     format!("the file has no line for rank {missing}; a line that starts with * is for all others");
-                return Err(as_error(Failure::error("No executable program specified for this task").hint(hint)));
+                return Err(with_error_status(Failure::error("No executable program specified for this task").hint(hint)));
             }
             let mut programs = Vec::new();
             for (part, (key, ranks)) in parts.iter().zip(&world.parts) {
                 let hosts = world.hosts.iter().filter(|(_, there)| !there.intersection(ranks).is_empty());
                 part.srun
                     .copy_program(part.job, *key, hosts.map(|(name, _)| name.clone()).collect())
-                    .map_err(as_error)?;
+                    .map_err(with_error_status)?;
                 let within =
                     |own: &Program| Program { ranks: own.ranks.clone().or(Some(ranks.clone())), ..own.clone() };
                 programs.extend(part.srun.programs.iter().map(within));
             }
-            let ends = srun.routes.open(&pattern_values(parts[0].job, step.key.step), task_count).map_err(as_error)?;
+            let ends = srun.routes.open(&pattern_values(parts[0].job, step.key.step), task_count).map_err(with_error_status)?;
             let stdio = &srun.routes.stdio;
             let raw = stdio.terminal.map(|_| RawTerminal::enter()).transpose().map_err(cannot_run)?;
             listener.admit(secret.clone(), sender.clone()).map_err(cannot_run)?;

@@ -14,7 +14,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::time::{Instant, timeout_at};
 
 use super::Event;
-use crate::exit_status::{as_busy, as_error};
+use crate::exit_status::{with_error_status, with_immediate_status};
 
 /// The signals that the tasks get when srun does. TERM also ends the step.
 pub const PASSED_ON: [i32; 5] = [
@@ -96,7 +96,7 @@ pub async fn await_step(
     loop {
         let event = match (give_up_at, &obstacle) {
             (Some(deadline), Some(obstacle)) => {
-                let busy = |_| as_busy(refused(Fault::NODES_BUSY.because(obstacle)));
+                let busy = |_| with_immediate_status(refused(Fault::NODES_BUSY.because(obstacle)));
                 timeout_at(deadline, events.recv()).await.map_err(busy)?
             }
             _ => events.recv().await,
@@ -118,7 +118,9 @@ pub async fn await_step(
                 }
                 obstacle = Some(sentence);
             }
-            Some(Event::Controller(Err(refusal))) => return Err(as_error(refused(refusal))),
+            Some(Event::Controller(Err(refusal))) => {
+                return Err(with_error_status(refused(refusal)));
+            }
             Some(Event::Signal(Signal(
                 number @ (libc::SIGHUP | libc::SIGINT | libc::SIGQUIT | libc::SIGTERM),
             ))) => {
