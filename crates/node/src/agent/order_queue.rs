@@ -77,8 +77,18 @@ impl OrderQueue {
         self.changed.notified().await;
     }
 
-    /// Empties the queue.
-    pub fn take(&self) -> Batch {
+    /// Waits until the queue has orders, and empties it. It is cancel safe.
+    pub async fn next_batch(&self) -> Batch {
+        loop {
+            let batch = self.take();
+            if !batch.frames.is_empty() {
+                return batch;
+            }
+            self.changed().await;
+        }
+    }
+
+    fn take(&self) -> Batch {
         let mut waiting = self.waiting();
         let mut batch = std::mem::take(&mut waiting.batch);
         batch.frames.append(&mut waiting.late_suspension);

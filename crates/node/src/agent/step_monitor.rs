@@ -229,12 +229,8 @@ impl StepMonitor {
         let (mut reader, mut writer) = channel.split();
         loop {
             self.start_stuck_timer_if_ending();
-            if self.outbox.is_empty() {
-                let batch = self.orders.take();
-                self.outbox = batch.frames;
-                self.unanswered.extend(batch.tickets);
-            }
             let stuck_at = self.stuck_at;
+            // Reading comes first, so that no order is taken for a channel that has closed.
             tokio::select! {
                 biased;
                 message = inbox.receive(&mut reader, frame::NO_LIMIT) => match message {
@@ -260,7 +256,12 @@ impl StepMonitor {
                     Ok(count) => drop(self.outbox.drain(..count)),
                     Err(_) => self.outbox.clear(),
                 },
-                () = self.orders.changed() => {}
+                batch = self.orders.next_batch(), if self.outbox.is_empty() => {
+                    self.outbox = batch.frames;
+                    self.unanswered.extend(batch.tickets);
+                }
+                // An order to end starts the timer even while nothing can be written.
+                () = self.orders.changed(), if !self.outbox.is_empty() => {}
                 () = sleep_until_some(stuck_at) => {
                     if let Some(end) = self.deal_with_stuck_supervisor() {
                         return Ok(end);
