@@ -10,10 +10,10 @@ use slalom_console::Failure;
 use slalom_options::Table;
 use slalom_web::{dashboard, slurmrestd};
 
-use crate::{
-    backup, check, compatibility, completion, doctor, enable, init, link, members, purge,
-    revoke_tokens, sackd, sandbox, simulate, slurmctld, slurmd, status,
-};
+use crate::daemons::{sackd, slurmctld, slurmd};
+use crate::maintenance::{backup, join_file, purge_environments, revoke_tokens};
+use crate::personal::enable;
+use crate::{check, compatibility, completion, doctor, init, link, sandbox, simulate, status};
 
 /// Takes the arguments after the command's name, and gives the exit status.
 pub type Main = fn(Vec<OsString>) -> Result<u8, Failure>;
@@ -121,14 +121,14 @@ pub const COMMANDS: &[Command] = &[
     command!(
         "join-file",
         "print the file that lets another host join",
-        members::join_file,
-        members::join_file_table
+        join_file::join_file,
+        join_file::join_file_table
     ),
     command!(
         "revoke",
         "withdraw a host's certificate",
-        members::revoke,
-        members::revoke_table
+        join_file::revoke,
+        join_file::revoke_table
     ),
     command!(
         "revoke-tokens",
@@ -151,8 +151,8 @@ pub const COMMANDS: &[Command] = &[
     command!(
         "purge-environments",
         "drop the stored environments of ended jobs",
-        purge::main,
-        purge::table
+        purge_environments::main,
+        purge_environments::table
     ),
     command!(
         check,

@@ -5,24 +5,18 @@
 //! every command of the program, since the links, manual pages and completions that are made here
 //! cover them all. Start reading there.
 
-mod backup;
 pub mod catalog;
 mod check;
 mod compatibility;
 pub mod completion;
+mod daemons;
 mod doctor;
-mod enable;
 mod init;
 mod link;
 mod logind;
+mod maintenance;
 mod manual;
-mod members;
 pub mod personal;
-mod purge;
-mod revoke_tokens;
-mod sackd;
 pub mod sandbox;
 mod simulate;
-mod slurmctld;
-mod slurmd;
 mod status;

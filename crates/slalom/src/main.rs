@@ -48,7 +48,7 @@ fn run_named_command(mut arguments: Vec<OsString>) -> Result<u8, Failure> {
     match &*word.to_string_lossy() {
         DAEMON_COMMAND => return personal::main(arguments),
         sandbox::keeper::COMMAND => return sandbox::keeper::main(arguments),
-        sandbox::cluster::COMMAND => return sandbox::cluster::main(arguments),
+        sandbox::daemon::COMMAND => return sandbox::daemon::main(arguments),
         completion::QUERY_COMMAND => completion::answer(&arguments),
         "help" | "--help" | "-h" => output::print(help()),
         "--version" | "-V" => output::line(format_args!("slalom {}", env!("CARGO_PKG_VERSION"))),

@@ -5,8 +5,8 @@
 //! The answer's first line is `words`, `files`, `folders` or `programs`, a tab, and the start of the word that is to
 //! stay, such as `--output=`. After `words` each line is a candidate for the rest, a tab, and its meaning.
 
-mod offer;
-mod values;
+mod candidates;
+mod cursor;
 
 use std::ffi::OsString;
 
@@ -14,7 +14,7 @@ use slalom_console::{Failure, output};
 use slalom_options::Table;
 
 use crate::catalog;
-use values::Values;
+use candidates::Values;
 
 /// The word after `slalom` that the scripts use. It is not for people, so help leaves it out.
 pub const QUERY_COMMAND: &str = "complete";
@@ -61,7 +61,7 @@ pub fn answer(arguments: &[OsString]) {
     let Some((current, before)) = words.split_last() else {
         return;
     };
-    let (values, rest) = offer::after(before, current);
+    let (values, rest) = cursor::after(before, current);
     let (kind, candidates) = match values {
         Values::Words(candidates) => ("words", candidates),
         Values::Files => ("files", Vec::new()),

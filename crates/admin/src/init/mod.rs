@@ -1,8 +1,8 @@
 //! `slalom init`: makes this machine a cluster that all its users share, or a member of another's.
 
-mod configuration;
+mod first_configuration;
 mod program;
-mod units;
+mod service;
 
 use std::ffi::OsString;
 use std::fs;
@@ -23,7 +23,7 @@ use slalom_options::{Given, Operands, Table, flag, set, standard, valued};
 use slalom_protocol::calls;
 use slalom_transport::{JOIN_FILE, LOGIN_PREFIX};
 
-pub use self::units::Daemon;
+pub use self::service::Daemon;
 use super::{doctor, logind};
 
 pub const FOLDER: &str = "/etc/slurm";
@@ -106,7 +106,8 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
 /// The first machine of a cluster.
 fn found(options: &Options) -> Result<u8, Failure> {
     let host = short_host_name();
-    let (files, config) = configuration::first(options, &host, &crate::slurmd::detect_hardware())?;
+    let (files, config) =
+        first_configuration::first(options, &host, &crate::daemons::slurmd::detect_hardware())?;
     if options.print {
         files.iter().for_each(|(path, text)| {
             output::print(format!("# ==> {} <==\n{text}\n", path.display()))
@@ -244,7 +245,11 @@ impl Installation {
         old_files.push(MEMBER_FILE.into());
         let mut claims = vec![PathBuf::from(FETCHED_CONF)];
         for daemon in daemons.iter().filter(|_| has_systemd) {
-            claims.extend(daemon.packaged_unit().filter(|unit| !units::is_ours(unit)));
+            claims.extend(
+                daemon
+                    .packaged_unit()
+                    .filter(|unit| !service::is_ours(unit)),
+            );
             files.extend(daemon.unit_for(&program).map_err(Failure::error)?);
         }
         if has_systemd && daemons.iter().any(|daemon| matches!(daemon, Daemon::Agent)) {

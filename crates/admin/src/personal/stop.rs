@@ -58,7 +58,7 @@ pub fn stop(contact: &Contact) -> Result<Option<JobCounts>, Failure> {
 fn try_to_stop(contact: &Contact) -> anyhow::Result<Option<JobCounts>> {
     let folder = &contact.state_dir;
     let client = Client::new(contact.clone());
-    let has_steps = || slalom_node::has_running_steps(&super::serve::spool_folder(folder));
+    let has_steps = || slalom_node::has_running_steps(&super::daemon::spool_folder(folder));
     if lock::holders(folder).is_empty() && !has_daemon(folder) && !has_steps() {
         return Ok(None);
     }

@@ -19,7 +19,7 @@ use slalom_console::{Failure, output};
 use slalom_node::{Reaped, reap};
 
 use super::signals::{Signals, TYPED, status_after};
-use super::{cannot_start, cluster, sweep};
+use super::{cannot_start, cleanup, daemon};
 
 /// The word after `slalom` that runs it. It is not for people, so help leaves it out.
 pub const COMMAND: &str = "keep-sandbox";
@@ -51,7 +51,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         .filter(|_| !command.is_empty())
         .ok_or_else(misuse)?;
     let ended = Keeper::new(parent, folder).and_then(|keeper| keeper.keep(&site, command));
-    sweep::end_all(&[]);
+    cleanup::end_all(&[]);
     if let Err(error) = std::fs::remove_dir_all(folder) {
         output::hint(format_args!("cannot remove {}: {error}", folder.display()));
     }
@@ -80,7 +80,7 @@ impl<'a> Keeper<'a> {
 
     fn keep(&self, site: &Site, command: &[OsString]) -> anyhow::Result<u8> {
         let client = Client::new(Contact::read(site)?);
-        let mut daemon = launch::spawn(cluster::COMMAND, self.folder)?;
+        let mut daemon = launch::spawn(daemon::COMMAND, self.folder)?;
         if let Some(signal) = self.await_nodes(&client, &mut daemon)? {
             return Ok(status_after(signal as i32));
         }

@@ -8,10 +8,10 @@
 //! Everything descends from the keeper, which is a subreaper outside the caller's process group. So it is still there
 //! to clear up after a `kill -9` of this process or of the group, and this process does the same for the keeper.
 
-pub mod cluster;
+mod cleanup;
+pub mod daemon;
 pub mod keeper;
 mod signals;
-mod sweep;
 
 use std::ffi::OsString;
 use std::fs::{self, Permissions};
@@ -179,7 +179,7 @@ fn run(blueprint: &Blueprint, command: &[OsString]) -> anyhow::Result<u8> {
     let folder = make_folder()?;
     furnish(folder.path(), blueprint, &program)?;
     // A shell may have left children to this process, as for `> >(tee log)`.
-    let others = sweep::living();
+    let others = cleanup::living();
     set_child_subreaper(true)?;
     let mut keeper = Command::new(program);
     keeper
@@ -197,7 +197,7 @@ fn run(blueprint: &Blueprint, command: &[OsString]) -> anyhow::Result<u8> {
         {
             Some(Ok(code)) => return Ok(code as u8),
             Some(Err(signal)) => {
-                sweep::end_all(&others);
+                cleanup::end_all(&others);
                 return Ok(signals::status_after(signal.unwrap_or(0)));
             }
             None => {

@@ -14,7 +14,7 @@ use slalom_console::{Failure, output};
 use slalom_options::{Operands, Table, flag, set, standard};
 use slalom_store::{Backup, Location};
 
-use crate::slurmctld::prepare_state_folder;
+use crate::daemons::slurmctld::prepare_state_folder;
 
 fn one_file(operands: Vec<OsString>) -> Result<PathBuf, Failure> {
     let [file] = <[_; 1]>::try_from(operands).map_err(|_| Failure::error("name one file"))?;

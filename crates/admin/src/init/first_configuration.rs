@@ -8,7 +8,7 @@ use slalom_console::Failure;
 use slalom_model::Hardware;
 
 use super::{FOLDER, Options};
-use crate::slurmd::node_line;
+use crate::daemons::slurmd::node_line;
 
 /// A tenth of the memory, up to this much, is kept from jobs for the system and whoever is logged in.
 const RESERVED_LIMIT_MEGABYTES: u64 = 8192;

@@ -2,7 +2,7 @@
 
 use slalom_options::{Origin, Row, Table, Takes};
 
-use super::values::Values;
+use super::candidates::Values;
 use crate::catalog::{COMMANDS, Command, SLURM_COMMANDS};
 
 /// Gives the end of `current` that the values would replace, too.

@@ -8,12 +8,12 @@ use slalom_daemon::startup;
 use slalom_options::{Operands, Table, Takes, advisory, refused};
 use slalom_transport::LOGIN_PREFIX;
 
-use crate::slurmd::member::{self, Options};
+use super::agent_options::{self, Options};
 
 pub fn table() -> Table<Options> {
     const CERTIFICATES: &str =
         "a host is admitted by the join file, which `slalom join-file` prints";
-    let mut rows = member::rows();
+    let mut rows = agent_options::rows();
     rows.extend([
         advisory(
             "port",
@@ -44,7 +44,7 @@ pub fn table() -> Table<Options> {
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let (options, operands) = table().parse(arguments)?;
-    member::refuse_operands(&operands)?;
+    agent_options::refuse_operands(&operands)?;
     let (config, conf_server) =
         options.configuration(&format!("{LOGIN_PREFIX}{}", short_host_name()))?;
     startup::start(

@@ -13,8 +13,8 @@ use slalom_console::{Failure, output};
 use slalom_options::Table;
 use slalom_protocol::calls;
 
-use super::logind;
-use super::personal::{self, stop};
+use crate::logind;
+use crate::personal::{self, stop};
 
 pub fn enable_table() -> Table<()> {
     let summary = "Keeps your personal cluster running when you log out, and starts it when the machine boots, so that\n\

@@ -9,7 +9,7 @@ use slalom_console::output;
 use slalom_node::{Reaped, reap};
 use slalom_os::processes::descendants;
 
-use super::cluster;
+use super::daemon;
 
 /// From SIGTERM to SIGKILL.
 const KILL_AFTER: Duration = Duration::from_secs(2);
@@ -62,11 +62,11 @@ pub fn end_all(spared: &[Pid]) {
             .map(|process| (name(process.pid), process))
             .collect();
         // The cluster goes first, or it would start waiting jobs in the place of those that end.
-        left.sort_by_key(|(name, _)| name.trim_ascii_end() != cluster::NAME.to_bytes());
+        left.sort_by_key(|(name, _)| name.trim_ascii_end() != daemon::NAME.to_bytes());
         for (name, process) in left {
             let signals: &[Signal] = match name.trim_ascii_end() {
                 b"slalom-step" if waited < KILL_SUPERVISORS_AFTER => &[],
-                name if name == cluster::NAME.to_bytes() || waited >= KILL_AFTER => {
+                name if name == daemon::NAME.to_bytes() || waited >= KILL_AFTER => {
                     &[Signal::SIGKILL]
                 }
                 // What a process starts after SIGTERM is its way of clearing up.

@@ -1,7 +1,5 @@
 //! `slurmd`: the agent that runs jobs on a node.
 
-pub mod member;
-
 use std::ffi::OsString;
 
 use slalom_config::{Config, short_host_name};
@@ -12,20 +10,22 @@ use slalom_node::{AgentOptions, ForkServer};
 use slalom_options::{Operands, Table, Takes, advisory, daemon, flag, refused, valued};
 use slalom_os::clock;
 
+use super::agent_options;
+
 const DYNAMIC: &str =
     "nodes are those that slurm.conf lists; add this one there, and run `scontrol reconfigure`";
 
 #[derive(Default)]
 pub struct Options {
-    member: member::Options,
+    member: agent_options::Options,
     node: Option<String>,
     show_hardware: bool,
     show_gres: bool,
     claim_reboot: bool,
 }
 
-impl AsMut<member::Options> for Options {
-    fn as_mut(&mut self) -> &mut member::Options {
+impl AsMut<agent_options::Options> for Options {
+    fn as_mut(&mut self) -> &mut agent_options::Options {
         &mut self.member
     }
 }
@@ -123,7 +123,7 @@ pub fn table() -> Table<Options> {
             "Slalom keeps no record of cloud instances",
         ),
     ];
-    rows.extend(member::rows());
+    rows.extend(agent_options::rows());
     Table {
         usage: "[OPTIONS]",
         summary: "Runs jobs on this node, and passes this host's commands on to the controller.",
@@ -140,7 +140,7 @@ pub fn table() -> Table<Options> {
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let (options, operands) = table().parse(arguments)?;
-    member::refuse_operands(&operands)?;
+    agent_options::refuse_operands(&operands)?;
     let host = short_host_name();
     if options.show_hardware {
         output::line(node_line(&host, &detect_hardware()));
