@@ -1,219 +1,177 @@
-//! `slalom status` and `slalom stop`. Neither starts a job.
+//! `slalom status`: whether the cluster is running, and what it has. It never starts a cluster.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::fmt::Display;
+use std::path::Path;
 
 use slalom_client::Client;
 use slalom_client::personal::unit::Unit;
 use slalom_client::personal::{LOG_FILE, lock, stopped};
 use slalom_config::{Contact, Site};
 use slalom_console::{Failure, output};
-use slalom_model::{Link, Megabytes, Node, Shared, duration, gpus_in, hostlist};
+use slalom_model::{
+    GresRequest, GresShare, Link, Megabytes, Node, Shared, duration, gpus_in, hostlist,
+};
 use slalom_options::Table;
 use slalom_os::clock::now;
 use slalom_protocol::calls::{self, Pong};
 
-use super::personal::stop::{self, JobCounts};
+use crate::job_counts::JobCounts;
 
-/// As systemctl has it, for a service that is not running.
+const RUNNING: u8 = 0;
+/// The exit status that systemctl has for a service that is not running.
 const NOT_RUNNING: u8 = 3;
 
-pub fn status_table() -> Table<()> {
+pub fn table() -> Table<()> {
     let summary =
         "Shows whether the cluster is running, and what it has. Exits with 3 if it is not.";
-    Table::plain(
-        "status",
-        summary,
-        &["slalom status", "slalom status > /dev/null && squeue"],
-    )
+    let examples = &["slalom status", "slalom status > /dev/null && squeue"];
+    Table::plain("status", summary, examples)
 }
 
-pub fn stop_table() -> Table<()> {
-    let summary = "Stops your personal cluster until your next command. Running jobs go on, with their time limits and\n\
-        their srun, and no other job starts. The queue and the history are kept.";
-    Table::plain(
-        "stop",
-        summary,
-        &["slalom stop", "scancel --me && slalom stop"],
-    )
-}
-
-fn client(table: Table<()>, arguments: Vec<OsString>) -> Result<Client, Failure> {
-    table.parse_without_operands(arguments)?;
-    Ok(Client::new(Contact::read(&Site::find(None)?)?))
-}
-
-pub fn status(arguments: Vec<OsString>) -> Result<u8, Failure> {
-    let client = client(status_table(), arguments)?;
-    let contact = client.contact();
-    let title = match &contact.site {
-        Site::Personal(_) => "Your personal cluster".to_owned(),
-        Site::Cluster(_) => format!("Cluster {}", contact.cluster_name),
-    };
-    let places = || match &contact.site {
-        Site::Personal(folder) => {
-            row("state", folder.display().to_string());
-            row("log", folder.join(LOG_FILE).display().to_string());
-            if let Some(unit) = Unit::find(folder).filter(Unit::is_enabled) {
-                row(
-                    "enabled",
-                    format!("systemd starts it at boot, as {}", unit.name),
-                );
-            }
+pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
+    table().parse_without_operands(arguments)?;
+    let client = Client::new(Contact::read(&Site::find(None)?)?);
+    match &client.contact().site {
+        Site::Cluster(slurm_conf) => {
+            let status = print_shared_cluster(&client)?;
+            print_row("config", slurm_conf.display());
+            Ok(status)
         }
-        Site::Cluster(file) => row("config", file.display().to_string()),
-    };
-    let (pid, started_at) = match (client.call_once(calls::ping()), &contact.site) {
-        (
-            Ok(Pong {
-                pid, started_at, ..
-            }),
-            _,
-        ) => (pid, started_at),
-        (answer, site) => {
-            let state = match site {
-                Site::Personal(folder) => match lock::holders(folder).first() {
-                    Some(pid) => {
-                        format!(
-                            "does not answer (pid {pid}): after `slalom stop`, your next command starts it anew"
-                        )
-                    }
-                    None => "is not running: it starts with your next command".to_owned(),
-                },
-                Site::Cluster(_) => {
-                    let cause = answer.err().and_then(|refusal| refusal.hint);
-                    format!(
-                        "is not running: {}",
-                        cause.as_deref().unwrap_or("its controller does not answer")
-                    )
-                }
-            };
-            output::line(format_args!("{title} {state}."));
-            places();
-            return Ok(NOT_RUNNING);
+        Site::Personal(state_folder) => {
+            let status = print_personal_cluster(&client, state_folder)?;
+            print_personal_files(state_folder);
+            Ok(status)
         }
-    };
-    if matches!(&contact.site, Site::Personal(folder) if stopped::is_stopping(folder)) {
-        let running = JobCounts::of(&client).unwrap_or_default().running;
-        output::line(format_args!(
-            "{title} is stopped, but serves {running} running jobs until they end (pid {pid})."
-        ));
-        places();
-        return Ok(NOT_RUNNING);
     }
-    let up_for = duration::short(now().seconds() - started_at.seconds());
-    output::line(format_args!("{title} is running (pid {pid}, up {up_for})."));
+}
+
+/// Returns the exit status.
+fn print_shared_cluster(client: &Client) -> Result<u8, Failure> {
+    let title = format!("Cluster {}", client.contact().cluster_name);
+    match client.call_once(calls::ping()) {
+        Ok(pong) => print_running(client, &title, &pong),
+        Err(refusal) => {
+            let cause = refusal.hint.as_deref();
+            let cause = cause.unwrap_or("its controller does not answer");
+            output::line(format_args!("{title} is not running: {cause}."));
+            Ok(NOT_RUNNING)
+        }
+    }
+}
+
+/// Returns the exit status.
+fn print_personal_cluster(client: &Client, state_folder: &Path) -> Result<u8, Failure> {
+    let title = "Your personal cluster";
+    let state = match client.call_once(calls::ping()) {
+        Ok(Pong { pid, .. }) if stopped::is_stopping(state_folder) => {
+            let running = JobCounts::fetch(client).unwrap_or_default().running;
+            format!("is stopped, but serves {running} running jobs until they end (pid {pid})")
+        }
+        Ok(pong) => return print_running(client, title, &pong),
+        Err(_) => match lock::holders(state_folder).first() {
+            Some(pid) => format!(
+                "does not answer (pid {pid}): after `slalom stop`, your next command starts it anew"
+            ),
+            None => "is not running: it starts with your next command".to_owned(),
+        },
+    };
+    output::line(format_args!("{title} {state}."));
+    Ok(NOT_RUNNING)
+}
+
+fn print_personal_files(state_folder: &Path) {
+    print_row("state", state_folder.display());
+    print_row("log", state_folder.join(LOG_FILE).display());
+    if let Some(unit) = Unit::find(state_folder).filter(Unit::is_enabled) {
+        let name = unit.name;
+        print_row("enabled", format!("systemd starts it at boot, as {name}"));
+    }
+}
+
+fn print_running(client: &Client, title: &str, pong: &Pong) -> Result<u8, Failure> {
+    let pid = pong.pid;
+    let uptime = duration::short(now().seconds() - pong.started_at.seconds());
+    output::line(format_args!("{title} is running (pid {pid}, up {uptime})."));
     let cluster = client.call(calls::cluster())?;
     if cluster.hides_node_states {
-        row("nodes", "hidden by PrivateData".to_owned());
+        print_row("nodes", "hidden by PrivateData");
     } else {
-        show_nodes(&cluster.nodes);
+        print_nodes(&cluster.nodes);
     }
-    let JobCounts { running, pending } = JobCounts::of(&client)?;
-    row("jobs", format!("{running} running, {pending} pending"));
-    places();
-    Ok(0)
+    let JobCounts { running, pending } = JobCounts::fetch(client)?;
+    print_row("jobs", format!("{running} running, {pending} pending"));
+    Ok(RUNNING)
 }
 
-fn row(label: &str, value: String) {
+fn print_row(label: &str, value: impl Display) {
+    let value = value.to_string();
     output::line(format_args!("  {label:9}{}", output::printable(&value)));
 }
 
-fn show_nodes(nodes: &[Shared<Node>]) {
-    let in_service = nodes.iter().filter(|node| node.takes_jobs()).count();
+fn print_nodes(nodes: &[Shared<Node>]) {
+    let count = nodes.len();
     let connected = nodes.iter().filter(|node| node.link == Link::Up).count();
-    row(
-        "nodes",
-        format!(
-            "{}: {connected} connected, {in_service} in service",
-            nodes.len()
-        ),
-    );
-    let sum = |part: &dyn Fn(&Node) -> u64| nodes.iter().map(|node| part(node)).sum::<u64>();
-    let gpus = |gres: &[slalom_model::GresShare]| {
-        gpus_in(
-            &gres
-                .iter()
-                .map(|gres| slalom_model::GresRequest::new(&gres.name, None, gres.count))
-                .collect::<Vec<_>>(),
-        )
-    };
-    row(
+    let in_service = nodes.iter().filter(|node| node.takes_jobs()).count();
+    let summary = format!("{count}: {connected} connected, {in_service} in service");
+    print_row("nodes", summary);
+
+    let sum = |amount_of: fn(&Node) -> u64| nodes.iter().map(|node| amount_of(node)).sum::<u64>();
+    print_use(
         "CPUs",
-        format!(
-            "{} of {} in use",
-            sum(&|node| node.used.cpus.len().into()),
-            sum(&|node| node.spec.hardware.cpus.into())
-        ),
+        sum(|node| node.used.cpus.len().into()),
+        sum(|node| node.spec.hardware.cpus.into()),
     );
-    let (used, all) = (
-        Megabytes(sum(&|node| node.used.memory.0)),
-        Megabytes(sum(&|node| node.spec.hardware.memory.0)),
+    print_use(
+        "memory",
+        Megabytes(sum(|node| node.used.memory.0)),
+        Megabytes(sum(|node| node.spec.hardware.memory.0)),
     );
-    row("memory", format!("{used} of {all} in use"));
-    row(
+    print_use(
         "GPUs",
-        format!(
-            "{} of {} in use",
-            sum(&|node| gpus(&node.used.gres)),
-            sum(&|node| gpus(&node.spec.hardware.gres))
-        ),
+        sum(|node| count_gpus(&node.used.gres)),
+        sum(|node| count_gpus(&node.spec.hardware.gres)),
     );
-    let rows_by_node = |label: &str, text_of: fn(&Node) -> Option<&str>| {
-        let mut alike = BTreeMap::<&str, Vec<&str>>::new();
-        for node in nodes {
-            if let Some(text) = text_of(node) {
-                alike.entry(text).or_default().push(&node.spec.name);
-            }
-        }
-        for (text, names) in &alike {
-            let place = if names.len() < nodes.len() {
-                format!("on {}: ", hostlist::fold(names))
-            } else {
-                String::new()
-            };
-            row(label, format!("{place}{text}"));
-        }
-    };
-    rows_by_node("", |node| node.gpu_status()?.restriction.as_deref());
-    rows_by_node("FAULT", |node| {
-        node.host
-            .gpu_problem
-            .as_deref()
-            .or(node.gpu_status()?.fault.as_deref())
-    });
-    rows_by_node("enforced", |node| node.host.enforced.as_deref());
+
+    // Without a label, since it continues the row of GPUs.
+    print_grouped(nodes, "", |node| node.gpu_status()?.restriction.as_deref());
+    print_grouped(nodes, "FAULT", gpu_fault);
+    print_grouped(nodes, "enforced", |node| node.host.enforced.as_deref());
 }
 
-pub fn stop(arguments: Vec<OsString>) -> Result<u8, Failure> {
-    let client = client(stop_table(), arguments)?;
-    let hidden = client
-        .contact()
-        .site
-        .hidden_personal()
-        .and_then(|site| Contact::read(&site).ok())
-        .map(Client::new);
-    let client = hidden
-        .filter(|hidden| hidden.call_once(calls::ping()).is_ok())
-        .unwrap_or(client);
-    if let Site::Cluster(_) = client.contact().site {
-        return Err(Failure::error("this is not a personal cluster")
-            .hint("an administrator stops a cluster with `scontrol shutdown`"));
+fn print_use(label: &str, used: impl Display, total: impl Display) {
+    print_row(label, format!("{used} of {total} in use"));
+}
+
+fn count_gpus(gres: &[GresShare]) -> u64 {
+    let amounts: Vec<GresRequest> = gres
+        .iter()
+        .map(|share| GresRequest::new(&share.name, None, share.count))
+        .collect();
+    gpus_in(&amounts)
+}
+
+/// What keeps the node from taking jobs, or else what its driver reports.
+fn gpu_fault(node: &Node) -> Option<&str> {
+    let status = node.gpu_status()?;
+    node.host.gpu_problem.as_deref().or(status.fault.as_deref())
+}
+
+/// Prints a row for each different text that the nodes have. It names those nodes, unless all have
+/// the same.
+fn print_grouped(nodes: &[Shared<Node>], label: &str, text_of: fn(&Node) -> Option<&str>) {
+    let mut names_by_text = BTreeMap::<&str, Vec<&str>>::new();
+    for node in nodes {
+        if let Some(text) = text_of(node) {
+            names_by_text.entry(text).or_default().push(&node.spec.name);
+        }
     }
-    let Some(JobCounts { running, pending }) = stop::stop(client.contact())? else {
-        output::line("Your personal cluster is not running.");
-        return Ok(0);
-    };
-    output::line("Stopped your personal cluster.");
-    if running > 0 {
-        output::hint(format_args!(
-            "{running} running jobs go on, and its daemon stays for them until they end"
-        ));
+    for (text, names) in &names_by_text {
+        if names.len() < nodes.len() {
+            print_row(label, format!("on {}: {text}", hostlist::fold(names)));
+        } else {
+            print_row(label, text);
+        }
     }
-    if pending > 0 {
-        output::hint(format_args!(
-            "{pending} pending jobs wait until the next command starts the cluster again"
-        ));
-    }
-    Ok(0)
 }

@@ -8,7 +8,7 @@ use std::fmt::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
-use slalom_admin::catalog::{COMMANDS, EXAMPLES, Main, SLURM_COMMANDS, SUMMARY, USAGE};
+use slalom_admin::catalog::{EXAMPLES, Main, SLALOM_COMMANDS, SLURM_COMMANDS, SUMMARY, USAGE};
 use slalom_admin::{completion, personal, sandbox};
 use slalom_commands::sbcast;
 use slalom_config::DAEMON_COMMAND;
@@ -38,7 +38,7 @@ fn run_named_command(mut arguments: Vec<OsString>) -> Result<u8, Failure> {
     } else {
         arguments.remove(0)
     };
-    if let Some(command) = COMMANDS.iter().find(|command| word == command.name) {
+    if let Some(command) = SLALOM_COMMANDS.iter().find(|command| word == command.name) {
         return (command.main)(arguments);
     }
     if let Some(command) = SLURM_COMMANDS.iter().find(|command| word == command.name) {
@@ -46,7 +46,7 @@ fn run_named_command(mut arguments: Vec<OsString>) -> Result<u8, Failure> {
         return (command.main)(arguments);
     }
     match &*word.to_string_lossy() {
-        DAEMON_COMMAND => return personal::main(arguments),
+        DAEMON_COMMAND => return personal::daemon::main(arguments),
         sandbox::keeper::COMMAND => return sandbox::keeper::main(arguments),
         sandbox::daemon::COMMAND => return sandbox::daemon::main(arguments),
         completion::QUERY_COMMAND => completion::answer(&arguments),
@@ -63,7 +63,7 @@ fn run_named_command(mut arguments: Vec<OsString>) -> Result<u8, Failure> {
 fn help() -> String {
     let mut text = format!("Usage: slalom {USAGE}\n\n{SUMMARY}\n");
     for (title, commands) in [
-        ("Slalom's commands", COMMANDS),
+        ("Slalom's commands", SLALOM_COMMANDS),
         ("Slurm's commands", SLURM_COMMANDS),
     ] {
         let _ = writeln!(text, "\n{title}:");

@@ -1,153 +1,171 @@
-//! What can stand at the cursor: a command, an option, an option's value or an operand.
+//! Finds out what can stand at the cursor: a command, an option, an option's value or an operand.
 
-use slalom_options::{Origin, Row, Table, Takes};
+use std::ffi::OsString;
 
-use super::candidates::Values;
-use crate::catalog::{COMMANDS, Command, SLURM_COMMANDS};
+use slalom_options::{Given, Origin, Row, Table, Takes};
 
-/// Gives the end of `current` that the values would replace, too.
-pub fn after<'a>(before: &[String], current: &'a str) -> (Values, &'a str) {
-    let commands = || COMMANDS.iter().chain(SLURM_COMMANDS);
-    let name = |word: &String| word.rsplit('/').next().unwrap_or_default().to_owned();
-    let before = if before.first().is_some_and(|word| name(word) == "slalom") {
-        &before[1..]
-    } else {
-        before
-    };
-    let Some((program, arguments)) = before.split_first() else {
-        return (
-            Values::words(commands().map(|command| (command.name, command.summary))),
-            current,
-        );
-    };
-    let command = commands().find(|command| command.name == name(program));
-    command
-        .and_then(|command| within(command, arguments, current))
-        .unwrap_or((Values::NONE, current))
+use super::candidates::Candidates;
+use crate::catalog::{Command, SLALOM_COMMANDS, SLURM_COMMANDS};
+
+/// An option that every command has. It is put in the cursor's place, and how the lexer reads it
+/// there shows what is expected: an option, the value of the option before it, or an operand.
+const PROBE: &str = "--help";
+
+pub struct Completion<'a> {
+    pub candidates: Candidates,
+    /// The end of the current word, which a candidate would replace: `de` of `--partition=a,de`.
+    pub replaces: &'a str,
 }
 
-fn within<'a>(
+impl<'a> Completion<'a> {
+    fn new(candidates: Candidates, replaces: &'a str) -> Self {
+        Self {
+            candidates,
+            replaces,
+        }
+    }
+}
+
+/// Completes `current`, the word under the cursor. `earlier` starts with the program's name.
+pub fn complete<'a>(earlier: &[String], current: &'a str) -> Completion<'a> {
+    let mut commands = SLALOM_COMMANDS.iter().chain(SLURM_COMMANDS);
+    let earlier = match earlier {
+        [program, rest @ ..] if base_name(program) == "slalom" => rest,
+        _ => earlier,
+    };
+    let Some((name, arguments)) = earlier.split_first() else {
+        let names = commands.map(|command| (command.name, command.summary));
+        return Completion::new(Candidates::words(names), current);
+    };
+    commands
+        .find(|command| command.name == base_name(name))
+        .and_then(|command| complete_argument(command, arguments, current))
+        .unwrap_or(Completion::new(Candidates::NONE, current))
+}
+
+fn base_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
+}
+
+fn complete_argument<'a>(
     command: &Command,
     arguments: &[String],
     current: &'a str,
-) -> Option<(Values, &'a str)> {
+) -> Option<Completion<'a>> {
     let table = (command.table)();
-    // Where the lexer puts one more option shows what it expects next.
-    let lex = |last: &str| {
-        table
-            .lex(
-                arguments
-                    .iter()
-                    .map(Into::into)
-                    .chain([last.into()])
-                    .collect(),
-                Origin::CommandLine,
-            )
-            .ok()
-    };
-    let (options, mut operands) = lex("--help")?;
-    if operands.last().is_some_and(|last| last == "--help") {
-        operands.pop();
-        return Some((operand(command, &table, operands.len()), current));
+    let (options, operands) = lex(&table, arguments, PROBE)?;
+    let complete_operand =
+        |index| Completion::new(operand_candidates(command, &table, index), current);
+
+    // The probe was read as an operand, so the options have ended.
+    if operands.last().is_some_and(|last| last == PROBE) {
+        return Some(complete_operand(operands.len() - 1));
     }
-    let awaiting = options.last()?;
-    if awaiting.value.is_some() {
-        return value(&table, awaiting.long, current);
+    // The probe was read as the value of the option before it.
+    let last_option = options.last()?;
+    if last_option.value.is_some() {
+        return complete_value(&table, last_option.long, current);
     }
     if !current.starts_with('-') {
-        return Some((operand(command, &table, operands.len()), current));
+        return Some(complete_operand(operands.len()));
     }
-    let attached = lex(current)
-        .and_then(|(mut options, _)| options.pop())
-        .filter(|given| given.value.is_some());
-    match attached
-        .filter(|given| current != "-" && current != "--" && current.ends_with(&given.text()))
-    {
-        Some(given) => value(
-            &table,
-            given.long,
-            &current[current.len() - given.text().len()..],
-        ),
-        None => Some((
-            Values::words(table.rows.iter().flat_map(|row| spellings(row, current))),
-            current,
-        )),
+    if let Some(option) = option_with_attached_value(&table, arguments, current) {
+        let typed_value = &current[current.len() - option.text().len()..];
+        return complete_value(&table, option.long, typed_value);
     }
+    let spellings = table.rows.iter().flat_map(|row| spellings(row, current));
+    Some(Completion::new(Candidates::words(spellings), current))
 }
 
-/// A letter is offered only once it has been typed, to say what it means.
-fn spellings(row: &Row<()>, current: &str) -> Vec<(String, &'static str)> {
-    let long = format!(
-        "--{}{}",
-        row.long,
-        if matches!(row.takes, Takes::Required(_)) {
-            "="
-        } else {
-            ""
-        }
-    );
-    let short = row
-        .short
-        .map(|letter| format!("-{letter}"))
-        .filter(|short| short == current);
-    short
-        .into_iter()
-        .chain([long])
-        .filter(|_| row.limit().is_none())
-        .map(|word| (word, row.help))
-        .collect()
+/// The options and the operands of the command line, if it ended with `last`.
+fn lex(table: &Table<()>, arguments: &[String], last: &str) -> Option<(Vec<Given>, Vec<OsString>)> {
+    let mut words: Vec<OsString> = arguments.iter().map(OsString::from).collect();
+    words.push(last.into());
+    table.lex(words, Origin::CommandLine).ok()
 }
 
-fn value<'a>(table: &Table<()>, long: &str, typed: &'a str) -> Option<(Values, &'a str)> {
-    let row = table.rows.iter().find(|row| row.long == long)?;
-    let (Takes::Required(name) | Takes::Optional(name)) = row.takes else {
+/// The option that `current` gives, if it also has the start of its value: `-pde` or `--output=`.
+fn option_with_attached_value(
+    table: &Table<()>,
+    arguments: &[String],
+    current: &str,
+) -> Option<Given> {
+    if current == "-" || current == "--" {
         return None;
-    };
-    Some(
-        match Values::named(if long == "partition" {
-            "PARTITION"
-        } else {
-            name
-        }) {
-            words @ Values::Words(_) => (words, typed.rsplit(',').next()?),
-            paths => (paths, typed),
-        },
-    )
+    }
+    let (mut options, _) = lex(table, arguments, current)?;
+    options
+        .pop()
+        .filter(|option| option.value.is_some() && current.ends_with(&option.text()))
 }
 
-fn operand(command: &Command, table: &Table<()>, index: usize) -> Values {
+/// How a working option can be written, each with its help. Its letter is offered only once it has
+/// been typed, to say what it means.
+fn spellings(row: &Row<()>, current: &str) -> Vec<(String, &'static str)> {
+    let mut spellings = Vec::new();
+    if row.limit().is_some() {
+        return spellings;
+    }
+    if let Some(letter) = row.short
+        && current == format!("-{letter}")
+    {
+        spellings.push((current.to_owned(), row.help));
+    }
+    let long = match row.takes {
+        Takes::Required(_) => format!("--{}=", row.long),
+        Takes::Optional(_) | Takes::Nothing => format!("--{}", row.long),
+    };
+    spellings.push((long, row.help));
+    spellings
+}
+
+/// Completes the value of the option `--long`. In a list of words, only the last is replaced.
+fn complete_value<'a>(table: &Table<()>, long: &str, typed: &'a str) -> Option<Completion<'a>> {
+    let row = table.rows.iter().find(|row| row.long == long)?;
+    let placeholder = match row.takes {
+        Takes::Nothing => return None,
+        _ if long == "partition" => "PARTITION",
+        Takes::Required(placeholder) | Takes::Optional(placeholder) => placeholder,
+    };
+    let candidates = Candidates::for_placeholder(placeholder);
+    let replaces = match candidates {
+        Candidates::Words(_) => typed.rsplit(',').next()?,
+        Candidates::Files | Candidates::Folders | Candidates::Programs => typed,
+    };
+    Some(Completion::new(candidates, replaces))
+}
+
+/// What the operand at `index` can be: a verb, or else whatever the usage line has in that place.
+fn operand_candidates(command: &Command, table: &Table<()>, index: usize) -> Candidates {
     let verbs = command.verbs();
     if index == 0 && !verbs.is_empty() {
-        return Values::words(
-            verbs
-                .iter()
-                .filter_map(|(usage, help)| Some((usage.split(' ').next()?, help))),
-        );
+        let names = verbs
+            .iter()
+            .filter_map(|(usage, help)| Some((usage.split(' ').next()?, help)));
+        return Candidates::words(names);
     }
-    let names = operand_names(
-        table
-            .usage
-            .strip_prefix(command.name)
-            .unwrap_or(table.usage),
-    );
-    let repeated = names
+    let usage = table.usage;
+    let placeholders = operand_placeholders(usage.strip_prefix(command.name).unwrap_or(usage));
+    let repeated = placeholders
         .last()
-        .filter(|name| name.contains("...") || name.contains("ARGUMENTS"));
-    names
-        .get(index)
-        .or(repeated)
-        .map_or(Values::NONE, |name| Values::named(name))
+        .filter(|last| last.contains("...") || last.contains("ARGUMENTS"));
+    match placeholders.get(index).or(repeated) {
+        Some(placeholder) => Candidates::for_placeholder(placeholder),
+        None => Candidates::NONE,
+    }
 }
 
 /// The words of a usage line that are neither options nor their values.
-fn operand_names(usage: &str) -> Vec<&str> {
-    let is_option = |word: &str| word.trim_start_matches('[').starts_with('-');
-    let takes_next = |word: &str| is_option(word) && !word.ends_with([']', '-', '.']);
-    let words = usage.split_whitespace();
-    let with_previous = [""].into_iter().chain(words.clone()).zip(words);
-    let free = with_previous
-        .filter(|(previous, _)| !takes_next(previous))
-        .map(|(_, word)| word);
-    free.filter(|word| !is_option(word) && !word.starts_with("[OPTION") && *word != "|")
-        .collect()
+fn operand_placeholders(usage: &str) -> Vec<&str> {
+    let mut placeholders = Vec::new();
+    let mut is_option_value = false;
+    for word in usage.split_whitespace() {
+        let is_option = word.trim_start_matches('[').starts_with('-');
+        if !is_option && !is_option_value && !word.starts_with("[OPTION") && word != "|" {
+            placeholders.push(word);
+        }
+        // A value follows `[--nodes`, but not `[--force]`, `--` or `-v...`.
+        is_option_value = is_option && !word.ends_with([']', '-', '.']);
+    }
+    placeholders
 }

@@ -1,4 +1,5 @@
-//! Whether the GPUs that are configured, those that the driver shows and those on the bus are the same.
+//! Whether the GPUs that are configured, those that the driver shows and those on the PCI bus are
+//! the same.
 
 use std::fs;
 use std::path::Path;
@@ -6,99 +7,132 @@ use std::path::Path;
 use nix::unistd::{AccessFlags, eaccess};
 use slalom_model::{GpuStatus, Hardware, NodeSpec};
 
-use super::{Finding, Patient, fault, warning, well};
+use super::finding::{Finding, fault, ok, warning};
+use super::host::Host;
 
-const NVIDIA: &str = "0x10de";
-const DISPLAY_CLASS: &str = "0x03";
-const DRIVER: &str = "install or reload the driver, until `nvidia-smi` or `rocm-smi` lists them";
+const PCI_VENDOR_NVIDIA: &str = "0x10de";
+const PCI_CLASS_DISPLAY: &str = "0x03";
 
-const LIST_FILES: &str = "put AutoDetect=nvml or a File= for each GPU in gres.conf, and run `scontrol reconfigure`; the driver must have made the files";
+const MEND_DRIVER: &str =
+    "install or reload the driver, until `nvidia-smi` or `rocm-smi` lists them";
+const MEND_GRES_CONF: &str = "put AutoDetect=nvml or a File= for each GPU in gres.conf, and run \
+    `scontrol reconfigure`; the driver must have made the files";
 
-pub fn check(patient: &Patient) -> Vec<Finding> {
-    let Some(node) = &patient.node else {
+pub fn check(host: &Host) -> Vec<Finding> {
+    let Some(node) = &host.node else {
         return Vec::new();
     };
-    let (found, status) = (patient.found(), patient.gpus());
-    let mut findings = Vec::new();
-    findings.extend(status.fault.as_ref().map(|cause| fault(cause, DRIVER)));
-    if patient.is_personal() {
-        findings.extend(check_personal(found, &status));
+    let detected = host.detected_hardware();
+    let status = host.gpu_status();
+    let findings = [
+        check_driver(&status),
+        Some(compare_with_configuration(node, detected, &status)),
+        compare_with_pci_bus(detected, &status),
+    ];
+    findings.into_iter().flatten().collect()
+}
+
+/// A personal cluster has whichever GPUs are detected, but its user may be unable to open them.
+pub fn check_personal(host: &Host) -> Vec<Finding> {
+    if host.node.is_none() {
+        return Vec::new();
+    }
+    let detected = host.detected_hardware();
+    let status = host.gpu_status();
+    let findings = [
+        check_driver(&status),
+        check_access(detected, &status),
+        compare_with_pci_bus(detected, &status),
+    ];
+    findings.into_iter().flatten().collect()
+}
+
+fn check_driver(status: &GpuStatus) -> Option<Finding> {
+    let cause = status.fault.as_ref()?;
+    Some(fault(cause, MEND_DRIVER))
+}
+
+fn check_access(detected: &Hardware, status: &GpuStatus) -> Option<Finding> {
+    for file in detected.gpus().flat_map(|gpu| &gpu.files) {
+        if eaccess(file.as_str(), AccessFlags::R_OK | AccessFlags::W_OK).is_err() {
+            let text = format!("you may not open {file}");
+            return Some(fault(text, "have yourself added to that file's group"));
+        }
+    }
+    if let Some(restriction) = &status.restriction {
+        return Some(ok(restriction));
+    }
+    if status.fault.is_some() {
+        return None;
+    }
+    Some(all_are_found(detected.gpus().count()))
+}
+
+fn all_are_found(count: usize) -> Finding {
+    if count == 0 {
+        ok("none are found")
     } else {
-        findings.push(compare(node, found, &status));
-    }
-    let (count, cards) = (found.gpus().count(), nvidia_cards());
-    if count < cards && status.fault.is_none() && status.restriction.is_none() {
-        findings.push(warning(
-            format_args!("the PCI bus has {cards} of NVIDIA's, and the driver shows {count}"),
-            DRIVER,
-        ));
-    }
-    findings
-}
-
-fn check_personal(found: &Hardware, status: &GpuStatus) -> Option<Finding> {
-    let mut files = found.gpus().flat_map(|gpu| &gpu.files);
-    if let Some(file) =
-        files.find(|file| eaccess(file.as_str(), AccessFlags::R_OK | AccessFlags::W_OK).is_err())
-    {
-        return Some(fault(
-            format_args!("you may not open {file}"),
-            "have yourself added to that file's group",
-        ));
-    }
-    match (&status.restriction, found.gpus().count()) {
-        (Some(restriction), _) => Some(well(restriction)),
-        _ if status.fault.is_some() => None,
-        (None, 0) => Some(well("none are found")),
-        (None, count) => Some(well(format_args!("all {count} are found"))),
+        ok(format!("all {count} are found"))
     }
 }
 
-fn compare(node: &NodeSpec, found: &Hardware, status: &GpuStatus) -> Finding {
-    let (configured, count) = (node.hardware.gpus().count(), found.gpus().count());
-    let mut files = node.hardware.gpus().flat_map(|gpu| &gpu.files);
-    let recount = format!(
-        "put the Gres= that `slurmd -C` prints on the line of {}",
-        node.name
-    );
-    if let Some(file) = files.clone().find(|file| !Path::new(file).exists()) {
+fn compare_with_configuration(node: &NodeSpec, detected: &Hardware, status: &GpuStatus) -> Finding {
+    let configured = node.hardware.gpus().count();
+    let found = detected.gpus().count();
+    let files: Vec<&String> = node.hardware.gpus().flat_map(|gpu| &gpu.files).collect();
+    let name = &node.name;
+    let mend_count = format!("put the Gres= that `slurmd -C` prints on the line of {name}");
+    let mend_driver_or_count = format!("{MEND_DRIVER}, or {mend_count}");
+
+    if let Some(file) = files.iter().find(|file| !Path::new(file).exists()) {
         return fault(
-            format_args!("gres.conf names {file}, which is not there"),
-            format_args!("{DRIVER}, or correct gres.conf"),
+            format!("gres.conf names {file}, which is not there"),
+            format!("{MEND_DRIVER}, or correct gres.conf"),
         );
     }
     if let Some(problem) = &status.unfit {
         let text = format!("the node takes no jobs: {problem}");
         if node.gpus_are_detected {
-            return fault(text, format_args!("{DRIVER}, or {recount}"));
+            return fault(text, mend_driver_or_count);
         }
-        return fault(text, LIST_FILES);
+        return fault(text, MEND_GRES_CONF);
     }
-    match (configured, files.next()) {
-        _ if configured < count => warning(
-            format_args!("{count} are found, but jobs get only {configured}"),
-            recount,
-        ),
-        (0, _) => well("none are found"),
-        (_, Some(_)) => well(format_args!("the files of all {configured} are there")),
-        _ if configured == count => well(format_args!("all {count} are found")),
-        _ => warning(
-            format_args!("{configured} are given to jobs, but {count} are found"),
-            format_args!("{DRIVER}, or {recount}"),
-        ),
+    if configured < found {
+        let text = format!("{found} are found, but jobs get only {configured}");
+        warning(text, mend_count)
+    } else if !files.is_empty() {
+        ok(format!("the files of all {configured} are there"))
+    } else if configured == found {
+        all_are_found(found)
+    } else {
+        let text = format!("{configured} are given to jobs, but {found} are found");
+        warning(text, mend_driver_or_count)
     }
 }
 
-fn nvidia_cards() -> usize {
-    let says = |device: &Path, file, start| {
-        fs::read_to_string(device.join(file)).is_ok_and(|text| text.starts_with(start))
+/// Warns of cards that the driver does not show, unless a fault or a restriction explains that.
+fn compare_with_pci_bus(detected: &Hardware, status: &GpuStatus) -> Option<Finding> {
+    let found = detected.gpus().count();
+    let on_bus = count_nvidia_cards();
+    if found >= on_bus || status.fault.is_some() || status.restriction.is_some() {
+        return None;
+    }
+    let text = format!("the PCI bus has {on_bus} of NVIDIA's, and the driver shows {found}");
+    Some(warning(text, MEND_DRIVER))
+}
+
+fn count_nvidia_cards() -> usize {
+    let Ok(devices) = fs::read_dir("/sys/bus/pci/devices") else {
+        return 0;
     };
-    let devices = fs::read_dir("/sys/bus/pci/devices")
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path());
-    devices
-        .filter(|device| says(device, "vendor", NVIDIA) && says(device, "class", DISPLAY_CLASS))
-        .count()
+    let mut count = 0;
+    for device in devices.flatten() {
+        let attribute = |name| fs::read_to_string(device.path().join(name)).unwrap_or_default();
+        if attribute("vendor").starts_with(PCI_VENDOR_NVIDIA)
+            && attribute("class").starts_with(PCI_CLASS_DISPLAY)
+        {
+            count += 1;
+        }
+    }
+    count
 }

@@ -1,113 +1,126 @@
-//! Whether this host has joined, or has what it takes, and whether the secret is safe here.
+//! Whether this host has joined its cluster or has a join file to do so, and whether that secret
+//! is safe here.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use slalom_transport::{JOIN_FILE, Uplink, is_join_file};
 
-use super::{Finding, Patient, fault, unknown, well};
-use crate::init::{FETCHED_CONF, FOLDER};
+use super::finding::{Finding, fault, ok, unknown};
+use super::host::Host;
+use crate::init::{CONFIG_FOLDER, FETCHED_SLURM_CONF};
+use crate::runtime;
 
-const RENEW: &str =
+const READ_OR_WRITE_BY_OTHERS: u32 = 0o066;
+
+const MAKE_A_NEW_ONE: &str =
     "delete slalom.join from StateSaveLocation, and restart slurmctld for a new one";
 
-pub fn check(patient: &Patient) -> Vec<Finding> {
-    if patient.config.site.private_folder().is_some() {
-        return vec![well("this cluster needs none")];
+pub fn check(host: &Host) -> Vec<Finding> {
+    if host.config.site.private_folder().is_some() {
+        return vec![ok("this cluster needs none")];
     }
-    let mut paths = vec![
-        patient.config.state_dir.join(JOIN_FILE),
-        place_of_copy(patient),
-    ];
+    let controllers_original = host.config.state_dir.join(JOIN_FILE);
+    let mut paths = vec![controllers_original, path_of_copy(host)];
     paths.dedup();
-    paths.retain(|path| {
-        !path
-            .metadata()
-            .is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
-    });
-    let mut findings: Vec<Finding> = paths.iter().map(|path| examine(patient, path)).collect();
-    if findings.is_empty() {
-        findings.push(match &patient.heard {
-            _ if patient.is_controller => fault("there is none", "start slurmctld, which makes it"),
-            Ok(_) => well("this host has joined, and no longer needs it"),
-            Err(cause) if cause.contains("join") => {
-                fault("there is none, and this host needs it", copy(patient))
-            }
-            Err(_) => unknown("there is none, which is right if this host has joined before"),
-        });
+    paths.retain(|path| !is_absent(path));
+    if paths.is_empty() {
+        return vec![explain_absence(host)];
     }
-    findings
+    paths.iter().map(|path| check_file(host, path)).collect()
 }
 
-/// Beside slurm.conf, unless that is fetched anew after each boot.
-fn place_of_copy(patient: &Patient) -> PathBuf {
-    let conf = patient.config.site.path();
-    if conf == Path::new(FETCHED_CONF) {
-        Path::new(FOLDER).join(JOIN_FILE)
+fn is_absent(path: &Path) -> bool {
+    path.metadata()
+        .is_err_and(|error| error.kind() == ErrorKind::NotFound)
+}
+
+fn explain_absence(host: &Host) -> Finding {
+    if host.is_controller {
+        return fault("there is none", "start slurmctld, which makes it");
+    }
+    match &host.controller {
+        Ok(_) => ok("this host has joined, and no longer needs it"),
+        Err(cause) if cause.contains("join") => {
+            fault("there is none, and this host needs it", advise_copy(host))
+        }
+        Err(_) => unknown("there is none, which is right if this host has joined before"),
+    }
+}
+
+/// Where this host's copy belongs: beside slurm.conf, unless that is fetched anew after each boot.
+fn path_of_copy(host: &Host) -> PathBuf {
+    let slurm_conf = host.config.site.path();
+    if slurm_conf == Path::new(FETCHED_SLURM_CONF) {
+        Path::new(CONFIG_FOLDER).join(JOIN_FILE)
     } else {
-        conf.with_file_name(JOIN_FILE)
+        slurm_conf.with_file_name(JOIN_FILE)
     }
 }
 
-fn copy(patient: &Patient) -> String {
-    let (host, file) = (&patient.host, place_of_copy(patient));
-    let command = match &patient.node {
-        Some(node) if slalom_controller::is_compute_node(&patient.config, &node.name) => {
+/// The command that brings this host the right join file.
+fn advise_copy(host: &Host) -> String {
+    let name = &host.name;
+    let command = match &host.node {
+        Some(node) if slalom_controller::is_compute_node(&host.config, &node.name) => {
             "slalom join-file".to_owned()
         }
         Some(node) => format!("slalom join-file {}", node.host),
-        None => format!("slalom join-file {host}"),
+        None => format!("slalom join-file {name}"),
     };
     format!(
-        "on the controller's host, `{command} | ssh {host} 'umask 077; cat > {}'`",
-        file.display()
+        "on the controller's host, `{command} | ssh {name} 'umask 077; cat > {}'`",
+        path_of_copy(host).display()
     )
 }
 
-fn examine(patient: &Patient, path: &Path) -> Finding {
-    let shown = path.display();
-    if path.metadata().is_ok_and(|file| file.mode() & 0o066 != 0) {
-        let text = format!("other users can get at {shown}, and with it act as anyone");
+fn check_file(host: &Host, path: &Path) -> Finding {
+    let file = path.display();
+    if let Ok(metadata) = path.metadata()
+        && metadata.mode() & READ_OR_WRITE_BY_OTHERS != 0
+    {
         return fault(
-            text,
-            format_args!("`chmod 600 {shown}`; if it may have been read, {RENEW}"),
+            format!("other users can get at {file}, and with it act as anyone"),
+            format!("`chmod 600 {file}`; if it may have been read, {MAKE_A_NEW_ONE}"),
         );
     }
-    let mend = if path.starts_with(&patient.config.state_dir) && patient.is_controller {
-        RENEW.to_owned()
+    if File::open(path).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {
+        let text = format!("{file} is private, as it should be; root can check it");
+        return unknown(text);
+    }
+
+    let is_original = host.is_controller && path.starts_with(&host.config.state_dir);
+    let remedy = if is_original {
+        MAKE_A_NEW_ONE.to_owned()
     } else {
-        copy(patient)
+        advise_copy(host)
     };
-    if File::open(path).is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) {
-        return unknown(format_args!(
-            "{shown} is private, as it should be; root can check it"
-        ));
-    }
     if !is_join_file(path) {
-        return fault(format_args!("{shown} is not a whole join file"), mend);
+        return fault(format!("{file} is not a whole join file"), remedy);
     }
-    if patient
-        .heard
-        .as_ref()
-        .is_err_and(|cause| cause.contains("refused") && cause.contains("join file"))
+    if let Err(cause) = &host.controller
+        && cause.contains("refused")
+        && cause.contains("join file")
     {
-        return fault(format_args!("{shown} does not admit this host"), mend);
+        return fault(format!("{file} does not admit this host"), remedy);
     }
-    let uplink = Uplink::new(patient.config.contact(), &patient.host, Path::new("/"));
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build();
-    match runtime.and_then(|runtime| runtime.block_on(uplink.try_join_file(path))) {
-        Ok(()) => well(format_args!("{shown} is private, and is this cluster's")),
-        // As TLS reports a certificate from another authority.
-        Err(error) if error.kind() == io::ErrorKind::InvalidData => fault(
-            format_args!("{shown} is not that of the controller at {error}"),
-            mend,
-        ),
-        Err(_) => unknown(format_args!(
-            "{shown} is private and whole, but no controller answers to compare it with"
+    match try_on_controller(host, path) {
+        Ok(()) => ok(format!("{file} is private, and is this cluster's")),
+        // This is how TLS reports a certificate from another authority.
+        Err(error) if error.kind() == ErrorKind::InvalidData => {
+            let text = format!("{file} is not that of the controller at {error}");
+            fault(text, remedy)
+        }
+        Err(_) => unknown(format!(
+            "{file} is private and whole, but no controller answers to compare it with"
         )),
     }
+}
+
+/// Finds out whether the controller's certificate is from the authority that the join file names.
+fn try_on_controller(host: &Host, join_file: &Path) -> io::Result<()> {
+    let uplink = Uplink::new(host.config.contact(), &host.name, Path::new("/"));
+    runtime::single_threaded()?.block_on(uplink.try_join_file(join_file))
 }

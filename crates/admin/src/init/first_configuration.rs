@@ -1,92 +1,104 @@
-//! A first configuration, from the hardware.
+//! The configuration files of a new cluster of one node, written from that node's hardware.
 
 use std::net::ToSocketAddrs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use slalom_config::Config;
 use slalom_console::Failure;
 use slalom_model::Hardware;
 
-use super::{FOLDER, Options};
-use crate::daemons::slurmd::node_line;
+use super::installation::NewFile;
+use super::{CONFIG_FOLDER, Options};
+use crate::daemons::node_line;
 
-/// A tenth of the memory, up to this much, is kept from jobs for the system and whoever is logged in.
-const RESERVED_LIMIT_MEGABYTES: u64 = 8192;
+/// A tenth of the memory, up to this much, is kept from jobs for the system and for logins.
+const MAX_RESERVED_MB: u64 = 8192;
 
-const BY_CGROUPS: &str = "\
+const LIMITS_WITH_CGROUPS: &str = "\
 # A job is held to its own cores, memory and GPUs: see cgroup.conf.
 TaskPlugin=task/affinity,task/cgroup";
-const WITHOUT_CGROUPS: &str = "\
+const LIMITS_WITHOUT_CGROUPS: &str = "\
 # A job is bound to its cores, and ended if it is found to use too much memory.
 TaskPlugin=task/affinity
 JobAcctGatherParams=OverMemoryKill";
 
-const CGROUP_CONF: &str =
-    "ConstrainCores=yes\nConstrainRAMSpace=yes\nConstrainSwapSpace=yes\nConstrainDevices=yes\n";
-const GRES_CONF: &str =
-    "# Each node finds the GPUs that its line in slurm.conf counts.\nAutoDetect=full\n";
-const SLALOM_CONF: &str =
-    "# Whoever is in no account is added to this one with their first job.\nNewUserAccount=users\n";
+const CGROUP_CONF: &str = "\
+ConstrainCores=yes
+ConstrainRAMSpace=yes
+ConstrainSwapSpace=yes
+ConstrainDevices=yes
+";
+const GRES_CONF: &str = "\
+# Each node finds the GPUs that its line in slurm.conf counts.
+AutoDetect=full
+";
+const SLALOM_CONF: &str = "\
+# Whoever is in no account is added to this one with their first job.
+NewUserAccount=users
+";
 
-/// The files by their paths, and what they come to.
-pub fn first(
+/// Returns the files to write, with slurm.conf first, and the configuration that they load as.
+pub fn generate(
     options: &Options,
     host: &str,
     hardware: &Hardware,
-) -> Result<(Vec<(PathBuf, String)>, Config), Failure> {
-    let mut files = vec![
+) -> Result<(Vec<NewFile>, Config), Failure> {
+    let mut texts = vec![
         ("slurm.conf", slurm_conf(options, host, hardware)),
         ("gres.conf", GRES_CONF.to_owned()),
         ("slalom.conf", SLALOM_CONF.to_owned()),
     ];
-    files.extend((!options.no_cgroups).then(|| ("cgroup.conf", CGROUP_CONF.to_owned())));
-    let named: Vec<_> = files
-        .iter()
-        .map(|(name, text)| ((*name).to_owned(), text.clone().into_bytes()))
-        .collect();
-    let config = Config::from_files(Path::new(FOLDER), &named)?;
-    if config.node(host).is_none() {
-        return Err(Failure::error(format_args!(
-            "this host's name, {host:?}, cannot be a node's"
-        ))
-        .hint("give it one of letters, digits and hyphens"));
+    if !options.no_cgroups {
+        texts.push(("cgroup.conf", CGROUP_CONF.to_owned()));
     }
-    Ok((
-        files
-            .into_iter()
-            .map(|(name, text)| (Path::new(FOLDER).join(name), text))
-            .collect(),
-        config,
-    ))
+    let folder = Path::new(CONFIG_FOLDER);
+    let mut bytes_by_name = Vec::new();
+    let mut files = Vec::new();
+    for (name, text) in texts {
+        bytes_by_name.push((name.to_owned(), text.clone().into_bytes()));
+        files.push((folder.join(name), text));
+    }
+    let config = Config::from_files(folder, &bytes_by_name)?;
+    if config.node(host).is_none() {
+        let text = format!("this host's name, {host:?}, cannot be a node's");
+        return Err(Failure::error(text).hint("give it one of letters, digits and hyphens"));
+    }
+    Ok((files, config))
+}
+
+/// The value of SlurmctldHost.
+fn controller_host(options: &Options, host: &str) -> String {
+    if let Some(address) = &options.address {
+        return format!("{host}({address})");
+    }
+    let name_resolves = (host, 0).to_socket_addrs().is_ok();
+    if name_resolves {
+        host.to_owned()
+    } else {
+        format!("{host}(127.0.0.1)  # Before adding hosts, put this one's real address here.")
+    }
 }
 
 fn slurm_conf(options: &Options, host: &str, hardware: &Hardware) -> String {
     let name = options.name.as_deref().unwrap_or(host);
-    let controller = match &options.address {
-        Some(address) => format!("{host}({address})"),
-        None if (host, 0).to_socket_addrs().is_ok() => host.to_owned(),
-        None => {
-            format!("{host}(127.0.0.1)  # Before adding hosts, put this one's real address here.")
-        }
-    };
+    let controller = controller_host(options, host);
     let limits = if options.no_cgroups {
-        WITHOUT_CGROUPS
+        LIMITS_WITHOUT_CGROUPS
     } else {
-        BY_CGROUPS
+        LIMITS_WITH_CGROUPS
     };
-    let reserved = (hardware.memory.0 / 10).min(RESERVED_LIMIT_MEGABYTES);
-    let memory_per_cpu = ((hardware.memory.0 - reserved) / u64::from(hardware.cpus.max(1))).max(1);
-    let (billing_note, billing) = match hardware.gpus().count() as u32 {
-        0 => ("", String::new()),
-        gpus => (
+    let reserved_mb = (hardware.memory.0 / 10).min(MAX_RESERVED_MB);
+    let for_jobs_mb = hardware.memory.0 - reserved_mb;
+    let per_cpu_mb = (for_jobs_mb / u64::from(hardware.cpus.max(1))).max(1);
+    let gpus = hardware.gpus().count() as u32;
+    let (billing_note, billing) = match hardware.cpus.checked_div(gpus) {
+        Some(cpus_per_gpu) => (
             " A GPU is charged like its part of the CPUs.",
-            format!(
-                " TRESBillingWeights=CPU=1,GRES/gpu={}",
-                (hardware.cpus / gpus).max(1)
-            ),
+            format!(" TRESBillingWeights=CPU=1,GRES/gpu={}", cpus_per_gpu.max(1)),
         ),
+        None => ("", String::new()),
     };
-    let node = node_line(host, hardware);
+    let node = node_line::format(host, hardware);
     format!(
         "\
 # Written by `slalom init`. After a change, run `slalom check` and `scontrol reconfigure`.
@@ -99,7 +111,7 @@ ReturnToService=2
 # Jobs share a node by cores, memory and GPUs. One that names no memory gets its CPUs' part.
 SelectType=select/cons_tres
 SelectTypeParameters=CR_Core_Memory
-DefMemPerCPU={memory_per_cpu}
+DefMemPerCPU={per_cpu_mb}
 GresTypes=gpu
 
 {limits}
@@ -115,7 +127,7 @@ AccountingStorageTRES=gres/gpu
 PartitionName=main Nodes=ALL Default=YES MaxTime=INFINITE{billing}
 
 # As `slurmd -C` prints them. MemSpecLimit is kept from jobs.
-{node} MemSpecLimit={reserved}
+{node} MemSpecLimit={reserved_mb}
 "
     )
 }
@@ -155,21 +167,17 @@ mod tests {
             address: Some("127.0.0.1".into()),
             ..Options::default()
         };
-        let (files, config) = first(&options, "lab", &hardware).unwrap();
+        let (files, config) = generate(&options, "lab", &hardware).unwrap();
         assert_eq!(config.warnings(), [""; 0]);
+        assert!(config.agent.limits.constrain_devices);
+
         let node = config.node("lab").unwrap();
-        assert!(node.gpus_are_detected && config.agent.limits.constrain_devices);
-        assert_eq!(
-            (
-                node.hardware.clone().adopt_gpus(&hardware),
-                node.hardware.gpus().count()
-            ),
-            (Ok(()), 2)
-        );
-        assert!(
-            files[0].1.contains("GRES/gpu=16\n") && files[0].1.contains("DefMemPerCPU=3744\n"),
-            "{}",
-            files[0].1
-        );
+        assert!(node.gpus_are_detected);
+        assert_eq!(node.hardware.gpus().count(), 2);
+        assert_eq!(node.hardware.clone().adopt_gpus(&hardware), Ok(()));
+
+        let (_, slurm_conf) = &files[0];
+        assert!(slurm_conf.contains("GRES/gpu=16\n"), "{slurm_conf}");
+        assert!(slurm_conf.contains("DefMemPerCPU=3744\n"), "{slurm_conf}");
     }
 }

@@ -1,92 +1,97 @@
-//! The daemons' systemd units: those that the .deb ships, for wherever this program lies.
+//! The daemons as systemd services. Their units are those that the .deb ships, adapted to wherever
+//! this program lies.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use slalom_client::systemd::quoted;
 
-const OWN_FOLDER: &str = "/etc/systemd/system";
-const PACKAGE_FOLDERS: [&str; 2] = ["/usr/lib/systemd/system", "/lib/systemd/system"];
+use super::installation::NewFile;
 
-#[derive(Clone, Copy)]
-pub enum Daemon {
-    Controller,
-    Agent,
-    Relay,
+/// A unit here takes precedence over a package's.
+const LOCAL_UNIT_FOLDER: &str = "/etc/systemd/system";
+const PACKAGE_UNIT_FOLDERS: [&str; 2] = ["/usr/lib/systemd/system", "/lib/systemd/system"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Service {
+    Slurmctld,
+    Slurmd,
+    Sackd,
 }
 
-/// Slurm's units have the same names.
-pub fn is_ours(unit: &Path) -> bool {
-    fs::read_to_string(unit).is_ok_and(|text| text.contains("Description=Slalom"))
-}
-
-impl Daemon {
-    pub const ALL: [Self; 3] = [Self::Controller, Self::Agent, Self::Relay];
+impl Service {
+    pub const ALL: [Self; 3] = [Self::Slurmctld, Self::Slurmd, Self::Sackd];
 
     pub fn name(self) -> &'static str {
         match self {
-            Self::Controller => "slurmctld",
-            Self::Agent => "slurmd",
-            Self::Relay => "sackd",
+            Self::Slurmctld => "slurmctld",
+            Self::Slurmd => "slurmd",
+            Self::Sackd => "sackd",
         }
     }
 
-    fn text(self) -> &'static str {
+    fn shipped_unit_text(self) -> &'static str {
         match self {
-            Self::Controller => include_str!("../../../../packaging/systemd/slurmctld.service"),
-            Self::Agent => include_str!("../../../../packaging/systemd/slurmd.service"),
-            Self::Relay => include_str!("../../../../packaging/systemd/sackd.service"),
+            Self::Slurmctld => include_str!("../../../../packaging/systemd/slurmctld.service"),
+            Self::Slurmd => include_str!("../../../../packaging/systemd/slurmd.service"),
+            Self::Sackd => include_str!("../../../../packaging/systemd/sackd.service"),
         }
     }
 
-    fn unit_in(self, folder: &str) -> PathBuf {
+    fn unit_path_in(self, folder: &str) -> PathBuf {
         Path::new(folder).join(format!("{}.service", self.name()))
     }
 
-    pub fn packaged_unit(self) -> Option<PathBuf> {
-        PACKAGE_FOLDERS
+    /// The unit of this name that a package has installed, whether Slalom's or Slurm's.
+    fn packaged_unit(self) -> Option<PathBuf> {
+        PACKAGE_UNIT_FOLDERS
             .into_iter()
-            .map(|folder| self.unit_in(folder))
+            .map(|folder| self.unit_path_in(folder))
             .find(|unit| unit.exists())
     }
 
-    /// The file to write, unless the package's unit is in force and runs this very program.
-    pub fn unit_for(self, program: &Path) -> anyhow::Result<Option<(PathBuf, String)>> {
-        let packaged = format!("/usr/bin/{}", self.name());
-        let is_packaged = fs::canonicalize(&packaged).is_ok_and(|target| target == program);
-        let own = self.unit_in(OWN_FOLDER);
-        if is_packaged
-            && self.packaged_unit().is_some_and(|unit| is_ours(&unit))
-            && own.symlink_metadata().is_err()
+    /// Slurm's units have the same names as Slalom's.
+    pub fn unit_of_another_package(self) -> Option<PathBuf> {
+        self.packaged_unit().filter(|unit| !is_slaloms_unit(unit))
+    }
+
+    /// A unit that runs `program`. `None` if the package's unit is in force and runs it already.
+    pub fn unit_to_write(self, program: &Path) -> anyhow::Result<Option<NewFile>> {
+        let packaged_command = format!("/usr/bin/{}", self.name());
+        let local_unit = self.unit_path_in(LOCAL_UNIT_FOLDER);
+        if fs::canonicalize(&packaged_command).is_ok_and(|target| target == program)
+            && let Some(packaged_unit) = self.packaged_unit()
+            && is_slaloms_unit(&packaged_unit)
+            && local_unit.symlink_metadata().is_err()
         {
             return Ok(None);
         }
-        let text = self
-            .text()
-            .replace(&packaged, &format!("{} {}", quoted(program)?, self.name()));
-        Ok(Some((own, text)))
+        let command = format!("{} {}", quoted(program)?, self.name());
+        let shipped_text = self.shipped_unit_text();
+        let text = shipped_text.replace(&packaged_command, &command);
+        Ok(Some((local_unit, text)))
     }
 
-    /// Its unit takes more arguments from this.
+    /// The file from which the unit takes more arguments for the daemon.
     pub fn defaults_file(self) -> PathBuf {
         Path::new("/etc/default").join(self.name())
     }
 
-    pub fn defaults(self, arguments: &str) -> (PathBuf, String) {
-        (
-            self.defaults_file(),
-            format!(
-                "{}_OPTIONS=\"{}\"\n",
-                self.name().to_uppercase(),
-                arguments.trim()
-            ),
-        )
+    /// A defaults file that gives the daemon these arguments.
+    pub fn defaults_with(self, arguments: &str) -> NewFile {
+        let name = self.name().to_uppercase();
+        let text = format!("{name}_OPTIONS=\"{arguments}\"\n");
+        (self.defaults_file(), text)
     }
 
-    /// Whether it is set up to fetch its configuration from a controller.
-    pub fn fetches(self) -> bool {
+    /// Whether the daemon is set up to fetch its configuration from a controller.
+    pub fn fetches_configuration(self) -> bool {
         let text = fs::read_to_string(self.defaults_file()).unwrap_or_default();
         text.lines()
             .any(|line| !line.trim_start().starts_with('#') && line.contains("--conf-server"))
     }
+}
+
+fn is_slaloms_unit(unit: &Path) -> bool {
+    fs::read_to_string(unit).is_ok_and(|text| text.contains("Description=Slalom"))
 }

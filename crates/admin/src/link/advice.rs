@@ -1,4 +1,4 @@
-//! Says so if the new links will not be the ones that run, or if they hide another Slurm.
+//! Hints for when the new links will not be the ones that run, or hide another Slurm.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -6,47 +6,58 @@ use std::path::{Path, PathBuf};
 
 use slalom_console::output;
 
-use super::{is_link_to_slalom, runs, search_path};
+use super::folders_on_path;
+use super::ownership::{is_link_to_slalom, runs_program};
 use crate::catalog::SLURM_COMMANDS;
 
-pub fn give(folder: &Path, program: &Path) {
-    let (path, real, shown) = (
-        search_path(),
-        fs::canonicalize(folder).ok(),
-        folder.display(),
-    );
-    let place = path
-        .iter()
-        .position(|listed| fs::canonicalize(listed).ok() == real);
-    let (before, after) = path.split_at(place.unwrap_or(path.len()));
-    let winner = commands_in(before).find(|command| !runs(command, program));
-    let hidden = commands_in(after)
-        .find(|command| !runs(command, program) && !is_link_to_slalom(command, program));
-    match (place, winner, hidden) {
-        (None, None, _) => output::hint(format_args!("{shown} is not on your PATH; add it")),
-        (None, Some(winner), _) => output::hint(format_args!(
-            "{shown} is not on your PATH, and {} is; put {shown} first to use Slalom",
-            winner.display()
-        )),
-        (Some(_), Some(winner), _) => output::hint(format_args!(
-            "{} comes earlier on your PATH, so it runs instead; put {shown} first to use Slalom",
-            winner.display()
-        )),
-        (Some(_), None, Some(hidden)) => output::hint(format_args!(
-            "these links hide another Slurm's commands, such as {}; `slalom link --remove` undoes that",
-            hidden.display()
-        )),
-        (Some(_), None, None) => {}
+const OTHERS_EXECUTE: u32 = 0o001;
+
+/// `folder` has the links, which lead to `program`.
+pub fn print_hints(folder: &Path, program: &Path) {
+    if let Some(hint) = hint_about_path(folder, program) {
+        output::hint(hint);
     }
-    if is_open_to_all(folder) && !is_open_to_all(program) {
+    if is_reachable_by_all(folder) && !is_reachable_by_all(program) {
+        let folder = folder.display();
         let program = program.display();
         output::hint(format_args!(
-            "other users cannot reach {program}; for them, copy it to {shown} and link that"
+            "other users cannot reach {program}; for them, copy it to {folder} and link that"
         ));
     }
 }
 
-fn commands_in(folders: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
+fn hint_about_path(folder: &Path, program: &Path) -> Option<String> {
+    let on_path = folders_on_path();
+    let real_folder = fs::canonicalize(folder).ok();
+    let position = on_path
+        .iter()
+        .position(|listed| fs::canonicalize(listed).ok() == real_folder);
+    let (earlier, later) = on_path.split_at(position.unwrap_or(on_path.len()));
+    let is_on_path = position.is_some();
+    let folder = folder.display();
+
+    if let Some(other) = slurm_commands_in(earlier).find(|path| !runs_program(path, program)) {
+        let other = other.display();
+        let problem = if is_on_path {
+            format!("{other} comes earlier on your PATH, so it runs instead")
+        } else {
+            format!("{folder} is not on your PATH, and {other} is")
+        };
+        return Some(format!("{problem}; put {folder} first to use Slalom"));
+    }
+    if !is_on_path {
+        return Some(format!("{folder} is not on your PATH; add it"));
+    }
+    let hidden = slurm_commands_in(later)
+        .find(|path| !runs_program(path, program) && !is_link_to_slalom(path, program))?;
+    Some(format!(
+        "these links hide another Slurm's commands, such as {}; `slalom link --remove` undoes that",
+        hidden.display()
+    ))
+}
+
+/// The files in these folders that have the name of one of Slurm's commands.
+fn slurm_commands_in(folders: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
     let paths = folders.iter().flat_map(|folder| {
         SLURM_COMMANDS
             .iter()
@@ -55,7 +66,10 @@ fn commands_in(folders: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
     paths.filter(|path| path.is_file())
 }
 
-fn is_open_to_all(path: &Path) -> bool {
-    path.ancestors()
-        .all(|part| fs::metadata(part).is_ok_and(|part| part.permissions().mode() & 0o001 != 0))
+/// Whether all users may execute it, and may search each folder above it.
+fn is_reachable_by_all(path: &Path) -> bool {
+    path.ancestors().all(|ancestor| {
+        fs::metadata(ancestor)
+            .is_ok_and(|metadata| metadata.permissions().mode() & OTHERS_EXECUTE != 0)
+    })
 }

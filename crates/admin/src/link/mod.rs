@@ -1,7 +1,13 @@
-//! `slalom link`: symbolic links by Slurm's names, and the manual pages and completions that go with them.
+//! `slalom link`: symbolic links with Slurm's command names, and the manual pages and completions
+//! that go with them.
+//!
+//! Start reading at [`main`], which lists the paths and then installs or removes them. `ownership`
+//! tells Slalom's files from those of a real Slurm, which are replaced only with `--force`.
+//! `manuals` says where the pages and completions go, and `advice` warns about the user's PATH.
 
 mod advice;
 mod manuals;
+mod ownership;
 
 use std::ffi::OsString;
 use std::os::unix::fs::symlink;
@@ -12,172 +18,192 @@ use nix::unistd::{AccessFlags, access};
 use slalom_console::{Failure, output};
 use slalom_options::{Operands, Table, flag, optional, set, standard};
 
+use self::manuals::ShareFolder;
+use self::ownership::{runs_program, was_installed_by_link};
 use crate::catalog;
+use crate::failures::cannot;
 
-/// In packaging/launcher.c, which a wheel has in place of each link.
-const LAUNCHER_MARK: &str = "cannot start the slalom beside";
-/// No launcher, manual page or script of ours is larger.
-const MARKED_LIMIT_BYTES: u64 = 256 << 10;
+const PACKAGED_PROGRAM: &str = "/usr/bin/slalom";
 
 #[derive(Default)]
 pub struct Options {
     force: bool,
     remove: bool,
-    /// Empty for the usual places.
-    manuals: Option<PathBuf>,
+    manuals: Option<ShareFolder>,
 }
 
+#[rustfmt::skip]
 pub fn table() -> Table<Options> {
-    let rows = [
-        optional(
-            "manuals",
-            "FOLDER",
+    let mut rows = vec![
+        optional("manuals", "FOLDER",
             "add manual pages and completions, in the usual places or under FOLDER",
-            |options: &mut Options, given| set(&mut options.manuals, Some(given.raw().into())),
-        ),
-        flag(
-            "force",
-            "replace programs and pages of those names that are not Slalom's",
-            |options: &mut Options, _| set(&mut options.force, true),
-        ),
-        flag(
-            "remove",
-            "take them all away again",
-            |options: &mut Options, _| set(&mut options.remove, true),
-        ),
+            |options: &mut Options, given| set(&mut options.manuals, Some(given.raw().into()))),
+        flag("force", "replace programs and pages of those names that are not Slalom's",
+            |options, _| set(&mut options.force, true)),
+        flag("remove", "take them all away again",
+            |options, _| set(&mut options.remove, true)),
     ];
+    rows.extend(standard(true));
     Table {
         usage: "link [OPTIONS] [FOLDER]",
-        summary: "Puts Slurm's command names, and slalom, in FOLDER as links to this program. Without FOLDER they go\n\
-                  beside the program if that is on PATH and can be written to, or else in ~/.local/bin.",
-        examples: &[
-            "slalom link",
-            "slalom link --manuals ~/.local/bin",
-            "slalom link --remove",
-        ],
+        summary: "Puts Slurm's command names, and slalom, in FOLDER as links to this program. \
+            Without FOLDER they go\n\
+            beside the program if that is on PATH and can be written to, or else in ~/.local/bin.",
+        examples: &["slalom link", "slalom link --manuals ~/.local/bin", "slalom link --remove"],
         operands: Operands::Mixed,
         misuse_status: 1,
-        rows: rows.into_iter().chain(standard(true)).collect(),
+        rows,
     }
+}
+
+/// What is to be installed or removed.
+struct Targets {
+    /// This binary.
+    program: PathBuf,
+    folder: PathBuf,
+    links: Vec<PathBuf>,
+    /// Manual pages and completions, each with its text.
+    documents: Vec<(PathBuf, String)>,
 }
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let (options, operands) = table().parse(arguments)?;
     let program = env::current_exe().map_err(Failure::error)?;
     let folder = match &operands[..] {
-        [] => usual_folder(&program)?,
+        [] => default_folder(&program)?,
         [folder] => std::path::absolute(folder).map_err(Failure::error)?,
         _ => {
             return Err(Failure::error("link takes one folder")
                 .hint("for example: slalom link ~/.local/bin"));
         }
     };
-    let links: Vec<_> = catalog::names().map(|name| folder.join(name)).collect();
-    let share = options.manuals.or(options.remove.then(PathBuf::new));
-    let files = share.map_or(Vec::new(), |share| manuals::files(&folder, &share));
-    let paths = || links.iter().chain(files.iter().map(|(path, _)| path));
-    let is_placed = |path: &Path| is_link_to_slalom(path, &program) || bears(path, manuals::MARK);
-
-    if options.remove && !options.force && is_beside(&folder, Path::new("/usr/bin/slalom")) {
-        return Err(Failure::error("the links in /usr/bin are a package's")
-            .hint("nothing was changed; remove the package, or add --force"));
-    }
-    if options.remove {
-        let placed: Vec<_> = paths().filter(|path| is_placed(path)).collect();
-        placed.iter().try_for_each(|path| {
-            fs::remove_file(path).map_err(|error| failed("remove", path, &error))
-        })?;
-        output::line(format_args!("Removed {} links and files", placed.len()));
-        return Ok(0);
-    }
-    // A link that leads nowhere may be another program's, on a disk that is away.
-    let is_taken = |path: &&PathBuf| {
-        path.symlink_metadata().is_ok() && !is_placed(path) && !runs(path, &program)
+    let links = catalog::program_names()
+        .map(|name| folder.join(name))
+        .collect();
+    let documents = match &options.manuals {
+        Some(share_folder) => manuals::files(&folder, share_folder),
+        None if options.remove => manuals::files(&folder, &ShareFolder::Usual),
+        None => Vec::new(),
     };
-    if let Some(taken) = paths().find(is_taken).filter(|_| !options.force) {
-        let what = if links.contains(taken) {
-            "is another program"
-        } else {
-            "is another program's"
-        };
-        return Err(Failure::error(format_args!("{} {what}", taken.display()))
-            .hint("nothing was changed; choose another folder, or replace it with --force"));
+    let targets = Targets {
+        program,
+        folder,
+        links,
+        documents,
+    };
+    if options.remove {
+        targets.remove(options.force)?;
+    } else {
+        targets.install(options.force)?;
     }
-    // Links beside the program still work when their folder is moved, or packaged.
-    let target = program
-        .file_name()
-        .filter(|_| is_beside(&folder, &program))
-        .map_or(&*program, Path::new);
-    for link in links.iter().filter(|link| !runs(link, &program)) {
-        replace(link, |link| symlink(target, link))?;
-    }
-    output::line(format_args!(
-        "Linked {} commands in {}",
-        links.len(),
-        folder.display()
-    ));
-    files
-        .iter()
-        .try_for_each(|(path, text)| replace(path, |path| fs::write(path, text)))?;
-    manuals::report(&files);
-    advice::give(&folder, &program);
     Ok(0)
 }
 
-fn usual_folder(program: &Path) -> Result<PathBuf, Failure> {
-    let is_fit =
-        |folder: &PathBuf| is_beside(folder, program) && access(folder, AccessFlags::W_OK).is_ok();
-    let folder = search_path()
-        .into_iter()
-        .find(is_fit)
-        .or_else(|| Some(home()?.join(".local/bin")));
-    folder.ok_or_else(|| {
-        Failure::error("name a folder for the links").hint("there is no home folder to put them in")
-    })
+impl Targets {
+    fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        let documents = self.documents.iter().map(|(path, _)| path);
+        self.links.iter().chain(documents)
+    }
+
+    fn remove(&self, force: bool) -> Result<(), Failure> {
+        if !force && is_folder_of(&self.folder, Path::new(PACKAGED_PROGRAM)) {
+            return Err(Failure::error("the links in /usr/bin are a package's")
+                .hint("nothing was changed; remove the package, or add --force"));
+        }
+        let installed: Vec<&PathBuf> = self
+            .paths()
+            .filter(|path| was_installed_by_link(path, &self.program))
+            .collect();
+        for path in &installed {
+            fs::remove_file(path).map_err(|error| cannot("remove", path, error))?;
+        }
+        output::line(format_args!("Removed {} links and files", installed.len()));
+        Ok(())
+    }
+
+    fn install(&self, force: bool) -> Result<(), Failure> {
+        if !force {
+            self.refuse_foreign_files()?;
+        }
+        // Relative links beside the program still work when their folder is moved, or packaged.
+        let link_target = match self.program.file_name() {
+            Some(name) if is_folder_of(&self.folder, &self.program) => Path::new(name),
+            _ => &self.program,
+        };
+        for link in &self.links {
+            if !runs_program(link, &self.program) {
+                replace(link, || symlink(link_target, link))?;
+            }
+        }
+        let count = self.links.len();
+        let folder = self.folder.display();
+        output::line(format_args!("Linked {count} commands in {folder}"));
+        for (path, text) in &self.documents {
+            replace(path, || fs::write(path, text))?;
+        }
+        manuals::print_locations(&self.documents);
+        advice::print_hints(&self.folder, &self.program);
+        Ok(())
+    }
+
+    fn refuse_foreign_files(&self) -> Result<(), Failure> {
+        for path in self.paths() {
+            // A link that leads nowhere counts: it may be another program's, on an unmounted disk.
+            let is_foreign = path.symlink_metadata().is_ok()
+                && !was_installed_by_link(path, &self.program)
+                && !runs_program(path, &self.program);
+            if !is_foreign {
+                continue;
+            }
+            let what = if self.links.contains(path) {
+                "is another program"
+            } else {
+                "is another program's"
+            };
+            return Err(Failure::error(format_args!("{} {what}", path.display()))
+                .hint("nothing was changed; choose another folder, or replace it with --force"));
+        }
+        Ok(())
+    }
 }
 
-fn home() -> Option<PathBuf> {
+/// The program's own folder if that is on PATH and writable, or else ~/.local/bin.
+fn default_folder(program: &Path) -> Result<PathBuf, Failure> {
+    for folder in folders_on_path() {
+        if is_folder_of(&folder, program) && access(&folder, AccessFlags::W_OK).is_ok() {
+            return Ok(folder);
+        }
+    }
+    match home_folder() {
+        Some(home) => Ok(home.join(".local/bin")),
+        None => Err(Failure::error("name a folder for the links")
+            .hint("there is no home folder to put them in")),
+    }
+}
+
+fn home_folder() -> Option<PathBuf> {
     env::home_dir().filter(|home| home.is_absolute())
 }
 
-fn search_path() -> Vec<PathBuf> {
+fn folders_on_path() -> Vec<PathBuf> {
     env::split_paths(&env::var_os("PATH").unwrap_or_default())
         .filter(|folder| folder.is_absolute())
         .collect()
 }
 
-fn is_beside(folder: &Path, program: &Path) -> bool {
+fn is_folder_of(folder: &Path, program: &Path) -> bool {
     fs::canonicalize(folder).is_ok_and(|folder| program.parent() == Some(&folder))
 }
 
-/// Whether calling `path` starts this very program.
-fn runs(path: &Path, program: &Path) -> bool {
-    fs::canonicalize(path).is_ok_and(|file| {
-        file == program || file.with_file_name("slalom") == program && bears(&file, LAUNCHER_MARK)
-    })
-}
-
-/// To this copy or another, even one that has gone.
-fn is_link_to_slalom(path: &Path, program: &Path) -> bool {
-    fs::read_link(path).is_ok_and(|target| target.ends_with("slalom") || runs(path, program))
-}
-
-fn bears(path: &Path, mark: &str) -> bool {
-    fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() < MARKED_LIMIT_BYTES)
-        && fs::read(path).is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(mark))
-}
-
-/// Whatever is there goes first, so that nothing is written through a link.
-fn replace(path: &Path, make: impl FnOnce(&Path) -> io::Result<()>) -> Result<(), Failure> {
-    let removed = fs::remove_file(path).or_else(|error| match error.kind() {
-        io::ErrorKind::NotFound => path.parent().map_or(Ok(()), fs::create_dir_all),
-        _ => Err(error),
-    });
-    removed
-        .and_then(|()| make(path))
-        .map_err(|error| failed("write", path, &error))
-}
-
-fn failed(doing: &str, path: &Path, error: &io::Error) -> Failure {
-    Failure::error(format_args!("cannot {doing} {}: {error}", path.display()))
+/// Creates `path`. Whatever is there is removed first, so that nothing is written through a link.
+fn replace(path: &Path, create: impl FnOnce() -> io::Result<()>) -> Result<(), Failure> {
+    let cleared = match fs::remove_file(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            path.parent().map_or(Ok(()), fs::create_dir_all)
+        }
+        removed => removed,
+    };
+    cleared
+        .and_then(|()| create())
+        .map_err(|error| cannot("write", path, error))
 }

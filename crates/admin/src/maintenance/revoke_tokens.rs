@@ -1,4 +1,4 @@
-//! `slalom revoke-tokens`: ends every token, by replacing the key that signs them.
+//! `slalom revoke-tokens`: invalidates every token, by replacing the key that signs them.
 
 use std::ffi::OsString;
 
@@ -8,7 +8,8 @@ use slalom_options::Table;
 use slalom_protocol::calls;
 
 pub fn table() -> Table<()> {
-    let summary = "Replaces the key that signs tokens, so that every token from `scontrol token` stops working at once.\n\
+    let summary = "Replaces the key that signs tokens, so that every token from `scontrol token` \
+        stops working at once.\n\
         It is for administrators.";
     Table::plain("revoke-tokens", summary, &["slalom revoke-tokens"])
 }

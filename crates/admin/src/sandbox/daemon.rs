@@ -9,44 +9,42 @@ use nix::sys::signal::{SigSet, Signal};
 use slalom_config::Config;
 use slalom_console::Failure;
 use slalom_daemon::startup;
+use slalom_node::ForkServer;
 
-use crate::personal;
+use crate::{runtime, single_process};
 
 /// The word after `slalom` that runs it. It is not for people, so help leaves it out.
 pub const COMMAND: &str = "serve-sandbox";
-/// As `ps` shows it.
-pub const NAME: &CStr = c"slalom-cluster";
+/// The name that `ps` shows, and by which the clean-up knows it.
+pub(super) const PROCESS_NAME: &CStr = c"slalom-cluster";
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let [folder] = &arguments[..] else {
-        return Err(Failure::error(format_args!(
-            "{COMMAND} is run by `slalom sandbox`"
-        )));
+        let text = format!("{COMMAND} is run by `slalom sandbox`");
+        return Err(Failure::error(text));
     };
-    let _ = prctl::set_name(NAME);
-    prctl::set_pdeathsig(Signal::SIGKILL)
-        .and(SigSet::empty().thread_set_mask())
-        .map_err(Failure::fatal)?;
-    let forks = personal::leave_the_command(|| {})?;
+    let _ = prctl::set_name(PROCESS_NAME);
+    // It dies with the keeper, and unblocks the signals that the keeper has blocked.
+    prctl::set_pdeathsig(Signal::SIGKILL).map_err(Failure::fatal)?;
+    SigSet::empty().thread_set_mask().map_err(Failure::fatal)?;
+    let fork_server = single_process::detach_and_start_fork_server(|| {})?;
     let config = Config::load(&Path::new(folder).join("slurm.conf"))?;
-    let listening = personal::listen(&config)?;
+    let controller = single_process::start_log_and_controller(&config)?;
     startup::run(async {
-        // They have a thread of their own because connecting blocks while the controller's backlog is full.
-        let (report, failure) = tokio::sync::oneshot::channel();
+        // The agents have a thread of their own, because connecting blocks while the controller's
+        // backlog is full.
+        let (sender, agents_ended) = tokio::sync::oneshot::channel();
         std::thread::Builder::new()
             .name("agents".into())
-            .spawn(move || {
-                let runtime = tokio::runtime::Builder::new_current_thread()
-                    .enable_all()
-                    .build();
-                let ran = runtime.context("cannot start the agents");
-                report.send(ran.and_then(|runtime| {
-                    runtime.block_on(slalom_node::run_all_agents(config, forks))
-                }))
-            })?;
+            .spawn(move || sender.send(run_agents(config, fork_server)))?;
         tokio::select! {
-            ended = listening.serve() => ended,
-            Ok(Err(error)) = failure => Err(error),
+            result = controller.serve() => result,
+            Ok(Err(error)) = agents_ended => Err(error),
         }
     })
+}
+
+fn run_agents(config: Config, fork_server: ForkServer) -> anyhow::Result<()> {
+    let runtime = runtime::single_threaded().context("cannot start the agents")?;
+    runtime.block_on(slalom_node::run_all_agents(config, fork_server))
 }

@@ -1,86 +1,102 @@
-//! The signals that a sandbox hears, and passes on to its command exactly once.
+//! The signals that a sandbox catches, and passes on to its command exactly once.
+//!
+//! `slalom sandbox` forwards them to the keeper, which forwards them to the command.
 
 use std::os::fd::AsFd;
 use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::signal::SigSet;
 use nix::sys::signal::Signal::{
     self, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTTOU, SIGURG, SIGUSR1, SIGUSR2,
 };
 use nix::sys::signalfd::{SfdFlags, SignalFd, siginfo};
 
-/// Tells the keeper of a Ctrl-C. A command that has started got that from the terminal, and srun counts them.
-pub const TYPED: Signal = SIGURG;
-const PASSED_ON: [Signal; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
+/// Tells the keeper of a Ctrl-C or `Ctrl-\`. It is not passed on: a command that has started got
+/// that from the terminal already, and srun counts them.
+pub const KEYBOARD_INTERRUPT: Signal = SIGURG;
+const FORWARDED: [Signal; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
+
+/// A shell reports a death by signal as this plus the signal's number.
+const SIGNALLED_STATUS_BASE: u8 = 128;
 
 pub struct Signals(SignalFd);
 
 impl Signals {
-    /// One that the caller has chosen to ignore, as nohup does, stays ignored.
+    /// Blocks the signals, to read them from a descriptor. One that the caller has chosen to
+    /// ignore, as nohup does, stays ignored.
     pub fn catch() -> anyhow::Result<Self> {
-        let status = std::fs::read_to_string("/proc/self/status")?;
-        let mask = status
-            .lines()
-            .find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-        let is_ignored =
-            |signal: Signal| mask.is_some_and(|mask| (mask >> (signal as i32 - 1)) & 1 == 1);
+        let ignored_mask = ignored_signals_mask()?;
+        let is_ignored = |signal: Signal| ignored_mask & (1 << (signal as i32 - 1)) != 0;
         if is_ignored(SIGCHLD) {
-            // The kernel would discard the children's statuses. tokio's handler stays when its runtime has gone.
-            let runtime = tokio::runtime::Builder::new_current_thread()
-                .enable_io()
-                .build()?;
-            runtime.block_on(async {
-                tokio::signal::unix::signal(tokio::signal::unix::SignalKind::child()).map(drop)
-            })?;
+            stop_ignoring_sigchld()?;
         }
-        let heard: SigSet = PASSED_ON
-            .into_iter()
-            .filter(|own| !is_ignored(*own))
-            .chain([SIGCHLD, TYPED])
-            .collect();
-        // The keeper writes to the terminal from outside its foreground group.
-        (heard | SIGTTOU).thread_block()?;
-        Ok(Self(SignalFd::with_flags(
-            &heard,
-            SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK,
-        )?))
+        let mut caught = SIGCHLD | KEYBOARD_INTERRUPT;
+        for signal in FORWARDED {
+            if !is_ignored(signal) {
+                caught.add(signal);
+            }
+        }
+        // SIGTTOU, because the keeper writes to the terminal from outside its foreground group.
+        (caught | SIGTTOU).thread_block()?;
+        let flags = SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK;
+        Ok(Self(SignalFd::with_flags(&caught, flags)?))
     }
 
-    fn read(&self, patience: Option<Duration>) -> nix::Result<Option<siginfo>> {
-        let timeout = patience.map_or(PollTimeout::NONE, |time| {
-            time.try_into().unwrap_or(PollTimeout::MAX)
-        });
-        match poll(
-            &mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)],
-            timeout,
-        ) {
+    /// Waits for a signal. `None` if none came in time, or if only a child has ended.
+    pub fn next(&self, timeout: Option<Duration>) -> nix::Result<Option<Signal>> {
+        Ok(self.read(timeout)?.as_ref().and_then(unless_sigchld))
+    }
+
+    /// Waits for a signal, and returns the one to send to the keeper. `None` if a child has ended.
+    pub fn next_to_forward(&self) -> nix::Result<Option<Signal>> {
+        let Some(info) = self.read(None)? else {
+            return Ok(None);
+        };
+        let is_from_terminal = info.ssi_code == libc::SI_KERNEL;
+        match unless_sigchld(&info) {
+            Some(SIGINT | SIGQUIT) if is_from_terminal => Ok(Some(KEYBOARD_INTERRUPT)),
+            signal => Ok(signal),
+        }
+    }
+
+    fn read(&self, timeout: Option<Duration>) -> nix::Result<Option<siginfo>> {
+        let timeout = match timeout {
+            Some(duration) => duration.try_into().unwrap_or(PollTimeout::MAX),
+            None => PollTimeout::NONE,
+        };
+        let mut descriptors = [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)];
+        match poll(&mut descriptors, timeout) {
             Ok(_) | Err(Errno::EINTR) => self.0.read_signal(),
             Err(error) => Err(error),
         }
     }
-
-    /// `None` if none came in time, or only a child has ended.
-    pub fn next(&self, patience: Option<Duration>) -> nix::Result<Option<Signal>> {
-        Ok(self.read(patience)?.as_ref().and_then(named))
-    }
-
-    pub fn next_for_keeper(&self) -> nix::Result<Option<Signal>> {
-        Ok(self.read(None)?.and_then(|caught| match named(&caught)? {
-            SIGINT | SIGQUIT if caught.ssi_code == libc::SI_KERNEL => Some(TYPED),
-            signal => Some(signal),
-        }))
-    }
 }
 
-fn named(caught: &siginfo) -> Option<Signal> {
-    Signal::try_from(caught.ssi_signo.cast_signed())
+/// Bit N - 1 is set if this process ignores signal N.
+fn ignored_signals_mask() -> std::io::Result<u64> {
+    let status = std::fs::read_to_string("/proc/self/status")?;
+    let hexadecimal = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let mask = hexadecimal.and_then(|digits| u64::from_str_radix(digits.trim(), 16).ok());
+    Ok(mask.unwrap_or(0))
+}
+
+/// While SIGCHLD is ignored, the kernel discards the children's exit statuses. This installs
+/// tokio's handler, which needs no unsafe code and stays after its runtime is dropped.
+fn stop_ignoring_sigchld() -> std::io::Result<()> {
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let runtime = crate::runtime::single_threaded()?;
+    runtime.block_on(async { signal(SignalKind::child()).map(drop) })
+}
+
+fn unless_sigchld(info: &siginfo) -> Option<Signal> {
+    Signal::try_from(info.ssi_signo.cast_signed())
         .ok()
         .filter(|signal| *signal != SIGCHLD)
 }
 
-/// As a shell reports it.
-pub fn status_after(signal: i32) -> u8 {
-    128_u8.saturating_add(signal as u8)
+/// The exit status that a shell reports for a process that this signal killed.
+pub fn exit_status_for(signal: i32) -> u8 {
+    SIGNALLED_STATUS_BASE.saturating_add(signal as u8)
 }
