@@ -1,6 +1,13 @@
-//! Drives the real scheduler with a virtual clock. Internal to Slalom: no stable interface.
+//! Replays a recorded workload through the real scheduler, on a virtual clock. `slalom simulate`
+//! uses it to compare scheduling policies.
 //!
-//! A [`Trace`] is replayed on a cluster, which gives a [`Replay`]; [`Measures`] sum one up, and [`report`] draws several.
+//! A [`Trace`] is read from a file or from a cluster's history. [`replay`] runs it on a cluster and
+//! returns a [`Replay`], which says how long each job waited. [`Measures`] sum one replay up, and
+//! [`report`] draws several as an HTML page. Start reading at `replay/mod.rs`.
+//!
+//! The simulation of crashes and lost messages is separate, in `tests/faults`.
+//!
+//! The crate is internal to Slalom, and has no stable interface.
 
 mod measures;
 mod replay;
@@ -8,6 +15,6 @@ mod report;
 mod trace;
 
 pub use measures::{Measures, TITLES};
-pub use replay::{Replay, Served, plain_machine, replay};
+pub use replay::{CompletedJob, Replay, plain_machine, replay};
 pub use report::report;
 pub use trace::{Skipped, Trace, TraceError, TraceJob};

@@ -7,15 +7,18 @@ use proptest::test_runner::{Config, RngSeed};
 use slalom_config::Strategy;
 use slalom_simulator::{Replay, Trace, plain_machine, replay, report};
 
-/// Each job is its submission, run time, size and limit.
-fn swf(jobs: &[(i64, i64, i64, i64)]) -> String {
-    let line = |(submitted, run, cpus, limit): &(i64, i64, i64, i64)| {
-        format!("1 {submitted} 0 {run} {cpus} 1.5 -1 -1 {limit} -1 1 7 7 -1 -1 -1 -1 -1\n")
-    };
-    format!(
-        "; MaxProcs: 8\n{}",
-        jobs.iter().map(line).collect::<String>()
-    )
+const MACHINE_CPUS: i64 = 8;
+
+/// A job's time of submission, run time, CPUs and time limit.
+type SwfJob = (i64, i64, i64, i64);
+
+fn swf(jobs: &[SwfJob]) -> String {
+    let mut text = format!("; MaxProcs: {MACHINE_CPUS}\n");
+    for (submitted, run, cpus, limit) in jobs {
+        text +=
+            &format!("1 {submitted} 0 {run} {cpus} 1.5 -1 -1 {limit} -1 1 7 7 -1 -1 -1 -1 -1\n");
+    }
+    text
 }
 
 fn read(text: &str) -> Trace {
@@ -28,45 +31,51 @@ fn run(trace: &Trace, strategy: Strategy) -> Replay {
     replay(trace, setup, |_| {})
 }
 
-/// EASY as the textbooks have it, with nothing of the scheduler's. Gives each job's wait.
-fn textbook_easy(jobs: &[(i64, i64, i64, i64)]) -> Vec<i64> {
+/// EASY backfill as the textbooks have it, with none of the scheduler's code. Returns each job's
+/// wait.
+fn textbook_easy(jobs: &[SwfJob]) -> Vec<i64> {
     let mut starts: Vec<Option<i64>> = vec![None; jobs.len()];
     for now in 0..20_000 {
-        let mut plan: Option<(i64, i64)> = None;
+        // When the first job that cannot start now will be able to, and its CPUs.
+        let mut reservation: Option<(i64, i64)> = None;
         for (index, &(submitted, _, cpus, limit)) in jobs.iter().enumerate() {
             if starts[index].is_some() || submitted > now {
                 continue;
             }
-            let running = jobs
-                .iter()
-                .zip(&starts)
-                .filter_map(|(job, start)| Some((job, start.filter(|at| at + job.1 > now)?)));
-            let held: Vec<_> = running.map(|(job, start)| (start + job.3, job.2)).collect();
+            let running = running_at(now, jobs, &starts);
             let free_at = |at: i64| {
-                8 - held
-                    .iter()
-                    .filter(|(end, _)| *end > at)
-                    .map(|(_, cpus)| cpus)
-                    .sum::<i64>()
+                let still_running = running.iter().filter(|(latest_end, _)| *latest_end > at);
+                MACHINE_CPUS - still_running.map(|(_, cpus)| cpus).sum::<i64>()
             };
-            if cpus <= free_at(now)
-                && plan.is_none_or(|(at, need)| now + limit <= at || cpus + need <= free_at(at))
-            {
+            let keeps_reservation = reservation
+                .is_none_or(|(at, reserved)| now + limit <= at || cpus + reserved <= free_at(at));
+            if cpus <= free_at(now) && keeps_reservation {
                 starts[index] = Some(now);
-            } else if plan.is_none() {
-                plan = held
-                    .iter()
-                    .map(|(end, _)| *end)
-                    .filter(|end| free_at(*end) >= cpus)
-                    .min()
-                    .map(|at| (at, cpus));
+            } else if reservation.is_none() {
+                let ends = running.iter().map(|(latest_end, _)| *latest_end);
+                let start = ends.filter(|end| free_at(*end) >= cpus).min();
+                reservation = start.map(|at| (at, cpus));
             }
         }
     }
-    jobs.iter()
+    let waits = jobs
+        .iter()
         .zip(starts)
-        .map(|(job, start)| start.unwrap() - job.0)
-        .collect()
+        .map(|((submitted, ..), start)| start.unwrap() - submitted);
+    waits.collect()
+}
+
+/// For each job that is running: when its time limit ends it at the latest, and its CPUs.
+fn running_at(now: i64, jobs: &[SwfJob], starts: &[Option<i64>]) -> Vec<(i64, i64)> {
+    let mut running = Vec::new();
+    for (&(_, run_seconds, cpus, limit), start) in jobs.iter().zip(starts) {
+        if let Some(start) = start
+            && start + run_seconds > now
+        {
+            running.push((start + limit, cpus));
+        }
+    }
+    running
 }
 
 #[test]
@@ -78,22 +87,15 @@ fn the_measures_of_a_small_trace_are_as_worked_by_hand() {
         (10, 999, 9, 999),
         (10, 0, 1, 5),
     ]));
-    let (fcfs, easy) = (run(&trace, Strategy::Fcfs), run(&trace, Strategy::Easy));
-    assert_eq!(
-        (
-            fcfs.measures().max_wait_seconds,
-            fcfs.measures().mean_bounded_slowdown
-        ),
-        (140, (1.0 + 3.0 + 14.5) / 3.0)
-    );
-    assert_eq!(
-        (
-            easy.measures().mean_bounded_slowdown,
-            easy.measures().utilization
-        ),
-        (5.0 / 3.0, 1010.0 / 1200.0)
-    );
-    assert_eq!((easy.measures().jobs, easy.skipped.total()), (3, 2));
+    let fcfs = run(&trace, Strategy::Fcfs).measures();
+    assert_eq!(fcfs.max_wait_seconds, 140);
+    assert_eq!(fcfs.mean_bounded_slowdown, (1.0 + 3.0 + 14.5) / 3.0);
+
+    let easy = run(&trace, Strategy::Easy);
+    assert_eq!(easy.measures().mean_bounded_slowdown, 5.0 / 3.0);
+    assert_eq!(easy.measures().utilization, 1010.0 / 1200.0);
+    assert_eq!(easy.measures().jobs, 3);
+    assert_eq!(easy.skipped.total(), 2);
 }
 
 #[test]
@@ -171,11 +173,11 @@ fn a_grace_time_ends_on_time_and_a_partition_takes_the_jobs_that_it_had() {
     setup.policy.preemption.basis = Some(slalom_config::PreemptBasis::PartitionTier);
     setup.policy.preemption.mode = slalom_model::PreemptMode::Cancel;
     let low = &mut setup.partitions[0];
-    (low.nodes, low.grace_seconds) = (vec!["n1".into()], 30);
-    let (name, allow_groups) = ("urgent".into(), vec!["staff".into()]);
+    low.nodes = vec!["n1".into()];
+    low.grace_seconds = 30;
     let urgent = slalom_model::Partition {
-        name,
-        allow_groups,
+        name: "urgent".into(),
+        allow_groups: vec!["staff".into()],
         priority_tier: 9,
         is_default: false,
         ..low.clone()
@@ -183,7 +185,7 @@ fn a_grace_time_ends_on_time_and_a_partition_takes_the_jobs_that_it_had() {
     setup.partitions.push(urgent);
     let trace = read("Partition|Submit|ElapsedRaw|NCPUS\nall|100|9000|4\nurgent|200|60|4\n");
     let waits: Vec<_> = replay(&trace, setup, |_| {})
-        .served
+        .completed
         .iter()
         .map(|job| (job.submitted, job.wait_seconds))
         .collect();
@@ -246,12 +248,12 @@ proptest! {
         jobs.sort_by_key(|job| job.0);
         let trace = read(&swf(&jobs));
         let mut expected: Vec<_> = jobs.iter().map(|job| job.0).zip(textbook_easy(&jobs)).collect();
-        let mut found: Vec<_> = run(&trace, Strategy::Easy).served.iter().map(|job| (job.submitted, job.wait_seconds)).collect();
+        let mut found: Vec<_> = run(&trace, Strategy::Easy).completed.iter().map(|job| (job.submitted, job.wait_seconds)).collect();
         expected.sort_unstable();
         found.sort_unstable();
         prop_assert_eq!(found, expected);
         for strategy in Strategy::ALL {
-            prop_assert_eq!(run(&trace, strategy).served.len(), jobs.len());
+            prop_assert_eq!(run(&trace, strategy).completed.len(), jobs.len());
         }
     }
 
@@ -260,7 +262,7 @@ proptest! {
         let [at, seconds, cpus, limit] = [0, 1, 2, 3].map(|index| fields[index].0 >> (fields[index].1 % 64));
         if let Ok(trace) = Trace::read(swf(&[(at, seconds, cpus, limit), (0, 5, 8, 5)]).as_bytes()) {
             let replay = run(&trace, Strategy::Adaptive);
-            prop_assert!(replay.served.len() as u64 + replay.skipped.total() == 2);
+            prop_assert!(replay.completed.len() as u64 + replay.skipped.total() == 2);
         }
     }
 }

@@ -1,30 +1,25 @@
-//! A cluster's own finished jobs, as a trace.
+//! Turns a cluster's own ended jobs into a trace.
 
 use slalom_model::{Job, Shared};
 
-use super::{Trace, TraceJob, peak_cpus};
+use super::{CpuUse, Trace, TraceJob};
 
 impl Trace {
     pub fn of_history(jobs: &[Shared<Job>]) -> Self {
-        let (mut trace, mut runs) = (Self::default(), Vec::new());
+        let mut trace = Self::default();
+        let mut cpu_use = CpuUse::default();
         for job in jobs {
-            let Some((run, outcome)) = job.run().zip(job.outcome()) else {
+            let (Some(run), Some(outcome)) = (job.run(), job.outcome()) else {
                 trace.skipped.note("they have not run to an end");
                 continue;
             };
-            // Time passes in seconds here, and a job that ran at all took one.
-            let (run_seconds, cpus) = (
-                job.elapsed_seconds(outcome.at).max(1),
-                run.allocation.totals().cpus,
-            );
-            runs.push((
-                run.started_at.0,
-                outcome.at.0.max(run.started_at.0 + 1),
-                cpus,
-            ));
+            let cpus = run.allocation.totals().cpus;
+            let started_ms = run.started_at.0;
+            cpu_use.add_run(started_ms, outcome.at.0.max(started_ms + 1), cpus);
             trace.add(TraceJob {
                 submitted: job.eligible_at.unwrap_or(job.submitted_at).seconds(),
-                run_seconds,
+                // A replay counts in whole seconds, and a job that ran at all takes one.
+                run_seconds: job.elapsed_seconds(outcome.at).max(1),
                 limit: job.spec.time_limit,
                 cpus,
                 resources: job.spec.resources.clone(),
@@ -34,9 +29,7 @@ impl Trace {
             });
         }
         trace.jobs.sort_by_key(|job| job.submitted);
-        Self {
-            cpus: peak_cpus(runs.into_iter()),
-            ..trace
-        }
+        trace.cpus = cpu_use.peak();
+        trace
     }
 }

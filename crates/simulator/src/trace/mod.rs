@@ -1,4 +1,7 @@
-//! A workload: who submitted what when, and for how long it ran.
+//! A recorded workload: who submitted which job when, and how long it ran.
+//!
+//! A [`Trace`] comes from a file, by [`Trace::read`], or from a cluster's own history. Each of the
+//! three sources has a file here. A job that cannot be replayed is counted in [`Skipped`].
 
 mod history;
 mod sacct;
@@ -10,29 +13,16 @@ use std::io::{self, BufRead, BufReader, Read};
 use flate2::bufread::MultiGzDecoder;
 use slalom_model::{Resources, Shared, TimeLimit};
 
-const LINE_BYTES_LIMIT: u64 = 1 << 16;
-const JOBS_LIMIT: usize = 20_000_000;
+use self::sacct::SacctParser;
+use self::swf::SwfParser;
+
+const MAX_LINE_BYTES: u64 = 1 << 16;
+const MAX_JOBS: usize = 20_000_000;
 /// Some 300 years. Times beyond it are mistakes, and sums of them could overflow.
-const SECONDS_LIMIT: i64 = 10_000_000_000;
+const MAX_SECONDS: i64 = 10_000_000_000;
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct TraceJob {
-    /// In seconds, from any origin.
-    pub submitted: i64,
-    pub run_seconds: i64,
-    /// `None` leaves it to the partition.
-    pub limit: Option<TimeLimit>,
-    pub cpus: u32,
-    /// All that it asked for, for a replay on real nodes.
-    pub resources: Shared<Resources>,
-    pub user: String,
-    pub account: Option<String>,
-    pub partition: Option<String>,
-}
-
-/// How many jobs were left out, by cause.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Skipped(pub BTreeMap<String, u64>);
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+const BYTE_ORDER_MARK: char = '\u{feff}';
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Trace {
@@ -43,21 +33,27 @@ pub struct Trace {
     pub skipped: Skipped,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum TraceError {
-    #[error("line {0}: {1}")]
-    Line(usize, String),
-    #[error(transparent)]
-    Unreadable(#[from] io::Error),
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TraceJob {
+    /// When it was submitted or, if the trace tells, became eligible. In seconds, from any origin.
+    pub submitted: i64,
+    pub run_seconds: i64,
+    /// Its time limit. `None` leaves that to the partition.
+    pub limit: Option<TimeLimit>,
+    pub cpus: u32,
+    /// All that it asked for, for a replay on a site's own nodes.
+    pub resources: Shared<Resources>,
+    pub user: String,
+    pub account: Option<String>,
+    pub partition: Option<String>,
 }
 
-/// A kind of file, read line by line.
-trait Format {
-    fn read_line(&mut self, line: &str, trace: &mut Trace) -> Result<(), String>;
-    fn finish(&mut self, _trace: &mut Trace) {}
-}
+/// How many jobs were left out, by cause. A cause is a clause such as "they never started".
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Skipped(pub BTreeMap<String, u64>);
 
 impl Skipped {
+    /// Counts one more job.
     pub fn note(&mut self, cause: &str) {
         *self.0.entry(cause.to_owned()).or_default() += 1;
     }
@@ -67,81 +63,118 @@ impl Skipped {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum TraceError {
+    #[error("line {0}: {1}")]
+    Line(usize, String),
+    #[error(transparent)]
+    Unreadable(#[from] io::Error),
+}
+
+/// The parser for a file, which its first line that is not blank decides.
+enum Parser {
+    Undecided,
+    Sacct(SacctParser),
+    Swf(SwfParser),
+}
+
+impl Parser {
+    fn parse_line(&mut self, line: &str, trace: &mut Trace) -> Result<(), String> {
+        match self {
+            Self::Sacct(parser) => parser.parse_line(line, trace)?,
+            Self::Swf(parser) => parser.parse_line(line, trace)?,
+            Self::Undecided if line.contains('|') && !line.starts_with(swf::COMMENT) => {
+                *self = Self::Sacct(SacctParser::from_titles(line)?);
+            }
+            Self::Undecided => {
+                let mut parser = SwfParser::default();
+                if let Err(cause) = parser.parse_line(line, trace) {
+                    return Err(format!(
+                        "{cause}; if this is from sacct, give that -P, and not -n"
+                    ));
+                }
+                *self = Self::Swf(parser);
+            }
+        }
+        Ok(())
+    }
+}
+
 impl Trace {
-    /// The Standard Workload Format or `sacct -P` output, plain or gzipped.
+    /// Reads the Standard Workload Format or the output of `sacct -P`, plain or gzipped.
     pub fn read<'a>(mut input: impl BufRead + 'a) -> Result<Self, TraceError> {
-        let mut input: Box<dyn BufRead + 'a> = match input.fill_buf()? {
-            [0x1f, 0x8b, ..] => Box::new(BufReader::new(MultiGzDecoder::new(input))),
-            _ => Box::new(input),
-        };
-        let (mut trace, mut format, mut bytes) =
-            (Self::default(), None::<Box<dyn Format>>, Vec::new());
+        if input.fill_buf()?.starts_with(&GZIP_MAGIC) {
+            Self::read_lines(&mut BufReader::new(MultiGzDecoder::new(input)))
+        } else {
+            Self::read_lines(&mut input)
+        }
+    }
+
+    fn read_lines(input: &mut dyn BufRead) -> Result<Self, TraceError> {
+        let mut trace = Self::default();
+        let mut parser = Parser::Undecided;
+        let mut bytes = Vec::new();
         for number in 1.. {
             bytes.clear();
-            if input
-                .by_ref()
-                .take(LINE_BYTES_LIMIT)
-                .read_until(b'\n', &mut bytes)?
-                == 0
-            {
+            let length = input.take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)?;
+            if length == 0 {
                 break;
             }
             let wrong = |cause| TraceError::Line(number, cause);
-            if bytes.len() as u64 == LINE_BYTES_LIMIT {
-                return Err(wrong(format!("it is longer than {LINE_BYTES_LIMIT} bytes")));
+            if length as u64 == MAX_LINE_BYTES {
+                return Err(wrong(format!("it is longer than {MAX_LINE_BYTES} bytes")));
             }
-            if trace.jobs.len() >= JOBS_LIMIT {
-                return Err(wrong(format!("a trace may have at most {JOBS_LIMIT} jobs")));
+            if trace.jobs.len() >= MAX_JOBS {
+                return Err(wrong(format!("a trace may have at most {MAX_JOBS} jobs")));
             }
             let line = String::from_utf8_lossy(&bytes);
-            match (line.trim_start_matches('\u{feff}').trim(), &mut format) {
-                ("", _) => {}
-                (line, Some(format)) => format.read_line(line, &mut trace).map_err(wrong)?,
-                (line, None) if line.contains('|') && !line.starts_with(';') => {
-                    format = Some(Box::new(sacct::Columns::of(line).map_err(wrong)?));
-                }
-                (line, None) => {
-                    let first = format
-                        .insert(Box::<swf::Swf>::default())
-                        .read_line(line, &mut trace);
-                    first.map_err(|cause| {
-                        wrong(format!(
-                            "{cause}; if this is from sacct, give that -P, and not -n"
-                        ))
-                    })?;
-                }
+            let line = line.trim_start_matches(BYTE_ORDER_MARK).trim();
+            if !line.is_empty() {
+                parser.parse_line(line, &mut trace).map_err(wrong)?;
             }
         }
-        format
-            .iter_mut()
-            .for_each(|format| format.finish(&mut trace));
+        if let Parser::Sacct(parser) = parser {
+            trace.cpus = parser.cpu_use.peak();
+        }
         trace.jobs.sort_by_key(|job| job.submitted);
         Ok(trace)
     }
 
-    /// A job cannot outrun its limit, so its run is cut to that.
+    /// Adds a job, or counts it as skipped. A run that is longer than its limit is cut to that.
     fn add(&mut self, mut job: TraceJob) {
         if job.run_seconds <= 0 || job.cpus == 0 {
-            return self.skipped.note("they have no run time or no size");
+            self.skipped.note("they have no run time or no size");
+            return;
         }
-        job.run_seconds = job.run_seconds.min(
-            job.limit
-                .and_then(TimeLimit::seconds)
-                .unwrap_or(SECONDS_LIMIT),
-        );
+        let limit_seconds = job.limit.and_then(TimeLimit::seconds);
+        job.run_seconds = job.run_seconds.min(limit_seconds.unwrap_or(MAX_SECONDS));
         self.jobs.push(job);
     }
 }
 
-/// The most CPUs that were in use at once, from each job's start, end and CPUs.
-fn peak_cpus(runs: impl Iterator<Item = (i64, i64, u32)>) -> Option<u32> {
-    let edges =
-        runs.flat_map(|(start, end, cpus)| [(start, i64::from(cpus)), (end, -i64::from(cpus))]);
-    let mut edges: Vec<_> = edges.collect();
-    edges.sort_unstable();
-    let levels = edges.iter().scan(0, |level, (_, change)| {
-        *level += change;
-        Some(*level)
-    });
-    u32::try_from(levels.max()?).ok().filter(|peak| *peak > 0)
+/// The CPUs that jobs used over time. Its peak stands for the size of a machine that is not given.
+#[derive(Default)]
+struct CpuUse {
+    /// Each moment at which a job started or ended, with the change in the CPUs in use.
+    changes: Vec<(i64, i64)>,
+}
+
+impl CpuUse {
+    fn add_run(&mut self, start: i64, end: i64, cpus: u32) {
+        self.changes.push((start, i64::from(cpus)));
+        self.changes.push((end, -i64::from(cpus)));
+    }
+
+    /// The most CPUs that were in use at once, unless none ever was.
+    fn peak(mut self) -> Option<u32> {
+        // At one moment, ends sort before starts.
+        self.changes.sort_unstable();
+        let mut in_use = 0;
+        let mut peak = 0;
+        for (_, change) in self.changes {
+            in_use += change;
+            peak = peak.max(in_use);
+        }
+        u32::try_from(peak).ok().filter(|peak| *peak > 0)
+    }
 }

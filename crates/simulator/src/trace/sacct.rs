@@ -1,4 +1,6 @@
-//! What `sacct -P` prints: a line of titles, then a job or a step to a line.
+//! Parses what `sacct -P` prints: a line of titles, and then a line for each job or step.
+//!
+//! Sites choose their own columns, so each fact is looked for under several titles.
 
 use jiff::tz::TimeZone;
 use slalom_model::{
@@ -6,13 +8,13 @@ use slalom_model::{
     duration,
 };
 
-use super::{Format, SECONDS_LIMIT, Trace, TraceJob, peak_cpus};
+use super::{CpuUse, MAX_SECONDS, Trace, TraceJob};
 
-/// Each entry is the titles of which one is needed.
-const NEEDED: [&[&str]; 3] = [&["Submit"], &["ElapsedRaw", "Elapsed", "End"], CPUS];
-const CPUS: &[&str] = &["AllocCPUS", "NCPUS", "ReqCPUS"];
-/// Users' own words, in which sacct does not escape a `|`.
-const FREE_TEXT: [&str; 6] = [
+const CPU_TITLES: &[&str] = &["AllocCPUS", "NCPUS", "ReqCPUS"];
+/// A trace needs one title from each of these lists.
+const REQUIRED_TITLES: [&[&str]; 3] = [&["Submit"], &["ElapsedRaw", "Elapsed", "End"], CPU_TITLES];
+/// These columns hold users' own text, in which sacct does not escape a `|`.
+const FREE_TEXT_TITLES: &[&str] = &[
     "JobName",
     "Constraints",
     "Comment",
@@ -20,217 +22,229 @@ const FREE_TEXT: [&str; 6] = [
     "SubmitLine",
     "WorkDir",
 ];
-/// A job always has these, and a step never.
-const OF_JOBS_ONLY: [&str; 5] = ["User", "UID", "Partition", "Timelimit", "TimelimitRaw"];
+/// A job always has a value in these columns, and a step never.
+const JOB_ONLY_TITLES: &[&str] = &["User", "UID", "Partition", "Timelimit", "TimelimitRaw"];
+/// What sacct prints where there is no value.
+const BLANKS: &[&str] = &["", "None", "Unknown", "Partition_Limit", "INVALID"];
 
-pub(super) struct Columns {
+pub(super) struct SacctParser {
     titles: Vec<String>,
-    /// The column of free text, if there is just one.
-    free_text: Option<usize>,
-    runs: Vec<(i64, i64, u32)>,
+    /// The column of free text, if there is exactly one. Any extra `|` in a line must be in it.
+    free_text_column: Option<usize>,
+    pub cpu_use: CpuUse,
 }
 
-struct Line<'a> {
-    titles: &'a [String],
-    fields: Vec<&'a str>,
-}
-
-impl Columns {
-    pub fn of(header: &str) -> Result<Self, String> {
-        let titles: Vec<_> = header
+impl SacctParser {
+    pub fn from_titles(line: &str) -> Result<Self, String> {
+        let titles: Vec<String> = line
             .split('|')
             .map(|title| title.trim().to_owned())
             .collect();
-        let has = |wanted: &&str| {
-            titles
-                .iter()
-                .any(|title| title.eq_ignore_ascii_case(wanted))
-        };
-        let lacks_start = !["ElapsedRaw", "Elapsed", "Start"].iter().any(has);
-        let is_free = |at: &usize| {
-            FREE_TEXT
-                .iter()
-                .any(|free| titles[*at].eq_ignore_ascii_case(free))
-        };
-        let free: Vec<_> = (0..titles.len()).filter(is_free).collect();
-        let free_text = free.first().copied().filter(|_| free.len() == 1);
-        match NEEDED.iter().find(|choices| !choices.iter().any(has)) {
-            Some(choices) => Err(format!(
-                "sacct's titles should be here, with {} among them",
-                choices.join(" or ")
-            )),
-            None if lacks_start => Err("sacct's titles have End but not Start".to_owned()),
-            None => Ok(Self {
-                titles,
-                free_text,
-                runs: Vec::new(),
-            }),
+        let has_any_of = |wanted: &[&str]| titles.iter().any(|title| is_any_of(title, wanted));
+        for choices in REQUIRED_TITLES {
+            if !has_any_of(choices) {
+                let choices = choices.join(" or ");
+                return Err(format!(
+                    "sacct's titles should be here, with {choices} among them"
+                ));
+            }
         }
-    }
-}
-
-impl Line<'_> {
-    /// The first of these columns that has a value.
-    fn text(&self, wanted: &[&str]) -> Option<&str> {
-        wanted.iter().find_map(|wanted| {
-            let field = self.fields[self
-                .titles
-                .iter()
-                .position(|title| title.eq_ignore_ascii_case(wanted))?];
-            let is_blank = ["", "None", "Unknown", "Partition_Limit", "INVALID"]
-                .iter()
-                .any(|word| field.eq_ignore_ascii_case(word));
-            (!is_blank).then_some(field)
-        })
-    }
-
-    fn is_step(&self) -> bool {
-        let is_of_jobs = |title: &String| {
-            OF_JOBS_ONLY
-                .iter()
-                .any(|own| title.eq_ignore_ascii_case(own))
-        };
-        let mut of_jobs = self
-            .titles
-            .iter()
-            .zip(&self.fields)
-            .filter(|(title, _)| is_of_jobs(title))
-            .peekable();
-        match self.text(&["JobID", "JobIDRaw"]) {
-            Some(id) => id.contains('.'),
-            None => of_jobs.peek().is_some() && of_jobs.all(|(_, field)| field.is_empty()),
+        if !has_any_of(&["ElapsedRaw", "Elapsed", "Start"]) {
+            return Err("sacct's titles have End but not Start".to_owned());
         }
-    }
-
-    fn value<T>(
-        &self,
-        wanted: &[&str],
-        read: impl Fn(&str) -> Option<T>,
-    ) -> Result<Option<T>, String> {
-        self.text(wanted)
-            .map(|text| read(text).ok_or_else(|| format!("{text:?} is not a valid {}", wanted[0])))
-            .transpose()
-    }
-
-    /// Only differences matter, so local times are read as if they were UTC.
-    fn time(&self, title: &str) -> Result<Option<i64>, String> {
-        let on_calendar =
-            |text: &str| Timestamp::parse(text, Timestamp(0), &TimeZone::UTC, Lean::Future).ok();
-        self.value(&[title], |text| {
-            let seconds = text
-                .parse()
-                .ok()
-                .or_else(|| on_calendar(text).map(Timestamp::seconds))?;
-            (0..SECONDS_LIMIT).contains(&seconds).then_some(seconds)
-        })
-    }
-
-    fn run_seconds(&self) -> Result<Option<i64>, String> {
-        let raw = self
-            .value(&["ElapsedRaw"], |text| text.parse::<u32>().ok())?
-            .map(i64::from);
-        let elapsed = self.value(&["Elapsed"], |text| {
-            duration::parse_seconds(text).ok().flatten()
-        })?;
-        let between = self
-            .time("Start")?
-            .zip(self.time("End")?)
-            .map(|(start, end)| end - start);
-        Ok(raw
-            .or(elapsed)
-            .or(between)
-            .map(|seconds| seconds.min(SECONDS_LIMIT)))
-    }
-
-    fn resources(&self, cpus: u32) -> Result<Resources, String> {
-        let tres = |name: &str| {
-            let mut items = self
-                .text(&["AllocTRES", "ReqTRES"])?
-                .split(',')
-                .filter_map(|item| item.split_once('='));
-            items.find(|(own, _)| *own == name).map(|(_, count)| count)
+        let free_text_columns: Vec<usize> = (0..titles.len())
+            .filter(|column| is_any_of(&titles[*column], FREE_TEXT_TITLES))
+            .collect();
+        let free_text_column = match free_text_columns[..] {
+            [only] => Some(only),
+            _ => None,
         };
-        let nodes = self
-            .value(&["NNodes", "AllocNodes"], count)?
-            .or(tres("node").and_then(count))
-            .filter(|nodes| *nodes > 0);
-        let memory = tres("mem").and_then(|size| size.parse::<Megabytes>().ok());
-        let gpus = tres("gres/gpu")
-            .and_then(count)
-            .map(|gpus| GresRequest::new(GPU, None, gpus.into()));
-        Ok(Resources {
-            tasks: Some(cpus),
-            nodes: nodes.map(|nodes| NodeRange {
-                min: nodes,
-                max: nodes,
-            }),
-            memory: memory.map(|size| {
-                MemoryRequest::PerCpu(Megabytes((size.0 / u64::from(cpus.max(1))).max(1)))
-            }),
-            gres_per_job: gpus.into_iter().collect(),
-            ..Resources::default()
+        Ok(Self {
+            titles,
+            free_text_column,
+            cpu_use: CpuUse::default(),
         })
     }
-}
 
-/// sacct shortens large counts unless it is given `--noconvert`.
-fn count(text: &str) -> Option<u32> {
-    match text.strip_suffix(['K', 'k']) {
-        Some(kibi) => kibi.parse::<f64>().ok().map(|kibi| (kibi * 1024.0) as u32),
-        None => text.parse().ok(),
-    }
-}
-
-impl Format for Columns {
-    fn read_line(&mut self, line: &str, trace: &mut Trace) -> Result<(), String> {
-        let mut line = Line {
+    pub fn parse_line(&mut self, line: &str, trace: &mut Trace) -> Result<(), String> {
+        let row = Row {
             titles: &self.titles,
-            fields: line.split('|').map(str::trim).collect(),
+            fields: self.split_fields(line)?,
         };
-        if let Some((at, extra)) = self
-            .free_text
-            .zip(line.fields.len().checked_sub(self.titles.len()))
-        {
-            line.fields.drain(at..at + extra);
-        }
-        if line.fields.len() != self.titles.len() {
-            return Err(format!(
-                "there are {} titles, and this has {} fields",
-                self.titles.len(),
-                line.fields.len()
-            ));
-        }
         // The titles come again where several outputs were joined.
-        if line.is_step() || line.fields == self.titles {
+        if row.is_step() || row.fields == self.titles {
             return Ok(());
         }
-        let submitted = line
+        let submitted = row
             .time("Submit")?
             .ok_or("the job has no time of submission")?;
-        let (run_seconds, cpus) = (
-            line.run_seconds()?.unwrap_or(0),
-            line.value(CPUS, count)?.unwrap_or(0),
-        );
-        self.runs.extend(
-            line.time("Start")?
-                .map(|start| (start, start + run_seconds, cpus)),
-        );
+        let run_seconds = row.run_seconds()?.unwrap_or(0);
+        let cpus = row.parse(CPU_TITLES, parse_count)?.unwrap_or(0);
+        if let Some(start) = row.time("Start")? {
+            self.cpu_use.add_run(start, start + run_seconds, cpus);
+        }
+        let eligible = row.time("Eligible")?.unwrap_or(submitted);
         trace.add(TraceJob {
-            submitted: line.time("Eligible")?.unwrap_or(submitted).max(submitted),
+            submitted: eligible.max(submitted),
             run_seconds,
-            limit: line.value(&["Timelimit", "TimelimitRaw"], |text| {
+            limit: row.parse(&["Timelimit", "TimelimitRaw"], |text| {
                 text.parse::<TimeLimit>().ok()
             })?,
             cpus,
-            resources: line.resources(cpus)?.into(),
-            user: line.text(&["User", "UID"]).unwrap_or("user").to_owned(),
-            account: line.text(&["Account"]).map(str::to_owned),
-            partition: line.text(&["Partition"]).map(str::to_owned),
+            resources: row.resources(cpus)?.into(),
+            user: row.text(&["User", "UID"]).unwrap_or("user").to_owned(),
+            account: row.text(&["Account"]).map(str::to_owned),
+            partition: row.text(&["Partition"]).map(str::to_owned),
         });
         Ok(())
     }
 
-    fn finish(&mut self, trace: &mut Trace) {
-        trace.cpus = peak_cpus(self.runs.drain(..));
+    /// One field for each title.
+    fn split_fields<'a>(&self, line: &'a str) -> Result<Vec<&'a str>, String> {
+        let mut fields: Vec<&str> = line.split('|').map(str::trim).collect();
+        if let Some(column) = self.free_text_column {
+            // The text itself is not used, so only its last part is kept.
+            let extra_fields = fields.len().saturating_sub(self.titles.len());
+            if extra_fields > 0 {
+                fields.drain(column..column + extra_fields);
+            }
+        }
+        if fields.len() != self.titles.len() {
+            let (titles, fields) = (self.titles.len(), fields.len());
+            return Err(format!(
+                "there are {titles} titles, and this has {fields} fields"
+            ));
+        }
+        Ok(fields)
+    }
+}
+
+/// One line, whose fields are found by their titles.
+struct Row<'a> {
+    titles: &'a [String],
+    fields: Vec<&'a str>,
+}
+
+impl Row<'_> {
+    /// The value in the first of these columns that has one.
+    fn text(&self, titles: &[&str]) -> Option<&str> {
+        for wanted in titles {
+            let column = self
+                .titles
+                .iter()
+                .position(|title| title.eq_ignore_ascii_case(wanted));
+            if let Some(column) = column
+                && !is_any_of(self.fields[column], BLANKS)
+            {
+                return Some(self.fields[column]);
+            }
+        }
+        None
+    }
+
+    /// Like [`Self::text`], but parsed. A value that does not parse is an error.
+    fn parse<T>(
+        &self,
+        titles: &[&str],
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Result<Option<T>, String> {
+        let Some(text) = self.text(titles) else {
+            return Ok(None);
+        };
+        match parse(text) {
+            Some(value) => Ok(Some(value)),
+            None => Err(format!("{text:?} is not a valid {}", titles[0])),
+        }
+    }
+
+    fn is_step(&self) -> bool {
+        if let Some(id) = self.text(&["JobID", "JobIDRaw"]) {
+            return id.contains('.');
+        }
+        let mut has_job_only_column = false;
+        for (title, field) in self.titles.iter().zip(&self.fields) {
+            if is_any_of(title, JOB_ONLY_TITLES) {
+                if !field.is_empty() {
+                    return false;
+                }
+                has_job_only_column = true;
+            }
+        }
+        has_job_only_column
+    }
+
+    fn time(&self, title: &str) -> Result<Option<i64>, String> {
+        self.parse(&[title], parse_time)
+    }
+
+    fn run_seconds(&self) -> Result<Option<i64>, String> {
+        let raw = self.parse(&["ElapsedRaw"], |text| {
+            text.parse::<u32>().ok().map(i64::from)
+        })?;
+        let elapsed = self.parse(&["Elapsed"], |text| duration::parse_seconds(text).ok()?)?;
+        let start_to_end = match (self.time("Start")?, self.time("End")?) {
+            (Some(start), Some(end)) => Some(end - start),
+            _ => None,
+        };
+        let seconds = raw.or(elapsed).or(start_to_end);
+        Ok(seconds.map(|seconds| seconds.min(MAX_SECONDS)))
+    }
+
+    /// One amount from a list such as `cpu=4,mem=8G,node=1`.
+    fn tres(&self, name: &str) -> Option<&str> {
+        let items = self.text(&["AllocTRES", "ReqTRES"])?.split(',');
+        let (_, amount) = items
+            .filter_map(|item| item.split_once('='))
+            .find(|(item_name, _)| *item_name == name)?;
+        Some(amount)
+    }
+
+    /// A request for what the job had: a task for each CPU, and its nodes, memory and GPUs.
+    fn resources(&self, cpus: u32) -> Result<Resources, String> {
+        let mut resources = Resources {
+            tasks: Some(cpus),
+            ..Resources::default()
+        };
+        let nodes = self.parse(&["NNodes", "AllocNodes"], parse_count)?;
+        if let Some(nodes) = nodes.or(self.tres("node").and_then(parse_count))
+            && nodes > 0
+        {
+            resources.nodes = Some(NodeRange {
+                min: nodes,
+                max: nodes,
+            });
+        }
+        if let Some(Ok(Megabytes(total))) = self.tres("mem").map(str::parse) {
+            let per_cpu = total / u64::from(cpus.max(1));
+            resources.memory = Some(MemoryRequest::PerCpu(Megabytes(per_cpu.max(1))));
+        }
+        if let Some(gpus) = self.tres("gres/gpu").and_then(parse_count) {
+            resources.gres_per_job = vec![GresRequest::new(GPU, None, gpus.into())];
+        }
+        Ok(resources)
+    }
+}
+
+fn is_any_of(text: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| word.eq_ignore_ascii_case(text))
+}
+
+/// Seconds since the epoch, or a date and time. Only differences matter, so a local time is read as
+/// if it were UTC.
+fn parse_time(text: &str) -> Option<i64> {
+    let seconds = match text.parse() {
+        Ok(seconds) => seconds,
+        Err(_) => Timestamp::parse(text, Timestamp(0), &TimeZone::UTC, Lean::Future)
+            .ok()?
+            .seconds(),
+    };
+    (0..MAX_SECONDS).contains(&seconds).then_some(seconds)
+}
+
+/// sacct shortens a large count, as in `1.50K`, unless it is given `--noconvert`.
+fn parse_count(text: &str) -> Option<u32> {
+    match text.strip_suffix(['K', 'k']) {
+        Some(number) => Some((number.parse::<f64>().ok()? * 1024.0) as u32),
+        None => text.parse().ok(),
     }
 }

@@ -1,98 +1,113 @@
-//! The Standard Workload Format of the Parallel Workloads Archive: 18 numbers to a job, and -1 for what is not known.
+//! Parses the Standard Workload Format (SWF) of the Parallel Workloads Archive.
+//!
+//! A job is a line of 18 numbers, with -1 for what is not known. The comments at the top describe
+//! the machine.
 
 use std::collections::BTreeMap;
 
 use slalom_model::{Resources, Shared, TimeLimit};
 
-use super::{Format, SECONDS_LIMIT, Trace, TraceJob};
+use super::{MAX_SECONDS, Trace, TraceJob};
+
+/// A line that begins with this is a comment.
+pub(super) const COMMENT: char = ';';
 
 const FIELDS: usize = 18;
+/// The positions of the fields that are used, from 0.
+const SUBMIT_TIME: usize = 1;
+const RUN_TIME: usize = 3;
+const ALLOCATED_PROCESSORS: usize = 4;
+const REQUESTED_PROCESSORS: usize = 7;
+const REQUESTED_TIME: usize = 8;
+const USER_ID: usize = 11;
+const GROUP_ID: usize = 12;
 
 #[derive(Default)]
-pub(super) struct Swf {
-    /// By size, since jobs have nothing else to tell their requests apart.
-    requests: BTreeMap<u32, Shared<Resources>>,
+pub(super) struct SwfParser {
+    /// Jobs of one size share a request, since the format has nothing else to tell them apart.
+    requests_by_cpus: BTreeMap<u32, Shared<Resources>>,
 }
 
-fn number(field: &str) -> Result<i64, String> {
-    let value = field.parse().or_else(|_| {
-        field.parse::<f64>().map(|value| {
-            if value.is_nan() {
-                i64::MAX
-            } else {
-                value as i64
-            }
-        })
-    });
-    value.map_err(|_| format!("{field:?} is not a number"))
-}
-
-impl Format for Swf {
-    fn read_line(&mut self, line: &str, trace: &mut Trace) -> Result<(), String> {
-        if let Some(comment) = line.strip_prefix(';') {
-            if let Some((_, size)) = comment
-                .split_once(':')
-                .filter(|(key, _)| key.trim().eq_ignore_ascii_case("MaxProcs"))
-            {
-                let size = number(size.split_whitespace().next().unwrap_or_default())?;
-                trace.cpus = u32::try_from(size).ok().filter(|size| *size > 0);
-            }
-            return Ok(());
+impl SwfParser {
+    pub fn parse_line(&mut self, line: &str, trace: &mut Trace) -> Result<(), String> {
+        if let Some(comment) = line.strip_prefix(COMMENT) {
+            return parse_comment(comment, trace);
         }
-        let fields = line
+        let fields: Vec<i64> = line
             .split_whitespace()
-            .map(number)
-            .collect::<Result<Vec<_>, _>>()?;
-        let Ok(
-            [
-                _,
-                submitted,
-                _,
-                run_seconds,
-                allocated,
-                _,
-                _,
-                requested,
-                limit,
-                _,
-                _,
-                user,
-                group,
-                ..,
-            ],
-        ) = <[i64; FIELDS]>::try_from(&fields[..])
-        else {
+            .map(parse_number)
+            .collect::<Result<_, _>>()?;
+        if fields.len() != FIELDS {
             return Err(format!(
                 "a job has {FIELDS} fields, and this has {}",
                 fields.len()
             ));
-        };
-        if !(0..SECONDS_LIMIT).contains(&submitted) {
+        }
+        let submitted = fields[SUBMIT_TIME];
+        if !(0..MAX_SECONDS).contains(&submitted) {
             return Err(format!("{submitted} is not a time of submission"));
         }
-        let Some(limit) = u32::try_from(limit).ok().filter(|limit| *limit > 0) else {
+        let Some(limit_seconds) = positive(fields[REQUESTED_TIME]) else {
             trace.skipped.note("they have no requested time");
             return Ok(());
         };
-        let cpus =
-            if requested > 0 { requested } else { allocated }.clamp(0, u32::MAX.into()) as u32;
-        let request = || {
-            Resources {
-                tasks: Some(cpus),
-                ..Resources::default()
-            }
-            .into()
+        let cpus = if fields[REQUESTED_PROCESSORS] > 0 {
+            fields[REQUESTED_PROCESSORS]
+        } else {
+            fields[ALLOCATED_PROCESSORS]
         };
+        let cpus = cpus.clamp(0, u32::MAX.into()) as u32;
+        let group = fields[GROUP_ID];
         trace.add(TraceJob {
             submitted,
-            run_seconds,
-            limit: Some(TimeLimit::exactly(limit)),
+            run_seconds: fields[RUN_TIME],
+            limit: Some(TimeLimit::exactly(limit_seconds)),
             cpus,
-            resources: self.requests.entry(cpus).or_insert_with(request).clone(),
-            user: format!("user{user}"),
+            resources: self.request_for(cpus),
+            user: format!("user{}", fields[USER_ID]),
             account: (group >= 0).then(|| format!("group{group}")),
             partition: None,
         });
         Ok(())
     }
+
+    fn request_for(&mut self, cpus: u32) -> Shared<Resources> {
+        let one_task_per_cpu = || {
+            Shared::from(Resources {
+                tasks: Some(cpus),
+                ..Resources::default()
+            })
+        };
+        self.requests_by_cpus
+            .entry(cpus)
+            .or_insert_with(one_task_per_cpu)
+            .clone()
+    }
+}
+
+/// Takes the machine's size from `; MaxProcs: 128`. Other comments are ignored.
+fn parse_comment(comment: &str, trace: &mut Trace) -> Result<(), String> {
+    if let Some((key, value)) = comment.split_once(':')
+        && key.trim().eq_ignore_ascii_case("MaxProcs")
+    {
+        let first_word = value.split_whitespace().next().unwrap_or_default();
+        trace.cpus = positive(parse_number(first_word)?);
+    }
+    Ok(())
+}
+
+/// Some traces have fractions, which are cut off. NaN becomes a number too large for any use.
+fn parse_number(field: &str) -> Result<i64, String> {
+    if let Ok(whole) = field.parse() {
+        return Ok(whole);
+    }
+    match field.parse::<f64>() {
+        Ok(number) if number.is_nan() => Ok(i64::MAX),
+        Ok(number) => Ok(number as i64),
+        Err(_) => Err(format!("{field:?} is not a number")),
+    }
+}
+
+fn positive(number: i64) -> Option<u32> {
+    u32::try_from(number).ok().filter(|number| *number > 0)
 }
