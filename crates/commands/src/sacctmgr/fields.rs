@@ -1,5 +1,7 @@
 //! The columns of `sacctmgr show`. A condition after `where` tests the column of that name.
 
+use std::collections::BTreeSet;
+
 use slalom_model::accounting::{Account, Amounts, Association, Factor, Limit, Qos, User};
 use slalom_model::duration;
 use slalom_options::words;
@@ -25,6 +27,8 @@ pub struct Row<'a> {
     pub inherits_qos: bool,
 }
 
+const RESOURCE_NAME_WIDTH: i16 = 15;
+
 type Text = fn(&Row) -> Option<String>;
 
 #[derive(Clone, Copy)]
@@ -36,13 +40,8 @@ pub enum Value {
 pub type Field = columns::Field<Value>;
 
 fn joined(items: impl IntoIterator<Item = impl ToString>) -> Option<String> {
-    Some(
-        items
-            .into_iter()
-            .map(|item| item.to_string())
-            .collect::<Vec<_>>()
-            .join(","),
-    )
+    let texts: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    Some(texts.join(","))
 }
 
 fn factor(factor: Option<Factor>) -> Option<String> {
@@ -52,10 +51,7 @@ fn factor(factor: Option<Factor>) -> Option<String> {
 /// Names, title, width and value. A shortened name means the first row that it fits.
 #[rustfmt::skip]
 const PLAIN: &[(&str, &str, i16, Text)] = &[
-    ("Accounts Acct", "Account", 10, |row| {
-        let name = row.association.map(|own| &own.key.account).or(row.account.map(|own| &own.name))?;
-        Some(" ".repeat(row.indent) + name)
-    }),
+    ("Accounts Acct", "Account", 10, account_name),
     ("AdminLevel", "Admin", 9, |row| Some(row.user?.level.to_string())),
     ("Clusters", "Cluster", 10, |row| row.association.map(|_| row.session.about.cluster_name.clone())),
     ("Coordinators", "Coord Accounts", 20, coordination),
@@ -63,28 +59,19 @@ const PLAIN: &[(&str, &str, i16, Text)] = &[
     ("ControlHost", "ControlHost", 15, |row| Some(row.session.client.contact().controllers.first()?.address.clone())),
     ("ControlPort", "ControlPort", 12, |row| Some(row.session.client.contact().controller_port.to_string())),
     ("DefaultAccount DefAcct", "Def Acct", 10, |row| Some(row.user?.default_account.clone())),
-    ("DefaultQOS DefQOS", "Def QOS", 9, |row| match row.inherits_limits {
-        true => row.session.directory.default_qos(row.association?).map(str::to_owned),
-        false => row.association?.default_qos.clone(),
-    }),
+    ("DefaultQOS DefQOS", "Def QOS", 9, default_qos),
     ("DefaultWCKey", "Def WCKey", 10, |_| None),
-    ("Descriptions", "Descr", 20, |row| row.qos.map(|own| &own.description).or(row.account.map(|own| &own.description)).cloned()),
+    ("Descriptions", "Descr", 20, description),
     ("Fairshare Shares", "Share", 9, |row| Some(row.association?.shares.to_string())),
     ("Flags", "Flags", 20, |row| joined(row.qos?.flags.iter().map(|flag| flag.name()))),
     ("GraceTime", "GraceTime", 10, |row| Some(duration::long(row.qos?.grace_seconds.into()))),
-    ("IDs", "ID", 6, |row| {
-        let id = row.association.map(|own| own.id).or(row.qos.map(|own| own.id)).or(row.resource.map(|own| own.0));
-        id.map(|id| id.to_string())
-    }),
+    ("IDs", "ID", 6, id),
     ("LimitFactor", "LimitFactor", 11, |row| factor(row.qos?.limit_factor)),
     ("Lineage", "Lineage", -20, lineage),
-    ("Names", "Name", 10, |row| match row.resource {
-        Some((_, resource)) => resource.split_once('/').map(|(_, name)| name.to_owned()),
-        None => row.qos.map(|own| &own.name).or(row.user.map(|own| &own.name)).or(row.account.map(|own| &own.name)).cloned(),
-    }),
+    ("Names", "Name", 10, name),
     ("Organizations", "Org", 20, |row| Some(row.account?.organization.clone())),
-    ("ParentName", "ParentName", 10, |row| row.association.filter(|own| !own.key.is_user())?.parent.clone()),
-    ("ParentID", "ParentID", 8, |row| Some(row.session.directory.parent(row.association?).map_or(0, |own| own.id).to_string())),
+    ("ParentName", "ParentName", 10, |row| row.association.filter(|association| !association.key.is_user())?.parent.clone()),
+    ("ParentID", "ParentID", 8, |row| Some(row.session.directory.parent(row.association?).map_or(0, |parent| parent.id).to_string())),
     ("Partitions", "Partition", 10, |row| Some(row.association?.key.partition.clone())),
     ("Preempt", "Preempt", 10, |row| joined(&row.qos?.preempts)),
     ("PreemptMode", "PreemptMode", 11, |row| {
@@ -92,25 +79,16 @@ const PLAIN: &[(&str, &str, i16, Text)] = &[
         modes.filter(|modes| !modes.is_empty()).or_else(|| Some("cluster".to_owned()))
     }),
     ("PreemptExemptTime", "PreemptExemptTime", 19, |row| Some(duration::long(row.qos?.preempt_exempt_seconds?.into()))),
-    ("Priority", "Priority", 10, |row| {
-        let of_association = |own| match row.inherits_limits {
-            true => row.session.directory.inherited(own, |own| own.priority),
-            false => own.priority,
-        };
-        row.qos.map(|own| own.priority).or_else(|| of_association(row.association?)).map(|priority| priority.to_string())
-    }),
+    ("Priority", "Priority", 10, priority),
     ("Problem", "Problem", 40, |row| Some(row.problem.to_owned())),
-    ("QOS QOSLevel", "QOS", 20, |row| match row.inherits_qos {
-        true => joined(row.session.directory.allowed_qos(row.association?)),
-        false => Some(row.association?.qos.to_string()),
-    }),
+    ("QOS QOSLevel", "QOS", 20, qos_list),
     ("QOSRAW", "QOS_RAW", 10, |row| {
         let directory = &row.session.directory;
         joined(directory.allowed_qos(row.association?).iter().filter_map(|name| Some(directory.qos.get(*name)?.id)))
     }),
     ("RPC", "RPC", 5, |_| None),
     ("Type", "Type", 8, |row| row.resource?.1.split('/').next().map(str::to_owned)),
-    ("Users", "User", 10, |row| row.association.map(|own| &own.key.user).or(row.user.map(|own| &own.name)).cloned()),
+    ("Users", "User", 10, user_name),
     ("UsageFactor", "UsageFactor", 11, |row| factor(Some(Factor(row.qos?.usage_factor())))),
     ("UsageThreshold", "UsageThres", 10, |row| factor(row.qos?.usage_threshold)),
 ];
@@ -133,111 +111,177 @@ const LIMITS: &[(&str, &str, i16)] = &[
     ("MaxNodesPerUser", "MaxNodesPU", 10), ("MinCPUsPerJob", "MinCPUs", 8),
 ];
 
-/// The same limits as three of those, under the titles that they have when they are asked for by user.
+/// The titles and widths that three of the limits have when their name is typed with `PerUser`.
 const PER_USER: &[(Limit, &str, i16)] = &[
     (Limit::MaxJobs, "MaxJobsPU", 9),
     (Limit::MaxJobsAccrue, "MaxJobsAccruePU", 15),
     (Limit::MaxSubmit, "MaxSubmitPU", 11),
 ];
 
-/// For an account its coordinators, and for a user the accounts that they coordinate.
-fn coordination(row: &Row) -> Option<String> {
-    let directory = &row.session.directory;
-    match (row.account, row.user) {
-        (Some(account), _) => joined(std::collections::BTreeSet::from_iter(
-            directory.coordinators(&account.name),
-        )),
-        (None, user) => {
-            let user = &user?.name;
-            let is_one = directory
-                .accounts
-                .values()
-                .any(|account| account.coordinators.contains(user));
-            joined(
-                directory
-                    .accounts
-                    .keys()
-                    .filter(|account| is_one && directory.coordinates(user, account)),
-            )
-        }
+fn account_name(row: &Row) -> Option<String> {
+    let name = match row.association {
+        Some(association) => &association.key.account,
+        None => &row.account?.name,
+    };
+    Some(" ".repeat(row.indent) + name)
+}
+
+fn user_name(row: &Row) -> Option<String> {
+    match row.association {
+        Some(association) => Some(association.key.user.clone()),
+        None => Some(row.user?.name.clone()),
     }
 }
 
-fn lineage(row: &Row) -> Option<String> {
-    let part = |own: &Association| match (own.key.is_user(), own.key.partition.as_str()) {
-        (true, "") => format!("0-{}/", own.key.user),
-        (true, partition) => format!("0-{}/{partition}/", own.key.user),
-        (false, _) if own.parent.is_none() => "/".to_owned(),
-        (false, _) => format!("{}/", own.key.account),
-    };
-    let parts: Vec<_> = row
-        .session
-        .directory
-        .lineage(row.association?)
-        .map(part)
-        .collect();
-    Some(parts.into_iter().rev().collect())
+fn name(row: &Row) -> Option<String> {
+    if let Some((_, resource)) = row.resource {
+        return resource.split_once('/').map(|(_, name)| name.to_owned());
+    }
+    let of_qos = row.qos.map(|qos| &qos.name);
+    let of_user = row.user.map(|user| &user.name);
+    let of_account = row.account.map(|account| &account.name);
+    of_qos.or(of_user).or(of_account).cloned()
 }
 
+fn id(row: &Row) -> Option<String> {
+    let of_association = row.association.map(|association| association.id);
+    let of_qos = row.qos.map(|qos| qos.id);
+    let of_resource = row.resource.map(|(id, _)| id);
+    Some(of_association.or(of_qos).or(of_resource)?.to_string())
+}
+
+fn description(row: &Row) -> Option<String> {
+    match row.qos {
+        Some(qos) => Some(qos.description.clone()),
+        None => Some(row.account?.description.clone()),
+    }
+}
+
+fn default_qos(row: &Row) -> Option<String> {
+    let association = row.association?;
+    if row.inherits_limits {
+        row.session
+            .directory
+            .default_qos(association)
+            .map(str::to_owned)
+    } else {
+        association.default_qos.clone()
+    }
+}
+
+fn qos_list(row: &Row) -> Option<String> {
+    let association = row.association?;
+    if row.inherits_qos {
+        joined(row.session.directory.allowed_qos(association))
+    } else {
+        Some(association.qos.to_string())
+    }
+}
+
+fn priority(row: &Row) -> Option<String> {
+    let priority = if let Some(qos) = row.qos {
+        qos.priority
+    } else if row.inherits_limits {
+        let directory = &row.session.directory;
+        directory.inherited(row.association?, |source| source.priority)?
+    } else {
+        row.association?.priority?
+    };
+    Some(priority.to_string())
+}
+
+/// For an account its coordinators, and for a user the accounts that they coordinate.
+fn coordination(row: &Row) -> Option<String> {
+    let directory = &row.session.directory;
+    if let Some(account) = row.account {
+        return joined(BTreeSet::from_iter(directory.coordinators(&account.name)));
+    }
+    let mut accounts = BTreeSet::new();
+    for top in directory.accounts_coordinated_by(&row.user?.name) {
+        for (_, below) in directory.subtree(top) {
+            accounts.insert(&below.key.account);
+        }
+    }
+    // PrivateData may have hidden some.
+    accounts.retain(|name| directory.accounts.contains_key(*name));
+    joined(accounts)
+}
+
+/// Such as `/science/lab/0-ada/`.
+fn lineage(row: &Row) -> Option<String> {
+    let upwards: Vec<_> = row.session.directory.lineage(row.association?).collect();
+    let mut path = String::new();
+    for Association { key, parent, .. } in upwards.into_iter().rev() {
+        if key.is_user() {
+            path += &format!("0-{}/", key.user);
+            if !key.partition.is_empty() {
+                path += &format!("{}/", key.partition);
+            }
+        } else if parent.is_some() {
+            path += &format!("{}/", key.account);
+        } else {
+            path += "/";
+        }
+    }
+    Some(path)
+}
+
+/// The column of that name, which may be shortened.
 pub fn find(typed: &str, entity: Entity) -> Option<Field> {
     let plain = PLAIN
         .iter()
         .map(|(names, title, width, value)| (*names, *title, *width, Value::Plain(*value)));
     let limits = keys::limits().filter_map(|(names, limit, resource)| {
-        let (_, title, width) = LIMITS
-            .iter()
-            .find(|own| names.split(' ').next() == Some(own.0))?;
+        let first_name = names.split(' ').next()?;
+        let (_, title, width) = LIMITS.iter().find(|(name, ..)| *name == first_name)?;
         Some((names, *title, *width, Value::Limit(limit, resource)))
     });
-    let (_, mut name, mut width, value) = words::find(typed, plain.chain(limits), |row| row.0)?;
-    let is_by_user = ["pu", "peruser"]
-        .iter()
-        .any(|end| typed.to_lowercase().ends_with(end));
-    if let Value::Limit(limit, None) = value {
-        (name, width) = PER_USER
-            .iter()
-            .find(|own| is_by_user && own.0 == limit)
-            .map_or((name, width), |own| (own.1, own.2));
-    }
-    let is_number = matches!(value, Value::Limit(limit, resource) if resource.is_some() || !limit.is_by_resource());
-    let width = if name == "Name" && entity == Entity::Resource {
-        15
-    } else {
-        width
-    };
-    Some(Field {
+    let (_, name, width, value) = words::find(typed, plain.chain(limits), |(names, ..)| names)?;
+    let mut field = Field {
         name,
         width,
-        overflow: if is_number {
-            Overflow::Whole
-        } else {
-            Overflow::Marked
-        },
+        overflow: Overflow::Marked,
         value,
-    })
+    };
+
+    if let Value::Limit(limit, resource) = value {
+        let is_one_number = resource.is_some() || !limit.is_by_resource();
+        if is_one_number {
+            field.overflow = Overflow::Whole;
+        }
+        let typed = typed.to_lowercase();
+        if (typed.ends_with("pu") || typed.ends_with("peruser"))
+            && let Some((_, title, width)) = PER_USER.iter().find(|(of_row, ..)| *of_row == limit)
+        {
+            field.name = title;
+            field.width = *width;
+        }
+    }
+    if name == "Name" && entity == Entity::Resource {
+        field.width = RESOURCE_NAME_WIDTH;
+    }
+    Some(field)
 }
 
 impl Row<'_> {
     pub fn text(&self, value: Value) -> String {
-        let (limit, resource) = match value {
-            Value::Plain(value) => return value(self).unwrap_or_default(),
-            Value::Limit(limit, resource) => (limit, resource),
+        let text = match value {
+            Value::Plain(text) => text(self),
+            Value::Limit(limit, None) => self.limit(limit).map(|amounts| limit.show(&amounts)),
+            Value::Limit(limit, Some(resource)) => self
+                .limit(limit)
+                .and_then(|amounts| Some(Amounts::show_one(resource, *amounts.0.get(resource)?))),
         };
-        let amounts = match (self.qos, self.association) {
-            (Some(qos), _) => qos.limits.of(limit).cloned(),
-            (None, Some(own)) if self.inherits_limits => {
-                Some(self.session.directory.limit(own, limit))
-            }
-            (None, own) => own.and_then(|own| own.limits.of(limit).cloned()),
-        };
-        let amounts = amounts.unwrap_or_default();
-        match resource {
-            None => limit.show(&amounts),
-            Some(resource) => amounts
-                .0
-                .get(resource)
-                .map(|count| Amounts::show_one(resource, *count))
-                .unwrap_or_default(),
+        text.unwrap_or_default()
+    }
+
+    fn limit(&self, limit: Limit) -> Option<Amounts> {
+        if let Some(qos) = self.qos {
+            qos.limits.of(limit).cloned()
+        } else if self.inherits_limits {
+            Some(self.session.directory.limit(self.association?, limit))
+        } else {
+            self.association?.limits.of(limit).cloned()
         }
     }
 }

@@ -1,27 +1,30 @@
 //! What can be set: one row for each key, on the command line and in a dump.
 
-use slalom_console::Failure;
+use std::collections::BTreeSet;
+
+use slalom_console::{Failure, output};
 use slalom_model::accounting::{
-    AdminLevel, CPU, Factor, Limit, ListChange, MEMORY, Measure, NO_RESOURCE, NODE, QosFlag,
-    QosPreemption, Setting, Shares,
+    CPU, Limit, ListChange, MEMORY, Measure, NO_RESOURCE, NODE, QosFlag, Setting,
 };
-use slalom_model::{Megabytes, SizeUnit, duration};
-use slalom_options::words::{self, Word, items, shortens};
+use slalom_options::words::{self, Word, items};
 use slalom_protocol::About;
 use slalom_render::tres::every_resource;
 
 use super::entity::Entity;
+use super::values::{
+    ListReader, amount, chosen, count, factor, grace, level, list, lower, preempt_mode, seconds,
+    shares, small, unless_lifted,
+};
 
-/// How Slurm writes `Fairshare=parent` in a dump.
-pub const PARENT_SHARES: u32 = 0x7fff_ffff;
+/// How much of an unknown key is repeated in the error.
+const KEY_SHOWN_CHARACTERS: usize = 40;
 
-type Settings = Result<Vec<Setting>, String>;
-
+/// How a key's value is read.
 #[derive(Clone, Copy)]
 enum Reader {
     Plain(fn(&str) -> Result<Setting, String>),
     /// It takes `+=` and `-=` too.
-    List(fn(ListChange, &[&str]) -> Result<Setting, String>),
+    List(ListReader),
     Limit(Limit),
     /// A limit on one resource, as it was written before there were others.
     LimitOn(Limit, &'static str),
@@ -110,7 +113,7 @@ const KEYS: &[(&str, &[Entity], Reader)] = &[
     ("Federation FedState Features", &[Entity::Cluster], Reader::Refused("there are no federations")),
 ];
 
-/// Rather than about one of their associations.
+/// Whether it is a setting of a user, rather than of one of their associations.
 pub fn is_about_user(setting: &Setting) -> bool {
     matches!(setting, Setting::DefaultAccount(_) | Setting::Level(_))
 }
@@ -119,7 +122,7 @@ pub fn is_about_user(setting: &Setting) -> bool {
 pub fn name_of(limit: Limit) -> &'static str {
     let row = KEYS
         .iter()
-        .find(|(_, _, reader)| matches!(reader, Reader::Limit(own) if *own == limit));
+        .find(|(_, _, reader)| matches!(reader, Reader::Limit(of_row) if *of_row == limit));
     row.and_then(|(names, ..)| names.split(' ').next())
         .unwrap_or(limit.name())
 }
@@ -136,38 +139,41 @@ pub fn limits() -> impl Iterator<Item = (&'static str, Limit, Option<&'static st
 /// Reads the words that set things, and gathers the warnings that they draw.
 pub struct SettingReader<'a> {
     about: &'a About,
-    warnings: std::collections::BTreeSet<String>,
+    warnings: BTreeSet<String>,
 }
 
 impl<'a> SettingReader<'a> {
     pub fn new(about: &'a About) -> Self {
         Self {
             about,
-            warnings: Default::default(),
+            warnings: BTreeSet::new(),
         }
     }
 
-    /// For the command line.
+    /// Reads the words of a command line, and prints their warnings.
     pub fn read_all(
         about: &'a About,
         entity: Entity,
         words: &[Word],
     ) -> Result<Vec<Setting>, Failure> {
-        let (mut setting_reader, mut settings) = (Self::new(about), Vec::new());
+        let mut reader = Self::new(about);
+        let mut settings = Vec::new();
         for word in words {
             let unknown =
                 |cause| Failure::bare(format_args!(" Unknown option: {}", word.text)).hint(cause);
-            settings.extend(setting_reader.read(entity, word).map_err(unknown)?);
+            settings.extend(reader.read(entity, word).map_err(unknown)?);
         }
-        setting_reader.warn();
+        reader.warn();
         Ok(settings)
     }
 
     pub fn warn(&self) {
-        self.warnings.iter().for_each(slalom_console::output::hint);
+        for warning in &self.warnings {
+            output::hint(warning);
+        }
     }
 
-    pub fn read(&mut self, entity: Entity, word: &Word) -> Settings {
+    pub fn read(&mut self, entity: Entity, word: &Word) -> Result<Vec<Setting>, String> {
         let rows = KEYS
             .iter()
             .filter(|(_, entities, _)| entities.contains(&entity));
@@ -177,7 +183,7 @@ impl<'a> SettingReader<'a> {
             let typed: String = word
                 .key
                 .chars()
-                .take(40)
+                .take(KEY_SHOWN_CHARACTERS)
                 .flat_map(char::to_lowercase)
                 .collect();
             let near = words::nearest(word.key, rows.flat_map(|row| row.0.split(' ')));
@@ -208,209 +214,36 @@ impl<'a> SettingReader<'a> {
         settings.map_err(|cause| format!("{name}: {cause}"))
     }
 
+    /// The limit's new value for each resource that the text is about. `None` lifts it.
     fn limit(&self, limit: Limit, text: &str) -> Result<Vec<(String, Option<u64>)>, String> {
         if !limit.is_by_resource() {
-            let minutes = || Ok(seconds(text)?.map(|seconds| seconds.div_ceil(60).into()));
             let value = if limit.measure() == Measure::Wall {
-                minutes()
+                seconds(text)?.map(|seconds| seconds.div_ceil(60).into())
             } else {
-                count(text)
+                count(text)?
             };
-            return value.map(|value| vec![(NO_RESOURCE.to_owned(), value)]);
+            return Ok(vec![(NO_RESOURCE.to_owned(), value)]);
         }
-        let known = || every_resource(self.about);
         if unless_lifted(text).is_none() {
-            return Ok(known()
+            let resources = every_resource(self.about);
+            return Ok(resources
                 .map(|resource| (resource.to_owned(), None))
                 .collect());
         }
-        let pair = |item: &str| {
+        let mut values = Vec::new();
+        for item in items(text) {
             let (resource, value) = item
                 .split_once('=')
                 .ok_or("write RESOURCE=COUNT, as in cpu=8,mem=4G,gres/gpu=2")?;
             let resource = resource.trim().to_lowercase();
-            match amount(&resource, value.trim())? {
-                Some(_) if !known().any(|own| own == resource) => Err(format!(
+            let value = amount(&resource, value.trim())?;
+            if value.is_some() && !every_resource(self.about).any(|tracked| tracked == resource) {
+                return Err(format!(
                     "{resource:.60?} is not tracked; AccountingStorageTRES in slurm.conf adds it"
-                )),
-                value => Ok((resource, value)),
+                ));
             }
-        };
-        items(text).map(pair).collect()
-    }
-}
-
-/// An item may have a sign of its own: `QOS=+high,-normal`.
-fn list(
-    read: fn(ListChange, &[&str]) -> Result<Setting, String>,
-    change: ListChange,
-    text: &str,
-) -> Settings {
-    let all: Vec<_> = unless_lifted(text).into_iter().flat_map(items).collect();
-    let signed = |sign: char| {
-        all.iter()
-            .filter_map(|item| item.strip_prefix(sign))
-            .collect::<Vec<_>>()
-    };
-    let plain: Vec<_> = all
-        .iter()
-        .copied()
-        .filter(|item| !item.starts_with(['+', '-']))
-        .collect();
-    let parts = [
-        (change, plain),
-        (ListChange::Add, signed('+')),
-        (ListChange::Remove, signed('-')),
-    ];
-    let parts = parts
-        .iter()
-        .enumerate()
-        .filter(|(place, (_, names))| !names.is_empty() || (*place == 0 && all.is_empty()));
-    parts
-        .map(|(_, (change, names))| read(*change, names))
-        .collect()
-}
-
-fn lower(names: &[&str]) -> Vec<String> {
-    names.iter().map(|name| name.to_lowercase()).collect()
-}
-
-fn chosen<T: Copy>(all: &[(T, &str)], names: &[&str]) -> Result<Vec<T>, String> {
-    let unknown = |name| {
-        format!(
-            "{name:.60?} is not one of {}",
-            Vec::from_iter(all.iter().map(|own| own.1)).join(", ")
-        )
-    };
-    names
-        .iter()
-        .map(|name| {
-            words::find(name, all.iter(), |own| own.1)
-                .map(|own| own.0)
-                .ok_or_else(|| unknown(name))
-        })
-        .collect()
-}
-
-fn unless_lifted(text: &str) -> Option<&str> {
-    Some(text).filter(|text| {
-        !["", "-1", "unlimited", "infinite"]
-            .iter()
-            .any(|word| text.eq_ignore_ascii_case(word))
-    })
-}
-
-fn count(text: &str) -> Result<Option<u64>, String> {
-    let wrong = || format!("{text:.60?} is not a whole number, or -1 for none");
-    let Some(text) = unless_lifted(text) else {
-        return Ok(None);
-    };
-    let digits = text.trim_end_matches(char::is_alphabetic);
-    let unit = if digits == text {
-        Some(SizeUnit::Bytes)
-    } else {
-        text[digits.len()..].parse().ok()
-    };
-    let number = digits
-        .parse::<u64>()
-        .ok()
-        .zip(unit)
-        .and_then(|(number, unit)| number.checked_mul(unit.bytes()));
-    number.map(Some).ok_or_else(wrong)
-}
-
-fn small(text: &str) -> Result<Option<u32>, String> {
-    count(text)?
-        .map(|number| {
-            number
-                .try_into()
-                .map_err(|_| format!("{number} is too large"))
-        })
-        .transpose()
-}
-
-fn amount(resource: &str, text: &str) -> Result<Option<u64>, String> {
-    match unless_lifted(text) {
-        Some(text) if resource == MEMORY => text
-            .parse()
-            .map(|Megabytes(size)| Some(size))
-            .map_err(|cause| format!("{cause}")),
-        _ => count(text),
-    }
-}
-
-fn seconds(text: &str) -> Result<Option<u32>, String> {
-    let seconds = unless_lifted(text)
-        .map(duration::parse_seconds)
-        .transpose()
-        .map_err(|cause| cause.to_string())?;
-    seconds
-        .flatten()
-        .map(|seconds| {
-            seconds
-                .try_into()
-                .map_err(|_| format!("{text:.60?} is too long"))
-        })
-        .transpose()
-}
-
-/// A bare number is seconds here.
-fn grace(text: &str) -> Result<Setting, String> {
-    Ok(Setting::GraceSeconds(
-        if text.contains(':') {
-            seconds(text)?
-        } else {
-            small(text)?
+            values.push((resource, value));
         }
-        .unwrap_or(0),
-    ))
-}
-
-fn factor(text: &str) -> Result<Option<Factor>, String> {
-    unless_lifted(text)
-        .map(str::parse)
-        .transpose()
-        .map_err(|cause| format!("{cause}"))
-}
-
-fn shares(text: &str) -> Result<Setting, String> {
-    let number = if text.eq_ignore_ascii_case("parent") {
-        Some(PARENT_SHARES)
-    } else {
-        small(text)?
-    };
-    Ok(Setting::Shares(if number == Some(PARENT_SHARES) {
-        Shares::Parent
-    } else {
-        Shares::Own(number.unwrap_or(1))
-    }))
-}
-
-pub fn level(text: &str) -> Result<AdminLevel, String> {
-    let levels = [
-        ("none", AdminLevel::None),
-        ("operator", AdminLevel::Operator),
-        ("administrator superuser", AdminLevel::Administrator),
-    ];
-    let found = levels
-        .into_iter()
-        .find(|(names, _)| shortens(text, names, 1));
-    found
-        .map(|(_, level)| level)
-        .ok_or_else(|| format!("{text:.60?} is not None, Operator or Administrator"))
-}
-
-fn preempt_mode(text: &str) -> Result<Setting, String> {
-    let names: Vec<_> = items(text)
-        .filter(|name| !shortens(name, "cluster off -1", usize::MAX))
-        .collect();
-    let modes = chosen(QosPreemption::ALL, &names)?;
-    match modes
-        .iter()
-        .filter(|mode| !matches!(mode, QosPreemption::Gang | QosPreemption::Within))
-        .count()
-    {
-        0 | 1 => Ok(Setting::PreemptMode(modes)),
-        _ => Err("it takes only one of cancel, requeue and suspend".to_owned()),
+        Ok(values)
     }
 }

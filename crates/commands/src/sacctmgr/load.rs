@@ -1,5 +1,8 @@
-//! `sacctmgr load`: a dump, ours or Slurm's, or the table that `sacctmgr -P show qos` prints, since older dumps have
-//! no QOS. What is new is added and what exists is changed, all at once or not at all.
+//! `sacctmgr load`: what is new in a file is added and what exists is changed, all at once or not
+//! at all.
+//!
+//! The file is a dump, Slalom's or Slurm's. Since older dumps have no QOS, it may also be the table
+//! that `sacctmgr -P show qos` prints.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,11 +13,12 @@ use slalom_model::accounting::{
 use slalom_options::words::{Word, items, unquoted};
 use slalom_protocol::About;
 
-use super::Session;
 use super::add::user_name;
 use super::entity::Entity;
 use super::keys::{SettingReader, is_about_user};
+use super::session::{Session, edit_each};
 
+/// Turns a file's lines into edits.
 struct Loader<'a> {
     directory: &'a Directory,
     about: &'a About,
@@ -23,93 +27,96 @@ struct Loader<'a> {
     is_renamed: bool,
     /// What the file leaves out is removed.
     is_clean: bool,
+    /// From the latest Parent line.
     parent: String,
-    /// The QOS come first and the users last, since they name each other.
-    new_qos: Vec<Edit>,
+    /// These are added first, since any other edit may name them.
+    new_qos: Vec<String>,
     edits: Vec<Edit>,
-    users: BTreeMap<String, Vec<Setting>>,
+    /// These two come last, since they name accounts. They are by user and by account.
+    user_settings: BTreeMap<String, Vec<Setting>>,
     coordinators: BTreeMap<String, BTreeSet<String>>,
+    /// The associations in the file.
     seen: BTreeSet<AssociationKey>,
-    /// Each QOS that is named, with the first line that does.
-    needed: BTreeMap<String, usize>,
+    /// Each QOS that is named, with the number of the first line that does.
+    named_qos: BTreeMap<String, usize>,
 }
 
-/// At the colons, except those in quotation marks, in a time, or in the name of a resource.
+/// Splits at the colons, except those in quotation marks, in a time, or in the name of a resource.
 fn pieces(text: &str) -> Result<Vec<String>, String> {
     let mut pieces: Vec<String> = Vec::new();
-    let is_open = |piece: &str| {
-        let value = piece
-            .split_once('=')
-            .map_or(piece, |(_, value)| value)
-            .trim();
-        value.starts_with(['\'', '"']) && unquoted(value) == value
-    };
     for part in text.split(':') {
-        let goes_on = |last: &&mut String| {
-            let item = last
-                .split_once('=')
-                .and_then(|(_, value)| value.rsplit(',').next())
-                .unwrap_or_default();
-            is_open(last)
-                || (item.starts_with("gres/") && !item.contains('='))
-                || (!item.is_empty()
-                    && !part.is_empty()
-                    && part.trim().bytes().all(|byte| byte.is_ascii_digit()))
-        };
-        match pieces.last_mut().filter(goes_on) {
-            Some(last) => last.extend([":", part]),
-            None => pieces.push(part.to_owned()),
+        match pieces.last_mut() {
+            Some(last) if is_continued(last, part) => last.extend([":", part]),
+            _ => pieces.push(part.to_owned()),
         }
     }
-    match pieces.last().is_some_and(|last| is_open(last)) {
-        true => Err("a quotation is not closed".to_owned()),
-        false => Ok(pieces),
+    if pieces.last().is_some_and(|last| has_open_quotation(last)) {
+        return Err("a quotation is not closed".to_owned());
     }
+    Ok(pieces)
 }
 
-/// What brings an association back to how it would be if it were new.
-fn cleared(own: &Association) -> Vec<Setting> {
-    let lifted = |amounts: &slalom_model::accounting::Amounts| {
-        amounts
-            .iter()
-            .map(|(name, _)| (name.to_owned(), None))
-            .collect()
-    };
-    let rest = [
+fn has_open_quotation(piece: &str) -> bool {
+    let value = piece
+        .split_once('=')
+        .map_or(piece, |(_, value)| value)
+        .trim();
+    value.starts_with(['\'', '"']) && unquoted(value) == value
+}
+
+/// Whether the colon between `piece` and `next` is part of a value.
+fn is_continued(piece: &str, next: &str) -> bool {
+    let value = piece.split_once('=').map_or("", |(_, value)| value);
+    let last_item = value.rsplit(',').next().unwrap_or_default();
+    let is_in_resource_name = last_item.starts_with("gres/") && !last_item.contains('=');
+    let is_in_time = !last_item.is_empty()
+        && !next.is_empty()
+        && next.trim().bytes().all(|byte| byte.is_ascii_digit());
+    has_open_quotation(piece) || is_in_resource_name || is_in_time
+}
+
+/// The settings that make an association as it would be if it were new.
+fn reset(association: &Association) -> Vec<Setting> {
+    let mut settings = Vec::new();
+    for (limit, amounts) in association.limits.iter() {
+        let lifted = amounts.iter().map(|(name, _)| (name.to_owned(), None));
+        settings.push(Setting::Limit(limit, lifted.collect()));
+    }
+    settings.extend([
         Setting::Shares(Shares::default()),
         Setting::Priority(None),
         Setting::DefaultQos(None),
         Setting::Comment(String::new()),
-    ];
-    let qos = own
-        .parent
-        .as_ref()
-        .map(|_| Setting::Qos(ListChange::Set, Vec::new()));
-    own.limits
-        .iter()
-        .map(|(limit, amounts)| Setting::Limit(limit, lifted(amounts)))
-        .chain(rest)
-        .chain(qos)
-        .collect()
+    ]);
+    if association.parent.is_some() {
+        settings.push(Setting::Qos(ListChange::Set, Vec::new()));
+    }
+    settings
+}
+
+fn edit(verb: Verb, subject: Subject, settings: Vec<Setting>) -> Edit {
+    Edit {
+        verb,
+        subject,
+        settings,
+    }
 }
 
 impl<'a> Loader<'a> {
     fn new(directory: &'a Directory, about: &'a About) -> Self {
-        let (new_qos, edits, users, coordinators, seen, needed) = Default::default();
-        let (setting_reader, parent) = (SettingReader::new(about), ROOT.to_owned());
         Self {
             directory,
             about,
-            setting_reader,
+            setting_reader: SettingReader::new(about),
             is_renamed: false,
             is_clean: false,
-            parent,
-            new_qos,
-            edits,
-            users,
-            coordinators,
-            seen,
-            needed,
+            parent: ROOT.to_owned(),
+            new_qos: Vec::new(),
+            edits: Vec::new(),
+            user_settings: BTreeMap::new(),
+            coordinators: BTreeMap::new(),
+            seen: BTreeSet::new(),
+            named_qos: BTreeMap::new(),
         }
     }
 
@@ -132,7 +139,7 @@ impl<'a> Loader<'a> {
             };
             read.map_err(|cause| problem(number, cause))?;
         }
-        if let Some((name, number)) = self.needed.iter().find(|(name, _)| !self.has_qos(name)) {
+        if let Some((name, number)) = self.named_qos.iter().find(|(name, _)| !self.has_qos(name)) {
             let advice =
                 "first load a file with what `sacctmgr -P show qos` prints on the old cluster";
             return Err(problem(
@@ -163,10 +170,10 @@ impl<'a> Loader<'a> {
         match kind.trim().to_lowercase().as_str() {
             "qos" => self.qos(name, &words, number),
             "cluster" | "machine" => {
-                let own = &self.about.cluster_name;
-                if !self.is_renamed && !name.eq_ignore_ascii_case(own) {
+                let cluster = &self.about.cluster_name;
+                if !self.is_renamed && !name.eq_ignore_ascii_case(cluster) {
                     return Err(format!(
-                        "the file is of cluster {name}; add Cluster={own} to load it into this one"
+                        "the file is of cluster {name}; add Cluster={cluster} to load it into this one"
                     ));
                 }
                 let settings = self.settings(Entity::Cluster, &words, number)?;
@@ -176,19 +183,19 @@ impl<'a> Loader<'a> {
             "parent" => {
                 self.parent = name.to_lowercase();
                 let key = AssociationKey::of_account(&self.parent);
-                let exists =
-                    self.seen.contains(&key) || self.directory.associations.contains_key(&key);
-                exists
-                    .then_some(())
-                    .ok_or_else(|| format!("account {name} must be added before it is a parent"))
+                if !self.seen.contains(&key) && !self.directory.associations.contains_key(&key) {
+                    return Err(format!(
+                        "account {name} must be added before it is a parent"
+                    ));
+                }
+                Ok(())
             }
             "account" | "project" => {
                 let name = name.to_lowercase();
-                let parent = (name != ROOT).then(|| Setting::Parent(self.parent.clone()));
-                let settings = parent
-                    .into_iter()
-                    .chain(self.settings(Entity::Account, &words, number)?)
-                    .collect();
+                let mut settings = self.settings(Entity::Account, &words, number)?;
+                if name != ROOT {
+                    settings.insert(0, Setting::Parent(self.parent.clone()));
+                }
                 self.association(AssociationKey::of_account(&name), settings);
                 Ok(())
             }
@@ -205,110 +212,81 @@ impl<'a> Loader<'a> {
         words: &[Word],
         number: usize,
     ) -> Result<Vec<Setting>, String> {
-        let settings = words
-            .iter()
-            .map(|word| self.setting_reader.read(entity, word))
-            .collect::<Result<Vec<_>, _>>()?
-            .concat();
+        let mut settings = Vec::new();
+        for word in words {
+            settings.extend(self.setting_reader.read(entity, word)?);
+        }
         for setting in &settings {
-            let names = match setting {
+            let qos_names = match setting {
                 Setting::Qos(_, names) | Setting::Preempts(_, names) => names,
                 Setting::DefaultQos(name) => name.as_slice(),
                 _ => &[],
             };
-            names
-                .iter()
-                .for_each(|name| _ = self.needed.entry(name.clone()).or_insert(number));
+            for name in qos_names {
+                self.named_qos.entry(name.clone()).or_insert(number);
+            }
         }
         Ok(settings)
     }
 
     fn qos(&mut self, name: &str, words: &[Word], number: usize) -> Result<(), String> {
-        let (name, settings) = (
-            name.to_lowercase(),
-            self.settings(Entity::Qos, words, number)?,
-        );
+        let name = name.to_lowercase();
+        let settings = self.settings(Entity::Qos, words, number)?;
         let subject = Subject::Qos(name.clone());
         if !self.has_qos(&name) {
-            self.new_qos.push(Edit {
-                verb: Verb::Add,
-                subject: subject.clone(),
-                settings: Vec::new(),
-            });
+            self.new_qos.push(name);
         }
-        self.edits.push(Edit {
-            verb: Verb::Change,
-            subject,
-            settings,
-        });
+        self.edits.push(edit(Verb::Change, subject, settings));
         Ok(())
     }
 
     fn has_qos(&self, name: &str) -> bool {
-        self.directory.qos.contains_key(name)
-            || self
-                .new_qos
-                .iter()
-                .any(|edit| matches!(&edit.subject, Subject::Qos(own) if own == name))
+        self.directory.qos.contains_key(name) || self.new_qos.iter().any(|new| new == name)
     }
 
-    fn association(&mut self, key: AssociationKey, settings: Vec<Setting>) {
-        let (known, is_first) = (
-            self.directory.associations.get(&key),
-            self.seen.insert(key.clone()),
-        );
-        let verb = if known.is_none() && is_first {
-            Verb::Add
-        } else {
-            Verb::Change
-        };
-        let reset = known
-            .filter(|_| self.is_clean && is_first)
-            .map(|own| cleared(own))
-            .unwrap_or_default();
-        self.edits.push(Edit {
-            verb,
-            subject: Subject::of(&key),
-            settings: [reset, settings].concat(),
-        });
+    fn association(&mut self, key: AssociationKey, mut settings: Vec<Setting>) {
+        let mut verb = Verb::Change;
+        let is_first_mention = self.seen.insert(key.clone());
+        if is_first_mention {
+            match self.directory.association(&key) {
+                None => verb = Verb::Add,
+                Some(existing) if self.is_clean => settings = [reset(existing), settings].concat(),
+                Some(_) => {}
+            }
+        }
+        self.edits.push(edit(verb, Subject::of(&key), settings));
     }
 
     fn user(&mut self, name: &str, words: &[Word], number: usize) -> Result<(), String> {
         if name.is_empty() {
             return Err("the user has no name".to_owned());
         }
-        let (mut partition, mut rest) = ("", Vec::new());
+        let mut partition = "";
+        let mut rest = Vec::new();
         for word in words {
-            match (word.of_key("Partition", 3), word.of_key("Coordinator", 3)) {
-                (Some(own), _) => partition = own,
-                (_, Some(accounts)) => {
-                    items(accounts).for_each(|own| {
-                        _ = self
-                            .coordinators
-                            .entry(own.to_lowercase())
-                            .or_default()
-                            .insert(name.to_owned())
-                    });
+            if let Some(named) = word.of_key("Partition", 3) {
+                partition = named;
+            } else if let Some(accounts) = word.of_key("Coordinator", 3) {
+                for account in items(accounts) {
+                    let coordinators = self.coordinators.entry(account.to_lowercase());
+                    coordinators.or_default().insert(name.to_owned());
                 }
-                _ => rest.push(*word),
+            } else {
+                rest.push(*word);
             }
         }
-        let (of_user, settings): (Vec<_>, _) = self
-            .settings(Entity::User, &rest, number)?
-            .into_iter()
-            .partition(is_about_user);
-        self.users
+        let settings = self.settings(Entity::User, &rest, number)?;
+        let (of_user, of_association): (Vec<_>, _) = settings.into_iter().partition(is_about_user);
+        self.user_settings
             .entry(name.to_owned())
             .or_default()
             .extend(of_user);
-        self.association(
-            AssociationKey::of_user(&self.parent, name, partition),
-            settings,
-        );
+        let key = AssociationKey::of_user(&self.parent, name, partition);
+        self.association(key, of_association);
         Ok(())
     }
 
-    /// A row of a table with these titles.
+    /// A row of a table of QOS with these titles.
     fn row(&mut self, titles: &[&str], text: &str, number: usize) -> Result<(), String> {
         let cells: Vec<_> = text.split('|').collect();
         if cells.len() != titles.len() {
@@ -318,117 +296,107 @@ impl<'a> Loader<'a> {
                 titles.len()
             ));
         }
-        let pairs = titles
-            .iter()
-            .zip(&cells)
-            .skip(1)
-            .filter(|(title, cell)| !cell.is_empty() && **title != "ID");
-        let pairs: Vec<_> = pairs
-            .map(|(title, cell)| format!("{title}={cell}"))
-            .collect();
-        self.qos(
-            cells[0],
-            &Vec::from_iter(pairs.iter().map(|pair| Word::of(pair))),
-            number,
-        )
+        let mut pairs = Vec::new();
+        for (title, cell) in titles.iter().zip(&cells).skip(1) {
+            if !cell.is_empty() && *title != "ID" {
+                pairs.push(format!("{title}={cell}"));
+            }
+        }
+        let words: Vec<_> = pairs.iter().map(|pair| Word::of(pair)).collect();
+        self.qos(cells[0], &words, number)
     }
 
-    /// A dump of one cluster may name accounts that only another has.
+    /// Whether an existing association stays. With `clean`, only root's own stay unnamed.
+    fn keeps(&self, key: &AssociationKey) -> bool {
+        let is_roots = key.account == ROOT && (!key.is_user() || key.user == ROOT);
+        !self.is_clean || is_roots || self.seen.contains(key)
+    }
+
+    /// All the edits, in the order in which they can be made.
     fn finish(self) -> Vec<Edit> {
-        let directory = self.directory;
-        let is_kept = |key: &&AssociationKey| {
-            !self.is_clean
-                || self.seen.contains(key)
-                || (key.account == ROOT && ["", ROOT].contains(&key.user.as_str()))
-        };
-        let all = || {
-            self.seen
-                .iter()
-                .chain(directory.associations.keys().filter(is_kept))
-        };
-        let memberships: BTreeSet<_> = all()
+        let new_qos = self.new_qos.iter().cloned().map(Subject::Qos);
+        let mut edits = edit_each(Verb::Add, new_qos, &[]);
+        edits.extend_from_slice(&self.edits);
+        edits.extend(self.user_and_coordinator_edits());
+        // The lowest first.
+        for (_, Association { key, .. }) in self.directory.tree().into_iter().rev() {
+            if !self.keeps(key) {
+                edits.push(edit(Verb::Remove, Subject::of(key), Vec::new()));
+            }
+        }
+        edits.retain(|edit| edit.verb != Verb::Change || !edit.settings.is_empty());
+        edits
+    }
+
+    /// A dump of one cluster may name accounts that only another has. Those are left out.
+    fn user_and_coordinator_edits(&self) -> Vec<Edit> {
+        let kept = self
+            .directory
+            .associations
+            .keys()
+            .filter(|key| self.keeps(key));
+        let memberships: BTreeSet<(&str, &str)> = kept
+            .chain(&self.seen)
             .map(|key| (key.account.as_str(), key.user.as_str()))
             .collect();
-        let exists = |account: &str, user: &str, role: String| {
-            let exists = memberships.contains(&(account, user));
-            (!exists).then(|| {
-                output::hint(format_args!(
-                    "{role} is left out: the file has no such association"
-                ))
-            });
-            exists
+        let leave_out = |what: String| {
+            output::hint(format_args!(
+                "{what} is left out: the file has no such association"
+            ));
         };
-        let mut edits = [self.new_qos.clone(), self.edits.clone()].concat();
-        for (name, settings) in &self.users {
+
+        let mut edits = Vec::new();
+        for (name, settings) in &self.user_settings {
             let mut settings = settings.clone();
             settings.dedup();
-            settings.retain(|own| match own {
-                Setting::DefaultAccount(account) => exists(
-                    account,
-                    name,
-                    format!("the DefaultAccount {account} of {name}"),
-                ),
-                _ => true,
-            });
-            edits.push(Edit {
-                verb: Verb::Change,
-                subject: Subject::User(name.clone()),
-                settings,
-            });
+            let mut usable = Vec::new();
+            for setting in settings {
+                match &setting {
+                    Setting::DefaultAccount(account) if !memberships.contains(&(account, name)) => {
+                        leave_out(format!("the DefaultAccount {account} of {name}"));
+                    }
+                    _ => usable.push(setting),
+                }
+            }
+            edits.push(edit(Verb::Change, Subject::User(name.clone()), usable));
         }
-        for (account, names) in self
-            .coordinators
-            .iter()
-            .filter(|(own, _)| exists(own, "", format!("the coordination of {own}")))
-        {
-            let settings = vec![Setting::Coordinators(
-                ListChange::Add,
-                names.iter().cloned().collect(),
-            )];
-            edits.push(Edit {
-                verb: Verb::Change,
-                subject: Subject::Account(account.clone()),
-                settings,
-            });
+        for (account, names) in &self.coordinators {
+            if !memberships.contains(&(account, "")) {
+                leave_out(format!("the coordination of {account}"));
+                continue;
+            }
+            let setting = Setting::Coordinators(ListChange::Add, names.iter().cloned().collect());
+            edits.push(edit(
+                Verb::Change,
+                Subject::Account(account.clone()),
+                vec![setting],
+            ));
         }
-        let gone = directory
-            .tree()
-            .into_iter()
-            .rev()
-            .map(|(_, own)| &own.key)
-            .filter(|key| !is_kept(key));
-        edits.extend(gone.map(|key| Edit {
-            verb: Verb::Remove,
-            subject: Subject::of(key),
-            settings: Vec::new(),
-        }));
-        edits.retain(|edit| edit.verb != Verb::Change || !edit.settings.is_empty());
         edits
     }
 }
 
+/// Lines such as ` Adding 3 account(s)`.
 fn summary(edits: &[Edit]) -> Vec<String> {
-    let mut counts = BTreeMap::new();
+    let mut subjects: BTreeMap<(&str, &str), BTreeSet<String>> = BTreeMap::new();
     for edit in edits {
-        let verb = [
-            (Verb::Add, "Adding"),
-            (Verb::Change, "Setting"),
-            (Verb::Remove, "Deleting"),
-        ]
-        .into_iter()
-        .find(|own| own.0 == edit.verb);
+        let verb = match edit.verb {
+            Verb::Add => "Adding",
+            Verb::Change => "Setting",
+            Verb::Remove => "Deleting",
+        };
         let kind = match edit.subject {
             Subject::Qos(_) => "QOS",
             Subject::Account(_) => "account(s)",
             Subject::User(_) => "user(s)",
             Subject::Association(_) => "user association(s)",
         };
-        counts
-            .entry((verb.map_or("", |own| own.1), kind))
-            .or_insert_with(BTreeSet::new)
+        subjects
+            .entry((verb, kind))
+            .or_default()
             .insert(edit.subject.to_string());
     }
-    counts
+    subjects
         .into_iter()
         .map(|((verb, kind), subjects)| format!(" {verb} {} {kind}", subjects.len()))
         .collect()
@@ -436,7 +404,8 @@ fn summary(edits: &[Edit]) -> Vec<String> {
 
 /// The edits that a dump would make to a new cluster.
 pub fn read_into_empty(text: &str) -> Result<Vec<Edit>, Failure> {
-    let (directory, about) = Default::default();
+    let directory = Directory::default();
+    let about = About::default();
     Loader {
         is_renamed: true,
         ..Loader::new(&directory, &about)
@@ -448,20 +417,21 @@ pub(super) fn load(session: &Session, words: &[Word]) -> Result<u8, Failure> {
     let mut loader = Loader::new(&session.directory, &session.about);
     let mut path = None;
     for word in words {
-        match (
-            word.of_key("Cluster", 2),
-            word.of_key("File", 1)
-                .or(word.value.is_none().then_some(word.text)),
-        ) {
-            _ if word.is("clean", 5) => loader.is_clean = true,
-            (Some(name), _) => loader.is_renamed = session.check_cluster(name).map(|()| true)?,
-            (_, Some(file)) if path.is_none() => path = Some(file),
-            _ => {
-                return Err(
-                    Failure::bare(format_args!(" Unknown option: {}", word.text))
-                        .hint("write `load FILE [Cluster=NAME] [clean]`"),
-                );
-            }
+        let file = word
+            .of_key("File", 1)
+            .or(word.value.is_none().then_some(word.text));
+        if word.is("clean", 5) {
+            loader.is_clean = true;
+        } else if let Some(name) = word.of_key("Cluster", 2) {
+            session.check_cluster(name)?;
+            loader.is_renamed = true;
+        } else if file.is_some() && path.is_none() {
+            path = file;
+        } else {
+            return Err(
+                Failure::bare(format_args!(" Unknown option: {}", word.text))
+                    .hint("write `load FILE [Cluster=NAME] [clean]`"),
+            );
         }
     }
     let path = path.ok_or_else(|| Failure::bare(" No filename given, specify one with file=''"))?;

@@ -16,6 +16,7 @@ mod selection;
 mod session;
 mod show;
 mod summary;
+mod values;
 
 use std::ffi::OsString;
 

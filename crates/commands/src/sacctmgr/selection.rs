@@ -6,7 +6,7 @@ use slalom_options::words::{Word, items};
 
 use super::entity::Entity;
 use super::fields::{self, Field, Row};
-use super::{Session, keys};
+use super::{Session, values};
 
 pub struct Selection {
     entity: Entity,
@@ -109,7 +109,7 @@ impl Selection {
             "Admin" => {
                 let levels = values
                     .iter()
-                    .map(|level| Ok(keys::level(level)?.to_string()));
+                    .map(|level| Ok(values::level(level)?.to_string()));
                 values = levels
                     .collect::<Result<_, String>>()
                     .map_err(|cause| unknown(&cause))?;

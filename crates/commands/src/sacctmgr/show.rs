@@ -16,6 +16,10 @@ use super::entity::Entity;
 use super::fields::{self, Field, Row};
 use super::selection::Selection;
 
+/// The Account column of a tree is aligned left, so that its indents show.
+const TREE_WIDTH: i16 = -20;
+
+// The default formats.
 const ASSOCIATION: &str = "Cluster,Account,User,Partition,Share,Priority,GrpJobs,GrpTRES,GrpSubmit,GrpWall,GrpTRESMins,\
     MaxJobs,MaxTRES,MaxTRESPerNode,MaxSubmit,MaxWall,MaxTRESMins,QOS,DefaultQOS,GrpTRESRunMins";
 const CLUSTER: &str = "Cluster,ControlHost,ControlPort,RPC,Share,GrpJobs,GrpTRES,GrpSubmit,MaxJobs,MaxTRES,MaxSubmit,\
@@ -30,22 +34,23 @@ const OF_USER: &str = "Cluster,Account,Partition,Share,Priority,MaxJobs,MaxNodes
 pub(super) fn show(session: &Session, entity: Entity, words: &[Word]) -> Result<u8, Failure> {
     let mut selection = Selection::read(entity, words)?;
     selection.with_associations |= session.options.with_associations;
-    let with = |own: &str, of_associations: &str| {
-        let more = [
-            (selection.with_associations, of_associations),
-            (selection.with_coordinators, "Coordinators"),
-        ];
-        more.into_iter()
-            .filter(|(is_wanted, _)| *is_wanted)
-            .fold(own.to_owned(), |all, (_, more)| all + "," + more)
+    let with = |basic: &str, of_associations: &str| {
+        let mut parts = vec![basic];
+        if selection.with_associations {
+            parts.push(of_associations);
+        }
+        if selection.with_coordinators {
+            parts.push("Coordinators");
+        }
+        parts.join(",")
     };
     let (mut rows, format) = match entity {
         Entity::Account => (
-            owners(session, &selection),
+            accounts_or_users(session, &selection),
             with("Account,Description,Organization", OF_ACCOUNT),
         ),
         Entity::User => (
-            owners(session, &selection),
+            accounts_or_users(session, &selection),
             with("User,DefaultAccount,AdminLevel", OF_USER),
         ),
         Entity::Association => (selection.associations(session), ASSOCIATION.to_owned()),
@@ -79,43 +84,42 @@ pub(super) fn show(session: &Session, entity: Entity, words: &[Word]) -> Result<
         .collect::<Result<Vec<_>, _>>()?;
     if selection.as_tree {
         let depths = tree::depths(rows.iter().filter_map(|row| row.association));
-        rows.iter_mut()
-            .zip(depths)
-            .for_each(|(row, depth)| row.indent = depth);
+        for (row, depth) in rows.iter_mut().zip(depths) {
+            row.indent = depth;
+        }
     }
-    let (layout, mut page) = (&session.options.layout, Page::default());
+    let layout = &session.options.layout;
+    let mut page = Page::default();
     layout.header(&columns, &mut page);
-    rows.iter()
-        .for_each(|row| page.push(layout.row(&columns, |value| row.text(value))));
+    for row in &rows {
+        page.push(layout.row(&columns, |value| row.text(value)));
+    }
     Ok(0)
 }
 
+/// `item` is `NAME` or `NAME%WIDTH`.
 fn column(item: &str, entity: Entity, as_tree: bool) -> Result<Field, Failure> {
-    let (name, width) = item
-        .split_once('%')
-        .map_or((item, None), |(name, width)| (name, Some(width)));
+    let (name, width) = match item.split_once('%') {
+        Some((name, width)) => (name, Some(width)),
+        None => (item, None),
+    };
     let unknown = || Failure::bare(format_args!("Unknown field '{}'", item.to_lowercase()));
-    let field = fields::find(name, entity).ok_or_else(unknown)?;
-    let width = width
-        .map(str::parse)
-        .transpose()
-        .map_err(|_| unknown().hint("a width is a number, as in Account%30"))?;
-    Ok(Field {
-        width: width.unwrap_or(if as_tree && field.name == "Account" {
-            -20
-        } else {
-            field.width
-        }),
-        ..field
-    })
+    let mut field = fields::find(name, entity).ok_or_else(unknown)?;
+    if let Some(width) = width {
+        field.width = width
+            .parse()
+            .map_err(|_| unknown().hint("a width is a number, as in Account%30"))?;
+    } else if as_tree && field.name == "Account" {
+        field.width = TREE_WIDTH;
+    }
+    Ok(field)
 }
 
 /// Accounts or users by name: with each of their associations, or once.
-fn owners<'a>(session: &'a Session, selection: &Selection) -> Vec<Row<'a>> {
-    let name = |row: &Row<'a>| {
-        row.account
-            .map(|own| &own.name)
-            .or(row.user.map(|own| &own.name))
+fn accounts_or_users<'a>(session: &'a Session, selection: &Selection) -> Vec<Row<'a>> {
+    let name = |row: &Row<'a>| match row.account {
+        Some(account) => Some(&account.name),
+        None => row.user.map(|user| &user.name),
     };
     let mut rows = selection.associations(session);
     if !(selection.as_tree && selection.with_associations) {
@@ -123,73 +127,64 @@ fn owners<'a>(session: &'a Session, selection: &Selection) -> Vec<Row<'a>> {
     }
     if !selection.with_associations {
         rows.dedup_by_key(|row| name(row));
-        rows.iter_mut().for_each(|row| {
-            (row.association, row.user) = (None, row.user.filter(|_| row.account.is_none()))
-        });
+        for row in &mut rows {
+            row.association = None;
+            if row.account.is_some() {
+                row.user = None;
+            }
+        }
     }
     rows
 }
 
 fn resources<'a>(session: &'a Session, selection: &Selection) -> Vec<Row<'a>> {
-    let configured =
-        (FIRST_CONFIGURED..).zip(session.about.tracked_resources.iter().map(String::as_str));
-    let rows = (1..)
-        .zip(BUILT_IN_RESOURCES)
-        .chain(configured)
-        .map(|own| Row {
-            resource: Some(own),
-            ..selection.blank_row(session)
-        });
+    let built_in = (1..).zip(BUILT_IN_RESOURCES);
+    let tracked = session.about.tracked_resources.iter().map(String::as_str);
+    let configured = (FIRST_CONFIGURED..).zip(tracked);
+    let rows = built_in.chain(configured).map(|resource| Row {
+        resource: Some(resource),
+        ..selection.blank_row(session)
+    });
     rows.filter(|row| selection.admits(row)).collect()
 }
 
 fn problems<'a>(session: &'a Session, selection: &Selection) -> Vec<Row<'a>> {
-    let parents: BTreeSet<_> = session
-        .directory
-        .associations
-        .values()
-        .filter_map(|own| own.parent.as_ref())
+    let associations = session.directory.associations.values();
+    let parents: BTreeSet<&String> = associations
+        .filter_map(|association| association.parent.as_ref())
         .collect();
-    let problem = |row: Row<'a>| match row.association?.key.is_user() {
-        true => names::user_id(&row.user?.name).is_none().then_some(Row {
-            problem: "User does not have a uid",
-            ..row
-        }),
-        false => (!parents.contains(&row.account?.name)).then_some(Row {
-            problem: "Account has no users",
-            ..row
-        }),
+    let problem_of = |row: &Row| {
+        if row.association?.key.is_user() {
+            let uid = names::user_id(&row.user?.name);
+            uid.is_none().then_some("User does not have a uid")
+        } else {
+            let is_empty = !parents.contains(&row.account?.name);
+            is_empty.then_some("Account has no users")
+        }
     };
-    selection
-        .associations(session)
-        .into_iter()
-        .filter_map(problem)
-        .collect()
+    let mut rows = Vec::new();
+    for row in selection.associations(session) {
+        if let Some(problem) = problem_of(&row) {
+            rows.push(Row { problem, ..row });
+        }
+    }
+    rows
 }
 
 fn configuration(session: &Session) -> Result<u8, Failure> {
-    let is_relevant = |key: &str| {
-        [
-            "AccountingStor",
-            "PrivateData",
-            "SLURM_",
-            "SlurmUser",
-            "TrackWCKey",
-        ]
-        .iter()
-        .any(|start| key.starts_with(start))
-    };
-    output::line(format_args!(
-        "Configuration data as of {}",
-        slalom_render::time::Clock::read().show(clock::now())
-    ));
-    for (key, value) in session
-        .client
-        .call(calls::settings())?
-        .into_iter()
-        .filter(|(key, _)| is_relevant(key))
-    {
-        output::line(format_args!("{key:22} = {value}"));
+    const KEY_PREFIXES: [&str; 5] = [
+        "AccountingStor",
+        "PrivateData",
+        "SLURM_",
+        "SlurmUser",
+        "TrackWCKey",
+    ];
+    let now = slalom_render::time::Clock::read().show(clock::now());
+    output::line(format_args!("Configuration data as of {now}"));
+    for (key, value) in session.client.call(calls::settings())? {
+        if KEY_PREFIXES.iter().any(|prefix| key.starts_with(prefix)) {
+            output::line(format_args!("{key:22} = {value}"));
+        }
     }
     Ok(0)
 }

@@ -5,34 +5,29 @@ use slalom_options::words::Word;
 
 use super::Session;
 
-/// Nothing at all, if there are no names.
+/// A heading, and a line for each name. Nothing at all, if there are no names.
 pub fn listed<'a>(heading: &str, names: impl IntoIterator<Item = &'a String>) -> Vec<String> {
-    let names: Vec<_> = names.into_iter().map(|name| format!("  {name}")).collect();
-    if names.is_empty() {
-        names
-    } else {
-        [heading.to_owned()].into_iter().chain(names).collect()
+    let mut lines: Vec<_> = names.into_iter().map(|name| format!("  {name}")).collect();
+    if !lines.is_empty() {
+        lines.insert(0, heading.to_owned());
     }
+    lines
 }
 
-pub(super) fn association_line(
-    session: &Session,
-    AssociationKey {
-        account,
-        user,
-        partition,
-    }: &AssociationKey,
-) -> String {
-    let parts = [
+/// Such as `C = cluster A = lab U = ada`, in columns.
+pub(super) fn association_line(session: &Session, key: &AssociationKey) -> String {
+    let mut line = " ".to_owned();
+    for (letter, name, width) in [
         ("C", &session.about.cluster_name, 10),
-        ("A", account, 20),
-        ("U", user, 9),
-        ("P", partition, 0),
-    ];
-    let parts = parts.into_iter().filter(|(_, name, _)| !name.is_empty());
-    parts.fold(" ".to_owned(), |line, (letter, name, width)| {
-        format!("{line} {letter} = {name:width$}")
-    })
+        ("A", &key.account, 20),
+        ("U", &key.user, 9),
+        ("P", &key.partition, 0),
+    ] {
+        if !name.is_empty() {
+            line += &format!(" {letter} = {name:width$}");
+        }
+    }
+    line
 }
 
 pub fn settings_lines(words: &[Word]) -> Vec<String> {

@@ -73,6 +73,16 @@ struct Row<'a> {
 
 type Value = for<'a> fn(Row<'a>) -> Cell<'a>;
 
+/// Rows are sorted by whole numbers, so a fraction is multiplied by this.
+const SORT_PRECISION: f64 = 1e9;
+
+/// Whether a factor is shown before or after it is multiplied by its weight.
+#[derive(Clone, Copy)]
+enum Scale {
+    Normalized,
+    Weighted,
+}
+
 impl<'a> Row<'a> {
     fn of_job(self, value: impl FnOnce(&'a RankedJob) -> Cell<'a>) -> Cell<'a> {
         self.ranked.map_or("".into(), value)
@@ -82,36 +92,34 @@ impl<'a> Row<'a> {
         self.weights.priority(&ranked.factors, ranked.job.spec.nice)
     }
 
-    fn factor(
-        self,
-        weight: u32,
-        factor: fn(&PriorityFactors) -> f64,
-        is_weighted: bool,
-    ) -> Cell<'a> {
-        match self.ranked.map(|ranked| factor(&ranked.factors)) {
-            None => weight.into(),
-            Some(factor) if is_weighted => {
-                Cell::Number((factor * f64::from(weight)).round() as i64)
+    fn factor(self, weight: u32, factor: fn(&PriorityFactors) -> f64, scale: Scale) -> Cell<'a> {
+        let Some(ranked) = self.ranked else {
+            return weight.into();
+        };
+        let factor = factor(&ranked.factors);
+        match scale {
+            Scale::Weighted => Cell::Number((factor * f64::from(weight)).round() as i64),
+            Scale::Normalized => {
+                Cell::ranked((factor * SORT_PRECISION) as i64, format!("{factor:.7}"))
             }
-            Some(factor) => Cell::ranked((factor * 1e9) as i64, format!("{factor:.7}")),
         }
     }
 
-    fn resources(self, is_weighted: bool) -> Cell<'a> {
+    fn resources(self, scale: Scale) -> Cell<'a> {
+        let weights = &self.weights.resources;
         let Some(ranked) = self.ranked else {
-            return self.weights.resources.to_string().into();
+            return weights.to_string().into();
         };
-        let each = self
-            .weights
-            .resources
-            .iter()
-            .zip(&ranked.factors.resources)
-            .filter(|(_, factor)| **factor != 0.0);
-        let each = each.map(|((name, weight), factor)| match is_weighted {
-            true => format!("{name}={:.0}", weight * factor),
-            false => format!("{name}={factor:.2}"),
-        });
-        each.collect::<Vec<_>>().join(",").into()
+        let mut items = Vec::new();
+        for ((name, weight), factor) in weights.iter().zip(&ranked.factors.resources) {
+            if *factor != 0.0 {
+                items.push(match scale {
+                    Scale::Weighted => format!("{name}={:.0}", weight * factor),
+                    Scale::Normalized => format!("{name}={factor:.2}"),
+                });
+            }
+        }
+        items.join(",").into()
     }
 }
 
@@ -129,38 +137,40 @@ const FIELDS: Fields<Value> = Fields {
     unknown: "Invalid job format specification",
     unknown_letter: None,
     rows: &[
-        field("a", "AGE", |row| row.factor(row.weights.age, |own| own.age, false)),
-        field("A", "AGE", |row| row.factor(row.weights.age, |own| own.age, true)),
-        field("b", "ASSOC", |row| row.factor(row.weights.association, |own| own.association, false)),
-        field("B", "ASSOC", |row| row.factor(row.weights.association, |own| own.association, true)),
+        field("a", "AGE", |row| row.factor(row.weights.age, |factors| factors.age, Scale::Normalized)),
+        field("A", "AGE", |row| row.factor(row.weights.age, |factors| factors.age, Scale::Weighted)),
+        field("b", "ASSOC", |row| row.factor(row.weights.association, |factors| factors.association, Scale::Normalized)),
+        field("B", "ASSOC", |row| row.factor(row.weights.association, |factors| factors.association, Scale::Weighted)),
         field("c", "CLUSTER", |row| row.cluster.into()),
-        field("f", "FAIRSHARE", |row| row.factor(row.weights.fair_share, |own| own.fair_share, false)),
-        field("F", "FAIRSHARE", |row| row.factor(row.weights.fair_share, |own| own.fair_share, true)),
-        field("i", "JOBID", |row| row.ranked.map_or("Weights".into(), |own| own.job.id.0.into())),
-        field("j", "JOBSIZE", |row| row.factor(row.weights.size, |own| own.size, false)),
-        field("J", "JOBSIZE", |row| row.factor(row.weights.size, |own| own.size, true)),
-        field("n", "QOSNAME", |row| row.of_job(|own| own.job.spec.qos.as_deref().unwrap_or_default().into())),
-        field("N", "NICE", |row| row.of_job(|own| Cell::Number(own.job.spec.nice.into()))),
-        field("o", "ACCOUNT", |row| row.of_job(|own| own.job.spec.account.as_deref().unwrap_or_default().into())),
-        field("p", "PARTITION", |row| row.factor(row.weights.partition, |own| own.partition, false)),
-        field("P", "PARTITION", |row| row.factor(row.weights.partition, |own| own.partition, true)),
-        field("q", "QOS", |row| row.factor(row.weights.qos, |own| own.qos, false)),
-        field("Q", "QOS", |row| row.factor(row.weights.qos, |own| own.qos, true)),
-        field("r", "PARTITION", |row| row.of_job(|own| own.partition.as_str().into())),
-        field("S", "SITE", |row| row.factor(1, |_| 0.0, true)),
-        field("t", "TRES", |row| row.resources(false)),
-        field("T", "TRES", |row| row.resources(true)),
-        field("u", "USER", |row| row.of_job(|own| own.job.owner.user.as_str().into())),
-        field("y", "PRIORITY", |row| row.of_job(|own| {
-            Cell::ranked(row.priority(own), format!("{:.14}", f64::from(row.priority(own)) / f64::from(u32::MAX)))
+        field("f", "FAIRSHARE", |row| row.factor(row.weights.fair_share, |factors| factors.fair_share, Scale::Normalized)),
+        field("F", "FAIRSHARE", |row| row.factor(row.weights.fair_share, |factors| factors.fair_share, Scale::Weighted)),
+        field("i", "JOBID", |row| row.ranked.map_or("Weights".into(), |ranked| ranked.job.id.0.into())),
+        field("j", "JOBSIZE", |row| row.factor(row.weights.size, |factors| factors.size, Scale::Normalized)),
+        field("J", "JOBSIZE", |row| row.factor(row.weights.size, |factors| factors.size, Scale::Weighted)),
+        field("n", "QOSNAME", |row| row.of_job(|ranked| ranked.job.admitted().qos.as_deref().unwrap_or_default().into())),
+        field("N", "NICE", |row| row.of_job(|ranked| Cell::Number(ranked.job.spec.nice.into()))),
+        field("o", "ACCOUNT", |row| row.of_job(|ranked| ranked.job.admitted().account.as_deref().unwrap_or_default().into())),
+        field("p", "PARTITION", |row| row.factor(row.weights.partition, |factors| factors.partition, Scale::Normalized)),
+        field("P", "PARTITION", |row| row.factor(row.weights.partition, |factors| factors.partition, Scale::Weighted)),
+        field("q", "QOS", |row| row.factor(row.weights.qos, |factors| factors.qos, Scale::Normalized)),
+        field("Q", "QOS", |row| row.factor(row.weights.qos, |factors| factors.qos, Scale::Weighted)),
+        field("r", "PARTITION", |row| row.of_job(|ranked| ranked.partition.as_str().into())),
+        field("S", "SITE", |row| row.factor(1, |_| 0.0, Scale::Weighted)),
+        field("t", "TRES", |row| row.resources(Scale::Normalized)),
+        field("T", "TRES", |row| row.resources(Scale::Weighted)),
+        field("u", "USER", |row| row.of_job(|ranked| ranked.job.owner.user.as_str().into())),
+        field("y", "PRIORITY", |row| row.of_job(|ranked| {
+            Cell::ranked(row.priority(ranked), format!("{:.14}", f64::from(row.priority(ranked)) / f64::from(u32::MAX)))
         })),
-        field("Y", "PRIORITY", |row| row.of_job(|own| row.priority(own).into())),
+        field("Y", "PRIORITY", |row| row.of_job(|ranked| row.priority(ranked).into())),
     ],
 };
 
 /// Without `--long`, only the factors that have a weight.
 fn default_format(options: &Options, weights: &PriorityWeights) -> String {
-    let (is_long, is_normalized) = (options.is_long, options.is_normalized);
+    let is_long = options.is_long;
+    let is_normalized = options.is_normalized;
+    // Each column weighted, the same normalized, and whether it is shown.
     let columns = [
         ("%.15i %9r", "%.15i %9r", true),
         ("%.8u %.8o", "%.8u %.8o", is_long),
@@ -215,14 +225,15 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let mut rows: Vec<_> = if options.only_weights {
         vec![row(None)]
     } else {
-        jobs.iter().map(|own| row(Some(own))).collect()
+        jobs.iter().map(|ranked| row(Some(ranked))).collect()
     };
     rows.sort_by_cached_key(|row| order.keys(|value| value(*row)));
     let mut page = Page::default();
     if !options.without_header {
         layout.header(&mut page);
     }
-    rows.into_iter()
-        .for_each(|row| layout.line(&mut page, |field| (field.value)(row)));
+    for row in rows {
+        layout.line(&mut page, |field| (field.value)(row));
+    }
     Ok(0)
 }

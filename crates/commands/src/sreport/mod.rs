@@ -1,8 +1,13 @@
 //! sreport: history added up over a period, by account, user or size of job.
+//!
+//! `query.rs` reads the period and the conditions, the controller adds up the jobs, a function of
+//! `reports.rs` or `sizes.rs` arranges the sums, and `sheet.rs` prints them.
 
-mod question;
+mod query;
 mod reports;
 mod sheet;
+mod sizes;
+mod unit;
 
 use std::ffi::OsString;
 
@@ -13,8 +18,8 @@ use slalom_options::{Operands, Table, Takes, advisory, flag, set, standard, valu
 use slalom_protocol::calls;
 use slalom_render::columns::{self, Layout};
 
-use question::Question;
-use sheet::Unit;
+use self::query::Query;
+use self::unit::Unit;
 
 #[derive(Default)]
 pub struct Options {
@@ -94,7 +99,7 @@ const REPORTS: &[(&str, &str, usize, Result<reports::Make, &str>)] = &[
         2,
         Err(NO_WCKEYS),
     ),
-    ("job", "SizesByAccount", 1, Ok(reports::sizes)),
+    ("job", "SizesByAccount", 1, Ok(sizes::by_account)),
     (
         "job",
         "SizesByAccountAndWckey SizesByWckey",
@@ -107,7 +112,7 @@ const REPORTS: &[(&str, &str, usize, Result<reports::Make, &str>)] = &[
         1,
         Err("past reservations are not recorded"),
     ),
-    ("user", "TopUsage", 1, Ok(reports::top)),
+    ("user", "TopUsage", 1, Ok(reports::top_users)),
 ];
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
@@ -125,52 +130,56 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
 }
 
 fn run(options: &mut Options, kind: &str, words: &[String]) -> Result<u8, Failure> {
-    let (name, words) = words
-        .split_first()
-        .map_or(("", words), |(name, rest)| (name.as_str(), rest));
-    let of_kind: Vec<_> = REPORTS
-        .iter()
-        .filter(|report| shortens(kind, report.0, 1))
-        .collect();
-    if of_kind.is_empty() {
-        match kind {
-            _ if shortens(kind, "time", 1) => options.unit = Unit::named(name)?,
-            _ if shortens(kind, "help", 2) => output::print(table().help()),
-            _ if shortens(kind, "version", 4) => {
-                output::line(format_args!("slurm {}", slalom_model::SLURM_VERSION))
-            }
-            _ => {
-                return Err(Failure::bare(format_args!("invalid keyword: {kind}"))
-                    .hint("a report is of cluster, user or job"));
-            }
-        }
-        return Ok(0);
-    }
-    let make = match of_kind
-        .iter()
-        .find(|(_, names, least, _)| shortens(name, names, *least))
-        .map(|report| report.3)
-    {
-        Some(Ok(make)) => make,
-        Some(Err(why)) => {
-            return Err(Failure::error(format_args!("{kind} {name} is not supported")).hint(why));
-        }
-        None => {
-            let names: Vec<_> = of_kind
-                .iter()
-                .filter_map(|report| report.3.ok().and(report.1.split(' ').next()))
-                .collect();
-            return Err(Failure::bare(format_args!("Not valid report {name}"))
-                .hint(format_args!("there are: {}", names.join(", "))));
-        }
+    let (name, words) = match words.split_first() {
+        Some((name, rest)) => (name.as_str(), rest),
+        None => ("", words),
     };
+    if REPORTS.iter().any(|(kinds, ..)| shortens(kind, kinds, 1)) {
+        return print_report(options, find_report(kind, name)?, words);
+    }
+    if shortens(kind, "time", 1) {
+        options.unit = Unit::named(name)?;
+    } else if shortens(kind, "help", 2) {
+        output::print(table().help());
+    } else if shortens(kind, "version", 4) {
+        output::line(format_args!("slurm {}", slalom_model::SLURM_VERSION));
+    } else {
+        return Err(Failure::bare(format_args!("invalid keyword: {kind}"))
+            .hint("a report is of cluster, user or job"));
+    }
+    Ok(0)
+}
+
+fn find_report(kind: &str, name: &str) -> Result<reports::Make, Failure> {
+    let mut supported = Vec::new();
+    for (kinds, names, least, make) in REPORTS {
+        if !shortens(kind, kinds, 1) {
+            continue;
+        }
+        if shortens(name, names, *least) {
+            return make.map_err(|why| {
+                Failure::error(format_args!("{kind} {name} is not supported")).hint(why)
+            });
+        }
+        if make.is_ok() {
+            supported.extend(names.split(' ').next());
+        }
+    }
+    Err(Failure::bare(format_args!("Not valid report {name}"))
+        .hint(format_args!("there are: {}", supported.join(", "))))
+}
+
+fn print_report(options: &Options, make: reports::Make, words: &[String]) -> Result<u8, Failure> {
     let client = connect::client()?;
     let (directory, about) = client.call(calls::directory(None))?;
-    let question = Question::read(options, words, &about)?;
-    question
-        .clusters
-        .iter()
-        .try_for_each(|names| connect::check_clusters(&client, names))?;
-    let report = client.call(calls::usage_report(question.filter()))?;
-    make(&question, &report, &directory).print(&question)
+    let query = Query::read(options, words, &about)?;
+    if let Some(names) = &query.clusters {
+        connect::check_clusters(&client, names)?;
+    }
+    let mut report = client.call(calls::usage_report(query.filter()))?;
+    reports::fill_in_paths(&mut report, &directory);
+    report
+        .rows
+        .retain(|row| query.accounts.is_empty() || query.named_account_in(&row.path).is_some());
+    make(&query, &report).print(&query)
 }

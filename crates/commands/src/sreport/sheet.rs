@@ -1,94 +1,13 @@
-//! A report's banner and table, and the units of its figures.
+//! A report's banner and table, and how they are printed.
 
-use slalom_console::Failure;
-use slalom_options::words::{self, shortens};
+use slalom_console::{Failure, output};
+use slalom_options::words;
 use slalom_render::columns::{Field, Overflow, Separation};
 use slalom_render::page::Page;
 
-use super::question::Question;
+use super::query::Query;
 
-#[derive(Clone, Copy)]
-pub struct Unit {
-    /// With its length in seconds.
-    time: Option<(&'static str, u64)>,
-    has_percent: bool,
-}
-
-const TIMES: [(&str, u64); 3] = [("Seconds", 1), ("Minutes", 60), ("Hours", 3600)];
-
-impl Default for Unit {
-    fn default() -> Self {
-        Self {
-            time: Some(TIMES[1]),
-            has_percent: false,
-        }
-    }
-}
-
-impl Unit {
-    pub fn named(typed: &str) -> Result<Self, Failure> {
-        let plain = TIMES.into_iter().find(|(name, _)| shortens(typed, name, 1));
-        let both = ["SecPer", "MinPer", "HourPer"]
-            .into_iter()
-            .zip(TIMES)
-            .find(|(name, _)| shortens(typed, name, 4));
-        match (plain, both) {
-            (Some(_), _) => Ok(Self {
-                time: plain,
-                has_percent: false,
-            }),
-            (_, Some((_, time))) => Ok(Self {
-                time: Some(time),
-                has_percent: true,
-            }),
-            _ if shortens(typed, "Percent", 1) => Ok(Self {
-                time: None,
-                has_percent: true,
-            }),
-            _ => Err(Failure::bare(format_args!("unknown time format {typed}"))
-                .hint("it is Seconds, Minutes, Hours, Percent, SecPer, MinPer or HourPer")),
-        }
-    }
-
-    /// `of` goes before a unit of time.
-    pub fn describe(self, of: &str) -> String {
-        let time = self.time.map(|(name, _)| format!("{of}{name}"));
-        time.into_iter()
-            .chain(self.has_percent.then(|| "Percentage of Total".to_owned()))
-            .collect::<Vec<_>>()
-            .join("/")
-    }
-
-    pub fn width(self) -> i16 {
-        if self.has_percent && self.time.is_some() {
-            17
-        } else {
-            8
-        }
-    }
-
-    pub fn show(self, seconds: u64, total: u64) -> String {
-        match self
-            .time
-            .map(|(_, length)| seconds.saturating_add(length / 2) / length)
-        {
-            Some(time) if self.has_percent => format!("{time}({})", percent(seconds, total)),
-            Some(time) => time.to_string(),
-            None => percent(seconds, total),
-        }
-    }
-}
-
-pub fn percent(part: u64, total: u64) -> String {
-    format!(
-        "{:.2}%",
-        if total == 0 {
-            0.0
-        } else {
-            part as f64 * 100.0 / total as f64
-        }
-    )
-}
+const RULE_WIDTH: usize = 80;
 
 pub struct Column {
     /// For `Format=`, with blanks between them.
@@ -126,6 +45,7 @@ impl Column {
 
 pub struct Sheet {
     pub title: String,
+    /// Whether the banner gives the period's length in seconds.
     pub states_length: bool,
     pub units: String,
     /// Those without names are always there, after the others.
@@ -135,87 +55,88 @@ pub struct Sheet {
 }
 
 impl Sheet {
-    /// Each chosen column's place, and its width if that was given.
-    fn chosen(&self, format: &[String]) -> Result<Vec<(usize, Option<i16>)>, Failure> {
-        let all = self.columns.iter().enumerate();
-        let named = format.iter().map(|item| {
-            let (name, width) = item
-                .split_once('%')
-                .map_or((item.as_str(), None), |(name, width)| (name, Some(width)));
-            let found = words::find(
-                name,
-                all.clone().filter(|(_, own)| !own.names.is_empty()),
-                |(_, own)| own.names,
-            );
-            let found = found
-                .map(|(at, _)| at)
-                .zip(width.map(str::parse).transpose().ok());
-            found.ok_or_else(|| Failure::bare(format_args!(" Unknown field '{item}'")))
-        });
-        let rest = all
-            .clone()
-            .filter(|(_, own)| own.is_default && (format.is_empty() || own.names.is_empty()));
-        named.chain(rest.map(|(at, _)| Ok((at, None)))).collect()
+    /// The columns to print. Each field's value is its position in a row.
+    fn fields(&self, format: &[String]) -> Result<Vec<Field<usize>>, Failure> {
+        let mut fields = Vec::new();
+        for item in format {
+            let unknown = || Failure::bare(format_args!(" Unknown field '{item}'"));
+            fields.push(self.named_field(item).ok_or_else(unknown)?);
+        }
+        for (position, column) in self.columns.iter().enumerate() {
+            if column.is_default && (format.is_empty() || column.names.is_empty()) {
+                fields.push(self.field(position));
+            }
+        }
+        Ok(fields)
     }
 
-    pub fn print(&self, question: &Question) -> Result<u8, Failure> {
-        let field = |(at, width): (usize, Option<i16>)| {
-            let column = &self.columns[at];
-            let longest = self
-                .rows
-                .iter()
-                .filter(|_| column.is_figures)
-                .map(|row| row[at].len() as i16)
-                .max();
-            let width =
-                width.unwrap_or(longest.map_or(column.width, |longest| longest.max(column.width)));
-            Field {
-                name: "",
-                width,
-                overflow: if column.is_figures {
-                    Overflow::Whole
-                } else {
-                    Overflow::Marked
-                },
-                value: at,
-            }
+    /// `item` is `NAME` or `NAME%WIDTH`.
+    fn named_field(&self, item: &str) -> Option<Field<usize>> {
+        let (name, width) = match item.split_once('%') {
+            Some((name, width)) => (name, Some(width.parse().ok()?)),
+            None => (item, None),
         };
-        let fields: Vec<_> = self
-            .chosen(&question.format)?
-            .into_iter()
-            .map(field)
-            .collect();
-        let (layout, mut page) = (&question.options.layout, Page::default());
+        let columns = self.columns.iter().enumerate();
+        let with_names = columns.filter(|(_, column)| !column.names.is_empty());
+        let (position, _) = words::find(name, with_names, |(_, column)| column.names)?;
+        let mut field = self.field(position);
+        field.width = width.unwrap_or(field.width);
+        Some(field)
+    }
+
+    fn field(&self, position: usize) -> Field<usize> {
+        let column = &self.columns[position];
+        let mut field = Field {
+            name: "",
+            width: column.width,
+            overflow: Overflow::Marked,
+            value: position,
+        };
+        if column.is_figures {
+            field.overflow = Overflow::Whole;
+            for row in &self.rows {
+                field.width = field.width.max(row[position].len() as i16);
+            }
+        }
+        field
+    }
+
+    fn banner(&self, query: &Query) -> String {
+        let first = query.from.iso(&query.zone);
+        let last = query.until.plus_seconds(-1).iso(&query.zone);
+        let mut heading = format!("{} {first} - {last}", self.title);
+        if self.states_length {
+            heading += &format!(" ({} secs)", query.until.seconds() - query.from.seconds());
+        }
+        let rule = "-".repeat(RULE_WIDTH);
+        format!("{rule}\n{heading}\n{}\n{rule}\n", self.units)
+    }
+
+    pub fn print(&self, query: &Query) -> Result<u8, Failure> {
+        let fields = self.fields(&query.format)?;
+        let layout = &query.options.layout;
+        let mut page = Page::default();
         if !layout.without_header {
-            let (from, until, rule) = (question.from, question.until, "-".repeat(80));
-            let length = if self.states_length {
-                format!(" ({} secs)", until.seconds() - from.seconds())
-            } else {
-                String::new()
-            };
-            let (first, last) = (
-                from.iso(&question.zone),
-                until.plus_seconds(-1).iso(&question.zone),
-            );
-            page.push(format!(
-                "{rule}\n{} {first} - {last}{length}\n{}\n{rule}\n",
-                self.title, self.units
-            ));
+            page.push(self.banner(query));
         }
         layout.header_with(
             &fields,
             |field| self.columns[field.value].title.clone(),
             &mut page,
         );
-        self.rows
-            .iter()
-            .for_each(|row| page.push(layout.row(&fields, |at| row[at].clone())));
+        for row in &self.rows {
+            page.push(layout.row(&fields, |position| row[position].clone()));
+        }
+        // The table is written out before the hint.
         drop(page);
-        let is_for_people = layout.separation == Separation::Aligned && !question.options.is_quiet;
-        self.hint
-            .filter(|_| is_for_people && !self.rows.is_empty())
-            .into_iter()
-            .for_each(slalom_console::output::hint);
+
+        let is_for_people = layout.separation == Separation::Aligned && !query.options.is_quiet;
+        if let Some(hint) = self.hint
+            && is_for_people
+            && !self.rows.is_empty()
+        {
+            output::hint(hint);
+        }
         Ok(0)
     }
 }

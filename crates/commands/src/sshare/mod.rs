@@ -5,10 +5,9 @@ use std::ffi::OsString;
 use nix::unistd::getuid;
 use slalom_client::connect;
 use slalom_console::Failure;
-use slalom_model::accounting::{BILLING, Limit, Shareholder};
+use slalom_model::accounting::{Amounts, BILLING, Limit, Shareholder};
 use slalom_options::{Operands, Table, Takes, advisory, flag, refused, set, standard, valued};
-use slalom_protocol::calls;
-use slalom_protocol::{About, ShareListing};
+use slalom_protocol::{About, calls};
 use slalom_render::columns::{self, Field, Layout, Overflow};
 use slalom_render::page::Page;
 use slalom_render::tres::every_resource;
@@ -76,14 +75,13 @@ struct Row<'a> {
 }
 
 impl Row<'_> {
-    /// Nothing for root, which has no siblings to be compared with.
+    /// The value, or nothing for root, which has no siblings to be compared with.
     fn below_root(&self, value: impl ToString) -> String {
-        self.holder
-            .association
-            .parent
-            .as_ref()
-            .map(|_| value.to_string())
-            .unwrap_or_default()
+        if self.holder.association.parent.is_some() {
+            value.to_string()
+        } else {
+            String::new()
+        }
     }
 
     fn each_resource(&self, count: impl Fn(&str) -> u64) -> String {
@@ -116,7 +114,7 @@ const FIELDS: &[Field<Value>] = &[
     field("EffectvUsage", 13, Overflow::Whole, |row| fraction(row.holder.share.usage)),
     field("FairShare", 10, Overflow::Whole, |row| row.holder.share.factor.map(fraction).unwrap_or_default()),
     field("GrpTRESMins", 30, Overflow::Marked, |row| {
-        let budgets = row.holder.association.limits.of(Limit::GrpTresMins).into_iter().flat_map(|own| own.iter());
+        let budgets = row.holder.association.limits.of(Limit::GrpTresMins).into_iter().flat_map(Amounts::iter);
         budgets.map(|(name, count)| format!("{name}={count}")).collect::<Vec<_>>().join(",")
     }),
     field("GrpTRESRaw", 30, Overflow::Marked, |row| row.each_resource(|name| (row.holder.consumption.used.get(name) / 60.0) as u64)),
@@ -156,37 +154,35 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
         return Ok(0);
     }
     let client = connect::client_for(options.clusters.as_deref())?;
-    let users = match options.users.as_slice() {
-        _ if options.all_users => Vec::new(),
-        [] => vec![names::user_name(getuid().as_raw())],
-        named => named.to_vec(),
+    // An empty list asks for all.
+    let users = if options.all_users {
+        Vec::new()
+    } else if options.users.is_empty() {
+        vec![names::user_name(getuid().as_raw())]
+    } else {
+        options.users.clone()
     };
-    let ShareListing {
-        mut holders,
-        is_fair_tree,
-        about,
-        ..
-    } = client.call(calls::shares(options.accounts.clone(), users))?;
-    holders.retain(|holder| !options.only_users || holder.association.key.is_user());
-    let columns = columns::choose(
-        FIELDS,
-        &options
-            .format
-            .clone()
-            .unwrap_or_else(|| default_format(&options, is_fair_tree)),
-    )?;
+    let listing = client.call(calls::shares(options.accounts.clone(), users))?;
+    let mut holders = listing.holders;
+    if options.only_users {
+        holders.retain(|holder| holder.association.key.is_user());
+    }
+    let format = match &options.format {
+        Some(format) => format.clone(),
+        None => default_format(&options, listing.is_fair_tree),
+    };
+    let columns = columns::choose(FIELDS, &format)?;
+    let depths = tree::depths(holders.iter().map(|holder| &*holder.association));
+
     let mut page = Page::default();
     options.layout.header(&columns, &mut page);
-    for (holder, indent) in holders.iter().zip(tree::depths(
-        holders.iter().map(|holder| &*holder.association),
-    )) {
-        page.push(options.layout.row(&columns, |value| {
-            value(&Row {
-                holder,
-                about: &about,
-                indent,
-            })
-        }));
+    for (holder, indent) in holders.iter().zip(depths) {
+        let row = Row {
+            holder,
+            about: &listing.about,
+            indent,
+        };
+        page.push(options.layout.row(&columns, |value| value(&row)));
     }
     Ok(0)
 }
