@@ -5,8 +5,8 @@ use std::mem::take;
 
 use slalom_config::Policy;
 use slalom_model::{
-    Changes, Job, JobId, Likenesses, NodeSpec, Order, Partition, Saved, Shared, Signal, Step,
-    StepId, StepKey, Timestamp,
+    Changes, Interner, Job, JobId, NodeSpec, Order, Partition, Saved, Shared, Signal, Step, StepId,
+    StepKey, Timestamp,
 };
 
 use crate::accounting::AccountingState;
@@ -61,7 +61,7 @@ pub struct Scheduler {
     pub(crate) reaches: Vec<PartitionNodes>,
     pub(crate) index: Indexes,
     pub(crate) retry_keys: RetryKeys,
-    pub(crate) likenesses: Likenesses,
+    pub(crate) interner: Interner,
     pub(crate) dependencies: Dependencies,
     pub(crate) throttled_tasks: ThrottledTasks,
     /// Pending jobs whose reason for waiting may have changed, and leaders whose components have.
@@ -118,7 +118,7 @@ impl Scheduler {
             reaches: Vec::new(),
             index: Indexes::default(),
             retry_keys: RetryKeys::default(),
-            likenesses: Likenesses::default(),
+            interner: Interner::default(),
             dependencies: Dependencies::restored(saved.conditions),
             throttled_tasks: ThrottledTasks::default(),
             stale: BTreeSet::new(),

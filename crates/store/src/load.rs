@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use slalom_model::accounting::Entry;
 use slalom_model::{
-    Bytes, Digest, Job, JobId, KEYED_IDS, Likenesses, Partition, Saved, Shared, Timestamp,
+    Bytes, Digest, Interner, Job, JobId, KEYED_IDS, Partition, Saved, Shared, Timestamp,
     TriggersAndCrontabs,
 };
 
@@ -111,7 +111,7 @@ impl Store {
 /// Loads jobs that stay in memory, and so makes them share their equal parts.
 struct JobLoader<'a> {
     reader: &'a Reader,
-    likenesses: Likenesses,
+    interner: Interner,
     requests: RequestCache,
 }
 
@@ -119,7 +119,7 @@ impl<'a> JobLoader<'a> {
     fn new(reader: &'a Reader) -> Self {
         Self {
             reader,
-            likenesses: Likenesses::default(),
+            interner: Interner::default(),
             requests: RequestCache::default(),
         }
     }
@@ -128,7 +128,7 @@ impl<'a> JobLoader<'a> {
     fn load(&mut self, query: &str, values: &[Value]) -> Result<Vec<Shared<Job>>, Error> {
         let rows = self.reader.rows(query, values, |row| {
             let mut stored = StoredJob::of(row)?;
-            self.likenesses.share(stored.job.edit());
+            self.interner.share(stored.job.edit());
             Ok(stored)
         })?;
         rows.into_iter()

@@ -44,7 +44,7 @@ impl Scheduler {
             return Ok(accepted);
         }
         let Accepted { mut job, notes } = self.draft(submitter, submission)?;
-        self.likenesses.share(job.edit());
+        self.interner.share(job.edit());
         let id = self.take_job_id();
         let throttle = crate::arrays::take_throttle(&mut job);
         self.set_throttle(id, throttle);

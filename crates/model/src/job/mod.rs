@@ -1,13 +1,25 @@
-//! A job's record: one attempt of one job, or the waiting tasks of an array.
+//! A job: what its owner asked for, what admission concluded from that, and how far it has got.
+//!
+//! A [`Job`] is a *record*. It stands for one attempt of one job, or for any number of an array's
+//! tasks that have not started and are alike. Start with [`Job`], then [`JobSpec`] and [`JobState`].
+
+mod array;
+mod interner;
+mod request;
+mod state;
 
 use minicbor::{Decode, Encode};
 
 use crate::{
-    Allocation, Awaited, Ending, ExitStatus, Hold, JobId, JobSpec, Outcome, PendingReason, Phase,
-    RetryKey, Shared, TaskSet, TimeLimit, Timestamp, Totals, Verdict,
+    Allocation, Awaited, Ending, Hold, JobId, Outcome, Phase, RetryKey, Shared, TaskSet, TimeLimit,
+    Timestamp, Totals, Verdict,
 };
+pub use array::*;
+pub use interner::*;
+pub use request::*;
+pub use state::*;
 
-/// What a waiting job lacks is boxed, and what it has in common with others is shared: see [`crate::Likenesses`].
+/// What a waiting job lacks is boxed, and what it has in common with others is shared: see [`crate::Interner`].
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct Job {
     #[n(0)]
@@ -61,178 +73,6 @@ pub struct Owner {
     pub user: String,
     #[n(3)]
     pub group: String,
-}
-
-/// What can be changed of an array as a whole. It is stored once, not in each task's record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
-pub struct ArraySettings {
-    /// The most tasks that may run at once.
-    #[n(0)]
-    pub throttle: Option<u32>,
-}
-
-/// A record's place in its array.
-#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
-pub struct ArrayPart {
-    /// The id that sbatch printed. The last task to start keeps it as its own.
-    #[n(0)]
-    pub id: JobId,
-    #[n(1)]
-    pub tasks: ArrayTasks,
-    /// A copy of [`ArraySettings::throttle`] in a job that is shown or is in history. It is `None` in
-    /// the scheduler's own records.
-    #[n(2)]
-    pub throttle: Option<u32>,
-    /// These four describe the array as it was submitted.
-    #[n(3)]
-    pub count: u32,
-    #[n(4)]
-    pub min: u32,
-    #[n(5)]
-    pub max: u32,
-    #[n(6)]
-    pub step: u32,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
-pub enum ArrayTasks {
-    #[n(0)]
-    One(#[n(0)] u32),
-    /// Tasks that have never started and are alike, in one record.
-    #[n(1)]
-    Folded(#[n(0)] TaskSet),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
-pub enum JobState {
-    #[n(0)]
-    Pending {
-        #[n(0)]
-        reason: PendingReason,
-        #[n(1)]
-        expected_start: Option<PlannedStart>,
-    },
-    #[n(1)]
-    Running {
-        #[n(0)]
-        run: Box<Run>,
-    },
-    /// The outcome is decided, but the job keeps each node until its processes there and the Epilog have ended.
-    #[n(2)]
-    Completing {
-        #[n(0)]
-        run: Box<Run>,
-        #[n(1)]
-        outcome: Outcome,
-        /// Afterwards the job waits again, as its next attempt.
-        #[n(2)]
-        requeue: bool,
-    },
-    #[n(3)]
-    Ended {
-        /// `None` if it never started.
-        #[n(0)]
-        run: Option<Box<Run>>,
-        #[n(1)]
-        outcome: Outcome,
-    },
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
-pub struct PlannedStart {
-    /// `None` if a job in the way has no time limit.
-    #[n(0)]
-    pub at: Option<Timestamp>,
-    /// A folded host list. `None` for a job that waits for its `--begin` time.
-    #[n(1)]
-    pub nodes: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
-pub struct Run {
-    #[n(0)]
-    pub allocation: Shared<Allocation>,
-    #[n(1)]
-    pub started_at: Timestamp,
-    #[n(2)]
-    pub suspended_since: Option<Timestamp>,
-    /// Earlier suspensions, which do not count against the time limit.
-    #[n(3)]
-    pub suspended_seconds: i64,
-    #[n(4)]
-    pub steps_started: u32,
-    /// The worst exit among the numbered steps.
-    #[n(5)]
-    pub derived_exit: ExitStatus,
-    /// The `--signal` warning has been sent.
-    #[n(6)]
-    pub warned: bool,
-    /// The share of the time limit that the last mail reported.
-    #[n(7)]
-    pub mailed_percent: u8,
-    /// `None` once every prolog has succeeded.
-    #[n(9)]
-    pub preparation: Option<Shared<crate::Preparation>>,
-    #[cbor(n(10), default)]
-    pub broadcasts_started: u32,
-    /// There is at most one in the job's life.
-    #[cbor(n(20), default)]
-    pub has_started_interactive_step: bool,
-    /// For salloc, when there was no step to show it: how many `scontrol notify` has sent, and the last.
-    #[n(21)]
-    pub notice: Option<Shared<(u32, String)>>,
-    #[n(15)]
-    pub preemption: Option<crate::Preemption>,
-    /// When it is ended because its reservation is over.
-    #[n(16)]
-    pub reservation_ends_at: Option<Timestamp>,
-    /// How many jobs OverSubscribe allowed on each of its CPUs when it started.
-    #[cbor(n(17), default)]
-    pub jobs_per_cpu: u16,
-    /// Others have been free to take its CPUs while it was suspended, and may still have them.
-    #[cbor(n(18), default)]
-    pub has_lent_cpus: bool,
-    /// While the job is completing: the nodes that it has given back, by their positions in the allocation.
-    #[cbor(n(22), default)]
-    pub released_nodes: crate::IndexSet,
-}
-
-impl ArrayTasks {
-    pub fn to_set(&self) -> TaskSet {
-        match self {
-            Self::One(task) => TaskSet::single(*task),
-            Self::Folded(tasks) => tasks.clone(),
-        }
-    }
-}
-
-impl Run {
-    /// The positions in the allocation of the nodes that have not been given back.
-    pub fn held_positions(&self) -> crate::IndexSet {
-        crate::IndexSet::below(self.allocation.nodes.len() as u32).difference(&self.released_nodes)
-    }
-
-    /// Its shares of the nodes that have not been given back.
-    pub fn held_shares(&self) -> impl Iterator<Item = &crate::NodeShare> + Clone {
-        let numbered = (0..).zip(&self.allocation.nodes);
-        numbered
-            .filter(|(position, _)| !self.released_nodes.contains(*position))
-            .map(|(_, share)| share)
-    }
-
-    /// Seconds spent running up to `until`.
-    pub fn elapsed_seconds(&self, until: Timestamp) -> i64 {
-        let until = self.suspended_since.unwrap_or(until);
-        (until.seconds() - self.started_at.seconds() - self.suspended_seconds).max(0)
-    }
-
-    /// When `limit` is reached, if the job is not suspended again.
-    pub fn limit_reached_at(&self, limit: TimeLimit) -> Option<Timestamp> {
-        Some(
-            self.started_at
-                .plus_seconds(limit.seconds()? + self.suspended_seconds),
-        )
-    }
 }
 
 impl Job {

@@ -7,7 +7,7 @@ use crate::{Bytes, Job, JobKind, JobOptions, JobSpec, Owner, Resources, Shared, 
 
 /// The parts that jobs have had lately.
 #[derive(Default)]
-pub struct Likenesses {
+pub struct Interner {
     owners: Pool<Owner>,
     options: Pool<JobOptions>,
     resources: Pool<Resources>,
@@ -15,7 +15,7 @@ pub struct Likenesses {
     paths: Pool<Bytes>,
 }
 
-impl Likenesses {
+impl Interner {
     /// The job stays equal to what it was. What is kept is copied first: left among the short-lived buffers of the
     /// request that brought it, it would pin twice its size of the heap.
     pub fn share(&mut self, job: &mut Job) {
