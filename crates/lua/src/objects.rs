@@ -183,7 +183,7 @@ impl JobRec {
                     return warn_of_unknown(lua, "job_rec", name);
                 };
                 let submission = Submission {
-                    spec: (*job.spec).clone(),
+                    spec: job.effective_request(),
                     ..Submission::default()
                 };
                 let (owner, component) = (job.owner.clone(), job.component());

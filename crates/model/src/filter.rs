@@ -153,12 +153,15 @@ impl JobFilter {
             && allows(&self.groups, |gid| *gid == job.owner.gid)
             && allows(&self.names, |name| *name == spec.name)
             && allows(&self.partitions, |name| job.partitions().contains(name))
-            && allows(&self.accounts, |name| is(name, &spec.account))
+            && allows(&self.accounts, |name| is(name, &job.admitted.account))
             && allows(&self.associations, |id| *id == job.standing.association)
-            && allows(&self.qos, |name| is(name, &spec.qos))
-            && allows(&self.reservations, |name| is(name, &spec.reservation))
+            && allows(&self.qos, |name| is(name, &job.admitted.qos))
+            && allows(&self.reservations, |name| {
+                is(name, &job.admitted.reservation)
+            })
             && allows(&self.licenses, |name| {
-                spec.resources
+                job.admitted
+                    .resources
                     .licenses
                     .iter()
                     .any(|license| license.name == *name)

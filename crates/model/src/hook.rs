@@ -110,7 +110,7 @@ impl Hook {
             (u32::from(exit.code) << 8 | u32::from(exit.signal)).to_string()
         };
         let gpus = share.map(NodeShare::gpus).filter(|gpus| !gpus.is_empty());
-        let (exclusive, oversubscribe) = match spec.resources.sharing {
+        let (exclusive, oversubscribe) = match job.admitted.resources.sharing {
             Sharing::Unspecified => ("NO", "OK"),
             Sharing::Oversubscribe => ("NO", "YES"),
             Sharing::Exclusive => ("NODE", "NO"),
@@ -126,7 +126,11 @@ impl Hook {
             ("SLURM_JOB_COMMENT", spec.comment.clone()),
             (
                 "SLURM_JOB_CONSTRAINTS",
-                spec.resources.constraint.as_ref().map(ToString::to_string),
+                job.admitted
+                    .resources
+                    .constraint
+                    .as_ref()
+                    .map(ToString::to_string),
             ),
             ("SLURM_JOB_RESTART_COUNT", Some(job.attempt.to_string())),
             (

@@ -33,7 +33,7 @@ pub struct Resources {
     pub threads_per_core: Option<u32>,
     #[n(12)]
     pub memory: Option<MemoryRequest>,
-    /// The scheduler took `memory` from the configuration.
+    /// `memory` is the configured default. Only [`crate::Admitted::resources`] can have this set.
     #[n(13)]
     pub memory_is_default: bool,
     #[n(14)]
@@ -89,7 +89,7 @@ pub struct Resources {
     pub packs_nodes: Option<bool>,
     #[n(60)]
     pub switches: Option<crate::SwitchLimit>,
-    /// The scheduler sets these two, if the QOS lifts the partition's MaxNodes or MinNodes.
+    /// Only admitted resources have these two set, if the QOS lifts the partition's MaxNodes or MinNodes.
     #[n(50)]
     #[cbor(default)]
     pub beyond_max_nodes: bool,

@@ -22,7 +22,7 @@ enum Row {
         retry_key: Option<RetryKey>,
         /// `None` if that too is the same.
         #[n(4)]
-        spec: Option<Shared<JobSpec>>,
+        effective_request: Option<Box<JobSpec>>,
     },
 }
 
@@ -31,9 +31,11 @@ fn shared_fields(job: &Job) -> impl PartialEq {
     #[rustfmt::skip]
     let Job {
         id: _, submitted_at: _, eligible_at: _, retry_key: _, spec: _,
-        attempt, array, owner, state, time_limit, requested, hold, awaited, components, standing, follows_lost_run,
+        attempt, array, owner, admitted, state, time_limit, requested, hold, awaited, components,
+        standing, follows_lost_run,
     } = job;
     (
+        admitted,
         attempt,
         array,
         owner,
@@ -49,27 +51,26 @@ fn shared_fields(job: &Job) -> impl PartialEq {
 }
 
 impl Row {
-    fn of<'a>(job: &'a Shared<Job>, previous: &'a Job) -> Self {
-        if shared_fields(job) != shared_fields(previous) {
+    fn of(job: &Shared<Job>, previous: &Job) -> Self {
+        if shared_fields(job) != shared_fields(previous)
+            || !job.asks_admission_for_the_same(previous)
+        {
             return Self::Whole(job.clone());
         }
-        let Job {
-            id,
-            submitted_at,
-            eligible_at,
-            retry_key,
-            ref spec,
-            ..
-        } = **job;
+        let mut effective_request = None;
+        if job.spec != previous.spec {
+            effective_request = Some(Box::new(job.effective_request()));
+        }
         Self::Alike {
-            id,
-            submitted_at,
-            eligible_at,
-            retry_key,
-            spec: (*spec != previous.spec).then(|| spec.clone()),
+            id: job.id,
+            submitted_at: job.submitted_at,
+            eligible_at: job.eligible_at,
+            retry_key: job.retry_key,
+            effective_request,
         }
     }
 
+    /// The job that this row stands for. `None` if it needs a `previous` one, and there is none.
     fn after(self, previous: Option<&Shared<Job>>) -> Option<Shared<Job>> {
         match self {
             Self::Whole(job) => Some(job),
@@ -78,21 +79,19 @@ impl Row {
                 submitted_at,
                 eligible_at,
                 retry_key,
-                spec,
+                effective_request,
             } => {
-                let previous = Job::clone(previous?);
-                let spec = spec.unwrap_or(previous.spec);
-                Some(
-                    Job {
-                        id,
-                        submitted_at,
-                        eligible_at,
-                        retry_key,
-                        spec,
-                        ..previous
-                    }
-                    .into(),
-                )
+                let mut job = Job {
+                    id,
+                    submitted_at,
+                    eligible_at,
+                    retry_key,
+                    ..Job::clone(previous?)
+                };
+                if let Some(request) = effective_request {
+                    job.set_effective_request(*request);
+                }
+                Some(job.into())
             }
         }
     }

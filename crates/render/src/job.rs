@@ -68,7 +68,7 @@ impl<'a> JobView<'a> {
     }
 
     pub fn resources(self) -> &'a Resources {
-        &self.job.spec.resources
+        &self.job.admitted.resources
     }
 
     pub fn note(self, option: &str) -> Option<&'a str> {
@@ -363,7 +363,7 @@ impl<'a> JobView<'a> {
     }
 
     pub fn may_requeue(self) -> bool {
-        self.job.spec.requeue.unwrap_or(true)
+        self.job.admitted.requeue
     }
 
     pub fn mail_user(self) -> &'a String {

@@ -117,7 +117,7 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         Sharing::ExclusiveUser => &["user"],
     };
     json::object([
-        ("account", text(spec.account.as_ref())),
+        ("account", text(job.admitted.account.as_ref())),
         ("accrue_time", moment(job.eligible_at)),
         ("admin_comment", note("admin-comment")),
         ("allocating_node", json!(spec.submit_host)),
@@ -268,7 +268,7 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         ("priority", number(job.priority())),
         ("priority_by_partition", json!([])),
         ("profile", profile.split(',').collect()),
-        ("qos", text(spec.qos.as_ref())),
+        ("qos", text(job.admitted.qos.as_ref())),
         ("reboot", json!(view.note("reboot").is_some())),
         (
             "required_nodes",
@@ -278,7 +278,7 @@ pub fn describe(view: JobView, machines: &Machines) -> Value {
         ("requeue", json!(view.may_requeue())),
         ("resize_time", moment(None)),
         ("restart_cnt", json!(job.attempt)),
-        ("resv_name", text(spec.reservation.as_ref())),
+        ("resv_name", text(job.admitted.reservation.as_ref())),
         (
             "scheduled_nodes",
             json!(job.planned_nodes().map_or("", String::as_str)),

@@ -29,11 +29,7 @@ pub fn pending(id: u32, name: &str) -> Job {
     let spec = JobSpec {
         name: name.into(),
         kind: JobKind::Batch(Batch::default()),
-        options: JobOptions {
-            partitions: vec!["debug".into()],
-            ..JobOptions::default()
-        }
-        .into(),
+
         work_dir: "/work".into(),
         ..JobSpec::default()
     };
@@ -49,6 +45,12 @@ pub fn pending(id: u32, name: &str) -> Job {
         }
         .into(),
         spec: spec.into(),
+        admitted: Admitted {
+            partitions: vec!["debug".into()],
+            requeue: true,
+            ..Admitted::default()
+        }
+        .into(),
         state: JobState::Pending {
             reason: PendingReason::Resources,
             expected_start: None,

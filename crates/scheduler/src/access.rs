@@ -1,8 +1,10 @@
-//! The one function that says who may do what.
+//! Who may do what. Every request is decided by [`authorize`], which denies all that it does not
+//! allow by name.
 
 use slalom_model::accounting::{AdminLevel, Directory, Edit};
 use slalom_model::{
-    Fault, Hold, Job, JobAction, JobChange, NodeChange, NodeTransition, Refusal, Submission,
+    Fault, Hold, Job, JobAction, JobChange, JobSpec, NodeChange, NodeTransition, Refusal,
+    Submission,
 };
 
 use crate::accounting::{Private, Rights, may_edit, may_see};
@@ -64,35 +66,33 @@ const ADMIN_NOTES: [&str; 2] = ["admin-comment", "system-comment"];
 
 /// Whatever is not allowed here is refused, with the error that Slurm gives for that operation.
 pub fn authorize(caller: &Caller, operation: Operation) -> Result<(), Refusal> {
-    let admins_only =
-        |fault: Fault, what: &str| Err(fault.because(format!("only an administrator may {what}")));
-    let owned = |job: &Job, fault: Fault| match job.owner.uid == caller.uid {
-        true => Ok(()),
-        false if !may_see(caller, Private::Job(job)) => {
-            Err(fault.because("the job belongs to another user"))
-        }
-        false => Err(fault.because(format!("job {} belongs to {}", job.label(), job.owner.user))),
-    };
-    let within_an_owners_rights = |job: &Job, changes: &[JobChange]| {
-        let reserved = changes
-            .iter()
-            .find_map(|change| reserved_change(job, change));
-        reserved.map_or(Ok(()), |what| admins_only(Fault::ACCESS_DENIED, what))
-    };
+    if caller.is_admin {
+        return Ok(());
+    }
+    let is_administrator = caller.level() == AdminLevel::Administrator;
     match operation {
-        _ if caller.is_admin => Ok(()),
         Operation::Look => Ok(()),
-        Operation::See(thing) => may_see(caller, thing)
-            .then_some(())
-            .ok_or_else(|| Fault::ACCESS_DENIED.because("PrivateData hides it")),
+        Operation::See(thing) if may_see(caller, thing) => Ok(()),
+        Operation::See(_) => Err(Fault::ACCESS_DENIED.because("PrivateData hides it")),
+
+        // Jobs.
+        Operation::Submit {
+            as_another: true, ..
+        } => admins_only(Fault::INVALID_USER, "use --uid or --gid"),
+        Operation::Submit { submission, .. } => check_submission(caller, &submission.spec),
+        Operation::Act(job, action) => check_action(caller, job, action),
+        Operation::Measure(job) if caller.hosts(job) => Ok(()),
+        Operation::UseJob(job) | Operation::Measure(job) => {
+            owner_only(caller, job, Fault::ACCESS_DENIED)
+        }
+        Operation::ReadScript(_) if caller.is_operator() => Ok(()),
+        Operation::ReadScript(job) => owner_only(caller, job, Fault::INVALID_USER),
+
+        // The cluster.
         Operation::Edit(directory, edit) => {
             may_edit(caller, directory, edit).map_err(|why| Fault::ACCESS_DENIED.because(why))
         }
-        Operation::Administer | Operation::ChangeNodes(..)
-            if caller.level() == AdminLevel::Administrator =>
-        {
-            Ok(())
-        }
+        Operation::Administer | Operation::ChangeNodes(..) if is_administrator => Ok(()),
         Operation::ChangeNodes(nodes, change) if !caller.own_nodes().is_empty() => {
             check_own_node_change(caller, nodes, change)
         }
@@ -101,35 +101,17 @@ pub fn authorize(caller: &Caller, operation: Operation) -> Result<(), Refusal> {
             Fault::INVALID_USER,
             "do this: root or SlurmUser, on the controller's host or one of AdminHosts",
         ),
-        Operation::Submit {
-            as_another: true, ..
-        } => admins_only(Fault::INVALID_USER, "use --uid or --gid"),
-        Operation::Submit {
-            submission: Submission { spec, .. },
-            ..
-        } => {
-            if spec.is_unallocated {
-                admins_only(Fault::ACCESS_DENIED, "use --no-allocate")
-            } else if caller.is_operator() {
-                Ok(())
-            } else if spec.nice < 0 {
-                admins_only(Fault::INVALID_NICE, "give a negative --nice")
-            } else if spec.priority.is_some()
-                || ADMIN_NOTES.iter().any(|note| spec.note(note).is_some())
-            {
-                admins_only(
-                    Fault::ACCESS_DENIED,
-                    "set a priority or an administrator's comment",
-                )
-            } else {
-                Ok(())
-            }
+        Operation::Monitor { is_named } if is_named || caller.is_operator() => Ok(()),
+        Operation::Monitor { .. } => {
+            admins_only(Fault::ACCESS_DENIED, "monitor the daemons in this way")
         }
-        // Root on another host must not get to run programs as root on this one.
+
+        // Triggers and crontabs. Root on another host must not get to run programs as root here.
         Operation::SetTrigger { users_may: true } if caller.uid != 0 => Ok(()),
         Operation::SetTrigger { .. } => admins_only(
             Fault::ACCESS_DENIED,
-            "set triggers, unless slurmctld runs as root with SlurmctldParameters=allow_user_triggers",
+            "set triggers, unless slurmctld runs as root with \
+            SlurmctldParameters=allow_user_triggers",
         ),
         Operation::ClearTrigger(trigger) if trigger.owner.uid == caller.uid && caller.uid != 0 => {
             Ok(())
@@ -137,80 +119,114 @@ pub fn authorize(caller: &Caller, operation: Operation) -> Result<(), Refusal> {
         Operation::ClearTrigger(_) => {
             admins_only(Fault::ACCESS_DENIED, "clear another user's trigger")
         }
-        Operation::StandFor(uid) if uid == caller.uid => Ok(()),
-        Operation::StandFor(_) => admins_only(Fault::ACCESS_DENIED, "stand for another user"),
-        Operation::GetToken {
-            allowed_seconds: 0, ..
-        } => admins_only(
-            Fault::ACCESS_DENIED,
-            "get a token, because of disable_token_creation",
-        ),
-        Operation::GetToken {
-            seconds,
-            allowed_seconds,
-        } if seconds <= allowed_seconds => Ok(()),
-        Operation::GetToken {
-            allowed_seconds, ..
-        } => admins_only(
-            Fault::ACCESS_DENIED,
-            &format!(
-                "get a token that lasts over {allowed_seconds} seconds, which is max_token_lifespan"
-            ),
-        ),
-        Operation::Monitor { is_named } if is_named || caller.is_operator() => Ok(()),
-        Operation::Monitor { .. } => {
-            admins_only(Fault::ACCESS_DENIED, "monitor the daemons in this way")
-        }
         Operation::UseCrontab(uid) if uid == caller.uid => Ok(()),
         Operation::UseCrontab(_) => {
             admins_only(Fault::ACCESS_DENIED, "see or change another user's crontab")
         }
-        Operation::Measure(job) if caller.hosts(job) => Ok(()),
-        Operation::UseJob(job) | Operation::Measure(job) => owned(job, Fault::ACCESS_DENIED),
-        Operation::ReadScript(_) if caller.is_operator() => Ok(()),
-        Operation::ReadScript(job) => owned(job, Fault::INVALID_USER),
-        // The job would write there with its owner's rights.
-        Operation::Act(job, JobAction::Update(changes))
-            if job.owner.uid != caller.uid && changes.iter().any(names_a_path) =>
-        {
-            owned(job, Fault::INVALID_USER)
-        }
-        Operation::Act(..) if caller.is_operator() => Ok(()),
-        Operation::Act(job, action) if caller.oversees(job) => match action {
-            JobAction::Update(changes)
-                if caller.coordinates(job) || changes.iter().all(concerns_only_this_run) =>
-            {
-                within_an_owners_rights(job, changes)
-            }
-            JobAction::Update(changes) => {
-                owned(job, Fault::INVALID_USER).and(within_an_owners_rights(job, changes))
-            }
-            JobAction::Release if job.hold == Some(Hold::Admin) => {
-                admins_only(Fault::ACCESS_DENIED, "lift an administrator's hold")
-            }
-            _ => Ok(()),
-        },
-        Operation::Act(job, action) => match action {
-            JobAction::Cancel
-            | JobAction::Signal { .. }
-            | JobAction::Requeue { .. }
-            | JobAction::Notify(_)
-            | JobAction::Top => owned(job, Fault::ACCESS_DENIED),
-            JobAction::Suspend | JobAction::Resume => {
-                admins_only(Fault::ACCESS_DENIED, "suspend or resume a job")
-            }
-            JobAction::Hold { .. } => owned(job, Fault::INVALID_USER),
-            JobAction::Release => match owned(job, Fault::INVALID_USER) {
-                Ok(()) if job.hold == Some(Hold::Admin) => {
-                    admins_only(Fault::ACCESS_DENIED, "lift an administrator's hold")
-                }
-                decision => decision,
-            },
-            JobAction::Update(changes) => {
-                owned(job, Fault::INVALID_USER).and(within_an_owners_rights(job, changes))
-            }
-        },
+
+        // Tokens.
+        Operation::StandFor(uid) if uid == caller.uid => Ok(()),
+        Operation::StandFor(_) => admins_only(Fault::ACCESS_DENIED, "stand for another user"),
+        Operation::GetToken {
+            seconds,
+            allowed_seconds,
+        } => check_token_lifespan(seconds, allowed_seconds),
     }
+}
+
+fn admins_only(fault: Fault, what: &str) -> Result<(), Refusal> {
+    Err(fault.because(format!("only an administrator may {what}")))
+}
+
+fn owner_only(caller: &Caller, job: &Job, fault: Fault) -> Result<(), Refusal> {
+    if job.owner.uid == caller.uid {
+        Ok(())
+    } else if may_see(caller, Private::Job(job)) {
+        Err(fault.because(format!("job {} belongs to {}", job.label(), job.owner.user)))
+    } else {
+        Err(fault.because("the job belongs to another user"))
+    }
+}
+
+fn check_submission(caller: &Caller, request: &JobSpec) -> Result<(), Refusal> {
+    if request.is_unallocated {
+        return admins_only(Fault::ACCESS_DENIED, "use --no-allocate");
+    }
+    if caller.is_operator() {
+        return Ok(());
+    }
+    if request.nice < 0 {
+        return admins_only(Fault::INVALID_NICE, "give a negative --nice");
+    }
+    let has_admin_comment = ADMIN_NOTES.iter().any(|note| request.note(note).is_some());
+    if request.priority.is_some() || has_admin_comment {
+        let what = "set a priority or an administrator's comment";
+        return admins_only(Fault::ACCESS_DENIED, what);
+    }
+    Ok(())
+}
+
+/// An operator may do anything to a job, and so may whoever oversees it: a coordinator of its
+/// account, or root on one of its nodes. Its owner may do all but suspend and resume it.
+fn check_action(caller: &Caller, job: &Job, action: &JobAction) -> Result<(), Refusal> {
+    match action {
+        JobAction::Update(changes) => check_update(caller, job, changes),
+        _ if caller.is_operator() => Ok(()),
+        JobAction::Release => {
+            if !caller.oversees(job) {
+                owner_only(caller, job, Fault::INVALID_USER)?;
+            }
+            if job.hold == Some(Hold::Admin) {
+                return admins_only(Fault::ACCESS_DENIED, "lift an administrator's hold");
+            }
+            Ok(())
+        }
+        _ if caller.oversees(job) => Ok(()),
+        JobAction::Cancel
+        | JobAction::Signal { .. }
+        | JobAction::Requeue { .. }
+        | JobAction::Notify(_)
+        | JobAction::Top => owner_only(caller, job, Fault::ACCESS_DENIED),
+        JobAction::Hold { .. } => owner_only(caller, job, Fault::INVALID_USER),
+        JobAction::Suspend | JobAction::Resume => {
+            admins_only(Fault::ACCESS_DENIED, "suspend or resume a job")
+        }
+    }
+}
+
+fn check_update(caller: &Caller, job: &Job, changes: &[JobChange]) -> Result<(), Refusal> {
+    // The job would write there with its owner's rights, so not even an operator may choose a path.
+    if changes.iter().any(names_a_path) {
+        owner_only(caller, job, Fault::INVALID_USER)?;
+    }
+    if caller.is_operator() {
+        return Ok(());
+    }
+    let may_change_for_owner = caller.oversees(job)
+        && (caller.coordinates(job) || changes.iter().all(concerns_only_this_run));
+    if !may_change_for_owner {
+        owner_only(caller, job, Fault::INVALID_USER)?;
+    }
+    for change in changes {
+        if let Some(what) = beyond_an_owners_rights(job, change) {
+            return admins_only(Fault::ACCESS_DENIED, what);
+        }
+    }
+    Ok(())
+}
+
+fn check_token_lifespan(seconds: u32, allowed_seconds: u32) -> Result<(), Refusal> {
+    if allowed_seconds == 0 {
+        let what = "get a token, because of disable_token_creation";
+        return admins_only(Fault::ACCESS_DENIED, what);
+    }
+    if seconds > allowed_seconds {
+        let what = format!(
+            "get a token that lasts over {allowed_seconds} seconds, which is max_token_lifespan"
+        );
+        return admins_only(Fault::ACCESS_DENIED, &what);
+    }
+    Ok(())
 }
 
 /// Root on a node may take it out of service, put it back, annotate it and reboot it, as health checks do. What
@@ -264,7 +280,7 @@ fn names_a_path(change: &JobChange) -> bool {
 }
 
 /// What the change would do, if that is more than an owner may.
-fn reserved_change(job: &Job, change: &JobChange) -> Option<&'static str> {
+fn beyond_an_owners_rights(job: &Job, change: &JobChange) -> Option<&'static str> {
     let end = job
         .run()
         .and_then(|run| run.limit_reached_at(job.time_limit));

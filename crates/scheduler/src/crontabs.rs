@@ -166,7 +166,7 @@ impl Scheduler {
             self.prepare_entry(submitter, &mut entry.submission)
                 .map_err(|refusal| on_line(&entry.lines, refusal))?;
         }
-        self.check_queue_takes(added.len() as u32, added.len() as u32)?;
+        crate::jobs::check_queue_takes(&self.cluster(), added.len() as u32, added.len() as u32)?;
 
         let mut submitted = Vec::new();
         let mut notes = Vec::new();

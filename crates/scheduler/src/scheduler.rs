@@ -80,7 +80,7 @@ pub struct Scheduler {
 pub(crate) struct Indexes {
     pub queue: Queue,
     pub timers: BTreeSet<(Timestamp, Timer)>,
-    pub live_records: u32,
+
     pub switches: SwitchTree,
     /// The jobs that are suspended for more urgent ones.
     pub displaced: BTreeSet<JobId>,
@@ -216,7 +216,7 @@ impl Scheduler {
         self.policy = setup.policy.into();
         self.view.policy = self.policy.clone();
         self.view.next_job_id = self.view.next_job_id.max(self.policy.first_job_id).max(1);
-        self.retry_keys.seconds = setup.retry_seconds;
+        self.retry_keys.keep_for(setup.retry_seconds);
         self.inventory = take(&mut self.inventory).reconfigured(setup.nodes, self.now);
         self.batch
             .services
@@ -233,6 +233,7 @@ impl Scheduler {
     /// Builds every index anew from the records.
     pub(crate) fn reindex(&mut self) {
         self.index = Indexes::default();
+        self.view.live_records = 0;
         self.view.preemption_claims = Shared::default();
         self.view.blocked.clear();
         self.inventory.vacate();

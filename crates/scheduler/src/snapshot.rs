@@ -19,6 +19,8 @@ pub struct Snapshot {
     pub(crate) policy: Shared<slalom_config::Policy>,
     /// The live jobs, and those that ended within MinJobAge.
     pub(crate) jobs: OrdMap<JobId, Shared<Job>>,
+    /// How many of `jobs` have not ended.
+    pub(crate) live_records: u32,
     pub(crate) arrays: Arrays,
     /// As of the last conclusion.
     pub(crate) condition_updates: ConditionUpdates,

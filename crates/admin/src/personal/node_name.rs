@@ -71,7 +71,7 @@ fn refers_to_nodes(job: &Job) -> bool {
     if job.is_ended() {
         return false;
     }
-    let resources = &job.admitted().resources;
+    let resources = &job.admitted.resources;
     !job.is_pending()
         || !resources.required_nodes.is_empty()
         || !resources.excluded_nodes.is_empty()

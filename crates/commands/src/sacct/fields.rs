@@ -21,7 +21,7 @@ pub const LONG: &str = "JobID,JobIDRaw,JobName,Partition,MaxVMSize,MaxVMSizeNode
 
 #[rustfmt::skip]
 const FIELDS: &[Field] = &[
-    text("Account", 10, |record| record.job.spec.account.clone().unwrap_or_default()),
+    text("Account", 10, |record| record.job.admitted.account.clone().unwrap_or_default()),
     text("AdminComment", 15, |record| record.note("admin-comment")),
     whole("AllocCPUS", 10, |record| record.allocated_or_requested().cpus.to_string()),
     text("AllocNodes", 10, |record| record.allocated().unwrap_or_default().nodes.to_string()),
@@ -142,15 +142,15 @@ fn planned_cpu_seconds(record: &Record) -> i64 {
 }
 
 pub fn qos(job: &Job) -> &str {
-    job.spec.qos.as_deref().unwrap_or_default()
+    job.admitted.qos.as_deref().unwrap_or_default()
 }
 
 pub fn reservation(job: &Job) -> &str {
-    job.spec.reservation.as_deref().unwrap_or_default()
+    job.admitted.reservation.as_deref().unwrap_or_default()
 }
 
 pub fn oversubscribe(job: &Job) -> &'static str {
-    if job.spec.resources.sharing == Sharing::Oversubscribe {
+    if job.admitted.resources.sharing == Sharing::Oversubscribe {
         "YES"
     } else {
         "NO"

@@ -16,7 +16,7 @@ use super::usage::{GIVEN_OUT, Measure, Statistic, TAKEN_IN};
 pub fn job(record: &Record) -> Value {
     let (job, queued) = (record.job, record.as_queued());
     let (account, cluster) = (
-        text(job.spec.account.as_ref()),
+        text(job.admitted.account.as_ref()),
         &record.view.about.cluster_name,
     );
     let comments = json!({

@@ -302,7 +302,7 @@ impl<'a> Record<'a> {
     pub fn requested_tres(&self) -> Tres<'a> {
         Tres::of(
             &self.job.requested,
-            &self.job.spec.resources.licenses,
+            &self.job.admitted.resources.licenses,
             &self.view.about.tracked_resources,
         )
     }

@@ -100,7 +100,7 @@ fn efficiency(record: &Record) -> Vec<String> {
         .map(|step| step_bytes(step))
         .max()
         .unwrap_or(0);
-    let (sharers, sharer) = match record.job.spec.resources.memory {
+    let (sharers, sharer) = match record.job.admitted.resources.memory {
         Some(MemoryRequest::PerCpu(_)) => (held.cpus, "core"),
         _ => (held.nodes, "node"),
     };

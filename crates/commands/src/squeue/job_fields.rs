@@ -32,7 +32,7 @@ pub const FIELDS: Fields<Value> = Fields {
 
 #[rustfmt::skip]
 const ROWS: &[Field<Value>] = &[
-    field("a", "Account", "ACCOUNT", |v| Cell::or(v.job.spec.account.as_ref(), NULL)),
+    field("a", "Account", "ACCOUNT", |v| Cell::or(v.job.admitted.account.as_ref(), NULL)),
     field("", "AccrueTime", "ACCRUE_TIME", |v| moment(v, v.job.eligible_at)),
     field("", "admin_comment", "ADMIN_COMMENT", |v| Cell::or(v.note("admin-comment"), NULL)),
     field("", "AllocNodes", "ALLOC_NODES", |v| (&v.job.spec.submit_host).into()),
@@ -107,14 +107,14 @@ const ROWS: &[Field<Value>] = &[
     field("p", "Priority", "PRIORITY", priority_fraction),
     field("Q", "PriorityLong", "PRIORITY", |v| v.job.priority().into()),
     field("", "Profile", "PROFILE", |v| Cell::or(v.note("profile"), "NotSet")),
-    field("q", "QOS", "QOS", |v| Cell::or(v.job.spec.qos.as_ref(), NULL)),
+    field("q", "QOS", "QOS", |v| Cell::or(v.job.admitted.qos.as_ref(), NULL)),
     field("r", "Reason", "REASON", |v| v.reason().into()),
     field("R", "ReasonList", "NODELIST(REASON)", nodes_or_reason),
     field("", "Reboot", "REBOOT", |v| v.note("reboot").is_some().into()),
     field("n", "ReqNodes", "REQ_NODES", |v| Cell::hosts(&v.resources().required_nodes)),
     field("", "ReqSwitch", "REQ_SWITCH", |v| v.switches().unwrap_or(0).into()),
     field("", "Requeue", "REQUEUE", |v| v.may_requeue().into()),
-    field("v", "Reservation", "RESERVATION", |v| Cell::or(v.job.spec.reservation.as_ref(), NULL)),
+    field("v", "Reservation", "RESERVATION", |v| Cell::or(v.job.admitted.reservation.as_ref(), NULL)),
     field("", "ResizeTime", "RESIZE_TIME", |_| NONE.into()),
     field("", "RestartCnt", "RESTART_COUNT", |v| v.job.attempt.into()),
     field("Y", "SchedNodes", "SCHEDNODES", |v| Cell::or(v.job.planned_nodes(), NULL)),

@@ -117,7 +117,7 @@ fn advice(job: &Job, outcome: &Outcome) -> Option<String> {
         Ending::Failed => meaning(outcome.exit)?,
         Ending::TimedOut if outcome.explanation.is_none() => time_limit_advice(job)?,
         Ending::OutOfMemory => "A job asks for more with --mem or --mem-per-cpu.".to_owned(),
-        Ending::NodeFailed { .. } if job.spec.requeue == Some(false) => {
+        Ending::NodeFailed { .. } if !job.admitted.requeue => {
             "That is not the job's fault. With --requeue it would have started again by itself."
                 .to_owned()
         }

@@ -46,7 +46,7 @@ impl Journal {
         for job in submitted {
             let (user, name, partition) =
                 (&job.owner.user, &job.spec.name, job.partitions().join(","));
-            info!(job = %job.label(), user, name, partition, account = job.spec.account, "submitted");
+            info!(job = %job.label(), user, name, partition, account = job.admitted.account, "submitted");
         }
         for job in started {
             let Some(given) = job.allocation() else {

@@ -140,7 +140,7 @@ impl<'a> Sums<'a> {
         };
         if self.filter.admits(job) && (named.is_empty() || is_named()) {
             let path = self.accounts.path_at(
-                job.spec.account.as_deref().unwrap_or_default(),
+                job.admitted.account.as_deref().unwrap_or_default(),
                 run.started_at,
             );
             let (jobs, sums) = self

@@ -162,7 +162,7 @@ pub fn job_variables(job: &Job, cluster_name: &str) -> Variables {
     let (mut list, spec, resources) = (
         List(Vec::with_capacity(48)),
         &job.spec,
-        &job.admitted().resources,
+        &job.admitted.resources,
     );
     list.both(["SLURM_JOB_ID", "SLURM_JOBID"], job.id);
     list.set("SLURM_JOB_NAME", &spec.name);
@@ -172,9 +172,9 @@ pub fn job_variables(job: &Job, cluster_name: &str) -> Variables {
     list.set("SLURM_JOB_GID", job.owner.gid);
     list.set("SLURM_SUBMIT_DIR", &spec.submit_dir);
     list.set("SLURM_SUBMIT_HOST", &spec.submit_host);
-    list.maybe("SLURM_JOB_ACCOUNT", spec.account.as_ref());
-    list.maybe("SLURM_JOB_QOS", spec.qos.as_ref());
-    list.maybe("SLURM_JOB_RESERVATION", spec.reservation.as_ref());
+    list.maybe("SLURM_JOB_ACCOUNT", job.admitted.account.as_ref());
+    list.maybe("SLURM_JOB_QOS", job.admitted.qos.as_ref());
+    list.maybe("SLURM_JOB_RESERVATION", job.admitted.reservation.as_ref());
     list.maybe(
         "SLURM_RESTART_COUNT",
         Some(job.attempt).filter(|count| *count > 0),
@@ -184,7 +184,9 @@ pub fn job_variables(job: &Job, cluster_name: &str) -> Variables {
     }
     list.request(resources);
     // `--gres=gpu:2` asks for the same, but does not set the variable.
-    list.maybe("SLURM_GPUS_PER_NODE", spec.note("gpus-per-node"));
+    if spec.note("gpus-per-node").is_some() {
+        list.maybe("SLURM_GPUS_PER_NODE", gpu_request(&resources.gres_per_node));
+    }
     NOTED
         .iter()
         .for_each(|(option, name)| list.maybe(name, spec.note(option)));

@@ -1,51 +1,52 @@
-//! Makes the equal parts of jobs one value, so that a waiting job costs little more memory than what is its alone.
+//! Makes the equal parts of jobs one value, so that a waiting job costs little more memory than what
+//! is its alone.
 
 use std::collections::HashSet;
 use std::hash::Hash;
 
-use crate::{Bytes, Job, JobKind, JobOptions, JobSpec, Owner, Resources, Shared, Totals};
+use crate::{Admitted, Bytes, Job, JobKind, JobOptions, JobSpec, Owner, Resources, Shared, Totals};
 
 /// The parts that jobs have had lately.
 #[derive(Default)]
 pub struct Interner {
     owners: Pool<Owner>,
     options: Pool<JobOptions>,
+    admitted: Pool<Admitted>,
     resources: Pool<Resources>,
     totals: Pool<Totals>,
     paths: Pool<Bytes>,
 }
 
 impl Interner {
-    /// The job stays equal to what it was. What is kept is copied first: left among the short-lived buffers of the
-    /// request that brought it, it would pin twice its size of the heap.
+    /// Points the job's parts at equal ones that are known. The job stays equal to what it was.
+    ///
+    /// What is kept is copied first. Left among the short-lived buffers of the message that brought
+    /// it, it would pin twice its size of the heap.
     pub fn share(&mut self, job: &mut Job) {
         self.owners.share(&mut job.owner);
         self.totals.share(&mut job.requested);
+        if !self.admitted.replace(&mut job.admitted) {
+            self.resources.share(&mut job.admitted.edit().resources);
+            self.admitted.add(&mut job.admitted);
+        }
+
         job.spec = JobSpec::clone(&job.spec).into();
-        let spec = job.spec.edit();
-        if !self.options.replace(&mut spec.options) {
-            self.resources.share(&mut spec.options.edit().resources);
-            self.options.add(&mut spec.options);
+        let request = job.spec.edit();
+        if !self.options.replace(&mut request.options) {
+            self.resources.share(&mut request.options.edit().resources);
+            self.options.add(&mut request.options);
         }
-        let mut paths = [
-            Some(&mut spec.work_dir),
-            Some(&mut spec.submit_dir),
-            spec.command.as_mut(),
-            None,
-            None,
-            None,
-        ];
-        if let JobKind::Batch(batch) = &mut spec.kind {
-            [paths[3], paths[4], paths[5]] = [
-                batch.stdin.as_mut(),
-                batch.stdout.as_mut(),
-                batch.stderr.as_mut(),
-            ];
+        self.paths.share(&mut request.work_dir);
+        self.paths.share(&mut request.submit_dir);
+        if let Some(command) = &mut request.command {
+            self.paths.share(command);
         }
-        paths
-            .into_iter()
-            .flatten()
-            .for_each(|path| self.paths.share(path));
+        if let JobKind::Batch(batch) = &mut request.kind {
+            let patterns = [&mut batch.stdin, &mut batch.stdout, &mut batch.stderr];
+            for pattern in patterns.into_iter().flatten() {
+                self.paths.share(pattern);
+            }
+        }
     }
 }
 

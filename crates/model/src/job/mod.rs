@@ -3,7 +3,9 @@
 //! A [`Job`] is a *record*. It stands for one attempt of one job, or for any number of an array's
 //! tasks that have not started and are alike. Start with [`Job`], then [`JobSpec`] and [`JobState`].
 
+mod admitted;
 mod array;
+mod encoding;
 mod interner;
 mod request;
 mod state;
@@ -14,52 +16,42 @@ use crate::{
     Allocation, Awaited, Ending, Hold, JobId, Outcome, Phase, RetryKey, Shared, TaskSet, TimeLimit,
     Timestamp, Totals, Verdict,
 };
+pub use admitted::*;
 pub use array::*;
 pub use interner::*;
 pub use request::*;
 pub use state::*;
 
-/// What a waiting job lacks is boxed, and what it has in common with others is shared: see [`crate::Interner`].
-#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+/// What a waiting job lacks is boxed, and what it has in common with others is shared: see
+/// [`Interner`]. `encoding.rs` says how it is stored and sent.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Job {
-    #[n(0)]
     pub id: JobId,
     /// How often the job has been requeued.
-    #[n(1)]
     pub attempt: u32,
-    #[n(2)]
     pub array: Option<Box<ArrayPart>>,
-    #[n(3)]
     pub owner: Shared<Owner>,
-    #[n(4)]
+    /// What was asked for, at submission or by an update since. Admission never writes to it.
     pub spec: Shared<JobSpec>,
-    #[n(5)]
+    /// What admission has made of the request.
+    pub admitted: Shared<Admitted>,
     pub state: JobState,
-    #[n(6)]
     pub submitted_at: Timestamp,
     /// When holds, dependencies and the begin time stopped, or will stop, keeping the job back.
-    #[n(7)]
     pub eligible_at: Option<Timestamp>,
-    /// The limit in force: the one asked for, or else the partition's.
-    #[n(8)]
+    /// The limit in force: the one asked for, or else the partition's. A job with `--time-min` or
+    /// `--deadline` may start with less.
     pub time_limit: TimeLimit,
     /// The least that would satisfy the request.
-    #[n(9)]
     pub requested: Shared<Totals>,
-    #[n(10)]
     pub hold: Option<Hold>,
-    #[n(11)]
+    /// What is left of its dependency.
     pub awaited: Awaited,
-    #[n(12)]
     pub retry_key: Option<RetryKey>,
     /// Of the heterogeneous job that it is one of.
-    #[n(13)]
     pub components: Option<crate::Components>,
-    #[n(14)]
-    #[cbor(default)]
     pub standing: crate::accounting::Standing,
     /// The last run was cut short by a failure of its node, so the next adds to the output files.
-    #[cbor(n(15), default)]
     pub follows_lost_run: bool,
 }
 
@@ -76,11 +68,6 @@ pub struct Owner {
 }
 
 impl Job {
-    /// The partitions, account, QOS, reservation and resources that admission has settled on.
-    pub fn admitted(&self) -> &crate::JobOptions {
-        &self.spec.options
-    }
-
     pub fn run(&self) -> Option<&Run> {
         match &self.state {
             JobState::Pending { .. } => None,
@@ -143,11 +130,6 @@ impl Job {
         matches!(self.state, JobState::Completing { requeue: true, .. })
     }
 
-    /// Whether it may be run again, as after the failure of a node.
-    pub fn may_requeue(&self) -> bool {
-        self.spec.requeue == Some(true)
-    }
-
     pub fn is_ended(&self) -> bool {
         matches!(self.state, JobState::Ended { .. })
     }
@@ -196,7 +178,7 @@ impl Job {
     /// The partition that it runs in, or all those that it waits in.
     pub fn partitions(&self) -> &[String] {
         self.allocation()
-            .map_or(&self.admitted().partitions, |allocation| {
+            .map_or(&self.admitted.partitions, |allocation| {
                 std::slice::from_ref(&allocation.partition)
             })
     }

@@ -5,7 +5,10 @@ use std::ops::{Deref, DerefMut};
 
 use minicbor::{Decode, Encode};
 
-use crate::{Bytes, Digest, MailEvents, Resources, Shared, TimeLimit, Timestamp, WarningSignal};
+use crate::{
+    Bytes, Digest, Fault, MailEvents, Refusal, Resources, Shared, TimeLimit, Timestamp,
+    WarningSignal,
+};
 
 /// Its own fields are those that differ among the jobs of one workflow. It dereferences to the rest, which they share.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
@@ -32,7 +35,7 @@ pub struct JobSpec {
     pub comment: Option<String>,
 }
 
-/// The scheduler fills in the partition, account, QOS and `requeue` when it accepts the job.
+/// `None` and empty mean that the user did not say. [`crate::Admitted`] has what was then chosen.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
 #[cbor(map)]
 pub struct JobOptions {
@@ -82,9 +85,9 @@ pub struct JobOptions {
     /// `srun --no-allocate`: the job holds nothing, and is never queued.
     #[n(19)]
     pub is_unallocated: bool,
-    /// `reservation` was not asked for: a MAGNETIC one took this attempt in.
+    /// Set only in [`crate::Job::effective_request`], for release 0.1.0 to read.
     #[n(20)]
-    pub was_attracted: bool,
+    pub reservation_is_magnetic: bool,
     /// The job is an entry of a crontab, and `begin` is its next time.
     #[n(21)]
     pub cron: Option<Shared<crate::CronSchedule>>,
@@ -186,4 +189,19 @@ impl JobSpec {
     pub fn note(&self, option: &str) -> Option<&str> {
         self.notes.get(option).map(String::as_str)
     }
+}
+
+/// Refuses an address that a mail program would take for an option, a command or a file. MailProg
+/// runs as SlurmUser.
+pub fn check_mail_user(addresses: Option<&str>) -> Result<(), Refusal> {
+    let is_separator = |letter: char| letter == ',' || letter.is_whitespace();
+    for word in addresses.unwrap_or_default().split(is_separator) {
+        if word.starts_with(['-', '+'])
+            || word.contains(['|', '/'])
+            || word.contains(char::is_control)
+        {
+            return Err(Fault::INVALID_VALUE.because(format!("{word:?} is not a mail address")));
+        }
+    }
+    Ok(())
 }

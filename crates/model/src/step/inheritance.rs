@@ -32,7 +32,7 @@ impl<'a> EffectiveStepSpec<'a> {
     pub fn new(step: &'a StepSpec, job: &'a Job) -> Self {
         Self {
             step,
-            job: &job.admitted().resources,
+            job: &job.admitted.resources,
         }
     }
 
@@ -191,7 +191,7 @@ impl StepSpec {
     /// The one step of a job that srun made for it. srun's options have gone into the job, so this
     /// repeats only those that a step would not inherit.
     pub fn filling(job: &Job) -> Self {
-        let of_job = &job.admitted().resources;
+        let of_job = &job.admitted.resources;
         let mut resources = Resources::default();
         if of_job.distribution == Some(Distribution::Arbitrary) {
             resources.distribution = of_job.distribution;
@@ -215,7 +215,7 @@ impl StepSpec {
     /// That holds where srun has the job's `SLURM_CPUS_PER_TASK`, which a script may unset. A later
     /// component of a heterogeneous job has no such variable of its own, so there it always holds.
     pub fn inherits_exact(job: &Job, has_cpus_per_task_variable: bool) -> bool {
-        job.admitted().resources.cpus_per_task.is_some()
+        job.admitted.resources.cpus_per_task.is_some()
             && (has_cpus_per_task_variable || job.is_follower())
     }
 }

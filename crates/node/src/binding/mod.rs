@@ -172,7 +172,7 @@ pub fn bind_step(
 /// Binds a batch script, which has all of its job's share of the node.
 pub fn bind_script(node: &BindingContext, job: &Job, share: &NodeShare) -> TaskBinding {
     let is_bound = if node.is_personal {
-        job.admitted().resources.names_cpus()
+        job.admitted.resources.names_cpus()
     } else {
         node.settings.is_on
     };

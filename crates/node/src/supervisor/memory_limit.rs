@@ -28,7 +28,7 @@ impl EnforcedMemory {
     /// is not asking.
     pub fn of(assignment: &Assignment, job: &NodeShare, step: &NodeShare) -> Self {
         let launch = &assignment.launch;
-        let wanted = &launch.job.admitted().resources;
+        let wanted = &launch.job.admitted.resources;
         if assignment.node.is_personal && (wanted.memory.is_none() || wanted.memory_is_default) {
             let step_request = launch.step.spec.as_ref().and_then(|spec| spec.own_memory());
             let has_asked = step_request.is_some_and(|request| Some(request) != wanted.memory);

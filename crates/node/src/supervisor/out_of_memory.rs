@@ -39,7 +39,7 @@ impl OutOfMemory {
         let cause = format!("{kind} {id} had a limit of {limit} on {node}, and a peak of {peak}");
         let error = diagnostics::error(format_args!("Exceeded {kind} memory limit: {cause}"));
 
-        let wanted = &job.admitted().resources;
+        let wanted = &job.admitted.resources;
         let step_request = match &step.spec {
             Some(spec) if is_step_limit => spec.own_memory(),
             _ => None,

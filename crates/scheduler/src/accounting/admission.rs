@@ -113,27 +113,6 @@ impl ClusterView<'_> {
             .min()
     }
 
-    /// Fills in the job's account and QOS, and what they mean for its number of nodes. It may give
-    /// a note for the submitter.
-    pub(crate) fn apply_account_and_qos(&self, job: &mut Job, partition: &str) -> Option<String> {
-        let account = job.spec.account.as_deref();
-        let qos = job.spec.qos.as_deref();
-        let chosen = self.choose_account_and_qos(&job.owner, account, qos, partition);
-        let spec = job.spec.edit();
-        spec.account = chosen.account;
-        spec.qos = Some(chosen.qos);
-
-        let qos = self.qos_of(job);
-        let most_nodes = self.most_nodes_by_limits(job, partition);
-        let resources = job.spec.edit().resources.edit();
-        resources.beyond_max_nodes = qos.is_some_and(|qos| qos.has(QosFlag::PartitionMaxNodes));
-        resources.below_min_nodes = qos.is_some_and(|qos| qos.has(QosFlag::PartitionMinNodes));
-        if let (Some(range), Some(most)) = (&mut resources.nodes, most_nodes) {
-            range.max = range.max.min(most.max(range.min));
-        }
-        chosen.note
-    }
-
     /// Whether the job's owner may use its account and QOS in that partition.
     pub(crate) fn check_association(
         &self,
@@ -143,7 +122,7 @@ impl ClusterView<'_> {
         let qos = self.qos_of(job);
         if let Some(qos) = qos
             && qos.has(QosFlag::RequiresReservation)
-            && job.admitted().reservation.is_none()
+            && job.admitted.reservation.is_none()
         {
             let cause = format!("QOS {} is only for jobs with --reservation", qos.name);
             return Err(Fault::INVALID_QOS.because(cause));
@@ -157,7 +136,7 @@ impl ClusterView<'_> {
         };
 
         let allowed = self.accounting().directory.allowed_qos(association);
-        let name = job.admitted().qos.as_deref().unwrap_or_default();
+        let name = job.admitted.qos.as_deref().unwrap_or_default();
         // A QOS that does not exist would be a way round the limits of those that do.
         let is_made_up = enforce.limits && qos.is_none() && name != DEFAULT_QOS;
         if is_made_up || (enforce.qos && !allowed.contains(name)) {
@@ -172,7 +151,7 @@ impl ClusterView<'_> {
 
     fn why_no_association(&self, job: &Job, partition: &Partition) -> String {
         let user = &job.owner.user;
-        let named = job.admitted().account.as_deref().unwrap_or_default();
+        let named = job.admitted.account.as_deref().unwrap_or_default();
         let keys = self.accounting().directory.associations_of_user(user);
         let accounts: BTreeSet<&str> = keys.map(|key| key.account.as_str()).collect();
         if accounts.is_empty() {
@@ -267,7 +246,7 @@ impl ClusterView<'_> {
     pub(crate) fn record_accounting(&self, job: &mut Job, allocation: Option<&Allocation>) {
         let partition = match allocation {
             Some(allocation) => Some(&allocation.partition),
-            None => job.admitted().partitions.first(),
+            None => job.admitted.partitions.first(),
         };
         let Some(partition) = partition.cloned() else {
             return;

@@ -74,13 +74,13 @@ impl<'a> JobAssociation<'a> {
 
 impl AccountingState {
     pub(super) fn association_of(&self, job: &Job, partition: &str) -> Option<&Association> {
-        let account = job.admitted().account.as_ref()?;
+        let account = job.admitted.account.as_ref()?;
         self.directory.find(account, &job.owner.user, partition)
     }
 
     /// The job's own QOS, not its partition's.
     pub fn qos_of(&self, job: &Job) -> Option<&Qos> {
-        self.qos_named(job.admitted().qos.as_ref()?)
+        self.qos_named(job.admitted.qos.as_ref()?)
     }
 
     fn qos_named(&self, name: &str) -> Option<&Qos> {
@@ -101,7 +101,7 @@ impl AccountingState {
             .iter()
             .find(|partition| partition.name == partition_name)
             .and_then(|partition| partition.qos.as_ref())
-            .filter(|name| Some(*name) != job.admitted().qos.as_ref())
+            .filter(|name| Some(*name) != job.admitted.qos.as_ref())
             .and_then(|name| self.qos_named(name));
         JobAssociation {
             lineage,

@@ -179,7 +179,7 @@ impl AccountingState {
 
         let mut accruing: BTreeMap<JobGroup, u64> = BTreeMap::new();
         for job in eligible {
-            let Some(partition) = job.admitted().partitions.first() else {
+            let Some(partition) = job.admitted.partitions.first() else {
                 continue;
             };
             let association = self.job_association(job, partition, context.partitions);

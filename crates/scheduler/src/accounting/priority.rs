@@ -111,7 +111,7 @@ impl PriorityBasis {
         if weights.is_empty() {
             return Vec::new();
         }
-        let requested = Amounts::of(&job.requested, &job.admitted().resources.licenses);
+        let requested = Amounts::of(&job.requested, &job.admitted.resources.licenses);
         let in_partition = self.maxima.resources.get(&partition.name);
         let factor = |(resource, _)| {
             normalize(
@@ -211,7 +211,7 @@ pub(super) fn partitions_of<'a>(
 ) -> impl Iterator<Item = &'a Shared<Partition>> {
     partitions
         .iter()
-        .filter(|partition| job.admitted().partitions.contains(&partition.name))
+        .filter(|partition| job.admitted.partitions.contains(&partition.name))
 }
 
 pub(super) fn totals_of<'a>(nodes: impl Iterator<Item = &'a Hardware>) -> Totals {

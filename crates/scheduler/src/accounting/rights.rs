@@ -76,7 +76,7 @@ impl Caller {
 
     /// Whether the caller coordinates the job's account.
     pub fn coordinates(&self, job: &Job) -> bool {
-        let (Some(rights), Some(account)) = (&self.rights, &job.admitted().account) else {
+        let (Some(rights), Some(account)) = (&self.rights, &job.admitted.account) else {
             return false;
         };
         rights.directory.coordinates(&rights.user, account)

@@ -1,102 +1,107 @@
-//! Names that mean something at another site, and nothing on a personal cluster.
+//! Lets a script that was written for some other site run on a personal cluster, by dropping the
+//! names of partitions, features and so on that mean nothing here.
+//!
+//! This happens to a submission before it becomes a job's request, as a site's job_submit.lua does.
 
-use slalom_model::{GPU, JobSpec};
+use slalom_model::{GPU, JobSpec, Resources};
 
-use crate::Scheduler;
+use crate::cluster::ClusterView;
 
-impl Scheduler {
-    /// Sites say `a100` for what the driver calls `nvidia_a100-pcie-40gb`. The shortest name that contains it is taken.
-    fn gpu_type_like(&self, asked: &str) -> Option<String> {
-        let gpus = self
-            .inventory
-            .slots()
-            .iter()
-            .flat_map(|slot| &slot.total.gres)
-            .filter(|gres| gres.name == GPU);
-        let (kinds, asked) = (
-            gpus.filter_map(|gres| gres.kind.as_ref()),
-            asked.to_lowercase(),
-        );
-        kinds
-            .filter(|kind| kind.to_lowercase().contains(&asked))
-            .min_by_key(|kind| kind.len())
-            .cloned()
-    }
+/// How many of the dropped names the hint lists.
+const NAMES_LISTED: usize = 8;
 
-    /// Lets a script that was written for some other site run on a personal cluster.
-    pub(super) fn drop_foreign_names(&self, spec: &mut JobSpec, notes: &mut Vec<String>) {
-        let mut dropped = Vec::new();
-        let mut keep = |kind: &str, name: &str, exists: bool| {
-            if !exists {
-                dropped.push(format!("{kind} {name}"));
-            }
-            exists
-        };
-        spec.partitions
-            .retain(|name| keep("partition", name, self.view.partition(name).is_some()));
-        spec.account.iter().for_each(|name| {
-            _ = keep(
-                "account",
-                name,
-                self.view.directory().accounts.contains_key(name),
-            )
-        });
-        spec.qos
-            .iter()
-            .for_each(|name| _ = keep("QOS", name, self.view.directory().qos.contains_key(name)));
-        spec.reservation
-            .take_if(|name| !keep("reservation", name, self.view.reservation(name).is_some()));
-        let resources = spec.resources.edit();
-        for constraint in [&mut resources.constraint, &mut resources.prefer] {
-            constraint.take_if(|own| {
-                !keep(
-                    "feature",
-                    &own.to_string(),
-                    own.features()
-                        .iter()
-                        .all(|name| self.cluster().has_feature(name)),
-                )
-            });
+/// The names that do not exist here, such as `partition gpu-long`.
+#[derive(Default)]
+struct Unknown(Vec<String>);
+
+impl Unknown {
+    /// Notes the name unless it `exists`, and passes that on.
+    fn check(&mut self, kind: &str, name: &str, exists: bool) -> bool {
+        if !exists {
+            self.0.push(format!("{kind} {name}"));
         }
-        resources.licenses.retain(|own| {
-            keep(
-                "license",
-                &own.name,
-                self.view
-                    .licenses
-                    .iter()
-                    .any(|known| known.name == own.name),
-            )
+        exists
+    }
+}
+
+/// Gives hints that say what was dropped.
+pub(crate) fn drop_foreign_names(cluster: &ClusterView, request: &mut JobSpec) -> Vec<String> {
+    let mut unknown = Unknown::default();
+    request
+        .partitions
+        .retain(|name| unknown.check("partition", name, cluster.partition(name).is_some()));
+    // These two stay, as labels.
+    let directory = cluster.records.directory();
+    if let Some(name) = &request.account {
+        unknown.check("account", name, directory.accounts.contains_key(name));
+    }
+    if let Some(name) = &request.qos {
+        unknown.check("QOS", name, directory.qos.contains_key(name));
+    }
+    request.reservation.take_if(|name| {
+        let exists = cluster.records.reservation(name).is_some();
+        !unknown.check("reservation", name, exists)
+    });
+
+    let resources = request.resources.edit();
+    for constraint in [&mut resources.constraint, &mut resources.prefer] {
+        constraint.take_if(|constraint| {
+            let features = constraint.features();
+            let exists = features.iter().all(|name| cluster.nodes.has_feature(name));
+            !unknown.check("feature", &constraint.to_string(), exists)
         });
-        resources
-            .required_nodes
-            .retain(|name| keep("node", name, self.inventory.find(name).is_some()));
-        resources
-            .excluded_nodes
-            .retain(|name| self.inventory.find(name).is_some());
-        let lists = [
-            &mut resources.gres_per_node,
-            &mut resources.gres_per_job,
-            &mut resources.gres_per_task,
-            &mut resources.gres_per_socket,
-        ];
-        for gres in lists.into_iter().flatten().filter(|gres| gres.name == GPU) {
-            let Some(asked) = gres.kind.take() else {
-                continue;
-            };
-            gres.kind = self.gpu_type_like(&asked);
+    }
+    resources.licenses.retain(|wanted| {
+        let mut licenses = cluster.records.licenses().iter();
+        let exists = licenses.any(|license| license.name == wanted.name);
+        unknown.check("license", &wanted.name, exists)
+    });
+    let is_node = |name: &String| cluster.nodes.find(name).is_some();
+    resources
+        .required_nodes
+        .retain(|name| unknown.check("node", name, is_node(name)));
+    resources.excluded_nodes.retain(is_node);
+
+    let mut hints = translate_gpu_types(cluster, resources);
+    if !unknown.0.is_empty() {
+        unknown.0.truncate(NAMES_LISTED);
+        let names = unknown.0.join(", no ");
+        hints.push(format!("this machine has no {names}; the job runs without"));
+    }
+    hints
+}
+
+/// Replaces each GPU type by the one here that is like it, or else by any type. Gives hints.
+fn translate_gpu_types(cluster: &ClusterView, resources: &mut Resources) -> Vec<String> {
+    let mut hints = Vec::new();
+    let lists = [
+        &mut resources.gres_per_node,
+        &mut resources.gres_per_job,
+        &mut resources.gres_per_task,
+        &mut resources.gres_per_socket,
+    ];
+    for gres in lists.into_iter().flatten() {
+        if gres.name == GPU
+            && let Some(asked) = gres.kind.take()
+        {
+            gres.kind = gpu_type_like(cluster, &asked);
             if gres.kind.is_none() {
-                notes.push(format!(
+                hints.push(format!(
                     "this machine has no GPU type {asked}; the job takes any GPU"
                 ));
             }
         }
-        if !dropped.is_empty() {
-            dropped.truncate(8);
-            notes.push(format!(
-                "this machine has no {}; the job runs without",
-                dropped.join(", no ")
-            ));
-        }
     }
+    hints
+}
+
+/// The shortest type that contains the one asked for. Sites say `a100` for what the driver calls
+/// `nvidia_a100-pcie-40gb`.
+fn gpu_type_like(cluster: &ClusterView, asked: &str) -> Option<String> {
+    let asked = asked.to_lowercase();
+    let all_gres = cluster.nodes.all().flat_map(|node| &node.total.gres);
+    let gpus = all_gres.filter(|gres| gres.name == GPU);
+    let kinds = gpus.filter_map(|gres| gres.kind.as_ref());
+    let alike = kinds.filter(|kind| kind.to_lowercase().contains(&asked));
+    alike.min_by_key(|kind| kind.len()).cloned()
 }

@@ -1,156 +1,190 @@
-//! Says what it is about a request that the cluster could never give.
+//! Says what it is about a request that a partition could never give.
 
-use slalom_model::{Fault, GPU, GPU_PARTS, GresRequest, Job, Megabytes, MemoryRequest, Refusal};
+use slalom_model::{
+    Fault, GPU, GPU_PARTS, GresRequest, Job, Megabytes, MemoryRequest, Refusal, Resources, hostlist,
+};
 
-use crate::Scheduler;
+use crate::cluster::ClusterView;
+use crate::explain::counted;
+use crate::nodes::NodeState;
 use crate::placement::capacity::Arithmetic;
 
-impl Scheduler {
-    /// Names the part of a request that no single node of the partition could meet.
-    pub(super) fn check_one_node(&self, job: &Job, index: usize) -> Result<(), Refusal> {
-        let (resources, name, nodes) = (
-            &job.admitted().resources,
-            &self.view.partitions[index].name,
-            self.nodes_of(index),
-        );
-        let refuse = |cause: String| Fault::NODE_CONFIGURATION.because(cause);
-        let outside = |node: &&String| {
-            self.inventory
-                .find(node)
-                .is_some_and(|at| !self.reaches[index].nodes.contains(at as u32))
-        };
-        if let Some(node) = resources.required_nodes.iter().find(outside) {
-            return Err(refuse(format!("{node} is not in partition {name:?}")));
+fn refuse(cause: String) -> Refusal {
+    Fault::NODE_CONFIGURATION.because(cause)
+}
+
+/// Names the part of a request that no single node of the partition could meet, if there is one.
+pub(super) fn check_one_node(
+    cluster: &ClusterView,
+    job: &Job,
+    partition_index: usize,
+) -> Result<(), Refusal> {
+    let resources = &job.admitted.resources;
+    let name = &cluster.records.partitions[partition_index].name;
+    let members = &cluster.partition_nodes[partition_index];
+    for required in &resources.required_nodes {
+        if let Some(node) = cluster.nodes.find(required)
+            && !members.nodes.contains(node as u32)
+        {
+            return Err(refuse(format!("{required} is not in partition {name:?}")));
         }
-        let Some(most_cpus) = nodes.clone().map(|slot| slot.total.cpus.len()).max() else {
-            return Ok(());
-        };
-        let each = resources.cpus_per_task.unwrap_or(1);
-        let tasks = resources
-            .tasks_per_node
-            .filter(|_| !resources.overcommit && resources.tasks.is_none())
-            .unwrap_or(1);
-        let cpus = each
-            .saturating_mul(tasks)
-            .max(resources.min_cpus_per_node.unwrap_or(1));
-        if cpus > most_cpus {
+    }
+    let nodes = members.by_weight.iter();
+    let partition = PartitionHardware {
+        name,
+        nodes: nodes.map(|node| cluster.nodes.slot(*node)).collect(),
+        cluster,
+    };
+    if partition.nodes.is_empty() {
+        return Ok(());
+    }
+    partition.check_cpus_and_memory(resources)?;
+    for gres in resources
+        .gres_per_node
+        .iter()
+        .chain(&resources.gres_per_task)
+    {
+        partition.check_gres_on_one_node(gres)?;
+    }
+    for gres in &resources.gres_per_job {
+        partition.check_gres_in_all(gres)?;
+    }
+    Ok(())
+}
+
+struct PartitionHardware<'a> {
+    name: &'a str,
+    nodes: Vec<&'a NodeState>,
+    cluster: &'a ClusterView<'a>,
+}
+
+impl PartitionHardware<'_> {
+    /// The most that any one node has.
+    fn most<T: Ord + Default>(&self, amount: impl Fn(&NodeState) -> T) -> T {
+        let amounts = self.nodes.iter().map(|node| amount(node));
+        amounts.max().unwrap_or_default()
+    }
+
+    fn check_cpus_and_memory(&self, resources: &Resources) -> Result<(), Refusal> {
+        let name = self.name;
+        let cpus = least_cpus_per_node(resources);
+        let most = self.most(|node| node.total.cpus.len());
+        if cpus > most {
             let cause = format!(
-                "{cpus} CPUs on one node is more than any node in {name:?} has; the largest has {most_cpus}"
+                "{cpus} CPUs on one node is more than any node in {name:?} has; \
+                the largest has {most}"
             );
             return Err(refuse(cause).prefaced("CPU count per node can not be satisfied"));
         }
-        let most_memory = nodes
-            .clone()
-            .map(|slot| slot.total.memory)
-            .max()
-            .unwrap_or_default();
-        let memory = match resources.memory.filter(|_| !resources.memory_is_default) {
+
+        let memory = match resources.memory {
+            // A default is lowered to what the node has.
+            _ if resources.memory_is_default => Megabytes(0),
             Some(MemoryRequest::PerNode(size) | MemoryRequest::PerGpu(size)) => size,
             Some(MemoryRequest::PerCpu(size)) => Megabytes(size.0.saturating_mul(cpus.into())),
             None => Megabytes(0),
         };
-        if memory > most_memory {
+        let most = self.most(|node| node.total.memory.0);
+        if memory.0 > most {
             let cause = format!(
-                "{memory} of memory is more than any node in {name:?} has; the largest has {}M",
-                most_memory.0
+                "{memory} of memory is more than any node in {name:?} has; the largest has {most}M"
             );
             return Err(refuse(cause).prefaced("Memory specification can not be satisfied"));
         }
-        // A personal cluster has only the GPUs that were found, so it says why there are no more.
-        let refuse_gres = |gres: &GresRequest, cause: String| {
-            let mut statuses = nodes.clone().filter_map(|slot| slot.node.gpu_status());
-            match statuses.find_map(|status| status.fault.as_ref().or(status.restriction.as_ref()))
-            {
-                Some(reason) if gres.name == GPU && self.policy.lenient => {
-                    refuse(format!("{cause}, because {reason}"))
-                }
-                _ => refuse(cause),
-            }
-        };
-        for gres in resources
-            .gres_per_node
-            .iter()
-            .chain(&resources.gres_per_task)
-        {
-            let most = nodes
-                .clone()
-                .map(|slot| slot.total.count(gres))
-                .max()
-                .unwrap_or(0);
-            if gres.count > most {
-                return Err(refuse_gres(
-                    gres,
-                    format!("{gres} is more than any node in {name:?} has; the most is {most}"),
-                ));
-            }
-            let gpus = nodes
-                .clone()
-                .flat_map(|slot| slot.node.spec.hardware.gpus());
-            let on_one = gpus
-                .map(|gpu| u64::from(gpu.parts.len()))
-                .max()
-                .unwrap_or(0);
-            if GPU_PARTS.contains(&gres.name.as_str())
-                && !self.policy.shards_span_gpus
-                && (1..gres.count).contains(&on_one)
+        Ok(())
+    }
+
+    fn check_gres_on_one_node(&self, gres: &GresRequest) -> Result<(), Refusal> {
+        let name = self.name;
+        let most = self.most(|node| node.total.count(gres));
+        if gres.count > most {
+            let cause = format!("{gres} is more than any node in {name:?} has; the most is {most}");
+            return Err(self.refuse_gres(gres, cause));
+        }
+        // Shards and MPS shares come from one GPU, unless the site lets them span several.
+        if GPU_PARTS.contains(&gres.name.as_str()) && !self.cluster.policy.shards_span_gpus {
+            let most = self.most(|node| {
+                let gpus = node.node.spec.hardware.gpus();
+                gpus.map(|gpu| u64::from(gpu.parts.len())).max()
+            });
+            if let Some(most) = most
+                && (1..gres.count).contains(&most)
             {
                 return Err(refuse(format!(
-                    "{gres} is more than one GPU in {name:?} has; the most is {on_one}"
+                    "{gres} is more than one GPU in {name:?} has; the most is {most}"
                 )));
-            }
-        }
-        for gres in &resources.gres_per_job {
-            let all: u64 = nodes
-                .clone()
-                .fold(0, |sum, slot| sum.saturating_add(slot.total.count(gres)));
-            if gres.count > all {
-                return Err(refuse_gres(
-                    gres,
-                    format!("{gres} is more than partition {name:?} has, which is {all}"),
-                ));
             }
         }
         Ok(())
     }
+
+    fn check_gres_in_all(&self, gres: &GresRequest) -> Result<(), Refusal> {
+        let counts = self.nodes.iter().map(|node| node.total.count(gres));
+        let all = counts.fold(0, u64::saturating_add);
+        if gres.count > all {
+            let name = self.name;
+            let cause = format!("{gres} is more than partition {name:?} has, which is {all}");
+            return Err(self.refuse_gres(gres, cause));
+        }
+        Ok(())
+    }
+
+    /// A personal cluster has only the GPUs that were found, so it says why there are no more.
+    fn refuse_gres(&self, gres: &GresRequest, cause: String) -> Refusal {
+        if gres.name == GPU && self.cluster.policy.lenient {
+            for status in self.nodes.iter().filter_map(|node| node.node.gpu_status()) {
+                if let Some(reason) = status.fault.as_ref().or(status.restriction.as_ref()) {
+                    return refuse(format!("{cause}, because {reason}"));
+                }
+            }
+        }
+        refuse(cause)
+    }
+}
+
+/// The CPUs that the request needs on one node, however its tasks are spread.
+fn least_cpus_per_node(resources: &Resources) -> u32 {
+    // Beside --ntasks, --ntasks-per-node is only an upper bound.
+    let tasks = match resources.tasks_per_node {
+        Some(tasks) if resources.tasks.is_none() && !resources.overcommit => tasks,
+        _ => 1,
+    };
+    let for_tasks = resources.cpus_per_task.unwrap_or(1).saturating_mul(tasks);
+    for_tasks.max(resources.min_cpus_per_node.unwrap_or(1))
 }
 
 /// The request in a few words: `2 nodes, 8 CPUs, 4G of memory, gpu:2, features amd&ib`.
 pub(crate) fn describe(job: &Job) -> String {
-    let (totals, resources) = (&job.requested, &job.admitted().resources);
+    let totals = &job.requested;
+    let resources = &job.admitted.resources;
     let mut parts = vec![
-        crate::explain::counted(totals.nodes, "node"),
-        crate::explain::counted(totals.cpus, "CPU"),
+        counted(totals.nodes, "node"),
+        counted(totals.cpus, "CPU"),
+        format!("{} of memory", totals.memory),
     ];
-    parts.push(format!("{} of memory", totals.memory));
     parts.extend(totals.gres.iter().map(ToString::to_string));
-    parts.extend(
-        resources
-            .tmp_disk
-            .map(|size| format!("{size} of temporary disk")),
-    );
-    let shape = [
+    if let Some(size) = resources.tmp_disk {
+        parts.push(format!("{size} of temporary disk"));
+    }
+    let layout = [
         (resources.sockets_per_node, "socket", "node"),
         (resources.cores_per_socket, "core", "socket"),
         (resources.threads_per_core, "thread", "core"),
     ];
-    for (count, part, whole) in shape {
-        parts.extend(
-            count.map(|count| format!("{} in each {whole}", crate::explain::counted(count, part))),
-        );
+    for (count, part, whole) in layout {
+        if let Some(count) = count {
+            parts.push(format!("{} in each {whole}", counted(count, part)));
+        }
     }
-    parts.extend(
-        resources
-            .constraint
-            .iter()
-            .map(|constraint| format!("features {constraint}")),
-    );
-    for (label, nodes) in [
-        ("including", &resources.required_nodes),
-        ("not", &resources.excluded_nodes),
-    ] {
-        parts.extend(
-            (!nodes.is_empty()).then(|| format!("{label} {}", slalom_model::hostlist::fold(nodes))),
-        );
+    if let Some(constraint) = &resources.constraint {
+        parts.push(format!("features {constraint}"));
+    }
+    if !resources.required_nodes.is_empty() {
+        let nodes = hostlist::fold(&resources.required_nodes);
+        parts.push(format!("including {nodes}"));
+    }
+    if !resources.excluded_nodes.is_empty() {
+        parts.push(format!("not {}", hostlist::fold(&resources.excluded_nodes)));
     }
     parts.join(", ")
 }

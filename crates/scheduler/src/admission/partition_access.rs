@@ -1,90 +1,80 @@
-//! Whom a partition is for, and where mail may go.
+//! Whom a partition is for: its AllowGroups, AllowAccounts, AllowQos and their kin.
 
 use slalom_model::accounting::Directory;
 use slalom_model::{Fault, Job, Partition, Refusal};
 
+/// `groups` are those of the job's owner, or `None` if an operator vouches for the job.
 pub(super) fn check_access(
     job: &Job,
     partition: &Partition,
     directory: &Directory,
     groups: Option<&[String]>,
 ) -> Result<(), Refusal> {
-    let (name, spec, is_root) = (&partition.name, &job.spec, job.owner.uid == 0);
-    let only = |fault: Fault, kind: &str, list: &[String]| {
-        Err(fault.because(format!(
-            "partition {name:?} is only for the {kind} {}",
-            list.join(", ")
-        )))
+    let refuse = |fault: Fault, rule: &str| {
+        Err(fault.because(format!("partition {:?} {rule}", partition.name)))
     };
-    let lists = |list: &[String], value: &Option<String>| {
-        list.iter().any(|item| {
-            value
-                .as_ref()
-                .is_some_and(|own| own.eq_ignore_ascii_case(item))
-        })
+    let only_for = |fault: Fault, kind: &str, allowed: &[String]| {
+        let allowed = allowed.join(", ");
+        refuse(fault, &format!("is only for the {kind} {allowed}"))
     };
-    let has_account = |list: &[String]| {
-        let is_below = |top: &String| {
-            spec.account
-                .as_ref()
-                .is_some_and(|own| directory.is_under(own, &top.to_lowercase()))
-        };
-        lists(list, &spec.account) || list.iter().any(is_below)
-    };
-    let in_group = groups.is_none_or(|groups| {
-        groups
-            .iter()
-            .any(|group| partition.allow_groups.contains(group))
-    });
-    if (partition.root_only && !is_root) || (partition.disable_root_jobs && is_root) {
-        Err(Fault::ACCESS_DENIED.because(format!(
-            "partition {name:?} is {} for root",
-            if is_root { "not" } else { "only" }
-        )))
-    } else if partition.needs_reservation && spec.reservation.is_none() {
-        Err(Fault::ACCESS_DENIED.because(format!(
-            "partition {name:?} takes only jobs with --reservation"
-        )))
-    } else if !partition.allow_groups.is_empty() && !in_group && !is_root {
-        only(
-            Fault::GROUP_NOT_PERMITTED,
-            "groups",
-            &partition.allow_groups,
-        )
-    } else if !partition.submit_hosts.is_empty()
-        && !partition.submit_hosts.contains(&spec.submit_host)
-    {
-        only(
-            Fault::ACCESS_DENIED,
-            "submit hosts",
-            &partition.submit_hosts,
-        )
-    } else if !partition.allow_accounts.is_empty() && !has_account(&partition.allow_accounts) {
-        only(
-            Fault::INVALID_ACCOUNT,
-            "accounts",
-            &partition.allow_accounts,
-        )
-    } else if partition.allow_accounts.is_empty() && has_account(&partition.deny_accounts) {
-        Err(Fault::INVALID_ACCOUNT.because(format!("partition {name:?} denies that account")))
-    } else if !partition.allow_qos.is_empty() && !lists(&partition.allow_qos, &spec.qos) {
-        only(Fault::INVALID_QOS, "QOS", &partition.allow_qos)
-    } else if partition.allow_qos.is_empty() && lists(&partition.deny_qos, &spec.qos) {
-        Err(Fault::INVALID_QOS.because(format!("partition {name:?} denies that QOS")))
-    } else {
-        Ok(())
+
+    let is_root = job.owner.uid == 0;
+    if partition.root_only && !is_root {
+        return refuse(Fault::ACCESS_DENIED, "is only for root");
     }
+    if partition.disable_root_jobs && is_root {
+        return refuse(Fault::ACCESS_DENIED, "is not for root");
+    }
+    if partition.needs_reservation && job.admitted.reservation.is_none() {
+        return refuse(Fault::ACCESS_DENIED, "takes only jobs with --reservation");
+    }
+
+    let allowed = &partition.allow_groups;
+    if let Some(groups) = groups
+        && !is_root
+        && !allowed.is_empty()
+        && !groups.iter().any(|group| allowed.contains(group))
+    {
+        return only_for(Fault::GROUP_NOT_PERMITTED, "groups", allowed);
+    }
+
+    let allowed = &partition.submit_hosts;
+    if !allowed.is_empty() && !allowed.contains(&job.spec.submit_host) {
+        return only_for(Fault::ACCESS_DENIED, "submit hosts", allowed);
+    }
+
+    // As in Slurm, a Deny list counts only where there is no Allow list.
+    let account = job.admitted.account.as_deref();
+    let allowed = &partition.allow_accounts;
+    if allowed.is_empty() {
+        if covers_account(&partition.deny_accounts, account, directory) {
+            return refuse(Fault::INVALID_ACCOUNT, "denies that account");
+        }
+    } else if !covers_account(allowed, account, directory) {
+        return only_for(Fault::INVALID_ACCOUNT, "accounts", allowed);
+    }
+
+    let qos = job.admitted.qos.as_deref();
+    let allowed = &partition.allow_qos;
+    if allowed.is_empty() {
+        if lists(&partition.deny_qos, qos) {
+            return refuse(Fault::INVALID_QOS, "denies that QOS");
+        }
+    } else if !lists(allowed, qos) {
+        return only_for(Fault::INVALID_QOS, "QOS", allowed);
+    }
+    Ok(())
 }
 
-/// MailProg runs as SlurmUser, and mail programs take such an address for an option, a command or a file.
-pub(crate) fn check_mail_user(addresses: Option<&str>) -> Result<(), Refusal> {
-    let mut words = addresses
-        .unwrap_or_default()
-        .split(|letter: char| letter == ',' || letter.is_whitespace());
-    match words.find(|word| {
-        word.starts_with(['-', '+']) || word.contains(['|', '/']) || word.contains(char::is_control)
-    }) {
-        Some(word) => Err(Fault::INVALID_VALUE.because(format!("{word:?} is not a mail address"))),
-        None => Ok(()),
-    }
+fn lists(names: &[String], name: Option<&str>) -> bool {
+    name.is_some_and(|name| names.iter().any(|listed| listed.eq_ignore_ascii_case(name)))
+}
+
+/// Whether the account is listed, or is below one that is.
+fn covers_account(listed: &[String], account: Option<&str>, directory: &Directory) -> bool {
+    let Some(name) = account else {
+        return false;
+    };
+    let is_above = |top: &String| directory.is_under(name, &top.to_lowercase());
+    lists(listed, account) || listed.iter().any(is_above)
 }

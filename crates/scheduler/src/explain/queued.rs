@@ -226,7 +226,7 @@ fn smaller_request(cluster: &ClusterView, job: &Job, partitions: &[usize]) -> Op
             (option.set)(smaller.spec.edit().resources.edit(), value);
             allocate(cluster, &smaller, partitions, &free).is_some()
         };
-        let asked = (option.asked)(&job.admitted().resources);
+        let asked = (option.asked)(&job.admitted.resources);
         if asked > 1 && fits_with(1) {
             let value = largest(1, asked - 1, fits_with);
             return Some(format!("{}{value}{}", option.prefix, option.unit));

@@ -17,7 +17,7 @@ pub(crate) fn explain_reason(cluster: &ClusterView, job: &Job, reason: &PendingR
         Some(_) => job.family().to_string(),
         None => job.label(),
     };
-    let name = job.admitted().partitions.first().map_or("", String::as_str);
+    let name = job.admitted.partitions.first().map_or("", String::as_str);
     let Some(index) = cluster.find_partition(name) else {
         return format!(
             "partition {name:?} no longer exists; move the job with \
@@ -107,7 +107,7 @@ fn explain_hold(hold: Hold, label: &str) -> String {
 }
 
 fn first_removed_node<'a>(cluster: &ClusterView, job: &'a Job) -> Option<&'a String> {
-    let mut named = job.admitted().resources.required_nodes.iter();
+    let mut named = job.admitted.resources.required_nodes.iter();
     named.find(|name| cluster.nodes.find(name).is_none())
 }
 
@@ -127,7 +127,7 @@ fn explain_first_node(cluster: &ClusterView, folded_names: &str) -> Option<Strin
 }
 
 fn explain_licenses(cluster: &ClusterView, job: &Job) -> String {
-    let wanted = &job.admitted().resources.licenses;
+    let wanted = &job.admitted.resources.licenses;
     if let Some((name, total)) = cluster.records.lacking_license(wanted) {
         format!("the cluster now has {total} licenses called {name:?}, which is too few")
     } else if let Some(license) = cluster.records.short_license(wanted) {
@@ -141,7 +141,7 @@ fn explain_licenses(cluster: &ClusterView, job: &Job) -> String {
 }
 
 fn explain_reservation(cluster: &ClusterView, job: &Job, reason: &PendingReason) -> String {
-    let name = job.admitted().reservation.as_deref().unwrap_or_default();
+    let name = job.admitted.reservation.as_deref().unwrap_or_default();
     if let Some(start) = reservations::job_waits_until(cluster, job) {
         return format!(
             "its reservation {name:?} begins {}",

@@ -165,7 +165,7 @@ fn check_job_indexes(scheduler: &Scheduler) -> Check {
     let jobs = scheduler.view.jobs.values();
     let live: Vec<_> = jobs.filter(|job| !job.is_ended()).collect();
     ensure!(
-        live.len() == index.live_records as usize,
+        live.len() == scheduler.view.live_records as usize,
         "the count of live records is stale"
     );
     let displaced = live

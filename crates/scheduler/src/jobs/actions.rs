@@ -165,7 +165,7 @@ impl Scheduler {
 
     /// Acting on an array succeeds if it does for any task, since some will have ended already.
     fn act_on_named(&mut self, request: &ActionRequest, wanted: &JobRef) -> Result<(), Refusal> {
-        let mut ids = self.targets(wanted, request.action)?;
+        let mut ids = self.view.targets(wanted, request.action)?;
         if ids.is_empty() {
             return Err(Fault::INVALID_JOB.into());
         }
@@ -266,7 +266,7 @@ impl Scheduler {
             self.end_step(self.running_step(&job, step)?, &ending);
             return Ok(());
         }
-        self.check_may_cancel(&job)?;
+        self.view.check_may_cancel_component(&job)?;
         self.view.crontabs.check_may_cancel(
             &job,
             request.filter.cancels_cron_jobs,
@@ -404,7 +404,7 @@ impl Scheduler {
             other.is_pending()
                 && other.owner.uid == job.owner.uid
                 && other.id != job.id
-                && other.admitted().partitions == job.admitted().partitions
+                && other.admitted.partitions == job.admitted.partitions
         };
         let others: Vec<_> = self.view.jobs.values().filter(competes).cloned().collect();
         let Some(lowest_nice) = others.iter().map(|other| other.spec.nice).min() else {

@@ -4,8 +4,8 @@
 //! *completing* (`completing.rs`). Once nothing of it is left on any node, it is ended or requeued.
 
 use slalom_model::{
-    Ending, ExitStatus, Fault, Hold, Hook, Job, JobId, JobState, MailEvents, Outcome,
-    PendingReason, Refusal, Run, Shared, StepEnd, StepKey, Trouble,
+    Ending, ExitStatus, Fault, Hold, Hook, Job, JobId, JobState, Outcome, Refusal, Run, Shared,
+    StepEnd, StepKey, Trouble,
 };
 
 use crate::{Caller, Operation, Scheduler, authorize};
@@ -110,29 +110,6 @@ impl Scheduler {
         }
     }
 
-    /// Queues the next attempt of a job whose last attempt has ended.
-    pub(crate) fn wait_again(&mut self, mut job: Shared<Job>) {
-        let attempt = self.next_attempt(&job);
-        let ending = job.outcome().map(|outcome| &outcome.ending);
-        let node_has_failed = matches!(ending, Some(Ending::NodeFailed { .. }));
-        let next = job.edit();
-        next.attempt = attempt;
-        // As in Slurm, any other requeue starts the output files afresh.
-        next.follows_lost_run &= node_has_failed;
-        // What it depends on is judged anew, since that may have been requeued too.
-        for awaited in &mut next.awaited.conditions {
-            awaited.failed = false;
-        }
-        next.state = JobState::Pending {
-            reason: PendingReason::None,
-            expected_start: None,
-        };
-        next.submitted_at = self.now;
-        next.eligible_at = None;
-        self.mail(&job, MailEvents::REQUEUE);
-        self.put_pending(job);
-    }
-
     /// The batch script has ended without having been told to.
     pub(crate) fn script_ended(
         &mut self,
@@ -146,7 +123,7 @@ impl Scheduler {
         }
         match &end.trouble {
             Some(Trouble::Lost(cause)) => {
-                let requeue = job.may_requeue();
+                let requeue = job.admitted.requeue;
                 self.lose_run(job, node, cause, requeue);
             }
             // Nothing ran, so trying again is safe even with --no-requeue.
@@ -244,7 +221,7 @@ impl Scheduler {
             let is_batch_host = job.runs_script() && nodes[0].node == node;
             let survives = job.spec.survives_node_failure && nodes.len() > 1 && !is_batch_host;
             if !survives {
-                let requeue = job.spec.batch().is_some() && job.may_requeue();
+                let requeue = job.spec.batch().is_some() && job.admitted.requeue;
                 self.lose_run(job.clone(), node, cause, requeue);
             }
         }

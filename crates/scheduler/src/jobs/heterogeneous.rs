@@ -1,6 +1,8 @@
-//! Heterogeneous jobs: a record for each component, which are accepted, started, requeued and ended together.
+//! Heterogeneous jobs: a record for each component, all accepted, started, requeued and ended
+//! together.
 //!
-//! Only the leader is queued. Whenever a component's record changes, [`Scheduler::keep_together`] brings the others
+//! The first component is the *leader*, and the others are its *followers*. Only the leader is
+//! queued. Whenever a component's record changes, [`Scheduler::keep_together`] brings the others
 //! into line in the same batch, so a restart finds nothing half done.
 
 use slalom_model::{
@@ -8,18 +10,18 @@ use slalom_model::{
     PendingReason, Refusal, Shared, Submission,
 };
 
-use crate::placement::{Applicant, all_empty, allocate_together, free_for};
+use super::submit::{check_queue_takes, draft};
+use crate::cluster::ClusterView;
+use crate::dependencies::Parents;
+use crate::placement::{Applicant, all_empty, allocate_together};
 use crate::snapshot::license_count;
-use crate::{Accepted, Scheduler, Snapshot, Submitter, Trial};
+use crate::{Accepted, Scheduler, Snapshot, Submitter};
 
 impl Snapshot {
     /// All the components of the job that this is one of, in order. An ordinary job has none.
     pub fn components(&self, job: &Job) -> Vec<Shared<Job>> {
-        job.components
-            .into_iter()
-            .flat_map(Components::ids)
-            .filter_map(|id| self.jobs.get(&id).cloned())
-            .collect()
+        let ids = job.components.into_iter().flat_map(Components::ids);
+        ids.filter_map(|id| self.jobs.get(&id).cloned()).collect()
     }
 
     /// The job alone, or those of its components that are still running.
@@ -41,33 +43,172 @@ impl Snapshot {
             _ => None,
         }
     }
-}
 
-fn in_component(offset: u32, refusal: Refusal) -> Refusal {
-    let hint = refusal
-        .hint
-        .as_ref()
-        .map_or_else(|| refusal.fault.to_string(), Clone::clone);
-    Refusal {
-        hint: Some(format!("component {offset}: {hint}")),
-        ..refusal
+    /// The number of the job's next attempt.
+    ///
+    /// A leader's is later than that of any component which has ended, so that those are seen to be
+    /// behind it. A follower catches up with its leader.
+    pub(super) fn next_attempt(&self, job: &Job) -> u32 {
+        let mut next = job.attempt + 1;
+        for other in self.components(job) {
+            if job.is_follower() && !other.is_follower() {
+                next = next.max(other.attempt);
+            } else if !job.is_follower() && other.is_ended() {
+                next = next.max(other.attempt + 1);
+            }
+        }
+        next
+    }
+
+    /// The records to act on. Some things can be done only to the whole of a heterogeneous job.
+    pub(super) fn targets(
+        &self,
+        wanted: &JobRef,
+        action: &JobAction,
+    ) -> Result<Vec<JobId>, Refusal> {
+        let named = self.resolve(wanted);
+        let first = named.first().map(|id| &self.jobs[id]);
+        let Some(job) = first.filter(|job| job.components.is_some()) else {
+            return Ok(named);
+        };
+        let leader = job.leader();
+        let names_whole_job = wanted.component.is_none() && wanted.job == leader;
+        // Under whole_hetjob, the id of any component stands for all of them.
+        let means_whole_job = self.policy.whole_heterogeneous_jobs
+            && wanted.component.is_none()
+            && wanted.step.is_none();
+        match action {
+            JobAction::Requeue { .. } | JobAction::Suspend | JobAction::Resume
+                if !names_whole_job =>
+            {
+                Err(only_whole(job))
+            }
+            JobAction::Requeue { .. } => Ok(vec![leader]),
+            JobAction::Cancel | JobAction::Hold { .. } | JobAction::Release if means_whole_job => {
+                Ok(self.resolve(&leader.into()))
+            }
+            _ => Ok(named),
+        }
+    }
+
+    /// A job that has yet to run cannot do without one of its components.
+    pub(super) fn check_may_cancel_component(&self, job: &Job) -> Result<(), Refusal> {
+        if job.is_follower()
+            && job.is_pending()
+            && let Some(leader) = self.jobs.get(&job.leader())
+            && (leader.is_pending() || leader.is_being_requeued())
+        {
+            return Err(only_whole(job));
+        }
+        Ok(())
     }
 }
 
+fn only_whole(job: &Job) -> Refusal {
+    Fault::NOT_WHOLE_JOB.because(format!("name the whole job, which is {}", job.leader()))
+}
+
+/// The records that the submissions would become, and notes for the submitter. Nothing is changed.
+pub(super) fn draft_components(
+    cluster: &ClusterView,
+    parents: Parents,
+    submitter: &Submitter,
+    submissions: Vec<Submission>,
+) -> Result<(Vec<Shared<Job>>, Vec<String>), Refusal> {
+    check_can_be_components(&submissions)?;
+    let all = Components {
+        leader: JobId(cluster.records.next_job_id),
+        count: submissions.len() as u32,
+    };
+    check_queue_takes(cluster, all.count, all.count)?;
+
+    let leaders_kind = submissions[0].spec.kind.clone();
+    let mut components: Vec<Shared<Job>> = Vec::new();
+    let mut notes = Vec::new();
+    for (id, mut submission) in all.ids().zip(submissions) {
+        let offset = components.len();
+        submission.spec.kind = leaders_kind.clone();
+        let mut accepted = draft(cluster, parents, submitter, submission)
+            .map_err(|refusal| in_component(offset, refusal))?;
+        for note in accepted.notes {
+            notes.push(format!("component {offset}: {note}"));
+        }
+        let job = accepted.job.edit();
+        job.id = id;
+        job.components = Some(all);
+        // The leader's retry key stands for the whole.
+        if job.is_follower() {
+            job.retry_key = None;
+        }
+        let partition = job.admitted.partitions[0].clone();
+        components.push(accepted.job);
+        let so_far: Vec<&Job> = components.iter().map(|job| &**job).collect();
+        cluster.check_submit_limits(&so_far, &partition)?;
+    }
+    check_fit_together(cluster, &components)?;
+    Ok((components, notes))
+}
+
+fn check_can_be_components(submissions: &[Submission]) -> Result<(), Refusal> {
+    let count = submissions.len();
+    if !(2..=COMPONENTS_LIMIT).contains(&count) {
+        return Err(Fault::INVALID_VALUE.because(format!(
+            "a heterogeneous job has from 2 to {COMPONENTS_LIMIT} components, not {count}"
+        )));
+    }
+    if submissions.iter().any(|part| part.array.is_some()) {
+        return Err(Fault::INVALID_ARRAY.because("a heterogeneous job cannot be an array"));
+    }
+    if submissions.iter().any(|part| part.spec.is_unallocated) {
+        return Err(Fault::NOT_SUPPORTED.because("--no-allocate cannot make a heterogeneous job"));
+    }
+    Ok(())
+}
+
+/// Each component has been admitted by itself. This checks that the cluster could hold all at once.
+fn check_fit_together(cluster: &ClusterView, components: &[Shared<Job>]) -> Result<(), Refusal> {
+    let wanted = Applicant::new(components, &[]).licenses();
+    for license in cluster.records.licenses() {
+        if license_count(&wanted, &license.name) > license.total.into() {
+            return Err(Fault::INVALID_LICENSE.because(format!(
+                "together the components ask for over {} {} licenses",
+                license.total, license.name
+            )));
+        }
+    }
+    // One that is over a partition's limits may wait for those to change, as any job does.
+    let is_open = |job: &Shared<Job>| cluster.open_partitions(job).is_ok();
+    if components.iter().all(is_open)
+        && allocate_together(cluster, components, &all_empty).is_none()
+    {
+        let cause =
+            "each component would fit by itself, but the nodes cannot hold them all at once";
+        return Err(Fault::NODE_CONFIGURATION.because(cause));
+    }
+    Ok(())
+}
+
+fn in_component(offset: usize, mut refusal: Refusal) -> Refusal {
+    let hint = refusal.hint.unwrap_or_else(|| refusal.fault.to_string());
+    refusal.hint = Some(format!("component {offset}: {hint}"));
+    refusal
+}
+
 impl Scheduler {
-    /// All are accepted, or none. It gives the leader, whose retry key stands for the whole.
+    /// Accepts all the components, or none. It gives the leader.
     pub fn submit_together(
         &mut self,
         submitter: &Submitter,
-        parts: Vec<Submission>,
+        submissions: Vec<Submission>,
     ) -> Result<Accepted, Refusal> {
-        if let Some(accepted) = parts
-            .first()
-            .and_then(|leader| self.accepted_before(submitter, leader))
+        if let Some(leader) = submissions.first()
+            && let Some(accepted) = self.accepted_before(submitter, leader)
         {
             return Ok(accepted);
         }
-        let (components, notes) = self.draft_together(submitter, parts)?;
+        let parents = self.dependencies.parents(&self.view);
+        let (components, notes) =
+            draft_components(&self.cluster(), parents, submitter, submissions)?;
         for job in &components {
             self.take_job_id();
             self.put_pending(job.clone());
@@ -79,272 +220,77 @@ impl Scheduler {
         Ok(Accepted { job, notes })
     }
 
-    /// `--test-only`: no sooner than its last component could start.
-    pub fn trial_together(
-        &self,
-        submitter: &Submitter,
-        parts: Vec<Submission>,
-    ) -> Result<Trial, Refusal> {
-        let (components, notes) = self.draft_together(submitter, parts.clone())?;
-        let trials: Vec<_> = parts
-            .into_iter()
-            .map(|part| self.trial(submitter, part))
-            .collect::<Result<_, _>>()?;
-        let cluster = self.cluster();
-        let free = allocate_together(&cluster, &components, &free_for(&cluster, &components[0]));
-        let found = free.or_else(|| allocate_together(&cluster, &components, &all_empty));
-        let mut allocations = found.ok_or(Fault::NODE_CONFIGURATION)?;
-        let mut allocation = allocations.remove(0);
-        for share in allocations.into_iter().flat_map(|other| other.nodes) {
-            match allocation
-                .nodes
-                .iter_mut()
-                .find(|own| own.node == share.node)
-            {
-                Some(own) => own.cpus = own.cpus.union(&share.cpus),
-                None => allocation.nodes.push(share),
-            }
-        }
-        let starts_at = trials
-            .iter()
-            .map(|trial| trial.starts_at)
-            .fold(self.now, Ord::max);
-        Ok(Trial {
-            accepted: Accepted {
-                job: components[0].clone(),
-                notes,
-            },
-            starts_at,
-            allocation,
-        })
-    }
-
-    fn draft_together(
-        &self,
-        submitter: &Submitter,
-        parts: Vec<Submission>,
-    ) -> Result<(Vec<Shared<Job>>, Vec<String>), Refusal> {
-        if !(2..=COMPONENTS_LIMIT).contains(&parts.len()) {
-            let cause = format!(
-                "a heterogeneous job has from 2 to {COMPONENTS_LIMIT} components, not {}",
-                parts.len()
-            );
-            return Err(Fault::INVALID_VALUE.because(cause));
-        }
-        if parts.iter().any(|part| part.array.is_some()) {
-            return Err(Fault::INVALID_ARRAY.because("a heterogeneous job cannot be an array"));
-        }
-        if parts.iter().any(|part| part.spec.is_unallocated) {
-            return Err(
-                Fault::NOT_SUPPORTED.because("--no-allocate cannot make a heterogeneous job")
-            );
-        }
-        let all = Components {
-            leader: JobId(self.view.next_job_id),
-            count: parts.len() as u32,
+    /// Brings the components of the job that `leader` leads into line with each other.
+    pub(super) fn keep_together(&mut self, leader: JobId) {
+        let Some(job) = self.view.jobs.get(&leader) else {
+            return;
         };
-        self.check_queue_takes(all.count, all.count)?;
-        let kind = parts[0].spec.kind.clone();
-        let (mut components, mut notes) = (Vec::new(), Vec::new());
-        for ((offset, id), mut part) in (0..).zip(all.ids()).zip(parts) {
-            part.spec.kind = kind.clone();
-            let mut accepted = self
-                .draft(submitter, part)
-                .map_err(|refusal| in_component(offset, refusal))?;
-            let job = accepted.job.edit();
-            (job.id, job.components, job.retry_key) =
-                (id, Some(all), job.retry_key.filter(|_| offset == 0));
-            notes.extend(
-                accepted
-                    .notes
-                    .iter()
-                    .map(|note| format!("component {offset}: {note}")),
-            );
-            components.push(accepted.job);
-            self.cluster().check_submit_limits(
-                &Vec::from_iter(components.iter().map(|job| &**job)),
-                &components[offset as usize].admitted().partitions[0],
-            )?;
-        }
-        let wanted = Applicant::new(&components, &[]).licenses();
-        if let Some(short) = self
-            .view
-            .licenses
-            .iter()
-            .find(|own| license_count(&wanted, &own.name) > own.total.into())
-        {
-            let cause = format!(
-                "together the components ask for over {} {} licenses",
-                short.total, short.name
-            );
-            return Err(Fault::INVALID_LICENSE.because(cause));
-        }
-        // One that is over a partition's limits may wait for those to change, as any job does.
-        let are_open = components
-            .iter()
-            .all(|job| self.cluster().open_partitions(job).is_ok());
-        if are_open && allocate_together(&self.cluster(), &components, &all_empty).is_none() {
-            let cause =
-                "each component would fit by itself, but the nodes cannot hold them all at once";
-            return Err(Fault::NODE_CONFIGURATION.because(cause));
-        }
-        Ok((components, notes))
-    }
-
-    /// Followers end, and are requeued, with their leader. One that is requeued or can never start takes it along.
-    pub(crate) fn keep_together(&mut self, leader: JobId) {
-        let all = self.view.jobs.get(&leader).and_then(|job| job.components);
-        let Some(all) = all.filter(|all| all.leader == leader) else {
+        let Some(all) = job.components.filter(|all| all.leader == leader) else {
             return;
         };
         for id in all.ids().skip(1) {
-            let Some(mut follower) = self.view.jobs.get(&id).cloned() else {
-                continue;
-            };
-            let leader = self.view.jobs[&leader].clone();
-            let is_behind = follower.attempt < leader.attempt;
-            match (leader.state.clone(), follower.state.clone()) {
-                (JobState::Pending { .. }, JobState::Pending { .. }) => drop(self.stale.insert(id)),
-                (JobState::Pending { .. }, JobState::Ended { .. }) if is_behind => {
-                    self.wait_again(follower)
-                }
-                (JobState::Pending { .. }, JobState::Ended { outcome, .. }) => {
-                    self.stop(leader, outcome, false)
-                }
-                (
-                    JobState::Pending { .. } | JobState::Completing { requeue: true, .. },
-                    JobState::Running { .. },
-                ) => {
-                    self.stop(follower, Outcome::new(Ending::Requeued, self.now), true);
-                }
-                (
-                    JobState::Running { .. },
-                    JobState::Pending { .. } | JobState::Completing { requeue: true, .. },
-                ) => {
-                    let requeue = leader.spec.requeue == Some(true);
-                    let ending = if requeue {
-                        Ending::Requeued
-                    } else {
-                        Ending::Cancelled { by: None }
-                    };
-                    let explanation =
-                        Some(format!("component {} had to start again", follower.label()));
-                    self.stop(
-                        leader,
-                        Outcome {
-                            explanation,
-                            ..Outcome::new(ending, self.now)
-                        },
-                        requeue,
-                    );
-                }
-                (
-                    JobState::Completing {
-                        outcome,
-                        requeue: false,
-                        ..
-                    }
-                    | JobState::Ended { outcome, .. },
-                    state,
-                ) => {
-                    if let JobState::Completing {
-                        run, requeue: true, ..
-                    } = state
-                    {
-                        follower.edit().state = JobState::Completing {
-                            run,
-                            outcome,
-                            requeue: false,
-                        };
-                        self.put(follower);
-                    } else {
-                        self.stop(follower, outcome, false);
-                    }
-                }
-                _ => {}
+            if let Some(follower) = self.view.jobs.get(&id).cloned() {
+                // Each follower may change the leader, so that is looked up each time.
+                self.keep_pair_together(self.view.jobs[&leader].clone(), follower);
             }
         }
     }
 
-    /// A leader's is later than that of any component which has ended, so that those are seen to be behind it.
-    pub(crate) fn next_attempt(&self, job: &Job) -> u32 {
-        let components = self.view.components(job);
-        let own = job.attempt + 1;
-        match job.is_follower() {
-            true => components
-                .first()
-                .map_or(own, |leader| own.max(leader.attempt)),
-            false => components
-                .iter()
-                .filter(|other| other.is_ended())
-                .fold(own, |next, other| next.max(other.attempt + 1)),
+    /// A follower ends, and is requeued, with its leader. A follower that is requeued, or that can
+    /// never start, takes the leader along.
+    fn keep_pair_together(&mut self, leader: Shared<Job>, mut follower: Shared<Job>) {
+        use JobState::{Completing, Ended, Pending, Running};
+        match (leader.state.clone(), follower.state.clone()) {
+            (Pending { .. }, Pending { .. }) => {
+                self.stale.insert(follower.id);
+            }
+            (Pending { .. }, Ended { .. }) if follower.attempt < leader.attempt => {
+                self.wait_again(follower);
+            }
+            (Pending { .. }, Ended { outcome, .. }) => self.stop(leader, outcome, false),
+            (Pending { .. } | Completing { requeue: true, .. }, Running { .. }) => {
+                self.stop(follower, Outcome::new(Ending::Requeued, self.now), true);
+            }
+            (Running { .. }, Pending { .. } | Completing { requeue: true, .. }) => {
+                let requeue = leader.admitted.requeue;
+                let ending = if requeue {
+                    Ending::Requeued
+                } else {
+                    Ending::Cancelled { by: None }
+                };
+                let cause = format!("component {} had to start again", follower.label());
+                self.stop(leader, Outcome::explained(ending, self.now, cause), requeue);
+            }
+            (
+                Completing {
+                    outcome,
+                    requeue: false,
+                    ..
+                }
+                | Ended { outcome, .. },
+                _,
+            ) => {
+                if follower.is_being_requeued() {
+                    self.cancel_requeue(&mut follower, outcome);
+                } else {
+                    self.stop(follower, outcome, false);
+                }
+            }
+            _ => {}
         }
     }
 
-    /// A requeue brings back the components that ended early, so they stay in memory for as long as their leader.
+    /// Drops an ended job from memory. A requeue brings back the components that ended early, so
+    /// those stay for as long as their leader does.
     pub(crate) fn forget_together(&mut self, job: &Job) {
         if job.is_follower() && self.view.jobs.contains_key(&job.leader()) {
             return;
         }
-        let ended: Vec<_> = self
-            .view
-            .components(job)
-            .into_iter()
-            .filter(|other| other.is_ended())
-            .collect();
-        ended
-            .iter()
-            .map(|other| other.id)
-            .chain([job.id])
-            .for_each(|id| self.forget(id));
-    }
-
-    /// The records to act on. Some things can be done only to the whole of a heterogeneous job.
-    pub(crate) fn targets(
-        &self,
-        wanted: &JobRef,
-        action: &JobAction,
-    ) -> Result<Vec<JobId>, Refusal> {
-        let named = self.view.resolve(wanted);
-        let Some((job, all)) = named
-            .first()
-            .map(|id| &self.view.jobs[id])
-            .and_then(|job| Some((job, job.components?)))
-        else {
-            return Ok(named);
-        };
-        let is_whole = wanted.component.is_none() && wanted.job == all.leader;
-        let is_widened = self.policy.whole_heterogeneous_jobs
-            && wanted.component.is_none()
-            && wanted.step.is_none();
-        match action {
-            JobAction::Requeue { .. } | JobAction::Suspend | JobAction::Resume if !is_whole => {
-                Err(only_whole(job))
+        for component in self.view.components(job) {
+            if component.is_ended() {
+                self.forget(component.id);
             }
-            JobAction::Requeue { .. } => Ok(vec![all.leader]),
-            JobAction::Cancel | JobAction::Hold { .. } | JobAction::Release if is_widened => {
-                Ok(self.view.resolve(&all.leader.into()))
-            }
-            _ => Ok(named),
         }
+        self.forget(job.id);
     }
-
-    /// A job that waits cannot do without a component.
-    pub(crate) fn check_may_cancel(&self, job: &Job) -> Result<(), Refusal> {
-        let leader = self
-            .view
-            .jobs
-            .get(&job.leader())
-            .filter(|_| job.is_follower() && job.is_pending());
-        match leader.map(|leader| &leader.state) {
-            Some(JobState::Pending { .. } | JobState::Completing { requeue: true, .. }) => {
-                Err(only_whole(job))
-            }
-            _ => Ok(()),
-        }
-    }
-}
-
-fn only_whole(job: &Job) -> Refusal {
-    Fault::NOT_WHOLE_JOB.because(format!("name the whole job, which is {}", job.leader()))
 }

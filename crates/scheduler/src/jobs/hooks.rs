@@ -250,8 +250,7 @@ impl Scheduler {
 
     fn prolog_failed(&mut self, mut job: Shared<Job>, hook: Hook, node: &str, end: &StepEnd) {
         let hooks = &self.policy.hooks;
-        let requeue =
-            job.spec.batch().is_some() && (job.spec.requeue == Some(true) || hooks.forces_requeue);
+        let requeue = job.spec.batch().is_some() && (job.admitted.requeue || hooks.forces_requeue);
         let cause = match &end.trouble {
             Some(Trouble::HookFailed(cause)) => cause,
             Some(Trouble::Lost(cause) | Trouble::NodeUnfit(cause)) => {

@@ -13,10 +13,13 @@ mod retry_keys;
 mod sleep;
 mod submit;
 mod suspend;
+mod trial;
 mod unallocated;
 mod update;
 
 pub(crate) use records::{fingerprint, is_queued};
 pub(crate) use retry_keys::RetryKeys;
-pub use submit::{Accepted, Submitter, Trial};
+pub(crate) use submit::check_queue_takes;
+pub use submit::{Accepted, Submitter};
+pub use trial::Trial;
 pub use update::change_spec;

@@ -102,7 +102,7 @@ impl Scheduler {
         if reservations::job_waits_until(&self.cluster(), job).is_some() {
             return PendingReason::Reservation;
         }
-        let licenses = &job.admitted().resources.licenses;
+        let licenses = &job.admitted.resources.licenses;
         if self.view.lacking_license(licenses).is_some() {
             return PendingReason::Licenses;
         }

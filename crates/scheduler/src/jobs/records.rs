@@ -94,7 +94,7 @@ impl Scheduler {
         if job.is_ended() {
             return;
         }
-        self.index.live_records += 1;
+        self.view.live_records += 1;
         self.calendar.add_job(job);
         self.dependencies.add(job);
         self.throttled_tasks.add(job, &self.view.arrays);
@@ -114,7 +114,7 @@ impl Scheduler {
         if job.is_ended() {
             return;
         }
-        self.index.live_records -= 1;
+        self.view.live_records -= 1;
         self.calendar.remove_job(job);
         self.dependencies.remove(job);
         self.throttled_tasks.remove(job);

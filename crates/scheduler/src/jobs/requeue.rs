@@ -1,13 +1,21 @@
-//! `scontrol requeue`: runs a job again, as its next attempt.
+//! Runs a job again, as its next attempt: for `scontrol requeue`, and after a failure or preemption.
 
-use slalom_model::{Ending, Fault, Hold, Job, JobState, Outcome, PendingReason, Refusal, Shared};
+use slalom_model::{
+    Ending, Fault, Hold, Job, JobState, MailEvents, Outcome, PendingReason, Refusal, Shared,
+};
 
-use crate::admission::Occasion;
+use super::submit::check_queue_takes;
+use crate::admission::{EarlierChoices, admit};
 use crate::{Scheduler, reservations};
 
+const WAITING: JobState = JobState::Pending {
+    reason: PendingReason::None,
+    expected_start: None,
+};
+
 impl Scheduler {
-    /// `groups` are the owner's, or `None` if an administrator vouches for the job.
-    pub(crate) fn requeue(
+    /// `scontrol requeue`. `groups` are the owner's, or `None` if an operator vouches for the job.
+    pub(super) fn requeue(
         &mut self,
         mut job: Shared<Job>,
         hold: bool,
@@ -16,68 +24,89 @@ impl Scheduler {
         if job.spec.batch().is_none() {
             return Err(Fault::ONLY_BATCH.because("only a job with a script can be run again"));
         }
-        if job.spec.requeue != Some(true) {
-            return Err(Fault::DISABLED.because(
-                "the job has --no-requeue; `scontrol update JobId=ID Requeue=1` lifts that",
-            ));
+        if !job.admitted.requeue {
+            let cause = "the job has --no-requeue; `scontrol update JobId=ID Requeue=1` lifts that";
+            return Err(Fault::DISABLED.because(cause));
         }
         if hold {
             job.edit().hold.get_or_insert(Hold::Requeued);
         }
-        match job.state.clone() {
+        let is_folded = job.folded_tasks().is_some();
+        match &mut job.edit().state {
             JobState::Pending { .. } => return Err(Fault::JOB_PENDING.into()),
             JobState::Running { .. } => {
-                self.stop(job, Outcome::new(Ending::Requeued, self.now), true)
+                self.stop(job, Outcome::new(Ending::Requeued, self.now), true);
             }
-            JobState::Completing { run, outcome, .. } => {
-                job.edit().state = JobState::Completing {
-                    run,
-                    outcome,
-                    requeue: true,
-                };
+            JobState::Completing { requeue, .. } => {
+                *requeue = true;
                 self.put(job);
             }
-            JobState::Ended { .. } if job.folded_tasks().is_some() => {
-                return Err(Fault::JOB_FINISHED.into());
-            }
+            // These tasks were cancelled before they ever started.
+            JobState::Ended { .. } if is_folded => return Err(Fault::JOB_FINISHED.into()),
             JobState::Ended { .. } => self.requeue_ended(job, groups)?,
         }
         Ok(())
     }
 
-    /// A job that has ended has left the queue, so it is checked as a new one would be.
-    /// Otherwise requeueing would be a way into closed partitions, and round the limits on submitted jobs.
+    /// A job that has ended has left the queue, so it is checked as a new one would be. Otherwise
+    /// requeueing would be a way into closed partitions, and round the limits on submitted jobs.
     fn requeue_ended(
         &mut self,
         job: Shared<Job>,
         groups: Option<&[String]>,
     ) -> Result<(), Refusal> {
-        let mut followers = self.view.components(&job);
-        followers.retain(|other| other.is_follower() && other.is_ended());
-        self.check_queue_takes(1 + followers.len() as u32, 0)?;
+        let mut components = self.view.components(&job);
+        components.retain(|other| other.is_follower() && other.is_ended());
+        components.insert(0, job);
+        let cluster = &self.cluster();
+        check_queue_takes(cluster, components.len() as u32, 0)?;
 
         let mut admitted: Vec<Shared<Job>> = Vec::new();
-        for mut part in [job].into_iter().chain(followers) {
-            part.edit().state = JobState::Pending {
-                reason: PendingReason::None,
-                expected_start: None,
-            };
-            // An operator's priority was for the run that has ended. Its owner could otherwise use it for ever.
-            if groups.is_some() && part.spec.priority.is_some() {
-                part.edit().spec.edit().priority = None;
+        for mut component in components {
+            // An operator's priority was for the run that has ended. The owner could otherwise go on
+            // using it for ever.
+            if groups.is_some() && component.spec.priority.is_some() {
+                component.edit().spec.edit().priority = None;
             }
-            reservations::leave_ended_reservation(&self.cluster(), &mut part);
-            self.admit(part.edit(), groups, Occasion::Requeued)?;
-            let partition = part.spec.partitions[0].clone();
-            admitted.push(part);
-            self.cluster().check_submit_limits(
-                &Vec::from_iter(admitted.iter().map(|part| &**part)),
-                &partition,
-            )?;
+            reservations::leave_ended_reservation(&self.cluster(), &mut component);
+            let earlier = EarlierChoices::of(&component);
+            component.edit().state = WAITING;
+            admit(cluster, &component, groups, &earlier)?.apply_to(component.edit());
+            let partition = component.admitted.partitions[0].clone();
+            admitted.push(component);
+            let together: Vec<&Job> = admitted.iter().map(|job| &**job).collect();
+            cluster.check_submit_limits(&together, &partition)?;
         }
-        for part in admitted {
-            self.wait_again(part);
+        for component in admitted {
+            self.wait_again(component);
         }
         Ok(())
+    }
+
+    /// Queues the next attempt of a job whose last attempt has ended.
+    pub(super) fn wait_again(&mut self, mut job: Shared<Job>) {
+        let attempt = self.view.next_attempt(&job);
+        let ending = job.outcome().map(|outcome| &outcome.ending);
+        let node_has_failed = matches!(ending, Some(Ending::NodeFailed { .. }));
+        let next = job.edit();
+        next.attempt = attempt;
+        // As in Slurm, any other requeue starts the output files afresh.
+        next.follows_lost_run &= node_has_failed;
+        // What it depends on is judged anew, since that may have been requeued too.
+        for awaited in &mut next.awaited.conditions {
+            awaited.failed = false;
+        }
+        next.state = WAITING;
+        next.submitted_at = self.now;
+        next.eligible_at = None;
+        reservations::leave_ended_reservation(&self.cluster(), &mut job);
+
+        // The configuration may have changed while it ran. A job that would now be refused is not
+        // dropped for that: it waits on its old terms, and its reason says what is in the way.
+        if let Ok(admission) = admit(&self.cluster(), &job, None, &EarlierChoices::of(&job)) {
+            admission.apply_to(job.edit());
+        }
+        self.mail(&job, MailEvents::REQUEUE);
+        self.put_pending(job);
     }
 }

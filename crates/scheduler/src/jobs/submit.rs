@@ -1,16 +1,20 @@
-//! Accepts a job, or says where and when it would run.
+//! Takes a new job: makes its record, has it admitted, and queues it.
 
 use slalom_model::{
-    Allocation, ArrayPart, ArraySpec, ArrayTasks, Fault, Hold, Job, JobId, JobState, Owner,
-    PendingReason, Refusal, Shared, Submission, TimeLimit, Timestamp,
+    ArrayPart, ArraySpec, ArrayTasks, Fault, Hold, Job, JobId, JobState, Owner, PendingReason,
+    Refusal, Shared, Submission, TimeLimit,
 };
 
+use super::unallocated::admit_unallocated;
 use crate::Scheduler;
-use crate::admission::Occasion;
-use crate::explain::explain_reason;
-use crate::placement::{all_empty, allocate};
-use crate::planning::plan_alone;
-use crate::reservations;
+use crate::admission::{EarlierChoices, admit, drop_foreign_names};
+use crate::arrays::take_throttle;
+use crate::cluster::ClusterView;
+use crate::dependencies::Parents;
+
+/// The highest id that a submission may use. Ids are never used twice, and the tasks of arrays that
+/// wait already will need theirs.
+const LAST_JOB_ID: u32 = u32::MAX - (1 << 30);
 
 /// Whose job it will be, with the look-ups already done.
 #[derive(Clone, Debug, Default)]
@@ -27,14 +31,110 @@ pub struct Accepted {
     pub notes: Vec<String>,
 }
 
-pub struct Trial {
-    pub accepted: Accepted,
-    pub starts_at: Timestamp,
-    pub allocation: Allocation,
+/// The record that a submission would become. Nothing is changed.
+pub(crate) fn draft(
+    cluster: &ClusterView,
+    parents: Parents,
+    submitter: &Submitter,
+    submission: Submission,
+) -> Result<Accepted, Refusal> {
+    let Submission {
+        retry_key,
+        spec: mut request,
+        array,
+        dependency,
+        hold,
+    } = submission;
+    let ids = array.as_ref().map_or(1, |array| array.tasks.len());
+    check_queue_takes(cluster, 1, ids)?;
+    let id = JobId(cluster.records.next_job_id);
+    let array = match array {
+        Some(array) => Some(Box::new(array_part(cluster, id, array)?)),
+        None => None,
+    };
+    let awaited = parents.validate(&dependency, None)?;
+    if array.is_some() && request.batch().is_none() {
+        return Err(Fault::INVALID_ARRAY.because("only a batch job can be an array"));
+    }
+    let mut notes = Vec::new();
+    if cluster.policy.lenient && !request.is_unallocated {
+        notes = drop_foreign_names(cluster, &mut request);
+    }
+    let mut job = Job {
+        id,
+        attempt: 0,
+        array,
+        owner: submitter.owner.clone(),
+        spec: request.into(),
+        admitted: Shared::default(),
+        state: JobState::Pending {
+            reason: PendingReason::None,
+            expected_start: None,
+        },
+        submitted_at: cluster.now,
+        eligible_at: None,
+        time_limit: TimeLimit::Unlimited,
+        requested: Shared::default(),
+        hold: hold.then_some(Hold::User),
+        awaited,
+        retry_key: Some(retry_key),
+        components: None,
+        standing: Default::default(),
+        follows_lost_run: false,
+    };
+    if job.spec.is_unallocated {
+        job.admitted = admit_unallocated(cluster, &job)?.into();
+    } else {
+        let groups = Some(&submitter.groups[..]);
+        let admission = admit(cluster, &job, groups, &EarlierChoices::default())?;
+        notes.extend(admission.apply_to(&mut job));
+    }
+    Ok(Accepted {
+        job: job.into(),
+        notes,
+    })
+}
+
+/// Whether there is space for that many more records, which will need that many job ids.
+pub(crate) fn check_queue_takes(
+    cluster: &ClusterView,
+    records: u32,
+    ids: u32,
+) -> Result<(), Refusal> {
+    let limit = cluster.policy.max_job_count;
+    if cluster.records.live_records + records > limit {
+        let cause = format!("the queue holds {limit} jobs, which is MaxJobCount");
+        return Err(Fault::QUEUE_FULL.because(cause));
+    }
+    if cluster.records.next_job_id.saturating_add(ids) > LAST_JOB_ID {
+        return Err(Fault::QUEUE_FULL.because("this cluster has used up its job ids"));
+    }
+    Ok(())
+}
+
+fn array_part(cluster: &ClusterView, id: JobId, array: ArraySpec) -> Result<ArrayPart, Refusal> {
+    let ArraySpec { tasks, throttle } = array;
+    let (Some(min), Some(max)) = (tasks.first(), tasks.last()) else {
+        return Err(Fault::INVALID_ARRAY.because("the array has no tasks"));
+    };
+    let limit = cluster.policy.max_array_size;
+    if max >= limit {
+        let cause = format!("index {max} is not below MaxArraySize, which is {limit}");
+        return Err(Fault::INVALID_ARRAY.because(cause));
+    }
+    Ok(ArrayPart {
+        id,
+        throttle: throttle.filter(|most| *most > 0),
+        count: tasks.len(),
+        min,
+        max,
+        step: tasks.step(),
+        tasks: ArrayTasks::Folded(tasks),
+    })
 }
 
 impl Scheduler {
-    /// The caller has been authorised. A submission that was accepted before gives the same job again.
+    /// The caller has been authorised. A submission that was accepted before gives the same job.
     pub fn submit(
         &mut self,
         submitter: &Submitter,
@@ -46,8 +146,7 @@ impl Scheduler {
         let Accepted { mut job, notes } = self.draft(submitter, submission)?;
         self.interner.share(job.edit());
         let id = self.take_job_id();
-        let throttle = crate::arrays::take_throttle(&mut job);
-        self.set_throttle(id, throttle);
+        self.set_throttle(id, take_throttle(&mut job));
         if job.spec.is_unallocated {
             self.start_unallocated(&job);
         } else {
@@ -60,48 +159,16 @@ impl Scheduler {
         Ok(Accepted { job, notes })
     }
 
-    /// `--test-only`.
-    pub fn trial(&self, submitter: &Submitter, submission: Submission) -> Result<Trial, Refusal> {
-        let accepted = self.draft(submitter, submission).map_err(|refusal| {
-            match refusal.fault == Fault::NODE_CONFIGURATION {
-                true => Refusal {
-                    preface: None,
-                    ..refusal
-                },
-                false => refusal,
-            }
-        })?;
-        let job = &accepted.job;
-        let cluster = self.cluster();
-        let unavailable = |reason: PendingReason| {
-            Fault::PARTITION_CONFIGURATION.because(explain_reason(&cluster, job, &reason))
-        };
-        let partitions = cluster.open_partitions(job).map_err(unavailable)?;
-        let (starts_at, allocation) = match plan_alone(&cluster, job) {
-            Some(plan) => (
-                plan.start().unwrap_or(Timestamp::NEVER),
-                plan.footprint.allocations[0].clone(),
-            ),
-            None => (
-                Timestamp::NEVER,
-                allocate(&cluster, job, &partitions, &all_empty)
-                    .ok_or(Fault::NODE_CONFIGURATION)?,
-            ),
-        };
-        // Slurm counts a wait without end as a year.
-        let starts_at = starts_at.min(self.now.plus_seconds(365 * 86_400)).max(
-            job.spec
-                .begin
-                .max(reservations::job_waits_until(&cluster, job))
-                .unwrap_or(self.now),
-        );
-        Ok(Trial {
-            accepted,
-            starts_at,
-            allocation,
-        })
+    pub(crate) fn draft(
+        &self,
+        submitter: &Submitter,
+        submission: Submission,
+    ) -> Result<Accepted, Refusal> {
+        let parents = self.dependencies.parents(&self.view);
+        draft(&self.cluster(), parents, submitter, submission)
     }
 
+    /// The job that the submission has become already, if it is being sent again.
     pub(crate) fn accepted_before(
         &self,
         submitter: &Submitter,
@@ -113,110 +180,6 @@ impl Scheduler {
         Some(Accepted {
             job: job.clone(),
             notes: Vec::new(),
-        })
-    }
-
-    pub(crate) fn check_queue_takes(&self, records: u32, ids: u32) -> Result<(), Refusal> {
-        if self.index.live_records + records > self.policy.max_job_count {
-            let limit = self.policy.max_job_count;
-            return Err(Fault::QUEUE_FULL.because(format!(
-                "the queue holds {limit} jobs, which is MaxJobCount"
-            )));
-        }
-        // Ids are never used twice, and the tasks that already wait will need theirs.
-        if self
-            .view
-            .next_job_id
-            .checked_add(ids)
-            .is_none_or(|last| last > u32::MAX - (1 << 30))
-        {
-            return Err(Fault::QUEUE_FULL.because("this cluster has used up its job ids"));
-        }
-        Ok(())
-    }
-
-    /// The record that the submission would become.
-    pub(crate) fn draft(
-        &self,
-        submitter: &Submitter,
-        submission: Submission,
-    ) -> Result<Accepted, Refusal> {
-        self.check_queue_takes(
-            1,
-            submission
-                .array
-                .as_ref()
-                .map_or(1, |array| array.tasks.len()),
-        )?;
-        let id = JobId(self.view.next_job_id);
-        let mut job = Job {
-            id,
-            attempt: 0,
-            array: submission
-                .array
-                .map(|array| self.array_part(id, array).map(Box::new))
-                .transpose()?,
-            owner: submitter.owner.clone(),
-            spec: submission.spec.into(),
-            state: JobState::Pending {
-                reason: PendingReason::None,
-                expected_start: None,
-            },
-            submitted_at: self.now,
-            eligible_at: None,
-            time_limit: TimeLimit::Unlimited,
-            requested: Shared::default(),
-            hold: submission.hold.then_some(Hold::User),
-            awaited: self
-                .dependencies
-                .parents(&self.view)
-                .validate(&submission.dependency, None)?,
-            retry_key: Some(submission.retry_key),
-            components: None,
-            standing: Default::default(),
-            follows_lost_run: false,
-        };
-        if job.array.is_some() && job.spec.batch().is_none() {
-            return Err(Fault::INVALID_ARRAY.because("only a batch job can be an array"));
-        }
-        if job.spec.is_unallocated {
-            self.admit_unallocated(&mut job)?;
-            return Ok(Accepted {
-                job: job.into(),
-                notes: Vec::new(),
-            });
-        }
-        let notes = self.admit(&mut job, Some(&submitter.groups), Occasion::Submitted)?;
-        Ok(Accepted {
-            job: job.into(),
-            notes,
-        })
-    }
-
-    fn array_part(
-        &self,
-        id: JobId,
-        ArraySpec { tasks, throttle }: ArraySpec,
-    ) -> Result<ArrayPart, Refusal> {
-        let (Some(min), Some(max)) = (tasks.first(), tasks.last()) else {
-            return Err(Fault::INVALID_ARRAY.because("the array has no tasks"));
-        };
-        let limit = self.policy.max_array_size;
-        if max >= limit {
-            return Err(Fault::INVALID_ARRAY.because(format!(
-                "index {max} is not below MaxArraySize, which is {limit}"
-            )));
-        }
-        let (count, step, throttle) =
-            (tasks.len(), tasks.step(), throttle.filter(|most| *most > 0));
-        Ok(ArrayPart {
-            id,
-            tasks: ArrayTasks::Folded(tasks),
-            throttle,
-            count,
-            min,
-            max,
-            step,
         })
     }
 }

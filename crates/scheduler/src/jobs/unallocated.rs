@@ -1,74 +1,77 @@
-//! `srun --no-allocate`: a job that holds nothing, so it is never queued and starts on the nodes that it names.
+//! `srun --no-allocate`: a job that holds nothing. It is never queued, and starts on the nodes that
+//! it names.
 
-use slalom_model::{Allocation, Fault, Job, NodeShare, Refusal, Shared, TimeLimit};
+use slalom_model::{Admitted, Allocation, Fault, Job, NodeShare, Refusal, Shared, TimeLimit};
 
 use crate::Scheduler;
+use crate::cluster::ClusterView;
+
+/// In place of admission: no partition's rule applies.
+pub(super) fn admit_unallocated(cluster: &ClusterView, job: &Job) -> Result<Admitted, Refusal> {
+    let request = &job.spec;
+    let mut resources = request.resources.clone();
+    if resources.required_nodes.is_empty() || request.batch().is_some() {
+        return Err(Fault::NODE_CONFIGURATION.because("--no-allocate is for srun, with --nodelist"));
+    }
+    if resources.tasks == Some(0) || resources.tasks_per_node == Some(0) {
+        return Err(Fault::BAD_TASK_COUNT.into());
+    }
+    if job.hold.is_some() || request.begin.is_some() || !job.awaited.is_met() {
+        let cause = "--no-allocate starts at once, and cannot be made to wait";
+        return Err(Fault::INVALID_VALUE.because(cause));
+    }
+    for name in &resources.required_nodes {
+        if cluster.nodes.find(name).is_none() {
+            return Err(Fault::INVALID_NODE.because(format!("there is no node {name}")));
+        }
+        if !cluster.nodes.is_up(name) {
+            let cause = format!("the slurmd of {name} is not connected");
+            return Err(Fault::NODE_CONFIGURATION.because(cause));
+        }
+    }
+    // Every job is shown in some partition.
+    let Some(partition) = cluster.records.partitions.first() else {
+        return Err(Fault::NO_DEFAULT_PARTITION.into());
+    };
+    resources.edit().overcommit = true;
+    Ok(Admitted {
+        partitions: vec![partition.name.clone()],
+        account: request.account.clone(),
+        qos: request.qos.clone(),
+        reservation: request.reservation.clone(),
+        resources,
+        requeue: request.requeue == Some(true),
+    })
+}
 
 impl Scheduler {
-    /// In place of admission: no partition's rule applies.
-    pub(crate) fn admit_unallocated(&self, job: &mut Job) -> Result<(), Refusal> {
-        let names = &job.admitted().resources.required_nodes;
-        if names.is_empty() || job.spec.batch().is_some() {
-            return Err(
-                Fault::NODE_CONFIGURATION.because("--no-allocate is for srun, with --nodelist")
-            );
-        }
-        if job.admitted().resources.tasks == Some(0)
-            || job.admitted().resources.tasks_per_node == Some(0)
-        {
-            return Err(Fault::BAD_TASK_COUNT.into());
-        }
-        if job.hold.is_some() || job.spec.begin.is_some() || !job.awaited.is_met() {
-            return Err(Fault::INVALID_VALUE
-                .because("--no-allocate starts at once, and cannot be made to wait"));
-        }
-        for name in names {
-            self.inventory
-                .find(name)
-                .ok_or_else(|| Fault::INVALID_NODE.because(format!("there is no node {name}")))?;
-            if !self.inventory.is_up(name) {
-                return Err(Fault::NODE_CONFIGURATION
-                    .because(format!("the slurmd of {name} is not connected")));
-            }
-        }
-        let first = self
-            .view
-            .partitions
-            .first()
-            .ok_or(Fault::NO_DEFAULT_PARTITION)?;
-        let spec = job.spec.edit();
-        spec.resources.edit().overcommit = true;
-        spec.partitions = vec![first.name.clone()];
-        Ok(())
-    }
-
-    pub(crate) fn start_unallocated(&mut self, job: &Shared<Job>) {
-        let asked = &job.admitted().resources;
-        let mut names = asked.required_nodes.clone();
+    /// Spreads the job's tasks evenly over its nodes, and starts it.
+    pub(super) fn start_unallocated(&mut self, job: &Shared<Job>) {
+        let resources = &job.admitted.resources;
+        let mut names = resources.required_nodes.clone();
         names.sort_by_key(|name| {
-            let index = self.inventory.find(name);
-            index.map(|index| self.inventory.position(index))
+            let node = self.inventory.find(name);
+            node.map(|node| self.inventory.position(node))
         });
         names.dedup();
-        let count = names.len() as u32;
-        let tasks = asked
-            .tasks
-            .unwrap_or(count.saturating_mul(asked.tasks_per_node.unwrap_or(1)));
-        let share = |(position, node): (u32, String)| NodeShare {
-            node,
-            tasks: tasks / count + u32::from(position < tasks % count),
-            ..NodeShare::default()
-        };
-        let nodes = (0..tasks).zip(names).map(share).collect();
+        let node_count = names.len() as u32;
+        let by_node = node_count.saturating_mul(resources.tasks_per_node.unwrap_or(1));
+        let tasks = resources.tasks.unwrap_or(by_node);
+        let mut nodes = Vec::new();
+        // With fewer tasks than nodes, the last nodes are left out.
+        for (position, node) in (0..tasks).zip(names) {
+            nodes.push(NodeShare {
+                node,
+                tasks: tasks / node_count + u32::from(position < tasks % node_count),
+                ..NodeShare::default()
+            });
+        }
         let allocation = Allocation {
-            partition: job.admitted().partitions.concat(),
+            partition: job.admitted.partitions[0].clone(),
             nodes,
             licenses: Vec::new(),
         };
-        self.start(
-            job,
-            allocation,
-            job.spec.time_limit.unwrap_or(TimeLimit::Unlimited),
-        );
+        let limit = job.spec.time_limit.unwrap_or(TimeLimit::Unlimited);
+        self.start(job, allocation, limit);
     }
 }

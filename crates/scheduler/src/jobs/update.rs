@@ -1,169 +1,185 @@
 //! `scontrol update JobId=`: all of the changes, or none.
+//!
+//! A change edits the job's request. If the job has yet to run, and the change is one that admission
+//! has a say in, the job is then admitted again from that request.
 
 use slalom_model::{
     Batch, Fault, Hold, Job, JobChange, JobKind, JobSpec, JobState, Refusal, ResourceChange,
-    Resources, Shared, TimeLimit,
+    Resources, Shared, TimeLimit, check_mail_user,
 };
 
 use crate::Scheduler;
-use crate::admission::{Occasion, check_mail_user};
+use crate::admission::{EarlierChoices, admit};
+use crate::dependencies::Parents;
+
+/// Until when something can be changed.
+enum Until {
+    Start,
+    End,
+    Forever,
+}
+
+fn can_be_made_until(change: &JobChange) -> Until {
+    use JobChange::*;
+    match change {
+        Comment(_) | Note(..) | Requeue(_) => Until::Forever,
+        Name(_) | TimeLimit(_) | TimeLimitBy(_) | EndTime(_) | Nice(_) | Priority(_)
+        | MailEvents(_) | MailUser(_) | ArrayThrottle(_) => Until::End,
+        TimeMin(_) | Begin(_) | Deadline(_) | Dependency(_) | Partitions(_) | Account(_)
+        | Qos(_) | Reservation(_) | WorkDir(_) | Stdin(_) | Stdout(_) | Stderr(_)
+        | Resources(_) => Until::Start,
+    }
+}
+
+fn concerns_admission(change: &JobChange) -> bool {
+    use JobChange::*;
+    matches!(
+        change,
+        TimeLimit(_)
+            | TimeLimitBy(_)
+            | TimeMin(_)
+            | Deadline(_)
+            | Partitions(_)
+            | Account(_)
+            | Qos(_)
+            | Reservation(_)
+            | Resources(_)
+    )
+}
+
+/// Whether the job waits, or will wait again once it has completed.
+fn has_yet_to_run(job: &Job) -> bool {
+    job.is_pending() || job.is_being_requeued()
+}
+
+fn check_is_in_time(job: &Job, change: &JobChange) -> Result<(), Refusal> {
+    match can_be_made_until(change) {
+        Until::Start | Until::End if job.is_ended() => Err(Fault::JOB_FINISHED.into()),
+        Until::Start if !has_yet_to_run(job) => Err(Fault::JOB_NOT_PENDING.into()),
+        _ => Ok(()),
+    }
+}
 
 impl Scheduler {
-    /// `groups` are the owner's, or `None` for an administrator.
-    pub(crate) fn update(
+    /// `groups` are the owner's, or `None` if the caller is an operator.
+    pub(super) fn update(
         &mut self,
         mut job: Shared<Job>,
         changes: &[JobChange],
         groups: Option<&[String]>,
     ) -> Result<(), Refusal> {
-        let (mut needs_admission, mut new_dependency) = (false, false);
+        let parents = self.dependencies.parents(&self.view);
+        let mut earlier = EarlierChoices::of(&job);
         for change in changes {
-            // Scripts set StartTime=now after a requeue, to skip Slurm's two minutes. Here the job may have run by then.
-            if matches!(change, JobChange::Begin(at) if *at <= self.now) && has_run_again(&job) {
+            // Scripts set StartTime=now after a requeue, to skip the two minutes that Slurm waits.
+            // Here the job may have run again by then.
+            let is_start_now = matches!(change, JobChange::Begin(at) if *at <= self.now);
+            if is_start_now && job.attempt > 0 && !has_yet_to_run(&job) {
                 continue;
             }
-            match (&job.state, stage_for(change)) {
-                (JobState::Ended { .. }, Stage::Pending | Stage::Live) => {
-                    return Err(Fault::JOB_FINISHED.into());
-                }
-                (JobState::Running { .. }, Stage::Pending)
-                | (JobState::Completing { requeue: false, .. }, Stage::Pending) => {
-                    return Err(Fault::JOB_NOT_PENDING.into());
+            check_is_in_time(&job, change)?;
+            apply(job.edit(), change, parents, groups.is_none())?;
+            earlier.reopen(change);
+        }
+        if has_yet_to_run(&job) && changes.iter().any(concerns_admission) {
+            admit(&self.cluster(), &job, groups, &earlier)?.apply_to(job.edit());
+        }
+
+        // Nothing can be refused from here on.
+        let mut has_new_dependency = false;
+        for change in changes {
+            match change {
+                JobChange::Dependency(_) => has_new_dependency = true,
+                JobChange::ArrayThrottle(throttle) => {
+                    self.set_throttle(job.family(), throttle.filter(|most| *most > 0));
                 }
                 _ => {}
             }
-            needs_admission |= self.apply(job.edit(), change, groups.is_none())?;
-            new_dependency |= matches!(change, JobChange::Dependency(_));
         }
-        if needs_admission
-            && matches!(
-                job.state,
-                JobState::Pending { .. } | JobState::Completing { requeue: true, .. }
-            )
-        {
-            let is_moved = changes
-                .iter()
-                .any(|change| matches!(change, JobChange::Partitions(_)));
-            self.admit(
-                job.edit(),
-                groups,
-                if is_moved {
-                    Occasion::Moved
-                } else {
-                    Occasion::Changed
-                },
-            )?;
-        }
-        for change in changes {
-            if let JobChange::ArrayThrottle(throttle) = change {
-                self.set_throttle(job.family(), throttle.filter(|most| *most > 0));
-            }
-        }
-        if new_dependency {
-            // Folds the old dependency's updates away, so that they cannot be taken for the new one's.
+        if !job.is_pending() {
+            self.put(job);
+        } else if has_new_dependency {
+            // This folds away the old dependency's updates, which must not pass for the new one's.
             self.put(self.view.jobs[&job.id].clone());
-        }
-        match job.is_pending() {
-            true if new_dependency => self.put_with_new_dependency(job),
-            true => self.put_pending(job),
-            false => self.put(job),
+            self.put_with_new_dependency(job);
+        } else {
+            self.put_pending(job);
         }
         // A shorter limit may let the job backfill, or bring a planned start forward.
         self.needs_pass = true;
         Ok(())
     }
-
-    /// Whether the change is one that admission has a say in.
-    fn apply(&self, job: &mut Job, change: &JobChange, by_admin: bool) -> Result<bool, Refusal> {
-        let minutes = |minutes: i64| match u32::try_from(minutes) {
-            Ok(minutes) if minutes > 0 => Ok(TimeLimit::Minutes(minutes)),
-            _ => Err(Fault::INVALID_TIME_LIMIT.because("that would leave the job no time")),
-        };
-        match change.clone() {
-            JobChange::TimeLimit(limit) => set_limit(job, limit),
-            JobChange::TimeLimitBy(more) => {
-                let unlimited = || {
-                    Fault::INVALID_TIME_LIMIT.because("the job has no limit to add to or take from")
-                };
-                set_limit(
-                    job,
-                    minutes(
-                        (job.time_limit.seconds().ok_or_else(unlimited)? / 60).saturating_add(more),
-                    )?,
-                );
-            }
-            JobChange::EndTime(at) => {
-                let run = job.run().ok_or(Fault::JOB_PENDING)?;
-                set_limit(
-                    job,
-                    minutes(
-                        at.seconds()
-                            .saturating_sub(run.started_at.seconds() + run.suspended_seconds)
-                            / 60,
-                    )?,
-                );
-            }
-            JobChange::Dependency(dependency) => {
-                job.awaited = self
-                    .dependencies
-                    .parents(&self.view)
-                    .validate(&dependency, Some(job))?
-            }
-            JobChange::Priority(0) if by_admin => job.hold = Some(Hold::Admin),
-            JobChange::Priority(0) => job.hold = job.hold.or(Some(Hold::User)),
-            JobChange::Priority(priority) if by_admin => {
-                job.hold = None;
-                let spec = job.spec.edit();
-                spec.priority = Some(priority);
-                spec.priority_ceiling = None;
-            }
-            JobChange::Priority(priority) => job.spec.edit().priority_ceiling = Some(priority),
-            JobChange::ArrayThrottle(_) if job.array.is_none() => {
-                return Err(Fault::INVALID_ARRAY.because("the job is not an array"));
-            }
-            change => return change_spec(job.spec.edit(), change),
-        }
-        Ok(matches!(
-            change,
-            JobChange::TimeLimit(_) | JobChange::TimeLimitBy(_)
-        ))
-    }
 }
 
-/// Until when something can be changed.
-enum Stage {
-    Pending,
-    Live,
-    Any,
-}
-
-fn stage_for(change: &JobChange) -> Stage {
-    use JobChange::*;
+/// Makes one change to a copy of the job's record.
+fn apply(
+    job: &mut Job,
+    change: &JobChange,
+    parents: Parents,
+    by_operator: bool,
+) -> Result<(), Refusal> {
     match change {
-        Comment(_) | Note(..) | Requeue(_) => Stage::Any,
-        Name(_) | TimeLimit(_) | TimeLimitBy(_) | EndTime(_) | Nice(_) | Priority(_)
-        | MailEvents(_) | MailUser(_) | ArrayThrottle(_) => Stage::Live,
-        TimeMin(_) | Begin(_) | Deadline(_) | Dependency(_) | Partitions(_) | Account(_)
-        | Qos(_) | Reservation(_) | WorkDir(_) | Stdin(_) | Stdout(_) | Stderr(_)
-        | Resources(_) => Stage::Pending,
+        JobChange::TimeLimit(limit) => set_time_limit(job, *limit),
+        JobChange::TimeLimitBy(more_minutes) => {
+            let Some(seconds) = job.time_limit.seconds() else {
+                let cause = "the job has no limit to add to or take from";
+                return Err(Fault::INVALID_TIME_LIMIT.because(cause));
+            };
+            set_time_limit(job, limit_of((seconds / 60).saturating_add(*more_minutes))?);
+        }
+        JobChange::EndTime(at) => {
+            let run = job.run().ok_or(Fault::JOB_PENDING)?;
+            let counted_from = run.started_at.seconds() + run.suspended_seconds;
+            set_time_limit(
+                job,
+                limit_of(at.seconds().saturating_sub(counted_from) / 60)?,
+            );
+        }
+        JobChange::Dependency(dependency) => {
+            job.awaited = parents.validate(dependency, Some(job))?;
+            // The job's SLURM_JOB_DEPENDENCY.
+            let text = (!dependency.is_empty()).then(|| dependency.to_string());
+            change_spec(job.spec.edit(), JobChange::Note("dependency".into(), text))?;
+        }
+        JobChange::Priority(0) if by_operator => job.hold = Some(Hold::Admin),
+        JobChange::Priority(0) => job.hold = job.hold.or(Some(Hold::User)),
+        JobChange::Priority(priority) if by_operator => {
+            job.hold = None;
+            let request = job.spec.edit();
+            request.priority = Some(*priority);
+            request.priority_ceiling = None;
+        }
+        JobChange::Priority(priority) => job.spec.edit().priority_ceiling = Some(*priority),
+        JobChange::ArrayThrottle(_) if job.array.is_none() => {
+            return Err(Fault::INVALID_ARRAY.because("the job is not an array"));
+        }
+        // This needs no admission, and can be changed for as long as the job is in memory.
+        JobChange::Requeue(allowed) => {
+            job.spec.edit().requeue = Some(*allowed);
+            job.admitted.edit().requeue = *allowed;
+        }
+        change => change_spec(job.spec.edit(), change.clone())?,
+    }
+    Ok(())
+}
+
+fn limit_of(minutes: i64) -> Result<TimeLimit, Refusal> {
+    match u32::try_from(minutes) {
+        Ok(minutes) if minutes > 0 => Ok(TimeLimit::Minutes(minutes)),
+        _ => Err(Fault::INVALID_TIME_LIMIT.because("that would leave the job no time")),
     }
 }
 
-fn has_run_again(job: &Job) -> bool {
-    let is_due_to_wait = matches!(
-        job.state,
-        JobState::Pending { .. } | JobState::Completing { requeue: true, .. }
-    );
-    job.attempt > 0 && !is_due_to_wait
-}
-
-fn set_limit(job: &mut Job, limit: TimeLimit) {
+fn set_time_limit(job: &mut Job, limit: TimeLimit) {
+    // With more time, the `--signal` warning and the mails about the limit are due once more.
     if let JobState::Running { run } = &mut job.state
         && limit > job.time_limit
     {
-        (run.warned, run.mailed_percent) = (false, 0);
+        run.warned = false;
+        run.mailed_percent = 0;
     }
-    (job.time_limit, job.spec.edit().time_limit) = (limit, Some(limit));
+    job.time_limit = limit;
+    job.spec.edit().time_limit = Some(limit);
 }
 
 fn batch(spec: &mut JobSpec) -> Result<&mut Batch, Refusal> {
@@ -173,19 +189,9 @@ fn batch(spec: &mut JobSpec) -> Result<&mut Batch, Refusal> {
     }
 }
 
-/// Whether the change is one that admission has a say in.
-pub fn change_spec(spec: &mut JobSpec, change: JobChange) -> Result<bool, Refusal> {
+/// Makes a change that concerns only the request.
+pub fn change_spec(spec: &mut JobSpec, change: JobChange) -> Result<(), Refusal> {
     use JobChange::*;
-    let needs_admission = matches!(
-        change,
-        TimeMin(_)
-            | Deadline(_)
-            | Partitions(_)
-            | Account(_)
-            | Qos(_)
-            | Reservation(_)
-            | Resources(_)
-    );
     match change {
         Name(name) => spec.name = name,
         Comment(comment) => spec.comment = comment,
@@ -197,7 +203,7 @@ pub fn change_spec(spec: &mut JobSpec, change: JobChange) -> Result<bool, Refusa
         Partitions(names) => spec.partitions = names,
         Account(name) => spec.account = name,
         Qos(name) => spec.qos = name,
-        Reservation(name) => (spec.reservation, spec.was_attracted) = (name, false),
+        Reservation(name) => spec.reservation = name,
         Nice(nice) => spec.nice = nice,
         Requeue(allowed) => spec.requeue = Some(allowed),
         MailEvents(events) => spec.mail_events = events,
@@ -210,7 +216,7 @@ pub fn change_spec(spec: &mut JobSpec, change: JobChange) -> Result<bool, Refusa
         TimeLimit(_) | TimeLimitBy(_) | EndTime(_) | Dependency(_) | Priority(_)
         | ArrayThrottle(_) => {}
     }
-    Ok(needs_admission)
+    Ok(())
 }
 
 /// Notes are the one part of a job that updates can make grow.
@@ -248,7 +254,7 @@ fn change_resources(resources: &mut Resources, change: ResourceChange) {
         TasksPerNode(count) => resources.tasks_per_node = Some(count),
         CpusPerTask(count) => resources.cpus_per_task = Some(count),
         MinCpusPerNode(count) => resources.min_cpus_per_node = Some(count),
-        Memory(request) => (resources.memory, resources.memory_is_default) = (Some(request), false),
+        Memory(request) => resources.memory = Some(request),
         TmpDisk(size) => resources.tmp_disk = Some(size),
         GresPerNode(gres) => resources.gres_per_node = gres,
         Licenses(licenses) => resources.licenses = licenses,

@@ -296,6 +296,15 @@ impl Inventory {
         &self.slots[index]
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &NodeState> {
+        self.slots.iter()
+    }
+
+    pub fn has_feature(&self, feature: &str) -> bool {
+        let mut features = self.all().flat_map(|state| &state.node.spec.features);
+        features.any(|known| known == feature)
+    }
+
     pub fn slots(&self) -> &[NodeState] {
         &self.slots
     }

@@ -52,7 +52,7 @@ impl Snapshot {
 
     /// Whether the job, in that partition, keeps other users off its nodes.
     pub(crate) fn keeps_other_users_out(&self, job: &Job, partition: &str) -> bool {
-        job.admitted().resources.sharing == Sharing::ExclusiveUser
+        job.admitted.resources.sharing == Sharing::ExclusiveUser
             || self
                 .partition(partition)
                 .is_some_and(|partition| partition.exclusive_user)
@@ -83,7 +83,7 @@ impl<'a> ClusterView<'a> {
 
     pub(crate) fn tier_of(&self, job: &Job) -> u16 {
         let partitions = job
-            .admitted()
+            .admitted
             .partitions
             .iter()
             .filter_map(|name| self.partition(name));
@@ -95,7 +95,7 @@ impl<'a> ClusterView<'a> {
 
     /// Whether it would keep other users out in any of its partitions.
     pub(crate) fn may_keep_other_users_out(&self, job: &Job) -> bool {
-        job.admitted()
+        job.admitted
             .partitions
             .iter()
             .any(|partition| self.records.keeps_other_users_out(job, partition))
@@ -108,11 +108,11 @@ impl<'a> ClusterView<'a> {
             &self.partition_nodes[index],
         );
         let most_nodes = job
-            .admitted()
+            .admitted
             .resources
             .nodes
             .map_or(job.requested.nodes, |range| range.max);
-        let (fewest, most) = partition.node_range(&job.admitted().resources);
+        let (fewest, most) = partition.node_range(&job.admitted.resources);
         let least_time = job.spec.time_min.or(job.spec.time_limit);
         if u64::from(job.requested.cpus) > reach.cpus {
             Some(PendingReason::PartitionConfig)
@@ -129,7 +129,7 @@ impl<'a> ClusterView<'a> {
     pub(crate) fn open_partitions(&self, job: &Job) -> Result<Vec<usize>, PendingReason> {
         let (mut open, mut closed) = (Vec::new(), None);
         for index in job
-            .admitted()
+            .admitted
             .partitions
             .iter()
             .filter_map(|name| self.find_partition(name))

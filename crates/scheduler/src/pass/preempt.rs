@@ -170,7 +170,7 @@ impl Pass<'_> {
         let mut count = 0;
         for job in line.jobs() {
             let may_be_held_back = job.components.is_some()
-                || !job.admitted().resources.licenses.is_empty()
+                || !job.admitted.resources.licenses.is_empty()
                 || self.scheduler.view.array_throttle(job).is_some();
             if may_be_held_back || count >= CLAIMS_PER_LINE_LIMIT {
                 break;

@@ -106,7 +106,7 @@ pub(crate) fn request_key(
     feasibility: &Feasibility,
 ) -> Option<RequestKey> {
     let job = applicant.leader();
-    let admitted = job.admitted();
+    let admitted = &job.admitted;
     let partitions = &feasibility.open_partitions;
     let depends_on_the_job =
         cluster.scheduling_policy().reorders_queue() || job.components.is_some();

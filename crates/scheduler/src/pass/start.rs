@@ -61,13 +61,13 @@ impl Scheduler {
         let first_task = record.folded_tasks().and_then(TaskSet::first);
         let first_task = first_task.map(TaskSet::single).unwrap_or_default();
         // The tasks that stay behind have not been taken into the reservation.
-        let queued = if record.spec.was_attracted {
+        let queued = if record.is_in_magnetic_reservation() {
             self.view.jobs[&record.id].clone()
         } else {
             record.clone()
         };
         let mut job = self.split_off(&queued, &first_task)?;
-        job.edit().spec = record.spec.clone();
+        job.edit().admitted = record.admitted.clone();
         Some(job)
     }
 

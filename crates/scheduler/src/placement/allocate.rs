@@ -49,10 +49,7 @@ impl<'a> Applicant<'a> {
 
     /// The licenses of all its jobs. One may be named more than once.
     pub fn licenses(self) -> Vec<LicenseCount> {
-        let of_each = self
-            .jobs
-            .iter()
-            .map(|job| &job.admitted().resources.licenses);
+        let of_each = self.jobs.iter().map(|job| &job.admitted.resources.licenses);
         of_each.flatten().cloned().collect()
     }
 
@@ -61,7 +58,7 @@ impl<'a> Applicant<'a> {
         let mut cpus = 0;
         for job in self.jobs {
             // The totals were worked out for the first partition, and may not hold in another.
-            if job.admitted().partitions.len() == 1 {
+            if job.admitted.partitions.len() == 1 {
                 cpus += u64::from(job.requested.cpus);
             } else {
                 cpus += 1;
@@ -104,7 +101,7 @@ pub(crate) fn allocate<'a>(
     offers: &impl Offers<'a>,
 ) -> Option<Allocation> {
     partitions.iter().find_map(|partition| {
-        let demand = Demand::new(cluster, &job.admitted().resources, *partition);
+        let demand = Demand::new(cluster, &job.admitted.resources, *partition);
         allocation_for(cluster, &demand, offers)
     })
 }
@@ -122,7 +119,7 @@ pub(crate) fn allocate_all<'a>(
         });
     };
     applicant.partitions.iter().find_map(|partition| {
-        let mut demand = Demand::new(cluster, &job.admitted().resources, *partition);
+        let mut demand = Demand::new(cluster, &job.admitted.resources, *partition);
         demand.only_vacant_nodes = applicant.only_vacant_nodes;
         let limit = time_limit_under(cluster, job, demand.partition);
         let allocation = allocation_for(cluster, &demand, |index, node| {
@@ -177,7 +174,7 @@ fn allocate_components<'a>(
 ) -> Option<Vec<Allocation>> {
     let mut order: Vec<usize> = (0..components.len()).collect();
     order.sort_by_key(|offset| {
-        let resources = &components[*offset].admitted().resources;
+        let resources = &components[*offset].admitted.resources;
         resources.required_nodes.is_empty()
     });
     for _ in 0..components.len().min(COMPONENT_ORDERS_LIMIT) {

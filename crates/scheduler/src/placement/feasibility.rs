@@ -93,7 +93,7 @@ pub(crate) fn usable_nodes_of_all(cluster: &ClusterView, applicant: Applicant) -
 pub(crate) fn usable_nodes(cluster: &ClusterView, job: &Job, partitions: &[usize]) -> IndexSet {
     let named = cluster
         .nodes
-        .find_all(&job.admitted().resources.required_nodes);
+        .find_all(&job.admitted.resources.required_nodes);
     if named.len() >= job.requested.nodes {
         return named;
     }

@@ -22,7 +22,7 @@ pub(crate) fn most_jobs_per_cpu(partition: &Partition) -> u16 {
 /// How many jobs, itself among them, may be on each of the job's CPUs.
 pub(crate) fn jobs_per_cpu(job: &Job, partition: &Partition) -> u16 {
     let is_forced = matches!(partition.oversubscribe, Oversubscribe::Force(_));
-    if is_forced || job.admitted().resources.sharing == Sharing::Oversubscribe {
+    if is_forced || job.admitted.resources.sharing == Sharing::Oversubscribe {
         most_jobs_per_cpu(partition)
     } else {
         1
@@ -131,7 +131,7 @@ fn shareable(
 /// An offer does not say which of its CPUs are idle, so busy ones may have been picked ahead of
 /// them. This swaps them, where the job does not mind which CPUs it has.
 fn swap_busy_cpus_for_idle(cluster: &ClusterView, job: &Job, allocation: &mut Allocation) {
-    let wanted = &job.admitted().resources;
+    let wanted = &job.admitted.resources;
     if wanted.tasks_per_socket.is_some()
         || wanted.tasks_per_core.is_some()
         || wanted.threads_per_core.is_some()

@@ -210,7 +210,7 @@ impl<'s, 'a> SwitchSearch<'s, 'a> {
 
 /// Until when the job holds out for `--switches`. `None` if it does not ask for that.
 pub(crate) fn switch_wait_ends_at(cluster: &ClusterView, job: &Job) -> Option<Timestamp> {
-    let wanted = job.admitted().resources.switches?;
+    let wanted = job.admitted.resources.switches?;
     if wanted.count == 0 || cluster.switches.is_flat() {
         return None;
     }
@@ -234,5 +234,5 @@ pub(super) fn too_scattered_until(
     let leaves = cluster
         .switches
         .count_leaves(&cluster.nodes.find_all(names));
-    (leaves > job.admitted().resources.switches?.count).then_some(until)
+    (leaves > job.admitted.resources.switches?.count).then_some(until)
 }

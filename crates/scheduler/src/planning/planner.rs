@@ -85,7 +85,7 @@ pub(crate) fn waits_for_nodes(reason: &PendingReason) -> bool {
 
 /// The same for the jobs of one user in the same partitions.
 fn failure_group(job: &Job) -> u64 {
-    fingerprint((job.owner.uid, &job.admitted().partitions))
+    fingerprint((job.owner.uid, &job.admitted.partitions))
 }
 
 /// The course of a pass.

@@ -80,7 +80,7 @@ impl Scheduler {
         if cut_off_time(run).is_none_or(|at| at > self.now) {
             return false;
         }
-        let reservation = job.admitted().reservation.as_ref();
+        let reservation = job.admitted.reservation.as_ref();
         let timed_out = Outcome {
             explanation: reservation.map(|name| format!("its reservation {name:?} was over")),
             ..Outcome::new(Ending::TimedOut, self.now)

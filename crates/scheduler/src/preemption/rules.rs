@@ -39,7 +39,7 @@ pub(crate) fn tier_of_run(cluster: &ClusterView, run: &Run) -> u16 {
 pub(crate) fn tier_of_applicant(cluster: &ClusterView, applicant: Applicant) -> u16 {
     let mut tier = cluster.records.partitions[applicant.partitions[0]].priority_tier;
     for follower in applicant.followers() {
-        let names = follower.admitted().partitions.iter();
+        let names = follower.admitted.partitions.iter();
         for partition in names.filter_map(|name| cluster.partition(name)) {
             tier = tier.min(partition.priority_tier);
         }
@@ -56,7 +56,7 @@ pub(crate) fn outranks(cluster: &ClusterView, job: &Job, tier: u16, other: &Job)
             None => tier > cluster.tier_of(other),
         },
         Some(PreemptBasis::Qos) => {
-            let (Some(qos), Some(other_qos)) = (deciding_qos(cluster, job), &other.admitted().qos)
+            let (Some(qos), Some(other_qos)) = (deciding_qos(cluster, job), &other.admitted.qos)
             else {
                 return false;
             };
@@ -114,7 +114,7 @@ pub(super) fn preempt_mode(cluster: &ClusterView, job: &Job, run: &Run) -> Preem
             .partition(&run.allocation.partition)
             .and_then(|partition| partition.preempt_mode),
     };
-    let can_be_requeued = job.spec.batch().is_some() && job.admitted().requeue == Some(true);
+    let can_be_requeued = job.spec.batch().is_some() && job.admitted.requeue;
     match specific_mode.unwrap_or(cluster.policy.preemption.mode) {
         PreemptMode::Requeue if !can_be_requeued => PreemptMode::Cancel,
         mode => mode,

@@ -80,7 +80,7 @@ impl<'a> PreemptionSearch<'a> {
     pub fn new(cluster: &ClusterView, applicant: Applicant<'a>, is_under_way: bool) -> Self {
         let partition = applicant.partitions[0];
         let demand = match applicant.jobs {
-            [job] => Some(Demand::new(cluster, &job.admitted().resources, partition)),
+            [job] => Some(Demand::new(cluster, &job.admitted.resources, partition)),
             _ => None,
         };
         let least_useful_cpus_on = |index: usize| {

@@ -20,7 +20,7 @@ impl QueueRank {
     pub fn of(cluster: &ClusterView, job: &Job) -> Self {
         let bonus = cluster.scheduling_policy().priority_bonus(job, cluster.now);
         Self {
-            has_reservation: Reverse(job.admitted().reservation.is_some()),
+            has_reservation: Reverse(job.admitted.reservation.is_some()),
             tier: Reverse(cluster.tier_of(job)),
             priority: Reverse(priority_of(cluster, job) + bonus),
             order: OrderInLine::of(cluster.policy, job),

@@ -131,13 +131,13 @@ impl Calendar {
 
     /// For every job that has not ended.
     pub fn add_job(&mut self, job: &Job) {
-        if let Some(name) = &job.admitted().reservation {
+        if let Some(name) = &job.admitted.reservation {
             self.members.insert((name.clone(), job.id));
         }
     }
 
     pub fn remove_job(&mut self, job: &Job) {
-        if let Some(name) = &job.admitted().reservation {
+        if let Some(name) = &job.admitted.reservation {
             self.members.remove(&(name.clone(), job.id));
         }
     }
@@ -162,7 +162,7 @@ impl Calendar {
 
     /// That of the reservation which the job is in.
     pub(super) fn window_of(&self, job: &Job) -> Option<&ReservedWindow> {
-        let name = job.admitted().reservation.as_ref()?;
+        let name = job.admitted.reservation.as_ref()?;
         let mut windows = self.windows.iter();
         windows.find(|window| window.reservation.name == *name)
     }

@@ -1,7 +1,5 @@
 //! Which jobs may be in a reservation, and when that lets them start and makes them end.
 
-use std::mem::take;
-
 use slalom_model::ReservationFlag::{Flexible, Magnetic};
 use slalom_model::{Fault, Hold, Job, Refusal, Reservation, Shared, Timestamp, duration};
 
@@ -12,7 +10,7 @@ use crate::planning::Window;
 
 /// Whether the reservation is for the job's owner, who is in `groups`, and for its account.
 fn admits(cluster: &ClusterView, reservation: &Reservation, job: &Job, groups: &[String]) -> bool {
-    let account = job.admitted().account.as_deref().unwrap_or_default();
+    let account = job.admitted.account.as_deref().unwrap_or_default();
     let is_within = |top: &String| {
         account.eq_ignore_ascii_case(top) || cluster.records.directory().is_under(account, top)
     };
@@ -26,7 +24,7 @@ pub(crate) fn check_membership(
     job: &Job,
     groups: Option<&[String]>,
 ) -> Result<Option<String>, Refusal> {
-    let Some(name) = &job.admitted().reservation else {
+    let Some(name) = &job.admitted.reservation else {
         return Ok(None);
     };
     let Some(reservation) = cluster.records.reservation(name) else {
@@ -74,16 +72,15 @@ pub(crate) fn job_ends_at(cluster: &ClusterView, job: &Job) -> Option<Timestamp>
 /// For a waiting job. If its reservation has gone it is held, so that it does not run where its
 /// owner did not mean it to. One that a MAGNETIC reservation took in simply leaves that.
 pub(crate) fn leave_ended_reservation(cluster: &ClusterView, job: &mut Shared<Job>) {
-    if job.admitted().reservation.is_none() {
+    if job.admitted.reservation.is_none() {
         return;
     }
-    if job.spec.was_attracted || cluster.records.reservation_of(job).is_none() {
+    if job.is_in_magnetic_reservation() {
+        job.edit().admitted.edit().reservation = None;
+    } else if cluster.records.reservation_of(job).is_none() {
         let job = job.edit();
-        let spec = job.spec.edit();
-        spec.reservation = None;
-        if !take(&mut spec.was_attracted) {
-            job.hold.get_or_insert(Hold::ReservationEnded);
-        }
+        job.admitted.edit().reservation = None;
+        job.hold.get_or_insert(Hold::ReservationEnded);
     }
 }
 
@@ -96,7 +93,7 @@ pub(crate) fn in_magnetic_reservations(
     let [job] = applicant.jobs else {
         return variants;
     };
-    if job.admitted().reservation.is_some() {
+    if job.admitted.reservation.is_some() {
         return variants;
     }
     for reservation in cluster.records.reservations() {
@@ -107,9 +104,7 @@ pub(crate) fn in_magnetic_reservations(
         let ends_in_time = end <= reservation.period.end || reservation.has(Flexible);
         if ends_in_time && admits(cluster, reservation, job, &[]) {
             let mut inside = job.clone();
-            let spec = inside.edit().spec.edit();
-            spec.reservation = Some(reservation.name.clone());
-            spec.was_attracted = true;
+            inside.edit().admitted.edit().reservation = Some(reservation.name.clone());
             variants.push(inside);
         }
     }

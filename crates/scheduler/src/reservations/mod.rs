@@ -44,7 +44,7 @@ impl Snapshot {
     }
 
     fn reservation_of(&self, job: &Job) -> Option<&Shared<Reservation>> {
-        self.reservation(job.admitted().reservation.as_ref()?)
+        self.reservation(job.admitted.reservation.as_ref()?)
     }
 }
 

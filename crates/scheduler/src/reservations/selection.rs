@@ -245,7 +245,7 @@ impl<'a> Selection<'a> {
         }
         let start = self.new.period.start.max(self.cluster.now);
         for ((released_at, id), holding) in &node.jobs {
-            let reservation = &self.cluster.records.jobs[id].admitted().reservation;
+            let reservation = &self.cluster.records.jobs[id].admitted.reservation;
             if *released_at > start && reservation.as_ref() != Some(&self.new.name) {
                 free = free.difference(&holding.share().cpus);
             }

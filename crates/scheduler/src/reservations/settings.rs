@@ -348,7 +348,7 @@ fn check_names(cluster: &ClusterView, new: &Reservation) -> Result<(), Refusal> 
         .features
         .iter()
         .flat_map(|constraint| constraint.features());
-    if let Some(name) = features.find(|name| !cluster.has_feature(name)) {
+    if let Some(name) = features.find(|name| !cluster.nodes.has_feature(name)) {
         return Err(Fault::INVALID_FEATURE.because(format!("no node has the feature {name:?}")));
     }
     Ok(())

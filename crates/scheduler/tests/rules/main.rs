@@ -1,6 +1,7 @@
 //! The scheduler's rules, each as a test without daemons, clocks or sockets.
 
 mod accounts;
+mod admission;
 mod arrays;
 mod backfill;
 mod bench;

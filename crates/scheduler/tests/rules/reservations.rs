@@ -317,7 +317,7 @@ fn a_magnetic_one_takes_in_its_users_jobs_that_end_in_time() {
     let inside = |cluster: &Bench, task: u32| {
         cluster
             .job(format!("{array}_{task}"))
-            .spec
+            .admitted
             .reservation
             .is_some()
     };

@@ -22,9 +22,9 @@ impl Trace {
                 run_seconds: job.elapsed_seconds(outcome.at).max(1),
                 limit: job.spec.time_limit,
                 cpus,
-                resources: job.spec.resources.clone(),
+                resources: job.admitted.resources.clone(),
                 user: job.owner.user.clone(),
-                account: job.spec.account.clone(),
+                account: job.admitted.account.clone(),
                 partition: Some(run.allocation.partition.clone()),
             });
         }

@@ -95,7 +95,7 @@ pub(crate) fn array_or_leader(job: &Job) -> Option<JobId> {
 }
 
 pub(crate) fn account_column(job: &Job) -> Option<Vec<u8>> {
-    job.admitted().account.as_deref().map(account_key)
+    job.admitted.account.as_deref().map(account_key)
 }
 
 /// Accounts are compared without regard to case.

@@ -87,9 +87,9 @@ fn found_ids(reader: &Reader, filter: HistoryFilter) -> Vec<u32> {
 
 fn charged(id: u32, account: &str, partitions: &[&str]) -> Shared<Job> {
     let mut job = job(id, 0, Some(id.into()));
-    let spec = job.edit().spec.edit();
-    spec.account = Some(account.into());
-    spec.partitions = partitions.iter().map(|name| name.to_string()).collect();
+    let admitted = job.edit().admitted.edit();
+    admitted.account = Some(account.into());
+    admitted.partitions = partitions.iter().map(|name| name.to_string()).collect();
     job
 }
 

@@ -167,6 +167,7 @@ pub fn job(id: u32, attempt: u32, ended_at: Option<i64>) -> Shared<Job> {
             ..JobSpec::default()
         }
         .into(),
+        admitted: Shared::default(),
         state: ended_at.map_or(
             JobState::Pending {
                 reason: PendingReason::None,

@@ -48,7 +48,7 @@ pub fn row(view: JobView) -> Value {
         label,
         job.spec.name,
         job.owner.user,
-        job.spec.account.as_deref().unwrap_or_default(),
+        job.admitted.account.as_deref().unwrap_or_default(),
         view.partition(),
         job.phase().name(),
         if reason == "None" { "" } else { &reason },

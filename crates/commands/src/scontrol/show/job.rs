@@ -101,8 +101,8 @@ fn identity(out: &mut Record, view: JobView) {
     out.line()
         .pair("Priority", job.priority())
         .pair("Nice", spec.nice)
-        .pair_or("Account", spec.account.as_ref(), NULL)
-        .pair_or("QOS", spec.qos.as_ref(), NULL)
+        .pair_or("Account", job.admitted.account.as_ref(), NULL)
+        .pair_or("QOS", job.admitted.qos.as_ref(), NULL)
         .maybe("WCKey", view.note("wckey"));
     out.line()
         .pair("JobState", job.phase().name())
@@ -236,7 +236,7 @@ fn request(out: &mut Record, view: JobView) {
         .pair("DelayBoot", duration::long(view.boot_delay_seconds()));
     out.line().maybe("Prefer", view.preferred_features());
     out.line()
-        .maybe("Reservation", view.job.spec.reservation.as_ref());
+        .maybe("Reservation", view.job.admitted.reservation.as_ref());
     out.line()
         .pair("OverSubscribe", view.oversubscribe())
         .pair("Exclusive", view.exclusive())

@@ -134,7 +134,7 @@ impl Tally {
                     count * u64::from(*reason == PendingReason::PartitionNodeLimit);
                 let least = job.requested.nodes;
                 let most = job
-                    .spec
+                    .admitted
                     .resources
                     .nodes
                     .as_ref()
@@ -196,7 +196,7 @@ pub(super) fn by_user_and_account(page: &mut Page, snapshot: &Snapshot) {
     let (mut users, mut accounts) = (BTreeMap::<_, Tally>::new(), BTreeMap::<_, Tally>::new());
     for job in snapshot.records() {
         users.entry(job.owner.user.as_str()).or_default().add(job);
-        job.spec
+        job.admitted
             .account
             .as_deref()
             .inspect(|account| accounts.entry(*account).or_default().add(job));

@@ -139,7 +139,7 @@ pub(super) fn check_nothing_in_use_is_removed(
         let belongs_to = |what: String| {
             Err(Fault::JOBS_ACTIVE.because(format!("job {} belongs to {what}", job.label())))
         };
-        if let Some(account) = &job.admitted().account
+        if let Some(account) = &job.admitted.account
             && touched_users.contains(&job.owner.user)
         {
             for partition in job.partitions() {
@@ -150,7 +150,7 @@ pub(super) fn check_nothing_in_use_is_removed(
                 }
             }
         }
-        if let Some(qos) = &job.admitted().qos
+        if let Some(qos) = &job.admitted.qos
             && is_qos_removed(qos)
         {
             return belongs_to(format!("QOS {qos}"));

@@ -84,8 +84,8 @@ impl ClusterView<'_> {
     /// Explains one of the reasons for waiting that accounts and QOS give.
     pub(crate) fn explain_accounting(&self, job: &Job, reason: &PendingReason) -> String {
         let user = &job.owner.user;
-        let account = job.admitted().account.as_deref().unwrap_or_default();
-        let qos = job.admitted().qos.as_deref().unwrap_or_default();
+        let account = job.admitted.account.as_deref().unwrap_or_default();
+        let qos = job.admitted.qos.as_deref().unwrap_or_default();
         match reason {
             PendingReason::InvalidAccount => format!(
                 "{user} has no association with account {account:?} there; `scontrol update JobId={} Account=NAME` moves it",

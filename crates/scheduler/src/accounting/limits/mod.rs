@@ -142,7 +142,7 @@ impl ClusterView<'_> {
         if !self.accounting().tracks_jobs {
             return true;
         }
-        let Some(partition) = job.admitted().partitions.first() else {
+        let Some(partition) = job.admitted.partitions.first() else {
             return true;
         };
         let association = self.job_association(job, partition);

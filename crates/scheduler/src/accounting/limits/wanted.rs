@@ -33,14 +33,14 @@ impl ClusterView<'_> {
         if weights.is_empty() {
             return None;
         }
-        let amounts = Amounts::of(totals, &job.admitted().resources.licenses);
+        let amounts = Amounts::of(totals, &job.admitted.resources.licenses);
         let billing = weights.billing(&amounts, self.policy.priority.bills_largest);
         Some((billing * 1000.0).round() as u64)
     }
 
     /// The totals by resource, with the job's licenses and what the partition bills for them.
     pub(super) fn amounts_in(&self, partition: &str, totals: &Totals, job: &Job) -> Amounts {
-        let mut amounts = Amounts::of(totals, &job.admitted().resources.licenses);
+        let mut amounts = Amounts::of(totals, &job.admitted.resources.licenses);
         let billing = match self.billed(partition, totals, job) {
             Some(thousandths) => thousandths / 1000,
             None => totals.cpus.into(),
@@ -56,7 +56,7 @@ impl ClusterView<'_> {
         partition: &str,
     ) -> Wanted<'static> {
         let totals = &job.requested;
-        let resources = &job.admitted().resources;
+        let resources = &job.admitted.resources;
         let amounts = self.amounts_in(partition, totals, job);
 
         // A job that may spread over more nodes could do with less on each.

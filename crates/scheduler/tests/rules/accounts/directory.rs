@@ -67,7 +67,7 @@ fn a_job_gets_its_owners_default_account_and_that_accounts_default_qos() {
     let job = cluster.submit("");
     let job = cluster.job(job);
     assert_eq!(
-        (job.spec.account.as_deref(), job.spec.qos.as_deref()),
+        (job.admitted.account.as_deref(), job.admitted.qos.as_deref()),
         (Some("lab"), Some("high"))
     );
     assert_eq!((job.standing.association, job.standing.qos), (5, 2));
@@ -94,6 +94,35 @@ fn a_job_gets_its_owners_default_account_and_that_accounts_default_qos() {
 }
 
 #[test]
+fn a_default_qos_follows_a_change_of_account_and_a_default_account_stays() {
+    let mut cluster = lab(enforcing(1));
+    cluster.add_qos("high", []);
+    cluster
+        .edit(&ADMIN, Verb::Add, member("science", 1), [])
+        .unwrap();
+    let only_high = [Setting::Qos(ListChange::Set, vec!["high".into()])];
+    cluster.set(member("science", 1), only_high);
+    let job = cluster.submit("hold");
+    let terms_after = |cluster: &mut Bench, change| {
+        cluster
+            .act(&ANN, job, JobAction::Update(vec![change]))
+            .unwrap();
+        let admitted = cluster.job(job).admitted.clone();
+        [&admitted.account, &admitted.qos].map(|name| name.clone().unwrap())
+    };
+
+    let new_default = [Setting::DefaultAccount("science".into())];
+    cluster.set(Subject::User("user1".into()), new_default);
+    let shorter = JobChange::TimeLimit("5".parse().unwrap());
+    assert_eq!(terms_after(&mut cluster, shorter), ["lab", "normal"]);
+    let other_account = JobChange::Account(Some("science".into()));
+    assert_eq!(
+        terms_after(&mut cluster, other_account),
+        ["science", "high"]
+    );
+}
+
+#[test]
 fn a_partition_that_allows_an_account_allows_those_below_it() {
     let mut setup = enforcing(1);
     setup.partitions[0].allow_accounts = vec!["Science".into()];
@@ -109,7 +138,7 @@ fn a_partition_that_allows_an_account_allows_those_below_it() {
 fn a_made_up_account_or_qos_is_no_way_round_charges_or_limits() {
     let mut unenforced = lab(cluster(1));
     let job = unenforced.submit("account=science");
-    assert_eq!(unenforced.job(job).spec.account.as_deref(), Some("lab"));
+    assert_eq!(unenforced.job(job).admitted.account.as_deref(), Some("lab"));
     let mut setup = enforcing(1);
     setup.policy.enforce.qos = false;
     assert_eq!(

@@ -55,13 +55,13 @@ fn rules() -> [(Subject, Limit, &'static str, CountsWith); 7] {
             |job, other| is_high(job) && is_high(other) && job.owner == other.owner,
         ),
         (qos("high"), Limit::MaxTresPerAccount, CPU, |job, other| {
-            is_high(job) && is_high(other) && job.spec.account == other.spec.account
+            is_high(job) && is_high(other) && job.admitted.account == other.admitted.account
         }),
     ]
 }
 
 fn is_high(job: &Job) -> bool {
-    job.spec.qos.as_deref() == Some("high")
+    job.admitted.qos.as_deref() == Some("high")
 }
 
 fn event() -> impl Strategy<Value = Event> {

@@ -59,7 +59,7 @@ fn listing(cluster: &Bench) -> String {
 
 /// A job in no reservation that has resources of one, at a time within its limit.
 fn trespasses(cluster: &Bench, job: &Job) -> bool {
-    let Some(run) = job.run().filter(|_| job.spec.reservation.is_none()) else {
+    let Some(run) = job.run().filter(|_| job.admitted.reservation.is_none()) else {
         return false;
     };
     let end = run.limit_reached_at(job.time_limit);
@@ -82,14 +82,14 @@ fn trespasses(cluster: &Bench, job: &Job) -> bool {
 
 fn check_start(cluster: &Bench, job: &Job) {
     let allocation = job.allocation().unwrap();
-    for node in &job.spec.resources.required_nodes {
+    for node in &job.admitted.resources.required_nodes {
         assert!(
             allocation.share_on(node).is_some(),
             "job {} started without {node}",
             job.label()
         );
     }
-    for wanted in &job.spec.resources.licenses {
+    for wanted in &job.admitted.resources.licenses {
         let exists = cluster
             .snapshot
             .licenses()
@@ -204,10 +204,13 @@ fn would_be_refused(cluster: &Bench, job: &Job) -> bool {
         ..Submitter::default()
     };
     let submission = Submission {
-        spec: (*job.spec).clone(),
+        spec: job.effective_request(),
         ..Submission::default()
     };
-    cluster.scheduler.trial(&submitter, submission).is_err()
+    cluster
+        .snapshot
+        .trial(cluster.now, &submitter, vec![submission], &[])
+        .is_err()
 }
 
 /// Lifts all that an administrator could. What is left must be too large, or wait for a job that failed or is left.

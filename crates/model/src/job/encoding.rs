@@ -1,0 +1,227 @@
+//! How a job is stored and sent.
+//!
+//! The encoding has the *effective* request: the request with admission's conclusions written over
+//! it. That is what commands and nodes act on, and all that those of release 0.1.0 know. Beside it
+//! go the few fields that were written over, so decoding gives back both the request and
+//! [`Admitted`].
+
+use std::mem::{replace, take};
+
+use minicbor::{Decode, Decoder, Encode, Encoder, decode, encode};
+
+use super::{Admitted, ArrayPart, Job, JobOptions, JobSpec, JobState, Owner};
+use crate::accounting::Standing;
+use crate::{
+    Awaited, Components, Hold, JobId, Resources, RetryKey, Shared, TimeLimit, Timestamp, Totals,
+};
+
+/// See [`Job`] for what the fields mean.
+#[derive(Encode, Decode)]
+struct EncodedJob {
+    #[n(0)]
+    id: JobId,
+    #[n(1)]
+    attempt: u32,
+    #[n(2)]
+    array: Option<Box<ArrayPart>>,
+    #[n(3)]
+    owner: Shared<Owner>,
+    #[n(4)]
+    effective_request: JobSpec,
+    #[n(5)]
+    state: JobState,
+    #[n(6)]
+    submitted_at: Timestamp,
+    #[n(7)]
+    eligible_at: Option<Timestamp>,
+    #[n(8)]
+    time_limit: TimeLimit,
+    #[n(9)]
+    totals: Shared<Totals>,
+    #[n(10)]
+    hold: Option<Hold>,
+    #[n(11)]
+    awaited: Awaited,
+    #[n(12)]
+    retry_key: Option<RetryKey>,
+    #[n(13)]
+    components: Option<Components>,
+    #[cbor(n(14), default)]
+    standing: Standing,
+    #[cbor(n(15), default)]
+    follows_lost_run: bool,
+    /// `None` in what release 0.1.0 wrote.
+    #[n(16)]
+    as_requested: Option<AsRequested>,
+}
+
+/// The fields of a request that the effective request writes over.
+#[derive(PartialEq, Encode, Decode)]
+struct AsRequested {
+    #[n(0)]
+    partitions: Vec<String>,
+    #[n(1)]
+    account: Option<String>,
+    #[n(2)]
+    qos: Option<String>,
+    #[n(3)]
+    reservation: Option<String>,
+    #[n(4)]
+    resources: Shared<Resources>,
+    #[n(5)]
+    requeue: Option<bool>,
+    #[n(6)]
+    mail_user: Option<String>,
+}
+
+impl AsRequested {
+    fn of(options: &JobOptions) -> Self {
+        Self {
+            partitions: options.partitions.clone(),
+            account: options.account.clone(),
+            qos: options.qos.clone(),
+            reservation: options.reservation.clone(),
+            resources: options.resources.clone(),
+            requeue: options.requeue,
+            mail_user: options.mail_user.clone(),
+        }
+    }
+
+    /// For a job of release 0.1.0, which kept only its effective request. That marks a default
+    /// memory and a MAGNETIC reservation. Everything else counts as having been asked for.
+    fn inferred_from(effective: &JobOptions) -> Self {
+        let mut requested = Self::of(effective);
+        if effective.reservation_is_magnetic {
+            requested.reservation = None;
+        }
+        if effective.resources.memory_is_default {
+            let resources = requested.resources.edit();
+            resources.memory = None;
+            resources.memory_is_default = false;
+        }
+        requested
+    }
+
+    /// Turns effective options back into those of the request, and gives what was written over them.
+    fn restore(self, options: &mut JobOptions) -> Admitted {
+        options.reservation_is_magnetic = false;
+        options.mail_user = self.mail_user;
+        Admitted {
+            partitions: replace(&mut options.partitions, self.partitions),
+            account: replace(&mut options.account, self.account),
+            qos: replace(&mut options.qos, self.qos),
+            reservation: replace(&mut options.reservation, self.reservation),
+            resources: replace(&mut options.resources, self.resources),
+            requeue: replace(&mut options.requeue, self.requeue) == Some(true),
+        }
+    }
+}
+
+impl Job {
+    /// The request with admission's conclusions written over it.
+    pub fn effective_request(&self) -> JobSpec {
+        let mut effective = JobSpec::clone(&self.spec);
+        let options = effective.options.edit();
+        let admitted = &self.admitted;
+        options.partitions.clone_from(&admitted.partitions);
+        options.account.clone_from(&admitted.account);
+        options.qos.clone_from(&admitted.qos);
+        options.reservation.clone_from(&admitted.reservation);
+        options.reservation_is_magnetic = self.is_in_magnetic_reservation();
+        options.resources = admitted.resources.clone();
+        options.requeue = Some(admitted.requeue);
+        options.mail_user = self.mail_user().map(str::to_owned);
+        effective
+    }
+
+    /// Whether the two requests agree in all that [`Self::effective_request`] writes over.
+    pub fn asks_admission_for_the_same(&self, other: &Self) -> bool {
+        self.spec.options.is(&other.spec.options)
+            || AsRequested::of(&self.spec) == AsRequested::of(&other.spec)
+    }
+
+    /// Takes on the effective request of a job that [`Self::asks_admission_for_the_same`].
+    pub fn set_effective_request(&mut self, mut effective: JobSpec) {
+        let requested = AsRequested::of(&self.spec);
+        self.admitted = requested.restore(&mut effective).into();
+        self.spec = effective.into();
+    }
+}
+
+impl<C> Encode<C> for Job {
+    fn encode<W: encode::Write>(
+        &self,
+        out: &mut Encoder<W>,
+        context: &mut C,
+    ) -> Result<(), encode::Error<W::Error>> {
+        // Every field is named, so that a new one cannot be forgotten.
+        let Job {
+            id,
+            attempt,
+            array,
+            owner,
+            spec: _,
+            admitted: _,
+            state,
+            submitted_at,
+            eligible_at,
+            time_limit,
+            requested: totals,
+            hold,
+            awaited,
+            retry_key,
+            components,
+            standing,
+            follows_lost_run,
+        } = self.clone();
+        let encoded = EncodedJob {
+            id,
+            attempt,
+            array,
+            owner,
+            effective_request: self.effective_request(),
+            state,
+            submitted_at,
+            eligible_at,
+            time_limit,
+            totals,
+            hold,
+            awaited,
+            retry_key,
+            components,
+            standing,
+            follows_lost_run,
+            as_requested: Some(AsRequested::of(&self.spec)),
+        };
+        encoded.encode(out, context)
+    }
+}
+
+impl<'b, C> Decode<'b, C> for Job {
+    fn decode(input: &mut Decoder<'b>, context: &mut C) -> Result<Self, decode::Error> {
+        let mut encoded = EncodedJob::decode(input, context)?;
+        let mut request = encoded.effective_request;
+        let as_requested = take(&mut encoded.as_requested);
+        let as_requested = as_requested.unwrap_or_else(|| AsRequested::inferred_from(&request));
+        let admitted = as_requested.restore(&mut request);
+        Ok(Self {
+            id: encoded.id,
+            attempt: encoded.attempt,
+            array: encoded.array,
+            owner: encoded.owner,
+            spec: request.into(),
+            admitted: admitted.into(),
+            state: encoded.state,
+            submitted_at: encoded.submitted_at,
+            eligible_at: encoded.eligible_at,
+            time_limit: encoded.time_limit,
+            requested: encoded.totals,
+            hold: encoded.hold,
+            awaited: encoded.awaited,
+            retry_key: encoded.retry_key,
+            components: encoded.components,
+            standing: encoded.standing,
+            follows_lost_run: encoded.follows_lost_run,
+        })
+    }
+}

@@ -1,0 +1,235 @@
+//! Chooses the partitions that a job may wait in, and checks that each can take it.
+
+use slalom_config::EnforceLimits;
+use slalom_model::{
+    Fault, Job, JobSpec, Megabytes, MemoryRequest, Partition, PartitionState, PendingReason,
+    Refusal,
+};
+
+use super::partition_access::check_access;
+use super::{EarlierChoices, describe, impossible};
+use crate::cluster::ClusterView;
+use crate::explain::explain_reason;
+use crate::placement::{Demand, all_empty, select_nodes};
+
+/// A partition to try.
+#[derive(Clone, Copy)]
+pub(super) struct Candidate {
+    /// In the list of partitions.
+    pub index: usize,
+    claim: Claim,
+}
+
+/// What the job has to do with a partition so far.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Claim {
+    /// It asks to join the partition's queue.
+    Joining,
+    /// It is in that queue already.
+    Member,
+    /// It asked for the partition, and was left out of it last time. It is tried again because the
+    /// request may have changed.
+    LeftOut,
+}
+
+/// The partitions that take the job.
+pub(super) struct Suitable {
+    pub names: Vec<String>,
+    /// What the job will wait for in the first of them.
+    pub hint: Option<String>,
+}
+
+fn takes_new_jobs(partition: &Partition) -> bool {
+    !matches!(
+        partition.state,
+        PartitionState::Drain | PartitionState::Inactive
+    )
+}
+
+pub(super) fn names(cluster: &ClusterView, candidates: &[Candidate]) -> Vec<String> {
+    let name = |candidate: &Candidate| cluster.records.partitions[candidate.index].name.clone();
+    candidates.iter().map(name).collect()
+}
+
+/// The partitions to try, in the order of the request. There is at least one.
+pub(super) fn candidates(
+    cluster: &ClusterView,
+    request: &JobSpec,
+    earlier: &EarlierChoices,
+) -> Result<Vec<Candidate>, Refusal> {
+    let mut candidates: Vec<Candidate> = Vec::new();
+    for (name, claim) in claims(cluster, request, earlier)? {
+        let Some(mut index) = cluster.find_partition(name) else {
+            let preface = format!("invalid partition specified: {name}");
+            return Err(cluster.records.no_such_partition(name).prefaced(preface));
+        };
+        let partition = &cluster.records.partitions[index];
+        if claim == Claim::Joining
+            && !takes_new_jobs(partition)
+            && let Some(alternate) = &partition.alternate
+        {
+            index = cluster.find_partition(alternate).unwrap_or(index);
+        }
+        if !candidates.iter().any(|known| known.index == index) {
+            candidates.push(Candidate { index, claim });
+        }
+    }
+    Ok(candidates)
+}
+
+fn claims<'a>(
+    cluster: &ClusterView<'a>,
+    request: &'a JobSpec,
+    earlier: &'a EarlierChoices,
+) -> Result<Vec<(&'a String, Claim)>, Refusal> {
+    let chosen = earlier.partitions();
+    if chosen.is_empty() {
+        let mut asked: Vec<&String> = request.partitions.iter().collect();
+        if asked.is_empty() {
+            asked.push(default_partition(cluster, request)?);
+        }
+        return Ok(Vec::from_iter(
+            asked.into_iter().map(|name| (name, Claim::Joining)),
+        ));
+    }
+
+    let claim = if earlier.is_in_partitions() {
+        Claim::Member
+    } else {
+        Claim::Joining
+    };
+    let mut claims = Vec::new();
+    for name in &request.partitions {
+        if chosen.contains(name) {
+            claims.push((name, claim));
+        } else if let Some(index) = cluster.find_partition(name) {
+            match &cluster.records.partitions[index].alternate {
+                Some(alternate) if chosen.contains(alternate) => claims.push((alternate, claim)),
+                _ => claims.push((name, Claim::LeftOut)),
+            }
+        }
+    }
+    // This adds a default partition, and an alternate that is no longer one.
+    claims.extend(chosen.iter().map(|name| (name, claim)));
+    Ok(claims)
+}
+
+/// The partition of the job's reservation, or else the cluster's default.
+fn default_partition<'a>(
+    cluster: &ClusterView<'a>,
+    request: &JobSpec,
+) -> Result<&'a String, Refusal> {
+    if let Some(name) = &request.reservation
+        && let Some(reservation) = cluster.records.reservation(name)
+        && let Some(partition) = &reservation.partition
+    {
+        return Ok(partition);
+    }
+    let mut partitions = cluster.records.partitions.iter();
+    match partitions.find(|partition| partition.is_default) {
+        Some(partition) => Ok(&partition.name),
+        None => Err(Fault::NO_DEFAULT_PARTITION
+            .because("no partition has Default=YES, so name one with --partition")),
+    }
+}
+
+/// Leaves out the candidates that do not take the job. It is refused if none does or, under
+/// EnforcePartLimits=ALL, if any does not.
+pub(super) fn suitable(
+    cluster: &ClusterView,
+    job: &Job,
+    candidates: &[Candidate],
+    groups: Option<&[String]>,
+) -> Result<Suitable, Refusal> {
+    let mut names = Vec::new();
+    let mut hint = None;
+    let mut first_refusal = None;
+    for &candidate in candidates {
+        match check(cluster, job, candidate, groups) {
+            Ok(note) => {
+                if names.is_empty() {
+                    hint = note;
+                }
+                names.push(cluster.records.partitions[candidate.index].name.clone());
+            }
+            Err(_) if candidate.claim == Claim::LeftOut => {}
+            Err(refusal) => {
+                first_refusal.get_or_insert(refusal);
+            }
+        }
+    }
+    let must_suit_all = cluster.policy.enforce_partition_limits == EnforceLimits::All;
+    match first_refusal {
+        Some(refusal) if must_suit_all || names.is_empty() => Err(refusal),
+        _ => Ok(Suitable { names, hint }),
+    }
+}
+
+/// Whether the partition takes the job, if only to let it wait. It may give a hint on that wait.
+fn check(
+    cluster: &ClusterView,
+    job: &Job,
+    candidate: Candidate,
+    mut groups: Option<&[String]>,
+) -> Result<Option<String>, Refusal> {
+    let partition = &*cluster.records.partitions[candidate.index];
+    cluster.check_association(job, partition)?;
+    if candidate.claim != Claim::Member && !takes_new_jobs(partition) {
+        let cause = format!("partition {:?} takes no new jobs", partition.name);
+        return Err(Fault::PARTITION_UNAVAILABLE.because(cause));
+    }
+    // An operator who changes something else has not vouched for this partition.
+    if candidate.claim == Claim::LeftOut {
+        groups.get_or_insert(&[]);
+    }
+    check_access(job, partition, cluster.records.directory(), groups)?;
+    check_size(cluster, job, candidate.index)?;
+    cluster.check_limits(job, partition)
+}
+
+/// Whether the job fits the partition's nodes and, where those are enforced, its limits.
+fn check_size(cluster: &ClusterView, job: &Job, index: usize) -> Result<(), Refusal> {
+    let demand = Demand::new(cluster, &job.admitted.resources, index);
+    let fits_idle_nodes = || select_nodes(cluster, &demand, all_empty).is_some();
+
+    let totals = &job.requested;
+    let memory_per_node = Megabytes(totals.memory.0 / u64::from(totals.nodes.max(1)));
+    let takes_what_there_is = matches!(
+        job.admitted.resources.memory,
+        None | Some(MemoryRequest::PerNode(Megabytes(0)))
+    );
+    if let Some(most) = demand.max_memory_per_node()
+        && !takes_what_there_is
+        && memory_per_node > most
+        && !fits_idle_nodes()
+    {
+        let cause = format!("{memory_per_node} on one node is over MaxMemPerNode, which is {most}");
+        return Err(Fault::MEMORY_UNAVAILABLE.because(cause));
+    }
+
+    // A job that needs more nodes than the partition gives may wait for it to grow, if a single
+    // node could do its part.
+    let exceeded = cluster.exceeded_limit(job, index);
+    if let Some(PendingReason::PartitionConfig | PendingReason::PartitionNodeLimit) = exceeded {
+        impossible::check_one_node(cluster, job, index)?;
+    } else if !fits_idle_nodes() {
+        impossible::check_one_node(cluster, job, index)?;
+        let name = &cluster.records.partitions[index].name;
+        let cause = format!("no set of nodes in {name:?} has all of: {}", describe(job));
+        return Err(Fault::NODE_CONFIGURATION.because(cause));
+    }
+
+    let policy = cluster.policy;
+    let is_enforced = policy.lenient || policy.enforce_partition_limits != EnforceLimits::No;
+    match exceeded {
+        Some(reason) if is_enforced => {
+            let fault = match reason {
+                PendingReason::PartitionTimeLimit => Fault::INVALID_TIME_LIMIT,
+                PendingReason::PartitionNodeLimit => Fault::INVALID_NODE_COUNT,
+                _ => Fault::TOO_MANY_CPUS,
+            };
+            Err(fault.because(explain_reason(cluster, job, &reason)))
+        }
+        _ => Ok(()),
+    }
+}
