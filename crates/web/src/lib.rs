@@ -4,4 +4,5 @@
 //! requests come in, and JSON goes out. Start reading at `slurmrestd/routes.rs`.
 
 pub mod dashboard;
+mod http;
 pub mod slurmrestd;

@@ -13,7 +13,7 @@ use slalom_render::node::State;
 use slalom_render::time::Clock;
 use slalom_render::{names, tree};
 
-use super::pass::ByLink;
+use super::link_secret::ByLink;
 use super::reply;
 use crate::slurmrestd::{Authenticated, Problem};
 

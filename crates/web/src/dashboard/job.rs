@@ -13,7 +13,7 @@ use slalom_protocol::calls;
 use slalom_protocol::{About, Listing};
 use slalom_render::job::{JobView, Scene};
 
-use super::{output, queue, reply};
+use super::{job_output, queue, reply};
 use crate::slurmrestd::{Authenticated, Problem};
 
 const STEPS_SHOWN: usize = 50;
@@ -68,7 +68,7 @@ pub async fn show(
             "steps": steps.map(|(own, reading)| step(record, own, *reading)).collect::<Value>(),
             "step_count": record.steps.len(),
             "use": efficiency(&record, &readings),
-            "streams": output::streams(&job),
+            "streams": job_output::streams(&job),
         }))
     })
     .await

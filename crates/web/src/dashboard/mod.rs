@@ -1,11 +1,11 @@
 //! `slalom dashboard`: slurmrestd's server, run as the caller on loopback, with a page and the routes that it reads.
 
 mod cluster;
-mod files;
 mod health;
 mod job;
-mod output;
-mod pass;
+mod job_output;
+mod link_secret;
+mod page_files;
 mod queue;
 
 use std::ffi::OsString;
@@ -21,7 +21,7 @@ use slalom_console::Failure;
 use slalom_daemon::startup;
 use slalom_options::{Operands, Table, set, standard, valued};
 
-use self::pass::Pass;
+use self::link_secret::Pass;
 use crate::slurmrestd::{self, HEADERS, Listener, Problem, blocking};
 
 #[derive(Default)]
@@ -76,12 +76,15 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     // A page that was left open does not bring back a personal cluster that has been stopped.
     let client = Client::new(pass.contact().clone());
     let router = slurmrestd::router()
-        .merge(files::router())
+        .merge(page_files::router())
         .nest("/slalom/dashboard", routes())
         .with_state(client);
     startup::run(slurmrestd::serve(
         vec![listener],
-        router.layer(middleware::from_fn_with_state(Arc::new(pass), pass::admit)),
+        router.layer(middleware::from_fn_with_state(
+            Arc::new(pass),
+            link_secret::admit,
+        )),
     ))
 }
 
@@ -94,7 +97,7 @@ fn routes() -> Router<Client> {
         .route("/queue", get(queue::list))
         .route("/events", get(queue::follow))
         .route("/job/{id}", get(job::show))
-        .route("/job/{id}/file/{stream}", get(output::tail))
+        .route("/job/{id}/file/{stream}", get(job_output::tail))
         .route("/job/{id}/action/{action}", post(job::act))
 }
 

@@ -7,7 +7,8 @@ use slalom_protocol::Listing;
 use slalom_protocol::calls;
 use slalom_render::job::{JobView, Scene};
 
-use crate::slurmrestd::{Answer, Authenticated, Problem, blocking, events};
+use crate::http::job_events as events;
+use crate::slurmrestd::{Answer, Authenticated, Problem, blocking};
 
 const TASK_LIST_BYTES: usize = 64;
 

@@ -1,20 +1,13 @@
 //! `slurmrestd`: Slurm's REST interface. It is one more client of the controller, and has no rights of its own: each
 //! request goes on with its caller's token, which the controller checks.
 
-mod answer;
-mod cluster;
-mod description;
-pub mod events;
-mod field;
-mod history;
-mod jobs;
-mod listener;
+mod fields;
+pub(crate) mod handlers;
+mod job_description;
 mod openapi;
-mod problem;
-mod router;
+pub(crate) mod router;
 mod routes;
-mod submit;
-mod versions;
+pub(crate) mod versions;
 
 use std::ffi::{CString, OsString};
 use std::path::PathBuf;
@@ -29,10 +22,10 @@ use slalom_daemon::startup;
 use slalom_options::{Given, Operands, Table, Takes, advisory, daemon, flag, refused, set, valued};
 use slalom_render::names;
 
-pub use self::answer::{Answer, HEADERS};
-pub use self::listener::{Listener, serve};
-pub use self::problem::Problem;
 pub use self::router::{Authenticated, TOKEN_HEADER, USER_HEADER, blocking, router};
+pub use crate::http::error::Problem;
+pub use crate::http::listener::{Listener, serve};
+pub use crate::http::reply::{Answer, HEADERS};
 
 const USUAL_ADDRESS: &str = "127.0.0.1:6820";
 
@@ -120,7 +113,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
 /// Does all that may need root, and then gives it up.
 fn open(options: &Options, operands: &[OsString]) -> anyhow::Result<Vec<Listener>> {
     let tls = match (&options.certificate, &options.key) {
-        (Some(certificate), Some(key)) => Some(listener::tls(certificate, key)?),
+        (Some(certificate), Some(key)) => Some(crate::http::listener::tls(certificate, key)?),
         (None, None) => None,
         _ => anyhow::bail!("TLS needs both --cert-file and --key-file"),
     };

@@ -15,11 +15,13 @@ use slalom_protocol::Bearer;
 use slalom_protocol::calls;
 use slalom_transport::quota::OPENING_PATIENCE;
 
-use super::answer::{self, HEADERS};
-use super::field::{self, Kind};
-use super::problem::Problem;
-use super::routes::{ROUTES, Route, Serve};
-use super::{events, openapi, versions};
+use crate::http::error::Problem;
+use crate::http::job_events as events;
+use crate::http::reply::{self as answer, HEADERS};
+use crate::slurmrestd::fields::{self as field, Kind};
+use crate::slurmrestd::openapi;
+use crate::slurmrestd::routes::{ROUTES, Route, Serve};
+use crate::slurmrestd::versions;
 
 pub const TOKEN_HEADER: &str = "X-SLURM-USER-TOKEN";
 pub const USER_HEADER: &str = "X-SLURM-USER-NAME";

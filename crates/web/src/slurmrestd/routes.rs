@@ -2,13 +2,17 @@
 
 use axum::http::Method;
 
-use super::answer::Answer;
-use super::field::{Field, Kind, field};
-use super::openapi::Shape;
-use super::problem::Problem;
-use super::router::Call;
-use super::versions::VERSIONS;
-use super::{cluster, description, history, jobs, submit};
+use crate::http::error::Problem;
+use crate::http::reply::Answer;
+use crate::slurmrestd::fields::{Field, Kind, field};
+use crate::slurmrestd::handlers::history;
+use crate::slurmrestd::handlers::jobs;
+use crate::slurmrestd::handlers::nodes as cluster;
+use crate::slurmrestd::handlers::submit;
+use crate::slurmrestd::job_description as description;
+use crate::slurmrestd::openapi::Shape;
+use crate::slurmrestd::router::Call;
+use crate::slurmrestd::versions::VERSIONS;
 
 type Handler = fn(Call) -> Result<Answer, Problem>;
 

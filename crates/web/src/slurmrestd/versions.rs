@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use super::openapi::Shape;
+use crate::slurmrestd::openapi::Shape;
 
 pub const VERSIONS: [&str; 4] = ["v0.0.42", "v0.0.43", "v0.0.44", "v0.0.45"];
 

@@ -1,9 +1,9 @@
 // How the controller's parts are doing, and which nodes need attention.
 
-import { cluster } from "./cluster.js";
+import { cluster } from "./cluster-feed.js";
 import { h } from "./dom.js";
 import { count, counted } from "./format.js";
-import { badge, numberCell, table } from "./parts.js";
+import { badge, numberCell, table } from "./widgets.js";
 import { get } from "./server.js";
 
 /** @param {string} title @param {Node} content */

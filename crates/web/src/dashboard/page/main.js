@@ -1,13 +1,13 @@
 // Starts the page. Each of these modules attaches itself to its part of it.
 
-import "./keys.js";
+import "./shortcuts.js";
 import "./nodes.js";
 import "./panel.js";
 import "./queue.js";
 import "./summary.js";
 import "./views.js";
 import { byId } from "./dom.js";
-import { start } from "./feed.js";
+import { start } from "./job-feed.js";
 
 // The system's theme holds until the other is chosen.
 const root = document.documentElement.dataset;

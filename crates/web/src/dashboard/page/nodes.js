@@ -1,10 +1,10 @@
 // A card for each node, with what its jobs hold of it.
 
-import { cluster, onCluster } from "./cluster.js";
+import { cluster, onCluster } from "./cluster-feed.js";
 import { byId, eachFrame, fill, h } from "./dom.js";
 import { count, counted, size } from "./format.js";
-import { badge, meter, usage } from "./parts.js";
-import { link, onMove, place } from "./place.js";
+import { badge, meter, usage } from "./widgets.js";
+import { link, onMove, place } from "./address.js";
 
 /** @import { Node } from "./types.js" */
 

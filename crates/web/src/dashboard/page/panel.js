@@ -1,13 +1,13 @@
 // The panel for one job, and what can be done to it.
 
-import { factsOf, partsOf } from "./detail.js";
+import { factsOf, partsOf } from "./panel-sections.js";
 import { byId, fill, h, say } from "./dom.js";
-import { jobs, onJobs } from "./feed.js";
+import { jobs, onJobs } from "./job-feed.js";
 import { counted } from "./format.js";
 import { ENDED, WAITING, jobOf } from "./job.js";
-import { showOutput } from "./output.js";
-import { badge } from "./parts.js";
-import { go, onMove, place } from "./place.js";
+import { showOutput } from "./panel-output.js";
+import { badge } from "./widgets.js";
+import { go, onMove, place } from "./address.js";
 import { causeOf, get, repeat, send } from "./server.js";
 
 /** @import { Job } from "./job.js" */

@@ -1,14 +1,14 @@
 // The table of jobs. Only the rows in sight exist, and each keeps its element while it stays in sight.
 
-import { cluster, onCluster } from "./cluster.js";
-import { COLUMNS } from "./columns.js";
+import { cluster, onCluster } from "./cluster-feed.js";
+import { COLUMNS } from "./queue-columns.js";
 import { byId, eachFrame, fill, h, morph, onClick, say } from "./dom.js";
-import { feed, jobs, onJobs } from "./feed.js";
+import { feed, jobs, onJobs } from "./job-feed.js";
 import { count, counted, now } from "./format.js";
 import { ENDED, RUNNING, WAITING } from "./job.js";
-import { choices } from "./parts.js";
-import { go, onMove, place } from "./place.js";
-import { listed, merge, refilter, resort, wanted } from "./selection.js";
+import { choices } from "./widgets.js";
+import { go, onMove, place } from "./address.js";
+import { listed, merge, refilter, resort, wanted } from "./queue-listing.js";
 import { drawTimeline } from "./timeline.js";
 
 const ROW_PIXELS = 30;

@@ -1,9 +1,9 @@
 // The tree of accounts: what each is due, what it has used, and the factor that follows.
 
-import { cluster } from "./cluster.js";
+import { cluster } from "./cluster-feed.js";
 import { h } from "./dom.js";
 import { count } from "./format.js";
-import { meter, numberCell, table } from "./parts.js";
+import { meter, numberCell, table } from "./widgets.js";
 import { get } from "./server.js";
 
 /** @import { Share } from "./types.js" */

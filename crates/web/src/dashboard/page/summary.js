@@ -1,11 +1,11 @@
 // The figures above every view, and whether they are current.
 
-import { cluster, clusterTrouble, onCluster } from "./cluster.js";
+import { cluster, clusterTrouble, onCluster } from "./cluster-feed.js";
 import { byId, eachFrame, fill, h, say } from "./dom.js";
-import { feed, jobs, onJobs } from "./feed.js";
+import { feed, jobs, onJobs } from "./job-feed.js";
 import { count, counted, now, percent, size, span } from "./format.js";
 import { RUNNING, WAITING } from "./job.js";
-import { meter } from "./parts.js";
+import { meter } from "./widgets.js";
 
 /** @param {string} title @param {string} value @param {string} rest @param {Node | false} picture */
 const figure = (title, value, rest, picture = false) =>

@@ -1,16 +1,16 @@
 // Nodes against time: what runs, what is planned, and what is reserved. Only the nodes in sight are drawn.
 
-import { cluster, onCluster } from "./cluster.js";
+import { cluster, onCluster } from "./cluster-feed.js";
 import { byId, eachFrame, fill, h, onClick } from "./dom.js";
-import { jobs, onJobs } from "./feed.js";
+import { jobs, onJobs } from "./job-feed.js";
 import { counted, day, moment, now, time } from "./format.js";
 import { ENDED, RUNNING } from "./job.js";
-import { pack } from "./packing.js";
-import { choices, hueOf } from "./parts.js";
-import { link, onMove, place } from "./place.js";
-import { filter } from "./selection.js";
+import { pack } from "./timeline-packing.js";
+import { choices, hueOf } from "./widgets.js";
+import { link, onMove, place } from "./address.js";
+import { filter } from "./queue-listing.js";
 
-/** @import { Stay, Strip } from "./packing.js" */
+/** @import { Stay, Strip } from "./timeline-packing.js" */
 
 /** How far ahead to look, and the seconds between marks on the axis. */
 const SPANS = [

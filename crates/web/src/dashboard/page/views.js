@@ -2,7 +2,7 @@
 
 import { byId, fill, h } from "./dom.js";
 import { healthView } from "./health.js";
-import { link, onMove, place } from "./place.js";
+import { link, onMove, place } from "./address.js";
 import { causeOf, repeat } from "./server.js";
 import { sharesView } from "./shares.js";
 

@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { count, moment, size, span } from "./format.js";
 import { ENDED, RUNNING, WAITING, elapsedOf } from "./job.js";
-import { badge, hueOf, meter } from "./parts.js";
+import { badge, hueOf, meter } from "./widgets.js";
 
 /** @import { Job } from "./job.js" */
 /** @typedef {(one: Job, other: Job) => number} Order */

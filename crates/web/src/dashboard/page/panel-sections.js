@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { count, moment, percent, size, span } from "./format.js";
 import { ENDED, WAITING } from "./job.js";
-import { badge, meter, numberCell, table, toneOf, usage } from "./parts.js";
+import { badge, meter, numberCell, table, toneOf, usage } from "./widgets.js";
 
 /** @import { Job } from "./job.js" */
 /** @import { Detail, Efficiency, Step } from "./types.js" */

@@ -151,7 +151,7 @@ impl IntoResponse for Problem {
         (
             self.status,
             challenge,
-            super::answer::HEADERS,
+            crate::http::reply::HEADERS,
             format!("{body}\n"),
         )
             .into_response()

@@ -1,6 +1,6 @@
 // Keeps a copy of the nodes and reservations.
 
-import { onJobs } from "./feed.js";
+import { onJobs } from "./job-feed.js";
 import { setClock } from "./format.js";
 import { causeOf, get, repeat } from "./server.js";
 

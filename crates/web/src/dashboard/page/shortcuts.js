@@ -1,7 +1,7 @@
 // Keyboard shortcuts, and the list of them.
 
 import { byId, fill, h } from "./dom.js";
-import { go, place } from "./place.js";
+import { go, place } from "./address.js";
 import { moveBy, toggleMine } from "./queue.js";
 import { zoom } from "./timeline.js";
 import { VIEWS } from "./views.js";

@@ -9,11 +9,11 @@ use slalom_render::job::{JobView, Scene, narrow};
 use slalom_render::job_json::{self, Machines};
 use slalom_render::json;
 
-use super::answer::Answer;
-use super::description;
-use super::field::{self, Field, Kind, field};
-use super::problem::{self, Problem};
-use super::router::Call;
+use crate::http::error::{self as problem, Problem};
+use crate::http::reply::Answer;
+use crate::slurmrestd::fields::{self as field, Field, Kind, field};
+use crate::slurmrestd::job_description as description;
+use crate::slurmrestd::router::Call;
 
 const SIGNAL: Field = field("signal", Kind::Number).option("signal");
 const FLAGS: Field = field("flags", Kind::Words)

@@ -8,10 +8,10 @@ use slalom_model::{Fault, hostlist};
 use slalom_protocol::calls;
 use slalom_render::{node, partition, reservation};
 
-use super::answer::Answer;
-use super::field::{self, Field, Kind, field};
-use super::problem::Problem;
-use super::router::Call;
+use crate::http::error::Problem;
+use crate::http::reply::Answer;
+use crate::slurmrestd::fields::{self as field, Field, Kind, field};
+use crate::slurmrestd::router::Call;
 
 pub const NODE_BODY: &[Field] = &[
     field("state", Kind::Words).key("State"),
@@ -217,9 +217,10 @@ pub fn delete_reservation(call: Call) -> Result<Answer, Problem> {
 fn done(reply: Result<(), slalom_model::Refusal>, missing: Fault) -> Result<Answer, Problem> {
     match reply {
         Ok(_) => Ok(Answer::default()),
-        Err(refusal) if refusal.fault == missing => {
-            Err(Problem::missing(missing, super::problem::cause(&refusal)))
-        }
+        Err(refusal) if refusal.fault == missing => Err(Problem::missing(
+            missing,
+            crate::http::error::cause(&refusal),
+        )),
         Err(refusal) => Err(refusal.into()),
     }
 }

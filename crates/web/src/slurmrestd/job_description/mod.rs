@@ -7,9 +7,9 @@ use slalom_model::JobChange;
 use slalom_options::Given;
 use slalom_render::job_json::MAIL_EVENTS;
 
-use super::field::Kind::{Any, Flag, Moment, Number, Object, Text, Variables, Words};
-use super::field::{self, Field, field, given, is_blank, words};
-use super::problem::Problem;
+use crate::http::error::Problem;
+use crate::slurmrestd::fields::Kind::{Any, Flag, Moment, Number, Object, Text, Variables, Words};
+use crate::slurmrestd::fields::{self as field, Field, field, given, is_blank, words};
 
 /// The help of a field that has no meaning here, and is refused if it is set.
 const REFUSED: &str = "Refused.";

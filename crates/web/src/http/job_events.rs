@@ -15,8 +15,8 @@ use slalom_render::job_json::{self, Machines};
 use slalom_transport::async_frame;
 use tokio::net::UnixStream;
 
-use super::problem::Problem;
-use super::router::blocking;
+use crate::http::error::Problem;
+use crate::slurmrestd::router::blocking;
 
 /// Each job as `GET /job/ID` would show it.
 pub async fn of_jobs(client: Client) -> Result<Response, Problem> {
@@ -84,7 +84,7 @@ fn described<'a>(
     about: &About,
     describe: &impl Fn(JobView) -> Value,
 ) -> Vec<Event> {
-    let scene = super::jobs::scene(about.clone());
+    let scene = crate::slurmrestd::handlers::jobs::scene(about.clone());
     jobs.map(|job| event("job", &describe(JobView::new(job, &scene))))
         .collect()
 }

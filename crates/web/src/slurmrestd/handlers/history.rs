@@ -7,11 +7,11 @@ use slalom_commands::sacct::selection::{self, Named};
 use slalom_model::Fault;
 use slalom_protocol::About;
 
-use super::answer::Answer;
-use super::field::{Field, Kind, field};
-use super::jobs::{job_ids, scene};
-use super::problem::Problem;
-use super::router::Call;
+use crate::http::error::Problem;
+use crate::http::reply::Answer;
+use crate::slurmrestd::fields::{Field, Kind, field};
+use crate::slurmrestd::handlers::jobs::{job_ids, scene};
+use crate::slurmrestd::router::Call;
 
 pub const QUERY: &[Field] = &[
     field("account", Kind::Text).option("accounts"),
@@ -46,7 +46,8 @@ pub fn list(call: Call) -> Result<Answer, Problem> {
         .clusters
         .iter()
         .try_for_each(|names| connect::check_clusters(&call.client, names))?;
-    options.selection.filter.reservations = super::field::words(&call.query["reservation"]);
+    options.selection.filter.reservations =
+        crate::slurmrestd::fields::words(&call.query["reservation"]);
     if let Some(job) = &call.subject {
         options.selection.filter.jobs = job_ids(job)?;
     }

@@ -10,7 +10,7 @@ use slalom_commands::logs;
 use slalom_model::Job;
 use slalom_model::paths::Stream;
 
-use super::pass::ByLink;
+use super::link_secret::ByLink;
 use super::{job, reply};
 use crate::slurmrestd::{Authenticated, Problem};
 

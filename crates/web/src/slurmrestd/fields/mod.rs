@@ -7,7 +7,7 @@ use slalom_model::{Lean, Timestamp};
 use slalom_options::{Given, Origin};
 use slalom_os::clock;
 
-use super::problem::Problem;
+use crate::http::error::Problem;
 
 /// Bounds the warnings, and so the reply, for a body that is mostly noise.
 const UNKNOWN_FIELDS_LIMIT: usize = 100;

@@ -8,11 +8,11 @@ use slalom_options::request::{Command, Invocation, components};
 use slalom_protocol::Submit;
 use slalom_protocol::calls;
 
-use super::answer::Answer;
-use super::description::{self, FIELDS};
-use super::field::{self, Field, Kind, field};
-use super::problem::Problem;
-use super::router::Call;
+use crate::http::error::Problem;
+use crate::http::reply::Answer;
+use crate::slurmrestd::fields::{self as field, Field, Kind, field};
+use crate::slurmrestd::job_description::{self as description, FIELDS};
+use crate::slurmrestd::router::Call;
 
 pub const BODY: &[Field] = &[
     field("job", Kind::Object(FIELDS)),

@@ -1,7 +1,7 @@
 // Which jobs the queue lists, and in what order. A change costs one pass, and only a new order or listing a sort.
 
-import { COLUMNS } from "./columns.js";
-import { jobs } from "./feed.js";
+import { COLUMNS } from "./queue-columns.js";
+import { jobs } from "./job-feed.js";
 import { matcher } from "./job.js";
 
 /** @import { Job } from "./job.js" */

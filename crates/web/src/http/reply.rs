@@ -13,7 +13,7 @@ use slalom_render::json;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
-use super::versions::Respelling;
+use crate::slurmrestd::versions::Respelling;
 
 const PIECE_BYTES: usize = 64 << 10;
 /// For a caller to take the next piece, which ties up a thread.

@@ -9,13 +9,14 @@ use slalom_protocol::{Acted, Cluster};
 use slalom_render::job::JobView;
 use slalom_render::{job_json, json, node, partition, reservation, samples};
 
-use super::answer::{self, Answer};
-use super::field::{Field, Kind};
-use super::problem::Problem;
-use super::router::{TOKEN_HEADER, USER_HEADER};
-use super::routes::{ROUTES, Route};
-use super::versions::{self, Respelling};
-use super::{jobs, submit};
+use crate::http::error::Problem;
+use crate::http::reply::{self as answer, Answer};
+use crate::slurmrestd::fields::{Field, Kind};
+use crate::slurmrestd::handlers::jobs;
+use crate::slurmrestd::handlers::submit;
+use crate::slurmrestd::router::{TOKEN_HEADER, USER_HEADER};
+use crate::slurmrestd::routes::{ROUTES, Route};
+use crate::slurmrestd::versions::{self, Respelling};
 
 pub const PATHS: [&str; 3] = ["/openapi.json", "/openapi", "/openapi/v3"];
 
@@ -125,7 +126,7 @@ impl Shape {
                     .collect(),
             )
             .dated(),
-            Self::Reserved => super::cluster::reserved(String::new()),
+            Self::Reserved => crate::slurmrestd::handlers::nodes::reserved(String::new()),
             Self::History => {
                 let view = sacct::view(
                     &Default::default(),

@@ -16,9 +16,9 @@ macro_rules! files {
 }
 
 files! {
-    "cluster.css", "cluster.js", "columns.js", "detail.js", "dom.js", "feed.js", "format.js", "frame.css",
-    "health.js", "icon.svg", "index.html", "job.js", "jobs.css", "keys.js", "main.js", "nodes.js", "output.js",
-    "packing.js", "panel.js", "parts.js", "place.js", "queue.js", "selection.js", "server.js", "shares.js",
+    "cluster.css", "cluster-feed.js", "queue-columns.js", "panel-sections.js", "dom.js", "job-feed.js", "format.js", "frame.css",
+    "health.js", "icon.svg", "index.html", "job.js", "jobs.css", "shortcuts.js", "main.js", "nodes.js", "panel-output.js",
+    "timeline-packing.js", "panel.js", "widgets.js", "address.js", "queue.js", "queue-listing.js", "server.js", "shares.js",
     "summary.js", "theme.css", "timeline.js", "views.js",
 }
 

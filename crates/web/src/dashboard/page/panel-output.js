@@ -1,7 +1,7 @@
 // The end of the open job's output. It follows the file unless the reader has scrolled back.
 
 import { byId, fill, onClick, say } from "./dom.js";
-import { choices } from "./parts.js";
+import { choices } from "./widgets.js";
 import { causeOf, get, repeat } from "./server.js";
 
 const [section, text] = [byId("output"), byId("output-text")];

@@ -1,0 +1,6 @@
+//! The functions that the routes call.
+
+pub mod history;
+pub mod jobs;
+pub mod nodes;
+pub mod submit;
