@@ -1,47 +1,75 @@
-// What is being looked at. It lives in the address, so that Back and reloading work.
+// What the user is looking at: a view, an open job and a search. It is kept in the URL's fragment,
+// so that Back and reloading work.
 
-/** @typedef {{ view: string, job: string, search: string }} Place */
+/** @typedef {{ view: string, job: string, search: string }} Address */
 
-const fragment = () => new URLSearchParams(location.hash.slice(1));
-
-/** @returns {Place} */
-function read() {
-  const given = fragment();
-  return { view: given.get("view") ?? "jobs", job: given.get("job") ?? "", search: given.get("search") ?? "" };
+function fragment() {
+  return new URLSearchParams(location.hash.slice(1));
 }
 
-export let place = read();
+/** @returns {Address} */
+function readAddress() {
+  const parameters = fragment();
+  return {
+    view: parameters.get("view") ?? "jobs",
+    job: parameters.get("job") ?? "",
+    search: parameters.get("search") ?? "",
+  };
+}
+
+export let address = readAddress();
 
 /** @type {(() => void)[]} */
 const listeners = [];
 
 /** @param {() => void} listener */
-export const onMove = (listener) => listeners.push(listener);
-
-/** @param {Partial<Place>} change */
-export function link(change) {
-  return `#${new URLSearchParams(Object.entries({ ...place, ...change }).filter(([, value]) => value))}`;
+export function onNavigate(listener) {
+  listeners.push(listener);
 }
 
-function moved() {
-  place = read();
+/**
+ * The URL of the present address with that change.
+ * @param {Partial<Address>} change
+ */
+export function hrefWith(change) {
+  const parameters = Object.entries({ ...address, ...change }).filter(([, value]) => value);
+  return `#${new URLSearchParams(parameters)}`;
+}
+
+function notifyListeners() {
+  address = readAddress();
   for (const listener of listeners) listener();
 }
 
-/** @param {Partial<Place>} change @param {"pushState" | "replaceState"} how */
-export function go(change, how = "pushState") {
-  history[how](null, "", link(change));
-  moved();
+/** @param {Partial<Address>} change */
+export function navigate(change) {
+  history.pushState(null, "", hrefWith(change));
+  notifyListeners();
 }
 
-// The token leaves the address at once, so that it is not copied along with it. It stays with this tab.
-function takeToken() {
+/**
+ * Like `navigate`, but it adds no entry for Back to return to.
+ * @param {Partial<Address>} change
+ */
+export function replaceAddress(change) {
+  history.replaceState(null, "", hrefWith(change));
+  notifyListeners();
+}
+
+/**
+ * Moves a token from the URL into this tab's storage, so that it is not copied along with the URL.
+ * Returns whether there was one.
+ */
+function storeToken() {
   const token = fragment().get("token");
   if (!token) return false;
   sessionStorage.setItem("token", token);
-  history.replaceState(null, "", link({}));
+  history.replaceState(null, "", hrefWith({}));
   return true;
 }
 
-takeToken();
-addEventListener("hashchange", () => (takeToken() ? location.reload() : moved()));
+storeToken();
+addEventListener("hashchange", () => {
+  if (storeToken()) location.reload();
+  else notifyListeners();
+});

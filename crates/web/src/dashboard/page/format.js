@@ -1,63 +1,87 @@
-// Numbers and times as people read them, and the cluster's clock.
+// Numbers, sizes and times as people read them.
 
-const COUNT = new Intl.NumberFormat();
-const TIME = new Intl.DateTimeFormat(undefined, { hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
-const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
+import { clusterTime } from "./clock.js";
 
-let skew = 0;
+export const MINUTE = 60;
+export const HOUR = 60 * MINUTE;
+export const DAY = 24 * HOUR;
 
-/**
- * The browser may be on another machine, whose clock differs.
- * @param {number} seconds
- */
-export function setClock(seconds) {
-  const found = seconds - Date.now() / 1000;
-  if (Math.abs(found - skew) > 3) skew = found;
-}
-
-export const now = () => Date.now() / 1000 + skew;
+const NUMBER_FORMAT = new Intl.NumberFormat();
+const TIME_FORMAT = new Intl.DateTimeFormat(undefined, {
+  hour: "2-digit",
+  minute: "2-digit",
+  hourCycle: "h23",
+});
+const DAY_FORMAT = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
+const MEMORY_UNITS = ["MB", "GB", "TB", "PB"];
 
 /** @param {number} number */
-export const count = (number) => COUNT.format(number);
+export function formatNumber(number) {
+  return NUMBER_FORMAT.format(number);
+}
 
-/** @param {number} number @param {string} noun */
-export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+/**
+ * `1 job`, or `1,200 jobs`.
+ * @param {number} count @param {string} noun
+ */
+export function pluralize(count, noun) {
+  return `${formatNumber(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
 
 /** @param {number} part @param {number} whole */
-export const percent = (part, whole) => `${whole > 0 ? Math.round((100 * part) / whole) : 0}%`;
+export function formatPercent(part, whole) {
+  return `${whole > 0 ? Math.round((100 * part) / whole) : 0}%`;
+}
 
 /** @param {number} megabytes */
-export function size(megabytes) {
-  const power = Math.max(0, Math.min(3, Math.floor(Math.log2(megabytes) / 10)));
-  const number = megabytes / 1024 ** power;
-  return `${Number(number.toFixed(number < 10 ? 1 : 0))} ${"MGTP"[power]}B`;
+export function formatMemory(megabytes) {
+  let amount = megabytes;
+  let unit = 0;
+  while (amount >= 1024 && unit < MEMORY_UNITS.length - 1) {
+    amount /= 1024;
+    unit++;
+  }
+  const decimals = amount < 10 ? 1 : 0;
+  return `${Number(amount.toFixed(decimals))} ${MEMORY_UNITS[unit]}`;
 }
 
 /**
- * In its two largest units: `3h 5m`.
+ * In its largest unit, and the next unless that is zero: `3h 5m`.
  * @param {number} seconds
  */
-export function span(seconds) {
-  const whole = Math.max(0, Math.floor(seconds));
-  const parts = [whole / 86400, (whole / 3600) % 24, (whole / 60) % 60, whole % 60].map(Math.floor);
-  const first = parts.findIndex(Boolean);
-  const words = parts.map((part, place) => (part ? `${part}${"dhms"[place]}` : ""));
-  return first < 0
-    ? "0s"
-    : words
-        .slice(first, first + 2)
-        .join(" ")
-        .trim();
+export function formatDuration(seconds) {
+  const total = Math.max(0, Math.floor(seconds));
+  const parts = [
+    { amount: Math.floor(total / DAY), unit: "d" },
+    { amount: Math.floor((total % DAY) / HOUR), unit: "h" },
+    { amount: Math.floor((total % HOUR) / MINUTE), unit: "m" },
+    { amount: total % MINUTE, unit: "s" },
+  ];
+  const largest = parts.findIndex(({ amount }) => amount > 0);
+  if (largest < 0) return "0s";
+  return parts
+    .slice(largest, largest + 2)
+    .filter(({ amount }) => amount > 0)
+    .map(({ amount, unit }) => `${amount}${unit}`)
+    .join(" ");
 }
 
-/** @param {number} seconds */
-export const time = (seconds) => TIME.format(seconds * 1000);
+/** @param {number} seconds since the epoch */
+export function formatTimeOfDay(seconds) {
+  return TIME_FORMAT.format(seconds * 1000);
+}
 
-/** @param {number} seconds */
-export const day = (seconds) => DAY.format(seconds * 1000);
+/** @param {number} seconds since the epoch */
+export function formatDay(seconds) {
+  return DAY_FORMAT.format(seconds * 1000);
+}
 
 /**
- * With its day, unless that is today.
- * @param {number} seconds
+ * The time of day, after the day unless that is today.
+ * @param {number} seconds since the epoch
  */
-export const moment = (seconds) => (day(seconds) === day(now()) ? time(seconds) : `${day(seconds)} ${time(seconds)}`);
+export function formatTime(seconds) {
+  const day = formatDay(seconds);
+  const timeOfDay = formatTimeOfDay(seconds);
+  return day === formatDay(clusterTime()) ? timeOfDay : `${day} ${timeOfDay}`;
+}

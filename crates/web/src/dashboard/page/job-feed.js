@@ -1,118 +1,180 @@
-// Keeps a copy of the queue: one listing, then a stream of the jobs that change.
+// Keeps a copy of the queue: one listing, and then a stream of the jobs that change.
 //
-// A waiting job's reason, priority and planned start drift without any change to its record, and ended jobs leave in
-// silence. So the listing is fetched again now and then, the more seldom the longer it takes.
+// The stream does not tell all. A waiting job's reason, priority and planned start change without
+// any change to its record, and an ended job leaves the queue without an event. So the listing is
+// fetched again now and then, and the longer that takes, the less often.
 
-import { ENDED, WAITING, jobOf } from "./job.js";
-import { causeOf, get, listen, pause } from "./server.js";
+import { ENDED, WAITING, jobFromRow } from "./job.js";
+import { getJson, messageOf, readEvents } from "./server.js";
+import { sleep } from "./timers.js";
 
 /** @import { Job } from "./job.js" */
-/** @import { Rows } from "./types.js" */
+/** @import { JobRows } from "./types.js" */
+/** @typedef {Map<number, Job>} JobsById */
+/** @typedef {(changed: JobsById | null) => void} Listener */
 
-const LISTING_AFTER_CHANGE_MILLISECONDS = 4000;
-const LISTING_AT_REST_MILLISECONDS = 30_000;
-/** Listings take at most one part in this many of the time. */
-const LISTING_THRIFT = 50;
+/** The least time between listings. After that, any event brings on the next. */
+const MIN_LISTING_INTERVAL_MS = 4000;
+/** The time between listings while there are no events, but there are waiting or ended jobs. */
+const IDLE_LISTING_INTERVAL_MS = 30_000;
+/** After a listing, it waits at least this many times as long as that took. */
+const LISTING_REST_FACTOR = 50;
 /** Changes that come faster than this are shown together. */
-const GATHER_MILLISECONDS = 250;
-const ROWS_AT_ONCE = 5000;
+const BATCH_INTERVAL_MS = 250;
+const OPEN_CHECK_INTERVAL_MS = 10;
+const LISTING_CHECK_INTERVAL_MS = 500;
+/** The delay before reconnecting, which doubles with each failure. */
+const MIN_RECONNECT_DELAY_MS = 250;
+const MAX_RECONNECT_DELAY_MS = 5000;
+const ROWS_PER_SLICE = 5000;
 
-/** @type {Map<number, Job>} */
+/** @type {JobsById} */
 export let jobs = new Map();
-export const feed = { isLoaded: false, isLive: false, trouble: "" };
+export const feedStatus = { isLoaded: false, isLive: false, error: "" };
 
-/** @type {((changed: Map<number, Job> | null) => void)[]} */
+/** @type {Listener[]} */
 const listeners = [];
 
 /**
- * `changed` is null when any job may have.
- * @param {(typeof listeners)[0]} listener
+ * The listener is given the jobs that changed, or null if any may have.
+ * @param {Listener} listener
  */
-export const onJobs = (listener) => listeners.push(listener);
+export function onJobsChange(listener) {
+  listeners.push(listener);
+}
 
-/** @param {Map<number, Job> | null} changed */
-const tell = (changed) => listeners.forEach((listener) => listener(changed));
-
-/**
- * In slices, so that a long queue does not hold up scrolling.
- * @param {Rows} listing
- */
-async function index({ now, rows }) {
-  /** @type {Map<number, Job>} */
-  const all = new Map();
-  for (const [place, row] of rows.entries()) {
-    all.set(row[0], jobOf(row, now));
-    if (place % ROWS_AT_ONCE === ROWS_AT_ONCE - 1) await pause(0);
-  }
-  return all;
+/** @param {JobsById | null} changed */
+function notifyListeners(changed) {
+  for (const listener of listeners) listener(changed);
 }
 
 /**
- * One connection's worth. It ends when the stream does, or with a failure.
- * @param {AbortSignal} signal
+ * It works in slices, so that a long queue does not hold up scrolling.
+ * @param {JobRows} listing
  */
-async function follow(signal) {
-  /** @type {Map<number, Job>} */
-  let gathered = new Map();
-  /** What the stream has said since the last listing was asked for, which that listing may be older than. */
-  let since = new Map(gathered);
-  let [isOpen, isGathering] = [false, false];
+async function indexById({ now, rows }) {
+  /** @type {JobsById} */
+  const byId = new Map();
+  for (const [index, row] of rows.entries()) {
+    const job = jobFromRow(row, now);
+    byId.set(job.id, job);
+    if ((index + 1) % ROWS_PER_SLICE === 0) await sleep(0);
+  }
+  return byId;
+}
 
-  function flush() {
-    isGathering = gathered.size > 0 && !signal.aborted;
-    if (!isGathering) return;
-    const changed = gathered;
-    gathered = new Map();
-    for (const job of changed.values()) jobs.set(job.id, job);
-    tell(changed);
-    setTimeout(flush, GATHER_MILLISECONDS);
+/** One stream of events, and the listings that are fetched while it lasts. */
+class Connection {
+  #signal;
+  #isStreamOpen = false;
+  #isBatchScheduled = false;
+  /**
+   * Changes that the listeners have not heard of yet.
+   * @type {JobsById}
+   */
+  #batch = new Map();
+  /**
+   * Changes since the last listing was requested. They may be newer than that listing.
+   * @type {JobsById}
+   */
+  #sinceListing = new Map();
+
+  /** @param {AbortSignal} signal */
+  constructor(signal) {
+    this.#signal = signal;
   }
 
-  const stream = listen("events", signal, (/** @type {Partial<Rows>} */ { now = 0, rows = [] }) => {
-    isOpen = true;
-    for (const job of rows.map((row) => jobOf(row, now))) for (const map of [gathered, since]) map.set(job.id, job);
-    if (!isGathering) flush();
-  });
+  /** Returns when the stream ends, and throws if a request fails. */
+  async run() {
+    const stream = readEvents("events", this.#signal, (event) => this.#onEvent(event));
+    await Promise.race([stream, this.#listRepeatedly()]);
+  }
 
-  async function list() {
-    while (!isOpen && !signal.aborted) await pause(10);
-    while (!signal.aborted) {
+  /** @param {Partial<JobRows>} event the first, `ready`, has no rows */
+  #onEvent({ now = 0, rows = [] }) {
+    this.#isStreamOpen = true;
+    for (const row of rows) {
+      const job = jobFromRow(row, now);
+      this.#batch.set(job.id, job);
+      this.#sinceListing.set(job.id, job);
+    }
+    if (!this.#isBatchScheduled) this.#applyBatch();
+  }
+
+  #applyBatch() {
+    this.#isBatchScheduled = false;
+    if (this.#batch.size === 0 || this.#signal.aborted) return;
+    this.#isBatchScheduled = true;
+    const changed = this.#batch;
+    this.#batch = new Map();
+    for (const job of changed.values()) jobs.set(job.id, job);
+    notifyListeners(changed);
+    setTimeout(() => this.#applyBatch(), BATCH_INTERVAL_MS);
+  }
+
+  async #listRepeatedly() {
+    // The stream opens first, so that no change falls between it and the listing.
+    while (!this.#isStreamOpen && !this.#signal.aborted) await sleep(OPEN_CHECK_INTERVAL_MS);
+    while (!this.#signal.aborted) {
       const began = performance.now();
-      since = new Map();
-      const listed = await index(await get("queue", signal));
-      if (signal.aborted) return;
-      for (const job of since.values()) listed.set(job.id, job);
-      jobs = listed;
-      Object.assign(feed, { isLoaded: true, isLive: true, trouble: "" });
-      tell(null);
-      const mayDrift = [...jobs.values()].some((job) => job.stage === WAITING || job.stage === ENDED);
-      await pause(Math.max(LISTING_AFTER_CHANGE_MILLISECONDS, LISTING_THRIFT * (performance.now() - began)));
-      const isDue = () => since.size > 0 || (mayDrift && performance.now() - began > LISTING_AT_REST_MILLISECONDS);
-      while (!isDue() && !signal.aborted) await pause(500);
+      await this.#list();
+      await this.#waitUntilListingIsDue(began);
     }
   }
 
-  await Promise.race([stream, list()]);
+  async #list() {
+    this.#sinceListing = new Map();
+    const listed = await indexById(await getJson("queue", this.#signal));
+    if (this.#signal.aborted) return;
+    for (const job of this.#sinceListing.values()) listed.set(job.id, job);
+    jobs = listed;
+    feedStatus.isLoaded = true;
+    feedStatus.isLive = true;
+    feedStatus.error = "";
+    notifyListeners(null);
+  }
+
+  /** @param {number} lastBegan when the last listing was requested */
+  async #waitUntilListingIsDue(lastBegan) {
+    const elapsedMs = () => performance.now() - lastBegan;
+    const mayChangeSilently = [...jobs.values()].some(
+      (job) => job.stage === WAITING || job.stage === ENDED,
+    );
+    await sleep(Math.max(MIN_LISTING_INTERVAL_MS, LISTING_REST_FACTOR * elapsedMs()));
+    while (!this.#signal.aborted) {
+      if (this.#sinceListing.size > 0) return;
+      if (mayChangeSilently && elapsedMs() > IDLE_LISTING_INTERVAL_MS) return;
+      await sleep(LISTING_CHECK_INTERVAL_MS);
+    }
+  }
 }
 
-/** A hidden tab holds no connection, since a browser allows only six to one server. */
-export async function start() {
-  for (let failures = 0; ;) {
-    while (document.hidden)
-      await new Promise((wake) => document.addEventListener("visibilitychange", wake, { once: true }));
-    const connection = new AbortController();
-    const hidden = new Promise((wake) =>
-      document.addEventListener("visibilitychange", wake, { signal: connection.signal }),
-    );
+/** @param {AddEventListenerOptions} options */
+function visibilityChange(options) {
+  return new Promise((resolve) => document.addEventListener("visibilitychange", resolve, options));
+}
+
+/**
+ * Keeps `jobs` current from now on, and reconnects as needed. A hidden tab holds no connection,
+ * since a browser allows only six to one server.
+ */
+export async function followJobs() {
+  let failures = 0;
+  while (true) {
+    while (document.hidden) await visibilityChange({ once: true });
+    const aborter = new AbortController();
+    const { signal } = aborter;
+    const tabIsHidden = visibilityChange({ signal });
     try {
-      await Promise.race([follow(connection.signal), hidden]);
+      await Promise.race([new Connection(signal).run(), tabIsHidden]);
       failures = 0;
     } catch (error) {
-      failures = feed.isLive ? 1 : failures + 1;
-      Object.assign(feed, { isLive: false, trouble: causeOf(error) });
-      tell(new Map());
+      failures = feedStatus.isLive ? 1 : failures + 1;
+      feedStatus.isLive = false;
+      feedStatus.error = messageOf(error);
+      notifyListeners(new Map());
     }
-    connection.abort();
-    await pause(Math.min(5000, 250 * 2 ** failures));
+    aborter.abort();
+    await sleep(Math.min(MAX_RECONNECT_DELAY_MS, MIN_RECONNECT_DELAY_MS * 2 ** failures));
   }
 }

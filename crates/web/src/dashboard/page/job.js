@@ -1,65 +1,49 @@
 // A job as the page holds it.
 
-/** @typedef {ReturnType<typeof jobOf>} Job */
+/** @typedef {ReturnType<typeof jobFromRow>} Job */
 
-export const [RUNNING, WAITING, ENDED] = [0, 1, 2];
-const HOLDING_NODES = new Set(["RUNNING", "SUSPENDED", "CONFIGURING", "COMPLETING"]);
+// A job's stage, in the order in which the queue sorts them.
+export const RUNNING = 0;
+export const WAITING = 1;
+export const ENDED = 2;
 
-/** @param {import("./types.js").Row} row @param {number} seen the moment that the row describes */
-export function jobOf(row, seen) {
-  const [id, label, name, user, account, partition, state, reason, nodes, cpus, megabytes, gpus, ...rest] = row;
-  const [priority, count, submitted, start, end, limit, elapsed, places] = rest;
-  const stage = state === "PENDING" ? WAITING : HOLDING_NODES.has(state) ? RUNNING : ENDED;
-  const text = [label, name, user, account, partition, state, reason, nodes].join("\n").toLowerCase();
+const STATES_THAT_HOLD_NODES = new Set(["RUNNING", "SUSPENDED", "CONFIGURING", "COMPLETING"]);
+
+/** @param {string} state @returns {number} */
+function stageOf(state) {
+  if (state === "PENDING") return WAITING;
+  return STATES_THAT_HOLD_NODES.has(state) ? RUNNING : ENDED;
+}
+
+/** @param {import("./types.js").JobRow} row @param {number} asOf the time that the row describes */
+export function jobFromRow(row, asOf) {
+  const [
+    id, label, name, user, account, partition, state, reason, nodes, cpus, megabytes, gpus,
+    priority, count, submitted, start, end, limit, elapsed, cpusByNode,
+  ] = row;
+  const stage = stageOf(state);
+  const searchedFields = [label, name, user, account, partition, state, reason, nodes];
+  const searchText = searchedFields.join("\n").toLowerCase();
   return {
-    id,
-    label,
-    name,
-    user,
-    account,
-    partition,
-    state,
-    reason,
-    nodes,
-    cpus,
-    megabytes,
-    gpus,
-    priority,
-    count,
-    submitted,
-    start,
-    end,
-    limit,
-    elapsed,
-    places,
-    stage,
-    text,
-    seen,
+    id, label, name, user, account, partition, state, reason, nodes, cpus, megabytes, gpus,
+    priority, count, submitted, start, end, limit, elapsed, cpusByNode,
+    stage, searchText, asOf,
   };
 }
 
-/** @param {Job} job @param {number} now */
-export const elapsedOf = (job, now) => job.elapsed + (job.state === "RUNNING" ? Math.max(0, now - job.seen) : 0);
-
 /**
- * Words that must all be found in a job. `user:ann` wants just that value, and `-word` its absence.
- * @param {string} search @returns {(job: Job) => boolean}
+ * How many seconds the job has run by that time.
+ * @param {Job} job @param {number} now
  */
-export function matcher(search) {
-  const tests = (search.toLowerCase().match(/\S+/g) ?? [])
-    .filter((word) => word !== "-")
-    .map((word) => {
-      const test = testFor(word.replace(/^-/, ""));
-      return word.startsWith("-") ? (/** @type {Job} */ job) => !test(job) : test;
-    });
-  return (job) => tests.every((test) => test(job));
+export function elapsedAt(job, now) {
+  if (job.state !== "RUNNING") return job.elapsed;
+  return job.elapsed + Math.max(0, now - job.asOf);
 }
 
-/** @param {string} word @returns {(job: Job) => boolean} */
-function testFor(word) {
-  const [, field, value] = /^(user|account|partition|state|name|node):(.+)$/.exec(word) ?? [];
-  if (!field) return (job) => job.text.includes(word);
-  if (field === "node") return (job) => job.places.some(([node]) => node.toLowerCase() === value);
-  if (field === "partition") return (job) => job.partition.toLowerCase().split(",").includes(value);
-  return (job) => job[/** @type {"user" | "account" | "state" | "name"} */ (field)].toLowerCase() === value;
+/**
+ * Whether it has or had nodes, or is planned on some. An ended job without any never ran.
+ * @param {Job} job
+ */
+export function hasNodes(job) {
+  return job.cpusByNode.length > 0;
 }

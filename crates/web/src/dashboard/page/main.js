@@ -1,20 +1,25 @@
-// Starts the page. Each of these modules attaches itself to its part of it.
+// The dashboard's page: plain modules, with no build step and no framework.
+//
+// Data comes from the routes in ../mod.rs, and types.js describes it. job-feed.js and
+// cluster-feed.js each keep a copy of their part, and call their listeners when it changes.
+// address.js does the same for what the user is looking at. Each of the other modules listens to
+// those, and redraws its part of index.html with the helpers in dom.js.
+//
+//   above every view    summary.js, views.js, shortcuts.js, theme.js
+//   the Jobs view       queue*.js, timeline*.js
+//   the other views     nodes.js, shares.js, health.js
+//   the panel of a job  panel*.js
+//
+// A new file needs a row in ../page_files.rs.
 
+// Each of these attaches itself to its part of the page.
 import "./shortcuts.js";
 import "./nodes.js";
 import "./panel.js";
 import "./queue.js";
 import "./summary.js";
 import "./views.js";
-import { byId } from "./dom.js";
-import { start } from "./job-feed.js";
+import "./theme.js";
+import { followJobs } from "./job-feed.js";
 
-// The system's theme holds until the other is chosen.
-const root = document.documentElement.dataset;
-root.theme = localStorage.getItem("theme") ?? "";
-byId("theme").addEventListener("click", () => {
-  root.theme = root.theme ? "" : matchMedia("(prefers-color-scheme: dark)").matches ? "light" : "dark";
-  localStorage.setItem("theme", root.theme);
-});
-
-start();
+followJobs();

@@ -1,61 +1,93 @@
-// A card for each node, with what its jobs hold of it.
+// The Nodes view: a card for each node, with what its jobs hold of it.
 
-import { cluster, onCluster } from "./cluster-feed.js";
-import { byId, eachFrame, fill, h } from "./dom.js";
-import { count, counted, size } from "./format.js";
-import { badge, meter, usage } from "./widgets.js";
-import { link, onMove, place } from "./address.js";
+import { address, hrefWith, onNavigate } from "./address.js";
+import { cluster, onClusterChange } from "./cluster-feed.js";
+import { byId, h, setChildren } from "./dom.js";
+import { formatMemory, formatNumber, pluralize } from "./format.js";
+import { oncePerFrame } from "./timers.js";
+import { badge, labelledMeter, meter } from "./widgets.js";
 
-/** @import { Node } from "./types.js" */
+/** @import { ClusterNode, Usage } from "./types.js" */
 
-const MOST_CARDS = 500;
-const MOST_PIPS = 16;
+const MAX_CARDS = 500;
+/** Up to this many GPUs are drawn one by one. */
+const MAX_PIPS = 16;
 
-const search = /** @type {HTMLInputElement} */ (byId("node-search"));
+const searchBox = /** @type {HTMLInputElement} */ (byId("node-search"));
 
-/** @param {Node} node */
-function gpus({ gpus: [used, all], gpu_kinds }) {
-  const pips = () =>
-    h("div", { class: "pips" }, ...Array.from({ length: all }, (_, index) => meter(Number(index < used), 1)));
-  return usage(["GPUs", ...gpu_kinds].join(" · "), `${used} of ${all}`, all <= MOST_PIPS ? pips() : meter(used, all));
+/** @param {string} label @param {Usage} usage @param {(amount: number) => string} format */
+function resourceMeter(label, [used, total], format) {
+  return labelledMeter(label, `${format(used)} of ${format(total)}`, meter(used, total));
 }
 
-/** @param {Node} node */
+/** @param {ClusterNode} node */
+function gpuMeter(node) {
+  const [used, total] = node.gpus;
+  if (total === 0) return null;
+  const label = ["GPUs", ...node.gpu_kinds].join(" · ");
+  const picture = total <= MAX_PIPS ? pips(used, total) : meter(used, total);
+  return labelledMeter(label, `${used} of ${total}`, picture);
+}
+
+/**
+ * A small meter for each device, which is either full or empty.
+ * @param {number} used @param {number} total
+ */
+function pips(used, total) {
+  const row = h("div", { class: "pips" });
+  for (let index = 0; index < total; index++) row.append(meter(index < used ? 1 : 0, 1));
+  return row;
+}
+
+/** @param {ClusterNode} node */
+function toneOfNode(node) {
+  if (!node.takes_jobs) return "bad";
+  return node.jobs > 0 ? "good" : "over";
+}
+
+/**
+ * It links to the node's jobs.
+ * @param {ClusterNode} node
+ */
 function card(node) {
-  const { cpus, megabytes } = node;
-  const tone = !node.takes_jobs ? "bad" : node.jobs ? "good" : "over";
-  const notes = [
-    counted(node.jobs, "job"),
-    node.load !== null && `load ${node.load.toFixed(1)}`,
-    node.partitions.join(", "),
-  ];
-  return h(
-    "a",
-    { class: "card node", href: link({ view: "jobs", search: `node:${node.name}` }) },
-    h("header", {}, h("b", {}, node.name), badge(node.state, tone)),
-    usage("CPUs", `${count(cpus[0])} of ${count(cpus[1])}`, meter(...cpus)),
-    usage("Memory", `${size(megabytes[0])} of ${size(megabytes[1])}`, meter(...megabytes)),
-    node.gpus[1] > 0 && gpus(node),
-    h("p", { class: "faint" }, notes.filter(Boolean).join(" · ")),
+  const notes = [pluralize(node.jobs, "job")];
+  if (node.load !== null) notes.push(`load ${node.load.toFixed(1)}`);
+  if (node.partitions.length > 0) notes.push(node.partitions.join(", "));
+  const content = [
+    h("header", {}, h("b", {}, node.name), badge(node.state, toneOfNode(node))),
+    resourceMeter("CPUs", node.cpus, formatNumber),
+    resourceMeter("Memory", node.megabytes, formatMemory),
+    gpuMeter(node),
+    h("p", { class: "faint" }, notes.join(" · ")),
     node.reason && h("p", { class: "cause" }, node.reason),
-  );
+  ];
+  const href = hrefWith({ view: "jobs", search: `node:${node.name}` });
+  return h("a", { class: "card node", href }, ...content);
 }
 
-const draw = eachFrame(() => {
-  if (place.view !== "nodes") return;
-  const words = search.value.toLowerCase().split(/\s+/);
-  const found = cluster.nodes.filter((node) => {
-    const text = [node.name, node.state, node.reason, node.partitions, node.features, node.gpu_kinds]
-      .join()
-      .toLowerCase();
+/** The nodes that have every word of the search. */
+function matchingNodes() {
+  const words = searchBox.value.toLowerCase().split(/\s+/);
+  return cluster.nodes.filter(({ name, state, reason, partitions, features, gpu_kinds }) => {
+    const text = [name, state, reason, partitions, features, gpu_kinds].join().toLowerCase();
     return words.every((word) => text.includes(word));
   });
-  const shown = found.length > MOST_CARDS ? `the first ${MOST_CARDS} of ` : "";
-  const tally = cluster.nodes_are_private ? "This site keeps its nodes private" : shown + counted(found.length, "node");
-  fill(byId("nodes-found"), [tally]);
-  fill(byId("node-cards"), found.slice(0, MOST_CARDS).map(card));
+}
+
+/** @param {number} count */
+function countText(count) {
+  if (cluster.nodes_are_private) return "This site keeps its nodes private";
+  const text = pluralize(count, "node");
+  return count > MAX_CARDS ? `the first ${MAX_CARDS} of ${text}` : text;
+}
+
+const draw = oncePerFrame(() => {
+  if (address.view !== "nodes") return;
+  const nodes = matchingNodes();
+  setChildren(byId("nodes-found"), [countText(nodes.length)]);
+  setChildren(byId("node-cards"), nodes.slice(0, MAX_CARDS).map(card));
 });
 
-search.addEventListener("input", draw);
-onCluster(draw);
-onMove(draw);
+searchBox.addEventListener("input", draw);
+onClusterChange(draw);
+onNavigate(draw);

@@ -1,61 +1,94 @@
 // The end of the open job's output. It follows the file unless the reader has scrolled back.
 
-import { byId, fill, onClick, say } from "./dom.js";
-import { choices } from "./widgets.js";
-import { causeOf, get, repeat } from "./server.js";
+import { byId, onClick, setChildren, setMessage } from "./dom.js";
+import { getJson, messageOf } from "./server.js";
+import { poll } from "./timers.js";
+import { choiceButtons } from "./widgets.js";
 
-const [section, text] = [byId("output"), byId("output-text")];
-let [job, stream] = ["", ""];
+/** @import { Output } from "./types.js" */
+
+const POLL_INTERVAL_MS = 1500;
+/** A reader who is within this distance of the end counts as being there. */
+const END_TOLERANCE_PIXELS = 8;
+const ANSI_ESCAPE = /\x1b\[[0-?]*[ -/]*[@-~]/g;
+
+const section = byId("output");
+const note = byId("output-note");
+const textBox = byId("output-text");
+const streamButtons = byId("streams");
+
+let jobId = "";
+/** `stdout` or `stderr`, or empty if the job has neither. */
+let shownStream = "";
 /** @type {string[]} */
 let streams = [];
 
 /**
- * As a terminal would leave it: without colours, and with the last drawing of a progress bar.
- * @param {string} raw
+ * The text as a terminal would leave it: without colours, and with only the last drawing of a
+ * progress bar.
+ * @param {string} text
  */
-const plain = (raw) =>
-  raw
-    .replace(/\x1b\[[0-?]*[ -/]*[@-~]/g, "")
-    .split("\n")
-    .map((line) => line.split("\r").findLast(Boolean) ?? "")
-    .join("\n");
+function asInTerminal(text) {
+  const lines = text.replace(ANSI_ESCAPE, "").split("\n");
+  return lines.map((line) => line.split("\r").findLast(Boolean) ?? "").join("\n");
+}
 
-const path = () => `job/${encodeURIComponent(job)}/file/${stream}`;
+function requestPath() {
+  return `job/${encodeURIComponent(jobId)}/file/${shownStream}`;
+}
 
-const refresh = repeat(1500, async () => {
-  if (!stream) return;
-  const asked = path();
-  /** @type {import("./types.js").Output | string} */
-  const found = await get(asked).catch(causeOf);
-  if (asked !== path()) return;
-  const isAtEnd = text.scrollTop + text.clientHeight >= text.scrollHeight - 8;
-  if (typeof found === "string") {
-    say(byId("output-note"), found);
-    say(text, "");
-  } else if (isAtEnd) {
-    say(byId("output-note"), `${found.is_whole ? "" : "The end of "}${found.path}${found.text ? "" : " is empty."}`);
-    say(text, plain(found.text));
-    text.scrollTop = text.scrollHeight;
+/** @param {Output} output */
+function draw({ path, text, is_whole }) {
+  const visibleEnd = textBox.scrollTop + textBox.clientHeight;
+  const hasScrolledBack = visibleEnd < textBox.scrollHeight - END_TOLERANCE_PIXELS;
+  if (hasScrolledBack) return;
+  setMessage(note, `${is_whole ? "" : "The end of "}${path}${text ? "" : " is empty."}`);
+  setMessage(textBox, asInTerminal(text));
+  textBox.scrollTop = textBox.scrollHeight;
+}
+
+/** @param {string} message */
+function drawOnlyNote(message) {
+  setMessage(note, message);
+  setMessage(textBox, "");
+}
+
+const refresh = poll(POLL_INTERVAL_MS, async () => {
+  if (!shownStream) return;
+  const path = requestPath();
+  // The reader may turn to another job or stream before the answer comes.
+  const isStillShown = () => path === requestPath();
+  try {
+    const output = await getJson(path);
+    if (isStillShown()) draw(output);
+  } catch (error) {
+    if (isStillShown()) drawOnlyNote(messageOf(error));
   }
 });
 
-/** @param {string} id @param {string[]} offered @param {string} chosen */
-export function showOutput(id, offered, chosen = id === job && offered.includes(stream) ? stream : (offered[0] ?? "")) {
-  const isNew = id !== job || chosen !== stream;
-  [job, stream, streams] = [id, chosen, offered];
+/** @param {string} id @param {string} stream */
+function select(id, stream) {
+  const hasChanged = id !== jobId || stream !== shownStream;
+  jobId = id;
+  shownStream = stream;
   section.hidden = !stream;
-  byId("streams").hidden = streams.length < 2;
-  fill(
-    byId("streams"),
-    choices(
-      streams.map((name) => [name, name]),
-      stream,
-    ),
-  );
-  if (!isNew) return;
-  say(text, "");
-  say(byId("output-note"), "");
+  streamButtons.hidden = streams.length < 2;
+  /** @type {[string, string][]} */
+  const options = streams.map((name) => [name, name]);
+  setChildren(streamButtons, choiceButtons(options, stream));
+  if (!hasChanged) return;
+  drawOnlyNote("");
   refresh();
 }
 
-onClick(byId("streams"), "choice", (chosen) => showOutput(job, streams, chosen));
+/**
+ * Shows the first of a job's streams, unless the reader has chosen another of them.
+ * @param {string} id @param {string[]} jobStreams
+ */
+export function showOutput(id, jobStreams) {
+  streams = jobStreams;
+  const keepsChoice = id === jobId && streams.includes(shownStream);
+  select(id, keepsChoice ? shownStream : (streams[0] ?? ""));
+}
+
+onClick(streamButtons, "choice", (stream) => select(jobId, stream));

@@ -1,79 +1,130 @@
-// What the panel says about one job.
+// The sections of a job's panel: why it waits or how it ended, what it has used, its steps, and
+// its details.
 
 import { h } from "./dom.js";
-import { count, moment, percent, size, span } from "./format.js";
-import { ENDED, WAITING } from "./job.js";
-import { badge, meter, numberCell, table, toneOf, usage } from "./widgets.js";
+import { formatDuration, formatMemory, formatNumber, formatPercent, formatTime } from "./format.js";
+import { ENDED, WAITING, hasNodes } from "./job.js";
+import {
+  badge, faint, labelledMeter, limitMeter, meter, numberCell, table, toneOf,
+} from "./widgets.js";
 
+/** @import { Child } from "./dom.js" */
 /** @import { Job } from "./job.js" */
-/** @import { Detail, Efficiency, Step } from "./types.js" */
+/** @import { Efficiency, JobDetail, Step } from "./types.js" */
 
-/** @param {string} title @param {import("./dom.js").Child[]} content */
-const section = (title, ...content) => h("section", {}, h("h3", {}, title), ...content);
+const BYTES_PER_MEGABYTE = 2 ** 20;
+
+/** @param {string} title @param {Child[]} content */
+function section(title, ...content) {
+  return h("section", {}, h("h3", {}, title), ...content);
+}
+
+/** @param {number} bytes */
+function formatBytes(bytes) {
+  return formatMemory(bytes / BYTES_PER_MEGABYTE);
+}
+
+/**
+ * The sections above the job's output.
+ * @param {Job} job @param {JobDetail} detail
+ */
+export function statusSections(job, detail) {
+  return [
+    whySection(job, detail.why),
+    detail.use && efficiencySection(job, detail.use),
+    detail.steps.length > 0 && stepsSection(detail.steps, detail.step_count),
+  ];
+}
+
+/** @param {Job} job @param {string[]} sentences from `slalom why` */
+function whySection(job, sentences) {
+  const title = h("h3", {}, whyTitle(job));
+  const text = h("div", {}, ...sentences.map(paragraph));
+  return h("section", { id: "why", class: toneOf(job.state) }, title, text);
+}
+
+/** @param {Job} job */
+function whyTitle(job) {
+  if (job.stage === WAITING) return "Why it waits";
+  return job.stage === ENDED ? "How it ended" : "Now";
+}
 
 /**
  * A command between backquotes is set as code.
  * @param {string} text
  */
-const sentence = (text) =>
-  h("p", {}, ...text.split(/`([^`]+)`/).map((part, place) => (place % 2 ? h("code", {}, part) : part)));
+function paragraph(text) {
+  // `split` puts what its group captures at the odd indexes.
+  const pieces = text.split(/`([^`]+)`/);
+  return h("p", {}, ...pieces.map((piece, index) => (index % 2 ? h("code", {}, piece) : piece)));
+}
 
-/** @param {number} bytes */
-const memory = (bytes) => size(bytes / 2 ** 20);
+/** @param {Job} job @param {Efficiency} efficiency */
+function efficiencySection(job, efficiency) {
+  const content = [];
 
-/** @param {Job} job @param {Efficiency} use */
-function efficiency(job, { cpu_seconds: cpu, bytes, advice }) {
-  const nearLimit = (/** @type {number} */ used, /** @type {number} */ all) =>
-    meter(used, all, used > 0.9 * all ? "wait" : "busy");
-  return section(
-    "Use against request",
-    usage("CPU", `${percent(...cpu)} of ${count(job.cpus)}`, meter(...cpu)),
-    bytes[1] > 0 && usage("Peak memory", `${memory(bytes[0])} of ${memory(bytes[1])}`, nearLimit(...bytes)),
-    job.limit !== null &&
-      usage("Time", `${span(job.elapsed)} of ${span(job.limit)}`, nearLimit(job.elapsed, job.limit)),
-    advice && h("p", { class: "faint" }, `${advice[0].toUpperCase()}${advice.slice(1)}.`),
-  );
+  const [usedSeconds, allocatedSeconds] = efficiency.cpu_seconds;
+  const cpuText = `${formatPercent(usedSeconds, allocatedSeconds)} of ${formatNumber(job.cpus)}`;
+  content.push(labelledMeter("CPU", cpuText, meter(usedSeconds, allocatedSeconds)));
+
+  const [peakBytes, allocatedBytes] = efficiency.bytes;
+  if (allocatedBytes > 0) {
+    const text = `${formatBytes(peakBytes)} of ${formatBytes(allocatedBytes)}`;
+    content.push(labelledMeter("Peak memory", text, limitMeter(peakBytes, allocatedBytes)));
+  }
+  if (job.limit !== null) {
+    const text = `${formatDuration(job.elapsed)} of ${formatDuration(job.limit)}`;
+    content.push(labelledMeter("Time", text, limitMeter(job.elapsed, job.limit)));
+  }
+  const { advice } = efficiency;
+  if (advice) {
+    content.push(h("p", { class: "faint" }, `${advice[0].toUpperCase()}${advice.slice(1)}.`));
+  }
+  return section("Use against request", ...content);
+}
+
+/** @param {Step[]} steps the latest @param {number} total */
+function stepsSection(steps, total) {
+  const title =
+    total > steps.length ? `The last ${steps.length} of ${formatNumber(total)} steps` : "Steps";
+  return section(title, table(["Step", "State", ">Time", ">CPU", ">Memory"], steps.map(stepRow)));
 }
 
 /** @param {Step} step */
-const stepRow = (step) =>
-  h(
-    "tr",
-    {},
-    h("td", {}, step.id, step.name !== step.id && h("span", { class: "faint" }, ` ${step.name}`)),
+function stepRow(step) {
+  const cells = [
+    h("td", {}, step.id, step.name !== step.id && faint(` ${step.name}`)),
     h("td", {}, badge(step.state)),
-    numberCell(span(step.elapsed)),
-    numberCell(step.cpu_seconds === null ? "" : span(step.cpu_seconds)),
-    numberCell(step.bytes === null ? "" : memory(step.bytes)),
-  );
-
-/** @param {Job} job @param {Detail} detail */
-export function partsOf(job, { why, use, steps, step_count }) {
-  const stepsTitle = step_count > steps.length ? `The last ${steps.length} of ${count(step_count)} steps` : "Steps";
-  const title = job.stage === WAITING ? "Why it waits" : job.stage === ENDED ? "How it ended" : "Now";
-  return [
-    h("section", { id: "why", class: toneOf(job.state) }, h("h3", {}, title), h("div", {}, ...why.map(sentence))),
-    use && efficiency(job, use),
-    steps.length > 0 && section(stepsTitle, table(["Step", "State", ">Time", ">CPU", ">Memory"], steps.map(stepRow))),
+    numberCell(formatDuration(step.elapsed)),
+    numberCell(step.cpu_seconds === null ? "" : formatDuration(step.cpu_seconds)),
+    numberCell(step.bytes === null ? "" : formatBytes(step.bytes)),
   ];
+  return h("tr", {}, ...cells);
 }
 
-/** @param {Job} job @param {Detail} detail */
-export function factsOf(job, { facts }) {
-  const isPlanned = job.stage === WAITING;
-  const hasTimes = isPlanned || job.places.length > 0;
-  const all = [
+/**
+ * The section below the job's output. A fact with an empty value is left out.
+ * @param {Job} job @param {JobDetail} detail
+ */
+export function factsSection(job, detail) {
+  const isWaiting = job.stage === WAITING;
+  // A job that ended without running has a start time too, which would mislead.
+  const start = isWaiting || hasNodes(job) ? job.start : null;
+  const facts = [
     ["User", job.user],
     ["Account", job.account],
     ["Partition", job.partition],
-    [isPlanned ? "Planned on" : "Nodes", job.nodes],
-    ["Submitted", moment(job.submitted)],
-    [isPlanned ? "Planned start" : "Started", hasTimes && job.start !== null ? moment(job.start) : ""],
-    [job.stage === ENDED ? "Ended" : "Ends by", job.end !== null ? moment(job.end) : ""],
-    ["Time limit", job.limit === null ? "none" : span(job.limit)],
-    ["Priority", isPlanned ? count(job.priority) : ""],
-    ...facts,
+    [isWaiting ? "Planned on" : "Nodes", job.nodes],
+    ["Submitted", formatTime(job.submitted)],
+    [isWaiting ? "Planned start" : "Started", start === null ? "" : formatTime(start)],
+    [job.stage === ENDED ? "Ended" : "Ends by", job.end === null ? "" : formatTime(job.end)],
+    ["Time limit", job.limit === null ? "none" : formatDuration(job.limit)],
+    ["Priority", isWaiting ? formatNumber(job.priority) : ""],
+    ...detail.facts,
   ];
-  const pairs = all.flatMap(([name, value]) => (value ? [h("dt", {}, name), h("dd", {}, value)] : []));
-  return section("Details", h("dl", {}, ...pairs));
+  const list = h("dl");
+  for (const [label, value] of facts) {
+    if (value) list.append(h("dt", {}, label), h("dd", {}, value));
+  }
+  return section("Details", list);
 }

@@ -1,69 +1,85 @@
-// The queue's columns: what each shows, and how it sorts.
+// The queue's columns, one row each: what it shows, and how it sorts.
 
 import { h } from "./dom.js";
-import { count, moment, size, span } from "./format.js";
-import { ENDED, RUNNING, WAITING, elapsedOf } from "./job.js";
-import { badge, hueOf, meter } from "./widgets.js";
+import { formatDuration, formatMemory, formatNumber, formatTime } from "./format.js";
+import { ENDED, RUNNING, WAITING, elapsedAt, hasNodes } from "./job.js";
+import { badge, faint, limitMeter, userColourStyle } from "./widgets.js";
 
 /** @import { Job } from "./job.js" */
-/** @typedef {(one: Job, other: Job) => number} Order */
-/** @typedef {{ title: string, style: string, order: Order, show: (job: Job, now: number) => Node | string }} Column */
+/** @typedef {(left: Job, right: Job) => number} Comparator */
+/** @typedef {(job: Job, now: number) => Node | string} Cell */
 
-/** @param {(job: Job) => string | number} key @returns {Order} */
-const by = (key) => (one, other) => {
-  const [left, right] = [key(one), key(other)];
-  return left < right ? -1 : left > right ? 1 : 0;
-};
+/** @param {string} title @param {string} cssClass @param {Comparator} compare @param {Cell} cell */
+function column(title, cssClass, compare, cell) {
+  return { title, cssClass, compare, cell };
+}
+
+// A column with the class `spare` is hidden when there is little room.
+export const COLUMNS = [
+  column("Job", "faint", by((job) => job.id), (job) => job.label),
+  column("Name", "name", by((job) => job.name), (job) => job.name),
+  column("User", "", by((job) => job.user), userCell),
+  column("Partition", "spare", by((job) => job.partition), (job) => job.partition),
+  column("State", "", compareStates, (job) => badge(job.state)),
+  column("CPUs", "number", by((job) => job.cpus), (job) => formatNumber(job.cpus)),
+  column("Memory", "number spare", by((job) => job.megabytes), memoryCell),
+  column("GPUs", "number", by((job) => job.gpus), gpusCell),
+  column("Time", "time", by((job) => job.start ?? Infinity), timeCell),
+  column("Nodes or reason", "faint", by(nodesOrReason), nodesOrReason),
+];
+
+/** @param {(job: Job) => string | number} keyOf @returns {Comparator} */
+function by(keyOf) {
+  return (left, right) => {
+    const leftKey = keyOf(left);
+    const rightKey = keyOf(right);
+    if (leftKey < rightKey) return -1;
+    return leftKey > rightKey ? 1 : 0;
+  };
+}
 
 /**
- * What runs, newest first; what waits, next in line first; what has ended, latest first.
- * @type {Order}
+ * Running jobs come first, from the newest. Then waiting ones by priority, and then ended ones
+ * from the latest.
+ * @param {Job} left @param {Job} right
  */
-const inTurn = (one, other) =>
-  one.stage - other.stage ||
-  (one.stage === RUNNING ? (other.start ?? 0) - (one.start ?? 0) : 0) ||
-  (one.stage === WAITING ? other.priority - one.priority : 0) ||
-  (one.stage === ENDED ? (other.end ?? 0) - (one.end ?? 0) || other.id - one.id : 0);
-
-/** @param {Job} job @param {number} now */
-function timeOf(job, now) {
-  const elapsed = elapsedOf(job, now);
-  if (job.stage === ENDED)
-    return h("span", { class: "faint" }, job.places.length ? `ran ${span(elapsed)}` : "never ran");
-  if (job.stage === WAITING) {
-    const isPlanned = job.start !== null && job.start > now;
-    return isPlanned
-      ? `starts ${moment(job.start ?? 0)}`
-      : h("span", { class: "faint" }, `waited ${span(now - job.submitted)}`);
-  }
-  if (job.limit === null) return span(elapsed);
-  const progress = meter(elapsed, job.limit, elapsed > 0.9 * job.limit ? "wait" : "good");
-  return h("span", {}, span(elapsed), h("span", { class: "faint" }, ` of ${span(job.limit)}`), progress);
+function compareStates(left, right) {
+  if (left.stage !== right.stage) return left.stage - right.stage;
+  if (left.stage === RUNNING) return (right.start ?? 0) - (left.start ?? 0);
+  if (left.stage === WAITING) return right.priority - left.priority;
+  return (right.end ?? 0) - (left.end ?? 0) || right.id - left.id;
 }
 
 /** @param {Job} job */
-const whereOrWhy = (job) => (job.stage === WAITING || !job.nodes ? job.reason : job.nodes);
+function userCell(job) {
+  return h("span", { class: "owner", style: userColourStyle(job.user) }, job.user);
+}
 
-/** @type {Column[]} */
-export const COLUMNS = [
-  { title: "Job", style: "faint", order: by((job) => job.id), show: (job) => job.label },
-  { title: "Name", style: "name", order: by((job) => job.name), show: (job) => job.name },
-  {
-    title: "User",
-    style: "",
-    order: by((job) => job.user),
-    show: (job) => h("span", { class: "owner", style: hueOf(job.user) }, job.user),
-  },
-  { title: "Partition", style: "spare", order: by((job) => job.partition), show: (job) => job.partition },
-  { title: "State", style: "", order: inTurn, show: (job) => badge(job.state) },
-  { title: "CPUs", style: "number", order: by((job) => job.cpus), show: (job) => count(job.cpus) },
-  {
-    title: "Memory",
-    style: "number spare",
-    order: by((job) => job.megabytes),
-    show: (job) => (job.megabytes ? size(job.megabytes) : ""),
-  },
-  { title: "GPUs", style: "number", order: by((job) => job.gpus), show: (job) => (job.gpus ? count(job.gpus) : "") },
-  { title: "Time", style: "time", order: by((job) => job.start ?? Infinity), show: timeOf },
-  { title: "Nodes or reason", style: "faint", order: by(whereOrWhy), show: whereOrWhy },
-];
+/** @param {Job} job */
+function memoryCell(job) {
+  return job.megabytes ? formatMemory(job.megabytes) : "";
+}
+
+/** @param {Job} job */
+function gpusCell(job) {
+  return job.gpus ? formatNumber(job.gpus) : "";
+}
+
+/** @param {Job} job @param {number} now */
+function timeCell(job, now) {
+  if (job.stage === WAITING) {
+    if (job.start !== null && job.start > now) return `starts ${formatTime(job.start)}`;
+    return faint(`waited ${formatDuration(now - job.submitted)}`);
+  }
+  const elapsed = elapsedAt(job, now);
+  const elapsedText = formatDuration(elapsed);
+  if (job.stage === ENDED) return faint(hasNodes(job) ? `ran ${elapsedText}` : "never ran");
+  if (job.limit === null) return elapsedText;
+  const limitText = faint(` of ${formatDuration(job.limit)}`);
+  return h("span", {}, elapsedText, limitText, limitMeter(elapsed, job.limit, "good"));
+}
+
+/** @param {Job} job */
+function nodesOrReason(job) {
+  return job.stage === WAITING || !job.nodes ? job.reason : job.nodes;
+}

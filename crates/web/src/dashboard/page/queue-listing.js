@@ -1,14 +1,18 @@
-// Which jobs the queue lists, and in what order. A change costs one pass, and only a new order or listing a sort.
+// Which jobs the queue lists, and in what order.
+//
+// A change to some jobs is merged in one pass. Only a new order or a new listing costs a sort.
 
-import { COLUMNS } from "./queue-columns.js";
 import { jobs } from "./job-feed.js";
-import { matcher } from "./job.js";
+import { COLUMNS } from "./queue-columns.js";
+import { parseSearch } from "./search.js";
 
 /** @import { Job } from "./job.js" */
 
-export const wanted = {
-  column: COLUMNS.findIndex((column) => column.title === "State"),
-  direction: 1,
+/** What the user has chosen. After a change, call `resort` or `refilter`. */
+export const criteria = {
+  sortColumn: COLUMNS.findIndex((column) => column.title === "State"),
+  /** 1 for ascending, and -1 for descending. */
+  sortDirection: 1,
   search: "",
   /** @type {number | null} */
   stage: null,
@@ -17,38 +21,51 @@ export const wanted = {
 };
 
 /** @type {Job[]} */
-let sorted = [];
-/** @type {Job[]} */
-export let listed = [];
+let sortedJobs = [];
+/**
+ * Those of `sortedJobs` that match the criteria.
+ * @type {Job[]}
+ */
+export let listedJobs = [];
 
-/** @param {Job} one @param {Job} other */
-const compare = (one, other) => wanted.direction * (COLUMNS[wanted.column].order(one, other) || one.id - other.id);
+/** @param {Job} left @param {Job} right */
+function compare(left, right) {
+  const order = COLUMNS[criteria.sortColumn].compare(left, right) || left.id - right.id;
+  return criteria.sortDirection * order;
+}
 
-/** @returns {(job: Job) => boolean} */
-export function filter() {
-  const [matches, { stage, user }] = [matcher(wanted.search), wanted];
-  return (job) => (stage === null || job.stage === stage) && (user === null || job.user === user) && matches(job);
+/** @returns {(job: Job) => boolean} whether a job matches the criteria as they are now */
+export function currentFilter() {
+  const { stage, user } = criteria;
+  const matchesSearch = parseSearch(criteria.search);
+  return (job) =>
+    (stage === null || job.stage === stage) &&
+    (user === null || job.user === user) &&
+    matchesSearch(job);
 }
 
 export function refilter() {
-  listed = sorted.filter(filter());
+  listedJobs = sortedJobs.filter(currentFilter());
 }
 
 export function resort() {
-  sorted = [...jobs.values()].sort(compare);
+  sortedJobs = [...jobs.values()].sort(compare);
   refilter();
 }
 
 /** @param {Map<number, Job>} changed */
-export function merge(changed) {
+export function mergeChanges(changed) {
   const arrivals = [...changed.values()].sort(compare);
   const merged = [];
   let next = 0;
-  for (const job of sorted) {
+  for (const job of sortedJobs) {
     if (changed.has(job.id)) continue;
-    while (next < arrivals.length && compare(arrivals[next], job) < 0) merged.push(arrivals[next++]);
+    while (next < arrivals.length && compare(arrivals[next], job) < 0) {
+      merged.push(arrivals[next]);
+      next++;
+    }
     merged.push(job);
   }
-  sorted = merged.concat(arrivals.slice(next));
+  sortedJobs = merged.concat(arrivals.slice(next));
   refilter();
 }

@@ -1,164 +1,243 @@
-// The table of jobs. Only the rows in sight exist, and each keeps its element while it stays in sight.
+// The table of jobs, with its search box and its filters.
+//
+// Only the rows in sight exist. Each keeps its element while it stays in sight, so scrolling
+// redraws only the rows that come into view.
 
-import { cluster, onCluster } from "./cluster-feed.js";
-import { COLUMNS } from "./queue-columns.js";
-import { byId, eachFrame, fill, h, morph, onClick, say } from "./dom.js";
-import { feed, jobs, onJobs } from "./job-feed.js";
-import { count, counted, now } from "./format.js";
+import { address, navigate, onNavigate, replaceAddress } from "./address.js";
+import { clusterTime } from "./clock.js";
+import { cluster, onClusterChange } from "./cluster-feed.js";
+import { byId, h, onClick, patch, setChildren, setMessage } from "./dom.js";
+import { formatNumber, pluralize } from "./format.js";
+import { feedStatus, jobs, onJobsChange } from "./job-feed.js";
 import { ENDED, RUNNING, WAITING } from "./job.js";
-import { choices } from "./widgets.js";
-import { go, onMove, place } from "./address.js";
-import { listed, merge, refilter, resort, wanted } from "./queue-listing.js";
+import { COLUMNS } from "./queue-columns.js";
+import { criteria, listedJobs, mergeChanges, refilter, resort } from "./queue-listing.js";
 import { drawTimeline } from "./timeline.js";
+import { oncePerFrame } from "./timers.js";
+import { choiceButtons } from "./widgets.js";
+
+/** @import { Job } from "./job.js" */
 
 const ROW_PIXELS = 30;
-const SPARE_ROWS = 6;
-/** @type {[string, string][]} */
-const STAGES = [
+/** This many rows are drawn beyond each edge of what is visible. */
+const OVERSCAN_ROWS = 6;
+/** ARIA counts rows from 1, and the header is the first. */
+const FIRST_ARIA_ROW_INDEX = 2;
+/** The rows show times that run. */
+const REDRAW_INTERVAL_MS = 1000;
+/** @type {[value: string, text: string][]} */
+const STAGE_CHOICES = [
   ["", "All"],
   [`${RUNNING}`, "Running"],
   [`${WAITING}`, "Waiting"],
   [`${ENDED}`, "Ended"],
 ];
 
-const [grid, rows] = [byId("grid"), byId("rows")];
-const search = /** @type {HTMLInputElement} */ (byId("search"));
-/** The job that the arrow keys are on. */
-let current = -1;
-/**
- * What each of the rows' elements shows.
- * @type {{ job?: object, look?: string }[]}
- */
-const shown = [];
+const grid = byId("grid");
+const rows = byId("rows");
+const searchBox = /** @type {HTMLInputElement} */ (byId("search"));
 
-/** @param {import("./job.js").Job} job @param {number} index @param {number} at */
-function rowOf(job, index, at) {
+/** The id of the job that the arrow keys are on. */
+let cursorJobId = -1;
+/**
+ * For each child of `rows`: the job that it shows, and all else that its drawing depends on.
+ * @type {{ job: Job, drawnWith: string }[]}
+ */
+const slots = [];
+
+/** @param {Job} job */
+function isOpen(job) {
+  return `${job.id}` === address.job;
+}
+
+/** @param {Job} job @param {number} index @param {number} now */
+function rowElement(job, index, now) {
   const attributes = {
     id: `row-${job.id}`,
-    class: job.id === current ? "row is-current" : "row",
+    class: job.id === cursorJobId ? "row is-current" : "row",
     role: "row",
-    "aria-rowindex": index + 2,
-    "aria-selected": String(`${job.id}` === place.job),
+    "aria-rowindex": FIRST_ARIA_ROW_INDEX + index,
+    "aria-selected": String(isOpen(job)),
     "data-job": job.id,
     style: `translate:0 ${index * ROW_PIXELS}px`,
   };
-  return h(
-    "div",
-    attributes,
-    ...COLUMNS.map(({ style, show }) => h("div", { role: "gridcell", class: style }, show(job, at))),
+  const cells = COLUMNS.map(({ cssClass, cell }) =>
+    h("div", { role: "gridcell", class: cssClass }, cell(job, now)),
   );
+  return h("div", attributes, ...cells);
+}
+
+/** @param {number} count */
+function resizeSlots(count) {
+  while (rows.children.length < count) rows.append(h("div"));
+  while (rows.children.length > count) rows.lastChild?.remove();
+  slots.length = count;
 }
 
 function drawRows() {
-  const at = now();
-  rows.style.height = `${listed.length * ROW_PIXELS}px`;
-  const slots = Math.min(listed.length, Math.ceil(grid.clientHeight / ROW_PIXELS) + 2 * SPARE_ROWS);
-  const first = Math.max(0, Math.min(Math.floor(grid.scrollTop / ROW_PIXELS) - SPARE_ROWS, listed.length - slots));
-  while (rows.children.length < slots) rows.append(h("div"));
-  while (rows.children.length > slots) rows.lastChild?.remove();
-  shown.length = slots;
-  for (let index = first; index < first + slots; index++) {
-    const [job, slot] = [listed[index], index % slots];
-    const look = [index, Math.floor(at), job.id === current, `${job.id}` === place.job].join();
-    if (shown[slot]?.job !== job || shown[slot].look !== look) morph(rows.children[slot], rowOf(job, index, at));
-    shown[slot] = { job, look };
+  const now = clusterTime();
+  rows.style.height = `${listedJobs.length * ROW_PIXELS}px`;
+  const visibleCount = Math.ceil(grid.clientHeight / ROW_PIXELS);
+  const count = Math.min(listedJobs.length, visibleCount + 2 * OVERSCAN_ROWS);
+  const firstVisible = Math.floor(grid.scrollTop / ROW_PIXELS);
+  const first = Math.max(0, Math.min(firstVisible - OVERSCAN_ROWS, listedJobs.length - count));
+  resizeSlots(count);
+
+  for (let index = first; index < first + count; index++) {
+    const job = listedJobs[index];
+    const slot = index % count;
+    const drawnWith = [index, Math.floor(now), job.id === cursorJobId, isOpen(job)].join();
+    if (slots[slot]?.job === job && slots[slot].drawnWith === drawnWith) continue;
+    patch(rows.children[slot], rowElement(job, index, now));
+    slots[slot] = { job, drawnWith };
   }
-  if (document.getElementById(`row-${current}`)) grid.setAttribute("aria-activedescendant", `row-${current}`);
+
+  const cursorRow = document.getElementById(`row-${cursorJobId}`);
+  if (cursorRow) grid.setAttribute("aria-activedescendant", cursorRow.id);
   else grid.removeAttribute("aria-activedescendant");
 }
 
-function drawControls() {
-  const heads = COLUMNS.map(({ title, style }, index) => {
-    const sort = index === wanted.column && (wanted.direction > 0 ? "ascending" : "descending");
-    return h(
-      "div",
-      { role: "columnheader", class: style, "aria-sort": sort },
-      h("button", { "data-column": index }, title),
-    );
+function columnHeaders() {
+  const direction = criteria.sortDirection > 0 ? "ascending" : "descending";
+  return COLUMNS.map(({ title, cssClass }, index) => {
+    const sort = index === criteria.sortColumn && direction;
+    const button = h("button", { "data-column": index }, title);
+    return h("div", { role: "columnheader", class: cssClass, "aria-sort": sort }, button);
   });
-  fill(byId("columns"), heads);
-  fill(byId("stages"), choices(STAGES, `${wanted.stage ?? ""}`));
-  byId("mine").hidden = !cluster.user;
-  byId("mine").setAttribute("aria-pressed", String(wanted.user !== null));
-  grid.setAttribute("aria-rowcount", `${listed.length + 1}`);
-  const all = counted(jobs.size, "row");
-  fill(byId("found"), [jobs.size > 0 && (listed.length < jobs.size ? `${count(listed.length)} of ${all}` : all)]);
-  const nothing = jobs.size ? "No job matches." : "No jobs yet. Submit one with sbatch, and it appears here.";
-  say(byId("no-jobs"), feed.isLoaded && !listed.length ? nothing : "");
 }
 
-const scroll = eachFrame(drawRows);
-const draw = eachFrame(() => {
+function rowCountText() {
+  if (jobs.size === 0) return "";
+  const all = pluralize(jobs.size, "row");
+  return listedJobs.length < jobs.size ? `${formatNumber(listedJobs.length)} of ${all}` : all;
+}
+
+function emptyQueueText() {
+  if (!feedStatus.isLoaded || listedJobs.length > 0) return "";
+  if (jobs.size > 0) return "No job matches.";
+  return "No jobs yet. Submit one with sbatch, and it appears here.";
+}
+
+function drawControls() {
+  setChildren(byId("columns"), columnHeaders());
+  setChildren(byId("stages"), choiceButtons(STAGE_CHOICES, `${criteria.stage ?? ""}`));
+  byId("mine").hidden = !cluster.user;
+  byId("mine").setAttribute("aria-pressed", String(criteria.user !== null));
+  grid.setAttribute("aria-rowcount", `${listedJobs.length + 1}`);
+  setChildren(byId("found"), [rowCountText()]);
+  setMessage(byId("no-jobs"), emptyQueueText());
+}
+
+const redrawRows = oncePerFrame(drawRows);
+const redrawAll = oncePerFrame(() => {
   drawControls();
   drawRows();
 });
 
-/** @param {Partial<typeof wanted>} change */
-function choose(change) {
-  Object.assign(wanted, change);
-  if ("column" in change) resort();
+/** @param {Partial<typeof criteria>} change */
+function changeCriteria(change) {
+  Object.assign(criteria, change);
+  if ("sortColumn" in change) resort();
   else refilter();
   grid.scrollTop = 0;
-  draw();
+  redrawAll();
   drawTimeline();
 }
 
-export const toggleMine = () => choose({ user: wanted.user === null ? cluster.user : null });
-
-/**
- * Moves the cursor, and an open panel with it.
- * @param {number} steps
- */
-export function moveBy(steps) {
-  const from = listed.findIndex((job) => job.id === current);
-  const index = Math.max(0, Math.min(from + steps, listed.length - 1));
-  if (!listed[index]) return;
-  current = listed[index].id;
-  const top = index * ROW_PIXELS;
-  grid.scrollTop = Math.min(top, Math.max(grid.scrollTop, top + 2 * ROW_PIXELS - grid.clientHeight));
-  grid.focus();
-  if (place.job) go({ job: `${current}` }, "replaceState");
-  draw();
+export function toggleOnlyMine() {
+  changeCriteria({ user: criteria.user === null ? cluster.user : null });
 }
 
-function followPlace() {
-  if (place.job) current = Number(place.job);
-  if (search.value !== place.search) search.value = place.search;
-  if (wanted.search !== place.search) choose({ search: place.search });
-  draw();
+/**
+ * Sorts by that column, or reverses the order if it does so already.
+ * @param {number} sortColumn
+ */
+function sortBy(sortColumn) {
+  const sortDirection = sortColumn === criteria.sortColumn ? -criteria.sortDirection : 1;
+  changeCriteria({ sortColumn, sortDirection });
+}
+
+/**
+ * Moves the cursor down, or up if `steps` is negative. An open panel follows it.
+ * @param {number} steps
+ */
+export function moveCursor(steps) {
+  if (listedJobs.length === 0) return;
+  const from = listedJobs.findIndex((job) => job.id === cursorJobId);
+  const to = Math.max(0, Math.min(from + steps, listedJobs.length - 1));
+  cursorJobId = listedJobs[to].id;
+  scrollIntoView(to);
+  grid.focus();
+  if (address.job) replaceAddress({ job: `${cursorJobId}` });
+  redrawAll();
+}
+
+/** @param {number} index */
+function scrollIntoView(index) {
+  const withRowAtTop = index * ROW_PIXELS;
+  // The header takes the height of one more row.
+  const withRowAtBottom = withRowAtTop + 2 * ROW_PIXELS - grid.clientHeight;
+  grid.scrollTop = Math.min(withRowAtTop, Math.max(grid.scrollTop, withRowAtBottom));
+}
+
+function followAddress() {
+  if (address.job) cursorJobId = Number(address.job);
+  if (searchBox.value !== address.search) searchBox.value = address.search;
+  if (criteria.search !== address.search) changeCriteria({ search: address.search });
+  redrawAll();
+}
+
+/** @param {KeyboardEvent} event */
+function onGridKey(event) {
+  if (event.target !== grid) return;
+  const rowsPerPage = Math.floor(grid.clientHeight / ROW_PIXELS) - 1;
+  /** @type {Record<string, number>} */
+  const stepsByKey = {
+    ArrowDown: 1,
+    ArrowUp: -1,
+    PageDown: rowsPerPage,
+    PageUp: -rowsPerPage,
+    End: Infinity,
+    Home: -Infinity,
+  };
+  if (stepsByKey[event.key]) {
+    moveCursor(stepsByKey[event.key]);
+    event.preventDefault();
+  } else if (event.key === "Enter" && jobs.has(cursorJobId)) {
+    navigate({ job: `${cursorJobId}` });
+    event.preventDefault();
+  }
+}
+
+/**
+ * Down or Enter goes from the search box to the first job.
+ * @param {KeyboardEvent} event
+ */
+function onSearchKey(event) {
+  if (event.key !== "ArrowDown" && event.key !== "Enter") return;
+  event.preventDefault();
+  moveCursor(-Infinity);
 }
 
 grid.style.setProperty("--row", `${ROW_PIXELS}px`);
-grid.addEventListener("scroll", scroll, { passive: true });
-grid.addEventListener("keydown", (event) => {
-  if (event.target !== grid) return;
-  const page = Math.floor(grid.clientHeight / ROW_PIXELS) - 1;
-  const steps = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, End: Infinity, Home: -Infinity }[event.key];
-  if (steps) moveBy(steps);
-  else if (event.key === "Enter" && jobs.has(current)) go({ job: `${current}` });
-  else return;
-  event.preventDefault();
+grid.addEventListener("scroll", redrawRows, { passive: true });
+grid.addEventListener("keydown", onGridKey);
+searchBox.addEventListener("input", () => replaceAddress({ search: searchBox.value }));
+searchBox.addEventListener("keydown", onSearchKey);
+byId("mine").addEventListener("click", toggleOnlyMine);
+onClick(rows, "job", (job) => navigate({ job }));
+onClick(byId("columns"), "column", (index) => sortBy(Number(index)));
+onClick(byId("stages"), "choice", (stage) => {
+  changeCriteria({ stage: stage ? Number(stage) : null });
 });
-search.addEventListener("input", () => go({ search: search.value }, "replaceState"));
-search.addEventListener("keydown", (event) => {
-  if (event.key !== "ArrowDown" && event.key !== "Enter") return;
-  event.preventDefault();
-  moveBy(-Infinity);
-});
-byId("mine").addEventListener("click", toggleMine);
-onClick(rows, "job", (job) => go({ job }));
-onClick(byId("stages"), "choice", (stage) => choose({ stage: stage ? Number(stage) : null }));
-onClick(byId("columns"), "column", (text) => {
-  const column = Number(text);
-  choose({ column, direction: column === wanted.column ? -wanted.direction : 1 });
-});
-onJobs((changed) => {
-  if (changed) merge(changed);
+
+onJobsChange((changed) => {
+  if (changed) mergeChanges(changed);
   else resort();
-  draw();
+  redrawAll();
 });
-onCluster(draw);
-onMove(followPlace);
-new ResizeObserver(scroll).observe(grid);
-setInterval(scroll, 1000);
-followPlace();
+onClusterChange(redrawAll);
+onNavigate(followAddress);
+new ResizeObserver(redrawRows).observe(grid);
+setInterval(redrawRows, REDRAW_INTERVAL_MS);
+followAddress();

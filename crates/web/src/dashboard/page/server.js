@@ -1,67 +1,64 @@
-// Requests to the server, each with the token.
+// Requests to the server, each with the token. One that fails throws an Error for the user to read.
 
-export class Refusal extends Error {
-  /** @param {string} message @param {number} status 0 if nothing answered */
-  constructor(message, status) {
-    super(message);
-    this.status = status;
-  }
-}
+const NO_ANSWER =
+  "The dashboard's server does not answer. If it has stopped, run slalom dashboard again.";
+const INVALID_LINK = "This link is not valid. Run slalom dashboard for a new one.";
+const UNAUTHORIZED = 401;
+const DATA_PREFIX = "data:";
 
 /** @param {unknown} error */
-export const causeOf = (error) => (error instanceof Error ? error.message : String(error));
+export function messageOf(error) {
+  return error instanceof Error ? error.message : String(error);
+}
 
 /** @param {string} path @param {RequestInit} options */
 export async function send(path, options = {}) {
   const headers = { Authorization: `Bearer ${sessionStorage.getItem("token") ?? ""}` };
-  const response = await fetch(`slalom/dashboard/${path}`, { ...options, headers }).catch(() => {
-    throw new Refusal("The dashboard's server does not answer. If it has stopped, run slalom dashboard again.", 0);
-  });
+  let response;
+  try {
+    response = await fetch(`slalom/dashboard/${path}`, { ...options, headers });
+  } catch {
+    throw new Error(NO_ANSWER);
+  }
   if (response.ok) return response;
-  if (response.status === 401) throw new Refusal("This link is not valid. Run slalom dashboard for a new one.", 401);
-  const first = (await response.json().catch(() => ({}))).errors?.[0] ?? {};
-  const cause = [...new Set([first.error, first.description])].filter(Boolean).join(": ");
-  throw new Refusal(cause || response.statusText, response.status);
+  if (response.status === UNAUTHORIZED) throw new Error(INVALID_LINK);
+  throw new Error(await describeFailure(response));
+}
+
+/**
+ * The first of the reply's `errors`, or else the name of its status.
+ * @param {Response} response
+ */
+async function describeFailure(response) {
+  const body = await response.json().catch(() => ({}));
+  const { error, description } = body.errors?.[0] ?? {};
+  const parts = error === description ? [error] : [error, description];
+  return parts.filter(Boolean).join(": ") || response.statusText;
 }
 
 /** @param {string} path @param {AbortSignal} [signal] */
-export const get = async (path, signal) => (await send(path, { signal })).json();
-
-/**
- * Server-sent events, until the stream ends. EventSource is of no use, since it cannot send a header.
- * @param {string} path @param {AbortSignal} signal @param {(data: any) => void} take
- */
-export async function listen(path, signal, take) {
-  const reader = (await send(path, { signal })).body?.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = "", piece; (piece = await reader?.read()) && !piece.done;) {
-    const lines = (rest + piece.value).split("\n");
-    rest = lines.pop() ?? "";
-    for (const line of lines) if (line.startsWith("data:")) take(JSON.parse(line.slice(5)));
-  }
+export async function getJson(path, signal) {
+  const response = await send(path, { signal });
+  return response.json();
 }
 
-/** @param {number} milliseconds */
-export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
-
 /**
- * Runs `task` now and at intervals, never twice at once, and not while the tab is hidden. A slow answer lengthens the
- * interval. The result asks for a run as soon as may be.
- * @param {number} milliseconds @param {() => Promise<void>} task
+ * Reads server-sent events until the stream ends. EventSource will not do, since it cannot send a
+ * header.
+ * @param {string} path @param {AbortSignal} signal @param {(data: any) => void} onData
  */
-export function repeat(milliseconds, task) {
-  let [timer, isRunning, isWanted] = [0, false, false];
-  async function run() {
-    isWanted = isRunning;
-    if (isRunning || document.hidden) return;
-    clearTimeout(timer);
-    isRunning = true;
-    const began = performance.now();
-    await task().catch(reportError);
-    isRunning = false;
-    const took = performance.now() - began;
-    timer = setTimeout(run, isWanted ? took : Math.max(milliseconds, 10 * took));
+export async function readEvents(path, signal, onData) {
+  const { body } = await send(path, { signal });
+  if (!body) return;
+  const reader = body.pipeThrough(new TextDecoderStream()).getReader();
+  let unfinishedLine = "";
+  while (true) {
+    const chunk = await reader.read();
+    if (chunk.done) return;
+    const lines = (unfinishedLine + chunk.value).split("\n");
+    unfinishedLine = lines.pop() ?? "";
+    for (const line of lines) {
+      if (line.startsWith(DATA_PREFIX)) onData(JSON.parse(line.slice(DATA_PREFIX.length)));
+    }
   }
-  document.addEventListener("visibilitychange", run);
-  queueMicrotask(run);
-  return run;
 }

@@ -1,46 +1,66 @@
-// The tree of accounts: what each is due, what it has used, and the factor that follows.
+// The Fair share view: the tree of accounts, with each one's share, its use, and the factor that
+// follows from those.
 
 import { cluster } from "./cluster-feed.js";
 import { h } from "./dom.js";
-import { count } from "./format.js";
-import { meter, numberCell, table } from "./widgets.js";
-import { get } from "./server.js";
+import { HOUR, formatNumber } from "./format.js";
+import { getJson } from "./server.js";
+import { faint, meter, numberCell, table } from "./widgets.js";
 
 /** @import { Share } from "./types.js" */
 
+const TITLES = ["Account or user", "Share", "Use", ">Billed hours", "Factor"];
+const NOTE =
+  "Less use than share gives a higher factor. Both are worked out each PriorityCalcPeriod.";
+const CELL_PADDING_PIXELS = 12;
+const INDENT_PIXELS = 18;
+
 /** @param {number} fraction @param {string} text @param {string} tone */
-const gauge = (fraction, text, tone) =>
-  h("td", {}, h("div", { class: "gauge" }, meter(fraction, 1, tone), h("span", { class: "number" }, text)));
-
-/** @param {number} fraction */
-const tenths = (fraction) => `${(100 * fraction).toFixed(1)}%`;
-
-/** @param {Share} share */
-function row({ account, user, partition, depth, shares, usage, factor, billed_seconds }) {
-  const name = { class: !user && "account", style: `padding-left:${12 + 18 * Math.max(0, depth - 1)}px` };
-  return h(
-    "tr",
-    { class: user === cluster.user && "is-own" },
-    h("td", name, user || account, partition && h("span", { class: "faint" }, ` in ${partition}`)),
-    gauge(shares, tenths(shares), "over"),
-    gauge(usage, tenths(usage), usage > shares ? "wait" : "busy"),
-    numberCell(count(Number((billed_seconds / 3600).toFixed(billed_seconds < 360_000 ? 1 : 0)))),
-    factor === null ? h("td") : gauge(factor, factor.toFixed(2), "good"),
-  );
+function gaugeCell(fraction, text, tone) {
+  const number = h("span", { class: "number" }, text);
+  return h("td", {}, h("div", { class: "gauge" }, meter(fraction, 1, tone), number));
 }
 
-export async function sharesView() {
-  /** @type {Share[]} */
-  const shares = (await get("shares")).filter((/** @type {Share} */ share) => share.depth > 0);
-  const note = "Less use than share gives a higher factor. Both are worked out each PriorityCalcPeriod.";
-  return [
-    h(
-      "section",
-      { class: "card" },
-      h("header", {}, h("h2", {}, "Fair share"), h("span", { class: "faint" }, note)),
-      shares.length
-        ? table(["Account or user", "Share", "Use", ">Billed hours", "Factor"], shares.map(row))
-        : h("p", { class: "empty" }, "There are no accounts yet. sacctmgr adds them."),
-    ),
+/** @param {number} fraction @param {string} tone */
+function percentCell(fraction, tone) {
+  return gaugeCell(fraction, `${(100 * fraction).toFixed(1)}%`, tone);
+}
+
+/** @param {Share} share */
+function nameCell({ account, user, partition, depth }) {
+  const padding = CELL_PADDING_PIXELS + INDENT_PIXELS * Math.max(0, depth - 1);
+  const attributes = { class: !user && "account", style: `padding-left:${padding}px` };
+  return h("td", attributes, user || account, partition && faint(` in ${partition}`));
+}
+
+/** @param {number} seconds */
+function hoursCell(seconds) {
+  const hours = seconds / HOUR;
+  const decimals = hours < 100 ? 1 : 0;
+  return numberCell(formatNumber(Number(hours.toFixed(decimals))));
+}
+
+/** @param {Share} share */
+function row(share) {
+  const { shares, usage, factor } = share;
+  const cells = [
+    nameCell(share),
+    percentCell(shares, "over"),
+    percentCell(usage, usage > shares ? "wait" : "busy"),
+    hoursCell(share.billed_seconds),
+    factor === null ? h("td") : gaugeCell(factor, factor.toFixed(2), "good"),
   ];
+  return h("tr", { class: share.user === cluster.user && "is-own" }, ...cells);
+}
+
+export async function fetchSharesView() {
+  /** @type {Share[]} */
+  const tree = await getJson("shares");
+  const belowRoot = tree.filter((share) => share.depth > 0);
+  const header = h("header", {}, h("h2", {}, "Fair share"), faint(NOTE));
+  const content =
+    belowRoot.length > 0
+      ? table(TITLES, belowRoot.map(row))
+      : h("p", { class: "empty" }, "There are no accounts yet. sacctmgr adds them.");
+  return [h("section", { class: "card" }, header, content)];
 }

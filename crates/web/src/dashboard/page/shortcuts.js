@@ -1,59 +1,94 @@
-// Keyboard shortcuts, and the list of them.
+// Keyboard shortcuts, and the dialog that lists them.
 
-import { byId, fill, h } from "./dom.js";
-import { go, place } from "./address.js";
-import { moveBy, toggleMine } from "./queue.js";
-import { zoom } from "./timeline.js";
+import { address, navigate, replaceAddress } from "./address.js";
+import { byId, h, setChildren } from "./dom.js";
+import { moveCursor, toggleOnlyMine } from "./queue.js";
+import { zoomBy } from "./timeline.js";
 import { VIEWS } from "./views.js";
 
-const help = /** @type {HTMLDialogElement} */ (byId("keys"));
+const helpDialog = /** @type {HTMLDialogElement} */ (byId("keys"));
 
 /**
- * Does nothing unless the button is there to be pressed.
- * @param {string} id
+ * Each is a line of the help, with the action of each of its keys.
+ * @type {{ help: string, actions: Record<string, () => void> }[]}
  */
-const press = (id) => byId(id).checkVisibility() && byId(id).click();
+const SHORTCUTS = [
+  {
+    help: "Jobs, nodes, fair share, health",
+    actions: { 1: showView(0), 2: showView(1), 3: showView(2), 4: showView(3) },
+  },
+  { help: "Search", actions: { "/": focusSearch } },
+  {
+    help: "Next and previous job, as ↓ and ↑; Enter opens it",
+    actions: { j: () => moveCursor(1), k: () => moveCursor(-1) },
+  },
+  { help: "Only my jobs", actions: { m: toggleOnlyMine } },
+  {
+    help: "Hold, release or cancel the open job",
+    actions: { h: press("hold"), r: press("release"), c: press("cancel") },
+  },
+  { help: "Zoom the timeline", actions: { "+": () => zoomBy(-1), "-": () => zoomBy(1) } },
+  { help: "Light or dark", actions: { t: press("theme") } },
+  { help: "Close the job, or clear the search", actions: { Escape: closeJobOrClearSearch } },
+  { help: "This list", actions: { "?": showHelp } },
+];
 
-function startSearch() {
-  if (place.view !== "nodes") go({ view: "jobs" }, "replaceState");
-  byId(place.view === "nodes" ? "node-search" : "search").focus();
+/** @param {number} index */
+function showView(index) {
+  return () => navigate({ view: VIEWS[index] });
 }
 
 /**
- * Each is given the place of the key among its own.
- * @type {[keys: string[], meaning: string, act: (which: number) => unknown][]}
+ * An action that presses a button, if that is visible.
+ * @param {string} id
  */
-const SHORTCUTS = [
-  [["1", "2", "3", "4"], "Jobs, nodes, fair share, health", (which) => go({ view: VIEWS[which] })],
-  [["/"], "Search", startSearch],
-  [["j", "k"], "Next and previous job, as ↓ and ↑; Enter opens it", (which) => moveBy(which ? -1 : 1)],
-  [["m"], "Only my jobs", toggleMine],
-  [["h", "r", "c"], "Hold, release or cancel the open job", (which) => press(["hold", "release", "cancel"][which])],
-  [["+", "-"], "Zoom the timeline", (which) => zoom(which ? 1 : -1)],
-  [["t"], "Light or dark", () => press("theme")],
-  [
-    ["Escape"],
-    "Close the job, or clear the search",
-    () => go(place.job ? { job: "" } : { search: "" }, "replaceState"),
-  ],
-  [["?"], "This list", () => help.showModal()],
-];
+function press(id) {
+  return () => {
+    const button = byId(id);
+    if (button.checkVisibility()) button.click();
+  };
+}
 
-const listing = SHORTCUTS.flatMap(([keys, meaning]) => [
-  h("dt", {}, ...keys.flatMap((key) => [h("kbd", {}, key), " "])),
-  h("dd", {}, meaning),
-]);
-fill(byId("key-list"), listing);
-byId("show-keys").addEventListener("click", () => help.showModal());
+function focusSearch() {
+  if (address.view === "nodes") {
+    byId("node-search").focus();
+    return;
+  }
+  replaceAddress({ view: "jobs" });
+  byId("search").focus();
+}
 
-addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
+function closeJobOrClearSearch() {
+  replaceAddress(address.job ? { job: "" } : { search: "" });
+}
+
+function showHelp() {
+  helpDialog.showModal();
+}
+
+function helpEntries() {
+  const entries = [];
+  for (const { help, actions } of SHORTCUTS) {
+    const keys = Object.keys(actions).flatMap((key) => [h("kbd", {}, key), " "]);
+    entries.push(h("dt", {}, ...keys), h("dd", {}, help));
+  }
+  return entries;
+}
+
+/** @param {KeyboardEvent} event */
+function onKeyDown(event) {
+  const hasModifier = event.ctrlKey || event.metaKey || event.altKey;
+  if (hasModifier || document.querySelector("dialog[open]")) return;
   if (event.target instanceof HTMLInputElement) {
     if (event.key === "Escape" && !event.target.value) event.target.blur();
     return;
   }
-  const shortcut = SHORTCUTS.find(([keys]) => keys.includes(event.key));
+  const shortcut = SHORTCUTS.find(({ actions }) => Object.hasOwn(actions, event.key));
   if (!shortcut) return;
   event.preventDefault();
-  shortcut[2](shortcut[0].indexOf(event.key));
-});
+  shortcut.actions[event.key]();
+}
+
+setChildren(byId("key-list"), helpEntries());
+byId("show-keys").addEventListener("click", showHelp);
+addEventListener("keydown", onKeyDown);

@@ -1,62 +1,105 @@
-// The figures above every view, and whether they are current.
+// The figures above every view, and the top bar's note of whether they are current.
 
-import { cluster, clusterTrouble, onCluster } from "./cluster-feed.js";
-import { byId, eachFrame, fill, h, say } from "./dom.js";
-import { feed, jobs, onJobs } from "./job-feed.js";
-import { count, counted, now, percent, size, span } from "./format.js";
+import { clusterTime } from "./clock.js";
+import { cluster, clusterError, onClusterChange } from "./cluster-feed.js";
+import { byId, h, setChildren, setMessage } from "./dom.js";
+import { formatDuration, formatMemory, formatNumber, formatPercent, pluralize } from "./format.js";
+import { feedStatus, jobs, onJobsChange } from "./job-feed.js";
 import { RUNNING, WAITING } from "./job.js";
+import { oncePerFrame } from "./timers.js";
 import { meter } from "./widgets.js";
 
-/** @param {string} title @param {string} value @param {string} rest @param {Node | false} picture */
-const figure = (title, value, rest, picture = false) =>
-  h(
-    "div",
-    { class: "card figure" },
-    h("h3", {}, title),
-    h("p", { class: "faint" }, h("b", {}, value), ` ${rest}`),
-    picture,
-  );
-
-/** @param {string} title @param {"cpus" | "megabytes" | "gpus"} kind @param {(amount: number) => string} show */
-function resource(title, kind, show) {
-  const [used, all] = [0, 1].map((side) => cluster.nodes.reduce((sum, node) => sum + node[kind][side], 0));
-  return all > 0 && figure(title, percent(used, all), `of ${show(all)}`, meter(used, all));
+/** @param {string} title @param {string} value @param {string} note @param {Node} [picture] */
+function figure(title, value, note, picture) {
+  const text = h("p", { class: "faint" }, h("b", {}, value), ` ${note}`);
+  return h("div", { class: "card figure" }, h("h3", {}, title), text, picture);
 }
 
-function tally() {
-  const found = { running: 0, waiting: 0, oldest: Infinity, users: new Set() };
+function jobFigures() {
+  if (!feedStatus.isLoaded) return [];
+  let running = 0;
+  let waiting = 0;
+  let earliestSubmission = Infinity;
+  const runningUsers = new Set();
   for (const job of jobs.values()) {
     if (job.stage === RUNNING) {
-      found.running += job.count;
-      found.users.add(job.user);
+      running += job.count;
+      runningUsers.add(job.user);
     } else if (job.stage === WAITING) {
-      found.waiting += job.count;
-      found.oldest = Math.min(found.oldest, job.submitted);
+      waiting += job.count;
+      earliestSubmission = Math.min(earliestSubmission, job.submitted);
     }
   }
-  return found;
+  const runningNote = running ? `for ${pluralize(runningUsers.size, "user")}` : "";
+  const waitingNote = waiting ? `up to ${roughDuration(clusterTime() - earliestSubmission)}` : "";
+  return [
+    figure("Running", formatNumber(running), runningNote),
+    figure("Waiting", formatNumber(waiting), waitingNote),
+  ];
 }
 
-const draw = eachFrame(() => {
-  const { running, waiting, oldest, users } = tally();
-  const [up, all] = [cluster.nodes.filter((node) => node.takes_jobs).length, cluster.nodes.length];
-  fill(byId("summary"), [
-    feed.isLoaded && figure("Running", count(running), running ? `for ${counted(users.size, "user")}` : ""),
-    feed.isLoaded && figure("Waiting", count(waiting), waiting ? `up to ${span(now() - oldest).split(" ")[0]}` : ""),
-    resource("CPUs", "cpus", count),
-    resource("Memory", "megabytes", size),
-    resource("GPUs", "gpus", count),
-    all > 0 && figure("Nodes", count(up), `of ${count(all)} up`, meter(up, all, up < all ? "wait" : "good")),
+/**
+ * In its largest unit only.
+ * @param {number} seconds
+ */
+function roughDuration(seconds) {
+  return formatDuration(seconds).split(" ")[0];
+}
+
+/**
+ * @param {string} title
+ * @param {"cpus" | "megabytes" | "gpus"} resource
+ * @param {(amount: number) => string} format
+ */
+function resourceFigure(title, resource, format) {
+  let used = 0;
+  let total = 0;
+  for (const node of cluster.nodes) {
+    const [usedOnNode, totalOnNode] = node[resource];
+    used += usedOnNode;
+    total += totalOnNode;
+  }
+  if (total === 0) return null;
+  return figure(title, formatPercent(used, total), `of ${format(total)}`, meter(used, total));
+}
+
+function nodesFigure() {
+  const total = cluster.nodes.length;
+  if (total === 0) return null;
+  const up = cluster.nodes.filter((node) => node.takes_jobs).length;
+  const picture = meter(up, total, up < total ? "wait" : "good");
+  return figure("Nodes", formatNumber(up), `of ${formatNumber(total)} up`, picture);
+}
+
+/** @param {string} error */
+function connectionState(error) {
+  if (error) return { text: "Offline", tone: "bad" };
+  if (feedStatus.isLive) return { text: "Live", tone: "good" };
+  return { text: "Connecting", tone: "wait" };
+}
+
+function drawTopBar() {
+  const error = clusterError || feedStatus.error;
+  setMessage(byId("trouble"), error);
+  document.body.classList.toggle("is-stale", Boolean(error));
+  const { text, tone } = connectionState(error);
+  setChildren(byId("link"), [text]);
+  byId("link").className = `state ${tone}`;
+  setChildren(byId("cluster-name"), [cluster.name]);
+  setChildren(byId("user"), [cluster.user]);
+  document.title = cluster.name ? `${cluster.name} · Slalom` : "Slalom";
+}
+
+const draw = oncePerFrame(() => {
+  setChildren(byId("summary"), [
+    ...jobFigures(),
+    resourceFigure("CPUs", "cpus", formatNumber),
+    resourceFigure("Memory", "megabytes", formatMemory),
+    resourceFigure("GPUs", "gpus", formatNumber),
+    nodesFigure(),
   ]);
-  const trouble = clusterTrouble || feed.trouble;
-  say(byId("trouble"), trouble);
-  document.body.classList.toggle("is-stale", Boolean(trouble));
-  fill(byId("link"), [trouble ? "Offline" : feed.isLive ? "Live" : "Connecting"]);
-  byId("link").className = `state ${trouble ? "bad" : feed.isLive ? "good" : "wait"}`;
-  fill(byId("cluster-name"), [cluster.name]);
-  fill(byId("user"), [cluster.user]);
-  document.title = [cluster.name, "Slalom"].filter(Boolean).join(" · ");
+  drawTopBar();
 });
 
-onJobs(draw);
-onCluster(draw);
+onJobsChange(draw);
+onClusterChange(draw);

@@ -1,165 +1,198 @@
-// Nodes against time: what runs, what is planned, and what is reserved. Only the nodes in sight are drawn.
+// Nodes against time: what runs, what is planned, and what is reserved.
+//
+// Each node has a track, on which a job is a bar as tall as its CPUs there. Only the tracks in
+// sight are drawn.
 
-import { cluster, onCluster } from "./cluster-feed.js";
-import { byId, eachFrame, fill, h, onClick } from "./dom.js";
-import { jobs, onJobs } from "./job-feed.js";
-import { counted, day, moment, now, time } from "./format.js";
+import { address, hrefWith, onNavigate } from "./address.js";
+import { clusterTime } from "./clock.js";
+import { cluster, onClusterChange } from "./cluster-feed.js";
+import { byId, h, onClick, setChildren } from "./dom.js";
+import { formatTime, pluralize } from "./format.js";
+import { jobs, onJobsChange } from "./job-feed.js";
 import { ENDED, RUNNING } from "./job.js";
+import { currentFilter } from "./queue-listing.js";
+import { Axis, SPANS } from "./timeline-axis.js";
 import { pack } from "./timeline-packing.js";
-import { choices, hueOf } from "./widgets.js";
-import { link, onMove, place } from "./address.js";
-import { filter } from "./queue-listing.js";
+import { oncePerFrame } from "./timers.js";
+import { choiceButtons, userColourStyle } from "./widgets.js";
 
-/** @import { Stay, Strip } from "./timeline-packing.js" */
+/** @import { Job } from "./job.js" */
+/** @import { Allocation, Bar } from "./timeline-packing.js" */
+/** @import { ClusterNode } from "./types.js" */
 
-/** How far ahead to look, and the seconds between marks on the axis. */
-const SPANS = [
-  { name: "15m", seconds: 900, mark: 120 },
-  { name: "1h", seconds: 3600, mark: 600 },
-  { name: "6h", seconds: 6 * 3600, mark: 3600 },
-  { name: "1d", seconds: 86400, mark: 3 * 3600 },
-  { name: "7d", seconds: 7 * 86400, mark: 86400 },
-];
-/** The part of the width that lies in the past. */
-const PAST = 0.06;
-const LABEL_PIXELS = 11;
-/** No mark comes closer than this to the one for now. */
-const NOW_PIXELS = 50;
-
-const [tracks, trackRows] = [byId("tracks"), byId("track-rows")];
-let span = SPANS.find(({ name }) => name === localStorage.getItem("span")) ?? SPANS[2];
 /**
- * By node. It is made again when first needed after a change.
- * @type {Map<string, Stay[]> | null}
+ * What every track of one drawing needs.
+ * @typedef {{ axis: Axis, matchesFilter: (job: Job) => boolean, trackPixels: number }} Drawing
  */
-let stays = null;
 
-function findStays() {
-  /** @type {Map<string, Stay[]>} */
-  const found = new Map(cluster.nodes.map((node) => [node.name, []]));
-  const oldest = now() - (span.seconds * PAST) / (1 - PAST);
+const DEFAULT_SPAN_INDEX = 2;
+/** The timeline takes at most this part of the view's height, its header included. */
+const MAX_HEIGHT_FRACTION = 0.56;
+const HEADER_PIXELS = 72;
+const MIN_TRACK_PIXELS = 28;
+const MAX_TRACK_PIXELS = 110;
+const OVERSCAN_TRACKS = 3;
+/** A lower bar has no room for its job's name. */
+const MIN_LABELLED_BAR_PIXELS = 11;
+/** An ended job is left out if the span is over this many times as long as its run. */
+const MAX_SPAN_PER_RUN = 1000;
+
+const scroller = byId("tracks");
+const trackRows = byId("track-rows");
+
+let span =
+  SPANS.find(({ name }) => name === localStorage.getItem("span")) ?? SPANS[DEFAULT_SPAN_INDEX];
+/**
+ * A cache. It is dropped after a change, and made again by the next drawing.
+ * @type {Map<string, Allocation[]> | null}
+ */
+let allocationsByNode = null;
+
+/** @param {Axis} axis */
+function collectAllocations(axis) {
+  /** @type {Map<string, Allocation[]>} */
+  const byNode = new Map(cluster.nodes.map((node) => [node.name, []]));
+  const earliest = axis.earliest();
+  // A shorter run could not be seen, and would only crowd the track.
+  const shortestRun = axis.span.seconds / MAX_SPAN_PER_RUN;
   for (const job of jobs.values()) {
-    const [start, end] = [job.start, job.end ?? Infinity];
-    // What ran too briefly to be seen would only crowd the lane.
-    if (start === null || (job.stage === ENDED && (end < oldest || end - start < span.seconds / 1000))) continue;
-    for (const [node, cpus] of job.places) found.get(node)?.push({ job, cpus, start, end });
+    const { start } = job;
+    const end = job.end ?? Infinity;
+    if (start === null) continue;
+    if (job.stage === ENDED && (end < earliest || end - start < shortestRun)) continue;
+    for (const [node, cpus] of job.cpusByNode) byNode.get(node)?.push({ job, cpus, start, end });
   }
-  return found;
+  return byNode;
 }
 
 /**
- * Where moments lie, in hundredths of the width.
- * @param {number} at
+ * The bar's CSS class, which is also the word in its tooltip.
+ * @param {Job} job
  */
-function scale(at) {
-  const x = (/** @type {number} */ when) => 100 * (PAST + ((1 - PAST) * (when - at)) / span.seconds);
-  /** False for what is out of sight. @param {number} start @param {number} end */
-  const stretch = (start, end) => {
-    const [left, right] = [Math.max(0, x(start)), Math.min(101, x(end))];
-    return left < 100 && right > 0 && `left:${left.toFixed(2)}%;width:${Math.max(0, right - left).toFixed(2)}%`;
-  };
-  const offset = new Date(at * 1000).getTimezoneOffset() * 60;
-  const marks = [];
-  for (let mark = Math.ceil((at - offset) / span.mark) * span.mark + offset; x(mark) < 98; mark += span.mark) {
-    const isMidnight = (mark - offset) % 86400 === 0;
-    if (((x(mark) - x(at)) / 100) * tracks.clientWidth > NOW_PIXELS)
-      marks.push({ style: `left:${x(mark).toFixed(2)}%`, text: isMidnight ? day(mark) : time(mark) });
-  }
-  return { stretch, marks: [...marks, { style: `left:${x(at)}%`, text: "now" }] };
+function barKind(job) {
+  if (job.stage === RUNNING) return "running";
+  return job.stage === ENDED ? "ended" : "planned";
 }
 
-/**
- * @typedef {(start: number, end: number) => string | false} Stretch
- * @typedef {{ stretch: Stretch, matches: ReturnType<typeof filter>, pixels: number }} Look
- */
+/** @param {Allocation} allocation */
+function tooltip({ job, cpus, start, end }) {
+  const until = end === Infinity ? ", with no time limit" : ` to ${formatTime(end)}`;
+  return [
+    `${job.label} ${job.name}`,
+    `${job.user}, ${pluralize(cpus, "CPU")} here`,
+    `${barKind(job)} from ${formatTime(start)}${until}`,
+  ].join("\n");
+}
 
-/** @param {Strip} strip @param {number} all the node's CPUs @param {Look} look */
-function bar({ stay: { job, start, end, cpus: held }, first, cpus }, all, { stretch, matches, pixels }) {
-  const across = stretch(start, end);
-  if (!across) return false;
-  const kind = job.stage === RUNNING ? "running" : job.stage === ENDED ? "ended" : "planned";
-  const until = end === Infinity ? ", with no time limit" : ` to ${moment(end)}`;
+/** @param {Bar} bar @param {number} nodeCpus @param {Drawing} drawing */
+function barElement({ allocation, firstCpu, cpus }, nodeCpus, drawing) {
+  const { job, start, end } = allocation;
+  const horizontal = drawing.axis.intervalStyle(start, end);
+  if (!horizontal) return null;
+  const vertical = `top:${(100 * firstCpu) / nodeCpus}%;height:${(100 * cpus) / nodeCpus}%`;
+  const dimmed = drawing.matchesFilter(job) ? "" : "is-dim";
+  const chosen = `${job.id}` === address.job ? "is-chosen" : "";
   const attributes = {
-    class: `bar ${kind} ${matches(job) ? "" : "is-dim"} ${`${job.id}` === place.job ? "is-chosen" : ""}`,
-    href: link({ job: `${job.id}` }),
+    class: `bar ${barKind(job)} ${dimmed} ${chosen}`,
+    href: hrefWith({ job: `${job.id}` }),
     tabindex: -1,
-    title: `${job.label} ${job.name}\n${job.user}, ${counted(held, "CPU")} here\n${kind} from ${moment(start)}${until}`,
-    style: `${across};top:${(100 * first) / all}%;height:${(100 * cpus) / all}%;${hueOf(job.user)}`,
+    title: tooltip(allocation),
+    style: `${horizontal};${vertical};${userColourStyle(job.user)}`,
   };
-  return h("a", attributes, (pixels * cpus) / all >= LABEL_PIXELS && job.name);
+  const hasLabel = (drawing.trackPixels * cpus) / nodeCpus >= MIN_LABELLED_BAR_PIXELS;
+  return h("a", attributes, hasLabel && job.name);
 }
 
-/** @param {import("./types.js").Node} node @param {number} index @param {Look} look */
-function track(node, index, look) {
-  const fences = cluster.reservations
-    .filter((reservation) => reservation.nodes.includes(node.name))
-    .flatMap(({ name, periods }) =>
-      periods.map(([start, end]) => {
-        const style = look.stretch(start, end);
-        const title = `Reservation ${name}\nfrom ${moment(start)} to ${moment(end)}`;
-        return style && h("div", { class: "fence", style, title }, h("span", {}, name));
-      }),
-    );
-  const bars = pack(stays?.get(node.name) ?? [], node.cpus[1]).map((strip) => bar(strip, node.cpus[1], look));
-  const cause = !node.takes_jobs && h("em", {}, [node.state, node.reason].filter(Boolean).join(": "));
-  const name = {
-    href: link({ search: `node:${node.name}` }),
+/** @param {ClusterNode} node @param {Axis} axis */
+function reservationElements(node, axis) {
+  const elements = [];
+  for (const { name, nodes, periods } of cluster.reservations) {
+    if (!nodes.includes(node.name)) continue;
+    for (const [start, end] of periods) {
+      const style = axis.intervalStyle(start, end);
+      if (!style) continue;
+      const title = `Reservation ${name}\nfrom ${formatTime(start)} to ${formatTime(end)}`;
+      elements.push(h("div", { class: "reservation", style, title }, h("span", {}, name)));
+    }
+  }
+  return elements;
+}
+
+/** @param {ClusterNode} node @param {number} index @param {Drawing} drawing */
+function trackElement(node, index, drawing) {
+  const isOut = !node.takes_jobs;
+  const linkAttributes = {
+    href: hrefWith({ search: `node:${node.name}` }),
     tabindex: -1,
-    class: !node.takes_jobs && "bad",
+    class: isOut && "bad",
     title: node.name,
   };
-  return h(
+  const [, nodeCpus] = node.cpus;
+  const bars = pack(allocationsByNode?.get(node.name) ?? [], nodeCpus);
+  const lane = h(
     "div",
-    { class: "track", style: `top:${index * look.pixels}px;height:${look.pixels}px` },
-    h("a", name, node.name),
-    h("div", { class: node.takes_jobs ? "lane" : "lane is-out" }, ...fences, ...bars, cause),
+    { class: isOut ? "lane is-out" : "lane" },
+    ...reservationElements(node, drawing.axis),
+    ...bars.map((bar) => barElement(bar, nodeCpus, drawing)),
+    isOut && h("em", {}, [node.state, node.reason].filter(Boolean).join(": ")),
   );
+  const style = `top:${index * drawing.trackPixels}px;height:${drawing.trackPixels}px`;
+  return h("div", { class: "track", style }, h("a", linkAttributes, node.name), lane);
 }
 
-export const drawTimeline = eachFrame(() => {
-  if (place.view !== "jobs") return;
+export const drawTimeline = oncePerFrame(() => {
+  if (address.view !== "jobs") return;
   const { nodes } = cluster;
-  const room = 0.56 * byId("jobs").clientHeight - 72;
-  const pixels = Math.floor(Math.max(28, Math.min(room / Math.max(1, nodes.length), 110)));
-  const first = Math.floor(tracks.scrollTop / pixels);
-  const { stretch, marks } = scale(now());
-  const look = { stretch, matches: filter(), pixels };
-  stays ??= findStays();
-  trackRows.style.height = `${nodes.length * pixels}px`;
-  const inSight = nodes.slice(first, first + Math.ceil(room / pixels) + 3);
-  const rules = marks.map(({ style, text }) => h("i", { style, class: text === "now" && "now" }));
-  fill(trackRows, [
-    h("div", { class: "rules" }, ...rules),
-    ...inSight.map((node, offset) => track(node, first + offset, look)),
-  ]);
-  const labels = marks.map(({ style, text }) => h("span", { style, class: text === "now" && "now" }, text));
-  fill(byId("axis"), [h("div", {}, ...labels)]);
-  fill(
-    byId("spans"),
-    choices(
-      SPANS.map(({ name }) => [name, name]),
-      span.name,
-    ),
+  const heightPixels = MAX_HEIGHT_FRACTION * byId("jobs").clientHeight - HEADER_PIXELS;
+  const evenShare = heightPixels / Math.max(1, nodes.length);
+  const trackPixels = Math.floor(Math.max(MIN_TRACK_PIXELS, Math.min(evenShare, MAX_TRACK_PIXELS)));
+  const first = Math.floor(scroller.scrollTop / trackPixels);
+  const count = Math.ceil(heightPixels / trackPixels) + OVERSCAN_TRACKS;
+
+  const axis = new Axis(span, clusterTime());
+  const marks = axis.marks(scroller.clientWidth);
+  const drawing = { axis, matchesFilter: currentFilter(), trackPixels };
+  allocationsByNode ??= collectAllocations(axis);
+
+  const gridLines = marks.map(({ style, isNow }) => h("i", { style, class: isNow && "now" }));
+  const tracks = nodes
+    .slice(first, first + count)
+    .map((node, offset) => trackElement(node, first + offset, drawing));
+  trackRows.style.height = `${nodes.length * trackPixels}px`;
+  setChildren(trackRows, [h("div", { class: "rules" }, ...gridLines), ...tracks]);
+
+  const labels = marks.map(({ style, text, isNow }) =>
+    h("span", { style, class: isNow && "now" }, text),
   );
+  setChildren(byId("axis"), [h("div", {}, ...labels)]);
+
+  /** @type {[string, string][]} */
+  const spanChoices = SPANS.map(({ name }) => [name, name]);
+  setChildren(byId("spans"), choiceButtons(spanChoices, span.name));
 });
 
-function renew() {
-  stays = null;
+function invalidate() {
+  allocationsByNode = null;
   drawTimeline();
 }
 
-/** @param {number} steps */
-export function zoom(steps) {
-  span = SPANS[SPANS.indexOf(span) + steps] ?? span;
+/** @param {number} index into SPANS; beyond their ends, the span stays as it is */
+function setSpan(index) {
+  span = SPANS[index] ?? span;
   localStorage.setItem("span", span.name);
-  renew();
+  invalidate();
 }
 
-onClick(byId("spans"), "choice", (chosen) =>
-  zoom(SPANS.findIndex(({ name }) => name === chosen) - SPANS.indexOf(span)),
-);
-tracks.addEventListener("scroll", drawTimeline, { passive: true });
+/** @param {number} steps positive for a longer span */
+export function zoomBy(steps) {
+  setSpan(SPANS.indexOf(span) + steps);
+}
+
+onClick(byId("spans"), "choice", (chosen) => {
+  setSpan(SPANS.findIndex(({ name }) => name === chosen));
+});
+scroller.addEventListener("scroll", drawTimeline, { passive: true });
 new ResizeObserver(drawTimeline).observe(byId("jobs"));
-onJobs(renew);
-onCluster(renew);
-onMove(drawTimeline);
+onJobsChange(invalidate);
+onClusterChange(invalidate);
+onNavigate(drawTimeline);

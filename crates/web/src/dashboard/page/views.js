@@ -1,32 +1,44 @@
-// Shows the view that the address names. Those that are only read are fetched while they are in sight.
+// Shows the view that the address names, and polls it if it has no feed of its own.
 
-import { byId, fill, h } from "./dom.js";
-import { healthView } from "./health.js";
-import { link, onMove, place } from "./address.js";
-import { causeOf, repeat } from "./server.js";
-import { sharesView } from "./shares.js";
+import { address, hrefWith, onNavigate } from "./address.js";
+import { byId, h, setChildren } from "./dom.js";
+import { fetchHealthView } from "./health.js";
+import { messageOf } from "./server.js";
+import { fetchSharesView } from "./shares.js";
+import { poll } from "./timers.js";
 
+/** Each is also the id of its element. */
 export const VIEWS = ["jobs", "nodes", "shares", "health"];
-const FETCHED = new Map([
-  ["shares", sharesView],
-  ["health", healthView],
+const POLLED_VIEWS = new Map([
+  ["shares", fetchSharesView],
+  ["health", fetchHealthView],
 ]);
+const POLL_INTERVAL_MS = 5000;
 
-const refresh = repeat(5000, async () => {
-  const { view } = place;
-  const content = FETCHED.get(view)?.().catch((error) => [h("p", { class: "card empty" }, causeOf(error))]);
-  if (content) fill(byId(view), await content);
+const refresh = poll(POLL_INTERVAL_MS, async () => {
+  const { view } = address;
+  const fetchView = POLLED_VIEWS.get(view);
+  if (!fetchView) return;
+  let content;
+  try {
+    content = await fetchView();
+  } catch (error) {
+    content = [h("p", { class: "card empty" }, messageOf(error))];
+  }
+  setChildren(byId(view), content);
 });
 
-function show() {
+function showCurrentView() {
   for (const view of VIEWS) {
-    byId(view).hidden = view !== place.view;
+    const isCurrent = view === address.view;
+    byId(view).hidden = !isCurrent;
     const tab = document.querySelector(`nav [data-view=${view}]`);
-    tab?.setAttribute("href", link({ view }));
-    if (tab) tab.ariaCurrent = view === place.view ? "page" : null;
+    if (!tab) continue;
+    tab.setAttribute("href", hrefWith({ view }));
+    tab.ariaCurrent = isCurrent ? "page" : null;
   }
   refresh();
 }
 
-onMove(show);
-show();
+onNavigate(showCurrentView);
+showCurrentView();
