@@ -1,4 +1,5 @@
-//! One record of the queue, by its own id: what `slalom why`, `seff` and `sstat` say of it, and what can be done to it.
+//! One record of the queue, found by its own id: what `slalom why`, `seff` and `sstat` say of it,
+//! and the actions that the page offers for it.
 
 use axum::extract::Path;
 use axum::http::StatusCode;
@@ -6,137 +7,92 @@ use axum::response::Response;
 use serde_json::{Value, json};
 use slalom_client::Client;
 use slalom_commands::sacct::record::{Record, View, steps_of};
-use slalom_commands::sacct::usage::{Measure, Statistic};
-use slalom_commands::{seff, why};
+use slalom_commands::why;
 use slalom_model::{Fault, HistoryFilter, Job, JobAction, JobFilter, JobId, Shared, Step};
-use slalom_protocol::calls;
-use slalom_protocol::{About, Listing};
+use slalom_protocol::{About, Listing, calls};
 use slalom_render::job::{JobView, Scene};
 
-use super::{job_output, queue, reply};
-use crate::slurmrestd::{Authenticated, Problem};
+use super::job_usage::JobUsage;
+use super::{job_output, queue, respond_with};
+use crate::http::{ApiError, Authenticated};
 
-const STEPS_SHOWN: usize = 50;
-
-/// From the queue, or else from the history.
-pub fn find(client: &Client, id: &str) -> Result<(Shared<Job>, About), Problem> {
+/// The record with this id, from the queue or else from the history.
+pub fn find(client: &Client, id: &str) -> Result<(Shared<Job>, About), ApiError> {
     let id = id
         .parse::<JobId>()
         .map_err(|cause| Fault::INVALID_JOB.because(cause.to_string()))?;
-    let pick =
-        |Listing { jobs, about, .. }| Some((jobs.into_iter().find(|job| job.id == id)?, about));
-    let found = match pick(client.call(calls::jobs(JobFilter::of(id), false))?) {
-        None => pick(client.history(HistoryFilter {
-            jobs: JobFilter::of(id),
-            ..HistoryFilter::default()
-        })?),
-        live => live,
-    };
-    Ok(found.ok_or_else(|| Fault::INVALID_JOB.because(format!("there is no job {id}")))?)
+    let queue = client.call(calls::jobs(JobFilter::of(id), false))?;
+    if let Some(found) = take_record(queue, id) {
+        return Ok(found);
+    }
+    let history = client.history(HistoryFilter {
+        jobs: JobFilter::of(id),
+        ..HistoryFilter::default()
+    })?;
+    match take_record(history, id) {
+        Some(found) => Ok(found),
+        None => {
+            let cause = format!("there is no job {id}");
+            Err(Fault::INVALID_JOB.because(cause).into())
+        }
+    }
+}
+
+/// A listing by id may also have the other records of an array.
+fn take_record(listing: Listing, id: JobId) -> Option<(Shared<Job>, About)> {
+    let job = listing.jobs.into_iter().find(|job| job.id == id)?;
+    Some((job, listing.about))
 }
 
 pub async fn show(
     Authenticated(client): Authenticated,
     Path(id): Path<String>,
-) -> Result<Response, Problem> {
-    reply(move || {
-        let (job, about) = find(&client, &id)?;
-        let past = HistoryFilter {
-            jobs: JobFilter::of(job.reference()),
-            with_steps: true,
-            ..HistoryFilter::default()
-        };
-        let steps = if job.run().is_some() {
-            client.history(past)?.steps
-        } else {
-            Vec::new()
-        };
-        let view = View::new(Scene::new(about));
-        let record = Record::of_job(&view, &job, steps_of(&job, &steps));
-        let first_shown = record.steps.len().saturating_sub(STEPS_SHOWN);
-        let readings = record.steps.iter().enumerate();
-        let readings: Vec<_> = readings
-            .map(|(at, step)| read(&client, record, step, at >= first_shown))
-            .collect();
-        let steps = record.steps.iter().zip(&readings).skip(first_shown);
-        Ok(json!({
-            "now": view.clock.now.seconds(),
-            "row": queue::row(record.as_queued()),
-            "is_held": job.hold.is_some(),
-            "why": why::sentences(&client, &job)?,
-            "facts": facts(record.as_queued()),
-            "steps": steps.map(|(own, reading)| step(record, own, *reading)).collect::<Value>(),
-            "step_count": record.steps.len(),
-            "use": efficiency(&record, &readings),
-            "streams": job_output::streams(&job),
-        }))
-    })
-    .await
+) -> Result<Response, ApiError> {
+    respond_with(move || describe(&client, &id)).await
 }
 
-#[derive(Clone, Copy)]
-struct Reading {
-    cpu_seconds: f64,
-    peak_bytes: u64,
-}
-
-/// `None` for a running step that was not measured, as when it is not the caller's.
-fn read(client: &Client, job: Record, step: &Shared<Step>, may_measure: bool) -> Option<Reading> {
-    let measured = match step.outcome {
-        Some(_) => Vec::new(),
-        None if may_measure => client.call_once(calls::measure(step.key)).ok()?,
-        None => return None,
-    };
-    let tally = Record {
-        measured: &measured,
-        ..job.of_step(step)
-    }
-    .tally();
-    let peak_bytes = tally
-        .read(Measure::Resident, Statistic::Total)
-        .map_or(0, |reading| reading.value);
-    Some(Reading {
-        cpu_seconds: tally.cpu_microseconds() as f64 / 1e6,
-        peak_bytes,
-    })
-}
-
-fn step(job: Record, step: &Shared<Step>, reading: Option<Reading>) -> Value {
-    let record = job.of_step(step);
-    json!({
-        "id": step.key.step.to_string(), "name": step.name(), "state": record.phase().name(),
-        "elapsed": record.elapsed_seconds(),
-        "cpu_seconds": reading.map(|reading| reading.cpu_seconds), "bytes": reading.map(|reading| reading.peak_bytes),
-    })
-}
-
-/// As seff has it, but with the running steps too. Nothing is said if one of them is missing.
-fn efficiency(record: &Record, readings: &[Option<Reading>]) -> Option<Value> {
-    let (held, readings) = (
-        record.allocated()?,
-        readings.iter().copied().collect::<Option<Vec<_>>>()?,
-    );
-    let cpu_seconds: f64 = readings.iter().map(|reading| reading.cpu_seconds).sum();
-    Some(json!({
-        "cpu_seconds": [cpu_seconds, record.elapsed_seconds().saturating_mul(held.cpus.into())],
-        "bytes": [readings.iter().map(|reading| reading.peak_bytes).max()?, held.memory.bytes()],
-        "advice": seff::advice(record),
+fn describe(client: &Client, id: &str) -> Result<Value, ApiError> {
+    let (job, about) = find(client, id)?;
+    let steps = fetch_steps(client, &job)?;
+    let view = View::new(Scene::new(about));
+    let record = Record::of_job(&view, &job, steps_of(&job, &steps));
+    let usage = JobUsage::measure(client, record);
+    Ok(json!({
+        "now": view.clock.now.seconds(),
+        "row": queue::row(record.as_queued()),
+        "is_held": job.hold.is_some(),
+        "why": why::sentences(client, &job)?,
+        "facts": facts(record.as_queued()),
+        "steps": usage.latest_steps_json(),
+        "step_count": record.steps.len(),
+        "use": usage.efficiency_json(),
+        "streams": job_output::stream_names(&job),
     }))
 }
 
+fn fetch_steps(client: &Client, job: &Job) -> Result<Vec<Shared<Step>>, ApiError> {
+    if job.run().is_none() {
+        return Ok(Vec::new());
+    }
+    let filter = HistoryFilter {
+        jobs: JobFilter::of(job.reference()),
+        with_steps: true,
+        ..HistoryFilter::default()
+    };
+    Ok(client.history(filter)?.steps)
+}
+
+/// Labels and their values, for the page to list. Those without a value are left out.
 fn facts(view: JobView) -> Vec<(&'static str, String)> {
     let spec = &view.job.spec;
+    let admitted = &view.job.admitted;
+    let resources = view
+        .allocated_tres()
+        .unwrap_or_else(|| view.requested_tres());
     let facts = [
-        (
-            "Resources",
-            Some(
-                view.allocated_tres()
-                    .unwrap_or_else(|| view.requested_tres())
-                    .replace(',', ", "),
-            ),
-        ),
-        ("QOS", view.job.admitted.qos.clone()),
-        ("Reservation", view.job.admitted.reservation.clone()),
+        ("Resources", Some(resources.replace(',', ", "))),
+        ("QOS", admitted.qos.clone()),
+        ("Reservation", admitted.reservation.clone()),
         ("Depends on", view.dependency()),
         ("Features", view.features()),
         ("Comment", spec.comment.clone()),
@@ -145,35 +101,32 @@ fn facts(view: JobView) -> Vec<(&'static str, String)> {
     ];
     facts
         .into_iter()
-        .filter_map(|(name, value)| Some((name, value?)))
+        .filter_map(|(label, value)| Some((label, value?)))
         .collect()
 }
 
-/// Only the record's own tasks are touched, though its id may also be that of the whole array.
+/// It acts only on the record's own tasks, though its id may also be that of the whole array.
 pub async fn act(
     Authenticated(client): Authenticated,
     Path((id, action)): Path<(String, String)>,
-) -> Result<Response, Problem> {
+) -> Result<Response, ApiError> {
     let action = match action.as_str() {
         "cancel" => JobAction::Cancel,
         "hold" => JobAction::Hold { as_user: false },
         "release" => JobAction::Release,
         _ => {
-            return Err(Problem::new(
-                StatusCode::NOT_FOUND,
-                "the actions are cancel, hold and release",
-            ));
+            let cause = "the actions are cancel, hold and release";
+            return Err(ApiError::new(StatusCode::NOT_FOUND, cause));
         }
     };
-    reply(move || {
-        let results = client.call(calls::act(
-            JobFilter::of(find(&client, &id)?.0.reference()),
-            action,
-        ))?;
-        results
-            .into_iter()
-            .find_map(|result| result.refusal)
-            .map_or(Ok(json!({})), |refusal| Err(refusal.into()))
+    respond_with(move || {
+        let (job, _) = find(&client, &id)?;
+        for result in client.call(calls::act(JobFilter::of(job.reference()), action))? {
+            if let Some(refusal) = result.refusal {
+                return Err(refusal.into());
+            }
+        }
+        Ok(json!({}))
     })
     .await
 }

@@ -1,62 +1,70 @@
-//! The end of a job's output. This process opens the file, so it does that only for the user whom it runs as.
+//! The end of a job's output file, for the page.
+//!
+//! This process opens the file with its own rights, so it does that only for the user who runs it.
+
+use std::io::ErrorKind;
 
 use axum::Extension;
 use axum::extract::Path;
 use axum::http::StatusCode;
 use axum::response::Response;
 use nix::unistd::geteuid;
-use serde_json::json;
+use serde_json::{Value, json};
 use slalom_commands::logs;
 use slalom_model::Job;
 use slalom_model::paths::Stream;
 
-use super::link_secret::ByLink;
-use super::{job, reply};
-use crate::slurmrestd::{Authenticated, Problem};
+use super::link_secret::HasLinkSecret;
+use super::{job, respond_with};
+use crate::http::{ApiError, Authenticated};
 
 const TAIL_BYTES: u64 = 64 << 10;
 
-fn name(stream: Stream) -> &'static str {
-    if stream == Stream::Error {
-        "stderr"
-    } else {
-        "stdout"
+fn name_of(stream: Stream) -> &'static str {
+    match stream {
+        Stream::Error => "stderr",
+        _ => "stdout",
     }
 }
 
-pub fn streams(job: &Job) -> Vec<&'static str> {
-    logs::files(job).map(|(stream, _)| name(stream)).collect()
+/// The streams for which the job has a file.
+pub fn stream_names(job: &Job) -> Vec<&'static str> {
+    let files = logs::files(job);
+    files.map(|(stream, _)| name_of(stream)).collect()
 }
 
 pub async fn tail(
     Authenticated(client): Authenticated,
-    link: Option<Extension<ByLink>>,
-    Path((id, wanted)): Path<(String, String)>,
-) -> Result<Response, Problem> {
-    let forbidden = |cause: &str| Err(Problem::new(StatusCode::FORBIDDEN, cause));
-    reply(move || {
+    has_secret: Option<Extension<HasLinkSecret>>,
+    Path((id, stream_name)): Path<(String, String)>,
+) -> Result<Response, ApiError> {
+    respond_with(move || {
         let (job, _) = job::find(&client, &id)?;
-        if link.is_none() {
-            return forbidden("output is shown only to the user who started this dashboard");
+        if has_secret.is_none() {
+            let cause = "output is shown only to the user who started this dashboard";
+            return Err(ApiError::new(StatusCode::FORBIDDEN, cause));
         }
         if geteuid().is_root() && job.owner.uid != 0 {
-            return forbidden(
-                "a dashboard that runs as root opens no file that another user has named",
-            );
+            let cause = "a dashboard that runs as root opens no file that another user has named";
+            return Err(ApiError::new(StatusCode::FORBIDDEN, cause));
         }
-        let (_, path) = logs::files(&job)
-            .find(|(stream, _)| name(*stream) == wanted)
-            .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "the job has no such file"))?;
-        let (text, is_whole) = logs::tail(&job, path.as_path(), TAIL_BYTES).map_err(|cause| {
-            let is_denied = cause.kind() == std::io::ErrorKind::PermissionDenied;
-            let status = if is_denied {
-                StatusCode::FORBIDDEN
-            } else {
-                StatusCode::NOT_FOUND
-            };
-            Problem::new(status, format_args!("{path} cannot be read here: {cause}"))
-        })?;
-        Ok(json!({"path": path.to_string(), "text": text, "is_whole": is_whole}))
+        read_tail(&job, &stream_name)
     })
     .await
+}
+
+fn read_tail(job: &Job, stream_name: &str) -> Result<Value, ApiError> {
+    let file = logs::files(job).find(|(stream, _)| name_of(*stream) == stream_name);
+    let Some((_, path)) = file else {
+        let cause = "the job has no such file";
+        return Err(ApiError::new(StatusCode::NOT_FOUND, cause));
+    };
+    let (text, is_whole) = logs::tail(job, path.as_path(), TAIL_BYTES).map_err(|error| {
+        let status = match error.kind() {
+            ErrorKind::PermissionDenied => StatusCode::FORBIDDEN,
+            _ => StatusCode::NOT_FOUND,
+        };
+        ApiError::new(status, format_args!("{path} cannot be read here: {error}"))
+    })?;
+    Ok(json!({"path": path.to_string(), "text": text, "is_whole": is_whole}))
 }

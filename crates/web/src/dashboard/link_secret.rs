@@ -1,7 +1,10 @@
-//! The token in the link. It is a secret of this process, which stands in for a short-lived token of the cluster's.
-//! So a page can stay open for weeks, while a link that is left in a browser's history dies with the command.
+//! The secret in the dashboard's link.
+//!
+//! Only this process knows it, and swaps it in each request for a short-lived token of the
+//! cluster's, which it keeps renewing. So a page can stay open for weeks, while a link that is left
+//! in a browser's history is worthless once the command has ended.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use axum::extract::{Request, State};
@@ -9,78 +12,92 @@ use axum::http::{HeaderValue, header};
 use axum::middleware::Next;
 use axum::response::Response;
 use slalom_client::Client;
-use slalom_config::Contact;
 use slalom_model::Refusal;
-use slalom_protocol::calls;
-use slalom_protocol::{random, same_secret, unexpected_reply};
+use slalom_protocol::{calls, random, same_secret, unexpected_reply};
 
-use crate::slurmrestd::{Problem, TOKEN_HEADER, USER_HEADER, blocking};
+use crate::http::token::{TOKEN_HEADER, USER_HEADER};
+use crate::http::{ApiError, blocking};
 
-/// Less than any lifespan that a site would set. The cluster's token lasts for half an hour unless it does.
-const RENEWAL: Duration = Duration::from_secs(30);
+/// Shorter than any lifespan that a site would give its tokens. The default is half an hour.
+const RENEW_AFTER: Duration = Duration::from_secs(30);
 
-pub struct Pass {
-    secret: String,
+pub struct LinkSecret {
+    text: String,
+    /// It renews the token, and starts no personal cluster to do so.
     client: Client,
-    token: Mutex<(HeaderValue, SystemTime)>,
+    token: Mutex<Token>,
 }
 
-/// Marks a request that is made as the user whom this process runs as.
+#[derive(Clone)]
+struct Token {
+    header: HeaderValue,
+    fetched_at: SystemTime,
+}
+
+/// Marks a request that had the secret, and so is made as the user who runs this process.
 #[derive(Clone, Copy)]
-pub struct ByLink;
+pub struct HasLinkSecret;
 
-fn fetch(client: &Client) -> Result<(HeaderValue, SystemTime), Refusal> {
-    let token = client.call(calls::token(None, None))?;
-    let header = token.try_into().map_err(|_| unexpected_reply())?;
-    Ok((header, SystemTime::now()))
-}
-
-impl Pass {
-    pub fn new(client: Client) -> Result<Self, Refusal> {
-        let (secret, token) = (
-            format!("{:032x}", u128::from_le_bytes(random())),
-            fetch(&client)?.into(),
-        );
+impl Token {
+    fn fetch(client: &Client) -> Result<Self, Refusal> {
+        let token = client.call(calls::token(None, None))?;
         Ok(Self {
-            secret,
-            client: Client::new(client.contact().clone()),
-            token,
+            header: token.try_into().map_err(|_| unexpected_reply())?,
+            fetched_at: SystemTime::now(),
         })
     }
 
-    pub fn secret(&self) -> &str {
-        &self.secret
-    }
-
-    pub fn contact(&self) -> &Contact {
-        self.client.contact()
-    }
-
-    fn token(&self) -> Result<HeaderValue, Refusal> {
-        let held = || self.token.lock().unwrap_or_else(PoisonError::into_inner);
-        if !held().1.elapsed().is_ok_and(|age| age < RENEWAL) {
-            let renewed = fetch(&self.client)?;
-            *held() = renewed;
-        }
-        Ok(held().0.clone())
+    fn is_fresh(&self) -> bool {
+        self.fetched_at.elapsed().is_ok_and(|age| age < RENEW_AFTER)
     }
 }
 
-/// Any other token goes on as it is, for the controller to judge.
-pub async fn admit(
-    State(pass): State<Arc<Pass>>,
+impl LinkSecret {
+    /// Makes up a secret, and fetches the first token.
+    pub fn new(client: &Client) -> Result<Self, Refusal> {
+        Ok(Self {
+            text: format!("{:032x}", u128::from_le_bytes(random())),
+            client: Client::new(client.contact().clone()),
+            token: Mutex::new(Token::fetch(client)?),
+        })
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    fn is_in(&self, request: &Request) -> bool {
+        let authorization = request.headers().get(header::AUTHORIZATION);
+        let given = authorization.and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
+        given.is_some_and(|given| same_secret(given, self.text.as_bytes()))
+    }
+
+    fn lock_token(&self) -> MutexGuard<'_, Token> {
+        self.token.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The lock is not held while the controller is asked.
+    fn fresh_token(&self) -> Result<HeaderValue, Refusal> {
+        let mut token = self.lock_token().clone();
+        if !token.is_fresh() {
+            token = Token::fetch(&self.client)?;
+            *self.lock_token() = token.clone();
+        }
+        Ok(token.header)
+    }
+}
+
+/// The middleware. A request with any other token goes on as it is, for the controller to judge.
+pub async fn swap_for_token(
+    State(secret): State<Arc<LinkSecret>>,
     mut request: Request,
     next: Next,
-) -> Result<Response, Problem> {
-    let given = request
-        .headers()
-        .get(header::AUTHORIZATION)
-        .and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
-    if given.is_some_and(|given| same_secret(given, pass.secret.as_bytes())) {
-        let token = blocking(move || Ok(pass.token()?)).await?;
+) -> Result<Response, ApiError> {
+    if secret.is_in(&request) {
+        let token = blocking(move || Ok(secret.fresh_token()?)).await?;
         request.headers_mut().remove(USER_HEADER);
         request.headers_mut().insert(TOKEN_HEADER, token);
-        request.extensions_mut().insert(ByLink);
+        request.extensions_mut().insert(HasLinkSecret);
     }
     Ok(next.run(request).await)
 }

@@ -1,4 +1,5 @@
-//! Why a request failed: an HTTP status, and one entry of `errors` with Slurm's words and the cause.
+//! Why a request failed: an HTTP status, and one entry of the reply's `errors`, with Slurm's words
+//! and the cause.
 
 use std::fmt::Display;
 
@@ -8,19 +9,25 @@ use serde_json::{Value, json};
 use slalom_console::{Failure, output};
 use slalom_model::{Fault, Refusal};
 
-const NO_NUMBER: i64 = -1;
-const AUTHENTICATION_NUMBER: i64 = 1007;
+use super::JSON_HEADERS;
 
-/// Any other fault is in what was asked for.
+// Values of `error_number`, beyond those that job_submit.lua knows too.
+const NO_ERROR_NUMBER: i64 = -1;
+const AUTHENTICATION_ERROR_NUMBER: i64 = 1007;
+
+/// The HTTP status of each fault. Any other is a fault of what was asked for, and gets 422.
 #[rustfmt::skip]
 static STATUSES: &[(StatusCode, &[Fault])] = &[
     (StatusCode::UNAUTHORIZED, &[Fault::AUTHENTICATION]),
-    (StatusCode::FORBIDDEN,
-        &[Fault::ACCESS_DENIED, Fault::INVALID_USER, Fault::GROUP_NOT_PERMITTED, Fault::RESERVATION_DENIED]),
+    (StatusCode::FORBIDDEN, &[
+        Fault::ACCESS_DENIED, Fault::INVALID_USER, Fault::GROUP_NOT_PERMITTED,
+        Fault::RESERVATION_DENIED,
+    ]),
     (StatusCode::NOT_FOUND, &[Fault::INVALID_JOB]),
     (StatusCode::CONFLICT, &[
-        Fault::ALREADY_DONE, Fault::JOB_FINISHED, Fault::JOB_NOT_PENDING, Fault::JOB_NOT_RUNNING, Fault::JOB_PENDING,
-        Fault::INVALID_NODE_STATE, Fault::RESERVATION_IN_USE, Fault::RESERVATION_OVERLAP, Fault::NODES_BUSY,
+        Fault::ALREADY_DONE, Fault::JOB_FINISHED, Fault::JOB_NOT_PENDING, Fault::JOB_NOT_RUNNING,
+        Fault::JOB_PENDING, Fault::INVALID_NODE_STATE, Fault::RESERVATION_IN_USE,
+        Fault::RESERVATION_OVERLAP, Fault::NODES_BUSY,
     ]),
     (StatusCode::PAYLOAD_TOO_LARGE, &[Fault::TOO_LONG]),
     (StatusCode::TOO_MANY_REQUESTS, &[Fault::QUEUE_FULL]),
@@ -28,78 +35,88 @@ static STATUSES: &[(StatusCode, &[Fault])] = &[
     (StatusCode::GATEWAY_TIMEOUT, &[Fault::TIMED_OUT]),
 ];
 
+/// But for the status, its fields are those of an entry of `errors`.
 #[derive(Debug)]
-pub struct Problem {
-    pub status: StatusCode,
-    number: i64,
+pub struct ApiError {
+    status: StatusCode,
+    error_number: i64,
+    /// Slurm's words for this kind of error.
     error: String,
+    /// The cause in this case.
     description: String,
-    /// The field that is at fault, if one is.
+    /// The field of the request that is at fault, or empty.
     source: String,
 }
 
-impl Problem {
+impl ApiError {
     pub fn new(status: StatusCode, description: impl Display) -> Self {
-        let error = status.canonical_reason().unwrap_or_default().to_owned();
         Self {
             status,
-            number: NO_NUMBER,
-            error,
+            error_number: NO_ERROR_NUMBER,
+            error: status.canonical_reason().unwrap_or_default().to_owned(),
             description: description.to_string(),
             source: String::new(),
         }
     }
 
-    /// The request does not have the shape that the OpenAPI document gives.
-    pub fn malformed(source: &str, cause: impl Display) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, cause).at(source)
+    /// 400: the request does not have the form that the OpenAPI document gives.
+    pub fn malformed(field: &str, cause: impl Display) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, cause).in_field(field)
     }
 
-    /// It has the shape, but a value cannot be used.
-    pub fn unusable(source: &str, cause: impl Display) -> Self {
-        Self::new(StatusCode::UNPROCESSABLE_ENTITY, cause).at(source)
+    /// 422: it has that form, but a value cannot be used.
+    pub fn unusable(field: &str, cause: impl Display) -> Self {
+        Self::new(StatusCode::UNPROCESSABLE_ENTITY, cause).in_field(field)
     }
 
-    pub fn missing(fault: Fault, cause: impl Into<String>) -> Self {
+    /// 422: the commands' own code has read the field's value, and refused it.
+    pub fn refused_value(field: &str, failure: Failure) -> Self {
+        Self::from(failure).in_field(field)
+    }
+
+    /// 404: the path names something that does not exist.
+    pub fn not_found(fault: Fault, cause: impl Into<String>) -> Self {
         Self {
             status: StatusCode::NOT_FOUND,
             ..fault.because(cause).into()
         }
     }
 
-    pub fn at(self, source: &str) -> Self {
-        Self {
-            source: source.to_owned(),
-            ..self
+    fn in_field(mut self, field: &str) -> Self {
+        self.source = field.to_owned();
+        self
+    }
+
+    /// Its entry in `errors`.
+    pub fn to_json(&self) -> Value {
+        json!({
+            "description": self.description,
+            "error_number": self.error_number,
+            "error": self.error,
+            "source": self.source,
+        })
+    }
+}
+
+/// Slurm's number for an error, by which clients tell errors apart.
+pub fn number_of(fault: &Fault) -> i64 {
+    for (_, number, listed_fault) in slalom_lua::ERRORS.iter() {
+        if listed_fault == fault {
+            return *number;
         }
     }
-
-    pub fn entry(&self) -> Value {
-        json!({"description": self.description, "error_number": self.number, "error": self.error, "source": self.source})
+    if *fault == Fault::AUTHENTICATION {
+        AUTHENTICATION_ERROR_NUMBER
+    } else {
+        NO_ERROR_NUMBER
     }
 }
 
-/// Slurm's number for an error, by which clients tell them apart.
-pub fn number(fault: &Fault) -> i64 {
-    let known = slalom_lua::ERRORS
-        .iter()
-        .find(|(.., other)| other == fault)
-        .map(|(_, number, _)| *number);
-    known.unwrap_or(if *fault == Fault::AUTHENTICATION {
-        AUTHENTICATION_NUMBER
-    } else {
-        NO_NUMBER
-    })
-}
-
-pub fn cause(refusal: &Refusal) -> String {
-    let parts: Vec<_> = refusal
-        .messages
-        .iter()
-        .chain(&refusal.preface)
-        .chain(&refusal.hint)
-        .cloned()
-        .collect();
+/// All that the controller said beside the fault, or else the fault's own words.
+pub fn cause_of(refusal: &Refusal) -> String {
+    let mut parts = refusal.messages.clone();
+    parts.extend(refusal.preface.clone());
+    parts.extend(refusal.hint.clone());
     if parts.is_empty() {
         refusal.to_string()
     } else {
@@ -107,30 +124,36 @@ pub fn cause(refusal: &Refusal) -> String {
     }
 }
 
-impl From<Refusal> for Problem {
+fn status_of(fault: &Fault) -> StatusCode {
+    for (status, faults) in STATUSES {
+        if faults.contains(fault) {
+            return *status;
+        }
+    }
+    StatusCode::UNPROCESSABLE_ENTITY
+}
+
+impl From<Refusal> for ApiError {
     fn from(refusal: Refusal) -> Self {
-        let listed = STATUSES
-            .iter()
-            .find(|(_, faults)| faults.contains(&refusal.fault));
-        let status = listed.map_or(StatusCode::UNPROCESSABLE_ENTITY, |(status, _)| *status);
         Self {
-            number: number(&refusal.fault),
+            status: status_of(&refusal.fault),
+            error_number: number_of(&refusal.fault),
             error: refusal.to_string(),
-            ..Self::new(status, cause(&refusal))
+            description: cause_of(&refusal),
+            source: String::new(),
         }
     }
 }
 
-/// The commands' own code has read a value, and refused it.
-impl From<Failure> for Problem {
+/// A command's error lines become `error`, and its hints `description`.
+impl From<Failure> for ApiError {
     fn from(failure: Failure) -> Self {
-        let bare = |line: &String| {
-            let line = line.strip_prefix(output::name()).unwrap_or(line);
-            line.trim_start_matches(": error: ")
-                .trim_start_matches(": fatal: ")
-                .to_owned()
-        };
-        let error = failure.lines.iter().map(bare).collect::<Vec<_>>().join(" ");
+        let lines: Vec<&str> = failure
+            .lines
+            .iter()
+            .map(|line| without_command_prefix(line))
+            .collect();
+        let error = lines.join(" ");
         let description = if failure.hints.is_empty() {
             error.clone()
         } else {
@@ -138,22 +161,24 @@ impl From<Failure> for Problem {
         };
         Self {
             error,
-            ..Self::unusable("", description)
+            ..Self::new(StatusCode::UNPROCESSABLE_ENTITY, description)
         }
     }
 }
 
-impl IntoResponse for Problem {
+/// The line without `COMMAND: error: ` or `COMMAND: fatal: `.
+fn without_command_prefix(line: &str) -> &str {
+    line.strip_prefix(output::name())
+        .unwrap_or(line)
+        .trim_start_matches(": error: ")
+        .trim_start_matches(": fatal: ")
+}
+
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        let challenge = (self.status == StatusCode::UNAUTHORIZED)
-            .then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
-        let body = json!({"errors": [self.entry()], "warnings": []});
-        (
-            self.status,
-            challenge,
-            crate::http::reply::HEADERS,
-            format!("{body}\n"),
-        )
-            .into_response()
+        let needs_token = self.status == StatusCode::UNAUTHORIZED;
+        let challenge = needs_token.then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        let body = json!({"errors": [self.to_json()], "warnings": []});
+        (self.status, challenge, JSON_HEADERS, format!("{body}\n")).into_response()
     }
 }

@@ -1,4 +1,7 @@
-//! A reply's envelope. Its list is written item by item as the caller takes it, and is never held whole.
+//! The JSON object of a successful reply: a list, other fields, and then Slurm's `meta`, `errors`
+//! and `warnings`.
+//!
+//! The list is rendered item by item as the caller reads it, so it is never in memory as a whole.
 
 use std::io::{self, BufWriter, Write};
 use std::time::Duration;
@@ -13,56 +16,58 @@ use slalom_render::json;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
-use crate::slurmrestd::versions::Respelling;
+const CHUNK_BYTES: usize = 64 << 10;
+const CHUNKS_IN_FLIGHT: usize = 2;
+/// How long the caller has to take the next chunk. A thread of the pool waits meanwhile.
+const SLOW_READER_TIMEOUT: Duration = Duration::from_secs(60);
 
-const PIECE_BYTES: usize = 64 << 10;
-/// For a caller to take the next piece, which ties up a thread.
-const READER_PATIENCE: Duration = Duration::from_secs(60);
-
-pub const HEADERS: [(HeaderName, &str); 3] = [
+pub const JSON_HEADERS: [(HeaderName, &str); 3] = [
     (header::CONTENT_TYPE, "application/json"),
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     (header::CACHE_CONTROL, "no-store"),
 ];
 
-pub type Sink<'a> = &'a mut dyn FnMut(Value) -> io::Result<()>;
-type Items = Box<dyn FnOnce(Sink) -> io::Result<()> + Send>;
+/// Writes one item of the list. It fails if the caller has gone.
+pub type WriteItem<'a> = &'a mut dyn FnMut(Value) -> io::Result<()>;
 
 #[derive(Default)]
-pub struct Answer {
-    list: Option<(&'static str, Items)>,
+pub struct ReplyBody {
+    list: Option<List>,
+    /// Applied to each item of the list before it is written.
+    edit_item: Option<fn(&mut Value)>,
     fields: Map<String, Value>,
     warnings: Vec<Value>,
 }
 
-impl Answer {
-    /// `items` gives each to the sink.
-    pub fn listing(
+struct List {
+    key: &'static str,
+    write_items: WriteItems,
+}
+
+type WriteItems = Box<dyn FnOnce(WriteItem) -> io::Result<()> + Send>;
+
+impl ReplyBody {
+    /// A reply with one field.
+    pub fn of(key: &str, value: impl Into<Value>) -> Self {
+        Self::default().with(key, value)
+    }
+
+    /// A reply with a list under `key`. `write_items` runs later, on the thread pool, and calls its
+    /// argument once for each item.
+    pub fn streamed_list(
         key: &'static str,
-        items: impl FnOnce(Sink) -> io::Result<()> + Send + 'static,
+        write_items: impl FnOnce(WriteItem) -> io::Result<()> + Send + 'static,
     ) -> Self {
+        let write_items = Box::new(write_items);
         Self {
-            list: Some((key, Box::new(items))),
+            list: Some(List { key, write_items }),
             ..Self::default()
         }
     }
 
-    pub fn respelled(mut self, respelling: Option<Respelling>) -> Self {
-        let Some((respell, (key, items))) =
-            respelling.and_then(|respell| Some((respell, self.list.take()?)))
-        else {
-            return self;
-        };
-        let respelled = move |sink: Sink| {
-            items(&mut |mut item| {
-                respell(&mut item);
-                sink(item)
-            })
-        };
-        Self {
-            list: Some((key, Box::new(respelled))),
-            ..self
-        }
+    pub fn editing_items(mut self, edit_item: Option<fn(&mut Value)>) -> Self {
+        self.edit_item = edit_item;
+        self
     }
 
     pub fn with(mut self, key: &str, value: impl Into<Value>) -> Self {
@@ -70,92 +75,90 @@ impl Answer {
         self
     }
 
-    pub fn dated(self) -> Self {
+    pub fn with_last_update(self) -> Self {
         self.with("last_update", json::moment(Some(clock::now())))
     }
 
-    pub fn warn(mut self, texts: impl IntoIterator<Item = String>) -> Self {
-        self.warnings.extend(
-            texts
-                .into_iter()
-                .map(|text| json!({"description": text, "source": ""})),
-        );
+    pub fn with_warnings(mut self, texts: impl IntoIterator<Item = String>) -> Self {
+        for text in texts {
+            let warning = json!({"description": text, "source": ""});
+            self.warnings.push(warning);
+        }
         self
     }
 
-    /// All but the list.
-    pub fn fields(mut self, meta: Value) -> Map<String, Value> {
-        let closing = [
-            ("meta", meta),
-            ("errors", json!([])),
-            ("warnings", self.warnings.into()),
-        ];
-        self.fields
-            .extend(closing.map(|(key, value)| (key.to_owned(), value)));
-        self.fields
+    /// All of the object but a streamed list.
+    pub fn into_fields(self, meta: Value) -> Map<String, Value> {
+        let mut fields = self.fields;
+        fields.insert("meta".to_owned(), meta);
+        fields.insert("errors".to_owned(), json!([]));
+        fields.insert("warnings".to_owned(), self.warnings.into());
+        fields
     }
 
     fn write(mut self, meta: Value, out: &mut impl Write) -> io::Result<()> {
-        let mut before = "{";
-        if let Some((key, items)) = self.list.take() {
-            write!(out, "{{\"{key}\":[")?;
-            let mut between = "";
-            items(&mut |item| {
-                out.write_all(std::mem::replace(&mut between, ",").as_bytes())?;
-                Ok(serde_json::to_writer(&mut *out, &item)?)
-            })?;
-            before = "],";
+        out.write_all(b"{")?;
+        let mut separator = "";
+        if let Some(list) = self.list.take() {
+            list.write(self.edit_item, out)?;
+            separator = ",";
         }
-        for (key, value) in self.fields(meta) {
-            write!(
-                out,
-                "{}\"{key}\":{value}",
-                std::mem::replace(&mut before, ",")
-            )?;
+        for (key, value) in self.into_fields(meta) {
+            write!(out, "{separator}\"{key}\":{value}")?;
+            separator = ",";
         }
         out.write_all(b"}\n")
     }
 
-    /// One that fits in a piece is sent with its length.
+    /// A reply that fits in one chunk is sent with its length, and a longer one as a stream.
     pub async fn respond(self, meta: Value) -> Response {
-        let (sender, mut pieces) = mpsc::channel(2);
-        let writing = slalom_daemon::pool::run(move || {
-            let mut out = BufWriter::with_capacity(PIECE_BYTES, Pieces(sender));
-            self.write(meta, &mut out).and_then(|()| out.flush())
+        let (sender, mut chunks) = mpsc::channel(CHUNKS_IN_FLIGHT);
+        let writer = slalom_daemon::pool::run(move || {
+            let mut out = BufWriter::with_capacity(CHUNK_BYTES, ChunkSender(sender));
+            self.write(meta, &mut out)?;
+            out.flush()
         });
-        let first = pieces.recv().await.unwrap_or_default();
-        let Some(second) = pieces.recv().await else {
-            return (HEADERS, first).into_response();
+        let first = chunks.recv().await.unwrap_or_default();
+        let Some(second) = chunks.recv().await else {
+            return (JSON_HEADERS, first).into_response();
         };
-        let later = stream::iter([first, second])
-            .chain(stream::poll_fn(move |context| pieces.poll_recv(context)));
-        // A reply that was given up must not look whole.
+        let rest = stream::poll_fn(move |context| chunks.poll_recv(context));
+        // If the writer gave up, the stream ends with an error, so the reply does not look whole.
         let end = stream::once(async {
-            writing
-                .await
-                .map_err(io::Error::other)?
-                .map(|()| Bytes::new())
+            writer.await.map_err(io::Error::other)??;
+            Ok::<_, io::Error>(Bytes::new())
         });
-        (HEADERS, Body::from_stream(later.map(Ok).chain(end))).into_response()
+        let body = stream::iter([first, second]).chain(rest).map(Ok).chain(end);
+        (JSON_HEADERS, Body::from_stream(body)).into_response()
     }
 }
 
-/// That of `--json`, with the route's version in place of a command line.
-pub fn meta(cluster: &str, version: &str) -> Value {
-    let plugin = json!({"type": "openapi/slalom", "name": "Slalom", "data_parser": format!("data_parser/{version}")});
-    json!({"plugin": plugin, "command": [], "slurm": json::release(cluster)})
+impl List {
+    fn write(self, edit_item: Option<fn(&mut Value)>, out: &mut impl Write) -> io::Result<()> {
+        write!(out, "\"{}\":[", self.key)?;
+        let mut separator = "";
+        (self.write_items)(&mut |mut item| {
+            if let Some(edit_item) = edit_item {
+                edit_item(&mut item);
+            }
+            out.write_all(separator.as_bytes())?;
+            separator = ",";
+            Ok(serde_json::to_writer(&mut *out, &item)?)
+        })?;
+        out.write_all(b"]")
+    }
 }
 
-struct Pieces(mpsc::Sender<Bytes>);
+/// Carries bytes from the pool's thread to the connection, and blocks while the caller is behind.
+struct ChunkSender(mpsc::Sender<Bytes>);
 
-impl Write for Pieces {
+impl Write for ChunkSender {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let sent = Handle::current().block_on(
-            self.0
-                .send_timeout(Bytes::copy_from_slice(bytes), READER_PATIENCE),
-        );
-        sent.map(|()| bytes.len())
-            .map_err(|_| io::ErrorKind::BrokenPipe.into())
+        let chunk = Bytes::copy_from_slice(bytes);
+        match Handle::current().block_on(self.0.send_timeout(chunk, SLOW_READER_TIMEOUT)) {
+            Ok(()) => Ok(bytes.len()),
+            Err(_) => Err(io::ErrorKind::BrokenPipe.into()),
+        }
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -1,4 +1,5 @@
-//! The routes under /slurmdb: a query is read as sacct's options, and answered as `sacct --json` would.
+//! The routes under /slurmdb. A query is read as options of sacct, and is answered as
+//! `sacct --json` would answer those.
 
 use slalom_client::connect;
 use slalom_commands::sacct;
@@ -7,71 +8,82 @@ use slalom_commands::sacct::selection::{self, Named};
 use slalom_model::Fault;
 use slalom_protocol::About;
 
-use crate::http::error::Problem;
-use crate::http::reply::Answer;
-use crate::slurmrestd::fields::{Field, Kind, field};
-use crate::slurmrestd::handlers::jobs::{job_ids, scene};
-use crate::slurmrestd::router::Call;
+use super::jobs::parse_job_ids;
+use crate::http::job_events::unabridged_scene;
+use crate::http::{ApiError, ReplyBody};
+use crate::slurmrestd::fields::FieldType::{Flag, Text, Time};
+use crate::slurmrestd::fields::values::words;
+use crate::slurmrestd::fields::{Field, field};
+use crate::slurmrestd::router::RouteRequest;
+
+const ROOT_UID: u32 = 0;
 
 pub const QUERY: &[Field] = &[
-    field("account", Kind::Text).option("accounts"),
-    field("association", Kind::Text).option("associations"),
-    field("cluster", Kind::Text).option("clusters"),
-    field("constraints", Kind::Text).option("constraints"),
-    field("end_time", Kind::Moment).option("endtime"),
-    field("groups", Kind::Text).option("gid"),
-    field("job_name", Kind::Text).option("name"),
-    field("node", Kind::Text).option("nodelist"),
-    field("partition", Kind::Text).option("partition"),
-    field("qos", Kind::Text).option("qos"),
-    field("reason", Kind::Text).option("reason"),
-    field("reservation", Kind::Text).help("Only jobs in these reservations."),
-    field("show_duplicates", Kind::Flag).option("duplicates"),
-    field("skip_steps", Kind::Flag).option("allocations"),
-    field("start_time", Kind::Moment).option("starttime"),
-    field("state", Kind::Text).option("state"),
-    field("step", Kind::Text).option("jobs"),
-    field("users", Kind::Text).option("uid"),
-    field("wckey", Kind::Text).option("wckeys"),
-    field("disable_truncate_usage_time", Kind::Flag).help("Times are never cut to the window."),
+    field("account", Text).option("accounts"),
+    field("association", Text).option("associations"),
+    field("cluster", Text).option("clusters"),
+    field("constraints", Text).option("constraints"),
+    field("end_time", Time).option("endtime"),
+    field("groups", Text).option("gid"),
+    field("job_name", Text).option("name"),
+    field("node", Text).option("nodelist"),
+    field("partition", Text).option("partition"),
+    field("qos", Text).option("qos"),
+    field("reason", Text).option("reason"),
+    field("reservation", Text).help("Only jobs in these reservations."),
+    field("show_duplicates", Flag).option("duplicates"),
+    field("skip_steps", Flag).option("allocations"),
+    field("start_time", Time).option("starttime"),
+    field("state", Text).option("state"),
+    field("step", Text).option("jobs"),
+    field("users", Text).option("uid"),
+    field("wckey", Text).option("wckeys"),
+    field("disable_truncate_usage_time", Flag).help("Times are never cut to the window."),
 ];
 
-pub fn list(call: Call) -> Result<Answer, Problem> {
-    let (table, mut options) = (sacct::table(), sacct::Options::default());
-    for field in QUERY {
-        let applied = table.apply(&mut options, field.given(&call.query).as_slice());
-        applied.map_err(|failure| Problem::from(failure).at(field.name))?;
+pub fn list(request: RouteRequest) -> Result<ReplyBody, ApiError> {
+    let options = sacct_options(&request)?;
+    let clock = unabridged_scene(About::default()).clock;
+    // As for root's sacct, it asks for everybody's jobs unless the query names users. The
+    // controller applies PrivateData.
+    let filter = options.selection.question(&clock, ROOT_UID)?;
+    let mut listing = request.client.history(filter.clone())?;
+    if let Some(id) = request.path_parameter
+        && listing.jobs.is_empty()
+    {
+        let cause = format!("history has no job {id}");
+        return Err(Fault::INVALID_JOB.because(cause).into());
     }
-    options
-        .clusters
-        .iter()
-        .try_for_each(|names| connect::check_clusters(&call.client, names))?;
-    options.selection.filter.reservations =
-        crate::slurmrestd::fields::words(&call.query["reservation"]);
-    if let Some(job) = &call.subject {
-        options.selection.filter.jobs = job_ids(job)?;
-    }
-    // Everybody's jobs unless the query names users, as for root's sacct. PrivateData is the controller's to apply.
-    let question = options
-        .selection
-        .question(&scene(About::default()).clock, 0)?;
-    let mut listing = call.client.history(question.clone())?;
-    if let Some(job) = call.subject.filter(|_| listing.jobs.is_empty()) {
-        return Err(Fault::INVALID_JOB
-            .because(format!("history has no job {job}"))
-            .into());
-    }
-    Ok(Answer::listing("jobs", move |sink| {
-        let (view, selection) = (
-            sacct::view(&options, &question, scene(listing.about)),
-            &options.selection,
-        );
-        let named = Named::new(&selection.filter.jobs);
-        selection::arrange(&mut listing.jobs, &selection.filter.jobs);
-        let mut admitted = listing
-            .jobs
-            .iter()
-            .filter(|job| selection.admits(&Record::of_job(&view, job, &[])));
-        admitted.try_for_each(|job| sink(sacct::describe(&view, &named, job, &listing.steps)))
+    Ok(ReplyBody::streamed_list("jobs", move |write_item| {
+        let view = sacct::view(&options, &filter, unabridged_scene(listing.about));
+        let ids = &options.selection.filter.jobs;
+        let named = Named::new(ids);
+        selection::arrange(&mut listing.jobs, ids);
+        for job in &listing.jobs {
+            if options.selection.admits(&Record::of_job(&view, job, &[])) {
+                write_item(sacct::describe(&view, &named, job, &listing.steps))?;
+            }
+        }
+        Ok(())
     }))
+}
+
+fn sacct_options(request: &RouteRequest) -> Result<sacct::Options, ApiError> {
+    let table = sacct::table();
+    let mut options = sacct::Options::default();
+    for field in QUERY {
+        if let Some(option) = field.option_in(&request.query) {
+            table
+                .apply(&mut options, &[option])
+                .map_err(|failure| ApiError::refused_value(field.name, failure))?;
+        }
+    }
+    if let Some(names) = &options.clusters {
+        connect::check_clusters(&request.client, names)?;
+    }
+    options.selection.filter.reservations = words(&request.query["reservation"]);
+    if let Some(ids) = &request.path_parameter {
+        options.selection.filter.jobs = parse_job_ids(ids)?;
+    }
+    Ok(options)
 }

@@ -1,238 +1,148 @@
-//! The routes that show, change and cancel jobs in the queue.
+//! The routes that show, follow and change the jobs in the queue.
 
+use axum::response::Response;
 use serde_json::{Value, json};
-use slalom_commands::scancel;
-use slalom_model::{Fault, JobAction, JobFilter, JobRef, Refusal};
-use slalom_protocol::calls;
-use slalom_protocol::{About, Acted, Listing};
-use slalom_render::job::{JobView, Scene, narrow};
+use slalom_client::Client;
+use slalom_model::{Fault, JobAction, JobFilter, JobRef};
+use slalom_protocol::{Acted, Listing, calls};
+use slalom_render::job::{JobView, narrow};
 use slalom_render::job_json::{self, Machines};
 use slalom_render::json;
 
-use crate::http::error::{self as problem, Problem};
-use crate::http::reply::Answer;
-use crate::slurmrestd::fields::{self as field, Field, Kind, field};
-use crate::slurmrestd::job_description as description;
-use crate::slurmrestd::router::Call;
-
-const SIGNAL: Field = field("signal", Kind::Number).option("signal");
-const FLAGS: Field = field("flags", Kind::Words)
-    .help("BATCH_JOB, FULL_JOB and CRON_JOBS are --batch, --full and --cron.");
+use super::nothing_to_change;
+use crate::http::job_events::{self, unabridged_scene};
+use crate::http::{ApiError, ReplyBody, blocking};
+use crate::slurmrestd::fields::{Field, FieldType, field};
+use crate::slurmrestd::job_description::to_update::{HoldChange, Update, update_from};
+use crate::slurmrestd::router::RouteRequest;
 
 pub const STATE_QUERY: &[Field] =
-    &[field("job_id", Kind::Text).help("Only these jobs, with commas between.")];
-pub const CANCEL_QUERY: &[Field] = &[SIGNAL, FLAGS];
-pub const CANCEL_BODY: &[Field] = &[
-    SIGNAL,
-    FLAGS,
-    field("jobs", Kind::Words).help("Ids, as scancel takes them."),
-    field("account", Kind::Text).option("account"),
-    field("job_name", Kind::Text).option("jobname"),
-    field("job_state", Kind::Words).option("state"),
-    field("nodes", Kind::Words).option("nodelist"),
-    field("partition", Kind::Text).option("partition"),
-    field("qos", Kind::Text).option("qos"),
-    field("reservation", Kind::Text).option("reservation"),
-    field("user_id", Kind::Number).option("user"),
-    field("user_name", Kind::Text).option("user"),
-    field("wckey", Kind::Text).option("wckey"),
-];
+    &[field("job_id", FieldType::Text).help("Only these jobs, with commas between.")];
 
-/// A program reads a list of array tasks whole.
-pub fn scene(about: About) -> Scene {
-    Scene {
-        task_list_bytes: usize::MAX,
-        ..Scene::new(about)
-    }
-}
-
-/// Never empty, because a filter without jobs means all of them.
-pub fn job_ids(text: &str) -> Result<Vec<JobRef>, Problem> {
+/// Parses a list of ids. It refuses an empty one, which as a filter would match every job.
+pub fn parse_job_ids(text: &str) -> Result<Vec<JobRef>, ApiError> {
     let ids =
         JobRef::parse_list(text).map_err(|cause| Fault::INVALID_JOB.because(cause.to_string()))?;
     if ids.is_empty() {
-        Err(Fault::INVALID_JOB.because("no job is named").into())
-    } else {
-        Ok(ids)
+        return Err(Fault::INVALID_JOB.because("no job is named").into());
+    }
+    Ok(ids)
+}
+
+fn filter_by_ids(ids: &[JobRef]) -> JobFilter {
+    JobFilter {
+        jobs: ids.to_vec(),
+        ..JobFilter::default()
     }
 }
 
-fn find(call: &Call, ids: Option<&str>) -> Result<Listing, Problem> {
-    let wanted = ids.map(job_ids).transpose()?.unwrap_or_default();
-    let mut listing = call.client.call(calls::jobs(
-        JobFilter {
-            jobs: wanted.clone(),
-            ..JobFilter::default()
-        },
-        false,
-    ))?;
-    narrow(&mut listing.jobs, &wanted);
+/// The jobs with these ids, or else all.
+fn fetch(client: &Client, ids: Option<&str>) -> Result<Listing, ApiError> {
+    let ids = match ids {
+        Some(text) => parse_job_ids(text)?,
+        None => Vec::new(),
+    };
+    let mut listing = client.call(calls::jobs(filter_by_ids(&ids), false))?;
+    narrow(&mut listing.jobs, &ids);
     Ok(listing)
 }
 
-pub fn list(call: Call) -> Result<Answer, Problem> {
-    let Listing { jobs, about, .. } = find(&call, call.subject.as_deref())?;
-    if let Some(job) = call.subject.as_ref().filter(|_| jobs.is_empty()) {
-        return Err(Fault::INVALID_JOB
-            .because(format!(
-                "there is no job {job} in the queue; /slurmdb has past ones"
-            ))
-            .into());
+pub fn list(request: RouteRequest) -> Result<ReplyBody, ApiError> {
+    let ids = request.path_parameter.as_deref();
+    let Listing { jobs, about, .. } = fetch(&request.client, ids)?;
+    if let Some(id) = ids
+        && jobs.is_empty()
+    {
+        let cause = format!("there is no job {id} in the queue; /slurmdb has past ones");
+        return Err(Fault::INVALID_JOB.because(cause).into());
     }
-    let machines = Machines::for_jobs(&call.client, jobs.iter().map(|job| &**job))?;
-    let answer = Answer::listing("jobs", move |sink| {
-        let scene = scene(about);
-        jobs.iter()
-            .try_for_each(|job| sink(job_json::describe(JobView::new(job, &scene), &machines)))
+    let machines = Machines::for_jobs(&request.client, jobs.iter().map(|job| &**job))?;
+    let reply = ReplyBody::streamed_list("jobs", move |write_item| {
+        let scene = unabridged_scene(about);
+        for job in &jobs {
+            write_item(job_json::describe(JobView::new(job, &scene), &machines))?;
+        }
+        Ok(())
     });
-    Ok(answer.with("last_backfill", json::moment(None)).dated())
+    Ok(with_listing_times(reply))
 }
 
-pub fn states(call: Call) -> Result<Answer, Problem> {
-    let Listing { jobs, .. } = find(
-        &call,
-        call.query["job_id"].as_str().filter(|ids| !ids.is_empty()),
-    )?;
-    Ok(Answer::listing("jobs", move |sink| {
-        jobs.iter().try_for_each(|job| sink(job_json::state(job)))
+/// Adds the two times that follow a list of jobs.
+pub fn with_listing_times(reply: ReplyBody) -> ReplyBody {
+    reply
+        .with("last_backfill", json::moment(None))
+        .with_last_update()
+}
+
+pub fn list_states(request: RouteRequest) -> Result<ReplyBody, ApiError> {
+    let ids = request.query["job_id"].as_str();
+    let jobs = fetch(&request.client, ids.filter(|ids| !ids.is_empty()))?.jobs;
+    Ok(ReplyBody::streamed_list("jobs", move |write_item| {
+        for job in &jobs {
+            write_item(job_json::state(job))?;
+        }
+        Ok(())
     }))
 }
 
-/// A hold comes before the other changes and a release after them, so that the job cannot start between the two.
-pub fn update(call: Call) -> Result<Answer, Problem> {
-    let jobs = job_ids(call.subject.as_deref().unwrap_or_default())?;
-    let (changes, hold) = description::changes(&call.body)?;
-    let actions = [
-        (hold == Some(true)).then_some(JobAction::Hold { as_user: false }),
-        (!changes.is_empty()).then_some(JobAction::Update(changes)),
-        (hold == Some(false)).then_some(JobAction::Release),
-    ];
-    let (mut results, mut messages) = (Vec::new(), Vec::new());
-    for action in actions.into_iter().flatten() {
-        results = call.client.call(calls::act(
-            JobFilter {
-                jobs: jobs.clone(),
-                ..JobFilter::default()
-            },
-            action,
-        ))?;
-        if let Some(refusal) = results.iter().find_map(|result| result.refusal.clone()) {
-            return Err(refusal.into());
-        }
-        messages.extend(results.iter().flat_map(|result| result.messages.clone()));
-    }
-    if results.is_empty() {
-        return Err(Problem::unusable("body", "it names nothing to change"));
-    }
-    Ok(Answer::default()
-        .with("results", results.iter().map(updated).collect::<Value>())
-        .warn(messages))
+/// Each event has its job as `GET /job/ID` would show it.
+pub async fn events(client: Client) -> Result<Response, ApiError> {
+    let machines_client = client.clone();
+    let machines = blocking(move || Ok(Machines::load(&machines_client)?)).await?;
+    job_events::respond(client, move |view| job_json::describe(view, &machines)).await
 }
 
-fn id_in(result: &Acted) -> Option<u32> {
-    result
-        .job
-        .split(|letter: char| !letter.is_ascii_digit())
-        .next()?
-        .parse()
-        .ok()
-}
-
-pub fn updated(result: &Acted) -> Value {
-    json!({"job_id": id_in(result).unwrap_or(0), "step_id": result.job, "error": "", "error_code": 0, "why": ""})
-}
-
-pub fn cancelled(result: &Acted) -> Value {
-    let error = match &result.refusal {
-        Some(refusal) => json!({
-            "string": refusal.to_string(), "code": problem::number(&refusal.fault), "message": problem::cause(refusal),
-        }),
-        None => json!({"string": "", "code": 0, "message": ""}),
-    };
-    json!({"error": error, "step_id": result.job, "job_id": json::optional(id_in(result))})
-}
-
-/// As in Slurm, a job that has ended already is only a warning.
-pub fn cancel(call: Call) -> Result<Answer, Problem> {
-    let results = send_cancel(
-        &call,
-        &call.query,
-        job_ids(call.subject.as_deref().unwrap_or_default())?,
-    )?;
-    let refusals: Vec<Refusal> = results
-        .iter()
-        .filter_map(|result| result.refusal.clone())
-        .collect();
-    if let Some(refusal) = refusals
-        .iter()
-        .find(|refusal| refusal.fault != Fault::ALREADY_DONE)
-    {
-        return Err(refusal.clone().into());
-    }
-    Ok(statuses(&results).warn(refusals.iter().map(problem::cause)))
-}
-
-/// Each job has its own entry, which says whether it could be cancelled.
-pub fn cancel_matching(call: Call) -> Result<Answer, Problem> {
-    let ids = field::words(&call.body["jobs"])
-        .iter()
-        .map(|id| job_ids(id))
-        .collect::<Result<Vec<_>, _>>()?;
-    if ids.is_empty() && !call.body["jobs"].is_null() {
-        return Err(Problem::unusable(
-            "jobs",
-            "the list of jobs is empty; leave it out to go by the other filters",
-        ));
-    }
-    send_cancel(&call, &call.body, ids.concat()).map(|results| statuses(&results))
-}
-
-fn statuses(results: &[Acted]) -> Answer {
-    Answer::default().with("status", results.iter().map(cancelled).collect::<Value>())
-}
-
-/// An empty filter is passed on as it is: it must match no job, rather than all.
-fn send_cancel(call: &Call, fields: &Value, jobs: Vec<JobRef>) -> Result<Vec<Acted>, Problem> {
-    let (table, mut options) = (scancel::table(), scancel::Options::default());
-    for field in CANCEL_BODY {
-        let Some((long, text)) = field.option.zip(field.text(fields)) else {
-            continue;
-        };
-        description::check_names_no_file(field, &text)?;
-        if long != "signal" || !text.is_empty() {
-            let applied = table.apply(&mut options, &[field::given(long, &text)]);
-            applied.map_err(|failure| Problem::from(failure).at(field.name))?;
-        }
-    }
-    for flag in field::words(&fields["flags"]) {
-        match flag.to_ascii_uppercase().as_str() {
-            "BATCH_JOB" => options.batch = true,
-            "FULL_JOB" => options.full = true,
-            "CRON_JOBS" => options.cron = true,
-            "ARRAY_TASK" | "VERBOSE" | "NO_SIBLING_JOBS" => {}
-            _ => {
-                return Err(Problem::unusable(
-                    "flags",
-                    format_args!("the flag {flag:?} is not supported"),
-                ));
+pub fn update(request: RouteRequest) -> Result<ReplyBody, ApiError> {
+    let ids = parse_job_ids(request.path_parameter.as_deref().unwrap_or_default())?;
+    let mut last_results = Vec::new();
+    let mut messages = Vec::new();
+    for action in actions_for(update_from(&request.body)?) {
+        let call = calls::act(filter_by_ids(&ids), action);
+        last_results = request.client.call(call)?;
+        for result in &last_results {
+            if let Some(refusal) = &result.refusal {
+                return Err(refusal.clone().into());
             }
+            messages.extend(result.messages.clone());
         }
     }
-    let filter = JobFilter {
-        jobs,
-        ..options.filter.clone()
-    };
-    if filter == JobFilter::default() {
-        return Err(Problem::unusable(
-            "body",
-            "name jobs by id, or give a filter such as user_name",
-        ));
+    if last_results.is_empty() {
+        return Err(nothing_to_change());
     }
-    Ok(call.client.call(calls::act(
-        JobFilter {
-            cancels_cron_jobs: options.cron,
-            ..filter
-        },
-        scancel::action(&options),
-    ))?)
+    Ok(update_reply(&last_results).with_warnings(messages))
+}
+
+/// A hold comes before the other changes and a release after them, so that the job cannot start
+/// between the two.
+fn actions_for(Update { changes, hold }: Update) -> Vec<JobAction> {
+    let mut actions = Vec::new();
+    if hold == HoldChange::Hold {
+        actions.push(JobAction::Hold { as_user: false });
+    }
+    if !changes.is_empty() {
+        actions.push(JobAction::Update(changes));
+    }
+    if hold == HoldChange::Release {
+        actions.push(JobAction::Release);
+    }
+    actions
+}
+
+pub fn update_reply(results: &[Acted]) -> ReplyBody {
+    let entry = |result: &Acted| {
+        json!({
+            "job_id": leading_job_id(result).unwrap_or(0),
+            "step_id": result.job,
+            "error": "",
+            "error_code": 0,
+            "why": "",
+        })
+    };
+    ReplyBody::of("results", results.iter().map(entry).collect::<Value>())
+}
+
+/// The number with which a result's label begins: 12 for `12_3` or `12.batch`.
+pub fn leading_job_id(result: &Acted) -> Option<u32> {
+    let mut numbers = result.job.split(|letter: char| !letter.is_ascii_digit());
+    numbers.next()?.parse().ok()
 }

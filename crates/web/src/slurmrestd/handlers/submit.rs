@@ -1,183 +1,182 @@
-//! Submitting a job: its description becomes sbatch's options, and is settled by sbatch's code.
+//! The route that submits a job. Its description becomes options of sbatch, and sbatch's own code
+//! makes the request from those.
 
 use serde_json::Value;
 use slalom_client::connect;
-use slalom_commands::sbatch::{self, Options};
-use slalom_model::{Bytes, Context, JobKind, ProcessLimit, Submission};
+use slalom_commands::sbatch;
+use slalom_model::{Bytes, Context, JobKind, ProcessLimit, Resources, Submission};
 use slalom_options::request::{Command, Invocation, components};
-use slalom_protocol::Submit;
-use slalom_protocol::calls;
+use slalom_protocol::{Submit, calls};
 
-use crate::http::error::Problem;
-use crate::http::reply::Answer;
-use crate::slurmrestd::fields::{self as field, Field, Kind, field};
-use crate::slurmrestd::job_description::{self as description, FIELDS};
-use crate::slurmrestd::router::Call;
+use crate::http::{ApiError, ReplyBody};
+use crate::slurmrestd::fields::FieldType::{List, Object, Text};
+use crate::slurmrestd::fields::{Field, field, values};
+use crate::slurmrestd::job_description::JOB_FIELDS;
+use crate::slurmrestd::job_description::to_options::options_for;
+use crate::slurmrestd::router::RouteRequest;
 
+/// The name of a job whose description gives it none.
+const DEFAULT_JOB_NAME: &str = "rest";
+
+#[rustfmt::skip]
 pub const BODY: &[Field] = &[
-    field("job", Kind::Object(FIELDS)),
-    field("jobs", Kind::List(FIELDS))
-        .help("In place of job, the components of a heterogeneous job."),
-    field("script", Kind::Text).help("The script, if the job does not hold it."),
+    field("job", Object(JOB_FIELDS)),
+    field("jobs", List(JOB_FIELDS)).help("In place of job, the components of a heterogeneous job."),
+    field("script", Text).help("The script, if the job does not hold it."),
 ];
 
-pub fn submit(call: Call) -> Result<Answer, Problem> {
-    let parts = match (
-        &call.body["job"],
-        call.body["jobs"]
-            .as_array()
-            .filter(|parts| !parts.is_empty()),
-    ) {
-        (job @ Value::Object(_), None) => std::slice::from_ref(job),
-        (Value::Null, Some(parts)) => &parts[..],
-        _ => return Err(Problem::unusable("job", "give either job or jobs")),
-    };
-    components::check_count(parts.len())?;
-    let (first, mut warnings) = (&parts[0], Vec::new());
-    let script = [&call.body["script"], &first["script"]]
-        .into_iter()
-        .find(|script| !field::is_blank(script));
-    let script = script.and_then(Value::as_str).unwrap_or_default();
-    if script.lines().any(|line| line.starts_with("#SBATCH")) {
-        warnings.push(
-            "the script's #SBATCH lines are not read; give them as fields of the job".to_owned(),
-        );
+/// Of a heterogeneous job, the first component gives the script, the environment and the owner.
+pub fn submit(request: RouteRequest) -> Result<ReplyBody, ApiError> {
+    let descriptions = descriptions(&request.body)?;
+    components::check_count(descriptions.len())?;
+    let leader = &descriptions[0];
+    let mut warnings = Vec::new();
+    let script = script(&request.body, leader, &mut warnings)?;
+    let invocation = invocation(leader)?;
+
+    let mut submissions = Vec::new();
+    let mut leader_ids = None;
+    for description in descriptions {
+        let options = sbatch_options(description, &invocation, &mut warnings)?;
+        if let Some(names) = options.request.given("clusters") {
+            connect::check_clusters(&request.client, &names.text())?;
+        }
+        leader_ids.get_or_insert((options.uid, options.gid));
+        submissions.push(submission(&options, description, &invocation)?);
     }
-    let script =
-        sbatch::checked(script.into()).map_err(|failure| Problem::from(failure).at("script"))?;
-    let folder = first["current_working_directory"].as_str().ok_or_else(|| {
-        Problem::unusable(
-            "current_working_directory",
-            "a job needs a current_working_directory to run in",
-        )
-    })?;
-    let invocation = Invocation::Remote {
-        folder: folder.into(),
-    };
-    let (mut submissions, mut owner) = (Vec::new(), None);
-    for part in parts {
-        let options = settled(part, &invocation, &mut warnings)?;
-        options
-            .request
-            .given("clusters")
-            .iter()
-            .try_for_each(|names| connect::check_clusters(&call.client, &names.text()))?;
-        owner = owner.or(Some((options.uid, options.gid)));
-        submissions.push(submission(&options, part, &invocation)?);
-    }
-    let (submission, (uid, gid)) = (submissions.remove(0), owner.unwrap_or_default());
-    let context = context(first, &invocation)?;
+
+    let (uid, gid) = leader_ids.unwrap_or_default();
     let message = Submit {
-        submission,
+        submission: submissions.remove(0),
         followers: submissions,
-        script: Bytes(script),
-        context,
+        script,
+        context: context(leader, &invocation)?,
         test_only: false,
         uid,
         gid,
     };
-    let (job, remarks) = call.client.call(calls::submit(message))?;
-    Ok(submitted(job.family().0, &remarks.messages)
-        .warn(warnings)
-        .warn(remarks.notes))
+    let (job, remarks) = request.client.call(calls::submit(message))?;
+    Ok(reply(job.family().0, &remarks.messages)
+        .with_warnings(warnings)
+        .with_warnings(remarks.notes))
 }
 
 /// `messages` are from the site's submit hook.
-pub fn submitted(id: u32, messages: &[String]) -> Answer {
-    Answer::default()
-        .with("job_id", id)
+pub fn reply(job_id: u32, messages: &[String]) -> ReplyBody {
+    ReplyBody::of("job_id", job_id)
         .with("step_id", "batch")
         .with("job_submit_user_msg", messages.join("\n"))
 }
 
-fn settled(
-    job: &Value,
+/// The description of each component, of which there is at least one.
+fn descriptions(body: &Value) -> Result<&[Value], ApiError> {
+    let job = &body["job"];
+    let jobs = body["jobs"].as_array().map_or(&[][..], Vec::as_slice);
+    if job.is_object() && jobs.is_empty() {
+        Ok(std::slice::from_ref(job))
+    } else if job.is_null() && !jobs.is_empty() {
+        Ok(jobs)
+    } else {
+        Err(ApiError::unusable("job", "give either job or jobs"))
+    }
+}
+
+fn script(body: &Value, leader: &Value, warnings: &mut Vec<String>) -> Result<Bytes, ApiError> {
+    let value = if values::is_blank(&body["script"]) {
+        &leader["script"]
+    } else {
+        &body["script"]
+    };
+    let text = value.as_str().unwrap_or_default();
+    if text.lines().any(|line| line.starts_with("#SBATCH")) {
+        let warning = "the script's #SBATCH lines are not read; give them as fields of the job";
+        warnings.push(warning.to_owned());
+    }
+    match sbatch::checked(text.into()) {
+        Ok(script) => Ok(Bytes(script)),
+        Err(failure) => Err(ApiError::refused_value("script", failure)),
+    }
+}
+
+/// It stands in for the environment and the folder of a command, so the server's are never used.
+fn invocation(leader: &Value) -> Result<Invocation, ApiError> {
+    let Some(folder) = leader["current_working_directory"].as_str() else {
+        let cause = "a job needs a current_working_directory to run in";
+        return Err(ApiError::unusable("current_working_directory", cause));
+    };
+    let folder = folder.into();
+    Ok(Invocation::Remote { folder })
+}
+
+fn sbatch_options(
+    description: &Value,
     invocation: &Invocation,
     warnings: &mut Vec<String>,
-) -> Result<Options, Problem> {
-    let (table, mut options) = (sbatch::table(), Options::default());
-    for field in FIELDS {
-        let applied = table.apply(&mut options, &description::options(field, job)?);
-        warnings.extend(applied.map_err(|failure| Problem::from(failure).at(field.name))?);
+) -> Result<sbatch::Options, ApiError> {
+    let table = sbatch::table();
+    let mut options = sbatch::Options::default();
+    for field in JOB_FIELDS {
+        let advisories = table
+            .apply(&mut options, &options_for(field, description)?)
+            .map_err(|failure| ApiError::refused_value(field.name, failure))?;
+        warnings.extend(advisories);
     }
+
+    // Two fields that no option stands for.
     let request = &mut options.request;
-    if let Some(cpus) = field::text(&job["minimum_cpus"]) {
-        let cpus: u32 = cpus
-            .parse()
-            .map_err(|_| Problem::unusable("minimum_cpus", "it is a number of CPUs"))?;
-        let resources = &mut request.resources;
-        let (each, nodes) = (
-            resources.cpus_per_task.unwrap_or(1),
-            resources.nodes.map_or(1, |nodes| nodes.min),
-        );
-        let tasks = resources
-            .tasks
-            .unwrap_or(nodes.saturating_mul(resources.tasks_per_node.unwrap_or(1)));
-        match resources.tasks.or(resources.tasks_per_node) {
-            _ if tasks.saturating_mul(each) >= cpus => {}
-            Some(_) => resources.cpus_per_task = Some(cpus.div_ceil(tasks)),
-            None => resources.tasks = Some(cpus.div_ceil(each)),
-        }
+    if let Some(text) = values::text(&description["minimum_cpus"]) {
+        let Ok(minimum_cpus) = text.parse() else {
+            return Err(ApiError::unusable("minimum_cpus", "it is a number of CPUs"));
+        };
+        raise_to_minimum_cpus(&mut request.resources, minimum_cpus);
     }
-    let comment = field::text(&job["admin_comment"]).filter(|text| !text.is_empty());
-    request
-        .spec
-        .notes
-        .extend(comment.map(|text| ("admin-comment".to_owned(), text)));
+    if let Some(comment) = values::non_empty_text(&description["admin_comment"]) {
+        let notes = &mut request.spec.notes;
+        notes.insert("admin-comment".to_owned(), comment);
+    }
+
     request.settle(Command::Sbatch, invocation)?;
-    warnings.extend(request.hints.drain(..).chain(request.warnings.drain(..)));
+    warnings.append(&mut request.hints);
+    warnings.append(&mut request.warnings);
     Ok(options)
 }
 
+/// If the job has too few CPUs, it gets more tasks. If its description fixes the number of tasks,
+/// each of those gets more CPUs instead.
+fn raise_to_minimum_cpus(resources: &mut Resources, minimum_cpus: u32) {
+    let cpus_per_task = resources.cpus_per_task.unwrap_or(1);
+    let nodes = resources.nodes.map_or(1, |nodes| nodes.min);
+    let tasks_by_nodes = nodes.saturating_mul(resources.tasks_per_node.unwrap_or(1));
+    let tasks = resources.tasks.unwrap_or(tasks_by_nodes);
+    if tasks.saturating_mul(cpus_per_task) >= minimum_cpus {
+        return;
+    }
+    if resources.tasks.is_some() || resources.tasks_per_node.is_some() {
+        resources.cpus_per_task = Some(minimum_cpus.div_ceil(tasks));
+    } else {
+        resources.tasks = Some(minimum_cpus.div_ceil(cpus_per_task));
+    }
+}
+
 fn submission(
-    options: &Options,
-    job: &Value,
+    options: &sbatch::Options,
+    description: &Value,
     invocation: &Invocation,
-) -> Result<Submission, Problem> {
-    let mut words = field::words(&job["argv"])
+) -> Result<Submission, ApiError> {
+    let mut argv = values::words(&description["argv"])
         .into_iter()
         .map(|word| Bytes(word.into_bytes()));
-    let command = words.next();
-    let kind = JobKind::Batch(sbatch::batch(&options.request, words.collect()));
-    let mut submission = options
-        .request
-        .submission(invocation, kind, "rest", command)?;
+    let script_name = argv.next();
+    let request = &options.request;
+    let kind = JobKind::Batch(sbatch::batch(request, argv.collect()));
+    let mut submission = request.submission(invocation, kind, DEFAULT_JOB_NAME, script_name)?;
     submission.spec.submit_dir = submission.spec.work_dir.clone();
     Ok(submission)
 }
 
-fn context(job: &Value, invocation: &Invocation) -> Result<Context, Problem> {
-    let variables = match &job["environment"] {
-        Value::Object(all) => all
-            .iter()
-            .filter_map(|(name, value)| Some(format!("{name}={}", value.as_str()?)))
-            .collect(),
-        list => field::words(list),
-    };
-    let is_sound = |variable: &&String| variable.find('=') > Some(0) && !variable.contains('\0');
-    if let Some(variable) = variables.iter().find(|variable| !is_sound(variable)) {
-        return Err(Problem::unusable(
-            "environment",
-            format_args!("{variable:?} is not like NAME=VALUE"),
-        ));
-    }
-    let mut limits = Vec::new();
-    for (name, _) in slalom_os::limits::LIMITS {
-        let Some(text) = field::text(&job["rlimits"][name.to_lowercase()]) else {
-            continue;
-        };
-        let soft = if text == "INFINITE" {
-            Ok(libc::RLIM_INFINITY)
-        } else {
-            text.parse()
-        };
-        let soft = soft
-            .map_err(|_| Problem::unusable("rlimits", format_args!("{text:?} is not a limit")))?;
-        limits.push(ProcessLimit {
-            name: (*name).to_owned(),
-            soft,
-        });
-    }
+/// What a job would inherit from sbatch's process: its variables, its limits and its umask.
+fn context(description: &Value, invocation: &Invocation) -> Result<Context, ApiError> {
+    let variables = variables(&description["environment"])?;
     Ok(Context {
         on_login_environment: variables.is_empty(),
         environment: variables
@@ -185,8 +184,45 @@ fn context(job: &Value, invocation: &Invocation) -> Result<Context, Problem> {
             .map(|variable| Bytes(variable.into_bytes()))
             .collect(),
         umask: invocation.umask(),
-        limits,
+        limits: process_limits(&description["rlimits"])?,
         limits_are_chosen: true,
         ..Context::default()
     })
+}
+
+/// Each as `NAME=VALUE`.
+fn variables(environment: &Value) -> Result<Vec<String>, ApiError> {
+    let variables = match environment {
+        Value::Object(by_name) => by_name
+            .iter()
+            .filter_map(|(name, value)| Some(format!("{name}={}", value.as_str()?)))
+            .collect(),
+        list => values::words(list),
+    };
+    for variable in &variables {
+        let has_name = variable.find('=').is_some_and(|position| position > 0);
+        if !has_name || variable.contains('\0') {
+            let cause = format!("{variable:?} is not like NAME=VALUE");
+            return Err(ApiError::unusable("environment", cause));
+        }
+    }
+    Ok(variables)
+}
+
+fn process_limits(rlimits: &Value) -> Result<Vec<ProcessLimit>, ApiError> {
+    let mut limits = Vec::new();
+    for (name, _) in slalom_os::limits::LIMITS {
+        let Some(text) = values::text(&rlimits[name.to_lowercase()]) else {
+            continue;
+        };
+        let soft = if text == values::INFINITE {
+            libc::RLIM_INFINITY
+        } else {
+            text.parse()
+                .map_err(|_| ApiError::unusable("rlimits", format!("{text:?} is not a limit")))?
+        };
+        let name = (*name).to_owned();
+        limits.push(ProcessLimit { name, soft });
+    }
+    Ok(limits)
 }

@@ -1,0 +1,141 @@
+//! The schema of each kind of reply, inferred from a sample that the real rendering code makes.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+use slalom_commands::sacct::selection::Named;
+use slalom_commands::{sacct, scontrol, sdiag};
+use slalom_model::{ArrayTasks, Fault, HistoryFilter, Job, Shared};
+use slalom_protocol::{Acted, Cluster};
+use slalom_render::job::JobView;
+use slalom_render::{job_json, node, partition, reservation, samples};
+
+use crate::http::{ApiError, ReplyBody};
+use crate::slurmrestd::handlers::{cancel, jobs, reservations, submit};
+use crate::slurmrestd::routes::ReplyKind;
+use crate::slurmrestd::versions::{self, Downgrade};
+
+pub fn schema(kind: ReplyKind, downgrade: Option<Downgrade>) -> Value {
+    // The sample gets one warning and one error, so that their lists have a schema too.
+    let reply = sample(kind).with_warnings([String::new()]);
+    let mut fields = reply.into_fields(versions::meta("", ""));
+    let error = ApiError::unusable("", "").to_json();
+    fields.insert("errors".into(), json!([error]));
+    // A reply's list is its first field.
+    if let Some(downgrade) = downgrade
+        && let Some(Value::Array(items)) = fields.values_mut().next()
+    {
+        for item in items {
+            downgrade(item);
+        }
+    }
+    infer_schema(&[&fields.into()])
+}
+
+fn sample(kind: ReplyKind) -> ReplyBody {
+    let cluster = Cluster {
+        reservations: vec![Shared::default()],
+        ..samples::cluster()
+    };
+    match kind {
+        ReplyKind::Nothing | ReplyKind::Events => ReplyBody::default(),
+        ReplyKind::Pings => {
+            let ping = scontrol::Standing::default().json(Default::default());
+            list("pings", [ping])
+        }
+        ReplyKind::Statistics => {
+            let statistics = sdiag::json::statistics(&samples::diagnostics());
+            ReplyBody::of("statistics", statistics)
+        }
+        ReplyKind::Submitted => submit::reply(1, &[]),
+        ReplyKind::Jobs => {
+            let scene = samples::scene();
+            let machines = samples::machines();
+            let describe =
+                |job: Shared<Job>| job_json::describe(JobView::new(&job, &scene), &machines);
+            jobs::with_listing_times(list("jobs", sample_jobs().map(describe)))
+        }
+        ReplyKind::States => list("jobs", sample_jobs().map(|job| job_json::state(&job))),
+        ReplyKind::Updated => jobs::update_reply(&[sample_result()]),
+        ReplyKind::Cancelled => cancel::reply(&[sample_result()]),
+        ReplyKind::Nodes => {
+            let views = node::all(&cluster);
+            list("nodes", views.iter().map(|view| view.json())).with_last_update()
+        }
+        ReplyKind::Partitions => {
+            let views = partition::all(&cluster);
+            list("partitions", views.iter().map(|view| view.json())).with_last_update()
+        }
+        ReplyKind::Reservations => {
+            let views = reservation::all(&cluster);
+            list("reservations", views.iter().map(|view| view.json())).with_last_update()
+        }
+        ReplyKind::Reserved => reservations::reply_with_name(""),
+        ReplyKind::History => {
+            let options = sacct::Options::default();
+            let view = sacct::view(&options, &HistoryFilter::default(), samples::scene());
+            let describe = |job: Shared<Job>| sacct::describe(&view, &Named::new(&[]), &job, &[]);
+            list("jobs", sample_jobs().map(describe))
+        }
+    }
+}
+
+fn list(key: &str, items: impl IntoIterator<Item = Value>) -> ReplyBody {
+    ReplyBody::of(key, Value::from_iter(items))
+}
+
+/// A running job and a waiting task of an array, so that a field has each type that it can have.
+fn sample_jobs() -> [Shared<Job>; 2] {
+    let running = samples::running(samples::pending(1, "sample"), &["n1"]);
+    let array_task = samples::array(2, 2, ArrayTasks::One(1));
+    [running, array_task].map(Shared::new)
+}
+
+fn sample_result() -> Acted {
+    Acted {
+        job: "1".into(),
+        refusal: Some(Fault::INVALID_JOB.into()),
+        messages: Vec::new(),
+    }
+}
+
+/// The narrowest schema that admits each of the values. With none, or only nulls, it admits
+/// anything.
+fn infer_schema(values: &[&Value]) -> Value {
+    let types: BTreeSet<&str> = values.iter().map(|value| json_type(value)).collect();
+    let types: Vec<&str> = types.into_iter().collect();
+    let mut schema = match types[..] {
+        [] | ["null"] => return json!({}),
+        [only] => json!({"type": only}),
+        _ => json!({"type": types}),
+    };
+    if types.contains(&"array") {
+        let arrays = values.iter().filter_map(|value| value.as_array());
+        let items: Vec<&Value> = arrays.flatten().collect();
+        schema["items"] = infer_schema(&items);
+    }
+    let objects: Vec<_> = values
+        .iter()
+        .filter_map(|value| value.as_object())
+        .collect();
+    for key in objects.iter().flat_map(|object| object.keys()) {
+        let values_of_key: Vec<&Value> = objects
+            .iter()
+            .filter_map(|object| object.get(key))
+            .collect();
+        schema["properties"][key] = infer_schema(&values_of_key);
+    }
+    schema
+}
+
+fn json_type(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "boolean",
+        Value::Number(number) if number.is_f64() => "number",
+        Value::Number(_) => "integer",
+        Value::String(_) => "string",
+        Value::Array(_) => "array",
+        Value::Object(_) => "object",
+    }
+}
