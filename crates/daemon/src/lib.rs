@@ -8,6 +8,7 @@ pub mod log;
 pub mod log_file;
 pub mod pool;
 pub mod probe;
+pub mod program;
 pub mod progress;
 pub mod service_manager;
 pub mod startup;
