@@ -11,7 +11,9 @@ use slalom_config::{Contact, Site};
 use slalom_model::{Fault, HistoryFilter, Refusal};
 use slalom_protocol::calls;
 use slalom_protocol::calls::Call;
-use slalom_protocol::{Bearer, Listing, Opening, Reply, Request, frame, unexpected_reply};
+use slalom_protocol::{
+    Bearer, JoinedPages, Listing, Opening, Reply, Request, frame, unexpected_reply,
+};
 use slalom_transport::local;
 
 use crate::{Break, Persistence, Tries};
@@ -115,7 +117,19 @@ impl Client {
 
     /// The stored jobs that the filter picks, ordered by id and attempt.
     pub fn history(&self, filter: HistoryFilter) -> Result<Listing, Refusal> {
-        self.call(calls::history(filter))
+        let call = calls::history(filter);
+        let mut pages = JoinedPages::default();
+        let on_reply = |reply| match call.reader.read(reply) {
+            Ok(calls::HistoryPart::Page(page)) => {
+                pages.add(page);
+                ControlFlow::Continue(())
+            }
+            Ok(calls::HistoryPart::End(listing)) => ControlFlow::Break(Ok(listing)),
+            Err(refusal) => ControlFlow::Break(Err(refusal)),
+        };
+        let mut listing = self.exchange(call.request, Persistence::Repeatable, on_reply)??;
+        pages.fill(&mut listing);
+        Ok(listing)
     }
 
     fn opening(&self, request: Request) -> Vec<u8> {

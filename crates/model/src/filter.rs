@@ -59,6 +59,9 @@ pub struct HistoryFilter {
     pub every_attempt: bool,
     #[n(4)]
     pub with_steps: bool,
+    /// The command can read an answer that comes in pages. The client sets this.
+    #[cbor(n(5), default)]
+    pub in_pages: bool,
 }
 
 fn allows<T>(list: &[T], test: impl FnMut(&T) -> bool) -> bool {

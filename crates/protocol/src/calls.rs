@@ -15,9 +15,9 @@ use slalom_model::{
 
 use crate::health::Part;
 use crate::{
-    About, AccountingReply, AccountingRequest, Acted, Cluster, CrontabJob, Diagnostics, Listing,
-    Measurement, NameReply, NameRequest, Reply, Request, RunStep, ShareListing, Submit,
-    unexpected_reply,
+    About, AccountingReply, AccountingRequest, Acted, Cluster, CrontabJob, Diagnostics,
+    HistoryPage, Listing, Measurement, NameReply, NameRequest, Reply, Request, RunStep,
+    ShareListing, Submit, unexpected_reply,
 };
 
 /// A request whose answer, or each of whose answers, is an `Answer`.
@@ -197,9 +197,21 @@ pub fn jobs(filter: JobFilter, with_steps: bool) -> Call<Listing> {
     Call::new(request, answer!(Reply::Jobs(listing) => listing)).repeatable()
 }
 
-pub fn history(filter: HistoryFilter) -> Call<Listing> {
-    let request = Request::History(Box::new(filter));
-    Call::new(request, answer!(Reply::Jobs(listing) => listing)).repeatable()
+/// One of the answers to [`history`].
+pub enum HistoryPart {
+    Page(HistoryPage),
+    /// It has the jobs and steps itself only if the controller is too old to send pages.
+    End(Listing),
+}
+
+/// `Client::history` puts the parts together.
+pub fn history(mut filter: HistoryFilter) -> Call<HistoryPart> {
+    filter.in_pages = true;
+    let reader = answer!(
+        Reply::HistoryPage(page) => HistoryPart::Page(page),
+        Reply::Jobs(listing) => HistoryPart::End(listing),
+    );
+    Call::new(Request::History(Box::new(filter)), reader).repeatable()
 }
 
 /// A job's batch script, and its context unless that is no longer kept.

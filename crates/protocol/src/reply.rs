@@ -59,6 +59,9 @@ pub enum Reply {
     },
     #[n(5)]
     Jobs(#[n(0)] Listing),
+    /// Sent only to a command that has asked for [`slalom_model::HistoryFilter::in_pages`].
+    #[n(120)]
+    HistoryPage(#[n(0)] crate::HistoryPage),
     #[n(6)]
     Cluster(#[n(0)] Cluster),
     #[n(7)]

@@ -67,7 +67,8 @@ pub enum Request {
         #[n(1)]
         with_steps: bool,
     },
-    /// Answered by `Jobs`, ordered by id and attempt.
+    /// Answered by `Jobs`, ordered by id and attempt. If the filter asks for pages, the jobs and
+    /// steps come before that, in `HistoryPage`s.
     #[n(3)]
     History(#[n(0)] Box<HistoryFilter>),
     /// Answered by `Cluster`.

@@ -93,6 +93,7 @@ impl Selection {
             until,
             every_attempt: self.every_attempt,
             with_steps: !self.without_steps,
+            ..HistoryFilter::default()
         })
     }
 
