@@ -1,82 +1,76 @@
-//! The handle by which connections reach the engine, the latest snapshot and the store.
+//! What all of the controller's tasks share, and how they reach the engine and the store.
 
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::Arc;
 
 use slalom_config::Config;
-use slalom_daemon::lock;
 use slalom_model::{Fault, Refusal, Timestamp};
 use slalom_scheduler::Snapshot;
 use slalom_store::Reader;
 use slalom_transport::quota::{self, Seats};
-use tokio::sync::{Notify, Semaphore, broadcast, oneshot, watch};
+use tokio::sync::{Notify, oneshot, watch};
 
-use crate::connections::agents::Measurements;
-use crate::engine::{Answer, Engine, Event, now, unreadable};
-use crate::identity::user_directory::People;
+use crate::connections::measurements::Measurements;
+use crate::engine::thread::EngineHandle;
+use crate::engine::{Command, Responder, Response};
+use crate::identity::tokens::OwnTokenKey;
+use crate::identity::user_directory::UserDirectory;
 use crate::monitoring::Monitor;
-use crate::requests::interactive_jobs::Attendance;
-use crate::requests::steps::StepLines;
-
-/// How many history queries run at once.
-const READERS_LIMIT: usize = 8;
-/// A member's connection that falls this many behind is ended, and the member connects again.
-const REVOCATIONS_LIMIT: usize = 256;
+use crate::purge::PurgeLocks;
+use crate::readers::Readers;
+use crate::requests::interactive_jobs::InteractiveJobs;
+use crate::requests::mpi_names::MpiNames;
+use crate::requests::submit_hook::SubmitHook;
+use crate::store_location;
 
 pub(crate) struct Controller {
     pub epoch: u64,
     pub started_at: Timestamp,
     pub config: watch::Sender<Arc<Config>>,
-    pub snapshots: watch::Receiver<Arc<Snapshot>>,
+    pub engine: EngineHandle,
+    pub readers: Readers,
     pub monitor: Arc<Monitor>,
-    pub people: People,
+    pub users: UserDirectory,
+    /// Each user's quota of connections.
     pub seats: Seats,
-    /// The names of members whose connections must end.
-    pub revocations: broadcast::Sender<String>,
-    pub submit_hook: crate::requests::submit_hook::SubmitHook,
-    pub attendance: Attendance,
+    pub submit_hook: SubmitHook,
+    pub interactive_jobs: InteractiveJobs,
     pub measurements: Measurements,
-    pub step_lines: StepLines,
-    pub names: crate::requests::mpi_names::Names,
-    pub own_key: crate::identity::tokens::OwnKey,
-    /// Each connected agent's task holds a receiver.
-    pub connected: watch::Sender<()>,
+    pub mpi_names: MpiNames,
+    pub own_token_key: OwnTokenKey,
+    pub purge_locks: PurgeLocks,
+    /// Counts the connected agents: each one's task holds a receiver.
+    pub connected_agents: watch::Sender<()>,
     pub shutdown: Notify,
-    /// Each connection has at most one event in here, and each agent one for each of its steps.
-    events: mpsc::Sender<Event>,
-    idle_readers: Mutex<Vec<Reader>>,
-    reading: Semaphore,
 }
 
 impl Controller {
     pub fn new(
         epoch: u64,
-        config: watch::Sender<Arc<Config>>,
-        snapshots: watch::Receiver<Arc<Snapshot>>,
+        config: Arc<Config>,
+        engine: EngineHandle,
         monitor: Arc<Monitor>,
         script: Option<slalom_lua::Script>,
-        events: mpsc::Sender<Event>,
     ) -> Self {
+        // An eighth of the descriptors is for unauthenticated connections, and another eighth is
+        // sure to be left for agents and the store.
+        let descriptors_for_commands = quota::descriptors() / 4 * 3;
         Self {
             epoch,
             started_at: now(),
-            config,
-            people: People::new(snapshots.clone()),
-            snapshots,
+            readers: Readers::new(store_location(&config)),
+            config: watch::Sender::new(config),
+            users: UserDirectory::new(engine.snapshots.clone()),
+            engine,
             monitor,
-            // An eighth of the descriptors is for the lobby, and another is sure to be left for agents and the store.
-            seats: Seats::new(quota::descriptors() / 4 * 3),
-            revocations: broadcast::Sender::new(REVOCATIONS_LIMIT),
+            seats: Seats::new(descriptors_for_commands),
             submit_hook: Arc::new(script.into()),
-            attendance: Attendance::default(),
+            interactive_jobs: InteractiveJobs::default(),
             measurements: Measurements::default(),
-            step_lines: StepLines::default(),
-            names: Default::default(),
-            own_key: Default::default(),
-            connected: watch::Sender::new(()),
+            mpi_names: MpiNames::default(),
+            own_token_key: OwnTokenKey::default(),
+            purge_locks: PurgeLocks::default(),
+            connected_agents: watch::Sender::new(()),
             shutdown: Notify::new(),
-            events,
-            idle_readers: Mutex::default(),
-            reading: Semaphore::new(READERS_LIMIT),
         }
     }
 
@@ -84,70 +78,72 @@ impl Controller {
         self.config.borrow().clone()
     }
 
+    /// The state as of the last commit.
     pub fn snapshot(&self) -> Arc<Snapshot> {
-        self.snapshots.borrow().clone()
+        self.engine.snapshots.borrow().clone()
     }
 
-    /// Runs `decision` in the next batch, and gives its result once that batch is on disk.
-    pub async fn decide<T: Send + 'static>(
-        &self,
-        decision: impl FnOnce(&mut Engine) -> Result<T, Refusal> + Send + 'static,
-    ) -> Result<T, Refusal> {
-        let (answer, answered) = oneshot::channel();
-        let _ = self
-            .events
-            .send(crate::engine::decision(decision, move |result| {
-                drop(answer.send(result))
-            }));
-        answered.await.unwrap_or_else(|_| {
-            Err(Fault::TIMED_OUT.because("the controller stopped before it answered"))
-        })
+    /// Queues the command that `make` builds around a responder, and waits for its answer.
+    pub async fn ask<T>(&self, make: impl FnOnce(Responder<T>) -> Command) -> Result<T, Refusal> {
+        let (responder, response) = oneshot::channel();
+        self.tell(make(responder)).await;
+        answer_of(response).await
     }
 
-    /// For an event that needs no answer.
-    pub fn tell(&self, event: impl FnOnce(&mut Engine) + Send + 'static) {
-        let _ = self
-            .events
-            .send(Box::new(move |engine: &mut Engine| -> Answer {
-                event(engine);
-                Box::new(drop)
-            }));
+    /// Queues a command. It waits only for room in the queue.
+    pub async fn tell(&self, command: Command) {
+        self.engine.commands.send(command).await;
     }
 
-    /// After the store's file was replaced. They would keep the old one on the disk.
-    pub fn close_idle_readers(&self) {
-        lock(&self.idle_readers).clear();
+    /// Waits until a batch has run that began after this call.
+    pub async fn await_batch(&self) -> Result<(), Refusal> {
+        self.ask(|reply| Command::RunBatch { reply }).await
     }
 
-    /// Queries the store off the connections' thread. It sees at least what the latest snapshot does.
+    /// Queries the store. The query sees at least what the latest snapshot does.
     pub async fn read<T: Send + 'static>(
         &self,
         query: impl FnOnce(&Reader) -> Result<T, slalom_store::Error> + Send + 'static,
     ) -> Result<T, Refusal> {
-        let _turn = self.reading.acquire().await;
-        let (idle, config) = (lock(&self.idle_readers).pop(), self.config());
-        let read = blocking(move || {
-            let reader = match idle {
-                Some(reader) if !reader.is_outdated() => reader,
-                _ => Reader::open(crate::store_location(&config))?,
-            };
-            query(&reader).map(|result| (reader, result))
-        });
-        let (reader, result) = read.await?.map_err(|error| {
-            // Its files may have been deleted, which the engine finds and mends in its next batch.
-            self.tell(|_| ());
-            unreadable(error)
-        })?;
-        lock(&self.idle_readers).push(reader);
-        Ok(result)
+        let result = self.readers.read(query).await;
+        if result.is_err() {
+            // The store's files may have been deleted, which the engine finds and mends in its
+            // next batch. The refusal does not wait for that.
+            let (reply, _) = oneshot::channel();
+            self.tell(Command::RunBatch { reply }).await;
+        }
+        result
+    }
+
+    /// Takes one step of a long query, and gives the query back with the step's result. Between two
+    /// steps, other reads get their turn.
+    pub async fn read_on<Q: Send + 'static, T: Send + 'static>(
+        &self,
+        mut query: Q,
+        step: impl FnOnce(&mut Q, &Reader) -> Result<T, slalom_store::Error> + Send + 'static,
+    ) -> Result<(Q, T), Refusal> {
+        self.read(move |reader| {
+            let result = step(&mut query, reader)?;
+            Ok((query, result))
+        })
+        .await
     }
 }
 
-/// For work that would hold up every connection.
+pub(crate) async fn answer_of<T>(response: Response<T>) -> Result<T, Refusal> {
+    let stopped = |_| Fault::TIMED_OUT.because("the controller stopped before it answered");
+    response.await.map_err(stopped)?
+}
+
+/// Runs work on the pool that would otherwise hold up every connection.
 pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Refusal> {
     slalom_daemon::pool::run(work)
         .await
         .map_err(|error| Fault::NOT_SUPPORTED.because(format!("the controller failed: {error}")))
+}
+
+pub(crate) fn now() -> Timestamp {
+    Timestamp(jiff::Timestamp::now().as_millisecond())
 }

@@ -1,104 +1,89 @@
-//! Opens the controller's store and sockets, and starts its parts.
+//! Opens the controller's store and sockets, starts its threads and tasks, and waits for the end.
 
+use std::net::TcpListener;
 use std::os::unix::net::UnixListener;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
+use std::sync::mpsc::sync_channel;
 use std::time::Duration;
 
 use anyhow::Context;
 use slalom_config::Config;
-use slalom_daemon::progress::{self, Progress, Watched};
+use slalom_daemon::progress::Progress;
 use slalom_store::Store;
 use slalom_transport::local::{self, Door};
 use slalom_transport::{Authority, quota};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{oneshot, watch};
+use tokio::spawn;
 
 use crate::connections::listen;
-use crate::controller::Controller;
-use crate::engine::{Engine, now};
-use crate::monitoring::{self, Monitor, Recorder};
-use crate::programs::mail;
+use crate::controller::{Controller, now};
+use crate::engine::thread::{self, watch_this_thread};
+use crate::engine::{Command, Engine, QueueSlot, StoreTask};
+use crate::failover::own_rank;
+use crate::identity::{authority, owner_lookup};
+use crate::monitoring::{self, Monitor};
+use crate::programs::{health, hooks, mail, triggers};
+use crate::purge::{environments, history};
+use crate::requests::submit_hook;
+use crate::store_location;
 
 /// A stuck engine must not keep the controller from stopping.
-const LAST_CHECK_WITHIN: Duration = Duration::from_secs(4);
+const LAST_FILE_CHECK_TIMEOUT: Duration = Duration::from_secs(4);
 
-/// A controller that has its store and its sockets. Commands that connect now are answered once it is served.
+/// A controller that has its store and its sockets. Commands that connect now are answered once
+/// [`Self::serve`] runs.
 pub struct Listening {
     engine: Engine,
     epoch: u64,
     local: UnixListener,
-    remote: Option<(std::net::TcpListener, Authority)>,
+    /// `None` for a personal cluster or a sandbox, which no other host reaches.
+    remote: Option<(TcpListener, Authority)>,
     script: Option<slalom_lua::Script>,
     progress: Progress,
 }
 
-/// For a thread that does the engine's work.
-fn watch_this_thread(progress: &Progress) -> Watched {
-    slalom_store::report_progress_to(progress::note);
-    progress.watch_this_thread()
-}
-
-/// When the controller stops, it has the engine check the store's files once more.
-///
-/// Files that were deleted since the last commit can only be written anew while they are still open.
-struct LastCheck(Arc<Controller>);
-
-impl Drop for LastCheck {
-    fn drop(&mut self) {
-        let (done, is_done) = mpsc::channel();
-        self.0
-            .tell(move |engine| drop(done.send(engine.store.check_files())));
-        if let Ok(Err(error)) = is_done.recv_timeout(LAST_CHECK_WITHIN) {
-            tracing::error!("cannot keep the store: {error}");
-        }
-    }
-}
-
 impl Listening {
-    /// On the SQLite store in the state folder, which must exist.
+    /// Opens the SQLite store in the state folder, which must exist.
     pub fn open(config: Config) -> anyhow::Result<Self> {
-        let is_backup = crate::failover::own_rank(&config).is_some_and(|rank| rank > 0);
+        let is_backup = own_rank(&config).is_some_and(|rank| rank > 0);
         anyhow::ensure!(
             !is_backup,
             "this host is a backup controller, which needs PostgreSQL: set StoreUrl in slalom.conf"
         );
-        let cannot = |doing| format!("cannot {doing} {}", crate::store_location(&config));
+        let location = store_location(&config);
         let mut store =
-            Store::open(crate::store_location(&config)).with_context(|| cannot("open"))?;
+            Store::open(location.clone()).with_context(|| format!("cannot open {location}"))?;
         let epoch = store
             .take_epoch(now().seconds().unsigned_abs())
-            .with_context(|| cannot("write to"))?;
-        let port = config
-            .site
-            .private_folder()
-            .is_none()
-            .then(|| listen::bind(&config))
-            .transpose()?;
+            .with_context(|| format!("cannot write to {location}"))?;
+        let port = match config.site.private_folder() {
+            Some(_) => None,
+            None => Some(listen::bind(&config)?),
+        };
         Self::with(config, store, epoch, port, Progress::default())
     }
 
+    /// For a controller that holds `epoch` of the store.
     pub(crate) fn with(
         config: Config,
         mut store: Store,
         epoch: u64,
-        port: Option<std::net::TcpListener>,
+        port: Option<TcpListener>,
         progress: Progress,
     ) -> anyhow::Result<Self> {
         let _watched = watch_this_thread(&progress);
-        let script = crate::requests::submit_hook::load(&config).map_err(anyhow::Error::msg)?;
-        let location = crate::store_location(&config);
-        let authority = port
-            .as_ref()
-            .map(|_| crate::identity::authority::authority(&mut store, &config.state_dir));
-        let remote = port.zip(
-            authority
-                .transpose()
-                .context("cannot set up the cluster's certificates")?,
-        );
+        let script = submit_hook::load(&config).map_err(anyhow::Error::msg)?;
+        let mut remote = None;
+        if let Some(port) = port {
+            let authority = authority::open_or_create(&mut store, &config.state_dir)
+                .context("cannot set up the cluster's certificates")?;
+            remote = Some((port, authority));
+        }
         let local = local::listen(&config.contact(), Door::Controller)
             .context("cannot listen for commands")?;
-        let engine = Engine::new(store, Arc::new(config), now());
-        let engine = engine.with_context(|| format!("cannot load {location}"))?;
+        let location = store_location(&config);
+        let engine = Engine::new(store, Arc::new(config), now())
+            .with_context(|| format!("cannot load {location}"))?;
         Ok(Self {
             engine,
             epoch,
@@ -109,94 +94,87 @@ impl Listening {
         })
     }
 
-    /// Until `scontrol shutdown`.
+    /// Serves until `scontrol shutdown`, or until the engine stops.
     pub async fn serve(self) -> anyhow::Result<()> {
-        let Self {
-            mut engine,
-            epoch,
-            local,
-            remote,
-            script,
-            progress,
-        } = self;
-        let (own_hooks, hook_orders) = tokio::sync::mpsc::unbounded_channel();
-        engine.own_hooks = Some(own_hooks);
-        let (firings, fired) = tokio::sync::mpsc::channel(crate::programs::triggers::WAITING_LIMIT);
-        engine.firings = Some(firings);
-        let owners_wanted = engine.owners.start_asking();
+        let config = self.engine.config().clone();
         quota::allow_all_descriptors();
-        // A write past a file size limit is then an error like a full disk's, rather than the end of the process.
-        let _too_large = signal(SignalKind::from_raw(nix::libc::SIGXFSZ))?;
-        monitoring::configure(&engine.config);
+        // A write past a limit on file size is then an error like a full disk's, rather than the
+        // end of the process.
+        let _file_too_large = signal(SignalKind::from_raw(nix::libc::SIGXFSZ))?;
+        monitoring::configure(&config);
         let monitor = Monitor::new();
-        let (_probes, recorder) = (
-            monitor.register_probes(),
-            Recorder::new(monitor.clone(), &engine),
-        );
-        let (events, queued) = mpsc::channel();
-        let (publisher, mut snapshots) = watch::channel(Arc::new(engine.scheduler.view().clone()));
-        let (letters, outbox) = tokio::sync::mpsc::channel(mail::OUTBOX_LIMIT);
-        let config = watch::Sender::new(engine.config.clone());
-        let ends = engine.ends.clone();
-        let (report_end, mut engine_ended) = oneshot::channel();
-        std::thread::Builder::new()
-            .name("engine".into())
-            .spawn(move || {
-                let _watched = watch_this_thread(&progress);
-                report_end.send(engine.run(&queued, &publisher, &letters, recorder))
-            })?;
-        snapshots.mark_unchanged();
-        let controller = Arc::new(Controller::new(
-            epoch, config, snapshots, monitor, script, events,
-        ));
-        let has_files = !crate::store_location(&controller.config()).is_shared();
-        let _last_check = has_files.then(|| LastCheck(controller.clone()));
+        let _probes = monitor.register_probes();
+
+        let (engine, mut outputs) = thread::start(self.engine, monitor.clone(), self.progress)?;
+        let mut _last_file_check = None;
+        if !store_location(&config).is_shared() {
+            _last_file_check = Some(LastFileCheck(Some(engine.commands.reserve().await)));
+        }
+        let controller = Controller::new(self.epoch, config.clone(), engine, monitor, self.script);
+        let controller = Arc::new(controller);
+        // The dispatcher may wait for this task, so it runs before anything waits for the engine.
+        spawn(hooks::obey_orders(controller.clone(), outputs.hook_orders));
         // The first batch publishes the nodes. Whether it could be saved shows in the log.
-        let _ = controller.decide(|_| Ok(())).await;
-        controller.expect_attendants();
-        tokio::spawn(crate::programs::hooks::obey_all(
+        let _ = controller.await_batch().await;
+        controller.await_all_interactive_commands();
+
+        spawn(owner_lookup::serve(
             controller.clone(),
-            hook_orders,
+            outputs.owner_lookups,
         ));
-        tokio::spawn(crate::engine::owners::answer_all(
+        spawn(health::order_checks(controller.clone()));
+        spawn(triggers::run_programs(controller.clone(), outputs.firings));
+        spawn(mail::send_all(controller.clone(), outputs.mail));
+        spawn(history::purge_regularly(controller.clone()));
+        spawn(environments::drop_when_due(
             controller.clone(),
-            owners_wanted,
+            outputs.ends,
         ));
-        tokio::spawn(crate::programs::health::order_checks(controller.clone()));
-        tokio::spawn(crate::programs::triggers::run_all(
-            controller.clone(),
-            fired,
-        ));
-        tokio::spawn(crate::purge::purge_history(controller.clone()));
-        tokio::spawn(crate::purge::environments::drop_when_due(
-            controller.clone(),
-            ends,
-        ));
-        tokio::spawn(controller.clone().retry_store());
-        tokio::spawn(mail::send_all(controller.clone(), outbox));
-        tokio::spawn(listen::locally(controller.clone(), local));
-        if let Some((listener, authority)) = remote {
-            tokio::spawn(listen::remotely(
+        spawn(controller.clone().probe_failed_store());
+        spawn(listen::on_local_socket(controller.clone(), self.local));
+        if let Some((port, authority)) = self.remote {
+            let acceptor = authority.acceptor()?;
+            spawn(listen::on_port(
                 controller.clone(),
-                listener,
-                authority.acceptor()?,
+                port,
+                acceptor,
                 Arc::new(authority),
             ));
         }
         tracing::info!(
-            epoch,
+            epoch = self.epoch,
             "the controller of cluster {} is up",
-            controller.config().cluster_name
+            config.cluster_name
         );
-        let mut hangup = signal(SignalKind::hangup())?;
+
+        let mut hangups = signal(SignalKind::hangup())?;
         loop {
             tokio::select! {
                 () = controller.shutdown.notified() => return Ok(()),
-                ended = &mut engine_ended => return ended.context("the scheduler failed")?.context("cannot use the store"),
-                _ = hangup.recv() => if let Err(refusal) = controller.reconfigure().await {
-                    tracing::error!("not reconfigured: {}", refusal.hint.unwrap_or_default());
-                },
+                stopped = &mut outputs.stopped => {
+                    return stopped.context("the scheduler failed")?.context("cannot use the store");
+                }
+                _ = hangups.recv() => {
+                    if let Err(refusal) = controller.reconfigure().await {
+                        tracing::error!("not reconfigured: {}", refusal.hint.unwrap_or_default());
+                    }
+                }
             }
+        }
+    }
+}
+
+/// When this is dropped, it has the engine check SQLite's files once more.
+///
+/// Files that were deleted since the last commit can be recreated only while they are still open.
+struct LastFileCheck(Option<QueueSlot>);
+
+impl Drop for LastFileCheck {
+    fn drop(&mut self) {
+        let (done, is_done) = sync_channel(1);
+        if let Some(slot) = self.0.take() {
+            slot.send(Command::Store(StoreTask::CheckFiles { done }));
+            let _ = is_done.recv_timeout(LAST_FILE_CHECK_TIMEOUT);
         }
     }
 }

@@ -17,6 +17,7 @@ use slalom_model::{
 use crate::{Caller, Scheduler, Snapshot, Submitter};
 
 /// An entry of a table that is being installed.
+#[derive(Clone)]
 pub struct NewEntry {
     /// As in [`CrontabEntry`].
     pub lines: Vec<u32>,

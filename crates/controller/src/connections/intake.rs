@@ -1,4 +1,8 @@
-//! Takes in a command's request within its user's quota: a seat, a size, and then a turn.
+//! Takes in a command's request within its user's quota.
+//!
+//! The connection first takes one of the user's connection permits. The request is then read and
+//! its size checked, and it waits for one of the user's request permits before it is served. So the
+//! engine's queue and the pool hold few of any one user's requests.
 
 use std::cell::Cell;
 use std::io;
@@ -14,110 +18,131 @@ use slalom_transport::quota::{Chore, OPENING_PATIENCE, Seat, Turn};
 use tokio::time::timeout;
 
 use crate::controller::{Controller, blocking};
+use crate::requests::Sender;
 
-/// Above this a request is read only in its turn, and decoded off the connections' thread.
+/// A larger request is read only with a permit for that, and decoded off the connections' thread.
 const BULK_BYTES: u32 = 128 << 10;
 /// For a request that carries no script, environment or dump. That is some 300,000 job ids.
 const PLAIN_LIMIT_BYTES: u32 = 4 << 20;
 /// How long a relay gets to pass on a refusal.
 const LINGER: Duration = Duration::from_secs(1);
 
+/// How many eighths of a user's connections a request must leave free. Watches leave room for the
+/// steps that they wait for, and steps leave room for an scancel.
+const WATCH_LEAVES_EIGHTHS: usize = 2;
+const STEP_LEAVES_EIGHTHS: usize = 1;
+
 tokio::task_local! {
-    static TURNS: Cell<[Option<Turn>; 2]>;
+    /// The permits of the request that this task serves: for its kind, and for its size.
+    static REQUEST_PERMITS: Cell<[Option<Turn>; 2]>;
 }
 
-/// The request that this task serves has begun to wait, perhaps for days, so its user's next one may go ahead.
-pub(crate) fn give_up_turn() {
-    let _ = TURNS.try_with(Cell::take);
+/// Lets the user's next request go ahead, because this task's has begun to wait.
+pub(crate) fn release_request_permits() {
+    let _ = REQUEST_PERMITS.try_with(Cell::take);
 }
 
-pub(crate) struct Arrival {
+/// The first message of a connection.
+pub(super) struct ReceivedOpening {
     pub opening: Opening,
     bytes: u32,
-    bulk_turn: Option<Turn>,
+    bulk_permit: Option<Turn>,
 }
 
-/// An opening that cannot be understood is refused here. Only a user has a `seat`.
-pub(crate) async fn receive(
+/// Reads a connection's first message, and refuses one that cannot be understood. Only a user's
+/// connection has a `permit`.
+pub(super) async fn receive_opening(
     stream: &mut Stream,
-    limit: u32,
-    seat: Option<&Seat>,
-) -> io::Result<Arrival> {
-    let arrival = async {
-        let bytes = timeout(OPENING_PATIENCE, async_frame::receive_length(stream, limit)).await??;
-        let bulk_turn = match seat {
-            Some(seat) if bytes > BULK_BYTES => Some(seat.turn(Chore::Bulk).await),
-            _ => None,
-        };
-        let body = timeout(OPENING_PATIENCE, async_frame::receive_body(stream, bytes)).await??;
-        let decode = move || frame::from_bytes(&body);
-        let opening = if bytes > BULK_BYTES {
-            blocking(decode).await.map_err(io::Error::other)?
-        } else {
-            decode()
-        };
-        io::Result::Ok(Arrival {
-            opening: opening?,
-            bytes,
-            bulk_turn,
-        })
-    };
-    let arrival = arrival.await;
-    if let Some(error) = arrival
-        .as_ref()
-        .err()
-        .filter(|error| error.kind() == io::ErrorKind::InvalidData)
+    limit_bytes: u32,
+    permit: Option<&Seat>,
+) -> io::Result<ReceivedOpening> {
+    let result = read_opening(stream, limit_bytes, permit).await;
+    if let Err(error) = &result
+        && error.kind() == io::ErrorKind::InvalidData
     {
-        let refusal = Fault::NOT_SUPPORTED.because(format!(
-            "the controller does not understand the request: {error}"
-        ));
-        async_frame::send(stream, &Reply::Refused(refusal)).await?;
+        let cause = format!("the controller does not understand the request: {error}");
+        refuse(stream, Fault::NOT_SUPPORTED.because(cause)).await?;
     }
-    arrival
+    result
 }
 
-/// Whether it may be served, and if so in which kind of turn.
-fn weigh(request: &Request, bytes: u32, seat: &Seat) -> Result<Chore, Refusal> {
-    let accounting = if let Request::Accounting(inner) = request {
-        Some(&**inner)
-    } else {
-        None
+async fn read_opening(
+    stream: &mut Stream,
+    limit_bytes: u32,
+    permit: Option<&Seat>,
+) -> io::Result<ReceivedOpening> {
+    let bytes = timeout(
+        OPENING_PATIENCE,
+        async_frame::receive_length(stream, limit_bytes),
+    )
+    .await??;
+    let is_bulk = bytes > BULK_BYTES;
+    let bulk_permit = match permit {
+        Some(permit) if is_bulk => Some(permit.turn(Chore::Bulk).await),
+        _ => None,
     };
-    let has_load = matches!(
-        request,
+    let body = timeout(OPENING_PATIENCE, async_frame::receive_body(stream, bytes)).await??;
+    let decode = move || frame::from_bytes(&body);
+    let opening = if is_bulk {
+        blocking(decode).await.map_err(io::Error::other)??
+    } else {
+        decode()?
+    };
+    Ok(ReceivedOpening {
+        opening,
+        bytes,
+        bulk_permit,
+    })
+}
+
+async fn refuse(stream: &mut Stream, refusal: Refusal) -> io::Result<()> {
+    async_frame::send(stream, &Reply::Refused(refusal)).await
+}
+
+fn check_size(request: &Request, bytes: u32) -> Result<(), Refusal> {
+    let may_be_large = match request {
         Request::Submit(_)
-            | Request::RunStep(_)
-            | Request::SetCrontab { .. }
-            | Request::Names { .. }
-    ) || matches!(accounting, Some(AccountingRequest::Edit { .. }));
-    if bytes > PLAIN_LIMIT_BYTES && !has_load {
+        | Request::RunStep(_)
+        | Request::SetCrontab { .. }
+        | Request::Names { .. } => true,
+        Request::Accounting(inner) => matches!(**inner, AccountingRequest::Edit { .. }),
+        _ => false,
+    };
+    if bytes > PLAIN_LIMIT_BYTES && !may_be_large {
+        let limit_megabytes = PLAIN_LIMIT_BYTES >> 20;
         return Err(Fault::TOO_LONG.because(format!(
-            "such a request may have at most {} MB",
-            PLAIN_LIMIT_BYTES >> 20
+            "such a request may have at most {limit_megabytes} MB"
         )));
     }
+    Ok(())
+}
+
+/// The kind of request permit that a request needs, if it may be served at all.
+fn needed_permit(request: &Request, bytes: u32, connection: &Seat) -> Result<Chore, Refusal> {
+    check_size(request, bytes)?;
     match request.class() {
-        // What waits leaves room for the steps that it waits for, and they leave room for an scancel.
-        RequestClass::Watch => seat.check_leaves(2).map(|()| Chore::Ordinary),
-        RequestClass::Step => seat.check_leaves(1).map(|()| Chore::Ordinary),
-        RequestClass::History => Ok(Chore::History),
-        RequestClass::Listing => Ok(Chore::Listing),
-        RequestClass::Ordinary => Ok(Chore::Ordinary),
+        RequestClass::Watch => connection.check_leaves(WATCH_LEAVES_EIGHTHS)?,
+        RequestClass::Step => connection.check_leaves(STEP_LEAVES_EIGHTHS)?,
+        RequestClass::History => return Ok(Chore::History),
+        RequestClass::Listing => return Ok(Chore::Listing),
+        RequestClass::Ordinary => {}
     }
+    Ok(Chore::Ordinary)
 }
 
 impl Controller {
-    /// Gives back an opening that is not a request.
-    pub(crate) async fn serve_command(
+    /// Serves a connection that should be a command's. If its opening is not a request, this gives
+    /// the opening and the stream back.
+    pub(super) async fn serve_command(
         self: &Arc<Self>,
         peer: Peer,
         relayed_by: Option<&str>,
         mut stream: Stream,
     ) -> io::Result<Option<(Opening, Stream)>> {
-        let seat = match self.seats.take(peer.uid) {
-            Ok(seat) => seat,
+        let mut connection = match self.seats.take(peer.uid) {
+            Ok(permit) => permit,
             Err(refusal) => {
-                async_frame::send(&mut stream, &Reply::Refused(refusal)).await?;
+                refuse(&mut stream, refusal).await?;
                 // Closing on unread data resets a TCP connection, which could lose the refusal.
                 if relayed_by.is_some() {
                     timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await??;
@@ -125,43 +150,41 @@ impl Controller {
                 return Ok(None);
             }
         };
-        let Arrival {
-            opening,
-            bytes,
-            bulk_turn,
-        } = receive(&mut stream, REQUEST_LIMIT_BYTES, Some(&seat)).await?;
-        let (request, holder, seat) = match opening {
-            Opening::Request(request) => (request, None, seat),
-            // A gateway's callers each have their own quota.
-            Opening::OnBehalf(bearer, request) => {
-                let holder = self.holder_of(&bearer, &request).await;
-                drop(seat);
-                match holder.and_then(|holder| Ok((self.seats.take(holder.peer.uid)?, holder))) {
-                    Ok((seat, holder)) => (request, Some(holder), seat),
-                    Err(refusal) => {
-                        return async_frame::send(&mut stream, &Reply::Refused(refusal))
-                            .await
-                            .map(|()| None);
-                    }
-                }
-            }
+        let received = receive_opening(&mut stream, REQUEST_LIMIT_BYTES, Some(&connection)).await?;
+        let (bearer, request) = match received.opening {
+            Opening::Request(request) => (None, request),
+            Opening::OnBehalf(bearer, request) => (Some(bearer), request),
             other => return Ok(Some((other, stream))),
         };
-        match weigh(&request, bytes, &seat) {
-            Ok(chore) => {
-                let turns = Cell::new([Some(seat.turn(chore).await), bulk_turn]);
-                // Boxed, so that a connection that never gets this far is small.
-                let serving = Box::pin(self.clone().serve_request(
-                    peer,
-                    relayed_by.map(str::to_owned),
-                    holder,
-                    request,
-                    stream,
-                ));
-                TURNS.scope(turns, serving).await?;
+        let admission = async {
+            let mut token_holder = None;
+            if let Some(bearer) = &bearer {
+                // Each of a gateway's callers has a quota of their own.
+                let holder = self.holder_of(bearer, &request).await?;
+                drop(connection);
+                connection = self.seats.take(holder.peer.uid)?;
+                token_holder = Some(holder);
             }
-            Err(refusal) => async_frame::send(&mut stream, &Reply::Refused(refusal)).await?,
-        }
+            let kind = needed_permit(&request, received.bytes, &connection)?;
+            let request_permit = connection.turn(kind).await;
+            Ok((connection, request_permit, token_holder))
+        };
+        let (_connection, request_permit, token_holder) = match admission.await {
+            Ok(admitted) => admitted,
+            Err(refusal) => {
+                refuse(&mut stream, refusal).await?;
+                return Ok(None);
+            }
+        };
+        let sender = Sender {
+            peer,
+            relayed_by: relayed_by.map(str::to_owned),
+            token_holder,
+        };
+        // Boxed, so that a connection that never gets this far is small.
+        let serving = Box::pin(self.clone().serve_request(sender, request, stream));
+        let permits = Cell::new([Some(request_permit), received.bulk_permit]);
+        REQUEST_PERMITS.scope(permits, serving).await?;
         Ok(None)
     }
 }

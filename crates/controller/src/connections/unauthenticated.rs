@@ -1,8 +1,9 @@
-//! The connections to the TLS port that have not shown a member's certificate.
+//! Limits the connections to the TLS port that have not shown a member's certificate.
 //!
-//! They have no user to count against. So there is room for only so many, and one more takes the place of the oldest:
-//! a member needs its place only for a handshake, and those that stall cannot keep it out. But the oldest is left the
-//! time that a whole lobby of handshakes takes, or else a cluster that connects all at once would keep itself out.
+//! They have no user to count against. So there is room for only so many, and one more displaces
+//! the oldest. A member needs its slot only for a handshake, so connections that stall cannot keep
+//! it out. But the oldest is first given the time that a handshake for every slot would take, or
+//! else a cluster that connects all at once would keep itself out.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -12,72 +13,87 @@ use std::time::{Duration, Instant};
 use slalom_daemon::lock;
 use tokio::sync::oneshot;
 
-type Places = Arc<Mutex<BTreeMap<u64, (Instant, oneshot::Sender<()>)>>>;
+/// About what one handshake costs the controller.
+const HANDSHAKE_TIME: Duration = Duration::from_millis(1);
 
-/// About what one costs the controller.
-const HANDSHAKE: Duration = Duration::from_millis(1);
+/// By the order of their arrival.
+type Occupants = Arc<Mutex<BTreeMap<u64, Occupant>>>;
 
-pub(crate) struct Lobby {
-    places: Places,
-    size: usize,
+struct Occupant {
+    since: Instant,
+    /// Dropping this displaces the connection.
+    _keep: oneshot::Sender<()>,
+}
+
+pub(super) struct UnauthenticatedConnections {
+    occupants: Occupants,
+    capacity: usize,
     arrivals: u64,
 }
 
-/// It is free again when this is dropped.
-pub(crate) struct Place {
-    places: Places,
+/// One connection's slot. It is free again when this is dropped.
+pub(super) struct Slot {
+    occupants: Occupants,
     arrival: u64,
-    lost: oneshot::Receiver<()>,
+    displaced: oneshot::Receiver<()>,
 }
 
-impl Lobby {
-    pub fn new(size: usize) -> Self {
+impl UnauthenticatedConnections {
+    pub fn new(capacity: usize) -> Self {
         Self {
-            places: Places::default(),
-            size,
+            occupants: Occupants::default(),
+            capacity,
             arrivals: 0,
         }
     }
 
-    pub async fn enter(&mut self) -> Place {
-        let stay = HANDSHAKE * self.size as u32;
-        let is_crowded = || {
-            let places = lock(&self.places);
-            places.len() >= self.size
-                && places
-                    .values()
-                    .next()
-                    .is_some_and(|(since, _)| since.elapsed() < stay)
-        };
-        while is_crowded() {
-            tokio::time::sleep(HANDSHAKE).await;
+    pub async fn admit(&mut self) -> Slot {
+        while self.must_wait() {
+            tokio::time::sleep(HANDSHAKE_TIME).await;
         }
-        let (mut places, (keep, lost)) = (lock(&self.places), oneshot::channel());
-        if places.len() >= self.size {
-            places.pop_first();
+        let mut occupants = lock(&self.occupants);
+        if occupants.len() >= self.capacity {
+            occupants.pop_first();
         }
         self.arrivals += 1;
-        places.insert(self.arrivals, (Instant::now(), keep));
-        Place {
-            places: self.places.clone(),
+        let (keep, displaced) = oneshot::channel();
+        let occupant = Occupant {
+            since: Instant::now(),
+            _keep: keep,
+        };
+        occupants.insert(self.arrivals, occupant);
+        Slot {
+            occupants: self.occupants.clone(),
             arrival: self.arrivals,
-            lost,
+            displaced,
         }
+    }
+
+    /// Whether every slot is taken, and the oldest has not yet had its time.
+    fn must_wait(&self) -> bool {
+        let least_stay = HANDSHAKE_TIME * self.capacity as u32;
+        let occupants = lock(&self.occupants);
+        let oldest = occupants.values().next();
+        occupants.len() >= self.capacity
+            && oldest.is_some_and(|oldest| oldest.since.elapsed() < least_stay)
     }
 }
 
-impl Place {
-    /// Gives `work` up if the place is lost first.
-    pub async fn during<T>(&mut self, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+impl Slot {
+    /// Runs `work`, but gives it up if the connection is displaced first.
+    pub async fn unless_displaced<T>(
+        &mut self,
+        work: impl Future<Output = io::Result<T>>,
+    ) -> io::Result<T> {
         tokio::select! {
             done = work => done,
-            _ = &mut self.lost => Err(io::ErrorKind::ConnectionAborted.into()),
+            _ = &mut self.displaced => Err(io::ErrorKind::ConnectionAborted.into()),
         }
     }
 }
 
-impl Drop for Place {
+impl Drop for Slot {
     fn drop(&mut self) {
-        lock(&self.places).remove(&self.arrival);
+        lock(&self.occupants).remove(&self.arrival);
     }
 }

@@ -1,10 +1,13 @@
-//! Controllers on PostgreSQL take turns. Each stands by until it holds the lease, and leads until it cannot be sure of
-//! that any more.
+//! Several controllers on one PostgreSQL database: one leads, and the others stand by.
 //!
-//! A term has a runtime of its own, so when it ends every task and connection of it is gone, as after a crash. Nothing
-//! rests on a leader noticing in time: the epoch fails its commits, and agents follow the higher one.
+//! Each controller waits until it holds the store's lease (`standby.rs`), and then leads for a
+//! *term*, until it can no longer be sure that it does. A term has a runtime of its own, so when it
+//! ends all its tasks and connections are gone, as after a crash. Nothing rests on a leader
+//! noticing in time: the epoch fails its commits, and agents follow the higher epoch.
+//!
+//! Start with [`take_turns`].
 
-pub(crate) mod standby;
+mod standby;
 
 use std::net::TcpListener;
 use std::time::Duration;
@@ -15,39 +18,41 @@ use slalom_daemon::pool;
 use slalom_daemon::progress::Progress;
 use slalom_model::{Fault, Refusal};
 use slalom_store::{Error, MIGRATIONS, Store};
+use standby::{Claim, await_lease, hold_connections};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
+use crate::connections::listen;
 use crate::controller::Controller;
-use crate::engine::unreadable;
-use crate::failover::standby::{Claim, await_lease, hold_callers};
+use crate::engine::{Command, StoreTask};
+use crate::requests::submit_hook;
 use crate::startup::Listening;
+use crate::{monitoring, store_location};
 
 const BEAT_INTERVAL: Duration = Duration::from_millis(200);
-/// A standby that has missed more is taken to be down.
+/// A standby that has missed more beats than this is taken to be down.
 const MISSED_BEATS_LIMIT: u32 = 15;
 
-/// Where this host stands among the SlurmctldHost lines.
+/// This host's position among the SlurmctldHost lines.
 pub fn own_rank(config: &Config) -> Option<usize> {
-    let own = short_host_name();
-    config.controllers.iter().position(|host| {
-        host.name
-            .split('.')
-            .next()
-            .is_some_and(|name| name.eq_ignore_ascii_case(&own))
+    let own_host = short_host_name();
+    config.controllers.iter().position(|controller| {
+        let short_name = controller.name.split('.').next().unwrap_or_default();
+        short_name.eq_ignore_ascii_case(&own_host)
     })
 }
 
-/// As its SlurmctldHost line has it.
+/// This host's name, as its SlurmctldHost line has it.
 pub fn own_name(config: &Config) -> String {
     own_rank(config).map_or_else(short_host_name, |rank| {
         config.controllers[rank].name.clone()
     })
 }
 
-/// Until `scontrol shutdown`. The state folder must exist.
+/// Stands by and leads in turn, until `scontrol shutdown`. The state folder must exist.
 pub async fn take_turns(mut config: Config) -> anyhow::Result<()> {
-    let (location, name) = (crate::store_location(&config), own_name(&config));
+    let location = store_location(&config);
+    let name = own_name(&config);
     ensure!(
         config.controllers.len() == 1 || own_rank(&config).is_some(),
         "no SlurmctldHost line names this host, {name}"
@@ -57,32 +62,38 @@ pub async fn take_turns(mut config: Config) -> anyhow::Result<()> {
             "every user can read the password in StoreUrl; move it to a StorePasswordFile"
         );
     }
-    // Now, rather than in the middle of a takeover.
-    crate::requests::submit_hook::load(&config).map_err(anyhow::Error::msg)?;
+    // A broken script is found now, rather than in the middle of a takeover.
+    submit_hook::load(&config).map_err(anyhow::Error::msg)?;
     let _lock = location.lock()?;
-    crate::monitoring::configure(&config);
-    // A standby outlives the signal, and reads the configuration anew when it takes over.
+    monitoring::configure(&config);
+    // SIGHUP must not end a standby. It reads the configuration anew when it takes over.
     let _hangups = signal(SignalKind::hangup())?;
-    let port = crate::connections::listen::bind(&config)?;
+    let port = listen::bind(&config)?;
     port.set_nonblocking(true)?;
     let mut has_led = false;
     loop {
-        let (own, name, callers) = (
-            config.clone(),
-            name.clone(),
-            tokio::net::TcpListener::from_std(port.try_clone()?)?,
-        );
-        let claim = tokio::select! {
-            claim = pool::run(move || await_lease(&own, &name, has_led)) => claim?,
-            () = hold_callers(&callers) => continue,
+        let listener = tokio::net::TcpListener::from_std(port.try_clone()?)?;
+        let waiting = {
+            let config = config.clone();
+            let name = name.clone();
+            pool::run(move || await_lease(&config, &name, has_led))
         };
-        drop(callers);
+        let claim = tokio::select! {
+            claim = waiting => claim?,
+            () = hold_connections(&listener) => continue,
+        };
+        drop(listener);
         let Some(claim) = claim.with_context(|| format!("cannot use {location}"))? else {
             return Ok(());
         };
-        (config, has_led) = (reloaded(config), true);
-        let (own, port) = (config.clone(), port.try_clone()?);
-        match pool::run(move || lead(own, claim, port)).await? {
+        config = reloaded(config);
+        has_led = true;
+        let term = {
+            let config = config.clone();
+            let port = port.try_clone()?;
+            pool::run(move || lead(config, claim, port))
+        };
+        match term.await? {
             Err(error) if error.downcast_ref().is_some_and(Error::ends_term) => {
                 tracing::warn!("no longer leading: {}", error.root_cause());
             }
@@ -91,7 +102,7 @@ pub async fn take_turns(mut config: Config) -> anyhow::Result<()> {
     }
 }
 
-/// The leader may have been reconfigured since this controller started.
+/// Reads the configuration anew, since the last leader may have been reconfigured.
 fn reloaded(old: Config) -> Config {
     match Config::load(old.site.path()) {
         Ok(new) if !new.needs_restart_after(&old) => return new,
@@ -106,21 +117,20 @@ fn reloaded(old: Config) -> Config {
     old
 }
 
+/// Leads for one term.
 fn lead(config: Config, claim: Claim, port: TcpListener) -> anyhow::Result<()> {
-    let (
-        Claim {
-            epoch,
-            mut store,
-            beating,
-        },
-        location,
-    ) = (claim, crate::store_location(&config));
+    let Claim {
+        epoch,
+        mut store,
+        lease_connection,
+    } = claim;
+    let location = store_location(&config);
     let (report_loss, lost) = oneshot::channel();
     let progress = Progress::default();
-    let of_engine = progress.clone();
+    let engine_progress = progress.clone();
     std::thread::Builder::new()
         .name("lease".into())
-        .spawn(move || hold_lease(&beating, epoch, &of_engine, report_loss))?;
+        .spawn(move || hold_lease(&lease_connection, epoch, &engine_progress, report_loss))?;
     store
         .migrate(MIGRATIONS)
         .with_context(|| format!("cannot migrate {location}"))?;
@@ -140,8 +150,8 @@ fn lead(config: Config, claim: Claim, port: TcpListener) -> anyhow::Result<()> {
     dismissed.map_err(|error| anyhow::anyhow!("cannot tell the standbys to stop: {error}"))
 }
 
-/// Raises the beat until the term ends, but not while the engine is stuck: a standby then takes over. If none does and
-/// the engine recovers, the term goes on.
+/// Raises the beat until the term ends, but not while the engine is stuck: a standby then takes
+/// over. If none does and the engine recovers, the term goes on.
 fn hold_lease(store: &Store, epoch: u64, engine: &Progress, report_loss: oneshot::Sender<Error>) {
     let mut was_stuck = false;
     while !report_loss.is_closed() {
@@ -156,24 +166,29 @@ fn hold_lease(store: &Store, epoch: u64, engine: &Progress, report_loss: oneshot
             store.beat(epoch)
         };
         match held {
-            Err(error) if error.ends_term() => return drop(report_loss.send(error)),
+            Err(error) if error.ends_term() => {
+                let _ = report_loss.send(error);
+                return;
+            }
             _ => std::thread::sleep(BEAT_INTERVAL),
         }
     }
 }
 
 impl Controller {
+    /// The hosts on which a controller stands by.
     pub(crate) async fn standbys(&self) -> Result<Vec<String>, Refusal> {
-        match self.config().controllers.len() {
-            1 => Ok(Vec::new()),
-            _ => {
-                self.read(|reader| reader.standbys(MISSED_BEATS_LIMIT))
-                    .await
-            }
+        if self.config().controllers.len() == 1 {
+            return Ok(Vec::new());
         }
+        self.read(|reader| reader.standbys(MISSED_BEATS_LIMIT))
+            .await
     }
 
-    /// Handing over ends this term, unanswered. The command asks again, and the successor says that it is done.
+    /// Hands the lease to the controller of that rank, for `scontrol takeover`.
+    ///
+    /// That ends this term with no answer. The command asks again, and the successor says that it is
+    /// done.
     pub(crate) async fn hand_over(&self, rank: u32) -> Result<(), Refusal> {
         let config = self.config();
         let Some(successor) = config
@@ -187,16 +202,18 @@ impl Controller {
         };
         if own_rank(&config).unwrap_or(0) == rank as usize {
             return Ok(());
-        } else if config.store.database.url.is_none() {
+        }
+        if config.store.database.url.is_none() {
             return Err(Fault::NOT_SUPPORTED
                 .because("a standby needs PostgreSQL, by StoreUrl in slalom.conf"));
-        } else if !self.standbys().await?.contains(&successor) {
+        }
+        if !self.standbys().await?.contains(&successor) {
             return Err(
                 Fault::INVALID_VALUE.because(format!("no slurmctld stands by on {successor}"))
             );
         }
         tracing::info!("handing over to {successor}");
-        self.decide(move |engine| engine.store.hand_over(&successor).map_err(unreadable))
+        self.ask(|reply| Command::Store(StoreTask::HandOver { successor, reply }))
             .await
     }
 }

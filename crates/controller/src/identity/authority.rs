@@ -1,4 +1,7 @@
-//! The store has the true copy of the certificate authority and the join file, so standbys and backups have them too.
+//! The files of the certificate authority and the join file.
+//!
+//! The store has the true copies, so that standbys and backups have them too. Those in the state
+//! folder are written from the store.
 
 use std::fs;
 use std::path::Path;
@@ -8,23 +11,23 @@ use slalom_model::Bytes;
 use slalom_store::{Commit, Error, Store};
 use slalom_transport::{AUTHORITY_FILE, Authority, JOIN_FILE, write_private};
 
-/// Writes the store's files into the state folder. A join file that was deleted from beside the right authority stays
-/// away, since that is how an administrator asks for a new token.
-pub(crate) fn fetch(store: &Store, folder: &Path) -> Result<(), Error> {
+/// Writes the store's files into the state folder, where they differ.
+pub(crate) fn write_to_folder(store: &Store, folder: &Path) -> Result<(), Error> {
     let saved = store.credentials()?;
-    let outdated = |name: &str| {
-        let (_, content) = saved.iter().find(|(own, _)| own == name)?;
-        fs::read(folder.join(name))
-            .ok()
-            .is_none_or(|kept| kept != content.0)
-            .then_some(content)
+    let content_to_write = |name: &str| {
+        let (_, content) = saved.iter().find(|(saved_name, _)| saved_name == name)?;
+        match fs::read(folder.join(name)) {
+            Ok(present) if present == content.0 => None,
+            _ => Some(content),
+        }
     };
-    let is_deleted = outdated(AUTHORITY_FILE).is_none() && !folder.join(JOIN_FILE).exists();
-    for name in [JOIN_FILE, AUTHORITY_FILE]
-        .into_iter()
-        .filter(|_| !is_deleted)
-    {
-        if let Some(content) = outdated(name) {
+    // Deleting the join file from beside the right authority is how an administrator asks for a
+    // new token.
+    if content_to_write(AUTHORITY_FILE).is_none() && !folder.join(JOIN_FILE).exists() {
+        return Ok(());
+    }
+    for name in [JOIN_FILE, AUTHORITY_FILE] {
+        if let Some(content) = content_to_write(name) {
             write_private(&folder.join(name), &content.0).map_err(|cause| Error::File {
                 path: folder.into(),
                 cause,
@@ -34,20 +37,15 @@ pub(crate) fn fetch(store: &Store, folder: &Path) -> Result<(), Error> {
     Ok(())
 }
 
-/// For the leader, which makes whatever is missing and saves it.
-pub(crate) fn authority(store: &mut Store, folder: &Path) -> anyhow::Result<Authority> {
-    fetch(store, folder)?;
+/// For the leader, which makes whichever file is missing and saves it in the store.
+pub(crate) fn open_or_create(store: &mut Store, folder: &Path) -> anyhow::Result<Authority> {
+    write_to_folder(store, folder)?;
     let authority = Authority::open(folder)?;
-    let read = |name: &str| {
-        Ok((
-            name.to_owned(),
-            Bytes(fs::read(folder.join(name)).context(name.to_owned())?),
-        ))
-    };
-    let credentials = [AUTHORITY_FILE, JOIN_FILE]
-        .map(read)
-        .into_iter()
-        .collect::<anyhow::Result<Vec<_>>>()?;
+    let mut credentials = Vec::new();
+    for name in [AUTHORITY_FILE, JOIN_FILE] {
+        let content = fs::read(folder.join(name)).context(name)?;
+        credentials.push((name.to_owned(), Bytes(content)));
+    }
     if credentials != store.credentials()? {
         store.commit(&Commit {
             credentials,

@@ -1,6 +1,7 @@
 //! Works out a caller's rights from their user id and from the host that the request comes from.
 //!
-//! `relayed_by` is always the member that vouches for a caller on another host, or `None` for one on this host.
+//! Throughout the controller, `relayed_by` is the member that vouches for a caller on another host.
+//! It is `None` for a caller on this host.
 
 use nix::unistd::geteuid;
 use slalom_config::{Config, Privacy};
@@ -14,13 +15,18 @@ use crate::controller::Controller;
 
 /// The name of the host behind a member's name.
 pub(crate) fn host_of<'a>(config: &'a Config, member: &'a str) -> &'a str {
-    let standby = member
-        .strip_prefix(STANDBY_PREFIX)
-        .filter(|name| config.controllers.iter().any(|host| host.name == *name));
-    standby
-        .or(member.strip_prefix(LOGIN_PREFIX))
-        .or_else(|| Some(&config.node(member)?.host))
-        .unwrap_or(member)
+    if let Some(host) = member.strip_prefix(STANDBY_PREFIX)
+        && config
+            .controllers
+            .iter()
+            .any(|controller| controller.name == host)
+    {
+        return host;
+    }
+    if let Some(host) = member.strip_prefix(LOGIN_PREFIX) {
+        return host;
+    }
+    config.node(member).map_or(member, |node| &node.host)
 }
 
 /// Whether the member is on a controller's host or one of AdminHosts.
@@ -34,15 +40,16 @@ pub(crate) fn is_admin_member(config: &Config, member: &str) -> bool {
         .any(|named| named == member || named == host)
 }
 
-/// All the nodes on a node's host, since any one of their agents may relay for it. None for a login host.
-fn nodes_beside(config: &Config, member: &str) -> Vec<String> {
-    let Some(own) = config.node(member) else {
+/// All the nodes on a member's host, since any one of their agents may relay for it. A login host
+/// has none.
+fn nodes_on_host_of(config: &Config, member: &str) -> Vec<String> {
+    let Some(relay) = config.node(member) else {
         return Vec::new();
     };
     config
         .nodes
         .iter()
-        .filter(|node| node.host == own.host)
+        .filter(|node| node.host == relay.host)
         .map(|node| node.name.clone())
         .collect()
 }
@@ -53,7 +60,8 @@ fn is_root_or_slurm_user(uid: u32) -> bool {
 }
 
 impl Controller {
-    /// Root on a node can be any user there, so administrators count as such only on the hosts that are named for it.
+    /// Whether administrators count as such on the caller's host. Root on a node can be any user
+    /// there, so they do only on controllers' hosts and AdminHosts.
     pub(crate) fn is_admin_host(&self, relayed_by: Option<&str>) -> bool {
         relayed_by.is_none_or(|member| is_admin_member(&self.config(), member))
     }
@@ -64,26 +72,27 @@ impl Controller {
         peer: Peer,
         relayed_by: Option<&str>,
     ) -> Result<Caller, Refusal> {
+        let is_from_admin_host = self.is_admin_host(relayed_by);
         match relayed_by {
-            Some(member) if is_root_or_slurm_user(peer.uid) && !self.is_admin_host(relayed_by) => {
-                let caller = Caller {
-                    uid: peer.uid,
-                    gid: peer.gid,
-                    is_admin: false,
-                    rights: None,
-                };
-                let rights = self.look_up_rights(&caller, false).await?;
-                let own_nodes = nodes_beside(&self.config(), member);
-                Ok(Caller {
-                    rights: Some(Rights {
-                        own_nodes,
-                        ..rights
-                    }),
-                    ..caller
-                })
+            Some(member) if is_root_or_slurm_user(peer.uid) && !is_from_admin_host => {
+                self.root_on_node(peer, member).await
             }
-            _ => self.caller(peer, self.is_admin_host(relayed_by)).await,
+            _ => self.caller(peer, is_from_admin_host).await,
         }
+    }
+
+    /// Root on a node is no administrator, but has some rights over that host's own nodes.
+    async fn root_on_node(&self, peer: Peer, member: &str) -> Result<Caller, Refusal> {
+        let mut caller = Caller {
+            uid: peer.uid,
+            gid: peer.gid,
+            is_admin: false,
+            rights: None,
+        };
+        let mut rights = self.look_up_rights(&caller, false).await?;
+        rights.own_nodes = nodes_on_host_of(&self.config(), member);
+        caller.rights = Some(rights);
+        Ok(caller)
     }
 
     /// A caller with no rights over a node, such as the holder of a token.
@@ -93,27 +102,26 @@ impl Controller {
         is_from_admin_host: bool,
     ) -> Result<Caller, Refusal> {
         let is_admin = is_root_or_slurm_user(peer.uid) && is_from_admin_host;
-        let caller = Caller {
+        let mut caller = Caller {
             uid: peer.uid,
             gid: peer.gid,
             is_admin,
             rights: None,
         };
-        Ok(Caller {
-            rights: self.rights_of(&caller, is_from_admin_host).await?,
-            ..caller
-        })
+        caller.rights = self.rights_of(&caller, is_from_admin_host).await?;
+        Ok(caller)
     }
 
-    /// `None` where everybody but the administrators is alike, which saves looking the user up.
+    /// What the accounts and PrivateData give the caller. It is `None` if all but the
+    /// administrators are alike, which saves looking the user up.
     pub(crate) async fn rights_of(
         &self,
         caller: &Caller,
         is_from_admin_host: bool,
     ) -> Result<Option<Rights>, Refusal> {
         let has_accounts = self.snapshot().directory().last_ids != Directory::FIRST_IDS;
-        let has_secrets = self.config().policy.private != Privacy::default();
-        if caller.is_admin || !(has_accounts || has_secrets) {
+        let has_private_data = self.config().policy.private != Privacy::default();
+        if caller.is_admin || !(has_accounts || has_private_data) {
             return Ok(None);
         }
         self.look_up_rights(caller, is_from_admin_host)
@@ -126,12 +134,8 @@ impl Controller {
         caller: &Caller,
         is_from_admin_host: bool,
     ) -> Result<Rights, Refusal> {
-        let user = self
-            .people
-            .owner(caller.uid, Some(caller.gid))
-            .await?
-            .user
-            .clone();
+        let owner = self.users.owner(caller.uid, Some(caller.gid)).await?;
+        let user = owner.user.clone();
         let directory = self.snapshot().directory().clone();
         let level = match directory.users.get(&user) {
             Some(listed) if is_from_admin_host => listed.level,

@@ -1,4 +1,8 @@
-//! Issues tokens, and finds out whom one stands for. A gateway that passes one on adds nothing of its own identity.
+//! Issues tokens, and finds out whom one stands for.
+//!
+//! A gateway such as slurmrestd passes its caller's token on, and adds nothing of its own identity.
+//! Tokens are signed with the site's key file if there is one, and otherwise with a key that the
+//! controller makes and keeps in the store.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -8,166 +12,86 @@ use std::time::Duration;
 
 use slalom_config::Config;
 use slalom_model::{Bytes, Fault, Refusal};
-use slalom_protocol::{Bearer, Peer, Reply, Request, random};
+use slalom_protocol::{Bearer, Peer, Reply, Request};
 use slalom_scheduler::{Caller, Operation, authorize};
 use slalom_transport::{Claims, users};
 
-use crate::controller::{Controller, blocking};
-use crate::engine::{Engine, now, unreadable};
-use crate::identity::user_directory::try_again;
+use super::user_directory::directory_failed;
+use crate::controller::{Controller, blocking, now};
+use crate::engine::Command;
 
-const USUAL_LIFESPAN_SECONDS: u32 = 1800;
+const DEFAULT_LIFESPAN_SECONDS: u32 = 1800;
 /// Where Slurm looks for the key, within StateSaveLocation.
-const USUAL_KEY_FILE: &str = "jwt_hs256.key";
+const DEFAULT_KEY_FILE: &str = "jwt_hs256.key";
 const KEY_LIMIT_BYTES: u64 = 64 << 10;
+const OPEN_TO_OTHERS: u32 = 0o007;
 /// How often the token of an open stream is checked again.
 const RECHECK_SECONDS: u64 = 2;
 
-/// The key for a site that has none of its own. It is read from the store, or made, when first needed.
-pub(crate) type OwnKey = tokio::sync::Mutex<Option<Vec<u8>>>;
+/// A copy of the controller's own key, which is fetched from the engine when it is first needed.
+pub(crate) type OwnTokenKey = tokio::sync::Mutex<Option<Bytes>>;
 
 /// Whom a token stands for.
-pub(crate) struct Holder {
+pub(crate) struct TokenHolder {
     pub peer: Peer,
+    /// False if the token was asked for from a host on which nobody is an administrator.
     pub may_be_privileged: bool,
     token: String,
 }
 
-fn read_key(path: &Path) -> io::Result<Vec<u8>> {
-    let (file, mut key) = (File::open(path)?, Vec::new());
-    if file.metadata()?.mode() & 0o007 != 0 {
+fn site_key_file(config: &Config) -> Option<PathBuf> {
+    if let Some(path) = &config.tokens.key_file {
+        return Some(path.clone());
+    }
+    let default = config.state_dir.join(DEFAULT_KEY_FILE);
+    default.exists().then_some(default)
+}
+
+/// The site's key is read for each use, so replacing the file withdraws every token at once.
+fn site_key(config: &Config) -> Result<Option<Bytes>, Refusal> {
+    let Some(path) = site_key_file(config) else {
+        return Ok(None);
+    };
+    match read_key(&path) {
+        Ok(key) => Ok(Some(key)),
+        Err(error) => {
+            let cause = format!(
+                "the controller cannot use the key in {}: {error}",
+                path.display()
+            );
+            tracing::error!("{cause}");
+            Err(Fault::AUTHENTICATION.because(cause))
+        }
+    }
+}
+
+fn read_key(path: &Path) -> io::Result<Bytes> {
+    let file = File::open(path)?;
+    if file.metadata()?.mode() & OPEN_TO_OTHERS != 0 {
         return Err(io::Error::other(
             "every user has access to it; make its mode 0600",
         ));
     }
+    let mut key = Vec::new();
     file.take(KEY_LIMIT_BYTES).read_to_end(&mut key)?;
     if key.is_empty() {
-        Err(io::Error::other("it is empty"))
-    } else {
-        Ok(key)
+        return Err(io::Error::other("it is empty"));
     }
+    Ok(Bytes(key))
 }
 
-fn sites_key_file(config: &Config) -> Option<PathBuf> {
-    let usual = Some(config.state_dir.join(USUAL_KEY_FILE)).filter(|path| path.exists());
-    config.tokens.key_file.clone().or(usual)
-}
-
-/// It is read each time, so replacing the file withdraws every token at once.
-fn sites_key(config: &Config) -> Result<Option<Vec<u8>>, Refusal> {
-    let Some(path) = sites_key_file(config) else {
-        return Ok(None);
-    };
-    read_key(&path).map(Some).map_err(|error| {
-        let cause = format!(
-            "the controller cannot use the key in {}: {error}",
-            path.display()
-        );
-        tracing::error!("{cause}");
-        Fault::AUTHENTICATION.because(cause)
-    })
-}
-
-fn new_key() -> Bytes {
-    Bytes(random::<32>().into())
-}
-
-impl Engine {
-    fn own_token_key(&mut self) -> Result<Vec<u8>, Refusal> {
-        // The store does not have a key yet that was made or replaced in this batch.
-        if let Some(key) = &self.commit.token_key {
-            return Ok(key.0.clone());
-        }
-        match self.store.token_key().map_err(unreadable)? {
-            Some(key) => Ok(key.0),
-            None => Ok(self.commit.token_key.insert(new_key()).0.clone()),
-        }
+/// A token for an unknown user is a bad token. An error of the user directory says nothing against
+/// it, and stays as it is.
+fn blame_token_for_unknown_user(mut refusal: Refusal) -> Refusal {
+    if refusal.fault == Fault::INVALID_USER {
+        refusal.fault = Fault::AUTHENTICATION;
     }
+    refusal
 }
 
 impl Controller {
-    async fn token_key(&self) -> Result<Vec<u8>, Refusal> {
-        let config = self.config();
-        if let Some(key) = blocking(move || sites_key(&config)).await?? {
-            return Ok(key);
-        }
-        let mut own_key = self.own_key.lock().await;
-        if let Some(key) = &*own_key {
-            return Ok(key.clone());
-        }
-        let key = self.decide(Engine::own_token_key).await?;
-        *own_key = Some(key.clone());
-        Ok(key)
-    }
-
-    pub(crate) async fn replace_token_key(&self) -> Result<(), Refusal> {
-        let config = self.config();
-        if let Some(path) = blocking(move || sites_key_file(&config)).await? {
-            let advice = format!(
-                "tokens are signed with the site's own key; write a new one to {}",
-                path.display()
-            );
-            return Err(Fault::NOT_SUPPORTED.because(advice));
-        }
-        // Whatever becomes of the commit, the next use reads the key that the store has.
-        let mut own_key = self.own_key.lock().await;
-        *own_key = None;
-        self.decide(|engine| {
-            engine.commit.token_key = Some(new_key());
-            Ok(())
-        })
-        .await
-    }
-
-    async fn claims_of(&self, token: &str) -> Result<Claims, Refusal> {
-        let (key, config) = (self.token_key().await?, self.config());
-        Claims::verify(
-            token,
-            &key,
-            config.tokens.user_claim.as_deref(),
-            now().seconds(),
-        )
-        .map_err(|cause| Fault::AUTHENTICATION.because(cause))
-    }
-
-    /// For a stream, which would otherwise outlive its token's expiry and the replacement of its key.
-    pub(crate) async fn await_token_end(&self, holder: Holder) -> Refusal {
-        loop {
-            let seconds_left = match self.claims_of(&holder.token).await {
-                Ok(claims) => claims.expires_at.abs_diff(now().seconds()),
-                Err(refusal) => return refusal,
-            };
-            tokio::time::sleep(Duration::from_secs(seconds_left.min(RECHECK_SECONDS))).await;
-        }
-    }
-
-    /// A user with no entry, as in a container, goes by number and has the group of that number.
-    async fn peer_called(&self, name: &str) -> Result<Peer, Refusal> {
-        let wanted = name.to_owned();
-        let found = blocking(move || users::user_named(&wanted)).await?;
-        if let Some(user) =
-            found.map_err(|error| try_again(format_args!("{name:?}"), error.desc()))?
-        {
-            return Ok(Peer {
-                uid: user.uid.as_raw(),
-                gid: user.gid.as_raw(),
-            });
-        }
-        let uid = name.parse().ok().filter(|uid| *uid != u32::MAX);
-        let uid = uid.ok_or_else(|| {
-            Fault::INVALID_USER.because(format!("the controller knows no user {name:?}"))
-        })?;
-        match self.people.owner(uid, None).await {
-            Ok(owner) => Ok(Peer {
-                uid,
-                gid: owner.gid,
-            }),
-            Err(refusal) if refusal.fault == Fault::INVALID_USER => Ok(Peer { uid, gid: uid }),
-            Err(refusal) => Err(refusal),
-        }
-    }
-
-    /// Root on a node can be any user there, so a token that is asked for from one carries no privilege anywhere.
+    /// Root on a node can be any user there. So a token that is asked for from a node carries no
+    /// privilege anywhere.
     pub(crate) async fn issue_token(
         &self,
         caller: &Caller,
@@ -175,17 +99,14 @@ impl Controller {
         user: Option<String>,
         lifespan_seconds: Option<u32>,
     ) -> Result<Reply, Refusal> {
-        let (settings, own) = (
-            self.config().tokens.clone(),
-            self.people.owner(caller.uid, Some(caller.gid)).await?,
-        );
-        let user = user.unwrap_or_else(|| own.user.clone());
-        authorize(
-            caller,
-            Operation::StandFor(self.peer_called(&user).await?.uid),
-        )?;
-        let seconds =
-            lifespan_seconds.unwrap_or(USUAL_LIFESPAN_SECONDS.min(settings.longest_seconds));
+        let settings = self.config().tokens.clone();
+        let asker = self.users.owner(caller.uid, Some(caller.gid)).await?;
+        let user = user.unwrap_or_else(|| asker.user.clone());
+        let uid = self.peer_called(&user).await?.uid;
+        authorize(caller, Operation::StandFor(uid))?;
+
+        let default_seconds = DEFAULT_LIFESPAN_SECONDS.min(settings.longest_seconds);
+        let seconds = lifespan_seconds.unwrap_or(default_seconds);
         let allowed_seconds = if settings.is_creation_disabled {
             0
         } else {
@@ -198,13 +119,14 @@ impl Controller {
                 allowed_seconds,
             },
         )?;
-        let (now, is_unprivileged) = (now().seconds(), !self.is_admin_host(relayed_by));
+
+        let issued_at = now().seconds();
         let claims = Claims {
             user,
-            expires_at: now + i64::from(seconds),
-            is_unprivileged,
+            expires_at: issued_at + i64::from(seconds),
+            is_unprivileged: !self.is_admin_host(relayed_by),
         };
-        let token = claims.sign(&self.token_key().await?, now);
+        let token = claims.sign(&self.token_key().await?, issued_at);
         tracing::info!(
             by = caller.uid,
             user = claims.user,
@@ -214,37 +136,109 @@ impl Controller {
         Ok(Reply::Token(token))
     }
 
+    /// Checks a token. An administrator's token may stand for the other user that `bearer` names.
     pub(crate) async fn holder_of(
         &self,
         bearer: &Bearer,
         request: &Request,
-    ) -> Result<Holder, Refusal> {
+    ) -> Result<TokenHolder, Refusal> {
         let claims = self.claims_of(&bearer.token).await?;
         if matches!(request, Request::Token { .. }) {
             return Err(Fault::ACCESS_DENIED.because("a token cannot be used to get another"));
         }
-        // An error of the user directory says nothing against the token.
-        let unknown = |refusal: Refusal| {
-            if refusal.fault == Fault::INVALID_USER {
-                Refusal {
-                    fault: Fault::AUTHENTICATION,
-                    ..refusal
-                }
-            } else {
-                refusal
-            }
-        };
-        let mut peer = self.peer_called(&claims.user).await.map_err(unknown)?;
         let may_be_privileged = !claims.is_unprivileged;
-        if let Some(other) = bearer.user.as_ref().filter(|other| **other != claims.user) {
-            let own = self.caller(peer, may_be_privileged).await?;
-            peer = self.peer_called(other).await.map_err(unknown)?;
-            authorize(&own, Operation::StandFor(peer.uid))?;
+        let mut peer = self
+            .peer_called(&claims.user)
+            .await
+            .map_err(blame_token_for_unknown_user)?;
+        if let Some(other) = &bearer.user
+            && *other != claims.user
+        {
+            let token_owner = self.caller(peer, may_be_privileged).await?;
+            peer = self
+                .peer_called(other)
+                .await
+                .map_err(blame_token_for_unknown_user)?;
+            authorize(&token_owner, Operation::StandFor(peer.uid))?;
         }
-        Ok(Holder {
+        Ok(TokenHolder {
             peer,
             may_be_privileged,
             token: bearer.token.clone(),
         })
+    }
+
+    /// Waits until a token has expired or its key has been replaced, and gives the refusal. A
+    /// stream of replies would otherwise outlive its token.
+    pub(crate) async fn await_token_end(&self, holder: &TokenHolder) -> Refusal {
+        loop {
+            let seconds_left = match self.claims_of(&holder.token).await {
+                Ok(claims) => claims.expires_at.abs_diff(now().seconds()),
+                Err(refusal) => return refusal,
+            };
+            tokio::time::sleep(Duration::from_secs(seconds_left.min(RECHECK_SECONDS))).await;
+        }
+    }
+
+    pub(crate) async fn replace_token_key(&self) -> Result<(), Refusal> {
+        let config = self.config();
+        if let Some(path) = blocking(move || site_key_file(&config)).await? {
+            return Err(Fault::NOT_SUPPORTED.because(format!(
+                "tokens are signed with the site's own key; write a new one to {}",
+                path.display()
+            )));
+        }
+        // Whatever becomes of the commit, the next use fetches the key that is then in force.
+        let mut own_key = self.own_token_key.lock().await;
+        *own_key = None;
+        self.ask(|reply| Command::ReplaceTokenKey { reply }).await
+    }
+
+    async fn token_key(&self) -> Result<Bytes, Refusal> {
+        let config = self.config();
+        if let Some(key) = blocking(move || site_key(&config)).await?? {
+            return Ok(key);
+        }
+        let mut own_key = self.own_token_key.lock().await;
+        if let Some(key) = &*own_key {
+            return Ok(key.clone());
+        }
+        let key = self.ask(|reply| Command::TokenKey { reply }).await?;
+        *own_key = Some(key.clone());
+        Ok(key)
+    }
+
+    async fn claims_of(&self, token: &str) -> Result<Claims, Refusal> {
+        let key = self.token_key().await?;
+        let config = self.config();
+        let user_claim = config.tokens.user_claim.as_deref();
+        Claims::verify(token, &key, user_claim, now().seconds())
+            .map_err(|cause| Fault::AUTHENTICATION.because(cause))
+    }
+
+    /// A user's ids, by name or number. A user with no entry, as in a container, has the group of
+    /// the same number.
+    async fn peer_called(&self, name: &str) -> Result<Peer, Refusal> {
+        let wanted = name.to_owned();
+        let found = blocking(move || users::user_named(&wanted))
+            .await?
+            .map_err(|error| directory_failed(format_args!("{name:?}"), error.desc()))?;
+        if let Some(user) = found {
+            return Ok(Peer {
+                uid: user.uid.as_raw(),
+                gid: user.gid.as_raw(),
+            });
+        }
+        // To the kernel, the highest id means "no user".
+        let Some(uid) = name.parse().ok().filter(|uid| *uid != u32::MAX) else {
+            let cause = format!("the controller knows no user {name:?}");
+            return Err(Fault::INVALID_USER.because(cause));
+        };
+        let gid = match self.users.owner(uid, None).await {
+            Ok(owner) => owner.gid,
+            Err(refusal) if refusal.fault == Fault::INVALID_USER => uid,
+            Err(refusal) => return Err(refusal),
+        };
+        Ok(Peer { uid, gid })
     }
 }

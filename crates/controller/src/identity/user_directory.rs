@@ -1,6 +1,7 @@
-//! Names and groups for the ids that the kernel gives, from the host's user directory.
+//! Names and groups for the ids that the kernel gives, from the host's user directory (NSS).
 //!
-//! Answers are cached, and errors never are. An error is a refusal that commands try again after.
+//! Answers are cached, and errors never are. An error becomes a refusal after which commands try
+//! again.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::Display;
@@ -25,81 +26,98 @@ const REMEMBERED_FOR: Duration = Duration::from_secs(3600);
 /// The error for a group whose list of members is over 1 MB. Trying again would never help.
 const GROUP_TOO_LARGE: Errno = Errno::ERANGE;
 
-struct Person {
+pub(crate) struct UserDirectory {
+    users: Mutex<HashMap<UserKey, Arc<UserEntry>>>,
+    /// By name.
+    groups: Mutex<HashMap<String, GroupEntry>>,
+    snapshots: watch::Receiver<Arc<Snapshot>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct UserKey {
+    uid: u32,
+    /// The group that the user acts with. `None` stands for their own.
+    gid: Option<u32>,
+}
+
+struct UserEntry {
     owner: Shared<Owner>,
-    /// `None` for an id with no entry, as in a container, which goes by its number.
+    /// `None` for an id with no entry, as in a container. Such a user goes by number.
     account: Option<Shared<Account>>,
     found_at: Instant,
 }
 
-impl Person {
-    fn is_in(&self, gid: u32) -> bool {
-        gid == self.owner.gid
-            || self
-                .account
-                .as_ref()
-                .is_some_and(|account| account.groups.contains(&gid))
+#[derive(Clone, Copy)]
+struct GroupEntry {
+    /// `None` if there is no such group.
+    gid: Option<u32>,
+    found_at: Instant,
+}
+
+impl UserEntry {
+    /// It blocks. `None` if neither the key nor the directory gives the user a group.
+    fn look_up(key: UserKey) -> Result<Option<Self>, Errno> {
+        let uid = key.uid;
+        let user = users::user_with_id(uid)?;
+        let Some(gid) = key.gid.or(user.as_ref().map(|user| user.gid.as_raw())) else {
+            return Ok(None);
+        };
+        let account = match &user {
+            Some(user) => Some(Shared::new(users::account_of(user, gid)?)),
+            None => None,
+        };
+        let group = match users::group_with_id(gid) {
+            Ok(Some(group)) => group.name,
+            Ok(None) | Err(GROUP_TOO_LARGE) => gid.to_string(),
+            Err(error) => return Err(error),
+        };
+        let user = user.map_or_else(|| uid.to_string(), |user| user.name);
+        Ok(Some(Self {
+            owner: Shared::new(Owner {
+                uid,
+                gid,
+                user,
+                group,
+            }),
+            account,
+            found_at: Instant::now(),
+        }))
+    }
+
+    fn is_in_group(&self, gid: u32) -> bool {
+        let account = self.account.as_ref();
+        gid == self.owner.gid || account.is_some_and(|account| account.groups.contains(&gid))
+    }
+
+    fn is_worth_keeping(&self) -> bool {
+        let lifetime = match self.account {
+            Some(_) => REMEMBERED_FOR,
+            None => FRESH_FOR,
+        };
+        self.found_at.elapsed() < lifetime
     }
 }
 
-/// A uid, and the group that the user acts with if that is not their own.
-type Ids = (u32, Option<u32>);
-
-pub(crate) struct People {
-    users: Mutex<HashMap<Ids, Arc<Person>>>,
-    /// By name: when it was looked up, and its id if there is such a group.
-    groups: Mutex<HashMap<String, (Instant, Option<u32>)>>,
-    snapshots: watch::Receiver<Arc<Snapshot>>,
-}
-
-/// The refusal for an error of the directory. Commands ask again after this fault, for MessageTimeout.
-pub(crate) fn try_again(wanted: impl Display, cause: impl Display) -> Refusal {
+/// The refusal for an error of the directory. Commands ask again after it, for MessageTimeout.
+pub(crate) fn directory_failed(wanted: impl Display, cause: impl Display) -> Refusal {
     Fault::UNREACHABLE.because(format!(
         "the controller cannot look up {wanted} in the user directory ({cause}); try again later"
     ))
 }
 
-fn look_up((uid, gid): Ids) -> Result<Option<Person>, Errno> {
-    let user = users::user_with_id(uid)?;
-    let Some(gid) = gid.or(user.as_ref().map(|user| user.gid.as_raw())) else {
-        return Ok(None);
-    };
-    let account = user
-        .as_ref()
-        .map(|user| users::account_of(user, gid))
-        .transpose()?;
-    let group = match users::group_with_id(gid) {
-        Ok(Some(group)) => group.name,
-        Ok(None) | Err(GROUP_TOO_LARGE) => gid.to_string(),
-        Err(error) => return Err(error),
-    };
-    let owner = Owner {
-        uid,
-        gid,
-        user: user.map_or_else(|| uid.to_string(), |user| user.name),
-        group,
-    };
-    Ok(Some(Person {
-        owner: owner.into(),
-        account: account.map(Shared::new),
-        found_at: Instant::now(),
-    }))
-}
-
 /// The groups that a partition or a reservation is kept for.
-fn groups_that_matter(snapshot: &Snapshot) -> BTreeSet<&String> {
-    let of_partitions = snapshot
-        .partitions()
-        .iter()
-        .flat_map(|partition| &partition.allow_groups);
-    let of_reservations = snapshot
-        .reservations()
-        .iter()
-        .flat_map(|reservation| &reservation.groups);
-    of_partitions.chain(of_reservations).collect()
+fn restricting_groups(snapshot: &Snapshot) -> BTreeSet<String> {
+    let mut groups = BTreeSet::new();
+    for partition in snapshot.partitions() {
+        groups.extend(partition.allow_groups.iter().cloned());
+    }
+    for reservation in snapshot.reservations().iter() {
+        groups.extend(reservation.groups.iter().cloned());
+    }
+    groups
 }
 
-impl People {
+impl UserDirectory {
     pub fn new(snapshots: watch::Receiver<Arc<Snapshot>>) -> Self {
         Self {
             users: Mutex::default(),
@@ -108,93 +126,83 @@ impl People {
         }
     }
 
-    /// Without a `gid`, with the user's own group.
+    /// The names of a user and a group. Without a `gid`, that is the user's own group.
     pub async fn owner(&self, uid: u32, gid: Option<u32>) -> Result<Shared<Owner>, Refusal> {
-        Ok(self.person((uid, gid), FRESH_FOR).await?.owner.clone())
+        let user = self.user(UserKey { uid, gid }, FRESH_FOR).await?;
+        Ok(user.owner.clone())
     }
 
     /// The owner, with those of their groups that a partition or a reservation names.
     ///
-    /// A user may be in hundreds of groups, and a directory server is slow to name each. So it is the named groups
-    /// that are looked up, once for all users, and they are compared by id.
-    pub async fn find(&self, uid: u32, gid: Option<u32>) -> Result<Arc<Submitter>, Refusal> {
-        let person = self.person((uid, gid), FRESH_FOR).await?;
+    /// A user may be in hundreds of groups, and a directory server is slow to name each. So it is
+    /// the named groups that are looked up, once for all users, and they are compared by id.
+    pub async fn submitter(&self, uid: u32, gid: Option<u32>) -> Result<Arc<Submitter>, Refusal> {
+        let user = self.user(UserKey { uid, gid }, FRESH_FOR).await?;
         let mut groups = Vec::new();
-        for (name, gid) in self.ids_of_named_groups().await? {
-            if gid.is_some_and(|gid| person.is_in(gid)) {
+        for (name, gid) in self.ids_of_restricting_groups().await? {
+            if gid.is_some_and(|gid| user.is_in_group(gid)) {
                 groups.push(name);
             }
         }
-        Ok(Arc::new(Submitter {
-            owner: person.owner.clone(),
-            groups,
-        }))
+        let owner = user.owner.clone();
+        Ok(Arc::new(Submitter { owner, groups }))
     }
 
-    /// For a launch. `None` if the user has no entry on this host.
+    /// A user's groups, home and shell, for a launch. `None` if the user has no entry on this host.
     pub async fn account(
         &self,
         uid: u32,
         gid: u32,
         max_age: Duration,
     ) -> Result<Option<Shared<Account>>, Refusal> {
-        Ok(self
-            .person((uid, Some(gid)), max_age)
-            .await?
-            .account
-            .clone())
+        let gid = Some(gid);
+        let user = self.user(UserKey { uid, gid }, max_age).await?;
+        Ok(user.account.clone())
     }
 
-    /// The last answer, which may be up to an hour old.
+    /// The directory's last answer to [`Self::account`], which may be up to an hour old.
     pub fn last_account(&self, uid: u32, gid: u32) -> Option<Shared<Account>> {
-        self.remembered((uid, Some(gid)))?.account.clone()
+        let gid = Some(gid);
+        self.remembered(UserKey { uid, gid })?.account.clone()
     }
 
-    fn remembered(&self, ids: Ids) -> Option<Arc<Person>> {
-        lock(&self.users)
-            .get(&ids)
-            .filter(|person| person.found_at.elapsed() < REMEMBERED_FOR)
-            .cloned()
+    fn remembered(&self, key: UserKey) -> Option<Arc<UserEntry>> {
+        let user = lock(&self.users).get(&key)?.clone();
+        (user.found_at.elapsed() < REMEMBERED_FOR).then_some(user)
     }
 
-    async fn person(&self, ids: Ids, max_age: Duration) -> Result<Arc<Person>, Refusal> {
-        let remembered = self.remembered(ids);
-        if let Some(person) = remembered
-            .as_ref()
-            .filter(|person| person.found_at.elapsed() < max_age)
+    async fn user(&self, key: UserKey, max_age: Duration) -> Result<Arc<UserEntry>, Refusal> {
+        let remembered = self.remembered(key);
+        if let Some(user) = &remembered
+            && user.found_at.elapsed() < max_age
         {
-            return Ok(person.clone());
+            return Ok(user.clone());
         }
-        let uid = ids.0;
-        let found = blocking(move || look_up(ids)).await?;
-        let found = found.map_err(|error| try_again(format_args!("uid {uid}"), error.desc()))?;
-        let found = found.ok_or_else(|| {
-            Fault::INVALID_USER.because(format!("the controller knows no user {uid}"))
-        })?;
+        let uid = key.uid;
+        let found = match blocking(move || UserEntry::look_up(key)).await? {
+            Ok(Some(found)) => Arc::new(found),
+            Ok(None) => {
+                let cause = format!("the controller knows no user {uid}");
+                return Err(Fault::INVALID_USER.because(cause));
+            }
+            Err(error) => return Err(directory_failed(format_args!("uid {uid}"), error.desc())),
+        };
         // When NSS has several sources, the last one's "no such user" hides an earlier one's error.
         if found.account.is_none()
             && let Some(name) = self.earlier_name(uid, remembered.as_deref())
         {
-            return Err(try_again(name, "the entry has gone"));
+            return Err(directory_failed(name, "the entry has gone"));
         }
-        let found = Arc::new(found);
-        let mut known = lock(&self.users);
-        known.retain(|_, person| {
-            person.found_at.elapsed()
-                < if person.account.is_some() {
-                    REMEMBERED_FOR
-                } else {
-                    FRESH_FOR
-                }
-        });
-        known.insert(ids, found.clone());
+        let mut users = lock(&self.users);
+        users.retain(|_, user| user.is_worth_keeping());
+        users.insert(key, found.clone());
         Ok(found)
     }
 
     /// The name that the directory once gave this uid. The queue still knows it after a restart.
-    fn earlier_name(&self, uid: u32, remembered: Option<&Person>) -> Option<String> {
-        if let Some(person) = remembered {
-            return person.account.is_some().then(|| person.owner.user.clone());
+    fn earlier_name(&self, uid: u32, remembered: Option<&UserEntry>) -> Option<String> {
+        if let Some(user) = remembered {
+            return user.account.as_ref().map(|_| user.owner.user.clone());
         }
         let snapshot = self.snapshots.borrow().clone();
         let number = uid.to_string();
@@ -204,39 +212,47 @@ impl People {
         Some(job.owner.user.clone())
     }
 
-    /// Those that are not in the cache are looked up side by side.
-    async fn ids_of_named_groups(&self) -> Result<Vec<(String, Option<u32>)>, Refusal> {
-        let snapshot = self.snapshots.borrow().clone();
+    /// Each group's name and id. Those that are not in the cache are looked up side by side.
+    async fn ids_of_restricting_groups(&self) -> Result<Vec<(String, Option<u32>)>, Refusal> {
+        let names = restricting_groups(&self.snapshots.borrow());
         let mut ids = Vec::new();
-        let mut look_ups = JoinSet::new();
-        for name in groups_that_matter(&snapshot).into_iter().cloned() {
-            match lock(&self.groups).get(&name) {
-                Some((found_at, gid)) if found_at.elapsed() < FRESH_FOR => ids.push((name, *gid)),
-                _ => drop(look_ups.spawn(blocking(move || (users::group_named(&name), name)))),
+        let mut lookups = JoinSet::new();
+        for name in names {
+            let cached = lock(&self.groups).get(&name).copied();
+            match cached {
+                Some(group) if group.found_at.elapsed() < FRESH_FOR => ids.push((name, group.gid)),
+                _ => {
+                    lookups.spawn(blocking(move || (users::group_named(&name), name)));
+                }
             }
         }
-        if look_ups.is_empty() {
+        if lookups.is_empty() {
             return Ok(ids);
         }
-        let answers = look_ups.join_all().await;
-        let mut known = lock(&self.groups);
-        known.retain(|_, (found_at, _)| found_at.elapsed() < REMEMBERED_FOR);
+        let answers = lookups.join_all().await;
+        let mut cache = lock(&self.groups);
+        cache.retain(|_, group| group.found_at.elapsed() < REMEMBERED_FOR);
         for answer in answers {
             let (found, name) = answer?;
-            let gid = match (found, known.get(&name)) {
-                (Ok(group), _) => {
-                    let gid = group
-                        .map(|group| group.gid.as_raw())
-                        .or_else(|| name.parse().ok());
-                    known.insert(name.clone(), (Instant::now(), gid));
+            let as_number = name.parse().ok();
+            let earlier_gid = cache.get(&name).and_then(|group| group.gid);
+            let gid = match found {
+                Ok(group) => {
+                    let gid = group.map(|group| group.gid.as_raw()).or(as_number);
+                    let found_at = Instant::now();
+                    cache.insert(name.clone(), GroupEntry { gid, found_at });
                     gid
                 }
                 // A group's id does not change, and most jobs have nothing to do with this group.
-                (Err(_), Some((_, earlier @ Some(_)))) => *earlier,
-                // glibc gives ENOENT for a misspelt name if a source is switched off. Neither must stop all jobs.
-                (Err(Errno::ENOENT | GROUP_TOO_LARGE), _) => name.parse().ok(),
-                (Err(error), _) => {
-                    return Err(try_again(format_args!("the group {name}"), error.desc()));
+                Err(_) if earlier_gid.is_some() => earlier_gid,
+                // glibc gives ENOENT for a misspelt name if a source is switched off. Neither that
+                // nor a huge group must stop all jobs.
+                Err(Errno::ENOENT | GROUP_TOO_LARGE) => as_number,
+                Err(error) => {
+                    return Err(directory_failed(
+                        format_args!("the group {name}"),
+                        error.desc(),
+                    ));
                 }
             };
             ids.push((name, gid));

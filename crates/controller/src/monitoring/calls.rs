@@ -10,17 +10,20 @@ use super::Monitor;
 /// A node's root can speak for any number of ids. Users past this many are counted only by kind.
 const USERS_LIMIT: usize = 10_000;
 
+/// What is recorded of a request besides its count.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Manner {
+enum Treatment {
+    /// Its time.
     Plain,
-    /// It lasts as long as a job does, so its time says nothing about the controller.
+    /// Nothing. It lasts as long as a job does, so its time says nothing about the controller.
     Waits,
+    /// Its time, and a line in the log.
     Logged,
 }
 
 /// Slurm's number and name for the message that does the same. Those from 9000 on are Slalom's own.
-fn kind(request: &Request) -> (u32, &'static str, Manner) {
-    use Manner::{Logged, Plain, Waits};
+fn kind(request: &Request) -> (u32, &'static str, Treatment) {
+    use Treatment::{Logged, Plain, Waits};
     match request {
         Request::Ping => (1008, "REQUEST_PING", Plain),
         Request::Reconfigure => (1003, "REQUEST_RECONFIGURE", Logged),
@@ -82,6 +85,7 @@ fn kind(request: &Request) -> (u32, &'static str, Manner) {
     }
 }
 
+/// What a request concerns, for the log.
 fn subject(request: &Request) -> Option<String> {
     match request {
         Request::ChangeNodes { nodes, .. } => Some(slalom_model::hostlist::fold(nodes)),
@@ -94,12 +98,13 @@ fn subject(request: &Request) -> Option<String> {
     }
 }
 
-/// A request that is being served. Its time is counted when this is dropped, also if its caller has gone.
+/// A request that is being served. Its time is counted when this is dropped, also if its caller has
+/// gone.
 pub(crate) struct Call<'a> {
     monitor: &'a Monitor,
     id: u32,
     name: &'static str,
-    manner: Manner,
+    treatment: Treatment,
     subject: Option<String>,
     uid: u32,
     began: Instant,
@@ -107,7 +112,8 @@ pub(crate) struct Call<'a> {
 
 impl Monitor {
     pub fn begin_call(&self, uid: u32, request: &Request) -> Call<'_> {
-        let ((id, name, manner), figures) = (kind(request), &mut *self.figures());
+        let (id, name, treatment) = kind(request);
+        let figures = &mut *self.figures();
         figures
             .by_kind
             .entry(id)
@@ -127,12 +133,12 @@ impl Monitor {
                 })
                 .count += 1;
         }
-        figures.requests_under_way += u64::from(manner != Manner::Waits);
+        figures.requests_under_way += u64::from(treatment != Treatment::Waits);
         Call {
             monitor: self,
             id,
             name,
-            manner,
+            treatment,
             subject: subject(request),
             uid,
             began: Instant::now(),
@@ -148,10 +154,12 @@ fn is_denial(refusal: &Refusal) -> bool {
 impl Call<'_> {
     /// `from` is the member that relayed the request.
     pub fn end(self, reply: &Result<Reply, Refusal>, from: Option<&str>) {
-        let (request, by, of) = (self.name, self.uid, &self.subject);
+        let request = self.name;
+        let by = self.uid;
+        let of = &self.subject;
         match reply {
             Err(refusal) => self.log_refusal(refusal, of.as_deref(), from),
-            Ok(_) if self.manner != Manner::Logged => {}
+            Ok(_) if self.treatment != Treatment::Logged => {}
             Ok(Reply::Acted(jobs)) => {
                 for acted in jobs.iter().filter(|acted| acted.refusal.is_none()) {
                     tracing::info!(job = %acted.job, %request, by, from, "done");
@@ -169,10 +177,13 @@ impl Call<'_> {
         }
     }
 
-    /// A denial is a warning, because the caller is often a site's script whose output nobody reads.
+    /// A denial is a warning, because the caller is often a site's script whose output nobody
+    /// reads.
     fn log_refusal(&self, refusal: &Refusal, of: Option<&str>, from: Option<&str>) {
-        let (request, by) = (self.name, self.uid);
-        let (fault, why) = (refusal.to_string(), &refusal.hint);
+        let request = self.name;
+        let by = self.uid;
+        let fault = refusal.to_string();
+        let why = &refusal.hint;
         if is_denial(refusal) {
             tracing::warn!(%request, by, from, of, fault, why, "refused");
         } else {
@@ -183,18 +194,18 @@ impl Call<'_> {
 
 impl Drop for Call<'_> {
     fn drop(&mut self) {
-        if self.manner == Manner::Waits {
+        if self.treatment == Treatment::Waits {
             return;
         }
-        let (took, figures) = (self.began.elapsed(), &mut *self.monitor.figures());
+        let took = self.began.elapsed();
+        let figures = &mut *self.monitor.figures();
         figures.requests_under_way -= 1;
         figures.requests.record(took);
-        let own = [
-            figures.by_kind.get_mut(&self.id),
-            figures.by_user.get_mut(&self.uid),
-        ];
-        own.into_iter()
-            .flatten()
-            .for_each(|calls| calls.time.add(microseconds(took)));
+        if let Some(calls) = figures.by_kind.get_mut(&self.id) {
+            calls.time.add(microseconds(took));
+        }
+        if let Some(calls) = figures.by_user.get_mut(&self.uid) {
+            calls.time.add(microseconds(took));
+        }
     }
 }

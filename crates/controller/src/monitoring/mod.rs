@@ -1,10 +1,14 @@
-//! What the controller counts about itself, for sdiag, the probes and the metrics.
+//! What the controller counts about itself, for sdiag, the probes, the metrics and the log.
 //!
-//! The figures are behind one lock, which is held only to add to them or copy them. Reading them never involves the
-//! engine's thread, so they can be had while that is stuck.
+//! Figures come in from the engine's thread (`recorder.rs`) and from each request (`calls.rs`).
+//! They go out as sdiag's reply (here), as probes (`probes.rs`), and over HTTP (`web.rs`,
+//! `metrics/`). Start with [`Figures`].
+//!
+//! The figures are behind one lock, which is held only to add to them or copy them. Reading them
+//! never involves the engine's thread, so they can be had while that is stuck.
 
 mod calls;
-mod journal;
+mod job_log;
 mod metrics;
 mod probes;
 mod recorder;
@@ -13,31 +17,40 @@ mod web;
 use std::collections::BTreeMap;
 use std::hint::black_box;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 pub(crate) use recorder::Recorder;
 use slalom_config::{Config, Privacy};
 use slalom_daemon::{lock, log, pool, progress};
-use slalom_model::{Fault, JobFilter, Phase, Refusal, Timestamp};
-use slalom_protocol::{Calls, Counts, Diagnostics, Histogram, Reply, ToAgent, frame, microseconds};
+use slalom_model::{JobFilter, Phase, Refusal, Timestamp};
+use slalom_protocol::{Calls, Counts, Diagnostics, Histogram, Reply, microseconds};
 use slalom_scheduler::{Caller, Operation, Snapshot, authorize};
 use tokio::sync::Notify;
 pub(crate) use web::serve_as_standby;
 
+use crate::controller::now;
 use crate::controller::{Controller, blocking};
-use crate::engine::now;
+
+/// sdiag reports how long this many readings of the clock take, as Slurm's does.
+const CLOCK_READINGS: u32 = 1000;
+/// A look at every record of a cluster with no more nodes than this, and few jobs, needs no thread.
+const FEW_NODES: usize = 100;
 
 pub(crate) struct Monitor {
     figures: Mutex<Figures>,
+    /// In microseconds, measured once at the start.
     clock_latency: u64,
     commit_failed: Notify,
 }
 
 #[derive(Default)]
 struct Figures {
+    // What `sdiag --reset` clears.
     counts: Counts,
     by_kind: BTreeMap<u32, Calls>,
     by_user: BTreeMap<u32, Calls>,
+
+    // Since the controller started.
     ever_backfilled: u64,
     ever_ended: BTreeMap<Phase, u64>,
     requests_under_way: u64,
@@ -46,8 +59,8 @@ struct Figures {
     batch_began: Option<Instant>,
     commits: Histogram,
     commit_began: Option<Instant>,
-    /// When it ended, and how long it took.
-    last_saved: Option<(Timestamp, std::time::Duration)>,
+    /// When the last commit that wrote anything ended, and how long it took.
+    last_saved: Option<(Timestamp, Duration)>,
     failed_commits: u64,
     /// Why the last commit failed, if it did.
     commit_failure: Option<String>,
@@ -57,7 +70,9 @@ struct Figures {
 impl Monitor {
     pub fn new() -> Arc<Self> {
         let began = Instant::now();
-        (0..1000).for_each(|_| _ = black_box(SystemTime::now()));
+        for _ in 0..CLOCK_READINGS {
+            black_box(SystemTime::now());
+        }
         let figures = Figures {
             counts: Counts {
                 since: now(),
@@ -77,16 +92,15 @@ impl Monitor {
         lock(&self.figures)
     }
 
-    /// Without the jobs that wait and run.
+    /// sdiag's figures, but for the numbers of jobs that wait and run.
     fn diagnostics(&self) -> Diagnostics {
-        let (pool, figures) = (pool::statistics(), self.figures());
-        let [by_kind, by_user] =
-            [&figures.by_kind, &figures.by_user].map(|calls| calls.values().cloned().collect());
+        let pool = pool::statistics();
+        let figures = self.figures();
         Diagnostics {
             at: now(),
             counts: Counts {
-                by_kind,
-                by_user,
+                by_kind: figures.by_kind.values().cloned().collect(),
+                by_user: figures.by_user.values().cloned().collect(),
                 ..figures.counts.clone()
             },
             requests_under_way: figures.requests_under_way,
@@ -106,24 +120,33 @@ impl Monitor {
             since: now(),
             ..Counts::default()
         };
-        (figures.by_kind, figures.by_user) = Default::default();
+        figures.by_kind.clear();
+        figures.by_user.clear();
     }
 }
 
-/// At the start, and with each new configuration.
+/// Applies the settings of the pool, the watchdog and the log: at the start, and with each new
+/// configuration.
 pub(crate) fn configure(config: &Config) {
     pool::configure(config.pool);
     progress::set_limit(config.store.watchdog_seconds);
     log::configure(config.controller_files.log_level);
 }
 
+fn count_jobs(snapshot: &Snapshot, phase: Phase) -> u64 {
+    let records = snapshot
+        .records()
+        .filter(|job| job.accounted_phase() == phase);
+    records.map(|job| u64::from(job.count())).sum()
+}
+
 impl Controller {
-    /// For a look at every record. A small cluster's needs no thread, and so works while the pool is full.
-    async fn survey<T: Send + 'static>(
+    /// Runs a look at every record. That of a small cluster needs no thread, and so works while the
+    /// pool is full.
+    async fn scan_snapshot<T: Send + 'static>(
         &self,
         look: impl FnOnce(&Snapshot) -> T + Send + 'static,
     ) -> Result<T, Refusal> {
-        const FEW_NODES: usize = 100;
         let snapshot = self.snapshot();
         if snapshot.is_quick(&JobFilter::default()) && snapshot.nodes().nth(FEW_NODES).is_none() {
             return Ok(look(&snapshot));
@@ -133,19 +156,13 @@ impl Controller {
 
     async fn diagnostics(&self) -> Result<Diagnostics, Refusal> {
         let count = |snapshot: &Snapshot| {
-            [Phase::Pending, Phase::Running].map(|phase| {
-                snapshot
-                    .records()
-                    .filter(|job| job.accounted_phase() == phase)
-                    .map(|job| u64::from(job.count()))
-                    .sum()
-            })
+            [Phase::Pending, Phase::Running].map(|phase| count_jobs(snapshot, phase))
         };
-        // This is how a full pool is looked into, so it must not wait for one.
+        // sdiag is how an administrator looks into a full pool, so it must not wait for a thread.
         let [jobs_pending, jobs_running] = if pool::statistics().is_full() {
             count(&self.snapshot())
         } else {
-            self.survey(count).await?
+            self.scan_snapshot(count).await?
         };
         Ok(Diagnostics {
             jobs_pending,
@@ -168,45 +185,19 @@ impl Controller {
         Ok(Reply::Diagnostics(Box::new(diagnostics)))
     }
 
+    /// Refuses a caller who is neither an administrator nor named as a reader of the metrics.
     pub(crate) async fn may_monitor(&self, caller: &Caller) -> Result<(), Refusal> {
         if authorize(caller, Operation::Monitor { is_named: false }).is_ok() {
             return Ok(());
         }
-        let own = [
-            self.people
-                .owner(caller.uid, Some(caller.gid))
-                .await?
-                .user
-                .clone(),
-            caller.uid.to_string(),
-        ];
+        let owner = self.users.owner(caller.uid, Some(caller.gid)).await?;
+        let names = [owner.user.clone(), caller.uid.to_string()];
         let is_named = self
             .config()
             .metrics
             .readers
             .iter()
-            .any(|reader| own.contains(reader));
+            .any(|reader| names.contains(reader));
         authorize(caller, Operation::Monitor { is_named })
-    }
-
-    /// Of those nodes' agents, or with none of the controller. It holds until the configuration is read again.
-    pub(crate) async fn set_log_level(&self, level: u8, nodes: Vec<String>) -> Result<(), Refusal> {
-        if nodes.is_empty() {
-            self.config
-                .send_modify(|config| Arc::make_mut(config).controller_files.log_level = level);
-            log::set(level);
-            return Ok(());
-        }
-        self.decide(move |engine| {
-            if let Some(node) = nodes.iter().find(|node| !engine.agents.contains_key(*node)) {
-                return Err(Fault::INVALID_NODE
-                    .because(format!("no agent of a node {node:?} is connected")));
-            }
-            nodes.iter().for_each(|node| {
-                _ = engine.agents[node].send(frame::encode(&ToAgent::LogLevel(level)))
-            });
-            Ok(())
-        })
-        .await
     }
 }

@@ -1,19 +1,21 @@
-//! How the store, the scheduler and the listener are.
+//! The probes of the store, the scheduler and the listener. Each gives a state and a sentence.
 
 use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use jiff::tz::TimeZone;
 use slalom_daemon::probe::{self, Registration};
 use slalom_protocol::health::State;
-use slalom_store::Commit;
 
 use super::recorder::SLOW;
 use super::{Figures, Monitor};
 use crate::controller::Controller;
+use crate::engine::{Command, StoreTask};
 
 /// How long the listener counts as busy after it could not accept a connection.
 const ACCEPT_FAILURE_MEMORY: Duration = Duration::from_secs(2);
+/// How often a store that has failed is tried again.
 const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 
 impl Monitor {
@@ -34,76 +36,70 @@ impl Monitor {
     }
 }
 
+/// `working` is how long the present piece of work has taken, if there is one.
+fn busy_or_ready(working: Option<Duration>) -> State {
+    match working {
+        Some(time) if time > SLOW => State::Busy,
+        _ => State::Ready,
+    }
+}
+
 fn store(figures: &Figures) -> (State, String) {
     let saving = figures.commit_began.map(|began| began.elapsed());
-    let doing = saving.map_or("not saving".to_owned(), |time| {
-        format!("saving for {time:.1?}")
-    });
-    let last =
-        figures
-            .last_saved
-            .map_or("nothing saved since the start".to_owned(), |(at, took)| {
-                format!(
-                    "last saved at {} in {took:.1?}",
-                    at.iso(&jiff::tz::TimeZone::system())
-                )
-            });
+    let doing = match saving {
+        Some(time) => format!("saving for {time:.1?}"),
+        None => "not saving".to_owned(),
+    };
+    let last = match figures.last_saved {
+        Some((at, took)) => format!(
+            "last saved at {} in {took:.1?}",
+            at.iso(&TimeZone::system())
+        ),
+        None => "nothing saved since the start".to_owned(),
+    };
     match &figures.commit_failure {
         Some(cause) => (
             State::Unknown,
             format!("{doing}; {last}; the last commit failed: {cause}"),
         ),
-        None => (
-            if saving > Some(SLOW) {
-                State::Busy
-            } else {
-                State::Ready
-            },
-            format!("{doing}; {last}"),
-        ),
+        None => (busy_or_ready(saving), format!("{doing}; {last}")),
     }
 }
 
 fn scheduler(figures: &Figures) -> (State, String) {
     let working = figures.batch_began.map(|began| began.elapsed());
-    let doing = working.map_or("idle".to_owned(), |time| {
-        format!("in a batch for {time:.1?}")
-    });
-    let detail = format!("{doing}; {} batches so far", figures.batches.count());
+    let doing = match working {
+        Some(time) => format!("in a batch for {time:.1?}"),
+        None => "idle".to_owned(),
+    };
+    let batches = figures.batches.count();
     (
-        if working > Some(SLOW) {
-            State::Busy
-        } else {
-            State::Ready
-        },
-        detail,
+        busy_or_ready(working),
+        format!("{doing}; {batches} batches so far"),
     )
 }
 
 fn listener(figures: &Figures) -> (State, String) {
     let serving = format!("{} requests under way", figures.requests_under_way);
-    match figures
-        .accept_failure
-        .as_ref()
-        .filter(|(at, _)| at.elapsed() < ACCEPT_FAILURE_MEMORY)
-    {
-        Some((_, cause)) => (
+    match &figures.accept_failure {
+        Some((at, cause)) if at.elapsed() < ACCEPT_FAILURE_MEMORY => (
             State::Busy,
             format!("{serving}; cannot accept connections: {cause}"),
         ),
-        None => (State::Ready, serving),
+        _ => (State::Ready, serving),
     }
 }
 
 impl Controller {
-    /// A controller that is not ready may be sent no work, so it finds out by itself when its store works again.
-    pub(crate) async fn retry_store(self: Arc<Self>) {
+    /// Finds out when a store that has failed works again. A controller that is not ready may be
+    /// sent no work that would show it.
+    pub(crate) async fn probe_failed_store(self: Arc<Self>) {
         loop {
             self.monitor.commit_failed.notified().await;
             tokio::time::sleep(RETRY_INTERVAL).await;
-            if self.monitor.figures().commit_failure.is_some() {
-                let (monitor, fence) = (self.monitor.clone(), Commit::barrier());
-                self.tell(move |engine| drop(monitor.commit(&mut engine.store, &fence)));
+            let has_failed = self.monitor.figures().commit_failure.is_some();
+            if has_failed {
+                self.tell(Command::Store(StoreTask::Probe)).await;
             }
         }
     }

@@ -10,28 +10,29 @@ use slalom_protocol::{Cycles, microseconds};
 use slalom_scheduler::{Activity, Conclusion, Scheduler};
 use slalom_store::{Commit, Error, Store};
 
-use super::journal::Journal;
+use super::job_log::JobLog;
 use super::{Figures, Monitor};
-use crate::engine::{Engine, now};
+use crate::controller::now;
+use crate::engine::Engine;
 
-/// A commit or a batch that takes longer is worth a warning, and makes its part busy.
+/// A commit or a batch that takes longer is worth a warning, and makes its probe say "busy".
 pub(super) const SLOW: Duration = Duration::from_millis(500);
 
 pub(crate) struct Recorder {
     monitor: Arc<Monitor>,
-    journal: Journal,
-    /// With how long the scheduler took.
+    job_log: JobLog,
+    /// What the present batch has done, and how long the scheduler took.
     unsaved: Option<(Activity, Duration)>,
-    /// As of the last batch that had a pass, so that the log says it once.
+    /// Whether the last batch that had a pass was cut short, so that the log says it only once.
     was_spinning: bool,
 }
 
 impl Recorder {
     pub fn new(monitor: Arc<Monitor>, engine: &Engine) -> Self {
-        let is_personal = matches!(engine.config.site, Site::Personal(_));
+        let is_personal = matches!(engine.config().site, Site::Personal(_));
         Self {
             monitor,
-            journal: Journal::new(engine.scheduler.view(), is_personal),
+            job_log: JobLog::new(engine.scheduler().view(), is_personal),
             unsaved: None,
             was_spinning: false,
         }
@@ -58,30 +59,34 @@ impl Recorder {
 
     pub fn commit(&mut self, store: &mut Store, commit: &Commit) -> Result<(), Error> {
         self.monitor.commit(store, commit)?;
-        if let Some((activity, took)) = self.unsaved.take() {
+        // A barrier saves nothing of the batch.
+        if !commit.is_barrier
+            && let Some((activity, took)) = self.unsaved.take()
+        {
             self.monitor
                 .figures()
                 .count(&activity, &commit.changes.finished, took);
-            self.journal.note(activity, &commit.changes);
+            self.job_log.note(activity, &commit.changes);
         }
         Ok(())
     }
 
-    /// The answers and orders have gone, so the log delays none of them.
+    /// Writes the log only now that the answers and orders have gone, so that it delays none of
+    /// them.
     pub fn end_batch(&mut self) {
         self.unsaved = None;
-        self.journal.write();
+        self.job_log.write();
         let figures = &mut *self.monitor.figures();
-        figures
-            .batch_began
-            .take()
-            .inspect(|began| figures.batches.record(began.elapsed()));
+        if let Some(began) = figures.batch_began.take() {
+            figures.batches.record(began.elapsed());
+        }
     }
 }
 
 impl Monitor {
-    /// An empty commit writes nothing, so it says nothing about the store unless it is slow or fails.
-    pub(super) fn commit(&self, store: &mut Store, commit: &Commit) -> Result<(), Error> {
+    /// An empty commit writes nothing, so it says nothing about the store unless it is slow or
+    /// fails.
+    fn commit(&self, store: &mut Store, commit: &Commit) -> Result<(), Error> {
         let began = Instant::now();
         self.figures().commit_began = Some(began);
         let result = store.commit(commit);
@@ -96,7 +101,10 @@ impl Monitor {
         }
         match &result {
             Ok(()) if commit.is_empty() => {}
-            Ok(()) => (figures.last_saved, figures.commit_failure) = (Some((now(), took)), None),
+            Ok(()) => {
+                figures.last_saved = Some((now(), took));
+                figures.commit_failure = None;
+            }
             Err(error) => {
                 figures.failed_commits += 1;
                 figures.commit_failure = Some(error.to_string());
@@ -119,10 +127,10 @@ impl Figures {
         counts.backfilled += activity.backfilled;
         counts.backfilled_components += activity.backfilled_components;
         self.ever_backfilled += activity.backfilled;
-        for (job, outcome) in finished
-            .iter()
-            .filter_map(|job| Some((job, job.outcome()?)))
-        {
+        for job in finished {
+            let Some(outcome) = job.outcome() else {
+                continue;
+            };
             let jobs = u64::from(job.count());
             *self.ever_ended.entry(job.phase()).or_default() += jobs;
             match outcome.ending {
@@ -140,7 +148,8 @@ impl Figures {
             return;
         };
         let add = |cycles: &mut Cycles, depth| {
-            (cycles.count, cycles.last_at) = (cycles.count + 1, Some(now()));
+            cycles.count += 1;
+            cycles.last_at = Some(now());
             cycles.time.add(microseconds(took));
             cycles.depth.add(depth);
             cycles.queue_length.add(queue_length);

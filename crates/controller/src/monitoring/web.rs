@@ -1,4 +1,4 @@
-//! The paths on the controller's port, and who may read them.
+//! The HTTP paths on the controller's port, and who may read them.
 
 use std::io;
 use std::sync::Arc;
@@ -19,11 +19,10 @@ impl Controller {
     }
 
     async fn answer_question(self: Arc<Self>, question: Question) -> Answer {
-        let (config, check) = (self.config(), |token, user| {
-            self.check_reader(Bearer { token, user })
-        });
-        let (Some(rest), settings) = (question.path.strip_prefix("/metrics"), &config.metrics)
-        else {
+        let config = self.config();
+        let settings = &config.metrics;
+        let check = |token, user| self.check_reader(Bearer { token, user });
+        let Some(rest) = question.path.strip_prefix("/metrics") else {
             return question.probe(check).await;
         };
         if !settings.are_served {
@@ -39,36 +38,33 @@ impl Controller {
         {
             return refusal;
         }
-        let status = if matches!(rest, "" | "/") {
-            StatusCode::OK
-        } else {
-            StatusCode::NOT_FOUND
-        };
         match self.metrics(rest).await {
-            Some(page) => page.map_or_else(
-                |refusal| Answer::refusal(StatusCode::SERVICE_UNAVAILABLE, &refusal),
-                |text| Answer(StatusCode::OK, text),
-            ),
-            None => Answer(
-                status,
-                metrics::PATHS
+            Ok(Some(page)) => Answer(StatusCode::OK, page),
+            Ok(None) => {
+                let paths = metrics::PATHS
                     .map(|path| format!("/metrics{path}\n"))
-                    .concat(),
-            ),
+                    .concat();
+                match rest {
+                    "" | "/" => Answer(StatusCode::OK, paths),
+                    _ => Answer(StatusCode::NOT_FOUND, paths),
+                }
+            }
+            Err(refusal) => Answer::refusal(StatusCode::SERVICE_UNAVAILABLE, &refusal),
         }
     }
 
     async fn check_reader(&self, bearer: Bearer) -> Result<(), Answer> {
         let checked = async {
             let holder = self.holder_of(&bearer, &Request::Health).await?;
-            self.may_monitor(&self.caller(holder.peer, holder.may_be_privileged).await?)
-                .await
+            let caller = self.caller(holder.peer, holder.may_be_privileged).await?;
+            self.may_monitor(&caller).await
         };
         checked.await.map_err(|refusal| Answer::denial(&refusal))
     }
 }
 
-/// Holds a connection that is not HTTP, unread, for as long as the future lives.
+/// Answers a probe on a standby. A connection that is not HTTP is held, unread, for as long as the
+/// future lives.
 pub(crate) async fn serve_as_standby(socket: TcpStream) -> io::Result<()> {
     if !http::is_spoken(&socket).await? {
         return std::future::pending().await;

@@ -1,56 +1,59 @@
-//! Runs PrologSlurmctld and EpilogSlurmctld. Towards the scheduler it behaves as an agent does.
+//! Runs PrologSlurmctld and EpilogSlurmctld.
+//!
+//! To the scheduler these are steps on a node called [`CONTROLLER_PLACE`], and this file behaves as
+//! that node's agent: it obeys orders to launch and to end, and reports each end.
 
 use std::collections::BTreeMap;
-use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 use slalom_config::{Config, find_programs};
-use slalom_daemon::Capture;
+use slalom_daemon::program::{Credentials, Failure, Program};
 use slalom_model::{
     CONTROLLER_PLACE, ExitStatus, Hook, Job, Order, StepEnd, StepId, StepKey, Trouble, Usage,
 };
-use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 
-use crate::controller::Controller;
-use crate::engine::now;
-use crate::programs::program::{self, Identity};
+use crate::controller::{Controller, now};
+use crate::engine::Command;
 
-/// A job has at most two hooks here, so `orders` needs no bound of its own.
-pub(crate) async fn obey_all(controller: Arc<Controller>, mut orders: UnboundedReceiver<Order>) {
-    // A hook's end is kept until it is on disk, so that a launch that is ordered twice runs once.
-    let mut known: BTreeMap<StepKey, watch::Sender<Option<StepEnd>>> = BTreeMap::new();
+/// How a hook ended, once it has. Setting this stops a hook that still runs.
+type HookEnd = watch::Sender<Option<StepEnd>>;
+
+/// This never waits for the engine, which may itself be waiting to hand over more orders.
+pub(crate) async fn obey_orders(controller: Arc<Controller>, mut orders: mpsc::Receiver<Order>) {
+    // A hook stays here until its end is on disk, so that a launch that is ordered twice runs once.
+    let mut hooks: BTreeMap<StepKey, HookEnd> = BTreeMap::new();
     while let Some(order) = orders.recv().await {
-        let (key, is_wanted) = match order {
-            Order::Launch(key) => (key, true),
-            Order::End { step, .. } => (step, false),
-            Order::Forget(key) => {
-                known.remove(&key);
+        let step = match order {
+            Order::Launch(step) if !hooks.contains_key(&step) => {
+                let end = hooks.entry(step).or_default().clone();
+                tokio::spawn(supervise(controller.clone(), step, end));
+                continue;
+            }
+            Order::Launch(step) => step,
+            Order::End { step, .. } => {
+                let end = hooks.entry(step).or_default();
+                if end.borrow().is_none() {
+                    let killed = ExitStatus::signal(Signal::SIGKILL as u8);
+                    end.send_replace(Some(end_now(killed, None)));
+                }
+                step
+            }
+            Order::Forget(step) => {
+                hooks.remove(&step);
                 continue;
             }
             _ => continue,
         };
-        let is_new = !known.contains_key(&key);
-        let end = known.entry(key).or_default().clone();
-        let had_ended = end.borrow().clone();
-        match had_ended {
-            Some(end) => report(&controller, key, end),
-            None if is_new && is_wanted => {
-                drop(tokio::spawn(supervise(controller.clone(), key, end)))
-            }
-            None if is_wanted => {}
-            None => {
-                let killed = ended(ExitStatus::signal(Signal::SIGKILL as u8), None);
-                end.send_replace(Some(killed.clone()));
-                report(&controller, key, killed);
-            }
+        if let Some(end) = hooks[&step].borrow().clone() {
+            tokio::spawn(report(controller.clone(), step, end));
         }
     }
 }
 
-fn ended(exit: ExitStatus, trouble: Option<Trouble>) -> StepEnd {
+fn end_now(exit: ExitStatus, trouble: Option<Trouble>) -> StepEnd {
     StepEnd {
         exit,
         at: now(),
@@ -59,51 +62,60 @@ fn ended(exit: ExitStatus, trouble: Option<Trouble>) -> StepEnd {
     }
 }
 
-fn report(controller: &Controller, key: StepKey, end: StepEnd) {
-    controller.tell(move |engine| engine.scheduler.step_ended(CONTROLLER_PLACE, key, end));
+async fn report(controller: Arc<Controller>, step: StepKey, end: StepEnd) {
+    let node = CONTROLLER_PLACE.to_owned();
+    controller
+        .tell(Command::StepEnded { node, step, end })
+        .await;
 }
 
-/// It stops as soon as someone else sets `end`.
-async fn supervise(controller: Arc<Controller>, key: StepKey, end: watch::Sender<Option<StepEnd>>) {
-    let (StepId::Hook(hook), Some(job)) = (key.step, controller.snapshot().job(key.attempt.job))
-    else {
+/// Runs a hook and reports its end, unless someone else sets `end` first.
+async fn supervise(controller: Arc<Controller>, step: StepKey, end: HookEnd) {
+    let StepId::Hook(hook) = step.step else {
         return;
     };
-    let (config, mut told) = (controller.config(), end.subscribe());
-    let limit = config.policy.hooks.timeout_seconds(hook);
-    let output = Capture::new().ok();
+    let Some(job) = controller.snapshot().job(step.attempt.job) else {
+        return;
+    };
+    let config = controller.config();
+    let mut set_by_order = end.subscribe();
     let result = tokio::select! {
         biased;
-        _ = told.wait_for(Option::is_some) => return,
-        result = run_all(hook, &job, &config, output.as_ref()) => result,
-        () = tokio::time::sleep(Duration::from_secs(limit.unwrap_or(0).into())), if limit.is_some() => {
-            Err("it ran out of time".to_owned())
+        _ = set_by_order.wait_for(Option::is_some) => return,
+        result = run_programs(hook, &job, &config) => result,
+    };
+    let own_end = match result {
+        Ok(()) => end_now(ExitStatus::code(0), None),
+        Err(failure) => {
+            tracing::error!(job = %job.label(), "{hook} failed: {failure}");
+            end_now(
+                ExitStatus::code(1),
+                Some(Trouble::HookFailed(failure.cause)),
+            )
         }
     };
-    let cause = result.err();
-    if let Some(cause) = &cause {
-        let remark = output.as_ref().map(Capture::remark).unwrap_or_default();
-        tracing::error!(job = %job.label(), "{hook} failed: {cause}{remark}");
-    }
-    let own = ended(
-        ExitStatus::code(cause.is_some().into()),
-        cause.map(Trouble::HookFailed),
-    );
-    end.send_replace(Some(own.clone()));
-    report(&controller, key, own);
+    end.send_replace(Some(own_end.clone()));
+    report(controller, step, own_end).await;
 }
 
-async fn run_all(
-    hook: Hook,
-    job: &Job,
-    config: &Config,
-    output: Option<&Capture>,
-) -> Result<(), String> {
-    let mut environment = hook.environment(job, &config.cluster_name, None);
-    environment.set("SLURM_CONF", config.site.path().as_os_str().as_bytes());
-    let identity = Identity::of(&config.slurm_user).await?;
-    for path in find_programs(config.policy.hooks.patterns(hook))? {
-        program::run(&path, &[], &environment, identity.clone(), output).await?;
+/// Runs the hook's programs in turn, until one fails. They share the hook's time limit.
+async fn run_programs(hook: Hook, job: &Job, config: &Config) -> Result<(), Failure> {
+    let began = Instant::now();
+    let hooks = &config.policy.hooks;
+    let limit = hooks
+        .timeout_seconds(hook)
+        .map(|seconds| Duration::from_secs(seconds.into()));
+    let environment = hook.environment(job, &config.cluster_name, None);
+    let slurm_user = Credentials::of(&config.slurm_user).await?;
+    for path in find_programs(hooks.patterns(hook))? {
+        // Nobody would hold it to its limit after a crash, and the next controller runs it again.
+        let program = Program::new(path)
+            .leaving_nothing_behind()
+            .environment(&environment)
+            .variable("SLURM_CONF", config.site.path())
+            .user(slurm_user.clone())
+            .time_limit(limit.map(|limit| limit.saturating_sub(began.elapsed())));
+        program.run().await?;
     }
     Ok(())
 }

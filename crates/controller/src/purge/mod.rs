@@ -1,83 +1,59 @@
-//! Deletes from the store, in commits small enough not to hold up the queue. PurgeJobAfter does so with old history.
+//! Deletes from the store what is no longer to be kept: old history, and ended jobs' environments.
+//!
+//! A purge scans the store on a reader, and then has the engine delete what it found, in commits
+//! small enough not to hold up the queue. [`Controller::purge`] does that for both `history.rs` and
+//! `environments.rs`, which say what goes and when.
 
 pub(crate) mod environments;
-
-use std::sync::Arc;
-use std::time::Duration;
+pub(crate) mod history;
 
 use slalom_model::Refusal;
 use slalom_store::Expired;
+use tokio::sync::{Mutex, RwLock};
 
 use crate::controller::Controller;
-use crate::engine::now;
+use crate::engine::{Command, QueueSlot, StoreTask};
 
 const ROWS_PER_COMMIT: usize = 200;
-const DAY_SECONDS: i64 = 24 * 3600;
 
-/// At the start, at every reconfiguration, and then daily, or hourly for an age under a day.
-pub(crate) async fn purge_history(controller: Arc<Controller>) {
-    let mut configs = controller.config.subscribe();
-    loop {
-        let config = configs.borrow_and_update().clone();
-        let mut pause = DAY_SECONDS;
-        if let Some(seconds) = config.store.history_seconds {
-            pause = if seconds < DAY_SECONDS {
-                3600
-            } else {
-                DAY_SECONDS
-            };
-            // What the scheduler still remembers can be requeued, and needs its script.
-            let before = now()
-                .plus_seconds(-seconds.max(i64::from(config.policy.min_job_age_seconds) + 3600));
-            match controller
-                .purge(controller.read(move |reader| reader.expired(before)))
-                .await
-            {
-                Ok(0) => {}
-                Ok(attempts) => tracing::info!("purged {attempts} jobs from the history"),
-                Err(refusal) => tracing::warn!(
-                    "the history was not purged: {}",
-                    refusal.hint.unwrap_or_default()
-                ),
-            }
-        }
-        let _ = tokio::time::timeout(Duration::from_secs(pause.unsigned_abs()), configs.changed())
-            .await;
-    }
-}
-
-/// The store keeps track of one purge.
-static ONE_AT_A_TIME: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
-
-/// Ends the store's purge when it is dropped, also after a failure.
-struct Purging<'a>(&'a Controller);
-
-impl Drop for Purging<'_> {
-    fn drop(&mut self) {
-        self.0.tell(|engine| engine.store.end_purge());
-    }
+#[derive(Default)]
+pub(crate) struct PurgeLocks {
+    /// The store keeps track of only one purge.
+    one_at_a_time: Mutex<()>,
+    /// A purge writes this for each of its commits. Nothing is deleted while anyone reads it.
+    pub deletion: RwLock<()>,
 }
 
 impl Controller {
-    /// Deletes what `scan` finds, except for what jobs begin to use meanwhile. Gives the number of attempts.
-    pub(crate) async fn purge(
+    /// Deletes what `scan` finds, except for what jobs begin to use meanwhile. It gives the number
+    /// of attempts that were deleted.
+    async fn purge(
         &self,
         scan: impl Future<Output = Result<Expired, Refusal>>,
     ) -> Result<usize, Refusal> {
-        let _alone = ONE_AT_A_TIME.lock().await;
-        let _purging = Purging(self);
-        self.tell(|engine| engine.store.begin_purge());
-        self.decide(|_| Ok(())).await?;
+        let _alone = self.purge_locks.one_at_a_time.lock().await;
+        let _end = EndPurgeOnDrop(Some(self.engine.commands.reserve().await));
+        self.ask(|reply| Command::Store(StoreTask::BeginPurge { reply }))
+            .await?;
         let mut expired = scan.await?;
         let attempts = expired.attempts();
         while !expired.is_empty() {
-            let part = expired.take(ROWS_PER_COMMIT);
-            self.decide(move |engine| {
-                engine.commit.expired = part;
-                Ok(())
-            })
-            .await?;
+            let rows = expired.take(ROWS_PER_COMMIT);
+            let _deleting = self.purge_locks.deletion.write().await;
+            self.ask(|reply| Command::DeleteExpired { rows, reply })
+                .await?;
         }
         Ok(attempts)
+    }
+}
+
+/// Ends the store's purge, also after a failure.
+struct EndPurgeOnDrop(Option<QueueSlot>);
+
+impl Drop for EndPurgeOnDrop {
+    fn drop(&mut self) {
+        if let Some(slot) = self.0.take() {
+            slot.send(Command::Store(StoreTask::EndPurge));
+        }
     }
 }

@@ -1,12 +1,13 @@
-//! The tree of accounts as it was at any past time, so that moving or removing an account changes no past report.
+//! The tree of accounts as it was at any past time, so that moving or removing an account changes
+//! no past report.
 
 use std::collections::BTreeSet;
 
-use slalom_model::Timestamp;
 use slalom_model::accounting::{Directory, Edit, ROOT, Subject};
+use slalom_model::{Shared, Timestamp};
 use slalom_store::FormerParent;
 
-/// What to store of the accounts that these edits have moved or removed.
+/// Where the accounts were that these edits have moved or removed, for the store.
 pub(crate) fn former_parents(
     edits: &[Edit],
     old: &Directory,
@@ -38,24 +39,25 @@ fn parent_in<'a>(directory: &'a Directory, account: &str) -> Option<&'a str> {
     directory.of_account(account)?.parent.as_deref()
 }
 
-pub(crate) struct AccountHistory<'a> {
-    pub present: &'a Directory,
-    /// By account, and then the earliest first.
+pub(super) struct AccountHistory {
+    pub present: Shared<Directory>,
+    /// Ordered by account, and then by time.
     pub former: Vec<FormerParent>,
 }
 
-impl AccountHistory<'_> {
+impl AccountHistory {
     fn parent_at(&self, account: &str, at: Timestamp) -> Option<&str> {
         let next = self
             .former
             .partition_point(|former| (former.account.as_str(), former.until) < (account, at));
         match self.former.get(next) {
             Some(former) if former.account == account => Some(&former.parent),
-            _ => parent_in(self.present, account),
+            _ => parent_in(&self.present, account),
         }
     }
 
-    /// From root down to the account. One that was never in the tree counts as being just below root.
+    /// The accounts from root down to this one, as the tree was at that time. One that was never in
+    /// the tree counts as being just below root.
     pub fn path_at(&self, account: &str, at: Timestamp) -> Vec<String> {
         let mut path = vec![account.to_owned()];
         let mut child = account;

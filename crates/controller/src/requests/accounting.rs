@@ -1,82 +1,46 @@
-//! Requests about accounts, shares, priorities and past usage.
+//! The requests of sacctmgr, sshare, sprio and sreport.
+
+use std::sync::Arc;
 
 use slalom_model::Refusal;
-use slalom_model::accounting::{Association, AssociationKey};
+use slalom_model::accounting::{Association, AssociationKey, Edit};
 use slalom_protocol::{AccountingReply, AccountingRequest, Reply, ShareListing};
 use slalom_scheduler::{Caller, Private};
 
-use crate::controller::{Controller, blocking};
-use crate::engine::now;
-use crate::requests::account_history::former_parents;
-use crate::requests::privacy::{directory_shown_to, sees};
+use super::privacy::{directory_shown_to, may_see};
+use crate::controller::{Controller, blocking, now};
+use crate::engine::Command;
 
 impl Controller {
-    pub(crate) async fn accounting(
+    pub(super) async fn accounting(
         &self,
         caller: Caller,
         request: AccountingRequest,
     ) -> Result<Reply, Refusal> {
         let snapshot = self.snapshot();
-        let about = self.about(&snapshot);
         let reply = match request {
             AccountingRequest::Edit { edits, is_trial } => {
-                let uid = caller.uid;
-                let made = self.decide(move |engine| {
-                    let old = engine.scheduler.view().directory().clone();
-                    engine.scheduler.edit_directory(&caller, &edits, is_trial)?;
-                    let new = engine.scheduler.view().directory();
-                    engine
-                        .commit
-                        .former_parents
-                        .extend(former_parents(&edits, &old, new, now()));
-                    Ok(edits)
-                });
-                for edit in made.await?.iter().filter(|_| !is_trial) {
-                    tracing::info!(
-                        by = uid,
-                        "{:?} {}: {:?}",
-                        edit.verb,
-                        edit.subject,
-                        edit.settings
-                    );
-                }
+                self.edit_accounts(caller, edits.into(), is_trial).await?;
                 return Ok(Reply::Done);
             }
             AccountingRequest::Directory { filter } => {
-                let shown = blocking(move || match filter {
-                    Some(filter) => {
-                        directory_shown_to(&caller, &snapshot.directory().filtered(&filter).into())
-                    }
-                    None => directory_shown_to(&caller, snapshot.directory()),
+                let about = self.about(&snapshot);
+                let directory = blocking(move || {
+                    let wanted = match filter {
+                        Some(filter) => snapshot.directory().filtered(&filter).into(),
+                        None => snapshot.directory().clone(),
+                    };
+                    directory_shown_to(&caller, &wanted)
                 });
-                AccountingReply::Directory(shown.await?, about)
+                AccountingReply::Directory(directory.await?, about)
             }
             AccountingRequest::Shares { accounts, users } => {
-                let is_fair_tree = self.config().policy.priority.is_fair_tree;
-                let listing = blocking(move || {
-                    let shown = directory_shown_to(&caller, snapshot.directory());
-                    let is_wanted = |Association { key, .. }: &Association| {
-                        (accounts.is_empty() || accounts.contains(&key.account))
-                            && (users.is_empty() || !key.is_user() || users.contains(&key.user))
-                            && shown.associations.contains_key(key)
-                            && sees(&caller, Private::Usage(key))
-                    };
-                    let holders = snapshot.shares(now(), is_wanted);
-                    let mut qos = snapshot.consumption_by_qos(now());
-                    qos.retain(|_| sees(&caller, Private::Usage(&AssociationKey::default())));
-                    ShareListing {
-                        holders,
-                        qos,
-                        is_fair_tree,
-                        about,
-                    }
-                });
-                AccountingReply::Shares(listing.await?)
+                AccountingReply::Shares(self.shares(caller, accounts, users).await?)
             }
             AccountingRequest::Priorities(filter) => {
                 let weights = snapshot.weights().cloned();
                 let mut jobs = blocking(move || snapshot.ranked(&filter)).await?;
-                jobs.retain(|ranked| sees(&caller, Private::Job(&ranked.job)));
+                jobs.retain(|ranked| may_see(&caller, Private::Job(&ranked.job)));
                 AccountingReply::Priorities(weights, jobs)
             }
             AccountingRequest::Report(filter) => {
@@ -84,5 +48,61 @@ impl Controller {
             }
         };
         Ok(Reply::Accounting(Box::new(reply)))
+    }
+
+    async fn edit_accounts(
+        &self,
+        caller: Caller,
+        edits: Arc<[Edit]>,
+        is_trial: bool,
+    ) -> Result<(), Refusal> {
+        let by = caller.uid;
+        self.ask(|reply| Command::EditAccounts {
+            caller,
+            edits: edits.clone(),
+            is_trial,
+            reply,
+        })
+        .await?;
+        if !is_trial {
+            for edit in edits.iter() {
+                tracing::info!(by, "{:?} {}: {:?}", edit.verb, edit.subject, edit.settings);
+            }
+        }
+        Ok(())
+    }
+
+    /// An empty list of accounts or of users means all of them.
+    async fn shares(
+        &self,
+        caller: Caller,
+        accounts: Vec<String>,
+        users: Vec<String>,
+    ) -> Result<ShareListing, Refusal> {
+        let snapshot = self.snapshot();
+        let about = self.about(&snapshot);
+        let is_fair_tree = self.config().policy.priority.is_fair_tree;
+        blocking(move || {
+            let visible = directory_shown_to(&caller, snapshot.directory());
+            let is_wanted = |Association { key, .. }: &Association| {
+                (accounts.is_empty() || accounts.contains(&key.account))
+                    && (users.is_empty() || !key.is_user() || users.contains(&key.user))
+                    && visible.associations.contains_key(key)
+                    && may_see(&caller, Private::Usage(key))
+            };
+            let at = now();
+            let mut qos = Default::default();
+            // A QOS's usage is that of everyone, so it is shown to those who may see anyone's.
+            if may_see(&caller, Private::Usage(&AssociationKey::default())) {
+                qos = snapshot.consumption_by_qos(at);
+            }
+            ShareListing {
+                holders: snapshot.shares(at, is_wanted),
+                qos,
+                is_fair_tree,
+                about,
+            }
+        })
+        .await
     }
 }

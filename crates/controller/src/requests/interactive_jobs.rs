@@ -1,7 +1,8 @@
 //! Ends the job of an srun or salloc that has gone without giving it back.
 //!
-//! The command holds a connection for as long as it lives. When that breaks, the job is cancelled: at once if the
-//! connection was straight from this host, and otherwise after time enough for an agent or the controller to restart.
+//! The command holds a connection for as long as it lives. When that breaks, the job is cancelled:
+//! at once if the connection came straight from this host, and otherwise after time enough for an
+//! agent or the controller to restart.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -10,120 +11,125 @@ use std::time::Duration;
 use slalom_daemon::lock;
 use slalom_model::{Job, JobId, JobKind};
 use tokio::task::AbortHandle;
+use tokio::time::sleep;
 
 use crate::controller::Controller;
-use crate::engine::Engine;
+use crate::engine::Command;
 
-/// Unless InactiveLimit is set.
-const RETURN_WITHIN: Duration = Duration::from_secs(60);
-const ARRIVE_WITHIN: Duration = Duration::from_secs(20);
+/// How long a command has to connect again, unless InactiveLimit is set.
+const RECONNECT_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long it has to connect for the first time, after its job was accepted.
+const FIRST_CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+/// The pause before a cancellation that could not be saved is tried again.
+const RETRY_PAUSE: Duration = Duration::from_secs(20);
 
-enum Presence {
-    /// Through this many connections.
-    Present(u32),
+/// Whether the command of each live srun or salloc job is connected.
+#[derive(Default)]
+pub(crate) struct InteractiveJobs(Mutex<HashMap<JobId, CommandState>>);
+
+enum CommandState {
+    Connected {
+        connections: u32,
+    },
     /// With the task that will cancel the job.
-    Expected(AbortHandle),
+    Awaited(AbortHandle),
 }
 
-#[derive(Default)]
-pub(crate) struct Attendance(Mutex<HashMap<JobId, Presence>>);
-
-/// Counts as the job's attendant until it is dropped.
-pub(crate) struct Attendant {
+/// The job's command counts as connected until this is dropped.
+pub(super) struct ConnectedCommand {
     controller: Arc<Controller>,
     job: JobId,
+    /// How long the job then outlives the connection.
     grace: Duration,
 }
 
+fn is_interactive(job: &Job) -> bool {
+    job.spec.kind == JobKind::Attended
+}
+
 impl Controller {
-    /// After a restart.
-    pub(crate) fn expect_attendants(self: &Arc<Self>) {
-        let snapshot = self.snapshot();
-        let attended = snapshot
-            .records()
-            .filter(|job| job.spec.kind == JobKind::Attended);
-        for job in attended.filter(|job| !job.is_ended() && !job.is_follower()) {
-            lock(&self.attendance.0).insert(job.id, self.count_down(job.id, self.time_to_return()));
+    /// After a restart, gives every job's command its time to connect again.
+    pub(crate) fn await_all_interactive_commands(self: &Arc<Self>) {
+        for job in self.snapshot().records() {
+            if is_interactive(job) && !job.is_ended() && !job.is_follower() {
+                let awaited = self.cancel_after(job.id, self.reconnect_timeout());
+                lock(&self.interactive_jobs.0).insert(job.id, awaited);
+            }
         }
     }
 
-    pub(crate) fn expect_attendant(self: &Arc<Self>, job: &Job) {
-        if job.spec.kind == JobKind::Attended {
-            lock(&self.attendance.0)
+    /// For a job that has just been accepted.
+    pub(super) fn await_interactive_command(self: &Arc<Self>, job: &Job) {
+        if is_interactive(job) {
+            lock(&self.interactive_jobs.0)
                 .entry(job.id)
-                .or_insert_with(|| self.count_down(job.id, ARRIVE_WITHIN));
+                .or_insert_with(|| self.cancel_after(job.id, FIRST_CONNECT_TIMEOUT));
         }
     }
 
-    pub(crate) fn note_attendant(
+    /// `None` for a job that does not end with its command.
+    pub(super) fn interactive_command_connected(
         self: &Arc<Self>,
         job: &Job,
-        is_relayed: bool,
-    ) -> Option<Attendant> {
-        if job.spec.kind != JobKind::Attended {
+        relayed_by: Option<&str>,
+    ) -> Option<ConnectedCommand> {
+        if !is_interactive(job) {
             return None;
         }
-        let mut all = lock(&self.attendance.0);
-        let others = match all.remove(&job.id) {
-            Some(Presence::Present(count)) => count,
-            Some(Presence::Expected(countdown)) => {
-                countdown.abort();
-                0
-            }
-            None => 0,
-        };
-        all.insert(job.id, Presence::Present(others + 1));
-        Some(Attendant {
+        let mut jobs = lock(&self.interactive_jobs.0);
+        let mut connections = 1;
+        match jobs.remove(&job.id) {
+            Some(CommandState::Connected {
+                connections: others,
+            }) => connections += others,
+            Some(CommandState::Awaited(cancellation)) => cancellation.abort(),
+            None => {}
+        }
+        jobs.insert(job.id, CommandState::Connected { connections });
+        Some(ConnectedCommand {
             controller: self.clone(),
             job: job.id,
-            grace: if is_relayed {
-                self.time_to_return()
-            } else {
-                Duration::ZERO
+            grace: match relayed_by {
+                Some(_) => self.reconnect_timeout(),
+                None => Duration::ZERO,
             },
         })
     }
 
-    fn time_to_return(&self) -> Duration {
+    fn reconnect_timeout(&self) -> Duration {
         match self.config().policy.launching.absence_seconds {
-            0 => RETURN_WITHIN,
+            0 => RECONNECT_TIMEOUT,
             seconds => Duration::from_secs(seconds.into()),
         }
     }
 
-    fn count_down(self: &Arc<Self>, job: JobId, grace: Duration) -> Presence {
+    fn cancel_after(self: &Arc<Self>, job: JobId, delay: Duration) -> CommandState {
         let controller = self.clone();
-        let countdown = tokio::spawn(async move {
-            tokio::time::sleep(grace).await;
-            let abandon = move |engine: &mut Engine| {
-                engine.scheduler.abandon(job);
-                Ok(())
-            };
-            while controller.decide(abandon).await.is_err() {
-                tokio::time::sleep(ARRIVE_WITHIN).await;
+        let cancellation = tokio::spawn(async move {
+            sleep(delay).await;
+            let abandon = |reply| Command::AbandonJob { job, reply };
+            while controller.ask(abandon).await.is_err() {
+                sleep(RETRY_PAUSE).await;
             }
-            lock(&controller.attendance.0).remove(&job);
+            lock(&controller.interactive_jobs.0).remove(&job);
         });
-        Presence::Expected(countdown.abort_handle())
+        CommandState::Awaited(cancellation.abort_handle())
     }
 }
 
-impl Drop for Attendant {
+impl Drop for ConnectedCommand {
     fn drop(&mut self) {
-        let is_live = self
-            .controller
-            .snapshot()
-            .job(self.job)
-            .is_some_and(|job| !job.is_ended());
-        let mut all = lock(&self.controller.attendance.0);
-        match all.remove(&self.job) {
-            Some(Presence::Present(count)) if count > 1 => {
-                drop(all.insert(self.job, Presence::Present(count - 1)))
-            }
-            _ if is_live => {
-                drop(all.insert(self.job, self.controller.count_down(self.job, self.grace)))
-            }
-            _ => {}
+        let controller = &self.controller;
+        let record = controller.snapshot().job(self.job);
+        let mut jobs = lock(&controller.interactive_jobs.0);
+        if let Some(CommandState::Connected { connections }) = jobs.get_mut(&self.job)
+            && *connections > 1
+        {
+            *connections -= 1;
+        } else if record.is_some_and(|job| !job.is_ended()) {
+            jobs.insert(self.job, controller.cancel_after(self.job, self.grace));
+        } else {
+            jobs.remove(&self.job);
         }
     }
 }

@@ -1,23 +1,34 @@
-//! Requests that only look. They read a snapshot and the store, so polling cannot delay scheduling.
+//! Requests that only look at the present: the queue, the nodes, the settings and single jobs.
 
 use std::collections::BTreeMap;
 
-use slalom_model::{Bytes, Fault, HistoryFilter, Job, JobFilter, JobRef, Refusal, Shared};
-use slalom_protocol::{About, Cluster, Listing, Reply, frame};
+use jiff::tz::TimeZone;
+use slalom_model::{Bytes, Context, Fault, JobFilter, JobId, JobRef, JobState, Refusal, StepKey};
+use slalom_protocol::{About, Cluster, Listing, Measurement, Reply, frame};
 use slalom_scheduler::{Caller, Operation, Snapshot, authorize};
 
-use crate::controller::{Controller, blocking};
-use crate::engine::now;
+use super::privacy::JobPrivacy;
+use crate::controller::{Controller, blocking, now};
+use crate::failover::own_rank;
 
 impl Controller {
-    pub(crate) fn about(&self, snapshot: &Snapshot) -> About {
-        let (config, hidden) = (
-            self.config(),
-            snapshot
-                .partitions()
-                .iter()
-                .filter(|partition| partition.hidden),
-        );
+    pub(super) async fn pong(&self) -> Result<Reply, Refusal> {
+        Ok(Reply::Pong {
+            pid: std::process::id(),
+            started_at: self.started_at,
+            rank: own_rank(&self.config()).unwrap_or(0) as u32,
+            standbys: self.standbys().await?,
+            now: Some(now()),
+        })
+    }
+
+    /// What a command needs to know of the cluster to display any listing.
+    pub(super) fn about(&self, snapshot: &Snapshot) -> About {
+        let config = self.config();
+        let hidden = snapshot
+            .partitions()
+            .iter()
+            .filter(|partition| partition.hidden);
         About {
             cluster_name: config.cluster_name.clone(),
             tracked_resources: config.tracked_resources.clone(),
@@ -25,36 +36,19 @@ impl Controller {
         }
     }
 
-    pub(crate) async fn jobs(
+    /// The queue, and the jobs that ended within MinJobAge.
+    pub(super) async fn list_jobs(
         &self,
+        caller: Caller,
         filter: JobFilter,
         with_steps: bool,
     ) -> Result<Listing, Refusal> {
         let snapshot = self.snapshot();
-        let (about, is_quick) = (self.about(&snapshot), snapshot.is_quick(&filter));
-        let list = move || {
-            let (mut jobs, unknown) = snapshot.select(&filter);
-            jobs.retain(|job| !job.spec.is_unallocated || !filter.jobs.is_empty());
-            let completing = jobs
-                .iter()
-                .filter(|job| matches!(job.state, slalom_model::JobState::Completing { .. }));
-            let completing_on = completing
-                .map(|job| (job.id, snapshot.busy_nodes(job)))
-                .collect();
-            let steps = jobs
-                .iter()
-                .filter(|_| with_steps)
-                .flat_map(|job| snapshot.steps_of(job.current_attempt()))
-                .filter(|step| step.key.step.is_listed())
-                .cloned()
-                .collect();
-            Listing {
-                jobs,
-                steps,
-                unknown,
-                about,
-                completing_on,
-            }
+        let about = self.about(&snapshot);
+        let is_quick = snapshot.is_quick(&filter);
+        let list = move || Listing {
+            about,
+            ..queue_listing(&snapshot, caller, &filter, with_steps)
         };
         if is_quick {
             Ok(list())
@@ -63,132 +57,120 @@ impl Controller {
         }
     }
 
-    /// The snapshot is taken before the store is read, so a job that ends meanwhile is in both, never in neither.
-    pub(crate) async fn history(&self, filter: HistoryFilter) -> Result<Listing, Refusal> {
+    /// Nodes, partitions, licenses and reservations.
+    pub(super) async fn list_cluster(&self, caller: &Caller) -> Result<Cluster, Refusal> {
         let snapshot = self.snapshot();
-        let about = self.about(&snapshot);
-        self.read(move |reader| {
-            let (live, _) = snapshot.select(&JobFilter {
-                jobs: filter.jobs.jobs.clone(),
-                users: filter.jobs.users.clone(),
-                phases: slalom_model::Phase::LIVE.to_vec(),
-                ..JobFilter::default()
-            });
-            let mut attempts: BTreeMap<_, _> = live
-                .into_iter()
-                .filter(|job| filter.admits(job))
-                .map(|job| (job.current_attempt(), job))
-                .collect();
-            reader.each_finished(filter.clone(), |job| {
-                attempts.insert(job.current_attempt(), job);
-            })?;
-            let mut jobs: Vec<Shared<Job>> = attempts.into_values().rev().collect();
-            if !filter.every_attempt {
-                jobs.dedup_by_key(|job| job.id);
-            }
-            jobs.reverse();
-            let mut steps = BTreeMap::new();
-            if filter.with_steps {
-                for job in &jobs {
-                    let running = snapshot.steps_of(job.current_attempt());
-                    steps.extend(running.map(|step| (step.key, step.clone())));
-                }
-                let mut scan =
-                    slalom_store::StepScan::of(jobs.iter().map(|job| job.current_attempt()));
-                while !scan.is_finished() {
-                    steps.extend(
-                        scan.next_page(reader)?
-                            .into_iter()
-                            .map(|step| (step.key, step)),
-                    );
-                }
-            }
-            let unknown = filter.jobs.jobs.iter().filter(|wanted| {
-                filter.jobs.jobs.len() == 1 && !jobs.iter().any(|job| wanted.touches(job))
-            });
-            let steps = steps
-                .into_values()
-                .filter(|step| step.key.step.is_listed())
-                .collect();
-            Ok(Listing {
-                unknown: unknown.cloned().collect(),
-                jobs,
-                steps,
-                about,
-                completing_on: BTreeMap::new(),
-            })
-        })
-        .await
-    }
-
-    /// The latest attempts of what an id names, however long ago they ended.
-    pub(crate) async fn find_anywhere(&self, job: JobRef) -> Result<Vec<Shared<Job>>, Refusal> {
-        let missing = Fault::INVALID_JOB.because(format!("there has never been a job {job}"));
-        let listing = self
-            .history(HistoryFilter {
-                jobs: JobFilter::of(job),
-                ..HistoryFilter::default()
-            })
-            .await?;
-        Some(listing.jobs)
-            .filter(|jobs| !jobs.is_empty())
-            .ok_or(missing)
-    }
-
-    /// Whole: [`Self::cluster_shown_to`] applies PrivateData.
-    pub(super) fn cluster(&self) -> Cluster {
-        let snapshot = self.snapshot();
-        let (partitions, licenses) = (snapshot.partitions().to_vec(), snapshot.licenses().to_vec());
-        Cluster {
+        let mut cluster = Cluster {
             nodes: snapshot.nodes().cloned().collect(),
-            partitions,
-            licenses,
+            partitions: snapshot.partitions().to_vec(),
+            licenses: snapshot.licenses().to_vec(),
             reservations: snapshot.reservations().to_vec(),
             preempt_mode: Some(self.config().policy.preemption.shown_mode()),
             about: self.about(&snapshot),
             ..Cluster::default()
-        }
+        };
+        self.hide_private_parts(caller, &mut cluster).await?;
+        Ok(cluster)
     }
 
-    pub(crate) fn settings(&self) -> Vec<(String, String)> {
+    /// For `scontrol show config`: the configuration's keys, and two of the controller's own.
+    pub(super) fn settings(&self) -> Vec<(String, String)> {
         let mut settings = self.config().shown();
-        let booted = (
-            "BOOT_TIME",
-            self.started_at.iso(&jiff::tz::TimeZone::system()),
-        );
-        for (key, value) in [
-            booted,
+        let own_settings = [
+            ("BOOT_TIME", self.started_at.iso(&TimeZone::system())),
             ("NEXT_JOB_ID", self.snapshot().next_job_id().to_string()),
-        ] {
-            let place = settings
+        ];
+        for (key, value) in own_settings {
+            let comes_later =
+                |(other, _): &(String, String)| other.to_lowercase() > key.to_lowercase();
+            let position = settings
                 .iter()
-                .position(|(other, _)| other.to_lowercase() > key.to_lowercase());
-            settings.insert(place.unwrap_or(settings.len()), (key.to_owned(), value));
+                .position(comes_later)
+                .unwrap_or(settings.len());
+            settings.insert(position, (key.to_owned(), value));
         }
         settings
     }
 
-    pub(crate) async fn script(&self, caller: &Caller, job: JobRef) -> Result<Reply, Refusal> {
-        let job = self.find_anywhere(job).await?.swap_remove(0);
+    /// A live or finished job's script, and its environment if that is still kept.
+    pub(super) async fn script(&self, caller: &Caller, job: JobRef) -> Result<Reply, Refusal> {
+        let job = self.first_record_anywhere(job).await?;
         authorize(caller, Operation::ReadScript(&job))?;
-        let batch = job
-            .spec
-            .batch()
-            .ok_or_else(|| Fault::ONLY_BATCH.because("the job has no script"))?;
-        let script = batch.script;
+        let Some(digest) = job.spec.batch().map(|batch| batch.script) else {
+            return Err(Fault::ONLY_BATCH.because("the job has no script"));
+        };
         let (script, context) = self
-            .read(move |reader| Ok((reader.content(script)?, reader.environment(&job, now())?)))
+            .read(move |reader| Ok((reader.content(digest)?, reader.environment(&job, now())?)))
             .await?;
         let is_context_dropped = context.is_none();
         let context = match context {
             Some(bytes) => frame::from_bytes(&bytes)
                 .map_err(|error| Fault::NOT_SAVED.because(error.to_string()))?,
-            None => Default::default(),
+            None => Context::default(),
         };
         Ok(Reply::Script {
             script: Bytes(script),
             context,
             is_context_dropped,
         })
+    }
+
+    /// Says in sentences why a job waits, for `slalom why`.
+    pub(super) async fn explain(
+        &self,
+        caller: &Caller,
+        job: JobId,
+    ) -> Result<Vec<String>, Refusal> {
+        self.check_visible(caller, job.into()).await?;
+        let snapshot = self.snapshot();
+        blocking(move || snapshot.explain(job, now())).await?
+    }
+
+    /// What a running step has used so far, for sstat.
+    pub(super) async fn measure_step(
+        &self,
+        caller: &Caller,
+        key: StepKey,
+    ) -> Result<Vec<Measurement>, Refusal> {
+        let snapshot = self.snapshot();
+        let job = snapshot.job(key.attempt.job).ok_or(Fault::INVALID_JOB)?;
+        authorize(caller, Operation::Measure(&job))?;
+        let step = snapshot.step(key).ok_or(Fault::INVALID_JOB)?;
+        Ok(self.measure(step).await)
+    }
+}
+
+fn queue_listing(
+    snapshot: &Snapshot,
+    caller: Caller,
+    filter: &JobFilter,
+    with_steps: bool,
+) -> Listing {
+    let (mut jobs, mut unknown) = snapshot.select(filter);
+    // A job of `srun --no-allocate` is listed only if it is asked for by its id.
+    if filter.jobs.is_empty() {
+        jobs.retain(|job| !job.spec.is_unallocated);
+    }
+    let mut privacy = JobPrivacy::of_queue(caller, &filter.jobs);
+    privacy.retain_visible(&mut jobs);
+    unknown.extend(privacy.hidden_among(&filter.jobs));
+
+    let mut steps = Vec::new();
+    let mut completing_on = BTreeMap::new();
+    for job in &jobs {
+        if matches!(job.state, JobState::Completing { .. }) {
+            completing_on.insert(job.id, snapshot.busy_nodes(job));
+        }
+        if with_steps {
+            let running = snapshot.steps_of(job.current_attempt());
+            steps.extend(running.filter(|step| step.key.step.is_listed()).cloned());
+        }
+    }
+    Listing {
+        jobs,
+        steps,
+        unknown,
+        completing_on,
+        about: About::default(),
     }
 }

@@ -1,4 +1,6 @@
-//! The names that MPI programs publish. They are kept in memory while their job runs, and a restart forgets them.
+//! The names that MPI programs publish, by which the steps of a job find each other.
+//!
+//! They are kept in memory while their job runs, and a restart forgets them.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -11,36 +13,43 @@ use slalom_protocol::{NameReply, NameRequest};
 use slalom_scheduler::{Caller, Operation, Snapshot, authorize};
 use slalom_transport::Stream;
 use tokio::sync::watch;
+use tokio::time::timeout;
 
+use super::follow::unless_gone;
 use crate::controller::Controller;
-use crate::requests::follow::unless_gone;
 
 /// For all of one user's jobs together.
 const USER_LIMIT_BYTES: usize = 4 * PublishedNames::LIMIT_BYTES;
 
 #[derive(Default)]
-pub(crate) struct Names(Mutex<HashMap<Attempt, OfJob>>);
+pub(crate) struct MpiNames(Mutex<HashMap<Attempt, NamesOfJob>>);
 
-struct OfJob {
+struct NamesOfJob {
     uid: u32,
     directory: PublishedNames,
+    /// Changes whenever a name is published.
     published: watch::Sender<()>,
 }
 
+enum Served {
+    Reply(NameReply),
+    /// A look-up that waits for a name. It is tried again when this changes.
+    NotYet(watch::Receiver<()>),
+}
+
 fn is_running(snapshot: &Snapshot, attempt: Attempt) -> bool {
-    let job = snapshot
-        .job(attempt.job)
-        .filter(|job| job.current_attempt() == attempt);
-    job.is_some_and(|job| {
-        matches!(
+    let Some(job) = snapshot.job(attempt.job) else {
+        return false;
+    };
+    job.current_attempt() == attempt
+        && matches!(
             job.state,
             JobState::Running { .. } | JobState::Completing { .. }
         )
-    })
 }
 
 impl Controller {
-    pub(crate) async fn serve_names(
+    pub(super) async fn serve_mpi_names(
         self: &Arc<Self>,
         caller: &Caller,
         step: StepKey,
@@ -59,65 +68,69 @@ impl Controller {
         };
         let serving = async {
             loop {
-                match self.try_names(job.owner.uid, attempt, step, &request) {
-                    Ok(reply) => return reply,
-                    Err(mut published) => _ = published.changed().await,
+                match self.try_to_serve(job.owner.uid, attempt, step, &request) {
+                    Served::Reply(reply) => return reply,
+                    Served::NotYet(mut published) => {
+                        let _ = published.changed().await;
+                    }
                 }
             }
         };
-        let patience = match request {
+        let limit = match request {
             NameRequest::Lookup {
                 timeout_seconds: Some(seconds),
                 ..
             } => Duration::from_secs(seconds.into()),
             _ => Duration::MAX,
         };
-        Ok(unless_gone(stream, tokio::time::timeout(patience, serving))
-            .await?
-            .unwrap_or(NameReply::TimedOut))
+        let reply = unless_gone(stream, timeout(limit, serving)).await?;
+        Ok(reply.unwrap_or(NameReply::TimedOut))
     }
 
-    /// A lookup that must wait is given what to wait on.
-    fn try_names(
+    fn try_to_serve(
         self: &Arc<Self>,
         uid: u32,
         attempt: Attempt,
         step: StepKey,
         request: &NameRequest,
-    ) -> Result<NameReply, watch::Receiver<()>> {
-        let (snapshot, mut all) = (self.snapshot(), lock(&self.names.0));
+    ) -> Served {
+        let snapshot = self.snapshot();
+        let mut jobs = lock(&self.mpi_names.0);
         if !is_running(&snapshot, attempt) {
-            return Ok(NameReply::Unavailable);
+            return Served::Reply(NameReply::Unavailable);
         }
         let is_publish = matches!(request, NameRequest::Publish { .. });
-        let held_bytes = all
-            .values()
-            .filter(|job| job.uid == uid)
-            .map(|job| job.directory.size_bytes());
-        if is_publish && held_bytes.sum::<usize>() >= USER_LIMIT_BYTES {
-            return Ok(NameReply::OverLimit);
+        if is_publish {
+            let of_user = jobs.values().filter(|names| names.uid == uid);
+            let used_bytes: usize = of_user.map(|names| names.directory.size_bytes()).sum();
+            if used_bytes >= USER_LIMIT_BYTES {
+                return Served::Reply(NameReply::OverLimit);
+            }
         }
-        let own = all.entry(attempt).or_insert_with(|| {
+        let names = jobs.entry(attempt).or_insert_with(|| {
             tokio::spawn(self.clone().forget_names_after(attempt));
-            OfJob {
+            NamesOfJob {
                 uid,
                 directory: PublishedNames::default(),
                 published: watch::Sender::new(()),
             }
         });
-        let reply = own
-            .directory
-            .serve(step, request, |step| snapshot.step(step).is_some());
-        is_publish.then(|| own.published.send_replace(()));
-        reply.ok_or_else(|| own.published.subscribe())
+        let is_step_running = |step| snapshot.step(step).is_some();
+        let reply = names.directory.serve(step, request, is_step_running);
+        if is_publish {
+            names.published.send_replace(());
+        }
+        match reply {
+            Some(reply) => Served::Reply(reply),
+            None => Served::NotYet(names.published.subscribe()),
+        }
     }
 
     async fn forget_names_after(self: Arc<Self>, attempt: Attempt) {
-        let _ = self
-            .snapshots
-            .clone()
+        let mut snapshots = self.engine.snapshots.clone();
+        let _ = snapshots
             .wait_for(|snapshot| !is_running(snapshot, attempt))
             .await;
-        lock(&self.names.0).remove(&attempt);
+        lock(&self.mpi_names.0).remove(&attempt);
     }
 }

@@ -1,124 +1,135 @@
-//! Takes out of each listing what PrivateData hides from its caller. Commands, REST and the dashboard all read these.
+//! Takes out of each listing what PrivateData hides from its caller.
+//!
+//! Commands, REST and the dashboard all get their listings through this.
 
 use std::collections::BTreeSet;
 
 use slalom_model::accounting::{Directory, Entry};
-use slalom_model::{Job, JobRef, Link, Node, Refusal, Service, Shared, Timestamp};
-use slalom_protocol::{Cluster, Listing};
+use slalom_model::{Job, JobId, JobRef, Link, Node, Refusal, Service, Shared, Timestamp};
+use slalom_protocol::Cluster;
 use slalom_scheduler::{Caller, Operation, Private, authorize};
 
 use crate::controller::Controller;
 
-pub(crate) fn sees(caller: &Caller, thing: Private) -> bool {
+pub(super) fn may_see(caller: &Caller, thing: Private) -> bool {
     authorize(caller, Operation::See(thing)).is_ok()
 }
 
 fn may_hide_jobs_from(caller: &Caller) -> bool {
-    caller
-        .rights
-        .as_ref()
-        .is_some_and(|rights| rights.privacy.jobs || rights.privacy.history)
+    let rights = caller.rights.as_ref();
+    rights.is_some_and(|rights| rights.privacy.jobs || rights.privacy.history)
 }
 
-/// For a listing of the queue. A job that is hidden is unknown, if it was among those `named`.
-pub(crate) fn jobs_shown_to(caller: &Caller, named: Vec<JobRef>, listing: Listing) -> Listing {
-    keep_jobs(caller, named, listing, |job| {
-        sees(caller, Private::Job(job))
-    })
+/// Hides jobs from one listing, which may come in several pages.
+pub(super) struct JobPrivacy {
+    caller: Caller,
+    /// PrivateData has one setting for the queue, and another for history.
+    as_private: fn(&Job) -> Private,
+    /// The ids that the request names.
+    named: BTreeSet<JobId>,
+    /// Those of them of which some record was hidden.
+    hidden: BTreeSet<JobId>,
+    /// And those of which some record was shown.
+    shown: BTreeSet<JobId>,
 }
 
-/// Likewise, for a listing of the history.
-pub(crate) fn records_shown_to(caller: &Caller, named: Vec<JobRef>, listing: Listing) -> Listing {
-    keep_jobs(caller, named, listing, |job| {
-        sees(caller, Private::JobRecord(job))
-    })
-}
-
-fn keep_jobs(
-    caller: &Caller,
-    named: Vec<JobRef>,
-    mut listing: Listing,
-    is_shown: impl Fn(&Job) -> bool,
-) -> Listing {
-    if may_hide_jobs_from(caller) {
-        let hidden: Vec<_> = listing.jobs.extract_if(.., |job| !is_shown(job)).collect();
-        let mut hidden: BTreeSet<_> = hidden
-            .iter()
-            .flat_map(|job| [job.id, job.family()])
-            .collect();
-        // Root on a node may see only some of an array's tasks, and the last task has the array's own id.
-        for job in &listing.jobs {
-            hidden.remove(&job.family());
-        }
-        listing.unknown.extend(
-            named
-                .into_iter()
-                .filter(|wanted| hidden.contains(&wanted.job)),
-        );
-        let shown: BTreeSet<_> = listing.jobs.iter().map(|job| job.id).collect();
-        listing
-            .steps
-            .retain(|step| shown.contains(&step.key.attempt.job));
-        listing.completing_on.retain(|id, _| shown.contains(id));
+impl JobPrivacy {
+    pub fn of_queue(caller: Caller, named: &[JobRef]) -> Self {
+        Self::new(caller, named, |job| Private::Job(job))
     }
-    listing
+
+    pub fn of_history(caller: Caller, named: &[JobRef]) -> Self {
+        Self::new(caller, named, |job| Private::JobRecord(job))
+    }
+
+    fn new(caller: Caller, named: &[JobRef], as_private: fn(&Job) -> Private) -> Self {
+        Self {
+            caller,
+            as_private,
+            named: named.iter().map(|wanted| wanted.job).collect(),
+            hidden: BTreeSet::new(),
+            shown: BTreeSet::new(),
+        }
+    }
+
+    pub fn retain_visible(&mut self, jobs: &mut Vec<Shared<Job>>) {
+        if !may_hide_jobs_from(&self.caller) {
+            return;
+        }
+        jobs.retain(|job| {
+            let is_visible = may_see(&self.caller, (self.as_private)(job));
+            if is_visible {
+                self.shown.extend(self.named.get(&job.family()));
+            } else {
+                self.hidden.extend(self.named.get(&job.id));
+                self.hidden.extend(self.named.get(&job.family()));
+            }
+            is_visible
+        });
+    }
+
+    /// The ids that must seem to name no job.
+    ///
+    /// An array is not among them if any of its tasks was shown. Root on a node may see only some
+    /// tasks, and the last task has the array's own id.
+    pub fn hidden_among(&self, named: &[JobRef]) -> Vec<JobRef> {
+        let is_hidden = |wanted: &&JobRef| {
+            self.hidden.contains(&wanted.job) && !self.shown.contains(&wanted.job)
+        };
+        named.iter().filter(is_hidden).cloned().collect()
+    }
 }
 
 impl Controller {
-    pub(crate) async fn check_visible(&self, caller: &Caller, job: JobRef) -> Result<(), Refusal> {
+    pub(super) async fn check_visible(&self, caller: &Caller, job: JobRef) -> Result<(), Refusal> {
         if !may_hide_jobs_from(caller) {
             return Ok(());
         }
-        let job = &self.find_anywhere(job).await?[0];
-        let is_in_queue = self.snapshot().job(job.id).is_some();
-        authorize(
-            caller,
-            Operation::See(if is_in_queue {
-                Private::Job(job)
-            } else {
-                Private::JobRecord(job)
-            }),
-        )
+        let job = self.first_record_anywhere(job).await?;
+        let thing = match self.snapshot().job(job.id) {
+            Some(_) => Private::Job(&job),
+            None => Private::JobRecord(&job),
+        };
+        authorize(caller, Operation::See(thing))
     }
 
-    pub(crate) async fn cluster_shown_to(&self, caller: &Caller) -> Result<Cluster, Refusal> {
-        let mut cluster = self.cluster();
-        if caller
-            .rights
-            .as_ref()
-            .is_some_and(|rights| rights.privacy.reservations)
-        {
-            let person = self.people.find(caller.uid, Some(caller.gid)).await?;
+    pub(super) async fn hide_private_parts(
+        &self,
+        caller: &Caller,
+        cluster: &mut Cluster,
+    ) -> Result<(), Refusal> {
+        let rights = caller.rights.as_ref();
+        if rights.is_some_and(|rights| rights.privacy.reservations) {
+            let user = self.users.submitter(caller.uid, Some(caller.gid)).await?;
             cluster
                 .reservations
-                .retain(|reservation| sees(caller, Private::Reservation(reservation, &person)));
-            unname_unlisted_reservations(&mut cluster);
+                .retain(|reservation| may_see(caller, Private::Reservation(reservation, &user)));
+            hide_names_of_unlisted_reservations(cluster);
         }
-        // Health checks ask sinfo about their own node, so root there sees that node and the partitions that it is in.
+        // Health checks ask sinfo about their own node. So root there sees that node, and the
+        // partitions that it is in.
         let own_nodes = caller.own_nodes();
         cluster.own_nodes = own_nodes.to_vec();
-        if !sees(caller, Private::NodeStates) {
+        if !may_see(caller, Private::NodeStates) {
             cluster.hides_node_states = true;
-            for node in cluster
-                .nodes
-                .iter_mut()
-                .filter(|node| !own_nodes.contains(&node.spec.name))
-            {
-                *node = without_state(node).into();
+            for node in &mut cluster.nodes {
+                if !own_nodes.contains(&node.spec.name) {
+                    *node = without_state(node).into();
+                }
             }
         }
-        if !sees(caller, Private::Partitions) {
+        if !may_see(caller, Private::Partitions) {
             cluster.hides_partitions = own_nodes.is_empty();
             cluster
                 .partitions
                 .retain(|partition| partition.nodes.iter().any(|node| own_nodes.contains(node)));
         }
-        Ok(cluster)
+        Ok(())
     }
 }
 
-/// Such a node still shows as reserved, since jobs cannot use it.
-fn unname_unlisted_reservations(cluster: &mut Cluster) {
+/// A node in a hidden reservation still shows as reserved, since jobs cannot use it.
+fn hide_names_of_unlisted_reservations(cluster: &mut Cluster) {
     let listed: BTreeSet<&str> = cluster
         .reservations
         .iter()
@@ -135,7 +146,8 @@ fn unname_unlisted_reservations(cluster: &mut Cluster) {
     }
 }
 
-/// The node's name and hardware stay, because a user's own jobs and partitions are shown in their terms.
+/// The node's name and hardware stay, because a user's own jobs and partitions are shown in their
+/// terms.
 fn without_state(node: &Node) -> Node {
     Node {
         spec: node.spec.clone(),
@@ -156,13 +168,12 @@ fn without_state(node: &Node) -> Node {
     }
 }
 
+/// The accounts, users and associations that the caller may see.
+///
 /// The associations of the accounts above a visible one stay, because it inherits from them.
-pub(crate) fn directory_shown_to(caller: &Caller, whole: &Shared<Directory>) -> Shared<Directory> {
-    if caller
-        .rights
-        .as_ref()
-        .is_none_or(|rights| !rights.privacy.users && !rights.privacy.accounts)
-    {
+pub(super) fn directory_shown_to(caller: &Caller, whole: &Shared<Directory>) -> Shared<Directory> {
+    let rights = caller.rights.as_ref();
+    if !rights.is_some_and(|rights| rights.privacy.users || rights.privacy.accounts) {
         return whole.clone();
     }
     let mut rows = vec![Entry::LastIds(whole.last_ids)];
@@ -174,7 +185,7 @@ pub(crate) fn directory_shown_to(caller: &Caller, whole: &Shared<Directory>) -> 
         } else {
             Private::Account(&key.account)
         };
-        if sees(caller, private) {
+        if may_see(caller, private) {
             shown.extend(whole.lineage(association).map(|above| &above.key));
         }
     }
@@ -182,15 +193,15 @@ pub(crate) fn directory_shown_to(caller: &Caller, whole: &Shared<Directory>) -> 
         rows.push(Entry::Association(whole.associations[key].clone()));
     }
     for (name, user) in &whole.users {
-        if sees(caller, Private::User(name)) {
+        if may_see(caller, Private::User(name)) {
             rows.push(Entry::User(user.clone()));
         }
     }
     for (name, account) in &whole.accounts {
-        if sees(caller, Private::Account(name)) {
+        if may_see(caller, Private::Account(name)) {
             let mut account = account.clone();
             let coordinators = &mut account.edit().coordinators;
-            coordinators.retain(|name| sees(caller, Private::User(name)));
+            coordinators.retain(|name| may_see(caller, Private::User(name)));
             rows.push(Entry::Account(account));
         }
     }

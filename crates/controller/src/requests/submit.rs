@@ -1,27 +1,34 @@
-//! Takes in new jobs: look-ups, the site's hook, size limits and hashing here, the decision on the engine's thread.
+//! Takes in new jobs. Look-ups, the site's hook, size limits and hashing happen here, and only the
+//! decision on the engine's thread.
 
 use std::sync::Arc;
 
-use slalom_config::short_host_name;
-use slalom_model::{Dependency, Digest, Fault, JobKind, Phase, Refusal, Submission};
+use slalom_config::{Config, short_host_name};
+use slalom_model::{Batch, Bytes, Context, Fault, Job, JobKind, Phase, Refusal, Shared};
 use slalom_protocol::{Reply, Submit, digest_of, frame};
-use slalom_scheduler::{Accepted, Caller, Operation, Submitter, authorize};
+use slalom_scheduler::{Accepted, Caller, Operation, authorize};
 
-use crate::controller::Controller;
-use crate::engine::{Engine, unreadable};
+use crate::controller::{Controller, blocking, now};
+use crate::engine::{Command, Contents, NewJob};
 use crate::identity::callers::host_of;
+use crate::purge::environments;
 
-/// For a job's description, which is kept in memory: its name, comment, paths, arguments and lists of nodes.
+/// For a job's or a step's description, which is kept in memory: its name, comment, paths,
+/// arguments and lists of nodes.
 const DESCRIPTION_LIMIT_BYTES: usize = 4 << 20;
 /// Linux starts no program with more than 6 MB of arguments and variables.
 const ENVIRONMENT_LIMIT_BYTES: usize = 8 << 20;
 
-pub(crate) fn check_size(what_is: &str, bytes: usize, limit_bytes: usize) -> Result<(), Refusal> {
-    let refusal = || Fault::TOO_LONG.because(format!("{what_is} over {} MB", limit_bytes >> 20));
-    (bytes <= limit_bytes).then_some(()).ok_or_else(refusal)
+/// `what_is` begins the refusal's sentence, as in "the environment is".
+pub(super) fn check_size(what_is: &str, bytes: usize, limit_bytes: usize) -> Result<(), Refusal> {
+    if bytes > limit_bytes {
+        let limit_megabytes = limit_bytes >> 20;
+        return Err(Fault::TOO_LONG.because(format!("{what_is} over {limit_megabytes} MB")));
+    }
+    Ok(())
 }
 
-pub(crate) fn check_description(encoded: &[u8]) -> Result<(), Refusal> {
+pub(super) fn check_description(encoded: &[u8]) -> Result<(), Refusal> {
     check_size(
         "the options and arguments are",
         encoded.len(),
@@ -29,189 +36,153 @@ pub(crate) fn check_description(encoded: &[u8]) -> Result<(), Refusal> {
     )
 }
 
-fn together(leader: Submission, followers: Vec<Submission>) -> Vec<Submission> {
-    [leader].into_iter().chain(followers).collect()
-}
-
-impl Engine {
-    /// `contents` are the script and the environment, by the digests that the submission names.
-    pub fn submit(
-        &mut self,
-        submitter: &Submitter,
-        submission: Submission,
-        followers: Vec<Submission>,
-        contents: Vec<(Digest, Vec<u8>)>,
-    ) -> Result<Accepted, Refusal> {
-        followers
-            .iter()
-            .chain([&submission])
-            .try_for_each(|part| self.recall_parents(&part.dependency))?;
-        let next_id = self.scheduler.view().next_job_id();
-        let accepted = match followers.is_empty() {
-            true => self.scheduler.submit(submitter, submission)?,
-            false => self
-                .scheduler
-                .submit_together(submitter, together(submission, followers))?,
-        };
-        // A retry makes no job, and must not bring back an environment that has been dropped.
-        if self.scheduler.view().next_job_id() != next_id {
-            self.commit.contents.extend(contents);
-        }
-        Ok(accepted)
-    }
-
-    /// Lets the scheduler settle a dependency on jobs that only history knows.
-    pub fn recall_parents(&mut self, dependency: &Dependency) -> Result<(), Refusal> {
-        let verdicts = self
-            .store
-            .reader
-            .verdicts(
-                &self
-                    .scheduler
-                    .view()
-                    .forgotten_parents(dependency)
-                    .into_iter()
-                    .collect(),
-            )
-            .map_err(unreadable)?;
-        self.scheduler.recall(&verdicts);
-        Ok(())
-    }
-}
-
 /// A submission that is ready for the engine.
-pub(crate) struct Prepared {
-    submitter: Arc<Submitter>,
-    pub submission: Submission,
-    followers: Vec<Submission>,
-    pub contents: Vec<(Digest, Vec<u8>)>,
-    /// From the site's submit hook.
+pub(super) struct Prepared {
+    pub job: NewJob,
+    /// What the site's submit hook has to say to the user.
     pub messages: Vec<String>,
 }
 
 impl Controller {
-    /// Every way of submitting a job goes through this.
-    pub(crate) async fn prepare(
-        &self,
-        caller: &Caller,
-        relayed_by: Option<&str>,
-        mut submit: Submit,
-    ) -> Result<Prepared, Refusal> {
-        let (config, uid) = (self.config(), submit.uid);
-        let gid = submit.gid.or(uid.is_none().then_some(caller.gid));
-        let host = relayed_by.map_or_else(short_host_name, |member| {
-            host_of(&config, member).to_owned()
-        });
-        for submission in submit.followers.iter_mut().chain([&mut submit.submission]) {
-            authorize(
-                caller,
-                Operation::Submit {
-                    submission,
-                    as_another: uid.is_some(),
-                },
-            )?;
-            // AllocNodes goes by this, so it is not the submitter's to say.
-            submission.spec.submit_host.clone_from(&host);
-        }
-        let submitter = self.people.find(uid.unwrap_or(caller.uid), gid).await?;
-        let messages = self
-            .screen_submission(caller, &submitter, &mut submit)
-            .await?;
-        let Submit {
-            mut submission,
-            script,
-            context,
-            followers,
-            ..
-        } = submit;
-        let limit = config.policy.max_script_bytes;
-        if script.len() > limit as usize {
-            return Err(Fault::TOO_LONG.because(format!(
-                "the script has {} bytes, and max_script_size is {limit}",
-                script.len()
-            )));
-        }
-        check_description(&frame::to_bytes(&(&submission, &followers)))?;
-        let mut contents = Vec::new();
-        if let JobKind::Batch(batch) = &mut submission.spec.kind {
-            let context = frame::to_bytes(&context);
-            check_size("the environment is", context.len(), ENVIRONMENT_LIMIT_BYTES)?;
-            batch.environment_expires = !config.store.keeps_environments;
-            batch.script = digest_of(&script);
-            batch.context = crate::purge::environments::digest(&context, batch.environment_expires);
-            contents.extend([(batch.script, script.0), (batch.context, context)]);
-        }
-        Ok(Prepared {
-            submitter,
-            submission,
-            followers,
-            contents,
-            messages,
-        })
-    }
-
-    pub(crate) async fn submit(
+    pub(super) async fn submit(
         self: &Arc<Self>,
         caller: &Caller,
         relayed_by: Option<&str>,
         submit: Submit,
     ) -> Result<Reply, Refusal> {
-        let test_only = submit.test_only;
-        let Prepared {
-            submitter,
-            submission,
-            followers,
-            contents,
+        let is_test_only = submit.test_only;
+        let Prepared { job, messages } = self.prepare(caller, relayed_by, submit).await?;
+        let result = if is_test_only {
+            self.try_out(job, messages.clone()).await
+        } else {
+            self.accept(job, messages.clone()).await
+        };
+        result.map_err(|refusal| Refusal {
             messages,
-        } = self.prepare(caller, relayed_by, submit).await?;
-        let said = messages.clone();
-        let reply = self.decide(move |engine| {
-            engine.scheduler.enrol(&submitter.owner);
-            if test_only {
-                followers
-                    .iter()
-                    .chain([&submission])
-                    .try_for_each(|part| engine.recall_parents(&part.dependency))?;
-                let trial = match followers.is_empty() {
-                    true => engine.scheduler.trial(&submitter, submission)?,
-                    false => engine
-                        .scheduler
-                        .trial_together(&submitter, together(submission, followers))?,
-                };
-                let Accepted { job, notes } = trial.accepted;
-                return Ok(Reply::Trial {
-                    job: job.id,
-                    starts_at: trial.starts_at,
-                    allocation: trial.allocation,
-                    notes,
-                    messages,
-                });
-            }
-            let Accepted { job, notes } =
-                engine.submit(&submitter, submission, followers, contents)?;
-            Ok(Reply::Submitted {
-                job,
-                notes,
-                messages,
-            })
-        });
-        let mut reply = reply.await.map_err(|refusal| Refusal {
-            messages: said,
             ..refusal
-        })?;
-        if let Reply::Submitted { job, .. } = &mut reply {
-            self.expect_attendant(job);
-            // If its batch has started it, srun need not wait to hear so.
-            let running = self
-                .snapshot()
-                .job(job.id)
-                .filter(|now| now.phase() == Phase::Running);
-            if let Some(running) =
-                running.filter(|_| job.spec.kind == JobKind::Attended && job.components.is_none())
-            {
-                *job = running;
-            }
-        }
-        Ok(reply)
+        })
     }
+
+    /// Every way of submitting a job goes through this.
+    pub(super) async fn prepare(
+        &self,
+        caller: &Caller,
+        relayed_by: Option<&str>,
+        mut submit: Submit,
+    ) -> Result<Prepared, Refusal> {
+        let config = self.config();
+        let host = match relayed_by {
+            Some(member) => host_of(&config, member).to_owned(),
+            None => short_host_name(),
+        };
+        let as_another = submit.uid.is_some();
+        for submission in submit.followers.iter_mut().chain([&mut submit.submission]) {
+            authorize(
+                caller,
+                Operation::Submit {
+                    submission,
+                    as_another,
+                },
+            )?;
+            // AllocNodes goes by this, so it is not the submitter's to say.
+            submission.spec.submit_host.clone_from(&host);
+        }
+        let submitter = match submit.uid {
+            Some(uid) => self.users.submitter(uid, submit.gid).await?,
+            None => {
+                self.users
+                    .submitter(caller.uid, submit.gid.or(Some(caller.gid)))
+                    .await?
+            }
+        };
+        let messages = self
+            .submit_through_hook(caller, &submitter, &mut submit)
+            .await?;
+
+        let script_bytes = submit.script.len();
+        let limit = config.policy.max_script_bytes;
+        if script_bytes > limit as usize {
+            let cause =
+                format!("the script has {script_bytes} bytes, and max_script_size is {limit}");
+            return Err(Fault::TOO_LONG.because(cause));
+        }
+        check_description(&frame::to_bytes(&(&submit.submission, &submit.followers)))?;
+        let contents = match &mut submit.submission.spec.kind {
+            JobKind::Batch(batch) => name_contents(batch, submit.script, &submit.context, &config)?,
+            _ => Vec::new(),
+        };
+        let job = NewJob {
+            submitter,
+            leader: submit.submission,
+            followers: submit.followers,
+            contents,
+        };
+        Ok(Prepared { job, messages })
+    }
+
+    async fn accept(
+        self: &Arc<Self>,
+        new: NewJob,
+        messages: Vec<String>,
+    ) -> Result<Reply, Refusal> {
+        let new = Arc::new(new);
+        let Accepted { job, notes } = self
+            .ask_with_old_parents(&new.dependencies(), |parents, reply| Command::Submit {
+                job: new.clone(),
+                parents,
+                reply,
+            })
+            .await?;
+        self.await_interactive_command(&job);
+        let job = self.running_allocation(&job).unwrap_or(job);
+        Ok(Reply::Submitted {
+            job,
+            notes,
+            messages,
+        })
+    }
+
+    /// The record of srun's or salloc's job, if the batch that accepted it has also started it. The
+    /// command then need not ask again to hear so.
+    fn running_allocation(&self, accepted: &Job) -> Option<Shared<Job>> {
+        if accepted.spec.kind != JobKind::Attended || accepted.components.is_some() {
+            return None;
+        }
+        self.snapshot()
+            .job(accepted.id)
+            .filter(|job| job.phase() == Phase::Running)
+    }
+
+    /// `--test-only`: says when and where the job would start, and submits nothing. It runs on a snapshot.
+    async fn try_out(&self, new: NewJob, messages: Vec<String>) -> Result<Reply, Refusal> {
+        let snapshot = self.snapshot();
+        let parents = self.old_parents(&snapshot, &new.dependencies()).await?;
+        let trial = blocking(move || {
+            let components = new.components().cloned().collect();
+            snapshot.trial(now(), &new.submitter, components, &parents.verdicts)
+        })
+        .await??;
+        Ok(Reply::Trial {
+            job: trial.accepted.job.id,
+            starts_at: trial.starts_at,
+            allocation: trial.allocation,
+            notes: trial.accepted.notes,
+            messages,
+        })
+    }
+}
+
+/// Writes the digests of the script and the environment into `batch`, and gives both for the store.
+fn name_contents(
+    batch: &mut Batch,
+    script: Bytes,
+    context: &Context,
+    config: &Config,
+) -> Result<Contents, Refusal> {
+    let context = frame::to_bytes(context);
+    check_size("the environment is", context.len(), ENVIRONMENT_LIMIT_BYTES)?;
+    batch.environment_expires = !config.store.keeps_environments;
+    batch.script = digest_of(&script);
+    batch.context = environments::digest(&context, batch.environment_expires);
+    Ok(vec![(batch.script, script.0), (batch.context, context)])
 }

@@ -3,196 +3,232 @@
 use std::collections::BTreeMap;
 
 use slalom_model::accounting::{Amounts, AssociationKey, CPU, Report, ReportRow};
-use slalom_model::{HistoryFilter, Job, JobFilter, Phase, Refusal, Run, Timestamp};
-use slalom_scheduler::{Caller, Private};
+use slalom_model::{HistoryFilter, Job, NamedJobs, Refusal, Run, Timestamp};
+use slalom_scheduler::{Caller, Private, Snapshot};
+use slalom_store::FormerParent;
 
-use crate::controller::Controller;
-use crate::engine::now;
-use crate::requests::account_history::AccountHistory;
-use crate::requests::privacy::sees;
+use super::account_history::AccountHistory;
+use super::history::Attempts;
+use super::privacy::may_see;
+use crate::controller::{Controller, blocking, now};
 
 impl Controller {
-    pub(crate) async fn usage_report(
+    pub(super) async fn usage_report(
         &self,
         caller: Caller,
         filter: HistoryFilter,
     ) -> Result<Report, Refusal> {
         let snapshot = self.snapshot();
-        self.read(move |reader| {
-            let accounts = AccountHistory {
-                present: snapshot.directory(),
-                former: reader.former_parents()?,
-            };
-            let mut sums = Sums::over(&filter, &caller, accounts);
-            let live = snapshot
-                .select(&JobFilter {
-                    phases: Phase::LIVE.to_vec(),
-                    ..JobFilter::default()
-                })
-                .0;
-            let mut live: BTreeMap<_, _> = live
-                .into_iter()
-                .map(|job| (job.current_attempt(), job))
-                .collect();
-            let period = HistoryFilter {
-                from: Some(sums.from),
-                until: Some(sums.until),
-                ..HistoryFilter::default()
-            };
-            reader.each_finished(period, |job| {
-                live.remove(&job.current_attempt());
-                sums.add(&job);
-            })?;
-            live.values().for_each(|job| sums.add(job));
-            let first = live
-                .values()
-                .map(|job| job.submitted_at)
-                .chain(reader.first_submission()?)
-                .min();
-            let seconds = first.map_or(0, |first| {
-                (sums.until.seconds() - first.max(sums.from).seconds()).max(0)
+        let (former_parents, first_finished) = self
+            .read(|reader| Ok((reader.former_parents()?, reader.first_submission()?)))
+            .await?;
+        let sums = Sums::new(&snapshot, caller, filter, former_parents);
+        // The whole cluster's figures need every job of the period, whatever else the filter says.
+        let period = HistoryFilter {
+            from: Some(sums.from),
+            until: Some(sums.until),
+            every_attempt: true,
+            ..HistoryFilter::default()
+        };
+        let mut progress = Box::new((Attempts::new(snapshot.clone(), period), sums));
+        while !progress.0.is_finished() {
+            let add_page = self.read_on(progress, |progress, reader| {
+                let (attempts, sums) = &mut **progress;
+                for job in attempts.next_page(reader)? {
+                    sums.add(&job);
+                }
+                Ok(())
             });
-            Ok(Report {
-                seconds: seconds.unsigned_abs(),
-                ..sums.report(snapshot.capacity())
-            })
-        })
-        .await
+            (progress, ()) = add_page.await?;
+        }
+        let (_, sums) = *progress;
+        blocking(move || sums.into_report(&snapshot, first_finished)).await
     }
 }
 
-/// Adds jobs up one at a time, so that a long history needs little memory.
-struct Sums<'a> {
-    filter: &'a HistoryFilter,
-    accounts: AccountHistory<'a>,
-    caller: &'a Caller,
+/// The sums so far. Jobs are added one at a time, so that a long history needs little memory.
+struct Sums {
+    filter: HistoryFilter,
+    named: NamedJobs,
+    accounts: AccountHistory,
+    caller: Caller,
     from: Timestamp,
     until: Timestamp,
-    /// By the path to the account, the user and the number of CPUs.
-    rows: BTreeMap<(Vec<String>, String, u32), (u64, Amounts)>,
+    rows: BTreeMap<RowKey, RowSums>,
+    /// The resource-seconds of all jobs, also of those that the filter leaves out.
     allocated: Amounts,
-    /// By second: the change in the CPUs that are held, and in those that are waited for.
-    changes: BTreeMap<i64, [i64; 2]>,
+    /// By second: how the numbers of CPUs change then.
+    changes: BTreeMap<i64, Cpus>,
 }
 
-impl<'a> Sums<'a> {
-    fn over(filter: &'a HistoryFilter, caller: &'a Caller, accounts: AccountHistory<'a>) -> Self {
-        let (from, until) = (
-            filter.from.unwrap_or_default(),
-            filter.until.unwrap_or(Timestamp::NEVER).min(now()),
-        );
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct RowKey {
+    /// The accounts from root down to the job's.
+    path: Vec<String>,
+    user: String,
+    cpus: u32,
+}
+
+#[derive(Default)]
+struct RowSums {
+    jobs: u64,
+    resource_seconds: Amounts,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Cpus {
+    /// By jobs that run.
+    held: i64,
+    /// By jobs that are eligible and wait.
+    wanted: i64,
+}
+
+impl Cpus {
+    fn add(&mut self, other: Self, times: i64) {
+        self.held += other.held * times;
+        self.wanted += other.wanted * times;
+    }
+}
+
+impl Sums {
+    fn new(
+        snapshot: &Snapshot,
+        caller: Caller,
+        filter: HistoryFilter,
+        former: Vec<FormerParent>,
+    ) -> Self {
         Self {
+            from: filter.from.unwrap_or_default(),
+            until: filter.until.unwrap_or(Timestamp::NEVER).min(now()),
+            named: NamedJobs::of(&filter.jobs.jobs),
             filter,
             caller,
-            accounts,
-            from,
-            until,
+            accounts: AccountHistory {
+                present: snapshot.directory().clone(),
+                former,
+            },
             rows: BTreeMap::new(),
             allocated: Amounts::default(),
             changes: BTreeMap::new(),
         }
     }
 
-    /// How many seconds of it lie in the period.
-    fn note(&mut self, kind: usize, cpus: i64, first: Timestamp, last: Option<Timestamp>) -> u64 {
-        let (first, last) = (
-            first.max(self.from).seconds(),
-            last.unwrap_or(self.until).min(self.until).seconds(),
-        );
-        if first < last {
-            self.changes.entry(first).or_default()[kind] += cpus;
-            self.changes.entry(last).or_default()[kind] -= cpus;
+    /// Counts CPUs for a span of time, which has no `end` if it still lasts. It gives how many of
+    /// the span's seconds lie in the period.
+    fn add_span(&mut self, cpus: Cpus, start: Timestamp, end: Option<Timestamp>) -> u64 {
+        let start = start.max(self.from).seconds();
+        let end = end.unwrap_or(self.until).min(self.until).seconds();
+        if start >= end {
+            return 0;
         }
-        (last - first).max(0).unsigned_abs()
+        self.changes.entry(start).or_default().add(cpus, 1);
+        self.changes.entry(end).or_default().add(cpus, -1);
+        (end - start).unsigned_abs()
     }
 
     fn add(&mut self, job: &Job) {
         let ended_at = job.outcome().map(|outcome| outcome.at);
         if let Some(eligible_at) = job.eligible_at {
-            let cpus = i64::from(job.requested.cpus) * i64::from(job.count());
-            self.note(
-                1,
-                cpus,
-                eligible_at,
-                job.run().map(|run| run.started_at).or(ended_at),
-            );
+            let wanted = i64::from(job.requested.cpus) * i64::from(job.count());
+            let waited_until = job.run().map(|run| run.started_at).or(ended_at);
+            self.add_span(Cpus { held: 0, wanted }, eligible_at, waited_until);
         }
-        let Some((run, totals)) = job
-            .run()
-            .zip(job.allocated())
-            .filter(|(run, _)| run.started_at < self.until)
-        else {
+        let (Some(run), Some(totals)) = (job.run(), job.allocated()) else {
             return;
         };
-        let seconds = self.note(0, totals.cpus.into(), run.started_at, ended_at);
+        if run.started_at >= self.until {
+            return;
+        }
+        let held = totals.cpus.into();
+        let seconds = self.add_span(Cpus { held, wanted: 0 }, run.started_at, ended_at);
         let seconds = without_suspension(seconds, run, ended_at.unwrap_or_else(now));
-        let held = Amounts::of(&totals, &run.allocation.licenses);
-        let add_to = |sums: &mut Amounts| {
-            held.iter()
-                .for_each(|(name, count)| sums.add(name, count.saturating_mul(seconds)))
-        };
-        add_to(&mut self.allocated);
-        let named = &self.filter.jobs.jobs;
-        // A report on one job would be that job's record.
-        let is_named = || {
-            named.iter().any(|wanted| wanted.touches(job))
-                && sees(self.caller, Private::JobRecord(job))
-        };
-        if self.filter.admits(job) && (named.is_empty() || is_named()) {
-            let path = self.accounts.path_at(
-                job.admitted.account.as_deref().unwrap_or_default(),
-                run.started_at,
-            );
-            let (jobs, sums) = self
-                .rows
-                .entry((path, job.owner.user.clone(), totals.cpus))
-                .or_default();
-            *jobs += 1;
-            add_to(sums);
+        let resources = Amounts::of(&totals, &run.allocation.licenses);
+        add_resource_seconds(&mut self.allocated, &resources, seconds);
+        if self.has_row_for(job) {
+            let account = job.admitted.account.as_deref().unwrap_or_default();
+            let key = RowKey {
+                path: self.accounts.path_at(account, run.started_at),
+                user: job.owner.user.clone(),
+                cpus: totals.cpus,
+            };
+            let row = self.rows.entry(key).or_default();
+            row.jobs += 1;
+            add_resource_seconds(&mut row.resource_seconds, &resources, seconds);
         }
     }
 
-    fn report(self, capacity: Amounts) -> Report {
-        let (mut held, mut wanted, mut before) = (0_i64, 0_i64, 0);
+    fn has_row_for(&self, job: &Job) -> bool {
+        // A report on one job would give away that job's record.
+        let may_be_named =
+            self.filter.jobs.jobs.is_empty() || may_see(&self.caller, Private::JobRecord(job));
+        self.filter.admits(job) && self.named.admits(job) && may_be_named
+    }
+
+    /// `first_finished` is when the first job of the history was submitted.
+    fn into_report(self, snapshot: &Snapshot, first_finished: Option<Timestamp>) -> Report {
         let mut report = Report {
+            capacity: snapshot.capacity(),
             allocated: self.allocated,
             ..Report::default()
         };
-        for (second, [more_held, more_wanted]) in self.changes {
-            let idle = (capacity.get(CPU) as i64 - held).max(0);
-            let over_time = |cpus: i64| cpus.saturating_mul(second - before).unsigned_abs();
-            report.planned = report.planned.saturating_add(over_time(wanted.min(idle)));
-            report.overcommitted = report
-                .overcommitted
-                .saturating_add(over_time(wanted - wanted.min(idle)));
-            (held, wanted, before) = (held + more_held, wanted + more_wanted, second);
+        // The period begins no earlier than the cluster's first job.
+        let live = snapshot.records().filter(|job| !job.is_ended());
+        if let Some(first) = live.map(|job| job.submitted_at).chain(first_finished).min() {
+            let seconds = self.until.seconds() - first.max(self.from).seconds();
+            report.seconds = seconds.max(0).unsigned_abs();
         }
-        for ((path, user, cpus), (jobs, seconds)) in self.rows {
+        add_waiting_time(&mut report, self.changes);
+        for (RowKey { path, user, cpus }, row) in self.rows {
             // A coordinator goes on seeing what was used below their account.
-            let is_seen = |account: &String| {
+            let is_visible = |account: &String| {
                 let key = AssociationKey::of_user(account, &user, "");
-                sees(self.caller, Private::ReportedUsage(&key))
-                    && sees(self.caller, Private::Association(&key))
+                may_see(&self.caller, Private::ReportedUsage(&key))
+                    && may_see(&self.caller, Private::Association(&key))
             };
-            if path.iter().any(is_seen) {
-                let account = path.last().cloned().unwrap_or_default();
+            if path.iter().any(is_visible) {
                 report.rows.push(ReportRow {
-                    account,
+                    account: path.last().cloned().unwrap_or_default(),
                     user,
                     cpus,
-                    jobs,
-                    seconds,
+                    jobs: row.jobs,
+                    seconds: row.resource_seconds,
                     path,
                 });
             }
         }
-        Report { capacity, ..report }
+        report
+    }
+}
+
+fn add_resource_seconds(sums: &mut Amounts, resources: &Amounts, seconds: u64) {
+    for (name, count) in resources.iter() {
+        sums.add(name, count.saturating_mul(seconds));
+    }
+}
+
+/// Divides the CPU-seconds that jobs waited for: *planned* as far as CPUs were idle meanwhile, and
+/// *overcommitted* beyond that.
+fn add_waiting_time(report: &mut Report, changes: BTreeMap<i64, Cpus>) {
+    let capacity = report.capacity.get(CPU) as i64;
+    let mut cpus = Cpus::default();
+    let mut since = 0;
+    for (second, change) in changes {
+        let idle = (capacity - cpus.held).max(0);
+        let planned = cpus.wanted.min(idle);
+        let cpu_seconds = |count: i64| count.saturating_mul(second - since).unsigned_abs();
+        report.planned = report.planned.saturating_add(cpu_seconds(planned));
+        report.overcommitted = report
+            .overcommitted
+            .saturating_add(cpu_seconds(cpus.wanted - planned));
+        cpus.add(change, 1);
+        since = second;
     }
 }
 
 /// The part of `seconds` for which the job was not suspended.
 ///
-/// A record has only the sum of its suspensions, so a period that holds part of a run is spared its share of them.
+/// A record has only the sum of its suspensions, so a period that holds part of a run is spared its
+/// share of them.
 fn without_suspension(seconds: u64, run: &Run, until: Timestamp) -> u64 {
     let whole_run = (until.seconds() - run.started_at.seconds())
         .max(0)

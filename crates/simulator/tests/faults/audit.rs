@@ -1,26 +1,28 @@
-//! The promises, checked against what commands were told and what processes really ran.
+//! The promises, checked against what clients were told and what processes really ran.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use slalom_config::Strategy;
 use slalom_model::{
-    Attempt, Ending, ExitStatus, Hook, IndexSet, Job, JobFilter, JobId, JobState, Link, Node,
-    PendingReason, Phase, Shared, StepId, StepKey,
+    Attempt, Ending, ExitStatus, HistoryFilter, Hook, IndexSet, Job, JobFilter, JobId, JobState,
+    Link, Node, PendingReason, Phase, Shared, StepId, StepKey, Submission,
 };
 use slalom_protocol::{Launch, Work};
 use slalom_scheduler::{Scheduler, Snapshot};
 
-use crate::commands::Request;
 use crate::controllers::Controller;
 use crate::nodes::label;
+use crate::requests::Request;
 use crate::world::World;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Property {
-    /// It is in history under its id, with every task, and with the status that its script really had.
+    /// Each accepted job is in history under its id, with every task, and with the status that its
+    /// script really had.
     NoAcceptedJobIsLost,
     NoRefusedJobExists,
-    /// Within an attempt; and a request that is sent again makes no second job or step.
+    /// No step runs twice within an attempt, and a request that is sent again makes no second job
+    /// or step.
     NothingRunsTwice,
     NothingIsOverAllocated,
     ReloadedEqualsLive,
@@ -33,17 +35,20 @@ pub enum Property {
 
 #[derive(Default)]
 pub struct Audit {
-    /// Commands, each with the id that it printed.
+    /// Clients, each with the job id that it printed.
     pub accepted: Vec<(usize, JobId)>,
-    /// Commands that said that nothing had happened.
+    /// Clients that said that nothing had happened.
     pub refused: Vec<usize>,
-    /// Of the scripts that ran to their end.
+    /// The exits of the scripts that ran to their end.
     pub exits: BTreeMap<Attempt, ExitStatus>,
-    /// Those that have been suspended at some time, after which others may rightly be on their CPUs.
+    /// The attempts that have been suspended at some time, after which others may rightly be on
+    /// their CPUs.
     suspended: BTreeSet<Attempt>,
     /// The jobs that could have run at the last look at a quiet cluster.
     could_run: BTreeSet<Attempt>,
+    /// A description of each launch, which must not come twice.
     runs: BTreeSet<String>,
+    /// The step that each srun became, by the srun's name.
     steps: BTreeMap<String, StepKey>,
 }
 
@@ -116,15 +121,19 @@ fn may_share_cpus(one: &Job, other: &Job) -> bool {
 
 impl World {
     pub fn audit_launch(&mut self, node: usize, launch: &Launch) {
-        let (host, job, key) = (&self.nodes[node], &launch.job, launch.step.key);
-        self.story.launches += 1;
+        let host = &self.nodes[node];
+        let job = &launch.job;
+        let key = launch.step.key;
+        self.report.launches += 1;
         let place = match key.step {
             StepId::Batch => "any node".to_owned(),
             // One that a reboot cut short runs again.
             StepId::Hook(Hook::Epilog) => format!("{} in boot {}", host.name, host.boots),
             _ => host.name.clone(),
         };
-        let (name, task, component) = (&job.spec.name, job.array_task(), job.component());
+        let name = &job.spec.name;
+        let task = job.array_task();
+        let component = job.component();
         let run = format!(
             "{} of {name} {task:?} {component:?}, attempt {}, on {place}",
             key.step, job.attempt
@@ -143,13 +152,13 @@ impl World {
                 && !may_share_cpus(job, &process.launch.job)
         });
         if let Some(rival) = rival.map(|(rival, _)| label(*rival)) {
-            self.breach(
+            self.report_violation(
                 Property::NothingIsOverAllocated,
                 format_args!("{} has the CPUs of {rival}", label(key)),
             );
         }
         if !self.audit.runs.insert(run.clone()) {
-            self.breach(Property::NothingRunsTwice, run);
+            self.report_violation(Property::NothingRunsTwice, run);
         }
         if let Some(spec) = &launch.step.spec
             && self
@@ -158,13 +167,13 @@ impl World {
                 .insert(spec.name.clone(), key)
                 .is_some_and(|earlier| earlier != key)
         {
-            self.breach(
+            self.report_violation(
                 Property::NothingRunsTwice,
                 format_args!("{} became two steps", spec.name),
             );
         }
         if matches!(&launch.work, Work::Script { script, .. } if script.0 != name.as_bytes()) {
-            self.breach(
+            self.report_violation(
                 Property::NoAcceptedJobIsLost,
                 format_args!("{name} runs another's script"),
             );
@@ -174,10 +183,10 @@ impl World {
     /// The scheduler that a successor of the leader would begin with.
     fn reload(&self) -> Scheduler {
         let engine = &self.controllers[&self.leader].engine;
-        slalom_controller::load(&engine.store, &engine.config, self.clock(self.skew)).unwrap()
+        slalom_controller::load(engine.store(), engine.config(), self.controller_clock()).unwrap()
     }
 
-    /// For the state after any controller's batch.
+    /// Call this with the state after any controller's batch.
     pub fn note_suspensions(&mut self, state: &Snapshot) {
         let suspended = state.records().filter(|job| {
             job.run()
@@ -188,33 +197,34 @@ impl World {
             .extend(suspended.map(|job| job.current_attempt()));
     }
 
-    /// A job could run if a new controller, which has missed no wake-up, would start it; or if it says that it waits
-    /// for other jobs while none runs.
+    /// A job could run if a new controller, which has missed no wake-up, would start it; or if it
+    /// says that it waits for other jobs while none runs.
     pub fn audit_quiet_queue(&mut self) -> Queue {
         let before = std::mem::take(&mut self.audit.could_run);
         let Some(leader) = self.sole_leader() else {
             return Queue::IsBusy;
         };
-        let view = leader.engine.scheduler.view();
+        let view = leader.engine.scheduler().view();
         let jobs = live_jobs(view);
-        let is_scrapped = |name: &str| {
+        let is_off_for_good = |name: &str| {
             self.nodes
                 .iter()
-                .any(|node| node.name == name && node.is_scrapped)
+                .any(|node| node.name == name && node.is_off_for_good)
         };
         let is_awaited =
-            |node: &Shared<Node>| node.link != Link::Up && !is_scrapped(&node.spec.name);
+            |node: &Shared<Node>| node.link != Link::Up && !is_off_for_good(&node.spec.name);
         if jobs.iter().any(|job| !job.is_pending()) || view.nodes().any(is_awaited) {
             return Queue::IsBusy;
         }
 
         let mut reloaded = self.reload();
-        for node in self.nodes.iter().filter(|node| !node.is_scrapped) {
+        for node in self.nodes.iter().filter(|node| !node.is_off_for_good) {
             let _ = reloaded.node_connected(&node.name, node.idle_report());
         }
         let mut started = reloaded.conclude().activity.started;
-        // This policy forgets its guesses in a restart, and may then rightly plan round a reservation in another way.
-        if leader.engine.config.policy.strategy == Strategy::Adaptive
+        // This policy forgets its guesses in a restart, and may then rightly plan round a
+        // reservation in another way.
+        if leader.engine.config().policy.strategy == Strategy::Adaptive
             && !view.reservations().is_empty()
         {
             started.clear();
@@ -235,7 +245,7 @@ impl World {
             |attempt: Attempt| before.contains(&attempt) && self.audit.could_run.contains(&attempt);
         if let Some(job) = jobs.iter().find(|job| is_stranded(job.current_attempt())) {
             let queue = Vec::from_iter(jobs.iter().map(|job| describe(job))).join("; ");
-            self.breach(
+            self.report_violation(
                 Property::NoJobIsStranded,
                 format_args!("job {} could run, but {queue}", job.label()),
             );
@@ -247,20 +257,22 @@ impl World {
         }
     }
 
-    /// After one of the leader's commits.
+    /// After one of the leader's commits: checks the scheduler's invariants, and sometimes that the
+    /// store holds the same state.
     pub fn audit_state(&mut self, live: &Snapshot) {
         if let Err(rule) = self.controllers[&self.leader]
             .engine
-            .scheduler
+            .scheduler()
             .check_invariants()
         {
-            self.breach(Property::NothingIsOverAllocated, rule);
+            self.report_violation(Property::NothingIsOverAllocated, rule);
         }
         if !self.one_in(4) {
             return;
         }
         let mut reloaded = self.reload();
-        let (kept, stored) = (records(live), records(reloaded.view()));
+        let kept = records(live);
+        let stored = records(reloaded.view());
         let rest = |snapshot: &Snapshot| {
             let nodes = Vec::from_iter(
                 snapshot
@@ -269,15 +281,16 @@ impl World {
             );
             (snapshot.next_job_id(), snapshot.licenses().to_vec(), nodes)
         };
-        let (kept_rest, stored_rest) = (rest(live), rest(&reloaded.conclude().snapshot));
+        let kept_rest = rest(live);
+        let stored_rest = rest(&reloaded.conclude().snapshot);
         if let Some(at) =
             (0..kept.len().max(stored.len())).find(|at| kept.get(*at) != stored.get(*at))
         {
-            self.note(format_args!("live:     {:?}", kept.get(at)));
-            self.note(format_args!("reloaded: {:?}", stored.get(at)));
-            self.breach(Property::ReloadedEqualsLive, "the jobs differ");
+            self.trace(format_args!("live:     {:?}", kept.get(at)));
+            self.trace(format_args!("reloaded: {:?}", stored.get(at)));
+            self.report_violation(Property::ReloadedEqualsLive, "the jobs differ");
         } else if kept_rest != stored_rest {
-            self.breach(
+            self.report_violation(
                 Property::ReloadedEqualsLive,
                 format_args!("{kept_rest:?} is reloaded as {stored_rest:?}"),
             );
@@ -286,108 +299,103 @@ impl World {
 
     /// The leader, if it is the only controller and is in good health.
     fn sole_leader(&self) -> Option<&Controller> {
-        let leader = self
-            .controllers
-            .get(&self.leader)
-            .filter(|_| self.controllers.len() == 1)?;
-        (leader.frozen_until <= self.now && leader.disk.is_sound(self.now)).then_some(leader)
+        let leader = self.controllers.get(&self.leader)?;
+        let is_healthy = leader.frozen_until <= self.now && leader.disk.is_healthy(self.now);
+        (is_healthy && self.controllers.len() == 1).then_some(leader)
     }
 
+    /// Something that has yet to end, in words.
     pub fn unfinished(&self) -> Option<String> {
         let Some(leader) = self.sole_leader() else {
             return Some("no controller is in sole charge".into());
         };
-        let jobs = live_jobs(leader.engine.scheduler.view());
+        let jobs = live_jobs(leader.engine.scheduler().view());
         let jobs = jobs.iter().map(|job| describe(job));
-        let nodes = self.nodes.iter().filter(|node| !node.is_scrapped);
+        let nodes = self.nodes.iter().filter(|node| !node.is_off_for_good);
         let records = nodes.flat_map(|node| {
             node.spool
                 .keys()
                 .map(|step| format!("{} keeps {step}", node.name))
         });
-        let commands = self
-            .commands
+        let clients = self
+            .clients
             .iter()
-            .filter(|command| !command.is_over)
-            .map(|_| "a command waits".to_owned());
+            .filter(|client| !client.has_exited)
+            .map(|_| "a client waits".to_owned());
         let links = self
             .links
             .iter()
             .filter(|link| link.stalled_until >= self.now)
             .map(|_| "a message is late".into());
-        jobs.chain(records).chain(commands).chain(links).next()
+        jobs.chain(records).chain(clients).chain(links).next()
     }
 
-    /// Once all has ended.
+    /// Once all has ended: compares history with what clients were told and what scripts really
+    /// did.
     pub fn audit_history(&mut self) {
         let mut history = Vec::new();
-        let reader = &self.controllers[&self.leader].engine.store.reader;
+        let reader = &self.controllers[&self.leader].engine.store().reader;
         reader
-            .each_finished(slalom_model::HistoryFilter::default(), |job| {
-                history.push(job)
-            })
+            .each_finished(HistoryFilter::default(), |job| history.push(job))
             .unwrap();
-        for command in 0..self.commands.len() {
-            let Request::Submit(parts) = self.commands[command].request.clone() else {
-                continue;
-            };
-            let name = &parts[0].spec.name;
-            let records = Vec::from_iter(history.iter().filter(|job| job.spec.name == *name));
-            let ids = BTreeSet::from_iter(records.iter().map(|job| job.family().min(job.leader())));
-            let tasks = records
-                .iter()
-                .flat_map(|job| &job.array)
-                .flat_map(|array| Vec::from_iter(array.tasks.to_set().iter()));
-            let found = (
-                BTreeSet::from_iter(tasks).len(),
-                BTreeSet::from_iter(records.iter().map(|job| job.component())).len(),
-            );
-            let is_whole = found
-                == (
-                    parts[0]
-                        .array
-                        .as_ref()
-                        .map_or(0, |array| array.tasks.len() as usize),
-                    parts.len(),
-                );
-            let given = self
-                .audit
-                .accepted
-                .iter()
-                .find(|(own, _)| *own == command)
-                .map(|(_, id)| *id);
-            if ids.len() > 1 {
-                self.breach(
-                    Property::NothingRunsTwice,
-                    format_args!("{name} became the jobs {ids:?}"),
-                );
-            } else if given.is_some() && (ids.first() != given.as_ref() || !is_whole) {
-                self.breach(
-                    Property::NoAcceptedJobIsLost,
-                    format_args!("{name} was given {given:?}; history has {ids:?}"),
-                );
-            } else if self.audit.refused.contains(&command) && !ids.is_empty() {
-                self.breach(
-                    Property::NoRefusedJobExists,
-                    format_args!("{name} was refused, and became {ids:?}"),
-                );
+        for client in 0..self.clients.len() {
+            if let Request::Submit(components) = self.clients[client].request.clone() {
+                self.audit_submission(client, &components, &history);
             }
         }
         for job in history.iter().filter(|job| job.runs_script()) {
-            let (outcome, real) = (
-                job.outcome().unwrap(),
-                self.audit.exits.get(&job.current_attempt()).copied(),
-            );
-            if matches!(outcome.ending, Ending::Completed | Ending::Failed)
-                && real != Some(outcome.exit)
-            {
+            let outcome = job.outcome().unwrap();
+            let real = self.audit.exits.get(&job.current_attempt()).copied();
+            let has_run_to_end = matches!(outcome.ending, Ending::Completed | Ending::Failed);
+            if has_run_to_end && real != Some(outcome.exit) {
                 let what = format!(
                     "job {} is recorded with {}, but had {real:?}",
                     job.label(),
                     outcome.exit
                 );
-                self.breach(Property::NoAcceptedJobIsLost, what);
+                self.report_violation(Property::NoAcceptedJobIsLost, what);
             }
+        }
+    }
+
+    fn audit_submission(
+        &mut self,
+        client: usize,
+        components: &[Submission],
+        history: &[Shared<Job>],
+    ) {
+        let leader = &components[0];
+        let name = &leader.spec.name;
+        let mut ids = BTreeSet::new();
+        let mut tasks = BTreeSet::new();
+        let mut offsets = BTreeSet::new();
+        for job in history.iter().filter(|job| job.spec.name == *name) {
+            ids.insert(job.family().min(job.leader()));
+            offsets.insert(job.component());
+            if let Some(array) = &job.array {
+                tasks.extend(array.tasks.to_set().iter());
+            }
+        }
+        let submitted_tasks = leader
+            .array
+            .as_ref()
+            .map_or(0, |array| array.tasks.len() as usize);
+        let is_whole = tasks.len() == submitted_tasks && offsets.len() == components.len();
+        let accepted = self
+            .audit
+            .accepted
+            .iter()
+            .find(|(other, _)| *other == client);
+        let given = accepted.map(|(_, id)| *id);
+        if ids.len() > 1 {
+            let what = format!("{name} became the jobs {ids:?}");
+            self.report_violation(Property::NothingRunsTwice, what);
+        } else if given.is_some() && (ids.first() != given.as_ref() || !is_whole) {
+            let what = format!("{name} was given {given:?}; history has {ids:?}");
+            self.report_violation(Property::NoAcceptedJobIsLost, what);
+        } else if self.audit.refused.contains(&client) && !ids.is_empty() {
+            let what = format!("{name} was refused, and became {ids:?}");
+            self.report_violation(Property::NoRefusedJobExists, what);
         }
     }
 }

@@ -1,4 +1,5 @@
-//! The cluster's slurm.conf: one of many for each seed, and the edits that its administrator makes to it.
+//! The cluster's slurm.conf: one of many for each seed, and the edits that its administrator makes
+//! to it.
 
 use std::sync::Arc;
 
@@ -27,7 +28,7 @@ PartitionName=patient Nodes=ALL PreemptMode=SUSPEND
 PartitionName=graceful Nodes=ALL GraceTime=20
 ";
 
-/// Each with the chance, in fifths, that a seed has it.
+/// Optional lines, each with the chance, in fifths, that a seed has it.
 const VARIATIONS: &[(&str, u8)] = &[
     ("MinJobAge=5\n", 2),
     ("Prolog=/hook\n", 2),
@@ -39,7 +40,7 @@ const VARIATIONS: &[(&str, u8)] = &[
     ("AccountingStorageEnforce=associations,limits\n", 3),
 ];
 
-/// Each replaces one text with another. The first changes nothing.
+/// The administrator's edits. Each replaces one text with another. The first changes nothing.
 pub const EDITS: &[(&str, &str)] = &[
     ("", ""),
     ("n[1-3]", "n[1,3]"),
@@ -57,17 +58,17 @@ pub struct SlurmConf {
 }
 
 impl SlurmConf {
-    pub fn choose(chance: &mut Rng) -> Self {
+    pub fn choose(random: &mut Rng) -> Self {
         let mut text = ALWAYS.to_owned();
         for (lines, fifths) in VARIATIONS {
-            if chance.u8(..5) < *fifths {
+            if random.u8(..5) < *fifths {
                 text += lines;
             }
         }
-        let strategy = if chance.bool() {
+        let strategy = if random.bool() {
             Strategy::Slurm
         } else {
-            chance.choice(Strategy::ALL).unwrap()
+            random.choice(Strategy::ALL).unwrap()
         };
         Self {
             original: parse(&text, strategy),

@@ -1,345 +1,386 @@
-//! Controllers: each a real engine on the one store, with its connections' tasks played by hand.
+//! Controllers. Each is a real engine and a real dispatcher on the one store. The tasks that serve
+//! its connections are modelled here.
 
 use std::collections::BTreeMap;
 use std::mem::take;
-use std::sync::mpsc;
 
-use slalom_controller::{AgentLink, Engine, Event, decision};
-use slalom_model::{CONTROLLER_PLACE, ExitStatus, Order, Refusal, StepEnd, Usage};
+use slalom_controller::engine::{
+    AgentBacklog, AgentLink, Command, Dispatch, Dispatcher, Engine, Responder, Response,
+};
+use slalom_model::{CONTROLLER_PLACE, ExitStatus, NodeReport, Order, StepEnd, Usage};
 use slalom_protocol::{FromAgent, ToAgent, frame};
 use slalom_store::{Error, Store};
 use tokio::sync::mpsc::error::TryRecvError;
-use tokio::sync::mpsc::{Receiver, UnboundedReceiver, unbounded_channel};
+use tokio::sync::oneshot;
 
 use crate::audit::Property;
-use crate::commands::Answer;
-use crate::disk::{Around, Disk};
+use crate::disk::{BatchRecord, Disk, SimulatedSurroundings};
 use crate::network::{End, Message, Peer};
+use crate::requests::{Progress, RequestTask};
 use crate::world::{Flaw, SECOND, World};
-
-/// By link.
-enum Said {
-    Reply(usize, Result<Answer, Refusal>),
-    Welcome(usize, bool),
-}
-
-struct Session {
-    backlog: Receiver<Vec<u8>>,
-    /// Nothing is read from an agent before it has been welcomed.
-    unread: Option<Vec<Message>>,
-}
 
 pub struct Controller {
     pub engine: Engine,
     pub disk: Disk,
     pub frozen_until: i64,
     epoch: u64,
-    events: Vec<Event>,
-    steps_at: Option<i64>,
-    sessions: BTreeMap<usize, Session>,
-    mouth: mpsc::Sender<Said>,
-    said: mpsc::Receiver<Said>,
-    own_hooks: UnboundedReceiver<Order>,
+    dispatcher: Dispatcher,
+    queue: Vec<Command>,
+    next_batch_at: Option<i64>,
+    /// By link.
+    agents: BTreeMap<usize, AgentTask>,
+    /// By link.
+    requests: BTreeMap<usize, RequestTask>,
+}
+
+/// Stands for the task that serves an agent's connection.
+struct AgentTask {
+    backlog: AgentBacklog,
+    /// Until the engine has answered the agent's report.
+    greeting: Option<Greeting>,
+}
+
+struct Greeting {
+    response: Response<()>,
+    /// Nothing more is read from an agent before it has been welcomed.
+    unread: Vec<Message>,
+}
+
+/// For a command whose answer nobody reads.
+pub fn unread<T>() -> Responder<T> {
+    oneshot::channel().0
 }
 
 impl World {
-    /// It takes the epoch from any that still lives.
+    /// The new controller takes the epoch from any that still lives.
     pub fn start_controller(&mut self) {
-        let now = self.clock(self.skew);
+        let now = self.controller_clock();
         let mut store = Store::open_unlocked(self.folder.path()).unwrap();
         let epoch = store.take_epoch(now.seconds().unsigned_abs()).unwrap();
-        let mut engine = Engine::new(store, self.config.clone(), now).unwrap();
-        let ((mouth, said), (hook_orders, own_hooks)) = (mpsc::channel(), unbounded_channel());
-        engine.own_hooks = Some(hook_orders);
-        let (disk, events, sessions) = Default::default();
-        // The one before learns of it from its lease at the latest.
-        let old = self.leader;
-        self.after(0..20 * SECOND, move |world| world.tell(old, |_| {}));
-        self.leader += 1;
-        let (id, steps_at) = (self.leader, None);
         let controller = Controller {
-            engine,
-            disk,
+            engine: Engine::new(store, self.config.clone(), now).unwrap(),
+            disk: Disk::default(),
             frozen_until: 0,
             epoch,
-            events,
-            steps_at,
-            sessions,
-            mouth,
-            said,
-            own_hooks,
+            dispatcher: Dispatcher::new(self.folder.path().into()),
+            queue: Vec::new(),
+            next_batch_at: None,
+            agents: BTreeMap::new(),
+            requests: BTreeMap::new(),
         };
+        // The old leader learns of the new one from its lease at the latest.
+        let old = self.leader;
+        self.after(0..20 * SECOND, move |world| {
+            world.queue_command(old, Command::RunBatch { reply: unread() });
+        });
+        self.leader += 1;
+        let id = self.leader;
         self.controllers.insert(id, controller);
-        self.note(format_args!("controller {id} starts"));
-        self.step_by(id, self.now);
+        self.trace(format_args!("controller {id} starts"));
+        self.plan_batch(id, self.now);
     }
 
+    /// If it was the leader, another starts after a while.
     pub fn kill_controller(&mut self, id: usize) {
         let Some(mut controller) = self.controllers.remove(&id) else {
             return;
         };
-        self.note(format_args!("controller {id} is gone"));
+        self.trace(format_args!("controller {id} is gone"));
         controller
             .disk
-            .maybe_land(&mut controller.engine.store, &mut self.chance);
+            .settle_unsynced_commit(controller.engine.store_mut(), &mut self.random);
         for link in self.open_links(End::Controller, |link| link.controller == id) {
             self.abort(link, End::Controller);
         }
-        let pause = if self.one_in(4) {
+        let longest_pause = if self.one_in(4) {
             100 * SECOND
         } else {
             3 * SECOND
         };
-        self.after(0..pause, move |world| {
+        self.after(0..longest_pause, move |world| {
             if world.leader == id {
                 world.start_controller();
             }
         });
     }
 
-    pub fn tell(&mut self, id: usize, event: impl FnOnce(&mut Engine) + Send + 'static) {
-        let event = |engine: &mut Engine| {
-            event(engine);
-            Ok(())
-        };
-        self.queue(id, decision(event, drop));
-    }
-
-    /// The wait stands for the commit before, during which other events join the batch.
-    fn queue(&mut self, id: usize, event: Event) {
+    /// The command's batch runs a little later. That wait stands for the commit before it, during
+    /// which other commands join the batch.
+    pub fn queue_command(&mut self, id: usize, command: Command) {
         let Some(controller) = self.controllers.get_mut(&id) else {
             return;
         };
-        controller.events.push(event);
-        let wait = if self.one_in(10) { 2 * SECOND } else { 30 };
-        let at = self.now + self.chance.i64(0..wait);
-        self.step_by(id, at);
+        controller.queue.push(command);
+        let longest_wait = if self.one_in(10) { 2 * SECOND } else { 30 };
+        let at = self.now + self.random.i64(0..longest_wait);
+        self.plan_batch(id, at);
     }
 
-    fn step_by(&mut self, id: usize, at: i64) {
+    /// Makes the controller's next batch run no later than `at`.
+    fn plan_batch(&mut self, id: usize, at: i64) {
         let Some(controller) = self.controllers.get_mut(&id) else {
             return;
         };
-        if controller.steps_at.is_none_or(|planned| at < planned) {
-            controller.steps_at = Some(at);
-            self.at(at, move |world| world.step(id));
+        if controller.next_batch_at.is_none_or(|planned| at < planned) {
+            controller.next_batch_at = Some(at);
+            self.at(at, move |world| world.run_batch_if_due(id));
         }
     }
 
-    pub fn controller_hears(&mut self, link: usize, message: Message) {
-        let (id, peer) = (self.links[link].controller, self.links[link].peer);
-        let Some(controller) = self.controllers.get_mut(&id) else {
+    /// For a controller that is known to live.
+    fn controller(&mut self, id: usize) -> &mut Controller {
+        self.controllers.get_mut(&id).expect("it lives")
+    }
+
+    pub fn controller_receives(&mut self, link: usize, message: Message) {
+        let id = self.links[link].controller;
+        if !self.controllers.contains_key(&id) {
             return;
-        };
-        let mouth = controller.mouth.clone();
-        let Peer::Agent(node) = peer else {
-            let Message::Request(request) = message else {
-                return;
-            };
-            let early =
-                Some(mouth.clone()).filter(|_| self.flaw == Some(Flaw::RepliesBeforeCommit));
-            let decide = move |engine: &mut Engine| {
-                let result = request.serve(engine);
-                early.map(|mouth| mouth.send(Said::Reply(link, result.clone())));
-                result
-            };
-            return self.queue(
-                id,
-                decision(decide, move |result| {
-                    drop(mouth.send(Said::Reply(link, result)))
-                }),
-            );
-        };
-        let name = self.nodes[node].name.clone();
-        if let Some(Session {
-            unread: Some(unread),
-            ..
-        }) = controller.sessions.get_mut(&link)
-        {
-            return unread.push(message);
         }
-        match message {
-            Message::Report(report) => {
-                let (agent, backlog) = AgentLink::open(link as u64);
-                controller.sessions.insert(
-                    link,
-                    Session {
-                        backlog,
-                        unread: Some(Vec::new()),
-                    },
-                );
-                let answer = move |result: Result<(), _>| {
-                    drop(mouth.send(Said::Welcome(link, result.is_ok())))
-                };
-                self.queue(
-                    id,
-                    decision(
-                        move |engine| engine.agent_connected(name, *report, agent),
-                        answer,
-                    ),
-                );
+        match self.links[link].peer {
+            Peer::Agent(node) => self.receive_from_agent(id, link, node, message),
+            Peer::Client(_) => self.receive_from_client(id, link, message),
+        }
+    }
+
+    fn receive_from_client(&mut self, id: usize, link: usize, message: Message) {
+        let controller = self.controller(id);
+        let command = match message {
+            Message::Request(request) => {
+                let (task, command) = RequestTask::begin(request, &controller.engine);
+                controller.requests.insert(link, task);
+                Some(command)
             }
-            Message::FromAgent(message) => self.tell(id, move |engine| match *message {
-                FromAgent::StepEnded { step, end } => engine.scheduler.step_ended(&name, step, end),
+            // The client has gone.
+            _ => match controller.requests.remove(&link) {
+                Some(task) => task.abandon(),
+                None => None,
+            },
+        };
+        if let Some(command) = command {
+            self.queue_command(id, command);
+        }
+    }
+
+    fn receive_from_agent(&mut self, id: usize, link: usize, node: usize, message: Message) {
+        let node = self.nodes[node].name.clone();
+        let controller = self.controller(id);
+        let task = controller.agents.get_mut(&link);
+        if let Some(greeting) = task.and_then(|task| task.greeting.as_mut()) {
+            greeting.unread.push(message);
+            return;
+        }
+        let command = match message {
+            Message::Report(report) => controller.greet_agent(link, node, report),
+            Message::FromAgent(message) => match *message {
+                FromAgent::StepEnded { step, end } => Command::StepEnded { node, step, end },
                 FromAgent::Alive {
                     load_hundredths,
                     free_memory,
                     can_launch,
-                    ..
-                } => {
-                    engine
-                        .scheduler
-                        .node_alive(&name, load_hundredths, free_memory, can_launch);
-                }
-                _ => {}
-            }),
+                    enforced,
+                } => Command::NodeAlive {
+                    node,
+                    load_hundredths,
+                    free_memory,
+                    can_launch,
+                    enforced,
+                },
+                _ => return,
+            },
             _ => {
-                controller.sessions.remove(&link);
-                self.tell(id, move |engine| {
-                    engine.agent_disconnected(&name, link as u64)
-                });
+                controller.agents.remove(&link);
+                let connection = link as u64;
+                Command::AgentDisconnected { node, connection }
             }
-        }
+        };
+        self.queue_command(id, command);
     }
 
-    fn step(&mut self, id: usize) {
+    fn run_batch_if_due(&mut self, id: usize) {
         let now = self.now;
-        let Some(controller) = self
-            .controllers
-            .get_mut(&id)
-            .filter(|own| own.steps_at == Some(now))
-        else {
+        let Some(controller) = self.controllers.get_mut(&id) else {
             return;
         };
-        controller.steps_at = None;
+        if controller.next_batch_at != Some(now) {
+            return;
+        }
+        controller.next_batch_at = None;
         if controller.frozen_until > now {
-            let at = controller.frozen_until + self.chance.i64(0..40);
-            return self.step_by(id, at);
+            let at = controller.frozen_until + self.random.i64(0..40);
+            self.plan_batch(id, at);
+            return;
         }
-        let (mut controller, clock) =
-            (self.controllers.remove(&id).unwrap(), self.clock(self.skew));
-        controller.disk.ailment.take_if(|(_, until)| *until <= now);
-        let successor = self
-            .controllers
-            .get_mut(&self.leader)
-            .filter(|_| self.flaw == Some(Flaw::IgnoresEpoch));
-        let mut around = Around {
-            borrowed_epoch: successor.map(|successor| &mut successor.engine.store),
-            trusts_failed_sync: self.flaw == Some(Flaw::TrustsFailedSync),
-            ..Around::new(clock, &mut controller.disk, &mut self.chance)
-        };
-        let result = controller
-            .engine
-            .step(take(&mut controller.events), &mut around);
-        let Around {
-            notes,
-            has_written,
-            published,
-            is_spinning,
-            ..
-        } = around;
-        self.note_suspensions(controller.engine.scheduler.view());
-        self.controllers.insert(id, controller);
-        if is_spinning {
-            self.breach(
-                Property::EveryPassEnds,
-                "the scheduler asks for one pass after another, and starts nothing",
-            );
+
+        let (result, record) = self.run_batch(id);
+        if record.is_spinning {
+            let what = "the scheduler asks for one pass after another, and starts nothing";
+            self.report_violation(Property::EveryPassEnds, what);
         }
-        notes
-            .into_iter()
-            .for_each(|note| self.note(format_args!("controller {id} {note}")));
-        self.pass_on_answers(id);
+        for line in &record.trace {
+            self.trace(format_args!("controller {id} {line}"));
+        }
+        self.send_replies(id);
+        self.welcome_agents(id);
         match result {
-            Ok(sleep) => {
-                if let Some(snapshot) = published.filter(|_| has_written && id == self.leader) {
-                    self.audit_state(&snapshot);
+            Ok(_) if record.dies_after_replying => self.kill_controller(id),
+            Ok(wait) => {
+                if let Some(snapshot) = &record.published
+                    && record.has_written
+                    && id == self.leader
+                {
+                    self.audit_state(snapshot);
                 }
-                self.pass_on_orders(id);
-                sleep
-                    .into_iter()
-                    .for_each(|sleep| self.step_by(id, now + (sleep.as_millis() as i64).max(1)));
+                for dispatch in record.dispatches {
+                    self.dispatch(id, dispatch);
+                }
+                self.send_backlogs(id);
+                if let Some(wait) = wait {
+                    self.plan_batch(id, now + (wait.as_millis() as i64).max(1));
+                }
             }
             Err(Error::Superseded) => self.kill_controller(id),
-            Err(error) => self.breach(
-                Property::ReloadedEqualsLive,
-                format_args!("the store is unreadable: {error}"),
-            ),
+            Err(error) => {
+                let what = format!("the store is unreadable: {error}");
+                self.report_violation(Property::ReloadedEqualsLive, what);
+            }
         }
     }
 
-    fn pass_on_answers(&mut self, id: usize) {
-        while let Ok(said) = self.controllers[&id].said.try_recv() {
-            let controller = self.controllers.get_mut(&id).unwrap();
-            match said {
-                Said::Reply(link, result) => {
+    fn run_batch(
+        &mut self,
+        id: usize,
+    ) -> (Result<Option<std::time::Duration>, Error>, BatchRecord) {
+        let clock = self.controller_clock();
+        // It is taken out, so that the leader's store can be borrowed beside it.
+        let mut controller = self.controllers.remove(&id).unwrap();
+        controller
+            .disk
+            .fault
+            .take_if(|(_, until)| *until <= self.now);
+        let mut around = SimulatedSurroundings::new(clock, &mut controller.disk, &mut self.random);
+        around.flaw = self.flaw;
+        if self.flaw == Some(Flaw::IgnoresEpoch) {
+            let leader = self.controllers.get_mut(&self.leader);
+            around.leaders_store = leader.map(|leader| leader.engine.store_mut());
+        }
+        let result = controller
+            .engine
+            .run_batch(take(&mut controller.queue), &mut around);
+        let record = around.record;
+        self.note_suspensions(controller.engine.scheduler().view());
+        self.controllers.insert(id, controller);
+        (result, record)
+    }
+
+    fn send_replies(&mut self, id: usize) {
+        for (link, mut task) in take(&mut self.controller(id).requests) {
+            match task.poll() {
+                Progress::Waiting => {
+                    self.controller(id).requests.insert(link, task);
+                }
+                Progress::HistoryOutdated(request) => {
+                    self.receive_from_client(id, link, Message::Request(request));
+                }
+                Progress::Answered(result) => {
                     self.send(link, End::Peer, Message::Reply(result));
                     self.close(link, End::Controller);
                 }
-                Said::Welcome(link, false) => {
-                    controller.sessions.remove(&link);
-                    self.close(link, End::Controller);
-                }
-                Said::Welcome(link, true) => {
-                    let unread = controller
-                        .sessions
-                        .get_mut(&link)
-                        .and_then(|session| session.unread.take());
-                    let welcome = ToAgent::Welcome {
-                        epoch: controller.epoch,
-                    };
-                    self.send(link, End::Peer, Message::ToAgent(welcome));
-                    unread
-                        .into_iter()
-                        .flatten()
-                        .for_each(|message| self.controller_hears(link, message));
-                }
             }
         }
     }
 
-    fn pass_on_orders(&mut self, id: usize) {
-        let (at, mut frames, mut dropped) = (self.clock(self.skew), Vec::new(), Vec::new());
-        let controller = self.controllers.get_mut(&id).unwrap();
-        for (link, session) in &mut controller.sessions {
-            loop {
-                match session.backlog.try_recv() {
-                    Ok(bytes) => frames.push((*link, bytes)),
-                    Err(error) => {
-                        break dropped
-                            .extend((error == TryRecvError::Disconnected).then_some(*link));
-                    }
-                }
+    fn welcome_agents(&mut self, id: usize) {
+        let links = Vec::from_iter(self.controller(id).agents.keys().copied());
+        for link in links {
+            let controller = self.controller(id);
+            let task = controller.agents.get_mut(&link);
+            let Some(mut greeting) = task.and_then(|task| task.greeting.take()) else {
+                continue;
+            };
+            if !matches!(greeting.response.try_recv(), Ok(Ok(()))) {
+                controller.agents.remove(&link);
+                self.close(link, End::Controller);
+                continue;
+            }
+            let epoch = controller.epoch;
+            self.send(
+                link,
+                End::Peer,
+                Message::ToAgent(ToAgent::Welcome { epoch }),
+            );
+            for message in greeting.unread {
+                self.controller_receives(link, message);
             }
         }
-        for order in Vec::from_iter(std::iter::from_fn(|| controller.own_hooks.try_recv().ok())) {
+    }
+
+    fn dispatch(&mut self, id: usize, dispatch: Dispatch) {
+        let left = self.controller(id).dispatcher.send(dispatch);
+        for command in left.commands {
+            self.queue_command(id, command);
+        }
+        // The controller's own hooks always succeed.
+        for order in left.controller_orders {
             let (Order::Launch(step) | Order::End { step, .. }) = order else {
                 continue;
             };
             let end = StepEnd {
                 exit: ExitStatus::default(),
-                at,
+                at: self.controller_clock(),
                 usage: Usage::default(),
                 trouble: None,
             };
+            let node = CONTROLLER_PLACE.to_owned();
             self.after(0..2 * SECOND, move |world| {
-                world.tell(id, move |engine| {
-                    engine.scheduler.step_ended(CONTROLLER_PLACE, step, end)
-                });
+                world.queue_command(id, Command::StepEnded { node, step, end });
             });
+        }
+    }
+
+    /// Sends each agent its frames, and ends the connections whose links the engine has dropped.
+    fn send_backlogs(&mut self, id: usize) {
+        let mut frames = Vec::new();
+        let mut dropped = Vec::new();
+        for (link, task) in &mut self.controller(id).agents {
+            loop {
+                match task.backlog.try_next() {
+                    Ok(bytes) => frames.push((*link, bytes)),
+                    Err(TryRecvError::Empty) => break,
+                    Err(TryRecvError::Disconnected) => {
+                        dropped.push(*link);
+                        break;
+                    }
+                }
+            }
         }
         for (link, bytes) in frames {
             let mut rest = &bytes[..];
             while !rest.is_empty() {
-                self.send(
-                    link,
-                    End::Peer,
-                    Message::ToAgent(frame::read(&mut rest, frame::NO_LIMIT).unwrap()),
-                );
+                let message = frame::read(&mut rest, frame::NO_LIMIT).unwrap();
+                self.send(link, End::Peer, Message::ToAgent(message));
             }
         }
-        dropped
-            .into_iter()
-            .for_each(|link| self.hang_up(link, End::Controller));
+        for link in dropped {
+            self.hang_up(link, End::Controller);
+        }
+    }
+}
+
+impl Controller {
+    fn greet_agent(&mut self, link: usize, node: String, report: Box<NodeReport>) -> Command {
+        let (agent_link, backlog) = AgentLink::open(link as u64);
+        let (reply, response) = oneshot::channel();
+        let greeting = Some(Greeting {
+            response,
+            unread: Vec::new(),
+        });
+        self.agents.insert(link, AgentTask { backlog, greeting });
+        Command::AgentConnected {
+            node,
+            report,
+            link: agent_link,
+            reply,
+        }
     }
 }

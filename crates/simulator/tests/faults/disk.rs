@@ -1,15 +1,19 @@
 //! What an engine finds around it: a clock, and the real store behind a disk that can fail.
 
 use std::io;
+use std::sync::Arc;
 
 use fastrand::Rng;
-use slalom_controller::Surroundings;
+use slalom_controller::engine::{Dispatch, SavedBatch, Surroundings};
 use slalom_model::Timestamp;
-use slalom_scheduler::{Conclusion, Mail, Scheduler, Snapshot};
+use slalom_scheduler::{Conclusion, Scheduler, Snapshot};
 use slalom_store::{Commit, Error, Store};
 
+use crate::world::Flaw;
+
+/// What happens to each commit for a while.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ailment {
+pub enum DiskFault {
     Full,
     /// The data has reached the disk, or has not, or may yet.
     SyncFails,
@@ -19,142 +23,165 @@ pub enum Ailment {
 
 #[derive(Default)]
 pub struct Disk {
-    /// And until when.
-    pub ailment: Option<(Ailment, i64)>,
+    /// With the time until which it lasts.
+    pub fault: Option<(DiskFault, i64)>,
     /// A commit whose sync failed. It can take effect at any time before the next that succeeds.
-    lurking: Option<Commit>,
+    unsynced_commit: Option<Commit>,
 }
 
 impl Disk {
-    pub fn is_sound(&self, now: i64) -> bool {
-        self.lurking.is_none() && self.ailment.is_none_or(|(_, until)| until <= now)
+    pub fn is_healthy(&self, now: i64) -> bool {
+        self.unsynced_commit.is_none() && self.fault.is_none_or(|(_, until)| until <= now)
     }
 
-    pub fn maybe_land(&mut self, store: &mut Store, chance: &mut Rng) {
-        if let Some(commit) = self.lurking.take().filter(|_| chance.bool()) {
+    /// Makes the commit whose sync failed take effect, or loses it for good.
+    pub fn settle_unsynced_commit(&mut self, store: &mut Store, random: &mut Rng) {
+        if let Some(commit) = self.unsynced_commit.take()
+            && random.bool()
+        {
             let _ = store.commit(&commit);
         }
     }
 }
 
-/// For one batch.
-pub struct Around<'a> {
-    pub clock: Timestamp,
-    pub disk: &'a mut Disk,
-    pub chance: &'a mut Rng,
-    /// For [`crate::world::Flaw::IgnoresEpoch`]: a store that holds the last epoch, and so passes the check.
-    pub borrowed_epoch: Option<&'a mut Store>,
-    pub trusts_failed_sync: bool,
-    pub notes: Vec<String>,
-    pub has_written: bool,
-    pub published: Option<Snapshot>,
-    /// The scheduler's passes had to be cut short.
-    pub is_spinning: bool,
+/// The surroundings of one batch.
+pub struct SimulatedSurroundings<'a> {
+    clock: Timestamp,
+    disk: &'a mut Disk,
+    random: &'a mut Rng,
+    pub flaw: Option<Flaw>,
+    /// For [`Flaw::IgnoresEpoch`]: a store that holds the last epoch, and so passes the check.
+    pub leaders_store: Option<&'a mut Store>,
+    pub record: BatchRecord,
 }
 
-impl<'a> Around<'a> {
-    pub fn new(clock: Timestamp, disk: &'a mut Disk, chance: &'a mut Rng) -> Self {
-        let (borrowed_epoch, trusts_failed_sync, notes, has_written, published) =
-            Default::default();
+/// What the engine did in a batch.
+#[derive(Default)]
+pub struct BatchRecord {
+    pub trace: Vec<String>,
+    pub has_written: bool,
+    pub published: Option<Arc<Snapshot>>,
+    pub dispatches: Vec<Dispatch>,
+    /// The scheduler's passes had to be cut short.
+    pub is_spinning: bool,
+    /// For [`Flaw::RepliesBeforeCommit`]: the engine was told of a commit that has not happened.
+    pub dies_after_replying: bool,
+}
+
+impl<'a> SimulatedSurroundings<'a> {
+    pub fn new(clock: Timestamp, disk: &'a mut Disk, random: &'a mut Rng) -> Self {
         Self {
             clock,
             disk,
-            chance,
-            borrowed_epoch,
-            trusts_failed_sync,
-            notes,
-            has_written,
-            published,
-            is_spinning: false,
+            random,
+            flaw: None,
+            leaders_store: None,
+            record: BatchRecord::default(),
         }
     }
 }
 
 fn describe(commit: &Commit) -> String {
-    let jobs = commit.changes.finished.iter().chain(&commit.changes.live);
-    let jobs = jobs.map(|job| {
-        format!(
+    let changes = &commit.changes;
+    let mut parts = Vec::new();
+    for job in changes.finished.iter().chain(&changes.live) {
+        parts.push(format!(
             "{}({})#{} {}",
             job.id,
             job.label(),
             job.attempt,
             job.phase()
-        )
-    });
-    let nodes = commit.changes.nodes.iter().map(|(name, service)| {
-        format!(
-            "{name} {}",
-            service
-                .reason
-                .as_ref()
-                .map_or("in service", |reason| &reason.text)
-        )
-    });
-    let steps = commit
-        .changes
-        .steps
-        .iter()
-        .map(|step| format!("{} {}", step.key, step.phase()));
-    let barrier = commit.is_barrier.then(|| "a barrier".to_owned());
-    jobs.chain(steps)
-        .chain(nodes)
-        .chain(barrier)
-        .collect::<Vec<_>>()
-        .join(", ")
+        ));
+    }
+    for step in &changes.steps {
+        parts.push(format!("{} {}", step.key, step.phase()));
+    }
+    for (name, service) in &changes.nodes {
+        let reason = service
+            .reason
+            .as_ref()
+            .map_or("in service", |reason| &reason.text);
+        parts.push(format!("{name} {reason}"));
+    }
+    if commit.is_barrier {
+        parts.push("a barrier".to_owned());
+    }
+    parts.join(", ")
 }
 
-impl Surroundings for Around<'_> {
+fn disk_full() -> Error {
+    Error::File {
+        path: "the disk".into(),
+        cause: io::ErrorKind::StorageFull.into(),
+    }
+}
+
+impl Surroundings for SimulatedSurroundings<'_> {
     fn now(&self) -> Timestamp {
         self.clock
     }
 
+    fn slept_seconds(&self) -> Option<i64> {
+        None
+    }
+
     fn conclude(&mut self, scheduler: &mut Scheduler) -> Conclusion {
         let conclusion = scheduler.conclude();
-        self.is_spinning = conclusion.activity.is_spinning;
+        self.record.is_spinning = conclusion.activity.is_spinning;
         conclusion
     }
 
-    fn commit(&mut self, own: &mut Store, commit: &Commit) -> Result<(), Error> {
-        let store = self.borrowed_epoch.as_deref_mut().unwrap_or(own);
-        if commit.changes.is_empty() && !commit.is_barrier {
+    fn commit(&mut self, store: &mut Store, commit: &Commit) -> Result<(), Error> {
+        let store = self.leaders_store.as_deref_mut().unwrap_or(store);
+        if commit.is_empty() {
             return store.commit(commit);
         }
-        let ailment = self.disk.ailment.map(|(ailment, _)| ailment);
-        let mark = ailment.map_or_else(String::new, |ailment| format!(" [{ailment:?}]"));
-        self.notes
-            .push(format!("commits{mark} {}", describe(commit)));
-        let full = || Error::File {
-            path: "the disk".into(),
-            cause: io::ErrorKind::StorageFull.into(),
+        let Some((fault, _)) = self.disk.fault else {
+            self.record
+                .trace
+                .push(format!("commits {}", describe(commit)));
+            self.disk.settle_unsynced_commit(store, self.random);
+            self.record.has_written = true;
+            return store.commit(commit);
         };
-        match ailment {
-            None => {
-                self.disk.maybe_land(store, self.chance);
-                self.has_written = true;
-                store.commit(commit)
+        self.record
+            .trace
+            .push(format!("commits [{fault:?}] {}", describe(commit)));
+        match fault {
+            DiskFault::Full | DiskFault::DiesBeforeCommit
+                if self.flaw == Some(Flaw::RepliesBeforeCommit) =>
+            {
+                self.record.dies_after_replying = true;
+                Ok(())
             }
-            Some(Ailment::Full) => Err(full()),
-            Some(Ailment::SyncFails) => {
-                self.disk.lurking.get_or_insert_with(|| commit.clone());
-                if self.chance.bool() {
-                    self.disk.maybe_land(store, self.chance);
+            DiskFault::Full => Err(disk_full()),
+            DiskFault::SyncFails => {
+                self.disk
+                    .unsynced_commit
+                    .get_or_insert_with(|| commit.clone());
+                if self.random.bool() {
+                    self.disk.settle_unsynced_commit(store, self.random);
                 }
-                Err(if self.trusts_failed_sync {
-                    full()
-                } else {
-                    Error::InDoubt("the sync failed".into())
-                })
+                if self.flaw == Some(Flaw::TrustsFailedSync) {
+                    return Err(disk_full());
+                }
+                Err(Error::InDoubt("the sync failed".into()))
             }
             // That error ends the engine on the spot, with nothing said.
-            Some(Ailment::DiesBeforeCommit) => Err(Error::Superseded),
-            Some(Ailment::DiesAfterCommit) => {
-                self.disk.maybe_land(store, self.chance);
-                store.commit(commit).and(Err(Error::Superseded))
+            DiskFault::DiesBeforeCommit => Err(Error::Superseded),
+            DiskFault::DiesAfterCommit => {
+                self.disk.settle_unsynced_commit(store, self.random);
+                store.commit(commit)?;
+                Err(Error::Superseded)
             }
         }
     }
 
-    fn publish(&mut self, snapshot: Snapshot, _: Vec<Mail>) {
-        self.published = Some(snapshot);
+    fn publish(&mut self, batch: SavedBatch) {
+        self.record.published = Some(batch.snapshot);
+    }
+
+    fn dispatch(&mut self, dispatch: Dispatch) {
+        self.record.dispatches.push(dispatch);
     }
 }

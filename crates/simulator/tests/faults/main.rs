@@ -1,18 +1,26 @@
-//! A cluster under seeded faults. The scheduler, the engine, the SQLite store, the agent's decisions and a command's
-//! retries are the real ones; processes, clocks, the network and the disk's failures are modelled.
+//! A cluster under seeded faults. The scheduler, the engine, the SQLite store, the agent's
+//! decisions and a command's retries are the real ones; processes, clocks, the network and the
+//! disk's failures are modelled.
 //!
-//! `SLALOM_SEEDS=17` replays one seed and prints its trace, and `SLALOM_SEEDS=0..10000` runs a range.
+//! `SLALOM_SEEDS=17` replays one seed and prints its trace, and `SLALOM_SEEDS=0..10000` runs a
+//! range.
+//!
+//! A seed goes in, and out comes a trace and the first promise that was broken, if any. Start with
+//! `world.rs`. `workload.rs`, `administrator.rs` and `faults.rs` say what happens, and `audit.rs`
+//! what must hold all the same. The other files model the parts.
 
 mod administrator;
 mod audit;
+mod clients;
 mod clock;
-mod commands;
 mod configuration;
 mod controllers;
 mod disk;
-mod mishaps;
+mod faults;
+mod late_decisions;
 mod network;
 mod nodes;
+mod requests;
 mod workload;
 mod world;
 
@@ -20,7 +28,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use audit::Property;
-use world::{Flaw, Story, simulate};
+use world::{Flaw, RunReport, simulate};
 
 const QUICK_SEEDS: Range<u64> = 0..40;
 
@@ -32,57 +40,66 @@ fn seeds() -> Range<u64> {
         text.parse::<u64>()
             .expect("SLALOM_SEEDS is a number, or FIRST..END")
     };
-    text.split_once("..").map_or_else(
-        || number(&text)..number(&text) + 1,
-        |(first, end)| number(first)..number(end),
-    )
+    match text.split_once("..") {
+        Some((first, end)) => number(first)..number(end),
+        None => number(&text)..number(&text) + 1,
+    }
 }
 
-#[test]
-fn every_promise_holds_under_faults() {
-    let seeds = seeds();
-    let (count, next) = (seeds.end - seeds.start, AtomicU64::new(seeds.start));
+/// Runs the seeds on all cores. It prints the trace if there is only one seed.
+fn simulate_all(seeds: Range<u64>) -> Vec<(u64, RunReport)> {
+    let next_seed = AtomicU64::new(seeds.start);
     let work = || {
-        let mine = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
-            .take_while(|seed| *seed < seeds.end);
-        let run = |seed| {
-            let mut story = simulate(seed, None);
-            if count == 1 {
-                println!("{}", story.trace.join("\n"));
+        let mut reports = Vec::new();
+        loop {
+            let seed = next_seed.fetch_add(1, Ordering::Relaxed);
+            if seed >= seeds.end {
+                return reports;
             }
-            story.trace = Vec::new();
-            (seed, story)
-        };
-        mine.map(run).collect::<Vec<_>>()
+            let mut report = simulate(seed, None);
+            if seeds.end - seeds.start == 1 {
+                println!("{}", report.trace.join("\n"));
+            }
+            report.trace = Vec::new();
+            reports.push((seed, report));
+        }
     };
-    let stories: Vec<(u64, Story)> = std::thread::scope(|scope| {
+    std::thread::scope(|scope| {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let workers: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
         workers
             .into_iter()
             .flat_map(|worker| worker.join().unwrap())
             .collect()
-    });
-    let sum = |of: fn(&Story) -> usize| stories.iter().map(|(_, story)| of(story)).sum::<usize>();
-    let (mishaps, launches) = (sum(|story| story.mishaps), sum(|story| story.launches));
-    println!("{count} seeds, {mishaps} faults, {launches} launches");
-    let describe = |(seed, story): &(u64, Story)| {
-        story
-            .breach
-            .as_ref()
-            .map(|(property, what)| format!("SLALOM_SEEDS={seed} breaks {property:?}: {what}"))
-    };
-    let breaches: Vec<_> = stories.iter().filter_map(describe).collect();
+    })
+}
+
+#[test]
+fn every_promise_holds_under_faults() {
+    let reports = simulate_all(seeds());
+    let count = reports.len() as u64;
+    let sum =
+        |of: fn(&RunReport) -> usize| reports.iter().map(|(_, report)| of(report)).sum::<usize>();
+    let faults = sum(|report| report.faults);
+    let launches = sum(|report| report.launches);
+    println!("{count} seeds, {faults} faults, {launches} launches");
+    let mut violations = Vec::new();
+    for (seed, report) in &reports {
+        if let Some((property, what)) = &report.violation {
+            violations.push(format!("SLALOM_SEEDS={seed} breaks {property:?}: {what}"));
+        }
+    }
     assert!(
-        breaches.is_empty(),
+        violations.is_empty(),
         "{} of {count} seeds failed:\n{}",
-        breaches.len(),
-        breaches.join("\n")
+        violations.len(),
+        violations.join("\n")
     );
-    // A seed that refuses every job tests nothing. Some are unlucky, but no kind of cluster may be like that.
-    let idle_seeds = sum(|story| usize::from(story.launches == 0));
+    // A seed that refuses every job tests nothing. Some are unlucky, but no kind of cluster may be
+    // like that.
+    let idle_seeds = sum(|report| usize::from(report.launches == 0));
     assert!(
-        count < QUICK_SEEDS.end || idle_seeds * 5 < stories.len(),
+        count < QUICK_SEEDS.end || idle_seeds * 5 < reports.len(),
         "{idle_seeds} seeds launched nothing"
     );
 }
@@ -96,11 +113,11 @@ fn a_seed_replays_exactly() {
 fn assert_caught(flaw: Flaw, property: Property) {
     let breaks = |seed: &u64| {
         simulate(*seed, Some(flaw))
-            .breach
+            .violation
             .is_some_and(|(broken, _)| broken == property)
     };
     let seed = (0..200).find(breaks).expect("the flaw went unnoticed");
-    assert_eq!(simulate(seed, None).breach, None);
+    assert_eq!(simulate(seed, None).violation, None);
     println!("{flaw:?} is caught by seed {seed}");
 }
 

@@ -11,20 +11,28 @@ use slalom_node::step_table::{Action, NewestEpoch, StepTable};
 use slalom_protocol::{FromAgent, Launch, ToAgent};
 
 use crate::network::{End, Message, Peer};
-use crate::world::{SECOND, STORM_ENDS, World};
+use crate::world::{FAULTS_END, SECOND, World};
 
+const FIRST_PAUSE: i64 = 50;
+const LONGEST_PAUSE: i64 = 20 * SECOND;
+const SIGKILL: u8 = 9;
+const SIGTERM: u8 = 15;
+
+/// A step's supervisor and tasks.
 pub struct Process {
     pub launch: Box<Launch>,
     is_told_to_end: bool,
-    /// Tells it from an earlier run of the same epilog.
+    /// The node's count of boots, which tells the process from an earlier run of the same epilog.
     boots: u32,
 }
 
 struct Agent {
-    /// The handle says whether the step has been told to end, which may be before its process exists.
+    /// The handle says whether the step has been told to end, which may be before its process
+    /// exists.
     step_table: StepTable<Cell<bool>>,
     newest_epoch: NewestEpoch,
     link: Option<usize>,
+    /// The longest pause before it connects again.
     pause: i64,
     started_at: Timestamp,
 }
@@ -32,10 +40,10 @@ struct Agent {
 #[derive(Default)]
 pub struct Node {
     pub name: String,
-    pub cut_until: i64,
+    pub cut_off_until: i64,
     pub spool_full_until: i64,
     pub skew: i64,
-    pub is_scrapped: bool,
+    pub is_off_for_good: bool,
     pub boots: u32,
     pub processes: BTreeMap<StepKey, Process>,
     /// The records of the steps that have started, each with its end once it has one.
@@ -74,26 +82,31 @@ impl World {
     pub fn start_agent(&mut self, node: usize) {
         let started_at = self.clock(self.nodes[node].skew);
         let host = &mut self.nodes[node];
-        if host.agent.is_some() || host.is_scrapped {
+        if host.agent.is_some() || host.is_off_for_good {
             return;
         }
-        let (mut step_table, mut lost) = (StepTable::default(), Vec::new());
+        let mut step_table = StepTable::default();
+        let mut lost = Vec::new();
         for (step, end) in &host.spool {
             match end {
                 Some(end) => step_table.note_ended(*step, end.clone()),
                 None => step_table.note_running(*step, Cell::default()),
             }
-            lost.extend((end.is_none() && !host.processes.contains_key(step)).then_some(*step));
+            if end.is_none() && !host.processes.contains_key(step) {
+                lost.push(*step);
+            }
         }
         host.agent = Some(Agent {
             step_table,
             newest_epoch: NewestEpoch::default(),
             link: None,
-            pause: 50,
+            pause: FIRST_PAUSE,
             started_at,
         });
-        self.note(format_args!("the agent of n{} starts", node + 1));
-        lost.into_iter().for_each(|step| self.find_lost(node, step));
+        self.trace(format_args!("the agent of n{} starts", node + 1));
+        for step in lost {
+            self.report_lost(node, step);
+        }
         self.connect(node);
     }
 
@@ -104,31 +117,33 @@ impl World {
         }
     }
 
-    /// The spool is not synced, so each record may lose its end or be gone. The controller gets no word.
+    /// Cuts the power. The spool is not synced, so each record may lose its end or be gone. The
+    /// controller gets no word.
     pub fn power_off(&mut self, node: usize) {
         let silence = self
-            .chance
+            .random
             .i64(0..i64::from(self.config.policy.node_timeout_seconds) * SECOND);
         for link in self.open_links(End::Peer, |link| link.peer == Peer::Agent(node)) {
             self.links[link].stalled_until = self.now + silence;
         }
         self.kill_agent(node);
-        let (host, chance) = (&mut self.nodes[node], &mut self.chance);
+        let host = &mut self.nodes[node];
         host.boots += 1;
         host.processes.clear();
-        host.spool.retain(|_, _| chance.bool());
-        host.spool
-            .values_mut()
-            .filter(|_| chance.bool())
-            .for_each(|end| *end = None);
+        host.spool.retain(|_, _| self.random.bool());
+        for end in host.spool.values_mut() {
+            if self.random.bool() {
+                *end = None;
+            }
+        }
     }
 
     pub fn kill_supervisor(&mut self, node: usize, step: StepKey) {
         self.nodes[node].processes.remove(&step);
-        self.find_lost(node, step);
+        self.report_lost(node, step);
     }
 
-    /// Unless the agent is killed first.
+    /// Plans something for the agent to do within that time, unless it is killed first.
     fn agent_will(&mut self, node: usize, within: i64, act: impl FnOnce(&mut Self) + 'static) {
         let killed = self.nodes[node].agents_killed;
         if self.nodes[node].agent.is_some() {
@@ -144,26 +159,27 @@ impl World {
         self.nodes[node].agent.as_mut().expect("it lives")
     }
 
-    fn find_lost(&mut self, node: usize, step: StepKey) {
+    fn report_lost(&mut self, node: usize, step: StepKey) {
         let trouble = Some(Trouble::Lost("its supervisor was killed".into()));
         self.agent_will(node, 100, move |world| {
-            drop(world.report_end(node, step, ExitStatus::signal(9), trouble))
+            world.report_end(node, step, ExitStatus::signal(SIGKILL), trouble);
         });
     }
 
     fn connect(&mut self, node: usize) {
-        let is_cut_off = self.nodes[node].cut_until > self.now;
-        let Some(link) = (!is_cut_off)
-            .then(|| self.dial(Peer::Agent(node)))
-            .flatten()
-        else {
-            return self.agent_hears(node, Message::Closed);
+        let mut link = None;
+        if self.nodes[node].cut_off_until <= self.now {
+            link = self.connect_to_controller(Peer::Agent(node));
+        }
+        let Some(link) = link else {
+            return self.agent_receives(node, Message::Closed);
         };
         let agent = self.agent(node);
-        let ((running, ended), started_at) = (agent.step_table.report(), agent.started_at);
+        let (running, ended) = agent.step_table.report();
+        let started_at = agent.started_at;
         agent.link = Some(link);
         let controller = self.links[link].controller;
-        self.note(format_args!(
+        self.trace(format_args!(
             "n{} reports to controller {controller}: runs {:?}, has ended {:?}",
             node + 1,
             Vec::from_iter(running.iter().map(|step| label(*step))),
@@ -197,14 +213,14 @@ impl World {
         );
     }
 
-    pub fn agent_hears(&mut self, node: usize, message: Message) {
+    pub fn agent_receives(&mut self, node: usize, message: Message) {
         let agent = self.agent(node);
         match message {
             Message::ToAgent(ToAgent::Welcome { epoch }) => {
                 match (agent.newest_epoch.admit(epoch), agent.link) {
                     (Err(_), Some(link)) => self.hang_up(link, End::Peer),
                     _ => {
-                        agent.pause = 50;
+                        agent.pause = FIRST_PAUSE;
                         self.say_alive(node);
                     }
                 }
@@ -214,7 +230,8 @@ impl World {
             }
             Message::ToAgent(ToAgent::Order(order)) => self.obey(node, &order, None),
             Message::Closed => {
-                (agent.link, agent.pause) = (None, (agent.pause * 4).min(20 * SECOND));
+                agent.link = None;
+                agent.pause = (agent.pause * 4).min(LONGEST_PAUSE);
                 let pause = agent.pause;
                 self.agent_will(node, pause, move |world| world.connect(node));
             }
@@ -244,13 +261,16 @@ impl World {
             (Some((step, Action::Report(end))), ..) => {
                 self.say(node, FromAgent::StepEnded { step, end: *end })
             }
-            (Some((step, Action::DeleteRecord)), ..) => drop(self.nodes[node].spool.remove(&step)),
+            (Some((step, Action::DeleteRecord)), ..) => {
+                self.nodes[node].spool.remove(&step);
+            }
             _ => {}
         }
     }
 
     fn spawn(&mut self, node: usize, launch: Box<Launch>) {
-        let (step, boots) = (launch.step.key, self.nodes[node].boots);
+        let step = launch.step.key;
+        let boots = self.nodes[node].boots;
         if self.nodes[node].spool_full_until > self.now {
             self.report_end(
                 node,
@@ -263,7 +283,7 @@ impl World {
                 move |world| world.say_alive(node),
             );
         }
-        self.note(format_args!(
+        self.trace(format_args!(
             "n{} starts {} of {}",
             node + 1,
             label(step),
@@ -272,7 +292,7 @@ impl World {
         self.audit_launch(node, &launch);
         let is_hook = matches!(step.step, StepId::Hook(_));
         let fails = if is_hook {
-            self.now < STORM_ENDS && self.one_in(30)
+            self.now < FAULTS_END && self.one_in(30)
         } else {
             self.one_in(5)
         };
@@ -311,13 +331,15 @@ impl World {
             return;
         };
         let boots = process.boots;
-        if !std::mem::replace(&mut process.is_told_to_end, true) {
+        if !process.is_told_to_end {
+            process.is_told_to_end = true;
             self.after(0..5 * SECOND, move |world| {
-                world.exit(node, step, boots, ExitStatus::signal(15))
+                world.exit(node, step, boots, ExitStatus::signal(SIGTERM))
             });
         }
     }
 
+    /// A step's processes exit, unless they are stopped or already gone.
     fn exit(&mut self, node: usize, step: StepKey, boots: u32, exit: ExitStatus) {
         let host = &self.nodes[node];
         let is_stopped = host.suspended.contains(&step) && host.processes.contains_key(&step);
@@ -352,7 +374,7 @@ impl World {
         let why = trouble
             .as_ref()
             .map_or_else(String::new, |trouble| format!(" {trouble:?}"));
-        self.note(format_args!(
+        self.trace(format_args!(
             "n{} ends {} with {exit}{why}",
             node + 1,
             label(step)
@@ -363,10 +385,9 @@ impl World {
             usage: Usage::default(),
             trouble,
         };
-        self.nodes[node]
-            .agent
-            .iter_mut()
-            .for_each(|agent| agent.step_table.note_ended(step, end.clone()));
+        if let Some(agent) = &mut self.nodes[node].agent {
+            agent.step_table.note_ended(step, end.clone());
+        }
         self.say(
             node,
             FromAgent::StepEnded {

@@ -7,21 +7,21 @@ use slalom_model::{
 use slalom_protocol::Launch;
 
 use crate::administrator::RESERVATION;
-use crate::commands::Request;
-use crate::world::{SECOND, STORM_ENDS, World};
+use crate::requests::Request;
+use crate::world::{FAULTS_END, SECOND, World};
 
 impl World {
-    /// In bursts, so that requests share batches.
+    /// Plans all the work, in bursts, so that requests share batches.
     pub fn plan_work(&mut self) {
-        for _ in 0..self.chance.u8(2..5) {
-            let burst = self.chance.i64(0..STORM_ENDS - 60 * SECOND);
-            for _ in 0..self.chance.u8(1..8) {
+        for _ in 0..self.random.u8(2..5) {
+            let burst = self.random.i64(0..FAULTS_END - 60 * SECOND);
+            for _ in 0..self.random.u8(1..8) {
                 self.after(burst..burst + 2 * SECOND, Self::submit);
             }
-            for _ in 0..self.chance.u8(0..6) {
+            for _ in 0..self.random.u8(0..6) {
                 self.after(burst..burst + 60 * SECOND, Self::act);
             }
-            for _ in 0..self.chance.u8(0..3) {
+            for _ in 0..self.random.u8(0..3) {
                 self.after(
                     burst - 20 * SECOND..burst + 20 * SECOND,
                     Self::change_policy,
@@ -32,28 +32,32 @@ impl World {
 
     /// No job needs all three nodes, since one may be scrapped.
     fn submit(&mut self) {
-        let name = format!("job{}", self.commands.len());
+        let name = format!("job{}", self.clients.len());
         let partitions = &self.slurm_conf.original.partitions;
-        let shared = partitions
+        let partition = match partitions
             .iter()
             .find(|partition| partition.name == "shared")
-            .filter(|_| self.chance.bool());
-        let partition = shared
-            .or(self.chance.choice(partitions))
-            .unwrap()
-            .name
-            .clone();
+        {
+            Some(shared) if self.random.bool() => shared,
+            _ => self.random.choice(partitions).unwrap(),
+        };
+        let partition = partition.name.clone();
         let mut line = format!("sbatch -J {name} -p {partition}");
         let mut submission = Submission {
-            retry_key: RetryKey(self.chance.u128(..).to_be_bytes()),
+            retry_key: RetryKey(self.random.u128(..).to_be_bytes()),
             ..Default::default()
         };
-        let (spec, mut resources) = (&mut submission.spec, Resources::default());
-        (spec.name, spec.kind) = (name, JobKind::Batch(Batch::default()));
+        let mut resources = Resources::default();
+        let spec = &mut submission.spec;
+        spec.name = name;
+        spec.kind = JobKind::Batch(Batch::default());
         spec.partitions = vec![partition];
+        // Gives the job an option, once in `odds` times.
         let mut has = |world: &mut Self, option: &str, odds| {
             let is_given = world.one_in(odds);
-            line.extend([" ", option].into_iter().filter(|_| is_given));
+            if is_given {
+                line += &format!(" {option}");
+            }
             is_given
         };
         resources.nodes = has(self, "-N2", 3).then_some(NodeRange { min: 2, max: 2 });
@@ -78,27 +82,25 @@ impl World {
             submission.array.is_none() && resources.nodes.is_none() && has(self, ": -n1", 6);
         let followers = is_heterogeneous.then(|| submission.clone());
         submission.spec.resources = resources.into();
-        if let Some((_, parent)) = self
-            .chance
-            .choice(&self.audit.accepted)
-            .copied()
-            .filter(|_| self.one_in(3))
+        if let Some(&(_, parent)) = self.random.choice(&self.audit.accepted)
+            && self.one_in(3)
         {
             let kind = self
-                .chance
+                .random
                 .choice(["after", "afterok", "afternotok", "afterany", "aftercorr"])
                 .unwrap();
             line += &format!(" -d {kind}:{parent}");
             submission.dependency = format!("{kind}:{parent}").parse().unwrap();
         }
-        self.run_command(
+        self.run_client(
             line,
             Request::Submit([submission].into_iter().chain(followers).collect()),
         );
     }
 
+    /// Acts on one of the last three jobs.
     fn act(&mut self) {
-        let Some(&(_, job)) = self.audit.accepted.iter().rev().nth(self.chance.usize(..3)) else {
+        let Some(&(_, job)) = self.audit.accepted.iter().rev().nth(self.random.usize(..3)) else {
             return;
         };
         let actions = [
@@ -118,29 +120,30 @@ impl World {
             JobChange::Resources(ResourceChange::CpusPerTask(2)),
         ];
         let action = if self.one_in(3) {
-            JobAction::Update(vec![self.chance.choice(changes).unwrap()])
+            JobAction::Update(vec![self.random.choice(changes).unwrap()])
         } else {
-            self.chance.choice(actions).unwrap()
+            self.random.choice(actions).unwrap()
         };
         let mut wanted = JobRef::from(job);
         if self.one_in(5) {
-            wanted.tasks = Some(TaskSet::single(self.chance.u32(1..=3)));
+            wanted.tasks = Some(TaskSet::single(self.random.u32(1..=3)));
         }
-        self.run_command(format!("{action:?} {wanted}"), Request::Act(wanted, action));
+        self.run_client(format!("{action:?} {wanted}"), Request::Act(wanted, action));
     }
 
+    /// The sruns of a batch script that has just started.
     pub fn plan_steps(&mut self, node: usize, launch: &Launch) {
         let script = launch.step.key;
-        for _ in 0..self.chance.u8(0..3) {
+        for _ in 0..self.random.u8(0..3) {
             self.after(0..2 * SECOND, move |world| {
-                let name = format!("step{}", world.commands.len());
+                let name = format!("step{}", world.clients.len());
                 let line = format!("srun -J {name} --jobid {}", script.attempt.job);
-                let retry_key = RetryKey(world.chance.u128(..).to_be_bytes());
+                let retry_key = RetryKey(world.random.u128(..).to_be_bytes());
                 let spec = Box::new(StepSpec {
                     name,
                     ..StepSpec::default()
                 });
-                world.run_command(
+                world.run_client(
                     line,
                     Request::Step {
                         node,

@@ -16,6 +16,7 @@ mod faults;
 mod gpus;
 mod harness;
 mod heterogeneous;
+mod history_pages;
 mod hooks;
 mod launching;
 mod limits;

@@ -122,7 +122,7 @@ enum EarlierReply {
     },
 }
 
-fn contact(cluster: &Cluster) -> Contact {
+pub fn contact(cluster: &Cluster) -> Contact {
     Contact::read(&Site::Cluster(cluster.path("../slurm.conf"))).unwrap()
 }
 

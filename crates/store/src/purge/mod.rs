@@ -59,6 +59,12 @@ impl Expired {
         self.attempts.len()
     }
 
+    pub fn append(&mut self, other: Self) {
+        self.contents.extend(other.contents);
+        self.attempts.extend(other.attempts);
+        self.deadlines.extend(other.deadlines);
+    }
+
     /// Takes out a part for one commit.
     ///
     /// Contents go before attempts. A purge finds contents only through their jobs, so after an

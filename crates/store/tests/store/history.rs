@@ -100,7 +100,7 @@ pub fn accounts_and_partitions_are_found_through_their_indexes(target: &TestStor
     jobs.push(charged(2, "physics", &["main", "gpu"]));
     jobs.push(charged(3, "odd\0name", &["main", "big"]));
     commit_finished(&mut store, jobs);
-    target.tamper("", "ANALYZE");
+    target.tamper("", "ANALYZE job_history");
 
     let by_account = JobFilter {
         accounts: vec!["PHYSICS".into(), "odd\0name".into()],

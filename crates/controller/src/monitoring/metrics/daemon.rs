@@ -27,197 +27,75 @@ const ALWAYS_ZERO: [&str; 15] = [
     "slurmdbd_queue_size",
 ];
 
-pub(super) fn scheduler(page: &mut Page, seen: &Diagnostics) {
-    let (counts, main, ahead) = (&seen.counts, &seen.counts.passes, &seen.counts.plannings);
+pub(super) fn scheduler(page: &mut Page, diagnostics: &Diagnostics) {
+    let counts = &diagnostics.counts;
+    // Slurm's main scheduler stands for all passes, and its backfill scheduler for those that planned
+    // ahead.
+    let main = &counts.passes;
+    let ahead = &counts.plannings;
     let seconds = |at: Timestamp| at.seconds().unsigned_abs();
+    #[rustfmt::skip]
     let figures = [
-        (
-            "backfilled_het_jobs",
-            "Components of heterogeneous jobs backfilled",
-            counts.backfilled_components,
-        ),
-        (
-            "backfilled_jobs",
-            "Jobs backfilled since the controller started",
-            seen.ever_backfilled,
-        ),
+        ("backfilled_het_jobs", "Components of heterogeneous jobs backfilled", counts.backfilled_components),
+        ("backfilled_jobs", "Jobs backfilled since the controller started", diagnostics.ever_backfilled),
         ("last_backfilled_jobs", "Jobs backfilled", counts.backfilled),
         ("bf_cycle_cnt", "Passes that planned ahead", ahead.count),
         ("bf_exit_end", "Passes that planned ahead", ahead.count),
-        (
-            "bf_cycle_last",
-            "Microseconds of the last pass that planned",
-            ahead.time.last,
-        ),
-        (
-            "bf_cycle_max",
-            "Microseconds of the longest pass that planned",
-            ahead.time.most,
-        ),
-        (
-            "bf_cycle_tot",
-            "Microseconds of all passes that planned",
-            ahead.time.total,
-        ),
-        (
-            "bf_mean_cycle",
-            "Mean microseconds of a pass that planned",
-            ahead.mean(ahead.time),
-        ),
-        (
-            "bf_last_depth",
-            "Plans in the last pass that planned",
-            ahead.depth.last,
-        ),
-        (
-            "bf_last_depth_try",
-            "Plans in the last pass that planned",
-            ahead.depth.last,
-        ),
-        (
-            "bf_table_size",
-            "Plans in the last pass that planned",
-            ahead.depth.last,
-        ),
+        ("bf_cycle_last", "Microseconds of the last pass that planned", ahead.time.last),
+        ("bf_cycle_max", "Microseconds of the longest pass that planned", ahead.time.most),
+        ("bf_cycle_tot", "Microseconds of all passes that planned", ahead.time.total),
+        ("bf_mean_cycle", "Mean microseconds of a pass that planned", ahead.mean(ahead.time)),
+        ("bf_last_depth", "Plans in the last pass that planned", ahead.depth.last),
+        ("bf_last_depth_try", "Plans in the last pass that planned", ahead.depth.last),
+        ("bf_table_size", "Plans in the last pass that planned", ahead.depth.last),
         ("bf_depth_tot", "Plans in all passes", ahead.depth.total),
         ("bf_depth_try_tot", "Plans in all passes", ahead.depth.total),
-        (
-            "bf_table_size_tot",
-            "Plans in all passes",
-            ahead.depth.total,
-        ),
-        (
-            "bf_depth_mean",
-            "Mean plans in a pass that planned",
-            ahead.mean(ahead.depth),
-        ),
-        (
-            "bf_try_depth_mean",
-            "Mean plans in a pass that planned",
-            ahead.mean(ahead.depth),
-        ),
-        (
-            "bf_mean_table_sz",
-            "Mean plans in a pass that planned",
-            ahead.mean(ahead.depth),
-        ),
-        (
-            "bf_queue_len",
-            "Queued records at the last pass that planned",
-            ahead.queue_length.last,
-        ),
-        (
-            "bf_queue_len_mean",
-            "Mean queued records at a pass that planned",
-            ahead.mean(ahead.queue_length),
-        ),
-        (
-            "bf_queue_len_tot",
-            "Queued records, summed over passes that planned",
-            ahead.queue_length.total,
-        ),
-        (
-            "bf_when_last_cycle",
-            "When a pass last planned",
-            ahead.last_at.map_or(0, seconds),
-        ),
+        ("bf_table_size_tot", "Plans in all passes", ahead.depth.total),
+        ("bf_depth_mean", "Mean plans in a pass that planned", ahead.mean(ahead.depth)),
+        ("bf_try_depth_mean", "Mean plans in a pass that planned", ahead.mean(ahead.depth)),
+        ("bf_mean_table_sz", "Mean plans in a pass that planned", ahead.mean(ahead.depth)),
+        ("bf_queue_len", "Queued records at the last pass that planned", ahead.queue_length.last),
+        ("bf_queue_len_mean", "Mean queued records at a pass that planned", ahead.mean(ahead.queue_length)),
+        ("bf_queue_len_tot", "Queued records, summed over passes that planned", ahead.queue_length.total),
+        ("bf_when_last_cycle", "When a pass last planned", ahead.last_at.map_or(0, seconds)),
         ("schedule_cycle_cnt", "Passes", main.count),
         ("sched_exit_end", "Passes", main.count),
-        (
-            "schedule_cycle_last",
-            "Microseconds of the last pass",
-            main.time.last,
-        ),
-        (
-            "schedule_cycle_max",
-            "Microseconds of the longest pass",
-            main.time.most,
-        ),
-        (
-            "schedule_cycle_tot",
-            "Microseconds of all passes",
-            main.time.total,
-        ),
-        (
-            "sched_mean_cycle",
-            "Mean microseconds of a pass",
-            main.mean(main.time),
-        ),
-        (
-            "schedule_cycle_depth",
-            "Jobs tried in all passes",
-            main.depth.total,
-        ),
-        (
-            "sched_mean_depth_cycle",
-            "Mean jobs tried in a pass",
-            main.mean(main.depth),
-        ),
-        (
-            "schedule_queue_len",
-            "Queued records at the last pass",
-            main.queue_length.last,
-        ),
-        (
-            "last_proc_req_start",
-            "When counting began",
-            seconds(counts.since),
-        ),
-        (
-            "sched_stats_timestamp",
-            "When these figures were read",
-            seconds(seen.at),
-        ),
-        (
-            "sdiag_job_states_ts",
-            "When these figures were read",
-            seconds(seen.at),
-        ),
+        ("schedule_cycle_last", "Microseconds of the last pass", main.time.last),
+        ("schedule_cycle_max", "Microseconds of the longest pass", main.time.most),
+        ("schedule_cycle_tot", "Microseconds of all passes", main.time.total),
+        ("sched_mean_cycle", "Mean microseconds of a pass", main.mean(main.time)),
+        ("schedule_cycle_depth", "Jobs tried in all passes", main.depth.total),
+        ("sched_mean_depth_cycle", "Mean jobs tried in a pass", main.mean(main.depth)),
+        ("schedule_queue_len", "Queued records at the last pass", main.queue_length.last),
+        ("last_proc_req_start", "When counting began", seconds(counts.since)),
+        ("sched_stats_timestamp", "When these figures were read", seconds(diagnostics.at)),
+        ("sdiag_job_states_ts", "When these figures were read", seconds(diagnostics.at)),
         ("sdiag_jobs_submitted", "Jobs submitted", counts.submitted),
         ("sdiag_jobs_started", "Jobs started", counts.started),
-        (
-            "sdiag_jobs_completed",
-            "Jobs that ran to their end, however they exited",
-            counts.completed,
-        ),
+        ("sdiag_jobs_completed", "Jobs that ran to their end, however they exited", counts.completed),
         ("sdiag_jobs_canceled", "Jobs cancelled", counts.cancelled),
-        (
-            "sdiag_jobs_failed",
-            "Jobs that failed by a node's fault",
-            counts.failed,
-        ),
-        ("sdiag_jobs_pending", "Jobs that wait", seen.jobs_pending),
-        ("sdiag_jobs_running", "Jobs that run", seen.jobs_running),
-        (
-            "sdiag_latency",
-            "Microseconds for 1,000 readings of the clock",
-            seen.clock_latency,
-        ),
-        (
-            "server_thread_cnt",
-            "Requests under way",
-            seen.requests_under_way,
-        ),
+        ("sdiag_jobs_failed", "Jobs that failed by a node's fault", counts.failed),
+        ("sdiag_jobs_pending", "Jobs that wait", diagnostics.jobs_pending),
+        ("sdiag_jobs_running", "Jobs that run", diagnostics.jobs_running),
+        ("sdiag_latency", "Microseconds for 1,000 readings of the clock", diagnostics.clock_latency),
+        ("server_thread_cnt", "Requests under way", diagnostics.requests_under_way),
     ];
-    for (name, help, value) in figures
-        .into_iter()
-        .chain(ALWAYS_ZERO.map(|name| (name, "Always zero in Slalom", 0)))
-    {
+    let zeros = ALWAYS_ZERO.map(|name| (name, "Always zero in Slalom", 0));
+    for (name, help, value) in figures.into_iter().chain(zeros) {
         page.gauge(&format!("slurm_{name}"), help, value);
     }
 }
 
-/// It reads no job and no node, so it needs no thread.
-pub(super) fn own(page: &mut Page, monitor: &Monitor, agents: usize) {
-    let (seen, parts) = (monitor.diagnostics(), probe::parts());
-    let (ended, failed_commits, last_saved) = {
-        let figures = monitor.figures();
-        (
-            figures.ever_ended.clone(),
-            figures.failed_commits,
-            figures.last_saved,
-        )
-    };
+/// Slalom's own metrics. They read no job and no node, so they need no thread.
+pub(super) fn slalom(page: &mut Page, monitor: &Monitor, agents: usize) {
+    let diagnostics = monitor.diagnostics();
+    let parts = probe::parts();
+    let figures = monitor.figures();
+    let ended = figures.ever_ended.clone();
+    let failed_commits = figures.failed_commits;
+    let last_saved = figures.last_saved;
+    drop(figures);
+
     let states = parts.iter().flat_map(|part| {
         let labels =
             |state: State| format!("{{part=\"{}\",state=\"{}\"}}", part.name, state.name());
@@ -239,7 +117,7 @@ pub(super) fn own(page: &mut Page, monitor: &Monitor, agents: usize) {
         "Attempts of jobs that have ended",
         ended,
     );
-    let requests = seen
+    let requests = diagnostics
         .counts
         .by_kind
         .iter()
@@ -256,7 +134,7 @@ pub(super) fn own(page: &mut Page, monitor: &Monitor, agents: usize) {
         "When the store last saved",
         saved_at,
     );
-    let pool = &seen.pool;
+    let pool = &diagnostics.pool;
     page.gauge(
         "slalom_pool_pending_tasks",
         "Tasks that wait for a thread",
@@ -284,7 +162,7 @@ pub(super) fn own(page: &mut Page, monitor: &Monitor, agents: usize) {
         pool.created,
     );
     page.counter("slalom_pool_tasks_run_total", "Tasks finished", pool.run);
-    for (name, help, histogram) in seen.histograms() {
+    for (name, help, histogram) in diagnostics.histograms() {
         page.histogram(&format!("slalom_{name}_seconds"), help, histogram);
     }
 }

@@ -30,72 +30,33 @@ const STATES: [(&str, Phase); 19] = [
     ("_timeout", Phase::Timeout),
 ];
 
+/// What follows `jobs` in the name, the help text, and the value.
 type Row = (&'static str, &'static str, fn(&Tally) -> u64);
 
+#[rustfmt::skip]
 const EVERYWHERE: &[Row] = &[
-    (
-        "",
-        "Jobs that are live, or ended within MinJobAge",
-        |tally| tally.states.values().sum(),
-    ),
+    ("", "Jobs that are live, or ended within MinJobAge", |tally| tally.states.values().sum()),
     ("_cpus_alloc", "CPUs that jobs hold", |tally| tally.cpus),
-    (
-        "_expediting",
-        "Jobs in an expedited requeue, which Slalom does not have",
-        |_| 0,
-    ),
+    ("_expediting", "Jobs in an expedited requeue, which Slalom does not have", |_| 0),
     ("_finished", "Jobs that have ended", |tally| tally.ended),
     ("_gpus_alloc", "GPUs that jobs hold", |tally| tally.gpus),
     ("_hold", "Waiting jobs that are held", |tally| tally.held),
-    ("_memory_alloc", "Megabytes that jobs hold", |tally| {
-        tally.megabytes
-    }),
-    (
-        "_powerup_node",
-        "Jobs that wait for a node to be powered up, which Slalom does not do",
-        |_| 0,
-    ),
-    (
-        "_requeued",
-        "Jobs that have been requeued and wait again",
-        |tally| tally.requeued,
-    ),
-    (
-        "_started",
-        "Jobs that have started, whether or not they still run",
-        |tally| tally.started,
-    ),
+    ("_memory_alloc", "Megabytes that jobs hold", |tally| tally.megabytes),
+    ("_powerup_node", "Jobs that wait for a node to be powered up, which Slalom does not do", |_| 0),
+    ("_requeued", "Jobs that have been requeued and wait again", |tally| tally.requeued),
+    ("_started", "Jobs that have started, whether or not they still run", |tally| tally.started),
 ];
 
+#[rustfmt::skip]
 const OF_A_PARTITION: &[Row] = &[
-    (
-        "_max_job_nodes",
-        "The most nodes that a waiting job would take",
-        |tally| tally.widest.1,
-    ),
-    (
-        "_max_job_nodes_nohold",
-        "The most nodes that a job that is not held would take",
-        |tally| tally.widest_free.1,
-    ),
-    (
-        "_min_job_nodes",
-        "The most nodes that a waiting job needs",
-        |tally| tally.widest.0,
-    ),
-    (
-        "_min_job_nodes_nohold",
-        "The most nodes that a job that is not held needs",
-        |tally| tally.widest_free.0,
-    ),
-    (
-        "_wait_part_node_limit",
-        "Jobs that wait because of a partition's limit on nodes",
-        |tally| tally.out_of_range,
-    ),
+    ("_max_job_nodes", "The most nodes that a waiting job would take", |tally| tally.widest.max),
+    ("_max_job_nodes_nohold", "The most nodes that a job that is not held would take", |tally| tally.widest_not_held.max),
+    ("_min_job_nodes", "The most nodes that a waiting job needs", |tally| tally.widest.min),
+    ("_min_job_nodes_nohold", "The most nodes that a job that is not held needs", |tally| tally.widest_not_held.min),
+    ("_wait_part_node_limit", "Jobs that wait because of a partition's limit on nodes", |tally| tally.out_of_range),
 ];
 
-const OF_THE_REST: &[Row] = &[(
+const NOT_OF_A_PARTITION: &[Row] = &[(
     "_nodes_alloc",
     "Nodes that jobs hold, once for each job",
     |tally| tally.nodes,
@@ -113,9 +74,25 @@ struct Tally {
     cpus: u64,
     gpus: u64,
     megabytes: u64,
-    /// Of waiting jobs, the greatest minimum and the greatest maximum of nodes.
-    widest: (u64, u64),
-    widest_free: (u64, u64),
+    widest: WidestRequest,
+    widest_not_held: WidestRequest,
+}
+
+/// Among some waiting jobs, the greatest minimum and the greatest maximum of nodes.
+#[derive(Default)]
+struct WidestRequest {
+    min: u64,
+    max: u64,
+}
+
+impl WidestRequest {
+    fn add(&mut self, job: &Job) {
+        let min = job.requested.nodes;
+        let range = job.admitted.resources.nodes.as_ref();
+        let max = range.map_or(min, |range| range.max.max(min));
+        self.min = self.min.max(min.into());
+        self.max = self.max.max(max.into());
+    }
 }
 
 impl Tally {
@@ -132,18 +109,10 @@ impl Tally {
                 self.requeued += count * u64::from(job.attempt > 0);
                 self.out_of_range +=
                     count * u64::from(*reason == PendingReason::PartitionNodeLimit);
-                let least = job.requested.nodes;
-                let most = job
-                    .admitted
-                    .resources
-                    .nodes
-                    .as_ref()
-                    .map_or(least, |range| range.max.max(least));
-                let widen = |(min, max): (u64, u64)| (min.max(least.into()), max.max(most.into()));
-                self.widest = widen(self.widest);
+                self.widest.add(job);
                 match job.hold {
                     Some(_) => self.held += count,
-                    None => self.widest_free = widen(self.widest_free),
+                    None => self.widest_not_held.add(job),
                 }
             }
             JobState::Running { run } | JobState::Completing { run, .. } => {
@@ -158,7 +127,8 @@ impl Tally {
     }
 }
 
-/// By the label's value. `key` is empty for the whole cluster.
+/// Writes every metric, with a sample for each tally. `tallies` are by the value of the label
+/// `key`, which is empty for the whole cluster.
 fn write(page: &mut Page, name: &str, key: &str, tallies: &BTreeMap<&str, Tally>, more: &[Row]) {
     let labelled = |value| {
         if key.is_empty() {
@@ -175,10 +145,9 @@ fn write(page: &mut Page, name: &str, key: &str, tallies: &BTreeMap<&str, Tally>
         let samples = tallies.iter().map(|(labels, tally)| (labels, value(tally)));
         page.family("gauge", &format!("{name}{suffix}"), help, samples);
     };
-    EVERYWHERE
-        .iter()
-        .chain(more)
-        .for_each(|(suffix, help, value)| family(suffix, help, value));
+    for (suffix, help, value) in EVERYWHERE.iter().chain(more) {
+        family(suffix, help, value);
+    }
     for (suffix, phase) in STATES {
         family(suffix, &format!("Jobs in the state {phase}"), &|tally| {
             tally.in_state(phase)
@@ -188,30 +157,44 @@ fn write(page: &mut Page, name: &str, key: &str, tallies: &BTreeMap<&str, Tally>
 
 pub(super) fn all(page: &mut Page, snapshot: &Snapshot) {
     let mut tally = Tally::default();
-    snapshot.records().for_each(|job| tally.add(job));
-    write(page, "slurm_jobs", "", &[("", tally)].into(), OF_THE_REST);
+    for job in snapshot.records() {
+        tally.add(job);
+    }
+    write(
+        page,
+        "slurm_jobs",
+        "",
+        &[("", tally)].into(),
+        NOT_OF_A_PARTITION,
+    );
 }
 
 pub(super) fn by_user_and_account(page: &mut Page, snapshot: &Snapshot) {
-    let (mut users, mut accounts) = (BTreeMap::<_, Tally>::new(), BTreeMap::<_, Tally>::new());
+    let mut users = BTreeMap::<&str, Tally>::new();
+    let mut accounts = BTreeMap::<&str, Tally>::new();
     for job in snapshot.records() {
         users.entry(job.owner.user.as_str()).or_default().add(job);
-        job.admitted
-            .account
-            .as_deref()
-            .inspect(|account| accounts.entry(*account).or_default().add(job));
+        if let Some(account) = &job.admitted.account {
+            accounts.entry(account).or_default().add(job);
+        }
     }
-    write(page, "slurm_user_jobs", "username", &users, OF_THE_REST);
+    write(
+        page,
+        "slurm_user_jobs",
+        "username",
+        &users,
+        NOT_OF_A_PARTITION,
+    );
     write(
         page,
         "slurm_account_jobs",
         "account",
         &accounts,
-        OF_THE_REST,
+        NOT_OF_A_PARTITION,
     );
 }
 
-/// A job that waits in several counts in each.
+/// A job that waits in several partitions counts in each.
 pub(super) fn by_partition(page: &mut Page, snapshot: &Snapshot) {
     let names = snapshot
         .partitions()
@@ -219,9 +202,11 @@ pub(super) fn by_partition(page: &mut Page, snapshot: &Snapshot) {
         .map(|partition| partition.name.as_str());
     let mut tallies: BTreeMap<_, _> = names.map(|name| (name, Tally::default())).collect();
     for job in snapshot.records() {
-        job.partitions()
-            .iter()
-            .for_each(|name| _ = tallies.get_mut(name.as_str()).map(|tally| tally.add(job)));
+        for name in job.partitions() {
+            if let Some(tally) = tallies.get_mut(name.as_str()) {
+                tally.add(job);
+            }
+        }
     }
     write(
         page,

@@ -1,4 +1,7 @@
 //! Metrics for Prometheus, worked out from the latest snapshot when they are asked for.
+//!
+//! A path comes in, and a page of text goes out. `jobs.rs`, `nodes.rs` and `daemon.rs` have a table
+//! with a row for each metric, and `page.rs` writes the format. Start with [`Controller::metrics`].
 
 mod daemon;
 mod jobs;
@@ -12,7 +15,7 @@ use tokio::sync::Semaphore;
 use self::page::Page;
 use crate::controller::Controller;
 
-/// After `/metrics`.
+/// What can follow `/metrics` in a path.
 pub(super) const PATHS: [&str; 6] = [
     "/jobs",
     "/jobs-users-accts",
@@ -22,18 +25,19 @@ pub(super) const PATHS: [&str; 6] = [
     "/slalom",
 ];
 
-/// Scrapes may need no token, so they take turns rather than fill the pool.
-static SURVEYS: Semaphore = Semaphore::const_new(2);
+/// Scrapes may need no token, so only two run at once, and they cannot fill the pool.
+static SCRAPES: Semaphore = Semaphore::const_new(2);
 
 impl Controller {
     /// `None` if there is no such path.
-    pub(super) async fn metrics(&self, path: &str) -> Option<Result<String, Refusal>> {
+    pub(super) async fn metrics(&self, path: &str) -> Result<Option<String>, Refusal> {
         if path == "/slalom" {
-            return Some(Ok(Page::of(|page| {
-                daemon::own(page, &self.monitor, self.connected.receiver_count())
+            let agents = self.connected_agents.receiver_count();
+            return Ok(Some(Page::of(|page| {
+                daemon::slalom(page, &self.monitor, agents)
             })));
         }
-        let turn = SURVEYS.acquire().await;
+        let permit = SCRAPES.acquire().await;
         let write: fn(&mut Page, &Snapshot) = match path {
             "/jobs" => jobs::all,
             "/jobs-users-accts" => jobs::by_user_and_account,
@@ -43,18 +47,16 @@ impl Controller {
                 nodes::by_partition(page, snapshot);
             },
             "/scheduler" => {
-                return Some(
-                    self.diagnostics()
-                        .await
-                        .map(|seen| Page::of(|page| daemon::scheduler(page, &seen))),
-                );
+                let diagnostics = self.diagnostics().await?;
+                return Ok(Some(Page::of(|page| daemon::scheduler(page, &diagnostics))));
             }
-            _ => return None,
+            _ => return Ok(None),
         };
-        let written = self.survey(move |snapshot| {
-            let _turn = turn;
+        let page = self.scan_snapshot(move |snapshot| {
+            // The permit is held for as long as the thread works, also if the scraper has gone.
+            let _permit = permit;
             Page::of(|page| write(page, snapshot))
         });
-        Some(written.await)
+        page.await.map(Some)
     }
 }

@@ -8,7 +8,8 @@ use slalom_scheduler::Snapshot;
 
 use super::page::{Page, label};
 
-struct Seen<'a> {
+/// A node, with what the metrics by state ask of it.
+struct NodeView<'a> {
     node: &'a Node,
     state: State,
     is_planned: bool,
@@ -16,31 +17,37 @@ struct Seen<'a> {
 
 const NEVER: &str = "Nodes in a state that Slalom does not have";
 
-/// What follows `slurm_nodes_`, if Slurm has that metric, and what follows `slurm_partition_nodes_`.
-type Count = (&'static str, &'static str, &'static str, fn(&Seen) -> bool);
+/// What follows `slurm_nodes_`, if Slurm has that metric, what follows `slurm_partition_nodes_`,
+/// the help text, and which nodes count.
+type Count = (
+    &'static str,
+    &'static str,
+    &'static str,
+    fn(&NodeView) -> bool,
+);
 
 #[rustfmt::skip]
 const STATES: &[Count] = &[
-    ("alloc", "alloc", "Nodes with no free CPU", |seen| seen.state.base == Base::Allocated),
-    ("completing", "cg", "Nodes on which a job is ending", |seen| seen.state.completing),
-    ("down", "down", "Nodes that are down", |seen| seen.state.base == Base::Down),
-    ("drain", "drain", "Nodes that are draining or drained", |seen| seen.state.draining),
-    ("drained", "drained", "Nodes that are drained", |seen| seen.state.draining && !seen.state.is_busy()),
-    ("draining", "draining", "Nodes that are draining", |seen| seen.state.draining && seen.state.is_busy()),
-    ("fail", "fail", "Nodes that are expected to fail", |seen| seen.state.failing),
-    ("future", "future", "Nodes that are not there yet", |seen| seen.state.base == Base::Future),
-    ("idle", "idle", "Nodes with no job", |seen| seen.state.base == Base::Idle),
+    ("alloc", "alloc", "Nodes with no free CPU", |view| view.state.base == Base::Allocated),
+    ("completing", "cg", "Nodes on which a job is ending", |view| view.state.completing),
+    ("down", "down", "Nodes that are down", |view| view.state.base == Base::Down),
+    ("drain", "drain", "Nodes that are draining or drained", |view| view.state.draining),
+    ("drained", "drained", "Nodes that are drained", |view| view.state.draining && !view.state.is_busy()),
+    ("draining", "draining", "Nodes that are draining", |view| view.state.draining && view.state.is_busy()),
+    ("fail", "fail", "Nodes that are expected to fail", |view| view.state.failing),
+    ("future", "future", "Nodes that are not there yet", |view| view.state.base == Base::Future),
+    ("idle", "idle", "Nodes with no job", |view| view.state.base == Base::Idle),
     ("invalid_reg", "invalid_reg", "Nodes with less hardware than configured",
-        |seen| seen.node.service.reason.as_ref().is_some_and(|reason| reason.cause == slalom_model::Cause::Hardware)),
-    ("maint", "maint", "Nodes in a reservation for maintenance", |seen| seen.state.maintenance),
-    ("mixed", "mixed", "Nodes with jobs and free CPUs", |seen| seen.state.base == Base::Mixed),
-    ("noresp", "no_resp", "Nodes whose agent does not answer", |seen| seen.state.silent),
+        |view| view.node.service.reason.as_ref().is_some_and(|reason| reason.cause == slalom_model::Cause::Hardware)),
+    ("maint", "maint", "Nodes in a reservation for maintenance", |view| view.state.maintenance),
+    ("mixed", "mixed", "Nodes with jobs and free CPUs", |view| view.state.base == Base::Mixed),
+    ("noresp", "no_resp", "Nodes whose agent does not answer", |view| view.state.silent),
     ("planned", "planned", "Nodes with free CPUs that a waiting job is planned on",
-        |seen| seen.is_planned && matches!(seen.state.base, Base::Idle | Base::Mixed)),
-    ("reboot_issued", "reboot_issued", "Nodes that have been told to reboot", |seen| seen.state.reboot_issued),
-    ("reboot_req", "reboot_requested", "Nodes that will reboot once idle", |seen| seen.state.reboot_requested),
-    ("resv", "resv", "Nodes in a reservation", |seen| seen.state.reserved),
-    ("unknown", "unknown", "Nodes whose agent has not connected yet", |seen| seen.state.base == Base::Unknown),
+        |view| view.is_planned && matches!(view.state.base, Base::Idle | Base::Mixed)),
+    ("reboot_issued", "reboot_issued", "Nodes that have been told to reboot", |view| view.state.reboot_issued),
+    ("reboot_req", "reboot_requested", "Nodes that will reboot once idle", |view| view.state.reboot_requested),
+    ("resv", "resv", "Nodes in a reservation", |view| view.state.reserved),
+    ("unknown", "unknown", "Nodes whose agent has not connected yet", |view| view.state.base == Base::Unknown),
     ("blocked", "blocked", NEVER, |_| false),
     ("cloud", "cloud", NEVER, |_| false),
     ("dyn_future", "dyn_future", NEVER, |_| false),
@@ -53,61 +60,35 @@ const STATES: &[Count] = &[
     ("powering_up", "powering_up", NEVER, |_| false),
 ];
 
-/// What follows `slurm_node_` or `slurm_partition_`.
+/// What follows `slurm_node_` or `slurm_partition_`, the help text, and a node's amount.
 type Amount = (&'static str, &'static str, fn(&Node) -> u64);
 
+#[rustfmt::skip]
 const OF_A_NODE: &[Amount] = &[
     ("cpus", "CPUs", cpus),
     ("cpus_alloc", "CPUs that jobs hold", used_cpus),
     ("cpus_effective", "CPUs that are for jobs", cpus),
-    ("cpus_idle", "CPUs that no job holds", |node| {
-        cpus(node).saturating_sub(used_cpus(node))
-    }),
+    ("cpus_idle", "CPUs that no job holds", |node| cpus(node).saturating_sub(used_cpus(node))),
     ("gpus", "GPUs", |node| gpus(&node.spec.hardware.gres)),
-    ("gpus_alloc", "GPUs that jobs hold", |node| {
-        gpus(&node.used.gres)
-    }),
-    ("memory_alloc_bytes", "Memory that jobs hold", |node| {
-        bytes(node.used.memory)
-    }),
-    ("memory_bytes", "Memory", |node| {
-        bytes(node.spec.hardware.memory)
-    }),
-    (
-        "memory_effective_bytes",
-        "Memory that is for jobs",
-        |node| bytes(usable_memory(node)),
-    ),
-    (
-        "memory_free_bytes",
-        "Memory that the agent last found free",
-        |node| node.host.free_memory.map_or(0, bytes),
-    ),
+    ("gpus_alloc", "GPUs that jobs hold", |node| gpus(&node.used.gres)),
+    ("memory_alloc_bytes", "Memory that jobs hold", |node| bytes(node.used.memory)),
+    ("memory_bytes", "Memory", |node| bytes(node.spec.hardware.memory)),
+    ("memory_effective_bytes", "Memory that is for jobs", |node| bytes(usable_memory(node))),
+    ("memory_free_bytes", "Memory that the agent last found free", |node| node.host.free_memory.map_or(0, bytes)),
 ];
 
+#[rustfmt::skip]
 const OF_A_PARTITION: &[Amount] = &[
     ("cpus", "CPUs", cpus),
     ("gpus", "GPUs", |node| gpus(&node.spec.hardware.gres)),
     ("nodes", "Nodes", |_| 1),
     ("nodes_cpus_alloc", "CPUs that jobs hold", used_cpus),
     ("nodes_cpus_efctv", "CPUs that are for jobs", cpus),
-    ("nodes_cpus_idle", "CPUs that no job holds", |node| {
-        cpus(node).saturating_sub(used_cpus(node))
-    }),
-    ("nodes_mem_alloc", "Megabytes that jobs hold", |node| {
-        node.used.memory.0
-    }),
-    ("nodes_mem_avail", "Megabytes that are for jobs", |node| {
-        usable_memory(node).0
-    }),
-    (
-        "nodes_mem_free",
-        "Megabytes that the agents last found free",
-        |node| node.host.free_memory.unwrap_or_default().0,
-    ),
-    ("nodes_mem_tot", "Megabytes of memory", |node| {
-        node.spec.hardware.memory.0
-    }),
+    ("nodes_cpus_idle", "CPUs that no job holds", |node| cpus(node).saturating_sub(used_cpus(node))),
+    ("nodes_mem_alloc", "Megabytes that jobs hold", |node| node.used.memory.0),
+    ("nodes_mem_avail", "Megabytes that are for jobs", |node| usable_memory(node).0),
+    ("nodes_mem_free", "Megabytes that the agents last found free", |node| node.host.free_memory.unwrap_or_default().0),
+    ("nodes_mem_tot", "Megabytes of memory", |node| node.spec.hardware.memory.0),
 ];
 
 fn cpus(node: &Node) -> u64 {
@@ -140,29 +121,29 @@ fn bytes(size: Megabytes) -> u64 {
     size.0.saturating_mul(1 << 20)
 }
 
-fn survey(snapshot: &Snapshot) -> Vec<Seen<'_>> {
+fn views_of(snapshot: &Snapshot) -> Vec<NodeView<'_>> {
     let lists = snapshot
         .planned_starts()
         .filter_map(|plan| hostlist::expand(plan.nodes.as_ref()?).ok());
     let planned: HashSet<String> = lists.flatten().collect();
-    let see = |node| Seen {
+    let view_of = |node| NodeView {
         node,
         state: State::of(node),
         is_planned: planned.contains(&node.spec.name),
     };
-    snapshot.nodes().map(|node| see(node)).collect()
+    snapshot.nodes().map(|node| view_of(node)).collect()
 }
 
 pub(super) fn all(page: &mut Page, snapshot: &Snapshot) {
-    let nodes = survey(snapshot);
+    let nodes = views_of(snapshot);
     let labels: Vec<_> = nodes
         .iter()
-        .map(|seen| label("node", &seen.node.spec.name))
+        .map(|view| label("node", &view.node.spec.name))
         .collect();
     for (name, help, amount) in OF_A_NODE {
         let samples = labels
             .iter()
-            .zip(nodes.iter().map(|seen| amount(seen.node)));
+            .zip(nodes.iter().map(|view| amount(view.node)));
         page.family("gauge", &format!("slurm_node_{name}"), help, samples);
     }
     page.gauge("slurm_nodes", "Nodes", nodes.len());
@@ -170,16 +151,16 @@ pub(super) fn all(page: &mut Page, snapshot: &Snapshot) {
         page.gauge(
             &format!("slurm_nodes_{name}"),
             help,
-            nodes.iter().filter(|seen| counts(seen)).count(),
+            nodes.iter().filter(|view| counts(view)).count(),
         );
     }
 }
 
 pub(super) fn by_partition(page: &mut Page, snapshot: &Snapshot) {
-    let nodes = survey(snapshot);
+    let nodes = views_of(snapshot);
     let by_name: HashMap<_, _> = nodes
         .iter()
-        .map(|seen| (&seen.node.spec.name, seen))
+        .map(|view| (&view.node.spec.name, view))
         .collect();
     let members = |names: &[String]| {
         names
@@ -189,13 +170,18 @@ pub(super) fn by_partition(page: &mut Page, snapshot: &Snapshot) {
     };
     let partitions = snapshot.partitions().iter();
     let partitions: Vec<_> = partitions
-        .map(|own| (label("partition", &own.name), members(&own.nodes)))
+        .map(|partition| {
+            (
+                label("partition", &partition.name),
+                members(&partition.nodes),
+            )
+        })
         .collect();
-    let mut family = |name: String, help: &str, value: &dyn Fn(&Seen) -> u64| {
-        let sum = |nodes: &[&Seen]| {
+    let mut family = |name: String, help: &str, value: &dyn Fn(&NodeView) -> u64| {
+        let sum = |nodes: &[&NodeView]| {
             nodes
                 .iter()
-                .fold(0_u64, |sum, seen| sum.saturating_add(value(seen)))
+                .fold(0_u64, |sum, view| sum.saturating_add(value(view)))
         };
         page.family(
             "gauge",
@@ -207,13 +193,13 @@ pub(super) fn by_partition(page: &mut Page, snapshot: &Snapshot) {
         );
     };
     for (name, help, amount) in OF_A_PARTITION {
-        family(format!("slurm_partition_{name}"), help, &|seen| {
-            amount(seen.node)
+        family(format!("slurm_partition_{name}"), help, &|view| {
+            amount(view.node)
         });
     }
     for (_, name, help, counts) in STATES {
-        family(format!("slurm_partition_nodes_{name}"), help, &|seen| {
-            counts(seen).into()
+        family(format!("slurm_partition_nodes_{name}"), help, &|view| {
+            counts(view).into()
         });
     }
     page.gauge("slurm_partitions", "Partitions", partitions.len());

@@ -6,7 +6,7 @@ use slalom_protocol::{BOUNDS_MICROSECONDS, Histogram};
 
 pub(super) struct Page(String);
 
-/// `{key="value"}`.
+/// Gives `{key="value"}`, with the value escaped.
 pub(super) fn label(key: &str, value: &str) -> String {
     format!(
         "{{{key}=\"{}\"}}",
@@ -24,7 +24,8 @@ impl Page {
         page.0
     }
 
-    /// Each sample is what follows the name, and a value.
+    /// Writes one metric. Each sample is what follows the metric's name, such as labels, and a
+    /// value.
     pub fn family(
         &mut self,
         kind: &str,
@@ -33,9 +34,9 @@ impl Page {
         samples: impl IntoIterator<Item = (impl Display, impl Display)>,
     ) {
         let _ = writeln!(self.0, "# HELP {name} {help}\n# TYPE {name} {kind}");
-        samples
-            .into_iter()
-            .for_each(|(labels, value)| _ = writeln!(self.0, "{name}{labels} {value}"));
+        for (labels, value) in samples {
+            let _ = writeln!(self.0, "{name}{labels} {value}");
+        }
     }
 
     pub fn gauge(&mut self, name: &str, help: &str, value: impl Display) {
@@ -48,29 +49,21 @@ impl Page {
 
     pub fn histogram(&mut self, name: &str, help: &str, histogram: &Histogram) {
         let seconds = |microseconds: u64| (microseconds as f64 / 1e6).to_string();
-        let (bounds, mut so_far) = (
-            BOUNDS_MICROSECONDS
-                .map(seconds)
-                .into_iter()
-                .chain(["+Inf".into()]),
-            0,
-        );
-        let buckets = bounds.zip(histogram.buckets).map(|(bound, count)| {
-            so_far += count;
-            (
+        let bounds = BOUNDS_MICROSECONDS
+            .map(seconds)
+            .into_iter()
+            .chain(["+Inf".into()]);
+        let mut samples = Vec::new();
+        let mut running_total = 0;
+        for (bound, count) in bounds.zip(histogram.buckets) {
+            running_total += count;
+            samples.push((
                 format!("_bucket{}", label("le", &bound)),
-                so_far.to_string(),
-            )
-        });
-        let (sum, count) = (
-            seconds(histogram.total_microseconds),
-            histogram.count().to_string(),
-        );
-        self.family(
-            "histogram",
-            name,
-            help,
-            buckets.chain([("_sum".into(), sum), ("_count".into(), count)]),
-        );
+                running_total.to_string(),
+            ));
+        }
+        samples.push(("_sum".into(), seconds(histogram.total_microseconds)));
+        samples.push(("_count".into(), histogram.count().to_string()));
+        self.family("histogram", name, help, samples);
     }
 }

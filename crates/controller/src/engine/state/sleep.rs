@@ -1,26 +1,28 @@
-//! Notices that the machine has slept, if the cluster's jobs sleep when it does.
+//! Counts a sleep of the machine as a suspension of its jobs, if the whole cluster is that machine.
 //!
-//! The kernel tells only how long it has slept since it booted. The total that has been counted is saved together with
-//! the jobs, so a sleep counts once, also if a commit fails or no controller was running when it happened.
+//! The kernel tells only how long it has slept since it booted. The total that has been counted is
+//! saved together with the jobs, so a sleep counts once, also if a commit fails or no controller
+//! was running when it happened.
 
 use nix::time::{ClockId, clock_gettime};
 use slalom_config::Config;
 use slalom_model::Timestamp;
-use slalom_store::{Error, Store};
 
-use crate::engine::Engine;
+use super::State;
 
-pub(crate) struct Sleep {
+pub(super) struct Sleep {
+    /// Only then do the jobs sleep when the controller does.
     is_one_machine: bool,
+    /// The part of the machine's total that the jobs' records account for.
     counted_seconds: Option<i64>,
 }
 
 impl Sleep {
-    pub fn load(store: &Store, config: &Config) -> Result<Self, Error> {
-        Ok(Self {
+    pub fn new(config: &Config, counted_seconds: Option<i64>) -> Self {
+        Self {
             is_one_machine: is_one_machine(config),
-            counted_seconds: store.slept_seconds()?,
-        })
+            counted_seconds,
+        }
     }
 
     pub fn reconfigure(&mut self, config: &Config) {
@@ -28,29 +30,37 @@ impl Sleep {
     }
 }
 
-impl Engine {
-    pub(crate) fn count_sleep(&mut self, total_seconds: i64, now: Timestamp) {
-        let more = self
-            .sleep
-            .counted_seconds
-            .map(|counted| total_seconds - counted);
-        // One second less is rounding. Still less means that the machine has booted, and its total begun anew.
-        if !self.sleep.is_one_machine || matches!(more, Some(-1 | 0)) {
+impl State {
+    pub fn count_sleep(&mut self, total_seconds: i64, now: Timestamp) {
+        if !self.sleep.is_one_machine {
             return;
         }
-        if let Some(seconds @ 1..) = more {
-            tracing::info!(
-                "the machine slept for {seconds} seconds, which counts as a suspension of its jobs"
-            );
-            self.scheduler.count_sleep(seconds, now);
+        match self
+            .sleep
+            .counted_seconds
+            .map(|counted| total_seconds - counted)
+        {
+            // One second less is rounding.
+            Some(-1 | 0) => return,
+            Some(seconds @ 1..) => {
+                tracing::info!(
+                    "the machine slept for {seconds} seconds, which counts as a suspension of its jobs"
+                );
+                self.scheduler.count_sleep(seconds, now);
+            }
+            // The cluster is new, or the machine has booted and its total has begun anew.
+            _ => {}
         }
         self.sleep.counted_seconds = Some(total_seconds);
         self.commit.slept_seconds = Some(total_seconds);
     }
 }
 
-/// Since it booted. CLOCK_BOOTTIME counts that time and CLOCK_MONOTONIC does not, and setting the date moves neither.
-pub(crate) fn total_seconds() -> i64 {
+/// How long the machine has slept since it booted.
+///
+/// CLOCK_BOOTTIME counts that time and CLOCK_MONOTONIC does not, and setting the date moves
+/// neither.
+pub(crate) fn machine_slept_seconds() -> i64 {
     // In this order, a delay between the two readings can only make the result too small.
     let with_sleep = clock_gettime(ClockId::CLOCK_BOOTTIME);
     let without_sleep = clock_gettime(ClockId::CLOCK_MONOTONIC);
@@ -95,10 +105,9 @@ mod tests {
                     .unwrap(),
             )
         };
-        assert!(is_one("NodeName=head") && is_one("NodeName=n[1-2] NodeHostname=localhost"));
-        assert!(
-            !is_one("NodeName=head\nNodeName=elsewhere")
-                && !is_one("SlurmctldHost=standby\nNodeName=head")
-        );
+        assert!(is_one("NodeName=head"));
+        assert!(is_one("NodeName=n[1-2] NodeHostname=localhost"));
+        assert!(!is_one("NodeName=head\nNodeName=elsewhere"));
+        assert!(!is_one("SlurmctldHost=standby\nNodeName=head"));
     }
 }
