@@ -245,7 +245,7 @@ pub fn examples() -> Vec<Request> {
         ..JobFilter::default()
     };
     let actions = changes
-        .map(|change| JobAction::Update(vec![change]))
+        .map(|change| JobAction::update([change]))
         .chain([signal, JobAction::Cancel]);
 
     let submissions = shapes

@@ -1,285 +1,213 @@
-//! One Lua state with the script loaded, its `slurm` table, and its limits.
+//! One Lua state with the script loaded, and the limits within which it runs.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::mem::take;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use mlua::{Function, HookTriggers, IntoLua, Lua, Table, Value, VmState};
-use slalom_model::{JobFilter, Phase, Refusal, TimeLimit};
+use mlua::{AppDataRefMut, Function, HookTriggers, Lua, Value, VmState};
+use slalom_model::Refusal;
 
-use crate::codes::{self, CONSTANTS, ERROR, ERRORS, MAIL, MEM_PER_CPU, NO_VAL64, UNSPECIFIED};
-use crate::datum::Datum;
-use crate::objects::{JobDesc, JobRec, ResvRec, part_list};
-use crate::{Description, Setting};
+use crate::constants::{SUCCESS, fault_of};
+use crate::objects::{JobDesc, JobRec, part_list};
+use crate::value::FieldValue;
+use crate::{CallContext, JobDescription, slurm_table};
 
-pub(crate) const PATIENCE: Duration = Duration::from_secs(5);
-const MEMORY_LIMIT_BYTES: usize = 128 << 20;
-const MESSAGES_LIMIT_BYTES: usize = 64 << 10;
-const UNKNOWN_NAMES_LIMIT: usize = 1000;
-const FUNCTIONS: [&str; 2] = ["slurm_job_submit", "slurm_job_modify"];
+/// For loading the script, and for each call.
+pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(5);
+const INSTRUCTIONS_PER_TIME_CHECK: u32 = 10_000;
+const MAX_MEMORY_MEGABYTES: usize = 128;
+const MAX_ERROR_CHARACTERS: usize = 1000;
+/// How many different unknown fields are logged.
+const MAX_UNKNOWN_FIELDS: usize = 1000;
+/// How many stack frames are searched for one that is in the script.
+const MAX_FRAMES_SEARCHED: usize = 4;
 
-/// The description as the script left it, and what the script said to the user.
-pub(crate) type Answer = Result<(Description, Vec<String>), Refusal>;
+/// The names by which Lua's errors call the site's script and `prelude.lua`.
+pub(crate) const SCRIPT_NAME: &str = "job_submit.lua";
+pub(crate) const PRELUDE_NAME: &str = "prelude";
 
-pub(crate) struct Interpreter(Lua);
+const SUBMIT_FUNCTION: &str = "slurm_job_submit";
+const MODIFY_FUNCTION: &str = "slurm_job_modify";
 
-/// The call that is under way.
-struct Call {
-    began: Instant,
-    messages: String,
-    setting: Option<Rc<Setting>>,
+/// What a script that ran to its end decided: the job as it left it and its messages to the user,
+/// or its refusal.
+pub(crate) type Verdict = Result<(JobDescription, Vec<String>), Refusal>;
+
+pub(crate) struct Interpreter {
+    lua: Lua,
 }
 
+/// The call that is under way. It is kept in the Lua state, where callbacks can find it.
+pub(crate) struct CurrentCall {
+    began_at: Instant,
+    /// What the script has said to the user so far, in lines.
+    pub messages: String,
+    /// `None` while the script is being loaded.
+    pub context: Option<Rc<CallContext>>,
+}
+
+impl CurrentCall {
+    fn begin(lua: &Lua, context: Option<Rc<CallContext>>) {
+        lua.set_app_data(Self {
+            began_at: Instant::now(),
+            messages: String::new(),
+            context,
+        });
+    }
+
+    pub fn of(lua: &Lua) -> AppDataRefMut<'_, Self> {
+        lua.app_data_mut()
+            .expect("it is set before any Lua code runs")
+    }
+}
+
+/// The unknown fields that have been logged, such as `job_desc.x11`.
 #[derive(Default)]
-struct UnknownNames(BTreeSet<String>);
+struct LoggedFields(BTreeSet<String>);
 
-fn with_call<T>(lua: &Lua, action: impl FnOnce(&mut Call) -> T) -> T {
-    action(
-        &mut lua
-            .app_data_mut::<Call>()
-            .expect("it is set before any code runs"),
-    )
+impl Interpreter {
+    /// Runs the script's top level, and checks that it defines both functions.
+    pub fn load(source: &[u8], cluster_name: &str) -> Result<Self, String> {
+        let lua = Lua::new();
+        CurrentCall::begin(&lua, None);
+        lua.set_app_data(LoggedFields::default());
+        run_top_level(&lua, source, cluster_name).map_err(|error| cause_of(&error))?;
+        for name in [SUBMIT_FUNCTION, MODIFY_FUNCTION] {
+            if lua.globals().raw_get::<Function>(name).is_err() {
+                return Err(format!("{SCRIPT_NAME}: it has no function {name}"));
+            }
+        }
+        Ok(Self { lua })
+    }
+
+    /// Calls the script for a submission, or for an update if the job exists. It is an error if the
+    /// script fails, but not if it refuses the job.
+    pub fn call(&self, job: JobDescription, context: CallContext) -> Result<Verdict, String> {
+        let job_desc = JobDesc {
+            job: Rc::new(RefCell::new(job)),
+            context: Rc::new(context),
+        };
+        CurrentCall::begin(&self.lua, Some(job_desc.context.clone()));
+        let code = match self
+            .call_function(&job_desc)
+            .map_err(|error| cause_of(&error))?
+        {
+            Value::Integer(code) => code,
+            Value::Number(code) => code as i64,
+            _ => SUCCESS,
+        };
+        let said = std::mem::take(&mut CurrentCall::of(&self.lua).messages);
+        let messages: Vec<String> = said.lines().map(|line| line.replace('\t', " ")).collect();
+        if code == SUCCESS {
+            return Ok(Ok((job_desc.job.take(), messages)));
+        }
+        let mut refusal = Refusal::from(fault_of(code));
+        if messages.is_empty() {
+            refusal.hint = Some(format!(
+                "the site's job_submit.lua refused it, with code {code}"
+            ));
+        }
+        refusal.messages = messages;
+        Ok(Err(refusal))
+    }
+
+    fn call_function(&self, job_desc: &JobDesc) -> mlua::Result<Value> {
+        let partitions = part_list(&self.lua, &job_desc.context)?;
+        let uid = job_desc.context.caller_uid;
+        let existing_job = job_desc.job.borrow().existing_job.clone();
+        match existing_job {
+            Some(job) => {
+                let modify: Function = self.lua.globals().get(MODIFY_FUNCTION)?;
+                modify.call((job_desc.clone(), JobRec(job), partitions, uid))
+            }
+            None => {
+                let submit: Function = self.lua.globals().get(SUBMIT_FUNCTION)?;
+                submit.call((job_desc.clone(), partitions, uid))
+            }
+        }
+    }
 }
 
-/// With the place in the script that called into Rust.
-pub(crate) fn error_here(lua: &Lua, cause: &str) -> mlua::Error {
-    located(lua, 1, cause)
+fn run_top_level(lua: &Lua, source: &[u8], cluster_name: &str) -> mlua::Result<()> {
+    lua.set_memory_limit(MAX_MEMORY_MEGABYTES * 1024 * 1024)?;
+    let triggers = HookTriggers::new().every_nth_instruction(INSTRUCTIONS_PER_TIME_CHECK);
+    lua.set_global_hook(triggers, |lua, _| {
+        check_time(lua)?;
+        Ok(VmState::Continue)
+    })?;
+    slurm_table::install(lua, cluster_name)?;
+
+    // As when Lua reads a file itself, a byte-order mark and a `#!` line are skipped. That line is
+    // made a comment, so that the other lines keep their numbers.
+    let mut source = source
+        .strip_prefix("\u{feff}".as_bytes())
+        .unwrap_or(source)
+        .to_vec();
+    if source.starts_with(b"#") {
+        source.splice(..0, *b"--");
+    }
+    lua.load(source).set_name(format!("={SCRIPT_NAME}")).exec()
 }
 
-fn located(lua: &Lua, first_level: usize, cause: &str) -> mlua::Error {
-    let place = |frame: &mlua::debug::Debug| {
+/// Fails once the current call has used up its time.
+pub(crate) fn check_time(lua: &Lua) -> mlua::Result<()> {
+    let elapsed = CurrentCall::of(lua).began_at.elapsed();
+    if elapsed > TIME_LIMIT {
+        return Err(error_in_script(lua, 0, &timeout_cause()));
+    }
+    Ok(())
+}
+
+pub(crate) fn timeout_cause() -> String {
+    format!("it ran for more than {} seconds", TIME_LIMIT.as_secs())
+}
+
+/// An error for a callback to return. It begins with the line of the script that made the call.
+pub(crate) fn error_at_caller(lua: &Lua, cause: &str) -> mlua::Error {
+    error_in_script(lua, 1, cause)
+}
+
+/// An error that begins with the file and line of the nearest stack frame, from `first_level` up,
+/// that is in the site's code.
+fn error_in_script(lua: &Lua, first_level: usize, cause: &str) -> mlua::Error {
+    let location_of = |frame: &mlua::debug::Debug| {
         let file = frame.source().short_src?.into_owned();
-        Some(format!(
-            "{file}:{}: ",
-            frame.current_line().filter(|_| file != "prelude")?
-        ))
+        let line = frame.current_line()?;
+        (file != PRELUDE_NAME).then(|| format!("{file}:{line}"))
     };
-    let place = (first_level..first_level + 4).find_map(|level| lua.inspect_stack(level, place)?);
-    mlua::Error::runtime(format!("{}{cause}", place.unwrap_or_default()))
+    for level in first_level..first_level + MAX_FRAMES_SEARCHED {
+        if let Some(location) = lua.inspect_stack(level, location_of).flatten() {
+            return mlua::Error::runtime(format!("{location}: {cause}"));
+        }
+    }
+    mlua::Error::runtime(cause)
 }
 
-/// Scripts probe for the fields of other versions, so reading one gives nil, and a line in the log the first time.
-pub(crate) fn warn_of_unknown(lua: &Lua, object: &str, name: &str) -> Datum {
-    let name = format!("{object}.{name}");
-    if let Some(mut known) = lua.app_data_mut::<UnknownNames>()
-        && known.0.len() < UNKNOWN_NAMES_LIMIT
-        && known.0.insert(name.clone())
+/// The value of a field that does not exist here. Scripts probe for the fields of other versions of
+/// Slurm, so it is nil and no error. Each such field is logged once.
+pub(crate) fn unknown_field(lua: &Lua, object: &str, field: &str) -> FieldValue {
+    let name = format!("{object}.{field}");
+    if let Some(mut logged) = lua.app_data_mut::<LoggedFields>()
+        && logged.0.len() < MAX_UNKNOWN_FIELDS
+        && logged.0.insert(name.clone())
     {
         tracing::error!("job_submit.lua reads {name:?}, which is not known here; it gets nil");
     }
-    Datum::Nil
+    FieldValue::Nil
 }
 
-fn check_time(lua: &Lua) -> mlua::Result<()> {
-    match with_call(lua, |call| call.began.elapsed() > PATIENCE) {
-        true => Err(located(
-            lua,
-            0,
-            &format!("it ran for more than {} seconds", PATIENCE.as_secs()),
-        )),
-        false => Ok(()),
-    }
-}
-
-fn log(_: &Lua, (level, text): (i64, mlua::LuaString)) -> mlua::Result<()> {
-    let text = text
-        .to_string_lossy()
-        .trim_end()
-        .replace(char::is_control, " ");
-    match level {
-        ..0 => tracing::error!("lua: {text}"),
-        0 => tracing::info!("lua: {text}"),
-        _ => tracing::debug!("lua: {text}"),
-    }
-    Ok(())
-}
-
-fn tell(lua: &Lua, text: mlua::LuaString) -> mlua::Result<()> {
-    if with_call(lua, |call| call.messages.len()) + text.as_bytes().len() > MESSAGES_LIMIT_BYTES {
-        return Err(error_here(lua, "its messages to the user are over 64 kB"));
-    }
-    with_call(lua, |call| {
-        call.messages.extend([&*text.to_string_lossy(), "\n"])
-    });
-    Ok(())
-}
-
-/// What the `slurm` table does not hold.
-fn look_up(lua: &Lua, (_, name): (Table, String)) -> mlua::Result<Value> {
-    match &*name {
-        "jobs" => {
-            let live = JobFilter {
-                phases: Phase::LIVE.to_vec(),
-                ..JobFilter::default()
-            };
-            let jobs = with_call(lua, |call| {
-                call.setting
-                    .as_ref()
-                    .map(|setting| setting.cluster.select(&live).0)
-            });
-            let by_id = jobs
-                .into_iter()
-                .flatten()
-                .map(|job| (job.id.to_string(), JobRec(job)));
-            lua.create_table_from(by_id)?.into_lua(lua)
-        }
-        "reservations" => {
-            let all = with_call(lua, |call| {
-                call.setting
-                    .as_ref()
-                    .map(|setting| setting.cluster.reservations().to_vec())
-            });
-            lua.create_table_from(
-                all.into_iter()
-                    .flatten()
-                    .map(|own| (own.name.clone(), ResvRec(own))),
-            )?
-            .into_lua(lua)
-        }
-        // As nil it would let through the job that it was meant to refuse.
-        _ if name.starts_with("ESLURM_") => ERROR.into_lua(lua),
-        _ => warn_of_unknown(lua, "slurm", &name).into_lua(lua),
-    }
-}
-
-fn slurm_table(lua: &Lua, cluster_name: &str) -> mlua::Result<Table> {
-    let slurm = lua.create_table_from(
-        CONSTANTS
-            .iter()
-            .copied()
-            .chain(MAIL.iter().map(|(name, bit, _)| (*name, *bit))),
-    )?;
-    ERRORS
-        .iter()
-        .try_for_each(|(name, code, _)| slurm.set(format!("ESLURM_{name}"), *code))?;
-    for (name, value) in [
-        ("NO_VAL64", NO_VAL64),
-        ("INFINITE64", NO_VAL64),
-        ("MEM_PER_CPU", MEM_PER_CPU),
-    ] {
-        slurm.set(name, value)?;
-    }
-    slurm.set("CLUSTER_NAME", cluster_name)?;
-    let minutes = |_: &Lua, text: String| Ok(Datum::of_limit(text.parse::<TimeLimit>().ok()));
-    slurm.set("time_str2mins", lua.create_function(minutes)?)?;
-    slurm.set_metatable(Some(
-        lua.create_table_from([("__index", lua.create_function(look_up)?)])?,
-    ))?;
-    Ok(slurm)
-}
-
-/// One line, which starts with the file and the line where those are known.
+/// An error as one line, which starts with the file and the line where those are known.
 fn cause_of(error: &mlua::Error) -> String {
     match error {
         mlua::Error::CallbackError { cause, .. } => cause_of(cause),
-        mlua::Error::MemoryError(_) => format!(
-            "it used more than {} MB of memory",
-            MEMORY_LIMIT_BYTES >> 20
-        ),
-        mlua::Error::SyntaxError { message, .. } | mlua::Error::RuntimeError(message) => message
-            .lines()
-            .next()
-            .unwrap_or_default()
-            .chars()
-            .take(1000)
-            .collect(),
+        mlua::Error::MemoryError(_) => {
+            format!("it used more than {MAX_MEMORY_MEGABYTES} MB of memory")
+        }
+        mlua::Error::SyntaxError { message, .. } | mlua::Error::RuntimeError(message) => {
+            let first_line = message.lines().next().unwrap_or_default();
+            first_line.chars().take(MAX_ERROR_CHARACTERS).collect()
+        }
         other => other.to_string(),
-    }
-}
-
-pub(crate) fn broken(cause: &str) -> Refusal {
-    tracing::error!("the submit hook failed: {cause}");
-    UNSPECIFIED.because(format!(
-        "the site's job_submit.lua failed, so tell an administrator: {cause}"
-    ))
-}
-
-impl Interpreter {
-    pub fn load(source: &[u8], cluster_name: &str) -> Result<Self, String> {
-        let lua = Lua::new();
-        lua.set_app_data(Call {
-            began: Instant::now(),
-            messages: String::new(),
-            setting: None,
-        });
-        lua.set_app_data(UnknownNames::default());
-        // As Lua does when it reads a file itself, but keeping the numbers of the lines.
-        let source = source.strip_prefix("\u{feff}".as_bytes()).unwrap_or(source);
-        let source = if source.starts_with(b"#") {
-            [b"--", source].concat()
-        } else {
-            source.to_vec()
-        };
-        let run = || {
-            lua.set_memory_limit(MEMORY_LIMIT_BYTES)?;
-            let often = HookTriggers::new().every_nth_instruction(10_000);
-            lua.set_global_hook(often, |lua, _| check_time(lua).map(|()| VmState::Continue))?;
-            lua.globals()
-                .set("slurm", slurm_table(&lua, cluster_name)?)?;
-            let natives = (
-                lua.create_function(log)?,
-                lua.create_function(tell)?,
-                lua.create_function(|lua, ()| check_time(lua))?,
-            );
-            lua.load(include_str!("prelude.lua"))
-                .set_name("=prelude")
-                .call::<()>(natives)?;
-            lua.load(source).set_name("=job_submit.lua").exec()
-        };
-        run().map_err(|error| cause_of(&error))?;
-        match FUNCTIONS
-            .iter()
-            .find(|name| lua.globals().raw_get::<Function>(**name).is_err())
-        {
-            Some(name) => Err(format!("job_submit.lua: it has no function {name}")),
-            None => Ok(Self(lua)),
-        }
-    }
-
-    /// It fails if the script did, which may have left the state full or half changed.
-    pub fn call(&self, job: Description, setting: Setting) -> Result<Answer, String> {
-        let (lua, record) = (&self.0, job.job.clone());
-        let desc = JobDesc {
-            job: Rc::new(RefCell::new(job)),
-            setting: Rc::new(setting),
-        };
-        lua.set_app_data(Call {
-            began: Instant::now(),
-            messages: String::new(),
-            setting: Some(desc.setting.clone()),
-        });
-        let run = || {
-            let (partitions, uid) = (part_list(lua, &desc.setting)?, desc.setting.caller.uid);
-            let function: Function = lua
-                .globals()
-                .get(FUNCTIONS[usize::from(record.is_some())])?;
-            match record.clone() {
-                Some(job) => function.call::<Value>((desc.clone(), JobRec(job), partitions, uid)),
-                None => function.call((desc.clone(), partitions, uid)),
-            }
-        };
-        let code = match run().map_err(|error| cause_of(&error))? {
-            Value::Integer(code) => code,
-            Value::Number(code) => code as i64,
-            _ => 0,
-        };
-        let said = with_call(lua, |call| take(&mut call.messages));
-        let messages = said
-            .lines()
-            .map(|line| line.replace('\t', " "))
-            .collect::<Vec<_>>();
-        if code == 0 {
-            return Ok(Ok((desc.job.take(), messages)));
-        }
-        let hint = messages
-            .is_empty()
-            .then(|| format!("the site's job_submit.lua refused it, with code {code}"));
-        Ok(Err(Refusal {
-            hint,
-            messages,
-            ..codes::fault_of(code).into()
-        }))
     }
 }

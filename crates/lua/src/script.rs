@@ -1,170 +1,174 @@
-//! The script's file, and the thread that runs it.
-//!
-//! Lua code is stopped from within. A call that hangs outside it, as in `io.popen`, cannot be, so its thread is given
-//! up and the next call gets another.
+//! The script's file: loads it, reloads it when it changes, and passes calls to a [`Worker`].
 
-use std::io::Read;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::JoinHandle;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use slalom_model::{Job, JobChange, Refusal, Shared};
+use slalom_model::{Job, JobPatch, Refusal, Shared};
 
-use crate::interpreter::{Answer, Interpreter, PATIENCE, broken};
-use crate::{Description, Setting, update};
+use crate::constants::UNSPECIFIED;
+use crate::interpreter::{SCRIPT_NAME, Verdict, timeout_cause};
+use crate::worker::{Failure, Worker};
+use crate::{CallContext, JobDescription, update};
 
-const SOURCE_LIMIT_BYTES: u64 = 8 << 20;
-const HUNG_THREADS_LIMIT: usize = 4;
-/// Lua's own bound on nested calls is for a main thread's stack.
-const STACK_BYTES: usize = 16 << 20;
+const MAX_SOURCE_MEGABYTES: u64 = 8;
+const MAX_SOURCE_BYTES: u64 = MAX_SOURCE_MEGABYTES * 1024 * 1024;
+/// While this many threads hang, no other is started, and every job is refused.
+const MAX_HUNG_THREADS: usize = 4;
 
+/// A loaded job_submit.lua. Its globals last from call to call, until it fails or is reloaded.
 pub struct Script {
     path: PathBuf,
     cluster_name: String,
-    /// When the file was changed and its size, as of the last look.
-    stamp: Option<(SystemTime, u64)>,
-    /// The last version that loaded.
+    /// The file's version when it was last read, whether or not that version loaded.
+    version: Option<FileVersion>,
+    /// The last text that loaded.
     source: Arc<[u8]>,
+    /// `None` after a failure. The next call starts another.
     worker: Option<Worker>,
-    hung: Vec<JoinHandle<()>>,
+    hung_threads: Vec<JoinHandle<()>>,
 }
 
-struct Worker {
-    calls: Sender<(Description, Setting)>,
-    /// The first is `None`, for the loading.
-    answers: Receiver<Result<Option<Answer>, String>>,
-    thread: JoinHandle<()>,
+#[derive(PartialEq)]
+struct FileVersion {
+    modified_at: SystemTime,
+    bytes: u64,
 }
 
-fn stamp_of(path: &Path) -> Option<(SystemTime, u64)> {
-    path.metadata()
-        .and_then(|file| Ok((file.modified()?, file.len())))
-        .ok()
+impl FileVersion {
+    fn of(path: &Path) -> Option<Self> {
+        let metadata = path.metadata().ok()?;
+        Some(Self {
+            modified_at: metadata.modified().ok()?,
+            bytes: metadata.len(),
+        })
+    }
 }
 
 impl Script {
-    /// It fails with the file, the line and the cause.
+    /// The error names the file, the line and the cause.
     pub fn load(path: &Path, cluster_name: &str) -> Result<Self, String> {
-        let (path, cluster_name) = (path.to_owned(), cluster_name.to_owned());
         let mut script = Self {
-            path,
-            cluster_name,
-            stamp: None,
+            path: path.to_owned(),
+            cluster_name: cluster_name.to_owned(),
+            version: None,
             source: Arc::default(),
             worker: None,
-            hung: Vec::new(),
+            hung_threads: Vec::new(),
         };
-        script.read().map(|()| script)
+        script.reload()?;
+        Ok(script)
     }
 
-    /// `slurm_job_submit`. Also gives what the script says to the user.
+    /// Calls `slurm_job_submit`. Returns the job as the script left it, and its messages to the
+    /// user.
     pub fn submit(
         &mut self,
-        job: Description,
-        setting: Setting,
-    ) -> Result<(Description, Vec<String>), Refusal> {
-        if stamp_of(&self.path) != self.stamp
-            && let Err(cause) = self.read()
-        {
-            tracing::error!("{cause}; the version before it stays in use");
-        }
-        let worker = self
-            .worker
-            .take()
-            .map_or_else(|| self.start(self.source.clone()), Ok);
-        let worker = worker.map_err(|cause| broken(&cause))?;
-        let _ = worker.calls.send((job, setting));
-        let (worker, answer) = self.await_answer(worker).map_err(|cause| broken(&cause))?;
-        self.worker = Some(worker);
-        answer.unwrap_or_else(|| Err(broken("it gave no answer")))
+        job: JobDescription,
+        context: CallContext,
+    ) -> Result<(JobDescription, Vec<String>), Refusal> {
+        self.call(job, context)
     }
 
-    /// `slurm_job_modify`.
+    /// Calls `slurm_job_modify`. Returns the patch as the script left it, and its messages to the
+    /// user.
     pub fn modify(
         &mut self,
         job: Shared<Job>,
-        changes: Vec<JobChange>,
-        setting: Setting,
-    ) -> Result<(Vec<JobChange>, Vec<String>), Refusal> {
-        let before = update::describe(&job, &changes);
-        let (after, messages) = self.submit(before.clone(), setting)?;
-        Ok((
-            update::amend(changes, &before.submission, &after.submission),
-            messages,
-        ))
+        patch: JobPatch,
+        context: CallContext,
+    ) -> Result<(JobPatch, Vec<String>), Refusal> {
+        let before = update::describe(&job, &patch);
+        let (after, messages) = self.call(before.clone(), context)?;
+        let patch = update::amend(&patch, &before.submission, &after.submission);
+        Ok((patch, messages))
     }
 
-    fn read(&mut self) -> Result<(), String> {
-        self.stamp = stamp_of(&self.path);
-        let (mut source, path) = (Vec::new(), self.path.display().to_string());
-        let file = std::fs::File::open(&self.path);
-        let size = file.and_then(|file| file.take(SOURCE_LIMIT_BYTES + 1).read_to_end(&mut source));
-        if size.map_err(|error| format!("{path}: {error}"))? as u64 > SOURCE_LIMIT_BYTES {
-            return Err(format!(
-                "{path}: it is over {} MB",
-                SOURCE_LIMIT_BYTES >> 20
-            ));
-        }
-        let source: Arc<[u8]> = source.into();
-        let worker = self.start(source.clone()).map_err(|cause| {
-            match cause.strip_prefix("job_submit.lua") {
-                Some(rest) => format!("{path}{rest}"),
-                None => format!("{path}: {cause}"),
-            }
-        })?;
-        (self.worker, self.source) = (Some(worker), source);
-        Ok(())
-    }
-
-    fn start(&mut self, source: Arc<[u8]>) -> Result<Worker, String> {
-        self.hung.retain(|thread| !thread.is_finished());
-        if self.hung.len() >= HUNG_THREADS_LIMIT {
-            return Err(format!(
-                "{HUNG_THREADS_LIMIT} earlier calls of it still hang"
-            ));
-        }
-        let ((calls, asked), (answer, answers)) = (mpsc::channel(), mpsc::channel());
-        let cluster_name = self.cluster_name.clone();
-        let serve = move || {
-            let served = Interpreter::load(&source, &cluster_name).and_then(|interpreter| {
-                let _ = answer.send(Ok(None));
-                asked.iter().try_for_each(|(job, setting)| {
-                    interpreter
-                        .call(job, setting)
-                        .map(|result| drop(answer.send(Ok(Some(result)))))
-                })
-            });
-            let _ = answer.send(served.map(|()| None));
-        };
-        let thread = std::thread::Builder::new()
-            .name("lua".into())
-            .stack_size(STACK_BYTES)
-            .spawn(serve);
-        let thread = thread.map_err(|error| error.to_string())?;
-        self.await_answer(Worker {
-            calls,
-            answers,
-            thread,
-        })
-        .map(|(worker, _)| worker)
-    }
-
-    /// A worker that has failed is not given back.
-    fn await_answer(&mut self, worker: Worker) -> Result<(Worker, Option<Answer>), String> {
-        match worker
-            .answers
-            .recv_timeout(PATIENCE + Duration::from_secs(1))
+    fn call(&mut self, job: JobDescription, context: CallContext) -> Verdict {
+        if FileVersion::of(&self.path) != self.version
+            && let Err(cause) = self.reload()
         {
-            Ok(answer) => answer.map(|answer| (worker, answer)),
-            Err(_) => {
-                self.hung.push(worker.thread);
-                Err(format!(
-                    "it ran for more than {} seconds",
-                    PATIENCE.as_secs()
-                ))
+            tracing::error!("{cause}; the version before it stays in use");
+        }
+        match self.call_worker(job, context) {
+            Ok(verdict) => verdict,
+            Err(cause) => {
+                tracing::error!("the submit hook failed: {cause}");
+                Err(UNSPECIFIED.because(format!(
+                    "the site's job_submit.lua failed, so tell an administrator: {cause}"
+                )))
             }
         }
     }
+
+    fn call_worker(
+        &mut self,
+        job: JobDescription,
+        context: CallContext,
+    ) -> Result<Verdict, String> {
+        let worker = match self.worker.take() {
+            Some(worker) => worker,
+            None => self.start_worker(self.source.clone())?,
+        };
+        let (worker, verdict) = worker
+            .call(job, context)
+            .map_err(|failure| self.note_failure(failure))?;
+        self.worker = Some(worker);
+        Ok(verdict)
+    }
+
+    /// Reads the file and loads it in a new worker. After an error the old worker stays.
+    fn reload(&mut self) -> Result<(), String> {
+        self.version = FileVersion::of(&self.path);
+        let path = self.path.display().to_string();
+        let source = read_source(&self.path).map_err(|error| format!("{path}: {error}"))?;
+        match self.start_worker(source.clone()) {
+            Ok(worker) => {
+                self.worker = Some(worker);
+                self.source = source;
+                Ok(())
+            }
+            // Lua's own errors begin with the script's short name and a line number.
+            Err(cause) => match cause.strip_prefix(SCRIPT_NAME) {
+                Some(rest) => Err(format!("{path}{rest}")),
+                None => Err(format!("{path}: {cause}")),
+            },
+        }
+    }
+
+    fn start_worker(&mut self, source: Arc<[u8]>) -> Result<Worker, String> {
+        self.hung_threads.retain(|thread| !thread.is_finished());
+        if self.hung_threads.len() >= MAX_HUNG_THREADS {
+            return Err(format!("{MAX_HUNG_THREADS} earlier calls of it still hang"));
+        }
+        Worker::start(source, self.cluster_name.clone())
+            .map_err(|failure| self.note_failure(failure))
+    }
+
+    /// Keeps count of a hung thread, and returns the failure's cause.
+    fn note_failure(&mut self, failure: Failure) -> String {
+        match failure {
+            Failure::Error(cause) => cause,
+            Failure::Hung(thread) => {
+                self.hung_threads.push(thread);
+                timeout_cause()
+            }
+        }
+    }
+}
+
+fn read_source(path: &Path) -> io::Result<Arc<[u8]>> {
+    let mut source = Vec::new();
+    File::open(path)?
+        .take(MAX_SOURCE_BYTES + 1)
+        .read_to_end(&mut source)?;
+    if source.len() as u64 > MAX_SOURCE_BYTES {
+        return Err(io::Error::other(format!(
+            "it is over {MAX_SOURCE_MEGABYTES} MB"
+        )));
+    }
+    Ok(source.into())
 }

@@ -39,7 +39,7 @@ pub use access::{Caller, Operation, authorize};
 pub use accounting::{Private, Rights};
 pub use changes::{Activity, Conclusion, Mail};
 pub use crontabs::{NewEntry, on_line};
-pub use jobs::{Accepted, Submitter, Trial, change_spec};
+pub use jobs::{Accepted, Submitter, Trial};
 pub use scheduler::{Scheduler, Setup};
 pub use snapshot::Snapshot;
 pub use steps::{StepRequest, StepStart};

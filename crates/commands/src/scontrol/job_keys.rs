@@ -1,4 +1,5 @@
-//! The keys of `scontrol update JobId=`, one row each.
+//! The keys of `scontrol update JobId=`, one row each. A row parses its value into one change of a
+//! `JobPatch`. slurmrestd's updates use the same rows.
 
 use std::str::FromStr;
 
@@ -14,16 +15,16 @@ use slalom_os::clock;
 
 use super::assignment::{self, Assignment, Key, list, number};
 
-type Reader = fn(&str) -> Result<JobChange, SyntaxError>;
+type Parser = fn(&str) -> Result<JobChange, SyntaxError>;
 
-const fn key(names: &'static [&'static str], read: Reader) -> Key<Reader> {
+const fn key(names: &'static [&'static str], parse: Parser) -> Key<Parser> {
     Key {
         names,
-        effect: Ok(read),
+        effect: Ok(parse),
     }
 }
 
-const fn refused(names: &'static [&'static str], why: &'static str) -> Key<Reader> {
+const fn refused(names: &'static [&'static str], why: &'static str) -> Key<Parser> {
     Key {
         names,
         effect: Err(why),
@@ -32,19 +33,19 @@ const fn refused(names: &'static [&'static str], why: &'static str) -> Key<Reade
 
 /// What `Nice` without a value means.
 const DEFAULT_NICE: i32 = 100;
-const RESUBMIT: &str = "it is fixed once the job is submitted";
+const FIXED: &str = "it is fixed once the job is submitted";
 
 #[rustfmt::skip]
-pub const KEYS: &[Key<Reader>] = &[
+pub const KEYS: &[Key<Parser>] = &[
     key(&["Account"], |text| Ok(JobChange::Account(unless_empty(text)?))),
     key(&["AdminComment"], |text| note("admin-comment", text)),
     key(&["ArrayTaskThrottle"], |text| Ok(JobChange::ArrayThrottle(Some(number(text)?).filter(|limit| *limit > 0)))),
     key(&["Comment"], |text| Ok(JobChange::Comment(unless_empty(text)?))),
-    key(&["Contiguous"], |text| Ok(Resources(ResourceChange::Contiguous(yes(text)?)))),
+    key(&["Contiguous"], |text| Ok(Resources(ResourceChange::Contiguous(yes_or_no(text)?)))),
     key(&["CPUsPerTask"], |text| Ok(Resources(ResourceChange::CpusPerTask(count(text)?)))),
-    key(&["Deadline"], |text| Ok(JobChange::Deadline((!text.is_empty()).then(|| moment(text)).transpose()?))),
-    key(&["Dependency"], |text| Ok(JobChange::Dependency(if text == "0" { "" } else { text }.parse()?))),
-    key(&["EndTime"], |text| Ok(JobChange::EndTime(moment(text)?))),
+    key(&["Deadline"], deadline),
+    key(&["Dependency"], |text| Ok(JobChange::Dependency(text.parse()?))),
+    key(&["EndTime"], |text| Ok(JobChange::EndTime(future_time(text)?))),
     key(&["ExcNodeList"], |text| Ok(Resources(ResourceChange::ExcludedNodes(hostlist::expand(text)?)))),
     key(&["Extra"], |text| note("extra", text)),
     key(&["Features"], |text| Ok(Resources(ResourceChange::Constraint(unless_empty(text)?)))),
@@ -68,11 +69,11 @@ pub const KEYS: &[Key<Reader>] = &[
     key(&["Priority"], |text| Ok(JobChange::Priority(number(text)?))),
     key(&["QOS"], |text| Ok(JobChange::Qos(unless_empty(text)?))),
     key(&["ReqNodeList"], |text| Ok(Resources(ResourceChange::RequiredNodes(hostlist::expand(text)?)))),
-    key(&["Requeue"], |text| Ok(JobChange::Requeue(yes(text)?))),
+    key(&["Requeue"], |text| Ok(JobChange::Requeue(yes_or_no(text)?))),
     key(&["Switches"], |text| Ok(Resources(ResourceChange::Switches(text.parse()?)))),
     key(&["wait-for-switch"], |text| Ok(Resources(ResourceChange::SwitchWait(number(text)?)))),
     key(&["ReservationName"], |text| Ok(JobChange::Reservation(unless_empty(text)?))),
-    key(&["StartTime", "EligibleTime"], |text| Ok(JobChange::Begin(moment(text)?))),
+    key(&["StartTime", "EligibleTime"], |text| Ok(JobChange::Begin(future_time(text)?))),
     key(&["StdErr"], |text| Ok(JobChange::Stderr(text.into()))),
     key(&["StdIn"], |text| Ok(JobChange::Stdin(text.into()))),
     key(&["StdOut"], |text| Ok(JobChange::Stdout(text.into()))),
@@ -87,30 +88,36 @@ pub const KEYS: &[Key<Reader>] = &[
     refused(&["CoreSpec", "ThreadSpec"], "Slalom sets no cores aside for the system"),
     refused(&["DelayBoot", "Reboot"], "Slalom does not reboot nodes for a job"),
     refused(&["NodeList"], "a running job cannot shrink; ReqNodeList chooses a waiting job's nodes"),
-    refused(&["ReqCores", "ReqSockets", "ReqThreads"], RESUBMIT),
-    refused(&["CpusPerTres", "MemPerTres", "TresPerJob", "TresPerSocket", "TresPerTask"], RESUBMIT),
+    refused(&["ReqCores", "ReqSockets", "ReqThreads"], FIXED),
+    refused(&["CpusPerTres", "MemPerTres", "TresPerJob", "TresPerSocket", "TresPerTask"], FIXED),
     refused(&["ResetAccrueTime", "SiteFactor"], "it cannot be set; Priority and Nice can"),
     refused(&["UserID"], "it picks one user's jobs beside JobName=, and has no meaning beside JobId="),
 ];
 
+/// Parses one `KEY=VALUE`. A key may be shortened.
 pub fn change(assignment: Assignment) -> Result<JobChange, Failure> {
-    let stem = assignment.key.trim_end_matches(['+', '-']);
+    const SHORTEST_TIME_LIMIT: usize = "TimeL".len();
+    let plain_key = assignment.key.trim_end_matches(['+', '-']);
+    let sign = &assignment.key[plain_key.len()..];
     // `TimeLimit+=5` is another spelling of `TimeLimit=+5`.
-    if stem != assignment.key && shortens(stem, "TimeLimit", 5) {
-        let value = [&assignment.key[stem.len()..], assignment.value].concat();
+    if !sign.is_empty() && shortens(plain_key, "TimeLimit", SHORTEST_TIME_LIMIT) {
         return change(Assignment {
-            key: stem,
-            value: &value,
+            key: plain_key,
+            value: &format!("{sign}{}", assignment.value),
         });
     }
-    assignment::apply(KEYS, assignment, |read| read(assignment.value))
+    assignment::apply(KEYS, assignment, |parse| parse(assignment.value))
 }
 
+/// Parses the text. An empty one gives `None`, which clears the field.
 fn unless_empty<T: FromStr<Err: ToString>>(text: &str) -> Result<Option<T>, SyntaxError> {
-    (!text.is_empty())
-        .then(|| text.parse())
-        .transpose()
-        .map_err(|cause: T::Err| SyntaxError::new(cause.to_string()))
+    if text.is_empty() {
+        return Ok(None);
+    }
+    match text.parse::<T>() {
+        Ok(value) => Ok(Some(value)),
+        Err(cause) => Err(SyntaxError::new(cause.to_string())),
+    }
 }
 
 fn note(name: &str, text: &str) -> Result<JobChange, SyntaxError> {
@@ -118,13 +125,13 @@ fn note(name: &str, text: &str) -> Result<JobChange, SyntaxError> {
 }
 
 fn count(text: &str) -> Result<u32, SyntaxError> {
-    text.parse()
-        .ok()
-        .filter(|count| *count > 0)
-        .ok_or_else(|| SyntaxError::not(text, "a count of 1 or more"))
+    match text.parse() {
+        Ok(count) if count > 0 => Ok(count),
+        _ => Err(SyntaxError::not(text, "a count of 1 or more")),
+    }
 }
 
-fn yes(text: &str) -> Result<bool, SyntaxError> {
+fn yes_or_no(text: &str) -> Result<bool, SyntaxError> {
     match text.to_ascii_lowercase().as_str() {
         "yes" | "y" | "1" => Ok(true),
         "no" | "n" | "0" => Ok(false),
@@ -133,14 +140,22 @@ fn yes(text: &str) -> Result<bool, SyntaxError> {
 }
 
 fn sharing(text: &str) -> Result<JobChange, SyntaxError> {
-    Ok(Resources(ResourceChange::Sharing(if yes(text)? {
+    let sharing = if yes_or_no(text)? {
         Sharing::Oversubscribe
     } else {
         Sharing::Exclusive
-    })))
+    };
+    Ok(Resources(ResourceChange::Sharing(sharing)))
 }
 
-fn moment(text: &str) -> Result<Timestamp, SyntaxError> {
+fn deadline(text: &str) -> Result<JobChange, SyntaxError> {
+    if text.is_empty() {
+        return Ok(JobChange::Deadline(None));
+    }
+    Ok(JobChange::Deadline(Some(future_time(text)?)))
+}
+
+fn future_time(text: &str) -> Result<Timestamp, SyntaxError> {
     Timestamp::parse(text, clock::now(), &TimeZone::system(), Lean::Future)
 }
 
@@ -149,6 +164,7 @@ fn work_dir(text: &str) -> Result<JobChange, SyntaxError> {
     Ok(JobChange::WorkDir(path.into()))
 }
 
+/// A limit, or with a sign a length to add or take, which is rounded up to minutes.
 fn time_limit(text: &str) -> Result<JobChange, SyntaxError> {
     let (sign, length) = match text.split_at_checked(1) {
         Some(("+", length)) => (1, length),

@@ -5,8 +5,12 @@ use std::mem::take;
 use std::sync::Arc;
 
 use slalom_config::Config;
-use slalom_lua::{Description, Script, Setting};
-use slalom_model::{Fault, JobAction, JobChange, JobFilter, JobRef, Refusal};
+use slalom_lua::{CallContext, JobDescription, Script};
+use slalom_model::accounting::Directory;
+use slalom_model::{
+    Fault, Job, JobAction, JobFilter, JobPatch, JobRef, Partition, Phase, Refusal, Reservation,
+    Shared,
+};
 use slalom_protocol::{Acted, Submit};
 use slalom_scheduler::{Caller, Operation, Snapshot, Submitter, authorize};
 use tokio::sync::Mutex;
@@ -27,8 +31,34 @@ pub(crate) fn load(config: &Config) -> Result<Option<Script>, String> {
 
 /// An update as the script has left it.
 struct CheckedUpdate {
-    changes: Vec<JobChange>,
+    patch: JobPatch,
     messages: Vec<String>,
+}
+
+/// What the script may read of a snapshot.
+struct ClusterForScript(Arc<Snapshot>);
+
+impl slalom_lua::Cluster for ClusterForScript {
+    fn partitions(&self) -> &[Shared<Partition>] {
+        self.0.partitions()
+    }
+
+    fn reservations(&self) -> &[Shared<Reservation>] {
+        self.0.reservations()
+    }
+
+    fn directory(&self) -> &Directory {
+        self.0.directory()
+    }
+
+    fn live_jobs(&self) -> Vec<Shared<Job>> {
+        let live = JobFilter {
+            phases: Phase::LIVE.to_vec(),
+            ..JobFilter::default()
+        };
+        let (jobs, _) = self.0.select(&live);
+        jobs
+    }
 }
 
 impl Controller {
@@ -37,16 +67,17 @@ impl Controller {
         &self,
         caller: &Caller,
         submitter: &Arc<Submitter>,
-        call: impl FnOnce(&mut Script, Setting) -> Result<T, Refusal> + Send + 'static,
+        call: impl FnOnce(&mut Script, CallContext) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<Option<T>, Refusal> {
         let mut script = self.submit_hook.clone().lock_owned().await;
-        let setting = Setting {
-            caller: caller.clone(),
-            submitter: submitter.clone(),
-            cluster: self.snapshot(),
+        let context = CallContext {
+            caller_uid: caller.uid,
+            caller_is_admin: caller.is_admin,
+            groups: submitter.groups.clone(),
+            cluster: Box::new(ClusterForScript(self.snapshot())),
         };
         blocking(move || match script.as_mut() {
-            Some(script) => call(script, setting).map(Some),
+            Some(script) => call(script, context).map(Some),
             None => Ok(None),
         })
         .await?
@@ -68,15 +99,15 @@ impl Controller {
             .into_iter()
             .chain(&mut submit.followers);
         for (offset, submission) in (0..).zip(components) {
-            let job = Description {
+            let job = JobDescription {
                 submission: submission.clone(),
                 script: submit.script.clone(),
                 environment: submit.context.environment.clone(),
                 owner: submitter.owner.clone(),
                 component: is_heterogeneous.then_some(offset),
-                job: None,
+                existing_job: None,
             };
-            let call = |script: &mut Script, setting| script.submit(job, setting);
+            let call = |script: &mut Script, context| script.submit(job, context);
             match self.call_script(caller, submitter, call).await {
                 Ok(Some((changed, said))) => {
                     *submission = changed.submission;
@@ -99,7 +130,7 @@ impl Controller {
         &self,
         caller: Caller,
         mut filter: JobFilter,
-        changes: Vec<JobChange>,
+        patch: JobPatch,
     ) -> Result<Vec<Acted>, Refusal> {
         let user = self.users.submitter(caller.uid, Some(caller.gid)).await?;
         let snapshot = self.snapshot();
@@ -112,11 +143,11 @@ impl Controller {
             let label = wanted.to_string();
             let mut filter = filter.clone();
             filter.jobs.push(wanted);
-            let checked = self.check_update(&caller, &user, &snapshot, &filter, &changes);
+            let checked = self.check_update(&caller, &user, &snapshot, &filter, &patch);
             match checked.await {
                 Ok(None) => {}
                 Ok(Some(update)) => {
-                    let action = JobAction::Update(update.changes);
+                    let action = JobAction::Update(update.patch);
                     let mut acted = self.ask_to_act(caller.clone(), filter, action).await?;
                     if let Some(first) = acted.first_mut() {
                         first.messages = update.messages;
@@ -140,7 +171,7 @@ impl Controller {
         user: &Arc<Submitter>,
         snapshot: &Snapshot,
         filter: &JobFilter,
-        changes: &[JobChange],
+        patch: &JobPatch,
     ) -> Result<Option<CheckedUpdate>, Refusal> {
         let (records, unknown) = snapshot.select(filter);
         if !unknown.is_empty() {
@@ -152,13 +183,13 @@ impl Controller {
         };
         authorize(
             caller,
-            Operation::Act(&job, &JobAction::Update(changes.to_vec())),
+            Operation::Act(&job, &JobAction::Update(patch.clone())),
         )?;
-        let asked = changes.to_vec();
-        let call = |script: &mut Script, setting| script.modify(job, asked, setting);
+        let asked = patch.clone();
+        let call = |script: &mut Script, context| script.modify(job, asked, context);
         let answer = self.call_script(caller, user, call).await?;
-        let (changes, messages) = answer.unwrap_or_else(|| (changes.to_vec(), Vec::new()));
-        Ok(Some(CheckedUpdate { changes, messages }))
+        let (patch, messages) = answer.unwrap_or_else(|| (patch.clone(), Vec::new()));
+        Ok(Some(CheckedUpdate { patch, messages }))
     }
 }
 

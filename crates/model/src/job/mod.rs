@@ -5,8 +5,10 @@
 
 mod admitted;
 mod array;
+mod change;
 mod encoding;
 mod interner;
+mod patch;
 mod request;
 mod state;
 
@@ -18,7 +20,9 @@ use crate::{
 };
 pub use admitted::*;
 pub use array::*;
+pub use change::*;
 pub use interner::*;
+pub use patch::*;
 pub use request::*;
 pub use state::*;
 

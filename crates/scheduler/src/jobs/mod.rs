@@ -22,4 +22,3 @@ pub(crate) use retry_keys::RetryKeys;
 pub(crate) use submit::check_queue_takes;
 pub use submit::{Accepted, Submitter};
 pub use trial::Trial;
-pub use update::change_spec;

@@ -3,10 +3,7 @@
 //! A change edits the job's request. If the job has yet to run, and the change is one that admission
 //! has a say in, the job is then admitted again from that request.
 
-use slalom_model::{
-    Batch, Fault, Hold, Job, JobChange, JobKind, JobSpec, JobState, Refusal, ResourceChange,
-    Resources, Shared, TimeLimit, check_mail_user,
-};
+use slalom_model::{Fault, Hold, Job, JobChange, JobPatch, JobState, Refusal, Shared};
 
 use crate::Scheduler;
 use crate::admission::{EarlierChoices, admit};
@@ -65,29 +62,39 @@ impl Scheduler {
     pub(super) fn update(
         &mut self,
         mut job: Shared<Job>,
-        changes: &[JobChange],
+        patch: &JobPatch,
         groups: Option<&[String]>,
     ) -> Result<(), Refusal> {
         let parents = self.dependencies.parents(&self.view);
         let mut earlier = EarlierChoices::of(&job);
-        for change in changes {
-            // Scripts set StartTime=now after a requeue, to skip the two minutes that Slurm waits.
-            // Here the job may have run again by then.
-            let is_start_now = matches!(change, JobChange::Begin(at) if *at <= self.now);
-            if is_start_now && job.attempt > 0 && !has_yet_to_run(&job) {
-                continue;
-            }
+        // Scripts set StartTime=now after a requeue, to skip the two minutes that Slurm waits. Here
+        // the job may have run again by then.
+        let has_run_again = job.attempt > 0 && !has_yet_to_run(&job);
+        let is_needless = |change: &JobChange| {
+            has_run_again && matches!(change, JobChange::Begin(at) if *at <= self.now)
+        };
+        let patch: JobPatch = patch
+            .iter()
+            .filter(|change| !is_needless(change))
+            .cloned()
+            .collect();
+        for change in &patch {
             check_is_in_time(&job, change)?;
-            apply(job.edit(), change, parents, groups.is_none())?;
+        }
+        let mut request = job.spec.clone();
+        patch.apply_to(request.edit(), &job)?;
+        job.edit().spec = request;
+        for change in &patch {
+            apply_to_record(job.edit(), change, parents, groups.is_none())?;
             earlier.reopen(change);
         }
-        if has_yet_to_run(&job) && changes.iter().any(concerns_admission) {
+        if has_yet_to_run(&job) && patch.iter().any(concerns_admission) {
             admit(&self.cluster(), &job, groups, &earlier)?.apply_to(job.edit());
         }
 
         // Nothing can be refused from here on.
         let mut has_new_dependency = false;
-        for change in changes {
+        for change in &patch {
             match change {
                 JobChange::Dependency(_) => has_new_dependency = true,
                 JobChange::ArrayThrottle(throttle) => {
@@ -111,35 +118,19 @@ impl Scheduler {
     }
 }
 
-/// Makes one change to a copy of the job's record.
-fn apply(
+/// Makes the part of a change that [`JobPatch::apply_to`] leaves out, in a copy of the job's record.
+fn apply_to_record(
     job: &mut Job,
     change: &JobChange,
     parents: Parents,
     by_operator: bool,
 ) -> Result<(), Refusal> {
     match change {
-        JobChange::TimeLimit(limit) => set_time_limit(job, *limit),
-        JobChange::TimeLimitBy(more_minutes) => {
-            let Some(seconds) = job.time_limit.seconds() else {
-                let cause = "the job has no limit to add to or take from";
-                return Err(Fault::INVALID_TIME_LIMIT.because(cause));
-            };
-            set_time_limit(job, limit_of((seconds / 60).saturating_add(*more_minutes))?);
-        }
-        JobChange::EndTime(at) => {
-            let run = job.run().ok_or(Fault::JOB_PENDING)?;
-            let counted_from = run.started_at.seconds() + run.suspended_seconds;
-            set_time_limit(
-                job,
-                limit_of(at.seconds().saturating_sub(counted_from) / 60)?,
-            );
+        JobChange::TimeLimit(_) | JobChange::TimeLimitBy(_) | JobChange::EndTime(_) => {
+            put_requested_limit_in_force(job);
         }
         JobChange::Dependency(dependency) => {
-            job.awaited = parents.validate(dependency, Some(job))?;
-            // The job's SLURM_JOB_DEPENDENCY.
-            let text = (!dependency.is_empty()).then(|| dependency.to_string());
-            change_spec(job.spec.edit(), JobChange::Note("dependency".into(), text))?;
+            job.awaited = parents.validate(dependency, Some(job))?
         }
         JobChange::Priority(0) if by_operator => job.hold = Some(Hold::Admin),
         JobChange::Priority(0) => job.hold = job.hold.or(Some(Hold::User)),
@@ -154,23 +145,14 @@ fn apply(
             return Err(Fault::INVALID_ARRAY.because("the job is not an array"));
         }
         // This needs no admission, and can be changed for as long as the job is in memory.
-        JobChange::Requeue(allowed) => {
-            job.spec.edit().requeue = Some(*allowed);
-            job.admitted.edit().requeue = *allowed;
-        }
-        change => change_spec(job.spec.edit(), change.clone())?,
+        JobChange::Requeue(allowed) => job.admitted.edit().requeue = *allowed,
+        _ => {}
     }
     Ok(())
 }
 
-fn limit_of(minutes: i64) -> Result<TimeLimit, Refusal> {
-    match u32::try_from(minutes) {
-        Ok(minutes) if minutes > 0 => Ok(TimeLimit::Minutes(minutes)),
-        _ => Err(Fault::INVALID_TIME_LIMIT.because("that would leave the job no time")),
-    }
-}
-
-fn set_time_limit(job: &mut Job, limit: TimeLimit) {
+fn put_requested_limit_in_force(job: &mut Job) {
+    let limit = job.spec.time_limit.unwrap_or(job.time_limit);
     // With more time, the `--signal` warning and the mails about the limit are due once more.
     if let JobState::Running { run } = &mut job.state
         && limit > job.time_limit
@@ -179,106 +161,4 @@ fn set_time_limit(job: &mut Job, limit: TimeLimit) {
         run.mailed_percent = 0;
     }
     job.time_limit = limit;
-    job.spec.edit().time_limit = Some(limit);
-}
-
-fn batch(spec: &mut JobSpec) -> Result<&mut Batch, Refusal> {
-    match &mut spec.kind {
-        JobKind::Batch(batch) => Ok(batch),
-        JobKind::Attended | JobKind::Detached => Err(Fault::ONLY_BATCH.into()),
-    }
-}
-
-/// Makes a change that concerns only the request.
-pub fn change_spec(spec: &mut JobSpec, change: JobChange) -> Result<(), Refusal> {
-    use JobChange::*;
-    match change {
-        Name(name) => spec.name = name,
-        Comment(comment) => spec.comment = comment,
-        Note(key, Some(value)) => add_note(spec, key, value)?,
-        Note(key, None) => drop(spec.notes.remove(&key)),
-        TimeMin(least) => spec.time_min = least,
-        Begin(at) => spec.begin = Some(at),
-        Deadline(at) => spec.deadline = at,
-        Partitions(names) => spec.partitions = names,
-        Account(name) => spec.account = name,
-        Qos(name) => spec.qos = name,
-        Reservation(name) => spec.reservation = name,
-        Nice(nice) => spec.nice = nice,
-        Requeue(allowed) => spec.requeue = Some(allowed),
-        MailEvents(events) => spec.mail_events = events,
-        MailUser(user) => spec.mail_user = check_mail_user(user.as_deref()).map(|()| user)?,
-        WorkDir(path) => spec.work_dir = path.into(),
-        Stdin(pattern) => batch(spec)?.stdin = Some(pattern.into()),
-        Stdout(pattern) => batch(spec)?.stdout = Some(pattern.into()),
-        Stderr(pattern) => batch(spec)?.stderr = Some(pattern.into()),
-        Resources(change) => change_resources(spec.resources.edit(), change),
-        TimeLimit(_) | TimeLimitBy(_) | EndTime(_) | Dependency(_) | Priority(_)
-        | ArrayThrottle(_) => {}
-    }
-    Ok(())
-}
-
-/// Notes are the one part of a job that updates can make grow.
-fn add_note(spec: &mut JobSpec, key: String, value: String) -> Result<(), Refusal> {
-    const COUNT_LIMIT: usize = 256;
-    const BYTES_LIMIT: usize = 4 << 20;
-    spec.notes.insert(key, value);
-    let bytes: usize = spec
-        .notes
-        .iter()
-        .map(|(key, value)| key.len() + value.len())
-        .sum();
-    if spec.notes.len() > COUNT_LIMIT || bytes > BYTES_LIMIT {
-        return Err(Fault::TOO_LONG.because(format!(
-            "a job may have {COUNT_LIMIT} notes, of 4 MB together"
-        )));
-    }
-    Ok(())
-}
-
-fn change_resources(resources: &mut Resources, change: ResourceChange) {
-    use ResourceChange::*;
-    match change {
-        Nodes(range) => resources.nodes = Some(range),
-        Tasks(count) => resources.tasks = Some(count),
-        Cpus(count)
-            if resources.tasks.is_none_or(|tasks| tasks == 1)
-                && resources.cpus_per_task.is_some() =>
-        {
-            resources.cpus_per_task = Some(count);
-        }
-        Cpus(count) => {
-            resources.tasks = Some(count.div_ceil(resources.cpus_per_task.unwrap_or(1).max(1)))
-        }
-        TasksPerNode(count) => resources.tasks_per_node = Some(count),
-        CpusPerTask(count) => resources.cpus_per_task = Some(count),
-        MinCpusPerNode(count) => resources.min_cpus_per_node = Some(count),
-        Memory(request) => resources.memory = Some(request),
-        TmpDisk(size) => resources.tmp_disk = Some(size),
-        GresPerNode(gres) => resources.gres_per_node = gres,
-        Licenses(licenses) => resources.licenses = licenses,
-        Constraint(constraint) => resources.constraint = constraint,
-        Prefer(constraint) => resources.prefer = constraint,
-        RequiredNodes(names) => resources.required_nodes = names,
-        ExcludedNodes(names) => resources.excluded_nodes = names,
-        Sharing(sharing) => resources.sharing = sharing,
-        Contiguous(contiguous) => resources.contiguous = contiguous,
-        Switches(limit) => {
-            let wait_seconds = limit
-                .wait_seconds
-                .or(resources.switches.and_then(|old| old.wait_seconds));
-            resources.switches = Some(slalom_model::SwitchLimit {
-                wait_seconds,
-                ..limit
-            });
-        }
-        SwitchWait(seconds) => {
-            let count = resources.switches.map_or(0, |old| old.count);
-            resources.switches = Some(slalom_model::SwitchLimit {
-                count,
-                wait_seconds: Some(seconds),
-            });
-        }
-    }
 }

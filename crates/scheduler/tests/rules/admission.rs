@@ -10,7 +10,7 @@ use crate::bench::*;
 
 fn update(cluster: &mut Bench, caller: &Caller, job: JobId, change: JobChange) {
     cluster
-        .act(caller, job, JobAction::Update(vec![change]))
+        .act(caller, job, JobAction::update([change]))
         .unwrap();
 }
 

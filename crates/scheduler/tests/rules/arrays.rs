@@ -106,7 +106,7 @@ fn a_long_chain_fails_without_recursion_and_cannot_be_closed_into_a_ring() {
     let last = (0..1000).fold(first, |parent, _| {
         cluster.submit(&format!("after=afterok:{parent}"))
     });
-    let ring = JobAction::Update(vec![JobChange::Dependency(
+    let ring = JobAction::update([JobChange::Dependency(
         format!("afterany:{last}").parse().unwrap(),
     )]);
     assert_eq!(
@@ -122,7 +122,7 @@ fn set_throttle(cluster: &mut Bench, tasks: &str, most: u32) {
         .act(
             &ANN,
             tasks,
-            JobAction::Update(vec![JobChange::ArrayThrottle(Some(most))]),
+            JobAction::update([JobChange::ArrayThrottle(Some(most))]),
         )
         .unwrap();
 }
@@ -173,7 +173,7 @@ fn every_record_of_a_singleton_array_is_freed_and_only_when_no_namesake_runs() {
         .act(&ANN, "2_1", JobAction::Hold { as_user: true })
         .unwrap();
     cluster
-        .act(&ANN, "2_4", JobAction::Update(vec![JobChange::Nice(1)]))
+        .act(&ANN, "2_4", JobAction::update([JobChange::Nice(1)]))
         .unwrap();
     assert_eq!(running_tasks(&cluster), []);
     cluster.exit(before, 0);
@@ -324,7 +324,7 @@ fn a_task_that_was_made_smaller_passes_others_of_its_throttled_array() {
         JobChange::TimeLimit("1".parse().unwrap()),
     ];
     cluster
-        .act(&ANN, "2_3", JobAction::Update(smaller))
+        .act(&ANN, "2_3", JobAction::update(smaller))
         .unwrap();
     assert_eq!(cluster.state("2_3"), "RUNNING");
     assert_eq!(cluster.state("2_1"), "JobArrayTaskLimit");

@@ -91,7 +91,7 @@ fn a_task_that_is_split_off_keeps_what_its_array_has_met() {
     cluster.wait_minutes(60);
     let task = format!("{child}_2");
     cluster
-        .act(&ANN, &task, JobAction::Update(vec![JobChange::Nice(1)]))
+        .act(&ANN, &task, JobAction::update([JobChange::Nice(1)]))
         .unwrap();
     cluster.exit(2, 0);
     for task in 1..=3 {
@@ -107,9 +107,7 @@ fn a_dependency_that_is_given_again_is_judged_afresh() {
         .act(&ANN, 1, JobAction::Requeue { hold: true })
         .unwrap();
     let same = JobChange::Dependency("afterok:1:2".parse().unwrap());
-    cluster
-        .act(&ANN, child, JobAction::Update(vec![same]))
-        .unwrap();
+    cluster.act(&ANN, child, JobAction::update([same])).unwrap();
     cluster.exit(2, 0);
     assert_eq!(
         cluster.job(child).awaited.to_string(),

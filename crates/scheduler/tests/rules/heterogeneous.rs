@@ -191,14 +191,14 @@ fn only_the_whole_is_suspended_or_requeued_and_an_update_reaches_what_it_names()
         .act(
             &ANN,
             job,
-            JobAction::Update(vec![JobChange::Name("all".into())]),
+            JobAction::update([JobChange::Name("all".into())]),
         )
         .unwrap();
     cluster
         .act(
             &ANN,
             "1+0",
-            JobAction::Update(vec![JobChange::Name("one".into())]),
+            JobAction::update([JobChange::Name("one".into())]),
         )
         .unwrap();
     assert_eq!(

@@ -47,11 +47,7 @@ fn the_warning_comes_once_and_again_after_an_extension() {
     cluster.wait_seconds(60);
     assert_eq!(cluster.signals.len(), 1);
     cluster
-        .act(
-            &ADMIN,
-            job,
-            JobAction::Update(vec![JobChange::TimeLimitBy(10)]),
-        )
+        .act(&ADMIN, job, JobAction::update([JobChange::TimeLimitBy(10)]))
         .unwrap();
     cluster.wait_minutes(9);
     assert_eq!(
@@ -138,7 +134,7 @@ fn an_update_with_one_bad_key_changes_nothing() {
         JobChange::Name("after".into()),
         JobChange::Partitions(vec!["nowhere".into()]),
     ];
-    assert!(cluster.act(&ANN, job, JobAction::Update(changes)).is_err());
+    assert!(cluster.act(&ANN, job, JobAction::update(changes)).is_err());
     assert_eq!(cluster.job(job).spec.name, "before");
 }
 
@@ -150,7 +146,7 @@ fn updates_cannot_make_a_job_grow_without_end() {
         cluster.act(
             &ANN,
             job,
-            JobAction::Update(vec![JobChange::Note(key.into(), Some("x".repeat(3 << 20)))]),
+            JobAction::update([JobChange::Note(key.into(), Some("x".repeat(3 << 20)))]),
         )
     };
     assert_eq!(
@@ -232,9 +228,7 @@ fn hurrying_a_requeued_job_succeeds_even_if_it_has_run_already() {
     let job = cluster.submit("");
     let start_in = |cluster: &mut Bench, seconds| {
         let begin = JobChange::Begin(cluster.now.plus_seconds(seconds));
-        cluster
-            .act(&ANN, job, JobAction::Update(vec![begin]))
-            .is_ok()
+        cluster.act(&ANN, job, JobAction::update([begin])).is_ok()
     };
     assert!(!start_in(&mut cluster, 0));
     cluster

@@ -60,7 +60,7 @@ fn a_job_that_is_being_requeued_is_checked_like_a_pending_one() {
     cluster
         .act(&ANN, job, JobAction::Requeue { hold: false })
         .unwrap();
-    let moved = JobAction::Update(vec![JobChange::Partitions(vec!["other".into()])]);
+    let moved = JobAction::update([JobChange::Partitions(vec!["other".into()])]);
     assert_eq!(cluster.act(&ANN, job, moved), Err(Fault::ACCESS_DENIED));
 }
 
@@ -77,7 +77,7 @@ fn a_job_in_a_draining_partition_can_still_be_changed() {
         cluster.act(
             &ANN,
             job,
-            JobAction::Update(vec![JobChange::TimeLimit(TimeLimit::Minutes(5))])
+            JobAction::update([JobChange::TimeLimit(TimeLimit::Minutes(5))])
         ),
         Ok(())
     );

@@ -13,6 +13,7 @@ mod heterogeneous;
 mod life_cycle;
 mod limits;
 mod nodes;
+mod patches;
 mod permissions;
 mod placement;
 mod preemption;

@@ -64,7 +64,7 @@ fn root_on_a_node_sees_a_job_only_while_it_runs_there() {
 
 #[test]
 fn root_on_a_node_may_stop_its_jobs_but_not_favour_or_enter_them() {
-    let update = |change| JobAction::Update(vec![change]);
+    let update = |change| JobAction::update([change]);
     for (action, is_allowed) in [
         (JobAction::Cancel, true),
         (JobAction::Requeue { hold: true }, true),
@@ -214,7 +214,7 @@ fn an_operator_cannot_move_a_jobs_files_by_renaming_it() {
                 .act(
                     &caller,
                     job,
-                    JobAction::Update(vec![JobChange::Name(name.into())]),
+                    JobAction::update([JobChange::Name(name.into())]),
                 )
                 .is_ok()
         });
@@ -224,7 +224,7 @@ fn an_operator_cannot_move_a_jobs_files_by_renaming_it() {
 
 #[test]
 fn who_may_do_what_to_a_running_job() {
-    let update = |change| JobAction::Update(vec![change]);
+    let update = |change| JobAction::update([change]);
     for (action, owner_may) in [
         (JobAction::Cancel, true),
         (
@@ -264,7 +264,7 @@ fn an_owner_cannot_get_round_an_administrators_hold() {
     let tricks = [
         JobAction::Requeue { hold: true },
         JobAction::Hold { as_user: true },
-        JobAction::Update(vec![JobChange::Priority(0)]),
+        JobAction::update([JobChange::Priority(0)]),
     ];
     for trick in tricks {
         let _ = cluster.act(&ANN, job, trick);

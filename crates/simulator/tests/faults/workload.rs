@@ -120,7 +120,7 @@ impl World {
             JobChange::Resources(ResourceChange::CpusPerTask(2)),
         ];
         let action = if self.one_in(3) {
-            JobAction::Update(vec![self.random.choice(changes).unwrap()])
+            JobAction::update([self.random.choice(changes).unwrap()])
         } else {
             self.random.choice(actions).unwrap()
         };

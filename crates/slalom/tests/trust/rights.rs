@@ -161,7 +161,7 @@ fn act(job: JobId, action: JobAction) -> Request {
 }
 
 fn update(job: JobId, change: JobChange) -> Request {
-    act(job, JobAction::Update(vec![change]))
+    act(job, JobAction::update([change]))
 }
 
 fn submit(change: impl Fn(&mut slalom_protocol::Submit)) -> Request {

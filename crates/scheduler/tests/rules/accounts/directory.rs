@@ -104,9 +104,7 @@ fn a_default_qos_follows_a_change_of_account_and_a_default_account_stays() {
     cluster.set(member("science", 1), only_high);
     let job = cluster.submit("hold");
     let terms_after = |cluster: &mut Bench, change| {
-        cluster
-            .act(&ANN, job, JobAction::Update(vec![change]))
-            .unwrap();
+        cluster.act(&ANN, job, JobAction::update([change])).unwrap();
         let admitted = cluster.job(job).admitted.clone();
         [&admitted.account, &admitted.qos].map(|name| name.clone().unwrap())
     };
@@ -335,7 +333,7 @@ fn coordinators_and_operators_see_and_end_others_jobs_but_do_not_act_as_their_ow
         [Setting::Level(AdminLevel::Operator)],
     );
     let operator = with_rights(&cluster, ANN);
-    let redirect = JobAction::Update(vec![JobChange::Stdout(Bytes(b"/etc/passwd".to_vec()))]);
+    let redirect = JobAction::update([JobChange::Stdout(Bytes(b"/etc/passwd".to_vec()))]);
     assert_eq!(
         cluster.act(&operator, of_root, redirect),
         Err(Fault::INVALID_USER)

@@ -341,11 +341,7 @@ fn of_two_like_jobs_the_one_that_has_aged_more_goes_first() {
 
 fn set_priority(cluster: &mut Bench, by: &Caller, job: JobId, priority: u32) {
     cluster
-        .act(
-            by,
-            job,
-            JobAction::Update(vec![JobChange::Priority(priority)]),
-        )
+        .act(by, job, JobAction::update([JobChange::Priority(priority)]))
         .unwrap();
 }
 

@@ -95,7 +95,7 @@ fn its_owner_cannot_use_an_operators_priority_again() {
             .act(
                 &ADMIN,
                 job,
-                JobAction::Update(vec![JobChange::Priority(999_999)]),
+                JobAction::update([JobChange::Priority(999_999)]),
             )
             .unwrap();
         cluster.exit(job, 0);

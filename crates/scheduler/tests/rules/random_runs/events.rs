@@ -136,7 +136,7 @@ fn action() -> impl Strategy<Value = JobAction> {
     ];
     prop_oneof![
         select(plain),
-        select(changes()).prop_map(|change| JobAction::Update(vec![change]))
+        select(changes()).prop_map(|change| JobAction::update([change]))
     ]
 }
 

@@ -112,15 +112,15 @@ pub fn update(request: RouteRequest) -> Result<ReplyBody, ApiError> {
     Ok(update_reply(&last_results).with_warnings(messages))
 }
 
-/// A hold comes before the other changes and a release after them, so that the job cannot start
+/// A hold comes before the other patch and a release after them, so that the job cannot start
 /// between the two.
-fn actions_for(Update { changes, hold }: Update) -> Vec<JobAction> {
+fn actions_for(Update { patch, hold }: Update) -> Vec<JobAction> {
     let mut actions = Vec::new();
     if hold == HoldChange::Hold {
         actions.push(JobAction::Hold { as_user: false });
     }
-    if !changes.is_empty() {
-        actions.push(JobAction::Update(changes));
+    if !patch.is_empty() {
+        actions.push(JobAction::Update(patch));
     }
     if hold == HoldChange::Release {
         actions.push(JobAction::Release);

@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 use slalom_commands::scontrol::{self, Assignment};
-use slalom_model::JobChange;
+use slalom_model::JobPatch;
 
 use super::{JOB_FIELDS, command_line_text};
 use crate::http::ApiError;
 use crate::slurmrestd::fields::values::INFINITE;
 
 pub struct Update {
-    pub changes: Vec<JobChange>,
+    pub patch: JobPatch,
     pub hold: HoldChange,
 }
 
@@ -53,7 +53,8 @@ pub fn update_from(job: &Value) -> Result<Update, ApiError> {
             return Err(ApiError::unusable(name, cause));
         }
     }
-    Ok(Update { changes, hold })
+    let patch = JobPatch::from_iter(changes);
+    Ok(Update { patch, hold })
 }
 
 #[cfg(test)]

@@ -1,18 +1,27 @@
-//! The numbers in the `slurm` table.
+//! The numbers that scripts know from Slurm. Most are in the `slurm` table.
 
 use slalom_model::{Fault, MailEvents};
 
+/// What a script returns to accept a job, and to refuse one without a more exact error.
+pub(crate) const SUCCESS: i64 = 0;
+pub(crate) const ERROR: i64 = -1;
+
+/// "Not set", in a field of 16 bits and in one of 32.
 pub(crate) const NO_VAL16: i64 = 0xfffe;
 pub(crate) const NO_VAL: i64 = 0xffff_fffe;
 pub(crate) const INFINITE: i64 = 0xffff_ffff;
 pub(crate) const NICE_OFFSET: i64 = 1 << 31;
-pub(crate) const ERROR: i64 = -1;
-/// These two are beyond Lua's integers, so they are rounded, as they are in Slurm.
+
+/// These two are too large for Lua's integers. So they are rounded to floats, as they are in Slurm.
 pub(crate) const NO_VAL64: f64 = u64::MAX as f64;
 pub(crate) const MEM_PER_CPU: f64 = (1_u64 << 63) as f64;
 
+/// Flags in `job_rec.job_state`.
+pub(crate) const JOB_CONFIGURING: i64 = 0x4000;
+pub(crate) const JOB_COMPLETING: i64 = 0x8000;
+
 pub(crate) const CONSTANTS: &[(&str, i64)] = &[
-    ("SUCCESS", 0),
+    ("SUCCESS", SUCCESS),
     ("ERROR", ERROR),
     ("FAILURE", ERROR),
     ("NO_VAL8", 0xfe),
@@ -33,6 +42,7 @@ pub(crate) const CONSTANTS: &[(&str, i64)] = &[
     ("USE_MIN_NODES", USE_MIN_NODES),
 ];
 
+/// The bits of `job_desc.bitflags`.
 pub(crate) const KILL_INV_DEP: i64 = 1;
 pub(crate) const NO_KILL_INV_DEP: i64 = 2;
 pub(crate) const GRES_ENFORCE_BIND: i64 = 1 << 4;
@@ -40,7 +50,8 @@ pub(crate) const SPREAD_JOB: i64 = 1 << 8;
 pub(crate) const USE_MIN_NODES: i64 = 1 << 9;
 pub(crate) const GRES_DISABLE_BIND: i64 = 1 << 19;
 
-pub(crate) const MAIL: &[(&str, i64, MailEvents)] = &[
+/// The bits of `job_desc.mail_type`: each one's name, value and event.
+pub(crate) const MAIL_EVENTS: &[(&str, i64, MailEvents)] = &[
     ("MAIL_JOB_BEGIN", 1, MailEvents::BEGIN),
     ("MAIL_JOB_END", 2, MailEvents::END),
     ("MAIL_JOB_FAIL", 4, MailEvents::FAIL),
@@ -56,43 +67,21 @@ pub(crate) const MAIL: &[(&str, i64, MailEvents)] = &[
 
 pub(crate) const UNSPECIFIED: Fault = Fault::worded("Unspecified error");
 
-/// Each name goes after `ESLURM_`. Scripts also return the bare numbers.
+/// The errors that a script can return: each one's name after `ESLURM_`, its number, and the fault
+/// that the user is shown. Some scripts return the bare numbers.
+#[rustfmt::skip]
 pub const ERRORS: &[(&str, i64, Fault)] = &[
     ("INVALID_PARTITION_NAME", 2000, Fault::INVALID_PARTITION),
-    (
-        "DEFAULT_PARTITION_NOT_SET",
-        2001,
-        Fault::NO_DEFAULT_PARTITION,
-    ),
+    ("DEFAULT_PARTITION_NOT_SET", 2001, Fault::NO_DEFAULT_PARTITION),
     ("ACCESS_DENIED", 2002, Fault::ACCESS_DENIED),
-    (
-        "JOB_MISSING_REQUIRED_PARTITION_GROUP",
-        2003,
-        Fault::GROUP_NOT_PERMITTED,
-    ),
-    (
-        "REQUESTED_NODES_NOT_IN_PARTITION",
-        2004,
-        Fault::worded("Requested nodes not in this partition"),
-    ),
+    ("JOB_MISSING_REQUIRED_PARTITION_GROUP", 2003, Fault::GROUP_NOT_PERMITTED),
+    ("REQUESTED_NODES_NOT_IN_PARTITION", 2004, Fault::worded("Requested nodes not in this partition")),
     ("TOO_MANY_REQUESTED_CPUS", 2005, Fault::TOO_MANY_CPUS),
     ("INVALID_NODE_COUNT", 2006, Fault::INVALID_NODE_COUNT),
-    (
-        "JOB_MISSING_SIZE_SPECIFICATION",
-        2008,
-        Fault::worded("Job size specification needs to be provided"),
-    ),
+    ("JOB_MISSING_SIZE_SPECIFICATION", 2008, Fault::worded("Job size specification needs to be provided")),
     ("USER_ID_MISSING", 2010, Fault::INVALID_USER),
-    (
-        "REQUESTED_NODE_CONFIG_UNAVAILABLE",
-        2014,
-        Fault::NODE_CONFIGURATION,
-    ),
-    (
-        "REQUESTED_PART_CONFIG_UNAVAILABLE",
-        2015,
-        Fault::PARTITION_CONFIGURATION,
-    ),
+    ("REQUESTED_NODE_CONFIG_UNAVAILABLE", 2014, Fault::NODE_CONFIGURATION),
+    ("REQUESTED_PART_CONFIG_UNAVAILABLE", 2015, Fault::PARTITION_CONFIGURATION),
     ("NODES_BUSY", 2016, Fault::NODES_BUSY),
     ("INVALID_JOB_ID", 2017, Fault::INVALID_JOB),
     ("INVALID_NODE_NAME", 2018, Fault::INVALID_NODE),
@@ -108,29 +97,19 @@ pub const ERRORS: &[(&str, i64, Fault)] = &[
     (
         "ACCOUNTING_POLICY",
         2050,
-        Fault::worded(
-            "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)",
-        ),
+        Fault::worded("Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)"),
     ),
     ("INVALID_TIME_LIMIT", 2051, Fault::INVALID_TIME_LIMIT),
     ("RESERVATION_INVALID", 2053, Fault::INVALID_RESERVATION),
-    (
-        "INVALID_WCKEY",
-        2057,
-        Fault::worded("Invalid wckey specification"),
-    ),
+    ("INVALID_WCKEY", 2057, Fault::worded("Invalid wckey specification")),
     ("INVALID_QOS", 2066, Fault::INVALID_QOS),
     ("INVALID_GRES", 2072, Fault::INVALID_GRES),
-    (
-        "MISSING_TIME_LIMIT",
-        8000,
-        Fault::worded("Time limit specification required, but not provided"),
-    ),
+    ("MISSING_TIME_LIMIT", 8000, Fault::worded("Time limit specification required, but not provided")),
 ];
 
 pub(crate) fn fault_of(code: i64) -> Fault {
-    ERRORS
-        .iter()
-        .find(|(_, known, _)| *known == code)
-        .map_or(UNSPECIFIED, |(.., fault)| fault.clone())
+    match ERRORS.iter().find(|(_, number, _)| *number == code) {
+        Some((_, _, fault)) => fault.clone(),
+        None => UNSPECIFIED,
+    }
 }

@@ -1,0 +1,171 @@
+//! The fields of `job_desc`, one to a row of [`FIELDS`].
+//!
+//! A row has Slurm's name for the field, and two functions: one reads it from a [`JobDescription`]
+//! and one writes it there. The macros in `row.rs` make both for a field that is simply one of
+//! Slalom's. The other files have the functions for fields that Slurm packs or derives.
+
+mod bits;
+mod memory;
+mod row;
+mod size;
+
+use std::convert::Infallible;
+
+pub(crate) use memory::{memory_per_cpu, memory_per_node};
+use slalom_model::{GresRequest, LicenseCount, MemoryRequest, hostlist};
+
+use self::row::{Field, Written, count, direct, edit, flag, gres, hosts, note, stream, text, view};
+use crate::JobDescription;
+use crate::constants::{NICE_OFFSET, NO_VAL, NO_VAL16};
+use crate::value::FieldValue::{self, Boolean, Integer, Nil};
+
+#[rustfmt::skip]
+const FIELDS: &[Field] = &[
+    text!("account", request.account),
+    text!("qos", request.qos),
+    text!("reservation", request.reservation),
+    text!("comment", request.comment),
+    text!("mail_user", request.mail_user),
+    text!("features", resources.constraint),
+    text!("prefer", resources.prefer),
+    text!("array_inx", submission.array),
+    note!("admin_comment", "admin-comment"),
+    note!("extra", "extra"),
+    note!("wckey", "wckey"),
+    stream!("std_in", stdin),
+    stream!("std_out", stdout),
+    stream!("std_err", stderr),
+    hosts!("req_nodes", required_nodes),
+    hosts!("exc_nodes", excluded_nodes),
+    gres!("gres", gres_per_node, "gpus-per-node"),
+    gres!("tres_per_node", gres_per_node, "gpus-per-node"),
+    gres!("tres_per_job", gres_per_job, "gpus"),
+    gres!("tres_per_task", gres_per_task, "gpus-per-task"),
+    gres!("tres_per_socket", gres_per_socket, "gpus-per-socket"),
+    count!("num_tasks", tasks, NO_VAL),
+    count!("cpus_per_task", cpus_per_task, NO_VAL16),
+    count!("ntasks_per_node", tasks_per_node, NO_VAL16),
+    count!("ntasks_per_socket", tasks_per_socket, NO_VAL16),
+    count!("ntasks_per_core", tasks_per_core, NO_VAL16),
+    count!("ntasks_per_tres", tasks_per_gpu, NO_VAL16),
+    count!("ntasks_per_gpu", tasks_per_gpu, NO_VAL16),
+    count!("pn_min_cpus", min_cpus_per_node, NO_VAL16),
+    count!("sockets_per_node", sockets_per_node, NO_VAL16),
+    count!("cores_per_socket", cores_per_socket, NO_VAL16),
+    count!("threads_per_core", threads_per_core, NO_VAL16),
+    flag!("contiguous", contiguous),
+    flag!("overcommit", overcommit),
+
+    direct!("name", request.name, |name| FieldValue::from_text(name), |value| value.into_text()?.unwrap_or_default()),
+    direct!("partition", request.partitions, |names| FieldValue::from_list(names), |value| value.into_list(split_names)?),
+    direct!("licenses", resources.licenses, |licenses| FieldValue::from_list(licenses),
+        |value| value.into_list(LicenseCount::parse_list)?),
+    direct!("dependency", submission.dependency, |dependency| FieldValue::from_text(dependency),
+        |value| value.into_parsed()?.unwrap_or_default()),
+    direct!("work_dir", request.work_dir, |path| FieldValue::from_text(path), |value| full_path(value)?.into()),
+    direct!("time_limit", request.time_limit, |limit| FieldValue::from_time_limit(*limit), |value| value.into_time_limit()?),
+    direct!("time_min", request.time_min, |limit| FieldValue::from_time_limit(*limit), |value| value.into_time_limit()?),
+    direct!("begin_time", request.begin, |at| FieldValue::from_time(*at), |value| value.into_time()?),
+    direct!("deadline", request.deadline, |at| FieldValue::from_time(*at), |value| value.into_time()?),
+    direct!("requeue", request.requeue, |flag| Integer(flag.map_or(NO_VAL16, i64::from)), |value| value.into_flag()?),
+    direct!("nice", request.nice, |nice| encode_nice(*nice), |value| decode_nice(value)?),
+    direct!("shared", resources.sharing, |sharing| bits::encode_sharing(*sharing), |value| bits::decode_sharing(value)?),
+    direct!("oversubscribe", resources.sharing, |sharing| bits::encode_sharing(*sharing),
+        |value| bits::decode_sharing(value)?),
+    direct!("mail_type", request.mail_events, |events| bits::encode_mail(*events), |value| bits::decode_mail(value)?),
+    direct!("pn_min_tmp_disk", resources.tmp_disk, |size| size.map_or(Integer(NO_VAL), FieldValue::from_megabytes),
+        |value| value.into_megabytes()?),
+    direct!("cpus_per_tres", resources.cpus_per_gpu, |cpus| memory::encode_per_gpu(cpus.map(u64::from)),
+        |value| memory::decode_per_gpu(value)?.into_count(NO_VAL)?),
+
+    Field::new("priority", read_priority, write_priority),
+    Field::new("script", |job| FieldValue::from_text(&job.script), write_script),
+    Field::new("bitflags", bits::read_flags, bits::write_flags),
+    Field::new("min_nodes", size::read_min_nodes, size::write_min_nodes),
+    Field::new("max_nodes", size::read_max_nodes, size::write_max_nodes),
+    Field::new("min_cpus", size::read_min_cpus, size::write_min_cpus),
+    Field::new("pn_min_memory", memory::read_packed, memory::write_packed),
+    Field::new("min_mem_per_node", |job| memory_per_node(view::resources(job).memory),
+        |job, value| memory::write_kind(job, MemoryRequest::PerNode, value)),
+    Field::new("min_mem_per_cpu", |job| memory_per_cpu(view::resources(job).memory),
+        |job, value| memory::write_kind(job, MemoryRequest::PerCpu, value)),
+    Field::new("mem_per_tres", |job| memory::memory_per_gpu(view::resources(job).memory),
+        |job, value| memory::write_kind(job, MemoryRequest::PerGpu, memory::decode_per_gpu(value)?)),
+
+    Field::read_only("user_id", |job| Integer(job.owner.uid.into())),
+    Field::read_only("group_id", |job| Integer(job.owner.gid.into())),
+    Field::read_only("user_name", |job| FieldValue::from_text(&job.owner.user)),
+    Field::read_only("alloc_node", |job| FieldValue::from_text(&view::request(job).submit_host)),
+    Field::read_only("submit_line", |job| FieldValue::from_text(&view::request(job).submit_line)),
+    Field::read_only("job_id", |job| job.existing_job.as_ref().map_or(Nil, |job| Integer(job.id.0.into()))),
+    Field::read_only("het_job_offset", |job| FieldValue::from_count(job.component, NO_VAL)),
+    Field::read_only("cron_job", |job| Boolean(view::request(job).cron.is_some())),
+
+    // No job here can ask for these, so they are never set.
+    Field::read_only("max_cpus", |_| Integer(NO_VAL)),
+    Field::read_only("core_spec", |_| Integer(NO_VAL16)),
+    Field::read_only("reboot", |_| Integer(NO_VAL16)),
+    Field::read_only("burst_buffer", |_| Nil),
+    Field::read_only("batch_features", |_| Nil),
+    Field::read_only("container", |_| Nil),
+    Field::read_only("network", |_| Nil),
+];
+
+pub(crate) fn find(name: &str) -> Option<&'static Field> {
+    FIELDS.iter().find(|field| field.name == name)
+}
+
+fn split_names(list: &str) -> Result<Vec<String>, Infallible> {
+    let names = list
+        .split(',')
+        .map(str::trim)
+        .filter(|name| !name.is_empty());
+    Ok(names.map(str::to_owned).collect())
+}
+
+fn full_path(value: FieldValue) -> Result<String, String> {
+    match value.into_text()? {
+        Some(path) if path.starts_with('/') => Ok(path),
+        _ => Err("it takes a full path".into()),
+    }
+}
+
+/// Slurm adds `NICE_OFFSET`, so that the number is never negative.
+fn encode_nice(nice: i32) -> FieldValue {
+    match nice {
+        0 => Integer(NO_VAL),
+        nice => Integer(NICE_OFFSET + i64::from(nice)),
+    }
+}
+
+fn decode_nice(value: FieldValue) -> Result<i32, String> {
+    match value.into_u32(NO_VAL)? {
+        Some(encoded) => Ok((i64::from(encoded) - NICE_OFFSET) as i32),
+        None => Ok(0),
+    }
+}
+
+/// A priority of zero means that the job is held.
+fn read_priority(job: &JobDescription) -> FieldValue {
+    if job.submission.hold {
+        return Integer(0);
+    }
+    FieldValue::from_count(view::request(job).priority, NO_VAL)
+}
+
+fn write_priority(job: &mut JobDescription, value: FieldValue) -> Written {
+    let priority = value.into_u32(NO_VAL)?;
+    job.submission.hold = priority == Some(0);
+    edit::request(job).priority = priority.filter(|priority| *priority > 0);
+    Ok(())
+}
+
+fn write_script(job: &mut JobDescription, value: FieldValue) -> Written {
+    // Only a batch job has a script.
+    edit::batch(job)?;
+    match value.into_text()? {
+        Some(script) if script.starts_with("#!") => job.script = script.into(),
+        _ => return Err("a script starts with #!".into()),
+    }
+    Ok(())
+}

@@ -1,0 +1,268 @@
+//! A [`JobPatch`]: the one way in which a submitted job's request is changed.
+//!
+//! scontrol and slurmrestd build a patch, job_submit.lua may amend it, and the scheduler applies it
+//! (`jobs/update.rs` there). To make another field changeable, add a [`JobChange`], and a line for
+//! it to both [`JobPatch::apply_to`] and its inverse, [`JobPatch::from_submission`].
+
+use std::ops::Deref;
+
+use minicbor::{Decode, Encode};
+
+use crate::{
+    Batch, Bytes, Fault, Job, JobChange, JobKind, JobSpec, Refusal, ResourceChange, Resources,
+    Sharing, Submission, SwitchLimit, TimeLimit, Timestamp, check_mail_user,
+};
+
+/// Notes are the one part of a job that patches can make grow, so they are limited.
+const MAX_NOTES: usize = 256;
+const MAX_NOTE_MEGABYTES: usize = 4;
+
+/// Changes to one job, in order. The scheduler makes all of them, or none.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[cbor(transparent)]
+pub struct JobPatch(#[n(0)] Vec<JobChange>);
+
+impl JobPatch {
+    /// Makes the changes in a request. `job` is the job that the patch is for, from whose limit and
+    /// start a relative time limit is computed.
+    ///
+    /// A change that cannot be made is skipped, and the first such gives the error. So a caller that
+    /// wants all or none must pass a copy.
+    ///
+    /// Holds, priorities, the array's throttle and the jobs that are waited for depend on who asks
+    /// or on other jobs. They are left to the caller.
+    pub fn apply_to(&self, request: &mut JobSpec, job: &Job) -> Result<(), Refusal> {
+        let mut time_limit = job.time_limit;
+        let mut outcome = Ok(());
+        for change in self {
+            let this_outcome = apply_change(change.clone(), request, job, &mut time_limit);
+            outcome = outcome.and(this_outcome);
+        }
+        outcome
+    }
+
+    /// The patch that sets each changeable field that is set in this submission.
+    pub fn from_submission(submission: &Submission) -> Self {
+        use JobChange::*;
+        let request = &submission.spec;
+        let batch = request.batch().cloned().unwrap_or_default();
+        let dependency = &submission.dependency;
+        let priority = if submission.hold {
+            Some(0)
+        } else {
+            request.priority
+        };
+        let fields = [
+            (!request.name.is_empty()).then(|| Name(request.name.clone())),
+            request.comment.clone().map(Some).map(Comment),
+            request.time_limit.map(JobChange::TimeLimit),
+            request.time_min.map(Some).map(TimeMin),
+            request.begin.map(Begin),
+            request.deadline.map(Some).map(Deadline),
+            (!dependency.is_empty()).then(|| Dependency(dependency.clone())),
+            unless_empty(&request.partitions).map(Partitions),
+            request.account.clone().map(Some).map(Account),
+            request.qos.clone().map(Some).map(Qos),
+            request.reservation.clone().map(Some).map(Reservation),
+            (request.nice != 0).then_some(Nice(request.nice)),
+            priority.map(Priority),
+            request.requeue.map(Requeue),
+            (!request.mail_events.is_empty()).then_some(MailEvents(request.mail_events)),
+            request.mail_user.clone().map(Some).map(MailUser),
+            (!request.work_dir.is_empty()).then(|| WorkDir(Bytes::clone(&request.work_dir))),
+            batch.stdin.as_deref().cloned().map(Stdin),
+            batch.stdout.as_deref().cloned().map(Stdout),
+            batch.stderr.as_deref().cloned().map(Stderr),
+        ];
+        let mut changes: Vec<JobChange> = fields.into_iter().flatten().collect();
+        for (key, text) in request.notes.iter() {
+            changes.push(Note(key.clone(), Some(text.clone())));
+        }
+        changes.extend(resource_changes(&request.resources).map(Resources));
+        Self(changes)
+    }
+}
+
+impl Deref for JobPatch {
+    type Target = [JobChange];
+
+    fn deref(&self) -> &[JobChange] {
+        &self.0
+    }
+}
+
+impl<'a> IntoIterator for &'a JobPatch {
+    type Item = &'a JobChange;
+    type IntoIter = std::slice::Iter<'a, JobChange>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.iter()
+    }
+}
+
+impl FromIterator<JobChange> for JobPatch {
+    fn from_iter<I: IntoIterator<Item = JobChange>>(changes: I) -> Self {
+        Self(changes.into_iter().collect())
+    }
+}
+
+/// `time_limit` is the job's limit as the changes before this one have left it.
+fn apply_change(
+    change: JobChange,
+    request: &mut JobSpec,
+    job: &Job,
+    time_limit: &mut TimeLimit,
+) -> Result<(), Refusal> {
+    use JobChange::*;
+    let old_limit = *time_limit;
+    let mut set_time_limit = |limit| {
+        *time_limit = limit;
+        request.time_limit = Some(limit);
+    };
+    match change {
+        TimeLimit(limit) => set_time_limit(limit),
+        TimeLimitBy(minutes) => set_time_limit(extended(old_limit, minutes)?),
+        EndTime(at) => set_time_limit(limit_ending_at(job, at)?),
+        Name(name) => request.name = name,
+        Comment(comment) => request.comment = comment,
+        Note(key, text) => set_note(request, key, text)?,
+        TimeMin(limit) => request.time_min = limit,
+        Begin(at) => request.begin = Some(at),
+        Deadline(at) => request.deadline = at,
+        Dependency(dependency) => {
+            // The request keeps only the text, for SLURM_JOB_DEPENDENCY.
+            let text = (!dependency.is_empty()).then(|| dependency.to_string());
+            set_note(request, "dependency".into(), text)?;
+        }
+        Partitions(names) => request.partitions = names,
+        Account(name) => request.account = name,
+        Qos(name) => request.qos = name,
+        Reservation(name) => request.reservation = name,
+        Nice(nice) => request.nice = nice,
+        Requeue(allowed) => request.requeue = Some(allowed),
+        MailEvents(events) => request.mail_events = events,
+        MailUser(user) => {
+            check_mail_user(user.as_deref())?;
+            request.mail_user = user;
+        }
+        WorkDir(path) => request.work_dir = path.into(),
+        Stdin(pattern) => batch_of(request)?.stdin = Some(pattern.into()),
+        Stdout(pattern) => batch_of(request)?.stdout = Some(pattern.into()),
+        Stderr(pattern) => batch_of(request)?.stderr = Some(pattern.into()),
+        Resources(change) => apply_resource_change(change, request.resources.edit()),
+        Priority(_) | ArrayThrottle(_) => {}
+    }
+    Ok(())
+}
+
+fn apply_resource_change(change: ResourceChange, resources: &mut Resources) {
+    use ResourceChange::*;
+    match change {
+        Nodes(range) => resources.nodes = Some(range),
+        Tasks(count) => resources.tasks = Some(count),
+        Cpus(cpus) => match (resources.tasks, resources.cpus_per_task) {
+            (None | Some(1), Some(_)) => resources.cpus_per_task = Some(cpus),
+            (_, cpus_per_task) => {
+                resources.tasks = Some(cpus.div_ceil(cpus_per_task.unwrap_or(1).max(1)));
+            }
+        },
+        TasksPerNode(count) => resources.tasks_per_node = Some(count),
+        CpusPerTask(count) => resources.cpus_per_task = Some(count),
+        MinCpusPerNode(count) => resources.min_cpus_per_node = Some(count),
+        Memory(request) => resources.memory = Some(request),
+        TmpDisk(size) => resources.tmp_disk = Some(size),
+        GresPerNode(gres) => resources.gres_per_node = gres,
+        Licenses(licenses) => resources.licenses = licenses,
+        Constraint(constraint) => resources.constraint = constraint,
+        Prefer(constraint) => resources.prefer = constraint,
+        RequiredNodes(names) => resources.required_nodes = names,
+        ExcludedNodes(names) => resources.excluded_nodes = names,
+        Sharing(sharing) => resources.sharing = sharing,
+        Contiguous(contiguous) => resources.contiguous = contiguous,
+        // The count and the wait can be changed apart, so each keeps the other.
+        Switches(mut limit) => {
+            let old_wait = resources.switches.and_then(|old| old.wait_seconds);
+            limit.wait_seconds = limit.wait_seconds.or(old_wait);
+            resources.switches = Some(limit);
+        }
+        SwitchWait(seconds) => {
+            resources.switches = Some(SwitchLimit {
+                count: resources.switches.map_or(0, |old| old.count),
+                wait_seconds: Some(seconds),
+            });
+        }
+    }
+}
+
+/// A change for each changeable field that is set.
+fn resource_changes(resources: &Resources) -> impl Iterator<Item = ResourceChange> {
+    use ResourceChange::*;
+    let names_sharing = resources.sharing != self::Sharing::Unspecified;
+    let fields = [
+        resources.nodes.map(Nodes),
+        resources.tasks.map(Tasks),
+        resources.tasks_per_node.map(TasksPerNode),
+        resources.cpus_per_task.map(CpusPerTask),
+        resources.min_cpus_per_node.map(MinCpusPerNode),
+        resources.memory.map(Memory),
+        resources.tmp_disk.map(TmpDisk),
+        unless_empty(&resources.gres_per_node).map(GresPerNode),
+        unless_empty(&resources.licenses).map(Licenses),
+        resources.constraint.clone().map(Some).map(Constraint),
+        resources.prefer.clone().map(Some).map(Prefer),
+        unless_empty(&resources.required_nodes).map(RequiredNodes),
+        unless_empty(&resources.excluded_nodes).map(ExcludedNodes),
+        names_sharing.then_some(ResourceChange::Sharing(resources.sharing)),
+        resources.contiguous.then_some(Contiguous(true)),
+        resources.switches.map(Switches),
+    ];
+    fields.into_iter().flatten()
+}
+
+fn unless_empty<T: Clone>(items: &[T]) -> Option<Vec<T>> {
+    (!items.is_empty()).then(|| items.to_vec())
+}
+
+fn extended(limit: TimeLimit, more_minutes: i64) -> Result<TimeLimit, Refusal> {
+    let Some(seconds) = limit.seconds() else {
+        let cause = "the job has no limit to add to or take from";
+        return Err(Fault::INVALID_TIME_LIMIT.because(cause));
+    };
+    limit_of((seconds / 60).saturating_add(more_minutes))
+}
+
+fn limit_ending_at(job: &Job, end: Timestamp) -> Result<TimeLimit, Refusal> {
+    let run = job.run().ok_or(Fault::JOB_PENDING)?;
+    let counted_from = run.started_at.seconds() + run.suspended_seconds;
+    limit_of(end.seconds().saturating_sub(counted_from) / 60)
+}
+
+fn limit_of(minutes: i64) -> Result<TimeLimit, Refusal> {
+    match u32::try_from(minutes) {
+        Ok(minutes) if minutes > 0 => Ok(TimeLimit::Minutes(minutes)),
+        _ => Err(Fault::INVALID_TIME_LIMIT.because("that would leave the job no time")),
+    }
+}
+
+fn batch_of(request: &mut JobSpec) -> Result<&mut Batch, Refusal> {
+    match &mut request.kind {
+        JobKind::Batch(batch) => Ok(batch),
+        JobKind::Attended | JobKind::Detached => Err(Fault::ONLY_BATCH.into()),
+    }
+}
+
+fn set_note(request: &mut JobSpec, key: String, text: Option<String>) -> Result<(), Refusal> {
+    let notes = &mut request.notes;
+    let Some(text) = text else {
+        notes.remove(&key);
+        return Ok(());
+    };
+    notes.insert(key, text);
+    let bytes: usize = notes.iter().map(|(key, text)| key.len() + text.len()).sum();
+    if notes.len() > MAX_NOTES || bytes > MAX_NOTE_MEGABYTES * 1024 * 1024 {
+        return Err(Fault::TOO_LONG.because(format!(
+            "a job may have {MAX_NOTES} notes, of {MAX_NOTE_MEGABYTES} MB together"
+        )));
+    }
+    Ok(())
+}
