@@ -52,7 +52,7 @@ where
 {
     let _ = components::lex(table, words.clone());
     let mut options = apply_each(table, words);
-    let _ = options.as_mut().settle(command, &Invocation::ThisProcess);
+    let _ = options.as_mut().resolve(command, &Invocation::ThisProcess);
 }
 
 /// Applies every option, even after one that fails, except those that print.

@@ -4,9 +4,10 @@ use std::fmt::Write;
 
 use slalom_console::output;
 
-use super::{Effect, Row, Table, Takes};
+use crate::{Effect, Row, Table, Takes};
 
-const COLUMN: usize = 34;
+const SPELLING_WIDTH: usize = 34;
+const NAMES_PER_LINE: usize = 5;
 
 impl<T> Row<T> {
     /// `-J, --job-name=NAME`.
@@ -39,13 +40,14 @@ impl<T> Table<T> {
             self.usage,
             self.summary
         );
-        let (mut advisory, mut refused) = (Vec::new(), Vec::new());
+        let mut advisory = Vec::new();
+        let mut refused = Vec::new();
         for row in &self.rows {
             match row.effect {
                 Effect::Advisory => advisory.push(format!("--{}", row.long)),
                 Effect::Refused => refused.push(format!("--{}", row.long)),
                 Effect::Works(_) | Effect::Help | Effect::Version => {
-                    let _ = writeln!(text, "  {:COLUMN$} {}", row.spelling(), row.help);
+                    let _ = writeln!(text, "  {:SPELLING_WIDTH$} {}", row.spelling(), row.help);
                 }
             }
         }
@@ -54,7 +56,10 @@ impl<T> Table<T> {
             ("Not supported", refused),
         ] {
             if !names.is_empty() {
-                let lines: Vec<_> = names.chunks(5).map(|names| names.join(" ")).collect();
+                let lines: Vec<_> = names
+                    .chunks(NAMES_PER_LINE)
+                    .map(|names| names.join(" "))
+                    .collect();
                 let _ = writeln!(text, "\n{title}:\n  {}", lines.join("\n  "));
             }
         }

@@ -1,12 +1,16 @@
 //! Splits arguments into options and operands, with getopt_long's rules and messages.
+//!
+//! So it reads `-Hn4`, `-J=x` (whose value is `=x`), `--job name`, any unambiguous shortening of a
+//! long name, and optional values only when they are attached.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
 use slalom_console::{Failure, output};
 
-use super::{Given, Origin, Row, Table, Takes};
+use crate::{Given, Origin, Row, Table, Takes, words};
 
+/// Where the words that are not options may stand.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Operands {
     /// Options may follow operands.
@@ -16,12 +20,14 @@ pub enum Operands {
 }
 
 impl<T> Table<T> {
+    /// Gives the options, and then the operands.
     pub fn lex(
         &self,
         arguments: Vec<OsString>,
         origin: Origin,
     ) -> Result<(Vec<Given>, Vec<OsString>), Failure> {
-        let (mut options, mut operands) = (Vec::new(), Vec::new());
+        let mut options = Vec::new();
+        let mut operands = Vec::new();
         let mut rest = arguments.into_iter();
         while let Some(argument) = rest.next() {
             match argument.as_bytes() {
@@ -53,7 +59,7 @@ impl<T> Table<T> {
         let attached = halves
             .next()
             .map(|value| OsStr::from_bytes(value).to_owned());
-        let row = self.named(&name, &String::from_utf8_lossy(word), origin)?;
+        let row = self.row_named(&name, &String::from_utf8_lossy(word), origin)?;
         let misuse = |what| self.misuse(format!("option '--{}' {what}", row.long), origin);
         let value = match (row.takes, attached) {
             (Takes::Nothing, Some(_)) => return Err(misuse("doesn't allow an argument")),
@@ -69,7 +75,8 @@ impl<T> Table<T> {
         })
     }
 
-    fn named(&self, name: &str, typed: &str, origin: Origin) -> Result<&Row<T>, Failure> {
+    /// The row for a long name, or a shortening of one. `typed` is the whole word, for messages.
+    fn row_named(&self, name: &str, typed: &str, origin: Origin) -> Result<&Row<T>, Failure> {
         if let Some(row) = self
             .rows
             .iter()
@@ -94,14 +101,9 @@ impl<T> Table<T> {
             [row] => Ok(row),
             [] => {
                 let failure = self.misuse(format!("unrecognized option '--{typed}'"), origin);
-                let distance = |row: &&Row<T>| strsim::damerau_levenshtein(row.long, name);
-                let near = self
-                    .rows
-                    .iter()
-                    .filter(|_| name.len() < 40)
-                    .min_by_key(distance);
-                Err(match near.filter(|row| distance(row) <= 2) {
-                    Some(row) => failure.hint(format_args!("did you mean --{}?", row.long)),
+                let names = self.rows.iter().map(|row| row.long);
+                Err(match words::nearest(name, names) {
+                    Some(long) => failure.hint(format_args!("did you mean --{long}?")),
                     None => failure,
                 })
             }
@@ -118,6 +120,7 @@ impl<T> Table<T> {
         }
     }
 
+    /// A word of letters, such as `Hn4`. The first option that takes a value takes the rest of it.
     fn short_options(
         &self,
         mut letters: &[u8],
@@ -151,6 +154,7 @@ impl<T> Table<T> {
         Ok(())
     }
 
+    /// getopt's two lines about a wrong option.
     fn misuse(&self, problem: String, origin: Origin) -> Failure {
         let name = output::name();
         let failure = Failure::bare(format_args!("{name}: {problem}"))
@@ -165,8 +169,8 @@ impl<T> Table<T> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::{flag, optional, valued};
     use super::*;
+    use crate::{flag, optional, valued};
 
     fn lex(operands: Operands, line: &str) -> String {
         let rows = vec![

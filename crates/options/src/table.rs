@@ -1,15 +1,14 @@
-//! Option tables. One row describes an option for the command line, `#SBATCH` lines, variables, help and the manual.
+//! A command's options. One [`Row`] describes an option for the command line, `#SBATCH` lines,
+//! variables, help and the manual.
 //!
-//! Arguments are read as getopt_long reads them: `-Hn4`, `-J=x` (whose value is `=x`), `--job name`, any unambiguous
-//! shortening of a long name, and optional values only when they are attached.
+//! Reading has two stages. Arguments and variables first become a list of [`Given`] options, and
+//! [`Table::apply`] then runs each one's setter in order, so a later use beats an earlier one.
 
-use std::ffi::{OsStr, OsString};
-use std::fmt::Display;
-use std::str::FromStr;
+use std::ffi::OsString;
 
 use slalom_console::{Failure, output};
 
-pub use crate::lexer::Operands;
+use crate::{Effect, Given, Operands, Origin, Row, Takes, standard};
 
 /// A command's options, which fill in a `T`.
 pub struct Table<T> {
@@ -21,134 +20,6 @@ pub struct Table<T> {
     /// The exit status for an unknown option or a missing value.
     pub misuse_status: u8,
     pub rows: Vec<Row<T>>,
-}
-
-pub struct Row<T> {
-    pub long: &'static str,
-    /// Older spellings, which help does not show.
-    pub aliases: &'static [&'static str],
-    pub short: Option<char>,
-    pub takes: Takes,
-    pub variables: &'static [&'static str],
-    /// For an option that is advisory or refused, the reason.
-    pub help: &'static str,
-    pub effect: Effect<T>,
-}
-
-/// With the value's name, for help.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Takes {
-    Nothing,
-    Required(&'static str),
-    Optional(&'static str),
-}
-
-pub type Setter<T> = fn(&mut T, &Given) -> Result<(), Failure>;
-
-pub enum Effect<T> {
-    Works(Setter<T>),
-    /// Accepted with a warning.
-    Advisory,
-    Refused,
-    Help,
-    Version,
-}
-
-/// One use of an option.
-#[derive(Clone, Debug)]
-pub struct Given {
-    pub long: &'static str,
-    pub value: Option<OsString>,
-    pub origin: Origin,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
-    CommandLine,
-    Variable(&'static str),
-    /// A directive, by its line in the script.
-    Line(usize),
-}
-
-impl<T> Row<T> {
-    fn new(long: &'static str, takes: Takes, help: &'static str, effect: Effect<T>) -> Self {
-        Self {
-            long,
-            aliases: &[],
-            short: None,
-            takes,
-            variables: &[],
-            help,
-            effect,
-        }
-    }
-
-    pub fn short(self, letter: char) -> Self {
-        Self {
-            short: Some(letter),
-            ..self
-        }
-    }
-
-    pub fn aliases(self, aliases: &'static [&'static str]) -> Self {
-        Self { aliases, ..self }
-    }
-
-    pub fn variables(self, variables: &'static [&'static str]) -> Self {
-        Self { variables, ..self }
-    }
-}
-
-pub fn flag<T>(long: &'static str, help: &'static str, set: Setter<T>) -> Row<T> {
-    Row::new(long, Takes::Nothing, help, Effect::Works(set))
-}
-
-pub fn valued<T>(
-    long: &'static str,
-    value: &'static str,
-    help: &'static str,
-    set: Setter<T>,
-) -> Row<T> {
-    Row::new(long, Takes::Required(value), help, Effect::Works(set))
-}
-
-pub fn optional<T>(
-    long: &'static str,
-    value: &'static str,
-    help: &'static str,
-    set: Setter<T>,
-) -> Row<T> {
-    Row::new(long, Takes::Optional(value), help, Effect::Works(set))
-}
-
-pub fn advisory<T>(long: &'static str, takes: Takes, why: &'static str) -> Row<T> {
-    Row::new(long, takes, why, Effect::Advisory)
-}
-
-pub fn refused<T>(long: &'static str, takes: Takes, why: &'static str) -> Row<T> {
-    Row::new(long, takes, why, Effect::Refused)
-}
-
-/// The usual body of a [`Setter`].
-pub fn set<V>(field: &mut V, value: V) -> Result<(), Failure> {
-    *field = value;
-    Ok(())
-}
-
-/// `--help`, `--usage` and `-V, --version`. In some commands `-h` means something else.
-pub fn standard<T>(h_is_help: bool) -> [Row<T>; 3] {
-    let help = Row::new("help", Takes::Nothing, "show this help", Effect::Help);
-    [
-        if h_is_help { help.short('h') } else { help },
-        Row::new("usage", Takes::Nothing, "show this help", Effect::Help),
-        Row::new(
-            "version",
-            Takes::Nothing,
-            "show the version",
-            Effect::Version,
-        )
-        .short('V'),
-    ]
 }
 
 impl Table<()> {
@@ -169,94 +40,25 @@ impl Table<()> {
     }
 }
 
-impl Given {
-    /// Empty for a flag, or an optional value that was left out.
-    pub fn raw(&self) -> &OsStr {
-        self.value.as_deref().unwrap_or_default()
-    }
-
-    pub fn text(&self) -> String {
-        self.raw().to_string_lossy().into_owned()
-    }
-
-    /// The items of a comma-separated value, without empty ones.
-    pub fn list(&self) -> Vec<String> {
-        self.text()
-            .split(',')
-            .map(str::trim)
-            .filter(|item| !item.is_empty())
-            .map(str::to_owned)
-            .collect()
-    }
-
-    /// Fails with `Invalid --NAME specification` and the cause as a hint.
-    pub fn parse<V: FromStr<Err: Display>>(&self) -> Result<V, Failure> {
-        self.text().parse().map_err(|cause| self.invalid(cause))
-    }
-
-    pub fn invalid(&self, cause: impl Display) -> Failure {
-        Failure::error(format_args!("Invalid --{} specification", self.long))
-            .hint(self.locate(cause))
-    }
-
-    /// The text with the option's place before it: `line 4: --time: ...`.
-    pub fn locate(&self, text: impl Display) -> String {
-        match self.origin {
-            Origin::CommandLine => format!("--{}: {text}", self.long),
-            Origin::Variable(name) => format!("{name}: {text}"),
-            Origin::Line(number) => format!("line {number}: --{}: {text}", self.long),
-        }
-    }
-}
-
 impl<T> Table<T> {
     /// The same table with options that set nothing, so that all commands' tables have one type.
     pub fn inert(self) -> Table<()> {
-        let inert = |Row {
-                         long,
-                         aliases,
-                         short,
-                         takes,
-                         variables,
-                         help,
-                         effect,
-                     }| {
-            let effect = match effect {
-                Effect::Works(_) => Effect::Works(|(), _| Ok(())),
-                Effect::Advisory => Effect::Advisory,
-                Effect::Refused => Effect::Refused,
-                Effect::Help => Effect::Help,
-                Effect::Version => Effect::Version,
-            };
-            Row {
-                long,
-                aliases,
-                short,
-                takes,
-                variables,
-                help,
-                effect,
-            }
-        };
-        let Self {
-            usage,
-            summary,
-            examples,
-            operands,
-            misuse_status,
-            rows,
-        } = self;
         Table {
-            usage,
-            summary,
-            examples,
-            operands,
-            misuse_status,
-            rows: rows.into_iter().map(inert).collect(),
+            usage: self.usage,
+            summary: self.summary,
+            examples: self.examples,
+            operands: self.operands,
+            misuse_status: self.misuse_status,
+            rows: self
+                .rows
+                .iter()
+                .map(|row| row.with_setter(|(), _| Ok(())))
+                .collect(),
         }
     }
 
-    /// The options that variables stand for, in the table's order. An empty variable sets only a flag.
+    /// The options that variables stand for, in the table's order. An empty variable sets only a
+    /// flag.
     pub fn given_by_variables(&self) -> Vec<Given> {
         let mut found = Vec::new();
         for row in &self.rows {
@@ -285,11 +87,16 @@ impl<T> Table<T> {
         found
     }
 
-    /// Applies options in order, and gives the warnings for the advisory ones. Help ends the command.
+    pub(crate) fn row_of(&self, given: &Given) -> Option<&Row<T>> {
+        self.rows.iter().find(|row| row.long == given.long)
+    }
+
+    /// Applies options in order, and gives the warnings for the advisory ones. Help ends the
+    /// command.
     pub fn apply(&self, target: &mut T, options: &[Given]) -> Result<Vec<String>, Failure> {
         let mut warnings = Vec::new();
         for given in options {
-            let Some(row) = self.rows.iter().find(|row| row.long == given.long) else {
+            let Some(row) = self.row_of(given) else {
                 continue;
             };
             match row.effect {
@@ -303,9 +110,9 @@ impl<T> Table<T> {
                             .hint(given.locate(row.help)),
                     );
                 }
-                Effect::Help => return Err(finish_with(self.help())),
+                Effect::Help => return Err(print_and_exit(self.help())),
                 Effect::Version => {
-                    return Err(finish_with(format!(
+                    return Err(print_and_exit(format!(
                         "slurm {}\n",
                         slalom_model::SLURM_VERSION
                     )));
@@ -315,16 +122,18 @@ impl<T> Table<T> {
         Ok(warnings)
     }
 
-    /// The usual order: variables, then the command line. Gives the operands too, and prints any warnings.
+    /// The usual order: variables, then the command line. Gives the operands too, and prints any
+    /// warnings.
     pub fn parse(&self, arguments: Vec<OsString>) -> Result<(T, Vec<OsString>), Failure>
     where
         T: Default,
     {
         let (typed, operands) = self.lex(arguments, Origin::CommandLine)?;
         let mut target = T::default();
-        self.apply(&mut target, &[self.given_by_variables(), typed].concat())?
-            .iter()
-            .for_each(output::hint);
+        let options = [self.given_by_variables(), typed].concat();
+        for warning in self.apply(&mut target, &options)? {
+            output::hint(warning);
+        }
         Ok((target, operands))
     }
 
@@ -344,7 +153,8 @@ impl<T> Table<T> {
     }
 }
 
-fn finish_with(text: String) -> Failure {
+/// Prints the text, and gives what ends the command with status 0.
+fn print_and_exit(text: String) -> Failure {
     output::print(text);
     Failure::silent(0)
 }

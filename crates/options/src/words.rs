@@ -1,7 +1,14 @@
-//! Words that people type: keywords that may be cut short or misspelt, and `NAME`, `Key=value` and `Key+=value`.
+//! The words of scontrol, sacctmgr and sreport: keywords that may be cut short or misspelt, and
+//! `NAME`, `Key=value` and `Key+=value`.
 
 use slalom_model::accounting::ListChange;
 
+/// How many wrong, missing or swapped letters a misspelling may have.
+const MAX_TYPOS: usize = 2;
+/// No name is longer, and comparing more would let a huge word cost much time.
+const COMPARED_LETTERS: usize = 40;
+
+/// `NAME`, `Key=value`, `Key+=value` or `Key-=value`.
 #[derive(Clone, Copy)]
 pub struct Word<'a> {
     pub text: &'a str,
@@ -10,7 +17,8 @@ pub struct Word<'a> {
     pub value: Option<&'a str>,
 }
 
-/// Whether it is one of the names, which have blanks between them, or at least that much of the start of one.
+/// Whether `typed` is one of the blank-separated `names`, or at least the first `least` letters of
+/// one, in any letter case.
 pub fn shortens(typed: &str, names: &str, least: usize) -> bool {
     names.split(' ').any(|name| {
         typed.len() >= least.min(name.len())
@@ -26,21 +34,21 @@ pub fn find<T>(
     rows: impl Iterator<Item = T> + Clone,
     names: impl Fn(&T) -> &str,
 ) -> Option<T> {
-    let with = |least| rows.clone().find(|row| shortens(typed, names(row), least));
-    with(usize::MAX).or_else(|| with(1))
+    let first_shortened_to = |least| rows.clone().find(|row| shortens(typed, names(row), least));
+    first_shortened_to(usize::MAX).or_else(|| first_shortened_to(1))
 }
 
-/// The name that a slip of the fingers would explain, in any letter case.
+/// The name of which `typed` is most likely a misspelling, in any letter case.
 pub fn nearest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let typed: String = typed
         .chars()
-        .take(40)
+        .take(COMPARED_LETTERS)
         .flat_map(char::to_lowercase)
         .collect();
     let distance = |name: &&str| strsim::damerau_levenshtein(&name.to_lowercase(), &typed);
     names
         .min_by_key(distance)
-        .filter(|name| distance(name) <= 2)
+        .filter(|name| distance(name) <= MAX_TYPOS)
 }
 
 pub fn unquoted(text: &str) -> &str {
@@ -50,6 +58,7 @@ pub fn unquoted(text: &str) -> &str {
         .unwrap_or(text)
 }
 
+/// The items of a comma-separated list, without quotes and without empty ones.
 pub fn items(text: &str) -> impl Iterator<Item = &str> {
     text.split(',')
         .map(|item| unquoted(item.trim()))
@@ -79,13 +88,17 @@ impl<'a> Word<'a> {
         }
     }
 
-    /// A word without a value.
+    /// Whether it has no value, and [`shortens`] one of the names.
     pub fn is(&self, names: &str, least: usize) -> bool {
         self.value.is_none() && shortens(self.key, names, least)
     }
 
-    /// The value, if this is its key.
+    /// The value, if the key [`shortens`] one of the names.
     pub fn of_key(&self, names: &str, least: usize) -> Option<&'a str> {
-        self.value.filter(|_| shortens(self.key, names, least))
+        if shortens(self.key, names, least) {
+            self.value
+        } else {
+            None
+        }
     }
 }

@@ -61,14 +61,16 @@ fn salloc_rows() -> Vec<Row<Options>> {
         flag(
             "no-shell",
             "run nothing, and leave the job for `srun --jobid`",
-            |options, _| set(&mut options.no_shell, true),
-        ),
+            |options: &mut Options, _| set(&mut options.no_shell, true),
+        )
+        .whole_command(),
         optional(
             "kill-command",
             "SIGNAL",
             "signal the command if the job ends first",
             kill_command,
         )
+        .whole_command()
         .short('K')
         .variables(&["SALLOC_KILL_CMD"]),
         flag(
@@ -76,12 +78,14 @@ fn salloc_rows() -> Vec<Row<Options>> {
             "ring the terminal's bell when the job starts",
             |options: &mut Options, _| set(&mut options.bell, Some(true)),
         )
+        .whole_command()
         .variables(&["SALLOC_BELL"]),
         flag(
             "no-bell",
             "never ring it, not even after a long wait",
             |options: &mut Options, _| set(&mut options.bell, Some(false)),
         )
+        .whole_command()
         .variables(&["SALLOC_NO_BELL"]),
     ]
 }
@@ -116,12 +120,13 @@ impl Arguments {
         let table = table();
         let (command_line, command) = components::lex(&table, arguments)?;
         let mut followers = Vec::new();
-        for component in components::spread(&[], &table.given_by_variables(), &command_line) {
+        for component in components::spread(&table, &[], &table.given_by_variables(), &command_line)
+        {
             let mut options = Options::default();
             let warnings = table.apply(&mut options, &component)?;
             let request = &mut options.request;
             request.hints.extend(warnings);
-            request.settle(Command::Salloc, &Invocation::ThisProcess)?;
+            request.resolve(Command::Salloc, &Invocation::ThisProcess)?;
             followers.push(options);
         }
         let mut leader = followers.remove(0);

@@ -60,7 +60,7 @@ pub fn merge_options(
     }
 
     let mut followers = Vec::new();
-    for component in components::spread(&directives, variables, command_line) {
+    for component in components::spread(table, &directives, variables, command_line) {
         let mut options = Options::default();
         let result = apply(table, &component, &mut options, &mut hints);
         hints.append(&mut options.request.hints);
@@ -87,5 +87,5 @@ fn apply(
 ) -> Result<(), Failure> {
     hints.extend(table.apply(options, component)?);
     let request = &mut options.request;
-    request.settle(Command::Sbatch, &Invocation::ThisProcess)
+    request.resolve(Command::Sbatch, &Invocation::ThisProcess)
 }

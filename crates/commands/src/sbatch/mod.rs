@@ -135,7 +135,10 @@ fn load_script(
     // The command line is applied once by itself first: --wrap and --chdir say where the script
     // is, and help or a mistake must be printed before sbatch waits for its standard input.
     let mut options = Options::default();
-    table.apply(&mut options, &components::spread(&[], &[], command_line)[0])?;
+    table.apply(
+        &mut options,
+        &components::spread(table, &[], &[], command_line)[0],
+    )?;
     match (&options.wrap, file_name) {
         (Some(_), Some(_)) => Err(Failure::error(
             "Script arguments not permitted with --wrap option",

@@ -55,37 +55,45 @@ fn sbatch_rows() -> Vec<Row<Options>> {
             "COMMAND",
             "submit this shell command in place of a script",
             wrap,
-        ),
+        )
+        .whole_command(),
         flag(
             "wait",
             "stay until the job ends, and give its exit code",
             |options: &mut Options, _| set(&mut options.wait, true),
         )
+        .whole_command()
         .short('W')
         .variables(&["SBATCH_WAIT"]),
-        flag("parsable", "print only the job's id", |options, _| {
-            set(&mut options.parsable, true)
-        }),
+        flag(
+            "parsable",
+            "print only the job's id",
+            |options: &mut Options, _| set(&mut options.parsable, true),
+        )
+        .whole_command(),
         optional(
             "requeue",
             "expedited",
             "the job may be run again, as after a node's failure",
             requeue,
         )
+        .inherited()
         .variables(&["SBATCH_REQUEUE"]),
         flag(
             "no-requeue",
             "never run the job again",
             |options: &mut Options, _| set(&mut options.request.spec.requeue, Some(false)),
         )
+        .inherited()
         .variables(&["SBATCH_NO_REQUEUE"]),
         // It decides which lines are read, so `merge_options` looks for it before applying any.
         flag("ignore-pbs", "do not read #PBS and #BSUB lines", |_, _| {
             Ok(())
         })
+        .whole_command()
         .variables(&["SBATCH_IGNORE_PBS"]),
-        valued("uid", "USER", "submit as this user (root only)", uid),
-        valued("gid", "GROUP", "submit with this group (root only)", gid),
+        valued("uid", "USER", "submit as this user (root only)", uid).whole_command(),
+        valued("gid", "GROUP", "submit with this group (root only)", gid).whole_command(),
     ]
 }
 

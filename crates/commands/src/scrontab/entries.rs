@@ -158,7 +158,7 @@ impl Parser<'_> {
         let warnings = self.sbatch_table.apply(&mut options, given)?;
         let request = &mut options.request;
         request.hints.extend(warnings);
-        request.settle(Command::Sbatch, &Invocation::ThisProcess)?;
+        request.resolve(Command::Sbatch, &Invocation::ThisProcess)?;
         request.warn();
         request.directory = Some(match &request.directory {
             Some(folder) => self.home.join(folder),

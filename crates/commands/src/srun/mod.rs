@@ -122,7 +122,8 @@ fn read(arguments: Vec<OsString>) -> Result<(Vec<Srun>, Vec<Shared<Job>>), Failu
         options.request.hints.extend(warnings);
         Ok::<_, Failure>(options)
     };
-    let first = |inherited: &[Given]| options_from(&components::spread(&[], inherited, &typed)[0]);
+    let first =
+        |inherited: &[Given]| options_from(&components::spread(&table, &[], inherited, &typed)[0]);
     let mut inherited = table.given_by_variables();
     let mut options = first(&inherited)?;
     if options.request.spec.is_unallocated {
@@ -137,7 +138,7 @@ fn read(arguments: Vec<OsString>) -> Result<(Vec<Srun>, Vec<Shared<Job>>), Failu
     surrounding
         .iter()
         .for_each(|job| job::keep_changed(&mut inherited, job));
-    let given = components::spread(&[], &inherited, &typed);
+    let given = components::spread(&table, &[], &inherited, &typed);
     let groups: Vec<_> = given
         .iter()
         .map(|own| Ok(options_from(own)?.components))
@@ -219,7 +220,7 @@ impl Srun {
         resources.tasks = resources.tasks.or(programs::task_count(&programs));
         options
             .request
-            .settle(Command::Srun, &Invocation::ThisProcess)?;
+            .resolve(Command::Srun, &Invocation::ThisProcess)?;
         options.note_idle_options(is_in_job);
         let routes = Routes::choose(&mut options)?;
         let context = options

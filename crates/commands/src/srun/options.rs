@@ -158,6 +158,7 @@ fn placing() -> Vec<Row<Options>> {
             srun.components = Some([offset].into_iter().collect());
             set(&mut srun.job, Some(job))
         })
+        .whole_command()
         .variables(&["SLURM_JOBID", "SLURM_JOB_ID"]),
         valued(
             "het-group",
@@ -190,6 +191,7 @@ fn placing() -> Vec<Row<Options>> {
             "run on the nodes of --nodelist at once, outside any job",
             |srun: &mut O, _| set(&mut srun.request.spec.is_unallocated, true),
         )
+        .whole_command()
         .short('Z'),
         flag(
             "exact",
@@ -228,6 +230,7 @@ fn placing() -> Vec<Row<Options>> {
             "offer MPI programs only this interface",
             mpi,
         )
+        .whole_command()
         .variables(&["SLURM_MPI_TYPE"]),
     ]
 }
@@ -240,6 +243,7 @@ fn running() -> Vec<Row<Options>> {
             "put the task's rank before each line",
             |srun: &mut O, _| set(&mut srun.label, true),
         )
+        .whole_command()
         .short('l')
         .variables(&["SLURM_LABELIO"]),
         flag(
@@ -247,11 +251,13 @@ fn running() -> Vec<Row<Options>> {
             "pass output on without waiting for whole lines",
             |srun: &mut O, _| set(&mut srun.unbuffered, true),
         )
+        .inherited()
         .short('u')
         .variables(&["SLURM_UNBUFFEREDIO"]),
         flag("pty", "give task 0 a terminal", |srun: &mut O, _| {
             set(&mut srun.pty, true)
-        }),
+        })
+        .whole_command(),
         flag(
             "multi-prog",
             "PROGRAM is a file that gives each rank its own",
@@ -295,6 +301,7 @@ fn running() -> Vec<Row<Options>> {
             "run it here before the step",
             |srun: &mut O, given| set(&mut srun.prolog, given.value.clone()),
         )
+        .inherited()
         .variables(&["SLURM_PROLOG"]),
         valued(
             "epilog",
@@ -302,6 +309,7 @@ fn running() -> Vec<Row<Options>> {
             "run it here after the step",
             |srun: &mut O, given| set(&mut srun.epilog, given.value.clone()),
         )
+        .inherited()
         .variables(&["SLURM_EPILOG"]),
         valued(
             "task-prolog",
@@ -309,6 +317,7 @@ fn running() -> Vec<Row<Options>> {
             "run it before each task; it may export, unset and print",
             |srun: &mut O, given| set(&mut srun.task_prolog, program(given)),
         )
+        .inherited()
         .variables(&["SLURM_TASK_PROLOG"]),
         valued(
             "task-epilog",
@@ -316,6 +325,7 @@ fn running() -> Vec<Row<Options>> {
             "run it after each task",
             |srun: &mut O, given| set(&mut srun.task_epilog, program(given)),
         )
+        .inherited()
         .variables(&["SLURM_TASK_EPILOG"]),
     ]
 }
@@ -334,6 +344,7 @@ fn ending() -> Vec<Row<Options>> {
                 )
             },
         )
+        .whole_command()
         .short('K')
         .variables(&["SLURM_KILL_BAD_EXIT"]),
         valued(
@@ -342,6 +353,7 @@ fn ending() -> Vec<Row<Options>> {
             "end the step this long after its first task ends",
             |srun: &mut O, given| set(&mut srun.wait_seconds, Some(number(given)?)),
         )
+        .whole_command()
         .short('W')
         .variables(&["SLURM_WAIT"]),
         valued(
@@ -354,19 +366,22 @@ fn ending() -> Vec<Row<Options>> {
                     Some(number(given)?).filter(|seconds| *seconds > 0),
                 )
             },
-        ),
+        )
+        .whole_command(),
         flag(
             "disable-status",
             "pass Ctrl-C on to the tasks",
             |srun: &mut O, _| set(&mut srun.on_interrupt, OnInterrupt::Forward),
         )
+        .whole_command()
         .short('X')
         .variables(&["SLURM_DISABLE_STATUS"]),
         flag(
             "quit-on-interrupt",
             "end the step at the first Ctrl-C",
             |srun: &mut O, _| set(&mut srun.on_interrupt, OnInterrupt::EndStep),
-        ),
+        )
+        .whole_command(),
         valued(
             "ignore-signals",
             "SIGNALS",
@@ -381,7 +396,8 @@ fn ending() -> Vec<Row<Options>> {
                     signals.collect::<Result<_, _>>()?,
                 )
             },
-        ),
+        )
+        .whole_command(),
     ]
 }
 
@@ -392,7 +408,8 @@ fn unsupported() -> Vec<Row<Options>> {
             "slurmd-debug",
             Required("LEVEL"),
             "a node's errors are always shown",
-        ),
+        )
+        .inherited(),
         advisory("threads", Required("COUNT"), NO_FAN_OUT).short('T'),
         advisory("treewidth", Required("COUNT"), NO_FAN_OUT),
         refused(
@@ -404,7 +421,8 @@ fn unsupported() -> Vec<Row<Options>> {
             "parsable",
             Nothing,
             "it goes with --async, and srun stays with its step",
-        ),
+        )
+        .whole_command(),
         advisory("compress", Optional("TYPE"), sbcast::NO_COMPRESSION)
             .variables(&["SLURM_COMPRESS"]),
         refused(

@@ -5,22 +5,9 @@ use std::fmt::Display;
 
 use super::{GPU_VARIABLES, Variables};
 use crate::{
-    Distribution, GPU, GresRequest, IndexSet, Job, MemoryRequest, NodeShare, Resources, Shared,
-    Step, StepId, hostlist,
+    Distribution, GPU, GresRequest, IndexSet, Job, KeptOption, MemoryRequest, NodeShare, Resources,
+    Shared, Step, StepId, hostlist,
 };
-
-/// Options that the scheduler does not act on, and the variables that pass them on to srun.
-const NOTED: &[(&str, &str)] = &[
-    ("acctg-freq", "SLURM_ACCTG_FREQ"),
-    ("cpu-freq", "SLURM_CPU_FREQ_REQ"),
-    ("dependency", "SLURM_JOB_DEPENDENCY"),
-    ("distribution", "SLURM_DISTRIBUTION"),
-    ("gpu-bind", "SLURM_GPU_BIND"),
-    ("hint", "SLURM_HINT"),
-    ("mem-bind", "SLURM_MEM_BIND"),
-    ("tres-bind", "SLURM_TRES_BIND"),
-    ("wckey", "SLURM_WCKEY"),
-];
 
 /// These do not differ between the components of a heterogeneous job.
 #[rustfmt::skip]
@@ -187,9 +174,11 @@ pub fn job_variables(job: &Job, cluster_name: &str) -> Variables {
     if spec.note("gpus-per-node").is_some() {
         list.maybe("SLURM_GPUS_PER_NODE", gpu_request(&resources.gres_per_node));
     }
-    NOTED
-        .iter()
-        .for_each(|(option, name)| list.maybe(name, spec.note(option)));
+    for option in KeptOption::ALL {
+        if let Some(name) = option.variable() {
+            list.maybe(name, spec.note(option.name()));
+        }
+    }
     if let (Some(array), Some(task)) = (&job.array, job.array_task()) {
         list.set("SLURM_ARRAY_JOB_ID", array.id);
         list.set("SLURM_ARRAY_TASK_ID", task);

@@ -9,6 +9,7 @@ mod change;
 mod encoding;
 mod interner;
 mod patch;
+mod kept_options;
 mod request;
 mod state;
 
@@ -23,6 +24,7 @@ pub use array::*;
 pub use change::*;
 pub use interner::*;
 pub use patch::*;
+pub use kept_options::KeptOption;
 pub use request::*;
 pub use state::*;
 

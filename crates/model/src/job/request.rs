@@ -186,6 +186,14 @@ impl JobSpec {
         }
     }
 
+    /// `None` takes the option away.
+    pub fn keep(&mut self, option: crate::KeptOption, value: Option<String>) {
+        match value {
+            Some(value) => self.notes.insert(option.name().to_owned(), value),
+            None => self.notes.remove(option.name()),
+        };
+    }
+
     pub fn note(&self, option: &str) -> Option<&str> {
         self.notes.get(option).map(String::as_str)
     }

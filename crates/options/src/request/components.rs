@@ -1,4 +1,5 @@
-//! The components of a heterogeneous job on a command line, and which options each takes from the others.
+//! The components of a heterogeneous job on a command line, and which options each takes from the
+//! others.
 
 use std::collections::HashSet;
 use std::ffi::OsString;
@@ -7,35 +8,18 @@ use slalom_console::Failure;
 use slalom_model::COMPONENTS_LIMIT;
 
 use super::Request;
-use crate::{Given, Origin, Table};
-
-/// These hold for the components after the one that gives them, until one gives its own.
-#[rustfmt::skip]
-const PROPAGATED: &[&str] = &[
-    "account", "acctg-freq", "begin", "chdir", "cluster-constraint", "comment", "deadline", "delay-boot", "dependency",
-    "distribution", "epilog", "error", "exclude", "export", "export-file", "get-user-env", "hold", "input", "job-name",
-    "mcs-label", "mem", "nice", "no-kill", "no-requeue", "open-mode", "output", "priority", "profile", "prolog",
-    "propagate", "qos", "reboot", "requeue", "reservation", "signal", "slurmd-debug", "task-epilog", "task-prolog",
-    "time", "time-min", "unbuffered", "wait-all-nodes", "wckey",
-];
-
-/// These are about the command rather than a component, wherever they stand.
-#[rustfmt::skip]
-const FOR_ALL: &[&str] = &[
-    "bell", "clusters", "disable-status", "gid", "help", "ignore-pbs", "ignore-signals", "immediate", "jobid",
-    "kill-command", "kill-on-bad-exit", "label", "mpi", "msg-timeout", "no-allocate", "no-bell", "no-shell", "parsable",
-    "pty", "quiet", "quit-on-interrupt", "test-only", "uid", "usage", "verbose", "version", "wait", "wrap",
-];
+use crate::{Given, Origin, Scope, Table};
 
 pub fn check_count(count: usize) -> Result<(), Failure> {
-    match count > COMPONENTS_LIMIT {
-        true => Err(Failure::error("Too many components in a heterogeneous job")
-            .hint(format_args!("the most is {COMPONENTS_LIMIT}"))),
-        false => Ok(()),
+    if count > COMPONENTS_LIMIT {
+        return Err(Failure::error("Too many components in a heterogeneous job")
+            .hint(format_args!("the most is {COMPONENTS_LIMIT}")));
     }
+    Ok(())
 }
 
-/// The options of each component, and the operands after the last. A `:` among those operands is theirs.
+/// The options of each component, and the operands after the last. A `:` among those operands is
+/// theirs.
 pub fn lex<T>(
     table: &Table<T>,
     mut arguments: Vec<OsString>,
@@ -52,53 +36,67 @@ pub fn lex<T>(
     }
 }
 
-/// All that holds for each component, weakest first: what it takes from those before, its directives, the variables,
-/// and its part of the command line. There is always one.
-pub fn spread(
+/// All the options that hold for each component, weakest first: those that it inherits from earlier
+/// components, its directives, the variables, and its part of the command line. There is always at
+/// least one component.
+pub fn spread<T>(
+    table: &Table<T>,
     directives: &[Vec<Given>],
     variables: &[Given],
     typed: &[Vec<Given>],
 ) -> Vec<Vec<Given>> {
-    let own = |layer: &[Vec<Given>], offset: usize| -> Vec<Given> {
-        let all = layer
-            .iter()
-            .enumerate()
-            .flat_map(|(of, options)| options.iter().map(move |given| (of, given)));
-        all.filter(|(of, given)| *of == offset || FOR_ALL.contains(&given.long))
-            .map(|(_, given)| given.clone())
-            .collect()
-    };
+    let count = directives.len().max(typed.len()).max(1);
+    let mut components = Vec::with_capacity(count);
     let mut inherited: Vec<Given> = Vec::new();
-    let component = |offset| {
-        let (directives, typed) = (own(directives, offset), own(typed, offset));
-        let mine = || directives.iter().chain(&typed);
-        let replaces = |earlier: &str, later: &str| {
-            earlier == later || (earlier == "mem" && later.starts_with("mem-per-"))
-        };
-        inherited.retain(|earlier| !mine().any(|given| replaces(earlier.long, given.long)));
-        let all = [&inherited, &directives, variables, &typed].concat();
-        inherited.extend(
-            mine()
-                .filter(|given| PROPAGATED.contains(&given.long))
-                .cloned(),
-        );
-        all
-    };
-    (0..directives.len().max(typed.len()).max(1))
-        .map(component)
-        .collect()
+    for component in 0..count {
+        let directives = options_of(component, directives, table);
+        let typed = options_of(component, typed, table);
+        for given in directives.iter().chain(&typed) {
+            inherited.retain(|earlier| !replaces(given, earlier));
+        }
+        components.push([&inherited, &directives, variables, &typed].concat());
+        for given in directives.into_iter().chain(typed) {
+            if scope_of(&given, table) == Scope::Inherited {
+                inherited.push(given);
+            }
+        }
+    }
+    components
+}
+
+/// One component's options, with those of any component that are about the whole command.
+fn options_of<T>(component: usize, by_component: &[Vec<Given>], table: &Table<T>) -> Vec<Given> {
+    let mut found = Vec::new();
+    for (index, options) in by_component.iter().enumerate() {
+        for given in options {
+            if index == component || scope_of(given, table) == Scope::WholeCommand {
+                found.push(given.clone());
+            }
+        }
+    }
+    found
+}
+
+fn scope_of<T>(given: &Given, table: &Table<T>) -> Scope {
+    table
+        .row_of(given)
+        .map_or(Scope::Component, |row| row.scope)
+}
+
+fn replaces(later: &Given, earlier: &Given) -> bool {
+    earlier.long == later.long || (earlier.long == "mem" && later.long.starts_with("mem-per-"))
 }
 
 impl Request {
-    /// So that what several components would warn of is said once.
+    /// Takes over another component's warnings, so that what several would warn of is said once.
     pub fn take_warnings(&mut self, other: &mut Self) {
-        for (own, theirs) in [
-            (&mut self.hints, &mut other.hints),
-            (&mut self.warnings, &mut other.warnings),
-        ] {
-            let mut seen = HashSet::new();
-            own.append(theirs);
-            own.retain(|text| seen.insert(text.clone()));
-        }
+        append_new(&mut self.hints, &mut other.hints);
+        append_new(&mut self.warnings, &mut other.warnings);
     }
+}
+
+fn append_new(lines: &mut Vec<String>, more: &mut Vec<String>) {
+    let mut seen = HashSet::new();
+    lines.append(more);
+    lines.retain(|line| seen.insert(line.clone()));
 }

@@ -1,9 +1,9 @@
-//! What a job's processes inherit from this command: `--export`, `--export-file`, `--propagate` and the umask.
+//! What a job's processes inherit from this command: `--export`, `--export-file`, `--propagate` and
+//! the umask.
 
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
-use nix::sys::resource::Resource;
 use slalom_console::Failure;
 use slalom_model::environment::Environment;
 use slalom_model::{Bytes, Context, ProcessLimit};
@@ -18,65 +18,107 @@ const EXPORT_FILE_LIMIT_BYTES: u64 = 8 << 20;
 impl Request {
     /// It sets the umask for a moment, so call it before any thread may create a file.
     pub fn context(&self, command: Command, invocation: &Invocation) -> Result<Context, Failure> {
-        let export = self.given("export").filter(|given| !given.raw().is_empty());
-        let items = export.map_or(Vec::new(), |given| items(given.raw().as_bytes()));
-        let says = |word: &str| {
-            items
-                .iter()
-                .any(|item| item.eq_ignore_ascii_case(word.as_bytes()))
-        };
-        let (takes_all, file) = (export.is_none() || says("ALL"), self.given("export-file"));
-
-        let is_named = |name: &[u8]| {
-            name.starts_with(b"SLURM_") || name.starts_with(b"SLALOM_") || items.contains(&name)
-        };
-        let mut own = Environment::default();
-        for (name, value) in invocation.variables() {
-            if (takes_all && file.is_none()) || is_named(name.as_bytes()) {
-                own.set(name.into_vec(), value.into_vec());
-            }
+        let export = Export::of(self);
+        let mut variables = export.variables(invocation)?;
+        // The job does not keep it as an option, which other users can read: it may hold values.
+        if command == Command::Sbatch
+            && let Some(list) = export.list
+        {
+            variables.set("SLURM_EXPORT_ENV", list.raw().as_bytes());
         }
-        let from_file = file
-            .map(|given| read_export_file(given, invocation))
-            .transpose()?
-            .unwrap_or_default();
-        let mut variables = Environment::parse(
-            from_file
-                .split(|byte| *byte == 0)
-                .chain(items.iter().copied()),
-        );
-        variables.underlay(own);
-        // Not a note on the job, which other users can read: the list may hold values.
-        if let Some(given) = export.filter(|_| command == Command::Sbatch) {
-            variables.set("SLURM_EXPORT_ENV", given.raw().as_bytes());
-        }
-
-        let wants_login = self.given("get-user-env").is_some() || (!takes_all && file.is_none());
+        let wants_login =
+            self.given("get-user-env").is_some() || (!export.says_all() && export.file.is_none());
         let chosen = self.given("propagate").map(chosen_limits).transpose()?;
-        let limits = LIMITS
-            .iter()
-            .filter(|(name, _)| chosen.as_ref().is_none_or(|chosen| chosen.contains(name)));
-        let read = |(name, resource): &(&str, Resource)| {
-            Some(ProcessLimit {
-                name: (*name).to_owned(),
-                soft: invocation.soft_limit(*resource)?,
-            })
-        };
         Ok(Context {
             environment: variables
                 .iter()
                 .map(|(name, value)| Bytes([name, value].join(&b'=')))
                 .collect(),
-            on_login_environment: command == Command::Sbatch && wants_login && !says("NIL"),
+            on_login_environment: command == Command::Sbatch && wants_login && !export.says("NIL"),
             umask: creation_mask(invocation),
-            limits: limits.filter_map(read).collect(),
+            limits: soft_limits(chosen.as_deref(), invocation),
             limits_are_chosen: chosen.is_some(),
             niceness: invocation.niceness(),
         })
     }
 }
 
-/// The items of an `--export` list. A comma between quotes parts nothing, and the quotes stay, as they do in Slurm.
+/// `--export` and `--export-file`.
+struct Export<'a> {
+    list: Option<&'a Given>,
+    /// The list's keywords, names and `NAME=VALUE` pairs.
+    items: Vec<&'a [u8]>,
+    file: Option<&'a Given>,
+}
+
+impl<'a> Export<'a> {
+    fn of(request: &'a Request) -> Self {
+        let list = request
+            .given("export")
+            .filter(|given| !given.raw().is_empty());
+        Self {
+            list,
+            items: list.map_or(Vec::new(), |given| items(given.raw().as_bytes())),
+            file: request.given("export-file"),
+        }
+    }
+
+    fn says(&self, keyword: &str) -> bool {
+        self.items
+            .iter()
+            .any(|item| item.eq_ignore_ascii_case(keyword.as_bytes()))
+    }
+
+    /// That is also the default.
+    fn says_all(&self) -> bool {
+        self.list.is_none() || self.says("ALL")
+    }
+
+    /// Whether the job gets this variable of the command's. It always gets Slurm's and Slalom's.
+    fn passes_on(&self, name: &[u8]) -> bool {
+        (self.says_all() && self.file.is_none())
+            || name.starts_with(b"SLURM_")
+            || name.starts_with(b"SLALOM_")
+            || self.items.contains(&name)
+    }
+
+    /// The list's values beat the file's, and both beat the command's own.
+    fn variables(&self, invocation: &Invocation) -> Result<Environment, Failure> {
+        let mut inherited = Environment::default();
+        for (name, value) in invocation.variables() {
+            if self.passes_on(name.as_bytes()) {
+                inherited.set(name.into_vec(), value.into_vec());
+            }
+        }
+        let from_file = match self.file {
+            Some(given) => read_export_file(given, invocation)?,
+            None => Vec::new(),
+        };
+        let pairs = from_file.split(|byte| *byte == 0);
+        let mut variables = Environment::parse(pairs.chain(self.items.iter().copied()));
+        variables.underlay(inherited);
+        Ok(variables)
+    }
+}
+
+/// Those with the `chosen` names, or else all.
+fn soft_limits(chosen: Option<&[&str]>, invocation: &Invocation) -> Vec<ProcessLimit> {
+    let mut limits = Vec::new();
+    for (name, resource) in LIMITS {
+        if chosen.is_none_or(|chosen| chosen.contains(name))
+            && let Some(soft) = invocation.soft_limit(*resource)
+        {
+            limits.push(ProcessLimit {
+                name: (*name).to_owned(),
+                soft,
+            });
+        }
+    }
+    limits
+}
+
+/// The items of an `--export` list. A comma between quotes separates nothing, and the quotes stay,
+/// as they do in Slurm.
 fn items(list: &[u8]) -> Vec<&[u8]> {
     let mut quote = None;
     let parts = list.split(|&byte| {
@@ -90,6 +132,7 @@ fn items(list: &[u8]) -> Vec<&[u8]> {
     parts.map(<[u8]>::trim_ascii_start).collect()
 }
 
+/// A number from 3 on is an open descriptor.
 fn read_export_file(given: &Given, invocation: &Invocation) -> Result<Vec<u8>, Failure> {
     let path = match given.text().parse::<u32>() {
         Ok(descriptor @ 3..) => PathBuf::from(format!("/dev/fd/{descriptor}")),
@@ -108,25 +151,30 @@ fn read_export_file(given: &Given, invocation: &Invocation) -> Result<Vec<u8>, F
 
 /// The names that `--propagate` stands for.
 pub fn chosen_limits(given: &Given) -> Result<Vec<&'static str>, Failure> {
-    let all = || LIMITS.iter().map(|(name, _)| *name);
-    let mut chosen: Vec<_> = all().filter(|_| given.raw().is_empty()).collect();
+    let all: Vec<_> = LIMITS.iter().map(|(name, _)| *name).collect();
+    if given.raw().is_empty() {
+        return Ok(all);
+    }
+    let mut chosen = Vec::new();
     for word in given.list() {
         match word.to_ascii_uppercase().trim_start_matches("RLIMIT_") {
-            "ALL" => chosen.extend(all()),
+            "ALL" => chosen.extend(&all),
             "NONE" => {}
-            typed => chosen.push(all().find(|name| *name == typed).ok_or_else(|| {
-                Failure::error(format_args!("Bad rlimit name: {word}"))
-                    .then_error(format_args!("--propagate={} is not valid.", given.text()))
-                    .hint(given.locate(format_args!(
-                        "it takes ALL, NONE, {}",
-                        all().collect::<Vec<_>>().join(", ")
-                    )))
-            })?),
+            typed => {
+                let Some(name) = all.iter().find(|name| **name == typed) else {
+                    let hint = format!("it takes ALL, NONE, {}", all.join(", "));
+                    return Err(Failure::error(format_args!("Bad rlimit name: {word}"))
+                        .then_error(format_args!("--propagate={} is not valid.", given.text()))
+                        .hint(given.locate(hint)));
+                };
+                chosen.push(*name);
+            }
         }
     }
     Ok(chosen)
 }
 
+/// SLURM_UMASK, or else the command's own.
 fn creation_mask(invocation: &Invocation) -> u32 {
     let asked = invocation
         .variable("SLURM_UMASK")

@@ -1,7 +1,8 @@
 //! Where a request comes from: all that it may take from a process besides its options.
 //!
-//! The code that turns options into a request reads variables, folders, files and limits only through an
-//! [`Invocation`]. So a server that builds requests for its callers cannot leak its own into their jobs.
+//! The code that turns options into a request reads variables, folders, files and limits only
+//! through an [`Invocation`]. So a server that builds requests for its callers cannot leak its own
+//! into their jobs.
 
 use std::ffi::OsString;
 use std::io;
@@ -66,9 +67,9 @@ impl Invocation {
     pub fn umask(&self) -> u32 {
         match self {
             Self::ThisProcess => {
-                let own = umask(Mode::S_IRWXG | Mode::S_IRWXO);
-                umask(own);
-                own.bits()
+                let current = umask(Mode::S_IRWXG | Mode::S_IRWXO);
+                umask(current);
+                current.bits()
             }
             Self::Remote { .. } => USUAL_UMASK,
         }

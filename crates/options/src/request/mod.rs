@@ -1,25 +1,28 @@
-//! What sbatch, srun and salloc have in common: their shared options, and the way from those to a job.
+//! What sbatch, srun and salloc have in common: their shared options, and the way from those to a
+//! job.
 //!
-//! A command's options type holds a [`Request`] and implements `AsMut<Request>`, and its table starts from [`rows`].
-//! Once the options are applied it calls [`Request::settle`] and [`Request::warn`]. After that the public fields are
-//! final, and [`Request::submission`] and [`Request::context`] give what the controller needs. Those calls
-//! take an [`Invocation`], which is their only way to variables, folders and files.
+//! A command's options type holds a [`Request`] and implements `AsMut<Request>`. Then:
+//!
+//! 1. Its table starts from [`rows`], whose setters fill in the request. See `rows/`.
+//! 2. After the last option it calls [`Request::resolve`] and [`Request::warn`]. From then on the
+//!    public fields are final.
+//! 3. [`Request::submission`] and [`Request::context`] give what the controller needs.
+//!
+//! Those calls take an [`Invocation`], which is their only way to variables, folders and files.
 
 pub mod components;
 mod context;
-mod gpu_counts;
-mod host_file;
 mod invocation;
+mod resolve;
 mod rows;
-mod settle;
-mod variables;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 
-use slalom_client::Client;
-use slalom_client::connect;
+use slalom_client::{Client, connect};
 use slalom_console::{Failure, output};
 use slalom_model::{
     ArraySpec, Bytes, Dependency, Fault, GresRequest, JobKind, JobOptions, JobSpec, Refusal,
@@ -37,9 +40,11 @@ pub enum Command {
     Srun,
 }
 
+/// What the shared options ask for.
 #[derive(Default)]
 pub struct Request {
-    /// Without its resources, its kind, and where it was submitted from. An empty name means that none was given.
+    /// Without its resources, its kind, and where it was submitted from. An empty name means that
+    /// none was given.
     pub spec: JobSpec,
     pub resources: Resources,
     pub array: Option<ArraySpec>,
@@ -64,25 +69,38 @@ pub struct Request {
     pub hints: Vec<String>,
     /// What Slurm warns of, in its words.
     pub warnings: Vec<String>,
+    /// `--gpus-per-node`, until it is known whether `--gres` overrides it.
     gpus_per_node: Vec<GresRequest>,
     /// `--distribution=plane` without a size, which SLURM_DIST_PLANESIZE must then give.
     lacks_plane_size: bool,
     /// The last use of each option, in the order of those uses.
     given: Vec<Given>,
-    /// Values that Slurm leaves to its controller, so that a later use of the option makes up for a wrong one.
+    /// Wrong values, by option. Slurm leaves these to its controller, so a later use of the option
+    /// makes up for a wrong one.
     rejections: BTreeMap<&'static str, Refusal>,
 }
 
 impl Request {
-    /// The use of a shared option that counts, by its long name. Its origin tells what was typed from what was inherited.
+    /// The use of a shared option that counts, by its long name. Its origin tells what was typed
+    /// from what was inherited.
     pub fn given(&self, long: &str) -> Option<&Given> {
         self.given.iter().find(|given| given.long == long)
     }
 
+    /// The option, if it came from the command line or a directive rather than from a variable.
+    fn typed(&self, long: &str) -> Option<&Given> {
+        self.given(long)
+            .filter(|given| !matches!(given.origin, Origin::Variable(_)))
+    }
+
+    /// Whichever of the options was given last.
+    fn last_of(&self, names: &[&str]) -> Option<&Given> {
+        self.given.iter().rfind(|given| names.contains(&given.long))
+    }
+
     /// Whether the option came from the command line or a directive, rather than from a variable.
     pub fn was_typed(&self, long: &str) -> bool {
-        self.given(long)
-            .is_some_and(|given| !matches!(given.origin, Origin::Variable(_)))
+        self.typed(long).is_some()
     }
 
     /// Prints the warnings so far, unless `--quiet`, and, with `--verbose`, the options in force.
@@ -92,20 +110,27 @@ impl Request {
             self.warnings.clear();
         }
         if self.verbosity > 0 {
-            output::say("defined options");
-            self.given.iter().for_each(|given| match &given.value {
-                Some(_) => output::say(format_args!("{:20}: {}", given.long, given.text())),
-                None if given.long == "verbose" => {
-                    output::say(format_args!("{:20}: {}", given.long, self.verbosity))
-                }
-                None => output::say(format_args!("{:20}: set", given.long)),
-            });
-            output::say("end of defined options");
+            self.print_options();
         }
-        self.hints.drain(..).for_each(output::hint);
-        self.warnings
-            .drain(..)
-            .for_each(|text| output::say(format_args!("warning: {text}")));
+        for hint in self.hints.drain(..) {
+            output::hint(hint);
+        }
+        for warning in self.warnings.drain(..) {
+            output::say(format_args!("warning: {warning}"));
+        }
+    }
+
+    fn print_options(&self) {
+        output::say("defined options");
+        for given in &self.given {
+            let value = match given.value {
+                Some(_) => given.text(),
+                None if given.long == "verbose" => self.verbosity.to_string(),
+                None => "set".to_owned(),
+            };
+            output::say(format_args!("{:20}: {value}", given.long));
+        }
+        output::say("end of defined options");
     }
 
     /// The cluster to ask, which `--clusters` must name if it is given.
@@ -163,24 +188,23 @@ impl Request {
 
     /// A refusal of the job, in the words that Slurm has for it in this command.
     pub fn refused(&self, command: Command, refusal: &Refusal) -> Failure {
-        match command {
-            // Slurm's commands find this fault themselves.
-            _ if refusal.fault == Fault::INVALID_GRES => refusal.clone().into(),
-            _ if self.test_only => {
-                let preface = refusal
-                    .preface
-                    .clone()
-                    .filter(|_| refusal.fault == Fault::INVALID_PARTITION);
-                Failure::prefacing(&Refusal {
-                    preface,
-                    ..refusal.clone()
-                })
-                .then(format_args!("allocation failure: {refusal}"))
-            }
-            Command::Sbatch => Failure::refused("Batch job submission failed", refusal),
-            Command::Salloc => Failure::refused("Job submit/allocate failed", refusal),
-            Command::Srun => Failure::refused("Unable to allocate resources", refusal),
+        // Slurm's commands find this fault themselves.
+        if refusal.fault == Fault::INVALID_GRES {
+            return refusal.clone().into();
         }
+        if self.test_only {
+            let mut shown = refusal.clone();
+            if refusal.fault != Fault::INVALID_PARTITION {
+                shown.preface = None;
+            }
+            return Failure::prefacing(&shown).then(format_args!("allocation failure: {refusal}"));
+        }
+        let doing = match command {
+            Command::Sbatch => "Batch job submission failed",
+            Command::Salloc => "Job submit/allocate failed",
+            Command::Srun => "Unable to allocate resources",
+        };
+        Failure::refused(doing, refusal)
     }
 }
 

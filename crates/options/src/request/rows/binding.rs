@@ -1,12 +1,15 @@
 //! Options for how tasks are laid over nodes, cores, memory and GPUs.
 
 use slalom_console::{Failure, output};
-use slalom_model::{Dealing, Distribution};
+use slalom_model::{Dealing, Distribution, KeptOption};
 use slalom_protocol::step::binding::{GpuBind, MemoryBind};
 use slalom_protocol::step::frequency::Frequency;
 
-use super::{Request, invalid, not_numeric, scaled};
-use crate::{Given, Row, valued};
+use super::shared_row::{SharedRow, kept, prefixed, valued};
+use super::values::{BAD_VALUE_STATUS, invalid, not_numeric, parsed, scaled};
+use crate::request::Command::{Salloc, Sbatch, Srun};
+use crate::request::Request;
+use crate::{Given, set};
 
 const HINTS: &[&str] = &[
     "compute_bound",
@@ -22,76 +25,37 @@ const GRES_FLAGS: &[&str] = &[
     "one-task-per-sharing",
 ];
 
-pub fn rows() -> Vec<Row<Request>> {
+#[rustfmt::skip]
+pub fn rows() -> Vec<SharedRow> {
     vec![
-        valued(
-            "distribution",
-            "NODES[:SOCKETS[:CORES]]",
-            "block, cyclic, plane=SIZE or arbitrary",
-            distribution,
-        )
-        .short('m'),
-        valued(
-            "hint",
-            "KIND",
-            "compute_bound, memory_bound or [no]multithread",
-            hint,
-        ),
-        valued(
-            "mem-bind",
-            "KIND",
-            "none, local, rank, map_mem:LIST or mask_mem:LIST",
-            memory,
-        )
-        .aliases(&["mem_bind"]),
-        valued(
-            "cpu-freq",
-            "MIN[-MAX][:GOVERNOR]",
-            "the CPU frequency for steps",
-            frequency,
-        ),
-        valued(
-            "gpu-bind",
-            "KIND",
-            "closest, none, single:N, per_task:N, map_gpu:LIST, ...",
-            |job, given| {
-                check_device_binding(given, &given.text())?;
-                job.note(given)
-            },
-        ),
-        valued(
-            "tres-bind",
-            "gres/NAME:KIND",
-            "--gpu-bind for any generic resource",
-            tres_binding,
-        ),
-        valued(
-            "gres-flags",
-            "FLAGS",
-            "enforce-binding, disable-binding, ...",
-            gres_flags,
-        ),
-        valued(
-            "switches",
-            "COUNT[@WAIT]",
-            "the most network switches to span",
-            |job, given| {
-                let typed = given.text();
-                scaled(typed.split('@').next().unwrap_or_default())
-                    .ok_or_else(|| not_numeric(given))?;
-                job.resources.switches =
-                    Some(typed.parse().map_err(|cause| invalid(given, cause))?);
-                Ok(())
-            },
-        ),
+        kept(KeptOption::Distribution, "NODES[:SOCKETS[:CORES]]",
+            "block, cyclic, plane=SIZE or arbitrary", distribution)
+            .short('m').inherited()
+            .read_by(Sbatch, &["SBATCH_DISTRIBUTION"]).read_by(Srun, &["SLURM_DISTRIBUTION"]),
+        kept(KeptOption::Hint, "KIND", "compute_bound, memory_bound or [no]multithread", hint)
+            .read_by(Sbatch, &["SLURM_HINT", "SBATCH_HINT"])
+            .read_by(Salloc, &["SLURM_HINT", "SALLOC_HINT"])
+            .read_by(Srun, &["SLURM_HINT"]),
+        kept(KeptOption::MemoryBind, "KIND", "none, local, rank, map_mem:LIST or mask_mem:LIST",
+            memory)
+            .aliases(&["mem_bind"]).variables(prefixed!("MEM_BIND")),
+        valued("cpu-freq", "MIN[-MAX][:GOVERNOR]", "the CPU frequency for steps", frequency)
+            .read_by(Srun, &["SLURM_CPU_FREQ_REQ"]),
+        kept(KeptOption::GpuBind, "KIND", "closest, none, single:N, per_task:N, map_gpu:LIST, ...",
+            |_, given| check_device_binding(given, &given.text()))
+            .variables(prefixed!("GPU_BIND")),
+        kept(KeptOption::TresBind, "gres/NAME:KIND", "--gpu-bind for any generic resource",
+            tres_binding)
+            .variables(prefixed!("TRES_BIND")),
+        kept(KeptOption::GresFlags, "FLAGS", "enforce-binding, disable-binding, ...", gres_flags)
+            .variables(prefixed!("GRES_FLAGS")),
+        valued("switches", "COUNT[@WAIT]", "the most network switches to span", switches)
+            .variables(prefixed!("REQ_SWITCH")),
     ]
 }
 
-fn named(words: &[&'static str], text: &str) -> Option<&'static str> {
-    words
-        .iter()
-        .copied()
-        .find(|word| word.eq_ignore_ascii_case(text))
+fn is_one_of(words: &[&str], text: &str) -> bool {
+    words.iter().any(|word| word.eq_ignore_ascii_case(text))
 }
 
 const DISTRIBUTION_FORM: &str =
@@ -103,7 +67,8 @@ pub fn plane(given: &Given, size: &str) -> Result<Distribution, Failure> {
         .ok_or_else(|| invalid(given, DISTRIBUTION_FORM))
 }
 
-fn distribution(job: &mut Request, given: &Given) -> Result<(), Failure> {
+/// `NODES[:SOCKETS[:CORES]][,Pack|NoPack]`.
+fn distribution(request: &mut Request, given: &Given) -> Result<(), Failure> {
     let typed = given.text().to_ascii_lowercase();
     let layouts: Vec<_> = typed
         .split(',')
@@ -122,13 +87,14 @@ fn distribution(job: &mut Request, given: &Given) -> Result<(), Failure> {
         Some("fcyclic") => Some(Dealing::FullCyclic),
         _ => None,
     };
-    (job.resources.over_sockets, job.resources.over_cores) = (dealing(1), dealing(2));
-    job.resources.packs_nodes = typed
+    request.resources.over_sockets = dealing(1);
+    request.resources.over_cores = dealing(2);
+    request.resources.packs_nodes = typed
         .rsplit(',')
         .find(|part| part.ends_with("pack"))
         .map(|part| part == "pack");
-    job.lacks_plane_size = levels[0] == "plane";
-    job.resources.distribution = match levels[0] {
+    request.lacks_plane_size = levels[0] == "plane";
+    request.resources.distribution = match levels[0] {
         "*" | "unknown" | "plane" => None,
         "block" => Some(Distribution::Block),
         "cyclic" => Some(Distribution::Cyclic),
@@ -138,62 +104,58 @@ fn distribution(job: &mut Request, given: &Given) -> Result<(), Failure> {
             other.strip_prefix("plane=").unwrap_or_default(),
         )?),
     };
-    job.note(given)
+    Ok(())
 }
 
-fn hint(job: &mut Request, given: &Given) -> Result<(), Failure> {
+fn hint(_: &mut Request, given: &Given) -> Result<(), Failure> {
+    let choices = HINTS.join(", ");
     if given.raw() == "help" {
-        output::line(format_args!("--hint takes one of: {}", HINTS.join(", ")));
+        output::line(format_args!("--hint takes one of: {choices}"));
         return Err(Failure::silent(0));
     }
-    match given
-        .list()
-        .iter()
-        .find(|word| named(HINTS, word).is_none())
-    {
-        Some(word) => Err(Failure::error(format_args!(
-            "unrecognized --hint argument \"{word}\", see --hint=help"
-        ))
-        .hint(given.locate(format_args!("it takes one of: {}", HINTS.join(", "))))),
-        None => job.note(given),
+    for word in given.list() {
+        if !is_one_of(HINTS, &word) {
+            let line = format!("unrecognized --hint argument \"{word}\", see --hint=help");
+            let hint = given.locate(format_args!("it takes one of: {choices}"));
+            return Err(Failure::error(line).hint(hint));
+        }
     }
+    Ok(())
 }
 
-fn memory(job: &mut Request, given: &Given) -> Result<(), Failure> {
+fn memory(request: &mut Request, given: &Given) -> Result<(), Failure> {
     let usage = "it takes none, local, rank, map_mem:LIST or mask_mem:LIST, after any of prefer, quiet and verbose";
     if given.raw() == "help" {
         output::line(format_args!("--mem-bind: {usage}"));
         return Err(Failure::silent(0));
     }
-    given
-        .text()
-        .parse::<MemoryBind>()
-        .map_err(|cause| Failure::error(cause).hint(given.locate(usage)).status(255))?;
+    given.text().parse::<MemoryBind>().map_err(|cause| {
+        Failure::error(cause)
+            .hint(given.locate(usage))
+            .status(BAD_VALUE_STATUS)
+    })?;
     if given
         .list()
         .iter()
         .any(|word| word.eq_ignore_ascii_case("sort"))
     {
-        job.hints
+        request
+            .hints
             .push(given.locate("sort has no effect: it was for Xeon Phi nodes"));
     }
-    job.note(given)
+    Ok(())
 }
 
-fn frequency(job: &mut Request, given: &Given) -> Result<(), Failure> {
-    let wrong = |cause| {
+/// The job keeps the value in the spelling that SLURM_CPU_FREQ_REQ has, and not as typed.
+fn frequency(request: &mut Request, given: &Given) -> Result<(), Failure> {
+    let frequency: Frequency = given.text().parse().map_err(|cause| {
         Failure::error("Invalid --cpu-freq argument")
             .hint(given.locate(cause))
-            .status(255)
-    };
-    job.spec.notes.insert(
-        given.long.to_owned(),
-        given
-            .text()
-            .parse::<Frequency>()
-            .map_err(wrong)?
-            .to_string(),
-    );
+            .status(BAD_VALUE_STATUS)
+    })?;
+    request
+        .spec
+        .keep(KeptOption::CpuFrequency, Some(frequency.to_string()));
     Ok(())
 }
 
@@ -201,13 +163,14 @@ fn check_device_binding(given: &Given, binding: &str) -> Result<(), Failure> {
     let usage =
         "it takes closest, none, single:COUNT, per_task:COUNT, map_gpu:LIST or mask_gpu:LIST";
     let line = format!("Invalid --{} argument: {binding}", given.long);
-    binding
-        .parse::<GpuBind>()
-        .map(drop)
-        .map_err(|_| Failure::error(line).hint(given.locate(usage)).status(255))
+    binding.parse::<GpuBind>().map(drop).map_err(|_| {
+        Failure::error(line)
+            .hint(given.locate(usage))
+            .status(BAD_VALUE_STATUS)
+    })
 }
 
-fn tres_binding(job: &mut Request, given: &Given) -> Result<(), Failure> {
+fn tres_binding(request: &mut Request, given: &Given) -> Result<(), Failure> {
     for part in given.text().split('+') {
         let binding = part
             .strip_prefix("gres/")
@@ -216,17 +179,18 @@ fn tres_binding(job: &mut Request, given: &Given) -> Result<(), Failure> {
             .ok_or_else(|| invalid(given, "write gres/NAME:KIND, as in gres/gpu:closest"))?;
         check_device_binding(given, binding)?;
         if !matches!(name, "gpu" | "shard") {
-            job.hints
+            request
+                .hints
                 .push(given.locate(format_args!("every task sees all of its step's {name}")));
         }
     }
-    job.note(given)
+    Ok(())
 }
 
-/// Tasks can always open each other's devices, since those are fenced by step.
-fn gres_flags(job: &mut Request, given: &Given) -> Result<(), Failure> {
+/// Tasks can always open each other's devices, since cgroups confine whole steps.
+fn gres_flags(request: &mut Request, given: &Given) -> Result<(), Failure> {
     let flags = given.list();
-    if let Some(flag) = flags.iter().find(|flag| named(GRES_FLAGS, flag).is_none()) {
+    if let Some(flag) = flags.iter().find(|flag| !is_one_of(GRES_FLAGS, flag)) {
         return Err(invalid(
             given,
             format_args!("{flag:?} is not one of: {}", GRES_FLAGS.join(", ")),
@@ -240,7 +204,17 @@ fn gres_flags(job: &mut Request, given: &Given) -> Result<(), Failure> {
         )),
         (is_on, is_off) => Ok((is_on || is_off).then_some(is_on)),
     };
-    job.resources.cpus_near_gpus = choice("enforce-binding", "disable-binding")?;
-    job.resources.one_task_per_gpu = choice("one-task-per-sharing", "multiple-tasks-per-sharing")?;
-    job.note(given)
+    request.resources.cpus_near_gpus = choice("enforce-binding", "disable-binding")?;
+    request.resources.one_task_per_gpu =
+        choice("one-task-per-sharing", "multiple-tasks-per-sharing")?;
+    Ok(())
+}
+
+fn switches(request: &mut Request, given: &Given) -> Result<(), Failure> {
+    let typed = given.text();
+    let count = typed.split('@').next().unwrap_or_default();
+    if scaled(count).is_none() {
+        return Err(not_numeric(given));
+    }
+    set(&mut request.resources.switches, Some(parsed(given)?))
 }

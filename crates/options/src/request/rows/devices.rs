@@ -2,142 +2,125 @@
 
 use slalom_client::connect;
 use slalom_console::{Failure, output};
-use slalom_model::{Fault, GPU, GresRequest, LicenseCount, SyntaxError};
+use slalom_model::{Fault, GPU, GresRequest, KeptOption, LicenseCount, SyntaxError};
 use slalom_protocol::calls;
 
-use super::{Request, count, scaled, set};
-use crate::{Given, Row, valued};
+use super::shared_row::{SharedRow, kept, prefixed, valued};
+use super::values::{scaled, set_count};
+use crate::request::Command::Srun;
+use crate::request::Request;
+use crate::{Given, set};
 
-pub fn rows() -> Vec<Row<Request>> {
-    type R = Request;
+#[rustfmt::skip]
+pub fn rows() -> Vec<SharedRow> {
     vec![
-        valued(
-            "gres",
-            "NAME[:TYPE][:COUNT]",
-            "generic resources on each node, as in gpu:a100:2",
-            gres,
-        ),
-        valued(
-            "gpus",
-            "[TYPE:]COUNT",
-            "GPUs for the whole job",
-            |job: &mut R, given| {
-                job.resources.gres_per_job = gpus(job, given);
-                Ok(())
-            },
-        )
-        .short('G'),
-        valued(
-            "gpus-per-node",
-            "[TYPE:]COUNT",
-            "GPUs on each node",
-            |job, given| {
-                job.gpus_per_node = gpus(job, given);
-                job.note(given)
-            },
-        ),
-        valued(
-            "gpus-per-socket",
-            "[TYPE:]COUNT",
-            "GPUs for each socket",
-            |job, given| {
-                job.resources.gres_per_socket = gpus(job, given);
-                Ok(())
-            },
-        ),
-        valued(
-            "gpus-per-task",
-            "[TYPE:]COUNT",
-            "GPUs for each task",
-            |job, given| {
-                let gpus = gpus(job, given);
-                job.resources.gres_per_task.retain(|gres| gres.name != GPU);
-                job.resources.gres_per_task.extend(gpus);
-                Ok(())
-            },
-        ),
-        valued(
-            "tres-per-task",
-            "LIST",
-            "for each task, as in cpu=4,gres/gpu=1",
-            tres_per_task,
-        ),
-        valued(
-            "cpus-per-gpu",
-            "COUNT",
-            "CPUs for each GPU",
-            |job, given| set(&mut job.resources.cpus_per_gpu, count(given)?),
-        ),
-        valued(
-            "ntasks-per-gpu",
-            "COUNT",
-            "tasks for each GPU",
-            |job: &mut R, given| set(&mut job.resources.tasks_per_gpu, count(given)?),
-        )
-        .aliases(&["ntasks-per-tres"]),
-        valued(
-            "licenses",
-            "NAME[:COUNT],...",
-            "licenses to hold while the job runs",
-            |job: &mut R, given| {
-                let licenses = job.or_reject(
-                    given,
-                    Fault::INVALID_LICENSE,
-                    LicenseCount::parse_list(&given.text()),
-                );
-                set(&mut job.resources.licenses, licenses.unwrap_or_default())
-            },
-        )
-        .short('L'),
+        valued("gres", "NAME[:TYPE][:COUNT]", "generic resources on each node, as in gpu:a100:2",
+            gres)
+            .variables(prefixed!("GRES")),
+        valued("gpus", "[TYPE:]COUNT", "GPUs for the whole job", gpus_per_job)
+            .short('G').variables(prefixed!("GPUS")),
+        kept(KeptOption::GpusPerNode, "[TYPE:]COUNT", "GPUs on each node", gpus_per_node)
+            .variables(prefixed!("GPUS_PER_NODE")),
+        valued("gpus-per-socket", "[TYPE:]COUNT", "GPUs for each socket", gpus_per_socket)
+            .variables(prefixed!("GPUS_PER_SOCKET")),
+        valued("gpus-per-task", "[TYPE:]COUNT", "GPUs for each task", gpus_per_task)
+            .variables(prefixed!("GPUS_PER_TASK")),
+        valued("tres-per-task", "LIST", "for each task, as in cpu=4,gres/gpu=1", tres_per_task)
+            .variables(prefixed!("TRES_PER_TASK")),
+        valued("cpus-per-gpu", "COUNT", "CPUs for each GPU",
+            |request, given| set_count(&mut request.resources.cpus_per_gpu, given))
+            .variables(prefixed!("CPUS_PER_GPU")),
+        valued("ntasks-per-gpu", "COUNT", "tasks for each GPU",
+            |request, given| set_count(&mut request.resources.tasks_per_gpu, given))
+            .aliases(&["ntasks-per-tres"]).read_by(Srun, &["SLURM_NTASKS_PER_GPU"]),
+        valued("licenses", "NAME[:COUNT],...", "licenses to hold while the job runs", licenses)
+            .short('L'),
     ]
 }
 
-/// Templates ask for zero of a resource to mean none.
+/// The resources of a list, without those of count zero, which templates write to mean none.
 fn wanted(
-    job: &mut Request,
+    request: &mut Request,
     given: &Given,
     list: Result<Vec<GresRequest>, SyntaxError>,
 ) -> Vec<GresRequest> {
-    let list = job
+    let list = request
         .or_reject(given, Fault::INVALID_GRES, list)
         .unwrap_or_default();
     list.into_iter().filter(|gres| gres.count > 0).collect()
 }
 
-fn gpus(job: &mut Request, given: &Given) -> Vec<GresRequest> {
-    wanted(job, given, GresRequest::parse_gpus(&given.text()))
+fn gpus(request: &mut Request, given: &Given) -> Vec<GresRequest> {
+    wanted(request, given, GresRequest::parse_gpus(&given.text()))
 }
 
-fn gres(job: &mut Request, given: &Given) -> Result<(), Failure> {
-    if given.raw() == "help" || given.raw() == "list" {
-        return Err(list_kinds()?);
-    }
-    job.resources.gres_per_node = wanted(job, given, GresRequest::parse_list(&given.text()));
-    job.without_gres = job.resources.gres_per_node.is_empty() && !given.raw().is_empty();
+fn gpus_per_job(request: &mut Request, given: &Given) -> Result<(), Failure> {
+    request.resources.gres_per_job = gpus(request, given);
     Ok(())
 }
 
-fn list_kinds() -> Result<Failure, Failure> {
-    let settings = connect::client()?.call(calls::settings())?;
-    output::line("Valid gres options are:");
-    let lists = settings
-        .iter()
-        .filter(|(key, value)| key == "GresTypes" && value != "(null)");
-    lists
-        .flat_map(|(_, kinds)| kinds.split(','))
-        .for_each(|kind| output::line(format_args!("{kind}[[:type]:count]")));
-    Ok(Failure::silent(0))
+/// Whether it or `--gres` counts is decided after the last option.
+fn gpus_per_node(request: &mut Request, given: &Given) -> Result<(), Failure> {
+    request.gpus_per_node = gpus(request, given);
+    Ok(())
 }
 
-fn tres_per_task(job: &mut Request, given: &Given) -> Result<(), Failure> {
+fn gpus_per_socket(request: &mut Request, given: &Given) -> Result<(), Failure> {
+    request.resources.gres_per_socket = gpus(request, given);
+    Ok(())
+}
+
+/// Other resources from `--tres-per-task` stay.
+fn gpus_per_task(request: &mut Request, given: &Given) -> Result<(), Failure> {
+    let gpus = gpus(request, given);
+    let per_task = &mut request.resources.gres_per_task;
+    per_task.retain(|gres| gres.name != GPU);
+    per_task.extend(gpus);
+    Ok(())
+}
+
+fn licenses(request: &mut Request, given: &Given) -> Result<(), Failure> {
+    let list = LicenseCount::parse_list(&given.text());
+    let licenses = request.or_reject(given, Fault::INVALID_LICENSE, list);
+    set(
+        &mut request.resources.licenses,
+        licenses.unwrap_or_default(),
+    )
+}
+
+fn gres(request: &mut Request, given: &Given) -> Result<(), Failure> {
+    if given.raw() == "help" || given.raw() == "list" {
+        print_gres_types()?;
+        return Err(Failure::silent(0));
+    }
+    request.resources.gres_per_node =
+        wanted(request, given, GresRequest::parse_list(&given.text()));
+    request.without_gres = request.resources.gres_per_node.is_empty() && !given.raw().is_empty();
+    Ok(())
+}
+
+fn print_gres_types() -> Result<(), Failure> {
+    let settings = connect::client()?.call(calls::settings())?;
+    output::line("Valid gres options are:");
+    for (key, types) in &settings {
+        if key == "GresTypes" && types != "(null)" {
+            for name in types.split(',') {
+                output::line(format_args!("{name}[[:type]:count]"));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn tres_per_task(request: &mut Request, given: &Given) -> Result<(), Failure> {
     let mut generic = Vec::new();
     for item in given.list() {
-        match item
+        let cpus = item
             .strip_prefix("cpu")
             .and_then(|rest| rest.strip_prefix(['=', ':']))
-            .and_then(scaled)
-        {
-            Some(cpus) => job.resources.cpus_per_task = Some(cpus),
+            .and_then(scaled);
+        match cpus {
+            Some(cpus) => request.resources.cpus_per_task = Some(cpus),
             None if item.starts_with("gres") => generic.push(item.parse()),
             None => generic.push(Err(SyntaxError::not(
                 &item,
@@ -145,10 +128,11 @@ fn tres_per_task(job: &mut Request, given: &Given) -> Result<(), Failure> {
             ))),
         }
     }
-    let generic = wanted(job, given, generic.into_iter().collect());
-    job.resources
+    let generic = wanted(request, given, generic.into_iter().collect());
+    request
+        .resources
         .gres_per_task
         .retain(|earlier| generic.iter().all(|gres| gres.name != earlier.name));
-    job.resources.gres_per_task.extend(generic);
+    request.resources.gres_per_task.extend(generic);
     Ok(())
 }

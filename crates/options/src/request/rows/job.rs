@@ -2,198 +2,102 @@
 
 use jiff::tz::TimeZone;
 use slalom_console::Failure;
-use slalom_model::{ArraySpec, Dependency, Fault, Lean, MailEvents, Timestamp};
+use slalom_model::{ArraySpec, Dependency, Fault, KeptOption, Lean, MailEvents, Timestamp};
 use slalom_os::clock;
 
-use super::{Request, choice, invalid, not_numeric, parsed, set, switched, text};
-use crate::{Given, Row, flag, optional, valued};
+use super::shared_row::{SharedRow, flag, kept, optional, prefixed, valued};
+use super::values::{
+    BAD_VALUE_STATUS, any_value, choice, invalid, not_numeric, parsed, switched, text,
+};
+use crate::request::Command::{Salloc, Sbatch, Srun};
+use crate::request::Request;
+use crate::{Given, set};
 
+/// For a bare `--nice`.
+const DEFAULT_NICE: i32 = 100;
 const MAX_NICE: i32 = i32::MAX - 2;
 const TOP_PRIORITY: u32 = u32::MAX - 2;
 
-pub fn rows() -> Vec<Row<Request>> {
-    type R = Request;
+#[rustfmt::skip]
+pub fn rows() -> Vec<SharedRow> {
     vec![
-        valued(
-            "job-name",
-            "NAME",
-            "the job's name in listings",
-            |job: &mut R, given| set(&mut job.spec.name, given.text()),
-        )
-        .short('J'),
-        valued(
-            "partition",
-            "NAMES",
-            "run in whichever of these partitions is free first",
-            |job: &mut R, given| set(&mut job.spec.partitions, given.list()),
-        )
-        .short('p'),
-        valued(
-            "account",
-            "NAME",
-            "the account to charge",
-            |job: &mut R, given| set(&mut job.spec.account, text(given)),
-        )
-        .short('A'),
-        valued(
-            "qos",
-            "NAME",
-            "the quality of service",
-            |job: &mut R, given| set(&mut job.spec.qos, text(given)),
-        )
-        .short('q'),
-        valued(
-            "reservation",
-            "NAME",
-            "use the resources of this reservation",
-            |job, given| set(&mut job.spec.reservation, text(given)),
-        ),
-        valued(
-            "clusters",
-            "NAMES",
-            "the cluster to ask, which must be this one",
-            |_, _| Ok(()),
-        )
-        .short('M')
-        .aliases(&["cluster"]),
-        valued(
-            "time",
-            "LIMIT",
-            "end the job after M, H:M:S or D-H:M:S",
-            |job: &mut R, given| set(&mut job.spec.time_limit, Some(parsed(given)?)),
-        )
-        .short('t'),
-        valued(
-            "time-min",
-            "LIMIT",
-            "the least time that the job can do with",
-            |job, given| set(&mut job.spec.time_min, Some(parsed(given)?)),
-        ),
-        valued(
-            "begin",
-            "TIME",
-            "do not start before 16:00, now+1hour, 2030-01-20, ...",
-            |job: &mut R, given| set(&mut job.spec.begin, Some(moment(given)?)),
-        )
-        .short('b'),
-        valued(
-            "deadline",
-            "TIME",
-            "give up once the job cannot end by then",
-            |job, given| set(&mut job.spec.deadline, Some(moment(given)?)),
-        ),
-        valued(
-            "signal",
-            "[B:]SIGNAL[@SECONDS]",
-            "send a warning before the time limit",
-            |job, given| set(&mut job.spec.warning, Some(parsed(given)?)),
-        ),
-        valued(
-            "array",
-            "INDICES[%LIMIT]",
-            "run once for each index, as in 0-99%10",
-            array,
-        )
-        .short('a'),
-        valued(
-            "dependency",
-            "CONDITIONS",
-            "wait for other jobs, as in afterok:12",
-            dependency,
-        )
-        .short('d'),
-        valued(
-            "kill-on-invalid-dep",
-            "yes|no",
-            "cancel the job if its dependency cannot be met",
-            |job, given| {
-                set(
-                    &mut job.spec.kill_on_invalid_dependency,
-                    Some(choice(given, &[("yes", true), ("no", false)])?),
-                )
-            },
-        ),
-        flag("hold", "wait for `scontrol release`", |job: &mut R, _| {
-            set(&mut job.hold, true)
-        })
-        .short('H'),
-        optional(
-            "immediate",
-            "SECONDS",
-            "give up unless the resources come in this time",
-            immediate,
-        )
-        .short('I'),
-        optional(
-            "nice",
-            "AMOUNT",
-            "lower the job's priority, by 100 unless told",
-            nice,
-        ),
-        valued(
-            "priority",
-            "NUMBER|TOP",
-            "set the job's priority (administrators only)",
-            priority,
-        ),
-        optional(
-            "no-kill",
-            "off",
-            "keep the job when one of its nodes fails",
-            |job: &mut R, given| {
-                let words = [("", true), ("set", true), ("off", false), ("no", false)];
-                set(
-                    &mut job.spec.survives_node_failure,
-                    switched(given).map_or_else(|| choice(given, &words), Ok)?,
-                )
-            },
-        )
-        .short('k'),
-        valued(
-            "wait-all-nodes",
-            "0|1",
-            "start only when every node is ready, as jobs always do",
-            |_, given| choice(given, &[("0", ()), ("1", ())]),
-        ),
-        valued(
-            "mail-type",
-            "EVENTS",
-            "send mail on BEGIN, END, FAIL, ALL, ...",
-            mail_type,
-        ),
-        valued(
-            "mail-user",
-            "ADDRESS",
-            "who gets that mail",
-            |job, given| set(&mut job.spec.mail_user, text(given)),
-        ),
-        valued(
-            "comment",
-            "TEXT",
-            "a remark to keep with the job",
-            |job, given| set(&mut job.spec.comment, text(given)),
-        ),
-        valued(
-            "extra",
-            "TEXT",
-            "another text to keep with the job",
-            R::note,
-        ),
-        valued("wckey", "KEY", "a label for accounting", R::note),
-        flag(
-            "test-only",
-            "say when the job would start, and submit nothing",
-            |job, _| set(&mut job.test_only, true),
-        ),
-        flag("quiet", "print only errors", |job: &mut R, _| {
-            set(&mut job.quiet, true)
-        })
-        .short('Q'),
-        flag("verbose", "say more", |job: &mut R, _| {
-            job.verbosity = job.verbosity.saturating_add(1);
-            Ok(())
-        })
-        .short('v'),
+        valued("job-name", "NAME", "the job's name in listings",
+            |request, given| set(&mut request.spec.name, given.text()))
+            .short('J').inherited()
+            .read_by(Sbatch, &["SBATCH_JOB_NAME"]).read_by(Srun, &["SLURM_JOB_NAME"]),
+        valued("partition", "NAMES", "run in whichever of these partitions is free first",
+            |request, given| set(&mut request.spec.partitions, given.list()))
+            .short('p').variables(prefixed!("PARTITION")),
+        valued("account", "NAME", "the account to charge",
+            |request, given| set(&mut request.spec.account, text(given)))
+            .short('A').inherited().variables(prefixed!("ACCOUNT")),
+        valued("qos", "NAME", "the quality of service",
+            |request, given| set(&mut request.spec.qos, text(given)))
+            .short('q').inherited().variables(prefixed!("QOS")),
+        valued("reservation", "NAME", "use the resources of this reservation",
+            |request, given| set(&mut request.spec.reservation, text(given)))
+            .inherited().variables(prefixed!("RESERVATION")),
+        valued("clusters", "NAMES", "the cluster to ask, which must be this one", any_value)
+            .short('M').aliases(&["cluster"]).whole_command()
+            .read_by(Sbatch, &["SLURM_CLUSTERS", "SBATCH_CLUSTERS"])
+            .read_by(Salloc, &["SLURM_CLUSTERS", "SALLOC_CLUSTERS"])
+            .read_by(Srun, &["SLURM_CLUSTERS"]),
+        valued("time", "LIMIT", "end the job after M, H:M:S or D-H:M:S",
+            |request, given| set(&mut request.spec.time_limit, Some(parsed(given)?)))
+            .short('t').inherited().variables(prefixed!("TIMELIMIT")),
+        valued("time-min", "LIMIT", "the least time that the job can do with",
+            |request, given| set(&mut request.spec.time_min, Some(parsed(given)?)))
+            .inherited(),
+        valued("begin", "TIME", "do not start before 16:00, now+1hour, 2030-01-20, ...",
+            |request, given| set(&mut request.spec.begin, Some(moment(given)?)))
+            .short('b').inherited(),
+        valued("deadline", "TIME", "give up once the job cannot end by then",
+            |request, given| set(&mut request.spec.deadline, Some(moment(given)?)))
+            .inherited(),
+        valued("signal", "[B:]SIGNAL[@SECONDS]", "send a warning before the time limit",
+            |request, given| set(&mut request.spec.warning, Some(parsed(given)?)))
+            .inherited().variables(prefixed!("SIGNAL")),
+        valued("array", "INDICES[%LIMIT]", "run once for each index, as in 0-99%10", array)
+            .short('a').only(&[Sbatch]).read_by(Sbatch, &["SBATCH_ARRAY_INX"]),
+        kept(KeptOption::Dependency, "CONDITIONS", "wait for other jobs, as in afterok:12",
+            dependency)
+            .short('d').inherited().read_by(Srun, &["SLURM_DEPENDENCY"]),
+        valued("kill-on-invalid-dep", "yes|no", "cancel the job if its dependency cannot be met",
+            kill_on_invalid_dependency)
+            .only(&[Sbatch]),
+        flag("hold", "wait for `scontrol release`", |request, _| set(&mut request.hold, true))
+            .short('H').inherited(),
+        optional("immediate", "SECONDS", "give up unless the resources come in this time",
+            immediate)
+            .short('I').only(&[Salloc, Srun]).whole_command()
+            .read_by(Salloc, &["SALLOC_IMMEDIATE"]).read_by(Srun, &["SLURM_IMMEDIATE"]),
+        optional("nice", "AMOUNT", "lower the job's priority, by 100 unless told", nice)
+            .inherited(),
+        valued("priority", "NUMBER|TOP", "set the job's priority (administrators only)", priority)
+            .inherited(),
+        optional("no-kill", "off", "keep the job when one of its nodes fails", no_kill)
+            .short('k').inherited().variables(prefixed!("NO_KILL")),
+        valued("wait-all-nodes", "0|1", "start only when every node is ready, as jobs always do",
+            |_, given| choice(given, &[("0", ()), ("1", ())]))
+            .only(&[Sbatch, Salloc]).inherited()
+            .read_by(Sbatch, &["SBATCH_WAIT_ALL_NODES"])
+            .read_by(Salloc, &["SALLOC_WAIT_ALL_NODES"]),
+        valued("mail-type", "EVENTS", "send mail on BEGIN, END, FAIL, ALL, ...", mail_type),
+        valued("mail-user", "ADDRESS", "who gets that mail",
+            |request, given| set(&mut request.spec.mail_user, text(given))),
+        valued("comment", "TEXT", "a remark to keep with the job",
+            |request, given| set(&mut request.spec.comment, text(given)))
+            .inherited(),
+        kept(KeptOption::Extra, "TEXT", "another text to keep with the job", any_value),
+        kept(KeptOption::Wckey, "KEY", "a label for accounting", any_value)
+            .inherited().variables(prefixed!("WCKEY")),
+        flag("test-only", "say when the job would start, and submit nothing",
+            |request, _| set(&mut request.test_only, true))
+            .only(&[Sbatch, Srun]).whole_command(),
+        flag("quiet", "print only errors", |request, _| set(&mut request.quiet, true))
+            .short('Q').whole_command(),
+        flag("verbose", "say more", verbose)
+            .short('v').whole_command().variables(prefixed!("DEBUG")),
     ]
 }
 
@@ -207,78 +111,101 @@ fn moment(given: &Given) -> Result<Timestamp, Failure> {
     .map_err(|cause| invalid(given, cause))
 }
 
-fn array(job: &mut Request, given: &Given) -> Result<(), Failure> {
-    job.array = text(given)
-        .and_then(|text| job.or_reject(given, Fault::INVALID_ARRAY, text.parse::<ArraySpec>()));
+fn array(request: &mut Request, given: &Given) -> Result<(), Failure> {
+    request.array = match text(given) {
+        Some(text) => request.or_reject(given, Fault::INVALID_ARRAY, text.parse::<ArraySpec>()),
+        None => None,
+    };
     Ok(())
 }
 
-fn dependency(job: &mut Request, given: &Given) -> Result<(), Failure> {
-    job.dependency = job
-        .or_reject(given, Fault::DEPENDENCY, given.text().parse::<Dependency>())
-        .unwrap_or_default();
-    job.note(given)
+fn dependency(request: &mut Request, given: &Given) -> Result<(), Failure> {
+    let dependency =
+        request.or_reject(given, Fault::DEPENDENCY, given.text().parse::<Dependency>());
+    set(&mut request.dependency, dependency.unwrap_or_default())
 }
 
-fn immediate(job: &mut Request, given: &Given) -> Result<(), Failure> {
-    let seconds = text(given)
-        .map_or(Ok(1), |text| text.parse::<u32>())
-        .map_err(|_| not_numeric(given))?;
+fn kill_on_invalid_dependency(request: &mut Request, given: &Given) -> Result<(), Failure> {
+    let kills = choice(given, &[("yes", true), ("no", false)])?;
+    set(&mut request.spec.kill_on_invalid_dependency, Some(kills))
+}
+
+/// A bare `--immediate` is one second, and zero switches it off.
+fn immediate(request: &mut Request, given: &Given) -> Result<(), Failure> {
+    let seconds: u32 = match text(given) {
+        Some(text) => text.parse().map_err(|_| not_numeric(given))?,
+        None => 1,
+    };
     set(
-        &mut job.patience_seconds,
-        Some(seconds).filter(|seconds| *seconds > 0),
+        &mut request.patience_seconds,
+        (seconds > 0).then_some(seconds),
     )
 }
 
-fn nice(job: &mut Request, given: &Given) -> Result<(), Failure> {
-    let amount = text(given).map_or(Some(100), |text| text.parse().ok());
-    let amount = amount
-        .filter(|amount| (-MAX_NICE..=MAX_NICE).contains(amount))
-        .ok_or_else(|| {
-            Failure::error(format_args!(
-                "Invalid --nice value, out of range (+/- {MAX_NICE})"
-            ))
-            .hint(given.locate(format_args!(
-                "{:?} is not a whole number in that range",
-                given.text()
-            )))
-            .status(255)
-        })?;
-    set(&mut job.spec.nice, amount)
+fn nice(request: &mut Request, given: &Given) -> Result<(), Failure> {
+    let Some(typed) = text(given) else {
+        return set(&mut request.spec.nice, DEFAULT_NICE);
+    };
+    if let Ok(amount) = typed.parse()
+        && (-MAX_NICE..=MAX_NICE).contains(&amount)
+    {
+        return set(&mut request.spec.nice, amount);
+    }
+    let line = format!("Invalid --nice value, out of range (+/- {MAX_NICE})");
+    let cause = format!("{typed:?} is not a whole number in that range");
+    Err(Failure::error(line)
+        .hint(given.locate(cause))
+        .status(BAD_VALUE_STATUS))
 }
 
-fn priority(job: &mut Request, given: &Given) -> Result<(), Failure> {
-    match given.raw().eq_ignore_ascii_case("top") {
-        true => set(&mut job.spec.priority, Some(TOP_PRIORITY)),
-        false => match parsed::<u32>(given)? {
-            0 => set(&mut job.hold, true),
-            priority => set(&mut job.spec.priority, Some(priority.min(TOP_PRIORITY))),
-        },
+/// Priority zero holds the job.
+fn priority(request: &mut Request, given: &Given) -> Result<(), Failure> {
+    if given.raw().eq_ignore_ascii_case("top") {
+        return set(&mut request.spec.priority, Some(TOP_PRIORITY));
+    }
+    match parsed::<u32>(given)? {
+        0 => set(&mut request.hold, true),
+        priority => set(&mut request.spec.priority, Some(priority.min(TOP_PRIORITY))),
     }
 }
 
-/// Uses add up, apart from NONE, which starts afresh. As in Slurm, one known event makes up for unknown ones.
-fn mail_type(job: &mut Request, given: &Given) -> Result<(), Failure> {
+fn no_kill(request: &mut Request, given: &Given) -> Result<(), Failure> {
+    request.spec.survives_node_failure = match switched(given) {
+        Some(is_on) => is_on,
+        None => choice(
+            given,
+            &[("", true), ("set", true), ("off", false), ("no", false)],
+        )?,
+    };
+    Ok(())
+}
+
+/// Uses add up, apart from NONE, which starts afresh. As in Slurm, one known event makes up for
+/// unknown ones.
+fn mail_type(request: &mut Request, given: &Given) -> Result<(), Failure> {
     let (known, unknown): (Vec<_>, Vec<_>) = given
         .list()
         .into_iter()
         .partition(|word| word.parse::<MailEvents>().is_ok());
-    let events: MailEvents = match known.is_empty() {
-        true => parsed(given)?,
-        false => known
-            .join(",")
-            .parse()
-            .map_err(|cause| invalid(given, cause))?,
+    let list = if known.is_empty() {
+        given.text()
+    } else {
+        known.join(",")
     };
-    job.hints.extend(
-        unknown
-            .iter()
-            .map(|word| given.locate(format_args!("{word} is no event, and is left out"))),
-    );
-    job.spec.mail_events = if events.is_empty() {
+    let events: MailEvents = list.parse().map_err(|cause| invalid(given, cause))?;
+    for word in unknown {
+        let hint = given.locate(format_args!("{word} is no event, and is left out"));
+        request.hints.push(hint);
+    }
+    request.spec.mail_events = if events.is_empty() {
         events
     } else {
-        job.spec.mail_events.union(events)
+        request.spec.mail_events.union(events)
     };
+    Ok(())
+}
+
+fn verbose(request: &mut Request, _: &Given) -> Result<(), Failure> {
+    request.verbosity = request.verbosity.saturating_add(1);
     Ok(())
 }

@@ -1,8 +1,9 @@
-//! Options for what Slalom does not do. Those that a job can do without draw a warning, and the rest are refused.
+//! Options for what Slalom does not do. Those that a job can do without draw a warning, and the
+//! rest are refused.
 
-use super::Request;
+use super::shared_row::{SharedRow, advisory, prefixed, refused};
 use crate::Takes::{Nothing, Optional, Required};
-use crate::{Row, advisory, refused};
+use crate::request::Command::{Salloc, Sbatch, Srun};
 
 const NO_BURST_BUFFERS: &str = "Slalom has no burst buffers; copy the files in the job itself";
 const NO_CONTAINERS: &str =
@@ -10,85 +11,57 @@ const NO_CONTAINERS: &str =
 const NO_RESERVED_CORES: &str = "a job cannot set cores aside for the system";
 const NO_BLOCKS: &str = "Slalom does not place jobs by network blocks";
 
-pub fn rows() -> Vec<Row<Request>> {
+#[rustfmt::skip]
+pub fn rows() -> Vec<SharedRow> {
     vec![
-        advisory(
-            "batch",
-            Required("FEATURES"),
-            "the script runs on the job's first node",
-        ),
+        advisory("batch", Required("FEATURES"), "the script runs on the job's first node")
+            .only(&[Sbatch]).read_by(Sbatch, &["SBATCH_BATCH"]),
         advisory("consolidate-segments", Nothing, NO_BLOCKS),
-        advisory("core-spec", Required("COUNT"), NO_RESERVED_CORES).short('S'),
-        advisory("cpu-bind", Required("KIND"), "it is an option of srun").aliases(&["cpu_bind"]),
-        advisory(
-            "delay-boot",
-            Required("MINUTES"),
-            "nodes are never rebooted to change their features",
-        ),
-        advisory(
-            "gpu-freq",
-            Required("FREQUENCY"),
-            "Slalom leaves the clocks of GPUs alone",
-        ),
-        advisory(
-            "mem-update",
-            Required("MARGIN@DELAY"),
-            "a job keeps its memory until it ends",
-        ),
-        advisory(
-            "network",
-            Required("OPTIONS"),
-            "Slalom does not set up network hardware",
-        ),
-        advisory(
-            "oom-kill-step",
-            Optional("0|1"),
-            "a step that runs out of memory always ends whole",
-        ),
+        advisory("core-spec", Required("COUNT"), NO_RESERVED_CORES)
+            .short('S').variables(prefixed!("CORE_SPEC")),
+        advisory("cpu-bind", Required("KIND"), "it is an option of srun")
+            .aliases(&["cpu_bind"]).only(&[Sbatch, Salloc]),
+        advisory("delay-boot", Required("MINUTES"),
+            "nodes are never rebooted to change their features")
+            .inherited().variables(prefixed!("DELAY_BOOT")),
+        advisory("gpu-freq", Required("FREQUENCY"), "Slalom leaves the clocks of GPUs alone")
+            .variables(prefixed!("GPU_FREQ")),
+        advisory("mem-update", Required("MARGIN@DELAY"), "a job keeps its memory until it ends"),
+        advisory("network", Required("OPTIONS"), "Slalom does not set up network hardware")
+            .variables(prefixed!("NETWORK")),
+        advisory("oom-kill-step", Optional("0|1"),
+            "a step that runs out of memory always ends whole"),
         advisory("power", Required("FLAGS"), "Slalom does not cap power"),
-        advisory(
-            "profile",
-            Required("KINDS"),
-            "Slalom records each step's totals, not a time series",
-        ),
-        advisory(
-            "reboot",
-            Nothing,
-            "nodes are rebooted only by `scontrol reboot`",
-        ),
-        advisory("segment", Required("SIZE"), NO_BLOCKS),
-        advisory(
-            "resv-ports",
-            Optional("COUNT"),
-            "no ports are reserved; MPI programs find free ones",
-        ),
+        advisory("profile", Required("KINDS"),
+            "Slalom records each step's totals, not a time series")
+            .inherited().variables(prefixed!("PROFILE")),
+        advisory("reboot", Nothing, "nodes are rebooted only by `scontrol reboot`").inherited(),
+        advisory("segment", Required("SIZE"), NO_BLOCKS)
+            .variables(prefixed!("SEGMENT_SIZE")).read_by(Srun, &["SRUN_SEGMENT_SIZE"]),
+        advisory("resv-ports", Optional("COUNT"),
+            "no ports are reserved; MPI programs find free ones")
+            .read_by(Srun, &["SLURM_RESV_PORTS"]),
         advisory("spread-segments", Nothing, NO_BLOCKS),
         advisory("stepmgr", Nothing, "the controller manages every step"),
-        advisory("thread-spec", Required("COUNT"), NO_RESERVED_CORES),
-        refused("bb", Required("SPECIFICATION"), NO_BURST_BUFFERS),
+        advisory("thread-spec", Required("COUNT"), NO_RESERVED_CORES)
+            .variables(prefixed!("THREAD_SPEC")),
+        refused("bb", Required("SPECIFICATION"), NO_BURST_BUFFERS)
+            .variables(prefixed!("BURST_BUFFER")),
         refused("bbf", Required("FILE"), NO_BURST_BUFFERS),
-        refused(
-            "cluster-constraint",
-            Required("FEATURES"),
-            "Slalom has no federations of clusters",
-        ),
-        refused("container", Required("BUNDLE"), NO_CONTAINERS),
-        refused("container-id", Required("ID"), NO_CONTAINERS),
+        refused("cluster-constraint", Required("FEATURES"), "Slalom has no federations of clusters")
+            .inherited(),
+        refused("container", Required("BUNDLE"), NO_CONTAINERS)
+            .variables(prefixed!("CONTAINER")).read_by(Srun, &["SRUN_CONTAINER"]),
+        refused("container-id", Required("ID"), NO_CONTAINERS)
+            .variables(prefixed!("CONTAINER_ID")).read_by(Srun, &["SRUN_CONTAINER_ID"]),
         refused("container-type", Required("TYPE"), NO_CONTAINERS),
-        refused(
-            "mcs-label",
-            Required("LABEL"),
-            "Slalom has no security labels; --exclusive=user keeps others off",
-        ),
-        refused(
-            "resources",
-            Required("LIST"),
-            "Slalom has no hierarchical resources; licenses are counted",
-        ),
-        refused(
-            "x11",
-            Optional("NODES"),
-            "Slalom does not forward X11; use ssh -X to the job's node",
-        ),
+        refused("mcs-label", Required("LABEL"),
+            "Slalom has no security labels; --exclusive=user keeps others off")
+            .inherited(),
+        refused("resources", Required("LIST"),
+            "Slalom has no hierarchical resources; licenses are counted"),
+        refused("x11", Optional("NODES"),
+            "Slalom does not forward X11; use ssh -X to the job's node")
+            .only(&[Salloc, Srun]),
     ]
 }

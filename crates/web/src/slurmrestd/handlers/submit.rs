@@ -135,7 +135,7 @@ fn sbatch_options(
         notes.insert("admin-comment".to_owned(), comment);
     }
 
-    request.settle(Command::Sbatch, invocation)?;
+    request.resolve(Command::Sbatch, invocation)?;
     warnings.append(&mut request.hints);
     warnings.append(&mut request.warnings);
     Ok(options)

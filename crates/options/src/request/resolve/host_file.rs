@@ -4,10 +4,11 @@ use std::path::Path;
 
 use slalom_model::{SyntaxError, hostlist};
 
-use super::Invocation;
+use crate::request::Invocation;
 
-/// Room for the most names that a list may stand for, one to a line.
+/// Enough for the most names that a list may stand for, one to a line.
 const LIMIT_BYTES: u64 = 32 << 20;
+const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// In the order written, with repeats.
 pub fn read(path: &Path, invocation: &Invocation) -> Result<Vec<String>, String> {
@@ -15,11 +16,9 @@ pub fn read(path: &Path, invocation: &Invocation) -> Result<Vec<String>, String>
         .read_file(path, LIMIT_BYTES)
         .map_err(|error| format!("{}: {error}", path.display()))?;
     let mut names = Vec::new();
-    for (index, line) in String::from_utf8_lossy(&bytes)
-        .trim_start_matches('\u{feff}')
-        .lines()
-        .enumerate()
-    {
+    let text = String::from_utf8_lossy(&bytes);
+    let lines = text.trim_start_matches(BYTE_ORDER_MARK).lines();
+    for (index, line) in lines.enumerate() {
         let list = line.split_once('#').map_or(line, |(list, _)| list);
         add(list, &mut names)
             .map_err(|cause| format!("{}, line {}: {cause}", path.display(), index + 1))?;

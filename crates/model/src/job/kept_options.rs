@@ -1,0 +1,76 @@
+//! Options that a job only keeps. The scheduler does not act on them: they are stored as text,
+//! shown, and passed on to the job's processes and steps.
+//!
+//! A new one takes a row here, and a `kept(...)` row in `slalom-options` for sbatch to read it.
+
+/// Defines [`KeptOption`] from rows of `Variant: name, variable, key;`.
+macro_rules! kept_options {
+    ($($(#[$doc:meta])* $variant:ident: $name:literal, $variable:expr, $key:expr;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum KeptOption {
+            $($(#[$doc])* $variant,)*
+        }
+
+        impl KeptOption {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            /// The option's long name. It is also its key in stored jobs, so it never changes.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)*
+                }
+            }
+
+            /// The variable in which the job's processes get the value.
+            pub fn variable(self) -> Option<&'static str> {
+                match self {
+                    $(Self::$variant => $variable,)*
+                }
+            }
+
+            /// The key under which `scontrol show job` gives the value a line of its own, near the
+            /// end. `None` also for one that Slurm shows in a fixed place, which scontrol knows.
+            pub fn scontrol_key(self) -> Option<&'static str> {
+                match self {
+                    $(Self::$variant => $key,)*
+                }
+            }
+        }
+    };
+}
+
+kept_options! {
+    // variant:        name,                 the job's variable,           scontrol's key
+    AdminComment:      "admin-comment",      None,                         None;
+    CpuFrequency:      "cpu-freq",           Some("SLURM_CPU_FREQ_REQ"),   None;
+    /// As typed. The scheduler works from the parsed conditions.
+    Dependency:        "dependency",         Some("SLURM_JOB_DEPENDENCY"), None;
+    Distribution:      "distribution",       Some("SLURM_DISTRIBUTION"),   None;
+    Extra:             "extra",              None,                         None;
+    GpuBind:           "gpu-bind",           Some("SLURM_GPU_BIND"),       None;
+    /// SLURM_GPUS_PER_NODE is set only if this was given, but from the job's present resources.
+    GpusPerNode:       "gpus-per-node",      None,                         None;
+    GresFlags:         "gres-flags",         None,                         None;
+    Hint:              "hint",               Some("SLURM_HINT"),           None;
+    McsLabel:          "mcs-label",          None,                         None;
+    MemoryBind:        "mem-bind",           Some("SLURM_MEM_BIND"),       None;
+    SystemComment:     "system-comment",     None,                         None;
+    TresBind:          "tres-bind",          Some("SLURM_TRES_BIND"),      None;
+    UsageFrequency:    "acctg-freq",         Some("SLURM_ACCTG_FREQ"),     None;
+    Wckey:             "wckey",              Some("SLURM_WCKEY"),          None;
+
+    // Slurm's listings have a field for each of these, but no command of Slalom's sets it.
+    BatchFeatures:     "batch",              None,                         None;
+    BootDelay:         "delay-boot",         None,                         None;
+    ClusterConstraint: "cluster-constraint", None,                         None;
+    Container:         "container",          None,                         None;
+    ContainerId:       "container-id",       None,                         None;
+    ContainerType:     "container-type",     None,                         None;
+    CoreSpec:          "core-spec",          None,                         None;
+    GpuFrequency:      "gpu-freq",           None,                         None;
+    Network:           "network",            None,                         None;
+    Profile:           "profile",            None,                         None;
+    Reboot:            "reboot",             None,                         None;
+    Segment:           "segment",            None,                         None;
+    ThreadSpec:        "thread-spec",        None,                         None;
+}

@@ -1,0 +1,46 @@
+//! What can be decided only when every option is known: conflicts, files to read, and what one
+//! option implies for another.
+//!
+//! [`Request::resolve`] takes a request as its setters left it, and makes its resources final. It
+//! lists the stages in order, and each has a file here.
+
+mod conflicts;
+mod gpu_counts;
+mod gpus;
+mod host_file;
+mod nodes;
+mod tasks;
+
+use slalom_console::Failure;
+
+use super::{Command, Invocation, Request, rows};
+
+impl Request {
+    /// Call it once, after the last option.
+    pub fn resolve(&mut self, command: Command, invocation: &Invocation) -> Result<(), Failure> {
+        self.resolve_plane_size(invocation)?;
+        self.resolve_conflicts()?;
+        if let Some(refusal) = self.rejections.values().next() {
+            return Err(self.refused(command, refusal));
+        }
+        self.resolve_node_lists(invocation)
+            .map_err(|refusal| self.refused(command, &refusal))?;
+        self.resolve_gpus(command)?;
+        self.resolve_task_count();
+        gpu_counts::check(&self.resources)?;
+        self.resolve_hint();
+        Ok(())
+    }
+
+    fn resolve_plane_size(&mut self, invocation: &Invocation) -> Result<(), Failure> {
+        if self.lacks_plane_size
+            && let Some(given) = self.given("distribution")
+        {
+            let size = invocation
+                .variable("SLURM_DIST_PLANESIZE")
+                .unwrap_or_default();
+            self.resources.distribution = Some(rows::plane(given, &size.to_string_lossy())?);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,79 @@
+//! The nodes that a job must use or must avoid: `--nodelist`, `--nodefile`, `--exclude` and
+//! SLURM_HOSTFILE.
+
+use std::path::Path;
+
+use slalom_model::{Distribution, Fault, Refusal, hostlist};
+
+use super::host_file;
+use crate::Given;
+use crate::request::{Invocation, Request};
+
+/// A value with a `/` in it names a file.
+fn names_in(given: &Given, invocation: &Invocation) -> Result<Vec<String>, Refusal> {
+    let names = if given.long == "nodefile" || given.text().contains('/') {
+        host_file::read(Path::new(given.raw()), invocation)
+    } else {
+        host_file::expand(&given.text()).map_err(|cause| cause.to_string())
+    };
+    names.map_err(|cause| Fault::INVALID_NODE.because(given.locate(cause)))
+}
+
+fn sort_and_dedup(names: &mut Vec<String>) {
+    names.sort_by(|left, right| hostlist::natural_order(left, right));
+    names.dedup();
+}
+
+impl Request {
+    pub(super) fn resolve_node_lists(&mut self, invocation: &Invocation) -> Result<(), Refusal> {
+        let mut excluded = match self.given("exclude") {
+            Some(given) => names_in(given, invocation)?,
+            None => Vec::new(),
+        };
+        let mut required = self.read_required_nodes(invocation)?;
+        sort_and_dedup(&mut excluded);
+        for name in &required {
+            let search = excluded.binary_search_by(|other| hostlist::natural_order(other, name));
+            if search.is_ok() {
+                let cause = format!("{name} is both asked for and excluded");
+                return Err(Fault::INVALID_NODE.because(cause));
+            }
+        }
+        if self.resources.distribution == Some(Distribution::Arbitrary) {
+            self.match_tasks_to_list(&mut required)?;
+        } else {
+            sort_and_dedup(&mut required);
+        }
+        self.resources.required_nodes = required;
+        self.resources.excluded_nodes = excluded;
+        Ok(())
+    }
+
+    /// In the order written, with repeats. SLURM_HOSTFILE also makes the distribution arbitrary.
+    fn read_required_nodes(&mut self, invocation: &Invocation) -> Result<Vec<String>, Refusal> {
+        if let Some(given) = self.last_of(&["nodelist", "nodefile"]) {
+            return names_in(given, invocation);
+        }
+        let file = invocation.variable("SLURM_HOSTFILE").unwrap_or_default();
+        if file.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.resources.distribution = Some(Distribution::Arbitrary);
+        host_file::read(Path::new(&file), invocation)
+            .map_err(|cause| Fault::INVALID_NODE.because(format!("SLURM_HOSTFILE: {cause}")))
+    }
+
+    /// Under an arbitrary distribution the list names the node of each task.
+    fn match_tasks_to_list(&mut self, nodes: &mut Vec<String>) -> Result<(), Refusal> {
+        if nodes.is_empty() {
+            let cause = "--distribution=arbitrary needs a node for each task, from --nodelist or SLURM_HOSTFILE";
+            return Err(Fault::INVALID_NODE.because(cause));
+        }
+        if !self.was_typed("ntasks") {
+            self.resources.tasks = nodes.len().try_into().ok();
+        } else if let Some(tasks) = self.resources.tasks {
+            nodes.truncate(tasks as usize);
+        }
+        Ok(())
+    }
+}
