@@ -11,7 +11,8 @@ use super::time::Clock;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Cell<'a> {
     Number(i64),
-    /// A length of time that is never cut in a column aligned to the right, where squeue lets it overflow.
+    /// A length of time in seconds. As in squeue, a right-aligned column lets it overflow and does
+    /// not cut it.
     Length(i64),
     /// Text that stands for a number, such as a size or a time.
     Ranked(i64, Cow<'a, str>),
@@ -39,10 +40,12 @@ impl<'a> Cell<'a> {
         }
     }
 
+    /// The value, or the word for its absence.
     pub fn or(value: Option<impl Into<Self>>, missing: &'static str) -> Self {
         value.map_or(missing.into(), Into::into)
     }
 
+    /// Text that is sorted by `rank`.
     pub fn ranked(rank: impl TryInto<i64>, text: impl Into<Cow<'a, str>>) -> Self {
         Self::Ranked(rank.try_into().unwrap_or(i64::MAX), text.into())
     }

@@ -1,11 +1,16 @@
-//! The tables of sacct and the other commands of accounting: `--format`, widths, and the parsable styles.
+//! The tables of sacct and the other commands of accounting: `--format`, widths, and the parsable
+//! styles.
 
 use slalom_console::{Failure, output};
 use slalom_options::{Row, flag, set, words};
 
 use crate::page::Page;
 
-/// `V` says how to get its value.
+/// How `--helpformat` lays out the fields' names.
+const LISTED_PER_LINE: usize = 4;
+const LISTED_WIDTH: usize = 19;
+
+/// A row in a command's table of fields. `V` says how to get its value.
 #[derive(Clone, Copy)]
 pub struct Field<V> {
     pub name: &'static str,
@@ -20,64 +25,57 @@ pub struct Field<V> {
 pub enum Overflow {
     /// Its last character that fits becomes `+`.
     Marked,
-    /// Numbers and lengths of time would mislead if they were cut.
+    /// It overflows: numbers and lengths of time would mislead if they were cut.
     Whole,
     /// A date loses its end, so that `Start%10` is the day.
     Cut,
 }
 
-/// Names that older releases had, and that scripts still use.
+/// Names that Slurm's older releases had, and that scripts still use.
 const FORMER_NAMES: &[(&str, &str)] = &[
     ("Reserved", "Planned"),
     ("ResvCPU", "PlannedCPU"),
     ("ResvCPURAW", "PlannedCPURAW"),
 ];
 
-/// Reads `NAME[%[-]WIDTH],...`. A name may be cut short, and then means the first field that starts so.
+/// Reads `NAME[%[-]WIDTH],...`. A name may be cut short, and then means the first field that starts
+/// so.
 pub fn choose<V: Copy>(fields: &[Field<V>], format: &str) -> Result<Vec<Field<V>>, Failure> {
     let mut chosen = Vec::new();
-    for item in format
-        .split(',')
-        .map(str::trim)
-        .filter(|item| !item.is_empty())
-    {
+    let items = format.split(',').map(str::trim);
+    for item in items.filter(|item| !item.is_empty()) {
         let invalid = || Failure::error(format_args!("Invalid field requested: \"{item}\""));
-        let (name, width) = item
-            .split_once('%')
-            .map_or((item, None), |(name, width)| (name, Some(width)));
-        let width = width.map(str::parse::<i16>).transpose();
-        let width = width
-            .map_err(|_| invalid().hint("a width is a number up to 32767, as in JobName%30"))?;
-        let named = match find(fields, name) {
-            _ if name.eq_ignore_ascii_case("all") => fields,
-            Some(field) => std::slice::from_ref(field),
-            None => return Err(invalid().hint(advice(fields, name))),
+        let (name, width) = match item.split_once('%') {
+            None => (item, None),
+            Some((name, width)) => {
+                let hint = "a width is a number up to 32767, as in JobName%30";
+                let width: i16 = width.parse().map_err(|_| invalid().hint(hint))?;
+                (name, Some(width))
+            }
         };
-        chosen.extend(named.iter().map(|field| Field {
-            width: width.unwrap_or(field.width),
-            ..*field
-        }));
+        let named = if name.eq_ignore_ascii_case("all") {
+            fields
+        } else {
+            let field = find(fields, name).ok_or_else(|| invalid().hint(advice(fields, name)))?;
+            std::slice::from_ref(field)
+        };
+        for field in named {
+            let width = width.unwrap_or(field.width);
+            chosen.push(Field { width, ..*field });
+        }
     }
     Ok(chosen)
 }
 
 fn find<'a, V>(fields: &'a [Field<V>], typed: &str) -> Option<&'a Field<V>> {
-    let typed = FORMER_NAMES
+    if typed.is_empty() {
+        return None;
+    }
+    let name = FORMER_NAMES
         .iter()
         .find(|(former, _)| former.eq_ignore_ascii_case(typed))
-        .map_or(typed, |names| names.1);
-    let starts_so = |field: &&Field<V>| {
-        field
-            .name
-            .get(..typed.len())
-            .is_some_and(|start| start.eq_ignore_ascii_case(typed))
-    };
-    let exact = fields
-        .iter()
-        .find(|field| field.name.eq_ignore_ascii_case(typed));
-    exact
-        .or_else(|| fields.iter().find(starts_so))
-        .filter(|_| !typed.is_empty())
+        .map_or(typed, |(_, present)| present);
+    words::find(name, fields.iter(), |field| field.name)
 }
 
 fn advice<V>(fields: &[Field<V>], typed: &str) -> String {
@@ -89,13 +87,12 @@ fn advice<V>(fields: &[Field<V>], typed: &str) -> String {
 
 /// `--helpformat`.
 pub fn list<V>(fields: &[Field<V>]) {
-    for line in fields.chunks(4) {
-        output::line(
-            line.iter()
-                .map(|field| format!("{:19}", field.name))
-                .collect::<Vec<_>>()
-                .join(" "),
-        );
+    for line in fields.chunks(LISTED_PER_LINE) {
+        let names: Vec<_> = line
+            .iter()
+            .map(|field| format!("{:LISTED_WIDTH$}", field.name))
+            .collect();
+        output::line(names.join(" "));
     }
 }
 
@@ -103,12 +100,13 @@ pub fn list<V>(fields: &[Field<V>]) {
 pub enum Separation {
     #[default]
     Aligned,
-    /// `-P`.
+    /// `-P`: the delimiter between values.
     Between,
-    /// `-p`.
+    /// `-p`: the delimiter after each value.
     After,
 }
 
+/// How the lines of a table are written, whichever its fields.
 #[derive(Default)]
 pub struct Layout {
     pub separation: Separation,
@@ -117,24 +115,18 @@ pub struct Layout {
 }
 
 /// `-n`, `-p` and `-P`.
+#[rustfmt::skip]
 pub fn options<T: AsMut<Layout>>() -> [Row<T>; 3] {
     [
-        flag("noheader", "no titles", |own: &mut T, _| {
-            set(&mut own.as_mut().without_header, true)
-        })
-        .short('n'),
-        flag(
-            "parsable",
-            "whole values, with | after each",
-            |own: &mut T, _| set(&mut own.as_mut().separation, Separation::After),
-        )
-        .short('p'),
-        flag(
-            "parsable2",
-            "whole values, with | between them",
-            |own: &mut T, _| set(&mut own.as_mut().separation, Separation::Between),
-        )
-        .short('P'),
+        flag("noheader", "no titles",
+            |options: &mut T, _| set(&mut options.as_mut().without_header, true))
+            .short('n'),
+        flag("parsable", "whole values, with | after each",
+            |options: &mut T, _| set(&mut options.as_mut().separation, Separation::After))
+            .short('p'),
+        flag("parsable2", "whole values, with | between them",
+            |options: &mut T, _| set(&mut options.as_mut().separation, Separation::Between))
+            .short('P'),
     ]
 }
 
@@ -154,12 +146,8 @@ impl Layout {
         }
         page.push(self.line(columns, |column| (title(column), Overflow::Cut)));
         if self.separation == Separation::Aligned {
-            page.push(self.line(columns, |column| {
-                (
-                    "-".repeat(column.width.unsigned_abs().into()),
-                    Overflow::Cut,
-                )
-            }));
+            let dashes = |column: &Field<V>| "-".repeat(column.width.unsigned_abs().into());
+            page.push(self.line(columns, |column| (dashes(column), Overflow::Cut)));
         }
     }
 
@@ -174,12 +162,12 @@ impl Layout {
     ) -> String {
         let delimiter = self.delimiter.as_deref().unwrap_or("|");
         let mut line = String::new();
-        for (place, column) in columns.iter().enumerate() {
+        for (index, column) in columns.iter().enumerate() {
             let (value, overflow) = cell(column);
             let value = output::printable(&value);
             match self.separation {
                 Separation::Aligned => line.extend([&fit(&value, column.width, overflow), " "]),
-                Separation::Between if place + 1 == columns.len() => line.push_str(&value),
+                Separation::Between if index + 1 == columns.len() => line.push_str(&value),
                 Separation::Between | Separation::After => line.extend([&*value, delimiter]),
             }
         }
@@ -187,7 +175,7 @@ impl Layout {
     }
 }
 
-/// A width of zero leaves the value as it is.
+/// Pads or cuts a value to its column. A width of zero leaves the value as it is.
 fn fit(value: &str, signed_width: i16, overflow: Overflow) -> String {
     let width = usize::from(signed_width.unsigned_abs());
     match overflow {

@@ -1,4 +1,5 @@
-//! `--json` and `--yaml`: the envelope round every answer, and the small objects that recur in them.
+//! `--json` and `--yaml`: the envelope round every answer, and the small objects that recur in
+//! them.
 
 use std::path::Path;
 
@@ -22,13 +23,11 @@ pub enum Notation {
 impl Notation {
     /// From `--json` or `--yaml`.
     pub fn chosen(given: &Given) -> Result<Self, Failure> {
-        check_parser(given).map(|()| {
-            if given.long == "yaml" {
-                Self::Yaml
-            } else {
-                Self::Json
-            }
-        })
+        check_parser(given)?;
+        match given.long {
+            "yaml" => Ok(Self::Yaml),
+            _ => Ok(Self::Json),
+        }
     }
 }
 
@@ -46,7 +45,8 @@ pub fn check_parser(given: &Given) -> Result<(), Failure> {
     }
 }
 
-/// Prints `{LIST: [...], MORE..., "meta": ..., "errors": [], "warnings": []}`, making each item only as it is written.
+/// Prints `{LIST: [...], MORE..., "meta": ..., "errors": [], "warnings": []}`, making each item
+/// only as it is written.
 pub fn print<T>(
     notation: Notation,
     cluster: &str,
@@ -103,6 +103,7 @@ fn write(notation: Notation, document: impl Serialize) -> Result<(), Failure> {
     Ok(())
 }
 
+/// The envelope, with the answer under the key `list`.
 struct Document<'a, I> {
     cluster: &'a str,
     list: &'a str,
@@ -110,6 +111,7 @@ struct Document<'a, I> {
     more: &'a [(&'a str, Value)],
 }
 
+/// A list, and the function that makes the JSON of each item.
 struct Items<'a, T, F>(&'a [T], F);
 
 impl<T, F: Fn(&T) -> Value> Serialize for Items<'_, T, F> {
@@ -127,10 +129,9 @@ impl<I: Serialize> Serialize for Document<'_, I> {
             ("errors", json!([])),
             ("warnings", json!([])),
         ];
-        self.more
-            .iter()
-            .chain(&closing)
-            .try_for_each(|(key, value)| map.serialize_entry(key, value))?;
+        for (key, value) in self.more.iter().chain(&closing) {
+            map.serialize_entry(key, value)?;
+        }
         map.end()
     }
 }
@@ -148,8 +149,9 @@ fn meta(cluster: &str) -> Value {
     json!({"command": command, "slurm": release(cluster)})
 }
 
+/// The version of Slurm that Slalom stands in for, and the cluster's name.
 pub fn release(cluster: &str) -> Value {
-    let part = |place| SLURM_VERSION.split('.').nth(place);
+    let part = |index| SLURM_VERSION.split('.').nth(index);
     let version = json!({"major": part(0), "micro": part(2), "minor": part(1)});
     json!({"version": version, "release": SLURM_VERSION, "cluster": cluster})
 }
@@ -177,6 +179,7 @@ pub fn infinite() -> Value {
     json!({"set": false, "infinite": true, "number": 0})
 }
 
+/// A [`number`], or [`unset`].
 pub fn optional(value: Option<impl Into<Value>>) -> Value {
     value.map_or_else(unset, number)
 }
@@ -233,10 +236,8 @@ mod tests {
 
     #[test]
     fn an_exit_is_a_code_or_a_signal() {
-        let (failed, killed) = (
-            exit_code(ExitStatus::code(3)),
-            exit_code(ExitStatus::signal(9)),
-        );
+        let failed = exit_code(ExitStatus::code(3));
+        let killed = exit_code(ExitStatus::signal(9));
         assert_eq!(
             [&failed["status"], &failed["return_code"]],
             [&json!(["ERROR"]), &number(3)]

@@ -1,4 +1,7 @@
 //! The column formats of squeue and sinfo: `-o '%.18i %j'` and `-O jobid:.18,name`.
+//!
+//! A command has a table of [`Fields`]. A [`Format`] is read against it to give a [`Layout`], which
+//! writes the header and each line.
 
 use std::io::Write;
 
@@ -7,9 +10,13 @@ use slalom_options::{Given, Origin, words};
 
 use super::cell::Cell;
 
+/// Of a column of `-O` that gives no width.
 const NAMED_WIDTH: usize = 20;
+/// Of a `%#` column.
 const MIN_FITTED_WIDTH: usize = 9;
 const MAX_WIDTH: usize = 1 << 16;
+/// A shorter word is within a slip of too many names for a guess to help.
+const MIN_GUESSED_LENGTH: usize = 3;
 
 /// A row in a command's table of fields. `V` says how to get its value.
 pub struct Field<V> {
@@ -25,7 +32,7 @@ pub struct Fields<V: 'static> {
     pub rows: &'static [Field<V>],
     /// Slurm's words before a letter or a name that is not in the table.
     pub unknown: &'static str,
-    /// Where it has a line of another form for a letter.
+    /// Slurm's words before an unknown letter, where they differ.
     pub unknown_letter: Option<&'static str>,
 }
 
@@ -41,7 +48,7 @@ impl<V> Fields<V> {
             field
                 .names
                 .split_whitespace()
-                .any(|own| own.eq_ignore_ascii_case(name))
+                .any(|known| known.eq_ignore_ascii_case(name))
         })
     }
 
@@ -51,7 +58,9 @@ impl<V> Fields<V> {
             .rows
             .iter()
             .flat_map(|field| field.names.split_whitespace());
-        if let Some(near) = words::nearest(name, names).filter(|_| (3..40).contains(&name.len())) {
+        if name.len() >= MIN_GUESSED_LENGTH
+            && let Some(near) = words::nearest(name, names)
+        {
             output::hint(format_args!("did you mean {near}?"));
         }
         output::error(format_args!("{}: {name}", self.unknown));
@@ -62,6 +71,7 @@ impl<V> Fields<V> {
 #[derive(Clone, Debug)]
 pub struct Format {
     text: String,
+    /// `-O`, rather than `-o`.
     pub by_name: bool,
     /// On the command line, rather than in a variable.
     pub typed: bool,
@@ -83,22 +93,25 @@ impl Format {
             by_name: given.long == "Format",
             typed: given.origin == Origin::CommandLine,
         };
-        match chosen
-            .as_ref()
-            .filter(|earlier| earlier.by_name != format.by_name)
+        if let Some(earlier) = chosen
+            && earlier.by_name != format.by_name
         {
-            Some(earlier) if earlier.typed => {
+            if earlier.typed {
                 return Err(Failure::error(
                     "-O (--Format) is incompatible with -o (--format)",
                 ));
             }
-            Some(_) if !format.typed => {}
-            _ => *chosen = Some(format),
+            // Of two variables, the first counts.
+            if !format.typed {
+                return Ok(());
+            }
         }
+        *chosen = Some(format);
         Ok(())
     }
 }
 
+/// The columns of a format that has been read.
 pub struct Layout<V: 'static> {
     columns: Vec<Column<V>>,
 }
@@ -109,8 +122,9 @@ struct Column<V: 'static> {
     /// Zero takes what the value needs. Any other width pads or cuts.
     width: usize,
     /// `%#P`: as wide as the widest value.
-    fitted: bool,
-    right: bool,
+    is_fitted: bool,
+    aligns_right: bool,
+    /// The text up to the next field.
     suffix: String,
 }
 
@@ -119,59 +133,49 @@ impl<V> Column<V> {
         Self {
             field: None,
             width: 0,
-            fitted: false,
-            right: false,
+            is_fitted: false,
+            aligns_right: false,
             suffix: text,
         }
     }
 
     /// Reads `[.][WIDTH]`, and gives the rest too.
     fn sized(text: &str) -> Result<(Self, &str), Failure> {
-        let (right, text) = text
-            .strip_prefix('.')
-            .map_or((false, text), |rest| (true, rest));
+        let mut column = Self::text(String::new());
+        column.aligns_right = text.starts_with('.');
+        let text = text.strip_prefix('.').unwrap_or(text);
         let (digits, rest) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
-        let width = if digits.is_empty() {
-            Some(0)
-        } else {
-            digits.parse().ok().filter(|width| *width <= MAX_WIDTH)
-        };
-        let width = width.ok_or_else(|| {
-            Failure::error(format_args!("Invalid field width: {digits}")).hint(format_args!(
-                "a column may be at most {MAX_WIDTH} characters wide"
-            ))
-        })?;
-        Ok((
-            Self {
-                width,
-                right,
-                ..Self::text(String::new())
-            },
-            rest,
-        ))
+        if !digits.is_empty() {
+            column.width = digits.parse().unwrap_or(usize::MAX);
+        }
+        if column.width > MAX_WIDTH {
+            let hint = format!("a column may be at most {MAX_WIDTH} characters wide");
+            return Err(Failure::error(format_args!("Invalid field width: {digits}")).hint(hint));
+        }
+        Ok((column, rest))
     }
 
     fn write(&self, line: &mut Vec<u8>, cell: &Cell) {
         let text = cell.text();
-        let text = &*output::printable(&text);
-        if self.width == 0
-            || (self.right && matches!(cell, Cell::Length(_)) && text.len() > self.width)
-        {
-            return line.extend_from_slice(text.as_bytes());
+        let mut text = &*output::printable(&text);
+        // Counting bytes first spares most values the count of their characters.
+        let may_be_too_wide = text.len() > self.width;
+        let overflows = may_be_too_wide && self.aligns_right && matches!(cell, Cell::Length(_));
+        if self.width == 0 || overflows {
+            line.extend_from_slice(text.as_bytes());
+            return;
         }
-        let end = (text.len() > self.width)
-            .then(|| text.char_indices().nth(self.width))
-            .flatten();
-        let kept = end.map_or(text, |(end, _)| &text[..end]);
-        let padding = self.width - kept.chars().count();
-        let (before, after) = if self.right {
-            (padding, 0)
+        if may_be_too_wide && let Some((end, _)) = text.char_indices().nth(self.width) {
+            text = &text[..end];
+        }
+        let padding = std::iter::repeat_n(b' ', self.width - text.chars().count());
+        if self.aligns_right {
+            line.extend(padding);
+            line.extend_from_slice(text.as_bytes());
         } else {
-            (0, padding)
-        };
-        line.resize(line.len() + before, b' ');
-        line.extend_from_slice(kept.as_bytes());
-        line.resize(line.len() + after, b' ');
+            line.extend_from_slice(text.as_bytes());
+            line.extend(padding);
+        }
     }
 }
 
@@ -192,7 +196,7 @@ impl<V> Layout<V> {
 
     /// Sets the width of each `%#` column, given the longest of a field's values.
     pub fn fit(&mut self, longest: impl Fn(&V) -> usize) {
-        for column in self.columns.iter_mut().filter(|column| column.fitted) {
+        for column in self.columns.iter_mut().filter(|column| column.is_fitted) {
             column.width = column
                 .field
                 .map_or(0, |field| longest(&field.value).max(MIN_FITTED_WIDTH));
@@ -203,7 +207,7 @@ impl<V> Layout<V> {
         self.line(out, |field| field.title.into());
     }
 
-    /// Values are made printable. The text round them is the reader's own, and passes as it is.
+    /// Values are made printable. The text round them is the reader's known, and passes as it is.
     pub fn line<'a>(&self, out: &mut impl Write, value: impl Fn(&Field<V>) -> Cell<'a>) {
         let mut line = Vec::with_capacity(128);
         for column in &self.columns {
@@ -217,6 +221,7 @@ impl<V> Layout<V> {
     }
 }
 
+/// `%all`: every field that has a letter, with `|` between them.
 fn every_letter<V>(fields: &Fields<V>) -> Vec<Column<V>> {
     let lettered = ('a'..='z')
         .chain('A'..='Z')
@@ -227,78 +232,67 @@ fn every_letter<V>(fields: &Fields<V>) -> Vec<Column<V>> {
             ..Column::text("|".into())
         })
         .collect();
-    columns
-        .last_mut()
-        .into_iter()
-        .for_each(|last| last.suffix.clear());
+    if let Some(last) = columns.last_mut() {
+        last.suffix.clear();
+    }
     columns
 }
 
+/// `-o`: text with `%[.][WIDTH][#]LETTER` in it. An unknown letter stays as it was typed.
 fn by_letter<V>(format: &str, fields: &Fields<V>) -> Result<Vec<Column<V>>, Failure> {
     let mut pieces = format.split('%');
     let mut columns = vec![Column::text(pieces.next().unwrap_or_default().to_owned())];
     for piece in pieces.filter(|piece| !piece.is_empty()) {
-        let (column, rest) = Column::sized(piece)?;
-        let (fitted, rest) = rest
-            .strip_prefix('#')
-            .map_or((false, rest), |rest| (true, rest));
+        let (mut column, rest) = Column::sized(piece)?;
+        column.is_fitted = rest.starts_with('#');
+        let rest = rest.strip_prefix('#').unwrap_or(rest);
         let (letter, suffix) = rest.split_at(rest.chars().next().map_or(0, char::len_utf8));
-        columns.push(
-            match letter.chars().find_map(|letter| fields.lettered(letter)) {
-                Some(field) => Column {
-                    field: Some(field),
-                    fitted,
-                    suffix: suffix.to_owned(),
-                    ..column
-                },
-                None => {
-                    match fields.unknown_letter {
-                        Some(words) => output::complain(format_args!("{words}: {letter}")),
-                        None => fields.complain(letter),
-                    }
-                    Column::text(format!("%{piece}"))
-                }
-            },
-        );
+        column.field = letter.chars().find_map(|letter| fields.lettered(letter));
+        column.suffix = suffix.to_owned();
+        if column.field.is_none() {
+            match fields.unknown_letter {
+                Some(words) => output::complain(format_args!("{words}: {letter}")),
+                None => fields.complain(letter),
+            }
+            column = Column::text(format!("%{piece}"));
+        }
+        columns.push(column);
     }
     Ok(columns)
 }
 
+/// `-O`: `NAME[:[.][WIDTH][SUFFIX]],...`. An unknown name is left out.
 fn by_name<V>(format: &str, fields: &Fields<V>) -> Result<Vec<Column<V>>, Failure> {
     let mut columns = Vec::new();
     for item in format.split(',').filter(|item| !item.is_empty()) {
-        let (name, column) = match item.split_once(':') {
-            None => (
-                item,
-                Column {
-                    width: NAMED_WIDTH,
-                    ..Column::text(String::new())
-                },
-            ),
-            // A negative width means the whole value and a blank.
-            Some((name, size)) if size.parse::<i64>().is_ok_and(|width| width < 0) => {
-                (name, Column::text(" ".into()))
-            }
-            Some((name, size)) => {
-                let (column, suffix) = Column::sized(size)?;
-                (
-                    name,
-                    Column {
-                        suffix: suffix.to_owned(),
-                        ..column
-                    },
-                )
-            }
+        let (name, mut column) = match item.split_once(':') {
+            Some((name, size)) => (name, named_column(Some(size))?),
+            None => (item, named_column(None)?),
         };
-        match fields.named(name.trim()) {
-            Some(field) => columns.push(Column {
-                field: Some(field),
-                ..column
-            }),
+        column.field = fields.named(name.trim());
+        match column.field {
+            Some(_) => columns.push(column),
             None => fields.complain(name),
         }
     }
     Ok(columns)
+}
+
+/// A column of `-O`, still without its field. `size` is what follows the colon.
+fn named_column<V>(size: Option<&str>) -> Result<Column<V>, Failure> {
+    let Some(size) = size else {
+        return Ok(Column {
+            width: NAMED_WIDTH,
+            ..Column::text(String::new())
+        });
+    };
+    // A negative width means the whole value and a blank.
+    if size.parse::<i64>().is_ok_and(|width| width < 0) {
+        return Ok(Column::text(" ".into()));
+    }
+    let (mut column, suffix) = Column::sized(size)?;
+    column.suffix = suffix.to_owned();
+    Ok(column)
 }
 
 #[cfg(test)]

@@ -1,4 +1,5 @@
-//! Turns jobs, steps, nodes, partitions and reservations into the text and JSON that commands print.
+//! Turns jobs, steps, nodes, partitions and reservations into the text and JSON that commands
+//! print.
 //!
 //! The model's records come in, and strings go out. `job.rs`, `node.rs` and their like compute the
 //! values that several commands show. `layout.rs` (squeue's and sinfo's `-o`) and `columns.rs`

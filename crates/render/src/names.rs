@@ -4,27 +4,25 @@ use nix::unistd::{Group, Uid, User};
 
 /// A number need not be known on this host: the user may have left, and their jobs remain.
 pub fn user_id(name: &str) -> Option<u32> {
-    User::from_name(name)
-        .ok()
-        .flatten()
-        .map(|user| user.uid.as_raw())
-        .or_else(|| name.parse().ok())
+    match User::from_name(name) {
+        Ok(Some(user)) => Some(user.uid.as_raw()),
+        _ => name.parse().ok(),
+    }
 }
 
 /// The number, for a user whom this host does not know.
 pub fn user_name(uid: u32) -> String {
-    User::from_uid(Uid::from_raw(uid))
-        .ok()
-        .flatten()
-        .map_or_else(|| uid.to_string(), |user| user.name)
+    match User::from_uid(Uid::from_raw(uid)) {
+        Ok(Some(user)) => user.name,
+        _ => uid.to_string(),
+    }
 }
 
 pub fn group_id(name: &str) -> Option<u32> {
-    Group::from_name(name)
-        .ok()
-        .flatten()
-        .map(|group| group.gid.as_raw())
-        .or_else(|| name.parse().ok())
+    match Group::from_name(name) {
+        Ok(Some(group)) => Some(group.gid.as_raw()),
+        _ => name.parse().ok(),
+    }
 }
 
 #[cfg(test)]

@@ -16,6 +16,7 @@ pub struct NodeView<'a> {
     tracked_resources: &'a [String],
 }
 
+/// Every node, with the partitions that it is in.
 pub fn all(cluster: &Cluster) -> Vec<NodeView<'_>> {
     let tracked_resources = &cluster.about.tracked_resources;
     let mut views: Vec<_> = cluster
@@ -28,9 +29,9 @@ pub fn all(cluster: &Cluster) -> Vec<NodeView<'_>> {
         })
         .collect();
     for view in partition::all(cluster) {
-        view.nodes
-            .iter()
-            .for_each(|(place, _)| views[*place].partitions.push(&view.partition.name));
+        for (index, _) in &view.nodes {
+            views[*index].partitions.push(&view.partition.name);
+        }
     }
     views
 }
@@ -58,10 +59,13 @@ impl NodeView<'_> {
     /// What `scontrol reboot nextstate=` asked for.
     pub fn next_state(&self) -> Option<&'static str> {
         let reboot = self.node.service.reboot?;
-        reboot
-            .then_down
-            .then_some("DOWN")
-            .or(reboot.then_resume.then_some("RESUME"))
+        if reboot.then_down {
+            Some("DOWN")
+        } else if reboot.then_resume {
+            Some("RESUME")
+        } else {
+            None
+        }
     }
 
     pub fn json(&self) -> Value {
@@ -72,7 +76,8 @@ impl NodeView<'_> {
             used,
             ..
         } = self.node;
-        let (hardware, reason) = (&spec.hardware, service.reason.as_ref());
+        let hardware = &spec.hardware;
+        let reason = service.reason.as_ref();
         let energy = json!({
             "average_watts": 0, "base_consumed_energy": 0, "consumed_energy": 0, "current_watts": number(0),
             "previous_consumed_energy": 0, "last_collected": 0,
@@ -130,7 +135,12 @@ impl NodeView<'_> {
             ("resume_after", moment(None)),
             (
                 "reservation",
-                text(self.node.reservation.as_ref().map(|own| &own.name)),
+                text(
+                    self.node
+                        .reservation
+                        .as_ref()
+                        .map(|reservation| &reservation.name),
+                ),
             ),
             ("suspend_time", infinite()),
             ("alloc_memory", json!(used.memory.0)),
@@ -152,41 +162,53 @@ impl NodeView<'_> {
     }
 }
 
+/// `gpu:a100:2`.
 fn counted(gres: &GresShare) -> String {
-    let count = if gres.count.is_multiple_of(1024) {
-        SizeStyle::Exact
-    } else {
-        SizeStyle::Unconverted
-    };
-    let count = Some(count.show(gres.count, SizeUnit::Bytes)).filter(|count| !count.contains('.'));
-    let count = count.unwrap_or_else(|| gres.count.to_string());
+    let count = exact_count(gres.count);
     match &gres.kind {
         Some(kind) => format!("{}:{kind}:{count}", gres.name),
         None => format!("{}:{count}", gres.name),
     }
 }
 
+/// `2K` for 2048. A count that a unit would round stays a plain number.
+fn exact_count(count: u64) -> String {
+    let style = if count.is_multiple_of(1024) {
+        SizeStyle::Exact
+    } else {
+        SizeStyle::Unconverted
+    };
+    let with_unit = style.show(count, SizeUnit::Bytes);
+    if with_unit.contains('.') {
+        count.to_string()
+    } else {
+        with_unit
+    }
+}
+
 /// `gpu:a100:2(S:0-1)`, with the sockets if it is known which cores the devices are near.
 pub fn gres(hardware: &Hardware) -> Option<String> {
-    joined(hardware.gres.iter().map(|gres| {
-        let cores = hardware
-            .devices
-            .iter()
-            .filter(|device| device.is_in(gres))
-            .flat_map(|device| device.cores.iter());
-        let sockets: IndexSet = cores
-            .map(|core| core / hardware.cores_per_socket.max(1))
-            .collect();
-        let mut text = counted(gres);
-        if let Some(colon) = text.rfind(':').filter(|_| gres.is_never_used_up) {
-            text.insert_str(colon, ":no_consume");
-        }
-        if sockets.is_empty() {
-            text
-        } else {
-            format!("{text}(S:{sockets})")
-        }
-    }))
+    joined(hardware.gres.iter().map(|gres| configured(gres, hardware)))
+}
+
+fn configured(gres: &GresShare, hardware: &Hardware) -> String {
+    let mut text = counted(gres);
+    if gres.is_never_used_up
+        && let Some(colon) = text.rfind(':')
+    {
+        text.insert_str(colon, ":no_consume");
+    }
+    let sockets: IndexSet = hardware
+        .devices
+        .iter()
+        .filter(|device| device.is_in(gres))
+        .flat_map(|device| device.cores.iter())
+        .map(|core| core / hardware.cores_per_socket.max(1))
+        .collect();
+    if sockets.is_empty() {
+        return text;
+    }
+    format!("{text}(S:{sockets})")
 }
 
 /// A job's part of a node: `gpu:a100:2(IDX:0-1)`.
@@ -200,26 +222,30 @@ pub fn gres_in_use(shares: &[GresShare]) -> Option<String> {
 
 /// What all jobs hold of a node, `gpu:a100:0(IDX:N/A)` included.
 pub fn gres_used(node: &Node) -> Option<String> {
-    let used = |(place, all): (usize, &GresShare)| {
+    let used = |(index, all): (usize, &GresShare)| {
         let none = || GresShare {
             name: all.name.clone(),
             kind: all.kind.clone(),
             ..GresShare::default()
         };
         with_devices(
-            &node.used.gres.get(place).cloned().unwrap_or_else(none),
+            &node.used.gres.get(index).cloned().unwrap_or_else(none),
             !all.devices.is_empty(),
         )
     };
     joined(node.spec.hardware.gres.iter().enumerate().map(used))
 }
 
+/// With the devices' indexes, for a resource that is made of whole devices.
 fn with_devices(share: &GresShare, has_devices: bool) -> String {
-    let is_part = slalom_model::GPU_PARTS.contains(&share.name.as_str());
-    match (has_devices && !is_part, share.devices.is_empty()) {
-        (false, _) => counted(share),
-        (true, true) => format!("{}(IDX:N/A)", counted(share)),
-        (true, false) => format!("{}(IDX:{})", counted(share), share.devices),
+    let text = counted(share);
+    let is_part_of_gpu = slalom_model::GPU_PARTS.contains(&share.name.as_str());
+    if !has_devices || is_part_of_gpu {
+        text
+    } else if share.devices.is_empty() {
+        format!("{text}(IDX:N/A)")
+    } else {
+        format!("{text}(IDX:{})", share.devices)
     }
 }
 

@@ -7,35 +7,44 @@ use slalom_console::Failure;
 use super::cell::Cell;
 use super::layout::Fields;
 
+/// The fields to sort by, the most important first.
 pub struct Order<V: 'static>(Vec<(&'static V, Direction)>);
 
 #[derive(Clone, Copy)]
 enum Direction {
-    Up,
-    Down,
+    Ascending,
+    Descending,
 }
 
+impl Direction {
+    /// For the field that follows this text.
+    fn after(text: &str) -> Self {
+        if text.ends_with('-') {
+            Self::Descending
+        } else {
+            Self::Ascending
+        }
+    }
+}
+
+/// One of the values by which a line is sorted.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Key<'a> {
-    Up(Cell<'a>),
-    Down(Reverse<Cell<'a>>),
+    Ascending(Cell<'a>),
+    Descending(Reverse<Cell<'a>>),
 }
 
 impl<V> Order<V> {
-    /// Each item is a field's name or some letters, with a sign before it if it likes.
+    /// Each item is a field's name or some letters, each of which may have a sign before it.
     pub fn read(text: &str, fields: &Fields<V>) -> Result<Self, Failure> {
         let mut keys = Vec::new();
         for item in text.split(',').map(str::trim) {
-            let direction = |before: &str| {
-                if before.ends_with('-') {
-                    Direction::Down
-                } else {
-                    Direction::Up
-                }
-            };
             let name = item.trim_start_matches(['+', '-']);
             if let Some(field) = fields.named(name) {
-                keys.push((&field.value, direction(&item[..item.len() - name.len()])));
+                keys.push((
+                    &field.value,
+                    Direction::after(&item[..item.len() - name.len()]),
+                ));
                 continue;
             }
             for (at, letter) in item
@@ -46,16 +55,17 @@ impl<V> Order<V> {
                     Failure::error(format_args!("Invalid sort specification: {letter}"))
                         .hint("sort by the letters of --format or the names of --Format, downwards after a minus")
                 })?;
-                keys.push((&field.value, direction(&item[..at])));
+                keys.push((&field.value, Direction::after(&item[..at])));
             }
         }
         Ok(Self(keys))
     }
 
+    /// What one line is sorted by.
     pub fn keys<'a>(&self, value: impl Fn(&V) -> Cell<'a>) -> Vec<Key<'a>> {
         let key = |(field, direction): &(&V, Direction)| match direction {
-            Direction::Up => Key::Up(value(field)),
-            Direction::Down => Key::Down(Reverse(value(field))),
+            Direction::Ascending => Key::Ascending(value(field)),
+            Direction::Descending => Key::Descending(Reverse(value(field))),
         };
         self.0.iter().map(key).collect()
     }

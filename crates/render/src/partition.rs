@@ -17,29 +17,29 @@ use super::tres::Tres;
 
 pub struct PartitionView<'a> {
     pub partition: &'a Partition,
-    /// Its place in slurm.conf.
+    /// Its position in slurm.conf.
     pub position: usize,
-    /// Each with its place among the cluster's nodes, and in that order.
+    /// Each with its index among the cluster's nodes, and in that order.
     pub nodes: Vec<(usize, &'a Node)>,
     tracked_resources: &'a [String],
     cluster_preempt_mode: &'a str,
 }
 
 pub fn all(cluster: &Cluster) -> Vec<PartitionView<'_>> {
-    let places: HashMap<&str, _> = cluster
+    let nodes_by_name: HashMap<&str, _> = cluster
         .nodes
         .iter()
         .enumerate()
-        .map(|(place, node)| (node.spec.name.as_str(), (place, &**node)))
+        .map(|(index, node)| (node.spec.name.as_str(), (index, &**node)))
         .collect();
     let mut views = Vec::new();
     for (position, partition) in cluster.partitions.iter().enumerate() {
         let mut nodes: Vec<_> = partition
             .nodes
             .iter()
-            .filter_map(|name| places.get(name.as_str()).copied())
+            .filter_map(|name| nodes_by_name.get(name.as_str()).copied())
             .collect();
-        nodes.sort_by_key(|(place, _)| *place);
+        nodes.sort_by_key(|(index, _)| *index);
         views.push(PartitionView {
             partition,
             position,
@@ -51,16 +51,17 @@ pub fn all(cluster: &Cluster) -> Vec<PartitionView<'_>> {
     views
 }
 
-/// Unless asked for all, listings leave out what is hidden, or closed to the reader's groups. Root sees everything.
+/// Unless asked for all, listings leave out what is hidden, or closed to the reader's groups. Root
+/// sees everything.
 pub fn is_listed(partition: &Partition) -> bool {
-    let is_mine = |name: &String| {
+    let is_readers_group = |name: &String| {
         let group = names::group_id(name).map(Gid::from_raw);
         group.is_some_and(|group| {
-            group == getegid() || getgroups().is_ok_and(|own| own.contains(&group))
+            group == getegid() || getgroups().is_ok_and(|groups| groups.contains(&group))
         })
     };
     let is_open =
-        || partition.allow_groups.is_empty() || partition.allow_groups.iter().any(is_mine);
+        || partition.allow_groups.is_empty() || partition.allow_groups.iter().any(is_readers_group);
     geteuid().is_root() || (!partition.hidden && is_open())
 }
 
@@ -71,10 +72,9 @@ pub fn capacity<'a>(nodes: impl IntoIterator<Item = &'a Hardware>) -> Totals {
         totals.nodes += 1;
         totals.cpus = totals.cpus.saturating_add(hardware.cpus);
         totals.memory = Megabytes(totals.memory.0.saturating_add(hardware.memory.0));
-        hardware
-            .gres
-            .iter()
-            .for_each(|gres| totals.add_gres(&gres.name, &gres.kind, gres.count));
+        for gres in &hardware.gres {
+            totals.add_gres(&gres.name, &gres.kind, gres.count);
+        }
     }
     totals
 }
@@ -138,7 +138,8 @@ impl PartitionView<'_> {
     }
 
     pub fn json(&self) -> Value {
-        let (partition, totals) = (self.partition, self.totals());
+        let partition = self.partition;
+        let totals = self.totals();
         let flags = [
             ("DEFAULT", partition.is_default),
             ("HIDDEN", partition.hidden),
@@ -210,7 +211,8 @@ impl PartitionView<'_> {
     }
 }
 
-/// Megabytes for each CPU, or else for each node, where zero means no limit.
+/// A memory limit as Slurm's two fields: megabytes for each CPU, and for each node. One of them is
+/// set, and zero for each node means no limit.
 pub fn split(memory: Option<MemoryRequest>) -> (Option<u64>, Option<u64>) {
     match memory {
         Some(MemoryRequest::PerCpu(size)) => (Some(size.0), None),

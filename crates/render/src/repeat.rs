@@ -8,6 +8,7 @@ use slalom_options::Given;
 use super::layout::Format;
 use super::time::Clock;
 
+/// The options that decide what surrounds the table.
 #[derive(Default)]
 pub struct Frame {
     pub no_header: bool,
@@ -18,20 +19,17 @@ pub struct Frame {
 }
 
 impl Frame {
+    /// Takes `--iterate`.
     pub fn iterate(&mut self, given: &Given) -> Result<(), Failure> {
-        let seconds = given
-            .text()
-            .parse::<u32>()
-            .ok()
-            .filter(|seconds| *seconds > 0)
-            .ok_or_else(|| {
-                Failure::error(format_args!("--iterate={}", given.text()))
-                    .hint("--iterate takes a number of seconds")
-            })?;
+        let Ok(seconds @ 1..) = given.text().parse::<u32>() else {
+            return Err(Failure::error(format_args!("--iterate={}", given.text()))
+                .hint("--iterate takes a number of seconds"));
+        };
         self.interval = Some(Duration::from_secs(seconds.into()));
         Ok(())
     }
 
+    /// Refuses `--long` beside a typed `--format`.
     pub fn check(&self, format: Option<&Format>) -> Result<(), Failure> {
         if self.long && format.is_some_and(|format| format.typed && !format.by_name) {
             return Err(Failure::fatal(
@@ -53,6 +51,7 @@ impl Frame {
         }
     }
 
+    /// Prints the time and the cluster's name, where the options call for them.
     pub fn open_table(&self, clock: &Clock, cluster: &str) {
         if !self.no_header && (self.long || self.interval.is_some()) {
             output::line(clock.banner());

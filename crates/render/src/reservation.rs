@@ -7,13 +7,13 @@ use slalom_console::{Failure, output};
 use slalom_model::{Hardware, IndexSet, Reservation, ReservedNode, Timestamp, duration, hostlist};
 use slalom_protocol::Cluster;
 
-use super::cell::joined;
+use super::cell::{NULL, joined};
 use super::json::{self, Notation, moment, optional, text};
 use super::time::Clock;
 
 pub struct ReservationView<'a> {
     pub reservation: &'a Reservation,
-    /// Those that still exist.
+    /// Its nodes that still exist.
     nodes: Vec<(&'a ReservedNode, &'a Hardware)>,
 }
 
@@ -28,20 +28,21 @@ pub fn all(cluster: &Cluster) -> Vec<ReservationView<'_>> {
         let nodes = reservation
             .nodes
             .iter()
-            .filter_map(|on| Some((on, *hardware.get(&on.name)?)))
+            .filter_map(|node| Some((node, *hardware.get(&node.name)?)))
             .collect();
         views.push(ReservationView { reservation, nodes });
     }
     views
 }
 
-fn cpus((on, hardware): &(&ReservedNode, &Hardware)) -> u32 {
-    on.cpus.as_ref().map_or(hardware.cpus, IndexSet::len)
+fn reserved_cpus(node: &ReservedNode, hardware: &Hardware) -> u32 {
+    node.cpus.as_ref().map_or(hardware.cpus, IndexSet::len)
 }
 
 impl ReservationView<'_> {
     pub fn node_list(&self) -> Option<String> {
-        (!self.nodes.is_empty()).then(|| hostlist::fold(self.nodes.iter().map(|(on, _)| &on.name)))
+        (!self.nodes.is_empty())
+            .then(|| hostlist::fold(self.nodes.iter().map(|(node, _)| &node.name)))
     }
 
     pub fn node_count(&self) -> u32 {
@@ -51,33 +52,31 @@ impl ReservationView<'_> {
     pub fn core_count(&self) -> u32 {
         self.nodes
             .iter()
-            .map(|node| cpus(node) / node.1.cpus_per_core())
+            .map(|(node, hardware)| reserved_cpus(node, hardware) / hardware.cpus_per_core())
             .sum()
     }
 
     /// The cores' numbers, for each node that it has only part of.
     pub fn cores(&self) -> impl Iterator<Item = (&str, IndexSet)> {
-        self.nodes.iter().filter_map(|(on, hardware)| {
-            Some((
-                on.name.as_str(),
-                on.cpus
-                    .as_ref()?
-                    .iter()
-                    .map(|cpu| cpu / hardware.cpus_per_core())
-                    .collect(),
-            ))
+        self.nodes.iter().filter_map(|(node, hardware)| {
+            let cpus = node.cpus.as_ref()?.iter();
+            let cores = cpus.map(|cpu| cpu / hardware.cpus_per_core());
+            Some((node.name.as_str(), cores.collect()))
         })
     }
 
     pub fn tres(&self) -> Option<String> {
-        let cpus = Some(self.nodes.iter().map(cpus).sum::<u32>())
-            .filter(|count| *count > 0)
-            .map(|count| format!("cpu={count}"));
+        let count: u32 = self
+            .nodes
+            .iter()
+            .map(|(node, hardware)| reserved_cpus(node, hardware))
+            .sum();
+        let cpus = (count > 0).then(|| format!("cpu={count}"));
         let licenses = self
             .reservation
             .licenses
             .iter()
-            .map(|own| format!("license/{}={}", own.name, own.count));
+            .map(|license| format!("license/{}={}", license.name, license.count));
         joined(cpus.into_iter().chain(licenses))
     }
 
@@ -105,8 +104,8 @@ impl ReservationView<'_> {
     }
 
     pub fn json(&self) -> Value {
-        let own = self.reservation;
-        let flags = own
+        let reservation = self.reservation;
+        let flags = reservation
             .flags
             .iter()
             .map(|flag| flag.name().trim_end_matches("_END"));
@@ -114,24 +113,24 @@ impl ReservationView<'_> {
             .cores()
             .map(|(node, cores)| json!({"node": node, "core": cores.to_string()}));
         json!({
-            "accounts": text(joined(own.accounts.signed())),
+            "accounts": text(joined(reservation.accounts.signed())),
             "burst_buffer": "",
             "core_count": self.core_count(),
             "core_specializations": cores.collect::<Value>(),
-            "end_time": moment(Some(own.period.end)),
-            "features": text(own.features.as_ref()),
-            "flags": flags.chain(own.purge_seconds.map(|_| "PURGE_COMP")).collect::<Value>(),
-            "groups": own.groups.join(","),
-            "licenses": text(joined(&own.licenses)),
+            "end_time": moment(Some(reservation.period.end)),
+            "features": text(reservation.features.as_ref()),
+            "flags": flags.chain(reservation.purge_seconds.map(|_| "PURGE_COMP")).collect::<Value>(),
+            "groups": reservation.groups.join(","),
+            "licenses": text(joined(&reservation.licenses)),
             "max_start_delay": 0,
-            "name": own.name,
+            "name": reservation.name,
             "node_count": self.node_count(),
             "node_list": text(self.node_list()),
-            "partition": text(own.partition.as_ref()),
-            "purge_completed": {"time": optional(own.purge_seconds)},
-            "start_time": moment(Some(own.period.start)),
+            "partition": text(reservation.partition.as_ref()),
+            "purge_completed": {"time": optional(reservation.purge_seconds)},
+            "start_time": moment(Some(reservation.period.start)),
             "tres": text(self.tres()),
-            "users": text(joined(own.users.signed())),
+            "users": text(joined(reservation.users.signed())),
         })
     }
 }
@@ -178,18 +177,16 @@ pub fn print_table(views: &[ReservationView], has_header: bool, clock: &Clock) {
         ]);
     }
     for view in views {
-        let (own, nodes) = (
-            view.reservation,
-            view.node_list()
-                .unwrap_or_else(|| super::cell::NULL.to_owned()),
-        );
-        let [start, end] = [own.period.start, own.period.end].map(|at| clock.show(at));
+        let reservation = view.reservation;
+        let nodes = view.node_list().unwrap_or_else(|| NULL.to_owned());
+        let [start, end] =
+            [reservation.period.start, reservation.period.end].map(|at| clock.show(at));
         line([
-            &own.name,
+            &reservation.name,
             view.state(clock.now),
             &start,
             &end,
-            &duration::long(own.period.seconds()),
+            &duration::long(reservation.period.seconds()),
             &nodes,
         ]);
     }

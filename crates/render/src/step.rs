@@ -59,7 +59,8 @@ pub fn distribution_name(step: &Step) -> &'static str {
 }
 
 impl<'a> StepView<'a> {
-    /// `12.0`, or `12_3.batch` in an array. A heterogeneous job's component goes by its own id here.
+    /// `12.0`, or `12_3.batch` in an array. A heterogeneous job's component goes by its own id
+    /// here.
     pub fn label(self) -> String {
         match self.of.job.components {
             Some(_) => self.step.key.to_string(),

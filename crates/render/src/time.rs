@@ -9,6 +9,7 @@ use slalom_console::output;
 use slalom_model::Timestamp;
 use slalom_os::clock;
 
+/// The present moment of one listing, and how its moments are written.
 pub struct Clock {
     pub now: Timestamp,
     /// Most listings show no date, and finding the zone reads files.
@@ -46,7 +47,8 @@ impl Clock {
         self.zone.get_or_init(TimeZone::system)
     }
 
-    /// `2099-03-04T05:06:07` unless the reader chose another style, and `Unknown` for [`Timestamp::NEVER`].
+    /// `2099-03-04T05:06:07` unless the reader chose another style, and `Unknown` for
+    /// [`Timestamp::NEVER`].
     pub fn show(&self, at: Timestamp) -> String {
         let styled = match &self.style {
             Style::Standard => None,
@@ -70,11 +72,8 @@ impl Clock {
     }
 
     fn zoned(&self, at: Timestamp) -> Option<Zoned> {
-        Some(
-            jiff::Timestamp::from_second(at.seconds())
-                .ok()?
-                .to_zoned(self.zone().clone()),
-        )
+        let moment = jiff::Timestamp::from_second(at.seconds()).ok()?;
+        Some(moment.to_zoned(self.zone().clone()))
     }
 
     fn format(&self, at: Timestamp, pattern: &str) -> Option<String> {
@@ -85,8 +84,10 @@ impl Clock {
     }
 
     fn relative_pattern(&self, at: Timestamp) -> Option<&'static str> {
-        let (day, today) = (self.zoned(at)?.date(), self.zoned(self.now)?.date());
-        Some(match day.duration_since(today).as_hours() / 24 {
+        let day = self.zoned(at)?.date();
+        let today = self.zoned(self.now)?.date();
+        let days_ahead = day.duration_since(today).as_hours() / 24;
+        Some(match days_ahead {
             -1 => "Ystday %H:%M",
             0 => "%H:%M:%S",
             1 => "Tomorr %H:%M",

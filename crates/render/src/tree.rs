@@ -4,19 +4,19 @@ use std::collections::HashMap;
 
 use slalom_model::accounting::Association;
 
-/// For associations in the order of the tree. One whose parent is not listed starts at the margin.
+/// How far to indent each association, given in the order of the tree. One whose parent is not
+/// listed starts at the margin.
 pub fn depths<'a>(associations: impl IntoIterator<Item = &'a Association>) -> Vec<usize> {
-    let mut accounts: HashMap<&str, usize> = HashMap::new();
-    let depth = |own: &'a Association| {
-        let depth = own
-            .parent
-            .as_ref()
-            .and_then(|parent| accounts.get(parent.as_str()))
-            .map_or(0, |above| above + 1);
-        if !own.key.is_user() {
-            accounts.insert(&own.key.account, depth);
+    let mut account_depths: HashMap<&str, usize> = HashMap::new();
+    let mut depths = Vec::new();
+    for association in associations {
+        let parent = association.parent.as_deref();
+        let parent_depth = parent.and_then(|parent| account_depths.get(parent));
+        let depth = parent_depth.map_or(0, |depth| depth + 1);
+        if !association.key.is_user() {
+            account_depths.insert(&association.key.account, depth);
         }
-        depth
-    };
-    associations.into_iter().map(depth).collect()
+        depths.push(depth);
+    }
+    depths
 }

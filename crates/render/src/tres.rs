@@ -5,10 +5,12 @@ use slalom_model::accounting::BUILT_IN_RESOURCES;
 use slalom_model::{LicenseCount, Megabytes, SizeStyle, Totals};
 use slalom_protocol::About;
 
+// Slurm's ids for the resources.
 pub const CPU: u32 = 1;
 pub const MEMORY: u32 = 2;
 pub const NODE: u32 = 4;
 pub const BILLING: u32 = 5;
+/// Those of AccountingStorageTRES count on from here.
 pub const FIRST_CONFIGURED: u32 = 1001;
 
 /// The names of all that accounting counts.
@@ -30,43 +32,24 @@ struct Entry<'a> {
 }
 
 impl<'a> Tres<'a> {
-    /// `tracked` is [`slalom_protocol::About::tracked_resources`]. Other generic resources and licenses are left out.
+    /// `tracked` is [`slalom_protocol::About::tracked_resources`]. Other generic resources and
+    /// licenses are left out.
     pub fn of(totals: &Totals, licenses: &[LicenseCount], tracked: &'a [String]) -> Self {
-        let built_in = [
-            Entry {
-                id: CPU,
-                name: "cpu",
-                count: totals.cpus.into(),
-            },
-            Entry {
-                id: MEMORY,
-                name: "mem",
-                count: totals.memory.0,
-            },
-            Entry {
-                id: NODE,
-                name: "node",
-                count: totals.nodes.into(),
-            },
-            Entry {
-                id: BILLING,
-                name: "billing",
-                count: totals.billing.unwrap_or(totals.cpus.into()),
-            },
-        ];
-        let configured = (FIRST_CONFIGURED..).zip(tracked);
-        let configured = configured.map(|(id, name)| Entry {
-            id,
-            name,
-            count: count(name, totals, licenses),
-        });
-        Self(
-            built_in
-                .into_iter()
-                .chain(configured)
-                .filter(|entry| entry.count > 0)
-                .collect(),
-        )
+        let mut entries = Vec::new();
+        let mut add = |id, name, count| {
+            if count > 0 {
+                entries.push(Entry { id, name, count });
+            }
+        };
+        let cpus = u64::from(totals.cpus);
+        add(CPU, "cpu", cpus);
+        add(MEMORY, "mem", totals.memory.0);
+        add(NODE, "node", totals.nodes.into());
+        add(BILLING, "billing", totals.billing.unwrap_or(cpus));
+        for (id, name) in (FIRST_CONFIGURED..).zip(tracked) {
+            add(id, name, count(name, totals, licenses));
+        }
+        Self(entries)
     }
 
     /// A step has no [`BILLING`], and a node no [`NODE`].
