@@ -16,7 +16,7 @@ use slalom_protocol::{
 };
 use slalom_transport::local;
 
-use crate::{Break, Persistence, Tries};
+use crate::{Break, Persistence, Starter, Tries};
 
 /// A reply may take this many times MessageTimeout, and so may settling a request that was cut off.
 pub const SLOW_FACTOR: u32 = 6;
@@ -25,18 +25,9 @@ pub const SLOW_FACTOR: u32 = 6;
 const STARTS_LIMIT: u32 = 3;
 /// How long a stream of replies may be silent before the [`Starter`] is asked whether all is well.
 const SILENCE: Duration = Duration::from_secs(5);
-
-/// Looks after a controller that commands start themselves. An error is a sentence for the user, and ends the request.
-pub trait Starter: Send + Sync {
-    /// Before a request's first try.
-    fn before_request(&self, contact: &Contact, request: &Request);
-    /// Nobody answers.
-    fn start(&self, contact: &Contact) -> Result<(), String>;
-    /// Again and again during a stream of replies, and once that has begun also in place of [`Self::start`].
-    fn while_waiting(&self, contact: &Contact, is_connected: bool) -> Result<(), String>;
-    /// The controller is there, and has said nothing for some seconds.
-    fn after_silence(&self, contact: &Contact);
-}
+/// The pause between tries doubles from the first of these to the second.
+const FIRST_PAUSE: Duration = Duration::from_millis(2);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
 pub struct Client {
@@ -80,7 +71,7 @@ impl Client {
         } else {
             Persistence::Once
         };
-        let reply = self.exchange(call.request, persistence, ControlFlow::Break)?;
+        let reply = self.try_until_answered(call.request, persistence, ControlFlow::Break)?;
         call.reader.read(reply)
     }
 
@@ -95,14 +86,18 @@ impl Client {
             Ok(answer) => on_answer(answer).map_break(Ok),
             Err(refusal) => ControlFlow::Break(Err(refusal)),
         };
-        self.exchange(call.request, Persistence::Endless, on_reply)?
+        self.try_until_answered(call.request, Persistence::Endless, on_reply)?
     }
 
     /// One try, which neither waits for a controller nor starts one.
     pub fn call_once<Answer>(&self, call: Call<Answer>) -> Result<Answer, Refusal> {
         let opening = self.opening(call.request);
         let reply = self
-            .converse(&opening, Some(self.patience()), &mut ControlFlow::Break)
+            .try_once(
+                &opening,
+                Some(self.message_timeout()),
+                &mut ControlFlow::Break,
+            )
             .map_err(|end| self.explain(end))?;
         call.reader.read(reply)
     }
@@ -127,11 +122,13 @@ impl Client {
             Ok(calls::HistoryPart::End(listing)) => ControlFlow::Break(Ok(listing)),
             Err(refusal) => ControlFlow::Break(Err(refusal)),
         };
-        let mut listing = self.exchange(call.request, Persistence::Repeatable, on_reply)??;
+        let mut listing =
+            self.try_until_answered(call.request, Persistence::Repeatable, on_reply)??;
         pages.fill(&mut listing);
         Ok(listing)
     }
 
+    /// The connection's first frame.
     fn opening(&self, request: Request) -> Vec<u8> {
         frame::encode(&match &self.bearer {
             Some(bearer) => Opening::OnBehalf(bearer.clone(), request),
@@ -139,24 +136,26 @@ impl Client {
         })
     }
 
-    fn patience(&self) -> Duration {
+    fn message_timeout(&self) -> Duration {
         Duration::from_secs(self.contact.message_timeout_seconds.max(1).into())
     }
 
-    fn exchange<T>(
+    /// Tries until `on_reply` breaks, or [`Tries`] gives up.
+    fn try_until_answered<T>(
         &self,
         request: Request,
         persistence: Persistence,
         mut on_reply: impl FnMut(Reply) -> ControlFlow<T>,
     ) -> Result<T, Refusal> {
-        let streams = persistence == Persistence::Endless;
+        let is_stream = persistence == Persistence::Endless;
         if let Some(starter) = &self.starter {
             starter.before_request(&self.contact, &request);
         }
         let opening = self.opening(request);
-        let reply_timeout = (!streams).then(|| self.patience() * SLOW_FACTOR);
-        let (began, mut tries) = (Instant::now(), Tries::new(persistence, self.patience()));
-        let mut pause = Duration::from_millis(2);
+        let reply_timeout = (!is_stream).then(|| self.message_timeout() * SLOW_FACTOR);
+        let began = Instant::now();
+        let mut tries = Tries::new(persistence, self.message_timeout());
+        let mut pause = FIRST_PAUSE;
         let mut starts = 0;
         let mut has_replied = false;
         loop {
@@ -164,12 +163,14 @@ impl Client {
                 has_replied = true;
                 on_reply(reply)
             };
-            let mut end = match self.converse(&opening, reply_timeout, &mut note_reply) {
+            let mut end = match self.try_once(&opening, reply_timeout, &mut note_reply) {
                 Ok(value) => return Ok(value),
                 Err(end) => end,
             };
             if let (Break::NotConnected(error), Some(starter)) = (&end, &self.starter) {
-                if streams && (has_replied || tries.is_in_doubt()) {
+                // A stream that has begun only waits: the controller may have been stopped on
+                // purpose.
+                if is_stream && (has_replied || tries.is_in_doubt()) {
                     starter
                         .while_waiting(&self.contact, false)
                         .map_err(unreachable)?;
@@ -184,11 +185,12 @@ impl Client {
                 return Err(self.explain(end));
             }
             sleep(pause);
-            pause = (pause * 2).min(Duration::from_millis(100));
+            pause = (pause * 2).min(LONGEST_PAUSE);
         }
     }
 
-    fn converse<T>(
+    /// One try: connects, sends the opening, and passes on replies until `on_reply` breaks.
+    fn try_once<T>(
         &self,
         opening: &[u8],
         timeout: Option<Duration>,
@@ -201,17 +203,21 @@ impl Client {
             ));
         }
         let mut stream: UnixStream = local::connect(&self.contact).map_err(Break::NotConnected)?;
-        // Only a stream of replies has no timeout.
-        let starter = self.starter.as_deref().filter(|_| timeout.is_none());
+        // Only a stream of replies has no timeout, and only then does the starter watch the wait.
+        let (starter, timeout) = match (&self.starter, timeout) {
+            (Some(starter), None) => (Some(&**starter), Some(SILENCE)),
+            _ => (None, timeout),
+        };
         if let Some(starter) = starter {
             starter
                 .while_waiting(&self.contact, true)
                 .map_err(|cause| Break::Final(unreachable(cause)))?;
         }
         stream
-            .set_read_timeout(timeout.or(starter.map(|_| SILENCE)))
+            .set_read_timeout(timeout)
             .map_err(Break::NotConnected)?;
-        // A daemon with no room refuses without reading, so what became of the request shows in the reply alone.
+        // A daemon at its limit of connections refuses without reading, so what became of the
+        // request shows in the reply alone.
         let _ = stream.write_all(opening);
         let mut replies = BufReader::new(stream);
         loop {
@@ -253,6 +259,7 @@ impl Client {
         }
     }
 
+    /// What the user is told of a request that was given up.
     fn explain(&self, end: Break) -> Refusal {
         match (end, &self.contact.site) {
             (Break::Final(refusal), _) => refusal,

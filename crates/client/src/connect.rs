@@ -8,10 +8,12 @@ use slalom_console::Failure;
 use crate::Client;
 use crate::personal::starter::PersonalStarter;
 
-/// On a host that has joined. Its slurm.conf is gone after each boot until it has been fetched again.
+/// Marks a host that has joined a cluster. Its slurm.conf is gone after each boot until it has been
+/// fetched again.
 pub const MEMBER_FILE: &str = "/etc/slurm/slalom.member";
 
-/// Nothing is contacted until the first request, which starts a personal cluster if that is the one and it is down.
+/// Nothing is contacted until the first request, which starts a personal cluster if that is the one
+/// and it is down.
 pub fn client() -> Result<Client, Failure> {
     // `--gres=help` asks the cluster while options are read.
     if cfg!(fuzzing) {
@@ -36,23 +38,21 @@ pub fn client() -> Result<Client, Failure> {
 /// With the value of `-M`, if it was given.
 pub fn client_for(clusters: Option<&str>) -> Result<Client, Failure> {
     let client = client()?;
-    clusters
-        .map_or(Ok(()), |names| check_clusters(&client, names))
-        .map(|()| client)
+    if let Some(names) = clusters {
+        check_clusters(&client, names)?;
+    }
+    Ok(client)
 }
 
 /// For `-M`: only this cluster, or `all`, can be named.
 pub fn check_clusters(client: &Client, names: &str) -> Result<(), Failure> {
-    let own = &client.contact().cluster_name;
-    if names
-        .split(',')
-        .any(|name| name.eq_ignore_ascii_case("all") || name.eq_ignore_ascii_case(own))
-    {
+    let cluster = &client.contact().cluster_name;
+    let is_this =
+        |name: &str| name.eq_ignore_ascii_case("all") || name.eq_ignore_ascii_case(cluster);
+    if names.split(',').any(is_this) {
         return Ok(());
     }
-    Err(
-        Failure::error(format_args!("No cluster '{names}' known by database.")).hint(format_args!(
-            "this cluster is called {own}, and Slalom reaches one cluster at a time"
-        )),
-    )
+    let hint =
+        format!("this cluster is called {cluster}, and Slalom reaches one cluster at a time");
+    Err(Failure::error(format_args!("No cluster '{names}' known by database.")).hint(hint))
 }

@@ -9,7 +9,9 @@ mod client;
 pub mod connect;
 pub mod personal;
 mod retry;
+mod starter;
 pub mod systemd;
 
 pub use client::*;
 pub use retry::*;
+pub use starter::Starter;

@@ -1,7 +1,7 @@
 //! When a command asks again, and what it may say once it gives up.
 //!
-//! A try that was cut off may have taken effect. From then on only an answer settles that, so no later failure is
-//! reported as if nothing had happened.
+//! A try that was cut off may have taken effect. From then on only an answer tells whether it did,
+//! so no later failure is reported as if nothing had happened.
 
 use std::io;
 use std::time::Duration;
@@ -13,9 +13,11 @@ use crate::SLOW_FACTOR;
 /// How one try ended, if not with an answer.
 #[derive(Debug)]
 pub enum Break {
+    /// Nothing reached the controller.
     NotConnected(io::Error),
     /// With a sentence on why its outcome is unknown.
     InDoubt(String),
+    /// It was refused.
     Final(Refusal),
 }
 
@@ -38,10 +40,12 @@ impl From<Refusal> for Break {
     }
 }
 
+/// What to do when a try may have arrived, but got no answer.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Persistence {
     /// It must not arrive twice.
     Once,
+    /// It is sent again, for [`SLOW_FACTOR`] times MessageTimeout.
     Repeatable,
     /// It waits for a lost controller without end.
     Endless,
@@ -50,15 +54,16 @@ pub enum Persistence {
 /// The tries of one request.
 pub struct Tries {
     persistence: Persistence,
-    patience: Duration,
+    message_timeout: Duration,
+    /// Why the outcome of an earlier try is unknown, if it is.
     doubt: Option<String>,
 }
 
 impl Tries {
-    pub fn new(persistence: Persistence, patience: Duration) -> Self {
+    pub fn new(persistence: Persistence, message_timeout: Duration) -> Self {
         Self {
             persistence,
-            patience,
+            message_timeout,
             doubt: None,
         }
     }
@@ -73,21 +78,25 @@ impl Tries {
             self.doubt = Some(cause.clone());
         }
         let Some(doubt) = &self.doubt else {
-            return (matches!(end, Break::Final(_)) || elapsed > self.patience).then_some(end);
+            // Nothing has arrived yet, so any request may be sent again.
+            let gives_up = matches!(end, Break::Final(_)) || elapsed > self.message_timeout;
+            return gives_up.then_some(end);
         };
-        match (end, self.persistence) {
-            (Break::Final(refusal), Persistence::Endless) if refusal.fault != Fault::NOT_SAVED => {
-                Some(Break::Final(refusal))
-            }
-            (Break::Final(mut refusal), _) if refusal.fault != Fault::NOT_SAVED => {
+        // A failed commit says nothing of the earlier try, so it counts as no answer.
+        if let Break::Final(mut refusal) = end
+            && refusal.fault != Fault::NOT_SAVED
+        {
+            if self.persistence != Persistence::Endless {
                 let before = refusal.hint.map_or_else(String::new, |hint| hint + "; ");
                 refusal.hint =
                     Some(before + "an earlier try got no answer, and may have taken effect");
-                Some(Break::Final(refusal))
             }
-            (_, Persistence::Endless) => None,
-            (_, Persistence::Repeatable) if elapsed <= self.patience * SLOW_FACTOR => None,
-            _ => Some(Break::InDoubt(doubt.clone())),
+            return Some(Break::Final(refusal));
+        }
+        match self.persistence {
+            Persistence::Endless => None,
+            Persistence::Repeatable if elapsed <= self.message_timeout * SLOW_FACTOR => None,
+            Persistence::Repeatable | Persistence::Once => Some(Break::InDoubt(doubt.clone())),
         }
     }
 }

@@ -38,7 +38,8 @@ fn command(program: &str, arguments: &[&str]) -> Command {
     command
 }
 
-/// Many containers have systemctl and no systemd. The exit status would also count a failed unit as a no.
+/// Many containers have systemctl and no systemd. The exit status would also count a failed unit as
+/// a no.
 pub fn is_running() -> bool {
     let state = command("systemctl", &["is-system-running"])
         .output()
@@ -58,7 +59,8 @@ impl Systemd {
     }
 }
 
-/// For a setting that takes the rest of its line. Paths that systemd refuses, or reads in two ways, are refused.
+/// For a setting that takes the rest of its line. Paths that systemd refuses, or reads in two ways,
+/// are refused.
 pub fn literal(path: &Path) -> anyhow::Result<String> {
     let is_odd = |letter: char| letter.is_control() || "\"'\\$".contains(letter);
     let text = path

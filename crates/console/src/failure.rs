@@ -40,14 +40,15 @@ impl Failure {
         Self::bare(format_args!("{}: fatal: {text}", output::name()))
     }
 
-    /// The controller's hint, messages and preface. The caller adds the line with the fault, which differs by command.
+    /// The controller's hint, messages and preface. The caller adds the line with the fault, which
+    /// differs by command.
     pub fn prefacing(refusal: &Refusal) -> Self {
-        let failure = refusal.hint.iter().fold(Self::silent(1), Self::hint);
-        refusal
-            .messages
-            .iter()
-            .chain(&refusal.preface)
-            .fold(failure, Self::then_error)
+        let mut failure = Self::silent(1);
+        failure.hints.extend(refusal.hint.clone());
+        for line in refusal.messages.iter().chain(&refusal.preface) {
+            failure = failure.then_error(line);
+        }
+        failure
     }
 
     /// `COMMAND: error: doing: FAULT`, after the refusal's hint and preface.
@@ -60,15 +61,18 @@ impl Failure {
         Self::prefacing(refusal).then(format_args!("{doing}: {refusal}"))
     }
 
+    /// Adds a line as it is.
     pub fn then(mut self, line: impl Display) -> Self {
         self.lines.push(line.to_string());
         self
     }
 
+    /// Adds `COMMAND: error: text`.
     pub fn then_error(self, text: impl Display) -> Self {
         self.then(format_args!("{}: error: {text}", output::name()))
     }
 
+    /// Adds `COMMAND: hint: text`, which is printed before the lines.
     pub fn hint(mut self, text: impl Display) -> Self {
         self.hints.push(text.to_string());
         self
@@ -80,8 +84,12 @@ impl Failure {
 
     /// Prints it and gives the exit status.
     pub fn report(self) -> u8 {
-        self.hints.iter().for_each(output::hint);
-        self.lines.iter().for_each(output::complain);
+        for hint in &self.hints {
+            output::hint(hint);
+        }
+        for line in &self.lines {
+            output::complain(line);
+        }
         self.status
     }
 }

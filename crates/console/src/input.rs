@@ -3,6 +3,9 @@
 use std::io::{self, Read};
 use std::path::Path;
 
+/// Enough for most job scripts.
+const FIRST_READ_BYTES: usize = 8 << 10;
+
 /// The whole of a file, which may be a pipe or a device that never ends.
 pub fn read_bounded(path: &Path, limit_bytes: u64) -> io::Result<Vec<u8>> {
     // A fuzzer makes up paths, and must not read this machine's files.
@@ -13,12 +16,11 @@ pub fn read_bounded(path: &Path, limit_bytes: u64) -> io::Result<Vec<u8>> {
 }
 
 pub fn read_all(source: impl Read, limit_bytes: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(8 << 10);
-    match source.take(limit_bytes + 1).read_to_end(&mut bytes)? as u64 > limit_bytes {
-        true => Err(io::Error::new(
-            io::ErrorKind::FileTooLarge,
-            format!("it is over {} MB", limit_bytes >> 20),
-        )),
-        false => Ok(bytes),
+    let mut bytes = Vec::with_capacity(FIRST_READ_BYTES);
+    source.take(limit_bytes + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit_bytes {
+        let problem = format!("it is over {} MB", limit_bytes >> 20);
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, problem));
     }
+    Ok(bytes)
 }

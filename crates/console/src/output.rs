@@ -7,6 +7,7 @@ use std::sync::Mutex;
 
 static NAME: Mutex<&str> = Mutex::new("slalom");
 
+/// Sets the name that messages start with.
 pub fn speak_as(name: &'static str) {
     *NAME.lock().unwrap_or_else(|poisoned| poisoned.into_inner()) = name;
 }
@@ -16,7 +17,8 @@ pub fn name() -> &'static str {
     *NAME.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
 }
 
-/// Writes to standard output as it is. If that fails the command ends: quietly if the reader has gone, as with `| head`.
+/// Writes to standard output as it is. If that fails the command ends: quietly if the reader has
+/// gone, as with `| head`.
 pub fn print(text: impl AsRef<[u8]>) {
     let mut out = io::stdout().lock();
     if let Err(problem) = out.write_all(text.as_ref()).and_then(|()| out.flush()) {
@@ -54,6 +56,7 @@ pub fn say(text: impl Display) {
     complain(format_args!("{}: {text}", name()));
 }
 
+/// `COMMAND: error: text` on standard error.
 pub fn error(text: impl Display) {
     say(format_args!("error: {text}"));
 }
@@ -63,16 +66,17 @@ pub fn hint(text: impl Display) {
     say(format_args!("hint: {text}"));
 }
 
-/// Users' text with its control characters spelled out, so that it cannot move a reader's cursor or forge a line.
+/// Users' text with its control characters spelled out, so that it cannot move a reader's cursor or
+/// forge a line.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(char::is_control) {
         return text.into();
     }
-    let spell = |c: char| {
-        if c.is_control() {
-            c.escape_default().to_string()
+    let spell = |letter: char| {
+        if letter.is_control() {
+            letter.escape_default().to_string()
         } else {
-            c.to_string()
+            letter.to_string()
         }
     };
     text.chars().map(spell).collect()

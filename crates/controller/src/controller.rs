@@ -6,7 +6,7 @@ use slalom_config::Config;
 use slalom_model::{Fault, Refusal, Timestamp};
 use slalom_scheduler::Snapshot;
 use slalom_store::Reader;
-use slalom_transport::quota::{self, Seats};
+use slalom_transport::quota::{self, ConnectionQuotas};
 use tokio::sync::{Notify, oneshot, watch};
 
 use crate::connections::measurements::Measurements;
@@ -31,7 +31,7 @@ pub(crate) struct Controller {
     pub monitor: Arc<Monitor>,
     pub users: UserDirectory,
     /// Each user's quota of connections.
-    pub seats: Seats,
+    pub quotas: ConnectionQuotas,
     pub submit_hook: SubmitHook,
     pub interactive_jobs: InteractiveJobs,
     pub measurements: Measurements,
@@ -62,7 +62,7 @@ impl Controller {
             users: UserDirectory::new(engine.snapshots.clone()),
             engine,
             monitor,
-            seats: Seats::new(descriptors_for_commands),
+            quotas: ConnectionQuotas::new(descriptors_for_commands),
             submit_hook: Arc::new(script.into()),
             interactive_jobs: InteractiveJobs::default(),
             measurements: Measurements::default(),

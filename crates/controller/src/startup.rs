@@ -10,7 +10,7 @@ use anyhow::Context;
 use slalom_config::Config;
 use slalom_daemon::progress::Progress;
 use slalom_store::Store;
-use slalom_transport::local::{self, Door};
+use slalom_transport::local::{self, Service};
 use slalom_transport::{Authority, quota};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::spawn;
@@ -79,7 +79,7 @@ impl Listening {
                 .context("cannot set up the cluster's certificates")?;
             remote = Some((port, authority));
         }
-        let local = local::listen(&config.contact(), Door::Controller)
+        let local = local::listen(&config.contact(), Service::Controller)
             .context("cannot listen for commands")?;
         let location = store_location(&config);
         let engine = Engine::new(store, Arc::new(config), now())

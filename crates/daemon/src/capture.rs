@@ -10,10 +10,12 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 
 /// How much of the output's end is logged.
 const TAIL_BYTES: u64 = 2048;
-/// How much a daemon that the program leaves behind may still write. Until it does, the room takes no memory.
+/// How much a daemon that the program leaves behind may still write. Until it does, the room takes
+/// no memory.
 const LATER_OUTPUT_LIMIT_BYTES: u64 = 64 << 20;
 
-/// A file in memory. With a pipe, a daemon that the program leaves behind would block, or die of SIGPIPE.
+/// A file in memory. With a pipe, a daemon that the program leaves behind would block, or die of
+/// SIGPIPE.
 pub struct Capture(File);
 
 impl Capture {
@@ -35,7 +37,8 @@ impl Capture {
         self.writer().map(Stdio::from)
     }
 
-    /// Words to follow the cause of a failure: the end of the output, quoted on one line. Empty if there was none.
+    /// Words to follow the cause of a failure: the end of the output, quoted on one line. Empty if
+    /// there was none.
     pub fn remark(&self) -> String {
         let size = self.0.metadata().map_or(0, |file| file.len());
         let mut tail = vec![0; size.min(TAIL_BYTES) as usize];
@@ -53,8 +56,8 @@ impl Capture {
 }
 
 impl Drop for Capture {
-    /// A daemon that still has the file must neither fail at its next line nor fill the memory. It shares our offset
-    /// and flags, so it is left at the start of an empty file that cannot grow.
+    /// A daemon that still has the file must neither fail at its next line nor fill the memory. It
+    /// shares our offset and flags, so it is left at the start of an empty file that cannot grow.
     fn drop(&mut self) {
         let _ = fcntl(&self.0, FcntlArg::F_SETFL(OFlag::empty()));
         let _ = self.0.set_len(0);

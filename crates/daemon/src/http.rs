@@ -17,18 +17,18 @@ use tokio::time::timeout;
 
 use crate::probe;
 
-/// For the whole exchange.
-const PATIENCE: Duration = Duration::from_secs(30);
+const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(30);
 /// Checking a token may need the very part that is stuck.
-const CHECK_PATIENCE: Duration = Duration::from_secs(3);
+const TOKEN_CHECK_TIMEOUT: Duration = Duration::from_secs(3);
 const HEAD_LIMIT_BYTES: usize = 32 << 10;
-/// With the least state that every part must be in.
+/// The paths of the probes, each with the least state that every part must be in.
 const PROBES: [(&str, State); 3] = [
     ("/livez", State::Unknown),
     ("/healthz", State::Online),
     ("/readyz", State::Ready),
 ];
 
+/// What matters of a GET request.
 pub struct Question {
     pub path: String,
     is_verbose: bool,
@@ -36,55 +36,55 @@ pub struct Question {
     user: Option<String>,
 }
 
+/// A status and a text.
 pub struct Answer(pub StatusCode, pub String);
 
 impl Answer {
     pub fn refusal(status: StatusCode, refusal: &Refusal) -> Self {
-        Self(
-            status,
-            format!(
-                "{}\n",
-                refusal.hint.clone().unwrap_or_else(|| refusal.to_string())
-            ),
-        )
+        let cause = refusal.hint.clone().unwrap_or_else(|| refusal.to_string());
+        Self(status, format!("{cause}\n"))
     }
 
     /// For a token that was not accepted.
     pub fn denial(refusal: &Refusal) -> Self {
-        let known = [
-            (Fault::AUTHENTICATION, StatusCode::UNAUTHORIZED),
-            (Fault::ACCESS_DENIED, StatusCode::FORBIDDEN),
-        ];
-        let status = known.into_iter().find(|(fault, _)| *fault == refusal.fault);
-        Self::refusal(
-            status.map_or(StatusCode::SERVICE_UNAVAILABLE, |(_, status)| status),
-            refusal,
-        )
+        let status = if refusal.fault == Fault::AUTHENTICATION {
+            StatusCode::UNAUTHORIZED
+        } else if refusal.fault == Fault::ACCESS_DENIED {
+            StatusCode::FORBIDDEN
+        } else {
+            StatusCode::SERVICE_UNAVAILABLE
+        };
+        Self::refusal(status, refusal)
     }
 }
 
-/// A request begins with its method, and a TLS record with a byte that is no letter.
+/// Whether the peer speaks plain HTTP. A request begins with its method, and a TLS record with a
+/// byte that is no letter.
 pub async fn is_spoken(socket: &TcpStream) -> io::Result<bool> {
     let mut first = [0];
-    timeout(PATIENCE, socket.peek(&mut first)).await??;
+    timeout(EXCHANGE_TIMEOUT, socket.peek(&mut first)).await??;
     Ok(first[0].is_ascii_uppercase())
 }
 
+/// Answers the one request of a connection.
 pub async fn serve<A>(socket: TcpStream, answer: impl Fn(Question) -> A) -> io::Result<()>
 where
     A: Future<Output = Answer>,
 {
     let service = service_fn(move |request: Request<Incoming>| {
-        let answering = matches!(*request.method(), Method::GET | Method::HEAD)
-            .then(|| answer(Question::of(&request)));
+        let answering = match *request.method() {
+            Method::GET | Method::HEAD => Some(answer(Question::of(&request))),
+            _ => None,
+        };
         async move {
-            Ok::<_, Infallible>(respond(match answering {
+            let answer = match answering {
                 Some(answering) => answering.await,
                 None => Answer(
                     StatusCode::METHOD_NOT_ALLOWED,
                     "only GET is served\n".into(),
                 ),
-            }))
+            };
+            Ok::<_, Infallible>(respond(answer))
         }
     });
     let mut server = http1::Builder::new();
@@ -93,7 +93,7 @@ where
         .half_close(true)
         .max_buf_size(HEAD_LIMIT_BYTES);
     timeout(
-        PATIENCE,
+        EXCHANGE_TIMEOUT,
         server.serve_connection(TokioIo::new(socket), service),
     )
     .await?
@@ -151,12 +151,13 @@ impl Question {
                 "the token could not be checked in time\n".into(),
             )
         };
-        timeout(CHECK_PATIENCE, check(token, self.user.clone()))
+        timeout(TOKEN_CHECK_TIMEOUT, check(token, self.user.clone()))
             .await
             .unwrap_or_else(|_| Err(late()))
     }
 
-    /// For a probe's path, or one that is not known. Anyone may learn which parts fall short, but not why.
+    /// For a probe's path, or one that is not known. Anyone may learn which parts fall short, but
+    /// not why.
     pub async fn probe<C>(&self, check: impl FnOnce(String, Option<String>) -> C) -> Answer
     where
         C: Future<Output = Result<(), Answer>>,
@@ -175,22 +176,21 @@ impl Question {
             return refusal;
         }
         let parts = probe::parts();
-        let wanting = parts.iter().filter(|part| part.state < least);
-        let wanting: String = wanting
+        let failing = parts.iter().filter(|part| part.state < least);
+        let failing: String = failing
             .map(|part| format!("{}: {}\n", part.name, part.state.name()))
             .collect();
-        let status = match (wanting.is_empty(), self.is_verbose) {
+        let status = match (failing.is_empty(), self.is_verbose) {
             (false, _) => StatusCode::SERVICE_UNAVAILABLE,
             (true, true) => StatusCode::OK,
             (true, false) => StatusCode::NO_CONTENT,
         };
-        Answer(
-            status,
-            if self.is_verbose {
-                parts.iter().map(|part| format!("{part}\n")).collect()
-            } else {
-                wanting
-            },
-        )
+        if self.is_verbose {
+            return Answer(
+                status,
+                parts.iter().map(|part| format!("{part}\n")).collect(),
+            );
+        }
+        Answer(status, failing)
     }
 }

@@ -1,6 +1,11 @@
-//! The daemons' thread pool, probes and log.
+//! What every daemon needs besides its own work.
 //!
-//! A process has one of each, so a personal cluster's controller and agent share them. Nothing here wakes by itself.
+//! [`startup`] detaches, opens the [`log`] and runs the daemon until it is told to stop; start
+//! reading there. [`pool`] runs work that blocks. Each part registers a [`probe`], which [`http`]
+//! serves, and [`progress`] tells [`service_manager`] whether the engine is stuck.
+//!
+//! A process has one of each, so a personal cluster's controller and agent share them. Nothing here
+//! wakes by itself.
 
 mod capture;
 pub mod http;
@@ -17,7 +22,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use capture::Capture;
 
-/// A panic on another thread does not make the value unusable.
+/// Locks the mutex. A panic on another thread does not make the value unusable.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

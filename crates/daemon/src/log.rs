@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use tracing::callsite::rebuild_interest_cache;
 use tracing::level_filters::LevelFilter;
 
-/// As SlurmctldDebug counts.
+/// As SlurmctldDebug counts: 0 is quiet, 1 fatal, 2 error, 3 info, and more is verbose or debug.
 static LEVEL: AtomicU8 = AtomicU8::new(0);
 /// How often `-v` was given.
 static VERBOSITY: AtomicU8 = AtomicU8::new(0);
@@ -33,6 +33,7 @@ pub fn set(level: u8) {
     start(level, 0);
 }
 
+/// Whether the event is logged at the present level.
 pub fn allows(event: &tracing::Metadata) -> bool {
     let most = match LEVEL.load(Relaxed).saturating_add(VERBOSITY.load(Relaxed)) {
         0 => LevelFilter::OFF,

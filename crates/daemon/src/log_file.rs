@@ -1,5 +1,5 @@
-//! The daemon's log file. It names users and their jobs, so it is closed to other users. It can be reopened by name
-//! once it has been rotated.
+//! The daemon's log file. It names users and their jobs, so it is closed to other users. It can be
+//! reopened by name once it has been rotated.
 
 use std::fs::{self, File};
 use std::io;
@@ -64,7 +64,8 @@ fn switch_to(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// logrotate's copies, such as `NAME.1`, `NAME.2.gz` and `NAME-20300120`, keep the mode that the log had.
+/// logrotate's copies, such as `NAME.1`, `NAME.2.gz` and `NAME-20300120`, keep the mode that the
+/// log had.
 fn protect_rotated_copies(log: &Path) {
     let Some((folder, name)) = log.parent().zip(log.file_name()) else {
         return;

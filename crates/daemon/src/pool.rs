@@ -1,12 +1,12 @@
 //! The threads for work that blocks, and would otherwise hold up every connection.
 //!
-//! tokio's own pool cannot start threads ahead or keep a number of them, and ends with its runtime. These threads are
-//! never joined, so a stuck task does not delay the end of the process.
+//! tokio's own pool cannot start threads ahead or keep a number of them, and ends with its runtime.
+//! These threads are never joined, so a stuck task does not delay the end of the process.
 
 use std::collections::VecDeque;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{LazyLock, Mutex};
+use std::sync::{LazyLock, Mutex, MutexGuard};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
@@ -32,24 +32,28 @@ impl fmt::Display for Failed {
 
 impl std::error::Error for Failed {}
 
-/// Gives what hands its result over. That comes last, so whoever has a result finds its thread counted as idle.
+/// Does the work, and returns a closure that hands over the result. The thread calls that last, so
+/// whoever has a result finds its thread counted as idle.
 type Task = Box<dyn FnOnce() -> Delivery + Send>;
 type Delivery = Box<dyn FnOnce()>;
 
 #[derive(Default)]
-struct Pool(Mutex<Inner>);
+struct Pool(Mutex<PoolState>);
 
 #[derive(Default)]
-struct Inner {
+struct PoolState {
     settings: PoolSettings,
+    /// Each with when it was queued.
     queue: VecDeque<(Instant, Task)>,
-    /// The last one in is woken first. Light work then stays on one thread, and the others touch no memory.
-    sleepers: Vec<Thread>,
+    /// The idle threads. The last one in is woken first. Light work then stays on one thread, and
+    /// the others touch no memory.
+    parked: Vec<Thread>,
     threads: u32,
     statistics: PoolStatistics,
 }
 
-/// The work starts at once, can reach the caller's runtime, and runs to its end even if the future is dropped.
+/// The work starts at once, can reach the caller's runtime, and runs to its end even if the future
+/// is dropped.
 pub fn run<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> impl Future<Output = Result<T, Failed>> {
@@ -66,7 +70,7 @@ pub fn statistics() -> PoolStatistics {
 }
 
 pub(crate) fn probe() -> (State, String) {
-    let seen = statistics();
+    let statistics = self::statistics();
     let PoolStatistics {
         limit,
         pending,
@@ -78,23 +82,22 @@ pub(crate) fn probe() -> (State, String) {
         time_queued,
         time_running,
         time_to_join,
-    } = &seen;
+    } = &statistics;
     let detail = format!(
         "{running} running of at most {limit}, {pending} pending, {idle} idle, peak {peak}, {created} created, \
          {run} run; queued {time_queued}; running {time_running}; waiting to be joined {time_to_join}"
     );
-    (
-        if seen.is_full() {
-            State::Busy
-        } else {
-            State::Ready
-        },
-        detail,
-    )
+    let state = if statistics.is_full() {
+        State::Busy
+    } else {
+        State::Ready
+    };
+    (state, detail)
 }
 
-impl Inner {
-    fn spare(&self) -> u32 {
+impl PoolState {
+    /// The threads that run no task.
+    fn idle(&self) -> u32 {
         self.threads - self.statistics.running
     }
 }
@@ -111,15 +114,18 @@ impl Pool {
             let result = (catch_unwind(AssertUnwindSafe(work)), Instant::now());
             Box::new(move || drop(answer.send(result)))
         });
-        let mut inner = lock(&self.0);
-        inner.queue.push_back((Instant::now(), task));
-        let sleeper = inner.sleepers.pop();
-        self.grow(&mut inner, 0);
-        if inner.threads == 0 {
-            inner.queue.clear();
+        let mut state = lock(&self.0);
+        state.queue.push_back((Instant::now(), task));
+        let idle_thread = state.parked.pop();
+        self.grow(&mut state, 0);
+        // No thread could be started. Dropping the tasks fails their callers.
+        if state.threads == 0 {
+            state.queue.clear();
         }
-        drop(inner);
-        sleeper.inspect(Thread::unpark);
+        drop(state);
+        if let Some(thread) = idle_thread {
+            thread.unpark();
+        }
         async move {
             let (result, ended) = answered.await.map_err(|_| Failed)?;
             lock(&self.0)
@@ -131,76 +137,83 @@ impl Pool {
     }
 
     fn configure(&'static self, settings: PoolSettings) {
-        let mut inner = lock(&self.0);
-        inner.settings = settings;
-        self.grow(&mut inner, settings.preallocated());
-        // Each looks whether it is still wanted.
-        inner
-            .sleepers
-            .drain(..)
-            .for_each(|sleeper| sleeper.unpark());
+        let mut state = lock(&self.0);
+        state.settings = settings;
+        self.grow(&mut state, settings.preallocated());
+        // Each then checks whether it is still wanted.
+        for thread in state.parked.drain(..) {
+            thread.unpark();
+        }
     }
 
     fn statistics(&self) -> PoolStatistics {
-        let inner = lock(&self.0);
-        let (limit, pending) = (inner.settings.limit, inner.queue.len() as u32);
+        let state = lock(&self.0);
         PoolStatistics {
-            limit,
-            pending,
-            idle: inner.spare(),
-            ..inner.statistics.clone()
+            limit: state.settings.limit,
+            pending: state.queue.len() as u32,
+            idle: state.idle(),
+            ..state.statistics.clone()
         }
     }
 
-    /// To a thread for each queued task, and `least` in all.
-    fn grow(&'static self, inner: &mut Inner, least: u32) {
-        while inner.threads < inner.settings.limit
-            && (inner.threads < least || inner.spare() < inner.queue.len() as u32)
+    /// Starts threads, up to the limit, until each queued task has one and there are `least` in
+    /// all.
+    fn grow(&'static self, state: &mut PoolState, least: u32) {
+        while state.threads < state.settings.limit
+            && (state.threads < least || state.idle() < state.queue.len() as u32)
         {
-            let name = format!("worker-{}", inner.statistics.created);
+            let name = format!("worker-{}", state.statistics.created);
             if let Err(error) = thread::Builder::new().name(name).spawn(|| self.work()) {
                 return tracing::warn!(
                     "cannot start a thread beyond the {} in the pool: {error}",
-                    inner.threads
+                    state.threads
                 );
             }
-            inner.threads += 1;
-            inner.statistics.created += 1;
-            inner.statistics.peak = inner.statistics.peak.max(inner.threads);
+            state.threads += 1;
+            state.statistics.created += 1;
+            state.statistics.peak = state.statistics.peak.max(state.threads);
         }
     }
 
+    /// A thread's whole life. It ends when the pool has too many threads, or too many idle ones.
     fn work(&self) {
-        let (own, mut inner) = (thread::current(), lock(&self.0));
-        while inner.threads <= inner.settings.limit {
-            if let Some((since, task)) = inner.queue.pop_front() {
-                inner.statistics.running += 1;
-                drop(inner);
+        let mut state = lock(&self.0);
+        while state.threads <= state.settings.limit {
+            if let Some((since, task)) = state.queue.pop_front() {
+                state.statistics.running += 1;
+                drop(state);
                 let began = Instant::now();
                 let deliver = task();
-                self.count(began - since, began.elapsed());
+                self.record_task(began - since, began.elapsed());
                 deliver();
-                inner = lock(&self.0);
-            } else if inner.spare() > inner.settings.preserved() {
+                state = lock(&self.0);
+            } else if state.idle() > state.settings.preserved() {
                 break;
             } else {
-                inner.sleepers.push(own.clone());
-                while inner
-                    .sleepers
-                    .iter()
-                    .rfind(|sleeper| sleeper.id() == own.id())
-                    .is_some()
-                {
-                    drop(inner);
-                    thread::park();
-                    inner = lock(&self.0);
-                }
+                state = self.park(state);
             }
         }
-        inner.threads -= 1;
+        state.threads -= 1;
     }
 
-    fn count(&self, queued: Duration, running: Duration) {
+    /// Sleeps until somebody takes this thread off the list. A wake-up alone may be spurious.
+    fn park<'a>(&'a self, mut state: MutexGuard<'a, PoolState>) -> MutexGuard<'a, PoolState> {
+        let this = thread::current();
+        state.parked.push(this.clone());
+        while state
+            .parked
+            .iter()
+            .rev()
+            .any(|thread| thread.id() == this.id())
+        {
+            drop(state);
+            thread::park();
+            state = lock(&self.0);
+        }
+        state
+    }
+
+    fn record_task(&self, queued: Duration, running: Duration) {
         let statistics = &mut lock(&self.0).statistics;
         statistics.running -= 1;
         statistics.run += 1;
@@ -237,9 +250,13 @@ mod tests {
                 "worker-0"
             );
         }
-        let seen = pool.statistics();
+        let statistics = pool.statistics();
         assert_eq!(
-            (seen.created, seen.run, seen.time_to_join.count()),
+            (
+                statistics.created,
+                statistics.run,
+                statistics.time_to_join.count()
+            ),
             (1, 1001, 1001)
         );
     }

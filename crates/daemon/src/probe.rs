@@ -21,23 +21,26 @@ pub fn register(
     name: &'static str,
     probe: impl Fn() -> (State, String) + Send + Sync + 'static,
 ) -> Registration {
-    let (probe, mut probes): (Arc<Probe>, _) = (Arc::new(probe), lock(&PROBES));
+    let probe: Arc<Probe> = Arc::new(probe);
+    let mut probes = lock(&PROBES);
     probes.retain(|(_, probe)| probe.strong_count() > 0);
     probes.push((name, Arc::downgrade(&probe)));
     Registration { _probe: probe }
 }
 
+/// Asks the thread pool and every registered part.
 pub fn parts() -> Vec<Part> {
+    let part = |name: &str, (state, detail)| Part {
+        name: name.to_owned(),
+        state,
+        detail,
+    };
     let probes = lock(&PROBES).clone();
-    let found = probes
-        .iter()
-        .filter_map(|(name, probe)| Some((*name, probe.upgrade()?())));
-    let found = [("pool", crate::pool::probe())].into_iter().chain(found);
-    found
-        .map(|(name, (state, detail))| Part {
-            name: name.to_owned(),
-            state,
-            detail,
-        })
-        .collect()
+    let mut parts = vec![part("pool", crate::pool::probe())];
+    for (name, probe) in probes {
+        if let Some(probe) = probe.upgrade() {
+            parts.push(part(name, probe()));
+        }
+    }
+    parts
 }

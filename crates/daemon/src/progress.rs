@@ -1,7 +1,8 @@
 //! Tells a thread that is stuck from one that is idle or only slow.
 //!
-//! A watched thread calls [`note`] after each small piece of work, and [`rest`] before it waits for more. It is stuck
-//! while it has work and has noted nothing for the limit, however long the whole of that work takes.
+//! A watched thread calls [`note`] after each small piece of work, and [`rest`] before it waits for
+//! more. It is stuck while it has work and has noted nothing for the limit, however long the whole
+//! of that work takes.
 
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicU32, Ordering};

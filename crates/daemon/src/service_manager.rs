@@ -1,4 +1,5 @@
-//! What a daemon tells systemd: that it is ready, and that it is not stuck. Without systemd it says nothing.
+//! What a daemon tells systemd: that it is ready, and that it is not stuck. Without systemd it says
+//! nothing.
 
 use sd_notify::NotifyState;
 
@@ -12,8 +13,8 @@ pub fn say_ready() {
     }
 }
 
-/// Under a unit's `WatchdogSec`, systemd restarts a daemon whose pings stop. This runs on the connections' thread, so
-/// they stop if either that or the engine is stuck.
+/// Under a unit's `WatchdogSec`, systemd restarts a daemon whose pings stop. This runs on the
+/// connections' thread, so they stop if either that or the engine is stuck.
 pub async fn ping_watchdog() {
     let Some(watchdog_time) = sd_notify::watchdog_enabled() else {
         return;

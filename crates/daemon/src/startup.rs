@@ -25,7 +25,8 @@ pub fn follow_log_level(config: &Config, key: LevelKey) {
     LEVEL_SOURCE.get_or_init(|| (config.site.path().to_owned(), key));
 }
 
-/// Call it before any thread exists: without `-D` it forks.
+/// Detaches from the terminal unless told to stay, starts the log, and writes the pid file. Call it
+/// before any thread exists, since detaching forks.
 pub fn start(files: &DaemonFiles, verbosity: u8, stays_in_foreground: bool) -> Result<(), Failure> {
     if let Some(path) = &files.log_file
         && let Err(error) = log_file::open(path)
@@ -55,9 +56,11 @@ pub fn start(files: &DaemonFiles, verbosity: u8, stays_in_foreground: bool) -> R
     Ok(())
 }
 
-/// Reopens the log on SIGHUP and SIGUSR2. Each daemon that has a configuration also reads that again on SIGHUP.
+/// Reopens the log on SIGHUP and SIGUSR2. Each daemon that has a configuration also reads that
+/// again on SIGHUP.
 fn handle_log_signals() -> io::Result<()> {
-    // Without a log file SIGHUP is left alone, so that it still ends a server whose terminal has closed.
+    // Without a log file SIGHUP is left alone, so that it still ends a server whose terminal has
+    // closed.
     if log_file::is_configured() {
         let mut hangups = signal(SignalKind::hangup())?;
         tokio::spawn(async move {
@@ -95,10 +98,8 @@ pub fn run(work: impl Future<Output = anyhow::Result<()>>) -> Result<u8, Failure
         .build()
         .map_err(Failure::fatal)?;
     let ended = runtime.block_on(async {
-        let (mut terminate, mut interrupt) = (
-            signal(SignalKind::terminate())?,
-            signal(SignalKind::interrupt())?,
-        );
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
         handle_log_signals()?;
         // A daemon opens its sockets before it first waits, some of them in tasks of their own.
         let tell_systemd = async {

@@ -15,12 +15,14 @@ pub fn append_to(path: &Path) -> io::Result<File> {
         .append(true)
         .mode(PRIVATE_MODE)
         .open(path)?;
-    // Only the owner can change the mode, and a log that another user owns is still better than none.
+    // Only the owner can change the mode, and a log that another user owns is still better than
+    // none.
     let _ = protect(&file);
     Ok(file)
 }
 
-/// Leaves devices such as /dev/null alone, and a mode such as 0640 by which a site lets one group read.
+/// Leaves devices such as /dev/null alone, and a mode such as 0640 by which a site lets one group
+/// read.
 pub fn protect(file: &File) -> io::Result<()> {
     let metadata = file.metadata()?;
     if metadata.is_file() && metadata.mode() & OTHERS_BITS != 0 {

@@ -1,7 +1,9 @@
-//! The GPUs that a personal cluster may hand out: those that its user's `CUDA_VISIBLE_DEVICES`, or AMD's variables, show.
+//! The GPUs that a personal cluster may hand out: those that its user's `CUDA_VISIBLE_DEVICES`, or
+//! AMD's variables, show.
 //!
-//! The command that starts the cluster saves the variables in the state folder, since a daemon that systemd starts does
-//! not inherit them. A command without them, as from cron, leaves the saved ones: other GPUs may be other people's.
+//! The command that starts the cluster saves the variables in the state folder, since a daemon that
+//! systemd starts does not inherit them. A command without them, as from cron, leaves the saved
+//! ones: other GPUs may be other people's.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -12,7 +14,8 @@ use slalom_config::CLUSTER_VARIABLE;
 pub const AMD_VARIABLE: &str = "ROCR_VISIBLE_DEVICES";
 pub const NVIDIA_VARIABLE: &str = "CUDA_VISIBLE_DEVICES";
 const FILE: &str = "visible-gpus";
-/// On AMD's GPUs, the first of these that is set picks among those that `ROCR_VISIBLE_DEVICES` leaves.
+/// On AMD's GPUs, the first of these that is set picks among those that `ROCR_VISIBLE_DEVICES`
+/// leaves.
 pub const HIP_VARIABLES: [&str; 3] = ["HIP_VISIBLE_DEVICES", NVIDIA_VARIABLE, "GPU_DEVICE_ORDINAL"];
 
 /// The variables that are set, by name.

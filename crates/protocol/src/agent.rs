@@ -1,7 +1,7 @@
 //! What the controller and a node agent say to each other once connected.
 //!
-//! Nothing here is acknowledged or sent again. Whatever a broken connection loses is made good from the agent's
-//! report when it next connects.
+//! Nothing here is acknowledged or sent again. Whatever a broken connection loses is made good from
+//! the agent's report when it next connects.
 
 use minicbor::{Decode, Encode};
 use slalom_model::{
@@ -12,7 +12,8 @@ use crate::{Account, Measurement};
 
 #[derive(Clone, Debug, Encode, Decode)]
 pub enum ToAgent {
-    /// The first frame. An agent drops a controller whose epoch is older than one that it has obeyed.
+    /// The first frame. An agent drops a controller whose epoch is older than one that it has
+    /// obeyed.
     #[n(0)]
     Welcome {
         #[n(0)]
@@ -40,7 +41,8 @@ pub enum ToAgent {
     /// Jobs go on running.
     #[n(5)]
     Shutdown,
-    /// The answer to `FromAgent::Alive`, by which an agent notices a controller that has gone without a word.
+    /// The answer to `FromAgent::Alive`, by which an agent notices a controller that has gone
+    /// without a word.
     #[n(6)]
     Alive,
     /// `scontrol setdebug`.
@@ -74,7 +76,8 @@ pub enum Work {
         #[n(1)]
         context: Context,
     },
-    /// As srun sent them in [`crate::RunStep`]. They come from a user, so only a supervisor may act on them.
+    /// As srun sent them in [`crate::RunStep`]. They come from a user, so only a supervisor may act
+    /// on them.
     #[n(1)]
     Tasks {
         #[n(0)]
@@ -102,7 +105,8 @@ pub enum FromAgent {
         #[n(1)]
         end: StepEnd,
     },
-    /// At least three times in each SlurmdTimeout. `can_launch` is false while the spool cannot be written.
+    /// At least three times in each SlurmdTimeout. `can_launch` is false while the spool cannot be
+    /// written.
     #[n(1)]
     Alive {
         #[n(0)]

@@ -18,10 +18,10 @@ pub struct Diagnostics {
     /// Those that wait for a job are not among them.
     #[n(4)]
     pub requests_under_way: u64,
-    /// For 1,000 readings.
+    /// How long 1,000 readings of the clock take.
     #[n(5)]
     pub clock_latency: u64,
-    /// From here on, since the controller started.
+    /// This and the fields below count from the controller's start.
     #[n(6)]
     pub ever_backfilled: u64,
     #[n(7)]
@@ -67,6 +67,7 @@ pub struct Counts {
     pub by_user: Vec<Calls>,
 }
 
+/// One kind of scheduling cycle, as sdiag reports it.
 #[derive(Clone, Copy, Debug, Default, Encode, Decode)]
 pub struct Cycles {
     #[n(0)]
@@ -81,6 +82,7 @@ pub struct Cycles {
     pub queue_length: Series,
 }
 
+/// The latest of some values, their maximum and their sum.
 #[derive(Clone, Copy, Debug, Default, Encode, Decode)]
 pub struct Series {
     #[n(0)]

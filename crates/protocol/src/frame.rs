@@ -4,13 +4,17 @@ use std::io::{self, Read, Write};
 
 use minicbor::{Decode, Encode};
 
-/// The most that a daemon takes from a command: far above the largest script and environment together.
+pub const HEADER_BYTES: usize = 4;
+const FIRST_BUFFER_BYTES: u32 = 64 << 10;
+/// The most that a daemon takes from a command: far above the largest script and environment
+/// together.
 pub const REQUEST_LIMIT_BYTES: u32 = 64 << 20;
 /// The most that is taken from a peer that has not shown who it is.
 pub const STRANGER_LIMIT_BYTES: u32 = 16 << 10;
 /// For frames from a daemon.
 pub const NO_LIMIT: u32 = u32::MAX;
 
+/// CBOR without a frame.
 pub fn to_bytes(value: &impl Encode<()>) -> Vec<u8> {
     minicbor::to_vec(value).expect("encoding into memory cannot fail")
 }
@@ -30,19 +34,21 @@ pub fn is_from_newer_version(error: &io::Error) -> bool {
 /// Adds a whole frame to `out`, so that many can go in one write.
 pub fn append(out: &mut Vec<u8>, message: &impl Encode<()>) {
     let start = out.len();
-    out.extend([0; 4]);
+    out.extend([0; HEADER_BYTES]);
     minicbor::encode(message, &mut *out).expect("encoding into memory cannot fail");
-    let length = u32::try_from(out.len() - start - 4).unwrap_or(u32::MAX);
-    out[start..start + 4].copy_from_slice(&length.to_be_bytes());
+    let length = u32::try_from(out.len() - start - HEADER_BYTES).unwrap_or(u32::MAX);
+    out[start..start + HEADER_BYTES].copy_from_slice(&length.to_be_bytes());
 }
 
+/// A whole frame.
 pub fn encode(message: &impl Encode<()>) -> Vec<u8> {
     let mut frame = Vec::with_capacity(256);
     append(&mut frame, message);
     frame
 }
 
-pub fn length_in(header: [u8; 4], limit: u32) -> io::Result<u32> {
+/// The length that a header gives, unless it is over the limit.
+pub fn length_in(header: [u8; HEADER_BYTES], limit: u32) -> io::Result<u32> {
     let length = u32::from_be_bytes(header);
     if length > limit {
         let problem = format!("a message of {length} bytes is over the limit of {limit}");
@@ -51,11 +57,12 @@ pub fn length_in(header: [u8; 4], limit: u32) -> io::Result<u32> {
     Ok(length)
 }
 
-/// It grows as bytes arrive: a claimed length alone reserves little.
+/// A buffer for a body. It grows as bytes arrive: a claimed length alone reserves little.
 pub fn buffer_for(length: u32) -> Vec<u8> {
-    Vec::with_capacity(length.min(1 << 16) as usize)
+    Vec::with_capacity(length.min(FIRST_BUFFER_BYTES) as usize)
 }
 
+/// The body, unless the connection closed before all of it came.
 pub fn whole(body: Vec<u8>, length: u32) -> io::Result<Vec<u8>> {
     if body.len() < length as usize {
         Err(io::ErrorKind::UnexpectedEof.into())
@@ -70,7 +77,7 @@ pub fn write(out: &mut impl Write, message: &impl Encode<()>) -> io::Result<()> 
 
 /// A closed connection is `UnexpectedEof`; a frame that cannot be understood is `InvalidData`.
 pub fn read<T: for<'b> Decode<'b, ()>>(input: &mut impl Read, limit: u32) -> io::Result<T> {
-    let mut header = [0; 4];
+    let mut header = [0; HEADER_BYTES];
     input.read_exact(&mut header)?;
     let length = length_in(header, limit)?;
     let mut body = buffer_for(length);

@@ -48,22 +48,23 @@ impl Histogram {
 impl fmt::Display for Histogram {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let time = Duration::from_micros;
-        let (mean, longest) = (
-            time(self.mean_microseconds()),
-            time(self.longest_microseconds),
-        );
+        let mean = time(self.mean_microseconds());
+        let longest = time(self.longest_microseconds);
         write!(out, "count:{} mean:{mean:?} max:{longest:?}", self.count())?;
-        let used = self
-            .buckets
-            .iter()
-            .enumerate()
-            .filter(|(_, count)| **count > 0);
-        let used = used.map(|(index, count)| match BOUNDS_MICROSECONDS.get(index) {
-            Some(bound) => format!("<={:?}:{count}", time(*bound)),
-            None => format!(">{:?}:{count}", time(BOUNDS_MICROSECONDS[index - 1])),
-        });
-        used.reduce(|list, next| format!("{list} {next}"))
-            .map_or(Ok(()), |list| write!(out, " ({list})"))
+        let mut used = Vec::new();
+        for (index, &count) in self.buckets.iter().enumerate() {
+            if count == 0 {
+                continue;
+            }
+            used.push(match BOUNDS_MICROSECONDS.get(index) {
+                Some(bound) => format!("<={:?}:{count}", time(*bound)),
+                None => format!(">{:?}:{count}", time(BOUNDS_MICROSECONDS[index - 1])),
+            });
+        }
+        if !used.is_empty() {
+            write!(out, " ({})", used.join(" "))?;
+        }
+        Ok(())
     }
 }
 
@@ -74,9 +75,9 @@ mod tests {
     #[test]
     fn a_bound_belongs_to_its_own_bucket() {
         let mut histogram = Histogram::default();
-        [100, 101, 11_999_799]
-            .into_iter()
-            .for_each(|taken| histogram.record(Duration::from_micros(taken)));
+        for taken in [100, 101, 11_999_799] {
+            histogram.record(Duration::from_micros(taken));
+        }
         assert_eq!(
             histogram.to_string(),
             "count:3 mean:4s max:11.999799s (<=100µs:1 <=250µs:1 >10s:1)"

@@ -15,7 +15,8 @@ pub struct Peer {
     pub gid: u32,
 }
 
-/// What a gateway passes on from its caller. Only the controller can tell whether it is worth anything.
+/// What a gateway passes on from its caller. Only the controller can tell whether it is worth
+/// anything.
 #[derive(Clone, Encode, Decode)]
 pub struct Bearer {
     #[n(0)]

@@ -155,6 +155,7 @@ pub struct Listing {
     pub completing_on: std::collections::BTreeMap<JobId, Vec<String>>,
 }
 
+/// What a listing needs to know of the cluster's configuration.
 #[derive(Clone, Debug, Default, Encode, Decode)]
 pub struct About {
     #[n(0)]
@@ -229,6 +230,7 @@ pub struct Acted {
     pub messages: Vec<String>,
 }
 
+/// A running step's usage so far, on one node.
 #[derive(Clone, Debug, Default, Encode, Decode)]
 pub struct Measurement {
     #[n(0)]

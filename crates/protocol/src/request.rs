@@ -8,6 +8,7 @@ use slalom_model::{
 
 use crate::Peer;
 
+/// The first frame of every connection to the controller.
 #[derive(Clone, Debug, Encode, Decode)]
 pub enum Opening {
     #[n(0)]
@@ -50,7 +51,7 @@ pub enum Opening {
     },
 }
 
-/// Each is answered by `Reply::Done` unless it says otherwise.
+/// Each is answered by `Reply::Done` unless it says otherwise. Commands build them with [`crate::calls`].
 #[derive(Clone, Debug, Encode, Decode)]
 pub enum Request {
     /// Answered by `Pong`.

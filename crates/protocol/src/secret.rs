@@ -16,6 +16,7 @@ pub fn new_retry_key() -> RetryKey {
     RetryKey(random())
 }
 
+/// The first half of the SHA-256 hash.
 pub fn digest_of(bytes: &[u8]) -> Digest {
     let mut half = [0; 16];
     half.copy_from_slice(&digest(&SHA256, bytes).as_ref()[..16]);

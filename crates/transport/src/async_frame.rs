@@ -3,7 +3,7 @@
 use std::io;
 
 use minicbor::{Decode, Encode};
-use slalom_protocol::frame::{buffer_for, encode, from_bytes, length_in, whole};
+use slalom_protocol::frame::{HEADER_BYTES, buffer_for, encode, from_bytes, length_in, whole};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 pub async fn send(
@@ -14,7 +14,8 @@ pub async fn send(
     out.flush().await
 }
 
-/// Like [`slalom_protocol::frame::read`]. Dropping the future part-way loses bytes, so it must not race in a `select!` that goes on reading.
+/// Like [`slalom_protocol::frame::read`]. Dropping the future part-way loses bytes, so it must not
+/// race in a `select!` that goes on reading.
 pub async fn receive<T: for<'b> Decode<'b, ()>>(
     input: &mut (impl AsyncRead + Unpin),
     limit: u32,
@@ -23,8 +24,9 @@ pub async fn receive<T: for<'b> Decode<'b, ()>>(
     from_bytes(&receive_body(input, length).await?)
 }
 
+/// The first half of [`receive`], for a caller that treats large frames differently.
 pub async fn receive_length(input: &mut (impl AsyncRead + Unpin), limit: u32) -> io::Result<u32> {
-    let mut header = [0; 4];
+    let mut header = [0; HEADER_BYTES];
     input.read_exact(&mut header).await?;
     length_in(header, limit)
 }

@@ -1,4 +1,7 @@
 //! The controller's own certificate authority, made on first start.
+//!
+//! A host that shows a join file's token gets a certificate from it. From then on the host and the
+//! controller know each other by mutual TLS.
 
 use std::io;
 use std::path::Path;
@@ -26,6 +29,7 @@ pub const AUTHORITY_FILE: &str = "slalom.authority";
 const LABEL: &str = "slalom-authority-1";
 
 const PUBLIC_KEY_BYTES: usize = 32;
+const TOKEN_BYTES: usize = 32;
 
 pub struct Authority {
     issuer: Issuer<'static, KeyPair>,
@@ -66,7 +70,8 @@ pub fn provider() -> Arc<CryptoProvider> {
 pub(crate) fn trusting(
     authority: &[u8],
 ) -> io::Result<ConfigBuilder<ClientConfig, WantsClientCert>> {
-    // Left to choose, rustls takes P-384, which costs three times as much as all the rest of a handshake.
+    // Left to choose, rustls takes P-384, which costs three times as much as all the rest of a
+    // handshake.
     let provider = CryptoProvider {
         kx_groups: vec![X25519],
         ..Arc::unwrap_or_clone(provider())
@@ -95,8 +100,9 @@ pub fn key_in(certificate: &[u8]) -> Option<Vec<u8>> {
     described.last_chunk::<PUBLIC_KEY_BYTES>().map(Vec::from)
 }
 
-/// Only who has the authority's key can work it out, so the nodes' join file gives no host's away. It changes with the
-/// nodes' token, so that one step replaces all join files.
+/// The token that admits one host. It takes the authority's key to work it out, so the nodes' join
+/// file gives no host's token away. It changes with the nodes' token, so that one step replaces all
+/// join files.
 fn host_token(authority_key: &[u8], nodes_token: &[u8], host: &str) -> Vec<u8> {
     let key = hmac::Key::new(hmac::HMAC_SHA256, authority_key);
     hmac::sign(&key, &[nodes_token, host.as_bytes()].concat())
@@ -120,43 +126,44 @@ pub fn join_file_text_for(host: &str, state_dir: &Path) -> io::Result<String> {
     Ok(join_file_for(host, state_dir)?.text())
 }
 
+/// The authority's key and its self-signed certificate.
+fn read_or_create_key(
+    path: &Path,
+    parameters: &CertificateParams,
+) -> io::Result<(KeyPair, Vec<u8>)> {
+    if let Some([key, certificate]) = read_fields(path, LABEL)? {
+        let key = KeyPair::try_from(key).map_err(io::Error::other)?;
+        return Ok((key, certificate));
+    }
+    let key = new_key()?;
+    let certificate = parameters.self_signed(&key).map_err(io::Error::other)?;
+    write_fields(path, LABEL, &[key.serialized_der(), certificate.der()])?;
+    Ok((key, certificate.der().to_vec()))
+}
+
+/// One that names another authority is replaced.
+fn read_or_create_join_file(path: &Path, authority: Vec<u8>) -> io::Result<JoinFile> {
+    if let Some(join) = JoinFile::read(path)?
+        && join.authority == authority
+    {
+        return Ok(join);
+    }
+    let join = JoinFile {
+        token: random::<TOKEN_BYTES>().to_vec(),
+        authority,
+    };
+    join.write(path)?;
+    Ok(join)
+}
+
 impl Authority {
-    /// Also leaves the nodes' join file in `state_dir`. Deleting that file and starting again changes its token.
+    /// Also leaves the nodes' join file in `state_dir`. Deleting that file and starting again
+    /// changes its token.
     pub fn open(state_dir: &Path) -> io::Result<Self> {
         let mut parameters = named("Slalom cluster authority");
         parameters.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-        let (key, authority) = match read_fields(&state_dir.join(AUTHORITY_FILE), LABEL)? {
-            Some([key, certificate]) => (
-                KeyPair::try_from(key).map_err(io::Error::other)?,
-                certificate,
-            ),
-            None => {
-                let key = new_key()?;
-                let certificate = parameters
-                    .self_signed(&key)
-                    .map_err(io::Error::other)?
-                    .der()
-                    .to_vec();
-                write_fields(
-                    &state_dir.join(AUTHORITY_FILE),
-                    LABEL,
-                    &[key.serialized_der(), &certificate],
-                )?;
-                (key, certificate)
-            }
-        };
-        let path = state_dir.join(JOIN_FILE);
-        let join = match JoinFile::read(&path)?.filter(|join| join.authority == authority) {
-            Some(join) => join,
-            None => {
-                let join = JoinFile {
-                    token: random::<32>().to_vec(),
-                    authority,
-                };
-                join.write(&path)?;
-                join
-            }
-        };
+        let (key, certificate) = read_or_create_key(&state_dir.join(AUTHORITY_FILE), &parameters)?;
+        let join = read_or_create_join_file(&state_dir.join(JOIN_FILE), certificate)?;
         Ok(Self {
             issuer: Issuer::new(parameters, key),
             join,
@@ -176,7 +183,8 @@ impl Authority {
         )
     }
 
-    /// It has no start that a controller's clock could be behind.
+    /// A member's certificate. It has no start date, so a controller whose clock is behind accepts
+    /// it.
     pub fn certify(
         &self,
         name: &str,
@@ -196,7 +204,8 @@ impl Authority {
             .to_vec())
     }
 
-    /// It lets in a peer that shows no certificate, so that it can join; the caller must allow it nothing else.
+    /// The controller's end of TLS. It lets in a peer that shows no certificate, so that it can
+    /// join; the caller must allow it nothing else.
     pub fn acceptor(&self) -> io::Result<TlsAcceptor> {
         let key = new_key()?;
         let parameters =
@@ -205,16 +214,14 @@ impl Authority {
             .signed_by(&key, &self.issuer)
             .map_err(io::Error::other)?;
         let verifier =
-            WebPkiClientVerifier::builder_with_provider(roots(&self.join.authority)?, provider());
+            WebPkiClientVerifier::builder_with_provider(roots(&self.join.authority)?, provider())
+                .allow_unauthenticated()
+                .build()
+                .map_err(io::Error::other)?;
         let mut config = ServerConfig::builder_with_provider(provider())
             .with_protocol_versions(&[&rustls::version::TLS13])
             .map_err(io::Error::other)?
-            .with_client_cert_verifier(
-                verifier
-                    .allow_unauthenticated()
-                    .build()
-                    .map_err(io::Error::other)?,
-            )
+            .with_client_cert_verifier(verifier)
             .with_single_cert(
                 vec![certificate.into()],
                 PrivatePkcs8KeyDer::from(key.serialize_der()).into(),

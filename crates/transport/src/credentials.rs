@@ -1,18 +1,25 @@
-//! The files by which daemons know each other. Each is one line: a label, then fields in hexadecimal.
+//! The files by which daemons know each other. Each is one line: a label, then fields in
+//! hexadecimal.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-/// The compute nodes' is in StateSaveLocation. Any other host has it, or one of its own, beside slurm.conf.
+/// The join file for compute nodes is in StateSaveLocation. Any other host has it, or one of its
+/// own, beside slurm.conf.
 pub const JOIN_FILE: &str = "slalom.join";
-/// A host that only relays commands joins under this prefix and its host name, which no node can be called.
+/// A host that only relays commands joins under this prefix and its host name, which no node can be
+/// called.
 pub const LOGIN_PREFIX: &str = "login:";
-/// A controller relays its host's commands while it stands by, under a name that leaves room for a sackd beside it.
+/// A controller relays its host's commands while it stands by, under a name that differs from that
+/// of a sackd on the same host.
 pub const STANDBY_PREFIX: &str = "login:slurmctld@";
-/// The name in the controller's certificate. It is the authority that matters, not where the controller runs.
+/// The name in the controller's certificate. It is the authority that matters, not where the
+/// controller runs.
 pub(crate) const CONTROLLER_NAME: &str = "controller.slalom";
+/// An editor may add one to a join file that was pasted into it.
+const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// `None` if there is no such file.
 pub(crate) fn read_fields<const COUNT: usize>(
@@ -21,25 +28,17 @@ pub(crate) fn read_fields<const COUNT: usize>(
 ) -> io::Result<Option<[Vec<u8>; COUNT]>> {
     let text = match fs::read_to_string(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        text => text.map_err(|error| about(path, error))?,
+        text => text.map_err(|error| with_path(path, error))?,
     };
-    let mut words = text.trim_start_matches('\u{feff}').split_whitespace();
-    let labelled = words.next() == Some(label);
-    let fields = words
-        .map(hex::decode)
-        .collect::<Result<Vec<_>, _>>()
-        .ok()
-        .filter(|_| labelled);
-    let damaged = || {
-        about(
-            path,
-            io::Error::other(format!("it is not a whole {label} file")),
-        )
-    };
-    fields
-        .and_then(|fields| fields.try_into().ok())
-        .map(Some)
-        .ok_or_else(damaged)
+    let mut words = text.trim_start_matches(BYTE_ORDER_MARK).split_whitespace();
+    if words.next() == Some(label)
+        && let Ok(fields) = words.map(hex::decode).collect::<Result<Vec<_>, _>>()
+        && let Ok(fields) = fields.try_into()
+    {
+        return Ok(Some(fields));
+    }
+    let damaged = io::Error::other(format!("it is not a whole {label} file"));
+    Err(with_path(path, damaged))
 }
 
 fn line_of(label: &str, fields: &[&[u8]]) -> String {
@@ -66,10 +65,10 @@ pub fn write_private(path: &Path, content: &[u8]) -> io::Result<()> {
         fs::rename(&draft, path)?;
         File::open(path.parent().unwrap_or(Path::new(".")))?.sync_all()
     };
-    write().map_err(|error| about(path, error))
+    write().map_err(|error| with_path(path, error))
 }
 
-fn about(path: &Path, error: io::Error) -> io::Error {
+fn with_path(path: &Path, error: io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
 

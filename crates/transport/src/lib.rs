@@ -5,11 +5,12 @@
 //! [`Uplink`]. REST callers present tokens ([`Claims`]), and [`quota`] bounds each user's share of
 //! a daemon. What is sent is defined in `slalom-protocol`. Start reading at `uplink.rs`.
 
+mod address;
 pub mod async_frame;
 mod authority;
 mod credentials;
+mod leader_watcher;
 pub mod local;
-mod lookout;
 mod membership;
 pub mod quota;
 pub mod step;

@@ -1,8 +1,9 @@
 //! Unix sockets, over which the kernel says who is at the other end.
 //!
-//! A cluster's are abstract and named after its state folder and port. So several clusters share a host, nothing is
-//! left after a kill, and no folder has to be open to every user. Anybody could take a free name, as they could
-//! Slurm's port, so a command checks who is listening. A personal cluster or a sandbox has a file in its private folder.
+//! A cluster's are abstract and named after its state folder and port. So several clusters share a
+//! host, nothing is left after a kill, and no folder has to be open to every user. Anybody could
+//! take a free name, as they could Slurm's port, so a command checks who is listening. A personal
+//! cluster or a sandbox has a file in its private folder.
 
 use std::fs::{self, File};
 use std::io;
@@ -22,6 +23,7 @@ use slalom_protocol::digest_of;
 
 pub const PERSONAL_SOCKET: &str = "socket";
 
+/// Who is at the other end, by the kernel's word.
 pub fn peer(socket: &impl AsFd) -> io::Result<Peer> {
     let credentials = getsockopt(socket, PeerCredentials)?;
     Ok(Peer {
@@ -32,54 +34,71 @@ pub fn peer(socket: &impl AsFd) -> io::Result<Peer> {
 
 /// Who takes commands on this host.
 #[derive(Clone, Copy, Debug)]
-pub enum Door {
+pub enum Service {
     Controller,
     /// An agent or sackd, which passes them on.
     Relay,
 }
 
-fn abstract_address(contact: &Contact, door: Door) -> io::Result<SocketAddr> {
+impl Service {
+    /// It is part of the socket's name, by which other releases find it.
+    fn name(self) -> &'static str {
+        match self {
+            Self::Controller => "Controller",
+            Self::Relay => "Relay",
+        }
+    }
+}
+
+fn abstract_address(contact: &Contact, service: Service) -> io::Result<SocketAddr> {
     let identity = [
         contact.state_dir.as_os_str().as_bytes(),
         &contact.controller_port.to_be_bytes(),
     ]
     .concat();
     SocketAddr::from_abstract_name(format!(
-        "slalom/{}/{door:?}",
-        hex::encode(digest_of(&identity).0)
+        "slalom/{}/{}",
+        hex::encode(digest_of(&identity).0),
+        service.name()
     ))
 }
 
-/// `AddrInUse` means that another daemon has that door. In personal mode the caller must hold the folder's lock.
-pub fn listen(contact: &Contact, door: Door) -> io::Result<UnixListener> {
+/// `AddrInUse` means that another daemon has that name. In personal mode the caller must hold the
+/// folder's lock.
+pub fn listen(contact: &Contact, service: Service) -> io::Result<UnixListener> {
     match contact.site.private_folder() {
-        None => UnixListener::bind_addr(&abstract_address(contact, door)?),
+        None => UnixListener::bind_addr(&abstract_address(contact, service)?),
         Some(folder) => listen_in(folder, PERSONAL_SOCKET),
     }
 }
 
-/// To the controller if it is on this host, else to a relay. On a host with no controller any user can take its name,
-/// so whoever has that is not waited for until the relay has been tried.
+/// To the controller if it is on this host, else to a relay. On a host with no controller any user
+/// can take its name, so whoever has that is not waited for until the relay has been tried.
 pub fn connect(contact: &Contact) -> io::Result<UnixStream> {
     if let Some(folder) = contact.site.private_folder() {
-        return checked(contact, connect_in(folder, PERSONAL_SOCKET)?);
+        return check_listener(contact, connect_in(folder, PERSONAL_SOCKET)?);
     }
-    let knock = |door| {
-        checked(
+    let connect_to = |service| {
+        check_listener(
             contact,
-            UnixStream::connect_addr(&abstract_address(contact, door)?)?,
+            UnixStream::connect_addr(&abstract_address(contact, service)?)?,
         )
     };
-    let at_once = connect_at_once(&abstract_address(contact, Door::Controller)?);
-    at_once
-        .and_then(|stream| checked(contact, stream))
-        .or_else(|first| {
-            knock(Door::Relay).or_else(|second| match first.kind() {
-                io::ErrorKind::WouldBlock => knock(Door::Controller),
-                io::ErrorKind::PermissionDenied => Err(first),
-                _ => Err(second),
-            })
-        })
+    let first_try = connect_at_once(&abstract_address(contact, Service::Controller)?)
+        .and_then(|stream| check_listener(contact, stream));
+    let controller_error = match first_try {
+        Ok(stream) => return Ok(stream),
+        Err(error) => error,
+    };
+    let relay_error = match connect_to(Service::Relay) {
+        Ok(stream) => return Ok(stream),
+        Err(error) => error,
+    };
+    match controller_error.kind() {
+        io::ErrorKind::WouldBlock => connect_to(Service::Controller),
+        io::ErrorKind::PermissionDenied => Err(controller_error),
+        _ => Err(relay_error),
+    }
 }
 
 /// `WouldBlock` if the listener's backlog is full.
@@ -93,10 +112,12 @@ fn connect_at_once(address: &SocketAddr) -> io::Result<UnixStream> {
     let address = UnixAddr::new_abstract(address.as_abstract_name().unwrap_or_default())?;
     nix::sys::socket::connect(socket.as_raw_fd(), &address)?;
     let stream = UnixStream::from(socket);
-    stream.set_nonblocking(false).map(|()| stream)
+    stream.set_nonblocking(false)?;
+    Ok(stream)
 }
 
-fn checked(contact: &Contact, stream: UnixStream) -> io::Result<UnixStream> {
+/// Lets the connection through if root, this user or a daemons' user is listening.
+fn check_listener(contact: &Contact, stream: UnixStream) -> io::Result<UnixStream> {
     let uid = peer(&stream)?.uid;
     let is_named =
         |name: &String| matches!(User::from_name(name), Ok(Some(user)) if user.uid.as_raw() == uid);

@@ -1,4 +1,5 @@
-//! A member's key and certificate, which are kept in one file so that they change together.
+//! The key and certificate of a member: a node or a login host that has joined the cluster. They
+//! are kept in one file, so that they change together.
 
 use std::io;
 use std::path::Path;
@@ -24,11 +25,13 @@ pub(crate) struct Membership {
     lifetime: Duration,
 }
 
+/// Since the epoch.
 fn now() -> Duration {
     UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
 impl Membership {
+    /// From the reply to a join or a renewal.
     pub fn granted(authority: Vec<u8>, key: &KeyPair, reply: Reply) -> io::Result<Self> {
         let Reply::Certificate {
             certificate,
@@ -50,15 +53,18 @@ impl Membership {
     pub fn read(folder: &Path) -> io::Result<Option<Self>> {
         let time =
             |bytes: Vec<u8>| Duration::from_millis(bytes.try_into().map_or(0, u64::from_be_bytes));
-        Ok(read_fields(&folder.join(FILE), LABEL)?.map(
-            |[authority, certificate, key, issued_at, lifetime]| Self {
-                authority,
-                certificate,
-                key,
-                issued_at: time(issued_at),
-                lifetime: time(lifetime),
-            },
-        ))
+        let Some([authority, certificate, key, issued_at, lifetime]) =
+            read_fields(&folder.join(FILE), LABEL)?
+        else {
+            return Ok(None);
+        };
+        Ok(Some(Self {
+            authority,
+            certificate,
+            key,
+            issued_at: time(issued_at),
+            lifetime: time(lifetime),
+        }))
     }
 
     pub fn write(&self, folder: &Path) -> io::Result<()> {
@@ -85,7 +91,7 @@ impl Membership {
         now() >= self.issued_at + self.lifetime
     }
 
-    /// After a third of its lifetime, or at once if the clock has been put back.
+    /// It is due after a third of its lifetime, or at once if the clock has been put back.
     pub fn until_renewal(&self) -> Duration {
         let age = SystemTime::now().duration_since(UNIX_EPOCH + self.issued_at);
         age.map_or(Duration::ZERO, |age| {
@@ -93,11 +99,10 @@ impl Membership {
         })
     }
 
+    /// The TLS settings with which this member connects.
     pub fn settings(&self) -> io::Result<ClientConfig> {
-        let (chain, key) = (
-            vec![self.certificate.clone().into()],
-            PrivatePkcs8KeyDer::from(self.key.clone()),
-        );
+        let chain = vec![self.certificate.clone().into()];
+        let key = PrivatePkcs8KeyDer::from(self.key.clone());
         trusting(&self.authority)?
             .with_client_auth_cert(chain, key.into())
             .map_err(io::Error::other)

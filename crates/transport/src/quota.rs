@@ -1,9 +1,10 @@
 //! Each user's share of a daemon that takes commands, so that a flood queues only behind itself.
 //!
-//! A connection needs a seat, and is refused without one. Its work needs a turn, and waits for it.
+//! A connection needs a [`ConnectionPermit`], and is refused without one. Its work needs a
+//! [`RequestPermit`], and waits for it.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -12,11 +13,14 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 /// A peer that has not said what it wants by then is dropped.
 pub const OPENING_PATIENCE: Duration = Duration::from_secs(30);
-const SEATS_LIMIT: usize = 10_000;
+const MAX_CONNECTIONS_PER_USER: usize = 10_000;
+/// The usual soft limit, for when the real one cannot be read.
+const USUAL_DESCRIPTORS: usize = 1024;
 
-/// Each kind has turns of its own, so that a user's slow listings do not hold up that user's submissions.
+/// Each kind has permits of its own, so that a user's slow listings do not hold up that user's
+/// submissions.
 #[derive(Clone, Copy)]
-pub enum Chore {
+pub enum PermitKind {
     Ordinary,
     Listing,
     History,
@@ -24,11 +28,12 @@ pub enum Chore {
     Bulk,
 }
 
-/// For each user, in the order of [`Chore`].
-const TURNS: [usize; 4] = [32, 8, 4, 4];
+/// For each user, in the order of [`PermitKind`].
+const PERMITS_PER_KIND: [usize; 4] = [32, 8, 4, 4];
 
-pub type Turn = OwnedSemaphorePermit;
-type Turns = Arc<[Arc<Semaphore>; 4]>;
+pub type RequestPermit = OwnedSemaphorePermit;
+/// One user's, in the order of [`PermitKind`].
+type RequestSemaphores = Arc<[Arc<Semaphore>; 4]>;
 
 /// Up to the hard limit, since every connection and every running step holds one.
 pub fn allow_all_descriptors() {
@@ -42,96 +47,115 @@ pub fn descriptors() -> usize {
     getrlimit(Resource::RLIMIT_NOFILE)
         .ok()
         .and_then(|(soft, _)| soft.try_into().ok())
-        .unwrap_or(1024)
+        .unwrap_or(USUAL_DESCRIPTORS)
 }
 
+/// Shares a daemon's connections among its users.
 #[derive(Clone)]
-pub struct Seats(Arc<Mutex<Hall>>);
+pub struct ConnectionQuotas(Arc<Mutex<Connections>>);
 
-struct Hall {
+struct Connections {
     free: usize,
-    taken: HashMap<u32, (usize, Turns)>,
+    /// Only those who have a connection open.
+    by_uid: HashMap<u32, UserConnections>,
 }
 
-/// It is free again when this is dropped.
-pub struct Seat {
-    seats: Seats,
+struct UserConnections {
+    open: usize,
+    requests: RequestSemaphores,
+}
+
+/// One connection's place in its user's quota. It is free again when this is dropped.
+pub struct ConnectionPermit {
+    quotas: ConnectionQuotas,
     uid: u32,
-    turns: Turns,
-    /// How many the user held before this one, and could have.
-    held: usize,
-    most: usize,
+    requests: RequestSemaphores,
+    /// How many connections the user had before this one.
+    open_before: usize,
+    /// How many the user could have at that moment.
+    user_limit: usize,
 }
 
 /// Commands try again for MessageTimeout after this fault, since nothing was done.
-fn crowded(uid: u32, held: usize) -> Refusal {
+fn too_many_connections(uid: u32, open: usize) -> Refusal {
     let advice = "let some commands end, or replace many that wait by one job array";
     Fault::UNREACHABLE.because(format!(
-        "uid {uid} has {held} connections open, which is one user's limit; {advice}"
+        "uid {uid} has {open} connections open, which is one user's limit; {advice}"
     ))
 }
 
-impl Seats {
-    pub fn new(count: usize) -> Self {
-        Self(Arc::new(Mutex::new(Hall {
-            free: count,
-            taken: HashMap::new(),
+impl ConnectionQuotas {
+    pub fn new(total: usize) -> Self {
+        Self(Arc::new(Mutex::new(Connections {
+            free: total,
+            by_uid: HashMap::new(),
         })))
     }
 
-    /// A user gets at most half of what the others leave, so several floods at once still leave some.
-    pub fn take(&self, uid: u32) -> Result<Seat, Refusal> {
-        let Hall { free, taken } = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let held = taken.get(&uid).map_or(0, |(held, _)| *held);
-        let most = (held + *free).div_ceil(2).min(SEATS_LIMIT);
-        if held >= most {
-            return Err(crowded(uid, held));
+    /// A user gets at most half of what the others leave, so several floods at once still leave
+    /// some.
+    pub fn take(&self, uid: u32) -> Result<ConnectionPermit, Refusal> {
+        let mut connections = self.lock();
+        let open_before = connections.by_uid.get(&uid).map_or(0, |user| user.open);
+        let left_by_others = open_before + connections.free;
+        let user_limit = left_by_others.div_ceil(2).min(MAX_CONNECTIONS_PER_USER);
+        if open_before >= user_limit {
+            return Err(too_many_connections(uid, open_before));
         }
-        let new = || {
-            (
-                0,
-                Arc::new(TURNS.map(|count| Arc::new(Semaphore::new(count)))),
-            )
-        };
-        let (count, turns) = taken.entry(uid).or_insert_with(new);
-        (*count, *free) = (held + 1, *free - 1);
-        Ok(Seat {
-            seats: self.clone(),
+        connections.free -= 1;
+        let user = connections
+            .by_uid
+            .entry(uid)
+            .or_insert_with(|| UserConnections {
+                open: 0,
+                requests: Arc::new(PERMITS_PER_KIND.map(|count| Arc::new(Semaphore::new(count)))),
+            });
+        user.open += 1;
+        Ok(ConnectionPermit {
+            quotas: self.clone(),
             uid,
-            turns: turns.clone(),
-            held,
-            most,
+            requests: user.requests.clone(),
+            open_before,
+            user_limit,
         })
     }
+
+    fn lock(&self) -> MutexGuard<'_, Connections> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
-impl Seat {
-    pub async fn turn(&self, chore: Chore) -> Turn {
-        self.turns[chore as usize]
-            .clone()
+impl ConnectionPermit {
+    /// Waits until the user has fewer requests of that kind under way than the limit.
+    pub async fn request_permit(&self, kind: PermitKind) -> RequestPermit {
+        let semaphore = self.requests[kind as usize].clone();
+        semaphore
             .acquire_owned()
             .await
-            .expect("turns are never closed")
+            .expect("the semaphores are never closed")
     }
 
-    /// For a request that may stay long: it must leave this many eighths of the user's seats to others.
+    /// For a request that may stay long: it must leave this many eighths of the user's connections
+    /// to other requests.
     pub fn check_leaves(&self, eighths: usize) -> Result<(), Refusal> {
-        if self.held < self.most - self.most * eighths / 8 {
-            Ok(())
-        } else {
-            Err(crowded(self.uid, self.held))
+        let reserved = self.user_limit * eighths / 8;
+        if self.open_before >= self.user_limit - reserved {
+            return Err(too_many_connections(self.uid, self.open_before));
         }
+        Ok(())
     }
 }
 
-impl Drop for Seat {
+impl Drop for ConnectionPermit {
     fn drop(&mut self) {
-        let Hall { free, taken } =
-            &mut *self.seats.0.lock().unwrap_or_else(PoisonError::into_inner);
-        *free += 1;
-        match taken.get_mut(&self.uid) {
-            Some((held @ 2.., _)) => *held -= 1,
-            _ => drop(taken.remove(&self.uid)),
+        let mut connections = self.quotas.lock();
+        connections.free += 1;
+        if let Some(user) = connections.by_uid.get_mut(&self.uid)
+            && user.open > 1
+        {
+            user.open -= 1;
+        } else {
+            connections.by_uid.remove(&self.uid);
         }
     }
 }
@@ -142,26 +166,16 @@ mod tests {
 
     #[test]
     fn each_flood_gets_half_of_what_is_left_and_gives_it_back() {
-        let seats = Seats::new(64);
-        let flood = |uid| Vec::from_iter(std::iter::from_fn(|| seats.take(uid).ok()));
+        let quotas = ConnectionQuotas::new(64);
+        let flood = |uid| Vec::from_iter(std::iter::from_fn(|| quotas.take(uid).ok()));
         let floods = [1, 2, 3].map(flood);
         assert_eq!(floods.each_ref().map(Vec::len), [32, 16, 8]);
-        assert_eq!(
-            floods[0]
-                .iter()
-                .filter(|seat| seat.check_leaves(2).is_ok())
-                .count(),
-            24
-        );
+        let may_stay = floods[0]
+            .iter()
+            .filter(|permit| permit.check_leaves(2).is_ok());
+        assert_eq!(may_stay.count(), 24);
         drop(floods);
         assert_eq!(flood(3).len(), 32);
-        assert!(
-            seats
-                .0
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .taken
-                .is_empty()
-        );
+        assert!(quotas.lock().by_uid.is_empty());
     }
 }

@@ -1,4 +1,5 @@
-//! Tokens that stand for a user: JSON Web Tokens signed with HS256, whose `sun` claim is the user's name, as Slurm's.
+//! Tokens that stand for a user: JSON Web Tokens signed with HS256, whose `sun` claim is the user's
+//! name, as Slurm's.
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -7,14 +8,17 @@ use serde_json::{Value, json};
 
 /// Far above what an identity provider issues.
 const TOKEN_LIMIT_BYTES: usize = 16 << 10;
+/// The name of a claim of Slalom's own.
 const UNPRIVILEGED: &str = "slalom_unprivileged";
 
+/// What a token says.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Claims {
     pub user: String,
     /// In seconds since the epoch.
     pub expires_at: i64,
-    /// It was asked for from a host whose root is not trusted, so it carries no right to administer.
+    /// It was asked for from a host whose root is not trusted, so it carries no right to
+    /// administer.
     pub is_unprivileged: bool,
 }
 
@@ -27,34 +31,15 @@ impl Claims {
         signed(&json!({"alg": "HS256", "typ": "JWT"}), &claims, key)
     }
 
-    /// `user_claim` is the site's own name for the claim that holds the user. An error is a sentence for the caller.
+    /// `user_claim` is the site's own name for the claim that holds the user. An error is a
+    /// sentence for the caller.
     pub fn verify(
         token: &str,
         key: &[u8],
         user_claim: Option<&str>,
         now_seconds: i64,
     ) -> Result<Self, String> {
-        let malformed =
-            || "the token is not a JSON Web Token; `scontrol token` prints one".to_owned();
-        let decode = |part: &str| URL_SAFE_NO_PAD.decode(part).map_err(|_| malformed());
-        let parse = |part| serde_json::from_slice::<Value>(&decode(part)?).map_err(|_| malformed());
-        let parts = token
-            .rsplit_once('.')
-            .filter(|_| token.len() <= TOKEN_LIMIT_BYTES);
-        let (message, signature) = parts.ok_or_else(malformed)?;
-        let (header, claims) = message.split_once('.').ok_or_else(malformed)?;
-        if parse(header)?["alg"] != "HS256" {
-            return Err(
-                "the token is not signed with HS256, the only algorithm that is accepted".into(),
-            );
-        }
-        hmac::verify(
-            &hmac::Key::new(hmac::HMAC_SHA256, key),
-            message.as_bytes(),
-            &decode(signature)?,
-        )
-        .map_err(|_| "the token was not signed with this cluster's key")?;
-        let claims = parse(claims)?;
+        let claims = verified_claims(token, key)?;
         let moment = |name: &str| claims[name].as_f64().map(|seconds| seconds as i64);
         let expires_at = moment("exp").ok_or("the token has no exp claim")?;
         if expires_at <= now_seconds {
@@ -74,6 +59,27 @@ impl Claims {
             is_unprivileged: claims[UNPRIVILEGED] == true,
         })
     }
+}
+
+/// Checks the token's form and signature, and gives its claims unchecked.
+fn verified_claims(token: &str, key: &[u8]) -> Result<Value, String> {
+    let malformed = || "the token is not a JSON Web Token; `scontrol token` prints one".to_owned();
+    let decode = |part: &str| URL_SAFE_NO_PAD.decode(part).map_err(|_| malformed());
+    let parse = |part| serde_json::from_slice::<Value>(&decode(part)?).map_err(|_| malformed());
+    if token.len() > TOKEN_LIMIT_BYTES {
+        return Err(malformed());
+    }
+    let (message, signature) = token.rsplit_once('.').ok_or_else(malformed)?;
+    let (header, claims) = message.split_once('.').ok_or_else(malformed)?;
+    if parse(header)?["alg"] != "HS256" {
+        return Err(
+            "the token is not signed with HS256, the only algorithm that is accepted".into(),
+        );
+    }
+    let key = hmac::Key::new(hmac::HMAC_SHA256, key);
+    hmac::verify(&key, message.as_bytes(), &decode(signature)?)
+        .map_err(|_| "the token was not signed with this cluster's key")?;
+    parse(claims)
 }
 
 fn signed(header: &Value, claims: &Value, key: &[u8]) -> String {

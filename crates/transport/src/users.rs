@@ -1,7 +1,8 @@
-//! Looks up users and groups in this host's user directory: its files, LDAP, or whatever else NSS names.
+//! Looks up users and groups in this host's user directory: its files, LDAP, or whatever else NSS
+//! names.
 //!
-//! Every function blocks. `Ok(None)` means that there is no such entry. An error means that the directory did not say,
-//! so the caller must try again later, and never take it for `None`.
+//! Every function blocks. `Ok(None)` means that there is no such entry. An error means that the
+//! directory did not say, so the caller must try again later, and never take it for `None`.
 
 use std::ffi::CString;
 use std::path::Path;
@@ -10,7 +11,7 @@ use nix::errno::Errno;
 use nix::unistd::{Gid, Group, Uid, User, getgrouplist};
 use slalom_protocol::{Account, USUAL_SHELL};
 
-/// `gid` is the job's group.
+/// The user's groups, home and shell. `gid` is the job's group.
 pub fn account_of(user: &User, gid: u32) -> Result<Account, Errno> {
     let name = CString::new(user.name.as_str()).map_err(|_| Errno::EINVAL)?;
     let groups = getgrouplist(&name, Gid::from_raw(gid))?
@@ -29,8 +30,8 @@ pub fn account_of(user: &User, gid: u32) -> Result<Account, Errno> {
     })
 }
 
-/// glibc gives ENOENT for a source that is unavailable, such as a stopped sssd. It does so too where `file` is missing,
-/// as in a bare container, and there it does mean that nobody is listed.
+/// glibc gives ENOENT for a source that is unavailable, such as a stopped sssd. It does so too
+/// where `file` is missing, as in a bare container, and there it does mean that nobody is listed.
 fn unless_missing<T>(found: Result<Option<T>, Errno>, file: &str) -> Result<Option<T>, Errno> {
     match found {
         Err(Errno::ENOENT) if !Path::new(file).exists() => Ok(None),

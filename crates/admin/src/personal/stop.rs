@@ -89,7 +89,7 @@ fn stop_running_cluster(contact: &Contact) -> anyhow::Result<JobCounts> {
     let answer = JobCounts::fetch(&client).ok();
     let counts = answer.unwrap_or_default();
     if has_running_steps(folder)
-        && let Some(cause) = launch::lack_of_room(folder)
+        && let Some(cause) = launch::lack_of_space(folder)
     {
         anyhow::bail!(
             "it goes on, since its running jobs need a daemon and no other could start: {cause}"

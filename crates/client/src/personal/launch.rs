@@ -11,6 +11,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
+use nix::sys::resource::{Resource, getrlimit};
 use slalom_config::DAEMON_COMMAND;
 use slalom_config::{Contact, MachineIdentity, has_daemon};
 use slalom_console::output;
@@ -23,18 +24,20 @@ use crate::Client;
 use crate::personal::unit::Unit;
 
 pub const START_WITHIN: Duration = Duration::from_secs(60);
-const LOOK_EVERY: Duration = Duration::from_millis(2);
+const POLL_INTERVAL: Duration = Duration::from_millis(2);
 /// A longer log is set aside when the cluster next starts.
 const LOG_LIMIT_BYTES: u64 = 8 << 20;
-/// How long a command waits for the node once the controller answers. On a full disk the node cannot register.
+/// How long a command waits for the node once the controller answers. On a full disk the node
+/// cannot register.
 const NODE_WITHIN: Duration = Duration::from_secs(3);
 /// How many daemons one command starts, if each exits with no complaint or is killed.
 const STARTS_LIMIT: u32 = 5;
 /// About what a small commit adds to the store's log.
 const PROBE_BYTES: usize = 64 << 10;
-/// They are one command's, and would shape the crontab's times and the store's temporary files for all later ones.
+/// These variables are one command's, and would shape the crontab's times and the store's temporary
+/// files for all later ones.
 const DROPPED_VARIABLES: [&str; 2] = ["TZ", "TMPDIR"];
-/// They are meant for one process, and not for the daemons that a command starts.
+/// systemd's variables are meant for one process, and not for the daemons that a command starts.
 const SYSTEMD_VARIABLES: [&str; 3] = ["NOTIFY_SOCKET", "WATCHDOG_PID", "WATCHDOG_USEC"];
 
 /// Returns once the cluster serves, whether this call started it or another did.
@@ -42,7 +45,7 @@ pub fn start(contact: &Contact) -> Result<(), String> {
     let folder = &contact.state_dir;
     launch(contact).map_err(|error| {
         // The daemon's own words would have gone to the full disk.
-        let cause = lack_of_room(folder).unwrap_or_else(|| format!("{error:#}"));
+        let cause = lack_of_space(folder).unwrap_or_else(|| format!("{error:#}"));
         format!(
             "cannot start the personal cluster in {}: {cause}",
             folder.display()
@@ -71,7 +74,7 @@ fn launch(contact: &Contact) -> anyhow::Result<()> {
     }
     let began = Instant::now();
     while !is_up(&client) && began.elapsed() < NODE_WITHIN {
-        sleep(LOOK_EVERY);
+        sleep(POLL_INTERVAL);
     }
     Ok(())
 }
@@ -103,12 +106,12 @@ fn start_until_answered(contact: &Contact) -> anyhow::Result<()> {
             }
             _ => bail!("{}", last_words(folder)),
         }
-        sleep(LOOK_EVERY);
+        sleep(POLL_INTERVAL);
     }
     Ok(())
 }
 
-/// With whatever is missing above it, for its owner alone and whatever the umask.
+/// Creates the folder and any missing parents, for their owner alone whatever the umask.
 pub fn create_folder(folder: &Path) -> io::Result<()> {
     let missing: Vec<&Path> = folder
         .ancestors()
@@ -135,7 +138,7 @@ fn mention_earlier_folder(new: &Path) {
     }
 }
 
-/// After an upgrade, this is the new program.
+/// The path of this program. After an upgrade, that leads to the new one.
 pub fn own_program() -> io::Result<PathBuf> {
     let path = std::env::current_exe()?;
     let replaced = path.as_os_str().as_bytes().strip_suffix(b" (deleted)");
@@ -164,12 +167,14 @@ fn background_command(program: &Path, word: &str, folder: &Path) -> io::Result<C
     Ok(command)
 }
 
-/// For a sandbox, which does inherit from the command that it belongs to.
+/// Starts a background process for a sandbox, which does inherit from the command that it belongs
+/// to.
 pub fn spawn(word: &str, folder: &Path) -> io::Result<Child> {
     background_command(&own_program()?, word, folder)?.spawn()
 }
 
-/// The daemon serves all later commands, so it keeps as little as it can of the one that happened to start it.
+/// The daemon serves all later commands, so it keeps as little as it can of the one that happened
+/// to start it.
 pub fn spawn_daemon(program: &Path, folder: &Path) -> anyhow::Result<Child> {
     let mut command =
         background_command(program, DAEMON_COMMAND, folder).context("cannot open its log")?;
@@ -190,7 +195,7 @@ pub fn is_up(client: &Client) -> bool {
     cluster.nodes.iter().all(|node| node.link == Link::Up)
 }
 
-/// Why the background process ended.
+/// Why the background process ended: the last line of its log.
 pub fn last_words(folder: &Path) -> String {
     let log =
         String::from_utf8_lossy(&fs::read(folder.join(LOG_FILE)).unwrap_or_default()).into_owned();
@@ -201,18 +206,15 @@ pub fn last_words(folder: &Path) -> String {
         .to_owned()
 }
 
-/// Words for a full disk or a used-up quota, if the folder has either. Only a write shows the second.
-pub fn lack_of_room(folder: &Path) -> Option<String> {
+/// Words for a full disk or a used-up quota, if the folder has either. Only a write shows the
+/// second.
+pub fn lack_of_space(folder: &Path) -> Option<String> {
     let existing = folder.ancestors().find(|folder| folder.exists())?;
     // A write past the caller's own file size limit would kill it.
-    let (size_limit, _) =
-        nix::sys::resource::getrlimit(nix::sys::resource::Resource::RLIMIT_FSIZE).ok()?;
+    let (size_limit, _) = getrlimit(Resource::RLIMIT_FSIZE).ok()?;
     let bytes = vec![0; PROBE_BYTES.min(size_limit.try_into().unwrap_or(usize::MAX))];
-    match tempfile::tempfile_in(existing)
-        .and_then(|mut probe| probe.write_all(&bytes))
-        .err()?
-        .kind()
-    {
+    let written = tempfile::tempfile_in(existing).and_then(|mut probe| probe.write_all(&bytes));
+    match written.err()?.kind() {
         io::ErrorKind::StorageFull => Some("its disk is full".to_owned()),
         io::ErrorKind::QuotaExceeded => Some("your quota on its disk is full".to_owned()),
         _ => None,

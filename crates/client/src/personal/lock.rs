@@ -18,16 +18,17 @@ use slalom_transport::local::PERSONAL_SOCKET;
 
 use crate::Client;
 
-const LOOK_EVERY: Duration = Duration::from_millis(2);
+const POLL_INTERVAL: Duration = Duration::from_millis(2);
 /// How long a daemon gets to exit after each signal.
 const EXIT_WITHIN: Duration = Duration::from_secs(5);
-/// How long the lock's holder may take to answer. It is below the time that a command waits for the start.
+/// How long the lock's holder may take to answer. It is below the time that a command waits for the
+/// start.
 const ANSWER_WITHIN: Duration = Duration::from_secs(45);
 /// A daemon that holds the lock for this long with no socket file has lost it.
 const SOCKET_WITHIN: Duration = Duration::from_millis(500);
 
-/// Takes the lock for this daemon. `None` if another serves the folder. One that is starting or exiting is waited for,
-/// and one that no command can reach is ended.
+/// Takes the lock for this daemon. `None` if another serves the folder. One that is starting or
+/// exiting is waited for, and one that no command can reach is ended.
 pub fn acquire(contact: &Contact) -> anyhow::Result<Option<File>> {
     let folder = &contact.state_dir;
     let path = folder.join(DAEMON_LOCK_FILE);
@@ -47,9 +48,10 @@ pub fn acquire(contact: &Contact) -> anyhow::Result<Option<File>> {
                 path.display()
             );
         }
-        sleep(LOOK_EVERY);
+        sleep(POLL_INTERVAL);
     }
-    // It stands for the socket while the store is opened, so that this daemon is not taken for one that lost its own.
+    // It stands for the socket while the store is opened, so that this daemon is not taken for one
+    // that lost its own.
     let _ = File::create_new(folder.join(PERSONAL_SOCKET));
     // Any other holder has a lock file that was deleted.
     end_holders(folder)?;
@@ -80,6 +82,7 @@ pub fn holders(folder: &Path) -> Vec<Pid> {
     locks.map(|file| file.holder).collect()
 }
 
+/// Ends a daemon whose socket file was deleted, since no command can reach it.
 pub fn end_daemon_without_socket(folder: &Path) -> anyhow::Result<()> {
     let has_socket = || folder.join(PERSONAL_SOCKET).exists();
     if has_socket() {
@@ -91,7 +94,7 @@ pub fn end_daemon_without_socket(folder: &Path) -> anyhow::Result<()> {
         if began.elapsed() > SOCKET_WITHIN {
             return daemons.into_iter().try_for_each(end);
         }
-        sleep(LOOK_EVERY);
+        sleep(POLL_INTERVAL);
     }
     Ok(())
 }
@@ -120,7 +123,8 @@ fn end_holders(folder: &Path) -> anyhow::Result<usize> {
     Ok(daemons.len())
 }
 
-/// All that a daemon has acknowledged is on disk, so even KILL loses nothing.
+/// Ends the daemon and waits for it. All that it has acknowledged is on disk, so even KILL loses
+/// nothing.
 pub fn end(daemon: Pid) -> anyhow::Result<()> {
     for signal in [Signal::SIGTERM, Signal::SIGKILL] {
         let _ = kill(daemon, signal);
@@ -139,7 +143,7 @@ fn wait_until(is_met: impl Fn() -> bool) -> bool {
         if began.elapsed() > EXIT_WITHIN {
             return false;
         }
-        sleep(LOOK_EVERY);
+        sleep(POLL_INTERVAL);
     }
     true
 }

@@ -1,5 +1,5 @@
-//! What a command does for a personal cluster's daemon: it starts one, replaces one that would hold its jobs back,
-//! and while it waits for a job, brings back one that has died.
+//! What a command does for a personal cluster's daemon: it starts one, replaces one that would hold
+//! its jobs back, and while it waits for a job, brings back one that has died.
 
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
@@ -17,7 +17,7 @@ use slalom_os::processes::Process;
 use slalom_os::visible_gpus::VisibleGpus;
 use slalom_protocol::Request;
 
-use super::launch::{self, lack_of_room};
+use super::launch::{self, lack_of_space};
 use super::lock;
 use crate::Starter;
 use crate::personal::stopped;
@@ -34,16 +34,20 @@ static HAS_ASKED: AtomicBool = AtomicBool::new(false);
 #[derive(Default)]
 pub struct PersonalStarter(Mutex<Waiting>);
 
+/// The state of a command that waits for a job.
 #[derive(Default)]
 struct Waiting {
     /// Held open, so that a new folder of the same name cannot get its inode.
     folder: Option<File>,
+    /// When to try next to start a daemon.
     restart_at: Option<Instant>,
+    /// When the daemon was found gone.
     lost_at: Option<Instant>,
     last_hint: String,
 }
 
-/// A daemon that a job started would be among that job's processes, and be killed with them.
+/// Whether this command is one of a job's processes. A daemon that a job started would be among
+/// that job's processes, and be killed with them.
 pub fn is_inside_job(folder: &Path) -> bool {
     if std::env::var_os(CLUSTER_VARIABLE).is_some() {
         return true;
@@ -60,7 +64,7 @@ pub fn is_inside_job(folder: &Path) -> bool {
 }
 
 /// Inside a job, it is for systemd or the fork server to start a daemon, once the last has gone.
-fn have_started(folder: &Path) {
+fn ask_for_restart(folder: &Path) {
     let _ = lock::end_daemon_without_socket(folder);
     if !stopped::is_stopped(folder)
         && let Some(unit) = Unit::find(folder)
@@ -69,31 +73,37 @@ fn have_started(folder: &Path) {
     }
 }
 
-/// A daemon cannot shed the nice value and the hard limits of the command that started it, and its jobs inherit them.
-/// So it gives way to one that a freer command starts.
-fn replace_restricted_daemon(contact: &Contact, makes_job: bool) -> Option<()> {
+/// A daemon cannot shed the nice value and the hard limits of the command that started it, and its
+/// jobs inherit them. So it gives way to one that a freer command starts.
+fn replace_restricted_daemon(contact: &Contact, makes_job: bool) {
     let folder = &contact.state_dir;
-    let daemon = lock::last_holder(folder)?;
-    let (own, theirs) = (Restrictions::of(Pid::this())?, Restrictions::of(daemon)?);
-    let would_gain =
-        own.are_looser_than(&theirs) || (makes_job && own.would_be_tightened_by(&theirs));
+    let Some(daemon) = lock::last_holder(folder) else {
+        return;
+    };
+    let (Some(of_command), Some(of_daemon)) =
+        (Restrictions::of(Pid::this()), Restrictions::of(daemon))
+    else {
+        return;
+    };
+    let would_gain = of_command.are_looser_than(&of_daemon)
+        || (makes_job && of_command.would_be_tightened_by(&of_daemon));
     // Under systemd it has inherited from no command.
     if would_gain
         && Unit::find(folder).is_none()
         && !is_inside_job(folder)
         && lock::holders(folder).contains(&daemon)
     {
-        lock::end(daemon).ok()?;
+        let _ = lock::end(daemon);
     }
-    Some(())
 }
 
-/// A running cluster keeps the GPUs that it started with, whatever a later command's variables show.
+/// A running cluster keeps the GPUs that it started with, whatever a later command's variables
+/// show.
 fn mention_other_gpus(folder: &Path) {
-    let own = VisibleGpus::of_this_process();
-    if !own.is_empty() && own != VisibleGpus::load(folder) && has_daemon(folder) {
+    let visible = VisibleGpus::of_this_process();
+    if !visible.is_empty() && visible != VisibleGpus::load(folder) && has_daemon(folder) {
         output::hint(format_args!(
-            "the personal cluster was not started with {own}, so the job may get other GPUs; \
+            "the personal cluster was not started with {visible}, so the job may get other GPUs; \
              run `slalom stop`, and then any command with that setting"
         ));
     }
@@ -134,7 +144,7 @@ impl Starter for PersonalStarter {
 
     fn start(&self, contact: &Contact) -> Result<(), String> {
         if is_inside_job(&contact.state_dir) {
-            have_started(&contact.state_dir);
+            ask_for_restart(&contact.state_dir);
             return Ok(());
         }
         launch::start(contact)
@@ -152,12 +162,13 @@ impl Starter for PersonalStarter {
         if !is_connected {
             return waiting.restart(contact);
         }
-        (waiting.restart_at, waiting.lost_at) = (None, None);
+        waiting.restart_at = None;
+        waiting.lost_at = None;
         Ok(())
     }
 
     fn after_silence(&self, contact: &Contact) {
-        if let Some(cause) = lack_of_room(&contact.state_dir) {
+        if let Some(cause) = lack_of_space(&contact.state_dir) {
             let folder = contact.state_dir.display();
             self.0.lock().unwrap_or_else(PoisonError::into_inner).hint(format!(
                 "the personal cluster in {folder} can start no job and record no end, since {cause}; waiting for room"
@@ -192,7 +203,7 @@ impl Waiting {
                     .to_owned(),
             );
         } else if is_inside_job(folder) {
-            have_started(folder);
+            ask_for_restart(folder);
             if now > lost_at + COMPLAIN_AFTER {
                 self.hint(
                     "the personal cluster is down; waiting until a command outside a job starts it"
@@ -200,7 +211,7 @@ impl Waiting {
                 );
             }
         } else if let Err(cause) = launch::start(contact) {
-            if lack_of_room(folder).is_none() {
+            if lack_of_space(folder).is_none() {
                 return Err(cause);
             }
             self.hint(format!("{cause}; waiting for room"));

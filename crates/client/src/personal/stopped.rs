@@ -1,8 +1,8 @@
 //! The marks that `slalom stop` leaves in a personal cluster's state folder.
 //!
 //! While jobs run, the cluster is only *stopping*: a daemon serves them, starts no other job, and
-//! exits after the last. An empty file says whether it is stopping or stopped, so that this outlasts
-//! a daemon that is killed, and a waiting command does not undo it.
+//! exits after the last. An empty file says whether it is stopping or stopped, so that this
+//! outlasts a daemon that is killed, and a waiting command does not undo it.
 
 use std::fs;
 use std::path::Path;
@@ -29,12 +29,13 @@ pub fn is_stopped(folder: &Path) -> bool {
     folder.join(STOPPED_FILE).exists()
 }
 
-/// For a daemon that starts.
+/// Removes the mark. A daemon calls it as it starts.
 pub fn forget_stopped(folder: &Path) {
     let _ = fs::remove_file(folder.join(STOPPED_FILE));
 }
 
-/// Lets the queue go on. A stopping daemon is ended, so that the next is a usual one, and of the newest program.
+/// Lets the queue go on. A stopping daemon is ended, so that the next is a usual one, and of the
+/// newest program.
 pub fn resume(contact: &Contact) -> anyhow::Result<()> {
     match fs::remove_file(contact.state_dir.join(STOPPING_FILE)) {
         Ok(()) => lock::end_daemon(contact),
@@ -43,6 +44,7 @@ pub fn resume(contact: &Contact) -> anyhow::Result<()> {
     }
 }
 
+/// Turns a stopping cluster into a stopped one.
 pub fn note_stopped(folder: &Path) {
     let _ = fs::rename(folder.join(STOPPING_FILE), folder.join(STOPPED_FILE));
 }

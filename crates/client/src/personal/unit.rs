@@ -1,7 +1,8 @@
 //! The systemd user unit of a personal cluster.
 //!
-//! Its file lies in the home, and the state folder has a link to it. So a folder says by itself whether systemd runs its
-//! cluster. The other way round, a home that hosts share would point into a folder that anyone could make on the rest.
+//! Its file lies in the home, and the state folder has a link to it. So a folder says by itself
+//! whether systemd runs its cluster. The other way round, a home that hosts share would point into
+//! a folder that anyone could make on the rest.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -17,7 +18,9 @@ use crate::personal::LOG_FILE;
 use crate::personal::launch::START_WITHIN;
 use crate::systemd::{Systemd, literal, quoted};
 
-const LOOK_EVERY: Duration = Duration::from_millis(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
+/// It takes two if systemd had not yet seen the last daemon end.
+const START_TRIES: u32 = 2;
 
 pub struct Unit {
     pub name: String,
@@ -63,6 +66,7 @@ impl Unit {
         Some(Self::of(folder)).filter(|unit| unit.link.exists())
     }
 
+    /// The unit file's content.
     pub fn text(folder: &Path, program: &Path) -> anyhow::Result<String> {
         let command = format!("{} {DAEMON_COMMAND} {}", quoted(program)?, quoted(folder)?);
         let log = literal(&folder.join(LOG_FILE))?;
@@ -77,8 +81,10 @@ impl Unit {
         Ok(include_str!("personal.service").lines().map(fill).collect())
     }
 
+    /// Writes the unit, enables it, and links it from the state folder.
     pub fn install(folder: &Path, text: &str) -> anyhow::Result<Self> {
-        let (unit, is_new) = (Self::of(folder), Self::find(folder).is_none());
+        let unit = Self::of(folder);
+        let is_new = Self::find(folder).is_none();
         let units = std::env::home_dir()
             .context("there is no home folder")?
             .join(".config/systemd/user");
@@ -97,8 +103,8 @@ impl Unit {
         Ok(unit)
     }
 
-    /// systemd reads its units again only after the stop. Without its file a unit has no KillMode, and the daemon's end
-    /// would take the jobs along.
+    /// systemd reads its units again only after the stop. Without its file a unit has no KillMode,
+    /// and the daemon's end would take the jobs along.
     pub fn remove(self) -> anyhow::Result<()> {
         if self.is_enabled() {
             Systemd::User.control(&["disable", "--no-reload", &self.name])?;
@@ -121,7 +127,7 @@ impl Unit {
         Systemd::User.is_active(&self.name)
     }
 
-    /// Whether the cluster came up. It takes two tries if systemd had not yet seen the last daemon end.
+    /// Starts the unit, and says whether the cluster came up.
     pub fn start(&self, is_up: impl Fn() -> bool) -> bool {
         let began = Instant::now();
         let comes_up = || loop {
@@ -131,8 +137,9 @@ impl Unit {
             if began.elapsed() > START_WITHIN || !self.is_active() {
                 return false;
             }
-            sleep(LOOK_EVERY);
+            sleep(POLL_INTERVAL);
         };
-        (0..2).any(|_| Systemd::User.control(&["start", &self.name]).is_ok() && comes_up())
+        (0..START_TRIES)
+            .any(|_| Systemd::User.control(&["start", &self.name]).is_ok() && comes_up())
     }
 }

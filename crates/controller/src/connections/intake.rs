@@ -14,7 +14,7 @@ use slalom_protocol::frame::{self, REQUEST_LIMIT_BYTES};
 use slalom_protocol::{AccountingRequest, Opening, Peer, Reply, Request, RequestClass};
 use slalom_transport::Stream;
 use slalom_transport::async_frame;
-use slalom_transport::quota::{Chore, OPENING_PATIENCE, Seat, Turn};
+use slalom_transport::quota::{ConnectionPermit, OPENING_PATIENCE, PermitKind, RequestPermit};
 use tokio::time::timeout;
 
 use crate::controller::{Controller, blocking};
@@ -34,7 +34,7 @@ const STEP_LEAVES_EIGHTHS: usize = 1;
 
 tokio::task_local! {
     /// The permits of the request that this task serves: for its kind, and for its size.
-    static REQUEST_PERMITS: Cell<[Option<Turn>; 2]>;
+    static REQUEST_PERMITS: Cell<[Option<RequestPermit>; 2]>;
 }
 
 /// Lets the user's next request go ahead, because this task's has begun to wait.
@@ -46,7 +46,7 @@ pub(crate) fn release_request_permits() {
 pub(super) struct ReceivedOpening {
     pub opening: Opening,
     bytes: u32,
-    bulk_permit: Option<Turn>,
+    bulk_permit: Option<RequestPermit>,
 }
 
 /// Reads a connection's first message, and refuses one that cannot be understood. Only a user's
@@ -54,7 +54,7 @@ pub(super) struct ReceivedOpening {
 pub(super) async fn receive_opening(
     stream: &mut Stream,
     limit_bytes: u32,
-    permit: Option<&Seat>,
+    permit: Option<&ConnectionPermit>,
 ) -> io::Result<ReceivedOpening> {
     let result = read_opening(stream, limit_bytes, permit).await;
     if let Err(error) = &result
@@ -69,7 +69,7 @@ pub(super) async fn receive_opening(
 async fn read_opening(
     stream: &mut Stream,
     limit_bytes: u32,
-    permit: Option<&Seat>,
+    permit: Option<&ConnectionPermit>,
 ) -> io::Result<ReceivedOpening> {
     let bytes = timeout(
         OPENING_PATIENCE,
@@ -78,7 +78,7 @@ async fn read_opening(
     .await??;
     let is_bulk = bytes > BULK_BYTES;
     let bulk_permit = match permit {
-        Some(permit) if is_bulk => Some(permit.turn(Chore::Bulk).await),
+        Some(permit) if is_bulk => Some(permit.request_permit(PermitKind::Bulk).await),
         _ => None,
     };
     let body = timeout(OPENING_PATIENCE, async_frame::receive_body(stream, bytes)).await??;
@@ -118,16 +118,20 @@ fn check_size(request: &Request, bytes: u32) -> Result<(), Refusal> {
 }
 
 /// The kind of request permit that a request needs, if it may be served at all.
-fn needed_permit(request: &Request, bytes: u32, connection: &Seat) -> Result<Chore, Refusal> {
+fn needed_permit(
+    request: &Request,
+    bytes: u32,
+    connection: &ConnectionPermit,
+) -> Result<PermitKind, Refusal> {
     check_size(request, bytes)?;
     match request.class() {
         RequestClass::Watch => connection.check_leaves(WATCH_LEAVES_EIGHTHS)?,
         RequestClass::Step => connection.check_leaves(STEP_LEAVES_EIGHTHS)?,
-        RequestClass::History => return Ok(Chore::History),
-        RequestClass::Listing => return Ok(Chore::Listing),
+        RequestClass::History => return Ok(PermitKind::History),
+        RequestClass::Listing => return Ok(PermitKind::Listing),
         RequestClass::Ordinary => {}
     }
-    Ok(Chore::Ordinary)
+    Ok(PermitKind::Ordinary)
 }
 
 impl Controller {
@@ -139,7 +143,7 @@ impl Controller {
         relayed_by: Option<&str>,
         mut stream: Stream,
     ) -> io::Result<Option<(Opening, Stream)>> {
-        let mut connection = match self.seats.take(peer.uid) {
+        let mut connection = match self.quotas.take(peer.uid) {
             Ok(permit) => permit,
             Err(refusal) => {
                 refuse(&mut stream, refusal).await?;
@@ -162,11 +166,11 @@ impl Controller {
                 // Each of a gateway's callers has a quota of their own.
                 let holder = self.holder_of(bearer, &request).await?;
                 drop(connection);
-                connection = self.seats.take(holder.peer.uid)?;
+                connection = self.quotas.take(holder.peer.uid)?;
                 token_holder = Some(holder);
             }
             let kind = needed_permit(&request, received.bytes, &connection)?;
-            let request_permit = connection.turn(kind).await;
+            let request_permit = connection.request_permit(kind).await;
             Ok((connection, request_permit, token_holder))
         };
         let (_connection, request_permit, token_holder) = match admission.await {

@@ -8,8 +8,8 @@ mod array;
 mod change;
 mod encoding;
 mod interner;
-mod patch;
 mod kept_options;
+mod patch;
 mod request;
 mod state;
 
@@ -23,8 +23,8 @@ pub use admitted::*;
 pub use array::*;
 pub use change::*;
 pub use interner::*;
-pub use patch::*;
 pub use kept_options::KeptOption;
+pub use patch::*;
 pub use request::*;
 pub use state::*;
 

@@ -8,8 +8,10 @@ use anyhow::Context;
 use slalom_config::{Config, Contact, short_host_name};
 use slalom_model::{Fault, Refusal};
 use slalom_protocol::{Opening, Peer, Reply};
-use slalom_transport::local::{self, Door};
-use slalom_transport::quota::{self, Chore, OPENING_PATIENCE, Seat, Seats};
+use slalom_transport::local::{self, Service};
+use slalom_transport::quota::{
+    self, ConnectionPermit, ConnectionQuotas, OPENING_PATIENCE, PermitKind,
+};
 use slalom_transport::{LOGIN_PREFIX, STANDBY_PREFIX, Uplink, async_frame};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
@@ -90,7 +92,7 @@ async fn keep_renewing(uplink: &Uplink) {
 
 async fn take_commands(contact: Contact, uplink: Arc<Uplink>) {
     let open = || {
-        let listener = local::listen(&contact, Door::Relay)?;
+        let listener = local::listen(&contact, Service::Relay)?;
         listener.set_nonblocking(true)?;
         UnixListener::from_std(listener)
     };
@@ -102,13 +104,13 @@ async fn take_commands(contact: Contact, uplink: Arc<Uplink>) {
     };
     tracing::info!("relaying this host's commands");
     // A command takes two descriptors, and half of all stay for the node's steps.
-    let seats = Seats::new(quota::descriptors() / 4);
+    let quotas = ConnectionQuotas::new(quota::descriptors() / 4);
     let mut commands = JoinSet::new();
     loop {
         tokio::select! {
             accepted = listener.accept() => match accepted {
                 Ok((command, _)) => {
-                    commands.spawn(admit(command, seats.clone(), uplink.clone()));
+                    commands.spawn(admit(command, quotas.clone(), uplink.clone()));
                 }
                 // Out of descriptors: the command waits in the backlog.
                 Err(_) => sleep(ACCEPT_PAUSE).await,
@@ -119,10 +121,14 @@ async fn take_commands(contact: Contact, uplink: Arc<Uplink>) {
 }
 
 /// Relays one command, or tells it why not.
-async fn admit(mut command: UnixStream, seats: Seats, uplink: Arc<Uplink>) -> io::Result<()> {
+async fn admit(
+    mut command: UnixStream,
+    quotas: ConnectionQuotas,
+    uplink: Arc<Uplink>,
+) -> io::Result<()> {
     let peer = local::peer(&command)?;
-    let refusal = match seats.take(peer.uid) {
-        Ok(seat) => match Box::pin(relay(&mut command, peer, seat, &uplink)).await? {
+    let refusal = match quotas.take(peer.uid) {
+        Ok(permit) => match Box::pin(relay(&mut command, peer, permit, &uplink)).await? {
             Ok(()) => return Ok(()),
             Err(refusal) => refusal,
         },
@@ -139,12 +145,12 @@ async fn admit(mut command: UnixStream, seats: Seats, uplink: Arc<Uplink>) -> io
 async fn relay(
     command: &mut UnixStream,
     peer: Peer,
-    seat: Seat,
+    permit: ConnectionPermit,
     uplink: &Uplink,
 ) -> io::Result<Result<(), Refusal>> {
     timeout(OPENING_PATIENCE, command.readable()).await??;
     let connected = async {
-        let _turn = seat.turn(Chore::Ordinary).await;
+        let _request_permit = permit.request_permit(PermitKind::Ordinary).await;
         let mut controller = uplink.connect().await?;
         async_frame::send(&mut controller, &Opening::Relay(peer))
             .await

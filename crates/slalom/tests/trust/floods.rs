@@ -15,7 +15,7 @@ use crate::harness::{Cluster, as_nobody};
 
 const FEW_DESCRIPTORS: &str = "prlimit --nofile=256";
 const FLOOD: usize = 300;
-/// Half of the seats, which are three quarters of the descriptors.
+/// Half of the connections, which are three quarters of the descriptors.
 const SHARE: usize = 96;
 
 fn cramped_cluster() -> Cluster {
