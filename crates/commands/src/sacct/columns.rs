@@ -1,4 +1,7 @@
-//! A column of sacct or sstat.
+//! The type of a field of sacct or sstat.
+//!
+//! The constructors differ in what happens to a value that is too wide for its column. A negative
+//! width aligns the column to the left.
 
 use slalom_render::columns::{self, Overflow};
 
@@ -6,6 +9,7 @@ use super::record::Record;
 
 pub type Field = columns::Field<fn(&Record) -> String>;
 
+/// A value that is too wide is cut, and ends in `+`.
 pub const fn text(name: &'static str, width: i16, value: fn(&Record) -> String) -> Field {
     Field {
         name,
@@ -15,7 +19,8 @@ pub const fn text(name: &'static str, width: i16, value: fn(&Record) -> String) 
     }
 }
 
-pub const fn whole(name: &'static str, width: i16, value: fn(&Record) -> String) -> Field {
+/// A count or a duration, which is printed whole however wide it is.
+pub const fn number(name: &'static str, width: i16, value: fn(&Record) -> String) -> Field {
     Field {
         name,
         width,
@@ -24,6 +29,7 @@ pub const fn whole(name: &'static str, width: i16, value: fn(&Record) -> String)
     }
 }
 
+/// A date and time, which is cut without a mark.
 pub const fn date(name: &'static str, value: fn(&Record) -> String) -> Field {
     Field {
         name,

@@ -1,80 +1,84 @@
-//! sacct's fields, one row each. Those that show usage are in [`super::usage`].
+//! sacct's fields, one row each: the name, the default width, and the value for a line.
+//!
+//! Those that show what tasks have used are in `usage_fields.rs`.
 
 use slalom_model::paths::{self, Stream};
-use slalom_model::{Job, Sharing, Step, TimeLimit, duration};
+use slalom_model::{Bytes, Job, Sharing, Step, TimeLimit, duration};
 use slalom_render::names;
 use slalom_render::step::distribution_name;
 
-use super::columns::{Field, date, text, whole};
+use super::columns::{Field, date, number, text};
 use super::record::Record;
-use super::usage;
+use super::usage_fields;
 
 pub const DEFAULT: &str = "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode";
 pub const BRIEF: &str = "JobID,State,ExitCode";
-pub const LONG: &str = "JobID,JobIDRaw,JobName,Partition,MaxVMSize,MaxVMSizeNode,MaxVMSizeTask,AveVMSize,MaxRSS,\
-    MaxRSSNode,MaxRSSTask,AveRSS,MaxPages,MaxPagesNode,MaxPagesTask,AvePages,MinCPU,MinCPUNode,MinCPUTask,AveCPU,\
-    NTasks,AllocCPUS,Elapsed,State,ExitCode,AveCPUFreq,ReqCPUFreqMin,ReqCPUFreqMax,ReqCPUFreqGov,ReqMem,\
-    ConsumedEnergy,MaxDiskRead,MaxDiskReadNode,MaxDiskReadTask,AveDiskRead,MaxDiskWrite,MaxDiskWriteNode,\
-    MaxDiskWriteTask,AveDiskWrite,ReqTRES,AllocTRES,TRESUsageInAve,TRESUsageInMax,TRESUsageInMaxNode,\
-    TRESUsageInMaxTask,TRESUsageInMin,TRESUsageInMinNode,TRESUsageInMinTask,TRESUsageInTot,TRESUsageOutMax,\
+pub const LONG: &str = "\
+    JobID,JobIDRaw,JobName,Partition,MaxVMSize,MaxVMSizeNode,MaxVMSizeTask,AveVMSize,MaxRSS,\
+    MaxRSSNode,MaxRSSTask,AveRSS,MaxPages,MaxPagesNode,MaxPagesTask,AvePages,MinCPU,MinCPUNode,\
+    MinCPUTask,AveCPU,NTasks,AllocCPUS,Elapsed,State,ExitCode,AveCPUFreq,ReqCPUFreqMin,\
+    ReqCPUFreqMax,ReqCPUFreqGov,ReqMem,ConsumedEnergy,MaxDiskRead,MaxDiskReadNode,\
+    MaxDiskReadTask,AveDiskRead,MaxDiskWrite,MaxDiskWriteNode,MaxDiskWriteTask,AveDiskWrite,\
+    ReqTRES,AllocTRES,TRESUsageInAve,TRESUsageInMax,TRESUsageInMaxNode,TRESUsageInMaxTask,\
+    TRESUsageInMin,TRESUsageInMinNode,TRESUsageInMinTask,TRESUsageInTot,TRESUsageOutMax,\
     TRESUsageOutMaxNode,TRESUsageOutMaxTask,TRESUsageOutAve,TRESUsageOutTot";
 
 #[rustfmt::skip]
 const FIELDS: &[Field] = &[
     text("Account", 10, |record| record.job.admitted.account.clone().unwrap_or_default()),
     text("AdminComment", 15, |record| record.note("admin-comment")),
-    whole("AllocCPUS", 10, |record| record.allocated_or_requested().cpus.to_string()),
+    number("AllocCPUS", 10, |record| record.allocated_or_requested().cpus.to_string()),
     text("AllocNodes", 10, |record| record.allocated().unwrap_or_default().nodes.to_string()),
     text("AllocTRES", 10, |record| record.allocated_tres().by_name(record.view.sizes)),
-    whole("AssocID", 7, |record| record.job.standing.association.to_string()),
+    number("AssocID", 7, |record| record.job.standing.association.to_string()),
     text("Cluster", 10, |record| record.view.about.cluster_name.clone()),
     text("Comment", 14, |record| record.job_only(|job| job.spec.comment.as_deref().unwrap_or_default())),
-    text("Constraints", 19, |record| record.job_only(|_| record.as_queued().features().unwrap_or_default())),
+    text("Constraints", 19, |record| record.job_only(|_| record.job_view().features().unwrap_or_default())),
     text("Container", 19, |record| record.note("container")),
-    whole("CPUTime", 10, |record| duration::long(cpu_seconds(record))),
-    whole("CPUTimeRAW", 10, |record| cpu_seconds(record).to_string()),
-    whole("DBIndex", -10, |record| serial_number(record.job).to_string()),
-    text("DerivedExitCode", 15, |record| record.job_only(|_| record.as_queued().derived_exit())),
-    whole("Elapsed", 10, |record| duration::long(record.elapsed_seconds())),
-    whole("ElapsedRaw", 10, |record| record.elapsed_seconds().to_string()),
+    number("CPUTime", 10, |record| duration::long(cpu_seconds(record))),
+    number("CPUTimeRAW", 10, |record| cpu_seconds(record).to_string()),
+    number("DBIndex", -10, |record| serial_number(record.job).to_string()),
+    text("DerivedExitCode", 15, |record| record.job_only(|_| record.job_view().derived_exit())),
+    number("Elapsed", 10, |record| duration::long(record.elapsed_seconds())),
+    number("ElapsedRaw", 10, |record| record.elapsed_seconds().to_string()),
     date("Eligible", |record| record.view.clock.show_or(record.eligible_at(), "Unknown")),
     date("End", |record| record.view.clock.show_or(record.ended_at(), "Unknown")),
-    text("Exclusive", 10, |record| record.job_only(|_| record.as_queued().exclusive())),
+    text("Exclusive", 10, |record| record.job_only(|_| record.job_view().exclusive())),
     text("ExitCode", 8, |record| record.exit().to_string()),
     text("Extra", 20, |record| record.note("extra")),
-    text("FailedNode", 10, |record| record.job_only(|_| record.as_queued().failed_node().map_or("", String::as_str))),
+    text("FailedNode", 10, |record| record.job_only(|_| record.job_view().failed_node().map_or("", String::as_str))),
     text("Flags", 19, |record| record.job_only(|job| job.run().map_or("", |_| "StartReceived"))),
-    whole("GID", 6, |record| record.job_only(|job| job.owner.gid)),
+    number("GID", 6, |record| record.job_only(|job| job.owner.gid)),
     text("Group", 9, |record| record.job_only(|job| &job.owner.group)),
-    text("JobID", -12, |record| record.with_step_id(record.as_queued().label())),
+    text("JobID", -12, |record| record.with_step_id(record.job_view().label())),
     text("JobIDRaw", -12, |record| record.with_step_id(record.job.id)),
     text("JobName", 10, |record| record.step.map_or(&*record.job.spec.name, Step::name).to_owned()),
     text("Layout", 9, |record| record.step_only(layout)),
-    text("Licenses", 10, |record| record.job_only(|_| record.as_queued().licenses().unwrap_or_default())),
+    text("Licenses", 10, |record| record.job_only(|_| record.job_view().licenses().unwrap_or_default())),
     text("McsLabel", 12, |record| record.note("mcs-label")),
-    whole("NCPUS", 10, |record| record.allocated_or_requested().cpus.to_string()),
+    number("NCPUS", 10, |record| record.allocated_or_requested().cpus.to_string()),
     text("NNodes", 8, |record| record.allocated_or_requested().nodes.to_string()),
     text("NodeList", 15, |record| record.node_list()),
-    whole("NTasks", 8, |record| record.step_only(tasks)),
+    number("NTasks", 8, |record| record.step_only(tasks)),
     text("OriginalSLUID", 14, |record| record.job_only(|job| sluid(job.id.0.into()))),
     text("OverSubscribe", 13, |record| record.job_only(oversubscribe)),
     text("Partition", 10, |record| record.job_only(|job| job.partitions().join(","))),
-    whole("Planned", 10, |record| record.job_only(|_| duration::long(record.planned_seconds()))),
-    whole("PlannedCPU", 10, |record| record.job_only(|_| duration::long(planned_cpu_seconds(record)))),
-    whole("PlannedCPURAW", 13, |record| record.job_only(|_| planned_cpu_seconds(record))),
-    whole("Priority", 10, |record| record.job_only(Job::priority)),
+    number("Planned", 10, |record| record.job_only(|_| duration::long(record.planned_seconds()))),
+    number("PlannedCPU", 10, |record| record.job_only(|_| duration::long(planned_cpu_seconds(record)))),
+    number("PlannedCPURAW", 13, |record| record.job_only(|_| planned_cpu_seconds(record))),
+    number("Priority", 10, |record| record.job_only(Job::priority)),
     text("QOS", 10, |record| record.job_only(qos)),
-    whole("QOSRAW", 6, |record| record.job_only(|job| job.standing.qos)),
+    number("QOSRAW", 6, |record| record.job_only(|job| job.standing.qos)),
     text("QOSREQ", 10, |record| record.job_only(qos)),
     text("Reason", 22, |record| record.job_only(|_| record.reason())),
-    whole("ReqCPUS", 8, |record| record.requested().cpus.to_string()),
+    number("ReqCPUS", 8, |record| record.requested().cpus.to_string()),
     text("ReqMem", 10, |record| record.job_only(|job| job.requested.memory.show(record.view.sizes))),
     text("ReqNodes", 8, |record| record.requested().nodes.to_string()),
     text("ReqReservation", 20, |record| record.job_only(reservation)),
     text("ReqTRES", 10, |record| record.job_only(|_| record.requested_tres().by_name(record.view.sizes))),
     text("Reservation", 20, |record| record.job_only(reservation)),
-    whole("Restarts", 8, |record| record.job_only(|job| job.attempt)),
-    whole("SegmentSize", 11, |record| record.note("segment")),
+    number("Restarts", 8, |record| record.job_only(|job| job.attempt)),
+    number("SegmentSize", 11, |record| record.note("segment")),
     text("SLUID", 14, |record| record.with_step_id(sluid(serial_number(record.job)))),
     date("Start", start),
     text("State", 10, |record| record.state()),
@@ -83,50 +87,53 @@ const FIELDS: &[Field] = &[
     text("StdOut", 20, |record| stream(record, Stream::Output)),
     date("Submit", |record| record.view.clock.show(record.submitted_at())),
     text("SubmitLine", 20, submit_line),
-    whole("Suspended", 10, |record| duration::long(record.suspended_seconds())),
-    text("SystemComment", 15, |record| record.job_only(|_| record.as_queued().system_comment().unwrap_or_default())),
+    number("Suspended", 10, |record| duration::long(record.suspended_seconds())),
+    text("SystemComment", 15, |record| record.job_only(|_| record.job_view().system_comment().unwrap_or_default())),
     text("Timelimit", 10, |record| time_limit(record, |minutes| TimeLimit::Minutes(minutes).to_string())),
     text("TimelimitRaw", 10, |record| time_limit(record, |minutes| minutes.to_string())),
-    whole("UID", 6, uid),
+    number("UID", 6, uid),
     text("User", 9, |record| record.job_only(|job| &job.owner.user)),
     text("WCKey", 10, |record| record.note("wckey")),
     text("WorkDir", 20, |record| record.job_only(|job| &job.spec.work_dir)),
 ];
 
-/// What Slalom does not measure or number, with the values that Slurm gives when it does not either.
-const UNRECORDED: &[Field] = &[
+/// What Slalom does not record, with the values that Slurm shows when it has none either.
+const UNRECORDED_FIELDS: &[Field] = &[
     text("AveCPUFreq", 10, |record| record.step_only(|_| 0)),
     text("BlockID", 16, |_| String::new()),
     text("ConsumedEnergy", 14, |_| "0".into()),
-    whole("ConsumedEnergyRaw", 17, |_| "0".into()),
+    number("ConsumedEnergyRaw", 17, |_| "0".into()),
     text("ReqCPUFreq", 10, |_| "Unknown".into()),
     text("ReqCPUFreqGov", 13, |_| "Unknown".into()),
     text("ReqCPUFreqMax", 13, |_| "Unknown".into()),
     text("ReqCPUFreqMin", 13, |_| "Unknown".into()),
-    whole("ReservationId", 8, |_| String::new()),
-    whole("WCKeyID", 10, |record| record.job_only(|_| 0)),
+    number("ReservationId", 8, |_| String::new()),
+    number("WCKeyID", 10, |record| record.job_only(|_| 0)),
 ];
 
-/// In alphabetical order, which decides what a shortened name means.
+/// Every field, in alphabetical order, which decides what a shortened name means.
 pub fn all() -> Vec<Field> {
-    let mut fields = [FIELDS, usage::FIELDS, UNRECORDED].concat();
+    let mut fields = [FIELDS, usage_fields::FIELDS, UNRECORDED_FIELDS].concat();
     fields.sort_by_cached_key(|field| field.name.to_ascii_lowercase());
     fields
 }
 
-/// Different for each attempt of each job.
+/// A number that is different for each attempt of each job.
 pub fn serial_number(job: &Job) -> u64 {
     u64::from(job.attempt) << 32 | u64::from(job.id.0)
 }
 
 /// A number as Slurm spells its unique ids: `s` and 13 digits of Crockford's base 32.
 pub fn sluid(number: u64) -> String {
-    let digit = |place: u32| {
-        char::from(b"0123456789ABCDEFGHJKMNPQRSTVWXYZ"[(number >> (5 * place)) as usize % 32])
-    };
-    std::iter::once('s')
-        .chain((0..13).rev().map(digit))
-        .collect()
+    const DIGITS: &[u8; 32] = b"0123456789ABCDEFGHJKMNPQRSTVWXYZ";
+    const BITS_PER_DIGIT: u32 = 5;
+    const DIGIT_COUNT: u32 = 13;
+    let mut text = String::from("s");
+    for position in (0..DIGIT_COUNT).rev() {
+        let digit = (number >> (BITS_PER_DIGIT * position)) as usize % DIGITS.len();
+        text.push(char::from(DIGITS[digit]));
+    }
+    text
 }
 
 fn cpu_seconds(record: &Record) -> i64 {
@@ -166,6 +173,7 @@ pub fn tasks(step: &Step) -> u32 {
     }
 }
 
+/// How the step's tasks are distributed. A batch step has no distribution.
 pub fn layout(step: &Step) -> &'static str {
     if step.spec.is_some() {
         distribution_name(step)
@@ -186,49 +194,52 @@ pub fn submit_line(record: &Record) -> String {
 }
 
 fn start(record: &Record) -> String {
-    record.view.clock.show_or(
-        record.started_at(),
-        if record.job.is_ended() {
-            "None"
-        } else {
-            "Unknown"
-        },
-    )
+    let if_not_started = if record.job.is_ended() {
+        "None"
+    } else {
+        "Unknown"
+    };
+    record
+        .view
+        .clock
+        .show_or(record.started_at(), if_not_started)
 }
 
+/// The file name as it was given, and empty if none was. `--expand-patterns` fills it in.
 fn stream(record: &Record, stream: Stream) -> String {
-    record.job_only(|job| {
-        let expanded = || paths::expanded(job, stream).filter(|_| record.view.expand_patterns);
-        paths::pattern(job, stream)
-            .map(|pattern| expanded().unwrap_or(pattern))
-            .unwrap_or_default()
+    record.job_only(|job| match paths::pattern(job, stream) {
+        Some(pattern) if record.view.expand_patterns => {
+            paths::expanded(job, stream).unwrap_or(pattern)
+        }
+        Some(pattern) => pattern,
+        None => Bytes::default(),
     })
 }
 
-fn time_limit(record: &Record, show: fn(u32) -> String) -> String {
+/// A step shows only a limit of its own. A job that gave none has its partition's once it starts.
+fn time_limit(record: &Record, show_minutes: fn(u32) -> String) -> String {
     if let Some(step) = record.step {
-        let own = step.spec.as_ref().and_then(|spec| spec.time_limit);
-        return if let Some(TimeLimit::Minutes(minutes)) = own {
-            show(minutes)
-        } else {
-            String::new()
+        return match step.spec.as_ref().and_then(|spec| spec.time_limit) {
+            Some(TimeLimit::Minutes(minutes)) => show_minutes(minutes),
+            _ => String::new(),
         };
     }
-    match record.job.time_limit {
-        _ if record.job.spec.time_limit.is_none() && record.job.run().is_none() => {
-            "Partition_Limit".into()
-        }
-        limit => limit.minutes().map_or_else(|| "UNLIMITED".into(), show),
+    let job = record.job;
+    if job.spec.time_limit.is_none() && job.run().is_none() {
+        return "Partition_Limit".into();
+    }
+    match job.time_limit.minutes() {
+        Some(minutes) => show_minutes(minutes),
+        None => "UNLIMITED".into(),
     }
 }
 
 fn uid(record: &Record) -> String {
-    let local = |job: &Job| {
-        record
-            .view
-            .look_up_uids
-            .then(|| names::user_id(&job.owner.user))
-            .flatten()
-    };
-    record.job_only(|job| local(job).unwrap_or(job.owner.uid))
+    record.job_only(|job| {
+        if record.view.look_up_uids {
+            names::user_id(&job.owner.user).unwrap_or(job.owner.uid)
+        } else {
+            job.owner.uid
+        }
+    })
 }

@@ -11,20 +11,28 @@ use slalom_render::names;
 
 use super::fields;
 use super::record::Record;
-use super::usage::{GIVEN_OUT, Measure, Statistic, TAKEN_IN};
+use super::usage::{
+    MICROSECONDS_PER_SECOND, Measure, MeasuredTres, Statistic, TRES_IN, TRES_OUT, UsageReports,
+};
 
 pub fn job(record: &Record) -> Value {
-    let (job, queued) = (record.job, record.as_queued());
-    let (account, cluster) = (
-        text(job.admitted.account.as_ref()),
-        &record.view.about.cluster_name,
-    );
+    let job = record.job;
+    let job_view = record.job_view();
+    let account = text(job.admitted.account.as_ref());
+    let cluster = &record.view.about.cluster_name;
     let comments = json!({
         "administrator": record.note("admin-comment"),
         "job": text(job.spec.comment.as_ref()),
-        "system": text(queued.system_comment()),
+        "system": text(job_view.system_comment()),
     });
-    let association = json!({"account": account, "cluster": cluster, "partition": "", "user": job.owner.user, "id": job.standing.association});
+    let association = json!({
+        "account": account,
+        "cluster": cluster,
+        "partition": "",
+        "user": job.owner.user,
+        "id": job.standing.association,
+    });
+    let leader = job.components.map_or(0, |components| components.leader.0);
     let reservation = fields::reservation(job);
     let path =
         |stream| text(paths::pattern(job, stream).and_then(|_| paths::expanded(job, stream)));
@@ -35,19 +43,19 @@ pub fn job(record: &Record) -> Value {
             "allocation_nodes",
             json!(record.allocated().unwrap_or_default().nodes),
         ),
-        ("array", array(queued)),
+        ("array", array(job_view)),
         ("association", association),
         ("block", json!("")),
         ("cluster", json!(cluster)),
-        ("constraints", text(queued.features())),
+        ("constraints", text(job_view.features())),
         ("container", json!(record.note("container"))),
         ("sluid", json!(fields::sluid(fields::serial_number(job)))),
-        ("derived_exit_code", exit_code(queued.derived_exit())),
+        ("derived_exit_code", exit_code(job_view.derived_exit())),
         ("time", job_times(record)),
-        ("exclusive", json!(queued.exclusive())),
+        ("exclusive", json!(job_view.exclusive())),
         ("exit_code", exit_code(record.exit())),
         ("extra", json!(record.note("extra"))),
-        ("failed_node", text(queued.failed_node())),
+        ("failed_node", text(job_view.failed_node())),
         (
             "flags",
             json!(Vec::from_iter(job.run().map(|_| "START_RECEIVED"))),
@@ -55,21 +63,21 @@ pub fn job(record: &Record) -> Value {
         ("group", json!(job.owner.group)),
         (
             "het",
-            json!({"job_id": job.components.map_or(0, |all| all.leader.0), "job_offset": optional(job.component())}),
+            json!({"job_id": leader, "job_offset": optional(job.component())}),
         ),
         ("job_id", json!(job.id.0)),
         ("name", json!(job.spec.name)),
-        ("licenses", text(queued.licenses())),
+        ("licenses", text(job_view.licenses())),
         ("mcs", json!({"label": record.note("mcs-label")})),
         ("nodes", json!(record.node_list())),
         ("oversubscribe", json!(fields::oversubscribe(job))),
-        ("partition", json!(queued.partition())),
+        ("partition", json!(job_view.partition())),
         ("hold", json!(job.hold.is_some())),
         ("priority", number(job.priority())),
         ("qos", json!(fields::qos(job))),
         ("qosreq", json!(fields::qos(job))),
-        ("required", required(queued)),
-        ("kill_request_user", json!(canceller(record))),
+        ("required", required(job_view)),
+        ("kill_request_user", json!(cancelling_user(record))),
         ("restart_cnt", json!(job.attempt)),
         (
             "reservation",
@@ -78,7 +86,7 @@ pub fn job(record: &Record) -> Value {
         ("script", json!("")),
         (
             "segment_size",
-            json!(queued.noted_number("segment").unwrap_or(0)),
+            json!(job_view.noted_number("segment").unwrap_or(0)),
         ),
         ("original_sluid", json!(fields::sluid(job.id.0.into()))),
         ("stdin_expanded", path(Stream::Input)),
@@ -96,13 +104,16 @@ pub fn job(record: &Record) -> Value {
             record
                 .steps
                 .iter()
-                .map(|one| step(&record.of_step(one), one))
+                .map(|step| describe_step(&record.of_step(step), step))
                 .collect(),
         ),
         ("submit_line", json!(fields::submit_line(record))),
         (
             "tres",
-            json!({"allocated": record.allocated_tres().json(), "requested": record.requested_tres().json()}),
+            json!({
+                "allocated": record.allocated_tres().json(),
+                "requested": record.requested_tres().json(),
+            }),
         ),
         ("used_gres", json!("")),
         ("user", json!(job.owner.user)),
@@ -111,19 +122,23 @@ pub fn job(record: &Record) -> Value {
     ])
 }
 
-fn array(queued: JobView) -> Value {
+fn array(job_view: JobView) -> Value {
     json!({
-        "job_id": queued.job.array.as_ref().map_or(0, |array| array.id.0),
-        "limits": {"max": {"running": {"tasks": queued.throttle().unwrap_or(0)}}},
-        "task_id": optional(queued.task),
-        "task": text(queued.folded_tasks()),
+        "job_id": job_view.job.array.as_ref().map_or(0, |array| array.id.0),
+        "limits": {"max": {"running": {"tasks": job_view.throttle().unwrap_or(0)}}},
+        "task_id": optional(job_view.task),
+        "task": text(job_view.folded_tasks()),
     })
 }
 
-fn required(queued: JobView) -> Value {
-    let (per_cpu, per_node) = queued.memory_per_cpu_and_node();
-    let cpus = queued.job.requested.cpus;
-    json!({"CPUs": cpus, "memory_per_cpu": optional(per_cpu), "memory_per_node": optional(per_node)})
+fn required(job_view: JobView) -> Value {
+    let (per_cpu, per_node) = job_view.memory_per_cpu_and_node();
+    let cpus = job_view.job.requested.cpus;
+    json!({
+        "CPUs": cpus,
+        "memory_per_cpu": optional(per_cpu),
+        "memory_per_node": optional(per_node),
+    })
 }
 
 fn job_times(record: &Record) -> Value {
@@ -143,26 +158,33 @@ fn job_times(record: &Record) -> Value {
     })
 }
 
-fn step(record: &Record, step: &Step) -> Value {
+fn describe_step(record: &Record, step: &Step) -> Value {
     let [system, total, user] = cpu_times(record);
+    let time_limit = step.spec.as_ref().and_then(|spec| spec.time_limit);
     let times = json!({
         "elapsed": record.elapsed_seconds(),
         "end": moment(record.ended_at()),
         "start": moment(record.started_at()),
         "suspended": record.suspended_seconds(),
         "system": system,
-        "limit": limit(step.spec.as_ref().and_then(|spec| spec.time_limit).unwrap_or(TimeLimit::Unlimited)),
+        "limit": limit(time_limit.unwrap_or(TimeLimit::Unlimited)),
         "total": total,
         "user": user,
     });
     let identity = json!({
-        "id": step.key.to_string(), "name": step.name(),
-        "stderr": "", "stdin": "", "stdout": "", "stderr_expanded": "", "stdin_expanded": "", "stdout_expanded": "",
+        "id": step.key.to_string(),
+        "name": step.name(),
+        "stderr": "",
+        "stdin": "",
+        "stdout": "",
+        "stderr_expanded": "",
+        "stdin_expanded": "",
+        "stdout_expanded": "",
     });
-    // "requested" and "consumed" are Slurm's names for the usage in, and out.
+    // "requested" and "consumed" are Slurm's names here for TRESUsageIn and TRESUsageOut.
     let tres = json!({
-        "requested": usage(record, TAKEN_IN),
-        "consumed": usage(record, GIVEN_OUT),
+        "requested": usage(record, TRES_IN),
+        "consumed": usage(record, TRES_OUT),
         "allocated": record.allocated_tres().json(),
     });
     let nodes: Vec<_> = step.nodes.iter().map(|node| &node.share.node).collect();
@@ -178,7 +200,7 @@ fn step(record: &Record, step: &Step) -> Value {
             "CPU",
             json!({"requested_frequency": {"min": unset(), "max": unset()}, "governor": "Unknown"}),
         ),
-        ("kill_request_user", json!(canceller(record))),
+        ("kill_request_user", json!(cancelling_user(record))),
         ("state", json!([record.phase().name()])),
         (
             "statistics",
@@ -191,25 +213,13 @@ fn step(record: &Record, step: &Step) -> Value {
     ])
 }
 
-fn usage(record: &Record, resources: &[(&str, u32, Measure)]) -> Value {
-    let tally = record.tally();
-    let list = |statistic: Statistic| -> Value {
-        let entry = |(resource, id, measure): &(&str, u32, Measure)| {
-            let reading = tally.read(*measure, statistic)?;
-            let (kind, name) = resource.split_once('/').unwrap_or((resource, ""));
-            // Processor time is counted in milliseconds here.
-            let count = if *measure == Measure::Cpu {
-                reading.value / 1000
-            } else {
-                reading.value
-            };
-            let mut entry = json!({"type": kind, "name": name, "id": id, "count": count});
-            if !reading.node.is_empty() {
-                (entry["task"], entry["node"]) = (reading.rank.into(), reading.node.into());
-            }
-            Some(entry)
-        };
-        resources.iter().filter_map(entry).collect()
+fn usage(record: &Record, resources: &[MeasuredTres]) -> Value {
+    let reports = record.usage();
+    let list = |statistic| -> Value {
+        resources
+            .iter()
+            .filter_map(|resource| usage_entry(&reports, resource, statistic))
+            .collect()
     };
     json!({
         "max": list(Statistic::Max),
@@ -219,14 +229,44 @@ fn usage(record: &Record, resources: &[(&str, u32, Measure)]) -> Value {
     })
 }
 
-/// System, total and user time.
-fn cpu_times(record: &Record) -> [Value; 3] {
-    let tally = record.tally();
-    [tally.system_microseconds(), tally.cpu_microseconds(), tally.user_microseconds()]
-        .map(|microseconds| json!({"seconds": microseconds / 1_000_000, "microseconds": microseconds % 1_000_000}))
+fn usage_entry(
+    reports: &UsageReports,
+    resource: &MeasuredTres,
+    statistic: Statistic,
+) -> Option<Value> {
+    let reading = reports.read(resource.measure, statistic)?;
+    let (kind, name) = resource.name.split_once('/').unwrap_or((resource.name, ""));
+    // CPU time is counted in milliseconds here.
+    let count = if resource.measure == Measure::Cpu {
+        reading.value / 1000
+    } else {
+        reading.value
+    };
+    let mut entry = json!({"type": kind, "name": name, "id": resource.id, "count": count});
+    if !reading.node.is_empty() {
+        entry["task"] = reading.rank.into();
+        entry["node"] = reading.node.into();
+    }
+    Some(entry)
 }
 
-fn canceller(record: &Record) -> String {
+/// System, total and user time.
+fn cpu_times(record: &Record) -> [Value; 3] {
+    let reports = record.usage();
+    let times = [
+        reports.system_microseconds(),
+        reports.cpu_microseconds(),
+        reports.user_microseconds(),
+    ];
+    times.map(|microseconds| {
+        json!({
+            "seconds": microseconds / MICROSECONDS_PER_SECOND,
+            "microseconds": microseconds % MICROSECONDS_PER_SECOND,
+        })
+    })
+}
+
+fn cancelling_user(record: &Record) -> String {
     record
         .cancelled_by()
         .map(names::user_name)

@@ -1,4 +1,4 @@
-//! One job or array by its id, whether it is in the queue or long gone.
+//! Finds one job or array by its id, in the queue or in the history.
 
 use std::ffi::OsString;
 
@@ -18,23 +18,22 @@ pub fn operand(operands: &[OsString]) -> Result<JobRef, Failure> {
     let name: JobRef = text
         .parse()
         .map_err(|cause| Failure::error(format_args!("Invalid job id {text}")).hint(cause))?;
-    match name.step {
-        Some(_) => {
-            Err(Failure::error(format_args!("{name} is a step"))
-                .hint("name its job, without the dot"))
-        }
-        None => Ok(name),
+    if name.step.is_some() {
+        let failure = Failure::error(format_args!("{name} is a step"));
+        return Err(failure.hint("name its job, without the dot"));
     }
+    Ok(name)
 }
 
-/// The last attempt of each job that `name` means, with an array's tasks in order. It is never empty.
+/// The last attempt of each job that `name` means, with an array's tasks in order. It fails if
+/// there is none.
 pub fn find(client: &Client, name: &JobRef, with_steps: bool) -> Result<Listing, Failure> {
-    let question = HistoryFilter {
+    let filter = HistoryFilter {
         jobs: JobFilter::of(name.clone()),
         with_steps,
         ..HistoryFilter::default()
     };
-    let mut listing = client.history(question)?;
+    let mut listing = client.history(filter)?;
     if listing.jobs.is_empty() {
         let unknown = Failure::error(format_args!("{}: {name}", Fault::INVALID_JOB));
         return Err(unknown.hint("no such job is in the queue or in the history"));

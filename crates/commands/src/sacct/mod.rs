@@ -1,4 +1,20 @@
-//! sacct: past and present jobs, their steps, and what they used.
+//! sacct: lists past and present jobs, their steps, and what they used.
+//!
+//! `main` turns the options into a `HistoryFilter`, asks the controller, and prints a line for each
+//! job and for each of its steps. Every field is computed from a `Record`, which stands for one
+//! line. sstat, seff, slurmrestd and the dashboard use the same records.
+//!
+//! | file | its job |
+//! |---|---|
+//! | `options.rs` | the table of options |
+//! | `selection.rs` | which jobs and steps are shown |
+//! | `record.rs` | a job's or step's state, exit code, times and resources |
+//! | `usage.rs` | adds up the CPU time, memory and I/O that nodes report |
+//! | `columns.rs` | the type of a field |
+//! | `fields.rs`, `usage_fields.rs` | one row for each field of `--format` |
+//! | `json.rs` | `--json` and `--yaml` |
+//! | `script_and_environment.rs` | `--batch-script` and `--env-vars` |
+//! | `lookup.rs` | finds one job by its id, for seff, `slalom why` and `slalom logs` |
 
 pub mod columns;
 pub mod fields;
@@ -6,11 +22,12 @@ mod json;
 pub mod lookup;
 mod options;
 pub mod record;
+mod script_and_environment;
 pub mod selection;
-mod stored;
 #[cfg(test)]
 mod tests;
 pub mod usage;
+mod usage_fields;
 
 use std::ffi::OsString;
 
@@ -19,96 +36,112 @@ use slalom_console::{Failure, output};
 use slalom_model::{HistoryFilter, Job, Shared, SizeStyle, SizeUnit, Step, Timestamp};
 use slalom_protocol::About;
 use slalom_render::job::Scene;
+use slalom_render::json::Notation;
 use slalom_render::page::Page;
+use slalom_render::time::Clock;
 
 use columns::Field;
 pub use options::{Options, job_list, table};
 use record::{Record, View, steps_of};
-use selection::Named;
+use selection::NamedIds;
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let (mut options, operands) = table().parse(arguments)?;
     if !operands.is_empty() {
-        let unknown = Failure::error("Unknown arguments:").hint("jobs are named with -j");
-        return Err(operands.iter().fold(unknown, |failure, word| {
-            failure.then_error(format_args!(" {}", word.display()))
-        }));
+        return Err(unknown_arguments(&operands));
     }
     if options.list_fields {
         slalom_render::columns::list(&fields::all());
         return Ok(0);
     }
-    options.selection.settle_components()?;
+    options.selection.apply_whole_hetjob()?;
     let selection = &options.selection;
     if options.stored.is_some() && selection.filter.jobs.is_empty() {
         return Err(Failure::fatal(
             "When requesting job scripts you must also request specific jobs with the '-j' option.",
         ));
     }
-    let (columns, scene) = (chosen_columns(&options)?, Scene::new(About::default()));
-    let clock = &scene.clock;
-    let question = selection.question(clock, nix::unistd::getuid().as_raw())?;
+    let columns = chosen_columns(&options)?;
+    let mut scene = Scene::new(About::default());
+    let query = selection.history_filter(&scene.clock, nix::unistd::getuid().as_raw())?;
     if options.verbose {
-        let (from, until) = (
-            clock.show_or(question.from, "Epoch 0"),
-            clock.show(question.until.unwrap_or(clock.now)),
-        );
-        output::say(format_args!(
-            "Jobs Eligible in the time window from {from} to {until}"
-        ));
+        say_time_window(&query, &scene.clock);
     }
+
     let client = connect::client_for(options.clusters.as_deref())?;
     let listing = client
-        .history(question.clone())
+        .history(query.clone())
         .map_err(|refusal| Failure::refused("Problem talking to the database", &refusal))?;
-    let view = view(
-        &options,
-        &question,
-        Scene {
-            about: listing.about,
-            ..scene
-        },
-    );
-    let named = Named::new(&selection.filter.jobs);
+    scene.about = listing.about;
+    let view = view(&options, &query, scene);
     let mut jobs = listing.jobs;
     selection::arrange(&mut jobs, &selection.filter.jobs);
-    jobs.retain(|job| selection.admits(&Record::of_job(&view, job, &[])));
-    if jobs.is_empty() && selection.until.is_none() && question.until.is_some() {
+    jobs.retain(|job| selection.matches(&Record::of_job(&view, job, &[])));
+    let end_is_implied = selection.until.is_none() && query.until.is_some();
+    if jobs.is_empty() && end_is_implied {
         output::hint(
             "with --state and no --endtime, only the moment of --starttime is searched; add -E now",
         );
     }
-    match (options.stored, options.notation) {
-        (Some(stored), _) => return Ok(stored::print(&client, stored, &jobs)),
-        (None, Some(notation)) => {
-            let jobs: Vec<_> = jobs
-                .iter()
-                .flat_map(|job| selection.unfolded(job))
-                .collect();
-            let describe = |job: &Shared<Job>| describe(&view, &named, job, &listing.steps);
-            slalom_render::json::print(
-                notation,
-                &view.about.cluster_name,
-                "jobs",
-                &jobs,
-                describe,
-                &[],
-            )?;
-        }
-        (None, None) => print_table(&options, &question, &columns, &view, &jobs, &listing.steps),
+
+    if let Some(stored) = options.stored {
+        return Ok(script_and_environment::print(&client, stored, &jobs));
+    }
+    match options.notation {
+        Some(notation) => print_json(notation, &options, &view, &jobs, &listing.steps)?,
+        None => print_table(&options, &query, &columns, &view, &jobs, &listing.steps),
     }
     Ok(0)
+}
+
+fn unknown_arguments(operands: &[OsString]) -> Failure {
+    let mut failure = Failure::error("Unknown arguments:").hint("jobs are named with -j");
+    for operand in operands {
+        failure = failure.then_error(format_args!(" {}", operand.display()));
+    }
+    failure
+}
+
+fn say_time_window(query: &HistoryFilter, clock: &Clock) {
+    let from = clock.show_or(query.from, "Epoch 0");
+    let until = clock.show(query.until.unwrap_or(clock.now));
+    output::say(format_args!(
+        "Jobs Eligible in the time window from {from} to {until}"
+    ));
+}
+
+fn print_json(
+    notation: Notation,
+    options: &Options,
+    view: &View,
+    jobs: &[Shared<Job>],
+    steps: &[Shared<Step>],
+) -> Result<(), Failure> {
+    let selection = &options.selection;
+    let named = NamedIds::new(&selection.filter.jobs);
+    let jobs: Vec<_> = jobs
+        .iter()
+        .flat_map(|job| selection.unfolded(job))
+        .collect();
+    let describe_job = |job: &Shared<Job>| describe(view, &named, job, steps);
+    let cluster = &view.about.cluster_name;
+    slalom_render::json::print(notation, cluster, "jobs", &jobs, describe_job, &[])
 }
 
 fn chosen_columns(options: &Options) -> Result<Vec<Field>, Failure> {
     if options.long && !options.formats.is_empty() {
         return Err(Failure::fatal(
-            "Options -o(--format) and -l(--long) are mutually exclusive. Please remove one and retry.",
+            "Options -o(--format) and -l(--long) are mutually exclusive. Please remove one and \
+             retry.",
         ));
     }
     let mut formats = options.formats.clone();
-    formats.extend(options.brief.then(|| fields::BRIEF.to_owned()));
-    formats.extend(options.long.then(|| fields::LONG.to_owned()));
+    if options.brief {
+        formats.push(fields::BRIEF.to_owned());
+    }
+    if options.long {
+        formats.push(fields::LONG.to_owned());
+    }
     if formats.is_empty() {
         let preferred = std::env::var("SACCT_FORMAT")
             .ok()
@@ -118,64 +151,65 @@ fn chosen_columns(options: &Options) -> Result<Vec<Field>, Failure> {
     slalom_render::columns::choose(&fields::all(), &formats.join(","))
 }
 
-/// As JSON, with those of a listing's `steps` that are its own and are asked for.
+/// A job as JSON, with those of its steps that were asked for. `steps` are all of a listing's.
 pub fn describe(
     view: &View,
-    named: &Named,
+    named: &NamedIds,
     job: &Job,
     steps: &[Shared<Step>],
 ) -> serde_json::Value {
-    let steps = steps_of(job, steps)
+    let wanted_steps: Vec<_> = steps_of(job, steps)
         .iter()
-        .filter(|step| named.wants_step(job, step));
-    json::job(&Record::of_job(
-        view,
-        job,
-        &steps.cloned().collect::<Vec<_>>(),
-    ))
+        .filter(|step| named.wants_step(job, step))
+        .cloned()
+        .collect();
+    json::job(&Record::of_job(view, job, &wanted_steps))
 }
 
-pub fn view(options: &Options, question: &HistoryFilter, scene: Scene) -> View {
-    let plain = if options.unconverted {
+/// The settings that the options give to every line.
+pub fn view(options: &Options, query: &HistoryFilter, scene: Scene) -> View {
+    let sizes_without_units = if options.unconverted {
         SizeStyle::Unconverted
     } else {
         SizeStyle::Exact
     };
     let now = scene.clock.now;
-    let bounds = (
-        question.from.unwrap_or(Timestamp(0)),
-        question.until.unwrap_or(now).min(now),
+    let window = (
+        query.from.unwrap_or(Timestamp(0)),
+        query.until.unwrap_or(now).min(now),
     );
     View {
         scene: Scene {
-            sizes: options.units.map_or(plain, SizeStyle::In),
+            sizes: options.units.map_or(sizes_without_units, SizeStyle::In),
             expand_patterns: options.expand_patterns,
             ..scene
         },
         traffic_sizes: SizeStyle::In(options.units.unwrap_or(SizeUnit::Mega)),
-        bounds: options.truncate.then_some(bounds),
+        window: options.truncate.then_some(window),
         look_up_uids: options.look_up_uids,
     }
 }
 
 fn print_table(
     options: &Options,
-    question: &HistoryFilter,
+    query: &HistoryFilter,
     columns: &[Field],
     view: &View,
     jobs: &[Shared<Job>],
     steps: &[Shared<Step>],
 ) {
-    let (selection, layout, mut page) = (&options.selection, &options.layout, Page::default());
-    let named = Named::new(&selection.filter.jobs);
+    let selection = &options.selection;
+    let layout = &options.layout;
+    let mut page = Page::default();
+    let named = NamedIds::new(&selection.filter.jobs);
     layout.header(columns, &mut page);
     for job in jobs.iter().flat_map(|job| selection.unfolded(job)) {
         let record = Record::of_job(view, &job, steps_of(&job, steps));
-        if selection.without_steps || named.wants_whole(&job) {
+        if selection.without_steps || named.wants_job_line(&job) {
             page.push(layout.row(columns, |value| value(&record)));
         }
         for step in record.steps {
-            if named.wants_step(&job, step) && selection::ran_within(step, question) {
+            if named.wants_step(&job, step) && selection::ran_within(step, query) {
                 let record = record.of_step(step);
                 page.push(layout.row(columns, |value| value(&record)));
             }

@@ -10,22 +10,23 @@ use slalom_protocol::Measurement;
 use slalom_render::job::{JobView, Scene};
 use slalom_render::tres::{BILLING, Tres};
 
-use super::usage::Tally;
+use super::usage::UsageReports;
 
 /// The signal in the exit code of whatever ran out of memory.
 const OUT_OF_MEMORY_SIGNAL: u8 = 125;
 
-/// What is the same for every line.
+/// The settings that are the same for every line.
 pub struct View {
     pub scene: Scene,
-    /// For the bytes read and written.
+    /// How bytes read and written are shown.
     pub traffic_sizes: SizeStyle,
-    /// `--truncate`: times outside these two are moved onto them.
-    pub bounds: Option<(Timestamp, Timestamp)>,
+    /// `--truncate`: the start and end of the time window. Times outside it are moved to its edges.
+    pub window: Option<(Timestamp, Timestamp)>,
     /// `--use-local-uid`.
     pub look_up_uids: bool,
 }
 
+/// A job's line or a step's. The methods answer for whichever it is.
 #[derive(Clone, Copy)]
 pub struct Record<'a> {
     pub view: &'a View,
@@ -42,7 +43,7 @@ impl View {
     pub fn new(scene: Scene) -> Self {
         Self {
             traffic_sizes: scene.sizes,
-            bounds: None,
+            window: None,
             look_up_uids: false,
             scene,
         }
@@ -57,7 +58,7 @@ impl Deref for View {
     }
 }
 
-/// The steps of this attempt, among steps that are ordered by key.
+/// The steps of the job's current attempt. `steps` must be sorted by key, as a listing's are.
 pub fn steps_of<'a>(job: &Job, steps: &'a [Shared<Step>]) -> &'a [Shared<Step>] {
     let attempt = job.current_attempt();
     let rest = &steps[steps.partition_point(|step| step.key.attempt < attempt)..];
@@ -103,26 +104,30 @@ impl<'a> Record<'a> {
         self.job_only(|job| job.spec.note(option).unwrap_or_default())
     }
 
+    /// `job`, and on a step's line the step's id after it: `12.batch`.
     pub fn with_step_id(&self, job: impl ToString) -> String {
         job.to_string() + &self.step_only(|step| format!(".{}", step.key.step))
     }
 
-    /// What accounting and the queue say alike.
-    pub fn as_queued(&self) -> JobView<'a> {
+    /// The job as squeue shows it, for the fields that the two commands have in common.
+    pub fn job_view(&self) -> JobView<'a> {
         JobView::new(self.job, self.view)
     }
 
-    /// A job has none while its processes are still ending.
+    /// How it ended. `None` while a job's processes are still ending, or if it ended after the
+    /// `--truncate` window.
     fn outcome(&self) -> Option<&'a Outcome> {
         let outcome = match self.step {
-            Some(step) => step.outcome.as_ref(),
-            None => self.job.outcome().filter(|_| self.job.is_ended()),
+            Some(step) => step.outcome.as_ref()?,
+            None if self.job.is_ended() => self.job.outcome()?,
+            None => return None,
         };
-        outcome.filter(|outcome| {
-            self.view
-                .bounds
-                .is_none_or(|(_, until)| outcome.at.seconds() <= until.seconds())
-        })
+        if let Some((_, until)) = self.view.window
+            && outcome.at.seconds() > until.seconds()
+        {
+            return None;
+        }
+        Some(outcome)
     }
 
     pub fn phase(&self) -> Phase {
@@ -133,9 +138,11 @@ impl<'a> Record<'a> {
                 _ => Phase::Pending,
             };
         };
+        if self.step.is_none() {
+            return outcome.ending.phase();
+        }
         // A step that a signal or its job's end stopped counts as cancelled.
         match outcome.ending {
-            _ if self.step.is_none() => outcome.ending.phase(),
             Ending::Failed if outcome.exit.signal != 0 => Phase::Cancelled,
             Ending::Requeued | Ending::Preempted => Phase::Cancelled,
             Ending::TimedOut | Ending::NodeFailed { .. } if self.ended_with_job(outcome) => {
@@ -145,30 +152,33 @@ impl<'a> Record<'a> {
         }
     }
 
+    /// Whether the step ended because its job did.
     fn ended_with_job(&self, outcome: &Outcome) -> bool {
         self.step.is_some_and(|step| step.key.step == StepId::Batch)
             || self
                 .job
                 .outcome()
-                .is_some_and(|job| job.ending == outcome.ending)
+                .is_some_and(|job_outcome| job_outcome.ending == outcome.ending)
     }
 
+    /// The uid of whoever cancelled it. A step that was cancelled with its job has none.
     pub fn cancelled_by(&self) -> Option<u32> {
-        let outcome = self
-            .outcome()
-            .filter(|outcome| self.step.is_none() || !self.ended_with_job(outcome))?;
-        if let Ending::Cancelled { by } = outcome.ending {
-            by
-        } else {
-            None
+        let outcome = self.outcome()?;
+        if self.step.is_some() && self.ended_with_job(outcome) {
+            return None;
+        }
+        match outcome.ending {
+            Ending::Cancelled { by } => by,
+            _ => None,
         }
     }
 
+    /// The State field: `COMPLETED`, or `CANCELLED by 1000`.
     pub fn state(&self) -> String {
-        self.cancelled_by().map_or_else(
-            || self.phase().to_string(),
-            |uid| format!("CANCELLED by {uid}"),
-        )
+        match self.cancelled_by() {
+            Some(uid) => format!("CANCELLED by {uid}"),
+            None => self.phase().to_string(),
+        }
     }
 
     /// The signal that ended a job from outside is on its steps' lines, not on its own.
@@ -179,37 +189,30 @@ impl<'a> Record<'a> {
         match outcome.ending {
             Ending::OutOfMemory => ExitStatus::signal(OUT_OF_MEMORY_SIGNAL),
             Ending::Completed | Ending::Failed | Ending::LaunchFailed => outcome.exit,
-            _ if self.step.is_some()
-                || outcome.exit.signal == 0 && outcome.ending == Ending::Requeued =>
-            {
-                outcome.exit
-            }
+            Ending::Requeued if outcome.exit.signal == 0 => outcome.exit,
+            _ if self.step.is_some() => outcome.exit,
             _ => ExitStatus::default(),
         }
     }
 
-    /// What kept the job from starting, other than its place in line.
+    /// What kept the job from starting, other than waiting for its turn or for resources.
     pub fn reason(&self) -> String {
-        match (&self.job.state, self.job.hold) {
-            (
-                JobState::Pending {
-                    reason: PendingReason::Priority | PendingReason::Resources,
-                    ..
-                },
-                _,
-            ) => "None".into(),
-            (JobState::Pending { reason, .. }, _) => reason.to_string(),
-            (JobState::Ended { run: None, .. }, Some(hold)) => {
-                PendingReason::Held(hold).to_string()
-            }
-            (JobState::Ended { run: None, outcome }, None) => outcome.reason().into(),
+        match &self.job.state {
+            JobState::Pending { reason, .. } => match reason {
+                PendingReason::Priority | PendingReason::Resources => "None".into(),
+                _ => reason.to_string(),
+            },
+            JobState::Ended { run: None, outcome } => match self.job.hold {
+                Some(hold) => PendingReason::Held(hold).to_string(),
+                None => outcome.reason().into(),
+            },
             _ => "None".into(),
         }
     }
 
-    fn bounded(&self, at: Timestamp) -> Timestamp {
+    fn clamp_to_window(&self, at: Timestamp) -> Timestamp {
         self.view
-            .bounds
+            .window
             .map_or(at, |(from, until)| at.max(from).min(until))
     }
 
@@ -219,47 +222,54 @@ impl<'a> Record<'a> {
     }
 
     pub fn eligible_at(&self) -> Option<Timestamp> {
-        self.step
-            .map(|step| step.started_at)
-            .or(self.job.eligible_at)
+        match self.step {
+            Some(step) => Some(step.started_at),
+            None => self.job.eligible_at,
+        }
     }
 
     pub fn started_at(&self) -> Option<Timestamp> {
-        let started_at = self
-            .step
-            .map(|step| step.started_at)
-            .or(self.job.run().map(|run| run.started_at));
-        started_at.map(|at| self.bounded(at))
+        let started_at = match self.step {
+            Some(step) => step.started_at,
+            None => self.job.run()?.started_at,
+        };
+        Some(self.clamp_to_window(started_at))
     }
 
+    /// With `--truncate`, whatever still ran at the end of the window ends there.
     pub fn ended_at(&self) -> Option<Timestamp> {
-        let cut_off = self
-            .view
-            .bounds
-            .filter(|_| self.started_at().is_some())
-            .map(|(_, until)| until);
-        self.outcome()
-            .map(|outcome| self.bounded(outcome.at))
-            .or(cut_off)
+        if let Some(outcome) = self.outcome() {
+            return Some(self.clamp_to_window(outcome.at));
+        }
+        match self.view.window {
+            Some((_, until)) if self.started_at().is_some() => Some(until),
+            _ => None,
+        }
     }
 
     pub fn suspended_seconds(&self) -> i64 {
         let until = self.ended_at().unwrap_or(self.view.clock.now);
-        if let Some(step) = self.step.filter(|step| step.key.step != StepId::Batch) {
+        if let Some(step) = self.step
+            && step.key.step != StepId::Batch
+        {
             return step.seconds_suspended(until);
         }
+        // The batch step shows its job's.
         let Some(run) = self.job.run() else { return 0 };
-        run.suspended_seconds
-            + run
-                .suspended_since
-                .map_or(0, |since| (until.seconds() - since.seconds()).max(0))
+        let ongoing = match run.suspended_since {
+            Some(since) => (until.seconds() - since.seconds()).max(0),
+            None => 0,
+        };
+        run.suspended_seconds + ongoing
     }
 
+    /// The time that it has run, without the time that it was suspended.
     pub fn elapsed_seconds(&self) -> i64 {
+        let Some(start) = self.started_at() else {
+            return 0;
+        };
         let until = self.ended_at().unwrap_or(self.view.clock.now);
-        self.started_at().map_or(0, |start| {
-            (until.seconds() - start.seconds() - self.suspended_seconds()).max(0)
-        })
+        (until.seconds() - start.seconds() - self.suspended_seconds()).max(0)
     }
 
     /// How long the job waited once nothing but resources kept it back.
@@ -288,14 +298,15 @@ impl<'a> Record<'a> {
             .map_or_else(|| Totals::clone(&self.job.requested), Step::totals)
     }
 
+    /// Licenses and billing are shown only on the job's own line.
     pub fn allocated_tres(&self) -> Tres<'a> {
-        let (totals, tracked) = (
-            self.allocated().unwrap_or_default(),
-            &self.view.about.tracked_resources,
-        );
-        match self.job.allocation().filter(|_| self.step.is_none()) {
-            Some(held) => Tres::of(&totals, &held.licenses, tracked),
-            None => Tres::of(&totals, &[], tracked).without(BILLING),
+        let totals = self.allocated().unwrap_or_default();
+        let tracked = &self.view.about.tracked_resources;
+        match self.job.allocation() {
+            Some(allocation) if self.step.is_none() => {
+                Tres::of(&totals, &allocation.licenses, tracked)
+            }
+            _ => Tres::of(&totals, &[], tracked).without(BILLING),
         }
     }
 
@@ -308,14 +319,15 @@ impl<'a> Record<'a> {
     }
 
     pub fn node_list(&self) -> String {
-        let nodes = self
-            .step
-            .map(Step::node_list)
-            .or_else(|| self.job.allocation().map(|held| held.node_list()));
-        nodes.unwrap_or_else(|| "None assigned".to_owned())
+        match (self.step, self.job.allocation()) {
+            (Some(step), _) => step.node_list(),
+            (None, Some(allocation)) => allocation.node_list(),
+            (None, None) => "None assigned".to_owned(),
+        }
     }
 
-    pub fn tally(&self) -> Tally<'a> {
-        Tally::of(self.steps, self.measured)
+    /// What the line's steps have used.
+    pub fn usage(&self) -> UsageReports<'a> {
+        UsageReports::of(self.steps, self.measured)
     }
 }

@@ -1,4 +1,5 @@
-//! Which jobs and steps sacct shows: the question for the controller, and the filters that are applied to its answer.
+//! Which jobs and steps sacct shows: the query for the controller, and the filters that are applied
+//! to its answer.
 
 use std::collections::HashMap;
 
@@ -12,79 +13,99 @@ use slalom_render::time::Clock;
 
 use super::record::Record;
 
+const ROOT_UID: u32 = 0;
+
 #[derive(Default)]
 pub struct Selection {
+    /// The filters that the controller applies.
     pub filter: JobFilter,
+    /// `--starttime`.
     pub from: Option<Timestamp>,
+    /// `--endtime`.
     pub until: Option<Timestamp>,
     pub all_users: bool,
+    /// `--constraints`.
     pub features: Vec<String>,
     pub reasons: Vec<String>,
-    pub nodes: Option<NodeRange>,
-    pub cpus: Option<NodeRange>,
+    pub node_count: Option<NodeRange>,
+    pub cpu_count: Option<NodeRange>,
     pub shortest_limit: Option<TimeLimit>,
     pub longest_limit: Option<TimeLimit>,
+    /// `--allocations`.
     pub without_steps: bool,
+    /// `--duplicates`.
     pub every_attempt: bool,
+    /// `--array`.
     pub unfold_arrays: bool,
     /// `--whole-hetjob`.
-    pub whole_jobs: Option<bool>,
+    pub whole_hetjob: Option<bool>,
 }
 
 impl Selection {
-    /// Makes each id name all the components of its heterogeneous job, or only one, as `--whole-hetjob` says.
-    pub fn settle_components(&mut self) -> Result<(), Failure> {
-        match self.whole_jobs.filter(|_| !self.filter.jobs.is_empty()) {
-            Some(false) => self
-                .filter
-                .jobs
-                .iter_mut()
-                .for_each(|name| name.component = name.component.or(Some(0))),
-            Some(true) => {
-                let jobs = JobFilter {
-                    jobs: self.filter.jobs.clone(),
-                    ..JobFilter::default()
-                };
-                let found = slalom_client::connect::client()?
-                    .history(HistoryFilter {
-                        jobs,
-                        ..HistoryFilter::default()
-                    })?
-                    .jobs;
-                self.filter.jobs.extend(
-                    found
-                        .iter()
-                        .filter_map(|job| Some(JobRef::from(job.components?.leader))),
-                );
+    /// Makes each id of `--jobs` name all the components of its heterogeneous job, or only one.
+    pub fn apply_whole_hetjob(&mut self) -> Result<(), Failure> {
+        let Some(is_whole) = self.whole_hetjob else {
+            return Ok(());
+        };
+        if !is_whole {
+            for id in &mut self.filter.jobs {
+                id.component.get_or_insert(0);
             }
-            None => {}
+        } else if !self.filter.jobs.is_empty() {
+            // A leader's id names all its components, and only the controller knows the leaders.
+            let jobs = JobFilter {
+                jobs: self.filter.jobs.clone(),
+                ..JobFilter::default()
+            };
+            let query = HistoryFilter {
+                jobs,
+                ..HistoryFilter::default()
+            };
+            for job in slalom_client::connect::client()?.history(query)?.jobs {
+                if let Some(components) = job.components {
+                    self.filter.jobs.push(components.leader.into());
+                }
+            }
         }
         Ok(())
     }
 
-    /// With the defaults of Slurm's manual. An end of now is left open, so that a controller whose clock is ahead of
-    /// this host's still lists the job that it has just accepted.
-    pub fn question(&self, clock: &Clock, caller: u32) -> Result<HistoryFilter, Failure> {
-        let (by_id, by_state) = (!self.filter.jobs.is_empty(), !self.filter.phases.is_empty());
-        let from = match (by_id, by_state) {
-            _ if self.from.is_some() => self.from,
-            (true, _) => None,
-            (false, true) => Some(self.until.map_or(clock.now, |until| until.min(clock.now))),
-            (false, false) => Timestamp::parse("today", clock.now, clock.zone(), Lean::Past).ok(),
+    /// What to ask the controller, with the default times and users of Slurm's manual.
+    ///
+    /// An end time of now is left open, so that a controller whose clock is ahead of this host's
+    /// still lists the job that it has just accepted.
+    pub fn history_filter(&self, clock: &Clock, caller: u32) -> Result<HistoryFilter, Failure> {
+        let by_id = !self.filter.jobs.is_empty();
+        let by_state = !self.filter.phases.is_empty();
+        let from = if self.from.is_some() || by_id {
+            self.from
+        } else if by_state {
+            Some(self.until.map_or(clock.now, |until| until.min(clock.now)))
+        } else {
+            Timestamp::parse("today", clock.now, clock.zone(), Lean::Past).ok()
         };
-        let until = self.until.or(self.from.filter(|_| by_state));
+        let until = if by_state {
+            self.until.or(self.from)
+        } else {
+            self.until
+        };
         let end = until.unwrap_or(clock.now);
-        if let Some(start) = from.filter(|start| start.seconds() > end.seconds()) {
-            let (start, end) = (clock.show(start), clock.show(end));
+        if let Some(start) = from
+            && start.seconds() > end.seconds()
+        {
+            let start = clock.show(start);
+            let end = clock.show(end);
             return Err(Failure::error(format_args!(
                 "Start time ({start}) requested is after end time ({end})."
             )));
         }
         let mut jobs = self.filter.clone();
-        jobs.jobs.iter_mut().for_each(|job| job.step = None);
+        for id in &mut jobs.jobs {
+            id.step = None;
+        }
         if self.all_users {
             jobs.users.clear();
-        } else if jobs.users.is_empty() && !by_id && caller != 0 {
+        } else if jobs.users.is_empty() && !by_id && caller != ROOT_UID {
             jobs.users.push(caller);
         }
         Ok(HistoryFilter {
@@ -97,85 +118,118 @@ impl Selection {
         })
     }
 
-    /// The filters that the controller does not have.
-    pub fn admits(&self, record: &Record) -> bool {
-        let job = record.job;
-        let is_within = |range: NodeRange, count| (range.min..=range.max).contains(&count);
-        let features = record.as_queued().features().unwrap_or_default();
-        let asks_for = |feature: &String| {
-            features
-                .split(['&', '|', ',', '*', '(', ')', '[', ']'])
-                .any(|name| name == feature)
-        };
-        // A job that was never free to start is listed only when it is asked for by id.
-        let was_eligible = job.run().is_some()
-            || job.eligible_at.is_some_and(|at| {
-                at == job.submitted_at || at <= self.until.unwrap_or(record.view.clock.now)
-            });
-        (was_eligible
-            || (!self.filter.jobs.is_empty() && (self.filter.phases.is_empty() || job.is_ended())))
-            && self.features.iter().all(asks_for)
-            && (self.reasons.is_empty()
-                || self
-                    .reasons
-                    .iter()
-                    .any(|name| name.eq_ignore_ascii_case(&record.reason())))
-            && self
-                .nodes
-                .is_none_or(|range| is_within(range, record.allocated_or_requested().nodes))
-            && self
-                .cpus
-                .is_none_or(|range| is_within(range, record.allocated_or_requested().cpus))
-            && self.shortest_limit.is_none_or(|min| {
-                (min..=self.longest_limit.unwrap_or(min)).contains(&job.time_limit)
-            })
+    /// Whether the job passes the filters that the controller does not have.
+    pub fn matches(&self, record: &Record) -> bool {
+        self.matches_eligibility(record)
+            && self.matches_features(record)
+            && self.matches_reason(record)
+            && self.matches_size(record)
+            && self.matches_time_limit(record.job.time_limit)
     }
 
-    /// The record as it is, or with `--array` one for each task that it folds.
+    /// A job that was never eligible to start is listed only when it is asked for by id, and with
+    /// `--state` only once it has ended.
+    fn matches_eligibility(&self, record: &Record) -> bool {
+        let job = record.job;
+        let until = self.until.unwrap_or(record.view.clock.now);
+        let was_eligible = job.run().is_some()
+            || job
+                .eligible_at
+                .is_some_and(|at| at == job.submitted_at || at <= until);
+        let by_id = !self.filter.jobs.is_empty();
+        let by_state = !self.filter.phases.is_empty();
+        was_eligible || (by_id && (!by_state || job.is_ended()))
+    }
+
+    fn matches_features(&self, record: &Record) -> bool {
+        const OPERATORS: [char; 8] = ['&', '|', ',', '*', '(', ')', '[', ']'];
+        let constraint = record.job_view().features().unwrap_or_default();
+        self.features
+            .iter()
+            .all(|feature| constraint.split(OPERATORS).any(|name| name == feature))
+    }
+
+    fn matches_reason(&self, record: &Record) -> bool {
+        if self.reasons.is_empty() {
+            return true;
+        }
+        let reason = record.reason();
+        self.reasons
+            .iter()
+            .any(|name| name.eq_ignore_ascii_case(&reason))
+    }
+
+    fn matches_size(&self, record: &Record) -> bool {
+        let contains = |range: NodeRange, count| (range.min..=range.max).contains(&count);
+        let totals = || record.allocated_or_requested();
+        self.node_count
+            .is_none_or(|range| contains(range, totals().nodes))
+            && self
+                .cpu_count
+                .is_none_or(|range| contains(range, totals().cpus))
+    }
+
+    /// `--timelimit-min` alone asks for exactly that limit. `--timelimit-max` alone does nothing.
+    fn matches_time_limit(&self, limit: TimeLimit) -> bool {
+        let Some(shortest) = self.shortest_limit else {
+            return true;
+        };
+        let longest = self.longest_limit.unwrap_or(shortest);
+        (shortest..=longest).contains(&limit)
+    }
+
+    /// The record as it is or, with `--array`, one for each waiting task that it holds.
     pub fn unfolded<'a>(&self, job: &'a Shared<Job>) -> impl Iterator<Item = Shared<Job>> + 'a {
-        let tasks = job.folded_tasks().filter(|_| self.unfold_arrays);
-        let singles = tasks
-            .into_iter()
-            .flat_map(|tasks| tasks.iter())
-            .map(|task| only_task(job, task));
-        singles.chain(tasks.is_none().then(|| job.clone()))
+        let tasks = if self.unfold_arrays {
+            job.folded_tasks()
+        } else {
+            None
+        };
+        let as_it_is = if tasks.is_none() {
+            Some(job.clone())
+        } else {
+            None
+        };
+        let indexes = tasks.into_iter().flat_map(|tasks| tasks.iter());
+        indexes.map(|task| only_task(job, task)).chain(as_it_is)
     }
 }
 
-pub fn ran_within(step: &Step, question: &HistoryFilter) -> bool {
+/// Whether the step ran at some time in the query's window.
+pub fn ran_within(step: &Step, query: &HistoryFilter) -> bool {
     let ended_before = |from: Timestamp| {
         step.outcome
             .as_ref()
             .is_some_and(|end| end.at.seconds() < from.seconds())
     };
-    question
+    query
         .until
         .is_none_or(|until| step.started_at.seconds() <= until.seconds())
-        && !question.from.is_some_and(ended_before)
+        && !query.from.is_some_and(ended_before)
 }
 
 fn only_task(job: &Shared<Job>, task: u32) -> Shared<Job> {
     let mut job = job.clone();
-    job.edit()
-        .array
-        .iter_mut()
-        .for_each(|array| array.tasks = ArrayTasks::One(task));
+    if let Some(array) = &mut job.edit().array {
+        array.tasks = ArrayTasks::One(task);
+    }
     job
 }
 
 /// The ids of `--jobs`, looked up by job so that a long list stays cheap.
-pub struct Named<'a>(HashMap<JobId, Vec<&'a JobRef>>);
+pub struct NamedIds<'a>(HashMap<JobId, Vec<&'a JobRef>>);
 
-impl<'a> Named<'a> {
+impl<'a> NamedIds<'a> {
     pub fn new(names: &'a [JobRef]) -> Self {
         let mut by_job: HashMap<_, Vec<_>> = HashMap::new();
-        names
-            .iter()
-            .for_each(|name| by_job.entry(name.job).or_default().push(name));
+        for name in names {
+            by_job.entry(name.job).or_default().push(name);
+        }
         Self(by_job)
     }
 
-    fn touching(&self, job: &Job) -> impl Iterator<Item = &'a JobRef> {
+    fn ids_that_match(&self, job: &Job) -> impl Iterator<Item = &'a JobRef> {
+        // A job is named by its own id, or by that of its array or heterogeneous job.
         let ids = [
             Some(job.id),
             Some(job.reference().job).filter(|whole| *whole != job.id),
@@ -189,19 +243,19 @@ impl<'a> Named<'a> {
     }
 
     /// Whether the job's own line is wanted, and not only some of its steps.
-    pub fn wants_whole(&self, job: &Job) -> bool {
-        self.0.is_empty() || self.touching(job).any(|name| name.step.is_none())
+    pub fn wants_job_line(&self, job: &Job) -> bool {
+        self.0.is_empty() || self.ids_that_match(job).any(|name| name.step.is_none())
     }
 
     pub fn wants_step(&self, job: &Job, step: &Step) -> bool {
         self.0.is_empty()
             || self
-                .touching(job)
+                .ids_that_match(job)
                 .any(|name| name.step.is_none_or(|id| id == step.key.step))
     }
 }
 
-/// Narrowed to the tasks that were named, with an array's tasks side by side in the order of their indices.
+/// Drops the array tasks that were not named, and sorts by job id, task index and attempt.
 pub fn arrange(jobs: &mut [Shared<Job>], named: &[JobRef]) {
     narrow(jobs, named);
     jobs.sort_by_key(|job| {

@@ -1,4 +1,4 @@
-//! sacct's lines and choices, for records made by hand.
+//! sacct's lines and choices, for made-up jobs.
 
 use slalom_model::*;
 use slalom_render::columns::{Layout, Separation};
@@ -28,7 +28,8 @@ fn ended(ending: Ending, exit: ExitStatus) -> Job {
     }
 }
 
-/// It ended as its job did. Rank 0 on n1 held 1 MB and rank 1 on n2 held 3 MB, and each computed for 1.5 s.
+/// A step that ended as its job did. Rank 0 on n1 held 1 MB and rank 1 on n2 held 3 MB, and each
+/// computed for 1.5 s.
 fn step(job: &Job, id: StepId) -> Shared<Step> {
     let node = |(rank, share): (u32, &NodeShare)| {
         let spread = |value| Spread {
@@ -82,11 +83,11 @@ fn step(job: &Job, id: StepId) -> Shared<Step> {
 /// The job's line and that of its one step, as `sacct -P` with these options prints them.
 fn lines(job: &Job, line: &str) -> [String; 2] {
     let options = options(line);
-    let question = options
+    let query = options
         .selection
-        .question(&samples::scene().clock, 0)
+        .history_filter(&samples::scene().clock, 0)
         .unwrap();
-    let view = view(&options, &question, samples::scene());
+    let view = view(&options, &query, samples::scene());
     let steps = [step(job, StepId::Numbered(0))];
     let record = Record::of_job(&view, job, &steps);
     let layout = Layout {
@@ -116,10 +117,8 @@ fn the_options_and_fields_are_slurms() {
 
 #[test]
 fn json_has_slurms_shape() {
-    let (job, view) = (
-        ended(Ending::Completed, ExitStatus::default()),
-        View::new(samples::scene()),
-    );
+    let job = ended(Ending::Completed, ExitStatus::default());
+    let view = View::new(samples::scene());
     let steps = [step(&job, StepId::Batch), step(&job, StepId::Numbered(0))];
     let ours = json::job(&Record::of_job(&view, &job, &steps));
     slalom_test_data::assert_same_shape(
@@ -149,7 +148,7 @@ fn usage_is_gathered_over_nodes() {
         "cpu=00:00:03,fs/disk=0,mem=4M,pages=0,vmem=0"
     );
     assert_eq!(
-        [0, 3_600_000_000].map(usage::cpu_time),
+        [0, 3_600_000_000].map(usage_fields::cpu_time),
         ["00:00:00", "01:00:00"]
     );
 }
@@ -180,7 +179,7 @@ fn a_job_that_was_stopped_shows_the_signal_on_its_steps() {
 fn truncating_counts_only_the_time_in_the_window() {
     let job = ended(Ending::Completed, ExitStatus::default());
     let mut view = View::new(samples::scene());
-    view.bounds = Some((NOW.plus_seconds(-80), NOW.plus_seconds(-60)));
+    view.window = Some((NOW.plus_seconds(-80), NOW.plus_seconds(-60)));
     let record = Record::of_job(&view, &job, &[]);
     assert_eq!(
         (record.elapsed_seconds(), record.phase()),
@@ -203,8 +202,8 @@ fn the_default_window_depends_on_jobs_and_states() {
             ..options(line).selection
         };
         selection
-            .question(&samples::scene().clock, 0)
-            .map(|question| (question.from, question.until))
+            .history_filter(&samples::scene().clock, 0)
+            .map(|query| (query.from, query.until))
             .ok()
     };
     let (midnight, earlier) = (
@@ -224,7 +223,7 @@ fn users_see_their_own_jobs_unless_they_ask_for_others() {
     let users = |line, caller| {
         options(line)
             .selection
-            .question(&samples::scene().clock, caller)
+            .history_filter(&samples::scene().clock, caller)
             .unwrap()
             .jobs
             .users
@@ -245,10 +244,10 @@ fn the_filters_that_the_controller_lacks_are_applied() {
     let mut job = ended(Ending::Completed, ExitStatus::default());
     job.spec.edit().resources.edit().constraint = Some("intel&ib".parse().unwrap());
     let view = View::new(samples::scene());
-    let admits = |line: &&str| {
+    let matches = |line: &&str| {
         options(line)
             .selection
-            .admits(&Record::of_job(&view, &job, &[]))
+            .matches(&Record::of_job(&view, &job, &[]))
     };
     assert!(
         [
@@ -260,7 +259,7 @@ fn the_filters_that_the_controller_lacks_are_applied() {
             "-R none"
         ]
         .iter()
-        .all(admits)
+        .all(matches)
     );
     assert!(
         ![
@@ -272,7 +271,7 @@ fn the_filters_that_the_controller_lacks_are_applied() {
             "-R Licenses"
         ]
         .iter()
-        .any(admits)
+        .any(matches)
     );
     let held = Job {
         eligible_at: None,
@@ -281,7 +280,7 @@ fn the_filters_that_the_controller_lacks_are_applied() {
     let lists = |line| {
         options(line)
             .selection
-            .admits(&Record::of_job(&view, &held, &[]))
+            .matches(&Record::of_job(&view, &held, &[]))
     };
     assert_eq!(["", "-j 8", "-j 8 -s PD"].map(lists), [false, true, false]);
 }

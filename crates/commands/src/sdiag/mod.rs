@@ -1,4 +1,7 @@
-//! sdiag: what the controller has counted about itself.
+//! sdiag: shows what the controller has counted about its own work.
+//!
+//! `main` fetches the controller's `Diagnostics` and its health probes. `text.rs` prints them in
+//! Slurm's layout, and `json.rs` as JSON, which slurmrestd serves too.
 
 pub mod json;
 mod text;
@@ -9,12 +12,12 @@ use std::ffi::OsString;
 use slalom_client::connect;
 use slalom_console::{Failure, output};
 use slalom_options::{Operands, Table, flag, optional, set, standard, valued};
-use slalom_protocol::Calls;
-use slalom_protocol::calls;
+use slalom_protocol::{Calls, calls};
 use slalom_render::json::{Notation, print_one};
 
+/// The order of the two lists of requests: by type and by user.
 #[derive(Clone, Copy, Default)]
-enum Sorting {
+enum SortBy {
     #[default]
     Count,
     Id,
@@ -26,23 +29,72 @@ enum Sorting {
 pub struct Options {
     cluster: Option<String>,
     notation: Option<Notation>,
-    sorting: Sorting,
-    resets: bool,
+    sort_by: SortBy,
+    reset: bool,
 }
 
-#[rustfmt::skip]
 pub fn table() -> Table<Options> {
     let rows = [
-        flag("all", "show the figures, which is the default", |o: &mut Options, _| set(&mut o.resets, false)).short('a'),
-        valued("cluster", "NAME", "the cluster to ask, which must be this one",
-            |o: &mut Options, given| set(&mut o.cluster, Some(given.text()))).short('M').aliases(&["clusters"]).variables(&["SLURM_CLUSTERS"]),
-        optional("json", "VERSION", "print JSON", |o: &mut Options, given| set(&mut o.notation, Some(Notation::chosen(given)?))),
-        optional("yaml", "VERSION", "print YAML", |o: &mut Options, given| set(&mut o.notation, Some(Notation::chosen(given)?))),
-        flag("no-trunc", "changes nothing, as no line is cut short", |_, _| Ok(())),
-        flag("reset", "start counting afresh; for operators", |o: &mut Options, _| set(&mut o.resets, true)).short('r'),
-        flag("sort-by-id", "order requests by number", |o: &mut Options, _| set(&mut o.sorting, Sorting::Id)).short('i'),
-        flag("sort-by-time", "order requests by total time", |o: &mut Options, _| set(&mut o.sorting, Sorting::TotalTime)).short('t'),
-        flag("sort-by-time2", "order requests by mean time", |o: &mut Options, _| set(&mut o.sorting, Sorting::MeanTime)).short('T'),
+        flag(
+            "all",
+            "show the figures, which is the default",
+            |options: &mut Options, _| set(&mut options.reset, false),
+        )
+        .short('a'),
+        valued(
+            "cluster",
+            "NAME",
+            "the cluster to ask, which must be this one",
+            |options: &mut Options, given| set(&mut options.cluster, Some(given.text())),
+        )
+        .short('M')
+        .aliases(&["clusters"])
+        .variables(&["SLURM_CLUSTERS"]),
+        optional(
+            "json",
+            "VERSION",
+            "print JSON",
+            |options: &mut Options, given| {
+                set(&mut options.notation, Some(Notation::chosen(given)?))
+            },
+        ),
+        optional(
+            "yaml",
+            "VERSION",
+            "print YAML",
+            |options: &mut Options, given| {
+                set(&mut options.notation, Some(Notation::chosen(given)?))
+            },
+        ),
+        flag(
+            "no-trunc",
+            "changes nothing, as no line is cut short",
+            |_, _| Ok(()),
+        ),
+        flag(
+            "reset",
+            "start counting afresh; for operators",
+            |options: &mut Options, _| set(&mut options.reset, true),
+        )
+        .short('r'),
+        flag(
+            "sort-by-id",
+            "order requests by number",
+            |options: &mut Options, _| set(&mut options.sort_by, SortBy::Id),
+        )
+        .short('i'),
+        flag(
+            "sort-by-time",
+            "order requests by total time",
+            |options: &mut Options, _| set(&mut options.sort_by, SortBy::TotalTime),
+        )
+        .short('t'),
+        flag(
+            "sort-by-time2",
+            "order requests by mean time",
+            |options: &mut Options, _| set(&mut options.sort_by, SortBy::MeanTime),
+        )
+        .short('T'),
     ];
     Table {
         usage: "[OPTIONS]",
@@ -57,43 +109,47 @@ pub fn table() -> Table<Options> {
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
     let options = table().parse_without_operands(arguments)?;
     let client = connect::client_for(options.cluster.as_deref())?;
-    if options.resets {
+    if options.reset {
         client
             .call(calls::reset_diagnostics())
             .map_err(|refusal| Failure::refused_bare("slurm_reset_statistics", &refusal))?;
         output::line("Reset scheduling statistics");
         return Ok(0);
     }
-    let mut seen = client
+    let mut diagnostics = client
         .call(calls::diagnostics())
         .map_err(|refusal| Failure::refused_bare("slurm_get_statistics", &refusal))?;
-    for calls in [&mut seen.counts.by_kind, &mut seen.counts.by_user] {
-        sort(calls, options.sorting);
+    for calls in [
+        &mut diagnostics.counts.by_kind,
+        &mut diagnostics.counts.by_user,
+    ] {
+        sort(calls, options.sort_by);
     }
-    // The probes' details are not for everyone.
-    let parts = client.call_once(calls::health()).unwrap_or_default();
+    // Not everyone may see the probes' details. Without them, their section is left out.
+    let probes = client.call_once(calls::health()).unwrap_or_default();
     match options.notation {
         Some(notation) => {
-            let own = [("slalom", json::own(&seen, &parts))];
+            let extra_keys = [("slalom", json::slalom_statistics(&diagnostics, &probes))];
             print_one(
                 notation,
                 &client.contact().cluster_name,
                 "statistics",
-                json::statistics(&seen),
-                &own,
+                json::statistics(&diagnostics),
+                &extra_keys,
             )?;
         }
-        None => output::print(text::report(&seen, &parts)),
+        None => output::print(text::report(&diagnostics, &probes)),
     }
     Ok(0)
 }
 
-fn sort(calls: &mut [Calls], sorting: Sorting) {
-    let weight = |calls: &Calls| match sorting {
-        Sorting::Count => calls.count,
-        Sorting::Id => 0,
-        Sorting::TotalTime => calls.time.total,
-        Sorting::MeanTime => calls.mean_time(),
+/// Largest first, and by id among equals.
+fn sort(calls: &mut [Calls], sort_by: SortBy) {
+    let weight = |calls: &Calls| match sort_by {
+        SortBy::Count => calls.count,
+        SortBy::Id => 0,
+        SortBy::TotalTime => calls.time.total,
+        SortBy::MeanTime => calls.mean_time(),
     };
     calls.sort_by_key(|calls| (Reverse(weight(calls)), calls.id));
 }

@@ -2,65 +2,72 @@
 
 use slalom_model::Timestamp;
 use slalom_protocol::health::Part;
-use slalom_protocol::{Calls, Counts, Cycles, Diagnostics, PoolStatistics};
+use slalom_protocol::{Calls, Counts, Cycles, Diagnostics, PoolStatistics, Series};
 use slalom_render::names::user_name;
 use slalom_render::time::Clock;
 
-const RULE: &str = "*******************************************************";
+const STARS: &str = "*******************************************************";
 
-pub fn report(seen: &Diagnostics, parts: &[Part]) -> String {
+pub fn report(diagnostics: &Diagnostics, probes: &[Part]) -> String {
     let mut sections = vec![
-        head(seen),
-        passes(seen),
-        backfill(seen),
+        overview(diagnostics),
+        main_schedule(diagnostics),
+        backfill(diagnostics),
         format!(
             "Latency for 1000 calls to gettimeofday(): {} microseconds\n",
-            seen.clock_latency
+            diagnostics.clock_latency
         ),
-        requests("message type", &seen.counts.by_kind, |calls| {
+        requests("message type", &diagnostics.counts.by_kind, |calls| {
             format!("{:<40}({:5})", calls.name, calls.id)
         }),
-        requests("user", &seen.counts.by_user, |calls| {
+        requests("user", &diagnostics.counts.by_user, |calls| {
             format!("{:<16}({:8})", user_name(calls.id), calls.id)
         }),
         section("Pending RPC statistics", ["No pending RPCs".to_owned()]),
-        pool(&seen.pool),
+        pool(&diagnostics.pool),
         section(
             "Histograms",
-            seen.histograms()
+            diagnostics
+                .histograms()
                 .map(|(_, title, histogram)| format!("{title}: {histogram}")),
         ),
     ];
-    if !parts.is_empty() {
+    if !probes.is_empty() {
         // The pool's detail is above already.
         let line = |part: &Part| match part.name.as_str() {
             "pool" => format!("pool: {}", part.state.name()),
             _ => part.to_string(),
         };
-        sections.push(section("Probes", parts.iter().map(line)));
+        sections.push(section("Probes", probes.iter().map(line)));
     }
     sections.join("\n")
 }
 
+/// A title, and below it the lines, each after a tab.
 fn section(title: &str, lines: impl IntoIterator<Item = String>) -> String {
-    lines.into_iter().fold(format!("{title}\n"), |text, line| {
-        text + "\t" + &line + "\n"
-    })
+    let mut text = format!("{title}\n");
+    for line in lines {
+        text.push('\t');
+        text.push_str(&line);
+        text.push('\n');
+    }
+    text
 }
 
+/// The date, and then the Unix time in brackets.
 fn moment(at: Timestamp) -> String {
     let mut clock = Clock::read();
     clock.now = at;
     format!("{} ({})", clock.banner(), at.seconds())
 }
 
-fn head(seen: &Diagnostics) -> String {
+fn overview(diagnostics: &Diagnostics) -> String {
     let Diagnostics {
         jobs_pending,
         jobs_running,
         requests_under_way,
         ..
-    } = seen;
+    } = diagnostics;
     let Counts {
         submitted,
         started,
@@ -68,13 +75,14 @@ fn head(seen: &Diagnostics) -> String {
         cancelled,
         failed,
         ..
-    } = seen.counts;
-    let (now, since) = (moment(seen.at), moment(seen.counts.since));
+    } = diagnostics.counts;
+    let now = moment(diagnostics.at);
+    let since = moment(diagnostics.counts.since);
     format!(
-        "{RULE}
+        "{STARS}
 sdiag output at {now}
 Data since      {since}
-{RULE}
+{STARS}
 Server thread count:  {requests_under_way}
 Agent queue size:     0
 Agent count:          0
@@ -94,19 +102,21 @@ Jobs running:   {jobs_running}
     )
 }
 
-fn mean(cycles: &Cycles, title: &str, series: slalom_protocol::Series) -> Option<String> {
+/// There is no line for a mean until a cycle has run.
+fn mean_line(cycles: &Cycles, title: &str, series: Series) -> Option<String> {
     (cycles.count > 0).then(|| format!("{title}{}", cycles.mean(series)))
 }
 
-fn passes(seen: &Diagnostics) -> String {
-    let cycles = &seen.counts.passes;
+fn main_schedule(diagnostics: &Diagnostics) -> String {
+    let cycles = &diagnostics.counts.passes;
     let lines = [
         Some(format!("Last cycle:   {}", cycles.time.last)),
         Some(format!("Max cycle:    {}", cycles.time.most)),
         Some(format!("Total cycles: {}", cycles.count)),
-        mean(cycles, "Mean cycle:   ", cycles.time),
-        mean(cycles, "Mean depth cycle:  ", cycles.depth),
-        seen.passes_per_minute()
+        mean_line(cycles, "Mean cycle:   ", cycles.time),
+        mean_line(cycles, "Mean depth cycle:  ", cycles.depth),
+        diagnostics
+            .passes_per_minute()
             .map(|rate| format!("Cycles per minute: {rate}")),
         Some(format!("Last queue length: {}", cycles.queue_length.last)),
     ];
@@ -116,12 +126,13 @@ fn passes(seen: &Diagnostics) -> String {
     )
 }
 
-fn backfill(seen: &Diagnostics) -> String {
-    let (counts, cycles) = (&seen.counts, &seen.counts.plannings);
+fn backfill(diagnostics: &Diagnostics) -> String {
+    let counts = &diagnostics.counts;
+    let cycles = &counts.plannings;
     let lines = [
         Some(format!(
             "Total backfilled jobs (since last slurm start): {}",
-            seen.ever_backfilled
+            diagnostics.ever_backfilled
         )),
         Some(format!(
             "Total backfilled jobs (since last stats cycle start): {}",
@@ -138,25 +149,27 @@ fn backfill(seen: &Diagnostics) -> String {
         )),
         Some(format!("Last cycle: {}", cycles.time.last)),
         Some(format!("Max cycle:  {}", cycles.time.most)),
-        mean(cycles, "Mean cycle: ", cycles.time),
+        mean_line(cycles, "Mean cycle: ", cycles.time),
         Some(format!("Last depth cycle: {}", cycles.depth.last)),
         Some(format!(
             "Last depth cycle (try sched): {}",
             cycles.depth.last
         )),
-        mean(cycles, "Depth Mean: ", cycles.depth),
-        mean(cycles, "Depth Mean (try depth): ", cycles.depth),
+        mean_line(cycles, "Depth Mean: ", cycles.depth),
+        mean_line(cycles, "Depth Mean (try depth): ", cycles.depth),
         Some(format!("Last queue length: {}", cycles.queue_length.last)),
-        mean(cycles, "Queue length mean: ", cycles.queue_length),
+        mean_line(cycles, "Queue length mean: ", cycles.queue_length),
         Some(format!("Last table size: {}", cycles.depth.last)),
-        mean(cycles, "Mean table size: ", cycles.depth),
+        mean_line(cycles, "Mean table size: ", cycles.depth),
     ];
     section("Backfilling stats", lines.into_iter().flatten())
 }
 
 fn requests(by: &str, all: &[Calls], name: impl Fn(&Calls) -> String) -> String {
     let line = |calls: &Calls| {
-        let (count, mean, total) = (calls.count, calls.mean_time(), calls.time.total);
+        let count = calls.count;
+        let mean = calls.mean_time();
+        let total = calls.time.total;
         format!(
             "{} count:{count:<6} ave_time:{mean:<6} total_time:{total}",
             name(calls)
@@ -168,8 +181,8 @@ fn requests(by: &str, all: &[Calls], name: impl Fn(&Calls) -> String) -> String 
     )
 }
 
-fn pool(
-    PoolStatistics {
+fn pool(statistics: &PoolStatistics) -> String {
+    let PoolStatistics {
         limit,
         pending,
         running,
@@ -178,8 +191,7 @@ fn pool(
         created,
         run,
         ..
-    }: &PoolStatistics,
-) -> String {
+    } = statistics;
     let lines = [
         format!("Tasks:   pending:{pending} running:{running} run:{run}"),
         format!("Threads: idle:{idle} peak:{peak} created:{created} limit:{limit}"),

@@ -1,4 +1,7 @@
-//! seff: how much of its CPUs and memory a job used.
+//! seff: shows how much of its CPUs and memory a job used.
+//!
+//! It looks the job up as sacct does, and prints who ran it and then its efficiency, from the final
+//! reports of its steps. `advice.rs` adds a hint on what to ask for next time.
 
 mod advice;
 
@@ -12,7 +15,11 @@ use slalom_render::job::Scene;
 
 use crate::sacct::lookup;
 use crate::sacct::record::{Record, View, steps_of};
-use advice::Footprint;
+use crate::sacct::usage::MICROSECONDS_PER_SECOND;
+use advice::JobUsage;
+
+/// The exit status when the job cannot be looked up.
+const LOOKUP_FAILED: u8 = 2;
 
 pub fn table() -> Table<()> {
     Table {
@@ -26,43 +33,45 @@ pub fn table() -> Table<()> {
 }
 
 pub fn main(arguments: Vec<OsString>) -> Result<u8, Failure> {
-    let name = lookup::operand(&table().parse(arguments)?.1)?;
+    let ((), operands) = table().parse(arguments)?;
+    let name = lookup::operand(&operands)?;
+    let client = connect::client()?;
     let mut listing =
-        lookup::find(&connect::client()?, &name, true).map_err(|failure| failure.status(2))?;
-    // An array's id is also that of one of its tasks.
-    if let Some(own) = listing
-        .jobs
-        .iter()
-        .find(|job| name.tasks.is_none() && job.id == name.job)
+        lookup::find(&client, &name, true).map_err(|failure| failure.status(LOOKUP_FAILED))?;
+    // An array's id is also that of one of its tasks, and by itself it means only that task.
+    if name.tasks.is_none()
+        && let Some(job) = listing.jobs.iter().find(|job| job.id == name.job)
     {
-        listing.jobs = vec![own.clone()];
+        listing.jobs = vec![job.clone()];
     }
     let view = View::new(Scene::new(listing.about));
-    for (place, job) in listing.jobs.iter().enumerate() {
+    for (index, job) in listing.jobs.iter().enumerate() {
+        if index > 0 {
+            output::line("");
+        }
         let record = Record::of_job(&view, job, steps_of(job, &listing.steps));
-        let lines = (place > 0)
-            .then(String::new)
-            .into_iter()
-            .chain(identity(&record))
-            .chain(efficiency(&record));
-        lines.for_each(|line| output::line(output::printable(&line)));
-        advice(&record).into_iter().for_each(output::hint);
+        for line in [identity_lines(&record), efficiency_lines(&record)].concat() {
+            output::line(output::printable(&line));
+        }
+        if let Some(advice) = advice(&record) {
+            output::hint(advice);
+        }
     }
     Ok(0)
 }
 
+/// What a job like this one should ask for next time, if that is worth saying.
 pub fn advice(record: &Record) -> Option<String> {
-    advice::advise(&footprint(record, &record.allocated()?))
+    advice::advise(&job_usage(record, &record.allocated()?))
 }
 
-fn identity(record: &Record) -> Vec<String> {
-    let (job, totals) = (record.job, record.allocated_or_requested());
+fn identity_lines(record: &Record) -> Vec<String> {
+    let job = record.job;
+    let totals = record.allocated_or_requested();
     let mut lines = vec![format!("Job ID: {}", job.id)];
-    lines.extend(
-        job.array
-            .as_ref()
-            .map(|_| format!("Array Job ID: {}", record.as_queued().label())),
-    );
+    if job.array.is_some() {
+        lines.push(format!("Array Job ID: {}", record.job_view().label()));
+    }
     lines.push(format!("Cluster: {}", record.view.about.cluster_name));
     lines.push(format!(
         "User/Group: {}/{}",
@@ -84,15 +93,17 @@ fn identity(record: &Record) -> Vec<String> {
     lines
 }
 
-fn efficiency(record: &Record) -> Vec<String> {
-    let Some(held) = record.allocated() else {
+fn efficiency_lines(record: &Record) -> Vec<String> {
+    let Some(allocated) = record.allocated() else {
         return vec![format!(
             "Efficiency not available for jobs in the {} state.",
             record.phase()
         )];
     };
-    let (used, elapsed) = (record.tally().cpu_microseconds(), record.elapsed_seconds());
-    let core_seconds = elapsed.saturating_mul(held.cpus.into());
+    let cpu_microseconds = record.usage().cpu_microseconds();
+    let elapsed = record.elapsed_seconds();
+    let core_seconds = elapsed.saturating_mul(allocated.cpus.into());
+    // The memory used is that of the largest step, over all its nodes.
     let step_bytes = |step| node_peaks_bytes(step).fold(0, u64::saturating_add);
     let peak_bytes = record
         .steps
@@ -100,73 +111,75 @@ fn efficiency(record: &Record) -> Vec<String> {
         .map(|step| step_bytes(step))
         .max()
         .unwrap_or(0);
-    let (sharers, sharer) = match record.job.admitted.resources.memory {
-        Some(MemoryRequest::PerCpu(_)) => (held.cpus, "core"),
-        _ => (held.nodes, "node"),
+    let (unit_count, unit) = match record.job.admitted.resources.memory {
+        Some(MemoryRequest::PerCpu(_)) => (allocated.cpus, "core"),
+        _ => (allocated.nodes, "node"),
     };
-    let (given, each) = (
-        held.memory.bytes(),
-        held.memory.bytes() / u64::from(sharers.max(1)),
-    );
+    let allocated_bytes = allocated.memory.bytes();
+    let bytes_per_unit = allocated_bytes / u64::from(unit_count.max(1));
     let mut lines = vec![
         format!(
             "CPU Utilized: {}",
-            duration::long((used / 1_000_000).cast_signed())
+            duration::long((cpu_microseconds / MICROSECONDS_PER_SECOND).cast_signed())
         ),
         format!(
             "CPU Efficiency: {} of {} core-walltime",
-            percent(used as f64 / 1e6, core_seconds as f64),
+            percent(to_seconds(cpu_microseconds), core_seconds as f64),
             duration::long(core_seconds)
         ),
         format!("Job Wall-clock time: {}", duration::long(elapsed)),
         format!("Memory Utilized: {}", size(peak_bytes)),
         format!(
-            "Memory Efficiency: {} of {} ({}/{sharer})",
-            percent(peak_bytes as f64, given as f64),
-            size(given),
-            size(each)
+            "Memory Efficiency: {} of {} ({}/{unit})",
+            percent(peak_bytes as f64, allocated_bytes as f64),
+            size(allocated_bytes),
+            size(bytes_per_unit)
         ),
     ];
     if !record.job.is_ended() {
-        lines
-            .push("WARNING: Only steps that have ended are counted while the job runs; sstat shows the others.".into());
+        let warning = "WARNING: Only steps that have ended are counted while the job runs; sstat \
+                       shows the others.";
+        lines.push(warning.into());
     }
     lines
 }
 
+/// The step's peak resident memory on each node where it has ended.
 fn node_peaks_bytes(step: &Step) -> impl Iterator<Item = u64> {
     step.nodes
         .iter()
         .filter_map(|node| Some(node.end.as_ref()?.usage.resident_bytes.total))
 }
 
-fn footprint(record: &Record, held: &Totals) -> Footprint {
+fn job_usage(record: &Record, allocated: &Totals) -> JobUsage {
     // Steps may have run side by side, so their peaks are added.
     let peak_bytes = record
         .steps
         .iter()
         .filter_map(|step| node_peaks_bytes(step).max())
         .fold(0, u64::saturating_add);
-    Footprint {
+    JobUsage {
         phase: record.phase(),
-        cpus: held.cpus,
-        cpu_seconds: record.tally().cpu_microseconds() as f64 / 1e6,
+        cpus: allocated.cpus,
+        cpu_seconds: to_seconds(record.usage().cpu_microseconds()),
         elapsed_seconds: record.elapsed_seconds(),
         time_limit: record.job.time_limit,
-        node_megabytes: held.memory.0 / u64::from(held.nodes.max(1)),
+        node_megabytes: allocated.memory.0 / u64::from(allocated.nodes.max(1)),
         node_peak_megabytes: peak_bytes.div_ceil(Megabytes(1).bytes()),
     }
 }
 
+fn to_seconds(microseconds: u64) -> f64 {
+    microseconds as f64 / MICROSECONDS_PER_SECOND as f64
+}
+
 fn percent(part: f64, whole: f64) -> String {
-    format!(
-        "{:.2}%",
-        if whole > 0.0 {
-            100.0 * part / whole
-        } else {
-            0.0
-        }
-    )
+    let percent = if whole > 0.0 {
+        100.0 * part / whole
+    } else {
+        0.0
+    };
+    format!("{percent:.2}%")
 }
 
 /// `1.50 GB`.

@@ -1,4 +1,4 @@
-//! A line in the shape of `sinfo --json`.
+//! `sinfo --json` and `--yaml`: one object for each line.
 
 use serde_json::{Value, json};
 use slalom_console::Failure;
@@ -13,9 +13,10 @@ use super::fields::{FIELDS, free_memory, load};
 use super::lines::{self, Line};
 use super::options::Options;
 
-/// The columns by which nodes are merged: everything that a line gives only one value for.
-pub const MERGED_BY: &str = "Partition StateComplete Features Gres GresUsed AllocMem Comment Extra Reason TimeStamp \
-                             User CPUs SocketCoreThread Memory Disk Weight";
+/// The columns by which nodes are grouped: all for which an object has only one value.
+pub const GROUPED_BY: &str = "\
+    Partition StateComplete Features Gres GresUsed AllocMem Comment Extra Reason TimeStamp \
+    User CPUs SocketCoreThread Memory Disk Weight";
 
 pub fn print(
     notation: Notation,
@@ -24,61 +25,51 @@ pub fn print(
     clock: &Clock,
 ) -> Result<(), Failure> {
     let partitions = partition::all(cluster);
-    let merged_by = MERGED_BY
+    let columns: Vec<_> = GROUPED_BY
         .split_whitespace()
-        .filter_map(|name| FIELDS.named(name));
-    let lines = lines::merge(
-        &partitions,
-        &Vec::from_iter(merged_by.map(|field| &field.value)),
-        options,
-        clock,
-    );
+        .filter_map(|name| FIELDS.named(name))
+        .map(|field| &field.value)
+        .collect();
+    let lines = lines::group_nodes(&partitions, &columns, options, clock);
     // Describing a partition reads all its nodes, so it is done once rather than for each line.
-    let described: Vec<_> = partitions.iter().map(PartitionView::json).collect();
-    let describe = |line: &Line| describe(line, &described[line.of.position]);
-    json::print(
-        notation,
-        &cluster.about.cluster_name,
-        "sinfo",
-        &lines,
-        describe,
-        &[],
-    )
+    let partitions_json: Vec<_> = partitions.iter().map(PartitionView::json).collect();
+    let describe_line =
+        |line: &Line| describe(line, &partitions_json[line.partition_view.position]);
+    let cluster_name = &cluster.about.cluster_name;
+    json::print(notation, cluster_name, "sinfo", &lines, describe_line, &[])
 }
 
 pub fn describe(line: &Line, partition: &Value) -> Value {
-    let first = line.first();
+    let first = line.first_node();
     let bounds = |value: &dyn Fn(&Node) -> Option<u64>| {
-        let (minimum, maximum) = line.span(value).unwrap_or_default();
+        let (minimum, maximum) = line.min_and_max(value).unwrap_or_default();
         json!({"minimum": minimum, "maximum": maximum})
     };
     let hardware = |value: fn(&Hardware) -> u64| bounds(&|node| Some(value(&node.spec.hardware)));
-    let [nodes_allocated, nodes_idle, nodes_other, nodes] = line.node_counts();
-    let [cpus_allocated, cpus_idle, cpus_other, cpus] = line.cpu_counts();
-    let (cpus_each, memory) = (
-        hardware(|hardware| hardware.cpus.into()),
-        hardware(|hardware| hardware.memory.0),
-    );
-    let (least_free, most_free) = line.span(free_memory).unzip();
+    let nodes = line.node_counts();
+    let cpus = line.cpu_counts();
+    let cpus_each = hardware(|hardware| hardware.cpus.into());
+    let memory = hardware(|hardware| hardware.memory.0);
+    let (least_free, most_free) = line.min_and_max(free_memory).unzip();
     let features = text(first.map(|node| node.spec.features.join(",")));
     let reason = first.and_then(|node| node.service.reason.as_ref());
     json!({
         "port": first.map_or(0, |node| node.spec.port),
         "node": {"state": first.map_or(vec!["UNKNOWN"], |node| State::of(node).words())},
         "nodes": {
-            "allocated": nodes_allocated,
-            "idle": nodes_idle,
-            "other": nodes_other,
-            "total": nodes,
+            "allocated": nodes.allocated,
+            "idle": nodes.idle,
+            "other": nodes.other,
+            "total": nodes.total,
             "hostnames": [],
             "addresses": [],
             "nodes": line.nodes.iter().map(|node| node.spec.name.as_str()).collect::<Value>(),
         },
         "cpus": {
-            "allocated": cpus_allocated,
-            "idle": cpus_idle,
-            "other": cpus_other,
-            "total": cpus,
+            "allocated": cpus.allocated,
+            "idle": cpus.idle,
+            "other": cpus.other,
+            "total": cpus.total,
             "minimum": cpus_each["minimum"],
             "maximum": cpus_each["maximum"],
             "load": bounds(&load),
@@ -109,7 +100,10 @@ pub fn describe(line: &Line, partition: &Value) -> Value {
         },
         "reservation": text(first.and_then(|node| Some(&node.reservation.as_ref()?.name))),
         "reason_set_by_user": text(reason.map(|reason| &reason.user)),
-        "resource_spec": {"cpus": "", "memory": first.map_or(0, |node| node.spec.reserved_memory.0)},
+        "resource_spec": {
+            "cpus": "",
+            "memory": first.map_or(0, |node| node.spec.reserved_memory.0),
+        },
         "partition": partition,
     })
 }

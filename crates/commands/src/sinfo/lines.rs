@@ -1,4 +1,6 @@
-//! Which nodes share a line: those that look alike in the columns that are shown.
+//! Chooses the nodes that sinfo lists, and groups them into lines.
+//!
+//! Nodes share a line if they look alike in the columns that are shown.
 
 use std::collections::HashMap;
 
@@ -7,31 +9,38 @@ use slalom_render::node::{Base, State};
 use slalom_render::partition::{self, PartitionView};
 use slalom_render::time::Clock;
 
-use super::fields::{Apart, Value};
+use super::fields::{Column, Split};
 use super::options::Options;
 
-/// Some nodes, perhaps none, and the first partition that they were found in.
+/// One line of output: some nodes, perhaps none, and the first partition that they were found in.
 pub struct Line<'a> {
-    pub of: &'a PartitionView<'a>,
+    pub partition_view: &'a PartitionView<'a>,
     pub nodes: Vec<&'a Node>,
     pub clock: &'a Clock,
 }
 
-/// Allocated, idle, other and total.
-pub type Counts = [u64; 4];
+/// A line's nodes or CPUs by what they are doing: Slurm's `A/I/O/T`.
+#[derive(Default)]
+pub struct Counts {
+    pub allocated: u64,
+    pub idle: u64,
+    /// Free, but out of service.
+    pub other: u64,
+    pub total: u64,
+}
 
 impl<'a> Line<'a> {
     pub fn partition(&self) -> &'a Partition {
-        self.of.partition
+        self.partition_view.partition
     }
 
-    /// It stands for the others in whatever they were merged by.
-    pub fn first(&self) -> Option<&'a Node> {
+    /// It stands for all the line's nodes in the columns that they were grouped by.
+    pub fn first_node(&self) -> Option<&'a Node> {
         self.nodes.first().copied()
     }
 
     /// The least and the most among the nodes that have a value.
-    pub fn span(&self, value: impl Fn(&Node) -> Option<u64>) -> Option<(u64, u64)> {
+    pub fn min_and_max(&self, value: impl Fn(&Node) -> Option<u64>) -> Option<(u64, u64)> {
         let values = || self.nodes.iter().filter_map(|node| value(node));
         values().min().zip(values().max())
     }
@@ -45,96 +54,128 @@ impl<'a> Line<'a> {
     }
 
     fn count(&self, used_and_total: impl Fn(&Node, State) -> (u64, u64)) -> Counts {
-        self.nodes
-            .iter()
-            .fold([0; 4], |[allocated, idle, other, total], node| {
-                let state = State::of(node);
-                let (used, all) = used_and_total(node, state);
-                let free = all.saturating_sub(used);
-                let (idle, other) = if state.is_in_service() {
-                    (idle + free, other)
-                } else {
-                    (idle, other + free)
-                };
-                [allocated + used, idle, other, total + all]
-            })
+        let mut counts = Counts::default();
+        for node in &self.nodes {
+            let state = State::of(node);
+            let (used, total) = used_and_total(node, state);
+            let free = total.saturating_sub(used);
+            counts.allocated += used;
+            counts.total += total;
+            if state.is_in_service() {
+                counts.idle += free;
+            } else {
+                counts.other += free;
+            }
+        }
+        counts
     }
 }
 
-pub fn merge<'a>(
+/// A line that is still being filled.
+struct Group<'a> {
+    partition_view: &'a PartitionView<'a>,
+    /// Each node with its position in the cluster.
+    nodes: Vec<(usize, &'a Node)>,
+}
+
+impl<'a> Group<'a> {
+    fn new(partition_view: &'a PartitionView<'a>) -> Self {
+        Self {
+            partition_view,
+            nodes: Vec::new(),
+        }
+    }
+
+    fn into_line(mut self, clock: &'a Clock) -> Line<'a> {
+        // A node that is in several partitions counts once on a line that spans them.
+        self.nodes.sort_by_key(|(position, _)| *position);
+        self.nodes.dedup_by_key(|(position, _)| *position);
+        Line {
+            partition_view: self.partition_view,
+            nodes: self.nodes.into_iter().map(|(_, node)| node).collect(),
+            clock,
+        }
+    }
+}
+
+/// The lines to print, in the order in which their first nodes were found.
+pub fn group_nodes<'a>(
     partitions: &'a [PartitionView<'a>],
-    shown: &[&Value],
+    shown: &[&Column],
     options: &Options,
     clock: &'a Clock,
 ) -> Vec<Line<'a>> {
-    let separates = |value: &&&Value| match value.apart {
-        Apart::Never => false,
-        Apart::IfExact => options.exact,
-        Apart::Always | Apart::ByPartition => true,
-    };
-    let separating: Vec<_> = shown.iter().filter(separates).collect();
-    let names_partitions = shown.iter().any(|value| value.apart == Apart::ByPartition);
-    let mut groups: Vec<(&PartitionView, Vec<(usize, &Node)>)> = Vec::new();
-    let mut places = HashMap::new();
-    for of in partitions
+    let key_columns: Vec<_> = shown
         .iter()
-        .filter(|view| wants_partition(options, view.partition))
-    {
-        let mut nodes = of
+        .filter(|column| column.split.applies(options.exact))
+        .collect();
+    let shows_partition_name = shown
+        .iter()
+        .any(|column| column.split == Split::ByPartition);
+
+    let mut groups: Vec<Group> = Vec::new();
+    let mut group_by_key = HashMap::new();
+    for partition_view in partitions {
+        if !wants_partition(options, partition_view.partition) {
+            continue;
+        }
+        let mut nodes = partition_view
             .nodes
             .iter()
             .filter(|(_, node)| wants_node(options, node))
             .peekable();
-        if nodes.peek().is_none() && names_partitions && !options.each_node {
-            groups.push((of, Vec::new()));
+        if nodes.peek().is_none() && shows_partition_name && !options.each_node {
+            groups.push(Group::new(partition_view));
         }
         for &(position, node) in nodes {
-            let mut place = groups.len();
-            if !options.each_node {
+            let new_index = groups.len();
+            let index = if options.each_node {
+                new_index
+            } else {
+                // The key is what the node would show on a line of its own.
                 let alone = Line {
-                    of,
+                    partition_view,
                     nodes: vec![node],
                     clock,
                 };
-                let looks: Vec<_> = separating.iter().map(|value| (value.of)(&alone)).collect();
-                place = *places.entry(looks).or_insert(place);
+                let key: Vec<_> = key_columns
+                    .iter()
+                    .map(|column| (column.cell)(&alone))
+                    .collect();
+                *group_by_key.entry(key).or_insert(new_index)
+            };
+            if index == new_index {
+                groups.push(Group::new(partition_view));
             }
-            match groups.get_mut(place) {
-                Some((_, members)) => members.push((position, node)),
-                None => groups.push((of, vec![(position, node)])),
-            }
+            groups[index].nodes.push((position, node));
         }
     }
-    let line = |(of, mut members): (_, Vec<(usize, &'a Node)>)| {
-        // A node that is in several partitions counts once on a line that spans them.
-        members.sort_by_key(|(position, _)| *position);
-        members.dedup_by_key(|(position, _)| *position);
-        Line {
-            of,
-            nodes: members.into_iter().map(|(_, node)| node).collect(),
-            clock,
-        }
-    };
-    groups.into_iter().map(line).collect()
+    groups
+        .into_iter()
+        .map(|group| group.into_line(clock))
+        .collect()
 }
 
+/// A hidden partition is listed only with `--all`, or when it is named.
 fn wants_partition(options: &Options, partition: &Partition) -> bool {
-    match options.partitions.is_empty() {
-        true => options.all || partition::is_listed(partition),
-        false => options.partitions.contains(&partition.name),
+    if options.partitions.is_empty() {
+        options.all || partition::is_listed(partition)
+    } else {
+        options.partitions.contains(&partition.name)
     }
 }
 
 fn wants_node(options: &Options, node: &Node) -> bool {
     let state = State::of(node);
     let responds = node.link == Link::Up;
+    let is_out_of_service = state.base == Base::Down || state.draining || state.failing;
     (options.nodes.is_empty() || options.nodes.contains(&node.spec.name))
         && (options.future || state.base != Base::Future)
         && (!options.dead || !responds)
         && (!options.responding || responds)
-        && (!options.reasons || state.base == Base::Down || state.draining || state.failing)
+        && (!options.reasons || is_out_of_service)
         && options
             .states
             .as_ref()
-            .is_none_or(|states| states.admits(state))
+            .is_none_or(|states| states.matches(state))
 }

@@ -15,6 +15,7 @@ use super::states::StateFilter;
 #[derive(Default)]
 pub struct Options {
     pub frame: Frame,
+    /// `--all`: hidden partitions too.
     pub all: bool,
     pub future: bool,
     pub dead: bool,
@@ -23,22 +24,23 @@ pub struct Options {
     pub partitions: Vec<String>,
     pub states: Option<StateFilter>,
     pub exact: bool,
+    /// `--Node`.
     pub each_node: bool,
+    /// `--list-reasons`.
     pub reasons: bool,
     pub summary: bool,
     pub reservations: bool,
     pub format: Option<Format>,
     pub sort: Option<String>,
+    /// `--json` or `--yaml`.
     pub notation: Option<Notation>,
 }
 
 const NO_FEDERATION: &str = "changes nothing, as a cluster belongs to no federation";
 
 pub fn table() -> Table<Options> {
-    let mut rows = [selection(), presentation()]
-        .into_iter()
-        .flatten()
-        .collect::<Vec<_>>();
+    let mut rows = selection_rows();
+    rows.extend(output_rows());
     rows.extend(standard(false));
     Table {
         usage: "[OPTION...]",
@@ -54,18 +56,21 @@ pub fn table() -> Table<Options> {
     }
 }
 
-fn selection() -> Vec<Row<Options>> {
+/// The options that choose partitions and nodes.
+fn selection_rows() -> Vec<Row<Options>> {
     vec![
-        flag("all", "hidden partitions too", |o: &mut Options, _| {
-            set(&mut o.all, true)
-        })
+        flag(
+            "all",
+            "hidden partitions too",
+            |options: &mut Options, _| set(&mut options.all, true),
+        )
         .short('a')
         .variables(&["SINFO_ALL"]),
         valued(
             "clusters",
             "NAMES",
             "the cluster to ask, which must be this one",
-            |o: &mut Options, given| set(&mut o.frame.clusters, Some(given.text())),
+            |options: &mut Options, given| set(&mut options.frame.clusters, Some(given.text())),
         )
         .short('M')
         .aliases(&["cluster"])
@@ -73,24 +78,26 @@ fn selection() -> Vec<Row<Options>> {
         flag(
             "dead",
             "only nodes that do not respond",
-            |o: &mut Options, _| set(&mut o.dead, true),
+            |options: &mut Options, _| set(&mut options.dead, true),
         )
         .short('d'),
         flag("federation", NO_FEDERATION, |_, _| Ok(())).variables(&["SINFO_FEDERATION"]),
         flag(
             "future",
             "nodes in the FUTURE state too",
-            |o: &mut Options, _| set(&mut o.future, true),
+            |options: &mut Options, _| set(&mut options.future, true),
         )
         .short('F')
         .variables(&["SINFO_FUTURE"]),
-        flag("hide", "no hidden partitions (the default)", |o, _| {
-            set(&mut o.all, false)
-        }),
+        flag(
+            "hide",
+            "no hidden partitions (the default)",
+            |options, _| set(&mut options.all, false),
+        ),
         flag(
             "list-reasons",
             "why nodes are out of service",
-            |o: &mut Options, _| set(&mut o.reasons, true),
+            |options: &mut Options, _| set(&mut options.reasons, true),
         )
         .short('R'),
         flag("local", NO_FEDERATION, |_, _| Ok(())).variables(&["SINFO_LOCAL"]),
@@ -98,14 +105,10 @@ fn selection() -> Vec<Row<Options>> {
             "nodes",
             "NODES",
             "only these nodes",
-            |o: &mut Options, given| {
-                set(
-                    &mut o.nodes,
-                    hostlist::expand(&given.text())
-                        .map_err(|cause| given.invalid(cause))?
-                        .into_iter()
-                        .collect(),
-                )
+            |options: &mut Options, given| {
+                let nodes =
+                    hostlist::expand(&given.text()).map_err(|cause| given.invalid(cause))?;
+                set(&mut options.nodes, nodes.into_iter().collect())
             },
         )
         .short('n'),
@@ -113,7 +116,7 @@ fn selection() -> Vec<Row<Options>> {
             "partition",
             "NAMES",
             "only these partitions",
-            |o: &mut Options, given| set(&mut o.partitions, given.list()),
+            |options: &mut Options, given| set(&mut options.partitions, given.list()),
         )
         .short('p')
         .aliases(&["partitions"])
@@ -121,38 +124,44 @@ fn selection() -> Vec<Row<Options>> {
         flag(
             "reservation",
             "list reservations instead",
-            |o: &mut Options, _| set(&mut o.reservations, true),
+            |options: &mut Options, _| set(&mut options.reservations, true),
         )
         .short('T'),
         flag(
             "responding",
             "only nodes that respond",
-            |o: &mut Options, _| set(&mut o.responding, true),
+            |options: &mut Options, _| set(&mut options.responding, true),
         )
         .short('r'),
         valued(
             "states",
             "STATES",
             "only nodes in any of these states, or all if joined by &",
-            |o: &mut Options, given| set(&mut o.states, Some(StateFilter::read(&given.text())?)),
+            |options: &mut Options, given| {
+                set(
+                    &mut options.states,
+                    Some(StateFilter::parse(&given.text())?),
+                )
+            },
         )
         .short('t'),
     ]
 }
 
-fn presentation() -> Vec<Row<Options>> {
+/// The options that say how they are shown.
+fn output_rows() -> Vec<Row<Options>> {
     vec![
         flag(
             "exact",
             "keep nodes apart that differ in size",
-            |o: &mut Options, _| set(&mut o.exact, true),
+            |options: &mut Options, _| set(&mut options.exact, true),
         )
         .short('e'),
         valued(
             "format",
             "FORMAT",
             "columns by letter: '%9P %.6D %N'",
-            |o: &mut Options, given| Format::choose(&mut o.format, given),
+            |options: &mut Options, given| Format::choose(&mut options.format, given),
         )
         .short('o')
         .variables(&["SINFO_FORMAT"]),
@@ -160,21 +169,21 @@ fn presentation() -> Vec<Row<Options>> {
             "Format",
             "FIELDS",
             "columns by name: Partition:9,Nodes:.6,NodeList",
-            |o: &mut Options, given| Format::choose(&mut o.format, given),
+            |options: &mut Options, given| Format::choose(&mut options.format, given),
         )
         .short('O'),
         valued(
             "iterate",
             "SECONDS",
             "list again at this interval",
-            |o: &mut Options, given| o.frame.iterate(given),
+            |options: &mut Options, given| options.frame.iterate(given),
         )
         .short('i'),
-        optional("json", "VERSION", "print JSON", |o, given| {
-            set(&mut o.notation, Some(Notation::chosen(given)?))
+        optional("json", "VERSION", "print JSON", |options, given| {
+            set(&mut options.notation, Some(Notation::chosen(given)?))
         }),
-        flag("long", "more columns", |o: &mut Options, _| {
-            set(&mut o.frame.long, true)
+        flag("long", "more columns", |options: &mut Options, _| {
+            set(&mut options.frame.long, true)
         })
         .short('l'),
         flag(
@@ -185,30 +194,30 @@ fn presentation() -> Vec<Row<Options>> {
         flag(
             "Node",
             "a line for each node in each partition",
-            |o: &mut Options, _| set(&mut o.each_node, true),
+            |options: &mut Options, _| set(&mut options.each_node, true),
         )
         .short('N'),
-        flag("noheader", "no header", |o: &mut Options, _| {
-            set(&mut o.frame.no_header, true)
+        flag("noheader", "no header", |options: &mut Options, _| {
+            set(&mut options.frame.no_header, true)
         })
         .short('h'),
         valued(
             "sort",
             "KEYS",
             "order by these fields, downwards after a minus: P,-m",
-            |o: &mut Options, given| set(&mut o.sort, Some(given.text())),
+            |options: &mut Options, given| set(&mut options.sort, Some(given.text())),
         )
         .short('S')
         .variables(&["SINFO_SORT"]),
         flag(
             "summarize",
             "a line for each partition",
-            |o: &mut Options, _| set(&mut o.summary, true),
+            |options: &mut Options, _| set(&mut options.summary, true),
         )
         .short('s'),
         advisory("verbose", Takes::Nothing, "there is nothing more to report").short('v'),
-        optional("yaml", "VERSION", "print YAML", |o, given| {
-            set(&mut o.notation, Some(Notation::chosen(given)?))
+        optional("yaml", "VERSION", "print YAML", |options, given| {
+            set(&mut options.notation, Some(Notation::chosen(given)?))
         }),
     ]
 }

@@ -3,10 +3,11 @@
 use slalom_console::Failure;
 use slalom_render::node::{Base, State};
 
-type Test = fn(State) -> bool;
+type StateTest = fn(State) -> bool;
 
-/// No node is ever in those of the last row, but tools ask for them.
-const NAMES: &[(&str, Test)] = &[
+/// Each state's names, with blanks between them, and the test for it. No node is ever in the states
+/// of the last row, but tools ask for them.
+const STATES: &[(&str, StateTest)] = &[
     ("all", |_| true),
     ("unknown unk", |state| state.base == Base::Unknown),
     ("down", |state| state.base == Base::Down),
@@ -34,53 +35,67 @@ const NAMES: &[(&str, Test)] = &[
     ),
 ];
 
+/// One item of the list.
+struct Condition {
+    test: StateTest,
+    /// It was written with `~` or `!` in front.
+    is_negated: bool,
+}
+
 pub struct StateFilter {
-    /// Each with the answer that it must give.
-    tests: Vec<(Test, bool)>,
+    conditions: Vec<Condition>,
+    /// The list has a `&` or `+`, so a node must meet every condition rather than any.
     needs_all: bool,
 }
 
 impl StateFilter {
-    pub fn read(text: &str) -> Result<Self, Failure> {
-        let test = |item: &str| {
+    pub fn parse(text: &str) -> Result<Self, Failure> {
+        let mut conditions = Vec::new();
+        for item in text.split([',', '&', '+']).map(str::trim) {
+            if item.is_empty() {
+                continue;
+            }
             let name = item.trim_start_matches(['~', '!']);
-            let is_named = |names: &str| {
-                names
-                    .split_whitespace()
-                    .any(|own| own.eq_ignore_ascii_case(name))
-            };
-            let (_, test) = NAMES
-                .iter()
-                .find(|(names, _)| is_named(names))
-                .ok_or_else(|| {
-                    let valid: Vec<_> = NAMES
-                        .iter()
-                        .flat_map(|(names, _)| names.split_whitespace())
-                        .collect();
-                    Failure::error(format_args!("Bad state string: \"{item}\""))
-                        .then_error(format_args!("valid states: {}", valid.join(",")))
-                })?;
-            Ok((*test, name == item))
-        };
-        let items = text
-            .split([',', '&', '+'])
-            .map(str::trim)
-            .filter(|item| !item.is_empty());
+            let test = test_named(name).ok_or_else(|| bad_state(item))?;
+            conditions.push(Condition {
+                test,
+                is_negated: name != item,
+            });
+        }
         Ok(Self {
-            tests: items.map(test).collect::<Result<_, Failure>>()?,
+            conditions,
             needs_all: text.contains(['&', '+']),
         })
     }
 
-    pub fn admits(&self, state: State) -> bool {
-        let mut answers = self
-            .tests
-            .iter()
-            .map(|(test, wanted)| test(state) == *wanted);
-        if self.needs_all || self.tests.is_empty() {
-            answers.all(|fits| fits)
+    /// An empty list matches every node.
+    pub fn matches(&self, state: State) -> bool {
+        let is_met = |condition: &Condition| (condition.test)(state) != condition.is_negated;
+        if self.needs_all || self.conditions.is_empty() {
+            self.conditions.iter().all(is_met)
         } else {
-            answers.any(|fits| fits)
+            self.conditions.iter().any(is_met)
         }
     }
+}
+
+fn test_named(wanted: &str) -> Option<StateTest> {
+    for (names, test) in STATES {
+        if names
+            .split_whitespace()
+            .any(|name| name.eq_ignore_ascii_case(wanted))
+        {
+            return Some(*test);
+        }
+    }
+    None
+}
+
+fn bad_state(item: &str) -> Failure {
+    let valid: Vec<_> = STATES
+        .iter()
+        .flat_map(|(names, _)| names.split_whitespace())
+        .collect();
+    Failure::error(format_args!("Bad state string: \"{item}\""))
+        .then_error(format_args!("valid states: {}", valid.join(",")))
 }

@@ -9,9 +9,9 @@ fn listed(cluster: &Cluster, line: &str) -> String {
     let (options, _) = options::table()
         .parse(line.split(' ').map(OsString::from).collect())
         .unwrap();
-    let (mut layout, order) = arrangement(&options).unwrap();
+    let (mut layout, order) = layout_and_order(&options).unwrap();
     let mut out = Vec::new();
-    tabulate(
+    print_table(
         cluster,
         &options,
         &mut layout,
@@ -27,7 +27,8 @@ fn listed(cluster: &Cluster, line: &str) -> String {
 }
 
 fn occupy(node: &mut Node, cpus: u32) {
-    (node.jobs, node.used.cpus) = (1, IndexSet::below(cpus));
+    node.jobs = 1;
+    node.used.cpus = IndexSet::below(cpus);
 }
 
 /// n1 is full, n2 drains a job, n3 is idle, and n4 is down and silent.
@@ -47,7 +48,7 @@ fn every_option_and_field_of_slurm_is_served() {
     for name in slalom_test_data::recorded_fields("sinfo")
         .iter()
         .map(String::as_str)
-        .chain(json::MERGED_BY.split_whitespace())
+        .chain(json::GROUPED_BY.split_whitespace())
     {
         assert!(FIELDS.named(name).is_some(), "{name}");
     }
@@ -142,14 +143,12 @@ fn json_has_the_recorded_shape() {
     let (cluster, clock) = (samples::cluster(), Clock::fixed(NOW, ""));
     let partitions = partition::all(&cluster);
     let line = lines::Line {
-        of: &partitions[1],
+        partition_view: &partitions[1],
         nodes: vec![&cluster.nodes[2]],
         clock: &clock,
     };
-    let (ours, slurms) = (
-        json::describe(&line, &partitions[1].json()),
-        &slalom_test_data::recorded_json("sinfo")["sinfo"][0],
-    );
+    let ours = json::describe(&line, &partitions[1].json());
+    let slurms = &slalom_test_data::recorded_json("sinfo")["sinfo"][0];
     slalom_test_data::assert_same_shape(&ours, slurms, "");
     for key in ["nodes", "gres", "features", "partition"] {
         assert_eq!(ours[key], slurms[key]);

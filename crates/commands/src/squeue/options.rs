@@ -17,58 +17,67 @@ use slalom_render::repeat::Frame;
 #[derive(Default)]
 pub struct Options {
     pub frame: Frame,
-    /// Without its phases, and with hosts as they were typed.
+    /// The filters for the controller. `query.rs` adds the states, and resolves host names.
     pub filter: JobFilter,
-    /// Empty for all.
+    /// `--states`, if given. It is empty for `all`.
     pub phases: Option<Vec<Phase>>,
-    /// The options that were given an empty list. To the controller that would mean any job, but here it means none:
-    /// `scancel $(squeue -h -o %i -n "$UNSET")` must not cancel everything.
-    pub emptied: BTreeSet<&'static str>,
+    /// The options that were given an empty list, which matches no job.
+    ///
+    /// To the controller an empty list means any job, but `scancel $(squeue -h -o %i -n "$UNSET")`
+    /// must not cancel everything.
+    pub empty_lists: BTreeSet<&'static str>,
     pub not_me: bool,
+    /// `--running-over`.
     pub over_seconds: Option<i64>,
+    /// `--running-under`.
     pub under_seconds: Option<i64>,
     /// `-j` has been given, perhaps with its list still to come as an operand.
-    jobs_flag: bool,
+    has_jobs_option: bool,
+    /// `--steps`, if given. It is empty for all steps.
     pub steps: Option<Vec<JobRef>>,
+    /// `--all`: hidden partitions too.
     pub all: bool,
+    /// `--array`.
     pub each_task: bool,
+    /// `--priority`.
     pub each_partition: bool,
     pub start: bool,
     pub only_state: bool,
     pub expand_patterns: bool,
+    /// `--noconvert`.
     pub unconverted: bool,
     pub format: Option<Format>,
     pub sort: Option<String>,
+    /// `--json` or `--yaml`.
     pub notation: Option<Notation>,
 }
 
 impl Options {
-    fn restrict<T>(
+    /// Replaces one list of the filter, which `list` picks, with the `items` given to `option`.
+    fn set_filter_list<T>(
         &mut self,
         option: &'static str,
         list: fn(&mut JobFilter) -> &mut Vec<T>,
         items: Vec<T>,
     ) -> Result<(), Failure> {
-        self.note_emptiness(option, items.is_empty());
+        self.mark_if_empty(option, items.is_empty());
         set(list(&mut self.filter), items)
     }
 
-    fn note_emptiness(&mut self, option: &'static str, is_empty: bool) {
+    fn mark_if_empty(&mut self, option: &'static str, is_empty: bool) {
         if is_empty {
-            self.emptied.insert(option)
+            self.empty_lists.insert(option);
         } else {
-            self.emptied.remove(option)
-        };
+            self.empty_lists.remove(option);
+        }
     }
 }
 
 const NO_FEDERATION: &str = "changes nothing, as a cluster belongs to no federation";
 
 pub fn table() -> Table<Options> {
-    let mut rows = [selection(), presentation()]
-        .into_iter()
-        .flatten()
-        .collect::<Vec<_>>();
+    let mut rows = selection_rows();
+    rows.extend(output_rows());
     rows.extend(standard(false));
     Table {
         usage: "[OPTION...]",
@@ -84,14 +93,15 @@ pub fn table() -> Table<Options> {
     }
 }
 
-fn selection() -> Vec<Row<Options>> {
+/// The options that choose jobs.
+fn selection_rows() -> Vec<Row<Options>> {
     vec![
         valued(
             "account",
             "NAMES",
             "only jobs of these accounts",
-            |o: &mut Options, given| {
-                o.restrict(given.long, |filter| &mut filter.accounts, given.list())
+            |options: &mut Options, given| {
+                options.set_filter_list(given.long, |filter| &mut filter.accounts, given.list())
             },
         )
         .short('A')
@@ -100,7 +110,7 @@ fn selection() -> Vec<Row<Options>> {
         flag(
             "all",
             "jobs in hidden partitions too",
-            |o: &mut Options, _| set(&mut o.all, true),
+            |options: &mut Options, _| set(&mut options.all, true),
         )
         .short('a')
         .variables(&["SQUEUE_ALL"]),
@@ -108,7 +118,7 @@ fn selection() -> Vec<Row<Options>> {
             "clusters",
             "NAMES",
             "the cluster to ask, which must be this one",
-            |o: &mut Options, given| set(&mut o.frame.clusters, Some(given.text())),
+            |options: &mut Options, given| set(&mut options.frame.clusters, Some(given.text())),
         )
         .short('M')
         .aliases(&["cluster"])
@@ -117,21 +127,19 @@ fn selection() -> Vec<Row<Options>> {
         flag(
             "hide",
             "no jobs in hidden partitions (the default)",
-            |o, _| set(&mut o.all, false),
+            |options, _| set(&mut options.all, false),
         ),
         optional(
             "jobs",
             "IDS",
             "only these jobs or array tasks",
-            |o: &mut Options, given| {
-                o.jobs_flag = true;
-                given.value.iter().try_for_each(|_| {
-                    o.restrict(
-                        given.long,
-                        |filter| &mut filter.jobs,
-                        job_list(&given.text())?,
-                    )
-                })
+            |options: &mut Options, given| {
+                options.has_jobs_option = true;
+                if given.value.is_none() {
+                    return Ok(());
+                }
+                let jobs = parse_job_list(&given.text())?;
+                options.set_filter_list(given.long, |filter| &mut filter.jobs, jobs)
             },
         )
         .short('j'),
@@ -139,28 +147,28 @@ fn selection() -> Vec<Row<Options>> {
             "licenses",
             "NAMES",
             "only jobs that use one of these licenses",
-            |o: &mut Options, given| {
-                o.restrict(given.long, |filter| &mut filter.licenses, given.list())
+            |options: &mut Options, given| {
+                options.set_filter_list(given.long, |filter| &mut filter.licenses, given.list())
             },
         )
         .short('L')
         .variables(&["SQUEUE_LICENSES"]),
         flag("local", NO_FEDERATION, |_, _| Ok(())).variables(&["SQUEUE_LOCAL"]),
-        flag("me", "only your own jobs", |o, _| {
-            set_users(o, &[getuid().to_string()])
+        flag("me", "only your own jobs", |options, _| {
+            set_users(options, &[getuid().to_string()])
         }),
         valued(
             "name",
             "NAMES",
             "only jobs with these names",
-            |o: &mut Options, given| {
+            |options: &mut Options, given| {
                 let names = given
                     .text()
                     .split(',')
                     .filter(|name| !name.is_empty())
                     .map(String::from)
                     .collect();
-                o.restrict(given.long, |filter| &mut filter.names, names)
+                options.set_filter_list(given.long, |filter| &mut filter.names, names)
             },
         )
         .short('n')
@@ -170,23 +178,23 @@ fn selection() -> Vec<Row<Options>> {
             "nodelist",
             "NODES",
             "only jobs on these nodes",
-            |o: &mut Options, given| {
+            |options: &mut Options, given| {
                 let nodes =
                     hostlist::expand(&given.text()).map_err(|cause| given.invalid(cause))?;
-                o.restrict(given.long, |filter| &mut filter.nodes, nodes)
+                options.set_filter_list(given.long, |filter| &mut filter.nodes, nodes)
             },
         )
         .short('w')
         .aliases(&["node", "nodes"]),
-        flag("notme", "only other users' jobs", |o, _| {
-            set(&mut o.not_me, true)
+        flag("notme", "only other users' jobs", |options, _| {
+            set(&mut options.not_me, true)
         }),
         valued(
             "partition",
             "NAMES",
             "only jobs in these partitions",
-            |o: &mut Options, given| {
-                o.restrict(given.long, |filter| &mut filter.partitions, given.list())
+            |options: &mut Options, given| {
+                options.set_filter_list(given.long, |filter| &mut filter.partitions, given.list())
             },
         )
         .short('p')
@@ -196,7 +204,9 @@ fn selection() -> Vec<Row<Options>> {
             "qos",
             "NAMES",
             "only jobs with these qualities of service",
-            |o: &mut Options, given| o.restrict(given.long, |filter| &mut filter.qos, given.list()),
+            |options: &mut Options, given| {
+                options.set_filter_list(given.long, |filter| &mut filter.qos, given.list())
+            },
         )
         .short('q')
         .variables(&["SQUEUE_QOS"]),
@@ -204,8 +214,8 @@ fn selection() -> Vec<Row<Options>> {
             "reservation",
             "NAME",
             "only jobs in this reservation",
-            |o: &mut Options, given| {
-                o.restrict(given.long, |filter| &mut filter.reservations, given.list())
+            |options: &mut Options, given| {
+                options.set_filter_list(given.long, |filter| &mut filter.reservations, given.list())
             },
         )
         .short('R'),
@@ -213,22 +223,22 @@ fn selection() -> Vec<Row<Options>> {
             "running-over",
             "TIME",
             "only jobs that have run for longer than this",
-            |o, given| set(&mut o.over_seconds, Some(length_seconds(given)?)),
+            |options, given| set(&mut options.over_seconds, Some(parse_seconds(given)?)),
         ),
         valued(
             "running-under",
             "TIME",
             "only jobs that have run for less than this",
-            |o, given| set(&mut o.under_seconds, Some(length_seconds(given)?)),
+            |options, given| set(&mut options.under_seconds, Some(parse_seconds(given)?)),
         ),
         flag("sibling", NO_FEDERATION, |_, _| Ok(())).variables(&["SQUEUE_SIBLING"]),
         valued(
             "states",
             "STATES",
             "only jobs in these states, or all",
-            |o: &mut Options, given| {
-                o.note_emptiness(given.long, given.list().is_empty());
-                set(&mut o.phases, Some(phases(given)?))
+            |options: &mut Options, given| {
+                options.mark_if_empty(given.long, given.list().is_empty());
+                set(&mut options.phases, Some(parse_states(given)?))
             },
         )
         .short('t')
@@ -237,14 +247,16 @@ fn selection() -> Vec<Row<Options>> {
             "steps",
             "IDS",
             "list running steps, or only these, in place of jobs",
-            |o: &mut Options, given| set(&mut o.steps, Some(step_list(&given.text())?)),
+            |options: &mut Options, given| {
+                set(&mut options.steps, Some(parse_step_list(&given.text())?))
+            },
         )
         .short('s'),
         valued(
             "user",
             "USERS",
             "only jobs of these users, by name or number",
-            |o, given| set_users(o, &given.list()),
+            |options, given| set_users(options, &given.list()),
         )
         .short('u')
         .aliases(&["users"])
@@ -252,12 +264,13 @@ fn selection() -> Vec<Row<Options>> {
     ]
 }
 
-fn presentation() -> Vec<Row<Options>> {
+/// The options that say how they are shown.
+fn output_rows() -> Vec<Row<Options>> {
     vec![
         flag(
             "array",
             "a line for each array task",
-            |o: &mut Options, _| set(&mut o.each_task, true),
+            |options: &mut Options, _| set(&mut options.each_task, true),
         )
         .short('r')
         .aliases(&["array-unique"])
@@ -265,13 +278,13 @@ fn presentation() -> Vec<Row<Options>> {
         flag(
             "expand-patterns",
             "fill in %j and the like in StdIn, StdOut and StdErr",
-            |o, _| set(&mut o.expand_patterns, true),
+            |options, _| set(&mut options.expand_patterns, true),
         ),
         valued(
             "format",
             "FORMAT",
             "columns by letter: '%.18i %9P %j'",
-            |o: &mut Options, given| Format::choose(&mut o.format, given),
+            |options: &mut Options, given| Format::choose(&mut options.format, given),
         )
         .short('o')
         .variables(&["SQUEUE_FORMAT"]),
@@ -279,7 +292,7 @@ fn presentation() -> Vec<Row<Options>> {
             "Format",
             "FIELDS",
             "columns by name: JobID:.18,Partition:9,Name",
-            |o: &mut Options, given| Format::choose(&mut o.format, given),
+            |options: &mut Options, given| Format::choose(&mut options.format, given),
         )
         .short('O')
         .variables(&["SQUEUE_FORMAT2"]),
@@ -287,32 +300,34 @@ fn presentation() -> Vec<Row<Options>> {
             "iterate",
             "SECONDS",
             "list again at this interval",
-            |o: &mut Options, given| o.frame.iterate(given),
+            |options: &mut Options, given| options.frame.iterate(given),
         )
         .short('i'),
-        optional("json", "VERSION", "print JSON", |o, given| {
-            set(&mut o.notation, Some(Notation::chosen(given)?))
+        optional("json", "VERSION", "print JSON", |options, given| {
+            set(&mut options.notation, Some(Notation::chosen(given)?))
         }),
         flag(
             "long",
             "add the time limit, and spell out the state",
-            |o: &mut Options, _| set(&mut o.frame.long, true),
+            |options: &mut Options, _| set(&mut options.frame.long, true),
         )
         .short('l'),
-        flag("noconvert", "sizes in megabytes", |o, _| {
-            set(&mut o.unconverted, true)
+        flag("noconvert", "sizes in megabytes", |options, _| {
+            set(&mut options.unconverted, true)
         }),
-        flag("noheader", "no header", |o: &mut Options, _| {
-            set(&mut o.frame.no_header, true)
+        flag("noheader", "no header", |options: &mut Options, _| {
+            set(&mut options.frame.no_header, true)
         })
         .short('h'),
-        flag("only-job-state", "only each job's id and state", |o, _| {
-            set(&mut o.only_state, true)
-        }),
+        flag(
+            "only-job-state",
+            "only each job's id and state",
+            |options, _| set(&mut options.only_state, true),
+        ),
         flag(
             "priority",
             "a line for each partition that a job waits in",
-            |o: &mut Options, _| set(&mut o.each_partition, true),
+            |options: &mut Options, _| set(&mut options.each_partition, true),
         )
         .short('P')
         .variables(&["SQUEUE_PRIORITY"]),
@@ -320,83 +335,83 @@ fn presentation() -> Vec<Row<Options>> {
             "sort",
             "KEYS",
             "order by these fields, downwards after a minus: P,-t",
-            |o: &mut Options, given| set(&mut o.sort, Some(given.text())),
+            |options: &mut Options, given| set(&mut options.sort, Some(given.text())),
         )
         .short('S')
         .variables(&["SQUEUE_SORT"]),
         flag(
             "start",
             "when pending jobs are expected to start",
-            |o, _| set(&mut o.start, true),
+            |options, _| set(&mut options.start, true),
         ),
         advisory("verbose", Takes::Nothing, "there is nothing more to report").short('v'),
-        optional("yaml", "VERSION", "print YAML", |o, given| {
-            set(&mut o.notation, Some(Notation::chosen(given)?))
+        optional("yaml", "VERSION", "print YAML", |options, given| {
+            set(&mut options.notation, Some(Notation::chosen(given)?))
         }),
     ]
 }
 
-pub fn complete(mut options: Options, operands: &[OsString]) -> Result<Options, Failure> {
-    // The values of -j and -s are optional, so after a blank they arrive as operands.
-    for operand in operands.iter().map(|operand| operand.to_string_lossy()) {
-        match &mut options.steps {
-            Some(steps) if !options.jobs_flag || operand.contains('.') => {
-                steps.extend(step_list(&operand)?)
-            }
-            _ if options.jobs_flag => {
-                options.filter.jobs.extend(job_list(&operand)?);
-                options.note_emptiness("jobs", options.filter.jobs.is_empty());
-            }
-            _ => {
-                return Err(
-                    Failure::error(format_args!("Unrecognized option: {operand}"))
-                        .hint("name jobs with -j, and users with -u"),
-                );
-            }
+/// Takes the operands as ids for `-j` or `-s`, and checks the finished options.
+///
+/// The values of those two are optional, so after a blank they arrive as operands.
+pub fn apply_operands(mut options: Options, operands: &[OsString]) -> Result<Options, Failure> {
+    for operand in operands {
+        let operand = operand.to_string_lossy();
+        if let Some(steps) = &mut options.steps
+            && (!options.has_jobs_option || operand.contains('.'))
+        {
+            steps.extend(parse_step_list(&operand)?);
+        } else if options.has_jobs_option {
+            options.filter.jobs.extend(parse_job_list(&operand)?);
+            options.mark_if_empty("jobs", options.filter.jobs.is_empty());
+        } else {
+            let failure = Failure::error(format_args!("Unrecognized option: {operand}"));
+            return Err(failure.hint("name jobs with -j, and users with -u"));
         }
     }
     options.frame.check(options.format.as_ref())?;
     Ok(options)
 }
 
-fn references(list: &str, wrong: &str) -> Result<Vec<JobRef>, Failure> {
-    let invalid = |item| Failure::error(format_args!("{wrong}: {item}"));
-    let read = |item| match str::parse::<JobRef>(item) {
-        Ok(job) if job.job.0 > 0 => Ok(job),
-        Ok(_) => Err(invalid(item)),
-        Err(cause) => Err(invalid(item).hint(cause)),
-    };
-    hostlist::split(list).map(read).collect()
-}
-
-fn job_list(list: &str) -> Result<Vec<JobRef>, Failure> {
-    Ok(references(list, "Invalid job id")?
-        .into_iter()
-        .map(|job| JobRef { step: None, ..job })
-        .collect())
-}
-
-fn step_list(list: &str) -> Result<Vec<JobRef>, Failure> {
-    references(list, "Invalid job_step id")
-}
-
-/// Like Slurm, it complains of an unknown user and goes on with the rest.
-fn set_users(options: &mut Options, users: &[String]) -> Result<(), Failure> {
-    let id = |user: &String| {
-        let uid = names::user_id(user);
-        if uid.is_none() {
-            output::error(format_args!("Invalid user: {user}"));
+fn parse_ids(list: &str, error: &str) -> Result<Vec<JobRef>, Failure> {
+    let invalid = |item| Failure::error(format_args!("{error}: {item}"));
+    let mut ids = Vec::new();
+    for item in hostlist::split(list) {
+        match item.parse::<JobRef>() {
+            Ok(id) if id.job.0 > 0 => ids.push(id),
+            Ok(_) => return Err(invalid(item)),
+            Err(cause) => return Err(invalid(item).hint(cause)),
         }
-        uid
-    };
-    options.restrict(
-        "user",
-        |filter| &mut filter.users,
-        users.iter().filter_map(id).collect(),
-    )
+    }
+    Ok(ids)
 }
 
-fn phases(given: &Given) -> Result<Vec<Phase>, Failure> {
+/// A step's id is taken as its job's.
+fn parse_job_list(list: &str) -> Result<Vec<JobRef>, Failure> {
+    let mut jobs = parse_ids(list, "Invalid job id")?;
+    for job in &mut jobs {
+        job.step = None;
+    }
+    Ok(jobs)
+}
+
+fn parse_step_list(list: &str) -> Result<Vec<JobRef>, Failure> {
+    parse_ids(list, "Invalid job_step id")
+}
+
+/// Filters by these users. Like Slurm, it reports an unknown one and goes on with the rest.
+fn set_users(options: &mut Options, users: &[String]) -> Result<(), Failure> {
+    let mut uids = Vec::new();
+    for user in users {
+        match names::user_id(user) {
+            Some(uid) => uids.push(uid),
+            None => output::error(format_args!("Invalid user: {user}")),
+        }
+    }
+    options.set_filter_list("user", |filter| &mut filter.users, uids)
+}
+
+fn parse_states(given: &Given) -> Result<Vec<Phase>, Failure> {
     let names = given.list();
     if names.iter().any(|name| name.eq_ignore_ascii_case("all")) {
         return Ok(Vec::new());
@@ -413,8 +428,8 @@ fn phases(given: &Given) -> Result<Vec<Phase>, Failure> {
         .collect()
 }
 
-fn length_seconds(given: &Given) -> Result<i64, Failure> {
-    Ok(duration::parse_seconds(&given.text())
-        .map_err(|cause| given.invalid(cause))?
-        .unwrap_or(i64::MAX))
+fn parse_seconds(given: &Given) -> Result<i64, Failure> {
+    let seconds = duration::parse_seconds(&given.text()).map_err(|cause| given.invalid(cause))?;
+    // `None` is UNLIMITED.
+    Ok(seconds.unwrap_or(i64::MAX))
 }

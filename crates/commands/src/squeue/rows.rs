@@ -1,4 +1,8 @@
-//! A listing's lines in order. An array's tasks are merged in as they are printed, so a million cost no memory.
+//! Puts squeue's rows in order.
+//!
+//! One record can hold many waiting tasks of an array, and `--array` gives each a row. Only the
+//! first row of each record is sorted. The other tasks are merged in while printing, so a million
+//! of them take next to no memory.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -6,62 +10,87 @@ use std::collections::BinaryHeap;
 use slalom_render::job::JobView;
 use slalom_render::order::{Key, Order};
 
-use super::job_fields::Value;
+use super::job_fields::Getter;
 
+/// The values of the `--sort` fields, and then the job's id to break ties.
+type SortKey<'a> = (Vec<Key<'a>>, i64);
+
+/// The indexes of a record's array tasks that have no row yet.
 type Tasks<'a> = Box<dyn Iterator<Item = u32> + 'a>;
 
-/// Calls `line` for each record in order or, with `each_task`, for each of the tasks that they fold.
-pub fn in_order<'a>(
+/// A row that is yet to be printed. Rows compare by these fields, in this order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Row<'a> {
+    key: SortKey<'a>,
+    record_index: usize,
+    task: Option<u32>,
+}
+
+/// Calls `print` for each record in order or, with `each_task`, for each task of each record.
+pub fn for_each_in_order<'a>(
     records: &[JobView<'a>],
-    order: &Order<Value>,
+    order: &Order<Getter>,
     each_task: bool,
-    mut line: impl FnMut(JobView<'a>),
+    mut print: impl FnMut(JobView<'a>),
 ) {
-    let keys = |view: JobView<'a>| (order.keys(|value| value(view)), view.rank());
-    let mut waiting: Vec<Option<Tasks>> = records
-        .iter()
-        .map(|record| each_task.then(|| tasks(*record, &keys)).flatten())
-        .collect();
-    let mut advance = |place: usize| {
-        let task = waiting[place].as_mut()?.next()?;
-        Some((
-            keys(JobView {
-                task: Some(task),
-                ..records[place]
-            }),
-            place,
-            Some(task),
-        ))
+    let view_of = |record_index: usize, task| JobView {
+        task,
+        ..records[record_index]
     };
-    let first = |(place, record): (usize, &JobView<'a>)| {
-        advance(place).unwrap_or_else(|| (keys(*record), place, record.task))
+    let row_of = |record_index, task| Row {
+        key: sort_key(view_of(record_index, task), order),
+        record_index,
+        task,
     };
-    let mut firsts: Vec<_> = records.iter().enumerate().map(first).collect();
-    firsts.sort_unstable();
-    // The next task of each record that has begun to be listed.
-    let (mut firsts, mut later) = (firsts.into_iter().peekable(), BinaryHeap::new());
+
+    let mut first_rows = Vec::with_capacity(records.len());
+    let mut remaining_tasks = Vec::with_capacity(records.len());
+    for (record_index, record) in records.iter().enumerate() {
+        let mut tasks = if each_task {
+            tasks_in_order(*record, order)
+        } else {
+            None
+        };
+        let first_task = tasks.as_mut().and_then(Iterator::next);
+        first_rows.push(row_of(record_index, first_task.or(record.task)));
+        remaining_tasks.push(tasks);
+    }
+    first_rows.sort_unstable();
+
+    let mut first_rows = first_rows.into_iter().peekable();
+    // The next row of each record whose first has been printed, with the least on top.
+    let mut later_rows: BinaryHeap<Reverse<Row>> = BinaryHeap::new();
     loop {
-        let first = firsts.next_if(|first| later.peek().is_none_or(|Reverse(task)| first < task));
-        let Some((_, place, task)) = first.or_else(|| later.pop().map(|Reverse(task)| task)) else {
+        let first_row = match later_rows.peek() {
+            Some(Reverse(later)) => first_rows.next_if(|first| first < later),
+            None => first_rows.next(),
+        };
+        let Some(row) = first_row.or_else(|| later_rows.pop().map(|Reverse(later)| later)) else {
             break;
         };
-        line(JobView {
-            task,
-            ..records[place]
-        });
-        later.extend(advance(place).map(Reverse));
+        print(view_of(row.record_index, row.task));
+        if let Some(tasks) = &mut remaining_tasks[row.record_index]
+            && let Some(task) = tasks.next()
+        {
+            later_rows.push(Reverse(row_of(row.record_index, Some(task))));
+        }
     }
 }
 
-/// Tasks of one record differ only in their index, so they are in order either upwards or downwards.
-fn tasks<'a>(
-    record: JobView<'a>,
-    keys: &impl Fn(JobView<'a>) -> (Vec<Key<'a>>, i64),
-) -> Option<Tasks<'a>> {
+fn sort_key<'a>(view: JobView<'a>, order: &Order<Getter>) -> SortKey<'a> {
+    (order.keys(|getter| getter(view)), view.rank())
+}
+
+/// The tasks that a record holds, in the order of their rows. `None` if it is a single job or task.
+///
+/// They differ only in their index, so that order is either ascending or descending.
+fn tasks_in_order<'a>(record: JobView<'a>, order: &Order<Getter>) -> Option<Tasks<'a>> {
     let tasks = record.job.folded_tasks()?;
-    let of = |task| keys(JobView { task, ..record });
-    Some(match of(tasks.first()) > of(tasks.last()) {
-        true => Box::new(tasks.iter().collect::<Vec<_>>().into_iter().rev()),
-        false => Box::new(tasks.iter()),
-    })
+    let key_of = |task| sort_key(JobView { task, ..record }, order);
+    if key_of(tasks.first()) > key_of(tasks.last()) {
+        let ascending: Vec<u32> = tasks.iter().collect();
+        Some(Box::new(ascending.into_iter().rev()))
+    } else {
+        Some(Box::new(tasks.iter()))
+    }
 }

@@ -6,16 +6,19 @@ use slalom_render::job::{self, gres_list};
 use slalom_render::layout::{Field, Fields};
 use slalom_render::step::StepView;
 
-use super::job_fields::limit;
+use super::job_fields::time_limit_cell;
 
-pub type Value = for<'a> fn(StepView<'a>) -> Cell<'a>;
+/// Computes one column's cell for a step.
+pub type Getter = for<'a> fn(StepView<'a>) -> Cell<'a>;
 
+/// A row of the table: the letter for `--format` (or none), the names for `--Format` with blanks
+/// between them, the column's header, and its value.
 const fn field(
     letter: &'static str,
     names: &'static str,
     title: &'static str,
-    value: Value,
-) -> Field<Value> {
+    value: Getter,
+) -> Field<Getter> {
     Field {
         letter,
         names,
@@ -24,57 +27,58 @@ const fn field(
     }
 }
 
-pub const FIELDS: Fields<Value> = Fields {
+pub const FIELDS: Fields<Getter> = Fields {
     rows: ROWS,
     unknown: "Invalid job step format specification",
     unknown_letter: None,
 };
 
 #[rustfmt::skip]
-const ROWS: &[Field<Value>] = &[
-    field("", "ArrayJobID", "ARRAY_JOB_ID", |v| v.of.job.array.as_ref().map_or(0, |array| array.id.0).into()),
-    field("", "ArrayTaskID", "ARRAY_TASK_ID", |v| Cell::or(v.of.task, "N/A")),
-    field("", "Cluster", "CLUSTER", |v| (&v.of.scene.about.cluster_name).into()),
+const ROWS: &[Field<Getter>] = &[
+    field("", "ArrayJobID", "ARRAY_JOB_ID", |view| view.of.job.array.as_ref().map_or(0, |array| array.id.0).into()),
+    field("", "ArrayTaskID", "ARRAY_TASK_ID", |view| Cell::or(view.of.task, "N/A")),
+    field("", "Cluster", "CLUSTER", |view| (&view.of.scene.about.cluster_name).into()),
     field("", "Container", "CONTAINER", |_| NULL.into()),
     field("", "ContainerID", "CONTAINER_ID", |_| NULL.into()),
     field("", "ContainerType", "CONTAINER_TYPE", |_| NULL.into()),
     field("", "CPUFreq", "CPU_FREQ", |_| "Unknown-Unknown:Unknown".into()),
-    field("", "cpus-per-tres", "CPUS_PER_TRES", |v| Cell::or(v.asked(job::cpus_per_tres), NULL)),
-    field("", "JobID", "JOB_ID", |v| v.of.job.id.0.into()),
-    field("", "mem-per-tres", "MEM_PER_TRES", |v| Cell::or(v.asked(job::memory_per_tres), NULL)),
+    field("", "cpus-per-tres", "CPUS_PER_TRES", |view| Cell::or(view.asked(job::cpus_per_tres), NULL)),
+    field("", "JobID", "JOB_ID", |view| view.of.job.id.0.into()),
+    field("", "mem-per-tres", "MEM_PER_TRES", |view| Cell::or(view.asked(job::memory_per_tres), NULL)),
     field("", "Network", "NETWORK", |_| NULL.into()),
-    field("N", "Nodes NodeList", "NODELIST", |v| Cell::hosts(v.step.nodes.iter().map(|node| &node.share.node))),
-    field("", "NumCPUs", "NUM_CPUS", |v| v.step.totals().cpus.into()),
-    field("A", "NumTasks", "TASKS", |v| v.step.totals().tasks.into()),
-    field("P", "Partition", "PARTITION", |v| v.of.partition().into()),
+    field("N", "Nodes NodeList", "NODELIST", |view| Cell::hosts(view.step.nodes.iter().map(|node| &node.share.node))),
+    field("", "NumCPUs", "NUM_CPUS", |view| view.step.totals().cpus.into()),
+    field("A", "NumTasks", "TASKS", |view| view.step.totals().tasks.into()),
+    field("P", "Partition", "PARTITION", |view| view.of.partition().into()),
     field("", "ResvPorts ResvPort", "RESERVED_PORTS", |_| NULL.into()),
-    field("S", "StartTime", "START_TIME", |v| Cell::moment(&v.of.scene.clock, Some(v.step.started_at), "N/A")),
-    field("i", "StepID", "STEPID", |v| Cell::ranked(rank(v), v.label())),
-    field("j", "StepName Name", "NAME", |v| v.step.name().into()),
-    field("", "StepState", "STATE", |v| v.step.phase().name().into()),
-    field("l", "TimeLimit", "TIME_LIMIT", |v| limit(v.time_limit())),
-    field("M", "TimeUsed", "TIME", |v| Cell::Length(v.elapsed_seconds())),
+    field("S", "StartTime", "START_TIME", |view| Cell::moment(&view.of.scene.clock, Some(view.step.started_at), "N/A")),
+    field("i", "StepID", "STEPID", |view| Cell::ranked(step_sort_key(view), view.label())),
+    field("j", "StepName Name", "NAME", |view| view.step.name().into()),
+    field("", "StepState", "STATE", |view| view.step.phase().name().into()),
+    field("l", "TimeLimit", "TIME_LIMIT", |view| time_limit_cell(view.time_limit())),
+    field("M", "TimeUsed", "TIME", |view| Cell::Length(view.elapsed_seconds())),
     field("", "tres-bind", "TRES_BIND", |_| NULL.into()),
     field("", "tres-freq", "TRES_FREQ", |_| NULL.into()),
-    field("b", "tres-per-node gres", "TRES_PER_NODE", |v| gres(v, |asked| &asked.gres_per_node)),
-    field("", "tres-per-socket", "TRES_PER_SOCKET", |v| gres(v, |asked| &asked.gres_per_socket)),
-    field("", "tres-per-step tres-per-job", "TRES_PER_STEP", |v| gres(v, |asked| &asked.gres_per_job)),
-    field("", "tres-per-task", "TRES_PER_TASK", |v| Cell::or(v.asked(job::tres_per_task), NULL)),
-    field("U", "UserID", "UID", |v| v.of.job.owner.uid.into()),
-    field("u", "UserName", "USER", |v| (&v.of.job.owner.user).into()),
+    field("b", "tres-per-node gres", "TRES_PER_NODE", |view| gres(view, |resources| &resources.gres_per_node)),
+    field("", "tres-per-socket", "TRES_PER_SOCKET", |view| gres(view, |resources| &resources.gres_per_socket)),
+    field("", "tres-per-step tres-per-job", "TRES_PER_STEP", |view| gres(view, |resources| &resources.gres_per_job)),
+    field("", "tres-per-task", "TRES_PER_TASK", |view| Cell::or(view.asked(job::tres_per_task), NULL)),
+    field("U", "UserID", "UID", |view| view.of.job.owner.uid.into()),
+    field("u", "UserName", "USER", |view| (&view.of.job.owner.user).into()),
 ];
 
 fn gres(view: StepView, pick: fn(&Resources) -> &Vec<GresRequest>) -> Cell {
     Cell::or(view.asked(|resources| gres_list(pick(resources))), NULL)
 }
 
-/// By job, with the numbered steps before the batch step.
-fn rank(view: StepView) -> i64 {
-    let last = i32::MAX.unsigned_abs();
+/// Sorts by job, and within a job puts the numbered steps before the batch step.
+fn step_sort_key(view: StepView) -> i64 {
+    const STEP_BITS: u32 = 31;
+    const LAST_STEP: u32 = (1 << STEP_BITS) - 1;
     let step = if let StepId::Numbered(number) = view.step.key.step {
-        number.min(last)
+        number.min(LAST_STEP)
     } else {
-        last
+        LAST_STEP
     };
-    i64::from(view.of.job.id.0) << 31 | i64::from(step)
+    (i64::from(view.of.job.id.0) << STEP_BITS) | i64::from(step)
 }

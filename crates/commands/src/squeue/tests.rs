@@ -11,7 +11,7 @@ fn listed(jobs: &[Job], format: &str, sort: &str, each_task: bool) -> String {
     let layout = Layout::read(&Format::letters(format), &job_fields::FIELDS).unwrap();
     let order = Order::read(sort, &job_fields::FIELDS).unwrap();
     let mut out = Vec::new();
-    rows::in_order(&records, &order, each_task, |view| {
+    rows::for_each_in_order(&records, &order, each_task, |view| {
         layout.line(&mut out, |field| (field.value)(view))
     });
     String::from_utf8(out)
@@ -25,9 +25,9 @@ fn folded(tasks: &str) -> ArrayTasks {
     ArrayTasks::Folded(tasks.parse().unwrap())
 }
 
-fn read(line: &str) -> Result<Options, Failure> {
+fn parse(line: &str) -> Result<Options, Failure> {
     let (options, operands) = table().parse(line.split(' ').map(OsString::from).collect())?;
-    options::complete(options, &operands)
+    options::apply_operands(options, &operands)
 }
 
 #[test]
@@ -114,7 +114,7 @@ fn tasks_of_different_records_are_merged_in_order() {
 fn a_folded_record_keeps_only_the_tasks_asked_for() {
     let narrowed = |wanted| {
         let mut jobs = [Shared::new(array(12, 12, folded("1-9")))];
-        job::narrow(&mut jobs, &JobRef::parse_list(wanted).unwrap());
+        slalom_render::job::narrow(&mut jobs, &JobRef::parse_list(wanted).unwrap());
         jobs[0].label()
     };
     assert_eq!(
@@ -162,9 +162,9 @@ fn the_last_column_is_a_reason_for_jobs_that_wait_or_failed() {
 
 #[test]
 fn ids_after_a_blank_belong_to_the_option_before_them() {
-    let options = read("--job 12,13_2 -h").unwrap();
+    let options = parse("--job 12,13_2 -h").unwrap();
     assert_eq!((options.filter.jobs.len(), options.steps), (2, None));
-    let options = read("-s 12.0 -j 12").unwrap();
+    let options = parse("-s 12.0 -j 12").unwrap();
     assert_eq!(
         (
             options.filter.jobs.len(),
@@ -183,7 +183,7 @@ fn ids_after_a_blank_belong_to_the_option_before_them() {
         "-w n[1-9999999999]",
     ] {
         assert_eq!(
-            read(wrong).err().map(|failure| failure.status),
+            parse(wrong).err().map(|failure| failure.status),
             Some(1),
             "{wrong}"
         );
@@ -202,9 +202,12 @@ fn an_empty_list_matches_no_job_rather_than_every_job() {
         "-t ",
         "-w ",
     ] {
-        assert!(!read(empty).unwrap().emptied.is_empty(), "{empty}");
+        assert!(!parse(empty).unwrap().empty_lists.is_empty(), "{empty}");
     }
     for not_empty in ["-u no-such-user,0", "-j", "-t all", "--name= --name=a"] {
-        assert!(read(not_empty).unwrap().emptied.is_empty(), "{not_empty}");
+        assert!(
+            parse(not_empty).unwrap().empty_lists.is_empty(),
+            "{not_empty}"
+        );
     }
 }

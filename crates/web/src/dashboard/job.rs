@@ -59,10 +59,10 @@ fn describe(client: &Client, id: &str) -> Result<Value, ApiError> {
     let usage = JobUsage::measure(client, record);
     Ok(json!({
         "now": view.clock.now.seconds(),
-        "row": queue::row(record.as_queued()),
+        "row": queue::row(record.job_view()),
         "is_held": job.hold.is_some(),
         "why": why::sentences(client, &job)?,
-        "facts": facts(record.as_queued()),
+        "facts": facts(record.job_view()),
         "steps": usage.latest_steps_json(),
         "step_count": record.steps.len(),
         "use": usage.efficiency_json(),

@@ -83,7 +83,7 @@ impl<'a> JobUsage<'a> {
 
 impl StepUsage {
     fn of(step: Record) -> Self {
-        let tally = step.tally();
+        let tally = step.usage();
         let resident = tally.read(Measure::Resident, Statistic::Total);
         Self {
             cpu_seconds: tally.cpu_microseconds() as f64 / 1e6,

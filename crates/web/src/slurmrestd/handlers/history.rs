@@ -4,7 +4,7 @@
 use slalom_client::connect;
 use slalom_commands::sacct;
 use slalom_commands::sacct::record::Record;
-use slalom_commands::sacct::selection::{self, Named};
+use slalom_commands::sacct::selection::{self, NamedIds};
 use slalom_model::Fault;
 use slalom_protocol::About;
 
@@ -46,7 +46,7 @@ pub fn list(request: RouteRequest) -> Result<ReplyBody, ApiError> {
     let clock = unabridged_scene(About::default()).clock;
     // As for root's sacct, it asks for everybody's jobs unless the query names users. The
     // controller applies PrivateData.
-    let filter = options.selection.question(&clock, ROOT_UID)?;
+    let filter = options.selection.history_filter(&clock, ROOT_UID)?;
     let mut listing = request.client.history(filter.clone())?;
     if let Some(id) = request.path_parameter
         && listing.jobs.is_empty()
@@ -57,10 +57,10 @@ pub fn list(request: RouteRequest) -> Result<ReplyBody, ApiError> {
     Ok(ReplyBody::streamed_list("jobs", move |write_item| {
         let view = sacct::view(&options, &filter, unabridged_scene(listing.about));
         let ids = &options.selection.filter.jobs;
-        let named = Named::new(ids);
+        let named = NamedIds::new(ids);
         selection::arrange(&mut listing.jobs, ids);
         for job in &listing.jobs {
-            if options.selection.admits(&Record::of_job(&view, job, &[])) {
+            if options.selection.matches(&Record::of_job(&view, job, &[])) {
                 write_item(sacct::describe(&view, &named, job, &listing.steps))?;
             }
         }

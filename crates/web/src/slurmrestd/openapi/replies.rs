@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use slalom_commands::sacct::selection::Named;
+use slalom_commands::sacct::selection::NamedIds;
 use slalom_commands::{sacct, scontrol, sdiag};
 use slalom_model::{ArrayTasks, Fault, HistoryFilter, Job, Shared};
 use slalom_protocol::{Acted, Cluster};
@@ -74,7 +74,8 @@ fn sample(kind: ReplyKind) -> ReplyBody {
         ReplyKind::History => {
             let options = sacct::Options::default();
             let view = sacct::view(&options, &HistoryFilter::default(), samples::scene());
-            let describe = |job: Shared<Job>| sacct::describe(&view, &Named::new(&[]), &job, &[]);
+            let describe =
+                |job: Shared<Job>| sacct::describe(&view, &NamedIds::new(&[]), &job, &[]);
             list("jobs", sample_jobs().map(describe))
         }
     }
