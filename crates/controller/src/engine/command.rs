@@ -126,6 +126,11 @@ pub enum Command {
         is_trial: bool,
         reply: Responder<()>,
     },
+    /// Applies NewUserAccount to a user, as their first submission would.
+    AddNewUser {
+        owner: Shared<Owner>,
+        reply: Responder<()>,
+    },
     Reconfigure {
         config: Arc<Config>,
         reply: Responder<()>,

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use slalom_config::{Config, short_host_name};
-use slalom_model::{Batch, Bytes, Context, Fault, Job, JobKind, Phase, Refusal, Shared};
+use slalom_model::{Batch, Bytes, Context, Fault, Job, JobKind, Owner, Phase, Refusal, Shared};
 use slalom_protocol::{Reply, Submit, digest_of, frame};
 use slalom_scheduler::{Accepted, Caller, Operation, authorize};
 
@@ -153,8 +153,19 @@ impl Controller {
             .filter(|job| job.phase() == Phase::Running)
     }
 
+    /// Under NewUserAccount, a user's first job can be tried out only once they have an association.
+    async fn add_if_new_user(&self, owner: &Shared<Owner>) -> Result<(), Refusal> {
+        let is_known = self.snapshot().directory().users.contains_key(&owner.user);
+        if is_known || self.config().policy.new_user_account.is_none() {
+            return Ok(());
+        }
+        let owner = owner.clone();
+        self.ask(|reply| Command::AddNewUser { owner, reply }).await
+    }
+
     /// `--test-only`: says when and where the job would start, and submits nothing. It runs on a snapshot.
     async fn try_out(&self, new: NewJob, messages: Vec<String>) -> Result<Reply, Refusal> {
+        self.add_if_new_user(&new.submitter.owner).await?;
         let snapshot = self.snapshot();
         let parents = self.old_parents(&snapshot, &new.dependencies()).await?;
         let trial = blocking(move || {

@@ -195,3 +195,14 @@ fn a_new_user_gets_an_account_with_their_first_job() {
         "nobody"
     );
 }
+
+#[test]
+fn a_new_users_first_job_can_be_tried_out() {
+    let cluster = Cluster::with_settings("AccountingStorageEnforce=limits");
+    let Some(nobody) = crate::harness::as_nobody(&cluster) else {
+        return;
+    };
+    cluster.output("echo NewUserAccount=Guests > ../slalom.conf; scontrol reconfigure");
+    let tried = cluster.run(&format!("{nobody} sbatch --test-only --wrap true"));
+    assert!(tried.stderr.contains("to start at"), "{}", tried.stderr);
+}

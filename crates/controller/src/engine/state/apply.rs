@@ -124,6 +124,10 @@ impl State {
             } => {
                 answer!(reply, self.edit_accounts(&caller, &edits, is_trial));
             }
+            Command::AddNewUser { owner, reply } => {
+                self.scheduler.enrol(&owner);
+                self.answer(reply, Ok(()));
+            }
             Command::Reconfigure { config, reply } => {
                 self.reconfigure(config);
                 self.answer(reply, Ok(()));
