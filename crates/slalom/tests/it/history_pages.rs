@@ -23,13 +23,13 @@ fn next_reply(stream: &mut UnixStream) -> Reply {
 #[test]
 fn live_and_finished_jobs_come_once_and_in_order_across_pages() {
     let cluster = Cluster::start();
-    // Each cancelled task, and each task that is given a name, gets a record of its own.
+    // Each task that is given a name, and each that is cancelled alone, gets a record of its own.
     cluster.output(
         "set -e; sbatch --hold -a 1-600 --wrap true
         for task in $(seq 1 3 600); do echo update JobId=1_$task Name=n$task; done | scontrol
         scancel $(seq -f 1_%g 2 3 600) $(seq -f 1_%g 3 3 600)",
     );
-    let ids = cluster.output("sacct -nXP -o JobIDRaw | sort -n | uniq");
+    let ids = cluster.output("sacct -nXP -j 1 -o JobIDRaw | sort -n | uniq");
     let ids: Vec<u32> = ids.lines().map(|id| id.parse().unwrap()).collect();
     assert!(ids.len() > 256, "{}", ids.len());
     assert_eq!(ids, Vec::from_iter(1..=ids.len() as u32));
