@@ -112,7 +112,7 @@ pub fn update(request: RouteRequest) -> Result<ReplyBody, ApiError> {
     Ok(update_reply(&last_results).with_warnings(messages))
 }
 
-/// A hold comes before the other patch and a release after them, so that the job cannot start
+/// A hold comes before the other changes and a release after them, so that the job cannot start
 /// between the two.
 fn actions_for(Update { patch, hold }: Update) -> Vec<JobAction> {
     let mut actions = Vec::new();
