@@ -8,6 +8,7 @@ It follows the upgrade in docs/reliability.md, once on SQLite and once on Postgr
 - the listings (see listings.py) are the same to the old commands, to the new ones, and after one more restart;
 - every job runs exactly once, in the order of its dependencies and within its array's throttle;
 - a job that waited through the upgrade gets the environment and resources that its twin got from the release;
+- the release's commands can still submit and change jobs;
 - a running step loses no output, triggers and crontabs still run, and job ids go on;
 - the release refuses the migrated store, and starts from the backup.
 
@@ -75,7 +76,8 @@ add coordinator Account=biology Names=kit_ann
 modify user kit_bob set RawUsage=5000
 """
 
-# The options of pairs of jobs. The release runs one of each pair. Its twin is held until after the upgrade.
+# Options with which the release runs a job. One twin of that job is held through the upgrade, and another is submitted
+# afterwards by the release's sbatch.
 TWINS = {
     "defaults": "",
     "memory-adds-cpus": "--mem-per-cpu=3000 -n2",
@@ -95,7 +97,7 @@ TWINS = {
     "reserved": "--reservation=course",
 }
 # Variables that differ between any two jobs.
-VARIABLES_OF_ONE_JOB = re.compile(r"SLURM_(JOB_?ID|JOB_(START|END)_TIME|TASK_PID)|SLALOM_STEP|SUBMITTED_AS")
+VARIABLES_OF_ONE_JOB = re.compile(r"SLURM_(JOB_?ID|JOB_(START|END)_TIME|TASK_PID)|SLALOM_STEP|PATH|SUBMITTED_AS")
 TWIN_COLUMNS = "Account,QOS,Partition,Reservation,ReqTRES,AllocTRES,ReqMem,Timelimit,NodeList,WCKey,Comment,State"
 
 # job.sh NAME [COMMAND...] saves its environment, and notes in the ledger when COMMAND starts and ends.
@@ -323,7 +325,15 @@ def add_running_jobs(jobs: Workload) -> None:
     jobs.throttles["begun"] = 2
     later_tasks_block = f"sh -c '[ $SLURM_ARRAY_TASK_ID -le 2 ] || {site.close_gate('begun')}'"
     jobs.submit("begun", "-q free -w n3", later_tasks_block, tasks=range(1, 9))
-    running = ("counter", "parent", "no-controller", "no-agent", "suspended", "begun_3", "begun_4")
+    jobs.submit("running-pair", "-q free -w n3 : -q free -w n2", f"srun {site.close_gate('pair')} : true")
+    # The second step waits for the first one's CPU.
+    first_step = f"srun --exact ./job.sh first-step {site.close_gate('first-step')}"
+    second_step = "until grep -q first-step ledger; do sleep 0.1; done; srun --exact ./job.sh second-step"
+    jobs.submit("steps-in-turn", "-q free -w n2 -o steps.out", f"sh -c '{first_step} & {second_step}; wait'")
+    jobs.runs.update(["first-step", "second-step"])
+    jobs.order.append(("first-step", "second-step"))
+    eventually("the second step waits", lambda: site.attempt("grep -q retrying steps.out").returncode == 0)
+    running = ("running-pair", "counter", "parent", "no-controller", "no-agent", "suspended", "begun_3", "begun_4")
     site.await_ledger(*(f"start {name}" for name in running))
     site.shell(f"scontrol suspend {suspended}")
     await_counting(site)
@@ -481,7 +491,7 @@ def let_everything_run(jobs: Workload) -> None:
     site, ids = jobs.site, jobs.ids
     site.write("enough", "")
     site.shell(f"scontrol resume {ids['suspended']}")
-    for gate in ("suspended", "begun", "parent"):
+    for gate in ("suspended", "begun", "pair", "first-step", "parent"):
         site.open_gate(gate)
     # No task of these two arrays can end yet, so each must come to use all of its throttle.
     for array in ("throttled", "widened"):
@@ -502,6 +512,22 @@ def let_everything_run(jobs: Workload) -> None:
         jobs.await_end(f"{name}-after")
 
 
+def use_old_commands(jobs: Workload, old_programs: Path) -> None:
+    """As on a login host that is upgraded last."""
+    site = jobs.site
+    new_path, site.env["PATH"] = site.env["PATH"], f"{old_programs}:{site.env['PATH']}"
+    for name, options in TWINS.items():
+        jobs.submit(f"{name}-by-old-sbatch", f"-J {name} {options}")
+        jobs.await_end(f"{name}-by-old-sbatch")
+    jobs.expect("the old srun runs a step", site.shell("srun -N2 echo ran", "kit_ann"), "ran\nran")
+    held = jobs.submit("updated-by-old-scontrol", "--hold")
+    site.shell(f"scontrol update JobId={held} TimeLimit=9 Extra=more NumTasks=2; scontrol release {held}")
+    jobs.await_end("updated-by-old-scontrol")
+    changed = site.shell(f"sacct -nPX -j {held} -o Timelimit,Extra,AllocCPUS")
+    jobs.expect("the old scontrol changes a job", changed, "00:09:00|more|2")
+    site.env["PATH"] = new_path
+
+
 def most_at_once(ledger: list[str], array: str) -> int:
     running = most = 0
     for entry in ledger:
@@ -512,22 +538,20 @@ def most_at_once(ledger: list[str], array: str) -> int:
     return most
 
 
-def twin_differences(jobs: Workload, first_environments: dict[str, dict[str, str]]) -> Iterator[str]:
-    """A variable that only the new version sets is no difference."""
+def twin_differences(jobs: Workload, suffix: str) -> Iterator[str]:
+    """Compares each job that the release ran with its twin. A variable that only the twin has is no difference."""
     for name in TWINS:
-        environment = jobs.site.environment(f"{name}-after")
-        for variable, value in first_environments[name].items():
+        first, twin = f"{name}-before", f"{name}-{suffix}"
+        environment = jobs.site.environment(twin)
+        for variable, value in jobs.site.environment(first).items():
             if environment.get(variable) != value and not VARIABLES_OF_ONE_JOB.fullmatch(variable):
                 yield f"{name}: {variable} was {value!r}, and is {environment.get(variable)!r}"
-        first, second = (
-            jobs.site.shell(f"sacct -nPX -j {jobs.ids[f'{name}-{when}']} -o {TWIN_COLUMNS}")
-            for when in ("before", "after")
-        )
-        if first != second:
-            yield f"{name}: sacct had {first}, and has {second}"
+        had, has = (jobs.site.shell(f"sacct -nPX -j {jobs.ids[job]} -o {TWIN_COLUMNS}") for job in (first, twin))
+        if had != has:
+            yield f"{name}: sacct had {had}, and has {has}"
 
 
-def audit(jobs: Workload, first_environments: dict[str, dict[str, str]]) -> None:
+def audit(jobs: Workload) -> None:
     site, ledger = jobs.site, jobs.site.ledger()
     starts = Counter(entry.removeprefix("start ") for entry in ledger if entry.startswith("start "))
     miscounted = [name for name in sorted({*starts, *jobs.runs}) if starts[name] != jobs.runs[name]]
@@ -551,7 +575,8 @@ def audit(jobs: Workload, first_environments: dict[str, dict[str, str]]) -> None
         "each job got the environment that it was submitted with",
         [name for name in ran if site.environment(name).get("SUBMITTED_AS") != name.split("_")[0]],
     )
-    jobs.check(f"{len(TWINS)} jobs got what their twins got", list(twin_differences(jobs, first_environments)))
+    for suffix, which in (("after", "that waited"), ("by-old-sbatch", "from the old sbatch")):
+        jobs.check(f"{len(TWINS)} jobs {which} got what their twins got", list(twin_differences(jobs, suffix)))
 
     history = site.shell("sacct -anPX -S now-1day -o JobName,State,ExitCode").splitlines()
     unsuccessful = sorted(line for line in history if not re.search(r"\|(COMPLETED|PENDING|CANCELLED)", line))
@@ -600,13 +625,13 @@ def run(old_program: Path, new_program: Path, store: str, keep: bool) -> list[st
             jobs = Workload(site)
             add_accounts_and_reservations(site)
             add_history(jobs)
-            first_environments = {name: site.environment(f"{name}-before") for name in TWINS}
             add_running_jobs(jobs)
             add_waiting_jobs(jobs)
             add_triggers_and_crontab(jobs)
             upgrade(jobs, new_program, programs, old_programs)
             let_everything_run(jobs)
-            audit(jobs, first_environments)
+            use_old_commands(jobs, old_programs)
+            audit(jobs)
             check_way_back(jobs, old_programs)
     return [f"{store}: {what}" for what in jobs.failures]
 
