@@ -118,7 +118,7 @@ impl Scheduler {
     }
 }
 
-/// Makes the part of a change that [`JobPatch::apply_to`] leaves out, in a copy of the job's record.
+/// Makes the part of a change that [`JobPatch::apply_to`] leaves out, in a copy of the job.
 fn apply_to_record(
     job: &mut Job,
     change: &JobChange,
