@@ -7,26 +7,27 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use slalom_model::{ExitStatus, NodeReport, Order, StepEnd, StepKey, Timestamp, Usage};
+use slalom_protocol::frame::HEADER_BYTES;
 use slalom_protocol::{FromAgent, Opening, ToAgent, frame};
 use slalom_transport::{Stream, Uplink};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::{mpsc, watch};
 
 use crate::controller::node_name;
-use crate::fleet::{Board, Ends, Launched};
+use crate::fleet::{Ends, FleetState, Launched, WideLaunch};
 
 /// These three are a real agent's.
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const ALIVE_INTERVAL: Duration = Duration::from_secs(30);
-const HEADER_BYTES: usize = 4;
 const READ_BYTES: usize = 4096;
-/// A launch for a job with more nodes than this is kept, and later frames are compared with it before they are decoded.
+/// A launch for a job with more nodes than this is kept, and later frames are compared with it
+/// before they are decoded.
 const WIDE_NODES: usize = 64;
 
 pub struct Agent {
     index: u32,
-    board: Arc<Board>,
+    fleet: Arc<FleetState>,
     /// Without the steps.
     report: NodeReport,
     running: BTreeSet<StepKey>,
@@ -46,10 +47,10 @@ fn frame_length(bytes: &[u8]) -> Option<usize> {
 }
 
 impl Agent {
-    pub fn new(index: u32, board: Arc<Board>, report: NodeReport) -> Self {
+    pub fn new(index: u32, fleet: Arc<FleetState>, report: NodeReport) -> Self {
         Self {
             index,
-            board,
+            fleet,
             report,
             running: BTreeSet::new(),
             ended: BTreeMap::new(),
@@ -57,60 +58,55 @@ impl Agent {
         }
     }
 
-    /// `told` names the steps to end.
+    /// Keeps connecting and serving, whenever it may dial.
     pub async fn run(
         mut self,
         uplink: Uplink,
         mut may_dial: watch::Receiver<bool>,
-        mut told: mpsc::UnboundedReceiver<StepKey>,
+        mut steps_to_end: mpsc::UnboundedReceiver<StepKey>,
     ) {
         let mut pause = FIRST_PAUSE;
         while may_dial.wait_for(|may| *may).await.is_ok() {
-            let (running, ended) = (
-                self.running.iter().copied().collect(),
-                self.ended.clone().into_iter().collect(),
-            );
+            let running = self.running.iter().copied().collect();
+            let ended = self.ended.clone().into_iter().collect();
             let report = Box::new(NodeReport {
                 running,
                 ended,
                 ..self.report.clone()
             });
-            let failure = match uplink
-                .open(&Opening::Agent {
-                    node: node_name(self.index),
-                    report,
-                })
-                .await
-            {
+            let opening = Opening::Agent {
+                node: node_name(self.index),
+                report,
+            };
+            let ended = match uplink.open(&opening).await {
                 Ok((stream, _)) => {
                     pause = FIRST_PAUSE;
-                    self.board.connected.fetch_add(1, Relaxed);
-                    let ended = self.converse(stream, &mut told).await;
-                    self.board.connected.fetch_sub(1, Relaxed);
-                    ended.err()
+                    self.fleet.connected.fetch_add(1, Relaxed);
+                    let ended = self.serve_connection(stream, &mut steps_to_end).await;
+                    self.fleet.connected.fetch_sub(1, Relaxed);
+                    ended
                 }
-                Err(error) => Some(error),
+                Err(error) => Err(error),
             };
-            if let Some(error) = failure.filter(|_| *may_dial.borrow()) {
-                *self
-                    .board
-                    .failures
-                    .lock()
-                    .expect("no holder panics")
-                    .entry(error.to_string())
-                    .or_default() += 1;
+            // Once the agents may not dial, the controller is being killed on purpose.
+            if let Err(error) = ended
+                && *may_dial.borrow()
+            {
+                let mut failures = self.fleet.failures.lock().expect("no holder panics");
+                *failures.entry(error.to_string()).or_default() += 1;
             }
             tokio::time::sleep(pause).await;
             pause = (pause * 5 / 4).min(LONGEST_PAUSE);
         }
     }
 
-    async fn converse(
+    async fn serve_connection(
         &mut self,
         mut stream: Stream,
-        told: &mut mpsc::UnboundedReceiver<StepKey>,
+        steps_to_end: &mut mpsc::UnboundedReceiver<StepKey>,
     ) -> io::Result<()> {
-        let (mut inbox, mut alive) = (Vec::new(), tokio::time::interval(ALIVE_INTERVAL));
+        let mut inbox = Vec::new();
+        let mut alive = tokio::time::interval(ALIVE_INTERVAL);
         self.outbox.clear();
         loop {
             inbox.reserve(
@@ -123,7 +119,7 @@ impl Agent {
                     0 => return Err(io::ErrorKind::UnexpectedEof.into()),
                     _ => self.take_frames(&mut inbox)?,
                 },
-                Some(step) = told.recv() => self.end(step),
+                Some(step) = steps_to_end.recv() => self.end(step),
                 _ = alive.tick() => {
                     let free_memory = self.report.hardware.memory;
                     let alive = FromAgent::Alive { load_hundredths: 0, free_memory, can_launch: true, enforced: None };
@@ -142,7 +138,7 @@ impl Agent {
         while let Some((whole, after)) =
             frame_length(rest).and_then(|length| rest.split_at_checked(length))
         {
-            self.obey(&whole[HEADER_BYTES..])?;
+            self.take_frame(&whole[HEADER_BYTES..])?;
             rest = after;
         }
         if rest.len() < inbox.len() {
@@ -151,32 +147,36 @@ impl Agent {
         Ok(())
     }
 
-    fn obey(&mut self, body: &[u8]) -> io::Result<()> {
-        self.board
+    fn take_frame(&mut self, body: &[u8]) -> io::Result<()> {
+        self.fleet
             .received_bytes
             .fetch_add(body.len() as u64, Relaxed);
-        // Real nodes would each decode a wide step's launch on a CPU of their own, so here it is decoded once for all.
-        let board = self.board.clone();
-        let last_wide = || board.last_wide_launch.read().expect("no holder panics");
-        if let Some((_, step, width)) = last_wide().as_ref().filter(|(last, ..)| last == body) {
-            self.launch(*step, *width);
+        // Real nodes would each decode a wide step's launch on a CPU of their own, so here it is
+        // decoded once for all.
+        let fleet = self.fleet.clone();
+        let last_wide = || fleet.last_wide_launch.read().expect("no holder panics");
+        if let Some(last) = &*last_wide()
+            && last.frame == body
+        {
+            self.launch(last.step, last.width);
             return Ok(());
         }
         match frame::from_bytes(body)? {
             ToAgent::Launch(launch) => {
-                let (step, width) = (
-                    launch.step.key,
-                    launch.job.allocation().map_or(0, |held| held.nodes.len()),
-                );
+                let step = launch.step.key;
+                let width = launch.job.allocation().map_or(0, |held| held.nodes.len());
                 if width > WIDE_NODES {
-                    *board.last_wide_launch.write().expect("no holder panics") =
-                        Some((body.to_vec(), step, width));
+                    *fleet.last_wide_launch.write().expect("no holder panics") = Some(WideLaunch {
+                        frame: body.to_vec(),
+                        step,
+                        width,
+                    });
                 }
                 self.launch(step, width);
             }
             ToAgent::Order(Order::End { step, .. }) => self.end(step),
             ToAgent::Order(Order::Forget(step)) if self.ended.remove(&step).is_some() => {
-                self.board.saved_ends.fetch_add(1, Relaxed);
+                self.fleet.saved_ends.fetch_add(1, Relaxed);
             }
             _ => {}
         }
@@ -187,15 +187,15 @@ impl Agent {
         if self.ended.contains_key(&step) || !self.running.insert(step) {
             return;
         }
-        match self.board.ends {
+        match self.fleet.ends {
             Ends::AtOnce => self.end(step),
             Ends::WhenTold => {
-                _ = self.board.launches.send(Launched {
+                let _ = self.fleet.launches.send(Launched {
                     node: self.index,
                     step,
                     width,
                     at: Instant::now(),
-                })
+                });
             }
         }
     }

@@ -16,16 +16,21 @@ use slalom_store::Store;
 use tempfile::TempDir;
 
 use crate::Options;
+use crate::figures::POLL_INTERVAL;
 
 pub const NODE_CPUS: u32 = 4;
 const PARTITION: &str = "main";
 /// The unit of /proc's CPU times.
 const TICK: Duration = Duration::from_millis(10);
+/// In /proc/PID/stat, how many fields after the name come before utime and stime.
+const FIELDS_BEFORE_CPU_TIMES: usize = 11;
+const LOGGED_ERRORS_SHOWN: usize = 5;
 
 pub struct Controller {
     pub config: Config,
     pub client: Client,
     pub nodes: u32,
+    /// For each stage of a measure.
     pub limit: Duration,
     command: Command,
     process: Child,
@@ -47,7 +52,8 @@ pub fn node_name(index: u32) -> String {
     format!("n{}", index + 1)
 }
 
-/// Below the range from which the kernel picks, so that no agent's socket takes it during a restart.
+/// Below the range from which the kernel picks, so that no agent's socket takes it during a
+/// restart.
 fn free_port() -> Result<u16> {
     let mut ports = std::iter::repeat_with(|| fastrand::u16(10_000..30_000)).take(1000);
     ports
@@ -63,7 +69,7 @@ fn cpu_time(pid: u32) -> Duration {
         .unwrap_or_default()
         .split_whitespace();
     TICK * fields
-        .skip(11)
+        .skip(FIELDS_BEFORE_CPU_TIMES)
         .take(2)
         .filter_map(|ticks| ticks.parse::<u32>().ok())
         .sum()
@@ -76,7 +82,9 @@ impl Controller {
         let user = User::from_uid(geteuid())?
             .context("this user has no name")?
             .name;
-        let (root, host, port) = (folder.path().display(), short_host_name(), free_port()?);
+        let root = folder.path().display();
+        let host = short_host_name();
+        let port = free_port()?;
         let file = folder.path().join("slurm.conf");
         let text = format!(
             "ClusterName=scale
@@ -118,7 +126,8 @@ impl Controller {
             process,
             folder,
         };
-        controller.await_answer().map(|()| controller)
+        controller.await_answer()?;
+        Ok(controller)
     }
 
     fn await_answer(&mut self) -> Result<()> {
@@ -132,7 +141,7 @@ impl Controller {
                 "slurmctld did not answer within {:?}",
                 self.limit
             );
-            std::thread::sleep(Duration::from_millis(2));
+            std::thread::sleep(POLL_INTERVAL);
         }
         Ok(())
     }
@@ -140,7 +149,8 @@ impl Controller {
     /// With `kill -9`, so that only what was durable is left.
     pub fn kill(&mut self) -> Result<()> {
         self.process.kill()?;
-        Ok(self.process.wait().map(drop)?)
+        self.process.wait()?;
+        Ok(())
     }
 
     /// After [`Self::kill`]. It returns once the controller answers.
@@ -210,15 +220,12 @@ impl Drop for Controller {
     fn drop(&mut self) {
         let _ = self.kill();
         let log = fs::read_to_string(self.folder.path().join("log")).unwrap_or_default();
-        let is_trouble = |line: &&str| {
-            [" ERROR ", "panicked"]
-                .iter()
-                .any(|word| line.contains(word))
-        };
-        log.lines()
-            .filter(is_trouble)
-            .take(5)
-            .for_each(|line| eprintln!("    slurmctld said: {line}"));
+        let errors = log
+            .lines()
+            .filter(|line| line.contains(" ERROR ") || line.contains("panicked"));
+        for line in errors.take(LOGGED_ERRORS_SHOWN) {
+            eprintln!("    slurmctld said: {line}");
+        }
     }
 }
 
@@ -230,9 +237,9 @@ pub struct Stopwatch {
 
 impl Stopwatch {
     pub fn cpu_times(&self) -> String {
-        let [controller, own] = self
+        let [controller, benchmark] = self
             .cpu
             .map(|(pid, before)| cpu_time(pid).saturating_sub(before).as_secs_f64());
-        format!("CPU: controller {controller:.2}s, agents and users {own:.2}s")
+        format!("CPU: controller {controller:.2}s, agents and users {benchmark:.2}s")
     }
 }

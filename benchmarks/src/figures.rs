@@ -5,7 +5,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-pub fn judge(what: impl Display, figure: impl Display, target: &str, is_met: bool) {
+/// How often a wait looks at its condition.
+pub const POLL_INTERVAL: Duration = Duration::from_millis(2);
+
+/// Prints a figure beside its target.
+pub fn report_figure(what: impl Display, figure: impl Display, target: &str, is_met: bool) {
     let verdict = if is_met { "met" } else { "MISSED" };
     println!(
         "  {:<58} {:>10}   target {target}: {verdict}",
@@ -14,8 +18,8 @@ pub fn judge(what: impl Display, figure: impl Display, target: &str, is_met: boo
     );
 }
 
-pub fn judge_time(what: impl Display, took: Duration, target: Duration) {
-    judge(
+pub fn report_time(what: impl Display, took: Duration, target: Duration) {
+    report_figure(
         what,
         format!("{took:.2?}"),
         &format!("{target:?}"),
@@ -23,27 +27,29 @@ pub fn judge_time(what: impl Display, took: Duration, target: Duration) {
     );
 }
 
+/// Prints a remark under the last figure.
 pub fn note(text: impl Display) {
     println!("    {text}");
 }
 
 pub fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, Duration)> {
     let began = Instant::now();
-    work().map(|value| (value, began.elapsed()))
+    let value = work()?;
+    Ok((value, began.elapsed()))
 }
 
-/// Until `count` reaches `wanted` or the limit has passed. It gives the last count.
-pub fn count_up(limit: Duration, wanted: u32, count: impl Fn() -> u32) -> u32 {
+/// Waits until `count` reaches `wanted` or the limit has passed. It gives the last count.
+pub fn wait_for_count(limit: Duration, wanted: u32, count: impl Fn() -> u32) -> u32 {
     let began = Instant::now();
     while count() < wanted && began.elapsed() < limit {
-        std::thread::sleep(Duration::from_millis(2));
+        std::thread::sleep(POLL_INTERVAL);
     }
     count()
 }
 
 /// For a count without which the measure cannot go on.
 pub fn await_all(limit: Duration, wanted: u32, what: &str, count: impl Fn() -> u32) -> Result<()> {
-    let reached = count_up(limit, wanted, count);
+    let reached = wait_for_count(limit, wanted, count);
     ensure!(
         reached == wanted,
         "{reached} of {wanted} {what} within {limit:?}"

@@ -15,8 +15,10 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::sync::watch;
 
 use crate::agent::{Agent, now};
-use crate::controller::{Controller, explained, node_name};
+use crate::controller::{Controller, node_name};
 use crate::figures::{await_all, note};
+
+const FAILURES_SHOWN: usize = 5;
 
 /// When agents end a step.
 #[derive(Clone, Copy)]
@@ -35,7 +37,7 @@ pub struct Launched {
 }
 
 /// What the agents share.
-pub struct Board {
+pub struct FleetState {
     pub ends: Ends,
     pub connected: AtomicU32,
     /// The ends that the controller has said are on its disk.
@@ -44,13 +46,20 @@ pub struct Board {
     /// How often each error has ended a connection or a try at one.
     pub failures: Mutex<BTreeMap<String, u32>>,
     pub launches: mpsc::Sender<Launched>,
-    /// The frame, its step and its job's width.
-    pub last_wide_launch: RwLock<Option<(Vec<u8>, StepKey, usize)>>,
+    pub last_wide_launch: RwLock<Option<WideLaunch>>,
+}
+
+/// A launch that many nodes get, with what it decodes to.
+pub struct WideLaunch {
+    pub frame: Vec<u8>,
+    pub step: StepKey,
+    pub width: usize,
 }
 
 pub struct Fleet {
-    board: Arc<Board>,
+    state: Arc<FleetState>,
     launches: Mutex<mpsc::Receiver<Launched>>,
+    /// For each agent, where to name a step that it is to end.
     agents: Vec<UnboundedSender<StepKey>>,
     may_dial: watch::Sender<bool>,
     _runtime: Runtime,
@@ -64,9 +73,10 @@ impl Fleet {
         let keys = tempfile::Builder::new()
             .prefix("slalom-scale-")
             .tempdir_in("/dev/shm")?;
-        let (runtime, may_dial, (launched, launches)) =
-            (Runtime::new()?, watch::Sender::new(false), mpsc::channel());
-        let board = Arc::new(Board {
+        let runtime = Runtime::new()?;
+        let may_dial = watch::Sender::new(false);
+        let (launched, launches) = mpsc::channel();
+        let state = Arc::new(FleetState {
             ends,
             connected: 0.into(),
             saved_ends: 0.into(),
@@ -84,7 +94,9 @@ impl Fleet {
                 .context("a node is not configured")?
                 .hardware
                 .clone();
-            let (incarnation, booted_at, started_at) = (name.clone(), now(), now());
+            let incarnation = name.clone();
+            let booted_at = now();
+            let started_at = now();
             let report = NodeReport {
                 hardware,
                 incarnation,
@@ -94,19 +106,17 @@ impl Fleet {
             };
             let folder = keys.path().join(&name);
             std::fs::create_dir(&folder)?;
-            let (uplink, (tell, told)) = (
-                Uplink::new(controller.config.contact(), &name, &folder),
-                unbounded_channel(),
-            );
-            runtime.spawn(Agent::new(index, board.clone(), report).run(
+            let uplink = Uplink::new(controller.config.contact(), &name, &folder);
+            let (end_sender, steps_to_end) = unbounded_channel();
+            runtime.spawn(Agent::new(index, state.clone(), report).run(
                 uplink,
                 may_dial.subscribe(),
-                told,
+                steps_to_end,
             ));
-            agents.push(tell);
+            agents.push(end_sender);
         }
         Ok(Self {
-            board,
+            state,
             launches: launches.into(),
             agents,
             may_dial,
@@ -117,7 +127,8 @@ impl Fleet {
 
     pub fn connected(controller: &Controller, ends: Ends) -> Result<Self> {
         let fleet = Self::new(controller, ends)?;
-        fleet.connect(controller).map(|()| fleet)
+        fleet.connect(controller)?;
+        Ok(fleet)
     }
 
     /// All dial at once. It returns when the controller, too, has them all in service.
@@ -127,15 +138,11 @@ impl Fleet {
             controller.limit,
             controller.nodes,
             "nodes connected",
-            || self.board.connected.load(Relaxed),
+            || self.state.connected.load(Relaxed),
         );
         self.note_failures();
         all?;
-        let nodes = controller
-            .client
-            .call(calls::cluster())
-            .map_err(explained)?
-            .nodes;
+        let nodes = controller.call(calls::cluster())?.nodes;
         let in_service = nodes.iter().filter(|node| node.takes_jobs()).count();
         ensure!(
             in_service == self.agents.len(),
@@ -144,11 +151,12 @@ impl Fleet {
         Ok(())
     }
 
-    /// The agents do not dial again until [`Self::connect`]: their vain tries would take the controller's CPUs.
+    /// The agents do not dial again until [`Self::connect`]: their failing tries would take the
+    /// controller's CPUs.
     pub fn kill(&self, controller: &mut Controller) -> Result<()> {
         self.may_dial.send_replace(false);
         controller.kill()?;
-        let cut_off = || controller.nodes - self.board.connected.load(Relaxed);
+        let cut_off = || controller.nodes - self.state.connected.load(Relaxed);
         await_all(
             controller.limit,
             controller.nodes,
@@ -158,27 +166,26 @@ impl Fleet {
     }
 
     fn note_failures(&self) {
-        let failures = std::mem::take(&mut *self.board.failures.lock().expect("no holder panics"));
-        failures
-            .iter()
-            .take(5)
-            .for_each(|(error, count)| note(format!("agents failed {count} times: {error}")));
+        let failures = std::mem::take(&mut *self.state.failures.lock().expect("no holder panics"));
+        for (error, count) in failures.iter().take(FAILURES_SHOWN) {
+            note(format!("agents failed {count} times: {error}"));
+        }
     }
 
     pub fn saved_ends(&self) -> u32 {
-        self.board.saved_ends.load(Relaxed)
+        self.state.saved_ends.load(Relaxed)
     }
 
     pub fn received_bytes(&self) -> u64 {
-        self.board.received_bytes.load(Relaxed)
+        self.state.received_bytes.load(Relaxed)
     }
 
     /// The oldest that has not been taken yet.
-    pub fn next_launch(&self, patience: Duration) -> Option<Launched> {
+    pub fn next_launch(&self, timeout: Duration) -> Option<Launched> {
         self.launches
             .lock()
             .expect("no holder panics")
-            .recv_timeout(patience)
+            .recv_timeout(timeout)
             .ok()
     }
 

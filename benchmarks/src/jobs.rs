@@ -21,14 +21,16 @@ const FIRST_UID: u32 = 70_000;
 /// As many as the controller serves at once for one caller.
 const SUBMITTERS: usize = 32;
 
-/// Users take turns. They need not exist, since the controller knows an unknown one by number.
+/// Jobs go to the users in rotation. Those need not exist, since the controller knows an unknown
+/// one by number.
 pub fn owner_of(number: u32) -> u32 {
     FIRST_UID + number % USERS
 }
 
 /// A batch job for one CPU, with a name and arguments of its own, and an environment of 2 kB.
 pub fn small(number: u32) -> Submit {
-    let (uid, sample) = (owner_of(number), format!("sample-{number}"));
+    let uid = owner_of(number);
+    let sample = format!("sample-{number}");
     let folder = format!("/home/{uid}/projects/genomes");
     let spec = JobSpec {
         name: format!("align-{number}"),
@@ -85,21 +87,23 @@ pub fn on_nodes(count: u32, cpus_on_each: u32) -> Resources {
 pub fn sized(number: u32, resources: Resources, minutes: u32) -> Submit {
     let mut submit = small(number);
     let options = submit.submission.spec.options.edit();
-    (options.resources, options.time_limit) = (resources.into(), Some(TimeLimit::Minutes(minutes)));
+    options.resources = resources.into();
+    options.time_limit = Some(TimeLimit::Minutes(minutes));
     submit
 }
 
-/// Nine in ten want some or all of one node, and the others 2 to 64 whole nodes. Limits are from 5 minutes to a day.
+/// Nine in ten want some or all of one node, and the others 2 to 64 whole nodes. Limits are from 5
+/// minutes to a day.
 pub fn mixed(number: u32, cluster_nodes: u32) -> Submit {
-    let mut dice = fastrand::Rng::with_seed(number.into());
-    let resources = match dice.u32(..10) {
-        0 => on_nodes((2 << dice.u32(..6)).min(cluster_nodes / 2), NODE_CPUS),
-        _ => on_nodes(1, [1, 2, NODE_CPUS][dice.usize(..3)]),
+    let mut random = fastrand::Rng::with_seed(number.into());
+    let resources = match random.u32(..10) {
+        0 => on_nodes((2 << random.u32(..6)).min(cluster_nodes / 2), NODE_CPUS),
+        _ => on_nodes(1, [1, 2, NODE_CPUS][random.usize(..3)]),
     };
     sized(
         number,
         resources,
-        [5, 15, 60, 240, 720, 1440][dice.usize(..6)],
+        [5, 15, 60, 240, 720, 1440][random.usize(..6)],
     )
 }
 
@@ -118,13 +122,14 @@ pub fn in_parallel(work: impl Fn() -> Result<()> + Sync) -> Result<()> {
     })
 }
 
-/// Each in a request of its own. It gives how many were accepted within the limit.
+/// Submits each job in a request of its own. It gives how many were accepted within the limit.
 pub fn submit_all(
     controller: &Controller,
     numbers: Range<u32>,
     job: impl Fn(u32) -> Submit + Sync,
 ) -> Result<u32> {
-    let (next, began) = (AtomicU32::new(numbers.start), Instant::now());
+    let next = AtomicU32::new(numbers.start);
+    let began = Instant::now();
     in_parallel(|| {
         while began.elapsed() < controller.limit {
             let number = next.fetch_add(1, Relaxed);

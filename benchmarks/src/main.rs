@@ -1,7 +1,12 @@
-//! The scale benchmark: the real controller, store and protocol, with emulated agents that start no processes.
+//! The scale benchmark: the real controller, store and protocol, with emulated agents that start no
+//! processes.
 //!
-//! Each measure has a throw-away cluster of its own, checks that its work was done, and prints its figures beside their
-//! targets. The agents and users share the controller's host, so a timed stage also says what CPU time each side took.
+//! Each measure has a throw-away cluster of its own, checks that its work was done, and prints its
+//! figures beside their targets. The agents and users share the controller's host, so a timed stage
+//! also says what CPU time each side took.
+//!
+//! `measures/mod.rs` lists the measures; start reading there. A measure starts a `Controller`,
+//! connects a `Fleet` of agents, and submits `jobs`.
 
 mod agent;
 mod controller;
@@ -30,6 +35,7 @@ usage: slalom-scale --bin BIN [--nodes N] [--jobs N] [--limit SECONDS] [MEASURE]
 The store is made in TMPDIR, and the agents' keys in /dev/shm. A missed target is no failure; work left undone is.
 Without a MEASURE, all are taken:
 ";
+const MAX_NUMBER: u32 = 100_000_000;
 /// Beside one for each node. The controller sets an eighth of its own aside for handshakes.
 const SPARE_DESCRIPTORS: u64 = 256;
 
@@ -51,8 +57,8 @@ fn parse(mut words: impl Iterator<Item = String>) -> Result<(Options, Vec<&'stat
     while let Some(word) = words.next() {
         let mut number = |least: u32| {
             let number = words.next().and_then(|text| text.parse().ok());
-            let number = number.filter(|number| (least..=100_000_000).contains(number));
-            number.with_context(|| format!("{word} needs a number from {least} to 100000000"))
+            let number = number.filter(|number| (least..=MAX_NUMBER).contains(number));
+            number.with_context(|| format!("{word} needs a number from {least} to {MAX_NUMBER}"))
         };
         match word.as_str() {
             "--nodes" => options.nodes = number(10)?,
@@ -61,29 +67,21 @@ fn parse(mut words: impl Iterator<Item = String>) -> Result<(Options, Vec<&'stat
             "--bin" => options.bin = words.next().context("--bin needs a folder")?.into(),
             name => {
                 let measure = MEASURES.iter().find(|measure| measure.name == name);
-                chosen.push(
-                    measure
-                        .with_context(|| format!("{name} is neither an option nor a measure"))?,
-                );
+                let unknown = || format!("{name} is neither an option nor a measure");
+                chosen.push(measure.with_context(unknown)?);
             }
         }
     }
     ensure!(options.bin.is_dir(), "--bin must name a folder");
-    Ok((
-        options,
-        if chosen.is_empty() {
-            MEASURES.iter().collect()
-        } else {
-            chosen
-        },
-    ))
+    if chosen.is_empty() {
+        chosen.extend(MEASURES);
+    }
+    Ok((options, chosen))
 }
 
 fn raise_descriptor_limit(nodes: u32) -> Result<()> {
-    let ((_, most), needed) = (
-        getrlimit(Resource::RLIMIT_NOFILE)?,
-        u64::from(nodes) + SPARE_DESCRIPTORS,
-    );
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    let needed = u64::from(nodes) + SPARE_DESCRIPTORS;
     ensure!(
         most >= needed,
         "{nodes} nodes need {needed} descriptors, and `ulimit -Hn` is {most}"
@@ -91,19 +89,23 @@ fn raise_descriptor_limit(nodes: u32) -> Result<()> {
     Ok(setrlimit(Resource::RLIMIT_NOFILE, most, most)?)
 }
 
+fn prepare() -> Result<(Options, Vec<&'static Measure>)> {
+    let (options, chosen) = parse(std::env::args().skip(1))?;
+    raise_descriptor_limit(options.nodes)?;
+    Ok((options, chosen))
+}
+
 fn main() -> ExitCode {
-    let parsed = parse(std::env::args().skip(1));
-    let (options, chosen) =
-        match parsed.and_then(|all| raise_descriptor_limit(all.0.nodes).map(|()| all)) {
-            Ok(parsed) => parsed,
-            Err(error) => {
-                eprintln!("slalom-scale: {error}\n\n{USAGE}");
-                MEASURES
-                    .iter()
-                    .for_each(|measure| eprintln!("  {:<11} {}", measure.name, measure.summary));
-                return ExitCode::from(2);
+    let (options, chosen) = match prepare() {
+        Ok(prepared) => prepared,
+        Err(error) => {
+            eprintln!("slalom-scale: {error}\n\n{USAGE}");
+            for measure in MEASURES {
+                eprintln!("  {:<11} {}", measure.name, measure.summary);
             }
-        };
+            return ExitCode::from(2);
+        }
+    };
     let mut status = ExitCode::SUCCESS;
     for measure in chosen {
         println!("{}", measure.name);

@@ -12,8 +12,8 @@ use slalom_model::{JobFilter, Phase};
 use slalom_protocol::calls;
 
 use crate::Options;
-use crate::controller::{Controller, explained};
-use crate::figures::{Samples, count_up, judge, judge_time, note, timed};
+use crate::controller::Controller;
+use crate::figures::{Samples, note, report_figure, report_time, timed, wait_for_count};
 use crate::fleet::{Ends, Fleet, Launched};
 use crate::jobs::{USERS, in_parallel, mixed, occupy, owner_of, submit, submit_all};
 
@@ -24,9 +24,11 @@ PriorityType=priority/multifactor
 PriorityWeightFairShare=100000
 PriorityWeightAge=1000";
 const ACCOUNTS: u32 = 10;
-/// Nodes are freed on this beat however slow the answers are, so that a stall counts for each node that it delays.
+/// Nodes are freed at this interval however slow the answers are, so that a stall counts for each
+/// node that it delays.
 const FREEING_INTERVAL: Duration = Duration::from_millis(10);
-/// Each user lists once in this time. A window is as long, unless the queue is short enough to be a mere trial.
+/// Each user lists once in this time. A window is as long, unless the queue is short enough to be a
+/// mere trial.
 const LISTING_INTERVAL: Duration = Duration::from_secs(5);
 const TRIAL_JOBS: u32 = 100;
 /// Whether users list, window by window. A steady drift in the throughput cancels out.
@@ -48,10 +50,7 @@ fn add_users(controller: &Controller) -> Result<()> {
         subject,
         settings: Vec::new(),
     });
-    controller
-        .client
-        .call(calls::edit_directory(edits.collect(), false))
-        .map_err(explained)
+    controller.call(calls::edit_directory(edits.collect(), false))
 }
 
 pub fn busy(options: &Options) -> Result<()> {
@@ -84,15 +83,16 @@ pub fn busy(options: &Options) -> Result<()> {
 
 /// Frees nodes one by one, and gives what was launched on them.
 fn refill(controller: &Controller, fleet: &Fleet, freed: &[Launched]) -> Result<Vec<Launched>> {
-    let (watch, mut freed_at) = (controller.stopwatch(), HashMap::new());
+    let watch = controller.stopwatch();
+    let mut freed_at = HashMap::new();
     for job in freed {
         freed_at.insert(job.node, Instant::now());
         fleet.end(job);
         // The first is freed alone, so that wide jobs cannot take them all.
-        count_up(controller.limit, 1, || fleet.saved_ends());
+        wait_for_count(controller.limit, 1, || fleet.saved_ends());
         sleep(FREEING_INTERVAL);
     }
-    let saved = count_up(controller.limit, freed.len() as u32, || fleet.saved_ends());
+    let saved = wait_for_count(controller.limit, freed.len() as u32, || fleet.saved_ends());
     ensure!(
         saved as usize == freed.len(),
         "{saved} of {} ends were saved in time",
@@ -111,17 +111,16 @@ fn refill(controller: &Controller, fleet: &Fleet, freed: &[Launched]) -> Result<
         "from a freed node of {} to its next job, 99%",
         controller.nodes
     );
-    judge_time(what, samples.percentile(99), Duration::from_millis(10));
+    report_time(what, samples.percentile(99), Duration::from_millis(10));
     note(format!("{samples}; {cpu_times}"));
     let idle = controller
-        .client
-        .call(calls::cluster())
-        .map_err(explained)?
+        .call(calls::cluster())?
         .nodes
         .iter()
         .filter(|node| node.jobs == 0)
         .count();
-    let (others, backfilled) = (freed_at.len(), controller.diagnostics()?.counts.backfilled);
+    let others = freed_at.len();
+    let backfilled = controller.diagnostics()?.counts.backfilled;
     note(format!(
         "{others} more went to wide jobs or stand idle ({idle} do); {backfilled} jobs were backfilled"
     ));
@@ -137,12 +136,7 @@ fn list_once_each(controller: &Controller, interval: Duration) -> Result<Vec<(us
             phases: Phase::LIVE.to_vec(),
             ..JobFilter::default()
         };
-        let (listing, took) = timed(|| {
-            controller
-                .client
-                .call(calls::jobs(filter, false))
-                .map_err(explained)
-        })?;
+        let (listing, took) = timed(|| controller.call(calls::jobs(filter, false)))?;
         ensure!(
             listing
                 .jobs
@@ -163,7 +157,8 @@ fn list_once_each(controller: &Controller, interval: Duration) -> Result<Vec<(us
     })
 }
 
-/// For each job that is submitted the oldest running one is ended, so the nodes stay busy and the queue stays long.
+/// For each job that is submitted the oldest running one is ended, so the nodes stay busy and the
+/// queue stays long.
 fn list_during_churn(
     controller: &Controller,
     fleet: &Fleet,
@@ -171,11 +166,9 @@ fn list_during_churn(
     first_number: u32,
     interval: Duration,
 ) -> Result<()> {
-    let (running, next, is_over) = (
-        Mutex::new(running),
-        AtomicU32::new(first_number),
-        AtomicBool::new(false),
-    );
+    let running = Mutex::new(running);
+    let next = AtomicU32::new(first_number);
+    let is_over = AtomicBool::new(false);
     let churn = || {
         while !is_over.load(Relaxed) {
             let first = running.lock().expect("no holder panics").pop();
@@ -190,7 +183,9 @@ fn list_during_churn(
         Ok(())
     };
     // Jobs completed and seconds taken, without listings and with them.
-    let (mut totals, mut listings, watch) = ([(0.0, 0.0); 2], Vec::new(), controller.stopwatch());
+    let mut totals = [(0.0, 0.0); 2];
+    let mut listings = Vec::new();
+    let watch = controller.stopwatch();
     let mut observe = || {
         sleep(interval);
         for (done, has_listings) in WINDOWS.into_iter().enumerate() {
@@ -201,7 +196,8 @@ fn list_during_churn(
                 ));
                 break;
             }
-            let (before, began) = (fleet.saved_ends(), Instant::now());
+            let before = fleet.saved_ends();
+            let began = Instant::now();
             if has_listings {
                 listings.extend(list_once_each(controller, interval)?);
             }
@@ -225,11 +221,9 @@ fn list_during_churn(
     let length = listings.iter().map(|(length, _)| length).sum::<usize>() / listings.len();
     let [alone, listed] = totals.map(|(jobs, seconds)| jobs / seconds);
     ensure!(alone + listed > 0.0, "no job was completed");
-    let (what, cost) = (
-        format!("the cost of {USERS} users who list {length} jobs every {interval:?}"),
-        1.0 - listed / alone,
-    );
-    judge(what, format!("{:.0}%", cost * 100.0), "20%", cost < 0.2);
+    let what = format!("the cost of {USERS} users who list {length} jobs every {interval:?}");
+    let cost = 1.0 - listed / alone;
+    report_figure(what, format!("{:.0}%", cost * 100.0), "20%", cost < 0.2);
     note(format!(
         "{alone:.0} jobs a second are submitted and run without them, and {listed:.0} with; {}",
         watch.cpu_times()

@@ -9,7 +9,7 @@ use slalom_store::Commit;
 use crate::Options;
 use crate::agent::now;
 use crate::controller::{Controller, explained};
-use crate::figures::{Samples, await_all, judge_time, note, timed};
+use crate::figures::{Samples, await_all, note, report_time, timed};
 use crate::fleet::{Ends, Fleet};
 use crate::jobs::{owner_of, small, submit};
 
@@ -21,13 +21,13 @@ const JOBS_PER_COMMIT: u32 = 20_000;
 const QUERIES: usize = 20;
 
 /// Copies of one job that has really been through the controller, at even intervals.
-struct Past {
+struct MadeUpHistory {
     job: Job,
     step: Step,
     began_at: Timestamp,
 }
 
-impl Past {
+impl MadeUpHistory {
     fn record(controller: &mut Controller, jobs: u32) -> Result<Self> {
         let fleet = Fleet::connected(controller, Ends::AtOnce)?;
         let id = submit(controller, small(0))?;
@@ -48,7 +48,8 @@ impl Past {
         let began_at = Timestamp::from_seconds(
             now().seconds() - DAY_SECONDS - i64::from(jobs) * SPACING_SECONDS,
         );
-        fleet.kill(controller).map(|()| Self {
+        fleet.kill(controller)?;
+        Ok(Self {
             job: Job::clone(job),
             step: Step::clone(step),
             began_at,
@@ -59,10 +60,15 @@ impl Past {
         self.began_at.plus_seconds(i64::from(id) * SPACING_SECONDS)
     }
 
+    /// Adds the copy with that id to the commit.
     fn add(&self, id: u32, commit: &mut Commit) {
-        let (mut job, mut step, at) = (self.job.clone(), self.step.clone(), self.start_of(id));
-        (job.id, job.submitted_at, job.eligible_at, job.retry_key) =
-            (JobId(id), at, Some(at), None);
+        let mut job = self.job.clone();
+        let mut step = self.step.clone();
+        let at = self.start_of(id);
+        job.id = JobId(id);
+        job.submitted_at = at;
+        job.eligible_at = Some(at);
+        job.retry_key = None;
         job.owner.edit().uid = owner_of(id);
         if let (
             JobState::Ended {
@@ -72,25 +78,30 @@ impl Past {
             Some(of_step),
         ) = (&mut job.state, &mut step.outcome)
         {
-            (run.started_at, outcome.at, of_step.at) = (
-                at,
-                at.plus_seconds(RUN_SECONDS),
-                at.plus_seconds(RUN_SECONDS),
-            );
+            run.started_at = at;
+            outcome.at = at.plus_seconds(RUN_SECONDS);
+            of_step.at = at.plus_seconds(RUN_SECONDS);
         }
-        (step.key.attempt, step.started_at) = (job.current_attempt(), at);
+        step.key.attempt = job.current_attempt();
+        step.started_at = at;
         commit.changes.finished.push(job.into());
         commit.changes.steps.push(step.into());
         commit.changes.next_job_id = Some(id + 1);
     }
 
-    /// Jobs 1 and up, the first in place of the real one. It gives how many were written within the limit.
+    /// Writes jobs 1 and up, the first in place of the real one. It gives how many were written
+    /// within the limit.
     fn write(&self, controller: &Controller, jobs: u32) -> Result<u32> {
-        let (mut store, began, mut written) = (controller.open_store()?, Instant::now(), 0);
+        let mut store = controller.open_store()?;
+        let began = Instant::now();
+        let mut written = 0;
         store.take_epoch(0)?;
         while written < jobs && began.elapsed() < controller.limit {
-            let (mut commit, last) = (Commit::default(), jobs.min(written + JOBS_PER_COMMIT));
-            (written + 1..=last).for_each(|id| self.add(id, &mut commit));
+            let mut commit = Commit::default();
+            let last = jobs.min(written + JOBS_PER_COMMIT);
+            for id in written + 1..=last {
+                self.add(id, &mut commit);
+            }
             store.commit(&commit)?;
             written = last;
         }
@@ -112,7 +123,8 @@ impl Past {
             [RUN_SECONDS, DAY_SECONDS].map(|seconds| (seconds / SPACING_SECONDS) as u32);
         let ids = (id.saturating_sub(before).max(1)..=jobs.min(id + after))
             .filter(|other| owner_of(*other) == owner_of(id));
-        let (from, until) = (Some(self.start_of(id)), Some(self.start_of(id + after)));
+        let from = Some(self.start_of(id));
+        let until = Some(self.start_of(id + after));
         let jobs = JobFilter {
             users: vec![owner_of(id)],
             ..JobFilter::default()
@@ -136,9 +148,11 @@ fn ask(
     jobs: u32,
     question: impl Fn(u32) -> (HistoryFilter, Vec<u32>),
 ) -> Result<()> {
-    let (mut dice, began, mut times) = (fastrand::Rng::with_seed(0), Instant::now(), Vec::new());
+    let mut random = fastrand::Rng::with_seed(0);
+    let began = Instant::now();
+    let mut times = Vec::new();
     while times.len() < QUERIES && began.elapsed() < controller.limit {
-        let (filter, wanted) = question(dice.u32(1..=jobs));
+        let (filter, wanted) = question(random.u32(1..=jobs));
         let filter = HistoryFilter {
             with_steps: true,
             ..filter
@@ -159,7 +173,7 @@ fn ask(
         times.push(took);
     }
     let samples = Samples::of(times)?;
-    judge_time(
+    report_time(
         format!("{what} among {jobs} jobs, 90%"),
         samples.percentile(90),
         Duration::from_millis(50),
@@ -169,9 +183,10 @@ fn ask(
 }
 
 pub fn history(options: &Options) -> Result<()> {
-    let (mut controller, wanted) = (Controller::start(options, 1, "")?, options.jobs * 10);
-    let past = Past::record(&mut controller, wanted)?;
-    let jobs = past.write(&controller, wanted)?;
+    let mut controller = Controller::start(options, 1, "")?;
+    let wanted = options.jobs * 10;
+    let history = MadeUpHistory::record(&mut controller, wanted)?;
+    let jobs = history.write(&controller, wanted)?;
     let ((), took) = timed(|| controller.start_again())?;
     note(format!("the controller started on it in {took:.2?}"));
     let by_id = |id| {
@@ -185,6 +200,6 @@ pub fn history(options: &Options) -> Result<()> {
     };
     ask(&controller, "sacct by job", jobs, by_id)?;
     ask(&controller, "sacct by user and day", jobs, |id| {
-        past.day_from(id, jobs)
+        history.day_from(id, jobs)
     })
 }

@@ -10,7 +10,7 @@ use slalom_protocol::{Reply, Request, RunStep, StepPart, frame, new_retry_key};
 
 use crate::Options;
 use crate::controller::{Controller, NODE_CPUS, explained};
-use crate::figures::{judge_time, note, timed};
+use crate::figures::{note, report_time, timed};
 use crate::fleet::{Ends, Fleet};
 use crate::jobs::{on_nodes, sized, submit};
 
@@ -19,14 +19,13 @@ const CONNECT_TARGET: Duration = Duration::from_secs(30);
 const INSTRUCTIONS_BYTES: usize = 2500;
 
 pub fn connect(options: &Options) -> Result<()> {
-    let (nodes, mut controller) = (
-        options.nodes,
-        Controller::start(options, options.nodes, "")?,
-    );
+    let nodes = options.nodes;
+    let mut controller = Controller::start(options, options.nodes, "")?;
     let fleet = Fleet::new(&controller, Ends::AtOnce)?;
-    let (before, watch) = (controller.memory_bytes()?, controller.stopwatch());
+    let before = controller.memory_bytes()?;
+    let watch = controller.stopwatch();
     fleet.connect(&controller)?;
-    judge_time(
+    report_time(
         format!("{nodes} new nodes join and connect"),
         watch.began.elapsed(),
         CONNECT_TARGET,
@@ -42,7 +41,7 @@ pub fn connect(options: &Options) -> Result<()> {
     let ((), start) = timed(|| controller.start_again())?;
     let watch = controller.stopwatch();
     fleet.connect(&controller)?;
-    judge_time(
+    report_time(
         "a restart, until all have connected again",
         start + watch.began.elapsed(),
         CONNECT_TARGET,
@@ -56,10 +55,8 @@ pub fn connect(options: &Options) -> Result<()> {
 
 /// As `sbatch -N ALL` with a script that calls srun at once.
 pub fn dispatch(options: &Options) -> Result<()> {
-    let (nodes, controller) = (
-        options.nodes,
-        Controller::start(options, options.nodes, "")?,
-    );
+    let nodes = options.nodes;
+    let controller = Controller::start(options, options.nodes, "")?;
     let fleet = Fleet::connected(&controller, Ends::WhenTold)?;
     let watch = controller.stopwatch();
     let job = submit(&controller, sized(0, on_nodes(nodes, NODE_CPUS), 60))?;
@@ -95,7 +92,7 @@ pub fn dispatch(options: &Options) -> Result<()> {
         .map(|task| task.at)
         .max()
         .context("nothing was launched")?;
-    judge_time(
+    report_time(
         format!("from submission to a step on all {nodes} nodes"),
         last - watch.began,
         Duration::from_secs(1),
@@ -105,16 +102,16 @@ pub fn dispatch(options: &Options) -> Result<()> {
         script.at - watch.began,
         watch.cpu_times()
     ));
-    let (sent, peak) = (
-        fleet.received_bytes() / 1_000_000,
-        controller.peak_memory_bytes()? / 1_000_000,
-    );
+    let sent = fleet.received_bytes() / 1_000_000;
+    let peak = controller.peak_memory_bytes()? / 1_000_000;
     note(format!(
         "the nodes were sent {sent} MB, and the controller's memory peaked at {peak} MB"
     ));
 
     let watch = controller.stopwatch();
-    tasks.iter().for_each(|task| fleet.end(task));
+    for task in &tasks {
+        fleet.end(task);
+    }
     replies.set_read_timeout(Some(options.limit))?;
     let mut replies = BufReader::new(replies);
     let outcome = loop {

@@ -7,8 +7,8 @@ use slalom_model::{JobAction, JobFilter};
 use slalom_protocol::calls;
 
 use crate::Options;
-use crate::controller::{Controller, explained};
-use crate::figures::{Samples, judge, judge_time, note, timed};
+use crate::controller::Controller;
+use crate::figures::{Samples, note, report_figure, report_time, timed};
 use crate::fleet::{Ends, Fleet};
 use crate::jobs::{occupy, small, submit, submit_all};
 
@@ -16,28 +16,23 @@ use crate::jobs::{occupy, small, submit, submit_all};
 const BUSY_NODES: u32 = 10;
 const PROBES: u32 = 300;
 
-/// One submission and one `squeue -j` at a time. Each job is then cancelled, so the queue keeps its length.
+/// One submission and one `squeue -j` at a time. Each job is then cancelled, so the queue keeps its
+/// length.
 fn probe(controller: &Controller, count: u32) -> Result<[Samples; 2]> {
-    let (mut submissions, mut lookups, began) = (Vec::new(), Vec::new(), Instant::now());
+    let mut submissions = Vec::new();
+    let mut lookups = Vec::new();
+    let began = Instant::now();
     for job in (0..count)
         .map(small)
         .take_while(|_| began.elapsed() < controller.limit)
     {
         let (id, submission) = timed(|| submit(controller, job))?;
-        let (listing, lookup) = timed(|| {
-            controller
-                .client
-                .call(calls::jobs(JobFilter::of(id), false))
-                .map_err(explained)
-        })?;
+        let (listing, lookup) = timed(|| controller.call(calls::jobs(JobFilter::of(id), false)))?;
         ensure!(
             matches!(&listing.jobs[..], [job] if job.id == id && job.is_pending()),
             "job {id} is not pending"
         );
-        controller
-            .client
-            .call(calls::act(JobFilter::of(id), JobAction::Cancel))
-            .map_err(explained)?;
+        controller.call(calls::act(JobFilter::of(id), JobAction::Cancel))?;
         submissions.push(submission);
         lookups.push(lookup);
     }
@@ -59,12 +54,12 @@ pub fn queue(options: &Options) -> Result<()> {
         f64::from(jobs) / watch.began.elapsed().as_secs_f64(),
         watch.cpu_times()
     ));
-    let judge_memory = |controller: &Controller, what: String| {
+    let report_memory = |controller: &Controller, what: String| {
         let bytes = controller.memory_bytes()?.saturating_sub(at_start) / u64::from(jobs);
-        judge(what, format!("{bytes} B"), "1000 B", bytes < 1000);
+        report_figure(what, format!("{bytes} B"), "1000 B", bytes < 1000);
         controller.check_pending(jobs)
     };
-    judge_memory(
+    report_memory(
         &controller,
         format!("memory for each of {jobs} pending jobs"),
     )?;
@@ -75,7 +70,7 @@ pub fn queue(options: &Options) -> Result<()> {
         .zip(probe(&controller, probes)?)
     {
         let ratio = full.percentile(50).div_duration_f64(empty.percentile(50));
-        judge(
+        report_figure(
             format!("{what}, against an empty queue"),
             format!("{ratio:.2}x"),
             "2x",
@@ -87,6 +82,6 @@ pub fn queue(options: &Options) -> Result<()> {
 
     fleet.kill(&mut controller)?;
     let ((), took) = timed(|| controller.start_again())?;
-    judge_time("a restart, until it answers", took, Duration::from_secs(10));
-    judge_memory(&controller, "memory for each after the restart".to_owned())
+    report_time("a restart, until it answers", took, Duration::from_secs(10));
+    report_memory(&controller, "memory for each after the restart".to_owned())
 }

@@ -7,17 +7,27 @@ use slalom_model::{HistoryFilter, Job, Shared};
 
 use crate::Options;
 use crate::controller::Controller;
-use crate::figures::{await_all, count_up, judge, note};
+use crate::figures::{await_all, note, report_figure, wait_for_count};
 use crate::fleet::{Ends, Fleet};
 use crate::jobs::{small, submit, submit_all};
 
 /// How long the controller knows a submission's retry key, whatever MinJobAge says.
-const KEPT_FOR: Duration = Duration::from_secs(70);
+const RETRY_KEY_LIFETIME: Duration = Duration::from_secs(70);
+const ROUNDS: usize = 10;
+
+/// What the controller held at the end of one round.
+#[derive(Clone, Copy)]
+struct Round {
+    at: Duration,
+    megabytes: f64,
+    descriptors: usize,
+}
 
 /// Kills the controller, and looks in its store for every job whose end it had acknowledged.
 fn check_saved(controller: &mut Controller, fleet: &Fleet) -> Result<()> {
     fleet.kill(controller)?;
-    let (acknowledged, mut saved) = (fleet.saved_ends(), 0);
+    let acknowledged = fleet.saved_ends();
+    let mut saved = 0;
     let count = |job: Shared<Job>| saved += u32::from(job.succeeded());
     controller
         .open_store()?
@@ -30,7 +40,7 @@ fn check_saved(controller: &mut Controller, fleet: &Fleet) -> Result<()> {
     Ok(())
 }
 
-/// The queue is filled first, by a `fill` that says with how many jobs.
+/// Times how fast a full queue empties. `fill` submits the jobs, and says how many.
 fn drain(
     options: &Options,
     what: &str,
@@ -46,9 +56,9 @@ fn drain(
     );
     let watch = controller.stopwatch();
     controller.set_partition("UP")?;
-    let done = count_up(options.limit, jobs, || fleet.saved_ends());
+    let done = wait_for_count(options.limit, jobs, || fleet.saved_ends());
     let rate = f64::from(done) / watch.began.elapsed().as_secs_f64();
-    judge(
+    report_figure(
         format!("{done} {what} started and completed"),
         format!("{rate:.0}/s"),
         "10000/s",
@@ -84,23 +94,31 @@ pub fn throughput(options: &Options) -> Result<()> {
 pub fn flat(options: &Options) -> Result<()> {
     let mut controller = Controller::start(options, options.nodes / 10, "MinJobAge=2")?;
     let fleet = Fleet::connected(&controller, Ends::AtOnce)?;
-    let (watch, mut jobs, mut rounds) = (controller.stopwatch(), 0, Vec::new());
-    while rounds.len() < 10 && watch.began.elapsed() < options.limit {
-        jobs += submit_all(&controller, jobs..jobs + options.jobs / 10, small)?;
+    let watch = controller.stopwatch();
+    let mut jobs = 0;
+    let mut rounds = Vec::new();
+    while rounds.len() < ROUNDS && watch.began.elapsed() < options.limit {
+        jobs += submit_all(
+            &controller,
+            jobs..jobs + options.jobs / ROUNDS as u32,
+            small,
+        )?;
         await_all(options.limit, jobs, "jobs were completed", || {
             fleet.saved_ends()
         })?;
-        let (at, megabytes) = (
-            watch.began.elapsed(),
-            controller.memory_bytes()? as f64 / 1e6,
-        );
+        let at = watch.began.elapsed();
+        let megabytes = controller.memory_bytes()? as f64 / 1e6;
         let descriptors = controller.descriptors()?;
         note(format!(
             "{jobs} jobs after {at:.1?}: {megabytes:.0} MB, {descriptors} descriptors"
         ));
-        rounds.push((at, megabytes, descriptors as f64));
+        rounds.push(Round {
+            at,
+            megabytes,
+            descriptors,
+        });
     }
-    if rounds.len() < 10 {
+    if rounds.len() < ROUNDS {
         note(format!(
             "STOPPED at the limit, with {jobs} of {} jobs run",
             options.jobs
@@ -112,21 +130,25 @@ pub fn flat(options: &Options) -> Result<()> {
         watch.cpu_times()
     ));
     ensure!(rounds.len() > 1, "one round shows no trend");
-    let (middle, last) = (rounds[rounds.len() / 2 - 1], rounds[rounds.len() - 1]);
+    let middle = rounds[rounds.len() / 2 - 1];
+    let last = rounds[rounds.len() - 1];
     for (what, growth) in [
-        ("memory", last.1 / middle.1),
-        ("descriptors", last.2 / middle.2),
+        ("memory", last.megabytes / middle.megabytes),
+        (
+            "descriptors",
+            last.descriptors as f64 / middle.descriptors as f64,
+        ),
     ] {
-        judge(
+        report_figure(
             format!("{what} after {jobs} jobs, against half way"),
             format!("{growth:.2}x"),
             "1.1x",
             growth <= 1.1,
         );
     }
-    if middle.0 < KEPT_FOR {
+    if middle.at < RETRY_KEY_LIFETIME {
         note(format!(
-            "memory had yet to level off half way, since retry keys are kept for {KEPT_FOR:?}"
+            "memory had yet to level off half way, since retry keys are kept for {RETRY_KEY_LIFETIME:?}"
         ));
     }
     check_saved(&mut controller, &fleet)
